@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/* The CPU back end as the streams see it. */
+#include "core/error.h"
+#include "cpu/commands.h"
+#include "cpu/isa.h"
+#include "cpu/team.h"
+
+/* Devices open one at a time, and `cpu` before any of its nodes. */
+static lt_status cpu_open(const struct device *device)
+{
+	if (device->node != ANY_NODE)
+		return LT_OK;
+	TRY(isa_choose());
+	TRY(topology_load());
+	return teams_open();
+}
+
+const struct backend cpu_backend = {
+	.open = cpu_open,
+	.run = {
+		[COMMAND_MAP] = cpu_map,
+		[COMMAND_REDUCE] = cpu_reduce,
+		[COMMAND_MATMUL] = cpu_matmul,
+		[COMMAND_CONV] = cpu_conv,
+		[COMMAND_POOL] = cpu_pool,
+		[COMMAND_GATHER] = cpu_gather,
+		[COMMAND_SCATTER_ADD] = cpu_scatter_add,
+		[COMMAND_SORT] = cpu_sort,
+	},
+};
+
+const char *lt_cpu_isa(void)
+{
+	return lt_default_stream("cpu") ? isa_name(cpu_isa) : NULL;
+}
+
+int lt_cpu_threads(void)
+{
+	return lt_default_stream("cpu") ? team_size(ANY_NODE) : -1;
+}
+
+int lt_cpu_nodes(void)
+{
+	return lt_default_stream("cpu") ? topology_node_count() : -1;
+}

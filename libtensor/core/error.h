@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: MIT */
+/* Recording errors. A message reads "what was asked: why it failed (what to do)". */
+#ifndef LT_CORE_ERROR_H
+#define LT_CORE_ERROR_H
+
+#include <libtensor/error.h>
+
+__attribute__((cold, format(printf, 3, 4))) void record_error(lt_status status, int error_number,
+							      const char *format, ...);
+__attribute__((cold)) void record_absent(const char *op, const char *argument, const void *value);
+
+/* Each records an error and is worth the status, or NULL: `return fail(...)`. */
+#define fail(status, ...) (record_error(status, 0, __VA_ARGS__), (status))
+#define fail_null(status, ...) (record_error(status, 0, __VA_ARGS__), NULL)
+
+/* Appends the text of `error_number`. ENOMEM is LT_ERR_MEMORY, the rest LT_ERR_SYSTEM. */
+#define fail_errno(error_number, ...) \
+	(record_error(LT_ERR_SYSTEM, error_number, __VA_ARGS__), failed())
+
+/* The status of a failure that is already recorded. */
+static inline lt_status failed(void)
+{
+	lt_status status = lt_error_status();
+
+	return status ? status : LT_ERR_STATE;
+}
+
+/* True for a NULL or LT_NONE argument; NULL keeps an error that is already there. */
+#define ABSENT(op, argument) absent(op, #argument, argument)
+
+static inline bool absent(const char *op, const char *name, const void *argument)
+{
+	if (argument && argument != LT_NONE)
+		return false;
+	record_absent(op, name, argument);
+	return true;
+}
+
+/* Passes a failing status up. */
+#define TRY(call)                              \
+	do {                                   \
+		lt_status try_status = (call); \
+		if (try_status)                \
+			return try_status;     \
+	} while (0)
+
+/* Such as "129.5 MiB", for messages: bytes_text(n).text. */
+struct bytes_text {
+	char text[24];
+};
+
+struct bytes_text bytes_text(uint64_t bytes);
+
+#endif

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/* Reading the public structs that carry their size. */
+#include "core/options.h"
+
+#include <string.h>
+
+#include "core/error.h"
+
+#define MAX_OPTIONS_SIZE 4096
+
+lt_status read_options(const char *op, void *options, size_t size, const void *given)
+{
+	const unsigned char *bytes = given;
+	size_t given_size;
+
+	if (!given)
+		return LT_OK;
+	if (ABSENT(op, given))
+		return failed();
+	memcpy(&given_size, given, sizeof(given_size));
+	if (given_size < sizeof(given_size) || given_size > MAX_OPTIONS_SIZE ||
+	    given_size % sizeof(given_size))
+		return fail(LT_ERR_ARGUMENT,
+			    "%s: the options' `size` is %zu (set it to the struct's size)", op,
+			    given_size);
+	for (size_t i = size; i < given_size; i++)
+		if (bytes[i])
+			return fail(LT_ERR_UNAVAILABLE,
+				    "%s: the options set a field that libtensor %s lacks", op,
+				    lt_version());
+	memcpy(options, given, given_size < size ? given_size : size);
+	return LT_OK;
+}

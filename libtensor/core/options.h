@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: MIT */
+/* Reading the public structs that carry their size. */
+#ifndef LT_CORE_OPTIONS_H
+#define LT_CORE_OPTIONS_H
+
+#include <libtensor/error.h>
+
+/*
+ * Copies the caller's struct over `options`, which holds the defaults. NULL changes nothing. A
+ * larger struct, from a later release's header, is accepted if it asks for nothing new.
+ */
+#define READ_OPTIONS(op, options, given) \
+	read_options(op, options, sizeof(*(options)), 1 ? (given) : (options))
+
+lt_status read_options(const char *op, void *options, size_t size, const void *given);
+
+#endif

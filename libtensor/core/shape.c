@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: MIT */
+/* Shape and axis rules. */
+#include "core/shape.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "core/error.h"
+#include "core/util.h"
+
+#define MAX_ELEMENTS (INT64_MAX / 16)
+
+struct shape_text shape_text(const lt_shape *shape)
+{
+	struct shape_text result = { "[" };
+	size_t length = 1;
+
+	for (int i = 0; i < shape->ndim && i < LT_MAX_RANK; i++)
+		length += snprintf(result.text + length, sizeof(result.text) - length, "%s%" PRId64,
+				   i ? ", " : "", shape->dims[i]);
+	result.text[length] = ']';
+	return result;
+}
+
+lt_status check_shape(const char *op, const lt_shape *shape)
+{
+	int64_t count = 1;
+
+	/* What a failed query gave keeps that query's error, as NULL does. */
+	if (shape->ndim == -1 && lt_error_status())
+		return failed();
+	if (shape->ndim < 0 || shape->ndim > LT_MAX_RANK)
+		return fail(LT_ERR_LIMIT, "%s: `shape` has rank %d, outside 0 to %d", op,
+			    shape->ndim, LT_MAX_RANK);
+	for (int i = 0; i < shape->ndim; i++) {
+		if (shape->dims[i] < 0)
+			return fail(LT_ERR_SHAPE, "%s: shape %s has a negative extent", op,
+				    SHAPE_TEXT(shape));
+		/* An empty shape's other extents still make its strides. */
+		if (__builtin_mul_overflow(count, max64(shape->dims[i], 1), &count) ||
+		    count > MAX_ELEMENTS)
+			return fail(LT_ERR_LIMIT, "%s: shape %s is past the limit of 2^59 elements",
+				    op, SHAPE_TEXT(shape));
+	}
+	return LT_OK;
+}
+
+bool shape_equal(const lt_shape *a, const lt_shape *b)
+{
+	if (a->ndim != b->ndim)
+		return false;
+	for (int i = 0; i < a->ndim; i++)
+		if (a->dims[i] != b->dims[i])
+			return false;
+	return true;
+}
+
+void row_major_strides(const lt_shape *shape, int64_t *strides)
+{
+	int64_t stride = 1;
+
+	for (int i = shape->ndim - 1; i >= 0; i--) {
+		strides[i] = stride;
+		stride *= max64(shape->dims[i], 1);
+	}
+}
+
+static int64_t extent_from_end(const lt_shape *shape, int place)
+{
+	return place <= shape->ndim ? shape->dims[shape->ndim - place] : 1;
+}
+
+/* Broadcasts all but the last `skip` axes into `result`, whose ndim is set; the failing place or 0.
+ */
+static int broadcast_axes(const lt_shape *a, const lt_shape *b, int skip, lt_shape *result)
+{
+	for (int place = 1; place <= result->ndim; place++) {
+		int64_t x = extent_from_end(a, place + skip), y = extent_from_end(b, place + skip);
+
+		if (x != y && x != 1 && y != 1)
+			return place + skip;
+		result->dims[result->ndim - place] = x == 1 ? y : x;
+	}
+	return 0;
+}
+
+lt_status broadcast_shapes(const char *op, const lt_shape *a, const lt_shape *b, lt_shape *result)
+{
+	lt_shape shape = { .ndim = (int)max64(a->ndim, b->ndim) };
+	int place = broadcast_axes(a, b, 0, &shape);
+
+	if (place)
+		return fail(LT_ERR_SHAPE, "%s: %s with %s: %" PRId64 " != %" PRId64, op,
+			    SHAPE_TEXT(a), SHAPE_TEXT(b), extent_from_end(a, place),
+			    extent_from_end(b, place));
+	*result = shape;
+	return check_shape(op, result);
+}
+
+lt_status check_broadcasts_to(const char *op, const lt_shape *from, const lt_shape *to)
+{
+	bool fits = from->ndim <= to->ndim;
+
+	for (int place = 1; fits && place <= from->ndim; place++)
+		fits = extent_from_end(from, place) == 1 ||
+		       extent_from_end(from, place) == extent_from_end(to, place);
+	if (!fits)
+		return fail(LT_ERR_SHAPE, "%s: %s does not broadcast to %s", op, SHAPE_TEXT(from),
+			    SHAPE_TEXT(to));
+	return LT_OK;
+}
+
+lt_status matmul_shape(const char *op, const lt_shape *a, const lt_shape *b, lt_shape *result)
+{
+	lt_shape shape = { .ndim = (int)max64(max64(a->ndim, b->ndim) - 2, 0) };
+	int64_t left = extent_from_end(a, 1), right = extent_from_end(b, b->ndim > 1 ? 2 : 1);
+	int place = broadcast_axes(a, b, 2, &shape);
+
+	if (!a->ndim || !b->ndim)
+		return fail(LT_ERR_SHAPE, "%s: %s by %s: an operand is 0-d", op, SHAPE_TEXT(a),
+			    SHAPE_TEXT(b));
+	if (left == right && place) {
+		left = extent_from_end(a, place);
+		right = extent_from_end(b, place);
+	}
+	if (left != right)
+		return fail(LT_ERR_SHAPE, "%s: %s by %s: %" PRId64 " != %" PRId64, op,
+			    SHAPE_TEXT(a), SHAPE_TEXT(b), left, right);
+	if (a->ndim > 1)
+		shape.dims[shape.ndim++] = extent_from_end(a, 2);
+	if (b->ndim > 1)
+		shape.dims[shape.ndim++] = extent_from_end(b, 1);
+	*result = shape;
+	return check_shape(op, result);
+}
+
+lt_status resolve_axis(const char *op, int ndim, int *axis)
+{
+	if (*axis < -ndim || *axis >= ndim)
+		return fail(LT_ERR_INDEX, "%s: axis %d is out of range for rank %d", op, *axis,
+			    ndim);
+	if (*axis < 0)
+		*axis += ndim;
+	return LT_OK;
+}
+
+lt_status resolve_axes(const char *op, int ndim, const lt_axes *axes, axis_set *set)
+{
+	if (axes->count < -1 || axes->count > LT_MAX_RANK)
+		return fail(LT_ERR_LIMIT, "%s: `axes` has a count of %d, outside 0 to %d", op,
+			    axes->count, LT_MAX_RANK);
+	*set = axes->count == -1 ? (1u << ndim) - 1 : 0;
+	for (int i = 0; i < axes->count; i++) {
+		int axis = axes->axes[i];
+
+		TRY(resolve_axis(op, ndim, &axis));
+		if (*set >> axis & 1)
+			return fail(LT_ERR_ARGUMENT, "%s: axis %d is named twice", op, axis);
+		*set |= 1u << axis;
+	}
+	return LT_OK;
+}
+
+lt_status lt_shape_validate(lt_shape shape)
+{
+	return check_shape("shape_validate", &shape);
+}
+
+bool lt_shape_equal(lt_shape a, lt_shape b)
+{
+	return a.ndim >= 0 && a.ndim <= LT_MAX_RANK && shape_equal(&a, &b);
+}
+
+int64_t lt_shape_numel(lt_shape shape)
+{
+	return check_shape("shape_numel", &shape) ? -1 : shape_numel(&shape);
+}
+
+lt_status lt_shape_strides(lt_shape shape, int64_t *strides)
+{
+	if (check_shape("shape_strides", &shape) || ABSENT("shape_strides", strides))
+		return failed();
+	row_major_strides(&shape, strides);
+	return LT_OK;
+}
+
+lt_status lt_shape_broadcast(lt_shape a, lt_shape b, lt_shape *result)
+{
+	const char *op = "shape_broadcast";
+
+	if (check_shape(op, &a) || check_shape(op, &b) || ABSENT(op, result))
+		return failed();
+	return broadcast_shapes(op, &a, &b, result);
+}
+
+lt_status lt_shape_matmul(lt_shape a, lt_shape b, lt_shape *result)
+{
+	const char *op = "shape_matmul";
+
+	if (check_shape(op, &a) || check_shape(op, &b) || ABSENT(op, result))
+		return failed();
+	return matmul_shape(op, &a, &b, result);
+}

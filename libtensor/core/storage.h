@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: MIT */
+/* A counted range of one device's memory. */
+#ifndef LT_CORE_STORAGE_H
+#define LT_CORE_STORAGE_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct device;
+
+/* The widest value of each kind; bool is held as 0 or 1 in `u`. */
+union scalar {
+	int64_t i;
+	uint64_t u;
+	double f;
+};
+
+struct storage {
+	atomic_long references;
+	char *base;
+	size_t bytes;
+	struct device *device; /* NULL for a weak scalar, whose value is `scalar` */
+	bool read_only;
+	bool pinned;
+
+	/* Autograd's evidence: the count of writes, and of those that the tape recorded. */
+	_Atomic uint64_t writes;
+	_Atomic uint64_t recorded_writes;
+
+	/* Gives the memory back after the last reference; NULL if it is borrowed. */
+	void (*release)(struct storage *storage);
+	void *owner;
+	union {
+		void (*deleter)(void *owner);
+		union scalar scalar;
+	};
+};
+
+/* With one reference and no memory yet. */
+struct storage *storage_new(struct device *device);
+void storage_release(struct storage *storage);
+
+static inline struct storage *storage_retain(struct storage *storage)
+{
+	atomic_fetch_add_explicit(&storage->references, 1, memory_order_relaxed);
+	return storage;
+}
+
+#endif

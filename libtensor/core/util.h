@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+/* Small things that C lacks. */
+#ifndef LT_CORE_UTIL_H
+#define LT_CORE_UTIL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+#define KiB ((size_t)1 << 10)
+#define MiB ((size_t)1 << 20)
+#define CACHE_LINE 64
+
+static inline int64_t min64(int64_t a, int64_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline int64_t max64(int64_t a, int64_t b)
+{
+	return a > b ? a : b;
+}
+
+/* For a >= 0 and b > 0. */
+static inline int64_t ceil_div(int64_t a, int64_t b)
+{
+	return a / b + (a % b != 0);
+}
+
+static inline int64_t round_up(int64_t a, int64_t multiple)
+{
+	return ceil_div(a, multiple) * multiple;
+}
+
+#endif

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/* The same values in another dtype, layout or place. */
+#ifndef LIBTENSOR_CONVERT_H
+#define LIBTENSOR_CONVERT_H
+
+#include <libtensor/device.h>
+#include <libtensor/dtype.h>
+
+LT_BEGIN_DECLS
+
+/*
+ * Conversion rounds to nearest, ties to even. Float to integer truncates and saturates, and NaN
+ * becomes 0. Integer to integer wraps. Anything but zero is true.
+ *
+ * These give a view where nothing has to change, and a copy otherwise.
+ */
+LT_API lt_tensor *lt_cast(const lt_tensor *x, lt_dtype dtype);
+LT_API lt_tensor *lt_to_device(const lt_tensor *x, const char *device);
+LT_API lt_tensor *lt_to(const lt_tensor *x, lt_dtype dtype, const lt_placement *place);
+LT_API lt_tensor *lt_contiguous(const lt_tensor *x);
+
+/* Always a row-major copy. */
+LT_API lt_tensor *lt_clone(const lt_tensor *x);
+
+/* Overwrites `x` with `source`, broadcast and converted, from any device. */
+LT_API lt_status lt_copy_(lt_tensor *x, const lt_tensor *source);
+
+LT_END_DECLS
+
+#endif

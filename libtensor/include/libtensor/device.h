@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: MIT */
+/* Devices, their streams, and where a new tensor goes. */
+#ifndef LIBTENSOR_DEVICE_H
+#define LIBTENSOR_DEVICE_H
+
+#include <libtensor/error.h>
+
+LT_BEGIN_DECLS
+
+/*
+ * A device is a name:
+ *
+ *   cpu        host memory and all the cores that the process may use
+ *   cpu:N      the memory and cores of NUMA node N; its tensors mix freely with those of cpu
+ *   reference  plain scalar loops, to check the others against
+ *   fake       shapes and dtypes without storage
+ *
+ * cuda:N, vulkan:N, webgpu and metal are known, and fail with LT_ERR_UNAVAILABLE in this build.
+ *
+ * A stream runs a device's work in order. An op runs where its operands are; operands on devices
+ * that do not mix are an error, and lt_to_device() moves one.
+ */
+typedef struct lt_stream lt_stream;
+
+/* A device's default stream, which lasts as long as the process. */
+LT_API lt_stream *lt_default_stream(const char *device);
+
+/* Where this thread's new tensors go: at first the default stream of $LT_DEVICE, or of cpu. */
+LT_API lt_stream *lt_current_stream(void);
+LT_API lt_status lt_use_stream(lt_stream *stream);
+LT_API lt_status lt_use_device(const char *device);
+
+LT_API const char *lt_stream_device(const lt_stream *stream);
+
+/* Where a new tensor goes. With neither device nor stream, that is the current stream. */
+typedef struct lt_placement {
+	size_t size;
+	const char *device;
+	lt_stream *stream;
+	const char *pinned_for; /* a device: the tensor gets pinned host memory close to it */
+} lt_placement;
+
+#define LT_PLACE(...) LT_OPTIONS(lt_placement, __VA_ARGS__)
+
+/*
+ * What the cpu device runs on: the instruction set ("avx512", "avx2" or "generic"; $LT_CPU_ISA
+ * chooses), the threads ($LT_NUM_THREADS), and the NUMA nodes that the process may use. A setting
+ * that cannot be met makes these fail with NULL or -1, as it does every use of the device.
+ */
+LT_API const char *lt_cpu_isa(void);
+LT_API int lt_cpu_threads(void);
+LT_API int lt_cpu_nodes(void);
+
+LT_END_DECLS
+
+#endif

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* Named tensors with text metadata: what a weights file holds. */
+#ifndef LIBTENSOR_DICT_H
+#define LIBTENSOR_DICT_H
+
+#include <libtensor/error.h>
+
+LT_BEGIN_DECLS
+
+/* Entries keep the order in which they were first set. Any number of threads may read at once. */
+typedef struct lt_dict lt_dict;
+
+LT_API lt_dict *lt_dict_new(void);
+LT_API void lt_dict_free(lt_dict *dict);
+
+/* Adds or replaces an entry, and retains the tensor. Names are UTF-8. */
+LT_API lt_status lt_dict_set(lt_dict *dict, const char *name, const lt_tensor *tensor);
+LT_API bool lt_dict_has(const lt_dict *dict, const char *name);
+
+/* Borrowed: good until the entry is replaced or the dict freed. An unknown name is an error. */
+LT_API lt_tensor *lt_dict_get(const lt_dict *dict, const char *name);
+
+/* The names, by position; borrowed. */
+LT_API size_t lt_dict_count(const lt_dict *dict);
+LT_API const char *lt_dict_name(const lt_dict *dict, size_t position);
+
+/* The same for metadata, which is UTF-8 text. An unknown key gives NULL, and is no error. */
+LT_API lt_status lt_dict_set_metadata(lt_dict *dict, const char *key, const char *value);
+LT_API const char *lt_dict_metadata(const lt_dict *dict, const char *key);
+LT_API size_t lt_dict_metadata_count(const lt_dict *dict);
+LT_API const char *lt_dict_metadata_key(const lt_dict *dict, size_t position);
+
+LT_END_DECLS
+
+#endif

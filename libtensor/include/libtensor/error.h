@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: MIT */
+/* How calls fail. The library never aborts and never prints. */
+#ifndef LIBTENSOR_ERROR_H
+#define LIBTENSOR_ERROR_H
+
+#include <libtensor/base.h>
+
+LT_BEGIN_DECLS
+
+/*
+ * A function returns an object or NULL, or else a status. On failure it records an error for the
+ * calling thread; success leaves the record alone. Given NULL in place of an object, a function
+ * fails and keeps the error that is already there, so a chain of calls needs one check at its end.
+ */
+typedef enum lt_status {
+	LT_OK = 0,
+	LT_ERR_ARGUMENT = 1,	/* a value that the call cannot take */
+	LT_ERR_SHAPE = 2,	/* shapes or strides that do not fit */
+	LT_ERR_DTYPE = 3,	/* a dtype that the call cannot take */
+	LT_ERR_INDEX = 4,	/* an index or axis out of range, or an unknown name */
+	LT_ERR_MEMORY = 5,	/* out of memory */
+	LT_ERR_LIMIT = 6,	/* past a limit of the library or of the process */
+	LT_ERR_STATE = 7,	/* right in itself, but not now or not on this object */
+	LT_ERR_SYSTEM = 8,	/* a system call failed: see lt_error_errno() */
+	LT_ERR_FORMAT = 9,	/* a file's contents are not what they must be */
+	LT_ERR_DEVICE = 10,	/* operands on different devices, or a device that failed */
+	LT_ERR_UNAVAILABLE = 11 /* not in this build or not on this machine */
+} lt_status;
+
+/* The calling thread's latest error: LT_OK, "" and 0 if there is none. */
+LT_API lt_status lt_error_status(void);
+LT_API const char *lt_error_message(void);
+LT_API int lt_error_errno(void);
+
+/* Forgets an error that has been dealt with. */
+LT_API void lt_error_clear(void);
+
+/*
+ * Has `handler` called on the failing thread whenever an error is recorded, in any thread. A
+ * program that wants calls that cannot fail prints and exits there. If the handler returns, the
+ * call fails as usual; it must not jump or throw out. NULL removes it.
+ */
+typedef void lt_error_handler(lt_status status, const char *message, void *context);
+LT_API void lt_set_error_handler(lt_error_handler *handler, void *context);
+
+LT_END_DECLS
+
+#endif

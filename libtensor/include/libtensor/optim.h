@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: MIT */
+/* Optimizers. One thread at a time may use each. */
+#ifndef LIBTENSOR_OPTIM_H
+#define LIBTENSOR_OPTIM_H
+
+#include <libtensor/error.h>
+
+LT_BEGIN_DECLS
+
+typedef struct lt_optimizer lt_optimizer;
+
+/* Zero is a real value for each of these, so start from LT_ADAM_DEFAULTS. */
+typedef struct lt_adam_options {
+	size_t size;
+	double beta1, beta2, epsilon;
+	double weight_decay; /* this much of the parameter is added to its gradient */
+} lt_adam_options;
+
+/* clang-format off */
+#define LT_ADAM_DEFAULTS { sizeof(lt_adam_options), 0.9, 0.999, 1e-8, 0 }
+/* clang-format on */
+
+/* Retains the parameters: distinct leaves that require a gradient. */
+LT_API lt_optimizer *lt_adam(lt_tensor *const *parameters, size_t count, double learning_rate,
+			     const lt_adam_options *options);
+LT_API void lt_optimizer_free(lt_optimizer *optimizer);
+
+/* Updates, in place, each parameter that has a gradient. */
+LT_API lt_status lt_optimizer_step(lt_optimizer *optimizer);
+
+/* Removes the parameters' gradients, so that the next backward pass starts afresh. */
+LT_API lt_status lt_optimizer_zero_grad(lt_optimizer *optimizer);
+
+LT_API lt_status lt_optimizer_set_learning_rate(lt_optimizer *optimizer, double learning_rate);
+
+LT_END_DECLS
+
+#endif

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: MIT */
+/* What a tensor is. None of these waits for pending work. */
+#ifndef LIBTENSOR_QUERY_H
+#define LIBTENSOR_QUERY_H
+
+#include <libtensor/device.h>
+#include <libtensor/dtype.h>
+#include <libtensor/shape.h>
+
+LT_BEGIN_DECLS
+
+/* Given NULL they fail with -1, NULL, false, LT_NO_DTYPE, or a shape whose ndim is -1. */
+LT_API lt_shape lt_shape_of(const lt_tensor *x);
+LT_API lt_dtype lt_dtype_of(const lt_tensor *x);
+LT_API const char *lt_device_of(const lt_tensor *x);
+LT_API int lt_ndim(const lt_tensor *x);
+LT_API int64_t lt_dim(const lt_tensor *x, int axis);
+LT_API int64_t lt_numel(const lt_tensor *x);
+LT_API int64_t lt_nbytes(const lt_tensor *x);
+
+/* In elements, one for each axis; good as long as the tensor. */
+LT_API const int64_t *lt_strides(const lt_tensor *x);
+
+/* Row-major without gaps. An op's result need not be: it may follow its operands' layout. */
+LT_API bool lt_is_contiguous(const lt_tensor *x);
+
+/* Two references to one tensor; two tensors on one storage; no other reference to the storage. */
+LT_API bool lt_is_same(const lt_tensor *a, const lt_tensor *b);
+LT_API bool lt_is_alias_of(const lt_tensor *a, const lt_tensor *b);
+LT_API bool lt_is_unique(const lt_tensor *x);
+
+/* Whether it lies in host memory that is pinned for `device`. */
+LT_API bool lt_is_pinned(const lt_tensor *x, const char *device);
+
+LT_END_DECLS
+
+#endif

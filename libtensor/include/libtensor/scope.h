@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: MIT */
+/* Who releases a tensor. */
+#ifndef LIBTENSOR_SCOPE_H
+#define LIBTENSOR_SCOPE_H
+
+#include <libtensor/error.h>
+
+LT_BEGIN_DECLS
+
+/*
+ * A call that returns a tensor makes a new one, unless it says "borrowed". If the thread has a
+ * scope open, the scope releases it on closing; if not, the caller does. Code that keeps or
+ * releases what it makes is right either way. No call consumes its operands, and storage outlives
+ * every tensor and command that uses it.
+ */
+typedef struct lt_scope {
+	uint64_t opaque[2];
+} lt_scope;
+
+/* Scopes nest and belong to a thread. Closing one closes any still open inside it. */
+LT_API lt_scope lt_scope_open(void);
+LT_API void lt_scope_close(lt_scope scope);
+
+/* Closes `scope`, but passes `result` on as if it had been made after that. Returns `result`. */
+LT_API lt_tensor *lt_scope_return(lt_scope scope, lt_tensor *result);
+
+/* Takes a tensor that this thread made out of its scope, if any: the caller now releases it. */
+LT_API lt_tensor *lt_keep(lt_tensor *tensor);
+
+/*
+ * Adds a reference that no scope owns. Use and release the pointer that comes back: while a scope
+ * owns the tensor it differs from the argument, which is how lt_release() tells the two apart.
+ */
+LT_API LT_USE_RESULT lt_tensor *lt_retain(const lt_tensor *tensor);
+
+/* Drops a reference, on any thread. NULL and LT_NONE are ignored. */
+LT_API void lt_release(lt_tensor *tensor);
+
+LT_END_DECLS
+
+#endif

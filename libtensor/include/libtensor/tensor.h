@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/* The whole of libtensor. Build with `pkg-config --cflags --libs libtensor`. */
+#ifndef LIBTENSOR_TENSOR_H
+#define LIBTENSOR_TENSOR_H
+
+#include <libtensor/access.h>
+#include <libtensor/autograd.h>
+#include <libtensor/base.h>
+#include <libtensor/buffer.h>
+#include <libtensor/convert.h>
+#include <libtensor/create.h>
+#include <libtensor/device.h>
+#include <libtensor/dict.h>
+#include <libtensor/dtype.h>
+#include <libtensor/elementwise.h>
+#include <libtensor/error.h>
+#include <libtensor/index.h>
+#include <libtensor/io.h>
+#include <libtensor/linalg.h>
+#include <libtensor/memory.h>
+#include <libtensor/nn.h>
+#include <libtensor/optim.h>
+#include <libtensor/query.h>
+#include <libtensor/random.h>
+#include <libtensor/reduce.h>
+#include <libtensor/scope.h>
+#include <libtensor/shape.h>
+#include <libtensor/view.h>
+
+#endif

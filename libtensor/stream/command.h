@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: MIT */
+/* What a back end is asked to do. Ops have checked everything that does not depend on values. */
+#ifndef LT_STREAM_COMMAND_H
+#define LT_STREAM_COMMAND_H
+
+#include "core/view.h"
+#include "stream/program.h"
+
+/*
+ * Operands may have any strides, and are aligned to their dtype. No output is empty or repeats an
+ * element; an input may be empty. No input overlaps an output, but a map's may coincide with one.
+ * f16 and bf16 are summed in f32 and rounded once.
+ */
+enum command_kind {
+	/* `program` at each position. All operands have one shape. */
+	COMMAND_MAP,
+
+	/*
+	 * Folds the one result of `program`, which has a compute dtype, over the axes where out[0]
+	 * has extent 1. There is at least one input, and all have one shape, of out[0]'s rank.
+	 * out[0] has the result's dtype, or i64 for the ARG folds. Only a sum or product folds no
+	 * elements.
+	 */
+	COMMAND_REDUCE,
+
+	/*
+	 * out[0] [..., m, n] = in[0] [..., m, k] by in[1] [..., k, n], plus in[2] [..., m, n] if
+	 * given. All have the same leading extents and one dtype, which is not bool. out[0] is
+	 * row-major.
+	 */
+	COMMAND_MATMUL,
+
+	/*
+	 * With x [n, c, h, w], weight [o, c / groups, kh, kw], y [n, o, oh, ow] and one float
+	 * dtype: CONV_FORWARD      x, weight and, if given, bias [o]  ->  y CONV_INPUT_GRAD   y's
+	 * gradient, weight               ->  x's gradient CONV_WEIGHT_GRAD  y's gradient, x ->
+	 * weight's gradient An image that comes out is dense with its channels last; a weight
+	 * gradient is row-major.
+	 */
+	COMMAND_CONV,
+
+	/*
+	 * With x [n, c, h, w], y [n, c, oh, ow] and one dtype; out[0] is dense with its channels
+	 * last: POOL_MAX       x                ->  y; NaN wins; any dtype but bool POOL_MAX_GRAD
+	 * y's gradient, x  ->  x's gradient, all of it written; floats Every window holds at least
+	 * one element of x.
+	 */
+	COMMAND_POOL,
+
+	/*
+	 * out[0] at a position is in[0] at that position, but at in[1]'s value there along `axis`.
+	 * in[1] is i32 or i64 and has out[0]'s shape, as has in[0] except along the axis.
+	 */
+	COMMAND_GATHER,
+
+	/*
+	 * The reverse: adds each element of in[0] to out[0] where in[1] says, in order along the
+	 * axis. It writes nothing if an index is out of range. The dtype is a compute dtype.
+	 */
+	COMMAND_SCATTER_ADD,
+
+	/* out[0], i64, gets the positions that sort in[0] along `axis`, as lt_argsort() says. */
+	COMMAND_SORT,
+
+	COMMAND_KINDS
+};
+
+enum fold { FOLD_SUM, FOLD_PRODUCT, FOLD_MIN, FOLD_MAX, FOLD_ARGMIN, FOLD_ARGMAX };
+enum conv_pass { CONV_FORWARD, CONV_INPUT_GRAD, CONV_WEIGHT_GRAD };
+enum pool_pass { POOL_MAX, POOL_MAX_GRAD };
+
+/* Output row r reads input rows r * stride - padding + i * dilation, for i below kernel. Each is
+ * below 2^31. */
+struct window {
+	int64_t kernel[2], stride[2], padding[2], dilation[2];
+};
+
+struct command {
+	enum command_kind kind;
+	const char *op; /* the public op's name, for errors */
+	int input_count, output_count;
+	const struct view *in[MAX_INPUTS];
+	const struct view *out[MAX_OUTPUTS];
+	const struct program *program;
+	union {
+		enum fold fold;
+		struct {
+			enum conv_pass pass;
+			struct window window;
+			int64_t groups;
+		} conv;
+		struct {
+			enum pool_pass pass;
+			struct window window;
+		} pool;
+		struct {
+			int axis;
+			bool from_end; /* a negative index counts from the end, and is not an error
+					*/
+		} index;
+		struct {
+			int axis;
+			bool descending;
+		} sort;
+	};
+};
+
+/* How every back end reports the first index, in row-major order, that is out of range. */
+lt_status fail_index(const struct command *command, int64_t index, int64_t extent);
+
+#endif

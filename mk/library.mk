@@ -1,0 +1,75 @@
+# SPDX-License-Identifier: MIT
+# The shared and the static library, and the programs that link to them.
+
+version_part = $(shell sed -n 's/^\#define LT_VERSION_$(1) //p' libtensor/include/libtensor/base.h)
+VERSION := $(call version_part,MAJOR).$(call version_part,MINOR).$(call version_part,PATCH)
+SONAME := libtensor.so.0
+
+PKG_CONFIG ?= pkg-config
+OBJCOPY ?= objcopy
+REQUIRES := hwloc numa jansson sleef
+
+quiet = $(if $(V),,@printf '  %-4s %s\n' $(1) $@;)
+
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+	-Wno-missing-field-initializers $(if $(WERROR),-Werror)
+PUBLIC_FLAGS := -std=gnu11 -D_GNU_SOURCE -Ilibtensor/include $(WARNINGS)
+# A contracted multiply and add would make a result depend on what the compiler could see.
+LIBRARY_FLAGS = $(PUBLIC_FLAGS) -Ilibtensor -Ibackends -fPIC -fvisibility=hidden -pthread \
+	-fno-semantic-interposition -ffp-contract=off -fno-math-errno $(shell $(PKG_CONFIG) --cflags $(REQUIRES))
+LIBRARY_LIBS = $(shell $(PKG_CONFIG) --libs $(REQUIRES)) -lm -pthread
+
+ISAS := generic $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),avx2 avx512)
+KERNEL_FLAGS := -O3 -fwrapv -Wno-psabi
+ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c
+ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
+
+LIBRARY_SOURCES := $(wildcard libtensor/*/*.c backends/*/*.c)
+KERNEL_SOURCES := $(wildcard backends/cpu/kernels/*.c)
+LIBRARY_OBJECTS := $(foreach isa,$(ISAS),$(KERNEL_SOURCES:%.c=$(BUILD)/obj/%.$(isa).o)) \
+	$(LIBRARY_SOURCES:%.c=$(BUILD)/obj/%.o)
+
+SHARED_LIBRARY := $(BUILD)/lib/libtensor.so
+STATIC_LIBRARY := $(BUILD)/lib/libtensor.a
+EXAMPLES := $(BUILD)/bin/fashion_mnist
+
+all: $(SHARED_LIBRARY) $(STATIC_LIBRARY) $(EXAMPLES)
+
+$(BUILD)/obj/%.o: %.c mk/library.mk
+	@mkdir -p $(@D)
+	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(LIBRARY_FLAGS) -MMD -MP -c $< -o $@
+
+define kernel_rule
+$$(BUILD)/obj/%.$(1).o: %.c mk/library.mk
+	@mkdir -p $$(@D)
+	$$(call quiet,CC)$$(CC) $$(CPPFLAGS) $$(CFLAGS) $$(LIBRARY_FLAGS) $$(KERNEL_FLAGS) \
+		$$(ISA_FLAGS_$(1)) -DISA=$(1) -MMD -MP -c $$< -o $$@
+endef
+$(foreach isa,$(ISAS),$(eval $(call kernel_rule,$(isa))))
+
+# Worker threads and thread-exit hooks run the library's code, so dlclose() must not unmap it.
+$(SHARED_LIBRARY): $(LIBRARY_OBJECTS) libtensor/libtensor.map
+	@mkdir -p $(@D)
+	$(call quiet,LD)$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@.$(VERSION) $(LIBRARY_OBJECTS) $(LIBRARY_LIBS) \
+		-Wl,-soname,$(SONAME),--version-script=libtensor/libtensor.map,-Bsymbolic-functions,-z,nodelete
+	@ln -sf libtensor.so.$(VERSION) $(@D)/$(SONAME)
+	@ln -sf $(SONAME) $@
+
+# One object whose internal names are local, so that they cannot clash with a program's.
+$(STATIC_LIBRARY): $(LIBRARY_OBJECTS)
+	@mkdir -p $(@D)
+	@$(CC) -r -nostdlib -o $(BUILD)/obj/libtensor.o $^
+	@$(OBJCOPY) --localize-hidden $(BUILD)/obj/libtensor.o
+	$(call quiet,AR)$(AR) rcs $@ $(BUILD)/obj/libtensor.o
+
+# Links the C files among the prerequisites, which see the public headers only, and the libraries $(1).
+define link_program
+@mkdir -p $(@D)
+$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(LDFLAGS) -o $@ $(filter %.c,$^) \
+	-L$(BUILD)/lib -Wl,-rpath,'$$ORIGIN/../lib' -ltensor -lm -pthread $(1)
+endef
+
+$(BUILD)/bin/fashion_mnist: examples/fashion_mnist.c examples/idx.c examples/idx.h $(SHARED_LIBRARY)
+	$(call link_program,$(shell $(PKG_CONFIG) --cflags --libs zlib))
+
+-include $(LIBRARY_OBJECTS:.o=.d)

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: MIT */
+/* What the C tests share. They see the public API only. */
+#ifndef LT_TESTS_SUPPORT_H
+#define LT_TESTS_SUPPORT_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <libtensor/tensor.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+
+/* A test runs in its own scope, on the cpu device, with no error and a seed made from its name. */
+#define TEST(name) static void name(__attribute__((unused)) void **state)
+#define CASE(name) cmocka_unit_test_prestate_setup_teardown(name, test_setup, test_teardown, #name)
+#define RUN_TESTS(...)                                             \
+	int main(void)                                             \
+	{                                                          \
+		const struct CMUnitTest tests[] = { __VA_ARGS__ }; \
+		return cmocka_run_group_tests(tests, NULL, NULL);  \
+	}
+#define SKIP(reason) (print_message("skipped: %s\n", reason), skip())
+
+int test_setup(void **state);
+int test_teardown(void **state);
+
+/* A tensor on the current device from a list of numbers: TENSOR(LT_F32, LT_SHAPE(2), 1, 2). */
+#define TENSOR(dtype, shape, ...) \
+	lt_cast(lt_from_data((double[]){ __VA_ARGS__ }, shape, LT_F64, NULL), dtype)
+
+#define assert_ok(status) check_ok(!(status), __FILE__, __LINE__)
+#define assert_made(pointer) check_ok((pointer) != NULL, __FILE__, __LINE__)
+
+/* The call failed with `status` and a message that holds `text`. Clears the error. */
+#define assert_fails(call, status, text) \
+	check_error((call) == (status), status, text, __FILE__, __LINE__)
+#define assert_refused(call, status, text) check_error(!(call), status, text, __FILE__, __LINE__)
+
+/* The elements, in row-major order, are exactly these; NaN equals NaN. */
+#define assert_values(x, ...)                                                               \
+	check_values(x, (double[]){ __VA_ARGS__ }, ARRAY_SIZE(((double[]){ __VA_ARGS__ })), \
+		     __FILE__, __LINE__)
+#define assert_shape(x, shape) check_shape(x, shape, __FILE__, __LINE__)
+
+/* Same shape and dtype, on any devices; integers equal, floats within absolute + relative *
+ * |expected|. */
+#define assert_close(actual, expected, relative, absolute) \
+	check_close(actual, expected, relative, absolute, __FILE__, __LINE__)
+#define assert_same(actual, expected) assert_close(actual, expected, 0, 0)
+
+void check_ok(bool ok, const char *file, int line);
+void check_error(bool failed, lt_status status, const char *text, const char *file, int line);
+void check_values(const lt_tensor *x, const double *values, size_t count, const char *file,
+		  int line);
+void check_shape(const lt_tensor *x, lt_shape shape, const char *file, int line);
+void check_close(const lt_tensor *actual, const lt_tensor *expected, double relative,
+		 double absolute, const char *file, int line);
+
+/* Seeded, and independent of the library's generator. Both ends are included. */
+int64_t random_int(int64_t low, int64_t high);
+lt_dtype random_dtype(void);
+lt_dtype random_float_dtype(void);
+lt_shape random_shape(int min_rank, int max_rank, int64_t min_extent, int64_t max_extent);
+
+/* Row-major, on the current device. Floats lie in [-2, 2); integers use all their bits. */
+lt_tensor *random_tensor(lt_shape shape, lt_dtype dtype);
+
+/* The same values on the same device, with axes reordered, reversed, spaced out and offset at
+ * random. */
+lt_tensor *random_layout(const lt_tensor *x);
+
+bool is_float(lt_dtype dtype);
+
+#endif
