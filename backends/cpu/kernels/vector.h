@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: MIT */
+/* Vectors as wide as the instruction set's registers. C's operators work on them lane by lane. */
+#ifndef LT_BACKENDS_CPU_KERNELS_VECTOR_H
+#define LT_BACKENDS_CPU_KERNELS_VECTOR_H
+
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+/* The width follows ISA, not the compiler's flags, so that any machine can test any width. */
+#define VECTOR_BYTES_generic 16
+#define VECTOR_BYTES_avx2 32
+#define VECTOR_BYTES_avx512 64
+#define VECTOR_BYTES_PASTED(isa) VECTOR_BYTES_##isa
+#define VECTOR_BYTES_OF(isa) VECTOR_BYTES_PASTED(isa)
+#define VECTOR_BYTES VECTOR_BYTES_OF(ISA)
+
+/* The intrinsics that work on a whole vector, if any. */
+#if VECTOR_BYTES == 64 && defined(__AVX512BW__)
+#define VECTOR_AVX512
+#elif VECTOR_BYTES == 32 && defined(__AVX2__)
+#define VECTOR_AVX2
+#elif VECTOR_BYTES == 16 && defined(__x86_64__)
+#define VECTOR_SSE2
+#endif
+
+#define VECTOR_INLINE static inline __attribute__((always_inline))
+
+typedef float vf32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef double vf64 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int8_t vi8 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int16_t vi16 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int32_t vi32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int64_t vi64 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint8_t vu8 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint16_t vu16 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint32_t vu32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint64_t vu64 __attribute__((vector_size(VECTOR_BYTES)));
+
+#define ELEMENT(type) __typeof__(((type){ 0 })[0])
+#define LANES(type) ((int)(sizeof(type) / sizeof(ELEMENT(type))))
+
+/* Subtracting zero, unlike adding it, keeps the sign of -0. */
+#define vsplat(type, scalar) ((ELEMENT(type))(scalar) - (type){ 0 })
+
+/* `yes` in the lanes where the comparison holds, and `no` in the rest. */
+#define pick(comparison, yes, no) \
+	((__typeof__(yes))blend_bits((vu32)(comparison), (vu32)(yes), (vu32)(no)))
+
+/* Pointers need no alignment. */
+#define vload(type, pointer) ((type)load_bytes(pointer))
+#define vstore(pointer, value) store_bytes(pointer, (vu8)(value))
+
+/* Only the first `count` lanes, from 0 to all, touch memory. The others load as zero. */
+#define vload_part(type, pointer, count) \
+	((type)load_some_bytes(pointer, count, sizeof(ELEMENT(type))))
+#define vstore_part(pointer, value, count) \
+	store_some_bytes(pointer, (vu8)(value), count, sizeof((value)[0]))
+
+/* a * b + c, rounded once where the instruction set can. */
+#define vfma(a, b, c) _Generic((a), vf32 : fma_f32, vf64 : fma_f64)(a, b, c)
+
+VECTOR_INLINE vu32 blend_bits(vu32 mask, vu32 yes, vu32 no)
+{
+	return (mask & yes) | (~mask & no);
+}
+
+typedef vu8 unaligned_bytes __attribute__((aligned(1), may_alias));
+
+VECTOR_INLINE vu8 load_bytes(const void *pointer)
+{
+	return *(const unaligned_bytes *)pointer;
+}
+
+VECTOR_INLINE void store_bytes(void *pointer, vu8 value)
+{
+	*(unaligned_bytes *)pointer = value;
+}
+
+#if defined(VECTOR_AVX512)
+VECTOR_INLINE __mmask64 first_bytes(size_t bytes)
+{
+	return bytes < 64 ? ((uint64_t)1 << bytes) - 1 : UINT64_MAX;
+}
+#elif defined(VECTOR_AVX2)
+VECTOR_INLINE __m256i first_words(size_t bytes)
+{
+	return (__m256i)((vi32){ 0, 4, 8, 12, 16, 20, 24, 28 } < (int32_t)bytes);
+}
+#endif
+
+VECTOR_INLINE vu8 load_some_bytes(const void *pointer, size_t count, size_t size)
+{
+#ifdef VECTOR_AVX512
+	return (vu8)_mm512_maskz_loadu_epi8(first_bytes(count * size), pointer);
+#else
+	vu8 value = { 0 };
+
+#ifdef VECTOR_AVX2
+	if (size >= 4)
+		return (vu8)_mm256_maskload_epi32(pointer, first_words(count * size));
+#endif
+	memcpy(&value, pointer, count * size);
+	return value;
+#endif
+}
+
+VECTOR_INLINE void store_some_bytes(void *pointer, vu8 value, size_t count, size_t size)
+{
+#ifdef VECTOR_AVX512
+	_mm512_mask_storeu_epi8(pointer, first_bytes(count * size), (__m512i)value);
+#else
+#ifdef VECTOR_AVX2
+	if (size >= 4) {
+		_mm256_maskstore_epi32(pointer, first_words(count * size), (__m256i)value);
+		return;
+	}
+#endif
+	memcpy(pointer, &value, count * size);
+#endif
+}
+
+VECTOR_INLINE vf32 fma_f32(vf32 a, vf32 b, vf32 c)
+{
+#if defined(VECTOR_AVX512)
+	return _mm512_fmadd_ps(a, b, c);
+#elif defined(VECTOR_AVX2)
+	return _mm256_fmadd_ps(a, b, c);
+#elif defined(__aarch64__)
+	for (int i = 0; i < LANES(vf32); i++)
+		c[i] = __builtin_fmaf(a[i], b[i], c[i]);
+	return c;
+#else
+	return a * b + c;
+#endif
+}
+
+VECTOR_INLINE vf64 fma_f64(vf64 a, vf64 b, vf64 c)
+{
+#if defined(VECTOR_AVX512)
+	return _mm512_fmadd_pd(a, b, c);
+#elif defined(VECTOR_AVX2)
+	return _mm256_fmadd_pd(a, b, c);
+#elif defined(__aarch64__)
+	for (int i = 0; i < LANES(vf64); i++)
+		c[i] = __builtin_fma(a[i], b[i], c[i]);
+	return c;
+#else
+	return a * b + c;
+#endif
+}
+
+#endif
