@@ -20,6 +20,7 @@ void pool_free(struct pool *pool, void *block, size_t bytes);
 
 void pool_get_stats(struct pool *pool, lt_memory_stats *stats);
 void pool_trim(struct pool *pool);
+void pool_trim_all(void);
 void pool_set_cache_limit(struct pool *pool, size_t bytes);
 
 #endif

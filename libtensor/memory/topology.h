@@ -3,6 +3,8 @@
 #ifndef LT_MEMORY_TOPOLOGY_H
 #define LT_MEMORY_TOPOLOGY_H
 
+#include <sched.h>
+
 #include <libtensor/error.h>
 
 /* No node in particular: pages go where they are first touched, work to any core. */
@@ -19,7 +21,17 @@ struct cache_sizes {
 /* Reads the machine on the first call; the functions below need it to have succeeded. */
 lt_status topology_load(void);
 
+/* The nodes whose memory the process may use. Their numbers can have gaps. */
 int topology_node_count(void);
+bool topology_has_node(int node);
+uint64_t topology_node_bytes(int node);
+
+/* Processors in the affinity mask. A node that has none of them is served by them all. */
+int topology_cpu_count(int node);
+
+/* Those processors, less any that the process has given up since; false if that is unknown. */
+bool topology_cpu_set(int node, cpu_set_t *set);
+
 const struct cache_sizes *topology_caches(void);
 
 #endif

@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: MIT */
+/* A futex word that counts rings, and whose low bit says that someone sleeps on it. */
+#include "cpu/doorbell.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <stdbool.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#define ASLEEP 1u
+#define RING 2u
+
+/* Long enough to bridge the serial stretches between the commands of a step. */
+#define SPIN_NS 1000000
+#define SPINS_PER_CLOCK_READING 64
+
+/*
+ * A spinner that finds this much time missing has lost its core to another thread. For a while
+ * after that, spinners offer their cores to threads that have work.
+ */
+#define PREEMPTED_NS 500000
+#define CROWDED_NS 20000000
+
+static _Atomic int64_t crowded_until;
+
+static int64_t now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+static void relax(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+	__builtin_ia32_pause();
+#elif defined(__aarch64__)
+	__asm__ volatile("isb");
+#endif
+}
+
+uint32_t doorbell_count(struct doorbell *bell)
+{
+	return atomic_load_explicit(&bell->word, memory_order_acquire) & ~ASLEEP;
+}
+
+void doorbell_ring(struct doorbell *bell)
+{
+	if (atomic_exchange(&bell->word, doorbell_count(bell) + RING) & ASLEEP)
+		syscall(SYS_futex, &bell->word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+static bool rings_soon(struct doorbell *bell, uint32_t seen)
+{
+	for (int i = 0; i < SPINS_PER_CLOCK_READING; i++) {
+		if (doorbell_count(bell) != seen)
+			return true;
+		relax();
+	}
+	return false;
+}
+
+static void spin(struct doorbell *bell, uint32_t seen)
+{
+	int64_t start, now;
+	bool rang = rings_soon(bell, seen);
+
+	if (rang)
+		return;
+	start = now = now_ns();
+	while (!rang && now - start < SPIN_NS) {
+		int64_t before = now;
+
+		if (now < atomic_load_explicit(&crowded_until, memory_order_relaxed))
+			sched_yield();
+		rang = rings_soon(bell, seen);
+		now = now_ns();
+		if (now - before > PREEMPTED_NS)
+			atomic_store_explicit(&crowded_until, now + CROWDED_NS,
+					      memory_order_relaxed);
+	}
+}
+
+uint32_t doorbell_wait(struct doorbell *bell, uint32_t seen)
+{
+	uint32_t count;
+
+	spin(bell, seen);
+	while ((count = doorbell_count(bell)) == seen) {
+		/* If it rings meanwhile, the flag stays clear and the kernel does not wait. */
+		atomic_compare_exchange_strong(&bell->word, &count, seen | ASLEEP);
+		syscall(SYS_futex, &bell->word, FUTEX_WAIT_PRIVATE, seen | ASLEEP, NULL, NULL, 0);
+	}
+	return count;
+}

@@ -1,0 +1,181 @@
+/* SPDX-License-Identifier: MIT */
+/* Finding the process's control groups, version 1 or 2, and reading their limits. */
+#include "memory/cgroup.h"
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/util.h"
+
+#define NO_LIMIT INT64_MAX
+
+/* Reads one group's own limit. */
+typedef int64_t limit_reader(const char *folder);
+
+static bool list_has(const char *list, const char *word)
+{
+	for (const char *end;; list = end + 1) {
+		end = strchrnul(list, ',');
+		if ((size_t)(end - list) == strlen(word) && !strncmp(list, word, end - list))
+			return true;
+		if (!*end)
+			return false;
+	}
+}
+
+/* The path of the process's group. Version 2 is the hierarchy whose controller is "". */
+static bool find_group(const char *controller, char group[PATH_MAX])
+{
+	FILE *file = fopen("/proc/self/cgroup", "re");
+	char *line = NULL;
+	size_t room = 0;
+	bool found = false;
+
+	if (!file)
+		return false;
+	while (!found && getline(&line, &room, file) > 0) {
+		char *rest = line, *controllers;
+
+		strsep(&rest, ":");
+		controllers = strsep(&rest, ":");
+		found = rest && list_has(controllers, controller) &&
+			snprintf(group, PATH_MAX, "%s", strsep(&rest, "\n")) < PATH_MAX;
+	}
+	free(line);
+	fclose(file);
+	return found;
+}
+
+/* mountinfo writes a space, tab, newline or backslash as three octal digits: \040. */
+static char *unescape(char *path)
+{
+	char *out = path;
+
+	for (const char *in = path; *in; in++) {
+		if (*in == '\\' && strspn(in + 1, "01234567") >= 3) {
+			*out++ = (char)((in[1] - '0') << 6 | (in[2] - '0') << 3 | (in[3] - '0'));
+			in += 3;
+		} else {
+			*out++ = *in;
+		}
+	}
+	*out = '\0';
+	return path;
+}
+
+/* Splits a line of mountinfo (see proc(5)), if it is a mount of the controller's hierarchy. */
+static bool parse_mount(char *line, const char *controller, char **root, char **point)
+{
+	char *tail = strstr(line, " - "), *type, *options;
+
+	if (!tail)
+		return false;
+	*tail = '\0';
+	tail += strlen(" - ");
+	for (int field = 0; field < 4; field++)
+		*root = strsep(&line, " ");
+	*point = strsep(&line, " ");
+	type = strsep(&tail, " ");
+	strsep(&tail, " ");
+	options = strsep(&tail, "\n");
+	if (!*point || !options)
+		return false;
+	if (!*controller)
+		return !strcmp(type, "cgroup2");
+	return !strcmp(type, "cgroup") && list_has(options, controller);
+}
+
+/* A container's mount shows only the groups from `root` down. */
+static int64_t walk_up(const char *group, const char *root, const char *point, limit_reader *read)
+{
+	size_t hidden = strcmp(root, "/") ? strlen(root) : 0;
+	int64_t limit = NO_LIMIT;
+	char folder[PATH_MAX], *slash;
+
+	if (strncmp(group, root, hidden) != 0 || (group[hidden] && group[hidden] != '/') ||
+	    snprintf(folder, sizeof(folder), "%s%s", point, group + hidden) >= PATH_MAX)
+		return NO_LIMIT;
+	for (;; *slash = '\0') {
+		limit = min64(limit, read(folder));
+		slash = strrchr(folder + strlen(point), '/');
+		if (!slash)
+			return limit;
+	}
+}
+
+static int64_t tightest_limit(const char *controller, limit_reader *read)
+{
+	char group[PATH_MAX], *line = NULL, *root, *point;
+	int64_t limit = NO_LIMIT;
+	size_t room = 0;
+	FILE *mounts;
+
+	if (!find_group(controller, group))
+		return NO_LIMIT;
+	mounts = fopen("/proc/self/mountinfo", "re");
+	if (!mounts)
+		return NO_LIMIT;
+	while (getline(&line, &room, mounts) > 0)
+		if (parse_mount(line, controller, &root, &point))
+			limit = min64(limit, walk_up(group, unescape(root), unescape(point), read));
+	free(line);
+	fclose(mounts);
+	return limit;
+}
+
+/* The number at `position` in a file. "max", -1 and a missing file all mean no limit. */
+static int64_t read_number(const char *folder, const char *name, int position)
+{
+	char path[PATH_MAX + NAME_MAX], text[64], *rest = text;
+	int64_t number = 0;
+	FILE *file;
+
+	snprintf(path, sizeof(path), "%s/%s", folder, name);
+	file = fopen(path, "re");
+	if (!file)
+		return NO_LIMIT;
+	if (fgets(text, sizeof(text), file))
+		for (int i = 0; i <= position; i++)
+			number = strtoll(rest, &rest, 10);
+	fclose(file);
+	return number > 0 ? number : NO_LIMIT;
+}
+
+static int64_t processors(int64_t quota, int64_t period)
+{
+	return quota == NO_LIMIT || period == NO_LIMIT ? NO_LIMIT : ceil_div(quota, period);
+}
+
+static int64_t read_cpu_v1(const char *folder)
+{
+	return processors(read_number(folder, "cpu.cfs_quota_us", 0),
+			  read_number(folder, "cpu.cfs_period_us", 0));
+}
+
+static int64_t read_cpu_v2(const char *folder)
+{
+	return processors(read_number(folder, "cpu.max", 0), read_number(folder, "cpu.max", 1));
+}
+
+static int64_t read_memory_v1(const char *folder)
+{
+	return read_number(folder, "memory.limit_in_bytes", 0);
+}
+
+static int64_t read_memory_v2(const char *folder)
+{
+	return read_number(folder, "memory.max", 0);
+}
+
+int64_t cgroup_cpu_limit(void)
+{
+	return min64(tightest_limit("cpu", read_cpu_v1), tightest_limit("", read_cpu_v2));
+}
+
+int64_t cgroup_memory_limit(void)
+{
+	return min64(tightest_limit("memory", read_memory_v1), tightest_limit("", read_memory_v2));
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/* Pages from the kernel, for the pools and the pinned buffers. */
+#ifndef LT_MEMORY_PAGES_H
+#define LT_MEMORY_PAGES_H
+
+#include "core/util.h"
+#include "memory/topology.h"
+
+#define HUGE_PAGE (2 * MiB)
+
+/*
+ * Private zero pages, aligned to a power of two, that munmap() gives back. From HUGE_PAGE up they
+ * are aligned to that, and transparent huge pages where offered. NULL sets errno only.
+ */
+void *pages_map(size_t bytes, size_t alignment);
+
+/* Keeps a mapping's pages on `node`; gives an errno value, EIO if some already lie elsewhere. */
+int pages_bind(void *start, size_t bytes, int node);
+
+/* Whether pages can be placed on `node`, and if not, why. */
+lt_status pages_check_node(int node);
+
+/*
+ * The RAM that this process can have at most, by the machine, the node and the control group. The
+ * kernel grants mappings beyond that, and kills the process that touches them.
+ */
+size_t pages_ram_limit(int node);
+size_t pages_swap_total(void);
+
+#endif

@@ -1,0 +1,338 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The caching allocator. A request is rounded up to a size class. A large block is a span: a
+ * mapping of its own, which waits in the cache when it is free. Small blocks are cut from slabs,
+ * which are spans too, and go back to the cache when their last block does.
+ */
+#include "memory/pool.h"
+
+#include <pthread.h>
+#include <sanitizer/asan_interface.h>
+#include <sys/mman.h>
+#include <sys/queue.h>
+
+#include "core/error.h"
+#include "memory/pages.h"
+
+/* Eight classes to each doubling, and none finer than a cache line: at most an eighth is wasted. */
+#define STEP_BITS 3
+#define LINE_BITS 6
+#define MAX_BLOCK_BITS 47
+#define CLASS_COUNT ((MAX_BLOCK_BITS - LINE_BITS - STEP_BITS + 2) << STEP_BITS)
+
+#define SLAB_BYTES (256 * KiB)
+#define MAX_SMALL_BYTES (32 * KiB)
+#define DEFAULT_CACHE_SHARE 8 /* of the RAM */
+
+/* Under ASan all but the bytes asked for are poisoned, and with them the pool's own records. */
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#define RED_ZONE CACHE_LINE
+#else
+#define RED_ZONE 0
+#endif
+#define TOUCHES_POISON __attribute__((no_sanitize_address))
+
+/* The first bytes of a cached span. */
+struct span {
+	LIST_ENTRY(span) in_class;
+	TAILQ_ENTRY(span) by_age;
+	size_t bytes;
+};
+
+/* The first cache line of a slab. It is listed while it has room. */
+struct slab {
+	LIST_ENTRY(slab) in_class;
+	void *free_blocks; /* each holds the address of the next */
+	size_t cut_bytes;
+	size_t live_blocks;
+};
+
+struct pool {
+	pthread_mutex_t lock;
+	bool is_open;
+	int node;
+	size_t capacity, mapped_bytes;
+	lt_memory_stats stats;
+	TAILQ_HEAD(, span) oldest_first;
+	LIST_HEAD(, span) spans[CLASS_COUNT];
+	LIST_HEAD(, slab) slabs[CLASS_COUNT];
+};
+
+struct size_class {
+	size_t index, bytes;
+};
+
+static pthread_mutex_t pools_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct pool pools[1 + MAX_NODES];
+
+static struct size_class class_of(size_t bytes)
+{
+	uint64_t last = bytes ? bytes - 1 : 0;
+	int shift = 63 - __builtin_clzll(last | CACHE_LINE << STEP_BITS) - STEP_BITS;
+
+	return (struct size_class){
+		.index = ((size_t)(shift - LINE_BITS) << STEP_BITS) + (last >> shift),
+		.bytes = ((last >> shift) + 1) << shift,
+	};
+}
+
+TOUCHES_POISON static void uncache(struct pool *pool, struct span *span)
+{
+	LIST_REMOVE(span, in_class);
+	TAILQ_REMOVE(&pool->oldest_first, span, by_age);
+	pool->stats.cached_bytes -= span->bytes;
+}
+
+static void unmap_span(struct pool *pool, void *span, size_t bytes)
+{
+	ASAN_UNPOISON_MEMORY_REGION(span, bytes);
+	munmap(span, bytes);
+	pool->mapped_bytes -= bytes;
+}
+
+TOUCHES_POISON static void shrink_cache(struct pool *pool, size_t bytes)
+{
+	while (pool->stats.cached_bytes > bytes) {
+		struct span *span = TAILQ_FIRST(&pool->oldest_first);
+
+		uncache(pool, span);
+		unmap_span(pool, span, span->bytes);
+	}
+}
+
+static void *map_span(struct pool *pool, size_t bytes)
+{
+	void *span;
+
+	if (bytes > pool->capacity - pool->mapped_bytes)
+		return NULL;
+	/* A small block finds its slab by rounding its address down. */
+	span = pages_map(bytes, bytes == SLAB_BYTES ? SLAB_BYTES : 1);
+	if (!span)
+		return NULL;
+	pool->mapped_bytes += bytes;
+	if (pages_bind(span, bytes, pool->node)) {
+		unmap_span(pool, span, bytes);
+		return NULL;
+	}
+	ASAN_POISON_MEMORY_REGION(span, bytes);
+	pool->stats.system_allocations++;
+	return span;
+}
+
+TOUCHES_POISON static void *take_span(struct pool *pool, struct size_class class)
+{
+	struct span *span = LIST_FIRST(&pool->spans[class.index]);
+
+	if (unlikely(!span))
+		return map_span(pool, class.bytes);
+	uncache(pool, span);
+	return span;
+}
+
+TOUCHES_POISON static void give_span(struct pool *pool, struct span *span, struct size_class class)
+{
+	if (unlikely(class.bytes > pool->stats.cache_limit_bytes)) {
+		unmap_span(pool, span, class.bytes);
+		return;
+	}
+	shrink_cache(pool, pool->stats.cache_limit_bytes - class.bytes);
+	span->bytes = class.bytes;
+	LIST_INSERT_HEAD(&pool->spans[class.index], span, in_class);
+	TAILQ_INSERT_TAIL(&pool->oldest_first, span, by_age);
+	pool->stats.cached_bytes += class.bytes;
+}
+
+TOUCHES_POISON static bool slab_is_full(const struct slab *slab, struct size_class class)
+{
+	return !slab->free_blocks && slab->cut_bytes + class.bytes > SLAB_BYTES;
+}
+
+TOUCHES_POISON static void *take_small(struct pool *pool, struct size_class class)
+{
+	struct slab *slab = LIST_FIRST(&pool->slabs[class.index]);
+	void *block;
+
+	if (!slab) {
+		slab = take_span(pool, class_of(SLAB_BYTES));
+		if (!slab)
+			return NULL;
+		slab->free_blocks = NULL;
+		slab->cut_bytes = CACHE_LINE;
+		slab->live_blocks = 0;
+		LIST_INSERT_HEAD(&pool->slabs[class.index], slab, in_class);
+	}
+	block = slab->free_blocks;
+	if (block) {
+		slab->free_blocks = *(void **)block;
+	} else {
+		block = (char *)slab + slab->cut_bytes;
+		slab->cut_bytes += class.bytes;
+	}
+	slab->live_blocks++;
+	if (slab_is_full(slab, class))
+		LIST_REMOVE(slab, in_class);
+	return block;
+}
+
+TOUCHES_POISON static void give_small(struct pool *pool, void *block, struct size_class class)
+{
+	void *start = (char *)block - (uintptr_t)block % SLAB_BYTES;
+	struct slab *slab = start;
+
+	if (slab_is_full(slab, class))
+		LIST_INSERT_HEAD(&pool->slabs[class.index], slab, in_class);
+	if (--slab->live_blocks) {
+		*(void **)block = slab->free_blocks;
+		slab->free_blocks = block;
+		return;
+	}
+	LIST_REMOVE(slab, in_class);
+	give_span(pool, start, class_of(SLAB_BYTES));
+}
+
+static void *take_block(struct pool *pool, size_t bytes)
+{
+	struct size_class class = class_of(bytes + RED_ZONE);
+	lt_memory_stats *stats = &pool->stats;
+	void *block;
+
+	pthread_mutex_lock(&pool->lock);
+	block = class.bytes <= MAX_SMALL_BYTES ? take_small(pool, class) : take_span(pool, class);
+	if (likely(block)) {
+		stats->allocations++;
+		stats->used_bytes += class.bytes;
+		stats->peak_used_bytes = max64(stats->peak_used_bytes, stats->used_bytes);
+		ASAN_UNPOISON_MEMORY_REGION(block, bytes);
+	}
+	pthread_mutex_unlock(&pool->lock);
+	return block;
+}
+
+static void for_each_open_pool(void (*visit)(struct pool *pool))
+{
+	for (struct pool *pool = pools; pool < pools + ARRAY_SIZE(pools); pool++)
+		if (pool->is_open)
+			visit(pool);
+}
+
+void pool_trim_all(void)
+{
+	pthread_mutex_lock(&pools_lock);
+	for_each_open_pool(pool_trim);
+	pthread_mutex_unlock(&pools_lock);
+}
+
+__attribute__((cold)) static void *take_block_after_trim(struct pool *pool, size_t bytes)
+{
+	lt_memory_stats stats;
+	void *block;
+
+	if (bytes > pool->capacity)
+		return fail_null(LT_ERR_MEMORY,
+				 "allocate %s: out of memory: this process can have %s at most",
+				 bytes_text(bytes).text, bytes_text(pool->capacity).text);
+	pool_trim_all();
+	block = take_block(pool, bytes);
+	if (block)
+		return block;
+	pool_get_stats(pool, &stats);
+	return fail_null(LT_ERR_MEMORY, "allocate %s: out of memory, with %s in use",
+			 bytes_text(bytes).text, bytes_text(stats.used_bytes).text);
+}
+
+void *pool_allocate(struct pool *pool, size_t bytes)
+{
+	void *block = likely(bytes <= pool->capacity) ? take_block(pool, bytes) : NULL;
+
+	return likely(block) ? block : take_block_after_trim(pool, bytes);
+}
+
+void pool_free(struct pool *pool, void *block, size_t bytes)
+{
+	struct size_class class = class_of(bytes + RED_ZONE);
+
+	if (!block)
+		return;
+	ASAN_POISON_MEMORY_REGION(block, class.bytes);
+	pthread_mutex_lock(&pool->lock);
+	pool->stats.used_bytes -= class.bytes;
+	if (class.bytes <= MAX_SMALL_BYTES)
+		give_small(pool, block, class);
+	else
+		give_span(pool, block, class);
+	pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_get_stats(struct pool *pool, lt_memory_stats *stats)
+{
+	pthread_mutex_lock(&pool->lock);
+	*stats = pool->stats;
+	pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_trim(struct pool *pool)
+{
+	pthread_mutex_lock(&pool->lock);
+	shrink_cache(pool, 0);
+	pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_set_cache_limit(struct pool *pool, size_t bytes)
+{
+	pthread_mutex_lock(&pool->lock);
+	pool->stats.cache_limit_bytes = bytes;
+	shrink_cache(pool, bytes);
+	pthread_mutex_unlock(&pool->lock);
+}
+
+struct pool *pool_of_node(int node)
+{
+	struct pool *pool;
+	size_t ram;
+
+	if (pages_check_node(node))
+		return NULL;
+	ram = pages_ram_limit(node);
+	pool = &pools[node - ANY_NODE];
+	pthread_mutex_lock(&pools_lock);
+	if (!pool->is_open) {
+		pthread_mutex_init(&pool->lock, NULL);
+		pool->node = node;
+		pool->capacity = min64(ram + pages_swap_total(), INT64_C(1) << MAX_BLOCK_BITS);
+		pool->stats.size = sizeof(pool->stats);
+		pool->stats.cache_limit_bytes = ram / DEFAULT_CACHE_SHARE;
+		TAILQ_INIT(&pool->oldest_first);
+		pool->is_open = true;
+	}
+	pthread_mutex_unlock(&pools_lock);
+	return pool;
+}
+
+static void lock_pool(struct pool *pool)
+{
+	pthread_mutex_lock(&pool->lock);
+}
+
+static void unlock_pool(struct pool *pool)
+{
+	pthread_mutex_unlock(&pool->lock);
+}
+
+static void before_fork(void)
+{
+	pthread_mutex_lock(&pools_lock);
+	for_each_open_pool(lock_pool);
+}
+
+static void after_fork(void)
+{
+	for_each_open_pool(unlock_pool);
+	pthread_mutex_unlock(&pools_lock);
+}
+
+/* The first to register is the last to run before a fork, as befits the innermost locks. */
+__attribute__((constructor(101))) static void watch_forks(void)
+{
+	pthread_atfork(before_fork, after_fork, after_fork);
+}
