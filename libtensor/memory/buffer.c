@@ -325,8 +325,7 @@ static void before_fork(void)
 	lt_buffer *buffer;
 
 	pthread_mutex_lock(&buffers_lock);
-	LIST_FOREACH(buffer, &buffers, link)
-	{
+	LIST_FOREACH(buffer, &buffers, link) {
 		if (buffer->fd >= 0)
 			continue;
 		buffer->copy_for_child = pages_map(buffer->mapped_bytes, 1);
@@ -343,8 +342,7 @@ static void after_fork(bool is_child)
 {
 	lt_buffer *buffer;
 
-	LIST_FOREACH(buffer, &buffers, link)
-	{
+	LIST_FOREACH(buffer, &buffers, link) {
 		size_t bytes = buffer->mapped_bytes;
 
 		if (buffer->copy_for_child && is_child)

@@ -1,0 +1,288 @@
+/* SPDX-License-Identifier: MIT */
+/* Loading safetensors. The whole header is checked against the file before any tensor is made. */
+#include <libtensor/io.h>
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include <libtensor/scope.h>
+
+#include "core/error.h"
+#include "core/shape.h"
+#include "io/file_op.h"
+#include "io/mapped_file.h"
+#include "io/safetensors.h"
+#include "memory/pages.h"
+
+/* What Jansson needs at worst: for a member that is an object, and for a byte of a long string. */
+#define PARSER_BYTES_PER_VALUE 352
+#define PARSER_BYTES_PER_BYTE 5
+
+/* One tensor's part of the header. Offsets count from the start of the data. */
+struct record {
+	const char *name;
+	lt_dtype dtype;
+	lt_shape shape;
+	int64_t begin, end;
+};
+
+struct loader {
+	const char *op;
+	struct mapped_file *file;
+	size_t data_start;
+	json_t *header;
+	struct record *records;
+	size_t count;
+	lt_dict *dict;
+};
+
+#define fail_record(status, op, record, format, ...) \
+	fail(status, "%s: tensor \"%.200s\": " format, op, (record)->name, ##__VA_ARGS__)
+
+static lt_status read_header_length(const char *op, const struct mapped_file *file,
+				    uint64_t *length)
+{
+	bool has_length = file->bytes > LENGTH_BYTES;
+	const char *kind = mapped_file_guess_kind(file);
+
+	/* A length can look like another format's mark, so the header's first byte decides. */
+	if (!has_length || !file->data[LENGTH_BYTES] ||
+	    !strchr("{ \t\r\n", file->data[LENGTH_BYTES])) {
+		if (kind)
+			return fail(LT_ERR_FORMAT, "%s: not safetensors, but %s", op, kind);
+		if (has_length)
+			return fail(LT_ERR_FORMAT, "%s: not safetensors: no JSON object at byte 8",
+				    op);
+		return fail(LT_ERR_FORMAT, "%s: the file is cut off: it has only %zu bytes", op,
+			    file->bytes);
+	}
+	memcpy(length, file->data, LENGTH_BYTES);
+	if (*length <= file->bytes - LENGTH_BYTES)
+		return LT_OK;
+	if (kind && *length > MAX_HEADER_BYTES)
+		return fail(LT_ERR_FORMAT, "%s: not safetensors, but %s", op, kind);
+	return fail(LT_ERR_FORMAT,
+		    "%s: the file is cut off, or not safetensors: it has %zu bytes, and claims a "
+		    "header of %" PRIu64,
+		    op, file->bytes, *length);
+}
+
+/* Jansson's parser does not survive every failed allocation, so it must not meet one. */
+static bool parser_has_room(size_t bytes, size_t values)
+{
+	size_t room = MiB + values * PARSER_BYTES_PER_VALUE + bytes * PARSER_BYTES_PER_BYTE;
+	void *probe = pages_map(room, 1);
+
+	return probe && !munmap(probe, room);
+}
+
+static lt_status parse_header(struct loader *loader)
+{
+	const char *op = loader->op, *text = loader->file->data + LENGTH_BYTES;
+	json_error_t error;
+	uint64_t length = 0;
+	size_t values;
+
+	TRY(read_header_length(op, loader->file, &length));
+	TRY(safetensors_measure_header(op, text, length, &values));
+	if (!parser_has_room(length, values))
+		return fail(LT_ERR_MEMORY, "%s: out of memory for a header of %s", op,
+			    bytes_text(length).text);
+	loader->data_start = LENGTH_BYTES + length;
+	loader->header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
+	if (json_is_object(loader->header))
+		return LT_OK;
+	if (loader->header)
+		return fail(LT_ERR_FORMAT, "%s: the header is not a JSON object", op);
+	if (json_error_code(&error) == json_error_duplicate_key)
+		return fail(LT_ERR_FORMAT, "%s: the header gives a name twice: %s", op, error.text);
+	return fail(LT_ERR_FORMAT, "%s: the header is not valid JSON at its byte %d: %s", op,
+		    error.position, error.text);
+}
+
+static bool read_counts(const json_t *array, int64_t *counts)
+{
+	for (size_t i = 0; i < json_array_size(array); i++) {
+		json_t *item = json_array_get(array, i);
+
+		counts[i] = json_integer_value(item);
+		if (!json_is_integer(item) || counts[i] < 0)
+			return false;
+	}
+	return json_is_array(array);
+}
+
+static lt_status read_dtype(const char *op, const json_t *json, struct record *record)
+{
+	const char *name = json_string_value(json);
+
+	if (!name)
+		return fail_record(LT_ERR_FORMAT, op, record, "`dtype` is missing or not text");
+	for (record->dtype = LT_BOOL; record->dtype < DTYPE_COUNT; record->dtype++)
+		if (!strcmp(name, safetensors_dtype_names[record->dtype]))
+			return LT_OK;
+	return fail_record(LT_ERR_DTYPE, op, record, "unknown dtype \"%.40s\"", name);
+}
+
+static lt_status read_shape(const char *op, const json_t *json, struct record *record)
+{
+	if (json_array_size(json) > LT_MAX_RANK)
+		return fail_record(LT_ERR_LIMIT, op, record, "rank %zu is past the limit of %d",
+				   json_array_size(json), LT_MAX_RANK);
+	record->shape.ndim = (int)json_array_size(json);
+	if (!read_counts(json, record->shape.dims))
+		return fail_record(LT_ERR_FORMAT, op, record,
+				   "`shape` is not a list of whole numbers from 0 up");
+	return lt_shape_validate(record->shape) ? safetensors_blame(op, record->name) : LT_OK;
+}
+
+static lt_status read_offsets(const char *op, const json_t *json, struct record *record)
+{
+	int64_t needed = shape_numel(&record->shape) * dtypes[record->dtype].size,
+		offsets[2] = { 0 };
+
+	if (json_array_size(json) != 2 || !read_counts(json, offsets) || offsets[0] > offsets[1])
+		return fail_record(LT_ERR_FORMAT, op, record,
+				   "`data_offsets` is not [begin, end] with 0 <= begin <= end");
+	record->begin = offsets[0];
+	record->end = offsets[1];
+	if (record->end - record->begin != needed)
+		return fail_record(LT_ERR_FORMAT, op, record,
+				   "%s %s needs %" PRId64 " bytes, but its offsets give %" PRId64,
+				   dtypes[record->dtype].name, SHAPE_TEXT(&record->shape), needed,
+				   record->end - record->begin);
+	return LT_OK;
+}
+
+static lt_status read_metadata(struct loader *loader, json_t *metadata)
+{
+	const char *key;
+	json_t *value;
+
+	if (!json_is_object(metadata) && !json_is_null(metadata))
+		return fail(LT_ERR_FORMAT, "%s: " METADATA_NAME " is not a JSON object",
+			    loader->op);
+	json_object_foreach(metadata, key, value) {
+		if (!json_is_string(value))
+			return fail(LT_ERR_FORMAT, "%s: the metadata \"%.200s\" is not text",
+				    loader->op, key);
+		TRY(lt_dict_set_metadata(loader->dict, key, json_string_value(value)));
+	}
+	return LT_OK;
+}
+
+static lt_status read_records(struct loader *loader)
+{
+	const char *op = loader->op, *name;
+	json_t *json;
+
+	loader->records = calloc(json_object_size(loader->header) + 1, sizeof(struct record));
+	if (!loader->records)
+		return fail(LT_ERR_MEMORY, "%s: out of memory", op);
+	json_object_foreach(loader->header, name, json) {
+		struct record *record = &loader->records[loader->count];
+
+		if (!strcmp(name, METADATA_NAME)) {
+			TRY(read_metadata(loader, json));
+			continue;
+		}
+		record->name = name;
+		TRY(read_dtype(op, json_object_get(json, "dtype"), record));
+		TRY(read_shape(op, json_object_get(json, "shape"), record));
+		TRY(read_offsets(op, json_object_get(json, "data_offsets"), record));
+		loader->count++;
+	}
+	return LT_OK;
+}
+
+static int compare_offsets(const void *left, const void *right)
+{
+	const struct record *a = *(struct record *const *)left, *b = *(struct record *const *)right;
+
+	if (a->begin != b->begin)
+		return a->begin < b->begin ? -1 : 1;
+	return (a->end > b->end) - (a->end < b->end);
+}
+
+static lt_status check_sorted_coverage(const struct loader *loader, struct record **sorted)
+{
+	int64_t covered = 0, data_bytes = (int64_t)(loader->file->bytes - loader->data_start);
+	const char *op = loader->op;
+
+	for (size_t i = 0; i < loader->count; covered = sorted[i++]->end) {
+		if (i && sorted[i]->begin < covered)
+			return fail_record(LT_ERR_FORMAT, op, sorted[i],
+					   "its data overlaps that of \"%.200s\"",
+					   sorted[i - 1]->name);
+		if (sorted[i]->begin > covered)
+			return fail_record(LT_ERR_FORMAT, op, sorted[i],
+					   "a hole of %" PRId64 " bytes lies before its data",
+					   sorted[i]->begin - covered);
+	}
+	if (covered > data_bytes)
+		return fail(LT_ERR_FORMAT,
+			    "%s: the file is cut off: it has %" PRId64 " of its %" PRId64
+			    " bytes of data",
+			    op, data_bytes, covered);
+	if (covered < data_bytes)
+		return fail(LT_ERR_FORMAT, "%s: %" PRId64 " stray bytes follow the last tensor", op,
+			    data_bytes - covered);
+	return LT_OK;
+}
+
+static lt_status check_coverage(const struct loader *loader)
+{
+	struct record **sorted = calloc(loader->count + 1, sizeof(struct record *));
+	lt_status status;
+
+	if (!sorted)
+		return fail(LT_ERR_MEMORY, "%s: out of memory", loader->op);
+	for (size_t i = 0; i < loader->count; i++)
+		sorted[i] = &loader->records[i];
+	qsort(sorted, loader->count, sizeof(struct record *), compare_offsets);
+	status = check_sorted_coverage(loader, sorted);
+	free(sorted);
+	return status;
+}
+
+static lt_status make_tensors(struct loader *loader)
+{
+	for (size_t i = 0; i < loader->count; i++) {
+		const struct record *record = &loader->records[i];
+		lt_tensor *tensor =
+			lt_keep(mapped_file_tensor(loader->file, loader->data_start + record->begin,
+						   &record->shape, record->dtype));
+		lt_status status = lt_dict_set(loader->dict, record->name, tensor);
+
+		lt_release(tensor);
+		if (status)
+			return safetensors_blame(loader->op, record->name);
+	}
+	return LT_OK;
+}
+
+lt_dict *lt_load_safetensors(const char *path, const lt_placement *place)
+{
+	struct file_op op;
+	struct loader loader = { .op = op.text };
+
+	if (ABSENT("load_safetensors", path))
+		return NULL;
+	name_file_op(&op, "load", path);
+	loader.file = mapped_file_open(op.text, path, place);
+	if (!loader.file)
+		return NULL;
+	loader.dict = lt_dict_new();
+	if (!loader.dict || parse_header(&loader) || read_records(&loader) ||
+	    check_coverage(&loader) || make_tensors(&loader)) {
+		lt_dict_free(loader.dict);
+		loader.dict = NULL;
+	}
+	free(loader.records);
+	json_decref(loader.header);
+	mapped_file_release(loader.file);
+	return loader.dict;
+}
