@@ -1,0 +1,240 @@
+/* SPDX-License-Identifier: MIT */
+/* Convolution and its gradients: each is a matrix product with a view of an image's windows. */
+#include "core/error.h"
+#include "core/util.h"
+#include "cpu/commands.h"
+#include "cpu/conv_windows.h"
+#include "cpu/gemm.h"
+
+/*
+ * The operands of the products. With g groups, each of c channels in and o out:
+ *
+ *   windows  [g, n, h, w, c, kh, kw]
+ *   filters  [g, c, kh, kw, o]
+ *   pixels   [g, n, h, w, o]
+ *
+ * A depthwise convolution, where c and o are 1, is instead one columnwise product over the groups.
+ */
+
+#define PERMUTE(view, ...) permute(view, (const int[]){ __VA_ARGS__ })
+
+static void permute(struct view *view, const int *order)
+{
+	struct view old = *view;
+
+	for (int i = 0; i < view->shape.ndim; i++) {
+		view->shape.dims[i] = old.shape.dims[order[i]];
+		view->strides[i] = old.strides[order[i]];
+	}
+}
+
+/* Splits an axis in two: the groups, and the channels of each. */
+static void split_groups(struct view *view, int axis, int64_t groups)
+{
+	view_insert_axis(view, axis);
+	view->shape.dims[axis] = groups;
+	view->shape.dims[axis + 1] /= groups;
+	view->strides[axis] = view->strides[axis + 1] * view->shape.dims[axis + 1];
+}
+
+static bool is_depthwise(const struct view *filters)
+{
+	const int64_t *dims = filters->shape.dims;
+
+	return dims[0] > 1 && dims[1] == 1 && dims[4] == 1;
+}
+
+/* Of a weight [g * o, c, kh, kw]. */
+static struct view filters_of(const struct view *weight, int64_t groups)
+{
+	struct view filters = *weight;
+
+	split_groups(&filters, 0, groups);
+	PERMUTE(&filters, 0, 2, 3, 4, 1);
+	return filters;
+}
+
+/* Of an image [n, g * o, h, w]. */
+static struct view pixels_of(const struct view *image, int64_t groups)
+{
+	struct view pixels = *image;
+
+	split_groups(&pixels, 1, groups);
+	PERMUTE(&pixels, 1, 0, 3, 4, 2);
+	return pixels;
+}
+
+static lt_status grouped_windows(struct temporary *windows, const struct device *device,
+				 const struct view *image, const struct sliding sliding[2],
+				 int64_t groups, bool depthwise)
+{
+	/* A columnwise product reads past the last channel, which only a copy allows. */
+	TRY(windows_of(windows, device, image, sliding, depthwise));
+	split_groups(&windows->view, 3, groups);
+	PERMUTE(&windows->view, 3, 0, 1, 2, 4, 5, 6);
+	if (depthwise)
+		windows->view.shape.dims[0] = 1;
+	return LT_OK;
+}
+
+/* Slides the filters over an image into `out`; the bias is NULL or dense. */
+static lt_status correlate(const struct device *device, const struct view *out,
+			   const struct view *image, const struct sliding sliding[2],
+			   struct view filters, const struct view *bias)
+{
+	bool depthwise = is_depthwise(&filters);
+	int64_t groups = filters.shape.dims[0];
+	struct view pixels = pixels_of(out, depthwise ? 1 : groups), addend;
+	struct temporary windows;
+	lt_status status = grouped_windows(&windows, device, image, sliding, groups, depthwise);
+
+	if (depthwise)
+		view_swap_axes(&filters, 0, 4);
+	if (bias) {
+		addend = (struct view){ bias->storage,
+					bias->offset,
+					bias->dtype,
+					pixels.shape,
+					{ pixels.shape.dims[4], 0, 0, 0, 1 } };
+	}
+	if (!status)
+		status = cpu_gemm(device, &(struct gemm){ .batch_rank = 1,
+							  .row_rank = 3,
+							  .a = &windows.view,
+							  .b = &filters,
+							  .c = &pixels,
+							  .addend = bias ? &addend : NULL,
+							  .columnwise = depthwise });
+	temporary_free(&windows, device);
+	return status;
+}
+
+static void forward_sliding(struct sliding sliding[2], const struct window *window,
+			    const struct view *y)
+{
+	for (int i = 0; i < 2; i++)
+		sliding[i] = (struct sliding){ .windows = y->shape.dims[2 + i],
+					       .taps = window->kernel[i],
+					       .origin = -window->padding[i],
+					       .stride = window->stride[i],
+					       .dilation = window->dilation[i] };
+}
+
+static lt_status forward(const struct device *device, const struct command *command)
+{
+	const struct view *bias = command->input_count > 2 ? command->in[2] : NULL;
+	struct temporary dense_bias = { 0 };
+	struct sliding sliding[2];
+	lt_status status = LT_OK;
+
+	forward_sliding(sliding, &command->conv.window, command->out[0]);
+	if (bias && bias->strides[0] != 1) {
+		status = temporary_copy(&dense_bias, device, bias, bias->dtype, (const int[]){ 0 });
+		bias = &dense_bias.view;
+	}
+	if (!status)
+		status = correlate(device, command->out[0], command->in[0], sliding,
+				   filters_of(command->in[1], command->conv.groups), bias);
+	temporary_free(&dense_bias, device);
+	return status;
+}
+
+static int64_t gcd(int64_t a, int64_t b)
+{
+	return b ? gcd(b, a % b) : a;
+}
+
+/*
+ * The positions of x that are `phase` modulo the stride are all reached by the same taps, which are
+ * evenly spaced. Narrows x's gradient and the filters to those, and says how they slide over y's.
+ */
+static struct sliding select_phase(struct view *x_grad, struct view *filters,
+				   const struct window *window, int axis, int64_t phase)
+{
+	int64_t stride = window->stride[axis], dilation = window->dilation[axis];
+	int64_t kernel = window->kernel[axis], padded = phase + window->padding[axis];
+	int64_t common = gcd(stride, dilation), spacing = stride / common, first = 0;
+	struct sliding sliding = { .windows =
+					   ceil_div(x_grad->shape.dims[2 + axis] - phase, stride),
+				   .stride = 1,
+				   .dilation = -dilation / common };
+
+	while (first < kernel && (padded - first * dilation) % stride)
+		first++;
+	sliding.taps = ceil_div(kernel - first, spacing);
+	sliding.origin = (padded - first * dilation) / stride;
+	view_narrow(x_grad, 2 + axis, phase, sliding.windows, stride);
+	view_narrow(filters, 2 + axis, sliding.taps ? first : 0, sliding.taps, spacing);
+	return sliding;
+}
+
+/* Each phase is a convolution of stride 1, so nothing is scattered and no zeros are interleaved. */
+static lt_status input_grad(const struct device *device, const struct command *command)
+{
+	const struct window *window = &command->conv.window;
+	const int64_t *dims = command->out[0]->shape.dims;
+	struct view transposed = filters_of(command->in[1], command->conv.groups);
+
+	view_swap_axes(&transposed, 1, 4);
+	for (int64_t down = 0; down < min64(window->stride[0], dims[2]); down++) {
+		for (int64_t across = 0; across < min64(window->stride[1], dims[3]); across++) {
+			struct view x_grad = *command->out[0], filters = transposed;
+			struct sliding sliding[2];
+
+			sliding[0] = select_phase(&x_grad, &filters, window, 0, down);
+			sliding[1] = select_phase(&x_grad, &filters, window, 1, across);
+			TRY(correlate(device, &x_grad, command->in[0], sliding, filters, NULL));
+		}
+	}
+	return LT_OK;
+}
+
+/* The product has the output channels last, and is then copied to where the weight has them. */
+static lt_status weight_grad(const struct device *device, const struct command *command)
+{
+	int64_t groups = command->conv.groups;
+	struct view filters = filters_of(command->out[0], groups);
+	bool depthwise = is_depthwise(&filters);
+	struct view pixels = pixels_of(command->in[0], depthwise ? 1 : groups);
+	struct temporary windows, sums = { 0 };
+	struct sliding sliding[2];
+	lt_status status;
+
+	forward_sliding(sliding, &command->conv.window, command->in[0]);
+	if (depthwise)
+		view_swap_axes(&filters, 0, 4);
+	sums.view = filters;
+	row_major_strides(&sums.view.shape, sums.view.strides);
+	status = grouped_windows(&windows, device, command->in[1], sliding, groups, depthwise);
+	if (!status)
+		status = temporary_allocate(&sums, device);
+	if (!status) {
+		PERMUTE(&windows.view, 0, 4, 5, 6, 1, 2, 3);
+		status = cpu_gemm(device, &(struct gemm){ .batch_rank = 1,
+							  .row_rank = 3,
+							  .a = &windows.view,
+							  .b = &pixels,
+							  .c = &sums.view,
+							  .columnwise = depthwise });
+	}
+	if (!status)
+		status = cpu_copy(device, &filters, &sums.view);
+	temporary_free(&sums, device);
+	temporary_free(&windows, device);
+	return status;
+}
+
+lt_status cpu_conv(const struct device *device, const struct command *command)
+{
+	static command_runner *const passes[] = {
+		[CONV_FORWARD] = forward,
+		[CONV_INPUT_GRAD] = input_grad,
+		[CONV_WEIGHT_GRAD] = weight_grad,
+	};
+	lt_dtype dtype = command->out[0]->dtype;
+	command_runner *pass = passes[command->conv.pass];
+
+	if (dtype != compute_dtype(dtype))
+		return run_widened(device, command, compute_dtype(dtype), pass);
+	return pass(device, command);
+}

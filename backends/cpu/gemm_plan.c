@@ -1,0 +1,190 @@
+/* SPDX-License-Identifier: MIT */
+/* Choosing a matrix product's method, blocks and tasks. */
+#include "cpu/gemm_plan.h"
+
+#include <stdlib.h>
+
+#include "memory/topology.h"
+
+enum {
+	/* Up to these, an operand is used too few times to repay packing. */
+	FEW_ROWS = 12,
+	FEW_COLUMNS = 4,
+
+	/* A dot product must outweigh the sum across its lanes; each lane sums a part of the block.
+	 */
+	MIN_DOT_DEPTH = 64,
+	DOT_BLOCK_BYTES = 16 * KiB,
+
+	/* Rows this close are as good as a panel. Of rows further apart, few can stream at once. */
+	NEAR_ROW_BYTES = 256,
+	STREAMED_ROWS = 8,
+
+	/* A small result of a deep sum offers threads nothing to share but the depth. */
+	MIN_PART_DEPTH = 768,
+	MAX_DEPTH_PARTS = 64,
+	MAX_PARTIAL_SUMS = 1 << 18,
+
+	/* What it costs, in multiply-adds, to bring in an element of a and to pack one of b. */
+	A_COST = 4,
+	B_COST = 16,
+
+	/* In multiply-adds: less is not worth handing to another thread. */
+	MIN_TASK_WORK = 1 << 17,
+
+	/* Spare tasks let a fast thread relieve a slow one, but each packs b again. */
+	TASKS_PER_THREAD = 8,
+	MIN_SPARE_ROWS = 768,
+};
+
+static void describe(struct gemm_matrices *matrices, const struct view *view, int batch_rank,
+		     int first_column)
+{
+	matrices->data = view_data(view);
+	axes_of(&matrices->batch, view, 0, batch_rank);
+	axes_of(&matrices->rows, view, batch_rank, first_column);
+	axes_of(&matrices->columns, view, first_column, view->shape.ndim);
+}
+
+static bool b_rows_are_near(const struct gemm_plan *plan)
+{
+	return llabs(plan->b.rows.strides[0]) <= NEAR_ROW_BYTES;
+}
+
+static enum gemm_method choose_method(const struct gemm_plan *plan)
+{
+	const struct gemm_matrices *b = &plan->b;
+	bool few_rows = plan->rows <= FEW_ROWS;
+
+	if ((few_rows || plan->columns <= FEW_COLUMNS) && plan->depth >= MIN_DOT_DEPTH &&
+	    !plan->columnwise && axes_are_dense(&plan->a.columns, plan->size) &&
+	    axes_are_dense(&b->rows, plan->size))
+		return GEMM_DOTS;
+	if (b->rows.rank == 1 && axes_are_dense(&b->columns, plan->size) &&
+	    plan->columns >= plan->kernel->lanes && (few_rows || b_rows_are_near(plan)))
+		return GEMM_IN_PLACE;
+	return GEMM_PACKED;
+}
+
+/* The size of the fewest equal blocks, of at most about `limit`, that cover `total`. */
+static int64_t even_block(int64_t total, int64_t limit, int64_t multiple)
+{
+	return total ? round_up(ceil_div(total, ceil_div(total, limit)), multiple) : multiple;
+}
+
+static void split_depth(struct gemm_plan *plan)
+{
+	int64_t results = plan->batch * plan->rows * plan->columns, parts = 1, limit;
+
+	while (parts < MAX_DEPTH_PARTS && plan->depth / (2 * parts) >= MIN_PART_DEPTH &&
+	       results <= MAX_PARTIAL_SUMS / (2 * parts))
+		parts *= 2;
+	plan->part_depth = parts > 1 ? round_up(ceil_div(plan->depth, parts), 8) : plan->depth;
+	plan->depth_parts = parts;
+
+	if (plan->method == GEMM_DOTS)
+		limit = DOT_BLOCK_BYTES / plan->size;
+	else if (plan->method == GEMM_IN_PLACE && !b_rows_are_near(plan))
+		limit = STREAMED_ROWS;
+	else /* a tile's rows of a take up to half of L1 */
+		limit = topology_caches()->l1 / 2 / (8 * plan->size);
+	if (plan->method != GEMM_DOTS)
+		limit = max64(8, min64(limit, GEMM_DEPTH_BLOCK)) / 8 * 8;
+	plan->block_depth = even_block(plan->part_depth, limit, 8);
+}
+
+static void cut(struct gemm_plan *plan, int64_t row_pieces, int64_t column_pieces)
+{
+	plan->piece_rows = round_up(ceil_div(plan->rows, row_pieces), plan->kernel->tile_rows);
+	plan->piece_columns =
+		round_up(ceil_div(plan->columns, column_pieces), plan->kernel->tile_columns);
+	plan->row_pieces = ceil_div(plan->rows, plan->piece_rows);
+	plan->column_pieces = ceil_div(plan->columns, plan->piece_columns);
+	plan->tasks = plan->batch * plan->depth_parts * plan->row_pieces * plan->column_pieces;
+}
+
+/* The busiest thread's time for each step of depth. */
+static double cost(const struct gemm_plan *plan, int64_t threads)
+{
+	double rows = min64(plan->piece_rows, plan->rows), columns = plan->piece_columns;
+
+	return ceil_div(plan->tasks, threads) * (rows * columns + A_COST * rows + B_COST * columns);
+}
+
+/* A packed block of b takes up to half of L2. Unpacked, the few rows of c stay in L1 or L2. */
+static int64_t fewest_column_pieces(const struct gemm_plan *plan)
+{
+	int64_t height =
+		plan->method == GEMM_DOTS ? FEW_ROWS : max64(plan->block_depth, 2 * FEW_ROWS);
+	int64_t panels =
+		topology_caches()->l2 / 2 / (height * plan->size * plan->kernel->tile_columns);
+
+	return ceil_div(plan->columns, max64(panels, 1) * plan->kernel->tile_columns);
+}
+
+static void share_out(struct gemm_plan *plan, int64_t threads)
+{
+	double work = (double)plan->batch * (plan->rows + B_COST) * (plan->columns + A_COST) *
+		      (plan->depth + 1);
+	int64_t matrices = plan->batch * plan->depth_parts, fewest = fewest_column_pieces(plan);
+	int64_t best_rows = 1, best_columns = fewest;
+	double best;
+
+	if (work < (double)threads * MIN_TASK_WORK)
+		threads = max64(1, (int64_t)(work / MIN_TASK_WORK));
+	cut(plan, best_rows, best_columns);
+	best = cost(plan, threads);
+	/* For each cut of the rows, cut the columns so that the last round of tasks is full. */
+	for (int64_t rows = 1; rows <= threads && matrices < TASKS_PER_THREAD * threads; rows++) {
+		int64_t columns = round_up(matrices * rows * fewest, threads) / (matrices * rows);
+
+		cut(plan, rows, columns);
+		if (cost(plan, threads) < best) {
+			best = cost(plan, threads);
+			best_rows = rows;
+			best_columns = columns;
+		}
+	}
+	cut(plan, best_rows, best_columns);
+	while (threads > 1 && plan->tasks < TASKS_PER_THREAD * threads &&
+	       plan->piece_rows >= 2 * MIN_SPARE_ROWS)
+		cut(plan, best_rows *= 2, best_columns);
+}
+
+/* Where each step of depth lands on another cache line, a is copied if several tiles read it. */
+static bool should_pack_a(const struct gemm_plan *plan)
+{
+	const struct gemm_matrices *a = &plan->a;
+
+	return plan->method != GEMM_DOTS && !plan->columnwise && a->rows.rank == 1 &&
+	       a->columns.rank == 1 && llabs(a->columns.strides[0]) > NEAR_ROW_BYTES &&
+	       plan->rows > FEW_ROWS && plan->piece_columns > plan->kernel->tile_columns;
+}
+
+void gemm_plan(struct gemm_plan *plan, const struct gemm *gemm, int threads)
+{
+	int batch_rank = gemm->batch_rank, first_column = batch_rank + gemm->row_rank;
+	lt_dtype dtype = gemm->c->dtype;
+
+	plan->size = dtypes[dtype].size;
+	/* Signed sums wrap as unsigned ones do. */
+	plan->kernel = gemm_kernels()->of[is_float(dtype) ? dtype :
+					  plan->size == 4 ? LT_U32 :
+							    LT_U64];
+	plan->columnwise = gemm->columnwise;
+	describe(&plan->a, gemm->a, batch_rank, first_column);
+	describe(&plan->b, gemm->b, batch_rank, gemm->b->shape.ndim - 1);
+	describe(&plan->c, gemm->c, batch_rank, first_column);
+	plan->addend.data = NULL;
+	if (gemm->addend)
+		describe(&plan->addend, gemm->addend, batch_rank, first_column);
+	plan->batch = plan->c.batch.count;
+	plan->rows = plan->c.rows.count;
+	plan->columns = plan->c.columns.count;
+	plan->depth = plan->a.columns.count;
+
+	plan->method = choose_method(plan);
+	split_depth(plan);
+	share_out(plan, threads);
+	plan->pack_a = should_pack_a(plan);
+}

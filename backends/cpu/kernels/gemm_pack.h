@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: MIT */
+/* Copying an operand into panels; a part of gemm_typed.h. */
+
+typedef SCALAR TYPED(quad) __attribute__((vector_size(4 * SIZE), aligned(SIZE), may_alias));
+
+/* Four steps of depth of four columns, whose depth is dense. */
+VECTOR_INLINE void TYPED(transpose_quads)(SCALAR *to, const char *from, int64_t column_stride)
+{
+	typedef TYPED(quad) quad;
+	quad a = *(const quad *)from, b = *(const quad *)(from + column_stride);
+	quad c = *(const quad *)(from + 2 * column_stride);
+	quad d = *(const quad *)(from + 3 * column_stride);
+	quad ac_low = SHUFFLE(a, c, 0, 4, 1, 5), ac_high = SHUFFLE(a, c, 2, 6, 3, 7);
+	quad bd_low = SHUFFLE(b, d, 0, 4, 1, 5), bd_high = SHUFFLE(b, d, 2, 6, 3, 7);
+
+	*(quad *)to = SHUFFLE(ac_low, bd_low, 0, 4, 1, 5);
+	*(quad *)(to + TILE_COLUMNS) = SHUFFLE(ac_low, bd_low, 2, 6, 3, 7);
+	*(quad *)(to + 2 * TILE_COLUMNS) = SHUFFLE(ac_high, bd_high, 0, 4, 1, 5);
+	*(quad *)(to + 3 * TILE_COLUMNS) = SHUFFLE(ac_high, bd_high, 2, 6, 3, 7);
+}
+
+/* Columns `first` to `end` - 1 of a panel at one step of depth. */
+VECTOR_INLINE void TYPED(gather)(SCALAR *to, const char *from, int64_t column_stride, int first,
+				 int end)
+{
+	for (int j = first; j < end; j++)
+		to[j] = *(const SCALAR *)(from + j * column_stride);
+}
+
+VECTOR_INLINE void TYPED(pack_panel)(SCALAR *to, const struct gemm_source *source, int64_t column,
+				     int columns)
+{
+	int64_t stride = source->column_stride, depth = source->depth;
+	const int64_t *offsets = source->depth_offsets;
+	const char *data = source->data + column * stride;
+
+	if (columns < TILE_COLUMNS)
+		memset(to, 0, depth * TILE_COLUMNS * SIZE);
+	for (int64_t p = 0, steps; p < depth; p += steps, to += steps * TILE_COLUMNS) {
+		const char *from = data + offsets[p];
+		int j = 0;
+
+		steps = p + 4 <= depth && four_are_dense(offsets + p, SIZE) ? 4 : 1;
+		for (; steps == 4 && j + 4 <= columns; j += 4)
+			TYPED(transpose_quads)(to + j, from + j * stride, stride);
+		for (int step = 0; step < steps; step++)
+			TYPED(gather)
+			(to + step * TILE_COLUMNS, from + step * SIZE, stride, j, columns);
+	}
+}
+
+/* Whole panels of dense rows, in the order in which they lie in memory. */
+static void TYPED(pack_rows)(char *panels, int64_t panel_stride, const struct gemm_source *source,
+			     int64_t count)
+{
+	enum { PANEL_ROW = TILE_COLUMNS * SIZE };
+
+	for (int64_t p = 0; p < source->depth; p++) {
+		const char *from = source->data + source->depth_offsets[p];
+		char *to = panels + p * PANEL_ROW;
+
+		for (int64_t i = 0; i < count; i++, from += PANEL_ROW, to += panel_stride)
+			for (int v = 0; v < PANEL_ROW; v += VECTOR_BYTES)
+				vstore(to + v, vload(VECTOR, from + v));
+	}
+}
+
+static void TYPED(pack)(char *panels, int64_t panel_stride, const struct gemm_source *source)
+{
+	int64_t whole = source->columns / TILE_COLUMNS;
+	int rest = source->columns % TILE_COLUMNS;
+
+	if (source->column_stride == SIZE)
+		TYPED(pack_rows)(panels, panel_stride, source, whole);
+	else
+		for (int64_t i = 0; i < whole; i++)
+			TYPED(pack_panel)
+			((SCALAR *)(panels + i * panel_stride), source, i * TILE_COLUMNS,
+			 TILE_COLUMNS);
+	if (rest)
+		TYPED(pack_panel)
+		((SCALAR *)(panels + whole * panel_stride), source, whole * TILE_COLUMNS, rest);
+}

@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: MIT */
+/* The micro-kernel; a part of gemm_typed.h. Every size of tile sums an element the same way. */
+
+VECTOR_INLINE void TYPED(sum_tile)(VECTOR sums[][TILE_VECTORS], const struct gemm_block *block,
+				   const char *const *a, const char *b, int rows, int vectors,
+				   bool columnwise)
+{
+	const int64_t *offset = block->a_depth, *end = offset + block->depth;
+	int64_t b_step = block->b_step;
+
+	UNROLLED
+	for (int i = 0; i < rows; i++) {
+		UNROLLED
+		for (int v = 0; v < vectors; v++)
+			sums[i][v] = (VECTOR){ 0 };
+	}
+	for (; offset < end; offset++, b += b_step) {
+		VECTOR right[TILE_VECTORS];
+
+		UNROLLED
+		for (int v = 0; v < vectors; v++)
+			right[v] = vload(VECTOR, b + v * VECTOR_BYTES);
+		UNROLLED
+		for (int i = 0; i < rows; i++) {
+			const SCALAR *at = (const SCALAR *)(a[i] + *offset);
+
+			UNROLLED
+			for (int v = 0; v < vectors; v++) {
+				VECTOR left = columnwise ? vload(VECTOR, at + v * WIDTH) :
+							   vsplat(VECTOR, *at);
+
+				sums[i][v] = MULTIPLY_ADD(left, right[v], sums[i][v]);
+			}
+		}
+	}
+}
+
+VECTOR_INLINE void TYPED(store_tile)(VECTOR sums[][TILE_VECTORS], const struct gemm_block *block,
+				     int64_t row, int64_t column, int rows, int vectors)
+{
+	struct gemm_rows c = block->c, addend = block->addend;
+
+	if (unlikely(column + vectors * WIDTH > block->columns)) {
+		SCALAR edge[TILE_ROWS][TILE_COLUMNS];
+
+		UNROLLED
+		for (int i = 0; i < rows; i++) {
+			UNROLLED
+			for (int v = 0; v < vectors; v++)
+				vstore(&edge[i][v * WIDTH], sums[i][v]);
+		}
+		for (int i = 0; i < rows; i++)
+			TYPED(store_scalars)
+			(block, row + i, column, edge[i], block->columns - column);
+		return;
+	}
+	if (addend.data) {
+		UNROLLED
+		for (int i = 0; i < rows; i++) {
+			const char *from = row_at(&addend, row + i, column * SIZE);
+
+			UNROLLED
+			for (int v = 0; v < vectors; v++)
+				sums[i][v] += vload(VECTOR, from + v * VECTOR_BYTES);
+		}
+	}
+	UNROLLED
+	for (int i = 0; i < rows; i++) {
+		char *to = row_at(&c, row + i, column * SIZE);
+
+		UNROLLED
+		for (int v = 0; v < vectors; v++)
+			vstore(to + v * VECTOR_BYTES, sums[i][v]);
+	}
+}
+
+VECTOR_INLINE void TYPED(tile)(const struct gemm_block *block, const char *b, int64_t row,
+			       int64_t column, int rows, int vectors, bool columnwise)
+{
+	VECTOR sums[TILE_ROWS][TILE_VECTORS];
+	const char *a[TILE_ROWS];
+
+	UNROLLED
+	for (int i = 0; i < rows; i++)
+		a[i] = block->a + block->a_rows[row + i] + (columnwise ? column * SIZE : 0);
+	TYPED(sum_tile)(sums, block, a, b, rows, vectors, columnwise);
+	TYPED(store_tile)(sums, block, row, column, rows, vectors);
+}
+
+/* A few rows of a stay in L1 while the panels of b stream past them from L2. */
+VECTOR_INLINE void TYPED(row_of_tiles)(const struct gemm_block *block, int64_t row, int rows,
+				       bool columnwise)
+{
+	const char *b = block->b;
+
+	for (int64_t column = 0; column < block->columns; column += TILE_COLUMNS) {
+		int64_t left = block->columns - column;
+
+		if (left > TILE_COLUMNS - WIDTH)
+			TYPED(tile)(block, b, row, column, rows, TILE_VECTORS, columnwise);
+		else if (left > WIDTH)
+			TYPED(tile)(block, b, row, column, rows, 2, columnwise);
+		else
+			TYPED(tile)(block, b, row, column, rows, 1, columnwise);
+		b += block->b_panel;
+	}
+}
+
+VECTOR_INLINE void TYPED(tiles)(const struct gemm_block *block, bool columnwise)
+{
+	for (int64_t row = 0, height; row < block->rows; row += height) {
+		height = tile_height(block->rows - row);
+		UNROLLED
+		for (int rows = TILE_ROWS; rows > 0; rows--)
+			if (rows == height)
+				TYPED(row_of_tiles)(block, row, rows, columnwise);
+	}
+}
+
+static void TYPED(multiply)(const struct gemm_block *block)
+{
+	TYPED(tiles)(block, false);
+}
+
+#ifdef FLOATING
+static void TYPED(multiply_columnwise)(const struct gemm_block *block)
+{
+	TYPED(tiles)(block, true);
+}
+#endif

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+/* The pooling kernels of one instruction set. */
+#include "cpu/kernels/pooling.h"
+
+#include "cpu/kernels/vector.h"
+
+/* Windows that go through their taps together, to share the cost of those short loops. */
+enum { GROUP = 4 };
+
+static inline char *tap_at(const struct pooling_image *image, int64_t window, int64_t row,
+			   int64_t column)
+{
+	return image->data + window * image->window_stride + row * image->tap_strides[0] +
+	       column * image->tap_strides[1];
+}
+
+#define VECTOR vf32
+#define TYPED(name) name##_f32
+#include "cpu/kernels/pooling_typed.h"
+
+#define VECTOR vf64
+#define TYPED(name) name##_f64
+#include "cpu/kernels/pooling_typed.h"
+
+#define VECTOR vi32
+#define TYPED(name) name##_i32
+#include "cpu/kernels/pooling_typed.h"
+
+#define VECTOR vi64
+#define TYPED(name) name##_i64
+#include "cpu/kernels/pooling_typed.h"
+
+#define VECTOR vu64
+#define TYPED(name) name##_u64
+#include "cpu/kernels/pooling_typed.h"
+
+const struct pooling_kernels KERNELS(pooling) = {
+	.max = { [LT_F32] = max_f32,
+		 [LT_F64] = max_f64,
+		 [LT_I32] = max_i32,
+		 [LT_I64] = max_i64,
+		 [LT_U64] = max_u64 },
+	.max_grad = { [LT_F32] = max_grad_f32, [LT_F64] = max_grad_f64 },
+};

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/* The inner loops of max pooling. Channels are dense, and strides are in bytes. */
+#ifndef LT_BACKENDS_CPU_KERNELS_POOLING_H
+#define LT_BACKENDS_CPU_KERNELS_POOLING_H
+
+#include "core/dtype.h"
+#include "cpu/isa.h"
+
+/* An image as a run of windows sees it, from the first window's first tap. */
+struct pooling_image {
+	char *data;
+	int64_t window_stride, tap_strides[2];
+};
+
+/* Windows side by side that have the same taps inside the image, at least one. */
+struct pooling_run {
+	int64_t windows, taps[2], channels;
+	struct pooling_image x;
+	char *y; /* the result, or its gradient */
+	int64_t y_stride;
+
+	/* For the gradient, which is added to these rows of taps only. */
+	struct pooling_image x_grad;
+	int64_t first_row, end_row;
+};
+
+typedef void pooling_kernel(const struct pooling_run *run);
+
+/* For f32 and f64, and the maximum also for i32, i64 and u64. */
+struct pooling_kernels {
+	pooling_kernel *max[DTYPE_COUNT], *max_grad[DTYPE_COUNT];
+};
+
+DECLARE_KERNELS(pooling)
+
+#endif

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: MIT */
+/* Batched matrix products. */
+#include "core/error.h"
+#include "cpu/commands.h"
+#include "cpu/gemm.h"
+#include "cpu/temporary.h"
+
+static bool is_dense_along(const struct view *view, int axis)
+{
+	return view->shape.dims[axis] == 1 || view->strides[axis] == 1;
+}
+
+lt_status cpu_matmul(const struct device *device, const struct command *command)
+{
+	struct view a = *command->in[0], b = *command->in[1], c = *command->out[0], addend;
+	int rows = c.shape.ndim - 2, columns = rows + 1;
+	struct gemm gemm = { .batch_rank = rows, .row_rank = 1, .a = &a, .b = &b, .c = &c };
+
+	/* The low bits of an integer product depend on the operands' low bits alone. */
+	if (dtypes[c.dtype].size < 4)
+		return run_widened(device, command, is_float(c.dtype) ? LT_F32 : LT_I32,
+				   cpu_matmul);
+	if (command->input_count > 2) {
+		addend = *command->in[2];
+		gemm.addend = &addend;
+	}
+
+	/* Vectors cannot run along a single column: transpose the product, and they run down a's.
+	 */
+	if (c.shape.dims[columns] == 1 && c.shape.dims[rows] > 1 && a.strides[rows] == 1) {
+		a = *command->in[1];
+		b = *command->in[0];
+		view_swap_axes(&a, rows, columns);
+		view_swap_axes(&b, rows, columns);
+		view_swap_axes(&c, rows, columns);
+		if (gemm.addend)
+			view_swap_axes(&addend, rows, columns);
+	}
+	if (gemm.addend && !is_dense_along(&addend, columns)) {
+		TRY(cpu_copy(device, &c, &addend));
+		gemm.addend = &c;
+	}
+
+	/* Matrices that share b are more rows of one product, which packs it once. */
+	while (gemm.batch_rank &&
+	       (!b.strides[gemm.batch_rank - 1] || b.shape.dims[gemm.batch_rank - 1] == 1)) {
+		view_remove_axis(&b, --gemm.batch_rank);
+		gemm.row_rank++;
+	}
+	return cpu_gemm(device, &gemm);
+}
