@@ -28,10 +28,12 @@ static inline int64_t tile_height(int64_t rows_left)
 					    rows_left;
 }
 
-/* Four lanes out of the eight of two vectors; compilers find the instruction. */
-#define LANE_OF(a, b, i) ((i) < 4 ? (a)[(i) % 4] : (b)[(i) % 4])
-#define SHUFFLE(a, b, i, j, k, l) \
-	((__typeof__(a)){ LANE_OF(a, b, i), LANE_OF(a, b, j), LANE_OF(a, b, k), LANE_OF(a, b, l) })
+/* Four lanes out of the eight of two vectors. */
+#if defined(__clang__) || __GNUC__ >= 12
+#define SHUFFLE __builtin_shufflevector
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (__typeof__(a < b)){ __VA_ARGS__ })
+#endif
 
 static inline bool four_are_dense(const int64_t *offsets, int64_t size)
 {

@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: MIT */
+/* Convolution on the CPU, against hand-computed values and the reference device. */
+#include <math.h>
+
+#include "sums.h"
+
+/* The forward pass and both gradients. */
+static void check_passes(lt_shape x_shape, lt_shape weight_shape, const lt_conv_options *options,
+			 lt_dtype dtype)
+{
+	lt_scope scope = lt_scope_open();
+	int64_t out = weight_shape.dims[0], taps = weight_shape.dims[2] * weight_shape.dims[3];
+	lt_tensor *x = random_operand(x_shape, dtype),
+		  *weight = random_operand(weight_shape, dtype);
+	lt_tensor *bias = random_int(0, 1) ? random_operand(LT_SHAPE(out), dtype) : LT_NONE;
+	lt_tensor *y = lt_conv2d(x, weight, bias, options), *grad;
+
+	assert_made(y);
+	grad = random_operand(lt_shape_of(y), dtype);
+	assert_sums_close(
+		y, lt_conv2d(on_reference(x), on_reference(weight), on_reference(bias), options),
+		weight_shape.dims[1] * taps);
+	assert_sums_close(
+		lt_conv2d_input_grad(grad, weight, x_shape, options),
+		lt_conv2d_input_grad(on_reference(grad), on_reference(weight), x_shape, options),
+		out / options->groups * taps);
+	assert_sums_close(
+		lt_conv2d_weight_grad(grad, x, weight_shape, options),
+		lt_conv2d_weight_grad(on_reference(grad), on_reference(x), weight_shape, options),
+		lt_numel(y) / out);
+	lt_scope_close(scope);
+}
+
+/* `in` and `out` count one group's channels. */
+static void check_random_window(int64_t groups, int64_t in, int64_t out)
+{
+	lt_conv_options options = *LT_CONV(.groups = groups);
+	lt_shape x = LT_SHAPE(random_int(1, 3), groups * in, 0, 0),
+		 weight = LT_SHAPE(groups * out, in, 0, 0);
+
+	for (int i = 0; i < 2; i++) {
+		int64_t taps = random_int(1, 4), least;
+
+		options.stride[i] = PICK(1, 1, 2, 3, 4);
+		options.dilation[i] = PICK(1, 1, 1, 2, 3, 6);
+		options.padding[i] = PICK(0, 0, 1, 2, 5);
+		least = (taps - 1) * options.dilation[i] + 1 - 2 * options.padding[i];
+		weight.dims[2 + i] = taps;
+		x.dims[2 + i] = (least > 1 ? least : 1) + random_int(0, 6);
+	}
+	check_passes(x, weight, &options, random_int(0, 1) ? LT_F32 : random_float_dtype());
+}
+
+TEST(convolves_by_hand)
+{
+	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(1, 1, 3, 3), 1, 2, 3, 4, 5, 6, 7, 8, 9);
+	lt_tensor *weight = TENSOR(LT_F32, LT_SHAPE(1, 1, 2, 2), 1, 2, 3, 4);
+	lt_tensor *grad = TENSOR(LT_F32, LT_SHAPE(1, 1, 2, 2), 1, 0, 0, 10);
+
+	assert_values(lt_conv2d(x, weight, TENSOR(LT_F32, LT_SHAPE(1), 100), NULL), 137, 147, 167,
+		      177);
+	assert_values(
+		lt_conv2d(x, weight, LT_NONE, LT_CONV(.stride = { 2, 2 }, .padding = { 1, 1 })), 4,
+		18, 36, 77);
+	assert_values(lt_conv2d(x, weight, LT_NONE, LT_CONV(.dilation = { 2, 2 })), 64);
+	assert_values(lt_conv2d_input_grad(grad, weight, lt_shape_of(x), NULL), 1, 2, 0, 3, 14, 20,
+		      0, 30, 40);
+	assert_values(lt_conv2d_weight_grad(grad, x, lt_shape_of(weight), NULL), 51, 62, 84, 95);
+}
+
+TEST(random_windows_match_the_reference)
+{
+	for (int i = 0; i < 250; i++)
+		check_random_window(1, PICK(1, 2, 3, 5, 9), PICK(1, 2, 7, 8, 17));
+}
+
+TEST(groups_match_the_reference)
+{
+	for (int i = 0; i < 100; i++)
+		check_random_window(random_int(2, 4), PICK(1, 2, 5), PICK(1, 2, 9));
+}
+
+TEST(depthwise_matches_the_reference)
+{
+	for (int i = 0; i < 100; i++)
+		check_random_window(random_int(2, 52), 1, 1);
+}
+
+TEST(large_layers_match_the_reference)
+{
+	const lt_conv_options *same = LT_CONV(.padding = { 1, 1 }, .groups = 1);
+
+	for (lt_dtype dtype = LT_F32; dtype <= LT_F64; dtype++) {
+		check_passes(LT_SHAPE(5, 1, 27, 29), LT_SHAPE(17, 1, 3, 3), same, dtype);
+		check_passes(LT_SHAPE(1, 67, 5, 6), LT_SHAPE(70, 67, 3, 3), same, dtype);
+		check_passes(LT_SHAPE(2, 100, 7, 7), LT_SHAPE(130, 100, 1, 1), LT_CONV(.groups = 1),
+			     dtype);
+		check_passes(LT_SHAPE(1, 3, 40, 37), LT_SHAPE(20, 3, 7, 7),
+			     LT_CONV(.stride = { 2, 2 }, .padding = { 3, 3 }, .groups = 1), dtype);
+		check_passes(LT_SHAPE(2, 75, 30, 28), LT_SHAPE(75, 1, 3, 3),
+			     LT_CONV(.padding = { 1, 1 }, .groups = 75), dtype);
+		check_passes(LT_SHAPE(1, 700, 4, 4), LT_SHAPE(700, 1, 3, 3),
+			     LT_CONV(.padding = { 1, 1 }, .groups = 700), dtype);
+		check_passes(LT_SHAPE(2, 6, 30, 30), LT_SHAPE(4, 3, 3, 3), LT_CONV(.groups = 2),
+			     dtype);
+	}
+}
+
+TEST(vast_padding_takes_no_memory)
+{
+	int64_t far = 1 << 28;
+	lt_shape x = LT_SHAPE(1, 2, 3, 3), weight = LT_SHAPE(2, 2, 3, 3);
+
+	check_passes(x, weight,
+		     LT_CONV(.padding = { far, far }, .dilation = { far, far }, .groups = 1),
+		     LT_F32);
+	check_passes(x, weight,
+		     LT_CONV(.stride = { far, far }, .padding = { far, far }, .groups = 1), LT_F32);
+}
+
+TEST(an_empty_batch_has_a_zero_weight_gradient)
+{
+	lt_tensor *x = lt_empty(LT_SHAPE(0, 2, 3, 3), LT_F32, NULL);
+
+	assert_values(lt_conv2d_weight_grad(x, x, LT_SHAPE(2, 2, 1, 1), NULL), 0, 0, 0, 0);
+	assert_values(lt_conv2d_weight_grad(x, x, LT_SHAPE(2, 1, 1, 1), LT_CONV(.groups = 2)), 0,
+		      0);
+}
+
+TEST(padding_is_zeros_that_an_infinite_weight_makes_nan)
+{
+	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(1, 1, 1, 2), 1, 2);
+	lt_tensor *weight = TENSOR(LT_F32, LT_SHAPE(1, 1, 1, 3), INFINITY, 1, 1);
+
+	assert_values(lt_conv2d(x, weight, LT_NONE, LT_CONV(.padding = { 0, 1 })), NAN, INFINITY);
+}
+
+TEST(bad_operands_are_refused)
+{
+	lt_tensor *x = lt_ones(LT_SHAPE(1, 4, 3, 3), LT_F32, NULL),
+		  *weight = lt_ones(LT_SHAPE(2, 4, 3, 3), LT_F32, NULL);
+
+	assert_refused(lt_conv2d(x, weight, LT_NONE, LT_CONV(.groups = 2)), LT_ERR_SHAPE, "conv2d");
+	assert_refused(lt_conv2d(x, weight, LT_NONE, LT_CONV(.dilation = { 2, 2 })), LT_ERR_SHAPE,
+		       "conv2d");
+	assert_refused(lt_conv2d(x, weight, lt_ones(LT_SHAPE(3), LT_F32, NULL), NULL), LT_ERR_SHAPE,
+		       "bias");
+	assert_refused(lt_conv2d(x, weight, LT_NONE, LT_CONV(.stride = { -1, 1 })), LT_ERR_ARGUMENT,
+		       "stride");
+	assert_refused(lt_conv2d(lt_cast(x, LT_I32), lt_cast(weight, LT_I32), LT_NONE, NULL),
+		       LT_ERR_DTYPE, "i32");
+	assert_refused(lt_conv2d_input_grad(x, weight, lt_shape_of(x), NULL), LT_ERR_SHAPE,
+		       "conv2d_input_grad");
+	assert_refused(lt_conv2d_weight_grad(x, x, lt_shape_of(weight), NULL), LT_ERR_SHAPE,
+		       "conv2d_weight_grad");
+}
+
+RUN_TESTS(CASE(convolves_by_hand), CASE(random_windows_match_the_reference),
+	  CASE(groups_match_the_reference), CASE(depthwise_matches_the_reference),
+	  CASE(large_layers_match_the_reference), CASE(vast_padding_takes_no_memory),
+	  CASE(an_empty_batch_has_a_zero_weight_gradient),
+	  CASE(padding_is_zeros_that_an_infinite_weight_makes_nan), CASE(bad_operands_are_refused))

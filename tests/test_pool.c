@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: MIT */
+/* Max pooling on the CPU, against hand-computed values and the reference device. */
+#include <math.h>
+
+#include "sums.h"
+
+/* Few distinct values, so that windows hold ties, and now and then an infinity or a NaN. */
+static lt_tensor *random_ties(lt_shape shape, lt_dtype dtype)
+{
+	static const float choices[] = { NAN, INFINITY, -INFINITY, -1, 0, 1 };
+	lt_tensor *x = lt_empty(shape, LT_F32, NULL);
+	float *values = lt_mutable_data(x);
+
+	for (int64_t i = 0, count = lt_numel(x); i < count; i++)
+		values[i] = choices[random_int(random_int(0, 3) ? 2 : 0, 5)];
+	return random_layout(lt_cast(x, dtype));
+}
+
+static void check_passes(lt_shape shape, const lt_pool_options *options, lt_dtype dtype)
+{
+	lt_scope scope = lt_scope_open();
+	lt_tensor *x = is_float(dtype) && random_int(0, 1) ? random_ties(shape, dtype) :
+							     random_operand(shape, dtype);
+	lt_tensor *y = lt_max_pool2d(x, options), *grad;
+
+	assert_made(y);
+	assert_same(y, lt_max_pool2d(on_reference(x), options));
+	if (is_float(dtype)) {
+		grad = random_operand(lt_shape_of(y), dtype);
+		assert_sums_close(lt_max_pool2d_grad(grad, x, options),
+				  lt_max_pool2d_grad(on_reference(grad), on_reference(x), options),
+				  options->kernel[0] * options->kernel[1]);
+	}
+	lt_scope_close(scope);
+}
+
+static void check_random_window(lt_shape shape)
+{
+	lt_pool_options options = *LT_POOL(.ceil_mode = random_int(0, 1));
+
+	for (int i = 0; i < 2; i++) {
+		options.kernel[i] = random_int(1, 4);
+		options.stride[i] = random_int(1, 4);
+		options.dilation[i] = PICK(1, 1, 2, 3);
+		options.padding[i] = random_int(0, options.kernel[i] / 2);
+		shape.dims[2 + i] += (options.kernel[i] - 1) * options.dilation[i];
+	}
+	check_passes(shape, &options,
+		     random_int(0, 1) ? LT_F32 : (lt_dtype)random_int(LT_I8, LT_F64));
+}
+
+TEST(pools_by_hand)
+{
+	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(1, 3, 3), -1, -5, -3, -4, -2, -9, -7, -8, -6);
+
+	assert_values(lt_max_pool2d(x, LT_POOL(.kernel = { 2, 2 })), -1);
+	assert_values(lt_max_pool2d(x, LT_POOL(.kernel = { 2, 2 }, .ceil_mode = true)), -1, -3, -7,
+		      -6);
+	assert_values(lt_max_pool2d(x, LT_POOL(.kernel = { 2, 2 }, .padding = { 1, 1 })), -1, -3,
+		      -4, -2);
+}
+
+TEST(the_gradient_goes_to_the_first_largest_or_the_first_nan)
+{
+	const lt_pool_options *options = LT_POOL(.kernel = { 1, 3 });
+	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(1, 3, 3), 1, 2, 2, 5, NAN, NAN, -INFINITY, -INFINITY,
+			      -INFINITY);
+	lt_tensor *grad = TENSOR(LT_F32, LT_SHAPE(1, 3, 1), INFINITY, 20, 30);
+
+	assert_values(lt_max_pool2d(x, options), 2, NAN, -INFINITY);
+	assert_values(lt_max_pool2d_grad(grad, x, options), 0, INFINITY, 0, 0, 20, 0, 30, 0, 0);
+}
+
+TEST(overlapping_windows_add_their_gradients)
+{
+	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(1, 1, 4), 1, 9, 2, 3),
+		  *grad = TENSOR(LT_F32, LT_SHAPE(1, 1, 3), 1, 10, 100);
+
+	assert_values(lt_max_pool2d_grad(grad, x, LT_POOL(.kernel = { 1, 2 }, .stride = { 1, 1 })),
+		      0, 11, 0, 100);
+}
+
+TEST(random_windows_match_the_reference)
+{
+	for (int i = 0; i < 400; i++)
+		check_random_window(LT_SHAPE(random_int(1, 2), PICK(1, 3, 7, 8, 9, 17, 32),
+					     random_int(1, 6), random_int(1, 14)));
+}
+
+TEST(images_that_several_tasks_share_match_the_reference)
+{
+	for (int i = 0; i < 25; i++)
+		check_random_window(LT_SHAPE(random_int(1, 2), random_int(16, 36),
+					     random_int(40, 70), random_int(15, 25)));
+}
+
+TEST(bad_operands_are_refused)
+{
+	lt_tensor *x = lt_ones(LT_SHAPE(1, 1, 4, 4), LT_F32, NULL);
+
+	assert_refused(lt_max_pool2d(x, LT_POOL(.kernel = { 0, 2 })), LT_ERR_ARGUMENT, "kernel");
+	assert_refused(lt_max_pool2d(x, LT_POOL(.kernel = { 2, 2 }, .padding = { 2, 0 })),
+		       LT_ERR_ARGUMENT, "padding");
+	assert_refused(lt_max_pool2d(x, LT_POOL(.kernel = { 5, 5 })), LT_ERR_SHAPE, "max_pool2d");
+	assert_refused(lt_max_pool2d(lt_cast(x, LT_BOOL), LT_POOL(.kernel = { 2, 2 })),
+		       LT_ERR_DTYPE, "bool");
+	assert_refused(lt_max_pool2d_grad(x, x, LT_POOL(.kernel = { 2, 2 })), LT_ERR_SHAPE,
+		       "max_pool2d_grad");
+}
+
+RUN_TESTS(CASE(pools_by_hand), CASE(the_gradient_goes_to_the_first_largest_or_the_first_nan),
+	  CASE(overlapping_windows_add_their_gradients), CASE(random_windows_match_the_reference),
+	  CASE(images_that_several_tasks_share_match_the_reference), CASE(bad_operands_are_refused))
