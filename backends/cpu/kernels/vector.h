@@ -80,6 +80,23 @@ VECTOR_INLINE void store_bytes(void *pointer, vu8 value)
 	*(unaligned_bytes *)pointer = value;
 }
 
+/* Elements of any dtype move as these. */
+typedef uint16_t any16 __attribute__((may_alias));
+typedef uint32_t any32 __attribute__((may_alias));
+typedef uint64_t any64 __attribute__((may_alias));
+
+/* The element of `size` bytes, in every lane. */
+VECTOR_INLINE vu8 vrepeat(const char *element, int size)
+{
+	if (size == 1)
+		return vsplat(vu8, *element);
+	if (size == 2)
+		return (vu8)vsplat(vu16, *(const any16 *)element);
+	if (size == 4)
+		return (vu8)vsplat(vu32, *(const any32 *)element);
+	return (vu8)vsplat(vu64, *(const any64 *)element);
+}
+
 #if defined(VECTOR_AVX512)
 VECTOR_INLINE __mmask64 first_bytes(size_t bytes)
 {

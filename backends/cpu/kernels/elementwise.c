@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: MIT */
+/* A kernel for each row of ops.def and each of its compute dtypes. */
+#include "cpu/kernels/formulas.h"
+#include "cpu/tile.h"
+
+/* Whole vectors only, and at least one, so that each formula is compiled just once. */
+typedef void op_kernel(char *out, const struct source *sources, size_t bytes);
+
+#define DEFINE_KERNEL(dtype, type, name, arity)                                                   \
+	static void name##_##type##_kernel(char *out, const struct source *sources, size_t bytes) \
+	{                                                                                         \
+		struct source a = sources[0], b = sources[arity > 1], c = sources[arity - 1];     \
+		const char *end = out + bytes;                                                    \
+                                                                                                  \
+		do {                                                                              \
+			vstore(out,                                                               \
+			       name##_##type((type)next(&a), (type)next(&b), (type)next(&c)));    \
+			out += VECTOR_BYTES;                                                      \
+		} while (out != end);                                                             \
+	}
+
+VECTOR_INLINE vu8 next(struct source *source)
+{
+	vu8 value = vload(vu8, source->data);
+
+	source->data += (size_t)!source->uniform * VECTOR_BYTES;
+	return value;
+}
+
+#define OP(name, NAME, arity, rule, ...) FOR_##rule(DEFINE_KERNEL, name, arity)
+#include "stream/ops.def"
+
+static op_kernel *const op_kernels[OPCODE_COUNT][DTYPE_COUNT] = {
+#define KERNEL_ENTRY(dtype, type, name) [dtype] = name##_##type##_kernel,
+#define OP(name, NAME, arity, rule, ...) [OP_##NAME] = { FOR_##rule(KERNEL_ENTRY, name) },
+#include "stream/ops.def"
+};
+
+/* The bytes from `start` to `end`, less than a vector, go through the same kernel with padding. */
+static __attribute__((noinline)) void apply_to_tail(op_kernel *kernel, int arity, char *out,
+						    const struct source *sources, size_t start,
+						    size_t end)
+{
+	size_t bytes = end - start;
+	struct source tails[MAX_ARITY] = { 0 };
+	vu32 padded[MAX_ARITY], result;
+
+	for (int i = 0; i < arity; i++) {
+		tails[i] = sources[i];
+		if (sources[i].uniform)
+			continue;
+		padded[i] = bytes % 4 ? (vu32)vload_part(vu8, sources[i].data + start, bytes) :
+					vload_part(vu32, sources[i].data + start, bytes / 4);
+		tails[i].data = (const char *)&padded[i];
+	}
+	kernel((char *)&result, tails, VECTOR_BYTES);
+	if (bytes % 4)
+		vstore_part(out + start, (vu8)result, bytes);
+	else
+		vstore_part(out + start, result, bytes / 4);
+}
+
+static void apply(enum opcode op, lt_dtype dtype, char *out, const struct source *sources,
+		  int64_t count)
+{
+	size_t bytes = count * dtypes[dtype].size, whole = bytes - bytes % VECTOR_BYTES;
+
+	if (whole)
+		op_kernels[op][dtype](out, sources, whole);
+	if (whole < bytes)
+		apply_to_tail(op_kernels[op][dtype], opcode_arity(op), out, sources, whole, bytes);
+}
+
+const struct elementwise_kernels KERNELS(elementwise) = { apply };

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: MIT */
+/* The map command, and the copy that other commands use. */
+#include "cpu/commands.h"
+#include "cpu/interpreter.h"
+
+static void map_tile(const void *interpreter, const struct tile *tile,
+		     __attribute__((unused)) int worker)
+{
+	_Alignas(WIDEST_VECTOR) char registers[REGISTER_BYTES];
+
+	interpreter_run(interpreter, tile, registers);
+}
+
+lt_status cpu_map(const struct device *device, const struct command *command)
+{
+	int64_t position_strides[LT_MAX_RANK];
+	struct interpreter interpreter;
+	struct walk walk;
+
+	interpreter_start(&interpreter, &walk, command, position_strides);
+	interpreter.first_output = walk.operand_count;
+	for (int i = 0; i < command->output_count; i++)
+		walk_add_view(&walk, command->out[i]);
+	walk_add_axes_of(&walk, command->out[0]);
+	walk_merge_axes(&walk);
+	interpreter_plan(&interpreter, &walk, MAX_TILE_ELEMENTS);
+	walk_run(&walk, device, command->program->length + command->output_count, map_tile,
+		 &interpreter);
+	return LT_OK;
+}
+
+lt_status cpu_copy(const struct device *device, const struct view *to, const struct view *from)
+{
+	struct program program;
+	struct command command = {
+		.kind = COMMAND_MAP,
+		.input_count = 1,
+		.output_count = 1,
+		.in = { from },
+		.out = { to },
+		.program = &program,
+	};
+
+	if (!view_numel(to))
+		return LT_OK;
+	program.code[0] = (struct instruction){ .op = OP_LOAD, .dtype = from->dtype };
+	program.code[1] = (struct instruction){ .op = OP_CAST, .dtype = to->dtype };
+	program.length = to->dtype == from->dtype ? 1 : 2;
+	program.results[0] = program.length - 1;
+	return cpu_map(device, &command);
+}

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: MIT */
+/* The kernels that work on a tile: a run of elements short enough to stay in the L1 cache. */
+#ifndef LT_BACKENDS_CPU_TILE_H
+#define LT_BACKENDS_CPU_TILE_H
+
+#include "cpu/isa.h"
+#include "stream/command.h"
+
+#define WIDEST_VECTOR 64
+
+/* An operand of an op from the table. */
+struct source {
+	const char *data;
+	bool uniform; /* `data` is WIDEST_VECTOR bytes of one value, which stands for them all */
+};
+
+struct elementwise_kernels {
+	/* `out` may be one of the sources. */
+	void (*apply)(enum opcode op, lt_dtype dtype, char *out, const struct source *sources,
+		      int64_t count);
+};
+DECLARE_KERNELS(elementwise)
+
+struct cast_kernels {
+	/* The two do not overlap. */
+	void (*convert)(void *out, lt_dtype to, const void *in, lt_dtype from, int64_t count);
+};
+DECLARE_KERNELS(cast)
+
+/* Rows and columns of elements, with strides in elements. */
+struct plane {
+	char *data;
+	int64_t row_stride, column_stride;
+};
+
+struct copy_kernels {
+	/* The planes are apart, or the same. */
+	void (*plane)(const struct plane *to, const struct plane *from, int64_t rows,
+		      int64_t columns, int size);
+	void (*fill)(char *to, const char *element, int64_t count, int size);
+};
+DECLARE_KERNELS(copy)
+
+/* A position in a block fits the narrowest lane. */
+#define MAX_FOLD_LENGTH 256
+
+/* Dense elements [outer][length][inner], to be folded along `length`, which is at least 1. */
+struct fold_block {
+	const char *data;
+	int64_t outer, length, inner;
+};
+
+/*
+ * Writes [outer][inner] results, and up to WIDEST_VECTOR bytes past them. The order in which a
+ * result's elements meet depends on `length` and the dtype alone.
+ */
+typedef void fold_kernel(char *results, const struct fold_block *block);
+
+/* Where along `length` each of the extremes first is. */
+typedef void find_kernel(uint8_t *positions, const char *extremes, const struct fold_block *block);
+
+struct fold_kernels {
+	fold_kernel *fold[FOLD_MAX + 1][DTYPE_COUNT];
+	find_kernel *find[DTYPE_COUNT];
+};
+DECLARE_KERNELS(fold)
+
+#endif
