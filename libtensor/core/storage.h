@@ -3,10 +3,10 @@
 #ifndef LT_CORE_STORAGE_H
 #define LT_CORE_STORAGE_H
 
-#include <stdatomic.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "core/count.h"
 
 struct device;
 
@@ -44,7 +44,7 @@ void storage_release(struct storage *storage);
 
 static inline struct storage *storage_retain(struct storage *storage)
 {
-	atomic_fetch_add_explicit(&storage->references, 1, memory_order_relaxed);
+	count_up(&storage->references);
 	return storage;
 }
 

@@ -41,6 +41,9 @@ static inline struct tensor *tensor_of(const lt_tensor *handle)
 /* A tensor in the current scope, with its own reference to the view's storage. */
 lt_tensor *tensor_new(const struct view *view);
 
+/* The same, but it takes over the caller's reference, even if it fails. */
+lt_tensor *tensor_adopting(const struct view *view);
+
 /* Drops a reference that no scope holds. */
 void tensor_release(struct tensor *tensor);
 

@@ -12,7 +12,8 @@ LT_BEGIN_DECLS
  * Conversion rounds to nearest, ties to even. Float to integer truncates and saturates, and NaN
  * becomes 0. Integer to integer wraps. Anything but zero is true.
  *
- * These give a view where nothing has to change, and a copy otherwise.
+ * These give a view where nothing has to change, and a copy otherwise. lt_to() takes a placement as
+ * the functions in create.h do: NULL is the current stream.
  */
 LT_API lt_tensor *lt_cast(const lt_tensor *x, lt_dtype dtype);
 LT_API lt_tensor *lt_to_device(const lt_tensor *x, const char *device);

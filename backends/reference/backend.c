@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: MIT */
+/* The reference back end as the streams see it. */
+#include "reference/commands.h"
+
+const struct backend reference_backend = {
+	.run = {
+		[COMMAND_MAP] = reference_map,
+		[COMMAND_REDUCE] = reference_reduce,
+		[COMMAND_MATMUL] = reference_matmul,
+		[COMMAND_CONV] = reference_conv,
+		[COMMAND_POOL] = reference_pool,
+		[COMMAND_GATHER] = reference_gather,
+		[COMMAND_SCATTER_ADD] = reference_scatter_add,
+		[COMMAND_SORT] = reference_sort,
+	},
+};

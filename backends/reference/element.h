@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/* One element at a time, in a type that holds every dtype's values exactly. */
+#ifndef LT_BACKENDS_REFERENCE_ELEMENT_H
+#define LT_BACKENDS_REFERENCE_ELEMENT_H
+
+#include "core/view.h"
+
+struct number {
+	long double real; /* for the float dtypes */
+	__int128 integer; /* for the rest */
+};
+
+/* The nearest value of the dtype, by the rules of convert.h. */
+struct number from_real(lt_dtype dtype, long double value);
+struct number from_integer(lt_dtype dtype, __int128 value);
+struct number convert_number(lt_dtype to, lt_dtype from, struct number value);
+
+struct number load(const struct view *view, const int64_t *position);
+
+/* Rounds or wraps the member of the view's kind. */
+void store(const struct view *view, const int64_t *position, struct number value);
+
+/* Steps in row-major order; false after the last, with `position` back at the first. */
+bool next_position(const lt_shape *shape, int64_t *position);
+
+#define FOR_EACH_POSITION(position, shape)                                           \
+	for (int64_t position[LT_MAX_RANK] = { 0 }, more = shape_numel(shape); more; \
+	     more = next_position(shape, position))
+
+#endif

@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: MIT */
+/* Leaves and their gradients. */
+#include <libtensor/autograd.h>
+#include <libtensor/query.h>
+
+#include "autograd/tape.h"
+#include "ops/map.h"
+
+struct node *leaf_of(const char *op, const lt_tensor *x)
+{
+	if (ABSENT(op, x))
+		return NULL;
+	if (!node_of(x))
+		return fail_null(
+			LT_ERR_STATE,
+			"%s: the tensor does not require a gradient (see lt_set_requires_grad)",
+			op);
+	if (node_of(x)->rule != RULE_LEAF)
+		return fail_null(LT_ERR_STATE,
+				 "%s: the tensor is no leaf, but the result of %s (detach it)", op,
+				 node_of(x)->op);
+	return node_of(x);
+}
+
+lt_status lt_set_requires_grad(lt_tensor *x, bool required)
+{
+	const char *op = "set_requires_grad";
+	struct node *leaf;
+
+	if (ABSENT(op, x))
+		return failed();
+	if (required == (node_of(x) != NULL))
+		return LT_OK;
+	if (!required) {
+		leaf = leaf_of(op, x);
+		if (!leaf)
+			return failed();
+		tensor_of(x)->history = NULL;
+		history_release(&leaf->history);
+		return LT_OK;
+	}
+	if (!is_float(x->view->dtype))
+		return fail(LT_ERR_DTYPE, "%s: %s has no gradients", op,
+			    dtypes[x->view->dtype].name);
+	if (view_is_weak(x->view))
+		return fail(LT_ERR_STATE, "%s: a weak scalar is a constant (cast it)", op);
+	leaf = attach_node(x, &(struct step){ op, RULE_LEAF });
+	if (!leaf)
+		return failed();
+	view_axis_order(x->view, leaf->axis_order);
+	return LT_OK;
+}
+
+/* Laid out like the leaf, so that an optimizer walks both in step. */
+static lt_tensor *own_copy(const char *op, const struct node *leaf, const lt_tensor *grad)
+{
+	return lt_keep(
+		copy_into(op, new_result(leaf->device, &leaf->shape, leaf->dtype, leaf->axis_order),
+			  grad->view));
+}
+
+static bool can_take_over(const struct node *leaf, const lt_tensor *grad)
+{
+	struct view wanted = *grad->view;
+
+	view_set_dense(&wanted, leaf->axis_order);
+	return lt_is_unique(grad) && storage_is_pooled(grad->view->storage) &&
+	       views_coincide(grad->view, &wanted);
+}
+
+static lt_status accumulate(struct node *leaf, const lt_tensor *grad)
+{
+	lt_dtype dtype = compute_dtype(leaf->dtype);
+	struct map map;
+
+	if (!leaf->grad) {
+		leaf->grad = can_take_over(leaf, grad) ? lt_retain(grad) :
+							 own_copy("backward", leaf, grad);
+		return leaf->grad ? LT_OK : failed();
+	}
+	map_start(&map, "backward");
+	return map_store(
+		ADD(map_load(&map, leaf->grad->view, dtype), map_load(&map, grad->view, dtype)),
+		leaf->grad->view);
+}
+
+lt_status add_to_leaf(struct node *leaf, const lt_tensor *grad)
+{
+	lt_status status;
+
+	pthread_mutex_lock(&leaf->grad_lock);
+	status = accumulate(leaf, grad);
+	pthread_mutex_unlock(&leaf->grad_lock);
+	return status;
+}
+
+bool lt_has_grad(const lt_tensor *x)
+{
+	return lt_requires_grad(x) && node_of(x)->rule == RULE_LEAF && node_of(x)->grad;
+}
+
+lt_tensor *lt_grad(const lt_tensor *x)
+{
+	struct node *leaf = leaf_of("grad", x);
+
+	if (leaf && !leaf->grad)
+		return fail_null(LT_ERR_STATE, "grad: no backward pass has reached this leaf");
+	return leaf ? tensor_new(leaf->grad->view) : NULL;
+}
+
+lt_status lt_set_grad(lt_tensor *x, const lt_tensor *grad)
+{
+	const char *op = "set_grad";
+	struct node *leaf = leaf_of(op, x);
+	lt_tensor *copy = NULL;
+
+	if (!leaf || FAILED_OPTIONAL(op, grad))
+		return failed();
+	if (grad != LT_NONE) {
+		if (!shape_equal(&grad->view->shape, &leaf->shape))
+			return fail(LT_ERR_SHAPE, "%s: `grad` is %s, and the leaf %s", op,
+				    SHAPE_TEXT(&grad->view->shape), SHAPE_TEXT(&leaf->shape));
+		copy = own_copy(op, leaf, grad);
+		if (!copy)
+			return failed();
+	}
+	lt_release(leaf->grad);
+	leaf->grad = copy;
+	return LT_OK;
+}

@@ -1,0 +1,194 @@
+/* SPDX-License-Identifier: MIT */
+/* Writing the tape. */
+#include "autograd/tape.h"
+
+#include <libtensor/autograd.h>
+
+#include "core/error.h"
+#include "core/recycle.h"
+
+_Static_assert(sizeof(struct node) <= MAX_RECYCLED_SIZE, "nodes are recycled");
+
+static _Thread_local bool paused;
+
+bool lt_set_grad_enabled(bool enabled)
+{
+	bool was = !paused;
+
+	paused = !enabled;
+	return was;
+}
+
+bool lt_grad_enabled(void)
+{
+	return !paused;
+}
+
+void free_saved(struct node *node)
+{
+	for (int i = 0; i < SAVED_COUNT; i++) {
+		node->saved_freed |= node->saved[i] != NULL;
+		lt_release(node->saved[i]);
+		node->saved[i] = NULL;
+	}
+}
+
+/* With a list rather than by recursion: a tape can be millions of nodes long. */
+static void destroy_nodes(struct history *history)
+{
+	struct node *doomed = (struct node *)history;
+
+	doomed->next = NULL;
+	while (doomed) {
+		struct node *node = doomed;
+
+		doomed = node->next;
+		for (int i = 0; i < MAX_ARITY; i++) {
+			struct node *input = node->inputs[i];
+
+			if (input && count_down(&input->history.references)) {
+				input->next = doomed;
+				doomed = input;
+			}
+		}
+		free_saved(node);
+		lt_release(node->grad);
+		recycled_free(node, sizeof(*node));
+	}
+}
+
+struct node *attach_node(lt_tensor *result, const struct step *step)
+{
+	struct node *node = recycled_allocate(sizeof(*node));
+
+	if (!node)
+		return NULL;
+	*node = (struct node){
+		.history = { 1, destroy_nodes },
+		.op = step->op,
+		.rule = step->rule,
+		.arguments = step->arguments,
+		.shape = result->view->shape,
+		.dtype = result->view->dtype,
+		.device = result->view->storage->device,
+		.shares_leaf_storage = step->rule == RULE_LEAF,
+		.grad_lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	tensor_of(result)->history = &node->history;
+	return node;
+}
+
+static bool is_given(const lt_tensor *x)
+{
+	return x && x != LT_NONE;
+}
+
+static bool is_outdated(const lt_tensor *x)
+{
+	struct node *node = node_of(x);
+
+	return tensor_of(x)->recorded_writes != x->view->storage->recorded_writes &&
+	       !(node && node->rule == RULE_LEAF);
+}
+
+lt_status check_history(const char *op, const lt_tensor *x)
+{
+	if (is_outdated(x))
+		return fail(LT_ERR_STATE,
+			    "%s: an operand was written in place through another view, which the "
+			    "tape cannot follow (write out of place, or detach it)",
+			    op);
+	return LT_OK;
+}
+
+bool tape_follows(const lt_tensor *const *operands, int count)
+{
+	for (int i = 0; i < count; i++)
+		if (is_given(operands[i]) && (node_of(operands[i]) || is_outdated(operands[i])))
+			return !paused;
+	return false;
+}
+
+/* A view without history: the node must not hold its own result's. */
+static lt_status save(struct node *node, int slot, const lt_tensor *x)
+{
+	node->saved[slot] = lt_keep(tensor_new(x->view));
+	node->saved_writes[slot] = x->view->storage->writes;
+	return node->saved[slot] ? LT_OK : failed();
+}
+
+static lt_status link_inputs(lt_tensor *result, const struct step *step)
+{
+	struct node *node = NULL;
+	int needed = 0;
+
+	for (int i = 0; i < MAX_ARITY && is_given(step->inputs[i]); i++) {
+		struct node *input = node_of(step->inputs[i]);
+		int needs = step->rule == RULE_ELEMENTWISE ?
+				    elementwise_needs(step->arguments.opcode, i) :
+				    gradient_rules[step->rule].needs[i];
+
+		TRY(check_history(step->op, step->inputs[i]));
+		if (!input || needs < 0)
+			continue;
+		if (!node)
+			node = attach_node(result, step);
+		if (!node)
+			return failed();
+		count_up(&input->history.references);
+		node->inputs[i] = input;
+		node->shares_leaf_storage |=
+			input->shares_leaf_storage &&
+			step->inputs[i]->view->storage == result->view->storage;
+		needed |= needs;
+	}
+	for (int slot = 0; slot < SAVED_COUNT; slot++)
+		if (needed >> slot & 1)
+			TRY(save(node, slot, slot == SAVED_RESULT ? result : step->inputs[slot]));
+	return LT_OK;
+}
+
+lt_tensor *record(lt_tensor *result, const struct step *step)
+{
+	if (!result || !is_float(result->view->dtype) || !tape_follows(step->inputs, MAX_ARITY) ||
+	    !link_inputs(result, step))
+		return result;
+	lt_release(result);
+	return NULL;
+}
+
+lt_status check_recorded_write(const char *op, const lt_tensor *target)
+{
+	struct node *node = node_of(target);
+
+	if (node && node->shares_leaf_storage)
+		return fail(LT_ERR_STATE,
+			    "%s: the target is a leaf that requires a gradient, or a view of one "
+			    "(turn recording off with lt_set_grad_enabled)",
+			    op);
+	return LT_OK;
+}
+
+void record_write(lt_tensor *target, const lt_tensor *source)
+{
+	struct tensor *tensor = tensor_of(target);
+	struct history *old = tensor->history;
+
+	tensor->history = tensor_of(source)->history;
+	if (tensor->history)
+		count_up(&tensor->history->references);
+	if (tensor->history || old)
+		target->view->storage->recorded_writes++;
+	tensor->recorded_writes = target->view->storage->recorded_writes;
+	history_release(old);
+}
+
+bool lt_requires_grad(const lt_tensor *x)
+{
+	return !ABSENT("requires_grad", x) && node_of(x);
+}
+
+lt_tensor *lt_detach(const lt_tensor *x)
+{
+	return ABSENT("detach", x) ? NULL : tensor_new(x->view);
+}

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: MIT */
+/* Per-thread free lists, one for each multiple of a cache line. */
+#include "core/recycle.h"
+
+#include <sanitizer/asan_interface.h>
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "core/thread_exit.h"
+#include "core/util.h"
+
+#define MAX_SPARES 4096 /* of each size: the tape of a large network */
+
+struct spare {
+	struct spare *next;
+};
+
+static _Thread_local struct {
+	struct spare_list {
+		struct spare *first;
+		int count;
+	} lists[MAX_RECYCLED_SIZE / CACHE_LINE + 1];
+	struct exit_hook at_exit;
+} spares;
+
+static size_t lines_for(size_t size)
+{
+	return (size + CACHE_LINE - 1) / CACHE_LINE;
+}
+
+static void *take_spare(size_t lines)
+{
+	struct spare_list *list = &spares.lists[lines];
+	struct spare *spare = list->first;
+
+	if (spare) {
+		list->first = spare->next;
+		list->count--;
+		ASAN_UNPOISON_MEMORY_REGION(spare, lines * CACHE_LINE);
+	}
+	return spare;
+}
+
+static void free_spares(void)
+{
+	for (size_t lines = 0; lines < ARRAY_SIZE(spares.lists); lines++)
+		while (spares.lists[lines].first)
+			free(take_spare(lines));
+}
+
+void *recycled_allocate(size_t size)
+{
+	void *object = take_spare(lines_for(size));
+
+	if (likely(object))
+		return object;
+	object = malloc(lines_for(size) * CACHE_LINE);
+	return object ? object :
+			fail_null(LT_ERR_MEMORY, "allocate %zu bytes: out of memory", size);
+}
+
+void recycled_free(void *object, size_t size)
+{
+	struct spare_list *list = &spares.lists[lines_for(size)];
+	struct spare *spare = object;
+
+	if (list->count == MAX_SPARES ||
+	    (!spares.at_exit.run && !arm_exit_hook(&spares.at_exit, free_spares))) {
+		free(object);
+		return;
+	}
+	spare->next = list->first;
+	list->first = spare;
+	list->count++;
+	ASAN_POISON_MEMORY_REGION(spare + 1, lines_for(size) * CACHE_LINE - sizeof(*spare));
+}

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/* A counted range of one device's memory. */
+#include "core/storage.h"
+
+#include "core/recycle.h"
+
+struct storage *storage_new(struct device *device)
+{
+	struct storage *storage = recycled_allocate(sizeof(*storage));
+
+	if (storage)
+		*storage = (struct storage){ .references = 1, .device = device };
+	return storage;
+}
+
+void storage_release(struct storage *storage)
+{
+	if (!count_down(&storage->references))
+		return;
+	if (storage->release)
+		storage->release(storage);
+	recycled_free(storage, sizeof(*storage));
+}

@@ -1,0 +1,205 @@
+/* SPDX-License-Identifier: MIT */
+/* Building register programs, and lowering them to commands. */
+#include "ops/map.h"
+
+static struct reg append(struct map *map, struct instruction step)
+{
+	if (map->program.length == MAX_INSTRUCTIONS) {
+		map->overflowed = true;
+		return (struct reg){ map, 0 };
+	}
+	map->program.code[map->program.length] = step;
+	return (struct reg){ map, map->program.length++ };
+}
+
+static struct reg constant(struct map *map, lt_dtype dtype, union scalar value)
+{
+	return append(map,
+		      (struct instruction){ .op = OP_CONSTANT, .dtype = dtype, .constant = value });
+}
+
+struct reg map_real(struct map *map, double value, lt_dtype dtype)
+{
+	if (dtype == LT_F32)
+		return constant(map, dtype, (union scalar){ .f = (float)value });
+	return map_cast(constant(map, LT_F64, (union scalar){ .f = value }), dtype);
+}
+
+struct reg map_u64(struct map *map, uint64_t value)
+{
+	return constant(map, LT_U64, (union scalar){ .u = value });
+}
+
+struct reg map_position(struct map *map)
+{
+	return append(map, (struct instruction){ .op = OP_POSITION, .dtype = LT_U64 });
+}
+
+struct reg map_cast(struct reg value, lt_dtype dtype)
+{
+	if (reg_dtype(value) == dtype)
+		return value;
+	return append(value.map, (struct instruction){ OP_CAST, dtype, { value.index } });
+}
+
+struct reg map_apply(enum opcode op, const struct reg *operands)
+{
+	struct instruction step = { op, reg_dtype(operands[0]) };
+
+	for (int i = 0; i < opcode_arity(op); i++)
+		step.args[i] = operands[i].index;
+	return append(operands[0].map, step);
+}
+
+bool weak_integer_fits(const struct view *weak, lt_dtype dtype)
+{
+	union scalar value = weak->storage->scalar;
+	bool negative = weak->dtype == LT_I64 && value.i < 0;
+	int precision = dtypes[dtype].precision;
+
+	if (negative && !dtypes[dtype].is_signed)
+		return false;
+	return precision == 64 || !((negative ? ~value.u : value.u) >> precision);
+}
+
+/* A weak scalar becomes a constant, converted now wherever that is exact. */
+static struct reg load_weak(struct map *map, const struct view *weak, lt_dtype dtype)
+{
+	union scalar value = weak->storage->scalar;
+
+	if (is_float(weak->dtype))
+		return map_real(map, value.f, dtype);
+	if (!weak_integer_fits(weak, dtype))
+		return map_cast(constant(map, weak->dtype, value), dtype);
+	return is_float(dtype) ? map_real(map, (double)value.i, dtype) :
+				 constant(map, dtype, value);
+}
+
+struct reg map_load(struct map *map, const struct view *view, lt_dtype dtype)
+{
+	if (view_is_weak(view))
+		return load_weak(map, view, dtype);
+	if (map->input_count == MAX_INPUTS) {
+		map->overflowed = true;
+		return (struct reg){ map, 0 };
+	}
+	map->inputs[map->input_count] = view;
+	return map_cast(
+		append(map, (struct instruction){ OP_LOAD, view->dtype, { map->input_count++ } }),
+		dtype);
+}
+
+/* Points the command at the program and its inputs; those that must broadcast are put in `room`. */
+static void lower(const struct map *map, const lt_shape *shape, struct view *room,
+		  struct command *command)
+{
+	command->op = map->op;
+	command->program = &map->program;
+	command->input_count = map->input_count;
+	for (int i = 0; i < map->input_count; i++) {
+		command->in[i] = map->inputs[i];
+		if (shape_equal(&map->inputs[i]->shape, shape))
+			continue;
+		room[i] = *map->inputs[i];
+		view_broadcast(&room[i], shape);
+		command->in[i] = &room[i];
+	}
+}
+
+static lt_status check_size(const struct map *map)
+{
+	if (map->overflowed)
+		return fail(LT_ERR_LIMIT, "%s: over %d steps or %d operands in one map", map->op,
+			    MAX_INSTRUCTIONS, MAX_INPUTS);
+	return LT_OK;
+}
+
+static bool is_clobbered(const struct view *input, const struct command *command)
+{
+	for (int i = 0; i < command->output_count; i++)
+		if (views_may_overlap(input, command->out[i]) &&
+		    !views_coincide(input, command->out[i]))
+			return true;
+	return false;
+}
+
+/* Runs the map again with a private copy in place of one input. */
+static lt_status store_from_copy(int input, const struct reg *results,
+				 const struct view *const *targets, int count)
+{
+	struct map *map = results[0].map;
+	const struct view *original = map->inputs[input];
+	lt_tensor *copy = copy_into(
+		map->op, new_result_like(targets[0]->storage->device, original, original->dtype),
+		original);
+	lt_status status;
+
+	if (!copy)
+		return failed();
+	map->inputs[input] = copy->view;
+	status = map_store_all(results, targets, count);
+	lt_release(copy);
+	return status;
+}
+
+lt_status map_store_all(const struct reg *results, const struct view *const *targets, int count)
+{
+	struct map *map = results[0].map;
+	struct view room[MAX_INPUTS];
+	struct command command;
+
+	command.kind = COMMAND_MAP;
+	command.output_count = count;
+	for (int i = 0; i < count; i++)
+		command.out[i] = targets[i];
+	lower(map, &targets[0]->shape, room, &command);
+	for (int i = 0; i < command.input_count; i++)
+		if (is_clobbered(command.in[i], &command))
+			return store_from_copy(i, results, targets, count);
+	for (int i = 0; i < count; i++)
+		map->program.results[i] = map_cast(results[i], targets[i]->dtype).index;
+	TRY(check_size(map));
+	return submit(&command);
+}
+
+lt_tensor *map_fold(struct device *device, enum fold fold, struct reg value, const lt_shape *shape,
+		    axis_set axes)
+{
+	bool finds_position = fold == FOLD_ARGMIN || fold == FOLD_ARGMAX;
+	struct command command = { .kind = COMMAND_REDUCE, .fold = fold };
+	struct view room[MAX_INPUTS];
+	lt_shape folded = *shape;
+
+	if (check_size(value.map))
+		return NULL;
+	lower(value.map, shape, room, &command);
+	value.map->program.results[0] = value.index;
+	for (int axis = 0; axis < folded.ndim; axis++)
+		if (axes >> axis & 1)
+			folded.dims[axis] = 1;
+	return submit_into(
+		new_result(device, &folded, finds_position ? LT_I64 : reg_dtype(value), NULL),
+		&command);
+}
+
+/* Every device with values keeps them in host memory, so the target's can read the source. */
+lt_status copy_view(const char *op, const struct view *target, const struct view *source)
+{
+	struct map map;
+
+	if (!is_fake(target->storage->device))
+		TRY(check_has_values(op, source));
+	map_start(&map, op);
+	return map_store(map_load(&map, source, target->dtype), target);
+}
+
+lt_tensor *zero_filled(const char *op, lt_tensor *result)
+{
+	struct map map;
+
+	if (!result)
+		return NULL;
+	map_start(&map, op);
+	return map_into(result,
+			constant(&map, compute_dtype(result->view->dtype), (union scalar){ 0 }));
+}

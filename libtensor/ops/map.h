@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: MIT */
+/* Writing register programs as expressions, and running them. */
+#ifndef LT_OPS_MAP_H
+#define LT_OPS_MAP_H
+
+#include "ops/result.h"
+
+struct map {
+	const char *op;
+	struct program program;
+	const struct view *inputs[MAX_INPUTS];
+	int input_count;
+	bool overflowed;
+};
+
+struct reg {
+	struct map *map;
+	int index;
+};
+
+static inline void map_start(struct map *map, const char *op)
+{
+	map->op = op;
+	map->program.length = map->input_count = 0;
+	map->overflowed = false;
+}
+
+static inline lt_dtype reg_dtype(struct reg value)
+{
+	return value.map->program.code[value.index].dtype;
+}
+
+/* An operand's element, as `dtype`. The view is broadcast when the map runs, and must last till
+ * then. */
+struct reg map_load(struct map *map, const struct view *view, lt_dtype dtype);
+struct reg map_real(struct map *map, double value, lt_dtype dtype);
+struct reg map_u64(struct map *map, uint64_t value);
+struct reg map_position(struct map *map);
+struct reg map_cast(struct reg value, lt_dtype dtype);
+struct reg map_apply(enum opcode op, const struct reg *operands);
+
+/* Whether a weak integer or bool is within the precision and sign of `dtype`. */
+bool weak_integer_fits(const struct view *weak, lt_dtype dtype);
+
+/* A function for each row of the op table, by its NAME: MUL(a, EXP(b)). */
+#define EXPRESSION_1(NAME)                            \
+	static inline struct reg NAME(struct reg a) { \
+		return map_apply(OP_##NAME, &a);      \
+	}
+#define EXPRESSION_2(NAME)                                           \
+	static inline struct reg NAME(struct reg a, struct reg b) {  \
+		return map_apply(OP_##NAME, (struct reg[]){ a, b }); \
+	}
+#define EXPRESSION_3(NAME)                                                        \
+	static inline struct reg NAME(struct reg a, struct reg b, struct reg c) { \
+		return map_apply(OP_##NAME, (struct reg[]){ a, b, c });           \
+	}
+#define OP(name, NAME, arity, ...) EXPRESSION_##arity(NAME)
+#include "stream/ops.def"
+
+/* Writes each result to its target, in the target's dtype. Inputs may overlap the targets. */
+lt_status map_store_all(const struct reg *results, const struct view *const *targets, int count);
+
+static inline lt_status map_store(struct reg result, const struct view *target)
+{
+	return map_store_all(&result, &target, 1);
+}
+
+/* Fills a new tensor, which may be NULL. */
+static inline lt_tensor *map_into(lt_tensor *result, struct reg value)
+{
+	return result ? unless_failed(result, map_store(value, result->view)) : NULL;
+}
+
+/* Folds `value`, taken over `shape`, along `axes`, into a new tensor in which they have extent 1.
+ */
+lt_tensor *map_fold(struct device *device, enum fold fold, struct reg value, const lt_shape *shape,
+		    axis_set axes);
+
+/* Broadcasts and converts, between any two devices. It leaves no history. */
+lt_status copy_view(const char *op, const struct view *target, const struct view *source);
+
+/* The same into a new tensor, which may be NULL. */
+static inline lt_tensor *copy_into(const char *op, lt_tensor *result, const struct view *source)
+{
+	return result ? unless_failed(result, copy_view(op, result->view, source)) : NULL;
+}
+
+lt_tensor *zero_filled(const char *op, lt_tensor *result);
+
+#endif

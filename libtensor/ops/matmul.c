@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: MIT */
+/* Matrix products. */
+#include <libtensor/linalg.h>
+#include <libtensor/view.h>
+#include <stdlib.h>
+
+#include "autograd/record.h"
+#include "ops/convert.h"
+#include "ops/elementwise.h"
+#include "ops/view.h"
+
+/* `view` with the leading extents of `result`. */
+static struct view batched(const struct view *view, const lt_shape *result)
+{
+	struct view wide = *view;
+	lt_shape shape = *result;
+
+	for (int place = 1; place <= 2; place++)
+		shape.dims[shape.ndim - place] = view->shape.dims[view->shape.ndim - place];
+	view_broadcast(&wide, &shape);
+	return wide;
+}
+
+static bool is_by_columns(const struct view *matrix)
+{
+	const int64_t *strides = &matrix->strides[matrix->shape.ndim - 2];
+
+	return strides[0] && llabs(strides[0]) < llabs(strides[1]);
+}
+
+/* Of operands that have one dtype and at least two axes. */
+static lt_tensor *submit_matmul(const char *op, struct device *device, const lt_tensor *a,
+				const lt_tensor *b, const lt_tensor *bias)
+{
+	struct command command = { COMMAND_MATMUL, op, .input_count = bias == LT_NONE ? 2 : 3 };
+	struct view views[3];
+	lt_shape shape;
+
+	if (!a || !b || !bias || matmul_shape(op, &a->view->shape, &b->view->shape, &shape))
+		return NULL;
+	views[0] = batched(a->view, &shape);
+	views[1] = batched(b->view, &shape);
+	if (bias != LT_NONE) {
+		views[2] = *bias->view;
+		view_broadcast(&views[2], &shape);
+	}
+	for (int i = 0; i < command.input_count; i++)
+		command.in[i] = &views[i];
+	return RECORD(submit_into(new_result(device, &shape, a->view->dtype, NULL), &command), op,
+		      RULE_MATMUL, { a, b, bias },
+		      { .transposed = { is_by_columns(a->view), is_by_columns(b->view) } });
+}
+
+/* It leaves its temporaries in the scope. */
+static lt_tensor *multiply(const char *op, const lt_tensor *a, const lt_tensor *b,
+			   const lt_tensor *bias)
+{
+	const lt_tensor *operands[] = { a, b, bias };
+	lt_shape shape, rows = a->view->shape, columns = b->view->shape;
+	struct device *device;
+	lt_dtype dtype;
+
+	if (matmul_shape(op, &rows, &columns, &shape) || common_dtype(op, operands, 3, &dtype))
+		return NULL;
+	if (dtype == LT_BOOL)
+		return fail_null(LT_ERR_DTYPE, "%s: not defined for bool", op);
+	device = common_device(op, operands, 3);
+
+	if (columns.ndim == 1)
+		columns = LT_SHAPE(columns.dims[0], 1);
+	/* Against a single matrix, a batch is just more rows. */
+	if (rows.ndim == 1 || columns.ndim == 2) {
+		lt_shape leading = shape_without(&rows, 1u << (rows.ndim - 1));
+
+		rows = LT_SHAPE(shape_numel(&leading), rows.dims[rows.ndim - 1]);
+	}
+	a = reshape(op, as_operand(op, a, dtype, device), &rows);
+	b = reshape(op, as_operand(op, b, dtype, device), &columns);
+	if (bias != LT_NONE)
+		bias = as_operand(op, bias, dtype, device);
+	return reshape(op, submit_matmul(op, device, a, b, bias), &shape);
+}
+
+lt_tensor *lt_matmul(const lt_tensor *a, const lt_tensor *b)
+{
+	lt_scope scope;
+
+	if (ABSENT("matmul", a) || ABSENT("matmul", b))
+		return NULL;
+	scope = lt_scope_open();
+	return lt_scope_return(scope, multiply("matmul", a, b, LT_NONE));
+}
+
+lt_tensor *lt_linear(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias)
+{
+	const char *op = "linear";
+	const lt_shape *in, *matrix;
+	lt_scope scope;
+
+	if (ABSENT(op, x) || ABSENT(op, weight) || FAILED_OPTIONAL(op, bias))
+		return NULL;
+	in = &x->view->shape;
+	matrix = &weight->view->shape;
+	if (matrix->ndim != 2 || !in->ndim || in->dims[in->ndim - 1] != matrix->dims[1])
+		return fail_null(LT_ERR_SHAPE,
+				 "%s: x %s and weight %s are not [..., in] and [out, in]", op,
+				 SHAPE_TEXT(in), SHAPE_TEXT(matrix));
+	if (bias != LT_NONE && !shape_equal(&bias->view->shape, &LT_SHAPE(matrix->dims[0])))
+		return fail_null(LT_ERR_SHAPE, "%s: bias %s does not match weight %s", op,
+				 SHAPE_TEXT(&bias->view->shape), SHAPE_TEXT(matrix));
+	scope = lt_scope_open();
+	weight = lt_transpose(weight, 0, 1);
+	return lt_scope_return(scope, weight ? multiply(op, x, weight, bias) : NULL);
+}

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: MIT */
+/* Where a new tensor goes. */
+#include "ops/place.h"
+
+#include "core/options.h"
+#include "core/util.h"
+#include "memory/buffer.h"
+
+lt_status read_placement(const char *op, const lt_placement *given, struct device *fallback,
+			 struct place *place)
+{
+	lt_placement options = { 0 };
+	struct device *peer;
+
+	TRY(READ_OPTIONS(op, &options, given));
+	*place = (struct place){ options.stream ? options.stream->device : NULL,
+				 options.pinned_for };
+	if (options.device) {
+		struct device *named = device_named(op, options.device);
+
+		if (!named)
+			return failed();
+		if (place->device && place->device != named)
+			return fail(LT_ERR_DEVICE, "%s: the placement names %s, and a stream of %s",
+				    op, named->name, place->device->name);
+		place->device = named;
+	}
+	if (!place->pinned) {
+		if (!place->device)
+			place->device = fallback ? fallback : current_device();
+		return place->device ? LT_OK : failed();
+	}
+
+	peer = device_named(op, options.pinned_for);
+	if (peer && !place->device)
+		place->device = cpu_device(peer->node);
+	if (!peer || !place->device)
+		return failed();
+	if (!is_cpu(place->device))
+		return fail(LT_ERR_DEVICE, "%s: pinned memory is on cpu, not on %s", op,
+			    place->device->name);
+	return LT_OK;
+}
+
+lt_tensor *new_in_place(const struct place *place, const lt_shape *shape, lt_dtype dtype)
+{
+	lt_buffer *buffer;
+	lt_tensor *result;
+
+	if (!place->pinned)
+		return new_result(place->device, shape, dtype, NULL);
+	buffer = buffer_new(max64(shape_numel(shape) * dtypes[dtype].size, 1), place->device->node,
+			    &(lt_buffer_options){ 0 });
+	result = lt_from_buffer(buffer, 0, *shape, dtype);
+	lt_buffer_release(buffer);
+	return result;
+}
+
+lt_tensor *new_checked(const char *op, const lt_shape *shape, lt_dtype dtype,
+		       const lt_placement *given)
+{
+	struct place place;
+
+	if (check_shape(op, shape) || check_dtype(op, dtype) ||
+	    read_placement(op, given, NULL, &place))
+		return NULL;
+	return new_in_place(&place, shape, dtype);
+}

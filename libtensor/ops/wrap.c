@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: MIT */
+/* Tensors over memory that exists already: the caller's, or a pinned buffer's. */
+#include <libtensor/create.h>
+
+#include "core/options.h"
+#include "memory/buffer.h"
+#include "ops/result.h"
+
+static void run_deleter(struct storage *storage)
+{
+	storage->deleter(storage->owner);
+}
+
+static lt_status check_inside(const char *op, const struct view *view, const char *data,
+			      size_t bytes, size_t offset)
+{
+	size_t size = dtypes[view->dtype].size;
+	int64_t low = 0, high = 0;
+
+	if (bytes > INT64_MAX / 2 || (uintptr_t)data + bytes < bytes)
+		return fail(LT_ERR_LIMIT, "%s: `bytes` is %zu, past the end of the address space",
+			    op, bytes);
+	if (offset > bytes || (view_numel(view) && !view_span(view, &low, &high)) ||
+	    low < -(int64_t)offset || (size_t)high > bytes - offset)
+		return fail(LT_ERR_SHAPE,
+			    "%s: %s %s at offset %zu reaches outside the %zu bytes given", op,
+			    dtypes[view->dtype].name, SHAPE_TEXT(&view->shape), offset, bytes);
+	if (view_numel(view) && ((uintptr_t)data + offset) % size)
+		return fail(LT_ERR_ARGUMENT,
+			    "%s: %s data must be aligned to %zu bytes (copy it with lt_from_data)",
+			    op, dtypes[view->dtype].name, size);
+	return LT_OK;
+}
+
+static lt_tensor *wrap(const char *op, int node, void *data, size_t bytes, const lt_shape *shape,
+		       lt_dtype dtype, const lt_wrap_options *options)
+{
+	struct view view = { .dtype = dtype, .shape = *shape, .offset = (int64_t)options->offset };
+	struct device *device;
+	lt_tensor *result;
+
+	if ((bytes && ABSENT(op, data)) || check_shape(op, shape) || check_dtype(op, dtype))
+		return NULL;
+	/* Strides that lead to no element stay row-major, so that no later arithmetic overflows. */
+	row_major_strides(shape, view.strides);
+	for (int i = 0; options->strides && view_numel(&view) && i < shape->ndim; i++)
+		if (shape->dims[i] > 1)
+			view.strides[i] = options->strides[i];
+	if (check_inside(op, &view, data, bytes, options->offset))
+		return NULL;
+
+	device = cpu_device(node);
+	view.storage = device ? storage_new(device) : NULL;
+	result = view.storage ? tensor_adopting(&view) : NULL;
+	if (!result)
+		return NULL;
+	view.storage->base =
+		data ? data : (char *)view.storage; /* lt_data() is NULL only on failure */
+	view.storage->bytes = bytes;
+	view.storage->read_only = options->read_only;
+	view.storage->release = options->deleter ? run_deleter : NULL;
+	view.storage->deleter = options->deleter;
+	view.storage->owner = options->context;
+	return result;
+}
+
+lt_tensor *lt_wrap(void *data, size_t bytes, lt_shape shape, lt_dtype dtype,
+		   const lt_wrap_options *options)
+{
+	lt_wrap_options known = { 0 };
+
+	if (READ_OPTIONS("wrap", &known, options))
+		return NULL;
+	return wrap("wrap", ANY_NODE, data, bytes, &shape, dtype, &known);
+}
+
+static void release_buffer(void *buffer)
+{
+	lt_buffer_release(buffer);
+}
+
+lt_tensor *lt_from_buffer(lt_buffer *buffer, size_t offset, lt_shape shape, lt_dtype dtype)
+{
+	lt_tensor *result;
+
+	if (ABSENT("from_buffer", buffer))
+		return NULL;
+	result = wrap("from_buffer", buffer_node(buffer), lt_buffer_data(buffer),
+		      lt_buffer_size(buffer), &shape, dtype,
+		      LT_WRAP(.offset = offset, .deleter = release_buffer, .context = buffer,
+			      .read_only = buffer_is_read_only(buffer)));
+	if (!result)
+		return NULL;
+	lt_buffer_retain(buffer);
+	result->view->storage->pinned = true;
+	return result;
+}

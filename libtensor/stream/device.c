@@ -1,0 +1,142 @@
+/* SPDX-License-Identifier: MIT */
+/* The devices, by name. */
+#include "stream/device.h"
+
+#include <ctype.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/error.h"
+#include "core/util.h"
+
+struct slot {
+	atomic_bool is_open;
+	struct device device;
+};
+
+static const struct backend fake_backend;
+static struct slot cpu_slots[1 + MAX_NODES], reference_slot, fake_slot;
+
+static const struct family {
+	const char *name;
+	const struct backend *backend; /* NULL: not in this build */
+	struct slot *slots;	       /* for the bare name, then for each number */
+	int numbers;
+} families[] = {
+	{ "cpu", &cpu_backend, cpu_slots, MAX_NODES },
+	{ "reference", &reference_backend, &reference_slot },
+	{ "fake", &fake_backend, &fake_slot },
+	{ "cuda" },
+	{ "vulkan" },
+	{ "webgpu" },
+	{ "metal" },
+};
+
+/* Recursive, because an error handler that runs under it may call back in. */
+static pthread_mutex_t opening = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+/* A child has no use for a lock that some other thread held: that device is simply not open. */
+static void unlock_in_child(void)
+{
+	opening = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+}
+
+__attribute__((constructor)) static void prepare_for_fork(void)
+{
+	pthread_atfork(NULL, NULL, unlock_in_child);
+}
+
+static lt_status set_up(struct device *device, const struct family *family, int node)
+{
+	*device = (struct device){ .backend = family->backend,
+				   .node = node,
+				   .default_stream = { device } };
+	if (node == ANY_NODE)
+		snprintf(device->name, sizeof(device->name), "%s", family->name);
+	else
+		snprintf(device->name, sizeof(device->name), "%s:%d", family->name, node);
+	if (device->backend == &fake_backend)
+		return LT_OK;
+	if (device->backend->open)
+		TRY(device->backend->open(device));
+	device->pool = pool_of_node(node);
+	return device->pool ? LT_OK : failed();
+}
+
+static struct device *open_slot(const struct family *family, int node)
+{
+	struct slot *slot = &family->slots[1 + node];
+
+	if (likely(slot->is_open))
+		return &slot->device;
+	if (node != ANY_NODE && !open_slot(family, ANY_NODE))
+		return NULL;
+	pthread_mutex_lock(&opening);
+	if (!slot->is_open)
+		slot->is_open = !set_up(&slot->device, family, node);
+	pthread_mutex_unlock(&opening);
+	return slot->is_open ? &slot->device : NULL;
+}
+
+struct device *cpu_device(int node)
+{
+	return open_slot(&families[0], node);
+}
+
+struct device *device_named(const char *op, const char *device)
+{
+	size_t length;
+
+	if (ABSENT(op, device))
+		return NULL;
+	length = strcspn(device, ":");
+	for (const struct family *family = families; family < families + ARRAY_SIZE(families);
+	     family++) {
+		char *end;
+		long number;
+
+		if (strncmp(device, family->name, length) != 0 || family->name[length])
+			continue;
+		if (!family->backend)
+			return fail_null(LT_ERR_UNAVAILABLE,
+					 "%s: device \"%.40s\" is not available in this build", op,
+					 device);
+		if (!device[length])
+			return open_slot(family, ANY_NODE);
+		number = strtol(device + length + 1, &end, 10);
+		if (isdigit((unsigned char)device[length + 1]) && !*end && number < family->numbers)
+			return open_slot(family, (int)number);
+	}
+	return fail_null(
+		LT_ERR_ARGUMENT,
+		"%s: there is no device \"%.40s\" (this build has cpu, cpu:N, reference and fake)",
+		op, device);
+}
+
+static void free_to_pool(struct storage *storage)
+{
+	pool_free(storage->device->pool, storage->base, storage->bytes);
+}
+
+struct storage *device_allocate(struct device *device, size_t bytes)
+{
+	struct storage *storage = storage_new(device);
+
+	if (!storage || is_fake(device))
+		return storage;
+	storage->base = pool_allocate(device->pool, bytes);
+	if (!storage->base) {
+		storage_release(storage);
+		return NULL;
+	}
+	storage->bytes = bytes;
+	storage->release = free_to_pool;
+	return storage;
+}
+
+bool storage_is_pooled(const struct storage *storage)
+{
+	return storage->release == free_to_pool;
+}
