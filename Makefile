@@ -9,6 +9,17 @@ CFLAGS ?= -O2 -g
 .SECONDARY:
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 
+# Use every core unless -j says otherwise.
+ifeq ($(MAKELEVEL)$(filter -j%,$(MAKEFLAGS)),0)
+MAKEFLAGS += -j$(shell nproc)
+endif
+
+# These goals take turns. Each builds in a make of its own, which is parallel, and which looks for
+# the compiler and the libraries only after they have been installed.
+ifneq ($(filter clean setup run test test-deep lint bench,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+endif
+
 include mk/library.mk
 include $(filter-out mk/library.mk,$(wildcard mk/*.mk))
 

@@ -12,14 +12,14 @@ REQUIRES := hwloc numa jansson sleef
 quiet = $(if $(V),,@printf '  %-4s %s\n' $(1) $@;)
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
-	-Wno-missing-field-initializers $(if $(WERROR),-Werror)
+	-Wno-missing-field-initializers -Wno-unused-parameter $(if $(WERROR),-Werror)
 PUBLIC_FLAGS := -std=gnu11 -D_GNU_SOURCE -Ilibtensor/include $(WARNINGS)
 # A contracted multiply and add would make a result depend on what the compiler could see.
 LIBRARY_FLAGS = $(PUBLIC_FLAGS) -Ilibtensor -Ibackends -fPIC -fvisibility=hidden -pthread \
 	-fno-semantic-interposition -ffp-contract=off -fno-math-errno $(shell $(PKG_CONFIG) --cflags $(REQUIRES))
 LIBRARY_LIBS = $(shell $(PKG_CONFIG) --libs $(REQUIRES)) -lm -pthread
 
-ISAS := generic $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),avx2 avx512)
+ISAS := generic $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null || :)),avx2 avx512)
 KERNEL_FLAGS := -O3 -fwrapv -Wno-psabi
 ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
@@ -69,7 +69,7 @@ $(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(LDFLAGS) -o $@ $(f
 	-L$(BUILD)/lib -Wl,-rpath,'$$ORIGIN/../lib' -ltensor -lm -pthread $(1)
 endef
 
-$(BUILD)/bin/fashion_mnist: examples/fashion_mnist.c examples/idx.c examples/idx.h $(SHARED_LIBRARY)
+$(BUILD)/bin/fashion_mnist: $(addprefix examples/,fashion_mnist.c idx.c idx.h network.c network.h) $(SHARED_LIBRARY)
 	$(call link_program,$(shell $(PKG_CONFIG) --cflags --libs zlib))
 
 -include $(LIBRARY_OBJECTS:.o=.d)

@@ -1,7 +1,53 @@
 # SPDX-License-Identifier: MIT
-# The tests.
+# The tests. Another file in mk/ adds a suite with `TEST_PROGRAMS +=`, for a program that prints
+# TAP, or with `PYTEST_PATHS +=`, and has it built by adding a prerequisite to test-build.
 
 C_TESTS := $(patsubst tests/%.c,$(BUILD)/tests/%,$(wildcard tests/test_*.c))
+ISA_PROBE := $(BUILD)/tests/cpu_isa
+
+# The other C tests run once for each instruction set.
+ISA_FREE_TESTS := $(addprefix $(BUILD)/tests/test_,buffer dict memory safetensors team)
+ISA_TESTS := $(filter-out $(ISA_FREE_TESTS),$(C_TESTS))
+TEST_PROGRAMS += $(ISA_FREE_TESTS)
+PYTEST_PATHS += $(wildcard tests/test_*.py)
+
+ASAN_FLAGS := -O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined,float-cast-overflow \
+	-fno-sanitize-recover=all
+TSAN_FLAGS := -O1 -g1 -fsanitize=thread
+SANITIZER_OPTIONS := ASAN_OPTIONS=detect_leaks=1:allocator_may_return_null=1 \
+	UBSAN_OPTIONS=print_stacktrace=1 \
+	TSAN_OPTIONS=halt_on_error=1:die_after_fork=0:allocator_may_return_null=1:atexit_sleep_ms=0
+
+# GCC 12's sanitizers cannot start where the kernel randomizes addresses as widely as newer ones may.
+FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
+
+RUN_TESTS = $(SYSTEM_PYTHON) tools/run_tests.py --build $(BUILD) --isas $(ISAS)
+built_for = $(patsubst $(BUILD)/%,$(BUILD)/$(1)/%,$(2))
 
 $(BUILD)/tests/%: tests/%.c tests/support.c $(wildcard tests/*.h) $(SHARED_LIBRARY)
 	$(call link_program,$(shell $(PKG_CONFIG) --cflags --libs cmocka liburing))
+
+$(ISA_FREE_TESTS): tests/system.c
+
+$(ISA_PROBE): tests/cpu_isa.c $(SHARED_LIBRARY)
+	$(call link_program)
+
+.PHONY: test test-deep test-build c-tests
+c-tests: $(C_TESTS) $(ISA_PROBE)
+test-build: all c-tests
+
+test:
+	$(call set_up,test)
+	@$(MAKE) --silent test-build
+	@CC='$(CC)' CXX='$(CXX)' $(RUN_TESTS) --isa-probe $(ISA_PROBE) --each-isa $(ISA_TESTS) \
+		--once $(TEST_PROGRAMS) --pytest $(PYTEST_PATHS)
+
+# Races do not depend on the instruction set, so TSan runs on the best one only.
+test-deep:
+	$(call set_up,test-deep)
+	@$(MAKE) --silent BUILD=$(BUILD)/asan CFLAGS='$(ASAN_FLAGS)' c-tests
+	@$(MAKE) --silent BUILD=$(BUILD)/tsan CFLAGS='$(TSAN_FLAGS)' c-tests
+	@$(SANITIZER_OPTIONS) $(FIXED_ADDRESSES) $(RUN_TESTS) \
+		--isa-probe $(call built_for,asan,$(ISA_PROBE)) \
+		--each-isa $(call built_for,asan,$(ISA_TESTS)) \
+		--once $(call built_for,asan,$(ISA_FREE_TESTS)) $(call built_for,tsan,$(C_TESTS))

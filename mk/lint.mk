@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: MIT
+# The formatters and linters. `make tidy/<file>` runs clang-tidy on one file.
+
+sources_named = $(sort $(shell find $(wildcard libtensor backends examples bench tests tools) -name '$(1)'))
+TIDY_TARGETS := $(addprefix tidy/,$(call sources_named,*.c))
+LINT_TOOLS := $(BUILD)/lint-tools
+
+# Kernels are checked as they are compiled for the widest instruction set.
+KERNEL_TIDY_FLAGS = $(ISA_FLAGS_$(lastword $(ISAS))) -DISA=$(lastword $(ISAS))
+
+.PHONY: lint lint-format lint-shell lint-python lint-tidy $(TIDY_TARGETS)
+lint:
+	$(call set_up,lint)
+	@$(MAKE) --keep-going --output-sync lint-format lint-shell lint-python lint-tidy
+
+lint-format:
+	@clang-format --dry-run --Werror $(call sources_named,*.[ch])
+
+lint-shell:
+	@shellcheck .ci/run $(call sources_named,*.sh)
+
+lint-python: $(LINT_TOOLS)/installed
+	@$(LINT_TOOLS)/bin/ruff check --quiet --no-cache $(call sources_named,*.py)
+	@$(LINT_TOOLS)/bin/ruff format --quiet --no-cache --diff $(call sources_named,*.py)
+	@$(LINT_TOOLS)/bin/mypy --no-error-summary --cache-dir $(LINT_TOOLS)/mypy-cache \
+		$(filter-out tests/%,$(call sources_named,*.py))
+
+lint-tidy: $(TIDY_TARGETS)
+
+# Without carets, clang does not print a count of the warnings that it hid in system headers.
+$(TIDY_TARGETS): tidy/%:
+	@clang-tidy --quiet $* -- $(LIBRARY_FLAGS) -fno-caret-diagnostics \
+		$(if $(filter $*,$(KERNEL_SOURCES)),$(KERNEL_TIDY_FLAGS))
+
+$(LINT_TOOLS)/installed: tools/lint-requirements.txt
+	@$(SYSTEM_PYTHON) -m venv $(@D)
+	@$(@D)/bin/pip install --quiet --no-cache-dir --disable-pip-version-check -r $<
+	@touch $@

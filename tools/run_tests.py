@@ -1,0 +1,210 @@
+# SPDX-License-Identifier: MIT
+"""Run test programs that print TAP, and pytest, and count their cases together."""
+
+import argparse
+import importlib.util
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+from xml.etree import ElementTree
+
+SKIP_STATUS = 77
+TAP_PLAN = re.compile(r"1\.\.(\d+)")
+TAP_CASE = re.compile(r"(not )?ok \d+(?: -)? ?(.*?) ?(?:# SKIP ?(.*))?")
+MISSING_PACKAGE = re.compile(r"missing package|could not import")
+
+
+@dataclass
+class Case:
+    name: str
+    outcome: Literal["passed", "failed", "skipped"]
+    detail: str = ""
+
+
+@dataclass
+class Run:
+    status: int | None  # None after a time-out
+    output: str
+
+    def describe(self) -> str:
+        if self.status is None:
+            return "timed out"
+        if self.status < 0:
+            return f"killed by signal {-self.status} ({signal.strsignal(-self.status)})"
+        return f"exit status {self.status}"
+
+
+def skipped(name: str, reason: str) -> Case:
+    if not reason:
+        return Case(name, "failed", "skipped without a reason")
+    if os.environ.get("CI") == "true" and MISSING_PACKAGE.search(reason):
+        return Case(name, "failed", f"{reason} (CI=true allows no such skip)")
+    return Case(name, "skipped", reason)
+
+
+def parse_tap(label: str, run: Run) -> list[Case]:
+    """A program that stops early, or fails with no failed case, counts as one more failure."""
+    cases: list[Case] = []
+    planned = None
+    notes: list[str] = []  # what was printed since the last case
+    for line in run.output.splitlines():
+        if plan := TAP_PLAN.fullmatch(line):
+            planned = (planned or 0) + int(plan[1])
+        elif result := TAP_CASE.fullmatch(line):
+            failed, name, skip = result.groups()
+            if skip is not None:
+                # cmocka has the name after SKIP, so SKIP() in support.h prints the reason first.
+                reasons = re.findall(r"^skipped: (.*)", "\n".join(notes), re.MULTILINE)
+                cases.append(
+                    skipped(f"{label}: {name or skip}", skip if name else "".join(reasons))
+                )
+            else:
+                outcome: Literal["passed", "failed"] = "failed" if failed else "passed"
+                cases.append(Case(f"{label}: {name}", outcome, "\n".join(notes)))
+            notes = []
+        elif line.startswith("#") and cases and cases[-1].outcome == "failed":
+            cases[-1].detail += f"\n{line}"
+        else:
+            notes.append(line)
+    explained = any(case.outcome == "failed" for case in cases) and (run.status or 0) > 0
+    if len(cases) != planned or (run.status != 0 and not explained):
+        summary = f"{run.describe()} after {len(cases)} of {planned or '?'} cases"
+        cases.append(Case(label, "failed", "\n".join([summary, *notes])))
+    return cases
+
+
+def parse_junit(report: Path) -> list[Case]:
+    cases = []
+    for element in ElementTree.parse(report).iter("testcase"):
+        name = f"{element.get('classname')}: {element.get('name')}"
+        problems = element.findall("failure") + element.findall("error")
+        if problems:
+            cases.append(Case(name, "failed", "\n".join(p.text or "" for p in problems)))
+        elif (skip := element.find("skipped")) is not None:
+            whole_file = skip.get("message") == "collection skipped"
+            cases.append(skipped(name, (skip.text if whole_file else skip.get("message")) or ""))
+        else:
+            cases.append(Case(name, "passed"))
+    return cases
+
+
+@dataclass
+class Runner:
+    build: Path
+    scratch: Path
+    timeout: float
+
+    def run(self, command: list[str], **variables: str) -> Run:
+        environment = {k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "MFLAGS"))}
+        environment |= {"BUILD": str(self.build), "TMPDIR": str(self.scratch), **variables}
+        # A pipe could be held open by a child that outlives the program.
+        with tempfile.TemporaryFile("w+", errors="replace", dir=self.scratch) as output:
+            try:
+                status = subprocess.call(
+                    command,
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    timeout=self.timeout,
+                )
+            except subprocess.TimeoutExpired:
+                status = None
+            except OSError as error:
+                return Run(127, str(error))
+            output.seek(0)
+            return Run(status, output.read())
+
+    def label(self, program: str) -> str:
+        return str(Path(program).resolve()).removeprefix(f"{self.build}/")
+
+    def run_once(self, program: str) -> list[Case]:
+        return parse_tap(self.label(program), self.run([program], CMOCKA_MESSAGE_OUTPUT="TAP"))
+
+    def run_on_isa(self, program: str, isa: str, probe: str) -> list[Case]:
+        label = f"{self.label(program)} [{isa}]"
+        answer = self.run([probe], LT_CPU_ISA=isa)
+        if answer.status == SKIP_STATUS:
+            return [skipped(label, answer.output.strip())]
+        return parse_tap(label, self.run([program], CMOCKA_MESSAGE_OUTPUT="TAP", LT_CPU_ISA=isa))
+
+    def run_pytest(self, paths: list[str]) -> list[Case]:
+        if not importlib.util.find_spec("pytest"):
+            return [skipped(path, "missing package python3-pytest") for path in paths]
+        report = self.scratch / "pytest.xml"
+        options = ["-p", "no:cacheprovider", "--tb=short", "--continue-on-collection-errors"]
+        run = self.run(
+            [sys.executable, "-B", "-m", "pytest", *options, f"--junitxml={report}", *paths]
+        )
+        cases = parse_junit(report) if report.exists() else []
+        if run.status != 0 and not any(case.outcome == "failed" for case in cases):
+            cases.append(Case("pytest", "failed", f"{run.describe()}\n{run.output}"))
+        return cases
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, required=True, help="given to the tests as $BUILD")
+    parser.add_argument("--once", nargs="*", default=[], help="programs to run once")
+    parser.add_argument("--each-isa", nargs="*", default=[], help="programs to run for each set")
+    parser.add_argument("--isas", nargs="*", default=[], help="the values of $LT_CPU_ISA")
+    parser.add_argument("--isa-probe", help=f"exits with {SKIP_STATUS} if a set cannot run")
+    parser.add_argument("--pytest", nargs="*", default=[], help="paths for pytest")
+    parser.add_argument("--timeout", type=float, default=900, help="seconds for each program")
+    return parser.parse_args()
+
+
+def run_all(runner: Runner, arguments: argparse.Namespace) -> list[Case]:
+    executor = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+    jobs: list[Future[list[Case]]] = []
+    cases = []
+    if arguments.pytest:
+        jobs.append(executor.submit(runner.run_pytest, arguments.pytest))
+    jobs += [executor.submit(runner.run_once, program) for program in arguments.once]
+    jobs += [
+        executor.submit(runner.run_on_isa, program, isa, arguments.isa_probe)
+        for program in arguments.each_isa
+        for isa in arguments.isas
+    ]
+    try:
+        for job in jobs:
+            for case in job.result():
+                cases.append(case)
+                if case.outcome == "failed":
+                    print(f"FAILED {case.name}\n{case.detail.strip()}\n", flush=True)
+    finally:
+        executor.shutdown(cancel_futures=True)
+    return cases
+
+
+def print_skips(cases: list[Case]) -> None:
+    names_by_reason: dict[str, list[str]] = {}
+    for case in cases:
+        if case.outcome == "skipped":
+            names_by_reason.setdefault(case.detail, []).append(case.name)
+    for reason, names in names_by_reason.items():
+        others = f" and {len(names) - 1} more" if len(names) > 1 else ""
+        print(f"SKIPPED {names[0]}{others}: {reason}")
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    build = arguments.build.resolve()
+    with tempfile.TemporaryDirectory(prefix="tmp-", dir=build) as scratch:
+        cases = run_all(Runner(build, Path(scratch), arguments.timeout), arguments)
+    print_skips(cases)
+    counts = Counter(case.outcome for case in cases)
+    print(f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped")
+    return 1 if counts["failed"] or not cases else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

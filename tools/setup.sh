@@ -1,0 +1,108 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+# Installs the Debian packages that a make target needs and this machine lacks.
+# It looks for what a package provides, so that other systems and local builds count too.
+set -euo pipefail
+
+: "${CC:=cc}" "${CXX:=c++}" "${PKG_CONFIG:=pkg-config}" "${PYTHON:=/usr/bin/python3}"
+
+build=(gcc libc6-dev binutils pkgconf libhwloc-dev libnuma-dev libjansson-dev libsleef-dev)
+c_tests=(libcmocka-dev liburing-dev python3)
+optional=()
+case ${1-} in
+run)
+	required=("${build[@]}" zlib1g-dev)
+	optional=(dataset-fashion-mnist)
+	;;
+test)
+	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")
+	optional=(dataset-fashion-mnist g++ python3-pytest python3-numpy python3-torch)
+	;;
+test-deep)
+	required=("${build[@]}" "${c_tests[@]}")
+	;;
+lint)
+	required=("${build[@]}" zlib1g-dev "${c_tests[@]}"
+		clang-format clang-tidy shellcheck python3-venv ca-certificates)
+	;;
+*)
+	echo "usage: $0 run|test|test-deep|lint" >&2
+	exit 2
+	;;
+esac
+
+has_module() {
+	"$PYTHON" -c 'import importlib.util as u, sys; sys.exit(not u.find_spec(sys.argv[1]))' "$1"
+}
+
+is_present() {
+	local name=${1#lib}
+
+	case $1 in
+	gcc) $CC --version ;;
+	g++) $CXX --version ;;
+	binutils) command -v objcopy ;;
+	pkgconf) $PKG_CONFIG --version ;;
+	libc6-dev) $CC -E -include stdio.h -x c /dev/null ;;
+	liburing-dev) $PKG_CONFIG --exists liburing ;;
+	zlib1g-dev) $PKG_CONFIG --exists zlib ;;
+	lib*-dev) $PKG_CONFIG --exists "${name%-dev}" ;;
+	python3) has_module xml.etree ;;
+	python3-venv) has_module ensurepip ;;
+	python3-*) has_module "${1#python3-}" ;;
+	ca-certificates) test -d /etc/ssl/certs ;;
+	dataset-*) test -d "/usr/share/datasets/${1#dataset-}" ;;
+	*) command -v "$1" ;;
+	esac &>/dev/null
+}
+
+missing_of() {
+	local package
+
+	for package; do
+		is_present "$package" || echo "$package"
+	done
+}
+
+apt_get() {
+	local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@")
+
+	if ((EUID == 0)); then
+		"${command[@]}"
+	elif [[ -t 0 ]]; then
+		sudo "${command[@]}"
+	else
+		sudo --non-interactive "${command[@]}"
+	fi >/dev/null
+}
+
+can_install() {
+	command -v apt-get && { ((EUID == 0)) || command -v sudo; }
+} >/dev/null
+
+# The package lists may be absent or stale; they are fetched only if a first try fails.
+install_packages() {
+	local install=(install --yes --no-install-recommends --no-remove "$@")
+
+	echo "Installing Debian packages: $*"
+	apt_get "${install[@]}" 2>/dev/null && return
+	apt_get update || true
+	apt_get "${install[@]}"
+}
+
+mapfile -t missing < <(missing_of "${required[@]}" "${optional[@]}")
+((${#missing[@]})) || exit 0
+
+if can_install && ! install_packages "${missing[@]}"; then
+	# One optional package that cannot be had must not hold the others back.
+	mapfile -t needed < <(missing_of "${required[@]}")
+	if ((${#needed[@]} && ${#needed[@]} < ${#missing[@]})); then
+		install_packages "${needed[@]}" || true
+	fi
+fi
+
+mapfile -t missing < <(missing_of "${required[@]}" "${optional[@]}")
+((${#missing[@]})) || exit 0
+echo "Could not install what is missing. As root: apt-get install ${missing[*]}" >&2
+[[ -z $(missing_of "${required[@]}") ]] || exit 1
+echo "Going on without the parts that need it." >&2
