@@ -189,7 +189,10 @@ static lt_status input_grad(const struct device *device, const struct command *c
 	return LT_OK;
 }
 
-/* The product has the output channels last, and is then copied to where the weight has them. */
+/*
+ * The product is [g, kh, kw, c, o], so that a tile's rows are neighbours in the image and its
+ * columns in y's gradient. It is then copied to the weight's layout.
+ */
 static lt_status weight_grad(const struct device *device, const struct command *command)
 {
 	int64_t groups = command->conv.groups;
@@ -203,13 +206,14 @@ static lt_status weight_grad(const struct device *device, const struct command *
 	forward_sliding(sliding, &command->conv.window, command->in[0]);
 	if (depthwise)
 		view_swap_axes(&filters, 0, 4);
+	PERMUTE(&filters, 0, 2, 3, 1, 4);
 	sums.view = filters;
 	row_major_strides(&sums.view.shape, sums.view.strides);
 	status = grouped_windows(&windows, device, command->in[1], sliding, groups, depthwise);
 	if (!status)
 		status = temporary_allocate(&sums, device);
 	if (!status) {
-		PERMUTE(&windows.view, 0, 4, 5, 6, 1, 2, 3);
+		PERMUTE(&windows.view, 0, 5, 6, 4, 1, 2, 3);
 		status = cpu_gemm(device, &(struct gemm){ .batch_rank = 1,
 							  .row_rank = 3,
 							  .a = &windows.view,

@@ -9,7 +9,12 @@
 #include "core/util.h"
 #include "cpu/team.h"
 
-enum { TASK_BYTES = 32 * KiB };
+enum {
+	TASK_BYTES = 32 * KiB,
+
+	/* Pixels a multiple of this apart would crowd a few of L1's sets, so they get a gap. */
+	ALIASING_BYTES = 512,
+};
 
 /*
  * One axis of the copy. It spans all that the windows cover, unless they are so sparse that listing
@@ -54,16 +59,18 @@ static inline void gather(char *to, const char *from, int64_t stride, int64_t co
 		memcpy(to + i * size, from + i * stride * size, size);
 }
 
-static void copy_pixels(char *to, const char *from, const struct view *image, int64_t count)
+static void copy_pixels(char *to, const char *from, const struct padding_job *job, int64_t count)
 {
+	const struct view *image = job->image;
+	int64_t pitch = job->copy->strides[2];
 	int64_t size = dtypes[image->dtype].size, channels = image->shape.dims[1];
 	bool dense = channels == 1 || image->strides[1] == 1;
 
-	if (dense && image->strides[3] == channels) {
+	if (dense && image->strides[3] == channels && pitch == channels) {
 		memcpy(to, from, count * channels * size);
 		return;
 	}
-	for (; count--; to += channels * size, from += image->strides[3] * size) {
+	for (; count--; to += pitch * size, from += image->strides[3] * size) {
 		if (dense)
 			memcpy(to, from, channels * size);
 		else if (size == sizeof(float))
@@ -77,7 +84,7 @@ static void pad_row(const struct padding_job *job, char *to, const char *from)
 {
 	const struct view *image = job->image;
 	const struct copied_axis *across = &job->axes[1];
-	int64_t size = dtypes[image->dtype].size, pixel = image->shape.dims[1] * size;
+	int64_t size = dtypes[image->dtype].size, pixel = job->copy->strides[2] * size;
 	int64_t width = image->shape.dims[3];
 
 	for (int64_t position = 0, run; position < across->extent; position += run) {
@@ -89,8 +96,8 @@ static void pad_row(const struct padding_job *job, char *to, const char *from)
 		if (x < 0 || x >= width)
 			memset(to + position * pixel, 0, run * pixel);
 		else
-			copy_pixels(to + position * pixel, from + x * image->strides[3] * size,
-				    image, run);
+			copy_pixels(to + position * pixel, from + x * image->strides[3] * size, job,
+				    run);
 	}
 }
 
@@ -119,6 +126,7 @@ static lt_status make_padded_copy(struct temporary *copy, const struct device *d
 				  struct padding_job *job)
 {
 	const struct view *image = job->image;
+	int64_t size = dtypes[image->dtype].size;
 	struct view *view = &copy->view;
 
 	for (int i = 0; i < 2; i++) {
@@ -130,11 +138,14 @@ static lt_status make_padded_copy(struct temporary *copy, const struct device *d
 	}
 	view->shape = LT_SHAPE(image->shape.dims[0], job->axes[0].extent, job->axes[1].extent,
 			       image->shape.dims[1]);
+	if (view->shape.dims[3] * size % ALIASING_BYTES == 0)
+		view->shape.dims[3] += CACHE_LINE / size;
 	TRY(check_shape("the padded image of a convolution", &view->shape));
 	row_major_strides(&view->shape, view->strides);
 	TRY(temporary_allocate(copy, device));
+	view->shape.dims[3] = image->shape.dims[1];
 	job->copy = view;
-	job->task_rows = ceil_div(TASK_BYTES, view->strides[1] * dtypes[view->dtype].size);
+	job->task_rows = ceil_div(TASK_BYTES, view->strides[1] * size);
 	team_run(device->node, ceil_div(view->shape.dims[0] * view->shape.dims[1], job->task_rows),
 		 pad_task, job);
 	return LT_OK;

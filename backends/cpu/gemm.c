@@ -21,9 +21,8 @@ struct job {
 struct piece {
 	const struct job *job;
 	int64_t row, row_end, columns;
-	const char *a, *b;
-	char *c, *addend;
-	const struct axes *c_rows, *addend_rows;
+	char *a, *b, *c, *addend;
+	const struct axes *c_rows;
 	char *a_panels, *b_panels;
 };
 
@@ -32,27 +31,46 @@ static void pack(const struct job *job, char *panels, struct gemm_source source)
 	job->plan.kernel->pack(panels, job->panel_stride, &source);
 }
 
-/* Points the block at its rows of a, in place or in panels. */
-static void locate_a(const struct piece *piece, struct gemm_block *block, int64_t row,
-		     const int64_t *depth_offsets, int64_t *row_offsets)
+/* Where a block of rows lies. */
+struct row_table {
+	int64_t count; /* of the offsets that are filled in */
+	int64_t offsets[GEMM_ROW_BLOCK];
+};
+
+/* Evenly spaced rows have the same offsets from the first in every block. */
+static struct gemm_rows locate_rows(struct row_table *table, const struct axes *axes, char *data,
+				    int64_t row, int64_t count)
+{
+	if (axes->rank > 1) {
+		axes_offsets(axes, row, count, table->offsets);
+		return (struct gemm_rows){ data, table->offsets };
+	}
+	if (table->count < count) {
+		axes_offsets(axes, 0, count, table->offsets);
+		table->count = count;
+	}
+	return (struct gemm_rows){ data + row * axes->strides[0], table->offsets };
+}
+
+/* Copies the block's rows of a into panels. Each evenly spaced run of rows starts a new one. */
+static struct gemm_rows pack_a(const struct piece *piece, const struct gemm_block *block,
+			       int64_t row, const int64_t *depth_offsets, int64_t *row_offsets)
 {
 	const struct job *job = piece->job;
-	const struct gemm_plan *plan = &job->plan;
-	struct axes in_panels;
+	const struct axes *rows = &job->plan.a.rows;
+	int64_t width = job->plan.kernel->tile_columns, panels = 0;
 
-	if (!plan->pack_a) {
-		block->a = piece->a;
-		axes_offsets(&plan->a.rows, row, block->rows, row_offsets);
-		return;
+	for (int64_t i = 0, run; i < block->rows; i += run) {
+		run = min64(block->rows - i, rows->extents[0] - (row + i) % rows->extents[0]);
+		pack(job, piece->a_panels + panels * job->panel_stride,
+		     (struct gemm_source){ piece->a + axes_offset(rows, row + i), depth_offsets,
+					   rows->strides[0], block->depth, run });
+		for (int64_t first = 0; first < run; first += width, panels++)
+			for (int64_t j = 0; j < min64(width, run - first); j++)
+				row_offsets[i + first + j] =
+					panels * job->panel_stride + j * job->plan.size;
 	}
-	pack(job, piece->a_panels,
-	     (struct gemm_source){ piece->a + row * plan->a.rows.strides[0], depth_offsets,
-				   plan->a.rows.strides[0], block->depth, block->rows });
-	in_panels = (struct axes){ .rank = 2,
-				   .extents = { plan->kernel->tile_columns, GEMM_ROW_BLOCK },
-				   .strides = { plan->size, job->panel_stride } };
-	block->a = piece->a_panels;
-	axes_offsets(&in_panels, 0, block->rows, row_offsets);
+	return (struct gemm_rows){ piece->a_panels, row_offsets };
 }
 
 /* Multiplies all the piece's rows by the block of b that `block` describes. */
@@ -60,34 +78,28 @@ static void sweep_rows(const struct piece *piece, struct gemm_block block, int64
 		       int64_t column)
 {
 	const struct gemm_plan *plan = &piece->job->plan;
-	const struct gemm_kernel *kernel = plan->kernel;
-	int64_t a_rows[GEMM_ROW_BLOCK], c_rows[GEMM_ROW_BLOCK], addend_rows[GEMM_ROW_BLOCK];
 	int64_t a_depth[GEMM_DEPTH_BLOCK], panel_depth[GEMM_DEPTH_BLOCK];
-	bool dots = plan->method == GEMM_DOTS,
-	     own_addend = piece->addend && piece->addend != piece->c;
-	gemm_multiply *multiply = dots		   ? kernel->multiply_dots :
-				  plan->columnwise ? kernel->multiply_columnwise :
-						     kernel->multiply;
+	int64_t offset = column * plan->size;
+	char *a = piece->a + (plan->columnwise ? offset : 0);
+	struct row_table a_rows, c_rows, addend_rows;
 
-	axes_offsets(&plan->a.columns, p, dots ? 1 : block.depth, a_depth);
+	a_rows.count = c_rows.count = addend_rows.count = 0;
+	axes_offsets(&plan->a.columns, p, plan->method == GEMM_DOTS ? 1 : block.depth, a_depth);
 	for (int64_t i = 0; plan->pack_a && i < block.depth; i++)
-		panel_depth[i] = i * kernel->tile_columns * plan->size;
-	block.a_rows = a_rows;
+		panel_depth[i] = i * plan->kernel->tile_columns * plan->size;
 	block.a_depth = plan->pack_a ? panel_depth : a_depth;
-	block.c = (struct gemm_rows){ piece->c + column * plan->size, c_rows };
-	if (piece->addend)
-		block.addend = (struct gemm_rows){ piece->addend + column * plan->size,
-						   own_addend ? addend_rows : c_rows };
 
 	for (int64_t row = piece->row; row < piece->row_end; row += GEMM_ROW_BLOCK) {
 		block.rows = min64(GEMM_ROW_BLOCK, piece->row_end - row);
-		locate_a(piece, &block, row, a_depth, a_rows);
-		if (plan->columnwise)
-			block.a += column * plan->size;
-		axes_offsets(piece->c_rows, row, block.rows, c_rows);
-		if (own_addend)
-			axes_offsets(piece->addend_rows, row, block.rows, addend_rows);
-		multiply(&block);
+		block.a = plan->pack_a ? pack_a(piece, &block, row, a_depth, a_rows.offsets) :
+					 locate_rows(&a_rows, &plan->a.rows, a, row, block.rows);
+		block.c = locate_rows(&c_rows, piece->c_rows, piece->c + offset, row, block.rows);
+		if (piece->addend == piece->c)
+			block.addend = block.c;
+		else if (piece->addend)
+			block.addend = locate_rows(&addend_rows, &plan->addend.rows,
+						   piece->addend + offset, row, block.rows);
+		plan->multiply(&block);
 	}
 }
 
@@ -169,7 +181,6 @@ static void multiply_task(void *context, int64_t task, int worker)
 		.b = matrix_at(&plan->b, matrix, column * plan->b.columns.strides[0]),
 		.c = matrix_at(&plan->c, matrix, offset),
 		.c_rows = &plan->c.rows,
-		.addend_rows = &plan->addend.rows,
 		.b_panels = job->scratch + worker * job->worker_bytes,
 		.a_panels = job->scratch + worker * job->worker_bytes + job->b_bytes,
 	};
@@ -219,7 +230,8 @@ static int64_t lay_out_scratch(struct job *job)
 	int64_t width = plan->kernel->tile_columns;
 	int64_t b_panels = plan->method == GEMM_PACKED ? plan->piece_columns / width :
 							 plan->method == GEMM_IN_PLACE;
-	int64_t a_panels = plan->pack_a ? ceil_div(GEMM_ROW_BLOCK, width) : 0;
+	int64_t a_runs = GEMM_ROW_BLOCK / plan->a.rows.extents[0] + 2;
+	int64_t a_panels = plan->pack_a ? GEMM_ROW_BLOCK / width + a_runs : 0;
 
 	/* The extra line spreads the panels, which are written side by side, over the cache's sets.
 	 */

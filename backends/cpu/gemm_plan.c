@@ -20,6 +20,8 @@ enum {
 	NEAR_ROW_BYTES = 256,
 	STREAMED_ROWS = 8,
 
+	DEPTH_UNIT = 8,
+
 	/* A small result of a deep sum offers threads nothing to share but the depth. */
 	MIN_PART_DEPTH = 768,
 	MAX_DEPTH_PARTS = 64,
@@ -72,25 +74,36 @@ static int64_t even_block(int64_t total, int64_t limit, int64_t multiple)
 	return total ? round_up(ceil_div(total, ceil_div(total, limit)), multiple) : multiple;
 }
 
+/* A tile's part of a takes up to half of L1, or a quarter if b's block must stay there too. */
+static int64_t longest_block(const struct gemm_plan *plan)
+{
+	int64_t a_step = llabs(plan->a.columns.strides[0]), room = topology_caches()->l1 / 2;
+	int64_t step_bytes = plan->kernel->tile_rows * plan->size;
+
+	if (plan->method == GEMM_DOTS)
+		return DOT_BLOCK_BYTES / plan->size;
+	if (plan->method == GEMM_IN_PLACE && !b_rows_are_near(plan))
+		return STREAMED_ROWS;
+	/* A transposed a brings in a whole line at each step. */
+	if (plan->a.rows.count > 1 && plan->a.rows.strides[0] == plan->size &&
+	    a_step >= CACHE_LINE) {
+		step_bytes = CACHE_LINE;
+		room /= plan->method == GEMM_IN_PLACE ? 2 : 1;
+	}
+	return min64(round_up(ceil_div(room, step_bytes), DEPTH_UNIT), GEMM_DEPTH_BLOCK);
+}
+
 static void split_depth(struct gemm_plan *plan)
 {
-	int64_t results = plan->batch * plan->rows * plan->columns, parts = 1, limit;
+	int64_t results = plan->batch * plan->rows * plan->columns, parts = 1;
 
 	while (parts < MAX_DEPTH_PARTS && plan->depth / (2 * parts) >= MIN_PART_DEPTH &&
 	       results <= MAX_PARTIAL_SUMS / (2 * parts))
 		parts *= 2;
-	plan->part_depth = parts > 1 ? round_up(ceil_div(plan->depth, parts), 8) : plan->depth;
+	plan->part_depth =
+		parts > 1 ? round_up(ceil_div(plan->depth, parts), DEPTH_UNIT) : plan->depth;
 	plan->depth_parts = parts;
-
-	if (plan->method == GEMM_DOTS)
-		limit = DOT_BLOCK_BYTES / plan->size;
-	else if (plan->method == GEMM_IN_PLACE && !b_rows_are_near(plan))
-		limit = STREAMED_ROWS;
-	else /* a tile's rows of a take up to half of L1 */
-		limit = topology_caches()->l1 / 2 / (8 * plan->size);
-	if (plan->method != GEMM_DOTS)
-		limit = max64(8, min64(limit, GEMM_DEPTH_BLOCK)) / 8 * 8;
-	plan->block_depth = even_block(plan->part_depth, limit, 8);
+	plan->block_depth = even_block(plan->part_depth, longest_block(plan), DEPTH_UNIT);
 }
 
 static void cut(struct gemm_plan *plan, int64_t row_pieces, int64_t column_pieces)
@@ -156,9 +169,9 @@ static bool should_pack_a(const struct gemm_plan *plan)
 {
 	const struct gemm_matrices *a = &plan->a;
 
-	return plan->method != GEMM_DOTS && !plan->columnwise && a->rows.rank == 1 &&
-	       a->columns.rank == 1 && llabs(a->columns.strides[0]) > NEAR_ROW_BYTES &&
-	       plan->rows > FEW_ROWS && plan->piece_columns > plan->kernel->tile_columns;
+	return plan->method != GEMM_DOTS && !plan->columnwise && a->rows.extents[0] > FEW_ROWS &&
+	       llabs(a->columns.strides[0]) > max64(NEAR_ROW_BYTES, llabs(a->rows.strides[0])) &&
+	       plan->piece_columns > plan->kernel->tile_columns;
 }
 
 void gemm_plan(struct gemm_plan *plan, const struct gemm *gemm, int threads)
@@ -184,6 +197,9 @@ void gemm_plan(struct gemm_plan *plan, const struct gemm *gemm, int threads)
 	plan->depth = plan->a.columns.count;
 
 	plan->method = choose_method(plan);
+	plan->multiply = plan->method == GEMM_DOTS ? plan->kernel->multiply_dots :
+			 plan->columnwise	   ? plan->kernel->multiply_columnwise :
+						     plan->kernel->multiply;
 	split_depth(plan);
 	share_out(plan, threads);
 	plan->pack_a = should_pack_a(plan);

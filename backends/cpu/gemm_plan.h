@@ -31,6 +31,7 @@ struct gemm_plan {
 
 	/* These fix the order of every sum, and never depend on the number of threads. */
 	enum gemm_method method;
+	gemm_multiply *multiply;
 	int64_t depth_parts; /* summed apart, and then joined in order */
 	int64_t part_depth;
 	int64_t block_depth;

@@ -6,21 +6,21 @@
 #include "core/dtype.h"
 #include "cpu/isa.h"
 
-/* Columns side by side, and each row at an offset of its own. */
+/* Each row lies at an offset of its own. */
 struct gemm_rows {
 	char *data;
 	const int64_t *offsets;
 };
 
 /*
- * c = a by b, plus the addend, which may be c or have no data. a(i, p) lies at a_rows[i] +
- * a_depth[p]: tables describe a strided matrix, a packed one and the windows of an image alike.
- * b comes in panels that are one tile wide.
+ * c = a by b, plus the addend, which may be c or have no data; their columns are dense. a(i, p)
+ * lies a_depth[p] into row i: two tables describe a strided matrix, a packed one and the windows of
+ * an image alike. b comes in panels that are one tile wide.
  */
 struct gemm_block {
 	int64_t rows, columns, depth;
-	const char *a;
-	const int64_t *a_rows, *a_depth;
+	struct gemm_rows a;
+	const int64_t *a_depth;
 	const char *b;
 	int64_t b_step;	 /* from p to p + 1 */
 	int64_t b_panel; /* from one panel to the next */

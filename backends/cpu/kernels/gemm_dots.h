@@ -51,7 +51,7 @@ VECTOR_INLINE void TYPED(dot_tile)(const struct gemm_block *block, int64_t row, 
 	const SCALAR *a[DOT_ROWS], *b[DOT_COLUMNS];
 
 	for (int i = 0; i < rows; i++)
-		a[i] = (const SCALAR *)(block->a + block->a_rows[row + i] + block->a_depth[0]);
+		a[i] = (const SCALAR *)row_at(&block->a, row + i, block->a_depth[0]);
 	for (int j = 0; j < DOT_COLUMNS; j++)
 		b[j] = (const SCALAR *)(block->b +
 					(column + min64(j, columns - 1)) * block->b_panel);

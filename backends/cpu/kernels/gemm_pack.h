@@ -45,7 +45,7 @@ VECTOR_INLINE void TYPED(pack_panel)(SCALAR *to, const struct gemm_source *sourc
 			TYPED(transpose_quads)(to + j, from + j * stride, stride);
 		for (int step = 0; step < steps; step++)
 			TYPED(gather)
-			(to + step * TILE_COLUMNS, from + step * SIZE, stride, j, columns);
+		(to + step * TILE_COLUMNS, from + step * SIZE, stride, j, columns);
 	}
 }
 
@@ -75,9 +75,8 @@ static void TYPED(pack)(char *panels, int64_t panel_stride, const struct gemm_so
 	else
 		for (int64_t i = 0; i < whole; i++)
 			TYPED(pack_panel)
-			((SCALAR *)(panels + i * panel_stride), source, i * TILE_COLUMNS,
-			 TILE_COLUMNS);
+	((SCALAR *)(panels + i * panel_stride), source, i * TILE_COLUMNS, TILE_COLUMNS);
 	if (rest)
 		TYPED(pack_panel)
-		((SCALAR *)(panels + whole * panel_stride), source, whole * TILE_COLUMNS, rest);
+	((SCALAR *)(panels + whole * panel_stride), source, whole * TILE_COLUMNS, rest);
 }

@@ -51,7 +51,7 @@ VECTOR_INLINE void TYPED(store_tile)(VECTOR sums[][TILE_VECTORS], const struct g
 		}
 		for (int i = 0; i < rows; i++)
 			TYPED(store_scalars)
-			(block, row + i, column, edge[i], block->columns - column);
+		(block, row + i, column, edge[i], block->columns - column);
 		return;
 	}
 	if (addend.data) {
@@ -82,7 +82,7 @@ VECTOR_INLINE void TYPED(tile)(const struct gemm_block *block, const char *b, in
 
 	UNROLLED
 	for (int i = 0; i < rows; i++)
-		a[i] = block->a + block->a_rows[row + i] + (columnwise ? column * SIZE : 0);
+		a[i] = row_at(&block->a, row + i, columnwise ? column * SIZE : 0);
 	TYPED(sum_tile)(sums, block, a, b, rows, vectors, columnwise);
 	TYPED(store_tile)(sums, block, row, column, rows, vectors);
 }

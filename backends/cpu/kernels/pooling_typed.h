@@ -70,7 +70,7 @@ VECTOR_INLINE void TYPED(pool_vector)(const struct pooling_run *run, int64_t win
 	else
 		for (int i = 0; i < windows; i++)
 			TYPED(store)
-			(run->y + (window + i) * run->y_stride + offset, largest[i], lanes);
+	(run->y + (window + i) * run->y_stride + offset, largest[i], lanes);
 }
 
 VECTOR_INLINE void TYPED(pool_group)(const struct pooling_run *run, int64_t window, int windows,
