@@ -26,8 +26,7 @@ lt_status cpu_matmul(const struct device *device, const struct command *command)
 	}
 
 	/* A single column would leave most of every tile idle, so transpose the product. */
-	* / if (c.shape.dims[columns] == 1 && c.shape.dims[rows] > 1)
-	{
+	if (c.shape.dims[columns] == 1 && c.shape.dims[rows] > 1) {
 		a = *command->in[1];
 		b = *command->in[0];
 		view_swap_axes(&a, rows, columns);
