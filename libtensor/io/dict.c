@@ -49,7 +49,7 @@ static bool make_room(struct table *table)
 	size_t room = table->room ? 2 * table->room : 16;
 	struct entry *entries;
 
-	if (table->count < table->room)
+	if (table->entries && table->count < table->room)
 		return true;
 	entries = reallocarray(table->entries, room, sizeof(*entries));
 	if (!entries)

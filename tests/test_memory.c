@@ -1,0 +1,226 @@
+/* SPDX-License-Identifier: MIT */
+/* The caching allocator, NUMA placement, and running out of memory. */
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "system.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
+static lt_memory_stats stats_of(const char *device)
+{
+	lt_memory_stats stats = { .size = sizeof(stats) };
+
+	assert_ok(lt_memory_get_stats(device, &stats));
+	return stats;
+}
+
+static lt_tensor *block_of(size_t bytes)
+{
+	return lt_keep(lt_empty(LT_SHAPE(bytes), LT_U8, NULL));
+}
+
+static size_t random_size(int max_bits)
+{
+	return random_int(1, INT64_C(1) << random_int(0, max_bits));
+}
+
+TEST(a_block_is_aligned_and_wastes_an_eighth_at_most)
+{
+	for (int i = 0; i < 2000; i++) {
+		size_t bytes = random_size(27);
+		lt_tensor *x = block_of(bytes);
+
+		assert_made(x);
+		assert_int_equal((uintptr_t)lt_data(x) % 64, 0);
+		assert_in_range(stats_of("cpu").used_bytes, bytes, bytes + bytes / 8 + 144);
+		lt_release(x);
+	}
+	assert_int_equal(stats_of("cpu").used_bytes, 0);
+}
+
+TEST(live_blocks_keep_their_contents)
+{
+	lt_tensor *blocks[250] = { 0 };
+
+	assert_ok(lt_memory_set_cache_limit("cpu", MiB));
+	for (int step = 0; step < 10000; step++) {
+		int i = (int)random_int(0, ARRAY_SIZE(blocks) - 1);
+
+		if (blocks[i]) {
+			const uint8_t *data = lt_data(blocks[i]);
+
+			assert_int_equal(data[0], i);
+			assert_int_equal(memcmp(data, data + 1, lt_numel(blocks[i]) - 1), 0);
+		}
+		lt_release(blocks[i]);
+		blocks[i] = block_of(step % 2 ? random_size(18) : 30000);
+		memset(lt_mutable_data(blocks[i]), i, lt_numel(blocks[i]));
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+		lt_release(blocks[i]);
+	assert_int_equal(stats_of("cpu").used_bytes, 0);
+}
+
+TEST(a_repeated_step_is_served_by_the_cache)
+{
+	lt_memory_stats warm = { 0 };
+
+	for (int step = 0; step < 10; step++) {
+		lt_tensor *blocks[] = { block_of(10), block_of(5000), block_of(MiB),
+					block_of(9 * MiB) };
+
+		for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+			lt_release(blocks[i]);
+		if (!step)
+			warm = stats_of("cpu");
+	}
+	assert_int_equal(stats_of("cpu").system_allocations, warm.system_allocations);
+	assert_int_equal(stats_of("cpu").allocations, 40);
+	assert_in_range(stats_of("cpu").peak_used_bytes, 10 * MiB, 12 * MiB);
+}
+
+TEST(the_cache_is_bounded_and_trim_empties_it)
+{
+	size_t mapped;
+
+	assert_ok(lt_memory_set_cache_limit("cpu", 16 * MiB));
+	for (size_t bytes = MiB; bytes < 40 * MiB; bytes += MiB) {
+		lt_release(block_of(bytes));
+		assert_in_range(stats_of("cpu").cached_bytes, MiB, 16 * MiB);
+	}
+	mapped = status_bytes("VmSize");
+	assert_ok(lt_memory_trim("cpu"));
+	assert_int_equal(stats_of("cpu").cached_bytes, 0);
+	assert_true(status_bytes("VmSize") < mapped - 8 * MiB);
+}
+
+TEST(a_large_block_asks_for_huge_pages)
+{
+	const void *data = lt_data(lt_empty(LT_SHAPE(5 * MiB), LT_U8, NULL));
+
+	if (access("/sys/kernel/mm/transparent_hugepage", F_OK))
+		skip_in_child("this kernel has no transparent huge pages");
+	assert_int_equal((uintptr_t)data % (2 * MiB), 0);
+	assert_true(mapping_has_flag(data, "hg"));
+}
+
+TEST(an_absurd_request_fails_and_spares_the_cache)
+{
+	lt_release(block_of(MiB));
+	assert_refused(block_of((size_t)1 << 50), LT_ERR_MEMORY, "1 PiB");
+	assert_true(stats_of("cpu").cached_bytes >= MiB);
+}
+
+TEST(running_out_trims_then_fails_and_a_smaller_request_works)
+{
+	lt_release(block_of(400 * MiB));
+	set_limit(RLIMIT_AS, status_bytes("VmSize") + 64 * MiB);
+	assert_made(lt_empty(LT_SHAPE(300 * MiB), LT_U8, NULL));
+	assert_refused(block_of(300 * MiB), LT_ERR_MEMORY, "300 MiB");
+	assert_values(lt_ones(LT_SHAPE(2), LT_F32, NULL), 1, 1);
+}
+
+TEST(a_cgroup_memory_limit_is_an_error_rather_than_a_kill)
+{
+	pretend_cgroup("0::/\n", "/", "cgroup2 cgroup2 rw");
+	write_text("the groups/memory.max", "268435456\n");
+	assert_int_equal(stats_of("cpu").cache_limit_bytes, 32 * MiB);
+	assert_refused(lt_buffer_new(300 * MiB, NULL), LT_ERR_MEMORY, "256 MiB at most");
+	while (lt_empty(LT_SHAPE(100 * MiB), LT_U8, NULL))
+		;
+	assert_refused(NULL, LT_ERR_MEMORY, "100 MiB");
+}
+
+TEST(a_node_has_its_own_pool_bound_to_it)
+{
+	char device[16];
+	int node = first_node(device);
+
+	for (size_t bytes = 1; bytes <= 16 * MiB; bytes *= 64) {
+		lt_tensor *x = lt_empty(LT_SHAPE(bytes), LT_U8, LT_PLACE(.device = device));
+
+		assert_made(x);
+		assert_true(is_bound_to_node(lt_data(x), node));
+	}
+	assert_true(stats_of(device).used_bytes > 16 * MiB);
+	assert_int_equal(stats_of("cpu").used_bytes, 0);
+}
+
+TEST(without_mbind_only_a_request_for_a_node_fails)
+{
+	char device[16];
+
+	first_node(device);
+	forbid_system_call(SYS_mbind, EPERM);
+	assert_values(lt_ones(LT_SHAPE(2), LT_F32, NULL), 1, 1);
+	assert_made(lt_zeros(LT_SHAPE(4 * MiB), LT_U8, NULL));
+	assert_refused(lt_empty(LT_SHAPE(2), LT_F32, LT_PLACE(.device = device)),
+		       LT_ERR_UNAVAILABLE, "mbind is not allowed");
+	assert_refused(lt_buffer_new(1, LT_BUFFER(.device = device)), LT_ERR_UNAVAILABLE, "mbind");
+}
+
+static void *keep_allocating(void *stop)
+{
+	while (!*(atomic_bool *)stop) {
+		lt_release(block_of(100));
+		lt_memory_trim("cpu");
+	}
+	return NULL;
+}
+
+static void use_the_pool(__attribute__((unused)) void *context)
+{
+	assert_ok(lt_memory_trim("cpu"));
+	assert_int_equal(stats_of("cpu").cached_bytes, 0);
+}
+
+TEST(a_fork_never_catches_the_pool_locked)
+{
+	atomic_bool stop = false;
+	pthread_t thread;
+
+	use_the_pool(NULL);
+	assert_int_equal(pthread_create(&thread, NULL, keep_allocating, &stop), 0);
+	for (int i = 0; i < 50; i++)
+		assert_child_passes(use_the_pool, NULL);
+	stop = true;
+	pthread_join(thread, NULL);
+}
+
+#ifdef __SANITIZE_ADDRESS__
+TEST(asan_sees_the_end_and_the_release_of_a_block)
+{
+	for (size_t bytes = 1; bytes <= 16 * MiB; bytes *= 8) {
+		lt_tensor *x = block_of(bytes);
+		char *data = lt_mutable_data(x);
+
+		assert_null(__asan_region_is_poisoned(data, bytes));
+		assert_true(__asan_address_is_poisoned(data + bytes));
+		lt_release(x);
+		assert_true(__asan_address_is_poisoned(data));
+	}
+}
+#define ASAN_CASES CHILD_CASE(asan_sees_the_end_and_the_release_of_a_block)
+#else
+#define ASAN_CASES
+#endif
+
+RUN_TESTS(CHILD_CASE(a_block_is_aligned_and_wastes_an_eighth_at_most),
+	  CHILD_CASE(live_blocks_keep_their_contents),
+	  CHILD_CASE(a_repeated_step_is_served_by_the_cache),
+	  CHILD_CASE(the_cache_is_bounded_and_trim_empties_it),
+	  CHILD_CASE(a_large_block_asks_for_huge_pages),
+	  CHILD_CASE(an_absurd_request_fails_and_spares_the_cache),
+	  CHILD_CASE(running_out_trims_then_fails_and_a_smaller_request_works),
+	  CHILD_CASE(a_cgroup_memory_limit_is_an_error_rather_than_a_kill),
+	  CHILD_CASE(a_node_has_its_own_pool_bound_to_it),
+	  CHILD_CASE(without_mbind_only_a_request_for_a_node_fails),
+	  CHILD_CASE(a_fork_never_catches_the_pool_locked), ASAN_CASES)

@@ -1,0 +1,308 @@
+/* SPDX-License-Identifier: MIT */
+/* The cpu device's threads: how many, where, and that they do every task once. */
+#include <errno.h>
+#include <fenv.h>
+#include <glob.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "system.h"
+
+#define ELEMENTS (1 << 20)
+#define MAX_WORKERS 8
+
+/* Work that is shared out, and that comes out wrong if a task runs twice or never. */
+static void *count_in_parallel(void *rounds)
+{
+	lt_scope scope = lt_scope_open();
+	lt_tensor *x = lt_zeros(LT_SHAPE(ELEMENTS), LT_I32, NULL);
+	const int32_t *values;
+
+	for (int round = 0; round < *(int *)rounds; round++)
+		assert_ok(lt_add_(x, lt_int(1)));
+	values = lt_data(x);
+	assert_int_equal(values[0], *(int *)rounds);
+	assert_int_equal(memcmp(values, values + 1, (ELEMENTS - 1) * sizeof(*values)), 0);
+	lt_scope_close(scope);
+	return NULL;
+}
+
+static void work(int rounds)
+{
+	count_in_parallel(&rounds);
+}
+
+/* The threads whose /proc stat line holds `text`. */
+static int find_threads(const char *text, pid_t *found)
+{
+	glob_t files;
+	int count = 0;
+
+	assert_int_equal(glob("/proc/self/task/*/stat", 0, NULL, &files), 0);
+	for (size_t i = 0; i < files.gl_pathc && count < MAX_WORKERS; i++) {
+		FILE *file = fopen(files.gl_pathv[i], "r");
+		char line[128];
+
+		assert_non_null(fgets(line, sizeof(line), file));
+		if (strstr(line, text))
+			found[count++] = (pid_t)strtol(line, NULL, 10);
+		fclose(file);
+	}
+	globfree(&files);
+	return count;
+}
+
+static void wait_for_sleeping_workers(int count, pid_t *workers)
+{
+	while (find_threads("(lt-worker) S", workers) < count)
+		usleep(1000);
+	assert_int_equal(find_threads("(lt-worker)", workers), count);
+}
+
+static cpu_set_t affinity_of(pid_t thread)
+{
+	cpu_set_t cpus;
+
+	assert_int_equal(sched_getaffinity(thread, sizeof(cpus), &cpus), 0);
+	return cpus;
+}
+
+static void assert_affinity(pid_t thread, const cpu_set_t *expected)
+{
+	cpu_set_t cpus = affinity_of(thread);
+
+	assert_true(CPU_EQUAL(&cpus, expected));
+}
+
+static cpu_set_t stay_on_this_cpu(pid_t thread)
+{
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	assert_int_equal(sched_setaffinity(thread, sizeof(one), &one), 0);
+	return one;
+}
+
+/* As taskset does. A sanitizer may have a thread of its own. */
+static cpu_set_t confine_process(void)
+{
+	cpu_set_t one = stay_on_this_cpu(0);
+	pid_t threads[MAX_WORKERS];
+
+	for (int i = find_threads("", threads); i--;)
+		stay_on_this_cpu(threads[i]);
+	return one;
+}
+
+static int need_two_cpus(void)
+{
+	cpu_set_t cpus = affinity_of(0);
+
+	if (CPU_COUNT(&cpus) < 2)
+		skip_in_child("this process has only one processor");
+	return CPU_COUNT(&cpus);
+}
+
+TEST(threads_start_on_first_need_and_then_sleep)
+{
+	int threads = count_entries("/proc/self/task");
+	pid_t workers[MAX_WORKERS];
+
+	setenv("LT_NUM_THREADS", "3", 1);
+	assert_int_equal(lt_cpu_threads(), 3);
+	assert_values(lt_add(lt_ones(LT_SHAPE(2), LT_F32, NULL), lt_int(1)), 2, 2);
+	assert_int_equal(count_entries("/proc/self/task"), threads);
+	for (int i = 0; i < 3; i++) {
+		work(2);
+		wait_for_sleeping_workers(2, workers);
+	}
+}
+
+TEST(a_bad_thread_count_is_an_error)
+{
+	static const char *const counts[] = {
+		"0", "-1", "two", "2x", "1025", "99999999999999999999"
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
+		setenv("LT_NUM_THREADS", counts[i], 1);
+		assert_refused(lt_cpu_threads() > 0, LT_ERR_ARGUMENT, "LT_NUM_THREADS=");
+		assert_refused(lt_ones(LT_SHAPE(1), LT_F32, NULL), LT_ERR_ARGUMENT, "1 to 1024");
+	}
+}
+
+TEST(the_team_fits_the_affinity_mask)
+{
+	confine_process();
+	assert_int_equal(lt_cpu_threads(), 1);
+	work(2);
+}
+
+TEST(extra_threads_stay_inside_the_mask)
+{
+	cpu_set_t one = confine_process();
+	pid_t workers[MAX_WORKERS];
+
+	setenv("LT_NUM_THREADS", "3", 1);
+	work(20);
+	wait_for_sleeping_workers(2, workers);
+	assert_affinity(workers[0], &one);
+	assert_affinity(workers[1], &one);
+}
+
+static void *work_from_one_cpu(void *rounds)
+{
+	cpu_set_t one = stay_on_this_cpu(0);
+
+	count_in_parallel(rounds);
+	assert_affinity(0, &one);
+	return NULL;
+}
+
+/* With the whole mask each, the workers of two processes cannot pile on to the same cores. */
+TEST(workers_get_the_whole_mask_and_a_pinned_caller_keeps_its_own)
+{
+	cpu_set_t all = affinity_of(0);
+	pid_t workers[MAX_WORKERS];
+	pthread_t thread;
+
+	need_two_cpus();
+	setenv("LT_NUM_THREADS", "2", 1);
+	assert_int_equal(pthread_create(&thread, NULL, work_from_one_cpu, &(int){ 2 }), 0);
+	pthread_join(thread, NULL);
+	wait_for_sleeping_workers(1, workers);
+	assert_affinity(workers[0], &all);
+}
+
+TEST(the_quota_of_an_enclosing_v2_group_counts)
+{
+	need_two_cpus();
+	pretend_cgroup("0::/outer/inner\n", "/", "cgroup2 cgroup2 rw");
+	mkdir("the groups/outer", 0700);
+	mkdir("the groups/outer/inner", 0700);
+	write_text("the groups/outer/cpu.max", "50000 100000\n");
+	write_text("the groups/outer/inner/cpu.max", "max 100000\n");
+	assert_int_equal(lt_cpu_threads(), 1);
+}
+
+TEST(the_v1_quota_of_a_container_counts)
+{
+	need_two_cpus();
+	pretend_cgroup("3:cpuset:/\n2:cpuacct,cpu:/box/job\n", "/box",
+		       "cgroup cgroup rw,cpuacct,cpu");
+	mkdir("the groups/job", 0700);
+	write_text("the groups/cpu.cfs_quota_us", "-1\n");
+	write_text("the groups/cpu.cfs_period_us", "100000\n");
+	write_text("the groups/job/cpu.cfs_quota_us", "20000\n");
+	write_text("the groups/job/cpu.cfs_period_us", "20000\n");
+	assert_int_equal(lt_cpu_threads(), 1);
+}
+
+TEST(without_a_quota_every_processor_gets_a_thread)
+{
+	int cpus = need_two_cpus();
+
+	pretend_cgroup("0::/\n", "/", "cgroup2 cgroup2 rw");
+	write_text("the groups/cpu.max", "max 100000\n");
+	assert_int_equal(lt_cpu_threads(), cpus);
+}
+
+/* If a worker took the signal, it would end the process. */
+TEST(workers_take_no_signals)
+{
+	pid_t workers[MAX_WORKERS];
+	sigset_t signals;
+
+	setenv("LT_NUM_THREADS", "2", 1);
+	work(1);
+	wait_for_sleeping_workers(1, workers);
+	pthread_sigmask(SIG_BLOCK, NULL, &signals);
+	assert_false(sigismember(&signals, SIGTERM));
+	assert_int_equal(tgkill(getpid(), workers[0], SIGTERM), 0);
+	work(5);
+	wait_for_sleeping_workers(1, workers);
+}
+
+TEST(the_caller_does_it_all_if_no_thread_can_start)
+{
+	setenv("LT_NUM_THREADS", "4", 1);
+	forbid_system_call(SYS_clone3, EAGAIN);
+	work(3);
+}
+
+TEST(callers_on_several_threads_share_the_team)
+{
+	pthread_t callers[3];
+	int rounds = 40;
+
+	setenv("LT_NUM_THREADS", "5", 1);
+	for (size_t i = 0; i < ARRAY_SIZE(callers); i++)
+		assert_int_equal(pthread_create(&callers[i], NULL, count_in_parallel, &rounds), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(callers); i++)
+		pthread_join(callers[i], NULL);
+}
+
+TEST(a_node_has_a_team)
+{
+	pid_t workers[MAX_WORKERS];
+	char device[16];
+
+	first_node(device);
+	setenv("LT_NUM_THREADS", "2", 1);
+	assert_ok(lt_use_device(device));
+	work(3);
+	if (lt_cpu_nodes() == 1)
+		wait_for_sleeping_workers(1, workers);
+}
+
+TEST(workers_round_as_the_caller_does)
+{
+	lt_tensor *sum;
+
+	setenv("LT_NUM_THREADS", "2", 1);
+	work(1);
+	sum = lt_ones(LT_SHAPE(ELEMENTS), LT_F32, NULL);
+	fesetround(FE_UPWARD);
+	for (int i = 0; i < 16; i++)
+		assert_ok(lt_add_(sum, lt_float(0x1p-40)));
+	fesetround(FE_TONEAREST);
+	assert_same(sum, lt_full(lt_float(1 + 16 * 0x1p-23), LT_SHAPE(ELEMENTS), LT_F32, NULL));
+}
+
+static void work_with_fresh_threads(__attribute__((unused)) void *context)
+{
+	work(3);
+#ifndef __SANITIZE_THREAD__
+	wait_for_sleeping_workers(2, (pid_t[MAX_WORKERS]){ 0 });
+#endif
+}
+
+TEST(a_forked_child_goes_on_with_fresh_threads)
+{
+	setenv("LT_NUM_THREADS", "3", 1);
+	for (int i = 0; i < 5; i++) {
+		work(1);
+		assert_child_passes(work_with_fresh_threads, NULL);
+	}
+}
+
+RUN_TESTS(CHILD_CASE(threads_start_on_first_need_and_then_sleep),
+	  CHILD_CASE(a_bad_thread_count_is_an_error), CHILD_CASE(the_team_fits_the_affinity_mask),
+	  CHILD_CASE(extra_threads_stay_inside_the_mask),
+	  CHILD_CASE(workers_get_the_whole_mask_and_a_pinned_caller_keeps_its_own),
+	  CHILD_CASE(the_quota_of_an_enclosing_v2_group_counts),
+	  CHILD_CASE(the_v1_quota_of_a_container_counts),
+	  CHILD_CASE(without_a_quota_every_processor_gets_a_thread),
+	  CHILD_CASE(workers_take_no_signals),
+	  CHILD_CASE(the_caller_does_it_all_if_no_thread_can_start),
+	  CHILD_CASE(callers_on_several_threads_share_the_team), CHILD_CASE(a_node_has_a_team),
+	  CHILD_CASE(workers_round_as_the_caller_does),
+	  CHILD_CASE(a_forked_child_goes_on_with_fresh_threads))
