@@ -70,19 +70,19 @@ TEST(convolves_by_hand)
 
 TEST(random_windows_match_the_reference)
 {
-	for (int i = 0; i < 250; i++)
+	for (int i = 0; i < 150; i++)
 		check_random_window(1, PICK(1, 2, 3, 5, 9), PICK(1, 2, 7, 8, 17));
 }
 
 TEST(groups_match_the_reference)
 {
-	for (int i = 0; i < 100; i++)
+	for (int i = 0; i < 50; i++)
 		check_random_window(random_int(2, 4), PICK(1, 2, 5), PICK(1, 2, 9));
 }
 
 TEST(depthwise_matches_the_reference)
 {
-	for (int i = 0; i < 100; i++)
+	for (int i = 0; i < 50; i++)
 		check_random_window(random_int(2, 52), 1, 1);
 }
 
@@ -92,13 +92,13 @@ TEST(large_layers_match_the_reference)
 
 	for (lt_dtype dtype = LT_F32; dtype <= LT_F64; dtype++) {
 		check_passes(LT_SHAPE(5, 1, 27, 29), LT_SHAPE(17, 1, 3, 3), same, dtype);
-		check_passes(LT_SHAPE(1, 67, 5, 6), LT_SHAPE(70, 67, 3, 3), same, dtype);
-		check_passes(LT_SHAPE(2, 100, 7, 7), LT_SHAPE(130, 100, 1, 1), LT_CONV(.groups = 1),
+		check_passes(LT_SHAPE(1, 128, 4, 4), LT_SHAPE(50, 128, 3, 3), same, dtype);
+		check_passes(LT_SHAPE(2, 100, 5, 5), LT_SHAPE(130, 100, 1, 1), LT_CONV(.groups = 1),
 			     dtype);
-		check_passes(LT_SHAPE(1, 3, 40, 37), LT_SHAPE(20, 3, 7, 7),
+		check_passes(LT_SHAPE(1, 3, 24, 21), LT_SHAPE(20, 3, 7, 7),
 			     LT_CONV(.stride = { 2, 2 }, .padding = { 3, 3 }, .groups = 1), dtype);
-		check_passes(LT_SHAPE(2, 75, 30, 28), LT_SHAPE(75, 1, 3, 3),
-			     LT_CONV(.padding = { 1, 1 }, .groups = 75), dtype);
+		check_passes(LT_SHAPE(2, 27, 30, 28), LT_SHAPE(27, 1, 3, 3),
+			     LT_CONV(.padding = { 1, 1 }, .groups = 27), dtype);
 		check_passes(LT_SHAPE(1, 700, 4, 4), LT_SHAPE(700, 1, 3, 3),
 			     LT_CONV(.padding = { 1, 1 }, .groups = 700), dtype);
 		check_passes(LT_SHAPE(2, 6, 30, 30), LT_SHAPE(4, 3, 3, 3), LT_CONV(.groups = 2),

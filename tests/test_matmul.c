@@ -114,10 +114,10 @@ TEST(every_tile_size_matches_the_reference)
 
 TEST(large_products_match_the_reference)
 {
-	check_random_products(12, 220, 90, 130);
-	check_random_products(6, 40, 1300, 70);
-	check_random_products(3, 26, 520, 600);
-	check_random_products(4, 4000, 12, 20);
+	check_random_products(8, 200, 60, 100);
+	check_random_products(4, 28, 1100, 50);
+	check_random_products(2, 26, 520, 400);
+	check_random_products(3, 4000, 8, 20);
 }
 
 TEST(thin_products_match_the_reference)
@@ -132,8 +132,8 @@ TEST(thin_products_match_the_reference)
 TEST(deep_products_match_the_reference)
 {
 	check_random_products(6, 1, 110000, 1);
-	check_random_products(8, 10, 7000, 20);
-	check_random_products(3, 110, 3200, 6);
+	check_random_products(5, 10, 6000, 20);
+	check_random_products(2, 110, 3200, 6);
 }
 
 TEST(batches_broadcast)

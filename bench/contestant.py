@@ -1,0 +1,89 @@
+# SPDX-License-Identifier: MIT
+"""Each contestant lives in a process of its own, with its own allocator and threads."""
+
+from __future__ import annotations
+
+import importlib
+import multiprocessing
+import os
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, TypeVar
+
+from cases import Array, Case, Prepared
+
+Result = TypeVar("Result")
+
+TURN_SECONDS = 0.15
+MIN_RUNS = 3
+
+prepared_cases: dict[str, Prepared] = {}
+
+
+def peer_environment(threads: int) -> dict[str, str]:
+    """With glibc's defaults the peers would lose much of their time to page faults."""
+    pinned = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    environment = {name: value for name, value in os.environ.items() if name not in pinned}
+    for name in "MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_":
+        environment[name] = str(1 << 30)
+    for name in "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS":
+        environment[name] = str(threads)
+    return environment
+
+
+def set_environment(environment: Mapping[str, str]) -> None:
+    os.environ.clear()
+    os.environ.update(environment)
+
+
+class Process:
+    """Runs module-level functions in a new Python, which ends when this one does."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        own = dict(os.environ)
+        set_environment(environment)
+        self.executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        self.call(os.getpid)  # starts it while the environment is in place
+        set_environment(own)
+
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        return self.executor.submit(call_and_settle, function, *arguments).result()
+
+    def call_in(self, module: str, function: str, *arguments: Any) -> Any:
+        """For a module that only that process should import."""
+        return self.call(call_by_name, module, function, *arguments)
+
+
+def call_by_name(module: str, function: str, *arguments: Any) -> Any:
+    return getattr(importlib.import_module(module), function)(*arguments)
+
+
+def call_and_settle(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Returns only once this process's threads have stopped spinning."""
+    result = function(*arguments)
+    for _ in range(200):
+        before = time.process_time()
+        time.sleep(0.02)
+        if time.process_time() - before < 0.002:
+            return result
+    raise RuntimeError("a contestant's threads never sleep (is OMP_WAIT_POLICY set?)")
+
+
+def prepare(contestant: str, case: Case) -> Array:
+    prepared_cases[contestant] = prepared = call_by_name(f"with_{contestant}", "prepare", case)
+    result: Array = prepared.result()
+    return result
+
+
+def take_turn(contestant: str) -> float:
+    """The median seconds of a run of the prepared case."""
+    run = prepared_cases[contestant].run
+    seconds: list[float] = []
+    deadline = time.perf_counter() + TURN_SECONDS
+    while len(seconds) < MIN_RUNS or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        run()
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds)

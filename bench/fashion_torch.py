@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: MIT
+"""The Fashion-MNIST example in PyTorch. Evaluation also works on PyTorch 1.13."""
+
+from __future__ import annotations
+
+import gzip
+import time
+from collections import OrderedDict
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+DATA = Path("/usr/share/datasets/fashion-mnist")
+BATCH = 64
+
+
+def network() -> nn.Module:
+    return nn.Sequential(
+        OrderedDict(
+            conv1=nn.Conv2d(1, 16, 3, padding=1),
+            relu1=nn.ReLU(inplace=True),
+            pool1=nn.MaxPool2d(2),
+            conv2=nn.Conv2d(16, 32, 3, padding=1),
+            relu2=nn.ReLU(inplace=True),
+            pool2=nn.MaxPool2d(2),
+            flatten=nn.Flatten(),
+            fc1=nn.Linear(32 * 7 * 7, 128),
+            relu3=nn.ReLU(inplace=True),
+            fc2=nn.Linear(128, 10),
+        )
+    )
+
+
+def read_idx(path: Path) -> Tensor:
+    """A gzipped IDX file of bytes."""
+    data = gzip.decompress(path.read_bytes())
+    shape = np.frombuffer(data, ">u4", count=data[3], offset=4)
+    return torch.tensor(np.frombuffer(data, np.uint8, offset=4 + shape.nbytes).reshape(shape))
+
+
+def read_split(split: str, folder: Path = DATA) -> tuple[Tensor, Tensor]:
+    """Images [n, 1, 28, 28] in [0, 1] and labels, of "train" or "t10k"."""
+    images = read_idx(folder / f"{split}-images-idx3-ubyte.gz")
+    labels = read_idx(folder / f"{split}-labels-idx1-ubyte.gz")
+    return images.unsqueeze(1) / 255, labels.long()
+
+
+def accuracy(weights: Mapping[str, Tensor], folder: Path = DATA) -> float:
+    """The percentage of the test images that these weights classify correctly."""
+    model = network()
+    model.load_state_dict(weights)
+    images, labels = read_split("t10k", folder)
+    with torch.no_grad():
+        guesses = torch.cat([model(batch).argmax(1) for batch in images.split(500)])
+    return 100 * int((guesses == labels).sum()) / len(labels)
+
+
+def train(images: Tensor, labels: Tensor) -> tuple[nn.Module, float]:
+    """A new model after one epoch in PyTorch's fastest eager setting, and the epoch's seconds."""
+    model = network().to(memory_format=torch.channels_last)
+    optimizer = torch.optim.Adam(model.parameters(), fused=True)
+    start = time.perf_counter()
+    for batch in torch.randperm(len(labels)).split(BATCH):
+        x = images[batch].to(memory_format=torch.channels_last)
+        optimizer.zero_grad()
+        torch.autograd.backward(functional.cross_entropy(model(x), labels[batch]))
+        optimizer.step()
+    return model, time.perf_counter() - start

@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: MIT
+"""An epoch of the Fashion-MNIST example, by libtensor and by PyTorch."""
+
+from __future__ import annotations
+
+import os
+import re
+import resource
+import statistics
+import subprocess
+import tempfile
+from pathlib import Path
+
+from contestant import Process
+
+NAME = "fashion_mnist epoch"
+ROUNDS = 3
+TARGET_MIB = 250
+
+# The example prints tenths of a percent, and rounding may tip an image or two.
+ACCURACY_TOLERANCE = 0.08
+
+
+def libtensor_epoch(program: Path, weights: Path) -> tuple[float, float, float]:
+    """Seconds, accuracy and peak MiB. The peak counts this process's own, so keep it small."""
+    command = [str(program), "--epochs", "1", "--save", str(weights)]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    line = re.search(r"test accuracy ([\d.]+)%\s+[\d.]+ s\s+(\d+) images/s", output)
+    if not line:
+        raise RuntimeError(f"{program} printed no epoch: {output!r}")
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    return 60_000 / int(line[2]), float(line[1]), peak  # the rate has more digits than the time
+
+
+def pytorch_epoch() -> tuple[float, float]:
+    import fashion_torch
+    import torch
+
+    images, labels = fashion_torch.read_split("train")
+    fashion_torch.train(images[:1000], labels[:1000])  # warms its caches
+    torch.manual_seed(0)
+    model, seconds = fashion_torch.train(images, labels)
+    return seconds, fashion_torch.accuracy(model.state_dict())
+
+
+def accuracy_in_pytorch(weights: Path) -> float:
+    import fashion_torch
+    from safetensors.torch import load_file
+
+    return fashion_torch.accuracy(load_file(weights))
+
+
+def measure(build: Path, pytorch: Process) -> tuple[dict[str, float], str]:
+    """Each contestant's median seconds, and a line about memory and accuracy."""
+    launcher = Process(dict(os.environ))
+    ours, theirs = [], []
+    with tempfile.TemporaryDirectory() as folder:
+        weights = Path(folder, "weights.safetensors")
+        for _ in range(ROUNDS):
+            seconds, accuracy, peak = launcher.call(
+                libtensor_epoch, build / "bin/fashion_mnist", weights
+            )
+            ours.append(seconds)
+            seconds, peer_accuracy = pytorch.call(pytorch_epoch)
+            theirs.append(seconds)
+        reloaded = pytorch.call(accuracy_in_pytorch, weights)
+    if abs(reloaded - accuracy) > ACCURACY_TOLERANCE:
+        raise RuntimeError(f"{NAME}: the saved weights give {reloaded}%, not {accuracy}%")
+    return {"libtensor": statistics.median(ours), "pytorch": statistics.median(theirs)}, (
+        f"peak memory {peak:.0f} MiB (target {TARGET_MIB}); accuracy {accuracy}%, "
+        f"{reloaded}% with its weights in PyTorch; PyTorch's own {peer_accuracy}%"
+    )

@@ -1,0 +1,47 @@
+# SPDX-License-Identifier: MIT
+"""The contestant PyTorch, in eager mode."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from cases import Case, Prepared
+from torch import Tensor
+from torch.nn import functional
+
+
+def conv(x: Tensor, weight: Tensor, _: Tensor, stride: int, padding: int, groups: int) -> Tensor:
+    return functional.conv2d(x, weight, None, stride, padding, 1, groups)
+
+
+def conv_grad(
+    which: int, x: Tensor, weight: Tensor, grad: Tensor, stride: int, padding: int, groups: int
+) -> Tensor:
+    """The call that autograd makes; torch.nn.grad's would lose the operands' layout."""
+    window = [stride] * 2, [padding] * 2, [1, 1]
+    wanted = [operand == which for operand in range(3)]
+    grads: list[Tensor] = torch.ops.aten.convolution_backward(
+        grad, x, weight, None, *window, False, [0, 0], groups, wanted
+    )
+    return grads[which]
+
+
+OPS: dict[str, Callable[..., Tensor]] = {
+    "matmul": torch.matmul,
+    "linear": functional.linear,
+    "conv": conv,
+    "conv_input_grad": partial(conv_grad, 0),
+    "conv_weight_grad": partial(conv_grad, 1),
+}
+
+
+def describe() -> str:
+    isa = torch.backends.cpu.get_cpu_capability()
+    return f"PyTorch {torch.__version__} ({isa}), {torch.get_num_threads()} threads"
+
+
+def prepare(case: Case) -> Prepared:
+    run = partial(OPS[case.op], *map(torch.from_numpy, case.inputs()), **case.options)
+    return Prepared(run, lambda: run().numpy())

@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: MIT
+# The benchmarks. BENCH=word picks cases; PEER_PYTHON names a Python that has bench/requirements.txt.
+
+PEERS := $(BUILD)/peers
+PEER_PYTHON ?= $(PEERS)/bin/python
+
+# Debian's own PyTorch and NumPy are too old to be fair peers.
+$(PEERS)/installed: bench/requirements.txt | setup
+	@echo "Installing the peers in $(PEERS): several GiB, once. PEER_PYTHON= uses yours instead."
+	$(SYSTEM_PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet --no-compile --requirement $<
+	@touch $@
+
+# The build comes after the set-up, whose packages it needs.
+.PHONY: bench
+bench: setup $(if $(filter $(PEERS)/bin/python,$(PEER_PYTHON)),$(PEERS)/installed)
+	@$(MAKE) all
+	@$(PEER_PYTHON) -B bench/run.py --build $(BUILD) $(BENCH)
