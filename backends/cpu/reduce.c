@@ -10,6 +10,7 @@
 #include "cpu/commands.h"
 #include "cpu/interpreter.h"
 #include "cpu/team.h"
+#include "cpu/temporary.h"
 
 #define MAX_TILE_RESULTS 512
 
@@ -286,38 +287,35 @@ static lt_status reduce_through(const struct reduction *reduction, const struct 
 static lt_status reduce_in_passes(const struct reduction *reduction, const struct blocks *blocks)
 {
 	const struct view *leader = leading_input(reduction->command);
-	struct pool *pool = reduction->device->pool;
-	struct storage scratch = { 0 };
-	struct view values = { &scratch, 0, result_dtype(reduction->command->program),
-			       leader->shape };
-	struct view positions = { &scratch, 0, LT_I64 };
-	int64_t *dims = values.shape.dims;
+	struct temporary values = { 0 }, positions = { 0 };
+	lt_shape shape = leader->shape;
 	int order[LT_MAX_RANK];
 	lt_status status;
 
-	dims[blocks->axis] = ceil_div(dims[blocks->axis], blocks->step);
-	for (int axis = blocks->axis + 1; axis < values.shape.ndim; axis++)
+	shape.dims[blocks->axis] = ceil_div(shape.dims[blocks->axis], blocks->step);
+	for (int axis = blocks->axis + 1; axis < shape.ndim; axis++)
 		if (has_axis(reduction->reduced, axis))
-			dims[axis] = 1;
+			shape.dims[axis] = 1;
+	values.view.shape = shape;
+	values.view.dtype = result_dtype(reduction->command->program);
 	view_axis_order(leader, order);
-	view_set_dense(&values, order);
-	if (reduction->positions) {
-		/* With the reduced axes innermost, a place in a block is an offset from its start.
-		 */
-		int64_t row = count_along(reduction->reduced, &values.shape, positions.strides, 1);
+	view_set_dense(&values.view, order);
+	status = temporary_allocate(&values, reduction->device);
 
-		positions.shape = values.shape;
-		values.offset =
-			count_along(~reduction->reduced, &values.shape, positions.strides, row) *
-			sizeof(int64_t);
+	if (!status && reduction->positions) {
+		/* With the reduced axes innermost, a place in a block is an offset. */
+		int64_t row = count_along(reduction->reduced, &shape, positions.view.strides, 1);
+
+		count_along(~reduction->reduced, &shape, positions.view.strides, row);
+		positions.view.shape = shape;
+		positions.view.dtype = LT_I64;
+		status = temporary_allocate(&positions, reduction->device);
 	}
-	scratch.bytes = values.offset + (size_t)view_numel(&values) * dtypes[values.dtype].size;
-	scratch.base = pool_allocate(pool, scratch.bytes);
-	if (!scratch.base)
-		return failed();
-	status = reduce_through(reduction, blocks, &values,
-				reduction->positions ? &positions : NULL);
-	pool_free(pool, scratch.base, scratch.bytes);
+	if (!status)
+		status = reduce_through(reduction, blocks, &values.view,
+					reduction->positions ? &positions.view : NULL);
+	temporary_free(&positions, reduction->device);
+	temporary_free(&values, reduction->device);
 	return status;
 }
 

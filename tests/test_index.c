@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: MIT */
+/* Gathering, and the scatter-add that is its gradient. */
+#include "compare.h"
+
+typedef lt_tensor *picker(const lt_tensor *x, int axis, const lt_tensor *index);
+
+struct picking {
+	picker *pick;
+	lt_tensor *x, *index;
+	int axis;
+};
+
+static struct picking random_picking(int round, lt_dtype dtype)
+{
+	lt_shape shape = round % 10 ? random_shape(1, 4, 1, 6) : random_large_shape(60000);
+	struct picking picking = { random_int(0, 1) ? lt_take : lt_gather,
+				   random_layout(random_tensor(shape, dtype)) };
+	int64_t extent, *values;
+
+	picking.axis = (int)random_int(0, shape.ndim - 1);
+	extent = shape.dims[picking.axis];
+	if (picking.pick == lt_take) {
+		shape = random_int(0, 1) ? LT_SHAPE(random_int(0, 2 * extent)) :
+					   random_shape(0, 2, 1, 2);
+	} else {
+		shape = random_narrowing(shape);
+		shape.dims[picking.axis] = random_int(0, 2 * extent);
+	}
+	picking.index = lt_empty(shape, LT_I64, NULL);
+	values = lt_mutable_data(picking.index);
+	for (int64_t i = lt_shape_numel(shape) - 1; i >= 0; i--)
+		values[i] = random_int(-extent, extent - 1);
+	picking.index = random_layout(lt_cast(picking.index, random_int(0, 1) ? LT_I32 : LT_I64));
+	return picking;
+}
+
+TEST(picked_elements_match_the_reference)
+{
+	for (int round = 0; round < 500; round++) {
+		lt_scope scope = lt_scope_open();
+		struct picking p = random_picking(round, random_dtype());
+
+		assert_same(p.pick(p.x, p.axis, p.index),
+			    p.pick(on_reference(p.x), p.axis, on_reference(p.index)));
+		lt_scope_close(scope);
+	}
+}
+
+static lt_tensor *gradient_on(const char *device, struct picking p, const lt_tensor *grad)
+{
+	lt_tensor *x = lt_detach(lt_to_device(p.x, device));
+
+	assert_ok(lt_set_requires_grad(x, true));
+	assert_ok(lt_backward_from(p.pick(x, p.axis, lt_to_device(p.index, device)),
+				   lt_to_device(grad, device), NULL));
+	return lt_grad(x);
+}
+
+TEST(gradients_match_the_reference_and_are_the_same_in_every_layout)
+{
+	for (int round = 0; round < 300; round++) {
+		lt_scope scope = lt_scope_open();
+		lt_dtype dtype = random_float_dtype();
+		struct picking p = random_picking(round, dtype);
+		lt_shape shape = lt_shape_of(p.pick(p.x, p.axis, p.index));
+		lt_tensor *whole = random_layout(lt_cast(random_tensor(shape, LT_I8), dtype));
+		lt_tensor *inexact = random_tensor(shape, dtype);
+
+		assert_same(gradient_on("cpu", p, whole), gradient_on("reference", p, whole));
+		assert_same_bits(gradient_on("cpu", p, random_layout(inexact)),
+				 gradient_on("cpu", p, inexact));
+		lt_scope_close(scope);
+	}
+}
+
+TEST(repeated_indices_add_in_order)
+{
+	struct picking p = { lt_take, lt_zeros(LT_SHAPE(2), LT_F32, NULL),
+			     TENSOR(LT_I64, LT_SHAPE(5), 0, 0, 1, 0, 0), 0 };
+
+	assert_values(gradient_on("cpu", p, TENSOR(LT_F32, LT_SHAPE(5), 1e8, 1, 5, -1e8, 2)), 2, 5);
+}
+
+TEST(first_bad_index_in_row_major_order_is_reported)
+{
+	lt_tensor *x = lt_zeros(LT_SHAPE(2, 3), LT_F32, NULL);
+	lt_tensor *index = lt_transpose(TENSOR(LT_I64, LT_SHAPE(2, 2), 0, 77, 55, 0), 0, 1);
+
+	assert_refused(lt_gather(x, 1, index), LT_ERR_INDEX, "55");
+	assert_refused(lt_take(x, 1, TENSOR(LT_I32, LT_SHAPE(2), -3, -4)), LT_ERR_INDEX, "-4");
+	assert_refused(lt_take(x, 1, TENSOR(LT_I64, LT_SHAPE(1), 3)), LT_ERR_INDEX, "3");
+	assert_refused(lt_take(x, 0, TENSOR(LT_I64, LT_SHAPE(1), -0x1p63)), LT_ERR_INDEX,
+		       "-9223372036854775808");
+	assert_refused(lt_take(lt_slice(x, 0, 0, 0, 1), 0, TENSOR(LT_I64, LT_SHAPE(1), 0)),
+		       LT_ERR_INDEX, "take");
+}
+
+RUN_TESTS(CASE(picked_elements_match_the_reference),
+	  CASE(gradients_match_the_reference_and_are_the_same_in_every_layout),
+	  CASE(repeated_indices_add_in_order), CASE(first_bad_index_in_row_major_order_is_reported))

@@ -1,0 +1,193 @@
+/* SPDX-License-Identifier: MIT */
+/* Reductions and sorting. */
+#include "compare.h"
+
+typedef lt_tensor *reducer(const lt_tensor *x, lt_axes axes, bool keepdim);
+
+static lt_axes random_axes(int ndim)
+{
+	lt_axes axes = { 0 };
+
+	for (int axis = 0; axis < ndim; axis++)
+		if (random_int(0, 2))
+			axes.axes[axes.count++] = axis;
+	return axes.count ? axes : LT_ALL_AXES;
+}
+
+static lt_shape shape_for_round(int round, int64_t min_extent)
+{
+	return round % 8 ? random_shape(0, 4, min_extent, 7) : random_large_shape(100000);
+}
+
+/* Ties are common, and so are rows with and without a NaN. */
+static lt_tensor *random_with_ties(lt_shape shape, lt_dtype dtype)
+{
+	lt_tensor *x = random_tensor(shape, random_int(0, 1) ? dtype : LT_I8);
+
+	if (is_float(dtype) && random_int(0, 1))
+		x = lt_where(lt_lt(random_tensor(shape, LT_U16), lt_int(1 << random_int(2, 14))),
+			     lt_float(NAN), x);
+	return lt_cast(x, dtype);
+}
+
+TEST(extremes_and_their_positions_match_the_reference)
+{
+	reducer *reducers[] = { lt_min, lt_max, lt_argmin, lt_argmax };
+
+	for (int round = 0; round < 600; round++) {
+		lt_scope scope = lt_scope_open();
+		lt_shape shape = shape_for_round(round, 1);
+		lt_tensor *x = lt_expand(random_layout(random_with_ties(
+						 random_int(0, 3) ? shape : random_narrowing(shape),
+						 random_dtype())),
+					 shape);
+		reducer *reduce = reducers[random_int(0, 3)];
+		lt_axes axes = random_axes(shape.ndim);
+
+		assert_same(reduce(x, axes, round % 2), reduce(on_reference(x), axes, round % 2));
+		lt_scope_close(scope);
+	}
+}
+
+/* Small whole numbers add, and signs multiply, without rounding; odd integers never wrap to 0. */
+TEST(exact_sums_and_products_match_the_reference)
+{
+	for (int round = 0; round < 500; round++) {
+		lt_scope scope = lt_scope_open();
+		lt_shape shape = shape_for_round(round, 0);
+		lt_dtype dtype = random_dtype();
+		lt_tensor *x = random_tensor(shape, is_float(dtype) ? LT_I8 : dtype);
+		reducer *reduce = random_int(0, 2) ? lt_sum : lt_prod;
+		lt_axes axes = random_axes(shape.ndim);
+
+		if (reduce == lt_prod && is_float(dtype))
+			x = lt_where(lt_lt(x, lt_int(0)), lt_int(-1), lt_int(1));
+		else if (reduce == lt_prod && dtype != LT_BOOL)
+			x = lt_bitwise_or(x, lt_int(1));
+		x = random_layout(lt_cast(x, dtype));
+		assert_same(reduce(x, axes, round % 2), reduce(on_reference(x), axes, round % 2));
+		lt_scope_close(scope);
+	}
+}
+
+TEST(float_sums_are_close_and_the_same_in_every_layout)
+{
+	for (int round = 0; round < 60; round++) {
+		lt_scope scope = lt_scope_open();
+		lt_dtype dtype = round % 3 ? LT_F32 : LT_F64;
+		lt_tensor *x =
+			lt_abs(random_tensor(random_large_shape(round % 2 ? 100000 : 2000), dtype));
+		lt_axes axes = random_axes(lt_ndim(x));
+		lt_tensor *sum = lt_sum(x, axes, false);
+
+		assert_close(sum, lt_sum(on_reference(x), axes, false), 8 * epsilon_of(dtype), 0);
+		for (int layout = 0; layout < 3; layout++)
+			assert_same_bits(lt_sum(random_layout(x), axes, false), sum);
+		lt_scope_close(scope);
+	}
+}
+
+/* The whole is shared among threads, and a single row is too small for that. */
+TEST(a_row_sums_the_same_alone_and_among_others)
+{
+	for (int64_t length = 1; length < 9000; length = length * 2 + 1) {
+		lt_tensor *x = random_tensor(LT_SHAPE(40, length), LT_F32),
+			  *sums = lt_sum(x, LT_AXES(1), false);
+
+		for (int64_t row = 0; row < 40; row += 13)
+			assert_same_bits(lt_sum(lt_slice(x, 0, row, row + 1, 1), LT_AXES(1), false),
+					 lt_slice(sums, 0, row, row + 1, 1));
+	}
+}
+
+TEST(sum_of_two_to_the_25_ones_is_exact)
+{
+	lt_tensor *ones = lt_ones(LT_SHAPE(1 << 25, 2), LT_F32, NULL);
+
+	assert_values(lt_sum(lt_view(ones, LT_SHAPE(2, -1)), LT_AXES(1), false), 1 << 25, 1 << 25);
+	assert_values(lt_sum(ones, LT_AXES(0), false), 1 << 25, 1 << 25);
+}
+
+TEST(positions_count_past_two_to_the_31)
+{
+	enum { SIDE = 46400 };
+	lt_tensor *rows = lt_zeros(LT_SHAPE(SIDE, 1), LT_U8, NULL);
+
+	assert_ok(lt_copy_(lt_slice(rows, 0, -1, SIDE, 1), lt_int(1)));
+	assert_values(lt_argmax(lt_expand(rows, LT_SHAPE(SIDE, SIDE)), LT_ALL_AXES, false),
+		      (double)SIDE * (SIDE - 1));
+}
+
+TEST(nan_or_an_extreme_is_found_at_every_position)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(awkward_lengths); i++) {
+		int64_t length = awkward_lengths[i];
+		lt_tensor *x = lt_zeros(LT_SHAPE(length), LT_F32, NULL);
+		float *values = lt_mutable_data(x);
+
+		/* Those already passed stay, as later ties. */
+		for (int64_t at = length - 1; at >= 0; at--) {
+			values[at] = NAN;
+			assert_values(lt_max(x, LT_ALL_AXES, false), NAN);
+			assert_values(lt_min(x, LT_ALL_AXES, false), NAN);
+			assert_values(lt_argmin(x, LT_ALL_AXES, false), at);
+			values[at] = INFINITY;
+			assert_values(lt_argmax(x, LT_ALL_AXES, false), at);
+		}
+	}
+}
+
+TEST(no_elements_have_a_sum_and_a_product_but_no_maximum)
+{
+	lt_tensor *none = lt_zeros(LT_SHAPE(2, 0), LT_F32, NULL);
+
+	assert_values(lt_sum(none, LT_AXES(1), false), 0, 0);
+	assert_values(lt_prod(none, LT_AXES(1), false), 1, 1);
+	assert_refused(lt_max(none, LT_AXES(1), false), LT_ERR_SHAPE, "max");
+}
+
+TEST(sixteen_axes_fold)
+{
+	lt_tensor *x =
+		random_tensor(LT_SHAPE(2, 2, 2, 2, 2, 2, 2, 2, 5, 2, 2, 2, 2, 2, 2, 2), LT_I8);
+	lt_axes order = { .count = LT_MAX_RANK };
+
+	for (int i = 0; i < LT_MAX_RANK; i++)
+		order.axes[i] = LT_MAX_RANK - 1 - i;
+	x = lt_permute(lt_clone(lt_permute(x, order)), order);
+	assert_same(lt_sum(x, LT_ALL_AXES, false), lt_sum(on_reference(x), LT_ALL_AXES, false));
+}
+
+TEST(argsort_matches_the_reference)
+{
+	for (int round = 0; round < 300; round++) {
+		lt_scope scope = lt_scope_open();
+		lt_shape shape = round % 6 ? random_shape(1, 3, 0, 9) : random_large_shape(20000);
+		lt_tensor *x = random_layout(random_with_ties(shape, random_dtype()));
+		int axis = (int)random_int(0, shape.ndim - 1);
+		bool descending = random_int(0, 1);
+
+		assert_same(lt_argsort(x, axis, descending),
+			    lt_argsort(on_reference(x), axis, descending));
+		lt_scope_close(scope);
+	}
+}
+
+TEST(argsort_keeps_equals_in_order_and_nan_largest)
+{
+	for (lt_dtype dtype = LT_F16; dtype <= LT_F64; dtype++) {
+		lt_tensor *x = TENSOR(dtype, LT_SHAPE(7), NAN, 0.0, -0.0, -NAN, INFINITY, -1, 0.0);
+
+		assert_values(lt_argsort(x, 0, false), 5, 1, 2, 6, 4, 0, 3);
+		assert_values(lt_argsort(x, 0, true), 0, 3, 4, 1, 2, 6, 5);
+	}
+}
+
+RUN_TESTS(CASE(extremes_and_their_positions_match_the_reference),
+	  CASE(exact_sums_and_products_match_the_reference),
+	  CASE(float_sums_are_close_and_the_same_in_every_layout),
+	  CASE(a_row_sums_the_same_alone_and_among_others),
+	  CASE(sum_of_two_to_the_25_ones_is_exact), CASE(positions_count_past_two_to_the_31),
+	  CASE(nan_or_an_extreme_is_found_at_every_position),
+	  CASE(no_elements_have_a_sum_and_a_product_but_no_maximum), CASE(sixteen_axes_fold),
+	  CASE(argsort_matches_the_reference), CASE(argsort_keeps_equals_in_order_and_nan_largest))
