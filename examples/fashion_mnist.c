@@ -1,0 +1,208 @@
+/* SPDX-License-Identifier: MIT */
+/* Trains the network of network.c on Fashion-MNIST. */
+#include <argp.h>
+#include <ctype.h>
+#include <err.h>
+#include <errno.h>
+#include <libtensor/tensor.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "idx.h"
+#include "network.h"
+
+#define BATCH 64
+#define DEFAULT_DATA "/usr/share/datasets/fashion-mnist"
+
+struct options {
+	int epochs;
+	uint64_t seed;
+	const char *data, *device, *save, *load;
+};
+
+struct job {
+	struct network network;
+	struct dataset train, test;
+	struct dataset stage; /* one batch, in pinned memory */
+	lt_generator *random;
+	lt_optimizer *adam;
+};
+
+/* Copies some rows to pinned memory, and from there to the current device. */
+static lt_tensor *stage_rows(lt_tensor *stage, const lt_tensor *from, const lt_tensor *rows)
+{
+	lt_tensor *used = lt_slice(stage, 0, 0, lt_numel(rows), 1);
+
+	lt_copy_(used, lt_take(from, 0, rows));
+	return lt_to(used, LT_U8, NULL);
+}
+
+/* Returns the mean loss. */
+static double train_epoch(struct job *job)
+{
+	int64_t count = lt_numel(job->train.labels);
+	lt_tensor *order = lt_randperm(job->random, count, LT_PLACE(.device = "cpu"));
+	bool show_progress = isatty(STDERR_FILENO);
+	double total = 0;
+
+	for (int64_t done = 0; done < count; done += BATCH) {
+		lt_scope scope = lt_scope_open();
+		lt_tensor *rows = lt_slice(order, 0, done, done + BATCH, 1);
+		lt_tensor *images = stage_rows(job->stage.images, job->train.images, rows);
+		lt_tensor *labels = stage_rows(job->stage.labels, job->train.labels, rows);
+		lt_tensor *loss =
+			lt_cross_entropy(network_forward(&job->network, images), labels, NULL);
+		float value;
+
+		lt_backward(loss);
+		lt_optimizer_step(job->adam);
+		lt_optimizer_zero_grad(job->adam);
+
+		lt_item(loss, LT_F32, &value);
+		total += value * (double)lt_numel(rows);
+		lt_scope_close(scope);
+		if (show_progress && done / BATCH % 16 == 0)
+			fprintf(stderr, "\r%3d%%  loss %.4f", (int)(100 * done / count), value);
+	}
+	if (show_progress)
+		fputs("\r\033[K", stderr);
+	lt_release(order);
+	return total / (double)count;
+}
+
+static double test_accuracy(struct job *job)
+{
+	int64_t count = lt_numel(job->test.labels), right = 0, batch_right;
+
+	lt_set_grad_enabled(false);
+	for (int64_t done = 0; done < count; done += BATCH) {
+		lt_scope scope = lt_scope_open();
+		lt_tensor *images =
+			lt_to(lt_slice(job->test.images, 0, done, done + BATCH, 1), LT_U8, NULL);
+		lt_tensor *labels =
+			lt_to(lt_slice(job->test.labels, 0, done, done + BATCH, 1), LT_U8, NULL);
+		lt_tensor *guesses =
+			lt_argmax(network_forward(&job->network, images), LT_AXES(1), false);
+
+		lt_item(lt_sum(lt_eq(guesses, labels), LT_ALL_AXES, false), LT_I64, &batch_right);
+		right += batch_right;
+		lt_scope_close(scope);
+	}
+	lt_set_grad_enabled(true);
+	return 100.0 * (double)right / (double)count;
+}
+
+static double seconds_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static void run(const struct options *options)
+{
+	const size_t image_bytes = (size_t)BATCH * SIDE * SIDE;
+	lt_buffer *pinned = lt_buffer_new(image_bytes + BATCH, NULL);
+	struct job job = { .random = lt_generator_new(options->seed) };
+
+	job.stage.images = lt_from_buffer(pinned, 0, LT_SHAPE(BATCH, SIDE, SIDE), LT_U8);
+	job.stage.labels = lt_from_buffer(pinned, image_bytes, LT_SHAPE(BATCH), LT_U8);
+	job.train = read_dataset(options->data, "train");
+	job.test = read_dataset(options->data, "t10k");
+	printf("libtensor %s on %s: %s, %d thread(s), %d NUMA node(s), batches pinned by %s\n",
+	       lt_version(), lt_stream_device(lt_current_stream()), lt_cpu_isa(), lt_cpu_threads(),
+	       lt_cpu_nodes(), lt_buffer_pinning(pinned));
+
+	job.network = network_new(job.random);
+	if (options->load)
+		network_load(&job.network, options->load);
+	if (options->load || !options->epochs)
+		printf("before training  test accuracy %.1f%%\n", test_accuracy(&job));
+	for (int i = 0; i < PARAMETERS; i++)
+		lt_set_requires_grad(job.network.parameters[i], true);
+	job.adam = lt_adam(job.network.parameters, PARAMETERS, 1e-3, NULL);
+
+	for (int epoch = 1; epoch <= options->epochs; epoch++) {
+		double start = seconds_now(), loss = train_epoch(&job),
+		       seconds = seconds_now() - start;
+
+		printf("epoch %d/%d  loss %.4f  test accuracy %.1f%%  %.1f s  %.0f images/s\n",
+		       epoch, options->epochs, loss, test_accuracy(&job), seconds,
+		       (double)lt_numel(job.train.labels) / seconds);
+		if (options->save)
+			network_save(&job.network, options->save);
+	}
+	if (options->save && !options->epochs)
+		network_save(&job.network, options->save);
+	lt_optimizer_free(job.adam);
+	lt_generator_free(job.random);
+	lt_buffer_release(pinned);
+}
+
+enum { EPOCHS = 256, SEED, DATA, DEVICE, SAVE, LOAD };
+
+static const struct argp_option option_list[] = {
+	{ "epochs", EPOCHS, "N", 0, "Passes over the training set (3); 0 only tests" },
+	{ "seed", SEED, "N", 0, "For the first weights and the shuffling (0)" },
+	{ "data", DATA, "DIR", 0, "The four IDX files, gzipped or not (" DEFAULT_DATA ")" },
+	{ "device", DEVICE, "NAME", 0, "Such as cpu, cpu:0 or reference ($LT_DEVICE, or cpu)" },
+	{ "save", SAVE, "FILE", 0, "Write the weights as safetensors after each epoch" },
+	{ "load", LOAD, "FILE", 0, "Start from these weights" },
+	{ 0 },
+};
+
+static uint64_t parse_number(const char *option, const char *text, uint64_t most)
+{
+	unsigned long long number;
+	char *end;
+
+	errno = 0;
+	number = strtoull(text, &end, 10);
+	if (!isdigit((unsigned char)*text) || *end || errno || number > most)
+		errx(argp_err_exit_status, "%s: \"%s\" is not a whole number from 0 to %llu",
+		     option, text, (unsigned long long)most);
+	return number;
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+	struct options *options = state->input;
+
+	/* clang-format off */
+	switch (key) {
+	case EPOCHS: options->epochs = (int)parse_number("--epochs", text, INT_MAX - 1); return 0;
+	case SEED:   options->seed = parse_number("--seed", text, UINT64_MAX); return 0;
+	case DATA:   options->data = text; return 0;
+	case DEVICE: options->device = text; return 0;
+	case SAVE:   options->save = text; return 0;
+	case LOAD:   options->load = text; return 0;
+	default:     return ARGP_ERR_UNKNOWN;
+	}
+	/* clang-format on */
+}
+
+static void exit_on_error(lt_status status, const char *message, void *context)
+{
+	errx(EXIT_FAILURE, "%s", message);
+}
+
+int main(int argc, char **argv)
+{
+	const struct argp parser = { option_list, parse_option, NULL,
+				     "Trains a small convolutional network on Fashion-MNIST." };
+	struct options options = { .epochs = 3, .data = DEFAULT_DATA };
+	lt_scope scope = lt_scope_open();
+
+	argp_parse(&parser, argc, argv, 0, NULL, &options);
+	setlinebuf(stdout);
+	lt_set_error_handler(exit_on_error, NULL); /* from here on, no call needs a check */
+	if (options.device)
+		lt_use_device(options.device);
+	run(&options);
+	lt_scope_close(scope);
+	return EXIT_SUCCESS;
+}
