@@ -1,0 +1,127 @@
+/* SPDX-License-Identifier: MIT */
+/* Errors, options structs and device names. */
+#include <pthread.h>
+
+#include "support.h"
+
+static lt_tensor *zeros(lt_shape shape)
+{
+	return lt_zeros(shape, LT_F32, NULL);
+}
+
+TEST(a_chain_keeps_its_first_error)
+{
+	lt_tensor *y = lt_relu(lt_add(lt_matmul(zeros(LT_SHAPE(64, 784)), zeros(LT_SHAPE(512, 10))),
+				      lt_float(0.5)));
+
+	assert_null(lt_zeros(lt_shape_of(y), lt_dtype_of(y), NULL));
+	assert_int_equal(lt_backward(y), LT_ERR_SHAPE);
+	assert_string_equal(lt_error_message(), "matmul: [64, 784] by [512, 10]: 784 != 512");
+}
+
+TEST(null_without_an_error_names_the_argument)
+{
+	assert_refused(lt_add(lt_float(1), NULL), LT_ERR_ARGUMENT, "add: `b` is NULL");
+	assert_refused(lt_linear(zeros(LT_SHAPE(1)), zeros(LT_SHAPE(1, 1)), NULL), LT_ERR_ARGUMENT,
+		       "`bias` is NULL");
+	assert_refused(lt_sum(LT_NONE, LT_ALL_AXES, false), LT_ERR_ARGUMENT,
+		       "`x` cannot be LT_NONE");
+	assert_string_equal(lt_error_message(), "");
+}
+
+static void *fail_on_own_thread(void *status)
+{
+	lt_neg(NULL);
+	*(lt_status *)status = lt_error_status();
+	return NULL;
+}
+
+TEST(errors_belong_to_their_thread)
+{
+	lt_status status = LT_OK;
+	pthread_t thread;
+
+	pthread_create(&thread, NULL, fail_on_own_thread, &status);
+	pthread_join(thread, NULL);
+	assert_int_equal(status, LT_ERR_ARGUMENT);
+	assert_int_equal(lt_error_status(), LT_OK);
+}
+
+static void count_errors(lt_status status, const char *message, void *count)
+{
+	*(int *)count += status == LT_ERR_SHAPE && message == lt_error_message();
+}
+
+TEST(the_handler_runs_once_for_a_chain)
+{
+	int count = 0;
+
+	lt_set_error_handler(count_errors, &count);
+	lt_exp(lt_neg(lt_add(zeros(LT_SHAPE(2)), zeros(LT_SHAPE(3)))));
+	lt_set_error_handler(NULL, NULL);
+	zeros(LT_SHAPE(-1));
+	assert_int_equal(count, 1);
+}
+
+TEST(options_may_come_from_an_older_or_newer_header)
+{
+	struct {
+		lt_placement known;
+		uint64_t added;
+	} newer = { { .size = sizeof(newer), .device = "reference" } };
+	lt_placement older = { offsetof(lt_placement, stream), "reference",
+			       .pinned_for = "unread" };
+
+	assert_string_equal(lt_device_of(lt_empty(LT_SHAPE(1), LT_U8, &older)), "reference");
+	assert_string_equal(lt_device_of(lt_empty(LT_SHAPE(1), LT_U8, &newer.known)), "reference");
+	newer.added = 1;
+	assert_refused(lt_empty(LT_SHAPE(1), LT_U8, &newer.known), LT_ERR_UNAVAILABLE, "field");
+	assert_refused(lt_empty(LT_SHAPE(1), LT_U8, &(lt_placement){ .device = "cpu" }),
+		       LT_ERR_ARGUMENT, "`size` is 0");
+}
+
+TEST(device_names_are_known_missing_or_wrong)
+{
+	static const char *const wrong[] = {
+		"", "gpu", "cp", "cpu:", "cpu:-1", "cpu:0x", "cpu:99999999999999999999", "fake:0"
+	};
+
+	assert_fails(lt_use_device("metal"), LT_ERR_UNAVAILABLE, "not available in this build");
+	assert_fails(lt_use_device("webgpu"), LT_ERR_UNAVAILABLE, "not available in this build");
+	for (size_t i = 0; i < ARRAY_SIZE(wrong); i++)
+		assert_fails(lt_use_device(wrong[i]), LT_ERR_ARGUMENT, "there is no device");
+	assert_string_equal(lt_stream_device(lt_current_stream()), "cpu");
+}
+
+TEST(operands_must_share_a_device)
+{
+	lt_tensor *here = TENSOR(LT_F32, LT_SHAPE(2), 1, 2),
+		  *there = lt_to_device(here, "reference");
+
+	assert_refused(lt_add(here, there), LT_ERR_DEVICE, "cpu and reference");
+	assert_refused(lt_matmul(there, here), LT_ERR_DEVICE, "reference and cpu");
+	assert_string_equal(lt_device_of(lt_add(lt_float(1), there)), "reference");
+	assert_values(lt_add(here, lt_to(there, LT_F32, NULL)), 2, 4);
+}
+
+TEST(fake_tensors_have_shapes_and_no_values)
+{
+	lt_tensor *x, *weight;
+
+	assert_ok(lt_use_device("fake"));
+	x = zeros(LT_SHAPE(1 << 20, 3, 1024, 1024));
+	weight = zeros(LT_SHAPE(8, 3, 3, 3));
+	assert_ok(lt_set_requires_grad(weight, true));
+	x = lt_relu(lt_conv2d(x, weight, LT_NONE, LT_CONV(.stride = { 2, 2 })));
+	assert_shape(x, LT_SHAPE(1 << 20, 8, 511, 511));
+	assert_ok(lt_backward(lt_mean(x, LT_ALL_AXES, false)));
+	assert_shape(lt_grad(weight), LT_SHAPE(8, 3, 3, 3));
+	assert_refused(lt_data(x), LT_ERR_DEVICE, "no values");
+	assert_refused(lt_to_device(weight, "cpu"), LT_ERR_DEVICE, "no values");
+}
+
+RUN_TESTS(CASE(a_chain_keeps_its_first_error), CASE(null_without_an_error_names_the_argument),
+	  CASE(errors_belong_to_their_thread), CASE(the_handler_runs_once_for_a_chain),
+	  CASE(options_may_come_from_an_older_or_newer_header),
+	  CASE(device_names_are_known_missing_or_wrong), CASE(operands_must_share_a_device),
+	  CASE(fake_tensors_have_shapes_and_no_values))

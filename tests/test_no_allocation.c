@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: MIT */
+/* After warm-up, work takes nothing from the heap or the kernel. */
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "support.h"
+
+static atomic_ulong heap_calls;
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+void __sanitizer_malloc_hook(const volatile void *block, size_t size);
+void __sanitizer_malloc_hook(const volatile void *block, size_t size)
+{
+	heap_calls++;
+}
+#else
+void *__libc_malloc(size_t size);
+void *__libc_calloc(size_t count, size_t size);
+void *__libc_realloc(void *block, size_t size);
+void *__libc_memalign(size_t alignment, size_t size);
+
+void *malloc(size_t size)
+{
+	heap_calls++;
+	return __libc_malloc(size);
+}
+
+void *calloc(size_t count, size_t size)
+{
+	heap_calls++;
+	return __libc_calloc(count, size);
+}
+
+void *realloc(void *block, size_t size)
+{
+	heap_calls++;
+	return __libc_realloc(block, size);
+}
+
+void *aligned_alloc(size_t alignment, size_t size)
+{
+	heap_calls++;
+	return __libc_memalign(alignment, size);
+}
+
+int posix_memalign(void **block, size_t alignment, size_t size)
+{
+	*block = aligned_alloc(alignment, size);
+	return *block ? 0 : ENOMEM;
+}
+#endif
+
+/* The pool maps its large blocks, and counts those itself. */
+static uint64_t allocations(void)
+{
+	lt_memory_stats stats = { sizeof(stats) };
+
+	assert_ok(lt_memory_get_stats("cpu", &stats));
+	return heap_calls + stats.system_allocations;
+}
+
+static void assert_no_allocation(lt_status (*round)(void *context), void *context, int rounds)
+{
+	uint64_t before;
+
+	assert_ok(round(context));
+	before = allocations();
+	for (int i = 0; i < rounds; i++)
+		assert_ok(round(context));
+	assert_int_equal(allocations() - before, 0);
+}
+
+TEST(the_count_sees_the_librarys_allocations)
+{
+	uint64_t before = allocations();
+
+	lt_generator_free(lt_generator_new(0));
+	assert_int_equal(allocations() - before, 1);
+	assert_made(lt_empty(LT_SHAPE(123456789), LT_U8, NULL));
+	assert_true(allocations() - before >= 2);
+}
+
+static lt_status create_and_release(void *unused)
+{
+	lt_tensor *small = lt_zeros(LT_SHAPE(16), LT_F32, NULL),
+		  *large = lt_empty(LT_SHAPE(1024, 1024), LT_F32, NULL);
+
+	lt_release(small);
+	lt_release(large);
+	return lt_error_status();
+}
+
+TEST(ten_thousand_create_and_release_rounds)
+{
+	assert_no_allocation(create_and_release, NULL, 10000);
+}
+
+static lt_status add_in_place(void *x)
+{
+	lt_tensor *one = lt_float(1);
+	lt_status status = lt_add_(x, one);
+
+	lt_release(one);
+	return status;
+}
+
+TEST(ten_thousand_ops_in_place)
+{
+	lt_tensor *x = lt_zeros(LT_SHAPE(1000), LT_F32, NULL);
+
+	assert_no_allocation(add_in_place, x, 10000);
+	assert_values(lt_mean(x, LT_ALL_AXES, false), 10001);
+}
+
+struct model {
+	lt_tensor *images, *labels, *weights[2];
+	lt_optimizer *adam;
+};
+
+static lt_status train_step(void *context)
+{
+	struct model *model = context;
+	lt_scope scope = lt_scope_open();
+	lt_tensor *x = lt_relu(lt_conv2d(model->images, model->weights[0], LT_NONE, NULL));
+
+	x = lt_flatten(lt_max_pool2d(x, LT_POOL(.kernel = { 2, 2 })), 1, -1);
+	lt_backward(
+		lt_cross_entropy(lt_linear(x, model->weights[1], LT_NONE), model->labels, NULL));
+	lt_optimizer_step(model->adam);
+	lt_optimizer_zero_grad(model->adam);
+	lt_scope_close(scope);
+	return lt_error_status();
+}
+
+TEST(training_steps)
+{
+	struct model model = {
+		.images = random_tensor(LT_SHAPE(16, 2, 18, 18), LT_F32),
+		.labels = lt_zeros(LT_SHAPE(16), LT_I64, NULL),
+		.weights = { random_tensor(LT_SHAPE(8, 2, 3, 3), LT_F32),
+			     random_tensor(LT_SHAPE(10, 512), LT_F32) },
+	};
+
+	assert_ok(lt_set_requires_grad(model.weights[0], true) ||
+		  lt_set_requires_grad(model.weights[1], true));
+	model.adam = lt_adam(model.weights, 2, 1e-3, NULL);
+	assert_no_allocation(train_step, &model, 20);
+	lt_optimizer_free(model.adam);
+}
+
+RUN_TESTS(CASE(the_count_sees_the_librarys_allocations),
+	  CASE(ten_thousand_create_and_release_rounds), CASE(ten_thousand_ops_in_place),
+	  CASE(training_steps))

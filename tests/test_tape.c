@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: MIT */
+/* What the tape allows, refuses and keeps. */
+#include <math.h>
+#include <pthread.h>
+
+#include "support.h"
+
+static lt_tensor *leaf(lt_tensor *x)
+{
+	assert_ok(lt_set_requires_grad(x, true));
+	return x;
+}
+
+static lt_tensor *total(const lt_tensor *x)
+{
+	return lt_sum(x, LT_ALL_AXES, false);
+}
+
+TEST(gradients_add_up_until_removed)
+{
+	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(2), 1, 2)),
+		  *y = leaf(TENSOR(LT_F32, LT_SHAPE(2), 1, 2));
+
+	assert_refused(lt_grad(x), LT_ERR_STATE, "no backward pass");
+	assert_ok(lt_backward(total(lt_square(lt_add(x, y)))));
+	assert_ok(lt_backward(total(x)));
+	assert_values(lt_grad(x), 5, 9);
+	assert_values(lt_grad(y), 4, 8);
+	assert_ok(lt_set_grad(x, LT_NONE));
+	assert_false(lt_has_grad(x));
+	assert_ok(lt_set_grad(x, y));
+	assert_ok(lt_backward(total(x)));
+	assert_values(lt_grad(x), 2, 3);
+	assert_values(y, 1, 2);
+}
+
+TEST(a_gradient_has_its_leafs_dtype)
+{
+	lt_tensor *half = leaf(TENSOR(LT_BF16, LT_SHAPE(1), 3)),
+		  *wide = leaf(TENSOR(LT_F64, LT_SHAPE(2), 1, 4));
+
+	assert_ok(lt_backward(total(lt_mul(half, wide))));
+	assert_same(lt_grad(half), TENSOR(LT_BF16, LT_SHAPE(1), 5));
+	assert_same(lt_grad(wide), TENSOR(LT_F64, LT_SHAPE(2), 3, 3));
+	assert_fails(lt_set_requires_grad(TENSOR(LT_I32, LT_SHAPE(1), 1), true), LT_ERR_DTYPE,
+		     "i32");
+}
+
+TEST(ties_and_zeros_get_pytorchs_gradients)
+{
+	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(2, 3), 2, 0, 3, 0, 0, 5));
+
+	assert_ok(lt_backward(total(lt_prod(x, LT_AXES(1), false))));
+	assert_values(lt_grad(x), 0, 6, 0, 0, 0, 0);
+	assert_ok(lt_set_grad(x, LT_NONE));
+	assert_ok(lt_backward(total(lt_min(x, LT_AXES(1), false))));
+	assert_values(lt_grad(x), 0, 1, 0, 0.5, 0.5, 0);
+	assert_ok(lt_set_grad(x, LT_NONE));
+	assert_ok(lt_backward(total(lt_add(lt_relu(x), lt_maximum(x, lt_int(3))))));
+	assert_values(lt_grad(x), 1, 0, 1.5, 0, 0, 2);
+}
+
+TEST(nine_nans_get_nine_equal_gradients)
+{
+	lt_tensor *x = leaf(lt_full(lt_float(NAN), LT_SHAPE(9), LT_F32, NULL));
+
+	assert_ok(lt_backward(total(lt_relu(x))));
+	assert_same(lt_grad(x), lt_ones(LT_SHAPE(9), LT_F32, NULL));
+}
+
+TEST(nothing_is_recorded_when_paused_or_detached)
+{
+	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(1), 3));
+
+	assert_ok(lt_backward(lt_mul(x, lt_detach(x))));
+	assert_values(lt_grad(x), 3);
+	assert_false(lt_requires_grad(lt_gt(x, x)));
+	assert_true(lt_set_grad_enabled(false));
+	assert_ok(lt_add_(x, lt_int(1)));
+	assert_fails(lt_backward(lt_exp(x)), LT_ERR_STATE, "not while recording");
+}
+
+TEST(overwriting_a_saved_value_fails_before_any_leaf_changes)
+{
+	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(2), 1, 2)),
+		  *factor = TENSOR(LT_F32, LT_SHAPE(2), 3, 4);
+	lt_tensor *loss = total(lt_add(x, lt_mul(x, factor)));
+
+	assert_ok(lt_neg_(lt_slice(factor, 0, 1, 2, 1)));
+	assert_fails(lt_backward(loss), LT_ERR_STATE, "an operand of mul has since been written");
+	assert_false(lt_has_grad(x));
+
+	/* An add saves nothing, so its operand is free to change. */
+	loss = total(lt_add(x, factor));
+	assert_ok(lt_neg_(factor));
+	assert_ok(lt_backward(loss));
+}
+
+TEST(writes_that_the_tape_cannot_follow_are_refused)
+{
+	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(2), 1, 2)),
+		  *whole = lt_zeros(LT_SHAPE(4), LT_F32, NULL);
+
+	assert_fails(lt_add_(x, lt_int(1)), LT_ERR_STATE, "leaf");
+	assert_fails(lt_copy_(lt_slice(x, 0, 0, 1, 1), lt_int(9)), LT_ERR_STATE, "leaf");
+	assert_values(x, 1, 2);
+	assert_ok(lt_copy_(lt_slice(whole, 0, 0, 2, 1), x));
+	assert_refused(total(whole), LT_ERR_STATE, "through another view");
+	assert_values(lt_detach(whole), 1, 2, 0, 0);
+}
+
+TEST(a_second_pass_needs_the_tape_kept)
+{
+	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(1), 3)), *y = lt_square(x);
+
+	assert_ok(lt_backward_from(y, LT_NONE, LT_BACKWARD(.keep_tape = true)));
+	assert_ok(lt_backward(y));
+	assert_fails(lt_backward(y), LT_ERR_STATE, "keep_tape");
+	assert_values(lt_grad(x), 12);
+	assert_fails(lt_backward(lt_expand(x, LT_SHAPE(2))), LT_ERR_SHAPE, "not one element");
+}
+
+TEST(a_long_tape_needs_no_stack)
+{
+	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(1), 3)), *y = lt_neg(x);
+
+	for (int i = 0; i < 100000; i++) {
+		lt_tensor *next = lt_transpose(y, 0, 0);
+
+		lt_release(y);
+		y = next;
+	}
+	assert_ok(lt_backward(y));
+	assert_values(lt_grad(x), -1);
+}
+
+static void *add_gradients(void *shared)
+{
+	for (int i = 0; i < 500; i++) {
+		lt_scope scope = lt_scope_open();
+
+		lt_backward(total(lt_square(shared)));
+		lt_scope_close(scope);
+	}
+	return NULL;
+}
+
+TEST(threads_may_share_a_leaf)
+{
+	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(2), 1, 2));
+	pthread_t threads[3];
+
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		pthread_create(&threads[i], NULL, add_gradients, x);
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		pthread_join(threads[i], NULL);
+	assert_values(lt_grad(x), 3000, 6000);
+}
+
+RUN_TESTS(CASE(gradients_add_up_until_removed), CASE(a_gradient_has_its_leafs_dtype),
+	  CASE(ties_and_zeros_get_pytorchs_gradients), CASE(nine_nans_get_nine_equal_gradients),
+	  CASE(nothing_is_recorded_when_paused_or_detached),
+	  CASE(overwriting_a_saved_value_fails_before_any_leaf_changes),
+	  CASE(writes_that_the_tape_cannot_follow_are_refused),
+	  CASE(a_second_pass_needs_the_tape_kept), CASE(a_long_tape_needs_no_stack),
+	  CASE(threads_may_share_a_leaf))

@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: MIT */
+/* Views, and writes through them. */
+#include "support.h"
+
+/* 0, 1, 2 and so on. */
+static lt_tensor *counting(lt_shape shape)
+{
+	lt_tensor *x = lt_empty(shape, LT_I32, NULL);
+	int32_t *values = lt_mutable_data(x);
+
+	for (int32_t i = 0; i < lt_numel(x); i++)
+		values[i] = i;
+	return x;
+}
+
+TEST(slices_follow_python)
+{
+	lt_tensor *x = counting(LT_SHAPE(6));
+
+	assert_values(lt_slice(x, 0, 1, 100, 2), 1, 3, 5);
+	assert_values(lt_slice(x, -1, -100, -4, 1), 0, 1);
+	assert_values(lt_slice(x, 0, INT64_MAX, INT64_MIN, -1), 5, 4, 3, 2, 1, 0);
+	assert_values(lt_slice(x, 0, 4, 0, -3), 4, 1);
+	assert_values(lt_slice(x, 0, -1, INT64_MIN, INT64_MIN), 5);
+	assert_values(lt_slice(x, 0, 2, 6, INT64_MAX), 2);
+	assert_shape(lt_slice(x, 0, 4, 2, 1), LT_SHAPE(0));
+	assert_shape(lt_slice(x, 0, -100, -200, -1), LT_SHAPE(0));
+	assert_refused(lt_slice(x, 0, 0, 6, 0), LT_ERR_ARGUMENT, "`step` is 0");
+	assert_refused(lt_slice(x, 1, 0, 6, 1), LT_ERR_INDEX, "axis 1");
+}
+
+TEST(axes_move_appear_and_go)
+{
+	lt_tensor *x = counting(LT_SHAPE(2, 1, 3));
+
+	assert_values(lt_transpose(x, 0, -1), 0, 3, 1, 4, 2, 5);
+	assert_shape(lt_permute(x, LT_AXES(-1, 0, 1)), LT_SHAPE(3, 2, 1));
+	assert_shape(lt_squeeze(x, LT_ALL_AXES), LT_SHAPE(2, 3));
+	assert_shape(lt_unsqueeze(x, LT_AXES(-1, 0)), LT_SHAPE(1, 2, 1, 3, 1));
+	assert_shape(lt_flatten(x, 1, -1), LT_SHAPE(2, 3));
+	assert_shape(lt_flatten(counting(LT_SHAPE_0D), 0, -1), LT_SHAPE(1));
+	assert_values(lt_expand(x, LT_SHAPE(-1, 2, -1)), 0, 1, 2, 0, 1, 2, 3, 4, 5, 3, 4, 5);
+	assert_refused(lt_squeeze(x, LT_AXES(0)), LT_ERR_SHAPE, "extent 1");
+	assert_refused(lt_permute(x, LT_AXES(0, 1, -3)), LT_ERR_ARGUMENT, "twice");
+	assert_refused(lt_permute(x, LT_AXES(0, 1)), LT_ERR_SHAPE, "each axis");
+	assert_refused(lt_expand(x, LT_SHAPE(4, 1, 3)), LT_ERR_SHAPE, "does not broadcast");
+}
+
+TEST(reshape_copies_only_if_it_must)
+{
+	lt_tensor *x = counting(LT_SHAPE(4, 6)), *columns = lt_transpose(x, 0, 1);
+
+	assert_true(lt_is_alias_of(lt_reshape(x, LT_SHAPE(2, -1)), x));
+	assert_true(lt_is_alias_of(lt_view(columns, LT_SHAPE(2, 3, 2, 2)), x));
+	assert_true(lt_is_alias_of(lt_view(lt_slice(x, 1, 0, 6, 2), LT_SHAPE(3, 4)), x));
+	assert_false(lt_is_alias_of(lt_reshape(columns, LT_SHAPE(24)), x));
+	assert_refused(lt_view(columns, LT_SHAPE(24)), LT_ERR_SHAPE, "need a copy");
+	assert_refused(lt_reshape(x, LT_SHAPE(5, -1)), LT_ERR_SHAPE, "[4, 6] to [5, -1]");
+	assert_refused(lt_reshape(x, LT_SHAPE(-1, -1)), LT_ERR_SHAPE, "negative");
+	assert_refused(lt_reshape(counting(LT_SHAPE(0)), LT_SHAPE(0, -1)), LT_ERR_SHAPE,
+		       "any extent");
+}
+
+TEST(any_reshape_of_any_layout_keeps_the_order)
+{
+	for (int round = 0; round < 500; round++) {
+		lt_shape from = random_shape(0, 4, 1, 6), to = { .ndim = 4 };
+		int64_t left = lt_shape_numel(from);
+
+		for (int axis = 0; axis < 3; axis++) {
+			do
+				to.dims[axis] = random_int(1, 12);
+			while (left % to.dims[axis]);
+			left /= to.dims[axis];
+		}
+		to.dims[3] = left;
+		assert_same(lt_reshape(random_layout(counting(from)), to), counting(to));
+	}
+}
+
+TEST(an_overlapping_source_is_read_before_the_write)
+{
+	static const char *const devices[] = { "cpu", "reference" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(devices); i++) {
+		lt_tensor *square, *line, *row;
+
+		assert_ok(lt_use_device(devices[i]));
+		square = counting(LT_SHAPE(2, 2));
+		assert_ok(lt_add_(square, lt_transpose(square, 0, 1)));
+		assert_values(square, 0, 3, 3, 6);
+		assert_ok(lt_sub_(square, lt_slice(square, 0, 0, 1, 1)));
+		assert_values(square, 0, 0, 3, 3);
+
+		line = counting(LT_SHAPE(5000));
+		row = lt_slice(line, 0, 1, INT64_MAX, 1);
+		assert_ok(lt_copy_(row, lt_slice(line, 0, 0, -1, 1)));
+		assert_same(row, counting(LT_SHAPE(4999)));
+	}
+}
+
+TEST(a_write_through_an_expanded_view_is_refused)
+{
+	lt_tensor *x = counting(LT_SHAPE(3)), *wide = lt_expand(x, LT_SHAPE(2, 3));
+
+	assert_fails(lt_add_(wide, lt_int(1)), LT_ERR_SHAPE, "overlap");
+	assert_fails(lt_copy_(wide, lt_int(1)), LT_ERR_SHAPE, "overlap");
+	assert_refused(lt_mutable_data(wide), LT_ERR_SHAPE, "overlap");
+	assert_values(x, 0, 1, 2);
+}
+
+RUN_TESTS(CASE(slices_follow_python), CASE(axes_move_appear_and_go),
+	  CASE(reshape_copies_only_if_it_must), CASE(any_reshape_of_any_layout_keeps_the_order),
+	  CASE(an_overlapping_source_is_read_before_the_write),
+	  CASE(a_write_through_an_expanded_view_is_refused))
