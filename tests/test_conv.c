@@ -106,6 +106,12 @@ TEST(large_layers_match_the_reference)
 	}
 }
 
+TEST(a_batch_that_is_padded_in_chunks_matches_the_reference)
+{
+	check_passes(LT_SHAPE(9, 2, 256, 256), LT_SHAPE(1, 2, 2, 1),
+		     LT_CONV(.stride = { 2, 64 }, .padding = { 1, 1 }, .groups = 1), LT_F32);
+}
+
 TEST(vast_padding_takes_no_memory)
 {
 	int64_t far = 1 << 28;
@@ -157,6 +163,7 @@ TEST(bad_operands_are_refused)
 
 RUN_TESTS(CASE(convolves_by_hand), CASE(random_windows_match_the_reference),
 	  CASE(groups_match_the_reference), CASE(depthwise_matches_the_reference),
-	  CASE(large_layers_match_the_reference), CASE(vast_padding_takes_no_memory),
-	  CASE(an_empty_batch_has_a_zero_weight_gradient),
+	  CASE(large_layers_match_the_reference),
+	  CASE(a_batch_that_is_padded_in_chunks_matches_the_reference),
+	  CASE(vast_padding_takes_no_memory), CASE(an_empty_batch_has_a_zero_weight_gradient),
 	  CASE(padding_is_zeros_that_an_infinite_weight_makes_nan), CASE(bad_operands_are_refused))

@@ -16,6 +16,9 @@
  * A depthwise convolution, where c and o are 1, is instead one columnwise product over the groups.
  */
 
+/* Of the images that are padded at once; more if the filters, packed each time, are larger. */
+enum { CHUNK_ELEMENTS = 1 << 19 };
+
 #define PERMUTE(view, ...) permute(view, (const int[]){ __VA_ARGS__ })
 
 static void permute(struct view *view, const int *order)
@@ -77,10 +80,9 @@ static lt_status grouped_windows(struct temporary *windows, const struct device 
 	return LT_OK;
 }
 
-/* Slides the filters over an image into `out`; the bias is NULL or dense. */
-static lt_status correlate(const struct device *device, const struct view *out,
-			   const struct view *image, const struct sliding sliding[2],
-			   struct view filters, const struct view *bias)
+static lt_status correlate_images(const struct device *device, const struct view *out,
+				  const struct view *image, const struct sliding sliding[2],
+				  struct view filters, const struct view *bias)
 {
 	bool depthwise = is_depthwise(&filters);
 	int64_t groups = filters.shape.dims[0];
@@ -107,6 +109,31 @@ static lt_status correlate(const struct device *device, const struct view *out,
 							  .columnwise = depthwise });
 	temporary_free(&windows, device);
 	return status;
+}
+
+/*
+ * Slides the filters over a batch of images into `out`; the bias is NULL or dense. It takes a few
+ * images at a time, so that their padded copy is still in a cache when it is read.
+ */
+static lt_status correlate(const struct device *device, const struct view *out,
+			   const struct view *image, const struct sliding sliding[2],
+			   struct view filters, const struct view *bias)
+{
+	int64_t batch = out->shape.dims[0];
+	int64_t elements = max64(CHUNK_ELEMENTS, view_numel(&filters));
+	int64_t chunk = ceil_div(batch, max64(1, view_numel(image) / elements));
+
+	/* Equal chunks sum in one order, so an image's bits do not depend on its place. */
+	while (batch % chunk)
+		chunk++;
+	for (int64_t first = 0; first < batch; first += chunk) {
+		struct view some_out = *out, some_images = *image;
+
+		view_narrow(&some_out, 0, first, chunk, 1);
+		view_narrow(&some_images, 0, first, chunk, 1);
+		TRY(correlate_images(device, &some_out, &some_images, sliding, filters, bias));
+	}
+	return LT_OK;
 }
 
 static void forward_sliding(struct sliding sliding[2], const struct window *window,
