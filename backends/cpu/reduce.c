@@ -63,7 +63,7 @@ static void store_positions(const struct pass *pass, const struct tile *results,
 	const struct reduction *reduction = pass->reduction;
 	const int64_t *origins =
 		reduction->origins ? (int64_t *)view_data(reduction->origins) : NULL;
-	uint8_t found[MAX_TILE_RESULTS];
+	uint8_t found[MAX_TILE_RESULTS + WIDEST_VECTOR];
 	int64_t positions[MAX_TILE_RESULTS];
 
 	fold_kernels()->find[result_dtype(reduction->command->program)](found, extremes, block);

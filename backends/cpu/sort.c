@@ -8,7 +8,8 @@
 #include "cpu/team.h"
 #include "cpu/walk.h"
 
-#define MAX_INSERTION_LENGTH 48
+#define MAX_INSERTION_LENGTH 16
+#define MAX_DIGIT_BITS 8
 #define MIN_TASK_ELEMENTS 4096
 
 enum { INPUT, OUTPUT };
@@ -74,14 +75,14 @@ static void insertion_sort(struct entry *entries, int64_t count)
 }
 
 /*
- * Sorts in place, by the highest byte in which keys differ and then each group by the rest. Groups
- * soon fit the cache, and random keys need few of their bytes.
+ * Sorts in place, by the highest bits in which keys differ and then each group by the rest. Groups
+ * soon fit the cache, and random keys need few of their bits. Calls nest at most 13 deep.
  */
 static void radix_sort(struct entry *entries, struct entry *spare, int64_t count)
 {
+	int64_t ends[1 << MAX_DIGIT_BITS], start = 0;
 	uint64_t differing = 0;
-	int64_t ends[256], start = 0;
-	int shift;
+	int bits, shift, digits;
 
 	if (count <= MAX_INSERTION_LENGTH) {
 		insertion_sort(entries, count);
@@ -91,22 +92,28 @@ static void radix_sort(struct entry *entries, struct entry *spare, int64_t count
 		differing |= entries[i].key ^ entries[0].key;
 	if (!differing)
 		return;
-	shift = max64(56 - __builtin_clzll(differing), 0);
+	bits = min64(64 - __builtin_clzll(count), MAX_DIGIT_BITS);
+	shift = max64(64 - __builtin_clzll(differing) - bits, 0);
+	digits = 1 << bits;
 
-	memset(ends, 0, sizeof(ends));
+	memset(ends, 0, digits * sizeof(*ends));
 	for (int64_t i = 0; i < count; i++)
-		ends[entries[i].key >> shift & 255]++;
-	for (int64_t digit = 0, total = 0; digit < 256; digit++) {
+		ends[entries[i].key >> shift & (digits - 1)]++;
+	for (int64_t digit = 0, total = 0; digit < digits; digit++) {
 		total += ends[digit];
 		ends[digit] = total - ends[digit];
 	}
 	for (int64_t i = 0; i < count; i++)
-		spare[ends[entries[i].key >> shift & 255]++] = entries[i];
+		spare[ends[entries[i].key >> shift & (digits - 1)]++] = entries[i];
 	memcpy(entries, spare, count * sizeof(*entries));
+	if (!shift)
+		return;
 
-	for (int digit = 0; shift && digit < 256; start = ends[digit++])
-		if (ends[digit] - start > 1)
+	for (int digit = 0; digit < digits; start = ends[digit++])
+		if (ends[digit] - start > MAX_INSERTION_LENGTH)
 			radix_sort(entries + start, spare, ends[digit] - start);
+	/* This finishes the small groups, and moves nothing out of its group. */
+	insertion_sort(entries, count);
 }
 
 static void sort_row(const struct sorting *sorting, const struct tile *row, struct entry *entries)

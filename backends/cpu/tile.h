@@ -56,7 +56,7 @@ struct fold_block {
  */
 typedef void fold_kernel(char *results, const struct fold_block *block);
 
-/* Where along `length` each of the extremes first is. */
+/* Where along `length` each extreme first is. Both arrays have a vector's room to spare. */
 typedef void find_kernel(uint8_t *positions, const char *extremes, const struct fold_block *block);
 
 struct fold_kernels {

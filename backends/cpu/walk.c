@@ -104,7 +104,7 @@ static void shape_tile(struct walk *walk, int64_t capacity)
 	widen_tile(walk, innermost, 16, capacity);
 	for (int i = 0; i < walk->operand_count; i++)
 		if (walk->operands[i].size)
-			widen_tile(walk, closest_axis(walk, i), 32, capacity);
+			widen_tile(walk, closest_axis(walk, i), 64, capacity);
 	for (int i = walk->rank - 1; i >= 0; i--) {
 		widen_tile(walk, &walk->axes[i], capacity, capacity);
 		walk->tile_count *= ceil_div(walk->axes[i].extent, walk->axes[i].tile);

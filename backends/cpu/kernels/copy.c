@@ -15,6 +15,19 @@ typedef uint16_t square_row16 __attribute__((vector_size(SQUARE_BYTES)));
 typedef uint32_t square_row32 __attribute__((vector_size(SQUARE_BYTES)));
 typedef uint64_t square_row64 __attribute__((vector_size(SQUARE_BYTES)));
 
+/* The processor does not foresee rows that lie far apart, and would wait for each in turn. */
+#define FAR_STRIDE 1024
+#define PREFETCH_ROWS 8
+
+VECTOR_INLINE void prefetch_row(const char *first, int64_t row, int64_t rows, int64_t stride,
+				int64_t bytes)
+{
+	if (row >= rows || llabs(stride) < FAR_STRIDE || bytes > FAR_STRIDE)
+		return;
+	for (int64_t i = 0; i < bytes; i += CACHE_LINE)
+		__builtin_prefetch(first + row * stride + i);
+}
+
 /* Everything below is compiled once for each size. */
 VECTOR_INLINE void move(char *to, const char *from, int size)
 {
@@ -119,6 +132,11 @@ VECTOR_INLINE void transpose(struct plane to, struct plane from, int64_t rows, i
 		char *to_strip = to.data + min64(i, outer - side) * to_outer;
 		const char *from_strip = from.data + min64(i, outer - side) * from_outer;
 
+		for (int64_t k = 0;
+		     k < side && llabs(by_rows ? to_outer : from_outer) >= FAR_STRIDE; k++)
+			prefetch_row(by_rows ? to.data : from.data,
+				     i + k + max64(side, PREFETCH_ROWS), outer,
+				     by_rows ? to_outer : from_outer, inner * size);
 		for (int64_t j = 0; j < inner; j += side)
 			transpose_square(to_strip + min64(j, inner - side) * to_inner, to_stride,
 					 from_strip + min64(j, inner - side) * from_inner,
@@ -164,7 +182,13 @@ VECTOR_INLINE void copy_sized(struct plane to, struct plane from, int64_t rows, 
 	bool dense = to.column_stride == 1, wide = bytes >= SQUARE_BYTES;
 
 	if (dense && from.column_stride == 1 && wide) {
-		FOR_EACH_ROW(copy_row(out, in, bytes))
+		FOR_EACH_ROW({
+			prefetch_row(from.data, row + PREFETCH_ROWS, rows, from.row_stride * size,
+				     bytes);
+			prefetch_row(to.data, row + PREFETCH_ROWS, rows, to.row_stride * size,
+				     bytes);
+			copy_row(out, in, bytes);
+		})
 	} else if (dense && !from.column_stride) {
 		FOR_EACH_ROW(fill_row(out, in, bytes,
 				      to.row_stride == columns ? (rows - row) * bytes : bytes,

@@ -22,7 +22,7 @@ struct folder {
 
 static __attribute__((noinline)) vu8 load_last(const char *data, const char *end)
 {
-	return data < end ? vload_part(vu8, data, end - data) : (vu8){ 0 };
+	return vload_part(vu8, data, end - data);
 }
 
 /* Lanes past a row's end are read but not used, unless they are past the tile's too. */
@@ -149,35 +149,61 @@ FOR_ANY(DEFINE_FOLD, mul, lit(1))
 FOR_ANY(DEFINE_FOLD, minimum, a)
 FOR_ANY(DEFINE_FOLD, maximum, a)
 
-/* Only a NaN extreme has NaNs among its elements. */
-#define MATCHES(element, extreme) (((element) == (extreme)) | ((element) != (element)))
+/* All ones in the lanes that hold their extreme. */
+typedef vu8 matcher(vu8 elements, vu8 extremes);
 
-#define DEFINE_FIND(dtype, type, ...)                                                             \
-	static void find_##type(uint8_t *restrict positions, const char *extremes,                \
-				const struct fold_block *block)                                   \
-	{                                                                                         \
-		const ELEMENT(type) *data = (const void *)block->data,                            \
-				    *wanted = (const void *)extremes;                             \
-		int outer = block->outer, length = block->length, inner = block->inner;           \
-                                                                                                  \
-		for (; outer && inner == 1; outer--, data += length, wanted++) {                  \
-			int first = MAX_FOLD_LENGTH;                                              \
-                                                                                                  \
-			for (int i = 0; i < length; i++) {                                        \
-				int here = MATCHES(data[i], *wanted) ? i : MAX_FOLD_LENGTH;       \
-                                                                                                  \
-				first = here < first ? here : first;                              \
-			}                                                                         \
-			*positions++ = first % MAX_FOLD_LENGTH;                                   \
-		}                                                                                 \
-		for (; outer;                                                                     \
-		     outer--, data += length * inner, wanted += inner, positions += inner) {      \
-			memset(positions, 0, inner);                                              \
-			for (int i = length - 1; i >= 0; i--)                                     \
-				for (int j = 0; j < inner; j++)                                   \
-					positions[j] ^= (positions[j] ^ i) &                      \
-							-MATCHES(data[i * inner + j], wanted[j]); \
-		}                                                                                 \
+/* Of `count` vectors, the first that matches in each lane: in all its bytes, and 255 if none. */
+VECTOR_INLINE vu8 first_matches(const char *data, size_t stride, int count, const char *end,
+				vu8 extremes, matcher *matches)
+{
+	vu8 first = vsplat(vu8, 255), number = vsplat(vu8, count);
+
+	while (count--) {
+		number -= 1;
+		first = pick(matches(load_before(data, count * stride, end), extremes), number,
+			     first);
+	}
+	return first;
+}
+
+VECTOR_INLINE void find(uint8_t *positions, const char *extremes, const struct fold_block *block,
+			int size, matcher *matches)
+{
+	const int lanes = VECTOR_BYTES / size, inner = block->inner, length = block->length;
+	size_t stride = inner * size, bytes = length * stride;
+	const char *data = block->data, *end = data + block->outer * bytes;
+
+	/* A match past the end of a row comes after the one in it. */
+	for (; inner == 1 && data < end; data += bytes, extremes += size) {
+		vu8 first = first_matches(data, VECTOR_BYTES, ceil_div(length, lanes), end,
+					  vrepeat(extremes, size), matches);
+		int least = length - 1;
+
+		for (int i = 0; i < lanes; i++)
+			least = min64(least, first[i * size] * lanes + i);
+		*positions++ = least;
+	}
+	for (; data < end; data += bytes, extremes += stride, positions += inner) {
+		for (int j = 0; j < inner; j += lanes) {
+			vu8 first = first_matches(data + j * size, stride, length, end,
+						  vload(vu8, extremes + j * size), matches);
+
+			for (int i = 0; i < lanes; i++)
+				positions[j + i] = first[i * size];
+		}
+	}
+}
+
+/* Only an extreme that is NaN has NaNs among its elements. */
+#define DEFINE_FIND(dtype, type, ...)                                                              \
+	static inline vu8 matches_##type(vu8 a, vu8 b)                                             \
+	{                                                                                          \
+		return (vu8)(((type)a == (type)b) | ((type)a != (type)a));                         \
+	}                                                                                          \
+	static __attribute__((flatten)) void find_##type(uint8_t *positions, const char *extremes, \
+							 const struct fold_block *block)           \
+	{                                                                                          \
+		find(positions, extremes, block, sizeof(ELEMENT(type)), matches_##type);           \
 	}
 FOR_ANY(DEFINE_FIND, )
 

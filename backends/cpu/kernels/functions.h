@@ -123,9 +123,10 @@ VECTOR_INLINE vf64 sigmoid_f64(vf64 a)
 }
 
 /*
- * The f32 functions. Over all inputs, exp and log are within 1 ulp, tanh within 1.5 and sigmoid
- * within 2.5. Each polynomial has the least greatest relative error on its interval, with its
- * coefficients rounded to f32 one at a time from the lowest and the rest fitted again.
+ * The f32 functions. Over all inputs, with or without fused multiply-add, exp is within 1.1 ulp,
+ * log within 1, tanh within 1.5 and sigmoid within 2.5. Each polynomial has the least greatest
+ * relative error on its interval, with its coefficients rounded to f32 one at a time from the
+ * lowest, and the rest fitted again.
  */
 
 /* The high part has 15 bits, so that its product with an exponent is exact. */
