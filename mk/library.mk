@@ -20,7 +20,8 @@ LIBRARY_FLAGS = $(PUBLIC_FLAGS) -Ilibtensor -Ibackends -fPIC -fvisibility=hidden
 LIBRARY_LIBS = $(shell $(PKG_CONFIG) --libs $(REQUIRES)) -lm -pthread
 
 ISAS := generic $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null || :)),avx2 avx512)
-KERNEL_FLAGS := -O3 -fwrapv -Wno-psabi
+KERNEL_OPTIMIZATION ?= -O3
+KERNEL_FLAGS := $(KERNEL_OPTIMIZATION) -fwrapv -Wno-psabi
 ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
 

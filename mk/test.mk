@@ -14,6 +14,8 @@ PYTEST_PATHS += $(wildcard tests/test_*.py)
 ASAN_FLAGS := -O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined,float-cast-overflow \
 	-fno-sanitize-recover=all
 TSAN_FLAGS := -O1 -g1 -fsanitize=thread
+# Unrolled and instrumented, the kernels would take many minutes to compile.
+SANITIZED := --silent KERNEL_OPTIMIZATION=-Og
 SANITIZER_OPTIONS := ASAN_OPTIONS=detect_leaks=1:allocator_may_return_null=1 \
 	UBSAN_OPTIONS=print_stacktrace=1 \
 	TSAN_OPTIONS=halt_on_error=1:die_after_fork=0:allocator_may_return_null=1:atexit_sleep_ms=0
@@ -45,8 +47,8 @@ test:
 # Races do not depend on the instruction set, so TSan runs on the best one only.
 test-deep:
 	$(call set_up,test-deep)
-	@$(MAKE) --silent BUILD=$(BUILD)/asan CFLAGS='$(ASAN_FLAGS)' c-tests
-	@$(MAKE) --silent BUILD=$(BUILD)/tsan CFLAGS='$(TSAN_FLAGS)' c-tests
+	@$(MAKE) $(SANITIZED) BUILD=$(BUILD)/asan CFLAGS='$(ASAN_FLAGS)' c-tests
+	@$(MAKE) $(SANITIZED) BUILD=$(BUILD)/tsan CFLAGS='$(TSAN_FLAGS)' c-tests
 	@$(SANITIZER_OPTIONS) $(FIXED_ADDRESSES) $(RUN_TESTS) \
 		--isa-probe $(call built_for,asan,$(ISA_PROBE)) \
 		--each-isa $(call built_for,asan,$(ISA_TESTS)) \

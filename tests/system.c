@@ -40,6 +40,7 @@ static void make_failures_fatal(void)
 	for (size_t i = 0; i < ARRAY_SIZE(caught); i++)
 		signal(caught[i], SIG_DFL);
 	set_limit(RLIMIT_CORE, 0);
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	alarm(HANG_SECONDS);
 }
 

@@ -280,14 +280,15 @@ TEST(workers_round_as_the_caller_does)
 static void work_with_fresh_threads(__attribute__((unused)) void *context)
 {
 	work(3);
-#ifndef __SANITIZE_THREAD__
 	wait_for_sleeping_workers(2, (pid_t[MAX_WORKERS]){ 0 });
-#endif
 }
 
 TEST(a_forked_child_goes_on_with_fresh_threads)
 {
 	setenv("LT_NUM_THREADS", "3", 1);
+	/* A thread that is still starting may hold a lock of ASan's, which a child would inherit.
+	 */
+	work_with_fresh_threads(NULL);
 	for (int i = 0; i < 5; i++) {
 		work(1);
 		assert_child_passes(work_with_fresh_threads, NULL);

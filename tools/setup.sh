@@ -65,7 +65,8 @@ missing_of() {
 }
 
 apt_get() {
-	local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@")
+	local command=(env DEBIAN_FRONTEND=noninteractive DEBCONF_NOWARNINGS=yes
+		apt-get -qq -o DPkg::Lock::Timeout=300 "$@")
 
 	if ((EUID == 0)); then
 		"${command[@]}"
