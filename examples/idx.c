@@ -78,7 +78,8 @@ static lt_tensor *read_array(struct file *file, int rank, const char *what)
 	count = read_bytes(file, lt_mutable_data(array), bytes);
 	if (count < bytes)
 		errx(EXIT_FAILURE, "%s: cut off after %zu of %zu bytes", file->path, count, bytes);
-	/* Read on, even if zlib has seen the file end: only then does it miss a cut-off checksum. */
+	/* Read on, even if zlib has seen the file end: only then does it miss a cut-off checksum.
+	 */
 	gzclearerr(file->stream);
 	if (read_bytes(file, header, 1))
 		errx(EXIT_FAILURE, "%s: longer than its header says", file->path);

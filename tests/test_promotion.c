@@ -32,7 +32,7 @@ TEST(weak_scalars_widen_only_across_kinds)
 	assert_int_equal(lt_dtype_of(lt_add(lt_int(1), one(LT_U8))), LT_U8);
 	assert_int_equal(lt_dtype_of(lt_add(one(LT_I64), lt_float(0.5))), LT_F32);
 	assert_int_equal(lt_dtype_of(lt_add(one(LT_BOOL), lt_int(1))), LT_I64);
-	assert_int_equal(lt_dtype_of(lt_add(lt_int(1), lt_float(1))), LT_F32);
+
 	assert_int_equal(lt_dtype_of(lt_add(one(LT_F32), lt_cast(lt_float(1), LT_F64))), LT_F64);
 	assert_values(lt_add(one(LT_F64), lt_float(0.1)), 1.1);
 	assert_values(lt_sub(lt_int(5), one(LT_I8)), 4);
@@ -49,6 +49,9 @@ TEST(an_integer_that_does_not_fit_is_refused_but_compares)
 	assert_refused(lt_full(lt_int(-129), LT_SHAPE(1), LT_I8, NULL), LT_ERR_DTYPE,
 		       "-129 does not fit i8");
 	assert_values(lt_full(lt_int(-128), LT_SHAPE(1), LT_I8, NULL), -128);
+	assert_refused(lt_linear(bytes, lt_unsqueeze(bytes, LT_AXES(0)),
+				 lt_expand(lt_int(300), LT_SHAPE(1))),
+		       LT_ERR_DTYPE, "300 does not fit");
 	assert_values(lt_eq(bytes, lt_int(300)), 0, 0);
 	assert_values(lt_lt(bytes, lt_int(256)), 1, 1);
 	assert_values(lt_lt(lt_int(-1), lt_cast(bytes, LT_U64)), 1, 1);
@@ -114,8 +117,17 @@ TEST(sizes_past_the_limits_are_refused)
 		LT_ERR_LIMIT, "rank 16");
 }
 
+TEST(weak_scalars_alone_make_a_weak_scalar)
+{
+	assert_values(lt_mul(one(LT_F64), lt_sqrt(lt_int(2))), 1.4142135623730951);
+	assert_values(lt_mul(one(LT_F64), lt_neg(lt_float(1e300))), -1e300);
+	assert_same(lt_mul(one(LT_F16), lt_neg(lt_float(0.5))), TENSOR(LT_F16, LT_SHAPE(1), -0.5));
+	assert_values(lt_lt(lt_expand(lt_int(1), LT_SHAPE(2)), lt_int(2)), 1, 1);
+}
+
 RUN_TESTS(CASE(dtypes_promote_as_the_array_api_and_pytorch_say),
 	  CASE(weak_scalars_widen_only_across_kinds),
 	  CASE(an_integer_that_does_not_fit_is_refused_but_compares),
 	  CASE(bool_arithmetic_is_logic), CASE(a_target_keeps_its_shape_and_kind),
-	  CASE(shapes_broadcast_and_multiply), CASE(sizes_past_the_limits_are_refused))
+	  CASE(shapes_broadcast_and_multiply), CASE(sizes_past_the_limits_are_refused),
+	  CASE(weak_scalars_alone_make_a_weak_scalar))

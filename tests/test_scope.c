@@ -169,6 +169,33 @@ TEST(ops_leave_nothing_behind_without_a_scope)
 	assert_int_equal(after.used_bytes, before.used_bytes);
 }
 
+TEST(closing_a_closed_scope_does_nothing)
+{
+	atomic_int gone;
+	lt_scope outer = lt_scope_open(), inner = lt_scope_open();
+	lt_tensor *x;
+
+	lt_scope_close(outer);
+	lt_scope_open();
+	lt_scope_open();
+	x = watched(&gone);
+	lt_scope_close(inner);
+	lt_scope_close(outer);
+	assert_int_equal(gone, 0);
+	lt_release(x);
+}
+
+TEST(returning_an_argument_makes_a_new_tensor)
+{
+	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(1), 3), *same;
+
+	assert_ok(lt_set_requires_grad(x, true));
+	same = lt_scope_return(lt_scope_open(), x);
+	assert_ok(lt_backward(lt_square(same)));
+	lt_release(same);
+	assert_values(lt_grad(x), 6);
+}
+
 RUN_TESTS(CASE(a_scope_releases_what_was_made_in_it), CASE(a_kept_tensor_outlives_every_scope),
 	  CASE(a_returned_tensor_goes_to_the_enclosing_scope),
 	  CASE(releasing_inside_a_scope_frees_at_once_and_once),
@@ -176,4 +203,5 @@ RUN_TESTS(CASE(a_scope_releases_what_was_made_in_it), CASE(a_kept_tensor_outlive
 	  CASE(a_passing_reference_leaves_the_tensor_in_its_scope),
 	  CASE(a_view_holds_the_storage_until_any_thread_drops_it),
 	  CASE(a_thread_that_ends_closes_its_scopes),
-	  CASE(ops_leave_nothing_behind_without_a_scope))
+	  CASE(ops_leave_nothing_behind_without_a_scope), CASE(closing_a_closed_scope_does_nothing),
+	  CASE(returning_an_argument_makes_a_new_tensor))

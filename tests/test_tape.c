@@ -157,10 +157,49 @@ TEST(threads_may_share_a_leaf)
 	assert_values(lt_grad(x), 3000, 6000);
 }
 
+TEST(a_pass_leaves_earlier_views_of_a_gradient_alone)
+{
+	lt_tensor *w = leaf(TENSOR(LT_F32, LT_SHAPE(1), 1)),
+		  *u = leaf(TENSOR(LT_F32, LT_SHAPE(1), 1));
+
+	assert_ok(lt_set_grad(w, TENSOR(LT_F32, LT_SHAPE(1), 10)));
+	assert_ok(lt_backward(lt_add(w, lt_mul(u, lt_grad(w)))));
+	assert_values(lt_grad(u), 10);
+	assert_values(lt_grad(w), 11);
+}
+
+TEST(a_result_that_changed_behind_the_tape_is_refused)
+{
+	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(1), 1)), *view = lt_transpose(x, 0, 0);
+	lt_tensor *results[] = { lt_neg(x), lt_neg(x), lt_neg(x) };
+
+	assert_ok(lt_copy_in(results[0], LT_F32, &(float){ 5 }, 1));
+	assert_made(lt_mutable_data(results[1]));
+	assert_ok(lt_mul_(lt_detach(results[2]), lt_int(3)));
+	for (size_t i = 0; i < ARRAY_SIZE(results); i++)
+		assert_refused(total(results[i]), LT_ERR_STATE, "without recording");
+
+	assert_ok(lt_copy_in(x, LT_F32, &(float){ 5 }, 1));
+	assert_ok(lt_backward(lt_square(view)));
+	assert_values(lt_grad(x), 10);
+}
+
+TEST(a_half_gradient_is_summed_in_f32)
+{
+	lt_tensor *x = leaf(lt_zeros(LT_SHAPE(70000), LT_F16, NULL));
+
+	assert_ok(lt_backward_from(lt_log_softmax(x, 0), lt_ones(LT_SHAPE(70000), LT_F16, NULL),
+				   NULL));
+	/* The saved logarithm, -11.16, is rounded to a multiple of 2^-7. */
+	assert_close(lt_grad(x), lt_zeros(LT_SHAPE(70000), LT_F16, NULL), 0, 0x1p-8);
+}
+
 RUN_TESTS(CASE(gradients_add_up_until_removed), CASE(a_gradient_has_its_leafs_dtype),
 	  CASE(ties_and_zeros_get_pytorchs_gradients), CASE(nine_nans_get_nine_equal_gradients),
 	  CASE(nothing_is_recorded_when_paused_or_detached),
 	  CASE(overwriting_a_saved_value_fails_before_any_leaf_changes),
 	  CASE(writes_that_the_tape_cannot_follow_are_refused),
 	  CASE(a_second_pass_needs_the_tape_kept), CASE(a_long_tape_needs_no_stack),
-	  CASE(threads_may_share_a_leaf))
+	  CASE(threads_may_share_a_leaf), CASE(a_pass_leaves_earlier_views_of_a_gradient_alone),
+	  CASE(a_result_that_changed_behind_the_tape_is_refused),
+	  CASE(a_half_gradient_is_summed_in_f32))

@@ -139,7 +139,7 @@ static lt_status run(struct pass *pass, struct node *root, const lt_tensor *grad
 	lt_tensor *seed;
 
 	TRY(plan(pass, root));
-	/* A copy, since the caller's may be a leaf's gradient, which the pass adds to. */
+	/* In the result's dtype and place, whatever the caller's is in. */
 	seed = copy_into("backward", new_result(root->device, &root->shape, root->dtype, NULL),
 			 grad->view);
 	TRY(deliver(pass, root, lt_keep(seed)));

@@ -32,11 +32,9 @@ lt_status lt_set_requires_grad(lt_tensor *x, bool required)
 	if (required == (node_of(x) != NULL))
 		return LT_OK;
 	if (!required) {
-		leaf = leaf_of(op, x);
-		if (!leaf)
+		if (!leaf_of(op, x))
 			return failed();
-		tensor_of(x)->history = NULL;
-		history_release(&leaf->history);
+		set_history(x, NULL);
 		return LT_OK;
 	}
 	if (!is_float(x->view->dtype))
@@ -71,17 +69,26 @@ static bool can_take_over(const struct node *leaf, const lt_tensor *grad)
 static lt_status accumulate(struct node *leaf, const lt_tensor *grad)
 {
 	lt_dtype dtype = compute_dtype(leaf->dtype);
+	lt_tensor *sum = leaf->grad;
 	struct map map;
 
-	if (!leaf->grad) {
+	if (!sum) {
 		leaf->grad = can_take_over(leaf, grad) ? lt_retain(grad) :
 							 own_copy("backward", leaf, grad);
 		return leaf->grad ? LT_OK : failed();
 	}
+	/* Whoever else has the old gradient, be it this very tape, goes on seeing the old values.
+	 */
+	if (!lt_is_unique(sum)) {
+		sum = own_copy("backward", leaf, sum);
+		if (!sum)
+			return failed();
+		lt_release(leaf->grad);
+		leaf->grad = sum;
+	}
 	map_start(&map, "backward");
-	return map_store(
-		ADD(map_load(&map, leaf->grad->view, dtype), map_load(&map, grad->view, dtype)),
-		leaf->grad->view);
+	return map_store(ADD(map_load(&map, sum->view, dtype), map_load(&map, grad->view, dtype)),
+			 sum->view);
 }
 
 lt_status add_to_leaf(struct node *leaf, const lt_tensor *grad)

@@ -88,6 +88,9 @@ lt_optimizer *lt_adam(lt_tensor *const *parameters, size_t count, double learnin
 	    check_range(op, "weight_decay", known.weight_decay, INFINITY) ||
 	    check_parameters(op, parameters, count))
 		return NULL;
+	if (known.epsilon == 0)
+		return fail_null(LT_ERR_ARGUMENT,
+				 "%s: `epsilon` is 0 (start from LT_ADAM_DEFAULTS)", op);
 	optimizer = calloc(1, sizeof(*optimizer) + count * sizeof(struct parameter));
 	if (!optimizer)
 		return fail_null(LT_ERR_MEMORY, "%s: out of memory", op);

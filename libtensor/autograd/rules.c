@@ -121,9 +121,14 @@ static lt_tensor *max_pool_gradient(const struct node *node, int input, const lt
 	return lt_max_pool2d_grad(grad, node->saved[0], &node->arguments.pool);
 }
 
+static lt_tensor *widened(const lt_tensor *x)
+{
+	return lt_cast(x, compute_dtype(x->view->dtype));
+}
+
 static lt_tensor *softmax_gradient(const struct node *node, int input, const lt_tensor *grad)
 {
-	const lt_tensor *y = node->saved[SAVED_RESULT];
+	const lt_tensor *y = widened(node->saved[SAVED_RESULT]);
 
 	return lt_mul(y,
 		      lt_sub(grad, lt_sum(lt_mul(grad, y), LT_AXES(node->arguments.axis), true)));
@@ -131,9 +136,10 @@ static lt_tensor *softmax_gradient(const struct node *node, int input, const lt_
 
 static lt_tensor *log_softmax_gradient(const struct node *node, int input, const lt_tensor *grad)
 {
-	const lt_tensor *y = node->saved[SAVED_RESULT];
+	const lt_tensor *y = widened(node->saved[SAVED_RESULT]);
 
-	return lt_sub(grad, lt_mul(lt_exp(y), lt_sum(grad, LT_AXES(node->arguments.axis), true)));
+	return lt_sub(grad, lt_mul(lt_exp(y),
+				   lt_sum(widened(grad), LT_AXES(node->arguments.axis), true)));
 }
 
 enum { FIRST = 1 << 0, SECOND = 1 << 1, RESULT = 1 << SAVED_RESULT };

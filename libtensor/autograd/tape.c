@@ -74,7 +74,7 @@ struct node *attach_node(lt_tensor *result, const struct step *step)
 		.shares_leaf_storage = step->rule == RULE_LEAF,
 		.grad_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
-	tensor_of(result)->history = &node->history;
+	set_history(result, &node->history);
 	return node;
 }
 
@@ -83,21 +83,25 @@ static bool is_given(const lt_tensor *x)
 	return x && x != LT_NONE;
 }
 
+/* A leaf has no past for a write to falsify. */
 static bool is_outdated(const lt_tensor *x)
 {
-	struct node *node = node_of(x);
+	const struct storage *storage = x->view->storage;
+	const struct node *node = node_of(x);
 
-	return tensor_of(x)->recorded_writes != x->view->storage->recorded_writes &&
-	       !(node && node->rule == RULE_LEAF);
+	if (!node)
+		return tensor_of(x)->seen_writes != storage->recorded_writes;
+	return tensor_of(x)->seen_writes != storage->writes && !node->shares_leaf_storage;
 }
 
 lt_status check_history(const char *op, const lt_tensor *x)
 {
 	if (is_outdated(x))
-		return fail(LT_ERR_STATE,
-			    "%s: an operand was written in place through another view, which the "
-			    "tape cannot follow (write out of place, or detach it)",
-			    op);
+		return fail(
+			LT_ERR_STATE,
+			"%s: an operand was written through another view, or without recording, so "
+			"the tape does not know its values (write out of place, or detach it)",
+			op);
 	return LT_OK;
 }
 
@@ -171,16 +175,13 @@ lt_status check_recorded_write(const char *op, const lt_tensor *target)
 
 void record_write(lt_tensor *target, const lt_tensor *source)
 {
-	struct tensor *tensor = tensor_of(target);
-	struct history *old = tensor->history;
+	struct history *history = tensor_of(source)->history;
 
-	tensor->history = tensor_of(source)->history;
-	if (tensor->history)
-		count_up(&tensor->history->references);
-	if (tensor->history || old)
+	if (history) {
+		count_up(&history->references);
 		target->view->storage->recorded_writes++;
-	tensor->recorded_writes = target->view->storage->recorded_writes;
-	history_release(old);
+	}
+	set_history(target, history);
 }
 
 bool lt_requires_grad(const lt_tensor *x)

@@ -62,7 +62,7 @@ lt_tensor *elementwise_gradient(const struct node *node, int input, const lt_ten
 struct node *attach_node(lt_tensor *result, const struct step *step);
 void free_saved(struct node *node);
 
-/* Fails if a recorded write through another view has left the tensor's history behind. */
+/* Fails if a write has left the tensor's history, or its lack of one, behind. */
 lt_status check_history(const char *op, const lt_tensor *x);
 
 /* The leaf's node, or an error that says why `x` is no leaf. */

@@ -4,16 +4,20 @@
 #include "core/tensor.h"
 #include "core/thread_exit.h"
 
+/* Scopes nest without limit, but only to this depth is a closed one told from its successor. */
+#define CHECKED_DEPTH 256
+
 /* Tensors and scopes draw serial numbers from one sequence; a scope owns the tensors after its own.
  */
 struct scope_stack {
 	struct tensor *newest;
 	uint64_t last_serial;
-	uint64_t innermost; /* the serial of the innermost open scope, or 0 */
+	uint64_t depth;
+	uint64_t open[CHECKED_DEPTH]; /* the serials of the open scopes, outermost first */
 	struct exit_hook at_exit;
 };
 
-enum { OWN_SERIAL, OUTER_SERIAL }; /* what an lt_scope holds */
+enum { SERIAL, OUTER_DEPTH }; /* what an lt_scope holds */
 
 static _Thread_local struct scope_stack scopes;
 
@@ -24,7 +28,7 @@ static struct scope_stack *owner_of(struct tensor *tensor)
 
 void scope_adopt(struct tensor *tensor)
 {
-	if (!scopes.innermost)
+	if (!scopes.depth)
 		return;
 	tensor->serial = ++scopes.last_serial;
 	tensor->older = scopes.newest;
@@ -48,26 +52,26 @@ static void disown(struct tensor *tensor)
 
 static void close_all_scopes(void)
 {
-	lt_scope_close((lt_scope){ { [OWN_SERIAL] = 1 } });
+	lt_scope_close((lt_scope){ { [SERIAL] = scopes.open[0] } });
 }
 
 lt_scope lt_scope_open(void)
 {
-	lt_scope scope = {
-		{ [OWN_SERIAL] = ++scopes.last_serial, [OUTER_SERIAL] = scopes.innermost }
-	};
+	lt_scope scope = { { [SERIAL] = ++scopes.last_serial, [OUTER_DEPTH] = scopes.depth } };
 
 	if (!scopes.at_exit.run)
 		arm_exit_hook(&scopes.at_exit, close_all_scopes);
-	scopes.innermost = scope.opaque[OWN_SERIAL];
+	if (scopes.depth < CHECKED_DEPTH)
+		scopes.open[scopes.depth] = scope.opaque[SERIAL];
+	scopes.depth++;
 	return scope;
 }
 
 void lt_scope_close(lt_scope scope)
 {
-	uint64_t serial = scope.opaque[OWN_SERIAL];
+	uint64_t serial = scope.opaque[SERIAL], depth = scope.opaque[OUTER_DEPTH];
 
-	if (!serial || serial > scopes.innermost)
+	if (depth >= scopes.depth || (depth < CHECKED_DEPTH && scopes.open[depth] != serial))
 		return;
 	while (scopes.newest && scopes.newest->serial > serial) {
 		struct tensor *tensor = scopes.newest;
@@ -75,21 +79,28 @@ void lt_scope_close(lt_scope scope)
 		disown(tensor);
 		tensor_release(tensor);
 	}
-	scopes.innermost = scope.opaque[OUTER_SERIAL];
+	scopes.depth = depth;
 }
 
-lt_tensor *lt_scope_return(lt_scope scope, lt_tensor *result)
+static bool was_made_in(lt_scope scope, const lt_tensor *handle)
 {
-	struct tensor *tensor = result && result != LT_NONE ? tensor_of(result) : NULL;
-	bool passed_on = tensor && result == &tensor->made && owner_of(tensor) == &scopes &&
-			 tensor->serial > scope.opaque[OWN_SERIAL];
+	struct tensor *tensor = tensor_of(handle);
 
-	if (passed_on)
-		disown(tensor);
+	return handle == &tensor->made && owner_of(tensor) == &scopes &&
+	       tensor->serial > scope.opaque[SERIAL];
+}
+
+lt_tensor *lt_scope_return(lt_scope scope, const lt_tensor *result)
+{
+	bool is_tensor = result && result != LT_NONE;
+	lt_tensor *passed = (lt_tensor *)result;
+
+	if (is_tensor)
+		passed = lt_keep(was_made_in(scope, result) ? passed : tensor_twin(result));
 	lt_scope_close(scope);
-	if (passed_on)
-		scope_adopt(tensor);
-	return result;
+	if (is_tensor && passed)
+		scope_adopt(tensor_of(passed));
+	return passed;
 }
 
 lt_tensor *lt_keep(lt_tensor *tensor)

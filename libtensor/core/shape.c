@@ -33,6 +33,8 @@ lt_status check_shape(const char *op, const lt_shape *shape)
 		return fail(LT_ERR_LIMIT, "%s: `shape` has rank %d, outside 0 to %d", op,
 			    shape->ndim, LT_MAX_RANK);
 	for (int i = 0; i < shape->ndim; i++) {
+		if (shape->dims[i] == INT64_MIN && lt_error_status())
+			return failed();
 		if (shape->dims[i] < 0)
 			return fail(LT_ERR_SHAPE, "%s: shape %s has a negative extent", op,
 				    SHAPE_TEXT(shape));

@@ -25,7 +25,7 @@ struct storage {
 	bool read_only;
 	bool pinned;
 
-	/* Autograd's evidence: the count of writes, and of those that the tape recorded. */
+	/* Autograd's evidence: the count of writes, and of those that brought a history. */
 	_Atomic uint64_t writes;
 	_Atomic uint64_t recorded_writes;
 

@@ -17,7 +17,7 @@ lt_tensor *tensor_adopting(const struct view *view)
 	atomic_init(&tensor->references, 1);
 	atomic_init(&tensor->scopes, NULL);
 	tensor->history = NULL;
-	tensor->recorded_writes = view->storage->recorded_writes;
+	tensor->seen_writes = view->storage->recorded_writes;
 	scope_adopt(tensor);
 	return &tensor->made;
 }
@@ -26,6 +26,12 @@ lt_tensor *tensor_new(const struct view *view)
 {
 	storage_retain(view->storage);
 	return tensor_adopting(view);
+}
+
+static void history_release(struct history *history)
+{
+	if (history && count_down(&history->references))
+		history->destroy(history);
 }
 
 void tensor_release(struct tensor *tensor)
@@ -37,8 +43,26 @@ void tensor_release(struct tensor *tensor)
 	recycled_free(tensor, sizeof(*tensor));
 }
 
-void history_release(struct history *history)
+void set_history(lt_tensor *x, struct history *history)
 {
-	if (history && count_down(&history->references))
-		history->destroy(history);
+	struct tensor *tensor = tensor_of(x);
+
+	history_release(tensor->history);
+	tensor->history = history;
+	tensor->seen_writes =
+		history ? x->view->storage->writes : x->view->storage->recorded_writes;
+}
+
+lt_tensor *tensor_twin(const lt_tensor *x)
+{
+	const struct tensor *original = tensor_of(x);
+	lt_tensor *twin = tensor_new(x->view);
+
+	if (!twin)
+		return NULL;
+	if (original->history)
+		count_up(&original->history->references);
+	tensor_of(twin)->history = original->history;
+	tensor_of(twin)->seen_writes = original->seen_writes;
+	return twin;
 }

@@ -30,7 +30,8 @@ struct tensor {
 	uint64_t serial;
 
 	struct history *history;
-	uint64_t recorded_writes; /* the storage's count when `history` was right */
+	/* When `history` was right: the storage's writes, or if it is NULL its recorded writes. */
+	uint64_t seen_writes;
 };
 
 static inline struct tensor *tensor_of(const lt_tensor *handle)
@@ -47,7 +48,11 @@ lt_tensor *tensor_adopting(const struct view *view);
 /* Drops a reference that no scope holds. */
 void tensor_release(struct tensor *tensor);
 
-void history_release(struct history *history);
+/* Takes over the caller's reference to `history`, which may be NULL, and drops the old one. */
+void set_history(lt_tensor *x, struct history *history);
+
+/* Another tensor with the same view and the same history. */
+lt_tensor *tensor_twin(const lt_tensor *x);
 
 /* Gives a new tensor to the thread's innermost scope, if it has one. */
 void scope_adopt(struct tensor *tensor);

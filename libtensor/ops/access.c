@@ -35,7 +35,10 @@ lt_status lt_item(const lt_tensor *x, lt_dtype dtype, void *value)
 	if (view_numel(x->view) != 1)
 		return fail(LT_ERR_SHAPE, "%s: shape %s is not one element", op,
 			    SHAPE_TEXT(&x->view->shape));
-	memcpy(value, view_data(x->view), dtypes[dtype].size);
+	if (dtype == LT_BOOL)
+		*(bool *)value = *view_data(x->view);
+	else
+		memcpy(value, view_data(x->view), dtypes[dtype].size);
 	return LT_OK;
 }
 

@@ -28,7 +28,7 @@ static lt_tensor *convert(const char *op, const lt_tensor *x, lt_dtype dtype, st
 
 lt_tensor *as_operand(const char *op, const lt_tensor *x, lt_dtype dtype, struct device *device)
 {
-	if (!x || !device)
+	if (!x || !device || check_weak_range(op, x->view, dtype))
 		return NULL;
 	return convert(op, x, dtype,
 		       !view_is_weak(x->view) && devices_mix(device_of(x), device) ? device_of(x) :

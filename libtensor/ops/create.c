@@ -8,37 +8,24 @@
 #include "ops/map.h"
 #include "ops/place.h"
 
-static lt_tensor *weak_scalar(lt_dtype dtype, union scalar value)
-{
-	struct storage *storage = storage_new(NULL);
-
-	if (!storage)
-		return NULL;
-	storage->scalar = value;
-	storage->base = (char *)&storage->scalar;
-	storage->bytes = dtypes[dtype].size;
-	storage->read_only = true;
-	return tensor_adopting(&(struct view){ .storage = storage, .dtype = dtype });
-}
-
 lt_tensor *lt_float(double value)
 {
-	return weak_scalar(LT_F64, (union scalar){ .f = value });
+	return new_weak(LT_F64, (union scalar){ .f = value });
 }
 
 lt_tensor *lt_int(int64_t value)
 {
-	return weak_scalar(LT_I64, (union scalar){ .i = value });
+	return new_weak(LT_I64, (union scalar){ .i = value });
 }
 
 lt_tensor *lt_uint(uint64_t value)
 {
-	return weak_scalar(value > INT64_MAX ? LT_U64 : LT_I64, (union scalar){ .u = value });
+	return new_weak(value > INT64_MAX ? LT_U64 : LT_I64, (union scalar){ .u = value });
 }
 
 lt_tensor *lt_bool(bool value)
 {
-	return weak_scalar(LT_BOOL, (union scalar){ .u = value });
+	return new_weak(LT_BOOL, (union scalar){ .u = value });
 }
 
 lt_tensor *lt_empty(lt_shape shape, lt_dtype dtype, const lt_placement *place)

@@ -46,6 +46,7 @@ struct call {
 struct signature {
 	lt_dtype common, result;
 	lt_shape shape;
+	bool all_weak;
 };
 
 lt_status common_dtype(const char *op, const lt_tensor *const *operands, int count, lt_dtype *dtype)
@@ -93,12 +94,12 @@ static lt_status infer(const struct call *call, struct signature *signature)
 	const struct dtype_rule *rule = &rules[call->opcode];
 	int first = rule->has_condition;
 	lt_dtype common = LT_NO_DTYPE;
-	bool all_weak = true;
 
+	signature->all_weak = true;
 	for (int i = 0; i < call->arity; i++) {
 		if (absent(call->op, names[i], call->operands[i]))
 			return failed();
-		all_weak = all_weak && view_is_weak(call->operands[i]->view);
+		signature->all_weak &= view_is_weak(call->operands[i]->view);
 	}
 	signature->shape = call->operands[0]->view->shape;
 	for (int i = 1; i < call->arity; i++)
@@ -107,8 +108,10 @@ static lt_status infer(const struct call *call, struct signature *signature)
 					     &call->operands[i]->view->shape, &signature->shape));
 
 	TRY(common_dtype(call->op, call->operands + first, call->arity - first, &common));
-	if (all_weak && rule->only && is_integer(common))
+	if (signature->all_weak && rule->only && is_integer(common))
 		common = rule->only;
+	else if (signature->all_weak && (rule->gives_float || is_float(common)))
+		common = LT_F64;
 	if (!(rule->kinds & KIND_SET(dtypes[common].kind)) || (rule->only && common != rule->only))
 		return fail(LT_ERR_DTYPE, "%s: not defined for %s", call->op, dtypes[common].name);
 	signature->common = rule->gives_float ? float_dtype(common) : common;
@@ -169,6 +172,22 @@ static lt_tensor *make_room(const struct call *call, const struct signature *sig
 	return new_result(device, &signature->shape, signature->result, NULL);
 }
 
+/* Constants make a constant, which must not lose precision or widen what it meets next. */
+static lt_tensor *make_weak(struct reg value, const struct signature *signature)
+{
+	union scalar scalar = { 0 };
+	struct storage storage = { .base = (char *)&scalar, .device = cpu_device(ANY_NODE) };
+	lt_tensor *result;
+
+	if (!storage.device ||
+	    map_store(value, &(struct view){ &storage, .dtype = signature->result }))
+		return NULL;
+	result = new_weak(signature->result, scalar);
+	if (result)
+		view_broadcast(result->view, &signature->shape);
+	return result;
+}
+
 static lt_tensor *make(const struct call *call)
 {
 	const lt_tensor *const *operands = call->operands;
@@ -178,6 +197,8 @@ static lt_tensor *make(const struct call *call)
 
 	if (infer(call, &signature))
 		return NULL;
+	if (signature.all_weak)
+		return make_weak(express(&map, call, &signature), &signature);
 	result = map_into(make_room(call, &signature), express(&map, call, &signature));
 	if (!tape_follows(operands, call->arity))
 		return result;

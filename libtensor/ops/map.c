@@ -190,6 +190,9 @@ lt_status copy_view(const char *op, const struct view *target, const struct view
 	if (!is_fake(target->storage->device))
 		TRY(check_has_values(op, source));
 	map_start(&map, op);
+	/* The detour turns any true byte into 1, which is all that a C bool may hold. */
+	if (source->dtype == LT_BOOL && target->dtype == LT_BOOL)
+		return map_store(map_load(&map, source, LT_U8), target);
 	return map_store(map_load(&map, source, target->dtype), target);
 }
 

@@ -29,7 +29,7 @@ int lt_ndim(const lt_tensor *x)
 int64_t lt_dim(const lt_tensor *x, int axis)
 {
 	if (ABSENT("dim", x) || resolve_axis("dim", x->view->shape.ndim, &axis))
-		return -1;
+		return INT64_MIN;
 	return x->view->shape.dims[axis];
 }
 

@@ -46,6 +46,19 @@ lt_tensor *new_result_like(struct device *device, const struct view *like, lt_dt
 	return new_result(device, &like->shape, dtype, order);
 }
 
+lt_tensor *new_weak(lt_dtype dtype, union scalar value)
+{
+	struct storage *storage = storage_new(NULL);
+
+	if (!storage)
+		return NULL;
+	storage->scalar = value;
+	storage->base = (char *)&storage->scalar;
+	storage->bytes = dtypes[dtype].size;
+	storage->read_only = true;
+	return tensor_adopting(&(struct view){ .storage = storage, .dtype = dtype });
+}
+
 lt_tensor *submit_into(lt_tensor *result, struct command *command)
 {
 	if (!result)

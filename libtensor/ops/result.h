@@ -22,6 +22,9 @@ lt_tensor *new_result(struct device *device, const lt_shape *shape, lt_dtype dty
 /* The same, with the shape and the order of axes of `like`. */
 lt_tensor *new_result_like(struct device *device, const struct view *like, lt_dtype dtype);
 
+/* `dtype` is bool, i64, u64 or f64. */
+lt_tensor *new_weak(lt_dtype dtype, union scalar value);
+
 /* `result` if the work that fills it succeeded; otherwise it is released. */
 static inline lt_tensor *unless_failed(lt_tensor *result, lt_status status)
 {

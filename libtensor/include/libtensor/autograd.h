@@ -37,7 +37,7 @@ LT_API lt_status lt_backward(const lt_tensor *loss);
 LT_API lt_status lt_backward_from(const lt_tensor *result, const lt_tensor *grad,
 				  const lt_backward_options *options);
 
-/* A view of a leaf's gradient; an error while it has none. */
+/* A view of a leaf's gradient, which later passes leave as it is; an error while it has none. */
 LT_API bool lt_has_grad(const lt_tensor *x);
 LT_API lt_tensor *lt_grad(const lt_tensor *x);
 

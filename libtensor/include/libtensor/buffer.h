@@ -43,7 +43,7 @@ LT_API size_t lt_buffer_size(const lt_buffer *buffer);
 /* A shareable buffer's descriptor, to pass to another process; borrowed. -1 on failure. */
 LT_API int lt_buffer_fd(const lt_buffer *buffer);
 
-/* What holds the pages: "mlock". */
+/* What holds the pages: "mlock", or "none" in a forked child that could not lock them again. */
 LT_API const char *lt_buffer_pinning(const lt_buffer *buffer);
 
 /* A row-major cpu tensor that starts `offset` bytes into the buffer. */

@@ -12,7 +12,8 @@ LT_BEGIN_DECLS
 /*
  * Weak scalars: 0-d constants that are good on any device and on either side of any op. They do not
  * widen a tensor of their own kind: f16 plus lt_float(0.5) is f16. An integer that does not fit the
- * other operand's dtype is an error, but compares by its value.
+ * other operand's dtype is an error, but compares by its value. An elementwise op on weak scalars
+ * alone is computed in 64 bits and gives another.
  */
 LT_API lt_tensor *lt_float(double value);
 LT_API lt_tensor *lt_int(int64_t value);

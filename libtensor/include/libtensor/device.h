@@ -32,7 +32,10 @@ LT_API lt_status lt_use_device(const char *device);
 
 LT_API const char *lt_stream_device(const lt_stream *stream);
 
-/* Where a new tensor goes. With neither device nor stream, that is the current stream. */
+/*
+ * Where a new tensor goes. With neither device nor stream, that is the current stream: so check a
+ * stream for NULL before you put it here.
+ */
 typedef struct lt_placement {
 	size_t size;
 	const char *device;

@@ -9,7 +9,8 @@ LT_BEGIN_DECLS
 
 typedef struct lt_optimizer lt_optimizer;
 
-/* Zero is a real value for each of these, so start from LT_ADAM_DEFAULTS. */
+/* Here alone, zero does not ask for the default, since a beta may be 0: start from
+ * LT_ADAM_DEFAULTS. */
 typedef struct lt_adam_options {
 	size_t size;
 	double beta1, beta2, epsilon;

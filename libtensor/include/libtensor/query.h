@@ -9,7 +9,10 @@
 
 LT_BEGIN_DECLS
 
-/* Given NULL they fail with -1, NULL, false, LT_NO_DTYPE, or a shape whose ndim is -1. */
+/*
+ * They fail with -1, NULL, false, LT_NO_DTYPE, or a shape whose ndim is -1; lt_dim() fails with
+ * INT64_MIN, since an extent of -1 has a meaning.
+ */
 LT_API lt_shape lt_shape_of(const lt_tensor *x);
 LT_API lt_dtype lt_dtype_of(const lt_tensor *x);
 LT_API const char *lt_device_of(const lt_tensor *x);

@@ -17,12 +17,16 @@ typedef struct lt_scope {
 	uint64_t opaque[2];
 } lt_scope;
 
-/* Scopes nest and belong to a thread. Closing one closes any still open inside it. */
+/* Scopes nest and belong to a thread. Closing one closes those inside it; closing it again does
+ * nothing. */
 LT_API lt_scope lt_scope_open(void);
 LT_API void lt_scope_close(lt_scope scope);
 
-/* Closes `scope`, but passes `result` on as if it had been made after that. Returns `result`. */
-LT_API lt_tensor *lt_scope_return(lt_scope scope, lt_tensor *result);
+/*
+ * Closes `scope`, and returns `result` as if it had been made after that. If the scope did not own
+ * it, what comes back is a new view of it.
+ */
+LT_API lt_tensor *lt_scope_return(lt_scope scope, const lt_tensor *result);
 
 /* Takes a tensor that this thread made out of its scope, if any: the caller now releases it. */
 LT_API lt_tensor *lt_keep(lt_tensor *tensor);
