@@ -147,7 +147,7 @@ enum { EPOCHS = 256, SEED, DATA, DEVICE, SAVE, LOAD };
 
 static const struct argp_option option_list[] = {
 	{ "epochs", EPOCHS, "N", 0, "Passes over the training set (3); 0 only tests" },
-	{ "seed", SEED, "N", 0, "For the first weights and the shuffling (0)" },
+	{ "seed", SEED, "N", 0, "For the first weights and the shuffling (1)" },
 	{ "data", DATA, "DIR", 0, "The four IDX files, gzipped or not (" DEFAULT_DATA ")" },
 	{ "device", DEVICE, "NAME", 0, "Such as cpu, cpu:0 or reference ($LT_DEVICE, or cpu)" },
 	{ "save", SAVE, "FILE", 0, "Write the weights as safetensors after each epoch" },
@@ -194,7 +194,7 @@ int main(int argc, char **argv)
 {
 	const struct argp parser = { option_list, parse_option, NULL,
 				     "Trains a small convolutional network on Fashion-MNIST." };
-	struct options options = { .epochs = 3, .data = DEFAULT_DATA };
+	struct options options = { .epochs = 3, .seed = 1, .data = DEFAULT_DATA };
 	lt_scope scope = lt_scope_open();
 
 	argp_parse(&parser, argc, argv, 0, NULL, &options);
