@@ -19,7 +19,7 @@ from cases import CASES, Array, Case
 from contestant import Process
 
 OURS = "libtensor"
-ROUNDS = 5
+ROUNDS = 11
 
 # Of the largest element: f32 sums in two orders differ by far less, a lost term by far more.
 TOLERANCE = 5e-5
