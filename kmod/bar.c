@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* BARs in user space. Pages come in by faults, so that they can be taken away again. */
+#include <linux/io.h>
+#include <linux/nospec.h>
+
+#include "compat.h"
+#include "device.h"
+
+#define TM_BAR_PGOFF_SHIFT	(TENSORMEM_BAR_SHIFT - PAGE_SHIFT)
+#define TM_COMBINED_SLOT	(TENSORMEM_BAR_COMBINED(0) >> TENSORMEM_BAR_SHIFT)
+
+static pgoff_t tm_page_in_bar(pgoff_t pgoff)
+{
+	return pgoff & (BIT(TM_BAR_PGOFF_SHIFT) - 1);
+}
+
+void tm_bars_init(struct tm_device *device)
+{
+	int i;
+
+	for (i = 0; i < TENSORMEM_BAR_COUNT; i++) {
+		struct resource *resource = &device->pdev->resource[i];
+		struct tm_bar *bar = &device->bars[i];
+
+		bar->device = device;
+		bar->start = resource->start;
+		bar->length = pci_resource_len(device->pdev, i);
+		/* A BAR that is less than a page may share it with another device's. */
+		if (resource->flags & IORESOURCE_MEM && resource->parent && bar->length &&
+		    !offset_in_page(bar->start | bar->length))
+			bar->properties |= TENSORMEM_BAR_MAPPABLE;
+		if (resource->flags & IORESOURCE_PREFETCH)
+			bar->properties |= TENSORMEM_BAR_PREFETCHABLE;
+	}
+}
+
+/* The BAR that an mmap() offset names, or NULL if that range of it cannot be mapped. */
+struct tm_bar *tm_find_bar(struct tm_bar *bars, pgoff_t pgoff, unsigned long pages, bool *combined)
+{
+	unsigned long slot = pgoff >> TM_BAR_PGOFF_SHIFT, index = slot & ~TM_COMBINED_SLOT;
+	u64 end = (u64)tm_page_in_bar(pgoff) + pages;
+	struct tm_bar *bar;
+
+	if (index >= TENSORMEM_BAR_COUNT)
+		return NULL;
+	bar = &bars[array_index_nospec(index, TENSORMEM_BAR_COUNT)];
+	*combined = slot & TM_COMBINED_SLOT;
+	if (!(bar->properties & TENSORMEM_BAR_MAPPABLE) ||
+	    (*combined && !(bar->properties & TENSORMEM_BAR_PREFETCHABLE)))
+		return NULL;
+	return end <= bar->length >> PAGE_SHIFT && end <= BIT(TM_BAR_PGOFF_SHIFT) ? bar : NULL;
+}
+
+static void tm_bar_uncombine(struct tm_bar *bar)
+{
+	if (bar->combined)
+		arch_io_free_memtype_wc(bar->start, bar->length);
+	bar->combined = false;
+}
+
+static void tm_bar_vm_open(struct vm_area_struct *vma)
+{
+	struct tm_bar *bar = vma->vm_private_data;
+
+	down_write(&bar->device->bar_lock);
+	bar->vmas++;
+	up_write(&bar->device->bar_lock);
+}
+
+static void tm_bar_vm_close(struct vm_area_struct *vma)
+{
+	struct tm_bar *bar = vma->vm_private_data;
+
+	down_write(&bar->device->bar_lock);
+	if (!--bar->vmas)
+		tm_bar_uncombine(bar);
+	up_write(&bar->device->bar_lock);
+}
+
+static vm_fault_t tm_bar_fault(struct vm_fault *vmf)
+{
+	struct tm_bar *bar = vmf->vma->vm_private_data;
+	vm_fault_t result = VM_FAULT_SIGBUS;
+
+	down_read(&bar->device->bar_lock);
+	if (!bar->device->bars_gone)
+		result = vmf_insert_pfn(vmf->vma, vmf->address,
+					PHYS_PFN(bar->start) + tm_page_in_bar(vmf->pgoff));
+	up_read(&bar->device->bar_lock);
+	return result;
+}
+
+static const struct vm_operations_struct tm_bar_vm_ops = {
+	.open = tm_bar_vm_open,
+	.close = tm_bar_vm_close,
+	.fault = tm_bar_fault,
+};
+
+/* Processors do not allow one page two memory types, so the first mapping decides. */
+static int tm_bar_add_vma(struct tm_bar *bar, bool combined)
+{
+	if (bar->device->bars_gone)
+		return -ENODEV;
+	if (bar->vmas && bar->combined != combined)
+		return -EBUSY;
+	if (!bar->vmas && combined) {
+		int err = arch_io_reserve_memtype_wc(bar->start, bar->length);
+
+		if (err)
+			return err;
+	}
+	bar->combined = combined;
+	bar->vmas++;
+	return 0;
+}
+
+int tm_bar_mmap(struct file *file, struct vm_area_struct *vma)
+{
+	struct tm_device *device = file->private_data;
+	struct tm_bar *bar;
+	bool combined;
+	int err;
+
+	bar = tm_find_bar(device->bars, vma->vm_pgoff, vma_pages(vma), &combined);
+	if (!bar || !(vma->vm_flags & VM_MAYSHARE))
+		return -EINVAL;
+	down_write(&device->bar_lock);
+	err = tm_bar_add_vma(bar, combined);
+	up_write(&device->bar_lock);
+	if (err)
+		return err;
+
+	vm_flags_mod(vma, VM_IO | VM_PFNMAP | VM_DONTEXPAND | VM_DONTDUMP, 0);
+	vma->vm_page_prot = pgprot_decrypted(combined ? pgprot_writecombine(vma->vm_page_prot) :
+							pgprot_noncached(vma->vm_page_prot));
+	vma->vm_ops = &tm_bar_vm_ops;
+	vma->vm_private_data = bar;
+	return 0;
+}
+
+/* Unmaps every BAR page; an access waits in its fault until tm_bars_resume(). */
+void tm_bars_suspend(struct tm_device *device)
+{
+	lockdep_assert_held(&device->lock);
+	down_write(&device->bar_lock);
+	if (device->file)
+		unmap_mapping_range(device->file->f_mapping, 0, 0, true);
+}
+
+void tm_bars_resume(struct tm_device *device)
+{
+	up_write(&device->bar_lock);
+}
+
+void tm_bars_revoke(struct tm_device *device)
+{
+	int i;
+
+	tm_bars_suspend(device);
+	device->bars_gone = true;
+	for (i = 0; i < TENSORMEM_BAR_COUNT; i++)
+		tm_bar_uncombine(&device->bars[i]);
+	tm_bars_resume(device);
+}

@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+/* A PCI device that is bound to this driver. */
+#ifndef TENSORMEM_DEVICE_H
+#define TENSORMEM_DEVICE_H
+
+#include <linux/cdev.h>
+#include <linux/pci.h>
+#include <linux/rwsem.h>
+#include <linux/xarray.h>
+
+#include "tensormem.h"
+
+/**
+ * struct tm_bar - a BAR, and how user space has it mapped
+ * @device: its owner
+ * @start: physical address
+ * @length: in bytes
+ * @properties: TENSORMEM_BAR_*
+ * @vmas: how many mappings there are
+ * @combined: whether they are write-combined, and the memory type is reserved so
+ */
+struct tm_bar {
+	struct tm_device *device;
+	resource_size_t start;
+	resource_size_t length;
+	u32 properties;
+	unsigned int vmas;
+	bool combined;
+};
+
+/**
+ * struct tm_device - it outlives the binding for as long as a file is open
+ * @dev: the class device, which counts the references
+ * @cdev: its node
+ * @lock: protects all down to @vector_count. It is never held across an access
+ *	to user memory, which could stall an unplug for ever.
+ * @pdev: NULL once unbound
+ * @file: the one opener, or NULL
+ * @clean: it has been reset since anyone last drove it
+ * @mappings: struct tm_mapping, by id
+ * @vectors: an eventfd for each interrupt
+ * @vector_count: how many
+ * @bar_lock: inside @lock and mmap_lock; protects @bars and @bars_gone, and is
+ *	held for writing while the device cannot answer
+ * @bars: as they were at probe
+ * @bars_gone: faults raise SIGBUS
+ * @old_segment_size: what the next driver expects to find
+ */
+struct tm_device {
+	struct device dev;
+	struct cdev cdev;
+
+	struct mutex lock;
+	struct pci_dev *pdev;
+	struct file *file;
+	bool clean;
+	struct xarray mappings;
+	struct eventfd_ctx **vectors;
+	unsigned int vector_count;
+
+	struct rw_semaphore bar_lock;
+	struct tm_bar bars[TENSORMEM_BAR_COUNT];
+	bool bars_gone;
+
+	unsigned int old_segment_size;
+};
+
+/* Takes @lock, unless it fails with -ENODEV. */
+static inline int tm_lock_bound(struct tm_device *device)
+{
+	mutex_lock(&device->lock);
+	if (device->pdev)
+		return 0;
+	mutex_unlock(&device->lock);
+	return -ENODEV;
+}
+
+/* device.c */
+extern const struct file_operations tm_device_fops;
+void tm_device_take_back(struct tm_device *device, int (*reset)(struct pci_dev *pdev));
+
+/* isolation.c: NULL if it is isolated, and otherwise a word for why not. */
+const char *tm_isolation_fault(struct pci_dev *pdev);
+int tm_check_isolation(struct pci_dev *pdev, struct file *file);
+
+/* dma.c */
+long tm_ioctl_set_dma_mask(struct tm_device *device, void __user *user);
+long tm_ioctl_map(struct tm_device *device, void __user *user);
+long tm_ioctl_unmap(struct tm_device *device, void __user *user);
+long tm_ioctl_sync(struct tm_device *device, void __user *user);
+void tm_unmap_all(struct tm_device *device);
+u32 tm_list_segments(const struct sg_table *table, struct tensormem_segment *segments);
+
+/* bar.c */
+void tm_bars_init(struct tm_device *device);
+int tm_bar_mmap(struct file *file, struct vm_area_struct *vma);
+void tm_bars_suspend(struct tm_device *device);
+void tm_bars_resume(struct tm_device *device);
+void tm_bars_revoke(struct tm_device *device);
+struct tm_bar *tm_find_bar(struct tm_bar *bars, pgoff_t pgoff, unsigned long pages, bool *combined);
+
+/* irq.c */
+long tm_ioctl_set_irqs(struct tm_device *device, void __user *user);
+void tm_irqs_off(struct tm_device *device);
+
+#endif

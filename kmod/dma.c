@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* Mapping dma-bufs, this driver's or another's, for the device. */
+#include <linux/dma-mapping.h>
+#include <linux/slab.h>
+#include <linux/uaccess.h>
+
+#include "args.h"
+#include "compat.h"
+#include "device.h"
+
+#define TM_MIN_DMA_BITS 24
+
+struct tm_mapping {
+	struct dma_buf_attachment *attachment;	/* its dma-buf's reference is ours */
+	struct sg_table *table;
+	enum dma_data_direction direction;
+};
+
+long tm_ioctl_set_dma_mask(struct tm_device *device, void __user *user)
+{
+	struct tensormem_dma_mask args;
+	int err = tm_read(&args, reserved, 0, user);
+
+	if (err || args.reserved || args.bits < TM_MIN_DMA_BITS || args.bits > 64)
+		return err ?: -EINVAL;
+	err = tm_lock_bound(device);
+	if (err)
+		return err;
+	if (xa_empty(&device->mappings))
+		err = dma_set_mask(&device->pdev->dev, GENMASK_ULL(args.bits - 1, 0));
+	else
+		err = -EBUSY;
+	mutex_unlock(&device->lock);
+	return err;
+}
+
+static struct tm_mapping *tm_mapping_new(struct device *dev, int fd, bool read_only)
+{
+	struct dma_buf *dmabuf = dma_buf_get(fd);
+	struct tm_mapping *mapping;
+	int err;
+
+	if (IS_ERR(dmabuf))
+		return ERR_CAST(dmabuf);
+	/* A device must not do for its user what the descriptor forbids. */
+	err = -EACCES;
+	if (!(dmabuf->file->f_mode & FMODE_READ) ||
+	    (!read_only && !(dmabuf->file->f_mode & FMODE_WRITE)))
+		goto put;
+	err = -ENOMEM;
+	mapping = kzalloc(sizeof(*mapping), GFP_KERNEL_ACCOUNT);
+	if (!mapping)
+		goto put;
+
+	mapping->direction = read_only ? DMA_TO_DEVICE : DMA_BIDIRECTIONAL;
+	mapping->attachment = dma_buf_attach(dmabuf, dev);
+	err = PTR_ERR_OR_ZERO(mapping->attachment);
+	if (err)
+		goto free;
+	mapping->table = dma_buf_map_attachment_unlocked(mapping->attachment, mapping->direction);
+	err = PTR_ERR_OR_ZERO(mapping->table);
+	if (!err)
+		return mapping;
+
+	dma_buf_detach(dmabuf, mapping->attachment);
+free:
+	kfree(mapping);
+put:
+	dma_buf_put(dmabuf);
+	return ERR_PTR(err);
+}
+
+static void tm_mapping_free(struct tm_mapping *mapping)
+{
+	struct dma_buf *dmabuf = mapping->attachment->dmabuf;
+
+	dma_buf_unmap_attachment_unlocked(mapping->attachment, mapping->table, mapping->direction);
+	dma_buf_detach(dmabuf, mapping->attachment);
+	dma_buf_put(dmabuf);
+	kfree(mapping);
+}
+
+/* Joins entries that follow one another on the bus. @segments has room for every entry. */
+u32 tm_list_segments(const struct sg_table *table, struct tensormem_segment *segments)
+{
+	struct tensormem_segment *last = NULL;
+	struct scatterlist *entry;
+	u32 count = 0;
+	int i;
+
+	for_each_sgtable_dma_sg(table, entry, i) {
+		if (!last || last->bus_address + last->length != sg_dma_address(entry)) {
+			last = &segments[count++];
+			*last = (struct tensormem_segment){ .bus_address = sg_dma_address(entry) };
+		}
+		last->length += sg_dma_len(entry);
+	}
+	return count;
+}
+
+static bool tm_needs_sync(struct device *dev, const struct sg_table *table)
+{
+	struct scatterlist *entry;
+	int i;
+
+	for_each_sgtable_dma_sg(table, entry, i)
+		if (dma_need_sync(dev, sg_dma_address(entry)))
+			return true;
+	return false;
+}
+
+/* Fills in @args, and returns the segments. */
+static struct tensormem_segment *tm_map(struct tm_device *device, struct tensormem_map *args)
+{
+	struct tensormem_segment *segments;
+	struct tm_mapping *mapping;
+	u32 room = args->segment_count;
+	int err;
+
+	/* An administrator can make a strict domain lazy while it is in use. */
+	err = tm_check_isolation(device->pdev, device->file);
+	if (err)
+		return ERR_PTR(err);
+	mapping = tm_mapping_new(&device->pdev->dev, args->fd,
+				 args->flags & TENSORMEM_MAP_READ_ONLY);
+	if (IS_ERR(mapping))
+		return ERR_CAST(mapping);
+
+	err = -ENOMEM;
+	segments = kvmalloc_array(mapping->table->nents, sizeof(*segments), GFP_KERNEL_ACCOUNT);
+	if (!segments)
+		goto free_mapping;
+	args->segment_count = tm_list_segments(mapping->table, segments);
+	args->properties = tm_needs_sync(&device->pdev->dev, mapping->table) ?
+			   TENSORMEM_MAPPING_NEEDS_SYNC : 0;
+	err = -EMSGSIZE;
+	if (args->segment_count > room)
+		goto free_segments;
+	err = xa_alloc(&device->mappings, &args->id, mapping, XA_LIMIT(1, TENSORMEM_MAX_MAPPINGS),
+		       GFP_KERNEL_ACCOUNT);
+	if (!err)
+		return segments;
+	if (err == -EBUSY)
+		err = -ENOSPC;
+
+free_segments:
+	kvfree(segments);
+free_mapping:
+	tm_mapping_free(mapping);
+	return ERR_PTR(err);
+}
+
+static int tm_unmap(struct tm_device *device, u32 id)
+{
+	struct tm_mapping *mapping;
+	int err = tm_lock_bound(device);
+
+	if (err)
+		return err;
+	mapping = xa_erase(&device->mappings, id);
+	if (mapping)
+		tm_mapping_free(mapping);
+	mutex_unlock(&device->lock);
+	return mapping ? 0 : -ENOENT;
+}
+
+long tm_ioctl_map(struct tm_device *device, void __user *user)
+{
+	struct tensormem_segment *segments;
+	struct tensormem_map args;
+	int err;
+
+	err = tm_read(&args, properties, TENSORMEM_MAP_READ_ONLY, user) ?: tm_lock_bound(device);
+	if (err)
+		return err;
+	args.id = 0;
+	segments = tm_map(device, &args);
+	mutex_unlock(&device->lock);
+	if (segments == ERR_PTR(-EMSGSIZE))
+		return tm_write(user, &args) ?: -EMSGSIZE;
+	if (IS_ERR(segments))
+		return PTR_ERR(segments);
+
+	if (copy_to_user(u64_to_user_ptr(args.segments), segments,
+			 array_size(args.segment_count, sizeof(*segments))))
+		err = -EFAULT;
+	else
+		err = tm_write(user, &args);
+	if (err)
+		tm_unmap(device, args.id);
+	kvfree(segments);
+	return err;
+}
+
+long tm_ioctl_unmap(struct tm_device *device, void __user *user)
+{
+	struct tensormem_mapping args;
+	int err = tm_read(&args, reserved, 0, user);
+
+	if (err || args.reserved)
+		return err ?: -EINVAL;
+	return tm_unmap(device, args.id);
+}
+
+static void tm_sync(struct device *dev, struct tm_mapping *mapping, bool for_cpu)
+{
+	/* Without pages it is another device's memory, which no cache of ours holds. */
+	if (!mapping->table->orig_nents || !sg_page(mapping->table->sgl))
+		return;
+	if (for_cpu)
+		dma_sync_sgtable_for_cpu(dev, mapping->table, mapping->direction);
+	else
+		dma_sync_sgtable_for_device(dev, mapping->table, mapping->direction);
+}
+
+long tm_ioctl_sync(struct tm_device *device, void __user *user)
+{
+	struct tensormem_mapping args;
+	struct tm_mapping *mapping;
+	int err = tm_read(&args, reserved, TENSORMEM_SYNC_FOR_CPU | TENSORMEM_SYNC_FOR_DEVICE, user);
+
+	if (err || args.reserved || hweight32(args.flags) != 1)
+		return err ?: -EINVAL;
+	err = tm_lock_bound(device);
+	if (err)
+		return err;
+	mapping = xa_load(&device->mappings, args.id);
+	if (mapping)
+		tm_sync(&device->pdev->dev, mapping, args.flags & TENSORMEM_SYNC_FOR_CPU);
+	mutex_unlock(&device->lock);
+	return mapping ? 0 : -ENOENT;
+}
+
+void tm_unmap_all(struct tm_device *device)
+{
+	struct tm_mapping *mapping;
+	unsigned long id;
+
+	xa_for_each(&device->mappings, id, mapping) {
+		xa_erase(&device->mappings, id);
+		tm_mapping_free(mapping);
+		cond_resched();
+	}
+}

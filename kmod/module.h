@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+/* The module's two halves. */
+#ifndef TENSORMEM_MODULE_H
+#define TENSORMEM_MODULE_H
+
+/* control.c */
+extern struct miscdevice tm_control;
+
+/* pci.c */
+int tm_pci_register(void);
+void tm_pci_unregister(void);
+
+#endif

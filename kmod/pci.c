@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* Binding and unbinding. With no table of ids, only an administrator binds a device. */
+#include <linux/dma-mapping.h>
+#include <linux/idr.h>
+#include <linux/module.h>
+
+#include "device.h"
+#include "module.h"
+
+#define TM_MAX_DEVICES 4096
+
+static DEFINE_IDA(tm_minors);
+static dev_t tm_first_devt;
+
+static ssize_t isolation_show(struct device *dev, struct device_attribute *attribute, char *text)
+{
+	return sysfs_emit(text, "%s\n", tm_isolation_fault(to_pci_dev(dev->parent)) ?: "strict");
+}
+static DEVICE_ATTR_RO(isolation);
+
+static struct attribute *tm_device_attrs[] = {
+	&dev_attr_isolation.attr,
+	NULL
+};
+ATTRIBUTE_GROUPS(tm_device);
+
+static void tm_device_free(struct device *dev)
+{
+	struct tm_device *device = container_of(dev, struct tm_device, dev);
+
+	xa_destroy(&device->mappings);
+	mutex_destroy(&device->lock);
+	ida_free(&tm_minors, MINOR(dev->devt));
+	kfree(device);
+}
+
+static struct class tm_class = {
+	.name = KBUILD_MODNAME,
+	.dev_groups = tm_device_groups,
+	.dev_release = tm_device_free,
+};
+
+static struct tm_device *tm_device_new(struct pci_dev *pdev)
+{
+	struct tm_device *device;
+	int minor;
+
+	minor = ida_alloc_max(&tm_minors, TM_MAX_DEVICES - 1, GFP_KERNEL);
+	if (minor < 0)
+		return ERR_PTR(minor);
+	device = kzalloc(sizeof(*device), GFP_KERNEL);
+	if (!device) {
+		ida_free(&tm_minors, minor);
+		return ERR_PTR(-ENOMEM);
+	}
+	device->pdev = pdev;
+	device->old_segment_size = dma_get_max_seg_size(&pdev->dev);
+	mutex_init(&device->lock);
+	init_rwsem(&device->bar_lock);
+	xa_init_flags(&device->mappings, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
+	tm_bars_init(device);
+
+	device_initialize(&device->dev);
+	device->dev.class = &tm_class;
+	device->dev.parent = &pdev->dev;
+	device->dev.devt = tm_first_devt + minor;
+	cdev_init(&device->cdev, &tm_device_fops);
+	device->cdev.owner = THIS_MODULE;
+	return device;
+}
+
+static int tm_probe(struct pci_dev *pdev, const struct pci_device_id *id)
+{
+	struct tm_device *device;
+	int err;
+
+	if (pdev->hdr_type != PCI_HEADER_TYPE_NORMAL)
+		return -EINVAL;
+	/* Its driver has a hand in its virtual functions, which someone else may be using. */
+	if (pci_num_vf(pdev))
+		return -EBUSY;
+
+	err = pci_enable_device_mem(pdev);
+	if (err)
+		return err;
+	pci_clear_master(pdev);
+	pci_intx(pdev, 0);
+	err = pci_request_mem_regions(pdev, KBUILD_MODNAME);
+	if (err)
+		goto disable;
+
+	device = tm_device_new(pdev);
+	if (IS_ERR(device)) {
+		err = PTR_ERR(device);
+		goto release_regions;
+	}
+	pci_set_drvdata(pdev, device);
+	err = dev_set_name(&device->dev, KBUILD_MODNAME "-%s", pci_name(pdev));
+	if (!err)
+		err = cdev_device_add(&device->cdev, &device->dev);
+	if (!err)
+		return 0;
+
+	put_device(&device->dev);
+release_regions:
+	pci_release_mem_regions(pdev);
+disable:
+	pci_disable_device(pdev);
+	return err;
+}
+
+/* It never waits for user space: an opener is left with a file on which everything fails. */
+static void tm_remove(struct pci_dev *pdev)
+{
+	struct tm_device *device = pci_get_drvdata(pdev);
+
+	cdev_device_del(&device->cdev, &device->dev);
+
+	mutex_lock(&device->lock);
+	pci_clear_master(pdev);
+	tm_bars_revoke(device);
+	if (device->file)
+		tm_device_take_back(device, pci_reset_function_locked);
+	device->pdev = NULL;
+	mutex_unlock(&device->lock);
+
+	pci_intx(pdev, 1);
+	pci_release_mem_regions(pdev);
+	pci_disable_device(pdev);
+	put_device(&device->dev);
+}
+
+static struct pci_driver tm_driver = {
+	.name = KBUILD_MODNAME,
+	.probe = tm_probe,
+	.remove = tm_remove,
+};
+
+int __init tm_pci_register(void)
+{
+	int err;
+
+	err = alloc_chrdev_region(&tm_first_devt, 0, TM_MAX_DEVICES, KBUILD_MODNAME);
+	if (err)
+		return err;
+	err = class_register(&tm_class);
+	if (err)
+		goto unregister_region;
+	err = pci_register_driver(&tm_driver);
+	if (!err)
+		return 0;
+
+	class_unregister(&tm_class);
+unregister_region:
+	unregister_chrdev_region(tm_first_devt, TM_MAX_DEVICES);
+	return err;
+}
+
+void tm_pci_unregister(void)
+{
+	pci_unregister_driver(&tm_driver);
+	class_unregister(&tm_class);
+	unregister_chrdev_region(tm_first_devt, TM_MAX_DEVICES);
+	ida_destroy(&tm_minors);
+}

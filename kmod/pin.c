@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* Buffers made of the caller's own memory. */
+#include <linux/mm.h>
+#include <linux/sched/signal.h>
+
+#include "buffer.h"
+
+/* Pages between chances to reschedule, or to be killed. */
+#define TM_PIN_BATCH 4096UL
+
+static void tm_unpin(struct tm_buffer *buffer)
+{
+	bool dirty = !(buffer->properties & TENSORMEM_BUFFER_READ_ONLY);
+	unsigned long done;
+
+	for (done = 0; done < buffer->count; done += TM_PIN_BATCH) {
+		unpin_user_pages_dirty_lock(buffer->pages + done,
+					    min(buffer->count - done, TM_PIN_BATCH), dirty);
+		cond_resched();
+	}
+}
+
+static int tm_pin_pages(struct tm_buffer *buffer, unsigned long address, unsigned long count,
+			bool read_only)
+{
+	unsigned int flags = FOLL_LONGTERM | (read_only ? 0 : FOLL_WRITE);
+
+	while (buffer->count < count) {
+		int pinned = pin_user_pages_fast(address + (buffer->count << PAGE_SHIFT),
+						 min(count - buffer->count, TM_PIN_BATCH), flags,
+						 buffer->pages + buffer->count);
+
+		if (pinned <= 0)
+			return pinned == -ENOMEM || pinned == -EINTR ? pinned : -EFAULT;
+		buffer->count += pinned;
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		cond_resched();
+	}
+	return 0;
+}
+
+/* Judges the pages by what they are: the mappings that led to them may be gone already. */
+static int tm_inspect_pages(struct tm_buffer *buffer, bool read_only)
+{
+	struct folio *previous = NULL;
+	unsigned long held = 0, i;
+
+	buffer->properties |= TENSORMEM_BUFFER_MAPPABLE;
+	for (i = 0; i < buffer->count; i++) {
+		struct folio *folio = page_folio(buffer->pages[i]);
+		bool in_memory_only = folio_test_swapbacked(folio) || folio_test_hugetlb(folio);
+
+		if (folio == previous)
+			continue;
+		previous = folio;
+
+		/* File systems cannot write back a page that changes without a fault. */
+		if (!read_only && !in_memory_only && !folio_test_anon(folio) &&
+		    READ_ONCE(folio->mapping))
+			return -EFAULT;
+		if (!in_memory_only || folio_test_anon(folio))
+			buffer->properties &= ~TENSORMEM_BUFFER_MAPPABLE;
+		/* A pin on one page holds the whole of its huge page. */
+		held += folio_nr_pages(folio);
+		cond_resched();
+	}
+	return tm_charge_up_to(&buffer->charge, held, tm_memlock_limit());
+}
+
+struct tm_buffer *tm_pin(u64 address, u64 length, bool read_only)
+{
+	struct tm_buffer *buffer;
+	unsigned long end;
+	int err;
+
+	if (offset_in_page(address) || address > ULONG_MAX ||
+	    check_add_overflow((unsigned long)address, (unsigned long)length, &end))
+		return ERR_PTR(-EINVAL);
+	buffer = tm_buffer_new(length, tm_unpin);
+	if (IS_ERR(buffer))
+		return buffer;
+
+	/* Nothing is written before the pages are accepted, so a refusal dirties none. */
+	buffer->properties = TENSORMEM_BUFFER_READ_ONLY;
+	err = tm_pin_pages(buffer, address, length >> PAGE_SHIFT, read_only);
+	if (!err)
+		err = tm_inspect_pages(buffer, read_only);
+	if (err) {
+		tm_buffer_free(buffer);
+		return ERR_PTR(err);
+	}
+	if (!read_only)
+		buffer->properties &= ~TENSORMEM_BUFFER_READ_ONLY;
+	tm_buffer_complete(buffer);
+	return buffer;
+}

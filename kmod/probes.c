@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* Kbuild compiles this once for each PROBE_X, and defines HAVE_X if that works. */
+
+#ifdef PROBE_VM_FLAGS_MOD
+#include <linux/mm.h>
+static __used void probe(struct vm_area_struct *vma)
+{
+	vm_flags_mod(vma, 0, 0);
+}
+#endif
+
+#ifdef PROBE_DMA_BUF_UNLOCKED
+#include <linux/dma-buf.h>
+static __used void probe(struct dma_buf_attachment *attachment)
+{
+	dma_buf_unmap_attachment_unlocked(attachment, NULL, 0);
+}
+#endif
+
+#ifdef PROBE_ISOLATED_MSI
+#include <linux/iommu.h>
+static __used bool probe(struct iommu_group *group)
+{
+	return iommu_group_has_isolated_msi(group);
+}
+#endif
+
+#ifdef PROBE_EVENTFD_SIGNAL_COUNT
+#include <linux/eventfd.h>
+static __used void probe(struct eventfd_ctx *eventfd)
+{
+	eventfd_signal(eventfd, 1);
+}
+#endif
+
+#ifdef PROBE_BARE_NAMESPACE
+#include <linux/module.h>
+MODULE_IMPORT_NS(DMA_BUF);
+#endif
