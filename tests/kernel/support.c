@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: MIT
+/* What the programs that run in the virtual machine share, whatever their test framework. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include "support.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PCI_DEVICE "/sys/bus/pci/devices/%s"
+#define PATIENCE_MS 10000
+#define POLL_MS 5
+
+static int open_path(int flags, const char *format, va_list arguments)
+{
+	char path[PATH_MAX];
+
+	vsnprintf(path, sizeof(path), format, arguments);
+	return open(path, flags | O_CLOEXEC);
+}
+
+int write_text(const char *text, const char *path, ...)
+{
+	va_list arguments;
+	ssize_t written;
+	int fd;
+
+	va_start(arguments, path);
+	fd = open_path(O_WRONLY, path, arguments);
+	va_end(arguments);
+	if (fd < 0)
+		return -1;
+	written = write(fd, text, strlen(text));
+	close(fd);
+	return written < 0 ? -1 : 0;
+}
+
+static const char *read_path(const char *format, va_list arguments)
+{
+	static _Thread_local char text[1 << 14];
+	int fd = open_path(O_RDONLY, format, arguments);
+	size_t length = 0;
+	ssize_t got;
+
+	if (fd < 0)
+		return "";
+	while ((got = read(fd, text + length, sizeof(text) - 1 - length)) > 0)
+		length += got;
+	close(fd);
+	if (length && text[length - 1] == '\n')
+		length--;
+	text[length] = '\0';
+	return text;
+}
+
+const char *read_text(const char *path, ...)
+{
+	va_list arguments;
+	const char *text;
+
+	va_start(arguments, path);
+	text = read_path(path, arguments);
+	va_end(arguments);
+	return text;
+}
+
+long long read_number(const char *key, const char *path, ...)
+{
+	va_list arguments;
+	const char *found;
+
+	va_start(arguments, path);
+	found = strstr(read_path(path, arguments), key);
+	va_end(arguments);
+	return found && *found ? strtoll(found + strlen(key), NULL, 0) : -1;
+}
+
+static int detach_driver(const char *address)
+{
+	return write_text(address, PCI_DEVICE "/driver/unbind", address) && errno != ENOENT ? -1 :
+											      0;
+}
+
+int bind_device(const char *address, const char *domain)
+{
+	if (detach_driver(address) ||
+	    (domain && write_text(domain, PCI_DEVICE "/iommu_group/type", address)) ||
+	    write_text("tensormem", PCI_DEVICE "/driver_override", address))
+		return -1;
+	return write_text(address, "/sys/bus/pci/drivers/tensormem/bind");
+}
+
+int unbind_device(const char *address)
+{
+	if (detach_driver(address) || write_text("\n", PCI_DEVICE "/driver_override", address))
+		return -1;
+	/* Without an IOMMU there is no group. */
+	return write_text("auto", PCI_DEVICE "/iommu_group/type", address) && errno != ENOENT ? -1 :
+												0;
+}
+
+int open_device(const char *address)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "/dev/tensormem-%s", address);
+	return open(path, O_RDWR | O_CLOEXEC);
+}
+
+long long module_buffers(void)
+{
+	return read_number("", "/sys/class/misc/tensormem/buffers");
+}
+
+long long module_bytes(void)
+{
+	return read_number("", "/sys/class/misc/tensormem/bytes");
+}
+
+long long kernel_pins(void)
+{
+	/* Each processor keeps a part of the counts to itself until it is asked. */
+	write_text("1", "/proc/sys/vm/stat_refresh");
+	return read_number("nr_foll_pin_acquired", "/proc/vmstat") -
+	       read_number("nr_foll_pin_released", "/proc/vmstat");
+}
+
+bool eventually(bool (*condition)(const void *context), const void *context)
+{
+	for (int waited = 0; waited < PATIENCE_MS; waited += POLL_MS) {
+		if (condition(context))
+			return true;
+		usleep(POLL_MS * 1000);
+	}
+	return false;
+}
+
+static bool module_is_empty(__attribute__((unused)) const void *context)
+{
+	return module_buffers() == 0 && module_bytes() == 0;
+}
+
+bool module_becomes_empty(void)
+{
+	return eventually(module_is_empty, NULL);
+}
+
+uint64_t wait_for_event(int eventfd)
+{
+	struct pollfd request = { .fd = eventfd, .events = POLLIN };
+	uint64_t count;
+
+	if (poll(&request, 1, PATIENCE_MS) != 1 || read(eventfd, &count, sizeof(count)) < 0)
+		return 0;
+	return count;
+}
+
+/* Registers, and where the device's own buffer lies for a transfer. */
+enum {
+	EDU_RAISE = 0x60,
+	EDU_SOURCE = 0x80,
+	EDU_DESTINATION = 0x88,
+	EDU_COUNT = 0x90,
+	EDU_COMMAND = 0x98,
+	EDU_BUFFER = 0x40000,
+};
+
+enum { EDU_RUN = 1, EDU_RUN_TO_MEMORY = 2, EDU_RUN_THEN_INTERRUPT = 4 };
+
+/* Its bus addresses are narrow enough for 32-bit accesses, which every register takes. */
+static volatile uint32_t *edu_register(const volatile void *bar, size_t offset)
+{
+	return (volatile uint32_t *)bar + offset / sizeof(uint32_t);
+}
+
+void edu_start(volatile void *bar, enum edu_direction direction, uint64_t bus_address,
+	       size_t length, bool interrupt)
+{
+	bool to_memory = direction == EDU_TO_MEMORY;
+
+	*edu_register(bar, EDU_SOURCE) = to_memory ? EDU_BUFFER : bus_address;
+	*edu_register(bar, EDU_DESTINATION) = to_memory ? bus_address : EDU_BUFFER;
+	*edu_register(bar, EDU_COUNT) = length;
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
+	*edu_register(bar, EDU_COMMAND) = EDU_RUN | (to_memory ? EDU_RUN_TO_MEMORY : 0) |
+					  (interrupt ? EDU_RUN_THEN_INTERRUPT : 0);
+}
+
+static bool edu_is_idle(const void *bar)
+{
+	return !(*edu_register(bar, EDU_COMMAND) & EDU_RUN);
+}
+
+int edu_drain(volatile void *bar)
+{
+	if (eventually(edu_is_idle, (const void *)bar))
+		return 0;
+	errno = ETIMEDOUT;
+	return -1;
+}
+
+int edu_transfer(volatile void *bar, enum edu_direction direction, uint64_t bus_address,
+		 size_t length)
+{
+	edu_start(bar, direction, bus_address, length, false);
+	return edu_drain(bar);
+}
+
+void edu_raise_interrupt(volatile void *bar)
+{
+	*edu_register(bar, EDU_RAISE) = 1;
+}

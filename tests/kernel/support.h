@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: MIT */
+/* What the programs that run in the virtual machine share, whatever their test framework. */
+#ifndef LT_TESTS_KERNEL_SUPPORT_H
+#define LT_TESTS_KERNEL_SUPPORT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The devices of tools/vm.sh. */
+#define EDU "0000:00:04.0"
+#define IVSHMEM "0000:00:05.0"
+#define NVME "0000:00:06.0"
+#define EDU_IN_SLOT "0000:01:00.0"
+
+#define IVSHMEM_BAR 2
+#define IVSHMEM_BYTES (4 << 20)
+
+#define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
+
+/* Unless it says otherwise, a function here returns 0, or -1 with errno set. Paths are formats. */
+
+int write_text(const char *text, const char *path, ...) PRINTF_LIKE(2);
+
+/* Without its last newline, and empty on failure. It lasts until the thread's next call. */
+const char *read_text(const char *path, ...) PRINTF_LIKE(1);
+
+/* The number that follows `key` in the file, or -1. The key "" gives the first number. */
+long long read_number(const char *key, const char *path, ...) PRINTF_LIKE(2);
+
+/* Types of IOMMU domain, as sysfs spells them. */
+#define DOMAIN_STRICT "DMA"
+#define DOMAIN_LAZY "DMA-FQ"
+#define DOMAIN_PASSTHROUGH "identity"
+
+/* Takes the device from any driver that has it. A NULL `domain` leaves its domain alone. */
+int bind_device(const char *address, const char *domain);
+
+/* Leaves the device as it was at boot: without a driver, in the default domain. */
+int unbind_device(const char *address);
+
+/* A descriptor of the bound device's node, or -1. */
+int open_device(const char *address);
+
+/* What the module holds, for all users. */
+long long module_buffers(void);
+long long module_bytes(void);
+
+/* Pages that anything in the kernel has pinned and not yet released. */
+long long kernel_pins(void);
+
+/* Polls, and is false if the condition stays false for so long that something must be wrong. */
+bool eventually(bool (*condition)(const void *context), const void *context);
+
+/* The kernel may finish closing a file a little after its last user has gone. */
+bool module_becomes_empty(void);
+
+/* Waits for an eventfd and returns its count, or 0 if it is never signalled. */
+uint64_t wait_for_event(int eventfd);
+
+/* QEMU's edu device copies between the bus and a buffer of its own. `bar` is its BAR 0, mapped. */
+#define EDU_VENDOR_ID 0x1234
+#define EDU_DEVICE_ID 0x11e8
+#define EDU_IDENTIFICATION 0x010000ed /* the first register */
+#define EDU_BAR_BYTES (1 << 20)
+#define EDU_DMA_BITS 28
+
+/* Its buffer has 4096 bytes, but QEMU 7.2 aborts if a transfer reaches the last one. */
+#define EDU_MAX_TRANSFER 4095
+
+enum edu_direction { EDU_FROM_MEMORY, EDU_TO_MEMORY };
+
+/* A transfer takes 100 ms, and ends with an interrupt if MSI is on and `interrupt` is set. */
+void edu_start(volatile void *bar, enum edu_direction direction, uint64_t bus_address,
+	       size_t length, bool interrupt);
+
+/*
+ * Waits until it is idle. It has no reset, so whoever opens it calls this before mapping a
+ * buffer, which a transfer left by the last opener could otherwise reach.
+ */
+int edu_drain(volatile void *bar);
+
+/* One whole transfer, without an interrupt. */
+int edu_transfer(volatile void *bar, enum edu_direction direction, uint64_t bus_address,
+		 size_t length);
+
+void edu_raise_interrupt(volatile void *bar);
+
+#endif
