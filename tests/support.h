@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 #include <cmocka.h>
 #include <libtensor/tensor.h>
@@ -32,7 +33,7 @@ int test_teardown(void **state);
 	lt_cast(lt_from_data((double[]){ __VA_ARGS__ }, shape, LT_F64, NULL), dtype)
 
 #define assert_ok(status) check_ok(!(status), __FILE__, __LINE__)
-#define assert_made(pointer) check_ok((pointer) != NULL, __FILE__, __LINE__)
+#define assert_made(pointer) ((pointer) ? (void)0 : (check_ok(false, __FILE__, __LINE__), abort()))
 
 /* The call failed with `status` and a message that holds `text`. Clears the error. */
 #define assert_fails(call, status, text) \

@@ -198,4 +198,5 @@ def test_a_bad_option_is_quoted(data, option):
 
 def test_help_lists_every_option():
     text = output_of("--help")
-    assert all(f"--{name}=" in text for name in "epochs seed data device save load".split())
+    names = "epochs", "seed", "data", "device", "save", "load"
+    assert all(f"--{name}=" in text for name in names)

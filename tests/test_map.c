@@ -78,7 +78,7 @@ static void assert_result(const struct op *op, const lt_tensor *actual, const lt
 /* NULL if the op does not take these dtypes. */
 static lt_tensor *expected_result(const struct op *op, lt_tensor **x)
 {
-	lt_tensor *copies[3], *expected;
+	lt_tensor *copies[3] = { 0 }, *expected;
 
 	current = op;
 	for (int i = 0; i < op->arity; i++)
@@ -92,7 +92,7 @@ static lt_tensor *expected_result(const struct op *op, lt_tensor **x)
 /* False if the op does not take the dtypes. */
 static bool check_forms(const struct op *op, lt_shape shape, lt_dtype dtype)
 {
-	lt_tensor *x[3], *expected, *result, *out;
+	lt_tensor *x[3] = { 0 }, *expected, *result, *out;
 
 	for (int i = 0; i < op->arity; i++)
 		x[i] = random_layout(

@@ -26,16 +26,16 @@ void *malloc(size_t size)
 	return __libc_malloc(size);
 }
 
-void *calloc(size_t count, size_t size)
+void *calloc(size_t nmemb, size_t size)
 {
 	heap_calls++;
-	return __libc_calloc(count, size);
+	return __libc_calloc(nmemb, size);
 }
 
-void *realloc(void *block, size_t size)
+void *realloc(void *ptr, size_t size)
 {
 	heap_calls++;
-	return __libc_realloc(block, size);
+	return __libc_realloc(ptr, size);
 }
 
 void *aligned_alloc(size_t alignment, size_t size)
@@ -44,10 +44,10 @@ void *aligned_alloc(size_t alignment, size_t size)
 	return __libc_memalign(alignment, size);
 }
 
-int posix_memalign(void **block, size_t alignment, size_t size)
+int posix_memalign(void **memptr, size_t alignment, size_t size)
 {
-	*block = aligned_alloc(alignment, size);
-	return *block ? 0 : ENOMEM;
+	*memptr = aligned_alloc(alignment, size);
+	return *memptr ? 0 : ENOMEM;
 }
 #endif
 

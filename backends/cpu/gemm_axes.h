@@ -53,6 +53,7 @@ static inline void axes_offsets(const struct axes *axes, int64_t first, int64_t 
 
 	if (!count)
 		return;
+	ASSUME(outermost >= 0);
 	for (int i = 0; i <= outermost; i++) {
 		digits[i] = i < outermost ? first % axes->extents[i] : first;
 		first = i < outermost ? first / axes->extents[i] : 0;
@@ -75,7 +76,7 @@ static inline void axes_offsets(const struct axes *axes, int64_t first, int64_t 
 
 static inline int64_t axes_offset(const struct axes *axes, int64_t position)
 {
-	int64_t offset;
+	int64_t offset = 0;
 
 	axes_offsets(axes, position, 1, &offset);
 	return offset;

@@ -213,7 +213,7 @@ const char *interpreter_run(const struct interpreter *interpreter, const struct 
 			tile_load(tile, interpreter->position, tiles[n]);
 		else if (instruction->op != OP_LOAD)
 			compute(interpreter, n, tiles[n], tiles, tile->count);
-		else if (place->operand != instruction->args[0])
+		else if (place->operand != (int8_t)instruction->args[0])
 			tile_load(tile, instruction->args[0], tiles[n]);
 	}
 	for (int i = 0; interpreter->first_output != NOWHERE && i < interpreter->result_count; i++)

@@ -162,15 +162,15 @@ static lt_dtype kernel_dtype(lt_dtype dtype)
 
 lt_status cpu_pool(const struct device *device, const struct command *command)
 {
-	const struct view *out = command->out[0], *in[2];
+	const struct view *out = command->out[0], *in[2] = { command->in[0], command->in[1] };
 	struct pooling_job job = { .window = &command->pool.window, .out = out };
 	struct temporary copies[2] = { 0 };
 	lt_status status = LT_OK;
 
 	if (out->dtype != kernel_dtype(out->dtype))
 		return run_widened(device, command, kernel_dtype(out->dtype), cpu_pool);
+	ASSUME(command->input_count <= 2);
 	for (int i = 0; i < command->input_count && !status; i++) {
-		in[i] = command->in[i];
 		if (in[i]->shape.dims[1] > 1 && in[i]->strides[1] != 1) {
 			status = temporary_copy(&copies[i], device, in[i], out->dtype,
 						(const int[]){ 0, 2, 3, 1 });

@@ -49,6 +49,7 @@ struct pass {
 
 static bool has_axis(axis_set set, int axis)
 {
+	ASSUME(axis >= 0 && axis < 32);
 	return set >> axis & 1;
 }
 

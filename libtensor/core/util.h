@@ -11,6 +11,9 @@
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
+/* Tells the compiler, and the analyser, of an invariant. UBSan checks it. */
+#define ASSUME(condition) ((condition) ? (void)0 : __builtin_unreachable())
+
 #define KiB ((size_t)1 << 10)
 #define MiB ((size_t)1 << 20)
 #define CACHE_LINE 64

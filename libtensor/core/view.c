@@ -77,7 +77,7 @@ bool view_span(const struct view *view, int64_t *low, int64_t *high)
 /* No element repeats if each axis steps over all that the axes inside it reach. */
 bool view_may_repeat(const struct view *view)
 {
-	int order[LT_MAX_RANK];
+	int order[LT_MAX_RANK] = { 0 };
 	int64_t reach = 0;
 
 	if (view_is_contiguous(view))

@@ -7,6 +7,7 @@
 #include <libtensor/elementwise.h>
 
 #include "autograd/record.h"
+#include "core/util.h"
 #include "ops/convert.h"
 #include "ops/map.h"
 
@@ -95,6 +96,7 @@ static lt_status infer(const struct call *call, struct signature *signature)
 	int first = rule->has_condition;
 	lt_dtype common = LT_NO_DTYPE;
 
+	ASSUME(call->arity <= MAX_ARITY);
 	signature->all_weak = true;
 	for (int i = 0; i < call->arity; i++) {
 		if (absent(call->op, names[i], call->operands[i]))

@@ -153,7 +153,7 @@ lt_status map_store_all(const struct reg *results, const struct view *const *tar
 	for (int i = 0; i < count; i++)
 		command.out[i] = targets[i];
 	lower(map, &targets[0]->shape, room, &command);
-	for (int i = 0; i < command.input_count; i++)
+	for (int i = 0; i < map->input_count; i++)
 		if (is_clobbered(command.in[i], &command))
 			return store_from_copy(i, results, targets, count);
 	for (int i = 0; i < count; i++)

@@ -76,7 +76,7 @@ VECTOR_INLINE float odd_float(double value)
 {
 	float nearest = (float)value;
 
-	return float_of((bits_of(nearest) - (fabs(nearest) > fabs(value))) | (nearest != value));
+	return float_of((bits_of(nearest) - (fabsf(nearest) > fabs(value))) | (nearest != value));
 }
 
 /* The same idea for 64-bit integers: a large one's low bits become one that a double holds. */
@@ -131,7 +131,7 @@ VECTOR_INLINE double double_if(bool condition, double value)
 #define DEFINE_SATURATE(name, from, type, low, high)                                         \
 	VECTOR_INLINE type name(from value)                                                  \
 	{                                                                                    \
-		from limit = (from)((high) / 2 + 1) * 2;                                     \
+		from limit = (from)(((high) >> 1) + 1) * 2;                                  \
 		type below = -(type)(value <= (from)(low)), above = -(type)(value >= limit); \
 		from inside = KEEP_IF((value > (from)(low)) & (value < limit), value);       \
                                                                                              \
