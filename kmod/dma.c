@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Mapping dma-bufs, this driver's or another's, for the device. */
+#include <linux/dma-map-ops.h>
 #include <linux/dma-mapping.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
@@ -98,13 +99,19 @@ u32 tm_list_segments(const struct sg_table *table, struct tensormem_segment *seg
 	return count;
 }
 
-static bool tm_needs_sync(struct device *dev, const struct sg_table *table)
+static bool tm_needs_sync(struct pci_dev *pdev, const struct sg_table *table)
 {
 	struct scatterlist *entry;
 	int i;
 
+	/*
+	 * Behind an IOMMU, dma_need_sync() may say yes whatever the truth. Only
+	 * an untrusted device is ever given bounce buffers there.
+	 */
+	if (!tm_isolation_fault(pdev) && !pdev->untrusted)
+		return !dev_is_dma_coherent(&pdev->dev);
 	for_each_sgtable_dma_sg(table, entry, i)
-		if (dma_need_sync(dev, sg_dma_address(entry)))
+		if (dma_need_sync(&pdev->dev, sg_dma_address(entry)))
 			return true;
 	return false;
 }
@@ -131,7 +138,7 @@ static struct tensormem_segment *tm_map(struct tm_device *device, struct tensorm
 	if (!segments)
 		goto free_mapping;
 	args->segment_count = tm_list_segments(mapping->table, segments);
-	args->properties = tm_needs_sync(&device->pdev->dev, mapping->table) ?
+	args->properties = tm_needs_sync(device->pdev, mapping->table) ?
 			   TENSORMEM_MAPPING_NEEDS_SYNC : 0;
 	err = -EMSGSIZE;
 	if (args->segment_count > room)
