@@ -15,7 +15,7 @@ int tm_write_args(void __user *to, const void *args, size_t size);
 
 /* @last is the last member of the struct's first version. */
 #define tm_read(args, last, flags, from) \
-	tm_read_args(args, sizeof(*(args)), offsetofend(typeof(*(args)), last), flags, from)
-#define tm_write(to, args) tm_write_args(to, args, sizeof(*(args)))
+	tm_read_args(&(args), sizeof(args), offsetofend(typeof(args), last), flags, from)
+#define tm_write(to, args) tm_write_args(to, &(args), sizeof(args))
 
 #endif

@@ -105,6 +105,7 @@ void tm_buffer_list(struct seq_file *out, bool all_users)
 
 	mutex_lock(&all_buffers_lock);
 	list_for_each_entry(buffer, &all_buffers, link) {
+		bool allocated = buffer->properties & TENSORMEM_BUFFER_ALLOCATED;
 		kuid_t uid = buffer->charge.user->uid;
 
 		if (!all_users && !uid_eq(uid, out->file->f_cred->uid))
@@ -113,7 +114,7 @@ void tm_buffer_list(struct seq_file *out, bool all_users)
 			   from_kuid_munged(seq_user_ns(out), uid), pid_vnr(buffer->maker),
 			   buffer->node, tm_buffer_length(buffer),
 			   (u64)buffer->charge.pages << PAGE_SHIFT,
-			   buffer->properties & TENSORMEM_BUFFER_ALLOCATED ? "allocated" : "pinned");
+			   allocated ? "allocated" : "pinned");
 	}
 	mutex_unlock(&all_buffers_lock);
 }

@@ -35,7 +35,7 @@ struct tm_buffer {
 	struct tm_charge charge;
 	struct pid *maker;
 	struct list_head link;
-	struct mutex lock;
+	struct mutex lock;	/* never held across an allocation */
 	struct list_head mappings;
 };
 

@@ -13,7 +13,7 @@ static long tm_ioctl_info(void __user *user)
 {
 	unsigned long limit = tm_memlock_limit();
 	struct tensormem_info args;
-	int err = tm_read(&args, max_contiguous_bytes, 0, user);
+	int err = tm_read(args, max_contiguous_bytes, 0, user);
 
 	if (err || args.reserved)
 		return err ?: -EINVAL;
@@ -21,14 +21,14 @@ static long tm_ioctl_info(void __user *user)
 	args.locked_bytes = (u64)atomic_long_read(&current_user()->locked_vm) << PAGE_SHIFT;
 	args.limit_bytes = limit == ULONG_MAX ? U64_MAX : (u64)limit << PAGE_SHIFT;
 	args.max_contiguous_bytes = TM_MAX_CONTIGUOUS_BYTES;
-	return tm_write(user, &args);
+	return tm_write(user, args);
 }
 
 static long tm_ioctl_pin(void __user *user)
 {
 	struct tensormem_pin args;
 	struct tm_buffer *buffer;
-	int err = tm_read(&args, length, TENSORMEM_PIN_READ_ONLY, user);
+	int err = tm_read(args, length, TENSORMEM_PIN_READ_ONLY, user);
 
 	if (err)
 		return err;
@@ -40,7 +40,7 @@ static long tm_ioctl_allocate(void __user *user)
 {
 	struct tensormem_allocate args;
 	struct tm_buffer *buffer;
-	int err = tm_read(&args, reserved, TENSORMEM_ALLOCATE_CONTIGUOUS, user);
+	int err = tm_read(args, reserved, TENSORMEM_ALLOCATE_CONTIGUOUS, user);
 
 	if (err || args.reserved)
 		return err ?: -EINVAL;
@@ -53,7 +53,7 @@ static long tm_ioctl_query(void __user *user)
 	struct tensormem_query args;
 	struct tm_buffer *buffer;
 	struct dma_buf *dmabuf;
-	int err = tm_read(&args, reserved, 0, user);
+	int err = tm_read(args, reserved, 0, user);
 
 	if (err || args.reserved)
 		return err ?: -EINVAL;
@@ -67,7 +67,7 @@ static long tm_ioctl_query(void __user *user)
 		args.properties = buffer->properties;
 	}
 	dma_buf_put(dmabuf);
-	return buffer ? tm_write(user, &args) : -EINVAL;
+	return buffer ? tm_write(user, args) : -EINVAL;
 }
 
 static long tm_control_ioctl(struct file *file, unsigned int request, unsigned long argument)

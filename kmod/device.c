@@ -94,7 +94,7 @@ static long tm_ioctl_device_info(struct tm_device *device, void __user *user)
 	struct pci_dev *pdev;
 	int i, err;
 
-	err = tm_read(&args, bars, 0, user) ?: tm_lock_bound(device);
+	err = tm_read(args, bars, 0, user) ?: tm_lock_bound(device);
 	if (err)
 		return err;
 	pdev = device->pdev;
@@ -112,13 +112,13 @@ static long tm_ioctl_device_info(struct tm_device *device, void __user *user)
 			.properties = device->bars[i].properties,
 		};
 	mutex_unlock(&device->lock);
-	return tm_write(user, &args);
+	return tm_write(user, args);
 }
 
 static long tm_ioctl_reset(struct tm_device *device, void __user *user)
 {
 	struct tensormem_reset args;
-	int err = tm_read(&args, flags, 0, user) ?: tm_lock_bound(device);
+	int err = tm_read(args, flags, 0, user) ?: tm_lock_bound(device);
 
 	if (err)
 		return err;

@@ -50,7 +50,7 @@ struct tm_device {
 	struct device dev;
 	struct cdev cdev;
 
-	struct mutex lock;
+	struct mutex lock;	/* outside bar_lock and any buffer's lock */
 	struct pci_dev *pdev;
 	struct file *file;
 	bool clean;

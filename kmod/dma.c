@@ -20,7 +20,7 @@ struct tm_mapping {
 long tm_ioctl_set_dma_mask(struct tm_device *device, void __user *user)
 {
 	struct tensormem_dma_mask args;
-	int err = tm_read(&args, reserved, 0, user);
+	int err = tm_read(args, reserved, 0, user);
 
 	if (err || args.reserved || args.bits < TM_MIN_DMA_BITS || args.bits > 64)
 		return err ?: -EINVAL;
@@ -177,14 +177,14 @@ long tm_ioctl_map(struct tm_device *device, void __user *user)
 	struct tensormem_map args;
 	int err;
 
-	err = tm_read(&args, properties, TENSORMEM_MAP_READ_ONLY, user) ?: tm_lock_bound(device);
+	err = tm_read(args, properties, TENSORMEM_MAP_READ_ONLY, user) ?: tm_lock_bound(device);
 	if (err)
 		return err;
 	args.id = 0;
 	segments = tm_map(device, &args);
 	mutex_unlock(&device->lock);
 	if (segments == ERR_PTR(-EMSGSIZE))
-		return tm_write(user, &args) ?: -EMSGSIZE;
+		return tm_write(user, args) ?: -EMSGSIZE;
 	if (IS_ERR(segments))
 		return PTR_ERR(segments);
 
@@ -192,7 +192,7 @@ long tm_ioctl_map(struct tm_device *device, void __user *user)
 			 array_size(args.segment_count, sizeof(*segments))))
 		err = -EFAULT;
 	else
-		err = tm_write(user, &args);
+		err = tm_write(user, args);
 	if (err)
 		tm_unmap(device, args.id);
 	kvfree(segments);
@@ -202,7 +202,7 @@ long tm_ioctl_map(struct tm_device *device, void __user *user)
 long tm_ioctl_unmap(struct tm_device *device, void __user *user)
 {
 	struct tensormem_mapping args;
-	int err = tm_read(&args, reserved, 0, user);
+	int err = tm_read(args, reserved, 0, user);
 
 	if (err || args.reserved)
 		return err ?: -EINVAL;
@@ -224,7 +224,7 @@ long tm_ioctl_sync(struct tm_device *device, void __user *user)
 {
 	struct tensormem_mapping args;
 	struct tm_mapping *mapping;
-	int err = tm_read(&args, reserved, TENSORMEM_SYNC_FOR_CPU | TENSORMEM_SYNC_FOR_DEVICE, user);
+	int err = tm_read(args, reserved, TENSORMEM_SYNC_FOR_CPU | TENSORMEM_SYNC_FOR_DEVICE, user);
 
 	if (err || args.reserved || hweight32(args.flags) != 1)
 		return err ?: -EINVAL;

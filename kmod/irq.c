@@ -101,7 +101,7 @@ long tm_ioctl_set_irqs(struct tm_device *device, void __user *user)
 {
 	struct eventfd_ctx **eventfds = NULL;
 	struct tensormem_irqs args;
-	int err = tm_read(&args, reserved, TENSORMEM_IRQS_MSI | TENSORMEM_IRQS_MSIX, user);
+	int err = tm_read(args, reserved, TENSORMEM_IRQS_MSI | TENSORMEM_IRQS_MSIX, user);
 
 	if (err || args.reserved || args.count > TENSORMEM_MAX_VECTORS)
 		return err ?: -EINVAL;

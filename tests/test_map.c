@@ -81,7 +81,7 @@ static lt_tensor *expected_result(const struct op *op, lt_tensor **x)
 	lt_tensor *copies[3] = { 0 }, *expected;
 
 	current = op;
-	for (int i = 0; i < op->arity; i++)
+	for (int i = 0; i < op->arity && i < 3; i++)
 		copies[i] = on_reference(x[i]);
 	expected = op->make(copies);
 	if (!expected)

@@ -54,7 +54,7 @@ struct tensormem_info {
 #define TENSORMEM_INFO		_IO(TENSORMEM_IOCTL_TYPE, 0x00)
 
 /* Neither the CPU nor a device can write through the buffer. */
-#define TENSORMEM_PIN_READ_ONLY		(1U << 0)
+#define TENSORMEM_PIN_READ_ONLY		0x1U
 
 /**
  * struct tensormem_pin - make a buffer of the caller's memory
@@ -83,7 +83,7 @@ struct tensormem_pin {
 #define TENSORMEM_PIN		_IO(TENSORMEM_IOCTL_TYPE, 0x01)
 
 /* One range of physical memory. */
-#define TENSORMEM_ALLOCATE_CONTIGUOUS	(1U << 0)
+#define TENSORMEM_ALLOCATE_CONTIGUOUS	0x1U
 
 /**
  * struct tensormem_allocate - make a buffer of new, zeroed pages
@@ -112,11 +112,11 @@ struct tensormem_allocate {
 
 #define TENSORMEM_ALLOCATE	_IO(TENSORMEM_IOCTL_TYPE, 0x02)
 
-#define TENSORMEM_BUFFER_ALLOCATED	(1U << 0)	/* otherwise pinned */
-#define TENSORMEM_BUFFER_READ_ONLY	(1U << 1)
-#define TENSORMEM_BUFFER_CONTIGUOUS	(1U << 2)
+#define TENSORMEM_BUFFER_ALLOCATED	0x1U	/* otherwise pinned */
+#define TENSORMEM_BUFFER_READ_ONLY	0x2U
+#define TENSORMEM_BUFFER_CONTIGUOUS	0x4U
 /* mmap(MAP_SHARED) works: the pages are allocated, or a memfd's or hugetlbfs's. */
-#define TENSORMEM_BUFFER_MAPPABLE	(1U << 3)
+#define TENSORMEM_BUFFER_MAPPABLE	0x8U
 
 /**
  * struct tensormem_query - describe a buffer
@@ -155,8 +155,8 @@ struct tensormem_query {
 
 #define TENSORMEM_BAR_COUNT	6
 
-#define TENSORMEM_BAR_MAPPABLE		(1U << 0)	/* memory, in whole pages */
-#define TENSORMEM_BAR_PREFETCHABLE	(1U << 1)	/* it may be write-combined */
+#define TENSORMEM_BAR_MAPPABLE		0x1U	/* memory, in whole pages */
+#define TENSORMEM_BAR_PREFETCHABLE	0x2U	/* it may be write-combined */
 
 /*
  * Offsets for mmap(MAP_SHARED); add the offset within the BAR. It fails with
@@ -173,8 +173,8 @@ struct tensormem_bar {
 	__u32 reserved;
 };
 
-#define TENSORMEM_DEVICE_ISOLATED	(1U << 0)	/* by a strict IOMMU domain */
-#define TENSORMEM_DEVICE_RESETTABLE	(1U << 1)
+#define TENSORMEM_DEVICE_ISOLATED	0x1U	/* by a strict IOMMU domain */
+#define TENSORMEM_DEVICE_RESETTABLE	0x2U
 
 /**
  * struct tensormem_device_info - describe the device
@@ -231,10 +231,10 @@ struct tensormem_segment {
 };
 
 /* The device can only read the buffer. */
-#define TENSORMEM_MAP_READ_ONLY		(1U << 0)
+#define TENSORMEM_MAP_READ_ONLY		0x1U
 
 /* out: there are caches or bounce buffers between, so TENSORMEM_SYNC is needed. */
-#define TENSORMEM_MAPPING_NEEDS_SYNC	(1U << 0)
+#define TENSORMEM_MAPPING_NEEDS_SYNC	0x1U
 
 #define TENSORMEM_MAX_MAPPINGS	4096
 
@@ -271,8 +271,8 @@ struct tensormem_map {
 
 #define TENSORMEM_MAP		_IO(TENSORMEM_IOCTL_TYPE, 0x12)
 
-#define TENSORMEM_SYNC_FOR_CPU		(1U << 0)	/* after the device wrote */
-#define TENSORMEM_SYNC_FOR_DEVICE	(1U << 1)	/* before it reads or writes */
+#define TENSORMEM_SYNC_FOR_CPU		0x1U	/* after the device wrote */
+#define TENSORMEM_SYNC_FOR_DEVICE	0x2U	/* before it reads or writes */
 
 /**
  * struct tensormem_mapping - unmap a buffer, or hand it to one side
@@ -297,8 +297,8 @@ struct tensormem_mapping {
 #define TENSORMEM_UNMAP		_IO(TENSORMEM_IOCTL_TYPE, 0x13)
 #define TENSORMEM_SYNC		_IO(TENSORMEM_IOCTL_TYPE, 0x14)
 
-#define TENSORMEM_IRQS_MSI		(1U << 0)
-#define TENSORMEM_IRQS_MSIX		(1U << 1)
+#define TENSORMEM_IRQS_MSI		0x1U
+#define TENSORMEM_IRQS_MSIX		0x2U
 
 #define TENSORMEM_MAX_VECTORS	2048
 
