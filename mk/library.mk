@@ -7,7 +7,7 @@ SONAME := libtensor.so.0
 
 PKG_CONFIG ?= pkg-config
 OBJCOPY ?= objcopy
-REQUIRES := hwloc numa jansson sleef
+REQUIRES := hwloc numa jansson sleef libdrm
 
 quiet = $(if $(V),,@printf '  %-4s %s\n' $(1) $@;)
 
@@ -15,7 +15,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvl
 	-Wno-missing-field-initializers -Wno-unused-parameter $(if $(WERROR),-Werror)
 PUBLIC_FLAGS := -std=gnu11 -D_GNU_SOURCE -Ilibtensor/include $(WARNINGS)
 # A contracted multiply and add would make a result depend on what the compiler could see.
-LIBRARY_FLAGS = $(PUBLIC_FLAGS) -Ilibtensor -Ibackends -fPIC -fvisibility=hidden -pthread \
+LIBRARY_FLAGS = $(PUBLIC_FLAGS) -Ilibtensor -Ibackends -Iuapi -fPIC -fvisibility=hidden -pthread \
 	-fno-semantic-interposition -ffp-contract=off -fno-math-errno $(shell $(PKG_CONFIG) --cflags $(REQUIRES))
 LIBRARY_LIBS = $(shell $(PKG_CONFIG) --libs $(REQUIRES)) -lm -pthread
 
@@ -32,9 +32,8 @@ LIBRARY_OBJECTS := $(foreach isa,$(ISAS),$(KERNEL_SOURCES:%.c=$(BUILD)/obj/%.$(i
 
 SHARED_LIBRARY := $(BUILD)/lib/libtensor.so
 STATIC_LIBRARY := $(BUILD)/lib/libtensor.a
-EXAMPLES := $(BUILD)/bin/fashion_mnist
 
-all: $(SHARED_LIBRARY) $(STATIC_LIBRARY) $(EXAMPLES)
+all: $(SHARED_LIBRARY) $(STATIC_LIBRARY)
 
 $(BUILD)/obj/%.o: %.c mk/library.mk
 	@mkdir -p $(@D)
@@ -69,8 +68,5 @@ define link_program
 $(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(LDFLAGS) -o $@ $(filter %.c,$^) \
 	-L$(BUILD)/lib -Wl,-rpath,'$$ORIGIN/../lib' -ltensor -lm -pthread $(1)
 endef
-
-$(BUILD)/bin/fashion_mnist: $(addprefix examples/,fashion_mnist.c idx.c idx.h network.c network.h) $(SHARED_LIBRARY)
-	$(call link_program,$(shell $(PKG_CONFIG) --cflags --libs zlib))
 
 -include $(LIBRARY_OBJECTS:.o=.d)

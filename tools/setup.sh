@@ -6,7 +6,8 @@ set -euo pipefail
 
 : "${CC:=cc}" "${CXX:=c++}" "${PKG_CONFIG:=pkg-config}" "${PYTHON:=/usr/bin/python3}"
 
-build=(gcc libc6-dev binutils pkgconf libhwloc-dev libnuma-dev libjansson-dev libsleef-dev)
+build=(gcc libc6-dev binutils pkgconf libhwloc-dev libnuma-dev libjansson-dev libsleef-dev
+	libdrm-dev)
 c_tests=(libcmocka-dev liburing-dev python3)
 optional=()
 case ${1-} in
@@ -44,7 +45,7 @@ is_present() {
 	binutils) command -v objcopy ;;
 	pkgconf) $PKG_CONFIG --version ;;
 	libc6-dev) $CC -E -include stdio.h -x c /dev/null ;;
-	liburing-dev) $PKG_CONFIG --exists liburing ;;
+	liburing-dev | libdrm-dev) $PKG_CONFIG --exists "${1%-dev}" ;;
 	zlib1g-dev) $PKG_CONFIG --exists zlib ;;
 	lib*-dev) $PKG_CONFIG --exists "${name%-dev}" ;;
 	python3) has_module xml.etree ;;

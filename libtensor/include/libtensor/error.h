@@ -14,17 +14,18 @@ LT_BEGIN_DECLS
  */
 typedef enum lt_status {
 	LT_OK = 0,
-	LT_ERR_ARGUMENT = 1,	/* a value that the call cannot take */
-	LT_ERR_SHAPE = 2,	/* shapes or strides that do not fit */
-	LT_ERR_DTYPE = 3,	/* a dtype that the call cannot take */
-	LT_ERR_INDEX = 4,	/* an index or axis out of range, or an unknown name */
-	LT_ERR_MEMORY = 5,	/* out of memory */
-	LT_ERR_LIMIT = 6,	/* past a limit of the library or of the process */
-	LT_ERR_STATE = 7,	/* right in itself, but not now or not on this object */
-	LT_ERR_SYSTEM = 8,	/* a system call failed: see lt_error_errno() */
-	LT_ERR_FORMAT = 9,	/* a file's contents are not what they must be */
-	LT_ERR_DEVICE = 10,	/* operands on different devices, or a device that failed */
-	LT_ERR_UNAVAILABLE = 11 /* not in this build or not on this machine */
+	LT_ERR_ARGUMENT = 1,	 /* a value that the call cannot take */
+	LT_ERR_SHAPE = 2,	 /* shapes or strides that do not fit */
+	LT_ERR_DTYPE = 3,	 /* a dtype that the call cannot take */
+	LT_ERR_INDEX = 4,	 /* an index or axis out of range, or an unknown name */
+	LT_ERR_MEMORY = 5,	 /* out of memory */
+	LT_ERR_LIMIT = 6,	 /* past a limit of the library or of the process */
+	LT_ERR_STATE = 7,	 /* right in itself, but not now or not on this object */
+	LT_ERR_SYSTEM = 8,	 /* a system call failed: see lt_error_errno() */
+	LT_ERR_FORMAT = 9,	 /* a file's contents are not what they must be */
+	LT_ERR_DEVICE = 10,	 /* operands on different devices, or a device that failed */
+	LT_ERR_UNAVAILABLE = 11, /* not in this build or not on this machine */
+	LT_ERR_TIMEOUT = 12	 /* the time given for a wait ran out */
 } lt_status;
 
 /* The calling thread's latest error: LT_OK, "" and 0 if there is none. */

@@ -14,12 +14,14 @@
 #include <libtensor/dtype.h>
 #include <libtensor/elementwise.h>
 #include <libtensor/error.h>
+#include <libtensor/gpu.h>
 #include <libtensor/index.h>
 #include <libtensor/io.h>
 #include <libtensor/linalg.h>
 #include <libtensor/memory.h>
 #include <libtensor/nn.h>
 #include <libtensor/optim.h>
+#include <libtensor/pci.h>
 #include <libtensor/query.h>
 #include <libtensor/random.h>
 #include <libtensor/reduce.h>

@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: MIT */
+/* Driving a PCI device from user space, through the tensormem module. */
+#ifndef LIBTENSOR_PCI_H
+#define LIBTENSOR_PCI_H
+
+#include <libtensor/buffer.h>
+
+LT_BEGIN_DECLS
+
+/*
+ * Mappings and BARs keep their device open, so all may be released in any order; after the last
+ * the kernel stops and resets it. Any number of threads may use them at once, except as noted. A
+ * forked child may only release them, and keeps the device busy until it does, exits or execs.
+ * Once the device is unplugged, calls fail with LT_ERR_DEVICE and touching a BAR raises SIGBUS.
+ */
+typedef struct lt_pci lt_pci;
+typedef struct lt_mapping lt_mapping;
+
+#define LT_PCI_ADDRESS_MAX 20 /* the room that any address needs */
+#define LT_PCI_BARS 6
+
+typedef struct lt_pci_options {
+	size_t size;
+	int dma_bits; /* how wide the device's bus addresses are: 24 to 64, by default 32 */
+} lt_pci_options;
+
+#define LT_PCI(...) LT_OPTIONS(lt_pci_options, __VA_ARGS__)
+
+/*
+ * `address` is such as "0000:00:04.0" or "00:04.0". The device must be bound to the module, with
+ * `tensorctl bind`, and isolated by an IOMMU. It has one opener at a time.
+ */
+LT_API lt_pci *lt_pci_open(const char *address, const lt_pci_options *options);
+LT_API void lt_pci_close(lt_pci *pci);
+
+typedef struct lt_pci_bar_info {
+	uint64_t bytes;	   /* 0 if there is none */
+	bool mappable;	   /* memory, in whole pages */
+	bool prefetchable; /* it may be write-combined */
+} lt_pci_bar_info;
+
+typedef struct lt_pci_info {
+	size_t size; /* set by the caller, to sizeof(lt_pci_info) */
+	char address[LT_PCI_ADDRESS_MAX];
+	uint16_t vendor_id, device_id;
+	uint32_t class_code; /* class, subclass and programming interface */
+	int node;	     /* its NUMA node, or -1 */
+	int vectors;	     /* the most interrupt vectors that it offers */
+	bool isolated;	     /* it can reach only what is mapped for it */
+	bool resettable;
+	lt_pci_bar_info bars[LT_PCI_BARS];
+} lt_pci_info;
+
+LT_API lt_status lt_pci_get_info(const lt_pci *pci, lt_pci_info *info);
+
+/* Mappings, BARs and interrupt vectors stay. */
+LT_API lt_status lt_pci_reset(lt_pci *pci);
+
+typedef struct lt_bar_options {
+	size_t size;
+	bool write_combined; /* for memory that is prefetchable; otherwise uncached */
+} lt_bar_options;
+
+#define LT_BAR(...) LT_OPTIONS(lt_bar_options, __VA_ARGS__)
+
+/*
+ * The whole of a BAR, for the caller to release. Reach registers through a volatile pointer to
+ * lt_buffer_data(). lt_from_buffer() lays tensors over device memory; ops on those use loads and
+ * stores of any width, in any order.
+ */
+LT_API lt_buffer *lt_pci_map_bar(lt_pci *pci, int bar, const lt_bar_options *options);
+
+typedef struct lt_mapping_options {
+	size_t size;
+	bool read_only; /* the device cannot write; always so for read-only memory */
+} lt_mapping_options;
+
+#define LT_MAPPING(...) LT_OPTIONS(lt_mapping_options, __VA_ARGS__)
+
+/*
+ * Gives the device bus addresses for a buffer, or for the bytes from the lowest to the highest of
+ * a tensor that lies in one; either way it can reach the whole buffer. The mapping keeps the
+ * memory alive. The tape counts a writable mapping as one write, made now.
+ */
+LT_API lt_mapping *lt_pci_map_buffer(lt_pci *pci, lt_buffer *buffer,
+				     const lt_mapping_options *options);
+LT_API lt_mapping *lt_pci_map_tensor(lt_pci *pci, lt_tensor *x, const lt_mapping_options *options);
+
+/* Unmaps and frees it. When this returns, an isolated device can no longer use its addresses. */
+LT_API void lt_mapping_release(lt_mapping *mapping);
+
+typedef struct lt_segment {
+	uint64_t bus_address;
+	uint64_t bytes;
+} lt_segment;
+
+/* The mapped bytes in order; good as long as the mapping. An IOMMU usually makes them one. */
+LT_API const lt_segment *lt_mapping_segments(const lt_mapping *mapping, size_t *count);
+LT_API size_t lt_mapping_size(const lt_mapping *mapping);
+
+#define LT_NO_BUS_ADDRESS UINT64_MAX
+
+/* Where the device sees the byte `offset` into the mapping. LT_NO_BUS_ADDRESS on failure. */
+LT_API uint64_t lt_mapping_bus_address(const lt_mapping *mapping, size_t offset);
+
+/*
+ * Hand the memory to the device before it reads or writes, and back to the CPU after it wrote.
+ * They order the CPU's accesses, and make a system call only where DMA is not coherent. There they
+ * act on the whole buffer, so give each transfer that is in flight its own.
+ */
+LT_API lt_status lt_mapping_sync_for_device(lt_mapping *mapping);
+LT_API lt_status lt_mapping_sync_for_cpu(lt_mapping *mapping);
+
+/*
+ * Replaces the device's MSI-X or MSI vectors with `count` new ones; 0 turns interrupts off. It
+ * must not run beside itself or the two calls below. After a failure there are no vectors.
+ */
+LT_API lt_status lt_pci_set_interrupts(lt_pci *pci, int count);
+
+/* A vector's non-blocking eventfd, for poll(); borrowed. -1 on failure. */
+LT_API int lt_pci_interrupt_fd(const lt_pci *pci, int vector);
+
+/*
+ * Returns once the vector has fired since the last wait, or fails with LT_ERR_TIMEOUT. A negative
+ * time-out never ends.
+ */
+LT_API lt_status lt_pci_wait_interrupt(lt_pci *pci, int vector, int timeout_ms);
+
+LT_END_DECLS
+
+#endif
