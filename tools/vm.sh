@@ -1,0 +1,156 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+# Runs a command in QEMU, on a kernel that has the module loaded.
+set -euo pipefail
+shopt -s inherit_errexit
+PATH=$PATH:/usr/sbin:/sbin
+
+usage() {
+	cat <<EOF
+usage: $0 [--build DIR] [--kernel 6.1|6.12|debug] [--no-iommu] [--disk FILE]
+	[--timeout SECONDS] -- COMMAND...
+
+COMMAND runs as root in the repository's folder. It sees the host's files read-only, and has
+\$TMPDIR to write in, \$BUILD, and the module's path in \$TENSORMEM_KO. The guest has two CPUs on
+two NUMA nodes, an IOMMU with interrupt remapping, no network, and these devices, all unbound:
+
+	0000:00:04.0  edu
+	0000:00:05.0  ivshmem-plain, with 4 MiB in BAR 2
+	0000:00:06.0  NVMe, holding FILE or 8 MiB of zeros
+	0000:01:00.0  edu, in a slot; turning the slot's power off ejects it for good
+
+The status is COMMAND's; or 125 if the kernel reported a bug, the module would not unload or time
+ran out; or 77 if a package is missing. The last console is kept as DIR/vm/KERNEL/console.log.
+EOF
+}
+
+repository=$(realpath "$(dirname "$0")/..")
+rig=$repository/tools/vm
+bug_report='WARNING:|BUG[: ]|Oops|KASAN:|UBSAN:|cut here|general protection|Kernel panic'
+bug_report+='|INFO: (task|trying|rcu)|unreferenced object|kmemleak: .*(leak|disabled)|invalid memtype'
+
+parse_arguments() {
+	local options
+
+	build=$repository/build kernel=6.1 iommu=yes disk='' timeout=600
+	options=$(getopt -n "$0" -o +h -l build:,kernel:,no-iommu,disk:,timeout:,help -- "$@") || exit 2
+	eval "set -- $options"
+	while [[ $1 != -- ]]; do
+		case $1 in
+		--build) build=$(realpath -m "$2") && shift ;;
+		--kernel) kernel=$2 && shift ;;
+		--no-iommu) iommu= ;;
+		--disk) disk=$(realpath -e "$2") && shift || exit 2 ;;
+		--timeout) timeout=$2 && shift ;;
+		*) usage && exit ;;
+		esac
+		shift
+	done
+	command=("${@:2}")
+	if [[ ${#command[@]} == 0 || ! $kernel =~ ^(6\.1|6\.12|debug)$ ]]; then
+		usage >&2
+		exit 2
+	fi
+}
+
+require() {
+	command -v "$1" >/dev/null && return
+	echo "missing package $2" >&2
+	exit 77
+}
+
+# Copies the modules that 9p needs into the folder $1, named in the order that they must load in.
+copy_boot_modules() {
+	local path count=10
+
+	modprobe --dirname "$kernel_folder" --set-version "$(<"$kernel_folder/release")" \
+		--config /dev/null --show-depends --all virtio_pci 9pnet_virtio 9p |
+		awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
+		while read -r path; do
+			xz --decompress --force --stdout "$path" >"$1/$count.ko"
+			count=$((count + 1))
+		done
+}
+
+make_initramfs() {
+	local root=$scratch/root program
+
+	mkdir -p "$root"/{bin,host,modules,vm}
+	cp "$(command -v busybox)" "$rig/guest.sh" "$root/vm"
+	for program in sh cp insmod mount switch_root; do
+		ln -s /vm/busybox "$root/bin/$program"
+	done
+	cp "$rig/init.sh" "$root/init"
+	copy_boot_modules "$root/modules"
+	{
+		declare -p kernel_folder repository command
+		printf 'export BUILD=%q TENSORMEM_KO=%q\n' "$build" "$folder/tensormem.ko"
+	} >"$root/vm/job"
+	(cd "$root" && find . | busybox cpio -o -H newc -R 0:0 2>/dev/null) >"$scratch/initramfs"
+}
+
+boot() {
+	local options='console=ttyS0 loglevel=5 panic=-1 oops=panic intel_iommu=on'
+
+	# On a busy host the timer check fails for no reason, and mitigations only slow emulation.
+	options+=' no_timer_check mitigations=off'
+	cd "$scratch"
+	touch console status
+	truncate --size 8M disk
+	[[ -z $disk ]] || ln -sf "$disk" disk
+	timeout --foreground --kill-after 5 "$timeout" qemu-system-x86_64 \
+		-nodefaults -display none -nic none -no-reboot \
+		-machine q35,kernel-irqchip=split -accel tcg -cpu max -smp 2,sockets=2 -m 1G \
+		-object memory-backend-ram,id=node0,size=512M -numa node,memdev=node0,cpus=0 \
+		-object memory-backend-ram,id=node1,size=512M -numa node,memdev=node1,cpus=1 \
+		${iommu:+-device intel-iommu,intremap=on} \
+		-fsdev local,id=host,path=/,security_model=none,readonly=on,multidevs=remap \
+		-device virtio-9p-pci,addr=3,fsdev=host,mount_tag=host \
+		-device edu,addr=4 \
+		-object memory-backend-ram,id=shared,size=4M -device ivshmem-plain,addr=5,memdev=shared \
+		-drive file=disk,if=none,id=disk,format=raw -device nvme,addr=6,drive=disk,serial=1 \
+		-global ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off \
+		-device pcie-root-port,addr=7,id=bay,chassis=1,slot=1 -device edu,bus=bay \
+		-serial file:console -serial stdio -serial file:status \
+		-kernel "$kernel_folder/vmlinuz" -initrd initramfs -append "$options" </dev/null
+}
+
+fail() {
+	echo "vm.sh: $1; the console is in $folder/console.log" >&2
+	exit 125
+}
+
+judge() {
+	local qemu_status=$1
+
+	tr -d '\r' <"$scratch/console" >"$scratch/log"
+	cp "$scratch/log" "$folder/console.log"
+	if grep -aE -m 1 -B 3 -A 150 "$bug_report" "$scratch/log" >&2; then
+		fail "the kernel reported a bug"
+	fi
+	[[ $qemu_status == 0 && -s $scratch/status ]] && exit "$(<"$scratch/status")"
+	tail -n 30 "$scratch/log" >&2
+	((qemu_status != 124)) || fail "timed out after $timeout s"
+	fail "the guest stopped early"
+}
+
+main() {
+	local status=0 kbuild_arguments=()
+
+	parse_arguments "$@"
+	require qemu-system-x86_64 qemu-system-x86
+	require busybox busybox-static
+	require modprobe kmod
+	kernel_folder=$("$rig/kernel.sh" "$kernel")
+	folder=$build/vm/$kernel
+	[[ $kernel != debug ]] || kbuild_arguments=(TENSORMEM_KUNIT=y)
+	"$rig/build_module.sh" "$kernel_folder/build" "$folder" "${kbuild_arguments[@]}" >&2
+
+	scratch=$(mktemp --directory "$build/vm/run-XXXXXX")
+	trap 'rm -rf "$scratch"' EXIT
+	make_initramfs
+	(boot) || status=$?
+	judge $status
+}
+
+main "$@"
