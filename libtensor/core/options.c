@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Reading the public structs that carry their size. */
+/* Reading and filling the public structs that carry their size. */
 #include "core/options.h"
 
 #include <string.h>
@@ -29,5 +29,22 @@ lt_status read_options(const char *op, void *options, size_t size, const void *g
 				    "%s: the options set a field that libtensor %s lacks", op,
 				    lt_version());
 	memcpy(options, given, given_size < size ? given_size : size);
+	return LT_OK;
+}
+
+lt_status write_answer(const char *op, const char *name, void *answer, const void *known,
+		       size_t size)
+{
+	size_t room;
+
+	if (absent(op, name, answer))
+		return failed();
+	memcpy(&room, answer, sizeof(room));
+	if (room <= sizeof(room))
+		return fail(LT_ERR_ARGUMENT, "%s: `%s->size` is %zu (set it to the struct's size)",
+			    op, name, room);
+	size = room < size ? room : size;
+	memcpy(answer, known, size);
+	memcpy(answer, &size, sizeof(size));
 	return LT_OK;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Reading the public structs that carry their size. */
+/* Reading and filling the public structs that carry their size. */
 #ifndef LT_CORE_OPTIONS_H
 #define LT_CORE_OPTIONS_H
 
@@ -13,5 +13,12 @@
 	read_options(op, options, sizeof(*(options)), 1 ? (given) : (options))
 
 lt_status read_options(const char *op, void *options, size_t size, const void *given);
+
+/* Copies as much of `known` as the caller's struct has room for; its `size` then says how much. */
+#define WRITE_ANSWER(op, answer, known) \
+	write_answer(op, #answer, answer, 1 ? (known) : (answer), sizeof(*(known)))
+
+lt_status write_answer(const char *op, const char *name, void *answer, const void *known,
+		       size_t size);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Pinned host memory. The public lt_buffer functions that need no device are defined with it. */
+/* Buffers. The public lt_buffer functions that need no device are defined with them. */
 #ifndef LT_MEMORY_BUFFER_H
 #define LT_MEMORY_BUFFER_H
 
@@ -11,7 +11,14 @@
 lt_buffer *buffer_new(size_t bytes, int node, const lt_buffer_options *options);
 lt_buffer *buffer_import(int fd, int node, const lt_buffer_options *options);
 
+/* Takes over a mapping of a device's memory, even if it fails. */
+lt_buffer *buffer_adopting_bar(void *data, size_t bytes);
+
 int buffer_node(const lt_buffer *buffer);
 bool buffer_is_read_only(const lt_buffer *buffer);
+bool buffer_is_pinned(const lt_buffer *buffer);
+
+/* lt_buffer_dmabuf(), on behalf of `op`. */
+int buffer_dmabuf(const char *op, lt_buffer *buffer);
 
 #endif

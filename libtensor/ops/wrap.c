@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* Tensors over memory that exists already: the caller's, or a pinned buffer's. */
+/* Tensors over memory that exists already: the caller's, or a buffer's. */
 #include <libtensor/create.h>
 
 #include "core/options.h"
 #include "memory/buffer.h"
+#include "memory/pci.h"
 #include "ops/result.h"
 
 static void run_deleter(struct storage *storage)
@@ -92,6 +93,37 @@ lt_tensor *lt_from_buffer(lt_buffer *buffer, size_t offset, lt_shape shape, lt_d
 	if (!result)
 		return NULL;
 	lt_buffer_retain(buffer);
-	result->view->storage->pinned = true;
+	result->view->storage->pinned = buffer_is_pinned(buffer);
 	return result;
+}
+
+/* The buffer that lt_from_buffer() laid it over, or NULL. */
+static lt_buffer *buffer_under(const struct storage *storage)
+{
+	return storage->release == run_deleter && storage->deleter == release_buffer ?
+		       storage->owner :
+		       NULL;
+}
+
+lt_mapping *lt_pci_map_tensor(lt_pci *pci, lt_tensor *x, const lt_mapping_options *options)
+{
+	const char *op = "pci_map_tensor";
+	int64_t low = 0, high = 0;
+	lt_mapping *mapping;
+	lt_buffer *buffer;
+
+	if (ABSENT(op, pci) || ABSENT(op, x))
+		return NULL;
+	buffer = buffer_under(x->view->storage);
+	if (!buffer)
+		return fail_null(LT_ERR_ARGUMENT,
+				 "%s: the tensor does not lie in a buffer (make it with "
+				 "lt_from_buffer() or `pinned_for`)",
+				 op);
+	if (view_numel(x->view))
+		view_span(x->view, &low, &high);
+	mapping = pci_map(op, pci, buffer, x->view->offset + low, high - low, options);
+	if (mapping && !mapping_is_read_only(mapping))
+		x->view->storage->writes++;
+	return mapping;
 }

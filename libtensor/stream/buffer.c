@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* Pinned buffers, placed by the name of a device. */
+/* Buffers, placed by the name of a device. */
 #include "memory/buffer.h"
+
+#include <unistd.h>
 
 #include "core/error.h"
 #include "core/options.h"
+#include "memory/gpu.h"
 #include "stream/device.h"
 
 static lt_status read_buffer_options(const char *op, const lt_buffer_options *given,
@@ -37,4 +40,21 @@ lt_buffer *lt_buffer_import(int fd, const lt_buffer_options *options)
 	return read_buffer_options("buffer_import", options, &known, &node) ?
 		       NULL :
 		       buffer_import(fd, node, &known);
+}
+
+lt_buffer *lt_gpu_export_buffer(int drm_fd, uint32_t handle, const lt_buffer_options *options)
+{
+	const char *op = "gpu_export_buffer";
+	lt_buffer_options known = { 0 };
+	int node = ANY_NODE, dmabuf;
+	lt_buffer *buffer;
+
+	if (read_buffer_options(op, options, &known, &node))
+		return NULL;
+	dmabuf = gpu_export_dmabuf(op, drm_fd, handle);
+	if (dmabuf < 0)
+		return NULL;
+	buffer = buffer_import(dmabuf, node, &known);
+	close(dmabuf);
+	return buffer;
 }

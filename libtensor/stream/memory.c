@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The public face of each device's pool. */
-#include <string.h>
-
 #include "core/error.h"
+#include "core/options.h"
 #include "core/util.h"
 #include "stream/device.h"
 
@@ -21,16 +20,10 @@ lt_status lt_memory_get_stats(const char *device, lt_memory_stats *stats)
 	struct pool *pool = pool_named(op, device);
 	lt_memory_stats known = { .size = sizeof(known) };
 
-	if (!pool || ABSENT(op, stats))
+	if (!pool)
 		return failed();
-	if (stats->size <= sizeof(stats->size))
-		return fail(LT_ERR_ARGUMENT,
-			    "%s: `stats->size` is %zu (set it to the struct's size)", op,
-			    stats->size);
 	pool_get_stats(pool, &known);
-	known.size = stats->size < sizeof(known) ? stats->size : sizeof(known);
-	memcpy(stats, &known, known.size);
-	return LT_OK;
+	return WRITE_ANSWER(op, stats, &known);
 }
 
 lt_status lt_memory_trim(const char *device)

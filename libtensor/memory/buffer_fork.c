@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: MIT */
+/* What becomes of the buffers when the process forks. */
+#include <pthread.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "memory/buffer_parts.h"
+#include "memory/pages.h"
+
+static pthread_mutex_t buffers_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, lt_buffer) buffers;
+
+void buffer_list(lt_buffer *buffer)
+{
+	pthread_mutex_lock(&buffers_lock);
+	LIST_INSERT_HEAD(&buffers, buffer, link);
+	pthread_mutex_unlock(&buffers_lock);
+}
+
+void buffer_unlist(lt_buffer *buffer)
+{
+	pthread_mutex_lock(&buffers_lock);
+	LIST_REMOVE(buffer, link);
+	buffer_destroy(buffer);
+	pthread_mutex_unlock(&buffers_lock);
+}
+
+/*
+ * Copy-on-write would give the parent a new page at its next write. So a private buffer is not
+ * inherited: the child gets a copy made now, as the kernel does for pages that it has pinned
+ * itself. Only if there is no room for the copy does the child share the pages after all.
+ */
+static void before_fork(void)
+{
+	lt_buffer *buffer;
+
+	pthread_mutex_lock(&buffers_lock);
+	LIST_FOREACH(buffer, &buffers, link) {
+		if (buffer->kind != BUFFER_PRIVATE)
+			continue;
+		buffer->copy_for_child = pages_map(buffer->mapped_bytes, 1);
+		if (!buffer->copy_for_child) {
+			madvise(buffer->data, buffer->mapped_bytes, MADV_DOFORK);
+			continue;
+		}
+		pages_bind(buffer->copy_for_child, buffer->mapped_bytes, buffer->node);
+		memcpy(buffer->copy_for_child, buffer->data, buffer->bytes);
+	}
+}
+
+/*
+ * Locks are not inherited, and a private buffer's pin is of the parent's pages. A new pin would
+ * come out of the allowance that the two share, so it waits until the child asks for a dma-buf.
+ */
+static void hold_in_child(lt_buffer *buffer)
+{
+	if (buffer->kind == BUFFER_PRIVATE && buffer->dmabuf >= 0)
+		close(atomic_exchange(&buffer->dmabuf, -1));
+	if (buffer->kind != BUFFER_BAR && buffer->dmabuf < 0)
+		buffer_lock(buffer);
+}
+
+static void after_fork(bool is_child)
+{
+	lt_buffer *buffer;
+
+	LIST_FOREACH(buffer, &buffers, link) {
+		size_t bytes = buffer->mapped_bytes;
+
+		if (buffer->copy_for_child && is_child)
+			mremap(buffer->copy_for_child, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED,
+			       buffer->data);
+		else if (buffer->copy_for_child)
+			munmap(buffer->copy_for_child, bytes);
+		buffer->copy_for_child = NULL;
+		if (buffer->kind == BUFFER_PRIVATE)
+			madvise(buffer->data, bytes, MADV_DONTFORK);
+		if (is_child)
+			hold_in_child(buffer);
+	}
+	pthread_mutex_unlock(&buffers_lock);
+}
+
+static void after_fork_in_parent(void)
+{
+	after_fork(false);
+}
+
+static void after_fork_in_child(void)
+{
+	after_fork(true);
+}
+
+/* The first to register is the first to run in the child, before anything can map into a gap. */
+__attribute__((constructor(101))) static void watch_forks(void)
+{
+	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}

@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: MIT */
+/* Holding a buffer's pages: by the module where it can be used, and by mlock() elsewhere. */
+#include <errno.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "core/error.h"
+#include "memory/buffer_parts.h"
+#include "memory/control.h"
+#include "memory/pool.h"
+
+/* `error` is what the module said, or would have. `what` is the part that cannot do without it. */
+static lt_status fail_to_pin(const lt_buffer *buffer, int error, const char *op, const char *what)
+{
+	struct bytes_text bytes = bytes_text(buffer->bytes);
+	struct rlimit limit;
+
+	if (error == EDQUOT && !getrlimit(RLIMIT_MEMLOCK, &limit))
+		return fail(LT_ERR_LIMIT,
+			    "pin %s: %sover the memlock limit of %s (raise it with `ulimit -l` or "
+			    "LimitMEMLOCK=)",
+			    bytes.text,
+			    buffer->mapped_bytes > limit.rlim_cur ? "" :
+								    "with what is pinned already, ",
+			    bytes_text(limit.rlim_cur).text);
+	/* The range is mapped, so a fault means that a page could not be had, such as a huge one.
+	 */
+	if (error == ENOMEM || error == EFAULT)
+		return fail(LT_ERR_MEMORY, "pin %s: out of memory", bytes.text);
+	return control_fail(op, what, error);
+}
+
+/* A bare system call, because the sanitizers replace mlock() with a function that does nothing. */
+bool buffer_lock(lt_buffer *buffer)
+{
+	buffer->locked = !syscall(SYS_mlock, buffer->data, buffer->mapped_bytes);
+	return buffer->locked;
+}
+
+/* mlock() says ENOMEM for the limit and for missing pages; with MLOCK_ONFAULT, only the former. */
+static int pin_by_mlock(lt_buffer *buffer)
+{
+	if (buffer_lock(buffer))
+		return 0;
+	if (syscall(SYS_mlock2, buffer->data, buffer->mapped_bytes, MLOCK_ONFAULT) &&
+	    (errno == ENOMEM || errno == EPERM))
+		return EDQUOT;
+	return ENOMEM;
+}
+
+/* Threads may race to do this for a buffer that is in use; the first to finish wins. */
+static int pin_by_module(lt_buffer *buffer)
+{
+	struct tensormem_pin pin = {
+		.size = sizeof(pin),
+		.flags = buffer->read_only ? TENSORMEM_PIN_READ_ONLY : 0,
+		.address = (uintptr_t)buffer->data,
+		.length = buffer->mapped_bytes,
+	};
+	int dmabuf = control_call(TENSORMEM_PIN, &pin), none = -1;
+
+	if (dmabuf >= 0 && !atomic_compare_exchange_strong(&buffer->dmabuf, &none, dmabuf))
+		close(dmabuf);
+	return buffer->dmabuf >= 0 ? 0 : -dmabuf;
+}
+
+static int pin_somehow(lt_buffer *buffer)
+{
+	int error = pin_by_module(buffer);
+
+	return control_is_out_of_reach(error) ? pin_by_mlock(buffer) : error;
+}
+
+static int allocate_contiguous(lt_buffer *buffer)
+{
+	struct tensormem_allocate allocate = {
+		.size = sizeof(allocate),
+		.flags = TENSORMEM_ALLOCATE_CONTIGUOUS,
+		.length = buffer->mapped_bytes,
+		.node = buffer->node == ANY_NODE ? TENSORMEM_ANY_NODE : buffer->node,
+	};
+	int dmabuf = control_call(TENSORMEM_ALLOCATE, &allocate);
+
+	if (dmabuf < 0)
+		return -dmabuf;
+	buffer->fd = buffer->dmabuf = dmabuf;
+	return 0;
+}
+
+static lt_status hold_new_pages(lt_buffer *buffer, int (*hold)(lt_buffer *buffer), const char *what)
+{
+	int error = hold(buffer);
+	char op[sizeof("pin ") + sizeof(struct bytes_text)];
+
+	if (error == ENOMEM) {
+		pool_trim_all();
+		error = hold(buffer);
+	}
+	if (!error)
+		return LT_OK;
+	snprintf(op, sizeof(op), "pin %s", bytes_text(buffer->bytes).text);
+	return fail_to_pin(buffer, error, op, what);
+}
+
+lt_status buffer_pin(lt_buffer *buffer)
+{
+	return hold_new_pages(buffer, pin_somehow, "pinning");
+}
+
+lt_status buffer_allocate_contiguous(lt_buffer *buffer)
+{
+	struct tensormem_info info = { .size = sizeof(info) };
+
+	if (!control_call(TENSORMEM_INFO, &info) &&
+	    buffer->mapped_bytes > info.max_contiguous_bytes)
+		return fail(LT_ERR_LIMIT,
+			    "pin %s: a contiguous buffer has %s at most (behind an IOMMU, a device "
+			    "needs none)",
+			    bytes_text(buffer->bytes).text,
+			    bytes_text(info.max_contiguous_bytes).text);
+	return hold_new_pages(buffer, allocate_contiguous, "contiguous memory");
+}
+
+int buffer_dmabuf(const char *op, lt_buffer *buffer)
+{
+	int error;
+
+	if (ABSENT(op, buffer))
+		return -1;
+	if (buffer->dmabuf >= 0)
+		return buffer->dmabuf;
+	if (buffer->kind == BUFFER_BAR) {
+		record_error(LT_ERR_STATE, 0,
+			     "%s: the memory is a BAR, which has no dma-buf (copy it to a pinned "
+			     "buffer)",
+			     op);
+		return -1;
+	}
+	error = pin_by_module(buffer);
+	if (error) {
+		fail_to_pin(buffer, error, op, "a dma-buf");
+		return -1;
+	}
+	syscall(SYS_munlock, buffer->data, buffer->mapped_bytes);
+	return buffer->dmabuf;
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT */
+/* Calls on /dev/tensormem. It is opened for each, so the module may come and go between them. */
+#include "memory/control.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "core/error.h"
+
+#define CONTROL_NODE "/dev/tensormem"
+
+bool module_is_loaded(void)
+{
+	return !access("/sys/class/misc/tensormem", F_OK);
+}
+
+int control_call(unsigned long request, void *arguments)
+{
+	int control = open(CONTROL_NODE, O_RDWR | O_CLOEXEC), result;
+
+	/* A node can outlast its driver, and ENODEV means something else from an ioctl. */
+	if (control < 0)
+		return errno == ENODEV || errno == ENXIO ? -ENOENT : -errno;
+	result = ioctl(control, request, arguments);
+	if (result < 0)
+		result = -errno;
+	close(control);
+	return result;
+}
+
+bool control_is_out_of_reach(int error)
+{
+	return error == ENOENT || error == EACCES || error == EPERM || error == EMFILE ||
+	       error == ENFILE;
+}
+
+lt_status control_fail(const char *op, const char *what, int error)
+{
+	const char *reason;
+
+	if (error == EMFILE)
+		return fail(LT_ERR_LIMIT,
+			    "%s: %s needs a descriptor, and the process has none to spare (raise "
+			    "the limit with `ulimit -n`)",
+			    op, what);
+	if (error == EACCES || error == EPERM)
+		reason = "and there is no permission to open " CONTROL_NODE " (" JOIN_THE_GROUP ")";
+	else if (error != ENOENT)
+		return fail_errno(error, "%s: " CONTROL_NODE, op);
+	else if (module_is_loaded())
+		reason = "and " CONTROL_NODE " is missing here (" PASS_THE_NODE ")";
+	else
+		reason = "which is not loaded (" LOAD_THE_MODULE ")";
+	return fail(LT_ERR_UNAVAILABLE, "%s: %s needs the tensormem module, %s", op, what, reason);
+}

@@ -1,0 +1,173 @@
+/* SPDX-License-Identifier: MIT */
+/* Listing GPUs, and PRIME. */
+#include "memory/gpu.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <xf86drm.h>
+
+#include "core/error.h"
+#include "core/options.h"
+#include "memory/buffer.h"
+#include "memory/pci.h"
+
+#define MAX_DRM_DEVICES 256 /* as many as libdrm looks at */
+
+struct gpus {
+	drmDevicePtr devices[MAX_DRM_DEVICES];
+	int count;
+};
+
+static const char *render_node(const drmDevice *device)
+{
+	return device->nodes[DRM_NODE_RENDER];
+}
+
+static int by_render_node(const void *a, const void *b)
+{
+	return strverscmp(render_node(*(const drmDevicePtr *)a),
+			  render_node(*(const drmDevicePtr *)b));
+}
+
+static lt_status find_gpus(const char *op, struct gpus *gpus)
+{
+	int found = drmGetDevices2(0, gpus->devices, MAX_DRM_DEVICES);
+
+	gpus->count = 0;
+	if (found < 0 && found != -ENOENT) /* a machine without any has no /dev/dri */
+		return fail_errno(-found, "%s: list " DRM_DIR_NAME, op);
+	for (int i = 0; i < found; i++) {
+		if (gpus->devices[i]->available_nodes & 1 << DRM_NODE_RENDER)
+			gpus->devices[gpus->count++] = gpus->devices[i];
+		else
+			drmFreeDevice(&gpus->devices[i]);
+	}
+	qsort(gpus->devices, gpus->count, sizeof(drmDevicePtr), by_render_node);
+	return LT_OK;
+}
+
+int lt_gpu_count(void)
+{
+	struct gpus gpus;
+
+	if (find_gpus("gpu_count", &gpus))
+		return -1;
+	drmFreeDevices(gpus.devices, gpus.count);
+	return gpus.count;
+}
+
+/* The node knows best; for those who may not open it, sysfs names the driver on its bus. */
+static void find_driver(lt_gpu_info *gpu)
+{
+	int fd = open(gpu->render_node, O_RDONLY | O_CLOEXEC);
+	drmVersionPtr version = fd < 0 ? NULL : drmGetVersion(fd);
+	char link[PATH_MAX], target[PATH_MAX];
+
+	snprintf(link, sizeof(link), "/sys/class/drm/%s/device/driver", basename(gpu->render_node));
+	if (version && version->name)
+		snprintf(gpu->driver, sizeof(gpu->driver), "%s", version->name);
+	else if (realpath(link, target))
+		snprintf(gpu->driver, sizeof(gpu->driver), "%s", basename(target));
+	drmFreeVersion(version);
+	if (fd >= 0)
+		close(fd);
+}
+
+static int read_node(const char *address)
+{
+	char path[PATH_MAX], text[16];
+	int node = ANY_NODE;
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/numa_node", address);
+	file = fopen(path, "re");
+	if (!file)
+		return node;
+	if (fgets(text, sizeof(text), file))
+		node = (int)strtol(text, NULL, 10);
+	fclose(file);
+	return node;
+}
+
+static lt_gpu_info describe(const drmDevice *device)
+{
+	lt_gpu_info gpu = { .node = ANY_NODE };
+
+	snprintf(gpu.render_node, sizeof(gpu.render_node), "%s", render_node(device));
+	find_driver(&gpu);
+	if (device->bustype == DRM_BUS_PCI) {
+		const drmPciBusInfo *bus = device->businfo.pci;
+
+		pci_format_address(gpu.pci_address, bus->domain, bus->bus, bus->dev, bus->func);
+		gpu.node = read_node(gpu.pci_address);
+	}
+	return gpu;
+}
+
+lt_status lt_gpu_get_info(int index, lt_gpu_info *info)
+{
+	const char *op = "gpu_get_info";
+	lt_gpu_info known = { 0 };
+	struct gpus gpus;
+	bool exists;
+
+	if (ABSENT(op, info) || find_gpus(op, &gpus))
+		return failed();
+	exists = index >= 0 && index < gpus.count;
+	if (exists)
+		known = describe(gpus.devices[index]);
+	drmFreeDevices(gpus.devices, gpus.count);
+	if (!exists)
+		return fail(LT_ERR_INDEX, "%s: there is no GPU %d; this machine has %d", op, index,
+			    gpus.count);
+	return WRITE_ANSWER(op, info, &known);
+}
+
+/* Another driver could take DRM's request numbers for its own. */
+static lt_status check_drm_node(const char *op, int drm_fd)
+{
+	if (drmGetNodeTypeFromFd(drm_fd) < 0)
+		return fail(LT_ERR_ARGUMENT,
+			    "%s: descriptor %d is not an open node of " DRM_DIR_NAME, op, drm_fd);
+	return LT_OK;
+}
+
+int gpu_export_dmabuf(const char *op, int drm_fd, uint32_t handle)
+{
+	int dmabuf;
+
+	if (check_drm_node(op, drm_fd))
+		return -1;
+	/* An object keeps the mode of its first export, so a read-only one would bind later users.
+	 */
+	if (!drmPrimeHandleToFD(drm_fd, handle, DRM_CLOEXEC | DRM_RDWR, &dmabuf))
+		return dmabuf;
+	if (errno == ENOENT)
+		record_error(LT_ERR_ARGUMENT, 0, "%s: descriptor %d has no GEM handle %u", op,
+			     drm_fd, handle);
+	else
+		record_error(LT_ERR_SYSTEM, errno, "%s: the GPU's driver refuses handle %u", op,
+			     handle);
+	return -1;
+}
+
+lt_status lt_gpu_import_buffer(int drm_fd, lt_buffer *buffer, uint32_t *handle)
+{
+	const char *op = "gpu_import_buffer";
+	int dmabuf;
+
+	if (ABSENT(op, buffer) || ABSENT(op, handle) || check_drm_node(op, drm_fd))
+		return failed();
+	dmabuf = buffer_dmabuf(op, buffer);
+	if (dmabuf < 0)
+		return failed();
+	if (drmPrimeFDToHandle(drm_fd, dmabuf, handle))
+		return fail_errno(errno, "%s: the GPU's driver refuses the %sbuffer", op,
+				  buffer_is_read_only(buffer) ? "read-only " : "");
+	return LT_OK;
+}

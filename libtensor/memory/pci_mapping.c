@@ -1,0 +1,245 @@
+/* SPDX-License-Identifier: MIT */
+/* Buffers as a device sees them. */
+#include <errno.h>
+#include <stdlib.h>
+#include <tensormem.h>
+
+#include "core/error.h"
+#include "core/options.h"
+#include "core/util.h"
+#include "memory/buffer.h"
+#include "memory/pci.h"
+
+struct lt_mapping {
+	lt_pci *pci;
+	lt_buffer *buffer;
+	uint32_t id; /* 0 until the module has it */
+	bool read_only;
+	bool needs_sync;
+	size_t bytes;
+	size_t count;
+	lt_segment *segments;
+	size_t *starts; /* each segment's offset in the mapping */
+};
+
+/* The module fills in the array that the caller later gets. */
+_Static_assert(sizeof(lt_segment) == sizeof(struct tensormem_segment) &&
+		       offsetof(lt_segment, bytes) == offsetof(struct tensormem_segment, length),
+	       "the two segments are one layout");
+
+/* Gives 0 or an errno value. */
+static int map_whole(lt_mapping *mapping, int dmabuf)
+{
+	struct tensormem_map map = {
+		.size = sizeof(map),
+		.flags = mapping->read_only ? TENSORMEM_MAP_READ_ONLY : 0,
+		.fd = dmabuf,
+		.segment_count = 8,
+	};
+	int error;
+
+	do {
+		free(mapping->segments);
+		free(mapping->starts);
+		mapping->segments = calloc(map.segment_count, sizeof(*mapping->segments));
+		mapping->starts = calloc(map.segment_count, sizeof(*mapping->starts));
+		if (!mapping->segments || !mapping->starts)
+			return ENOMEM;
+		map.segments = (uintptr_t)mapping->segments;
+		error = pci_call(mapping->pci, TENSORMEM_MAP, &map);
+	} while (error == EMSGSIZE);
+	if (error)
+		return error;
+	mapping->id = map.id;
+	mapping->count = map.segment_count;
+	mapping->needs_sync = map.properties & TENSORMEM_MAPPING_NEEDS_SYNC;
+	return 0;
+}
+
+/* Cuts the segments down to `bytes` from `offset`. */
+static void narrow(lt_mapping *mapping, size_t offset, size_t bytes)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < mapping->count && mapping->bytes < bytes; i++) {
+		lt_segment whole = mapping->segments[i];
+		size_t skipped = min64(offset, whole.bytes);
+		size_t taken = min64(whole.bytes - skipped, bytes - mapping->bytes);
+
+		offset -= skipped;
+		if (!taken)
+			continue;
+		mapping->segments[kept] = (lt_segment){ whole.bus_address + skipped, taken };
+		mapping->starts[kept++] = mapping->bytes;
+		mapping->bytes += taken;
+	}
+	mapping->count = kept;
+}
+
+static lt_status fail_to_map(const char *op, const lt_mapping *mapping, int error)
+{
+	const char *address = mapping->pci->address;
+
+	switch (error) {
+	case EPERM:
+		return pci_fail_unisolated(op, address);
+	case EACCES:
+		return fail(LT_ERR_ARGUMENT,
+			    "%s %s: the memory cannot be written (set `read_only`)", op, address);
+	case ENOSPC:
+		return fail(LT_ERR_LIMIT, "%s %s: the device has %d mappings already", op, address,
+			    TENSORMEM_MAX_MAPPINGS);
+	case ENOMEM:
+		return fail(
+			LT_ERR_MEMORY,
+			"%s %s: out of memory or of bus addresses for %s (release a mapping, or "
+			"raise `dma_bits` if the device has more)",
+			op, address, bytes_text(lt_buffer_size(mapping->buffer)).text);
+	default:
+		return pci_fail(op, mapping->pci, error);
+	}
+}
+
+lt_mapping *pci_map(const char *op, lt_pci *pci, lt_buffer *buffer, size_t offset, size_t bytes,
+		    const lt_mapping_options *options)
+{
+	lt_mapping_options known = { 0 };
+	lt_mapping *mapping;
+	int dmabuf, error;
+
+	if (pci_check_usable(op, pci) || READ_OPTIONS(op, &known, options))
+		return NULL;
+	dmabuf = buffer_dmabuf(op, buffer);
+	if (dmabuf < 0)
+		return NULL;
+	mapping = malloc(sizeof(*mapping));
+	if (!mapping)
+		return fail_null(LT_ERR_MEMORY, "%s: out of memory", op);
+	pci->references++;
+	*mapping = (lt_mapping){
+		.pci = pci,
+		.buffer = lt_buffer_retain(buffer),
+		.read_only = known.read_only || buffer_is_read_only(buffer),
+	};
+	error = map_whole(mapping, dmabuf);
+	if (error) {
+		fail_to_map(op, mapping, error);
+		lt_mapping_release(mapping);
+		return NULL;
+	}
+	narrow(mapping, offset, bytes);
+	return mapping;
+}
+
+lt_mapping *lt_pci_map_buffer(lt_pci *pci, lt_buffer *buffer, const lt_mapping_options *options)
+{
+	const char *op = "pci_map_buffer";
+
+	if (ABSENT(op, pci) || ABSENT(op, buffer))
+		return NULL;
+	return pci_map(op, pci, buffer, 0, lt_buffer_size(buffer), options);
+}
+
+static int call(const lt_mapping *mapping, unsigned long request, uint32_t flags)
+{
+	struct tensormem_mapping named = { .size = sizeof(named),
+					   .flags = flags,
+					   .id = mapping->id };
+
+	return pci_call(mapping->pci, request, &named);
+}
+
+void lt_mapping_release(lt_mapping *mapping)
+{
+	if (!mapping)
+		return;
+	/* It fails only once the device has gone, and has taken its mappings with it. */
+	if (mapping->id && !pci_is_inherited(mapping->pci))
+		call(mapping, TENSORMEM_UNMAP, 0);
+	lt_pci_close(mapping->pci);
+	lt_buffer_release(mapping->buffer);
+	free(mapping->segments);
+	free(mapping->starts);
+	free(mapping);
+}
+
+bool mapping_is_read_only(const lt_mapping *mapping)
+{
+	return mapping->read_only;
+}
+
+const lt_segment *lt_mapping_segments(const lt_mapping *mapping, size_t *count)
+{
+	if (count)
+		*count = 0;
+	if (ABSENT("mapping_segments", mapping) || ABSENT("mapping_segments", count))
+		return NULL;
+	*count = mapping->count;
+	return mapping->segments;
+}
+
+size_t lt_mapping_size(const lt_mapping *mapping)
+{
+	return ABSENT("mapping_size", mapping) ? 0 : mapping->bytes;
+}
+
+uint64_t lt_mapping_bus_address(const lt_mapping *mapping, size_t offset)
+{
+	const char *op = "mapping_bus_address";
+	size_t low = 0;
+
+	if (ABSENT(op, mapping))
+		return LT_NO_BUS_ADDRESS;
+	if (offset >= mapping->bytes) {
+		record_error(LT_ERR_INDEX, 0, "%s: offset %zu is outside the %zu bytes mapped", op,
+			     offset, mapping->bytes);
+		return LT_NO_BUS_ADDRESS;
+	}
+	for (size_t high = mapping->count; high - low > 1;) {
+		size_t middle = low + (high - low) / 2;
+
+		if (mapping->starts[middle] <= offset)
+			low = middle;
+		else
+			high = middle;
+	}
+	return mapping->segments[low].bus_address + (offset - mapping->starts[low]);
+}
+
+/* A C fence orders accesses for other processors only: not for devices, nor combined writes. */
+static void fence_for_devices(void)
+{
+#if defined(__x86_64__)
+	__asm__ volatile("mfence" ::: "memory");
+#elif defined(__aarch64__)
+	__asm__ volatile("dsb sy" ::: "memory");
+#elif defined(__riscv)
+	__asm__ volatile("fence iorw, iorw" ::: "memory");
+#else
+	__sync_synchronize();
+#endif
+}
+
+static lt_status hand_over(const char *op, const lt_mapping *mapping, uint32_t side)
+{
+	int error;
+
+	if (ABSENT(op, mapping))
+		return failed();
+	fence_for_devices();
+	if (!mapping->needs_sync)
+		return LT_OK;
+	TRY(pci_check_usable(op, mapping->pci));
+	error = call(mapping, TENSORMEM_SYNC, side);
+	return error ? pci_fail(op, mapping->pci, error) : LT_OK;
+}
+
+lt_status lt_mapping_sync_for_device(lt_mapping *mapping)
+{
+	return hand_over("mapping_sync_for_device", mapping, TENSORMEM_SYNC_FOR_DEVICE);
+}
+
+lt_status lt_mapping_sync_for_cpu(lt_mapping *mapping)
+{
+	return hand_over("mapping_sync_for_cpu", mapping, TENSORMEM_SYNC_FOR_CPU);
+}
