@@ -38,8 +38,9 @@ struct tm_buffer *tm_buffer_new(u64 length, void (*put_pages)(struct tm_buffer *
 	if (err)
 		goto free;
 
+	/* The list alone may be too much for the cgroup, which is no reason to kill anyone. */
 	buffer->pages = kvmalloc_array(count, sizeof(*buffer->pages),
-				       GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+				       GFP_KERNEL_ACCOUNT | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
 	if (buffer->pages)
 		return buffer;
 	err = -ENOMEM;
