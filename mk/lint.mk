@@ -8,10 +8,11 @@ LINT_TOOLS := $(BUILD)/lint-tools
 # Kernels are checked as they are compiled for the widest instruction set.
 KERNEL_TIDY_FLAGS = $(ISA_FLAGS_$(lastword $(ISAS))) -DISA=$(lastword $(ISAS))
 
-.PHONY: lint lint-format lint-shell lint-python lint-tidy $(TIDY_TARGETS)
+.PHONY: lint lint-format lint-shell lint-python lint-tidy lint-checkpatch lint-sparse $(TIDY_TARGETS)
 lint:
 	$(call set_up,lint)
-	@$(MAKE) --keep-going --output-sync lint-format lint-shell lint-python lint-tidy
+	@$(MAKE) --keep-going --output-sync lint-format lint-shell lint-python lint-tidy \
+		lint-checkpatch lint-sparse
 
 lint-format:
 	@clang-format --dry-run --Werror $(call sources_named,*.[ch])
@@ -29,8 +30,18 @@ lint-tidy: $(TIDY_TARGETS)
 
 # Without carets, clang does not print a count of the warnings that it hid in system headers.
 $(TIDY_TARGETS): tidy/%:
-	@clang-tidy --quiet $* -- $(LIBRARY_FLAGS) -fno-caret-diagnostics \
+	@clang-tidy --quiet $* -- $(LIBRARY_FLAGS) -Iuapi -fno-caret-diagnostics \
+		$(if $(filter tests/kernel/%,$*),$(GUEST_FLAGS)) \
 		$(if $(filter $*,$(KERNEL_SOURCES)),$(KERNEL_TIDY_FLAGS))
+
+# kmod/ and uapi/ are in the kernel's style, and get the kernel's checkers.
+lint-checkpatch:
+	@'$(LINUX_SOURCE)/scripts/checkpatch.pl' --no-tree --strict --quiet --terse --show-types \
+		--file $(wildcard kmod/*.[ch] uapi/*.h)
+
+lint-sparse:
+	@tools/vm/build_module.sh "$$(tools/vm/kernel.sh 6.1)/build" $(BUILD)/sparse \
+		C=2 CF=-Wsparse-error KCFLAGS=-Werror
 
 $(LINT_TOOLS)/installed: tools/lint-requirements.txt
 	@$(SYSTEM_PYTHON) -m venv $(@D)

@@ -41,15 +41,17 @@ test-build: all c-tests
 test:
 	$(call set_up,test)
 	@$(MAKE) --silent test-build
+	$(call prepare_guests,$(STOCK_KERNELS))
 	@CC='$(CC)' CXX='$(CXX)' $(RUN_TESTS) --isa-probe $(ISA_PROBE) --each-isa $(ISA_TESTS) \
-		--once $(TEST_PROGRAMS) --pytest $(PYTEST_PATHS)
+		--once $(TEST_PROGRAMS) --pytest $(PYTEST_PATHS) $(call in_guests,$(STOCK_KERNELS))
 
 # Races do not depend on the instruction set, so TSan runs on the best one only.
 test-deep:
 	$(call set_up,test-deep)
 	@$(MAKE) $(SANITIZED) BUILD=$(BUILD)/asan CFLAGS='$(ASAN_FLAGS)' c-tests
 	@$(MAKE) $(SANITIZED) BUILD=$(BUILD)/tsan CFLAGS='$(TSAN_FLAGS)' c-tests
-	@$(SANITIZER_OPTIONS) $(FIXED_ADDRESSES) $(RUN_TESTS) \
+	$(call prepare_guests,debug)
+	@CC='$(CC)' $(SANITIZER_OPTIONS) $(FIXED_ADDRESSES) $(RUN_TESTS) $(call in_guests,debug) \
 		--isa-probe $(call built_for,asan,$(ISA_PROBE)) \
 		--each-isa $(call built_for,asan,$(ISA_TESTS)) \
 		--once $(call built_for,asan,$(ISA_FREE_TESTS)) $(call built_for,tsan,$(C_TESTS))

@@ -94,6 +94,8 @@ def test_staged_install_names_the_final_paths_and_uninstall_removes_it(libdir, t
     (version,) = pkg_config(libdir, "--modversion")
     libraries = ["libtensor.a", "libtensor.so", "libtensor.so.0", f"libtensor.so.{version}"]
     assert files_under(tmp_path / "opt/lt") == {
+        "bin/tensorctl",
+        "include/tensormem.h",
         "lib64/pkgconfig/libtensor.pc",
         *(f"lib64/{name}" for name in libraries),
         *(f"include/libtensor/{name}" for name in HEADERS),

@@ -19,6 +19,8 @@ from xml.etree import ElementTree
 SKIP_STATUS = 77
 TAP_PLAN = re.compile(r"1\.\.(\d+)")
 TAP_CASE = re.compile(r"(not )?ok \d+(?: -)? ?(.*?) ?(?:# SKIP ?(.*))?")
+END_OF_PROGRAM = re.compile(r"^== exit status (\d+)\n", re.MULTILINE)
+TOOLS = Path(__file__).resolve().parent
 MISSING_PACKAGE = re.compile(r"missing package|could not import")
 
 
@@ -81,6 +83,18 @@ def parse_tap(label: str, run: Run) -> list[Case]:
     return cases
 
 
+def parse_guest(machine: str, labels: list[str], run: Run) -> list[Case]:
+    """The boot itself is one more case, which a kernel warning or a leak fails."""
+    *finished, rest = END_OF_PROGRAM.split(run.output)
+    cases = []
+    for label, output, status in zip(labels, finished[::2], finished[1::2], strict=False):
+        cases += parse_tap(f"{label} [{machine}]", Run(int(status), output))
+    unfinished = labels[len(finished) // 2 :]
+    cases += [Case(f"{label} [{machine}]", "failed", "did not finish") for label in unfinished]
+    outcome: Literal["passed", "failed"] = "passed" if run.status == 0 else "failed"
+    return [*cases, Case(f"the kernel stays healthy [{machine}]", outcome, rest)]
+
+
 def parse_junit(report: Path) -> list[Case]:
     cases = []
     for element in ElementTree.parse(report).iter("testcase"):
@@ -124,7 +138,8 @@ class Runner:
             return Run(status, output.read())
 
     def label(self, program: str) -> str:
-        return str(Path(program).resolve()).removeprefix(f"{self.build}/")
+        path = str(Path(program).resolve())
+        return path.removeprefix(f"{self.build}/").removeprefix(f"{TOOLS.parent}/")
 
     def run_once(self, program: str) -> list[Case]:
         return parse_tap(self.label(program), self.run([program], CMOCKA_MESSAGE_OUTPUT="TAP"))
@@ -135,6 +150,20 @@ class Runner:
         if answer.status == SKIP_STATUS:
             return [skipped(label, answer.output.strip())]
         return parse_tap(label, self.run([program], CMOCKA_MESSAGE_OUTPUT="TAP", LT_CPU_ISA=isa))
+
+    def run_in_guest(self, kernel: str, options: list[str], programs: list[str]) -> list[Case]:
+        machine = " ".join([kernel, *options])
+        labels = [self.label(program) for program in programs]
+        run = self.run([f"{TOOLS}/vm/prepare.sh", kernel])
+        if run.status == 0:
+            # The rig must time out first, or QEMU would outlive it.
+            rig = [f"{TOOLS}/vm.sh", f"--build={self.build}", f"--timeout={self.timeout * 0.8:.0f}"]
+            job = [f"{TOOLS}/vm/run_programs.sh", *map(os.path.abspath, programs)]
+            run = self.run([*rig, f"--kernel={kernel}", *options, "--", *job])
+        if run.status == SKIP_STATUS:
+            reason = run.output.splitlines()[-1]
+            return [skipped(f"{label} [{machine}]", reason) for label in labels]
+        return parse_guest(machine, labels, run)
 
     def run_pytest(self, paths: list[str]) -> list[Case]:
         if not importlib.util.find_spec("pytest"):
@@ -158,8 +187,18 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--isas", nargs="*", default=[], help="the values of $LT_CPU_ISA")
     parser.add_argument("--isa-probe", help=f"exits with {SKIP_STATUS} if a set cannot run")
     parser.add_argument("--pytest", nargs="*", default=[], help="paths for pytest")
+    parser.add_argument("--in-guest", nargs="*", default=[], help="programs to run in QEMU")
+    parser.add_argument("--kernels", nargs="*", default=[], help="the kernels to boot for them")
     parser.add_argument("--timeout", type=float, default=900, help="seconds for each program")
     return parser.parse_args()
+
+
+def boots(kernel: str, programs: list[str]) -> list[tuple[list[str], list[str]]]:
+    """The rig's options and the programs, for each time that the kernel must boot."""
+    without_iommu = [program for program in programs if Path(program).stem.endswith("_no_iommu")]
+    others = [program for program in programs if program not in without_iommu]
+    kunit = [f"{TOOLS}/vm/kunit.sh"] if kernel == "debug" else []
+    return [boot for boot in [([], kunit + others), (["--no-iommu"], without_iommu)] if boot[1]]
 
 
 def run_all(runner: Runner, arguments: argparse.Namespace) -> list[Case]:
@@ -168,6 +207,11 @@ def run_all(runner: Runner, arguments: argparse.Namespace) -> list[Case]:
     cases = []
     if arguments.pytest:
         jobs.append(executor.submit(runner.run_pytest, arguments.pytest))
+    jobs += [
+        executor.submit(runner.run_in_guest, kernel, options, programs)
+        for kernel in arguments.kernels
+        for options, programs in boots(kernel, arguments.in_guest)
+    ]
     jobs += [executor.submit(runner.run_once, program) for program in arguments.once]
     jobs += [
         executor.submit(runner.run_on_isa, program, isa, arguments.isa_probe)

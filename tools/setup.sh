@@ -9,25 +9,33 @@ set -euo pipefail
 build=(gcc libc6-dev binutils pkgconf libhwloc-dev libnuma-dev libjansson-dev libsleef-dev
 	libdrm-dev)
 c_tests=(libcmocka-dev liburing-dev python3)
+module=(kmod xz-utils libelf-dev)
+vm=("${module[@]}" qemu-system-x86 busybox-static)
+guest_tests=("${vm[@]}" gcc-multilib udev util-linux mount)
+debug_kernel=(flex bison bc)
 optional=()
 case ${1-} in
 run)
 	required=("${build[@]}" zlib1g-dev)
 	optional=(dataset-fashion-mnist)
 	;;
+run-vm)
+	required=("${build[@]}" zlib1g-dev "${vm[@]}" dataset-fashion-mnist)
+	;;
 test)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")
-	optional=(dataset-fashion-mnist g++ python3-pytest python3-numpy python3-torch)
+	optional=(dataset-fashion-mnist g++ python3-pytest python3-numpy python3-torch "${guest_tests[@]}")
 	;;
-test-deep)
-	required=("${build[@]}" "${c_tests[@]}")
+test-deep | test-kernel)
+	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")
+	optional=(dataset-fashion-mnist "${guest_tests[@]}" "${debug_kernel[@]}")
 	;;
 lint)
-	required=("${build[@]}" zlib1g-dev "${c_tests[@]}"
+	required=("${build[@]}" zlib1g-dev "${c_tests[@]}" "${module[@]}" perl sparse
 		clang-format clang-tidy shellcheck python3-venv ca-certificates)
 	;;
 *)
-	echo "usage: $0 run|test|test-deep|lint" >&2
+	echo "usage: $0 run|run-vm|test|test-deep|test-kernel|lint" >&2
 	exit 2
 	;;
 esac
@@ -42,10 +50,16 @@ is_present() {
 	case $1 in
 	gcc) $CC --version ;;
 	g++) $CXX --version ;;
+	gcc-multilib) $CC -m32 -E -include errno.h -x c /dev/null ;;
+	qemu-system-x86) command -v qemu-system-x86_64 ;;
+	busybox-static) command -v busybox && ! ldd "$(command -v busybox)" ;;
+	xz-utils) command -v xz ;;
+	udev) command -v udevadm ;;
+	util-linux) command -v unshare ;;
 	binutils) command -v objcopy ;;
 	pkgconf) $PKG_CONFIG --version ;;
 	libc6-dev) $CC -E -include stdio.h -x c /dev/null ;;
-	liburing-dev | libdrm-dev) $PKG_CONFIG --exists "${1%-dev}" ;;
+	liburing-dev | libdrm-dev | libelf-dev) $PKG_CONFIG --exists "${1%-dev}" ;;
 	zlib1g-dev) $PKG_CONFIG --exists zlib ;;
 	lib*-dev) $PKG_CONFIG --exists "${name%-dev}" ;;
 	python3) has_module xml.etree ;;

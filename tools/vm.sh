@@ -17,6 +17,8 @@ two NUMA nodes, an IOMMU with interrupt remapping, no network, and these devices
 	0000:00:04.0  edu
 	0000:00:05.0  ivshmem-plain, with 4 MiB in BAR 2
 	0000:00:06.0  NVMe, holding FILE or 8 MiB of zeros
+	0000:00:08.0  e1000, with no cable
+	0000:00:09.0  NVMe with a multipath disk, which a driver_override keeps unbound
 	0000:01:00.0  edu, in a slot; turning the slot's power off ejects it for good
 
 The status is COMMAND's; or 125 if the kernel reported a bug, the module would not unload or time
@@ -96,7 +98,7 @@ boot() {
 	options+=' no_timer_check mitigations=off'
 	cd "$scratch"
 	touch console status
-	truncate --size 8M disk
+	truncate --size 8M disk disk2
 	[[ -z $disk ]] || ln -sf "$disk" disk
 	timeout --foreground --kill-after 5 "$timeout" qemu-system-x86_64 \
 		-nodefaults -display none -nic none -no-reboot \
@@ -108,11 +110,15 @@ boot() {
 		-device virtio-9p-pci,addr=3,fsdev=host,mount_tag=host \
 		-device edu,addr=4 \
 		-object memory-backend-ram,id=shared,size=4M -device ivshmem-plain,addr=5,memdev=shared \
-		-drive file=disk,if=none,id=disk,format=raw -device nvme,addr=6,drive=disk,serial=1 \
+		-drive file=disk,if=none,id=disk,format=raw -device nvme,addr=6,drive=disk,serial=plain \
 		-global ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off \
 		-device pcie-root-port,addr=7,id=bay,chassis=1,slot=1 -device edu,bus=bay \
+		-device e1000,addr=8,romfile= \
+		-drive file=disk2,if=none,id=disk2,format=raw -device nvme-subsys,id=subsystem \
+		-device nvme,addr=9,subsys=subsystem,serial=multipath -device nvme-ns,drive=disk2 \
 		-serial file:console -serial stdio -serial file:status \
-		-kernel "$kernel_folder/vmlinuz" -initrd initramfs -append "$options" </dev/null
+		-kernel "$kernel_folder/vmlinuz" -initrd initramfs -append "$options" \
+		</dev/null 2>qemu.log
 }
 
 fail() {
@@ -123,6 +129,7 @@ fail() {
 judge() {
 	local qemu_status=$1
 
+	grep -v 'e1000.0 has no peer' "$scratch/qemu.log" >&2 || true
 	tr -d '\r' <"$scratch/console" >"$scratch/log"
 	cp "$scratch/log" "$folder/console.log"
 	if grep -aE -m 1 -B 3 -A 150 "$bug_report" "$scratch/log" >&2; then
@@ -140,6 +147,10 @@ main() {
 	parse_arguments "$@"
 	require qemu-system-x86_64 qemu-system-x86
 	require busybox busybox-static
+	if ldd "$(command -v busybox)" &>/dev/null; then
+		echo "missing package busybox-static" >&2
+		exit 77
+	fi
 	require modprobe kmod
 	kernel_folder=$("$rig/kernel.sh" "$kernel")
 	folder=$build/vm/$kernel

@@ -46,6 +46,7 @@ unpack() {
 fill_stock() {
 	local release=$1 headers=linux-headers-$1 common kbuild
 
+	command -v depmod >/dev/null || unavailable kmod
 	common=$(dependency_of "$headers" '-common$')
 	kbuild=$(dependency_of "$headers" '^linux-kbuild')
 	unpack "linux-image-$release" "$headers" "$common" "$kbuild"
@@ -78,8 +79,12 @@ configure_debug() {
 }
 
 fill_debug() {
-	local source
+	local source program
 
+	for program in flex bison bc; do
+		command -v $program >/dev/null || unavailable $program
+	done
+	pkg-config --exists libelf || unavailable libelf-dev
 	source=$("$self" source)
 	echo "This takes about 15 minutes of processor time."
 	mkdir tree build

@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: MIT
+# The module, and the tests that run with it in QEMU. KDIR= names the kernel that `make module`
+# builds for; KERNELS= picks among those that `make test-kernel` boots.
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+STOCK_KERNELS := 6.1 6.12
+KERNELS ?= $(STOCK_KERNELS) debug
+
+GUEST := $(BUILD)/guest
+GUEST_PROGRAMS := $(patsubst tests/kernel/%.c,$(GUEST)/%,$(wildcard tests/kernel/test_*.c \
+	tests/kernel/library_*.c)) $(GUEST)/test_abi_32
+GUEST_TESTS := $(sort $(GUEST_PROGRAMS)) $(wildcard tests/kernel/test_*.sh)
+GUEST_SUPPORT := tests/kernel/support.c $(wildcard tests/kernel/*.h uapi/*.h)
+
+LINUX_SOURCE = $(shell tools/vm/kernel.sh source)
+GUEST_FLAGS = -Iuapi -isystem '$(LINUX_SOURCE)/tools/testing/selftests' \
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags libdrm))
+
+# For a recipe: builds the tests and fetches the kernels $(1). What this machine cannot have is
+# left for the test runner to report, as a skip.
+prepare_guests = +@export CC='$(CC)'; \
+	if tools/vm/prepare.sh; then $(MAKE) --silent guest-programs || exit; fi; \
+	tools/vm/prepare.sh $(1) || [ $$? = 77 ]
+in_guests = --kernels $(1) --in-guest $(GUEST_TESTS)
+
+define link_selftest
+@mkdir -p $(@D)
+$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) $(GUEST_FLAGS) \
+	$(LDFLAGS) -o $@ $(filter %.c,$^) -pthread $(1)
+endef
+
+$(GUEST)/%: tests/kernel/%.c $(GUEST_SUPPORT)
+	$(call link_selftest)
+
+$(GUEST)/test_abi_32: tests/kernel/test_abi.c $(GUEST_SUPPORT)
+	$(call link_selftest,-m32 -D_FILE_OFFSET_BITS=64)
+
+$(GUEST)/library_%: tests/kernel/library_%.c tests/support.c tests/system.c $(wildcard tests/*.h) \
+		$(GUEST_SUPPORT) $(SHARED_LIBRARY)
+	$(call link_program,-Iuapi $(shell $(PKG_CONFIG) --cflags --libs cmocka liburing libdrm))
+
+.PHONY: module guest-programs test-kernel
+module:
+	@tools/vm/build_module.sh '$(KDIR)' $(BUILD)/module
+	@echo "Built $(BUILD)/module/tensormem.ko"
+
+guest-programs: all $(GUEST_PROGRAMS) $(GUEST)/hold_buffers
+
+test-kernel:
+	$(call set_up,test-kernel)
+	$(call prepare_guests,$(KERNELS))
+	@CC='$(CC)' $(RUN_TESTS) $(call in_guests,$(KERNELS))
