@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: MIT
+/* tensorctl bind: hands an idle device to the module, in a strict IOMMU domain. */
+#include <stdio.h>
+
+#include "tensorctl.h"
+
+#define STRICT_DOMAIN "DMA"
+
+static bool refuse_unisolated(const char *address, const char *fault)
+{
+	struct shortfall shortfall = explain_isolation(fault);
+
+	return complain("%s would not be isolated: %s (%s; or pass --allow-unisolated)", address,
+			shortfall.problem, shortfall.remedy);
+}
+
+/* The module has the last word on isolation, and can give it only once the device is bound. */
+static bool take(const struct arguments *arguments, const struct binding *from,
+		 struct claims *claims)
+{
+	const char *address = arguments->address, *fault = foreseen_isolation_fault(address);
+	struct binding to = { { DRIVER }, { DRIVER }, { STRICT_DOMAIN } };
+	struct text isolation;
+
+	if (fault && !arguments->allow_unisolated)
+		return refuse_unisolated(address, fault);
+	/* The domain is absent, or is other devices' too. */
+	if (fault && !equal(fault, "no-interrupt-remapping"))
+		*to.domain.s = '\0';
+	if (!claim_device(address, claims) ||
+	    (!is_ours(from) && !remember_binding(address, from)) || !rebind(address, &to, claims))
+		return false;
+
+	isolation = isolation_of(address);
+	if (equal(isolation.s, "strict") || arguments->allow_unisolated)
+		return true;
+	rebind(address, from, claims);
+	return refuse_unisolated(address, isolation.s);
+}
+
+bool run_bind(const struct arguments *arguments)
+{
+	const char *address = arguments->address;
+	struct claims claims = { 0 };
+	struct binding binding;
+	struct text isolation;
+	bool bound;
+
+	if (!begin_change(address))
+		return false;
+	if (!exists(PCI_DRIVER, DRIVER))
+		return complain("the module is not loaded (run `modprobe " DRIVER "`)");
+
+	binding = read_binding(address);
+	bound = equal(isolation_of(address).s, "strict") || take(arguments, &binding, &claims);
+	release_claims(&claims);
+	if (!bound) {
+		binding = read_binding(address);
+		if (!is_ours(&binding))
+			forget_binding(address);
+		return false;
+	}
+
+	isolation = isolation_of(address);
+	printf("%s is " CONTROL_NODE "-%s (isolation: %s)\n", address, address, isolation.s);
+	if (!equal(isolation.s, "strict"))
+		puts("Opening it takes CAP_SYS_RAWIO and the module's allow_unisolated=1.");
+	return true;
+}

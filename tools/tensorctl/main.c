@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: MIT
+/* tensorctl's command line. */
+#include <errno.h>
+#include <regex.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <libtensor/tensor.h>
+
+#include "tensorctl.h"
+
+enum key { KEY_JSON = 'j', KEY_FORCE = 'f', KEY_ALLOW_UNISOLATED = 256 };
+
+static const struct command {
+	const char *name;
+	bool (*run)(const struct arguments *arguments);
+	bool takes_address;
+	enum key option;
+} commands[] = {
+	{ "info", run_info, false, KEY_JSON },
+	{ "buffers", run_buffers, false, KEY_JSON },
+	{ "bind", run_bind, true, KEY_ALLOW_UNISOLATED },
+	{ "unbind", run_unbind, true, KEY_FORCE },
+};
+
+static const struct argp_option options[] = {
+	{ "json", KEY_JSON, NULL, 0, "info, buffers: print JSON" },
+	{ "allow-unisolated", KEY_ALLOW_UNISOLATED, NULL, 0,
+	  "bind: even a device that no IOMMU would isolate" },
+	{ "force", KEY_FORCE, NULL, 0, "unbind: even from a process that has the device open" },
+	{ 0 },
+};
+
+static const char usage[] = "info\nbuffers\nbind ADDRESS\nunbind ADDRESS";
+
+static const char summary[] =
+	"Inspect what libtensor runs on, and hand PCI devices to the tensormem module.\v"
+	"  info     the machine, and each shortfall with its remedy\n"
+	"  buffers  who pins how much on which node; root sees every user's\n"
+	"  bind     give an idle device to the module, in a strict IOMMU domain\n"
+	"  unbind   give it back its old driver and domain\n\n"
+	"ADDRESS is such as 0000:00:04.0 or 00:04.0. The status is 1 on failure, and 2 for a "
+	"mistake in the arguments.";
+
+struct request {
+	const struct command *command;
+	struct arguments arguments;
+};
+
+bool complain(const char *format, ...)
+{
+	va_list values;
+
+	va_start(values, format);
+	fputs("tensorctl: ", stderr);
+	vfprintf(stderr, format, values);
+	fputc('\n', stderr);
+	va_end(values);
+	return false;
+}
+
+static const struct command *find_command(const char *name)
+{
+	for (size_t i = 0; i < sizeof(commands) / sizeof(*commands); i++)
+		if (equal(commands[i].name, name))
+			return &commands[i];
+	return NULL;
+}
+
+static bool parse_address(const char *text, struct arguments *arguments)
+{
+	const char *form = "^([0-9a-f]{4,8}:)?([0-9a-f]{2}):([01][0-9a-f])\\.([0-7])$";
+	unsigned int fields[5] = { 0 };
+	regmatch_t matches[5];
+	regex_t regex;
+	bool valid;
+
+	if (regcomp(&regex, form, REG_EXTENDED | REG_ICASE))
+		return false;
+	valid = !regexec(&regex, text, 5, matches, 0);
+	regfree(&regex);
+	for (int i = 1; valid && i < 5; i++)
+		if (matches[i].rm_so >= 0)
+			fields[i] = strtoul(text + matches[i].rm_so, NULL, 16);
+	snprintf(arguments->address, sizeof(arguments->address), "%04x:%02x:%02x.%x", fields[1],
+		 fields[2], fields[3], fields[4]);
+	return valid;
+}
+
+static void parse_word(const char *word, struct request *request, struct argp_state *state)
+{
+	if (!request->command) {
+		request->command = find_command(word);
+		if (!request->command)
+			argp_error(state, "unknown command '%s'", word);
+	} else if (state->arg_num > 1 || !request->command->takes_address) {
+		argp_error(state, "unexpected argument '%s'", word);
+	} else if (!parse_address(word, &request->arguments)) {
+		argp_error(state, "'%s' is not a PCI address such as 0000:00:04.0", word);
+	}
+}
+
+static void check_request(const struct request *request, struct argp_state *state)
+{
+	const struct arguments *arguments = &request->arguments;
+	const struct command *command = request->command;
+	const bool given[] = { arguments->json, arguments->allow_unisolated, arguments->force };
+
+	if (command->takes_address && !*arguments->address)
+		argp_error(state, "%s needs a PCI address", command->name);
+	for (int i = 0; options[i].name; i++)
+		if (given[i] && options[i].key != (int)command->option)
+			argp_error(state, "%s does not take --%s", command->name, options[i].name);
+}
+
+static error_t parse(int key, char *word, struct argp_state *state)
+{
+	struct request *request = state->input;
+
+	switch (key) {
+	case KEY_JSON:
+		request->arguments.json = true;
+		return 0;
+	case KEY_FORCE:
+		request->arguments.force = true;
+		return 0;
+	case KEY_ALLOW_UNISOLATED:
+		request->arguments.allow_unisolated = true;
+		return 0;
+	case ARGP_KEY_ARG:
+		parse_word(word, request, state);
+		return 0;
+	case ARGP_KEY_END:
+		if (request->command)
+			check_request(request, state);
+		else
+			argp_usage(state);
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+static void print_version(FILE *stream, struct argp_state *state)
+{
+	fprintf(stream, "tensorctl %s\n", lt_version());
+}
+
+int main(int argc, char **argv)
+{
+	const struct argp parser = { options, parse, usage, summary };
+	struct request request = { 0 };
+	bool done;
+
+	argp_program_version_hook = print_version;
+	argp_err_exit_status = 2;
+	if (argp_parse(&parser, argc, argv, 0, NULL, &request) || !request.command)
+		return 2;
+	done = request.command->run(&request.arguments);
+	if (fflush(stdout) || ferror(stdout))
+		done = complain("write to standard output: %s", strerror(errno));
+	return !done;
+}

@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: MIT
+/* Finding out whether taking a device from its driver would take it from someone. */
+#include <errno.h>
+#include <fcntl.h>
+#include <net/if.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "tensorctl.h"
+
+#define PCI_BASE_CLASS_BRIDGE 0x06
+
+struct search {
+	const char *address;
+	struct text device;    /* its folder in sysfs */
+	struct text subsystem; /* with NVMe multipath its disks are here instead */
+	struct claims *claims;
+};
+
+/* A device file that the device is behind. */
+struct node {
+	struct text path;
+	mode_t type;
+	dev_t number;
+};
+
+static bool is_under(const char *path, const char *folder)
+{
+	size_t length = strlen(folder);
+
+	return length && !strncmp(path, folder, length) && path[length] == '/';
+}
+
+static struct text find_nvme_subsystem(const char *device)
+{
+	glob_t controllers = find_paths("/sys/class/nvme-subsystem/*/nvme*");
+	struct text subsystem = { "" };
+
+	for (size_t i = 0; i < controllers.gl_pathc; i++) {
+		char *link = controllers.gl_pathv[i];
+
+		if (is_under(real_path("%s", link).s, device))
+			subsystem = real_path("%.*s", (int)(strrchr(link, '/') - link), link);
+	}
+	globfree(&controllers);
+	return subsystem;
+}
+
+/* Without asking a network file system's server, which may never answer. */
+static bool is_node(const char *path, const struct node *node)
+{
+	struct statx status;
+
+	return !statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, &status) &&
+	       (status.stx_mode & S_IFMT) == node->type &&
+	       makedev(status.stx_rdev_major, status.stx_rdev_minor) == node->number;
+}
+
+static bool has_no_opener(const struct search *search, const struct node *node)
+{
+	glob_t files = find_paths("/proc/[0-9]*/fd/*");
+	bool idle = true;
+
+	for (size_t i = 0; idle && i < files.gl_pathc; i++) {
+		long pid = strtol(files.gl_pathv[i] + strlen("/proc/"), NULL, 10);
+
+		if (pid != getpid() && is_node(files.gl_pathv[i], node))
+			idle = complain("%s is in use: process %ld (%s) has %s open",
+					search->address, pid, read_line("/proc/%ld/comm", pid).s,
+					node->path.s);
+	}
+	globfree(&files);
+	return idle;
+}
+
+static bool backs_no_loop(const struct search *search, const struct node *node)
+{
+	glob_t files = find_paths("/sys/block/loop*/loop/backing_file");
+	bool idle = true;
+
+	for (size_t i = 0; idle && i < files.gl_pathc; i++)
+		if (is_node(read_line("%s", files.gl_pathv[i]).s, node))
+			idle = complain("%s is in use: %s backs a loop device", search->address,
+					node->path.s);
+	globfree(&files);
+	return idle;
+}
+
+/* Has the kernel judge, since it knows of users that /proc does not show. */
+static bool claim_node(const struct search *search, const struct node *node, const char *if_busy)
+{
+	struct claims *claims = search->claims;
+	int *fds = reallocarray(claims->fds, claims->count + 1, sizeof(*fds));
+	int fd;
+
+	if (!fds)
+		return complain("out of memory");
+	claims->fds = fds;
+	if (!is_node(node->path.s, node))
+		return complain("cannot tell whether %s is in use: %s is not its device file",
+				search->address, node->path.s);
+	fd = open(node->path.s, O_RDONLY | O_EXCL | O_NONBLOCK | O_CLOEXEC);
+	if (fd < 0 && errno == EBUSY)
+		return complain("%s is in use: %s %s", search->address, node->path.s, if_busy);
+	if (fd < 0)
+		return complain("cannot tell whether %s is in use: open %s: %s", search->address,
+				node->path.s, strerror(errno));
+	fds[claims->count++] = fd;
+	return true;
+}
+
+static struct node describe_node(const char *folder, mode_t type)
+{
+	struct text number = read_line("%s/dev", folder);
+	char *minor;
+	unsigned long major = strtoul(number.s, &minor, 10);
+
+	return (struct node){
+		.path = format_text("/dev/%s", read_after("DEVNAME=", "%s/uevent", folder).s),
+		.type = type,
+		.number = makedev(major, *minor ? strtoul(minor + 1, NULL, 10) : 0),
+	};
+}
+
+static bool claim_block_node(const struct search *search, const char *folder)
+{
+	struct node node = describe_node(folder, S_IFBLK);
+
+	/* A claim on the whole disk conflicts with one on any partition, in any namespace. */
+	if (!exists("%s/partition", folder) &&
+	    !claim_node(search, &node,
+			"or a partition of it is mounted, is swap, is part of an LVM, RAID or "
+			"encrypted volume, or is open exclusively"))
+		return false;
+	return has_no_opener(search, &node) && backs_no_loop(search, &node);
+}
+
+static bool claim_character_node(const struct search *search, const char *folder)
+{
+	struct node node = describe_node(folder, S_IFCHR);
+
+	if (!has_no_opener(search, &node))
+		return false;
+	/* Opening an unisolated device would taint the kernel, and another driver's might start it.
+	 */
+	return !equal(read_line("%s/isolation", folder).s, "strict") ||
+	       claim_node(search, &node, "is still open or mapped");
+}
+
+static bool interface_is_down(const struct search *search, const char *folder)
+{
+	return !(read_number("", "%s/flags", folder) & IFF_UP) ||
+	       complain("%s is in use: the network interface %s is up", search->address,
+			basename(folder));
+}
+
+/* Applies `check` to the device's own among the sysfs entries that match `pattern`. */
+static bool check_each(const struct search *search, const char *pattern,
+		       bool (*check)(const struct search *search, const char *folder))
+{
+	glob_t entries = find_paths("%s", pattern);
+	bool passed = true;
+
+	for (size_t i = 0; passed && i < entries.gl_pathc; i++) {
+		struct text folder = real_path("%s", entries.gl_pathv[i]);
+
+		if (is_under(folder.s, search->device.s) || is_under(folder.s, search->subsystem.s))
+			passed = check(search, folder.s);
+	}
+	globfree(&entries);
+	return passed;
+}
+
+/* sysfs hides the interfaces of other namespaces, but their folder still counts them as links. */
+static bool hides_no_interface(const struct search *search, const char *folder)
+{
+	glob_t visible = find_paths("%s/*", folder);
+	size_t count = visible.gl_pathc;
+	struct stat status;
+
+	globfree(&visible);
+	return (!stat(folder, &status) && status.st_nlink <= count + 2) ||
+	       complain("%s is in use: it has an interface in another network namespace",
+			search->address);
+}
+
+static bool serves_no_other_device(const char *address)
+{
+	if (read_number("", PCI_DEVICE "/class", address) >> 16 == PCI_BASE_CLASS_BRIDGE)
+		return complain("%s is a bridge, which other devices depend on", address);
+	if (read_number("", PCI_DEVICE "/sriov_numvfs", address) > 0)
+		return complain("%s is in use: it has virtual functions", address);
+	return true;
+}
+
+/* VFIO's device files are not under the device, which it enables only while one is open. */
+static bool is_not_lent_to_vfio(const char *address)
+{
+	return !strstr(read_binding(address).driver.s, "vfio") ||
+	       read_number("", PCI_DEVICE "/enable", address) == 0 ||
+	       complain("%s is in use: a process has it through VFIO", address);
+}
+
+bool claim_device(const char *address, struct claims *claims)
+{
+	struct search search = { address, real_path(PCI_DEVICE, address), .claims = claims };
+
+	search.subsystem = find_nvme_subsystem(search.device.s);
+	return serves_no_other_device(address) && is_not_lent_to_vfio(address) &&
+	       check_each(&search, "/sys/class/net/*", interface_is_down) &&
+	       check_each(&search, format_text(PCI_DEVICE "/{,virtio*/}net", address).s,
+			  hides_no_interface) &&
+	       check_each(&search, "/sys/dev/block/*", claim_block_node) &&
+	       check_each(&search, "/sys/dev/char/*", claim_character_node);
+}
+
+void release_claims(struct claims *claims)
+{
+	for (size_t i = 0; i < claims->count; i++)
+		close(claims->fds[i]);
+	free(claims->fds);
+	*claims = (struct claims){ 0 };
+}
