@@ -148,7 +148,7 @@ static void map_own_id(const char *path, unsigned id)
 	char line[32];
 
 	snprintf(line, sizeof(line), "%u %u 1", id, id);
-	write_text(path, line);
+	write_string(path, line);
 }
 
 void enter_mount_namespace(void)
@@ -161,7 +161,7 @@ void enter_mount_namespace(void)
 		skip_in_child("this process may not make a mount namespace");
 	if (is_privileged)
 		return;
-	write_text("/proc/self/setgroups", "deny");
+	write_string("/proc/self/setgroups", "deny");
 	map_own_id("/proc/self/uid_map", user);
 	map_own_id("/proc/self/gid_map", group);
 }
@@ -175,8 +175,8 @@ void pretend_cgroup(const char *groups, const char *root, const char *type_and_o
 		 "20 1 8:1 / / rw - ext4 /dev/sda1 rw\n"
 		 "30 20 0:30 %s the\\040groups rw,nosuid shared:9 - %s\n",
 		 root, type_and_options);
-	write_text("mountinfo", mounts);
-	write_text("cgroup", groups);
+	write_string("mountinfo", mounts);
+	write_string("cgroup", groups);
 	assert_int_equal(mkdir("the groups", 0700), 0);
 	enter_mount_namespace();
 	if (mount("mountinfo", "/proc/self/mountinfo", NULL, MS_BIND, NULL) ||
@@ -193,7 +193,7 @@ void write_file(const char *path, const void *data, size_t bytes)
 	assert_int_equal(fclose(file), 0);
 }
 
-void write_text(const char *path, const char *text)
+void write_string(const char *path, const char *text)
 {
 	write_file(path, text, strlen(text));
 }

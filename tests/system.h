@@ -38,7 +38,7 @@ void enter_mount_namespace(void);
 void pretend_cgroup(const char *groups, const char *root, const char *type_and_options);
 
 void write_file(const char *path, const void *data, size_t bytes);
-void write_text(const char *path, const char *text);
+void write_string(const char *path, const char *text);
 int count_entries(const char *folder);
 
 /* A line of /proc/self/status, such as "VmLck", in bytes. */

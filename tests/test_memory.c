@@ -131,7 +131,7 @@ TEST(running_out_trims_then_fails_and_a_smaller_request_works)
 TEST(a_cgroup_memory_limit_is_an_error_rather_than_a_kill)
 {
 	pretend_cgroup("0::/\n", "/", "cgroup2 cgroup2 rw");
-	write_text("the groups/memory.max", "268435456\n");
+	write_string("the groups/memory.max", "268435456\n");
 	assert_int_equal(stats_of("cpu").cache_limit_bytes, 32 * MiB);
 	assert_refused(lt_buffer_new(300 * MiB, NULL), LT_ERR_MEMORY, "256 MiB at most");
 	while (lt_empty(LT_SHAPE(100 * MiB), LT_U8, NULL))

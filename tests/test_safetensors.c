@@ -282,7 +282,7 @@ TEST(something_else_in_the_files_place_is_named)
 	assert_fails(save_x(FILE_NAME, lt_int(1)), LT_ERR_ARGUMENT, "pipe");
 	assert_int_equal(unlink(FILE_NAME), 0);
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		write_text(FILE_NAME, cases[i][0]);
+		write_string(FILE_NAME, cases[i][0]);
 		assert_load_fails(LT_ERR_FORMAT, cases[i][1]);
 	}
 }

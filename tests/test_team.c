@@ -188,8 +188,8 @@ TEST(the_quota_of_an_enclosing_v2_group_counts)
 	pretend_cgroup("0::/outer/inner\n", "/", "cgroup2 cgroup2 rw");
 	mkdir("the groups/outer", 0700);
 	mkdir("the groups/outer/inner", 0700);
-	write_text("the groups/outer/cpu.max", "50000 100000\n");
-	write_text("the groups/outer/inner/cpu.max", "max 100000\n");
+	write_string("the groups/outer/cpu.max", "50000 100000\n");
+	write_string("the groups/outer/inner/cpu.max", "max 100000\n");
 	assert_int_equal(lt_cpu_threads(), 1);
 }
 
@@ -199,10 +199,10 @@ TEST(the_v1_quota_of_a_container_counts)
 	pretend_cgroup("3:cpuset:/\n2:cpuacct,cpu:/box/job\n", "/box",
 		       "cgroup cgroup rw,cpuacct,cpu");
 	mkdir("the groups/job", 0700);
-	write_text("the groups/cpu.cfs_quota_us", "-1\n");
-	write_text("the groups/cpu.cfs_period_us", "100000\n");
-	write_text("the groups/job/cpu.cfs_quota_us", "20000\n");
-	write_text("the groups/job/cpu.cfs_period_us", "20000\n");
+	write_string("the groups/cpu.cfs_quota_us", "-1\n");
+	write_string("the groups/cpu.cfs_period_us", "100000\n");
+	write_string("the groups/job/cpu.cfs_quota_us", "20000\n");
+	write_string("the groups/job/cpu.cfs_period_us", "20000\n");
 	assert_int_equal(lt_cpu_threads(), 1);
 }
 
@@ -211,7 +211,7 @@ TEST(without_a_quota_every_processor_gets_a_thread)
 	int cpus = need_two_cpus();
 
 	pretend_cgroup("0::/\n", "/", "cgroup2 cgroup2 rw");
-	write_text("the groups/cpu.max", "max 100000\n");
+	write_string("the groups/cpu.max", "max 100000\n");
 	assert_int_equal(lt_cpu_threads(), cpus);
 }
 
