@@ -1,0 +1,194 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+# tensorctl with real drivers, disks and an IOMMU.
+# shellcheck disable=SC2317,SC2016 # run_cases calls the cases, and inner shells expand their own
+# shellcheck source=/dev/null
+source "$(dirname "$0")/tap.sh"
+
+EDU=0000:00:04.0 NVME=0000:00:06.0 PORT=0000:00:07.0 NIC=0000:00:08.0
+MULTIPATH_NVME=0000:00:09.0 IN_SHARED_GROUP=0000:00:1f.3
+devices=/sys/bus/pci/devices
+tensorctl=$BUILD/bin/tensorctl
+folder=$(mktemp --directory)
+
+state_of() {
+	local driver=none
+
+	[[ ! -e $devices/$1/driver ]] || driver=$(cd -P "$devices/$1/driver" && echo "${PWD##*/}")
+	echo "$driver $(<"$devices/$1/driver_override") $(<"$devices/$1/iommu_group/type")"
+}
+
+# fails_with WORDS COMMAND ADDRESS: it says WORDS, and changes nothing.
+fails_with() {
+	local before message status=0
+
+	before=$(state_of "$3")
+	message=$("$tensorctl" "${@:2}" 2>&1) || status=$?
+	[[ $message == *"$1"* ]] || expect "$message" "...$1..."
+	expect $status 1
+	expect "$(state_of "$3")" "$before"
+	[[ $2 == unbind || ! -e /run/tensorctl/$3.json ]]
+}
+
+# Prints the file of the disk with that serial number, which appears a little after binding.
+disk_of() {
+	local try disk
+
+	for ((try = 0; try < 200; try++)); do
+		for disk in /sys/block/nvme*; do
+			[[ -e /dev/${disk##*/} && -e $disk/device/serial ]] || continue
+			[[ $(<"$disk/device/serial") != "$1 "* ]] || break 2
+		done
+		sleep 0.1
+	done
+	((try < 200)) && echo "/dev/${disk##*/}"
+}
+
+# Starts a process that runs the shell command $1 and then waits, keeping whatever that took.
+hold() {
+	local answer
+
+	coproc holder { exec "${@:2}" bash -ec "$1; echo ready; read -r"; }
+	holder_pid=$!
+	read -r answer <&"${holder[0]}"
+	expect "$answer" ready
+}
+
+tidy_up() {
+	[[ -z ${holder_pid-} ]] || { kill "$holder_pid" && wait "$holder_pid"; }
+	eval "${undo-}"
+}
+
+bind_isolates_and_unbind_restores() {
+	"$tensorctl" bind 00:04.0
+	expect "$(state_of $EDU)" "tensormem tensormem DMA"
+	expect "$(</sys/class/tensormem/tensormem-$EDU/isolation)" strict
+	"$tensorctl" bind $EDU
+	"$tensorctl" unbind $EDU
+	expect "$(state_of $EDU)" "none (null) DMA-FQ"
+	fails_with "not bound" unbind $EDU
+}
+
+unbind_needs_force_while_the_device_is_open() {
+	"$tensorctl" bind $EDU
+	hold "exec 5<>/dev/tensormem-$EDU"
+	fails_with "process $holder_pid" unbind $EDU
+	"$tensorctl" unbind --force $EDU
+	expect "$(state_of $EDU)" "none (null) DMA-FQ"
+}
+
+unisolated_device_is_bound_only_when_asked() {
+	fails_with "share its IOMMU group" bind $IN_SHARED_GROUP
+	"$tensorctl" bind --allow-unisolated $IN_SHARED_GROUP
+	undo="$tensorctl unbind $IN_SHARED_GROUP"
+	[[ $("$tensorctl" info) == *"$IN_SHARED_GROUP: other devices share"*"remedy: move it"* ]]
+}
+
+bridge_is_refused() {
+	fails_with "is a bridge" bind $PORT
+}
+
+disk_mounted_in_another_namespace_is_refused() {
+	local disk
+
+	disk=$(disk_of plain)
+	busybox mke2fs "$disk"
+	hold "busybox mount -t ext2 $disk $folder" unshare --mount
+	fails_with "$disk or a partition of it is mounted" bind $NVME
+}
+
+mounted_multipath_disk_is_refused() {
+	local disk
+
+	echo nvme >$devices/$MULTIPATH_NVME/driver_override
+	echo $MULTIPATH_NVME >/sys/bus/pci/drivers/nvme/bind
+	undo="busybox umount $folder; echo none >$devices/$MULTIPATH_NVME/driver_override"
+	disk=$(disk_of multipath)
+	[[ $(realpath "/sys/block/${disk##*/}") == */nvme-subsystem/* ]]
+	busybox mke2fs "$disk"
+	busybox mount -t ext2 "$disk" "$folder"
+	fails_with "$disk or a partition of it is mounted" bind $MULTIPATH_NVME
+}
+
+disk_with_a_swap_partition_is_refused() {
+	local disk
+
+	disk=$(disk_of plain)
+	addpart "$disk" 1 2048 8192
+	undo="busybox swapoff ${disk}p1; delpart $disk 1"
+	busybox mkswap "${disk}p1"
+	busybox swapon "${disk}p1"
+	fails_with "is swap" bind $NVME
+}
+
+disk_that_a_process_has_open_is_refused() {
+	hold "exec 5<$(disk_of plain)"
+	fails_with "process $holder_pid" bind $NVME
+}
+
+failed_bind_is_rolled_back() {
+	local bind_file=/sys/bus/pci/drivers/tensormem/bind
+
+	busybox mount --bind /dev/full $bind_file
+	undo="busybox umount $bind_file"
+	fails_with "is as it was" bind $NVME
+	disk_of plain
+}
+
+idle_disk_gets_its_driver_and_domain_back() {
+	busybox dd if=/dev/zero of="$(disk_of plain)" bs=1M count=8 conv=fsync
+	"$tensorctl" bind $NVME
+	expect "$(state_of $NVME)" "tensormem tensormem DMA"
+	"$tensorctl" unbind $NVME
+	expect "$(state_of $NVME)" "nvme (null) DMA-FQ"
+	disk_of plain
+}
+
+network_interface_in_use_is_refused() {
+	modprobe --quiet e1000 || skip "this kernel has no network driver"
+	undo="rmmod e1000"
+	busybox ip link set eth0 up
+	fails_with "eth0 is up" bind $NIC
+	busybox ip link set eth0 down
+	"$tensorctl" bind $NIC
+	"$tensorctl" unbind $NIC
+	hold true unshare --net
+	busybox ip link set eth0 netns "$holder_pid"
+	fails_with "another network namespace" bind $NIC
+}
+
+info_sees_the_machine() {
+	local report fact
+
+	report=$("$tensorctl" info --json)
+	for fact in '"usable_nodes":2' '"cpu:1"' '"driver":"vgem"' '"loaded":true,"usable":true' \
+		'"present":true,"remaps_interrupts":true' '"bound_devices":[]'; do
+		[[ ${report//[$' \n']/} == *"$fact"* ]] || expect "$report" "...$fact..."
+	done
+}
+
+buffers_are_summed_by_process_and_node() {
+	local report owner='"pid":%d,"command":"hold_buffers","node":%d,"buffers":%d,"bytes":%d,'
+	local pid answer
+
+	coproc holder { exec "$BUILD/guest/hold_buffers" 0 4096 1 8192 1 65536; }
+	pid=$! holder_pid=$!
+	read -r answer <&"${holder[0]}"
+	expect "$answer" ready
+	report=$("$tensorctl" buffers --json)
+	# shellcheck disable=SC2059
+	for answer in "$(printf "$owner" $pid 0 1 4096)" "$(printf "$owner" $pid 1 2 73728)" \
+		'"all_users":{"buffers":3,"bytes":77824}'; do
+		[[ ${report//[$' \n']/} == *"$answer"* ]] || expect "$report" "...$answer..."
+	done
+}
+
+modprobe nvme
+run_cases bind_isolates_and_unbind_restores unbind_needs_force_while_the_device_is_open \
+	unisolated_device_is_bound_only_when_asked bridge_is_refused \
+	disk_mounted_in_another_namespace_is_refused mounted_multipath_disk_is_refused \
+	disk_with_a_swap_partition_is_refused disk_that_a_process_has_open_is_refused \
+	failed_bind_is_rolled_back idle_disk_gets_its_driver_and_domain_back \
+	network_interface_in_use_is_refused info_sees_the_machine \
+	buffers_are_summed_by_process_and_node
+rmmod nvme
