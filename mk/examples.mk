@@ -1,12 +1,38 @@
 # SPDX-License-Identifier: MIT
-# The example programs.
+# The example programs, and `make run-vm`. IMAGES= says how many images that classifies.
 
-all: $(BUILD)/bin/fashion_mnist $(if $(wildcard examples/edu.c),$(BUILD)/bin/edu)
+all: $(addprefix $(BUILD)/bin/,fashion_mnist nvme_to_tensor edu)
 
-$(BUILD)/bin/fashion_mnist: $(addprefix examples/,fashion_mnist.c idx.c idx.h network.c network.h) $(SHARED_LIBRARY)
+NETWORK_SOURCES := $(addprefix examples/,idx.c idx.h network.c network.h)
+NVME_SOURCES := examples/nvme.c examples/nvme.h
+
+$(BUILD)/bin/fashion_mnist $(BUILD)/bin/nvme_to_tensor: $(BUILD)/bin/%: examples/%.c $(NETWORK_SOURCES) $(SHARED_LIBRARY)
 	$(call link_program,$(shell $(PKG_CONFIG) --cflags --libs zlib))
+
+$(BUILD)/bin/nvme_to_tensor $(BUILD)/guest/library_disk: $(NVME_SOURCES)
 
 # It uses the module's ioctls, and nothing of the library.
 $(BUILD)/bin/edu: examples/edu.c uapi/tensormem.h
 	@mkdir -p $(@D)
 	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) -std=gnu11 -D_GNU_SOURCE -Iuapi $(WARNINGS) $(LDFLAGS) -o $@ $<
+
+IMAGES ?= 300
+FASHION_MNIST := /usr/share/datasets/fashion-mnist
+WEIGHTS := $(BUILD)/fashion_mnist.safetensors
+TEST_SET_DISK := $(BUILD)/fashion_mnist.img
+
+$(WEIGHTS): | $(BUILD)/bin/fashion_mnist
+	@echo "Training the weights on the host, once."
+	@$(BUILD)/bin/fashion_mnist --data $(FASHION_MNIST) --save $@
+
+$(TEST_SET_DISK):
+	@mkdir -p $(@D)
+	@zcat $(FASHION_MNIST)/t10k-images-idx3-ubyte.gz $(FASHION_MNIST)/t10k-labels-idx1-ubyte.gz >$@
+	@truncate --size %1M $@
+
+.PHONY: run-vm
+run-vm:
+	$(call set_up,run-vm)
+	@$(MAKE) --silent $(BUILD)/bin/nvme_to_tensor $(BUILD)/bin/tensorctl $(TEST_SET_DISK) $(BUILD)/bin/fashion_mnist
+	@$(MAKE) --silent $(WEIGHTS)
+	@examples/nvme_in_vm.sh $(BUILD) $(WEIGHTS) $(FASHION_MNIST) $(TEST_SET_DISK) $(IMAGES)

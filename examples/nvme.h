@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/* A read-only NVMe driver for a disk's first namespace. A failure ends the program, saying why. */
+#ifndef NVME_H
+#define NVME_H
+
+#include <libtensor/tensor.h>
+
+struct controller;
+
+struct nvme {
+	lt_pci *pci;
+	char model[41];
+	uint64_t blocks;
+	size_t block_bytes;
+	size_t max_read_bytes; /* of one command */
+	uint64_t reads;	       /* the commands so far */
+	struct controller *controller;
+};
+
+/* The library's error handler must exit: no call here is checked. */
+void nvme_open(struct nvme *disk, const char *address);
+
+/*
+ * Has the disk fill the mapping, which is whole blocks and starts at a multiple of 4 bytes, from
+ * `block` on. Where DMA is coherent, this makes no system call.
+ */
+void nvme_read(struct nvme *disk, uint64_t block, lt_mapping *target);
+
+/* Disables the controller, and then frees its memory. It may be called again, or at exit. */
+void nvme_close(struct nvme *disk);
+
+#endif
