@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Pinned buffers. */
+/* Pinned buffers without the module. tests/kernel has them with it. */
 #include <errno.h>
 #include <fcntl.h>
 #include <liburing.h>
@@ -11,11 +11,20 @@
 
 #include "system.h"
 
+/* On a machine that has the module, puts it out of this process's reach. */
+static void do_without_the_module(void)
+{
+	if (!access("/dev/tensormem", F_OK))
+		forbid_system_call(SYS_ioctl, EPERM);
+}
+
 /* Skips the test if the machine's memlock limit is too low for it. */
 static lt_buffer *pinned(size_t bytes, bool shareable)
 {
-	lt_buffer *buffer = lt_buffer_new(bytes, LT_BUFFER(.shareable = shareable));
+	lt_buffer *buffer;
 
+	do_without_the_module();
+	buffer = lt_buffer_new(bytes, LT_BUFFER(.shareable = shareable));
 	if (!buffer && lt_error_status() == LT_ERR_LIMIT)
 		skip_in_child(lt_error_message());
 	assert_made(buffer);
@@ -72,6 +81,7 @@ TEST(the_memlock_limit_is_named_with_its_remedy)
 {
 	lt_buffer *first;
 
+	do_without_the_module();
 	drop_capabilities();
 	set_limit(RLIMIT_MEMLOCK, MiB);
 	assert_refused(lt_buffer_new(64 * MiB, NULL), LT_ERR_LIMIT,
@@ -97,6 +107,88 @@ TEST(impossible_requests_are_errors)
 	set_limit(RLIMIT_FSIZE, MiB);
 	assert_refused(lt_buffer_new(2 * MiB, LT_BUFFER(.shareable = true)), LT_ERR_LIMIT,
 		       "ulimit -f");
+}
+
+TEST(what_needs_the_module_fails_without_it)
+{
+	lt_buffer *buffer = pinned(1, true);
+	const char *remedy = access("/sys/class/misc/tensormem", F_OK) ?
+				     "not loaded (load it with `modprobe tensormem`)" :
+				     "/dev/tensormem";
+
+	assert_refused(lt_buffer_dmabuf(buffer) >= 0, LT_ERR_UNAVAILABLE, remedy);
+	assert_refused(lt_buffer_new(1, LT_BUFFER(.contiguous = true)), LT_ERR_UNAVAILABLE,
+		       "pin 1 bytes: contiguous memory needs the tensormem module");
+	assert_refused(lt_buffer_import(lt_buffer_fd(buffer), LT_BUFFER(.contiguous = true)),
+		       LT_ERR_UNAVAILABLE, remedy);
+	assert_refused(lt_buffer_new(1, LT_BUFFER(.contiguous = true, .hugetlb = true)),
+		       LT_ERR_ARGUMENT, "both");
+	assert_string_equal(lt_buffer_pinning(buffer), "mlock");
+	assert_ok(lt_buffer_begin_cpu_access(buffer) || lt_buffer_end_cpu_access(buffer));
+	lt_buffer_release(buffer);
+}
+
+TEST(a_pci_address_is_checked_and_spelt_out)
+{
+	static const char *const malformed[] = {
+		"",	      "4.0",	  "00:04",    "00:20.0",   "00:04.8",		"100:04.0",
+		"0:00:04.0 ", " 00:04.0", "0x0:04.0", "0:0:0:4.0", "123456789:00:04.0", "../null",
+		"00:04.0/.."
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(malformed); i++)
+		assert_refused(lt_pci_open(malformed[i], NULL), LT_ERR_ARGUMENT,
+			       "not a PCI address");
+	assert_refused(lt_pci_open("FFFFFFFE:A:1F.7", NULL), LT_ERR_UNAVAILABLE,
+		       "pci_open fffffffe:0a:1f.7: there is no such device");
+	assert_refused(lt_pci_open("fffffffe:00:00.0", LT_PCI(.dma_bits = 65)), LT_ERR_ARGUMENT,
+		       "not 24 to 64");
+}
+
+#define assert_names_null(succeeded) assert_refused(succeeded, LT_ERR_ARGUMENT, "is NULL")
+
+TEST(null_fails_every_call_on_a_buffer_a_device_or_a_mapping)
+{
+	size_t count = 1;
+
+	assert_names_null(lt_buffer_dmabuf(NULL) >= 0);
+	assert_names_null(!lt_buffer_begin_cpu_access(NULL));
+	assert_names_null(!lt_buffer_end_cpu_access(NULL));
+	assert_names_null(lt_pci_open(NULL, NULL));
+	assert_names_null(!lt_pci_get_info(NULL, &(lt_pci_info){ sizeof(lt_pci_info) }));
+	assert_names_null(!lt_pci_reset(NULL));
+	assert_names_null(lt_pci_map_bar(NULL, 0, NULL));
+	assert_names_null(lt_pci_map_buffer(NULL, NULL, NULL));
+	assert_names_null(lt_pci_map_tensor(NULL, NULL, NULL));
+	assert_names_null(lt_mapping_segments(NULL, &count) || count);
+	assert_names_null(lt_mapping_size(NULL));
+	assert_names_null(lt_mapping_bus_address(NULL, 0) != LT_NO_BUS_ADDRESS);
+	assert_names_null(!lt_mapping_sync_for_device(NULL));
+	assert_names_null(!lt_mapping_sync_for_cpu(NULL));
+	assert_names_null(!lt_pci_set_interrupts(NULL, 1));
+	assert_names_null(lt_pci_interrupt_fd(NULL, 0) >= 0);
+	assert_names_null(!lt_pci_wait_interrupt(NULL, 0, 0));
+	assert_names_null(!lt_gpu_get_info(0, NULL));
+	assert_names_null(!lt_gpu_import_buffer(-1, NULL, NULL));
+	lt_mapping_release(NULL);
+	lt_pci_close(NULL);
+	assert_ok(lt_error_status());
+}
+
+TEST(the_gpus_are_those_with_a_render_node_and_may_be_none)
+{
+	lt_gpu_info info = { .size = sizeof(info) };
+	int count = lt_gpu_count(), not_drm = open("/dev/null", O_RDONLY);
+
+	assert_ok(lt_error_status());
+	assert_in_range(count, 0, access("/dev/dri", F_OK) ? 0 : count_entries("/dev/dri"));
+	for (int i = 0; i < count; i++) {
+		assert_ok(lt_gpu_get_info(i, &info));
+		assert_non_null(strstr(info.render_node, "/dev/dri/renderD"));
+	}
+	assert_fails(lt_gpu_get_info(count, &info), LT_ERR_INDEX, "there is no GPU");
+	assert_fails(lt_gpu_get_info(-1, &info), LT_ERR_INDEX, "there is no GPU -1");
+	assert_refused(lt_gpu_export_buffer(not_drm, 1, NULL), LT_ERR_ARGUMENT, "/dev/dri");
 }
 
 TEST(hugetlb_gives_reserved_pages_or_an_error)
@@ -279,6 +371,10 @@ RUN_TESTS(CHILD_CASE(a_buffer_is_zeroed_aligned_resident_and_locked),
 	  CHILD_CASE(pinning_129_5_mib_costs_at_most_2_mib_more),
 	  CHILD_CASE(the_memlock_limit_is_named_with_its_remedy),
 	  CHILD_CASE(impossible_requests_are_errors),
+	  CHILD_CASE(what_needs_the_module_fails_without_it),
+	  CHILD_CASE(a_pci_address_is_checked_and_spelt_out),
+	  CHILD_CASE(null_fails_every_call_on_a_buffer_a_device_or_a_mapping),
+	  CHILD_CASE(the_gpus_are_those_with_a_render_node_and_may_be_none),
 	  CHILD_CASE(hugetlb_gives_reserved_pages_or_an_error),
 	  CHILD_CASE(a_buffer_lies_on_the_node_that_was_asked_for),
 	  CHILD_CASE(o_direct_reads_into_a_buffer),
