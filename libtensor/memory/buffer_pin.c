@@ -86,7 +86,8 @@ static int allocate_contiguous(lt_buffer *buffer)
 
 	if (dmabuf < 0)
 		return -dmabuf;
-	buffer->fd = buffer->dmabuf = dmabuf;
+	buffer->fd = dmabuf;
+	buffer->dmabuf = dmabuf;
 	return 0;
 }
 

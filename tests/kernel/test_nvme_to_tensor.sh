@@ -94,4 +94,4 @@ modprobe --remove nvme
 "$BUILD/bin/tensorctl" bind $address >/dev/null
 check a_blank_disk_is_refused
 "$BUILD/bin/tensorctl" unbind $address >/dev/null
-exit $failures
+((!failures))
