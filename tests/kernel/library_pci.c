@@ -161,11 +161,13 @@ TEST(running_out_of_bus_addresses_is_an_error)
 
 TEST(ops_run_on_tensors_in_a_bar)
 {
+	/* Not at the very end: unlike a processor, QEMU 7.2 faults on a load's masked-off lanes. */
+	const size_t offset = IVSHMEM_BYTES - 64;
 	lt_pci *pci = bind_and_open(IVSHMEM, 0);
 	lt_buffer *bar =
 		made_buffer(lt_pci_map_bar(pci, IVSHMEM_BAR, LT_BAR(.write_combined = true)));
 	lt_scope scope = lt_scope_open();
-	lt_tensor *x = lt_from_buffer(bar, IVSHMEM_BYTES - 16, LT_SHAPE(2, 2), LT_F32);
+	lt_tensor *x = lt_from_buffer(bar, offset, LT_SHAPE(2, 2), LT_F32);
 
 	assert_int_equal(lt_buffer_size(bar), IVSHMEM_BYTES);
 	assert_string_equal(lt_buffer_pinning(bar), "none");
@@ -179,8 +181,8 @@ TEST(ops_run_on_tensors_in_a_bar)
 	lt_buffer_release(bar);
 
 	bar = lt_pci_map_bar(pci, IVSHMEM_BAR, NULL);
-	assert_values(lt_from_buffer(bar, IVSHMEM_BYTES - 16, LT_SHAPE(4), LT_F32), 8, 12, 18, 26);
-	memset(data_of(bar) + IVSHMEM_BYTES - 16, 0, 16);
+	assert_values(lt_from_buffer(bar, offset, LT_SHAPE(4), LT_F32), 8, 12, 18, 26);
+	memset(data_of(bar) + offset, 0, 16);
 	assert_refused(lt_pci_map_bar(pci, 0, NULL), LT_ERR_ARGUMENT, "whole pages");
 	assert_refused(lt_pci_map_bar(pci, 5, NULL), LT_ERR_ARGUMENT, "does not exist");
 	assert_refused(lt_pci_map_bar(pci, 6, NULL), LT_ERR_INDEX, "not 0 to 5");
