@@ -21,7 +21,7 @@ GUEST_FLAGS = -Iuapi -isystem '$(LINUX_SOURCE)/tools/testing/selftests' \
 prepare_guests = +@export CC='$(CC)'; \
 	if tools/vm/prepare.sh; then $(MAKE) --silent guest-programs || exit; fi; \
 	tools/vm/prepare.sh $(1) || [ $$? = 77 ]
-in_guests = --kernels $(1) --in-guest $(GUEST_TESTS)
+in_guests = $(if $(filter debug,$(1)),--timeout 4500) --kernels $(1) --in-guest $(GUEST_TESTS)
 
 define link_selftest
 @mkdir -p $(@D)

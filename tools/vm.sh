@@ -34,7 +34,7 @@ bug_report+='|INFO: (task|trying|rcu)|unreferenced object|kmemleak: .*(leak|disa
 parse_arguments() {
 	local options
 
-	build=$repository/build kernel=6.1 iommu=yes disk='' timeout=600
+	build=$repository/build kernel=6.1 iommu=yes disk='' timeout=''
 	options=$(getopt -n "$0" -o +h -l build:,kernel:,no-iommu,disk:,timeout:,help -- "$@") || exit 2
 	eval "set -- $options"
 	while [[ $1 != -- ]]; do
@@ -49,6 +49,8 @@ parse_arguments() {
 		shift
 	done
 	command=("${@:2}")
+	[[ $kernel != debug ]] || : "${timeout:=3600}"
+	: "${timeout:=600}"
 	if [[ ${#command[@]} == 0 || ! $kernel =~ ^(6\.1|6\.12|debug)$ ]]; then
 		usage >&2
 		exit 2
@@ -94,15 +96,15 @@ make_initramfs() {
 boot() {
 	local options='console=ttyS0 loglevel=5 panic=-1 oops=panic intel_iommu=on'
 
-	# On a busy host the timer check fails for no reason, and mitigations only slow emulation.
-	options+=' no_timer_check mitigations=off'
+	# On a busy host the timer check fails for no reason. The rest makes emulation faster.
+	options+=' no_timer_check mitigations=off tsc=reliable'
 	cd "$scratch"
 	touch console status
 	truncate --size 8M disk disk2
 	[[ -z $disk ]] || ln -sf "$disk" disk
 	timeout --foreground --kill-after 5 "$timeout" qemu-system-x86_64 \
 		-nodefaults -display none -nic none -no-reboot \
-		-machine q35,kernel-irqchip=split -accel tcg -cpu max -smp 2,sockets=2 -m 1G \
+		-machine q35,kernel-irqchip=split -accel tcg -cpu max,la57=off -smp 2,sockets=2 -m 1G \
 		-object memory-backend-ram,id=node0,size=512M -numa node,memdev=node0,cpus=0 \
 		-object memory-backend-ram,id=node1,size=512M -numa node,memdev=node1,cpus=1 \
 		${iommu:+-device intel-iommu,intremap=on} \

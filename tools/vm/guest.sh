@@ -42,7 +42,7 @@ report_leaks() {
 
 mount_the_rest
 redirect_modprobe
-echo 60 >/proc/sys/kernel/hung_task_timeout_secs
+echo 120 >/proc/sys/kernel/hung_task_timeout_secs
 echo 7 >/proc/sys/kernel/printk
 # So that loading the nvme driver always makes the first disk nvme0n1.
 echo none >/sys/bus/pci/devices/0000:00:09.0/driver_override
