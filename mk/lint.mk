@@ -37,7 +37,7 @@ $(TIDY_TARGETS): tidy/%:
 # kmod/ and uapi/ are in the kernel's style, and get the kernel's checkers.
 lint-checkpatch:
 	@'$(LINUX_SOURCE)/scripts/checkpatch.pl' --no-tree --strict --quiet --terse --show-types \
-		--file $(wildcard kmod/*.[ch] uapi/*.h)
+		--no-summary --file $(wildcard kmod/*.[ch] uapi/*.h)
 
 lint-sparse:
 	@tools/vm/build_module.sh "$$(tools/vm/kernel.sh 6.1)/build" $(BUILD)/sparse \

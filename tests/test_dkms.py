@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The driver as an administrator installs it. DKMS works in a temporary folder and loads nothing."""
+"""The driver as an administrator installs it. DKMS works in a temporary folder."""
 
 import os
 import platform

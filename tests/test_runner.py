@@ -41,3 +41,12 @@ def test_cases_are_counted(tmp_path, script, counts):
     )
     assert result.stdout.splitlines()[-1] == "{} passed, {} failed, {} skipped".format(*counts)
     assert result.returncode == min(counts[1], 1)
+
+
+def test_a_shell_case_ends_at_its_first_failing_command():
+    script = """source tests/kernel/tap.sh
+        tidy_up() { false; }; good() { true; }; bad() { false; true; }; idle() { skip why; }
+        run_cases good bad idle"""
+    output = subprocess.check_output(["bash", "-c", script], cwd=RUNNER.parent.parent, text=True)
+    results = [line for line in output.splitlines() if "ok " in line]
+    assert results == ["ok 1 - good", "not ok 2 - bad", "ok 3 - idle # SKIP why"]

@@ -43,8 +43,8 @@ def test_info_agrees_with_the_system():
     assert ("module" in topics(report)) == (not report["module"]["usable"])
     assert report["iommu"]["present"] == any(Path("/sys/kernel/iommu_groups").glob("*"))
     assert ("iommu" in topics(report)) == (not report["iommu"]["remaps_interrupts"])
-    limit = None if report["memlock"]["unlimited"] else resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
-    assert report["memlock"]["limit_bytes"] == limit
+    limit, _ = resource.getrlimit(resource.RLIMIT_MEMLOCK)
+    assert report["memlock"]["limit_bytes"] == (None if report["memlock"]["unlimited"] else limit)
 
 
 def test_a_setting_that_cannot_be_met_is_a_shortfall_in_both_forms():
@@ -97,7 +97,7 @@ def test_buffers_works_or_points_to_the_remedy():
 
 
 def test_a_failed_write_is_an_error():
-    with open("/dev/full", "w") as full:
+    with Path("/dev/full").open("w") as full:
         result = tensorctl("info", stdout=full)
     assert result.returncode == 1
     assert "standard output" in result.stderr

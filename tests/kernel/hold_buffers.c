@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Allocates a buffer for each NODE and BYTES among its arguments, and waits until its input ends. */
+/* Allocates a buffer for each NODE and BYTES in its arguments, and waits until its input ends. */
 #include <err.h>
 #include <fcntl.h>
 #include <stdio.h>

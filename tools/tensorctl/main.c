@@ -106,11 +106,12 @@ static void check_request(const struct request *request, struct argp_state *stat
 {
 	const struct arguments *arguments = &request->arguments;
 	const struct command *command = request->command;
+	/* In the order of `options`. */
 	const bool given[] = { arguments->json, arguments->allow_unisolated, arguments->force };
 
 	if (command->takes_address && !*arguments->address)
 		argp_error(state, "%s needs a PCI address", command->name);
-	for (int i = 0; options[i].name; i++)
+	for (size_t i = 0; i < sizeof(given) / sizeof(*given); i++)
 		if (given[i] && options[i].key != (int)command->option)
 			argp_error(state, "%s does not take --%s", command->name, options[i].name);
 }
