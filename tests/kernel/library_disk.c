@@ -18,18 +18,21 @@
 /* What the disk begins with while the tests run. No two of its words are alike. */
 static _Alignas(PAGE) uint32_t sample[SAMPLE_BYTES / sizeof(uint32_t)];
 
-static bool exists(const void *path)
+/* The node appears a little before the disk behind it does. */
+static bool can_open(const void *path)
 {
-	return !access(path, F_OK);
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	return fd >= 0 && !close(fd);
 }
 
 static int open_disk(int mode)
 {
 	int fd;
 
-	if (!exists("/sys/bus/pci/devices/" NVME "/driver"))
+	if (access("/sys/bus/pci/devices/" NVME "/driver", F_OK))
 		assert_int_equal(write_text(NVME, "/sys/bus/pci/drivers/nvme/bind"), 0);
-	assert_true(eventually(exists, "/sys/block/nvme0n1/queue") && eventually(exists, DISK));
+	assert_true(eventually(can_open, DISK));
 	fd = open(DISK, mode | O_DIRECT | O_CLOEXEC);
 	assert_true(fd >= 0);
 	return fd;
