@@ -81,13 +81,20 @@ static vm_fault_t tm_bar_fault(struct vm_fault *vmf)
 {
 	struct tm_bar *bar = vmf->vma->vm_private_data;
 	vm_fault_t result = VM_FAULT_SIGBUS;
+	enum tm_bar_state state;
 
 	down_read(&bar->device->bar_lock);
-	if (!bar->device->bars_gone)
+	state = bar->device->bar_state;
+	if (state == TM_BARS_LIVE)
 		result = vmf_insert_pfn(vmf->vma, vmf->address,
 					PHYS_PFN(bar->start) + tm_page_in_bar(vmf->pgoff));
 	up_read(&bar->device->bar_lock);
-	return result;
+	if (state != TM_BARS_SUSPENDED)
+		return result;
+
+	/* A reset takes locks that come before mmap_lock: let go of it, and fault again. */
+	schedule_timeout_killable(1);
+	return VM_FAULT_NOPAGE;
 }
 
 static const struct vm_operations_struct tm_bar_vm_ops = {
@@ -99,7 +106,7 @@ static const struct vm_operations_struct tm_bar_vm_ops = {
 /* Processors do not allow one page two memory types, so the first mapping decides. */
 static int tm_bar_add_vma(struct tm_bar *bar, bool combined)
 {
-	if (bar->device->bars_gone)
+	if (bar->device->bar_state == TM_BARS_GONE)
 		return -ENODEV;
 	if (bar->vmas && bar->combined != combined)
 		return -EBUSY;
@@ -138,27 +145,18 @@ int tm_bar_mmap(struct file *file, struct vm_area_struct *vma)
 	return 0;
 }
 
-/* Unmaps every BAR page; an access waits in its fault until tm_bars_resume(). */
-void tm_bars_suspend(struct tm_device *device)
-{
-	lockdep_assert_held(&device->lock);
-	down_write(&device->bar_lock);
-	if (device->file)
-		unmap_mapping_range(device->file->f_mapping, 0, 0, true);
-}
-
-void tm_bars_resume(struct tm_device *device)
-{
-	up_write(&device->bar_lock);
-}
-
-void tm_bars_revoke(struct tm_device *device)
+/* Unless they are to be live, no page of a BAR is mapped when this returns. */
+void tm_bars_set_state(struct tm_device *device, enum tm_bar_state state)
 {
 	int i;
 
-	tm_bars_suspend(device);
-	device->bars_gone = true;
-	for (i = 0; i < TENSORMEM_BAR_COUNT; i++)
-		tm_bar_uncombine(&device->bars[i]);
-	tm_bars_resume(device);
+	lockdep_assert_held(&device->lock);
+	down_write(&device->bar_lock);
+	device->bar_state = state;
+	if (state != TM_BARS_LIVE && device->file)
+		unmap_mapping_range(device->file->f_mapping, 0, 0, true);
+	if (state == TM_BARS_GONE)
+		for (i = 0; i < TENSORMEM_BAR_COUNT; i++)
+			tm_bar_uncombine(&device->bars[i]);
+	up_write(&device->bar_lock);
 }

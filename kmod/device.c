@@ -124,9 +124,9 @@ static long tm_ioctl_reset(struct tm_device *device, void __user *user)
 		return err;
 	if (tm_is_resettable(device->pdev)) {
 		/* On some machines an access that a device does not answer is fatal. */
-		tm_bars_suspend(device);
+		tm_bars_set_state(device, TM_BARS_SUSPENDED);
 		err = tm_reset(device);
-		tm_bars_resume(device);
+		tm_bars_set_state(device, TM_BARS_LIVE);
 	} else {
 		err = -EOPNOTSUPP;
 	}

@@ -28,6 +28,12 @@ struct tm_bar {
 	bool combined;
 };
 
+enum tm_bar_state {
+	TM_BARS_LIVE,
+	TM_BARS_SUSPENDED,	/* the device cannot answer, so an access waits */
+	TM_BARS_GONE,		/* an access raises SIGBUS */
+};
+
 /**
  * struct tm_device - it outlives the binding for as long as a file is open
  * @dev: the class device, which counts the references
@@ -40,10 +46,9 @@ struct tm_bar {
  * @mappings: struct tm_mapping, by id
  * @vectors: an eventfd for each interrupt
  * @vector_count: how many
- * @bar_lock: inside @lock and mmap_lock; protects @bars and @bars_gone, and is
- *	held for writing while the device cannot answer
+ * @bar_lock: inside @lock and mmap_lock; protects @bars and @bar_state
  * @bars: as they were at probe
- * @bars_gone: faults raise SIGBUS
+ * @bar_state: what an access to them does
  * @old_segment_size: what the next driver expects to find
  */
 struct tm_device {
@@ -60,7 +65,7 @@ struct tm_device {
 
 	struct rw_semaphore bar_lock;
 	struct tm_bar bars[TENSORMEM_BAR_COUNT];
-	bool bars_gone;
+	enum tm_bar_state bar_state;
 
 	unsigned int old_segment_size;
 };
@@ -94,9 +99,7 @@ u32 tm_list_segments(const struct sg_table *table, struct tensormem_segment *seg
 /* bar.c */
 void tm_bars_init(struct tm_device *device);
 int tm_bar_mmap(struct file *file, struct vm_area_struct *vma);
-void tm_bars_suspend(struct tm_device *device);
-void tm_bars_resume(struct tm_device *device);
-void tm_bars_revoke(struct tm_device *device);
+void tm_bars_set_state(struct tm_device *device, enum tm_bar_state state);
 struct tm_bar *tm_find_bar(struct tm_bar *bars, pgoff_t pgoff, unsigned long pages, bool *combined);
 
 /* irq.c */

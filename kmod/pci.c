@@ -118,7 +118,7 @@ static void tm_remove(struct pci_dev *pdev)
 
 	mutex_lock(&device->lock);
 	pci_clear_master(pdev);
-	tm_bars_revoke(device);
+	tm_bars_set_state(device, TM_BARS_GONE);
 	if (device->file)
 		tm_device_take_back(device, pci_reset_function_locked);
 	device->pdev = NULL;
