@@ -22,6 +22,10 @@
 #include "calls.h"
 #include "support.h"
 
+/* An emulated kernel with KASAN and lockdep is slow, and the more so on a busy host. */
+#undef TEST_TIMEOUT_DEFAULT
+#define TEST_TIMEOUT_DEFAULT 300
+
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 #define PCI_DEVICE "/sys/bus/pci/devices/%s"
 #define ISOLATION "/sys/class/tensormem/tensormem-%s/isolation"

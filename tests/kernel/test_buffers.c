@@ -244,17 +244,20 @@ TEST_F(tensormem, processes_share_a_buffer_that_outlives_its_maker)
 	EXPECT_TRUE(holds(memory, PAGE, 2));
 }
 
-/* process_vm_readv() gets at the pages as O_DIRECT does. */
+/* vmsplice() gets at the pages as O_DIRECT does. */
 TEST_F(tensormem, the_kernel_can_pin_an_allocated_buffers_mapping)
 {
-	void *memory = shared_memory(_metadata, allocate(2 * PAGE), 0, 2 * PAGE);
-	struct iovec local = { private_memory(_metadata, 2 * PAGE), 2 * PAGE };
-	struct iovec remote = { memory, 2 * PAGE };
+	struct iovec pages = { shared_memory(_metadata, allocate(2 * PAGE), 0, 2 * PAGE),
+			       2 * PAGE };
+	void *copy = private_memory(_metadata, 2 * PAGE);
+	int ends[2];
 
-	fill(local.iov_base, 2 * PAGE, 1);
-	ASSERT_EQ(2 * (int)PAGE, or_errno(process_vm_writev(getpid(), &local, 1, &remote, 1, 0)));
-	EXPECT_TRUE(holds(memory, 2 * PAGE, 1));
-	EXPECT_LE(0, pin(memory, 2 * PAGE, 0));
+	ASSERT_EQ(0, pipe(ends));
+	ASSERT_EQ(2 * (int)PAGE, or_errno(vmsplice(ends[1], &pages, 1, 0)));
+	fill(pages.iov_base, 2 * PAGE, 1);
+	ASSERT_EQ(2 * (int)PAGE, or_errno(read(ends[0], copy, 2 * PAGE)));
+	EXPECT_TRUE(holds(copy, 2 * PAGE, 1));
+	EXPECT_LE(0, pin(pages.iov_base, 2 * PAGE, 0));
 }
 
 TEST_F(tensormem, a_pin_outlasts_munmap)

@@ -201,7 +201,7 @@ TEST_F(tensormem, too_little_room_for_segments_says_how_much_and_maps_nothing)
 	EXPECT_EQ(0, module_buffers());
 }
 
-TEST_F_TIMEOUT(tensormem, a_device_has_a_limited_number_of_mappings, 120)
+TEST_F(tensormem, a_device_has_a_limited_number_of_mappings)
 {
 	int device = bind_and_open(_metadata, EDU), buffer = allocate(PAGE);
 	struct mapping mapping;

@@ -6,7 +6,14 @@
 #define VECTORS 3
 
 /* From the NVMe base specification; the registers as indices of 32-bit words. */
-enum { CC = 0x14 / 4, CSTS = 0x1c / 4, AQA = 0x24 / 4, ASQ = 0x28 / 4, ACQ = 0x30 / 4 };
+enum {
+	VS = 0x08 / 4,
+	CC = 0x14 / 4,
+	CSTS = 0x1c / 4,
+	AQA = 0x24 / 4,
+	ASQ = 0x28 / 4,
+	ACQ = 0x30 / 4
+};
 enum { DOORBELLS = 0x1000 / 4 };
 enum { CC_ENABLE = 1, CC_ENTRY_SIZES = 6 << 16 | 4 << 20, CSTS_READY = 1 };
 enum { FLUSH = 0, CREATE_SUBMISSION_QUEUE = 1, CREATE_COMPLETION_QUEUE = 5 };
@@ -127,6 +134,30 @@ TEST_F(tensormem, a_reset_keeps_bars_mappings_and_interrupts)
 	ASSERT_EQ(0, reset(nvme.fd));
 	EXPECT_FALSE(is_ready(&nvme));
 	start_and_flush(_metadata, &nvme);
+}
+
+static int watch_version(const struct nvme *nvme, int started, int stop)
+{
+	uint32_t version = nvme->registers[VS];
+
+	eventfd_write(started, 1);
+	while (!is_signalled(stop))
+		if (nvme->registers[VS] != version)
+			return 1;
+	return 0;
+}
+
+/* During a reset the device does not answer, and a read would get something else. */
+TEST_F(tensormem, an_access_to_a_bar_waits_for_a_reset)
+{
+	struct nvme nvme = take_nvme(_metadata);
+	int started = eventfd(0, 0), stop = eventfd(0, 0);
+	pid_t child = START_CHILD(watch_version(&nvme, started, stop));
+
+	EXPECT_EQ(1U, wait_for_event(started));
+	EXPECT_EQ(0, reset(nvme.fd));
+	ASSERT_EQ(0, eventfd_write(stop, 1));
+	EXPECT_EQ(0, wait_for(child));
 }
 
 TEST_F(tensormem, the_next_opener_finds_the_device_reset)

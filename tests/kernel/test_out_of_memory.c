@@ -44,6 +44,7 @@ struct subject {
 	int (*attempt)(const struct subject *subject);
 	void (*undo)(const struct subject *subject, int result);
 	int also;
+	bool until_first_success;
 	int device, fd;
 	void *memory;
 	uint32_t flags;
@@ -68,6 +69,7 @@ static void fail_each_allocation(ASSERTING, struct subject subject)
 		injected = number[0] == '0';
 		if (result >= 0) {
 			subject.undo(&subject, result);
+			injected &= !subject.until_first_success;
 		} else {
 			failures++;
 			ASSERT_TRUE(injected && (result == -ENOMEM || result == -subject.also))
@@ -143,12 +145,14 @@ TEST_F(faults, map)
 
 static int attempt_mmap(const struct subject *subject)
 {
-	return try_mmap(PAGE, READ_WRITE, MAP_SHARED, subject->device,
-			TENSORMEM_BAR_COMBINED(IVSHMEM_BAR));
+	uint64_t offset = TENSORMEM_BAR_COMBINED(IVSHMEM_BAR);
+
+	return map_region(PAGE, READ_WRITE, MAP_SHARED, subject->device, offset) ? 0 : -errno;
 }
 
-static void undo_nothing(const struct subject *subject, int result)
+static void undo_mmap(const struct subject *subject, int result)
 {
+	unmap_regions();
 }
 
 TEST_F(faults, mmap_of_a_bar)
@@ -158,7 +162,7 @@ TEST_F(faults, mmap_of_a_bar)
 	NEEDS_FAULT_INJECTION();
 	device = bind_and_open(_metadata, IVSHMEM);
 	fail_each_allocation(_metadata,
-			     (struct subject){ attempt_mmap, undo_nothing, .device = device });
+			     (struct subject){ attempt_mmap, undo_mmap, .device = device });
 	/* This would be EBUSY if a failed mapping still counted. */
 	EXPECT_EQ(0, try_mmap(PAGE, READ_WRITE, MAP_SHARED, device,
 			      TENSORMEM_BAR_UNCACHED(IVSHMEM_BAR)));
@@ -177,9 +181,11 @@ static void undo_set_irqs(const struct subject *subject, int result)
 	set_irqs(subject->device, 0, NULL, 0);
 }
 
-TEST_F_TIMEOUT(faults, set_irqs, 300)
+/* Later the kernel does without an entry in /proc/irq, and then warns that it is missing. */
+TEST_F(faults, set_irqs)
 {
-	struct subject subject = { attempt_set_irqs, undo_set_irqs, ENOSPC, .fd = eventfd(0, 0) };
+	struct subject subject = { attempt_set_irqs, undo_set_irqs, ENOSPC,
+				   .until_first_success = true, .fd = eventfd(0, 0) };
 	struct edu edu;
 
 	NEEDS_FAULT_INJECTION();
@@ -210,25 +216,26 @@ TEST_F(faults, open)
 
 static int attempt_bind(const struct subject *subject)
 {
-	return or_errno(pwrite(subject->fd, EDU, strlen(EDU), 0));
+	return or_errno(pwrite(subject->fd, IVSHMEM, strlen(IVSHMEM), 0));
 }
 
 static void undo_bind(const struct subject *subject, int result)
 {
-	write_text(EDU, PCI_DEVICE "/driver/unbind", EDU);
+	write_text(IVSHMEM, PCI_DEVICE "/driver/unbind", IVSHMEM);
 }
 
-TEST_F_TIMEOUT(faults, bind, 300)
+/* This device has no legacy interrupt, whose routing takes ACPI thousands of allocations. */
+TEST_F(faults, bind)
 {
 	struct subject subject = { attempt_bind, undo_bind };
 
 	NEEDS_FAULT_INJECTION();
-	ASSERT_EQ(0, bind_device(EDU, DOMAIN_STRICT));
+	ASSERT_EQ(0, bind_device(IVSHMEM, DOMAIN_STRICT));
 	undo_bind(&subject, 0);
 	subject.fd = open("/sys/bus/pci/drivers/tensormem/bind", O_WRONLY);
 	fail_each_allocation(_metadata, subject);
-	EXPECT_EQ(0, read_number("", PCI_DEVICE "/enable", EDU));
-	EXPECT_EQ((uint32_t)EDU_IDENTIFICATION, *take_edu(_metadata, EDU).bar);
+	EXPECT_EQ(0, read_number("", PCI_DEVICE "/enable", IVSHMEM));
+	bind_and_open(_metadata, IVSHMEM);
 }
 
 TEST_HARNESS_MAIN
