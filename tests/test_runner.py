@@ -23,6 +23,8 @@ SKIP = "echo 1..1; echo skipped: {}; echo 'not ok 1 # SKIP name'"
         ("exec sleep 600", (0, 1, 0)),
         ("true", (0, 1, 0)),
         ("echo 1..1; echo 'ok 1 a # SKIP no device'", (0, 0, 1)),
+        ("echo 1..1; echo 'ok 1 # SKIP no device'", (0, 0, 1)),
+        ("echo 1..1; echo 'ok 1 # SKIP'", (0, 1, 0)),
         (SKIP.format("no device"), (0, 0, 1)),
         (SKIP.format("missing package x"), (0, 1, 0)),
         (SKIP.format(""), (0, 1, 0)),
