@@ -227,7 +227,8 @@ static void undo_bind(const struct subject *subject, int result)
 /* This device has no legacy interrupt, whose routing takes ACPI thousands of allocations. */
 TEST_F(faults, bind)
 {
-	struct subject subject = { attempt_bind, undo_bind };
+	/* The kernel has one error for all failures to claim a BAR. */
+	struct subject subject = { attempt_bind, undo_bind, EBUSY };
 
 	NEEDS_FAULT_INJECTION();
 	ASSERT_EQ(0, bind_device(IVSHMEM, DOMAIN_STRICT));
