@@ -53,6 +53,11 @@ int main(int argc, char **argv)
 	int control = check(open("/dev/tensormem", O_RDWR), "/dev/tensormem");
 	int device = check(open(node, O_RDWR), node);
 
+	struct tensormem_device_info info = { sizeof(info) };
+	check(ioctl(device, TENSORMEM_DEVICE_INFO, &info), "describe the device");
+	if (info.vendor_id != 0x1234 || info.device_id != 0x11e8)
+		errx(1, "%s is not an edu device", argv[1]);
+
 	volatile uint64_t *registers = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, device,
 					    TENSORMEM_BAR_UNCACHED(0));
 	if (registers == MAP_FAILED)

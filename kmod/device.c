@@ -36,10 +36,15 @@ static int tm_hand_out(struct tm_device *device, struct file *file)
 	if (err)
 		return err;
 
-	/* So that an IOMMU makes one range of a whole buffer. */
+	/*
+	 * So that an IOMMU makes one range of a whole buffer. At a boundary it
+	 * would pad a segment, and map whatever memory follows it.
+	 */
 	dma_set_max_seg_size(&pdev->dev, UINT_MAX);
+	dma_set_seg_boundary(&pdev->dev, ULONG_MAX);
 	pci_set_master(pdev);
 	device->clean = false;
+	device->was_opened = true;
 	device->file = file;
 	return 0;
 }
@@ -58,7 +63,7 @@ void tm_device_take_back(struct tm_device *device, int (*reset)(struct pci_dev *
 	device->clean = present && tm_is_resettable(pdev) && !reset(pdev);
 	tm_unmap_all(device);
 
-	dma_set_max_seg_size(&pdev->dev, device->old_segment_size);
+	pdev->dma_parms = device->old_dma_parms;
 	dma_set_mask(&pdev->dev, DMA_BIT_MASK(TM_DEFAULT_DMA_BITS));
 	device->file = NULL;
 }

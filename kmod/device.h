@@ -43,13 +43,14 @@ enum tm_bar_state {
  * @pdev: NULL once unbound
  * @file: the one opener, or NULL
  * @clean: it has been reset since anyone last drove it
+ * @was_opened: user space has driven it
  * @mappings: struct tm_mapping, by id
  * @vectors: an eventfd for each interrupt
  * @vector_count: how many
  * @bar_lock: inside @lock and mmap_lock; protects @bars and @bar_state
  * @bars: as they were at probe
  * @bar_state: what an access to them does
- * @old_segment_size: what the next driver expects to find
+ * @old_dma_parms: what the next driver expects to find
  */
 struct tm_device {
 	struct device dev;
@@ -59,6 +60,7 @@ struct tm_device {
 	struct pci_dev *pdev;
 	struct file *file;
 	bool clean;
+	bool was_opened;
 	struct xarray mappings;
 	struct eventfd_ctx **vectors;
 	unsigned int vector_count;
@@ -67,7 +69,7 @@ struct tm_device {
 	struct tm_bar bars[TENSORMEM_BAR_COUNT];
 	enum tm_bar_state bar_state;
 
-	unsigned int old_segment_size;
+	struct device_dma_parameters old_dma_parms;
 };
 
 /* Takes @lock, unless it fails with -ENODEV. */

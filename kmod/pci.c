@@ -54,7 +54,7 @@ static struct tm_device *tm_device_new(struct pci_dev *pdev)
 		return ERR_PTR(-ENOMEM);
 	}
 	device->pdev = pdev;
-	device->old_segment_size = dma_get_max_seg_size(&pdev->dev);
+	device->old_dma_parms = pdev->dma_parms;
 	mutex_init(&device->lock);
 	init_rwsem(&device->bar_lock);
 	xa_init_flags(&device->mappings, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
@@ -121,6 +121,9 @@ static void tm_remove(struct pci_dev *pdev)
 	tm_bars_set_state(device, TM_BARS_GONE);
 	if (device->file)
 		tm_device_take_back(device, pci_reset_function_locked);
+	else if (device->was_opened && !device->clean && pci_device_is_present(pdev))
+		/* Closing could only try, and the next driver must not inherit a user's queues. */
+		pci_reset_function_locked(pdev);
 	device->pdev = NULL;
 	mutex_unlock(&device->lock);
 

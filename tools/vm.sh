@@ -95,16 +95,19 @@ make_initramfs() {
 
 boot() {
 	local options='console=ttyS0 loglevel=5 panic=-1 oops=panic intel_iommu=on'
+	local machine=q35,kernel-irqchip=split
 
 	# On a busy host the timer check fails for no reason. The rest makes emulation faster.
 	options+=' no_timer_check mitigations=off tsc=reliable'
+	# Without an IOMMU node 1 lies above 4 GiB, so that 32-bit devices need bounce buffers.
+	[[ -n $iommu ]] || machine+=,max-ram-below-4g=512M
 	cd "$scratch"
 	touch console status
 	truncate --size 8M disk disk2
 	[[ -z $disk ]] || ln -sf "$disk" disk
 	timeout --foreground --kill-after 5 "$timeout" qemu-system-x86_64 \
 		-nodefaults -display none -nic none -no-reboot \
-		-machine q35,kernel-irqchip=split -accel tcg -cpu max,la57=off -smp 2,sockets=2 -m 1G \
+		-machine "$machine" -accel tcg -cpu max,la57=off -smp 2,sockets=2 -m 1G \
 		-object memory-backend-ram,id=node0,size=512M -numa node,memdev=node0,cpus=0 \
 		-object memory-backend-ram,id=node1,size=512M -numa node,memdev=node1,cpus=1 \
 		${iommu:+-device intel-iommu,intremap=on} \

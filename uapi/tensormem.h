@@ -10,7 +10,8 @@
  *
  * EFAULT	a pointer is bad
  * EINVAL	@size is too small, a flag is unknown, or @reserved is not zero
- * E2BIG	@size is more than this driver knows, and the rest is not zero
+ * E2BIG	@size is more than a page, or more than this driver knows and the
+ *		rest is not zero
  * ENOMEM	the kernel is out of memory
  * ENOTTY	the request is unknown on this node
  */
@@ -67,7 +68,7 @@ struct tensormem_info {
  * page that the range touches is charged whole.
  *
  * Return: a close-on-exec dma-buf descriptor, or
- * EINVAL	the range is empty, is not aligned, or wraps around
+ * EINVAL	the range is empty, is not aligned, wraps around, or is over LONG_MAX
  * EFAULT	part of it is unmapped or is device memory; or, for a writable
  *		buffer, is read-only or a shared mapping of a file on a disk
  * EDQUOT	the user would be over RLIMIT_MEMLOCK
@@ -96,7 +97,7 @@ struct tensormem_pin {
  * The pages are also charged to the caller's memory cgroup.
  *
  * Return: a close-on-exec dma-buf descriptor, or
- * EINVAL	@length is zero, is not aligned, or is too much to be contiguous
+ * EINVAL	@length is zero, unaligned, over LONG_MAX, or too much to be contiguous
  * ENODEV	@node has no memory that the caller may use
  * ENOMEM	the node or the cgroup has too little
  * EDQUOT	the user would be over RLIMIT_MEMLOCK
@@ -147,10 +148,11 @@ struct tensormem_query {
 /*
  * /dev/tensormem-<pci address>
  *
- * open() fails with EBUSY while another has the device, and with EPERM unless
- * its `isolation` attribute in /sys/class/tensormem reads "strict". Once the
- * device is unplugged or unbound, every call fails with ENODEV, and an access
- * to a mapped BAR raises SIGBUS.
+ * open() resets the device, and fails with EAGAIN or EIO if that does. It fails
+ * with EBUSY while another has the device, and with EPERM unless its `isolation`
+ * attribute in /sys/class/tensormem reads "strict" or the allow_unisolated
+ * parameter applies. Once the device is unplugged or unbound, every call fails
+ * with ENODEV, and an access to a mapped BAR raises SIGBUS.
  */
 
 #define TENSORMEM_BAR_COUNT	6

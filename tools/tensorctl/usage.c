@@ -61,7 +61,7 @@ static bool is_node(const char *path, const struct node *node)
 
 static bool has_no_opener(const struct search *search, const struct node *node)
 {
-	glob_t files = find_paths("/proc/[0-9]*/fd/*");
+	glob_t files = find_paths("/proc/[0-9]*/{fd,map_files}/*");
 	bool idle = true;
 
 	for (size_t i = 0; idle && i < files.gl_pathc; i++) {
@@ -76,16 +76,27 @@ static bool has_no_opener(const struct search *search, const struct node *node)
 	return idle;
 }
 
-static bool backs_no_loop(const struct search *search, const struct node *node)
+/* These users in the kernel do not claim a disk, but each names it in a file. */
+static bool backs_nothing(const struct search *search, const struct node *node)
 {
-	glob_t files = find_paths("/sys/block/loop*/loop/backing_file");
+	static const struct {
+		const char *files, *what;
+	} users[] = {
+		{ "/sys/block/loop*/loop/backing_file", "a loop device" },
+		{ "/sys/kernel/config/nvmet/subsystems/*/namespaces/*/device_path",
+		  "an NVMe target" },
+	};
 	bool idle = true;
 
-	for (size_t i = 0; idle && i < files.gl_pathc; i++)
-		if (is_node(read_line("%s", files.gl_pathv[i]).s, node))
-			idle = complain("%s is in use: %s backs a loop device", search->address,
-					node->path.s);
-	globfree(&files);
+	for (size_t user = 0; idle && user < sizeof(users) / sizeof(*users); user++) {
+		glob_t files = find_paths("%s", users[user].files);
+
+		for (size_t i = 0; idle && i < files.gl_pathc; i++)
+			if (is_node(read_line("%s", files.gl_pathv[i]).s, node))
+				idle = complain("%s is in use: %s backs %s", search->address,
+						node->path.s, users[user].what);
+		globfree(&files);
+	}
 	return idle;
 }
 
@@ -135,7 +146,7 @@ static bool claim_block_node(const struct search *search, const char *folder)
 			"or a partition of it is mounted, is swap, is part of an LVM, RAID or "
 			"encrypted volume, or is open exclusively"))
 		return false;
-	return has_no_opener(search, &node) && backs_no_loop(search, &node);
+	return has_no_opener(search, &node) && backs_nothing(search, &node);
 }
 
 static bool claim_character_node(const struct search *search, const char *folder)
