@@ -109,6 +109,17 @@ disable:
 	return err;
 }
 
+/*
+ * The reset of a hot-plug slot takes a lock that its driver may hold while it
+ * waits for this very removal. A function-level reset is tried before that one.
+ */
+static int tm_reset_in_remove(struct pci_dev *pdev)
+{
+	if (pdev->slot && pdev->slot->hotplug && pcie_reset_flr(pdev, true))
+		return -ENOTTY;
+	return pci_reset_function_locked(pdev);
+}
+
 /* It never waits for user space: an opener is left with a file on which everything fails. */
 static void tm_remove(struct pci_dev *pdev)
 {
@@ -120,10 +131,10 @@ static void tm_remove(struct pci_dev *pdev)
 	pci_clear_master(pdev);
 	tm_bars_set_state(device, TM_BARS_GONE);
 	if (device->file)
-		tm_device_take_back(device, pci_reset_function_locked);
+		tm_device_take_back(device, tm_reset_in_remove);
 	else if (device->was_opened && !device->clean && pci_device_is_present(pdev))
 		/* Closing could only try, and the next driver must not inherit a user's queues. */
-		pci_reset_function_locked(pdev);
+		tm_reset_in_remove(pdev);
 	device->pdev = NULL;
 	mutex_unlock(&device->lock);
 
