@@ -17,6 +17,11 @@ unsigned long tm_memlock_limit(void)
 	return limit >> PAGE_SHIFT;
 }
 
+static atomic_long_t *tm_locked_pages_of(const struct tm_charge *charge)
+{
+	return &charge->cred->user->locked_vm;
+}
+
 int tm_charge_up_to(struct tm_charge *charge, unsigned long pages, unsigned long limit)
 {
 	unsigned long more = pages - charge->pages;
@@ -24,23 +29,23 @@ int tm_charge_up_to(struct tm_charge *charge, unsigned long pages, unsigned long
 
 	if (pages <= charge->pages)
 		return 0;
-	if (!charge->user)
-		charge->user = get_current_user();
+	if (!charge->cred)
+		charge->cred = get_current_cred();
 
-	locked = atomic_long_read(&charge->user->locked_vm);
+	locked = atomic_long_read(tm_locked_pages_of(charge));
 	do {
 		if (more > limit || (unsigned long)locked > limit - more)
 			return -EDQUOT;
-	} while (!atomic_long_try_cmpxchg(&charge->user->locked_vm, &locked, locked + more));
+	} while (!atomic_long_try_cmpxchg(tm_locked_pages_of(charge), &locked, locked + more));
 	charge->pages = pages;
 	return 0;
 }
 
 void tm_uncharge(struct tm_charge *charge)
 {
-	if (!charge->user)
+	if (!charge->cred)
 		return;
-	atomic_long_sub(charge->pages, &charge->user->locked_vm);
-	free_uid(charge->user);
+	atomic_long_sub(charge->pages, tm_locked_pages_of(charge));
+	put_cred(charge->cred);
 	*charge = (struct tm_charge){};
 }

@@ -3,6 +3,7 @@
 #ifndef TENSORMEM_ACCOUNT_H
 #define TENSORMEM_ACCOUNT_H
 
+#include <linux/cred.h>
 #include <linux/sched/user.h>
 
 /*
@@ -10,7 +11,7 @@
  * buffer: neither a fork nor a descriptor given away makes room for more.
  */
 struct tm_charge {
-	struct user_struct *user;
+	const struct cred *cred;	/* holds the user: not every kernel exports free_uid() */
 	unsigned long pages;
 };
 

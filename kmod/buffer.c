@@ -107,7 +107,7 @@ void tm_buffer_list(struct seq_file *out, bool all_users)
 	mutex_lock(&all_buffers_lock);
 	list_for_each_entry(buffer, &all_buffers, link) {
 		bool allocated = buffer->properties & TENSORMEM_BUFFER_ALLOCATED;
-		kuid_t uid = buffer->charge.user->uid;
+		kuid_t uid = buffer->charge.cred->user->uid;
 
 		if (!all_users && !uid_eq(uid, out->file->f_cred->uid))
 			continue;
