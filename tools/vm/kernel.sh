@@ -24,12 +24,12 @@ unavailable() {
 dependency_of() {
 	apt-cache depends "$1" 2>/dev/null | awk -v name="$2" \
 		'$1 ~ /Depends/ && $2 ~ name && !found++ { print $2 } END { exit !found }' ||
-		unavailable "$1 (apt does not know it; run apt-get update)"
+		unavailable "$1 (apt does not know it; enable the security archive, and run apt-get update)"
 }
 
 version_of() {
 	apt-cache show --no-all-versions "$1" 2>/dev/null | sed -n 's/^Version: //p' | grep . ||
-		unavailable "$1 (apt does not know it; run apt-get update)"
+		unavailable "$1 (apt does not know it; enable the security archive, and run apt-get update)"
 }
 
 unpack() {
