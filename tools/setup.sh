@@ -11,7 +11,7 @@ build=(gcc libc6-dev binutils pkgconf libhwloc-dev libnuma-dev libjansson-dev li
 c_tests=(libcmocka-dev liburing-dev python3)
 module=(kmod xz-utils libelf-dev)
 vm=("${module[@]}" qemu-system-x86 busybox-static)
-guest_tests=("${vm[@]}" gcc-multilib udev util-linux mount)
+guest_tests=("${vm[@]}" gcc-multilib udev util-linux mount pahole)
 debug_kernel=(flex bison bc)
 optional=()
 case ${1-} in
