@@ -9,6 +9,13 @@
 static lt_scope test_scope;
 static uint64_t random_state;
 
+const char *tested_device(void)
+{
+	const char *name = getenv("LT_DEVICE");
+
+	return name && *name ? name : "cpu";
+}
+
 int test_setup(void **state)
 {
 	const char *seed = getenv("TEST_SEED");
@@ -19,7 +26,7 @@ int test_setup(void **state)
 	lt_error_clear();
 	lt_set_grad_enabled(true);
 	test_scope = lt_scope_open();
-	return lt_use_device("cpu");
+	return lt_use_device(tested_device());
 }
 
 int test_teardown(__attribute__((unused)) void **state)

@@ -14,7 +14,7 @@
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
-/* A test runs in its own scope, on the cpu device, with no error and a seed made from its name. */
+/* A test runs in its own scope, on tested_device(), with no error and a seed from its name. */
 #define TEST(name) static void name(__attribute__((unused)) void **state)
 #define CASE(name) cmocka_unit_test_prestate_setup_teardown(name, test_setup, test_teardown, #name)
 #define RUN_TESTS(...)                                             \
@@ -24,6 +24,9 @@
 		return cmocka_run_group_tests(tests, NULL, NULL);  \
 	}
 #define SKIP(reason) (print_message("skipped: %s\n", reason), skip())
+
+/* $LT_DEVICE, or cpu: the tests of ops and gradients are one suite for all back ends. */
+const char *tested_device(void);
 
 int test_setup(void **state);
 int test_teardown(void **state);

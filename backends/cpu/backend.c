@@ -24,7 +24,7 @@ const struct backend cpu_backend = {
 		[COMMAND_CONV] = cpu_conv,
 		[COMMAND_POOL] = cpu_pool,
 		[COMMAND_GATHER] = cpu_gather,
-		[COMMAND_SCATTER_ADD] = cpu_scatter_add,
+		[COMMAND_SCATTER] = cpu_scatter_add,
 		[COMMAND_SORT] = cpu_sort,
 	},
 };

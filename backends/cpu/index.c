@@ -168,7 +168,7 @@ static lt_status run_indexed(const struct device *device, const struct command *
 			     const struct view *elements, const struct view *table)
 {
 	int axis = command->index.axis;
-	bool scatter = command->kind == COMMAND_SCATTER_ADD;
+	bool scatter = command->kind == COMMAND_SCATTER;
 	int64_t capacity = TILE_BYTES / dtypes[table->dtype].size;
 	struct view first_slice = *table;
 	struct indexing indexing;

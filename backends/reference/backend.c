@@ -10,7 +10,7 @@ const struct backend reference_backend = {
 		[COMMAND_CONV] = reference_conv,
 		[COMMAND_POOL] = reference_pool,
 		[COMMAND_GATHER] = reference_gather,
-		[COMMAND_SCATTER_ADD] = reference_scatter_add,
+		[COMMAND_SCATTER] = reference_scatter_add,
 		[COMMAND_SORT] = reference_sort,
 	},
 };

@@ -22,6 +22,21 @@ void *lt_mutable_data(lt_tensor *x)
 	return view_data(x->view);
 }
 
+const void *lt_device_data(const lt_tensor *x)
+{
+	return lt_data(x);
+}
+
+void *lt_mutable_device_data(lt_tensor *x)
+{
+	return lt_mutable_data(x);
+}
+
+lt_status lt_synchronize(const lt_tensor *x)
+{
+	return ABSENT("synchronize", x) ? failed() : LT_OK;
+}
+
 lt_status lt_item(const lt_tensor *x, lt_dtype dtype, void *value)
 {
 	const char *op = "item";

@@ -73,13 +73,13 @@ lt_tensor *scatter_sum(const char *op, const lt_shape *shape, int axis, const lt
 		struct view target = reach_of(result->view, axis, &index->view->shape);
 
 		result = unless_failed(result,
-				       submit(&(struct command){ COMMAND_SCATTER_ADD,
+				       submit(&(struct command){ COMMAND_SCATTER,
 								 op,
 								 2,
 								 1,
 								 { terms->view, index->view },
 								 { &target },
-								 .index = { axis, true } }));
+								 .index = { axis, true, true } }));
 	}
 	lt_release(terms);
 	return result;

@@ -11,6 +11,7 @@
  * element; an input may be empty. No input overlaps an output, but a map's may coincide with one.
  * f16 and bf16 are summed in f32 and rounded once.
  */
+/* clang-format off */
 enum command_kind {
 	/* `program` at each position. All operands have one shape. */
 	COMMAND_MAP,
@@ -31,19 +32,22 @@ enum command_kind {
 	COMMAND_MATMUL,
 
 	/*
-	 * With x [n, c, h, w], weight [o, c / groups, kh, kw], y [n, o, oh, ow] and one float
-	 * dtype: CONV_FORWARD      x, weight and, if given, bias [o]  ->  y CONV_INPUT_GRAD   y's
-	 * gradient, weight               ->  x's gradient CONV_WEIGHT_GRAD  y's gradient, x ->
-	 * weight's gradient An image that comes out is dense with its channels last; a weight
-	 * gradient is row-major.
+	 * With x [n, c, h, w], weight [o, c / groups, kh, kw], y [n, o, oh, ow] and one float dtype:
+	 *   CONV_FORWARD      x, weight and, if given, bias [o]  ->  y
+	 *   CONV_INPUT_GRAD   y's gradient, weight               ->  x's gradient
+	 *   CONV_WEIGHT_GRAD  y's gradient, x                    ->  weight's gradient
+	 * An image that comes out is dense with its channels last; a weight gradient is row-major.
 	 */
 	COMMAND_CONV,
 
 	/*
-	 * With x [n, c, h, w], y [n, c, oh, ow] and one dtype; out[0] is dense with its channels
-	 * last: POOL_MAX       x                ->  y; NaN wins; any dtype but bool POOL_MAX_GRAD
-	 * y's gradient, x  ->  x's gradient, all of it written; floats Every window holds at least
-	 * one element of x.
+	 * With x [n, c, h, w] and y [n, c, oh, ow]; out[0] is dense with its channels last:
+	 *   POOL_MAX       x                ->  y; NaN wins; any dtype but bool
+	 *   POOL_ARGMAX    x                ->  y, i64: row * w + column of the first such element
+	 *   POOL_MAX_GRAD  y's gradient, x  ->  x's gradient, all of it written; floats
+	 *   POOL_SUM       x                ->  y, the sum of the elements in each window; floats
+	 *   POOL_SUM_GRAD  y's gradient     ->  x's gradient, all of it written; floats
+	 * For the first three, every window holds at least one element of x.
 	 */
 	COMMAND_POOL,
 
@@ -54,20 +58,46 @@ enum command_kind {
 	COMMAND_GATHER,
 
 	/*
-	 * The reverse: adds each element of in[0] to out[0] where in[1] says, in order along the
-	 * axis. It writes nothing if an index is out of range. The dtype is a compute dtype.
+	 * The reverse: puts each element of in[0] in out[0] where in[1] says, in order along the axis,
+	 * so that the last of several stays. With `accumulate` it adds instead, and the dtype is a
+	 * compute dtype. It writes nothing if an index is out of range.
 	 */
-	COMMAND_SCATTER_ADD,
+	COMMAND_SCATTER,
 
-	/* out[0], i64, gets the positions that sort in[0] along `axis`, as lt_argsort() says. */
+	/*
+	 * out[0], i64, gets the positions that sort in[0] along `axis`, as lt_argsort() says: the
+	 * first of them only, if out[0] is the shorter along that axis.
+	 */
 	COMMAND_SORT,
+
+	/*
+	 * out[0] gets the running sum or product, along `axis`, of the one result of `program`, which
+	 * has out[0]'s dtype: a compute dtype. There is at least one input; all have out[0]'s shape.
+	 */
+	COMMAND_SCAN,
+
+	/*
+	 * in[0] [..., n] is sorted along its last axis, as lt_argsort() would have it. For each
+	 * element of in[1] [..., m], out[0] [..., m], i64, gets how many of that line sort before it,
+	 * or with `right` not after it. The inputs have one dtype.
+	 */
+	COMMAND_SEARCH,
+
+	/*
+	 * Optional: where a back end lacks it, the ops are composed of the others. out[0] is in[0]
+	 * normalized along `axis`. A layer or RMS norm is then multiplied by in[1], and in[2] is added,
+	 * as far as they are given. All have one shape and float dtypes.
+	 */
+	COMMAND_NORMALIZE,
 
 	COMMAND_KINDS
 };
+/* clang-format on */
 
 enum fold { FOLD_SUM, FOLD_PRODUCT, FOLD_MIN, FOLD_MAX, FOLD_ARGMIN, FOLD_ARGMAX };
 enum conv_pass { CONV_FORWARD, CONV_INPUT_GRAD, CONV_WEIGHT_GRAD };
-enum pool_pass { POOL_MAX, POOL_MAX_GRAD };
+enum pool_pass { POOL_MAX, POOL_ARGMAX, POOL_MAX_GRAD, POOL_SUM, POOL_SUM_GRAD };
+enum norm { NORM_SOFTMAX, NORM_LOG_SOFTMAX, NORM_LAYER, NORM_RMS };
 
 /* Output row r reads input rows r * stride - padding + i * dilation, for i below kernel. Each is
  * below 2^31. */
@@ -95,13 +125,25 @@ struct command {
 		} pool;
 		struct {
 			int axis;
-			bool from_end; /* a negative index counts from the end, and is not an error
-					*/
+			bool from_end; /* a negative index counts from the end */
+			bool accumulate;
 		} index;
 		struct {
 			int axis;
 			bool descending;
 		} sort;
+		struct {
+			int axis;
+			enum fold fold;
+		} scan;
+		struct {
+			bool right;
+		} search;
+		struct {
+			int axis;
+			enum norm norm;
+			double epsilon;
+		} normalize;
 	};
 };
 

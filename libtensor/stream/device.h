@@ -19,6 +19,11 @@ static inline bool is_cpu(const struct device *device)
 	return device->backend == &cpu_backend;
 }
 
+static inline bool device_has(const struct device *device, enum command_kind kind)
+{
+	return device->backend->run[kind];
+}
+
 /* Whether one command can use the memory of both. */
 static inline bool devices_mix(const struct device *a, const struct device *b)
 {

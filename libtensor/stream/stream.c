@@ -64,3 +64,11 @@ lt_status submit(const struct command *command)
 		return LT_OK;
 	return device->backend->run[command->kind](device, command);
 }
+
+void *lt_stream_handle(const lt_stream *stream)
+{
+	if (ABSENT("stream_handle", stream))
+		return NULL;
+	return fail_null(LT_ERR_DEVICE, "stream_handle: a stream of %s has none",
+			 stream->device->name);
+}

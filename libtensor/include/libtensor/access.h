@@ -7,9 +7,27 @@
 
 LT_BEGIN_DECLS
 
-/* The address of the first element of a tensor in host memory; lt_strides() leads to the rest. */
+/*
+ * The address of the first element in host memory; lt_strides() leads to the rest. For a GPU tensor
+ * that is a copy of its whole storage, which holds until the storage is next written. What is
+ * written to the copy goes back when the storage is next used: ask again before writing more.
+ */
 LT_API const void *lt_data(const lt_tensor *x);
 LT_API void *lt_mutable_data(lt_tensor *x);
+
+/* Whether lt_data() would have to read a GPU's memory back first; and doing that now. */
+LT_API bool lt_is_lazy(const lt_tensor *x);
+LT_API lt_status lt_realize(const lt_tensor *x);
+
+/*
+ * The address of the first element in the memory of the tensor's own device. These do not wait: use
+ * it on that device's lt_stream_handle(), or after lt_synchronize().
+ */
+LT_API const void *lt_device_data(const lt_tensor *x);
+LT_API void *lt_mutable_device_data(lt_tensor *x);
+
+/* Waits until the tensor's values are there, and reports the failure of work that makes them. */
+LT_API lt_status lt_synchronize(const lt_tensor *x);
 
 /* Reads the only element. `dtype` says what `value` points to, and must be the tensor's. */
 LT_API lt_status lt_item(const lt_tensor *x, lt_dtype dtype, void *value);

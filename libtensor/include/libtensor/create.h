@@ -38,13 +38,14 @@ typedef struct lt_wrap_options {
 	/* Runs exactly once, on the thread that drops the last use; never if lt_wrap() fails. */
 	void (*deleter)(void *context);
 	void *context;
-	bool read_only; /* writes through the tensor become errors */
+	bool read_only;	    /* writes through the tensor become errors */
+	const char *device; /* whose memory `data` points into; NULL is cpu */
 } lt_wrap_options;
 
 #define LT_WRAP(...) LT_OPTIONS(lt_wrap_options, __VA_ARGS__)
 
 /*
- * A cpu tensor over the caller's memory, without a copy. Every element must be aligned and lie
+ * A tensor over the caller's memory, without a copy. Every element must be aligned and lie
  * inside the `bytes` at `data`. Without a deleter the memory must outlive the tensor and its views.
  */
 LT_API lt_tensor *lt_wrap(void *data, size_t bytes, lt_shape shape, lt_dtype dtype,

@@ -32,6 +32,12 @@ LT_API lt_status lt_use_device(const char *device);
 
 LT_API const char *lt_stream_device(const lt_stream *stream);
 
+/* Waits for all the work that the stream has been given. */
+LT_API lt_status lt_stream_synchronize(lt_stream *stream);
+
+/* The CUstream behind a stream of cuda:N, on that GPU's primary context. Others have none. */
+LT_API void *lt_stream_handle(const lt_stream *stream);
+
 /*
  * Where a new tensor goes. With neither device nor stream, that is the current stream: so check a
  * stream for NULL before you put it here.
