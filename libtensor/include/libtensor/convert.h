@@ -20,6 +20,9 @@ LT_API lt_tensor *lt_to_device(const lt_tensor *x, const char *device);
 LT_API lt_tensor *lt_to(const lt_tensor *x, lt_dtype dtype, const lt_placement *place);
 LT_API lt_tensor *lt_contiguous(const lt_tensor *x);
 
+/* In host memory that is pinned for `device`: a view if it is there already. */
+LT_API lt_tensor *lt_pin_memory(const lt_tensor *x, const char *device);
+
 /* Always a row-major copy. */
 LT_API lt_tensor *lt_clone(const lt_tensor *x);
 

@@ -27,6 +27,41 @@ LT_API lt_tensor *lt_ones(lt_shape shape, lt_dtype dtype, const lt_placement *pl
 LT_API lt_tensor *lt_full(const lt_tensor *value, lt_shape shape, lt_dtype dtype,
 			  const lt_placement *place);
 
+/* The same in the shape of `x`. LT_NO_DTYPE is its dtype, and the default place its device. */
+LT_API lt_tensor *lt_empty_like(const lt_tensor *x, lt_dtype dtype, const lt_placement *place);
+LT_API lt_tensor *lt_zeros_like(const lt_tensor *x, lt_dtype dtype, const lt_placement *place);
+LT_API lt_tensor *lt_ones_like(const lt_tensor *x, lt_dtype dtype, const lt_placement *place);
+LT_API lt_tensor *lt_full_like(const lt_tensor *value, const lt_tensor *x, lt_dtype dtype,
+			       const lt_placement *place);
+
+/*
+ * Address space whose pages take memory only once they are written: a cache that grows without
+ * moving. It may be larger than the machine's memory. Only host memory that is not pinned can be.
+ */
+LT_API lt_tensor *lt_empty_reserved(lt_shape shape, lt_dtype dtype, const lt_placement *place);
+
+/*
+ * start, start + step and so on, up to but without `end`. All three are 0-d, usually weak scalars,
+ * and integers are exact over all 64 bits. LT_NO_DTYPE is i64 for three integers, and else f32.
+ */
+LT_API lt_tensor *lt_arange(const lt_tensor *start, const lt_tensor *end, const lt_tensor *step,
+			    lt_dtype dtype, const lt_placement *place);
+
+/*
+ * `count` evenly spaced values from `start`. With `endpoint` the last is `end`; without, the next
+ * would be. Both ends are exact, and the rest are computed in f64. LT_NO_DTYPE is f32.
+ */
+LT_API lt_tensor *lt_linspace(const lt_tensor *start, const lt_tensor *end, int64_t count,
+			      bool endpoint, lt_dtype dtype, const lt_placement *place);
+
+/* Ones on one diagonal, which is the main one for 0 and above it for more, and zeros elsewhere. */
+LT_API lt_tensor *lt_eye(int64_t rows, int64_t columns, int64_t diagonal, lt_dtype dtype,
+			 const lt_placement *place);
+
+/* The matrices in the last two axes, with zeros above that diagonal, or below it. */
+LT_API lt_tensor *lt_tril(const lt_tensor *x, int64_t diagonal);
+LT_API lt_tensor *lt_triu(const lt_tensor *x, int64_t diagonal);
+
 /* A copy of row-major host data, which need not be aligned. */
 LT_API lt_tensor *lt_from_data(const void *data, lt_shape shape, lt_dtype dtype,
 			       const lt_placement *place);

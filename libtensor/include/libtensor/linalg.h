@@ -3,7 +3,7 @@
 #ifndef LIBTENSOR_LINALG_H
 #define LIBTENSOR_LINALG_H
 
-#include <libtensor/error.h>
+#include <libtensor/shape.h>
 
 LT_BEGIN_DECLS
 
@@ -15,6 +15,14 @@ LT_API lt_tensor *lt_matmul(const lt_tensor *a, const lt_tensor *b);
 
 /* x [..., in] by the transpose of weight [out, in], plus bias [out] or LT_NONE. */
 LT_API lt_tensor *lt_linear(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias);
+
+/* Sums products over each a_axes[i] with b_axes[i]. The other axes of `a` come before those of `b`.
+ */
+LT_API lt_tensor *lt_tensordot(const lt_tensor *a, const lt_tensor *b, lt_axes a_axes,
+			       lt_axes b_axes);
+
+/* Dot products along `axis`, numbered as in the broadcast shape. Only the other axes broadcast. */
+LT_API lt_tensor *lt_vecdot(const lt_tensor *a, const lt_tensor *b, int axis);
 
 LT_END_DECLS
 

@@ -48,6 +48,25 @@ LT_API lt_tensor *lt_max_pool2d(const lt_tensor *x, const lt_pool_options *optio
 LT_API lt_tensor *lt_max_pool2d_grad(const lt_tensor *grad, const lt_tensor *x,
 				     const lt_pool_options *options);
 
+/* lt_max_pool2d(), and in *indices a new i64 tensor: row * width + column of each such element. */
+LT_API lt_tensor *lt_max_pool2d_with_indices(const lt_tensor *x, const lt_pool_options *options,
+					     lt_tensor **indices);
+
+typedef struct lt_avg_pool_options {
+	size_t size;
+	int64_t kernel[2];    /* required */
+	int64_t stride[2];    /* default: the kernel */
+	int64_t padding[2];   /* zeros on each side, at most half the kernel */
+	int64_t divisor;      /* default: how many elements the window holds */
+	bool ceil_mode;	      /* keep a last window that hangs over the edge */
+	bool exclude_padding; /* from that number */
+} lt_avg_pool_options;
+
+#define LT_AVG_POOL(...) LT_OPTIONS(lt_avg_pool_options, __VA_ARGS__)
+
+/* The mean of each window. Integers become f32. */
+LT_API lt_tensor *lt_avg_pool2d(const lt_tensor *x, const lt_avg_pool_options *options);
+
 /* Integers become f32. */
 LT_API lt_tensor *lt_softmax(const lt_tensor *x, int axis);
 LT_API lt_tensor *lt_log_softmax(const lt_tensor *x, int axis);

@@ -16,10 +16,23 @@ LT_BEGIN_DECLS
 LT_API lt_shape lt_shape_of(const lt_tensor *x);
 LT_API lt_dtype lt_dtype_of(const lt_tensor *x);
 LT_API const char *lt_device_of(const lt_tensor *x);
+LT_API lt_stream *lt_stream_of(const lt_tensor *x);
 LT_API int lt_ndim(const lt_tensor *x);
 LT_API int64_t lt_dim(const lt_tensor *x, int axis);
 LT_API int64_t lt_numel(const lt_tensor *x);
 LT_API int64_t lt_nbytes(const lt_tensor *x);
+
+/* The same as i64 tensors on cpu, wherever `x` is: the shape is [ndim], and the rest are 0-d. */
+LT_API lt_tensor *lt_shape_tensor(const lt_tensor *x);
+LT_API lt_tensor *lt_dim_tensor(const lt_tensor *x, int axis);
+LT_API lt_tensor *lt_ndim_tensor(const lt_tensor *x);
+LT_API lt_tensor *lt_numel_tensor(const lt_tensor *x);
+
+/* False for NULL and LT_NONE, without an error. */
+LT_API bool lt_is_defined(const lt_tensor *x);
+
+/* Whether it has only a shape and a dtype, on the device "fake". */
+LT_API bool lt_is_fake(const lt_tensor *x);
 
 /* In elements, one for each axis; good as long as the tensor. */
 LT_API const int64_t *lt_strides(const lt_tensor *x);

@@ -17,6 +17,7 @@
 #include <libtensor/gpu.h>
 #include <libtensor/index.h>
 #include <libtensor/io.h>
+#include <libtensor/join.h>
 #include <libtensor/linalg.h>
 #include <libtensor/memory.h>
 #include <libtensor/nn.h>
