@@ -17,6 +17,13 @@ LT_API lt_dict *lt_load_safetensors(const char *path, const lt_placement *place)
 /* All or nothing: whatever happens, `path` holds either its old contents or the whole new file. */
 LT_API lt_status lt_save_safetensors(const char *path, const lt_dict *dict);
 
+/*
+ * NumPy's format, versions 1 to 3, with the same promises. A file in Fortran order gives a
+ * column-major tensor. A file is saved row-major; NumPy has no bf16, so that is an error.
+ */
+LT_API lt_tensor *lt_load_npy(const char *path, const lt_placement *place);
+LT_API lt_status lt_save_npy(const char *path, const lt_tensor *x);
+
 LT_END_DECLS
 
 #endif

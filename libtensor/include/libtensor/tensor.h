@@ -11,6 +11,7 @@
 #include <libtensor/create.h>
 #include <libtensor/device.h>
 #include <libtensor/dict.h>
+#include <libtensor/dlpack.h>
 #include <libtensor/dtype.h>
 #include <libtensor/elementwise.h>
 #include <libtensor/error.h>

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: MIT */
+/* Sharing tensors with other libraries through DLPack, without a copy: host memory, and CUDA's. */
+#ifndef LIBTENSOR_DLPACK_H
+#define LIBTENSOR_DLPACK_H
+
+#include <libtensor/error.h>
+
+LT_BEGIN_DECLS
+
+/* These are DLPack's own: include its dlpack.h, before or after this, to look inside. */
+struct DLManagedTensorVersioned;
+struct DLManagedTensor;
+
+/*
+ * Waits for the tensor's values, and lends its memory until the consumer calls the deleter, on any
+ * thread. The loan is marked read-only if the tensor is so, is expanded, or requires a gradient.
+ * The tape does not see the consumer's writes; on a GPU, lending for writing counts as one.
+ */
+LT_API struct DLManagedTensorVersioned *lt_to_dlpack(const lt_tensor *x);
+
+/*
+ * Takes `managed` over: its deleter runs once, on the thread that drops the last use. After a
+ * failure it is still the caller's. The producer's pending work on a GPU must be finished, or
+ * ordered before that device's lt_stream_handle().
+ */
+LT_API lt_tensor *lt_from_dlpack(struct DLManagedTensorVersioned *managed);
+
+/*
+ * The same for DLPack before 1.0. It has no read-only mark, so to lend a tensor that is read-only
+ * or requires a gradient is an error.
+ */
+LT_API struct DLManagedTensor *lt_to_dlpack_legacy(const lt_tensor *x);
+LT_API lt_tensor *lt_from_dlpack_legacy(struct DLManagedTensor *managed);
+
+LT_END_DECLS
+
+#endif
