@@ -13,7 +13,8 @@ LT_BEGIN_DECLS
  */
 LT_API lt_tensor *lt_matmul(const lt_tensor *a, const lt_tensor *b);
 
-/* x [..., in] by the transpose of weight [out, in], plus bias [out] or LT_NONE. */
+/* x [..., in] by the transpose of weight [out, in], plus bias [out] or LT_NONE. The weight may be
+ * quantized, if `x` is a float. */
 LT_API lt_tensor *lt_linear(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias);
 
 /* Sums products over each a_axes[i] with b_axes[i]. The other axes of `a` come before those of `b`.

@@ -4,6 +4,9 @@
 #ifndef LIBTENSOR_NN_H
 #define LIBTENSOR_NN_H
 
+#include <libtensor/attention.h>
+#include <libtensor/loss.h>
+#include <libtensor/norm.h>
 #include <libtensor/shape.h>
 
 LT_BEGIN_DECLS
@@ -70,26 +73,6 @@ LT_API lt_tensor *lt_avg_pool2d(const lt_tensor *x, const lt_avg_pool_options *o
 /* Integers become f32. */
 LT_API lt_tensor *lt_softmax(const lt_tensor *x, int axis);
 LT_API lt_tensor *lt_log_softmax(const lt_tensor *x, int axis);
-
-typedef enum lt_reduction {
-	LT_REDUCE_MEAN = 0,
-	LT_REDUCE_SUM = 1,
-	LT_REDUCE_NONE = 2
-} lt_reduction;
-
-typedef struct lt_loss_options {
-	size_t size;
-	lt_reduction reduction;
-} lt_loss_options;
-
-#define LT_LOSS(...) LT_OPTIONS(lt_loss_options, __VA_ARGS__)
-
-/*
- * Of logits [classes] or [batch, classes, ...] against integer labels, whose shape is that without
- * the classes. A label outside 0 to classes - 1 is an error.
- */
-LT_API lt_tensor *lt_cross_entropy(const lt_tensor *logits, const lt_tensor *labels,
-				   const lt_loss_options *options);
 
 LT_END_DECLS
 

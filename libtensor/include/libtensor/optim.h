@@ -19,11 +19,34 @@ typedef struct lt_adam_options {
 
 /* clang-format off */
 #define LT_ADAM_DEFAULTS { sizeof(lt_adam_options), 0.9, 0.999, 1e-8, 0 }
+#define LT_ADAMW_DEFAULTS { sizeof(lt_adam_options), 0.9, 0.999, 1e-8, 0.01 }
 /* clang-format on */
 
 /* Retains the parameters: distinct leaves that require a gradient. */
 LT_API lt_optimizer *lt_adam(lt_tensor *const *parameters, size_t count, double learning_rate,
 			     const lt_adam_options *options);
+
+/*
+ * Adam, but each step multiplies the parameter by 1 - learning_rate * weight_decay, and leaves the
+ * gradient alone. NULL options are LT_ADAMW_DEFAULTS.
+ */
+LT_API lt_optimizer *lt_adamw(lt_tensor *const *parameters, size_t count, double learning_rate,
+			      const lt_adam_options *options);
+
+typedef struct lt_sgd_options {
+	size_t size;
+	/* velocity = momentum * velocity + (1 - dampening) * gradient; at first, the gradient */
+	double momentum, dampening;
+	double weight_decay; /* this much of the parameter is added to its gradient */
+	bool nesterov;	     /* step along gradient + momentum * velocity; needs momentum, and no
+				dampening */
+} lt_sgd_options;
+
+#define LT_SGD(...) LT_OPTIONS(lt_sgd_options, __VA_ARGS__)
+
+LT_API lt_optimizer *lt_sgd(lt_tensor *const *parameters, size_t count, double learning_rate,
+			    const lt_sgd_options *options);
+
 LT_API void lt_optimizer_free(lt_optimizer *optimizer);
 
 /* Updates, in place, each parameter that has a gradient. */

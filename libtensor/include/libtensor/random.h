@@ -19,6 +19,34 @@ LT_API void lt_generator_free(lt_generator *generator);
 LT_API lt_tensor *lt_rand(lt_generator *generator, lt_shape shape, lt_dtype dtype,
 			  const lt_placement *place);
 
+/*
+ * Floats from the normal distribution with mean 0 and variance 1. They are worked out in f32, and
+ * reach 7.4 at most; f64 adds 16 more random bits to each.
+ */
+LT_API lt_tensor *lt_randn(lt_generator *generator, lt_shape shape, lt_dtype dtype,
+			   const lt_placement *place);
+
+/*
+ * Whole numbers from `low` to `high` - 1, all of which the dtype must hold. Their probabilities
+ * differ by less than one part in 2^32.
+ */
+LT_API lt_tensor *lt_randint(lt_generator *generator, int64_t low, int64_t high, lt_shape shape,
+			     lt_dtype dtype, const lt_placement *place);
+
+/* The same three, over the elements of `x` in row-major order. */
+LT_API lt_status lt_rand_(lt_generator *generator, lt_tensor *x);
+LT_API lt_status lt_randn_(lt_generator *generator, lt_tensor *x);
+LT_API lt_status lt_randint_(lt_generator *generator, int64_t low, int64_t high, lt_tensor *x);
+
+/*
+ * Makes each element of a float tensor 0 with that probability, and divides the others by
+ * 1 - probability. The forms are those of elementwise.h.
+ */
+LT_API lt_tensor *lt_dropout(lt_generator *generator, const lt_tensor *x, double probability);
+LT_API lt_status lt_dropout_(lt_generator *generator, lt_tensor *x, double probability);
+LT_API lt_status lt_dropout_into(lt_tensor *out, lt_generator *generator, const lt_tensor *x,
+				 double probability);
+
 /* 0 to count - 1 as i64, shuffled. */
 LT_API lt_tensor *lt_randperm(lt_generator *generator, int64_t count, const lt_placement *place);
 

@@ -24,6 +24,7 @@
 #include <libtensor/nn.h>
 #include <libtensor/optim.h>
 #include <libtensor/pci.h>
+#include <libtensor/quantize.h>
 #include <libtensor/query.h>
 #include <libtensor/random.h>
 #include <libtensor/reduce.h>

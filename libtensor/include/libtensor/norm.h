@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: MIT */
+/* Normalization layers. */
+#ifndef LIBTENSOR_NORM_H
+#define LIBTENSOR_NORM_H
+
+#include <libtensor/shape.h>
+
+LT_BEGIN_DECLS
+
+/*
+ * `x` is a float tensor, and the result has its dtype. `weight` and `bias` may be LT_NONE.
+ * `epsilon` is not negative; 1e-5 is usual.
+ */
+
+/*
+ * (x - mean) / sqrt(variance + epsilon) * weight + bias, over the last axes of `x`. Their extents
+ * are `shape`, which is also that of `weight` and `bias`. The variance is the biased one.
+ */
+LT_API lt_tensor *lt_layer_norm(const lt_tensor *x, lt_shape shape, const lt_tensor *weight,
+				const lt_tensor *bias, double epsilon);
+
+/* x / sqrt(mean(x * x) + epsilon) * weight, likewise. */
+LT_API lt_tensor *lt_rms_norm(const lt_tensor *x, lt_shape shape, const lt_tensor *weight,
+			      double epsilon);
+
+/*
+ * Normalizes each channel of x [batch, channels, ...]; the other operands are [channels].
+ *
+ * In training it uses the batch's mean and biased variance, and needs more than one value for each
+ * channel. The running statistics, unless both are LT_NONE, then move in place towards that mean
+ * and the unbiased variance by the fraction `momentum`, of which 0.1 is usual. Otherwise it uses
+ * the running statistics, and leaves them as they are. They have no gradient.
+ */
+LT_API lt_tensor *lt_batch_norm(const lt_tensor *x, lt_tensor *running_mean, lt_tensor *running_var,
+				const lt_tensor *weight, const lt_tensor *bias, bool training,
+				double momentum, double epsilon);
+
+LT_END_DECLS
+
+#endif
