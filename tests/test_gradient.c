@@ -84,6 +84,9 @@ static lt_tensor *positive(const lt_tensor *x)
 #define DOMAIN_ANY
 #define DOMAIN_NUMBER
 #define DOMAIN_SELECT
+#define DOMAIN_MASKED
+#define DOMAIN_LOGICAL
+#define DOMAIN_ROUNDED
 #define DOMAIN_COMPARE
 #define DOMAIN_BITS
 #define DOMAIN_INTEGER

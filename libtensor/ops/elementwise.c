@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* The three forms of each row of the op table. */
+/* Checking and running a call of a row of the op table. */
 #include "ops/elementwise.h"
 
 #include <inttypes.h>
 #include <libtensor/convert.h>
-#include <libtensor/elementwise.h>
+#include <math.h>
 
 #include "autograd/record.h"
 #include "core/util.h"
@@ -17,7 +17,8 @@
 struct dtype_rule {
 	int kinds; /* that the promoted dtype may have */
 	lt_dtype only;
-	bool gives_float, gives_bool, has_condition;
+	int conditions; /* bit n: operand n is cast to bool, and takes no part in promotion */
+	bool gives_float, gives_bool, rounds_back;
 };
 
 /* clang-format off */
@@ -28,7 +29,10 @@ struct dtype_rule {
 #define DTYPES_U64     { KIND_SET(KIND_INTEGER), .only = LT_U64 }
 #define DTYPES_FLOAT   { ANY_KIND, .gives_float = true }
 #define DTYPES_COMPARE { ANY_KIND, .gives_bool = true }
-#define DTYPES_SELECT  { ANY_KIND, .has_condition = true }
+#define DTYPES_SELECT  { ANY_KIND, .conditions = 1 << 0 }
+#define DTYPES_MASKED  { ANY_KIND, .conditions = 1 << 1 }
+#define DTYPES_LOGICAL { ANY_KIND, .conditions = 1 << 0 | 1 << 1 }
+#define DTYPES_ROUNDED { KIND_SET(KIND_INTEGER), .rounds_back = true }
 /* clang-format on */
 
 static const struct dtype_rule rules[OPCODE_COUNT] = {
@@ -36,19 +40,16 @@ static const struct dtype_rule rules[OPCODE_COUNT] = {
 #include "stream/ops.def"
 };
 
-/* One call of one op. */
-struct call {
-	const char *op;
-	enum opcode opcode;
-	int arity;
-	const lt_tensor *operands[MAX_ARITY];
-};
-
 struct signature {
 	lt_dtype common, result;
 	lt_shape shape;
 	bool all_weak;
 };
+
+bool is_condition(enum opcode opcode, int operand)
+{
+	return rules[opcode].conditions >> operand & 1;
+}
 
 lt_status common_dtype(const char *op, const lt_tensor *const *operands, int count, lt_dtype *dtype)
 {
@@ -72,7 +73,7 @@ lt_status common_dtype(const char *op, const lt_tensor *const *operands, int cou
 	return LT_OK;
 }
 
-static bool is_out_of_range(const struct view *view, lt_dtype dtype)
+bool is_out_of_range(const struct view *view, lt_dtype dtype)
 {
 	return view_is_weak(view) && is_integer(view->dtype) && is_integer(dtype) &&
 	       !weak_integer_fits(view, dtype);
@@ -89,14 +90,37 @@ lt_status check_weak_range(const char *op, const struct view *view, lt_dtype dty
 		    negative ? -value.u : value.u, dtypes[dtype].name);
 }
 
+static lt_status infer_dtypes(const struct call *call, struct signature *signature)
+{
+	const struct dtype_rule *rule = &rules[call->opcode];
+	const lt_tensor *promoted[MAX_ARITY];
+	int count = rule->rounds_back ? 1 : call->arity;
+	lt_dtype common = LT_NO_DTYPE;
+
+	for (int i = 0; i < count; i++)
+		promoted[i] = is_condition(call->opcode, i) ? LT_NONE : call->operands[i];
+	TRY(common_dtype(call->op, promoted, count, &common));
+	if (signature->all_weak && rule->only && is_integer(common))
+		common = rule->only;
+	else if (signature->all_weak && (rule->gives_float || is_float(common)))
+		common = LT_F64;
+	if (!(rule->kinds & KIND_SET(dtypes[common].kind)) || (rule->only && common != rule->only))
+		return fail(LT_ERR_DTYPE, "%s: not defined for %s", call->op, dtypes[common].name);
+	if (rule->gives_float)
+		common = float_dtype(common);
+	signature->common = rule->rounds_back ? LT_F64 : common;
+	signature->result = rule->gives_bool ? LT_BOOL : common;
+	for (int i = 0; !rule->gives_bool && i < count; i++)
+		if (promoted[i] != LT_NONE)
+			TRY(check_weak_range(call->op, promoted[i]->view, common));
+	return LT_OK;
+}
+
 static lt_status infer(const struct call *call, struct signature *signature)
 {
 	static const char *const names[MAX_ARITY] = { "a", "b", "c" };
-	const struct dtype_rule *rule = &rules[call->opcode];
-	int first = rule->has_condition;
-	lt_dtype common = LT_NO_DTYPE;
 
-	ASSUME(call->arity <= MAX_ARITY);
+	ASSUME(call->arity > 0 && call->arity <= MAX_ARITY);
 	signature->all_weak = true;
 	for (int i = 0; i < call->arity; i++) {
 		if (absent(call->op, names[i], call->operands[i]))
@@ -108,19 +132,7 @@ static lt_status infer(const struct call *call, struct signature *signature)
 		if (!shape_equal(&signature->shape, &call->operands[i]->view->shape))
 			TRY(broadcast_shapes(call->op, &signature->shape,
 					     &call->operands[i]->view->shape, &signature->shape));
-
-	TRY(common_dtype(call->op, call->operands + first, call->arity - first, &common));
-	if (signature->all_weak && rule->only && is_integer(common))
-		common = rule->only;
-	else if (signature->all_weak && (rule->gives_float || is_float(common)))
-		common = LT_F64;
-	if (!(rule->kinds & KIND_SET(dtypes[common].kind)) || (rule->only && common != rule->only))
-		return fail(LT_ERR_DTYPE, "%s: not defined for %s", call->op, dtypes[common].name);
-	signature->common = rule->gives_float ? float_dtype(common) : common;
-	signature->result = rule->gives_bool ? LT_BOOL : signature->common;
-	for (int i = first; !rule->gives_bool && i < call->arity; i++)
-		TRY(check_weak_range(call->op, call->operands[i]->view, signature->common));
-	return LT_OK;
+	return infer_dtypes(call, signature);
 }
 
 /* An integer outside the other side's range compares as an infinity of its sign does. */
@@ -135,29 +147,71 @@ static struct reg compare_out_of_range(struct map *map, const struct call *call,
 	return map_apply(call->opcode, sides);
 }
 
+/*
+ * The step lies between half of the gap and all of it, even below a power of two, so rounding the
+ * sum to the half type finishes it. Infinity stands one gap past the largest number.
+ */
+static struct reg next_half(const struct call *call, struct map *map, lt_dtype dtype)
+{
+	double half_gap = ldexp(1, -dtypes[dtype].precision);
+	struct reg a = map_cast(map_load(map, call->operands[0]->view, dtype), LT_F64);
+	struct reg b = map_cast(map_load(map, call->operands[1]->view, dtype), LT_F64);
+	struct reg size =
+		MINIMUM(ABS(a), map_real(map, dtype == LT_F16 ? 0x1p16 : 0x1p128, LT_F64));
+	struct reg step = MAXIMUM(MUL(size, map_real(map, half_gap * (1 + half_gap), LT_F64)),
+				  map_real(map, dtype == LT_F16 ? 0x1p-24 : 0x1p-133, LT_F64));
+	struct reg next = ADD(COPYSIGN(size, a), MUL(SIGN(SUB(b, a)), step));
+
+	return WHERE(EQ(a, b), b, WHERE(a, COPYSIGN(next, a), next));
+}
+
+static bool is_weak_two(const struct view *view)
+{
+	return view_is_weak(view) && (is_float(view->dtype) ? view->storage->scalar.f == 2 :
+							      view->storage->scalar.u == 2);
+}
+
+/* The row that does the work, which is not always the one that was called. */
+static enum opcode working_opcode(const struct call *call, lt_dtype common)
+{
+	switch (call->opcode) {
+	case OP_NEG:
+	case OP_INVERSE:
+	case OP_BITWISE_NOT:
+		return common == LT_BOOL ? OP_LOGICAL_NOT : call->opcode;
+	case OP_POW:
+		return is_weak_two(call->operands[1]->view) ? OP_SQUARE : OP_POW;
+	default:
+		return call->opcode;
+	}
+}
+
 static struct reg express(struct map *map, const struct call *call,
 			  const struct signature *signature)
 {
 	const struct dtype_rule *rule = &rules[call->opcode];
+	enum opcode opcode = working_opcode(call, signature->common);
 	lt_dtype compute = compute_dtype(signature->common);
 	struct reg operands[MAX_ARITY];
 
 	map_start(map, call->op);
+	if (call->compose)
+		return map_cast(call->compose(map, call, signature->common), signature->result);
+	if (opcode == OP_NEXTAFTER && compute != signature->common)
+		return map_cast(next_half(call, map, signature->common), signature->result);
 	for (int i = 0; rule->gives_bool && i < call->arity; i++)
 		if (is_out_of_range(call->operands[i]->view, signature->common))
 			return map_cast(compare_out_of_range(map, call, i), LT_BOOL);
-	for (int i = 0; i < call->arity; i++) {
+	for (int i = 0; i < opcode_arity(opcode); i++) {
 		const struct view *view = call->operands[i]->view;
 		/* Arithmetic on half types sees a weak scalar at f32's precision; a comparison
 		 * rounds it. */
 		lt_dtype as = view_is_weak(view) && !rule->gives_bool ? compute : signature->common;
 
-		operands[i] = map_cast(
-			map_load(map, view, i == 0 && rule->has_condition ? LT_BOOL : as), compute);
+		operands[i] = map_cast(map_load(map, view, is_condition(opcode, i) ? LT_BOOL : as),
+				       compute);
 	}
-	if (call->opcode == OP_NEG && signature->common == LT_BOOL)
-		return map_cast(EQ(operands[0], map_real(map, 0, compute)), LT_BOOL);
-	return map_cast(map_apply(call->opcode, operands), signature->result);
+	return map_cast(map_apply(opcode, operands), signature->result);
 }
 
 /* A result lies in memory as the first operand that fills its shape does. */
@@ -190,7 +244,7 @@ static lt_tensor *make_weak(struct reg value, const struct signature *signature)
 	return result;
 }
 
-static lt_tensor *make(const struct call *call)
+lt_tensor *elementwise(const struct call *call)
 {
 	const lt_tensor *const *operands = call->operands;
 	struct signature signature;
@@ -205,7 +259,7 @@ static lt_tensor *make(const struct call *call)
 	if (!tape_follows(operands, call->arity))
 		return result;
 	return RECORD(result, call->op, RULE_ELEMENTWISE, { operands[0], operands[1], operands[2] },
-		      { .opcode = call->opcode });
+		      { .opcode = working_opcode(call, signature.common) });
 }
 
 /* The tape needs the old values, so the op runs out of place on copies of what the write destroys.
@@ -219,53 +273,36 @@ static lt_status write_recorded(lt_tensor *out, struct call call)
 	for (int i = 0; i < call.arity; i++)
 		if (call.operands[i]->view->storage == out->view->storage)
 			call.operands[i] = lt_clone(call.operands[i]);
-	result = make(&call);
+	result = elementwise(&call);
 	status = result ? overwrite(call.op, out, result) : failed();
 	lt_scope_close(scope);
 	return status;
 }
 
-static lt_status write_to(lt_tensor *out, const struct call *call)
+lt_status check_target(const char *op, const lt_tensor *out, const lt_shape *shape, lt_dtype dtype)
+{
+	if (ABSENT(op, out) || check_writable(op, out->view))
+		return failed();
+	if (!shape_equal(shape, &out->view->shape))
+		return fail(LT_ERR_SHAPE, "%s: the result is %s, and the target %s", op,
+			    SHAPE_TEXT(shape), SHAPE_TEXT(&out->view->shape));
+	if (dtypes[dtype].kind > dtypes[out->view->dtype].kind)
+		return fail(LT_ERR_DTYPE, "%s: the result is %s, and the target %s", op,
+			    dtypes[dtype].name, dtypes[out->view->dtype].name);
+	return LT_OK;
+}
+
+lt_status elementwise_into(lt_tensor *out, const struct call *call)
 {
 	const lt_tensor *all[] = { out, call->operands[0], call->operands[1], call->operands[2] };
 	struct signature signature;
 	struct map map;
 
-	if (infer(call, &signature) || ABSENT(call->op, out) ||
-	    check_writable(call->op, out->view) || !common_device(call->op, all, 1 + call->arity))
+	if (infer(call, &signature) ||
+	    check_target(call->op, out, &signature.shape, signature.result) ||
+	    !common_device(call->op, all, 1 + call->arity))
 		return failed();
-	if (!shape_equal(&signature.shape, &out->view->shape))
-		return fail(LT_ERR_SHAPE, "%s: the result is %s, and the target %s", call->op,
-			    SHAPE_TEXT(&signature.shape), SHAPE_TEXT(&out->view->shape));
-	if (dtypes[signature.result].kind > dtypes[out->view->dtype].kind)
-		return fail(LT_ERR_DTYPE, "%s: the result is %s, and the target %s", call->op,
-			    dtypes[signature.result].name, dtypes[out->view->dtype].name);
 	if (tape_follows(all, 1 + call->arity))
 		return write_recorded(out, *call);
 	return map_store(express(&map, call, &signature), out->view);
 }
-
-#define MORE_PARAMETERS_1
-#define MORE_PARAMETERS_2 , const lt_tensor *b
-#define MORE_PARAMETERS_3 , const lt_tensor *b, const lt_tensor *c
-#define OPERANDS_1 a
-#define OPERANDS_2 a, b
-#define OPERANDS_3 a, b, c
-#define CALL(name, NAME, arity) \
-	(&(const struct call){ name, OP_##NAME, arity, { OPERANDS_##arity } })
-
-#define INTERNAL_OP(...)
-#define OP(name, NAME, arity, ...)                                                             \
-	lt_tensor *lt_##name(const lt_tensor *a MORE_PARAMETERS_##arity)                       \
-	{                                                                                      \
-		return make(CALL(#name, NAME, arity));                                         \
-	}                                                                                      \
-	lt_status lt_##name##_(lt_tensor *a MORE_PARAMETERS_##arity)                           \
-	{                                                                                      \
-		return write_to(a, CALL(#name "_", NAME, arity));                              \
-	}                                                                                      \
-	lt_status lt_##name##_into(lt_tensor *out, const lt_tensor *a MORE_PARAMETERS_##arity) \
-	{                                                                                      \
-		return write_to(out, CALL(#name "_into", NAME, arity));                        \
-	}
-#include "stream/ops.def"

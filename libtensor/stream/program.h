@@ -6,7 +6,7 @@
 #include "core/dtype.h"
 #include "core/storage.h"
 
-#define MAX_INSTRUCTIONS 48
+#define MAX_INSTRUCTIONS 96
 #define MAX_ARITY 3
 #define MAX_INPUTS 8
 #define MAX_OUTPUTS 4

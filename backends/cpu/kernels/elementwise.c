@@ -27,13 +27,13 @@ VECTOR_INLINE vu8 next(struct source *source)
 	return value;
 }
 
-#define OP(name, NAME, arity, rule, ...) FOR_##rule(DEFINE_KERNEL, name, arity)
-#include "stream/ops.def"
+#define ROW(name, NAME, arity, FOR_DTYPES, formula) FOR_DTYPES(DEFINE_KERNEL, name, arity)
+#include "cpu/kernels/rows.def"
 
 static op_kernel *const op_kernels[OPCODE_COUNT][DTYPE_COUNT] = {
-#define KERNEL_ENTRY(dtype, type, name) [dtype] = name##_##type##_kernel,
-#define OP(name, NAME, arity, rule, ...) [OP_##NAME] = { FOR_##rule(KERNEL_ENTRY, name) },
-#include "stream/ops.def"
+#define KERNEL_ENTRY(dtype, type, name, opcode) [opcode][dtype] = name##_##type##_kernel,
+#define ROW(name, NAME, arity, FOR_DTYPES, formula) FOR_DTYPES(KERNEL_ENTRY, name, OP_##NAME)
+#include "cpu/kernels/rows.def"
 };
 
 /* The bytes from `start` to `end`, less than a vector, go through the same kernel with padding. */

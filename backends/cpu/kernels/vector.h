@@ -3,6 +3,7 @@
 #ifndef LT_BACKENDS_CPU_KERNELS_VECTOR_H
 #define LT_BACKENDS_CPU_KERNELS_VECTOR_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -29,6 +30,9 @@
 
 #define VECTOR_INLINE static inline __attribute__((always_inline))
 
+/* Compiled once, and called once however often a formula repeats it. */
+#define VECTOR_CALL static __attribute__((noinline, const, unused))
+
 typedef float vf32 __attribute__((vector_size(VECTOR_BYTES)));
 typedef double vf64 __attribute__((vector_size(VECTOR_BYTES)));
 typedef int8_t vi8 __attribute__((vector_size(VECTOR_BYTES)));
@@ -50,6 +54,13 @@ typedef uint64_t vu64 __attribute__((vector_size(VECTOR_BYTES)));
 #define pick(comparison, yes, no) \
 	((__typeof__(yes))blend_bits((vu32)(comparison), (vu32)(yes), (vu32)(no)))
 
+/* Whether the comparison holds in any lane. */
+#define vany(comparison) any_bits((vu64)(comparison))
+
+/* These take their type from a variable named `a`: in a formula, the first operand. */
+#define lit(n) vsplat(__typeof__(a), n)
+#define truth(comparison) pick(comparison, lit(1), lit(0))
+
 /* Pointers need no alignment. */
 #define vload(type, pointer) ((type)load_bytes(pointer))
 #define vstore(pointer, value) store_bytes(pointer, (vu8)(value))
@@ -66,6 +77,21 @@ typedef uint64_t vu64 __attribute__((vector_size(VECTOR_BYTES)));
 VECTOR_INLINE vu32 blend_bits(vu32 mask, vu32 yes, vu32 no)
 {
 	return (mask & yes) | (~mask & no);
+}
+
+VECTOR_INLINE bool any_bits(vu64 mask)
+{
+#if defined(VECTOR_AVX512)
+	return _mm512_test_epi64_mask((__m512i)mask, (__m512i)mask);
+#elif defined(VECTOR_AVX2)
+	return !_mm256_testz_si256((__m256i)mask, (__m256i)mask);
+#else
+	uint64_t bits = 0;
+
+	for (int i = 0; i < LANES(vu64); i++)
+		bits |= mask[i];
+	return bits;
+#endif
 }
 
 typedef vu8 unaligned_bytes __attribute__((aligned(1), may_alias));

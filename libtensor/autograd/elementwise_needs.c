@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: MIT */
+/* Which values the op table's gradients mention, as the compiler works it out. */
+#include "autograd/tape.h"
+
+/* Here a row stands for the union of what its operands mention. */
+/* clang-format off */
+#define UNION_1(NAME) static inline int NAME(int p) { return p; }
+#define UNION_2(NAME) static inline int NAME(int p, int q) { return p | q; }
+#define UNION_3(NAME) static inline int NAME(int p, int q, int r) { return p | q | r; }
+/* clang-format on */
+#define OP(name, NAME, arity, ...) __attribute__((unused)) UNION_##arity(NAME)
+#include "stream/ops.def"
+
+enum { g = 0, a = 1 << 0, b = 1 << 1, c = 1 << 2, y = 1 << SAVED_RESULT, NO_GRAD = -1 };
+
+#define K(number) 0
+#define FILLED(...) __VA_ARGS__, NO_GRAD, NO_GRAD
+
+int elementwise_needs(enum opcode opcode, int input)
+{
+	switch (opcode) {
+#define OP(name, NAME, arity, rule, formula, gradients, ...) \
+	case OP_##NAME:                                      \
+		return (const int[]){ FILLED gradients }[input];
+#include "stream/ops.def"
+	default:
+		return NO_GRAD;
+	}
+}
