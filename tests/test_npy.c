@@ -1,0 +1,289 @@
+/* SPDX-License-Identifier: MIT */
+/* Loading and saving npy. test_safetensors.c has more on how a file is replaced. */
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "system.h"
+
+#define FILE_NAME "x.npy"
+#define HEADER(descr, fortran_order, shape) \
+	"{'descr': " descr ", 'fortran_order': " #fortran_order ", 'shape': " shape ", }"
+
+static const int16_t six[] = { 1, 2, 3, 4, 5, -6 };
+
+static void write_by_hand(int version, const char *header, const void *data, size_t bytes)
+{
+	uint32_t length = strlen(header);
+	FILE *file;
+
+	unlink(FILE_NAME); /* tensors may still lie over it */
+	file = fopen(FILE_NAME, "w");
+	fprintf(file, "\x93NUMPY%c%c", version, 0);
+	fwrite(&length, version == 1 ? 2 : 4, 1, file);
+	fputs(header, file);
+	fwrite(data, 1, bytes, file);
+	assert_int_equal(fclose(file), 0);
+}
+
+static lt_tensor *contents(void)
+{
+	static char bytes[4096];
+	FILE *file = fopen(FILE_NAME, "r");
+	size_t count = fread(bytes, 1, sizeof(bytes), file);
+
+	fclose(file);
+	return lt_from_data(bytes, LT_SHAPE(count), LT_U8, NULL);
+}
+
+static lt_tensor *load(void)
+{
+	return lt_load_npy(FILE_NAME, NULL);
+}
+
+static void assert_load_fails(lt_status status, const char *cause)
+{
+	assert_null(load());
+	assert_non_null(strstr(lt_error_message(), FILE_NAME));
+	assert_refused(NULL, status, cause);
+}
+
+TEST(every_version_loads_at_any_alignment)
+{
+	char header[128];
+
+	for (int i = 0; i < 3 * 2; i++) {
+		snprintf(header, sizeof(header), "%s%*s\n", HEADER("'<i2'", False, "(2, 3)"), i % 2,
+			 "");
+		write_by_hand(1 + i / 2, header, six, sizeof(six));
+		assert_same(load(), TENSOR(LT_I16, LT_SHAPE(2, 3), 1, 2, 3, 4, 5, -6));
+	}
+}
+
+TEST(fortran_order_puts_the_first_axis_innermost)
+{
+	write_by_hand(1, HEADER("'<i2'", True, "(2, 1, 3)"), six, sizeof(six));
+	assert_same(load(), TENSOR(LT_I16, LT_SHAPE(2, 1, 3), 1, 3, 5, 2, 4, -6));
+	write_by_hand(1, HEADER("'<i2'", True, "()"), six, 2);
+	assert_same(load(), TENSOR(LT_I16, LT_SHAPE_0D, 1));
+}
+
+TEST(big_endian_loads_and_leaves_the_file_as_it_is)
+{
+	const uint8_t data[] = { 0x40, 0x08, 0, 0, 0, 0, 0, 0 };
+	lt_tensor *before;
+
+	write_by_hand(1, HEADER("'>f8'", False, "()"), data, 8);
+	before = contents();
+	assert_same(load(), TENSOR(LT_F64, LT_SHAPE_0D, 3));
+	assert_same(contents(), before);
+	write_by_hand(2, HEADER("'>f4'", False, "(2,)"), data, 8);
+	assert_same(load(), TENSOR(LT_F32, LT_SHAPE(2), 2.125, 0));
+	write_by_hand(3, HEADER("'>u2'", True, "(2, 2)"), data, 8);
+	assert_same(load(), TENSOR(LT_U16, LT_SHAPE(2, 2), 0x4008, 0, 0, 0));
+}
+
+TEST(other_writers_spell_the_header_otherwise)
+{
+	static const char *const headers[] = {
+		"{\"shape\":(2,3),\"descr\":\"<i2\",\"fortran_order\":False}",
+		" { 'descr' : '=i2' ,\r\n\t'fortran_order' : False , 'shape' : ( 2 , 3 , ) } \n",
+		HEADER("'i2'", False, "(2L, 3L)"),
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(headers); i++) {
+		write_by_hand(1, headers[i], six, sizeof(six));
+		assert_same(load(), TENSOR(LT_I16, LT_SHAPE(2, 3), 1, 2, 3, 4, 5, -6));
+	}
+}
+
+TEST(a_saved_file_has_exactly_these_bytes)
+{
+	char header[128];
+	lt_tensor *expected;
+
+	snprintf(header, sizeof(header), "%-117s\n", HEADER("'<i2'", False, "(6,)"));
+	write_by_hand(1, header, six, sizeof(six));
+	expected = contents();
+	assert_ok(lt_save_npy(FILE_NAME, TENSOR(LT_I16, LT_SHAPE(6), 1, 2, 3, 4, 5, -6)));
+	assert_same(contents(), expected);
+}
+
+TEST(any_dtype_shape_layout_name_and_device_round_trips)
+{
+	const char *path = "mes données/é à ü.npy";
+
+	assert_int_equal(mkdir("mes données", 0700), 0);
+	for (int i = 0; i < 60; i++) {
+		lt_dtype dtype = random_dtype();
+		lt_shape shape = i % 10 ? random_shape(0, 4, 0, 5) : random_shape(16, 16, 1, 1);
+		lt_tensor *x = random_tensor(shape, dtype == LT_BF16 ? LT_F16 : dtype);
+		const char *device = i % 3 ? "cpu" : "reference";
+		lt_tensor *loaded;
+
+		assert_ok(lt_save_npy(path, i % 10 ? random_layout(x) : x));
+		loaded = lt_load_npy(path, LT_PLACE(.device = device));
+		assert_same(loaded, x);
+		assert_string_equal(lt_device_of(loaded), device);
+	}
+}
+
+TEST(aligned_data_is_mapped_privately_and_outlives_a_save_over_it)
+{
+	lt_memory_stats before = { .size = sizeof(before) }, after = before;
+	lt_tensor *x = random_tensor(LT_SHAPE(100000), LT_I32), *mapped;
+
+	assert_ok(lt_save_npy(FILE_NAME, x));
+	assert_ok(lt_memory_get_stats("cpu", &before));
+	mapped = load();
+	assert_ok(lt_memory_get_stats("cpu", &after));
+	assert_int_equal(after.used_bytes, before.used_bytes);
+	assert_ok(lt_neg_(load()));
+	assert_same(load(), x);
+	assert_ok(lt_save_npy(FILE_NAME, lt_slice(mapped, 0, 5, 7, 1)));
+	assert_same(mapped, x);
+	assert_same(load(), lt_slice(x, 0, 5, 7, 1));
+}
+
+TEST(a_bad_header_is_an_error_that_says_what_is_wrong)
+{
+	static const struct {
+		const char *header;
+		lt_status status;
+		const char *cause;
+	} cases[] = {
+		{ HEADER("'<c8'", False, "(1,)"), LT_ERR_DTYPE, "complex" },
+		{ HEADER("'|O'", False, "(1,)"), LT_ERR_DTYPE, "pickled" },
+		{ HEADER("'<U3'", False, "(1,)"), LT_ERR_DTYPE, "strings" },
+		{ HEADER("'<M8[ns]'", False, "(1,)"), LT_ERR_DTYPE, "dates" },
+		{ HEADER("'<f16'", False, "(1,)"), LT_ERR_DTYPE, "'<f16'" },
+		{ HEADER("''", False, "(1,)"), LT_ERR_DTYPE, "''" },
+		{ HEADER("[('a', '<i4')]", False, "(3,)"), LT_ERR_DTYPE, "records" },
+		{ HEADER("'<i2'", 0, "(6,)"), LT_ERR_FORMAT, "True or False" },
+		{ HEADER("'<i2'", False, "(-6,)"), LT_ERR_FORMAT, "whole number" },
+		{ HEADER("'<i2'", False, "(6.0,)"), LT_ERR_FORMAT, "expected )" },
+		{ HEADER("'<i2'", False, "(5,)"), LT_ERR_FORMAT, "2 stray bytes" },
+		{ HEADER("'<i2'", False, "(1099511627776,)"), LT_ERR_FORMAT, "cut off" },
+		{ HEADER("'<i2'", False, "(4294967296, 4294967296)"), LT_ERR_LIMIT, "limit" },
+		{ HEADER("'<i2'", False, "(18446744073709551622,)"), LT_ERR_LIMIT, "limit" },
+		{ HEADER("'<i2'", False, "(1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,6)"), LT_ERR_LIMIT,
+		  "rank" },
+		{ HEADER("'<i2'", False, "(6,)") "x", LT_ERR_FORMAT, "only spaces" },
+		{ "{'descr': '<i2', 'shape': (6,)}", LT_ERR_FORMAT, "lacks 'fortran_order'" },
+		{ "{'shape': (6,), 'shape': (6,)}", LT_ERR_FORMAT, "twice" },
+		{ "{'descr': '<i2", LT_ERR_FORMAT, "a string" },
+		{ "", LT_ERR_FORMAT, "expected {" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		write_by_hand(1, cases[i].header, six, sizeof(six));
+		assert_load_fails(cases[i].status, cases[i].cause);
+	}
+	write_by_hand(4, HEADER("'<i2'", False, "(6,)"), six, sizeof(six));
+	assert_load_fails(LT_ERR_FORMAT, "version 4.0");
+	write_by_hand(1, HEADER("'<i2'", False, "(0,)"), "\x93NUMPY\1\0", 8);
+	assert_load_fails(LT_ERR_FORMAT, "several arrays");
+	write_file(FILE_NAME, "\x93NUMPY\2\0\1\0\x10\0", 12);
+	assert_load_fails(LT_ERR_LIMIT, "past the limit of 1048576");
+}
+
+TEST(something_else_in_the_files_place_is_named)
+{
+	static const char *const cases[][2] = {
+		{ "", "empty" },
+		{ "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n", "Git LFS" },
+		{ "PK\3\4 and so on", ".npz" },
+		{ "\x1f\x8b\x08 and so on", "gzip" },
+		{ "1,2,3\n", "not npy" },
+	};
+
+	assert_load_fails(LT_ERR_SYSTEM, strerror(ENOENT));
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		write_string(FILE_NAME, cases[i][0]);
+		assert_load_fails(LT_ERR_FORMAT, cases[i][1]);
+	}
+}
+
+TEST(a_file_cut_off_anywhere_says_so)
+{
+	assert_ok(lt_save_npy(FILE_NAME, TENSOR(LT_F32, LT_SHAPE(2), 1, 2)));
+	for (off_t bytes = lt_numel(contents()) - 1; bytes > 0; bytes--) {
+		assert_int_equal(truncate(FILE_NAME, bytes), 0);
+		assert_load_fails(LT_ERR_FORMAT, "cut off");
+	}
+}
+
+TEST(a_damaged_header_loads_or_fails_cleanly)
+{
+	static const char alphabet[] = "0123456789-,:(){}[]'\" <>L\xff";
+	lt_tensor *good;
+
+	write_by_hand(1, HEADER("'<i2'", False, "(2, 3)"), six, sizeof(six));
+	good = contents();
+	for (int i = 0; i < 1000; i++) {
+		lt_tensor *bad = lt_clone(good), *x;
+		char *bytes = lt_mutable_data(bad);
+
+		bytes[random_int(0, lt_numel(bad) - 1)] =
+			alphabet[random_int(0, sizeof(alphabet) - 1)];
+		unlink(FILE_NAME);
+		write_file(FILE_NAME, bytes, lt_numel(bad));
+		lt_error_clear();
+		x = load();
+		if (x)
+			assert_int_equal(lt_nbytes(lt_clone(x)), sizeof(six));
+		else
+			assert_int_not_equal(lt_error_status(), LT_OK);
+	}
+}
+
+static void die_while_saving(void *unused)
+{
+	forbid_system_call(SYS_fsync, 0);
+	lt_save_npy(FILE_NAME, lt_int(2));
+}
+
+TEST(a_refused_or_killed_save_leaves_the_old_file)
+{
+	assert_ok(lt_save_npy(FILE_NAME, lt_int(1)));
+	assert_fails(lt_save_npy(FILE_NAME, lt_ones(LT_SHAPE(2), LT_BF16, NULL)), LT_ERR_DTYPE,
+		     "npy has no bf16");
+	assert_fails(
+		lt_save_npy(FILE_NAME, lt_ones(LT_SHAPE(2), LT_F32, LT_PLACE(.device = "fake"))),
+		LT_ERR_DEVICE, FILE_NAME);
+	assert_int_equal(count_entries("."), 1);
+	assert_int_equal(WTERMSIG(wait_for(start_child(die_while_saving, NULL))), SIGSYS);
+	assert_values(load(), 1);
+}
+
+TEST(a_save_that_runs_out_of_disk_leaves_the_old_file)
+{
+	enter_mount_namespace();
+	assert_int_equal(mkdir("disk", 0700) || mount("disk", "disk", "tmpfs", 0, "size=1m"), 0);
+	assert_int_equal(chdir("disk"), 0);
+	assert_ok(lt_save_npy(FILE_NAME, lt_int(1)));
+	assert_fails(lt_save_npy(FILE_NAME, lt_zeros(LT_SHAPE(MiB), LT_F32, NULL)), LT_ERR_SYSTEM,
+		     strerror(ENOSPC));
+	assert_values(load(), 1);
+	assert_int_equal(count_entries("."), 1);
+}
+
+RUN_TESTS(CHILD_CASE(every_version_loads_at_any_alignment),
+	  CHILD_CASE(fortran_order_puts_the_first_axis_innermost),
+	  CHILD_CASE(big_endian_loads_and_leaves_the_file_as_it_is),
+	  CHILD_CASE(other_writers_spell_the_header_otherwise),
+	  CHILD_CASE(a_saved_file_has_exactly_these_bytes),
+	  CHILD_CASE(any_dtype_shape_layout_name_and_device_round_trips),
+	  CHILD_CASE(aligned_data_is_mapped_privately_and_outlives_a_save_over_it),
+	  CHILD_CASE(a_bad_header_is_an_error_that_says_what_is_wrong),
+	  CHILD_CASE(something_else_in_the_files_place_is_named),
+	  CHILD_CASE(a_file_cut_off_anywhere_says_so),
+	  CHILD_CASE(a_damaged_header_loads_or_fails_cleanly),
+	  CHILD_CASE(a_refused_or_killed_save_leaves_the_old_file),
+	  CHILD_CASE(a_save_that_runs_out_of_disk_leaves_the_old_file))
