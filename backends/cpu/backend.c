@@ -24,8 +24,10 @@ const struct backend cpu_backend = {
 		[COMMAND_CONV] = cpu_conv,
 		[COMMAND_POOL] = cpu_pool,
 		[COMMAND_GATHER] = cpu_gather,
-		[COMMAND_SCATTER] = cpu_scatter_add,
+		[COMMAND_SCATTER] = cpu_scatter,
 		[COMMAND_SORT] = cpu_sort,
+		[COMMAND_SCAN] = cpu_scan,
+		[COMMAND_SEARCH] = cpu_search,
 	},
 };
 

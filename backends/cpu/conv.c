@@ -19,17 +19,7 @@
 /* Of the images that are padded at once; more if the filters, packed each time, are larger. */
 enum { CHUNK_ELEMENTS = 1 << 19 };
 
-#define PERMUTE(view, ...) permute(view, (const int[]){ __VA_ARGS__ })
-
-static void permute(struct view *view, const int *order)
-{
-	struct view old = *view;
-
-	for (int i = 0; i < view->shape.ndim; i++) {
-		view->shape.dims[i] = old.shape.dims[order[i]];
-		view->strides[i] = old.strides[order[i]];
-	}
-}
+#define PERMUTE(view, ...) view_permute(view, (const int[]){ __VA_ARGS__ })
 
 /* Splits an axis in two: the groups, and the channels of each. */
 static void split_groups(struct view *view, int axis, int64_t groups)

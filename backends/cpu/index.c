@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The gather and scatter-add commands. */
+/* The gather and scatter commands. */
 #include <string.h>
 
 #include "core/error.h"
@@ -12,6 +12,9 @@
 
 /* Threads that scatter into one row keep this far apart, to share few cache lines. */
 #define MIN_SCATTER_RUN 256
+
+/* A shorter run is added sooner than a kernel is called. */
+#define MIN_VECTOR_RUN 8
 
 /* The walk's operands: the indices, the elements beside them, and the tensor that they point into.
  */
@@ -26,33 +29,60 @@ struct indexing {
 	row_visitor *visit;
 };
 
-static inline int64_t index_at(const struct indexing *indexing, int64_t offset)
-{
-	const struct walk_operand *index = &indexing->walk.operands[INDEX];
+#define ROW_INLINE static inline __attribute__((always_inline))
 
-	return index->size == 4 ? ((int32_t *)index->data)[offset] :
-				  ((int64_t *)index->data)[offset];
+/* A row's operands, by value, so that the compiler knows that no store changes them. */
+struct row {
+	const char *index;
+	char *elements, *table;
+	int64_t strides[3], extent, table_stride;
+	bool wide; /* the indices are i64 */
+};
+
+ROW_INLINE struct row row_at(const struct indexing *indexing, const int64_t *offsets, int operands)
+{
+	const struct walk_operand *all = indexing->walk.operands;
+	struct row row = { operand_data(&all[INDEX], offsets[INDEX]), .extent = indexing->extent,
+			   .table_stride = indexing->stride, .wide = all[INDEX].size == 8 };
+
+	for (int i = 0; i < operands; i++)
+		row.strides[i] = indexing->strides[i];
+	if (operands > 1) {
+		row.elements = operand_data(&all[ELEMENTS], offsets[ELEMENTS]);
+		row.table = operand_data(&all[TABLE], offsets[TABLE]);
+	}
+	return row;
 }
 
-/* The offset in the table for element i of a row. */
-static inline int64_t target(const struct indexing *indexing, const int64_t *offsets, int64_t i)
+ROW_INLINE int64_t index_at(const struct row *row, int64_t i)
 {
-	int64_t index = index_at(indexing, offsets[INDEX] + i * indexing->strides[INDEX]);
+	return row->wide ? ((const int64_t *)row->index)[i * row->strides[INDEX]] :
+			   ((const int32_t *)row->index)[i * row->strides[INDEX]];
+}
 
-	return offsets[TABLE] + i * indexing->strides[TABLE] +
-	       (index < 0 ? index + indexing->extent : index) * indexing->stride;
+/* Element i of a row, and its place in the table. */
+ROW_INLINE char *element_at(const struct row *row, int64_t i, int size)
+{
+	return row->elements + i * row->strides[ELEMENTS] * size;
+}
+
+ROW_INLINE char *target_at(const struct row *row, int64_t i, int size)
+{
+	int64_t index = index_at(row, i);
+
+	index += row->extent & index >> 63;
+	return row->table + (i * row->strides[TABLE] + index * row->table_stride) * size;
 }
 
 static bool check_row(const void *context, const int64_t *offsets, int64_t count)
 {
 	const struct indexing *indexing = context;
-	int64_t lowest = indexing->command->index.from_end ? -indexing->extent : 0;
+	const struct row row = row_at(indexing, offsets, 1);
+	uint64_t below = indexing->command->index.from_end ? row.extent : 0;
 
 	for (int64_t i = 0; i < count; i++) {
-		int64_t index = index_at(indexing, offsets[INDEX] + i * indexing->strides[INDEX]);
-
-		if (index < lowest || index >= indexing->extent) {
-			fail_index(indexing->command, index, indexing->extent);
+		if (unlikely(index_at(&row, i) + below >= row.extent + below)) {
+			fail_index(indexing->command, index_at(&row, i), row.extent);
 			return false;
 		}
 	}
@@ -90,69 +120,77 @@ static bool is_slice(const struct indexing *indexing)
 	       indexing->strides[TABLE] == 1;
 }
 
-static inline char *data_at(const struct indexing *indexing, int operand, int64_t offset)
+ROW_INLINE void move_elements(const struct row *row, int64_t count, int size, bool scatter)
 {
-	return operand_data(&indexing->walk.operands[operand], offset);
+	for (int64_t i = 0; i < count; i++) {
+		char *element = element_at(row, i, size), *target = target_at(row, i, size);
+
+		memcpy(scatter ? target : element, scatter ? element : target, size);
+	}
 }
 
-static inline void gather_elements(const struct indexing *indexing, const int64_t *offsets,
-				   int64_t count, int size)
+ROW_INLINE void move_row(const struct indexing *indexing, const int64_t *offsets, int64_t count,
+			 bool scatter)
 {
-	char *restrict out = data_at(indexing, ELEMENTS, offsets[ELEMENTS]);
-	const char *table = data_at(indexing, TABLE, 0);
-
-	for (int64_t i = 0; i < count; i++)
-		memcpy(out + i * indexing->strides[ELEMENTS] * size,
-		       table + target(indexing, offsets, i) * size, size);
-}
-
-static bool gather_row(const void *context, const int64_t *offsets, int64_t count)
-{
-	const struct indexing *indexing = context;
+	const struct row row = row_at(indexing, offsets, 3);
 	int size = dtypes[indexing->dtype].size;
 
 	if (is_slice(indexing))
-		memcpy(data_at(indexing, ELEMENTS, offsets[ELEMENTS]),
-		       data_at(indexing, TABLE, target(indexing, offsets, 0)), count * size);
+		memcpy(scatter ? target_at(&row, 0, size) : row.elements,
+		       scatter ? row.elements : target_at(&row, 0, size), count * size);
 	else if (size == 1)
-		gather_elements(indexing, offsets, count, 1);
+		move_elements(&row, count, 1, scatter);
 	else if (size == 2)
-		gather_elements(indexing, offsets, count, 2);
+		move_elements(&row, count, 2, scatter);
 	else if (size == 4)
-		gather_elements(indexing, offsets, count, 4);
+		move_elements(&row, count, 4, scatter);
 	else
-		gather_elements(indexing, offsets, count, 8);
+		move_elements(&row, count, 8, scatter);
+}
+
+static bool gather_row(const void *indexing, const int64_t *offsets, int64_t count)
+{
+	move_row(indexing, offsets, count, false);
 	return true;
 }
 
-static inline void add_element(char *sum, const char *term, lt_dtype dtype)
+static bool scatter_row(const void *indexing, const int64_t *offsets, int64_t count)
 {
-	if (dtype == LT_F32)
-		*(float *)sum += *(const float *)term;
-	else if (dtype == LT_F64)
-		*(double *)sum += *(const double *)term;
-	else
-		elementwise_kernels()->apply(OP_ADD, dtype, sum,
-					     (struct source[]){ { sum }, { term } }, 1);
+	move_row(indexing, offsets, count, true);
+	return true;
 }
 
-static bool scatter_row(const void *context, const int64_t *offsets, int64_t count)
+#define ADD_ELEMENTS(type)                  \
+	for (int64_t i = 0; i < count; i++) \
+	*(type *)target_at(&row, i, sizeof(type)) += *(type *)element_at(&row, i, sizeof(type))
+
+/* Integers wrap, and so add alike with a sign and without. */
+static bool add_row(const void *context, const int64_t *offsets, int64_t count)
 {
 	const struct indexing *indexing = context;
+	const struct row row = row_at(indexing, offsets, 3);
+	lt_dtype dtype = indexing->dtype;
+	int size = dtypes[dtype].size;
 
-	if (is_slice(indexing)) {
-		char *sums = data_at(indexing, TABLE, target(indexing, offsets, 0));
-		struct source sources[] = { { sums },
-					    { data_at(indexing, ELEMENTS, offsets[ELEMENTS]) } };
+	if (is_slice(indexing) && count >= MIN_VECTOR_RUN) {
+		char *sums = target_at(&row, 0, size);
 
-		elementwise_kernels()->apply(OP_ADD, indexing->dtype, sums, sources, count);
-		return true;
+		elementwise_kernels()->apply(OP_ADD, dtype, sums,
+					     (struct source[]){ { sums }, { row.elements } },
+					     count);
+	} else if (dtype == LT_F32) {
+		ADD_ELEMENTS(float);
+	} else if (dtype == LT_F64) {
+		ADD_ELEMENTS(double);
+	} else if (size == 8) {
+		ADD_ELEMENTS(uint64_t);
+	} else if (size == 4) {
+		ADD_ELEMENTS(uint32_t);
+	} else if (size == 2) {
+		ADD_ELEMENTS(uint16_t);
+	} else {
+		ADD_ELEMENTS(uint8_t);
 	}
-	for (int64_t i = 0; i < count; i++)
-		add_element(data_at(indexing, TABLE, target(indexing, offsets, i)),
-			    data_at(indexing, ELEMENTS,
-				    offsets[ELEMENTS] + i * indexing->strides[ELEMENTS]),
-			    indexing->dtype);
 	return true;
 }
 
@@ -180,7 +218,7 @@ static lt_status run_indexed(const struct device *device, const struct command *
 	indexing.dtype = table->dtype;
 	indexing.extent = table->shape.dims[axis];
 	indexing.stride = table->strides[axis];
-	indexing.visit = scatter ? scatter_row : gather_row;
+	indexing.visit = !scatter ? gather_row : command->index.accumulate ? add_row : scatter_row;
 	TRY(check_indices(&indexing));
 
 	first_slice.strides[axis] = 0;
@@ -190,7 +228,7 @@ static lt_status run_indexed(const struct device *device, const struct command *
 	walk_add_view(walk, &first_slice);
 	walk_add_axes_of(walk, elements);
 	merge_axes(&indexing);
-	/* One thread adds all the terms of a sum, in order. */
+	/* One thread takes all the elements that may meet in one place, in order. */
 	for (int i = 0; scatter && i < walk->rank; i++) {
 		walk->axes[i].whole = !walk->axes[i].strides[TABLE];
 		if (walk->axes[i].whole && i < walk->rank - 1)
@@ -208,7 +246,7 @@ lt_status cpu_gather(const struct device *device, const struct command *command)
 	return run_indexed(device, command, command->out[0], command->in[0]);
 }
 
-lt_status cpu_scatter_add(const struct device *device, const struct command *command)
+lt_status cpu_scatter(const struct device *device, const struct command *command)
 {
 	return run_indexed(device, command, command->in[0], command->out[0]);
 }

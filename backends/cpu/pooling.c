@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Max pooling and its gradient, on images with their channels last. */
+/* Pooling and its gradients, on images with their channels last. */
 #include <string.h>
 
 #include "core/error.h"
@@ -15,8 +15,8 @@ enum { TASK_ELEMENTS = 1 << 14 };
 struct pooling_job {
 	const struct window *window;
 	pooling_kernel *kernel;
-	const struct view *x, *y, *x_grad;
-	const struct view *out; /* tasks share out its rows, counted through the batch */
+	const struct view *x, *y, *x_grad; /* where x is not read, its gradient stands for it */
+	const struct view *out;		   /* tasks share out its rows, counted through the batch */
 	int64_t task_rows;
 	int64_t inner_first, inner_end; /* the windows across that have every tap inside x */
 };
@@ -84,6 +84,9 @@ static void pool_row(const struct pooling_job *job, int64_t n, int64_t row, int6
 	struct pooling_run run = { .channels = dims[1],
 				   .y_stride = job->y->strides[3] * dtypes[job->y->dtype].size };
 
+	run.window_step = window->stride[1];
+	run.tap_steps[0] = window->dilation[0] * dims[3];
+	run.tap_steps[1] = window->dilation[1];
 	run.taps[0] = down.end - down.first;
 	if (job->x_grad) {
 		struct taps written = taps_within(window, 0, row, low, high);
@@ -97,6 +100,7 @@ static void pool_row(const struct pooling_job *job, int64_t n, int64_t row, int6
 		run.windows = column == job->inner_first ? max64(1, job->inner_end - column) : 1;
 		run.taps[1] = across.end - across.first;
 		run.x = image_at(job->x, window, n, down.position, across.position);
+		run.position = down.position * dims[3] + across.position;
 		run.y = pixel_at(job->y, n, row, column);
 		if (job->x_grad)
 			run.x_grad =
@@ -164,25 +168,26 @@ lt_status cpu_pool(const struct device *device, const struct command *command)
 {
 	const struct view *out = command->out[0], *in[2] = { command->in[0], command->in[1] };
 	struct pooling_job job = { .window = &command->pool.window, .out = out };
+	enum pool_pass pass = command->pool.pass;
+	lt_dtype dtype = kernel_dtype(in[0]->dtype);
 	struct temporary copies[2] = { 0 };
 	lt_status status = LT_OK;
 
-	if (out->dtype != kernel_dtype(out->dtype))
-		return run_widened(device, command, kernel_dtype(out->dtype), cpu_pool);
+	if (pass != POOL_ARGMAX && out->dtype != dtype)
+		return run_widened(device, command, dtype, cpu_pool);
 	ASSUME(command->input_count <= 2);
 	for (int i = 0; i < command->input_count && !status; i++) {
-		if (in[i]->shape.dims[1] > 1 && in[i]->strides[1] != 1) {
-			status = temporary_copy(&copies[i], device, in[i], out->dtype,
+		if (in[i]->dtype != dtype || (in[i]->shape.dims[1] > 1 && in[i]->strides[1] != 1)) {
+			status = temporary_copy(&copies[i], device, in[i], dtype,
 						(const int[]){ 0, 2, 3, 1 });
 			in[i] = &copies[i].view;
 		}
 	}
 	if (!status) {
-		bool grad = command->pool.pass == POOL_MAX_GRAD;
+		bool grad = pass == POOL_MAX_GRAD || pass == POOL_SUM_GRAD;
 
-		job.kernel =
-			(grad ? pooling_kernels()->max_grad : pooling_kernels()->max)[out->dtype];
-		job.x = in[grad];
+		job.kernel = pooling_kernels()->passes[pass][dtype];
+		job.x = pass == POOL_SUM_GRAD ? out : in[grad];
 		job.y = grad ? in[0] : out;
 		job.x_grad = grad ? out : NULL;
 		run_job(device, &job);

@@ -5,12 +5,14 @@
 #include "core/error.h"
 #include "core/util.h"
 #include "cpu/commands.h"
+#include "cpu/keys.h"
 #include "cpu/team.h"
 #include "cpu/walk.h"
 
 #define MAX_INSERTION_LENGTH 16
 #define MAX_DIGIT_BITS 8
 #define MIN_TASK_ELEMENTS 4096
+#define MIN_CANDIDATES 32
 
 enum { INPUT, OUTPUT };
 
@@ -22,45 +24,18 @@ struct entry {
 struct sorting {
 	const struct command *command;
 	struct walk rows; /* a tile is a row's first element */
-	int64_t length, rows_per_task;
-	struct entry *entries; /* two rows' worth for each task */
+	int64_t length, wanted, rows_per_task;
+	int64_t capacity;      /* how many entries are sorted at once */
+	struct entry *entries; /* twice that for each task */
 };
 
-static uint64_t bits_at(const char *element, int size)
-{
-	uint16_t u16;
-	uint32_t u32;
-	uint64_t u64;
-
-	switch (size) {
-	case 1:
-		return *(const uint8_t *)element;
-	case 2:
-		memcpy(&u16, element, sizeof(u16));
-		return u16;
-	case 4:
-		memcpy(&u32, element, sizeof(u32));
-		return u32;
-	default:
-		memcpy(&u64, element, sizeof(u64));
-		return u64;
-	}
-}
-
-/* As wide as the element. Both zeros have one key, and all NaNs the largest. */
-static uint64_t key_of(uint64_t bits, struct dtype_info type)
-{
-	uint64_t sign = (uint64_t)1 << (8 * type.size - 1), magnitude = bits & (sign - 1), infinity;
-
-	if (type.kind == KIND_BOOL)
-		return bits != 0;
-	if (type.kind == KIND_INTEGER)
-		return type.is_signed ? bits ^ sign : bits;
-	infinity = sign - ((uint64_t)1 << (type.precision - 1));
-	if (magnitude > infinity)
-		return sign + infinity + 1;
-	return sign + (bits & sign ? -magnitude : magnitude);
-}
+/* One row of the input, and where its positions go. */
+struct row {
+	const char *in;
+	int64_t *out;
+	int64_t in_stride, out_stride;
+	uint64_t flip; /* all ones to sort downwards */
+};
 
 static void insertion_sort(struct entry *entries, int64_t count)
 {
@@ -116,24 +91,70 @@ static void radix_sort(struct entry *entries, struct entry *spare, int64_t count
 	insertion_sort(entries, count);
 }
 
-static void sort_row(const struct sorting *sorting, const struct tile *row, struct entry *entries)
+/*
+ * Collects the row's keys, and gives their count. When there is no more room it keeps only the
+ * wanted ones, and from then on takes only what beats the last of those.
+ */
+KEY_INLINE int64_t collect(const struct sorting *sorting, struct row row, struct entry *entries,
+			   struct key_type type)
+{
+	const int64_t length = sorting->length, capacity = sorting->capacity;
+	int64_t count, i;
+
+	for (i = 0; i < capacity; i++)
+		entries[i] =
+			(struct entry){ key_at(row.in, i * row.in_stride, type) ^ row.flip, i };
+	for (count = capacity; i < length;) {
+		uint64_t bar;
+
+		radix_sort(entries, entries + capacity, count);
+		count = sorting->wanted;
+		bar = entries[count - 1].key;
+		for (; i < length; i++) {
+			uint64_t key = key_at(row.in, i * row.in_stride, type) ^ row.flip;
+
+			if (likely(key >= bar))
+				continue;
+			if (count == capacity)
+				break;
+			entries[count++] = (struct entry){ key, i };
+		}
+	}
+	return count;
+}
+
+/* With two keys there is nothing to sort. Each position is written, and kept if it is right. */
+static void partition_bools(const struct sorting *sorting, struct row row)
+{
+	const int64_t length = sorting->length, wanted = sorting->wanted;
+	int64_t count = 0;
+
+	for (bool value = row.flip; count < wanted; value = !value) {
+		for (int64_t i = 0; i < length && count < wanted; i++) {
+			row.out[count * row.out_stride] = i;
+			count += (row.in[i * row.in_stride] != 0) == value;
+		}
+	}
+}
+
+static void sort_row(const struct sorting *sorting, const struct tile *first, int64_t task)
 {
 	const struct command *command = sorting->command;
-	struct dtype_info type = dtypes[command->in[0]->dtype];
-	int64_t length = sorting->length, in_stride = command->in[0]->strides[command->sort.axis];
-	int64_t out_stride = command->out[0]->strides[command->sort.axis];
-	uint64_t flip = command->sort.descending ? UINT64_MAX : 0;
-	const char *in = tile_data(row, INPUT);
-	int64_t *out = (int64_t *)tile_data(row, OUTPUT);
+	struct row row = { tile_data(first, INPUT), (int64_t *)tile_data(first, OUTPUT),
+			   command->in[0]->strides[command->sort.axis],
+			   command->out[0]->strides[command->sort.axis],
+			   command->sort.descending ? UINT64_MAX : 0 };
+	lt_dtype dtype = command->in[0]->dtype;
+	struct entry *entries = sorting->entries + task * 2 * sorting->capacity;
 
-	for (int64_t i = 0; i < length; i++) {
-		uint64_t bits = bits_at(in + i * in_stride * type.size, type.size);
-
-		entries[i] = (struct entry){ key_of(bits, type) ^ flip, i };
+	if (dtype == LT_BOOL) {
+		partition_bools(sorting, row);
+		return;
 	}
-	radix_sort(entries, entries + length, length);
-	for (int64_t i = 0; i < length; i++)
-		out[i * out_stride] = entries[i].position;
+	radix_sort(entries, entries + sorting->capacity,
+		   WITH_KEY_TYPE(dtype, collect, sorting, row, entries));
+	for (int64_t i = 0, wanted = sorting->wanted; i < wanted; i++)
+		row.out[i * row.out_stride] = entries[i].position;
 }
 
 static void sort_rows(void *context, int64_t task, __attribute__((unused)) int worker)
@@ -145,14 +166,15 @@ static void sort_rows(void *context, int64_t task, __attribute__((unused)) int w
 
 	for (int64_t number = first; number < end; number++) {
 		tile_seek(&row, &sorting->rows, number);
-		sort_row(sorting, &row, sorting->entries + task * 2 * sorting->length);
+		sort_row(sorting, &row, task);
 	}
 }
 
 lt_status cpu_sort(const struct device *device, const struct command *command)
 {
 	struct view firsts = *command->in[0];
-	struct sorting sorting = { command, .length = firsts.shape.dims[command->sort.axis] };
+	struct sorting sorting = { command, .length = firsts.shape.dims[command->sort.axis],
+				   .wanted = command->out[0]->shape.dims[command->sort.axis] };
 	int64_t tasks =
 		min64(team_size(device->node), ceil_div(view_numel(&firsts), MIN_TASK_ELEMENTS));
 	size_t bytes;
@@ -166,8 +188,11 @@ lt_status cpu_sort(const struct device *device, const struct command *command)
 	sorting.rows_per_task = ceil_div(sorting.rows.tile_count, tasks);
 	tasks = ceil_div(sorting.rows.tile_count, sorting.rows_per_task);
 
+	sorting.capacity = firsts.dtype == LT_BOOL ?
+				   1 :
+				   min64(sorting.length, max64(2 * sorting.wanted, MIN_CANDIDATES));
 	/* The output exists, so a small multiple of its size cannot overflow. */
-	bytes = tasks * 2 * sorting.length * sizeof(struct entry);
+	bytes = tasks * 2 * sorting.capacity * sizeof(struct entry);
 	sorting.entries = pool_allocate(device->pool, bytes);
 	if (!sorting.entries)
 		return failed();

@@ -10,7 +10,9 @@ const struct backend reference_backend = {
 		[COMMAND_CONV] = reference_conv,
 		[COMMAND_POOL] = reference_pool,
 		[COMMAND_GATHER] = reference_gather,
-		[COMMAND_SCATTER] = reference_scatter_add,
+		[COMMAND_SCATTER] = reference_scatter,
 		[COMMAND_SORT] = reference_sort,
+		[COMMAND_SCAN] = reference_scan,
+		[COMMAND_SEARCH] = reference_search,
 	},
 };

@@ -7,7 +7,7 @@
 #include "stream/backend.h"
 
 command_runner reference_map, reference_reduce, reference_matmul, reference_conv, reference_pool,
-	reference_gather, reference_scatter_add, reference_sort;
+	reference_gather, reference_scatter, reference_sort, reference_scan, reference_search;
 
 /* The op of a table row, before it is rounded or wrapped to `dtype`. */
 struct number apply(enum opcode op, lt_dtype dtype, struct number a, struct number b,

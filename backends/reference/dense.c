@@ -152,6 +152,31 @@ static struct number pool_max_grad(const struct command *command, const int64_t 
 	return sum;
 }
 
+static struct number pool_argmax(const struct command *command, const int64_t *in_y)
+{
+	int64_t largest[4] = { 0 };
+
+	find_largest(&command->pool.window, command->in[0], in_y, largest);
+	return from_integer(LT_I64, largest[2] * command->in[0]->shape.dims[3] + largest[3]);
+}
+
+/* Over what a window reads, or for the gradient over the windows that read an element. */
+static struct number pool_sum(const struct command *command, const int64_t *position)
+{
+	const struct window *window = &command->pool.window;
+	const struct view *in = command->in[0];
+	struct number sum = { 0 };
+
+	FOR_EACH_POSITION(tap, &LT_SHAPE(window->kernel[0], window->kernel[1])) {
+		int64_t term[4] = { position[0], position[1] };
+
+		if ((command->pool.pass == POOL_SUM ? find_source :
+						      find_reader)(window, in, position, tap, term))
+			sum.real += load(in, term).real;
+	}
+	return sum;
+}
+
 typedef struct number element_rule(const struct command *command, const int64_t *position);
 
 static lt_status fill(const struct command *command, element_rule *element)
@@ -174,5 +199,10 @@ lt_status reference_conv(const struct device *device, const struct command *comm
 
 lt_status reference_pool(const struct device *device, const struct command *command)
 {
-	return fill(command, command->pool.pass == POOL_MAX ? pool_max : pool_max_grad);
+	static element_rule *const passes[] = {
+		[POOL_MAX] = pool_max, [POOL_ARGMAX] = pool_argmax, [POOL_MAX_GRAD] = pool_max_grad,
+		[POOL_SUM] = pool_sum, [POOL_SUM_GRAD] = pool_sum,
+	};
+
+	return fill(command, passes[command->pool.pass]);
 }

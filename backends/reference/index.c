@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Gather, scatter and sort. */
+/* Gather, scatter, sort and search. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,7 +31,7 @@ lt_status reference_gather(const struct device *device, const struct command *co
 	return LT_OK;
 }
 
-lt_status reference_scatter_add(const struct device *device, const struct command *command)
+lt_status reference_scatter(const struct device *device, const struct command *command)
 {
 	const struct view *out = command->out[0];
 	int64_t target[LT_MAX_RANK];
@@ -42,7 +42,9 @@ lt_status reference_scatter_add(const struct device *device, const struct comman
 		struct number term = load(command->in[0], position);
 
 		follow_index(command, out, position, target);
-		store(out, target, apply(OP_ADD, out->dtype, load(out, target), term, term));
+		if (command->index.accumulate)
+			term = apply(OP_ADD, out->dtype, load(out, target), term, term);
+		store(out, target, term);
 	}
 	return LT_OK;
 }
@@ -81,9 +83,35 @@ lt_status reference_sort(const struct device *device, const struct command *comm
 		for (*at = 0; *at < count; ++*at)
 			line[*at] = (struct ranked){ load(command->in[0], position), *at };
 		qsort_r(line, count, sizeof(*line), compare_ranked, (void *)command);
-		for (*at = 0; *at < count; ++*at)
+		for (*at = 0; *at < command->out[0]->shape.dims[axis]; ++*at)
 			store(command->out[0], position, from_integer(LT_I64, line[*at].position));
 	}
 	free(line);
+	return LT_OK;
+}
+
+lt_status reference_search(const struct device *device, const struct command *command)
+{
+	const struct view *sorted = command->in[0];
+	int last = sorted->shape.ndim - 1;
+
+	FOR_EACH_POSITION(position, &command->out[0]->shape) {
+		struct number value = load(command->in[1], position);
+		int64_t low = 0, high = sorted->shape.dims[last], probe[LT_MAX_RANK];
+
+		memcpy(probe, position, sizeof(probe));
+		while (low < high) {
+			struct number met;
+
+			probe[last] = low + (high - low) / 2;
+			met = load(sorted, probe);
+			if (command->search.right ? !sorts_before(sorted->dtype, value, met) :
+						    sorts_before(sorted->dtype, met, value))
+				low = probe[last] + 1;
+			else
+				high = probe[last];
+		}
+		store(command->out[0], position, from_integer(LT_I64, low));
+	}
 	return LT_OK;
 }

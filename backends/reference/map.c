@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Maps and reductions: a program, interpreted for one element at a time. */
+/* Maps, reductions and scans: a program, interpreted for one element at a time. */
 #include "reference/commands.h"
 
 static struct number constant_of(const struct instruction *step)
@@ -94,5 +94,27 @@ lt_status reference_reduce(const struct device *device, const struct command *co
 		folded.dims[axis] /= out->shape.dims[axis];
 	FOR_EACH_POSITION(position, &out->shape)
 		store(out, position, fold_at(command, position, &folded));
+	return LT_OK;
+}
+
+lt_status reference_scan(const struct device *device, const struct command *command)
+{
+	const struct view *out = command->out[0];
+	enum opcode op = command->scan.fold == FOLD_SUM ? OP_ADD : OP_MUL;
+	struct number registers[MAX_INSTRUCTIONS] = { 0 }, total = { 0 };
+	const struct number *term = &registers[command->program->results[0]];
+	int axis = command->scan.axis;
+	lt_shape lines = out->shape;
+
+	lines.dims[axis] = 1;
+	FOR_EACH_POSITION(position, &lines) {
+		int64_t *at = &position[axis];
+
+		for (*at = 0; *at < out->shape.dims[axis]; ++*at) {
+			evaluate(command, &out->shape, position, registers);
+			total = *at ? apply(op, out->dtype, total, *term, total) : *term;
+			store(out, position, total);
+		}
+	}
 	return LT_OK;
 }

@@ -81,6 +81,14 @@ static const lt_tensor *fit(const struct node *node, const lt_tensor *grad)
 	return grad;
 }
 
+static void count_arrival(struct pass *pass, struct node *node)
+{
+	if (--node->awaited == 0) {
+		node->next_ready = pass->ready;
+		pass->ready = node;
+	}
+}
+
 /* Takes over the caller's reference to `grad`. */
 static lt_status deliver(struct pass *pass, struct node *node, lt_tensor *grad)
 {
@@ -101,11 +109,26 @@ static lt_status deliver(struct pass *pass, struct node *node, lt_tensor *grad)
 		grad = sum;
 	}
 	node->grad = grad;
-	if (--node->awaited == 0) {
-		node->next_ready = pass->ready;
-		pass->ready = node;
-	}
+	count_arrival(pass, node);
 	return grad ? LT_OK : failed();
+}
+
+static bool can_add_in_place(const struct node *node)
+{
+	const struct node *input = node->inputs[0];
+
+	return gradient_rules[node->rule].add_gradient && input->rule != RULE_LEAF && input->grad &&
+	       is_private(input->grad);
+}
+
+/* So that the gradients of many slices cost their own size, and not each the size of the whole. */
+static lt_status play_in_place(struct pass *pass, struct node *node)
+{
+	TRY(gradient_rules[node->rule].add_gradient(node, node->grad, node->inputs[0]->grad));
+	lt_release(node->grad);
+	node->grad = NULL;
+	count_arrival(pass, node->inputs[0]);
+	return LT_OK;
 }
 
 static lt_status play(struct pass *pass, struct node *node)
@@ -147,7 +170,7 @@ static lt_status run(struct pass *pass, struct node *root, const lt_tensor *grad
 		struct node *node = pass->ready;
 
 		pass->ready = node->next_ready;
-		TRY(play(pass, node));
+		TRY(can_add_in_place(node) ? play_in_place(pass, node) : play(pass, node));
 	}
 	return LT_OK;
 }

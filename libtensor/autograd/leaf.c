@@ -57,13 +57,18 @@ static lt_tensor *own_copy(const char *op, const struct node *leaf, const lt_ten
 			  grad->view));
 }
 
+bool is_private(const lt_tensor *grad)
+{
+	return lt_is_unique(grad) && storage_is_pooled(grad->view->storage) &&
+	       !view_may_repeat(grad->view);
+}
+
 static bool can_take_over(const struct node *leaf, const lt_tensor *grad)
 {
 	struct view wanted = *grad->view;
 
 	view_set_dense(&wanted, leaf->axis_order);
-	return lt_is_unique(grad) && storage_is_pooled(grad->view->storage) &&
-	       views_coincide(grad->view, &wanted);
+	return is_private(grad) && views_coincide(grad->view, &wanted);
 }
 
 static lt_status accumulate(struct node *leaf, const lt_tensor *grad)

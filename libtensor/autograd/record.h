@@ -17,13 +17,24 @@ enum rule {
 	RULE_RESHAPE,
 	RULE_PERMUTE,
 	RULE_SLICE,
+	RULE_JOIN, /* a part, and the whole that it is added to or fills a gap in */
+	RULE_PUT,  /* a part, and the whole that it overwrites a region of */
 	RULE_SUM,
 	RULE_PRODUCT,
 	RULE_EXTREME,
+	RULE_VAR,
+	RULE_STD,
+	RULE_LOGSUMEXP,
+	RULE_CUMSUM,
+	RULE_CUMPROD,
 	RULE_GATHER,
+	RULE_SCATTER,
+	RULE_SCATTER_ADD,
+	RULE_DOT,
 	RULE_MATMUL,
 	RULE_CONV,
 	RULE_MAX_POOL,
+	RULE_SUM_POOL,
 	RULE_SOFTMAX,
 	RULE_LOG_SOFTMAX,
 	RULE_COUNT
@@ -34,10 +45,9 @@ union step_arguments {
 	enum opcode opcode;
 	int axis;
 	lt_axes axes; /* the order of a permutation; the axes of a fold */
-	struct {
-		int axis;
-		int64_t start, count, step;
-	} slice;
+	struct region region;
+	struct window window;
+	double divisor;
 	bool transposed[2]; /* a matmul operand that is stored by columns */
 	struct {
 		enum conv_pass pass;
@@ -66,5 +76,11 @@ lt_status check_recorded_write(const char *op, const lt_tensor *target);
 
 /* `target` now holds the values of `source`, of the same shape and dtype, and takes its history. */
 void record_write(lt_tensor *target, const lt_tensor *source);
+
+/* Whether all that the history of `x` has missed is one write to `view` that the tape followed. */
+bool only_write_since(const lt_tensor *x, const lt_tensor *view);
+
+/* A twin whose history counts as right, for a caller that is about to record what it missed. */
+lt_tensor *excused_twin(const lt_tensor *x);
 
 #endif

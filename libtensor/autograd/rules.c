@@ -2,9 +2,10 @@
 /* The gradients of the ops that are not in the op table. */
 #include <libtensor/tensor.h>
 
-#include "autograd/tape.h"
+#include "autograd/rules.h"
 #include "ops/index.h"
 #include "ops/map.h"
+#include "ops/pooling.h"
 #include "ops/view.h"
 
 static lt_tensor *identity(const struct node *node, int input, const lt_tensor *grad)
@@ -19,25 +20,7 @@ static lt_tensor *undo_reshape(const struct node *node, int input, const lt_tens
 
 static lt_tensor *undo_permute(const struct node *node, int input, const lt_tensor *grad)
 {
-	lt_axes inverse = node->arguments.axes;
-
-	for (int i = 0; i < inverse.count; i++)
-		inverse.axes[node->arguments.axes.axes[i]] = i;
-	return lt_permute(grad, inverse);
-}
-
-static lt_tensor *undo_slice(const struct node *node, int input, const lt_tensor *grad)
-{
-	lt_tensor *whole = zero_filled(
-		"backward", new_result(node->device, &node->inputs[0]->shape, node->dtype, NULL));
-	struct view part;
-
-	if (!whole)
-		return NULL;
-	part = *whole->view;
-	view_narrow(&part, node->arguments.slice.axis, node->arguments.slice.start,
-		    node->arguments.slice.count, node->arguments.slice.step);
-	return unless_failed(whole, copy_view("backward", &part, grad->view));
+	return lt_permute(grad, inverse_order(&node->arguments.axes));
 }
 
 static lt_tensor *sum_gradient(const struct node *node, int input, const lt_tensor *grad)
@@ -121,6 +104,11 @@ static lt_tensor *max_pool_gradient(const struct node *node, int input, const lt
 	return lt_max_pool2d_grad(grad, node->saved[0], &node->arguments.pool);
 }
 
+static lt_tensor *sum_pool_gradient(const struct node *node, int input, const lt_tensor *grad)
+{
+	return sum_pool_grad("backward", grad, &node->inputs[0]->shape, &node->arguments.window);
+}
+
 static lt_tensor *widened(const lt_tensor *x)
 {
 	return lt_cast(x, compute_dtype(x->view->dtype));
@@ -142,21 +130,32 @@ static lt_tensor *log_softmax_gradient(const struct node *node, int input, const
 				   lt_sum(widened(grad), LT_AXES(node->arguments.axis), true)));
 }
 
-enum { FIRST = 1 << 0, SECOND = 1 << 1, RESULT = 1 << SAVED_RESULT };
+enum { FIRST = 1 << 0, SECOND = 1 << 1, THIRD = 1 << 2, RESULT = 1 << SAVED_RESULT };
 
 const struct gradient_rule gradient_rules[RULE_COUNT] = {
 	[RULE_IDENTITY] = { identity },
 	[RULE_ELEMENTWISE] = { elementwise_gradient },
 	[RULE_RESHAPE] = { undo_reshape },
 	[RULE_PERMUTE] = { undo_permute },
-	[RULE_SLICE] = { undo_slice },
+	[RULE_SLICE] = { slice_gradient, .add_gradient = add_slice_gradient },
+	[RULE_JOIN] = { join_gradient },
+	[RULE_PUT] = { put_gradient },
 	[RULE_SUM] = { sum_gradient },
 	[RULE_PRODUCT] = { product_gradient, { FIRST } },
 	[RULE_EXTREME] = { extreme_gradient, { FIRST | RESULT } },
+	[RULE_VAR] = { variance_gradient, { FIRST | SECOND } },
+	[RULE_STD] = { variance_gradient, { FIRST | SECOND | RESULT } },
+	[RULE_LOGSUMEXP] = { logsumexp_gradient, { FIRST | RESULT } },
+	[RULE_CUMSUM] = { cumsum_gradient },
+	[RULE_CUMPROD] = { cumprod_gradient, { FIRST | RESULT } },
 	[RULE_GATHER] = { gather_gradient, { SECOND } },
+	[RULE_SCATTER] = { scatter_gradient, { THIRD, THIRD } },
+	[RULE_SCATTER_ADD] = { scatter_add_gradient, { THIRD } },
+	[RULE_DOT] = { dot_gradient, { SECOND, FIRST } },
 	[RULE_MATMUL] = { matmul_gradient, { SECOND, FIRST } },
 	[RULE_CONV] = { conv_gradient, { SECOND, FIRST } },
 	[RULE_MAX_POOL] = { max_pool_gradient, { FIRST } },
+	[RULE_SUM_POOL] = { sum_pool_gradient },
 	[RULE_SOFTMAX] = { softmax_gradient, { RESULT } },
 	[RULE_LOG_SOFTMAX] = { log_softmax_gradient, { RESULT } },
 };

@@ -180,8 +180,28 @@ void record_write(lt_tensor *target, const lt_tensor *source)
 	if (history) {
 		count_up(&history->references);
 		target->view->storage->recorded_writes++;
+		node_of(source)->is_write = true;
 	}
 	set_history(target, history);
+}
+
+bool only_write_since(const lt_tensor *x, const lt_tensor *view)
+{
+	const struct storage *storage = x->view->storage;
+
+	return node_of(view) && node_of(view)->is_write &&
+	       tensor_of(view)->seen_writes == storage->writes &&
+	       tensor_of(x)->seen_writes + 1 ==
+		       (node_of(x) ? storage->writes : storage->recorded_writes);
+}
+
+lt_tensor *excused_twin(const lt_tensor *x)
+{
+	lt_tensor *twin = tensor_twin(x);
+
+	if (twin)
+		tensor_of(twin)->seen_writes++;
+	return twin;
 }
 
 bool lt_requires_grad(const lt_tensor *x)

@@ -27,6 +27,7 @@ struct node {
 	uint64_t saved_writes[SAVED_COUNT]; /* each storage's count at the time */
 	bool saved_freed;
 	bool shares_leaf_storage;
+	bool is_write; /* the result is the target of an op in place */
 
 	lt_tensor *grad; /* a leaf's for good; another's during a backward pass */
 
@@ -50,6 +51,9 @@ struct gradient_rule {
 	lt_tensor *(*gradient)(const struct node *node, int input, const lt_tensor *grad);
 	/* For each input's gradient, the values that it needs: bit n is saved[n]. */
 	uint8_t needs[MAX_ARITY];
+	/* Optional: adds the only input's gradient to `sum`, at less cost than making it. */
+	lt_status (*add_gradient)(const struct node *node, const lt_tensor *grad,
+				  const lt_tensor *sum);
 };
 
 extern const struct gradient_rule gradient_rules[RULE_COUNT];
@@ -64,6 +68,9 @@ void free_saved(struct node *node);
 
 /* Fails if a write has left the tensor's history, or its lack of one, behind. */
 lt_status check_history(const char *op, const lt_tensor *x);
+
+/* Whether a gradient may be written in place, since nothing else can see it. */
+bool is_private(const lt_tensor *grad);
 
 /* The leaf's node, or an error that says why `x` is no leaf. */
 struct node *leaf_of(const char *op, const lt_tensor *x);

@@ -47,6 +47,14 @@ lt_status check_shape(const char *op, const lt_shape *shape)
 	return LT_OK;
 }
 
+lt_status check_rank(const char *op, int ndim)
+{
+	if (ndim > LT_MAX_RANK)
+		return fail(LT_ERR_LIMIT, "%s: the result would pass the limit of rank %d", op,
+			    LT_MAX_RANK);
+	return LT_OK;
+}
+
 bool shape_equal(const lt_shape *a, const lt_shape *b)
 {
 	if (a->ndim != b->ndim)
@@ -70,6 +78,15 @@ void row_major_strides(const lt_shape *shape, int64_t *strides)
 static int64_t extent_from_end(const lt_shape *shape, int place)
 {
 	return place <= shape->ndim ? shape->dims[shape->ndim - place] : 1;
+}
+
+lt_shape shape_with_rank(const lt_shape *shape, int ndim)
+{
+	lt_shape result = { ndim };
+
+	for (int axis = 0; axis < ndim; axis++)
+		result.dims[axis] = extent_from_end(shape, ndim - axis);
+	return result;
 }
 
 /* Broadcasts all but the last `skip` axes into `result`, whose ndim is set; the failing place or 0.
@@ -161,6 +178,15 @@ lt_status resolve_axes(const char *op, int ndim, const lt_axes *axes, axis_set *
 		*set |= 1u << axis;
 	}
 	return LT_OK;
+}
+
+lt_axes inverse_order(const lt_axes *order)
+{
+	lt_axes inverse = { order->count };
+
+	for (int i = 0; i < order->count; i++)
+		inverse.axes[order->axes[i]] = i;
+	return inverse;
 }
 
 lt_status lt_shape_validate(lt_shape shape)

@@ -29,6 +29,12 @@ static inline int64_t shape_numel(const lt_shape *shape)
 	return count;
 }
 
+/* Fails if a result of that rank would be past the limit. */
+lt_status check_rank(const char *op, int ndim);
+
+/* With 1s in front, up to `ndim` axes. */
+lt_shape shape_with_rank(const lt_shape *shape, int ndim);
+
 bool shape_equal(const lt_shape *a, const lt_shape *b);
 void row_major_strides(const lt_shape *shape, int64_t *strides);
 
@@ -40,5 +46,14 @@ lt_status matmul_shape(const char *op, const lt_shape *a, const lt_shape *b, lt_
 /* Makes negative axes positive; refuses those out of range, and repeats. */
 lt_status resolve_axis(const char *op, int ndim, int *axis);
 lt_status resolve_axes(const char *op, int ndim, const lt_axes *axes, axis_set *set);
+
+/* Axis number i, made positive, of a list that resolve_axes() has passed. */
+static inline int listed_axis(const lt_axes *axes, int i, int ndim)
+{
+	return axes->axes[i] < 0 ? axes->axes[i] + ndim : axes->axes[i];
+}
+
+/* The permutation that undoes `order`, whose axes are positive. */
+lt_axes inverse_order(const lt_axes *order);
 
 #endif

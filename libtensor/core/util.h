@@ -28,6 +28,17 @@ static inline int64_t max64(int64_t a, int64_t b)
 	return a > b ? a : b;
 }
 
+/* For sizes, whose sum or product is not negative: INT64_MAX stands for any that is larger. */
+static inline int64_t saturating_add(int64_t a, int64_t b)
+{
+	return __builtin_add_overflow(a, b, &a) ? INT64_MAX : a;
+}
+
+static inline int64_t saturating_multiply(int64_t a, int64_t b)
+{
+	return __builtin_mul_overflow(a, b, &a) ? INT64_MAX : a;
+}
+
 /* For a >= 0 and b > 0. */
 static inline int64_t ceil_div(int64_t a, int64_t b)
 {

@@ -164,6 +164,16 @@ void view_swap_axes(struct view *view, int a, int b)
 	view->strides[b] = stride;
 }
 
+void view_permute(struct view *view, const int *order)
+{
+	const struct view old = *view;
+
+	for (int i = 0; i < old.shape.ndim; i++) {
+		view->shape.dims[i] = old.shape.dims[order[i]];
+		view->strides[i] = old.strides[order[i]];
+	}
+}
+
 void view_narrow(struct view *view, int axis, int64_t start, int64_t count, int64_t step)
 {
 	view->shape.dims[axis] = count;
@@ -203,4 +213,28 @@ bool view_reshape(struct view *view, const lt_shape *shape)
 	view->shape = *shape;
 	memcpy(view->strides, strides, shape->ndim * sizeof(*strides));
 	return true;
+}
+
+void region_start(struct region *region, const lt_shape *shape)
+{
+	region->shape = *shape;
+	for (int axis = 0; axis < shape->ndim; axis++)
+		region_narrow(region, axis, 0, shape->dims[axis], 1);
+}
+
+void region_narrow(struct region *region, int axis, int64_t start, int64_t count, int64_t step)
+{
+	region->shape.dims[axis] = count;
+	region->starts[axis] = start;
+	region->steps[axis] = step;
+}
+
+struct view view_of_region(const struct view *view, const struct region *region)
+{
+	struct view part = *view;
+
+	for (int axis = 0; axis < part.shape.ndim; axis++)
+		view_narrow(&part, axis, region->starts[axis], region->shape.dims[axis],
+			    region->steps[axis]);
+	return part;
 }

@@ -57,9 +57,22 @@ void view_broadcast(struct view *view, const lt_shape *shape);
 void view_insert_axis(struct view *view, int axis);
 void view_remove_axis(struct view *view, int axis);
 void view_swap_axes(struct view *view, int a, int b);
+void view_permute(struct view *view, const int *order);
 void view_narrow(struct view *view, int axis, int64_t start, int64_t count, int64_t step);
 
 /* False, with the view unchanged, if no strides give the same elements in that shape. */
 bool view_reshape(struct view *view, const lt_shape *shape);
+
+/* Part of a shape: along each axis, as many positions as `shape` says, from a start by a step. */
+struct region {
+	lt_shape shape;
+	int64_t starts[LT_MAX_RANK], steps[LT_MAX_RANK];
+};
+
+/* All of `shape`; and then less of one axis. */
+void region_start(struct region *region, const lt_shape *shape);
+void region_narrow(struct region *region, int axis, int64_t start, int64_t count, int64_t step);
+
+struct view view_of_region(const struct view *view, const struct region *region);
 
 #endif

@@ -2,16 +2,17 @@
 /* Picking elements by index tensors. */
 #include "ops/index.h"
 
+#include <libtensor/create.h>
 #include <libtensor/index.h>
 #include <libtensor/view.h>
 
 #include "autograd/record.h"
+#include "core/options.h"
 #include "ops/convert.h"
-#include "ops/map.h"
+#include "ops/slice.h"
 #include "ops/view.h"
 
-/* The part of `view` that an index of this shape can reach. */
-static struct view reach_of(const struct view *view, int axis, const lt_shape *index)
+struct view reach_of(const struct view *view, int axis, const lt_shape *index)
 {
 	struct view part = *view;
 
@@ -20,14 +21,19 @@ static struct view reach_of(const struct view *view, int axis, const lt_shape *i
 	return part;
 }
 
-static lt_status check_index(const char *op, const struct view *x, int axis,
-			     const struct view *index)
+lt_status check_index_dtype(const char *op, const struct view *index)
 {
-	bool fits = index->shape.ndim == x->shape.ndim;
-
 	if (index->dtype != LT_I32 && index->dtype != LT_I64)
 		return fail(LT_ERR_DTYPE, "%s: `index` is %s, not i32 or i64", op,
 			    dtypes[index->dtype].name);
+	return LT_OK;
+}
+
+lt_status check_index(const char *op, const struct view *x, int axis, const struct view *index)
+{
+	bool fits = index->shape.ndim == x->shape.ndim;
+
+	TRY(check_index_dtype(op, index));
 	for (int i = 0; fits && i < x->shape.ndim; i++)
 		fits = i == axis || index->shape.dims[i] <= x->shape.dims[i];
 	if (!fits)
@@ -61,28 +67,31 @@ lt_tensor *gather(const char *op, const lt_tensor *x, int axis, const lt_tensor 
 			       RECORD(result, op, RULE_GATHER, { x, index }, { .axis = axis }));
 }
 
-lt_tensor *scatter_sum(const char *op, const lt_shape *shape, int axis, const lt_tensor *index,
-		       const lt_tensor *values)
+lt_tensor *spread_index(const char *op, const lt_tensor *index, const lt_shape *shape, int axis)
 {
-	lt_dtype dtype = compute_dtype(values->view->dtype);
-	lt_tensor *terms = as_operand(op, values, dtype, device_of(index));
-	lt_tensor *result =
-		terms ? zero_filled(op, new_result(device_of(index), shape, dtype, NULL)) : NULL;
+	lt_shape line = shape_with_rank(&LT_SHAPE_0D, shape->ndim), spread = *shape;
+	lt_tensor *result;
 
-	if (result) {
-		struct view target = reach_of(result->view, axis, &index->view->shape);
-
-		result = unless_failed(result,
-				       submit(&(struct command){ COMMAND_SCATTER,
-								 op,
-								 2,
-								 1,
-								 { terms->view, index->view },
-								 { &target },
-								 .index = { axis, true, true } }));
-	}
-	lt_release(terms);
+	if (!index)
+		return NULL;
+	line.dims[axis] = spread.dims[axis] = view_numel(index->view);
+	result = check_shape(op, &spread) ? NULL : reshape(op, index, &line);
+	if (result)
+		view_broadcast(result->view, &spread);
 	return result;
+}
+
+/* By a gather from a line that is one element throughout. */
+lt_status check_index_range(const char *op, const lt_tensor *index, int axis, int64_t extent)
+{
+	lt_shape line = shape_with_rank(&LT_SHAPE(extent), axis + 1);
+	lt_scope scope = lt_scope_open();
+	lt_tensor *table = as_operand(op, lt_bool(false), LT_BOOL, device_of(index));
+	bool passed = gather(op, lt_expand(table, line), axis, spread_index(op, index, &line, axis),
+			     true);
+
+	lt_scope_close(scope);
+	return passed ? LT_OK : failed();
 }
 
 lt_tensor *lt_gather(const lt_tensor *x, int axis, const lt_tensor *index)
@@ -94,34 +103,97 @@ lt_tensor *lt_gather(const lt_tensor *x, int axis, const lt_tensor *index)
 	return gather(op, x, axis, index, true);
 }
 
-/* A gather whose index is one line, repeated over the other axes. */
-lt_tensor *lt_take(const lt_tensor *x, int axis, const lt_tensor *index)
+lt_tensor *lt_take_along_axis(const lt_tensor *x, int axis, const lt_tensor *index)
 {
-	const char *op = "take";
-	lt_shape line, gathered, shape = { 0 };
-	const lt_shape *from, *by;
-	lt_tensor *result;
+	const char *op = "take_along_axis";
+	lt_shape from, by;
 	lt_scope scope;
+	bool fits;
 
 	if (ABSENT(op, x) || ABSENT(op, index) || resolve_axis(op, x->view->shape.ndim, &axis))
 		return NULL;
+	from = x->view->shape;
+	by = index->view->shape;
+	fits = from.ndim == by.ndim;
+	for (int i = 0; fits && i < from.ndim; i++) {
+		if (i != axis && from.dims[i] == 1)
+			from.dims[i] = by.dims[i];
+		else if (i != axis && by.dims[i] == 1)
+			by.dims[i] = from.dims[i];
+		fits = i == axis || from.dims[i] == by.dims[i];
+	}
+	if (!fits)
+		return fail_null(LT_ERR_SHAPE, "%s: index %s does not fit %s along axis %d", op,
+				 SHAPE_TEXT(&index->view->shape), SHAPE_TEXT(&x->view->shape),
+				 axis);
+	scope = lt_scope_open();
+	return lt_scope_return(scope,
+			       gather(op, lt_expand(x, from), axis, lt_expand(index, by), true));
+}
+
+lt_tensor *take(const char *op, const lt_tensor *x, int axis, const lt_tensor *index, bool from_end)
+{
+	const lt_shape *from, *by;
+	lt_shape shape = { 0 };
+	lt_tensor *result;
+	lt_scope scope;
+
+	if (!x || !index)
+		return NULL;
 	from = &x->view->shape;
 	by = &index->view->shape;
-	if (from->ndim - 1 + by->ndim > LT_MAX_RANK)
-		return fail_null(LT_ERR_LIMIT, "%s: the result would pass the limit of rank %d", op,
-				 LT_MAX_RANK);
-	line = gathered = *from;
+	if (check_rank(op, from->ndim - 1 + by->ndim))
+		return NULL;
 	for (int i = 0; i < from->ndim; i++) {
-		line.dims[i] = 1;
 		if (i != axis)
 			shape.dims[shape.ndim++] = from->dims[i];
 		for (int j = 0; i == axis && j < by->ndim; j++)
 			shape.dims[shape.ndim++] = by->dims[j];
 	}
-	line.dims[axis] = gathered.dims[axis] = shape_numel(by);
 	if (check_shape(op, &shape))
 		return NULL;
 	scope = lt_scope_open();
-	result = gather(op, x, axis, lt_expand(reshape(op, index, &line), gathered), true);
+	result = gather(op, x, axis, spread_index(op, index, from, axis), from_end);
 	return lt_scope_return(scope, reshape(op, result, &shape));
+}
+
+lt_tensor *lt_take(const lt_tensor *x, int axis, const lt_tensor *index)
+{
+	const char *op = "take";
+
+	if (ABSENT(op, x) || ABSENT(op, index) || resolve_axis(op, x->view->shape.ndim, &axis))
+		return NULL;
+	return take(op, x, axis, index, true);
+}
+
+/* To the tape, the row has been overwritten with a constant. */
+static lt_tensor *with_constant_row(const char *op, const lt_tensor *weight, int64_t row)
+{
+	struct region region;
+	lt_tensor *constant;
+
+	region_start(&region, &weight->view->shape);
+	constant = region_select(op, &region, 0, row) ? NULL : lt_int(0);
+	if (!constant)
+		return NULL;
+	return RECORD(tensor_new(weight->view), op, RULE_PUT, { constant, weight },
+		      { .region = region });
+}
+
+lt_tensor *lt_embedding(const lt_tensor *index, const lt_tensor *weight,
+			const lt_embedding_options *options)
+{
+	const char *op = "embedding";
+	lt_embedding_options known = { 0 };
+	lt_scope scope;
+
+	if (ABSENT(op, index) || ABSENT(op, weight) || READ_OPTIONS(op, &known, options))
+		return NULL;
+	if (weight->view->shape.ndim != 2)
+		return fail_null(LT_ERR_SHAPE, "%s: weight %s is not [rows, width]", op,
+				 SHAPE_TEXT(&weight->view->shape));
+	scope = lt_scope_open();
+	if (known.has_padding_index)
+		weight = with_constant_row(op, weight, known.padding_index);
+	return lt_scope_return(scope, take(op, weight, 0, index, false));
 }

@@ -1,16 +1,44 @@
 /* SPDX-License-Identifier: MIT */
-/* Indexing that other ops build on. */
+/* Indexing that other ops build on. Axes are resolved, and a NULL tensor fails. */
 #ifndef LT_OPS_INDEX_H
 #define LT_OPS_INDEX_H
 
 #include "ops/result.h"
 
-/* lt_gather(), with `axis` resolved and the choice of refusing negative indices. */
+lt_status check_index_dtype(const char *op, const struct view *index);
+
+/* Whether lt_gather() can take this index. */
+lt_status check_index(const char *op, const struct view *x, int axis, const struct view *index);
+
+/* Fails as a gather along `axis`, of that extent, would. */
+lt_status check_index_range(const char *op, const lt_tensor *index, int axis, int64_t extent);
+
+/* The part of `view` that an index of this shape can reach. */
+struct view reach_of(const struct view *view, int axis, const lt_shape *index);
+
+/* The elements of `index` in a line along `axis`, repeated over the other axes of `shape`. */
+lt_tensor *spread_index(const char *op, const lt_tensor *index, const lt_shape *shape, int axis);
+
+/* lt_gather() and lt_take(), with the choice of refusing negative indices. */
 lt_tensor *gather(const char *op, const lt_tensor *x, int axis, const lt_tensor *index,
 		  bool from_end);
+lt_tensor *take(const char *op, const lt_tensor *x, int axis, const lt_tensor *index,
+		bool from_end);
 
-/* Its gradient: zeros of `shape`, with each of `values` added where it was gathered from. */
+/* A gather's gradient: zeros of `shape`, with each of `values` added where it came from. */
 lt_tensor *scatter_sum(const char *op, const lt_shape *shape, int axis, const lt_tensor *index,
 		       const lt_tensor *values);
+
+/* lt_scatter() or lt_scatter_add(), of checked operands. */
+lt_tensor *scatter(const char *op, const lt_tensor *x, int axis, const lt_tensor *index,
+		   const lt_tensor *source, bool accumulate);
+
+/* The same in place, which is only for a write that the tape need not follow and need not widen. */
+bool scatters_in_place(const lt_tensor *x, const lt_tensor *source, bool accumulate);
+lt_status scatter_in_place(const char *op, const lt_tensor *x, int axis, const lt_tensor *index,
+			   const lt_tensor *source, bool accumulate);
+
+/* The row-major positions of the elements that are not zero, as an i64 vector. */
+lt_tensor *true_positions(const char *op, const lt_tensor *x);
 
 #endif

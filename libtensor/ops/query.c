@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What a tensor is. */
+#include <libtensor/create.h>
 #include <libtensor/query.h>
 
 #include "ops/result.h"
@@ -19,6 +20,13 @@ const char *lt_device_of(const lt_tensor *x)
 	struct device *device = ABSENT("device_of", x) ? NULL : device_of(x);
 
 	return device ? device->name : NULL;
+}
+
+lt_stream *lt_stream_of(const lt_tensor *x)
+{
+	struct device *device = ABSENT("stream_of", x) ? NULL : device_of(x);
+
+	return device ? &device->default_stream : NULL;
 }
 
 int lt_ndim(const lt_tensor *x)
@@ -41,6 +49,45 @@ int64_t lt_numel(const lt_tensor *x)
 int64_t lt_nbytes(const lt_tensor *x)
 {
 	return ABSENT("nbytes", x) ? -1 : view_numel(x->view) * dtypes[x->view->dtype].size;
+}
+
+static lt_tensor *on_host(const int64_t *numbers, lt_shape shape)
+{
+	return lt_from_data(numbers, shape, LT_I64, LT_PLACE(.device = "cpu"));
+}
+
+lt_tensor *lt_shape_tensor(const lt_tensor *x)
+{
+	if (ABSENT("shape_tensor", x))
+		return NULL;
+	return on_host(x->view->shape.dims, LT_SHAPE(x->view->shape.ndim));
+}
+
+lt_tensor *lt_dim_tensor(const lt_tensor *x, int axis)
+{
+	if (ABSENT("dim_tensor", x) || resolve_axis("dim_tensor", x->view->shape.ndim, &axis))
+		return NULL;
+	return on_host(&x->view->shape.dims[axis], LT_SHAPE_0D);
+}
+
+lt_tensor *lt_ndim_tensor(const lt_tensor *x)
+{
+	return ABSENT("ndim_tensor", x) ? NULL : on_host(&(int64_t){ lt_ndim(x) }, LT_SHAPE_0D);
+}
+
+lt_tensor *lt_numel_tensor(const lt_tensor *x)
+{
+	return ABSENT("numel_tensor", x) ? NULL : on_host(&(int64_t){ lt_numel(x) }, LT_SHAPE_0D);
+}
+
+bool lt_is_defined(const lt_tensor *x)
+{
+	return x && x != LT_NONE;
+}
+
+bool lt_is_fake(const lt_tensor *x)
+{
+	return !ABSENT("is_fake", x) && !view_is_weak(x->view) && is_fake(device_of(x));
 }
 
 const int64_t *lt_strides(const lt_tensor *x)

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Folds along axes, and sorting. */
+/* Folds along axes. */
+#include "ops/reduce.h"
+
+#include <libtensor/autograd.h>
 #include <libtensor/convert.h>
 #include <libtensor/create.h>
 #include <libtensor/elementwise.h>
@@ -10,7 +13,7 @@
 #include "ops/map.h"
 #include "ops/view.h"
 
-static int64_t folded_count(const lt_shape *shape, axis_set axes)
+int64_t folded_count(const lt_shape *shape, axis_set axes)
 {
 	lt_shape folded = shape_without(shape, ~axes);
 
@@ -40,15 +43,15 @@ static lt_tensor *fold_in(const char *op, enum fold fold, const lt_tensor *x, co
 		op, rules[fold], { x }, { .axes = *axes });
 }
 
-static lt_dtype fold_dtype(enum fold fold, lt_dtype dtype)
+lt_dtype fold_dtype(enum fold fold, lt_dtype dtype)
 {
 	if ((fold != FOLD_SUM && fold != FOLD_PRODUCT) || is_float(dtype))
 		return dtype;
 	return is_integer(dtype) && !dtypes[dtype].is_signed ? LT_U64 : LT_I64;
 }
 
-static lt_tensor *finish(const char *op, lt_scope scope, lt_tensor *result, lt_dtype dtype,
-			 axis_set dropped)
+lt_tensor *finish_fold(const char *op, lt_scope scope, lt_tensor *result, lt_dtype dtype,
+		       axis_set dropped)
 {
 	lt_shape shape;
 
@@ -74,9 +77,9 @@ static lt_tensor *reduce(const char *op, enum fold fold, const lt_tensor *x, con
 	dtype = fold_dtype(fold, x->view->dtype);
 	scope = lt_scope_open();
 	folded = fold_in(op, fold, x, axes, set, compute_dtype(dtype));
-	return finish(op, scope, folded,
-		      fold == FOLD_ARGMIN || fold == FOLD_ARGMAX ? LT_I64 : dtype,
-		      keepdim ? 0 : set);
+	return finish_fold(op, scope, folded,
+			   fold == FOLD_ARGMIN || fold == FOLD_ARGMAX ? LT_I64 : dtype,
+			   keepdim ? 0 : set);
 }
 
 lt_tensor *lt_sum(const lt_tensor *x, lt_axes axes, bool keepdim)
@@ -123,22 +126,43 @@ lt_tensor *lt_mean(const lt_tensor *x, lt_axes axes, bool keepdim)
 	scope = lt_scope_open();
 	mean = lt_div(fold_in(op, FOLD_SUM, x, &axes, set, compute_dtype(dtype)),
 		      lt_int(folded_count(&x->view->shape, set)));
-	return finish(op, scope, mean, dtype, keepdim ? 0 : set);
+	return finish_fold(op, scope, mean, dtype, keepdim ? 0 : set);
 }
 
-lt_tensor *lt_argsort(const lt_tensor *x, int axis, bool descending)
+/* Folds 1 for each element that is not zero, and 0 for the others. */
+static lt_tensor *fold_truth(const char *op, enum fold fold, const lt_tensor *x,
+			     const lt_axes *axes, bool keepdim, lt_dtype dtype)
 {
-	const char *op = "argsort";
-	lt_tensor *keys, *result;
+	lt_tensor *folded = NULL;
+	struct map map;
+	lt_scope scope;
+	axis_set set;
 
-	if (ABSENT(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
+	if (ABSENT(op, x) || resolve_axes(op, x->view->shape.ndim, axes, &set))
 		return NULL;
-	keys = as_operand(op, x, x->view->dtype, device_of(x));
-	if (!keys)
-		return NULL;
-	result = submit_into(new_result(device_of(keys), &keys->view->shape, LT_I64, NULL),
-			     &(struct command){ COMMAND_SORT, op, 1, .in = { keys->view },
-						.sort = { axis, descending } });
-	lt_release(keys);
-	return result;
+	if (!folded_count(&x->view->shape, set))
+		fold = fold == FOLD_MIN ? FOLD_PRODUCT : FOLD_SUM;
+	scope = lt_scope_open();
+	x = as_operand(op, lt_detach(x), x->view->dtype, device_of(x));
+	map_start(&map, op);
+	if (x)
+		folded = map_fold(device_of(x), fold,
+				  map_cast(map_load(&map, x->view, LT_BOOL), compute_dtype(dtype)),
+				  &x->view->shape, set);
+	return finish_fold(op, scope, folded, dtype, keepdim ? 0 : set);
+}
+
+lt_tensor *lt_all(const lt_tensor *x, lt_axes axes, bool keepdim)
+{
+	return fold_truth("all", FOLD_MIN, x, &axes, keepdim, LT_BOOL);
+}
+
+lt_tensor *lt_any(const lt_tensor *x, lt_axes axes, bool keepdim)
+{
+	return fold_truth("any", FOLD_MAX, x, &axes, keepdim, LT_BOOL);
+}
+
+lt_tensor *lt_count_nonzero(const lt_tensor *x, lt_axes axes, bool keepdim)
+{
+	return fold_truth("count_nonzero", FOLD_SUM, x, &axes, keepdim, LT_I64);
 }

@@ -34,6 +34,15 @@ static inline lt_tensor *unless_failed(lt_tensor *result, lt_status status)
 	return NULL;
 }
 
+/* Gives a further result to a caller that has asked for it, and otherwise releases it. */
+static inline void pass_on(lt_tensor *result, lt_tensor **wanted)
+{
+	if (wanted)
+		*wanted = result;
+	else
+		lt_release(result);
+}
+
 /* Makes `result` the command's only output, and submits it. A NULL result fails. */
 lt_tensor *submit_into(lt_tensor *result, struct command *command);
 

@@ -68,6 +68,11 @@ lt_tensor *lt_view(const lt_tensor *x, lt_shape shape)
 	return reshape("view", x, &shape);
 }
 
+lt_tensor *flattened(const char *op, const lt_tensor *x)
+{
+	return x ? reshape(op, x, &LT_SHAPE(view_numel(x->view))) : NULL;
+}
+
 lt_shape shape_without(const lt_shape *shape, axis_set axes)
 {
 	lt_shape result = { 0 };
@@ -128,9 +133,8 @@ lt_tensor *lt_unsqueeze(const lt_tensor *x, lt_axes axes)
 		return NULL;
 	if (axes.count < 0)
 		return fail_null(LT_ERR_ARGUMENT, "%s: `axes` must list the new axes", op);
-	if (axes.count > LT_MAX_RANK - x->view->shape.ndim)
-		return fail_null(LT_ERR_LIMIT, "%s: the result would pass the limit of rank %d", op,
-				 LT_MAX_RANK);
+	if (check_rank(op, x->view->shape.ndim + min64(axes.count, LT_MAX_RANK + 1)))
+		return NULL;
 	shape.ndim = x->view->shape.ndim + axes.count;
 	if (resolve_axes(op, shape.ndim, &axes, &set))
 		return NULL;
@@ -139,15 +143,14 @@ lt_tensor *lt_unsqueeze(const lt_tensor *x, lt_axes axes)
 	return reshape(op, x, &shape);
 }
 
-static lt_tensor *permute(const char *op, const lt_tensor *x, lt_axes *order)
+lt_tensor *permute(const char *op, const lt_tensor *x, const lt_axes *order)
 {
-	struct view view = *x->view;
+	struct view view;
 
-	for (int i = 0; i < order->count; i++) {
-		order->axes[i] = (order->axes[i] + order->count) % order->count;
-		view.shape.dims[i] = x->view->shape.dims[order->axes[i]];
-		view.strides[i] = x->view->strides[order->axes[i]];
-	}
+	if (!x)
+		return NULL;
+	view = *x->view;
+	view_permute(&view, order->axes);
 	return RECORD(tensor_new(&view), op, RULE_PERMUTE, { x }, { .axes = *order });
 }
 
@@ -161,6 +164,8 @@ lt_tensor *lt_permute(const lt_tensor *x, lt_axes order)
 	if (order.count != x->view->shape.ndim)
 		return fail_null(LT_ERR_SHAPE, "%s: `order` must list each axis of %s", op,
 				 SHAPE_TEXT(&x->view->shape));
+	for (int i = 0; i < order.count; i++)
+		order.axes[i] = listed_axis(&order, i, order.count);
 	return permute(op, x, &order);
 }
 
@@ -181,6 +186,46 @@ lt_tensor *lt_transpose(const lt_tensor *x, int a, int b)
 	return permute(op, x, &order);
 }
 
+lt_tensor *lt_t(const lt_tensor *x)
+{
+	const char *op = "t";
+
+	if (ABSENT(op, x))
+		return NULL;
+	if (x->view->shape.ndim > 2)
+		return fail_null(LT_ERR_SHAPE, "%s: %s has more than two axes (use lt_transpose)",
+				 op, SHAPE_TEXT(&x->view->shape));
+	return x->view->shape.ndim == 2 ? permute(op, x, &LT_AXES(1, 0)) :
+					  reshape(op, x, &x->view->shape);
+}
+
+lt_tensor *lt_moveaxis(const lt_tensor *x, lt_axes from, lt_axes to)
+{
+	const char *op = "moveaxis";
+	axis_set moved, taken;
+	lt_axes order = { 0 };
+
+	if (ABSENT(op, x))
+		return NULL;
+	order.count = x->view->shape.ndim;
+	if (resolve_axes(op, order.count, &from, &moved) ||
+	    resolve_axes(op, order.count, &to, &taken))
+		return NULL;
+	if (from.count < 0 || from.count != to.count)
+		return fail_null(LT_ERR_ARGUMENT, "%s: `from` and `to` must list as many axes", op);
+	for (int i = 0; i < from.count; i++)
+		order.axes[listed_axis(&to, i, order.count)] = listed_axis(&from, i, order.count);
+	for (int axis = 0; axis < order.count; axis++) {
+		if (!(moved >> axis & 1)) {
+			int place = __builtin_ctz(~taken);
+
+			order.axes[place] = axis;
+			taken |= 1u << place;
+		}
+	}
+	return permute(op, x, &order);
+}
+
 lt_tensor *lt_expand(const lt_tensor *x, lt_shape shape)
 {
 	const char *op = "expand";
@@ -197,31 +242,4 @@ lt_tensor *lt_expand(const lt_tensor *x, lt_shape shape)
 		return NULL;
 	view_broadcast(&view, &shape);
 	return RECORD(tensor_new(&view), op, RULE_IDENTITY, { x });
-}
-
-/* Walking backwards, the ends are one lower: from extent - 1 down to -1. */
-static int64_t clamp_position(int64_t position, int64_t extent, bool backwards)
-{
-	return min64(max64(position < 0 ? position + extent : position, -backwards),
-		     extent - backwards);
-}
-
-lt_tensor *lt_slice(const lt_tensor *x, int axis, int64_t start, int64_t end, int64_t step)
-{
-	const char *op = "slice";
-	int64_t distance, count = 0;
-	struct view view;
-
-	if (ABSENT(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
-		return NULL;
-	if (!step)
-		return fail_null(LT_ERR_ARGUMENT, "%s: `step` is 0", op);
-	view = *x->view;
-	start = clamp_position(start, view.shape.dims[axis], step < 0);
-	distance = clamp_position(end, view.shape.dims[axis], step < 0) - start;
-	if (distance && (distance < 0) == (step < 0))
-		count = distance / step + (distance % step != 0);
-	view_narrow(&view, axis, start, count, step);
-	return RECORD(tensor_new(&view), op, RULE_SLICE, { x },
-		      { .slice = { axis, start, count, step } });
 }

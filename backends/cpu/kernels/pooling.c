@@ -34,11 +34,16 @@ static inline char *tap_at(const struct pooling_image *image, int64_t window, in
 #define TYPED(name) name##_u64
 #include "cpu/kernels/pooling_typed.h"
 
+#define FLOATS(name) [LT_F32] = name##_f32, [LT_F64] = name##_f64
+#define NUMBERS(name) \
+	FLOATS(name), [LT_I32] = name##_i32, [LT_I64] = name##_i64, [LT_U64] = name##_u64
+
 const struct pooling_kernels KERNELS(pooling) = {
-	.max = { [LT_F32] = max_f32,
-		 [LT_F64] = max_f64,
-		 [LT_I32] = max_i32,
-		 [LT_I64] = max_i64,
-		 [LT_U64] = max_u64 },
-	.max_grad = { [LT_F32] = max_grad_f32, [LT_F64] = max_grad_f64 },
+	.passes = {
+		[POOL_MAX] = { NUMBERS(max) },
+		[POOL_ARGMAX] = { NUMBERS(argmax) },
+		[POOL_MAX_GRAD] = { FLOATS(max_grad) },
+		[POOL_SUM] = { FLOATS(sum) },
+		[POOL_SUM_GRAD] = { FLOATS(sum_grad) },
+	},
 };

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* The inner loops of max pooling. Channels are dense, and strides are in bytes. */
+/* The inner loops of pooling. Channels are dense, and strides are in bytes. */
 #ifndef LT_BACKENDS_CPU_KERNELS_POOLING_H
 #define LT_BACKENDS_CPU_KERNELS_POOLING_H
 
-#include "core/dtype.h"
 #include "cpu/isa.h"
+#include "stream/command.h"
 
 /* An image as a run of windows sees it, from the first window's first tap. */
 struct pooling_image {
@@ -12,7 +12,7 @@ struct pooling_image {
 	int64_t window_stride, tap_strides[2];
 };
 
-/* Windows side by side that have the same taps inside the image, at least one. */
+/* Windows side by side that have the same taps inside the image; for a maximum, at least one. */
 struct pooling_run {
 	int64_t windows, taps[2], channels;
 	struct pooling_image x;
@@ -22,13 +22,16 @@ struct pooling_run {
 	/* For the gradient, which is added to these rows of taps only. */
 	struct pooling_image x_grad;
 	int64_t first_row, end_row;
+
+	/* For positions: the first tap's, and the steps to the next window and the next taps. */
+	int64_t position, window_step, tap_steps[2];
 };
 
 typedef void pooling_kernel(const struct pooling_run *run);
 
-/* For f32 and f64, and the maximum also for i32, i64 and u64. */
+/* By x's dtype: f32 and f64, and for the maximum and its position also i32, i64 and u64. */
 struct pooling_kernels {
-	pooling_kernel *max[DTYPE_COUNT], *max_grad[DTYPE_COUNT];
+	pooling_kernel *passes[POOL_SUM_GRAD + 1][DTYPE_COUNT];
 };
 
 DECLARE_KERNELS(pooling)

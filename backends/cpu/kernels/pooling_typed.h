@@ -58,51 +58,135 @@ VECTOR_INLINE void TYPED(route_grad)(const VECTOR *largest, const struct pooling
 	}
 }
 
+/* From the last tap back, so that the first to match stays. A row or a column fits any lane. */
+VECTOR_INLINE void TYPED(store_position)(VECTOR largest, const struct pooling_run *run,
+					 int64_t window, int64_t channel, int lanes)
+{
+	typedef __typeof__(largest == largest) integers;
+	int64_t *positions = (int64_t *)(run->y + window * run->y_stride) + channel;
+	integers rows = { 0 }, columns = { 0 };
+
+	for (int64_t row = run->taps[0] - 1; row >= 0; row--) {
+		for (int64_t column = run->taps[1] - 1; column >= 0; column--) {
+			VECTOR x = TYPED(load)(tap_at(&run->x, window, row, column) +
+						       channel * sizeof(x[0]),
+					       lanes);
+			integers matches = (x == largest) | (x != x);
+
+			rows = pick(matches, vsplat(integers, row), rows);
+			columns = pick(matches, vsplat(integers, column), columns);
+		}
+	}
+	for (int i = 0; i < lanes; i++)
+		positions[i] = run->position + window * run->window_step +
+			       rows[i] * run->tap_steps[0] + columns[i] * run->tap_steps[1];
+}
+
+/* Row by row, which rounds less than one long sum. */
+VECTOR_INLINE void TYPED(add_taps)(VECTOR *sums, const struct pooling_run *run, int64_t window,
+				   int windows, int64_t offset, int lanes)
+{
+	for (int i = 0; i < windows; i++)
+		sums[i] = (VECTOR){ 0 };
+	for (int64_t row = 0; row < run->taps[0]; row++) {
+		VECTOR parts[GROUP] = { 0 };
+
+		for (int64_t column = 0; column < run->taps[1]; column++)
+			for (int i = 0; i < windows; i++)
+				parts[i] += TYPED(load)(
+					tap_at(&run->x, window + i, row, column) + offset, lanes);
+		for (int i = 0; i < windows; i++)
+			sums[i] += parts[i];
+	}
+}
+
+VECTOR_INLINE void TYPED(spread_grad)(const struct pooling_run *run, int64_t window, int64_t offset,
+				      int lanes)
+{
+	VECTOR grad = TYPED(load)(run->y + window * run->y_stride + offset, lanes);
+
+	for (int64_t row = run->first_row; row < run->end_row; row++) {
+		for (int64_t column = 0; column < run->taps[1]; column++) {
+			char *to = tap_at(&run->x_grad, window, row, column) + offset;
+
+			TYPED(store)(to, TYPED(load)(to, lanes) + grad, lanes);
+		}
+	}
+}
+
 VECTOR_INLINE void TYPED(pool_vector)(const struct pooling_run *run, int64_t window, int windows,
-				      int64_t channel, int lanes, bool grad)
+				      int64_t channel, int lanes, enum pool_pass pass)
 {
 	int64_t offset = channel * sizeof(ELEMENT(VECTOR));
-	VECTOR largest[GROUP];
+	VECTOR folded[GROUP];
 
-	TYPED(find_largest)(largest, run, window, windows, offset, lanes);
-	if (grad)
-		TYPED(route_grad)(largest, run, window, windows, offset, lanes);
-	else
-		for (int i = 0; i < windows; i++)
-			TYPED(store)
-	(run->y + (window + i) * run->y_stride + offset, largest[i], lanes);
+	if (pass == POOL_SUM)
+		TYPED(add_taps)(folded, run, window, windows, offset, lanes);
+	else if (pass != POOL_SUM_GRAD)
+		TYPED(find_largest)(folded, run, window, windows, offset, lanes);
+	if (pass == POOL_MAX_GRAD) {
+		TYPED(route_grad)(folded, run, window, windows, offset, lanes);
+		return;
+	}
+	for (int i = 0; i < windows; i++) {
+		char *y = run->y + (window + i) * run->y_stride + offset;
+
+		if (pass == POOL_SUM_GRAD)
+			TYPED(spread_grad)(run, window + i, offset, lanes);
+		else if (pass == POOL_ARGMAX)
+			TYPED(store_position)(folded[i], run, window + i, channel, lanes);
+		else
+			TYPED(store)(y, folded[i], lanes);
+	}
 }
 
 VECTOR_INLINE void TYPED(pool_group)(const struct pooling_run *run, int64_t window, int windows,
-				     bool grad)
+				     enum pool_pass pass)
 {
 	int64_t channel = 0;
 
 	for (; channel + WIDTH <= run->channels; channel += WIDTH)
-		TYPED(pool_vector)(run, window, windows, channel, WIDTH, grad);
+		TYPED(pool_vector)(run, window, windows, channel, WIDTH, pass);
 	if (channel < run->channels)
-		TYPED(pool_vector)(run, window, windows, channel, run->channels % WIDTH, grad);
+		TYPED(pool_vector)(run, window, windows, channel, run->channels % WIDTH, pass);
 }
 
 /* The run comes by value, so that the compiler knows that no store changes it. */
-VECTOR_INLINE void TYPED(pool)(struct pooling_run run, bool grad)
+VECTOR_INLINE void TYPED(pool)(struct pooling_run run, enum pool_pass pass)
 {
 	int64_t window = 0;
 
-	for (; window + GROUP <= run.windows; window += GROUP)
-		TYPED(pool_group)(&run, window, GROUP, grad);
+	/* These two take one window at a time in any case. */
+	for (; pass != POOL_ARGMAX && pass != POOL_SUM_GRAD && window + GROUP <= run.windows;
+	     window += GROUP)
+		TYPED(pool_group)(&run, window, GROUP, pass);
 	for (; window < run.windows; window++)
-		TYPED(pool_group)(&run, window, 1, grad);
+		TYPED(pool_group)(&run, window, 1, pass);
 }
 
 static void TYPED(max)(const struct pooling_run *run)
 {
-	TYPED(pool)(*run, false);
+	TYPED(pool)(*run, POOL_MAX);
+}
+
+static void TYPED(argmax)(const struct pooling_run *run)
+{
+	TYPED(pool)(*run, POOL_ARGMAX);
 }
 
 static __attribute__((unused)) void TYPED(max_grad)(const struct pooling_run *run)
 {
-	TYPED(pool)(*run, true);
+	TYPED(pool)(*run, POOL_MAX_GRAD);
+}
+
+static __attribute__((unused)) void TYPED(sum)(const struct pooling_run *run)
+{
+	TYPED(pool)(*run, POOL_SUM);
+}
+
+static __attribute__((unused)) void TYPED(sum_grad)(const struct pooling_run *run)
+{
+	TYPED(pool)(*run, POOL_SUM_GRAD);
 }
 
 #undef TYPED

@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: MIT */
+/* Folds that need an earlier fold's result. */
+#include <libtensor/reduce.h>
+#include <math.h>
+
+#include "autograd/record.h"
+#include "ops/convert.h"
+#include "ops/map.h"
+#include "ops/reduce.h"
+
+/* Starts a map with x - centre, in the dtype of `centre`. */
+static struct reg start_centred(struct map *map, const char *op, const lt_tensor *x,
+				const lt_tensor *centre)
+{
+	lt_dtype dtype = centre->view->dtype;
+
+	map_start(map, op);
+	return SUB(map_load(map, x->view, dtype), map_load(map, centre->view, dtype));
+}
+
+static lt_tensor *fold_of(const char *op, enum fold fold, const lt_tensor *x, axis_set axes,
+			  lt_dtype dtype)
+{
+	struct map map;
+
+	map_start(&map, op);
+	return map_fold(device_of(x), fold, map_load(&map, x->view, dtype), &x->view->shape, axes);
+}
+
+/* In place. NULL fails. */
+static lt_tensor *divide(const char *op, lt_tensor *sum, double divisor, bool root)
+{
+	struct reg quotient;
+	struct map map;
+
+	if (!sum)
+		return NULL;
+	map_start(&map, op);
+	quotient = DIV(map_load(&map, sum->view, sum->view->dtype),
+		       map_real(&map, divisor, sum->view->dtype));
+	return map_into(sum, root ? SQRT(quotient) : quotient);
+}
+
+/* In f32, large integers would lose the very differences that these measure. */
+static lt_dtype working_dtype(lt_dtype dtype)
+{
+	return is_float(dtype) ? compute_dtype(dtype) : LT_F64;
+}
+
+static lt_tensor *variance(const char *op, const lt_tensor *x, const lt_axes *axes,
+			   double correction, bool keepdim, bool root)
+{
+	lt_tensor *mean = NULL, *result = NULL;
+	double count, divisor;
+	struct map map;
+	lt_dtype dtype;
+	lt_scope scope;
+	axis_set set;
+
+	if (ABSENT(op, x) || resolve_axes(op, x->view->shape.ndim, axes, &set))
+		return NULL;
+	if (isnan(correction))
+		return fail_null(LT_ERR_ARGUMENT, "%s: `correction` is NaN", op);
+	dtype = x->view->dtype;
+	count = (double)folded_count(&x->view->shape, set);
+	divisor = fmax(count - correction, 0);
+	scope = lt_scope_open();
+	x = as_operand(op, x, dtype, device_of(x));
+	if (x)
+		mean = divide(op, fold_of(op, FOLD_SUM, x, set, working_dtype(dtype)), count,
+			      false);
+	if (mean)
+		result = map_fold(device_of(x), FOLD_SUM, SQUARE(start_centred(&map, op, x, mean)),
+				  &x->view->shape, set);
+	result = RECORD(divide(op, result, divisor, root), op, root ? RULE_STD : RULE_VAR,
+			{ x, mean }, { .divisor = divisor });
+	return finish_fold(op, scope, result, float_dtype(dtype), keepdim ? 0 : set);
+}
+
+lt_tensor *lt_var(const lt_tensor *x, lt_axes axes, double correction, bool keepdim)
+{
+	return variance("var", x, &axes, correction, keepdim, false);
+}
+
+lt_tensor *lt_std(const lt_tensor *x, lt_axes axes, double correction, bool keepdim)
+{
+	return variance("std", x, &axes, correction, keepdim, true);
+}
+
+/* The largest element, but 0 for an infinity, which less itself would be NaN, and for none. */
+static lt_tensor *safe_shift(const char *op, const lt_tensor *x, axis_set axes, lt_dtype dtype)
+{
+	lt_tensor *shift = fold_of(op, folded_count(&x->view->shape, axes) ? FOLD_MAX : FOLD_SUM, x,
+				   axes, dtype);
+	struct reg largest;
+	struct map map;
+
+	if (!shift)
+		return NULL;
+	map_start(&map, op);
+	largest = map_load(&map, shift->view, dtype);
+	return map_into(shift, WHERE(EQ(ABS(largest), map_real(&map, INFINITY, dtype)),
+				     map_real(&map, 0, dtype), largest));
+}
+
+lt_tensor *lt_logsumexp(const lt_tensor *x, lt_axes axes, bool keepdim)
+{
+	const char *op = "logsumexp";
+	lt_tensor *shift, *result = NULL;
+	lt_dtype dtype, wide;
+	struct map map;
+	lt_scope scope;
+	axis_set set;
+
+	if (ABSENT(op, x) || resolve_axes(op, x->view->shape.ndim, &axes, &set))
+		return NULL;
+	dtype = float_dtype(x->view->dtype);
+	wide = compute_dtype(dtype);
+	scope = lt_scope_open();
+	x = as_operand(op, x, x->view->dtype, device_of(x));
+	shift = x ? safe_shift(op, x, set, wide) : NULL;
+	if (shift)
+		result = map_fold(device_of(x), FOLD_SUM, EXP(start_centred(&map, op, x, shift)),
+				  &x->view->shape, set);
+	if (result) {
+		map_start(&map, op);
+		result = map_into(result, ADD(LOG(map_load(&map, result->view, wide)),
+					      map_load(&map, shift->view, wide)));
+	}
+	return finish_fold(op, scope, RECORD(result, op, RULE_LOGSUMEXP, { x }), dtype,
+			   keepdim ? 0 : set);
+}
