@@ -15,22 +15,27 @@ static inline char *tap_at(const struct pooling_image *image, int64_t window, in
 }
 
 #define VECTOR vf32
+#define INTEGERS vi32
 #define TYPED(name) name##_f32
 #include "cpu/kernels/pooling_typed.h"
 
 #define VECTOR vf64
+#define INTEGERS vi64
 #define TYPED(name) name##_f64
 #include "cpu/kernels/pooling_typed.h"
 
 #define VECTOR vi32
+#define INTEGERS vi32
 #define TYPED(name) name##_i32
 #include "cpu/kernels/pooling_typed.h"
 
 #define VECTOR vi64
+#define INTEGERS vi64
 #define TYPED(name) name##_i64
 #include "cpu/kernels/pooling_typed.h"
 
 #define VECTOR vu64
+#define INTEGERS vi64
 #define TYPED(name) name##_u64
 #include "cpu/kernels/pooling_typed.h"
 

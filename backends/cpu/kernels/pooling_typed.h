@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The pooling kernels for one type. pooling.c defines VECTOR and TYPED. */
+/* The pooling kernels for one type. pooling.c defines VECTOR, INTEGERS as wide, and TYPED. */
 #define WIDTH LANES(VECTOR)
 
 VECTOR_INLINE VECTOR TYPED(load)(const char *from, int lanes)
@@ -34,6 +34,12 @@ VECTOR_INLINE void TYPED(find_largest)(VECTOR *largest, const struct pooling_run
 	}
 }
 
+/* Only a window whose largest element is NaN has any NaNs. */
+VECTOR_INLINE INTEGERS TYPED(holds)(VECTOR x, VECTOR largest)
+{
+	return (x == largest) | (x != x);
+}
+
 /* The first tap that holds the largest element takes all the gradient, and leaves zero. */
 VECTOR_INLINE void TYPED(route_grad)(const VECTOR *largest, const struct pooling_run *run,
 				     int64_t window, int windows, int64_t offset, int lanes)
@@ -47,7 +53,7 @@ VECTOR_INLINE void TYPED(route_grad)(const VECTOR *largest, const struct pooling
 			for (int i = 0; i < windows; i++) {
 				VECTOR x = TYPED(load)(
 					tap_at(&run->x, window + i, row, column) + offset, lanes);
-				VECTOR share = pick((x == largest[i]) | (x != x), grad[i], zero);
+				VECTOR share = pick(TYPED(holds)(x, largest[i]), grad[i], zero);
 				char *to = tap_at(&run->x_grad, window + i, row, column) + offset;
 
 				grad[i] = (VECTOR)((vu32)grad[i] ^ (vu32)share);
@@ -62,19 +68,18 @@ VECTOR_INLINE void TYPED(route_grad)(const VECTOR *largest, const struct pooling
 VECTOR_INLINE void TYPED(store_position)(VECTOR largest, const struct pooling_run *run,
 					 int64_t window, int64_t channel, int lanes)
 {
-	typedef __typeof__(largest == largest) integers;
 	int64_t *positions = (int64_t *)(run->y + window * run->y_stride) + channel;
-	integers rows = { 0 }, columns = { 0 };
+	INTEGERS rows = { 0 }, columns = { 0 };
 
 	for (int64_t row = run->taps[0] - 1; row >= 0; row--) {
 		for (int64_t column = run->taps[1] - 1; column >= 0; column--) {
 			VECTOR x = TYPED(load)(tap_at(&run->x, window, row, column) +
 						       channel * sizeof(x[0]),
 					       lanes);
-			integers matches = (x == largest) | (x != x);
+			INTEGERS matches = TYPED(holds)(x, largest);
 
-			rows = pick(matches, vsplat(integers, row), rows);
-			columns = pick(matches, vsplat(integers, column), columns);
+			rows = pick(matches, vsplat(INTEGERS, row), rows);
+			columns = pick(matches, vsplat(INTEGERS, column), columns);
 		}
 	}
 	for (int i = 0; i < lanes; i++)
@@ -189,6 +194,7 @@ static __attribute__((unused)) void TYPED(sum_grad)(const struct pooling_run *ru
 	TYPED(pool)(*run, POOL_SUM_GRAD);
 }
 
+#undef INTEGERS
 #undef TYPED
 #undef VECTOR
 #undef WIDTH
