@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Adam: one map for each parameter, which reads and writes its memory once. */
+/* Optimizers: one map for each parameter, which reads and writes its memory once. */
 #include <float.h>
 #include <libtensor/autograd.h>
 #include <libtensor/optim.h>
@@ -10,14 +10,35 @@
 #include "core/options.h"
 #include "ops/map.h"
 
+#define MAX_STATES 2
+
 struct parameter {
 	lt_tensor *value;
-	lt_tensor *mean, *mean_square; /* running, of the gradient */
+	lt_tensor *states[MAX_STATES];
 	int64_t steps;
 };
 
+/* One step of one parameter, as a program. */
+struct update {
+	struct map map;
+	const struct parameter *parameter;
+	struct reg value, grad, states[MAX_STATES];
+};
+
+struct method {
+	/* Replaces the value, and sets the new states. */
+	void (*express)(const lt_optimizer *optimizer, struct update *update);
+	int state_count;
+	double gradient_decay; /* this much of the value is added to the gradient */
+	double value_decay;    /* this much of it, times the learning rate, is taken from it */
+	union {
+		lt_adam_options adam;
+		lt_sgd_options sgd;
+	};
+};
+
 struct lt_optimizer {
-	lt_adam_options options;
+	struct method method;
 	double learning_rate;
 	size_t count;
 	struct parameter parameters[];
@@ -74,36 +95,28 @@ static lt_tensor *new_state(const char *op, const lt_tensor *value)
 }
 
 /* All the state is made here, so that no step can run out of memory half way. */
-lt_optimizer *lt_adam(lt_tensor *const *parameters, size_t count, double learning_rate,
-		      const lt_adam_options *options)
+static lt_optimizer *new_optimizer(const char *op, lt_tensor *const *parameters, size_t count,
+				   double learning_rate, const struct method *method)
 {
-	const char *op = "adam";
-	lt_adam_options known = LT_ADAM_DEFAULTS;
 	lt_optimizer *optimizer;
 
-	if (READ_OPTIONS(op, &known, options) ||
-	    check_range(op, "learning_rate", learning_rate, INFINITY) ||
-	    check_range(op, "beta1", known.beta1, 1) || check_range(op, "beta2", known.beta2, 1) ||
-	    check_range(op, "epsilon", known.epsilon, INFINITY) ||
-	    check_range(op, "weight_decay", known.weight_decay, INFINITY) ||
+	if (check_range(op, "learning_rate", learning_rate, INFINITY) ||
 	    check_parameters(op, parameters, count))
 		return NULL;
-	if (known.epsilon == 0)
-		return fail_null(LT_ERR_ARGUMENT,
-				 "%s: `epsilon` is 0 (start from LT_ADAM_DEFAULTS)", op);
 	optimizer = calloc(1, sizeof(*optimizer) + count * sizeof(struct parameter));
 	if (!optimizer)
 		return fail_null(LT_ERR_MEMORY, "%s: out of memory", op);
-	*optimizer = (lt_optimizer){ known, learning_rate, count };
+	*optimizer = (lt_optimizer){ *method, learning_rate, count };
 	for (size_t i = 0; i < count; i++) {
 		struct parameter *parameter = &optimizer->parameters[i];
 
-		*parameter =
-			(struct parameter){ lt_retain(parameters[i]), new_state(op, parameters[i]),
-					    new_state(op, parameters[i]) };
-		if (!parameter->mean || !parameter->mean_square) {
-			lt_optimizer_free(optimizer);
-			return NULL;
+		parameter->value = lt_retain(parameters[i]);
+		for (int n = 0; n < method->state_count; n++) {
+			parameter->states[n] = new_state(op, parameters[i]);
+			if (!parameter->states[n]) {
+				lt_optimizer_free(optimizer);
+				return NULL;
+			}
 		}
 	}
 	return optimizer;
@@ -113,55 +126,146 @@ void lt_optimizer_free(lt_optimizer *optimizer)
 {
 	for (size_t i = 0; optimizer && i < optimizer->count; i++) {
 		lt_release(optimizer->parameters[i].value);
-		lt_release(optimizer->parameters[i].mean);
-		lt_release(optimizer->parameters[i].mean_square);
+		for (int n = 0; n < MAX_STATES; n++)
+			lt_release(optimizer->parameters[i].states[n]);
 	}
 	free(optimizer);
 }
 
-#define K(number) map_real(&map, number, dtype)
+#define K(number) map_real(&update->map, number, reg_dtype(update->value))
 
-static lt_status adam_step(const lt_optimizer *optimizer, struct parameter *parameter)
+/* State n moves on. A dead unit's would decay into the subnormals, and rounding hold it there. */
+static struct reg blend(struct update *update, int n, double kept, struct reg news, double taken)
 {
-	const struct view *targets[] = { parameter->value->view, parameter->mean->view,
-					 parameter->mean_square->view };
-	const lt_adam_options *options = &optimizer->options;
-	const double steps = (double)(parameter->steps + 1);
-	const lt_dtype dtype = parameter->mean->view->dtype;
-	struct reg value, grad, mean, square, tiny, scale;
-	struct map map;
+	lt_dtype dtype = reg_dtype(update->value);
+	struct reg old = map_load(&update->map, update->parameter->states[n]->view, dtype);
 
-	map_start(&map, "optimizer_step");
-	value = map_load(&map, targets[0], dtype);
-	mean = map_load(&map, targets[1], dtype);
-	square = map_load(&map, targets[2], dtype);
-	grad = map_load(&map, node_of(parameter->value)->grad->view, dtype);
-	if (options->weight_decay != 0)
-		grad = ADD(grad, MUL(K(options->weight_decay), value));
+	update->states[n] = FLUSH(ADD(MUL(K(kept), old), MUL(K(taken), news)),
+				  K(dtype == LT_F32 ? FLT_MIN : DBL_MIN));
+	return update->states[n];
+}
 
-	/* A dead unit's means decay into the subnormals, and rounding would hold them there. */
-	tiny = K(dtype == LT_F32 ? FLT_MIN : DBL_MIN);
-	mean = FLUSH(ADD(MUL(K(options->beta1), mean), MUL(K(1 - options->beta1), grad)), tiny);
-	square =
-		FLUSH(ADD(MUL(K(options->beta2), square), MUL(K(1 - options->beta2), SQUARE(grad))),
-		      tiny);
+static void express_adam(const lt_optimizer *optimizer, struct update *update)
+{
+	const lt_adam_options *options = &optimizer->method.adam;
+	const double steps = (double)(update->parameter->steps + 1);
+	struct reg mean = blend(update, 0, options->beta1, update->grad, 1 - options->beta1);
+	struct reg square =
+		blend(update, 1, options->beta2, SQUARE(update->grad), 1 - options->beta2);
+	struct reg scale = ADD(MUL(SQRT(square), K(1 / sqrt(1 - pow(options->beta2, steps)))),
+			       K(options->epsilon));
 
-	scale = ADD(MUL(SQRT(square), K(1 / sqrt(1 - pow(options->beta2, steps)))),
-		    K(options->epsilon));
-	value = SUB(value, MUL(K(optimizer->learning_rate / (1 - pow(options->beta1, steps))),
-			       DIV(mean, scale)));
-	TRY(map_store_all((struct reg[]){ value, mean, square }, targets, 3));
+	update->value = SUB(update->value,
+			    MUL(K(optimizer->learning_rate / (1 - pow(options->beta1, steps))),
+				DIV(mean, scale)));
+}
+
+static void express_sgd(const lt_optimizer *optimizer, struct update *update)
+{
+	const lt_sgd_options *options = &optimizer->method.sgd;
+	struct reg direction = update->grad;
+
+	if (options->momentum != 0)
+		direction = blend(update, 0, options->momentum, update->grad,
+				  update->parameter->steps ? 1 - options->dampening : 1);
+	if (options->nesterov)
+		direction = ADD(update->grad, MUL(K(options->momentum), direction));
+	update->value = SUB(update->value, MUL(K(optimizer->learning_rate), direction));
+}
+
+static lt_status read_adam_options(const char *op, const lt_adam_options *given,
+				   lt_adam_options *options)
+{
+	if (READ_OPTIONS(op, options, given) || check_range(op, "beta1", options->beta1, 1) ||
+	    check_range(op, "beta2", options->beta2, 1) ||
+	    check_range(op, "epsilon", options->epsilon, INFINITY) ||
+	    check_range(op, "weight_decay", options->weight_decay, INFINITY))
+		return failed();
+	if (options->epsilon == 0)
+		return fail(LT_ERR_ARGUMENT, "%s: `epsilon` is 0 (start from LT_ADAM_DEFAULTS)",
+			    op);
+	return LT_OK;
+}
+
+lt_optimizer *lt_adam(lt_tensor *const *parameters, size_t count, double learning_rate,
+		      const lt_adam_options *options)
+{
+	struct method method = { express_adam, 2, .adam = LT_ADAM_DEFAULTS };
+
+	if (read_adam_options("adam", options, &method.adam))
+		return NULL;
+	method.gradient_decay = method.adam.weight_decay;
+	return new_optimizer("adam", parameters, count, learning_rate, &method);
+}
+
+lt_optimizer *lt_adamw(lt_tensor *const *parameters, size_t count, double learning_rate,
+		       const lt_adam_options *options)
+{
+	struct method method = { express_adam, 2, .adam = LT_ADAMW_DEFAULTS };
+
+	if (read_adam_options("adamw", options, &method.adam))
+		return NULL;
+	method.value_decay = method.adam.weight_decay;
+	return new_optimizer("adamw", parameters, count, learning_rate, &method);
+}
+
+lt_optimizer *lt_sgd(lt_tensor *const *parameters, size_t count, double learning_rate,
+		     const lt_sgd_options *options)
+{
+	const char *op = "sgd";
+	lt_sgd_options known = { 0 };
+
+	if (READ_OPTIONS(op, &known, options) ||
+	    check_range(op, "momentum", known.momentum, INFINITY) ||
+	    check_range(op, "dampening", known.dampening, INFINITY) ||
+	    check_range(op, "weight_decay", known.weight_decay, INFINITY))
+		return NULL;
+	if (known.nesterov && (known.momentum == 0 || known.dampening != 0))
+		return fail_null(LT_ERR_ARGUMENT, "%s: `nesterov` needs momentum, and no dampening",
+				 op);
+	return new_optimizer(op, parameters, count, learning_rate,
+			     &(struct method){ express_sgd, known.momentum != 0, known.weight_decay,
+					       .sgd = known });
+}
+
+static lt_status take_step(const lt_optimizer *optimizer, struct parameter *parameter,
+			   struct update *update)
+{
+	const struct method *method = &optimizer->method;
+	const struct view *targets[1 + MAX_STATES] = { parameter->value->view };
+	lt_dtype dtype = compute_dtype(targets[0]->dtype);
+	struct reg results[1 + MAX_STATES];
+
+	map_start(&update->map, "optimizer_step");
+	update->parameter = parameter;
+	update->value = map_load(&update->map, targets[0], dtype);
+	update->grad = map_load(&update->map, node_of(parameter->value)->grad->view, dtype);
+	if (method->gradient_decay != 0)
+		update->grad = ADD(update->grad, MUL(K(method->gradient_decay), update->value));
+	if (method->value_decay != 0)
+		update->value =
+			MUL(update->value, K(1 - optimizer->learning_rate * method->value_decay));
+	method->express(optimizer, update);
+
+	results[0] = update->value;
+	for (int n = 0; n < method->state_count; n++) {
+		results[1 + n] = update->states[n];
+		targets[1 + n] = parameter->states[n]->view;
+	}
+	TRY(map_store_all(results, targets, 1 + method->state_count));
 	parameter->steps++;
 	return LT_OK;
 }
 
 lt_status lt_optimizer_step(lt_optimizer *optimizer)
 {
+	struct update update;
+
 	if (ABSENT("optimizer_step", optimizer))
 		return failed();
 	for (size_t i = 0; i < optimizer->count; i++)
 		if (lt_has_grad(optimizer->parameters[i].value))
-			TRY(adam_step(optimizer, &optimizer->parameters[i]));
+			TRY(take_step(optimizer, &optimizer->parameters[i], &update));
 	return LT_OK;
 }
 

@@ -14,6 +14,7 @@ enum rule {
 	RULE_NONE,     /* backward through it is an error */
 	RULE_IDENTITY, /* the tape itself undoes broadcasts, casts and moves */
 	RULE_ELEMENTWISE,
+	RULE_NORM,
 	RULE_RESHAPE,
 	RULE_PERMUTE,
 	RULE_SLICE,
@@ -43,6 +44,11 @@ enum rule {
 /* The arguments that are not tensors. */
 union step_arguments {
 	enum opcode opcode;
+	struct {
+		axis_set axes;
+		bool centered;
+		double epsilon;
+	} norm;
 	int axis;
 	lt_axes axes; /* the order of a permutation; the axes of a fold */
 	struct region region;

@@ -135,6 +135,7 @@ enum { FIRST = 1 << 0, SECOND = 1 << 1, THIRD = 1 << 2, RESULT = 1 << SAVED_RESU
 const struct gradient_rule gradient_rules[RULE_COUNT] = {
 	[RULE_IDENTITY] = { identity },
 	[RULE_ELEMENTWISE] = { elementwise_gradient },
+	[RULE_NORM] = { norm_gradient, { FIRST | SECOND, FIRST } },
 	[RULE_RESHAPE] = { undo_reshape },
 	[RULE_PERMUTE] = { undo_permute },
 	[RULE_SLICE] = { slice_gradient, .add_gradient = add_slice_gradient },

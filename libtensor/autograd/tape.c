@@ -206,7 +206,7 @@ lt_tensor *excused_twin(const lt_tensor *x)
 
 bool lt_requires_grad(const lt_tensor *x)
 {
-	return !ABSENT("requires_grad", x) && node_of(x);
+	return !ABSENT_HANDLE("requires_grad", x) && node_of(x);
 }
 
 lt_tensor *lt_detach(const lt_tensor *x)

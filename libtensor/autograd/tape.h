@@ -61,6 +61,7 @@ extern const struct gradient_rule gradient_rules[RULE_COUNT];
 /* The elementwise rule's needs come from the op table; -1 if that input has no gradient. */
 int elementwise_needs(enum opcode opcode, int input);
 lt_tensor *elementwise_gradient(const struct node *node, int input, const lt_tensor *grad);
+lt_tensor *norm_gradient(const struct node *node, int input, const lt_tensor *grad);
 
 /* Gives a tensor without history a node that has no inputs yet. */
 struct node *attach_node(lt_tensor *result, const struct step *step);

@@ -25,15 +25,33 @@ static inline lt_status failed(void)
 	return status ? status : LT_ERR_STATE;
 }
 
-/* True for a NULL or LT_NONE argument; NULL keeps an error that is already there. */
+/*
+ * True for a NULL or LT_NONE argument; NULL keeps an error that is already there. True for a
+ * quantized tensor too, so that no function reads one as plain i8 by oversight: the few that take
+ * one check with ABSENT_HANDLE().
+ */
 #define ABSENT(op, argument) absent(op, #argument, argument)
+#define ABSENT_HANDLE(op, argument) absent_pointer(op, #argument, argument)
 
-static inline bool absent(const char *op, const char *name, const void *argument)
+/* clang-format off */
+#define absent(op, name, argument)                                                     \
+	_Generic(argument, lt_tensor *: absent_tensor, const lt_tensor *: absent_tensor, \
+		 default: absent_pointer)(op, name, argument)
+/* clang-format on */
+
+static inline bool absent_pointer(const char *op, const char *name, const void *argument)
 {
 	if (argument && argument != LT_NONE)
 		return false;
 	record_absent(op, name, argument);
 	return true;
+}
+
+bool refused_as_quantized(const char *op, const char *name, const lt_tensor *x);
+
+static inline bool absent_tensor(const char *op, const char *name, const lt_tensor *x)
+{
+	return absent_pointer(op, name, x) || refused_as_quantized(op, name, x);
 }
 
 /* Passes a failing status up. */

@@ -2,6 +2,7 @@
 /* The life of a tensor. */
 #include "core/tensor.h"
 
+#include "core/error.h"
 #include "core/recycle.h"
 
 lt_tensor *tensor_adopting(const struct view *view)
@@ -13,7 +14,7 @@ lt_tensor *tensor_adopting(const struct view *view)
 		return NULL;
 	}
 	tensor->view = *view;
-	tensor->made.view = tensor->retained.view = &tensor->view;
+	tensor->made = tensor->retained = (lt_tensor){ &tensor->view };
 	atomic_init(&tensor->references, 1);
 	atomic_init(&tensor->scopes, NULL);
 	tensor->history = NULL;
@@ -39,6 +40,10 @@ void tensor_release(struct tensor *tensor)
 	if (!count_down(&tensor->references))
 		return;
 	history_release(tensor->history);
+	if (tensor->made.quantized) {
+		lt_release(tensor->scale);
+		lt_release(tensor->zero_point);
+	}
 	storage_release(tensor->view.storage);
 	recycled_free(tensor, sizeof(*tensor));
 }
@@ -53,6 +58,24 @@ void set_history(lt_tensor *x, struct history *history)
 		history ? x->view->storage->writes : x->view->storage->recorded_writes;
 }
 
+void set_quantization(lt_tensor *x, const lt_tensor *scale, const lt_tensor *zero_point)
+{
+	struct tensor *tensor = tensor_of(x);
+
+	tensor->made.quantized = tensor->retained.quantized = true;
+	tensor->scale = lt_retain(scale);
+	tensor->zero_point = lt_retain(zero_point);
+}
+
+bool refused_as_quantized(const char *op, const char *name, const lt_tensor *x)
+{
+	if (x->quantized)
+		record_error(LT_ERR_DTYPE, 0,
+			     "%s: `%s` is quantized (use lt_dequantize, or lt_quantized_values)",
+			     op, name);
+	return x->quantized;
+}
+
 lt_tensor *tensor_twin(const lt_tensor *x)
 {
 	const struct tensor *original = tensor_of(x);
@@ -64,5 +87,7 @@ lt_tensor *tensor_twin(const lt_tensor *x)
 		count_up(&original->history->references);
 	tensor_of(twin)->history = original->history;
 	tensor_of(twin)->seen_writes = original->seen_writes;
+	if (x->quantized)
+		set_quantization(twin, original->scale, original->zero_point);
 	return twin;
 }

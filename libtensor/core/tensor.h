@@ -15,6 +15,7 @@ struct history {
 
 struct lt_tensor {
 	struct view *view;
+	bool quantized;
 };
 
 struct scope_stack;
@@ -32,6 +33,9 @@ struct tensor {
 	struct history *history;
 	/* When `history` was right: the storage's writes, or if it is NULL its recorded writes. */
 	uint64_t seen_writes;
+
+	/* If it is quantized: f32 and i8 tensors of one shape, which broadcasts to its own. */
+	lt_tensor *scale, *zero_point;
 };
 
 static inline struct tensor *tensor_of(const lt_tensor *handle)
@@ -51,7 +55,10 @@ void tensor_release(struct tensor *tensor);
 /* Takes over the caller's reference to `history`, which may be NULL, and drops the old one. */
 void set_history(lt_tensor *x, struct history *history);
 
-/* Another tensor with the same view and the same history. */
+/* Retains the two, for a tensor that no one else has seen yet. */
+void set_quantization(lt_tensor *x, const lt_tensor *scale, const lt_tensor *zero_point);
+
+/* Another tensor with the same view, history and quantization. */
 lt_tensor *tensor_twin(const lt_tensor *x);
 
 /* Gives a new tensor to the thread's innermost scope, if it has one. */

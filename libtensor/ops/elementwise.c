@@ -51,25 +51,35 @@ bool is_condition(enum opcode opcode, int operand)
 	return rules[opcode].conditions >> operand & 1;
 }
 
+lt_status promotion_add(const char *op, struct promotion *promotion, const struct view *view)
+{
+	/* Weak scalars are bool, i64, u64 or f64, which are numbered in that order. */
+	if (view_is_weak(view))
+		promotion->weak = view->dtype > promotion->weak ? view->dtype : promotion->weak;
+	else if (!promotion->strong)
+		promotion->strong = view->dtype;
+	else if (view->dtype != promotion->strong)
+		return promote(op, promotion->strong, view->dtype, &promotion->strong);
+	return LT_OK;
+}
+
+lt_dtype promotion_result(const struct promotion *promotion)
+{
+	lt_dtype strong = promotion->strong, weak = promotion->weak ? promotion->weak : LT_BOOL;
+
+	if (strong && dtypes[strong].kind >= dtypes[weak].kind)
+		return strong;
+	return is_float(weak) ? LT_F32 : weak;
+}
+
 lt_status common_dtype(const char *op, const lt_tensor *const *operands, int count, lt_dtype *dtype)
 {
-	lt_dtype strong = LT_NO_DTYPE, weak = LT_BOOL;
+	struct promotion promotion = { 0 };
 
-	for (int i = 0; i < count; i++) {
-		lt_dtype next = operands[i] == LT_NONE ? strong : operands[i]->view->dtype;
-
-		/* Weak scalars are bool, i64, u64 or f64, which are numbered in that order. */
-		if (operands[i] != LT_NONE && view_is_weak(operands[i]->view))
-			weak = next > weak ? next : weak;
-		else if (!strong)
-			strong = next;
-		else if (next != strong)
-			TRY(promote(op, strong, next, &strong));
-	}
-	if (strong && dtypes[strong].kind >= dtypes[weak].kind)
-		*dtype = strong;
-	else
-		*dtype = is_float(weak) ? LT_F32 : weak;
+	for (int i = 0; i < count; i++)
+		if (operands[i] != LT_NONE)
+			TRY(promotion_add(op, &promotion, operands[i]->view));
+	*dtype = promotion_result(&promotion);
 	return LT_OK;
 }
 
@@ -93,13 +103,14 @@ lt_status check_weak_range(const char *op, const struct view *view, lt_dtype dty
 static lt_status infer_dtypes(const struct call *call, struct signature *signature)
 {
 	const struct dtype_rule *rule = &rules[call->opcode];
-	const lt_tensor *promoted[MAX_ARITY];
 	int count = rule->rounds_back ? 1 : call->arity;
-	lt_dtype common = LT_NO_DTYPE;
+	struct promotion promotion = { 0 };
+	lt_dtype common;
 
 	for (int i = 0; i < count; i++)
-		promoted[i] = is_condition(call->opcode, i) ? LT_NONE : call->operands[i];
-	TRY(common_dtype(call->op, promoted, count, &common));
+		if (!is_condition(call->opcode, i))
+			TRY(promotion_add(call->op, &promotion, call->operands[i]->view));
+	common = promotion_result(&promotion);
 	if (signature->all_weak && rule->only && is_integer(common))
 		common = rule->only;
 	else if (signature->all_weak && (rule->gives_float || is_float(common)))
@@ -110,9 +121,9 @@ static lt_status infer_dtypes(const struct call *call, struct signature *signatu
 		common = float_dtype(common);
 	signature->common = rule->rounds_back ? LT_F64 : common;
 	signature->result = rule->gives_bool ? LT_BOOL : common;
-	for (int i = 0; !rule->gives_bool && i < count; i++)
-		if (promoted[i] != LT_NONE)
-			TRY(check_weak_range(call->op, promoted[i]->view, common));
+	for (int i = 0; promotion.weak && !rule->gives_bool && i < count; i++)
+		if (!is_condition(call->opcode, i))
+			TRY(check_weak_range(call->op, call->operands[i]->view, common));
 	return LT_OK;
 }
 

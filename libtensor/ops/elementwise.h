@@ -26,6 +26,14 @@ bool is_condition(enum opcode opcode, int operand);
 /* Fails unless `out` may be overwritten with a result of that shape and dtype. */
 lt_status check_target(const char *op, const lt_tensor *out, const lt_shape *shape, lt_dtype dtype);
 
+/* The operands seen so far; it starts as zeros. */
+struct promotion {
+	lt_dtype strong, weak;
+};
+
+lt_status promotion_add(const char *op, struct promotion *promotion, const struct view *view);
+lt_dtype promotion_result(const struct promotion *promotion);
+
 /* The dtype in which the operands meet, weak scalars and all. LT_NONE entries are skipped. */
 lt_status common_dtype(const char *op, const lt_tensor *const *operands, int count,
 		       lt_dtype *dtype);

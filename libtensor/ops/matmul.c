@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Matrix products. */
+#include <libtensor/convert.h>
 #include <libtensor/linalg.h>
+#include <libtensor/quantize.h>
 #include <libtensor/view.h>
 #include <stdlib.h>
 
@@ -91,13 +93,28 @@ lt_tensor *lt_matmul(const lt_tensor *a, const lt_tensor *b)
 	return lt_scope_return(scope, multiply("matmul", a, b, LT_NONE));
 }
 
+/* The weight takes no part in promotion. It leaves its temporaries in the scope. */
+static lt_tensor *multiply_quantized(const char *op, const lt_tensor *x, const lt_tensor *weight,
+				     const lt_tensor *bias)
+{
+	lt_dtype dtype;
+
+	if (!is_float(x->view->dtype))
+		return fail_null(LT_ERR_DTYPE, "%s: x is %s, and a quantized weight needs a float",
+				 op, dtypes[x->view->dtype].name);
+	if (common_dtype(op, (const lt_tensor *[]){ x, bias }, 2, &dtype))
+		return NULL;
+	weight = lt_transpose(lt_dequantize(weight), 0, 1);
+	return weight ? lt_cast(multiply(op, x, weight, bias), dtype) : NULL;
+}
+
 lt_tensor *lt_linear(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias)
 {
 	const char *op = "linear";
 	const lt_shape *in, *matrix;
 	lt_scope scope;
 
-	if (ABSENT(op, x) || ABSENT(op, weight) || FAILED_OPTIONAL(op, bias))
+	if (ABSENT(op, x) || ABSENT_HANDLE(op, weight) || FAILED_OPTIONAL(op, bias))
 		return NULL;
 	in = &x->view->shape;
 	matrix = &weight->view->shape;
@@ -109,6 +126,8 @@ lt_tensor *lt_linear(const lt_tensor *x, const lt_tensor *weight, const lt_tenso
 		return fail_null(LT_ERR_SHAPE, "%s: bias %s does not match weight %s", op,
 				 SHAPE_TEXT(&bias->view->shape), SHAPE_TEXT(matrix));
 	scope = lt_scope_open();
+	if (weight->quantized)
+		return lt_scope_return(scope, multiply_quantized(op, x, weight, bias));
 	weight = lt_transpose(weight, 0, 1);
 	return lt_scope_return(scope, weight ? multiply(op, x, weight, bias) : NULL);
 }

@@ -1,11 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 /* Random tensors: Threefry of a running counter, so any element can be made on its own. */
+#include <inttypes.h>
+#include <libtensor/create.h>
 #include <libtensor/random.h>
 #include <libtensor/reduce.h>
 #include <math.h>
 #include <stdlib.h>
 
-#include "ops/map.h"
+#include "autograd/record.h"
+#include "ops/convert.h"
+#include "ops/distributions.h"
+#include "ops/elementwise.h"
 #include "ops/place.h"
 
 struct lt_generator {
@@ -38,29 +43,187 @@ static struct reg draw(struct map *map, const char *op, lt_generator *generator,
 	return THREEFRY(ADD(map_position(map), map_u64(map, first)), map_u64(map, generator->key));
 }
 
+struct request {
+	const char *op;
+	lt_generator *generator;
+	struct reg (*real_from)(struct reg bits, lt_dtype dtype); /* NULL for whole numbers */
+	int64_t low, high;
+};
+
+/* A float holds every whole number up to 2 to its precision. */
+static bool holds(lt_dtype dtype, int64_t value)
+{
+	int precision = dtypes[dtype].precision;
+
+	if (value < 0)
+		return dtypes[dtype].is_signed &&
+		       (precision >= 63 || value >= -((int64_t)1 << precision));
+	return precision >= 63 || value < ((int64_t)1 << precision) + is_float(dtype);
+}
+
+static lt_status check_request(const struct request *request, lt_dtype dtype)
+{
+	const char *op = request->op;
+
+	if (absent(op, "generator", request->generator) || check_dtype(op, dtype))
+		return failed();
+	if (request->real_from)
+		return is_float(dtype) ?
+			       LT_OK :
+			       fail(LT_ERR_DTYPE, "%s: not defined for %s", op, dtypes[dtype].name);
+	if (request->low >= request->high)
+		return fail(LT_ERR_ARGUMENT, "%s: `low` is %" PRId64 ", not below `high`, %" PRId64,
+			    op, request->low, request->high);
+	if (!holds(dtype, request->low) || !holds(dtype, request->high - 1))
+		return fail(LT_ERR_DTYPE, "%s: %s does not hold all of %" PRId64 " to %" PRId64, op,
+			    dtypes[dtype].name, request->low, request->high - 1);
+	return LT_OK;
+}
+
+static lt_status fill(const struct request *request, const lt_tensor *x)
+{
+	struct map map;
+	struct reg bits = draw(&map, request->op, request->generator, x), offset;
+
+	if (request->real_from)
+		return map_store(request->real_from(bits, x->view->dtype), x->view);
+	offset = integer_from(bits, (uint64_t)request->high - (uint64_t)request->low);
+	return map_store(map_cast(ADD(offset, map_u64(&map, request->low)), LT_I64), x->view);
+}
+
+static lt_tensor *make(struct request request, const lt_shape *shape, lt_dtype dtype,
+		       const lt_placement *place)
+{
+	lt_tensor *result = check_request(&request, dtype) ?
+				    NULL :
+				    new_checked(request.op, shape, dtype, place);
+
+	return result ? unless_failed(result, fill(&request, result)) : NULL;
+}
+
+static lt_status refill(struct request request, lt_tensor *x)
+{
+	lt_tensor *values;
+	lt_status status;
+
+	if (ABSENT(request.op, x) || check_request(&request, x->view->dtype) ||
+	    check_writable(request.op, x->view))
+		return failed();
+	if (!tape_follows((const lt_tensor *[]){ x }, 1))
+		return fill(&request, x);
+	values = new_result_like(device_of(x), x->view, x->view->dtype);
+	status = !values || fill(&request, values) ? failed() : overwrite(request.op, x, values);
+	lt_release(values);
+	return status;
+}
+
 lt_tensor *lt_rand(lt_generator *generator, lt_shape shape, lt_dtype dtype,
 		   const lt_placement *place)
 {
-	const char *op = "rand";
-	lt_tensor *result;
-	struct reg bits;
-	struct map map;
-	int precision;
+	return make((struct request){ "rand", generator, uniform_from }, &shape, dtype, place);
+}
 
-	if (ABSENT(op, generator) || check_dtype(op, dtype))
+lt_tensor *lt_randn(lt_generator *generator, lt_shape shape, lt_dtype dtype,
+		    const lt_placement *place)
+{
+	return make((struct request){ "randn", generator, normal_from }, &shape, dtype, place);
+}
+
+lt_tensor *lt_randint(lt_generator *generator, int64_t low, int64_t high, lt_shape shape,
+		      lt_dtype dtype, const lt_placement *place)
+{
+	return make((struct request){ "randint", generator, NULL, low, high }, &shape, dtype,
+		    place);
+}
+
+lt_status lt_rand_(lt_generator *generator, lt_tensor *x)
+{
+	return refill((struct request){ "rand_", generator, uniform_from }, x);
+}
+
+lt_status lt_randn_(lt_generator *generator, lt_tensor *x)
+{
+	return refill((struct request){ "randn_", generator, normal_from }, x);
+}
+
+lt_status lt_randint_(lt_generator *generator, int64_t low, int64_t high, lt_tensor *x)
+{
+	return refill((struct request){ "randint_", generator, NULL, low, high }, x);
+}
+
+static lt_status check_dropout(const char *op, lt_generator *generator, const lt_tensor *x,
+			       double probability)
+{
+	if (ABSENT(op, generator) || ABSENT(op, x))
+		return failed();
+	if (!is_float(x->view->dtype))
+		return fail(LT_ERR_DTYPE, "%s: not defined for %s", op,
+			    dtypes[x->view->dtype].name);
+	if (!(probability >= 0 && probability <= 1))
+		return fail(LT_ERR_ARGUMENT, "%s: `probability` is %g, outside [0, 1]", op,
+			    probability);
+	return LT_OK;
+}
+
+/* An element stays where lt_rand() of f64 would give at least the probability. */
+static lt_status drop(const char *op, lt_generator *generator, const lt_tensor *x,
+		      double probability, lt_tensor *out)
+{
+	double scale = probability < 1 ? 1 / (1 - probability) : 0;
+	lt_dtype dtype = compute_dtype(x->view->dtype);
+	struct reg bits, stays, result;
+	lt_tensor *mask, *factor;
+	lt_status status;
+	struct map map;
+
+	bits = draw(&map, op, generator, out);
+	stays = map_cast(GE(RIGHT_SHIFT(bits, map_u64(&map, 11)),
+			    map_u64(&map, (uint64_t)ceil(probability * 0x1p53))),
+			 LT_BOOL);
+	if (!tape_follows((const lt_tensor *[]){ x, out }, 2)) {
+		result = MASKED_SCALE(map_load(&map, x->view, dtype), map_cast(stays, dtype),
+				      map_real(&map, scale, dtype));
+		return map_store(map_cast(result, x->view->dtype), out->view);
+	}
+	mask = map_into(new_result_like(device_of(out), out->view, LT_BOOL), stays);
+	factor = lt_float(scale);
+	status = elementwise_into(out,
+				  &(struct call){ op, OP_MASKED_SCALE, 3, { x, mask, factor } });
+	lt_release(factor);
+	lt_release(mask);
+	return status;
+}
+
+static lt_status drop_into(const char *op, lt_generator *generator, const lt_tensor *x,
+			   double probability, lt_tensor *out)
+{
+	if (check_dropout(op, generator, x, probability) ||
+	    check_target(op, out, &x->view->shape, x->view->dtype) ||
+	    !common_device(op, (const lt_tensor *[]){ out, x }, 2))
+		return failed();
+	return drop(op, generator, x, probability, out);
+}
+
+lt_tensor *lt_dropout(lt_generator *generator, const lt_tensor *x, double probability)
+{
+	const char *op = "dropout";
+	lt_tensor *result;
+
+	if (check_dropout(op, generator, x, probability))
 		return NULL;
-	if (!is_float(dtype))
-		return fail_null(LT_ERR_DTYPE, "%s: not defined for %s", op, dtypes[dtype].name);
-	result = new_checked(op, &shape, dtype, place);
-	if (!result)
-		return NULL;
-	/* As many of the top bits as the dtype holds, so that nothing is rounded, least of all up
-	 * to 1. */
-	precision = dtypes[dtype].precision;
-	bits = draw(&map, op, generator, result);
-	bits = map_cast(RIGHT_SHIFT(bits, map_u64(&map, 64 - precision)), compute_dtype(dtype));
-	return map_into(result,
-			MUL(bits, map_real(&map, ldexp(1, -precision), compute_dtype(dtype))));
+	result = new_result_like(device_of(x), x->view, x->view->dtype);
+	return result ? unless_failed(result, drop(op, generator, x, probability, result)) : NULL;
+}
+
+lt_status lt_dropout_(lt_generator *generator, lt_tensor *x, double probability)
+{
+	return drop_into("dropout_", generator, x, probability, x);
+}
+
+lt_status lt_dropout_into(lt_tensor *out, lt_generator *generator, const lt_tensor *x,
+			  double probability)
+{
+	return drop_into("dropout_into", generator, x, probability, out);
 }
 
 /* Threefry is a permutation of the counters, so no two keys tie. */

@@ -1,0 +1,236 @@
+/* SPDX-License-Identifier: MIT */
+/* Scaled dot-product attention, written in terms of other ops. */
+#include <libtensor/tensor.h>
+#include <math.h>
+
+#include "autograd/record.h"
+#include "core/options.h"
+#include "core/util.h"
+#include "ops/convert.h"
+#include "ops/elementwise.h"
+#include "ops/view.h"
+
+/* Where no tape keeps them, the scores are made about this many at a time. */
+#define BLOCK_SCORES (1 << 21)
+#define MIN_BLOCK_QUERIES 64
+
+static const char op[] = "scaled_dot_product_attention";
+
+struct attention {
+	const lt_tensor *query, *key, *value, *mask;
+	lt_attention_options options;
+	lt_shape scores;
+};
+
+static int64_t extent(const lt_tensor *x, int axis_from_end)
+{
+	return x->view->shape.dims[x->view->shape.ndim + axis_from_end];
+}
+
+/* i64 [count], from `first` up. */
+static lt_tensor *positions(struct device *device, int64_t first, int64_t count)
+{
+	struct map map;
+
+	map_start(&map, op);
+	return map_into(new_result(device, &LT_SHAPE(count), LT_I64, NULL),
+			ADD(map_position(&map), map_u64(&map, first)));
+}
+
+static bool is_bool(const lt_tensor *mask)
+{
+	return mask && mask->view->dtype == LT_BOOL;
+}
+
+/* The caller's mask and the causal one as one, for a block whose first query is `first`. */
+static const lt_tensor *whole_mask(const struct attention *block, int64_t first)
+{
+	struct device *device = device_of(block->query);
+	const lt_tensor *earlier;
+
+	if (!block->options.causal)
+		return block->mask;
+	earlier =
+		lt_le(positions(device, 0, extent(block->key, -2)),
+		      lt_unsqueeze(positions(device, first, extent(block->query, -2)), LT_AXES(1)));
+	if (block->mask == LT_NONE)
+		return earlier;
+	return lt_where(earlier, block->mask,
+			is_bool(block->mask) ? lt_bool(false) : lt_float(-INFINITY));
+}
+
+/* A query that sees no key is shown them all, which keeps NaN out of softmax and its gradient. */
+static lt_tensor *attend(const struct attention *block, int64_t first)
+{
+	const lt_attention_options *options = &block->options;
+	lt_tensor *scores = lt_matmul(lt_mul(block->query, lt_float(options->scale)),
+				      lt_transpose(block->key, -1, -2));
+	const lt_tensor *mask = extent(block->key, -2) ? whole_mask(block, first) : LT_NONE;
+	lt_tensor *blind = LT_NONE, *weights, *result;
+
+	if (mask != LT_NONE && block->mask != LT_NONE) {
+		lt_tensor *best = lt_max(lt_detach(mask), LT_AXES(-1), true);
+
+		blind = is_bool(mask) ? lt_logical_not(best) : lt_isneginf(best);
+		mask = lt_masked_fill(mask, blind, lt_bool(is_bool(mask)));
+	}
+	if (mask != LT_NONE)
+		scores = is_bool(mask) ? lt_where(mask, scores, lt_float(-INFINITY)) :
+					 lt_add(scores, mask);
+	weights = lt_softmax(scores, -1);
+	if (options->dropout != 0)
+		weights = lt_dropout(options->generator, weights, options->dropout);
+	result = lt_matmul(weights, block->value);
+	return blind == LT_NONE ? result : lt_masked_fill(result, blind, lt_int(0));
+}
+
+/* A causal block leaves out the keys that come after its last query. */
+static lt_status attend_block(const struct attention *whole, int64_t first, int64_t end,
+			      lt_tensor *result)
+{
+	int64_t keys = whole->options.causal ? end : INT64_MAX;
+	struct attention block = *whole;
+	lt_scope scope = lt_scope_open();
+	lt_status status;
+
+	block.query = lt_slice(whole->query, -2, first, end, 1);
+	block.key = lt_slice(whole->key, -2, 0, keys, 1);
+	block.value = lt_slice(whole->value, -2, 0, keys, 1);
+	if (whole->mask != LT_NONE) {
+		block.mask = lt_slice(whole->mask, -1, 0, keys, 1);
+		if (extent(whole->mask, -2) > 1)
+			block.mask = lt_slice(block.mask, -2, first, end, 1);
+	}
+	if (block.query && block.key && block.value && block.mask)
+		status = lt_copy_(lt_slice(result, -2, first, end, 1), attend(&block, first));
+	else
+		status = failed();
+	lt_scope_close(scope);
+	return status;
+}
+
+static lt_tensor *attend_in_blocks(const struct attention *whole, lt_dtype dtype)
+{
+	const lt_tensor *operands[] = { whole->query, whole->key, whole->value, whole->mask };
+	int64_t queries = extent(whole->query, -2), scores = shape_numel(&whole->scores), step;
+	lt_tensor *result;
+	lt_shape shape;
+
+	if (scores <= BLOCK_SCORES || whole->options.dropout != 0 || tape_follows(operands, 4) ||
+	    is_fake(device_of(whole->query)))
+		return lt_cast(attend(whole, 0), dtype);
+	if (matmul_shape(op, &whole->scores, &whole->value->view->shape, &shape))
+		return NULL;
+	result = new_result(device_of(whole->query), &shape, dtype, NULL);
+	step = max64(MIN_BLOCK_QUERIES, BLOCK_SCORES / (scores / queries));
+	for (int64_t first = 0; result && first < queries; first += step)
+		if (attend_block(whole, first, first + step, result))
+			return NULL;
+	return result;
+}
+
+/* Repeats each head of the keys or the values for its run of queries' heads. */
+static const lt_tensor *ungrouped(const lt_tensor *x, const lt_tensor *query)
+{
+	int64_t heads = extent(query, -3), own = extent(x, -3);
+	lt_shape shape = x->view->shape;
+	const lt_tensor *runs;
+
+	if (own == heads || own == 1)
+		return x;
+	if (!own || heads % own)
+		return fail_null(LT_ERR_SHAPE,
+				 "%s: the heads of query %s are no multiple of those of %s", op,
+				 SHAPE_TEXT(&query->view->shape), SHAPE_TEXT(&shape));
+	shape.dims[shape.ndim - 3] = heads;
+	runs = lt_unsqueeze(lt_flatten(x, 0, -3), LT_AXES(1));
+	return reshape(op, lt_expand(runs, LT_SHAPE(-1, heads / own, -1, -1)), &shape);
+}
+
+static lt_status check_options(lt_attention_options *options, int64_t width)
+{
+	if (!(options->dropout >= 0 && options->dropout <= 1))
+		return fail(LT_ERR_ARGUMENT, "%s: `dropout` is %g, outside [0, 1]", op,
+			    options->dropout);
+	if (options->dropout != 0 && !options->generator)
+		return fail(LT_ERR_ARGUMENT, "%s: `dropout` needs a `generator`", op);
+	if (options->scale == 0)
+		options->scale = 1 / sqrt((double)max64(width, 1));
+	return LT_OK;
+}
+
+static lt_status check_operands(const struct attention *given, lt_dtype *dtype)
+{
+	const lt_tensor *operands[] = { given->query, given->key, given->value };
+	const lt_tensor *mask = given->mask;
+	bool fit = true;
+
+	TRY(common_dtype(op, operands, 3, dtype));
+	if (!is_float(*dtype))
+		return fail(LT_ERR_DTYPE, "%s: not defined for %s", op, dtypes[*dtype].name);
+	if (mask != LT_NONE && is_integer(mask->view->dtype))
+		return fail(LT_ERR_DTYPE, "%s: `mask` is %s, not bool or a float", op,
+			    dtypes[mask->view->dtype].name);
+	for (int i = 0; i < 3; i++)
+		fit &= operands[i]->view->shape.ndim >= 2 + given->options.grouped;
+	if (!fit || extent(given->query, -1) != extent(given->key, -1) ||
+	    extent(given->key, -2) != extent(given->value, -2))
+		return fail(LT_ERR_SHAPE,
+			    "%s: query %s, key %s and value %s are not [..., queries, width], "
+			    "[..., keys, width] and [..., keys, out]%s",
+			    op, SHAPE_TEXT(&given->query->view->shape),
+			    SHAPE_TEXT(&given->key->view->shape),
+			    SHAPE_TEXT(&given->value->view->shape),
+			    given->options.grouped ? ", with heads" : "");
+	return LT_OK;
+}
+
+/* Brings the operands to `dtype`, a compute dtype, and the mask to two axes or more. */
+static lt_status prepare(struct attention *attention, lt_dtype dtype, struct device *device)
+{
+	const lt_tensor **operands[] = { &attention->query, &attention->key, &attention->value };
+	const lt_tensor *mask = attention->mask;
+	lt_shape result;
+	struct view keys;
+
+	for (int i = 0; i < 3; i++) {
+		*operands[i] = as_operand(op, *operands[i], dtype, device);
+		if (*operands[i] && i && attention->options.grouped)
+			*operands[i] = ungrouped(*operands[i], attention->query);
+		if (!*operands[i])
+			return failed();
+	}
+	keys = *attention->key->view;
+	view_swap_axes(&keys, keys.shape.ndim - 2, keys.shape.ndim - 1);
+	TRY(matmul_shape(op, &attention->query->view->shape, &keys.shape, &attention->scores));
+	TRY(matmul_shape(op, &attention->scores, &attention->value->view->shape, &result));
+	if (mask == LT_NONE)
+		return LT_OK;
+	TRY(check_broadcasts_to(op, &mask->view->shape, &attention->scores));
+	mask = as_operand(op, mask, is_bool(mask) ? LT_BOOL : dtype, device);
+	if (mask && mask->view->shape.ndim < 2)
+		mask = reshape(op, mask, &LT_SHAPE(1, view_numel(mask->view)));
+	attention->mask = mask;
+	return mask ? LT_OK : failed();
+}
+
+lt_tensor *lt_scaled_dot_product_attention(const lt_tensor *query, const lt_tensor *key,
+					   const lt_tensor *value, const lt_tensor *mask,
+					   const lt_attention_options *options)
+{
+	struct attention attention = { query, key, value, mask };
+	struct device *device;
+	lt_dtype dtype;
+	lt_scope scope;
+
+	if (ABSENT(op, query) || ABSENT(op, key) || ABSENT(op, value) ||
+	    FAILED_OPTIONAL(op, mask) || READ_OPTIONS(op, &attention.options, options) ||
+	    check_operands(&attention, &dtype) ||
+	    check_options(&attention.options, extent(query, -1)))
+		return NULL;
+	device = common_device(op, (const lt_tensor *[]){ query, key, value, mask }, 4);
+	scope = lt_scope_open();
+	if (prepare(&attention, compute_dtype(dtype), device))
+		return lt_scope_return(scope, NULL);
+	return lt_scope_return(scope, attend_in_blocks(&attention, dtype));
+}
