@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: MIT
+# The Python package, in $(BUILD)/python. The extension holds the whole library and uses the stable
+# ABI, so the folder can be moved, and serves every Python from 3.11 on.
+
+PYTHON ?= $(or $(SYSTEM_PYTHON),/usr/bin/python3)
+PYTHON_INCLUDE := $(shell '$(PYTHON)' -c \
+	'import sys, sysconfig; sys.version_info < (3, 11) or print(sysconfig.get_path("include"))' 2>/dev/null)
+PYTHON_FLAGS := -isystem '$(PYTHON_INCLUDE)'
+HAS_PYTHON_HEADERS := $(shell test -f '$(PYTHON_INCLUDE)/Python.h' && echo yes)
+
+PACKAGE := $(BUILD)/python/libtensor
+EXTENSION_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard python/src/*.c))
+PACKAGE_FILES := $(addprefix $(BUILD)/,$(wildcard $(addprefix python/libtensor/,*.py *.pyi py.typed)))
+
+.PHONY: python
+python: $(PACKAGE)/_core.abi3.so $(PACKAGE_FILES)
+all: $(if $(HAS_PYTHON_HEADERS),python)
+
+$(BUILD)/obj/python/%.o: python/%.c mk/library.mk
+	$(if $(HAS_PYTHON_HEADERS),,$(error The package needs the headers of Python 3.11 or later (python3-dev)))
+	@mkdir -p $(@D)
+	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(LIBRARY_FLAGS) $(PYTHON_FLAGS) -fno-plt -MMD -MP -c $< -o $@
+
+$(PACKAGE)/_core.abi3.so: $(EXTENSION_OBJECTS) $(STATIC_LIBRARY)
+	@mkdir -p $(@D)
+	$(call quiet,LD)$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@ $^ $(LIBRARY_LIBS) \
+		-Wl,--exclude-libs,ALL,-z,nodelete
+
+$(PACKAGE_FILES): $(BUILD)/%: %
+	@install -D -m 644 $< $@
+
+PYTEST_PATHS += python/tests
+
+-include $(EXTENSION_OBJECTS:.o=.d)

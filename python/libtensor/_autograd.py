@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: MIT
+"""Gradients, from a tape that ops write as they run."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from . import _core
+from ._core import Tensor
+
+
+def requires_grad(x: Tensor, /) -> bool:
+    """True for a leaf whose gradient is wanted, and for what was computed from one."""
+    return _core.requires_grad(x)
+
+
+def requires_grad_(x: Tensor, /, requires_grad: bool = True) -> Tensor:
+    """Makes a float tensor a leaf whose gradient is wanted, or stops that. Returns `x`."""
+    _core.set_requires_grad(x, requires_grad)
+    return x
+
+
+def backward(x: Tensor, /, gradient: Tensor | None = None, retain_graph: bool = False) -> None:
+    """Adds to the gradient of each leaf. `gradient` is that of `x`, unless it is one element."""
+    _core.backward_from(x, gradient, retain_graph)
+
+
+def grad(x: Tensor, /) -> Tensor | None:
+    """A leaf's gradient; None until a backward pass reaches it."""
+    return _core.grad(x) if _core.has_grad(x) else None
+
+
+def set_grad(x: Tensor, gradient: Tensor | None, /) -> None:
+    """Replaces a leaf's gradient with a copy, or removes it."""
+    if gradient is not None or _core.has_grad(x):
+        _core.set_grad(x, gradient)
+
+
+def detach(x: Tensor, /) -> Tensor:
+    """A view without the history."""
+    return _core.detach(x)
+
+
+def is_grad_enabled() -> bool:
+    """Whether this thread's ops write the tape."""
+    return _core.grad_enabled()
+
+
+class set_grad_enabled:
+    """Turns this thread's recording on or off at once; in a `with`, until its end."""
+
+    def __init__(self, mode: bool) -> None:
+        self._previous = _core.set_grad_enabled(mode)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        _core.set_grad_enabled(self._previous)
+
+
+@contextlib.contextmanager
+def no_grad() -> Iterator[None]:
+    """A `with` or a decorator, within which this thread's ops do not write the tape."""
+    with set_grad_enabled(False):
+        yield
+
+
+@contextlib.contextmanager
+def enable_grad() -> Iterator[None]:
+    """The reverse of no_grad()."""
+    with set_grad_enabled(True):
+        yield

@@ -1,0 +1,126 @@
+# SPDX-License-Identifier: MIT
+"""What dtypes hold, and how they meet."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from . import _core
+from ._core import Tensor
+from ._types import DType, Number
+
+Kind: TypeAlias = DType | str | tuple[DType | str, ...]
+
+SIGNED = (DType.int8, DType.int16, DType.int32, DType.int64)
+UNSIGNED = (DType.uint8, DType.uint16, DType.uint32, DType.uint64)
+FLOATS = (DType.float16, DType.bfloat16, DType.float32, DType.float64)
+KINDS: dict[str, tuple[DType, ...]] = {
+    "bool": (DType.bool,),
+    "signed integer": SIGNED,
+    "unsigned integer": UNSIGNED,
+    "integral": SIGNED + UNSIGNED,
+    "real floating": FLOATS,
+    "complex floating": (),
+    "numeric": SIGNED + UNSIGNED + FLOATS,
+}
+
+# The bits of the fraction, and the largest exponent.
+FLOAT_FORMATS = dict(zip(FLOATS, [(10, 15), (7, 127), (23, 127), (52, 1023)], strict=True))
+
+
+@dataclass(frozen=True)
+class FloatInfo:
+    bits: int
+    eps: float
+    max: float
+    min: float
+    smallest_normal: float
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class IntegerInfo:
+    bits: int
+    max: int
+    min: int
+    dtype: DType
+
+
+def dtype_of(op: str, given: DType | Tensor) -> DType:
+    if isinstance(given, Tensor):
+        return given.dtype
+    if not isinstance(given, DType):
+        raise TypeError(f"{op}: expected a dtype such as libtensor.float32, not {given!r}")
+    return given
+
+
+def default_dtype(value: Number | Tensor) -> DType:
+    if isinstance(value, bool):
+        return DType.bool
+    if isinstance(value, int | float):
+        return DType.int64 if isinstance(value, int) else DType.float32
+    return _core.detach(value).dtype
+
+
+def finfo(type: DType | Tensor, /) -> FloatInfo:
+    """The limits of a float dtype."""
+    dtype = dtype_of("finfo", type)
+    if dtype not in FLOATS:
+        raise TypeError(f"finfo: {dtype} is not a float (see iinfo)")
+    fraction, exponent = FLOAT_FORMATS[dtype]
+    eps = 2.0**-fraction
+    largest = (2 - eps) * 2.0**exponent
+    return FloatInfo(8 * dtype.itemsize, eps, largest, -largest, 2.0 ** (1 - exponent), dtype)
+
+
+def iinfo(type: DType | Tensor, /) -> IntegerInfo:
+    """The limits of an integer dtype."""
+    dtype = dtype_of("iinfo", type)
+    if dtype not in KINDS["integral"]:
+        raise TypeError(f"iinfo: {dtype} is not an integer (see finfo)")
+    bits = 8 * dtype.itemsize
+    lowest = -(1 << bits - 1) if dtype in SIGNED else 0
+    return IntegerInfo(bits, lowest + (1 << bits) - 1, lowest, dtype)
+
+
+def isdtype(dtype: DType, kind: Kind) -> bool:
+    """Whether it is that dtype, of a kind such as "integral", or any of a tuple of these."""
+    if isinstance(kind, tuple):
+        return any(isdtype(dtype, each) for each in kind)
+    if not isinstance(kind, str):
+        return dtype_of("isdtype", dtype) is dtype_of("isdtype", kind)
+    if kind not in KINDS:
+        raise ValueError(f"isdtype: {kind!r} is none of {', '.join(KINDS)}")
+    return dtype_of("isdtype", dtype) in KINDS[kind]
+
+
+def promote(a: DType, b: DType, /) -> DType:
+    """The dtype in which tensors of these two meet."""
+    return DType(_core.promote(a, b))
+
+
+def kind_rank(dtype: DType) -> int:
+    return (dtype is not DType.bool) + (dtype in FLOATS)
+
+
+def result_type(*arrays_and_dtypes: Tensor | DType | Number) -> DType:
+    """The dtype in which these meet. A number widens only a lower kind."""
+    weak = [default_dtype(x) for x in arrays_and_dtypes if isinstance(x, int | float)]
+    strong = [
+        dtype_of("result_type", x) for x in arrays_and_dtypes if not isinstance(x, int | float)
+    ]
+    if not strong:
+        raise ValueError("result_type: it needs at least one tensor or dtype")
+    # Floats go first, since they settle a pair of integers that has no common dtype.
+    common = functools.reduce(promote, sorted(strong, key=kind_rank, reverse=True))
+    return max(common, *weak, key=kind_rank) if weak else common
+
+
+def can_cast(from_: DType | Tensor, to: DType, /) -> bool:
+    """Whether promotion leads from one to the other, within integers, floats or bool."""
+    source, target = dtype_of("can_cast", from_), dtype_of("can_cast", to)
+    if kind_rank(source) != kind_rank(target) or (source in SIGNED and target in UNSIGNED):
+        return False
+    return source is target or source.itemsize < target.itemsize

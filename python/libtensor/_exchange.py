@@ -1,0 +1,170 @@
+# SPDX-License-Identifier: MIT
+"""Tensors from other libraries' arrays and Python's lists, and back."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from typing import Any
+
+from . import _core
+from ._core import Tensor
+from ._types import DType, Ints, PinnedFor
+
+DLPACK_VERSION = (1, 0)
+CUDA_LEGACY_STREAM = 1  # DLPack's name for the null stream
+
+
+class DLDeviceType(enum.IntEnum):
+    CPU = 1
+    CUDA = 2
+    CPU_PINNED = 3
+    ROCM_PINNED = 11
+    CUDA_MANAGED = 13
+
+
+def converted(x: Tensor, dtype: DType | None, device: str | None, copy: bool | None) -> Tensor:
+    """`x` itself if nothing has to change."""
+    if isinstance(device, PinnedFor):
+        stays = _core.is_pinned(x, device)
+    else:
+        stays = device is None or _core.device_name(device) == _core.device_of(x)
+    if stays and (dtype is None or dtype is x.dtype) and not copy:
+        return x
+    if copy is False:
+        raise ValueError("another dtype or device needs a copy, and `copy` is False")
+    result = _core.to(x, dtype or x.dtype, device or _core.device_of(x))
+    if copy and _core.is_alias_of(result, x):
+        result = _core.empty_like(x, None, device)
+        _core.copy_(result, x)
+    return result
+
+
+def from_values(obj: Any, dtype: DType | None, device: str | None) -> Tensor:
+    result = _core.from_nested(obj, dtype, device)
+    if result is not NotImplemented:
+        return result
+    if isinstance(obj, int | float):  # of a subclass
+        return from_values(int(obj) if isinstance(obj, int) else float(obj), dtype, device)
+    if isinstance(obj, str) or not isinstance(obj, Sequence):
+        raise TypeError(f"asarray: a tensor cannot hold {type(obj).__name__}")
+    if not isinstance(obj, list | tuple):
+        return from_values(list(obj), dtype, device)
+    parts = [asarray(item, dtype=dtype, device=device) for item in obj]
+    return converted(_core.stack(parts, 0), None, device, None)
+
+
+def asarray(
+    obj: object,
+    /,
+    *,
+    dtype: DType | None = None,
+    device: str | None = None,
+    copy: bool | None = None,
+) -> Tensor:
+    """
+    A tensor of a number, nested sequences, or any library's array.
+
+    An array's memory is shared, and stays on its device, unless `copy` is True or that cannot be.
+    Python's floats become float32, and its ints int64.
+    """
+    if isinstance(obj, Tensor):
+        return converted(obj, dtype, device, copy)
+    shared = _core.from_buffer(obj, copy is not False)
+    if shared is not NotImplemented:
+        is_constant = copy is None and not hasattr(obj, "__len__")  # such as numpy.float32(1)
+        return converted(shared, dtype, device, True if is_constant else copy)
+    if hasattr(obj, "__dlpack__"):
+        return converted(from_dlpack(obj), dtype, device, copy)
+    if hasattr(obj, "__array__"):
+        return converted(_core.from_buffer(obj.__array__(), copy is not False), dtype, device, copy)
+    if copy is False:
+        raise ValueError(f"asarray: {type(obj).__name__} needs a copy, and `copy` is False")
+    return from_values(obj, dtype, device)
+
+
+def from_data(data: object, /, shape: Ints, dtype: DType, *, device: str | None = None) -> Tensor:
+    """A copy of row-major elements: the bytes of any contiguous buffer, aligned or not."""
+    return _core.from_data(data, shape, dtype, device)
+
+
+def wrap(
+    buffer: object, /, shape: Ints, dtype: DType, *, offset: int = 0, strides: Ints | None = None
+) -> Tensor:
+    """
+    A tensor over a contiguous buffer's bytes, such as an mmap's, which it keeps alive.
+
+    `offset` is in bytes and `strides` in elements. Every element must be aligned, and inside.
+    """
+    strides = _core.shape_strides(shape) if strides is None else strides
+    return _core.wrap(buffer, shape, dtype, offset, strides)
+
+
+def capsule_of(producer: Any, device: str | None, copy: bool | None) -> object:
+    kind, number = producer.__dlpack_device__()
+    options: dict[str, object] = {}
+    if kind in (DLDeviceType.CUDA, DLDeviceType.CUDA_MANAGED):
+        options["stream"] = _core.stream_handle(f"cuda:{number}") or CUDA_LEGACY_STREAM
+    elif kind not in list(DLDeviceType) and device is not None:
+        options = {"dl_device": (DLDeviceType.CPU, 0), "copy": copy}
+    try:
+        return producer.__dlpack__(max_version=DLPACK_VERSION, **options)
+    except TypeError:  # the standard's way to find a producer from before version 1
+        return producer.__dlpack__(**options)
+
+
+def from_dlpack(x: object, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
+    """A tensor over the memory of an array that has __dlpack__, or of a DLPack capsule."""
+    if isinstance(x, Tensor):
+        shared = _core.detach(x)
+    elif type(x).__name__ == "PyCapsule":
+        shared = _core.from_capsule(x)
+    else:
+        shared = _core.from_capsule(capsule_of(x, device, copy))
+    return converted(shared, None, device, copy)
+
+
+def dlpack_device(x: Tensor, /) -> tuple[DLDeviceType, int]:
+    """DLPack's type and number for the tensor's device."""
+    family, _, number = _core.device_of(x).partition(":")
+    if family == "cuda":
+        return DLDeviceType.CUDA, int(number)
+    if family not in ("cpu", "reference"):
+        raise BufferError(f"__dlpack_device__: DLPack cannot reach a tensor on {family}")
+    return DLDeviceType.CPU, 0
+
+
+def to_dlpack(
+    x: Tensor,
+    /,
+    *,
+    stream: object = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
+    copy: bool | None = None,
+) -> Any:
+    """A DLPack capsule. It waits for the tensor's values, so they are good on any `stream`."""
+    own = dlpack_device(x)
+    kind, number = own if dl_device is None else dl_device
+    if kind == DLDeviceType.CPU and stream not in (None, -1):
+        raise ValueError("__dlpack__: host memory has no streams")
+    moves = (kind, number) != own
+    if moves and (copy is False or kind not in (DLDeviceType.CPU, DLDeviceType.CUDA)):
+        reason = "without a copy" if copy is False else "at all"
+        raise BufferError(f"__dlpack__: the tensor cannot reach device {dl_device} {reason}")
+    if moves or copy:
+        device = "cpu" if kind == DLDeviceType.CPU else f"cuda:{number}"
+        x = converted(_core.detach(x), None, device, True)
+    is_versioned = max_version is not None and max_version[0] >= DLPACK_VERSION[0]
+    return _core.to_capsule(x, is_versioned, moves or copy)
+
+
+def to_numpy(x: Tensor, /, dtype: Any = None, copy: bool | None = None) -> Any:
+    """A NumPy array over the same memory. It is read-only if the tensor requires a gradient."""
+    import numpy
+
+    array = numpy.asarray(memoryview(x))
+    result = array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
+    if copy is False and result is not array:
+        raise ValueError("another dtype needs a copy, and `copy` is False")
+    return result

@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: MIT
+"""New tensors that are put together from others, or from parts of one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias, get_args
+
+from . import _core
+from ._core import Tensor
+from ._types import Ints, Number
+from ._views import as_ints, for_each_axis
+
+PadMode: TypeAlias = Literal["constant", "reflect", "replicate", "circular"]
+
+
+def position_among(op: str, name: str, given: object, choices: tuple[str, ...]) -> int:
+    """For a choice that C numbers in that order."""
+    if given not in choices:
+        raise ValueError(f"{op}: `{name}` is one of {', '.join(choices)}, not {given!r}")
+    return choices.index(given)
+
+
+def cat(arrays: Sequence[Tensor], /, axis: int | None = 0) -> Tensor:
+    """End to end along an axis; for None, flattened first. Dtypes promote."""
+    if axis is None:
+        return _core.cat([_core.reshape(x, -1) for x in arrays], 0)
+    return _core.cat(arrays, axis)
+
+
+def stack(arrays: Sequence[Tensor], /, axis: int = 0) -> Tensor:
+    """Side by side along a new axis. Dtypes promote."""
+    return _core.stack(arrays, axis)
+
+
+def pad(
+    input: Tensor, pad: Sequence[int], mode: PadMode = "constant", value: Number | None = None
+) -> Tensor:
+    """`pad` is before, after, before, after... from the last axis back. Less than 0 cuts."""
+    amounts = as_ints(pad)
+    if len(amounts) % 2 or len(amounts) > 2 * input.ndim:
+        raise ValueError(f"pad: {amounts} is not a pair for each of up to {input.ndim} axes")
+    number = position_among("pad", "mode", mode, get_args(PadMode))
+    if number and value:
+        raise ValueError(f"pad: mode {mode!r} takes no value")
+    axes = [-1 - i for i in range(len(amounts) // 2)]
+    return _core.pad(
+        input, axes, amounts[::2], amounts[1::2], number, 0 if value is None else value
+    )
+
+
+def tile(x: Tensor, repetitions: Ints, /) -> Tensor:
+    """The whole of `x` so many times along each axis, lined up from the last."""
+    return _core.tile(x, repetitions)
+
+
+def repeat(x: Tensor, repeats: int | Tensor, /, axis: int | None = None) -> Tensor:
+    """Each slice along an axis so many times in a row; for None, each element."""
+    if axis is None:
+        x, axis = _core.reshape(x, -1), 0
+    return _core.repeat(x, axis, repeats)
+
+
+def roll(x: Tensor, /, shift: Ints, axis: Ints | None = None) -> Tensor:
+    """Moves the elements along those axes, wrapping round; for None, in row-major order."""
+    if axis is None:
+        return _core.reshape(roll(_core.reshape(x, -1), shift, 0), x.shape)
+    axes = as_ints(axis)
+    return _core.roll(x, axes, for_each_axis("roll", "shift", shift, axes))

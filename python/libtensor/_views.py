@@ -1,0 +1,141 @@
+# SPDX-License-Identifier: MIT
+"""Other windows on the same storage: a write through one shows in all."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import SupportsIndex
+
+from . import _core
+from ._core import Tensor
+from ._query import shape_broadcast
+from ._types import Ints
+
+
+def as_ints(given: Ints) -> tuple[int, ...]:
+    if isinstance(given, Sequence) or getattr(given, "ndim", 0):
+        return tuple(map(operator.index, given))  # type: ignore[arg-type]
+    return (operator.index(given),)
+
+
+def for_each_axis(op: str, name: str, given: Ints, axes: tuple[int, ...]) -> tuple[int, ...]:
+    """One number serves every axis."""
+    numbers = as_ints(given)
+    if len(numbers) not in (1, len(axes)):
+        raise ValueError(f"{op}: `{name}` has {len(numbers)} numbers for {len(axes)} axes")
+    return numbers * len(axes) if len(numbers) == 1 else numbers
+
+
+def extent(x: Tensor, axis: int) -> int:
+    return _core.dim(x, axis)
+
+
+def view(x: Tensor, /, shape: Ints) -> Tensor:
+    """The elements in another shape, in which one extent may be -1. It never copies."""
+    return _core.view(x, shape)
+
+
+def reshape(x: Tensor, /, shape: Ints, *, copy: bool | None = None) -> Tensor:
+    """Like view(), but by default it copies where the strides forbid a view."""
+    if copy is None:
+        return _core.reshape(x, shape)
+    return _core.view(_core.clone(x) if copy else x, shape)
+
+
+def flatten(x: Tensor, /, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """Reshapes so that those axes, and all between them, become one."""
+    return _core.flatten(x, start_dim, end_dim)
+
+
+def squeeze(x: Tensor, /, axis: Ints | None = None) -> Tensor:
+    """Drops axes of extent 1: by default, all of them."""
+    return _core.squeeze(x, axis)
+
+
+def unsqueeze(x: Tensor, /, axis: Ints = 0) -> Tensor:
+    """Adds axes of extent 1, numbered as in the result."""
+    return _core.unsqueeze(x, axis)
+
+
+def transpose(x: Tensor, /, dim0: int, dim1: int) -> Tensor:
+    """Swaps two axes."""
+    return _core.transpose(x, dim0, dim1)
+
+
+def matrix_transpose(x: Tensor, /) -> Tensor:
+    """Swaps the last two axes."""
+    if x.ndim < 2:
+        raise ValueError(f"matrix_transpose: shape {x.shape} holds no matrix")
+    return _core.transpose(x, -2, -1)
+
+
+def t(x: Tensor, /) -> Tensor:
+    """The transpose of a matrix. A vector or a 0-d tensor stays as it is."""
+    return _core.t(x)
+
+
+def permute(x: Tensor, /, axes: Ints) -> Tensor:
+    """Puts all the axes in a new order."""
+    return _core.permute(x, axes)
+
+
+def moveaxis(x: Tensor, source: Ints, destination: Ints, /) -> Tensor:
+    """Moves those axes to those places. The others keep their order."""
+    return _core.moveaxis(x, source, destination)
+
+
+def expand(x: Tensor, /, shape: Ints) -> Tensor:
+    """Broadcasts to `shape`, in which -1 keeps an extent. The result cannot be written."""
+    return _core.expand(x, shape)
+
+
+def broadcast_to(x: Tensor, /, shape: Ints) -> Tensor:
+    """expand(), without the -1."""
+    _core.shape_validate(shape)
+    return _core.expand(x, shape)
+
+
+def broadcast_arrays(*arrays: Tensor) -> list[Tensor]:
+    """Each, broadcast to the shape in which they all meet."""
+    shape = shape_broadcast(*(x.shape for x in arrays))
+    return [_core.expand(x, shape) for x in arrays]
+
+
+def slice(
+    x: Tensor, /, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints = 1
+) -> Tensor:
+    """start:end:step along each of `axes`, by default the first ones, as in ONNX. Ends clamp."""
+    axes = tuple(range(len(as_ints(starts)))) if axes is None else as_ints(axes)
+    lists = {"starts": starts, "ends": ends, "steps": steps}
+    return _core.slice_axes(x, axes, *(for_each_axis("slice", *it, axes) for it in lists.items()))
+
+
+def select(x: Tensor, /, axis: int, index: int) -> Tensor:
+    """The slice at one position, without that axis."""
+    return _core.select(x, axis, index)
+
+
+def flip(x: Tensor, /, axis: Ints | None = None) -> Tensor:
+    """Reverses the order along those axes: by default, all of them."""
+    return _core.flip(x, axis)
+
+
+def split(x: Tensor, /, sizes: Ints, axis: int = 0) -> tuple[Tensor, ...]:
+    """Parts of those sizes; or for one integer, of that size and a smaller last one."""
+    if isinstance(sizes, SupportsIndex) and not getattr(sizes, "ndim", 0):
+        size, total = operator.index(sizes), extent(x, axis)
+        if size <= 0 and (size or total):
+            raise ValueError(f"split: an extent of {total} has no parts of size {size}")
+        sizes = [min(size, total - start) for start in range(0, total, size or 1)] or [0]
+    return _core.split(x, axis, sizes)
+
+
+def chunk(x: Tensor, /, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
+    """At most that many parts, all but the last of one size."""
+    return _core.chunk(x, axis, min(chunks, extent(x, axis) or chunks))
+
+
+def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
+    """Each select() along the axis."""
+    return _core.unstack(x, axis, extent(x, axis))

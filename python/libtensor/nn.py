@@ -1,0 +1,456 @@
+# SPDX-License-Identifier: MIT
+"""Activations, layers and losses, with the names and arguments of torch.nn.functional."""
+
+from __future__ import annotations
+
+from typing import Literal, TypeAlias, get_args, overload
+
+from . import _core, _elementwise, _rows
+from ._core import Tensor
+from ._dtypes import finfo
+from ._join import pad, position_among
+from ._random import Generator, handle_of
+from ._types import DType, Ints
+from ._views import for_each_axis
+
+__all__ = [
+    "avg_pool2d",
+    "batch_norm",
+    "celu",
+    "conv2d",
+    "conv2d_input_grad",
+    "conv2d_weight_grad",
+    "cross_entropy",
+    "dropout",
+    "elu",
+    "embedding",
+    "gelu",
+    "hardsigmoid",
+    "hardswish",
+    "hardtanh",
+    "layer_norm",
+    "leaky_relu",
+    "linear",
+    "log_softmax",
+    "logsigmoid",
+    "max_pool2d",
+    "max_pool2d_grad",
+    "max_pool2d_with_indices",
+    "mish",
+    "mse_loss",
+    "pad",
+    "prelu",
+    "relu",
+    "relu6",
+    "rms_norm",
+    "scaled_dot_product_attention",
+    "selu",
+    "sigmoid",
+    "silu",
+    "softmax",
+    "softplus",
+    "softsign",
+    "tanh",
+]
+
+Reduction: TypeAlias = Literal["mean", "sum", "none"]
+
+
+def _target(input: Tensor, inplace: bool) -> Tensor | None:
+    return input if inplace else None
+
+
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    """maximum(input, 0)."""
+    return _rows.relu(input, out=_target(input, inplace))
+
+
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """clamp(input, 0, 6)."""
+    return _rows.relu6(input, out=_target(input, inplace))
+
+
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """input * relu6(input + 3) / 6."""
+    return _rows.hardswish(input, out=_target(input, inplace))
+
+
+def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    """input * sigmoid(input)."""
+    return _rows.silu(input, out=_target(input, inplace))
+
+
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    """input * tanh(softplus(input))."""
+    return _rows.mish(input, out=_target(input, inplace))
+
+
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    """clamp(input / 6 + 1 / 2, 0, 1)."""
+    return _elementwise.hardsigmoid(input, out=_target(input, inplace))
+
+
+def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    """elu(), scaled to keep a mean of 0 and a variance of 1."""
+    return _elementwise.selu(input, out=_target(input, inplace))
+
+
+def sigmoid(input: Tensor) -> Tensor:
+    """1 / (1 + exp(-input))."""
+    return _rows.sigmoid(input)
+
+
+def logsigmoid(input: Tensor) -> Tensor:
+    """log(sigmoid(input))."""
+    return _rows.logsigmoid(input)
+
+
+def tanh(input: Tensor) -> Tensor:
+    """The hyperbolic tangent."""
+    return _rows.tanh(input)
+
+
+def softsign(input: Tensor) -> Tensor:
+    """input / (1 + abs(input))."""
+    return _rows.softsign(input)
+
+
+def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    """input if it is positive, else input * negative_slope."""
+    return _rows.leaky_relu(input, negative_slope, out=_target(input, inplace))
+
+
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """leaky_relu() with one learned slope, or one for each channel of axis 1."""
+    channels = input.shape[1] if input.ndim > 1 else 1
+    if weight.ndim > 1 or weight.size not in (1, channels):
+        raise ValueError(f"prelu: a weight of {weight.shape} for {channels} channels")
+    shape = (weight.size, *[1] * (input.ndim - 2)) if weight.size != 1 else ()
+    return _rows.prelu(input, _core.reshape(weight, shape))
+
+
+def hardtanh(
+    input: Tensor, min_val: float = -1, max_val: float = 1, inplace: bool = False
+) -> Tensor:
+    """clamp(input, min_val, max_val)."""
+    if min_val > max_val:
+        raise ValueError(f"hardtanh: `min_val` is {min_val}, above `max_val` of {max_val}")
+    return _rows.hardtanh(input, min_val, max_val, out=_target(input, inplace))
+
+
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """input if it is positive, else alpha * expm1(input)."""
+    return _rows.elu(input, alpha, out=_target(input, inplace))
+
+
+def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """input if it is positive, else alpha * expm1(input / alpha)."""
+    return _rows.celu(input, alpha, out=_target(input, inplace))
+
+
+def gelu(input: Tensor, approximate: Literal["none", "tanh"] = "none") -> Tensor:
+    """input times the normal distribution function, or that by way of tanh."""
+    by_tanh = position_among("gelu", "approximate", approximate, ("none", "tanh"))
+    return _rows.gelu_tanh(input) if by_tanh else _rows.gelu(input)
+
+
+def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """log(1 + exp(beta * input)) / beta; but input itself where beta * input > threshold."""
+    result = _rows.softplus(input, beta)
+    # It needs no threshold to be stable, and from 20 up one changes only float64's last digits.
+    if threshold >= 20 and result.dtype is not DType.float64:
+        return result
+    return _rows.where(_rows.gt(_rows.mul(input, beta), threshold), input, result)
+
+
+def _softmax_operands(input: Tensor, dim: int | None, dtype: DType | None) -> tuple[Tensor, int]:
+    if dim is None:
+        dim = 0 if input.ndim in (0, 1, 3) else 1  # as PyTorch chooses
+    return input if dtype is None else _core.cast(input, dtype), dim
+
+
+def softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
+    """exp(input), divided by its sum along `dim`."""
+    return _core.softmax(*_softmax_operands(input, dim, dtype))
+
+
+def log_softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
+    """log(softmax(input)), without underflow on the way."""
+    return _core.log_softmax(*_softmax_operands(input, dim, dtype))
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """input @ weight.T + bias. The weight may be quantized."""
+    return _core.linear(input, weight, bias)
+
+
+def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
+    """The row of `weight` for each index. Row `padding_idx` gets no gradient."""
+    return _core.embedding(input, weight, padding_idx is not None, padding_idx or 0)
+
+
+def _pair(op: str, name: str, given: Ints, least: int = 1) -> tuple[int, ...]:
+    """In C a 0 would ask for the default."""
+    pair = for_each_axis(op, name, given, (-2, -1))
+    if min(pair) < least:
+        raise ValueError(f"{op}: `{name}` is {pair}, and must be at least {least}")
+    return pair
+
+
+def _conv_window(
+    op: str, stride: Ints, padding: Ints, dilation: Ints, groups: int
+) -> tuple[object, ...]:
+    if groups < 1:
+        raise ValueError(f"{op}: `groups` is {groups}, and must be at least 1")
+    return (
+        _pair(op, "stride", stride),
+        _pair(op, "padding", padding, 0),
+        _pair(op, "dilation", dilation),
+        groups,
+    )
+
+
+def _pad_for_same(
+    input: Tensor, weight: Tensor, stride: Ints, dilation: Ints
+) -> tuple[Tensor, Ints]:
+    if _pair("conv2d", "stride", stride) != (1, 1):
+        raise ValueError('conv2d: padding "same" needs a stride of 1')
+    steps = _pair("conv2d", "dilation", dilation)
+    height, width = (
+        step * (_core.dim(weight, axis) - 1) for step, axis in zip(steps, (-2, -1), strict=True)
+    )
+    if height % 2 or width % 2:
+        input = pad(input, (0, width % 2, 0, height % 2))
+    return input, (height // 2, width // 2)
+
+
+def conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Ints | Literal["valid", "same"] = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Of [batch, channels, height, width] with weight [out, channels / groups, height, width]."""
+    if isinstance(padding, str):
+        is_same = position_among("conv2d", "padding", padding, ("valid", "same"))
+        input, padding = _pad_for_same(input, weight, stride, dilation) if is_same else (input, 0)
+    return _core.conv2d(
+        input, weight, bias, *_conv_window("conv2d", stride, padding, dilation, groups)
+    )
+
+
+def conv2d_input_grad(
+    grad: Tensor,
+    weight: Tensor,
+    input_shape: Ints,
+    stride: Ints = 1,
+    padding: Ints = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+) -> Tensor:
+    """The gradient of conv2d()'s input, from that of its result."""
+    window = _conv_window("conv2d_input_grad", stride, padding, dilation, groups)
+    return _core.conv2d_input_grad(grad, weight, input_shape, *window)
+
+
+def conv2d_weight_grad(
+    grad: Tensor,
+    input: Tensor,
+    weight_shape: Ints,
+    stride: Ints = 1,
+    padding: Ints = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+) -> Tensor:
+    """The gradient of conv2d()'s weight, from that of its result."""
+    window = _conv_window("conv2d_weight_grad", stride, padding, dilation, groups)
+    return _core.conv2d_weight_grad(grad, input, weight_shape, *window)
+
+
+def _pool_window(
+    op: str, kernel_size: Ints, stride: Ints | None, padding: Ints, *dilation: Ints
+) -> tuple[object, ...]:
+    if stride is None or (isinstance(stride, list | tuple) and not stride):
+        stride = kernel_size
+    return (
+        _pair(op, "kernel_size", kernel_size),
+        _pair(op, "stride", stride),
+        _pair(op, "padding", padding, 0),
+        *(_pair(op, "dilation", steps) for steps in dilation),
+    )
+
+
+@overload
+def max_pool2d(
+    input: Tensor,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    return_indices: Literal[False] = False,
+) -> Tensor: ...
+@overload
+def max_pool2d(
+    input: Tensor,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    *,
+    return_indices: Literal[True],
+) -> tuple[Tensor, Tensor]: ...
+def max_pool2d(
+    input: Tensor,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Tensor | tuple[Tensor, Tensor]:
+    """The largest element of each window; with `return_indices`, also its row * width + column."""
+    pool = _core.max_pool2d_with_indices if return_indices else _core.max_pool2d
+    return pool(
+        input, *_pool_window("max_pool2d", kernel_size, stride, padding, dilation), ceil_mode
+    )
+
+
+def max_pool2d_with_indices(
+    input: Tensor,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """max_pool2d() with `return_indices`."""
+    return max_pool2d(input, kernel_size, stride, padding, dilation, ceil_mode, return_indices=True)
+
+
+def max_pool2d_grad(
+    grad: Tensor,
+    input: Tensor,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """The gradient of max_pool2d()'s input, from that of its result."""
+    window = _pool_window("max_pool2d_grad", kernel_size, stride, padding, dilation)
+    return _core.max_pool2d_grad(grad, input, *window, ceil_mode)
+
+
+def avg_pool2d(
+    input: Tensor,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """The mean of each window."""
+    if divisor_override == 0:
+        raise ValueError("avg_pool2d: `divisor_override` is 0")
+    window = _pool_window("avg_pool2d", kernel_size, stride, padding)
+    return _core.avg_pool2d(input, *window, ceil_mode, not count_include_pad, divisor_override or 0)
+
+
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Ints,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """(input - mean) / sqrt(variance + eps) * weight + bias, over the last axes."""
+    return _core.layer_norm(input, normalized_shape, weight, bias, eps)
+
+
+def rms_norm(
+    input: Tensor, normalized_shape: Ints, weight: Tensor | None = None, eps: float | None = None
+) -> Tensor:
+    """input / sqrt(mean(input ** 2) + eps) * weight. By default `eps` is that of the arithmetic."""
+    if eps is None:
+        eps = finfo(DType.float64 if input.dtype is DType.float64 else DType.float32).eps
+    return _core.rms_norm(input, normalized_shape, weight, eps)
+
+
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalizes each channel of axis 1. In training it updates the running statistics."""
+    return _core.batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
+
+
+def dropout(
+    input: Tensor,
+    p: float = 0.5,
+    training: bool = True,
+    inplace: bool = False,
+    *,
+    generator: Generator | None = None,
+) -> Tensor:
+    """In training, each element is 0 with probability `p`, and else divided by 1 - p."""
+    if not 0 <= p <= 1:
+        raise ValueError(f"dropout: `p` is {p}, and must be from 0 to 1")
+    if training and not inplace:
+        return _core.dropout(handle_of(generator), input, p)
+    if training:
+        _core.dropout_into(handle_of(generator), input, input, p)
+    return input
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    *,
+    generator: Generator | None = None,
+) -> Tensor:
+    """softmax(query @ key.mT * scale) @ value. A query that sees no key gives zeros."""
+    if scale == 0:  # which C takes for the default
+        query = _rows.mul(query, 0)
+    options = scale or 0, is_causal, enable_gqa, dropout_p, handle_of(generator)
+    return _core.scaled_dot_product_attention(query, key, value, attn_mask, *options)
+
+
+def _reduction(op: str, reduction: Reduction) -> int:
+    return position_among(op, "reduction", reduction, get_args(Reduction))
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: Reduction = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """Of logits [batch, classes, ...] against integer labels, or each class's probability."""
+    options = _reduction("cross_entropy", reduction), label_smoothing, ignore_index
+    return _core.weighted_cross_entropy(input, target, weight, *options)
+
+
+def mse_loss(input: Tensor, target: Tensor, *, reduction: Reduction = "mean") -> Tensor:
+    """Of (input - target) ** 2."""
+    return _core.mse_loss(input, target, _reduction("mse_loss", reduction))

@@ -1,0 +1,381 @@
+/* SPDX-License-Identifier: MIT */
+/* A reader for each letter of a signature. */
+#include "arguments.h"
+
+/* One argument on its way in. */
+struct reading {
+	const char *op;
+	struct argument *argument;
+	const struct argument *first;
+};
+
+static lt_tensor *weak_integer(PyObject *object)
+{
+	int overflow;
+	int64_t value = PyLong_AsLongLongAndOverflow(object, &overflow);
+	uint64_t large;
+
+	if (!overflow)
+		return lt_int(value);
+	large = PyLong_AsUnsignedLongLong(object);
+	if (!PyErr_Occurred())
+		return lt_uint(large);
+	PyErr_SetString(PyExc_OverflowError, "an int operand must fit 64 bits (pass a float)");
+	return NULL;
+}
+
+static PyObject *as_weak_scalar(PyObject *object)
+{
+	lt_tensor *weak;
+
+	if (PyFloat_Check(object))
+		return box(lt_float(PyFloat_AsDouble(object)));
+	if (PyBool_Check(object))
+		return box(lt_bool(object == Py_True));
+	if (!PyLong_Check(object))
+		return NOT_IMPLEMENTED;
+	weak = weak_integer(object);
+	return PyErr_Occurred() ? NULL : box(weak);
+}
+
+/* Such as numpy.float32(1). */
+static bool is_foreign_scalar(PyObject *object)
+{
+	return PyObject_CheckBuffer(object) && !PyObject_HasAttrString(object, "__len__") &&
+	       PyObject_HasAttrString(object, "item");
+}
+
+PyObject *as_operand(PyObject *object)
+{
+	PyObject *number, *operand;
+
+	if (is_tensor(object))
+		return Py_NewRef(object);
+	if (PyFloat_Check(object) || !PyObject_CheckBuffer(object))
+		return as_weak_scalar(object);
+	if (!is_foreign_scalar(object))
+		return from_buffer(object, true);
+	number = PyObject_CallMethod(object, "item", NULL);
+	operand = number ? as_weak_scalar(number) : NULL;
+	Py_XDECREF(number);
+	return operand;
+}
+
+/* Takes over `tensor`, which may be NULL or NotImplemented, and keeps it alive for the call. */
+static lt_tensor *hold(const struct reading *reading, PyObject *tensor, const char *wanted,
+		       PyObject *given)
+{
+	struct argument *argument = reading->argument;
+	int status;
+
+	if (!tensor)
+		return NULL;
+	if (!argument->held)
+		argument->held = PyList_New(0);
+	if (tensor == Py_NotImplemented)
+		status = wrong_type(reading->op, wanted, given);
+	else
+		status = argument->held ? PyList_Append(argument->held, tensor) : -1;
+	Py_DECREF(tensor);
+	return status ? NULL : unbox(tensor);
+}
+
+static PyObject *as_array(PyObject *object)
+{
+	if (is_tensor(object))
+		return Py_NewRef(object);
+	return PyObject_CheckBuffer(object) ? from_buffer(object, true) : NOT_IMPLEMENTED;
+}
+
+/* Takes `boxed` over. The library takes i32, i64 and masks, and on the device of `x` if given. */
+static PyObject *as_indices(PyObject *boxed, const lt_tensor *x)
+{
+	const char *device;
+	lt_dtype dtype;
+	PyObject *result;
+
+	if (!boxed || boxed == Py_NotImplemented)
+		return boxed;
+	dtype = lt_dtype_of(unbox(boxed));
+	if (dtype != LT_BOOL && dtype != LT_I32 && (!is_float(dtype) || !lt_numel(unbox(boxed))))
+		dtype = LT_I64; /* [] holds no floats, whatever its dtype */
+	device = lt_device_of(x ? x : unbox(boxed));
+	result = box(lt_to(unbox(boxed), dtype, LT_PLACE(.device = device)));
+	Py_DECREF(boxed);
+	return result;
+}
+
+static int read_tensor(const struct reading *reading, char letter, PyObject *object)
+{
+	lt_tensor **tensor = &reading->argument->tensor;
+
+	if (letter == 'O' && object == Py_None)
+		*tensor = LT_NONE;
+	else if (letter == 'I')
+		*tensor = hold(reading, as_indices(as_array(object), NULL), "a Tensor", object);
+	else if (is_tensor(object))
+		*tensor = unbox(object);
+	else if (letter == 'T')
+		*tensor = hold(reading, as_array(object), "a Tensor", object);
+	else
+		*tensor = hold(reading, as_operand(object), "a Tensor or a number", object);
+	return *tensor ? 0 : -1;
+}
+
+static int read_integer(const char *op, PyObject *object, int64_t *value)
+{
+	if (!PyIndex_Check(object))
+		return wrong_type(op, "an integer", object);
+	*value = PyLong_AsLongLong(object);
+	return *value == -1 && PyErr_Occurred() ? -1 : 0;
+}
+
+static int read_int(const char *op, PyObject *object, int64_t *value)
+{
+	if (read_integer(op, object, value))
+		return -1;
+	if (*value == (int)*value)
+		return 0;
+	PyErr_Format(PyExc_IndexError, "%s: %S is out of range", op, object);
+	return -1;
+}
+
+typedef int item_reader(const struct reading *reading, PyObject *object, void *item);
+
+static int read_integer_item(const struct reading *reading, PyObject *object, void *item)
+{
+	return read_integer(reading->op, object, item);
+}
+
+static int read_axis_item(const struct reading *reading, PyObject *object, void *item)
+{
+	int64_t axis = 0;
+	int status = read_int(reading->op, object, &axis);
+
+	*(int *)item = (int)axis;
+	return status;
+}
+
+static int read_tensor_item(const struct reading *reading, PyObject *object, void *item)
+{
+	lt_tensor **tensor = item;
+
+	*tensor = hold(reading, as_array(object), "a Tensor", object);
+	return *tensor ? 0 : -1;
+}
+
+static int read_slice(PyObject *object, lt_entry *entry)
+{
+	Py_ssize_t start, end, step;
+
+	if (PySlice_Unpack(object, &start, &end, &step))
+		return -1;
+	*entry = LT_RANGE(start, end, step);
+	return 0;
+}
+
+static int read_entry_item(const struct reading *reading, PyObject *object, void *item)
+{
+	lt_entry *entry = item;
+	PyObject *indices;
+
+	if (PySlice_Check(object))
+		return read_slice(object, entry);
+	if (object == Py_None || object == Py_Ellipsis) {
+		*entry = object == Py_None ? LT_NEW_AXIS : LT_ELLIPSIS;
+		return 0;
+	}
+	if (!PyBool_Check(object) && PyIndex_Check(object) && !PySequence_Check(object)) {
+		*entry = LT_AT(PyNumber_AsSsize_t(object, PyExc_IndexError));
+		return PyErr_Occurred() ? -1 : 0;
+	}
+	if (PyList_Check(object) || PyTuple_Check(object) || PyBool_Check(object))
+		indices = PyObject_CallMethod(package, "asarray", "(O)", object);
+	else
+		indices = as_array(object);
+	*entry = LT_BY(hold(reading, as_indices(indices, reading->first->tensor),
+			    "an integer, a slice, None, ... or a Tensor", object));
+	return entry->tensor ? 0 : -1;
+}
+
+/* Takes over `tuple`, which may be NULL. Unlike a list, it cannot change while it is read. */
+static int read_list(const struct reading *reading, PyObject *tuple, size_t size, item_reader *read)
+{
+	struct argument *argument = reading->argument;
+	int status = 0;
+
+	if (!tuple)
+		return -1;
+	argument->list.count = PyTuple_Size(tuple);
+	argument->list.items = argument->memory = PyMem_Calloc(argument->list.count, size);
+	if (!argument->memory) {
+		PyErr_NoMemory();
+		status = -1;
+	}
+	for (size_t i = 0; !status && i < argument->list.count; i++)
+		status = read(reading, PyTuple_GetItem(tuple, (Py_ssize_t)i),
+			      (char *)argument->memory + i * size);
+	Py_DECREF(tuple);
+	return status;
+}
+
+static PyObject *one_or_several(PyObject *object)
+{
+	bool is_several = PySequence_Check(object) && !PyUnicode_Check(object) &&
+			  !(is_tensor(object) && !lt_ndim(unbox(object)));
+
+	return is_several ? PySequence_Tuple(object) : PyTuple_Pack(1, object);
+}
+
+/* For the two lists that are values. `items` shares its room with the argument's list. */
+static int read_short_list(const struct reading *reading, PyObject *object, size_t size,
+			   item_reader *read, int *count, void *items)
+{
+	struct argument *argument = reading->argument;
+	size_t length;
+
+	if (read_list(reading, one_or_several(object), size, read))
+		return -1;
+	length = argument->list.count;
+	if (length > LT_MAX_RANK) {
+		PyErr_Format(PyExc_ValueError, "%s: %zu axes are past the limit of %d", reading->op,
+			     length, LT_MAX_RANK);
+		return -1;
+	}
+	argument->shape = (lt_shape){ 0 };
+	*count = (int)length;
+	memcpy(items, argument->memory, length * size);
+	return 0;
+}
+
+static int read_dtype(const char *op, PyObject *object, lt_dtype *dtype)
+{
+	for (*dtype = LT_F64; *dtype; --*dtype)
+		if (object == dtype_objects[*dtype])
+			return 0;
+	if (object == Py_None)
+		return 0;
+	PyErr_Format(PyExc_TypeError, "%s: expected a dtype such as libtensor.float32, not %R", op,
+		     object);
+	return -1;
+}
+
+static int read_text(const char *op, PyObject *object, const char **text)
+{
+	Py_ssize_t length;
+
+	if (!PyUnicode_Check(object))
+		return wrong_type(op, "a str", object);
+	*text = PyUnicode_AsUTF8AndSize(object, &length);
+	if (*text && strlen(*text) != (size_t)length)
+		PyErr_Format(PyExc_ValueError, "%s: %R holds a null character", op, object);
+	return PyErr_Occurred() ? -1 : 0;
+}
+
+static int read_place(const char *op, PyObject *object, lt_placement *place)
+{
+	*place = (lt_placement){ sizeof(*place) };
+	if (object == Py_None)
+		return 0;
+	if (!PyUnicode_Check(object))
+		return wrong_type(op, "a Device or its name", object);
+	return read_text(op, object,
+			 PyObject_TypeCheck(object, (PyTypeObject *)pinned_for_type) ?
+				 &place->pinned_for :
+				 &place->device);
+}
+
+static int read_number(const char *op, char letter, PyObject *object, struct argument *argument)
+{
+	if (letter == 'i')
+		return read_int(op, object, &argument->integer);
+	if (letter == 'l')
+		return read_integer(op, object, &argument->integer);
+	if (letter == 'b')
+		argument->flag = PyObject_IsTrue(object);
+	else if (letter == 'u')
+		argument->bits = PyLong_AsUnsignedLongLong(object);
+	else if (PyNumber_Check(object))
+		argument->real = PyFloat_AsDouble(object);
+	else
+		return wrong_type(op, "a number", object);
+	return PyErr_Occurred() ? -1 : 0;
+}
+
+static int read_argument(const struct reading *reading, char letter, PyObject *object)
+{
+	struct argument *argument = reading->argument;
+
+	switch (letter) {
+	case 'T':
+	case 'X':
+	case 'O':
+	case 'I':
+		return read_tensor(reading, letter, object);
+	case 'L':
+		return read_list(reading, PySequence_Tuple(object), sizeof(lt_tensor *),
+				 read_tensor_item);
+	case 'N':
+		return read_list(reading, one_or_several(object), sizeof(int64_t),
+				 read_integer_item);
+	case 'E':
+		return read_list(reading,
+				 PyTuple_Check(object) ? Py_NewRef(object) :
+							 PyTuple_Pack(1, object),
+				 sizeof(lt_entry), read_entry_item);
+	case 'S':
+		return read_short_list(reading, object, sizeof(int64_t), read_integer_item,
+				       &argument->shape.ndim, argument->shape.dims);
+	case 'A':
+		argument->axes = LT_ALL_AXES;
+		return object == Py_None ?
+			       0 :
+			       read_short_list(reading, object, sizeof(int), read_axis_item,
+					       &argument->axes.count, argument->axes.axes);
+	case 'D':
+		return read_dtype(reading->op, object, &argument->dtype);
+	case 'P':
+		return read_place(reading->op, object, &argument->place);
+	case 's':
+		return read_text(reading->op, object, &argument->text);
+	case 'f':
+		if (!PyUnicode_FSConverter(object, &argument->held))
+			return -1;
+		argument->text = PyBytes_AsString(argument->held);
+		return 0;
+	case 'G':
+	case 'Z':
+		argument->handle = PyCapsule_GetPointer(object, letter == 'G' ? GENERATOR_CAPSULE :
+										OPTIMIZER_CAPSULE);
+		return argument->handle ? 0 : -1;
+	default:
+		return read_number(reading->op, letter, object, argument);
+	}
+}
+
+int read_arguments(const char *op, const char *signature, PyObject *const *objects,
+		   Py_ssize_t count, struct argument *arguments)
+{
+	if ((size_t)count != strlen(signature)) {
+		PyErr_Format(PyExc_TypeError, "%s: expected %zu arguments, not %zd", op,
+			     strlen(signature), count);
+		return -1;
+	}
+	for (Py_ssize_t i = 0; i < count; i++) {
+		arguments[i].held = arguments[i].memory = NULL;
+		if (read_argument(&(struct reading){ op, &arguments[i], arguments }, signature[i],
+				  objects[i])) {
+			drop_arguments(arguments, i + 1);
+			return -1;
+		}
+	}
+	return 0;
+}
+
+void drop_arguments(struct argument *arguments, Py_ssize_t count)
+{
+	for (Py_ssize_t i = 0; i < count; i++) {
+		Py_XDECREF(arguments[i].held);
+		PyMem_Free(arguments[i].memory);
+	}
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Giving borrowed memory back to its Python owner. A deleter may run on any thread, under one of
+ * the library's locks, or after the interpreter has ended, so it must never wait for the GIL. It
+ * only lists the debt as due, and a thread that has the GIL pays it.
+ */
+#ifndef LT_PYTHON_DEBTS_H
+#define LT_PYTHON_DEBTS_H
+
+#include "module.h"
+
+struct debt {
+	struct debt *next;
+	void (*pay)(struct debt *debt); /* runs with the GIL, and frees the debt */
+};
+
+/* A deleter: it needs no GIL. */
+void debt_falls_due(void *debt);
+
+/* Keeps an exception that is set. */
+void pay_debts(void);
+
+#define WITHOUT_GIL(statement)                               \
+	do {                                                 \
+		PyThreadState *thread = PyEval_SaveThread(); \
+                                                             \
+		statement;                                   \
+		PyEval_RestoreThread(thread);                \
+	} while (0)
+
+extern PyMethodDef debt_functions[];
+
+#endif

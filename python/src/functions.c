@@ -1,0 +1,246 @@
+/* SPDX-License-Identifier: MIT */
+/* Running the rows of functions.def, and the operators that are such rows. */
+#include "arguments.h"
+#include "debts.h"
+
+#define MAX_RESULTS 4
+
+/* A row fills it in without the GIL, and `convert` then makes the object. */
+struct result {
+	PyObject *(*convert)(struct result *result);
+	bool failed;
+	union {
+		int64_t integer;
+		const char *text;
+		void *handle;
+	};
+	lt_tensor *tensors[MAX_RESULTS];
+	lt_tensor **parts;
+	size_t part_count;
+	bool has_parts, has_numbers;
+	lt_shape numbers;
+	char room[256];
+};
+
+struct function {
+	const char *name, *signature;
+	void (*run)(const struct argument *given, struct result *result);
+	bool is_quick;
+};
+
+/* Takes them all over, even if it fails. Those that are NULL are left out. */
+static PyObject *tuple_of_tensors(lt_tensor **tensors, size_t count)
+{
+	PyObject *list = PyList_New(0), *tuple;
+
+	for (size_t i = 0; i < count; i++) {
+		PyObject *item = list && tensors[i] ? box(tensors[i]) : NULL;
+
+		if (!list)
+			lt_release(tensors[i]);
+		else if (tensors[i] && (!item || PyList_Append(list, item)))
+			Py_CLEAR(list);
+		Py_XDECREF(item);
+	}
+	tuple = list ? PyList_AsTuple(list) : NULL;
+	Py_XDECREF(list);
+	return tuple;
+}
+
+static PyObject *convert_tensors(struct result *result)
+{
+	for (int i = 1; i < MAX_RESULTS; i++)
+		if (result->tensors[i])
+			return tuple_of_tensors(result->tensors, MAX_RESULTS);
+	return box(result->tensors[0]);
+}
+
+/* What a call that returns a status has made. */
+static PyObject *convert_outputs(struct result *result)
+{
+	if (result->has_parts)
+		return tuple_of_tensors(result->parts, result->part_count);
+	return result->has_numbers ? tuple_of(result->numbers.dims, result->numbers.ndim) : NONE;
+}
+
+static PyObject *convert_integer(struct result *result)
+{
+	return PyLong_FromLongLong(result->integer);
+}
+
+static PyObject *convert_flag(struct result *result)
+{
+	return PyBool_FromLong(result->integer);
+}
+
+static PyObject *convert_text(struct result *result)
+{
+	return PyUnicode_FromString(result->text);
+}
+
+#define DEFINE_HANDLE(kind, capsule_name)                                                     \
+	static void free_##kind(PyObject *capsule)                                            \
+	{                                                                                     \
+		lt_##kind##_free(PyCapsule_GetPointer(capsule, capsule_name));                \
+		pay_debts();                                                                  \
+	}                                                                                     \
+	static PyObject *convert_##kind(struct result *result)                                \
+	{                                                                                     \
+		PyObject *capsule = PyCapsule_New(result->handle, capsule_name, free_##kind); \
+                                                                                              \
+		if (!capsule)                                                                 \
+			lt_##kind##_free(result->handle);                                     \
+		return capsule;                                                               \
+	}                                                                                     \
+	DEFINE_KEEPER(kind, lt_##kind *, handle, !value, convert_##kind)
+
+#define DEFINE_KEEPER(kind, type, member, has_failed, converter)   \
+	static void keep_##kind(struct result *result, type value) \
+	{                                                          \
+		result->member = value;                            \
+		result->failed = (has_failed);                     \
+		result->convert = converter;                       \
+	}
+
+DEFINE_KEEPER(tensor, lt_tensor *, tensors[0], !value, convert_tensors)
+DEFINE_KEEPER(status, lt_status, integer, value, convert_outputs)
+DEFINE_KEEPER(integer, int64_t, integer, lt_error_status(), convert_integer)
+DEFINE_KEEPER(flag, bool, integer, lt_error_status(), convert_flag)
+DEFINE_KEEPER(text, const char *, text, !value, convert_text)
+DEFINE_HANDLE(generator, GENERATOR_CAPSULE)
+DEFINE_HANDLE(optimizer, OPTIMIZER_CAPSULE)
+
+/* clang-format off */
+#define KEEP(value)                                                                          \
+	_Generic(value, lt_tensor *: keep_tensor, lt_status: keep_status, bool: keep_flag,   \
+		 int: keep_integer, int64_t: keep_integer, const char *: keep_text,          \
+		 lt_generator *: keep_generator, lt_optimizer *: keep_optimizer)(result, value)
+#define PAIR(n) { SHAPE(n).dims[0], SHAPE(n).dims[1] }
+/* clang-format on */
+
+#define T(n) given[n].tensor
+#define ITEMS(n) given[n].list.items
+#define COUNT(n) given[n].list.count
+#define LIST(n) ITEMS(n), COUNT(n)
+#define SHAPE(n) given[n].shape
+#define AXES(n) given[n].axes
+#define INT(n) ((int)given[n].integer)
+#define LONG(n) given[n].integer
+#define BITS(n) given[n].bits
+#define REAL(n) given[n].real
+#define FLAG(n) given[n].flag
+#define DTYPE(n) given[n].dtype
+#define PLACE(n) (&given[n].place)
+#define TEXT(n) given[n].text
+#define HANDLE(n) given[n].handle
+
+/* Room for further results: a tensor beside the first, a tuple of tensors, a tuple of integers. */
+#define ALSO(n) (&result->tensors[n])
+#define PARTS(count) room_for_parts(result, count)
+#define NUMBERS room_for_numbers(result)
+
+static lt_tensor **room_for_parts(struct result *result, int64_t count)
+{
+	result->has_parts = true;
+	result->part_count = max64(count, 0);
+	result->parts = calloc(result->part_count + 1, sizeof(lt_tensor *));
+	return result->parts;
+}
+
+static lt_shape *room_for_numbers(struct result *result)
+{
+	result->has_numbers = true;
+	return &result->numbers;
+}
+
+static lt_status memory_stats(const char *device, lt_shape *numbers)
+{
+	lt_memory_stats stats = { sizeof(stats) };
+	lt_status status = lt_memory_get_stats(device, &stats);
+
+	*numbers = LT_SHAPE(stats.used_bytes, stats.peak_used_bytes, stats.cached_bytes,
+			    stats.cache_limit_bytes, stats.allocations, stats.system_allocations);
+	return status;
+}
+
+static PyObject *call(const struct function *function, PyObject *const *objects, Py_ssize_t count)
+{
+	struct argument given[MAX_ARGUMENTS];
+	struct result result = { 0 };
+	PyObject *object;
+
+	if (read_arguments(function->name, function->signature, objects, count, given))
+		return NULL;
+	lt_error_clear();
+	if (function->is_quick)
+		function->run(given, &result);
+	else
+		WITHOUT_GIL(function->run(given, &result));
+	if (result.has_parts && !result.parts)
+		object = PyErr_NoMemory();
+	else
+		object = result.failed ? raise_error() : result.convert(&result);
+	free(result.parts);
+	drop_arguments(given, count);
+	pay_debts();
+	return object;
+}
+
+#define DEFINE(name, signature, is_quick, value)                                                   \
+	static void run_##name(const struct argument *given, struct result *result)                \
+	{                                                                                          \
+		_Static_assert(sizeof(signature) <= MAX_ARGUMENTS + 1, "too many arguments");      \
+		KEEP((value));                                                                     \
+	}                                                                                          \
+	static PyObject *call_##name(PyObject *module, PyObject *const *objects, Py_ssize_t count) \
+	{                                                                                          \
+		static const struct function row = { #name, signature, run_##name, is_quick };     \
+                                                                                                   \
+		return call(&row, objects, count);                                                 \
+	}
+#define CALL(name, signature, ...) DEFINE(name, signature, false, (__VA_ARGS__))
+#define QUICK(name, signature, ...) DEFINE(name, signature, true, (__VA_ARGS__))
+#include "functions.def"
+
+PyMethodDef table_functions[] = {
+#define CALL(name, ...) { #name, AS_METHOD(call_##name), METH_FASTCALL },
+#define QUICK CALL
+#include "functions.def" /* NOLINT(readability-duplicate-include) */
+	{ NULL },
+};
+
+static bool is_array(PyObject *object)
+{
+	return is_tensor(object) || PyObject_CheckBuffer(object);
+}
+
+PyObject *matrix_multiply(PyObject *a, PyObject *b)
+{
+	return is_array(a) && is_array(b) ? call_matmul(NULL, (PyObject *[]){ a, b }, 2) :
+					    NOT_IMPLEMENTED;
+}
+
+PyObject *get_item(PyObject *self, PyObject *key)
+{
+	static const struct function view = { "index", "TE", run_index, .is_quick = true };
+	PyObject *objects[] = { self, key };
+
+	return PyLong_CheckExact(key) || PySlice_Check(key) ? call(&view, objects, 2) :
+							      call_index(NULL, objects, 2);
+}
+
+int set_item(PyObject *self, PyObject *key, PyObject *value)
+{
+	PyObject *result;
+
+	if (!value) {
+		PyErr_SetString(PyExc_TypeError, "a tensor's elements cannot be deleted");
+		return -1;
+	}
+	if (PyList_Check(value) || PyTuple_Check(value))
+		result = PyObject_CallMethod(package, "index_put_", "OOO", self, key, value);
+	else
+		result = call_index_put_(NULL, (PyObject *[]){ self, key, value, Py_False }, 4);
+	Py_XDECREF(result);
+	return result ? 0 : -1;
+}

@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: MIT */
+/* What the extension's files share. Unless they say otherwise, they need the GIL, and fail with
+ * NULL or -1 and an exception set. */
+#ifndef LT_PYTHON_MODULE_H
+#define LT_PYTHON_MODULE_H
+
+#define Py_LIMITED_API 0x030b0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+#include <libtensor/tensor.h>
+
+#include "core/util.h"
+
+/* Newer headers' Py_RETURN_NONE takes no reference, which Python 3.11 needs. */
+#define NONE Py_NewRef(Py_None)
+#define NOT_IMPLEMENTED Py_NewRef(Py_NotImplemented)
+
+#define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+/* module.c: the classes of _types.py, the package around this module, and errors. */
+extern PyObject *dtype_objects[LT_F64 + 1], *pinned_for_type, *package;
+
+/* Turns the library's error into an exception, and clears it. */
+PyObject *raise_error(void);
+PyObject *raise_error_as(PyObject *type);
+int wrong_type(const char *op, const char *wanted, PyObject *given);
+
+static inline bool is_float(lt_dtype dtype)
+{
+	return dtype >= LT_F16;
+}
+
+static inline bool is_unsigned(lt_dtype dtype)
+{
+	return dtype >= LT_U8 && dtype <= LT_U64;
+}
+
+/* tensor.c */
+struct tensor_object {
+	PyObject base;
+	lt_tensor *tensor;
+	PyObject *weak_references;
+};
+
+extern PyTypeObject *tensor_type;
+
+static inline bool is_tensor(PyObject *object)
+{
+	return Py_IS_TYPE(object, tensor_type);
+}
+
+static inline lt_tensor *unbox(PyObject *object)
+{
+	return ((struct tensor_object *)object)->tensor;
+}
+
+/* Takes the tensor over; NULL raises the library's error. */
+PyObject *box(lt_tensor *tensor);
+PyObject *tuple_of(const int64_t *numbers, int count);
+int add_tensor_type(PyObject *module);
+
+/* elementwise.c */
+extern const PyType_Slot operator_slots[];
+int add_elementwise(PyObject *module);
+
+/* functions.c */
+extern PyMethodDef table_functions[];
+PyObject *matrix_multiply(PyObject *a, PyObject *b);
+PyObject *get_item(PyObject *self, PyObject *key);
+int set_item(PyObject *self, PyObject *key, PyObject *value);
+
+/* nested.c */
+extern PyMethodDef nested_functions[];
+PyObject *to_item(PyObject *self, PyObject *unused);
+PyObject *to_list(PyObject *self, PyObject *unused);
+PyObject *to_bytes(PyObject *self, PyObject *unused);
+
+/* buffer.c */
+extern PyMethodDef buffer_functions[];
+PyObject *from_buffer(PyObject *exporter, bool may_copy);
+int get_buffer(PyObject *self, Py_buffer *view, int flags);
+void release_buffer(PyObject *self, Py_buffer *view);
+
+/* dlpack.c and files.c */
+extern PyMethodDef dlpack_functions[], file_functions[];
+
+#endif
