@@ -16,8 +16,14 @@ PACKAGE_FILES := $(addprefix $(BUILD)/,$(wildcard $(addprefix python/libtensor/,
 python: $(PACKAGE)/_core.abi3.so $(PACKAGE_FILES)
 all: $(if $(HAS_PYTHON_HEADERS),python)
 
+# Said before minutes are spent on the library.
+ifeq ($(MAKECMDGOALS),python)
+$(if $(HAS_PYTHON_HEADERS),,$(error The package needs the headers of Python 3.11 or later (python3-dev)))
+$(if $(shell $(PKG_CONFIG) --exists $(REQUIRES) && echo yes),,\
+	$(error The package needs pkg-config and the development files of $(REQUIRES)))
+endif
+
 $(BUILD)/obj/python/%.o: python/%.c mk/library.mk
-	$(if $(HAS_PYTHON_HEADERS),,$(error The package needs the headers of Python 3.11 or later (python3-dev)))
 	@mkdir -p $(@D)
 	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(LIBRARY_FLAGS) $(PYTHON_FLAGS) -fno-plt -MMD -MP -c $< -o $@
 
