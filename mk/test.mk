@@ -6,7 +6,7 @@ C_TESTS := $(patsubst tests/%.c,$(BUILD)/tests/%,$(wildcard tests/test_*.c))
 ISA_PROBE := $(BUILD)/tests/cpu_isa
 
 # The other C tests run once for each instruction set.
-ISA_FREE_TESTS := $(addprefix $(BUILD)/tests/test_,buffer dict memory npy safetensors team)
+ISA_FREE_TESTS := $(addprefix $(BUILD)/tests/test_,buffer dict large memory npy safetensors team)
 ISA_TESTS := $(filter-out $(ISA_FREE_TESTS),$(C_TESTS))
 TEST_PROGRAMS += $(ISA_FREE_TESTS)
 PYTEST_PATHS += $(wildcard tests/test_*.py)

@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <ftw.h>
+#include <liburing.h>
 #include <limits.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
@@ -209,6 +210,17 @@ int count_entries(const char *folder)
 		count++;
 	closedir(entries);
 	return count;
+}
+
+void read_through_ring(struct io_uring *ring, int fd, const struct iovec *range)
+{
+	struct io_uring_cqe *result;
+
+	io_uring_prep_read_fixed(io_uring_get_sqe(ring), fd, range->iov_base, range->iov_len, 0, 0);
+	assert_int_equal(io_uring_submit(ring), 1);
+	assert_int_equal(io_uring_wait_cqe(ring, &result), 0);
+	assert_int_equal(result->res, range->iov_len);
+	io_uring_cqe_seen(ring, result);
 }
 
 size_t status_bytes(const char *name)

@@ -4,6 +4,7 @@
 #define LT_TESTS_SYSTEM_H
 
 #include <sys/types.h>
+#include <sys/uio.h>
 
 #include "support.h"
 
@@ -40,6 +41,10 @@ void pretend_cgroup(const char *groups, const char *root, const char *type_and_o
 void write_file(const char *path, const void *data, size_t bytes);
 void write_string(const char *path, const char *text);
 int count_entries(const char *folder);
+
+/* Fills `range`, which is the ring's first registered buffer, from the start of a file. */
+struct io_uring;
+void read_through_ring(struct io_uring *ring, int fd, const struct iovec *range);
 
 /* A line of /proc/self/status, such as "VmLck", in bytes. */
 size_t status_bytes(const char *name);

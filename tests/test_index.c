@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Gathering, and the scatter-add that is its gradient. */
+/* Gathering and scattering. */
 #include "compare.h"
+#include "lists.h"
 
 typedef lt_tensor *picker(const lt_tensor *x, int axis, const lt_tensor *index);
 
@@ -66,9 +67,10 @@ TEST(gradients_match_the_reference_and_are_the_same_in_every_layout)
 		lt_tensor *whole = random_layout(lt_cast(random_tensor(shape, LT_I8), dtype));
 		lt_tensor *inexact = random_tensor(shape, dtype);
 
-		assert_same(gradient_on("cpu", p, whole), gradient_on("reference", p, whole));
-		assert_same_bits(gradient_on("cpu", p, random_layout(inexact)),
-				 gradient_on("cpu", p, inexact));
+		assert_same(gradient_on(tested_device(), p, whole),
+			    gradient_on("reference", p, whole));
+		assert_same_bits(gradient_on(tested_device(), p, random_layout(inexact)),
+				 gradient_on(tested_device(), p, inexact));
 		lt_scope_close(scope);
 	}
 }
@@ -78,7 +80,9 @@ TEST(repeated_indices_add_in_order)
 	struct picking p = { lt_take, lt_zeros(LT_SHAPE(2), LT_F32, NULL),
 			     TENSOR(LT_I64, LT_SHAPE(5), 0, 0, 1, 0, 0), 0 };
 
-	assert_values(gradient_on("cpu", p, TENSOR(LT_F32, LT_SHAPE(5), 1e8, 1, 5, -1e8, 2)), 2, 5);
+	assert_values(
+		gradient_on(tested_device(), p, TENSOR(LT_F32, LT_SHAPE(5), 1e8, 1, 5, -1e8, 2)), 2,
+		5);
 }
 
 TEST(first_bad_index_in_row_major_order_is_reported)
@@ -95,6 +99,68 @@ TEST(first_bad_index_in_row_major_order_is_reported)
 		       LT_ERR_INDEX, "take");
 }
 
+/* Small whole numbers add without rounding. */
+TEST(scattered_elements_match_the_reference)
+{
+	for (int round = 0; round < 400; round++) {
+		lt_scope scope = lt_scope_open();
+		lt_dtype dtype = random_dtype();
+		struct picking p = random_picking(round, is_float(dtype) ? LT_I8 : dtype);
+		__typeof__(lt_scatter) *scatter = random_int(0, 1) ? lt_scatter : lt_scatter_add;
+		lt_tensor *x = random_layout(lt_cast(p.x, dtype)), *source, *expected;
+
+		if (p.pick == lt_take) {
+			lt_shape line = lt_shape_of(x), shape = line;
+
+			for (int axis = 0; axis < line.ndim; axis++)
+				line.dims[axis] = 1;
+			line.dims[p.axis] = shape.dims[p.axis] = lt_numel(p.index);
+			p.index = lt_expand(lt_reshape(p.index, line), shape);
+		}
+		source = random_tensor(round % 7 ? lt_shape_of(p.index) : LT_SHAPE_0D,
+				       lt_dtype_of(p.x));
+		source = random_layout(lt_cast(source, dtype));
+		expected = scatter(on_reference(x), p.axis, on_reference(p.index),
+				   on_reference(source));
+		assert_same(scatter(x, p.axis, p.index, source), expected);
+		assert_ok((scatter == lt_scatter ? lt_scatter_ : lt_scatter_add_)(x, p.axis,
+										  p.index, source));
+		assert_same(x, expected);
+		lt_scope_close(scope);
+	}
+}
+
+TEST(scatters_by_hand)
+{
+	lt_tensor *x = counting(LT_SHAPE(2, 3)), *index = TENSOR(LT_I32, LT_SHAPE(1, 3), -1, 0, 2);
+	lt_tensor *source = lt_mul(lt_flip(x, LT_AXES(0)), lt_int(10));
+
+	assert_values(lt_scatter(x, 1, index, source), 40, 1, 50, 3, 4, 5);
+	assert_values(lt_scatter_add(x, 1, index, source), 40, 1, 82, 3, 4, 5);
+	assert_fails(lt_scatter_(x, 0, index, lt_int(9)), LT_ERR_INDEX, "scatter_: index 2");
+	assert_values(x, 0, 1, 2, 3, 4, 5);
+	assert_refused(lt_scatter(x, 1, index, INDICES(1, 2, 3)), LT_ERR_SHAPE, "does not cover");
+	assert_refused(lt_scatter(counting(LT_SHAPE(0)), 0, INDICES(0), lt_int(1)), LT_ERR_INDEX,
+		       "index 0");
+}
+
+TEST(rows_are_embedded_and_lines_taken_along_an_axis)
+{
+	lt_tensor *x = counting(LT_SHAPE(2, 3));
+
+	assert_same(lt_embedding(TENSOR(LT_I32, LT_SHAPE(1, 1), 1), x, NULL),
+		    TENSOR(LT_I32, LT_SHAPE(1, 1, 3), 3, 4, 5));
+	assert_values(lt_take_along_axis(x, 1, TENSOR(LT_I64, LT_SHAPE(1, 2), -1, 0)), 2, 0, 5, 3);
+	assert_refused(lt_embedding(INDICES(-1), x, NULL), LT_ERR_INDEX, "embedding: index -1");
+	assert_refused(lt_embedding(INDICES(0), x,
+				    LT_EMBEDDING(.has_padding_index = true, .padding_index = 2)),
+		       LT_ERR_INDEX, "index 2");
+	assert_refused(lt_take_along_axis(x, 0, counting(LT_SHAPE(1, 2))), LT_ERR_SHAPE,
+		       "does not fit");
+}
+
 RUN_TESTS(CASE(picked_elements_match_the_reference),
 	  CASE(gradients_match_the_reference_and_are_the_same_in_every_layout),
-	  CASE(repeated_indices_add_in_order), CASE(first_bad_index_in_row_major_order_is_reported))
+	  CASE(repeated_indices_add_in_order), CASE(first_bad_index_in_row_major_order_is_reported),
+	  CASE(scattered_elements_match_the_reference), CASE(scatters_by_hand),
+	  CASE(rows_are_embedded_and_lines_taken_along_an_axis))

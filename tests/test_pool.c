@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Max pooling on the CPU, against hand-computed values and the reference device. */
+/* Pooling, against hand-computed values and the reference device. */
 #include <math.h>
 
 #include "sums.h"
@@ -16,16 +16,54 @@ static lt_tensor *random_ties(lt_shape shape, lt_dtype dtype)
 	return random_layout(lt_cast(x, dtype));
 }
 
+/* The means, and the gradient that `grad` gives. */
+static lt_tensor *averaged(const lt_tensor *x, const lt_avg_pool_options *options, lt_tensor **grad)
+{
+	lt_tensor *leaf = lt_detach(x), *y;
+
+	assert_ok(lt_set_requires_grad(leaf, true));
+	y = lt_avg_pool2d(leaf, options);
+	assert_ok(lt_backward_from(y, *grad, NULL));
+	*grad = lt_grad(leaf);
+	return y;
+}
+
+static void check_average(lt_shape shape, const lt_pool_options *windows, lt_dtype dtype)
+{
+	lt_avg_pool_options options =
+		*LT_AVG_POOL(.ceil_mode = windows->ceil_mode, .exclude_padding = random_int(0, 1));
+	lt_tensor *x = random_operand(shape, dtype), *grad, *expected;
+	int64_t terms = windows->kernel[0] * windows->kernel[1];
+
+	for (int i = 0; i < 2; i++) {
+		options.kernel[i] = windows->kernel[i];
+		options.stride[i] = windows->stride[i];
+		options.padding[i] = windows->padding[i];
+	}
+	grad = expected = random_operand(lt_shape_of(lt_avg_pool2d(x, &options)), dtype);
+	assert_sums_close(averaged(x, &options, &grad),
+			  averaged(on_reference(x), &options, &expected), terms);
+	assert_sums_close(grad, expected, terms);
+}
+
 static void check_passes(lt_shape shape, const lt_pool_options *options, lt_dtype dtype)
 {
 	lt_scope scope = lt_scope_open();
 	lt_tensor *x = is_float(dtype) && random_int(0, 1) ? random_ties(shape, dtype) :
 							     random_operand(shape, dtype);
-	lt_tensor *y = lt_max_pool2d(x, options), *grad;
+	lt_tensor *y = lt_max_pool2d(x, options), *grad, *indices, *expected;
 
 	assert_made(y);
-	assert_same(y, lt_max_pool2d(on_reference(x), options));
-	if (is_float(dtype)) {
+	if (random_int(0, 2)) {
+		assert_same(y, lt_max_pool2d(on_reference(x), options));
+	} else {
+		assert_same(lt_max_pool2d_with_indices(x, options, &indices),
+			    lt_max_pool2d_with_indices(on_reference(x), options, &expected));
+		assert_same(indices, expected);
+	}
+	if (is_float(dtype) && !random_int(0, 2)) {
+		check_average(shape, options, dtype);
+	} else if (is_float(dtype)) {
 		grad = random_operand(lt_shape_of(y), dtype);
 		assert_sums_close(lt_max_pool2d_grad(grad, x, options),
 				  lt_max_pool2d_grad(on_reference(grad), on_reference(x), options),
@@ -58,6 +96,33 @@ TEST(pools_by_hand)
 		      -6);
 	assert_values(lt_max_pool2d(x, LT_POOL(.kernel = { 2, 2 }, .padding = { 1, 1 })), -1, -3,
 		      -4, -2);
+}
+
+TEST(indices_count_through_the_image)
+{
+	lt_tensor *x = TENSOR(LT_F16, LT_SHAPE(1, 2, 5), 1, 2, 0, NAN, 7, 2, 0, NAN, 9, 8),
+		  *indices;
+
+	assert_values(lt_max_pool2d_with_indices(x, LT_POOL(.kernel = { 2, 2 }, .ceil_mode = true),
+						 &indices),
+		      2, NAN, 8);
+	assert_same(indices, TENSOR(LT_I64, LT_SHAPE(1, 1, 3), 1, 3, 9));
+}
+
+TEST(means_count_the_padding_unless_told_but_never_the_overhang)
+{
+	lt_tensor *x = TENSOR(LT_I32, LT_SHAPE(1, 1, 4), 6, 12, 18, 24);
+	lt_avg_pool_options options =
+		*LT_AVG_POOL(.kernel = { 1, 3 }, .stride = { 1, 2 }, .padding = { 0, 1 });
+
+	assert_same(lt_avg_pool2d(x, &options), TENSOR(LT_F32, LT_SHAPE(1, 1, 2), 6, 18));
+	options.ceil_mode = true;
+	assert_values(lt_avg_pool2d(x, &options), 6, 18, 12);
+	options.exclude_padding = true;
+	assert_values(lt_avg_pool2d(x, &options), 9, 18, 24);
+	options.divisor = -2;
+	assert_values(lt_avg_pool2d(x, &options), -9, -27, -12);
+	assert_refused(lt_avg_pool2d(x, NULL), LT_ERR_ARGUMENT, "avg_pool2d: `kernel`");
 }
 
 TEST(the_gradient_goes_to_the_first_largest_or_the_first_nan)
@@ -108,6 +173,8 @@ TEST(bad_operands_are_refused)
 		       "max_pool2d_grad");
 }
 
-RUN_TESTS(CASE(pools_by_hand), CASE(the_gradient_goes_to_the_first_largest_or_the_first_nan),
+RUN_TESTS(CASE(pools_by_hand), CASE(indices_count_through_the_image),
+	  CASE(means_count_the_padding_unless_told_but_never_the_overhang),
+	  CASE(the_gradient_goes_to_the_first_largest_or_the_first_nan),
 	  CASE(overlapping_windows_add_their_gradients), CASE(random_windows_match_the_reference),
 	  CASE(images_that_several_tasks_share_match_the_reference), CASE(bad_operands_are_refused))

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Reductions and sorting. */
-#include "compare.h"
+/* Reductions, and sums of products. */
+#include "lists.h"
+#include "ties.h"
 
 typedef lt_tensor *reducer(const lt_tensor *x, lt_axes axes, bool keepdim);
 
@@ -17,17 +18,6 @@ static lt_axes random_axes(int ndim)
 static lt_shape shape_for_round(int round, int64_t min_extent)
 {
 	return round % 8 ? random_shape(0, 4, min_extent, 7) : random_large_shape(100000);
-}
-
-/* Ties are common, and so are rows with and without a NaN. */
-static lt_tensor *random_with_ties(lt_shape shape, lt_dtype dtype)
-{
-	lt_tensor *x = random_tensor(shape, random_int(0, 1) ? dtype : LT_I8);
-
-	if (is_float(dtype) && random_int(0, 1))
-		x = lt_where(lt_lt(random_tensor(shape, LT_U16), lt_int(1 << random_int(2, 14))),
-			     lt_float(NAN), x);
-	return lt_cast(x, dtype);
 }
 
 TEST(extremes_and_their_positions_match_the_reference)
@@ -137,6 +127,21 @@ TEST(nan_or_an_extreme_is_found_at_every_position)
 	}
 }
 
+TEST(argmax_takes_the_first_tie_or_the_first_nan_at_every_position)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(awkward_lengths); i++) {
+		int64_t length = awkward_lengths[i];
+		lt_tensor *ones = lt_ones(LT_SHAPE(length, length), LT_F32, NULL);
+		lt_tensor *ties = lt_triu(ones, 0), *nans = lt_where(ties, lt_float(NAN), ones);
+		lt_tensor *diagonal = lt_cast(counting(LT_SHAPE(length)), LT_I64);
+
+		assert_same(lt_argmax(ties, LT_AXES(1), false), diagonal);
+		assert_same(lt_argmax(lt_clone(lt_t(nans)), LT_AXES(0), false), diagonal);
+		assert_values(lt_all(lt_isnan(lt_max(nans, LT_AXES(0), false)), LT_ALL_AXES, false),
+			      1);
+	}
+}
+
 TEST(no_elements_have_a_sum_and_a_product_but_no_maximum)
 {
 	lt_tensor *none = lt_zeros(LT_SHAPE(2, 0), LT_F32, NULL);
@@ -158,29 +163,61 @@ TEST(sixteen_axes_fold)
 	assert_same(lt_sum(x, LT_ALL_AXES, false), lt_sum(on_reference(x), LT_ALL_AXES, false));
 }
 
-TEST(argsort_matches_the_reference)
+TEST(variance_takes_any_correction)
 {
-	for (int round = 0; round < 300; round++) {
-		lt_scope scope = lt_scope_open();
-		lt_shape shape = round % 6 ? random_shape(1, 3, 0, 9) : random_large_shape(20000);
-		lt_tensor *x = random_layout(random_with_ties(shape, random_dtype()));
-		int axis = (int)random_int(0, shape.ndim - 1);
-		bool descending = random_int(0, 1);
+	lt_tensor *x = TENSOR(LT_F64, LT_SHAPE(2, 2), 1, 5, 3, 3);
 
-		assert_same(lt_argsort(x, axis, descending),
-			    lt_argsort(on_reference(x), axis, descending));
-		lt_scope_close(scope);
-	}
+	assert_values(lt_var(x, LT_AXES(1), 0, false), 4, 0);
+	assert_values(lt_var(x, LT_ALL_AXES, 1.5, false), 3.2);
+	assert_values(lt_std(x, LT_AXES(0), 0, true), 1, 1);
+	assert_values(lt_var(x, LT_AXES(1), 3, false), INFINITY, NAN);
+	assert_values(lt_std(lt_slice(x, 0, 0, 0, 1), LT_ALL_AXES, 0, false), NAN);
+	assert_refused(lt_var(x, LT_ALL_AXES, NAN, false), LT_ERR_ARGUMENT, "correction");
 }
 
-TEST(argsort_keeps_equals_in_order_and_nan_largest)
+TEST(variance_survives_a_large_mean)
 {
-	for (lt_dtype dtype = LT_F16; dtype <= LT_F64; dtype++) {
-		lt_tensor *x = TENSOR(dtype, LT_SHAPE(7), NAN, 0.0, -0.0, -NAN, INFINITY, -1, 0.0);
+	assert_values(lt_var(VECTOR(LT_F32, 1e6, 1e6 + 2), LT_ALL_AXES, 0, false), 1);
+	assert_same(lt_std(INDICES(1e12, 1e12 + 2), LT_ALL_AXES, 0, true), VECTOR(LT_F32, 1));
+	assert_values(lt_std(VECTOR(LT_F16, 60000, -60000), LT_ALL_AXES, 0, false), 60000);
+}
 
-		assert_values(lt_argsort(x, 0, false), 5, 1, 2, 6, 4, 0, 3);
-		assert_values(lt_argsort(x, 0, true), 0, 3, 4, 1, 2, 6, 5);
-	}
+TEST(logsumexp_keeps_to_the_limits)
+{
+	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(5, 2), 1000, -1000, -INFINITY, -INFINITY, INFINITY,
+			      1, NAN, INFINITY, -1000, -INFINITY);
+
+	assert_values(lt_logsumexp(x, LT_AXES(1), false), 1000, -INFINITY, INFINITY, NAN, -1000);
+	assert_values(lt_logsumexp(lt_slice(x, 0, 0, 0, 1), LT_ALL_AXES, false), -INFINITY);
+	assert_close(lt_logsumexp(INDICES(500, 500), LT_ALL_AXES, true),
+		     VECTOR(LT_F32, 500 + M_LN2), FLT_EPSILON, 0);
+}
+
+TEST(anything_but_zero_is_true)
+{
+	lt_tensor *x = TENSOR(LT_F64, LT_SHAPE(3, 2), NAN, 1e-300, -0.0, 256, 0, 0);
+	lt_tensor *none = lt_slice(x, 0, 0, 0, 1);
+
+	assert_same(lt_all(x, LT_AXES(1), false), MASK(1, 0, 0));
+	assert_same(lt_any(x, LT_AXES(1), false), MASK(1, 1, 0));
+	assert_same(lt_count_nonzero(x, LT_AXES(0), false), INDICES(1, 2));
+	assert_values(lt_all(none, LT_AXES(0), false), 1, 1);
+	assert_values(lt_any(none, LT_ALL_AXES, false), 0);
+	assert_values(lt_count_nonzero(lt_ones(LT_SHAPE(1000), LT_BOOL, NULL), LT_ALL_AXES, false),
+		      1000);
+}
+
+TEST(products_sum_over_the_chosen_axes)
+{
+	lt_tensor *a = counting(LT_SHAPE(2, 3)), *b = counting(LT_SHAPE(3, 2));
+
+	assert_values(lt_tensordot(a, b, LT_AXES(0, 1), LT_AXES(-1, 0)), 50);
+	assert_values(lt_tensordot(a, b, LT_AXES(0), LT_AXES(1)), 3, 9, 15, 4, 14, 24, 5, 19, 33);
+	assert_shape(lt_tensordot(a, b, (lt_axes){ 0 }, (lt_axes){ 0 }), LT_SHAPE(2, 3, 3, 2));
+	assert_same(lt_vecdot(a, VECTOR(LT_I8, 1, 0, -2), -1), VECTOR(LT_I32, -4, -7));
+	assert_refused(lt_tensordot(a, b, LT_AXES(0), LT_AXES(0)), LT_ERR_SHAPE, "do not match");
+	assert_refused(lt_vecdot(a, INDICES(1), -1), LT_ERR_SHAPE, "differ along axis 1");
+	assert_refused(lt_vecdot(MASK(1), MASK(1), 0), LT_ERR_DTYPE, "bool");
 }
 
 RUN_TESTS(CASE(extremes_and_their_positions_match_the_reference),
@@ -189,5 +226,8 @@ RUN_TESTS(CASE(extremes_and_their_positions_match_the_reference),
 	  CASE(a_row_sums_the_same_alone_and_among_others),
 	  CASE(sum_of_two_to_the_25_ones_is_exact), CASE(positions_count_past_two_to_the_31),
 	  CASE(nan_or_an_extreme_is_found_at_every_position),
+	  CASE(argmax_takes_the_first_tie_or_the_first_nan_at_every_position),
 	  CASE(no_elements_have_a_sum_and_a_product_but_no_maximum), CASE(sixteen_axes_fold),
-	  CASE(argsort_matches_the_reference), CASE(argsort_keeps_equals_in_order_and_nan_largest))
+	  CASE(variance_takes_any_correction), CASE(variance_survives_a_large_mean),
+	  CASE(logsumexp_keeps_to_the_limits), CASE(anything_but_zero_is_true),
+	  CASE(products_sum_over_the_chosen_axes))

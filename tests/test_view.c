@@ -1,17 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Views, and writes through them. */
-#include "support.h"
-
-/* 0, 1, 2 and so on. */
-static lt_tensor *counting(lt_shape shape)
-{
-	lt_tensor *x = lt_empty(shape, LT_I32, NULL);
-	int32_t *values = lt_mutable_data(x);
-
-	for (int32_t i = 0; i < lt_numel(x); i++)
-		values[i] = i;
-	return x;
-}
+#include "lists.h"
 
 TEST(slices_follow_python)
 {
@@ -80,7 +69,7 @@ TEST(any_reshape_of_any_layout_keeps_the_order)
 
 TEST(an_overlapping_source_is_read_before_the_write)
 {
-	static const char *const devices[] = { "cpu", "reference" };
+	const char *const devices[] = { tested_device(), "reference" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(devices); i++) {
 		lt_tensor *square, *line, *row;
@@ -109,7 +98,52 @@ TEST(a_write_through_an_expanded_view_is_refused)
 	assert_values(x, 0, 1, 2);
 }
 
+TEST(several_axes_are_sliced_flipped_and_moved)
+{
+	lt_tensor *x = counting(LT_SHAPE(3, 4)), *cube = counting(LT_SHAPE(2, 3, 4));
+
+	assert_values(
+		lt_slice_axes(x, LT_AXES(-1, 0), NUMBERS(9, 1), NUMBERS(0, 9), NUMBERS(-2, 1)), 7,
+		5, 11, 9);
+	assert_values(lt_slice_axes(x, LT_AXES(1), NUMBERS(-1), NUMBERS(4), NULL), 3, 7, 11);
+	assert_values(lt_select(x, 1, -2), 2, 6, 10);
+	assert_values(lt_flip(counting(LT_SHAPE(2, 2)), LT_ALL_AXES), 3, 2, 1, 0);
+	assert_true(lt_is_alias_of(lt_flip(x, LT_AXES(0)), x));
+	assert_same(lt_t(x), lt_transpose(x, 0, 1));
+	assert_values(lt_t(INDICES(1, 2)), 1, 2);
+	assert_same(lt_moveaxis(cube, LT_AXES(0, -1), LT_AXES(1, 0)),
+		    lt_permute(cube, LT_AXES(2, 0, 1)));
+	assert_refused(lt_t(cube), LT_ERR_SHAPE, "more than two");
+	assert_refused(lt_select(x, 0, 3), LT_ERR_INDEX, "index 3");
+	assert_refused(lt_moveaxis(x, LT_AXES(0, 1), LT_AXES(0)), LT_ERR_ARGUMENT, "as many");
+	assert_refused(lt_slice_axes(x, LT_AXES(0, 0), NUMBERS(0, 0), NUMBERS(1, 1), NULL),
+		       LT_ERR_ARGUMENT, "twice");
+}
+
+TEST(parts_are_views_and_chunks_may_be_fewer)
+{
+	lt_tensor *x = counting(LT_SHAPE(5)), *parts[5];
+	size_t count = 4;
+
+	assert_ok(lt_split(x, 0, NUMBERS(2, 0, 3), parts, 3));
+	assert_values(parts[2], 2, 3, 4);
+	assert_true(lt_is_alias_of(parts[2], x));
+	assert_ok(lt_chunk(x, 0, parts, &count));
+	assert_int_equal(count, 3);
+	assert_values(parts[2], 4);
+	assert_ok(lt_unstack(x, 0, parts, 5));
+	assert_same(parts[3], TENSOR(LT_I32, LT_SHAPE_0D, 3));
+	assert_fails(lt_split(x, 0, NUMBERS(2, 2), parts, 2), LT_ERR_SHAPE, "add up");
+	assert_fails(lt_split(x, 0, NUMBERS(INT64_MAX, INT64_MAX, 7), parts, 3), LT_ERR_SHAPE,
+		     "add up");
+	assert_fails(lt_split(x, 0, NUMBERS(-1, 6), parts, 2), LT_ERR_SHAPE, "negative");
+	assert_fails(lt_chunk(x, 0, parts, &(size_t){ 0 }), LT_ERR_ARGUMENT, "`count` is 0");
+	assert_fails(lt_unstack(x, 0, parts, 4), LT_ERR_SHAPE, "`count` is 4");
+}
+
 RUN_TESTS(CASE(slices_follow_python), CASE(axes_move_appear_and_go),
 	  CASE(reshape_copies_only_if_it_must), CASE(any_reshape_of_any_layout_keeps_the_order),
 	  CASE(an_overlapping_source_is_read_before_the_write),
-	  CASE(a_write_through_an_expanded_view_is_refused))
+	  CASE(a_write_through_an_expanded_view_is_refused),
+	  CASE(several_axes_are_sliced_flipped_and_moved),
+	  CASE(parts_are_views_and_chunks_may_be_fewer))

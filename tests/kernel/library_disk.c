@@ -96,15 +96,9 @@ TEST(io_uring_registers_a_buffer_and_fills_it)
 	for (int shareable = 0; shareable < 2; shareable++) {
 		lt_buffer *buffer = held_by_the_module(64 * KiB, LT_BUFFER(.shareable = shareable));
 		struct iovec range = { data_of(buffer), 64 * KiB };
-		struct io_uring_cqe *result;
 
 		assert_int_equal(io_uring_register_buffers(&ring, &range, 1), 0);
-		io_uring_prep_read_fixed(io_uring_get_sqe(&ring), fd, range.iov_base, 64 * KiB, 0,
-					 0);
-		assert_int_equal(io_uring_submit(&ring), 1);
-		assert_int_equal(io_uring_wait_cqe(&ring, &result), 0);
-		assert_int_equal(result->res, 64 * KiB);
-		io_uring_cqe_seen(&ring, result);
+		read_through_ring(&ring, fd, &range);
 		assert_memory_equal(range.iov_base, sample, 64 * KiB);
 		assert_int_equal(io_uring_unregister_buffers(&ring), 0);
 	}

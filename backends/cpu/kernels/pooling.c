@@ -14,6 +14,9 @@ static inline char *tap_at(const struct pooling_image *image, int64_t window, in
 	       column * image->tap_strides[1];
 }
 
+/* Only a window whose largest element is NaN has any NaNs. */
+#define holds(x, largest) (((x) == (largest)) | ((x) != (x)))
+
 #define VECTOR vf32
 #define INTEGERS vi32
 #define TYPED(name) name##_f32

@@ -34,12 +34,6 @@ VECTOR_INLINE void TYPED(find_largest)(VECTOR *largest, const struct pooling_run
 	}
 }
 
-/* Only a window whose largest element is NaN has any NaNs. */
-VECTOR_INLINE INTEGERS TYPED(holds)(VECTOR x, VECTOR largest)
-{
-	return (x == largest) | (x != x);
-}
-
 /* The first tap that holds the largest element takes all the gradient, and leaves zero. */
 VECTOR_INLINE void TYPED(route_grad)(const VECTOR *largest, const struct pooling_run *run,
 				     int64_t window, int windows, int64_t offset, int lanes)
@@ -53,7 +47,7 @@ VECTOR_INLINE void TYPED(route_grad)(const VECTOR *largest, const struct pooling
 			for (int i = 0; i < windows; i++) {
 				VECTOR x = TYPED(load)(
 					tap_at(&run->x, window + i, row, column) + offset, lanes);
-				VECTOR share = pick(TYPED(holds)(x, largest[i]), grad[i], zero);
+				VECTOR share = pick(holds(x, largest[i]), grad[i], zero);
 				char *to = tap_at(&run->x_grad, window + i, row, column) + offset;
 
 				grad[i] = (VECTOR)((vu32)grad[i] ^ (vu32)share);
@@ -76,7 +70,7 @@ VECTOR_INLINE void TYPED(store_position)(VECTOR largest, const struct pooling_ru
 			VECTOR x = TYPED(load)(tap_at(&run->x, window, row, column) +
 						       channel * sizeof(x[0]),
 					       lanes);
-			INTEGERS matches = TYPED(holds)(x, largest);
+			INTEGERS matches = holds(x, largest);
 
 			rows = pick(matches, vsplat(INTEGERS, row), rows);
 			columns = pick(matches, vsplat(INTEGERS, column), columns);
