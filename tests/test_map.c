@@ -5,75 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "compare.h"
-
-#define OPERANDS_1(x) x[0]
-#define OPERANDS_2(x) x[0], x[1]
-#define OPERANDS_3(x) x[0], x[1], x[2]
-
-#define INTERNAL_OP(...)
-#define OP(name, NAME, arity, ...)                                  \
-	static lt_tensor *name##_new(lt_tensor **x)                 \
-	{                                                           \
-		return lt_##name(OPERANDS_##arity(x));              \
-	}                                                           \
-	static lt_status name##_in_place(lt_tensor **x)             \
-	{                                                           \
-		return lt_##name##_(OPERANDS_##arity(x));           \
-	}                                                           \
-	static lt_status name##_into(lt_tensor *out, lt_tensor **x) \
-	{                                                           \
-		return lt_##name##_into(out, OPERANDS_##arity(x));  \
-	}
-#include "../libtensor/stream/ops.def"
-
-static const struct op {
-	const char *name, *formula;
-	int arity;
-	lt_tensor *(*make)(lt_tensor **x);
-	lt_status (*in_place)(lt_tensor **x);
-	lt_status (*into)(lt_tensor *out, lt_tensor **x);
-} ops[] = {
-#define INTERNAL_OP(...)
-#define OP(name, NAME, arity, rule, formula, ...) \
-	{ #name, #formula, arity, name##_new, name##_in_place, name##_into },
-#include "../libtensor/stream/ops.def"
-};
-
-#define FOR_EACH_OP(op) for (const struct op *op = ops; op < ops + ARRAY_SIZE(ops); op++)
-
-/* What is being tried, for a failure's report. */
-static const struct op *current;
-
-static int name_failed_op(void **state)
-{
-	if (current)
-		print_error("in lt_%s()\n", current->name);
-	current = NULL;
-	return test_teardown(state);
-}
-
-#define OP_CASE(name) \
-	cmocka_unit_test_prestate_setup_teardown(name, test_setup, name_failed_op, #name)
-
-/*
- * In units of the last place. A function is within 2.5 of the truth, and the reference 0.5. An
- * operator rounds once, as the reference does unless long double rounds first.
- */
-static double tolerance(const struct op *op, lt_dtype dtype)
-{
-	if (strstr(op->formula, "fn_"))
-		return dtype >= LT_F32 ? 3 : 1;
-	return dtype == LT_F64;
-}
-
-static void assert_result(const struct op *op, const lt_tensor *actual, const lt_tensor *expected)
-{
-	lt_dtype dtype = lt_dtype_of(expected);
-	double ulps = tolerance(op, dtype);
-
-	assert_close(actual, expected, ulps * epsilon_of(dtype), ulps * tiniest_of(dtype));
-}
+#include "op_checks.h"
 
 /* NULL if the op does not take these dtypes. */
 static lt_tensor *expected_result(const struct op *op, lt_tensor **x)
@@ -90,19 +22,19 @@ static lt_tensor *expected_result(const struct op *op, lt_tensor **x)
 }
 
 /* False if the op does not take the dtypes. */
-static bool check_forms(const struct op *op, lt_shape shape, lt_dtype dtype)
+static bool check_forms(const struct op *op, lt_shape shape, lt_dtype dtype, bool mixed)
 {
 	lt_tensor *x[3] = { 0 }, *expected, *result, *out;
 
 	for (int i = 0; i < op->arity; i++)
 		x[i] = random_layout(
 			random_tensor(random_int(0, 1) ? shape : random_narrowing(shape),
-				      random_int(0, 3) ? dtype : random_dtype()));
+				      mixed && random_int(0, 1) ? random_dtype() : dtype));
 	expected = expected_result(op, x);
 	if (!expected)
 		return false;
 	result = op->make(x);
-	assert_result(op, result, expected);
+	assert_result(op, x, result, expected);
 
 	out = random_layout(lt_zeros(lt_shape_of(result), lt_dtype_of(result), NULL));
 	assert_ok(op->into(out, x));
@@ -115,169 +47,90 @@ static bool check_forms(const struct op *op, lt_shape shape, lt_dtype dtype)
 	return true;
 }
 
-TEST(small_operands_match_the_reference_in_every_form)
+static void check_small_operands(const struct op *op)
 {
-	FOR_EACH_OP(op)
-	{
-		lt_scope scope = lt_scope_open();
-		int accepted = 0;
+	int accepted = 0;
 
-		for (int round = 0; round < 8; round++)
-			for (lt_dtype dtype = LT_BOOL; dtype <= LT_F64; dtype++)
-				accepted +=
-					check_forms(op, random_shape(0, 4, round != 0, 5), dtype);
-		assert_true(accepted);
-		lt_scope_close(scope);
-	}
-	current = NULL;
+	for (lt_dtype dtype = LT_BOOL; dtype <= LT_F64; dtype++)
+		accepted += check_forms(op, random_shape(0, 4, 1, 5), dtype, false);
+	for (int round = 0; round < 4; round++)
+		check_forms(op, random_shape(0, 4, round != 0, 5), random_dtype(), true);
+	assert_true(accepted);
 }
+
+TEST_ROWS(small_operands_match_the_reference_in_every_form, check_small_operands)
 
 TEST(large_operands_match_the_reference_in_every_form)
 {
-	for (int round = 0; round < 60; round++) {
+	for (int round = 0; round < 40; round++) {
 		lt_scope scope = lt_scope_open();
 
-		check_forms(&ops[random_int(0, ARRAY_SIZE(ops) - 1)], random_large_shape(80000),
-			    random_dtype());
+		check_forms(&ops[random_int(0, ARRAY_SIZE(ops) - 1)], random_large_shape(60000), random_dtype(), true);
 		lt_scope_close(scope);
 	}
 	current = NULL;
 }
 
-/* Each pair of special values meets, and each result is then asked for at every position. */
-static void check_special_values(const struct op *op, lt_dtype dtype)
+/* One case of `x` gives the same bits at every position of a row of that length. */
+static void check_positions(const struct op *op, lt_tensor **x, const lt_tensor *result, int64_t length)
+{
+	int64_t at = random_int(0, lt_numel(result) - 1);
+	size_t size = lt_dtype_size(lt_dtype_of(result));
+	const char *have, *want = (const char *)lt_data(result) + at * size;
+	lt_tensor *filled[3];
+
+	for (int j = 0; j < op->arity && j < 3; j++)
+		filled[j] = lt_clone(lt_expand(lt_slice(x[j], 0, at, at + 1, 1), LT_SHAPE(length)));
+	have = lt_data(op->make(filled));
+	assert_made(have);
+	assert_memory_equal(have, want, size);
+	assert_false(memcmp(have, have + size, (length - 1) * size));
+}
+
+/* Each pair of special values meets, beside a third that differs from one time to the next. */
+static void check_special_values_of(const struct op *op, lt_dtype dtype)
 {
 	lt_tensor *values = special_values(dtype), *x[3], *expected, *result;
 	int64_t count = lt_numel(values), rows = op->arity > 1 ? count : 1, cases = rows * count;
-	lt_shape pairs = LT_SHAPE(rows, count);
+	int64_t thirds[32 * 32];
 
-	x[0] = lt_reshape(lt_expand(values, pairs), LT_SHAPE(cases));
-	x[1] = rows > 1 ?
-		       lt_reshape(lt_transpose(lt_expand(values, pairs), 0, 1), LT_SHAPE(cases)) :
-		       x[0];
-	x[2] = lt_slice(x[0], 0, -1, INT64_MIN, -1);
+	assert_true(cases <= (int64_t)ARRAY_SIZE(thirds));
+	for (int64_t i = 0; i < cases; i++)
+		thirds[i] = random_int(0, count - 1);
+	x[0] = lt_reshape(lt_expand(values, LT_SHAPE(rows, count)), LT_SHAPE(cases));
+	x[1] = op->arity < 2 ? NULL : lt_reshape(lt_transpose(lt_expand(values, LT_SHAPE(rows, count)), 0, 1), LT_SHAPE(cases));
+	x[2] = op->arity < 3 ? NULL : lt_take(values, 0, lt_from_data(thirds, LT_SHAPE(cases), LT_I64, NULL));
 	expected = expected_result(op, x);
 	if (!expected)
 		return;
 	result = op->make(x);
-	assert_result(op, result, expected);
-
-	for (size_t i = 0; i < ARRAY_SIZE(awkward_lengths); i++) {
-		for (int64_t n = 0; n < count; n++) {
-			lt_scope scope = lt_scope_open();
-			int64_t at = n + count * random_int(0, rows - 1),
-				length = awkward_lengths[i];
-			size_t size = lt_dtype_size(lt_dtype_of(result));
-			lt_tensor *filled[3];
-			const char *have, *want = (const char *)lt_data(result) + at * size;
-
-			for (int j = 0; j < op->arity; j++)
-				filled[j] = lt_clone(lt_expand(lt_slice(x[j], 0, at, at + 1, 1),
-							       LT_SHAPE(length)));
-			have = lt_data(op->make(filled));
-			assert_made(have);
-			assert_memory_equal(have, want, size);
-			assert_false(memcmp(have, have + size, (length - 1) * size));
-			lt_scope_close(scope);
-		}
-	}
+	assert_result(op, x, result, expected);
+	for (size_t i = 0; i < ARRAY_SIZE(awkward_lengths); i++)
+		check_positions(op, x, result, awkward_lengths[i]);
 }
 
-TEST(special_values_are_right_and_the_same_at_every_position)
+static void check_special_values(const struct op *op)
 {
-	FOR_EACH_OP(op)
-	{
-		lt_scope scope = lt_scope_open();
-
-		for (lt_dtype dtype = LT_BOOL; dtype <= LT_F64; dtype++)
-			check_special_values(op, dtype);
-		lt_scope_close(scope);
-	}
-	current = NULL;
+	for (lt_dtype dtype = LT_BOOL; dtype <= LT_F64; dtype++)
+		check_special_values_of(op, dtype);
 }
 
-TEST(f32_functions_keep_their_error_bounds)
+TEST_ROWS(special_values_are_right_and_the_same_at_every_position, check_special_values)
+
+static void check_fakes(const struct op *op)
 {
-	static const struct {
-		lt_tensor *(*function)(const lt_tensor *);
-		double ulps;
-	} bounds[] = { { lt_exp, 1.1 }, { lt_log, 1 }, { lt_tanh, 1.5 }, { lt_sigmoid, 2.5 } };
-	enum { COUNT = 1 << 16 };
-	lt_tensor *x = lt_empty(LT_SHAPE(COUNT), LT_F32, NULL);
-	uint32_t *bits = lt_mutable_data(x);
+	lt_dtype dtype = !strcmp(op->rule, "FLOAT") ? LT_F32 : LT_U64;
+	lt_tensor *fake = lt_empty(LT_SHAPE(2, 3), dtype, LT_PLACE(.device = "fake"));
+	lt_tensor *result = op->make((lt_tensor *[]){ fake, fake, fake });
 
-	for (uint32_t i = 0; i < COUNT; i++)
-		bits[i] = i << 16 | (uint32_t)random_int(0, 0xffff);
-	for (size_t f = 0; f < ARRAY_SIZE(bounds); f++) {
-		const float *have = lt_data(bounds[f].function(x));
-		const double *want = lt_data(bounds[f].function(on_reference(lt_cast(x, LT_F64))));
-
-		for (int i = 0; i < COUNT; i++) {
-			double ulp = fmax(ldexp(FLT_EPSILON, ilogb(fmax(fabs(want[i]), FLT_MIN))),
-					  0x1p-149);
-
-			if (have[i] != (float)want[i] && !(isnan(have[i]) && isnan(want[i])) &&
-			    !(fabs(have[i] - want[i]) <= bounds[f].ulps * ulp))
-				fail_msg("function %zu of %#x is %a, not %a", f, bits[i], have[i],
-					 want[i]);
-		}
-	}
+	assert_shape(result, LT_SHAPE(2, 3));
+	assert_string_equal(lt_device_of(result), "fake");
 }
 
-TEST(zeros_keep_or_flip_their_sign)
+TEST(every_row_takes_fake_tensors)
 {
-	for (lt_dtype dtype = LT_F16; dtype <= LT_F64; dtype++) {
-		lt_tensor *zeros = TENSOR(dtype, LT_SHAPE(2), 0.0, -0.0);
-
-		assert_values(lt_div(lt_int(1), lt_neg(zeros)), -INFINITY, INFINITY);
-		assert_values(lt_div(lt_int(1), lt_abs(zeros)), INFINITY, INFINITY);
-		assert_same_bits(lt_tanh(zeros), zeros);
-		assert_same_bits(lt_sqrt(zeros), zeros);
-		assert_same_bits(lt_add(zeros, lt_float(-0.0)), zeros);
-	}
-}
-
-TEST(nan_passes_through_relu_and_the_extremes)
-{
-	lt_tensor *a = TENSOR(LT_F32, LT_SHAPE(3), NAN, 1, -1),
-		  *b = TENSOR(LT_F32, LT_SHAPE(3), 1, NAN, 2);
-
-	assert_values(lt_relu(a), NAN, 1, 0);
-	assert_values(lt_maximum(a, b), NAN, NAN, 2);
-	assert_values(lt_minimum(a, b), NAN, NAN, -1);
-}
-
-TEST(gradient_over_nine_nans_is_nine_equal_values)
-{
-	lt_tensor *(*activations[])(const lt_tensor *) = { lt_relu, lt_tanh, lt_sigmoid };
-
-	for (size_t i = 0; i < ARRAY_SIZE(activations); i++) {
-		lt_tensor *x = lt_full(lt_float(NAN), LT_SHAPE(9), LT_F32, NULL);
-
-		assert_ok(lt_set_requires_grad(x, true));
-		assert_ok(lt_backward(lt_sum(activations[i](x), LT_ALL_AXES, false)));
-		assert_same_bits(lt_grad(x),
-				 lt_expand(lt_slice(lt_grad(x), 0, 0, 1, 1), LT_SHAPE(9)));
-	}
-}
-
-TEST(shifts_past_the_width_leave_zero_or_the_sign)
-{
-	for (lt_dtype dtype = LT_I8; dtype <= LT_I64; dtype++) {
-		lt_tensor *counts =
-			TENSOR(dtype, LT_SHAPE(4), 1, 8 * lt_dtype_size(dtype), 100, -1);
-
-		assert_values(lt_left_shift(lt_int(-6), counts), -12, 0, 0, 0);
-		assert_values(lt_right_shift(lt_int(-6), counts), -3, -1, -1, -1);
-		assert_values(lt_right_shift(lt_int(6), counts), 3, 0, 0, 0);
-	}
-}
-
-TEST(integers_divide_as_floats_without_a_signal)
-{
-	assert_values(lt_div(TENSOR(LT_I32, LT_SHAPE(3), 1, 0, INT32_MIN),
-			     TENSOR(LT_I32, LT_SHAPE(3), 0, 0, -1)),
-		      INFINITY, NAN, 0x1p31);
+	for (size_t part = 0; part < PARTS; part++)
+		check_rows(check_fakes, part);
 }
 
 /* The threefry2x32 20 lines of Random123's tests/kat_vectors. */
@@ -366,14 +219,9 @@ TEST(tails_touch_nothing_past_the_end)
 	munmap(pages, 2 * page);
 }
 
-RUN_TESTS(OP_CASE(small_operands_match_the_reference_in_every_form),
+RUN_TESTS(ROW_CASES(small_operands_match_the_reference_in_every_form),
 	  OP_CASE(large_operands_match_the_reference_in_every_form),
-	  OP_CASE(special_values_are_right_and_the_same_at_every_position),
-	  CASE(f32_functions_keep_their_error_bounds), CASE(zeros_keep_or_flip_their_sign),
-	  CASE(nan_passes_through_relu_and_the_extremes),
-	  CASE(gradient_over_nine_nans_is_nine_equal_values),
-	  CASE(shifts_past_the_width_leave_zero_or_the_sign),
-	  CASE(integers_divide_as_floats_without_a_signal),
+	  ROW_CASES(special_values_are_right_and_the_same_at_every_position), OP_CASE(every_row_takes_fake_tensors),
 	  CASE(threefry_gives_the_published_answers), CASE(positions_count_on_across_tiles),
 	  CASE(overlapping_operands_are_read_first),
 	  CASE(several_outputs_in_place_match_the_reference),

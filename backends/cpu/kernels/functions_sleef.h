@@ -76,7 +76,7 @@
 	SLEEF_1(suffix, acosh, u10, ABOVE(a, square_limit)) \
 	SLEEF_1(suffix, atanh, u10, NO_LANE) \
 	SLEEF_2(suffix, atan2, u10, NO_LANE) \
-	SLEEF_2(suffix, pow,   u10, NO_LANE) \
+	SLEEF_2(suffix, pow,   u10, MAGNITUDE(y) == lit(INFINITY)) \
 	SLEEF_2(suffix, hypot, u05, NO_LANE)
 
 DEFINE_SLEEF_FUNCTIONS(f32, 88, 0x1p63)

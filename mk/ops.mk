@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: MIT
+# What is made from the op table: its reference page, and the exhaustive check of its bounds.
+
+OP_TABLE := libtensor/stream/ops.def
+FUNCTIONS ?= exp log tanh erf sigmoid gelu silu
+
+$(BUILD)/tools/op_reference: tools/op_reference.c $(OP_TABLE)
+	@mkdir -p $(@D)
+	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(LDFLAGS) -o $@ $<
+
+$(BUILD)/tests/sweep: tests/sweep.c tests/op_table.h $(OP_TABLE) $(SHARED_LIBRARY)
+	$(call link_program)
+
+.PHONY: docs sweep
+docs: $(BUILD)/tools/op_reference
+	@$< >$(BUILD)/ops.md && cp $(BUILD)/ops.md docs/ops.md
+
+# LT_CPU_ISA chooses the instruction set.
+sweep: $(BUILD)/tests/sweep
+	@$< $(FUNCTIONS)
+
+test-build: $(BUILD)/tests/sweep

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: MIT */
+/* Every float row of the op table keeps its bound. `make sweep` tries all of f32. */
+#include "op_checks.h"
+
+enum { COUNT = 4096 };
+
+static double random_fraction(void)
+{
+	return (double)random_int(0, (1L << 53) - 1) * 0x1p-52 - 1;
+}
+
+/* Any magnitude; the range in which functions bend, and overflow; close to whole numbers. */
+static double sample(lt_dtype dtype)
+{
+	int widest = dtype == LT_F32 ? 128 : 1024;
+
+	switch (random_int(0, 3)) {
+	case 0:
+		return ldexp(random_fraction(), (int)random_int(-widest - 20, widest));
+	case 1:
+		return (double)random_int(-3, 3) + ldexp(random_fraction(), (int)random_int(-24, 0));
+	case 2:
+		return random_fraction() * widest;
+	default:
+		return ldexp(random_fraction(), (int)random_int(-2, 4));
+	}
+}
+
+static void check_bound_in(const struct op *op, lt_dtype dtype)
+{
+	lt_tensor *x[3] = { 0 }, *wide[3] = { 0 }, *result;
+	/* In f64, the reference is as good as exact for f32, unless the dtype defines the answer. */
+	bool by_f64 = dtype == LT_F32 && op->f32_ulps > 0.5;
+	static double values[COUNT];
+
+	for (int n = 0; n < op->arity && n < 3; n++) {
+		for (int i = 0; i < COUNT; i++)
+			values[i] = n && op->scale == PARAMETERS ? exp2(10 * random_fraction()) : sample(dtype);
+		x[n] = lt_cast(lt_from_data(values, LT_SHAPE(COUNT), LT_F64, NULL), dtype);
+		wide[n] = on_reference(lt_cast(x[n], by_f64 ? LT_F64 : dtype));
+	}
+	result = op->make(x);
+	if (lt_dtype_of(result) != dtype)
+		return;
+	if (by_f64)
+		assert_within(op, x, result, op->make(wide), bound_of(op, dtype));
+	else
+		assert_result(op, x, result, op->make(wide));
+}
+
+static void check_bounds(const struct op *op)
+{
+	if (strcmp(op->rule, "FLOAT") != 0 && strcmp(op->rule, "NUMBER") != 0 && strcmp(op->rule, "ANY") != 0)
+		return;
+	check_bound_in(op, LT_F32);
+	check_bound_in(op, LT_F64);
+}
+
+TEST_ROWS(floats_keep_their_error_bounds, check_bounds)
+
+/* The row's bound is in ulp of the operand, which would let the tail be 0. */
+TEST(gelu_keeps_its_digits_in_the_tail)
+{
+	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(4), -3, -6, -9, -12);
+
+	assert_close(lt_gelu(x), lt_gelu(on_reference(x)), 3e-5, 0);
+	assert_close(lt_gelu_tanh(x), lt_gelu_tanh(on_reference(x)), 3e-5, 0x1p-140);
+	assert_close(lt_softplus(x, lt_int(8)), lt_softplus(on_reference(x), lt_int(8)), 1e-6, 0x1p-148);
+}
+
+RUN_TESTS(ROW_CASES(floats_keep_their_error_bounds), CASE(gelu_keeps_its_digits_in_the_tail))
