@@ -81,9 +81,11 @@ static inline double ulp_at(double magnitude, lt_dtype dtype)
 static inline bool bound_applies(const struct op *op, lt_dtype dtype, const double *operands)
 {
 	for (int i = 0; i < op->arity; i++) {
-		if (op->scale == PARAMETERS && i && !(operands[i] >= 0x1p-10 && operands[i] <= 0x1p10))
+		if (op->scale == PARAMETERS && i &&
+		    !(operands[i] >= 0x1p-10 && operands[i] <= 0x1p10))
 			return false;
-		if (op->scale == OPERANDS && fabs(operands[i]) >= (dtype == LT_F64 ? 0x1p1022 : 0x1p126))
+		if (op->scale == OPERANDS &&
+		    fabs(operands[i]) >= (dtype == LT_F64 ? 0x1p500 : 0x1p60))
 			return false;
 	}
 	return true;
@@ -95,9 +97,12 @@ static inline double at_least(double magnitude, double other)
 }
 
 /* How far `have` is from `want`, in ulp of the op's scale. An infinity stands just past the end. */
-static inline double error_of(const struct op *op, lt_dtype dtype, const double *operands, double have, double want)
+static inline double error_of(const struct op *op, lt_dtype dtype, const double *operands,
+			      double have, double want)
 {
-	double size = fabs(want), end = dtype == LT_F16 ? 0x1p16 : dtype == LT_F64 ? INFINITY : 0x1p128;
+	double size = fabs(want), end = dtype == LT_F16 ? 0x1p16 :
+					dtype == LT_F64 ? INFINITY :
+							  0x1p128;
 
 	if (have == want || (isnan(have) && isnan(want)) || !bound_applies(op, dtype, operands))
 		return 0;

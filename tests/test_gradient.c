@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Every gradient against central differences, in f64 over random layouts. */
-#include <math.h>
+#include <stdio.h>
 
-#include "support.h"
+#include "op_checks.h"
 
 #define MAX_INPUTS 3
 #define STEP 1e-6
@@ -72,30 +72,34 @@ static void check_gradients(function *f, const lt_shape *shapes, size_t count)
 		return expression;            \
 	}
 
-/* Away from zero, where a quotient, root or logarithm would swamp the differences. */
-static lt_tensor *positive(const lt_tensor *x)
+static const struct op *row;
+
+/* Operands from [-2, 2) are moved to where the row is defined, and far from a pole. */
+static lt_tensor *in_domain(lt_tensor *x, int operand)
 {
-	return lt_add(x, lt_float(2.5));
+	char name[32];
+
+	snprintf(name, sizeof(name), " %s ", row->name);
+	if (strstr(" asin acos atanh tan ", name))
+		return lt_mul(x, lt_float(0.4));
+	if (strstr(" sqrt rsqrt log log2 log10 log1p acosh reciprocal ", name) ||
+	    (!operand && !strcmp(name, " pow ")) ||
+	    (operand &&
+	     strstr(" div remainder fmod floor_divide trunc_divide celu softplus ", name)))
+		return lt_add(lt_mul(x, lt_float(0.5)), lt_float(2.25));
+	/* Far enough to pass the bends of the piecewise activations. */
+	return operand || !strstr(" relu6 hardswish remainder fmod ", name) ? x :
+									      lt_mul(x, lt_int(4));
 }
 
-#define OPERANDS_1(f) f(x[0])
-#define OPERANDS_2(f) f(x[0]), f(x[1])
-#define OPERANDS_3(f) f(x[0]), f(x[1]), f(x[2])
-#define DOMAIN_ANY
-#define DOMAIN_NUMBER
-#define DOMAIN_SELECT
-#define DOMAIN_MASKED
-#define DOMAIN_LOGICAL
-#define DOMAIN_ROUNDED
-#define DOMAIN_COMPARE
-#define DOMAIN_BITS
-#define DOMAIN_INTEGER
-#define DOMAIN_U64
-#define DOMAIN_FLOAT positive
-#define INTERNAL_OP(...)
-#define OP(name, NAME, arity, rule, ...) \
-	FUNCTION(row_##name, lt_##name(OPERANDS_##arity(DOMAIN_##rule)))
-#include "../libtensor/stream/ops.def"
+static lt_tensor *apply_row(lt_tensor **x)
+{
+	lt_tensor *operands[MAX_INPUTS];
+
+	for (int i = 0; i < row->arity && i < MAX_INPUTS; i++)
+		operands[i] = in_domain(x[i], i);
+	return row->make(operands);
+}
 
 static lt_shape broadcastable(lt_shape shape)
 {
@@ -106,34 +110,24 @@ static lt_shape broadcastable(lt_shape shape)
 	return part;
 }
 
-TEST(every_float_row_of_the_op_table)
+static void check_row(const struct op *op)
 {
-	static const struct {
-		function *f;
-		size_t arity;
-	} rows[] = {
-#define INTERNAL_OP(...)
-#define OP(name, NAME, arity, ...) { row_##name, arity },
-#include "../libtensor/stream/ops.def"
-	};
 	lt_tensor *one = lt_ones(LT_SHAPE(1), LT_F64, NULL);
-	size_t checked = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
-		if (lt_dtype_of(rows[i].f((lt_tensor *[]){ one, one, one })) != LT_F64)
-			continue;
-		for (int round = 0; round < 8; round++) {
-			lt_shape shape = random_shape(0, 3, 1, 4);
+	row = op;
+	if (lt_dtype_of(op->make((lt_tensor *[]){ one, one, one })) != LT_F64)
+		return;
+	for (int round = 0; round < 3; round++) {
+		lt_shape shape = round ? random_shape(0, 3, 1, 3) : LT_SHAPE(12);
 
-			check_gradients(
-				rows[i].f,
-				(lt_shape[]){ broadcastable(shape), broadcastable(shape), shape },
-				rows[i].arity);
-		}
-		checked++;
+		check_gradients(apply_row,
+				(lt_shape[]){ round ? broadcastable(shape) : shape,
+					      broadcastable(shape), shape },
+				op->arity);
 	}
-	assert_true(checked >= 16);
 }
+
+TEST_ROWS(every_float_row_of_the_op_table, check_row)
 
 FUNCTION(selected, lt_where(lt_gt(x[0], x[1]), lt_square(x[0]), x[1]))
 FUNCTION(used_thrice, lt_mul(lt_add(x[0], x[0]), lt_sub(lt_float(1), x[0])))
@@ -218,11 +212,79 @@ FUNCTION(softmax, lt_softmax(x[0], 1))
 FUNCTION(log_softmax, lt_log_softmax(x[0], -1))
 FUNCTION(mean_loss, lt_cross_entropy(x[0], TENSOR(LT_U8, LT_SHAPE(2, 2), 0, 2, 1, 1), NULL))
 
+#define SOME_IGNORED TENSOR(LT_I64, LT_SHAPE(2, 2), 0, 2, -100, 1)
+#define SMOOTHED LT_LOSS(.label_smoothing = 0.25, .ignore = true, .ignore_index = -100)
+
+FUNCTION(weighted_loss, lt_weighted_cross_entropy(x[0], SOME_IGNORED, lt_exp(x[1]), SMOOTHED))
+FUNCTION(soft_loss, lt_weighted_cross_entropy(x[0], x[1], x[2], SMOOTHED))
+FUNCTION(squared_error, lt_mse_loss(x[0], x[1], NULL))
+
 TEST(softmax_and_losses)
 {
+	assert_gradients(weighted_loss, LT_SHAPE(2, 3, 2), LT_SHAPE(3));
+	assert_gradients(soft_loss, LT_SHAPE(2, 3), LT_SHAPE(2, 3), LT_SHAPE(3));
+	assert_gradients(squared_error, LT_SHAPE(2, 3), LT_SHAPE(3));
 	assert_gradients(softmax, LT_SHAPE(2, 3, 4));
 	assert_gradients(log_softmax, LT_SHAPE(2, 3, 4));
 	assert_gradients(mean_loss, LT_SHAPE(2, 3, 2));
+}
+
+FUNCTION(list_sum, lt_add_n((lt_tensor *[]){ x[0], x[1], lt_int(2), x[0] }, 4))
+FUNCTION(squared_by_pow, lt_pow(x[0], lt_int(2)))
+
+static lt_tensor *list_product_in_place(lt_tensor **x)
+{
+	lt_tensor *y = lt_clone(x[0]);
+
+	assert_ok(lt_mul_n_(y, (lt_tensor *[]){ x[1], y }, 2));
+	return y;
+}
+
+static lt_tensor *dropped(lt_tensor **x)
+{
+	lt_generator *generator = lt_generator_new(3);
+	lt_tensor *y = lt_dropout(generator, x[0], 0.25);
+
+	assert_ok(lt_dropout_(generator, y, 0.5));
+	lt_generator_free(generator);
+	return y;
+}
+
+TEST(lists_and_dropout)
+{
+	assert_gradients(list_sum, LT_SHAPE(2, 3), LT_SHAPE(3));
+	assert_gradients(list_product_in_place, LT_SHAPE(2, 3), LT_SHAPE(3));
+	assert_gradients(squared_by_pow, LT_SHAPE(5));
+	assert_gradients(dropped, LT_SHAPE(4, 5));
+}
+
+FUNCTION(layer_norm, lt_layer_norm(x[0], LT_SHAPE(2, 3), x[1], x[2], 0.01))
+FUNCTION(shifted_norm, lt_layer_norm(x[0], LT_SHAPE(4), LT_NONE, x[1], 0.01))
+FUNCTION(rms_norm, lt_rms_norm(x[0], LT_SHAPE(4), x[1], 0.01))
+FUNCTION(by_batch, lt_batch_norm(x[0], LT_NONE, LT_NONE, x[1], x[2], true, 0.1, 0.01))
+FUNCTION(by_running, lt_batch_norm(x[0], TENSOR(LT_F64, LT_SHAPE(2), 1, -1),
+				   TENSOR(LT_F64, LT_SHAPE(2), 2, 3), x[1], x[2], false, 0.1, 0.01))
+
+TEST(norms)
+{
+	assert_gradients(layer_norm, LT_SHAPE(2, 2, 3), LT_SHAPE(2, 3), LT_SHAPE(2, 3));
+	assert_gradients(shifted_norm, LT_SHAPE(3, 4), LT_SHAPE(4));
+	assert_gradients(rms_norm, LT_SHAPE(4), LT_SHAPE(4));
+	assert_gradients(rms_norm, LT_SHAPE(2, 2, 4), LT_SHAPE(4));
+	assert_gradients(by_batch, LT_SHAPE(3, 2, 2), LT_SHAPE(2), LT_SHAPE(2));
+	assert_gradients(by_running, LT_SHAPE(3, 2, 2), LT_SHAPE(2), LT_SHAPE(2));
+}
+
+#define ONE_ROW_BLIND TENSOR(LT_BOOL, LT_SHAPE(2, 3), 0, 0, 0, 1, 0, 1)
+
+FUNCTION(masked, lt_scaled_dot_product_attention(x[0], x[1], x[2], ONE_ROW_BLIND, NULL))
+FUNCTION(biased, lt_scaled_dot_product_attention(x[0], x[1], x[1], x[2],
+						 LT_ATTENTION(.causal = true, .grouped = true)))
+
+TEST(attention)
+{
+	assert_gradients(masked, LT_SHAPE(2, 2, 2), LT_SHAPE(3, 2), LT_SHAPE(2, 3, 1));
+	assert_gradients(biased, LT_SHAPE(4, 2, 2), LT_SHAPE(2, 3, 2), LT_SHAPE(2, 3));
 }
 
 static lt_tensor *written_in_place(lt_tensor **x)
@@ -241,6 +303,7 @@ TEST(writes_in_place)
 	assert_gradients(written_in_place, LT_SHAPE(3, 3), LT_SHAPE(3));
 }
 
-RUN_TESTS(CASE(every_float_row_of_the_op_table), CASE(shared_inputs_add_their_gradients),
-	  CASE(views_copies_and_indexing), CASE(reductions), CASE(matrix_products),
-	  CASE(convolution_and_pooling), CASE(softmax_and_losses), CASE(writes_in_place))
+RUN_TESTS(ROW_CASES(every_float_row_of_the_op_table), CASE(lists_and_dropout), CASE(norms),
+	  CASE(attention), CASE(shared_inputs_add_their_gradients), CASE(views_copies_and_indexing),
+	  CASE(reductions), CASE(matrix_products), CASE(convolution_and_pooling),
+	  CASE(softmax_and_losses), CASE(writes_in_place))

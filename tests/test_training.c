@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Losses, Adam and random numbers, against values worked out here. */
+/* Losses and optimizers, against values worked out here. */
 #include <math.h>
 
 #include "support.h"
@@ -19,6 +19,56 @@ TEST(cross_entropy_is_minus_the_labels_log_probability)
 		       "cross_entropy: index 3");
 	assert_refused(lt_cross_entropy(logits, lt_neg(labels), NULL), LT_ERR_INDEX, "index -1");
 	assert_refused(lt_cross_entropy(logits, lt_int(0), NULL), LT_ERR_SHAPE, "do not match");
+}
+
+TEST(cross_entropy_ignores_weighs_and_smooths)
+{
+	lt_tensor *logits = lt_log(TENSOR(LT_F64, LT_SHAPE(3, 2), 1, 3, 1, 1, 1, 7));
+	lt_tensor *labels = TENSOR(LT_I32, LT_SHAPE(3), 0, -100, 1),
+		  *weight = TENSOR(LT_F64, LT_SHAPE(2), 2, 3);
+	lt_loss_options options = { sizeof(options), .ignore = true, .ignore_index = -100 };
+	double first = log(4), last = log(8. / 7);
+
+	assert_close(lt_cross_entropy(logits, labels, &options),
+		     TENSOR(LT_F64, LT_SHAPE_0D, (first + last) / 2), 1e-14, 0);
+	assert_close(lt_weighted_cross_entropy(logits, labels, weight, &options),
+		     TENSOR(LT_F64, LT_SHAPE_0D, (2 * first + 3 * last) / 5), 1e-14, 0);
+	options.reduction = LT_REDUCE_NONE;
+	options.label_smoothing = 0.5;
+	assert_close(lt_cross_entropy(logits, labels, &options),
+		     TENSOR(LT_F64, LT_SHAPE(3), 0.75 * first + 0.25 * log(4. / 3), 0,
+			    0.75 * last + 0.25 * log(8)),
+		     1e-14, 0);
+	assert_close(lt_cross_entropy(logits, TENSOR(LT_F64, LT_SHAPE(3, 2), 1, 0, 0.5, 0.5, 0, 1),
+				      NULL),
+		     TENSOR(LT_F64, LT_SHAPE_0D, (first + log(2) + last) / 3), 1e-14, 0);
+	assert_refused(lt_cross_entropy(logits, labels, NULL), LT_ERR_INDEX, "index -100");
+	assert_refused(lt_weighted_cross_entropy(logits, labels, labels, NULL), LT_ERR_SHAPE,
+		       "weight [3]");
+	assert_refused(lt_cross_entropy(logits, labels, LT_LOSS(.label_smoothing = 2)),
+		       LT_ERR_ARGUMENT, "`label_smoothing`");
+}
+
+TEST(loss_options_from_the_first_release_still_work)
+{
+	lt_loss_options options = { 16, LT_REDUCE_SUM, .label_smoothing = 9, .ignore = true };
+
+	assert_int_equal(offsetof(lt_loss_options, label_smoothing), 16);
+	assert_close(lt_cross_entropy(lt_zeros(LT_SHAPE(3, 2), LT_F64, NULL),
+				      lt_zeros(LT_SHAPE(3), LT_I64, NULL), &options),
+		     TENSOR(LT_F64, LT_SHAPE_0D, log(8)), 1e-14, 0);
+}
+
+TEST(mse_loss_of_half_types_does_not_overflow_on_the_way)
+{
+	lt_tensor *x = TENSOR(LT_F16, LT_SHAPE(4), 257, 1, 1, 1);
+
+	assert_same(lt_mse_loss(x, lt_int(1), NULL), TENSOR(LT_F16, LT_SHAPE_0D, 16384));
+	assert_values(
+		lt_mse_loss(lt_cast(x, LT_F32), lt_int(3), LT_LOSS(.reduction = LT_REDUCE_NONE)),
+		254 * 254, 4, 4, 4);
+	assert_refused(lt_mse_loss(lt_int(1), lt_int(1), NULL), LT_ERR_DTYPE,
+		       "mse_loss: not defined");
 }
 
 TEST(adam_follows_its_definition)
@@ -63,65 +113,73 @@ TEST(adam_refuses_what_it_cannot_train)
 	assert_refused(lt_adam(&x, 1, 0.1, &options), LT_ERR_ARGUMENT, "`beta2`");
 }
 
-static lt_tensor *first_draw(uint64_t seed, int64_t count, lt_dtype dtype, const char *device)
+static lt_tensor *leaf(double value)
 {
-	lt_generator *generator = lt_generator_new(seed);
-	const lt_placement *place = LT_PLACE(.device = device);
-	lt_tensor *x = is_float(dtype) ? lt_rand(generator, LT_SHAPE(count), dtype, place) :
-					 lt_randperm(generator, count, place);
+	lt_tensor *x = TENSOR(LT_F64, LT_SHAPE(1), value);
 
-	lt_generator_free(generator);
+	assert_ok(lt_set_requires_grad(x, true));
 	return x;
 }
 
-TEST(rand_is_the_top_bits_of_threefry)
+/* One step down x * x. */
+static void assert_steps_to(lt_optimizer *optimizer, lt_tensor *x, double value)
 {
-	/* Threefry-2x32-20 of counter 0 and key 0 is 6b200159 99ba4efe, by Random123's known
-	 * answers. */
-	assert_values(first_draw(0, 1, LT_F32, "cpu"), 0x99ba4e * 0x1p-24);
-	assert_values(first_draw(0, 1, LT_F64, "cpu"),
-		      (double)(0x99ba4efe6b200159 >> 11) * 0x1p-53);
+	assert_ok(lt_backward(lt_square(x)) || lt_optimizer_step(optimizer) ||
+		  lt_optimizer_zero_grad(optimizer));
+	assert_close(x, TENSOR(LT_F64, LT_SHAPE(1), value), 0, 1e-12);
 }
 
-TEST(a_seed_gives_the_same_bits_everywhere)
+TEST(adamw_decays_the_parameter_and_not_its_gradient)
 {
-	static const lt_dtype dtypes[] = { LT_F16, LT_BF16, LT_F32, LT_F64, LT_I64 };
-	lt_generator *generator = lt_generator_new(5);
+	double value = 1.5, mean = 0, square = 0;
+	lt_tensor *x = leaf(value);
+	lt_optimizer *adamw = lt_adamw(&x, 1, 0.1, NULL);
 
-	for (size_t i = 0; i < ARRAY_SIZE(dtypes); i++)
-		assert_same(first_draw(5, 20001, dtypes[i], "cpu"),
-			    first_draw(5, 20001, dtypes[i], "reference"));
-	assert_made(lt_rand(generator, LT_SHAPE(2, 3), LT_F32, NULL));
-	assert_same(lt_rand(generator, LT_SHAPE(4), LT_F32, NULL),
-		    lt_slice(first_draw(5, 10, LT_F32, "cpu"), 0, 6, 10, 1));
-	lt_generator_free(generator);
-}
-
-TEST(rand_is_uniform_below_one)
-{
-	lt_tensor *x = first_draw(1, 100000, LT_BF16, "cpu");
-
-	assert_values(lt_min(x, LT_ALL_AXES, false), 0);
-	assert_values(lt_max(x, LT_ALL_AXES, false), 255.0 / 256);
-	/* Five standard errors. */
-	assert_close(lt_mean(lt_cast(x, LT_F64), LT_ALL_AXES, false),
-		     TENSOR(LT_F64, LT_SHAPE_0D, 255.0 / 512), 0, 5 / sqrt(12e5));
-}
-
-TEST(randperm_has_each_number_once)
-{
-	const int64_t *order = lt_data(first_draw(1, 1000, LT_I64, "cpu"));
-	int seen[1000] = { 0 }, unmoved = 0;
-
-	for (int i = 0; i < 1000; i++) {
-		assert_in_range(order[i], 0, 999);
-		assert_int_equal(seen[order[i]]++, 0);
-		unmoved += order[i] == i;
+	for (int step = 1; step <= 20; step++) {
+		mean = 0.9 * mean + 0.1 * 2 * value;
+		square = 0.999 * square + 0.001 * 4 * value * value;
+		value = value * (1 - 0.1 * 0.01) -
+			0.1 * mean / (1 - pow(0.9, step)) /
+				(sqrt(square / (1 - pow(0.999, step))) + 1e-8);
+		assert_steps_to(adamw, x, value);
 	}
-	assert_in_range(unmoved, 0, 10);
+	lt_optimizer_free(adamw);
+}
+
+TEST(sgd_follows_its_definition)
+{
+	const lt_sgd_options *all[] = {
+		LT_SGD(.weight_decay = 0.5), LT_SGD(.momentum = 0.9, .dampening = 0.25),
+		LT_SGD(.momentum = 0.5, .weight_decay = 0.125, .nesterov = true)
+	};
+	lt_tensor *x = NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(all); i++) {
+		const lt_sgd_options *options = all[i];
+		double value = 1.5, velocity = 0;
+		lt_optimizer *sgd;
+
+		x = leaf(value);
+		sgd = lt_sgd(&x, 1, 0.1, options);
+		for (int step = 0; step < 10; step++) {
+			double grad = (2 + options->weight_decay) * value;
+
+			velocity = step ? options->momentum * velocity +
+						   (1 - options->dampening) * grad :
+					  grad;
+			value -= 0.1 * (options->nesterov ? grad + options->momentum * velocity :
+							    velocity);
+			assert_steps_to(sgd, x, value);
+		}
+		lt_optimizer_free(sgd);
+	}
+	assert_refused(lt_sgd(&x, 1, 0.1, LT_SGD(.nesterov = true)), LT_ERR_ARGUMENT, "`nesterov`");
+	assert_refused(lt_sgd(&x, 1, 0.1, LT_SGD(.momentum = -1)), LT_ERR_ARGUMENT, "`momentum`");
 }
 
 RUN_TESTS(CASE(cross_entropy_is_minus_the_labels_log_probability),
+	  CASE(cross_entropy_ignores_weighs_and_smooths),
+	  CASE(loss_options_from_the_first_release_still_work),
+	  CASE(mse_loss_of_half_types_does_not_overflow_on_the_way),
 	  CASE(adam_follows_its_definition), CASE(adam_refuses_what_it_cannot_train),
-	  CASE(rand_is_the_top_bits_of_threefry), CASE(a_seed_gives_the_same_bits_everywhere),
-	  CASE(rand_is_uniform_below_one), CASE(randperm_has_each_number_once))
+	  CASE(adamw_decays_the_parameter_and_not_its_gradient), CASE(sgd_follows_its_definition))

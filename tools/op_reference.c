@@ -42,7 +42,7 @@ static const char introduction[] =
 "| NORMAL | The result, but at least 2^-100 (f32) or 2^-996 (f64) | All operands |\n"
 "| ONE | The result, but at least 1 | All operands |\n"
 "| INPUT | The larger of the result and `a` | All operands |\n"
-"| OPERANDS | The largest of the result and the operands | Operands below 2^126 (f32) or 2^1022 (f64) |\n"
+"| OPERANDS | The largest of the result and the operands | Operands below 2^60 (f32) or 2^500 (f64) |\n"
 "| PARAMETERS | The larger of NORMAL and `a` | `b` and `c` from 2^-10 to 2^10 |\n"
 "\n"
 "The tests sample every bound. `make sweep` tries every f32 on exp, log, tanh, erf, sigmoid, gelu and silu,\n"
@@ -82,7 +82,9 @@ int main(void)
 	for (const struct row *row = rows; row < rows + sizeof(rows) / sizeof(rows[0]); row++) {
 		printf("| `%s(%.*s)` | ", row->name, 3 * row->arity - 2, "a, b, c");
 		print_escaped(row->meaning);
-		printf(" | %s | %s | %g | %g | %s |\n", row->rule, strcmp(row->gradients, "(NO_GRAD)") != 0 ? "yes" : "no", row->f32_ulps, row->f64_ulps, row->scale);
+		printf(" | %s | %s | %g | %g | %s |\n", row->rule,
+		       strcmp(row->gradients, "(NO_GRAD)") != 0 ? "yes" : "no", row->f32_ulps,
+		       row->f64_ulps, row->scale);
 	}
 	return fflush(stdout) != 0;
 }

@@ -119,11 +119,14 @@ VECTOR_INLINE vf32 erf_f32(vf32 a)
  */
 VECTOR_INLINE vf32 erfc_f32(vf32 a)
 {
-	vf32 t = 1 / vfma(abs_f32(a), lit(0.4f), lit(1));
-	vf32 y = exp_f32(-(a * a)) *
-		 (t * POLYNOMIAL(t, 0x1.ce1a0ep-3f, 0x1.cfb5p-3f, 0x1.9dcee4p-3f, 0x1.8abe9p-3f,
-				 0x1.4cd74p-4f, 0x1.5f79bcp-4f, 0x1.5fa728p-4f, -0x1.213496p-3f,
-				 0x1.53702ap-5f));
+	vf32 x = pick(abs_f32(a) > lit(11), lit(11), abs_f32(a));
+	vf32 t = 1 / vfma(x, lit(0.4f), lit(1)), rest = x * 0.4f * t;
+	vf32 y =
+		exp_f32(-(x * x)) * vfma(t * rest,
+					 POLYNOMIAL(rest, -0x1.d22a24p0f, 0x1.9bbf1cp0f,
+						    -0x1.e1b26p-2f, -0x1.f701eap-3f, 0x1.89748ap-5f,
+						    0x1.02a1cp-2f, -0x1.7ea436p-3f, 0x1.4b6b5ep-5f),
+					 t);
 
 	return pick(a < lit(0), 2 - y, y);
 }

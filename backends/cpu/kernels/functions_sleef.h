@@ -35,7 +35,10 @@
 #define LANE_OF_ONE(a) a[i]
 #define LANE_OF_TWO(a, b) a[i], b[i]
 
-/* Where SLEEF does not keep its bound, the C library's long double function does the lane. */
+/*
+ * `beyond` is true where SLEEF does not keep its bound, going by the operands and its result y.
+ * There the C library's long double function does the lane.
+ */
 #define SLEEF_BODY(suffix, name, ulps, beyond, ...)                                            \
 	{                                                                                      \
 		v##suffix y = SLEEF_##suffix(name, ulps, __VA_ARGS__);                         \
@@ -58,7 +61,7 @@
 #define BELOW(x, limit) ((MAGNITUDE(x) < lit(limit)) & ((x) != lit(0)))
 
 /* clang-format off */
-#define DEFINE_SLEEF_FUNCTIONS(suffix, exp_limit, square_limit) \
+#define DEFINE_SLEEF_FUNCTIONS(suffix, exp_limit, square_limit, tiny) \
 	SLEEF_1(suffix, exp2,  u10, NO_LANE) \
 	SLEEF_1(suffix, expm1, u10, NO_LANE) \
 	SLEEF_1(suffix, log2,  u10, NO_LANE) \
@@ -75,13 +78,13 @@
 	SLEEF_1(suffix, asinh, u10, ABOVE(a, square_limit)) \
 	SLEEF_1(suffix, acosh, u10, ABOVE(a, square_limit)) \
 	SLEEF_1(suffix, atanh, u10, NO_LANE) \
-	SLEEF_2(suffix, atan2, u10, NO_LANE) \
+	SLEEF_2(suffix, atan2, u10, BELOW(a, tiny) | BELOW(b, tiny) | BELOW(y, tiny)) \
 	SLEEF_2(suffix, pow,   u10, MAGNITUDE(y) == lit(INFINITY)) \
-	SLEEF_2(suffix, hypot, u05, NO_LANE)
+	SLEEF_2(suffix, hypot, u05, BELOW(y, tiny))
 
-DEFINE_SLEEF_FUNCTIONS(f32, 88, 0x1p63)
-DEFINE_SLEEF_FUNCTIONS(f64, 709, 0x1p511)
-SLEEF_1(f64, exp,  u10, NO_LANE)
+DEFINE_SLEEF_FUNCTIONS(f32, 88, 0x1p63, 0x1p-100)
+DEFINE_SLEEF_FUNCTIONS(f64, 709, 0x1p511, 0x1p-960)
+SLEEF_1(f64, exp,  u10, (a > lit(709)) & (a < lit(710)))
 SLEEF_1(f64, log,  u10, NO_LANE)
 SLEEF_1(f64, tanh, u10, NO_LANE)
 SLEEF_1(f64, erf,  u10, NO_LANE)

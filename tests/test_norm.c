@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: MIT */
+/* Layer, RMS and batch normalization, against their definitions in f64. */
+#include "compare.h"
+
+static lt_tensor *wide(const lt_tensor *x)
+{
+	return x == LT_NONE ? LT_NONE : lt_cast(on_reference(x), LT_F64);
+}
+
+static lt_tensor *defined(const lt_tensor *x, lt_axes axes, bool centered, const lt_tensor *weight,
+			  const lt_tensor *bias)
+{
+	lt_tensor *y = centered ? lt_sub(wide(x), lt_mean(wide(x), axes, true)) : wide(x);
+
+	y = lt_div(y, lt_sqrt(lt_add(lt_mean(lt_square(y), axes, true), lt_float(0.01))));
+	y = weight == LT_NONE ? y : lt_mul(y, wide(weight));
+	return lt_cast(bias == LT_NONE ? y : lt_add(y, wide(bias)), lt_dtype_of(x));
+}
+
+static lt_tensor *perhaps(lt_shape shape, lt_dtype dtype)
+{
+	return random_int(0, 2) ? random_layout(random_tensor(shape, dtype)) : LT_NONE;
+}
+
+/* Results reach about 8. Half types are rounded once; the others gather a few roundings. */
+static void assert_normalized(const lt_tensor *actual, const lt_tensor *expected)
+{
+	lt_dtype dtype = lt_dtype_of(expected);
+
+	assert_close(actual, expected, epsilon_of(dtype),
+		     32 * epsilon_of(dtype == LT_F64 ? LT_F64 : LT_F32));
+}
+
+TEST(layer_and_rms_norm_follow_their_definitions)
+{
+	for (int round = 0; round < 24; round++) {
+		lt_dtype dtype = LT_F16 + round % 4;
+		lt_shape last = round % 3 ? LT_SHAPE(awkward_lengths[round / 4]) : LT_SHAPE(3, 5);
+		lt_axes axes = round % 3 ? LT_AXES(-1) : LT_AXES(-2, -1);
+		lt_tensor *x = random_layout(
+			random_tensor(LT_SHAPE(2, 3, last.dims[last.ndim - 1]), dtype));
+		lt_tensor *weight = perhaps(last, round % 5 ? dtype : LT_F32),
+			  *bias = perhaps(last, dtype);
+
+		assert_normalized(lt_layer_norm(x, last, weight, bias, 0.01),
+				  defined(x, axes, true, weight, bias));
+		assert_normalized(lt_rms_norm(x, last, weight, 0.01),
+				  defined(x, axes, false, weight, LT_NONE));
+	}
+}
+
+TEST(a_large_mean_does_not_swamp_the_variance)
+{
+	assert_close(lt_layer_norm(TENSOR(LT_F32, LT_SHAPE(2), 1e6 - 1, 1e6 + 1), LT_SHAPE(2),
+				   LT_NONE, LT_NONE, 0),
+		     TENSOR(LT_F32, LT_SHAPE(2), -1, 1), 1e-6, 0);
+	assert_values(
+		lt_rms_norm(TENSOR(LT_F16, LT_SHAPE(2), 60000, -60000), LT_SHAPE(2), LT_NONE, 0), 1,
+		-1);
+}
+
+TEST(batch_norm_in_training_follows_its_definition)
+{
+	for (lt_dtype dtype = LT_F16; dtype <= LT_F64; dtype++) {
+		lt_tensor *x = random_layout(random_tensor(LT_SHAPE(4, 3, 5), dtype));
+		lt_tensor *weight = random_tensor(LT_SHAPE(3), dtype),
+			  *bias = random_tensor(LT_SHAPE(3), dtype);
+
+		assert_normalized(lt_batch_norm(x, LT_NONE, LT_NONE, weight, bias, true, 0.1, 0.01),
+				  defined(x, LT_AXES(0, 2), true, lt_unsqueeze(weight, LT_AXES(1)),
+					  lt_unsqueeze(bias, LT_AXES(1))));
+	}
+}
+
+TEST(running_statistics_move_in_training_and_serve_in_inference)
+{
+	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(2, 2), 1, 10, 3, 14);
+	lt_tensor *mean = random_layout(TENSOR(LT_F32, LT_SHAPE(2), 0, 4)),
+		  *variance = TENSOR(LT_F32, LT_SHAPE(2), 6, 24);
+
+	assert_close(lt_batch_norm(x, mean, variance, LT_NONE, LT_NONE, true, 0.5, 0),
+		     TENSOR(LT_F32, LT_SHAPE(2, 2), -1, -1, 1, 1), 0, 0);
+	assert_values(mean, 1, 8);
+	assert_values(variance, 4, 16);
+	for (int recording = 0; recording < 2; recording++) {
+		assert_ok(lt_set_requires_grad(x, recording));
+		assert_values(lt_batch_norm(x, mean, variance, TENSOR(LT_F32, LT_SHAPE(2), 2, 4),
+					    TENSOR(LT_F32, LT_SHAPE(2), 1, 0), false, 0.5, 0),
+			      1, 2, 3, 6);
+	}
+	assert_values(mean, 1, 8);
+}
+
+TEST(empty_and_fake_tensors_pass_through)
+{
+	lt_tensor *fake = lt_empty(LT_SHAPE(2, 3), LT_F32, LT_PLACE(.device = "fake"));
+	lt_tensor *mean = lt_ones(LT_SHAPE(3), LT_F32, NULL),
+		  *empty = lt_empty(LT_SHAPE(0, 3), LT_F32, NULL);
+
+	assert_shape(lt_layer_norm(fake, LT_SHAPE(3), LT_NONE, LT_NONE, 0), LT_SHAPE(2, 3));
+	assert_shape(lt_batch_norm(fake, LT_NONE, LT_NONE, LT_NONE, LT_NONE, true, 0, 0),
+		     LT_SHAPE(2, 3));
+	assert_shape(lt_rms_norm(empty, LT_SHAPE(3), mean, 0), LT_SHAPE(0, 3));
+	assert_shape(lt_layer_norm(empty, LT_SHAPE(0, 3), LT_NONE, LT_NONE, 0), LT_SHAPE(0, 3));
+	assert_shape(lt_batch_norm(empty, mean, lt_clone(mean), LT_NONE, LT_NONE, true, 0.5, 0),
+		     LT_SHAPE(0, 3));
+	assert_values(mean, 1, 1, 1);
+}
+
+TEST(bad_operands_are_named)
+{
+	lt_tensor *x = lt_ones(LT_SHAPE(1, 3), LT_F32, NULL),
+		  *row = lt_ones(LT_SHAPE(3), LT_F32, NULL);
+
+	assert_refused(lt_layer_norm(x, LT_SHAPE(2), LT_NONE, LT_NONE, 0), LT_ERR_SHAPE,
+		       "x [1, 3] does not end in [2]");
+	assert_refused(lt_layer_norm(row, LT_SHAPE(1, 3), LT_NONE, LT_NONE, 0), LT_ERR_SHAPE,
+		       "does not end in");
+	assert_refused(lt_layer_norm(x, LT_SHAPE(3), row, x, 0), LT_ERR_SHAPE, "`bias` is [1, 3]");
+	assert_refused(lt_rms_norm(lt_cast(x, LT_I32), LT_SHAPE(3), row, 0), LT_ERR_DTYPE,
+		       "`x` is i32");
+	assert_refused(lt_rms_norm(x, LT_SHAPE(3), NULL, 0), LT_ERR_ARGUMENT, "`weight` is NULL");
+	assert_refused(lt_rms_norm(x, LT_SHAPE(3), row, NAN), LT_ERR_ARGUMENT, "`epsilon`");
+	assert_refused(lt_batch_norm(row, row, row, row, row, false, 0, 0), LT_ERR_SHAPE,
+		       "[batch, channels");
+	assert_refused(lt_batch_norm(x, row, row, row, row, true, 0, 0), LT_ERR_SHAPE,
+		       "one value for each channel");
+	assert_refused(lt_batch_norm(x, LT_NONE, LT_NONE, row, row, false, 0, 0), LT_ERR_ARGUMENT,
+		       "running statistics");
+	assert_refused(lt_batch_norm(x, row, row, row, row, true, 2, 0), LT_ERR_ARGUMENT,
+		       "`momentum`");
+}
+
+RUN_TESTS(CASE(layer_and_rms_norm_follow_their_definitions),
+	  CASE(a_large_mean_does_not_swamp_the_variance),
+	  CASE(batch_norm_in_training_follows_its_definition),
+	  CASE(running_statistics_move_in_training_and_serve_in_inference),
+	  CASE(empty_and_fake_tensors_pass_through), CASE(bad_operands_are_named))
