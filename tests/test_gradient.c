@@ -2,75 +2,8 @@
 /* Every gradient against central differences, in f64 over random layouts. */
 #include <stdio.h>
 
+#include "differences.h"
 #include "op_checks.h"
-
-#define MAX_INPUTS 3
-#define STEP 1e-6
-
-typedef lt_tensor *function(lt_tensor **x);
-
-static double weighted_sum(function *f, lt_tensor **x, const lt_tensor *weights)
-{
-	lt_scope scope = lt_scope_open();
-	double sum = 0;
-
-	assert_ok(lt_item(lt_sum(lt_mul(f(x), weights), LT_ALL_AXES, false), LT_F64, &sum));
-	lt_scope_close(scope);
-	return sum;
-}
-
-static lt_tensor *differences(function *f, lt_tensor **x, int input, const lt_tensor *weights)
-{
-	lt_tensor *original = x[input], *slopes = lt_empty(lt_shape_of(original), LT_F64, NULL);
-	double *slope = lt_mutable_data(slopes), *values;
-
-	x[input] = lt_clone(original);
-	values = lt_mutable_data(x[input]);
-	for (int64_t i = 0; i < lt_numel(original); i++) {
-		double middle = values[i], above;
-
-		values[i] = middle + STEP;
-		above = weighted_sum(f, x, weights);
-		values[i] = middle - STEP;
-		slope[i] = (above - weighted_sum(f, x, weights)) / (2 * STEP);
-		values[i] = middle;
-	}
-	x[input] = original;
-	return slopes;
-}
-
-#define assert_gradients(f, ...) \
-	check_gradients(f, (lt_shape[]){ __VA_ARGS__ }, ARRAY_SIZE(((lt_shape[]){ __VA_ARGS__ })))
-
-static void check_gradients(function *f, const lt_shape *shapes, size_t count)
-{
-	lt_scope scope = lt_scope_open();
-	lt_tensor *x[MAX_INPUTS], *y, *weights;
-
-	for (size_t i = 0; i < count; i++) {
-		x[i] = random_layout(random_tensor(shapes[i], LT_F64));
-		assert_ok(lt_set_requires_grad(x[i], true));
-	}
-	y = f(x);
-	assert_made(y);
-	weights = random_tensor(lt_shape_of(y), LT_F64);
-	assert_ok(lt_backward_from(y, weights, NULL));
-	lt_set_grad_enabled(false);
-	for (size_t i = 0; i < count; i++) {
-		lt_tensor *grad =
-			lt_has_grad(x[i]) ? lt_grad(x[i]) : lt_zeros(shapes[i], LT_F64, NULL);
-
-		assert_close(grad, differences(f, x, (int)i, weights), 1e-6, 1e-7);
-	}
-	lt_set_grad_enabled(true);
-	lt_scope_close(scope);
-}
-
-#define FUNCTION(name, expression)            \
-	static lt_tensor *name(lt_tensor **x) \
-	{                                     \
-		return expression;            \
-	}
 
 static const struct op *row;
 
@@ -141,7 +74,8 @@ TEST(shared_inputs_add_their_gradients)
 FUNCTION(reshaped, lt_reshape(lt_permute(x[0], LT_AXES(1, 2, 0)), LT_SHAPE(6, -1)))
 FUNCTION(sliced, lt_slice(lt_slice(x[0], 2, -1, 0, -2), 0, 1, 2, 1))
 FUNCTION(expanded, lt_expand(lt_unsqueeze(x[0], LT_AXES(1)), LT_SHAPE(2, 2, 3, 3, 4)))
-FUNCTION(moved, lt_to_device(lt_exp(lt_to_device(lt_contiguous(x[0]), "reference")), "cpu"))
+FUNCTION(moved,
+	 lt_to_device(lt_exp(lt_to_device(lt_contiguous(x[0]), "reference")), tested_device()))
 FUNCTION(filled, lt_full(x[0], LT_SHAPE(2, 2, 3, 4), LT_F64, NULL))
 FUNCTION(taken, lt_take(x[0], 1, TENSOR(LT_I32, LT_SHAPE(2, 2), 2, 0, -1, 2)))
 FUNCTION(gathered, lt_gather(x[0], -1, TENSOR(LT_I64, LT_SHAPE(1, 2, 3), 3, 3, 0, 1, -4, 0)))
