@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # The formatters and linters. `make tidy/<file>` runs clang-tidy on one file.
 
-sources_named = $(sort $(shell find $(wildcard libtensor backends examples bench tests tools) -name '$(1)'))
+sources_named = $(sort $(shell find $(wildcard libtensor backends examples bench python tests tools) -name '$(1)'))
 TIDY_TARGETS := $(addprefix tidy/,$(call sources_named,*.c))
 LINT_TOOLS := $(BUILD)/lint-tools
 
@@ -20,17 +20,21 @@ lint-format:
 lint-shell:
 	@shellcheck .ci/run $(call sources_named,*.sh)
 
+PYTHON_SOURCES = setup.py $(call sources_named,*.py) $(call sources_named,*.pyi)
+
+# mypy is given the package as a folder, so that a stub stands for the module beside it.
 lint-python: $(LINT_TOOLS)/installed
-	@$(LINT_TOOLS)/bin/ruff check --quiet --no-cache $(call sources_named,*.py)
-	@$(LINT_TOOLS)/bin/ruff format --quiet --no-cache --diff $(call sources_named,*.py)
+	@$(LINT_TOOLS)/bin/ruff check --quiet --no-cache $(PYTHON_SOURCES)
+	@$(LINT_TOOLS)/bin/ruff format --quiet --no-cache --diff $(PYTHON_SOURCES)
 	@$(LINT_TOOLS)/bin/mypy --no-error-summary --cache-dir $(LINT_TOOLS)/mypy-cache \
-		$(filter-out tests/%,$(call sources_named,*.py))
+		python/libtensor $(filter-out tests/% python/%,$(PYTHON_SOURCES))
 
 lint-tidy: $(TIDY_TARGETS)
 
 # Without carets, clang does not print a count of the warnings that it hid in system headers.
 $(TIDY_TARGETS): tidy/%:
 	@clang-tidy --quiet $* -- $(LIBRARY_FLAGS) -Iuapi -fno-caret-diagnostics \
+		$(if $(filter python/%,$*),$(PYTHON_FLAGS)) \
 		$(if $(filter tests/kernel/%,$*),$(GUEST_FLAGS)) \
 		$(if $(filter $*,$(KERNEL_SOURCES)),$(KERNEL_TIDY_FLAGS))
 

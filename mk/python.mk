@@ -35,6 +35,15 @@ $(PACKAGE)/_core.abi3.so: $(EXTENSION_OBJECTS) $(STATIC_LIBRARY)
 $(PACKAGE_FILES): $(BUILD)/%: %
 	@install -D -m 644 $< $@
 
+# Where pip fails, the tests that need these are skipped, and the next run tries again.
+TEST_PACKAGES := $(BUILD)/test-packages
+$(TEST_PACKAGES)/installed: python/tests/requirements.txt
+	@rm -rf $(@D)
+	@'$(PYTHON)' -m pip install --quiet --no-compile --no-cache-dir --disable-pip-version-check \
+		--root-user-action=ignore --no-warn-conflicts --retries 1 --target $(@D) --requirement $< && \
+		touch $@ || echo "Could not install $<. Going on without the tests that need it." >&2
+
+test-build: $(TEST_PACKAGES)/installed
 PYTEST_PATHS += python/tests
 
 -include $(EXTENSION_OBJECTS:.o=.d)

@@ -9,6 +9,7 @@ set -euo pipefail
 build=(gcc libc6-dev binutils pkgconf libhwloc-dev libnuma-dev libjansson-dev libsleef-dev
 	libdrm-dev)
 c_tests=(libcmocka-dev liburing-dev python3)
+python_package=(python3-dev python3-pip python3-setuptools python3-venv python3-wheel)
 module=(kmod xz-utils libelf-dev)
 vm=("${module[@]}" qemu-system-x86 busybox-static)
 guest_tests=("${vm[@]}" gcc-multilib udev util-linux mount pahole)
@@ -24,7 +25,8 @@ run-vm)
 	;;
 test)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")
-	optional=(dataset-fashion-mnist g++ python3-pytest python3-numpy python3-torch "${guest_tests[@]}")
+	optional=(dataset-fashion-mnist g++ python3-pytest python3-numpy python3-torch
+		"${python_package[@]}" "${guest_tests[@]}")
 	;;
 test-deep | test-kernel)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")
@@ -32,7 +34,7 @@ test-deep | test-kernel)
 	;;
 lint)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}" "${module[@]}" perl sparse
-		clang-format clang-tidy shellcheck python3-venv ca-certificates)
+		clang-format clang-tidy shellcheck python3-dev python3-venv ca-certificates)
 	;;
 *)
 	echo "usage: $0 run|run-vm|test|test-deep|test-kernel|lint" >&2
@@ -63,6 +65,7 @@ is_present() {
 	zlib1g-dev) $PKG_CONFIG --exists zlib ;;
 	lib*-dev) $PKG_CONFIG --exists "${name%-dev}" ;;
 	python3) has_module xml.etree ;;
+	python3-dev) test -f "$("$PYTHON" -c 'import sysconfig as s; print(s.get_path("include"))')/Python.h" ;;
 	python3-venv) has_module ensurepip ;;
 	python3-*) has_module "${1#python3-}" ;;
 	ca-certificates) test -d /etc/ssl/certs ;;

@@ -2,10 +2,54 @@
 """The tests import the package from $BUILD/python, as do the programs that they start."""
 
 import os
+import subprocess
 import sys
+import textwrap
+from importlib.util import find_spec
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BUILD", ROOT / "build")).resolve()
+PACKAGE_FOLDER, TEST_PACKAGES = str(BUILD / "python"), str(BUILD / "test-packages")
 
-sys.path.insert(0, str(BUILD / "python"))
+sys.path.insert(0, PACKAGE_FOLDER)
+sys.path.append(TEST_PACKAGES)
+
+
+class Unavailable(pytest.Module):
+    def collect(self):
+        pytest.skip(self.reason)
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    """Without the package or NumPy, no file here could even be imported."""
+    if not Path(PACKAGE_FOLDER, "libtensor/_core.abi3.so").exists():
+        reason = "missing package python3-dev, without which the Python package is not built"
+    elif not find_spec("numpy"):
+        reason = "missing package python3-numpy"
+    else:
+        return None
+    module = Unavailable.from_parent(parent, path=module_path)
+    module.reason = reason
+    return module
+
+
+@pytest.fixture
+def run_python():
+    """Runs a program in a new interpreter. It must end well and quietly; its output comes back."""
+
+    def run(program):
+        path = os.pathsep.join([PACKAGE_FOLDER, TEST_PACKAGES, os.environ.get("PYTHONPATH", "")])
+        result = subprocess.run(
+            [sys.executable, "-B", "-c", textwrap.dedent(program)],
+            env=os.environ | {"PYTHONPATH": path.rstrip(os.pathsep), "PYTHONMALLOC": "debug"},
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert (result.returncode, result.stderr) == (0, "")
+        return result.stdout
+
+    return run

@@ -1,0 +1,176 @@
+# SPDX-License-Identifier: MIT
+"""Files, against NumPy and the safetensors package. The C tests have more on damaged ones."""
+
+import itertools
+import json
+import os
+from pathlib import Path
+
+import libtensor as lt
+import numpy as np
+import pytest
+
+DTYPES = [dtype.name for dtype in lt.DType if dtype is not lt.bfloat16]
+SHAPES = [(), (0,), (3, 0, 2), (7,), (2, 3, 4)]
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def any_bits(dtype, shape):
+    """NaNs with payloads and subnormal numbers among them."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    octets = np.random.default_rng(size).integers(0, 2 if dtype == "bool" else 256, size, np.uint8)
+    return octets.view(dtype).reshape(shape)
+
+
+def assert_same_bits(x, array):
+    assert (x.dtype.name, x.shape) == (array.dtype.name, array.shape)
+    assert x.tobytes() == array.tobytes()
+
+
+def mapped_ranges(path):
+    lines = Path("/proc/self/maps").read_text().splitlines()
+    spans = [line.split()[0] for line in lines if line.endswith(str(path.resolve()))]
+    return [range(*(int(end, 16) for end in span.split("-"))) for span in spans]
+
+
+@pytest.fixture
+def safetensors():
+    pytest.importorskip("safetensors.numpy")
+    return pytest.importorskip("safetensors")
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_numpys_files_load_bit_for_bit(tmp_path, dtype):
+    cases = itertools.product(SHAPES, "CF", "<>", [1, 2, 3])
+    for number, (shape, order, endian, version) in enumerate(cases):
+        array, path = any_bits(dtype, shape), tmp_path / f"{number}.npy"
+        with path.open("wb") as file:
+            stored = array.astype(array.dtype.newbyteorder(endian), order=order)
+            np.lib.format.write_array(file, stored, (version, 0))
+        assert_same_bits(lt.load(path), array)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_numpy_reads_our_files_bit_for_bit(tmp_path, dtype):
+    path = tmp_path / "é à.npy"
+    for shape in SHAPES:
+        for array in any_bits(dtype, shape), any_bits(dtype, shape).T:
+            lt.save(path, lt.asarray(array))
+            assert_same_bits(lt.asarray(np.load(path)), array)
+
+
+def sample_dict():
+    cases = itertools.product(DTYPES, SHAPES)
+    return {f'{dtype} "层" {shape}': any_bits(dtype, shape) for dtype, shape in cases}
+
+
+def test_the_safetensors_packages_files_load_bit_for_bit(tmp_path, safetensors):
+    path, arrays = tmp_path / "é à.safetensors", sample_dict()
+    safetensors.numpy.save_file(arrays, path, metadata={"clé": "a\nb"})
+    loaded = lt.load(path)
+    assert (loaded.keys(), loaded.metadata) == (arrays.keys(), {"clé": "a\nb"})
+    for name, array in arrays.items():
+        assert_same_bits(loaded[name], array)
+
+
+def test_the_safetensors_package_reads_our_files_bit_for_bit(tmp_path, safetensors):
+    path, arrays = tmp_path / "w.safetensors", sample_dict()
+    halves = lt.asarray([1, -2.5], dtype=lt.bfloat16)
+    lt.save(path, {"halves": halves, **arrays}, metadata={"clé": "✓"})
+    with safetensors.safe_open(path, "numpy") as file:
+        assert file.metadata() == {"clé": "✓"}
+        for name, array in arrays.items():
+            assert_same_bits(lt.asarray(file.get_tensor(name)), array)
+    record = dict(safetensors.deserialize(path.read_bytes()))["halves"]
+    assert (record["dtype"], bytes(record["data"])) == ("BF16", b"\x80\x3f\x20\xc0")
+
+
+def test_a_real_model_loads_without_a_copy(run_python, safetensors):
+    answer = run_python(f"""
+        import json, os, sys
+        sys.stderr = open(os.devnull, "w")
+        from huggingface_hub import hf_hub_download
+        try:
+            print(json.dumps({{"path": hf_hub_download("{MODEL}", "model.safetensors")}}))
+        except Exception as error:
+            print(json.dumps({{"error": repr(error)[:200]}}))
+    """)
+    download = json.loads(answer)
+    if "error" in download:
+        pytest.skip(f"{MODEL} cannot be downloaded: {download['error']}")
+    path, before = Path(download["path"]), lt.memory_stats().used_bytes
+    model = lt.load(path, device="cpu")
+    assert lt.memory_stats().used_bytes <= before
+    (mapping,) = mapped_ranges(path)
+    assert all(lt.data_ptr(x) in mapping for x in model.values())
+    assert model["embeddings.word_embeddings.weight"].shape == (30522, 384)
+    with safetensors.safe_open(path, "numpy") as file:
+        assert sorted(model) == sorted(file.keys())
+        for name, x in model.items():
+            assert_same_bits(x, file.get_tensor(name))
+
+
+def test_a_mapping_lasts_as_long_as_its_last_borrower(tmp_path):
+    path = tmp_path / "x.npy"
+    lt.save_npy(path, [1, 2, 3])
+    array = np.asarray(lt.load_npy(path, device="cpu")[1:])
+    assert array.ctypes.data in mapped_ranges(path)[0]
+    array[0] = 7
+    assert (array.tolist(), np.load(path).tolist()) == ([7, 3], [1, 2, 3])
+    del array
+    assert not mapped_ranges(path)
+
+
+def test_order_and_metadata_survive_a_load_and_a_save_over_the_file(tmp_path):
+    path = tmp_path / "w.safetensors"
+    lt.save_safetensors(path, lt.TensorDict({"z": lt.arange(3), "a": lt.ones(2)}, {"epoch": "3"}))
+    first = lt.load_safetensors(path)
+    first["z"] += 1
+    lt.save(path, first)
+    second = lt.load(os.fsencode(path), device="reference")
+    assert (list(second), second.metadata) == (["z", "a"], {"epoch": "3"})
+    assert first["z"].tolist() == second["z"].tolist() == [1, 2, 3]
+    assert second["a"].device == "reference"
+
+
+def test_the_contents_decide_the_format(tmp_path):
+    lt.save_npy(tmp_path / "a.safetensors", lt.ones(2))
+    lt.save_safetensors(tmp_path / "b.npy", {"x": lt.ones(2)})
+    assert lt.load(tmp_path / "a.safetensors").tolist() == [1, 1]
+    assert lt.load(tmp_path / "b.npy")["x"].tolist() == [1, 1]
+
+
+def test_a_file_that_cannot_be_loaded_says_why(tmp_path):
+    np.savez(tmp_path / "x.npz", a=np.ones(2))
+    np.save(tmp_path / "objects.npy", np.array([None]))
+    (tmp_path / "lfs.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
+    (tmp_path / "cut.npy").write_bytes(b"\x93NU")
+    for name, error, cause in [
+        ("x.npz", ValueError, "npz"),
+        ("objects.npy", TypeError, "pickled"),
+        ("lfs.safetensors", ValueError, "Git LFS"),
+        ("cut.npy", ValueError, "cut off"),
+        ("none.npy", FileNotFoundError, "none.npy"),
+        (os.fsdecode(b"\xff.npy"), FileNotFoundError, "xff"),
+        (".", IsADirectoryError, "folder"),
+    ]:
+        with pytest.raises(error, match=cause):
+            lt.load(tmp_path / name)
+
+
+def test_a_refused_save_writes_nothing(tmp_path):
+    x = lt.ones(2)
+    for name, value, metadata, error in [
+        ("x.npy", {"x": x}, None, ValueError),
+        ("x.safetensors", x, None, ValueError),
+        ("x.npy", x, {"k": "v"}, ValueError),
+        ("x.npy", x.to(lt.bfloat16), None, TypeError),
+        ("x.safetensors", {1: x}, None, TypeError),
+        ("x.safetensors", {"a\0b": x}, None, ValueError),
+        ("x.safetensors", {"x": {"y": x}}, None, TypeError),
+        ("x.safetensors", {"x": x}, {"epoch": 3}, TypeError),
+        ("no/x.npy", x, None, FileNotFoundError),
+    ]:
+        with pytest.raises(error):
+            lt.save(tmp_path / name, value, metadata=metadata)
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: MIT
+"""The lists that must not drift apart: C's functions, Python's names, the stubs and the tests."""
+
+import ast
+import inspect
+import re
+from operator import attrgetter
+from pathlib import Path
+
+import libtensor as lt
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PACKAGE = Path(lt.__file__).parent
+
+# Python has objects, exceptions and dicts of its own, and leaves the driver to C.
+C_HEADERS = {"base", "buffer", "dict", "error", "gpu", "pci", "scope"}
+OTHER_NAMES = {
+    "Generator": "generator_new generator_free",
+    "asarray": "float int uint bool is_defined",
+    "backward": "backward_from",
+    "copy_": "copy_in",
+    "cross_entropy": "weighted_cross_entropy",
+    "current_device": "current_stream default_stream stream_device stream_of",
+    "data_ptr": "data mutable_data device_data mutable_device_data",
+    "from_dlpack": "from_dlpack_legacy",
+    "grad": "has_grad",
+    "index": "get_element",
+    "index_put_": "set_element",
+    "is_grad_enabled": "grad_enabled",
+    "memory_stats": "memory_get_stats",
+    "requires_grad_": "set_requires_grad",
+    "slice": "slice_axes",
+    "synchronize": "stream_synchronize",
+    "use_device": "use_stream",
+    "DType.itemsize": "dtype_size dtype_name",
+    "Tensor.__dlpack__": "to_dlpack to_dlpack_legacy",
+    "Tensor.dtype": "dtype_of",
+    "Tensor.shape": "shape_of dim",
+    "Tensor.tobytes": "copy_out",
+    "optim.Adam": "adam",
+    "optim.AdamW": "adamw",
+    "optim.SGD": "sgd",
+    "optim.Optimizer": "optimizer_free",
+    "optim.Optimizer.lr": "optimizer_set_learning_rate",
+    "optim.Optimizer.step": "optimizer_step",
+    "optim.Optimizer.zero_grad": "optimizer_zero_grad",
+}
+
+
+def public_names(module):
+    return {name for name in vars(module) if not name.startswith("_")}
+
+
+def test_every_c_function_has_a_python_name():
+    headers = (ROOT / "libtensor/include/libtensor").glob("*.h")
+    text = "".join(path.read_text() for path in headers if path.stem not in C_HEADERS)
+    functions = set(re.findall(r"^LT_API [^(]*\blt_(\w+)\(", text, re.MULTILINE))
+    assert len(functions) > 400
+    for python_name, c_names in OTHER_NAMES.items():
+        assert attrgetter(python_name)(lt)
+        functions -= set(c_names.split())
+    missing = functions - public_names(lt) - public_names(lt.Tensor)
+    for name in missing:  # the two other forms of an op may be a keyword
+        op = getattr(lt, re.sub("_(into)?$", "", name), None)
+        assert op, f"lt_{name} has no Python name"
+        assert {"out", "inplace"} & set(inspect.signature(op).parameters), name
+
+
+def test_every_python_function_has_a_test():
+    tests = "".join(path.read_text() for path in Path(__file__).parent.glob("*.py"))
+    words = set(re.findall(r"\w+", tests.replace(Path(__file__).read_text(), "")))
+    named = [(name, getattr(lt, name)) for name in public_names(lt)]
+    named += [
+        (name, getattr(module, name)) for module in (lt.nn, lt.optim) for name in module.__all__
+    ]
+    tested = [value for name, value in named if name in words]
+    untested = {name for name, value in named if inspect.isroutine(value) and value not in tested}
+    # The op table's rows are tested from the table.
+    assert not untested - set(lt._core.elementwise)
+
+
+def declared_in(stub):
+    nodes = list(ast.walk(ast.parse((PACKAGE / stub).read_text())))
+    variables = [n for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+    return {n.id for n in variables} | {n.name for n in nodes if isinstance(n, ast.FunctionDef)}
+
+
+def test_the_stubs_have_every_row_and_every_method():
+    assert {name for name in declared_in("_rows.pyi") if name[0] != "_"} == public_names(lt._rows)
+    declared = declared_in("_core.pyi")
+    assert public_names(lt.Tensor) <= declared
+    assert {name for name in declared if name[0] != "_"} <= {*dir(lt.Tensor), *dir(lt._core)}
+
+
+def test_the_network_functions_have_pytorchs_arguments():
+    functional = pytest.importorskip("torch").nn.functional
+    compared = 0
+    for name in lt.nn.__all__:
+        theirs = getattr(functional, name, None)
+        if not inspect.isfunction(theirs) or "args" in inspect.signature(theirs).parameters:
+            continue  # it is not there, or does not tell
+        their_list = list(inspect.signature(theirs).parameters.values())
+        for place, ours in enumerate(inspect.signature(getattr(lt.nn, name)).parameters.values()):
+            if ours.kind is ours.KEYWORD_ONLY and ours.name == "generator":
+                continue
+            (match,) = [parameter for parameter in their_list if parameter.name == ours.name]
+            assert ours.default == match.default, (name, ours)
+            assert ours.kind is ours.KEYWORD_ONLY or their_list[place] is match, (name, ours)
+            compared += 1
+    assert compared > 50
