@@ -68,7 +68,23 @@ def conv(op: str, x: Shape, out: int, kernel: int, stride: int = 1, groups: int 
     return Case(name, op, (x, weight, (batch, out, height, width)), flops, ("pytorch",), options)
 
 
+ADDS = 1000
+
+
+def add_repeatedly(a: Any, b: Any) -> Any:
+    """One add is too short to time alone."""
+    for _ in range(ADDS - 1):
+        a + b
+    return a + b
+
+
+def python_add(count: int) -> Case:
+    name = f"add {count} from Python, {ADDS} times"
+    return Case(name, "python_add", ((count,), (count,)), ADDS * count, ("numpy", "pytorch"))
+
+
 CASES = [
+    python_add(16),
     matmul(1024, 1024, 1024),
     matmul(128, 128, 128),
     matmul(1, 4096, 4096),

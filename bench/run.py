@@ -31,6 +31,7 @@ def processor() -> str:
 
 
 def start_contestants(build: Path, peers: set[str]) -> dict[str, Process]:
+    sys.path.insert(0, str(build / "python"))  # a spawned process takes this one's path
     ours = Process({**os.environ, "LIBTENSOR_PATH": str(build / "lib/libtensor.so")})
     environment = contestant.peer_environment(ours.call_in(f"with_{OURS}", "threads"))
     return {OURS: ours} | {peer: Process(environment) for peer in sorted(peers)}

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The contestant libtensor: the C API of the library that $LIBTENSOR_PATH names."""
+"""The contestant libtensor: the library that $LIBTENSOR_PATH names, or the Python package."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from cases import Array, Case, Prepared
+from cases import Array, Case, Prepared, add_repeatedly
 
 LT_F32 = 12
 LT_NONE = c_void_p(1)
@@ -111,7 +111,16 @@ def describe() -> str:
     return f"libtensor {version} ({isa}), {threads()} threads"
 
 
+def prepare_in_python(case: Case) -> Prepared:
+    import libtensor
+
+    run = partial(add_repeatedly, *map(libtensor.asarray, case.inputs()))
+    return Prepared(run, lambda: run().numpy())
+
+
 def prepare(case: Case) -> Prepared:
+    if case.op == "python_add":
+        return prepare_in_python(case)
     arrays = case.inputs()
     operation = OPS[case.op](*map(wrap, arrays), **case.options)
     return Prepared(lambda: library.lt_release(operation()), lambda: to_array(operation()), arrays)

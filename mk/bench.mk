@@ -14,5 +14,6 @@ $(PEERS)/installed: bench/requirements.txt | setup
 # The build comes after the set-up, whose packages it needs.
 .PHONY: bench
 bench: setup $(if $(filter $(PEERS)/bin/python,$(PEER_PYTHON)),$(PEERS)/installed)
+	$(call set_up,bench)
 	@$(MAKE) all
 	@$(PEER_PYTHON) -B bench/run.py --build $(BUILD) $(BENCH)

@@ -20,6 +20,9 @@ run)
 	required=("${build[@]}" zlib1g-dev)
 	optional=(dataset-fashion-mnist)
 	;;
+bench)
+	required=("${build[@]}" zlib1g-dev python3-dev)
+	;;
 run-vm)
 	required=("${build[@]}" zlib1g-dev "${vm[@]}" dataset-fashion-mnist)
 	;;
@@ -37,7 +40,7 @@ lint)
 		clang-format clang-tidy shellcheck python3-dev python3-venv ca-certificates)
 	;;
 *)
-	echo "usage: $0 run|run-vm|test|test-deep|test-kernel|lint" >&2
+	echo "usage: $0 run|run-vm|bench|test|test-deep|test-kernel|lint" >&2
 	exit 2
 	;;
 esac

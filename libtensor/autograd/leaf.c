@@ -114,17 +114,26 @@ bool lt_has_grad(const lt_tensor *x)
 lt_tensor *lt_grad(const lt_tensor *x)
 {
 	struct node *leaf = leaf_of("grad", x);
+	lt_tensor *grad, *view;
 
-	if (leaf && !leaf->grad)
+	if (!leaf)
+		return NULL;
+	/* Another thread's backward pass may be replacing it. */
+	pthread_mutex_lock(&leaf->grad_lock);
+	grad = leaf->grad ? lt_retain(leaf->grad) : NULL;
+	pthread_mutex_unlock(&leaf->grad_lock);
+	if (!grad)
 		return fail_null(LT_ERR_STATE, "grad: no backward pass has reached this leaf");
-	return leaf ? tensor_new(leaf->grad->view) : NULL;
+	view = tensor_new(grad->view);
+	lt_release(grad);
+	return view;
 }
 
 lt_status lt_set_grad(lt_tensor *x, const lt_tensor *grad)
 {
 	const char *op = "set_grad";
 	struct node *leaf = leaf_of(op, x);
-	lt_tensor *copy = NULL;
+	lt_tensor *copy = NULL, *old;
 
 	if (!leaf || FAILED_OPTIONAL(op, grad))
 		return failed();
@@ -136,7 +145,10 @@ lt_status lt_set_grad(lt_tensor *x, const lt_tensor *grad)
 		if (!copy)
 			return failed();
 	}
-	lt_release(leaf->grad);
+	pthread_mutex_lock(&leaf->grad_lock);
+	old = leaf->grad;
 	leaf->grad = copy;
+	pthread_mutex_unlock(&leaf->grad_lock);
+	lt_release(old);
 	return LT_OK;
 }

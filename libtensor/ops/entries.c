@@ -131,7 +131,7 @@ static lt_status put(const struct subscript *subscript, lt_tensor *x, const lt_t
 				  subscript->region.shape),
 			true);
 	if (has_mask(subscript) && subscript->pick_count == 1 && view_numel(value->view) == 1 &&
-	    !accumulate)
+	    view_numel(subscript->picks[0].tensor->view) && !accumulate)
 		return write_region(op, x, &subscript->region,
 				    filled_under_mask(subscript, x, value), false);
 	return put_picked(subscript, x, value, accumulate);

@@ -36,9 +36,9 @@ static lt_status find_positions(const struct subscript *subscript, struct positi
 		if (!tensor)
 			return failed();
 		positions->tensors[i] = tensor;
-		positions->extents[i] = is_mask(pick->tensor) ?
-						view_numel(pick->tensor->view) :
-						subscript->region.shape.dims[pick->axis];
+		positions->extents[i] = 1;
+		for (int n = 0; n < pick->axis_count; n++)
+			positions->extents[i] *= subscript->region.shape.dims[pick->axis + n];
 		TRY(broadcast_shapes(op, &positions->shape, &tensor->view->shape,
 				     &positions->shape));
 	}

@@ -24,7 +24,7 @@ const char *lt_device_of(const lt_tensor *x)
 
 lt_stream *lt_stream_of(const lt_tensor *x)
 {
-	struct device *device = ABSENT("stream_of", x) ? NULL : device_of(x);
+	struct device *device = ABSENT_HANDLE("stream_of", x) ? NULL : device_of(x);
 
 	return device ? &device->default_stream : NULL;
 }
@@ -58,26 +58,29 @@ static lt_tensor *on_host(const int64_t *numbers, lt_shape shape)
 
 lt_tensor *lt_shape_tensor(const lt_tensor *x)
 {
-	if (ABSENT("shape_tensor", x))
+	if (ABSENT_HANDLE("shape_tensor", x))
 		return NULL;
 	return on_host(x->view->shape.dims, LT_SHAPE(x->view->shape.ndim));
 }
 
 lt_tensor *lt_dim_tensor(const lt_tensor *x, int axis)
 {
-	if (ABSENT("dim_tensor", x) || resolve_axis("dim_tensor", x->view->shape.ndim, &axis))
+	if (ABSENT_HANDLE("dim_tensor", x) ||
+	    resolve_axis("dim_tensor", x->view->shape.ndim, &axis))
 		return NULL;
 	return on_host(&x->view->shape.dims[axis], LT_SHAPE_0D);
 }
 
 lt_tensor *lt_ndim_tensor(const lt_tensor *x)
 {
-	return ABSENT("ndim_tensor", x) ? NULL : on_host(&(int64_t){ lt_ndim(x) }, LT_SHAPE_0D);
+	return ABSENT_HANDLE("ndim_tensor", x) ? NULL :
+						 on_host(&(int64_t){ lt_ndim(x) }, LT_SHAPE_0D);
 }
 
 lt_tensor *lt_numel_tensor(const lt_tensor *x)
 {
-	return ABSENT("numel_tensor", x) ? NULL : on_host(&(int64_t){ lt_numel(x) }, LT_SHAPE_0D);
+	return ABSENT_HANDLE("numel_tensor", x) ? NULL :
+						  on_host(&(int64_t){ lt_numel(x) }, LT_SHAPE_0D);
 }
 
 bool lt_is_defined(const lt_tensor *x)
@@ -87,7 +90,7 @@ bool lt_is_defined(const lt_tensor *x)
 
 bool lt_is_fake(const lt_tensor *x)
 {
-	return !ABSENT("is_fake", x) && !view_is_weak(x->view) && is_fake(device_of(x));
+	return !ABSENT_HANDLE("is_fake", x) && !view_is_weak(x->view) && is_fake(device_of(x));
 }
 
 const int64_t *lt_strides(const lt_tensor *x)

@@ -61,8 +61,9 @@ static lt_status add_pick(struct subscript *subscript, const lt_entry *entry, in
 	if (subscript->pick_count == LT_MAX_RANK)
 		return fail(LT_ERR_LIMIT, "%s: past the limit of %d tensors among the entries",
 			    subscript->op, LT_MAX_RANK);
+	/* An extent of 0 matches any, as in the array API standard. */
 	for (int i = 0; is_mask(entry->tensor) && i < shape->ndim; i++)
-		if (shape->dims[i] != whole->dims[axis + i])
+		if (shape->dims[i] && shape->dims[i] != whole->dims[axis + i])
 			return fail(LT_ERR_INDEX,
 				    "%s: mask %s does not match axis %d, of extent %" PRId64,
 				    subscript->op, SHAPE_TEXT(shape), axis + i,

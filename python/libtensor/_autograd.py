@@ -28,7 +28,9 @@ def backward(x: Tensor, /, gradient: Tensor | None = None, retain_graph: bool = 
 
 def grad(x: Tensor, /) -> Tensor | None:
     """A leaf's gradient; None until a backward pass reaches it."""
-    return _core.grad(x) if _core.has_grad(x) else None
+    with contextlib.suppress(RuntimeError):  # another thread has just removed it
+        return _core.grad(x) if _core.has_grad(x) else None
+    return None
 
 
 def set_grad(x: Tensor, gradient: Tensor | None, /) -> None:

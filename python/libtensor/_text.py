@@ -49,7 +49,7 @@ def represent(x: Tensor) -> str:
     device = _core.device_of(x)
     has_values = not _core.is_fake(x) and not _core.is_quantized(x)
     # Many short axes leave too many elements even at their ends.
-    shows = has_values and 0 < x.size and (x.size <= MOST_ELEMENTS or x.ndim <= 6)
+    shows = has_values and x.size > 0 and (x.size <= MOST_ELEMENTS or x.ndim <= 6)
     fields = ["[]" if has_values and not x.size else "..."]
     if shows:
         widths: list[int] = []

@@ -174,6 +174,15 @@ static int read_slice(PyObject *object, lt_entry *entry)
 	return 0;
 }
 
+/* A bool is a mask, and so is NumPy's, which has __index__ but is no integer. */
+static bool is_position(PyObject *object)
+{
+	if (PyLong_Check(object))
+		return !PyBool_Check(object);
+	return PyIndex_Check(object) && !PySequence_Check(object) &&
+	       (!is_foreign_scalar(object) || PyObject_HasAttrString(object, "denominator"));
+}
+
 static int read_entry_item(const struct reading *reading, PyObject *object, void *item)
 {
 	lt_entry *entry = item;
@@ -185,7 +194,7 @@ static int read_entry_item(const struct reading *reading, PyObject *object, void
 		*entry = object == Py_None ? LT_NEW_AXIS : LT_ELLIPSIS;
 		return 0;
 	}
-	if (!PyBool_Check(object) && PyIndex_Check(object) && !PySequence_Check(object)) {
+	if (is_position(object)) {
 		*entry = LT_AT(PyNumber_AsSsize_t(object, PyExc_IndexError));
 		return PyErr_Occurred() ? -1 : 0;
 	}

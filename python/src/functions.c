@@ -224,9 +224,16 @@ PyObject *get_item(PyObject *self, PyObject *key)
 {
 	static const struct function view = { "index", "TE", run_index, .is_quick = true };
 	PyObject *objects[] = { self, key };
+	bool is_tuple = PyTuple_Check(key);
 
-	return PyLong_CheckExact(key) || PySlice_Check(key) ? call(&view, objects, 2) :
-							      call_index(NULL, objects, 2);
+	for (Py_ssize_t i = 0; i < (is_tuple ? Py_SIZE(key) : 1); i++) {
+		PyObject *entry = is_tuple ? PyTuple_GetItem(key, i) : key;
+
+		if (!PyLong_CheckExact(entry) && !PySlice_Check(entry) && entry != Py_None &&
+		    entry != Py_Ellipsis)
+			return call_index(NULL, objects, 2);
+	}
+	return call(&view, objects, 2);
 }
 
 int set_item(PyObject *self, PyObject *key, PyObject *value)

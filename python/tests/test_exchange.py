@@ -9,9 +9,10 @@ import io
 import mmap
 import weakref
 
-import libtensor as lt
 import numpy as np
 import pytest
+
+import libtensor as lt
 
 NUMBERS = [dtype.name for dtype in lt.DType if dtype not in (lt.bool, lt.bfloat16)]
 LAYOUTS = [

@@ -6,9 +6,10 @@ import json
 import os
 from pathlib import Path
 
-import libtensor as lt
 import numpy as np
 import pytest
+
+import libtensor as lt
 
 DTYPES = [dtype.name for dtype in lt.DType if dtype is not lt.bfloat16]
 SHAPES = [(), (0,), (3, 0, 2), (7,), (2, 3, 4)]

@@ -7,8 +7,9 @@ import re
 from operator import attrgetter
 from pathlib import Path
 
-import libtensor as lt
 import pytest
+
+import libtensor as lt
 
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGE = Path(lt.__file__).parent

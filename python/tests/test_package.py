@@ -14,9 +14,10 @@ import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
-import libtensor as lt
 import numpy as np
 import pytest
+
+import libtensor as lt
 
 
 def to_numpy(x):
@@ -115,7 +116,26 @@ def test_a_mistake_raises_the_usual_exception_with_its_cause(call, error, cause)
 
 @pytest.mark.parametrize(
     "name",
-    "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift lt le gt ge eq ne".split(),
+    [
+        "add",
+        "sub",
+        "mul",
+        "truediv",
+        "floordiv",
+        "mod",
+        "pow",
+        "and_",
+        "or_",
+        "xor",
+        "lshift",
+        "rshift",
+        "lt",
+        "le",
+        "gt",
+        "ge",
+        "eq",
+        "ne",
+    ],
 )
 def test_operators_are_numpys(name):
     apply, a, b = getattr(operator, name), np.array([8, 2, 4]), np.array([2, 2, 1])
@@ -172,6 +192,13 @@ def test_indices_may_be_anything_that_numpy_takes():
         (slice(None, None, -1), None, slice(-(2**70), 2**70, 2)),
     ]:
         assert np.array_equal(to_numpy(x[key]), a[key])
+
+
+def test_a_mask_without_elements_fits_any_axis():
+    x, mask = lt.ones((2, 3)).requires_grad_() * 1, lt.zeros((2, 0), dtype=lt.bool)
+    x[mask] = 5
+    assert (x[mask].shape, x[mask[0]].shape, x.sum().item()) == ((0,), (0, 3), 6)
+    x[mask].sum().backward()
 
 
 def test_a_tensor_prints_its_values_and_what_is_unusual():
@@ -306,6 +333,7 @@ def test_no_path_leaks_an_object_or_a_byte(tmp_path):
             with contextlib.suppress(TypeError, ValueError, OverflowError, OSError):
                 call()
         gc.collect()
+        sys._clear_type_cache()  # it holds the names that C has looked up
         watched = x, a, lt.Tensor, lt.float32, NotImplemented
         return [*map(sys.getrefcount, watched), lt.memory_stats().used_bytes]
 

@@ -10,8 +10,9 @@ import zipfile
 from importlib.util import find_spec
 from pathlib import Path
 
-import libtensor as lt
 import pytest
+
+import libtensor as lt
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(lt.__file__).parents[2]

@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: MIT
+"""The contestant NumPy, for what does not reach its BLAS."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from cases import Array, Case, Prepared, add_repeatedly
+
+OPS: dict[str, Callable[..., Array]] = {"python_add": add_repeatedly}
+
+
+def describe() -> str:
+    return f"NumPy {np.__version__}"
+
+
+def prepare(case: Case) -> Prepared:
+    run = partial(OPS[case.op], *case.inputs())
+    return Prepared(run, run)
