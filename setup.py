@@ -14,7 +14,7 @@ from setuptools.command.build_ext import build_ext
 BUILD = Path(os.environ.get("BUILD", "build"))
 
 
-class BuildWithMake(build_ext):
+class BuildWithMake(build_ext):  # type: ignore[misc]
     def build_extension(self, extension: Extension) -> None:
         built = BUILD / "python/libtensor/_core.abi3.so"
         if subprocess.call(["make", f"BUILD={BUILD}", f"PYTHON={sys.executable}", "python"]):

@@ -41,7 +41,7 @@ def converted(x: Tensor, dtype: DType | None, device: str | None, copy: bool | N
 
 
 def from_values(obj: Any, dtype: DType | None, device: str | None) -> Tensor:
-    result = _core.from_nested(obj, dtype, device)
+    result: Tensor = _core.from_nested(obj, dtype, device)
     if result is not NotImplemented:
         return result
     if isinstance(obj, int | float):  # of a subclass

@@ -42,7 +42,7 @@ FUNCTIONS = {
     _linalg: "dequantize matmul",
     _query: "data_ptr is_contiguous is_pinned numel",
     _reduce: "all any argmax argmin argsort cumprod cumsum logsumexp max mean min prod "
-    "sort std sum topk var",
+    "log_softmax softmax sort std sum topk var",
     _views: "chunk flatten flip select split squeeze t transpose unsqueeze",
 }
 

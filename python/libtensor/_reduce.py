@@ -141,6 +141,16 @@ def cumprod(
     return in_dtype(_core.cumprod, x, dtype, only_axis("cumprod", x, axis), include_initial)
 
 
+def softmax(x: Tensor, /, axis: int = -1) -> Tensor:
+    """exp(x), divided by its sum along the axis."""
+    return _core.softmax(x, axis)
+
+
+def log_softmax(x: Tensor, /, axis: int = -1) -> Tensor:
+    """log(softmax(x)), without underflow on the way."""
+    return _core.log_softmax(x, axis)
+
+
 def diff(
     x: Tensor,
     /,
@@ -173,7 +183,8 @@ def topk(x: Tensor, /, k: int, axis: int = -1, *, largest: bool = True) -> TopK:
 
 def unique_values(x: Tensor, /) -> Tensor:
     """The distinct elements, ascending. Each NaN is distinct."""
-    return _core.unique(x, False, False, False)
+    values: Tensor = _core.unique(x, False, False, False)
+    return values
 
 
 def unique_counts(x: Tensor, /) -> UniqueCounts:

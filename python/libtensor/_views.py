@@ -14,7 +14,7 @@ from ._types import Ints
 
 
 def as_ints(given: Ints) -> tuple[int, ...]:
-    if isinstance(given, Sequence) or getattr(given, "ndim", 0):
+    if isinstance(given, Sequence) or getattr(given, "ndim", False):
         return tuple(map(operator.index, given))  # type: ignore[arg-type]
     return (operator.index(given),)
 
@@ -123,7 +123,7 @@ def flip(x: Tensor, /, axis: Ints | None = None) -> Tensor:
 
 def split(x: Tensor, /, sizes: Ints, axis: int = 0) -> tuple[Tensor, ...]:
     """Parts of those sizes; or for one integer, of that size and a smaller last one."""
-    if isinstance(sizes, SupportsIndex) and not getattr(sizes, "ndim", 0):
+    if isinstance(sizes, SupportsIndex) and not getattr(sizes, "ndim", False):
         size, total = operator.index(sizes), extent(x, axis)
         if size <= 0 and (size or total):
             raise ValueError(f"split: an extent of {total} has no parts of size {size}")

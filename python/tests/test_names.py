@@ -78,20 +78,22 @@ def test_every_python_function_has_a_test():
     tested = [value for name, value in named if name in words]
     untested = {name for name, value in named if inspect.isroutine(value) and value not in tested}
     # The op table's rows are tested from the table.
-    assert not untested - set(lt._core.elementwise)
+    rows = list(lt._core.elementwise.values())
+    assert sorted(name for name in untested if getattr(lt, name, None) not in rows) == []
 
 
 def declared_in(stub):
     nodes = list(ast.walk(ast.parse((PACKAGE / stub).read_text())))
     variables = [n for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
-    return {n.id for n in variables} | {n.name for n in nodes if isinstance(n, ast.FunctionDef)}
+    return {n.id for n in variables} | {
+        n.name for n in nodes if isinstance(n, ast.FunctionDef | ast.ClassDef)
+    }
 
 
 def test_the_stubs_have_every_row_and_every_method():
     assert {name for name in declared_in("_rows.pyi") if name[0] != "_"} == public_names(lt._rows)
     declared = declared_in("_core.pyi")
-    assert public_names(lt.Tensor) <= declared
-    assert {name for name in declared if name[0] != "_"} <= {*dir(lt.Tensor), *dir(lt._core)}
+    assert {n for n in declared if n[0] != "_"} == public_names(lt.Tensor) | public_names(lt._core)
 
 
 def test_the_network_functions_have_pytorchs_arguments():

@@ -114,29 +114,10 @@ def test_a_mistake_raises_the_usual_exception_with_its_cause(call, error, cause)
     assert lt.is_contiguous(x)  # no error is left over
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "add",
-        "sub",
-        "mul",
-        "truediv",
-        "floordiv",
-        "mod",
-        "pow",
-        "and_",
-        "or_",
-        "xor",
-        "lshift",
-        "rshift",
-        "lt",
-        "le",
-        "gt",
-        "ge",
-        "eq",
-        "ne",
-    ],
-)
+OPERATORS = "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift lt le gt ge eq ne"
+
+
+@pytest.mark.parametrize("name", OPERATORS.split())
 def test_operators_are_numpys(name):
     apply, a, b = getattr(operator, name), np.array([8, 2, 4]), np.array([2, 2, 1])
     x, y = lt.asarray(a.tolist()), lt.asarray(b.tolist())
