@@ -1,18 +1,27 @@
 /* SPDX-License-Identifier: MIT */
-/* Ops that create, move and fold elements give fake tensors the shapes and dtypes of real ones. */
+/* Every op that creates, moves or folds elements: on fake tensors, and for leaks. */
 #include "lists.h"
 
 enum { MOST_RESULTS = 96 };
 
 struct results {
 	lt_tensor *tensors[MOST_RESULTS];
-	size_t count;
+	size_t count, operand_bytes;
+	lt_tensor *leaves[2];
 };
+
+static size_t bytes_in_use(void)
+{
+	lt_memory_stats stats = { sizeof(stats) };
+
+	assert_ok(lt_memory_get_stats(tested_device(), &stats));
+	return stats.used_bytes;
+}
 
 static struct results run_all(const char *device)
 {
 	lt_tensor *x, *index, *line, *image, *mask, *parts[8] = { 0 };
-	struct results results = { 0 };
+	struct results results;
 	size_t chunks = 2;
 
 	assert_ok(lt_use_device(device));
@@ -26,6 +35,7 @@ static struct results run_all(const char *device)
 	assert_ok(lt_split(x, 1, NUMBERS(1, 2), parts, 2));
 	assert_ok(lt_chunk(x, 1, parts + 2, &chunks));
 	assert_ok(lt_unstack(x, 0, parts + 4, 2));
+	results = (struct results){ .operand_bytes = bytes_in_use(), .leaves = { x, image } };
 
 	lt_tensor *made[] = {
 		parts[1],
@@ -85,20 +95,48 @@ static struct results run_all(const char *device)
 		results.tensors[results.count++] = made[i];
 	results.tensors[results.count++] = parts[6];
 	results.tensors[results.count++] = parts[7];
-	for (size_t i = 0; i < ARRAY_SIZE(made); i++) {
-		assert_made(made[i]);
-		if (lt_requires_grad(made[i]))
-			assert_ok(
-				lt_backward_from(made[i], made[i], LT_BACKWARD(.keep_tape = true)));
-	}
-	results.tensors[results.count++] = lt_grad(x);
-	results.tensors[results.count++] = lt_grad(image);
 	return results;
+}
+
+static struct results with_gradients(struct results results)
+{
+	for (size_t i = 0; i < results.count; i++) {
+		lt_tensor *y = results.tensors[i];
+
+		assert_made(y);
+		if (lt_requires_grad(y))
+			assert_ok(lt_backward_from(y, y, LT_BACKWARD(.keep_tape = true)));
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(results.leaves); i++)
+		results.tensors[results.count++] = lt_grad(results.leaves[i]);
+	return results;
+}
+
+/* For a caller without a scope, one that stayed would be a leak. */
+TEST(no_temporary_outlasts_its_op)
+{
+	struct results results = run_all(tested_device());
+	lt_tensor *x = results.leaves[0], *mask = lt_gt(x, lt_int(0)), *more[8];
+
+	more[0] = lt_unique(x, &more[1], &more[2], &more[3]);
+	more[4] = lt_nonzero(x);
+	more[5] = lt_masked_select(x, mask);
+	more[6] = lt_index(x, ENTRIES(LT_BY(mask)));
+	more[7] = lt_repeat(more[0], 0, more[3]);
+	for (size_t i = 0; i < ARRAY_SIZE(more); i++)
+		results.tensors[results.count++] = more[i];
+	for (size_t i = 0; i < results.count; i++) {
+		assert_made(results.tensors[i]);
+		lt_release(results.tensors[i]);
+	}
+	lt_release(mask);
+	assert_int_equal(bytes_in_use(), results.operand_bytes);
 }
 
 TEST(results_and_gradients_are_fake_and_of_the_real_shape)
 {
-	struct results real = run_all(tested_device()), fake = run_all("fake");
+	struct results real = with_gradients(run_all(tested_device()));
+	struct results fake = with_gradients(run_all("fake"));
 
 	for (size_t i = 0; i < real.count; i++) {
 		assert_true(lt_is_fake(fake.tensors[i]));
@@ -122,5 +160,6 @@ TEST(a_shape_that_depends_on_values_is_refused)
 		     "get_element: a fake");
 }
 
-RUN_TESTS(CASE(results_and_gradients_are_fake_and_of_the_real_shape),
+RUN_TESTS(CASE(no_temporary_outlasts_its_op),
+	  CASE(results_and_gradients_are_fake_and_of_the_real_shape),
 	  CASE(a_shape_that_depends_on_values_is_refused))

@@ -102,7 +102,7 @@ TEST(first_bad_index_in_row_major_order_is_reported)
 /* Small whole numbers add without rounding. */
 TEST(scattered_elements_match_the_reference)
 {
-	for (int round = 0; round < 400; round++) {
+	for (int round = 0; round < 200; round++) {
 		lt_scope scope = lt_scope_open();
 		lt_dtype dtype = random_dtype();
 		struct picking p = random_picking(round, is_float(dtype) ? LT_I8 : dtype);

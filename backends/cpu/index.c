@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The gather and scatter commands. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "core/error.h"
@@ -12,6 +13,9 @@
 
 /* Threads that scatter into one row keep this far apart, to share few cache lines. */
 #define MIN_SCATTER_RUN 256
+
+/* How many lines of the table a row may cross, for all of them to stay in the cache. */
+#define CROSSING_RUN 16
 
 /* A shorter run is added sooner than a kernel is called. */
 #define MIN_VECTOR_RUN 8
@@ -120,6 +124,12 @@ static bool is_slice(const struct indexing *indexing)
 	       indexing->strides[TABLE] == 1;
 }
 
+/* Whether one index and one element serve a dense row of the table. */
+static bool is_filled_slice(const struct row *row)
+{
+	return !row->strides[INDEX] && !row->strides[ELEMENTS] && row->strides[TABLE] == 1;
+}
+
 ROW_INLINE void move_elements(const struct row *row, int64_t count, int size, bool scatter)
 {
 	for (int64_t i = 0; i < count; i++) {
@@ -138,6 +148,8 @@ ROW_INLINE void move_row(const struct indexing *indexing, const int64_t *offsets
 	if (is_slice(indexing))
 		memcpy(scatter ? target_at(&row, 0, size) : row.elements,
 		       scatter ? row.elements : target_at(&row, 0, size), count * size);
+	else if (scatter && is_filled_slice(&row))
+		copy_kernels()->fill(target_at(&row, 0, size), row.elements, count, size);
 	else if (size == 1)
 		move_elements(&row, count, 1, scatter);
 	else if (size == 2)
@@ -202,12 +214,32 @@ static void index_tile(const void *context, const struct tile *tile,
 	tile_for_each_row(tile, indexing->visit, indexing);
 }
 
+/*
+ * A tile takes all of the indexed axis for a scatter, so that one thread puts in order whatever may
+ * meet in one place; and where the table lies along that axis, so that its cache lines are reused.
+ */
+static void cut_tiles(struct indexing *indexing, bool scatter)
+{
+	struct walk *walk = &indexing->walk;
+	int64_t capacity = TILE_BYTES / dtypes[indexing->dtype].size;
+	int64_t row = walk->axes[walk->rank - 1].extent;
+	bool crosses = llabs(indexing->stride) < llabs(indexing->strides[TABLE]) &&
+		       row >= 4 * CROSSING_RUN;
+	int64_t run = min64(row, crosses ? CROSSING_RUN : MIN_SCATTER_RUN);
+
+	for (int i = 0; (scatter || crosses) && i < walk->rank; i++) {
+		walk->axes[i].whole = !walk->axes[i].strides[TABLE];
+		if (walk->axes[i].whole && i < walk->rank - 1)
+			capacity = max64(capacity, walk->axes[i].extent * run);
+	}
+	walk_cut(walk, capacity);
+}
+
 static lt_status run_indexed(const struct device *device, const struct command *command,
 			     const struct view *elements, const struct view *table)
 {
 	int axis = command->index.axis;
 	bool scatter = command->kind == COMMAND_SCATTER;
-	int64_t capacity = TILE_BYTES / dtypes[table->dtype].size;
 	struct view first_slice = *table;
 	struct indexing indexing;
 	struct walk *walk = &indexing.walk;
@@ -228,15 +260,7 @@ static lt_status run_indexed(const struct device *device, const struct command *
 	walk_add_view(walk, &first_slice);
 	walk_add_axes_of(walk, elements);
 	merge_axes(&indexing);
-	/* One thread takes all the elements that may meet in one place, in order. */
-	for (int i = 0; scatter && i < walk->rank; i++) {
-		walk->axes[i].whole = !walk->axes[i].strides[TABLE];
-		if (walk->axes[i].whole && i < walk->rank - 1)
-			capacity = max64(capacity, walk->axes[i].extent *
-							   min64(walk->axes[walk->rank - 1].extent,
-								 MIN_SCATTER_RUN));
-	}
-	walk_cut(walk, capacity);
+	cut_tiles(&indexing, scatter);
 	walk_run(walk, device, is_slice(&indexing) ? 1 : 8, index_tile, &indexing);
 	return LT_OK;
 }

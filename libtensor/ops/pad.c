@@ -94,6 +94,8 @@ static lt_status check_options(const lt_pad_options *options)
 {
 	if ((unsigned)options->mode > LT_PAD_CIRCULAR)
 		return fail(LT_ERR_ARGUMENT, "%s: there is no mode %d", op, (int)options->mode);
+	if (options->value && absent(op, "value", options->value))
+		return failed();
 	if (options->value && options->mode != LT_PAD_CONSTANT)
 		return fail(LT_ERR_ARGUMENT, "%s: only the constant mode takes a `value`", op);
 	if (options->value && options->value->view->shape.ndim)

@@ -3,9 +3,9 @@
 #include <libtensor/tensor.h>
 
 #include "core/util.h"
+#include "ops/convert.h"
 #include "ops/index.h"
 #include "ops/join.h"
-#include "ops/range.h"
 #include "ops/slice.h"
 #include "ops/view.h"
 
@@ -74,12 +74,22 @@ static lt_status read_total(const char *op, const lt_tensor *times, int64_t *tot
 	return LT_OK;
 }
 
+/* Which slice each position repeats: as many as have ended by then. */
+static lt_tensor *slice_numbers(const char *op, const lt_tensor *times, int64_t total,
+				struct device *device)
+{
+	lt_tensor *ends = lt_cumsum(as_operand(op, times, LT_I64, device), 0, false);
+	lt_tensor *one = ends ? lt_int(1) : NULL;
+	lt_tensor *ending = one ? scatter_sum(op, &LT_SHAPE(total + 1), 0, ends, one) : NULL;
+
+	return lt_cumsum(narrow(op, ending, 0, 0, total, 1), 0, false);
+}
+
 /* It leaves its temporaries in the scope. */
 static lt_tensor *repeat(const char *op, const lt_tensor *x, int axis, const lt_tensor *times)
 {
 	struct device *device = common_device(op, (const lt_tensor *[]){ x, times }, 2);
 	lt_shape shape = x->view->shape;
-	lt_tensor *ends;
 	int64_t total;
 
 	if (view_is_weak(times->view))
@@ -93,9 +103,7 @@ static lt_tensor *repeat(const char *op, const lt_tensor *x, int axis, const lt_
 		return NULL;
 	if (!shape_numel(&shape))
 		return lt_clone(reshape(op, narrow(op, x, axis, 0, 0, 1), &shape));
-	ends = lt_cumsum(lt_to(times, LT_I64, LT_PLACE(.device = device->name)), 0, false);
-	return take(op, x, axis, lt_searchsorted(ends, iota(op, device, total, 1), true, LT_NONE),
-		    false);
+	return take(op, x, axis, slice_numbers(op, times, total, device), false);
 }
 
 lt_tensor *lt_repeat(const lt_tensor *x, int axis, const lt_tensor *times)

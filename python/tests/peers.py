@@ -12,10 +12,11 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import libtensor as lt
 import numpy as np
 import pytest
 import torch
+
+import libtensor as lt
 
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -156,6 +157,8 @@ def check_against_numpy(call, draw):
 def check_against_torch(call, draw):
     ours = to_ours(call, draw.dtype)
     theirs = [to_torch(x, i < call.data) for i, x in enumerate(call.operands)]
+    # PyTorch warns of the strides that NumPy gives an empty array.
+    theirs = [x if x.numel() else x.new_empty(x.shape) for x in theirs]
     leaves = [(ours[i].requires_grad_(), theirs[i].requires_grad_()) for i in range(call.data)]
     results = zip(listed(call.ours(*ours)), listed(call.torch(*theirs)), strict=True)
     for actual, expected in results:

@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: MIT
 """Reductions, scans and sorting against NumPy and PyTorch."""
 
-import libtensor as lt
 import numpy as np
 import torch
 from peers import Call, against_peers
+
+import libtensor as lt
 
 
 def fold(d, ours, by_numpy, by_torch=None, *, least=0, small=False, sums=True):

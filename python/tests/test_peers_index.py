@@ -3,10 +3,11 @@
 
 import operator
 
-import libtensor as lt
 import numpy as np
 import torch
 from peers import Call, against_peers
+
+import libtensor as lt
 
 
 def draw_key(d, shape):

@@ -3,10 +3,11 @@
 
 import math
 
-import libtensor as lt
 import numpy as np
 import torch
 from peers import FLOATS, NUMBERS, Call, against_peers
+
+import libtensor as lt
 
 
 @against_peers(peers=["numpy"])

@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: MIT
 """Matrix products, convolution and pooling against NumPy and PyTorch."""
 
-import libtensor as lt
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from peers import FLOATS, NUMBERS, Call, against_peers
 from torch.nn import functional
+
+import libtensor as lt
 
 
 @against_peers(NUMBERS)

@@ -25,12 +25,13 @@ typedef enum lt_pad_mode {
 typedef struct lt_pad_options {
 	size_t size;
 	lt_pad_mode mode;
-	const lt_tensor *value; /* 0-d, for LT_PAD_CONSTANT; default 0 */
+	const lt_tensor *value; /* 0-d, for LT_PAD_CONSTANT; NULL is 0, not a failure */
 } lt_pad_options;
 
 #define LT_PAD(...) LT_OPTIONS(lt_pad_options, __VA_ARGS__)
 
-/* Adds before[i] and after[i] elements at the ends of axes[i]. A negative amount cuts some off. */
+/* Adds before[i] and after[i] elements at the ends of axes[i]. Negative amounts cut, and act first.
+ */
 LT_API lt_tensor *lt_pad(const lt_tensor *x, lt_axes axes, const int64_t *before,
 			 const int64_t *after, const lt_pad_options *options);
 
