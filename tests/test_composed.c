@@ -92,6 +92,21 @@ TEST(clamp_needs_one_bound)
 	assert_values(x, -5, -1, -1);
 }
 
+/* Releases of PyTorch differ here. */
+TEST(an_element_at_a_bound_keeps_its_gradient)
+{
+	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(4), -1, 0, 1, 2), *low = lt_int(0),
+		  *high = lt_int(1);
+	lt_tensor *clamped[3];
+
+	assert_ok(lt_set_requires_grad(x, true));
+	clamped[0] = lt_clamp(x, low, high);
+	clamped[1] = lt_mul(lt_clamp_min(x, low), lt_int(10));
+	clamped[2] = lt_mul(lt_clamp_max(x, high), lt_int(100));
+	assert_ok(lt_backward(lt_sum(lt_add_n(clamped, 3), LT_ALL_AXES, false)));
+	assert_values(lt_grad(x), 100, 111, 111, 10);
+}
+
 TEST(aliases_and_shortcuts_agree_with_their_rows)
 {
 	lt_tensor *x = random_tensor(LT_SHAPE(9), LT_F32);
@@ -128,6 +143,7 @@ TEST(conditions_are_cast_to_bool_and_do_not_promote)
 RUN_TESTS(CASE(lists_fold_from_the_left_and_round_once),
 	  CASE(a_list_may_hold_its_target_and_weak_scalars),
 	  CASE(isclose_is_relative_to_its_second_operand), CASE(isclose_tells_large_integers_apart),
-	  CASE(clamp_needs_one_bound), CASE(aliases_and_shortcuts_agree_with_their_rows),
+	  CASE(clamp_needs_one_bound), CASE(an_element_at_a_bound_keeps_its_gradient),
+	  CASE(aliases_and_shortcuts_agree_with_their_rows),
 	  CASE(pow_rounded_keeps_the_dtype_of_its_base),
 	  CASE(conditions_are_cast_to_bool_and_do_not_promote))

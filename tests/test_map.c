@@ -65,14 +65,16 @@ TEST(large_operands_match_the_reference_in_every_form)
 	for (int round = 0; round < 40; round++) {
 		lt_scope scope = lt_scope_open();
 
-		check_forms(&ops[random_int(0, ARRAY_SIZE(ops) - 1)], random_large_shape(60000), random_dtype(), true);
+		check_forms(&ops[random_int(0, ARRAY_SIZE(ops) - 1)], random_large_shape(60000),
+			    random_dtype(), true);
 		lt_scope_close(scope);
 	}
 	current = NULL;
 }
 
 /* One case of `x` gives the same bits at every position of a row of that length. */
-static void check_positions(const struct op *op, lt_tensor **x, const lt_tensor *result, int64_t length)
+static void check_positions(const struct op *op, lt_tensor **x, const lt_tensor *result,
+			    int64_t length)
 {
 	int64_t at = random_int(0, lt_numel(result) - 1);
 	size_t size = lt_dtype_size(lt_dtype_of(result));
@@ -98,8 +100,13 @@ static void check_special_values_of(const struct op *op, lt_dtype dtype)
 	for (int64_t i = 0; i < cases; i++)
 		thirds[i] = random_int(0, count - 1);
 	x[0] = lt_reshape(lt_expand(values, LT_SHAPE(rows, count)), LT_SHAPE(cases));
-	x[1] = op->arity < 2 ? NULL : lt_reshape(lt_transpose(lt_expand(values, LT_SHAPE(rows, count)), 0, 1), LT_SHAPE(cases));
-	x[2] = op->arity < 3 ? NULL : lt_take(values, 0, lt_from_data(thirds, LT_SHAPE(cases), LT_I64, NULL));
+	x[1] = op->arity < 2 ?
+		       NULL :
+		       lt_reshape(lt_transpose(lt_expand(values, LT_SHAPE(rows, count)), 0, 1),
+				  LT_SHAPE(cases));
+	x[2] = op->arity < 3 ?
+		       NULL :
+		       lt_take(values, 0, lt_from_data(thirds, LT_SHAPE(cases), LT_I64, NULL));
 	expected = expected_result(op, x);
 	if (!expected)
 		return;
@@ -131,6 +138,35 @@ TEST(every_row_takes_fake_tensors)
 {
 	for (size_t part = 0; part < PARTS; part++)
 		check_rows(check_fakes, part);
+}
+
+static uint64_t allocations(void)
+{
+	lt_memory_stats stats = { sizeof(stats) };
+
+	assert_ok(lt_memory_get_stats(tested_device(), &stats));
+	return stats.allocations;
+}
+
+TEST(the_forms_with_a_target_allocate_nothing)
+{
+	lt_tensor *reals = random_tensor(LT_SHAPE(64, 64), LT_F32), *words = lt_cast(reals, LT_U64);
+	lt_tensor *out = lt_clone(reals), *terms[12];
+	lt_generator *generator = lt_generator_new(0);
+	uint64_t before = allocations();
+
+	for (const struct op *op = ops; op < ops + OP_COUNT; op++) {
+		lt_tensor *x = strcmp(op->rule, "FLOAT") != 0 ? words : reals,
+			  *three[] = { x, x, x };
+
+		assert_ok(op->in_place(three) || op->into(out, three));
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(terms); i++)
+		terms[i] = reals;
+	assert_ok(lt_add_n_(out, terms, ARRAY_SIZE(terms)) ||
+		  lt_isclose_(out, reals, 0, 0, false) || lt_dropout_(generator, out, 0.5));
+	assert_int_equal(allocations(), before);
+	lt_generator_free(generator);
 }
 
 /* The threefry2x32 20 lines of Random123's tests/kat_vectors. */
@@ -221,7 +257,8 @@ TEST(tails_touch_nothing_past_the_end)
 
 RUN_TESTS(ROW_CASES(small_operands_match_the_reference_in_every_form),
 	  OP_CASE(large_operands_match_the_reference_in_every_form),
-	  ROW_CASES(special_values_are_right_and_the_same_at_every_position), OP_CASE(every_row_takes_fake_tensors),
+	  ROW_CASES(special_values_are_right_and_the_same_at_every_position),
+	  OP_CASE(every_row_takes_fake_tensors), CASE(the_forms_with_a_target_allocate_nothing),
 	  CASE(threefry_gives_the_published_answers), CASE(positions_count_on_across_tiles),
 	  CASE(overlapping_operands_are_read_first),
 	  CASE(several_outputs_in_place_match_the_reference),

@@ -138,7 +138,7 @@ def test_dropout_keeps_what_rand_would_put_above_p(dtype):
         assert_like_torch(
             rng,
             lambda x: lt.nn.dropout(x, 0.3, generator=lt.Generator(5)),
-            lambda t, kept=kept: t * torch.tensor(kept) / 0.7,
+            lambda t, kept=kept: t * torch.tensor(np.asarray(kept)) / 0.7,
             draw_all(rng, [shape], dtype),
         )
 
