@@ -39,6 +39,10 @@ $(BUILD)/obj/%.o: %.c mk/library.mk
 	@mkdir -p $(@D)
 	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(LIBRARY_FLAGS) -MMD -MP -c $< -o $@
 
+# The assembler reads these, unseen by -MMD.
+$(BUILD)/obj/backends/gpu/templates.o: $(wildcard backends/gpu/kernels/*.kernel)
+$(BUILD)/obj/backends/cuda/compile.o: backends/cuda/dialect.kernel
+
 define kernel_rule
 $$(BUILD)/obj/%.$(1).o: %.c mk/library.mk
 	@mkdir -p $$(@D)
@@ -65,7 +69,7 @@ $(STATIC_LIBRARY): $(LIBRARY_OBJECTS)
 # Links the C files among the prerequisites, which see the public headers only, and the libraries $(1).
 define link_program
 @mkdir -p $(@D)
-$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(LDFLAGS) -o $@ $(filter %.c,$^) \
+$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(LDFLAGS) -o $@ $(filter %.c %.o,$^) \
 	-L$(BUILD)/lib -Wl,-rpath,'$$ORIGIN/../lib' -ltensor -lm -pthread $(1)
 endef
 

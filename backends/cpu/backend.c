@@ -6,7 +6,7 @@
 #include "cpu/team.h"
 
 /* Devices open one at a time, and `cpu` before any of its nodes. */
-static lt_status cpu_open(const struct device *device)
+static lt_status cpu_open(struct device *device)
 {
 	if (device->node != ANY_NODE)
 		return LT_OK;

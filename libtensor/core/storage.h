@@ -25,6 +25,11 @@ struct storage {
 	bool read_only;
 	bool pinned;
 
+	/* For memory that the host cannot reach: whether others have its address; the host's copy.
+	 */
+	atomic_bool is_exposed;
+	struct mirror *_Atomic mirror;
+
 	/* Autograd's evidence: the count of writes, and of those that brought a history. */
 	_Atomic uint64_t writes;
 	_Atomic uint64_t recorded_writes;

@@ -73,6 +73,11 @@ bool buffer_is_read_only(const lt_buffer *buffer)
 	return buffer->read_only;
 }
 
+struct registration *buffer_registration(lt_buffer *buffer)
+{
+	return &buffer->registration;
+}
+
 static bool is_held_by_module(const lt_buffer *buffer)
 {
 	return buffer->dmabuf >= 0 && buffer->kind != BUFFER_FOREIGN_DMABUF;
@@ -93,8 +98,11 @@ lt_buffer *lt_buffer_retain(lt_buffer *buffer)
 
 void lt_buffer_release(lt_buffer *buffer)
 {
-	if (buffer && atomic_fetch_sub(&buffer->references, 1) == 1)
-		buffer_unlist(buffer);
+	if (!buffer || atomic_fetch_sub(&buffer->references, 1) > 1)
+		return;
+	if (buffer->registration.end)
+		buffer->registration.end(buffer->data, buffer->registration.owner);
+	buffer_unlist(buffer);
 }
 
 void *lt_buffer_data(const lt_buffer *buffer)

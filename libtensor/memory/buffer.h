@@ -18,6 +18,15 @@ int buffer_node(const lt_buffer *buffer);
 bool buffer_is_read_only(const lt_buffer *buffer);
 bool buffer_is_pinned(const lt_buffer *buffer);
 
+/* A GPU driver's hold on the pages. The buffer calls `end`, if it is set, before it unmaps them. */
+struct registration {
+	void *owner;
+	int refusal;
+	void (*end)(void *data, void *owner);
+};
+
+struct registration *buffer_registration(lt_buffer *buffer);
+
 /* lt_buffer_dmabuf(), on behalf of `op`. */
 int buffer_dmabuf(const char *op, lt_buffer *buffer);
 

@@ -28,6 +28,8 @@ struct lt_buffer {
 	bool read_only;
 	bool locked; /* by mlock(), for as long as there is no `dmabuf` */
 
+	struct registration registration;
+
 	LIST_ENTRY(lt_buffer) link;
 	void *copy_for_child;
 };

@@ -78,22 +78,6 @@ static void find_driver(lt_gpu_info *gpu)
 		close(fd);
 }
 
-static int read_node(const char *address)
-{
-	char path[PATH_MAX], text[16];
-	int node = ANY_NODE;
-	FILE *file;
-
-	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/numa_node", address);
-	file = fopen(path, "re");
-	if (!file)
-		return node;
-	if (fgets(text, sizeof(text), file))
-		node = (int)strtol(text, NULL, 10);
-	fclose(file);
-	return node;
-}
-
 static lt_gpu_info describe(const drmDevice *device)
 {
 	lt_gpu_info gpu = { .node = ANY_NODE };
@@ -104,7 +88,7 @@ static lt_gpu_info describe(const drmDevice *device)
 		const drmPciBusInfo *bus = device->businfo.pci;
 
 		pci_format_address(gpu.pci_address, bus->domain, bus->bus, bus->dev, bus->func);
-		gpu.node = read_node(gpu.pci_address);
+		gpu.node = topology_pci_node(gpu.pci_address);
 	}
 	return gpu;
 }

@@ -13,12 +13,7 @@
 
 #include "core/error.h"
 #include "memory/pages.h"
-
-/* Eight classes to each doubling, and none finer than a cache line: at most an eighth is wasted. */
-#define STEP_BITS 3
-#define LINE_BITS 6
-#define MAX_BLOCK_BITS 47
-#define CLASS_COUNT ((MAX_BLOCK_BITS - LINE_BITS - STEP_BITS + 2) << STEP_BITS)
+#include "memory/size_class.h"
 
 #define SLAB_BYTES (256 * KiB)
 #define MAX_SMALL_BYTES (32 * KiB)
@@ -58,23 +53,8 @@ struct pool {
 	LIST_HEAD(, slab) slabs[CLASS_COUNT];
 };
 
-struct size_class {
-	size_t index, bytes;
-};
-
 static pthread_mutex_t pools_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct pool pools[1 + MAX_NODES];
-
-static struct size_class class_of(size_t bytes)
-{
-	uint64_t last = bytes ? bytes - 1 : 0;
-	int shift = 63 - __builtin_clzll(last | CACHE_LINE << STEP_BITS) - STEP_BITS;
-
-	return (struct size_class){
-		.index = ((size_t)(shift - LINE_BITS) << STEP_BITS) + (last >> shift),
-		.bytes = ((last >> shift) + 1) << shift,
-	};
-}
 
 TOUCHES_POISON static void uncache(struct pool *pool, struct span *span)
 {

@@ -6,7 +6,10 @@
 #include <glob.h>
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
+#include <limits.h>
 #include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #include "core/error.h"
 #include "core/util.h"
@@ -150,4 +153,27 @@ bool topology_cpu_set(int node, cpu_set_t *set)
 const struct cache_sizes *topology_caches(void)
 {
 	return &caches;
+}
+
+int topology_pci_node(const char *address)
+{
+	char path[PATH_MAX], text[16];
+	int node = ANY_NODE;
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/numa_node", address);
+	file = fopen(path, "re");
+	if (!file)
+		return node;
+	if (fgets(text, sizeof(text), file))
+		node = (int)strtol(text, NULL, 10);
+	fclose(file);
+	return node;
+}
+
+int topology_node_near(const char *address)
+{
+	int node = topology_pci_node(address);
+
+	return topology_node_count() > 1 && topology_has_node(node) ? node : ANY_NODE;
 }

@@ -34,4 +34,8 @@ bool topology_cpu_set(int node, cpu_set_t *set);
 
 const struct cache_sizes *topology_caches(void);
 
+/* The node of the PCI device at `address`, or ANY_NODE; the second only if it is worth choosing. */
+int topology_pci_node(const char *address);
+int topology_node_near(const char *address);
+
 #endif

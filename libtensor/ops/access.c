@@ -6,40 +6,89 @@
 #include <string.h>
 
 #include "ops/map.h"
+#include "stream/mirror.h"
+
+static void *host_data(const char *op, const struct view *view, bool will_write)
+{
+	char *base = view->storage->base;
+
+	if (check_has_values(op, view) || (will_write && check_writable(op, view)))
+		return NULL;
+	if (own_memory_of(view->storage->device)) {
+		if (will_write && view->storage->is_exposed)
+			return fail_null(LT_ERR_STATE,
+					 "%s: others have the GPU's memory, and could not see the "
+					 "host's copy (use lt_copy_in)",
+					 op);
+		base = mirror_read(op, view->storage, will_write);
+	}
+	if (base && will_write)
+		view->storage->writes++;
+	return base ? base + view->offset : NULL;
+}
 
 const void *lt_data(const lt_tensor *x)
 {
-	return ABSENT("data", x) || check_has_values("data", x->view) ? NULL : view_data(x->view);
+	return ABSENT("data", x) ? NULL : host_data("data", x->view, false);
 }
 
 void *lt_mutable_data(lt_tensor *x)
 {
-	const char *op = "mutable_data";
+	return ABSENT("mutable_data", x) ? NULL : host_data("mutable_data", x->view, true);
+}
 
-	if (ABSENT(op, x) || check_has_values(op, x->view) || check_writable(op, x->view))
+bool lt_is_lazy(const lt_tensor *x)
+{
+	return !ABSENT("is_lazy", x) && own_memory_of(x->view->storage->device) &&
+	       !mirror_is_current(x->view->storage);
+}
+
+lt_status lt_realize(const lt_tensor *x)
+{
+	return ABSENT("realize", x) || !host_data("realize", x->view, false) ? failed() : LT_OK;
+}
+
+static void *device_data(const char *op, const struct view *view, bool will_write)
+{
+	if (!own_memory_of(view->storage->device))
+		return host_data(op, view, will_write);
+	if (will_write && check_writable(op, view))
 		return NULL;
-	x->view->storage->writes++;
-	return view_data(x->view);
+	if (mirror_is_lent(view->storage))
+		return fail_null(
+			LT_ERR_STATE,
+			"%s: lt_mutable_data() has lent the tensor to the host (clone it first)",
+			op);
+	view->storage->is_exposed = true;
+	view->storage->writes += will_write;
+	return view_data(view);
 }
 
 const void *lt_device_data(const lt_tensor *x)
 {
-	return lt_data(x);
+	return ABSENT("device_data", x) ? NULL : device_data("device_data", x->view, false);
 }
 
 void *lt_mutable_device_data(lt_tensor *x)
 {
-	return lt_mutable_data(x);
+	const char *op = "mutable_device_data";
+
+	return ABSENT(op, x) ? NULL : device_data(op, x->view, true);
 }
 
 lt_status lt_synchronize(const lt_tensor *x)
 {
-	return ABSENT("synchronize", x) ? failed() : LT_OK;
+	const char *op = "synchronize";
+
+	return ABSENT(op, x) ? failed() : device_synchronize(op, x->view->storage->device);
 }
 
 lt_status lt_item(const lt_tensor *x, lt_dtype dtype, void *value)
 {
 	const char *op = "item";
+	const struct device *device;
+	char bytes[sizeof(union scalar)];
+	const char *element;
 
 	if (ABSENT(op, x) || ABSENT(op, value) || check_dtype(op, dtype) ||
 	    check_has_values(op, x->view))
@@ -50,10 +99,18 @@ lt_status lt_item(const lt_tensor *x, lt_dtype dtype, void *value)
 	if (view_numel(x->view) != 1)
 		return fail(LT_ERR_SHAPE, "%s: shape %s is not one element", op,
 			    SHAPE_TEXT(&x->view->shape));
+	device = x->view->storage->device;
+	element = view_data(x->view);
+	if (own_memory_of(device)) {
+		TRY(mirror_before_use(op, x->view->storage));
+		TRY(own_memory_of(device)->download(op, device, bytes, element,
+						    dtypes[dtype].size));
+		element = bytes;
+	}
 	if (dtype == LT_BOOL)
-		*(bool *)value = *view_data(x->view);
+		*(bool *)value = *element;
 	else
-		memcpy(value, view_data(x->view), dtypes[dtype].size);
+		memcpy(value, element, dtypes[dtype].size);
 	return LT_OK;
 }
 
@@ -77,7 +134,7 @@ static struct view borrow(struct storage *storage, struct device *device, const 
 
 static lt_status copy_out(const char *op, const lt_tensor *x, lt_dtype dtype, void *data)
 {
-	struct device *device = view_is_weak(x->view) ? cpu_device(ANY_NODE) : device_of(x);
+	struct device *device = host_for(x->view->storage->device);
 	struct storage storage;
 	struct view target;
 	lt_tensor *aligned;
@@ -116,6 +173,7 @@ lt_status lt_copy_out(const lt_tensor *x, lt_dtype dtype, void *data, size_t *co
 lt_status lt_copy_in(lt_tensor *x, lt_dtype dtype, const void *data, size_t count)
 {
 	const char *op = "copy_in";
+	struct device *device;
 	struct storage storage;
 	struct view source;
 	lt_tensor *aligned;
@@ -128,8 +186,11 @@ lt_status lt_copy_in(lt_tensor *x, lt_dtype dtype, const void *data, size_t coun
 		return fail(LT_ERR_SHAPE,
 			    "%s: `count` is %zu, and the tensor has %" PRId64 " elements", op,
 			    count, view_numel(x->view));
+	device = host_for(device_of(x));
+	if (!device)
+		return failed();
 	if (is_aligned(data, dtype)) {
-		source = borrow(&storage, device_of(x), data, &x->view->shape, dtype);
+		source = borrow(&storage, device, data, &x->view->shape, dtype);
 		return copy_view(op, x->view, &source);
 	}
 	aligned = lt_from_data(data, x->view->shape, dtype, LT_PLACE(.device = device_of(x)->name));

@@ -8,6 +8,7 @@
 #include "ops/elementwise.h"
 #include "ops/map.h"
 #include "ops/place.h"
+#include "ops/wrap.h"
 
 static lt_tensor *same_view(const char *op, const lt_tensor *x)
 {
@@ -56,8 +57,8 @@ lt_tensor *lt_to(const lt_tensor *x, lt_dtype dtype, const lt_placement *place)
 
 	if (ABSENT(op, x) || check_dtype(op, dtype) || read_placement(op, place, NULL, &where))
 		return NULL;
-	if (where.pinned &&
-	    (!x->view->storage->pinned || x->view->dtype != dtype || device_of(x) != where.device))
+	if (where.pinned_for && (!is_pinned_for(x->view->storage, where.pinned_for) ||
+				 x->view->dtype != dtype || device_of(x) != where.device))
 		return recorded_copy(op, new_in_place(&where, &x->view->shape, dtype), x);
 	return convert(op, x, dtype, where.device);
 }

@@ -2,12 +2,12 @@
 /* Tensors with new storage. */
 #include <libtensor/convert.h>
 #include <libtensor/create.h>
-#include <string.h>
 
 #include "autograd/record.h"
 #include "ops/elementwise.h"
 #include "ops/map.h"
 #include "ops/place.h"
+#include "ops/transfer.h"
 
 lt_tensor *lt_float(double value)
 {
@@ -128,7 +128,5 @@ lt_tensor *lt_from_data(const void *data, lt_shape shape, lt_dtype dtype, const 
 	if (check_shape(op, &shape) || (shape_numel(&shape) && ABSENT(op, data)))
 		return NULL;
 	result = new_checked(op, &shape, dtype, place);
-	if (result && shape_numel(&shape) && !is_fake(device_of(result)))
-		memcpy(view_data(result->view), data, shape_numel(&shape) * dtypes[dtype].size);
-	return result;
+	return result ? unless_failed(result, fill_with_bytes(op, result->view, data)) : NULL;
 }

@@ -2,6 +2,8 @@
 /* Building register programs, and lowering them to commands. */
 #include "ops/map.h"
 
+#include "ops/transfer.h"
+
 static struct reg append(struct map *map, struct instruction step)
 {
 	if (map->program.length == MAX_INSTRUCTIONS) {
@@ -182,13 +184,14 @@ lt_tensor *map_fold(struct device *device, enum fold fold, struct reg value, con
 		&command);
 }
 
-/* Every device with values keeps them in host memory, so the target's can read the source. */
 lt_status copy_view(const char *op, const struct view *target, const struct view *source)
 {
 	struct map map;
 
 	if (!is_fake(target->storage->device))
 		TRY(check_has_values(op, source));
+	if (needs_transfer(target, source))
+		return transfer(op, target, source);
 	map_start(&map, op);
 	/* The detour turns any true byte into 1, which is all that a C bool may hold. */
 	if (source->dtype == LT_BOOL && target->dtype == LT_BOOL)

@@ -10,11 +10,9 @@ lt_status read_placement(const char *op, const lt_placement *given, struct devic
 			 struct place *place)
 {
 	lt_placement options = { 0 };
-	struct device *peer;
 
 	TRY(READ_OPTIONS(op, &options, given));
-	*place = (struct place){ options.stream ? options.stream->device : NULL,
-				 options.pinned_for };
+	*place = (struct place){ options.stream ? options.stream->device : NULL };
 	if (options.device) {
 		struct device *named = device_named(op, options.device);
 
@@ -25,16 +23,16 @@ lt_status read_placement(const char *op, const lt_placement *given, struct devic
 				    op, named->name, place->device->name);
 		place->device = named;
 	}
-	if (!place->pinned) {
+	if (!options.pinned_for) {
 		if (!place->device)
 			place->device = fallback ? fallback : current_device();
 		return place->device ? LT_OK : failed();
 	}
 
-	peer = device_named(op, options.pinned_for);
-	if (peer && !place->device)
-		place->device = cpu_device(peer->node);
-	if (!peer || !place->device)
+	place->pinned_for = device_named(op, options.pinned_for);
+	if (place->pinned_for && !place->device)
+		place->device = cpu_device(place->pinned_for->node);
+	if (!place->pinned_for || !place->device)
 		return failed();
 	if (!is_cpu(place->device))
 		return fail(LT_ERR_DEVICE, "%s: pinned memory is on cpu, not on %s", op,
@@ -44,14 +42,16 @@ lt_status read_placement(const char *op, const lt_placement *given, struct devic
 
 lt_tensor *new_in_place(const struct place *place, const lt_shape *shape, lt_dtype dtype)
 {
+	const struct own_memory *memory = own_memory_of(place->pinned_for);
+	lt_tensor *result = NULL;
 	lt_buffer *buffer;
-	lt_tensor *result;
 
-	if (!place->pinned)
+	if (!place->pinned_for)
 		return new_result(place->device, shape, dtype, NULL);
 	buffer = buffer_new(max64(shape_numel(shape) * dtypes[dtype].size, 1), place->device->node,
 			    &(lt_buffer_options){ 0 });
-	result = lt_from_buffer(buffer, 0, *shape, dtype);
+	if (buffer && (!memory || !memory->pin("pin", place->pinned_for, buffer)))
+		result = lt_from_buffer(buffer, 0, *shape, dtype);
 	lt_buffer_release(buffer);
 	return result;
 }

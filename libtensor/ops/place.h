@@ -7,7 +7,7 @@
 
 struct place {
 	struct device *device;
-	bool pinned;
+	struct device *pinned_for; /* or NULL */
 };
 
 /* With no device or stream named, `fallback` is used; NULL is the current device. */

@@ -4,6 +4,7 @@
 #include <libtensor/query.h>
 
 #include "ops/result.h"
+#include "ops/wrap.h"
 
 lt_shape lt_shape_of(const lt_tensor *x)
 {
@@ -122,6 +123,8 @@ bool lt_is_unique(const lt_tensor *x)
 
 bool lt_is_pinned(const lt_tensor *x, const char *device)
 {
-	return !ABSENT_HANDLE("is_pinned", x) && device_named("is_pinned", device) &&
-	       x->view->storage->pinned;
+	struct device *peer =
+		ABSENT_HANDLE("is_pinned", x) ? NULL : device_named("is_pinned", device);
+
+	return peer && is_pinned_for(x->view->storage, peer);
 }

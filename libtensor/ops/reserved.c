@@ -39,7 +39,7 @@ lt_tensor *lt_empty_reserved(lt_shape shape, lt_dtype dtype, const lt_placement 
 	if (check_shape(op, &shape) || check_dtype(op, dtype) ||
 	    read_placement(op, place, NULL, &where))
 		return NULL;
-	if (where.pinned)
+	if (where.pinned_for)
 		return fail_null(LT_ERR_ARGUMENT, "%s: pinned memory has all its pages at once",
 				 op);
 	if (is_fake(where.device) || !shape_numel(&shape))

@@ -4,6 +4,9 @@
 #include "ops/convert.h"
 #include "ops/map.h"
 
+/* A fused kernel gives a line to few threads, where folds share it among all. */
+#define LONGEST_FUSED_LINE (1 << 18)
+
 /* Starts a map with x - largest, in the dtype of `largest`. */
 static struct reg start_shifted(struct map *map, const char *op, const lt_tensor *x,
 				const lt_tensor *largest)
@@ -23,6 +26,16 @@ static lt_status normalize(const char *op, bool logarithm, const lt_tensor *x, i
 	struct reg shifted, divisor;
 	struct map map;
 
+	if (device_has(device_of(x), COMMAND_NORMALIZE) && is_float(x->view->dtype) &&
+	    out->shape.dims[axis] <= LONGEST_FUSED_LINE)
+		return submit(&(struct command){
+			COMMAND_NORMALIZE,
+			op,
+			1,
+			1,
+			{ x->view },
+			{ out },
+			.normalize = { axis, logarithm ? NORM_LOG_SOFTMAX : NORM_SOFTMAX } });
 	map_start(&map, op);
 	largest = map_fold(device_of(x), FOLD_MAX, map_load(&map, x->view, dtype), &out->shape,
 			   1u << axis);

@@ -1,15 +1,27 @@
 /* SPDX-License-Identifier: MIT */
 /* Tensors over memory that exists already: the caller's, or a buffer's. */
+#include "ops/wrap.h"
+
 #include <libtensor/create.h>
 
 #include "core/options.h"
 #include "memory/buffer.h"
 #include "memory/pci.h"
 #include "ops/result.h"
+#include "stream/mirror.h"
 
-static void run_deleter(struct storage *storage)
+static void give_back(struct storage *storage)
 {
-	storage->deleter(storage->owner);
+	const struct own_memory *memory = own_memory_of(storage->device);
+
+	/* The owner must be free to use the memory. */
+	if (memory) {
+
+		mirror_free(storage);
+		memory->settle(storage->device, false);
+	}
+	if (storage->deleter)
+		storage->deleter(storage->owner);
 }
 
 static lt_status check_inside(const char *op, const struct view *view, const char *data,
@@ -33,14 +45,14 @@ static lt_status check_inside(const char *op, const struct view *view, const cha
 	return LT_OK;
 }
 
-static lt_tensor *wrap(const char *op, int node, void *data, size_t bytes, const lt_shape *shape,
-		       lt_dtype dtype, const lt_wrap_options *options)
+static lt_tensor *wrap(const char *op, struct device *device, void *data, size_t bytes,
+		       const lt_shape *shape, lt_dtype dtype, const lt_wrap_options *options)
 {
 	struct view view = { .dtype = dtype, .shape = *shape, .offset = (int64_t)options->offset };
-	struct device *device;
 	lt_tensor *result;
 
-	if ((bytes && ABSENT(op, data)) || check_shape(op, shape) || check_dtype(op, dtype))
+	if (!device || (bytes && ABSENT(op, data)) || check_shape(op, shape) ||
+	    check_dtype(op, dtype))
 		return NULL;
 	/* Strides that lead to no element stay row-major, so that no later arithmetic overflows. */
 	row_major_strides(shape, view.strides);
@@ -50,8 +62,12 @@ static lt_tensor *wrap(const char *op, int node, void *data, size_t bytes, const
 	if (check_inside(op, &view, data, bytes, options->offset))
 		return NULL;
 
-	device = cpu_device(node);
-	view.storage = device ? storage_new(device) : NULL;
+	if (is_fake(device))
+		return fail_null(LT_ERR_DEVICE, "%s: the fake device has no memory", op);
+	if (own_memory_of(device) && own_memory_of(device)->check_range(op, device, data, bytes))
+		return NULL;
+
+	view.storage = storage_new(device);
 	result = view.storage ? tensor_adopting(&view) : NULL;
 	if (!result)
 		return NULL;
@@ -59,7 +75,8 @@ static lt_tensor *wrap(const char *op, int node, void *data, size_t bytes, const
 		data ? data : (char *)view.storage; /* lt_data() is NULL only on failure */
 	view.storage->bytes = bytes;
 	view.storage->read_only = options->read_only;
-	view.storage->release = options->deleter ? run_deleter : NULL;
+	view.storage->is_exposed = true;
+	view.storage->release = give_back;
 	view.storage->deleter = options->deleter;
 	view.storage->owner = options->context;
 	return result;
@@ -72,7 +89,9 @@ lt_tensor *lt_wrap(void *data, size_t bytes, lt_shape shape, lt_dtype dtype,
 
 	if (READ_OPTIONS("wrap", &known, options))
 		return NULL;
-	return wrap("wrap", ANY_NODE, data, bytes, &shape, dtype, &known);
+	return wrap("wrap",
+		    known.device ? device_named("wrap", known.device) : cpu_device(ANY_NODE), data,
+		    bytes, &shape, dtype, &known);
 }
 
 static void release_buffer(void *buffer)
@@ -86,7 +105,7 @@ lt_tensor *lt_from_buffer(lt_buffer *buffer, size_t offset, lt_shape shape, lt_d
 
 	if (ABSENT("from_buffer", buffer))
 		return NULL;
-	result = wrap("from_buffer", buffer_node(buffer), lt_buffer_data(buffer),
+	result = wrap("from_buffer", cpu_device(buffer_node(buffer)), lt_buffer_data(buffer),
 		      lt_buffer_size(buffer), &shape, dtype,
 		      LT_WRAP(.offset = offset, .deleter = release_buffer, .context = buffer,
 			      .read_only = buffer_is_read_only(buffer)));
@@ -97,12 +116,17 @@ lt_tensor *lt_from_buffer(lt_buffer *buffer, size_t offset, lt_shape shape, lt_d
 	return result;
 }
 
-/* The buffer that lt_from_buffer() laid it over, or NULL. */
-static lt_buffer *buffer_under(const struct storage *storage)
+lt_buffer *buffer_under(const struct storage *storage)
 {
-	return storage->release == run_deleter && storage->deleter == release_buffer ?
+	return storage->release == give_back && storage->deleter == release_buffer ?
 		       storage->owner :
 		       NULL;
+}
+
+bool is_pinned_for(const struct storage *storage, const struct device *peer)
+{
+	return storage->pinned && (!own_memory_of(peer) ||
+				   own_memory_of(peer)->try_to_pin(peer, buffer_under(storage)));
 }
 
 lt_mapping *lt_pci_map_tensor(lt_pci *pci, lt_tensor *x, const lt_mapping_options *options)

@@ -3,6 +3,7 @@
 #ifndef LT_STREAM_BACKEND_H
 #define LT_STREAM_BACKEND_H
 
+#include <libtensor/buffer.h>
 #include <libtensor/device.h>
 
 #include "memory/pool.h"
@@ -13,21 +14,57 @@ struct lt_stream {
 };
 
 struct device {
-	char name[16];
+	char name[16], description[128];
 	const struct backend *backend;
-	int node;	   /* or ANY_NODE */
-	struct pool *pool; /* for tensors and scratch space; NULL if the device has no memory */
+	int number;	   /* after the colon in its name, or -1 */
+	int node;	   /* the NUMA node that it is or lies near, or ANY_NODE */
+	struct pool *pool; /* of host memory; NULL for the fake device */
+	struct gpu *gpu;
+	atomic_bool allows_tf32;
 	lt_stream default_stream;
 };
 
-/* Runs the command to its end. Any number of threads may call at once. */
+/* Runs the command, or queues it behind the device's others. Any number of threads may call. */
 typedef lt_status command_runner(const struct device *device, const struct command *command);
 
-struct backend {
-	lt_status (*open)(const struct device *device); /* optional; before a device's first use */
-	command_runner *run[COMMAND_KINDS];
+enum cache_request { CACHE_GET_STATS, CACHE_TRIM, CACHE_SET_LIMIT };
+
+/* Memory that the host cannot reach. Each of these acts in order with the device's commands. */
+struct own_memory {
+	/* Sets `base` and `owner`. */
+	lt_status (*allocate)(struct storage *storage, size_t bytes);
+	void (*free)(struct storage *storage);
+	/* A new limit comes in `stats`, which is then filled in. */
+	lt_status (*manage_cache)(const char *op, const struct device *device,
+				  enum cache_request request, lt_memory_stats *stats);
+
+	/* Both have finished with the host's memory when they return. */
+	lt_status (*upload)(const char *op, const struct device *device, void *to, const void *from,
+			    size_t bytes);
+	lt_status (*download)(const char *op, const struct device *device, void *to,
+			      const void *from, size_t bytes);
+
+	lt_status (*synchronize)(const char *op, const struct device *device);
+	/* The same, reporting nothing; `everyones` is the work of the whole process on the device.
+	 */
+	void (*settle)(const struct device *device, bool everyones);
+
+	lt_status (*check_range)(const char *op, const struct device *device, const void *data,
+				 size_t bytes);
+	/* Lets copies use a pinned buffer directly. The second records no error. */
+	lt_status (*pin)(const char *op, const struct device *device, lt_buffer *buffer);
+	bool (*try_to_pin)(const struct device *device, lt_buffer *buffer);
+
+	void *(*stream_handle)(const struct device *device);
 };
 
-extern const struct backend cpu_backend, reference_backend;
+struct backend {
+	/* Optional; before a device's first use. It may set `node` and `description`. */
+	lt_status (*open)(struct device *device);
+	command_runner *run[COMMAND_KINDS];
+	const struct own_memory *memory; /* NULL if it uses the host's */
+};
+
+extern const struct backend cpu_backend, reference_backend, cuda_backend;
 
 #endif

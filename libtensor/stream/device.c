@@ -10,6 +10,9 @@
 
 #include "core/error.h"
 #include "core/util.h"
+#include "stream/mirror.h"
+
+#define MAX_GPUS 64
 
 struct slot {
 	atomic_bool is_open;
@@ -17,18 +20,18 @@ struct slot {
 };
 
 static const struct backend fake_backend;
-static struct slot cpu_slots[1 + MAX_NODES], reference_slot, fake_slot;
+static struct slot cpu_slots[1 + MAX_NODES], cuda_slots[1 + MAX_GPUS], reference_slot, fake_slot;
 
 static const struct family {
-	const char *name;
+	const char *name, *description;
 	const struct backend *backend; /* NULL: not in this build */
 	struct slot *slots;	       /* for the bare name, then for each number */
 	int numbers;
 } families[] = {
-	{ "cpu", &cpu_backend, cpu_slots, MAX_NODES },
-	{ "reference", &reference_backend, &reference_slot },
-	{ "fake", &fake_backend, &fake_slot },
-	{ "cuda" },
+	{ "cpu", "the host's processors and memory", &cpu_backend, cpu_slots, MAX_NODES },
+	{ "reference", "plain scalar loops", &reference_backend, &reference_slot },
+	{ "fake", "shapes without storage", &fake_backend, &fake_slot },
+	{ "cuda", "", &cuda_backend, cuda_slots, MAX_GPUS },
 	{ "vulkan" },
 	{ "webgpu" },
 	{ "metal" },
@@ -48,34 +51,37 @@ __attribute__((constructor)) static void prepare_for_fork(void)
 	pthread_atfork(NULL, NULL, unlock_in_child);
 }
 
-static lt_status set_up(struct device *device, const struct family *family, int node)
+static lt_status set_up(struct device *device, const struct family *family, int number)
 {
 	*device = (struct device){ .backend = family->backend,
-				   .node = node,
+				   .number = number,
+				   .node = family->backend->memory ? ANY_NODE : number,
 				   .default_stream = { device } };
-	if (node == ANY_NODE)
-		snprintf(device->name, sizeof(device->name), "%s", family->name);
-	else
-		snprintf(device->name, sizeof(device->name), "%s:%d", family->name, node);
+	snprintf(device->name, sizeof(device->name), number < 0 ? "%s" : "%s:%d", family->name,
+		 number);
+	snprintf(device->description, sizeof(device->description), "%s", family->description);
 	if (device->backend == &fake_backend)
 		return LT_OK;
 	if (device->backend->open)
 		TRY(device->backend->open(device));
-	device->pool = pool_of_node(node);
+	device->pool = pool_of_node(device->backend->memory ? ANY_NODE : number);
 	return device->pool ? LT_OK : failed();
 }
 
-static struct device *open_slot(const struct family *family, int node)
+/* A GPU's bare name means number 0. Other families open their bare name first. */
+static struct device *open_slot(const struct family *family, int number)
 {
-	struct slot *slot = &family->slots[1 + node];
+	struct slot *slot = &family->slots[1 + number];
 
 	if (likely(slot->is_open))
 		return &slot->device;
-	if (node != ANY_NODE && !open_slot(family, ANY_NODE))
+	if (family->backend->memory && number < 0)
+		return open_slot(family, 0);
+	if (!family->backend->memory && number >= 0 && !open_slot(family, -1))
 		return NULL;
 	pthread_mutex_lock(&opening);
 	if (!slot->is_open)
-		slot->is_open = !set_up(&slot->device, family, node);
+		slot->is_open = !set_up(&slot->device, family, number);
 	pthread_mutex_unlock(&opening);
 	return slot->is_open ? &slot->device : NULL;
 }
@@ -104,15 +110,15 @@ struct device *device_named(const char *op, const char *device)
 					 "%s: device \"%.40s\" is not available in this build", op,
 					 device);
 		if (!device[length])
-			return open_slot(family, ANY_NODE);
+			return open_slot(family, -1);
 		number = strtol(device + length + 1, &end, 10);
 		if (isdigit((unsigned char)device[length + 1]) && !*end && number < family->numbers)
 			return open_slot(family, (int)number);
 	}
-	return fail_null(
-		LT_ERR_ARGUMENT,
-		"%s: there is no device \"%.40s\" (this build has cpu, cpu:N, reference and fake)",
-		op, device);
+	return fail_null(LT_ERR_ARGUMENT,
+			 "%s: there is no device \"%.40s\" (this build has cpu, cpu:N, cuda:N, "
+			 "reference and fake)",
+			 op, device);
 }
 
 static void free_to_pool(struct storage *storage)
@@ -120,23 +126,54 @@ static void free_to_pool(struct storage *storage)
 	pool_free(storage->device->pool, storage->base, storage->bytes);
 }
 
+static void free_own_memory(struct storage *storage)
+{
+	const struct own_memory *memory = own_memory_of(storage->device);
+
+	/* Whoever was given the address may have work on it that is not in the device's queue. */
+	if (storage->is_exposed)
+		memory->settle(storage->device, true);
+	mirror_free(storage);
+	memory->free(storage);
+}
+
 struct storage *device_allocate(struct device *device, size_t bytes)
 {
+	const struct own_memory *memory = own_memory_of(device);
 	struct storage *storage = storage_new(device);
 
 	if (!storage || is_fake(device))
 		return storage;
-	storage->base = pool_allocate(device->pool, bytes);
-	if (!storage->base) {
+	if (!memory)
+		storage->base = pool_allocate(device->pool, bytes);
+	if (memory ? memory->allocate(storage, bytes) : !storage->base) {
 		storage_release(storage);
 		return NULL;
 	}
 	storage->bytes = bytes;
-	storage->release = free_to_pool;
+	storage->release = memory ? free_own_memory : free_to_pool;
 	return storage;
 }
 
 bool storage_is_pooled(const struct storage *storage)
 {
-	return storage->release == free_to_pool;
+	return storage->release == free_to_pool ||
+	       (storage->release == free_own_memory && !storage->is_exposed);
+}
+
+const char *lt_device_description(const char *device)
+{
+	struct device *found = device_named("device_description", device);
+
+	return found ? found->description : NULL;
+}
+
+lt_status lt_allow_tf32(const char *device, bool allowed)
+{
+	struct device *found = device_named("allow_tf32", device);
+
+	if (!found)
+		return failed();
+	found->allows_tf32 = allowed;
+	return LT_OK;
 }

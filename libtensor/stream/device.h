@@ -24,10 +24,23 @@ static inline bool device_has(const struct device *device, enum command_kind kin
 	return device->backend->run[kind];
 }
 
+/* NULL if the host can reach the device's memory, or if there is no device, as for a weak scalar.
+ */
+static inline const struct own_memory *own_memory_of(const struct device *device)
+{
+	return device ? device->backend->memory : NULL;
+}
+
 /* Whether one command can use the memory of both. */
 static inline bool devices_mix(const struct device *a, const struct device *b)
 {
-	return a->backend == b->backend;
+	return a == b || (a->backend == b->backend && !own_memory_of(a));
+}
+
+/* The device on which the caller's own memory meets tensors of `device`, which may be NULL. */
+static inline struct device *host_for(struct device *device)
+{
+	return device && !own_memory_of(device) ? device : cpu_device(ANY_NODE);
 }
 
 struct storage *device_allocate(struct device *device, size_t bytes);

@@ -5,43 +5,41 @@
 #include "core/util.h"
 #include "stream/device.h"
 
-static struct pool *pool_named(const char *op, const char *name)
+static lt_status manage_cache(const char *op, const char *name, enum cache_request request,
+			      lt_memory_stats *stats)
 {
 	struct device *device = device_named(op, name);
 
-	if (device && is_fake(device))
-		return fail_null(LT_ERR_DEVICE, "%s: the fake device has no memory", op);
-	return device ? device->pool : NULL;
+	if (!device)
+		return failed();
+	if (is_fake(device))
+		return fail(LT_ERR_DEVICE, "%s: the fake device has no memory", op);
+	if (own_memory_of(device))
+		return own_memory_of(device)->manage_cache(op, device, request, stats);
+	if (request == CACHE_TRIM)
+		pool_trim(device->pool);
+	else if (request == CACHE_SET_LIMIT)
+		pool_set_cache_limit(device->pool, stats->cache_limit_bytes);
+	pool_get_stats(device->pool, stats);
+	return LT_OK;
 }
 
 lt_status lt_memory_get_stats(const char *device, lt_memory_stats *stats)
 {
 	const char *op = "memory_get_stats";
-	struct pool *pool = pool_named(op, device);
 	lt_memory_stats known = { .size = sizeof(known) };
 
-	if (!pool)
-		return failed();
-	pool_get_stats(pool, &known);
+	TRY(manage_cache(op, device, CACHE_GET_STATS, &known));
 	return WRITE_ANSWER(op, stats, &known);
 }
 
 lt_status lt_memory_trim(const char *device)
 {
-	struct pool *pool = pool_named("memory_trim", device);
-
-	if (!pool)
-		return failed();
-	pool_trim(pool);
-	return LT_OK;
+	return manage_cache("memory_trim", device, CACHE_TRIM, &(lt_memory_stats){ 0 });
 }
 
 lt_status lt_memory_set_cache_limit(const char *device, size_t bytes)
 {
-	struct pool *pool = pool_named("memory_set_cache_limit", device);
-
-	if (!pool)
-		return failed();
-	pool_set_cache_limit(pool, bytes);
-	return LT_OK;
+	return manage_cache("memory_set_cache_limit", device, CACHE_SET_LIMIT,
+			    &(lt_memory_stats){ .cache_limit_bytes = bytes });
 }

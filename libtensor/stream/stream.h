@@ -8,6 +8,8 @@
 /* The device of the thread's current stream. */
 struct device *current_device(void);
 
+lt_status device_synchronize(const char *op, const struct device *device);
+
 /* Runs it on the device of its first output. With empty outputs there is nothing to do. */
 lt_status submit(const struct command *command);
 

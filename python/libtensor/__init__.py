@@ -56,10 +56,12 @@ from ._create import (
 )
 from ._devices import (
     __array_namespace_info__ as __array_namespace_info__,
+    allow_tf32 as allow_tf32,
     cpu_isa as cpu_isa,
     cpu_nodes as cpu_nodes,
     cpu_threads as cpu_threads,
     current_device as current_device,
+    device_description as device_description,
     device_of as device_of,
     memory_set_cache_limit as memory_set_cache_limit,
     memory_stats as memory_stats,

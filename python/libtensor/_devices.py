@@ -50,6 +50,16 @@ def stream_handle(device: str, /) -> int:
     return _core.stream_handle(device)
 
 
+def device_description(device: str, /) -> str:
+    """What the device is: for a GPU, its model, architecture and memory."""
+    return _core.device_description(device)
+
+
+def allow_tf32(device: str, allowed: bool = True, /) -> None:
+    """Lets a GPU's float32 matmul round its operands to 11 bits, for speed."""
+    _core.allow_tf32(device, allowed)
+
+
 def cpu_isa() -> str:
     """The instruction set that the cpu device uses."""
     return _core.cpu_isa()

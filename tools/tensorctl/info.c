@@ -202,6 +202,27 @@ static json_t *describe_huge_pages(json_t *shortfalls)
 			 integer_or_null(read_number("Hugepagesize:", "/proc/meminfo") * 1024));
 }
 
+static json_t *describe_cuda(json_t *devices, json_t *shortfalls)
+{
+	json_t *gpus = json_array();
+
+	for (int number = 0;; number++) {
+		char name[32];
+
+		snprintf(name, sizeof(name), "cuda:%d", number);
+		if (!lt_default_stream(name))
+			break;
+		json_array_append_new(devices, json_string(name));
+		json_array_append_new(gpus, json_pack("{ss so}", "device", name, "description",
+						      string_or_null(lt_device_description(name))));
+	}
+	if (!json_array_size(gpus))
+		add_shortfall(shortfalls, "cuda", lt_error_message(),
+			      "for an NVIDIA GPU, install its driver, NVRTC and cuBLASLt, of CUDA "
+			      "12 or later");
+	return gpus;
+}
+
 bool run_info(const struct arguments *arguments)
 {
 	json_t *report = json_object(), *shortfalls = json_array(), *devices = json_array();
@@ -211,6 +232,7 @@ bool run_info(const struct arguments *arguments)
 	failed |= json_object_set_new(report, "cpu", describe_cpu(shortfalls));
 	add_if_usable(devices, "cpu");
 	failed |= json_object_set_new(report, "nodes", describe_nodes(devices));
+	failed |= json_object_set_new(report, "cuda", describe_cuda(devices, shortfalls));
 	add_if_usable(devices, "reference");
 	add_if_usable(devices, "fake");
 	failed |= json_object_set_new(report, "devices", devices);

@@ -9,8 +9,8 @@ LT_BEGIN_DECLS
 
 /*
  * The address of the first element in host memory; lt_strides() leads to the rest. For a GPU tensor
- * that is a copy of its whole storage, which holds until the storage is next written. What is
- * written to the copy goes back when the storage is next used: ask again before writing more.
+ * that is a copy of its whole storage, which lt_data() brings up to date. After lt_mutable_data()
+ * the copy is kept in step for good, by a transfer at every use: lt_copy_in() is far faster.
  */
 LT_API const void *lt_data(const lt_tensor *x);
 LT_API void *lt_mutable_data(lt_tensor *x);
@@ -21,7 +21,8 @@ LT_API lt_status lt_realize(const lt_tensor *x);
 
 /*
  * The address of the first element in the memory of the tensor's own device. These do not wait: use
- * it on that device's lt_stream_handle(), or after lt_synchronize().
+ * it on that device's lt_stream_handle(), or after lt_synchronize(). A GPU's storage can be had
+ * either this way or by lt_mutable_data(), not both.
  */
 LT_API const void *lt_device_data(const lt_tensor *x);
 LT_API void *lt_mutable_device_data(lt_tensor *x);

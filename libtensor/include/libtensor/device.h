@@ -12,15 +12,23 @@ LT_BEGIN_DECLS
  *
  *   cpu        host memory and all the cores that the process may use
  *   cpu:N      the memory and cores of NUMA node N; its tensors mix freely with those of cpu
+ *   cuda:N     an NVIDIA GPU, in CUDA's numbering; cuda alone is cuda:0
  *   reference  plain scalar loops, to check the others against
  *   fake       shapes and dtypes without storage
  *
- * cuda:N, vulkan:N, webgpu and metal are known, and fail with LT_ERR_UNAVAILABLE in this build.
+ * A GPU that cannot be used fails with LT_ERR_UNAVAILABLE, and a message that says what is missing.
+ * So do vulkan:N, webgpu and metal, which are not in this build.
  *
  * A stream runs a device's work in order. An op runs where its operands are; operands on devices
  * that do not mix are an error, and lt_to_device() moves one.
  */
 typedef struct lt_stream lt_stream;
+
+/* Such as "NVIDIA H100 80GB HBM3, sm_90, 79.2 GiB". */
+LT_API const char *lt_device_description(const char *device);
+
+/* Lets a GPU's f32 matmul round its operands to 11 bits, for speed. It is off at first. */
+LT_API lt_status lt_allow_tf32(const char *device, bool allowed);
 
 /* A device's default stream, which lasts as long as the process. */
 LT_API lt_stream *lt_default_stream(const char *device);

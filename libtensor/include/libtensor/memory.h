@@ -17,7 +17,7 @@ typedef struct lt_memory_stats {
 	uint64_t system_allocations; /* those that the cache could not serve */
 } lt_memory_stats;
 
-/* Each NUMA node has its own pool: "cpu" does not include "cpu:0". */
+/* Each NUMA node and each GPU has its own pool: "cpu" does not include "cpu:0". */
 LT_API lt_status lt_memory_get_stats(const char *device, lt_memory_stats *stats);
 
 /* Gives the cached memory back to the system. */

@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: MIT */
+/* The CUDA back end: opening a GPU, and launching kernels on it. */
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "cuda/context.h"
+#include "gpu/kernel.h"
+
+static const char *text_of(CUresult result)
+{
+	const char *text = NULL;
+
+	return api.cuGetErrorString(result, &text) || !text ? "an unknown error" : text;
+}
+
+lt_status cuda_check(const char *op, const struct device *device, CUresult result)
+{
+	if (likely(!result))
+		return LT_OK;
+	return fail(result == CUDA_ERROR_OUT_OF_MEMORY ? LT_ERR_MEMORY : LT_ERR_DEVICE,
+		    "%s: %s failed: %s (CUDA error %d)", op, device->name, text_of(result), result);
+}
+
+/* A module stays loaded as long as the process. */
+static lt_status load(const struct job *job, const struct binary *binary, void **function)
+{
+	CUfunction found = NULL;
+	CUmodule module;
+
+	TRY(cuda_check(job->op, job->gpu->device,
+		       IN_CONTEXT(cuda_of(job->gpu),
+				  api.cuModuleLoadData(&module, binary->data) ?:
+					  api.cuModuleGetFunction(&found, module, "run"))));
+	*function = found;
+	return LT_OK;
+}
+
+static lt_status launch(const struct job *job, void *function, uint32_t blocks,
+			const int64_t *words, int word_count)
+{
+	struct cuda *cuda = cuda_of(job->gpu);
+	size_t bytes = word_count * sizeof(*words);
+	void *extra[] = { (void *)CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, (void *)words,
+			  (void *)CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, &bytes, NULL };
+
+	return cuda_check(job->op, job->gpu->device,
+			  IN_CONTEXT(cuda, api.cuLaunchKernel(function, blocks, 1, 1, THREADS, 1, 1,
+							      0, cuda->compute, NULL, extra)));
+}
+
+static const struct gpu_driver driver = {
+	.dialect = cuda_dialect_template,
+	.compile = cuda_compile,
+	.load = load,
+	.launch = launch,
+	.allocate = cuda_allocate,
+	.free = cuda_free,
+	.matmul = cuda_matmul,
+};
+
+static lt_status find_gpu(const struct device *device, CUdevice *found)
+{
+	CUresult result;
+	int count = 0;
+
+	TRY(gpu_check_not_inherited("open", device));
+	TRY(api_load(device->name, LIBRARY_DRIVER));
+	result = api.cuInit(0) ?: api.cuDeviceGetCount(&count);
+	if (result)
+		return fail(LT_ERR_UNAVAILABLE, "%s: CUDA does not start: %s (CUDA error %d)",
+			    device->name, text_of(result), result);
+	if (device->number >= count)
+		return fail(LT_ERR_UNAVAILABLE, "%s: CUDA sees %d GPU(s)", device->name, count);
+	return cuda_check("open", device, api.cuDeviceGet(found, device->number));
+}
+
+static CUresult describe(struct device *device, struct cuda *cuda, CUdevice handle)
+{
+	char name[64] = "", address[32] = "";
+	int major = 0, minor = 0;
+	CUresult result =
+		api.cuDeviceGetName(name, sizeof(name), handle)			  ?:
+			api.cuDeviceGetPCIBusId(address, sizeof(address), handle) ?:
+			api.cuDeviceTotalMem_v2(&cuda->gpu.memory_bytes, handle)  ?:
+			api.cuDeviceGetAttribute(&cuda->gpu.processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, handle) ?:
+			api.cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, handle) ?:
+			api.cuDeviceGetAttribute(
+				&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle);
+
+	for (char *digit = address; *digit; digit++)
+		*digit = (char)tolower(*digit);
+	device->node = topology_node_near(address);
+	snprintf(cuda->architecture, sizeof(cuda->architecture), "-arch=sm_%d%d", major, minor);
+	snprintf(device->description, sizeof(device->description), "%s, sm_%d%d, %s", name, major,
+		 minor, bytes_text(cuda->gpu.memory_bytes).text);
+	return result;
+}
+
+/* The streams do not wait for the default one, where others in the process may be busy. */
+static CUresult make_queues(struct cuda *cuda)
+{
+	CUdeviceptr alarm_address = 0;
+	void *alarm = NULL;
+	CUresult result =
+		api.cuStreamCreate(&cuda->compute, CU_STREAM_NON_BLOCKING)		     ?:
+			api.cuStreamCreate(&cuda->upload.stream, CU_STREAM_NON_BLOCKING)     ?:
+			api.cuStreamCreate(&cuda->download.stream, CU_STREAM_NON_BLOCKING)   ?:
+			api.cuEventCreate(&cuda->download.computed, CU_EVENT_DISABLE_TIMING) ?:
+			api.cuMemHostAlloc(&alarm, sizeof(*cuda->gpu.alarm), CU_MEMHOSTALLOC_DEVICEMAP) ?:
+			api.cuMemHostGetDevicePointer_v2(&alarm_address, alarm, 0);
+
+	for (int i = 0; !result && i < LANDINGS; i++)
+		result = api.cuEventCreate(&cuda->upload.landings[i].emptied,
+					   CU_EVENT_DISABLE_TIMING);
+	cuda->gpu.alarm = alarm;
+	cuda->gpu.alarm_address = alarm_address;
+	return result;
+}
+
+static lt_status cuda_open(struct device *device)
+{
+	struct cuda *cuda;
+	CUdevice handle = 0;
+
+	TRY(topology_load());
+	TRY(find_gpu(device, &handle));
+	cuda = calloc(1, sizeof(*cuda));
+	if (!cuda)
+		return fail(LT_ERR_MEMORY, "%s: out of memory", device->name);
+	if (cuda_check("open", device, describe(device, cuda, handle)) ||
+	    cuda_describe_compiler(device->name, cuda) ||
+	    cuda_check("open", device,
+		       api.cuDevicePrimaryCtxRetain(&cuda->context, handle) ?:
+			       IN_CONTEXT(cuda, make_queues(cuda)))) {
+		free(cuda);
+		return failed();
+	}
+	pthread_mutex_init(&cuda->upload.lock, NULL);
+	pthread_mutex_init(&cuda->download.lock, NULL);
+	cuda->gpu.device = device;
+	cuda->gpu.driver = &driver;
+	gpu_set_up(&cuda->gpu);
+	device->gpu = &cuda->gpu;
+	return LT_OK;
+}
+
+const struct backend cuda_backend = {
+	.open = cuda_open,
+	.run = { [0 ... COMMAND_KINDS - 1] = gpu_run },
+	.memory = &cuda_memory,
+};

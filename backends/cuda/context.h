@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: MIT */
+/* One NVIDIA GPU, on its primary context. */
+#ifndef LT_BACKENDS_CUDA_CONTEXT_H
+#define LT_BACKENDS_CUDA_CONTEXT_H
+
+#include "cuda/api.h"
+#include "gpu/gpu.h"
+
+#define LANDINGS 2
+
+/* Where an upload goes while queued work may still be using its target. */
+struct landing {
+	CUdeviceptr address;
+	CUevent emptied;
+};
+
+struct cuda {
+	struct gpu gpu;
+	CUcontext context;
+	CUstream compute;
+	char architecture[24]; /* as NVRTC's option */
+
+	struct {
+		pthread_mutex_t lock;
+		CUstream stream;
+		struct landing landings[LANDINGS];
+		unsigned turn;
+	} upload;
+
+	struct {
+		pthread_mutex_t lock;
+		CUstream stream;
+		CUevent computed;
+	} download;
+
+	struct blas *blas; /* NULL until the first matmul */
+};
+
+static inline struct cuda *cuda_of(const struct gpu *gpu)
+{
+	return container_of(gpu, struct cuda, gpu);
+}
+
+static inline CUresult leave_context(CUresult result)
+{
+	CUcontext ours;
+
+	api.cuCtxPopCurrent_v2(&ours);
+	return result;
+}
+
+/* The result of `calls`, made in the GPU's context. The thread then has its own context again. */
+#define IN_CONTEXT(cuda, calls) (api.cuCtxPushCurrent_v2((cuda)->context) ?: leave_context(calls))
+
+/* Turns the driver's result into a status. */
+lt_status cuda_check(const char *op, const struct device *device, CUresult result);
+
+/* compile.c */
+extern const char cuda_dialect_template[];
+lt_status cuda_describe_compiler(const char *op, struct cuda *cuda);
+lt_status cuda_compile(const struct job *job, const char *source, struct binary *binary);
+
+/* blas.c */
+lt_status cuda_matmul(struct job *job, const struct command *command, bool *is_done);
+
+/* memory.c */
+extern const struct own_memory cuda_memory;
+lt_status cuda_allocate(const struct job *job, size_t bytes, uint64_t *address);
+void cuda_free(struct gpu *gpu, uint64_t address);
+
+#endif

@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: MIT */
+/* A GPU's memory, and copies to and from it. No copy uses host memory after its call. */
+#include "core/error.h"
+#include "cuda/context.h"
+#include "memory/buffer.h"
+
+#define LANDING_BYTES (64 * MiB)
+
+/* A download of this much leaves the compute stream to other threads meanwhile. */
+#define LONG_COPY_BYTES MiB
+
+lt_status cuda_allocate(const struct job *job, size_t bytes, uint64_t *address)
+{
+	CUdeviceptr made = 0;
+	CUresult result = IN_CONTEXT(cuda_of(job->gpu), api.cuMemAlloc_v2(&made, bytes));
+
+	*address = result ? 0 : made;
+	return result == CUDA_ERROR_OUT_OF_MEMORY ? LT_OK :
+						    cuda_check(job->op, job->gpu->device, result);
+}
+
+void cuda_free(struct gpu *gpu, uint64_t address)
+{
+	struct cuda *cuda = cuda_of(gpu);
+
+	(void)IN_CONTEXT(cuda, api.cuStreamSynchronize(cuda->compute) ?: api.cuMemFree_v2(address));
+}
+
+static CUresult upload_now(struct cuda *cuda, CUdeviceptr to, const char *from, size_t bytes)
+{
+	return api.cuMemcpyHtoDAsync_v2(to, from, bytes, cuda->upload.stream) ?:
+		       api.cuStreamSynchronize(cuda->upload.stream);
+}
+
+/* The slow part of the copy overlaps the queued work; only the quick part queues behind it. */
+static CUresult upload_through(struct cuda *cuda, const struct landing *landing, CUdeviceptr to,
+			       const char *from, size_t bytes)
+{
+	return api.cuStreamWaitEvent(cuda->upload.stream, landing->emptied, 0)		    ?:
+		       upload_now(cuda, landing->address, from, bytes)			    ?:
+		       api.cuMemcpyDtoDAsync_v2(to, landing->address, bytes, cuda->compute) ?:
+		       api.cuEventRecord(landing->emptied, cuda->compute);
+}
+
+static CUresult upload_in_context(struct cuda *cuda, CUdeviceptr to, const char *from, size_t bytes)
+{
+	CUresult result = api.cuStreamQuery(cuda->compute);
+
+	if (result != CUDA_ERROR_NOT_READY)
+		return result ?: upload_now(cuda, to, from, bytes);
+	for (size_t done = 0; done < bytes; done += LANDING_BYTES) {
+		struct landing *landing = &cuda->upload.landings[cuda->upload.turn++ % LANDINGS];
+
+		if (!landing->address && api.cuMemAlloc_v2(&landing->address, LANDING_BYTES)) {
+			landing->address = 0;
+			return api.cuStreamSynchronize(cuda->compute) ?:
+				       upload_now(cuda, to + done, from + done, bytes - done);
+		}
+		result = upload_through(cuda, landing, to + done, from + done,
+					min64((int64_t)(bytes - done), LANDING_BYTES));
+		if (result)
+			break;
+	}
+	return result;
+}
+
+static lt_status upload(const char *op, const struct device *device, void *to, const void *from,
+			size_t bytes)
+{
+	struct cuda *cuda = cuda_of(device->gpu);
+	CUresult result;
+
+	TRY(gpu_check_not_inherited(op, device));
+	pthread_mutex_lock(&cuda->upload.lock);
+	result = IN_CONTEXT(cuda, upload_in_context(cuda, (uintptr_t)to, from, bytes));
+	pthread_mutex_unlock(&cuda->upload.lock);
+	return cuda_check(op, device, result);
+}
+
+static CUresult download_on(CUstream stream, void *to, const void *from, size_t bytes)
+{
+	return api.cuMemcpyDtoHAsync_v2(to, (uintptr_t)from, bytes, stream) ?:
+		       api.cuStreamSynchronize(stream);
+}
+
+static lt_status download(const char *op, const struct device *device, void *to, const void *from,
+			  size_t bytes)
+{
+	struct cuda *cuda = cuda_of(device->gpu);
+	CUresult result;
+
+	TRY(gpu_check_not_inherited(op, device));
+	if (bytes < LONG_COPY_BYTES)
+		return cuda_check(op, device,
+				  IN_CONTEXT(cuda, download_on(cuda->compute, to, from, bytes)));
+	pthread_mutex_lock(&cuda->download.lock);
+	result = IN_CONTEXT(
+		cuda,
+		api.cuEventRecord(cuda->download.computed, cuda->compute)			 ?:
+			api.cuStreamWaitEvent(cuda->download.stream, cuda->download.computed, 0) ?:
+			download_on(cuda->download.stream, to, from, bytes));
+	pthread_mutex_unlock(&cuda->download.lock);
+	return cuda_check(op, device, result);
+}
+
+static lt_status synchronize(const char *op, const struct device *device)
+{
+	struct cuda *cuda = cuda_of(device->gpu);
+
+	TRY(gpu_check_not_inherited(op, device));
+	return cuda_check(op, device, IN_CONTEXT(cuda, api.cuStreamSynchronize(cuda->compute)));
+}
+
+static void settle(const struct device *device, bool everyones)
+{
+	struct cuda *cuda = cuda_of(device->gpu);
+
+	if (!gpu_is_inherited())
+		(void)IN_CONTEXT(cuda, everyones ? api.cuCtxSynchronize() :
+						   api.cuStreamSynchronize(cuda->compute));
+}
+
+static bool is_on(const struct device *device, CUdeviceptr address)
+{
+	unsigned type = 0;
+	int ordinal = -1;
+
+	return !IN_CONTEXT(
+		       cuda_of(device->gpu),
+		       api.cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address) ?:
+			       api.cuPointerGetAttribute(
+				       &ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address)) &&
+	       type == CU_MEMORYTYPE_DEVICE && ordinal == device->number;
+}
+
+/* Only the ends are checked, since one range may be made of several mappings. */
+static lt_status check_range(const char *op, const struct device *device, const void *data,
+			     size_t bytes)
+{
+	TRY(gpu_check_not_inherited(op, device));
+	if (bytes &&
+	    (!is_on(device, (uintptr_t)data) || !is_on(device, (uintptr_t)data + bytes - 1)))
+		return fail(LT_ERR_DEVICE, "%s: the %zu bytes at %p are not in the memory of %s",
+			    op, bytes, data, device->name);
+	return LT_OK;
+}
+
+static void unregister(void *data, void *cuda)
+{
+	if (!gpu_is_inherited())
+		(void)IN_CONTEXT((struct cuda *)cuda, api.cuMemHostUnregister(data));
+}
+
+/* One try, whose outcome holds for every GPU and for the buffer's life. */
+static CUresult register_once(struct cuda *cuda, lt_buffer *buffer)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	struct registration *registration = buffer_registration(buffer);
+	unsigned flags = CU_MEMHOSTREGISTER_PORTABLE |
+			 (buffer_is_read_only(buffer) ? CU_MEMHOSTREGISTER_READ_ONLY : 0);
+
+	pthread_mutex_lock(&lock);
+	if (!registration->owner) {
+		registration->owner = cuda;
+		registration->refusal = IN_CONTEXT(
+			cuda,
+			api.cuMemHostRegister_v2(lt_buffer_data(buffer),
+						 max64((int64_t)lt_buffer_size(buffer), 1), flags));
+		registration->end = registration->refusal ? NULL : unregister;
+	}
+	pthread_mutex_unlock(&lock);
+	return registration->refusal;
+}
+
+static bool try_to_pin(const struct device *device, lt_buffer *buffer)
+{
+	return !gpu_is_inherited() && !register_once(cuda_of(device->gpu), buffer);
+}
+
+static lt_status pin(const char *op, const struct device *device, lt_buffer *buffer)
+{
+	TRY(gpu_check_not_inherited(op, device));
+	return cuda_check(op, device, register_once(cuda_of(device->gpu), buffer));
+}
+
+static void *stream_handle(const struct device *device)
+{
+	return cuda_of(device->gpu)->compute;
+}
+
+const struct own_memory cuda_memory = {
+	.allocate = gpu_allocate,
+	.free = gpu_free,
+	.manage_cache = gpu_manage_cache,
+	.upload = upload,
+	.download = download,
+	.synchronize = synchronize,
+	.settle = settle,
+	.check_range = check_range,
+	.pin = pin,
+	.try_to_pin = try_to_pin,
+	.stream_handle = stream_handle,
+};

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: MIT */
+/* Compiled kernels on disk, by their source. A failure here only costs time, and is no error. */
+#ifndef LT_BACKENDS_GPU_DISK_CACHE_H
+#define LT_BACKENDS_GPU_DISK_CACHE_H
+
+#include "gpu/gpu.h"
+
+bool disk_cache_read(const char *source, struct binary *binary);
+void disk_cache_write(const char *source, const struct binary *binary);
+
+#endif

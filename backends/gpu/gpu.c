@@ -1,0 +1,144 @@
+/* SPDX-License-Identifier: MIT */
+/* Running a command on a GPU: the lock, and scratch space. */
+#include "gpu/gpu.h"
+
+#include "core/error.h"
+#include "gpu/commands.h"
+
+struct storage address_space;
+
+static bool is_inherited;
+
+static void disown_in_child(void)
+{
+	is_inherited = true;
+}
+
+void gpu_set_up(struct gpu *gpu)
+{
+	gpu->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+	allocator_set_up(&gpu->allocator, gpu->memory_bytes);
+	pthread_atfork(NULL, NULL, disown_in_child);
+}
+
+bool gpu_is_inherited(void)
+{
+	return is_inherited;
+}
+
+lt_status gpu_check_not_inherited(const char *op, const struct device *device)
+{
+	if (is_inherited)
+		return fail(LT_ERR_STATE,
+			    "%s: a forked child cannot use %s, since its parent had used a GPU "
+			    "(fork first, or exec)",
+			    op, device->name);
+	return LT_OK;
+}
+
+lt_status job_start(struct job *job, const struct device *device, const char *op)
+{
+	TRY(gpu_check_not_inherited(op, device));
+	*job = (struct job){ device->gpu, op };
+	pthread_mutex_lock(&job->gpu->lock);
+	return LT_OK;
+}
+
+/* Scratch space is free at once, since whatever uses it next is queued behind this job's work. */
+lt_status job_end(struct job *job, lt_status status)
+{
+	while (job->scratch) {
+		struct block *block = job->scratch;
+
+		job->scratch = block->next_scratch;
+		allocator_give(job->gpu, block);
+	}
+	pthread_mutex_unlock(&job->gpu->lock);
+	return status;
+}
+
+lt_status job_scratch_bytes(struct job *job, size_t bytes, uint64_t *address)
+{
+	struct block *block = allocator_take(job, bytes);
+
+	if (!block)
+		return failed();
+	block->next_scratch = job->scratch;
+	job->scratch = block;
+	*address = block->address;
+	return LT_OK;
+}
+
+lt_status job_scratch(struct job *job, struct view *view, const int *order)
+{
+
+	uint64_t address = 0;
+
+	TRY(job_scratch_bytes(job, view_numel(view) * dtypes[view->dtype].size, &address));
+	view->storage = &address_space;
+	view->offset = (int64_t)address;
+	if (order)
+		view_set_dense(view, order);
+	else
+		row_major_strides(&view->shape, view->strides);
+	return LT_OK;
+}
+
+lt_status gpu_run(const struct device *device, const struct command *command)
+{
+	static gpu_command *const commands[COMMAND_KINDS] = {
+		[COMMAND_MAP] = gpu_map,
+		[COMMAND_REDUCE] = gpu_reduce,
+		[COMMAND_MATMUL] = gpu_matmul,
+		[COMMAND_CONV] = gpu_conv,
+		[COMMAND_POOL] = gpu_pool,
+		[COMMAND_GATHER] = gpu_gather,
+		[COMMAND_SCATTER] = gpu_scatter,
+		[COMMAND_SORT] = gpu_sort,
+		[COMMAND_SCAN] = gpu_scan,
+		[COMMAND_SEARCH] = gpu_search,
+		[COMMAND_NORMALIZE] = gpu_normalize,
+	};
+	struct job job;
+
+	TRY(job_start(&job, device, command->op));
+	return job_end(&job, commands[command->kind](&job, command));
+}
+
+lt_status gpu_allocate(struct storage *storage, size_t bytes)
+{
+	struct block *block;
+	struct job job;
+
+	TRY(job_start(&job, storage->device, "allocate"));
+	block = allocator_take(&job, bytes);
+	if (!block)
+		return job_end(&job, failed());
+	storage->base = (char *)(uintptr_t)block->address;
+	storage->owner = block;
+	return job_end(&job, LT_OK);
+}
+
+void gpu_free(struct storage *storage)
+{
+	struct job job;
+
+	if (is_inherited || job_start(&job, storage->device, "release"))
+		return;
+	allocator_give(job.gpu, storage->owner);
+	job_end(&job, LT_OK);
+}
+
+lt_status gpu_manage_cache(const char *op, const struct device *device, enum cache_request request,
+			   lt_memory_stats *stats)
+{
+	struct allocator *allocator = &device->gpu->allocator;
+	struct job job;
+
+	TRY(job_start(&job, device, op));
+	if (request == CACHE_SET_LIMIT)
+		allocator->stats.cache_limit_bytes = stats->cache_limit_bytes;
+	allocator_shrink(job.gpu, request == CACHE_TRIM ? 0 : allocator->stats.cache_limit_bytes);
+	*stats = allocator->stats;
+	return job_end(&job, LT_OK);
+}

@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: MIT */
+/* What all GPU back ends share, and what each must bring. */
+#ifndef LT_BACKENDS_GPU_GPU_H
+#define LT_BACKENDS_GPU_GPU_H
+
+#include <pthread.h>
+
+#include "gpu/allocator.h"
+#include "stream/backend.h"
+
+struct gpu;
+
+/* One call's work on a GPU, whose lock it holds. */
+struct job {
+	struct gpu *gpu;
+	const char *op;
+	struct block *scratch; /* freed when the job ends */
+};
+
+struct binary {
+	void *data; /* from malloc() */
+	size_t bytes;
+};
+
+/* All the work that these start runs in one queue, in order. */
+struct gpu_driver {
+	const char *dialect; /* the source that goes before every kernel */
+	lt_status (*compile)(const struct job *job, const char *source, struct binary *binary);
+	lt_status (*load)(const struct job *job, const struct binary *binary, void **function);
+	lt_status (*launch)(const struct job *job, void *function, uint32_t blocks,
+			    const int64_t *words, int word_count);
+
+	/* Sets *address to 0, and records no error, if the memory is full. */
+	lt_status (*allocate)(const struct job *job, size_t bytes, uint64_t *address);
+	/* Waits for the work that may use it, and cannot fail. */
+	void (*free)(struct gpu *gpu, uint64_t address);
+
+	/* Optional: a library's matmul. It sets *is_done unless it leaves this one to product.c. */
+	lt_status (*matmul)(struct job *job, const struct command *command, bool *is_done);
+};
+
+struct gpu {
+	const struct device *device;
+	const struct gpu_driver *driver;
+	char compiler[64]; /* all that a binary depends on, beside its source */
+	int processors;
+	size_t memory_bytes;
+
+	/* A word of host memory that kernels set on finding a bad index. */
+	volatile uint32_t *alarm;
+	uint64_t alarm_address;
+
+	pthread_mutex_t lock; /* recursive, because an error handler may call back in */
+	struct allocator allocator;
+	struct kernel_table *kernels;
+};
+
+/* Once the back end has filled in the fields above `lock`. */
+void gpu_set_up(struct gpu *gpu);
+
+/* A GPU's driver does not survive fork(), and nor may its locks. */
+bool gpu_is_inherited(void);
+lt_status gpu_check_not_inherited(const char *op, const struct device *device);
+
+lt_status job_start(struct job *job, const struct device *device, const char *op);
+lt_status job_end(struct job *job, lt_status status);
+
+/* Gives `view`, which has its dtype and shape, dense memory until the job ends. */
+lt_status job_scratch(struct job *job, struct view *view, const int *order);
+lt_status job_scratch_bytes(struct job *job, size_t bytes, uint64_t *address);
+
+/* The storage of a view whose offset is its address. */
+extern struct storage address_space;
+
+static inline uint64_t view_address(const struct view *view)
+{
+	return (uintptr_t)view->storage->base + view->offset;
+}
+
+/* For a back end's tables. */
+command_runner gpu_run;
+lt_status gpu_allocate(struct storage *storage, size_t bytes);
+void gpu_free(struct storage *storage);
+lt_status gpu_manage_cache(const char *op, const struct device *device, enum cache_request request,
+			   lt_memory_stats *stats);
+
+#endif

@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: MIT */
+/* The items that a kernel walks over. */
+#include "gpu/grid.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+int64_t *operands_add(struct operands *operands, const struct view *view)
+{
+	int64_t *strides = operands->strides[operands->count];
+
+	operands->starts[operands->count++] = view ? (int64_t)view_address(view) : 0;
+	memset(strides, 0, sizeof(operands->strides[0]));
+	for (int i = 0; view && i < view->shape.ndim; i++)
+		if (view->shape.dims[i] > 1)
+			strides[i] = view->strides[i];
+	return strides;
+}
+
+void operands_of_program(struct operands *operands, const struct command *command,
+			 const lt_shape *shape)
+{
+	int64_t *position;
+
+	operands->count = 0;
+	for (int i = 0; i < command->input_count; i++)
+		operands_add(operands, command->in[i]);
+	/* Unless it is wanted, it must not keep axes from being joined. */
+	position = operands_add(operands, NULL);
+	for (int i = 0; i < command->program->length; i++)
+		if (command->program->code[i].op == OP_POSITION)
+			row_major_strides(shape, position);
+}
+
+void kernel_push_steps(struct kernel *kernel, const struct operands *operands, int axis,
+		       int64_t steps)
+{
+	int64_t longest = 1;
+
+	for (int i = 0; i < operands->count; i++) {
+		PUSH(kernel, operands->strides[i][axis]);
+		longest = max64(longest, llabs(operands->strides[i][axis]));
+	}
+	kernel->reach += (double)longest * (double)steps;
+}
+
+static bool continues(const struct grid *grid, const struct grid_axis *inner,
+		      const struct grid_axis *outer)
+{
+	for (int i = 0; i < grid->operands; i++)
+		if ((uint64_t)inner->strides[i] * inner->extent != (uint64_t)outer->strides[i])
+			return false;
+	return true;
+}
+
+void grid_add(struct grid *grid, const struct grid_axis *axis)
+{
+	if (axis->extent == 1)
+		return;
+	if (grid->rank && continues(grid, &grid->axes[grid->rank - 1], axis))
+		grid->axes[grid->rank - 1].extent *= axis->extent;
+	else
+		grid->axes[grid->rank++] = *axis;
+}
+
+void grid_of(struct grid *grid, const struct operands *operands, const lt_shape *shape,
+	     axis_set axes, const int *order)
+{
+	grid->operands = operands->count;
+	grid->rank = 0;
+	for (int i = shape->ndim - 1; i >= 0; i--) {
+		int from = order ? order[i] : i;
+		struct grid_axis axis = { shape->dims[from] };
+
+		for (int j = 0; j < operands->count; j++)
+			axis.strides[j] = operands->strides[j][from];
+		if (axes >> from & 1)
+			grid_add(grid, &axis);
+	}
+}
+
+int64_t grid_count(const struct grid *grid)
+{
+	int64_t count = 1;
+
+	for (int i = 0; i < grid->rank; i++)
+		count *= grid->axes[i].extent;
+	return count;
+}
+
+void grid_set_dense(struct grid *grid, int operand, int64_t step)
+{
+	for (int i = 0; i < grid->rank; i++) {
+		grid->axes[i].strides[operand] = step;
+		step *= grid->axes[i].extent;
+	}
+}
+
+int64_t grid_spacing(const struct grid *grid, int operand)
+{
+	for (int i = 0; i < grid->rank; i++)
+		if (grid->axes[i].strides[operand])
+			return llabs(grid->axes[i].strides[operand]);
+	return INT64_MAX;
+}
+
+void kernel_push_axes(struct kernel *kernel, const struct grid *grid, int rank)
+{
+	static const struct grid_axis unit = { 1 };
+	double furthest = (double)grid_count(grid);
+
+	for (int i = 0; i < rank; i++) {
+		const struct grid_axis *axis = i < grid->rank ? &grid->axes[i] : &unit;
+
+		kernel_push_divisor(kernel, max64(axis->extent, 1));
+		kernel_push(kernel, axis->strides, grid->operands);
+	}
+	for (int j = 0; j < grid->operands; j++) {
+		double reach = 0;
+
+		for (int i = 0; i < grid->rank; i++)
+			reach += fabs((double)grid->axes[i].strides[j]) *
+				 (double)(grid->axes[i].extent - 1);
+		furthest = reach > furthest ? reach : furthest;
+	}
+	kernel->reach += furthest;
+}
+
+void kernel_push_grid(struct kernel *kernel, const char *setting, const struct grid *grid,
+		      int least_rank)
+{
+	int rank = 1 << bits_for(max64(grid->rank, least_rank));
+
+	kernel_set(kernel, setting, rank);
+	kernel_push_axes(kernel, grid, rank);
+}

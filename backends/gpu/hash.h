@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: MIT */
+/* A quick hash, for tables and for telling a damaged file. */
+#ifndef LT_BACKENDS_GPU_HASH_H
+#define LT_BACKENDS_GPU_HASH_H
+
+#include <stdint.h>
+#include <string.h>
+
+/* Each step is invertible, so a change within one word always shows. */
+static inline uint64_t hash_bytes(const void *data, size_t bytes)
+{
+	uint64_t hash = bytes;
+
+	for (size_t at = 0; at < bytes; at += sizeof(hash)) {
+		uint64_t word = 0;
+
+		if (bytes - at >= sizeof(word))
+			memcpy(&word, (const char *)data + at, sizeof(word));
+		else
+			memcpy(&word, (const char *)data + at, bytes - at);
+		hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+		hash ^= hash >> 32;
+	}
+	return hash;
+}
+
+#endif

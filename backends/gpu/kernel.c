@@ -1,0 +1,176 @@
+/* SPDX-License-Identifier: MIT */
+/* Finding a kernel among those that are loaded, and launching it. */
+#include "gpu/kernel.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/error.h"
+#include "gpu/disk_cache.h"
+#include "gpu/hash.h"
+#include "gpu/source.h"
+
+#define BUCKETS 4096
+
+/* Leaves room for the items and tiles that lie past the end. */
+#define NARROW_REACH (0x1p31 - 0x1p20)
+
+/* A variant's words, and then one for the results and one for each instruction. */
+struct key {
+	size_t bytes;
+	uint64_t words[sizeof(struct variant) / sizeof(uint64_t) + 1 + MAX_INSTRUCTIONS];
+};
+
+struct loaded {
+	struct loaded *next;
+	void *function;
+	size_t key_bytes;
+	char key[];
+};
+
+struct kernel_table {
+	struct loaded *buckets[BUCKETS];
+};
+
+int64_t scalar_bits(lt_dtype dtype, union scalar value)
+{
+	union {
+		float real;
+		uint32_t bits;
+	} single;
+
+	if (compute_dtype(dtype) != LT_F32)
+		return value.i;
+	single.real = (float)value.f;
+	return single.bits;
+}
+
+void kernel_start(struct kernel *kernel, const char *template, int operands)
+{
+	kernel->variant.template = template;
+	kernel->variant.setting_count = kernel->word_count = 0;
+	kernel->program = NULL;
+	kernel->reach = 0;
+	kernel_set(kernel, "OPERANDS", operands);
+}
+
+void kernel_set_program(struct kernel *kernel, const struct program *program, int inputs,
+			int outputs)
+{
+	kernel->program = program;
+	kernel->outputs = outputs;
+	kernel_set(kernel, "POSITION", inputs);
+	for (const struct instruction *step = program->code; step < program->code + program->length;
+	     step++)
+		if (step->op == OP_CONSTANT)
+			PUSH(kernel, scalar_bits(step->dtype, step->constant));
+	if (!kernel->word_count)
+		PUSH(kernel, 0); /* an array cannot be empty */
+	kernel_set(kernel, "CONSTANTS", kernel->word_count);
+}
+
+void kernel_push(struct kernel *kernel, const int64_t *words, int count)
+{
+	ASSUME(kernel->word_count + count <= MAX_WORDS);
+	memcpy(kernel->words + kernel->word_count, words, count * sizeof(*words));
+	kernel->word_count += count;
+}
+
+/* Granlund and Montgomery's division by multiplication, for dividends below 2^31. */
+void kernel_push_divisor(struct kernel *kernel, int64_t divisor)
+{
+	uint64_t narrow = min64(divisor, INT32_MAX);
+	int shift = bits_for((int64_t)narrow);
+
+	PUSH(kernel, divisor, (int64_t)((((1ull << shift) - narrow) << 32) / narrow + 1), shift);
+}
+
+static void make_key(const struct kernel *kernel, struct key *key)
+{
+	const struct program *program = kernel->program;
+	uint64_t *word;
+
+	key->bytes = offsetof(struct variant, settings) +
+		     kernel->variant.setting_count * sizeof(struct setting);
+	memcpy(key->words, &kernel->variant, key->bytes);
+	if (!program)
+		return;
+	word = key->words + key->bytes / sizeof(*word);
+	*word = 0;
+	memcpy(word++, program->results, kernel->outputs);
+	for (int i = 0; i < program->length; i++) {
+		const struct instruction *step = &program->code[i];
+
+		*word = step->op | step->dtype << 16;
+		for (int j = 0; j < opcode_arity(step->op) + (step->op == OP_LOAD); j++)
+			*word |= (uint64_t)step->args[j] << (24 + 8 * j);
+		word++;
+	}
+	key->bytes = (word - key->words) * sizeof(*word);
+}
+
+static lt_status build(const struct job *job, const struct kernel *kernel, void **function)
+{
+	const struct gpu_driver *driver = job->gpu->driver;
+	char *source = write_source(job->gpu, kernel);
+	struct binary binary = { 0 };
+	lt_status status = LT_OK;
+
+	if (!source)
+		return fail(LT_ERR_MEMORY, "%s: out of memory", job->op);
+	if (!disk_cache_read(source, &binary)) {
+		status = driver->compile(job, source, &binary);
+		if (!status)
+			disk_cache_write(source, &binary);
+	}
+	if (!status)
+		status = driver->load(job, &binary, function);
+	free(binary.data);
+	free(source);
+	return status;
+}
+
+static struct loaded *find_or_build(const struct job *job, const struct kernel *kernel)
+{
+	struct gpu *gpu = job->gpu;
+	struct loaded **bucket, *loaded;
+	struct key key;
+
+	if (!gpu->kernels)
+		gpu->kernels = calloc(1, sizeof(*gpu->kernels));
+	if (!gpu->kernels)
+		return fail_null(LT_ERR_MEMORY, "%s: out of memory", job->op);
+	make_key(kernel, &key);
+	bucket = &gpu->kernels->buckets[hash_bytes(key.words, key.bytes) % BUCKETS];
+	for (loaded = *bucket; loaded; loaded = loaded->next)
+		if (loaded->key_bytes == key.bytes && !memcmp(loaded->key, key.words, key.bytes))
+			return loaded;
+
+	loaded = malloc(sizeof(*loaded) + key.bytes);
+	if (!loaded)
+		return fail_null(LT_ERR_MEMORY, "%s: out of memory", job->op);
+	if (build(job, kernel, &loaded->function)) {
+		free(loaded);
+		return NULL;
+	}
+	loaded->key_bytes = key.bytes;
+	memcpy(loaded->key, key.words, key.bytes);
+	loaded->next = *bucket;
+	*bucket = loaded;
+	return loaded;
+}
+
+lt_status kernel_launch(struct job *job, struct kernel *kernel, int64_t blocks)
+{
+	struct loaded *loaded;
+
+	if (blocks > INT32_MAX)
+		return fail(LT_ERR_LIMIT, "%s: too many elements for one launch on %s", job->op,
+			    job->gpu->device->name);
+	kernel_set(kernel, "WIDE_INDEX", kernel->reach > NARROW_REACH);
+	loaded = find_or_build(job, kernel);
+	if (!loaded)
+		return failed();
+	return job->gpu->driver->launch(job, loaded->function, blocks, kernel->words,
+					kernel->word_count);
+}

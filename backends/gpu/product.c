@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: MIT */
+/* Planning the tiled product, and matmul through it. */
+#include "gpu/product.h"
+
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "gpu/commands.h"
+
+#define SIDE 16		       /* of the square of threads; product.kernel has the same */
+#define BLOCKS_PER_PROCESSOR 2 /* that keep a GPU busy */
+#define LEAST_SPLIT_DEPTH 128
+
+struct tiling {
+	int rows, columns; /* that each thread has */
+	int64_t row_tiles, column_tiles, tiles, split_depth, splits;
+};
+
+void product_start(struct product *product, const struct view *a, const struct view *b,
+		   const struct view *addend, const struct view *out)
+{
+	struct grid *grids[] = { &product->batch, &product->rows, &product->columns,
+				 &product->depth };
+
+	product->out = out;
+	product->starts[A] = (int64_t)view_address(a);
+	product->starts[B] = (int64_t)view_address(b);
+	product->starts[ADDEND] = addend ? (int64_t)view_address(addend) : 0;
+	product->starts[TARGET] = (int64_t)view_address(out);
+	product->starts[Y] = product->starts[X] = product->height = product->width = 0;
+	product->is_padded = false;
+	for (size_t i = 0; i < ARRAY_SIZE(grids); i++) {
+		grids[i]->operands = PRODUCT_OPERANDS;
+		grids[i]->rank = 0;
+	}
+}
+
+static int share_of(int64_t extent, int most)
+{
+	return (int)min64(most, 1 << min64(bits_for(ceil_div(extent, SIDE)), 3));
+}
+
+static void count_tiles(const struct product *product, struct tiling *tiling)
+{
+	tiling->row_tiles = ceil_div(grid_count(&product->rows), (int64_t)SIDE * tiling->rows);
+	tiling->column_tiles =
+		ceil_div(grid_count(&product->columns), (int64_t)SIDE * tiling->columns);
+	tiling->tiles = tiling->row_tiles * tiling->column_tiles * grid_count(&product->batch);
+}
+
+/* The largest tiles that still fill the GPU, with the depth split where that helps. */
+static struct tiling choose_tiling(const struct gpu *gpu, const struct product *product)
+{
+	int64_t wanted = (int64_t)BLOCKS_PER_PROCESSOR * gpu->processors;
+	int64_t depth = grid_count(&product->depth);
+	int64_t most_splits = max64(1, depth / LEAST_SPLIT_DEPTH);
+	int most = dtypes[product->out->dtype].size == 8 ? 4 : 8;
+	struct tiling tiling = { share_of(grid_count(&product->rows), most),
+				 share_of(grid_count(&product->columns), most) };
+
+	for (count_tiles(product, &tiling);
+	     tiling.tiles * most_splits < wanted && tiling.rows * tiling.columns > 4;
+	     count_tiles(product, &tiling))
+		*(tiling.rows >= tiling.columns ? &tiling.rows : &tiling.columns) /= 2;
+	tiling.splits = max64(1, min64(most_splits, wanted / tiling.tiles));
+	tiling.split_depth = max64(SIDE, round_up(ceil_div(depth, tiling.splits), SIDE));
+	tiling.splits = max64(1, ceil_div(depth, tiling.split_depth));
+	return tiling;
+}
+
+static lt_status launch(struct job *job, const struct product *product, const struct tiling *tiling,
+			lt_dtype dtype, lt_dtype out_dtype, int64_t split_step)
+{
+	struct kernel kernel;
+
+	kernel_start(&kernel, product_template, PRODUCT_OPERANDS);
+	kernel_set(&kernel, "ROWS", tiling->rows);
+	kernel_set(&kernel, "COLUMNS", tiling->columns);
+	kernel_set(&kernel, "PADDED", product->is_padded);
+	kernel_set_dtype(&kernel, "E", dtype);
+	kernel_set_dtype(&kernel, "OUT", out_dtype);
+	kernel_push(&kernel, product->starts, PRODUCT_OPERANDS);
+	PUSH(&kernel, product->height, product->width, grid_count(&product->rows),
+	     grid_count(&product->columns), grid_count(&product->depth), tiling->split_depth,
+	     split_step, grid_spacing(&product->depth, A) < grid_spacing(&product->rows, A),
+	     grid_spacing(&product->depth, B) < grid_spacing(&product->columns, B));
+	kernel_push_divisor(&kernel, tiling->column_tiles);
+	kernel_push_divisor(&kernel, tiling->row_tiles);
+	kernel_push_divisor(&kernel, grid_count(&product->batch));
+	kernel_push_grid(&kernel, "BATCH_AXES", &product->batch, 1);
+	kernel_push_axes(&kernel, &product->rows, 3);
+	kernel_push_axes(&kernel, &product->columns, 1);
+	kernel_push_axes(&kernel, &product->depth, 3);
+	kernel.reach += (double)(llabs(product->starts[Y]) + llabs(product->starts[X]) +
+				 product->height + product->width + tiling->split_depth);
+	return kernel_launch(job, &kernel, tiling->tiles * tiling->splits);
+}
+
+lt_status product_run(struct job *job, const struct product *product)
+{
+	struct tiling tiling = choose_tiling(job->gpu, product);
+	struct view out = *product->out;
+	struct product parts = *product;
+	struct grid *grids[] = { &parts.columns, &parts.rows, &parts.batch }, lines = { 1 };
+	struct partials partials = { .chunks = tiling.splits };
+
+	if (!is_float(out.dtype))
+		out.dtype = bits_dtype(out.dtype);
+	if (tiling.splits == 1)
+		return launch(job, product, &tiling, out.dtype, out.dtype, 0);
+
+	for (size_t i = 0; i < ARRAY_SIZE(grids); i++) {
+		int64_t step = grid_count(&lines);
+
+		for (int axis = 0; axis < grids[i]->rank; axis++)
+			ADD_AXIS(&lines, grids[i]->axes[axis].extent,
+				 grids[i]->axes[axis].strides[TARGET]);
+		grid_set_dense(grids[i], TARGET, step);
+	}
+	partials.dtype = sum_dtype(out.dtype);
+	TRY(job_scratch_bytes(job, grid_count(&lines) * tiling.splits * dtypes[partials.dtype].size,
+			      &partials.values));
+	parts.starts[TARGET] = (int64_t)partials.values;
+	TRY(launch(job, &parts, &tiling, out.dtype, partials.dtype, grid_count(&lines)));
+	return gpu_fold_partials(job, FOLD_SUM, &partials, &lines, 0, &out);
+}
+
+lt_status gpu_matmul(struct job *job, const struct command *command)
+{
+	static const struct view absent;
+	const struct view *a = command->in[0], *b = command->in[1], *out = command->out[0];
+	const struct view *addend = command->input_count > 2 ? command->in[2] : &absent;
+	int row = out->shape.ndim - 2, column = row + 1;
+	struct product product;
+	bool is_done = false;
+
+	if (job->gpu->driver->matmul)
+		TRY(job->gpu->driver->matmul(job, command, &is_done));
+	if (is_done)
+		return LT_OK;
+	product_start(&product, a, b, addend->storage ? addend : NULL, out);
+	for (int i = row - 1; i >= 0; i--)
+		ADD_AXIS(&product.batch, out->shape.dims[i], a->strides[i], b->strides[i],
+			 addend->strides[i], out->strides[i]);
+	ADD_AXIS(&product.rows, out->shape.dims[row], a->strides[row], 0, addend->strides[row],
+		 out->strides[row]);
+	ADD_AXIS(&product.columns, out->shape.dims[column], 0, b->strides[column],
+		 addend->strides[column], out->strides[column]);
+	ADD_AXIS(&product.depth, a->shape.dims[column], a->strides[column], b->strides[row]);
+	return product_run(job, &product);
+}

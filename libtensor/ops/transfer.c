@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: MIT */
+/* Copies to and from GPUs. Only dense bytes cross; the GPU converts and rearranges. */
+#include "ops/transfer.h"
+
+#include <string.h>
+
+#include "ops/map.h"
+#include "ops/wrap.h"
+#include "stream/mirror.h"
+
+static size_t bytes_of(const struct view *view)
+{
+	return view_numel(view) * dtypes[view->dtype].size;
+}
+
+lt_status fill_with_bytes(const char *op, const struct view *target, const void *data)
+{
+	const struct device *device = target->storage->device;
+
+	if (is_fake(device) || !view_numel(target))
+		return LT_OK;
+	if (own_memory_of(device))
+		return own_memory_of(device)->upload(op, device, view_data(target), data,
+						     bytes_of(target));
+	memcpy(view_data(target), data, bytes_of(target));
+	return LT_OK;
+}
+
+/* Between dense views of one layout, of which one is on the host. */
+static lt_status move_bytes(const char *op, const struct view *target, const struct view *source)
+{
+	bool uploads = own_memory_of(target->storage->device);
+	struct storage *far = (uploads ? target : source)->storage;
+	const struct own_memory *memory = own_memory_of(far->device);
+
+	/* If the driver refuses the pages, it copies through its own, which is only slower. */
+	is_pinned_for((uploads ? source : target)->storage, far->device);
+	TRY(mirror_before_use(op, far));
+	target->storage->writes++;
+	TRY((uploads ? memory->upload : memory->download)(op, far->device, view_data(target),
+							  view_data(source), bytes_of(source)));
+	return mirror_after_write(op, target->storage);
+}
+
+static bool lie_alike(const struct view *a, const struct view *b)
+{
+	struct view moved = *b;
+
+	moved.storage = a->storage;
+	moved.offset = a->offset;
+	return a->dtype == b->dtype && views_coincide(a, &moved) && view_is_dense(a);
+}
+
+/* In the rest, temporaries are left in the scope. */
+static lt_status through(const char *op, const struct view *target, const struct view *source,
+			 const lt_tensor *stage)
+{
+	if (!stage)
+		return failed();
+	TRY(copy_view(op, stage->view, source));
+	return copy_view(op, target, stage->view);
+}
+
+static lt_status upload(const char *op, const struct view *target, const struct view *source)
+{
+	if (lie_alike(target, source))
+		return move_bytes(op, target, source);
+	return through(op, target, source,
+		       new_result_like((view_is_dense(source) ? target : source)->storage->device,
+				       source, source->dtype));
+}
+
+static lt_status download(const char *op, const struct view *target, const struct view *source)
+{
+	const struct view *layout = shape_equal(&target->shape, &source->shape) ? target : source;
+	struct device *gpu = source->storage->device;
+	lt_tensor *arrived;
+
+	/* A bool passes through a map, which turns any true byte into 1. */
+	if (!lie_alike(source, layout) || source->dtype != target->dtype ||
+	    source->dtype == LT_BOOL) {
+		lt_tensor *ready =
+			copy_into(op, new_result_like(gpu, layout, target->dtype), source);
+
+		if (!ready)
+			return failed();
+		source = ready->view;
+	}
+	if (lie_alike(target, source) && !own_memory_of(target->storage->device))
+		return move_bytes(op, target, source);
+	arrived = new_result_like(host_for(target->storage->device), source, source->dtype);
+	if (!arrived)
+		return failed();
+	TRY(move_bytes(op, arrived->view, source));
+	return copy_view(op, target, arrived->view);
+}
+
+lt_status transfer(const char *op, const struct view *target, const struct view *source)
+{
+	struct view distinct = *source;
+	lt_status status;
+	lt_scope scope;
+
+	if (!view_numel(target))
+		return LT_OK;
+	/* What is broadcast crosses once. */
+	view_broadcast(&distinct, &target->shape);
+	for (int i = 0; i < distinct.shape.ndim; i++)
+		if (!distinct.strides[i])
+			distinct.shape.dims[i] = 1;
+	scope = lt_scope_open();
+	status =
+		(own_memory_of(source->storage->device) ? download : upload)(op, target, &distinct);
+	lt_scope_close(scope);
+	return status;
+}
