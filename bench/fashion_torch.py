@@ -61,12 +61,14 @@ def accuracy(weights: Mapping[str, Tensor], folder: Path = DATA) -> float:
 
 def train(images: Tensor, labels: Tensor) -> tuple[nn.Module, float]:
     """A new model after one epoch in PyTorch's fastest eager setting, and the epoch's seconds."""
-    model = network().to(memory_format=torch.channels_last)
+    model = network().to(images.device, memory_format=torch.channels_last)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
     start = time.perf_counter()
-    for batch in torch.randperm(len(labels)).split(BATCH):
+    for batch in torch.randperm(len(labels), device=images.device).split(BATCH):
         x = images[batch].to(memory_format=torch.channels_last)
         optimizer.zero_grad()
         torch.autograd.backward(functional.cross_entropy(model(x), labels[batch]))
         optimizer.step()
+    if images.is_cuda:
+        torch.cuda.synchronize()
     return model, time.perf_counter() - start

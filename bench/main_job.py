@@ -21,15 +21,20 @@ TARGET_MIB = 250
 ACCURACY_TOLERANCE = 0.08
 
 
+def last_epoch(program: Path, options: list[str]) -> tuple[float, float]:
+    """Seconds and accuracy."""
+    output = subprocess.check_output([program, *options], text=True)
+    lines = re.findall(r"test accuracy ([\d.]+)%\s+[\d.]+ s\s+(\d+) images/s", output)
+    if not lines:
+        raise RuntimeError(f"{program} printed no epoch: {output!r}")
+    accuracy, rate = lines[-1]
+    return 60_000 / int(rate), float(accuracy)  # the rate has more digits than the time
+
+
 def libtensor_epoch(program: Path, weights: Path) -> tuple[float, float, float]:
     """Seconds, accuracy and peak MiB. The peak counts this process's own, so keep it small."""
-    command = [str(program), "--epochs", "1", "--save", str(weights)]
-    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    line = re.search(r"test accuracy ([\d.]+)%\s+[\d.]+ s\s+(\d+) images/s", output)
-    if not line:
-        raise RuntimeError(f"{program} printed no epoch: {output!r}")
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
-    return 60_000 / int(line[2]), float(line[1]), peak  # the rate has more digits than the time
+    seconds, accuracy = last_epoch(program, ["--epochs", "1", "--save", str(weights)])
+    return seconds, accuracy, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
 
 
 def pytorch_epoch() -> tuple[float, float]:
