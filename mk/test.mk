@@ -2,12 +2,17 @@
 # The tests. Another file in mk/ adds a suite with `TEST_PROGRAMS +=`, for a program that prints
 # TAP, or with `PYTEST_PATHS +=`, and has it built by adding a prerequisite to test-build.
 
-C_TESTS := $(patsubst tests/%.c,$(BUILD)/tests/%,$(wildcard tests/test_*.c))
+tests_named = $(addprefix $(BUILD)/tests/test_,$(1))
+GPU_ONLY_TESTS := $(call tests_named,gpu gpu_kernels)
+C_TESTS := $(filter-out $(GPU_ONLY_TESTS),$(patsubst tests/%.c,$(BUILD)/tests/%,$(wildcard tests/test_*.c)))
 ISA_PROBE := $(BUILD)/tests/cpu_isa
 
 # The other C tests run once for each instruction set.
-ISA_FREE_TESTS := $(addprefix $(BUILD)/tests/test_,buffer dict large memory npy safetensors team)
+ISA_FREE_TESTS := $(call tests_named,buffer dict large memory npy safetensors team)
 ISA_TESTS := $(filter-out $(ISA_FREE_TESTS),$(C_TESTS))
+# All but those about the host itself run on a GPU too.
+GPU_TESTS := $(GPU_ONLY_TESTS) $(filter-out \
+	$(call tests_named,buffer dict error fake gemm_threads memory no_allocation team),$(C_TESTS))
 TEST_PROGRAMS += $(ISA_FREE_TESTS)
 PYTEST_PATHS += $(wildcard tests/test_*.py)
 
@@ -26,7 +31,11 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 RUN_TESTS = $(SYSTEM_PYTHON) tools/run_tests.py --build $(BUILD) --isas $(ISAS)
 built_for = $(patsubst $(BUILD)/%,$(BUILD)/$(1)/%,$(2))
 
-$(BUILD)/tests/%: tests/%.c tests/support.c $(wildcard tests/*.h) $(SHARED_LIBRARY)
+$(BUILD)/tests/support.o: tests/support.c tests/support.h $(wildcard libtensor/include/*/*.h)
+	@mkdir -p $(@D)
+	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) -c $< -o $@
+
+$(BUILD)/tests/%: tests/%.c $(BUILD)/tests/support.o $(wildcard tests/*.h) $(SHARED_LIBRARY)
 	$(call link_program,$(shell $(PKG_CONFIG) --cflags --libs cmocka liburing))
 
 $(ISA_FREE_TESTS): tests/system.c
@@ -35,7 +44,7 @@ $(ISA_PROBE): tests/cpu_isa.c $(SHARED_LIBRARY)
 	$(call link_program)
 
 .PHONY: test test-deep test-build c-tests
-c-tests: $(C_TESTS) $(ISA_PROBE)
+c-tests: $(C_TESTS) $(GPU_ONLY_TESTS) $(ISA_PROBE)
 test-build: all c-tests
 
 test:
@@ -43,6 +52,7 @@ test:
 	@$(MAKE) --silent test-build
 	$(call prepare_guests,$(STOCK_KERNELS))
 	@CC='$(CC)' CXX='$(CXX)' $(RUN_TESTS) --isa-probe $(ISA_PROBE) --each-isa $(ISA_TESTS) \
+		--stand-in $(STAND_IN) --on-gpu $(GPU_TESTS) \
 		--once $(TEST_PROGRAMS) --pytest $(PYTEST_PATHS) $(call in_guests,$(STOCK_KERNELS))
 
 # Races do not depend on the instruction set, so TSan runs on the best one only.

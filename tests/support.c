@@ -16,6 +16,25 @@ const char *tested_device(void)
 	return name && *name ? name : "cpu";
 }
 
+void skip_on_stand_in(void)
+{
+	if (strstr(lt_device_description(tested_device()), "stand-in"))
+		SKIP("too large for the CUDA stand-in");
+}
+
+int run_share(struct CMUnitTest *tests, size_t count)
+{
+	const char *share = getenv("TEST_SHARE");
+	size_t kept = 0, first, step;
+	char *slash;
+
+	first = strtoul(share ? share : "0/1", &slash, 10);
+	step = *slash ? strtoul(slash + 1, NULL, 10) : 1;
+	for (size_t i = first; i < count && step; i += step)
+		tests[kept++] = tests[i];
+	return _cmocka_run_group_tests("tests", tests, kept, NULL, NULL);
+}
+
 int test_setup(void **state)
 {
 	const char *seed = getenv("TEST_SEED");

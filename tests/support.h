@@ -17,16 +17,22 @@
 /* A test runs in its own scope, on tested_device(), with no error and a seed from its name. */
 #define TEST(name) static void name(__attribute__((unused)) void **state)
 #define CASE(name) cmocka_unit_test_prestate_setup_teardown(name, test_setup, test_teardown, #name)
-#define RUN_TESTS(...)                                             \
-	int main(void)                                             \
-	{                                                          \
-		const struct CMUnitTest tests[] = { __VA_ARGS__ }; \
-		return cmocka_run_group_tests(tests, NULL, NULL);  \
+#define RUN_TESTS(...)                                       \
+	int main(void)                                       \
+	{                                                    \
+		struct CMUnitTest tests[] = { __VA_ARGS__ }; \
+		return run_share(tests, ARRAY_SIZE(tests));  \
 	}
 #define SKIP(reason) (print_message("skipped: %s\n", reason), skip())
 
 /* $LT_DEVICE, or cpu: the tests of ops and gradients are one suite for all back ends. */
 const char *tested_device(void);
+
+/* For a test that the GPU stand-in, which runs each thread in turn, would need minutes for. */
+void skip_on_stand_in(void);
+
+/* With TEST_SHARE=i/n, only every n-th from the i-th on. */
+int run_share(struct CMUnitTest *tests, size_t count);
 
 int test_setup(void **state);
 int test_teardown(void **state);

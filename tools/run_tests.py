@@ -17,6 +17,7 @@ from typing import Literal
 from xml.etree import ElementTree
 
 SKIP_STATUS = 77
+GPU = "cuda:0"
 TAP_PLAN = re.compile(r"1\.\.(\d+)")
 TAP_CASE = re.compile(r"(not )?ok \d+(?: -)? ?(.*?) ?(?:# SKIP ?(.*))?")
 END_OF_PROGRAM = re.compile(r"^== exit status (\d+)\n", re.MULTILINE)
@@ -151,6 +152,16 @@ class Runner:
             return [skipped(label, answer.output.strip())]
         return parse_tap(label, self.run([program], CMOCKA_MESSAGE_OUTPUT="TAP", LT_CPU_ISA=isa))
 
+    def run_on_gpu(self, program: str, share: str, stand_in: str | None) -> list[Case]:
+        label = f"{self.label(program)} [{'CUDA stand-in' if stand_in else GPU}]"
+        variables = {"LT_DEVICE": GPU, "TEST_SHARE": share, "CMOCKA_MESSAGE_OUTPUT": "TAP"}
+        if stand_in:
+            if not Path(stand_in).exists():
+                return [skipped(label, "missing package libtcc-dev")]
+            variables["LD_LIBRARY_PATH"] = str(Path(stand_in).resolve().parent)
+            variables["LT_CACHE_DIR"] = str(self.build / "stand-in/cache")
+        return parse_tap(label, self.run([program], **variables))
+
     def run_in_guest(self, kernel: str, options: list[str], programs: list[str]) -> list[Case]:
         machine = " ".join([kernel, *options])
         labels = [self.label(program) for program in programs]
@@ -186,6 +197,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--each-isa", nargs="*", default=[], help="programs to run for each set")
     parser.add_argument("--isas", nargs="*", default=[], help="the values of $LT_CPU_ISA")
     parser.add_argument("--isa-probe", help=f"exits with {SKIP_STATUS} if a set cannot run")
+    parser.add_argument("--on-gpu", nargs="*", default=[], help=f"programs to run on {GPU}")
+    parser.add_argument("--shares", type=int, default=1, help="processes for each of those")
+    parser.add_argument("--stand-in", help="the library that stands in for the GPU's driver")
     parser.add_argument("--pytest", nargs="*", default=[], help="paths for pytest")
     parser.add_argument("--in-guest", nargs="*", default=[], help="programs to run in QEMU")
     parser.add_argument("--kernels", nargs="*", default=[], help="the kernels to boot for them")
@@ -211,6 +225,11 @@ def run_all(runner: Runner, arguments: argparse.Namespace) -> list[Case]:
         executor.submit(runner.run_in_guest, kernel, options, programs)
         for kernel in arguments.kernels
         for options, programs in boots(kernel, arguments.in_guest)
+    ]
+    jobs += [
+        executor.submit(runner.run_on_gpu, program, f"{i}/{arguments.shares}", arguments.stand_in)
+        for program in arguments.on_gpu
+        for i in range(arguments.shares)
     ]
     jobs += [executor.submit(runner.run_once, program) for program in arguments.once]
     jobs += [

@@ -28,19 +28,23 @@ run-vm)
 	;;
 test)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")
-	optional=(dataset-fashion-mnist g++ python3-pytest python3-numpy python3-torch
+	optional=(dataset-fashion-mnist g++ libtcc-dev tcc  python3-pytest python3-numpy python3-torch
 		"${python_package[@]}" "${guest_tests[@]}")
 	;;
 test-deep | test-kernel)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")
 	optional=(dataset-fashion-mnist "${guest_tests[@]}" "${debug_kernel[@]}")
 	;;
+gpu-kit)
+	required=("${build[@]}" zlib1g-dev "${c_tests[@]}" python3-dev)
+	optional=(dataset-fashion-mnist)
+	;;
 lint)
-	required=("${build[@]}" zlib1g-dev "${c_tests[@]}" "${module[@]}" perl sparse
+	required=("${build[@]}" zlib1g-dev "${c_tests[@]}" "${module[@]}" libtcc-dev perl sparse
 		clang-format clang-tidy shellcheck python3-dev python3-venv ca-certificates)
 	;;
 *)
-	echo "usage: $0 run|run-vm|bench|test|test-deep|test-kernel|lint" >&2
+	echo "usage: $0 run|run-vm|bench|test|test-deep|test-kernel|gpu-kit|lint" >&2
 	exit 2
 	;;
 esac
@@ -65,6 +69,7 @@ is_present() {
 	pkgconf) $PKG_CONFIG --version ;;
 	libc6-dev) $CC -E -include stdio.h -x c /dev/null ;;
 	liburing-dev | libdrm-dev | libelf-dev) $PKG_CONFIG --exists "${1%-dev}" ;;
+	libtcc-dev) $CC -E -include libtcc.h -x c /dev/null ;;
 	zlib1g-dev) $PKG_CONFIG --exists zlib ;;
 	lib*-dev) $PKG_CONFIG --exists "${name%-dev}" ;;
 	python3) has_module xml.etree ;;

@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: MIT
+"""Whole programs on the stand-in: the kernel cache, and what is said when CUDA is missing."""
+
+import json
+import os
+import subprocess
+
+PROGRAM = "tests/test_promotion"
+
+
+def entries(folder):
+    return {entry: (entry.stat().st_ino, entry.read_bytes()) for entry in folder.glob("gpu/*")}
+
+
+def test_a_second_run_compiles_nothing(on_stand_in, tmp_path):
+    on_stand_in(PROGRAM)
+    first = entries(tmp_path / "cache")
+    on_stand_in(PROGRAM)
+    assert first and entries(tmp_path / "cache") == first
+
+
+def test_damaged_kernels_are_made_again(on_stand_in, tmp_path):
+    on_stand_in(PROGRAM)
+    whole = {entry: data for entry, (_, data) in entries(tmp_path / "cache").items()}
+    damages = [
+        lambda data: b"",
+        lambda data: data[:-1],
+        lambda data: data[:-9] + b"#" + data[-8:],
+        lambda data: data[:99] + b"#" + data[100:],
+        lambda data: data[:8] + b"\xff" * 8 + data[16:],
+        lambda data: next(other for other in whole.values() if other != data),
+    ]
+    assert len(whole) >= len(damages)
+    for i, (entry, data) in enumerate(whole.items()):
+        entry.write_bytes(damages[i % len(damages)](data))
+    on_stand_in(PROGRAM)
+    assert {entry: data for entry, (_, data) in entries(tmp_path / "cache").items()} == whole
+
+
+def test_a_cache_that_cannot_be_written_is_no_error(on_stand_in, tmp_path):
+    (tmp_path / "cache").write_text("a file")
+    on_stand_in(PROGRAM)
+    assert (tmp_path / "cache").read_text() == "a file"
+
+
+def test_the_cache_is_in_the_users_folder_by_default(on_stand_in, tmp_path):
+    home = tmp_path / "maison d'été"
+    on_stand_in(PROGRAM, LT_CACHE_DIR="", XDG_CACHE_HOME="", HOME=str(home))
+    assert entries(home / ".cache/libtensor")
+
+
+def test_tensorctl_lists_the_gpus(on_stand_in):
+    report = json.loads(on_stand_in("bin/tensorctl", "info", "--json"))
+    assert {"cuda:0", "cuda:1"} <= set(report["devices"])
+    assert report["cuda"][0] == {"device": "cuda:0", "description": "stand-in, sm_80, 3 GiB"}
+
+
+def test_without_a_driver_tensorctl_says_what_is_missing(build, tmp_path):
+    (tmp_path / "libcuda.so.1").write_text("not a library")
+    command = [build / "bin/tensorctl", "info", "--json"]
+    output = subprocess.check_output(command, env=os.environ | {"LD_LIBRARY_PATH": str(tmp_path)})
+    report = json.loads(output)
+    problems = [item["problem"] for item in report["shortfalls"] if item["topic"] == "cuda"]
+    assert report["cuda"] == [] and "cpu" in report["devices"]
+    assert len(problems) == 1 and "the NVIDIA driver" in problems[0]
