@@ -5,18 +5,13 @@ libtensor: the Python array API standard, 2024.12, over a C tensor library.
 `nn` has the functions of torch.nn.functional, and `optim` the optimizers.
 """
 
-# The order matters: some of the rows' functions give way to ones with keywords and defaults.
-# ruff: noqa: F403, F405, I001
-# mypy: disable-error-code="assignment"
+# ruff: noqa: F403, F405
 
 import atexit as _atexit
 import math as _math
 import os as _os
 
 from . import _core, _methods, nn as nn, optim as optim
-from ._rows import *
-from ._core import Tensor as Tensor
-from ._types import Device as Device, DType as DType, PinnedFor as PinnedFor
 from ._autograd import (
     backward as backward,
     detach as detach,
@@ -29,6 +24,7 @@ from ._autograd import (
     set_grad as set_grad,
     set_grad_enabled as set_grad_enabled,
 )
+from ._core import Tensor as Tensor
 from ._create import (
     arange as arange,
     astype as astype,
@@ -209,6 +205,8 @@ from ._reduce import (
     unique_values as unique_values,
     var as var,
 )
+from ._rows import *
+from ._types import Device as Device, DType as DType, PinnedFor as PinnedFor
 from ._views import (
     broadcast_arrays as broadcast_arrays,
     broadcast_to as broadcast_to,

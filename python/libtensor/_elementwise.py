@@ -6,13 +6,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from . import _core, _rows
+from . import _core
 from ._core import Tensor
 from ._dtypes import kind_rank
 from ._exchange import converted
 from ._types import Number
 
 Operand: TypeAlias = Tensor | Number
+
+ROWS = _core.elementwise
 
 SELU_ALPHA = 1.6732632423543772
 SELU_GAMMA = 1.0507009873554805
@@ -30,8 +32,10 @@ def clamp(
     if max is None:
         if min is None:
             raise ValueError("clamp: it needs a bound")
-        return _rows.clamp_min(x, min, out=out)
-    return _rows.clamp_max(x, max, out=out) if min is None else _rows.clamp(x, min, max, out=out)
+        return ROWS["clamp_min"](x, min, out=out)
+    return (
+        ROWS["clamp_max"](x, max, out=out) if min is None else ROWS["clamp"](x, min, max, out=out)
+    )
 
 
 def clamp_(x: Tensor, /, min: Operand | None = None, max: Operand | None = None) -> Tensor:
@@ -49,7 +53,7 @@ def clip(
 ) -> Tensor:
     """The standard's clamp(): it needs no bound, and no bound of the same kind widens the dtype."""
     if min is None and max is None:
-        return _core.clone(x) if out is None else _rows.maximum(x, x, out=out)
+        return _core.clone(x) if out is None else ROWS["maximum"](x, x, out=out)
     result = clamp(x, min, max, out=out)
     if out is None and isinstance(x, Tensor) and kind_rank(result.dtype) == kind_rank(x.dtype):
         return converted(result, x.dtype, None, None)
@@ -102,31 +106,31 @@ def imag(x: Tensor, /) -> Tensor:
 
 def leaky_relu(x: Operand, /, slope: Operand = 0.01, *, out: Tensor | None = None) -> Tensor:
     """x if it is positive, else x * slope."""
-    return _rows.leaky_relu(x, slope, out=out)
+    return ROWS["leaky_relu"](x, slope, out=out)
 
 
 def hardsigmoid(
     x: Operand, /, alpha: Operand = 1 / 6, beta: Operand = 0.5, *, out: Tensor | None = None
 ) -> Tensor:
     """clamp(alpha * x + beta, 0, 1)."""
-    return _rows.hardsigmoid(x, alpha, beta, out=out)
+    return ROWS["hardsigmoid"](x, alpha, beta, out=out)
 
 
 def hardtanh(
     x: Operand, /, min: Operand = -1, max: Operand = 1, *, out: Tensor | None = None
 ) -> Tensor:
     """clamp(), but without a gradient at the bounds."""
-    return _rows.hardtanh(x, min, max, out=out)
+    return ROWS["hardtanh"](x, min, max, out=out)
 
 
 def elu(x: Operand, /, alpha: Operand = 1.0, *, out: Tensor | None = None) -> Tensor:
     """x if it is positive, else alpha * expm1(x)."""
-    return _rows.elu(x, alpha, out=out)
+    return ROWS["elu"](x, alpha, out=out)
 
 
 def celu(x: Operand, /, alpha: Operand = 1.0, *, out: Tensor | None = None) -> Tensor:
     """x if it is positive, else alpha * expm1(x / alpha)."""
-    return _rows.celu(x, alpha, out=out)
+    return ROWS["celu"](x, alpha, out=out)
 
 
 def selu(
@@ -138,9 +142,9 @@ def selu(
     out: Tensor | None = None,
 ) -> Tensor:
     """gamma * elu(x, alpha)."""
-    return _rows.selu(x, alpha, gamma, out=out)
+    return ROWS["selu"](x, alpha, gamma, out=out)
 
 
 def softplus(x: Operand, /, beta: Operand = 1.0, *, out: Tensor | None = None) -> Tensor:
     """log(1 + exp(beta * x)) / beta."""
-    return _rows.softplus(x, beta, out=out)
+    return ROWS["softplus"](x, beta, out=out)

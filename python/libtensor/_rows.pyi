@@ -119,8 +119,6 @@ maximum: _Binary
 maximum_: _BinaryInPlace
 minimum: _Binary
 minimum_: _BinaryInPlace
-clamp: _Ternary
-clamp_: _TernaryInPlace
 clamp_min: _Binary
 clamp_min_: _BinaryInPlace
 clamp_max: _Binary
@@ -183,7 +181,6 @@ relu: _Unary
 relu_: _UnaryInPlace
 relu6: _Unary
 relu6_: _UnaryInPlace
-leaky_relu: _Binary
 leaky_relu_: _BinaryInPlace
 prelu: _Binary
 prelu_: _BinaryInPlace
@@ -191,9 +188,7 @@ sigmoid: _Unary
 sigmoid_: _UnaryInPlace
 logsigmoid: _Unary
 logsigmoid_: _UnaryInPlace
-hardsigmoid: _Ternary
 hardsigmoid_: _TernaryInPlace
-hardtanh: _Ternary
 hardtanh_: _TernaryInPlace
 hardswish: _Unary
 hardswish_: _UnaryInPlace
@@ -205,13 +200,9 @@ quick_gelu: _Unary
 quick_gelu_: _UnaryInPlace
 silu: _Unary
 silu_: _UnaryInPlace
-elu: _Binary
 elu_: _BinaryInPlace
-celu: _Binary
 celu_: _BinaryInPlace
-selu: _Ternary
 selu_: _TernaryInPlace
-softplus: _Binary
 softplus_: _BinaryInPlace
 softsign: _Unary
 softsign_: _UnaryInPlace

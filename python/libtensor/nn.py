@@ -117,7 +117,7 @@ def softsign(input: Tensor) -> Tensor:
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """input if it is positive, else input * negative_slope."""
-    return _rows.leaky_relu(input, negative_slope, out=_target(input, inplace))
+    return _elementwise.leaky_relu(input, negative_slope, out=_target(input, inplace))
 
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
@@ -135,17 +135,17 @@ def hardtanh(
     """clamp(input, min_val, max_val)."""
     if min_val > max_val:
         raise ValueError(f"hardtanh: `min_val` is {min_val}, above `max_val` of {max_val}")
-    return _rows.hardtanh(input, min_val, max_val, out=_target(input, inplace))
+    return _elementwise.hardtanh(input, min_val, max_val, out=_target(input, inplace))
 
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """input if it is positive, else alpha * expm1(input)."""
-    return _rows.elu(input, alpha, out=_target(input, inplace))
+    return _elementwise.elu(input, alpha, out=_target(input, inplace))
 
 
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """input if it is positive, else alpha * expm1(input / alpha)."""
-    return _rows.celu(input, alpha, out=_target(input, inplace))
+    return _elementwise.celu(input, alpha, out=_target(input, inplace))
 
 
 def gelu(input: Tensor, approximate: Literal["none", "tanh"] = "none") -> Tensor:
@@ -156,7 +156,7 @@ def gelu(input: Tensor, approximate: Literal["none", "tanh"] = "none") -> Tensor
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """log(1 + exp(beta * input)) / beta; but input itself where beta * input > threshold."""
-    result = _rows.softplus(input, beta)
+    result = _elementwise.softplus(input, beta)
     # It needs no threshold to be stable, and from 20 up one changes only float64's last digits.
     if threshold >= 20 and result.dtype is not DType.float64:
         return result

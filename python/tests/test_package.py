@@ -13,6 +13,7 @@ import threading
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -383,3 +384,10 @@ def test_a_forked_child_and_an_exit_in_the_middle_of_work_go_well(run_python):
         x @ x
     """)
     assert output.split() == ["0", "False"]
+
+
+def test_the_manuals_example_prints_what_it_says(run_python, tmp_path, monkeypatch):
+    manual = (Path(__file__).resolve().parents[2] / "docs/python.md").read_text()
+    example = manual.split("```python\n")[1].split("```")[0]
+    monkeypatch.chdir(tmp_path)
+    assert run_python(example) == example.rsplit("# ")[-1]
