@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Literal
 
 from . import _core
@@ -99,6 +100,11 @@ def linspace(
     return _core.linspace(start, stop, num, endpoint, dtype, device)
 
 
+def diagonal(k: int) -> int:
+    """One that is past 64 bits lies outside any matrix, as these do."""
+    return max(-(1 << 62), min(operator.index(k), 1 << 62))
+
+
 def eye(
     n_rows: int,
     n_cols: int | None = None,
@@ -110,17 +116,17 @@ def eye(
 ) -> Tensor:
     """Ones on the diagonal `k` places above the main one, and zeros elsewhere."""
     columns = n_rows if n_cols is None else n_cols
-    return _core.eye(n_rows, columns, k, dtype or DType.float32, device)
+    return _core.eye(n_rows, columns, diagonal(k), dtype or DType.float32, device)
 
 
 def tril(x: Tensor, /, k: int = 0) -> Tensor:
     """The matrices in the last two axes, with zeros above diagonal `k`."""
-    return _core.tril(x, k)
+    return _core.tril(x, diagonal(k))
 
 
 def triu(x: Tensor, /, k: int = 0) -> Tensor:
     """The matrices in the last two axes, with zeros below diagonal `k`."""
-    return _core.triu(x, k)
+    return _core.triu(x, diagonal(k))
 
 
 def meshgrid(*arrays: Tensor, indexing: Literal["xy", "ij"] = "xy") -> list[Tensor]:

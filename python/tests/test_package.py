@@ -253,6 +253,10 @@ def test_the_cpu_and_its_allocator_can_be_asked():
     assert lt.memory_stats().cached_bytes == 0
 
 
+def test_a_diagonal_may_be_any_integer():
+    assert lt.eye(1, k=2**70).item() == lt.tril(lt.ones((1, 1)), k=-(2**70)).item() == 0
+
+
 def test_shapes_without_a_tensor():
     assert lt.shape_broadcast((2, 1), 3, ()) == lt.broadcast_shapes((2, 3)) == (2, 3)
     assert lt.shape_matmul((5, 2, 3), (3,)) == (5, 2)
