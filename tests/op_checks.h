@@ -17,7 +17,8 @@ static int name_failed_op(void **state)
 	return test_teardown(state);
 }
 
-#define OP_CASE(name) cmocka_unit_test_prestate_setup_teardown(name, test_setup, name_failed_op, #name)
+#define OP_CASE(name) \
+	cmocka_unit_test_prestate_setup_teardown(name, test_setup, name_failed_op, #name)
 
 #define PARTS 4
 
@@ -46,18 +47,20 @@ static inline void check_rows(void (*check)(const struct op *op), size_t part)
 /* The elements as f64, by way of `dtype`, on the host. They last as long as the scope. */
 static inline const double *reals_of(const lt_tensor *x, lt_dtype dtype, lt_shape shape)
 {
-	const double *reals = lt_data(lt_contiguous(lt_expand(lt_cast(lt_cast(lt_to_device(x, "cpu"), dtype), LT_F64), shape)));
+	const double *reals = lt_data(lt_contiguous(
+		lt_expand(lt_cast(lt_cast(lt_to_device(x, "cpu"), dtype), LT_F64), shape)));
 
 	assert_made(reals);
 	return reals;
 }
 
 /* Each element is within `ulps` of `expected`, and a zero that is to be exact has its sign. */
-static inline void assert_within(const struct op *op, lt_tensor *const *x, const lt_tensor *actual, const lt_tensor *expected, double ulps)
+static inline void assert_within(const struct op *op, lt_tensor *const *x, const lt_tensor *actual,
+				 const lt_tensor *expected, double ulps)
 {
 	lt_dtype dtype = is_float(lt_dtype_of(actual)) ? lt_dtype_of(actual) : LT_F64;
 	lt_shape shape = lt_shape_of(expected);
-	const double *have, *want, *columns[3] = { 0 };
+	const double *have, *want, *columns[3];
 
 	assert_shape(actual, shape);
 	if (!lt_numel(actual))
@@ -65,14 +68,17 @@ static inline void assert_within(const struct op *op, lt_tensor *const *x, const
 	have = reals_of(actual, LT_F64, shape);
 	want = reals_of(expected, LT_F64, shape);
 	for (int n = 0; n < 3; n++)
-		columns[n] = n < op->arity ? reals_of(x[n], dtype, shape) : columns[0];
+		columns[n] = n < op->arity ? reals_of(x[n], dtype, shape) : want;
 	for (int64_t i = 0, count = lt_numel(actual); i < count; i++) {
 		const double operands[] = { columns[0][i], columns[1][i], columns[2][i] };
 		double error = error_of(op, dtype, operands, have[i], want[i]);
-		bool flipped = op->scale == RESULT && have[i] == 0 && want[i] == 0 && signbit(have[i]) != signbit(want[i]);
+		bool flipped = op->scale == RESULT && have[i] == 0 && want[i] == 0 &&
+			       signbit(have[i]) != signbit(want[i]);
 
 		if (error > ulps || flipped)
-			fail_msg("%s %s(%a, %a, %a) is %a, not %a: %g ulp", lt_dtype_name(dtype), op->name, operands[0], operands[1], operands[2], have[i], want[i], error);
+			fail_msg("%s %s(%a, %a, %a) is %a, not %a: %g ulp", lt_dtype_name(dtype),
+				 op->name, operands[0], operands[1], operands[2], have[i], want[i],
+				 error);
 	}
 }
 
@@ -89,7 +95,8 @@ static inline double bound_of(const struct op *op, lt_dtype dtype)
  * Against the reference in the same dtype. That is itself half an ulp out; and where it should
  * agree to the bit, in f64 it has rounded to long double first.
  */
-static inline void assert_result(const struct op *op, lt_tensor *const *x, const lt_tensor *actual, const lt_tensor *expected)
+static inline void assert_result(const struct op *op, lt_tensor *const *x, const lt_tensor *actual,
+				 const lt_tensor *expected)
 {
 	lt_dtype dtype = lt_dtype_of(expected);
 	double ulps = bound_of(op, dtype);
@@ -101,7 +108,8 @@ static inline void assert_result(const struct op *op, lt_tensor *const *x, const
 	else if (ulps <= 0.5)
 		assert_within(op, x, actual, expected, ulps > 0 && dtype == LT_F64);
 	else
-		assert_within(op, x, actual, expected, dtype == LT_F16 || dtype == LT_BF16 ? 1 : ulps + 0.5);
+		assert_within(op, x, actual, expected,
+			      dtype == LT_F16 || dtype == LT_BF16 ? 1 : ulps + 0.5);
 }
 
 #endif

@@ -80,7 +80,7 @@ static inline double ulp_at(double magnitude, lt_dtype dtype)
 
 static inline bool bound_applies(const struct op *op, lt_dtype dtype, const double *operands)
 {
-	for (int i = 0; i < op->arity; i++) {
+	for (int i = 0; i < op->arity && i < 3; i++) {
 		if (op->scale == PARAMETERS && i &&
 		    !(operands[i] >= 0x1p-10 && operands[i] <= 0x1p10))
 			return false;
@@ -114,7 +114,8 @@ static inline double error_of(const struct op *op, lt_dtype dtype, const double 
 		size = at_least(size, dtype == LT_F64 ? 0x1p-996 : 0x1p-100);
 	if (op->scale == ONE)
 		size = at_least(size, 1);
-	for (int i = 0; op->scale >= INPUT && i < (op->scale == OPERANDS ? op->arity : 1); i++)
+	for (int i = 0; op->scale >= INPUT && i < 3 && i < (op->scale == OPERANDS ? op->arity : 1);
+	     i++)
 		size = at_least(size, operands[i]);
 	return fabs((isinf(have) ? copysign(end, have) : have) - want) / ulp_at(size, dtype);
 }

@@ -214,7 +214,7 @@ TEST(several_outputs_in_place_match_the_reference)
 		lt_dtype dtype = round % 2 ? LT_F32 : LT_F64;
 		lt_shape shape = random_large_shape(round < 10 ? 3000 : 30000);
 		lt_tensor *start = random_tensor(shape, dtype), *grad = random_tensor(shape, dtype);
-		lt_tensor *weights[] = { random_layout(start), on_reference(start) };
+		lt_tensor *weights[] = { random_layout(start), lt_clone(on_reference(start)) };
 
 		for (int i = 0; i < 2; i++) {
 			lt_optimizer *adam;
