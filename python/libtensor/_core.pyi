@@ -381,12 +381,9 @@ device_name: Callable[..., str]
 current_device: Callable[..., str]
 use_device: Callable[..., None]
 stream_handle: Callable[..., int]
-<<<<<<< HEAD
 stream_synchronize: Callable[..., None]
-=======
 device_description: Callable[..., str]
 allow_tf32: Callable[..., None]
->>>>>>> 969b862 (wip4)
 cpu_isa: Callable[..., str]
 cpu_threads: Callable[..., int]
 cpu_nodes: Callable[..., int]

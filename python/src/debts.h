@@ -14,8 +14,8 @@ struct debt {
 	void (*pay)(struct debt *debt); /* runs with the GIL, and frees the debt */
 };
 
-/* A deleter: it needs no GIL. */
-void debt_falls_due(void *debt);
+/* A deleter, whose context is the debt. It needs no GIL. */
+void debt_falls_due(void *context);
 
 /* Keeps an exception that is set. */
 void pay_debts(void);

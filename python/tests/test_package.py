@@ -257,6 +257,47 @@ def test_a_diagonal_may_be_any_integer():
     assert lt.eye(1, k=2**70).item() == lt.tril(lt.ones((1, 1)), k=-(2**70)).item() == 0
 
 
+def test_what_a_tensor_is_can_be_asked():
+    x = lt.zeros((2, 3))
+    facts = lt.shape_tensor(x), lt.dim_tensor(x, -1), lt.ndim_tensor(x), lt.numel_tensor(x)
+    assert [fact.tolist() for fact in facts] == [[2, 3], 3, 2, 6]
+    assert (lt.is_unique(x), lt.is_same(x, x), lt.is_fake(x)) == (True, True, False)
+    view = lt.matrix_transpose(x)
+    assert (lt.is_unique(x), lt.is_same(x, view), view.strides) == (False, False, (1, 3))
+    fake = lt.empty_like(view, dtype=lt.int8, device="fake")
+    assert (lt.is_fake(fake), fake.shape, fake.dtype) == (True, (3, 2), lt.int8)
+
+
+def test_reserved_memory_may_be_larger_than_the_machines():
+    cache = lt.empty_reserved(1 << 40, dtype=lt.uint8, device="cpu")
+    cache[-1] = 7
+    assert cache[-1].item() == 7
+
+
+def test_the_small_wrappers_pass_their_arguments_on():
+    x = lt.asarray([-1.5, 0.5, 2.5])
+    assert (lt.cast(x, lt.int8).tolist(), lt.imag(x).tolist()) == ([-1, 0, 2], [0, 0, 0])
+    assert lt.clamp_(x, max=1) is x
+    assert x.tolist() == [-1.5, 0.5, 1]
+    order = lt.randperm(50, generator=lt.Generator(1)).tolist()
+    assert order != sorted(order) == list(range(50))
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+def test_softmax_and_its_gradient_are_pytorchs(name):
+    torch, rng = pytest.importorskip("torch"), np.random.default_rng(0)
+    for shape, axis in [((9,), 0), ((3, 17), -1), ((3, 4, 5), 1), ((2, 0), 0), ((), 0)]:
+        values, weights = (np.asarray(rng.normal(0, 5, shape)).T for _ in range(2))
+        ours = lt.asarray(values, device=lt.current_device()).requires_grad_()
+        theirs = torch.tensor(values, requires_grad=True)
+        result, expected = getattr(lt, name)(ours, axis), getattr(torch, name)(theirs, axis)
+        result.backward(lt.asarray(weights, device=ours.device))
+        expected.backward(torch.tensor(weights))
+        assert getattr(lt.nn, name)(ours, dim=axis).tolist() == result.tolist()
+        np.testing.assert_allclose(to_numpy(result), expected.detach(), 1e-13, 1e-14)
+        np.testing.assert_allclose(to_numpy(ours.grad), theirs.grad, 1e-12, 1e-13)
+
+
 def test_shapes_without_a_tensor():
     assert lt.shape_broadcast((2, 1), 3, ()) == lt.broadcast_shapes((2, 3)) == (2, 3)
     assert lt.shape_matmul((5, 2, 3), (3,)) == (5, 2)
@@ -370,9 +411,10 @@ def test_threads_share_a_leaf_while_one_reads_and_drops_its_gradient():
 
 def test_a_forked_child_and_an_exit_in_the_middle_of_work_go_well(run_python):
     output = run_python("""
-        import os, sys, threading
+        import os, sys, threading, warnings
         import libtensor as lt
 
+        warnings.simplefilter("ignore", DeprecationWarning)  # about fork() among threads
         lt.use_device("cpu")
         x = lt.ones((300, 300))
         x @ x
