@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Literal, TypeAlias, get_args, overload
 
 from . import _core, _elementwise, _rows
@@ -163,20 +164,24 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
     return _rows.where(_rows.gt(_rows.mul(input, beta), threshold), input, result)
 
 
-def _softmax_operands(input: Tensor, dim: int | None, dtype: DType | None) -> tuple[Tensor, int]:
+def _along(
+    op: Callable[..., Tensor], input: Tensor, dim: int | None, dtype: DType | None
+) -> Tensor:
     if dim is None:
         dim = 0 if input.ndim in (0, 1, 3) else 1  # as PyTorch chooses
-    return input if dtype is None else _core.cast(input, dtype), dim
+    if dtype is not None:
+        input = _core.cast(input, dtype)
+    return op(input, dim) if input.ndim else _core.view(op(_core.view(input, 1), dim), ())
 
 
 def softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
     """exp(input), divided by its sum along `dim`."""
-    return _core.softmax(*_softmax_operands(input, dim, dtype))
+    return _along(_core.softmax, input, dim, dtype)
 
 
 def log_softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
     """log(softmax(input)), without underflow on the way."""
-    return _core.log_softmax(*_softmax_operands(input, dim, dtype))
+    return _along(_core.log_softmax, input, dim, dtype)
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

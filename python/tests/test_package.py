@@ -290,10 +290,10 @@ def test_softmax_and_its_gradient_are_pytorchs(name):
         values, weights = (np.asarray(rng.normal(0, 5, shape)).T for _ in range(2))
         ours = lt.asarray(values, device=lt.current_device()).requires_grad_()
         theirs = torch.tensor(values, requires_grad=True)
-        result, expected = getattr(lt, name)(ours, axis), getattr(torch, name)(theirs, axis)
+        result, expected = getattr(lt.nn, name)(ours, axis), getattr(torch, name)(theirs, axis)
         result.backward(lt.asarray(weights, device=ours.device))
         expected.backward(torch.tensor(weights))
-        assert getattr(lt.nn, name)(ours, dim=axis).tolist() == result.tolist()
+        assert not shape or getattr(lt, name)(ours, axis=axis).tolist() == result.tolist()
         np.testing.assert_allclose(to_numpy(result), expected.detach(), 1e-13, 1e-14)
         np.testing.assert_allclose(to_numpy(ours.grad), theirs.grad, 1e-12, 1e-13)
 
