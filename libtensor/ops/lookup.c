@@ -25,7 +25,6 @@ static lt_status find_positions(const struct subscript *subscript, struct positi
 {
 	const char *op = subscript->op;
 
-	positions->shape.ndim = 0;
 	for (int i = 0; i < subscript->pick_count; i++) {
 		const struct pick *pick = &subscript->picks[i];
 		const lt_tensor *tensor =
@@ -121,7 +120,7 @@ static lt_tensor *weigh(const struct subscript *subscript, const struct position
 static lt_tensor *row_major_index(const struct subscript *subscript,
 				  const struct positions *positions)
 {
-	int64_t weights[LT_MAX_RANK], weight = 1;
+	int64_t weights[LT_MAX_RANK] = { 0 }, weight = 1;
 
 	if (subscript->pick_count == 1)
 		return (lt_tensor *)positions->tensors[0];
@@ -199,7 +198,7 @@ lt_status plan_lookup(const struct subscript *subscript, const lt_tensor *x, boo
 		      struct lookup *lookup)
 {
 	const char *op = subscript->op;
-	struct positions positions;
+	struct positions positions = { 0 };
 	lt_tensor *part;
 	lt_shape table;
 

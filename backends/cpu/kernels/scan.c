@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#define SCAN_INLINE static inline __attribute__((always_inline))
+
 /* Fewer lines than this are scanned one by one, with the total in a register. */
 #define MIN_ABREAST 4
 
@@ -13,60 +15,36 @@ static bool goes_abreast(const struct scan_lines *lines)
 	       (llabs(lines->out.across) < llabs(lines->out.along) || lines->length < MIN_ABREAST);
 }
 
-/* To add -0 changes nothing, not even the sign of a zero. */
-#define DEFINE_SCAN(name, type, wide, operator, identity)                                          \
-	static inline void name##_step(wide *restrict totals, type *out, int64_t out_stride,       \
-				       const type *in, int64_t in_stride, int64_t count)           \
-	{                                                                                          \
-		for (int64_t i = 0; i < count; i++) {                                              \
-			totals[i] = totals[i] operator(wide) in[i * in_stride];                    \
-			out[i * out_stride] = (type)totals[i];                                     \
-		}                                                                                  \
-	}                                                                                          \
-	static void name(const struct scan_lines *given)                                           \
-	{                                                                                          \
-		const struct scan_lines lines = *given;                                            \
-		const type *in = (const type *)lines.in.data;                                      \
-		type *out = (type *)lines.out.data;                                                \
-		wide totals[MAX_SCAN_LINES];                                                       \
-                                                                                                   \
-		if (!goes_abreast(&lines)) {                                                       \
-			for (int64_t i = 0; i < lines.count; i++) {                                \
-				wide total = identity;                                             \
-                                                                                                   \
-				for (int64_t at = 0; at < lines.length; at++)                      \
-					name##_step(                                               \
-						&total,                                            \
-						&out[i * lines.out.across + at * lines.out.along], \
-						0, &in[i * lines.in.across + at * lines.in.along], \
-						0, 1);                                             \
-			}                                                                          \
-			return;                                                                    \
-		}                                                                                  \
-		for (int64_t i = 0; i < lines.count; i++)                                          \
-			totals[i] = identity;                                                      \
-		for (int64_t at = 0; at < lines.length; at++) {                                    \
-			if (lines.in.across == 1 && lines.out.across == 1)                         \
-				name##_step(totals, &out[at * lines.out.along], 1,                 \
-					    &in[at * lines.in.along], 1, lines.count);             \
-			else                                                                       \
-				name##_step(totals, &out[at * lines.out.along], lines.out.across,  \
-					    &in[at * lines.in.along], lines.in.across,             \
-					    lines.count);                                          \
-		}                                                                                  \
-	}
-
-#define DEFINE_SCANS(name, type, wide)                   \
-	DEFINE_SCAN(sum_##name, type, wide, +, -(wide)0) \
-	DEFINE_SCAN(product_##name, type, wide, *, 1)
-
 /* Integers wrap, and so are alike with a sign and without. */
-DEFINE_SCANS(8, uint8_t, uint32_t)
-DEFINE_SCANS(16, uint16_t, uint32_t)
-DEFINE_SCANS(32, uint32_t, uint32_t)
-DEFINE_SCANS(64, uint64_t, uint64_t)
-DEFINE_SCANS(f32, float, double)
-DEFINE_SCANS(f64, double, double)
+#define SCALAR uint8_t
+#define TOTAL uint32_t
+#define TYPED(name) name##_8
+#include "cpu/kernels/scan_typed.h"
+
+#define SCALAR uint16_t
+#define TOTAL uint32_t
+#define TYPED(name) name##_16
+#include "cpu/kernels/scan_typed.h"
+
+#define SCALAR uint32_t
+#define TOTAL uint32_t
+#define TYPED(name) name##_32
+#include "cpu/kernels/scan_typed.h"
+
+#define SCALAR uint64_t
+#define TOTAL uint64_t
+#define TYPED(name) name##_64
+#include "cpu/kernels/scan_typed.h"
+
+#define SCALAR float
+#define TOTAL double
+#define TYPED(name) name##_f32
+#include "cpu/kernels/scan_typed.h"
+
+#define SCALAR double
+#define TOTAL double
+#define TYPED(name) name##_f64
+#include "cpu/kernels/scan_typed.h"
 
 #define BY_DTYPE(name)                                                             \
 	{                                                                          \

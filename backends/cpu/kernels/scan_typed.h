@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: MIT */
+/* The scan kernels for one type. scan.c defines SCALAR, the TOTAL that it is folded in, and TYPED.
+ */
+
+/* To add -0 changes nothing, not even the sign of a zero. */
+SCAN_INLINE TOTAL TYPED(identity)(enum fold fold)
+{
+	return fold == FOLD_SUM ? -(TOTAL)0 : 1;
+}
+
+SCAN_INLINE TOTAL TYPED(join)(enum fold fold, TOTAL total, TOTAL element)
+{
+	return fold == FOLD_SUM ? total + element : total * element;
+}
+
+SCAN_INLINE void TYPED(one_by_one)(enum fold fold, struct scan_lines lines)
+{
+	for (int64_t i = 0; i < lines.count; i++) {
+		const SCALAR *in = (const SCALAR *)lines.in.data + i * lines.in.across;
+		SCALAR *out = (SCALAR *)lines.out.data + i * lines.out.across;
+		TOTAL total = TYPED(identity)(fold);
+
+		for (int64_t at = 0; at < lines.length; at++) {
+			total = TYPED(join)(fold, total, in[at * lines.in.along]);
+			out[at * lines.out.along] = (SCALAR)total;
+		}
+	}
+}
+
+/* The strides across come apart from the rest, so that they can be constants. */
+SCAN_INLINE void TYPED(abreast)(enum fold fold, struct scan_lines lines, int64_t in_across,
+				int64_t out_across)
+{
+	const int64_t count = lines.count;
+	TOTAL totals[MAX_SCAN_LINES];
+
+	for (int64_t i = 0; i < count; i++)
+		totals[i] = TYPED(identity)(fold);
+	for (int64_t at = 0; at < lines.length; at++) {
+		const SCALAR *in = (const SCALAR *)lines.in.data + at * lines.in.along;
+		SCALAR *out = (SCALAR *)lines.out.data + at * lines.out.along;
+
+		for (int64_t i = 0; i < count; i++) {
+			totals[i] = TYPED(join)(fold, totals[i], in[i * in_across]);
+			out[i * out_across] = (SCALAR)totals[i];
+		}
+	}
+}
+
+SCAN_INLINE void TYPED(scan)(enum fold fold, const struct scan_lines *lines)
+{
+	if (!goes_abreast(lines))
+		TYPED(one_by_one)(fold, *lines);
+	else if (lines->in.across == 1 && lines->out.across == 1)
+		TYPED(abreast)(fold, *lines, 1, 1);
+	else
+		TYPED(abreast)(fold, *lines, lines->in.across, lines->out.across);
+}
+
+static void TYPED(sum)(const struct scan_lines *lines)
+{
+	TYPED(scan)(FOLD_SUM, lines);
+}
+
+static void TYPED(product)(const struct scan_lines *lines)
+{
+	TYPED(scan)(FOLD_PRODUCT, lines);
+}
+
+#undef SCALAR
+#undef TOTAL
+#undef TYPED
