@@ -6,11 +6,19 @@
 
 static struct reg append(struct map *map, struct instruction step)
 {
+	struct instruction *slot;
+
 	if (map->program.length == MAX_INSTRUCTIONS) {
 		map->overflowed = true;
 		return (struct reg){ map, 0 };
 	}
-	map->program.code[map->program.length] = step;
+	/* Copied whole, it would wait for the byte stores that have just made it. */
+	slot = &map->program.code[map->program.length];
+	slot->op = step.op;
+	slot->dtype = step.dtype;
+	for (int i = 0; i < MAX_ARITY; i++)
+		slot->args[i] = step.args[i];
+	slot->constant = step.constant;
 	return (struct reg){ map, map->program.length++ };
 }
 
