@@ -111,6 +111,17 @@ def test_a_real_model_loads_without_a_copy(run_python, safetensors):
             assert_same_bits(x, file.get_tensor(name))
 
 
+@pytest.mark.parametrize("padding", range(4))
+def test_misaligned_data_loads_on_every_device(tmp_path, padding):
+    path, array = tmp_path / "w.safetensors", any_bits("float32", (7,))
+    header = b'{"x":{"dtype":"F32","shape":[7],"data_offsets":[0,28]}}' + b" " * padding
+    path.write_bytes(len(header).to_bytes(8, "little") + header + array.tobytes())
+    for device in lt.__array_namespace_info__().devices():
+        x = lt.load(path, device=device)["x"]
+        assert x.device == device
+        assert_same_bits(x, array)
+
+
 def test_a_mapping_lasts_as_long_as_its_last_borrower(tmp_path):
     path = tmp_path / "x.npy"
     lt.save_npy(path, [1, 2, 3])
