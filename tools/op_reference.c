@@ -46,7 +46,7 @@ static const char introduction[] =
 "| PARAMETERS | The larger of NORMAL and `a` | `b` and `c` from 2^-10 to 2^10 |\n"
 "\n"
 "The tests sample every bound. `make sweep` tries every f32 on exp, log, tanh, erf, sigmoid, gelu and silu,\n"
-"in a few minutes; `FUNCTIONS=` names others. f32 exp, log, tanh, erf and sigmoid are the library's own, and\n"
+"at minutes apiece; `FUNCTIONS=` names others. f32 exp, log, tanh, erf and sigmoid are the library's own, and\n"
 "the other functions come from SLEEF.\n"
 "\n"
 "## The ops\n"
