@@ -13,9 +13,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/doorbell.h"
 #include "core/error.h"
 #include "core/util.h"
-#include "cpu/doorbell.h"
 #include "memory/cgroup.h"
 
 #define MAX_THREADS 1024
@@ -58,13 +58,17 @@ struct team {
 	bool has_cpus;
 	cpu_set_t cpus;
 	struct worker *workers;
+	struct team *next; /* among those for chosen cores */
 };
 
 static struct team teams[1 + MAX_NODES];
 
+static struct team *_Atomic chosen_teams;
+static _Thread_local struct team *own_team;
+
 static struct team *team_of(int node)
 {
-	return &teams[node - ANY_NODE];
+	return own_team ?: &teams[node - ANY_NODE];
 }
 
 /* The owner takes from the front and helpers from the back, so that each works on a run. */
@@ -129,7 +133,8 @@ __attribute__((cold)) static bool start(struct team *team, int node)
 	if (!team->workers)
 		return false;
 	memset(team->workers, 0, bytes);
-	team->has_cpus = topology_cpu_set(node, &team->cpus);
+	if (team != own_team)
+		team->has_cpus = topology_cpu_set(node, &team->cpus);
 	sigfillset(&all_signals);
 	pthread_sigmask(SIG_SETMASK, &all_signals, &caller_signals);
 	for (int i = 1; i < team->size; i++) {
@@ -191,6 +196,25 @@ int team_size(int node)
 	return team_of(node)->size;
 }
 
+/* A team lasts for ever, and serves all who choose its cores. */
+void team_confine(const cpu_set_t *cpus)
+{
+	static struct team alone = { .size = 1 };
+	struct team *team = chosen_teams;
+
+	while (team && !CPU_EQUAL(&team->cpus, cpus))
+		team = team->next;
+	if (!team && (team = aligned_alloc(alignof(struct team), sizeof(*team)))) {
+		*team = (struct team){ .size = (int)min64(CPU_COUNT(cpus), teams[0].size),
+				       .has_cpus = true,
+				       .cpus = *cpus,
+				       .next = chosen_teams };
+		while (!atomic_compare_exchange_weak(&chosen_teams, &team->next, team))
+			;
+	}
+	own_team = team ?: &alone;
+}
+
 static lt_status choose_thread_count(int64_t *threads)
 {
 	const char *wanted = getenv("LT_NUM_THREADS");
@@ -222,14 +246,20 @@ lt_status teams_open(void)
 	return LT_OK;
 }
 
+static void forget_threads_of(struct team *team)
+{
+	team->has_started = false;
+	team->is_busy = false;
+	team->posted.word = 0;
+}
+
 /* A forked child has none of the workers, and none of the callers that they were working for. */
 static void forget_threads(void)
 {
-	for (struct team *team = teams; team < teams + ARRAY_SIZE(teams); team++) {
-		team->has_started = false;
-		team->is_busy = false;
-		team->posted.word = 0;
-	}
+	for (struct team *team = teams; team < teams + ARRAY_SIZE(teams); team++)
+		forget_threads_of(team);
+	for (struct team *team = chosen_teams; team; team = team->next)
+		forget_threads_of(team);
 }
 
 __attribute__((constructor)) static void watch_forks(void)

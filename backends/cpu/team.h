@@ -13,6 +13,9 @@ lt_status teams_open(void);
 /* How many threads may work for `node`, or for ANY_NODE, the caller among them. */
 int team_size(int node);
 
+/* From now on the calling thread's tasks run on these processors only, whatever the node. */
+void team_confine(const cpu_set_t *cpus);
+
 /* `worker` is below team_size(), and no two tasks of a call run at once with the same one. */
 typedef void team_task(void *context, int64_t task, int worker);
 

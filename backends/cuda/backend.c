@@ -45,9 +45,10 @@ static lt_status launch(const struct job *job, void *function, uint32_t blocks,
 	void *extra[] = { (void *)CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, (void *)words,
 			  (void *)CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, &bytes, NULL };
 
-	return cuda_check(job->op, job->gpu->device,
-			  IN_CONTEXT(cuda, api.cuLaunchKernel(function, blocks, 1, 1, THREADS, 1, 1,
-							      0, cuda->compute, NULL, extra)));
+	return cuda_check(
+		job->op, job->gpu->device,
+		IN_CONTEXT(cuda, api.cuLaunchKernel(function, blocks, 1, 1, THREADS, 1, 1, 0,
+						    launch_stream(cuda), NULL, extra)));
 }
 
 static const struct gpu_driver driver = {
@@ -57,6 +58,9 @@ static const struct gpu_driver driver = {
 	.launch = launch,
 	.allocate = cuda_allocate,
 	.free = cuda_free,
+	.record = cuda_record,
+	.play = cuda_play,
+	.forget = cuda_forget,
 	.matmul = cuda_matmul,
 };
 
@@ -105,6 +109,7 @@ static CUresult make_queues(struct cuda *cuda)
 	void *alarm = NULL;
 	CUresult result =
 		api.cuStreamCreate(&cuda->compute, CU_STREAM_NON_BLOCKING)		     ?:
+			api.cuStreamCreate(&cuda->capture, CU_STREAM_NON_BLOCKING)	     ?:
 			api.cuStreamCreate(&cuda->upload.stream, CU_STREAM_NON_BLOCKING)     ?:
 			api.cuStreamCreate(&cuda->download.stream, CU_STREAM_NON_BLOCKING)   ?:
 			api.cuEventCreate(&cuda->download.computed, CU_EVENT_DISABLE_TIMING) ?:
@@ -150,4 +155,5 @@ const struct backend cuda_backend = {
 	.open = cuda_open,
 	.run = { [0 ... COMMAND_KINDS - 1] = gpu_run },
 	.memory = &cuda_memory,
+	.sequencer = &gpu_sequencer,
 };

@@ -249,7 +249,7 @@ static lt_status multiply(struct job *job, const struct problem *problem, const 
 		is_double ? (const void *)&doubles[adds] : &singles[adds],
 		pointer_to(&views[RESULT]), plan->layouts[RESULT], pointer_to(&views[RESULT]),
 		plan->layouts[RESULT], &plan->choice.algo, (void *)(uintptr_t)workspace,
-		plan->choice.workspaceSize, cuda->compute);
+		plan->choice.workspaceSize, launch_stream(cuda));
 	*is_done = status != CUBLAS_STATUS_NOT_SUPPORTED;
 	return *is_done ? check(job, status) : LT_OK;
 }

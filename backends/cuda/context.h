@@ -17,7 +17,7 @@ struct landing {
 struct cuda {
 	struct gpu gpu;
 	CUcontext context;
-	CUstream compute;
+	CUstream compute, capture;
 	char architecture[24]; /* as NVRTC's option */
 
 	struct {
@@ -41,6 +41,12 @@ static inline struct cuda *cuda_of(const struct gpu *gpu)
 	return container_of(gpu, struct cuda, gpu);
 }
 
+/* Where a job's launches go. */
+static inline CUstream launch_stream(const struct cuda *cuda)
+{
+	return cuda->gpu.sequence ? cuda->capture : cuda->compute;
+}
+
 static inline CUresult leave_context(CUresult result)
 {
 	CUcontext ours;
@@ -62,6 +68,12 @@ lt_status cuda_compile(const struct job *job, const char *source, struct binary 
 
 /* blas.c */
 lt_status cuda_matmul(struct job *job, const struct command *command, bool *is_done);
+
+/* graphs.c */
+lt_status cuda_record(const struct job *job, lt_status (*issue)(void *context), void *context,
+		      void **recording);
+lt_status cuda_play(const struct job *job, void *recording);
+void cuda_forget(struct gpu *gpu, void *recording);
 
 /* memory.c */
 extern const struct own_memory cuda_memory;

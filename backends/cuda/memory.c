@@ -114,10 +114,25 @@ static lt_status synchronize(const char *op, const struct device *device)
 static void settle(const struct device *device, bool everyones)
 {
 	struct cuda *cuda = cuda_of(device->gpu);
+	struct job job;
 
-	if (!gpu_is_inherited())
-		(void)IN_CONTEXT(cuda, everyones ? api.cuCtxSynchronize() :
-						   api.cuStreamSynchronize(cuda->compute));
+	if (gpu_is_inherited())
+		return;
+	if (!everyones) {
+		(void)IN_CONTEXT(cuda, api.cuStreamSynchronize(cuda->compute));
+	} else if (!job_start(&job, device, "release")) {
+		/* The lock keeps a capture away, during which a context cannot be waited for. */
+		(void)IN_CONTEXT(cuda, api.cuCtxSynchronize());
+		job_end(&job, LT_OK);
+	}
+}
+
+static bool is_idle(const struct device *device)
+{
+	struct cuda *cuda = cuda_of(device->gpu);
+
+	return gpu_is_inherited() ||
+	       IN_CONTEXT(cuda, api.cuStreamQuery(cuda->compute)) != CUDA_ERROR_NOT_READY;
 }
 
 static bool is_on(const struct device *device, CUdeviceptr address)
@@ -196,6 +211,7 @@ const struct own_memory cuda_memory = {
 	.download = download,
 	.synchronize = synchronize,
 	.settle = settle,
+	.is_idle = is_idle,
 	.check_range = check_range,
 	.pin = pin,
 	.try_to_pin = try_to_pin,

@@ -47,19 +47,43 @@ lt_status job_start(struct job *job, const struct device *device, const char *op
 /* Scratch space is free at once, since whatever uses it next is queued behind this job's work. */
 lt_status job_end(struct job *job, lt_status status)
 {
+	struct sequence *sequence = job->gpu->sequence;
+
 	while (job->scratch) {
 		struct block *block = job->scratch;
 
 		job->scratch = block->next_scratch;
-		allocator_give(job->gpu, block);
+		if (!sequence) {
+			allocator_give(job->gpu, block);
+			continue;
+		}
+		block->next_scratch = sequence->scratch;
+		sequence->scratch = block;
 	}
 	pthread_mutex_unlock(&job->gpu->lock);
 	return status;
 }
 
+/* A sequence's commands use its scratch space one after another. */
+static struct block *take_scratch(struct job *job, size_t bytes)
+{
+	struct sequence *sequence = job->gpu->sequence;
+
+	for (struct block **link = sequence ? &sequence->scratch : NULL; link && *link;
+	     link = &(*link)->next_scratch) {
+		struct block *block = *link;
+
+		if (block->class.bytes >= bytes) {
+			*link = block->next_scratch;
+			return block;
+		}
+	}
+	return allocator_take(job, bytes);
+}
+
 lt_status job_scratch_bytes(struct job *job, size_t bytes, uint64_t *address)
 {
-	struct block *block = allocator_take(job, bytes);
+	struct block *block = take_scratch(job, bytes);
 
 	if (!block)
 		return failed();

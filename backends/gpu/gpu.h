@@ -17,6 +17,12 @@ struct job {
 	struct block *scratch; /* freed when the job ends */
 };
 
+/* Recorded work, with the scratch space whose addresses it has. */
+struct sequence {
+	void *recording;
+	struct block *scratch;
+};
+
 struct binary {
 	void *data; /* from malloc() */
 	size_t bytes;
@@ -34,6 +40,12 @@ struct gpu_driver {
 	lt_status (*allocate)(const struct job *job, size_t bytes, uint64_t *address);
 	/* Waits for the work that may use it, and cannot fail. */
 	void (*free)(struct gpu *gpu, uint64_t address);
+
+	/* While `issue` runs, launches are noted and not made. */
+	lt_status (*record)(const struct job *job, lt_status (*issue)(void *context), void *context,
+			    void **recording);
+	lt_status (*play)(const struct job *job, void *recording);
+	void (*forget)(struct gpu *gpu, void *recording);
 
 	/* Optional: a library's matmul. It sets *is_done unless it leaves this one to product.c. */
 	lt_status (*matmul)(struct job *job, const struct command *command, bool *is_done);
@@ -53,6 +65,7 @@ struct gpu {
 	pthread_mutex_t lock; /* recursive, because an error handler may call back in */
 	struct allocator allocator;
 	struct kernel_table *kernels;
+	struct sequence *sequence; /* that is being recorded, or NULL */
 };
 
 /* Once the back end has filled in the fields above `lock`. */
@@ -78,6 +91,7 @@ static inline uint64_t view_address(const struct view *view)
 }
 
 /* For a back end's tables. */
+extern const struct sequencer gpu_sequencer;
 command_runner gpu_run;
 lt_status gpu_allocate(struct storage *storage, size_t bytes);
 void gpu_free(struct storage *storage);

@@ -8,9 +8,13 @@
 
 #include "autograd/tape.h"
 #include "core/options.h"
+#include "core/util.h"
 #include "ops/map.h"
 
 #define MAX_STATES 2
+
+/* The numbers that change from step to step. */
+enum { RATE, CORRECTION, KEPT_VALUE, RATE_COUNT };
 
 struct parameter {
 	lt_tensor *value;
@@ -28,6 +32,8 @@ struct update {
 struct method {
 	/* Replaces the value, and sets the new states. */
 	void (*express)(const lt_optimizer *optimizer, struct update *update);
+	/* Corrects RATE and sets CORRECTION, after `steps` steps. */
+	void (*correct)(const struct method *method, int64_t steps, union scalar *rates);
 	int state_count;
 	double gradient_decay; /* this much of the value is added to the gradient */
 	double value_decay;    /* this much of it, times the learning rate, is taken from it */
@@ -38,6 +44,7 @@ struct method {
 };
 
 struct lt_optimizer {
+	struct late_source source;
 	struct method method;
 	double learning_rate;
 	size_t count;
@@ -94,19 +101,44 @@ static lt_tensor *new_state(const char *op, const lt_tensor *value)
 						       compute_dtype(value->view->dtype))));
 }
 
+static void take_rates(struct late_source *source, int64_t parameter, union scalar *rates)
+{
+	lt_optimizer *optimizer = container_of(source, lt_optimizer, source);
+	const struct method *method = &optimizer->method;
+
+	rates[RATE].f = optimizer->learning_rate;
+	rates[KEPT_VALUE].f = 1 - optimizer->learning_rate * method->value_decay;
+	method->correct(method, optimizer->parameters[parameter].steps++, rates);
+}
+
+static void destroy(struct late_source *source)
+{
+	lt_optimizer *optimizer = container_of(source, lt_optimizer, source);
+
+	for (size_t i = 0; i < optimizer->count; i++) {
+		lt_release(optimizer->parameters[i].value);
+		for (int n = 0; n < MAX_STATES; n++)
+			lt_release(optimizer->parameters[i].states[n]);
+	}
+	free(optimizer);
+}
+
 /* All the state is made here, so that no step can run out of memory half way. */
 static lt_optimizer *new_optimizer(const char *op, lt_tensor *const *parameters, size_t count,
 				   double learning_rate, const struct method *method)
 {
 	lt_optimizer *optimizer;
 
+	if (thread_recorder)
+		return fail_null(LT_ERR_STATE, "%s: an optimizer must be made before a capture",
+				 op);
 	if (check_range(op, "learning_rate", learning_rate, INFINITY) ||
 	    check_parameters(op, parameters, count))
 		return NULL;
 	optimizer = calloc(1, sizeof(*optimizer) + count * sizeof(struct parameter));
 	if (!optimizer)
 		return fail_null(LT_ERR_MEMORY, "%s: out of memory", op);
-	*optimizer = (lt_optimizer){ *method, learning_rate, count };
+	*optimizer = (lt_optimizer){ { 1, take_rates, destroy }, *method, learning_rate, count };
 	for (size_t i = 0; i < count; i++) {
 		struct parameter *parameter = &optimizer->parameters[i];
 
@@ -124,40 +156,46 @@ static lt_optimizer *new_optimizer(const char *op, lt_tensor *const *parameters,
 
 void lt_optimizer_free(lt_optimizer *optimizer)
 {
-	for (size_t i = 0; optimizer && i < optimizer->count; i++) {
-		lt_release(optimizer->parameters[i].value);
-		for (int n = 0; n < MAX_STATES; n++)
-			lt_release(optimizer->parameters[i].states[n]);
-	}
-	free(optimizer);
+	if (optimizer)
+		late_source_release(&optimizer->source);
 }
 
+#define LATE(number) map_late(&update->map, number, reg_dtype(update->value))
 #define K(number) map_real(&update->map, number, reg_dtype(update->value))
 
 /* State n moves on. A dead unit's would decay into the subnormals, and rounding hold it there. */
-static struct reg blend(struct update *update, int n, double kept, struct reg news, double taken)
+static struct reg blend(struct update *update, int n, double kept, struct reg news,
+			struct reg taken)
 {
 	lt_dtype dtype = reg_dtype(update->value);
 	struct reg old = map_load(&update->map, update->parameter->states[n]->view, dtype);
 
-	update->states[n] = FLUSH(ADD(MUL(K(kept), old), MUL(K(taken), news)),
+	update->states[n] = FLUSH(ADD(MUL(K(kept), old), MUL(taken, news)),
 				  K(dtype == LT_F32 ? FLT_MIN : DBL_MIN));
 	return update->states[n];
+}
+
+static void correct_adam(const struct method *method, int64_t steps, union scalar *rates)
+{
+	rates[RATE].f /= 1 - pow(method->adam.beta1, (double)(steps + 1));
+	rates[CORRECTION].f = 1 / sqrt(1 - pow(method->adam.beta2, (double)(steps + 1)));
 }
 
 static void express_adam(const lt_optimizer *optimizer, struct update *update)
 {
 	const lt_adam_options *options = &optimizer->method.adam;
-	const double steps = (double)(update->parameter->steps + 1);
-	struct reg mean = blend(update, 0, options->beta1, update->grad, 1 - options->beta1);
-	struct reg square =
-		blend(update, 1, options->beta2, SQUARE(update->grad), 1 - options->beta2);
-	struct reg scale = ADD(MUL(SQRT(square), K(1 / sqrt(1 - pow(options->beta2, steps)))),
-			       K(options->epsilon));
 
-	update->value = SUB(update->value,
-			    MUL(K(optimizer->learning_rate / (1 - pow(options->beta1, steps))),
-				DIV(mean, scale)));
+	struct reg mean = blend(update, 0, options->beta1, update->grad, K(1 - options->beta1));
+	struct reg square =
+		blend(update, 1, options->beta2, SQUARE(update->grad), K(1 - options->beta2));
+	struct reg scale = ADD(MUL(SQRT(square), LATE(CORRECTION)), K(options->epsilon));
+
+	update->value = SUB(update->value, MUL(LATE(RATE), DIV(mean, scale)));
+}
+
+static void correct_sgd(const struct method *method, int64_t steps, union scalar *rates)
+{
+	rates[CORRECTION].f = steps ? 1 - method->sgd.dampening : 1;
 }
 
 static void express_sgd(const lt_optimizer *optimizer, struct update *update)
@@ -166,11 +204,10 @@ static void express_sgd(const lt_optimizer *optimizer, struct update *update)
 	struct reg direction = update->grad;
 
 	if (options->momentum != 0)
-		direction = blend(update, 0, options->momentum, update->grad,
-				  update->parameter->steps ? 1 - options->dampening : 1);
+		direction = blend(update, 0, options->momentum, update->grad, LATE(CORRECTION));
 	if (options->nesterov)
 		direction = ADD(update->grad, MUL(K(options->momentum), direction));
-	update->value = SUB(update->value, MUL(K(optimizer->learning_rate), direction));
+	update->value = SUB(update->value, MUL(LATE(RATE), direction));
 }
 
 static lt_status read_adam_options(const char *op, const lt_adam_options *given,
@@ -190,7 +227,7 @@ static lt_status read_adam_options(const char *op, const lt_adam_options *given,
 lt_optimizer *lt_adam(lt_tensor *const *parameters, size_t count, double learning_rate,
 		      const lt_adam_options *options)
 {
-	struct method method = { express_adam, 2, .adam = LT_ADAM_DEFAULTS };
+	struct method method = { express_adam, correct_adam, 2, .adam = LT_ADAM_DEFAULTS };
 
 	if (read_adam_options("adam", options, &method.adam))
 		return NULL;
@@ -201,7 +238,7 @@ lt_optimizer *lt_adam(lt_tensor *const *parameters, size_t count, double learnin
 lt_optimizer *lt_adamw(lt_tensor *const *parameters, size_t count, double learning_rate,
 		       const lt_adam_options *options)
 {
-	struct method method = { express_adam, 2, .adam = LT_ADAMW_DEFAULTS };
+	struct method method = { express_adam, correct_adam, 2, .adam = LT_ADAMW_DEFAULTS };
 
 	if (read_adam_options("adamw", options, &method.adam))
 		return NULL;
@@ -224,27 +261,32 @@ lt_optimizer *lt_sgd(lt_tensor *const *parameters, size_t count, double learning
 		return fail_null(LT_ERR_ARGUMENT, "%s: `nesterov` needs momentum, and no dampening",
 				 op);
 	return new_optimizer(op, parameters, count, learning_rate,
-			     &(struct method){ express_sgd, known.momentum != 0, known.weight_decay,
-					       .sgd = known });
+			     &(struct method){ express_sgd, correct_sgd, known.momentum != 0,
+					       known.weight_decay, .sgd = known });
 }
 
-static lt_status take_step(const lt_optimizer *optimizer, struct parameter *parameter,
+static lt_status take_step(lt_optimizer *optimizer, struct parameter *parameter,
 			   struct update *update)
 {
 	const struct method *method = &optimizer->method;
 	const struct view *targets[1 + MAX_STATES] = { parameter->value->view };
 	lt_dtype dtype = compute_dtype(targets[0]->dtype);
 	struct reg results[1 + MAX_STATES];
+	int64_t steps = parameter->steps;
+	lt_status status;
 
 	map_start(&update->map, "optimizer_step");
+	TRY(map_take_late(
+		&update->map,
+		&(struct late){ &optimizer->source, parameter - optimizer->parameters, RATE_COUNT },
+		device_of(parameter->value)));
 	update->parameter = parameter;
 	update->value = map_load(&update->map, targets[0], dtype);
 	update->grad = map_load(&update->map, node_of(parameter->value)->grad->view, dtype);
 	if (method->gradient_decay != 0)
 		update->grad = ADD(update->grad, MUL(K(method->gradient_decay), update->value));
 	if (method->value_decay != 0)
-		update->value =
-			MUL(update->value, K(1 - optimizer->learning_rate * method->value_decay));
+		update->value = MUL(update->value, LATE(KEPT_VALUE));
 	method->express(optimizer, update);
 
 	results[0] = update->value;
@@ -252,9 +294,10 @@ static lt_status take_step(const lt_optimizer *optimizer, struct parameter *para
 		results[1 + n] = update->states[n];
 		targets[1 + n] = parameter->states[n]->view;
 	}
-	TRY(map_store_all(results, targets, 1 + method->state_count));
-	parameter->steps++;
-	return LT_OK;
+	status = map_store_all(results, targets, 1 + method->state_count);
+	if (status)
+		parameter->steps = steps;
+	return status;
 }
 
 lt_status lt_optimizer_step(lt_optimizer *optimizer)

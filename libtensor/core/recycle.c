@@ -3,6 +3,7 @@
 #include "core/recycle.h"
 
 #include <sanitizer/asan_interface.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "core/error.h"
@@ -22,6 +23,8 @@ static _Thread_local struct {
 	} lists[MAX_RECYCLED_SIZE / CACHE_LINE + 1];
 	struct exit_hook at_exit;
 } spares;
+
+static struct spare *_Atomic shared[ARRAY_SIZE(spares.lists)];
 
 static size_t lines_for(size_t size)
 {
@@ -48,13 +51,43 @@ static void free_spares(void)
 			free(take_spare(lines));
 }
 
+void recycled_share(void)
+{
+	for (size_t lines = 0; lines < ARRAY_SIZE(spares.lists); lines++) {
+		struct spare_list *list = &spares.lists[lines];
+		struct spare *last = list->first;
+
+		if (!last)
+			continue;
+		while (last->next)
+			last = last->next;
+		last->next = shared[lines];
+		while (!atomic_compare_exchange_weak(&shared[lines], &last->next, list->first))
+			;
+		*list = (struct spare_list){ 0 };
+	}
+}
+
+/* Taking them all at once leaves no pointer that could go stale. */
+static void *take_shared(size_t lines)
+{
+	struct spare_list *list = &spares.lists[lines];
+
+	if (!shared[lines] || (!spares.at_exit.run && !arm_exit_hook(&spares.at_exit, free_spares)))
+		return NULL;
+	list->first = atomic_exchange(&shared[lines], NULL);
+	for (const struct spare *spare = list->first; spare; spare = spare->next)
+		list->count++;
+	return take_spare(lines);
+}
+
 void *recycled_allocate(size_t size)
 {
 	void *object = take_spare(lines_for(size));
 
 	if (likely(object))
 		return object;
-	object = malloc(lines_for(size) * CACHE_LINE);
+	object = take_shared(lines_for(size)) ?: malloc(lines_for(size) * CACHE_LINE);
 	return object ? object :
 			fail_null(LT_ERR_MEMORY, "allocate %zu bytes: out of memory", size);
 }
@@ -64,7 +97,7 @@ void recycled_free(void *object, size_t size)
 	struct spare_list *list = &spares.lists[lines_for(size)];
 	struct spare *spare = object;
 
-	if (list->count == MAX_SPARES ||
+	if (list->count >= MAX_SPARES ||
 	    (!spares.at_exit.run && !arm_exit_hook(&spares.at_exit, free_spares))) {
 		free(object);
 		return;

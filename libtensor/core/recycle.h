@@ -11,4 +11,7 @@
 void *recycled_allocate(size_t size);
 void recycled_free(void *object, size_t size);
 
+/* For a thread that frees what others allocate: offers them its spares. */
+void recycled_share(void);
+
 #endif

@@ -19,5 +19,7 @@ void storage_release(struct storage *storage)
 		return;
 	if (storage->release)
 		storage->release(storage);
+	if (storage->order.failure)
+		failure_release(storage->order.failure);
 	recycled_free(storage, sizeof(*storage));
 }

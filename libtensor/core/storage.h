@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "core/count.h"
+#include "core/failure.h"
 
 struct device;
 
@@ -17,6 +18,16 @@ union scalar {
 	double f;
 };
 
+/* The queued work that uses a storage, as fences; stream/work.c keeps it. */
+struct order {
+	atomic_bool is_tracked; /* false while the rest is all zeros */
+	_Atomic uint64_t write, reads[2];
+	_Atomic uint64_t crowd; /* a bit for each queue whose reads found no room */
+	_Atomic uint64_t watched, watched_version; /* a marker behind a GPU's work on it */
+	struct failure *_Atomic failure;
+	uint64_t placed_on; /* a fence of the stream that is to make its first write */
+};
+
 struct storage {
 	atomic_long references;
 	char *base;
@@ -24,11 +35,14 @@ struct storage {
 	struct device *device; /* NULL for a weak scalar, whose value is `scalar` */
 	bool read_only;
 	bool pinned;
+	bool is_captured; /* it has no memory; `owner` and `scalar` are then the capture's */
 
 	/* For memory that the host cannot reach: whether others have its address; the host's copy.
 	 */
 	atomic_bool is_exposed;
 	struct mirror *_Atomic mirror;
+
+	struct order order;
 
 	/* Autograd's evidence: the count of writes, and of those that brought a history. */
 	_Atomic uint64_t writes;

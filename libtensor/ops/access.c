@@ -7,12 +7,15 @@
 
 #include "ops/map.h"
 #include "stream/mirror.h"
+#include "stream/recorder.h"
+#include "stream/work.h"
 
 static void *host_data(const char *op, const struct view *view, bool will_write)
 {
 	char *base = view->storage->base;
 
-	if (check_has_values(op, view) || (will_write && check_writable(op, view)))
+	if (check_has_values(op, view) || (will_write && check_writable(op, view)) ||
+	    storage_await(op, view->storage, will_write ? WRITES : READS))
 		return NULL;
 	if (own_memory_of(view->storage->device)) {
 		if (will_write && view->storage->is_exposed)
@@ -52,7 +55,8 @@ static void *device_data(const char *op, const struct view *view, bool will_writ
 {
 	if (!own_memory_of(view->storage->device))
 		return host_data(op, view, will_write);
-	if (will_write && check_writable(op, view))
+	if ((will_write && check_writable(op, view)) ||
+	    storage_await(op, view->storage, will_write ? WRITES : READS))
 		return NULL;
 	if (mirror_is_lent(view->storage))
 		return fail_null(
@@ -76,13 +80,6 @@ void *lt_mutable_device_data(lt_tensor *x)
 	return ABSENT(op, x) ? NULL : device_data(op, x->view, true);
 }
 
-lt_status lt_synchronize(const lt_tensor *x)
-{
-	const char *op = "synchronize";
-
-	return ABSENT(op, x) ? failed() : device_synchronize(op, x->view->storage->device);
-}
-
 lt_status lt_item(const lt_tensor *x, lt_dtype dtype, void *value)
 {
 	const char *op = "item";
@@ -99,6 +96,7 @@ lt_status lt_item(const lt_tensor *x, lt_dtype dtype, void *value)
 	if (view_numel(x->view) != 1)
 		return fail(LT_ERR_SHAPE, "%s: shape %s is not one element", op,
 			    SHAPE_TEXT(&x->view->shape));
+	TRY(storage_await(op, x->view->storage, READS));
 	device = x->view->storage->device;
 	element = view_data(x->view);
 	if (own_memory_of(device)) {
@@ -138,23 +136,26 @@ static lt_status copy_out(const char *op, const lt_tensor *x, lt_dtype dtype, vo
 	struct storage storage;
 	struct view target;
 	lt_tensor *aligned;
+	lt_status status;
 
-	if (!device)
+	if (!device || storage_await(op, x->view->storage, READS))
 		return failed();
 	target = borrow(&storage, device, data, &x->view->shape, dtype);
 	if (is_aligned(data, dtype))
 		return copy_view(op, &target, x->view);
 	aligned = copy_into(op, new_result(device, &target.shape, dtype, NULL), x->view);
-	if (!aligned)
-		return failed();
-	memcpy(data, view_data(aligned->view), storage.bytes);
+	status = aligned ? storage_await(op, aligned->view->storage, READS) : failed();
+	if (!status)
+		memcpy(data, view_data(aligned->view), storage.bytes);
 	lt_release(aligned);
-	return LT_OK;
+	return status;
 }
 
 lt_status lt_copy_out(const lt_tensor *x, lt_dtype dtype, void *data, size_t *count)
 {
 	const char *op = "copy_out";
+	lt_stream *stream;
+	lt_status status;
 	size_t room;
 
 	if (ABSENT(op, x) || ABSENT(op, count) || check_dtype(op, dtype))
@@ -167,7 +168,11 @@ lt_status lt_copy_out(const lt_tensor *x, lt_dtype dtype, void *data, size_t *co
 		return fail(LT_ERR_SHAPE, "%s: `count` is %zu, and the tensor has %zu elements", op,
 			    room, *count);
 	TRY(check_has_values(op, x->view));
-	return copy_out(op, x, dtype, data);
+	/* A conversion on the way must not queue behind work that has nothing to do with it. */
+	stream = swap_current_stream(NULL);
+	status = copy_out(op, x, dtype, data);
+	swap_current_stream(stream);
+	return status;
 }
 
 lt_status lt_copy_in(lt_tensor *x, lt_dtype dtype, const void *data, size_t count)
@@ -189,7 +194,7 @@ lt_status lt_copy_in(lt_tensor *x, lt_dtype dtype, const void *data, size_t coun
 	device = host_for(device_of(x));
 	if (!device)
 		return failed();
-	if (is_aligned(data, dtype)) {
+	if (is_aligned(data, dtype) && !thread_recorder) {
 		source = borrow(&storage, device, data, &x->view->shape, dtype);
 		return copy_view(op, x->view, &source);
 	}

@@ -99,6 +99,29 @@ struct reg map_load(struct map *map, const struct view *view, lt_dtype dtype)
 		dtype);
 }
 
+lt_status map_take_late(struct map *map, const struct late *late, struct device *device)
+{
+	map->late_views[0].storage = NULL;
+	if (thread_recorder && !is_fake(device))
+		return thread_recorder->late(thread_recorder, map->op, late, device,
+					     map->late_views);
+	late->source->next(late->source, late->argument, map->late_values);
+	return LT_OK;
+}
+
+struct reg map_late(struct map *map, int number, lt_dtype dtype)
+{
+	struct view *views = map->late_views;
+
+	if (!views->storage)
+		return dtype == LT_U64 ? map_u64(map, map->late_values[number].u) :
+					 map_real(map, map->late_values[number].f, dtype);
+	views[number] = (struct view){ views->storage,
+				       views->offset + number * (int64_t)sizeof(union scalar),
+				       dtype == LT_U64 ? LT_U64 : LT_F64 };
+	return map_load(map, &views[number], dtype);
+}
+
 /* Points the command at the program and its inputs; those that must broadcast are put in `room`. */
 static void lower(const struct map *map, const lt_shape *shape, struct view *room,
 		  struct command *command)

@@ -4,6 +4,7 @@
 #define LT_OPS_MAP_H
 
 #include "ops/result.h"
+#include "stream/recorder.h"
 
 struct map {
 	const char *op;
@@ -11,6 +12,10 @@ struct map {
 	const struct view *inputs[MAX_INPUTS];
 	int input_count;
 	bool overflowed;
+
+	/* The late values: known already, unless the map is being captured. */
+	union scalar late_values[MAX_LATE_VALUES];
+	struct view late_views[MAX_LATE_VALUES];
 };
 
 struct reg {
@@ -36,6 +41,11 @@ struct reg map_load(struct map *map, const struct view *view, lt_dtype dtype);
 struct reg map_real(struct map *map, double value, lt_dtype dtype);
 struct reg map_u64(struct map *map, uint64_t value);
 struct reg map_position(struct map *map);
+
+/* Takes numbers that a graph must take anew at each run; then gives one, as u64 or as a real. */
+lt_status map_take_late(struct map *map, const struct late *late, struct device *device);
+struct reg map_late(struct map *map, int number, lt_dtype dtype);
+
 struct reg map_cast(struct reg value, lt_dtype dtype);
 struct reg map_apply(enum opcode op, const struct reg *operands);
 

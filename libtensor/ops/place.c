@@ -5,6 +5,8 @@
 #include "core/options.h"
 #include "core/util.h"
 #include "memory/buffer.h"
+#include "stream/queue.h"
+#include "stream/recorder.h"
 
 lt_status read_placement(const char *op, const lt_placement *given, struct device *fallback,
 			 struct place *place)
@@ -12,7 +14,7 @@ lt_status read_placement(const char *op, const lt_placement *given, struct devic
 	lt_placement options = { 0 };
 
 	TRY(READ_OPTIONS(op, &options, given));
-	*place = (struct place){ options.stream ? options.stream->device : NULL };
+	*place = (struct place){ options.stream ? options.stream->device : NULL, options.stream };
 	if (options.device) {
 		struct device *named = device_named(op, options.device);
 
@@ -40,19 +42,33 @@ lt_status read_placement(const char *op, const lt_placement *given, struct devic
 	return LT_OK;
 }
 
-lt_tensor *new_in_place(const struct place *place, const lt_shape *shape, lt_dtype dtype)
+static lt_tensor *new_pinned(const struct place *place, const lt_shape *shape, lt_dtype dtype)
 {
 	const struct own_memory *memory = own_memory_of(place->pinned_for);
 	lt_tensor *result = NULL;
 	lt_buffer *buffer;
 
-	if (!place->pinned_for)
-		return new_result(place->device, shape, dtype, NULL);
+	/* A graph's runs would all share it, and its own temporaries need no pinning. */
+	if (thread_recorder)
+		return fail_null(LT_ERR_STATE,
+				 "pin: pinned memory cannot be made in a capture (make it before)");
 	buffer = buffer_new(max64(shape_numel(shape) * dtypes[dtype].size, 1), place->device->node,
 			    &(lt_buffer_options){ 0 });
 	if (buffer && (!memory || !memory->pin("pin", place->pinned_for, buffer)))
 		result = lt_from_buffer(buffer, 0, *shape, dtype);
 	lt_buffer_release(buffer);
+	return result;
+}
+
+lt_tensor *new_in_place(const struct place *place, const lt_shape *shape, lt_dtype dtype)
+{
+	lt_tensor *result = place->pinned_for ? new_pinned(place, shape, dtype) :
+						new_result(place->device, shape, dtype, NULL);
+
+	if (result && place->stream && place->stream->queue) {
+		result->view->storage->order.placed_on = queue_tail(queue_number(place->stream));
+		result->view->storage->order.is_tracked = true;
+	}
 	return result;
 }
 

@@ -7,6 +7,7 @@
 
 struct place {
 	struct device *device;
+	lt_stream *stream;	   /* or NULL */
 	struct device *pinned_for; /* or NULL */
 };
 

@@ -5,6 +5,7 @@
 
 #include "ops/result.h"
 #include "ops/wrap.h"
+#include "stream/queue.h"
 
 lt_shape lt_shape_of(const lt_tensor *x)
 {
@@ -27,7 +28,10 @@ lt_stream *lt_stream_of(const lt_tensor *x)
 {
 	struct device *device = ABSENT_HANDLE("stream_of", x) ? NULL : device_of(x);
 
-	return device ? &device->default_stream : NULL;
+	if (!device)
+		return NULL;
+	return fence_stream(x->view->storage->order.write ?: x->view->storage->order.placed_on) ?:
+		       &device->default_stream;
 }
 
 int lt_ndim(const lt_tensor *x)

@@ -8,15 +8,27 @@
 #include <stdlib.h>
 
 #include "autograd/record.h"
+#include "core/util.h"
 #include "ops/convert.h"
 #include "ops/distributions.h"
 #include "ops/elementwise.h"
 #include "ops/place.h"
 
 struct lt_generator {
+	struct late_source source;
 	uint64_t key;
 	_Atomic uint64_t counter;
 };
+
+static void take_counters(struct late_source *source, int64_t count, union scalar *first)
+{
+	first->u = atomic_fetch_add(&container_of(source, lt_generator, source)->counter, count);
+}
+
+static void destroy(struct late_source *source)
+{
+	free(container_of(source, lt_generator, source));
+}
 
 lt_generator *lt_generator_new(uint64_t seed)
 {
@@ -24,23 +36,26 @@ lt_generator *lt_generator_new(uint64_t seed)
 
 	if (!generator)
 		return fail_null(LT_ERR_MEMORY, "generator_new: out of memory");
-	generator->key = seed;
+	*generator = (lt_generator){ { 1, take_counters, destroy }, seed };
 	return generator;
 }
 
 void lt_generator_free(lt_generator *generator)
 {
-	free(generator);
+	if (generator)
+		late_source_release(&generator->source);
 }
 
 /* Starts a map with 64 random bits for each element of `result`. */
-static struct reg draw(struct map *map, const char *op, lt_generator *generator,
-		       const lt_tensor *result)
+static lt_status draw(struct map *map, const char *op, lt_generator *generator,
+		      const lt_tensor *result, struct reg *bits)
 {
-	uint64_t first = atomic_fetch_add(&generator->counter, view_numel(result->view));
-
 	map_start(map, op);
-	return THREEFRY(ADD(map_position(map), map_u64(map, first)), map_u64(map, generator->key));
+	TRY(map_take_late(map, &(struct late){ &generator->source, view_numel(result->view), 1 },
+			  device_of(result)));
+	*bits = THREEFRY(ADD(map_position(map), map_late(map, 0, LT_U64)),
+			 map_u64(map, generator->key));
+	return LT_OK;
 }
 
 struct request {
@@ -83,7 +98,9 @@ static lt_status check_request(const struct request *request, lt_dtype dtype)
 static lt_status fill(const struct request *request, const lt_tensor *x)
 {
 	struct map map;
-	struct reg bits = draw(&map, request->op, request->generator, x), offset;
+	struct reg bits, offset;
+
+	TRY(draw(&map, request->op, request->generator, x, &bits));
 
 	if (request->real_from)
 		return map_store(request->real_from(bits, x->view->dtype), x->view);
@@ -176,7 +193,7 @@ static lt_status drop(const char *op, lt_generator *generator, const lt_tensor *
 	lt_status status;
 	struct map map;
 
-	bits = draw(&map, op, generator, out);
+	TRY(draw(&map, op, generator, out, &bits));
 	stays = map_cast(GE(RIGHT_SHIFT(bits, map_u64(&map, 11)),
 			    map_u64(&map, (uint64_t)ceil(probability * 0x1p53))),
 			 LT_BOOL);
@@ -231,6 +248,7 @@ lt_tensor *lt_randperm(lt_generator *generator, int64_t count, const lt_placemen
 {
 	const char *op = "randperm";
 	lt_tensor *keys, *order, *result;
+	struct reg bits;
 	struct map map;
 
 	result = ABSENT(op, generator) ? NULL : new_checked(op, &LT_SHAPE(count), LT_I64, place);
@@ -238,7 +256,8 @@ lt_tensor *lt_randperm(lt_generator *generator, int64_t count, const lt_placemen
 		return NULL;
 	keys = new_result_like(device_of(result), result->view, LT_U64);
 	if (keys)
-		keys = map_into(keys, draw(&map, op, generator, keys));
+		keys = unless_failed(keys, draw(&map, op, generator, keys, &bits) ?:
+						   map_store(bits, keys->view));
 	order = lt_argsort(keys, 0, false);
 	result = unless_failed(result, order ? copy_view(op, result->view, order->view) : failed());
 	lt_release(order);

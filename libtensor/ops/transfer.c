@@ -6,11 +6,25 @@
 
 #include "ops/map.h"
 #include "ops/wrap.h"
-#include "stream/mirror.h"
+#include "stream/recorder.h"
 
 static size_t bytes_of(const struct view *view)
 {
 	return view_numel(view) * dtypes[view->dtype].size;
+}
+
+/* The graph keeps the bytes apart, since a run may write to the tensor. */
+static lt_status capture_bytes(const char *op, const struct view *target, const void *data)
+{
+	struct view kept = *target;
+	lt_status status;
+
+	kept.storage = device_allocate_now(target->storage->device, bytes_of(target));
+	if (!kept.storage)
+		return failed();
+	status = fill_with_bytes(op, &kept, data) ?: copy_view(op, target, &kept);
+	storage_release(kept.storage);
+	return status;
 }
 
 lt_status fill_with_bytes(const char *op, const struct view *target, const void *data)
@@ -19,6 +33,8 @@ lt_status fill_with_bytes(const char *op, const struct view *target, const void 
 
 	if (is_fake(device) || !view_numel(target))
 		return LT_OK;
+	if (target->storage->is_captured)
+		return capture_bytes(op, target, data);
 	if (own_memory_of(device))
 		return own_memory_of(device)->upload(op, device, view_data(target), data,
 						     bytes_of(target));
@@ -29,17 +45,12 @@ lt_status fill_with_bytes(const char *op, const struct view *target, const void 
 /* Between dense views of one layout, of which one is on the host. */
 static lt_status move_bytes(const char *op, const struct view *target, const struct view *source)
 {
-	bool uploads = own_memory_of(target->storage->device);
-	struct storage *far = (uploads ? target : source)->storage;
-	const struct own_memory *memory = own_memory_of(far->device);
+	const struct command command = { COMMAND_TRANSFER, op, 1, 1, { source }, { target } };
+	const struct view *host = own_memory_of(target->storage->device) ? source : target;
 
 	/* If the driver refuses the pages, it copies through its own, which is only slower. */
-	is_pinned_for((uploads ? source : target)->storage, far->device);
-	TRY(mirror_before_use(op, far));
-	target->storage->writes++;
-	TRY((uploads ? memory->upload : memory->download)(op, far->device, view_data(target),
-							  view_data(source), bytes_of(source)));
-	return mirror_after_write(op, target->storage);
+	is_pinned_for(host->storage, command_device(&command));
+	return submit(&command);
 }
 
 static bool lie_alike(const struct view *a, const struct view *b)

@@ -9,6 +9,7 @@
 #include "memory/pci.h"
 #include "ops/result.h"
 #include "stream/mirror.h"
+#include "stream/work.h"
 
 static void give_back(struct storage *storage)
 {
@@ -144,6 +145,8 @@ lt_mapping *lt_pci_map_tensor(lt_pci *pci, lt_tensor *x, const lt_mapping_option
 				 "%s: the tensor does not lie in a buffer (make it with "
 				 "lt_from_buffer() or `pinned_for`)",
 				 op);
+	if (storage_await(op, x->view->storage, WRITES))
+		return NULL;
 	if (view_numel(x->view))
 		view_span(x->view, &low, &high);
 	mapping = pci_map(op, pci, buffer, x->view->offset + low, high - low, options);

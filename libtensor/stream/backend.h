@@ -11,6 +11,7 @@
 
 struct lt_stream {
 	struct device *device;
+	struct queue *queue; /* NULL for a default stream */
 };
 
 struct device {
@@ -22,6 +23,7 @@ struct device {
 	struct gpu *gpu;
 	atomic_bool allows_tf32;
 	lt_stream default_stream;
+	lt_stream *_Atomic watcher; /* whose thread waits for a GPU on behalf of others */
 };
 
 /* Runs the command, or queues it behind the device's others. Any number of threads may call. */
@@ -49,6 +51,8 @@ struct own_memory {
 	 */
 	void (*settle)(const struct device *device, bool everyones);
 
+	bool (*is_idle)(const struct device *device); /* or has failed */
+
 	lt_status (*check_range)(const char *op, const struct device *device, const void *data,
 				 size_t bytes);
 	/* Lets copies use a pinned buffer directly. The second records no error. */
@@ -58,11 +62,25 @@ struct own_memory {
 	void *(*stream_handle)(const struct device *device);
 };
 
+/* For a device that can take a fixed sequence of commands, on fixed addresses, as one submission.
+ */
+struct sequencer {
+	bool (*can_record)(const struct command *command);
+	/* `issue` runs the commands as usual, and they are noted instead. */
+	lt_status (*record)(const char *op, const struct device *device,
+			    lt_status (*issue)(void *context), void *context, void **sequence);
+	lt_status (*play)(const char *op, const struct device *device, void *sequence);
+	void (*forget)(const struct device *device, void *sequence);
+};
+
 struct backend {
 	/* Optional; before a device's first use. It may set `node` and `description`. */
 	lt_status (*open)(struct device *device);
 	command_runner *run[COMMAND_KINDS];
-	const struct own_memory *memory; /* NULL if it uses the host's */
+	const struct own_memory *memory;   /* NULL if it uses the host's */
+	const struct sequencer *sequencer; /* optional */
+	/* Optional: keeps the calling thread's commands to these processors. */
+	void (*confine)(const cpu_set_t *cores);
 };
 
 extern const struct backend cpu_backend, reference_backend, cuda_backend;

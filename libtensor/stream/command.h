@@ -90,6 +90,9 @@ enum command_kind {
 	 */
 	COMMAND_NORMALIZE,
 
+	/* Copies the bytes of in[0] to out[0], which lie alike and dense; just one is in host memory. */
+	COMMAND_TRANSFER,
+
 	COMMAND_KINDS
 };
 /* clang-format on */

@@ -11,8 +11,10 @@
 #include "core/error.h"
 #include "core/util.h"
 #include "stream/mirror.h"
+#include "stream/recorder.h"
 
 #define MAX_GPUS 64
+#define CAPTURED_SPACE ((uintptr_t)1 << 62)
 
 struct slot {
 	atomic_bool is_open;
@@ -137,7 +139,29 @@ static void free_own_memory(struct storage *storage)
 	memory->free(storage);
 }
 
+/* Addresses that no memory has, so that overlap is judged as usual. */
+static struct storage *name_captured(struct storage *storage, size_t bytes)
+{
+	static atomic_uintptr_t next;
+
+	storage->base = (char *)(CAPTURED_SPACE + atomic_fetch_add(&next, bytes) % CAPTURED_SPACE);
+	storage->bytes = bytes;
+	storage->is_captured = true;
+	storage->scalar.u = thread_recorder->serial;
+	return storage;
+}
+
 struct storage *device_allocate(struct device *device, size_t bytes)
+{
+	struct storage *storage;
+
+	if (likely(!thread_recorder) || is_fake(device))
+		return device_allocate_now(device, bytes);
+	storage = storage_new(device);
+	return storage ? name_captured(storage, bytes) : NULL;
+}
+
+struct storage *device_allocate_now(struct device *device, size_t bytes)
 {
 	const struct own_memory *memory = own_memory_of(device);
 	struct storage *storage = storage_new(device);
@@ -157,7 +181,7 @@ struct storage *device_allocate(struct device *device, size_t bytes)
 
 bool storage_is_pooled(const struct storage *storage)
 {
-	return storage->release == free_to_pool ||
+	return storage->release == free_to_pool || storage->is_captured ||
 	       (storage->release == free_own_memory && !storage->is_exposed);
 }
 

@@ -43,7 +43,9 @@ static inline struct device *host_for(struct device *device)
 	return device && !own_memory_of(device) ? device : cpu_device(ANY_NODE);
 }
 
+/* In a capture, only the second gives real memory. */
 struct storage *device_allocate(struct device *device, size_t bytes);
+struct storage *device_allocate_now(struct device *device, size_t bytes);
 
 /* Whether device_allocate() made it, so that no one else knows its memory. */
 bool storage_is_pooled(const struct storage *storage);

@@ -53,4 +53,9 @@ struct program {
 	struct instruction code[MAX_INSTRUCTIONS];
 };
 
+static inline size_t program_bytes(const struct program *program)
+{
+	return offsetof(struct program, code) + program->length * sizeof(*program->code);
+}
+
 #endif

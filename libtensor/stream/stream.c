@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* Default streams, which hand each command to their device at once. */
+/* Default streams, and each thread's current one. */
 #include "stream/stream.h"
 
 #include <stdlib.h>
 
 #include "core/error.h"
-#include "stream/mirror.h"
 
 static _Thread_local lt_stream *current_stream;
 
@@ -34,6 +33,29 @@ struct device *current_device(void)
 	return stream ? stream->device : NULL;
 }
 
+lt_stream *queued_stream_for(const struct device *device)
+{
+	lt_stream *stream = current_stream;
+
+	return stream && stream->queue && (!device || devices_mix(stream->device, device)) ?
+		       stream :
+		       NULL;
+}
+
+lt_stream *swap_current_stream(lt_stream *stream)
+{
+	lt_stream *old = current_stream;
+
+	current_stream = stream;
+	return old;
+}
+
+void forget_current_stream(const lt_stream *stream)
+{
+	if (current_stream == stream)
+		current_stream = &stream->device->default_stream;
+}
+
 lt_status lt_use_stream(lt_stream *stream)
 {
 	if (ABSENT("use_stream", stream))
@@ -59,11 +81,10 @@ lt_status device_synchronize(const char *op, const struct device *device)
 	return own_memory_of(device) ? own_memory_of(device)->synchronize(op, device) : LT_OK;
 }
 
-lt_status lt_stream_synchronize(lt_stream *stream)
+void device_settle(const struct device *device)
 {
-	const char *op = "stream_synchronize";
-
-	return ABSENT(op, stream) ? failed() : device_synchronize(op, stream->device);
+	if (own_memory_of(device))
+		own_memory_of(device)->settle(device, false);
 }
 
 void *lt_stream_handle(const lt_stream *stream)
@@ -74,30 +95,4 @@ void *lt_stream_handle(const lt_stream *stream)
 		return fail_null(LT_ERR_DEVICE, "stream_handle: a stream of %s has none",
 				 stream->device->name);
 	return own_memory_of(stream->device)->stream_handle(stream->device);
-}
-
-static lt_status run_with_mirrors(const struct device *device, const struct command *command)
-{
-	for (int i = 0; i < command->input_count; i++)
-		TRY(mirror_before_use(command->op, command->in[i]->storage));
-	for (int i = 0; i < command->output_count; i++)
-		TRY(mirror_before_use(command->op, command->out[i]->storage));
-	TRY(device->backend->run[command->kind](device, command));
-	for (int i = 0; i < command->output_count; i++)
-		TRY(mirror_after_write(command->op, command->out[i]->storage));
-	return LT_OK;
-}
-
-lt_status submit(const struct command *command)
-{
-	const struct device *device = command->out[0]->storage->device;
-
-	for (int i = 0; i < command->output_count; i++)
-		atomic_fetch_add_explicit(&command->out[i]->storage->writes, 1,
-					  memory_order_relaxed);
-	if (is_fake(device) || !view_numel(command->out[0]))
-		return LT_OK;
-	if (own_memory_of(device))
-		return run_with_mirrors(device, command);
-	return device->backend->run[command->kind](device, command);
 }

@@ -8,9 +8,25 @@
 /* The device of the thread's current stream. */
 struct device *current_device(void);
 
-lt_status device_synchronize(const char *op, const struct device *device);
+/* The current stream if it has a queue and serves `device`, which may be NULL for any; or NULL. */
+lt_stream *queued_stream_for(const struct device *device);
+lt_stream *swap_current_stream(lt_stream *stream);
+void forget_current_stream(const lt_stream *stream);
 
-/* Runs it on the device of its first output. With empty outputs there is nothing to do. */
+/* Wait for what a GPU has been handed; the second reports nothing. */
+lt_status device_synchronize(const char *op, const struct device *device);
+void device_settle(const struct device *device);
+
+/* Captures, queues or runs it. With empty outputs there is nothing to do. */
 lt_status submit(const struct command *command);
+
+/* That of its first output, or a transfer's GPU. */
+struct device *command_device(const struct command *command);
+
+/* Runs it now, in no order but the device's own; on `preferred` if that is a node that can. */
+lt_status run_command(const struct command *command, const struct device *preferred);
+
+/* WRITES, and OVERWRITES if nothing of the storage's old contents is left. */
+unsigned access_of_output(const struct command *command, int output);
 
 #endif

@@ -9,12 +9,21 @@
 struct entry {
 	STAILQ_ENTRY(entry) link;
 	work *run;
+	size_t bytes;
 	uint64_t arguments[];
+};
+
+STAILQ_HEAD(entries, entry);
+
+struct CUgraph_st {
+	struct entries entries;
+	int references;
 };
 
 struct CUstream_st {
 	CUcontext context;
-	STAILQ_HEAD(, entry) queue;
+	CUgraph capture; /* which takes its work instead, or NULL */
+	struct entries queue;
 	uint64_t given, done;
 	CUstream next;
 };
@@ -28,6 +37,8 @@ static CUstream streams;
 
 static CUresult run_until(CUstream stream, uint64_t count)
 {
+	if (stream->capture)
+		return stream->context->failure = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
 	while (stream->done < count) {
 		struct entry *entry = STAILQ_FIRST(&stream->queue);
 
@@ -51,8 +62,10 @@ CUresult enqueue(CUstream stream, work *run, const void *arguments, size_t bytes
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	entry->run = run;
 	memcpy(entry->arguments, arguments, bytes);
-	STAILQ_INSERT_TAIL(&stream->queue, entry, link);
-	stream->given++;
+	entry->bytes = bytes;
+	STAILQ_INSERT_TAIL(stream->capture ? &stream->capture->entries : &stream->queue, entry,
+			   link);
+	stream->given += !stream->capture;
 	return 0;
 }
 
@@ -121,4 +134,64 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
 	ENTER();
 	return event && !flags ? enqueue(stream, wait_for, event, sizeof(*event)) :
 				 CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode)
+{
+	ENTER();
+	if (stream->capture || mode != CU_STREAM_CAPTURE_MODE_RELAXED)
+		return CUDA_ERROR_INVALID_VALUE;
+	stream->capture = calloc(1, sizeof(*stream->capture));
+	if (!stream->capture)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	STAILQ_INIT(&stream->capture->entries);
+	stream->capture->references = 1;
+	return 0;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
+{
+	ENTER();
+	*graph = stream->capture;
+	stream->capture = NULL;
+	return *graph ? 0 : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *made, CUgraph graph, unsigned long long flags)
+{
+	ENTER();
+	graph->references++;
+	*made = (CUgraphExec)graph;
+	return 0;
+}
+
+CUresult cuGraphDestroy(CUgraph graph)
+{
+	ENTER();
+	if (--graph->references)
+		return 0;
+	while (!STAILQ_EMPTY(&graph->entries)) {
+		struct entry *entry = STAILQ_FIRST(&graph->entries);
+
+		STAILQ_REMOVE_HEAD(&graph->entries, link);
+		free(entry);
+	}
+	free(graph);
+	return 0;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec graph)
+{
+	return cuGraphDestroy((CUgraph)graph);
+}
+
+CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream)
+{
+	const struct entry *entry;
+
+	ENTER();
+	STAILQ_FOREACH(entry, &((CUgraph)graph)->entries, link)
+		if (enqueue(stream, entry->run, entry->arguments, entry->bytes))
+			return CUDA_ERROR_OUT_OF_MEMORY;
+	return 0;
 }

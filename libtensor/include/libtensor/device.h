@@ -19,8 +19,8 @@ LT_BEGIN_DECLS
  * A GPU that cannot be used fails with LT_ERR_UNAVAILABLE, and a message that says what is missing.
  * So do vulkan:N, webgpu and metal, which are not in this build.
  *
- * A stream runs a device's work in order. An op runs where its operands are; operands on devices
- * that do not mix are an error, and lt_to_device() moves one.
+ * A stream runs a device's work in order; stream.h has asynchronous ones. An op runs where its
+ * operands are; operands on devices that do not mix are an error, and lt_to_device() moves one.
  */
 typedef struct lt_stream lt_stream;
 

@@ -16,7 +16,9 @@ LT_BEGIN_DECLS
 LT_API lt_shape lt_shape_of(const lt_tensor *x);
 LT_API lt_dtype lt_dtype_of(const lt_tensor *x);
 LT_API const char *lt_device_of(const lt_tensor *x);
+/* The stream from lt_stream_new() that it was placed on or last written by; or else the default. */
 LT_API lt_stream *lt_stream_of(const lt_tensor *x);
+
 LT_API int lt_ndim(const lt_tensor *x);
 LT_API int64_t lt_dim(const lt_tensor *x, int axis);
 LT_API int64_t lt_numel(const lt_tensor *x);

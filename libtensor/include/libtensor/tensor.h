@@ -16,6 +16,7 @@
 #include <libtensor/elementwise.h>
 #include <libtensor/error.h>
 #include <libtensor/gpu.h>
+#include <libtensor/graph.h>
 #include <libtensor/index.h>
 #include <libtensor/io.h>
 #include <libtensor/join.h>
@@ -30,6 +31,7 @@
 #include <libtensor/reduce.h>
 #include <libtensor/scope.h>
 #include <libtensor/shape.h>
+#include <libtensor/stream.h>
 #include <libtensor/view.h>
 
 #endif

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A futex word that counts rings, and whose low bit says that someone sleeps on it. */
-#include "cpu/doorbell.h"
+#include "core/doorbell.h"
 
 #include <limits.h>
 #include <linux/futex.h>
@@ -12,6 +12,7 @@
 
 #define ASLEEP 1u
 #define RING 2u
+#define NS_PER_SECOND INT64_C(1000000000)
 
 /* Long enough to bridge the serial stretches between the commands of a step. */
 #define SPIN_NS 1000000
@@ -26,12 +27,12 @@
 
 static _Atomic int64_t crowded_until;
 
-static int64_t now_ns(void)
+int64_t clock_ns(void)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }
 
 static void relax(void)
@@ -50,7 +51,11 @@ uint32_t doorbell_count(struct doorbell *bell)
 
 void doorbell_ring(struct doorbell *bell)
 {
-	if (atomic_exchange(&bell->word, doorbell_count(bell) + RING) & ASLEEP)
+	uint32_t word = atomic_load_explicit(&bell->word, memory_order_relaxed);
+
+	while (!atomic_compare_exchange_weak(&bell->word, &word, (word & ~ASLEEP) + RING))
+		;
+	if (word & ASLEEP)
 		syscall(SYS_futex, &bell->word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
@@ -64,36 +69,45 @@ static bool rings_soon(struct doorbell *bell, uint32_t seen)
 	return false;
 }
 
-static void spin(struct doorbell *bell, uint32_t seen)
+static void spin(struct doorbell *bell, uint32_t seen, int64_t spin_ns)
 {
 	int64_t start, now;
 	bool rang = rings_soon(bell, seen);
 
 	if (rang)
 		return;
-	start = now = now_ns();
-	while (!rang && now - start < SPIN_NS) {
+	start = now = clock_ns();
+	while (!rang && now - start < spin_ns) {
 		int64_t before = now;
 
 		if (now < atomic_load_explicit(&crowded_until, memory_order_relaxed))
 			sched_yield();
 		rang = rings_soon(bell, seen);
-		now = now_ns();
+		now = clock_ns();
 		if (now - before > PREEMPTED_NS)
 			atomic_store_explicit(&crowded_until, now + CROWDED_NS,
 					      memory_order_relaxed);
 	}
 }
 
-uint32_t doorbell_wait(struct doorbell *bell, uint32_t seen)
+uint32_t doorbell_wait_until(struct doorbell *bell, uint32_t seen, int64_t spin_ns,
+			     int64_t deadline_ns)
 {
+	const struct timespec deadline = { deadline_ns / NS_PER_SECOND,
+					   deadline_ns % NS_PER_SECOND };
 	uint32_t count;
 
-	spin(bell, seen);
-	while ((count = doorbell_count(bell)) == seen) {
+	spin(bell, seen, spin_ns);
+	while ((count = doorbell_count(bell)) == seen && clock_ns() < deadline_ns) {
 		/* If it rings meanwhile, the flag stays clear and the kernel does not wait. */
 		atomic_compare_exchange_strong(&bell->word, &count, seen | ASLEEP);
-		syscall(SYS_futex, &bell->word, FUTEX_WAIT_PRIVATE, seen | ASLEEP, NULL, NULL, 0);
+		syscall(SYS_futex, &bell->word, FUTEX_WAIT_BITSET_PRIVATE, seen | ASLEEP,
+			deadline_ns == INT64_MAX ? NULL : &deadline, NULL, FUTEX_BITSET_MATCH_ANY);
 	}
 	return count;
+}
+
+uint32_t doorbell_wait(struct doorbell *bell, uint32_t seen)
+{
+	return doorbell_wait_until(bell, seen, SPIN_NS, INT64_MAX);
 }

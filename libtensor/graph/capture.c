@@ -1,0 +1,400 @@
+/* SPDX-License-Identifier: MIT */
+/* Noting a thread's commands, and making a graph of them. */
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/thread_exit.h"
+#include "core/util.h"
+#include "graph/graph.h"
+#include "ops/map.h"
+#include "ops/place.h"
+
+struct capture {
+	struct recorder recorder;
+	lt_graph *graph;
+	lt_scope scope;
+	size_t step_room, late_room;
+	void *externals; /* a tree of values, by their storage */
+
+	/* The late values, as the commands see them. */
+	struct storage *late_storage;
+	size_t late_bytes;
+
+	bool is_broken; /* a command was lost, so the graph would be wrong */
+};
+
+static _Thread_local struct exit_hook at_exit;
+
+static struct capture *current_capture(const char *op)
+{
+	if (!thread_recorder)
+		return fail_null(LT_ERR_STATE, "%s: this thread is not capturing", op);
+	return container_of(thread_recorder, struct capture, recorder);
+}
+
+/* Makes room for one more element. */
+static lt_status grow(const char *op, void *array, size_t *room, size_t count, size_t size)
+{
+	void *elements;
+
+	if (count < *room)
+		return LT_OK;
+	memcpy(&elements, array, sizeof(elements));
+	elements = count < NO_STEP / 2 ? reallocarray(elements, 2 * count + 16, size) : NULL;
+	if (!elements)
+		return fail(LT_ERR_MEMORY, "%s: out of memory", op);
+	memcpy(array, &elements, sizeof(elements));
+	*room = 2 * count + 16;
+	return LT_OK;
+}
+
+static struct value *new_value(const char *op, lt_graph *graph, enum value_kind kind,
+			       struct device *device, size_t bytes)
+{
+	struct value *value = malloc(sizeof(*value));
+
+	if (!value)
+		return fail_null(LT_ERR_MEMORY, "%s: out of memory", op);
+	*value = (struct value){ { .device = device, .bytes = bytes },
+				 kind,
+				 graph->value_count++,
+				 .next = graph->values };
+	graph->values = value;
+	return value;
+}
+
+static int compare_externals(const void *a, const void *b)
+{
+	uintptr_t first = (uintptr_t)((const struct value *)a)->external;
+	uintptr_t second = (uintptr_t)((const struct value *)b)->external;
+
+	return (first > second) - (first < second);
+}
+
+static struct value *external_value(const char *op, struct capture *capture,
+				    struct storage *storage)
+{
+	struct value **found = tfind(&(struct value){ .external = storage }, &capture->externals,
+				     compare_externals);
+	struct value *value;
+
+	if (found)
+		return *found;
+	value = new_value(op, capture->graph, VALUE_EXTERNAL, storage->device, storage->bytes);
+	if (!value)
+		return NULL;
+	value->external = storage_retain(storage);
+	return tsearch(value, &capture->externals, compare_externals) ?
+		       value :
+		       fail_null(LT_ERR_MEMORY, "%s: out of memory", op);
+}
+
+/* A temporary that is overwritten becomes a new value, so that chains in place fuse too. */
+static struct value *value_for(const char *op, struct capture *capture, struct storage *storage,
+			       unsigned access)
+{
+	struct value *value = storage->owner;
+
+	if (!storage->is_captured)
+		return external_value(op, capture, storage);
+	if (storage->scalar.u != capture->recorder.serial)
+		return fail_null(LT_ERR_STATE,
+				 "%s: the tensor was made in another capture, and has no values",
+				 op);
+	if (!value || (value->kind == VALUE_TEMPORARY && access & OVERWRITES))
+		storage->owner = value = new_value(op, capture->graph, VALUE_TEMPORARY,
+						   storage->device, storage->bytes);
+	return value;
+}
+
+static lt_status add_step(struct capture *capture, const struct command *command)
+{
+	lt_graph *graph = capture->graph;
+	struct graph_step step = { 0 };
+
+	TRY(grow(command->op, &graph->steps, &capture->step_room, graph->step_count, sizeof(step)));
+	TRY(step_set(&step, command));
+	for (int i = 0; i < operand_count(&step); i++) {
+		int output = i - command->input_count;
+		struct view *view = &step.operands[i].view;
+		struct value *value =
+			value_for(command->op, capture, view->storage,
+				  output < 0 ? READS : access_of_output(command, output));
+
+		if (!value) {
+			step_drop(&step);
+			return failed();
+		}
+		value->is_written |= output >= 0;
+		view->storage = &value->name;
+	}
+	graph->steps[graph->step_count++] = step;
+	return LT_OK;
+}
+
+static lt_status note_command(struct recorder *recorder, const struct command *command)
+{
+	struct capture *capture = container_of(recorder, struct capture, recorder);
+	lt_status status = add_step(capture, command);
+
+	capture->is_broken |= status;
+	return status;
+}
+
+static lt_status note_late(struct recorder *recorder, const char *op, const struct late *late,
+			   struct device *device, struct view *first)
+{
+	struct capture *capture = container_of(recorder, struct capture, recorder);
+	lt_graph *graph = capture->graph;
+
+	if (!capture->late_storage)
+		capture->late_storage = device_allocate(device, 0);
+	if (!capture->late_storage)
+		return failed();
+	if (!devices_mix(capture->late_storage->device, device))
+		return fail(
+			LT_ERR_DEVICE,
+			"%s: a graph's random numbers and optimizers are on one device, not on %s "
+			"and %s",
+			op, capture->late_storage->device->name, device->name);
+	TRY(grow(op, &graph->lates, &capture->late_room, graph->late_count, sizeof(*late)));
+	count_up(&late->source->references);
+	graph->lates[graph->late_count++] = *late;
+	*first = (struct view){ capture->late_storage, (int64_t)capture->late_bytes };
+	capture->late_bytes += late->count * sizeof(union scalar);
+	return LT_OK;
+}
+
+lt_status lt_capture_begin(void)
+{
+	static _Atomic uint64_t serials;
+	const char *op = "capture_begin";
+	struct capture *capture;
+	lt_graph *graph;
+
+	if (thread_recorder)
+		return fail(LT_ERR_STATE, "%s: this thread is capturing already", op);
+	capture = malloc(sizeof(*capture));
+	graph = calloc(1, sizeof(*graph));
+	if (!capture || !graph || (!at_exit.run && !arm_exit_hook(&at_exit, lt_capture_cancel))) {
+		free(capture);
+		free(graph);
+		return fail(LT_ERR_MEMORY, "%s: out of memory", op);
+	}
+	graph->references = 1;
+	pthread_mutex_init(&graph->sequences_lock, NULL);
+	*capture =
+		(struct capture){ { note_command, note_late, ++serials }, graph, lt_scope_open() };
+	thread_recorder = &capture->recorder;
+	return LT_OK;
+}
+
+bool lt_is_capturing(void)
+{
+	return thread_recorder;
+}
+
+static lt_status add_port(const char *op, lt_graph *graph, struct value *value,
+			  const lt_shape *shape, lt_dtype dtype)
+{
+	if (!value)
+		return failed();
+	value->kind = VALUE_BOUND;
+	value->place = (int)graph->port_count;
+	graph->ports[graph->port_count++] = (struct port){ *shape, dtype, value };
+	return LT_OK;
+}
+
+static lt_status check_port(const char *op, const lt_graph *graph, const struct device *device)
+{
+	if (graph->port_count == LT_MAX_GRAPH_TENSORS)
+		return fail(LT_ERR_LIMIT, "%s: over the limit of %d inputs and outputs", op,
+			    LT_MAX_GRAPH_TENSORS);
+	if (device && is_fake(device))
+		return fail(LT_ERR_DEVICE, "%s: a fake tensor has no values", op);
+	return device ? LT_OK : failed();
+}
+
+lt_tensor *lt_capture_input(lt_shape shape, lt_dtype dtype, const lt_placement *place)
+{
+	const char *op = "capture_input";
+	struct capture *capture = current_capture(op);
+	lt_tensor *input = capture ? new_checked(op, &shape, dtype, place) : NULL;
+	lt_status status;
+
+	if (!input)
+		return NULL;
+	status = check_port(op, capture->graph, device_of(input)) ?:
+								    add_port(op, capture->graph,
+									     value_for(op, capture, input->view->storage, READS), &shape,
+									     dtype);
+	capture->graph->input_count = capture->graph->port_count;
+	return unless_failed(input, status);
+}
+
+/* A temporary that is just the output's elements is made where the caller wants it. */
+static lt_status add_output(const char *op, struct capture *capture, const lt_tensor *output)
+{
+	const struct view *view;
+	struct value *value;
+
+	if (absent(op, "outputs", output) || check_port(op, capture->graph, device_of(output)))
+		return failed();
+	view = output->view;
+	value = view->storage->is_captured ? value_for(op, capture, view->storage, READS) : NULL;
+	if (view->storage->is_captured && !value)
+		return failed();
+	if (!value || value->kind != VALUE_TEMPORARY || !view_is_contiguous(view) ||
+	    (size_t)view_numel(view) * dtypes[view->dtype].size != view->storage->bytes) {
+		output = copy_into(
+			op, new_result(device_of(output), &view->shape, view->dtype, NULL), view);
+		value = output ? value_for(op, capture, output->view->storage, READS) : NULL;
+	}
+	return add_port(op, capture->graph, value, &view->shape, view->dtype);
+}
+
+/* They are made on the host. For a GPU, a first step takes them there. */
+static lt_status add_late_port(const char *op, struct capture *capture)
+{
+	lt_graph *graph = capture->graph;
+	struct device *device = capture->late_storage->device, *host = host_for(device);
+	struct value *seen = value_for(op, capture, capture->late_storage, READS), *made = seen;
+	struct view from = { .dtype = LT_U8,
+			     .shape = LT_SHAPE(capture->late_bytes),
+			     .strides = { 1 } };
+	struct view to = from;
+	struct graph_step step = { 0 };
+
+	if (!seen || !host)
+		return failed();
+	seen->name.bytes = capture->late_bytes;
+	if (host != device) {
+		made = new_value(op, graph, VALUE_BOUND, host, capture->late_bytes);
+		if (!made ||
+		    grow(op, &graph->steps, &capture->step_room, graph->step_count, sizeof(step)))
+			return failed();
+		from.storage = &made->name;
+		to.storage = &seen->name;
+		TRY(step_set(&step,
+			     &(struct command){ COMMAND_TRANSFER, op, 1, 1, { &from }, { &to } }));
+		memmove(graph->steps + 1, graph->steps, graph->step_count++ * sizeof(step));
+		graph->steps[0] = step;
+	}
+	return add_port(op, graph, made, &from.shape, LT_U8);
+}
+
+static lt_status list_externals(const char *op, lt_graph *graph)
+{
+	graph->externals = calloc(graph->value_count + 1, sizeof(*graph->externals));
+	if (!graph->externals)
+		return fail(LT_ERR_MEMORY, "%s: out of memory", op);
+	for (const struct value *value = graph->values; value; value = value->next)
+		if (value->external)
+			graph->externals[graph->external_count++] =
+				(struct use){ value->external, 0,
+					      READS | (value->is_written ? WRITES : 0) };
+	return LT_OK;
+}
+
+static int compare_addresses(const void *a, const void *b)
+{
+	uintptr_t first = (uintptr_t)((const struct use *)a)->storage->base;
+	uintptr_t second = (uintptr_t)((const struct use *)b)->storage->base;
+
+	return (first > second) - (first < second);
+}
+
+/* Two storages may have been laid over the same memory. */
+static bool written_externals_alias(lt_graph *graph)
+{
+	uintptr_t end = 0, written_end = 0;
+
+	qsort(graph->externals, graph->external_count, sizeof(*graph->externals),
+	      compare_addresses);
+	for (const struct use *use = graph->externals;
+	     use < graph->externals + graph->external_count; use++) {
+		uintptr_t start = (uintptr_t)use->storage->base,
+			  own_end = start + use->storage->bytes;
+
+		if (start < (use->access & WRITES ? end : written_end))
+			return true;
+		end = own_end > end ? own_end : end;
+		if (use->access & WRITES && own_end > written_end)
+			written_end = own_end;
+	}
+	return false;
+}
+
+static void close_up_steps(lt_graph *graph)
+{
+	size_t count = 0;
+
+	FOR_EACH_STEP(step, graph) {
+		struct device *device = command_device(&step->command);
+
+		if (!graph->device || (own_memory_of(device) && !own_memory_of(graph->device)))
+			graph->device = device;
+		graph->steps[count++] = *step;
+	}
+	graph->step_count = count;
+}
+
+static lt_status complete(const char *op, struct capture *capture, lt_tensor *const *outputs,
+			  size_t count)
+{
+	lt_graph *graph = capture->graph;
+
+	if (count && ABSENT(op, outputs))
+		return failed();
+	for (size_t i = 0; i < count; i++)
+		TRY(add_output(op, capture, outputs[i]));
+	if (capture->is_broken)
+		return fail(LT_ERR_STATE, "%s: an op in the capture failed part way", op);
+	graph->output_count = count;
+	graph->captured_steps = graph->step_count;
+	if (capture->late_bytes)
+		TRY(add_late_port(op, capture));
+	TRY(list_externals(op, graph));
+	graph->externals_alias = written_externals_alias(graph);
+
+	drop_dead_steps(graph);
+	TRY(fuse_maps(graph));
+	close_up_steps(graph);
+	graph->device = graph->device ?: cpu_device(ANY_NODE);
+	return graph->device ? plan_arenas(graph) : failed();
+}
+
+static void keep_value(void *value)
+{
+}
+
+static lt_graph *end_capture(struct capture *capture, bool succeeded)
+{
+	lt_graph *graph = capture->graph;
+
+	thread_recorder = NULL;
+	lt_scope_close(capture->scope);
+	if (capture->late_storage)
+		storage_release(capture->late_storage);
+	tdestroy(capture->externals, keep_value);
+	free(capture);
+	if (succeeded)
+		return graph;
+	lt_graph_free(graph);
+	return NULL;
+}
+
+lt_graph *lt_capture_end(lt_tensor *const *outputs, size_t count)
+{
+	const char *op = "capture_end";
+	struct capture *capture = current_capture(op);
+
+	return capture ? end_capture(capture, !complete(op, capture, outputs, count)) : NULL;
+}
+
+void lt_capture_cancel(void)
+{
+	if (thread_recorder)
+		end_capture(current_capture("capture_cancel"), false);
+}

@@ -1,0 +1,257 @@
+/* SPDX-License-Identifier: MIT */
+/* Running a graph: one work for a stream, which takes its arenas and runs the steps. */
+#include <libtensor/convert.h>
+
+#include "autograd/record.h"
+#include "core/util.h"
+#include "graph/graph.h"
+#include "ops/map.h"
+
+_Static_assert(sizeof(struct use[LT_MAX_GRAPH_TENSORS + 1]) <= WORK_ROOM,
+	       "a run fits a queue's slot");
+
+static void bind(const struct binding *binding, struct view *view)
+{
+	const struct value *value = value_of(view);
+
+	if (value->kind == VALUE_EXTERNAL) {
+		view->storage = value->external;
+	} else if (value->kind == VALUE_BOUND) {
+		view->storage = binding->ports[value->place].storage;
+		view->offset += binding->ports[value->place].offset;
+	} else {
+		view->storage = binding->arenas[value->place];
+		view->offset += value->offset;
+	}
+}
+
+lt_status run_steps(const struct binding *binding, size_t first, size_t end)
+{
+	for (const struct graph_step *step = binding->graph->steps + first;
+	     step < binding->graph->steps + end; step++) {
+		struct view views[MAX_INPUTS + MAX_OUTPUTS];
+		struct command command = step->command;
+
+		for (int i = 0; i < operand_count(step); i++) {
+			views[i] = step->operands[i].view;
+			bind(binding, &views[i]);
+			*(i < command.input_count ? &command.in[i] :
+						    &command.out[i - command.input_count]) =
+				&views[i];
+		}
+		TRY(run_command(&command, binding->preferred));
+	}
+	return LT_OK;
+}
+
+static lt_status run_graph(const struct work *work, const struct device *device)
+{
+	lt_graph *graph = (lt_graph *)work->subject;
+	struct binding binding = { graph, work->own.first, .preferred = device };
+	lt_status status = LT_OK;
+
+	for (int i = 0; !status && i < graph->arena_count; i++) {
+		struct device *home = graph->arenas[i].device;
+
+		/* A stream on a node has its temporaries there. */
+		if (is_cpu(home) && is_cpu(device) && device->node != ANY_NODE)
+			home = cpu_device(device->node);
+		binding.arenas[i] = device_allocate_now(home, graph->arenas[i].bytes);
+		status = binding.arenas[i] ? LT_OK : failed();
+	}
+	if (!status)
+		status = graph->device->backend->sequencer ?
+				 run_in_sequences(graph, &binding) :
+				 run_steps(&binding, 0, graph->step_count);
+	for (int i = 0; i < graph->arena_count && binding.arenas[i]; i++)
+		storage_release(binding.arenas[i]);
+	return status;
+}
+
+static const void *keep_graph(const void *graph, void *room)
+{
+	count_up(&((lt_graph *)graph)->references);
+	return graph;
+}
+
+static void drop_graph(const void *graph)
+{
+	lt_graph_free((lt_graph *)graph);
+}
+
+static lt_status check_tensor(const char *op, const lt_graph *graph, size_t place,
+			      const lt_tensor *x)
+{
+	const struct port *port = &graph->ports[place];
+	bool is_input = place < graph->input_count;
+	const char *role = is_input ? "input" : "output";
+	size_t number = is_input ? place : place - graph->input_count;
+
+	if (absent(op, is_input ? "inputs" : "outputs", x))
+		return failed();
+	if (x->view->dtype != port->dtype || !shape_equal(&x->view->shape, &port->shape))
+		return fail(x->view->dtype != port->dtype ? LT_ERR_DTYPE : LT_ERR_SHAPE,
+			    "%s: %s %zu is %s %s, and was captured as %s %s", op, role, number,
+			    dtypes[x->view->dtype].name, SHAPE_TEXT(&x->view->shape),
+			    dtypes[port->dtype].name, SHAPE_TEXT(&port->shape));
+	if (!view_is_weak(x->view) && !devices_mix(device_of(x), port->value->name.device))
+		return fail(LT_ERR_DEVICE, "%s: %s %zu is on %s, and was captured on %s", op, role,
+			    number, device_of(x)->name, port->value->name.device->name);
+	if (tape_follows(&x, 1))
+		return fail(LT_ERR_STATE,
+			    "%s: %s %zu requires a gradient, which cannot pass through a graph "
+			    "(detach it)",
+			    op, role, number);
+	if (port->value->is_written && !view_is_contiguous(x->view))
+		return fail(LT_ERR_SHAPE,
+			    "%s: the graph writes to %s %zu, which must be contiguous", op, role,
+			    number);
+	TRY(check_outside_capture(op, x->view->storage));
+	return port->value->is_written ? check_writable(op, x->view) : LT_OK;
+}
+
+/* The passes took the ports for separate memory. */
+static lt_status check_apart(const char *op, const lt_graph *graph, const struct use *ports)
+{
+	for (size_t i = 0; i < graph->input_count + graph->output_count; i++) {
+		size_t bytes = graph->ports[i].value->name.bytes;
+
+		for (size_t j = 0; j < i + graph->external_count; j++) {
+			const struct use *other = j < i ? &ports[j] : &graph->externals[j - i];
+
+			if ((ports[i].access | other->access) & WRITES &&
+			    storages_overlap(ports[i].storage, ports[i].offset, bytes,
+					     other->storage, other->offset,
+					     j < i ? graph->ports[j].value->name.bytes :
+						     other->storage->bytes))
+				return fail(LT_ERR_ARGUMENT,
+					    "%s: a tensor that the graph writes overlaps another "
+					    "that it uses",
+					    op);
+		}
+	}
+	return LT_OK;
+}
+
+static struct use use_of(const lt_graph *graph, size_t place, const struct view *view)
+{
+	const struct value *value = graph->ports[place].value;
+	bool is_output =
+		place >= graph->input_count && place < graph->input_count + graph->output_count;
+	unsigned whole = value->name.bytes == view->storage->bytes ? OVERWRITES : 0;
+
+	return (struct use){ view->storage, view->offset,
+			     is_output ? WRITES | whole :
+					 READS | (value->is_written ? WRITES : 0) };
+}
+
+static lt_status take_late_values(const lt_graph *graph, struct use *use)
+{
+	const struct port *port = &graph->ports[graph->port_count - 1];
+	lt_tensor *block = new_result(port->value->name.device, &port->shape, port->dtype, NULL);
+	union scalar *values;
+
+	if (!block)
+		return failed();
+	values = (union scalar *)view_data(block->view);
+	for (const struct late *late = graph->lates; late < graph->lates + graph->late_count;
+	     late++) {
+		late->source->next(late->source, late->argument, values);
+		values += late->count;
+	}
+	*use = (struct use){ block->view->storage, 0, READS };
+	return LT_OK;
+}
+
+/* It leaves its temporaries in the scope. */
+static lt_status submit_run(const char *op, lt_graph *graph, lt_tensor *const *inputs,
+			    lt_tensor *const *outputs)
+{
+	static const struct work_kind kind = { run_graph, keep_graph, drop_graph };
+	struct use ports[LT_MAX_GRAPH_TENSORS + 1];
+	const struct work work = { &kind,
+				   op,
+				   graph,
+				   { ports, graph->port_count },
+				   { graph->externals, graph->external_count } };
+
+	for (size_t i = 0; i < graph->input_count + graph->output_count; i++) {
+		const lt_tensor *x =
+			i < graph->input_count ? inputs[i] : outputs[i - graph->input_count];
+		const struct port *port = &graph->ports[i];
+
+		TRY(check_tensor(op, graph, i, x));
+		if (view_is_weak(x->view) || !view_is_contiguous(x->view))
+			x = copy_into(op,
+				      new_result(port->value->name.device, &port->shape,
+						 port->dtype, NULL),
+				      x->view);
+		if (!x)
+			return failed();
+		ports[i] = use_of(graph, i, x->view);
+	}
+	TRY(check_apart(op, graph, ports));
+	if (graph->late_count)
+		TRY(take_late_values(graph, &ports[graph->port_count - 1]));
+	FOR_EACH_USE(use, &work)
+		if (use->access & WRITES)
+			use->storage->writes++;
+	return work_submit(queued_stream_for(graph->device) ?: &graph->device->default_stream,
+			   &work, NULL);
+}
+
+static lt_status check_call(const char *op, const lt_graph *graph, lt_tensor *const *inputs,
+			    size_t input_count, lt_tensor *const *outputs, size_t output_count)
+{
+	if (ABSENT(op, graph) || (input_count && ABSENT(op, inputs)) ||
+	    (output_count && ABSENT(op, outputs)))
+		return failed();
+	if (input_count != graph->input_count || output_count != graph->output_count)
+		return fail(LT_ERR_ARGUMENT,
+			    "%s: the graph has %zu input(s) and %zu output(s), not %zu and %zu", op,
+			    graph->input_count, graph->output_count, input_count, output_count);
+	if (thread_recorder)
+		return fail(LT_ERR_STATE, "%s: a graph cannot be run in a capture", op);
+	return LT_OK;
+}
+
+static lt_status run_in_scope(const char *op, lt_graph *graph, lt_tensor *const *inputs,
+			      lt_tensor *const *outputs)
+{
+	lt_scope scope = lt_scope_open();
+	lt_status status = submit_run(op, graph, inputs, outputs);
+
+	lt_scope_close(scope);
+	return status;
+}
+
+lt_status lt_graph_run_into(lt_graph *graph, lt_tensor *const *inputs, size_t input_count,
+			    lt_tensor *const *outputs, size_t output_count)
+{
+	const char *op = "graph_run_into";
+
+	return check_call(op, graph, inputs, input_count, outputs, output_count) ?:
+		       run_in_scope(op, graph, inputs, outputs);
+}
+
+/* `outputs` is set last, since it may be the array of inputs. */
+lt_status lt_graph_run(lt_graph *graph, lt_tensor *const *inputs, size_t input_count,
+		       lt_tensor **outputs, size_t output_count)
+{
+	const char *op = "graph_run";
+	lt_status status = check_call(op, graph, inputs, input_count, outputs, output_count);
+	lt_tensor *made[LT_MAX_GRAPH_TENSORS];
+	size_t count = 0;
+
+	for (; !status && count < output_count; count++) {
+		const struct port *port = &graph->ports[input_count + count];
+
+		made[count] = new_result(port->value->name.device, &port->shape, port->dtype, NULL);
+		status = made[count] ? LT_OK : failed();
+	}
+	if (!status)
+		status = run_in_scope(op, graph, inputs, made);
+	for (size_t i = 0; outputs && i < output_count; i++)
+		outputs[i] = i < count ? unless_failed(made[i], status) : NULL;
+	return status;
+}

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: MIT */
+/* Graphs: calls that are captured once, optimized, and then run on new inputs. */
+#ifndef LIBTENSOR_GRAPH_H
+#define LIBTENSOR_GRAPH_H
+
+#include <libtensor/device.h>
+#include <libtensor/dtype.h>
+#include <libtensor/shape.h>
+
+LT_BEGIN_DECLS
+
+/*
+ *   lt_capture_begin();
+ *   lt_tensor *x = lt_capture_input(LT_SHAPE(64, 784), LT_F32, NULL);
+ *   lt_tensor *y = lt_relu(lt_linear(x, weight, bias));
+ *   lt_graph *graph = lt_capture_end(&y, 1);
+ *   ...
+ *   lt_graph_run(graph, &batch, 1, &result, 1);
+ *
+ * In between, the calling thread's ops are noted and not run, lt_backward() and optimizers' steps
+ * among them. Reading any tensor's values is an error there. A run gives the same bits as the calls
+ * would: it reads and writes the tensors from before the capture where they lie, draws new random
+ * numbers, and takes the optimizer's next step at its present learning rate.
+ *
+ * A capture is also a scope. The tensors made in it never have values, even if they are kept; so a
+ * gradient that is wanted afterwards must be one of the outputs.
+ */
+typedef struct lt_graph lt_graph;
+
+#define LT_MAX_GRAPH_TENSORS 256 /* inputs and outputs together */
+
+LT_API lt_status lt_capture_begin(void);
+LT_API bool lt_is_capturing(void);
+
+/* Stands for the graph's next input. */
+LT_API lt_tensor *lt_capture_input(lt_shape shape, lt_dtype dtype, const lt_placement *place);
+
+/* Ends the capture even if it fails, as it does if an output is NULL. */
+LT_API lt_graph *lt_capture_end(lt_tensor *const *outputs, size_t count);
+LT_API void lt_capture_cancel(void);
+
+/* Queued runs still finish. The graph holds the tensors, optimizers and generators that it uses. */
+LT_API void lt_graph_free(lt_graph *graph);
+
+/*
+ * Runs it as one op on the current stream. The inputs have the captured shapes, dtypes and devices,
+ * and are copied unless they are contiguous. The outputs are new row-major tensors with no history,
+ * or NULL after a failure. Any number of threads and streams may run a graph at once, unless it
+ * takes an optimizer's step.
+ */
+LT_API lt_status lt_graph_run(lt_graph *graph, lt_tensor *const *inputs, size_t input_count,
+			      lt_tensor **outputs, size_t output_count);
+
+/* The same into contiguous tensors that overlap nothing else that the graph uses. */
+LT_API lt_status lt_graph_run_into(lt_graph *graph, lt_tensor *const *inputs, size_t input_count,
+				   lt_tensor *const *outputs, size_t output_count);
+
+typedef struct lt_graph_info {
+	size_t size; /* set by the caller, to sizeof(lt_graph_info) */
+	size_t input_count, output_count;
+	size_t captured_commands, commands; /* before and after optimizing */
+	size_t arena_bytes;		    /* that a run takes for its temporaries */
+} lt_graph_info;
+
+LT_API lt_status lt_graph_get_info(const lt_graph *graph, lt_graph_info *info);
+
+/* In Graphviz's language. */
+LT_API lt_status lt_graph_save_dot(const char *path, const lt_graph *graph);
+
+LT_END_DECLS
+
+#endif

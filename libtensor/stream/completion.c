@@ -1,0 +1,267 @@
+/* SPDX-License-Identifier: MIT */
+/* Learning that work is done: events, waits and callbacks. */
+#include <libtensor/access.h>
+#include <libtensor/stream.h>
+#include <string.h>
+
+#include "core/doorbell.h"
+#include "core/error.h"
+#include "core/tensor.h"
+#include "stream/queue.h"
+#include "stream/recorder.h"
+#include "stream/stream.h"
+
+struct notice {
+	lt_callback *callback;
+	void *context;
+};
+
+static int64_t deadline_after(int timeout_ms)
+{
+	return timeout_ms < 0 ? NO_DEADLINE : clock_ns() + timeout_ms * INT64_C(1000000);
+}
+
+static bool is_busy(const struct device *device)
+{
+	return own_memory_of(device) && !own_memory_of(device)->is_idle(device);
+}
+
+/* A stream's thread only hands work to a GPU. To learn of its end, some thread has to wait. */
+static lt_stream *watcher_of(struct device *device)
+{
+	lt_stream *watcher = device->watcher, *others = NULL;
+
+	if (watcher)
+		return watcher;
+	watcher = lt_stream_new(device->name, NULL);
+	if (!watcher || atomic_compare_exchange_strong(&device->watcher, &others, watcher))
+		return watcher;
+	lt_stream_free(watcher);
+	return others;
+}
+
+/* The stream on which to wait for this one's work, so that the caller does not. */
+static lt_stream *waiter_for(lt_stream *stream)
+{
+	return !stream->queue && is_busy(stream->device) ? watcher_of(stream->device) : stream;
+}
+
+static lt_status reach_marker(const struct work *work, const struct device *device)
+{
+	return device_synchronize(work->op, device);
+}
+
+static lt_status pass(const struct work *work, const struct device *device)
+{
+	return LT_OK;
+}
+
+static lt_status add_marker(const char *op, lt_stream *stream, uint64_t *fence)
+{
+	static const struct work_kind marker = { reach_marker, .signals = true };
+
+	return stream ? work_submit(stream, &(struct work){ &marker, op }, fence) : failed();
+}
+
+lt_status lt_event_record(lt_stream *stream, lt_event *event)
+{
+	const char *op = "event_record";
+
+	if (ABSENT(op, stream) || ABSENT(op, event) || check_outside_capture(op, NULL))
+		return failed();
+	*event = (lt_event){ 0 };
+	return add_marker(op, waiter_for(stream), &event->opaque[0]);
+}
+
+bool lt_event_is_done(lt_event event)
+{
+	return fence_is_done(event.opaque[0]);
+}
+
+lt_status lt_event_wait(lt_event event, int timeout_ms)
+{
+	return fence_wait("event_wait", event.opaque[0], deadline_after(timeout_ms));
+}
+
+lt_status lt_stream_wait_event(lt_stream *stream, lt_event event)
+{
+	static const struct work_kind wait = { pass };
+	const char *op = "stream_wait_event";
+
+	if (ABSENT(op, stream) || check_outside_capture(op, NULL))
+		return failed();
+	return work_submit(stream, &(struct work){ &wait, op, .after = event.opaque[0] }, NULL);
+}
+
+/* Waits for the fence, and then for all that the device has been handed. */
+static lt_status wait_for_device(const char *op, struct device *device, uint64_t fence,
+				 int64_t deadline)
+{
+	TRY(fence_wait(op, fence, deadline));
+	if (deadline == NO_DEADLINE || !is_busy(device))
+		return device_synchronize(op, device);
+	TRY(add_marker(op, watcher_of(device), &fence));
+	TRY(fence_wait(op, fence, deadline));
+	return is_busy(device) ? LT_OK : device_synchronize(op, device);
+}
+
+static lt_status synchronize_stream(const char *op, lt_stream *stream, int64_t deadline)
+{
+	struct failure *failure;
+	lt_status status;
+
+	if (ABSENT(op, stream) || check_outside_capture(op, NULL))
+		return failed();
+	TRY(wait_for_device(op, stream->device, queue_tail(queue_number(stream)), deadline));
+	failure = stream->queue ? queue_take_failure(stream->queue) : NULL;
+	status = failure ? report_failure(op, failure) : LT_OK;
+	failure_release(failure);
+	return status;
+}
+
+lt_status lt_stream_synchronize(lt_stream *stream)
+{
+	return synchronize_stream("stream_synchronize", stream, NO_DEADLINE);
+}
+
+lt_status lt_stream_synchronize_for(lt_stream *stream, int timeout_ms)
+{
+	return synchronize_stream("stream_synchronize_for", stream, deadline_after(timeout_ms));
+}
+
+static lt_status synchronize(const char *op, const lt_tensor *x, int64_t deadline)
+{
+	struct storage *storage;
+
+	if (ABSENT_HANDLE(op, x))
+		return failed();
+	storage = x->view->storage;
+	if (!storage->device)
+		return LT_OK;
+	TRY(check_outside_capture(op, storage));
+	TRY(wait_for_device(op, storage->device, storage->order.write, deadline));
+	return storage_await(op, storage, READS);
+}
+
+lt_status lt_synchronize(const lt_tensor *x)
+{
+	return synchronize("synchronize", x, NO_DEADLINE);
+}
+
+lt_status lt_synchronize_for(const lt_tensor *x, int timeout_ms)
+{
+	return synchronize("synchronize_for", x, deadline_after(timeout_ms));
+}
+
+/* A GPU that is never idle must not keep a tensor pending, so the first question leaves a marker.
+ */
+static lt_progress progress_on_device(const char *op, struct storage *storage)
+{
+	struct order *order = &storage->order;
+	uint64_t fence = 0, version = storage->writes + 1;
+
+	if (!is_busy(storage->device))
+		return device_synchronize(op, storage->device) ? LT_FAILED : LT_READY;
+	if (order->watched_version != version) {
+		if (add_marker(op, watcher_of(storage->device), &fence))
+			return LT_FAILED;
+		order->watched = fence;
+		order->watched_version = version;
+	}
+	return fence_is_done(order->watched) ? LT_READY : LT_PENDING;
+}
+
+lt_progress lt_progress_of(const lt_tensor *x)
+{
+	const char *op = "progress_of";
+	struct storage *storage;
+
+	if (ABSENT_HANDLE(op, x) || check_outside_capture(op, x->view->storage))
+		return LT_FAILED;
+	storage = x->view->storage;
+	if (!fence_is_done(storage->order.write))
+		return LT_PENDING;
+	return storage->order.failure ? LT_FAILED : progress_on_device(op, storage);
+}
+
+static lt_status give_notice(const struct work *work, const struct device *device)
+{
+	const struct notice *notice = work->subject;
+	struct failure *failure =
+		work->own.count ? failure_retain(work->own.first->storage->order.failure) : NULL;
+
+	if (!failure && device_synchronize(work->op, device))
+		failure = failure_of_last_error();
+	notice->callback(failure ? failure->status : LT_OK, failure ? failure->message : "",
+			 notice->context);
+	failure_release(failure);
+	return LT_OK;
+}
+
+static const void *keep_notice(const void *subject, void *room)
+{
+	return memcpy(room, subject, sizeof(struct notice));
+}
+
+static const struct work_kind notice_kind = { give_notice, keep_notice, .survives_failure = true };
+
+lt_status lt_stream_callback(lt_stream *stream, lt_callback *callback, void *context)
+{
+	const char *op = "stream_callback";
+
+	if (ABSENT(op, stream) || absent(op, "callback", (void *)callback) ||
+	    check_outside_capture(op, NULL))
+		return failed();
+	stream = waiter_for(stream);
+	return stream ? work_submit(stream,
+				    &(struct work){ &notice_kind, op,
+						    &(struct notice){ callback, context } },
+				    NULL) :
+			failed();
+}
+
+lt_status lt_on_complete(const lt_tensor *x, lt_callback *callback, void *context)
+{
+	const char *op = "on_complete";
+	struct use use = { .access = READS };
+	const struct work work = {
+		&notice_kind, op, &(struct notice){ callback, context }, { &use, 1 }
+	};
+	lt_stream *stream;
+
+	if (ABSENT_HANDLE(op, x) || absent(op, "callback", (void *)callback) ||
+	    check_outside_capture(op, x->view->storage))
+		return failed();
+	use.storage = x->view->storage;
+	stream = fence_is_done(use.storage->order.write) ? NULL :
+							   fence_stream(use.storage->order.write);
+	if (!stream && !is_busy(use.storage->device)) {
+		TRY(fence_wait(op, use.storage->order.write, NO_DEADLINE));
+		return give_notice(&work, use.storage->device);
+	}
+	/* On a GPU's own stream, the wait for the device would hold up the work behind it. */
+	if (own_memory_of(use.storage->device))
+		stream = watcher_of(use.storage->device);
+	return stream ? work_submit(stream, &work, NULL) : failed();
+}
+
+static lt_status unmark(const struct work *work, const struct device *device)
+{
+	failure_release(atomic_exchange(&work->own.first->storage->order.failure, NULL));
+	return LT_OK;
+}
+
+lt_status lt_clear_failure(lt_tensor *x)
+{
+	static const struct work_kind kind = { unmark };
+	const char *op = "clear_failure";
+	struct use use = { .access = WRITES };
+
+	if (ABSENT_HANDLE(op, x) || check_outside_capture(op, x->view->storage))
+		return failed();
+	use.storage = x->view->storage;
+	return use.storage->device ?
+		       work_submit(&use.storage->device->default_stream,
+				   &(struct work){ &kind, op, NULL, { &use, 1 } }, NULL) :
+		       LT_OK;
+}

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+/* The ring and the thread behind an asynchronous stream. */
+#ifndef LT_STREAM_QUEUE_H
+#define LT_STREAM_QUEUE_H
+
+#include "stream/work.h"
+
+#define MAX_QUEUES 1024
+#define NO_DEADLINE INT64_MAX
+
+/*
+ * A fence is a queue's number and a count of its works; 0 is always done. Queues are never freed
+ * and their counts never restart, so a fence stays good for ever.
+ */
+#define SERIAL_BITS 54
+
+static inline unsigned fence_queue(uint64_t fence)
+{
+	return fence >> SERIAL_BITS;
+}
+
+bool fence_is_done(uint64_t fence);
+lt_status fence_wait(const char *op, uint64_t fence, int64_t deadline_ns);
+
+/* The stream whose work the fence counts, or NULL if there is none any more. */
+lt_stream *fence_stream(uint64_t fence);
+
+/* The end of all that a queue has been given; 0 if there is no such queue. */
+uint64_t queue_tail(unsigned number);
+unsigned queue_number(const lt_stream *stream);
+
+/* The fences that a work waits for: one for each queue, as far as there is room. */
+struct waits {
+	int count;
+	uint64_t fences[16];
+};
+
+/* Waits while the queue is full. Returns the work's fence, or 0 on failure. */
+uint64_t queue_push(struct queue *queue, const struct work *work, const struct waits *waits);
+
+/* The first failure since the last call, for the caller to release; or NULL. */
+struct failure *queue_take_failure(struct queue *queue);
+
+#endif

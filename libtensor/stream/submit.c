@@ -1,0 +1,168 @@
+/* SPDX-License-Identifier: MIT */
+/* Handing a command to a capture, a queue or a device. */
+#include <string.h>
+
+#include "core/error.h"
+#include "core/util.h"
+#include "stream/queue.h"
+#include "stream/recorder.h"
+#include "stream/stream.h"
+#include "stream/work.h"
+
+_Thread_local struct recorder *thread_recorder;
+
+struct kept_command {
+	struct command command;
+	struct program program;
+	struct view views[MAX_INPUTS + MAX_OUTPUTS];
+};
+
+_Static_assert(sizeof(struct kept_command) + (MAX_INPUTS + MAX_OUTPUTS) * sizeof(struct use) <=
+		       WORK_ROOM,
+	       "a command fits a queue's slot");
+
+lt_status check_outside_capture(const char *op, const struct storage *storage)
+{
+	if (thread_recorder)
+		return fail(
+			LT_ERR_STATE,
+			"%s: values cannot be read or waited for in a capture, where nothing runs",
+			op);
+	if (storage && storage->is_captured)
+		return fail(
+			LT_ERR_STATE,
+			"%s: the tensor was made in a capture, and has no values (make it one of "
+			"the graph's outputs)",
+			op);
+	return LT_OK;
+}
+
+struct device *command_device(const struct command *command)
+{
+	struct device *target = command->out[0]->storage->device;
+
+	if (command->kind == COMMAND_TRANSFER && !own_memory_of(target))
+		return command->in[0]->storage->device;
+	return target;
+}
+
+static lt_status run_transfer(const struct device *device, const struct command *command)
+{
+	const struct own_memory *memory = own_memory_of(device);
+	const struct view *target = command->out[0];
+
+	return (target->storage->device == device ? memory->upload : memory->download)(
+		command->op, device, view_data(target), view_data(command->in[0]),
+		view_numel(target) * dtypes[target->dtype].size);
+}
+
+lt_status run_command(const struct command *command, const struct device *preferred)
+{
+	const struct device *device = command_device(command);
+
+	/* A stream on a node brings that node's threads. */
+	if (preferred->node != ANY_NODE && devices_mix(preferred, device))
+		device = preferred;
+	if (command->kind == COMMAND_TRANSFER)
+		return run_transfer(device, command);
+	return device->backend->run[command->kind](device, command);
+}
+
+unsigned access_of_output(const struct command *command, int output)
+{
+	const struct view *view = command->out[output];
+	bool is_whole = (size_t)view_numel(view) * dtypes[view->dtype].size == view->storage->bytes;
+
+	return is_whole && command->kind != COMMAND_SCATTER ? WRITES | OVERWRITES : WRITES;
+}
+
+static lt_status run_subject(const struct work *work, const struct device *device)
+{
+	return run_command(work->subject, device);
+}
+
+static const void *keep_command(const void *subject, void *room)
+{
+	const struct command *command = subject;
+	struct kept_command *kept = room;
+	struct view *view = kept->views;
+
+	kept->command = *command;
+	for (int i = 0; i < command->input_count; i++, view++)
+		kept->command.in[i] = memcpy(view, command->in[i], sizeof(*view));
+	for (int i = 0; i < command->output_count; i++, view++)
+		kept->command.out[i] = memcpy(view, command->out[i], sizeof(*view));
+	if (command->program)
+		kept->command.program =
+			memcpy(&kept->program, command->program, program_bytes(command->program));
+	return kept;
+}
+
+/* Such storage is the caller's own memory, and lasts only for the call. */
+static bool is_borrowed(const struct storage *storage)
+{
+	return !atomic_load_explicit(&storage->references, memory_order_relaxed);
+}
+
+static lt_stream *stream_for(const struct command *command)
+{
+	const struct storage *target = command->out[0]->storage;
+	lt_stream *stream = queued_stream_for(target->device);
+
+	if (target->writes == 1 && fence_stream(target->order.placed_on))
+		return fence_stream(target->order.placed_on);
+	if (!stream && command->kind == COMMAND_TRANSFER)
+		stream = queued_stream_for(command->in[0]->storage->device);
+	return stream ?: &command_device(command)->default_stream;
+}
+
+static lt_status submit_in_order(const struct command *command)
+{
+	static const struct work_kind kind = { run_subject, keep_command };
+	struct use uses[MAX_INPUTS + MAX_OUTPUTS];
+	bool must_run_now = false;
+	size_t count = 0;
+
+	if (thread_recorder && (command->input_count || !is_borrowed(command->out[0]->storage)))
+		return is_borrowed(command->out[0]->storage) ?
+			       check_outside_capture(command->op, NULL) :
+			       thread_recorder->command(thread_recorder, command);
+	for (int i = 0; i < command->input_count; i++)
+		uses[count++] = (struct use){ command->in[i]->storage, .access = READS };
+	for (int i = 0; i < command->output_count; i++)
+		uses[count++] = (struct use){ command->out[i]->storage,
+					      .access = access_of_output(command, i) };
+	for (size_t i = 0; i < count; i++) {
+		if (uses[i].storage->is_captured)
+			return check_outside_capture(command->op, uses[i].storage);
+		must_run_now |= is_borrowed(uses[i].storage);
+	}
+	return work_submit(must_run_now ? &command_device(command)->default_stream :
+					  stream_for(command),
+			   &(struct work){ &kind, command->op, command, { uses, count } }, NULL);
+}
+
+/* Whether a command on it may be more than a call of the back end. */
+static bool needs_order(const struct storage *storage)
+{
+	return storage->is_captured ||
+	       atomic_load_explicit(&storage->order.is_tracked, memory_order_relaxed) ||
+	       atomic_load_explicit(&storage->mirror, memory_order_relaxed);
+}
+
+lt_status submit(const struct command *command)
+{
+	const struct device *device = command->out[0]->storage->device;
+	bool is_plain = !thread_recorder && !queued_stream_for(NULL);
+
+	for (int i = 0; i < command->output_count; i++) {
+		atomic_fetch_add_explicit(&command->out[i]->storage->writes, 1,
+					  memory_order_relaxed);
+		is_plain &= !needs_order(command->out[i]->storage);
+	}
+	if (is_fake(device) || !view_numel(command->out[0]))
+		return LT_OK;
+	for (int i = 0; i < command->input_count; i++)
+		is_plain &= !needs_order(command->in[i]->storage);
+	return likely(is_plain) ? run_command(command, device) : submit_in_order(command);
+}

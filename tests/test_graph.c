@@ -1,0 +1,414 @@
+/* SPDX-License-Identifier: MIT */
+/* Graphs: the same bits as the calls, fewer commands, and clear errors. */
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "random_program.h"
+
+static lt_graph_info info_of(const lt_graph *graph)
+{
+	lt_graph_info info = { .size = sizeof(info) };
+
+	assert_ok(lt_graph_get_info(graph, &info));
+	return info;
+}
+
+static lt_tensor *input_like(const lt_tensor *x)
+{
+	return lt_capture_input(lt_shape_of(x), lt_dtype_of(x),
+				LT_PLACE(.device = lt_device_of(x)));
+}
+
+static lt_tensor *run_on(lt_graph *graph, lt_tensor *x)
+{
+	lt_tensor *y;
+
+	assert_ok(lt_graph_run(graph, &x, 1, &y, 1));
+	return y;
+}
+
+typedef lt_tensor *function(const lt_tensor *x);
+
+static lt_graph *capture(function *f, const lt_tensor *like)
+{
+	lt_tensor *y;
+	lt_graph *graph;
+
+	assert_ok(lt_capture_begin());
+	y = f(input_like(like));
+	graph = lt_capture_end(&y, 1);
+	assert_made(graph);
+	return graph;
+}
+
+/* A third run plays what a GPU recorded on the second. */
+static lt_graph_info check_function(function *f, lt_tensor *x)
+{
+	lt_graph *graph = capture(f, x);
+	lt_graph_info info = info_of(graph);
+	lt_tensor *y = run_on(graph, x);
+
+	for (int run = 0; run < 3; run++) {
+		assert_same_bits(y, f(x));
+		assert_ok(lt_mul_(x, lt_float(0.75)));
+		assert_ok(lt_graph_run_into(graph, &x, 1, &y, 1));
+	}
+	lt_graph_free(graph);
+	return info;
+}
+
+static lt_tensor *chain(const lt_tensor *a)
+{
+	return lt_add(lt_mul(lt_tanh(lt_add(lt_mul(a, a), a)), a), lt_int(1));
+}
+
+static lt_tensor *diamond_in_place(const lt_tensor *a)
+{
+	lt_tensor *shared = lt_exp(a);
+
+	lt_relu_(shared);
+	lt_sin(shared); /* dead */
+	return lt_sum(
+		lt_mul(lt_neg(lt_transpose(shared, 0, 1)), lt_sqrt(lt_transpose(shared, 0, 1))),
+		LT_AXES(0), false);
+}
+
+static lt_tensor *long_chain(const lt_tensor *a)
+{
+	for (int i = 0; i < 500; i++)
+		a = lt_add(a, lt_float(i));
+	return (lt_tensor *)a;
+}
+
+static lt_tensor *layers(const lt_tensor *a)
+{
+	for (int i = 0; i < 20; i++)
+		a = lt_tanh(lt_matmul(a, a));
+	return (lt_tensor *)a;
+}
+
+TEST(chains_of_maps_become_one_command_that_needs_no_arena)
+{
+	function *functions[] = { chain, diamond_in_place };
+
+	for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {
+		lt_graph_info info =
+			check_function(functions[i], random_tensor(LT_SHAPE(30, 700), LT_F32));
+
+		assert_true(info.captured_commands >= 5);
+		assert_int_equal(info.commands, 1);
+		assert_int_equal(info.arena_bytes, 0);
+	}
+	assert_in_range(check_function(long_chain, random_tensor(LT_SHAPE(9), LT_F32)).commands, 2,
+			25);
+}
+
+TEST(temporaries_share_the_arena)
+{
+	assert_int_equal(
+		check_function(layers, random_tensor(LT_SHAPE(16, 16), LT_F32)).arena_bytes,
+		2 * 16 * 16 * 4);
+}
+
+static lt_tensor *sharp_softmax(const lt_tensor *x)
+{
+	return lt_softmax(lt_div(x, lt_float(0.3)), 0);
+}
+
+static lt_tensor *argmax_of_exp(const lt_tensor *x)
+{
+	return lt_argmax(lt_exp(x), LT_ALL_AXES, false);
+}
+
+TEST(fusion_changes_no_rounding_and_no_winner)
+{
+	lt_tensor *large = TENSOR(LT_F32, LT_SHAPE(3), 1e10, 1e10 + 1024, 1e10 - 4096);
+	lt_graph *softmax = capture(sharp_softmax, large);
+	lt_tensor *falling = TENSOR(LT_F32, LT_SHAPE(4), 4, 3, 2, 1);
+	lt_graph *argmax = capture(argmax_of_exp, falling);
+
+	assert_values(run_on(softmax, large), 0, 1, 0);
+	assert_same_bits(run_on(softmax, large), sharp_softmax(large));
+	assert_values(run_on(argmax, falling), 0);
+	lt_graph_free(softmax);
+	lt_graph_free(argmax);
+}
+
+/* Half of the slots start as inputs, and half as tensors from before; the program writes to both.
+ */
+TEST(random_programs_give_the_bits_of_the_calls)
+{
+	for (int round = 0; round < 40; round++) {
+		lt_scope scope = lt_scope_open();
+		lt_generator *generators[] = { lt_generator_new(round), lt_generator_new(round) };
+		lt_tensor *plain[SLOTS], *given[SLOTS], *slots[SLOTS], *results[SLOTS];
+		int length = (int)random_int(0, 20), outputs = (int)random_int(1, SLOTS);
+		struct statement program[20];
+		lt_graph *graph;
+
+		for (int i = 0; i < SLOTS; i++) {
+			plain[i] = random_tensor(LT_SHAPE(SIDE, SIDE), round % 4 ? LT_F32 : LT_F64);
+			slots[i] = given[i] = lt_clone(plain[i]);
+		}
+		assert_ok(lt_capture_begin());
+		for (int i = 0; i < SLOTS / 2; i++)
+			slots[i] = input_like(given[i]);
+		for (int i = 0; i < length; i++)
+			assert_ok(execute(program[i] = random_statement(), slots, generators[1]));
+		graph = lt_capture_end(slots, outputs);
+		lt_generator_free(generators[1]);
+
+		for (int run = 0; run < 3; run++) {
+			lt_scope one_run = lt_scope_open();
+
+			memcpy(slots, plain, sizeof(slots));
+			for (int i = 0; i < length; i++)
+				assert_ok(execute(program[i], slots, generators[0]));
+			assert_ok(
+				run ? lt_graph_run_into(graph, given, SLOTS / 2, results, outputs) :
+				      lt_graph_run(graph, given, SLOTS / 2, results, outputs));
+			for (int i = 0; i < SLOTS; i++) {
+				assert_same_bits(given[i], plain[i]);
+				if (i < outputs)
+					assert_same_bits(run ? results[i] : lt_keep(results[i]),
+							 slots[i]);
+			}
+			lt_scope_close(one_run);
+		}
+		for (int i = 0; i < outputs; i++)
+			lt_release(results[i]);
+		lt_graph_free(graph);
+		lt_generator_free(generators[0]);
+		lt_scope_close(scope);
+	}
+}
+
+struct learner {
+	lt_tensor *parameters[3];
+	lt_optimizer *optimizer;
+	lt_generator *generator;
+};
+
+static struct learner new_learner(int method)
+{
+	struct learner learner = { .generator = lt_generator_new(3) };
+	const lt_shape shapes[] = { LT_SHAPE(4, 1, 3, 3), LT_SHAPE(5, 36), LT_SHAPE(5) };
+
+	for (int i = 0; i < 3; i++) {
+		learner.parameters[i] = lt_randn(learner.generator, shapes[i], LT_F32, NULL);
+		assert_ok(lt_set_requires_grad(learner.parameters[i], true));
+	}
+	learner.optimizer =
+		method == 2 ?
+			lt_sgd(learner.parameters, 3, 0.1,
+			       LT_OPTIONS(lt_sgd_options, .momentum = 0.9, .dampening = 0.5)) :
+			(method ? lt_adamw : lt_adam)(learner.parameters, 3, 0.1, NULL);
+	return learner;
+}
+
+static lt_tensor *train(const struct learner *learner, const lt_tensor *images,
+			const lt_tensor *labels)
+{
+	lt_tensor *const *p = learner->parameters, *loss;
+	lt_tensor *x = lt_relu(lt_conv2d(lt_div(images, lt_float(255)), p[0], LT_NONE, NULL));
+
+	x = lt_flatten(lt_max_pool2d(x, LT_POOL(.kernel = { 2, 2 })), 1, -1);
+	loss = lt_cross_entropy(lt_linear(lt_dropout(learner->generator, x, 0.25), p[1], p[2]),
+				labels, NULL);
+	assert_ok(lt_backward(loss) || lt_optimizer_step(learner->optimizer) ||
+		  lt_optimizer_zero_grad(learner->optimizer));
+	return loss;
+}
+
+TEST(a_captured_training_step_learns_as_the_calls_do)
+{
+	for (int method = 0; method < 3; method++) {
+		struct learner plain = new_learner(method), captured = new_learner(method);
+		lt_tensor *batch[] = { random_tensor(LT_SHAPE(3, 1, 8, 8), LT_U8),
+				       TENSOR(LT_I64, LT_SHAPE(3), 4, 0, 2) };
+		lt_tensor *images, *loss;
+		lt_graph *graph;
+
+		assert_ok(lt_capture_begin());
+		images = input_like(batch[0]);
+		loss = train(&captured, images, input_like(batch[1]));
+		graph = lt_capture_end(&loss, 1);
+		for (int step = 1; step < 6; step++) {
+			lt_scope scope = lt_scope_open();
+
+			assert_ok(lt_copy_(batch[0], random_tensor(lt_shape_of(batch[0]), LT_U8)));
+			assert_ok(lt_graph_run(graph, batch, 2, &loss, 1));
+			assert_same_bits(loss, train(&plain, batch[0], batch[1]));
+			assert_ok(lt_optimizer_set_learning_rate(plain.optimizer, 0.1 / step));
+			assert_ok(lt_optimizer_set_learning_rate(captured.optimizer, 0.1 / step));
+			lt_scope_close(scope);
+		}
+		assert_ok(lt_copy_(batch[1], lt_int(5)));
+		assert_fails(lt_graph_run(graph, batch, 2, &loss, 1), LT_ERR_INDEX, "index 5");
+		assert_null(loss);
+		for (int i = 0; i < 3; i++)
+			assert_same_bits(captured.parameters[i], plain.parameters[i]);
+		for (int i = 0; i < 2; i++) {
+			lt_optimizer_free((i ? &plain : &captured)->optimizer);
+			lt_generator_free((i ? &plain : &captured)->generator);
+		}
+		lt_graph_free(graph);
+	}
+}
+
+static lt_tensor *with_literals(const lt_tensor *x)
+{
+	lt_tensor *literal = lt_from_data((float[]){ 1, 2 }, LT_SHAPE(2), LT_F32, NULL);
+
+	lt_copy_in(lt_slice(literal, 0, 1, 2, 1), LT_F64, &(double){ 5 }, 1);
+	lt_add_(literal, lt_mul(lt_float(2), lt_float(3)));
+	return lt_mul(lt_to_device(lt_neg(lt_to_device(x, "cpu")), lt_device_of(x)), literal);
+}
+
+TEST(data_given_in_the_capture_is_the_same_at_each_run)
+{
+	check_function(with_literals, random_tensor(LT_SHAPE(2), LT_F32));
+}
+
+TEST(two_storages_over_one_memory_keep_their_order)
+{
+	float values[] = { 1, 2 };
+	lt_tensor *first = lt_wrap(values, 8, LT_SHAPE(2), LT_F32, NULL), *y;
+	lt_tensor *second = lt_wrap(values, 8, LT_SHAPE(2), LT_F32, NULL);
+	lt_graph *graph;
+
+	assert_ok(lt_capture_begin());
+	y = lt_neg(first);
+	assert_ok(lt_copy_(second, lt_int(9)));
+	y = lt_abs(y);
+	graph = lt_capture_end(&y, 1);
+	assert_ok(lt_graph_run(graph, NULL, 0, &y, 1));
+	assert_values(y, 1, 2);
+	lt_graph_free(graph);
+}
+
+struct client {
+	lt_graph *graph;
+	lt_tensor *x, *results[20];
+};
+
+static void *run_many(void *argument)
+{
+	struct client *client = argument;
+	lt_stream *stream = lt_stream_new(tested_device(), LT_STREAM(.capacity = 4));
+
+	lt_use_stream(stream);
+	for (size_t i = 0; i < ARRAY_SIZE(client->results); i++)
+		lt_graph_run(client->graph, &client->x, 1, &client->results[i], 1);
+	lt_stream_free(stream);
+	return NULL;
+}
+
+static lt_tensor *shared_weight;
+
+static lt_tensor *dense_layers(const lt_tensor *x)
+{
+	return lt_matmul(lt_tanh(lt_matmul(x, shared_weight)), shared_weight);
+}
+
+TEST(several_streams_run_one_graph_at_once)
+{
+	struct client clients[3];
+	pthread_t threads[3];
+	lt_graph *graph;
+
+	shared_weight = random_tensor(LT_SHAPE(20, 20), LT_F32);
+	graph = capture(dense_layers, shared_weight);
+	for (int i = 0; i < 3; i++)
+		clients[i] =
+			(struct client){ graph,
+					 random_layout(random_tensor(LT_SHAPE(20, 20), LT_F32)) };
+	for (int i = 0; i < 3; i++)
+		assert_int_equal(pthread_create(&threads[i], NULL, run_many, &clients[i]), 0);
+	for (int i = 0; i < 3; i++) {
+		pthread_join(threads[i], NULL);
+		for (size_t j = 0; j < ARRAY_SIZE(clients[i].results); j++) {
+			assert_same_bits(clients[i].results[j],
+					 dense_layers(lt_contiguous(clients[i].x)));
+			lt_release(clients[i].results[j]);
+		}
+	}
+	lt_graph_free(graph);
+}
+
+TEST(values_cannot_be_read_in_a_capture_or_left_by_one)
+{
+	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(1), 2), *kept;
+	float value;
+
+	assert_ok(lt_capture_begin());
+	assert_true(lt_is_capturing());
+	assert_fails(lt_capture_begin(), LT_ERR_STATE, "already");
+	kept = lt_keep(lt_neg(x));
+	assert_fails(lt_item(kept, LT_F32, &value), LT_ERR_STATE, "in a capture");
+	assert_fails(lt_copy_out(x, LT_F32, &value, &(size_t){ 1 }), LT_ERR_STATE, "in a capture");
+	assert_refused(lt_data(x), LT_ERR_STATE, "in a capture");
+	assert_refused(lt_nonzero(x), LT_ERR_STATE, "in a capture");
+	assert_ok(lt_neg_(x));
+	lt_capture_cancel();
+
+	assert_values(x, 2);
+	assert_refused(lt_add(kept, x), LT_ERR_STATE, "has no values");
+	assert_refused(lt_data(kept), LT_ERR_STATE, "has no values");
+	assert_ok(lt_capture_begin());
+	assert_refused(lt_capture_end((lt_tensor *[]){ lt_neg(kept) }, 1), LT_ERR_STATE,
+		       "another capture");
+	assert_false(lt_is_capturing());
+	assert_refused(lt_capture_end(NULL, 0), LT_ERR_STATE, "not capturing");
+	lt_release(kept);
+}
+
+TEST(a_run_checks_its_tensors)
+{
+	lt_tensor *x = lt_ones(LT_SHAPE(2, 2), LT_F32, NULL), *y = lt_clone(x);
+	lt_graph *graph = capture(chain, x);
+
+	assert_fails(lt_graph_run(graph, NULL, 0, &y, 1), LT_ERR_ARGUMENT, "1 input(s)");
+	assert_fails(lt_graph_run(graph, (lt_tensor *[]){ lt_cast(x, LT_F64) }, 1, &y, 1),
+		     LT_ERR_DTYPE, "input 0 is f64");
+	assert_fails(lt_graph_run(graph, (lt_tensor *[]){ lt_flatten(x, 0, 1) }, 1, &y, 1),
+		     LT_ERR_SHAPE, "captured as f32 [2, 2]");
+	assert_fails(lt_graph_run(graph, (lt_tensor *[]){ lt_to_device(x, "fake") }, 1, &y, 1),
+		     LT_ERR_DEVICE, "fake");
+	assert_fails(lt_graph_run_into(graph, &x, 1, &x, 1), LT_ERR_ARGUMENT, "overlaps");
+	assert_fails(lt_graph_run_into(graph, &x, 1,
+				       (lt_tensor *[]){ lt_transpose(lt_clone(x), 0, 1) }, 1),
+		     LT_ERR_SHAPE, "contiguous");
+	assert_ok(lt_set_requires_grad(x, true));
+	assert_fails(lt_graph_run(graph, &x, 1, &y, 1), LT_ERR_STATE, "detach");
+	lt_graph_free(graph);
+}
+
+TEST(graphviz_shows_what_was_fused)
+{
+	lt_graph *graph = capture(chain, lt_ones(LT_SHAPE(2), LT_F32, NULL));
+	char path[256], text[1000] = "";
+	FILE *file;
+
+	snprintf(path, sizeof(path), "%s/graph-%d.dot", getenv("TMPDIR") ?: "/tmp", getpid());
+	assert_ok(lt_graph_save_dot(path, graph));
+	file = fopen(path, "re");
+	assert_true(file && fread(text, 1, sizeof(text) - 1, file));
+	assert_int_equal(fclose(file) | unlink(path), 0);
+	assert_true(!strncmp(text, "digraph {", 9) &&
+		    strstr(text, "fused: mul add tanh mul add\""));
+	assert_true(strstr(text, "input 0") && strstr(text, "output 0") && strstr(text, "f32 [2]"));
+	lt_graph_free(graph);
+}
+
+RUN_TESTS(CASE(chains_of_maps_become_one_command_that_needs_no_arena),
+	  CASE(temporaries_share_the_arena), CASE(fusion_changes_no_rounding_and_no_winner),
+	  CASE(random_programs_give_the_bits_of_the_calls),
+	  CASE(a_captured_training_step_learns_as_the_calls_do),
+	  CASE(data_given_in_the_capture_is_the_same_at_each_run),
+	  CASE(two_storages_over_one_memory_keep_their_order),
+	  CASE(several_streams_run_one_graph_at_once),
+	  CASE(values_cannot_be_read_in_a_capture_or_left_by_one), CASE(a_run_checks_its_tensors),
+	  CASE(graphviz_shows_what_was_fused))
