@@ -29,6 +29,7 @@ struct job {
 	struct dataset stage; /* one batch, in pinned memory */
 	lt_generator *random;
 	lt_optimizer *adam;
+	lt_graph *steps[BATCH + 1]; /* by the size of their batch */
 };
 
 /* Copies some rows to pinned memory, and from there to the current device. */
@@ -38,6 +39,21 @@ static lt_tensor *stage_rows(lt_tensor *stage, const lt_tensor *from, const lt_t
 
 	lt_copy_(used, lt_take(from, 0, rows));
 	return lt_to(used, LT_U8, NULL);
+}
+
+/* A step of training, from images and labels to the loss. */
+static lt_graph *capture_step(struct job *job, int64_t size)
+{
+	lt_tensor *images, *labels, *loss;
+
+	lt_capture_begin();
+	images = lt_capture_input(LT_SHAPE(size, SIDE, SIDE), LT_U8, NULL);
+	labels = lt_capture_input(LT_SHAPE(size), LT_U8, NULL);
+	loss = lt_cross_entropy(network_forward(&job->network, images), labels, NULL);
+	lt_backward(loss);
+	lt_optimizer_step(job->adam);
+	lt_optimizer_zero_grad(job->adam);
+	return lt_capture_end(&loss, 1);
 }
 
 /* Returns the mean loss. */
@@ -51,18 +67,18 @@ static double train_epoch(struct job *job)
 	for (int64_t done = 0; done < count; done += BATCH) {
 		lt_scope scope = lt_scope_open();
 		lt_tensor *rows = lt_slice(order, 0, done, done + BATCH, 1);
-		lt_tensor *images = stage_rows(job->stage.images, job->train.images, rows);
-		lt_tensor *labels = stage_rows(job->stage.labels, job->train.labels, rows);
-		lt_tensor *loss =
-			lt_cross_entropy(network_forward(&job->network, images), labels, NULL);
+		lt_tensor *batch[] = { stage_rows(job->stage.images, job->train.images, rows),
+				       stage_rows(job->stage.labels, job->train.labels, rows) };
+		int64_t size = lt_numel(rows);
+		lt_tensor *loss;
 		float value;
 
-		lt_backward(loss);
-		lt_optimizer_step(job->adam);
-		lt_optimizer_zero_grad(job->adam);
+		if (!job->steps[size])
+			job->steps[size] = capture_step(job, size);
+		lt_graph_run(job->steps[size], batch, 2, &loss, 1);
 
 		lt_item(loss, LT_F32, &value);
-		total += value * (double)lt_numel(rows);
+		total += value * (double)size;
 		lt_scope_close(scope);
 		if (show_progress && done / BATCH % 16 == 0)
 			fprintf(stderr, "\r%3d%%  loss %.4f", (int)(100 * done / count), value);
@@ -138,6 +154,8 @@ static void run(const struct options *options)
 	}
 	if (options->save && !options->epochs)
 		network_save(&job.network, options->save);
+	for (int size = 0; size <= BATCH; size++)
+		lt_graph_free(job.steps[size]);
 	lt_optimizer_free(job.adam);
 	lt_generator_free(job.random);
 	lt_buffer_release(pinned);
