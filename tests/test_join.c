@@ -38,7 +38,7 @@ TEST(splitting_undoes_joining_in_any_layout)
 
 static lt_tensor *padded(lt_pad_mode mode, int64_t before, int64_t after)
 {
-	return lt_pad(INDICES(1, 2, 3), LT_AXES(0), &before, &after, LT_PAD(.mode = mode));
+	return lt_pad(INDICES(1, 2, 3), LT_AXES(0), &before, &after, mode, LT_NONE);
 }
 
 TEST(each_mode_pads_its_own_way)
@@ -50,10 +50,10 @@ TEST(each_mode_pads_its_own_way)
 	assert_values(padded(LT_PAD_CONSTANT, -2, 1), 3, 0);
 	assert_values(padded(LT_PAD_CIRCULAR, -1, 1), 2, 3, 2);
 	assert_values(lt_pad(counting(LT_SHAPE(2, 2)), LT_AXES(-1, 0), NUMBERS(1, 0), NUMBERS(0, 1),
-			     LT_PAD(.mode = LT_PAD_REFLECT)),
+			     LT_PAD_REFLECT, LT_NONE),
 		      1, 0, 1, 3, 2, 3, 1, 0, 1);
 	assert_values(lt_pad(counting(LT_SHAPE(0)), LT_AXES(0), NUMBERS(1), NUMBERS(1),
-			     LT_PAD(.value = lt_int(-7))),
+			     LT_PAD_CONSTANT, lt_int(-7)),
 		      -7, -7);
 }
 
@@ -66,8 +66,15 @@ TEST(impossible_padding_is_refused)
 	assert_refused(padded(LT_PAD_CONSTANT, INT64_MIN, INT64_MIN), LT_ERR_SHAPE, "cut off");
 	assert_refused(padded(LT_PAD_CONSTANT, INT64_MAX, INT64_MAX), LT_ERR_LIMIT, "pad");
 	assert_refused(padded((lt_pad_mode)4, 0, 0), LT_ERR_ARGUMENT, "mode 4");
-	assert_refused(lt_pad(INDICES(1), LT_ALL_AXES, NUMBERS(1), NUMBERS(1), NULL),
-		       LT_ERR_ARGUMENT, "must list");
+	assert_refused(
+		lt_pad(INDICES(1), LT_ALL_AXES, NUMBERS(1), NUMBERS(1), LT_PAD_CONSTANT, LT_NONE),
+		LT_ERR_ARGUMENT, "must list");
+	assert_refused(lt_pad(INDICES(1), LT_AXES(0), NUMBERS(1), NUMBERS(1), LT_PAD_CONSTANT,
+			      lt_select(INDICES(1), 0, 5)),
+		       LT_ERR_INDEX, "select");
+	assert_refused(
+		lt_pad(INDICES(1), LT_AXES(0), NUMBERS(1), NUMBERS(1), LT_PAD_CIRCULAR, lt_int(1)),
+		LT_ERR_ARGUMENT, "only the constant mode");
 }
 
 TEST(tiling_repeats_the_whole)

@@ -43,8 +43,8 @@ FUNCTION(repeated, lt_repeat(lt_repeat(x[0], 0, lt_int(2)), 1, INDICES(2, 0, 1))
 FUNCTION(rolled, lt_roll(x[0], LT_AXES(0, 1), NUMBERS(1, -1)))
 
 static lt_pad_mode mode;
-FUNCTION(padded, lt_pad(x[0], LT_AXES(0, 1), NUMBERS(2, -1), NUMBERS(1, 2),
-			LT_PAD(.mode = mode, .value = mode == LT_PAD_CONSTANT ? x[1] : NULL)))
+FUNCTION(padded, lt_pad(x[0], LT_AXES(0, 1), NUMBERS(2, -1), NUMBERS(1, 2), mode,
+			mode == LT_PAD_CONSTANT ? x[1] : LT_NONE))
 
 TEST(views_and_joins)
 {

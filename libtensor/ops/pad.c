@@ -7,7 +7,6 @@
 #include <libtensor/view.h>
 
 #include "autograd/record.h"
-#include "core/options.h"
 #include "core/util.h"
 #include "ops/elementwise.h"
 #include "ops/join.h"
@@ -90,47 +89,42 @@ static lt_tensor *pad_from_itself(const lt_tensor *x, const struct margins *marg
 	return (lt_tensor *)x;
 }
 
-static lt_status check_options(const lt_pad_options *options)
+static lt_status check_mode(lt_pad_mode mode, const lt_tensor *value)
 {
-	if ((unsigned)options->mode > LT_PAD_CIRCULAR)
-		return fail(LT_ERR_ARGUMENT, "%s: there is no mode %d", op, (int)options->mode);
-	if (options->value && absent(op, "value", options->value))
-		return failed();
-	if (options->value && options->mode != LT_PAD_CONSTANT)
+	if ((unsigned)mode > LT_PAD_CIRCULAR)
+		return fail(LT_ERR_ARGUMENT, "%s: there is no mode %d", op, (int)mode);
+	if (value == LT_NONE)
+		return LT_OK;
+	if (mode != LT_PAD_CONSTANT)
 		return fail(LT_ERR_ARGUMENT, "%s: only the constant mode takes a `value`", op);
-	if (options->value && options->value->view->shape.ndim)
+	if (value->view->shape.ndim)
 		return fail(LT_ERR_SHAPE, "%s: `value` is %s, not 0-d", op,
-			    SHAPE_TEXT(&options->value->view->shape));
+			    SHAPE_TEXT(&value->view->shape));
 	return LT_OK;
 }
 
 lt_tensor *lt_pad(const lt_tensor *x, lt_axes axes, const int64_t *before, const int64_t *after,
-		  const lt_pad_options *options)
+		  lt_pad_mode mode, const lt_tensor *value)
 {
-	lt_pad_options known = { 0 };
 	struct margins margins;
 	lt_scope scope;
 	axis_set set;
 
-	if (ABSENT(op, x) || READ_OPTIONS(op, &known, options))
-		return NULL;
-	if (known.value == LT_NONE)
-		known.value = NULL;
-	if (check_options(&known) || check_listed(op, &axes) ||
-	    resolve_axes(op, x->view->shape.ndim, &axes, &set) ||
+	if (ABSENT(op, x) || FAILED_OPTIONAL(op, value) || check_mode(mode, value) ||
+	    check_listed(op, &axes) || resolve_axes(op, x->view->shape.ndim, &axes, &set) ||
 	    (axes.count && (ABSENT(op, before) || ABSENT(op, after))))
 		return NULL;
 	margins.shape = x->view->shape;
 	region_start(&margins.kept, &margins.shape);
 	margins.inner = margins.kept;
 	for (int i = 0; i < axes.count; i++)
-		if (add_margins(&margins, known.mode, listed_axis(&axes, i, margins.shape.ndim),
+		if (add_margins(&margins, mode, listed_axis(&axes, i, margins.shape.ndim),
 				before[i], after[i]))
 			return NULL;
 	scope = lt_scope_open();
 	x = crop(op, x, &margins.kept);
-	if (known.mode != LT_PAD_CONSTANT)
-		return lt_scope_return(scope, pad_from_itself(x, &margins, known.mode));
+	if (mode != LT_PAD_CONSTANT)
+		return lt_scope_return(scope, pad_from_itself(x, &margins, mode));
 	return lt_scope_return(scope,
-			       pad_constant(x, &margins, known.value ? known.value : lt_int(0)));
+			       pad_constant(x, &margins, value == LT_NONE ? lt_int(0) : value));
 }

@@ -22,18 +22,12 @@ typedef enum lt_pad_mode {
 	LT_PAD_CIRCULAR = 3   /* 1 2, for at most the extent */
 } lt_pad_mode;
 
-typedef struct lt_pad_options {
-	size_t size;
-	lt_pad_mode mode;
-	const lt_tensor *value; /* 0-d, for LT_PAD_CONSTANT; NULL is 0, not a failure */
-} lt_pad_options;
-
-#define LT_PAD(...) LT_OPTIONS(lt_pad_options, __VA_ARGS__)
-
-/* Adds before[i] and after[i] elements at the ends of axes[i]. Negative amounts cut, and act first.
+/*
+ * Adds before[i] and after[i] elements at the ends of axes[i]. Negative amounts cut, and act first.
+ * `value` is LT_NONE, or the 0-d tensor that LT_PAD_CONSTANT pads with in place of 0.
  */
 LT_API lt_tensor *lt_pad(const lt_tensor *x, lt_axes axes, const int64_t *before,
-			 const int64_t *after, const lt_pad_options *options);
+			 const int64_t *after, lt_pad_mode mode, const lt_tensor *value);
 
 /* The whole of `x` so many times along each axis. The two shapes line up from the last axis. */
 LT_API lt_tensor *lt_tile(const lt_tensor *x, lt_shape times);
