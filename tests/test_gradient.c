@@ -147,7 +147,7 @@ FUNCTION(log_softmax, lt_log_softmax(x[0], -1))
 FUNCTION(mean_loss, lt_cross_entropy(x[0], TENSOR(LT_U8, LT_SHAPE(2, 2), 0, 2, 1, 1), NULL))
 
 #define SOME_IGNORED TENSOR(LT_I64, LT_SHAPE(2, 2), 0, 2, -100, 1)
-#define SMOOTHED LT_LOSS(.label_smoothing = 0.25, .ignore = true, .ignore_index = -100)
+#define SMOOTHED LT_LOSS(.label_smoothing = 0.25, .has_ignore_index = true, .ignore_index = -100)
 
 FUNCTION(weighted_loss, lt_weighted_cross_entropy(x[0], SOME_IGNORED, lt_exp(x[1]), SMOOTHED))
 FUNCTION(soft_loss, lt_weighted_cross_entropy(x[0], x[1], x[2], SMOOTHED))

@@ -152,6 +152,8 @@ TEST(rows_are_embedded_and_lines_taken_along_an_axis)
 		    TENSOR(LT_I32, LT_SHAPE(1, 1, 3), 3, 4, 5));
 	assert_values(lt_take_along_axis(x, 1, TENSOR(LT_I64, LT_SHAPE(1, 2), -1, 0)), 2, 0, 5, 3);
 	assert_refused(lt_embedding(INDICES(-1), x, NULL), LT_ERR_INDEX, "embedding: index -1");
+	assert_refused(lt_embedding(INDICES(0), x, LT_EMBEDDING(.padding_index = 1)),
+		       LT_ERR_ARGUMENT, "`has_padding_index`");
 	assert_refused(lt_embedding(INDICES(0), x,
 				    LT_EMBEDDING(.has_padding_index = true, .padding_index = 2)),
 		       LT_ERR_INDEX, "index 2");

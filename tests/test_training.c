@@ -26,7 +26,8 @@ TEST(cross_entropy_ignores_weighs_and_smooths)
 	lt_tensor *logits = lt_log(TENSOR(LT_F64, LT_SHAPE(3, 2), 1, 3, 1, 1, 1, 7));
 	lt_tensor *labels = TENSOR(LT_I32, LT_SHAPE(3), 0, -100, 1),
 		  *weight = TENSOR(LT_F64, LT_SHAPE(2), 2, 3);
-	lt_loss_options options = { sizeof(options), .ignore = true, .ignore_index = -100 };
+	lt_loss_options options = { sizeof(options), .has_ignore_index = true,
+				    .ignore_index = -100 };
 	double first = log(4), last = log(8. / 7);
 
 	assert_close(lt_cross_entropy(logits, labels, &options),
@@ -47,11 +48,14 @@ TEST(cross_entropy_ignores_weighs_and_smooths)
 		       "weight [3]");
 	assert_refused(lt_cross_entropy(logits, labels, LT_LOSS(.label_smoothing = 2)),
 		       LT_ERR_ARGUMENT, "`label_smoothing`");
+	assert_refused(lt_cross_entropy(logits, labels, LT_LOSS(.ignore_index = 1)),
+		       LT_ERR_ARGUMENT, "`has_ignore_index`");
 }
 
 TEST(loss_options_from_the_first_release_still_work)
 {
-	lt_loss_options options = { 16, LT_REDUCE_SUM, .label_smoothing = 9, .ignore = true };
+	lt_loss_options options = { 16, LT_REDUCE_SUM, .label_smoothing = 9,
+				    .has_ignore_index = true };
 
 	assert_int_equal(offsetof(lt_loss_options, label_smoothing), 16);
 	assert_close(lt_cross_entropy(lt_zeros(LT_SHAPE(3, 2), LT_F64, NULL),

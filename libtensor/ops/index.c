@@ -189,6 +189,9 @@ lt_tensor *lt_embedding(const lt_tensor *index, const lt_tensor *weight,
 
 	if (ABSENT(op, index) || ABSENT(op, weight) || READ_OPTIONS(op, &known, options))
 		return NULL;
+	if (known.padding_index && !known.has_padding_index)
+		return fail_null(LT_ERR_ARGUMENT, "%s: `padding_index` needs `has_padding_index`",
+				 op);
 	if (weight->view->shape.ndim != 2)
 		return fail_null(LT_ERR_SHAPE, "%s: weight %s is not [rows, width]", op,
 				 SHAPE_TEXT(&weight->view->shape));

@@ -17,6 +17,8 @@ static lt_status read_loss_options(const char *op, const lt_loss_options *given,
 	if (!(options->label_smoothing >= 0 && options->label_smoothing <= 1))
 		return fail(LT_ERR_ARGUMENT, "%s: `label_smoothing` is %g, outside [0, 1]", op,
 			    options->label_smoothing);
+	if (options->ignore_index && !options->has_ignore_index)
+		return fail(LT_ERR_ARGUMENT, "%s: `ignore_index` needs `has_ignore_index`", op);
 	return LT_OK;
 }
 
@@ -69,7 +71,7 @@ static lt_tensor *against_labels(const struct entropy *entropy, const lt_tensor 
 	const lt_shape *shape = &labels->view->shape;
 	lt_tensor *ignored = LT_NONE, *weights = LT_NONE, *losses;
 
-	if (options->ignore) {
+	if (options->has_ignore_index) {
 		ignored = lt_eq(labels, lt_int(options->ignore_index));
 		labels = lt_masked_fill(labels, ignored, lt_int(0));
 	}
@@ -83,7 +85,7 @@ static lt_tensor *against_labels(const struct entropy *entropy, const lt_tensor 
 	if (options->label_smoothing != 0)
 		losses = lt_add(lt_mul(losses, lt_float(1 - options->label_smoothing)),
 				over_all_classes(entropy, smoothed_share(entropy)));
-	if (options->ignore) {
+	if (options->has_ignore_index) {
 		losses = lt_masked_fill(losses, ignored, lt_int(0));
 		weights = lt_where(ignored, lt_int(0), weights == LT_NONE ? lt_int(1) : weights);
 	}

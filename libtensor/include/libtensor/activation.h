@@ -70,8 +70,7 @@ LT_API lt_tensor *lt_swish(const lt_tensor *a);
 LT_API lt_status lt_swish_(lt_tensor *a);
 LT_API lt_status lt_swish_into(lt_tensor *out, const lt_tensor *a);
 
-/* `a` if it is positive; else alpha * expm1(a), and alpha * expm1(a / alpha). Usually alpha is 1.
- */
+/* `a` if positive; else alpha * expm1(a), and alpha * expm1(a / alpha). Usually alpha is 1. */
 LT_API lt_tensor *lt_elu(const lt_tensor *a, const lt_tensor *alpha);
 LT_API lt_status lt_elu_(lt_tensor *a, const lt_tensor *alpha);
 LT_API lt_status lt_elu_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *alpha);

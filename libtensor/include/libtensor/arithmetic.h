@@ -42,7 +42,10 @@ LT_API lt_tensor *lt_sign(const lt_tensor *a);
 LT_API lt_status lt_sign_(lt_tensor *a);
 LT_API lt_status lt_sign_into(lt_tensor *out, const lt_tensor *a);
 
-/* The sum and the product of one or more tensors, from the left. In place, `a` comes first. */
+/*
+ * The sum and the product of one or more tensors, from the left; on bool, "or" and "and". In place,
+ * `a` comes first. The result is never a weak scalar.
+ */
 LT_API lt_tensor *lt_add_n(lt_tensor *const *tensors, size_t count);
 LT_API lt_status lt_add_n_(lt_tensor *a, lt_tensor *const *tensors, size_t count);
 LT_API lt_status lt_add_n_into(lt_tensor *out, lt_tensor *const *tensors, size_t count);

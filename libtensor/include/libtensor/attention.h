@@ -9,11 +9,10 @@ LT_BEGIN_DECLS
 
 typedef struct lt_attention_options {
 	size_t size;
-	double scale;	/* of the scores; default 1 / sqrt(width) */
-	bool causal;	/* query i sees keys 0 to i only */
-	bool grouped;	/* each of the keys' and values' heads, on axis -3, serves a run of queries'
-			   heads */
-	double dropout; /* the probability of dropping each weight */
+	double scale;		 /* of the scores; default 1 / sqrt(width) */
+	bool causal;		 /* query i sees keys 0 to i only */
+	bool grouped;		 /* a key and value head, on axis -3, serves a run of query heads */
+	double dropout;		 /* the probability of dropping each weight */
 	lt_generator *generator; /* needed for dropout */
 } lt_attention_options;
 

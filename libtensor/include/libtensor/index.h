@@ -36,8 +36,8 @@ LT_API lt_status lt_scatter_add_(lt_tensor *x, int axis, const lt_tensor *index,
 
 typedef struct lt_embedding_options {
 	size_t size;
-	bool has_padding_index;
-	int64_t padding_index; /* a row that gets no gradient; it may count from the end */
+	bool has_padding_index; /* a `padding_index` without it is an error */
+	int64_t padding_index;	/* a row that gets no gradient; it may count from the end */
 } lt_embedding_options;
 
 #define LT_EMBEDDING(...) LT_OPTIONS(lt_embedding_options, __VA_ARGS__)

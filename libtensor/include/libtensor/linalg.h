@@ -13,12 +13,13 @@ LT_BEGIN_DECLS
  */
 LT_API lt_tensor *lt_matmul(const lt_tensor *a, const lt_tensor *b);
 
-/* x [..., in] by the transpose of weight [out, in], plus bias [out] or LT_NONE. The weight may be
- * quantized, if `x` is a float. */
+/*
+ * x [..., in] by the transpose of weight [out, in], plus bias [out] or LT_NONE. The weight may be
+ * quantized, if `x` is a float; each call then makes a passing f32 copy of it.
+ */
 LT_API lt_tensor *lt_linear(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias);
 
-/* Sums products over each a_axes[i] with b_axes[i]. The other axes of `a` come before those of `b`.
- */
+/* Sums products over each a_axes[i] with b_axes[i]. The result has the other axes, `a` first. */
 LT_API lt_tensor *lt_tensordot(const lt_tensor *a, const lt_tensor *b, lt_axes a_axes,
 			       lt_axes b_axes);
 

@@ -19,8 +19,8 @@ typedef struct lt_loss_options {
 
 	/* The rest are for cross entropy. */
 	double label_smoothing; /* this much of each label, up to 1, is spread over all classes */
-	int64_t ignore_index; /* with `ignore`: a label that has no loss, and no part in the mean */
-	bool ignore;
+	bool has_ignore_index;	/* an `ignore_index` without it is an error */
+	int64_t ignore_index;	/* a label that has no loss, and no part in the mean */
 } lt_loss_options;
 
 #define LT_LOSS(...) LT_OPTIONS(lt_loss_options, __VA_ARGS__)

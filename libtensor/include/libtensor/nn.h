@@ -51,7 +51,10 @@ LT_API lt_tensor *lt_max_pool2d(const lt_tensor *x, const lt_pool_options *optio
 LT_API lt_tensor *lt_max_pool2d_grad(const lt_tensor *grad, const lt_tensor *x,
 				     const lt_pool_options *options);
 
-/* lt_max_pool2d(), and in *indices a new i64 tensor: row * width + column of each such element. */
+/*
+ * lt_max_pool2d(). Unless `indices` is NULL it gets a new i64 tensor, or NULL on failure, with
+ * row * width + column of each such element.
+ */
 LT_API lt_tensor *lt_max_pool2d_with_indices(const lt_tensor *x, const lt_pool_options *options,
 					     lt_tensor **indices);
 
