@@ -59,6 +59,18 @@ TEST(a_large_mean_does_not_swamp_the_variance)
 		-1);
 }
 
+TEST(equal_elements_normalize_to_zero_however_large)
+{
+	for (int64_t length = 2; length < 40; length++) {
+		lt_tensor *x = lt_full(lt_float(1.1e10), LT_SHAPE(1, 1, length), LT_F32, NULL);
+		lt_tensor *zeros = lt_zeros_like(x, LT_NO_DTYPE, NULL);
+
+		assert_same(lt_layer_norm(x, LT_SHAPE(length), LT_NONE, LT_NONE, 1e-5), zeros);
+		assert_same(lt_batch_norm(x, LT_NONE, LT_NONE, LT_NONE, LT_NONE, true, 0.1, 1e-5),
+			    zeros);
+	}
+}
+
 TEST(batch_norm_in_training_follows_its_definition)
 {
 	for (lt_dtype dtype = LT_F16; dtype <= LT_F64; dtype++) {
@@ -133,6 +145,7 @@ TEST(bad_operands_are_named)
 
 RUN_TESTS(CASE(layer_and_rms_norm_follow_their_definitions),
 	  CASE(a_large_mean_does_not_swamp_the_variance),
+	  CASE(equal_elements_normalize_to_zero_however_large),
 	  CASE(batch_norm_in_training_follows_its_definition),
 	  CASE(running_statistics_move_in_training_and_serve_in_inference),
 	  CASE(empty_and_fake_tensors_pass_through), CASE(bad_operands_are_named))

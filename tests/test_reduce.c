@@ -183,6 +183,10 @@ TEST(variance_survives_a_large_mean)
 	assert_values(lt_var(VECTOR(LT_F32, 1e6, 1e6 + 2), LT_ALL_AXES, 0, false), 1);
 	assert_same(lt_std(INDICES(1e12, 1e12 + 2), LT_ALL_AXES, 0, true), VECTOR(LT_F32, 1));
 	assert_values(lt_std(VECTOR(LT_F16, 60000, -60000), LT_ALL_AXES, 0, false), 60000);
+	for (int64_t length = 1; length < 40; length++)
+		assert_values(lt_var(lt_full(lt_float(0.1), LT_SHAPE(length), LT_F32, NULL),
+				     LT_ALL_AXES, 0, false),
+			      0);
 }
 
 TEST(logsumexp_keeps_to_the_limits)

@@ -6,6 +6,8 @@
 
 #include "autograd/record.h"
 #include "ops/convert.h"
+#include "ops/reduce.h"
+#include "ops/statistics.h"
 #include "ops/view.h"
 
 static lt_dtype working_dtype(const struct standard *standard)
@@ -15,23 +17,12 @@ static lt_dtype working_dtype(const struct standard *standard)
 
 static int64_t count_over(const struct standard *standard)
 {
-	lt_shape folded = shape_without(&standard->x->view->shape, ~standard->axes);
-
-	return shape_numel(&folded);
+	return folded_count(&standard->x->view->shape, standard->axes);
 }
 
 lt_tensor *mean_over(const struct standard *standard, struct reg value)
 {
-	lt_tensor *sum = map_fold(device_of(standard->x), FOLD_SUM, value,
-				  &standard->x->view->shape, standard->axes);
-	lt_dtype dtype = reg_dtype(value);
-	struct map map;
-
-	if (!sum)
-		return NULL;
-	map_start(&map, standard->op);
-	return map_into(sum, DIV(map_load(&map, sum->view, dtype),
-				 map_real(&map, (double)count_over(standard), dtype)));
+	return divided_sum(value, standard->x, standard->axes, (double)count_over(standard));
 }
 
 static struct reg deviation(struct map *map, const struct standard *standard)
@@ -70,9 +61,8 @@ lt_status measure(struct standard *standard)
 	struct map map;
 
 	if (standard->centered) {
-		map_start(&map, standard->op);
-		standard->mean = mean_over(
-			standard, map_load(&map, standard->x->view, working_dtype(standard)));
+		standard->mean = centre_of(standard->op, standard->x, standard->axes,
+					   working_dtype(standard));
 		if (!standard->mean)
 			return failed();
 	}

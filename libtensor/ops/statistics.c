@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Folds that need an earlier fold's result. */
+#include "ops/statistics.h"
+
 #include <libtensor/reduce.h>
 #include <math.h>
 
@@ -18,27 +20,40 @@ static struct reg start_centred(struct map *map, const char *op, const lt_tensor
 	return SUB(map_load(map, x->view, dtype), map_load(map, centre->view, dtype));
 }
 
-static lt_tensor *fold_of(const char *op, enum fold fold, const lt_tensor *x, axis_set axes,
-			  lt_dtype dtype)
+lt_tensor *divided_sum(struct reg value, const lt_tensor *x, axis_set axes, double divisor)
 {
-	struct map map;
-
-	map_start(&map, op);
-	return map_fold(device_of(x), fold, map_load(&map, x->view, dtype), &x->view->shape, axes);
-}
-
-/* In place. NULL fails. */
-static lt_tensor *divide(const char *op, lt_tensor *sum, double divisor, bool root)
-{
-	struct reg quotient;
+	lt_tensor *sum = map_fold(device_of(x), FOLD_SUM, value, &x->view->shape, axes);
+	lt_dtype dtype = reg_dtype(value);
 	struct map map;
 
 	if (!sum)
 		return NULL;
+	map_start(&map, value.map->op);
+	return map_into(sum, DIV(map_load(&map, sum->view, dtype), map_real(&map, divisor, dtype)));
+}
+
+/* By distances from the first element: a rounded sum of equals would leave them a variance. */
+lt_tensor *centre_of(const char *op, const lt_tensor *x, axis_set axes, lt_dtype dtype)
+{
+	double count = (double)folded_count(&x->view->shape, axes);
+	struct view first = *x->view;
+	struct reg distance;
+	lt_tensor *mean;
+	struct map map;
+
 	map_start(&map, op);
-	quotient = DIV(map_load(&map, sum->view, sum->view->dtype),
-		       map_real(&map, divisor, sum->view->dtype));
-	return map_into(sum, root ? SQRT(quotient) : quotient);
+	distance = map_load(&map, x->view, dtype);
+	if (count == 0)
+		return divided_sum(distance, x, axes, count);
+	for (int axis = 0; axis < first.shape.ndim; axis++)
+		if (axes >> axis & 1)
+			view_narrow(&first, axis, 0, 1, 1);
+	mean = divided_sum(SUB(distance, map_load(&map, &first, dtype)), x, axes, count);
+	if (!mean)
+		return NULL;
+	map_start(&map, op);
+	return map_into(mean,
+			ADD(map_load(&map, mean->view, dtype), map_load(&map, &first, dtype)));
 }
 
 /* In f32, large integers would lose the very differences that these measure. */
@@ -51,7 +66,7 @@ static lt_tensor *variance(const char *op, const lt_tensor *x, const lt_axes *ax
 			   double correction, bool keepdim, bool root)
 {
 	lt_tensor *mean = NULL, *result = NULL;
-	double count, divisor;
+	double divisor;
 	struct map map;
 	lt_dtype dtype;
 	lt_scope scope;
@@ -62,18 +77,19 @@ static lt_tensor *variance(const char *op, const lt_tensor *x, const lt_axes *ax
 	if (isnan(correction))
 		return fail_null(LT_ERR_ARGUMENT, "%s: `correction` is NaN", op);
 	dtype = x->view->dtype;
-	count = (double)folded_count(&x->view->shape, set);
-	divisor = fmax(count - correction, 0);
+	divisor = fmax((double)folded_count(&x->view->shape, set) - correction, 0);
 	scope = lt_scope_open();
 	x = as_operand(op, x, dtype, device_of(x));
 	if (x)
-		mean = divide(op, fold_of(op, FOLD_SUM, x, set, working_dtype(dtype)), count,
-			      false);
+		mean = centre_of(op, x, set, working_dtype(dtype));
 	if (mean)
-		result = map_fold(device_of(x), FOLD_SUM, SQUARE(start_centred(&map, op, x, mean)),
-				  &x->view->shape, set);
-	result = RECORD(divide(op, result, divisor, root), op, root ? RULE_STD : RULE_VAR,
-			{ x, mean }, { .divisor = divisor });
+		result = divided_sum(SQUARE(start_centred(&map, op, x, mean)), x, set, divisor);
+	if (result && root) {
+		map_start(&map, op);
+		result = map_into(result, SQRT(map_load(&map, result->view, result->view->dtype)));
+	}
+	result =
+		RECORD(result, op, root ? RULE_STD : RULE_VAR, { x, mean }, { .divisor = divisor });
 	return finish_fold(op, scope, result, float_dtype(dtype), keepdim ? 0 : set);
 }
 
@@ -90,11 +106,13 @@ lt_tensor *lt_std(const lt_tensor *x, lt_axes axes, double correction, bool keep
 /* The largest element, but 0 for an infinity, which less itself would be NaN, and for none. */
 static lt_tensor *safe_shift(const char *op, const lt_tensor *x, axis_set axes, lt_dtype dtype)
 {
-	lt_tensor *shift = fold_of(op, folded_count(&x->view->shape, axes) ? FOLD_MAX : FOLD_SUM, x,
-				   axes, dtype);
+	enum fold fold = folded_count(&x->view->shape, axes) ? FOLD_MAX : FOLD_SUM;
 	struct reg largest;
+	lt_tensor *shift;
 	struct map map;
 
+	map_start(&map, op);
+	shift = map_fold(device_of(x), fold, map_load(&map, x->view, dtype), &x->view->shape, axes);
 	if (!shift)
 		return NULL;
 	map_start(&map, op);
