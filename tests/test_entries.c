@@ -2,6 +2,8 @@
 /* Reading and writing through NumPy's index entries, and masks. */
 #include <math.h>
 
+#include <string.h>
+
 #include "lists.h"
 
 #define ALL LT_WHOLE_AXIS
@@ -148,6 +150,44 @@ TEST(a_few_elements_are_picked_without_a_copy_of_the_rest)
 	assert_values(lt_index(x, ENTRIES(LT_BY(INDICES(1)), LT_BY(INDICES(7)))), 2, 2, 3, 3);
 }
 
+TEST(a_few_elements_are_written_without_touching_the_rest)
+{
+	const int64_t side = 1 << 18;
+	lt_tensor *x, *rows = INDICES(5, 1, 5 - side, 5), *fifth;
+
+	if (strcmp(tested_device(), "cpu"))
+		SKIP("only the cpu device has reserved memory and leaves all the rest alone");
+	x = lt_empty_reserved(LT_SHAPE(side, side), LT_BF16, NULL);
+	fifth = lt_eq(counting(LT_SHAPE(side)), lt_int(5));
+	assert_ok(lt_index_put_(x, ENTRIES(LT_BY(fifth)), lt_int(256), false));
+	assert_ok(lt_index_put_(x, ENTRIES(LT_BY(rows), LT_BY(INDICES(1, 1, 1, 0))), lt_int(1),
+				true));
+	assert_ok(lt_scatter_add_(x, 0, lt_view(rows, LT_SHAPE(4, 1)), lt_int(2)));
+	assert_values(lt_index(x, ENTRIES(LT_RANGE(1, 6, 4), LT_RANGE(0, 3, 1))), 2, 1, 0, 262, 258,
+		      256);
+}
+
+TEST(narrow_sums_in_place_are_those_of_a_wider_dtype)
+{
+	for (int round = 0; round < 100; round++) {
+		lt_dtype dtype = round % 2 ? LT_BF16 : LT_BOOL;
+		lt_shape shape = random_shape(1, 3, 1, 3), picked = shape;
+		int axis = (int)random_int(0, shape.ndim - 1);
+		lt_tensor *x, *index, *source, *expected;
+
+		shape.dims[axis] = random_int(2, 60);
+		picked.dims[axis] = random_int(0, 9);
+		x = random_layout(random_tensor(shape, dtype));
+		index = lt_sub(lt_remainder(random_tensor(picked, LT_I32), lt_int(4)), lt_int(2));
+		if (round % 3 == 0)
+			index = lt_expand(lt_slice(index, 0, 0, 1, 1), picked);
+		source = random_tensor(picked, dtype);
+		expected = lt_scatter_add(lt_cast(x, LT_F32), axis, index, source);
+		assert_ok(lt_scatter_add_(x, axis, index, source));
+		assert_same(x, lt_cast(expected, dtype));
+	}
+}
+
 static lt_entry random_entry(int64_t extent, int64_t picks)
 {
 	lt_tensor *index = lt_remainder(random_tensor(LT_SHAPE(picks), LT_I32), lt_int(2 * extent));
@@ -196,4 +236,6 @@ RUN_TESTS(CASE(entries_without_tensors_give_a_view),
 	  CASE(an_overlapping_value_or_index_is_read_before_the_write),
 	  CASE(a_failed_write_changes_neither_the_values_nor_the_history),
 	  CASE(a_few_elements_are_picked_without_a_copy_of_the_rest),
+	  CASE(a_few_elements_are_written_without_touching_the_rest),
+	  CASE(narrow_sums_in_place_are_those_of_a_wider_dtype),
 	  CASE(reads_and_writes_agree_in_every_layout))

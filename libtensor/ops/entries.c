@@ -5,9 +5,13 @@
 #include "autograd/record.h"
 #include "ops/convert.h"
 #include "ops/index.h"
+#include "ops/reduce.h"
 #include "ops/slice.h"
 #include "ops/subscript.h"
 #include "ops/view.h"
+
+/* Where each element of a mask stands for this many in a row, only the true ones are visited. */
+#define LONG_RUN 256
 
 lt_tensor *lt_index(const lt_tensor *x, const lt_entry *entries, size_t count)
 {
@@ -72,25 +76,42 @@ static lt_status put_region(const struct subscript *subscript, lt_tensor *x, con
 }
 
 /* One value under one mask needs no positions. */
-static lt_tensor *filled_under_mask(const struct subscript *subscript, const lt_tensor *x,
-				    const lt_tensor *value)
+static bool is_plain_fill(const struct subscript *subscript, const lt_tensor *x,
+			  const lt_tensor *value)
+{
+	const struct pick *pick = &subscript->picks[0];
+	axis_set later = ~0u << (pick->axis + pick->axis_count);
+
+	return subscript->pick_count == 1 && is_mask(pick->tensor) &&
+	       view_numel(pick->tensor->view) && view_numel(value->view) == 1 &&
+	       (folded_count(&subscript->region.shape, later) < LONG_RUN ||
+		!scatters_in_place(x, value));
+}
+
+static lt_status fill_under_mask(const struct subscript *subscript, lt_tensor *x,
+				 const lt_tensor *value)
 {
 	const char *op = subscript->op;
 	const struct pick *pick = &subscript->picks[0];
 	lt_shape shape = subscript->region.shape;
+	lt_tensor *mask, *part;
 
 	for (int axis = 0; axis < shape.ndim; axis++)
 		if (axis < pick->axis || axis >= pick->axis + pick->axis_count)
 			shape.dims[axis] = 1;
 	value = fit_value(subscript, value, x->view->dtype, &LT_SHAPE_0D, &LT_SHAPE_0D);
-	return lt_where(reshape(op, pick->tensor, &shape), value, crop(op, x, &subscript->region));
+	mask = reshape(op, pick->tensor, &shape);
+	part = crop(op, x, &subscript->region);
+	if (scatters_in_place(x, value))
+		return lt_masked_fill_(part, mask, value);
+	return write_region(op, x, &subscript->region, lt_where(mask, value, part), false);
 }
 
 static lt_status put_picked(const struct subscript *subscript, lt_tensor *x, const lt_tensor *value,
 			    bool accumulate)
 {
 	const char *op = subscript->op;
-	bool in_place = scatters_in_place(x, value, accumulate);
+	bool in_place = scatters_in_place(x, value);
 	struct lookup lookup;
 	lt_tensor *table;
 	lt_axes back;
@@ -130,10 +151,8 @@ static lt_status put(const struct subscript *subscript, lt_tensor *x, const lt_t
 					 LT_ALL_AXES, false),
 				  subscript->region.shape),
 			true);
-	if (has_mask(subscript) && subscript->pick_count == 1 && view_numel(value->view) == 1 &&
-	    view_numel(subscript->picks[0].tensor->view) && !accumulate)
-		return write_region(op, x, &subscript->region,
-				    filled_under_mask(subscript, x, value), false);
+	if (!accumulate && is_plain_fill(subscript, x, value))
+		return fill_under_mask(subscript, x, value);
 	return put_picked(subscript, x, value, accumulate);
 }
 

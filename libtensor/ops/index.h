@@ -5,6 +5,12 @@
 
 #include "ops/result.h"
 
+/* Whether it pays to keep track of each picked element, to spare a copy of the whole. */
+static inline bool are_few(int64_t picked, int64_t whole)
+{
+	return 4 * picked < whole;
+}
+
 lt_status check_index_dtype(const char *op, const struct view *index);
 
 /* Whether lt_gather() can take this index. */
@@ -33,8 +39,8 @@ lt_tensor *scatter_sum(const char *op, const lt_shape *shape, int axis, const lt
 lt_tensor *scatter(const char *op, const lt_tensor *x, int axis, const lt_tensor *index,
 		   const lt_tensor *source, bool accumulate);
 
-/* The same in place, which is only for a write that the tape need not follow and need not widen. */
-bool scatters_in_place(const lt_tensor *x, const lt_tensor *source, bool accumulate);
+/* The same in place, which is only for a write that the tape need not follow. */
+bool scatters_in_place(const lt_tensor *x, const lt_tensor *source);
 lt_status scatter_in_place(const char *op, const lt_tensor *x, int axis, const lt_tensor *index,
 			   const lt_tensor *source, bool accumulate);
 

@@ -11,9 +11,6 @@
 #include "ops/subscript.h"
 #include "ops/view.h"
 
-/* An offset for each element pays when it spares a copy of this many times as many. */
-#define SPARING_RATIO 4
-
 /* For each pick, row-major positions in its axes. */
 struct positions {
 	const lt_tensor *tensors[LT_MAX_RANK];
@@ -175,7 +172,7 @@ static bool is_worth_sparing(const struct subscript *subscript, struct view part
 		if (subscript->picks[i].axis_count > 1)
 			return false;
 	view_permute(&part, lookup->order.axes);
-	return SPARING_RATIO * shape_numel(&lookup->shape) < shape_numel(table) &&
+	return are_few(shape_numel(&lookup->shape), shape_numel(table)) &&
 	       !view_reshape(&part, table);
 }
 

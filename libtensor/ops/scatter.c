@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Putting elements where index tensors say. */
-#include <libtensor/convert.h>
-#include <libtensor/index.h>
-#include <libtensor/view.h>
+#include <libtensor/tensor.h>
 
 #include "autograd/record.h"
 #include "ops/convert.h"
@@ -35,10 +33,65 @@ static const lt_tensor *apart_from(const struct view *target, const lt_tensor *x
 	return x && views_may_overlap(x->view, target) ? lt_clone(x) : x;
 }
 
-bool scatters_in_place(const lt_tensor *x, const lt_tensor *source, bool accumulate)
+/* It leaves its temporaries in the scope. */
+static lt_status submit_scatter(const char *op, const struct view *target, int axis,
+				const lt_tensor *index, const lt_tensor *source, bool accumulate)
 {
-	return scatter_dtype(x->view->dtype, accumulate) == x->view->dtype &&
-	       !tape_follows((const lt_tensor *[]){ x, source }, 2);
+	lt_status status;
+
+	index = apart_from(target, index);
+	source = apart_from(target, source);
+	if (!index || !source)
+		return failed();
+	status = submit(&(struct command){ COMMAND_SCATTER, op, 2, 1,
+					   .in = { source->view, index->view }, .out = { target },
+					   .index = { axis, true, accumulate } });
+	/* A bad index stops the command before it writes, so what the tape knows still holds. */
+	if (status == LT_ERR_INDEX)
+		target->storage->writes--;
+	return status;
+}
+
+/*
+ * An index of the same shape, into a tensor of that shape, whose elements are equal where those of
+ * `index` name one place. It leaves its temporaries in the scope, as does the next.
+ */
+static lt_tensor *renumbered(const lt_tensor *index, int axis, int64_t extent)
+{
+	struct view once = *index->view;
+	lt_tensor *lines, *ranks;
+
+	for (int i = 0; i < once.shape.ndim; i++)
+		if (i != axis && !once.strides[i] && once.shape.dims[i])
+			view_narrow(&once, i, 0, 1, 1);
+	lines = lt_remainder(lt_cast(tensor_new(&once), LT_I64), lt_int(extent));
+	lines = lt_transpose(lines, axis, -1);
+	ranks = lt_searchsorted(lt_sort(lines, -1, false, NULL), lines, false, LT_NONE);
+	return lt_expand(lt_transpose(ranks, axis, -1), index->view->shape);
+}
+
+/* The sums need a wider copy: of the elements that are named, if those are few, or else of all. */
+static lt_status add_widened(const char *op, const lt_tensor *x, int axis, const lt_tensor *index,
+			     const lt_tensor *source)
+{
+	lt_tensor *named, *slots, *sums;
+
+	if (!index)
+		return failed();
+	if (!are_few(view_numel(index->view), view_numel(x->view))) {
+		sums = scatter(op, x, axis, index, source, true);
+		return sums ? copy_view(op, x->view, sums->view) : failed();
+	}
+	named = gather(op, x, axis, index, true);
+	slots = named ? renumbered(index, axis, x->view->shape.dims[axis]) : NULL;
+	sums = scatter(op, scatter(op, named, axis, slots, named, false), axis, slots, source,
+		       true);
+	return scatter_in_place(op, x, axis, index, gather(op, sums, axis, slots, false), false);
+}
+
+bool scatters_in_place(const lt_tensor *x, const lt_tensor *source)
+{
+	return !tape_follows((const lt_tensor *[]){ x, source }, 2);
 }
 
 lt_status scatter_in_place(const char *op, const lt_tensor *x, int axis, const lt_tensor *index,
@@ -55,15 +108,13 @@ lt_status scatter_in_place(const char *op, const lt_tensor *x, int axis, const l
 	if (!target.shape.dims[axis])
 		return check_index_range(op, index, axis, 0);
 	scope = lt_scope_open();
-	index = apart_from(&target, as_operand(op, index, index->view->dtype, device_of(x)));
-	source = apart_from(&target, fit_source(op, source, target.dtype, index, device_of(x)));
-	status = !source ? failed() :
-			   submit(&(struct command){
-				   COMMAND_SCATTER, op, 2, 1, .in = { source->view, index->view },
-				   .out = { &target }, .index = { axis, true, accumulate } });
-	/* A bad index stops the command before it writes, so what the tape knows still holds. */
-	if (source && status == LT_ERR_INDEX)
-		target.storage->writes--;
+	index = as_operand(op, index, index->view->dtype, device_of(x));
+	if (scatter_dtype(target.dtype, accumulate) != target.dtype)
+		status = add_widened(op, x, axis, index, source);
+	else
+		status = submit_scatter(op, &target, axis, index,
+					fit_source(op, source, target.dtype, index, device_of(x)),
+					accumulate);
 	lt_scope_close(scope);
 	return status;
 }
@@ -141,7 +192,7 @@ static lt_status scatter_over(const char *op, lt_tensor *x, int axis, const lt_t
 
 	TRY(check_operands(op, x, &axis, index, source));
 	TRY(check_writable(op, x->view));
-	if (scatters_in_place(x, source, accumulate))
+	if (scatters_in_place(x, source))
 		return scatter_in_place(op, x, axis, index, source, accumulate);
 	result = scatter(op, x, axis, index, source, accumulate);
 	status = result ? overwrite(op, x, result) : failed();
