@@ -102,7 +102,10 @@ TEST(shapes_are_checked_and_may_be_empty)
 	lt_tensor *x = lt_ones(LT_SHAPE(2, 1), LT_F32, NULL),
 		  *none = lt_ones(LT_SHAPE(0, 1), LT_F32, NULL);
 	lt_tensor *fake = lt_empty(LT_SHAPE(4, 1 << 20, 8), LT_BF16, LT_PLACE(.device = "fake"));
+	lt_tensor *no_batch = lt_empty(LT_SHAPE(0, 1 << 24, 1), LT_F32, NULL);
 
+	assert_shape(attention(no_batch, no_batch, no_batch, LT_NONE, LT_ATTENTION(.causal = true)),
+		     lt_shape_of(no_batch));
 	assert_values(attention(x, none, none, lt_bool(true), NULL), 0, 0);
 	assert_shape(attention(none, x, x, LT_NONE, LT_ATTENTION(.causal = true)), LT_SHAPE(0, 1));
 	assert_shape(attention(fake, fake, fake, LT_NONE, LT_ATTENTION(.causal = true)),

@@ -204,6 +204,8 @@ static lt_status prepare(struct attention *attention, lt_dtype dtype, struct dev
 	view_swap_axes(&keys, keys.shape.ndim - 2, keys.shape.ndim - 1);
 	TRY(matmul_shape(op, &attention->query->view->shape, &keys.shape, &attention->scores));
 	TRY(matmul_shape(op, &attention->scores, &attention->value->view->shape, &result));
+	if (!shape_numel(&attention->scores))
+		attention->options.causal = false;
 	if (mask == LT_NONE)
 		return LT_OK;
 	TRY(check_broadcasts_to(op, &mask->view->shape, &attention->scores));
