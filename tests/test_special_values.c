@@ -158,6 +158,16 @@ TEST(an_activations_gradient_over_nans_is_the_same_at_every_position)
 	}
 }
 
+TEST(the_slope_of_atan2_is_finite_at_and_near_the_origin)
+{
+	lt_tensor *y = TENSOR(LT_F32, LT_SHAPE(3), 0, 0, 0);
+
+	assert_ok(lt_set_requires_grad(y, true));
+	assert_ok(lt_backward(lt_sum(lt_atan2(y, TENSOR(LT_F32, LT_SHAPE(3), 0, 0x1p-100, 0x1p100)),
+				     LT_ALL_AXES, false)));
+	assert_close(lt_grad(y), TENSOR(LT_F32, LT_SHAPE(3), 0, 0x1p100, 0x1p-100), 1e-6, 0);
+}
+
 TEST(nextafter_steps_in_the_precision_of_half_types)
 {
 	static uint16_t bits[1 << 15];
@@ -263,6 +273,7 @@ RUN_TESTS(CASE(gated_activations_reach_their_limits), CASE(nan_is_never_clamped_
 	  CASE(integer_division_has_a_value_for_every_operand),
 	  CASE(shifts_past_the_width_leave_zero_or_the_sign), CASE(nan_casts_to_the_integer_zero),
 	  CASE(an_activations_gradient_over_nans_is_the_same_at_every_position),
+	  CASE(the_slope_of_atan2_is_finite_at_and_near_the_origin),
 	  CASE(nextafter_steps_in_the_precision_of_half_types), CASE(round_takes_ties_to_even),
 	  CASE(softmax_is_finite_for_large_small_and_masked_scores),
 	  CASE(a_write_through_an_expanded_view_is_an_error_in_every_form),
