@@ -50,6 +50,22 @@ TEST(reshape_copies_only_if_it_must)
 		       "any extent");
 }
 
+TEST(strides_are_in_elements_and_say_whether_it_is_contiguous)
+{
+	lt_tensor *x = counting(LT_SHAPE(4, 6)), *spaced = lt_t(lt_slice(x, 1, -1, 0, -2));
+
+	assert_memory_equal(lt_strides(x), NUMBERS(6, 1), 2 * sizeof(int64_t));
+	assert_memory_equal(lt_strides(spaced), NUMBERS(-2, 6), 2 * sizeof(int64_t));
+	assert_true(lt_is_contiguous(x));
+	assert_true(lt_is_contiguous(lt_t(lt_slice(x, 0, 1, 2, 1))));
+	assert_true(lt_is_contiguous(lt_slice(spaced, 0, 0, 0, 1)));
+	assert_false(lt_is_contiguous(spaced));
+	assert_false(lt_is_contiguous(lt_t(x)));
+	assert_true(lt_is_contiguous(lt_contiguous(spaced)));
+	assert_same(lt_contiguous(spaced), spaced);
+	assert_true(lt_is_alias_of(lt_contiguous(x), x));
+}
+
 TEST(any_reshape_of_any_layout_keeps_the_order)
 {
 	for (int round = 0; round < 500; round++) {
@@ -142,7 +158,9 @@ TEST(parts_are_views_and_chunks_may_be_fewer)
 }
 
 RUN_TESTS(CASE(slices_follow_python), CASE(axes_move_appear_and_go),
-	  CASE(reshape_copies_only_if_it_must), CASE(any_reshape_of_any_layout_keeps_the_order),
+	  CASE(reshape_copies_only_if_it_must),
+	  CASE(strides_are_in_elements_and_say_whether_it_is_contiguous),
+	  CASE(any_reshape_of_any_layout_keeps_the_order),
 	  CASE(an_overlapping_source_is_read_before_the_write),
 	  CASE(a_write_through_an_expanded_view_is_refused),
 	  CASE(several_axes_are_sliced_flipped_and_moved),
