@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Reading and writing through NumPy's index entries, and masks. */
 #include <math.h>
-
 #include <string.h>
 
 #include "lists.h"
