@@ -155,8 +155,10 @@ TEST(a_few_elements_are_written_without_touching_the_rest)
 	lt_tensor *x, *rows = INDICES(5, 1, 5 - side, 5), *fifth;
 
 	if (strcmp(tested_device(), "cpu"))
-		SKIP("only the cpu device has reserved memory and leaves all the rest alone");
+		SKIP("it needs the reserved memory of the cpu device");
 	x = lt_empty_reserved(LT_SHAPE(side, side), LT_BF16, NULL);
+	if (!x && lt_error_status() == LT_ERR_MEMORY)
+		SKIP("the kernel does not overcommit here");
 	fifth = lt_eq(counting(LT_SHAPE(side)), lt_int(5));
 	assert_ok(lt_index_put_(x, ENTRIES(LT_BY(fifth)), lt_int(256), false));
 	assert_ok(lt_index_put_(x, ENTRIES(LT_BY(rows), LT_BY(INDICES(1, 1, 1, 0))), lt_int(1),
