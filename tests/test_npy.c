@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "system.h"
+#include "files.h"
 
 #define FILE_NAME "x.npy"
 #define HEADER(descr, fortran_order, shape) \
@@ -30,16 +30,6 @@ static void write_by_hand(int version, const char *header, const void *data, siz
 	fputs(header, file);
 	fwrite(data, 1, bytes, file);
 	assert_int_equal(fclose(file), 0);
-}
-
-static lt_tensor *contents(void)
-{
-	static char bytes[4096];
-	FILE *file = fopen(FILE_NAME, "r");
-	size_t count = fread(bytes, 1, sizeof(bytes), file);
-
-	fclose(file);
-	return lt_from_data(bytes, LT_SHAPE(count), LT_U8, NULL);
 }
 
 static lt_tensor *load(void)
@@ -80,9 +70,9 @@ TEST(big_endian_loads_and_leaves_the_file_as_it_is)
 	lt_tensor *before;
 
 	write_by_hand(1, HEADER("'>f8'", False, "()"), data, 8);
-	before = contents();
+	before = contents_of(FILE_NAME);
 	assert_same(load(), TENSOR(LT_F64, LT_SHAPE_0D, 3));
-	assert_same(contents(), before);
+	assert_same(contents_of(FILE_NAME), before);
 	write_by_hand(2, HEADER("'>f4'", False, "(2,)"), data, 8);
 	assert_same(load(), TENSOR(LT_F32, LT_SHAPE(2), 2.125, 0));
 	write_by_hand(3, HEADER("'>u2'", True, "(2, 2)"), data, 8);
@@ -110,9 +100,9 @@ TEST(a_saved_file_has_exactly_these_bytes)
 
 	snprintf(header, sizeof(header), "%-117s\n", HEADER("'<i2'", False, "(6,)"));
 	write_by_hand(1, header, six, sizeof(six));
-	expected = contents();
+	expected = contents_of(FILE_NAME);
 	assert_ok(lt_save_npy(FILE_NAME, TENSOR(LT_I16, LT_SHAPE(6), 1, 2, 3, 4, 5, -6)));
-	assert_same(contents(), expected);
+	assert_same(contents_of(FILE_NAME), expected);
 }
 
 TEST(any_dtype_shape_layout_name_and_device_round_trips)
@@ -213,7 +203,7 @@ TEST(something_else_in_the_files_place_is_named)
 TEST(a_file_cut_off_anywhere_says_so)
 {
 	assert_ok(lt_save_npy(FILE_NAME, TENSOR(LT_F32, LT_SHAPE(2), 1, 2)));
-	for (off_t bytes = lt_numel(contents()) - 1; bytes > 0; bytes--) {
+	for (off_t bytes = lt_numel(contents_of(FILE_NAME)) - 1; bytes > 0; bytes--) {
 		assert_int_equal(truncate(FILE_NAME, bytes), 0);
 		assert_load_fails(LT_ERR_FORMAT, "cut off");
 	}
@@ -225,15 +215,11 @@ TEST(a_damaged_header_loads_or_fails_cleanly)
 	lt_tensor *good;
 
 	write_by_hand(1, HEADER("'<i2'", False, "(2, 3)"), six, sizeof(six));
-	good = contents();
+	good = contents_of(FILE_NAME);
 	for (int i = 0; i < 1000; i++) {
-		lt_tensor *bad = lt_clone(good), *x;
-		char *bytes = lt_mutable_data(bad);
+		lt_tensor *x;
 
-		bytes[random_int(0, lt_numel(bad) - 1)] =
-			alphabet[random_int(0, sizeof(alphabet) - 1)];
-		unlink(FILE_NAME);
-		write_file(FILE_NAME, bytes, lt_numel(bad));
+		write_damaged(FILE_NAME, good, alphabet);
 		lt_error_clear();
 		x = load();
 		if (x)

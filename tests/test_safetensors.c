@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "system.h"
+#include "files.h"
 
 #define FILE_NAME "w.safetensors"
 #define X_IS(fields) "{'x':{" fields "}}"
@@ -33,16 +33,6 @@ static void write_by_hand(const char *path, const char *header, size_t data_byte
 		fputc_unlocked(*header == '\'' ? '"' : *header, file);
 	fwrite(sample, 1, data_bytes, file);
 	assert_int_equal(fclose(file), 0);
-}
-
-static lt_tensor *contents_of(const char *path)
-{
-	static char bytes[4096];
-	FILE *file = fopen(path, "r");
-	size_t count = fread(bytes, 1, sizeof(bytes), file);
-
-	fclose(file);
-	return lt_from_data(bytes, LT_SHAPE(count), LT_U8, NULL);
 }
 
 static lt_status save_x(const char *path, const lt_tensor *x)
@@ -313,13 +303,9 @@ TEST(a_damaged_header_loads_or_fails_cleanly)
 	write_by_hand(FILE_NAME, "{" BYTES("a", 4, 0, 4) "," BYTES("x", 12, 4, 16) "}", 16);
 	good = contents_of(FILE_NAME);
 	for (int i = 0; i < 1000; i++) {
-		lt_tensor *bad = lt_clone(good), *x;
-		char *bytes = lt_mutable_data(bad);
+		lt_tensor *x;
 
-		bytes[random_int(0, lt_numel(bad) - 1)] =
-			alphabet[random_int(0, sizeof(alphabet) - 1)];
-		unlink(FILE_NAME);
-		write_file(FILE_NAME, bytes, lt_numel(bad));
+		write_damaged(FILE_NAME, good, alphabet);
 		lt_error_clear();
 		x = load_x(FILE_NAME, NULL);
 		if (x)
