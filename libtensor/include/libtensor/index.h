@@ -70,8 +70,9 @@ typedef struct lt_entry {
 } lt_entry;
 
 /* clang-format off */
-#define LT_AT(position) (LT_LITERAL(lt_entry){ LT_ENTRY_INTEGER, (position), 0, 0, NULL })
-#define LT_RANGE(start, end, step) (LT_LITERAL(lt_entry){ LT_ENTRY_SLICE, (start), (end), (step), NULL })
+#define LT_AT(position) (LT_LITERAL(lt_entry){ LT_ENTRY_INTEGER, (int64_t)(position), 0, 0, NULL })
+#define LT_RANGE(start, end, step) \
+	(LT_LITERAL(lt_entry){ LT_ENTRY_SLICE, (int64_t)(start), (int64_t)(end), (int64_t)(step), NULL })
 #define LT_WHOLE_AXIS LT_RANGE(0, INT64_MAX, 1)
 #define LT_ELLIPSIS (LT_LITERAL(lt_entry){ LT_ENTRY_ELLIPSIS, 0, 0, 0, NULL })
 #define LT_NEW_AXIS (LT_LITERAL(lt_entry){ LT_ENTRY_NEW_AXIS, 0, 0, 0, NULL })
