@@ -198,13 +198,20 @@ TEST(positions_count_on_across_tiles)
 
 TEST(overlapping_operands_are_read_first)
 {
-	lt_tensor *a = random_tensor(LT_SHAPE(150, 150), LT_I32), *before = lt_clone(a);
+	for (size_t i = 0; i < ARRAY_SIZE(awkward_lengths); i++) {
+		int64_t length = awkward_lengths[i], side = length < 150 ? length : 150;
+		lt_tensor *a = random_tensor(LT_SHAPE(side, side), LT_I32), *before = lt_clone(a);
 
-	assert_ok(lt_add_(a, lt_transpose(a, 0, 1)));
-	assert_same(a, lt_add(before, lt_transpose(before, 0, 1)));
-	before = lt_clone(a);
-	assert_ok(lt_copy_(lt_slice(a, 0, 1, 150, 1), lt_slice(a, 0, 0, 149, 1)));
-	assert_same(lt_slice(a, 0, 1, 150, 1), lt_slice(before, 0, 0, 149, 1));
+		assert_ok(lt_add_(a, lt_t(a)));
+		assert_same(a, lt_add(before, lt_t(before)));
+		for (int64_t width = 1; width <= 25; width += 24) {
+			a = random_tensor(LT_SHAPE(length + 1, width), LT_I32);
+			before = lt_clone(a);
+			assert_ok(lt_copy_(lt_slice(a, 0, 1, INT64_MAX, 1),
+					   lt_slice(a, 0, 0, -1, 1)));
+			assert_same(lt_slice(a, 0, 1, INT64_MAX, 1), lt_slice(before, 0, 0, -1, 1));
+		}
+	}
 }
 
 /* Adam's step is one program whose three outputs are also inputs. */
