@@ -403,6 +403,92 @@ TEST(graphviz_shows_what_was_fused)
 	lt_graph_free(graph);
 }
 
+static lt_tensor *frozen_weight, *frozen_filters;
+
+static lt_tensor *residual_layer(const lt_tensor *x)
+{
+	lt_tensor *column = lt_slice(x, -1, 0, 1, 1);
+
+	return lt_relu(lt_add(lt_linear(x, frozen_weight, LT_NONE), column));
+}
+
+static lt_tensor *conv_layer(const lt_tensor *x)
+{
+	int64_t groups = lt_dim(x, 1) / lt_dim(frozen_filters, 1);
+	lt_tensor *y = lt_conv2d(x, frozen_filters, LT_NONE,
+				 LT_CONV(.padding = { 1, 1 }, .groups = groups));
+
+	return lt_permute(lt_add(lt_tanh(y), lt_slice(x, 1, 0, 1, 1)), LT_AXES(0, 2, 3, 1));
+}
+
+TEST(a_map_after_a_product_is_its_epilogue)
+{
+	static const int64_t sizes[][3] = {
+		{ 1, 70, 50 }, { 5, 1, 1 }, { 110, 600, 37 }, { 7, 1600, 20 }
+	};
+	size_t commands = strcmp(tested_device(), "cpu") != 0 ? 2 : 1;
+
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(sizes); i++) {
+		const int64_t *size = sizes[i / 2];
+		lt_dtype dtype = i % 2 ? LT_F32 : random_float_dtype();
+
+		frozen_weight = random_tensor(LT_SHAPE(size[2], size[1]), dtype);
+		assert_int_equal(check_function(residual_layer,
+						random_tensor(LT_SHAPE(2, size[0], size[1]), dtype))
+					 .commands,
+				 commands);
+	}
+	for (int64_t group = 1; group <= 6; group = group == 1 ? 3 : 2 * group) {
+		frozen_filters = random_tensor(LT_SHAPE(6, group, 3, 3), LT_F32);
+		assert_int_equal(
+			check_function(conv_layer, random_tensor(LT_SHAPE(2, 6, 9, 11), LT_F32))
+				.commands,
+			commands);
+	}
+}
+
+TEST(a_frozen_weight_is_packed_once_and_gives_the_same_bits)
+{
+	lt_tensor *x = random_tensor(LT_SHAPE(30, 600), LT_F32),
+		  *image = random_tensor(LT_SHAPE(1, 5, 8, 8), LT_F32);
+	lt_memory_stats stats[3] = { { sizeof(*stats) }, { sizeof(*stats) }, { sizeof(*stats) } };
+	lt_tensor *rows, *pixels, *part;
+
+	frozen_weight = random_tensor(LT_SHAPE(70, 600), LT_F32);
+	frozen_filters = random_tensor(LT_SHAPE(19, 5, 3, 3), LT_F32);
+	rows = residual_layer(x);
+	pixels = conv_layer(image);
+	part = lt_linear(x, rows_of(frozen_weight, 3, 40), LT_NONE);
+	assert_ok(lt_freeze(frozen_weight) || lt_freeze(frozen_filters));
+	assert_fails(lt_neg_(frozen_weight), LT_ERR_STATE, "read-only");
+	for (int i = 0; i < 3; i++) {
+		lt_scope scope = lt_scope_open();
+
+		assert_ok(lt_memory_get_stats(tested_device(), &stats[i]));
+		assert_same(residual_layer(x), rows);
+		assert_same(conv_layer(image), pixels);
+		assert_same(lt_linear(x, rows_of(frozen_weight, 3, 40), LT_NONE), part);
+		lt_scope_close(scope);
+	}
+	assert_true(strcmp(tested_device(), "cpu") != 0 ||
+		    stats[1].used_bytes >= stats[0].used_bytes + 110 * 600 * sizeof(float));
+	assert_int_equal(stats[2].used_bytes, stats[1].used_bytes);
+}
+
+TEST(a_graph_from_before_a_freeze_is_not_hidden_by_the_packed_copy)
+{
+	lt_tensor *x = lt_ones(LT_SHAPE(20, 100), LT_F32, NULL), *weight = lt_clone(x);
+	lt_graph *graph;
+
+	assert_ok(lt_capture_begin() || lt_neg_(weight));
+	graph = lt_capture_end(NULL, 0);
+	assert_ok(lt_freeze(weight));
+	assert_values(lt_max(lt_linear(x, weight, LT_NONE), LT_ALL_AXES, false), 100);
+	assert_ok(lt_graph_run(graph, NULL, 0, NULL, 0));
+	assert_values(lt_max(lt_linear(x, weight, LT_NONE), LT_ALL_AXES, false), -100);
+	lt_graph_free(graph);
+}
+
 RUN_TESTS(CASE(chains_of_maps_become_one_command_that_needs_no_arena),
 	  CASE(temporaries_share_the_arena), CASE(fusion_changes_no_rounding_and_no_winner),
 	  CASE(random_programs_give_the_bits_of_the_calls),
@@ -411,4 +497,6 @@ RUN_TESTS(CASE(chains_of_maps_become_one_command_that_needs_no_arena),
 	  CASE(two_storages_over_one_memory_keep_their_order),
 	  CASE(several_streams_run_one_graph_at_once),
 	  CASE(values_cannot_be_read_in_a_capture_or_left_by_one), CASE(a_run_checks_its_tensors),
-	  CASE(graphviz_shows_what_was_fused))
+	  CASE(graphviz_shows_what_was_fused), CASE(a_map_after_a_product_is_its_epilogue),
+	  CASE(a_frozen_weight_is_packed_once_and_gives_the_same_bits),
+	  CASE(a_graph_from_before_a_freeze_is_not_hidden_by_the_packed_copy))

@@ -17,6 +17,7 @@ static lt_status cpu_open(struct device *device)
 
 const struct backend cpu_backend = {
 	.open = cpu_open,
+	.takes_epilogues = true,
 	.confine = team_confine,
 	.run = {
 		[COMMAND_MAP] = cpu_map,

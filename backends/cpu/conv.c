@@ -72,7 +72,8 @@ static lt_status grouped_windows(struct temporary *windows, const struct device 
 
 static lt_status correlate_images(const struct device *device, const struct view *out,
 				  const struct view *image, const struct sliding sliding[2],
-				  struct view filters, const struct view *bias)
+				  struct view filters, const struct view *bias,
+				  const struct epilogue *epilogue)
 {
 	bool depthwise = is_depthwise(&filters);
 	int64_t groups = filters.shape.dims[0];
@@ -96,6 +97,7 @@ static lt_status correlate_images(const struct device *device, const struct view
 							  .b = &filters,
 							  .c = &pixels,
 							  .addend = bias ? &addend : NULL,
+							  .epilogue = epilogue,
 							  .columnwise = depthwise });
 	temporary_free(&windows, device);
 	return status;
@@ -107,7 +109,8 @@ static lt_status correlate_images(const struct device *device, const struct view
  */
 static lt_status correlate(const struct device *device, const struct view *out,
 			   const struct view *image, const struct sliding sliding[2],
-			   struct view filters, const struct view *bias)
+			   struct view filters, const struct view *bias,
+			   const struct epilogue *epilogue)
 {
 	int64_t batch = out->shape.dims[0];
 	int64_t elements = max64(CHUNK_ELEMENTS, view_numel(&filters));
@@ -121,7 +124,8 @@ static lt_status correlate(const struct device *device, const struct view *out,
 
 		view_narrow(&some_out, 0, first, chunk, 1);
 		view_narrow(&some_images, 0, first, chunk, 1);
-		TRY(correlate_images(device, &some_out, &some_images, sliding, filters, bias));
+		TRY(correlate_images(device, &some_out, &some_images, sliding, filters, bias,
+				     epilogue));
 	}
 	return LT_OK;
 }
@@ -140,20 +144,26 @@ static void forward_sliding(struct sliding sliding[2], const struct window *wind
 static lt_status forward(const struct device *device, const struct command *command)
 {
 	const struct view *bias = command->input_count > 2 ? command->in[2] : NULL;
+	struct view filters = filters_of(command->in[1], command->conv.groups);
 	struct temporary dense_bias = { 0 };
+	const struct epilogue *epilogue = NULL;
+	struct epilogue room;
 	struct sliding sliding[2];
 	lt_status status = LT_OK;
 
+	/* Otherwise each group has a part of every row. */
+	if (command->conv.groups == 1 || is_depthwise(&filters))
+		epilogue = epilogue_of(&room, command, 1);
 	forward_sliding(sliding, &command->conv.window, command->out[0]);
 	if (bias && bias->strides[0] != 1) {
 		status = temporary_copy(&dense_bias, device, bias, bias->dtype, (const int[]){ 0 });
 		bias = &dense_bias.view;
 	}
 	if (!status)
-		status = correlate(device, command->out[0], command->in[0], sliding,
-				   filters_of(command->in[1], command->conv.groups), bias);
+		status = correlate(device, command->out[0], command->in[0], sliding, filters, bias,
+				   epilogue);
 	temporary_free(&dense_bias, device);
-	return status;
+	return status ?: epilogue_finish(device, command, epilogue);
 }
 
 static int64_t gcd(int64_t a, int64_t b)
@@ -200,7 +210,8 @@ static lt_status input_grad(const struct device *device, const struct command *c
 
 			sliding[0] = select_phase(&x_grad, &filters, window, 0, down);
 			sliding[1] = select_phase(&x_grad, &filters, window, 1, across);
-			TRY(correlate(device, &x_grad, command->in[0], sliding, filters, NULL));
+			TRY(correlate(device, &x_grad, command->in[0], sliding, filters, NULL,
+				      NULL));
 		}
 	}
 	return LT_OK;
@@ -256,6 +267,7 @@ lt_status cpu_conv(const struct device *device, const struct command *command)
 	command_runner *pass = passes[command->conv.pass];
 
 	if (dtype != compute_dtype(dtype))
-		return run_widened(device, command, compute_dtype(dtype), pass);
+		return run_widened(device, command, compute_dtype(dtype), pass) ?:
+			       epilogue_finish(device, command, NULL);
 	return pass(device, command);
 }

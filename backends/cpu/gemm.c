@@ -3,7 +3,7 @@
 #include "cpu/gemm.h"
 
 #include "core/error.h"
-#include "cpu/gemm_plan.h"
+#include "cpu/gemm_frozen.h"
 #include "cpu/team.h"
 
 /* Elements that one task joins. */
@@ -11,6 +11,9 @@ enum { JOIN_ELEMENTS = 1 << 14 };
 
 struct job {
 	struct gemm_plan plan;
+	const struct device *device;
+	const struct epilogue *epilogue;
+	struct frozen_panels frozen;
 	int64_t panel_stride;
 	int64_t b_bytes, worker_bytes; /* each worker's scratch holds b's panels, and then a's */
 	char *scratch;
@@ -20,7 +23,7 @@ struct job {
 /* A task: rows and columns of one matrix, with every pointer at the first of those columns. */
 struct piece {
 	const struct job *job;
-	int64_t row, row_end, columns;
+	int64_t row, row_end, column, columns;
 	char *a, *b, *c, *addend;
 	const struct axes *c_rows;
 	char *a_panels, *b_panels;
@@ -77,7 +80,8 @@ static struct gemm_rows pack_a(const struct piece *piece, const struct gemm_bloc
 static void sweep_rows(const struct piece *piece, struct gemm_block block, int64_t p,
 		       int64_t column)
 {
-	const struct gemm_plan *plan = &piece->job->plan;
+	const struct job *job = piece->job;
+	const struct gemm_plan *plan = &job->plan;
 	int64_t a_depth[GEMM_DEPTH_BLOCK], panel_depth[GEMM_DEPTH_BLOCK];
 	int64_t offset = column * plan->size;
 	char *a = piece->a + (plan->columnwise ? offset : 0);
@@ -100,6 +104,9 @@ static void sweep_rows(const struct piece *piece, struct gemm_block block, int64
 			block.addend = locate_rows(&addend_rows, &plan->addend.rows,
 						   piece->addend + offset, row, block.rows);
 		plan->multiply(&block);
+		if (job->epilogue && plan->depth_parts == 1 && p + block.depth == plan->depth)
+			epilogue_run(job->epilogue, job->device, block.c.data + block.c.offsets[0],
+				     block.rows, block.columns);
 	}
 }
 
@@ -107,10 +114,24 @@ static void sweep_rows(const struct piece *piece, struct gemm_block block, int64
 static void multiply_block(const struct piece *piece, int64_t p, int64_t depth)
 {
 	const struct gemm_plan *plan = &piece->job->plan;
+	const struct frozen_panels *frozen = &piece->job->frozen;
 	int64_t b_step = plan->b.rows.strides[0], b_column = plan->b.columns.strides[0];
 	int64_t panel_row = plan->kernel->tile_columns * plan->size, in_place = 0;
 	int64_t b_depth[GEMM_DEPTH_BLOCK];
 
+	if (frozen->data) {
+		sweep_rows(piece,
+			   (struct gemm_block){ .columns = piece->columns,
+						.depth = depth,
+						.b = frozen->data +
+						     piece->column / plan->kernel->tile_columns *
+							     frozen->stride +
+						     p * panel_row,
+						.b_step = panel_row,
+						.b_panel = frozen->stride },
+			   p, 0);
+		return;
+	}
 	/* The kernel reads whole vectors of b, so a last partial one is always packed. */
 	if (plan->method == GEMM_IN_PLACE)
 		in_place = piece->columns - piece->columns % plan->kernel->lanes;
@@ -176,6 +197,7 @@ static void multiply_task(void *context, int64_t task, int worker)
 		.job = job,
 		.row = row,
 		.row_end = min64(row + plan->piece_rows, plan->rows),
+		.column = column,
 		.columns = min64(plan->piece_columns, plan->columns - column),
 		.a = matrix_at(&plan->a, matrix, plan->columnwise ? offset : 0),
 		.b = matrix_at(&plan->b, matrix, column * plan->b.columns.strides[0]),
@@ -221,6 +243,10 @@ static void join_task(void *context, int64_t task, __attribute__((unused)) int w
 		plan->kernel->add(matrix_at(&plan->c, row / plan->rows,
 					    axes_offset(&plan->c.rows, row % plan->rows)),
 				  partial_row(job, 1, row), plan->columns);
+	if (job->epilogue)
+		epilogue_run(job->epilogue, job->device,
+			     plan->c.data + first * plan->columns * plan->size, count,
+			     plan->columns);
 }
 
 /* Returns the bytes that one worker needs. */
@@ -248,6 +274,9 @@ lt_status cpu_gemm(const struct device *device, const struct gemm *gemm)
 	size_t bytes;
 
 	gemm_plan(&job.plan, gemm, threads);
+	TRY(find_frozen_panels(device, plan, gemm->b->storage, &job.frozen));
+	job.device = device;
+	job.epilogue = gemm->epilogue;
 	job.worker_bytes = lay_out_scratch(&job);
 	bytes = threads * job.worker_bytes +
 		(plan->depth_parts - 1) * view_numel(gemm->c) * plan->size;

@@ -3,7 +3,7 @@
 #ifndef LT_BACKENDS_CPU_GEMM_H
 #define LT_BACKENDS_CPU_GEMM_H
 
-#include "stream/backend.h"
+#include "cpu/epilogue.h"
 
 /*
  * c [batch..., rows..., n] = a [batch..., rows..., depth...] by b [batch..., depth..., n], plus the
@@ -21,6 +21,7 @@ struct gemm {
 	 * Floats only; a cache line past the last such element must be readable.
 	 */
 	bool columnwise;
+	const struct epilogue *epilogue; /* or NULL; c is then whole rows of its output */
 };
 
 lt_status cpu_gemm(const struct device *device, const struct gemm *gemm);

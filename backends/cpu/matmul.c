@@ -15,11 +15,12 @@ lt_status cpu_matmul(const struct device *device, const struct command *command)
 	struct view a = *command->in[0], b = *command->in[1], c = *command->out[0], addend;
 	int rows = c.shape.ndim - 2, columns = rows + 1;
 	struct gemm gemm = { .batch_rank = rows, .row_rank = 1, .a = &a, .b = &b, .c = &c };
+	struct epilogue epilogue;
 
 	/* The low bits of an integer product depend on the operands' low bits alone. */
 	if (dtypes[c.dtype].size < 4)
-		return run_widened(device, command, is_float(c.dtype) ? LT_F32 : LT_I32,
-				   cpu_matmul);
+		return run_widened(device, command, is_float(c.dtype) ? LT_F32 : LT_I32, cpu_matmul) ?:
+			       epilogue_finish(device, command, NULL);
 	if (command->input_count > 2) {
 		addend = *command->in[2];
 		gemm.addend = &addend;
@@ -34,6 +35,8 @@ lt_status cpu_matmul(const struct device *device, const struct command *command)
 		view_swap_axes(&c, rows, columns);
 		if (gemm.addend)
 			view_swap_axes(&addend, rows, columns);
+	} else {
+		gemm.epilogue = epilogue_of(&epilogue, command, columns);
 	}
 	if (gemm.addend && !is_dense_along(&addend, columns)) {
 		TRY(cpu_copy(device, &c, &addend));
@@ -46,5 +49,5 @@ lt_status cpu_matmul(const struct device *device, const struct command *command)
 		view_remove_axis(&b, --gemm.batch_rank);
 		gemm.row_rank++;
 	}
-	return cpu_gemm(device, &gemm);
+	return cpu_gemm(device, &gemm) ?: epilogue_finish(device, command, gemm.epilogue);
 }

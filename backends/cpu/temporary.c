@@ -59,6 +59,7 @@ lt_status run_widened(const struct device *device, const struct command *command
 
 	out.view.dtype = dtype;
 	wide.out[0] = &out.view;
+	wide.epilogue = NULL;
 	status = temporary_allocate(&out, device);
 	for (int i = 0; i < command->input_count && !status; i++) {
 		int order[LT_MAX_RANK];

@@ -28,6 +28,12 @@ struct order {
 	uint64_t placed_on; /* a fence of the stream that is to make its first write */
 };
 
+/* Something that was worked out from a frozen storage, and ends with it. */
+struct derived {
+	void (*destroy)(struct derived *derived);
+	struct derived *next;
+};
+
 struct storage {
 	atomic_long references;
 	char *base;
@@ -48,6 +54,10 @@ struct storage {
 	_Atomic uint64_t writes;
 	_Atomic uint64_t recorded_writes;
 
+	/* After lt_freeze(), one more than `writes` was then. */
+	uint64_t frozen_version;
+	struct derived *_Atomic derived;
+
 	/* Gives the memory back after the last reference; NULL if it is borrowed. */
 	void (*release)(struct storage *storage);
 	void *owner;
@@ -60,6 +70,14 @@ struct storage {
 /* With one reference and no memory yet. */
 struct storage *storage_new(struct device *device);
 void storage_release(struct storage *storage);
+
+/* An optimizer or a graph from before the freeze may have written to it after all. */
+static inline bool storage_is_frozen(const struct storage *storage)
+{
+	return storage->frozen_version == storage->writes + 1;
+}
+
+void storage_add_derived(struct storage *storage, struct derived *derived);
 
 static inline struct storage *storage_retain(struct storage *storage)
 {

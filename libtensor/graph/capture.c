@@ -361,6 +361,7 @@ static lt_status complete(const char *op, struct capture *capture, lt_tensor *co
 	drop_dead_steps(graph);
 	TRY(fuse_maps(graph));
 	close_up_steps(graph);
+	join_epilogues(graph);
 	graph->device = graph->device ?: cpu_device(ANY_NODE);
 	return graph->device ? plan_arenas(graph) : failed();
 }

@@ -38,7 +38,7 @@ static void write_step(FILE *out, const lt_graph *graph, const struct graph_step
 		if (names[step->program->code[i].op])
 			fprintf(out, "%s%s",
 				shown++ ? " " : "\\nfused: ", names[step->program->code[i].op]);
-	fputs("\"];\n", out);
+	fputs(step->has_epilogue ? "\\nwith the next as its epilogue\"];\n" : "\"];\n", out);
 	for (int i = 0; i < operand_count(step); i++) {
 		const struct view *view = &step->operands[i].view;
 

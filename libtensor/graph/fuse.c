@@ -60,11 +60,7 @@ static void put_in_memory_order(struct view *view, const struct view *like, int 
 	}
 }
 
-/*
- * `read` sees the elements that `written` wrote, permuted, reshaped or broadcast. This gives one of
- * the writer's inputs the same treatment, if strides can say it.
- */
-static bool follow(struct view *input, const struct view *written, const struct view *read)
+bool view_follow(struct view *input, const struct view *written, const struct view *read)
 {
 	struct view distinct = *read, sorted;
 	int order[LT_MAX_RANK];
@@ -133,7 +129,7 @@ static bool append_program(struct fusion *fusion, const struct graph_step *step,
 	return true;
 }
 
-static bool has_op(const struct program *program, int first, int last)
+bool program_has(const struct program *program, int first, int last)
 {
 	for (int i = 0; i < program->length; i++)
 		if (program->code[i].op >= first && program->code[i].op <= last)
@@ -168,15 +164,17 @@ static int append_producer(const lt_graph *graph, struct fusion *fusion,
 	uint8_t result = 0;
 
 	/* A broadcast would repeat the arithmetic, and another shape would move the positions. */
-	if (!follow(&probe, written, read) ||
+	if (!view_follow(&probe, written, read) ||
 	    (view_numel(read) > view_numel(written) &&
-	     has_op(producer->program, FIRST_TABLE_OP, OPCODE_COUNT)) ||
-	    (!same_elements(read, written) && has_op(producer->program, OP_POSITION, OP_POSITION)))
+	     program_has(producer->program, FIRST_TABLE_OP, OPCODE_COUNT)) ||
+	    (!same_elements(read, written) &&
+	     program_has(producer->program, OP_POSITION, OP_POSITION)))
 		return -1;
 	for (int i = 0; i < producer->command.input_count; i++) {
 		struct operand input = producer->operands[i];
 
-		if (!follow(&input.view, written, read) || !still_holds(graph, consumer, &input))
+		if (!view_follow(&input.view, written, read) ||
+		    !still_holds(graph, consumer, &input))
 			return -1;
 		loaded[i] = load(fusion, &input);
 	}

@@ -80,6 +80,8 @@ lt_status lt_graph_get_info(const lt_graph *graph, lt_graph_info *info)
 		return failed();
 	known = (lt_graph_info){ sizeof(known), graph->input_count, graph->output_count,
 				 graph->captured_steps, graph->step_count };
+	FOR_EACH_STEP(step, graph)
+		known.commands -= step->has_epilogue;
 	for (int i = 0; i < graph->arena_count; i++)
 		known.arena_bytes += graph->arenas[i].bytes;
 	return WRITE_ANSWER(op, info, &known);

@@ -50,6 +50,7 @@ struct graph_step {
 	struct program *program;
 	struct operand *operands; /* NULL once the step is dropped */
 	bool is_fused;
+	bool has_epilogue; /* which is the next step */
 };
 
 #define FOR_EACH_STEP(step, graph)                                \
@@ -108,7 +109,17 @@ bool storages_overlap(const struct storage *a, int64_t a_offset, size_t a_bytes,
 /* The passes, in their order. */
 void drop_dead_steps(lt_graph *graph);
 lt_status fuse_maps(lt_graph *graph);
+void join_epilogues(lt_graph *graph);
 lt_status plan_arenas(lt_graph *graph);
+
+/* Whether it has an opcode from `first` to `last`. */
+bool program_has(const struct program *program, int first, int last);
+
+/*
+ * `read` sees the elements of `written`, which is dense: permuted, reshaped or broadcast. This
+ * gives another view of that shape the same treatment, if strides can say it.
+ */
+bool view_follow(struct view *input, const struct view *written, const struct view *read);
 
 /* Where one run's values lie. */
 struct binding {

@@ -73,8 +73,9 @@ static lt_status find_lives(lt_graph *graph)
 
 			if (value->kind != VALUE_TEMPORARY)
 				continue;
+
+			value->first_use = (int)min64(value->first_use, step - graph->steps);
 			value->last_use = (int)(step - graph->steps);
-			value->first_use = (int)min64(value->first_use, value->last_use);
 			while (arena < graph->arena_count &&
 			       graph->arenas[arena].device != value->name.device)
 				arena++;

@@ -25,21 +25,42 @@ static void bind(const struct binding *binding, struct view *view)
 	}
 }
 
+struct bound_step {
+	struct command command;
+	struct view views[MAX_INPUTS + MAX_OUTPUTS];
+};
+
+static struct command *bind_step(const struct binding *binding, size_t number,
+				 struct bound_step *bound)
+{
+	const struct graph_step *step = &binding->graph->steps[number];
+	int inputs = step->command.input_count;
+
+	bound->command = step->command;
+	for (int i = 0; i < operand_count(step); i++) {
+		bound->views[i] = step->operands[i].view;
+		bind(binding, &bound->views[i]);
+		*(i < inputs ? &bound->command.in[i] : &bound->command.out[i - inputs]) =
+			&bound->views[i];
+	}
+	return &bound->command;
+}
+
+/* A product takes its epilogue along even from past `end`, and a later call skips it. */
 lt_status run_steps(const struct binding *binding, size_t first, size_t end)
 {
-	for (const struct graph_step *step = binding->graph->steps + first;
-	     step < binding->graph->steps + end; step++) {
-		struct view views[MAX_INPUTS + MAX_OUTPUTS];
-		struct command command = step->command;
+	const struct graph_step *steps = binding->graph->steps;
+	struct bound_step rooms[2];
 
-		for (int i = 0; i < operand_count(step); i++) {
-			views[i] = step->operands[i].view;
-			bind(binding, &views[i]);
-			*(i < command.input_count ? &command.in[i] :
-						    &command.out[i - command.input_count]) =
-				&views[i];
-		}
-		TRY(run_command(&command, binding->preferred));
+	for (size_t i = first; i < end; i++) {
+		struct command *command;
+
+		if (i && steps[i - 1].has_epilogue)
+			continue;
+		command = bind_step(binding, i, &rooms[0]);
+		if (steps[i].has_epilogue)
+			command->epilogue = bind_step(binding, i + 1, &rooms[1]);
+		TRY(run_command(command, binding->preferred));
 	}
 	return LT_OK;
 }

@@ -80,6 +80,20 @@ void *lt_mutable_device_data(lt_tensor *x)
 	return ABSENT(op, x) ? NULL : device_data(op, x->view, true);
 }
 
+lt_status lt_freeze(lt_tensor *x)
+{
+	struct storage *storage;
+
+	if (ABSENT_HANDLE("freeze", x) || storage_await("freeze", x->view->storage, WRITES))
+		return failed();
+	storage = x->view->storage;
+	if (storage->device && !storage->frozen_version) {
+		storage->read_only = true;
+		storage->frozen_version = storage->writes + 1;
+	}
+	return LT_OK;
+}
+
 lt_status lt_item(const lt_tensor *x, lt_dtype dtype, void *value)
 {
 	const char *op = "item";

@@ -77,6 +77,7 @@ struct backend {
 	/* Optional; before a device's first use. It may set `node` and `description`. */
 	lt_status (*open)(struct device *device);
 	command_runner *run[COMMAND_KINDS];
+	bool takes_epilogues;
 	const struct own_memory *memory;   /* NULL if it uses the host's */
 	const struct sequencer *sequencer; /* optional */
 	/* Optional: keeps the calling thread's commands to these processors. */

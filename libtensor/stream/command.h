@@ -148,6 +148,12 @@ struct command {
 			double epsilon;
 		} normalize;
 	};
+
+	/*
+	 * For a matmul or a forward convolution, where the back end takes them: NULL, or a map to
+	 * run afterwards. Its one output is out[0], and it has no OP_POSITION.
+	 */
+	const struct command *epilogue;
 };
 
 /* How every back end reports the first index, in row-major order, that is out of range. */

@@ -30,6 +30,14 @@ LT_API void *lt_mutable_device_data(lt_tensor *x);
 /* Waits until the tensor's values are there, and reports the failure of work that makes them. */
 LT_API lt_status lt_synchronize(const lt_tensor *x);
 
+/*
+ * Makes the tensor's whole storage read-only for good, on the promise that nothing writes to its
+ * memory by another way. As a weight of matmul or convolution on cpu it is then packed once, not at
+ * each use, which takes as much memory again. It counts as a write: no other thread may be using
+ * it.
+ */
+LT_API lt_status lt_freeze(lt_tensor *x);
+
 /* Reads the only element. `dtype` says what `value` points to, and must be the tensor's. */
 LT_API lt_status lt_item(const lt_tensor *x, lt_dtype dtype, void *value);
 
