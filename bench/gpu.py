@@ -60,8 +60,9 @@ def report(name: str, ours: float, theirs: float, remark: str) -> None:
 
 
 def run_cases(words: list[str]) -> None:
-    import libtensor as lt
     from gpu_cases import CASES
+
+    import libtensor as lt
 
     bandwidth = copy_bandwidth()
     print(f"{lt.device_description('cuda:0')}; PyTorch {torch.__version__}")

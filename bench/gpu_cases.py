@@ -8,9 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import libtensor as lt
 import torch
 from torch.nn import functional
+
+import libtensor as lt
 
 Function = Callable[..., Any]
 Pair = tuple[Function, Function]
@@ -90,7 +91,9 @@ def fold(name: str, axis: int) -> Case:
     def call(module: Any) -> Function:
         return lambda x: getattr(module, name)(x, axis=axis)
 
-    return Case(f"{name} over axis {axis} of 8192^2", on([SQUARE], call(lt), call(torch)), 4 * SIDE**2)
+    return Case(
+        f"{name} over axis {axis} of 8192^2", on([SQUARE], call(lt), call(torch)), 4 * SIDE**2
+    )
 
 
 LINE = (LARGE,)
@@ -105,7 +108,11 @@ CASES = [
     Case("add 16", on([(16,), (16,)], lambda a, b: a + b)),
     Case("exp 2^27", on([LINE], lt.exp, torch.exp), 8 * LARGE),
     Case("gelu 2^27", on([LINE], lt.nn.gelu, functional.gelu), 8 * LARGE),
-    Case("cast 2^27 to bfloat16", on([LINE], lambda x: x.astype(lt.bfloat16), torch.Tensor.bfloat16), 6 * LARGE),
+    Case(
+        "cast 2^27 to bfloat16",
+        on([LINE], lambda x: x.astype(lt.bfloat16), torch.Tensor.bfloat16),
+        6 * LARGE,
+    ),
     Case("tanh(a*b+c)*a+1, 2^24", on([(1 << 24,)] * 3, lambda a, b, c: (a * b + c).tanh() * a + 1)),
     Case("max of 2^27", on([LINE], lt.max, torch.max), 4 * LARGE),
     fold("sum", 0),
@@ -113,7 +120,11 @@ CASES = [
     fold("argmax", 1),
     Case("cumsum 2^24", on([(1 << 24,)], lambda x: lt.cumsum(x, axis=0), lambda x: x.cumsum(0))),
     Case("argsort 2^22", on([(1 << 22,)], lt.argsort, lambda x: x.argsort(stable=True))),
-    Case("softmax 2^17x1024", on([ROWS], lambda x: lt.nn.softmax(x, -1), lambda x: x.softmax(-1)), 8 * LARGE),
+    Case(
+        "softmax 2^17x1024",
+        on([ROWS], lambda x: lt.nn.softmax(x, -1), lambda x: x.softmax(-1)),
+        8 * LARGE,
+    ),
     Case(
         "layer_norm 2^17x1024",
         on(

@@ -3,8 +3,9 @@
 
 import gc
 
-import libtensor as lt
 import pytest
+
+import libtensor as lt
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch sees no GPU")

@@ -27,7 +27,9 @@ def on_stand_in(tmp_path):
             "LT_DEVICE": "cuda:0",
         }
         command = [BUILD / program, *map(str, arguments)]
-        result = subprocess.run(command, env=environment | variables, capture_output=True, text=True)
+        result = subprocess.run(
+            command, env=environment | variables, capture_output=True, text=True
+        )
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout
 
