@@ -44,7 +44,7 @@ def copy_bandwidth() -> float:
     """Bytes read and written in a second, by the driver's own copy."""
     source = torch.rand(1 << 28, device="cuda")
     target = torch.empty_like(source)
-    return 2 * source.nbytes / race(lambda: target.copy_(source))[0]
+    return 2 * int(source.nbytes) / race(lambda: target.copy_(source))[0]
 
 
 def check_agreement(name: str, ours: torch.Tensor, theirs: torch.Tensor, tf32: bool) -> None:

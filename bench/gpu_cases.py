@@ -60,7 +60,7 @@ def matmul(m: int, k: int, n: int, dtype: torch.dtype, batch: int = 1, tf32: boo
 
 def conv(x: tuple[int, ...], outputs: int, kernel: int, groups: int = 1) -> Case:
     weight = (outputs, x[1] // groups, kernel, kernel)
-    options = {"padding": kernel // 2, "groups": groups}
+    options: dict[str, Any] = {"padding": kernel // 2, "groups": groups}
     return Case(
         f"conv {'x'.join(map(str, x))} to {outputs} k{kernel}" + f" g{groups}" * (groups > 1),
         on(

@@ -43,9 +43,9 @@ static int size_of(const struct command *command, int operand)
 {
 	int output = operand - command->input_count - 1;
 
-	if (output == -1)
-		return 1;
-	return dtypes[(output < 0 ? command->in[operand] : command->out[output])->dtype].size;
+	if (operand < command->input_count)
+		return dtypes[command->in[operand]->dtype].size;
+	return output >= 0 && output < command->output_count ? dtypes[command->out[output]->dtype].size : 1;
 }
 
 static bool is_packed(const struct plan *plan, int operand, int size, int lanes)

@@ -60,7 +60,7 @@ uint16_t ptx_cvt_rn_f16_f32(float value);
 
 /* threads.c. A fault ends the kernel. */
 CUresult run_blocks(void (*kernel)(const void *), const void *arguments, unsigned blocks,
-		    unsigned threads, bool has_barriers);
+		    unsigned count, bool has_barriers);
 void synchronize_threads(void);
 void *access_memory(CUdeviceptr address, size_t bytes);
 extern unsigned thread_index, block_index;

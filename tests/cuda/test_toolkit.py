@@ -6,6 +6,7 @@ import os
 import struct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -82,6 +83,6 @@ def test_the_generated_kernels_compile_for_sm_80_and_sm_90(build, on_stand_in, t
     sources = [source_in(entry) for entry in (cache / "gpu").iterdir()]
     nvrtc = ctypes.CDLL(str(next(TOOLKIT.glob("lib*/libnvrtc.so"))))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as executor:
-        errors = sum(executor.map(lambda source: compile_errors(nvrtc, source), sources), [])
+        errors = list(filter(None, executor.map(partial(compile_errors, nvrtc), sources)))
     assert len(sources) >= 20
     assert errors[:3] == []
