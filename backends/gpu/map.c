@@ -45,7 +45,9 @@ static int size_of(const struct command *command, int operand)
 
 	if (operand < command->input_count)
 		return dtypes[command->in[operand]->dtype].size;
-	return output >= 0 && output < command->output_count ? dtypes[command->out[output]->dtype].size : 1;
+	return output >= 0 && output < command->output_count ?
+		       dtypes[command->out[output]->dtype].size :
+		       1;
 }
 
 static bool is_packed(const struct plan *plan, int operand, int size, int lanes)

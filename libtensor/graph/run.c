@@ -190,11 +190,9 @@ static lt_status submit_run(const char *op, lt_graph *graph, lt_tensor *const *i
 {
 	static const struct work_kind kind = { run_graph, keep_graph, drop_graph };
 	struct use ports[LT_MAX_GRAPH_TENSORS + 1];
-	const struct work work = { &kind,
-				   op,
-				   graph,
-				   { ports, graph->port_count },
-				   { graph->externals, graph->external_count } };
+	struct work work = {
+		&kind, op, graph, { ports }, { graph->externals, graph->external_count }
+	};
 
 	for (size_t i = 0; i < graph->input_count + graph->output_count; i++) {
 		const lt_tensor *x =
@@ -209,11 +207,11 @@ static lt_status submit_run(const char *op, lt_graph *graph, lt_tensor *const *i
 				      x->view);
 		if (!x)
 			return failed();
-		ports[i] = use_of(graph, i, x->view);
+		ports[work.own.count++] = use_of(graph, i, x->view);
 	}
 	TRY(check_apart(op, graph, ports));
 	if (graph->late_count)
-		TRY(take_late_values(graph, &ports[graph->port_count - 1]));
+		TRY(take_late_values(graph, &ports[work.own.count++]));
 	FOR_EACH_USE(use, &work)
 		if (use->access & WRITES)
 			use->storage->writes++;

@@ -158,9 +158,8 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
 
 	if (wanted < 1 || (turns_a ? a->columns : a->rows) != d->rows ||
 	    (turns_b ? b->rows : b->columns) != d->columns ||
-	    (turns_b ? b->columns : b->rows) != depth || c != d ||
-	    a->type != d->type || b->type != d->type ||
-	    is_double != (matmul->compute == CUBLAS_COMPUTE_64F) ||
+	    (turns_b ? b->columns : b->rows) != depth || c != d || a->type != d->type ||
+	    b->type != d->type || is_double != (matmul->compute == CUBLAS_COMPUTE_64F) ||
 	    matmul->scale != (is_double ? CUDA_R_64F : CUDA_R_32F) ||
 	    preference->attributes[CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES] < WORKSPACE_BYTES)
 		return CUBLAS_STATUS_INVALID_VALUE;
