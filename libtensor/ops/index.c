@@ -2,6 +2,7 @@
 /* Picking elements by index tensors. */
 #include "ops/index.h"
 
+#include <libtensor/arithmetic.h>
 #include <libtensor/create.h>
 #include <libtensor/index.h>
 #include <libtensor/view.h>
@@ -82,16 +83,15 @@ lt_tensor *spread_index(const char *op, const lt_tensor *index, const lt_shape *
 }
 
 /* By a gather from a line that is one element throughout. */
-lt_status check_index_range(const char *op, const lt_tensor *index, int axis, int64_t extent)
+lt_tensor *checked_index(const char *op, const lt_tensor *index, int axis, int64_t extent)
 {
 	lt_shape line = shape_with_rank(&LT_SHAPE(extent), axis + 1);
 	lt_scope scope = lt_scope_open();
 	lt_tensor *table = as_operand(op, lt_bool(false), LT_BOOL, device_of(index));
-	bool passed = gather(op, lt_expand(table, line), axis, spread_index(op, index, &line, axis),
-			     true);
+	lt_tensor *zeros = gather(op, lt_expand(table, line), axis,
+				  spread_index(op, index, &line, axis), true);
 
-	lt_scope_close(scope);
-	return passed ? LT_OK : failed();
+	return lt_scope_return(scope, lt_add(index, reshape(op, zeros, &index->view->shape)));
 }
 
 lt_tensor *lt_gather(const lt_tensor *x, int axis, const lt_tensor *index)

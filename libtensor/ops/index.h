@@ -16,8 +16,11 @@ lt_status check_index_dtype(const char *op, const struct view *index);
 /* Whether lt_gather() can take this index. */
 lt_status check_index(const char *op, const struct view *x, int axis, const struct view *index);
 
-/* Fails as a gather along `axis`, of that extent, would. */
-lt_status check_index_range(const char *op, const lt_tensor *index, int axis, int64_t extent);
+/*
+ * A copy of `index` whose making fails as a gather along `axis`, of that extent, would. In a queue
+ * or a graph, only what uses the copy is kept from running on a bad index.
+ */
+lt_tensor *checked_index(const char *op, const lt_tensor *index, int axis, int64_t extent);
 
 /* The part of `view` that an index of this shape can reach. */
 struct view reach_of(const struct view *view, int axis, const lt_shape *index);

@@ -177,17 +177,22 @@ static bool is_worth_sparing(const struct subscript *subscript, struct view part
 }
 
 /* The gather or scatter itself checks a lone index, if it runs and names the right axis. */
-static lt_status check_positions(const struct subscript *subscript,
-				 const struct positions *positions, const struct lookup *lookup)
+static lt_status check_positions(const struct subscript *subscript, struct positions *positions,
+				 const struct lookup *lookup)
 {
 	if (!shape_numel(&positions->shape) ||
 	    (subscript->pick_count == 1 && lookup->axis == subscript->picks[0].axis &&
 	     shape_numel(&lookup->shape)))
 		return LT_OK;
-	for (int i = 0; i < subscript->pick_count; i++)
-		if (!is_mask(subscript->picks[i].tensor))
-			TRY(check_index_range(subscript->op, positions->tensors[i],
-					      subscript->picks[i].axis, positions->extents[i]));
+	for (int i = 0; i < subscript->pick_count; i++) {
+		if (is_mask(subscript->picks[i].tensor))
+			continue;
+		positions->tensors[i] =
+			checked_index(subscript->op, positions->tensors[i],
+				      subscript->picks[i].axis, positions->extents[i]);
+		if (!positions->tensors[i])
+			return failed();
+	}
 	return LT_OK;
 }
 

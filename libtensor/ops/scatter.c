@@ -104,12 +104,12 @@ lt_status scatter_in_place(const char *op, const lt_tensor *x, int axis, const l
 	if (!x || !index)
 		return failed();
 	target = reach_of(x->view, axis, &index->view->shape);
-	/* A command without output is not run, so nothing else would look at the indices. */
-	if (!target.shape.dims[axis])
-		return check_index_range(op, index, axis, 0);
 	scope = lt_scope_open();
 	index = as_operand(op, index, index->view->dtype, device_of(x));
-	if (scatter_dtype(target.dtype, accumulate) != target.dtype)
+	/* A command without output is not run, so nothing else would look at the indices. */
+	if (!target.shape.dims[axis])
+		status = index && checked_index(op, index, axis, 0) ? LT_OK : failed();
+	else if (scatter_dtype(target.dtype, accumulate) != target.dtype)
 		status = add_widened(op, x, axis, index, source);
 	else
 		status = submit_scatter(op, &target, axis, index,
