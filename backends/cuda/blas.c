@@ -283,6 +283,10 @@ lt_status cuda_matmul(struct job *job, const struct command *command, bool *is_d
 		TRY(gpu_copy(job, &views[i], &given));
 		describe(&views[i], &problem.matrices[i]);
 	}
+	/* An algorithm reads the bias as widely as it writes the result. */
+	if (problem.bias_alignment)
+		problem.matrices[RESULT].alignment =
+			min64(problem.matrices[RESULT].alignment, problem.bias_alignment);
 	TRY(cuda_check(job->op, job->gpu->device,
 		       api.cuCtxPushCurrent_v2(cuda_of(job->gpu)->context)));
 	status = multiply(job, &problem, views, addend, is_done);
