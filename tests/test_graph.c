@@ -272,6 +272,72 @@ TEST(data_given_in_the_capture_is_the_same_at_each_run)
 	check_function(with_literals, random_tensor(LT_SHAPE(2), LT_F32));
 }
 
+static lt_tensor *written_backwards(const lt_tensor *x)
+{
+	lt_tensor *room = lt_empty_reserved(lt_shape_of(x), LT_F32, LT_PLACE(.device = "cpu"));
+
+	lt_copy_(lt_flip(room, LT_AXES(0)), x);
+	return lt_neg(room);
+}
+
+TEST(a_write_through_a_reversed_view_stays_reversed)
+{
+	check_function(written_backwards, random_tensor(LT_SHAPE(5), LT_F32));
+}
+
+static lt_tensor *first_row_at(const lt_tensor *column)
+{
+	const lt_entry entries[] = { LT_BY(lt_zeros_like(column, LT_I64, NULL)), LT_BY(column) };
+
+	return lt_index(TENSOR(LT_F32, LT_SHAPE(2, 2), 1, 2, 3, 4), entries, 2);
+}
+
+TEST(the_check_of_an_index_is_not_dead_work)
+{
+	lt_tensor *column = TENSOR(LT_I64, LT_SHAPE(1), 2), *y;
+	lt_graph *graph = capture(first_row_at, column);
+
+	assert_fails(lt_graph_run(graph, &column, 1, &y, 1), LT_ERR_INDEX, "index 2");
+	lt_graph_free(graph);
+}
+
+TEST(a_good_run_mends_what_a_failed_one_would_have_overwritten)
+{
+	lt_tensor *result = lt_zeros(LT_SHAPE(1), LT_F32, NULL);
+	lt_tensor *column = TENSOR(LT_I64, LT_SHAPE(1), 2);
+	lt_stream *stream = lt_stream_new(tested_device(), NULL);
+	lt_graph *graph;
+
+	assert_ok(lt_capture_begin() || lt_copy_(result, first_row_at(input_like(column))));
+	graph = lt_capture_end(NULL, 0);
+	assert_ok(lt_use_stream(stream) || lt_graph_run(graph, &column, 1, NULL, 0));
+	assert_fails(lt_synchronize(result), LT_ERR_INDEX, "index 2");
+	assert_ok(lt_copy_(column, lt_int(1)) || lt_graph_run(graph, &column, 1, NULL, 0));
+	lt_graph_free(graph);
+	assert_values(result, 2);
+	lt_stream_free(stream);
+}
+
+static lt_tensor *without_low_rows(const lt_tensor *x)
+{
+	return lt_index_put(x, &LT_BY(lt_lt(lt_select(x, 1, 0), lt_int(0))), 1, lt_int(0), false);
+}
+
+TEST(filling_under_a_mask_reads_no_value_whatever_the_shape)
+{
+	check_function(without_low_rows, random_tensor(LT_SHAPE(4, 300), LT_F32));
+}
+
+TEST(a_capture_does_not_add_to_a_gradient_from_before)
+{
+	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(1), 3);
+
+	assert_ok(lt_set_requires_grad(x, true) || lt_backward(lt_square(x)) || lt_capture_begin());
+	assert_fails(lt_backward(lt_square(x)), LT_ERR_STATE, "clear it first");
+	lt_capture_cancel();
+	assert_values(lt_grad(x), 6);
+}
+
 TEST(two_storages_over_one_memory_keep_their_order)
 {
 	float values[] = { 1, 2 };
@@ -494,6 +560,11 @@ RUN_TESTS(CASE(chains_of_maps_become_one_command_that_needs_no_arena),
 	  CASE(random_programs_give_the_bits_of_the_calls),
 	  CASE(a_captured_training_step_learns_as_the_calls_do),
 	  CASE(data_given_in_the_capture_is_the_same_at_each_run),
+	  CASE(a_write_through_a_reversed_view_stays_reversed),
+	  CASE(the_check_of_an_index_is_not_dead_work),
+	  CASE(a_good_run_mends_what_a_failed_one_would_have_overwritten),
+	  CASE(filling_under_a_mask_reads_no_value_whatever_the_shape),
+	  CASE(a_capture_does_not_add_to_a_gradient_from_before),
 	  CASE(two_storages_over_one_memory_keep_their_order),
 	  CASE(several_streams_run_one_graph_at_once),
 	  CASE(values_cannot_be_read_in_a_capture_or_left_by_one), CASE(a_run_checks_its_tensors),

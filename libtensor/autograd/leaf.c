@@ -5,6 +5,7 @@
 
 #include "autograd/tape.h"
 #include "ops/map.h"
+#include "stream/recorder.h"
 
 struct node *leaf_of(const char *op, const lt_tensor *x)
 {
@@ -82,6 +83,11 @@ static lt_status accumulate(struct node *leaf, const lt_tensor *grad)
 							 own_copy("backward", leaf, grad);
 		return leaf->grad ? LT_OK : failed();
 	}
+	/* The leaf may let go of that tensor at any time, and a graph would go on adding to it. */
+	if (thread_recorder && !sum->view->storage->is_captured && !is_fake(leaf->device))
+		return fail(
+			LT_ERR_STATE,
+			"backward: a leaf has a gradient from before the capture (clear it first)");
 	/* Whoever else has the old gradient, be it this very tape, goes on seeing the old values.
 	 */
 	if (!lt_is_unique(sum)) {

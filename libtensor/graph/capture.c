@@ -118,15 +118,15 @@ static lt_status add_step(struct capture *capture, const struct command *command
 	for (int i = 0; i < operand_count(&step); i++) {
 		int output = i - command->input_count;
 		struct view *view = &step.operands[i].view;
-		struct value *value =
-			value_for(command->op, capture, view->storage,
-				  output < 0 ? READS : access_of_output(command, output));
+		unsigned access = output < 0 ? READS : access_of_output(command, output);
+		struct value *value = value_for(command->op, capture, view->storage, access);
 
 		if (!value) {
 			step_drop(&step);
 			return failed();
 		}
-		value->is_written |= output >= 0;
+		if (!(value->access & OVERWRITES))
+			value->access |= access;
 		view->storage = &value->name;
 	}
 	graph->steps[graph->step_count++] = step;
@@ -292,8 +292,7 @@ static lt_status list_externals(const char *op, lt_graph *graph)
 	for (const struct value *value = graph->values; value; value = value->next)
 		if (value->external)
 			graph->externals[graph->external_count++] =
-				(struct use){ value->external, 0,
-					      READS | (value->is_written ? WRITES : 0) };
+				(struct use){ value->external, 0, value->access };
 	return LT_OK;
 }
 

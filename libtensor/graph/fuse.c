@@ -192,7 +192,7 @@ static struct graph_step *sole_producer(const lt_graph *graph, const struct grap
 		reads += value_of(consumer->command.in[i]) == value;
 	if (value->kind != VALUE_TEMPORARY || value->writers != 1 || value->readers != reads ||
 	    producer >= consumer || producer->command.kind != COMMAND_MAP ||
-	    producer->command.output_count != 1 ||
+	    producer->command.output_count != 1 || !view_is_dense(producer->command.out[0]) ||
 	    !(access_of_output(&producer->command, 0) & OVERWRITES))
 		return NULL;
 	return producer;

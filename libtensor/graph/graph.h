@@ -26,7 +26,7 @@ struct value {
 	int place;		  /* its arena, or its place among the bound ones */
 	int64_t offset;		  /* in its arena */
 	struct storage *external; /* held */
-	bool is_written;
+	unsigned access;	  /* as if all the steps were one */
 
 	/* For the passes. */
 	int writers, readers; /* counted by operands */

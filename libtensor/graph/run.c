@@ -105,6 +105,7 @@ static lt_status check_tensor(const char *op, const lt_graph *graph, size_t plac
 {
 	const struct port *port = &graph->ports[place];
 	bool is_input = place < graph->input_count;
+	bool is_written = !is_input || port->value->access & WRITES;
 	const char *role = is_input ? "input" : "output";
 	size_t number = is_input ? place : place - graph->input_count;
 
@@ -123,12 +124,12 @@ static lt_status check_tensor(const char *op, const lt_graph *graph, size_t plac
 			    "%s: %s %zu requires a gradient, which cannot pass through a graph "
 			    "(detach it)",
 			    op, role, number);
-	if (port->value->is_written && !view_is_contiguous(x->view))
+	if (is_written && !view_is_contiguous(x->view))
 		return fail(LT_ERR_SHAPE,
 			    "%s: the graph writes to %s %zu, which must be contiguous", op, role,
 			    number);
 	TRY(check_outside_capture(op, x->view->storage));
-	return port->value->is_written ? check_writable(op, x->view) : LT_OK;
+	return is_written ? check_writable(op, x->view) : LT_OK;
 }
 
 /* The passes took the ports for separate memory. */
@@ -157,13 +158,11 @@ static lt_status check_apart(const char *op, const lt_graph *graph, const struct
 static struct use use_of(const lt_graph *graph, size_t place, const struct view *view)
 {
 	const struct value *value = graph->ports[place].value;
-	bool is_output =
-		place >= graph->input_count && place < graph->input_count + graph->output_count;
-	unsigned whole = value->name.bytes == view->storage->bytes ? OVERWRITES : 0;
+	unsigned access = place < graph->input_count ? value->access : WRITES | OVERWRITES;
 
-	return (struct use){ view->storage, view->offset,
-			     is_output ? WRITES | whole :
-					 READS | (value->is_written ? WRITES : 0) };
+	if (value->name.bytes != view->storage->bytes)
+		access &= ~OVERWRITES;
+	return (struct use){ view->storage, view->offset, access };
 }
 
 static lt_status take_late_values(const lt_graph *graph, struct use *use)

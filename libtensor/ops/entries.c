@@ -85,7 +85,7 @@ static bool is_plain_fill(const struct subscript *subscript, const lt_tensor *x,
 	return subscript->pick_count == 1 && is_mask(pick->tensor) &&
 	       view_numel(pick->tensor->view) && view_numel(value->view) == 1 &&
 	       (folded_count(&subscript->region.shape, later) < LONG_RUN ||
-		!scatters_in_place(x, value));
+		!scatters_in_place(x, value) || lt_is_capturing());
 }
 
 static lt_status fill_under_mask(const struct subscript *subscript, lt_tensor *x,

@@ -2,6 +2,7 @@
 /* Tensors over address space that has no memory yet. */
 #include <errno.h>
 #include <libtensor/create.h>
+#include <libtensor/graph.h>
 #include <sys/mman.h>
 
 #include "memory/pages.h"
@@ -42,7 +43,7 @@ lt_tensor *lt_empty_reserved(lt_shape shape, lt_dtype dtype, const lt_placement 
 	if (where.pinned_for)
 		return fail_null(LT_ERR_ARGUMENT, "%s: pinned memory has all its pages at once",
 				 op);
-	if (is_fake(where.device) || !shape_numel(&shape))
+	if (is_fake(where.device) || !shape_numel(&shape) || lt_is_capturing())
 		return new_in_place(&where, &shape, dtype);
 	if (!is_cpu(where.device) && where.device->backend != &reference_backend)
 		return fail_null(LT_ERR_DEVICE, "%s: only host memory can be reserved, not %s's",
