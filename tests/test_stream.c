@@ -147,6 +147,56 @@ TEST(a_failure_marks_its_dependants_and_nothing_else)
 	assert_values(bad, 3, 3);
 }
 
+/* Row 0, column 2 would be an element, if the two indices were merged unchecked. */
+TEST(a_bad_index_among_several_stops_the_op)
+{
+	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(2, 2), 1, 2, 3, 4);
+	const lt_entry entries[] = { LT_BY(TENSOR(LT_I64, LT_SHAPE(1), 0)),
+				     LT_BY(TENSOR(LT_I32, LT_SHAPE(1), 2)) };
+	lt_stream *stream = lt_stream_new(tested_device(), NULL);
+
+	assert_ok(lt_use_stream(stream));
+	assert_fails(lt_synchronize(lt_index(x, entries, 2)), LT_ERR_INDEX, "index 2");
+	assert_ok(lt_index_put_(x, entries, 2, lt_int(9), false));
+	assert_fails(lt_synchronize(x), LT_ERR_INDEX, "index 2");
+	assert_ok(lt_clear_failure(x));
+	assert_values(x, 1, 2, 3, 4);
+	lt_stream_free(stream);
+}
+
+static void step_towards(lt_optimizer *optimizer, const lt_tensor *weights, int label)
+{
+	assert_ok(lt_backward(lt_cross_entropy(weights, TENSOR(LT_I64, LT_SHAPE(1), label), NULL)));
+	assert_ok(lt_optimizer_step(optimizer) || lt_optimizer_zero_grad(optimizer));
+}
+
+TEST(training_goes_on_once_a_failed_steps_weights_are_cleared)
+{
+	lt_tensor *weights = lt_zeros(LT_SHAPE(1, 2), LT_F32, NULL);
+	lt_stream *stream = lt_stream_new(tested_device(), NULL);
+	lt_optimizer *optimizer;
+
+	assert_ok(lt_use_stream(stream) || lt_set_requires_grad(weights, true));
+	optimizer = lt_sgd(&weights, 1, 1, LT_OPTIONS(lt_sgd_options, .momentum = 0.5));
+	step_towards(optimizer, weights, 77);
+	assert_fails(lt_synchronize(weights), LT_ERR_INDEX, "77");
+	assert_ok(lt_clear_failure(weights));
+	step_towards(optimizer, weights, 1);
+	assert_values(weights, -0.5, 0.5);
+	lt_optimizer_free(optimizer);
+	lt_stream_free(stream);
+}
+
+/* The backward pass chooses its way by this, and its bits must not depend on timing. */
+TEST(queued_work_leaves_a_tensor_unique)
+{
+	lt_stream *stream = held_stream(NULL);
+
+	assert_true(lt_is_unique(lt_ones(LT_SHAPE(2), LT_F32, NULL)));
+	sem_post(&gate);
+	lt_stream_free(stream);
+}
+
 struct report {
 	atomic_int calls;
 	lt_status status, own_wait;
@@ -190,6 +240,78 @@ TEST(a_callback_comes_exactly_once_on_success_and_on_failure)
 		assert_int_equal(reports[i].names_index, i == 1);
 	}
 	assert_int_equal(reports[2].own_wait, LT_ERR_STATE);
+}
+
+static void negate_and_release(lt_status status, const char *message, void *x)
+{
+	lt_neg_(x);
+	lt_release(x);
+}
+
+TEST(a_callback_may_write_to_its_tensor_and_release_it)
+{
+	lt_stream *stream = held_stream(NULL);
+	lt_tensor *x = lt_ones(LT_SHAPE(2), LT_F32, NULL);
+
+	assert_ok(lt_on_complete(x, negate_and_release, lt_retain(x)));
+	sem_post(&gate);
+	lt_stream_free(stream);
+	assert_ok(lt_clear_failure(x)); /* which waits for all that reads it */
+	assert_values(x, -1, -1);
+}
+
+struct chain {
+	lt_stream *stream;
+	int calls;
+};
+
+static void call_again(lt_status status, const char *message, void *context)
+{
+	struct chain *chain = context;
+
+	usleep(1000);
+	if (++chain->calls < 10)
+		lt_stream_callback(chain->stream, call_again, chain);
+}
+
+TEST(freeing_a_stream_finishes_the_work_that_its_callbacks_add)
+{
+	struct chain chain = { lt_stream_new(tested_device(), NULL) };
+
+	assert_ok(lt_stream_callback(chain.stream, call_again, &chain));
+	lt_stream_free(chain.stream);
+	assert_int_equal(chain.calls, 10);
+}
+
+TEST(a_freed_streams_tensors_do_not_pass_to_the_next_stream)
+{
+	lt_stream *stream = lt_stream_new(tested_device(), NULL);
+	lt_tensor *x = lt_ones(LT_SHAPE(2), LT_F32, LT_PLACE(.stream = stream));
+
+	lt_stream_free(stream);
+	stream = lt_stream_new("reference", NULL);
+	assert_ptr_equal(lt_stream_of(x), lt_default_stream(tested_device()));
+	lt_stream_free(stream);
+}
+
+static void open_gate_soon(lt_status status, const char *message, void *context)
+{
+	usleep(10000);
+	sem_post(&gate);
+}
+
+TEST(lending_a_tensor_for_writing_waits_for_those_that_read_it)
+{
+	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(2), 1, 2);
+	lt_stream *other = lt_stream_new(tested_device(), NULL), *stream = held_stream(NULL);
+	lt_tensor *copy = lt_clone(x);
+
+	assert_ok(lt_stream_callback(other, open_gate_soon, NULL));
+	assert_ok(lt_use_device(tested_device()));
+	assert_ok(lt_neg_(lt_from_dlpack(lt_to_dlpack(x))));
+	assert_values(copy, 1, 2);
+	lt_stream_free(stream);
+	lt_stream_free(other);
 }
 
 static void count_call(void *calls)
@@ -356,6 +478,9 @@ TEST(a_forked_child_gets_errors_for_work_that_stayed_behind)
 		bool is_refused = !lt_data(pending) && strstr(lt_error_message(), "parent");
 
 		lt_stream_free(stream);
+		lt_use_stream(lt_stream_new("cpu", NULL));
+		is_refused &= lt_copy_(lt_empty(LT_SHAPE(2), LT_F32, NULL), pending) != LT_OK;
+		lt_use_device("cpu");
 		_exit(!is_refused ||
 		      !lt_data(lt_ones(LT_SHAPE(2), LT_F32, LT_PLACE(.device = "cpu"))));
 	}
@@ -372,6 +497,13 @@ RUN_TESTS(CASE(an_op_returns_before_it_runs_and_a_read_waits_for_it),
 	  CASE(a_write_waits_for_every_stream_that_still_reads),
 	  CASE(a_failure_marks_its_dependants_and_nothing_else),
 	  CASE(a_callback_comes_exactly_once_on_success_and_on_failure),
+	  CASE(a_bad_index_among_several_stops_the_op),
+	  CASE(training_goes_on_once_a_failed_steps_weights_are_cleared),
+	  CASE(queued_work_leaves_a_tensor_unique),
+	  CASE(a_callback_may_write_to_its_tensor_and_release_it),
+	  CASE(freeing_a_stream_finishes_the_work_that_its_callbacks_add),
+	  CASE(a_freed_streams_tensors_do_not_pass_to_the_next_stream),
+	  CASE(lending_a_tensor_for_writing_waits_for_those_that_read_it),
 	  CASE(deleter_runs_once_after_pending_work),
 	  CASE(a_pinned_tensor_is_released_while_a_queued_copy_still_reads_it),
 	  CASE(the_descriptor_is_signalled_when_work_ends),

@@ -95,10 +95,15 @@ static lt_status check_parameters(const char *op, lt_tensor *const *parameters, 
 	return check_distinct(op, parameters, count);
 }
 
+/* A step that fails marks the parameter, which the user can clear, and leaves this as it was. */
 static lt_tensor *new_state(const char *op, const lt_tensor *value)
 {
-	return lt_keep(zero_filled(op, new_result_like(device_of(value), value->view,
-						       compute_dtype(value->view->dtype))));
+	lt_tensor *state =
+		new_result_like(device_of(value), value->view, compute_dtype(value->view->dtype));
+
+	if (state)
+		state->view->storage->order.takes_no_marks = true;
+	return lt_keep(zero_filled(op, state));
 }
 
 static void take_rates(struct late_source *source, int64_t parameter, union scalar *rates)

@@ -13,10 +13,8 @@ struct storage *storage_new(struct device *device)
 	return storage;
 }
 
-void storage_release(struct storage *storage)
+static void destroy(struct storage *storage)
 {
-	if (!count_down(&storage->references))
-		return;
 	for (struct derived *derived = storage->derived, *next; derived; derived = next) {
 		next = derived->next;
 		derived->destroy(derived);
@@ -26,6 +24,23 @@ void storage_release(struct storage *storage)
 	if (storage->order.failure)
 		failure_release(storage->order.failure);
 	recycled_free(storage, sizeof(*storage));
+}
+
+void storage_release(struct storage *storage)
+{
+	if (count_down(&storage->references))
+		destroy(storage);
+}
+
+void storage_retain_queued(struct storage *storage)
+{
+	storage->references += QUEUED_REFERENCE;
+}
+
+void storage_release_queued(struct storage *storage)
+{
+	if (atomic_fetch_sub(&storage->references, QUEUED_REFERENCE) == QUEUED_REFERENCE)
+		destroy(storage);
 }
 
 void storage_add_derived(struct storage *storage, struct derived *derived)

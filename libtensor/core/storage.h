@@ -20,7 +20,8 @@ union scalar {
 
 /* The queued work that uses a storage, as fences; stream/work.c keeps it. */
 struct order {
-	atomic_bool is_tracked; /* false while the rest is all zeros */
+	atomic_bool is_tracked; /* false while there is no fence and no failure */
+	bool takes_no_marks;
 	_Atomic uint64_t write, reads[2];
 	_Atomic uint64_t crowd; /* a bit for each queue whose reads found no room */
 	_Atomic uint64_t watched, watched_version; /* a marker behind a GPU's work on it */
@@ -70,6 +71,11 @@ struct storage {
 /* With one reference and no memory yet. */
 struct storage *storage_new(struct device *device);
 void storage_release(struct storage *storage);
+
+/* Queued work's references are counted apart, so that nothing depends on how far a stream is. */
+#define QUEUED_REFERENCE (1L << 32)
+void storage_retain_queued(struct storage *storage);
+void storage_release_queued(struct storage *storage);
 
 /* An optimizer or a graph from before the freeze may have written to it after all. */
 static inline bool storage_is_frozen(const struct storage *storage)

@@ -14,6 +14,7 @@
 #include "core/error.h"
 #include "core/tensor.h"
 #include "io/dlpack_abi.h"
+#include "stream/work.h"
 
 #define CUDA_PREFIX "cuda:"
 
@@ -73,7 +74,8 @@ static struct loan *lend(const char *op, const lt_tensor *x, struct dl_tensor *t
 	/* The host's copy of a GPU's memory must not outlive what the consumer may write. */
 	data = device.type == DL_CUDA && !is_read_only(x) ? lt_mutable_device_data((lt_tensor *)x) :
 							    (void *)lt_device_data(x);
-	if (!data || lt_synchronize(x)) {
+	if (!data || storage_await(op, x->view->storage, is_read_only(x) ? READS : WRITES) ||
+	    lt_synchronize(x)) {
 		record_error(failed(), 0, "%s: %s", op, lt_error_message());
 		return NULL;
 	}

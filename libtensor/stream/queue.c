@@ -48,7 +48,8 @@ struct queue {
 	lt_stream stream;
 	unsigned number;
 	enum { CLOSED, OPEN, LEFT_IN_PARENT } _Atomic state;
-	uint64_t capacity, opened_at;
+	uint64_t capacity;
+	_Atomic uint64_t opened_at;
 	struct slot *slots;
 	pthread_t thread;
 	bool has_cores, has_own_cores;
@@ -80,11 +81,18 @@ bool fence_is_done(uint64_t fence)
 	return !queue || queue->done >= (fence & SERIAL_MASK);
 }
 
+bool fence_is_running_here(uint64_t fence)
+{
+	return own_queue && fence == fence_of(own_queue, own_queue->done + 1);
+}
+
 lt_stream *fence_stream(uint64_t fence)
 {
 	struct queue *queue = queues[fence_queue(fence)];
 
-	return queue && queue->state == OPEN ? &queue->stream : NULL;
+	if (!queue || queue->state != OPEN || (fence & SERIAL_MASK) < queue->opened_at)
+		return NULL;
+	return &queue->stream;
 }
 
 uint64_t queue_tail(unsigned number)
@@ -144,35 +152,33 @@ static size_t bytes_written_by(const struct work *work)
 	return bytes;
 }
 
-/* Returns the serial, or 0 on failure. */
-static uint64_t claim(const char *op, struct queue *queue)
+uint64_t queue_claim(const char *op, struct queue *queue)
 {
+	if (check_open(op, queue))
+		return 0;
 	for (;;) {
 		uint64_t done = queue->done, claimed = queue->claimed, queued = claimed - done;
 
 		if (queued < queue->capacity &&
 		    (queued < 2 || queue->queued_bytes < MOST_QUEUED_BYTES)) {
 			if (atomic_compare_exchange_weak(&queue->claimed, &claimed, claimed + 1))
-				return claimed + 1;
+				return fence_of(queue, claimed + 1);
 		} else if (fence_wait(op, fence_of(queue, done + (queued + 1) / 2), NO_DEADLINE)) {
 			return 0;
 		}
 	}
 }
 
-uint64_t queue_push(struct queue *queue, const struct work *work, const struct waits *waits)
+void queue_fill(uint64_t fence, const struct work *work, const struct waits *waits)
 {
-	uint64_t serial = check_open(work->op, queue) ? 0 : claim(work->op, queue);
-	struct slot *slot;
-	struct use *uses;
+	struct queue *queue = queues[fence_queue(fence)];
+	uint64_t serial = fence & SERIAL_MASK;
+	struct slot *slot = &queue->slots[serial % queue->capacity];
+	struct use *uses = (struct use *)slot->room;
 
-	if (!serial)
-		return 0;
-	slot = &queue->slots[serial % queue->capacity];
-	uses = (struct use *)slot->room;
 	for (size_t i = 0; i < work->own.count; i++) {
 		uses[i] = work->own.first[i];
-		storage_retain(uses[i].storage);
+		storage_retain_queued(uses[i].storage);
 	}
 	slot->work = *work;
 	slot->work.own.first = uses;
@@ -184,7 +190,6 @@ uint64_t queue_push(struct queue *queue, const struct work *work, const struct w
 	queue->queued_bytes += slot->bytes;
 	slot->serial = serial;
 	doorbell_ring(&queue->posted);
-	return fence_of(queue, serial);
 }
 
 struct failure *queue_take_failure(struct queue *queue)
@@ -213,7 +218,7 @@ static void run_slot(struct queue *queue, const struct slot *slot)
 	if (work->kind->drop)
 		work->kind->drop(work->subject);
 	for (size_t i = 0; i < work->own.count; i++)
-		storage_release(work->own.first[i].storage);
+		storage_release_queued(work->own.first[i].storage);
 	recycled_share();
 	queue->queued_bytes -= slot->bytes;
 }
@@ -364,6 +369,7 @@ void lt_stream_free(lt_stream *stream)
 {
 	struct queue *queue = stream ? stream->queue : NULL;
 	const struct work end = { .op = "stream_free" };
+	uint64_t tail;
 
 	if (!queue)
 		return;
@@ -372,8 +378,14 @@ void lt_stream_free(lt_stream *stream)
 		return;
 	}
 	forget_current_stream(stream);
-	if (queue->state != OPEN || !queue_push(queue, &end, &(struct waits){ 0 }))
+	if (queue->state != OPEN)
 		return;
+	/* Callbacks may add work, and any thread may hang one on a pending tensor. */
+	do {
+		tail = queue_tail(queue->number);
+		fence_wait(end.op, tail, NO_DEADLINE);
+	} while (tail != queue_tail(queue->number));
+	queue_fill(queue_claim(end.op, queue), &end, &(struct waits){ 0 });
 	pthread_join(queue->thread, NULL);
 	failure_release(queue_take_failure(queue));
 	if (queue->completion_fd >= 0)
@@ -399,12 +411,13 @@ int lt_stream_completion_fd(lt_stream *stream)
 		return -1;
 	if (stream->queue->completion_fd >= 0)
 		return stream->queue->completion_fd;
-	/* It starts signalled, for the sake of work that was done before it existed. */
-	fd = eventfd(stream->queue->claimed > stream->queue->opened_at, EFD_CLOEXEC | EFD_NONBLOCK);
+	fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (fd < 0)
 		(void)fail_errno(errno, "%s", op);
 	else if (!atomic_compare_exchange_strong(&stream->queue->completion_fd, &none, fd))
 		close(fd);
+	else if (stream->queue->done > stream->queue->opened_at)
+		queue_signal(stream->queue); /* for the work that ended before it existed */
 	return stream->queue->completion_fd;
 }
 

@@ -22,6 +22,9 @@ static inline unsigned fence_queue(uint64_t fence)
 bool fence_is_done(uint64_t fence);
 lt_status fence_wait(const char *op, uint64_t fence, int64_t deadline_ns);
 
+/* Whether this thread is running that very work, as it is in a callback. */
+bool fence_is_running_here(uint64_t fence);
+
 /* The stream whose work the fence counts, or NULL if there is none any more. */
 lt_stream *fence_stream(uint64_t fence);
 
@@ -35,8 +38,9 @@ struct waits {
 	uint64_t fences[16];
 };
 
-/* Waits while the queue is full. Returns the work's fence, or 0 on failure. */
-uint64_t queue_push(struct queue *queue, const struct work *work, const struct waits *waits);
+/* Waits while the queue is full. Returns a place, which must then be filled, or 0 on failure. */
+uint64_t queue_claim(const char *op, struct queue *queue);
+void queue_fill(uint64_t fence, const struct work *work, const struct waits *waits);
 
 /* The first failure since the last call, for the caller to release; or NULL. */
 struct failure *queue_take_failure(struct queue *queue);

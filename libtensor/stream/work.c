@@ -10,7 +10,10 @@
 
 #define CROWD_BITS 64
 
-/* Where a work's waits go. Without a list, or when that is full, the caller waits now. */
+/*
+ * Where a work's waits go. Without a list, or when that is full, the caller waits now; and so it
+ * learns of work that a fork left behind.
+ */
 struct waiter {
 	const char *op;
 	unsigned queue;
@@ -21,7 +24,8 @@ static lt_status wait_for(const struct waiter *waiter, uint64_t fence)
 {
 	struct waits *waits = waiter->waits;
 
-	if (fence_queue(fence) == waiter->queue || fence_is_done(fence))
+	if (fence_queue(fence) == waiter->queue || fence_is_done(fence) ||
+	    (!waits && fence_is_running_here(fence)))
 		return LT_OK;
 	for (int i = 0; waits && i < waits->count; i++) {
 		if (fence_queue(waits->fences[i]) != fence_queue(fence))
@@ -29,7 +33,7 @@ static lt_status wait_for(const struct waiter *waiter, uint64_t fence)
 		waits->fences[i] = fence > waits->fences[i] ? fence : waits->fences[i];
 		return LT_OK;
 	}
-	if (!waits || waits->count == ARRAY_SIZE(waits->fences))
+	if (!waits || waits->count == ARRAY_SIZE(waits->fences) || !fence_stream(fence))
 		return fence_wait(waiter->op, fence, NO_DEADLINE);
 	waits->fences[waits->count++] = fence;
 	return LT_OK;
@@ -92,7 +96,8 @@ static void mark(struct storage *storage, struct failure *failure)
 static lt_status run(const struct work *work, const struct device *device)
 {
 	FOR_EACH_USE(use, work)
-		TRY(mirror_before_use(work->op, use->storage));
+		if (!work->kind->survives_failure)
+			TRY(mirror_before_use(work->op, use->storage));
 	TRY(work->kind->run(work, device));
 	FOR_EACH_USE(use, work) {
 		if (use->access & WRITES)
@@ -110,7 +115,7 @@ struct failure *work_run_queued(const struct work *work, const struct device *de
 	if (!failure && run(work, device))
 		failure = failure_of_last_error();
 	FOR_EACH_USE(use, work)
-		if (failure && use->access & WRITES)
+		if (failure && use->access & WRITES && !use->storage->order.takes_no_marks)
 			mark(use->storage, failure);
 	return failure;
 }
@@ -133,7 +138,7 @@ lt_status work_submit(lt_stream *stream, const struct work *work, uint64_t *fenc
 		return failed_input(work) ? report_failure(work->op, failed_input(work)) :
 					    run(work, stream->device);
 
-	end = queue_push(stream->queue, work, &waits);
+	end = queue_claim(work->op, stream->queue);
 	if (!end)
 		return failed();
 	FOR_EACH_USE(use, work) {
@@ -148,6 +153,8 @@ lt_status work_submit(lt_stream *stream, const struct work *work, uint64_t *fenc
 	}
 	if (fence)
 		*fence = end;
+	/* This comes last: once it can run, a callback may release all that the work uses. */
+	queue_fill(end, work, &waits);
 	return LT_OK;
 }
 
