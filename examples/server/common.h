@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/* What the server and the load client both need. A failure ends the program with a message. */
+#ifndef SERVER_COMMON_H
+#define SERVER_COMMON_H
+
+#include <libtensor/error.h>
+#include <netdb.h>
+#include <sys/un.h>
+#include <time.h>
+
+double seconds_on(clockid_t clock);
+void *allocate(size_t count, size_t size);
+int parse_number(const char *option, const char *text, int least, int most);
+lt_error_handler exit_on_error;
+
+/* The first is for freeaddrinfo(). */
+struct addrinfo *tcp_address(const char *host, int port);
+struct sockaddr_un unix_address(const char *path);
+
+/* Small frames must not wait for one another. On a Unix socket it does nothing. */
+void send_at_once(int fd);
+
+#endif

@@ -1,0 +1,266 @@
+/* SPDX-License-Identifier: MIT */
+/* Accepting clients, and moving their bytes without ever waiting for one. */
+#include <err.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "common.h"
+#include "server.h"
+
+#define DEFAULT_CONNECTIONS 256
+#define MOST_PINNED_BYTES (1 << 30)
+
+/* Its socket, its buffer's two, and one that it has passed; and those of the rest of the server. */
+#define FDS_PER_CONNECTION 4
+#define OTHER_FDS 128
+
+static rlim_t raise_limit(int resource)
+{
+	struct rlimit limit;
+
+	getrlimit(resource, &limit);
+	setrlimit(resource, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+	getrlimit(resource, &limit);
+	return limit.rlim_cur;
+}
+
+static void divide_limits(struct server *server, size_t wanted)
+{
+	size_t page = getpagesize(), memlock = raise_limit(RLIMIT_MEMLOCK);
+	size_t share = roundup(max_input_bytes(server->model) + output_bytes(server->model), page);
+	size_t fds = raise_limit(RLIMIT_NOFILE);
+	size_t by_fds = fds > OTHER_FDS ? (fds - OTHER_FDS) / FDS_PER_CONNECTION : 0;
+
+	memlock = MIN(memlock, MAX(MOST_PINNED_BYTES, wanted * share));
+	if (!wanted)
+		wanted = MAX(1, MIN(MIN(DEFAULT_CONNECTIONS, by_fds), memlock / 8 * 7 / share));
+	if (wanted * share > memlock)
+		errx(EXIT_FAILURE,
+		     "%zu connection(s) pin %zu KiB: over the memlock limit of %zu KiB (raise it "
+		     "with "
+		     "`ulimit -l` or LimitMEMLOCK=)",
+		     wanted, wanted * share >> 10, memlock >> 10);
+	if (wanted > by_fds)
+		errx(EXIT_FAILURE,
+		     "%zu connection(s) need %zu descriptors: over the limit of %zu (raise it with "
+		     "`ulimit -n` or LimitNOFILE=)",
+		     wanted, wanted * FDS_PER_CONNECTION + OTHER_FDS, fds);
+	server->max_connections = (int)wanted;
+	server->share_bytes = share;
+	server->spare_bytes = memlock - wanted * share;
+}
+
+void connections_open(struct server *server, int wanted)
+{
+	divide_limits(server, wanted);
+	server->connections = allocate(server->max_connections, sizeof(*server->connections));
+	for (int i = 0; i < server->max_connections; i++)
+		server->connections[i].message =
+			allocate(1, FRAME_BYTES + MAX(MAX_TEXT, output_bytes(server->model)));
+}
+
+void connections_close(struct server *server)
+{
+	for (int i = 0; i < server->max_connections; i++) {
+		if (server->connections[i].phase != UNUSED)
+			connection_close(server, &server->connections[i]);
+		free(server->connections[i].message);
+	}
+	free(server->connections);
+}
+
+static void enter(struct connection *connection, enum phase phase, size_t bytes)
+{
+	connection->phase = phase;
+	connection->bytes = bytes;
+	connection->moved = 0;
+}
+
+void connection_expect_body(struct connection *connection)
+{
+	enter(connection, READING_BODY, connection->frame.body_bytes);
+}
+
+static void drop_passed_fd(struct connection *connection)
+{
+	if (connection->passed_fd >= 0)
+		close(connection->passed_fd);
+	connection->passed_fd = -1;
+}
+
+void connection_close(struct server *server, struct connection *connection)
+{
+	close(connection->fd);
+	drop_passed_fd(connection);
+	drop_buffer(server, connection);
+	*connection = (struct connection){ .message = connection->message };
+	server->connection_count--;
+}
+
+/* One event at a time: a busy client takes its turn, and one whose request runs is not heard. */
+static void await_socket(struct server *server, struct connection *connection, int operation)
+{
+	struct epoll_event event = {
+		EPOLLONESHOT | (connection->phase == WRITING ? EPOLLOUT : EPOLLIN),
+		{ .u64 = SOURCE(FROM_CONNECTION, connection - server->connections) }
+	};
+
+	if (epoll_ctl(server->epoll, operation, connection->fd, &event))
+		connection_close(server, connection);
+}
+
+/* When all are taken, that of the client which has got nowhere for longest, if long enough. */
+static struct connection *find_place(struct server *server, double now)
+{
+	struct connection *stalest = NULL;
+
+	for (int i = 0; i < server->max_connections; i++) {
+		struct connection *connection = &server->connections[i];
+
+		if (connection->phase == UNUSED)
+			return connection;
+		if (connection->phase != RUNNING &&
+		    (!stalest || connection->active_at < stalest->active_at))
+			stalest = connection;
+	}
+	if (!stalest || now - stalest->active_at < server->patience)
+		return NULL;
+	connection_close(server, stalest);
+	return stalest;
+}
+
+static void turn_away(int fd)
+{
+	uint8_t message[FRAME_BYTES + MAX_TEXT];
+	struct connection refused = { .message = message };
+
+	answer_text(&refused, STATUS_BUSY, "the server has all the connections that it can take");
+	send(fd, message, refused.bytes, MSG_NOSIGNAL);
+	close(fd);
+}
+
+void connection_accept(struct server *server, int listener)
+{
+	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	double now = seconds_on(CLOCK_MONOTONIC);
+	struct connection *connection;
+
+	if (fd < 0)
+		return;
+	connection = find_place(server, now);
+	if (!connection) {
+		turn_away(fd);
+		return;
+	}
+	send_at_once(fd);
+	connection->fd = fd;
+	connection->passed_fd = -1;
+	connection->active_at = now;
+	server->connection_count++;
+	enter(connection, READING_FRAME, FRAME_BYTES);
+	await_socket(server, connection, EPOLL_CTL_ADD);
+}
+
+void *answer_body(const struct connection *connection)
+{
+	return connection->message + FRAME_BYTES;
+}
+
+void answer(struct connection *connection, enum status status, size_t body_bytes)
+{
+	const struct frame *asked = &connection->frame;
+
+	frame_encode(&(struct frame){ asked->kind, asked->id, status, body_bytes },
+		     connection->message);
+	enter(connection, WRITING, FRAME_BYTES + body_bytes);
+}
+
+void answer_text(struct connection *connection, enum status status, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(answer_body(connection), MAX_TEXT, format, arguments);
+	va_end(arguments);
+	answer(connection, status, strlen(answer_body(connection)));
+}
+
+/* With room for just one descriptor, the kernel closes any others. */
+static ssize_t receive_frame(struct connection *connection)
+{
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+	struct iovec rest = { connection->message + connection->moved,
+			      connection->bytes - connection->moved };
+	struct msghdr message = { .msg_iov = &rest,
+				  .msg_iovlen = 1,
+				  .msg_control = control,
+				  .msg_controllen = CMSG_LEN(sizeof(int)) };
+	ssize_t count = recvmsg(connection->fd, &message, MSG_CMSG_CLOEXEC);
+	struct cmsghdr *passed = count < 0 ? NULL : CMSG_FIRSTHDR(&message);
+
+	if (passed && passed->cmsg_level == SOL_SOCKET && passed->cmsg_type == SCM_RIGHTS) {
+		drop_passed_fd(connection);
+		memcpy(&connection->passed_fd, CMSG_DATA(passed), sizeof(int));
+	}
+	return count;
+}
+
+static ssize_t move_bytes(struct connection *connection)
+{
+	size_t moved = connection->moved, rest = connection->bytes - moved;
+
+	if (connection->phase == READING_FRAME)
+		return receive_frame(connection);
+	if (connection->phase == READING_BODY)
+		return recv(connection->fd, (char *)lt_buffer_data(connection->buffer) + moved,
+			    rest, 0);
+	return send(connection->fd, connection->message + moved, rest, MSG_NOSIGNAL);
+}
+
+/* Returns whether the next phase can start at once. */
+static bool end_phase(struct server *server, struct connection *connection)
+{
+	if (connection->phase == READING_FRAME) {
+		handle_frame(server, connection);
+		drop_passed_fd(connection);
+	} else if (connection->phase == READING_BODY) {
+		handle_body(server, connection);
+	} else if (connection->is_last_answer || server->is_stopping) {
+		connection_close(server, connection);
+	} else {
+		connection->active_at = seconds_on(CLOCK_MONOTONIC);
+		enter(connection, READING_FRAME, FRAME_BYTES);
+		await_socket(server, connection, EPOLL_CTL_MOD);
+		return false;
+	}
+	return true;
+}
+
+void connection_advance(struct server *server, struct connection *connection)
+{
+	while (connection->phase != UNUSED && connection->phase != RUNNING) {
+		ssize_t count;
+
+		if (connection->moved == connection->bytes) {
+			if (!end_phase(server, connection))
+				return;
+			continue;
+		}
+		count = move_bytes(connection);
+		if (count < 0 && errno == EAGAIN) {
+			await_socket(server, connection, EPOLL_CTL_MOD);
+			return;
+		}
+		if (count <= 0)
+			connection_close(server, connection);
+		else
+			connection->moved += count;
+	}
+}

@@ -1,0 +1,294 @@
+/* SPDX-License-Identifier: MIT */
+/* Capturing a graph for each size class, and replaying them on batches of requests. */
+#include "lane.h"
+
+#include <err.h>
+#include <string.h>
+
+#include "common.h"
+
+/* A batch of longer inputs has fewer rows, so that it holds up the others no longer. */
+#define FULL_BATCH_TOKENS 32
+
+static const size_t class_tokens[MAX_LENGTH_CLASSES] = { 8,  16,  24,  32,  48,	 64,
+							 96, 128, 192, 256, 384, MAX_TOKENS };
+
+static size_t smaller(size_t a, size_t b)
+{
+	return a < b ? a : b;
+}
+
+static bool takes_tokens(const struct model *model)
+{
+	return model->vocabulary;
+}
+
+size_t max_input_bytes(const struct model *model)
+{
+	return takes_tokens(model) ? smaller(model->max_tokens, MAX_TOKENS) * sizeof(int32_t) :
+				     IMAGE_BYTES;
+}
+
+size_t output_bytes(const struct model *model)
+{
+	return model->outputs * sizeof(float);
+}
+
+bool is_input_size(const struct model *model, size_t bytes)
+{
+	if (!takes_tokens(model))
+		return bytes == IMAGE_BYTES;
+	return bytes && bytes % sizeof(int32_t) == 0 && bytes <= max_input_bytes(model);
+}
+
+static lt_dtype input_dtype(const struct model *model)
+{
+	return takes_tokens(model) ? LT_I32 : LT_U8;
+}
+
+static lt_shape input_shape(const struct model *model, int rows, size_t bytes)
+{
+	return takes_tokens(model) ? LT_SHAPE(rows, bytes / sizeof(int32_t)) :
+				     LT_SHAPE(rows, IMAGE_SIDE, IMAGE_SIDE, 3);
+}
+
+/* The processors read a batch where it lies; another device fetches it from pinned memory. */
+static lt_placement host_place(const struct lane *lane)
+{
+	return strncmp(lane->device, "cuda", strlen("cuda")) ?
+		       *LT_PLACE(.device = lane->device) :
+		       *LT_PLACE(.pinned_for = lane->device);
+}
+
+static lt_graph *capture(const struct lane *lane, int rows, size_t bytes)
+{
+	const struct model *model = lane->model;
+	lt_placement host = host_place(lane);
+	lt_tensor *input, *lengths = LT_NONE, *output;
+
+	lt_capture_begin();
+	input = lt_capture_input(input_shape(model, rows, bytes), input_dtype(model), &host);
+	if (takes_tokens(model))
+		lengths =
+			lt_to_device(lt_capture_input(LT_SHAPE(rows), LT_I32, &host), lane->device);
+	output = model->forward(model, lt_to_device(input, lane->device), lengths);
+	output = lt_to(output, LT_F32, &host);
+	return lt_capture_end(&output, 1);
+}
+
+/* Returns the bytes of the largest batch. */
+static size_t capture_classes(struct lane *lane, int max_rows)
+{
+	size_t longest = max_input_bytes(lane->model), largest = 0, bytes = 0;
+	bool is_text = takes_tokens(lane->model);
+	size_t room = max_rows * (is_text ? FULL_BATCH_TOKENS * sizeof(int32_t) : longest);
+
+	for (int i = 0; bytes < longest; i++) {
+		struct length_class *class = &lane->classes[i];
+
+		bytes = is_text ? smaller(class_tokens[i] * sizeof(int32_t), longest) : longest;
+		class->bytes = bytes;
+		for (int rows = 1; rows == 1 || (rows <= max_rows && rows * bytes <= room);
+		     rows *= 2) {
+			class->graphs[__builtin_ctz(rows)] = capture(lane, rows, bytes);
+			class->max_rows = rows;
+		}
+		if (class->max_rows * bytes > largest)
+			largest = class->max_rows * bytes;
+	}
+	return largest;
+}
+
+void lane_open(struct lane *lane, lt_stream *stream, const char *model, const char *weights,
+	       int max_rows)
+{
+	lt_placement host;
+	lt_shape inputs;
+
+	*lane = (struct lane){ lt_stream_device(stream), stream };
+	lane->model = model_load(model, weights, lane->device);
+	host = host_place(lane);
+	inputs =
+		LT_SHAPE(capture_classes(lane, max_rows) / lt_dtype_size(input_dtype(lane->model)));
+	for (struct batch *batch = lane->batches; batch < lane->batches + LANE_BATCHES; batch++) {
+		TAILQ_INIT(&batch->requests);
+		batch->inputs = lt_empty(inputs, input_dtype(lane->model), &host);
+		batch->lengths = lt_empty(LT_SHAPE(max_rows), LT_I32, &host);
+		batch->outputs = lt_empty(LT_SHAPE(max_rows * lane->model->outputs), LT_F32, &host);
+		batch->input_data = lt_mutable_data(batch->inputs);
+		batch->length_data = lt_mutable_data(batch->lengths);
+		batch->output_data = lt_data(batch->outputs);
+	}
+}
+
+void lane_close(struct lane *lane)
+{
+	lt_stream_free(lane->stream);
+	for (int i = 0; i < MAX_LENGTH_CLASSES; i++)
+		for (int j = 0; j < ROW_CLASSES; j++)
+			lt_graph_free(lane->classes[i].graphs[j]);
+	for (int i = 0; i < LANE_BATCHES; i++) {
+		lt_release(lane->batches[i].inputs);
+		lt_release(lane->batches[i].lengths);
+		lt_release(lane->batches[i].outputs);
+	}
+	model_free(lane->model);
+}
+
+static const struct length_class *class_of(const struct lane *lane, const struct request *request)
+{
+	const struct length_class *class = lane->classes;
+
+	while (class->bytes < request->input_bytes)
+		class ++;
+	return class;
+}
+
+/* Rounded down: the rest wait for the next batch, and no row is computed for nothing. */
+static int rows_waiting(const struct lane *lane, const struct requests *waiting,
+			const struct length_class *class)
+{
+	const struct request *request = TAILQ_FIRST(waiting);
+	int count = 0, rows = 1;
+
+	for (; request && count < class->max_rows; request = TAILQ_NEXT(request, link))
+		count += class_of(lane, request) == class;
+	while (2 * rows <= count)
+		rows *= 2;
+	return rows;
+}
+
+/* It is the copy that is checked: the client cannot reach that. A bad id would fail the batch. */
+static void fill_row(const struct model *model, struct batch *batch, int row, size_t row_bytes,
+		     struct request *request)
+{
+	void *copy = batch->input_data + row * row_bytes;
+	int32_t *ids = copy, count = request->input_bytes / sizeof(*ids);
+
+	memcpy(copy, request->input, request->input_bytes);
+	request->status = STATUS_OK;
+	if (!takes_tokens(model))
+		return;
+	memset(ids + count, 0, row_bytes - request->input_bytes);
+	batch->length_data[row] = count;
+	for (int i = 0; i < count; i++) {
+		if (ids[i] >= 0 && ids[i] < model->vocabulary)
+			continue;
+		ids[i] = 0;
+		request->status = STATUS_BAD_INPUT;
+		request->reason = "a token id is outside the vocabulary";
+	}
+}
+
+static void note_start(lt_status status, const char *message, void *context)
+{
+	((struct batch *)context)->start = seconds_on(CLOCK_MONOTONIC);
+}
+
+static void note_end(lt_status status, const char *message, void *context)
+{
+	struct batch *batch = context;
+
+	batch->end = seconds_on(CLOCK_MONOTONIC);
+	batch->failed = status;
+	if (status)
+		warnx("%s", message);
+}
+
+static lt_tensor *front_of(const lt_tensor *flat, lt_shape shape)
+{
+	return lt_view(lt_slice(flat, 0, 0, lt_shape_numel(shape), 1), shape);
+}
+
+static void submit(struct lane *lane, struct batch *batch, const struct length_class *class,
+		   int rows)
+{
+	const struct model *model = lane->model;
+	lt_scope scope = lt_scope_open();
+	lt_tensor *inputs[] = { front_of(batch->inputs, input_shape(model, rows, class->bytes)),
+				front_of(batch->lengths, LT_SHAPE(rows)) };
+	lt_tensor *output = front_of(batch->outputs, LT_SHAPE(rows, model->outputs));
+
+	if (lt_use_stream(lane->stream) || lt_stream_callback(lane->stream, note_start, batch) ||
+	    lt_graph_run_into(class->graphs[__builtin_ctz(rows)], inputs,
+			      takes_tokens(model) ? 2 : 1, &output, 1) ||
+	    lt_stream_callback(lane->stream, note_end, batch) ||
+	    lt_event_record(lane->stream, &batch->done)) {
+		warnx("%s", lt_error_message());
+		lt_stream_synchronize(lane->stream);
+		batch->done = (lt_event){ 0 };
+		batch->failed = true;
+	}
+	lt_scope_close(scope);
+}
+
+bool lane_start(struct lane *lane, struct requests *waiting)
+{
+	struct batch *batch = &lane->batches[lane->started % LANE_BATCHES];
+	struct request *request = TAILQ_FIRST(waiting), *next;
+	uint64_t running = lane->started - lane->finished;
+	const struct length_class *class;
+	int rows;
+
+	if (!request || running == LANE_BATCHES)
+		return false;
+	class = class_of(lane, request);
+	rows = rows_waiting(lane, waiting, class);
+	/* While the stream is busy anyway, a batch may as well grow. */
+	if (running && rows < class->max_rows)
+		return false;
+	for (int row = 0; request && row < rows; request = next) {
+		next = TAILQ_NEXT(request, link);
+		if (class_of(lane, request) != class)
+			continue;
+		TAILQ_REMOVE(waiting, request, link);
+		TAILQ_INSERT_TAIL(&batch->requests, request, link);
+		fill_row(lane->model, batch, row++, class->bytes, request);
+	}
+	submit(lane, batch, class, rows);
+	lane->started++;
+	return true;
+}
+
+static bool succeeded(struct batch *batch)
+{
+	if (lt_progress_of(batch->outputs) != LT_FAILED)
+		return !batch->failed;
+	lt_synchronize(batch->outputs);
+	warnx("%s", lt_error_message());
+	lt_clear_failure(batch->outputs);
+	return false;
+}
+
+static void hand_out(struct lane *lane, struct batch *batch)
+{
+	const float *row = batch->output_data;
+	bool is_good = succeeded(batch);
+	struct request *request;
+
+	TAILQ_FOREACH(request, &batch->requests, link)
+	{
+		if (!is_good) {
+			request->status = STATUS_FAILED;
+			request->reason = "the model could not be run: see the server's log";
+		} else if (!request->status) {
+			memcpy(request->output, row, output_bytes(lane->model));
+			lane->requests++;
+		}
+		row += lane->model->outputs;
+	}
+	if (is_good)
+		lane->model_seconds += batch->end - batch->start;
+}
+
+void lane_collect(struct lane *lane, struct requests *done)
+{
+	for (; lane->finished < lane->started; lane->finished++) {
+		struct batch *batch = &lane->batches[lane->finished % LANE_BATCHES];
+
+		if (!lt_event_is_done(batch->done))
+			return;
+		hand_out(lane, batch);
+		TAILQ_CONCAT(done, &batch->requests, link);
+	}
+}

@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: MIT */
+/* A stream with its own copy of the model, which runs batches of requests. */
+#ifndef SERVER_LANE_H
+#define SERVER_LANE_H
+
+#include <sys/queue.h>
+
+#include "../models/model.h"
+#include "protocol.h"
+
+#define MAX_ROWS 256
+#define ROW_CLASSES 9 /* the powers of two up to that */
+#define MAX_LENGTH_CLASSES 12
+#define MAX_TOKENS 512
+
+/* One runs while the next is filled. */
+#define LANE_BATCHES 2
+
+struct request {
+	TAILQ_ENTRY(request) link;
+	const void *input; /* a client may be rewriting it */
+	size_t input_bytes;
+	void *output;
+	enum status status;
+	const char *reason; /* unless it is STATUS_OK */
+};
+
+TAILQ_HEAD(requests, request);
+
+/* Inputs that are padded to the same length, with a graph for each 2^i of them up to max_rows. */
+struct length_class {
+	size_t bytes;
+	int max_rows;
+	lt_graph *graphs[ROW_CLASSES];
+};
+
+struct batch {
+	struct requests requests;
+	lt_tensor *inputs, *lengths, *outputs; /* flat, and in host memory: */
+	uint8_t *input_data;
+	int32_t *length_data;
+	const float *output_data;
+	lt_event done;
+
+	bool failed;
+	double start, end; /* on the stream's thread */
+};
+
+struct lane {
+	const char *device;
+	lt_stream *stream;
+	struct model *model;
+	struct length_class classes[MAX_LENGTH_CLASSES];
+	struct batch batches[LANE_BATCHES];
+	uint64_t started, finished; /* batches */
+	uint64_t requests;
+	double model_seconds;
+};
+
+size_t max_input_bytes(const struct model *model);
+size_t output_bytes(const struct model *model);
+bool is_input_size(const struct model *model, size_t bytes);
+
+/* The lane takes the stream. Errors are left to the library's error handler. */
+void lane_open(struct lane *lane, lt_stream *stream, const char *model, const char *weights,
+	       int max_rows);
+void lane_close(struct lane *lane);
+
+/* Starts a batch with the first of `waiting` and others of its length, if now is the time. */
+bool lane_start(struct lane *lane, struct requests *waiting);
+
+/* Moves to `done` the requests whose output or status has been written. */
+void lane_collect(struct lane *lane, struct requests *done);
+
+#endif

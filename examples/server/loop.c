@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: MIT */
+/* The event loop: one epoll set for the clients, the streams and the signal to stop. */
+#include <err.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "common.h"
+#include "server.h"
+
+#define MAX_EVENTS 256
+
+static void watch(const struct server *server, int fd, uint32_t flags, uint64_t source)
+{
+	struct epoll_event event = { EPOLLIN | flags, { .u64 = source } };
+
+	if (epoll_ctl(server->epoll, EPOLL_CTL_ADD, fd, &event))
+		err(EXIT_FAILURE, "epoll_ctl");
+}
+
+static void begin_stopping(struct server *server)
+{
+	server->is_stopping = true;
+	if (server->socket_path)
+		unlink(server->socket_path);
+	for (int i = 0; i < server->listener_count; i++)
+		close(server->listeners[i]);
+	for (int i = 0; i < server->max_connections; i++) {
+		struct connection *connection = &server->connections[i];
+
+		if (connection->phase == READING_FRAME || connection->phase == READING_BODY)
+			connection_close(server, connection);
+	}
+}
+
+static void handle_event(struct server *server, uint64_t source)
+{
+	size_t index = source >> 2;
+	eventfd_t count;
+
+	if (source == SOURCE(FROM_CONNECTION, index))
+		connection_advance(server, &server->connections[index]);
+	else if (source == SOURCE(FROM_LANE, index))
+		eventfd_read(lt_stream_completion_fd(server->lanes[index].stream), &count);
+	else if (source == SOURCE(FROM_SIGNAL, index))
+		begin_stopping(server);
+	else if (!server->is_stopping)
+		connection_accept(server, server->listeners[index]);
+}
+
+/* The streams get their next work before the last is answered. Returns whether any has some. */
+static bool run_batches(struct server *server)
+{
+	struct requests done = TAILQ_HEAD_INITIALIZER(done);
+	bool has_started, is_busy = false;
+
+	do {
+		has_started = false;
+		for (int i = 0; i < server->lane_count; i++)
+			lane_collect(&server->lanes[i], &done);
+		/* Those that are idle come first. */
+		for (uint64_t running = 0; running < LANE_BATCHES; running++)
+			for (struct lane *lane = server->lanes;
+			     lane < server->lanes + server->lane_count; lane++)
+				if (lane->started - lane->finished == running)
+					has_started |= lane_start(lane, &server->waiting);
+	} while (has_started);
+
+	for (struct request *request = TAILQ_FIRST(&done), *next; request; request = next) {
+		next = TAILQ_NEXT(request, link);
+		handle_result(server, (struct connection *)request);
+		connection_advance(server, (struct connection *)request);
+	}
+	for (int i = 0; i < server->lane_count; i++)
+		is_busy |= server->lanes[i].started != server->lanes[i].finished;
+	return is_busy;
+}
+
+static void handle_events(struct server *server, int timeout_ms)
+{
+	struct epoll_event events[MAX_EVENTS];
+	int count = epoll_wait(server->epoll, events, MAX_EVENTS, timeout_ms);
+
+	if (count < 0 && errno != EINTR)
+		err(EXIT_FAILURE, "epoll_wait");
+	for (int i = 0; i < count; i++)
+		handle_event(server, events[i].data.u64);
+}
+
+static void finish_writing(struct server *server)
+{
+	double deadline = seconds_on(CLOCK_MONOTONIC) + server->patience, left = server->patience;
+
+	while (server->connection_count && left > 0) {
+		handle_events(server, (int)(left * 1e3) + 1);
+		left = deadline - seconds_on(CLOCK_MONOTONIC);
+	}
+}
+
+void serve(struct server *server, const sigset_t *signals)
+{
+	int signal_fd = signalfd(-1, signals, SFD_CLOEXEC);
+
+	server->epoll = epoll_create1(EPOLL_CLOEXEC);
+	if (signal_fd < 0 || server->epoll < 0)
+		err(EXIT_FAILURE, "start the event loop");
+	TAILQ_INIT(&server->waiting);
+	watch(server, signal_fd, EPOLLONESHOT, SOURCE(FROM_SIGNAL, 0));
+	for (int i = 0; i < server->listener_count; i++)
+		watch(server, server->listeners[i], 0, SOURCE(FROM_LISTENER, i));
+	for (int i = 0; i < server->lane_count; i++)
+		watch(server, lt_stream_completion_fd(server->lanes[i].stream), 0,
+		      SOURCE(FROM_LANE, i));
+	puts("ready");
+
+	while (run_batches(server) || !server->is_stopping)
+		handle_events(server, -1);
+	finish_writing(server);
+	close(server->epoll);
+	close(signal_fd);
+}

@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: MIT */
+/* The server's state. One thread owns all of it. */
+#ifndef SERVER_SERVER_H
+#define SERVER_SERVER_H
+
+#include <signal.h>
+
+#include "lane.h"
+
+enum phase { UNUSED, READING_FRAME, READING_BODY, RUNNING, WRITING };
+
+/* It has one request at a time and memory of its own, so it can hold up only itself. */
+struct connection {
+	struct request request; /* first, so that a request leads to its connection */
+	enum phase phase;
+	int fd, passed_fd;
+	double active_at; /* when it was accepted, or last had an answer */
+
+	struct frame frame;
+	uint8_t *message;    /* the frame that is arriving, or the answer that is leaving */
+	size_t bytes, moved; /* in this phase: to be read or written, and done so far */
+	bool is_last_answer;
+
+	lt_buffer *buffer; /* the client's if `is_attached`; or else where bodies arrive */
+	bool is_attached;
+	size_t extra_bytes; /* that it has taken of the server's `spare_bytes` */
+};
+
+/* What an epoll event is about: its data is SOURCE(kind, index). */
+enum source { FROM_SIGNAL, FROM_LISTENER, FROM_LANE, FROM_CONNECTION };
+#define SOURCE(kind, index) ((uint64_t)(index) << 2 | (kind))
+
+struct server {
+	const struct model *model;
+	struct lane *lanes;
+	int lane_count;
+	struct requests waiting;
+
+	struct connection *connections;
+	int max_connections, connection_count;
+	int patience; /* in seconds */
+
+	/* Of the memlock limit, each connection is sure of a share. Larger buffers draw on the
+	 * rest. */
+	size_t share_bytes, spare_bytes;
+
+	int epoll, listeners[2], listener_count;
+	const char *socket_path;
+	bool is_stopping;
+};
+
+/* connection.c: moving bytes. `wanted` is 0 for as many connections as the limits allow. */
+void connections_open(struct server *server, int wanted);
+void connections_close(struct server *server);
+void connection_accept(struct server *server, int listener);
+void connection_advance(struct server *server, struct connection *connection);
+void connection_close(struct server *server, struct connection *connection);
+void connection_expect_body(struct connection *connection);
+
+/* The body of an answer is put at answer_body() first; it has room for MAX_TEXT or an output. */
+#define MAX_TEXT 1024
+void *answer_body(const struct connection *connection);
+void answer(struct connection *connection, enum status status, size_t body_bytes);
+__attribute__((format(printf, 3, 4))) void answer_text(struct connection *connection,
+						       enum status status, const char *format, ...);
+
+/* request.c: what they mean. Each of these moves the connection to another phase. */
+void handle_frame(struct server *server, struct connection *connection);
+void handle_body(struct server *server, struct connection *connection);
+void handle_result(struct server *server, struct connection *connection);
+void drop_buffer(struct server *server, struct connection *connection);
+
+/* listen.c. These print where they listen. */
+int listen_on_tcp(const char *host, int port);
+int listen_on_unix(const char *path);
+
+/* loop.c. It returns once one of `signals` has come and the accepted requests are answered. */
+void serve(struct server *server, const sigset_t *signals);
+
+#endif
