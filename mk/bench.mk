@@ -17,3 +17,4 @@ bench: setup $(if $(filter $(PEERS)/bin/python,$(PEER_PYTHON)),$(PEERS)/installe
 	$(call set_up,bench)
 	@$(MAKE) all
 	@$(PEER_PYTHON) -B bench/run.py --build $(BUILD) $(BENCH)
+	$(if $(BENCH),,@$(MAKE) bench-server)

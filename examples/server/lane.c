@@ -52,27 +52,16 @@ static lt_shape input_shape(const struct model *model, int rows, size_t bytes)
 				     LT_SHAPE(rows, IMAGE_SIDE, IMAGE_SIDE, 3);
 }
 
-/* The processors read a batch where it lies; another device fetches it from pinned memory. */
-static lt_placement host_place(const struct lane *lane)
-{
-	return strncmp(lane->device, "cuda", strlen("cuda")) ?
-		       *LT_PLACE(.device = lane->device) :
-		       *LT_PLACE(.pinned_for = lane->device);
-}
-
 static lt_graph *capture(const struct lane *lane, int rows, size_t bytes)
 {
 	const struct model *model = lane->model;
-	lt_placement host = host_place(lane);
-	lt_tensor *input, *lengths = LT_NONE, *output;
+	const lt_placement *place = LT_PLACE(.device = lane->device);
+	lt_tensor *input, *lengths, *output;
 
 	lt_capture_begin();
-	input = lt_capture_input(input_shape(model, rows, bytes), input_dtype(model), &host);
-	if (takes_tokens(model))
-		lengths =
-			lt_to_device(lt_capture_input(LT_SHAPE(rows), LT_I32, &host), lane->device);
-	output = model->forward(model, lt_to_device(input, lane->device), lengths);
-	output = lt_to(output, LT_F32, &host);
+	input = lt_capture_input(input_shape(model, rows, bytes), input_dtype(model), place);
+	lengths = lt_capture_input(LT_SHAPE(rows), LT_I32, place);
+	output = model->forward(model, input, takes_tokens(model) ? lengths : LT_NONE);
 	return lt_capture_end(&output, 1);
 }
 
@@ -99,25 +88,43 @@ static size_t capture_classes(struct lane *lane, int max_rows)
 	return largest;
 }
 
+static struct operands new_operands(const struct model *model, size_t input_bytes, int rows,
+				    const lt_placement *place)
+{
+	lt_dtype dtype = input_dtype(model);
+
+	return (struct operands){ lt_empty(LT_SHAPE(input_bytes / lt_dtype_size(dtype)), dtype,
+					   place),
+				  lt_empty(LT_SHAPE(rows), LT_I32, place),
+				  lt_empty(LT_SHAPE(rows * model->outputs), LT_F32, place) };
+}
+
+static void release_operands(const struct operands *operands)
+{
+	lt_release(operands->inputs);
+	lt_release(operands->lengths);
+	lt_release(operands->outputs);
+}
+
 void lane_open(struct lane *lane, lt_stream *stream, const char *model, const char *weights,
 	       int max_rows)
 {
-	lt_placement host;
-	lt_shape inputs;
+	const char *device = lt_stream_device(stream);
+	const lt_placement *on_device = LT_PLACE(.device = device);
+	bool is_gpu = !strncmp(device, "cuda", strlen("cuda"));
+	size_t input_bytes;
 
-	*lane = (struct lane){ lt_stream_device(stream), stream };
-	lane->model = model_load(model, weights, lane->device);
-	host = host_place(lane);
-	inputs =
-		LT_SHAPE(capture_classes(lane, max_rows) / lt_dtype_size(input_dtype(lane->model)));
+	*lane = (struct lane){ device, stream, model_load(model, weights, device) };
+	input_bytes = capture_classes(lane, max_rows);
+	if (is_gpu)
+		lane->on_gpu = new_operands(lane->model, input_bytes, max_rows, on_device);
 	for (struct batch *batch = lane->batches; batch < lane->batches + LANE_BATCHES; batch++) {
 		TAILQ_INIT(&batch->requests);
-		batch->inputs = lt_empty(inputs, input_dtype(lane->model), &host);
-		batch->lengths = lt_empty(LT_SHAPE(max_rows), LT_I32, &host);
-		batch->outputs = lt_empty(LT_SHAPE(max_rows * lane->model->outputs), LT_F32, &host);
-		batch->input_data = lt_mutable_data(batch->inputs);
-		batch->length_data = lt_mutable_data(batch->lengths);
-		batch->output_data = lt_data(batch->outputs);
+		batch->on_host = new_operands(lane->model, input_bytes, max_rows,
+					      is_gpu ? LT_PLACE(.pinned_for = device) : on_device);
+		batch->input_data = lt_mutable_data(batch->on_host.inputs);
+		batch->length_data = lt_mutable_data(batch->on_host.lengths);
+		batch->output_data = lt_data(batch->on_host.outputs);
 	}
 }
 
@@ -127,11 +134,9 @@ void lane_close(struct lane *lane)
 	for (int i = 0; i < MAX_LENGTH_CLASSES; i++)
 		for (int j = 0; j < ROW_CLASSES; j++)
 			lt_graph_free(lane->classes[i].graphs[j]);
-	for (int i = 0; i < LANE_BATCHES; i++) {
-		lt_release(lane->batches[i].inputs);
-		lt_release(lane->batches[i].lengths);
-		lt_release(lane->batches[i].outputs);
-	}
+	for (int i = 0; i < LANE_BATCHES; i++)
+		release_operands(&lane->batches[i].on_host);
+	release_operands(&lane->on_gpu);
 	model_free(lane->model);
 }
 
@@ -200,18 +205,42 @@ static lt_tensor *front_of(const lt_tensor *flat, lt_shape shape)
 	return lt_view(lt_slice(flat, 0, 0, lt_shape_numel(shape), 1), shape);
 }
 
+static struct operands first_rows(const struct model *model, const struct operands *all, int rows,
+				  size_t row_bytes)
+{
+	return (struct operands){ front_of(all->inputs, input_shape(model, rows, row_bytes)),
+				  front_of(all->lengths, LT_SHAPE(rows)),
+				  front_of(all->outputs, LT_SHAPE(rows, model->outputs)) };
+}
+
+static lt_status replay(lt_graph *graph, const struct operands *operands)
+{
+	return lt_graph_run_into(graph, (lt_tensor *[]){ operands->inputs, operands->lengths }, 2,
+				 &operands->outputs, 1);
+}
+
+static lt_status run_model(const struct lane *lane, const struct batch *batch,
+			   const struct length_class *class, int rows)
+{
+	lt_graph *graph = class->graphs[__builtin_ctz(rows)];
+	struct operands host = first_rows(lane->model, &batch->on_host, rows, class->bytes), gpu;
+
+	if (!lane->on_gpu.inputs)
+		return replay(graph, &host);
+	gpu = first_rows(lane->model, &lane->on_gpu, rows, class->bytes);
+	if (lt_copy_(gpu.inputs, host.inputs) || lt_copy_(gpu.lengths, host.lengths) ||
+	    replay(graph, &gpu))
+		return lt_error_status();
+	return lt_copy_(host.outputs, gpu.outputs);
+}
+
 static void submit(struct lane *lane, struct batch *batch, const struct length_class *class,
 		   int rows)
 {
-	const struct model *model = lane->model;
 	lt_scope scope = lt_scope_open();
-	lt_tensor *inputs[] = { front_of(batch->inputs, input_shape(model, rows, class->bytes)),
-				front_of(batch->lengths, LT_SHAPE(rows)) };
-	lt_tensor *output = front_of(batch->outputs, LT_SHAPE(rows, model->outputs));
 
 	if (lt_use_stream(lane->stream) || lt_stream_callback(lane->stream, note_start, batch) ||
-	    lt_graph_run_into(class->graphs[__builtin_ctz(rows)], inputs,
-			      takes_tokens(model) ? 2 : 1, &output, 1) ||
+	    run_model(lane, batch, class, rows) ||
 	    lt_stream_callback(lane->stream, note_end, batch) ||
 	    lt_event_record(lane->stream, &batch->done)) {
 		warnx("%s", lt_error_message());
@@ -250,20 +279,30 @@ bool lane_start(struct lane *lane, struct requests *waiting)
 	return true;
 }
 
-static bool succeeded(struct batch *batch)
+static void clear_failures(const struct operands *operands)
 {
-	if (lt_progress_of(batch->outputs) != LT_FAILED)
+	lt_clear_failure(operands->inputs);
+	lt_clear_failure(operands->lengths);
+	lt_clear_failure(operands->outputs);
+}
+
+/* A failure, such as for want of memory, must not outlast the batches that are under way. */
+static bool succeeded(const struct lane *lane, const struct batch *batch)
+{
+	if (lt_progress_of(batch->on_host.outputs) != LT_FAILED)
 		return !batch->failed;
-	lt_synchronize(batch->outputs);
+	lt_synchronize(batch->on_host.outputs);
 	warnx("%s", lt_error_message());
-	lt_clear_failure(batch->outputs);
+	clear_failures(&batch->on_host);
+	if (lane->on_gpu.inputs)
+		clear_failures(&lane->on_gpu);
 	return false;
 }
 
 static void hand_out(struct lane *lane, struct batch *batch)
 {
 	const float *row = batch->output_data;
-	bool is_good = succeeded(batch);
+	bool is_good = succeeded(lane, batch);
 	struct request *request;
 
 	TAILQ_FOREACH(request, &batch->requests, link)

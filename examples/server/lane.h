@@ -34,9 +34,14 @@ struct length_class {
 	lt_graph *graphs[ROW_CLASSES];
 };
 
+/* Flat, with room for the largest batch. */
+struct operands {
+	lt_tensor *inputs, *lengths, *outputs;
+};
+
 struct batch {
 	struct requests requests;
-	lt_tensor *inputs, *lengths, *outputs; /* flat, and in host memory: */
+	struct operands on_host;
 	uint8_t *input_data;
 	int32_t *length_data;
 	const float *output_data;
@@ -52,6 +57,7 @@ struct lane {
 	struct model *model;
 	struct length_class classes[MAX_LENGTH_CLASSES];
 	struct batch batches[LANE_BATCHES];
+	struct operands on_gpu;	    /* unless the device reads the host's where they lie */
 	uint64_t started, finished; /* batches */
 	uint64_t requests;
 	double model_seconds;

@@ -1,0 +1,171 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: MIT
+"""Asks tensor_server about sentences or image files, and prints a line of JSON for each.
+
+Sentences need the package tokenizers, 1.0 or later, and images need Pillow.
+"""
+
+from __future__ import annotations
+
+import argparse
+import array
+import fcntl
+import json
+import math
+import mmap
+import os
+import socket
+import struct
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+FRAME = struct.Struct("<4sHHQIIQQI20x")
+MAGIC, VERSION = b"LTSV", 1
+INFO, ATTACH, RUN, RUN_SHARED = 1, 2, 3, 4
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MAX_TOKENS = 256  # where sentence-transformers cuts a sentence for this model
+SIDE, CROP = 224, 0.95  # from ResNet's config.json
+
+
+class ServerError(Exception):
+    def __init__(self, status: int, text: str) -> None:
+        super().__init__(text)
+        self.status = status
+
+
+class Client:
+    """To a (host, port), inputs are sent. With a Unix socket's path, they go in shared memory."""
+
+    def __init__(self, address: tuple[str, int] | str) -> None:
+        if isinstance(address, str):
+            self.socket = socket.socket(socket.AF_UNIX)
+            self.socket.connect(address)
+        else:
+            self.socket = socket.create_connection(address)
+            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.last_id = 0
+        self.info: dict[str, Any] = json.loads(self.ask(INFO))
+        self.memory = self.share_memory() if isinstance(address, str) else None
+
+    def close(self) -> None:
+        self.socket.close()
+        if self.memory:
+            self.memory.close()
+
+    def share_memory(self) -> mmap.mmap:
+        fd = os.memfd_create("tensor client", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        try:
+            os.ftruncate(fd, self.info["buffer_bytes"])
+            fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+            self.ask(ATTACH, fd=fd)
+            return mmap.mmap(fd, 0)
+        finally:
+            os.close(fd)
+
+    def receive(self, count: int) -> bytes:
+        data = b""
+        while len(data) < count:
+            if not (part := self.socket.recv(count - len(data))):
+                raise ConnectionError("the server hung up")
+            data += part
+        return data
+
+    def ask(
+        self, kind: int, body: bytes = b"", place: tuple[int, int, int] = (0, 0, 0), fd: int = -1
+    ) -> bytes:
+        """`place` is the input's offset, the output's offset and the input's size."""
+        self.last_id += 1
+        frame = FRAME.pack(MAGIC, VERSION, kind, self.last_id, 0, len(body), *place)
+        try:
+            if fd < 0:
+                self.socket.sendall(frame + body)
+            else:
+                socket.send_fds(self.socket, [frame], [fd])
+        except ConnectionError:
+            pass  # a server that hangs up says why first
+        magic, version, _, id_, status, size, *_ = FRAME.unpack(self.receive(FRAME.size))
+        if (magic, version) != (MAGIC, VERSION) or (not status and id_ != self.last_id):
+            raise ConnectionError("the answer is not one of tensor_server's to this request")
+        answer = self.receive(size)
+        if status:
+            raise ServerError(status, answer.decode(errors="replace"))
+        return answer
+
+    def run(self, data: bytes) -> list[float]:
+        """From i32 token ids or RGB pixels, to an embedding or logits."""
+        if len(data) > self.info["max_input_bytes"]:
+            raise ValueError(f"the input is over {self.info['max_input_bytes']} bytes long")
+        if not self.memory:
+            return array.array("f", self.ask(RUN, data)).tolist()
+        start = self.info["output_bytes"]
+        self.memory[start : start + len(data)] = data
+        self.ask(RUN_SHARED, place=(start, 0, len(data)))
+        return array.array("f", self.memory[:start]).tolist()
+
+
+def embed(client: Client, sentences: list[str], source: str) -> Iterator[dict[str, Any]]:
+    from tokenizers import Tokenizer, Truncation
+
+    try:
+        load = Tokenizer.from_file if Path(source).is_file() else Tokenizer.from_pretrained
+        tokenizer = load(source).compile()
+    except Exception as error:  # the package raises nothing narrower
+        raise ValueError(f"cannot load the tokenizer {source}: {error}") from error
+    for sentence in sentences:
+        ids = tokenizer.encode(sentence, padding=None, truncation=Truncation(MAX_TOKENS)).ids
+        yield {"sentence": sentence, "embedding": client.run(array.array("i", ids).tobytes())}
+
+
+def read_pixels(path: str) -> bytes:
+    """The middle of the picture, scaled as timm scales it."""
+    from PIL import Image, ImageOps
+
+    with Image.open(path) as file:
+        image = ImageOps.exif_transpose(file).convert("RGB")
+    short_side = int(SIDE / CROP)
+    width, height = (short_side * side // min(image.size) for side in image.size)
+    left, top = round((width - SIDE) / 2), round((height - SIDE) / 2)
+    image = image.resize((width, height), Image.Resampling.BICUBIC)
+    return bytes(image.crop((left, top, left + SIDE, top + SIDE)).tobytes())
+
+
+def classify(client: Client, paths: list[str], top: int) -> Iterator[dict[str, Any]]:
+    for path in paths:
+        logits = client.run(read_pixels(path))
+        best = sorted(range(len(logits)), key=logits.__getitem__, reverse=True)
+        weights = [math.exp(logit - logits[best[0]]) for logit in logits]
+        total = sum(weights)
+        classes = [
+            {"class": i, "logit": logits[i], "probability": weights[i] / total} for i in best[:top]
+        ]
+        yield {"image": path, "classes": classes}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("inputs", nargs="+", help="sentences for minilm, or files for resnet18")
+    parser.add_argument("--host", default="127.0.0.1")
+    parser.add_argument("--port", type=int, default=7341)
+    parser.add_argument("--socket", help="use this Unix socket and shared memory instead")
+    parser.add_argument("--tokenizer", default=MINILM, help="a tokenizer.json, or a model's name")
+    parser.add_argument("--top", type=int, default=5, help="how many classes to print")
+    arguments = parser.parse_args()
+    try:
+        client = Client(arguments.socket or (arguments.host, arguments.port))
+        if client.info["vocabulary"]:
+            results = embed(client, arguments.inputs, arguments.tokenizer)
+        else:
+            results = classify(client, arguments.inputs, arguments.top)
+        for result in results:
+            print(json.dumps(result))
+    except ImportError as error:
+        sys.exit(f"{parser.prog}: {error} (pip install 'tokenizers>=1' pillow)")
+    except (OSError, ServerError, ValueError) as error:
+        sys.exit(f"{parser.prog}: {error}")
+
+
+if __name__ == "__main__":
+    main()
