@@ -20,6 +20,9 @@ LIBRARY_FLAGS = $(PUBLIC_FLAGS) -Ilibtensor -Ibackends -Iuapi -fPIC -fvisibility
 LIBRARY_LIBS = $(shell $(PKG_CONFIG) --libs $(REQUIRES)) -lm -pthread
 
 ISAS := generic $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null || :)),avx2 avx512)
+# GCC would clear each view with `rep stos`, which takes longer to start than a small op to run.
+TUNING := $(shell $(CC) -mstringop-strategy=libcall -E -x c /dev/null >/dev/null 2>&1 && \
+	echo -mstringop-strategy=libcall)
 KERNEL_OPTIMIZATION ?= -O3
 KERNEL_FLAGS := $(KERNEL_OPTIMIZATION) -fwrapv -Wno-psabi
 ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c
@@ -37,7 +40,7 @@ all: $(SHARED_LIBRARY) $(STATIC_LIBRARY)
 
 $(BUILD)/obj/%.o: %.c mk/library.mk
 	@mkdir -p $(@D)
-	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(LIBRARY_FLAGS) -MMD -MP -c $< -o $@
+	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(LIBRARY_FLAGS) $(TUNING) -MMD -MP -c $< -o $@
 
 # The assembler reads these, unseen by -MMD.
 $(BUILD)/obj/backends/gpu/templates.o: $(wildcard backends/gpu/kernels/*.kernel)

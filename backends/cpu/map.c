@@ -3,6 +3,8 @@
 #include "cpu/commands.h"
 #include "cpu/interpreter.h"
 
+#define MOST_UNPLANNED 2048 /* elements: too few to share among threads */
+
 static void map_tile(const void *interpreter, const struct tile *tile,
 		     __attribute__((unused)) int worker)
 {
@@ -11,12 +13,37 @@ static void map_tile(const void *interpreter, const struct tile *tile,
 	interpreter_run(interpreter, tile, registers);
 }
 
+/* One op on short, contiguous operands of its own dtype takes less time to run than to plan. */
+static bool run_unplanned(const struct command *command)
+{
+	const struct program *program = command->program;
+	const struct instruction *last = &program->code[program->length - 1];
+	const struct view *out = command->out[0];
+	struct source sources[MAX_ARITY] = { 0 };
+	int64_t count = view_numel(out);
+
+	if (last->op < FIRST_TABLE_OP || command->output_count != 1 || count > MOST_UNPLANNED ||
+	    !view_is_contiguous(out))
+		return false;
+	for (int i = 0; i < opcode_arity(last->op); i++) {
+		const struct instruction *load = &program->code[last->args[i]];
+
+		if (load->op != OP_LOAD || !view_is_contiguous(command->in[load->args[0]]))
+			return false;
+		sources[i].data = view_data(command->in[load->args[0]]);
+	}
+	elementwise_kernels()->apply(last->op, last->dtype, view_data(out), sources, count);
+	return true;
+}
+
 lt_status cpu_map(const struct device *device, const struct command *command)
 {
 	int64_t position_strides[LT_MAX_RANK];
 	struct interpreter interpreter;
 	struct walk walk;
 
+	if (run_unplanned(command))
+		return LT_OK;
 	interpreter_start(&interpreter, &walk, command, position_strides);
 	interpreter.first_output = walk.operand_count;
 	for (int i = 0; i < command->output_count; i++)
