@@ -149,6 +149,59 @@ TEST(training_steps)
 	lt_optimizer_free(model.adam);
 }
 
+struct replay {
+	lt_graph *graph;
+	lt_tensor *images;
+};
+
+static lt_status replay_and_wait(void *context)
+{
+	struct replay *replay = context;
+	lt_tensor *result;
+
+	lt_graph_run(replay->graph, &replay->images, 1, &result, 1);
+	lt_stream_synchronize(lt_current_stream());
+	lt_release(result);
+	return lt_error_status();
+}
+
+static void assert_replays_allocate_nothing(void)
+{
+	lt_tensor *filters = random_tensor(LT_SHAPE(8, 2, 3, 3), LT_F32),
+		  *weight = random_tensor(LT_SHAPE(10, 512), LT_F32), *x;
+	struct replay replay = { .images = random_tensor(LT_SHAPE(4, 2, 18, 18), LT_F32) };
+	lt_generator *generator = lt_generator_new(1);
+
+	assert_ok(lt_freeze(weight) || lt_capture_begin());
+	x = lt_capture_input(lt_shape_of(replay.images), LT_F32, NULL);
+	x = lt_relu(lt_conv2d(x, filters, LT_NONE, NULL));
+	x = lt_flatten(lt_max_pool2d(x, LT_POOL(.kernel = { 2, 2 })), 1, -1);
+	x = lt_softmax(lt_linear(lt_dropout(generator, x, 0.5), weight, LT_NONE), -1);
+	replay.graph = lt_capture_end(&x, 1);
+	assert_made(replay.graph);
+	/* What a stream's thread frees takes a few rounds to find its way back to the caller. */
+	for (int i = 0; i < 4; i++)
+		assert_ok(replay_and_wait(&replay));
+	assert_no_allocation(replay_and_wait, &replay, 100);
+	lt_graph_free(replay.graph);
+	lt_generator_free(generator);
+}
+
+TEST(replays_on_the_default_stream)
+{
+	assert_replays_allocate_nothing();
+}
+
+TEST(replays_on_an_asynchronous_stream)
+{
+	lt_stream *stream = lt_stream_new("cpu", NULL);
+
+	assert_ok(lt_use_stream(stream));
+	assert_replays_allocate_nothing();
+	lt_stream_free(stream);
+}
+
 RUN_TESTS(CASE(the_count_sees_the_librarys_allocations),
 	  CASE(ten_thousand_create_and_release_rounds), CASE(ten_thousand_ops_in_place),
-	  CASE(training_steps))
+	  CASE(training_steps), CASE(replays_on_the_default_stream),
+	  CASE(replays_on_an_asynchronous_stream))

@@ -11,6 +11,7 @@
 #include "core/util.h"
 
 #define MAX_SPARES 4096 /* of each size: the tape of a large network */
+#define MAX_KEPT 64
 
 struct spare {
 	struct spare *next;
@@ -20,8 +21,10 @@ static _Thread_local struct {
 	struct spare_list {
 		struct spare *first;
 		int count;
+		int kept; /* by a thread that shares: as many as it has had to make */
 	} lists[MAX_RECYCLED_SIZE / CACHE_LINE + 1];
 	struct exit_hook at_exit;
+	bool shares;
 } spares;
 
 static struct spare *_Atomic shared[ARRAY_SIZE(spares.lists)];
@@ -53,18 +56,19 @@ static void free_spares(void)
 
 void recycled_share(void)
 {
+	spares.shares = true;
 	for (size_t lines = 0; lines < ARRAY_SIZE(spares.lists); lines++) {
 		struct spare_list *list = &spares.lists[lines];
-		struct spare *last = list->first;
+		struct spare *first = list->first, *last = first;
 
-		if (!last)
+		if (list->count <= list->kept)
 			continue;
-		while (last->next)
+		while (--list->count > list->kept)
 			last = last->next;
+		list->first = last->next;
 		last->next = shared[lines];
-		while (!atomic_compare_exchange_weak(&shared[lines], &last->next, list->first))
+		while (!atomic_compare_exchange_weak(&shared[lines], &last->next, first))
 			;
-		*list = (struct spare_list){ 0 };
 	}
 }
 
@@ -73,6 +77,11 @@ static void *take_shared(size_t lines)
 {
 	struct spare_list *list = &spares.lists[lines];
 
+	/* If it took back what it has offered, the others would have to go to the heap. */
+	if (spares.shares) {
+		list->kept += list->kept < MAX_KEPT;
+		return NULL;
+	}
 	if (!shared[lines] || (!spares.at_exit.run && !arm_exit_hook(&spares.at_exit, free_spares)))
 		return NULL;
 	list->first = atomic_exchange(&shared[lines], NULL);
