@@ -8,11 +8,13 @@ C_TESTS := $(filter-out $(GPU_ONLY_TESTS),$(patsubst tests/%.c,$(BUILD)/tests/%,
 ISA_PROBE := $(BUILD)/tests/cpu_isa
 
 # The other C tests run once for each instruction set.
-ISA_FREE_TESTS := $(call tests_named,buffer dict large memory npy safetensors team)
+ISA_FREE_TESTS := $(call tests_named,buffer dict large memory npy numa safetensors system_calls \
+	team)
 ISA_TESTS := $(filter-out $(ISA_FREE_TESTS),$(C_TESTS))
 # All but those about the host itself run on a GPU too.
 GPU_TESTS := $(GPU_ONLY_TESTS) $(filter-out \
-	$(call tests_named,buffer dict error fake gemm_threads memory no_allocation team),$(C_TESTS))
+	$(call tests_named,buffer dict error fake gemm_threads memory no_allocation numa \
+	system_calls team),$(C_TESTS))
 TEST_PROGRAMS += $(ISA_FREE_TESTS)
 PYTEST_PATHS += $(wildcard tests/test_*.py)
 

@@ -212,7 +212,10 @@ def boots(kernel: str, programs: list[str]) -> list[tuple[list[str], list[str]]]
     without_iommu = [program for program in programs if Path(program).stem.endswith("_no_iommu")]
     others = [program for program in programs if program not in without_iommu]
     kunit = [f"{TOOLS}/vm/kunit.sh"] if kernel == "debug" else []
-    return [boot for boot in [([], kunit + others), (["--no-iommu"], without_iommu)] if boot[1]]
+    # Placement is the library's business, so one kernel is enough for the second shape of machine.
+    numa = [program for program in others if kernel == "6.1" and program.endswith("_numa")]
+    plan = [([], kunit + others), (["--no-iommu"], without_iommu), (["--four-nodes"], numa)]
+    return [boot for boot in plan if boot[1]]
 
 
 def run_all(runner: Runner, arguments: argparse.Namespace) -> list[Case]:

@@ -7,7 +7,7 @@ PATH=$PATH:/usr/sbin:/sbin
 
 usage() {
 	cat <<EOF
-usage: $0 [--build DIR] [--kernel 6.1|6.12|debug] [--no-iommu] [--disk FILE]
+usage: $0 [--build DIR] [--kernel 6.1|6.12|debug] [--no-iommu] [--four-nodes] [--disk FILE]
 	[--timeout SECONDS] -- COMMAND...
 
 COMMAND runs as root in the repository's folder. It sees the host's files read-only, and has
@@ -20,6 +20,8 @@ two NUMA nodes, an IOMMU with interrupt remapping, no network, and these devices
 	0000:00:08.0  e1000, with no cable
 	0000:00:09.0  NVMe with a multipath disk, which a driver_override keeps unbound
 	0000:01:00.0  edu, in a slot; turning the slot's power off ejects it for good
+
+With --four-nodes it has three CPUs, on nodes 0 to 2. Node 2 has no memory, and node 3 no CPU.
 
 The status is COMMAND's; or 125 if the kernel reported a bug, the module would not unload or time
 ran out; or 77 if a package is missing. The last console is kept as DIR/vm/KERNEL/console.log.
@@ -34,14 +36,16 @@ bug_report+='|INFO: (task|trying|rcu)|unreferenced object|kmemleak: .*(leak|disa
 parse_arguments() {
 	local options
 
-	build=$repository/build kernel=6.1 iommu=yes disk='' timeout=''
-	options=$(getopt -n "$0" -o +h -l build:,kernel:,no-iommu,disk:,timeout:,help -- "$@") || exit 2
+	build=$repository/build kernel=6.1 iommu=yes nodes=2 disk='' timeout=''
+	options=$(getopt -n "$0" -o +h -l build:,kernel:,no-iommu,four-nodes,disk:,timeout:,help \
+		-- "$@") || exit 2
 	eval "set -- $options"
 	while [[ $1 != -- ]]; do
 		case $1 in
 		--build) build=$(realpath -m "$2") && shift ;;
 		--kernel) kernel=$2 && shift ;;
 		--no-iommu) iommu= ;;
+		--four-nodes) nodes=4 ;;
 		--disk) disk=$(realpath -e "$2") && shift || exit 2 ;;
 		--timeout) timeout=$2 && shift ;;
 		*) usage && exit ;;
@@ -95,21 +99,27 @@ make_initramfs() {
 
 boot() {
 	local options='console=ttyS0 loglevel=5 panic=-1 oops=panic intel_iommu=on'
-	local machine=q35,kernel-irqchip=split
+	local machine=q35,kernel-irqchip=split size=(-smp '2,sockets=2' -m 1G) more_nodes=()
 
 	# On a busy host the timer check fails for no reason. The rest makes emulation faster.
 	options+=' no_timer_check mitigations=off tsc=reliable'
 	# Without an IOMMU node 1 lies above 4 GiB, so that 32-bit devices need bounce buffers.
 	[[ -n $iommu ]] || machine+=,max-ram-below-4g=512M
+	if ((nodes == 4)); then
+		size=(-smp '3,sockets=3' -m 1280M)
+		more_nodes=(-numa 'node,cpus=2' -object 'memory-backend-ram,id=node3,size=256M'
+			-numa 'node,memdev=node3')
+	fi
 	cd "$scratch"
 	touch console status
 	truncate --size 8M disk disk2
 	[[ -z $disk ]] || ln -sf "$disk" disk
 	timeout --foreground --kill-after 5 "$timeout" qemu-system-x86_64 \
 		-nodefaults -display none -nic none -no-reboot \
-		-machine "$machine" -accel tcg -cpu max,la57=off -smp 2,sockets=2 -m 1G \
+		-machine "$machine" -accel tcg -cpu max,la57=off "${size[@]}" \
 		-object memory-backend-ram,id=node0,size=512M -numa node,memdev=node0,cpus=0 \
 		-object memory-backend-ram,id=node1,size=512M -numa node,memdev=node1,cpus=1 \
+		"${more_nodes[@]}" \
 		${iommu:+-device intel-iommu,intremap=on} \
 		-fsdev local,id=host,path=/,security_model=none,readonly=on,multidevs=remap \
 		-device virtio-9p-pci,addr=3,fsdev=host,mount_tag=host \

@@ -49,6 +49,9 @@ struct storage {
 	atomic_bool is_exposed;
 	struct mirror *_Atomic mirror;
 
+	/* NULL, or by NUMA node: NULL, or a copy for the work there to read instead. */
+	struct storage **replicas;
+
 	struct order order;
 
 	/* Autograd's evidence: the count of writes, and of those that brought a history. */
@@ -81,6 +84,12 @@ void storage_release_queued(struct storage *storage);
 static inline bool storage_is_frozen(const struct storage *storage)
 {
 	return storage->frozen_version == storage->writes + 1;
+}
+
+static inline void storage_freeze(struct storage *storage)
+{
+	storage->read_only = true;
+	storage->frozen_version = storage->writes + 1;
 }
 
 void storage_add_derived(struct storage *storage, struct derived *derived);

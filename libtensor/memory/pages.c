@@ -13,7 +13,9 @@
 #include "core/error.h"
 #include "memory/cgroup.h"
 
-#define LONG_BITS (sizeof(long) * CHAR_BIT)
+#define PAGES_PER_QUESTION 256
+
+_Static_assert(MAX_NODES <= sizeof(long) * CHAR_BIT, "one word holds a set of nodes");
 
 static pthread_once_t limits_once = PTHREAD_ONCE_INIT;
 static int64_t ram_limit = INT64_MAX / 2, swap_total;
@@ -42,15 +44,56 @@ void *pages_map(size_t bytes, size_t alignment)
 }
 
 /* mbind() is libnuma's bare system call; its numa_*() functions print or exit on failure. */
+static int set_policy(void *start, size_t bytes, int policy, unsigned long nodes, unsigned flags)
+{
+	/* The kernel reads one bit fewer than it is told. */
+	return mbind(start, bytes, policy, &nodes, MAX_NODES + 1, flags) ? errno : 0;
+}
+
 int pages_bind(void *start, size_t bytes, int node)
 {
-	unsigned long mask[MAX_NODES / LONG_BITS] = { 0 };
+	return node == ANY_NODE ? 0 :
+				  set_policy(start, bytes, MPOL_BIND, 1UL << node, MPOL_MF_STRICT);
+}
 
+int pages_move(void *start, size_t bytes, int node)
+{
 	if (node == ANY_NODE)
-		return 0;
-	mask[node / LONG_BITS] = 1UL << node % LONG_BITS;
-	/* The kernel reads one bit fewer than it is told. */
-	return mbind(start, bytes, MPOL_BIND, mask, MAX_NODES + 1, MPOL_MF_STRICT) ? errno : 0;
+		return set_policy(start, bytes, MPOL_DEFAULT, 0, 0);
+	return set_policy(start, bytes, MPOL_BIND, 1UL << node, MPOL_MF_MOVE | MPOL_MF_STRICT);
+}
+
+int pages_interleave(void *start, size_t bytes)
+{
+	unsigned long nodes = 0;
+
+	for (int node = 0; node < MAX_NODES; node++)
+		nodes |= (unsigned long)topology_has_node(node) << node;
+	return set_policy(start, bytes, MPOL_INTERLEAVE, nodes, 0);
+}
+
+/* Given no nodes to move them to, move_pages() says where the pages are. */
+int pages_count_on(const char *start, size_t bytes, int node, int64_t *count)
+{
+	const char *end = start + bytes;
+	size_t page = getpagesize();
+
+	while (start < end) {
+		void *pages[PAGES_PER_QUESTION];
+		int64_t lengths[PAGES_PER_QUESTION];
+		int homes[PAGES_PER_QUESTION], asked = 0;
+
+		for (; asked < PAGES_PER_QUESTION && start < end; start += lengths[asked++]) {
+			pages[asked] = (char *)start - (uintptr_t)start % page;
+			lengths[asked] = min64(page - (uintptr_t)start % page, end - start);
+		}
+		if (move_pages(0, asked, pages, NULL, homes, 0))
+			return errno;
+		for (int i = 0; i < asked; i++)
+			if (node == ANY_NODE ? homes[i] >= 0 : homes[i] == node)
+				*count += lengths[i];
+	}
+	return 0;
 }
 
 lt_status pages_check_node(int node)

@@ -17,6 +17,13 @@ void *pages_map(size_t bytes, size_t alignment);
 /* Keeps a mapping's pages on `node`; gives an errno value, EIO if some already lie elsewhere. */
 int pages_bind(void *start, size_t bytes, int node);
 
+/* These give an errno value too. The first moves pages that lie elsewhere, unless ANY_NODE. */
+int pages_move(void *start, size_t bytes, int node);
+int pages_interleave(void *start, size_t bytes);
+
+/* Adds to `count` the bytes of any range that are resident on `node`, or on any. */
+int pages_count_on(const char *start, size_t bytes, int node, int64_t *count);
+
 /* Whether pages can be placed on `node`, and if not, why. */
 lt_status pages_check_node(int node);
 

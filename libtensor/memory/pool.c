@@ -244,6 +244,45 @@ void pool_free(struct pool *pool, void *block, size_t bytes)
 	pthread_mutex_unlock(&pool->lock);
 }
 
+bool pool_gives_own_pages(size_t bytes)
+{
+	return bytes > MAX_SMALL_BYTES;
+}
+
+/* Counts a span in use as the pool's, if there is room; or with a negative size, no longer. */
+static bool count_span(struct pool *pool, int64_t bytes)
+{
+	bool fits;
+
+	pthread_mutex_lock(&pool->lock);
+	if (pool->mapped_bytes + bytes > pool->capacity)
+		shrink_cache(pool, 0);
+	fits = pool->mapped_bytes + bytes <= pool->capacity;
+	if (fits) {
+		pool->mapped_bytes += bytes;
+		pool->stats.used_bytes += bytes;
+		pool->stats.peak_used_bytes =
+			max64(pool->stats.peak_used_bytes, pool->stats.used_bytes);
+	}
+	pthread_mutex_unlock(&pool->lock);
+	return fits;
+}
+
+lt_status pool_move(const char *op, struct pool *from, struct pool *to, void *block, size_t bytes)
+{
+	int64_t span_bytes = (int64_t)class_of(bytes + RED_ZONE).bytes;
+	int error;
+
+	if (!count_span(to, span_bytes))
+		return fail(LT_ERR_MEMORY, "%s: out of memory: the node has no room for %s", op,
+			    bytes_text(bytes).text);
+	error = pages_move(block, span_bytes, to->node);
+	if (error)
+		pages_move(block, span_bytes, from->node);
+	count_span(error ? to : from, -span_bytes);
+	return error ? fail_errno(error, "%s: some pages could not be moved", op) : LT_OK;
+}
+
 void pool_get_stats(struct pool *pool, lt_memory_stats *stats)
 {
 	pthread_mutex_lock(&pool->lock);

@@ -18,6 +18,10 @@ void *pool_allocate(struct pool *pool, size_t bytes);
 /* `bytes` as allocated. Any thread may call. */
 void pool_free(struct pool *pool, void *block, size_t bytes);
 
+/* A block that shares its pages with no other can go to another pool's node, and is then its. */
+bool pool_gives_own_pages(size_t bytes);
+lt_status pool_move(const char *op, struct pool *from, struct pool *to, void *block, size_t bytes);
+
 void pool_get_stats(struct pool *pool, lt_memory_stats *stats);
 void pool_trim(struct pool *pool);
 void pool_trim_all(void);

@@ -87,10 +87,8 @@ lt_status lt_freeze(lt_tensor *x)
 	if (ABSENT_HANDLE("freeze", x) || storage_await("freeze", x->view->storage, WRITES))
 		return failed();
 	storage = x->view->storage;
-	if (storage->device && !storage->frozen_version) {
-		storage->read_only = true;
-		storage->frozen_version = storage->writes + 1;
-	}
+	if (storage->device && !storage->frozen_version)
+		storage_freeze(storage);
 	return LT_OK;
 }
 

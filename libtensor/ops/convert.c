@@ -22,9 +22,17 @@ static lt_tensor *recorded_copy(const char *op, lt_tensor *result, const lt_tens
 
 static lt_tensor *convert(const char *op, const lt_tensor *x, lt_dtype dtype, struct device *device)
 {
+	int order[LT_MAX_RANK];
+
 	if (device && x->view->dtype == dtype && x->view->storage->device == device)
 		return same_view(op, x);
-	return recorded_copy(op, new_result_like(device, x->view, dtype), x);
+	if (!device || device == x->view->storage->device)
+		return recorded_copy(op, new_result_like(device, x->view, dtype), x);
+	view_axis_order(x->view, order);
+	return recorded_copy(op,
+			     new_exactly_on(device, &x->view->shape, dtype,
+					    view_is_contiguous(x->view) ? NULL : order),
+			     x);
 }
 
 lt_tensor *as_operand(const char *op, const lt_tensor *x, lt_dtype dtype, struct device *device)

@@ -63,7 +63,7 @@ static lt_tensor *new_pinned(const struct place *place, const lt_shape *shape, l
 lt_tensor *new_in_place(const struct place *place, const lt_shape *shape, lt_dtype dtype)
 {
 	lt_tensor *result = place->pinned_for ? new_pinned(place, shape, dtype) :
-						new_result(place->device, shape, dtype, NULL);
+						new_exactly_on(place->device, shape, dtype, NULL);
 
 	if (result && place->stream && place->stream->queue) {
 		result->view->storage->order.placed_on = queue_tail(queue_number(place->stream));

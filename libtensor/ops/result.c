@@ -2,6 +2,8 @@
 /* Finding an op's device, and making room for its result. */
 #include "ops/result.h"
 
+#include "core/util.h"
+
 struct device *common_device(const char *op, const lt_tensor *const *operands, int count)
 {
 	struct device *common = NULL;
@@ -21,8 +23,8 @@ struct device *common_device(const char *op, const lt_tensor *const *operands, i
 	return common ? common : current_device();
 }
 
-lt_tensor *new_result(struct device *device, const lt_shape *shape, lt_dtype dtype,
-		      const int *order)
+lt_tensor *new_exactly_on(struct device *device, const lt_shape *shape, lt_dtype dtype,
+			  const int *order)
 {
 	struct view view = { .dtype = dtype, .shape = *shape };
 
@@ -34,6 +36,16 @@ lt_tensor *new_result(struct device *device, const lt_shape *shape, lt_dtype dty
 		row_major_strides(shape, view.strides);
 	view.storage = device_allocate(device, shape_numel(shape) * dtypes[dtype].size);
 	return view.storage ? tensor_adopting(&view) : NULL;
+}
+
+lt_tensor *new_result(struct device *device, const lt_shape *shape, lt_dtype dtype,
+		      const int *order)
+{
+	const lt_stream *stream = device ? queued_stream_for(device) : NULL;
+
+	if (unlikely(stream) && stream->device->node != ANY_NODE)
+		device = stream->device;
+	return new_exactly_on(device, shape, dtype, order);
 }
 
 lt_tensor *new_result_like(struct device *device, const struct view *like, lt_dtype dtype)

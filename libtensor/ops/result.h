@@ -16,6 +16,10 @@ static inline struct device *device_of(const lt_tensor *x)
 }
 
 /* Dense and not initialised, with order[0] outermost; NULL is row-major. A NULL device fails. */
+lt_tensor *new_exactly_on(struct device *device, const lt_shape *shape, lt_dtype dtype,
+			  const int *order);
+
+/* The same, but on the node of the current stream if that will write it. */
 lt_tensor *new_result(struct device *device, const lt_shape *shape, lt_dtype dtype,
 		      const int *order);
 

@@ -227,22 +227,23 @@ lt_status lt_on_complete(const lt_tensor *x, lt_callback *callback, void *contex
 	const struct work work = {
 		&notice_kind, op, &(struct notice){ callback, context }, { &use, 1 }
 	};
-	lt_stream *stream;
+	lt_stream *held, *stream;
+	lt_status status;
 
 	if (ABSENT_HANDLE(op, x) || absent(op, "callback", (void *)callback) ||
 	    check_outside_capture(op, x->view->storage))
 		return failed();
 	use.storage = x->view->storage;
-	stream = fence_is_done(use.storage->order.write) ? NULL :
-							   fence_stream(use.storage->order.write);
-	if (!stream && !is_busy(use.storage->device)) {
+	held = stream_hold(use.storage->order.write);
+	if (!held && !is_busy(use.storage->device)) {
 		TRY(fence_wait(op, use.storage->order.write, NO_DEADLINE));
 		return give_notice(&work, use.storage->device);
 	}
 	/* On a GPU's own stream, the wait for the device would hold up the work behind it. */
-	if (own_memory_of(use.storage->device))
-		stream = watcher_of(use.storage->device);
-	return stream ? work_submit(stream, &work, NULL) : failed();
+	stream = own_memory_of(use.storage->device) ? watcher_of(use.storage->device) : held;
+	status = stream ? work_submit(stream, &work, NULL) : failed();
+	stream_unhold(held);
+	return status;
 }
 
 static lt_status unmark(const struct work *work, const struct device *device)

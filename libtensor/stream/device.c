@@ -12,6 +12,7 @@
 #include "core/util.h"
 #include "stream/mirror.h"
 #include "stream/recorder.h"
+#include "stream/trace.h"
 
 #define MAX_GPUS 64
 #define CAPTURED_SPACE ((uintptr_t)1 << 62)
@@ -64,6 +65,7 @@ static lt_status set_up(struct device *device, const struct family *family, int 
 	snprintf(device->description, sizeof(device->description), "%s", family->description);
 	if (device->backend == &fake_backend)
 		return LT_OK;
+	TRY(trace_open());
 	if (device->backend->open)
 		TRY(device->backend->open(device));
 	device->pool = pool_of_node(device->backend->memory ? ANY_NODE : number);

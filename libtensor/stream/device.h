@@ -43,6 +43,12 @@ static inline struct device *host_for(struct device *device)
 	return device && !own_memory_of(device) ? device : cpu_device(ANY_NODE);
 }
 
+/* What work on `node`, or on ANY_NODE, reads for it. */
+static inline struct storage *storage_near(struct storage *storage, int node)
+{
+	return storage->replicas && node != ANY_NODE ? storage->replicas[node] ?: storage : storage;
+}
+
 /* In a capture, only the second gives real memory. */
 struct storage *device_allocate(struct device *device, size_t bytes);
 struct storage *device_allocate_now(struct device *device, size_t bytes);

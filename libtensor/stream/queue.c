@@ -54,7 +54,7 @@ struct queue {
 	pthread_t thread;
 	bool has_cores, has_own_cores;
 	cpu_set_t cores;
-	atomic_int completion_fd;
+	atomic_int completion_fd, holders;
 	struct failure *_Atomic failure;
 
 	APART _Atomic uint64_t claimed;
@@ -93,6 +93,30 @@ lt_stream *fence_stream(uint64_t fence)
 	if (!queue || queue->state != OPEN || (fence & SERIAL_MASK) < queue->opened_at)
 		return NULL;
 	return &queue->stream;
+}
+
+lt_stream *stream_hold(uint64_t fence)
+{
+	lt_stream *stream = fence_stream(fence);
+
+	if (!stream)
+		return NULL;
+	queues[fence_queue(fence)]->holders++;
+	if (!fence_is_done(fence))
+		return stream;
+	queues[fence_queue(fence)]->holders--;
+	return NULL;
+}
+
+void stream_unhold(lt_stream *stream)
+{
+	if (stream)
+		stream->queue->holders--;
+}
+
+const lt_stream *running_stream(void)
+{
+	return own_queue ? &own_queue->stream : NULL;
 }
 
 uint64_t queue_tail(unsigned number)
@@ -384,6 +408,8 @@ void lt_stream_free(lt_stream *stream)
 	do {
 		tail = queue_tail(queue->number);
 		fence_wait(end.op, tail, NO_DEADLINE);
+		while (queue->holders)
+			sched_yield();
 	} while (tail != queue_tail(queue->number));
 	queue_fill(queue_claim(end.op, queue), &end, &(struct waits){ 0 });
 	pthread_join(queue->thread, NULL);

@@ -28,6 +28,13 @@ bool fence_is_running_here(uint64_t fence);
 /* The stream whose work the fence counts, or NULL if there is none any more. */
 lt_stream *fence_stream(uint64_t fence);
 
+/* The stream of a fence that is not done, which is not freed until stream_unhold(); or NULL. */
+lt_stream *stream_hold(uint64_t fence);
+void stream_unhold(lt_stream *stream);
+
+/* The stream whose thread this is, or NULL. */
+const lt_stream *running_stream(void);
+
 /* The end of all that a queue has been given; 0 if there is no such queue. */
 uint64_t queue_tail(unsigned number);
 unsigned queue_number(const lt_stream *stream);

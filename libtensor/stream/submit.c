@@ -2,11 +2,13 @@
 /* Handing a command to a capture, a queue or a device. */
 #include <string.h>
 
+#include "core/doorbell.h"
 #include "core/error.h"
 #include "core/util.h"
 #include "stream/queue.h"
 #include "stream/recorder.h"
 #include "stream/stream.h"
+#include "stream/trace.h"
 #include "stream/work.h"
 
 _Thread_local struct recorder *thread_recorder;
@@ -56,6 +58,36 @@ static lt_status run_transfer(const struct device *device, const struct command 
 		view_numel(target) * dtypes[target->dtype].size);
 }
 
+static lt_status run_on(const struct device *device, const struct command *command)
+{
+	if (command->kind == COMMAND_TRANSFER)
+		return run_transfer(device, command);
+	return device->backend->run[command->kind](device, command);
+}
+
+/* Kept apart, so that a plain command does not pay for its stack. */
+__attribute__((noinline)) static lt_status run_local_and_traced(const struct device *device,
+								struct command command)
+{
+	int64_t start_ns = is_tracing ? clock_ns() : 0;
+	struct view views[MAX_INPUTS];
+	lt_status status;
+
+	for (int i = 0; i < command.input_count; i++) {
+		struct storage *local = storage_near(command.in[i]->storage, device->node);
+
+		if (local == command.in[i]->storage)
+			continue;
+		views[i] = *command.in[i];
+		views[i].storage = local;
+		command.in[i] = &views[i];
+	}
+	status = run_on(device, &command);
+	if (start_ns)
+		trace_command(&command, device, start_ns);
+	return status;
+}
+
 lt_status run_command(const struct command *command, const struct device *preferred)
 {
 	const struct device *device = command_device(command);
@@ -63,9 +95,9 @@ lt_status run_command(const struct command *command, const struct device *prefer
 	/* A stream on a node brings that node's threads. */
 	if (preferred->node != ANY_NODE && devices_mix(preferred, device))
 		device = preferred;
-	if (command->kind == COMMAND_TRANSFER)
-		return run_transfer(device, command);
-	return device->backend->run[command->kind](device, command);
+	if (likely(device->node == ANY_NODE && !is_tracing))
+		return run_on(device, command);
+	return run_local_and_traced(device, *command);
 }
 
 unsigned access_of_output(const struct command *command, int output)

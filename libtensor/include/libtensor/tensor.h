@@ -23,6 +23,7 @@
 #include <libtensor/linalg.h>
 #include <libtensor/memory.h>
 #include <libtensor/nn.h>
+#include <libtensor/numa.h>
 #include <libtensor/optim.h>
 #include <libtensor/pci.h>
 #include <libtensor/quantize.h>

@@ -1,0 +1,161 @@
+/* SPDX-License-Identifier: MIT */
+/* A JSON array of events, written as they happen. A stream has a thread, and so a track. */
+#include "stream/trace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <jansson.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdio_ext.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "core/doorbell.h"
+#include "core/error.h"
+#include "stream/queue.h"
+
+#define NS_PER_MICROSECOND 1e3
+
+atomic_bool is_tracing;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static FILE *file;
+static const char *separator = "";
+static int64_t opened_ns;
+static pid_t process;
+
+/* The file is emptied only if no other process is writing it. */
+static int open_alone(const char *path)
+{
+	int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666), error;
+
+	if (fd < 0)
+		return -errno;
+	if (flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+		error = EWOULDBLOCK;
+	else if (ftruncate(fd, 0) && errno != EINVAL) /* a pipe has no length */
+		error = errno;
+	else
+		return fd;
+	close(fd);
+	return -error;
+}
+
+lt_status trace_open(void)
+{
+	const char *path = secure_getenv("LT_TRACE");
+	char own_path[PATH_MAX + 16];
+	FILE *opened;
+	int fd;
+
+	if (process || !path || !*path)
+		return LT_OK;
+	fd = open_alone(path);
+	if (fd == -EWOULDBLOCK) {
+		snprintf(own_path, sizeof(own_path), "%s.%d", path, getpid());
+		fd = open_alone(own_path);
+	}
+	if (fd < 0)
+		return fail_errno(-fd, "LT_TRACE=%s", path);
+	opened = fdopen(fd, "w");
+	if (!opened) {
+		close(fd);
+		return fail(LT_ERR_MEMORY, "LT_TRACE=%s: out of memory", path);
+	}
+	pthread_mutex_lock(&lock);
+	file = opened;
+	fputs("[\n", file);
+	opened_ns = clock_ns();
+	process = getpid();
+	is_tracing = true;
+	pthread_mutex_unlock(&lock);
+	return LT_OK;
+}
+
+/* Takes `event` over. One that could not be made is left out. */
+static void write_event(json_t *event)
+{
+	char *text = json_dumps(event, JSON_COMPACT | JSON_REAL_PRECISION(15));
+
+	pthread_mutex_lock(&lock);
+	if (file && text) {
+		fprintf(file, "%s%s", separator, text);
+		separator = ",\n";
+	}
+	pthread_mutex_unlock(&lock);
+	free(text);
+	json_decref(event);
+}
+
+static void name_track(pid_t thread)
+{
+	const lt_stream *stream = running_stream();
+
+	write_event(json_pack("{ss ss si si s{so}}", "name", "thread_name", "ph", "M", "pid",
+			      process, "tid", thread, "args", "name",
+			      stream ? json_sprintf("stream %u on %s", queue_number(stream),
+						    stream->device->name) :
+				       json_string("default streams")));
+}
+
+void trace_command(const struct command *command, const struct device *device, int64_t start_ns)
+{
+	static _Thread_local pid_t thread;
+	const struct view *result = command->out[0];
+	int64_t end_ns = clock_ns();
+
+	if (!thread) {
+		thread = gettid();
+		name_track(thread);
+	}
+	write_event(json_pack(
+		"{ss ss ss si si sf sf s{ss ss ss}}", "name", command->op, "cat",
+		own_memory_of(device) ? "submission" : "run", "ph", "X", "pid", process, "tid",
+		thread, "ts", (double)(start_ns - opened_ns) / NS_PER_MICROSECOND, "dur",
+		(double)(end_ns - start_ns) / NS_PER_MICROSECOND, "args", "device", device->name,
+		"dtype", dtypes[result->dtype].name, "shape", SHAPE_TEXT(&result->shape)));
+}
+
+/* Under the lock, which it lets go. */
+static void stop(void)
+{
+	is_tracing = false;
+	if (file)
+		fclose(file);
+	file = NULL;
+	pthread_mutex_unlock(&lock);
+}
+
+__attribute__((destructor)) static void finish(void)
+{
+	pthread_mutex_lock(&lock);
+	if (file)
+		fputs("\n]\n", file);
+	stop();
+}
+
+static void before_fork(void)
+{
+	pthread_mutex_lock(&lock);
+}
+
+static void after_fork_in_parent(void)
+{
+	pthread_mutex_unlock(&lock);
+}
+
+/* What is buffered is the parent's to write. */
+static void after_fork_in_child(void)
+{
+	if (file)
+		__fpurge(file);
+	stop();
+}
+
+__attribute__((constructor(101))) static void watch_forks(void)
+{
+	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
