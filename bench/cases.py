@@ -83,8 +83,15 @@ def python_add(count: int) -> Case:
     return Case(name, "python_add", ((count,), (count,)), ADDS * count, ("numpy", "pytorch"))
 
 
+def chain(tanh: Callable[[Any], Any], a: Any, b: Any, c: Any) -> Any:
+    return tanh(a * b + c) * a + 1
+
+
+CHAIN_SHAPES = ((1 << 24,),) * 3
+
 CASES = [
     python_add(16),
+    Case("captured tanh(a*b+c)*a+1 on 2^24 f32", "chain", CHAIN_SHAPES, 0, ("numpy", "pytorch")),
     matmul(1024, 1024, 1024),
     matmul(128, 128, 128),
     matmul(1, 4096, 4096),

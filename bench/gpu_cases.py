@@ -96,6 +96,10 @@ def fold(name: str, axis: int) -> Case:
     )
 
 
+def chain(a: Any, b: Any, c: Any) -> Any:
+    return (a * b + c).tanh() * a + 1
+
+
 LINE = (LARGE,)
 SQUARE = (SIDE, SIDE)
 ROWS = (LARGE // 1024, 1024)
@@ -113,7 +117,8 @@ CASES = [
         on([LINE], lambda x: x.astype(lt.bfloat16), torch.Tensor.bfloat16),
         6 * LARGE,
     ),
-    Case("tanh(a*b+c)*a+1, 2^24", on([(1 << 24,)] * 3, lambda a, b, c: (a * b + c).tanh() * a + 1)),
+    Case("tanh(a*b+c)*a+1, 2^24", on([(1 << 24,)] * 3, chain)),
+    Case("captured tanh(a*b+c)*a+1, 2^24", on([(1 << 24,)] * 3, lt.compile(chain), chain), 1 << 28),
     Case("max of 2^27", on([LINE], lt.max, torch.max), 4 * LARGE),
     fold("sum", 0),
     fold("sum", 1),

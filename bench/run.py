@@ -14,6 +14,7 @@ from pathlib import Path
 
 import contestant
 import main_job
+import numa_case
 import numpy as np
 from cases import CASES, Array, Case
 from contestant import Process
@@ -80,7 +81,8 @@ def main() -> None:
     train = any(word in main_job.NAME for word in words)
     if train:
         peers.add("pytorch")
-    if not peers:
+    numa = any(word in numa_case.NAME for word in words)
+    if not peers and not numa:
         parser.error(f"no case has {' or '.join(words)} in its name")
 
     processes = start_contestants(build, peers)
@@ -93,6 +95,8 @@ def main() -> None:
         seconds, remark = main_job.measure(build, processes["pytorch"])
         records.append(report(main_job.NAME, seconds))
         print(f"  {remark}")
+    if numa:
+        print(f"{numa_case.NAME}: {processes[OURS].call(numa_case.measure)}")
     (build / "bench.json").write_text(json.dumps(records, indent=2) + "\n")
 
 

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from cases import Array, Case, Prepared, add_repeatedly
+from cases import Array, Case, Prepared, add_repeatedly, chain
 
 LT_F32 = 12
 LT_NONE = c_void_p(1)
@@ -114,12 +114,16 @@ def describe() -> str:
 def prepare_in_python(case: Case) -> Prepared:
     import libtensor
 
-    run = partial(add_repeatedly, *map(libtensor.asarray, case.inputs()))
+    ops: dict[str, Callable[..., Any]] = {
+        "python_add": add_repeatedly,
+        "chain": libtensor.compile(partial(chain, libtensor.tanh)),
+    }
+    run = partial(ops[case.op], *map(libtensor.asarray, case.inputs()))
     return Prepared(run, lambda: run().numpy())
 
 
 def prepare(case: Case) -> Prepared:
-    if case.op == "python_add":
+    if case.op not in OPS:
         return prepare_in_python(case)
     arrays = case.inputs()
     operation = OPS[case.op](*map(wrap, arrays), **case.options)

@@ -7,9 +7,12 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from cases import Array, Case, Prepared, add_repeatedly
+from cases import Array, Case, Prepared, add_repeatedly, chain
 
-OPS: dict[str, Callable[..., Array]] = {"python_add": add_repeatedly}
+OPS: dict[str, Callable[..., Array]] = {
+    "python_add": add_repeatedly,
+    "chain": partial(chain, np.tanh),
+}
 
 
 def describe() -> str:

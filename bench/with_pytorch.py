@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from cases import Case, Prepared, add_repeatedly
+from cases import Case, Prepared, add_repeatedly, chain
 from torch import Tensor
 from torch.nn import functional
 
@@ -32,6 +32,7 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "matmul": torch.matmul,
     "linear": functional.linear,
     "python_add": add_repeatedly,
+    "chain": partial(chain, torch.tanh),
     "conv": conv,
     "conv_input_grad": partial(conv_grad, 0),
     "conv_weight_grad": partial(conv_grad, 1),

@@ -24,6 +24,11 @@ from ._autograd import (
     set_grad as set_grad,
     set_grad_enabled as set_grad_enabled,
 )
+from ._compile import (
+    Compiled as Compiled,
+    compile as compile,
+    is_capturing as is_capturing,
+)
 from ._core import Tensor as Tensor
 from ._create import (
     arange as arange,
@@ -63,7 +68,6 @@ from ._devices import (
     memory_stats as memory_stats,
     memory_trim as memory_trim,
     stream_handle as stream_handle,
-    synchronize as synchronize,
     use_device as use_device,
 )
 from ._dtypes import (
@@ -142,9 +146,17 @@ from ._linalg import (
     tensordot as tensordot,
     vecdot as vecdot,
 )
+from ._numa import (
+    numa_bytes_on as numa_bytes_on,
+    numa_devices as numa_devices,
+    numa_interleave as numa_interleave,
+    numa_migrate as numa_migrate,
+    numa_replicate as numa_replicate,
+)
 from ._query import (
     data_ptr as data_ptr,
     dim_tensor as dim_tensor,
+    freeze as freeze,
     is_alias_of as is_alias_of,
     is_contiguous as is_contiguous,
     is_fake as is_fake,
@@ -206,6 +218,15 @@ from ._reduce import (
     var as var,
 )
 from ._rows import *
+from ._streams import (
+    Event as Event,
+    Progress as Progress,
+    Stream as Stream,
+    clear_failure as clear_failure,
+    on_complete as on_complete,
+    progress_of as progress_of,
+    synchronize as synchronize,
+)
 from ._types import Device as Device, DType as DType, PinnedFor as PinnedFor
 from ._views import (
     broadcast_arrays as broadcast_arrays,

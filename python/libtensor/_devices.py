@@ -37,14 +37,6 @@ def use_device(device: str, /) -> None:
     _core.use_device(device)
 
 
-def synchronize(what: Tensor | str | None = None, /) -> None:
-    """Waits for a tensor's values, or for all the work of a device; by default the current one."""
-    if isinstance(what, Tensor):
-        _core.synchronize(what)
-    else:
-        _core.stream_synchronize(current_device() if what is None else what)
-
-
 def stream_handle(device: str, /) -> int:
     """The CUstream on which the work of cuda:N runs."""
     return _core.stream_handle(device)

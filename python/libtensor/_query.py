@@ -53,6 +53,12 @@ def is_lazy(x: Tensor, /) -> bool:
     return _core.is_lazy(x)
 
 
+def freeze(x: Tensor, /) -> Tensor:
+    """Makes its storage read-only for good, so that as a weight it is packed once. Returns `x`."""
+    _core.freeze(x)
+    return x
+
+
 def realize(x: Tensor, /) -> Tensor:
     """Reads a GPU's values back now, and returns `x`."""
     _core.realize(x)

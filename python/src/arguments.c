@@ -2,6 +2,8 @@
 /* A reader for each letter of a signature. */
 #include "arguments.h"
 
+#include "debts.h"
+
 /* One argument on its way in. */
 struct reading {
 	const char *op;
@@ -91,6 +93,7 @@ static PyObject *as_array(PyObject *object)
 static PyObject *as_indices(PyObject *boxed, const lt_tensor *x)
 {
 	const char *device;
+	lt_tensor *indices;
 	lt_dtype dtype;
 	PyObject *result;
 
@@ -100,7 +103,9 @@ static PyObject *as_indices(PyObject *boxed, const lt_tensor *x)
 	if (dtype != LT_BOOL && dtype != LT_I32 && (!is_float(dtype) || !lt_numel(unbox(boxed))))
 		dtype = LT_I64; /* [] holds no floats, whatever its dtype */
 	device = lt_device_of(x ? x : unbox(boxed));
-	result = box(lt_to(unbox(boxed), dtype, LT_PLACE(.device = device)));
+	WITHOUT_GIL_IF(may_wait(unbox(boxed)),
+		       indices = lt_to(unbox(boxed), dtype, LT_PLACE(.device = device)));
+	result = box(indices);
 	Py_DECREF(boxed);
 	return result;
 }
@@ -311,6 +316,12 @@ static int read_number(const char *op, char letter, PyObject *object, struct arg
 	return PyErr_Occurred() ? -1 : 0;
 }
 
+static int read_handle(PyObject *object, const char *capsule_name, struct argument *argument)
+{
+	argument->handle = PyCapsule_GetPointer(object, capsule_name);
+	return argument->handle ? 0 : -1;
+}
+
 static int read_argument(const struct reading *reading, char letter, PyObject *object)
 {
 	struct argument *argument = reading->argument;
@@ -353,10 +364,13 @@ static int read_argument(const struct reading *reading, char letter, PyObject *o
 		argument->text = PyBytes_AsString(argument->held);
 		return 0;
 	case 'G':
+		return read_handle(object, GENERATOR_CAPSULE, argument);
 	case 'Z':
-		argument->handle = PyCapsule_GetPointer(object, letter == 'G' ? GENERATOR_CAPSULE :
-										OPTIMIZER_CAPSULE);
-		return argument->handle ? 0 : -1;
+		return read_handle(object, OPTIMIZER_CAPSULE, argument);
+	case 'Q':
+		return read_handle(object, STREAM_CAPSULE, argument);
+	case 'R':
+		return read_handle(object, GRAPH_CAPSULE, argument);
 	default:
 		return read_number(reading->op, letter, object, argument);
 	}

@@ -18,6 +18,7 @@
  *   S shape    an integer, or several                 s text     a str
  *   A axes     that, or None for all                  f text     a path
  *   G handle   a generator's capsule                  Z handle   an optimizer's
+ *   Q handle   a stream's                             R handle   a graph's
  *
  * All of it stays good without the GIL, until drop_arguments().
  */
@@ -46,6 +47,8 @@ struct argument {
 #define MAX_ARGUMENTS 12
 #define GENERATOR_CAPSULE "libtensor.generator"
 #define OPTIMIZER_CAPSULE "libtensor.optimizer"
+#define STREAM_CAPSULE "libtensor.stream"
+#define GRAPH_CAPSULE "libtensor.graph"
 
 /* After success, drop_arguments() must follow. */
 int read_arguments(const char *op, const char *signature, PyObject *const *objects,

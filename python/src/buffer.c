@@ -77,7 +77,7 @@ int get_buffer(PyObject *self, Py_buffer *view, int flags)
 		PyErr_NoMemory();
 		return -1;
 	}
-	lent->loan = lt_to_dlpack(x);
+	WITHOUT_GIL_IF(may_wait(x), lent->loan = lt_to_dlpack(x));
 	if (!lent->loan) {
 		PyMem_Free(lent);
 		raise_error_as(PyExc_BufferError);
@@ -212,7 +212,9 @@ static PyObject *copy(const Py_buffer *view, lt_shape shape, lt_dtype dtype, boo
 	PyObject *result = box(lt_empty(shape, dtype, LT_PLACE(.device = "cpu")));
 	char *data = result ? lt_mutable_data(unbox(result)) : NULL;
 
-	if (result && PyBuffer_ToContiguous(data, view, view->len, 'C'))
+	if (result && !data)
+		raise_error();
+	if (!data || PyBuffer_ToContiguous(data, view, view->len, 'C'))
 		Py_CLEAR(result);
 	if (result && is_swapped)
 		swap_bytes(data, view->len / view->itemsize, view->itemsize);

@@ -8,6 +8,7 @@
 #define LT_PYTHON_DEBTS_H
 
 #include "module.h"
+#include "waiting.h"
 
 struct debt {
 	struct debt *next;
@@ -20,13 +21,15 @@ void debt_falls_due(void *context);
 /* Keeps an exception that is set. */
 void pay_debts(void);
 
-#define WITHOUT_GIL(statement)                               \
-	do {                                                 \
-		PyThreadState *thread = PyEval_SaveThread(); \
-                                                             \
-		statement;                                   \
-		PyEval_RestoreThread(thread);                \
+#define WITHOUT_GIL_IF(condition, statement)                                      \
+	do {                                                                      \
+		PyThreadState *thread = (condition) ? PyEval_SaveThread() : NULL; \
+                                                                                  \
+		statement;                                                        \
+		if (thread)                                                       \
+			PyEval_RestoreThread(thread);                             \
 	} while (0)
+#define WITHOUT_GIL(statement) WITHOUT_GIL_IF(true, statement)
 
 extern PyMethodDef debt_functions[];
 

@@ -39,14 +39,14 @@ struct row {
 #include "stream/ops.def"
 
 /* The result has no more elements than the operands' counts multiplied. */
-static bool is_small(lt_tensor *const *x, int arity)
+static bool is_quick(lt_tensor *const *x, int arity)
 {
 	int64_t bound = 1;
 
 	for (int i = 0; i < arity; i++) {
 		int64_t count = lt_numel(x[i]);
 
-		if (count > SMALL_RESULT)
+		if (count > SMALL_RESULT || may_wait(x[i]))
 			return false;
 		bound *= count;
 	}
@@ -56,7 +56,9 @@ static bool is_small(lt_tensor *const *x, int arity)
 /* `out` is NULL for a new result, or a Tensor; with `in_place` it is the first operand. */
 static PyObject *run(const struct row *row, lt_tensor *const *x, PyObject *out, bool in_place)
 {
-	PyThreadState *thread = is_small(x, row->arity) ? NULL : PyEval_SaveThread();
+	PyThreadState *thread = is_quick(x, row->arity) && !(out && may_wait(unbox(out))) ?
+					NULL :
+					PyEval_SaveThread();
 	lt_tensor *result = NULL;
 	lt_status status = LT_OK;
 
@@ -75,10 +77,12 @@ static PyObject *run(const struct row *row, lt_tensor *const *x, PyObject *out, 
 static PyObject *made_strong(PyObject *result)
 {
 	lt_dtype dtype = lt_dtype_of(unbox(result));
-	PyObject *strong = box(lt_cast(unbox(result), dtype == LT_F64 ? LT_F32 : dtype));
+	lt_tensor *strong;
 
+	WITHOUT_GIL_IF(may_wait(unbox(result)),
+		       strong = lt_cast(unbox(result), dtype == LT_F64 ? LT_F32 : dtype));
 	Py_DECREF(result);
-	return strong;
+	return box(strong);
 }
 
 /* NotImplemented if an operand has a foreign type, and *foreign is then that one. */

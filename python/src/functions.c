@@ -3,6 +3,8 @@
 #include "arguments.h"
 #include "debts.h"
 
+#include <sched.h>
+
 #define MAX_RESULTS 4
 
 /* A row fills it in without the GIL, and `convert` then makes the object. */
@@ -81,7 +83,9 @@ static PyObject *convert_text(struct result *result)
 #define DEFINE_HANDLE(kind, capsule_name)                                                     \
 	static void free_##kind(PyObject *capsule)                                            \
 	{                                                                                     \
-		lt_##kind##_free(PyCapsule_GetPointer(capsule, capsule_name));                \
+		void *handle = PyCapsule_GetPointer(capsule, capsule_name);                   \
+                                                                                              \
+		WITHOUT_GIL(lt_##kind##_free(handle));                                        \
 		pay_debts();                                                                  \
 	}                                                                                     \
 	static PyObject *convert_##kind(struct result *result)                                \
@@ -109,13 +113,17 @@ DEFINE_KEEPER(flag, bool, integer, lt_error_status(), convert_flag)
 DEFINE_KEEPER(text, const char *, text, !value, convert_text)
 DEFINE_HANDLE(generator, GENERATOR_CAPSULE)
 DEFINE_HANDLE(optimizer, OPTIMIZER_CAPSULE)
+DEFINE_HANDLE(stream, STREAM_CAPSULE)
+DEFINE_HANDLE(graph, GRAPH_CAPSULE)
 
 /* clang-format off */
 #define KEEP(value)                                                                          \
 	_Generic(value, lt_tensor *: keep_tensor, lt_status: keep_status, bool: keep_flag,   \
 		 int: keep_integer, int64_t: keep_integer, const char *: keep_text,          \
-		 lt_generator *: keep_generator, lt_optimizer *: keep_optimizer)(result, value)
+		 lt_generator *: keep_generator, lt_optimizer *: keep_optimizer,             \
+		 lt_stream *: keep_stream, lt_graph *: keep_graph)(result, value)
 #define PAIR(n) { SHAPE(n).dims[0], SHAPE(n).dims[1] }
+#define EVENT(n) (lt_event){ PAIR(n) }
 /* clang-format on */
 
 #define T(n) given[n].tensor
@@ -160,6 +168,38 @@ static lt_status memory_stats(const char *device, lt_shape *numbers)
 
 	*numbers = LT_SHAPE(stats.used_bytes, stats.peak_used_bytes, stats.cached_bytes,
 			    stats.cache_limit_bytes, stats.allocations, stats.system_allocations);
+	return status;
+}
+
+static lt_stream *new_stream(const char *device, size_t capacity, const int64_t *cores,
+			     size_t count)
+{
+	int known[CPU_SETSIZE];
+
+	count = min64(count, ARRAY_SIZE(known)); /* they are distinct, so no more can be valid */
+	for (size_t i = 0; i < count; i++)
+		known[i] = (int)max64(INT_MIN, min64(cores[i], INT_MAX));
+	has_streams = true;
+	return lt_stream_new(device,
+			     LT_STREAM(.capacity = capacity, .cores = known, .core_count = count));
+}
+
+static lt_status record_event(lt_stream *stream, lt_shape *numbers)
+{
+	lt_event event = { 0 };
+	lt_status status = lt_event_record(stream, &event);
+
+	*numbers = LT_SHAPE((int64_t)event.opaque[0], (int64_t)event.opaque[1]);
+	return status;
+}
+
+static lt_status graph_info(const lt_graph *graph, lt_shape *numbers)
+{
+	lt_graph_info info = { sizeof(info) };
+	lt_status status = lt_graph_get_info(graph, &info);
+
+	*numbers = LT_SHAPE(info.input_count, info.output_count, info.captured_commands,
+			    info.commands, info.arena_bytes);
 	return status;
 }
 

@@ -29,10 +29,19 @@ static PyObject *exception_for(lt_status status)
 	}
 }
 
+static PyObject *decode(const char *text)
+{
+	return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
+}
+
+PyObject *new_exception(lt_status status, const char *message)
+{
+	return PyObject_CallFunction(exception_for(status), "N", decode(message));
+}
+
 PyObject *raise_error_as(PyObject *type)
 {
-	const char *text = lt_error_message();
-	PyObject *value = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
+	PyObject *value = decode(lt_error_message());
 	int error_number = lt_error_errno();
 
 	lt_error_clear();
@@ -80,7 +89,8 @@ static int find_types(void)
 static int fill(PyObject *module)
 {
 	PyMethodDef *const lists[] = { table_functions,	 nested_functions, buffer_functions,
-				       dlpack_functions, file_functions,   debt_functions };
+				       dlpack_functions, file_functions,   debt_functions,
+				       notice_functions };
 
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
 		if (PyModule_AddFunctions(module, lists[i]))

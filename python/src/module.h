@@ -27,6 +27,7 @@ extern PyObject *dtype_objects[LT_F64 + 1], *pinned_for_type, *package;
 /* Turns the library's error into an exception, and clears it. */
 PyObject *raise_error(void);
 PyObject *raise_error_as(PyObject *type);
+PyObject *new_exception(lt_status status, const char *message);
 int wrong_type(const char *op, const char *wanted, PyObject *given);
 
 static inline bool is_float(lt_dtype dtype)
@@ -47,6 +48,9 @@ struct tensor_object {
 };
 
 extern PyTypeObject *tensor_type;
+
+/* Set before the first capture: that is a scope, from which box() must take its tensors. */
+extern bool has_captured;
 
 static inline bool is_tensor(PyObject *object)
 {
@@ -85,7 +89,7 @@ PyObject *from_buffer(PyObject *exporter, bool may_copy);
 int get_buffer(PyObject *self, Py_buffer *view, int flags);
 void release_buffer(PyObject *self, Py_buffer *view);
 
-/* dlpack.c and files.c */
-extern PyMethodDef dlpack_functions[], file_functions[];
+/* dlpack.c, files.c and notices.c */
+extern PyMethodDef dlpack_functions[], file_functions[], notice_functions[];
 
 #endif

@@ -201,10 +201,8 @@ static int copy_out(const lt_tensor *x, lt_dtype dtype, void *data)
 	lt_status status;
 
 	/* One element in host memory is no reason to wait for the GIL. */
-	if (count == 1 && !lt_is_lazy(x))
-		status = lt_copy_out(x, dtype, data, &count);
-	else
-		WITHOUT_GIL(status = lt_copy_out(x, dtype, data, &count));
+	WITHOUT_GIL_IF(count != 1 || lt_is_lazy(x) || may_wait(x),
+		       status = lt_copy_out(x, dtype, data, &count));
 	if (status)
 		raise_error();
 	return status ? -1 : 0;

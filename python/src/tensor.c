@@ -7,6 +7,7 @@
 #define MAX_SLOTS 64
 
 PyTypeObject *tensor_type;
+bool has_captured;
 
 PyObject *box(lt_tensor *tensor)
 {
@@ -19,7 +20,7 @@ PyObject *box(lt_tensor *tensor)
 		lt_release(tensor);
 		return PyErr_NoMemory();
 	}
-	self->tensor = tensor;
+	self->tensor = unlikely(has_captured) ? lt_keep(tensor) : tensor;
 	self->weak_references = NULL;
 	return PyObject_Init(&self->base, tensor_type);
 }

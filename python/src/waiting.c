@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: MIT */
+/* The one question that the extension asks of the library's insides. */
+#include "waiting.h"
+
+#include "core/tensor.h"
+#include "stream/backend.h"
+
+atomic_bool has_streams;
+
+bool meets_a_stream(const lt_tensor *x)
+{
+	const lt_stream *current = lt_current_stream();
+
+	return (current && current->queue) || x->view->storage->order.is_tracked;
+}

@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: MIT
+"""$LT_TRACE, which is read once, so each test has a process of its own."""
+
+import json
+import os
+import subprocess
+import sys
+from itertools import pairwise
+from pathlib import Path
+
+import libtensor as lt
+
+
+def run(trace, program):
+    home = str(Path(lt.__file__).parents[1])
+    environment = {**os.environ, "LT_TRACE": str(trace), "LT_DEVICE": "cpu", "PYTHONPATH": home}
+    command = [sys.executable, "-c", "import os, sys, subprocess, libtensor as lt\n" + program]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+
+
+def tracks_of(trace):
+    events = json.loads(trace.read_text())
+    names = {event["tid"]: event["args"]["name"] for event in events if event["ph"] == "M"}
+    return {
+        name: [event for event in events if event["tid"] == thread and event["ph"] == "X"]
+        for thread, name in names.items()
+    }
+
+
+def test_each_stream_has_a_track_with_its_commands_in_order(tmp_path):
+    trace = tmp_path / "ein träce.json"
+    trace.write_text("older and longer " * 100_000)
+    program = """
+x = lt.ones((3, 4))
+first, second = lt.Stream(), lt.Stream()
+with first:
+    for _ in range(1000):
+        y = lt.exp(x)
+with second:
+    lt.compile(lambda a: a @ a.T)(y)
+"""
+    assert run(trace, program).returncode == 0
+    own, first, second = tracks_of(trace).items()
+    assert (own[0], first[0], second[0]) == (
+        "default streams",
+        "stream 1 on cpu",
+        "stream 2 on cpu",
+    )
+    commands = [event for _, events in (own, first, second) for event in events]
+    assert commands[0]["args"] == {"device": "cpu", "dtype": "f32", "shape": "[3, 4]"}
+    assert [event["name"] for event in first[1]] == ["exp"] * 1000
+    assert [event["name"] for event in second[1]] == ["matmul"]
+    for before, after in pairwise(commands):
+        assert 0 <= before["ts"] <= before["ts"] + before["dur"] <= after["ts"] + 1e-3
+
+
+def test_children_leave_the_file_alone(tmp_path):
+    trace = tmp_path / "trace.json"
+    program = """
+x = lt.exp(lt.ones(3))
+if not os.fork():
+    lt.sin(x)
+    sys.exit()
+os.wait()
+subprocess.run([sys.executable, "-c", "import libtensor as lt; lt.cos(lt.ones(3))"], check=True)
+lt.tanh(x)
+"""
+    assert run(trace, program).returncode == 0
+    (other,) = tmp_path.glob("trace.json.*")
+    assert [event["name"] for event in tracks_of(trace)["default streams"]][1:] == ["exp", "tanh"]
+    assert [event["name"] for event in tracks_of(other)["default streams"]][1:] == ["cos"]
+
+
+def test_a_bad_path_is_an_error(tmp_path):
+    errors = run(tmp_path / "no" / "trace.json", "lt.ones(3)").stderr
+    assert "FileNotFoundError" in errors
+    assert f"LT_TRACE={tmp_path}/no/trace.json: No such file" in errors
