@@ -14,7 +14,7 @@ struct statement {
 
 static inline struct statement random_statement(void)
 {
-	return (struct statement){ (int)random_int(0, 15), (int)random_int(0, SLOTS - 1),
+	return (struct statement){ (int)random_int(0, 20), (int)random_int(0, SLOTS - 1),
 				   (int)random_int(0, SLOTS - 1), (int)random_int(0, SLOTS - 1) };
 }
 
@@ -48,6 +48,11 @@ static inline lt_status execute(struct statement statement, lt_tensor **slots,
 	case 12: return lt_sub_(*target, lt_tanh(a));
 	case 13: return lt_sin_(*target);
 	case 14: return lt_copy_(rows_of(*target, 1, 5), rows_of(a, 0, 5));
+	case 15: *target = lt_flip(a, LT_AXES(statement.b % 2)); break;
+	case 16: *target = lt_exp(lt_neg(lt_abs(a))); return lt_neg_(lt_flip(*target, LT_AXES(1)));
+	case 17: *target = lt_cat((lt_tensor *[]){ lt_sin(rows_of(a, 5, 7)), rows_of(b, 0, 5) }, 2, 0); break;
+	case 18: *target = lt_sin(lt_add(lt_t(lt_matmul(a, b)), rows_of(b, 2, 1))); break;
+	case 19: return lt_scatter_(*target, 0, lt_argsort(a, 0, true), lt_cos(b));
 	default: return lt_maximum_into(*target, a, lt_neg(b));
 	}
 	/* clang-format on */

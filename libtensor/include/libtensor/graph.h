@@ -23,7 +23,8 @@ LT_BEGIN_DECLS
  * numbers, and takes the optimizer's next step at its present learning rate.
  *
  * A capture is also a scope. The tensors made in it never have values, even if they are kept; so a
- * gradient that is wanted afterwards must be one of the outputs.
+ * gradient that is wanted afterwards must be one of the outputs. Clear the leaves' gradients before
+ * a captured lt_backward(), and again before they are used outside the capture.
  */
 typedef struct lt_graph lt_graph;
 
@@ -32,7 +33,7 @@ typedef struct lt_graph lt_graph;
 LT_API lt_status lt_capture_begin(void);
 LT_API bool lt_is_capturing(void);
 
-/* Stands for the graph's next input. */
+/* Stands for the graph's next input. What is written to it, a run writes to the caller's tensor. */
 LT_API lt_tensor *lt_capture_input(lt_shape shape, lt_dtype dtype, const lt_placement *place);
 
 /* Ends the capture even if it fails, as it does if an output is NULL. */
@@ -46,7 +47,10 @@ LT_API void lt_graph_free(lt_graph *graph);
  * Runs it as one op on the current stream. The inputs have the captured shapes, dtypes and devices,
  * and are copied unless they are contiguous. The outputs are new row-major tensors with no history,
  * or NULL after a failure. Any number of threads and streams may run a graph at once, unless it
- * takes an optimizer's step.
+ * writes to tensors from before the capture, as an optimizer's step does.
+ *
+ * Work that leads to no output and no such write is dropped, and so cannot fail. A run that fails
+ * stops there, and the writes that it has made stay.
  */
 LT_API lt_status lt_graph_run(lt_graph *graph, lt_tensor *const *inputs, size_t input_count,
 			      lt_tensor **outputs, size_t output_count);

@@ -14,7 +14,8 @@ LT_BEGIN_DECLS
  * Reading a value waits for it. An op holds its operands, so they may be released at once.
  *
  * A queued op that fails marks what it would have written, as does all that depends on it. Reading
- * a marked tensor reports the first error. The stream goes on with the rest.
+ * a marked tensor reports the first error. The stream goes on with the rest. A mark is on the whole
+ * storage, and so on every view of it.
  *
  * In a time-out, a negative number never ends. One that runs out is LT_ERR_TIMEOUT.
  */
@@ -30,7 +31,10 @@ typedef struct lt_stream_options {
 /* Each has a thread of its own. Any number of threads may give it work. */
 LT_API lt_stream *lt_stream_new(const char *device, const lt_stream_options *options);
 
-/* Finishes its work first. If it is the caller's current stream, its device's default takes over.
+/*
+ * Finishes its work first, and what its callbacks add; no other thread may still be giving it ops.
+ * If it is the caller's current stream, its device's default takes over. Its tensors and events
+ * stay good. It does nothing for NULL or a default stream.
  */
 LT_API void lt_stream_free(lt_stream *stream);
 
@@ -48,6 +52,7 @@ typedef struct lt_event {
 	uint64_t opaque[2];
 } lt_event;
 
+/* An event is done when the work before it has ended, well or not: it tells of no failure. */
 LT_API lt_status lt_event_record(lt_stream *stream, lt_event *event);
 LT_API bool lt_event_is_done(lt_event event);
 LT_API lt_status lt_event_wait(lt_event event, int timeout_ms);
@@ -63,7 +68,8 @@ LT_API lt_status lt_synchronize_for(const lt_tensor *x, int timeout_ms);
 
 /*
  * Unless this fails, `callback` is called exactly once: at once if nothing is pending, or else on a
- * stream's thread, which waits for it. There, to wait for that stream's later work is an error.
+ * stream's thread, which waits for it. There, to wait for that stream's later work is an error, and
+ * to wait for another stream that needs that work never ends. It may write to `x`, and release it.
  * `message` is "" on success, and lasts for the call.
  */
 typedef void lt_callback(lt_status status, const char *message, void *context);
@@ -74,7 +80,8 @@ LT_API lt_status lt_stream_callback(lt_stream *stream, lt_callback *callback, vo
 
 /*
  * Removes the mark, as overwriting the whole storage also does. An op that is not run writes
- * nothing, so this gives back the values from before a failed update in place.
+ * nothing, so this gives back the values from before a failed update in place. It counts as a
+ * write, and so waits for all the work that uses the storage.
  */
 LT_API lt_status lt_clear_failure(lt_tensor *x);
 
