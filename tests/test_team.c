@@ -158,6 +158,35 @@ TEST(extra_threads_stay_inside_the_mask)
 	assert_affinity(workers[1], &one);
 }
 
+static void work_confined_to(void *cpu)
+{
+	pid_t threads[MAX_WORKERS];
+
+	for (int i = find_threads("", threads); i--;)
+		assert_int_equal(sched_setaffinity(threads[i], sizeof(cpu_set_t), cpu), 0);
+	setenv("LT_NUM_THREADS", "2", 1);
+	work(10);
+	wait_for_sleeping_workers(1, threads);
+	assert_affinity(threads[0], cpu);
+	assert_affinity(0, cpu);
+}
+
+TEST(two_processes_side_by_side_each_stay_inside_their_own_mask)
+{
+	cpu_set_t all = affinity_of(0), own;
+	pid_t children[2];
+
+	need_two_cpus();
+	for (int cpu = 0, started = 0; started < 2; cpu++) {
+		CPU_ZERO(&own);
+		CPU_SET(cpu, &own);
+		if (CPU_ISSET(cpu, &all))
+			children[started++] = start_child(work_confined_to, &own);
+	}
+	assert_int_equal(wait_for(children[0]), 0);
+	assert_int_equal(wait_for(children[1]), 0);
+}
+
 static void *work_from_one_cpu(void *rounds)
 {
 	cpu_set_t one = stay_on_this_cpu(0);
@@ -298,6 +327,7 @@ TEST(a_forked_child_goes_on_with_fresh_threads)
 RUN_TESTS(CHILD_CASE(threads_start_on_first_need_and_then_sleep),
 	  CHILD_CASE(a_bad_thread_count_is_an_error), CHILD_CASE(the_team_fits_the_affinity_mask),
 	  CHILD_CASE(extra_threads_stay_inside_the_mask),
+	  CHILD_CASE(two_processes_side_by_side_each_stay_inside_their_own_mask),
 	  CHILD_CASE(workers_get_the_whole_mask_and_a_pinned_caller_keeps_its_own),
 	  CHILD_CASE(the_quota_of_an_enclosing_v2_group_counts),
 	  CHILD_CASE(the_v1_quota_of_a_container_counts),

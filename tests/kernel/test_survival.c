@@ -10,7 +10,17 @@
 #define ROUNDS 100
 #define RACERS 4
 
-static int start_dma_and_die(ASSERTING, void *memory)
+static int die(void)
+{
+	return raise(SIGKILL);
+}
+
+static int become_another_program(void)
+{
+	return execlp("true", "true", NULL);
+}
+
+static int start_dma_and_go(ASSERTING, void *memory, int (*go)(void))
 {
 	struct edu edu = set_up_edu(_metadata, open_device(EDU));
 	int interrupt = eventfd(0, 0);
@@ -20,22 +30,32 @@ static int start_dma_and_die(ASSERTING, void *memory)
 	ASSERT_EQ(0, set_irqs(edu.fd, 0, &interrupt, 1));
 	expect_round_trip(_metadata, edu, memory, mapping.segment.bus_address);
 	edu_start(edu.bar, EDU_TO_MEMORY, mapping.segment.bus_address, TRANSFER, true);
-	return _metadata->passed ? raise(SIGKILL) : 1;
+	return _metadata->passed ? go() : 1;
 }
 
-TEST_F(tensormem, a_kill_during_dma_stops_the_device_before_the_pages_go)
+static void expect_no_dma_after(ASSERTING, long long pins, int (*go)(void), int status)
 {
 	void *memory = memfd_memory(_metadata, PAGE, 0);
 
 	ASSERT_EQ(0, bind_device(EDU, DOMAIN_STRICT));
-	ASSERT_EQ(-SIGKILL, IN_CHILD(start_dma_and_die(_metadata, memory)));
+	ASSERT_EQ(status, IN_CHILD(start_dma_and_go(_metadata, memory, go)));
 	EXPECT_EQ(0, module_buffers());
-	EXPECT_EQ(self->pins, kernel_pins());
+	EXPECT_EQ(pins, kernel_pins());
 
 	/* The page is still ours to watch while the transfer runs out. */
 	memset(memory, 0, PAGE);
 	set_up_edu(_metadata, open_device(EDU));
 	EXPECT_TRUE(is_zero(memory, PAGE));
+}
+
+TEST_F(tensormem, a_kill_during_dma_stops_the_device_before_the_pages_go)
+{
+	expect_no_dma_after(_metadata, self->pins, die, -SIGKILL);
+}
+
+TEST_F(tensormem, an_exec_during_dma_stops_the_device_before_the_pages_go)
+{
+	expect_no_dma_after(_metadata, self->pins, become_another_program, 0);
 }
 
 /* A device with everything in use, and only its mappings holding the buffers. */
