@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: MIT
 """Asks tensor_server about sentences or image files, and prints a line of JSON for each.
 
-Sentences need the package tokenizers, 1.0 or later, and images need Pillow.
+Sentences need the package tokenizers, and images need Pillow.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ import os
 import socket
 import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -106,17 +106,31 @@ class Client:
         return array.array("f", self.memory[:start]).tolist()
 
 
-def embed(client: Client, sentences: list[str], source: str) -> Iterator[dict[str, Any]]:
-    from tokenizers import Tokenizer, Truncation
+def load_tokenizer(source: str) -> Callable[[str], Any]:
+    import tokenizers
 
     try:
-        load = Tokenizer.from_file if Path(source).is_file() else Tokenizer.from_pretrained
-        tokenizer = load(source).compile()
+        if Path(source).is_file():
+            tokenizer = tokenizers.Tokenizer.from_file(source)
+        else:
+            tokenizer = tokenizers.Tokenizer.from_pretrained(source)
     except Exception as error:  # the package raises nothing narrower
         raise ValueError(f"cannot load the tokenizer {source}: {error}") from error
+    if tokenizers.__version__.startswith("0."):  # which transformers asks for
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(MAX_TOKENS)
+    else:
+        tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(MAX_TOKENS)
+        tokenizer = tokenizer.compile()
+    encode: Callable[[str], Any] = tokenizer.encode
+    return encode
+
+
+def embed(client: Client, sentences: list[str], tokenizer: str) -> Iterator[dict[str, Any]]:
+    encode = load_tokenizer(tokenizer)
     for sentence in sentences:
-        ids = tokenizer.encode(sentence, padding=None, truncation=Truncation(MAX_TOKENS)).ids
-        yield {"sentence": sentence, "embedding": client.run(array.array("i", ids).tobytes())}
+        ids = array.array("i", encode(sentence).ids)
+        yield {"sentence": sentence, "embedding": client.run(ids.tobytes())}
 
 
 def read_pixels(path: str) -> bytes:
@@ -162,7 +176,7 @@ def main() -> None:
         for result in results:
             print(json.dumps(result))
     except ImportError as error:
-        sys.exit(f"{parser.prog}: {error} (pip install 'tokenizers>=1' pillow)")
+        sys.exit(f"{parser.prog}: {error} (pip install tokenizers pillow)")
     except (OSError, ServerError, ValueError) as error:
         sys.exit(f"{parser.prog}: {error}")
 

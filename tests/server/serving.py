@@ -31,7 +31,7 @@ sys.path.append(TEST_PACKAGES)
 
 FRAME = struct.Struct("<4sHHQIIQQI20s")
 INFO, ATTACH, RUN, RUN_SHARED = range(1, 5)
-OK, BAD_FRAME, UNSUPPORTED, BAD_INPUT, BAD_BUFFER, BUSY = range(6)
+OK, BAD_FRAME, UNSUPPORTED, BAD_INPUT, BAD_BUFFER, BUSY, FAILED = range(7)
 TIMEOUT = 120
 VOCABULARY, WIDTH = 100, 24
 TINY = {
@@ -117,7 +117,7 @@ class Connection(socket.socket):
 
 
 class Server(contextlib.ExitStack):
-    """On leaving, it must stop cleanly, and have had nothing to complain of."""
+    """On leaving, it must stop cleanly, with no complaint but those that are expected."""
 
     def __init__(self, model, weights, *options, launcher=(), **variables):
         super().__init__()
@@ -131,6 +131,7 @@ class Server(contextlib.ExitStack):
             stderr=subprocess.PIPE,
             text=True,
         )
+        self.expected_complaints = ""
         self.callback(self.stop)
         self.push(self.clients)
         self.said = ""
@@ -145,7 +146,8 @@ class Server(contextlib.ExitStack):
             _, complaints = self.process.communicate(timeout=TIMEOUT)
         finally:
             self.process.kill()
-        assert (self.process.returncode, complaints) == (0, "")
+        assert self.process.returncode == 0, complaints
+        assert re.fullmatch(self.expected_complaints, complaints)
         assert not Path(self.path).exists()
 
     def connect(self, local=False):

@@ -6,6 +6,7 @@ import fcntl
 import mmap
 import os
 import random
+import resource
 import signal
 import socket
 import struct
@@ -22,6 +23,7 @@ from serving import (
     BUILD,
     BUSY,
     DEVICE,
+    FAILED,
     INFO,
     OK,
     RUN,
@@ -341,6 +343,20 @@ def test_requests_allocate_nothing(tmp_path):
                 assert_served_in(*sharer)
             counts.append(int.from_bytes(counter.read_bytes(), "little"))
     assert counts[1] == counts[0] > 0
+
+
+@pytest.mark.skipif(DEVICE != "cpu", reason="it limits the host's memory")
+def test_server_outlives_running_out_of_memory():
+    with start() as server:
+        server.expected_complaints = "tensor_server: .*memory.*\n"
+        connection, pid = server.connect(), server.process.pid
+        assert_served(connection)
+        soft, hard = resource.prlimit(pid, resource.RLIMIT_AS)
+        resource.prlimit(pid, resource.RLIMIT_AS, (0, hard))
+        assert connection.ask(frame(RUN, tokens([1] * 512)))[0] == FAILED
+        resource.prlimit(pid, resource.RLIMIT_AS, (soft, hard))
+        for _ in range(3):
+            assert_served(connection)
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
