@@ -109,6 +109,7 @@ struct model *model_load(const char *name, const char *path, const char *device)
 	lt_dict_free(loader.seen);
 	lt_dict_free(loader.file);
 	lt_scope_close(scope);
+	lt_memory_trim("cpu"); /* the temporaries were as large as the weights */
 	return model;
 }
 

@@ -31,19 +31,37 @@ static rlim_t raise_limit(int resource)
 	return limit.rlim_cur;
 }
 
+/* Such as the batches that a GPU fetches. */
+static size_t pinned_already(void)
+{
+	FILE *status = fopen("/proc/self/status", "re");
+	size_t bytes = 0;
+	char line[256];
+
+	if (!status)
+		return 0;
+	while (fgets(line, sizeof(line), status))
+		if (!strncmp(line, "VmLck:", 6) || !strncmp(line, "VmPin:", 6))
+			bytes += strtoull(line + 6, NULL, 10) << 10;
+	fclose(status);
+	return bytes;
+}
+
 static void divide_limits(struct server *server, size_t wanted)
 {
 	size_t page = getpagesize(), memlock = raise_limit(RLIMIT_MEMLOCK);
 	size_t share = roundup(max_input_bytes(server->model) + output_bytes(server->model), page);
 	size_t fds = raise_limit(RLIMIT_NOFILE);
 	size_t by_fds = fds > OTHER_FDS ? (fds - OTHER_FDS) / FDS_PER_CONNECTION : 0;
+	size_t pinned = pinned_already();
 
-	memlock = MIN(memlock, MAX(MOST_PINNED_BYTES, wanted * share));
+	memlock = MIN(memlock > pinned ? memlock - pinned : 0,
+		      MAX(MOST_PINNED_BYTES, wanted * share));
 	if (!wanted)
 		wanted = MAX(1, MIN(MIN(DEFAULT_CONNECTIONS, by_fds), memlock / 8 * 7 / share));
 	if (wanted * share > memlock)
 		errx(EXIT_FAILURE,
-		     "%zu connection(s) pin %zu KiB: over the memlock limit of %zu KiB (raise it "
+		     "%zu connection(s) pin %zu KiB: the memlock limit leaves %zu KiB (raise it "
 		     "with "
 		     "`ulimit -l` or LimitMEMLOCK=)",
 		     wanted, wanted * share >> 10, memlock >> 10);

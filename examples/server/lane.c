@@ -106,15 +106,15 @@ static void release_operands(const struct operands *operands)
 	lt_release(operands->outputs);
 }
 
-void lane_open(struct lane *lane, lt_stream *stream, const char *model, const char *weights,
+void lane_open(struct lane *lane, const char *device, const char *model, const char *weights,
 	       int max_rows)
 {
-	const char *device = lt_stream_device(stream);
 	const lt_placement *on_device = LT_PLACE(.device = device);
 	bool is_gpu = !strncmp(device, "cuda", strlen("cuda"));
 	size_t input_bytes;
 
-	*lane = (struct lane){ device, stream, model_load(model, weights, device) };
+	*lane = (struct lane){ device, lt_stream_new(device, NULL) };
+	lane->model = model_load(model, weights, device);
 	input_bytes = capture_classes(lane, max_rows);
 	if (is_gpu)
 		lane->on_gpu = new_operands(lane->model, input_bytes, max_rows, on_device);

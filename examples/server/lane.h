@@ -67,8 +67,8 @@ size_t max_input_bytes(const struct model *model);
 size_t output_bytes(const struct model *model);
 bool is_input_size(const struct model *model, size_t bytes);
 
-/* The lane takes the stream. Errors are left to the library's error handler. */
-void lane_open(struct lane *lane, lt_stream *stream, const char *model, const char *weights,
+/* Errors are left to the library's error handler. */
+void lane_open(struct lane *lane, const char *device, const char *model, const char *weights,
 	       int max_rows);
 void lane_close(struct lane *lane);
 

@@ -8,8 +8,6 @@
 #include "common.h"
 #include "server.h"
 
-#define MAX_NODES 1024
-
 struct options {
 	const char *model, *weights, *device, *host, *socket;
 	int port, batch, connections, patience;
@@ -60,34 +58,32 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	}
 }
 
-/* Nodes need not be numbered from 0 or in a row, and one may be of no use to this process. */
-static int open_node_streams(lt_stream **streams)
+/* A container may forbid placing memory on a node. One stream then serves them all. */
+static bool can_use_nodes(void)
 {
-	int nodes = lt_cpu_nodes(), count = 0;
+	for (int i = 0; i < lt_cpu_nodes(); i++) {
+		const char *device = lt_numa_device(i);
+		lt_tensor *probe =
+			device ? lt_empty(LT_SHAPE(1), LT_U8, LT_PLACE(.device = device)) : NULL;
 
-	for (int node = 0; nodes > 1 && count < nodes && node < MAX_NODES; node++) {
-		char device[16];
-
-		snprintf(device, sizeof(device), "cpu:%d", node);
-		streams[count] = lt_stream_new(device, NULL);
-		count += streams[count] != NULL;
+		if (!probe)
+			return false;
+		lt_release(probe);
 	}
-	return count;
+	return lt_cpu_nodes() > 1;
 }
 
 static void open_lanes(struct server *server, const struct options *options)
 {
-	lt_stream *streams[MAX_NODES];
-	int count = strcmp(options->device, "cpu") ? 0 : open_node_streams(streams);
+	bool by_node = !strcmp(options->device, "cpu") && can_use_nodes();
 	int batch = options->batch ?: strcmp(options->model, "minilm") ? 8 : 32;
 
 	lt_set_error_handler(exit_on_error, NULL);
-	if (!count)
-		streams[count++] = lt_stream_new(options->device, NULL);
-	server->lanes = allocate(count, sizeof(*server->lanes));
-	server->lane_count = count;
-	for (int i = 0; i < count; i++) {
-		lane_open(&server->lanes[i], streams[i], options->model, options->weights, batch);
+	server->lane_count = by_node ? lt_cpu_nodes() : 1;
+	server->lanes = allocate(server->lane_count, sizeof(*server->lanes));
+	for (int i = 0; i < server->lane_count; i++) {
+		lane_open(&server->lanes[i], by_node ? lt_numa_device(i) : options->device,
+			  options->model, options->weights, batch);
 		printf("%s on %s: %s\n", options->model, server->lanes[i].device,
 		       lt_device_description(server->lanes[i].device));
 	}
