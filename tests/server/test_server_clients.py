@@ -302,6 +302,7 @@ def test_stalled_client_gives_way_to_a_new_one():
         assert_served(active)
 
 
+@pytest.mark.skipif(DEVICE != "cpu", reason="a GPU's batches take some of the limit")
 def test_large_buffer_leaves_the_others_their_share_of_the_memlock_limit():
     with start("--connections=8", launcher=["prlimit", "--memlock=1048576"]) as server:
         page = mmap.PAGESIZE
