@@ -10,6 +10,7 @@
 #define WORKSPACE_BYTES (32 * MiB) /* what NVIDIA advises for Hopper */
 #define PLANS 1024
 #define BEST_ALIGNMENT 256
+#define LEAST_BIAS_ALIGNMENT 16
 
 /* In cuBLAS's order: our b, our a, and the result. */
 enum { FIRST, SECOND, RESULT, MATRICES };
@@ -87,7 +88,7 @@ static bool repeats_within_matrix(const struct view *view)
 	return false;
 }
 
-/* Whether it is one packed row, added to every row. */
+/* Whether it is one packed row, added to every row, and aligned as any algorithm may assume. */
 static bool is_bias(const struct view *addend)
 {
 	int last = addend->shape.ndim - 1;
@@ -95,7 +96,7 @@ static bool is_bias(const struct view *addend)
 	for (int axis = 0; axis <= last; axis++)
 		if (addend->shape.dims[axis] > 1 && addend->strides[axis] != (axis == last))
 			return false;
-	return true;
+	return view_address(addend) % LEAST_BIAS_ALIGNMENT == 0;
 }
 
 static void forget(struct plan *plan)
