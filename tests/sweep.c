@@ -49,7 +49,8 @@ static bool keeps_bound(const struct op *op)
 			return false;
 		}
 	}
-	printf("%-10s %.3f ulp at %a; the bound is %g\n", op->name, worst.error, worst.at, op->f32_ulps);
+	printf("%-10s %.3f ulp at %a; the bound is %g\n", op->name, worst.error, worst.at,
+	       op->f32_ulps);
 	fflush(stdout);
 	return worst.error <= op->f32_ulps;
 }

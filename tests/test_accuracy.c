@@ -18,7 +18,8 @@ static double sample(lt_dtype dtype)
 	case 0:
 		return ldexp(random_fraction(), (int)random_int(-widest - 20, widest));
 	case 1:
-		return (double)random_int(-3, 3) + ldexp(random_fraction(), (int)random_int(-24, 0));
+		return (double)random_int(-3, 3) +
+		       ldexp(random_fraction(), (int)random_int(-24, 0));
 	case 2:
 		return random_fraction() * widest;
 	default:
@@ -29,13 +30,15 @@ static double sample(lt_dtype dtype)
 static void check_bound_in(const struct op *op, lt_dtype dtype)
 {
 	lt_tensor *x[3] = { 0 }, *wide[3] = { 0 }, *result;
-	/* In f64, the reference is as good as exact for f32, unless the dtype defines the answer. */
+	/* In f64, the reference is as good as exact for f32, unless the dtype defines the answer.
+	 */
 	bool by_f64 = dtype == LT_F32 && op->f32_ulps > 0.5;
 	static double values[COUNT];
 
 	for (int n = 0; n < op->arity && n < 3; n++) {
 		for (int i = 0; i < COUNT; i++)
-			values[i] = n && op->scale == PARAMETERS ? exp2(10 * random_fraction()) : sample(dtype);
+			values[i] = n && op->scale == PARAMETERS ? exp2(10 * random_fraction()) :
+								   sample(dtype);
 		x[n] = lt_cast(lt_from_data(values, LT_SHAPE(COUNT), LT_F64, NULL), dtype);
 		wide[n] = on_reference(lt_cast(x[n], by_f64 ? LT_F64 : dtype));
 	}
@@ -50,7 +53,8 @@ static void check_bound_in(const struct op *op, lt_dtype dtype)
 
 static void check_bounds(const struct op *op)
 {
-	if (strcmp(op->rule, "FLOAT") != 0 && strcmp(op->rule, "NUMBER") != 0 && strcmp(op->rule, "ANY") != 0)
+	if (strcmp(op->rule, "FLOAT") != 0 && strcmp(op->rule, "NUMBER") != 0 &&
+	    strcmp(op->rule, "ANY") != 0)
 		return;
 	check_bound_in(op, LT_F32);
 	check_bound_in(op, LT_F64);
@@ -65,7 +69,8 @@ TEST(gelu_keeps_its_digits_in_the_tail)
 
 	assert_close(lt_gelu(x), lt_gelu(on_reference(x)), 3e-5, 0);
 	assert_close(lt_gelu_tanh(x), lt_gelu_tanh(on_reference(x)), 3e-5, 0x1p-140);
-	assert_close(lt_softplus(x, lt_int(8)), lt_softplus(on_reference(x), lt_int(8)), 1e-6, 0x1p-148);
+	assert_close(lt_softplus(x, lt_int(8)), lt_softplus(on_reference(x), lt_int(8)), 1e-6,
+		     0x1p-148);
 }
 
 RUN_TESTS(ROW_CASES(floats_keep_their_error_bounds), CASE(gelu_keeps_its_digits_in_the_tail))
