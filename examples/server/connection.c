@@ -272,13 +272,15 @@ void connection_advance(struct server *server, struct connection *connection)
 			continue;
 		}
 		count = move_bytes(connection);
-		if (count < 0 && errno == EAGAIN) {
+		if (!count || (count < 0 && errno != EAGAIN)) {
+			connection_close(server, connection);
+			return;
+		}
+		connection->moved += MAX(count, 0);
+		/* A message that comes in pieces gets one of them read in each turn. */
+		if (connection->moved < connection->bytes) {
 			await_socket(server, connection, EPOLL_CTL_MOD);
 			return;
 		}
-		if (count <= 0)
-			connection_close(server, connection);
-		else
-			connection->moved += count;
 	}
 }

@@ -7,12 +7,31 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include "common.h"
 #include "server.h"
 
 #define MAX_EVENTS 256
+#define TICK_MICROSECONDS 1000
+
+static void on_tick(int number)
+{
+}
+
+/*
+ * A local client can pass a descriptor that is slow to close, such as a lingering socket, and the
+ * kernel may close it within any recv() or close() of ours. A signal ends that wait, so a timer
+ * ticks while the loop is awake. Its signals go to the main thread, which is this one.
+ */
+static void set_ticking(const struct server *server, bool is_on)
+{
+	const struct timeval tick = { .tv_usec = is_on ? TICK_MICROSECONDS : 0 };
+
+	if (server->socket_path)
+		setitimer(ITIMER_REAL, &(struct itimerval){ tick, tick }, NULL);
+}
 
 static void watch(const struct server *server, int fd, uint32_t flags, uint64_t source)
 {
@@ -83,10 +102,13 @@ static bool run_batches(struct server *server)
 static void handle_events(struct server *server, int timeout_ms)
 {
 	struct epoll_event events[MAX_EVENTS];
-	int count = epoll_wait(server->epoll, events, MAX_EVENTS, timeout_ms);
+	int count;
 
+	set_ticking(server, false);
+	count = epoll_wait(server->epoll, events, MAX_EVENTS, timeout_ms);
 	if (count < 0 && errno != EINTR)
 		err(EXIT_FAILURE, "epoll_wait");
+	set_ticking(server, true);
 	for (int i = 0; i < count; i++)
 		handle_event(server, events[i].data.u64);
 }
@@ -108,6 +130,8 @@ void serve(struct server *server, const sigset_t *signals)
 	server->epoll = epoll_create1(EPOLL_CLOEXEC);
 	if (signal_fd < 0 || server->epoll < 0)
 		err(EXIT_FAILURE, "start the event loop");
+	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_tick, .sa_flags = SA_RESTART },
+		  NULL);
 	TAILQ_INIT(&server->waiting);
 	watch(server, signal_fd, EPOLLONESHOT, SOURCE(FROM_SIGNAL, 0));
 	for (int i = 0; i < server->listener_count; i++)
@@ -120,6 +144,8 @@ void serve(struct server *server, const sigset_t *signals)
 	while (run_batches(server) || !server->is_stopping)
 		handle_events(server, -1);
 	finish_writing(server);
+	connections_close(server);
+	set_ticking(server, false);
 	close(server->epoll);
 	close(signal_fd);
 }

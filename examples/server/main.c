@@ -122,7 +122,6 @@ int main(int argc, char **argv)
 
 	serve(&server, &signals);
 
-	connections_close(&server);
 	for (int i = 0; i < server.lane_count; i++)
 		lane_close(&server.lanes[i]);
 	free(server.lanes);

@@ -74,7 +74,8 @@ void drop_buffer(struct server *server, struct connection *connection);
 int listen_on_tcp(const char *host, int port);
 int listen_on_unix(const char *path);
 
-/* loop.c. It returns once one of `signals` has come and the accepted requests are answered. */
+/* loop.c. Once one of `signals` has come, it answers what it has read and closes the connections.
+ */
 void serve(struct server *server, const sigset_t *signals);
 
 #endif

@@ -257,6 +257,33 @@ def test_clients_that_stall(server):
         assert_right(connection.result())
 
 
+def lingering_socket(listener):
+    """Its last close waits for an hour, for bytes that nobody reads."""
+    sender = socket.create_connection(listener.getsockname())
+    sender.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 3600))
+    sender.setblocking(False)
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            sender.send(bytes(1 << 16))
+    return sender
+
+
+@pytest.mark.parametrize(
+    ("before", "message", "count"),
+    [(b"", GOOD, 1), (b"", GOOD, 3), (GOOD[:64], GOOD[64:], 1), (frame(0), GOOD, 1)],
+    ids=["with a frame", "several", "with a body", "never read"],
+)
+def test_descriptors_that_are_slow_to_close(server, before, message, count):
+    connection, other = known_connections(server, 2)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        with paused(server), contextlib.ExitStack() as ours:
+            sockets = [ours.enter_context(lingering_socket(listener)) for _ in range(count)]
+            connection.sendall(before)
+            socket.send_fds(connection, [message], [each.fileno() for each in sockets])
+        connection.answer()
+        assert_served(other)
+
+
 def test_clients_that_die_at_any_point(server):
     for cut in [0, 10, 64, 70, len(GOOD)]:
         connection = server.connect()
