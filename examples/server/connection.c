@@ -134,14 +134,56 @@ static void await_socket(struct server *server, struct connection *connection, i
 		connection_close(server, connection);
 }
 
-/* When all are taken, that of the client which has got nowhere for longest, if long enough. */
-static struct connection *find_place(struct server *server, double now)
+static struct peer peer_of(int fd)
 {
+	union {
+		struct sockaddr any;
+		struct sockaddr_in ipv4;
+		struct sockaddr_in6 ipv6;
+	} address = { .ipv6 = { AF_UNSPEC } };
+	struct ucred process = { 0 };
+	struct peer peer = { 0 };
+
+	getpeername(fd, &address.any, &(socklen_t){ sizeof(address) });
+	peer.family = address.any.sa_family;
+	if (peer.family == AF_INET)
+		peer.ipv4 = address.ipv4.sin_addr;
+	else if (peer.family == AF_INET6)
+		peer.ipv6 = address.ipv6.sin6_addr;
+	else if (!getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &process,
+			     &(socklen_t){ sizeof(process) }))
+		peer.user = process.uid;
+	return peer;
+}
+
+static bool is_from(const struct connection *connection, const struct peer *peer)
+{
+	return connection->phase != UNUSED && !memcmp(&connection->peer, peer, sizeof(*peer));
+}
+
+static bool has_its_fill(const struct server *server, const struct peer *peer)
+{
+	int count = 0;
+
+	for (int i = 0; i < server->max_connections; i++)
+		count += is_from(&server->connections[i], peer);
+	return count >= server->max_per_peer;
+}
+
+/*
+ * When all are taken, that of the client which has got nowhere for longest, if long enough.
+ * A peer that has all that it may can replace only its own.
+ */
+static struct connection *find_place(struct server *server, const struct peer *peer, double now)
+{
+	bool only_its_own = has_its_fill(server, peer);
 	struct connection *stalest = NULL;
 
 	for (int i = 0; i < server->max_connections; i++) {
 		struct connection *connection = &server->connections[i];
 
+		if (only_its_own && !is_from(connection, peer))
+			continue;
 		if (connection->phase == UNUSED)
 			return connection;
 		if (connection->phase != RUNNING &&
@@ -159,7 +201,7 @@ static void turn_away(int fd)
 	uint8_t message[FRAME_BYTES + MAX_TEXT];
 	struct connection refused = { .message = message };
 
-	answer_text(&refused, STATUS_BUSY, "the server has all the connections that it can take");
+	answer_text(&refused, STATUS_BUSY, "the server has no connection free for this client");
 	send(fd, message, refused.bytes, MSG_NOSIGNAL);
 	close(fd);
 }
@@ -169,16 +211,19 @@ void connection_accept(struct server *server, int listener)
 	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	double now = seconds_on(CLOCK_MONOTONIC);
 	struct connection *connection;
+	struct peer peer;
 
 	if (fd < 0)
 		return;
-	connection = find_place(server, now);
+	peer = peer_of(fd);
+	connection = find_place(server, &peer, now);
 	if (!connection) {
 		turn_away(fd);
 		return;
 	}
 	send_at_once(fd);
 	connection->fd = fd;
+	connection->peer = peer;
 	connection->passed_fd = -1;
 	connection->active_at = now;
 	server->connection_count++;

@@ -10,11 +10,11 @@
 
 struct options {
 	const char *model, *weights, *device, *host, *socket;
-	int port, batch, connections, patience;
+	int port, batch, connections, per_peer, patience;
 	bool no_tcp;
 };
 
-enum { DEVICE = 256, HOST, PORT, NO_TCP, SOCKET, BATCH, CONNECTIONS, PATIENCE };
+enum { DEVICE = 256, HOST, PORT, NO_TCP, SOCKET, BATCH, CONNECTIONS, PER_PEER, PATIENCE };
 
 static const struct argp_option option_list[] = {
 	{ "device", DEVICE, "NAME", 0, "Such as cpu:0 or cuda:0 (cpu, with a stream per node)" },
@@ -24,6 +24,7 @@ static const struct argp_option option_list[] = {
 	{ "socket", SOCKET, "PATH", 0, "Listen on a Unix socket too, for shared buffers" },
 	{ "batch", BATCH, "N", 0, "The most requests in one batch (32 for minilm, or else 8)" },
 	{ "connections", CONNECTIONS, "N", 0, "The most clients (256, or what the limits allow)" },
+	{ "per-peer", PER_PEER, "N", 0, "The most from one address, or one local user (all)" },
 	{ "patience", PATIENCE, "SECONDS", 0,
 	  "How long a silent client can keep out a new one, or delay the exit (5)" },
 	{ 0 },
@@ -42,6 +43,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	case SOCKET:      options->socket = text; return 0;
 	case BATCH:       options->batch = parse_number("--batch", text, 1, MAX_ROWS); return 0;
 	case CONNECTIONS: options->connections = parse_number("--connections", text, 1, 16384); return 0;
+	case PER_PEER:    options->per_peer = parse_number("--per-peer", text, 1, 16384); return 0;
 	case PATIENCE:    options->patience = parse_number("--patience", text, 0, 86400); return 0;
 	/* clang-format on */
 	case ARGP_KEY_ARG:
@@ -112,6 +114,7 @@ int main(int argc, char **argv)
 	open_lanes(&server, &options);
 	connections_open(&server, options.connections);
 	printf("up to %d connections\n", server.max_connections);
+	server.max_per_peer = options.per_peer ?: server.max_connections;
 	server.patience = options.patience;
 	server.socket_path = options.socket;
 	if (!options.no_tcp)

@@ -3,17 +3,27 @@
 #ifndef SERVER_SERVER_H
 #define SERVER_SERVER_H
 
+#include <netinet/in.h>
 #include <signal.h>
 
 #include "lane.h"
 
 enum phase { UNUSED, READING_FRAME, READING_BODY, RUNNING, WRITING };
 
+/* Whom a connection is from: an address, or a user of the Unix socket. It has no padding. */
+struct peer {
+	int family;
+	uid_t user;
+	struct in_addr ipv4;
+	struct in6_addr ipv6;
+};
+
 /* It has one request at a time and memory of its own, so it can hold up only itself. */
 struct connection {
 	struct request request; /* first, so that a request leads to its connection */
 	enum phase phase;
 	int fd, passed_fd;
+	struct peer peer;
 	double active_at; /* when it was accepted, or last had an answer */
 
 	struct frame frame;
@@ -37,7 +47,7 @@ struct server {
 	struct requests waiting;
 
 	struct connection *connections;
-	int max_connections, connection_count;
+	int max_connections, max_per_peer, connection_count;
 	int patience; /* in seconds */
 
 	/* Of the memlock limit, each connection is sure of a share. Larger buffers draw on the

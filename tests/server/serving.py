@@ -150,10 +150,12 @@ class Server(contextlib.ExitStack):
         assert re.fullmatch(self.expected_complaints, complaints)
         assert not Path(self.path).exists()
 
-    def connect(self, local=False):
+    def connect(self, local=False, source=None):
         family = socket.AF_UNIX if local else socket.AF_INET
         connection = self.clients.enter_context(Connection(family))
         connection.settimeout(TIMEOUT)
+        if source:
+            connection.bind((source, 0))
         connection.connect(self.path if local else ("127.0.0.1", self.port))
         return connection
 

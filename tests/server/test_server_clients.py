@@ -319,6 +319,25 @@ def test_full_server_says_so():
         assert_served(server.connect())
 
 
+def test_one_peer_cannot_take_every_connection():
+    with start("--connections=5", "--per-peer=2", "--patience=1000") as server:
+        for local in True, False:
+            for _ in range(2):
+                assert_served(server.connect(local))
+            assert server.connect(local).answer()[0] == BUSY
+        assert_served(server.connect(source="127.0.0.2"))
+
+
+def test_peer_at_its_limit_replaces_only_its_own():
+    with start("--per-peer=1", "--patience=0") as server:
+        other = server.connect()
+        assert_served(other)
+        (first,) = known_connections(server, 1)
+        assert_served(server.connect(local=True))
+        first.assert_hung_up()
+        assert_served(other)
+
+
 def test_stalled_client_gives_way_to_a_new_one():
     with start("--connections=2", "--patience=0") as server:
         stalled, active = known_connections(server, 2)
