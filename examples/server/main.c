@@ -109,7 +109,7 @@ int main(int argc, char **argv)
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGINT);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
+	sigprocmask(SIG_SETMASK, &signals, NULL);
 
 	open_lanes(&server, &options);
 	connections_open(&server, options.connections);
