@@ -56,10 +56,11 @@ void skip_weight(struct loader *loader, const char *name)
 	require(!lt_dict_set_metadata(loader->seen, name, ""));
 }
 
+/* Always a copy: `x` may be mapped from the file, which someone could then rewrite. */
 lt_tensor *keep_weight(struct loader *loader, const lt_tensor *x)
 {
 	const char *name = NAMED("%zu", lt_dict_count(loader->kept));
-	lt_tensor *kept = lt_to(lt_contiguous(x), LT_F32, LT_PLACE(.device = loader->device));
+	lt_tensor *kept = lt_to(lt_clone(x), LT_F32, LT_PLACE(.device = loader->device));
 
 	require(!lt_freeze(kept) && !lt_dict_set(loader->kept, name, kept));
 	return lt_dict_get(loader->kept, name);

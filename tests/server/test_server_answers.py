@@ -158,6 +158,13 @@ def test_half_precision_weights_are_widened(tmp_path):
         assert_close(server.connect().run(tokens([1, 2, 3])), model([1, 2, 3]))
 
 
+def test_weights_file_may_be_rewritten_while_serving(tmp_path):
+    model, path = tiny("minilm")[0], tmp_path / "weights"
+    with Server("minilm", torch_models.save(model.state_dict(), path)) as server:
+        path.write_bytes(b"")
+        assert_close(server.connect().run(tokens([1, 2, 3])), model([1, 2, 3]))
+
+
 def test_request_on_the_stand_in(tmp_path):
     if not (BUILD / "stand-in/libcuda.so.1").exists():
         pytest.skip("missing package libtcc-dev")
