@@ -84,8 +84,7 @@ void drop_buffer(struct server *server, struct connection *connection);
 int listen_on_tcp(const char *host, int port);
 int listen_on_unix(const char *path);
 
-/* loop.c. Once one of `signals` has come, it answers what it has read and closes the connections.
- */
+/* loop.c. After one of `signals`, it answers what it has read and closes the connections. */
 void serve(struct server *server, const sigset_t *signals);
 
 #endif
