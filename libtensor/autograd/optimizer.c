@@ -271,7 +271,7 @@ lt_optimizer *lt_sgd(lt_tensor *const *parameters, size_t count, double learning
 }
 
 static lt_status take_step(lt_optimizer *optimizer, struct parameter *parameter,
-			   struct update *update)
+			   const lt_tensor *grad, struct update *update)
 {
 	const struct method *method = &optimizer->method;
 	const struct view *targets[1 + MAX_STATES] = { parameter->value->view };
@@ -287,7 +287,7 @@ static lt_status take_step(lt_optimizer *optimizer, struct parameter *parameter,
 		device_of(parameter->value)));
 	update->parameter = parameter;
 	update->value = map_load(&update->map, targets[0], dtype);
-	update->grad = map_load(&update->map, node_of(parameter->value)->grad->view, dtype);
+	update->grad = map_load(&update->map, grad->view, dtype);
 	if (method->gradient_decay != 0)
 		update->grad = ADD(update->grad, MUL(K(method->gradient_decay), update->value));
 	if (method->value_decay != 0)
@@ -305,15 +305,33 @@ static lt_status take_step(lt_optimizer *optimizer, struct parameter *parameter,
 	return status;
 }
 
+/* Or NULL. Another thread may replace the leaf's gradient at any time. */
+static lt_tensor *retained_grad(const lt_tensor *x)
+{
+	lt_tensor *grad;
+
+	if (!lt_has_grad(x))
+		return NULL;
+	pthread_mutex_lock(&node_of(x)->grad_lock);
+	grad = node_of(x)->grad ? lt_retain(node_of(x)->grad) : NULL;
+	pthread_mutex_unlock(&node_of(x)->grad_lock);
+	return grad;
+}
+
 lt_status lt_optimizer_step(lt_optimizer *optimizer)
 {
 	struct update update;
 
 	if (ABSENT("optimizer_step", optimizer))
 		return failed();
-	for (size_t i = 0; i < optimizer->count; i++)
-		if (lt_has_grad(optimizer->parameters[i].value))
-			TRY(take_step(optimizer, &optimizer->parameters[i], &update));
+	for (size_t i = 0; i < optimizer->count; i++) {
+		struct parameter *parameter = &optimizer->parameters[i];
+		lt_tensor *grad = retained_grad(parameter->value);
+		lt_status status = grad ? take_step(optimizer, parameter, grad, &update) : LT_OK;
+
+		lt_release(grad);
+		TRY(status);
+	}
 	return LT_OK;
 }
 
