@@ -17,7 +17,8 @@ def requires_grad(x: Tensor, /) -> bool:
 
 def requires_grad_(x: Tensor, /, requires_grad: bool = True) -> Tensor:
     """Makes a float tensor a leaf whose gradient is wanted, or stops that. Returns `x`."""
-    _core.set_requires_grad(x, requires_grad)
+    if not isinstance(x, Tensor) or _core.requires_grad(x) != bool(requires_grad):
+        _core.set_requires_grad(x, requires_grad)
     return x
 
 

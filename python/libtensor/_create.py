@@ -166,8 +166,10 @@ def to(
     for target in targets:
         if isinstance(target, str):
             device = target
-        else:
+        elif isinstance(target, DType):
             dtype = target
+        else:
+            raise TypeError(f"to: expected a dtype or a device, not {type(target).__name__}")
     return converted(x, dtype, device, copy or None)
 
 

@@ -88,6 +88,10 @@ def assign_product(self: Tensor, other: Tensor) -> Tensor:
     return _create.copy_(self, product)
 
 
+def set_requires_grad(self: Tensor, required: bool) -> None:
+    _autograd.requires_grad_(self, required)
+
+
 def format_spec(self: Tensor, spec: str) -> str:
     return format(self.item(), spec) if spec else repr(self)
 
@@ -97,7 +101,7 @@ OTHERS: dict[str, object] = {
     "mT": property(_views.matrix_transpose),
     "device": property(_devices.device_of),
     "grad": property(_autograd.grad, _autograd.set_grad),
-    "requires_grad": property(_autograd.requires_grad, _core.set_requires_grad),
+    "requires_grad": property(_autograd.requires_grad, set_requires_grad),
     "expand": with_spread_shape(_views.expand),
     "permute": with_spread_shape(_views.permute),
     "reshape": with_spread_shape(_views.reshape),

@@ -88,9 +88,9 @@ class Stream:
         return capsule
 
     def __enter__(self) -> Self:
-        handle = self._handle
-        entered.streams.append((handle, _core.current_stream()))
+        handle, replaced = self._handle, _core.current_stream()
         _core.use_stream(handle)
+        entered.streams.append((handle, replaced))
         return self
 
     def __exit__(self, *exception: object) -> None:

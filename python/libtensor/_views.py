@@ -133,6 +133,8 @@ def split(x: Tensor, /, sizes: Ints, axis: int = 0) -> tuple[Tensor, ...]:
 
 def chunk(x: Tensor, /, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
     """At most that many parts, all but the last of one size."""
+    if chunks < 1:
+        raise ValueError(f"chunk: `chunks` is {chunks}, and must be at least 1")
     return _core.chunk(x, axis, min(chunks, extent(x, axis) or chunks))
 
 

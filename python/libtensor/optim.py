@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from . import _core
 from ._core import Tensor
@@ -15,8 +15,11 @@ __all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
 class Optimizer:
     """Keeps its parameters, which are distinct leaves that require a gradient, alive."""
 
-    def __init__(self, handle: object, lr: float) -> None:
-        self._handle = handle
+    def __init__(
+        self, make: Callable[..., object], params: Iterable[Tensor], lr: float, *options: object
+    ) -> None:
+        self._params = tuple(params)
+        self._handle = make(self._params, lr, *options)
         self._lr = lr
         self._lock = threading.Lock()  # the library allows one thread at a time
 
@@ -34,12 +37,12 @@ class Optimizer:
     def step(self) -> None:
         """Updates, in place, each parameter that has a gradient."""
         with self._lock:
-            _core.optimizer_step(self._handle)
+            _core.optimizer_step(self._handle, self._params)
 
     def zero_grad(self) -> None:
         """Removes the parameters' gradients."""
         with self._lock:
-            _core.optimizer_zero_grad(self._handle)
+            _core.optimizer_zero_grad(self._handle, self._params)
 
 
 class SGD(Optimizer):
@@ -54,7 +57,7 @@ class SGD(Optimizer):
         weight_decay: float = 0,
         nesterov: bool = False,
     ) -> None:
-        super().__init__(_core.sgd(params, lr, momentum, dampening, weight_decay, nesterov), lr)
+        super().__init__(_core.sgd, params, lr, momentum, dampening, weight_decay, nesterov)
 
 
 class Adam(Optimizer):
@@ -68,7 +71,7 @@ class Adam(Optimizer):
         eps: float = 1e-8,
         weight_decay: float = 0,
     ) -> None:
-        super().__init__(_core.adam(params, lr, *betas, eps, weight_decay), lr)
+        super().__init__(_core.adam, params, lr, *betas, eps, weight_decay)
 
 
 class AdamW(Optimizer):
@@ -82,4 +85,4 @@ class AdamW(Optimizer):
         eps: float = 1e-8,
         weight_decay: float = 1e-2,
     ) -> None:
-        super().__init__(_core.adamw(params, lr, *betas, eps, weight_decay), lr)
+        super().__init__(_core.adamw, params, lr, *betas, eps, weight_decay)

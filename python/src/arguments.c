@@ -3,6 +3,7 @@
 #include "arguments.h"
 
 #include "debts.h"
+#include "uses.h"
 
 /* One argument on its way in. */
 struct reading {
@@ -77,7 +78,11 @@ static lt_tensor *hold(const struct reading *reading, PyObject *tensor, const ch
 	if (tensor == Py_NotImplemented)
 		status = wrong_type(reading->op, wanted, given);
 	else
-		status = argument->held ? PyList_Append(argument->held, tensor) : -1;
+		status = argument->held ? begin_use(reading->op, tensor) : -1;
+	if (!status && PyList_Append(argument->held, tensor)) {
+		end_use(tensor);
+		status = -1;
+	}
 	Py_DECREF(tensor);
 	return status ? NULL : unbox(tensor);
 }
@@ -110,6 +115,14 @@ static PyObject *as_indices(PyObject *boxed, const lt_tensor *x)
 	return result;
 }
 
+static lt_tensor *use(const struct reading *reading, PyObject *tensor)
+{
+	if (begin_use(reading->op, tensor))
+		return NULL;
+	reading->argument->used = tensor;
+	return unbox(tensor);
+}
+
 static int read_tensor(const struct reading *reading, char letter, PyObject *object)
 {
 	lt_tensor **tensor = &reading->argument->tensor;
@@ -119,7 +132,9 @@ static int read_tensor(const struct reading *reading, char letter, PyObject *obj
 	else if (letter == 'I')
 		*tensor = hold(reading, as_indices(as_array(object), NULL), "a Tensor", object);
 	else if (is_tensor(object))
-		*tensor = unbox(object);
+		*tensor = use(reading, object);
+	else if (letter == 'W' || letter == 'H')
+		return wrong_type(reading->op, "a Tensor to write to", object);
 	else if (letter == 'T')
 		*tensor = hold(reading, as_array(object), "a Tensor", object);
 	else
@@ -142,6 +157,24 @@ static int read_int(const char *op, PyObject *object, int64_t *value)
 	if (*value == (int)*value)
 		return 0;
 	PyErr_Format(PyExc_IndexError, "%s: %S is out of range", op, object);
+	return -1;
+}
+
+static int read_bits(const char *op, PyObject *object, uint64_t *value)
+{
+	PyObject *number;
+
+	if (!PyIndex_Check(object))
+		return wrong_type(op, "an integer", object);
+	number = PyNumber_Index(object);
+	if (!number)
+		return -1;
+	*value = PyLong_AsUnsignedLongLong(number);
+	Py_DECREF(number);
+	if (!PyErr_Occurred())
+		return 0;
+	PyErr_Clear();
+	PyErr_Format(PyExc_ValueError, "%s: %S is negative, or past 64 bits", op, object);
 	return -1;
 }
 
@@ -305,10 +338,10 @@ static int read_number(const char *op, char letter, PyObject *object, struct arg
 		return read_int(op, object, &argument->integer);
 	if (letter == 'l')
 		return read_integer(op, object, &argument->integer);
+	if (letter == 'u')
+		return read_bits(op, object, &argument->bits);
 	if (letter == 'b')
 		argument->flag = PyObject_IsTrue(object);
-	else if (letter == 'u')
-		argument->bits = PyLong_AsUnsignedLongLong(object);
 	else if (PyNumber_Check(object))
 		argument->real = PyFloat_AsDouble(object);
 	else
@@ -331,6 +364,8 @@ static int read_argument(const struct reading *reading, char letter, PyObject *o
 	case 'X':
 	case 'O':
 	case 'I':
+	case 'W':
+	case 'H':
 		return read_tensor(reading, letter, object);
 	case 'L':
 		return read_list(reading, PySequence_Tuple(object), sizeof(lt_tensor *),
@@ -376,6 +411,32 @@ static int read_argument(const struct reading *reading, char letter, PyObject *o
 	}
 }
 
+/* The Tensors that an argument uses, and then NULL. */
+static PyObject *used_by(const struct argument *argument, Py_ssize_t position)
+{
+	if (!argument->held || !PyList_CheckExact(argument->held))
+		return position ? NULL : argument->used;
+	return position < Py_SIZE(argument->held) ? PyList_GetItem(argument->held, position) : NULL;
+}
+
+static int claim_target(const char *op, const char *signature, const struct argument *arguments)
+{
+	size_t target = strcspn(signature, "WH");
+	bool changes = signature[target] == 'H';
+	Py_ssize_t own_uses = 0;
+	PyObject *tensor;
+
+	if (!signature[target])
+		return 0;
+	for (size_t i = 0; signature[i]; i++) {
+		for (Py_ssize_t j = 0; (tensor = used_by(&arguments[i], j)); j++) {
+			own_uses += tensor == arguments[target].used;
+			changes = changes || is_recorded(tensor);
+		}
+	}
+	return changes ? begin_change(op, arguments[target].used, own_uses) : 0;
+}
+
 int read_arguments(const char *op, const char *signature, PyObject *const *objects,
 		   Py_ssize_t count, struct argument *arguments)
 {
@@ -385,18 +446,27 @@ int read_arguments(const char *op, const char *signature, PyObject *const *objec
 		return -1;
 	}
 	for (Py_ssize_t i = 0; i < count; i++) {
-		arguments[i].held = arguments[i].memory = NULL;
+		arguments[i].used = arguments[i].held = arguments[i].memory = NULL;
 		if (read_argument(&(struct reading){ op, &arguments[i], arguments }, signature[i],
 				  objects[i])) {
 			drop_arguments(arguments, i + 1);
 			return -1;
 		}
 	}
-	return 0;
+	if (!claim_target(op, signature, arguments))
+		return 0;
+	drop_arguments(arguments, count);
+	return -1;
 }
 
 void drop_arguments(struct argument *arguments, Py_ssize_t count)
 {
+	PyObject *tensor;
+
+	/* All of them first: what is freed next may run Python code, and so other threads. */
+	for (Py_ssize_t i = 0; i < count; i++)
+		for (Py_ssize_t j = 0; (tensor = used_by(&arguments[i], j)); j++)
+			end_use(tensor);
 	for (Py_ssize_t i = 0; i < count; i++) {
 		Py_XDECREF(arguments[i].held);
 		PyMem_Free(arguments[i].memory);

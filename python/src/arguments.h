@@ -19,6 +19,7 @@
  *   A axes     that, or None for all                  f text     a path
  *   G handle   a generator's capsule                  Z handle   an optimizer's
  *   Q handle   a stream's                             R handle   a graph's
+ *   W tensor   a Tensor to write to                   H tensor   a Tensor whose history changes
  *
  * All of it stays good without the GIL, until drop_arguments().
  */
@@ -40,6 +41,7 @@ struct argument {
 		const char *text;
 		void *handle;
 	};
+	PyObject *used; /* the caller's own Tensor */
 	PyObject *held; /* what the value borrows from */
 	void *memory;
 };

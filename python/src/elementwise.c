@@ -2,6 +2,7 @@
 /* Each row of the op table as a function, an in-place function, two methods, and an operator. */
 #include "arguments.h"
 #include "debts.h"
+#include "uses.h"
 
 #define MAX_ARITY 3
 
@@ -53,8 +54,7 @@ static bool is_quick(lt_tensor *const *x, int arity)
 	return bound <= SMALL_RESULT;
 }
 
-/* `out` is NULL for a new result, or a Tensor; with `in_place` it is the first operand. */
-static PyObject *run(const struct row *row, lt_tensor *const *x, PyObject *out, bool in_place)
+static PyObject *compute(const struct row *row, lt_tensor *const *x, PyObject *out, bool in_place)
 {
 	PyThreadState *thread = is_quick(x, row->arity) && !(out && may_wait(unbox(out))) ?
 					NULL :
@@ -71,6 +71,38 @@ static PyObject *run(const struct row *row, lt_tensor *const *x, PyObject *out, 
 	if (!out)
 		return box(result);
 	return status ? raise_error() : Py_NewRef(out);
+}
+
+static int claim_target(const char *op, PyObject *const *tensors, int count, PyObject *out)
+{
+	bool changes = false;
+	int own_uses = 0;
+
+	for (int i = 0; i < count; i++) {
+		own_uses += tensors[i] == out;
+		changes = changes || is_recorded(tensors[i]);
+	}
+	return changes ? begin_change(op, out, own_uses) : 0;
+}
+
+/* `out` is NULL for a new result, or a Tensor; with `in_place` it is the first operand. */
+static PyObject *run(const struct row *row, PyObject *const *operands, PyObject *out, bool in_place)
+{
+	PyObject *tensors[MAX_ARITY + 1], *result = NULL;
+	lt_tensor *x[MAX_ARITY + 1] = { NULL };
+	int count = row->arity + (out != NULL), used;
+
+	for (used = 0; used < count; used++) {
+		tensors[used] = used < row->arity ? operands[used] : out;
+		if (begin_use(row->name, tensors[used]))
+			break;
+		x[used] = unbox(tensors[used]);
+	}
+	if (used == count && !(out && claim_target(row->name, tensors, count, out)))
+		result = compute(row, x, out, in_place);
+	while (used--)
+		end_use(tensors[used]);
+	return result;
 }
 
 /* Takes `result` over. Numbers alone give a weak scalar, which no Tensor may be. */
@@ -90,7 +122,6 @@ static PyObject *apply(const struct row *row, PyObject *const *objects, PyObject
 		       bool in_place, PyObject **foreign)
 {
 	PyObject *operands[MAX_ARITY], *result = NULL;
-	lt_tensor *x[MAX_ARITY] = { NULL };
 	bool all_weak = !out;
 	int count;
 
@@ -99,11 +130,10 @@ static PyObject *apply(const struct row *row, PyObject *const *objects, PyObject
 		result = operands[count] = as_operand(*foreign);
 		if (!result || result == Py_NotImplemented)
 			break;
-		x[count] = unbox(result);
 		all_weak = all_weak && result != *foreign && !PySequence_Check(*foreign);
 	}
 	if (count == row->arity) {
-		result = run(row, x, out, in_place);
+		result = run(row, operands, out, in_place);
 		if (result && all_weak)
 			result = made_strong(result);
 	}
@@ -204,12 +234,13 @@ static PyMethodDef methods[] = {
 
 static PyObject *operate(const struct row *row, PyObject *a, PyObject *b, bool in_place)
 {
-	PyObject *foreign;
+	PyObject *operands[MAX_ARITY] = { a, b }, *foreign;
 
+	if (row->arity > 2) /* no operator has more */
+		__builtin_unreachable();
 	if (likely(is_tensor(a) && is_tensor(b)))
-		return run(row, (lt_tensor *[MAX_ARITY]){ unbox(a), unbox(b) }, in_place ? a : NULL,
-			   in_place);
-	return apply(row, (PyObject *[MAX_ARITY]){ a, b }, in_place ? a : NULL, in_place, &foreign);
+		return run(row, operands, in_place ? a : NULL, in_place);
+	return apply(row, operands, in_place ? a : NULL, in_place, &foreign);
 }
 
 /* clang-format off */

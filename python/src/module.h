@@ -45,6 +45,8 @@ struct tensor_object {
 	PyObject base;
 	lt_tensor *tensor;
 	PyObject *weak_references;
+	Py_ssize_t uses; /* see uses.h */
+	bool is_changing;
 };
 
 extern PyTypeObject *tensor_type;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The class Tensor. _methods.py adds what need not be in C. */
 #include "debts.h"
+#include "uses.h"
 
 #include <structmember.h>
 
@@ -22,6 +23,8 @@ PyObject *box(lt_tensor *tensor)
 	}
 	self->tensor = unlikely(has_captured) ? lt_keep(tensor) : tensor;
 	self->weak_references = NULL;
+	self->uses = 0;
+	self->is_changing = false;
 	return PyObject_Init(&self->base, tensor_type);
 }
 
@@ -90,7 +93,13 @@ static Py_ssize_t length(PyObject *self)
 
 static PyObject *row(PyObject *self, Py_ssize_t position)
 {
-	return box(lt_select(unbox(self), 0, position));
+	lt_tensor *selected;
+
+	if (begin_use("select", self))
+		return NULL;
+	selected = lt_select(unbox(self), 0, position);
+	end_use(self);
+	return box(selected);
 }
 
 static int truth(PyObject *self)

@@ -409,6 +409,63 @@ def test_threads_share_a_leaf_while_one_reads_and_drops_its_gradient():
         assert [job.result() for job in jobs] == [None, None]
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x, leaf: x.mul_(leaf),
+        lambda x, leaf: lt.neg(leaf, out=x),
+        lambda x, leaf: x.copy_(leaf),
+        lambda x, leaf: x.__setitem__(..., leaf),
+        lambda x, leaf: lt.add_n([x, leaf], out=x),
+        lambda x, leaf: x.requires_grad_(),
+    ],
+)
+def test_history_cannot_change_under_another_threads_call(change):
+    x, leaf = lt.ones(2), lt.ones(2).requires_grad_()
+
+    class Axis:
+        def __index__(self):  # runs while sum() is using `x`
+            with ThreadPoolExecutor(1) as pool:
+                assert pool.submit(lambda: (x + x).tolist()).result() == [2, 2]
+                with pytest.raises(RuntimeError, match="another thread is using"):
+                    pool.submit(change, x, leaf).result()
+            return 0
+
+    assert lt.sum(x, Axis()).item() == 2
+    change(x, leaf)
+    assert x.requires_grad
+
+
+def test_an_optimizer_steps_while_another_thread_removes_gradients():
+    weights = [lt.ones(20_000).requires_grad_() for _ in range(8)]
+    optimizer, zeros = lt.optim.Adam(weights), lt.zeros(20_000)
+    with ThreadPoolExecutor(1) as pool:
+        job = pool.submit(lambda: [optimizer.step() for _ in range(200)])
+        while not job.done():
+            for grad, weight in itertools.product((zeros, None), weights):
+                weight.grad = grad
+        job.result()
+    assert all((weight == 1).all() for weight in weights)
+
+
+def test_a_write_to_a_copy_of_an_array_is_refused():
+    with pytest.raises(TypeError, match="a Tensor to write to"):
+        lt.copy_(np.zeros(2, ">f4"), 1)
+
+
+def test_to_and_chunk_name_a_bad_argument():
+    with pytest.raises(TypeError, match="a dtype or a device, not Tensor"):
+        lt.ones(1).to(lt.zeros(1, dtype=lt.int8))
+    with pytest.raises(ValueError, match="`chunks` is -1"):
+        lt.ones(1).chunk(-1)
+
+
+def test_a_count_of_bytes_is_any_integer_that_is_not_negative():
+    assert lt.wrap(b"ab", 1, lt.uint8, offset=np.int64(1)).item() == ord("b")
+    with pytest.raises(ValueError, match="wrap: -1 is negative"):
+        lt.wrap(b"ab", 1, lt.uint8, offset=-1)
+
+
 def test_a_forked_child_and_an_exit_in_the_middle_of_work_go_well(run_python):
     output = run_python("""
         import os, sys, threading, warnings
