@@ -11,6 +11,8 @@ from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 from . import _core
 from ._core import Tensor
+from ._random import drawn
+from ._watch import Watch, watches_for
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -67,6 +69,7 @@ class Graph(NamedTuple):
     handle: object
     result: Form
     output_count: int
+    watches: list[Watch]  # it is right while they all hold
 
 
 class GraphInfo(NamedTuple):
@@ -77,16 +80,35 @@ class GraphInfo(NamedTuple):
     arena_bytes: int
 
 
-def capture(function: Callable[..., object], arguments: Form, *thread_state: object) -> Graph:
+def objects_in(form: Form) -> Iterator[object]:
+    if form.parts is None:
+        yield form.detail
+    for part in form.parts or ():
+        yield from objects_in(part)
+
+
+def capture(function: Callable[..., object], arguments: Form) -> Graph:
     outputs: list[Tensor] = []
+    watches = watches_for(function, objects_in(arguments))
     _core.capture_begin()
     try:
         args, kwargs = filled(arguments, lambda form: _core.capture_input(*form.detail))
         result = form_of(function(*args, **kwargs), outputs)
         check_result(result)
-        return Graph(_core.capture_end(outputs), result, len(outputs))
+        watches = [watch for watch in watches if watch.holds()]  # not what it changes itself
+        for generator, handle in drawn.handles.items():
+            watches.append(Watch(functools.partial(getattr, generator, "_handle"), handle))
+        return Graph(_core.capture_end(outputs), result, len(outputs), watches)
     finally:
+        drawn.handles.clear()
         _core.capture_cancel()
+
+
+class Slot:
+    """The cache's room for one graph."""
+
+    def __init__(self, *key: object) -> None:
+        self.graph: Graph | None = None
 
 
 class Compiled(Generic[Arguments, Result]):
@@ -95,7 +117,7 @@ class Compiled(Generic[Arguments, Result]):
     def __init__(self, function: Callable[Arguments, Result], cache_size: int) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._cached = functools.lru_cache(cache_size)(functools.partial(capture, function))
+        self._slot_for = functools.lru_cache(cache_size)(Slot)
 
     def _graph_for(self, arguments: object, inputs: list[Tensor]) -> Graph:
         form = form_of(arguments, inputs)
@@ -111,7 +133,11 @@ class Compiled(Generic[Arguments, Result]):
                 "compile: an argument requires a gradient, which cannot pass through a graph "
                 "(detach it, or let the function refer to it)"
             )
-        return self._cached(form, records, _core.current_device())
+        slot = self._slot_for(form, records, _core.current_device())
+        graph = slot.graph
+        if graph is None or not all(map(Watch.holds, graph.watches)):
+            graph = slot.graph = capture(self._function, form)
+        return graph
 
     def __call__(self, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         if _core.is_capturing():
@@ -137,7 +163,7 @@ class Compiled(Generic[Arguments, Result]):
 
     def cache_clear(self) -> None:
         """Forgets the graphs, so that the next call captures again."""
-        self._cached.cache_clear()
+        self._slot_for.cache_clear()
 
 
 @overload
@@ -151,7 +177,8 @@ def compile(
 def compile(function: Any = None, /, *, cache_size: int = CACHE_SIZE) -> Any:
     """
     Captures the function once for each set of shapes, dtypes, devices and other arguments, and
-    keeps the `cache_size` graphs that were used last. Its Python code runs only then, and cannot
+    keeps the `cache_size` graphs that were used last. It captures again if a variable or an
+    attribute that it names has been set since. Its Python code runs only at a capture, and cannot
     read a tensor's values. The results have no history. It may be used as a decorator.
     """
     if cache_size < 1:

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import operator
 import os
+import threading
 
 from . import _core
 from ._core import Tensor
@@ -19,6 +20,8 @@ class Generator:
 
     def manual_seed(self, seed: int) -> Generator:
         """Starts again from that seed, of which the low 64 bits count."""
+        if _core.is_capturing():
+            raise RuntimeError("compile: a graph cannot seed a generator (do so before the call)")
         self.seed = operator.index(seed) % (1 << 64)
         self._handle = _core.generator_new(self.seed)
         return self
@@ -35,10 +38,23 @@ def manual_seed(seed: int) -> Generator:
     return default_generator.manual_seed(seed)
 
 
+class Drawn(threading.local):
+    """The generators of this thread's capture. Its graph draws from the handles that they had."""
+
+    def __init__(self) -> None:
+        self.handles: dict[Generator, object] = {}
+
+
+drawn = Drawn()
+
+
 def handle_of(generator: Generator | None) -> object:
     if not isinstance(generator, Generator | None):
         raise TypeError(f"expected a libtensor.Generator, not {type(generator).__name__}")
-    return (generator or default_generator)._handle
+    generator = generator or default_generator
+    if _core.is_capturing():
+        drawn.handles[generator] = generator._handle
+    return generator._handle
 
 
 def shape_of(extents: tuple[Ints, ...]) -> object:

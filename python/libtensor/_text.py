@@ -47,7 +47,7 @@ def lay_out(words: Words, axes: int, indent: int, width: int) -> str:
 
 def represent(x: Tensor) -> str:
     device = _core.device_of(x)
-    has_values = not _core.is_fake(x) and not _core.is_quantized(x)
+    has_values = not (_core.is_fake(x) or _core.is_quantized(x) or _core.is_capturing())
     # Many short axes leave too many elements even at their ends.
     shows = has_values and x.size > 0 and (x.size <= MOST_ELEMENTS or x.ndim <= 6)
     fields = ["[]" if has_values and not x.size else "..."]

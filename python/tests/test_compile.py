@@ -4,6 +4,7 @@
 import gc
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -122,6 +123,7 @@ def test_threads_share_it():
         (lambda x: x if x.sum() else -x, RuntimeError, "in a capture"),
         (memoryview, BufferError, "in a capture|host memory"),
         (lambda x: x + np.ones(2, ">f4"), RuntimeError, "in a capture"),
+        (lambda x: lt.Generator(1), RuntimeError, "cannot seed"),
         (lambda x: {x}, TypeError, "returned a set"),
     ],
 )
@@ -148,3 +150,73 @@ def test_arguments_that_cannot_be_captured_are_refused():
         lt.compile(lt.neg)(lt.ones(2).requires_grad_())
     with pytest.raises(ValueError, match="cache_size"):
         lt.compile(lt.neg, cache_size=0)
+
+
+SHIFT = 0
+
+
+def test_it_captures_again_when_what_it_names_has_changed(monkeypatch):
+    class Model:
+        gain = 1
+
+        def __init__(self):
+            self.weight, self.unused = lt.ones(1), 0
+
+        def apply(self, x):
+            return x * self.weight * self.gain
+
+    def function(model, x):
+        nonlocal captures
+        captures += lt.is_capturing()
+        return model.apply(x) * scale * config["by"] + SHIFT
+
+    def check(expected_captures):
+        for _ in range(2):
+            assert compiled(model, x).item() == function(model, x).item()
+        assert captures == expected_captures
+
+    compiled, model, x = lt.compile(function), Model(), lt.ones(1)
+    captures, scale, config = 0, 2.0, {"by": 1}
+    check(1)
+    scale, model.unused = float("2"), 1
+    check(1)
+    scale = 3.0
+    check(2)
+    config["by"] = 5
+    check(3)
+    model.weight = lt.full(1, 7.0)
+    check(4)
+    Model.gain = 11
+    check(5)
+    model.gain = 13
+    check(6)
+    monkeypatch.setitem(globals(), "SHIFT", 1)
+    check(7)
+
+
+def test_a_name_that_is_used_in_another_way_causes_no_capture(monkeypatch):
+    state, captures = SimpleNamespace(sum=0, entries={"sum": 0, "shape": 0}), []
+
+    @lt.compile
+    def function(x):
+        captures.append(state.entries)
+        return x.sum() * x.shape[0]
+
+    for n in range(3):
+        state.sum = state.entries["sum"] = state.entries["shape"] = n
+        monkeypatch.setitem(globals(), "shape", n)
+        assert function(lt.ones(2)).item() == 4
+    assert len(captures) == 1
+
+
+def test_seeding_reaches_a_graph():
+    compiled = lt.compile(lambda: lt.rand(4))
+    draws = []
+    for function in compiled, compiled, lambda: lt.rand(4):
+        lt.manual_seed(5)
+        draws.append([function().tolist(), function().tolist()])
+    assert draws[0] == draws[1] == draws[2]
+
+
+def test_a_tensor_prints_without_its_values_in_a_capture():
+    assert lt.compile(repr)(lt.ones(2)).startswith("Tensor(..., shape=(2,), dtype=float32")
