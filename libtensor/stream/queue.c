@@ -3,28 +3,13 @@
  * Asynchronous streams. Callers claim a serial number with one compare-and-swap, fill its slot in
  * the ring, and publish it; the stream's thread runs the slots in order.
  */
-#include "stream/queue.h"
-
-#include <errno.h>
-#include <fenv.h>
-#include <libtensor/stream.h>
-#include <pthread.h>
-#include <signal.h>
-#include <stdalign.h>
-#include <stdlib.h>
-#include <string.h>
+#include <sched.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
-#include "core/doorbell.h"
 #include "core/error.h"
-#include "core/options.h"
 #include "core/recycle.h"
-#include "core/util.h"
+#include "stream/queue_parts.h"
 #include "stream/stream.h"
-
-#define DEFAULT_CAPACITY 256
-#define MAX_CAPACITY 65536
 
 /* Results get their memory when they are queued, so a caller that runs ahead is held back. */
 #define MOST_QUEUED_BYTES (1024 * MiB)
@@ -33,41 +18,9 @@
 #define WAITER_SPIN_NS 20000
 
 #define SERIAL_MASK ((UINT64_C(1) << SERIAL_BITS) - 1)
-#define APART alignas(2 * CACHE_LINE)
 
-struct slot {
-	_Atomic uint64_t serial; /* set last, when the rest is there */
-	struct work work;	 /* without a kind, it ends the thread */
-	struct waits waits;
-	femode_t float_mode;
-	size_t bytes;
-	alignas(max_align_t) char room[WORK_ROOM];
-};
-
-struct queue {
-	lt_stream stream;
-	unsigned number;
-	enum { CLOSED, OPEN, LEFT_IN_PARENT } _Atomic state;
-	uint64_t capacity;
-	_Atomic uint64_t opened_at;
-	struct slot *slots;
-	pthread_t thread;
-	bool has_cores, has_own_cores;
-	cpu_set_t cores;
-	atomic_int completion_fd, holders;
-	struct failure *_Atomic failure;
-
-	APART _Atomic uint64_t claimed;
-	atomic_size_t queued_bytes;
-	APART struct doorbell posted;
-	APART _Atomic uint64_t done;
-	_Atomic uint64_t awaited; /* the least serial that someone waits for */
-	struct doorbell progressed;
-};
-
-static struct queue *_Atomic queues[MAX_QUEUES];
-static pthread_mutex_t queues_lock = PTHREAD_MUTEX_INITIALIZER;
-static _Thread_local struct queue *own_queue;
+struct queue *_Atomic queues[MAX_QUEUES];
+_Thread_local struct queue *own_queue;
 
 static uint64_t fence_of(const struct queue *queue, uint64_t serial)
 {
@@ -131,7 +84,7 @@ unsigned queue_number(const lt_stream *stream)
 	return stream->queue ? stream->queue->number : 0;
 }
 
-static lt_status check_open(const char *op, const struct queue *queue)
+lt_status queue_check_open(const char *op, const struct queue *queue)
 {
 	if (likely(queue->state == OPEN))
 		return LT_OK;
@@ -151,7 +104,7 @@ lt_status fence_wait(const char *op, uint64_t fence, int64_t deadline_ns)
 		uint64_t awaited = queue->awaited;
 
 		if (queue->state == LEFT_IN_PARENT)
-			return check_open(op, queue);
+			return queue_check_open(op, queue);
 		if (queue == own_queue)
 			return fail(LT_ERR_STATE, "%s: a callback cannot wait for its own stream",
 				    op);
@@ -178,7 +131,7 @@ static size_t bytes_written_by(const struct work *work)
 
 uint64_t queue_claim(const char *op, struct queue *queue)
 {
-	if (check_open(op, queue))
+	if (queue_check_open(op, queue))
 		return 0;
 	for (;;) {
 		uint64_t done = queue->done, claimed = queue->claimed, queued = claimed - done;
@@ -221,7 +174,7 @@ struct failure *queue_take_failure(struct queue *queue)
 	return atomic_exchange(&queue->failure, NULL);
 }
 
-static void queue_signal(struct queue *queue)
+void queue_signal(struct queue *queue)
 {
 	if (queue->completion_fd >= 0)
 		eventfd_write(queue->completion_fd, 1);
@@ -258,7 +211,7 @@ static void finish(struct queue *queue, uint64_t serial, bool signals)
 		queue_signal(queue);
 }
 
-static void *run_queue(void *argument)
+void *queue_serve(void *argument)
 {
 	struct queue *queue = own_queue = argument;
 	struct device *device = queue->stream.device;
@@ -287,179 +240,4 @@ static void *run_queue(void *argument)
 		device_settle(device);
 		queue_signal(queue);
 	}
-}
-
-static lt_status choose_cores(const char *op, const lt_stream_options *options, int node,
-			      cpu_set_t *cores, bool *has_cores)
-{
-	cpu_set_t allowed;
-
-	TRY(topology_load());
-	*has_cores = topology_cpu_set(options->core_count ? ANY_NODE : node, cores);
-	if (!options->core_count)
-		return LT_OK;
-	if (absent(op, "cores", options->cores))
-		return failed();
-	allowed = *cores;
-	CPU_ZERO(cores);
-	for (size_t i = 0; i < options->core_count; i++) {
-		int core = options->cores[i];
-
-		if (!*has_cores || core < 0 || core >= CPU_SETSIZE || !CPU_ISSET(core, &allowed))
-			return fail(LT_ERR_ARGUMENT,
-				    "%s: core %d is not one that the process may use", op, core);
-		CPU_SET(core, cores);
-	}
-	return LT_OK;
-}
-
-/* Under queues_lock. */
-static struct queue *unused_queue(void)
-{
-	for (unsigned number = 1; number < MAX_QUEUES; number++) {
-		struct queue *queue = queues[number];
-
-		if (queue && queue->state == CLOSED)
-			return queue;
-		if (queue)
-			continue;
-		queue = aligned_alloc(alignof(struct queue), sizeof(*queue));
-		if (queue)
-			*queue = (struct queue){ .number = number, .awaited = UINT64_MAX };
-		queues[number] = queue;
-		return queue;
-	}
-	return NULL;
-}
-
-static int start_thread(struct queue *queue)
-{
-	sigset_t all_signals, caller_signals;
-	int error;
-
-	sigfillset(&all_signals);
-	pthread_sigmask(SIG_SETMASK, &all_signals, &caller_signals);
-	error = pthread_create(&queue->thread, NULL, run_queue, queue);
-	pthread_sigmask(SIG_SETMASK, &caller_signals, NULL);
-	return error;
-}
-
-lt_stream *lt_stream_new(const char *device, const lt_stream_options *options)
-{
-	const char *op = "stream_new";
-	struct device *found = device_named(op, device);
-	lt_stream_options known = { 0 };
-	struct queue *queue;
-	struct slot *slots;
-	bool has_cores = false;
-	cpu_set_t cores;
-	int error = ENOMEM;
-
-	if (!found || READ_OPTIONS(op, &known, options) ||
-	    choose_cores(op, &known, found->node, &cores, &has_cores))
-		return NULL;
-	if (known.capacity > MAX_CAPACITY)
-		return fail_null(LT_ERR_LIMIT, "%s: `capacity` is %zu, over the limit of %d", op,
-				 known.capacity, MAX_CAPACITY);
-	known.capacity = known.capacity ?: DEFAULT_CAPACITY;
-	slots = calloc(known.capacity, sizeof(*slots));
-
-	pthread_mutex_lock(&queues_lock);
-	queue = slots ? unused_queue() : NULL;
-	if (queue) {
-		queue->stream = (lt_stream){ found, queue };
-		queue->capacity = known.capacity;
-		queue->slots = slots;
-		queue->opened_at = queue->claimed;
-		queue->has_cores = has_cores;
-		queue->has_own_cores = known.core_count;
-		queue->cores = cores;
-		queue->completion_fd = -1;
-		error = start_thread(queue);
-		queue->state = error ? CLOSED : OPEN;
-	}
-	pthread_mutex_unlock(&queues_lock);
-	if (!error)
-		return &queue->stream;
-	free(slots);
-	if (!queue && queues[MAX_QUEUES - 1])
-		return fail_null(LT_ERR_LIMIT, "%s: over the limit of %d streams", op,
-				 MAX_QUEUES - 1);
-	(void)fail_errno(error, "%s", op);
-	return NULL;
-}
-
-void lt_stream_free(lt_stream *stream)
-{
-	struct queue *queue = stream ? stream->queue : NULL;
-	const struct work end = { .op = "stream_free" };
-	uint64_t tail;
-
-	if (!queue)
-		return;
-	if (queue == own_queue) {
-		record_error(LT_ERR_STATE, 0, "%s: a callback cannot free its own stream", end.op);
-		return;
-	}
-	forget_current_stream(stream);
-	if (queue->state != OPEN)
-		return;
-	/* Callbacks may add work, and any thread may hang one on a pending tensor. */
-	do {
-		tail = queue_tail(queue->number);
-		fence_wait(end.op, tail, NO_DEADLINE);
-		while (queue->holders)
-			sched_yield();
-	} while (tail != queue_tail(queue->number));
-	queue_fill(queue_claim(end.op, queue), &end, &(struct waits){ 0 });
-	pthread_join(queue->thread, NULL);
-	failure_release(queue_take_failure(queue));
-	if (queue->completion_fd >= 0)
-		close(queue->completion_fd);
-	free(queue->slots);
-	queue->slots = NULL;
-	queue->state = CLOSED;
-}
-
-int lt_stream_completion_fd(lt_stream *stream)
-{
-	const char *op = "stream_completion_fd";
-	int none = -1, fd;
-
-	if (ABSENT(op, stream))
-		return -1;
-	if (!stream->queue) {
-		record_error(LT_ERR_STATE, 0, "%s: a default stream has none (use lt_stream_new)",
-			     op);
-		return -1;
-	}
-	if (check_open(op, stream->queue))
-		return -1;
-	if (stream->queue->completion_fd >= 0)
-		return stream->queue->completion_fd;
-	fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (fd < 0)
-		(void)fail_errno(errno, "%s", op);
-	else if (!atomic_compare_exchange_strong(&stream->queue->completion_fd, &none, fd))
-		close(fd);
-	else if (stream->queue->done > stream->queue->opened_at)
-		queue_signal(stream->queue); /* for the work that ended before it existed */
-	return stream->queue->completion_fd;
-}
-
-static void leave_queues_in_parent(void)
-{
-	queues_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-	own_queue = NULL;
-	for (unsigned number = 1; number < MAX_QUEUES && queues[number]; number++) {
-		if (queues[number]->state != OPEN)
-			continue;
-		queues[number]->state = LEFT_IN_PARENT;
-		forget_current_stream(&queues[number]->stream);
-	}
-}
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-	pthread_atfork(NULL, NULL, leave_queues_in_parent);
 }

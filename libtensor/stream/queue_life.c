@@ -1,0 +1,193 @@
+/* SPDX-License-Identifier: MIT */
+/* Making and freeing asynchronous streams, and what becomes of them when the process forks. */
+#include <errno.h>
+#include <libtensor/stream.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "core/error.h"
+#include "core/options.h"
+#include "stream/queue_parts.h"
+#include "stream/stream.h"
+
+#define DEFAULT_CAPACITY 256
+#define MAX_CAPACITY 65536
+
+static pthread_mutex_t queues_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static lt_status choose_cores(const char *op, const lt_stream_options *options, int node,
+			      cpu_set_t *cores, bool *has_cores)
+{
+	cpu_set_t allowed;
+
+	TRY(topology_load());
+	*has_cores = topology_cpu_set(options->core_count ? ANY_NODE : node, cores);
+	if (!options->core_count)
+		return LT_OK;
+	if (absent(op, "cores", options->cores))
+		return failed();
+	allowed = *cores;
+	CPU_ZERO(cores);
+	for (size_t i = 0; i < options->core_count; i++) {
+		int core = options->cores[i];
+
+		if (!*has_cores || core < 0 || core >= CPU_SETSIZE || !CPU_ISSET(core, &allowed))
+			return fail(LT_ERR_ARGUMENT,
+				    "%s: core %d is not one that the process may use", op, core);
+		CPU_SET(core, cores);
+	}
+	return LT_OK;
+}
+
+/* Under queues_lock. */
+static struct queue *unused_queue(void)
+{
+	for (unsigned number = 1; number < MAX_QUEUES; number++) {
+		struct queue *queue = queues[number];
+
+		if (queue && queue->state == CLOSED)
+			return queue;
+		if (queue)
+			continue;
+		queue = aligned_alloc(alignof(struct queue), sizeof(*queue));
+		if (queue)
+			*queue = (struct queue){ .number = number, .awaited = UINT64_MAX };
+		queues[number] = queue;
+		return queue;
+	}
+	return NULL;
+}
+
+static int start_thread(struct queue *queue)
+{
+	sigset_t all_signals, caller_signals;
+	int error;
+
+	sigfillset(&all_signals);
+	pthread_sigmask(SIG_SETMASK, &all_signals, &caller_signals);
+	error = pthread_create(&queue->thread, NULL, queue_serve, queue);
+	pthread_sigmask(SIG_SETMASK, &caller_signals, NULL);
+	return error;
+}
+
+lt_stream *lt_stream_new(const char *device, const lt_stream_options *options)
+{
+	const char *op = "stream_new";
+	struct device *found = device_named(op, device);
+	lt_stream_options known = { 0 };
+	struct queue *queue;
+	struct slot *slots;
+	bool has_cores = false;
+	cpu_set_t cores;
+	int error = ENOMEM;
+
+	if (!found || READ_OPTIONS(op, &known, options) ||
+	    choose_cores(op, &known, found->node, &cores, &has_cores))
+		return NULL;
+	if (known.capacity > MAX_CAPACITY)
+		return fail_null(LT_ERR_LIMIT, "%s: `capacity` is %zu, over the limit of %d", op,
+				 known.capacity, MAX_CAPACITY);
+	known.capacity = known.capacity ?: DEFAULT_CAPACITY;
+	slots = calloc(known.capacity, sizeof(*slots));
+
+	pthread_mutex_lock(&queues_lock);
+	queue = slots ? unused_queue() : NULL;
+	if (queue) {
+		queue->stream = (lt_stream){ found, queue };
+		queue->capacity = known.capacity;
+		queue->slots = slots;
+		queue->opened_at = queue->claimed;
+		queue->has_cores = has_cores;
+		queue->has_own_cores = known.core_count;
+		queue->cores = cores;
+		queue->completion_fd = -1;
+		error = start_thread(queue);
+		queue->state = error ? CLOSED : OPEN;
+	}
+	pthread_mutex_unlock(&queues_lock);
+	if (!error)
+		return &queue->stream;
+	free(slots);
+	if (!queue && queues[MAX_QUEUES - 1])
+		return fail_null(LT_ERR_LIMIT, "%s: over the limit of %d streams", op,
+				 MAX_QUEUES - 1);
+	(void)fail_errno(error, "%s", op);
+	return NULL;
+}
+
+void lt_stream_free(lt_stream *stream)
+{
+	struct queue *queue = stream ? stream->queue : NULL;
+	const struct work end = { .op = "stream_free" };
+	uint64_t tail;
+
+	if (!queue)
+		return;
+	if (queue == own_queue) {
+		record_error(LT_ERR_STATE, 0, "%s: a callback cannot free its own stream", end.op);
+		return;
+	}
+	forget_current_stream(stream);
+	if (queue->state != OPEN)
+		return;
+	/* Callbacks may add work, and any thread may hang one on a pending tensor. */
+	do {
+		tail = queue_tail(queue->number);
+		fence_wait(end.op, tail, NO_DEADLINE);
+		while (queue->holders)
+			sched_yield();
+	} while (tail != queue_tail(queue->number));
+	queue_fill(queue_claim(end.op, queue), &end, &(struct waits){ 0 });
+	pthread_join(queue->thread, NULL);
+	failure_release(queue_take_failure(queue));
+	if (queue->completion_fd >= 0)
+		close(queue->completion_fd);
+	free(queue->slots);
+	queue->slots = NULL;
+	queue->state = CLOSED;
+}
+
+int lt_stream_completion_fd(lt_stream *stream)
+{
+	const char *op = "stream_completion_fd";
+	int none = -1, fd;
+
+	if (ABSENT(op, stream))
+		return -1;
+	if (!stream->queue) {
+		record_error(LT_ERR_STATE, 0, "%s: a default stream has none (use lt_stream_new)",
+			     op);
+		return -1;
+	}
+	if (queue_check_open(op, stream->queue))
+		return -1;
+	if (stream->queue->completion_fd >= 0)
+		return stream->queue->completion_fd;
+	fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (fd < 0)
+		(void)fail_errno(errno, "%s", op);
+	else if (!atomic_compare_exchange_strong(&stream->queue->completion_fd, &none, fd))
+		close(fd);
+	else if (stream->queue->done > stream->queue->opened_at)
+		queue_signal(stream->queue); /* for the work that ended before it existed */
+	return stream->queue->completion_fd;
+}
+
+static void leave_queues_in_parent(void)
+{
+	queues_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	own_queue = NULL;
+	for (unsigned number = 1; number < MAX_QUEUES && queues[number]; number++) {
+		if (queues[number]->state != OPEN)
+			continue;
+		queues[number]->state = LEFT_IN_PARENT;
+		forget_current_stream(&queues[number]->stream);
+	}
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, leave_queues_in_parent);
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT */
+/* What queue.c and queue_life.c share. */
+#ifndef LT_STREAM_QUEUE_PARTS_H
+#define LT_STREAM_QUEUE_PARTS_H
+
+#include <fenv.h>
+#include <pthread.h>
+#include <stdalign.h>
+
+#include "core/doorbell.h"
+#include "core/util.h"
+#include "stream/queue.h"
+
+#define APART alignas(2 * CACHE_LINE)
+
+struct slot {
+	_Atomic uint64_t serial; /* set last, when the rest is there */
+	struct work work;	 /* without a kind, it ends the thread */
+	struct waits waits;
+	femode_t float_mode;
+	size_t bytes;
+	alignas(max_align_t) char room[WORK_ROOM];
+};
+
+struct queue {
+	lt_stream stream;
+	unsigned number;
+	enum { CLOSED, OPEN, LEFT_IN_PARENT } _Atomic state;
+	uint64_t capacity;
+	_Atomic uint64_t opened_at;
+	struct slot *slots;
+	pthread_t thread;
+	bool has_cores, has_own_cores;
+	cpu_set_t cores;
+	atomic_int completion_fd, holders;
+	struct failure *_Atomic failure;
+
+	APART _Atomic uint64_t claimed;
+	atomic_size_t queued_bytes;
+	APART struct doorbell posted;
+	APART _Atomic uint64_t done;
+	_Atomic uint64_t awaited; /* the least serial that someone waits for */
+	struct doorbell progressed;
+};
+
+extern struct queue *_Atomic queues[MAX_QUEUES];
+extern _Thread_local struct queue *own_queue; /* of a stream's thread */
+
+lt_status queue_check_open(const char *op, const struct queue *queue);
+
+/* Signals the completion descriptor, if there is one. */
+void queue_signal(struct queue *queue);
+
+/* The body of a stream's thread. */
+void *queue_serve(void *argument);
+
+#endif
