@@ -541,17 +541,21 @@ TEST(a_frozen_weight_is_packed_once_and_gives_the_same_bits)
 	assert_int_equal(stats[2].used_bytes, stats[1].used_bytes);
 }
 
-TEST(a_graph_from_before_a_freeze_is_not_hidden_by_the_packed_copy)
+TEST(a_graph_or_an_optimizer_from_before_a_freeze_cannot_write)
 {
-	lt_tensor *x = lt_ones(LT_SHAPE(20, 100), LT_F32, NULL), *weight = lt_clone(x);
+	lt_tensor *weight = lt_ones(LT_SHAPE(2), LT_F32, NULL);
+	lt_optimizer *sgd;
 	lt_graph *graph;
 
 	assert_ok(lt_capture_begin() || lt_neg_(weight));
 	graph = lt_capture_end(NULL, 0);
+	assert_ok(lt_set_requires_grad(weight, true) || lt_backward(lt_matmul(weight, weight)));
+	sgd = lt_sgd(&weight, 1, 0.1, NULL);
 	assert_ok(lt_freeze(weight));
-	assert_values(lt_max(lt_linear(x, weight, LT_NONE), LT_ALL_AXES, false), 100);
-	assert_ok(lt_graph_run(graph, NULL, 0, NULL, 0));
-	assert_values(lt_max(lt_linear(x, weight, LT_NONE), LT_ALL_AXES, false), -100);
+	assert_fails(lt_graph_run(graph, NULL, 0, NULL, 0), LT_ERR_STATE, "frozen");
+	assert_fails(lt_optimizer_step(sgd), LT_ERR_STATE, "read-only");
+	assert_values(weight, 1, 1);
+	lt_optimizer_free(sgd);
 	lt_graph_free(graph);
 }
 
@@ -570,4 +574,4 @@ RUN_TESTS(CASE(chains_of_maps_become_one_command_that_needs_no_arena),
 	  CASE(values_cannot_be_read_in_a_capture_or_left_by_one), CASE(a_run_checks_its_tensors),
 	  CASE(graphviz_shows_what_was_fused), CASE(a_map_after_a_product_is_its_epilogue),
 	  CASE(a_frozen_weight_is_packed_once_and_gives_the_same_bits),
-	  CASE(a_graph_from_before_a_freeze_is_not_hidden_by_the_packed_copy))
+	  CASE(a_graph_or_an_optimizer_from_before_a_freeze_cannot_write))

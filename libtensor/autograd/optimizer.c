@@ -324,6 +324,10 @@ lt_status lt_optimizer_step(lt_optimizer *optimizer)
 
 	if (ABSENT("optimizer_step", optimizer))
 		return failed();
+	/* One may have been frozen since, and then none must move. */
+	for (size_t i = 0; i < optimizer->count; i++)
+		if (lt_has_grad(optimizer->parameters[i].value))
+			TRY(check_writable("optimizer_step", optimizer->parameters[i].value->view));
 	for (size_t i = 0; i < optimizer->count; i++) {
 		struct parameter *parameter = &optimizer->parameters[i];
 		lt_tensor *grad = retained_grad(parameter->value);

@@ -80,7 +80,7 @@ void storage_release(struct storage *storage);
 void storage_retain_queued(struct storage *storage);
 void storage_release_queued(struct storage *storage);
 
-/* An optimizer or a graph from before the freeze may have written to it after all. */
+/* A write that was counted after all, such as a device's, outdates what was derived. */
 static inline bool storage_is_frozen(const struct storage *storage)
 {
 	return storage->frozen_version == storage->writes + 1;

@@ -209,6 +209,11 @@ static lt_status submit_run(const char *op, lt_graph *graph, lt_tensor *const *i
 		ports[work.own.count++] = use_of(graph, i, x->view);
 	}
 	TRY(check_apart(op, graph, ports));
+	for (size_t i = 0; i < graph->external_count; i++)
+		if (graph->externals[i].access & WRITES && graph->externals[i].storage->read_only)
+			return fail(LT_ERR_STATE,
+				    "%s: the graph writes to a tensor that has since been frozen",
+				    op);
 	if (graph->late_count)
 		TRY(take_late_values(graph, &ports[work.own.count++]));
 	FOR_EACH_USE(use, &work)

@@ -24,7 +24,7 @@ LT_API lt_tensor *lt_numa_replicate(const lt_tensor *x);
 /*
  * Moves the storage, with all its views, to cpu:N; its address stays the same. This counts as a
  * write, and waits for queued work. A storage of up to 32 KiB shares its pages with others, and is
- * left as it is. Wrapped, mapped, pinned, interleaved and replicated memory is refused.
+ * left as it is. Wrapped, mapped and pinned memory is refused, as is what lies on several nodes.
  */
 LT_API lt_status lt_numa_migrate(lt_tensor *x, const char *device);
 
