@@ -49,17 +49,6 @@ static bool same_elements(const struct view *a, const struct view *b)
 	return a->storage == b->storage && a->dtype == b->dtype && views_coincide(a, b);
 }
 
-static void put_in_memory_order(struct view *view, const struct view *like, int *order)
-{
-	const struct view given = *view;
-
-	view_axis_order(like, order);
-	for (int i = 0; i < given.shape.ndim; i++) {
-		view->shape.dims[i] = given.shape.dims[order[i]];
-		view->strides[i] = given.strides[order[i]];
-	}
-}
-
 bool view_follow(struct view *input, const struct view *written, const struct view *read)
 {
 	struct view distinct = *read, sorted;
@@ -71,9 +60,11 @@ bool view_follow(struct view *input, const struct view *written, const struct vi
 	if (read->dtype != written->dtype || !view_is_dense(&distinct) ||
 	    view_numel(&distinct) != view_numel(written))
 		return false;
-	put_in_memory_order(input, written, order);
+	view_axis_order(written, order);
+	view_permute(input, order);
 	sorted = distinct;
-	put_in_memory_order(&sorted, &distinct, order);
+	view_axis_order(&distinct, order);
+	view_permute(&sorted, order);
 	if (!view_reshape(input, &sorted.shape))
 		return false;
 	sorted = *input;
