@@ -16,9 +16,12 @@ const struct epilogue *epilogue_of(struct epilogue *epilogue, const struct comma
 {
 	const struct command *map = command->epilogue;
 	const lt_shape *shape = &command->out[0]->shape;
-	const lt_shape matrix = LT_SHAPE(shape_numel(shape) / shape->dims[axis], shape->dims[axis]);
+	lt_shape matrix;
 
-	for (int i = 0; map && i <= map->input_count; i++) {
+	if (!map)
+		return NULL;
+	matrix = LT_SHAPE(shape_numel(shape) / shape->dims[axis], shape->dims[axis]);
+	for (int i = 0; i <= map->input_count; i++) {
 		struct view *view = &epilogue->views[i];
 
 		*view = *(i < map->input_count ? map->in[i] : map->out[0]);
@@ -27,8 +30,6 @@ const struct epilogue *epilogue_of(struct epilogue *epilogue, const struct comma
 		if (!view_reshape(view, &matrix))
 			return NULL;
 	}
-	if (!map)
-		return NULL;
 	epilogue->map = *map;
 	return epilogue;
 }
