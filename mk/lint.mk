@@ -31,9 +31,8 @@ lint-python: $(LINT_TOOLS)/installed
 
 lint-tidy: $(TIDY_TARGETS)
 
-# Without carets, clang does not print a count of the warnings that it hid in system headers.
 $(TIDY_TARGETS): tidy/%:
-	@clang-tidy --quiet $* -- $(LIBRARY_FLAGS) -Iuapi -fno-caret-diagnostics \
+	@CC='$(CC)' tools/tidy.sh $* $(LIBRARY_FLAGS) \
 		$(if $(filter python/%,$*),$(PYTHON_FLAGS)) \
 		$(if $(filter tests/kernel/%,$*),$(GUEST_FLAGS)) \
 		$(if $(filter $*,$(KERNEL_SOURCES)),$(KERNEL_TIDY_FLAGS))

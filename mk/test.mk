@@ -33,14 +33,15 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 RUN_TESTS = $(SYSTEM_PYTHON) tools/run_tests.py --build $(BUILD) --isas $(ISAS)
 built_for = $(patsubst $(BUILD)/%,$(BUILD)/$(1)/%,$(2))
 
-$(BUILD)/tests/support.o: tests/support.c tests/support.h $(wildcard libtensor/include/*/*.h)
+$(BUILD)/tests/%.o: tests/%.c $(wildcard tests/*.h libtensor/include/*/*.h)
 	@mkdir -p $(@D)
-	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) -c $< -o $@
+	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) \
+		$(shell $(PKG_CONFIG) --cflags cmocka liburing) -c $< -o $@
 
-$(BUILD)/tests/%: tests/%.c $(BUILD)/tests/support.o $(wildcard tests/*.h) $(SHARED_LIBRARY)
-	$(call link_program,$(shell $(PKG_CONFIG) --cflags --libs cmocka liburing))
+$(BUILD)/tests/test_%: $(BUILD)/tests/test_%.o $(BUILD)/tests/support.o $(SHARED_LIBRARY)
+	$(call link_program,$(shell $(PKG_CONFIG) --libs cmocka liburing))
 
-$(ISA_FREE_TESTS): tests/system.c
+$(ISA_FREE_TESTS): $(BUILD)/tests/system.o
 
 $(ISA_PROBE): tests/cpu_isa.c $(SHARED_LIBRARY)
 	$(call link_program)

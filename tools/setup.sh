@@ -43,8 +43,12 @@ lint)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}" "${module[@]}" libtcc-dev perl sparse
 		clang-format clang-tidy shellcheck python3-dev python3-venv ca-certificates)
 	;;
+ci)
+	required=()
+	optional=(gcc g++ ccache)
+	;;
 *)
-	echo "usage: $0 run|run-vm|bench|test|test-deep|test-kernel|gpu-kit|lint" >&2
+	echo "usage: $0 ci|run|run-vm|bench|test|test-deep|test-kernel|gpu-kit|lint" >&2
 	exit 2
 	;;
 esac
