@@ -45,6 +45,7 @@ $(BUILD)/obj/%.o: %.c mk/library.mk
 # The assembler reads these, unseen by -MMD.
 $(BUILD)/obj/backends/gpu/templates.o: $(wildcard backends/gpu/kernels/*.kernel)
 $(BUILD)/obj/backends/cuda/compile.o: backends/cuda/dialect.kernel
+$(BUILD)/obj/backends/vulkan/math.o: $(wildcard backends/vulkan/math/*.kernel)
 
 define kernel_rule
 $$(BUILD)/obj/%.$(1).o: %.c mk/library.mk

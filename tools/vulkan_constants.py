@@ -69,15 +69,69 @@ def both(low: float, high: float) -> tuple[tuple[float, float], tuple[float, flo
 
 
 CURVES = [
-    Curve("exp", "(exp(x) - 1 - x) / x^2", lambda x: (mp.expm1(x) - x) / x**2, both(-0.3467, 0.3466), (6, 11)),
-    Curve("tanh", "(tanh(r) - r) / r^3, where x = r^2", of_square(lambda r: (mp.tanh(r) - r) / r**3), both(0, 0.3907), (5, 12)),
-    Curve("erf", "erf(r) / r - 1, where x = r^2", of_square(lambda r: mp.erf(r) / r - 1), both(0, 1), (7, 13)),
-    Curve("erfc", "erfc(r) exp(r^2) (r + 2), where x = 1 / (r + 2) - 0.1875", scaled_erfc, ((-0.106, 0.146), (-0.154, 0.146)), (8, 22)),
-    Curve("log", "(log(1 + x) - x) / x^2", lambda x: (mp.log1p(x) - x) / x**2, both(-0.2929, 0.4143), (10, 21)),
-    Curve("atanh", "(atanh(r) - r - r^3 / 3) / r^5, where x = r^2", of_square(lambda r: (mp.atanh(r) - r - r**3 / 3) / r**5), both(0, 0.0295), (3, 8)),
-    Curve("sin", "(sin(r) - r) / r^3, where x = r^2", of_square(lambda r: (mp.sin(r) - r) / r**3), both(0, 0.617), (4, 7)),
-    Curve("cos", "(cos(r) - 1 + r^2 / 2) / r^4, where x = r^2", of_square(lambda r: (mp.cos(r) - 1 + r**2 / 2) / r**4), both(0, 0.617), (3, 6)),
-    Curve("atan", "(atan(r) - r) / r^3, where x = r^2", of_square(lambda r: (mp.atan(r) - r) / r**3), both(0, 0.1716), (5, 11)),
+    Curve(
+        "exp",
+        "(exp(x) - 1 - x) / x^2",
+        lambda x: (mp.expm1(x) - x) / x**2,
+        both(-0.3467, 0.3466),
+        (6, 11),
+    ),
+    Curve(
+        "tanh",
+        "(tanh(r) - r) / r^3, where x = r^2",
+        of_square(lambda r: (mp.tanh(r) - r) / r**3),
+        both(0, 0.3907),
+        (5, 12),
+    ),
+    Curve(
+        "erf",
+        "erf(r) / r - 1, where x = r^2",
+        of_square(lambda r: mp.erf(r) / r - 1),
+        both(0, 1),
+        (7, 13),
+    ),
+    Curve(
+        "erfc",
+        "erfc(r) exp(r^2) (r + 2), where x = 1 / (r + 2) - 0.1875",
+        scaled_erfc,
+        ((-0.106, 0.146), (-0.154, 0.146)),
+        (8, 22),
+    ),
+    Curve(
+        "log",
+        "(log(1 + x) - x) / x^2",
+        lambda x: (mp.log1p(x) - x) / x**2,
+        both(-0.2929, 0.4143),
+        (10, 21),
+    ),
+    Curve(
+        "atanh",
+        "(atanh(r) - r - r^3 / 3) / r^5, where x = r^2",
+        of_square(lambda r: (mp.atanh(r) - r - r**3 / 3) / r**5),
+        both(0, 0.0295),
+        (3, 8),
+    ),
+    Curve(
+        "sin",
+        "(sin(r) - r) / r^3, where x = r^2",
+        of_square(lambda r: (mp.sin(r) - r) / r**3),
+        both(0, 0.617),
+        (4, 7),
+    ),
+    Curve(
+        "cos",
+        "(cos(r) - 1 + r^2 / 2) / r^4, where x = r^2",
+        of_square(lambda r: (mp.cos(r) - 1 + r**2 / 2) / r**4),
+        both(0, 0.617),
+        (3, 6),
+    ),
+    Curve(
+        "atan",
+        "(atan(r) - r) / r^3, where x = r^2",
+        of_square(lambda r: (mp.atan(r) - r) / r**3),
+        both(0, 0.1716),
+        (5, 11),
+    ),
 ]
 
 
@@ -111,7 +165,9 @@ def print_constants() -> None:
 
 def print_terms(curve: Curve, form: Format, interval: tuple[float, float], terms: int) -> None:
     with mp.workprec(300):
-        fit = [rounded(term, form.precision) for term in mp.chebyfit(curve.function, interval, terms)]
+        fit = [
+            rounded(term, form.precision) for term in mp.chebyfit(curve.function, interval, terms)
+        ]
         points = mp.linspace(interval[0] + 1e-9, interval[1], 500)
         error = max(abs(mp.polyval(fit, x) - curve.function(x)) for x in points)
     print(f"\t/* From {interval[0]} to {interval[1]}, the error is {float(error):.1e}. */")
