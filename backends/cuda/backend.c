@@ -53,6 +53,7 @@ static lt_status launch(const struct job *job, void *function, uint32_t blocks,
 
 static const struct gpu_driver driver = {
 	.dialect = cuda_dialect_template,
+	.double_suffix = "",
 	.compile = cuda_compile,
 	.load = load,
 	.launch = launch,

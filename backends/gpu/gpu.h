@@ -30,7 +30,8 @@ struct binary {
 
 /* All the work that these start runs in one queue, in order. */
 struct gpu_driver {
-	const char *dialect; /* the source that goes before every kernel */
+	const char *dialect;	   /* the source that goes before every kernel */
+	const char *double_suffix; /* without which a literal is not an f64 */
 	lt_status (*compile)(const struct job *job, const char *source, struct binary *binary);
 	lt_status (*load)(const struct job *job, const struct binary *binary, void **function);
 	lt_status (*launch)(const struct job *job, void *function, uint32_t blocks,

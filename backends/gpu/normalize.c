@@ -45,8 +45,8 @@ lt_status gpu_normalize(struct job *job, const struct command *command)
 	kernel_set_dtype(&kernel, "OUT", out->dtype);
 	kernel_push(&kernel, operands.starts, operands.count);
 	kernel_push_steps(&kernel, &operands, axis, length);
-	PUSH(&kernel, (union scalar){ .f = command->normalize.epsilon }.i, grid_count(&lines),
-	     length, slot_bits, across ? line_bits : 0, across ? 0 : slot_bits);
+	PUSH(&kernel, scalar_bits(out->dtype, (union scalar){ .f = command->normalize.epsilon }),
+	     grid_count(&lines), length, slot_bits, across ? line_bits : 0, across ? 0 : slot_bits);
 	kernel_push_grid(&kernel, "AXES", &lines, 4);
 
 	return kernel_launch(job, &kernel, ceil_div(grid_count(&lines), 1 << line_bits));

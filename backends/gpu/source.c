@@ -2,7 +2,6 @@
 /* The generator: a dialect, the settings as macros, a program's formulas, and a template. */
 #include "gpu/source.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,14 +55,13 @@ static bool is_half(lt_dtype dtype)
 static void write_saturating_cast(FILE *out, lt_dtype to, lt_dtype from, const char *value)
 {
 	int precision = dtypes[to].precision;
-	uint64_t highest = UINT64_MAX >> (64 - precision);
 	const char *type = type_name(to), *real = type_name(from);
 
-	fprintf(out, "(%s >= %s(0x1p%d) ? %s(0x%" PRIx64 "ull) : ", value, real, precision, type,
-		highest);
+	fprintf(out, "(%s >= %s(POWER_OF_TWO(%d)) ? %s(ONES(%d)) : ", value, real, precision, type,
+		precision);
 	if (dtypes[to].is_signed)
-		fprintf(out, "%s <= %s(-0x1p%d) ? %s(0x%" PRIx64 "ull) : %s == %s", value, real,
-			precision, type, ~highest, value, value);
+		fprintf(out, "%s <= -%s(POWER_OF_TWO(%d)) ? %s(~ONES(%d)) : %s == %s", value, real,
+			precision, type, precision, value, value);
 	else
 		fprintf(out, "%s > 0", value);
 	fprintf(out, " ? %s(%s) : %s(0))", type, value, type);
@@ -83,7 +81,7 @@ static void write_cast(FILE *out, lt_dtype to, lt_dtype from, const char *value)
 		fprintf(out, "b8(%s != 0)", value);
 	} else if (is_half(to) && dtypes[from].precision > dtypes[LT_F32].precision) {
 		fprintf(out, "narrow_%s(odd_%s(%s))", type_name(to),
-			dtypes[from].size == 8 ? type_name(from) : "f64", value);
+			dtypes[from].size == 8 ? type_name(from) : "i64", value);
 	} else if (is_half(to)) {
 		fprintf(out, "narrow_%s(f32(%s))", type_name(to), value);
 	} else if (is_float(from) && !is_float(to)) {
@@ -130,8 +128,20 @@ static void write_setting(FILE *out, const struct setting *setting)
 	fputc('\n', out);
 }
 
+static void write_with_suffixes(FILE *out, const char *formula, const char *suffix)
+{
+	for (const char *point; (point = strchr(formula, '.'));) {
+		const char *end = point + 1 + strspn(point + 1, "0123456789");
+
+		fprintf(out, "%.*s%s", (int)(end - formula), formula, suffix);
+		formula = end;
+	}
+	fputs(formula, out);
+}
+
 /* A function for each row of the op table that the program uses in `dtype`. */
-static void write_formulas(FILE *out, const struct program *program, lt_dtype dtype)
+static void write_formulas(FILE *out, const struct program *program, lt_dtype dtype,
+			   const char *suffix)
 {
 	static const char *const parameters[] = { "TYPE a", "TYPE a, TYPE b",
 						  "TYPE a, TYPE b, TYPE c" };
@@ -144,17 +154,19 @@ static void write_formulas(FILE *out, const struct program *program, lt_dtype dt
 		if (op < FIRST_TABLE_OP || program->code[i].dtype != dtype || is_written[op])
 			continue;
 		is_written[op] = true;
-		fprintf(out, "#define TYPE %s\n", type_name(dtype));
+		fprintf(out, "#define TYPE %s\n#define UNSIGNED %s\n", type_name(dtype),
+			type_name(sum_dtype(dtype)));
 		if (!has_functions && strstr(rows[op].formula, "fn_")) {
 			fputs(is_float(dtype) ? floats_template : integers_template, out);
 			has_functions = true;
 		}
-		fprintf(out, "FUNCTION TYPE op_%s_%s(%s) { return TYPE(%s(%s)); }\n#undef TYPE\n",
-			rows[op].name, type_name(dtype), parameters[opcode_arity(op) - 1],
+		fprintf(out, "FUNCTION TYPE op_%s_%s(%s) { return TYPE(%s(", rows[op].name,
+			type_name(dtype), parameters[opcode_arity(op) - 1],
 			is_float(dtype)		? "" :
 			dtypes[dtype].size == 8 ? "wrapped_i64" :
-						  "wrapped_i32",
-			rows[op].formula);
+						  "wrapped_i32");
+		write_with_suffixes(out, rows[op].formula, suffix);
+		fputs(")); }\n#undef TYPE\n#undef UNSIGNED\n", out);
 	}
 }
 
@@ -188,14 +200,15 @@ static void write_instruction(FILE *out, const struct program *program,
 }
 
 /* EVALUATE() reads in0 and so on, and declares out0 and so on. */
-static void write_program(FILE *out, const struct program *program, int outputs)
+static void write_program(FILE *out, const struct gpu_driver *driver, const struct program *program,
+			  int outputs)
 {
 	unsigned inputs = 0;
 	int constants = 0;
 
 	fputs(formulas_template, out);
 	for (lt_dtype dtype = LT_I8; dtype < DTYPE_COUNT; dtype++)
-		write_formulas(out, program, dtype);
+		write_formulas(out, program, dtype, dtype == LT_F64 ? driver->double_suffix : "");
 
 	fputs("#define FOR_EACH_INPUT(DO)", out);
 	for (const struct instruction *step = program->code; step < program->code + program->length;
@@ -239,7 +252,7 @@ char *write_source(const struct gpu *gpu, const struct kernel *kernel)
 		write_setting(out, &kernel->variant.settings[i]);
 	fputs(common_template, out);
 	if (kernel->program)
-		write_program(out, kernel->program, kernel->outputs);
+		write_program(out, gpu->driver, kernel->program, kernel->outputs);
 	fputs(kernel->variant.template, out);
 
 	has_failed = ferror(out);

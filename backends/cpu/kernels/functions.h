@@ -18,10 +18,14 @@
 		 default: pick((x) < lit(0), -(x), x))
 /* clang-format on */
 
+#define both(x, y) ((x) & (y))
+#define either(x, y) ((x) | (y))
+
 #define fn_quotient OF_INTEGERS(quotient)
 #define fn_modulo(x, y) pick((y) == lit(0), lit(0), (x)-fn_quotient(x, y) * (y))
 #define fn_power OF_INTEGERS(power)
 
+#define fn_div(x, y) ((x) / (y))
 #define fn_fma OF_FLOATS(fused)
 #define fn_sqrt OF_FLOATS(sqrt)
 #define fn_exp OF_FLOATS(exp)
