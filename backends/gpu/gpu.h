@@ -4,6 +4,7 @@
 #define LT_BACKENDS_GPU_GPU_H
 
 #include <pthread.h>
+#include <stdio.h>
 
 #include "gpu/allocator.h"
 #include "stream/backend.h"
@@ -32,6 +33,8 @@ struct binary {
 struct gpu_driver {
 	const char *dialect;	   /* the source that goes before every kernel */
 	const char *double_suffix; /* without which a literal is not an f64 */
+	/* Optional: writes, after the dialect, the maths that the rest of a source calls. */
+	void (*write_math)(FILE *out, const char *kernel);
 	lt_status (*compile)(const struct job *job, const char *source, struct binary *binary);
 	lt_status (*load)(const struct job *job, const struct binary *binary, void **function);
 	lt_status (*launch)(const struct job *job, void *function, uint32_t blocks,

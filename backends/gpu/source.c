@@ -235,30 +235,53 @@ static void write_program(FILE *out, const struct gpu_driver *driver, const stru
 	fputc('\n', out);
 }
 
-char *write_source(const struct gpu *gpu, const struct kernel *kernel)
+/* Closes the stream that was writing *text, and gives that, or NULL if memory ran out. */
+static char *close_text(FILE *out, char **text)
 {
-	char *source = NULL;
+	bool has_failed = ferror(out);
+
+	if (fclose(out) || has_failed) {
+		free(*text);
+		return NULL;
+	}
+	return *text;
+}
+
+/* The part that differs from kernel to kernel. */
+static char *write_body(const struct gpu_driver *driver, const struct kernel *kernel)
+{
+	char *body = NULL;
 	size_t length;
-	FILE *out = open_memstream(&source, &length);
-	bool has_failed;
+	FILE *out = open_memstream(&body, &length);
 
 	if (!out)
 		return NULL;
-	fprintf(out, "/* For %s. */\n", gpu->compiler);
-	for (size_t i = 0; i < ARRAY_SIZE(enumerators); i++)
-		write_setting(out, &enumerators[i]);
-	fputs(gpu->driver->dialect, out);
 	for (int i = 0; i < kernel->variant.setting_count; i++)
 		write_setting(out, &kernel->variant.settings[i]);
 	fputs(common_template, out);
 	if (kernel->program)
-		write_program(out, gpu->driver, kernel->program, kernel->outputs);
+		write_program(out, driver, kernel->program, kernel->outputs);
 	fputs(kernel->variant.template, out);
+	return close_text(out, &body);
+}
 
-	has_failed = ferror(out);
-	if (fclose(out) || has_failed) {
-		free(source);
+char *write_source(const struct gpu *gpu, const struct kernel *kernel)
+{
+	char *source = NULL, *body = write_body(gpu->driver, kernel);
+	size_t length;
+	FILE *out = body ? open_memstream(&source, &length) : NULL;
+
+	if (!out) {
+		free(body);
 		return NULL;
 	}
-	return source;
+	fprintf(out, "/* For %s. */\n", gpu->compiler);
+	for (size_t i = 0; i < ARRAY_SIZE(enumerators); i++)
+		write_setting(out, &enumerators[i]);
+	fputs(gpu->driver->dialect, out);
+	if (gpu->driver->write_math)
+		gpu->driver->write_math(out, body);
+	fputs(body, out);
+	free(body);
+	return close_text(out, &source);
 }
