@@ -61,6 +61,8 @@ struct gpu {
 	char compiler[64]; /* all that a binary depends on, beside its source */
 	int processors;
 	size_t memory_bytes;
+	int64_t most_turns; /* after which the driver cuts a thread's loops short; 0 if it never
+			       does */
 
 	/* A word of host memory that kernels set on finding a bad index. */
 	volatile uint32_t *alarm;

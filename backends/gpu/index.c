@@ -78,16 +78,50 @@ lt_status gpu_gather(struct job *job, const struct command *command)
 		      command->in[0]->shape.dims[command->index.axis]);
 }
 
-lt_status gpu_scatter(struct job *job, const struct command *command)
+/* The elements from `first` up to `end` along the axis, in the order of `ranking` if there is one.
+ */
+static lt_status scatter_part(struct job *job, const struct command *command,
+			      const struct view *places, const struct view *ranking, int64_t first,
+			      int64_t end)
 {
 	const struct view *source = command->in[0], *out = command->out[0];
 	int axis = command->index.axis, order[LT_MAX_RANK];
-	int64_t length = source->shape.dims[axis];
-	struct view index = *command->in[1], places = { .dtype = LT_I64 }, ranking;
-	bool sorts = length > SHORT_LINE;
 	struct operands operands;
 	struct kernel kernel;
 	struct grid grid;
+
+	operands.count = 0;
+	operands_add(&operands, source);
+	operands_add(&operands, places);
+	operands_add(&operands, ranking);
+	operands_add(&operands, out);
+	operands_add(&operands, NULL);
+	kernel_start(&kernel, scatter_template, operands.count);
+	kernel_set(&kernel, "SORTED", ranking != NULL);
+	kernel_set(&kernel, "ACCUMULATE", command->index.accumulate);
+	kernel_set_dtype(&kernel, "X",
+			 command->index.accumulate && is_float(out->dtype) ?
+				 out->dtype :
+				 bits_dtype(out->dtype));
+	kernel_push(&kernel, operands.starts, operands.count);
+	kernel_push_steps(&kernel, &operands, axis, 0); /* which it takes in 64 bits */
+
+	for (int i = 0; i < operands.count; i++)
+		operands.strides[i][axis] = i == operands.count - 1;
+	view_axis_order(source, order);
+	grid_of(&grid, &operands, &source->shape, ranking ? ALL_AXES : ~(1u << axis), order);
+	PUSH(&kernel, first, end, grid_count(&grid));
+	kernel_push_grid(&kernel, "AXES", &grid, 4);
+	return kernel_launch_items(job, &kernel, grid_count(&grid));
+}
+
+lt_status gpu_scatter(struct job *job, const struct command *command)
+{
+	const struct view *source = command->in[0], *out = command->out[0];
+	int axis = command->index.axis;
+	int64_t length = source->shape.dims[axis], most = turns_allowed(job->gpu);
+	struct view index = *command->in[1], places = { .dtype = LT_I64 }, ranking;
+	bool sorts = length > SHORT_LINE;
 
 	if (!view_numel(source))
 		return LT_OK;
@@ -110,27 +144,8 @@ lt_status gpu_scatter(struct job *job, const struct command *command)
 						     .sort = { axis } }));
 	}
 
-	operands.count = 0;
-	operands_add(&operands, source);
-	operands_add(&operands, &places);
-	operands_add(&operands, sorts ? &ranking : NULL);
-	operands_add(&operands, out);
-	operands_add(&operands, NULL);
-	kernel_start(&kernel, scatter_template, operands.count);
-	kernel_set(&kernel, "SORTED", sorts);
-	kernel_set(&kernel, "ACCUMULATE", command->index.accumulate);
-	kernel_set_dtype(&kernel, "X",
-			 command->index.accumulate && is_float(out->dtype) ?
-				 out->dtype :
-				 bits_dtype(out->dtype));
-	kernel_push(&kernel, operands.starts, operands.count);
-	kernel_push_steps(&kernel, &operands, axis, 0); /* which it takes in 64 bits */
-
-	for (int i = 0; i < operands.count; i++)
-		operands.strides[i][axis] = i == operands.count - 1;
-	view_axis_order(source, order);
-	grid_of(&grid, &operands, &source->shape, sorts ? ALL_AXES : ~(1u << axis), order);
-	PUSH(&kernel, length, grid_count(&grid));
-	kernel_push_grid(&kernel, "AXES", &grid, 4);
-	return kernel_launch_items(job, &kernel, grid_count(&grid));
+	for (int64_t first = 0; first < length; first += most)
+		TRY(scatter_part(job, command, &places, sorts ? &ranking : NULL, first,
+				 min64(first + most, length)));
+	return LT_OK;
 }

@@ -50,7 +50,7 @@ void kernel_start(struct kernel *kernel, const char *template, int operands)
 	kernel->variant.template = template;
 	kernel->variant.setting_count = kernel->word_count = 0;
 	kernel->program = NULL;
-	kernel->reach = 0;
+	kernel->reach = kernel->turns = 0;
 	kernel_set(kernel, "OPERANDS", operands);
 }
 
@@ -167,6 +167,11 @@ lt_status kernel_launch(struct job *job, struct kernel *kernel, int64_t blocks)
 	if (blocks > INT32_MAX)
 		return fail(LT_ERR_LIMIT, "%s: too many elements for one launch on %s", job->op,
 			    job->gpu->device->name);
+	if (kernel->turns > (double)turns_allowed(job->gpu))
+		return fail(LT_ERR_LIMIT,
+			    "%s: a line or window is too long for %s, whose driver cuts long loops "
+			    "short",
+			    job->op, job->gpu->device->name);
 	kernel_set(kernel, "WIDE_INDEX", kernel->reach > NARROW_REACH);
 	loaded = find_or_build(job, kernel);
 	if (!loaded)

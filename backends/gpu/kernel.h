@@ -29,6 +29,7 @@ struct kernel {
 	const struct program *program; /* or NULL */
 	int outputs;		       /* of the program */
 	double reach;		       /* no index or offset is further from 0 */
+	double turns; /* that a thread's loops take, if the operands could make them many */
 	int word_count;
 	int64_t words[MAX_WORDS];
 };
@@ -67,6 +68,12 @@ lt_status kernel_launch(struct job *job, struct kernel *kernel, int64_t blocks);
 static inline lt_status kernel_launch_items(struct job *job, struct kernel *kernel, int64_t items)
 {
 	return kernel_launch(job, kernel, ceil_div(items, THREADS));
+}
+
+/* How many turns a kernel may spend on its operands, which leaves some for its other loops. */
+static inline int64_t turns_allowed(const struct gpu *gpu)
+{
+	return gpu->most_turns ? gpu->most_turns / 8 * 7 : (int64_t)1 << 56;
 }
 
 /* The least b for which 2^b is at least `count`. */

@@ -8,6 +8,8 @@
 #define SHARE 16
 #define MOST_KEPT 64
 
+#define PASSES 3 /* over a line */
+
 /* Where lines lie side by side, a block takes enough to use all that it reads. */
 #define LEAST_LINE_BITS 3
 
@@ -35,6 +37,7 @@ lt_status gpu_normalize(struct job *job, const struct command *command)
 	share = ceil_div(length, 1 << slot_bits);
 
 	kernel_start(&kernel, normalize_template, operands.count);
+	kernel.turns = PASSES * (double)share;
 	kernel_set(&kernel, "NORM", command->normalize.norm);
 	kernel_set(&kernel, "KEPT",
 		   share * dtypes[compute_dtype(out->dtype)].size > MOST_KEPT * (int)sizeof(float) ?

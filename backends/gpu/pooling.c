@@ -7,6 +7,11 @@
 
 static const int channels_last[] = { 0, 2, 3, 1 };
 
+static int64_t windows_over_a_place(const struct window *window, int side)
+{
+	return (window->kernel[side] - 1) * window->dilation[side] / window->stride[side] + 1;
+}
+
 static lt_status launch(struct job *job, enum pool_pass pass, const struct window *window,
 			const struct view *source, const struct view *winners,
 			const struct view *out)
@@ -33,6 +38,7 @@ static lt_status launch(struct job *job, enum pool_pass pass, const struct windo
 	PUSH(&kernel, out->shape.dims[1], (is_grad ? out : source)->shape.dims[3],
 	     grid_count(&grid));
 	kernel.reach = (double)view_numel(source);
+	kernel.turns = 1;
 	for (int i = 0; i < 2; i++) {
 		int64_t extent = source->shape.dims[2 + i];
 		int64_t step = extent > 1 ? source->strides[2 + i] : 0;
@@ -40,6 +46,9 @@ static lt_status launch(struct job *job, enum pool_pass pass, const struct windo
 		PUSH(&kernel, extent, step, window->kernel[i], window->padding[i]);
 		kernel_push_divisor(&kernel, window->stride[i]);
 		kernel_push_divisor(&kernel, window->dilation[i]);
+		kernel.turns *= (double)(min64(extent, is_grad ? windows_over_a_place(window, i) :
+								 window->kernel[i]) +
+					 1);
 		kernel.reach += (double)llabs(step) * (double)extent +
 				(double)(window->kernel[i] + 1) * (double)window->dilation[i] +
 				2 * (double)(window->padding[i] + window->stride[i]);

@@ -64,6 +64,7 @@ static struct tiling choose_tiling(const struct gpu *gpu, const struct product *
 		*(tiling.rows >= tiling.columns ? &tiling.rows : &tiling.columns) /= 2;
 	tiling.splits = max64(1, min64(most_splits, wanted / tiling.tiles));
 	tiling.split_depth = max64(SIDE, round_up(ceil_div(depth, tiling.splits), SIDE));
+	tiling.split_depth = min64(tiling.split_depth, SIDE * turns_allowed(gpu));
 	tiling.splits = max64(1, ceil_div(depth, tiling.split_depth));
 	return tiling;
 }
