@@ -22,6 +22,8 @@ class BuildWithMake(build_ext):  # type: ignore[misc]
         target = Path(self.get_ext_fullpath(extension.name))
         target.parent.mkdir(parents=True, exist_ok=True)
         self.copy_file(str(built), str(target))
+        for library in built.parent.glob("lib*.so"):
+            self.copy_file(str(library), str(target.parent))
 
 
 header = Path("libtensor/include/libtensor/base.h").read_text()

@@ -30,6 +30,7 @@ install: $(SHARED_LIBRARY) $(STATIC_LIBRARY) $(BUILD)/bin/tensorctl
 	install -D -m 644 -t '$(DESTDIR)$(INCLUDEDIR)' uapi/tensormem.h
 	install -D -m 644 -t '$(header_folder)' $(PUBLIC_HEADERS)
 	install -D -m 644 -t '$(library_folder)' $(SHARED_LIBRARY).$(VERSION) $(STATIC_LIBRARY)
+	$(if $(OWN_SHADERC),install -m 644 -t '$(library_folder)' $(OWN_SHADERC))
 	ln -sf libtensor.so.$(VERSION) '$(library_folder)/$(SONAME)'
 	ln -sf $(SONAME) '$(library_folder)/libtensor.so'
 	sed -e '/^#/d' -e 's|@PREFIX@|$(call pc_path,$(PREFIX))|' \
@@ -43,7 +44,7 @@ uninstall:
 	rm -f '$(DESTDIR)$(BINDIR)/tensorctl' '$(DESTDIR)$(INCLUDEDIR)/tensormem.h'
 	rm -f $(addprefix '$(header_folder)'/,$(notdir $(PUBLIC_HEADERS)))
 	rm -f $(addprefix '$(library_folder)'/,libtensor.so $(SONAME) libtensor.so.$(VERSION) \
-		libtensor.a pkgconfig/libtensor.pc)
+		libtensor.a libtensor-shaderc.so pkgconfig/libtensor.pc)
 	[ ! -d '$(header_folder)' ] || rmdir --ignore-fail-on-non-empty '$(header_folder)'
 	$(refresh_loader)
 

@@ -28,7 +28,13 @@ KERNEL_FLAGS := $(KERNEL_OPTIMIZATION) -fwrapv -Wno-psabi
 ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
 
-LIBRARY_SOURCES := $(wildcard libtensor/*/*.c backends/*/*.c)
+# VULKAN= builds as if its headers were missing.
+VULKAN := $(shell $(CC) $(CPPFLAGS) -E -include vulkan/vulkan_core.h -include shaderc/shaderc.h \
+	-x c /dev/null >/dev/null 2>&1 && echo yes)
+NO_VULKAN := backends/vulkan/absent.c
+LEFT_OUT := $(if $(VULKAN),$(NO_VULKAN),$(filter-out $(NO_VULKAN),$(wildcard backends/vulkan/*.c)))
+
+LIBRARY_SOURCES := $(filter-out $(LEFT_OUT),$(wildcard libtensor/*/*.c backends/*/*.c))
 KERNEL_SOURCES := $(wildcard backends/cpu/kernels/*.c)
 LIBRARY_OBJECTS := $(foreach isa,$(ISAS),$(KERNEL_SOURCES:%.c=$(BUILD)/obj/%.$(isa).o)) \
 	$(LIBRARY_SOURCES:%.c=$(BUILD)/obj/%.o)
@@ -46,6 +52,7 @@ $(BUILD)/obj/%.o: %.c mk/library.mk
 $(BUILD)/obj/backends/gpu/templates.o: $(wildcard backends/gpu/kernels/*.kernel)
 $(BUILD)/obj/backends/cuda/compile.o: backends/cuda/dialect.kernel
 $(BUILD)/obj/backends/vulkan/math.o: $(wildcard backends/vulkan/math/*.kernel)
+$(BUILD)/obj/backends/vulkan/compile.o: backends/vulkan/dialect.kernel
 
 define kernel_rule
 $$(BUILD)/obj/%.$(1).o: %.c mk/library.mk

@@ -8,13 +8,13 @@
 
 #include <fenv.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/doorbell.h"
 #include "core/error.h"
+#include "core/thread.h"
 #include "core/util.h"
 #include "memory/cgroup.h"
 
@@ -125,7 +125,6 @@ static void *run_worker(void *argument)
 __attribute__((cold)) static bool start(struct team *team, int node)
 {
 	size_t bytes = team->size * sizeof(*team->workers);
-	sigset_t all_signals, caller_signals;
 	pthread_t thread;
 
 	if (!team->workers)
@@ -135,15 +134,12 @@ __attribute__((cold)) static bool start(struct team *team, int node)
 	memset(team->workers, 0, bytes);
 	if (team != own_team)
 		team->has_cpus = topology_cpu_set(node, &team->cpus);
-	sigfillset(&all_signals);
-	pthread_sigmask(SIG_SETMASK, &all_signals, &caller_signals);
 	for (int i = 1; i < team->size; i++) {
 		team->workers[i].team = team;
-		if (pthread_create(&thread, NULL, run_worker, &team->workers[i]))
+		if (thread_start(&thread, run_worker, &team->workers[i]))
 			break;
 		pthread_detach(thread);
 	}
-	pthread_sigmask(SIG_SETMASK, &caller_signals, NULL);
 	team->has_started = true;
 	return true;
 }

@@ -78,6 +78,16 @@ struct registration *buffer_registration(lt_buffer *buffer)
 	return &buffer->registration;
 }
 
+void buffer_attach(lt_buffer *buffer, struct attachment *attachment)
+{
+	attachment->next = atomic_exchange(&buffer->attachments, attachment);
+}
+
+int buffer_existing_dmabuf(const lt_buffer *buffer)
+{
+	return buffer->dmabuf;
+}
+
 static bool is_held_by_module(const lt_buffer *buffer)
 {
 	return buffer->dmabuf >= 0 && buffer->kind != BUFFER_FOREIGN_DMABUF;
@@ -102,6 +112,11 @@ void lt_buffer_release(lt_buffer *buffer)
 		return;
 	if (buffer->registration.end)
 		buffer->registration.end(buffer->data, buffer->registration.owner);
+	for (struct attachment *attachment = buffer->attachments, *next; attachment;
+	     attachment = next) {
+		next = attachment->next;
+		attachment->end(attachment);
+	}
 	buffer_unlist(buffer);
 }
 

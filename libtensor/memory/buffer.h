@@ -27,6 +27,18 @@ struct registration {
 
 struct registration *buffer_registration(lt_buffer *buffer);
 
+/* Something else's hold on the pages, of which there may be any number. It ends as that one does.
+ */
+struct attachment {
+	void (*end)(struct attachment *attachment);
+	struct attachment *next;
+};
+
+void buffer_attach(lt_buffer *buffer, struct attachment *attachment);
+
+/* Its dma-buf if it has one already, or -1. */
+int buffer_existing_dmabuf(const lt_buffer *buffer);
+
 /* lt_buffer_dmabuf(), on behalf of `op`. */
 int buffer_dmabuf(const char *op, lt_buffer *buffer);
 

@@ -29,6 +29,7 @@ struct lt_buffer {
 	bool locked; /* by mlock(), for as long as there is no `dmabuf` */
 
 	struct registration registration;
+	struct attachment *_Atomic attachments;
 
 	LIST_ENTRY(lt_buffer) link;
 	void *copy_for_child;

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <xf86drm.h>
 
@@ -34,13 +35,14 @@ static int by_render_node(const void *a, const void *b)
 			  render_node(*(const drmDevicePtr *)b));
 }
 
-static lt_status find_gpus(const char *op, struct gpus *gpus)
+/* Returns an errno. */
+static int list_gpus(struct gpus *gpus)
 {
 	int found = drmGetDevices2(0, gpus->devices, MAX_DRM_DEVICES);
 
 	gpus->count = 0;
 	if (found < 0 && found != -ENOENT) /* a machine without any has no /dev/dri */
-		return fail_errno(-found, "%s: list " DRM_DIR_NAME, op);
+		return -found;
 	for (int i = 0; i < found; i++) {
 		if (gpus->devices[i]->available_nodes & 1 << DRM_NODE_RENDER)
 			gpus->devices[gpus->count++] = gpus->devices[i];
@@ -48,7 +50,14 @@ static lt_status find_gpus(const char *op, struct gpus *gpus)
 			drmFreeDevice(&gpus->devices[i]);
 	}
 	qsort(gpus->devices, gpus->count, sizeof(drmDevicePtr), by_render_node);
-	return LT_OK;
+	return 0;
+}
+
+static lt_status find_gpus(const char *op, struct gpus *gpus)
+{
+	int error = list_gpus(gpus);
+
+	return error ? fail_errno(error, "%s: list " DRM_DIR_NAME, op) : LT_OK;
 }
 
 int lt_gpu_count(void)
@@ -91,6 +100,23 @@ static lt_gpu_info describe(const drmDevice *device)
 		gpu.node = topology_pci_node(gpu.pci_address);
 	}
 	return gpu;
+}
+
+void gpu_locate(dev_t node, lt_gpu_info *gpu)
+{
+	struct gpus gpus;
+
+	if (list_gpus(&gpus))
+		return;
+	for (int i = 0; i < gpus.count; i++) {
+		lt_gpu_info listed = describe(gpus.devices[i]);
+		struct stat file;
+
+		if (node ? !stat(listed.render_node, &file) && file.st_rdev == node :
+			   *gpu->pci_address && !strcmp(listed.pci_address, gpu->pci_address))
+			*gpu = listed;
+	}
+	drmFreeDevices(gpus.devices, gpus.count);
 }
 
 lt_status lt_gpu_get_info(int index, lt_gpu_info *info)

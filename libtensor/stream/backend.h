@@ -59,7 +59,7 @@ struct own_memory {
 	lt_status (*pin)(const char *op, const struct device *device, lt_buffer *buffer);
 	bool (*try_to_pin)(const struct device *device, lt_buffer *buffer);
 
-	void *(*stream_handle)(const struct device *device);
+	void *(*stream_handle)(const struct device *device); /* optional */
 };
 
 /* For a device that can take a fixed sequence of commands, on fixed addresses, as one submission.
@@ -84,6 +84,6 @@ struct backend {
 	void (*confine)(const cpu_set_t *cores);
 };
 
-extern const struct backend cpu_backend, reference_backend, cuda_backend;
+extern const struct backend cpu_backend, reference_backend, cuda_backend, vulkan_backend;
 
 #endif

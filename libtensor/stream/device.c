@@ -23,7 +23,8 @@ struct slot {
 };
 
 static const struct backend fake_backend;
-static struct slot cpu_slots[1 + MAX_NODES], cuda_slots[1 + MAX_GPUS], reference_slot, fake_slot;
+static struct slot cpu_slots[1 + MAX_NODES], reference_slot, fake_slot;
+static struct slot cuda_slots[1 + MAX_GPUS], vulkan_slots[1 + MAX_GPUS];
 
 static const struct family {
 	const char *name, *description;
@@ -35,7 +36,7 @@ static const struct family {
 	{ "reference", "plain scalar loops", &reference_backend, &reference_slot },
 	{ "fake", "shapes without storage", &fake_backend, &fake_slot },
 	{ "cuda", "", &cuda_backend, cuda_slots, MAX_GPUS },
-	{ "vulkan" },
+	{ "vulkan", "", &vulkan_backend, vulkan_slots, MAX_GPUS },
 	{ "webgpu" },
 	{ "metal" },
 };
@@ -121,7 +122,7 @@ struct device *device_named(const char *op, const char *device)
 	}
 	return fail_null(LT_ERR_ARGUMENT,
 			 "%s: there is no device \"%.40s\" (this build has cpu, cpu:N, cuda:N, "
-			 "reference and fake)",
+			 "vulkan:N, reference and fake)",
 			 op, device);
 }
 

@@ -2,13 +2,13 @@
 /* Making and freeing asynchronous streams, and what becomes of them when the process forks. */
 #include <errno.h>
 #include <libtensor/stream.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "core/error.h"
 #include "core/options.h"
+#include "core/thread.h"
 #include "stream/queue_parts.h"
 #include "stream/stream.h"
 
@@ -60,18 +60,6 @@ static struct queue *unused_queue(void)
 	return NULL;
 }
 
-static int start_thread(struct queue *queue)
-{
-	sigset_t all_signals, caller_signals;
-	int error;
-
-	sigfillset(&all_signals);
-	pthread_sigmask(SIG_SETMASK, &all_signals, &caller_signals);
-	error = pthread_create(&queue->thread, NULL, queue_serve, queue);
-	pthread_sigmask(SIG_SETMASK, &caller_signals, NULL);
-	return error;
-}
-
 lt_stream *lt_stream_new(const char *device, const lt_stream_options *options)
 {
 	const char *op = "stream_new";
@@ -103,7 +91,7 @@ lt_stream *lt_stream_new(const char *device, const lt_stream_options *options)
 		queue->has_own_cores = known.core_count;
 		queue->cores = cores;
 		queue->completion_fd = -1;
-		error = start_thread(queue);
+		error = thread_start(&queue->thread, queue_serve, queue);
 		queue->state = error ? CLOSED : OPEN;
 	}
 	pthread_mutex_unlock(&queues_lock);

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* What stands for the Vulkan back end in a build that lacks its headers. */
+#include "core/error.h"
+#include "stream/backend.h"
+
+static lt_status refuse(struct device *device)
+{
+	return fail(LT_ERR_UNAVAILABLE,
+		    "%s: libtensor was built without the headers of Vulkan and shaderc (install "
+		    "libvulkan-dev and libshaderc-dev, and build it again)",
+		    device->name);
+}
+
+const struct backend vulkan_backend = { .open = refuse, .memory = &(const struct own_memory){ 0 } };

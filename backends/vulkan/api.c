@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: MIT */
+/* Loading the Vulkan loader and shaderc. */
+#include "vulkan/api.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "core/error.h"
+#include "core/util.h"
+
+struct symbol {
+	const char *name;
+	size_t offset;
+};
+
+#define SYMBOL(name) { #name, offsetof(struct vulkan_api, name) },
+
+static const struct symbol vulkan_symbols[] = { FOR_EACH_VULKAN_CALL(SYMBOL)
+							FOR_EACH_EXTENSION_CALL(SYMBOL) };
+static const struct symbol shaderc_symbols[] = { FOR_EACH_SHADERC_CALL(SYMBOL) };
+
+static void **slot_of(struct vulkan_api *api, const struct symbol *symbol)
+{
+	return (void **)((char *)api + symbol->offset);
+}
+
+const char *vulkan_result_text(VkResult result)
+{
+	switch (result) {
+	case VK_ERROR_OUT_OF_HOST_MEMORY:
+		return "out of host memory";
+	case VK_ERROR_OUT_OF_DEVICE_MEMORY:
+		return "out of device memory";
+	case VK_ERROR_TOO_MANY_OBJECTS:
+		return "too many allocations";
+	case VK_ERROR_DEVICE_LOST:
+		return "the device is lost";
+	case VK_ERROR_INCOMPATIBLE_DRIVER:
+		return "no driver is installed";
+	case VK_ERROR_INITIALIZATION_FAILED:
+		return "the driver does not start";
+	case NOT_ALLOCATED:
+		return "the memory has been freed";
+	default:
+		return "the driver refused";
+	}
+}
+
+static lt_status fail_missing(const char *op, const char *library, const char *problem)
+{
+	return fail(LT_ERR_UNAVAILABLE,
+		    "%s: Vulkan needs %s: %s (install it, or add its folder to LD_LIBRARY_PATH)",
+		    op, library, problem);
+}
+
+lt_status vulkan_load_loader(const char *op, struct vulkan_api *api)
+{
+	static const VkApplicationInfo application = { VK_STRUCTURE_TYPE_APPLICATION_INFO,
+						       .pEngineName = "libtensor",
+						       .apiVersion = VK_API_VERSION_1_3 };
+	static const VkInstanceCreateInfo info = { VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+						   .pApplicationInfo = &application };
+	void *loader = dlopen("libvulkan.so.1", RTLD_LAZY | RTLD_LOCAL);
+	PFN_vkGetInstanceProcAddr find = loader ? dlsym(loader, "vkGetInstanceProcAddr") : NULL;
+	PFN_vkEnumerateInstanceVersion get_version;
+	uint32_t version = 0;
+	VkInstance instance;
+	VkResult result;
+
+	if (!find)
+		return fail_missing(op, "its loader", dlerror());
+	get_version = (PFN_vkEnumerateInstanceVersion)find(NULL, "vkEnumerateInstanceVersion");
+	if (!get_version || get_version(&version) || version < VK_API_VERSION_1_2)
+		return fail_missing(op, "its loader", "this one is older than 1.2");
+	result = ((PFN_vkCreateInstance)find(NULL, "vkCreateInstance"))(&info, NULL, &instance);
+	if (result)
+		return fail(LT_ERR_UNAVAILABLE, "%s: Vulkan does not start: %s (Vulkan error %d)",
+			    op, vulkan_result_text(result), result);
+	api->instance = instance;
+	for (size_t i = 0; i < ARRAY_SIZE(vulkan_symbols); i++)
+		*slot_of(api, &vulkan_symbols[i]) = find(instance, vulkan_symbols[i].name);
+	return LT_OK;
+}
+
+static void *open_beside_library(const char *name)
+{
+	char path[PATH_MAX];
+	const char *slash;
+	Dl_info self;
+
+	if (!dladdr(shaderc_symbols, &self) || !self.dli_fname)
+		return NULL;
+	/* A program that holds the library is named as its caller pleased, and loaded nothing. */
+	slash = self.dli_fname == program_invocation_name ? NULL : strrchr(self.dli_fname, '/');
+	snprintf(path, sizeof(path), "%.*s%s", slash ? (int)(slash + 1 - self.dli_fname) : 0,
+		 self.dli_fname, name);
+	return dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+
+lt_status vulkan_load_shaderc(const char *op, struct vulkan_api *api)
+{
+	/* The one that mk/vulkan.mk links, then its makers' name for it, then Debian's. */
+	void *shaderc = open_beside_library("libtensor-shaderc.so")			?:
+				dlopen("libshaderc_shared.so.1", RTLD_NOW | RTLD_LOCAL) ?:
+				dlopen("libshaderc.so.1", RTLD_NOW | RTLD_LOCAL);
+
+	if (!shaderc)
+		return fail_missing(op, "shaderc", dlerror());
+	for (size_t i = 0; i < ARRAY_SIZE(shaderc_symbols); i++) {
+		void **slot = slot_of(api, &shaderc_symbols[i]);
+
+		*slot = dlsym(shaderc, shaderc_symbols[i].name);
+		if (!*slot)
+			return fail_missing(op, "shaderc", dlerror());
+	}
+	return LT_OK;
+}

@@ -1,0 +1,251 @@
+/* SPDX-License-Identifier: MIT */
+/* One allocation of the driver's, with a buffer over all of it. */
+#include <fcntl.h>
+#include <search.h>
+#include <unistd.h>
+
+#include "vulkan/context.h"
+
+#define LOCAL VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
+#define MAPPABLE (VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT)
+#define CACHED VK_MEMORY_PROPERTY_HOST_CACHED_BIT
+#define ANY_TYPE UINT32_MAX
+
+#define COPY_USAGE (VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT)
+#define KERNEL_USAGE \
+	(VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT)
+
+/* Every device has the second choice of each. */
+static const VkMemoryPropertyFlags choices[PURPOSE_COUNT][2] = {
+	[FOR_TENSORS] = { LOCAL | MAPPABLE | CACHED, LOCAL },
+	[FOR_SENDING] = { LOCAL | MAPPABLE, MAPPABLE },
+	[FOR_RECEIVING] = { MAPPABLE | CACHED, MAPPABLE },
+};
+
+/* Drivers list the plainer and the faster types first. Other flags need features of their own. */
+static int find_type(const struct vulkan *vk, uint32_t allowed, VkMemoryPropertyFlags wanted)
+{
+	const VkPhysicalDeviceMemoryProperties *memory = &vk->physical.memory;
+
+	for (uint32_t type = 0; type < memory->memoryTypeCount; type++) {
+		VkMemoryPropertyFlags flags = memory->memoryTypes[type].propertyFlags;
+
+		if (allowed >> type & 1 && (flags & wanted) == wanted &&
+		    !(flags & ~(LOCAL | MAPPABLE | CACHED)))
+			return (int)type;
+	}
+	return -1;
+}
+
+static size_t heap_bytes(const struct vulkan *vk, int type)
+{
+	const VkPhysicalDeviceMemoryProperties *memory = &vk->physical.memory;
+
+	return type < 0 ? 0 : memory->memoryHeaps[memory->memoryTypes[type].heapIndex].size;
+}
+
+size_t area_heap_bytes(const struct vulkan *vk, enum purpose purpose)
+{
+	return heap_bytes(vk, find_type(vk, ANY_TYPE, choices[purpose][0])) ?:
+		       heap_bytes(vk, find_type(vk, ANY_TYPE, choices[purpose][1]));
+}
+
+static VkResult make_buffer(struct vulkan *vk, struct area *area, VkBufferUsageFlags usage,
+			    const void *extension, VkMemoryRequirements *needs)
+{
+	const VkBufferCreateInfo info = { VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, extension,
+					  .size = area->bytes, .usage = usage };
+	VkBuffer buffer;
+
+	if (area->bytes > vk->physical.largest_allocation)
+		return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+	VK_TRY(vk->api.vkCreateBuffer(vk->device, &info, NULL, &buffer));
+	area->buffer = buffer;
+	vk->api.vkGetBufferMemoryRequirements(vk->device, buffer, needs);
+	return VK_SUCCESS;
+}
+
+static VkResult make_memory(struct vulkan *vk, struct area *area, int type, size_t bytes,
+			    const void *extension)
+{
+	const VkMemoryAllocateInfo info = { VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, extension,
+					    bytes, type };
+	VkDeviceMemory memory = VK_NULL_HANDLE;
+	VkResult result = VK_ERROR_TOO_MANY_OBJECTS;
+
+	if (bytes > heap_bytes(vk, type))
+		return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+	if (vk->allocations++ < vk->physical.properties.limits.maxMemoryAllocationCount)
+		result = vk->api.vkAllocateMemory(vk->device, &info, NULL, &memory);
+	if (result)
+		vk->allocations--;
+	else
+		area->memory = memory;
+	return result;
+}
+
+static VkResult bind(struct vulkan *vk, const struct area *area)
+{
+	return vk->api.vkBindBufferMemory(vk->device, area->buffer, area->memory, 0);
+}
+
+static VkResult freed_on_failure(struct vulkan *vk, struct area *area, VkResult result)
+{
+	if (result)
+		area_free(vk, area);
+	return result;
+}
+
+static VkResult allocate(struct vulkan *vk, enum purpose purpose, struct area *area)
+{
+	static const VkMemoryAllocateFlagsInfo with_address = {
+		VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
+		.flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT
+	};
+	VkResult result = VK_ERROR_OUT_OF_DEVICE_MEMORY;
+	VkMemoryPropertyFlags chosen = 0;
+	VkMemoryRequirements needs;
+
+	VK_TRY(make_buffer(vk, area, COPY_USAGE | KERNEL_USAGE, NULL, &needs));
+	for (size_t i = 0; result && i < ARRAY_SIZE(*choices); i++) {
+		chosen = choices[purpose][i];
+		result = make_memory(vk, area, find_type(vk, needs.memoryTypeBits, chosen),
+				     needs.size, &with_address);
+	}
+	VK_TRY(result ?: bind(vk, area));
+	area->address = vk->api.vkGetBufferDeviceAddress(
+		vk->device,
+		&(VkBufferDeviceAddressInfo){ VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
+					      .buffer = area->buffer });
+	if (!(chosen & MAPPABLE))
+		return VK_SUCCESS;
+	return vk->api.vkMapMemory(vk->device, area->memory, 0, VK_WHOLE_SIZE, 0,
+				   (void **)&area->mapping);
+}
+
+VkResult area_allocate(struct vulkan *vk, enum purpose purpose, size_t bytes, struct area *area)
+{
+	*area = (struct area){ .bytes = bytes };
+	return freed_on_failure(vk, area, allocate(vk, purpose, area));
+}
+
+/* Makes the buffer and the memory, of one of the `types`, from what `source` names. */
+static VkResult import(struct vulkan *vk, struct area *area,
+		       VkExternalMemoryHandleTypeFlagBits kind, uint32_t types, const void *source)
+{
+	const VkPhysicalDeviceExternalBufferInfo question = {
+		VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_BUFFER_INFO, .usage = COPY_USAGE,
+		.handleType = kind
+	};
+	const VkExternalMemoryBufferCreateInfo external = {
+		VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, .handleTypes = kind
+	};
+	VkExternalBufferProperties answer = { VK_STRUCTURE_TYPE_EXTERNAL_BUFFER_PROPERTIES };
+	VkExternalMemoryFeatureFlags features;
+	VkMemoryRequirements needs;
+
+	vk->api.vkGetPhysicalDeviceExternalBufferProperties(vk->physical.handle, &question,
+							    &answer);
+	features = answer.externalMemoryProperties.externalMemoryFeatures;
+	if (!(features & VK_EXTERNAL_MEMORY_FEATURE_IMPORTABLE_BIT) ||
+	    features & VK_EXTERNAL_MEMORY_FEATURE_DEDICATED_ONLY_BIT)
+		return VK_ERROR_FEATURE_NOT_PRESENT;
+	VK_TRY(make_buffer(vk, area, COPY_USAGE, &external, &needs));
+	if (needs.size > area->bytes)
+		return VK_ERROR_INVALID_EXTERNAL_HANDLE;
+	return make_memory(vk, area, find_type(vk, types & needs.memoryTypeBits, MAPPABLE),
+			   area->bytes, source);
+}
+
+VkResult area_import_host(struct vulkan *vk, struct area *area)
+{
+	const VkImportMemoryHostPointerInfoEXT source = {
+		VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT,
+		.handleType = VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT,
+		.pHostPointer = (void *)(uintptr_t)area->address
+	};
+	VkMemoryHostPointerPropertiesEXT found = {
+		VK_STRUCTURE_TYPE_MEMORY_HOST_POINTER_PROPERTIES_EXT
+	};
+
+	if (!vk->physical.has[EXTENSION_HOST_MEMORY] ||
+	    (area->address | area->bytes) % vk->physical.import_alignment)
+		return VK_ERROR_FEATURE_NOT_PRESENT;
+	VK_TRY(vk->api.vkGetMemoryHostPointerPropertiesEXT(vk->device, source.handleType,
+							   source.pHostPointer, &found));
+	return freed_on_failure(
+		vk, area,
+		import(vk, area, source.handleType, found.memoryTypeBits, &source) ?:
+										     bind(vk, area));
+}
+
+VkResult area_import_dmabuf(struct vulkan *vk, int dmabuf, struct area *area)
+{
+	VkImportMemoryFdInfoKHR source = { VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR,
+					   .handleType =
+						   VK_EXTERNAL_MEMORY_HANDLE_TYPE_DMA_BUF_BIT_EXT };
+	VkMemoryFdPropertiesKHR found = { VK_STRUCTURE_TYPE_MEMORY_FD_PROPERTIES_KHR };
+	VkResult result;
+
+	if (!vk->physical.has[EXTENSION_DMABUF] || dmabuf < 0)
+		return VK_ERROR_FEATURE_NOT_PRESENT;
+	VK_TRY(vk->api.vkGetMemoryFdPropertiesKHR(vk->device, source.handleType, dmabuf, &found));
+	source.fd = fcntl(dmabuf, F_DUPFD_CLOEXEC, 0);
+	if (source.fd < 0)
+		return VK_ERROR_TOO_MANY_OBJECTS;
+	/* The driver owns the descriptor once it has made memory of it. */
+	result = import(vk, area, source.handleType, found.memoryTypeBits, &source);
+	if (result)
+		close(source.fd);
+	area->is_dmabuf = true;
+	return freed_on_failure(vk, area, result ?: bind(vk, area));
+}
+
+void area_free(struct vulkan *vk, struct area *area)
+{
+	vk->api.vkDestroyBuffer(vk->device, area->buffer, NULL);
+	vk->api.vkFreeMemory(vk->device, area->memory, NULL);
+	if (area->memory)
+		vk->allocations--;
+	*area = (struct area){ area->address, area->bytes };
+}
+
+/* Ranges that overlap are equal. */
+static int compare(const void *first, const void *second)
+{
+	const struct area *a = first, *b = second;
+
+	return a->address < b->address ? -(b->address - a->address >= a->bytes) :
+					 a->address - b->address >= b->bytes;
+}
+
+bool area_set_add(struct area_set *set, struct area *area)
+{
+	struct area **found;
+	bool is_added;
+
+	pthread_mutex_lock(&set->lock);
+	found = tsearch(area, &set->tree, compare);
+	is_added = found && *found == area;
+	pthread_mutex_unlock(&set->lock);
+	return is_added;
+}
+
+void area_set_remove(struct area_set *set, struct area *area)
+{
+	pthread_mutex_lock(&set->lock);
+	tdelete(area, &set->tree, compare);
+	pthread_mutex_unlock(&set->lock);
+}
+
+struct area *area_set_find(struct area_set *set, uint64_t address, size_t bytes)
+{
+	struct area **found, *area = NULL;
+
+	pthread_mutex_lock(&set->lock);
+	found = tfind(&(struct area){ address, 1 }, &set->tree, compare);
+	if (found && bytes <= (*found)->bytes - (address - (*found)->address))
+		area = *found;
+	pthread_mutex_unlock(&set->lock);
+	return area;
+}

@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: MIT */
+/* From GLSL to SPIR-V through shaderc, and from that to a pipeline. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/error.h"
+#include "gpu/templates.h"
+#include "vulkan/context.h"
+
+#define GLSL_VERSION 460
+
+#define HEADER_WORDS 5
+#define CAPABILITY_INSTRUCTION (2 << 16 | 17)
+#define CAPABILITY_F64 10
+
+EMBED_TEMPLATE(vulkan_dialect, "backends/vulkan/dialect.kernel")
+
+/* shaderc's optimizer stays off: every driver has its own, which knows the float controls. */
+lt_status vulkan_start_compiler(const char *op, struct vulkan *vk)
+{
+	const struct vulkan_api *api = &vk->api;
+	unsigned version = 0, revision = 0;
+
+	TRY(vulkan_load_shaderc(op, &vk->api));
+	vk->compiler = api->shaderc_compiler_initialize();
+	vk->options = api->shaderc_compile_options_initialize();
+	if (!vk->compiler || !vk->options)
+		return fail(LT_ERR_MEMORY, "%s: out of memory", op);
+	api->shaderc_compile_options_set_target_env(vk->options, shaderc_target_env_vulkan,
+						    shaderc_env_version_vulkan_1_2);
+	api->shaderc_compile_options_set_forced_version_profile(vk->options, GLSL_VERSION,
+								shaderc_profile_core);
+	api->shaderc_compile_options_set_suppress_warnings(vk->options);
+	api->shaderc_get_spv_version(&version, &revision);
+	snprintf(vk->gpu.compiler, sizeof(vk->gpu.compiler), "shaderc of SPIR-V %u.%u.%u",
+		 version >> 16, version >> 8 & 0xff, revision);
+	return LT_OK;
+}
+
+void vulkan_end_compiler(struct vulkan *vk)
+{
+	if (vk->options)
+		vk->api.shaderc_compile_options_release(vk->options);
+	if (vk->compiler)
+		vk->api.shaderc_compiler_release(vk->compiler);
+}
+
+static lt_status take_spirv(const struct job *job, shaderc_compilation_result_t result,
+			    struct binary *binary)
+{
+	const struct vulkan_api *api = &vulkan_of(job->gpu)->api;
+
+	if (api->shaderc_result_get_compilation_status(result))
+		return fail(LT_ERR_DEVICE, "%s: compiling a kernel with %s: %s", job->op,
+			    job->gpu->compiler, api->shaderc_result_get_error_message(result));
+	binary->bytes = api->shaderc_result_get_length(result);
+	binary->data = malloc(binary->bytes);
+	if (!binary->data)
+		return fail(LT_ERR_MEMORY, "%s: out of memory", job->op);
+	memcpy(binary->data, api->shaderc_result_get_bytes(result), binary->bytes);
+	return LT_OK;
+}
+
+lt_status vulkan_compile(const struct job *job, const char *source, struct binary *binary)
+{
+	struct vulkan *vk = vulkan_of(job->gpu);
+	shaderc_compilation_result_t result = vk->api.shaderc_compile_into_spv(
+		vk->compiler, source, strlen(source), shaderc_compute_shader, "kernel", "main",
+		vk->options);
+	lt_status status;
+
+	if (!result)
+		return fail(LT_ERR_MEMORY, "%s: out of memory", job->op);
+	status = take_spirv(job, result, binary);
+	vk->api.shaderc_result_release(result);
+	return status;
+}
+
+/* A module's first instructions are its capabilities, of two words each. */
+static bool needs_f64(const struct binary *binary)
+{
+	const uint32_t *words = binary->data;
+
+	for (size_t i = HEADER_WORDS;
+	     i + 1 < binary->bytes / sizeof(*words) && words[i] == CAPABILITY_INSTRUCTION; i += 2)
+		if (words[i + 1] == CAPABILITY_F64)
+			return true;
+	return false;
+}
+
+/* A pipeline lasts as long as the process. */
+lt_status vulkan_load(const struct job *job, const struct binary *binary, void **function)
+{
+	struct vulkan *vk = vulkan_of(job->gpu);
+	const VkShaderModuleCreateInfo code = { VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+						.codeSize = binary->bytes, .pCode = binary->data };
+	VkComputePipelineCreateInfo info = {
+		VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+		.stage = { VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+			   .stage = VK_SHADER_STAGE_COMPUTE_BIT, .pName = "main" },
+		.layout = vk->layout
+	};
+	VkPipeline pipeline = VK_NULL_HANDLE;
+	VkResult result;
+
+	if (!vk->physical.has_f64 && needs_f64(binary))
+		return fail(LT_ERR_DTYPE, "%s: %s cannot compute in f64 (cast to f32 on the CPU)",
+			    job->op, job->gpu->device->name);
+	TRY(vulkan_check(
+		job->op, vk,
+		vk->api.vkCreateShaderModule(vk->device, &code, NULL, &info.stage.module)));
+	result = vk->api.vkCreateComputePipelines(vk->device, VK_NULL_HANDLE, 1, &info, NULL,
+						  &pipeline);
+	vk->api.vkDestroyShaderModule(vk->device, info.stage.module, NULL);
+	*function = pipeline;
+	return vulkan_check(job->op, vk, result);
+}

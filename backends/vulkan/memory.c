@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: MIT */
+/* A Vulkan device's memory, as the rest of the library sees it. */
+#include "core/error.h"
+#include "vulkan/context.h"
+
+static lt_status upload(const char *op, const struct device *device, void *to, const void *from,
+			size_t bytes)
+{
+	struct vulkan *vk = vulkan_of(device->gpu);
+
+	TRY(gpu_check_not_inherited(op, device));
+	return bytes ? vulkan_check(op, vk, transfer_upload(vk, (uintptr_t)to, from, bytes)) :
+		       LT_OK;
+}
+
+static lt_status download(const char *op, const struct device *device, void *to, const void *from,
+			  size_t bytes)
+{
+	struct vulkan *vk = vulkan_of(device->gpu);
+
+	TRY(gpu_check_not_inherited(op, device));
+	return bytes ? vulkan_check(op, vk, transfer_download(vk, to, (uintptr_t)from, bytes)) :
+		       LT_OK;
+}
+
+static lt_status synchronize(const char *op, const struct device *device)
+{
+	struct vulkan *vk = vulkan_of(device->gpu);
+
+	TRY(gpu_check_not_inherited(op, device));
+	return vulkan_check(op, vk, queue_finish(vk));
+}
+
+/* Nobody else has the VkDevice, so the queue's work is everyone's. */
+static void settle(const struct device *device, bool everyones)
+{
+	if (!gpu_is_inherited())
+		queue_finish(vulkan_of(device->gpu));
+}
+
+static bool is_idle(const struct device *device)
+{
+	return gpu_is_inherited() || queue_is_idle(vulkan_of(device->gpu));
+}
+
+static lt_status check_range(const char *op, const struct device *device, const void *data,
+			     size_t bytes)
+{
+	TRY(gpu_check_not_inherited(op, device));
+	if (bytes && !area_set_find(&vulkan_of(device->gpu)->slabs.all, (uintptr_t)data, bytes))
+		return fail(LT_ERR_DEVICE, "%s: the %zu bytes at %p are not in the memory of %s",
+			    op, bytes, data, device->name);
+	return LT_OK;
+}
+
+/* A buffer that the driver does not take is staged, which is only slower. */
+static bool try_to_pin(const struct device *device, lt_buffer *buffer)
+{
+	if (gpu_is_inherited())
+		return false;
+	transfer_import(vulkan_of(device->gpu), buffer);
+	return true;
+}
+
+static lt_status pin(const char *op, const struct device *device, lt_buffer *buffer)
+{
+	return try_to_pin(device, buffer) ? LT_OK : gpu_check_not_inherited(op, device);
+}
+
+const struct own_memory vulkan_memory = {
+	.allocate = gpu_allocate,
+	.free = gpu_free,
+	.manage_cache = gpu_manage_cache,
+	.upload = upload,
+	.download = download,
+	.synchronize = synchronize,
+	.settle = settle,
+	.is_idle = is_idle,
+	.check_range = check_range,
+	.pin = pin,
+	.try_to_pin = try_to_pin,
+};

@@ -1,0 +1,268 @@
+/* SPDX-License-Identifier: MIT */
+/* Work goes to the device at once while it has little to do, and otherwise gathers in a batch. */
+#include <string.h>
+
+#include "core/error.h"
+#include "core/thread.h"
+#include "vulkan/context.h"
+
+#define BATCH_ARGUMENT_BYTES (64 * KiB)
+
+/* One submission to run and one to follow it, so that the device never waits for the host. */
+#define KEPT_IN_FLIGHT 2
+
+static bool is_open(const struct timeline *timeline)
+{
+	return timeline->issued > timeline->submitted;
+}
+
+static VkCommandBuffer open_batch(const struct timeline *timeline)
+{
+	return timeline->batches[timeline->issued % BATCHES];
+}
+
+static VkResult wait_for(struct vulkan *vk, uint64_t ticket)
+{
+	const VkSemaphoreWaitInfo info = { VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
+					   .semaphoreCount = 1,
+					   .pSemaphores = &vk->timeline.semaphore,
+					   .pValues = &ticket };
+	VkResult result;
+
+	do
+		result = vk->api.vkWaitSemaphores(vk->device, &info, UINT64_MAX);
+	while (result == VK_TIMEOUT);
+	return result;
+}
+
+/* A failure is left for the next wait to find. */
+static bool is_done(struct vulkan *vk, uint64_t ticket)
+{
+	uint64_t done = 0;
+
+	return vk->api.vkGetSemaphoreCounterValue(vk->device, vk->timeline.semaphore, &done) ||
+	       done >= ticket;
+}
+
+/* Under the lock. Memory is freed without a wait from here on, so earlier work must end first. */
+static VkResult note(struct vulkan *vk, VkResult result)
+{
+	struct timeline *timeline = &vk->timeline;
+
+	if (result && !timeline->failure) {
+		vk->api.vkQueueWaitIdle(timeline->queue);
+		timeline->failure = result;
+	}
+	return timeline->failure;
+}
+
+static VkResult unlock(struct vulkan *vk, VkResult result)
+{
+	result = note(vk, result);
+	pthread_mutex_unlock(&vk->timeline.lock);
+	return result;
+}
+
+static VkResult lock(struct vulkan *vk)
+{
+	pthread_mutex_lock(&vk->timeline.lock);
+	return vk->timeline.failure;
+}
+
+/* The open batch if there is one, and then `recorded` if it is given. */
+static VkResult submit(struct vulkan *vk, VkCommandBuffer recorded)
+{
+	struct timeline *timeline = &vk->timeline;
+	uint64_t ticket = timeline->submitted + 1;
+	VkCommandBuffer commands[2];
+	const VkTimelineSemaphoreSubmitInfo value = {
+		VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO, .signalSemaphoreValueCount = 1,
+		.pSignalSemaphoreValues = &ticket
+	};
+	VkSubmitInfo info = { VK_STRUCTURE_TYPE_SUBMIT_INFO, &value, .pCommandBuffers = commands,
+			      .signalSemaphoreCount = 1,
+			      .pSignalSemaphores = &timeline->semaphore };
+
+	if (is_open(timeline)) {
+		VK_TRY(encode_end(vk, open_batch(timeline)));
+		commands[info.commandBufferCount++] = open_batch(timeline);
+	}
+	if (recorded)
+		commands[info.commandBufferCount++] = recorded;
+	VK_TRY(vk->api.vkQueueSubmit(timeline->queue, 1, &info, VK_NULL_HANDLE));
+	timeline->submitted = ticket;
+	timeline->issued = ticket;
+	return VK_SUCCESS;
+}
+
+/* Opens a batch, unless one is open that has room for the arguments. */
+static VkResult start_work(struct vulkan *vk, size_t argument_bytes, bool *is_first)
+{
+	struct timeline *timeline = &vk->timeline;
+	uint64_t ticket;
+
+	if (is_open(timeline) && timeline->argument_bytes + argument_bytes > BATCH_ARGUMENT_BYTES)
+		VK_TRY(submit(vk, NULL));
+	*is_first = !is_open(timeline);
+	if (!*is_first)
+		return VK_SUCCESS;
+	ticket = timeline->submitted + 1;
+	if (ticket > BATCHES)
+		VK_TRY(wait_for(vk, ticket - BATCHES));
+	timeline->issued = ticket;
+	timeline->argument_bytes = 0;
+	return encode_begin(vk, open_batch(timeline), VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT);
+}
+
+/* The submission at whose end the open batch is due. */
+static uint64_t due_after(const struct timeline *timeline)
+{
+	return max64((int64_t)timeline->issued - KEPT_IN_FLIGHT, 0);
+}
+
+static VkResult end_work(struct vulkan *vk, bool is_first)
+{
+	struct timeline *timeline = &vk->timeline;
+
+	if (!timeline->has_courier || (is_first && is_done(vk, due_after(timeline))))
+		return submit(vk, NULL);
+	if (is_first)
+		pthread_cond_signal(&timeline->batch_opened);
+	return VK_SUCCESS;
+}
+
+static VkResult add_launch(struct vulkan *vk, const struct launch *launch)
+{
+	struct timeline *timeline = &vk->timeline;
+	bool is_first;
+	size_t offset;
+
+	VK_TRY(start_work(vk, launch->bytes, &is_first));
+	offset = timeline->issued % BATCHES * BATCH_ARGUMENT_BYTES + timeline->argument_bytes;
+	timeline->argument_bytes += round_up((int64_t)launch->bytes, ARGUMENT_ALIGNMENT);
+	memcpy(timeline->arguments.mapping + offset, launch->words, launch->bytes);
+	encode_launch(vk, open_batch(timeline), launch, timeline->arguments.address + offset);
+	return end_work(vk, is_first);
+}
+
+VkResult queue_launch(struct vulkan *vk, const struct launch *launch)
+{
+	return unlock(vk, lock(vk) ?: add_launch(vk, launch));
+}
+
+VkResult queue_copy(struct vulkan *vk, struct place_in to, struct place_in from, size_t bytes,
+		    uint64_t *ticket)
+{
+	bool is_first = false;
+	VkResult result = lock(vk) ?: start_work(vk, 0, &is_first);
+
+	*ticket = vk->timeline.issued;
+	if (result)
+		return unlock(vk, result);
+	encode_copy(vk, open_batch(&vk->timeline), to, from, bytes);
+	return unlock(vk, end_work(vk, is_first));
+}
+
+VkResult queue_play(struct vulkan *vk, VkCommandBuffer commands, uint64_t *ticket)
+{
+	VkResult result = lock(vk) ?: submit(vk, commands);
+
+	*ticket = vk->timeline.submitted;
+	return unlock(vk, result);
+}
+
+static VkResult submit_up_to(struct vulkan *vk, uint64_t ticket)
+{
+	return ticket > vk->timeline.submitted ? submit(vk, NULL) : VK_SUCCESS;
+}
+
+VkResult queue_wait(struct vulkan *vk, uint64_t ticket)
+{
+	VkResult result;
+
+	if (ticket > vk->timeline.submitted)
+		VK_TRY(unlock(vk, lock(vk) ?: submit_up_to(vk, ticket)));
+	VK_TRY(vk->timeline.failure);
+	result = wait_for(vk, ticket);
+	return result ? unlock(vk, lock(vk) ?: result) : VK_SUCCESS;
+}
+
+VkResult queue_finish(struct vulkan *vk)
+{
+	return queue_wait(vk, vk->timeline.issued);
+}
+
+bool queue_is_idle(struct vulkan *vk)
+{
+	return vk->timeline.failure || is_done(vk, vk->timeline.issued);
+}
+
+static void *run_courier(void *context)
+{
+	struct vulkan *vk = context;
+	struct timeline *timeline = &vk->timeline;
+
+	pthread_setname_np(pthread_self(), "lt-vulkan");
+	lock(vk);
+	while (timeline->has_courier) {
+		uint64_t ticket = timeline->issued, due = due_after(timeline);
+		VkResult result;
+
+		if (!is_open(timeline) || timeline->failure) {
+			pthread_cond_wait(&timeline->batch_opened, &timeline->lock);
+			continue;
+		}
+		unlock(vk, VK_SUCCESS);
+		result = wait_for(vk, due);
+		note(vk, lock(vk) ?: result ?: submit_up_to(vk, ticket));
+	}
+	unlock(vk, VK_SUCCESS);
+	return NULL;
+}
+
+lt_status queue_start_courier(struct vulkan *vk)
+{
+	int error;
+
+	vk->timeline.has_courier = true;
+	error = thread_start(&vk->timeline.courier, run_courier, vk);
+	return error ? fail_errno(error, "%s: start a thread", vk->gpu.device->name) : LT_OK;
+}
+
+/* Later work is submitted piece by piece. */
+void queue_stop_courier(struct vulkan *vk)
+{
+	lock(vk);
+	vk->timeline.has_courier = false;
+	pthread_cond_signal(&vk->timeline.batch_opened);
+	unlock(vk, VK_SUCCESS);
+	pthread_join(vk->timeline.courier, NULL);
+	queue_finish(vk);
+}
+
+VkResult queue_create(struct vulkan *vk)
+{
+	static const VkSemaphoreTypeCreateInfo type = {
+		VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO,
+		.semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE
+	};
+	static const VkSemaphoreCreateInfo info = { VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO,
+						    &type };
+	struct timeline *timeline = &vk->timeline;
+	VkSemaphore semaphore;
+
+	pthread_mutex_init(&timeline->lock, NULL);
+	pthread_cond_init(&timeline->batch_opened, NULL);
+	vk->api.vkGetDeviceQueue(vk->device, vk->physical.queue_family, 0, &timeline->queue);
+	VK_TRY(vk->api.vkCreateSemaphore(vk->device, &info, NULL, &semaphore));
+	timeline->semaphore = semaphore;
+	VK_TRY(encode_make(vk, &timeline->pool, timeline->batches, BATCHES));
+	return area_allocate(vk, FOR_SENDING, BATCHES * BATCH_ARGUMENT_BYTES, &timeline->arguments);
+}
+
+void queue_destroy(struct vulkan *vk)
+{
+	area_free(vk, &vk->timeline.arguments);
+	vk->api.vkDestroyCommandPool(vk->device, vk->timeline.pool, NULL);
+	vk->api.vkDestroySemaphore(vk->device, vk->timeline.semaphore, NULL);
+}

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The device's one queue. Submissions are numbered, and a timeline semaphore counts those that are
+ * done; a piece of work's ticket is the number of its submission. Any thread may call.
+ */
+#ifndef LT_BACKENDS_VULKAN_QUEUE_H
+#define LT_BACKENDS_VULKAN_QUEUE_H
+
+#include <stdatomic.h>
+
+#include "vulkan/encode.h"
+
+#define BATCHES 32
+
+struct timeline {
+	pthread_mutex_t lock;
+	VkQueue queue;
+	VkSemaphore semaphore;
+	_Atomic uint64_t issued; /* one more than `submitted` while a batch is open */
+	_Atomic uint64_t submitted;
+	_Atomic VkResult failure; /* which lost work, and so is final */
+
+	VkCommandPool pool;
+	VkCommandBuffer batches[BATCHES]; /* by ticket, in a ring */
+	struct area arguments;		  /* with a part for each batch */
+	size_t argument_bytes;		  /* that the open batch has used */
+
+	/* The thread that submits a batch which is left open. */
+	pthread_t courier;
+	pthread_cond_t batch_opened;
+	bool has_courier;
+};
+
+VkResult queue_create(struct vulkan *vk);
+void queue_destroy(struct vulkan *vk);
+lt_status queue_start_courier(struct vulkan *vk);
+void queue_stop_courier(struct vulkan *vk);
+
+/* The work will run whether or not anything waits for it. */
+VkResult queue_launch(struct vulkan *vk, const struct launch *launch);
+VkResult queue_copy(struct vulkan *vk, struct place_in to, struct place_in from, size_t bytes,
+		    uint64_t *ticket);
+VkResult queue_play(struct vulkan *vk, VkCommandBuffer commands, uint64_t *ticket);
+
+/* Even if these fail, the device has left off the work. */
+VkResult queue_wait(struct vulkan *vk, uint64_t ticket);
+VkResult queue_finish(struct vulkan *vk);
+
+/* Or has failed. It does not block. */
+bool queue_is_idle(struct vulkan *vk);
+
+#endif

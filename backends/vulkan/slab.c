@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: MIT */
+/* The allocator's blocks, cut from slabs because a driver may allow only 4096 allocations. */
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "vulkan/context.h"
+
+#define SMALLEST_SLAB (256 * KiB)
+
+/* A full-sized slab is this share of the memory, and more than half of it is cut into blocks. */
+#define SLABS_IN_MEMORY 1024
+
+/* Blocks of one size. */
+struct slab {
+	struct area area;
+	struct size_class class;
+	LIST_ENTRY(slab) link;
+	uint32_t free_count;
+	uint32_t free_blocks[];
+};
+
+static bool means_full(VkResult result)
+{
+	return result == VK_ERROR_OUT_OF_DEVICE_MEMORY || result == VK_ERROR_OUT_OF_HOST_MEMORY ||
+	       result == VK_ERROR_TOO_MANY_OBJECTS;
+}
+
+/* The heap's size is the limit, though a driver might go on into the host's memory. */
+static VkResult add_slab(struct vulkan *vk, struct size_class class, uint32_t blocks)
+{
+	struct slabs *slabs = &vk->slabs;
+	size_t bytes = blocks * class.bytes;
+	struct slab *slab;
+	VkResult result;
+
+	if (bytes > vk->gpu.memory_bytes - slabs->bytes)
+		return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+	slab = malloc(sizeof(*slab) + blocks * sizeof(*slab->free_blocks));
+	if (!slab)
+		return VK_ERROR_OUT_OF_HOST_MEMORY;
+	result = area_allocate(vk, FOR_TENSORS, bytes, &slab->area);
+	if (result || !area_set_add(&slabs->all, &slab->area)) {
+		area_free(vk, &slab->area);
+		free(slab);
+		return result ?: VK_ERROR_OUT_OF_HOST_MEMORY;
+	}
+	slab->class = class;
+	slab->free_count = blocks;
+	for (uint32_t i = 0; i < blocks; i++)
+		slab->free_blocks[i] = blocks - 1 - i;
+	LIST_INSERT_HEAD(&slabs->classes[class.index].with_room, slab, link);
+	slabs->classes[class.index].bytes += bytes;
+	slabs->bytes += bytes;
+	return VK_SUCCESS;
+}
+
+/* Each slab doubles what its class has, until they are full-sized. */
+static VkResult grow(struct vulkan *vk, struct size_class class)
+{
+	size_t bytes = max64(min64((int64_t)vk->slabs.classes[class.index].bytes,
+				   (int64_t)vk->gpu.memory_bytes / SLABS_IN_MEMORY),
+			     SMALLEST_SLAB);
+	uint32_t blocks = bytes / class.bytes;
+
+	return blocks > 1 && !add_slab(vk, class, blocks) ? VK_SUCCESS : add_slab(vk, class, 1);
+}
+
+lt_status slab_allocate(const struct job *job, size_t bytes, uint64_t *address)
+{
+	struct vulkan *vk = vulkan_of(job->gpu);
+	struct size_class class = class_of(bytes);
+	struct slab_class *slabs = &vk->slabs.classes[class.index];
+	VkResult result = vk->timeline.failure;
+	struct slab *slab;
+
+	*address = 0;
+	TRY(vulkan_check(job->op, vk, result));
+	if (class.bytes > vk->physical.largest_allocation)
+		return fail(LT_ERR_MEMORY, "%s: no room for %s on %s, where one tensor can take %s",
+			    job->op, bytes_text(bytes).text, job->gpu->device->name,
+			    bytes_text(vk->physical.largest_allocation).text);
+	if (LIST_EMPTY(&slabs->with_room))
+		result = grow(vk, class);
+	if (result)
+		return means_full(result) ? LT_OK : vulkan_check(job->op, vk, result);
+	slab = LIST_FIRST(&slabs->with_room);
+	*address = slab->area.address + slab->free_blocks[--slab->free_count] * class.bytes;
+	if (!slab->free_count)
+		LIST_REMOVE(slab, link);
+	return LT_OK;
+}
+
+/* A block's next owner queues its work behind the last one's, so only a slab's end has to wait. */
+void slab_free(struct gpu *gpu, uint64_t address)
+{
+	struct vulkan *vk = vulkan_of(gpu);
+	struct slabs *slabs = &vk->slabs;
+	struct slab *slab = container_of(area_set_find(&slabs->all, address, 1), struct slab, area);
+	struct slab_class *class = &slabs->classes[slab->class.index];
+
+	if (!slab->free_count)
+		LIST_INSERT_HEAD(&class->with_room, slab, link);
+	slab->free_blocks[slab->free_count++] = (address - slab->area.address) / slab->class.bytes;
+	if (slab->free_count * slab->class.bytes < slab->area.bytes)
+		return;
+	LIST_REMOVE(slab, link);
+	class->bytes -= slab->area.bytes;
+	slabs->bytes -= slab->area.bytes;
+	area_set_remove(&slabs->all, &slab->area);
+	queue_finish(vk);
+	area_free(vk, &slab->area);
+	free(slab);
+}

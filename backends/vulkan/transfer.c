@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: MIT */
+/* Copies to and from the host. None uses the host's memory after its call. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "memory/buffer.h"
+#include "vulkan/context.h"
+
+#define PART_BYTES (4 * MiB)
+
+/* Below this, staging a copy is quicker than waiting for the device to fetch it. */
+#define LONG_COPY_BYTES (256 * KiB)
+
+/* Its area has no buffer if the driver refused the pages. */
+struct import {
+	struct area area;
+	struct attachment attachment;
+	struct vulkan *vk;
+};
+
+static struct place_in locate(struct area_set *set, uint64_t address, size_t bytes)
+{
+	const struct area *area = area_set_find(set, address, bytes);
+
+	return area && area->buffer ? (struct place_in){ area, address - area->address } :
+				      (struct place_in){ 0 };
+}
+
+static struct place_in moved(struct place_in place, size_t bytes)
+{
+	return (struct place_in){ place.area, place.offset + bytes };
+}
+
+static char *mapped(struct place_in place)
+{
+	return place.area->mapping + place.offset;
+}
+
+static size_t next_part(size_t done, size_t bytes)
+{
+	return bytes - done < PART_BYTES ? bytes - done : PART_BYTES;
+}
+
+static VkResult copy_now(struct vulkan *vk, struct place_in to, struct place_in from, size_t bytes)
+{
+	uint64_t ticket;
+
+	return queue_copy(vk, to, from, bytes, &ticket) ?: queue_wait(vk, ticket);
+}
+
+/*
+ * The host fills the ring while queued work runs. Where the ring is in the device's own memory,
+ * that is the slow part of the copy, and only the quick part queues.
+ */
+static VkResult stage_upload(struct vulkan *vk, struct place_in to, const char *from, size_t bytes)
+{
+	__auto_type upload = &vk->transfers.upload;
+
+	for (size_t done = 0; done < bytes; done += PART_BYTES) {
+		size_t length = next_part(done, bytes);
+		struct place_in staged = { &upload->ring };
+
+		if (upload->used + length > PART_BYTES) {
+			upload->part = (upload->part + 1) % UPLOAD_PARTS;
+			upload->used = 0;
+			VK_TRY(queue_wait(vk, upload->tickets[upload->part]));
+		}
+		staged.offset = upload->part * PART_BYTES + upload->used;
+		upload->used += round_up((int64_t)length, CACHE_LINE);
+		memcpy(mapped(staged), from + done, length);
+		VK_TRY(queue_copy(vk, moved(to, done), staged, length,
+				  &upload->tickets[upload->part]));
+	}
+	return VK_SUCCESS;
+}
+
+VkResult transfer_upload(struct vulkan *vk, uint64_t to, const char *from, size_t bytes)
+{
+	struct place_in target = locate(&vk->slabs.all, to, bytes), source = { 0 };
+	VkResult result;
+
+	if (!target.area)
+		return NOT_ALLOCATED;
+	if (bytes >= LONG_COPY_BYTES)
+		source = locate(&vk->transfers.imports, (uintptr_t)from, bytes);
+	if (target.area->mapping && queue_is_idle(vk)) {
+		VK_TRY(vk->timeline.failure);
+		memcpy(mapped(target), from, bytes);
+		return VK_SUCCESS;
+	}
+	if (source.area && queue_is_idle(vk))
+		return copy_now(vk, target, source, bytes);
+	pthread_mutex_lock(&vk->transfers.upload.lock);
+	result = vk->timeline.failure ?: stage_upload(vk, target, from, bytes);
+	pthread_mutex_unlock(&vk->transfers.upload.lock);
+	return result;
+}
+
+static struct place_in half_for(const struct vulkan *vk, size_t done)
+{
+	return (struct place_in){ &vk->transfers.download.halves, done % (2 * PART_BYTES) };
+}
+
+/* The device fills one half while the host empties the other. */
+static VkResult stage_download(struct vulkan *vk, char *to, struct place_in from, size_t bytes)
+{
+	uint64_t coming;
+
+	VK_TRY(queue_copy(vk, half_for(vk, 0), from, next_part(0, bytes), &coming));
+	for (size_t done = 0; done < bytes; done += PART_BYTES) {
+		size_t next = done + PART_BYTES;
+		uint64_t ticket = coming;
+
+		if (next < bytes)
+			VK_TRY(queue_copy(vk, half_for(vk, next), moved(from, next),
+					  next_part(next, bytes), &coming));
+		VK_TRY(queue_wait(vk, ticket));
+		memcpy(to + done, mapped(half_for(vk, done)), next_part(done, bytes));
+	}
+	return VK_SUCCESS;
+}
+
+VkResult transfer_download(struct vulkan *vk, char *to, uint64_t from, size_t bytes)
+{
+	struct place_in source = locate(&vk->slabs.all, from, bytes), target;
+	VkResult result;
+
+	if (!source.area)
+		return NOT_ALLOCATED;
+	if (source.area->mapping) {
+		VK_TRY(queue_finish(vk));
+		memcpy(to, mapped(source), bytes);
+		return VK_SUCCESS;
+	}
+	target = locate(&vk->transfers.imports, (uintptr_t)to, bytes);
+	if (target.area)
+		return copy_now(vk, target, source, bytes);
+	pthread_mutex_lock(&vk->transfers.download.lock);
+	result = stage_download(vk, to, source, bytes);
+	pthread_mutex_unlock(&vk->transfers.download.lock);
+	return result;
+}
+
+static void end_import(struct attachment *attachment)
+{
+	struct import *import = container_of(attachment, struct import, attachment);
+
+	if (!gpu_is_inherited()) {
+		area_set_remove(&import->vk->transfers.imports, &import->area);
+		area_free(import->vk, &import->area);
+	}
+	free(import);
+}
+
+/* Some drivers take only anonymous pages by address, and so a shared buffer only as a dma-buf. */
+static void add_import(struct vulkan *vk, lt_buffer *buffer, struct area pages)
+{
+	struct import *import = malloc(sizeof(*import));
+
+	if (!import)
+		return;
+	*import = (struct import){ pages, { end_import }, vk };
+	if (!buffer_is_read_only(buffer) && area_import_host(vk, &import->area))
+		area_import_dmabuf(vk, buffer_existing_dmabuf(buffer), &import->area);
+	if (area_set_add(&vk->transfers.imports, &import->area)) {
+		buffer_attach(buffer, &import->attachment);
+		return;
+	}
+	area_free(vk, &import->area);
+	free(import);
+}
+
+/* A buffer gets one try. Short ones get none, to spare the driver's allocations. */
+void transfer_import(struct vulkan *vk, lt_buffer *buffer)
+{
+	const struct area pages = { (uintptr_t)lt_buffer_data(buffer),
+				    round_up((int64_t)lt_buffer_size(buffer), getpagesize()) };
+	uint32_t most = vk->physical.properties.limits.maxMemoryAllocationCount / 4;
+
+	if (pages.bytes < LONG_COPY_BYTES || vk->allocations > most)
+		return;
+	pthread_mutex_lock(&vk->transfers.importing);
+	if (!area_set_find(&vk->transfers.imports, pages.address, 1))
+		add_import(vk, buffer, pages);
+	pthread_mutex_unlock(&vk->transfers.importing);
+}
+
+/* All at the start, so that values can still be read when the memory is full. */
+VkResult transfers_create(struct vulkan *vk)
+{
+	struct transfers *transfers = &vk->transfers;
+
+	pthread_mutex_init(&transfers->imports.lock, NULL);
+	pthread_mutex_init(&transfers->importing, NULL);
+	pthread_mutex_init(&transfers->upload.lock, NULL);
+	pthread_mutex_init(&transfers->download.lock, NULL);
+	VK_TRY(area_allocate(vk, FOR_RECEIVING, CACHE_LINE, &transfers->alarm));
+	vk->gpu.alarm = (uint32_t *)transfers->alarm.mapping;
+	vk->gpu.alarm_address = transfers->alarm.address;
+	VK_TRY(area_allocate(vk, FOR_RECEIVING, 2 * PART_BYTES, &transfers->download.halves));
+	return area_allocate(vk, FOR_SENDING, UPLOAD_PARTS * PART_BYTES, &transfers->upload.ring);
+}
+
+void transfers_destroy(struct vulkan *vk)
+{
+	area_free(vk, &vk->transfers.upload.ring);
+	area_free(vk, &vk->transfers.download.halves);
+	area_free(vk, &vk->transfers.alarm);
+}
