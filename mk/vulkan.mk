@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: MIT
-# Debian 12's libshaderc.so cannot be loaded, since it is not linked to glslang and SPIRV-Tools.
-# Where those are installed as archives, the build links them into a library that lies beside
-# libtensor and brings shaderc in with it.
+# Debian 12's libshaderc.so cannot be loaded: it is not linked to glslang, and it holds the SPIR-V
+# writer of an older one. Where glslang is installed as archives, the build links them into a library
+# that lies beside libtensor, brings shaderc in with it, and overrides that writer.
 
-SHADERC_ARCHIVES := $(foreach name,glslang MachineIndependent GenericCodeGen \
-	OSDependent OGLCompiler SPIRV SPIRV-Tools-opt SPIRV-Tools,lib$(name).a)
-has_archives = $(shell for name in libshaderc.so.1 $(SHADERC_ARCHIVES); do \
+GLSLANG_ARCHIVES := $(foreach name,glslang MachineIndependent GenericCodeGen OSDependent \
+	OGLCompiler SPIRV-Tools-opt SPIRV-Tools,lib$(name).a)
+has_archives = $(shell for name in libshaderc.so.1 libSPIRV.a $(GLSLANG_ARCHIVES); do \
 	test -f "$$($(CC) -print-file-name=$$name)" || exit 0; done; echo yes)
 OWN_SHADERC := $(if $(VULKAN),$(if $(has_archives),$(BUILD)/lib/libtensor-shaderc.so))
 
@@ -15,8 +15,9 @@ $(SHARED_LIBRARY) $(STATIC_LIBRARY): | $(OWN_SHADERC)
 $(OWN_SHADERC): mk/vulkan.mk
 	@mkdir -p $(@D)
 	$(call quiet,LD)$(CC) -shared -s -o $@ -Wl,-Bsymbolic,--no-allow-shlib-undefined,--no-as-needed \
-		-l:libshaderc.so.1 -Wl,--start-group \
-		$(addprefix -l:,$(SHADERC_ARCHIVES)) -Wl,--end-group -l:libstdc++.so.6 -lm -pthread
+		-Wl,--whole-archive -l:libSPIRV.a -Wl,--no-whole-archive -l:libshaderc.so.1 \
+		-Wl,--start-group $(addprefix -l:,$(GLSLANG_ARCHIVES)) -Wl,--end-group \
+		-l:libstdc++.so.6 -lm -pthread
 
 python: $(BUILD)/python/libtensor/$(notdir $(OWN_SHADERC))
 $(BUILD)/python/libtensor/$(notdir $(OWN_SHADERC)): $(OWN_SHADERC)

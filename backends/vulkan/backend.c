@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "vulkan/context.h"
+#include "vulkan/math.h"
 
 static struct vulkan *_Atomic open_devices;
 
@@ -33,6 +34,7 @@ static lt_status launch(const struct job *job, void *function, uint32_t blocks,
 static const struct gpu_driver driver = {
 	.dialect = vulkan_dialect_template,
 	.double_suffix = "lf",
+	.write_math = vulkan_write_math,
 	.compile = vulkan_compile,
 	.load = vulkan_load,
 	.launch = launch,
