@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "gpu/templates.h"
 #include "vulkan/context.h"
+#include "vulkan/strict.h"
 
 #define GLSL_VERSION 460
 
@@ -89,12 +90,24 @@ static bool needs_f64(const struct binary *binary)
 	return false;
 }
 
+/* The cache on disk serves all devices, so what depends on this one is added only now. */
+static VkResult make_module(struct vulkan *vk, const struct binary *binary, VkShaderModule *module)
+{
+	struct binary strict = spirv_make_strict(binary, &vk->physical.floats);
+	const VkShaderModuleCreateInfo info = { VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+						.codeSize = strict.bytes, .pCode = strict.data };
+	VkResult result = strict.data ?
+				  vk->api.vkCreateShaderModule(vk->device, &info, NULL, module) :
+				  VK_ERROR_OUT_OF_HOST_MEMORY;
+
+	free(strict.data);
+	return result;
+}
+
 /* A pipeline lasts as long as the process. */
 lt_status vulkan_load(const struct job *job, const struct binary *binary, void **function)
 {
 	struct vulkan *vk = vulkan_of(job->gpu);
-	const VkShaderModuleCreateInfo code = { VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-						.codeSize = binary->bytes, .pCode = binary->data };
 	VkComputePipelineCreateInfo info = {
 		VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
 		.stage = { VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
@@ -107,9 +120,7 @@ lt_status vulkan_load(const struct job *job, const struct binary *binary, void *
 	if (!vk->physical.has_f64 && needs_f64(binary))
 		return fail(LT_ERR_DTYPE, "%s: %s cannot compute in f64 (cast to f32 on the CPU)",
 			    job->op, job->gpu->device->name);
-	TRY(vulkan_check(
-		job->op, vk,
-		vk->api.vkCreateShaderModule(vk->device, &code, NULL, &info.stage.module)));
+	TRY(vulkan_check(job->op, vk, make_module(vk, binary, &info.stage.module)));
 	result = vk->api.vkCreateComputePipelines(vk->device, VK_NULL_HANDLE, 1, &info, NULL,
 						  &pipeline);
 	vk->api.vkDestroyShaderModule(vk->device, info.stage.module, NULL);

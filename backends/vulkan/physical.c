@@ -247,6 +247,8 @@ lt_status physical_find(struct device *device, struct vulkan *vk)
 	find_limits(vk);
 	vk->gpu.processors = count_processors(vk);
 	vk->gpu.memory_bytes = area_heap_bytes(vk, FOR_TENSORS);
+	if (vk->physical.driver == VK_DRIVER_ID_MESA_LLVMPIPE)
+		vk->gpu.most_turns = UINT16_MAX;
 	describe(device, vk);
 	return LT_OK;
 }

@@ -104,7 +104,8 @@ static void write_module(FILE *out, const struct binary *module, const struct mo
 	}
 }
 
-bool spirv_make_strict(struct binary *module, const VkPhysicalDeviceFloatControlsProperties *offer)
+struct binary spirv_make_strict(const struct binary *module,
+				const VkPhysicalDeviceFloatControlsProperties *offer)
 {
 	const struct mode modes[MODES] = {
 		{ SIGNED_ZERO_INF_NAN_PRESERVE, offer->shaderSignedZeroInfNanPreserveFloat32,
@@ -120,14 +121,12 @@ bool spirv_make_strict(struct binary *module, const VkPhysicalDeviceFloatControl
 	bool has_failed;
 
 	if (!out)
-		return false;
+		return (struct binary){ 0 };
 	write_module(out, module, modes);
 	has_failed = ferror(out);
-	if (fclose(out) || has_failed || !strict) {
+	if (fclose(out) || has_failed) {
 		free(strict);
-		return false;
+		return (struct binary){ 0 };
 	}
-	free(module->data);
-	*module = (struct binary){ strict, bytes };
-	return true;
+	return (struct binary){ strict, bytes };
 }

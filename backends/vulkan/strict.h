@@ -7,7 +7,8 @@
 
 #include "gpu/gpu.h"
 
-/* Replaces a SPIR-V module from the compiler. False, with no error recorded, if memory runs out. */
-bool spirv_make_strict(struct binary *module, const VkPhysicalDeviceFloatControlsProperties *offer);
+/* A copy of a SPIR-V module from the compiler. Its data is NULL if memory runs out. */
+struct binary spirv_make_strict(const struct binary *module,
+				const VkPhysicalDeviceFloatControlsProperties *offer);
 
 #endif
