@@ -21,9 +21,6 @@
 #define MAX_THREADS 1024
 #define MAX_JOB_TASKS INT32_MAX
 
-/* Cache lines are fetched in pairs. */
-#define APART alignas(2 * CACHE_LINE)
-
 /* Unclaimed tasks. One word says it all, so a claim that succeeds is always on the current job. */
 struct share {
 	alignas(uint64_t) uint32_t first;

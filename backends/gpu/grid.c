@@ -28,9 +28,8 @@ void operands_of_program(struct operands *operands, const struct command *comman
 		operands_add(operands, command->in[i]);
 	/* Unless it is wanted, it must not keep axes from being joined. */
 	position = operands_add(operands, NULL);
-	for (int i = 0; i < command->program->length; i++)
-		if (command->program->code[i].op == OP_POSITION)
-			row_major_strides(shape, position);
+	if (program_has(command->program, OP_POSITION, OP_POSITION))
+		row_major_strides(shape, position);
 }
 
 void kernel_push_steps(struct kernel *kernel, const struct operands *operands, int axis,

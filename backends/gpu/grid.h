@@ -43,8 +43,6 @@ void grid_add(struct grid *grid, const struct grid_axis *axis);
 void grid_of(struct grid *grid, const struct operands *operands, const lt_shape *shape,
 	     axis_set axes, const int *order);
 
-#define ALL_AXES (~(axis_set)0)
-
 int64_t grid_count(const struct grid *grid);
 
 /* Has the operand count through the items in order, `step` at a time. */
@@ -60,6 +58,9 @@ void kernel_push_axes(struct kernel *kernel, const struct grid *grid, int rank);
  */
 void kernel_push_grid(struct kernel *kernel, const char *setting, const struct grid *grid,
 		      int least_rank);
+
+/* Where lines lie side by side, a block takes at least enough to use all that it reads. */
+#define LEAST_LINE_BITS 3
 
 /* Below this many elements a launch costs more than its work, so one general variant serves. */
 #define SMALL_WORK 16384

@@ -126,9 +126,7 @@ lt_status gpu_scatter(struct job *job, const struct command *command)
 	if (!view_numel(source))
 		return LT_OK;
 	/* Lines that share their indices share the check and the sort. */
-	for (int i = 0; i < index.shape.ndim; i++)
-		if (i != axis && !index.strides[i])
-			index.shape.dims[i] = 1;
+	view_unbroadcast(&index, ~(1u << axis));
 	places.shape = index.shape;
 	ranking = places;
 	TRY(job_scratch(job, &places, NULL));

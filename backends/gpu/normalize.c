@@ -10,9 +10,6 @@
 
 #define PASSES 3 /* over a line */
 
-/* Where lines lie side by side, a block takes enough to use all that it reads. */
-#define LEAST_LINE_BITS 3
-
 lt_status gpu_normalize(struct job *job, const struct command *command)
 {
 	static const char *const dtype_names[] = { "X", "W", "B" };

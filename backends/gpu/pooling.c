@@ -5,8 +5,6 @@
 #include "core/error.h"
 #include "gpu/commands.h"
 
-static const int channels_last[] = { 0, 2, 3, 1 };
-
 static int64_t windows_over_a_place(const struct window *window, int side)
 {
 	return (window->kernel[side] - 1) * window->dilation[side] / window->stride[side] + 1;

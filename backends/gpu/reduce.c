@@ -11,9 +11,6 @@
 
 #define TERMS 16
 
-/* Where lines lie side by side, a block takes at least enough to use all that it reads. */
-#define LEAST_LINE_BITS 3
-
 /* One pass. The last operand is the target. */
 struct pass {
 	enum fold fold;

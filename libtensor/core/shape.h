@@ -7,6 +7,7 @@
 
 /* Bit n stands for axis n. */
 typedef uint32_t axis_set;
+#define ALL_AXES (~(axis_set)0)
 
 /* Such as "[64, 784]", for messages. */
 #define SHAPE_TEXT(shape) (shape_text(shape).text)

@@ -18,6 +18,9 @@
 #define MiB ((size_t)1 << 20)
 #define CACHE_LINE 64
 
+/* For a field that other threads write. Cache lines are fetched in pairs. */
+#define APART _Alignas(2 * CACHE_LINE)
+
 static inline int64_t min64(int64_t a, int64_t b)
 {
 	return a < b ? a : b;

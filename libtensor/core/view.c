@@ -135,6 +135,13 @@ void view_broadcast(struct view *view, const lt_shape *shape)
 	view->shape.ndim = shape->ndim;
 }
 
+void view_unbroadcast(struct view *view, axis_set axes)
+{
+	for (int i = 0; i < view->shape.ndim; i++)
+		if (axes >> i & 1 && !view->strides[i])
+			view->shape.dims[i] = 1;
+}
+
 void view_insert_axis(struct view *view, int axis)
 {
 	for (int i = view->shape.ndim++; i > axis; i--) {

@@ -54,6 +54,7 @@ bool views_coincide(const struct view *a, const struct view *b);
 
 /* These edit in place, and trust their arguments. */
 void view_broadcast(struct view *view, const lt_shape *shape);
+void view_unbroadcast(struct view *view, axis_set axes); /* those that repeat get extent 1 */
 void view_insert_axis(struct view *view, int axis);
 void view_remove_axis(struct view *view, int axis);
 void view_swap_axes(struct view *view, int a, int b);

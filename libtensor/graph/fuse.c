@@ -54,9 +54,7 @@ bool view_follow(struct view *input, const struct view *written, const struct vi
 	struct view distinct = *read, sorted;
 	int order[LT_MAX_RANK];
 
-	for (int i = 0; i < read->shape.ndim; i++)
-		if (!read->strides[i])
-			distinct.shape.dims[i] = 1;
+	view_unbroadcast(&distinct, ALL_AXES);
 	if (read->dtype != written->dtype || !view_is_dense(&distinct) ||
 	    view_numel(&distinct) != view_numel(written))
 		return false;
@@ -118,14 +116,6 @@ static bool append_program(struct fusion *fusion, const struct graph_step *step,
 	for (int i = 0; i < step->command.output_count; i++)
 		results[i] = registers[program->results[i]];
 	return true;
-}
-
-bool program_has(const struct program *program, int first, int last)
-{
-	for (int i = 0; i < program->length; i++)
-		if (program->code[i].op >= first && program->code[i].op <= last)
-			return true;
-	return false;
 }
 
 /* Whether the consumer finds `input` as the producer would have. */

@@ -112,9 +112,6 @@ lt_status fuse_maps(lt_graph *graph);
 void join_epilogues(lt_graph *graph);
 lt_status plan_arenas(lt_graph *graph);
 
-/* Whether it has an opcode from `first` to `last`. */
-bool program_has(const struct program *program, int first, int last);
-
 /*
  * `read` sees the elements of `written`, which is dense: permuted, reshaped or broadcast. This
  * gives another view of that shape the same treatment, if strides can say it.

@@ -116,9 +116,7 @@ lt_status transfer(const char *op, const struct view *target, const struct view 
 		return LT_OK;
 	/* What is broadcast crosses once. */
 	view_broadcast(&distinct, &target->shape);
-	for (int i = 0; i < distinct.shape.ndim; i++)
-		if (!distinct.strides[i])
-			distinct.shape.dims[i] = 1;
+	view_unbroadcast(&distinct, ALL_AXES);
 	scope = lt_scope_open();
 	status =
 		(own_memory_of(source->storage->device) ? download : upload)(op, target, &distinct);

@@ -7,8 +7,6 @@
 #include "core/util.h"
 #include "ops/view.h"
 
-const int channels_last[4] = { 0, 2, 3, 1 };
-
 lt_status read_pair(const char *op, const char *name, const int64_t *given, const int64_t *fallback,
 		    int64_t least, int64_t *pair)
 {

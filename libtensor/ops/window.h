@@ -5,8 +5,6 @@
 
 #include "ops/result.h"
 
-extern const int channels_last[4];
-
 /* Checks an option against 1 or 0 and its limit. A pair of zeros becomes `fallback`, if there is
  * one. */
 lt_status read_pair(const char *op, const char *name, const int64_t *given, const int64_t *fallback,

@@ -102,6 +102,9 @@ enum conv_pass { CONV_FORWARD, CONV_INPUT_GRAD, CONV_WEIGHT_GRAD };
 enum pool_pass { POOL_MAX, POOL_ARGMAX, POOL_MAX_GRAD, POOL_SUM, POOL_SUM_GRAD };
 enum norm { NORM_SOFTMAX, NORM_LOG_SOFTMAX, NORM_LAYER, NORM_RMS };
 
+/* The order of an image's axes in memory. */
+static const int channels_last[4] = { 0, 2, 3, 1 };
+
 /* Output row r reads input rows r * stride - padding + i * dilation, for i below kernel. Each is
  * below 2^31. */
 struct window {

@@ -58,4 +58,13 @@ static inline size_t program_bytes(const struct program *program)
 	return offsetof(struct program, code) + program->length * sizeof(*program->code);
 }
 
+/* Whether it has an opcode from `first` to `last`. */
+static inline bool program_has(const struct program *program, int first, int last)
+{
+	for (int i = 0; i < program->length; i++)
+		if (program->code[i].op >= first && program->code[i].op <= last)
+			return true;
+	return false;
+}
+
 #endif

@@ -11,8 +11,6 @@
 #include "core/util.h"
 #include "stream/queue.h"
 
-#define APART alignas(2 * CACHE_LINE)
-
 struct slot {
 	_Atomic uint64_t serial; /* set last, when the rest is there */
 	struct work work;	 /* without a kind, it ends the thread */
