@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Planning the tiled product, and matmul through it. */
+/* Planning a product, in tiles or as separate sums, and matmul through it. */
 #include "gpu/product.h"
 
 #include <stdlib.h>
@@ -7,9 +7,16 @@
 #include "core/error.h"
 #include "gpu/commands.h"
 
-#define SIDE 16		       /* of the square of threads; product.kernel has the same */
+#define SIDE 16		       /* of the square of threads */
 #define BLOCKS_PER_PROCESSOR 2 /* that keep a GPU busy */
 #define LEAST_SPLIT_DEPTH 128
+
+/* With no more rows or columns than this, most of each tile would be wasted. */
+#define THIN 2
+#define DOT_THREADS_PER_PROCESSOR 2048
+#define LEAST_DOT_TERMS 16
+#define MOST_DOT_TERMS 4096
+#define DOT_NEIGHBOURS 32 /* threads that read side by side */
 
 struct tiling {
 	int rows, columns; /* that each thread has */
@@ -27,10 +34,11 @@ void product_start(struct product *product, const struct view *a, const struct v
 	product->starts[B] = (int64_t)view_address(b);
 	product->starts[ADDEND] = addend ? (int64_t)view_address(addend) : 0;
 	product->starts[TARGET] = (int64_t)view_address(out);
-	product->starts[Y] = product->starts[X] = product->height = product->width = 0;
+	product->starts[Y] = product->starts[X] = product->starts[SPLIT] = 0;
+	product->height = product->width = 0;
 	product->is_padded = false;
 	for (size_t i = 0; i < ARRAY_SIZE(grids); i++) {
-		grids[i]->operands = PRODUCT_OPERANDS;
+		grids[i]->operands = SPLIT;
 		grids[i]->rank = 0;
 	}
 }
@@ -69,21 +77,33 @@ static struct tiling choose_tiling(const struct gpu *gpu, const struct product *
 	return tiling;
 }
 
-static lt_status launch(struct job *job, const struct product *product, const struct tiling *tiling,
-			lt_dtype dtype, lt_dtype out_dtype, int64_t split_step)
+static void start_kernel(struct kernel *kernel, const char *template, int operands,
+			 const struct product *product, lt_dtype out_dtype)
+{
+	lt_dtype dtype = product->out->dtype;
+
+	kernel_start(kernel, template, operands);
+	kernel_set(kernel, "PADDED", product->is_padded);
+	kernel_set_dtype(kernel, "E", is_float(dtype) ? dtype : bits_dtype(dtype));
+	kernel_set_dtype(kernel, "OUT", out_dtype);
+	kernel_push(kernel, product->starts, operands);
+	PUSH(kernel, product->height, product->width);
+	kernel->reach += (double)(llabs(product->starts[Y]) + llabs(product->starts[X]) +
+				  product->height + product->width);
+}
+
+static lt_status launch_tiles(struct job *job, const struct product *product,
+			      const struct tiling *tiling, lt_dtype out_dtype, int64_t split_step)
 {
 	struct kernel kernel;
 
-	kernel_start(&kernel, product_template, PRODUCT_OPERANDS);
+	start_kernel(&kernel, product_template, SPLIT, product, out_dtype);
+	kernel_set(&kernel, "SIDE", SIDE);
 	kernel_set(&kernel, "ROWS", tiling->rows);
 	kernel_set(&kernel, "COLUMNS", tiling->columns);
-	kernel_set(&kernel, "PADDED", product->is_padded);
-	kernel_set_dtype(&kernel, "E", dtype);
-	kernel_set_dtype(&kernel, "OUT", out_dtype);
-	kernel_push(&kernel, product->starts, PRODUCT_OPERANDS);
-	PUSH(&kernel, product->height, product->width, grid_count(&product->rows),
-	     grid_count(&product->columns), grid_count(&product->depth), tiling->split_depth,
-	     split_step, grid_spacing(&product->depth, A) < grid_spacing(&product->rows, A),
+	PUSH(&kernel, grid_count(&product->rows), grid_count(&product->columns),
+	     grid_count(&product->depth), tiling->split_depth, split_step,
+	     grid_spacing(&product->depth, A) < grid_spacing(&product->rows, A),
 	     grid_spacing(&product->depth, B) < grid_spacing(&product->columns, B));
 	kernel_push_divisor(&kernel, tiling->column_tiles);
 	kernel_push_divisor(&kernel, tiling->row_tiles);
@@ -92,14 +112,73 @@ static lt_status launch(struct job *job, const struct product *product, const st
 	kernel_push_axes(&kernel, &product->rows, 3);
 	kernel_push_axes(&kernel, &product->columns, 1);
 	kernel_push_axes(&kernel, &product->depth, 3);
-	kernel.reach += (double)(llabs(product->starts[Y]) + llabs(product->starts[X]) +
-				 product->height + product->width + tiling->split_depth);
+	kernel.reach += (double)tiling->split_depth;
 	return kernel_launch(job, &kernel, tiling->tiles * tiling->splits);
+}
+
+static bool is_thin(const struct product *product)
+{
+	return min64(grid_count(&product->rows), grid_count(&product->columns)) <= THIN &&
+	       product->batch.rank + product->rows.rank + product->columns.rank < LT_MAX_RANK;
+}
+
+/* How far apart neighbouring threads would read the larger factor. */
+static int64_t spacing(const struct product *product, const struct grid *grid)
+{
+	return grid_spacing(grid,
+			    grid_count(&product->rows) >= grid_count(&product->columns) ? A : B);
+}
+
+static struct tiling choose_dots(const struct gpu *gpu, const struct product *product)
+{
+	int64_t depth = grid_count(&product->depth);
+	int64_t splits = (int64_t)DOT_THREADS_PER_PROCESSOR * gpu->processors /
+			 (grid_count(&product->batch) * grid_count(&product->rows) *
+			  grid_count(&product->columns));
+
+	if (spacing(product, &product->depth) == 1)
+		splits = max64(splits, DOT_NEIGHBOURS);
+	splits = min64(splits, depth / LEAST_DOT_TERMS);
+	return (struct tiling){ .splits =
+					max64(max64(splits, 1), ceil_div(depth, MOST_DOT_TERMS)) };
+}
+
+static lt_status launch_dots(struct job *job, const struct product *product,
+			     const struct tiling *tiling, lt_dtype out_dtype, int64_t split_step)
+{
+	struct grid items = { PRODUCT_OPERANDS }, splits = items, depth = product->depth;
+	struct {
+		const struct grid *grid;
+		int64_t spacing;
+	} parts[] = { { &product->columns, spacing(product, &product->columns) },
+		      { &product->rows, spacing(product, &product->rows) },
+		      { &product->batch, spacing(product, &product->batch) },
+		      { &splits, spacing(product, &depth) } };
+	struct kernel kernel;
+
+	ADD_AXIS(&splits, tiling->splits, [TARGET] = split_step, [SPLIT] = 1);
+	for (size_t left = ARRAY_SIZE(parts); left; left--) {
+		size_t densest = 0;
+
+		for (size_t i = 1; i < left; i++)
+			if (parts[i].spacing < parts[densest].spacing)
+				densest = i;
+		for (int axis = 0; axis < parts[densest].grid->rank; axis++)
+			grid_add(&items, &parts[densest].grid->axes[axis]);
+		parts[densest] = parts[left - 1];
+	}
+	depth.operands = PRODUCT_OPERANDS;
+	start_kernel(&kernel, dots_template, PRODUCT_OPERANDS, product, out_dtype);
+	PUSH(&kernel, grid_count(&items), grid_count(&depth), tiling->splits);
+	kernel_push_grid(&kernel, "AXES", &items, 4);
+	kernel_push_axes(&kernel, &depth, 3);
+	return kernel_launch_items(job, &kernel, grid_count(&items));
 }
 
 lt_status product_run(struct job *job, const struct product *product)
 {
-	struct tiling tiling = choose_tiling(job->gpu, product);
+	struct tiling tiling = (is_thin(product) ? choose_dots : choose_tiling)(job->gpu, product);
+	__auto_type launch = is_thin(product) ? launch_dots : launch_tiles;
 	struct view out = *product->out;
 	struct product parts = *product;
 	struct grid *grids[] = { &parts.columns, &parts.rows, &parts.batch }, lines = { 1 };
@@ -108,7 +187,7 @@ lt_status product_run(struct job *job, const struct product *product)
 	if (!is_float(out.dtype))
 		out.dtype = bits_dtype(out.dtype);
 	if (tiling.splits == 1)
-		return launch(job, product, &tiling, out.dtype, out.dtype, 0);
+		return launch(job, product, &tiling, out.dtype, 0);
 
 	for (size_t i = 0; i < ARRAY_SIZE(grids); i++) {
 		int64_t step = grid_count(&lines);
@@ -122,7 +201,7 @@ lt_status product_run(struct job *job, const struct product *product)
 	TRY(job_scratch_bytes(job, grid_count(&lines) * tiling.splits * dtypes[partials.dtype].size,
 			      &partials.values));
 	parts.starts[TARGET] = (int64_t)partials.values;
-	TRY(launch(job, &parts, &tiling, out.dtype, partials.dtype, grid_count(&lines)));
+	TRY(launch(job, &parts, &tiling, partials.dtype, grid_count(&lines)));
 	return gpu_fold_partials(job, FOLD_SUM, &partials, &lines, 0, &out);
 }
 

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* The one tiled product behind convolution, and the matmuls that no library takes. */
+/* The one product behind convolution, and the matmuls that no library takes. */
 #ifndef LT_BACKENDS_GPU_PRODUCT_H
 #define LT_BACKENDS_GPU_PRODUCT_H
 
 #include "gpu/grid.h"
 
-/* Y and X are a row and a column of the image that A is, if it is one. */
-enum { A, B, ADDEND, TARGET, Y, X, PRODUCT_OPERANDS };
+/* Y and X are a row and a column of the image that A is, if it is one. Tiles have no SPLIT. */
+enum { A, B, ADDEND, TARGET, Y, X, SPLIT, PRODUCT_OPERANDS };
 
 /* TARGET = ADDEND + the sum over `depth` of A * B. An operand's offsets in the four grids add up.
  */

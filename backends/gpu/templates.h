@@ -6,7 +6,8 @@
 /* clang-format off */
 #define FOR_EACH_TEMPLATE(X) \
 	X(common) X(formulas) X(floats) X(integers) \
-	X(map) X(reduce) X(scan) X(normalize) X(product) X(pooling) X(gather) X(scatter) X(sort)
+	X(map) X(reduce) X(scan) X(normalize) X(product) X(dots) X(pooling) \
+	X(gather) X(scatter) X(sort)
 /* clang-format on */
 
 #define DECLARE_TEMPLATE(name) extern const char name##_template[];
