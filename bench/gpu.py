@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: MIT
-"""Times libtensor beside PyTorch on one GPU and the same memory, and checks that they agree."""
+"""Times libtensor beside PyTorch on one GPU, and checks that they agree."""
 
 from __future__ import annotations
 
 import argparse
+import os
 import statistics
 import sys
 import time
@@ -24,12 +25,19 @@ TF32_TOLERANCE = 2e-3
 Work = Callable[[], object]
 
 
+def wait_for_both() -> None:
+    import libtensor as lt
+
+    lt.synchronize()
+    torch.cuda.synchronize()
+
+
 def seconds_of(work: Work, calls: int) -> float:
-    torch.cuda.synchronize()  # which waits for both contestants' streams
+    wait_for_both()
     start = time.perf_counter()
     for _ in range(calls):
         work()
-    torch.cuda.synchronize()
+    wait_for_both()
     return (time.perf_counter() - start) / calls
 
 
@@ -60,12 +68,12 @@ def report(name: str, ours: float, theirs: float, remark: str) -> None:
 
 
 def run_cases(words: list[str]) -> None:
-    from gpu_cases import CASES
+    from gpu_cases import CASES, DEVICE
 
     import libtensor as lt
 
     bandwidth = copy_bandwidth()
-    print(f"{lt.device_description('cuda:0')}; PyTorch {torch.__version__}")
+    print(f"{lt.device_description(DEVICE)}; PyTorch {torch.__version__}")
     print(f"The driver copies at {bandwidth / 1e9:.0f} GB/s, counting reads and writes.\n")
     print(f"{'':<46}{'us':>10}{'x PyTorch':>10}")
     for case in CASES:
@@ -73,9 +81,10 @@ def run_cases(words: list[str]) -> None:
             continue
         torch.manual_seed(0)
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = case.tf32
-        lt.allow_tf32("cuda:0", case.tf32)
+        lt.allow_tf32(DEVICE, case.tf32)
         ours, theirs = case.prepare()
-        check_agreement(case.name, torch.from_dlpack(ours()), theirs(), case.tf32)
+        result = torch.from_dlpack(lt.to_device(ours(), "cpu"))
+        check_agreement(case.name, result.cuda(), theirs().cuda(), case.tf32)
         seconds, peer_seconds = race(ours, theirs)
         remark = ""
         if case.flops:
@@ -94,7 +103,7 @@ def run_main_job(kit: Path) -> None:
     fashion_torch.train(images[:1000], labels[:1000])  # warms its caches
     ours, theirs = [], []
     for _ in range(main_job.ROUNDS):
-        options = ["--device", "cuda:0", "--data", str(kit / "data"), "--epochs", "2"]
+        options = ["--data", str(kit / "data"), "--epochs", "2"]
         seconds, accuracy = main_job.last_epoch(kit / "bin/fashion_mnist", options)
         ours.append(seconds)
         theirs.append(fashion_torch.train(images, labels)[1])
@@ -106,11 +115,13 @@ def run_main_job(kit: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kit", type=Path, required=True, help="from `make gpu-kit`")
+    parser.add_argument("--device", default="cuda:0", help="PyTorch's GPU, by libtensor's name")
     parser.add_argument("words", nargs="*", help="run only the cases whose names hold one of these")
     arguments = parser.parse_args()
     words = arguments.words or [""]
     if not torch.cuda.is_available():
         raise RuntimeError("PyTorch sees no GPU")
+    os.environ["LT_DEVICE"] = arguments.device
     sys.path.insert(0, str(arguments.kit / "python"))
     torch.backends.cudnn.benchmark = True
     run_cases(words)

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: MIT
-"""What the GPU's benchmark times. Both contestants read the same inputs, shared through DLPack."""
+"""What the GPU's benchmark times. Both contestants read the same inputs."""
 
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,7 @@ import libtensor as lt
 Function = Callable[..., Any]
 Pair = tuple[Function, Function]
 
+DEVICE = os.environ["LT_DEVICE"]
 LARGE = 1 << 27
 SIDE = 8192
 
@@ -30,6 +32,13 @@ class Case:
     crosses_bus: bool = False
 
 
+def shared(x: torch.Tensor) -> lt.Tensor:
+    """The same memory on CUDA, and a copy on Vulkan."""
+    if DEVICE.startswith("cuda"):
+        return lt.from_dlpack(x)
+    return lt.to_device(lt.from_dlpack(x.cpu()), DEVICE)
+
+
 def on(
     shapes: list[tuple[int, ...]],
     ours: Function,
@@ -41,8 +50,8 @@ def on(
     def prepare() -> Pair:
         inputs = [torch.randn(shape, device="cuda", dtype=dtype) for shape in shapes]
         inputs = [x.to(memory_format=torch.channels_last) if x.ndim == 4 else x for x in inputs]
-        shared = [lt.from_dlpack(x) for x in inputs]
-        return lambda: ours(*shared), lambda: (theirs or ours)(*inputs)
+        operands = [shared(x) for x in inputs]
+        return lambda: ours(*operands), lambda: (theirs or ours)(*inputs)
 
     return prepare
 
@@ -77,7 +86,7 @@ def pinned_copy(size: int, uploads: bool) -> Case:
 
     def prepare() -> Pair:
         values = torch.randint(256, (size,), dtype=torch.uint8)
-        ours = [lt.pin_memory(lt.from_dlpack(values), "cuda:0"), lt.from_dlpack(values.cuda())]
+        ours = [lt.pin_memory(lt.from_dlpack(values), DEVICE), shared(values.cuda())]
         theirs = [values.pin_memory(), values.cuda()]
         to, source = (1, 0) if uploads else (0, 1)
         ours[to][...] = theirs[to][...] = 0
@@ -85,6 +94,27 @@ def pinned_copy(size: int, uploads: bool) -> Case:
 
     name = f"pinned {'upload' if uploads else 'download'} {size >> 20} MiB"
     return Case(name, prepare, size, crosses_bus=True)
+
+
+def upload_beside_matmul() -> Pair:
+    """PyTorch is given a second stream; ours overlaps them on the default one."""
+    values = torch.randint(256, (128 << 20,), dtype=torch.uint8)
+    pinned, target, side = values.pin_memory(), values.cuda(), torch.cuda.Stream()
+    our_pinned, our_target = lt.pin_memory(lt.from_dlpack(values), DEVICE), shared(values.cuda())
+    our_product, product = matmul(4096, 4096, 4096, torch.float32).prepare()
+
+    def ours() -> Any:
+        result = our_product()
+        our_target.copy_(our_pinned)
+        return result
+
+    def theirs() -> Any:
+        result = product()
+        with torch.cuda.stream(side):
+            target.copy_(pinned)
+        return result
+
+    return ours, theirs
 
 
 def fold(name: str, axis: int) -> Case:
@@ -157,4 +187,5 @@ CASES = [
     pinned_copy(4 << 20, uploads=True),
     pinned_copy(256 << 20, uploads=True),
     pinned_copy(256 << 20, uploads=False),
+    Case("pinned upload 128 MiB beside a 4096^3 matmul", upload_beside_matmul),
 ]
