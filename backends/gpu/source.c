@@ -77,6 +77,9 @@ static void write_cast(FILE *out, lt_dtype to, lt_dtype from, const char *value)
 	} else if (is_half(from)) {
 		snprintf(wide, sizeof(wide), "widen_%s(%s)", type_name(from), value);
 		write_cast(out, to, LT_F32, wide);
+	} else if (from == LT_I32 && (is_half(to) || to == LT_I64 || to == LT_U64)) {
+		snprintf(wide, sizeof(wide), "widen_i32(%s)", value);
+		write_cast(out, to, LT_I64, wide);
 	} else if (to == LT_BOOL) {
 		fprintf(out, "b8(%s != 0)", value);
 	} else if (is_half(to) && dtypes[from].precision > dtypes[LT_F32].precision) {

@@ -17,6 +17,9 @@ enum {
 	CAPABILITY = 17,
 	TYPE_FLOAT = 22,
 	DECORATE = 71,
+	FIRST_CONVERSION = 109,
+	LAST_CONVERSION = 112,
+	F_CONVERT = 115,
 	F_NEGATE = 127,
 	F_ADD = 129,
 	F_SUB = 131,
@@ -51,6 +54,14 @@ static uint32_t opcode_of(const uint32_t *instruction)
 	return *instruction & 0xffff;
 }
 
+/* Mesa would otherwise drop a conversion that is followed by its inverse. */
+static bool is_conversion(const uint32_t *instruction)
+{
+	uint32_t opcode = opcode_of(instruction);
+
+	return (opcode >= FIRST_CONVERSION && opcode <= LAST_CONVERSION) || opcode == F_CONVERT;
+}
+
 static bool is_arithmetic(const uint32_t *instruction)
 {
 	uint32_t opcode = opcode_of(instruction);
@@ -80,7 +91,7 @@ static void write_modes(FILE *out, const struct binary *module, const struct mod
 static void write_decorations(FILE *out, const struct binary *module)
 {
 	FOR_EACH_INSTRUCTION(at, module)
-		if (is_arithmetic(at))
+		if (is_arithmetic(at) || is_conversion(at))
 			WRITE(out, DECORATE, at[2], NO_CONTRACTION);
 }
 
