@@ -15,6 +15,7 @@ $(STAND_IN): $(wildcard tests/cuda/*.[ch] tests/cuda/*.kernel) backends/cuda/api
 	@ln -sf $(@F) $(@D)/libcublasLt.so.13
 
 KIT ?= $(BUILD)/gpu-kit
+GPU ?= cuda:0
 GPU_PYTHON ?= python3
 make_kit = $(if $(filter file,$(origin KIT)),@$(MAKE) gpu-kit)
 in_kit = LD_LIBRARY_PATH='$(abspath $(KIT))/lib'$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} $(GPU_PYTHON) -B
@@ -32,8 +33,8 @@ gpu-kit:
 
 test-gpu:
 	$(make_kit)
-	@$(in_kit) tools/run_tests.py --build $(KIT) --shares 8 --on-gpu $(KIT)/tests/* \
-		--pytest python/tests/test_gpu.py
+	@$(in_kit) tools/run_tests.py --build $(KIT) --shares 8 --gpu $(GPU) --on-gpu $(KIT)/tests/* \
+		$(if $(filter cuda%,$(GPU)),--pytest python/tests/test_gpu.py)
 
 bench-gpu:
 	$(make_kit)

@@ -30,7 +30,7 @@ SANITIZER_OPTIONS := ASAN_OPTIONS=detect_leaks=1:allocator_may_return_null=1 \
 # GCC 12's sanitizers cannot start where the kernel randomizes addresses as widely as newer ones may.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
-RUN_TESTS = $(SYSTEM_PYTHON) tools/run_tests.py --build $(BUILD) --isas $(ISAS)
+RUN_TESTS = $(SYSTEM_PYTHON) -B tools/run_tests.py --build $(BUILD) --isas $(ISAS)
 built_for = $(patsubst $(BUILD)/%,$(BUILD)/$(1)/%,$(2))
 
 $(BUILD)/tests/%.o: tests/%.c $(wildcard tests/*.h libtensor/include/*/*.h)
@@ -55,7 +55,7 @@ test:
 	@$(MAKE) --silent test-build
 	$(call prepare_guests,$(STOCK_KERNELS))
 	@CC='$(CC)' CXX='$(CXX)' $(RUN_TESTS) --isa-probe $(ISA_PROBE) --each-isa $(ISA_TESTS) \
-		--stand-in $(STAND_IN) --on-gpu $(GPU_TESTS) \
+		--stand-in $(STAND_IN) --on-gpu $(GPU_TESTS) --on-lavapipe $(GPU_TESTS) --on-shim $(SHIM_TESTS) \
 		--once $(TEST_PROGRAMS) --pytest $(PYTEST_PATHS) $(call in_guests,$(STOCK_KERNELS))
 
 # Races do not depend on the instruction set, so TSan runs on the best one only.

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What a GPU adds to the common suite: memory of its own, queued work, and ways to fail. */
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,6 +14,20 @@
 static lt_tensor *on_host(const lt_tensor *x)
 {
 	return lt_to_device(x, "cpu");
+}
+
+static bool is_cuda(void)
+{
+	return tested_device()[0] == 'c';
+}
+
+/* The tested device's family, with `suffix` in place of its number. */
+static const char *sibling(const char *suffix)
+{
+	static char name[32];
+
+	snprintf(name, sizeof(name), "%s%s", is_cuda() ? "cuda" : "vulkan", suffix);
+	return name;
 }
 
 static lt_memory_stats gpu_stats(void)
@@ -216,7 +231,7 @@ TEST(a_device_pointer_is_wrapped_without_a_copy)
 	assert_refused(
 		lt_wrap(on_stack, 16, LT_SHAPE(4), LT_F32, LT_WRAP(.device = tested_device())),
 		LT_ERR_DEVICE, "not in the memory");
-	assert_made(lt_stream_handle(lt_current_stream()));
+	assert_int_equal(!!lt_stream_handle(lt_current_stream()), is_cuda());
 	assert_refused(lt_stream_handle(lt_default_stream("cpu")), LT_ERR_DEVICE, "has none");
 }
 
@@ -225,19 +240,20 @@ TEST(operands_on_the_host_and_on_a_gpu_do_not_mix)
 	lt_tensor *x = lt_ones(LT_SHAPE(2), LT_F32, NULL);
 
 	assert_refused(lt_add(x, on_host(x)), LT_ERR_DEVICE, "lt_to_device");
-	assert_ptr_equal(lt_default_stream("cuda"), lt_default_stream("cuda:0"));
-	assert_refused(lt_default_stream("cuda:63"), LT_ERR_UNAVAILABLE, "CUDA sees");
+	assert_ptr_equal(lt_default_stream(is_cuda() ? "cuda" : "vulkan"),
+			 lt_default_stream(sibling(":0")));
+	assert_refused(lt_default_stream(sibling(":63")), LT_ERR_UNAVAILABLE, " sees ");
 }
 
 TEST(two_gpus_do_not_mix_but_tensors_and_gradients_move_between_them)
 {
 	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(2), 1, 2), *moved;
 
-	if (!lt_default_stream("cuda:1"))
+	if (!lt_default_stream(sibling(":1")))
 		SKIP("there is only one GPU");
 	assert_ok(lt_set_requires_grad(x, true));
-	moved = lt_to_device(x, "cuda:1");
-	assert_refused(lt_add(x, moved), LT_ERR_DEVICE, "cuda:1");
+	moved = lt_to_device(x, sibling(":1"));
+	assert_refused(lt_add(x, moved), LT_ERR_DEVICE, sibling(":1"));
 	assert_ok(lt_backward(lt_matmul(moved, moved)));
 	assert_string_equal(lt_device_of(lt_grad(x)), tested_device());
 	assert_values(lt_grad(x), 2, 4);
@@ -335,7 +351,7 @@ TEST(a_lost_device_is_an_error_from_then_on)
 	lt_tensor *owner, *dangling, *bystander;
 
 	if (!strstr(lt_device_description(tested_device()), "stand-in"))
-		SKIP("it would make a real GPU fault");
+		SKIP("only the stand-in can be made to fault safely");
 	owner = lt_empty(LT_SHAPE(4), LT_F32, second);
 	bystander = lt_ones(LT_SHAPE(1), LT_F32, second);
 	dangling = lt_wrap(lt_mutable_device_data(owner), 16, LT_SHAPE(4), LT_F32,

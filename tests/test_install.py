@@ -93,6 +93,7 @@ def test_staged_install_names_the_final_paths_and_uninstall_removes_it(libdir, t
     make("install", *variables)
     (version,) = pkg_config(libdir, "--modversion")
     libraries = ["libtensor.a", "libtensor.so", "libtensor.so.0", f"libtensor.so.{version}"]
+    libraries += [path.name for path in BUILD.glob("lib/libtensor-shaderc.so")]
     assert files_under(tmp_path / "opt/lt") == {
         "bin/tensorctl",
         "include/tensormem.h",

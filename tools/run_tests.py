@@ -16,8 +16,9 @@ from pathlib import Path
 from typing import Literal
 from xml.etree import ElementTree
 
+import vulkan_checks
+
 SKIP_STATUS = 77
-GPU = "cuda:0"
 TAP_PLAN = re.compile(r"1\.\.(\d+)")
 TAP_CASE = re.compile(r"(not )?ok \d+(?: -)? ?(.*?) ?(?:# SKIP ?(.*))?")
 END_OF_PROGRAM = re.compile(r"^== exit status (\d+)\n", re.MULTILINE)
@@ -152,15 +153,31 @@ class Runner:
             return [skipped(label, answer.output.strip())]
         return parse_tap(label, self.run([program], CMOCKA_MESSAGE_OUTPUT="TAP", LT_CPU_ISA=isa))
 
-    def run_on_gpu(self, program: str, share: str, stand_in: str | None) -> list[Case]:
-        label = f"{self.label(program)} [{'CUDA stand-in' if stand_in else GPU}]"
-        variables = {"LT_DEVICE": GPU, "TEST_SHARE": share, "CMOCKA_MESSAGE_OUTPUT": "TAP"}
-        if stand_in:
-            if not Path(stand_in).exists():
-                return [skipped(label, "missing package libtcc-dev")]
-            variables["LD_LIBRARY_PATH"] = str(Path(stand_in).resolve().parent)
-            variables["LT_CACHE_DIR"] = str(self.build / "stand-in/cache")
-        return parse_tap(label, self.run([program], **variables))
+    def run_on_device(self, program: str, where: str, **variables: str) -> list[Case]:
+        label = f"{self.label(program)} [{where}]"
+        run = self.run([program], CMOCKA_MESSAGE_OUTPUT="TAP", **variables)
+        cases = parse_tap(label, run)
+        if complaints := vulkan_checks.complaints(run.output):
+            cases.append(Case(f"{label}: validation", "failed", "\n".join(complaints[:10])))
+        return cases
+
+    def run_on_gpu(self, program: str, gpu: str, share: str, stand_in: str | None) -> list[Case]:
+        variables = {"LT_DEVICE": gpu, "TEST_SHARE": share} | vulkan_checks.validated()
+        if not stand_in:
+            return self.run_on_device(program, gpu, **variables)
+        if not Path(stand_in).exists():
+            label = f"{self.label(program)} [CUDA stand-in]"
+            return [skipped(label, "missing package libtcc-dev")]
+        variables["LD_LIBRARY_PATH"] = str(Path(stand_in).resolve().parent)
+        variables["LT_CACHE_DIR"] = str(self.build / "stand-in/cache")
+        return self.run_on_device(program, "CUDA stand-in", **variables)
+
+    def run_on_lavapipe(self, program: str, through_shim: bool) -> list[Case]:
+        where = "lavapipe as a discrete GPU" if through_shim else "lavapipe"
+        if reason := vulkan_checks.missing(self.build):
+            return [skipped(f"{self.label(program)} [{where}]", reason)]
+        shim = {"LD_LIBRARY_PATH": str(self.build / "vulkan-shim")} if through_shim else {}
+        return self.run_on_device(program, where, **vulkan_checks.on_lavapipe(), **shim)
 
     def run_in_guest(self, kernel: str, options: list[str], programs: list[str]) -> list[Case]:
         machine = " ".join([kernel, *options])
@@ -197,9 +214,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--each-isa", nargs="*", default=[], help="programs to run for each set")
     parser.add_argument("--isas", nargs="*", default=[], help="the values of $LT_CPU_ISA")
     parser.add_argument("--isa-probe", help=f"exits with {SKIP_STATUS} if a set cannot run")
-    parser.add_argument("--on-gpu", nargs="*", default=[], help=f"programs to run on {GPU}")
+    parser.add_argument("--on-gpu", nargs="*", default=[], help="programs to run on a GPU")
+    parser.add_argument("--gpu", default="cuda:0", help="its name")
     parser.add_argument("--shares", type=int, default=1, help="processes for each of those")
     parser.add_argument("--stand-in", help="the library that stands in for the GPU's driver")
+    parser.add_argument("--on-lavapipe", nargs="*", default=[], help="programs to run on lavapipe")
+    parser.add_argument("--on-shim", nargs="*", default=[], help="the same, through the test shim")
     parser.add_argument("--pytest", nargs="*", default=[], help="paths for pytest")
     parser.add_argument("--in-guest", nargs="*", default=[], help="programs to run in QEMU")
     parser.add_argument("--kernels", nargs="*", default=[], help="the kernels to boot for them")
@@ -230,10 +250,14 @@ def run_all(runner: Runner, arguments: argparse.Namespace) -> list[Case]:
         for options, programs in boots(kernel, arguments.in_guest)
     ]
     jobs += [
-        executor.submit(runner.run_on_gpu, program, f"{i}/{arguments.shares}", arguments.stand_in)
+        executor.submit(
+            runner.run_on_gpu, program, arguments.gpu, f"{i}/{arguments.shares}", arguments.stand_in
+        )
         for program in arguments.on_gpu
         for i in range(arguments.shares)
     ]
+    jobs += [executor.submit(runner.run_on_lavapipe, one, False) for one in arguments.on_lavapipe]
+    jobs += [executor.submit(runner.run_on_lavapipe, one, True) for one in arguments.on_shim]
     jobs += [executor.submit(runner.run_once, program) for program in arguments.once]
     jobs += [
         executor.submit(runner.run_on_isa, program, isa, arguments.isa_probe)

@@ -13,12 +13,14 @@ python_package=(python3-dev python3-pip python3-setuptools python3-venv python3-
 module=(kmod xz-utils libelf-dev)
 vm=("${module[@]}" qemu-system-x86 busybox-static)
 guest_tests=("${vm[@]}" gcc-multilib udev util-linux mount pahole)
+vulkan=(libvulkan-dev libshaderc-dev spirv-tools)
+lavapipe=(mesa-vulkan-drivers vulkan-validationlayers)
 debug_kernel=(flex bison bc)
 optional=()
 case ${1-} in
 run)
 	required=("${build[@]}" zlib1g-dev)
-	optional=(dataset-fashion-mnist)
+	optional=(dataset-fashion-mnist "${vulkan[@]}")
 	;;
 bench)
 	required=("${build[@]}" zlib1g-dev python3-dev)
@@ -29,7 +31,7 @@ run-vm)
 test)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")
 	optional=(dataset-fashion-mnist g++ libtcc-dev tcc  python3-pytest python3-numpy python3-torch
-		"${python_package[@]}" "${guest_tests[@]}")
+		"${python_package[@]}" "${vulkan[@]}" "${lavapipe[@]}" "${guest_tests[@]}")
 	;;
 test-deep | test-kernel)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")
@@ -37,11 +39,11 @@ test-deep | test-kernel)
 	;;
 gpu-kit)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}" python3-dev)
-	optional=(dataset-fashion-mnist)
+	optional=(dataset-fashion-mnist "${vulkan[@]}")
 	;;
 lint)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}" "${module[@]}" libtcc-dev perl sparse
-		clang-format clang-tidy shellcheck python3-dev python3-venv ca-certificates)
+		clang-format clang-tidy shellcheck python3-dev python3-venv ca-certificates "${vulkan[@]}")
 	;;
 ci)
 	required=()
@@ -74,6 +76,9 @@ is_present() {
 	libc6-dev) $CC -E -include stdio.h -x c /dev/null ;;
 	liburing-dev | libdrm-dev | libelf-dev) $PKG_CONFIG --exists "${1%-dev}" ;;
 	libtcc-dev) $CC -E -include libtcc.h -x c /dev/null ;;
+	spirv-tools) $PKG_CONFIG --exists SPIRV-Tools ;;
+	mesa-vulkan-drivers) compgen -G '/usr/share/vulkan/icd.d/lvp_icd*.json' ;;
+	vulkan-validationlayers) test -f /usr/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json ;;
 	zlib1g-dev) $PKG_CONFIG --exists zlib ;;
 	lib*-dev) $PKG_CONFIG --exists "${name%-dev}" ;;
 	python3) has_module xml.etree ;;

@@ -85,27 +85,36 @@ lt_status vulkan_load_loader(const char *op, struct vulkan_api *api)
 	return LT_OK;
 }
 
+/* A program that holds the library is named as its caller pleased, which is no place to trust. */
 static void *open_beside_library(const char *name)
 {
 	char path[PATH_MAX];
 	const char *slash;
 	Dl_info self;
 
-	if (!dladdr(shaderc_symbols, &self) || !self.dli_fname)
+	if (!dladdr(shaderc_symbols, &self) || self.dli_fname == program_invocation_name ||
+	    !(slash = strrchr(self.dli_fname, '/')))
 		return NULL;
-	/* A program that holds the library is named as its caller pleased, and loaded nothing. */
-	slash = self.dli_fname == program_invocation_name ? NULL : strrchr(self.dli_fname, '/');
-	snprintf(path, sizeof(path), "%.*s%s", slash ? (int)(slash + 1 - self.dli_fname) : 0,
-		 self.dli_fname, name);
+	snprintf(path, sizeof(path), "%.*s/%s", (int)(slash - self.dli_fname), self.dli_fname,
+		 name);
 	return dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+
+static void *open_shaderc(void)
+{
+	/* The one that mk/vulkan.mk links, then its makers' name for it, then Debian's. */
+	static const char *const names[] = { "libtensor-shaderc.so", "libshaderc_shared.so.1",
+					     "libshaderc.so.1" };
+	void *shaderc = open_beside_library(names[0]);
+
+	for (size_t i = 0; !shaderc && i < ARRAY_SIZE(names); i++)
+		shaderc = dlopen(names[i], RTLD_NOW | RTLD_LOCAL);
+	return shaderc;
 }
 
 lt_status vulkan_load_shaderc(const char *op, struct vulkan_api *api)
 {
-	/* The one that mk/vulkan.mk links, then its makers' name for it, then Debian's. */
-	void *shaderc = open_beside_library("libtensor-shaderc.so")			?:
-				dlopen("libshaderc_shared.so.1", RTLD_NOW | RTLD_LOCAL) ?:
-				dlopen("libshaderc.so.1", RTLD_NOW | RTLD_LOCAL);
+	void *shaderc = open_shaderc();
 
 	if (!shaderc)
 		return fail_missing(op, "shaderc", dlerror());

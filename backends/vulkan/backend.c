@@ -28,7 +28,11 @@ static lt_status launch(const struct job *job, void *function, uint32_t blocks,
 
 	if (job->gpu->sequence)
 		return vulkan_record_launch(job, &launch);
-	return vulkan_check(job->op, vk, queue_launch(vk, &launch));
+	TRY(vulkan_check(job->op, vk, queue_launch(vk, &launch)));
+	if (likely(function != vk->awaited))
+		return LT_OK;
+	vk->awaited = VK_NULL_HANDLE;
+	return vulkan_check(job->op, vk, queue_finish(vk));
 }
 
 static const struct gpu_driver driver = {

@@ -125,5 +125,8 @@ lt_status vulkan_load(const struct job *job, const struct binary *binary, void *
 						  &pipeline);
 	vk->api.vkDestroyShaderModule(vk->device, info.stage.module, NULL);
 	*function = pipeline;
+	/* Lavapipe compiles when the launch runs, and crashes if the process is exiting by then. */
+	if (vk->physical.driver == VK_DRIVER_ID_MESA_LLVMPIPE)
+		vk->awaited = pipeline;
 	return vulkan_check(job->op, vk, result);
 }

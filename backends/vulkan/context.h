@@ -20,6 +20,7 @@ struct vulkan {
 	shaderc_compiler_t compiler;
 	shaderc_compile_options_t options;
 	VkPipelineLayout layout;
+	VkPipeline awaited; /* whose first launch must be waited for */
 
 	struct timeline timeline;
 	struct slabs slabs;

@@ -110,7 +110,8 @@ void lane_open(struct lane *lane, const char *device, const char *model, const c
 	       int max_rows)
 {
 	const lt_placement *on_device = LT_PLACE(.device = device);
-	bool is_gpu = !strncmp(device, "cuda", strlen("cuda"));
+	bool is_gpu = !strncmp(device, "cuda", strlen("cuda")) ||
+		      !strncmp(device, "vulkan", strlen("vulkan"));
 	size_t input_bytes;
 
 	*lane = (struct lane){ device, lt_stream_new(device, NULL) };

@@ -71,6 +71,12 @@ static struct loan *lend(const char *op, const lt_tensor *x, struct dl_tensor *t
 	struct loan *loan;
 	void *data;
 
+	/* kDLVulkan would need a VkBuffer, and the consumer to share our VkDevice. */
+	if (device.type == DL_CPU && !view_is_weak(x->view) &&
+	    own_memory_of(x->view->storage->device))
+		return fail_null(LT_ERR_DEVICE,
+				 "%s: DLPack cannot reach a tensor on %s (copy it to cpu)", op,
+				 lt_device_of(x));
 	/* The host's copy of a GPU's memory must not outlive what the consumer may write. */
 	data = device.type == DL_CUDA && !is_read_only(x) ? lt_mutable_device_data((lt_tensor *)x) :
 							    (void *)lt_device_data(x);

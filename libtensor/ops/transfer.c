@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Copies to and from GPUs. Only dense bytes cross; the GPU converts and rearranges. */
+/* Copies to and from GPUs. Only dense bytes cross; the GPU rearranges and converts. */
 #include "ops/transfer.h"
 
 #include <string.h>
@@ -62,6 +62,11 @@ static bool lie_alike(const struct view *a, const struct view *b)
 	return a->dtype == b->dtype && views_coincide(a, &moved) && view_is_dense(a);
 }
 
+static bool converts_on_host(const struct device *gpu, const struct view *a, const struct view *b)
+{
+	return gpu->lacks_f64 && (a->dtype == LT_F64) != (b->dtype == LT_F64);
+}
+
 /* In the rest, temporaries are left in the scope. */
 static lt_status through(const char *op, const struct view *target, const struct view *source,
 			 const lt_tensor *stage)
@@ -76,6 +81,9 @@ static lt_status upload(const char *op, const struct view *target, const struct 
 {
 	if (lie_alike(target, source))
 		return move_bytes(op, target, source);
+	if (converts_on_host(target->storage->device, target, source))
+		return through(op, target, source,
+			       new_result_like(source->storage->device, source, target->dtype));
 	return through(op, target, source,
 		       new_result_like((view_is_dense(source) ? target : source)->storage->device,
 				       source, source->dtype));
@@ -85,13 +93,12 @@ static lt_status download(const char *op, const struct view *target, const struc
 {
 	const struct view *layout = shape_equal(&target->shape, &source->shape) ? target : source;
 	struct device *gpu = source->storage->device;
+	lt_dtype dtype = (converts_on_host(gpu, target, source) ? source : target)->dtype;
 	lt_tensor *arrived;
 
 	/* A bool passes through a map, which turns any true byte into 1. */
-	if (!lie_alike(source, layout) || source->dtype != target->dtype ||
-	    source->dtype == LT_BOOL) {
-		lt_tensor *ready =
-			copy_into(op, new_result_like(gpu, layout, target->dtype), source);
+	if (!lie_alike(source, layout) || source->dtype != dtype || source->dtype == LT_BOOL) {
+		lt_tensor *ready = copy_into(op, new_result_like(gpu, layout, dtype), source);
 
 		if (!ready)
 			return failed();

@@ -21,6 +21,7 @@ struct device {
 	int node;	   /* the NUMA node that it is or lies near, or ANY_NODE */
 	struct pool *pool; /* of host memory; NULL for the fake device */
 	struct gpu *gpu;
+	bool lacks_f64; /* it can hold and move one, but not compute with it */
 	atomic_bool allows_tf32;
 	lt_stream default_stream;
 	lt_stream *_Atomic watcher; /* whose thread waits for a GPU on behalf of others */

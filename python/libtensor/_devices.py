@@ -108,9 +108,10 @@ class Info:
     def devices(self) -> list[Device]:
         """The current device, cpu, reference and each GPU, which this opens."""
         found = [current_device(), Device("cpu"), Device("reference")]
-        with contextlib.suppress(RuntimeError, ValueError):
-            for number in itertools.count():
-                found.append(Device(f"cuda:{number}"))
+        for family in "cuda", "vulkan":
+            with contextlib.suppress(RuntimeError, ValueError):
+                for number in itertools.count():
+                    found.append(Device(f"{family}:{number}"))
         return list(dict.fromkeys(found))
 
 

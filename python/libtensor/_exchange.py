@@ -144,11 +144,10 @@ def to_dlpack(
     copy: bool | None = None,
 ) -> Any:
     """A DLPack capsule. It waits for the tensor's values, so they are good on any `stream`."""
-    own = dlpack_device(x)
-    kind, number = own if dl_device is None else dl_device
+    kind, number = dlpack_device(x) if dl_device is None else dl_device
     if kind == DLDeviceType.CPU and stream not in (None, -1):
         raise ValueError("__dlpack__: host memory has no streams")
-    moves = (kind, number) != own
+    moves = _core.device_of(x).startswith("vulkan") or (kind, number) != dlpack_device(x)
     if moves and (copy is False or kind not in (DLDeviceType.CPU, DLDeviceType.CUDA)):
         reason = "without a copy" if copy is False else "at all"
         raise BufferError(f"__dlpack__: the tensor cannot reach device {dl_device} {reason}")

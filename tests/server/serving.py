@@ -143,7 +143,8 @@ class Server(contextlib.ExitStack):
     def stop(self):
         self.process.terminate()
         try:
-            _, complaints = self.process.communicate(timeout=TIMEOUT)
+            last_words, complaints = self.process.communicate(timeout=TIMEOUT)
+            self.said += last_words
         finally:
             self.process.kill()
         assert self.process.returncode == 0, complaints

@@ -177,6 +177,28 @@ def test_request_on_the_stand_in(tmp_path):
             assert_close(connection.run(tokens(ids)), model(ids))
 
 
+@pytest.mark.parametrize("name", ["minilm", "resnet18"])
+def test_vulkan_gives_the_answers_of_the_cpu(name, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools")
+    import vulkan_checks
+
+    if reason := vulkan_checks.missing(BUILD):
+        pytest.skip(reason)
+    weights = tiny(name)[1]
+    image = np.random.default_rng(1).integers(0, 256, 224 * 224 * 3, np.uint8).tobytes()
+    requests = [tokens([1, 2, 3]), tokens([9, 8, 7, 6, 5]), tokens([4])]
+    variables = vulkan_checks.on_lavapipe()
+    with (
+        Server(name, weights, "--device=cpu", "--batch=1") as cpu,
+        Server(name, weights, "--device=vulkan:0", "--batch=1", **variables) as vulkan,
+    ):
+        assert f"{name} on vulkan:0" in vulkan.said
+        for request in requests if name == "minilm" else [image]:
+            expected = np.frombuffer(cpu.connect().run(request), "<f4")
+            assert_close(vulkan.connect().run(request), expected)
+    assert not vulkan_checks.complaints(vulkan.said)
+
+
 @pytest.mark.parametrize(
     ("model", "name", "tensor", "complaint"),
     [

@@ -202,14 +202,18 @@ static json_t *describe_huge_pages(json_t *shortfalls)
 			 integer_or_null(read_number("Hugepagesize:", "/proc/meminfo") * 1024));
 }
 
-static json_t *describe_cuda(json_t *devices, json_t *shortfalls)
+#define FOR_CUDA "for an NVIDIA GPU, install its driver, NVRTC and cuBLASLt, of CUDA 12 or later"
+#define FOR_VULKAN "for an AMD or Intel GPU, install the Vulkan loader, Mesa's drivers and shaderc"
+
+static json_t *describe_family(const char *family, const char *remedy, json_t *devices,
+			       json_t *shortfalls)
 {
 	json_t *gpus = json_array();
 
 	for (int number = 0;; number++) {
 		char name[32];
 
-		snprintf(name, sizeof(name), "cuda:%d", number);
+		snprintf(name, sizeof(name), "%s:%d", family, number);
 		if (!lt_default_stream(name))
 			break;
 		json_array_append_new(devices, json_string(name));
@@ -217,9 +221,7 @@ static json_t *describe_cuda(json_t *devices, json_t *shortfalls)
 						      string_or_null(lt_device_description(name))));
 	}
 	if (!json_array_size(gpus))
-		add_shortfall(shortfalls, "cuda", lt_error_message(),
-			      "for an NVIDIA GPU, install its driver, NVRTC and cuBLASLt, of CUDA "
-			      "12 or later");
+		add_shortfall(shortfalls, family, lt_error_message(), remedy);
 	return gpus;
 }
 
@@ -232,7 +234,10 @@ bool run_info(const struct arguments *arguments)
 	failed |= json_object_set_new(report, "cpu", describe_cpu(shortfalls));
 	add_if_usable(devices, "cpu");
 	failed |= json_object_set_new(report, "nodes", describe_nodes(devices));
-	failed |= json_object_set_new(report, "cuda", describe_cuda(devices, shortfalls));
+	failed |= json_object_set_new(report, "cuda",
+				      describe_family("cuda", FOR_CUDA, devices, shortfalls));
+	failed |= json_object_set_new(report, "vulkan",
+				      describe_family("vulkan", FOR_VULKAN, devices, shortfalls));
 	add_if_usable(devices, "reference");
 	add_if_usable(devices, "fake");
 	failed |= json_object_set_new(report, "devices", devices);

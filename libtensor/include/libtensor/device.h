@@ -13,11 +13,12 @@ LT_BEGIN_DECLS
  *   cpu        host memory and all the cores that the process may use
  *   cpu:N      the memory and cores of NUMA node N; its tensors mix freely with those of cpu
  *   cuda:N     an NVIDIA GPU, in CUDA's numbering; cuda alone is cuda:0
+ *   vulkan:N   a GPU of any make: discrete ones come first, and software ones last
  *   reference  plain scalar loops, to check the others against
  *   fake       shapes and dtypes without storage
  *
  * A GPU that cannot be used fails with LT_ERR_UNAVAILABLE, and a message that says what is missing.
- * So do vulkan:N, webgpu and metal, which are not in this build.
+ * So do webgpu and metal, which are not in this build.
  *
  * A stream runs a device's work in order; stream.h has asynchronous ones. An op runs where its
  * operands are; operands on devices that do not mix are an error, and lt_to_device() moves one.
