@@ -38,7 +38,7 @@ test-gpu:
 
 bench-gpu:
 	$(make_kit)
-	@$(in_kit) bench/gpu.py --kit $(KIT) $(BENCH)
+	@$(in_kit) bench/gpu.py --kit $(KIT) --device $(GPU) $(BENCH)
 
 # Compiles every kernel that `make test` has left in the stand-in's cache.
 test-nvrtc:

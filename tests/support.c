@@ -22,6 +22,12 @@ void skip_on_stand_in(void)
 		SKIP("too large for the CUDA stand-in");
 }
 
+void skip_without_dlpack(void)
+{
+	if (strstr(tested_device(), "vulkan"))
+		SKIP("DLPack cannot reach Vulkan's memory");
+}
+
 int run_share(struct CMUnitTest *tests, size_t count)
 {
 	const char *share = getenv("TEST_SHARE");

@@ -42,6 +42,7 @@ static void *end_loan(void *loan)
 
 TEST(any_tensor_comes_back_over_the_same_memory)
 {
+	skip_without_dlpack();
 	for (int i = 0; i < 200; i++) {
 		lt_tensor *x =
 			random_layout(random_tensor(random_shape(0, 4, 0, 4), random_dtype()));
@@ -108,6 +109,7 @@ TEST(what_must_not_be_written_is_lent_read_only)
 	lt_tensor *guarded[] = { leaf, constant, lt_float(1),
 				 lt_expand(lt_ones(LT_SHAPE(1), LT_F32, NULL), LT_SHAPE(3)) };
 
+	skip_without_dlpack();
 	assert_ok(lt_set_requires_grad(leaf, true));
 	for (size_t i = 0; i < ARRAY_SIZE(guarded); i++)
 		assert_fails(lt_neg_(lt_from_dlpack(lt_to_dlpack(guarded[i]))), LT_ERR_STATE,
@@ -120,6 +122,7 @@ TEST(lending_a_saved_value_does_not_spoil_the_tape)
 {
 	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(1), 3), *y;
 
+	skip_without_dlpack();
 	assert_ok(lt_set_requires_grad(x, true));
 	y = lt_square(x);
 	assert_values(lt_from_dlpack(lt_to_dlpack(x)), 3);

@@ -303,9 +303,13 @@ static void open_gate_soon(lt_status status, const char *message, void *context)
 TEST(lending_a_tensor_for_writing_waits_for_those_that_read_it)
 {
 	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(2), 1, 2);
-	lt_stream *other = lt_stream_new(tested_device(), NULL), *stream = held_stream(NULL);
-	lt_tensor *copy = lt_clone(x);
+	lt_stream *other, *stream;
+	lt_tensor *copy;
 
+	skip_without_dlpack();
+	other = lt_stream_new(tested_device(), NULL);
+	stream = held_stream(NULL);
+	copy = lt_clone(x);
 	assert_ok(lt_stream_callback(other, open_gate_soon, NULL));
 	assert_ok(lt_use_device(tested_device()));
 	assert_ok(lt_neg_(lt_from_dlpack(lt_to_dlpack(x))));

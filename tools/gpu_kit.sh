@@ -19,7 +19,7 @@ cp -r "$build/python/libtensor" "$kit/python"
 opened=()
 for name in libtensor-shaderc.so libshaderc_shared.so.1 libshaderc.so.1 libvulkan.so.1; do
 	path=$build/lib/$name
-	[[ -f $path ]] || path=$("${CC:-cc}" -print-file-name="$name")
+	[[ -f $path ]] || path=$(${CC:-cc} -print-file-name="$name")
 	[[ ! -f $path ]] || opened+=("$path")
 done
 ((!${#opened[@]})) || cp --dereference "${opened[@]}" "$kit/lib"

@@ -68,6 +68,8 @@ def test_a_wheel_from_the_sdist_works_in_a_new_environment(unpacked, tmp_path):
     (wheel,) = tmp_path.glob(f"libtensor-{lt.__version__}-cp311-abi3-linux_*.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert {"libtensor/py.typed", "libtensor/_core.pyi"} <= set(archive.namelist())
+        beside = {f"libtensor/{path.name}" for path in BUILD.glob("python/libtensor/*.so")}
+        assert beside <= set(archive.namelist())
 
     python = tmp_path / "env/bin/python"
     run(sys.executable, "-m", "venv", "--without-pip", "env", cwd=tmp_path)

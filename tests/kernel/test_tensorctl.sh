@@ -10,6 +10,7 @@ MULTIPATH_NVME=0000:00:09.0 IN_SHARED_GROUP=0000:00:1f.3
 devices=/sys/bus/pci/devices
 tensorctl=$BUILD/bin/tensorctl
 folder=$(mktemp --directory)
+export VK_ICD_FILENAMES=/none # an emulated processor would take long to load the host's drivers
 
 state_of() {
 	local driver=none
