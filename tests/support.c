@@ -22,6 +22,12 @@ void skip_on_stand_in(void)
 		SKIP("too large for the CUDA stand-in");
 }
 
+void skip_on_lavapipe(void)
+{
+	if (strstr(lt_device_description(tested_device()), "llvmpipe"))
+		SKIP("too large for lavapipe");
+}
+
 void skip_without_dlpack(void)
 {
 	if (strstr(tested_device(), "vulkan"))

@@ -31,6 +31,9 @@ const char *tested_device(void);
 /* For a test that the GPU stand-in, which runs each thread in turn, would need minutes for. */
 void skip_on_stand_in(void);
 
+/* For one that would take a minute even on Vulkan's software device. */
+void skip_on_lavapipe(void);
+
 void skip_without_dlpack(void);
 
 /* With TEST_SHARE=i/n, only every n-th from the i-th on. */

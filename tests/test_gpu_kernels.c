@@ -86,13 +86,45 @@ TEST(normalizing)
 		     16 * FLT_EPSILON);
 }
 
+static lt_tensor *ones(lt_shape shape)
+{
+	return lt_expand(lt_ones(LT_SHAPE(1), LT_F32, NULL), shape);
+}
+
+static void assert_right_or_refused(const lt_tensor *result, double expected)
+{
+	if (result)
+		assert_values(lt_min(result, LT_ALL_AXES, false), expected);
+	else
+		assert_refused(result, LT_ERR_LIMIT, "cuts long loops short");
+}
+
+/* lavapipe ends a thread's loops after 65,535 turns, and says nothing. */
+TEST(no_long_loop_is_cut_short)
+{
+	lt_tensor *zero = lt_zeros(LT_SHAPE(1), LT_F32, NULL);
+	lt_tensor *index = lt_zeros(LT_SHAPE(70000), LT_I32, NULL);
+
+	assert_values(lt_scatter_add(zero, 0, index, ones(LT_SHAPE(70000))), 70000);
+	for (int64_t side = 230; side <= 260; side += 30)
+		assert_right_or_refused(lt_avg_pool2d(ones(LT_SHAPE(1, side, side)),
+						      LT_AVG_POOL(.kernel = { side, side })),
+					1);
+	skip_on_stand_in();
+	for (int64_t length = 1 << 22; length <= 1 << 23; length *= 2)
+		assert_right_or_refused(lt_softmax(ones(LT_SHAPE(length)), 0),
+					1.0 / (double)length);
+}
+
 /* The elements are few, but lie far apart. */
 TEST(offsets_past_two_to_the_31)
 {
 	int64_t gap = (int64_t)3 << 28;
-	lt_tensor *vast =
-		lt_slice(lt_empty(LT_SHAPE(3 * gap + 1), LT_U8, NULL), 0, 0, INT64_MAX, gap);
+	lt_tensor *vast = lt_empty(LT_SHAPE(3 * gap + 1), LT_U8, NULL);
 
+	if (!vast && lt_error_status() == LT_ERR_MEMORY)
+		SKIP(lt_error_message());
+	vast = lt_slice(vast, 0, 0, INT64_MAX, gap);
 	assert_ok(lt_copy_(vast, TENSOR(LT_U8, LT_SHAPE(4), 3, 1, 2, 7)));
 	assert_values(lt_add(vast, vast), 6, 2, 4, 14);
 	assert_values(lt_sum(vast, LT_ALL_AXES, false), 13);
@@ -107,4 +139,4 @@ TEST(offsets_past_two_to_the_31)
 RUN_TESTS(CASE(maps_in_packs_with_a_tail_or_a_broadcast_and_off_alignment),
 	  CASE(maps_in_tiles_of_any_proportions), CASE(folds_in_one_pass_or_more_along_and_across),
 	  CASE(products_whole_and_split), CASE(sorting_searching_and_scattering), CASE(normalizing),
-	  CASE(offsets_past_two_to_the_31))
+	  CASE(no_long_loop_is_cut_short), CASE(offsets_past_two_to_the_31))

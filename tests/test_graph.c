@@ -105,6 +105,28 @@ TEST(chains_of_maps_become_one_command_that_needs_no_arena)
 			25);
 }
 
+static lt_tensor *there_and_back(const lt_tensor *a)
+{
+	return lt_cast(lt_cast(a, LT_F32), lt_dtype_of(a));
+}
+
+static lt_tensor *widened_sign(const lt_tensor *a)
+{
+	return lt_sign(lt_cast(a, LT_I64));
+}
+
+/* A GPU's compiler sees both steps, and may be tempted. */
+TEST(fused_casts_keep_their_effect)
+{
+	lt_tensor *x = TENSOR(LT_I32, LT_SHAPE(3), 0x1000001, -5, 0);
+	lt_graph *rounding = capture(there_and_back, x), *widening = capture(widened_sign, x);
+
+	assert_values(run_on(rounding, x), 0x1000000, -5, 0);
+	assert_values(run_on(widening, x), 1, -1, 0);
+	lt_graph_free(rounding);
+	lt_graph_free(widening);
+}
+
 TEST(temporaries_share_the_arena)
 {
 	assert_int_equal(
@@ -560,7 +582,8 @@ TEST(a_graph_or_an_optimizer_from_before_a_freeze_cannot_write)
 }
 
 RUN_TESTS(CASE(chains_of_maps_become_one_command_that_needs_no_arena),
-	  CASE(temporaries_share_the_arena), CASE(fusion_changes_no_rounding_and_no_winner),
+	  CASE(fused_casts_keep_their_effect), CASE(temporaries_share_the_arena),
+	  CASE(fusion_changes_no_rounding_and_no_winner),
 	  CASE(random_programs_give_the_bits_of_the_calls),
 	  CASE(a_captured_training_step_learns_as_the_calls_do),
 	  CASE(data_given_in_the_capture_is_the_same_at_each_run),

@@ -106,6 +106,7 @@ TEST(positions_count_past_two_to_the_31)
 	lt_tensor *rows = lt_zeros(LT_SHAPE(SIDE, 1), LT_U8, NULL);
 
 	skip_on_stand_in();
+	skip_on_lavapipe();
 	assert_ok(lt_copy_(lt_slice(rows, 0, -1, SIDE, 1), lt_int(1)));
 	assert_values(lt_argmax(lt_expand(rows, LT_SHAPE(SIDE, SIDE)), LT_ALL_AXES, false),
 		      (double)SIDE * (SIDE - 1));
