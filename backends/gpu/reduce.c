@@ -73,6 +73,8 @@ static lt_status launch(struct job *job, const struct pass *pass, const struct p
 	kernel_set_program(&kernel, pass->program, pass->inputs, 1);
 	kernel_set(&kernel, "FOLD", pass->fold);
 	kernel_set(&kernel, "TERMS", TERMS);
+	kernel_set(&kernel, "BATCH", lines * length < SMALL_WORK ? 1 : TERMS / 2);
+	kernel_set(&kernel, "HAS_PLACES", pass->places != 0);
 	kernel_set(&kernel, "CELLS", THREADS << LEAST_LINE_BITS);
 	kernel_set_dtype(&kernel, "T", dtype);
 	kernel_set_dtype(&kernel, "OUT", to->dtype);
