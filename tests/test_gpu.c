@@ -192,10 +192,12 @@ TEST(freed_memory_is_used_again_and_can_be_given_back)
 	assert_ok(lt_memory_set_cache_limit(tested_device(), before.cache_limit_bytes));
 }
 
+/* Vulkan has a limit on each tensor too. */
 TEST(when_memory_runs_out_a_smaller_request_still_works)
 {
 	int64_t half = (int64_t)gpu_stats().cache_limit_bytes;
-	lt_tensor *first = lt_empty(LT_SHAPE(half / 2), LT_U8, NULL);
+	lt_tensor *first = lt_empty(LT_SHAPE(is_cuda() || half < 1024 * MiB ? half / 2 : 512 * MiB),
+				    LT_U8, NULL);
 
 	assert_made(first);
 	assert_refused(lt_empty(LT_SHAPE(half / 8 * 13), LT_U8, NULL), LT_ERR_MEMORY, "no room");
