@@ -50,9 +50,9 @@ extern const struct own_memory vulkan_memory;
 
 /* recording.c */
 lt_status vulkan_record(const struct job *job, lt_status (*issue)(void *context), void *context,
-			void **recording);
+			void **made);
 lt_status vulkan_record_launch(const struct job *job, const struct launch *launch);
-lt_status vulkan_play(const struct job *job, void *recording);
-void vulkan_forget(struct gpu *gpu, void *recording);
+lt_status vulkan_play(const struct job *job, void *opaque);
+void vulkan_forget(struct gpu *gpu, void *opaque);
 
 #endif

@@ -17,13 +17,11 @@ struct recording {
 	char page[PAGE_BYTES];
 };
 
-static VkResult upload_page(struct vulkan *vk, struct recording *recording)
+static VkResult upload_page(struct vulkan *vk, const struct recording *recording)
 {
-	size_t used = recording->used;
-
-	recording->used = 0;
-	return used ? transfer_upload(vk, recording->pages->address, recording->page, used) :
-		      VK_SUCCESS;
+	if (!recording->pages)
+		return VK_SUCCESS;
+	return transfer_upload(vk, recording->pages->address, recording->page, recording->used);
 }
 
 lt_status vulkan_record_launch(const struct job *job, const struct launch *launch)
@@ -40,6 +38,7 @@ lt_status vulkan_record_launch(const struct job *job, const struct launch *launc
 		result = upload_page(vk, recording);
 		page->next_scratch = recording->pages;
 		recording->pages = page;
+		recording->used = 0;
 		TRY(vulkan_check(job->op, vk, result));
 	}
 	memcpy(recording->page + recording->used, launch->words, launch->bytes);

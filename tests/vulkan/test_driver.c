@@ -264,7 +264,7 @@ static void work_with_a_failure(void *calls)
 	lt_graph *graph;
 	lt_status status;
 	lt_tensor *x;
-	float got[2];
+	float got[2] = { 0 };
 
 	use_device();
 	shim.calls_until_failure = *(int *)calls;
