@@ -110,10 +110,14 @@ static void take_rates(struct late_source *source, int64_t parameter, union scal
 {
 	lt_optimizer *optimizer = container_of(source, lt_optimizer, source);
 	const struct method *method = &optimizer->method;
+	lt_dtype dtype = compute_dtype(optimizer->parameters[parameter].value->view->dtype);
 
 	rates[RATE].f = optimizer->learning_rate;
+	rates[CORRECTION].f = 1;
 	rates[KEPT_VALUE].f = 1 - optimizer->learning_rate * method->value_decay;
 	method->correct(method, optimizer->parameters[parameter].steps++, rates);
+	for (int i = 0; dtype == LT_F32 && i < RATE_COUNT; i++)
+		rates[i] = (union scalar){ .late_f32 = (float)rates[i].f };
 }
 
 static void destroy(struct late_source *source)

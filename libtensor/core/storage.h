@@ -16,6 +16,7 @@ union scalar {
 	int64_t i;
 	uint64_t u;
 	double f;
+	float late_f32; /* see map_late() */
 };
 
 /* The queued work that uses a storage, as fences; stream/work.c keeps it. */

@@ -2,6 +2,8 @@
 /* Building register programs, and lowering them to commands. */
 #include "ops/map.h"
 
+#include <math.h>
+
 #include "ops/transfer.h"
 
 static struct reg append(struct map *map, struct instruction step)
@@ -28,10 +30,27 @@ static struct reg constant(struct map *map, lt_dtype dtype, union scalar value)
 		      (struct instruction){ .op = OP_CONSTANT, .dtype = dtype, .constant = value });
 }
 
+/* Rounding this to a half type gives what rounding `value` would. */
+static float rounded_to_odd(double value)
+{
+	union {
+		float real;
+		uint32_t bits;
+	} single = { (float)value };
+
+	if (single.real != value && !isnan(value))
+		single.bits = (single.bits - (fabsf(single.real) > fabs(value))) | 1;
+	return single.real;
+}
+
+/* Only f64 and integers go by way of f64, which some GPUs lack. */
 struct reg map_real(struct map *map, double value, lt_dtype dtype)
 {
 	if (dtype == LT_F32)
 		return constant(map, dtype, (union scalar){ .f = (float)value });
+	if (dtype == LT_F16 || dtype == LT_BF16)
+		return map_cast(constant(map, LT_F32, (union scalar){ .f = rounded_to_odd(value) }),
+				dtype);
 	return map_cast(constant(map, LT_F64, (union scalar){ .f = value }), dtype);
 }
 
@@ -112,13 +131,14 @@ lt_status map_take_late(struct map *map, const struct late *late, struct device 
 struct reg map_late(struct map *map, int number, lt_dtype dtype)
 {
 	struct view *views = map->late_views;
+	const union scalar *value = &map->late_values[number];
 
 	if (!views->storage)
-		return dtype == LT_U64 ? map_u64(map, map->late_values[number].u) :
-					 map_real(map, map->late_values[number].f, dtype);
-	views[number] = (struct view){ views->storage,
-				       views->offset + number * (int64_t)sizeof(union scalar),
-				       dtype == LT_U64 ? LT_U64 : LT_F64 };
+		return dtype == LT_F32 ? map_real(map, value->late_f32, dtype) :
+					 constant(map, dtype, *value);
+	views[number] =
+		(struct view){ views->storage,
+			       views->offset + number * (int64_t)sizeof(union scalar), dtype };
 	return map_load(map, &views[number], dtype);
 }
 

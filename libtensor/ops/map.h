@@ -42,7 +42,10 @@ struct reg map_real(struct map *map, double value, lt_dtype dtype);
 struct reg map_u64(struct map *map, uint64_t value);
 struct reg map_position(struct map *map);
 
-/* Takes numbers that a graph must take anew at each run; then gives one, as u64 or as a real. */
+/*
+ * Takes numbers that a graph must take anew at each run; then gives one, which its source has put
+ * in the member for `dtype`: u64, f32 or f64.
+ */
 lt_status map_take_late(struct map *map, const struct late *late, struct device *device);
 struct reg map_late(struct map *map, int number, lt_dtype dtype);
 

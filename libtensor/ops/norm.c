@@ -240,17 +240,18 @@ static lt_status update_running(const struct standard *standard, const struct ru
 {
 	const lt_tensor *batch[] = { standard->mean, standard->variance };
 	double count = (double)count_over(standard);
+	lt_dtype real = widest_float(device_of(standard->mean), standard->mean->view->dtype);
 	struct reg results[2];
 	struct map map;
 
 	map_start(&map, standard->op);
 	for (int i = 0; i < 2; i++) {
-		struct reg news = map_load(&map, batch[i]->view, LT_F64);
+		struct reg news = map_load(&map, batch[i]->view, real);
 
 		if (i)
-			news = MUL(news, map_real(&map, count / (count - 1), LT_F64));
-		results[i] = LERP(map_load(&map, &running->views[i], LT_F64), news,
-				  map_real(&map, running->momentum, LT_F64));
+			news = MUL(news, map_real(&map, count / (count - 1), real));
+		results[i] = LERP(map_load(&map, &running->views[i], real), news,
+				  map_real(&map, running->momentum, real));
 	}
 	return map_store_all(results,
 			     (const struct view *[]){ &running->views[0], &running->views[1] }, 2);

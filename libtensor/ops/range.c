@@ -50,13 +50,13 @@ static struct reg integer_steps(struct map *map, uint64_t start, uint64_t step)
 
 static struct reg real_steps(struct reg steps, double start, double step)
 {
-	return ADD(MUL(steps, map_real(steps.map, step, LT_F64)),
-		   map_real(steps.map, start, LT_F64));
+	return ADD(MUL(steps, map_real(steps.map, step, reg_dtype(steps))),
+		   map_real(steps.map, start, reg_dtype(steps)));
 }
 
-static struct reg real_position(struct map *map)
+static struct reg real_position(struct map *map, const lt_tensor *result)
 {
-	return map_cast(map_position(map), LT_F64);
+	return map_cast(map_position(map), widest_float(device_of(result), result->view->dtype));
 }
 
 lt_tensor *iota(const char *op, struct device *device, int64_t count, int64_t step)
@@ -105,6 +105,7 @@ lt_tensor *lt_arange(const lt_tensor *start, const lt_tensor *end, const lt_tens
 {
 	const char *op = "arange";
 	struct bound first, stop, by;
+	lt_tensor *result;
 	struct reg value;
 	struct map map;
 	lt_shape shape;
@@ -129,12 +130,15 @@ lt_tensor *lt_arange(const lt_tensor *start, const lt_tensor *end, const lt_tens
 		return fail_null(LT_ERR_DTYPE, "%s: the range from %.0f to %.0f does not fit %s",
 				 op, first.real, (double)last, dtypes[dtype].name);
 	wide = holds_both(LT_I64, first.integer, last) ? LT_I64 : LT_U64;
+	result = new_checked(op, &shape, dtype, place);
+	if (!result)
+		return NULL;
 	map_start(&map, op);
 	if (exact && holds_both(wide, first.integer, last))
 		value = map_cast(integer_steps(&map, first.integer, by.integer), wide);
 	else
-		value = real_steps(real_position(&map), first.real, by.real);
-	return map_into(new_checked(op, &shape, dtype, place), value);
+		value = real_steps(real_position(&map, result), first.real, by.real);
+	return map_into(result, value);
 }
 
 /* Not by way of f64, which would round a large integer. */
@@ -151,7 +155,7 @@ static lt_status set_end(const char *op, const lt_tensor *vector, int64_t positi
 	view_narrow(&element, 0, position, 1, 1);
 	map_start(&map, op);
 	if (!bound->is_integer)
-		return map_store(map_real(&map, bound->real, LT_F64), &element);
+		return map_store(map_real(&map, bound->real, element.dtype), &element);
 	return map_store(
 		map_cast(map_u64(&map, bound->integer), bound->integer < 0 ? LT_I64 : LT_U64),
 		&element);
@@ -171,12 +175,14 @@ lt_tensor *lt_linspace(const lt_tensor *start, const lt_tensor *end, int64_t cou
 		return NULL;
 	/* Each half counts from its own end, so that opposite ends give opposite values. */
 	step = distance_over(first.real, last.real, steps);
+	result = new_checked(op, &LT_SHAPE(count), dtype ? dtype : LT_F32, place);
+	if (!result)
+		return NULL;
 	map_start(&map, op);
-	done = real_position(&map);
-	left = SUB(map_real(&map, steps, LT_F64), done);
-	result = map_into(new_checked(op, &LT_SHAPE(count), dtype ? dtype : LT_F32, place),
-			  WHERE(LE(done, left), real_steps(done, first.real, step),
-				real_steps(left, last.real, -step)));
+	done = real_position(&map, result);
+	left = SUB(map_real(&map, steps, reg_dtype(done)), done);
+	result = map_into(result, WHERE(LE(done, left), real_steps(done, first.real, step),
+					real_steps(left, last.real, -step)));
 	if (result && count)
 		result = unless_failed(result, set_end(op, result, 0, &first));
 	if (result && count > 1 && endpoint)

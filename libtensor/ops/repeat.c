@@ -59,7 +59,8 @@ lt_tensor *lt_tile(const lt_tensor *x, lt_shape times)
 /* The sum of `times`, or INT64_MAX if it is vast. It leaves its temporaries in the scope. */
 static lt_status read_total(const char *op, const lt_tensor *times, int64_t *total)
 {
-	const lt_tensor *real = lt_cast(times, LT_F64);
+	const lt_tensor *real = lt_cast(
+		times, view_is_weak(times->view) ? LT_F64 : widest_float(device_of(times), LT_F32));
 	double least = 0, roughly;
 
 	if (view_numel(times->view))

@@ -31,6 +31,14 @@ static inline const struct own_memory *own_memory_of(const struct device *device
 	return device ? device->backend->memory : NULL;
 }
 
+/* For the steps towards a result of `dtype`: f64, unless only they need it and the device lacks it.
+ */
+static inline lt_dtype widest_float(const struct device *device, lt_dtype dtype)
+{
+	return device->lacks_f64 && dtypes[dtype].kind == KIND_FLOAT && dtype != LT_F64 ? LT_F32 :
+											  LT_F64;
+}
+
 /* Whether one command can use the memory of both. */
 static inline bool devices_mix(const struct device *a, const struct device *b)
 {

@@ -73,6 +73,31 @@ TEST(without_f64_only_computing_in_it_is_refused)
 	assert_values(lt_div(lt_mean(x, LT_ALL_AXES, false), lt_float(2)), 1.5);
 }
 
+TEST(without_f64_narrower_floats_are_made_and_trained_as_usual)
+{
+	lt_optimizer *sgd;
+	lt_graph *graph;
+	lt_tensor *x;
+
+	shim.lacks_f64 = true;
+	use_device();
+	assert_values(lt_full(lt_float(1 + 0x1p-11 + 0x1p-40), LT_SHAPE(1), LT_F16, NULL),
+		      1 + 0x1p-10);
+	assert_values(lt_arange(lt_int(0), lt_int(1), lt_float(0.5), LT_F32, NULL), 0, 0.5);
+	x = lt_linspace(lt_float(1), lt_float(2), 3, true, LT_F32, NULL);
+	assert_ok(lt_set_requires_grad(x, true));
+	sgd = lt_sgd(&x, 1, 0.25, NULL);
+	lt_capture_begin();
+	lt_backward(lt_sum(x, LT_ALL_AXES, false));
+	lt_optimizer_step(sgd);
+	lt_optimizer_zero_grad(sgd);
+	graph = lt_capture_end(NULL, 0);
+	assert_ok(lt_graph_run(graph, NULL, 0, NULL, 0));
+	assert_values(x, 0.75, 1.25, 1.75);
+	lt_graph_free(graph);
+	lt_optimizer_free(sgd);
+}
+
 TEST(launches_gather_while_the_device_is_busy_and_go_to_it_unasked)
 {
 	lt_tensor *x = hold_device();
@@ -359,6 +384,7 @@ int main(int argc, char **argv)
 		CHILD_CASE(what_a_device_lacks_is_named),
 		CHILD_CASE(a_real_gpu_is_numbered_before_a_software_one),
 		CHILD_CASE(without_f64_only_computing_in_it_is_refused),
+		CHILD_CASE(without_f64_narrower_floats_are_made_and_trained_as_usual),
 		CHILD_CASE(launches_gather_while_the_device_is_busy_and_go_to_it_unasked),
 		CHILD_CASE(batches_and_their_arguments_are_used_again),
 		CHILD_CASE(an_upload_does_not_wait_for_queued_work),
