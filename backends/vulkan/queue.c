@@ -35,12 +35,12 @@ static VkResult wait_for(struct vulkan *vk, uint64_t ticket)
 	return result;
 }
 
-/* A failure is left for the next wait to find. */
+/* No answer is no, and leaves the failure for a wait to find. */
 static bool is_done(struct vulkan *vk, uint64_t ticket)
 {
 	uint64_t done = 0;
 
-	return vk->api.vkGetSemaphoreCounterValue(vk->device, vk->timeline.semaphore, &done) ||
+	return !vk->api.vkGetSemaphoreCounterValue(vk->device, vk->timeline.semaphore, &done) &&
 	       done >= ticket;
 }
 

@@ -22,7 +22,7 @@ struct slab {
 static bool means_full(VkResult result)
 {
 	return result == VK_ERROR_OUT_OF_DEVICE_MEMORY || result == VK_ERROR_OUT_OF_HOST_MEMORY ||
-	       result == VK_ERROR_TOO_MANY_OBJECTS;
+	       result == VK_ERROR_TOO_MANY_OBJECTS || result == VK_ERROR_MEMORY_MAP_FAILED;
 }
 
 /* The heap's size is the limit, though a driver might go on into the host's memory. */
@@ -65,6 +65,15 @@ static VkResult grow(struct vulkan *vk, struct size_class class)
 	return blocks > 1 && !add_slab(vk, class, blocks) ? VK_SUCCESS : add_slab(vk, class, 1);
 }
 
+/* The largest size class that the driver can allocate. */
+static size_t largest_block(const struct vulkan *vk)
+{
+	uint64_t limit = vk->physical.largest_allocation;
+	int shift = 63 - __builtin_clzll(limit) - STEP_BITS;
+
+	return limit >> shift << shift;
+}
+
 lt_status slab_allocate(const struct job *job, size_t bytes, uint64_t *address)
 {
 	struct vulkan *vk = vulkan_of(job->gpu);
@@ -75,10 +84,10 @@ lt_status slab_allocate(const struct job *job, size_t bytes, uint64_t *address)
 
 	*address = 0;
 	TRY(vulkan_check(job->op, vk, result));
-	if (class.bytes > vk->physical.largest_allocation)
+	if (class.bytes > largest_block(vk))
 		return fail(LT_ERR_MEMORY, "%s: no room for %s on %s, where one tensor can take %s",
 			    job->op, bytes_text(bytes).text, job->gpu->device->name,
-			    bytes_text(vk->physical.largest_allocation).text);
+			    bytes_text(largest_block(vk)).text);
 	if (LIST_EMPTY(&slabs->with_room))
 		result = grow(vk, class);
 	if (result)

@@ -315,6 +315,7 @@ static VkResult WaitSemaphores(VkDevice device, const VkSemaphoreWaitInfo *info,
 
 static VkResult GetSemaphoreCounterValue(VkDevice device, VkSemaphore semaphore, uint64_t *value)
 {
+	MAY_FAIL();
 	*value = seen_done;
 	if (shim.is_lost)
 		return VK_ERROR_DEVICE_LOST;

@@ -8,7 +8,7 @@
 #include <vulkan/vulkan_core.h>
 
 #define SHIM_MEMORY_BYTES (2048ull << 20)
-#define SHIM_LARGEST_ALLOCATION (1792ull << 20)
+#define SHIM_LARGEST_ALLOCATION (1800ull << 20)
 #define SHIM_ALLOCATIONS 64
 
 extern struct shim {

@@ -134,6 +134,16 @@ TEST(an_upload_does_not_wait_for_queued_work)
 	assert_null(memchr(lt_data(large), 0, lt_nbytes(large)));
 }
 
+TEST(a_device_that_does_not_answer_is_not_taken_for_idle)
+{
+	lt_tensor *x = hold_device();
+
+	shim.calls_until_failure = 1;
+	assert_int_equal(lt_progress_of(x), LT_PENDING);
+	shim.is_held = false;
+	assert_values(x, 0, 1);
+}
+
 /* Enough launches for several pages of arguments. */
 static lt_graph *capture_count(lt_tensor *x, int steps)
 {
@@ -190,7 +200,7 @@ TEST(the_drivers_limits_on_allocations_are_errors)
 	use_device();
 	at_first = shim.allocations;
 	assert_refused(lt_empty(LT_SHAPE(SHIM_LARGEST_ALLOCATION + 1), LT_U8, NULL), LT_ERR_MEMORY,
-		       "one tensor can take");
+		       "one tensor can take 1.75 GiB");
 	while ((kept[count] = lt_empty(LT_SHAPE(2 * MiB), LT_U8, NULL)))
 		count++;
 	assert_refused(NULL, LT_ERR_MEMORY, "no room");
@@ -388,6 +398,7 @@ int main(int argc, char **argv)
 		CHILD_CASE(launches_gather_while_the_device_is_busy_and_go_to_it_unasked),
 		CHILD_CASE(batches_and_their_arguments_are_used_again),
 		CHILD_CASE(an_upload_does_not_wait_for_queued_work),
+		CHILD_CASE(a_device_that_does_not_answer_is_not_taken_for_idle),
 		CHILD_CASE(a_replay_is_one_submission_and_may_follow_one_that_is_pending),
 		CHILD_CASE(many_tensors_share_few_allocations),
 		CHILD_CASE(the_drivers_limits_on_allocations_are_errors),
