@@ -54,6 +54,13 @@ static inline const double *reals_of(const lt_tensor *x, lt_dtype dtype, lt_shap
 	return reals;
 }
 
+/* Whether it is so near the subnormal numbers that a step on the way may be one. */
+static inline bool is_tiny(double x, lt_dtype dtype)
+{
+	return x != 0 &&
+	       fabs(x) < (dtype == LT_F64 ? DBL_MIN / DBL_EPSILON : FLT_MIN / FLT_EPSILON);
+}
+
 /* Each element is within `ulps` of `expected`, and a zero that is to be exact has its sign. */
 static inline void assert_within(const struct op *op, lt_tensor *const *x, const lt_tensor *actual,
 				 const lt_tensor *expected, double ulps)
@@ -61,6 +68,7 @@ static inline void assert_within(const struct op *op, lt_tensor *const *x, const
 	lt_dtype dtype = is_float(lt_dtype_of(actual)) ? lt_dtype_of(actual) : LT_F64;
 	lt_shape shape = lt_shape_of(expected);
 	const double *have, *want, *columns[3];
+	bool flushes = flushes_subnormals(dtype);
 
 	assert_shape(actual, shape);
 	if (!lt_numel(actual))
@@ -75,6 +83,9 @@ static inline void assert_within(const struct op *op, lt_tensor *const *x, const
 		bool flipped = op->scale == RESULT && have[i] == 0 && want[i] == 0 &&
 			       signbit(have[i]) != signbit(want[i]);
 
+		if (flushes && (is_tiny(want[i], dtype) || is_tiny(operands[0], dtype) ||
+				is_tiny(operands[1], dtype) || is_tiny(operands[2], dtype)))
+			continue;
 		if (error > ulps || flipped)
 			fail_msg("%s %s(%a, %a, %a) is %a, not %a: %g ulp", lt_dtype_name(dtype),
 				 op->name, operands[0], operands[1], operands[2], have[i], want[i],

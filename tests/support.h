@@ -36,6 +36,10 @@ void skip_on_lavapipe(void);
 
 void skip_without_dlpack(void);
 
+/* Whether the device says that it may, and then does, in the type in which it computes `dtype`. */
+bool flushes_subnormals(lt_dtype dtype);
+#define FLUSHES "the device flushes subnormal numbers, so the tests leave them out"
+
 /* With TEST_SHARE=i/n, only every n-th from the i-th on. */
 int run_share(struct CMUnitTest *tests, size_t count);
 

@@ -67,10 +67,21 @@ TEST(gelu_keeps_its_digits_in_the_tail)
 {
 	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(4), -3, -6, -9, -12);
 
+	if (flushes_subnormals(LT_F32))
+		x = lt_slice(x, 0, 0, 3, 1);
 	assert_close(lt_gelu(x), lt_gelu(on_reference(x)), 3e-5, 0);
 	assert_close(lt_gelu_tanh(x), lt_gelu_tanh(on_reference(x)), 3e-5, 0x1p-140);
 	assert_close(lt_softplus(x, lt_int(8)), lt_softplus(on_reference(x), lt_int(8)), 1e-6,
 		     0x1p-148);
 }
 
-RUN_TESTS(ROW_CASES(floats_keep_their_error_bounds), CASE(gelu_keeps_its_digits_in_the_tail))
+TEST(subnormal_numbers_are_kept)
+{
+	if (flushes_subnormals(LT_F32) || flushes_subnormals(LT_F64))
+		SKIP(FLUSHES);
+	assert_values(lt_mul(TENSOR(LT_F32, LT_SHAPE(1), 0x1p-140), lt_float(0.5)), 0x1p-141);
+	assert_values(lt_mul(TENSOR(LT_F64, LT_SHAPE(1), 0x1p-1060), lt_float(0.5)), 0x1p-1061);
+}
+
+RUN_TESTS(CASE(subnormal_numbers_are_kept), ROW_CASES(floats_keep_their_error_bounds),
+	  CASE(gelu_keeps_its_digits_in_the_tail))

@@ -97,6 +97,9 @@ static void check_special_values_of(const struct op *op, lt_dtype dtype)
 	int64_t thirds[32 * 32];
 
 	assert_true(cases <= (int64_t)ARRAY_SIZE(thirds));
+	if (flushes_subnormals(dtype))
+		values = lt_mul(values, lt_ge(lt_abs(values),
+					      lt_float(dtype == LT_F64 ? DBL_MIN : FLT_MIN)));
 	for (int64_t i = 0; i < cases; i++)
 		thirds[i] = random_int(0, count - 1);
 	x[0] = lt_reshape(lt_expand(values, LT_SHAPE(rows, count)), LT_SHAPE(cases));

@@ -179,6 +179,8 @@ TEST(nextafter_steps_in_the_precision_of_half_types)
 		lt_tensor *below = lt_from_data(bits, LT_SHAPE(infinity), dtype, NULL);
 		lt_tensor *above = lt_from_data(bits + 1, LT_SHAPE(infinity), dtype, NULL);
 
+		if (flushes_subnormals(dtype))
+			SKIP(FLUSHES);
 		assert_same_bits(lt_nextafter(below, lt_float(INFINITY)), above);
 		assert_same_bits(lt_nextafter(above, lt_float(-1)), below);
 		assert_same_bits(lt_nextafter(lt_neg(above), lt_float(0)), lt_neg(below));
@@ -205,8 +207,9 @@ static lt_tensor *rotations_of(int64_t length, double first, double rest, lt_dty
 
 TEST(softmax_is_finite_for_large_small_and_masked_scores)
 {
-	assert_close(lt_softmax(TENSOR(LT_F32, LT_SHAPE(3), 90, 2, -2), 0),
-		     TENSOR(LT_F32, LT_SHAPE(3), 1, exp(-88), exp(-92)), 1e-6, 0x1p-148);
+	if (!flushes_subnormals(LT_F32))
+		assert_close(lt_softmax(TENSOR(LT_F32, LT_SHAPE(3), 90, 2, -2), 0),
+			     TENSOR(LT_F32, LT_SHAPE(3), 1, exp(-88), exp(-92)), 1e-6, 0x1p-148);
 	assert_close(lt_softmax(TENSOR(LT_F32, LT_SHAPE(2), -200, -201), 0),
 		     TENSOR(LT_F32, LT_SHAPE(2), 0.7311, 0.2689), 0, 5e-5);
 	for (size_t i = 0; i < ARRAY_SIZE(awkward_lengths); i++) {

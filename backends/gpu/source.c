@@ -80,6 +80,13 @@ static void write_cast(FILE *out, lt_dtype to, lt_dtype from, const char *value)
 	} else if (from == LT_I32 && (is_half(to) || to == LT_I64 || to == LT_U64)) {
 		snprintf(wide, sizeof(wide), "widen_i32(%s)", value);
 		write_cast(out, to, LT_I64, wide);
+	} else if (from == LT_F32 && to == LT_F64) {
+		fprintf(out, "widen_f32(%s)", value);
+	} else if (from == LT_F64 && to == LT_F32) {
+		fprintf(out, "narrow_f64(%s)", value);
+	} else if (is_float(from) && to == LT_BOOL) {
+		/* A comparison might take a subnormal number for zero. */
+		fprintf(out, "b8(bits_of_%s(%s) << 1 != 0)", type_name(from), value);
 	} else if (to == LT_BOOL) {
 		fprintf(out, "b8(%s != 0)", value);
 	} else if (is_half(to) && dtypes[from].precision > dtypes[LT_F32].precision) {

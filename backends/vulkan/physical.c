@@ -208,6 +208,12 @@ static int count_processors(const struct vulkan *vk)
 	return vk->physical.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 32 : 8;
 }
 
+static bool keeps_subnormals(const struct physical *physical)
+{
+	return physical->floats.shaderDenormPreserveFloat32 &&
+	       (physical->floats.shaderDenormPreserveFloat64 || !physical->has_f64);
+}
+
 static void describe(struct device *device, const struct vulkan *vk)
 {
 	const VkPhysicalDeviceProperties *properties = &vk->physical.properties;
@@ -227,10 +233,11 @@ static void describe(struct device *device, const struct vulkan *vk)
 	if (*place.pci_address)
 		device->node = topology_node_near(place.pci_address);
 	snprintf(device->description, sizeof(device->description),
-		 "%.56s, Vulkan %u.%u, %.12s%s%s%.24s", properties->deviceName,
+		 "%.44s, Vulkan %u.%u, %.12s%s%s%s%.20s", properties->deviceName,
 		 VK_API_VERSION_MAJOR(properties->apiVersion),
 		 VK_API_VERSION_MINOR(properties->apiVersion),
 		 bytes_text(vk->gpu.memory_bytes).text, vk->physical.has_f64 ? "" : ", no f64",
+		 keeps_subnormals(&vk->physical) ? "" : ", may flush subnormals",
 		 *place.render_node ? ", " : "", place.render_node);
 }
 
