@@ -2,6 +2,7 @@
 /* Finding a kernel among those that are loaded, and launching it. */
 #include "gpu/kernel.h"
 
+#include <fenv.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -109,15 +110,19 @@ static void make_key(const struct kernel *kernel, struct key *key)
 	key->bytes = (word - key->words) * sizeof(*word);
 }
 
+/* A compiler rounds constants as its thread does, and what it makes serves other programs too. */
 static lt_status build(const struct job *job, const struct kernel *kernel, void **function)
 {
 	const struct gpu_driver *driver = job->gpu->driver;
 	char *source = write_source(job->gpu, kernel);
 	struct binary binary = { 0 };
 	lt_status status = LT_OK;
+	fenv_t callers;
 
 	if (!source)
 		return fail(LT_ERR_MEMORY, "%s: out of memory", job->op);
+	fegetenv(&callers);
+	fesetenv(FE_DFL_ENV);
 	if (!disk_cache_read(source, &binary)) {
 		status = driver->compile(job, source, &binary);
 		if (!status)
@@ -125,6 +130,7 @@ static lt_status build(const struct job *job, const struct kernel *kernel, void 
 	}
 	if (!status)
 		status = driver->load(job, &binary, function);
+	fesetenv(&callers);
 	free(binary.data);
 	free(source);
 	return status;

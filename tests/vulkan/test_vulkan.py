@@ -121,6 +121,28 @@ def test_the_main_jobs_first_20_losses_are_the_cpus(tmp_path):
 
 
 @needs_lavapipe
+def test_the_callers_rounding_mode_does_not_reach_the_kernel_cache(tmp_path):
+    if not (BUILD / "python/libtensor/_core.abi3.so").exists():
+        pytest.skip("missing package python3-dev")
+    program = """if True:
+        import ctypes, sys
+        import libtensor as lt
+        x = lt.asarray([1.0], device="vulkan:0")
+        libm, mode = ctypes.CDLL("libm.so.6"), int(sys.argv[1])
+        assert libm.fesetround(mode) == 0
+        lt.exp(x)
+        assert libm.fegetround() == mode"""
+    downward = 0x400 if os.uname().machine == "x86_64" else 0x800000
+    kernels = []
+    for mode in 0, downward:
+        cache = tmp_path / str(mode)
+        variables = {"PYTHONPATH": str(BUILD / "python"), "LT_CACHE_DIR": str(cache)}
+        run(sys.executable, "-B", "-c", program, mode, **variables)
+        kernels.append({path.read_bytes() for path in cache.glob("gpu/*")})
+    assert kernels[0] and kernels[0] == kernels[1]
+
+
+@needs_lavapipe
 def test_python_takes_the_device_by_name():
     if not (BUILD / "python/libtensor/_core.abi3.so").exists():
         pytest.skip("missing package python3-dev")
