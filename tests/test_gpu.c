@@ -193,6 +193,17 @@ TEST(freed_memory_is_used_again_and_can_be_given_back)
 }
 
 /* Vulkan has a limit on each tensor too. */
+TEST(a_long_filter_takes_little_scratch_space)
+{
+	lt_tensor *signal = lt_ones(LT_SHAPE(1, 1, 1, 16895), LT_F32, NULL);
+	lt_tensor *taps = lt_ones(LT_SHAPE(1, 1, 1, 512), LT_F32, NULL), *filtered;
+
+	assert_ok(lt_memory_trim(tested_device()));
+	filtered = lt_conv2d(signal, taps, LT_NONE, NULL);
+	assert_true(gpu_stats().cached_bytes < 2 * MiB);
+	assert_values(lt_sum(filtered, LT_ALL_AXES, false), 512 * 16384);
+}
+
 TEST(when_memory_runs_out_a_smaller_request_still_works)
 {
 	int64_t half = (int64_t)gpu_stats().cache_limit_bytes;
@@ -373,6 +384,7 @@ RUN_TESTS(CASE(a_result_stays_on_the_gpu_until_it_is_read),
 	  CASE(a_pinned_tensor_may_be_released_as_soon_as_its_copy_is_made),
 	  CASE(any_buffer_is_registered_on_first_use),
 	  CASE(freed_memory_is_used_again_and_can_be_given_back),
+	  CASE(a_long_filter_takes_little_scratch_space),
 	  CASE(when_memory_runs_out_a_smaller_request_still_works),
 	  CASE(a_device_pointer_is_wrapped_without_a_copy),
 	  CASE(operands_on_the_host_and_on_a_gpu_do_not_mix),

@@ -136,7 +136,11 @@ static struct tiling choose_dots(const struct gpu *gpu, const struct product *pr
 			 (grid_count(&product->batch) * grid_count(&product->rows) *
 			  grid_count(&product->columns));
 
-	if (spacing(product, &product->depth) == 1)
+	/* Where the sums lie close too, as a filter's do, they keep neighbours together for free.
+	 */
+	if (spacing(product, &product->depth) == 1 &&
+	    min64(spacing(product, &product->rows), spacing(product, &product->columns)) >=
+		    DOT_NEIGHBOURS)
 		splits = max64(splits, DOT_NEIGHBOURS);
 	splits = min64(splits, depth / LEAST_DOT_TERMS);
 	return (struct tiling){ .splits =
