@@ -7,12 +7,13 @@ file=$1
 shift
 passes=${XDG_CACHE_HOME:-$HOME/.cache}/libtensor/tidy
 
-read -ra inputs <<<"$(${CC:-cc} -M -MT '' "$@" "$file" | tr -d ':\\\n')"
+listed=$(${CC:-cc} -M -MT '' "$@" "$file" | tr -d ':\\\n')
+read -ra inputs <<<"$listed"
 key=$({
 	clang-tidy --version | grep version
 	clang-tidy --dump-config "$file" --
 	echo "$file" "$@"
-	cat "${inputs[@]}"
+	cat "$0" "${inputs[@]}"
 } | sha256sum)
 [[ ! -e $passes/${key%% *} ]] || exit 0
 
