@@ -93,6 +93,12 @@ lt_status lt_stream_wait_event(lt_stream *stream, lt_event event)
 	return work_submit(stream, &(struct work){ &wait, op, .after = event.opaque[0] }, NULL);
 }
 
+/* A marker also ends if its device fails, and that is then idle. */
+static lt_status check_unless_busy(const char *op, const struct device *device)
+{
+	return is_busy(device) ? LT_OK : device_synchronize(op, device);
+}
+
 /* Waits for the fence, and then for all that the device has been handed. */
 static lt_status wait_for_device(const char *op, struct device *device, uint64_t fence,
 				 int64_t deadline)
@@ -102,7 +108,7 @@ static lt_status wait_for_device(const char *op, struct device *device, uint64_t
 		return device_synchronize(op, device);
 	TRY(add_marker(op, watcher_of(device), &fence));
 	TRY(fence_wait(op, fence, deadline));
-	return is_busy(device) ? LT_OK : device_synchronize(op, device);
+	return check_unless_busy(op, device);
 }
 
 static lt_status synchronize_stream(const char *op, lt_stream *stream, int64_t deadline)
@@ -168,7 +174,9 @@ static lt_progress progress_on_device(const char *op, struct storage *storage)
 		order->watched = fence;
 		order->watched_version = version;
 	}
-	return fence_is_done(order->watched) ? LT_READY : LT_PENDING;
+	if (!fence_is_done(order->watched))
+		return LT_PENDING;
+	return check_unless_busy(op, storage->device) ? LT_FAILED : LT_READY;
 }
 
 lt_progress lt_progress_of(const lt_tensor *x)
