@@ -43,6 +43,7 @@ static void check_bound_in(const struct op *op, lt_dtype dtype)
 		wide[n] = on_reference(lt_cast(x[n], by_f64 ? LT_F64 : dtype));
 	}
 	result = op->make(x);
+	assert_made(result);
 	if (lt_dtype_of(result) != dtype)
 		return;
 	if (by_f64)
