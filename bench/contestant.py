@@ -16,8 +16,17 @@ from cases import Array, Case, Prepared
 
 Result = TypeVar("Result")
 
-TURN_SECONDS = 0.15
+TURN_SECONDS = 0.1
 MIN_RUNS = 3
+
+# ONNX Runtime and ggml have no such switch.
+HELD_TO_AVX2 = {
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NPY_ENABLE_CPU_FEATURES": "X86_V3",
+}
 
 prepared_cases: dict[str, Prepared] = {}
 
@@ -30,7 +39,11 @@ def peer_environment(threads: int) -> dict[str, str]:
         environment[name] = str(1 << 30)
     for name in "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS":
         environment[name] = str(threads)
-    return environment
+    return environment | (HELD_TO_AVX2 if os.environ.get("LT_CPU_ISA") == "avx2" else {})
+
+
+def peer_threads() -> int:
+    return int(os.environ["OMP_NUM_THREADS"])
 
 
 def set_environment(environment: Mapping[str, str]) -> None:
@@ -63,18 +76,19 @@ def call_by_name(module: str, function: str, *arguments: Any) -> Any:
 def call_and_settle(function: Callable[..., Result], *arguments: Any) -> Result:
     """Returns only once this process's threads have stopped spinning."""
     result = function(*arguments)
-    for _ in range(200):
+    for _ in range(400):
         before = time.process_time()
-        time.sleep(0.02)
-        if time.process_time() - before < 0.002:
+        time.sleep(0.01)
+        if time.process_time() - before < 0.001:
             return result
     raise RuntimeError("a contestant's threads never sleep (is OMP_WAIT_POLICY set?)")
 
 
-def prepare(contestant: str, case: Case) -> Array:
-    prepared_cases[contestant] = prepared = call_by_name(f"with_{contestant}", "prepare", case)
-    result: Array = prepared.result()
-    return result
+def prepare(contestant: str, case: Case) -> Array | None:
+    prepared_cases.clear()
+    prepared: Prepared = call_by_name(f"with_{contestant}", "prepare", case)
+    prepared_cases[contestant] = prepared
+    return prepared.result() if prepared.result else None
 
 
 def take_turn(contestant: str) -> float:
@@ -86,4 +100,4 @@ def take_turn(contestant: str) -> float:
         start = time.perf_counter()
         run()
         seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds)
+    return statistics.median(seconds) * prepared_cases[contestant].runs

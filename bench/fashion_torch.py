@@ -59,15 +59,20 @@ def accuracy(weights: Mapping[str, Tensor], folder: Path = DATA) -> float:
     return 100 * int((guesses == labels).sum()) / len(labels)
 
 
-def train(images: Tensor, labels: Tensor) -> tuple[nn.Module, float]:
-    """A new model after one epoch in PyTorch's fastest eager setting, and the epoch's seconds."""
+def loss_of(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
+    return functional.cross_entropy(model(images), labels)
+
+
+def train(images: Tensor, labels: Tensor, compiled: bool = False) -> tuple[nn.Module, float]:
+    """A new model after one epoch in PyTorch's fastest settings, and the epoch's seconds."""
     model = network().to(images.device, memory_format=torch.channels_last)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
+    loss = torch.compile(loss_of, dynamic=False) if compiled else loss_of
     start = time.perf_counter()
     for batch in torch.randperm(len(labels), device=images.device).split(BATCH):
         x = images[batch].to(memory_format=torch.channels_last)
         optimizer.zero_grad()
-        torch.autograd.backward(functional.cross_entropy(model(x), labels[batch]))
+        torch.autograd.backward(loss(model, x, labels[batch]))
         optimizer.step()
     if images.is_cuda:
         torch.cuda.synchronize()

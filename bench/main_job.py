@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 from contestant import Process
+from record import Record
 
 NAME = "fashion_mnist epoch"
 ROUNDS = 3
@@ -37,14 +38,15 @@ def libtensor_epoch(program: Path, weights: Path) -> tuple[float, float, float]:
     return seconds, accuracy, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
 
 
-def pytorch_epoch() -> tuple[float, float]:
+def pytorch_epoch(compiled: bool) -> tuple[float, float]:
     import fashion_torch
     import torch
 
     images, labels = fashion_torch.read_split("train")
-    fashion_torch.train(images[:1000], labels[:1000])  # warms its caches
+    warm_up = 1024 + len(labels) % fashion_torch.BATCH  # it meets both sizes of batch
+    fashion_torch.train(images[:warm_up], labels[:warm_up], compiled)
     torch.manual_seed(0)
-    model, seconds = fashion_torch.train(images, labels)
+    model, seconds = fashion_torch.train(images, labels, compiled)
     return seconds, fashion_torch.accuracy(model.state_dict())
 
 
@@ -55,23 +57,26 @@ def accuracy_in_pytorch(weights: Path) -> float:
     return fashion_torch.accuracy(load_file(weights))
 
 
-def measure(build: Path, pytorch: Process) -> tuple[dict[str, float], str]:
-    """Each contestant's median seconds, and a line about memory and accuracy."""
+def measure(build: Path, pytorch: Process) -> tuple[Record, str]:
+    """The medians, and a line about memory and accuracy."""
     launcher = Process(dict(os.environ))
-    ours, theirs = [], []
+    lone_launcher = Process({**os.environ, "LT_NUM_THREADS": "1"})
+    program = build / "bin/fashion_mnist"
+    ours, alone, eager, compiled = [], [], [], []
     with tempfile.TemporaryDirectory() as folder:
         weights = Path(folder, "weights.safetensors")
         for _ in range(ROUNDS):
-            seconds, accuracy, peak = launcher.call(
-                libtensor_epoch, build / "bin/fashion_mnist", weights
-            )
+            seconds, accuracy, peak = launcher.call(libtensor_epoch, program, weights)
             ours.append(seconds)
-            seconds, peer_accuracy = pytorch.call(pytorch_epoch)
-            theirs.append(seconds)
+            alone.append(lone_launcher.call(libtensor_epoch, program, weights)[0])
+            seconds, peer_accuracy = pytorch.call(pytorch_epoch, False)
+            eager.append(seconds)
+            compiled.append(pytorch.call(pytorch_epoch, True)[0])
         reloaded = pytorch.call(accuracy_in_pytorch, weights)
     if abs(reloaded - accuracy) > ACCURACY_TOLERANCE:
         raise RuntimeError(f"{NAME}: the saved weights give {reloaded}%, not {accuracy}%")
-    return {"libtensor": statistics.median(ours), "pytorch": statistics.median(theirs)}, (
+    peers = {"pytorch": statistics.median(eager), "torch_compile": statistics.median(compiled)}
+    return Record(NAME, "", statistics.median(ours), peers, None, statistics.median(alone)), (
         f"peak memory {peak:.0f} MiB (target {TARGET_MIB}); accuracy {accuracy}%, "
         f"{reloaded}% with its weights in PyTorch; PyTorch's own {peer_accuracy}%"
     )

@@ -1,29 +1,30 @@
 # SPDX-License-Identifier: MIT
-"""Times libtensor beside its peers, checks that they agree, and writes bench.json."""
+"""Times libtensor beside its peers and the machine's limits, and checks that they agree."""
 
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import json
 import os
 import platform
 import re
 import statistics
 import sys
+from functools import cache
 from pathlib import Path
 
+import chart
 import contestant
 import main_job
 import numa_case
 import numpy as np
-from cases import CASES, Array, Case
+import targets
+from cases import CASES, CHAIN, TOLERANCES, Array, Case
 from contestant import Process
+from record import Record
 
-OURS = "libtensor"
-ROUNDS = 11
-
-# Of the largest element: f32 sums in two orders differ by far less, a lost term by far more.
-TOLERANCE = 5e-5
+OURS, ONE_THREAD, MACHINE = "libtensor", "libtensor on one thread", "machine"
 
 
 def processor() -> str:
@@ -31,73 +32,108 @@ def processor() -> str:
     return name[1] if name else platform.machine()
 
 
-def start_contestants(build: Path, peers: set[str]) -> dict[str, Process]:
-    sys.path.insert(0, str(build / "python"))  # a spawned process takes this one's path
-    ours = Process({**os.environ, "LIBTENSOR_PATH": str(build / "lib/libtensor.so")})
-    environment = contestant.peer_environment(ours.call_in(f"with_{OURS}", "threads"))
-    return {OURS: ours} | {peer: Process(environment) for peer in sorted(peers)}
+def module_of(name: str) -> str:
+    return OURS if name == ONE_THREAD else name
+
+
+@cache
+def process_of(name: str) -> Process:
+    if module_of(name) == OURS:
+        return Process({**os.environ, **({"LT_NUM_THREADS": "1"} if name == ONE_THREAD else {})})
+    return Process(contestant.peer_environment(process_of(OURS).call_in(f"with_{OURS}", "threads")))
 
 
 def check_agreement(case: Case, peer: str, ours: Array, theirs: Array) -> None:
     if ours.shape != theirs.shape:
         raise RuntimeError(f"{case.name}: the shape is {ours.shape}, but {peer}'s {theirs.shape}")
     error = np.abs(ours - theirs).max() / np.abs(theirs).max()
-    if not error <= TOLERANCE:
+    if not error <= (case.tolerance or TOLERANCES[case.dtype]):
         raise RuntimeError(f"{case.name}: the result differs from {peer}'s by {error:.2g}")
 
 
-def measure(case: Case, processes: dict[str, Process]) -> dict[str, float]:
-    """Each contestant's median seconds. They take turns, so that a noisy spell hits them all."""
-    names = (OURS, *case.peers)
-    results = {name: processes[name].call(contestant.prepare, name, case) for name in names}
-    for peer in case.peers:
-        check_agreement(case, peer, results[OURS], results[peer])
+def measure(case: Case, rounds: int) -> Record:
+    """The contestants take turns, so that a noisy spell hits them all."""
+    names = [OURS, *case.peers] + [ONE_THREAD] * case.scales
+    names += [MACHINE] * bool(case.flops or case.moved)
+    ours = process_of(OURS).call(contestant.prepare, OURS, case)
+    for name in names[1:]:
+        theirs = process_of(name).call(contestant.prepare, module_of(name), case)
+        if name != MACHINE:
+            check_agreement(case, name, np.asarray(ours), np.asarray(theirs))
     turns: dict[str, list[float]] = {name: [] for name in names}
-    for name in names * ROUNDS:
-        turns[name].append(processes[name].call(contestant.take_turn, name))
-    return {name: statistics.median(seconds) for name, seconds in turns.items()}
+    for name in names * rounds:
+        turns[name].append(process_of(name).call(contestant.take_turn, module_of(name)))
+    medians = {name: statistics.median(seconds) for name, seconds in turns.items()}
+    seconds, limit, one = (
+        medians.pop(OURS),
+        medians.pop(MACHINE, None),
+        medians.pop(ONE_THREAD, None),
+    )
+    amount, unit = (case.flops, "GFLOP/s") if case.flops else (case.moved, "GB/s")
+    rate = f"{amount / seconds / 1e9:.0f} {unit}" if amount else ""
+    return Record(case.name, case.group, seconds, medians, limit, one, rate)
 
 
-def report(name: str, seconds: dict[str, float], flops: int = 0) -> dict[str, object]:
-    """Prints a line, and returns the record against the fastest peer."""
-    ours = seconds[OURS]
-    peers = {peer: time for peer, time in seconds.items() if peer != OURS}
-    rate = f"{flops / ours / 1e9:.1f}" if flops else ""
-    ratios = "  ".join(f"{time / ours:.2f}x {peer}" for peer, time in peers.items())
-    print(f"{name:<44}{ours * 1e3:>10.3f}{rate:>9}  {ratios}", flush=True)
-    fastest = min(peers, key=peers.__getitem__)
-    return {"name": name, "seconds": ours, "peer": fastest, "peer_seconds": peers[fastest]}
+def report(record: Record) -> Record:
+    share = f"{record.share:.0%}" if record.limit else ""
+    print(
+        f"| {record.name:<44}|{record.seconds * 1e3:>9.3f} |{record.rate:>12} |{share:>5} "
+        f"|{record.ratio:>6.2f} | {record.fastest_peer} |",
+        flush=True,
+    )
+    return record
+
+
+def has_bf16() -> bool:
+    return bool(re.search(r"\b(avx512|amx)_bf16\b", Path("/proc/cpuinfo").read_text()))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build"))
+    parser.add_argument("--rounds", type=int, default=7, help="turns for each contestant")
     parser.add_argument("words", nargs="*", help="run only the cases whose names hold one of these")
     arguments = parser.parse_args()
     build, words = arguments.build.resolve(), arguments.words or [""]
 
-    cases = [case for case in CASES if any(word in case.name for word in words)]
-    peers = {peer for case in cases for peer in case.peers}
-    train = any(word in main_job.NAME for word in words)
-    if train:
-        peers.add("pytorch")
-    numa = any(word in numa_case.NAME for word in words)
-    if not peers and not numa:
-        parser.error(f"no case has {' or '.join(words)} in its name")
+    def is_wanted(name: str) -> bool:
+        return any(word in name for word in words)
 
-    processes = start_contestants(build, peers)
+    cases = [case for case in CASES if is_wanted(case.name)]
+    if not (cases or is_wanted(main_job.NAME) or is_wanted(numa_case.NAME)):
+        parser.error(f"no case has {' or '.join(words)} in its name")
+    cases = [case for case in cases if case.dtype != "bfloat16" or has_bf16()]
+    os.environ["LT_BENCH_BUILD"] = str(build)
+    sys.path.insert(0, str(build / "python"))  # a spawned process takes this one's path
+
     print(processor())
-    for name, process in processes.items():
-        print(process.call_in(f"with_{name}", "describe"))
-    print(f"\n{'f32':<44}{'ms':>10}{'GFLOP/s':>9}  speed beside each peer")
-    records = [report(case.name, measure(case, processes), case.flops) for case in cases]
-    if train:
-        seconds, remark = main_job.measure(build, processes["pytorch"])
-        records.append(report(main_job.NAME, seconds))
-        print(f"  {remark}")
-    if numa:
-        print(f"{numa_case.NAME}: {processes[OURS].call(numa_case.measure)}")
-    (build / "bench.json").write_text(json.dumps(records, indent=2) + "\n")
+    for name in OURS, *sorted({peer for case in cases for peer in case.peers}), MACHINE:
+        print(process_of(name).call_in(f"with_{name}", "describe"))
+    print(
+        "\n| Case | ms | Rate | Of the limit | x peer | Fastest peer |\n|---|--:|--:|--:|--:|---|"
+    )
+    records = [report(measure(case, arguments.rounds)) for case in cases]
+    remarks = []
+    if is_wanted(main_job.NAME):
+        record, remark = main_job.measure(build, process_of("pytorch"))
+        records.append(report(record))
+        remarks.append(f"{main_job.NAME}: {remark}")
+    if is_wanted(CHAIN):
+        seconds = process_of(OURS).call_in(f"with_{OURS}", "seconds_to_capture_chain")
+        remarks.append(f"Capturing the chain takes {seconds * 1e3:.3f} ms (target 1).")
+    if is_wanted(numa_case.NAME):
+        remarks.append(f"{numa_case.NAME}: {process_of(OURS).call(numa_case.measure)}")
+    print("\n| Target | Goal | Measured | |\n|---|--:|--:|---|")
+    for label, figure, goal in targets.outcomes(records):
+        print(
+            f"| {label:<44}|{goal:>5} |{figure:>6.2f} | {'held' if figure >= goal else 'missed'} |"
+        )
+    print("", *remarks, sep="\n")
+    if records:
+        text = json.dumps([dataclasses.asdict(record) for record in records], indent=2)
+        (build / "bench.json").write_text(text + "\n")
+    if not arguments.words:
+        chart.draw(records, processor(), build / "bench.svg")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,14 @@ import numpy as np
 from cases import Array, Case, Prepared, add_repeatedly, chain
 
 OPS: dict[str, Callable[..., Array]] = {
+    "add": np.add,
+    "sum": np.sum,
+    "cast_to_f16": lambda x: x.astype(np.float16),
+    "exp": np.exp,
+    "tanh": np.tanh,
+    "transposing_copy": lambda x: np.ascontiguousarray(x.T),
+    "sum_of_rows": lambda x: x.sum(0),
+    "c_add": add_repeatedly,
     "python_add": add_repeatedly,
     "chain": partial(chain, np.tanh),
 }

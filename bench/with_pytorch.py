@@ -11,6 +11,8 @@ from cases import Case, Prepared, add_repeatedly, chain
 from torch import Tensor
 from torch.nn import functional
 
+Op = Callable[..., Tensor]
+
 
 def conv(x: Tensor, weight: Tensor, _: Tensor, stride: int, padding: int, groups: int) -> Tensor:
     return functional.conv2d(x, weight, None, stride, padding, 1, groups)
@@ -28,9 +30,19 @@ def conv_grad(
     return grads[which]
 
 
-OPS: dict[str, Callable[..., Tensor]] = {
+OPS: dict[str, Op] = {
     "matmul": torch.matmul,
     "linear": functional.linear,
+    "add": torch.add,
+    "sum": torch.sum,
+    "cast_to_f16": Tensor.half,
+    "exp": torch.exp,
+    "tanh": torch.tanh,
+    "gelu": functional.gelu,
+    "softmax": lambda x: x.softmax(-1),
+    "layer_norm": lambda x, weight, bias: functional.layer_norm(x, weight.shape, weight, bias),
+    "transposing_copy": lambda x: x.T.contiguous(),
+    "sum_of_rows": lambda x: x.sum(0),
     "python_add": add_repeatedly,
     "chain": partial(chain, torch.tanh),
     "conv": conv,
@@ -44,6 +56,7 @@ def describe() -> str:
     return f"PyTorch {torch.__version__} ({isa}), {torch.get_num_threads()} threads"
 
 
-def prepare(case: Case) -> Prepared:
-    run = partial(OPS[case.op], *map(torch.from_numpy, case.inputs()), **case.options)
-    return Prepared(run, lambda: run().numpy())
+def prepare(case: Case, wrap: Callable[[Op], Op] = lambda op: op) -> Prepared:
+    inputs = (torch.from_numpy(x).to(getattr(torch, case.dtype)) for x in case.inputs())
+    run = partial(wrap(OPS[case.op]), *inputs, **case.options)
+    return Prepared(run, lambda: run().double().numpy())

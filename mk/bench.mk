@@ -11,10 +11,21 @@ $(PEERS)/installed: bench/requirements.txt | setup
 	$(PEERS)/bin/python -m pip install --quiet --no-compile --requirement $<
 	@touch $@
 
+BENCH_MODELS := $(wildcard examples/models/*.[ch])
+
+$(BUILD)/bench/libnative.so: $(addprefix bench/,native.c limits.c native.h) $(BENCH_MODELS) $(SHARED_LIBRARY)
+	$(call link_program,-O2 -fPIC -shared -fopenmp)
+
+$(BUILD)/bench/first_answer: bench/first_answer.c $(BENCH_MODELS) $(SHARED_LIBRARY)
+	$(call link_program)
+
+.PHONY: bench-build
+bench-build: python $(BUILD)/bin/fashion_mnist $(addprefix $(BUILD)/bench/,libnative.so first_answer)
+
 # The build comes after the set-up, whose packages it needs.
 .PHONY: bench
 bench: setup $(if $(filter $(PEERS)/bin/python,$(PEER_PYTHON)),$(PEERS)/installed)
 	$(call set_up,bench)
-	@$(MAKE) all
+	@$(MAKE) bench-build
 	@$(PEER_PYTHON) -B bench/run.py --build $(BUILD) $(BENCH)
 	$(if $(BENCH),,@$(MAKE) bench-server)

@@ -23,7 +23,7 @@ run)
 	optional=(dataset-fashion-mnist "${vulkan[@]}")
 	;;
 bench)
-	required=("${build[@]}" zlib1g-dev python3-dev)
+	required=("${build[@]}" zlib1g-dev g++ python3-dev python3-venv)
 	;;
 run-vm)
 	required=("${build[@]}" zlib1g-dev "${vm[@]}" dataset-fashion-mnist)

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+/* What native.py calls. */
+#ifndef BENCH_NATIVE_H
+#define BENCH_NATIVE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct captured *capture_model(const char *name, const char *path, int64_t batch, int64_t tokens,
+			       void *input, float *output);
+void run_model(struct captured *captured);
+void add_repeatedly(float *a_data, float *b_data, float *sums, int count, int times);
+double seconds_to_capture_chain(void);
+
+/* Returns how many operations it did. */
+double multiply_and_add(int threads);
+
+/* sums = a + b; with neither b nor sums, it only reads a. All are aligned to a cache line. */
+void stream(int threads, const float *a, const float *b, float *sums, size_t count);
+
+#endif

@@ -1,0 +1,92 @@
+# SPDX-License-Identifier: MIT
+"""The cases as ONNX graphs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import models
+import numpy as np
+import onnx
+from cases import Array
+from huggingface_hub import hf_hub_download
+from onnx import TensorProto, helper, numpy_helper
+from safetensors.numpy import load_file
+
+MINILM_IN_ONNX = "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.inputs: dict[str, Array] = {}
+        self.constants: list[TensorProto] = []
+
+    def input(self, array: Array) -> str:
+        name = f"input{len(self.inputs)}"
+        self.inputs[name] = np.ascontiguousarray(array)
+        return name
+
+    def constant(self, array: Array) -> str:
+        name = f"constant{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(array, name))
+        return name
+
+    def op(self, kind: str, *operands: str, **attributes: Any) -> str:
+        name = f"result{len(self.nodes)}"
+        self.nodes.append(helper.make_node(kind, operands, [name], **attributes))
+        return name
+
+    def serialized(self) -> bytes:
+        """The last op's result is the output."""
+        inputs = [
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, array.shape)
+            for name, array in self.inputs.items()
+        ]
+        output = onnx.ValueInfoProto(name=self.nodes[-1].output[0])
+        graph = helper.make_graph(self.nodes, "case", inputs, [output], self.constants)
+        sets = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
+        return bytes(
+            helper.make_model(graph, opset_imports=sets, ir_version=10).SerializeToString()
+        )
+
+
+def resnet18(batch: int) -> Graph:
+    """The pixels come normalized, with their channels first, which libtensor's own do not."""
+    graph, weights = Graph(), load_file(models.weights("resnet18"))
+
+    def constants(prefix: str, *names: str) -> list[str]:
+        return [graph.constant(weights[f"{prefix}.{name}"]) for name in names]
+
+    def convolve(x: str, conv: str, norm: str, stride: int) -> str:
+        pads = [weights[f"{conv}.weight"].shape[-1] // 2] * 4
+        x = graph.op("Conv", x, *constants(conv, "weight"), strides=[stride] * 2, pads=pads)
+        statistics = constants(norm, "weight", "bias", "running_mean", "running_var")
+        return graph.op("BatchNormalization", x, *statistics)
+
+    images = (models.pixels(batch) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    x = graph.input(images.transpose(0, 3, 1, 2).astype(np.float32))
+    x = graph.op("Relu", convolve(x, "conv1", "bn1", 2))
+    x = graph.op("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    for block in (f"layer{stage}.{i}" for stage in range(1, 5) for i in range(2)):
+        stride = 1 + (f"{block}.downsample.0.weight" in weights)
+        update = graph.op("Relu", convolve(x, f"{block}.conv1", f"{block}.bn1", stride))
+        update = convolve(update, f"{block}.conv2", f"{block}.bn2", 1)
+        if stride > 1:
+            x = convolve(x, f"{block}.downsample.0", f"{block}.downsample.1", stride)
+        x = graph.op("Relu", graph.op("Add", update, x))
+    x = graph.op("Flatten", graph.op("GlobalAveragePool", x))
+    graph.op("Gemm", x, *constants("fc", "weight", "bias"), transB=1)
+    return graph
+
+
+def fused_minilm(folder: Path) -> str:
+    """After ONNX Runtime's own optimizer for transformers, which fuses attention and the norms."""
+    path = folder / "minilm.onnx"
+    if not path.exists():
+        from onnxruntime.transformers.optimizer import optimize_model
+
+        published = hf_hub_download(*MINILM_IN_ONNX)
+        optimize_model(published, "bert", 12, 384, opt_level=0).save_model_to_file(str(path))
+    return str(path)

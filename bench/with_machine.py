@@ -1,0 +1,31 @@
+# SPDX-License-Identifier: MIT
+"""The machine's limit as a contestant: only the case's arithmetic, or only its traffic."""
+
+from __future__ import annotations
+
+from ctypes import c_size_t, c_void_p
+from functools import partial
+
+import numpy as np
+from cases import Case, Prepared
+from contestant import peer_threads
+from native import library
+
+STREAMED_FLOATS = 1 << 24
+READS_ONLY = ("sum", "sum_of_rows", "matmul", "linear", "quantized_linear")
+
+
+def describe() -> str:
+    return "The limit is a loop of f32 multiply-adds, or of loads and streaming stores."
+
+
+def prepare(case: Case) -> Prepared:
+    if case.flops:
+        run = partial(library.multiply_and_add, peer_threads())
+        return Prepared(run, None, runs=case.flops * (1 + (case.dtype == "float64")) / run())
+    arrays = [np.ones(STREAMED_FLOATS + 16, np.float32) for _ in range(3)]
+    a, b, sums = (c_void_p(array.ctypes.data + 63 & -64) for array in arrays)
+    operands = (a, None, None) if case.op in READS_ONLY else (a, b, sums)
+    run = partial(library.stream, peer_threads(), *operands, c_size_t(STREAMED_FLOATS))
+    moved = 4 * STREAMED_FLOATS * sum(map(bool, operands))
+    return Prepared(run, None, arrays, case.moved / moved)
