@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Layer, RMS and batch normalization, against their definitions in f64. */
+#include <string.h>
+
 #include "compare.h"
 
 static lt_tensor *wide(const lt_tensor *x)
@@ -46,6 +48,50 @@ TEST(layer_and_rms_norm_follow_their_definitions)
 				  defined(x, axes, true, weight, bias));
 		assert_normalized(lt_rms_norm(x, last, weight, 0.01),
 				  defined(x, axes, false, weight, LT_NONE));
+	}
+}
+
+static lt_tensor *normalized(int norm, const lt_tensor *x, const lt_tensor *weight)
+{
+	if (norm < 2)
+		return (norm ? lt_log_softmax : lt_softmax)(x, -1);
+	return norm == 2 ? lt_layer_norm(x, lt_shape_of(weight), weight, weight, 0.01) :
+			   lt_rms_norm(x, lt_shape_of(weight), weight, 0.01);
+}
+
+/* The longest is past what the CPU does in one kernel. */
+TEST(a_line_is_normalized_alike_in_any_layout_and_among_any_others)
+{
+	static const int64_t lengths[] = { 1, 3, 16, 21, 77, 384, 2500, 65537 };
+
+	for (int round = 0; round < 4 * (int)ARRAY_SIZE(lengths); round++) {
+		int64_t length = lengths[round / 4], count = length > 9999 ? 1 : 19 + 9000 / length;
+		lt_dtype dtype = round % 3 ? LT_F32 : LT_F16 + random_int(0, 3);
+		lt_tensor *x = random_tensor(LT_SHAPE(count, length), dtype);
+		lt_tensor *weight = random_layout(random_tensor(LT_SHAPE(length), dtype));
+		lt_tensor *y = normalized(round % 4, x, weight);
+
+		assert_normalized(y, lt_cast(normalized(round % 4, wide(x), wide(weight)), dtype));
+		if (strcmp(lt_device_of(x), "cpu") != 0)
+			continue;
+		assert_same_bits(normalized(round % 4, random_layout(x), weight), y);
+		assert_same_bits(normalized(round % 4, lt_slice(x, 0, count - 1, count, 1), weight),
+				 lt_slice(y, 0, count - 1, count, 1));
+	}
+}
+
+TEST(a_nan_spoils_its_own_line_and_no_other)
+{
+	for (int round = 0; round < 4 * 40; round += 3) {
+		int64_t length = 1 + round / 4;
+		lt_tensor *x = random_tensor(LT_SHAPE(3, length), LT_F32);
+		lt_tensor *weight = random_tensor(LT_SHAPE(length), LT_F32);
+		int64_t at = random_int(0, length - 1);
+
+		assert_ok(lt_add_(lt_slice(lt_slice(x, 0, 1, 2, 1), 1, at, at + 1, 1),
+				  lt_float(NAN)));
+		assert_values(lt_sum(lt_isnan(normalized(round % 4, x, weight)), LT_AXES(1), false),
+			      0, length, 0);
 	}
 }
 
@@ -144,6 +190,8 @@ TEST(bad_operands_are_named)
 }
 
 RUN_TESTS(CASE(layer_and_rms_norm_follow_their_definitions),
+	  CASE(a_line_is_normalized_alike_in_any_layout_and_among_any_others),
+	  CASE(a_nan_spoils_its_own_line_and_no_other),
 	  CASE(a_large_mean_does_not_swamp_the_variance),
 	  CASE(equal_elements_normalize_to_zero_however_large),
 	  CASE(batch_norm_in_training_follows_its_definition),

@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "cpu/commands.h"
 #include "cpu/isa.h"
+#include "cpu/kernels/normalize.h"
 #include "cpu/team.h"
 
 /* Devices open one at a time, and `cpu` before any of its nodes. */
@@ -18,6 +19,7 @@ static lt_status cpu_open(struct device *device)
 const struct backend cpu_backend = {
 	.open = cpu_open,
 	.takes_epilogues = true,
+	.longest_normalized = MAX_NORMALIZED_LENGTH,
 	.confine = team_confine,
 	.run = {
 		[COMMAND_MAP] = cpu_map,
@@ -30,6 +32,7 @@ const struct backend cpu_backend = {
 		[COMMAND_SORT] = cpu_sort,
 		[COMMAND_SCAN] = cpu_scan,
 		[COMMAND_SEARCH] = cpu_search,
+		[COMMAND_NORMALIZE] = cpu_normalize,
 	},
 };
 

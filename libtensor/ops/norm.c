@@ -179,7 +179,9 @@ static lt_status arrange(struct layer *layer, const lt_shape *x_shape, const lt_
 
 static lt_tensor *normalize_rows(struct layer *layer)
 {
-	if (device_has(device_of(layer->standard.x), COMMAND_NORMALIZE))
+	const lt_tensor *x = layer->standard.x;
+
+	if (device_normalizes(device_of(x), x->view->shape.dims[1]))
 		return submit_layer(layer);
 	return measure(&layer->standard) ? NULL : apply_layer(layer);
 }

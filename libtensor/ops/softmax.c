@@ -26,7 +26,7 @@ static lt_status normalize(const char *op, bool logarithm, const lt_tensor *x, i
 	struct reg shifted, divisor;
 	struct map map;
 
-	if (device_has(device_of(x), COMMAND_NORMALIZE) && is_float(x->view->dtype) &&
+	if (device_normalizes(device_of(x), out->shape.dims[axis]) && is_float(x->view->dtype) &&
 	    out->shape.dims[axis] <= LONGEST_FUSED_LINE)
 		return submit(&(struct command){
 			COMMAND_NORMALIZE,

@@ -79,7 +79,8 @@ struct backend {
 	lt_status (*open)(struct device *device);
 	command_runner *run[COMMAND_KINDS];
 	bool takes_epilogues;
-	const struct own_memory *memory;   /* NULL if it uses the host's */
+	int64_t longest_normalized;	 /* the longest line for COMMAND_NORMALIZE, or 0 for any */
+	const struct own_memory *memory; /* NULL if it uses the host's */
 	const struct sequencer *sequencer; /* optional */
 	/* Optional: keeps the calling thread's commands to these processors. */
 	void (*confine)(const cpu_set_t *cores);

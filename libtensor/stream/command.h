@@ -86,7 +86,8 @@ enum command_kind {
 	/*
 	 * Optional: where a back end lacks it, the ops are composed of the others. out[0] is in[0]
 	 * normalized along `axis`. A layer or RMS norm is then multiplied by in[1], and in[2] is added,
-	 * as far as they are given. All have one shape and float dtypes.
+	 * as far as they are given. Those two vary along the axis only. All have one shape and float
+	 * dtypes.
 	 */
 	COMMAND_NORMALIZE,
 

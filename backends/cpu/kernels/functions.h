@@ -49,7 +49,7 @@
 #define fn_acosh OF_FLOATS(acosh)
 #define fn_atanh OF_FLOATS(atanh)
 #define fn_erf OF_FLOATS(erf)
-#define fn_erfc OF_FLOATS(erfc)
+#define fn_normal_share OF_FLOATS(normal_share)
 #define fn_sigmoid OF_FLOATS(sigmoid)
 #define fn_pow OF_FLOATS(pow)
 #define fn_hypot OF_FLOATS(hypot)

@@ -29,32 +29,62 @@ VECTOR_INLINE vf32 polynomial(vf32 a, const float *lowest_first, int count)
 	return sum;
 }
 
-VECTOR_INLINE vf32 power_of_two(vi32 exponent)
-{
-	return (vf32)((vu32)(exponent + 127) << 23);
-}
+/* A sum with this is a whole number, which it holds in its low bits. */
+#define ROUNDER 0x1.8p23f
+#define LOG2_E 0x1.715476p0f
 
-/* For |a| < 177: exp(a) is the result, which is near 1, times 2 to the *exponent. */
-VECTOR_INLINE vf32 exp_parts(vf32 a, vi32 *exponent)
+/* exp(a) / 2^n, where n is the whole number nearest to a / log(2), and below 256 in size. */
+VECTOR_INLINE vf32 exp_fraction(vf32 a, vf32 n)
 {
-	vf32 rounder = lit(0x1.8p23f); /* a sum with it is a whole number, held in the low bits */
-	vf32 shifted = vfma(a, lit(0x1.715476p0f), rounder), n = shifted - rounder;
 	vf32 r = vfma(n, lit(-LN2_LOW), vfma(n, lit(-LN2_HIGH), a));
 	vf32 curve = POLYNOMIAL(r, 0x1.fffffcp-2f, 0x1.555492p-3f, 0x1.5558aep-5f, 0x1.123982p-7f,
 				0x1.6a4efp-10f);
 
-	*exponent = (vi32)shifted - (vi32)rounder;
 	return 1 + vfma(r * r, curve, r);
 }
 
+/* exp(a) is the result, which is near 1, times *power over 2^raise. *power must be normal. */
+VECTOR_INLINE vf32 exp_parts(vf32 a, int raise, vf32 *power)
+{
+	vf32 rounder = lit(ROUNDER + 127 + raise), shifted = vfma(a, lit(LOG2_E), rounder);
+
+	*power = (vf32)((vu32)shifted << 23);
+	return exp_fraction(a, shifted - rounder);
+}
+
+/* The same for exp2(a * factor): quicker, and an ulp or two worse. */
+VECTOR_INLINE vf32 rough_exp2_parts(vf32 a, float factor, int raise, vf32 *power)
+{
+	vf32 rounder = lit(ROUNDER + 127 + raise), slope = lit(factor);
+	vf32 shifted = vfma(a, slope, rounder);
+
+	*power = (vf32)((vu32)shifted << 23);
+	return POLYNOMIAL(vfma(a, slope, rounder - shifted), 1, 0x1.62e42ap-1f, 0x1.ebf9c2p-3f,
+			  0x1.c6b6d8p-5f, 0x1.3ce8b2p-7f, 0x1.5bda8ep-10f);
+}
+
+/* Masked scores are often -inf, and underflowing to their zero would be slow. */
+#define EXP_VANISHES(a) ((a) < lit(-104))
+
 VECTOR_INLINE vf32 exp_f32(vf32 a)
 {
-	/* Masked scores are often -inf, and underflowing to their zero would be slow. */
-	vi32 vanishes = a < lit(-104), n;
-	vf32 y = exp_parts(pick(vanishes, lit(0), pick(a > lit(89), lit(89), a)), &n);
-
+	vf32 x = pick(EXP_VANISHES(a), lit(0), vmin(lit(89), a));
+	vf32 shifted = vfma(x, lit(LOG2_E), lit(ROUNDER + 2 * 127));
+	vf32 y = exp_fraction(x, shifted - (ROUNDER + 2 * 127));
 	/* Each half of the exponent is in range even where the result is subnormal or infinite. */
-	return pick(vanishes, lit(0), y * power_of_two(n >> 1) * power_of_two(n - (n >> 1)));
+	vu32 half = (vu32)shifted >> 1, rest = (vu32)shifted - half;
+
+	return pick(EXP_VANISHES(a), lit(0), y * (vf32)(half << 23) * (vf32)(rest << 23));
+}
+
+#define EXP_RAISED_BY 0x1p32f
+
+/* exp(a) * EXP_RAISED_BY for a <= 0, which is never subnormal. */
+VECTOR_INLINE vf32 raised_exp_f32(vf32 a)
+{
+	vf32 power, y = exp_parts(pick(EXP_VANISHES(a), lit(0), a), 32, &power);
+
+	return pick(EXP_VANISHES(a), lit(0), y * power);
 }
 
 VECTOR_INLINE vf32 log_f32(vf32 a)
@@ -81,9 +111,8 @@ VECTOR_INLINE vf32 tanh_f32(vf32 a)
 			 POLYNOMIAL(square, -0x1.555532p-2f, 0x1.1106f6p-3f, -0x1.b835a4p-5f,
 				    0x1.51f8cep-6f, -0x1.750ce2p-8f),
 			 x);
-	vi32 n;
-	vf32 y = exp_parts(pick(x > lit(10), lit(20), x + x), &n);
-	vf32 far = 1 - 2 / vfma(y, power_of_two(n), lit(1));
+	vf32 power, y = exp_parts(vmin(lit(20), x + x), 0, &power);
+	vf32 far = 1 - 2 / vfma(y, power, lit(1));
 
 	return copysign_f32(pick(x < lit(0.625f), near, far), a);
 }
@@ -98,37 +127,35 @@ VECTOR_INLINE vf32 sigmoid_f32(vf32 a)
 /* From 1 to 4, the polynomial is the logarithm of erfc. */
 VECTOR_INLINE vf32 erf_f32(vf32 a)
 {
-	vf32 x = pick(abs_f32(a) > lit(4), lit(4), abs_f32(a));
+	vf32 x = vmin(lit(4), abs_f32(a));
 	vf32 near =
 		vfma(x,
 		     POLYNOMIAL(x * x, 0x1.06eba8p-3f, -0x1.81273ep-2f, 0x1.ce2ce6p-4f,
 				-0x1.b7f71ap-6f, 0x1.53f224p-8f, -0x1.a3515ep-11f, 0x1.4771fcp-14f),
 		     x);
-	vi32 n;
+	vf32 power;
 	vf32 y = exp_parts(POLYNOMIAL(x - 1, -0x1.d97fcp0f, -0x1.51c98ep1f, -0x1.afb2f2p-1f,
 				      -0x1.52624ap-5f, 0x1.3851d8p-7f, -0x1.93c8d6p-10f,
 				      0x1.bbba1p-14f),
-			   &n);
+			   0, &power);
 
-	return copysign_f32(pick(x >= lit(1), vfma(-y, power_of_two(n), lit(1)), near), a);
+	return copysign_f32(pick(x >= lit(1), vfma(-y, power, lit(1)), near), a);
 }
 
 /*
- * For gelu, whose tail 1 + erf would lose. Rounding the square costs about a * a / 2 ulp, which is
- * less than rounding the argument has cost already.
+ * The share of the normal distribution that lies below `a`. Its tail, which 1 + erf would lose, is
+ * the bell curve times a ratio that is good to 3e-6, and far better where the tail is large. At the
+ * limit the power of two has run out, and is 0.
  */
-VECTOR_INLINE vf32 erfc_f32(vf32 a)
+VECTOR_INLINE vf32 normal_share_f32(vf32 a)
 {
-	vf32 x = pick(abs_f32(a) > lit(11), lit(11), abs_f32(a));
-	vf32 t = 1 / vfma(x, lit(0.4f), lit(1)), rest = x * 0.4f * t;
-	vf32 y =
-		exp_f32(-(x * x)) * vfma(t * rest,
-					 POLYNOMIAL(rest, -0x1.d22a24p0f, 0x1.9bbf1cp0f,
-						    -0x1.e1b26p-2f, -0x1.f701eap-3f, 0x1.89748ap-5f,
-						    0x1.02a1cp-2f, -0x1.7ea436p-3f, 0x1.4b6b5ep-5f),
-					 t);
+	vf32 x = vmin(lit(14.5f), abs_f32(a));
+	vf32 power, y = rough_exp2_parts(x * x, -LOG2_E / 2, 25, &power);
+	vf32 above = POLYNOMIAL(x, 0x1p-26f, 0x1.5cb35ap-27f, 0x1.b6d3ecp-29f, 0x1.ce4f98p-32f);
+	vf32 below = POLYNOMIAL(x, 1, 0x1.7a9bc2p0f, 0x1.c9e35p-1f, 0x1.129d3p-2f, 0x1.21cb9ep-5f);
+	vf32 tail = above / below * (y * power);
 
-	return pick(a < lit(0), 2 - y, y);
+	return pick(a < lit(0), tail, 1 - tail);
 }
 
 #endif

@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "core/util.h"
+
 #ifdef __x86_64__
 #include <immintrin.h>
 #endif
@@ -74,6 +76,10 @@ typedef uint64_t vu64 __attribute__((vector_size(VECTOR_BYTES)));
 /* a * b + c, rounded once where the instruction set can. */
 #define vfma(a, b, c) _Generic((a), vf32 : fma_f32, vf64 : fma_f64)(a, b, c)
 
+/* `b` unless `a` is beyond it, so `b` if either is NaN. */
+#define vmax(a, b) _Generic((a), vf32 : larger_f32, vf64 : larger_f64)(a, b)
+#define vmin(a, b) _Generic((a), vf32 : smaller_f32, vf64 : smaller_f64)(a, b)
+
 VECTOR_INLINE vu32 blend_bits(vu32 mask, vu32 yes, vu32 no)
 {
 	return (mask & yes) | (~mask & no);
@@ -92,6 +98,30 @@ VECTOR_INLINE bool any_bits(vu64 mask)
 		bits |= mask[i];
 	return bits;
 #endif
+}
+
+#if defined(VECTOR_AVX512)
+#define EXTREME(name, comparison) _mm512_##name(a, b)
+#elif defined(VECTOR_AVX2)
+#define EXTREME(name, comparison) _mm256_##name(a, b)
+#elif defined(VECTOR_SSE2)
+#define EXTREME(name, comparison) _mm_##name(a, b)
+#else
+#define EXTREME(name, comparison) pick(comparison, a, b)
+#endif
+
+/* clang-format off */
+VECTOR_INLINE vf32 larger_f32(vf32 a, vf32 b) { return EXTREME(max_ps, a > b); }
+VECTOR_INLINE vf64 larger_f64(vf64 a, vf64 b) { return EXTREME(max_pd, a > b); }
+VECTOR_INLINE vf32 smaller_f32(vf32 a, vf32 b) { return EXTREME(min_ps, a < b); }
+VECTOR_INLINE vf64 smaller_f64(vf64 a, vf64 b) { return EXTREME(min_pd, a < b); }
+/* clang-format on */
+
+/* The memory need not exist. */
+VECTOR_INLINE void prefetch_bytes(const void *first, size_t bytes)
+{
+	for (size_t i = 0; i < bytes; i += CACHE_LINE)
+		__builtin_prefetch((const char *)first + i);
 }
 
 typedef vu8 unaligned_bytes __attribute__((aligned(1), may_alias));

@@ -1,0 +1,209 @@
+/* SPDX-License-Identifier: MIT */
+/* The body of normalize.c, for one SCALAR. RAISED_EXP(x) is exp(x) * RAISED_ONE, for x <= 0. */
+#define WIDTH LANES(VECTOR)
+
+/* A line's last vector ends where the line does, and so may overlap the one before. */
+VECTOR_INLINE VECTOR TYPED(load_last)(const SCALAR *line, int64_t length)
+{
+	return likely(length >= WIDTH) ? vload(VECTOR, line + length - WIDTH) :
+					 vload_part(VECTOR, line, length);
+}
+
+VECTOR_INLINE void TYPED(store_last)(SCALAR *line, int64_t length, VECTOR value)
+{
+	if (likely(length >= WIDTH))
+		vstore(line + length - WIDTH, value);
+	else
+		vstore_part(line, value, length);
+}
+
+VECTOR_INLINE MASK TYPED(lane_numbers)(void)
+{
+	MASK numbers;
+
+	for (int i = 0; i < WIDTH; i++)
+		numbers[i] = i;
+	return numbers;
+}
+
+/* The lanes of the last vector that hold elements which no whole vector before it does. */
+VECTOR_INLINE MASK TYPED(fresh_lanes)(int64_t length)
+{
+	MASK rest = vsplat(MASK, (size_t)length % WIDTH);
+
+	return length < WIDTH ? TYPED(lane_numbers)() < rest :
+				TYPED(lane_numbers)() >= WIDTH - rest;
+}
+
+VECTOR_INLINE VECTOR TYPED(term)(enum statistic statistic, VECTOR x, SCALAR centre)
+{
+	if (statistic == LARGEST)
+		return x;
+	x -= centre;
+	return statistic == DISTANCES ? x : statistic == SQUARES ? x * x : RAISED_EXP(x);
+}
+
+/* The largest may miss a NaN, which the sum that follows does not. */
+VECTOR_INLINE VECTOR TYPED(join)(enum statistic statistic, VECTOR a, VECTOR b)
+{
+	return statistic == LARGEST ? vmax(a, b) : a + b;
+}
+
+VECTOR_INLINE SCALAR TYPED(join_lanes)(enum statistic statistic, VECTOR total)
+{
+#pragma GCC unroll 4
+	for (int half = WIDTH / 2; half; half /= 2) {
+		VECTOR partners;
+
+#pragma GCC unroll 16
+		for (int i = 0; i < WIDTH; i++)
+			partners[i] = total[i ^ half];
+		total = TYPED(join)(statistic, total, partners);
+	}
+	return total[0];
+}
+
+/* Kept terms go to `kept`. The slower folds meanwhile fetch what lies `ahead` elements on. */
+VECTOR_INLINE SCALAR TYPED(measure)(enum statistic statistic, const SCALAR *x, int64_t length,
+				    SCALAR centre, SCALAR *kept, int64_t ahead)
+{
+	const VECTOR nothing = vsplat(VECTOR, statistic == LARGEST ? -INFINITY : 0);
+	const bool keeps = statistic == KEPT_EXPONENTIALS;
+	VECTOR total = nothing, last = TYPED(load_last)(x, length), terms[CHAINS];
+	int64_t i = 0;
+
+	while (i + CHAINS * WIDTH <= length) {
+		int64_t end = min64(length, i + BLOCK_VECTORS * WIDTH);
+		VECTOR chains[CHAINS] = { [0 ... CHAINS - 1] = nothing };
+
+		for (; i + CHAINS * WIDTH <= end; i += CHAINS * WIDTH) {
+			if (statistic >= SQUARES)
+				prefetch_bytes(x + i + ahead, sizeof(terms));
+			for (int c = 0; c < CHAINS; c++) {
+				terms[c] = TYPED(term)(statistic, vload(VECTOR, x + i + c * WIDTH),
+						       centre);
+				chains[c] = TYPED(join)(statistic, chains[c], terms[c]);
+			}
+			for (int c = 0; keeps && c < CHAINS; c++)
+				vstore(kept + i + c * WIDTH, terms[c]);
+		}
+		for (int half = CHAINS / 2; half; half /= 2)
+			for (int c = 0; c < half; c++)
+				chains[c] = TYPED(join)(statistic, chains[c], chains[c + half]);
+		total = TYPED(join)(statistic, total, chains[0]);
+	}
+#pragma GCC unroll 1
+	for (; i + WIDTH <= length; i += WIDTH) {
+		terms[0] = TYPED(term)(statistic, vload(VECTOR, x + i), centre);
+		total = TYPED(join)(statistic, total, terms[0]);
+		if (keeps)
+			vstore(kept + i, terms[0]);
+	}
+	if (i < length) {
+		last = TYPED(term)(statistic, last, centre);
+		total = TYPED(join)(statistic, total,
+				    pick(TYPED(fresh_lanes)(length), last, nothing));
+		if (keeps)
+			TYPED(store_last)(kept, length, last);
+	}
+	return TYPED(join_lanes)(statistic, total);
+}
+
+/* What makes a line's results of its elements, or for softmax of their exponentials. */
+struct TYPED(finish) {
+	SCALAR centre, scale;
+	const SCALAR *weight, *bias;
+};
+
+/* The last vector of results for the `count` elements from `at`. */
+VECTOR_INLINE VECTOR TYPED(result)(enum norm norm, struct TYPED(finish) finish, const SCALAR *x,
+				   int64_t at, int64_t count)
+{
+	VECTOR y = TYPED(load_last)(x + at, count);
+
+	if (norm == NORM_SOFTMAX)
+		return y * finish.scale;
+	if (norm == NORM_LOG_SOFTMAX)
+		return y - finish.centre - finish.scale;
+	y = (y - finish.centre) * finish.scale;
+	if (finish.bias)
+		return vfma(y, TYPED(load_last)(finish.weight + at, count),
+			    TYPED(load_last)(finish.bias + at, count));
+	return finish.weight ? y * TYPED(load_last)(finish.weight + at, count) : y;
+}
+
+VECTOR_INLINE void TYPED(write_line)(enum norm norm, struct TYPED(finish) finish, SCALAR *out,
+				     const SCALAR *x, int64_t length)
+{
+	VECTOR last = TYPED(result)(norm, finish, x, 0, length);
+
+#pragma GCC unroll 2
+	for (int64_t i = 0; i + WIDTH < length; i += WIDTH)
+		vstore(out + i, TYPED(result)(norm, finish, x, i, WIDTH));
+	TYPED(store_last)(out, length, last);
+}
+
+/* Up to WIDTH lines, with a lane for each. */
+VECTOR_INLINE void TYPED(normalize_group)(enum norm norm, const struct normalized_lines *lines,
+					  SCALAR *out, const SCALAR *in, int count)
+{
+	const bool is_softmax = norm == NORM_SOFTMAX || norm == NORM_LOG_SOFTMAX;
+	const int64_t length = lines->length;
+	const SCALAR *weight = (const SCALAR *)lines->weight, *bias = (const SCALAR *)lines->bias;
+	VECTOR centres = { 0 }, scales = vsplat(VECTOR, 1);
+
+	/* A mean is found by distances from the first element, so that of equals is exact. */
+	for (int i = 0; i < count; i++) {
+		const SCALAR *x = in + i * length;
+
+		if (is_softmax)
+			centres[i] = TYPED(measure)(LARGEST, x, length, 0, NULL, 0);
+		else if (lines->norm == NORM_LAYER)
+			centres[i] =
+				TYPED(measure)(DISTANCES, x, length, *x, NULL, 0) / length + *x;
+	}
+	for (int i = 0; i < count; i++)
+		scales[i] = TYPED(measure)(norm == NORM_SOFTMAX ? KEPT_EXPONENTIALS :
+					   is_softmax		? EXPONENTIALS :
+								  SQUARES,
+					   in + i * length, length, centres[i], out + i * length,
+					   count * length);
+	if (norm == NORM_SOFTMAX)
+		scales = 1 / scales;
+	else if (norm == NORM_LOG_SOFTMAX)
+		scales = TYPED(log)(scales / RAISED_ONE);
+	else
+		scales = 1 / TYPED(sqrt)(scales / (SCALAR)length + (SCALAR)lines->epsilon);
+	for (int i = 0; i < count; i++) {
+		struct TYPED(finish) finish = { centres[i], scales[i], weight, bias };
+		const SCALAR *from = norm == NORM_SOFTMAX ? out : in;
+
+		TYPED(write_line)(norm, finish, out + i * length, from + i * length, length);
+	}
+}
+
+static void TYPED(normalize)(const struct normalized_lines *lines)
+{
+	int64_t group = min64(WIDTH, ceil_div(GROUP_BYTES, lines->length * sizeof(SCALAR)));
+
+	for (int64_t first = 0; first < lines->count; first += group) {
+		const SCALAR *in = (const SCALAR *)lines->in + first * lines->length;
+		SCALAR *out = (SCALAR *)lines->out + first * lines->length;
+		int count = (int)min64(group, lines->count - first);
+
+		if (lines->norm == NORM_SOFTMAX)
+			TYPED(normalize_group)(NORM_SOFTMAX, lines, out, in, count);
+		else if (lines->norm == NORM_LOG_SOFTMAX)
+			TYPED(normalize_group)(NORM_LOG_SOFTMAX, lines, out, in, count);
+		else /* an RMS norm's centre stays 0 */
+			TYPED(normalize_group)(NORM_LAYER, lines, out, in, count);
+	}
+}
+
+#undef WIDTH
+#undef SCALAR
+#undef VECTOR
+#undef MASK
+#undef TYPED
+#undef RAISED_EXP
+#undef RAISED_ONE
