@@ -19,7 +19,7 @@ int main(int argc, char **argv)
 		errx(EXIT_FAILURE, "usage: first_answer WEIGHTS");
 	for (int i = 0; i < TOKENS; i++)
 		ids[i] = 1000 + 7 * i;
-	model = model_load("minilm", argv[1], "cpu");
+	model = model_load("minilm", argv[1], "cpu", WEIGHTS_MAPPED);
 	values = lt_data(model->forward(model, lt_from_data(ids, LT_SHAPE(1, TOKENS), LT_I32, NULL),
 					lt_from_data(&length, LT_SHAPE(1), LT_I32, NULL)));
 	if (!values)

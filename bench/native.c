@@ -44,7 +44,7 @@ struct captured *capture_model(const char *name, const char *path, int64_t batch
 		lt_release(captured.output);
 		model_free(model);
 	}
-	model = model_load(name, path, "cpu");
+	model = model_load(name, path, "cpu", WEIGHTS_COPIED);
 	captured.inputs[0] = model->vocabulary ?
 				     wrap(input, LT_SHAPE(batch, tokens), LT_I32) :
 				     wrap(input, LT_SHAPE(batch, IMAGE_SIDE, IMAGE_SIDE, 3), LT_U8);

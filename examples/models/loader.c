@@ -56,13 +56,14 @@ void skip_weight(struct loader *loader, const char *name)
 	require(!lt_dict_set_metadata(loader->seen, name, ""));
 }
 
-/* Always a copy: `x` may be mapped from the file, which someone could then rewrite. */
 lt_tensor *keep_weight(struct loader *loader, const lt_tensor *x)
 {
 	const char *name = NAMED("%zu", lt_dict_count(loader->kept));
-	lt_tensor *kept = lt_to(lt_clone(x), LT_F32, LT_PLACE(.device = loader->device));
+	bool copies = loader->weights == WEIGHTS_COPIED;
+	lt_tensor *kept = lt_to(copies ? lt_clone(x) : lt_contiguous(x), LT_F32,
+				LT_PLACE(.device = loader->device));
 
-	require(!lt_freeze(kept) && !lt_dict_set(loader->kept, name, kept));
+	require((!copies || !lt_freeze(kept)) && !lt_dict_set(loader->kept, name, kept));
 	return lt_dict_get(loader->kept, name);
 }
 
@@ -84,13 +85,14 @@ static void check_nothing_is_left(const struct loader *loader, const char *model
 			     lt_dict_name(loader->file, i), model);
 }
 
-struct model *model_load(const char *name, const char *path, const char *device)
+struct model *model_load(const char *name, const char *path, const char *device,
+			 enum weights weights)
 {
 	static const struct {
 		const char *name;
 		struct model *(*load)(struct loader *loader);
 	} known[] = { { "minilm", load_minilm }, { "resnet18", load_resnet18 } };
-	struct loader loader = { path, device };
+	struct loader loader = { path, device, weights };
 	struct model *model;
 	lt_scope scope;
 	size_t i = 0;

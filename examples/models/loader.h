@@ -7,6 +7,7 @@
 
 struct loader {
 	const char *path, *device;
+	enum weights weights;
 	lt_dict *file, *seen, *kept;
 };
 
@@ -21,7 +22,7 @@ lt_tensor *read_weight(struct loader *loader, const char *name, lt_shape shape);
 /* Lets the file have a tensor that the model has no use for. */
 void skip_weight(struct loader *loader, const char *name);
 
-/* A frozen, contiguous f32 tensor on the model's device, which lasts as long as the model. */
+/* A contiguous f32 tensor on the model's device, which lasts as long as the model. */
 lt_tensor *keep_weight(struct loader *loader, const lt_tensor *x);
 
 /* A zeroed block that starts with a struct model. */

@@ -15,7 +15,7 @@ struct affine {
 };
 
 struct layer {
-	struct affine query_key_value, mix, attention_norm, widen, narrow, output_norm;
+	struct affine query, key, value, mix, attention_norm, widen, narrow, output_norm;
 };
 
 struct minilm {
@@ -36,19 +36,25 @@ static lt_tensor *normalize(const lt_tensor *x, struct affine with)
 	return lt_layer_norm(x, lt_shape_of(with.weight), with.weight, with.bias, NORM_EPSILON);
 }
 
-static lt_tensor *attend(const lt_tensor *x, struct affine projection, const lt_tensor *mask)
+static lt_tensor *project(const lt_tensor *x, struct affine with)
 {
-	lt_shape split = LT_SHAPE(lt_dim(x, 0), lt_dim(x, 1), 3, HEADS, -1);
-	lt_tensor *parts = lt_permute(lt_view(dense(x, projection), split), LT_AXES(2, 0, 3, 1, 4));
-	lt_tensor *heads = lt_scaled_dot_product_attention(
-		lt_select(parts, 0, 0), lt_select(parts, 0, 1), lt_select(parts, 0, 2), mask, NULL);
+	lt_shape by_head = LT_SHAPE(lt_dim(x, 0), lt_dim(x, 1), HEADS, -1);
+
+	return lt_transpose(lt_view(dense(x, with), by_head), 1, 2);
+}
+
+static lt_tensor *attend(const lt_tensor *x, const struct layer *layer, const lt_tensor *mask)
+{
+	lt_tensor *heads =
+		lt_scaled_dot_product_attention(project(x, layer->query), project(x, layer->key),
+						project(x, layer->value), mask, NULL);
 
 	return lt_flatten(lt_transpose(heads, 1, 2), 2, 3);
 }
 
 static lt_tensor *encode(const lt_tensor *x, const struct layer *layer, const lt_tensor *mask)
 {
-	lt_tensor *update = dense(attend(x, layer->query_key_value, mask), layer->mix);
+	lt_tensor *update = dense(attend(x, layer, mask), layer->mix);
 
 	x = normalize(lt_add(x, update), layer->attention_norm);
 	update = dense(lt_gelu(dense(x, layer->widen)), layer->narrow);
@@ -80,45 +86,25 @@ static lt_tensor *forward(const struct model *model, const lt_tensor *ids, const
 	return pool(x, is_token);
 }
 
-static struct affine read_affine(struct loader *loader, const char *prefix, const char *name,
-				 lt_shape shape)
-{
-	lt_tensor *weight = read_weight(loader, NAMED("%s.%s.weight", prefix, name), shape);
-
-	return (struct affine){ weight, read_weight(loader, NAMED("%s.%s.bias", prefix, name),
-						    LT_SHAPE(lt_dim(weight, 0))) };
-}
-
 static struct affine load_affine(struct loader *loader, const char *prefix, const char *name,
 				 lt_shape shape)
 {
-	struct affine read = read_affine(loader, prefix, name, shape);
+	lt_tensor *weight = read_weight(loader, NAMED("%s.%s.weight", prefix, name), shape);
+	lt_tensor *bias =
+		read_weight(loader, NAMED("%s.%s.bias", prefix, name), LT_SHAPE(lt_dim(weight, 0)));
 
-	return (struct affine){ keep_weight(loader, read.weight), keep_weight(loader, read.bias) };
-}
-
-/* Joined, the three projections are one matmul. */
-static struct affine load_projections(struct loader *loader, const char *prefix, int64_t width)
-{
-	static const char *const names[] = { "query", "key", "value" };
-	lt_tensor *weights[3], *biases[3];
-
-	for (int i = 0; i < 3; i++) {
-		struct affine part = read_affine(loader, prefix, names[i], LT_SHAPE(width, width));
-
-		weights[i] = part.weight;
-		biases[i] = part.bias;
-	}
-	return (struct affine){ keep_weight(loader, lt_cat(weights, 3, 0)),
-				keep_weight(loader, lt_cat(biases, 3, 0)) };
+	return (struct affine){ keep_weight(loader, weight), keep_weight(loader, bias) };
 }
 
 static void load_layer(struct loader *loader, const char *prefix, int64_t width,
 		       struct layer *layer)
 {
-	layer->query_key_value =
-		load_projections(loader, NAMED("%s.attention.self", prefix), width);
-	layer->mix = load_affine(loader, prefix, "attention.output.dense", LT_SHAPE(width, width));
+	lt_shape square = LT_SHAPE(width, width);
+
+	layer->query = load_affine(loader, prefix, "attention.self.query", square);
+	layer->key = load_affine(loader, prefix, "attention.self.key", square);
+	layer->value = load_affine(loader, prefix, "attention.self.value", square);
+	layer->mix = load_affine(loader, prefix, "attention.output.dense", square);
 	layer->attention_norm =
 		load_affine(loader, prefix, "attention.output.LayerNorm", LT_SHAPE(width));
 	layer->widen = load_affine(loader, prefix, "intermediate.dense", LT_SHAPE(-1, width));

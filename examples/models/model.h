@@ -24,8 +24,14 @@ struct model {
 	lt_dict *tensors; /* holds all that forward() uses */
 };
 
+enum weights {
+	WEIGHTS_COPIED, /* and frozen: each run is quicker, and the file may then change */
+	WEIGHTS_MAPPED, /* where they can be: the first run comes sooner */
+};
+
 /* If the file is not that model's, this says which tensor is wrong and ends the program. */
-struct model *model_load(const char *name, const char *path, const char *device);
+struct model *model_load(const char *name, const char *path, const char *device,
+			 enum weights weights);
 void model_free(struct model *model);
 
 #endif

@@ -115,7 +115,7 @@ void lane_open(struct lane *lane, const char *device, const char *model, const c
 	size_t input_bytes;
 
 	*lane = (struct lane){ device, lt_stream_new(device, NULL) };
-	lane->model = model_load(model, weights, device);
+	lane->model = model_load(model, weights, device, WEIGHTS_COPIED);
 	input_bytes = capture_classes(lane, max_rows);
 	if (is_gpu)
 		lane->on_gpu = new_operands(lane->model, input_bytes, max_rows, on_device);

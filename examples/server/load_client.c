@@ -171,7 +171,7 @@ static void make_sample(const struct model *model, lt_generator *random, int64_t
 
 static void make_samples(struct load *load, const char *name)
 {
-	struct model *model = model_load(name, load->options.weights, "cpu");
+	struct model *model = model_load(name, load->options.weights, "cpu", WEIGHTS_COPIED);
 	lt_generator *random = lt_generator_new(1);
 	int lengths = load->options.tokens - FEWEST_TOKENS + 1;
 

@@ -55,16 +55,6 @@ lt_status check_rank(const char *op, int ndim)
 	return LT_OK;
 }
 
-bool shape_equal(const lt_shape *a, const lt_shape *b)
-{
-	if (a->ndim != b->ndim)
-		return false;
-	for (int i = 0; i < a->ndim; i++)
-		if (a->dims[i] != b->dims[i])
-			return false;
-	return true;
-}
-
 void row_major_strides(const lt_shape *shape, int64_t *strides)
 {
 	int64_t stride = 1;

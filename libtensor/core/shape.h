@@ -36,7 +36,16 @@ lt_status check_rank(const char *op, int ndim);
 /* With 1s in front, up to `ndim` axes. */
 lt_shape shape_with_rank(const lt_shape *shape, int ndim);
 
-bool shape_equal(const lt_shape *a, const lt_shape *b);
+static inline bool shape_equal(const lt_shape *a, const lt_shape *b)
+{
+	if (a->ndim != b->ndim)
+		return false;
+	for (int i = 0; i < a->ndim; i++)
+		if (a->dims[i] != b->dims[i])
+			return false;
+	return true;
+}
+
 void row_major_strides(const lt_shape *shape, int64_t *strides);
 
 /* `result` may be `a`. */

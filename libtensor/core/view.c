@@ -5,18 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool view_is_contiguous(const struct view *view)
-{
-	int64_t stride = 1;
-
-	for (int i = view->shape.ndim - 1; i >= 0; i--) {
-		if (view->shape.dims[i] != 1 && view->strides[i] != stride)
-			return !view_numel(view);
-		stride *= view->shape.dims[i];
-	}
-	return true;
-}
-
 void view_axis_order(const struct view *view, int *order)
 {
 	int moving[LT_MAX_RANK], count = 0;

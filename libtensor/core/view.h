@@ -31,7 +31,17 @@ static inline bool view_is_weak(const struct view *view)
 	return !view->storage->device;
 }
 
-bool view_is_contiguous(const struct view *view);
+static inline bool view_is_contiguous(const struct view *view)
+{
+	int64_t stride = 1;
+
+	for (int i = view->shape.ndim - 1; i >= 0; i--) {
+		if (view->shape.dims[i] != 1 && view->strides[i] != stride)
+			return !view_numel(view);
+		stride *= view->shape.dims[i];
+	}
+	return true;
+}
 
 /* The axes from the largest stride to the smallest; broadcast axes stay where they are. */
 void view_axis_order(const struct view *view, int *order);

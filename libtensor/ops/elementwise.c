@@ -255,7 +255,56 @@ static lt_tensor *make_weak(struct reg value, const struct signature *signature)
 	return result;
 }
 
-lt_tensor *elementwise(const struct call *call)
+/* The commonest call: floats with nothing to promote, broadcast, convert, move or record. */
+static bool is_plain(const struct call *call)
+{
+	const struct dtype_rule *rule = &rules[call->opcode];
+	const struct view *first = NULL;
+
+	if (call->compose || rule->conditions || rule->gives_bool ||
+	    !(rule->kinds & KIND_SET(KIND_FLOAT)))
+		return false;
+	for (int i = 0; i < call->arity; i++) {
+		const lt_tensor *x = call->operands[i];
+
+		if (!x || x == LT_NONE)
+			return false;
+		if (!first)
+			first = x->view;
+		else if (x->view->dtype != first->dtype ||
+			 x->view->storage->device != first->storage->device ||
+			 !shape_equal(&x->view->shape, &first->shape))
+			return false;
+	}
+	return first && (first->dtype == LT_F32 || first->dtype == LT_F64) &&
+	       !view_is_weak(first) && view_is_contiguous(first) &&
+	       !tape_follows(call->operands, call->arity);
+}
+
+/* On a few elements, working the same command out takes longer than running it. */
+static lt_tensor *run_plain(const struct call *call)
+{
+	const struct view *first = call->operands[0]->view;
+	struct program program;
+	struct command command;
+
+	command.kind = COMMAND_MAP;
+	command.op = call->op;
+	command.program = &program;
+	command.input_count = program.results[0] = call->arity;
+	for (int i = 0; i < call->arity; i++) {
+		command.in[i] = call->operands[i]->view;
+		program.code[i] = (struct instruction){ OP_LOAD, first->dtype, { i } };
+	}
+	program.code[call->arity] = (struct instruction){
+		call->opcode, first->dtype, { 0, call->arity > 1, call->arity > 2 ? 2 : 0 }
+	};
+	program.length = call->arity + 1;
+	return submit_into(new_result(first->storage->device, &first->shape, first->dtype, NULL),
+			   &command);
+}
+
+static lt_tensor *run_general(const struct call *call)
 {
 	const lt_tensor *const *operands = call->operands;
 	struct signature signature;
@@ -271,6 +320,11 @@ lt_tensor *elementwise(const struct call *call)
 		return result;
 	return RECORD(result, call->op, RULE_ELEMENTWISE, { operands[0], operands[1], operands[2] },
 		      { .opcode = working_opcode(call, signature.common) });
+}
+
+lt_tensor *elementwise(const struct call *call)
+{
+	return is_plain(call) ? run_plain(call) : run_general(call);
 }
 
 /* The tape needs the old values, so the op runs out of place on copies of what the write destroys.
