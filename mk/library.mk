@@ -19,12 +19,14 @@ LIBRARY_FLAGS = $(PUBLIC_FLAGS) -Ilibtensor -Ibackends -Iuapi -fPIC -fvisibility
 	-fno-semantic-interposition -ffp-contract=off -fno-math-errno $(shell $(PKG_CONFIG) --cflags $(REQUIRES))
 LIBRARY_LIBS = $(shell $(PKG_CONFIG) --libs $(REQUIRES)) -lm -pthread
 
-ISAS := generic $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null || :)),avx2 avx512)
+MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null || :)
+ISAS := generic $(if $(filter x86_64-%,$(MACHINE)),avx2 avx512) $(if $(filter aarch64-%,$(MACHINE)),neon)
 # GCC would clear each view with `rep stos`, which takes longer to start than a small op to run.
 TUNING := $(shell $(CC) -mstringop-strategy=libcall -E -x c /dev/null >/dev/null 2>&1 && \
 	echo -mstringop-strategy=libcall)
 KERNEL_OPTIMIZATION ?= -O3
 KERNEL_FLAGS := $(KERNEL_OPTIMIZATION) -fwrapv -Wno-psabi
+ISA_FLAGS_neon := -DISA_IS_neon
 ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
 

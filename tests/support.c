@@ -16,10 +16,12 @@ const char *tested_device(void)
 	return name && *name ? name : "cpu";
 }
 
-void skip_on_stand_in(void)
+void skip_when_emulated(void)
 {
 	if (strstr(lt_device_description(tested_device()), "stand-in"))
 		SKIP("too large for the CUDA stand-in");
+	if (getenv("TEST_EMULATED"))
+		SKIP("too large for an emulated processor");
 }
 
 void skip_on_lavapipe(void)

@@ -28,8 +28,8 @@
 /* $LT_DEVICE, or cpu: the tests of ops and gradients are one suite for all back ends. */
 const char *tested_device(void);
 
-/* For a test that the GPU stand-in, which runs each thread in turn, would need minutes for. */
-void skip_on_stand_in(void);
+/* For a test that the GPU stand-in, or an emulated processor, would need minutes for. */
+void skip_when_emulated(void);
 
 /* For one that would take a minute even on Vulkan's software device. */
 void skip_on_lavapipe(void);

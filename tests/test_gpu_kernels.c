@@ -110,7 +110,7 @@ TEST(no_long_loop_is_cut_short)
 		assert_right_or_refused(lt_avg_pool2d(ones(LT_SHAPE(1, side, side)),
 						      LT_AVG_POOL(.kernel = { side, side })),
 					1);
-	skip_on_stand_in();
+	skip_when_emulated();
 	for (int64_t length = 1 << 22; length <= 1 << 23; length *= 2)
 		assert_right_or_refused(lt_softmax(ones(LT_SHAPE(length)), 0),
 					1.0 / (double)length);

@@ -31,7 +31,7 @@ static lt_tensor *large_ones(void)
 #endif
 	if (!strcmp(tested_device(), "reference"))
 		SKIP("the reference device would take many minutes");
-	skip_on_stand_in();
+	skip_when_emulated();
 	if (available_bytes() < 2 * COUNT)
 		SKIP("it needs 4 GiB of free memory");
 	x = lt_ones(LT_SHAPE(COUNT), LT_U8, NULL);

@@ -78,7 +78,7 @@ TEST(a_long_sum_of_ones_is_exact)
 {
 	lt_tensor *ones = lt_expand(lt_ones(LT_SHAPE(1), LT_F32, NULL), LT_SHAPE(17 << 20));
 
-	skip_on_stand_in();
+	skip_when_emulated();
 	assert_values(lt_matmul(ones, ones), 17 << 20);
 }
 

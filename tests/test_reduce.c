@@ -94,7 +94,7 @@ TEST(sum_of_two_to_the_25_ones_is_exact)
 {
 	lt_tensor *ones;
 
-	skip_on_stand_in();
+	skip_when_emulated();
 	ones = lt_ones(LT_SHAPE(1 << 25, 2), LT_F32, NULL);
 	assert_values(lt_sum(lt_view(ones, LT_SHAPE(2, -1)), LT_AXES(1), false), 1 << 25, 1 << 25);
 	assert_values(lt_sum(ones, LT_AXES(0), false), 1 << 25, 1 << 25);
@@ -105,7 +105,7 @@ TEST(positions_count_past_two_to_the_31)
 	enum { SIDE = 46400 };
 	lt_tensor *rows = lt_zeros(LT_SHAPE(SIDE, 1), LT_U8, NULL);
 
-	skip_on_stand_in();
+	skip_when_emulated();
 	skip_on_lavapipe();
 	assert_ok(lt_copy_(lt_slice(rows, 0, -1, SIDE, 1), lt_int(1)));
 	assert_values(lt_argmax(lt_expand(rows, LT_SHAPE(SIDE, SIDE)), LT_ALL_AXES, false),

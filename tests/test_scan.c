@@ -60,7 +60,7 @@ TEST(running_sum_of_two_to_the_25_ones_ends_right)
 {
 	lt_tensor *ones = lt_expand(VECTOR(LT_F32, 1), LT_SHAPE(1 << 25));
 
-	skip_on_stand_in();
+	skip_when_emulated();
 	assert_values(lt_select(lt_cumsum(ones, 0, false), 0, -1), 1 << 25);
 }
 

@@ -179,6 +179,15 @@ class Runner:
         shim = {"LD_LIBRARY_PATH": str(self.build / "vulkan-shim")} if through_shim else {}
         return self.run_on_device(program, where, **vulkan_checks.on_lavapipe(), **shim)
 
+    def run_on_arm(self, program: str) -> list[Case]:
+        label = f"{self.label(program)} [neon]"
+        root = self.run([f"{TOOLS}/arm_root.sh"])
+        said = root.output.splitlines()[-1]
+        if root.status == SKIP_STATUS:
+            return [skipped(label, said)]
+        variables = {"LT_CPU_ISA": "neon", "TEST_EMULATED": "1", "CMOCKA_MESSAGE_OUTPUT": "TAP"}
+        return parse_tap(label, self.run(["qemu-aarch64", "-L", said, program], **variables))
+
     def run_in_guest(self, kernel: str, options: list[str], programs: list[str]) -> list[Case]:
         machine = " ".join([kernel, *options])
         labels = [self.label(program) for program in programs]
@@ -220,6 +229,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--stand-in", help="the library that stands in for the GPU's driver")
     parser.add_argument("--on-lavapipe", nargs="*", default=[], help="programs to run on lavapipe")
     parser.add_argument("--on-shim", nargs="*", default=[], help="the same, through the test shim")
+    parser.add_argument("--on-arm", nargs="*", default=[], help="programs to run in qemu-user")
     parser.add_argument("--pytest", nargs="*", default=[], help="paths for pytest")
     parser.add_argument("--in-guest", nargs="*", default=[], help="programs to run in QEMU")
     parser.add_argument("--kernels", nargs="*", default=[], help="the kernels to boot for them")
@@ -258,6 +268,7 @@ def run_all(runner: Runner, arguments: argparse.Namespace) -> list[Case]:
     ]
     jobs += [executor.submit(runner.run_on_lavapipe, one, False) for one in arguments.on_lavapipe]
     jobs += [executor.submit(runner.run_on_lavapipe, one, True) for one in arguments.on_shim]
+    jobs += [executor.submit(runner.run_on_arm, program) for program in arguments.on_arm]
     jobs += [executor.submit(runner.run_once, program) for program in arguments.once]
     jobs += [
         executor.submit(runner.run_on_isa, program, isa, arguments.isa_probe)

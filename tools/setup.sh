@@ -37,6 +37,10 @@ test-deep | test-kernel)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")
 	optional=(dataset-fashion-mnist "${guest_tests[@]}" "${debug_kernel[@]}")
 	;;
+test-arm)
+	required=(pkgconf python3)
+	optional=(clang lld qemu-user)
+	;;
 gpu-kit)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}" python3-dev)
 	optional=(dataset-fashion-mnist "${vulkan[@]}")
@@ -50,7 +54,7 @@ ci)
 	optional=(gcc g++ ccache)
 	;;
 *)
-	echo "usage: $0 ci|run|run-vm|bench|test|test-deep|test-kernel|gpu-kit|lint" >&2
+	echo "usage: $0 ci|run|run-vm|bench|test|test-deep|test-arm|test-kernel|gpu-kit|lint" >&2
 	exit 2
 	;;
 esac
@@ -68,6 +72,8 @@ is_present() {
 	gcc-multilib) $CC -m32 -E -include errno.h -x c /dev/null ;;
 	qemu-system-x86) command -v qemu-system-x86_64 ;;
 	busybox-static) command -v busybox && ! ldd "$(command -v busybox)" ;;
+	qemu-user) command -v qemu-aarch64 ;;
+	lld) command -v ld.lld ;;
 	xz-utils) command -v xz ;;
 	udev) command -v udevadm ;;
 	util-linux) command -v unshare ;;

@@ -28,6 +28,8 @@ static enum isa best_isa(void)
 	    !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl"))
 		return ISA_avx2;
 	return ISA_avx512;
+#elif defined(__aarch64__)
+	return ISA_neon;
 #else
 	return ISA_generic;
 #endif

@@ -7,6 +7,8 @@
 
 #ifdef __x86_64__
 #define FOR_EACH_ISA(X, argument) X(generic, argument) X(avx2, argument) X(avx512, argument)
+#elif defined(__aarch64__)
+#define FOR_EACH_ISA(X, argument) X(generic, argument) X(neon, argument)
 #else
 #define FOR_EACH_ISA(X, argument) X(generic, argument)
 #endif

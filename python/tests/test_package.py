@@ -242,7 +242,7 @@ def test_a_device_is_a_name_or_an_object():
 
 
 def test_the_cpu_and_its_allocator_can_be_asked():
-    assert lt.cpu_isa() in ("avx512", "avx2", "generic")
+    assert lt.cpu_isa() in ("avx512", "avx2", "neon", "generic")
     assert min(lt.cpu_threads(), lt.cpu_nodes()) >= 1
     before = lt.memory_stats()
     x = lt.empty(1 << 20, dtype=lt.uint8, device="cpu")

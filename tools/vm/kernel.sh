@@ -11,14 +11,10 @@ shopt -s inherit_errexit
 unset MAKEFLAGS MFLAGS MAKELEVEL CC CFLAGS CPPFLAGS LDFLAGS
 export LC_ALL=C PATH=$PATH:/usr/sbin:/sbin
 
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/libtensor
+# shellcheck source=tools/cache.sh
+source "$(dirname "$0")/../cache.sh"
 fragment=$(realpath "$(dirname "$0")/debug.config")
 source_package=linux-source-6.1
-
-unavailable() {
-	echo "missing package $1" >&2
-	exit 77
-}
 
 # Prints the first dependency of $1 whose name matches $2.
 dependency_of() {
@@ -99,28 +95,6 @@ fill_debug() {
 		tools/objtool/objtool ../build
 	cd ..
 	rm -r tree
-}
-
-# Runs the command "${@:2}" in an empty folder, which gets the name $1 only once it is complete.
-cached() {
-	local entry=$cache/$1
-
-	if [[ ! -d $entry ]]; then
-		mkdir -p "$cache"
-		exec 9>"$entry.lock"
-		flock 9
-	fi
-	if [[ ! -d $entry ]]; then
-		echo "Preparing $entry, once." >&2
-		rm -rf "$entry.part"
-		mkdir "$entry.part"
-		(
-			cd "$entry.part"
-			"${@:2}"
-		) >&2
-		mv "$entry.part" "$entry"
-	fi
-	echo "$entry"
 }
 
 stock() {

@@ -82,29 +82,35 @@ VECTOR_INLINE float odd_float(double value)
 /* The same idea for 64-bit integers: a large one's low bits become one that a double holds. */
 #define STICKY(value) (((value) & ~0x7ffll) | ((((value)&0x7ff) + 0x7ff) & 0x800))
 
-VECTOR_INLINE float odd_float_of_i64(int64_t value)
+VECTOR_INLINE double odd_double_of_i64(int64_t value)
 {
-	return odd_float((double)(((uint64_t)value + (1ull << 53)) >> 54 ? STICKY(value) : value));
+	return (double)(((uint64_t)value + (1ull << 53)) >> 54 ? STICKY(value) : value);
 }
 
-VECTOR_INLINE float odd_float_of_u64(uint64_t value)
+VECTOR_INLINE double odd_double_of_u64(uint64_t value)
 {
-	return odd_float((double)(value >> 53 ? STICKY(value) : value));
+	return (double)(value >> 53 ? STICKY(value) : value);
 }
+
+#define ODD_DOUBLE(value)                                        \
+	_Generic((value), int64_t                                \
+		 : odd_double_of_i64((int64_t)(value)), uint64_t \
+		 : odd_double_of_u64((uint64_t)(value)), default \
+		 : (value))
 
 VECTOR_INLINE float exact_float(float value)
 {
 	return value;
 }
 
-#define BEFORE_HALF(value)                    \
-	_Generic((value), double              \
-		 : odd_float, int32_t         \
-		 : odd_float, uint32_t        \
-		 : odd_float, int64_t         \
-		 : odd_float_of_i64, uint64_t \
-		 : odd_float_of_u64, default  \
-		 : exact_float)(value)
+#define BEFORE_HALF(value)             \
+	_Generic((value), double       \
+		 : odd_float, int32_t  \
+		 : odd_float, uint32_t \
+		 : odd_float, int64_t  \
+		 : odd_float, uint64_t \
+		 : odd_float, default  \
+		 : exact_float)(ODD_DOUBLE(value))
 
 VECTOR_INLINE float float_if(bool condition, float value)
 {
@@ -161,7 +167,13 @@ INTEGERS(DEFINE_SATURATIONS)
 		 : (type)(value))
 #define TO_F16(type, value) to_f16(BEFORE_HALF(value))
 #define TO_BF16(type, value) to_bf16(BEFORE_HALF(value))
+#ifdef __aarch64__
+/* Clang takes a vector of 64-bit integers to float by way of double, which would round twice. */
+#define TO_FLOAT(type, value) \
+	_Generic((type)0, float : (float)ODD_DOUBLE(value), default : (type)(value))
+#else
 #define TO_FLOAT(type, value) ((type)(value))
+#endif
 
 /* clang-format off */
 #define SOURCES(X)                                                  \

@@ -26,13 +26,22 @@
 #elif defined(VECTOR_SSE2)
 #define SQUARE_ROOT(type, scalar, x) _mm_sqrt_##type(x)
 #define ROUNDED(type, scalar, mode, x) EACH_LANE(scalar, x)
+#elif defined(VECTOR_NEON)
+#define NEON_ps(name) name##q_f32
+#define NEON_pd(name) name##q_f64
+#define NEON_TRUNC(type) NEON_##type(vrnd)
+#define NEON_FLOOR(type) NEON_##type(vrndm)
+#define NEON_CEIL(type) NEON_##type(vrndp)
+#define NEON_RINT(type) NEON_##type(vrndx)
+#define SQUARE_ROOT(type, scalar, x) NEON_##type(vsqrt)(x)
+#define ROUNDED(type, scalar, mode, x) NEON_##mode(type)(x)
 #else
 #define SQUARE_ROOT(type, scalar, x) EACH_LANE(scalar, x)
 #define ROUNDED(type, scalar, mode, x) EACH_LANE(scalar, x)
 #endif
 
 /* Unlike vfma(), this is fused on every instruction set. */
-#if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
+#if defined(VECTOR_AVX512) || defined(VECTOR_AVX2) || defined(VECTOR_NEON)
 #define FUSED(scalar, x, y, z) vfma(x, y, z)
 #else
 #define FUSED(scalar, x, y, z)                                   \

@@ -17,6 +17,9 @@
 #elif defined(VECTOR_SSE2)
 #define SLEEF_f32(name, ulps, ...) Sleef_cinz_##name##f4_##ulps##sse2(__VA_ARGS__)
 #define SLEEF_f64(name, ulps, ...) Sleef_cinz_##name##d2_##ulps##sse2(__VA_ARGS__)
+#elif defined(VECTOR_NEON)
+#define SLEEF_f32(name, ulps, ...) Sleef_finz_##name##f4_##ulps##advsimd(__VA_ARGS__)
+#define SLEEF_f64(name, ulps, ...) Sleef_finz_##name##d2_##ulps##advsimd(__VA_ARGS__)
 #else
 #define SLEEF_f32(name, ulps, ...) BY_LANES(Sleef_##name##f_##ulps, __VA_ARGS__)
 #define SLEEF_f64(name, ulps, ...) BY_LANES(Sleef_##name##_##ulps, __VA_ARGS__)

@@ -11,10 +11,13 @@
 
 #ifdef __x86_64__
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 /* The width follows ISA, not the compiler's flags, so that any machine can test any width. */
 #define VECTOR_BYTES_generic 16
+#define VECTOR_BYTES_neon 16
 #define VECTOR_BYTES_avx2 32
 #define VECTOR_BYTES_avx512 64
 #define VECTOR_BYTES_PASTED(isa) VECTOR_BYTES_##isa
@@ -28,6 +31,8 @@
 #define VECTOR_AVX2
 #elif VECTOR_BYTES == 16 && defined(__x86_64__)
 #define VECTOR_SSE2
+#elif defined(ISA_IS_neon)
+#define VECTOR_NEON
 #endif
 
 #define VECTOR_INLINE static inline __attribute__((always_inline))
@@ -91,6 +96,8 @@ VECTOR_INLINE bool any_bits(vu64 mask)
 	return _mm512_test_epi64_mask((__m512i)mask, (__m512i)mask);
 #elif defined(VECTOR_AVX2)
 	return !_mm256_testz_si256((__m256i)mask, (__m256i)mask);
+#elif defined(VECTOR_NEON)
+	return vmaxvq_u32((uint32x4_t)mask);
 #else
 	uint64_t bits = 0;
 
@@ -202,10 +209,8 @@ VECTOR_INLINE vf32 fma_f32(vf32 a, vf32 b, vf32 c)
 	return _mm512_fmadd_ps(a, b, c);
 #elif defined(VECTOR_AVX2)
 	return _mm256_fmadd_ps(a, b, c);
-#elif defined(__aarch64__)
-	for (int i = 0; i < LANES(vf32); i++)
-		c[i] = __builtin_fmaf(a[i], b[i], c[i]);
-	return c;
+#elif defined(VECTOR_NEON)
+	return vfmaq_f32(c, a, b);
 #else
 	return a * b + c;
 #endif
@@ -217,10 +222,8 @@ VECTOR_INLINE vf64 fma_f64(vf64 a, vf64 b, vf64 c)
 	return _mm512_fmadd_pd(a, b, c);
 #elif defined(VECTOR_AVX2)
 	return _mm256_fmadd_pd(a, b, c);
-#elif defined(__aarch64__)
-	for (int i = 0; i < LANES(vf64); i++)
-		c[i] = __builtin_fma(a[i], b[i], c[i]);
-	return c;
+#elif defined(VECTOR_NEON)
+	return vfmaq_f64(c, a, b);
 #else
 	return a * b + c;
 #endif
