@@ -106,6 +106,103 @@ TEST(large_layers_match_the_reference)
 	}
 }
 
+/* 3x3 filters over this many channels take Winograd's method on every instruction set. */
+enum { MANY_CHANNELS = 29 };
+
+TEST(winograd_layers_match_the_reference)
+{
+	for (int i = 0; i < 6; i++) {
+		int64_t in = MANY_CHANNELS + random_int(0, 3), out = PICK(MANY_CHANNELS, 32, 61);
+
+		check_passes(LT_SHAPE(random_int(1, 3), in, PICK(6, 8, 9), PICK(6, 8, 11)),
+			     LT_SHAPE(out, in, 3, 3),
+			     LT_CONV(.padding = { PICK(0, 1, 1), PICK(0, 1, 3) }, .groups = 1),
+			     i ? LT_F32 : LT_F16);
+	}
+	/* The weight's gradient is summed in two parts. */
+	check_passes(LT_SHAPE(2, 17, 29, 27), LT_SHAPE(30, 17, 3, 3),
+		     LT_CONV(.padding = { 1, 1 }, .groups = 1), LT_F32);
+	/* Each phase of the input's gradient is 3x3. */
+	check_passes(LT_SHAPE(1, 32, 12, 12), LT_SHAPE(32, 32, 6, 6),
+		     LT_CONV(.stride = { 2, 2 }, .padding = { 2, 2 }, .groups = 1), LT_F32);
+}
+
+static lt_tensor *small_integers(lt_shape shape)
+{
+	return lt_round(lt_mul(random_tensor(shape, LT_F32), lt_float(8)));
+}
+
+static void assert_passes_are_exact(const lt_tensor *x, const lt_tensor *weight,
+				    const lt_tensor *grad)
+{
+	const lt_shape x_shape = lt_shape_of(x), weight_shape = lt_shape_of(weight);
+
+	assert_same(lt_conv2d(x, weight, LT_NONE, NULL),
+		    lt_conv2d(on_reference(x), on_reference(weight), LT_NONE, NULL));
+	assert_same(lt_conv2d_weight_grad(grad, x, weight_shape, NULL),
+		    lt_conv2d_weight_grad(on_reference(grad), on_reference(x), weight_shape, NULL));
+	assert_same(lt_conv2d_input_grad(grad, weight, x_shape, NULL),
+		    lt_conv2d_input_grad(on_reference(grad), on_reference(weight), x_shape, NULL));
+}
+
+static lt_status set_element(lt_tensor *x, int64_t position, double value)
+{
+	return lt_copy_(lt_select(lt_view(x, LT_SHAPE(-1)), 0, position), lt_float(value));
+}
+
+TEST(winograd_keeps_small_integers_infinities_and_nans)
+{
+	lt_tensor *x = small_integers(LT_SHAPE(5, MANY_CHANNELS, 10, 10));
+	lt_tensor *weight = small_integers(LT_SHAPE(32, MANY_CHANNELS, 3, 3));
+	lt_tensor *grad = small_integers(LT_SHAPE(5, 32, 8, 8));
+
+	assert_passes_are_exact(x, weight, grad);
+	assert_ok(set_element(x, 3055, INFINITY) || set_element(x, lt_numel(x) - 1, NAN) ||
+		  set_element(grad, 2075, -INFINITY));
+	assert_passes_are_exact(x, weight, grad);
+	assert_ok(set_element(weight, 300, INFINITY));
+	assert_same(lt_conv2d(x, weight, LT_NONE, NULL),
+		    lt_conv2d(on_reference(x), on_reference(weight), LT_NONE, NULL));
+}
+
+TEST(a_nan_in_one_image_leaves_the_bits_of_the_others)
+{
+	lt_tensor *x = random_tensor(LT_SHAPE(2, MANY_CHANNELS, 8, 8), LT_F32);
+	lt_tensor *weight = random_tensor(LT_SHAPE(32, MANY_CHANNELS, 3, 3), LT_F32);
+	lt_tensor *before = lt_conv2d(x, weight, LT_NONE, NULL);
+
+	assert_ok(set_element(x, 20, NAN));
+	assert_same(lt_select(lt_conv2d(x, weight, LT_NONE, NULL), 0, 1), lt_select(before, 0, 1));
+}
+
+static lt_tensor *residual_layer(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias)
+{
+	return lt_relu(lt_add(lt_conv2d(x, weight, bias, LT_CONV(.padding = { 1, 1 })), x));
+}
+
+/* The blocks of tiles start and end inside rows and images, and one image is done again. */
+TEST(a_captured_layer_with_frozen_filters_gives_the_eager_bits)
+{
+	lt_tensor *x = random_tensor(LT_SHAPE(3, 15, 13, 61), LT_F32), *y, *eager;
+	lt_tensor *weight = random_tensor(LT_SHAPE(61, 61, 3, 3), LT_F32);
+	lt_tensor *bias = random_tensor(LT_SHAPE(61), LT_F32);
+	lt_graph *graph;
+
+	assert_ok(set_element(x, 15000, INFINITY));
+	eager = residual_layer(lt_permute(x, LT_AXES(0, 3, 1, 2)), weight, bias);
+	assert_ok(lt_freeze(weight) || lt_capture_begin());
+	y = lt_permute(lt_capture_input(lt_shape_of(x), LT_F32, NULL), LT_AXES(0, 3, 1, 2));
+	y = lt_permute(residual_layer(y, weight, bias), LT_AXES(0, 2, 3, 1));
+	y = lt_clone(lt_flip(y, LT_AXES(0))); /* a graph's output is no epilogue's */
+	graph = lt_capture_end(&y, 1);
+	assert_made(graph);
+	for (int i = 0; i < 2; i++) {
+		assert_ok(lt_graph_run(graph, &x, 1, &y, 1));
+		assert_same(lt_permute(lt_flip(y, LT_AXES(0)), LT_AXES(0, 3, 1, 2)), eager);
+	}
+	lt_graph_free(graph);
+}
+
 TEST(a_batch_that_is_padded_in_chunks_matches_the_reference)
 {
 	check_passes(LT_SHAPE(9, 2, 256, 256), LT_SHAPE(1, 2, 2, 1),
@@ -163,7 +260,10 @@ TEST(bad_operands_are_refused)
 
 RUN_TESTS(CASE(convolves_by_hand), CASE(random_windows_match_the_reference),
 	  CASE(groups_match_the_reference), CASE(depthwise_matches_the_reference),
-	  CASE(large_layers_match_the_reference),
+	  CASE(large_layers_match_the_reference), CASE(winograd_layers_match_the_reference),
+	  CASE(winograd_keeps_small_integers_infinities_and_nans),
+	  CASE(a_nan_in_one_image_leaves_the_bits_of_the_others),
+	  CASE(a_captured_layer_with_frozen_filters_gives_the_eager_bits),
 	  CASE(a_batch_that_is_padded_in_chunks_matches_the_reference),
 	  CASE(vast_padding_takes_no_memory), CASE(an_empty_batch_has_a_zero_weight_gradient),
 	  CASE(padding_is_zeros_that_an_infinite_weight_makes_nan), CASE(bad_operands_are_refused))

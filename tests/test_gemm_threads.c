@@ -52,6 +52,7 @@ static int print_digest(void)
 	absorb_products(900, 500, 1);
 	absorb_products(20, 9000, 30);
 	absorb_layer(LT_SHAPE(9, 16, 20, 20), LT_SHAPE(35, 16, 3, 3));
+	absorb_layer(LT_SHAPE(8, 31, 14, 13), LT_SHAPE(61, 31, 3, 3));
 	absorb_layer(LT_SHAPE(4, 70, 22, 22), LT_SHAPE(70, 1, 3, 3));
 	lt_scope_close(scope);
 	printf("%d %llx\n", lt_cpu_threads(), (unsigned long long)digest);

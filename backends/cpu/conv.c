@@ -5,6 +5,7 @@
 #include "cpu/commands.h"
 #include "cpu/conv_windows.h"
 #include "cpu/gemm.h"
+#include "cpu/winograd.h"
 
 /*
  * The operands of the products. With g groups, each of c channels in and o out:
@@ -18,6 +19,9 @@
 
 /* Of the images that are padded at once; more if the filters, packed each time, are larger. */
 enum { CHUNK_ELEMENTS = 1 << 19 };
+
+/* A weight's gradient of fewer terms does not repay Winograd's transform of it. */
+enum { MIN_WINOGRAD_TERMS = 192 };
 
 #define PERMUTE(view, ...) view_permute(view, (const int[]){ __VA_ARGS__ })
 
@@ -70,16 +74,16 @@ static lt_status grouped_windows(struct temporary *windows, const struct device 
 	return LT_OK;
 }
 
-static lt_status correlate_images(const struct device *device, const struct view *out,
-				  const struct view *image, const struct sliding sliding[2],
-				  struct view filters, const struct view *bias,
-				  const struct epilogue *epilogue)
+static lt_status multiply_windows(const struct device *device, const struct correlation *job)
 {
+	struct view filters = job->filters;
+	const struct view *bias = job->bias;
 	bool depthwise = is_depthwise(&filters);
 	int64_t groups = filters.shape.dims[0];
-	struct view pixels = pixels_of(out, depthwise ? 1 : groups), addend;
+	struct view pixels = pixels_of(&job->out, depthwise ? 1 : groups), addend;
 	struct temporary windows;
-	lt_status status = grouped_windows(&windows, device, image, sliding, groups, depthwise);
+	lt_status status =
+		grouped_windows(&windows, device, &job->image, job->sliding, groups, depthwise);
 
 	if (depthwise)
 		view_swap_axes(&filters, 0, 4);
@@ -97,35 +101,61 @@ static lt_status correlate_images(const struct device *device, const struct view
 							  .b = &filters,
 							  .c = &pixels,
 							  .addend = bias ? &addend : NULL,
-							  .epilogue = epilogue,
+							  .epilogue = job->epilogue,
 							  .columnwise = depthwise });
 	temporary_free(&windows, device);
 	return status;
 }
 
-/*
- * Slides the filters over a batch of images into `out`; the bias is NULL or dense. It takes a few
- * images at a time, so that their padded copy is still in a cache when it is read.
- */
-static lt_status correlate(const struct device *device, const struct view *out,
-			   const struct view *image, const struct sliding sliding[2],
-			   struct view filters, const struct view *bias,
-			   const struct epilogue *epilogue)
+static struct correlation some_images(const struct correlation *job, int64_t first, int64_t count)
 {
-	int64_t batch = out->shape.dims[0];
-	int64_t elements = max64(CHUNK_ELEMENTS, view_numel(&filters));
-	int64_t chunk = ceil_div(batch, max64(1, view_numel(image) / elements));
+	struct correlation part = *job;
+
+	view_narrow(&part.out, 0, first, count, 1);
+	view_narrow(&part.image, 0, first, count, 1);
+	return part;
+}
+
+/* An image that holds an infinity or a NaN is done again alone, so the others keep their bits. */
+static lt_status correlate_by_winograd(const struct device *device, const struct correlation *job)
+{
+	int64_t batch = job->out.shape.dims[0];
+	_Atomic bool *spoiled = pool_allocate(device->pool, batch * sizeof(*spoiled));
+	lt_status status;
+
+	if (!spoiled)
+		return failed();
+	for (int64_t n = 0; n < batch; n++)
+		atomic_init(&spoiled[n], false);
+	status = winograd_correlate(device, job, spoiled);
+	for (int64_t n = 0; n < batch && !status; n++) {
+		if (spoiled[n]) {
+			struct correlation one = some_images(job, n, 1);
+
+			status = multiply_windows(device, &one);
+		}
+	}
+	pool_free(device->pool, (void *)spoiled, batch * sizeof(*spoiled));
+	return status;
+}
+
+/* It takes a few images at a time, so that their copy is still in a cache when it is read. */
+static lt_status correlate(const struct device *device, const struct correlation *job)
+{
+	bool winograd = winograd_suits(job);
+	int64_t batch = job->out.shape.dims[0];
+	int64_t elements = max64(CHUNK_ELEMENTS, view_numel(&job->filters));
+	int64_t chunk = ceil_div(batch, max64(1, view_numel(&job->image) / elements));
 
 	/* Equal chunks sum in one order, so an image's bits do not depend on its place. */
 	while (batch % chunk)
 		chunk++;
+	if (winograd && job->image.strides[1] == 1)
+		chunk = batch;
 	for (int64_t first = 0; first < batch; first += chunk) {
-		struct view some_out = *out, some_images = *image;
+		struct correlation part = some_images(job, first, chunk);
 
-		view_narrow(&some_out, 0, first, chunk, 1);
-		view_narrow(&some_images, 0, first, chunk, 1);
-		TRY(correlate_images(device, &some_out, &some_images, sliding, filters, bias,
-				     epilogue));
+		TRY((winograd ? correlate_by_winograd : multiply_windows)(device, &part));
 	}
 	return LT_OK;
 }
@@ -143,27 +173,26 @@ static void forward_sliding(struct sliding sliding[2], const struct window *wind
 
 static lt_status forward(const struct device *device, const struct command *command)
 {
-	const struct view *bias = command->input_count > 2 ? command->in[2] : NULL;
-	struct view filters = filters_of(command->in[1], command->conv.groups);
+	struct correlation job = { *command->out[0], *command->in[0],
+				   filters_of(command->in[1], command->conv.groups),
+				   .bias = command->input_count > 2 ? command->in[2] : NULL };
 	struct temporary dense_bias = { 0 };
-	const struct epilogue *epilogue = NULL;
 	struct epilogue room;
-	struct sliding sliding[2];
 	lt_status status = LT_OK;
 
 	/* Otherwise each group has a part of every row. */
-	if (command->conv.groups == 1 || is_depthwise(&filters))
-		epilogue = epilogue_of(&room, command, 1);
-	forward_sliding(sliding, &command->conv.window, command->out[0]);
-	if (bias && bias->strides[0] != 1) {
-		status = temporary_copy(&dense_bias, device, bias, bias->dtype, (const int[]){ 0 });
-		bias = &dense_bias.view;
+	if (command->conv.groups == 1 || is_depthwise(&job.filters))
+		job.epilogue = epilogue_of(&room, command, 1);
+	forward_sliding(job.sliding, &command->conv.window, &job.out);
+	if (job.bias && job.bias->strides[0] != 1) {
+		status = temporary_copy(&dense_bias, device, job.bias, job.bias->dtype,
+					(const int[]){ 0 });
+		job.bias = &dense_bias.view;
 	}
 	if (!status)
-		status = correlate(device, command->out[0], command->in[0], sliding, filters, bias,
-				   epilogue);
+		status = correlate(device, &job);
 	temporary_free(&dense_bias, device);
-	return status ?: epilogue_finish(device, command, epilogue);
+	return status ?: epilogue_finish(device, command, job.epilogue);
 }
 
 static int64_t gcd(int64_t a, int64_t b)
@@ -199,29 +228,34 @@ static struct sliding select_phase(struct view *x_grad, struct view *filters,
 static lt_status input_grad(const struct device *device, const struct command *command)
 {
 	const struct window *window = &command->conv.window;
-	const int64_t *dims = command->out[0]->shape.dims;
+	const struct view *y_grad = command->in[0];
+	int64_t down = min64(window->stride[0], command->out[0]->shape.dims[2]);
+	int64_t across = min64(window->stride[1], command->out[0]->shape.dims[3]);
 	struct view transposed = filters_of(command->in[1], command->conv.groups);
+	struct temporary copy = { .view = *y_grad };
+	lt_status status = LT_OK;
 
 	view_swap_axes(&transposed, 1, 4);
-	for (int64_t down = 0; down < min64(window->stride[0], dims[2]); down++) {
-		for (int64_t across = 0; across < min64(window->stride[1], dims[3]); across++) {
-			struct view x_grad = *command->out[0], filters = transposed;
-			struct sliding sliding[2];
+	/* Or else each phase would put the channels last again. */
+	if (down * across > 1 && y_grad->shape.dims[1] > 1 && y_grad->strides[1] != 1)
+		status = temporary_copy(&copy, device, y_grad, y_grad->dtype,
+					(const int[]){ 0, 2, 3, 1 });
+	for (int64_t phase = 0; phase < down * across && !status; phase++) {
+		struct correlation job = { *command->out[0], copy.view, transposed };
 
-			sliding[0] = select_phase(&x_grad, &filters, window, 0, down);
-			sliding[1] = select_phase(&x_grad, &filters, window, 1, across);
-			TRY(correlate(device, &x_grad, command->in[0], sliding, filters, NULL,
-				      NULL));
-		}
+		job.sliding[0] = select_phase(&job.out, &job.filters, window, 0, phase / across);
+		job.sliding[1] = select_phase(&job.out, &job.filters, window, 1, phase % across);
+		status = correlate(device, &job);
 	}
-	return LT_OK;
+	temporary_free(&copy, device);
+	return status;
 }
 
 /*
  * The product is [g, kh, kw, c, o], so that a tile's rows are neighbours in the image and its
  * columns in y's gradient. It is then copied to the weight's layout.
  */
-static lt_status weight_grad(const struct device *device, const struct command *command)
+static lt_status weight_grad_by_windows(const struct device *device, const struct command *command)
 {
 	int64_t groups = command->conv.groups;
 	struct view filters = filters_of(command->out[0], groups);
@@ -254,6 +288,20 @@ static lt_status weight_grad(const struct device *device, const struct command *
 	temporary_free(&sums, device);
 	temporary_free(&windows, device);
 	return status;
+}
+
+static lt_status weight_grad(const struct device *device, const struct command *command)
+{
+	struct correlation job = { *command->in[0], *command->in[1],
+				   filters_of(command->out[0], command->conv.groups) };
+	_Atomic bool spoiled = false;
+
+	forward_sliding(job.sliding, &command->conv.window, &job.out);
+	if (view_numel(&job.out) < MIN_WINOGRAD_TERMS * job.out.shape.dims[1] ||
+	    !winograd_suits(&job))
+		return weight_grad_by_windows(device, command);
+	TRY(winograd_filter_grad(device, &job, &spoiled));
+	return spoiled ? weight_grad_by_windows(device, command) : LT_OK;
 }
 
 lt_status cpu_conv(const struct device *device, const struct command *command)
