@@ -159,6 +159,44 @@ TEST(images_that_several_tasks_share_match_the_reference)
 					     random_int(40, 70), random_int(15, 25)));
 }
 
+/* Windows that cover each pixel once write its gradient without clearing it; these nearly do. */
+TEST(windows_side_by_side_match_the_reference)
+{
+	for (int i = 0; i < 40; i++) {
+		int64_t down = PICK(2, 2, 3), across = PICK(2, 2, 1);
+
+		check_passes(LT_SHAPE(2, PICK(3, 19), random_int(6, 7), random_int(4, 5)),
+			     LT_POOL(.kernel = { down, across }, .padding = { PICK(0, 0, 1), 0 },
+				     .ceil_mode = random_int(0, 1)),
+			     i % 4 ? LT_F32 : LT_F64);
+	}
+}
+
+static lt_tensor *scaled_gradient(const lt_tensor *grad, const lt_tensor *x)
+{
+	lt_tensor *routed = lt_max_pool2d_grad(grad, x, LT_POOL(.kernel = { 2, 2 }));
+
+	return lt_clone(lt_flip(lt_mul(routed, x), LT_AXES(0)));
+}
+
+TEST(a_map_after_a_captured_gradient_gives_the_eager_bits)
+{
+	for (int i = 0; i < 2; i++) {
+		lt_dtype dtype = i ? LT_F16 : LT_F32;
+		lt_tensor *x = channels_last(random_tensor(LT_SHAPE(3, 19, 25, 24), dtype));
+		lt_tensor *grad = random_tensor(LT_SHAPE(3, 19, 12, 12), dtype), *y;
+		lt_graph *graph;
+
+		assert_ok(lt_capture_begin());
+		y = scaled_gradient(lt_capture_input(lt_shape_of(grad), dtype, NULL), x);
+		graph = lt_capture_end(&y, 1);
+		assert_made(graph);
+		assert_ok(lt_graph_run(graph, &grad, 1, &y, 1));
+		assert_same(y, scaled_gradient(grad, x));
+		lt_graph_free(graph);
+	}
+}
+
 TEST(bad_operands_are_refused)
 {
 	lt_tensor *x = lt_ones(LT_SHAPE(1, 1, 4, 4), LT_F32, NULL);
@@ -177,4 +215,7 @@ RUN_TESTS(CASE(pools_by_hand), CASE(indices_count_through_the_image),
 	  CASE(means_count_the_padding_unless_told_but_never_the_overhang),
 	  CASE(the_gradient_goes_to_the_first_largest_or_the_first_nan),
 	  CASE(overlapping_windows_add_their_gradients), CASE(random_windows_match_the_reference),
-	  CASE(images_that_several_tasks_share_match_the_reference), CASE(bad_operands_are_refused))
+	  CASE(images_that_several_tasks_share_match_the_reference),
+	  CASE(windows_side_by_side_match_the_reference),
+	  CASE(a_map_after_a_captured_gradient_gives_the_eager_bits),
+	  CASE(bad_operands_are_refused))

@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/util.h"
 #include "cpu/commands.h"
+#include "cpu/epilogue.h"
 #include "cpu/kernels/pooling.h"
 #include "cpu/team.h"
 #include "cpu/temporary.h"
@@ -13,10 +14,13 @@
 enum { TASK_ELEMENTS = 1 << 14 };
 
 struct pooling_job {
+	const struct device *device;
+	const struct epilogue *epilogue; /* or NULL */
 	const struct window *window;
 	pooling_kernel *kernel;
 	const struct view *x, *y, *x_grad; /* where x is not read, its gradient stands for it */
 	const struct view *out;		   /* tasks share out its rows, counted through the batch */
+	bool overwrites;
 	int64_t task_rows;
 	int64_t inner_first, inner_end; /* the windows across that have every tap inside x */
 };
@@ -70,8 +74,8 @@ static struct pooling_image image_at(const struct view *image, const struct wind
 
 	return (struct pooling_image){ pixel_at(image, n, row, column),
 				       window->stride[1] * across,
-				       { window->dilation[0] * down,
-					 window->dilation[1] * across } };
+				       { window->dilation[0] * down, window->dilation[1] * across },
+				       window->stride[0] * down };
 }
 
 /* One row of windows. A gradient goes only to x's rows from `low` to `high` - 1. */
@@ -84,6 +88,7 @@ static void pool_row(const struct pooling_job *job, int64_t n, int64_t row, int6
 	struct pooling_run run = { .channels = dims[1],
 				   .y_stride = job->y->strides[3] * dtypes[job->y->dtype].size };
 
+	run.overwrites = job->overwrites;
 	run.window_step = window->stride[1];
 	run.tap_steps[0] = window->dilation[0] * dims[3];
 	run.tap_steps[1] = window->dilation[1];
@@ -117,7 +122,8 @@ static void grad_rows(const struct pooling_job *job, int64_t n, int64_t low, int
 		x_grad->shape.dims[1] * x_grad->shape.dims[3] * dtypes[x_grad->dtype].size;
 	int64_t end = windows_before(job, 0, 0, high);
 
-	memset(pixel_at(x_grad, n, low, 0), 0, (high - low) * row_bytes);
+	if (!job->overwrites)
+		memset(pixel_at(x_grad, n, low, 0), 0, (high - low) * row_bytes);
 	for (int64_t row = windows_before(job, 0, job->window->kernel[0] - 1, low); row < end;
 	     row++)
 		pool_row(job, n, row, low, high);
@@ -138,10 +144,13 @@ static void pool_task(void *context, int64_t task, __attribute__((unused)) int w
 		else
 			for (int64_t row = low; row < low + count; row++)
 				pool_row(job, n, row, 0, 0);
+		if (job->epilogue)
+			epilogue_run(job->epilogue, job->device, pixel_at(job->out, n, low, 0),
+				     count * job->out->shape.dims[3], job->out->shape.dims[1]);
 	}
 }
 
-static void run_job(const struct device *device, struct pooling_job *job)
+static void run_job(struct pooling_job *job)
 {
 	const struct window *window = job->window;
 	int64_t rows = job->out->shape.dims[0] * job->out->shape.dims[2];
@@ -153,7 +162,16 @@ static void run_job(const struct device *device, struct pooling_job *job)
 	job->task_rows = task_rows;
 	job->inner_first = windows_before(job, 1, 0, 0);
 	job->inner_end = windows_before(job, 1, window->kernel[1] - 1, job->x->shape.dims[3]);
-	team_run(device->node, ceil_div(rows, task_rows), pool_task, job);
+	team_run(job->device->node, ceil_div(rows, task_rows), pool_task, job);
+}
+
+static bool covers_once(const struct pooling_job *job, int axis)
+{
+	const struct window *window = job->window;
+
+	return window->stride[axis] == window->kernel[axis] && window->dilation[axis] == 1 &&
+	       job->y->shape.dims[2 + axis] * window->kernel[axis] - window->padding[axis] >=
+		       job->x->shape.dims[2 + axis];
 }
 
 /* A dtype that has a kernel, and holds every value of `dtype`. */
@@ -167,14 +185,16 @@ static lt_dtype kernel_dtype(lt_dtype dtype)
 lt_status cpu_pool(const struct device *device, const struct command *command)
 {
 	const struct view *out = command->out[0], *in[2] = { command->in[0], command->in[1] };
-	struct pooling_job job = { .window = &command->pool.window, .out = out };
+	struct pooling_job job = { .device = device, .window = &command->pool.window, .out = out };
 	enum pool_pass pass = command->pool.pass;
 	lt_dtype dtype = kernel_dtype(in[0]->dtype);
 	struct temporary copies[2] = { 0 };
+	struct epilogue room;
 	lt_status status = LT_OK;
 
 	if (pass != POOL_ARGMAX && out->dtype != dtype)
-		return run_widened(device, command, dtype, cpu_pool);
+		return run_widened(device, command, dtype, cpu_pool) ?:
+			       epilogue_finish(device, command, NULL);
 	ASSUME(command->input_count <= 2);
 	for (int i = 0; i < command->input_count && !status; i++) {
 		if (in[i]->dtype != dtype || (in[i]->shape.dims[1] > 1 && in[i]->strides[1] != 1)) {
@@ -190,9 +210,12 @@ lt_status cpu_pool(const struct device *device, const struct command *command)
 		job.x = pass == POOL_SUM_GRAD ? out : in[grad];
 		job.y = grad ? in[0] : out;
 		job.x_grad = grad ? out : NULL;
-		run_job(device, &job);
+		job.overwrites =
+			pass == POOL_MAX_GRAD && covers_once(&job, 0) && covers_once(&job, 1);
+		job.epilogue = epilogue_of(&room, command, 1);
+		run_job(&job);
 	}
 	temporary_free(&copies[0], device);
 	temporary_free(&copies[1], device);
-	return status;
+	return status ?: epilogue_finish(device, command, job.epilogue);
 }

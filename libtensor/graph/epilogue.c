@@ -3,11 +3,13 @@
 #include "graph/graph.h"
 #include "stream/stream.h"
 
+/* A maximum's gradient counts as one, since that of an activation so often follows it. */
 static bool is_product(const struct command *command)
 {
 	return command_device(command)->backend->takes_epilogues &&
 	       (command->kind == COMMAND_MATMUL ||
-		(command->kind == COMMAND_CONV && command->conv.pass == CONV_FORWARD));
+		(command->kind == COMMAND_CONV && command->conv.pass == CONV_FORWARD) ||
+		(command->kind == COMMAND_POOL && command->pool.pass == POOL_MAX_GRAD));
 }
 
 static bool reads(const struct command *command, const struct storage *storage)

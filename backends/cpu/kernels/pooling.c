@@ -14,6 +14,11 @@ static inline char *tap_at(const struct pooling_image *image, int64_t window, in
 	       column * image->tap_strides[1];
 }
 
+static inline bool is_2x2(const struct pooling_run *run)
+{
+	return run->taps[0] == 2 && run->taps[1] == 2;
+}
+
 /* Only a window whose largest element is NaN has any NaNs. */
 #define holds(x, largest) (((x) == (largest)) | ((x) != (x)))
 

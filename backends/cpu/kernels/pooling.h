@@ -10,6 +10,7 @@
 struct pooling_image {
 	char *data;
 	int64_t window_stride, tap_strides[2];
+	int64_t below; /* to the next row of windows */
 };
 
 /* Windows side by side that have the same taps inside the image; for a maximum, at least one. */
@@ -22,6 +23,7 @@ struct pooling_run {
 	/* For the gradient, which is added to these rows of taps only. */
 	struct pooling_image x_grad;
 	int64_t first_row, end_row;
+	bool overwrites; /* instead, for a maximum whose windows cover each pixel once */
 
 	/* For positions: the first tap's, and the steps to the next window and the next taps. */
 	int64_t position, window_step, tap_steps[2];

@@ -15,18 +15,28 @@ VECTOR_INLINE void TYPED(store)(char *to, VECTOR value, int lanes)
 		vstore_part(to, value, lanes);
 }
 
+/* The processor does not foresee rows that are read side by side, so the next ones are fetched. */
+VECTOR_INLINE VECTOR TYPED(load_tap)(const struct pooling_image *image, int64_t window, int64_t row,
+				     int64_t column, int64_t offset, int lanes)
+{
+	const char *tap = tap_at(image, window, row, column) + offset;
+
+	__builtin_prefetch(tap + image->below, 0, 2);
+	return TYPED(load)(tap, lanes);
+}
+
 /* The first largest element of each window, or its first NaN. `offset` leads to the channels. */
 VECTOR_INLINE void TYPED(find_largest)(VECTOR *largest, const struct pooling_run *run,
 				       int64_t window, int windows, int64_t offset, int lanes)
 {
 	for (int i = 0; i < windows; i++)
-		largest[i] = TYPED(load)(tap_at(&run->x, window + i, 0, 0) + offset, lanes);
+		largest[i] = TYPED(load_tap)(&run->x, window + i, 0, 0, offset, lanes);
 	for (int64_t row = 0; row < run->taps[0]; row++) {
 		for (int64_t column = !row; column < run->taps[1]; column++) {
 			for (int i = 0; i < windows; i++) {
 				VECTOR old = largest[i];
-				VECTOR x = TYPED(load)(
-					tap_at(&run->x, window + i, row, column) + offset, lanes);
+				VECTOR x = TYPED(load_tap)(&run->x, window + i, row, column, offset,
+							   lanes);
 
 				largest[i] = pick((x <= old) | (old != old), old, x);
 			}
@@ -51,8 +61,11 @@ VECTOR_INLINE void TYPED(route_grad)(const VECTOR *largest, const struct pooling
 				char *to = tap_at(&run->x_grad, window + i, row, column) + offset;
 
 				grad[i] = (VECTOR)((vu32)grad[i] ^ (vu32)share);
-				if (row >= run->first_row)
-					TYPED(store)(to, TYPED(load)(to, lanes) + share, lanes);
+				if (row < run->first_row)
+					continue;
+				__builtin_prefetch(to + run->x_grad.below, 1, 2);
+				share += run->overwrites ? zero : TYPED(load)(to, lanes);
+				TYPED(store)(to, share, lanes);
 			}
 		}
 	}
@@ -92,8 +105,8 @@ VECTOR_INLINE void TYPED(add_taps)(VECTOR *sums, const struct pooling_run *run, 
 
 		for (int64_t column = 0; column < run->taps[1]; column++)
 			for (int i = 0; i < windows; i++)
-				parts[i] += TYPED(load)(
-					tap_at(&run->x, window + i, row, column) + offset, lanes);
+				parts[i] += TYPED(load_tap)(&run->x, window + i, row, column,
+							    offset, lanes);
 		for (int i = 0; i < windows; i++)
 			sums[i] += parts[i];
 	}
@@ -163,9 +176,22 @@ VECTOR_INLINE void TYPED(pool)(struct pooling_run run, enum pool_pass pass)
 		TYPED(pool_group)(&run, window, 1, pass);
 }
 
+/* With the taps known, the loops over them go. */
+VECTOR_INLINE void TYPED(pool_2x2)(struct pooling_run run, enum pool_pass pass)
+{
+	run.taps[0] = run.taps[1] = run.end_row = 2;
+	run.first_row = 0;
+	run.overwrites = true;
+	for (int64_t window = 0; window < run.windows; window++)
+		TYPED(pool_group)(&run, window, 1, pass);
+}
+
 static void TYPED(max)(const struct pooling_run *run)
 {
-	TYPED(pool)(*run, POOL_MAX);
+	if (is_2x2(run))
+		TYPED(pool_2x2)(*run, POOL_MAX);
+	else
+		TYPED(pool)(*run, POOL_MAX);
 }
 
 static void TYPED(argmax)(const struct pooling_run *run)
@@ -175,7 +201,10 @@ static void TYPED(argmax)(const struct pooling_run *run)
 
 static __attribute__((unused)) void TYPED(max_grad)(const struct pooling_run *run)
 {
-	TYPED(pool)(*run, POOL_MAX_GRAD);
+	if (is_2x2(run) && run->overwrites && run->first_row == 0 && run->end_row == 2)
+		TYPED(pool_2x2)(*run, POOL_MAX_GRAD);
+	else
+		TYPED(pool)(*run, POOL_MAX_GRAD);
 }
 
 static __attribute__((unused)) void TYPED(sum)(const struct pooling_run *run)
