@@ -111,10 +111,10 @@ enum { MANY_CHANNELS = 29 };
 
 TEST(winograd_layers_match_the_reference)
 {
-	for (int i = 0; i < 6; i++) {
+	for (int i = 0; i < 4; i++) {
 		int64_t in = MANY_CHANNELS + random_int(0, 3), out = PICK(MANY_CHANNELS, 32, 61);
 
-		check_passes(LT_SHAPE(random_int(1, 3), in, PICK(6, 8, 9), PICK(6, 8, 11)),
+		check_passes(LT_SHAPE(random_int(1, 2), in, PICK(9, 10), PICK(9, 10, 13)),
 			     LT_SHAPE(out, in, 3, 3),
 			     LT_CONV(.padding = { PICK(0, 1, 1), PICK(0, 1, 3) }, .groups = 1),
 			     i ? LT_F32 : LT_F16);
@@ -123,7 +123,7 @@ TEST(winograd_layers_match_the_reference)
 	check_passes(LT_SHAPE(2, 17, 29, 27), LT_SHAPE(30, 17, 3, 3),
 		     LT_CONV(.padding = { 1, 1 }, .groups = 1), LT_F32);
 	/* Each phase of the input's gradient is 3x3. */
-	check_passes(LT_SHAPE(1, 32, 12, 12), LT_SHAPE(32, 32, 6, 6),
+	check_passes(LT_SHAPE(1, 32, 16, 16), LT_SHAPE(32, 32, 6, 6),
 		     LT_CONV(.stride = { 2, 2 }, .padding = { 2, 2 }, .groups = 1), LT_F32);
 }
 

@@ -224,30 +224,59 @@ static struct sliding select_phase(struct view *x_grad, struct view *filters,
 	return sliding;
 }
 
+/*
+ * Puts the channels of y's gradient last and pads it, once for all the phases, unless the padding
+ * would outweigh it. `low` is where the copy starts. The caller frees it, even on failure.
+ */
+static lt_status pad_for_phases(struct temporary *padded, int64_t low[2],
+				const struct device *device, const struct command *command)
+{
+	const struct window *window = &command->conv.window;
+	struct sliding span[2];
+
+	for (int i = 0; i < 2; i++) {
+		int64_t reach = (window->kernel[i] - 1) * window->dilation[i];
+		int64_t extent = command->in[0]->shape.dims[2 + i], stride = window->stride[i];
+		int64_t before = max64(reach - window->padding[i], 0) / stride;
+		int64_t last =
+			(command->out[0]->shape.dims[2 + i] - 1 + window->padding[i]) / stride;
+		int64_t after = max64(last + 1 - extent, 0);
+
+		if (before + after > extent)
+			before = after = 0;
+		low[i] = -before;
+		span[i] = (struct sliding){ before + extent + after, 1, -before, 1, 1 };
+	}
+	TRY(windows_of(padded, device, command->in[0], span, false));
+	padded->view.shape.ndim = 4;
+	PERMUTE(&padded->view, 0, 3, 1, 2);
+	return LT_OK;
+}
+
 /* Each phase is a convolution of stride 1, so nothing is scattered and no zeros are interleaved. */
 static lt_status input_grad(const struct device *device, const struct command *command)
 {
 	const struct window *window = &command->conv.window;
-	const struct view *y_grad = command->in[0];
 	int64_t down = min64(window->stride[0], command->out[0]->shape.dims[2]);
 	int64_t across = min64(window->stride[1], command->out[0]->shape.dims[3]);
 	struct view transposed = filters_of(command->in[1], command->conv.groups);
-	struct temporary copy = { .view = *y_grad };
-	lt_status status = LT_OK;
+	struct temporary y_grad = { .view = *command->in[0] };
+	int64_t low[2] = { 0 };
+	lt_status status =
+		down * across > 1 ? pad_for_phases(&y_grad, low, device, command) : LT_OK;
 
 	view_swap_axes(&transposed, 1, 4);
-	/* Or else each phase would put the channels last again. */
-	if (down * across > 1 && y_grad->shape.dims[1] > 1 && y_grad->strides[1] != 1)
-		status = temporary_copy(&copy, device, y_grad, y_grad->dtype,
-					(const int[]){ 0, 2, 3, 1 });
 	for (int64_t phase = 0; phase < down * across && !status; phase++) {
-		struct correlation job = { *command->out[0], copy.view, transposed };
+		struct correlation job = { *command->out[0], y_grad.view, transposed };
 
-		job.sliding[0] = select_phase(&job.out, &job.filters, window, 0, phase / across);
-		job.sliding[1] = select_phase(&job.out, &job.filters, window, 1, phase % across);
+		for (int i = 0; i < 2; i++) {
+			job.sliding[i] = select_phase(&job.out, &job.filters, window, i,
+						      i ? phase % across : phase / across);
+			job.sliding[i].origin -= low[i];
+		}
 		status = correlate(device, &job);
 	}
-	temporary_free(&copy, device);
+	temporary_free(&y_grad, device);
 	return status;
 }
 

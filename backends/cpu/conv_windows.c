@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "core/util.h"
+#include "cpu/commands.h"
 #include "cpu/team.h"
 
 enum {
@@ -14,6 +15,9 @@ enum {
 
 	/* Pixels a multiple of this apart would crowd a few of L1's sets, so they get a gap. */
 	ALIASING_BYTES = 512,
+
+	/* Fewer do not fill a vector. */
+	MIN_TRANSPOSED_CHANNELS = 8,
 };
 
 /*
@@ -29,6 +33,7 @@ struct copied_axis {
 struct padding_job {
 	const struct view *image, *copy; /* [n, c, h, w] and [n, h, w, c] */
 	struct copied_axis axes[2];
+	bool zeros_only; /* the pixels are left to a transposing copy */
 	int64_t task_rows;
 };
 
@@ -95,7 +100,7 @@ static void pad_row(const struct padding_job *job, char *to, const char *from)
 			run = min64(run, x < 0 ? -x : width - x);
 		if (x < 0 || x >= width)
 			memset(to + position * pixel, 0, run * pixel);
-		else
+		else if (!job->zeros_only)
 			copy_pixels(to + position * pixel, from + x * image->strides[3] * size, job,
 				    run);
 	}
@@ -122,6 +127,25 @@ static void pad_task(void *context, int64_t task, __attribute__((unused)) int wo
 	}
 }
 
+/* Where neither axis is listed, the part of the image that they span is a view of the copy. */
+static lt_status transpose_pixels(const struct device *device, const struct padding_job *job)
+{
+	struct view from = *job->image, to = *job->copy;
+
+	view_permute(&to, (const int[]){ 0, 3, 1, 2 });
+	for (int i = 0; i < 2; i++) {
+		const struct copied_axis *axis = &job->axes[i];
+		int64_t first = max64(axis->low, 0);
+		int64_t count = min64(axis->low + axis->extent, from.shape.dims[2 + i]) - first;
+
+		if (count <= 0)
+			return LT_OK;
+		view_narrow(&from, 2 + i, first, count, 1);
+		view_narrow(&to, 2 + i, first - axis->low, count, 1);
+	}
+	return cpu_copy(device, &to, &from);
+}
+
 static lt_status make_padded_copy(struct temporary *copy, const struct device *device,
 				  struct padding_job *job)
 {
@@ -145,10 +169,12 @@ static lt_status make_padded_copy(struct temporary *copy, const struct device *d
 	TRY(temporary_allocate(copy, device));
 	view->shape.dims[3] = image->shape.dims[1];
 	job->copy = view;
+	job->zeros_only = image->shape.dims[1] >= MIN_TRANSPOSED_CHANNELS &&
+			  image->strides[1] != 1 && !job->axes[0].listed && !job->axes[1].listed;
 	job->task_rows = ceil_div(TASK_BYTES, view->strides[1] * size);
 	team_run(device->node, ceil_div(view->shape.dims[0] * view->shape.dims[1], job->task_rows),
 		 pad_task, job);
-	return LT_OK;
+	return job->zeros_only ? transpose_pixels(device, job) : LT_OK;
 }
 
 /* Turns pixels [n, h, w, c], which start where the axes do, into windows. */

@@ -13,6 +13,9 @@ enum {
 	/* What it costs, in multiply-adds, to transform one channel of a tile. */
 	TRANSFORM_COST = 64,
 
+	/* Fewer in an image may not repay transforming the filters, or reading them transformed. */
+	MIN_TILES = 16,
+
 	TASKS_PER_THREAD = 8,
 };
 
@@ -35,18 +38,18 @@ bool winograd_suits(const struct correlation *correlation)
 	double depth = round_up(dims[1], kernels->lanes);
 	double columns = round_up(dims[4], kernels->columns);
 	double ours = WINOGRAD_POINTS * depth * columns + TRANSFORM_COST * (depth + columns);
-	double direct = 9.0 * dims[1] * round_up(dims[4], kernels->lanes);
+	double tiles = 1, direct = 9.0 * dims[1] * round_up(dims[4], kernels->lanes);
 
 	for (int i = 0; i < 2; i++) {
 		const struct sliding *sliding = &correlation->sliding[i];
 
-		if (sliding->taps != 3 || sliding->stride != 1 || llabs(sliding->dilation) != 1 ||
-		    sliding->windows < 4)
+		if (sliding->taps != 3 || sliding->stride != 1 || llabs(sliding->dilation) != 1)
 			return false;
-		ours *= ceil_div(sliding->windows, 2);
+		tiles *= ceil_div(sliding->windows, 2);
 		direct *= sliding->windows;
 	}
-	return correlation->out.dtype == LT_F32 && dims[0] == 1 && ours < direct;
+	return correlation->out.dtype == LT_F32 && dims[0] == 1 && tiles >= MIN_TILES &&
+	       ours * tiles < direct;
 }
 
 /* Over as few runs of pixels as it can: whole rows of tiles make one. The output is dense. */
