@@ -16,6 +16,7 @@ from pathlib import Path
 
 import chart
 import contestant
+import growth
 import main_job
 import numa_case
 import numpy as np
@@ -100,7 +101,7 @@ def main() -> None:
         return any(word in name for word in words)
 
     cases = [case for case in CASES if is_wanted(case.name)]
-    if not (cases or is_wanted(main_job.NAME) or is_wanted(numa_case.NAME)):
+    if not (cases or any(is_wanted(part.NAME) for part in (main_job, numa_case, growth))):
         parser.error(f"no case has {' or '.join(words)} in its name")
     cases = [case for case in cases if case.dtype != "bfloat16" or has_bf16()]
     os.environ["LT_BENCH_BUILD"] = str(build)
@@ -129,6 +130,8 @@ def main() -> None:
             f"| {label:<44}|{goal:>5} |{figure:>6.2f} | {'held' if figure >= goal else 'missed'} |"
         )
     print("", *remarks, sep="\n")
+    if is_wanted(growth.NAME):
+        growth.report()
     if records:
         text = json.dumps([dataclasses.asdict(record) for record in records], indent=2)
         (build / "bench.json").write_text(text + "\n")

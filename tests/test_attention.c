@@ -81,6 +81,19 @@ TEST(long_sequences_give_the_same_in_blocks)
 		     1e-5);
 }
 
+TEST(large_batches_give_the_same_in_parts)
+{
+	lt_tensor *query = random_tensor(LT_SHAPE(5, 2, 200, 2), LT_F32);
+	lt_tensor *key = random_tensor(LT_SHAPE(2, 150, 2), LT_F32);
+	lt_tensor *value = random_tensor(LT_SHAPE(1, 1, 150, 3), LT_F32);
+	lt_tensor *mask = random_tensor(LT_SHAPE(5, 1, 1, 150), LT_BOOL);
+	lt_tensor *parts = attention(query, key, value, mask, LT_ATTENTION(.causal = true));
+
+	assert_ok(lt_set_requires_grad(query, true));
+	assert_close(parts, attention(query, key, value, mask, LT_ATTENTION(.causal = true)), 0,
+		     1e-5);
+}
+
 TEST(dropout_acts_on_the_weights)
 {
 	lt_generator *ours = lt_generator_new(1), *theirs = lt_generator_new(1);
@@ -120,4 +133,5 @@ TEST(shapes_are_checked_and_may_be_empty)
 RUN_TESTS(CASE(values_are_weighted_by_the_softmax_of_the_scores),
 	  CASE(a_fully_masked_row_gives_zeros_and_no_nan_gradient),
 	  CASE(grouped_heads_share_keys_and_values), CASE(long_sequences_give_the_same_in_blocks),
-	  CASE(dropout_acts_on_the_weights), CASE(shapes_are_checked_and_may_be_empty))
+	  CASE(large_batches_give_the_same_in_parts), CASE(dropout_acts_on_the_weights),
+	  CASE(shapes_are_checked_and_may_be_empty))

@@ -14,6 +14,9 @@
 #define BLOCK_SCORES (1 << 21)
 #define MIN_BLOCK_QUERIES 64
 
+/* A batch is taken in parts whose scores stay in a CPU's caches between their steps. */
+#define CACHED_SCORES (1 << 18)
+
 static const char op[] = "scaled_dot_product_attention";
 
 struct attention {
@@ -109,23 +112,67 @@ static lt_status attend_block(const struct attention *whole, int64_t first, int6
 	return status;
 }
 
+static lt_status attend_by_queries(const struct attention *whole, int64_t scores, lt_tensor *result)
+{
+	int64_t queries = extent(whole->query, -2);
+	int64_t step = max64(MIN_BLOCK_QUERIES, BLOCK_SCORES / (scores / queries));
+
+	for (int64_t first = 0; first < queries; first += step)
+		TRY(attend_block(whole, first, first + step, result));
+	return LT_OK;
+}
+
+/* Along the first of `ndim` axes, unless `x` is broadcast there. */
+static const lt_tensor *part_of(const lt_tensor *x, int ndim, int64_t first, int64_t end)
+{
+	if (x == LT_NONE || x->view->shape.ndim < ndim || x->view->shape.dims[0] == 1)
+		return x;
+	return lt_slice(x, 0, first, end, 1);
+}
+
+static lt_status attend_by_batch(const struct attention *whole, int64_t scores, lt_tensor *result)
+{
+	int ndim = whole->scores.ndim;
+	int64_t batch = whole->scores.dims[0], each = scores / batch;
+	int64_t step = max64(1, CACHED_SCORES / each);
+	lt_status status = LT_OK;
+
+	for (int64_t first = 0; !status && first < batch; first += step) {
+		lt_scope scope = lt_scope_open();
+		lt_tensor *target = lt_slice(result, 0, first, first + step, 1);
+		struct attention part = { part_of(whole->query, ndim, first, first + step),
+					  part_of(whole->key, ndim, first, first + step),
+					  part_of(whole->value, ndim, first, first + step),
+					  part_of(whole->mask, ndim, first, first + step),
+					  whole->options };
+
+		status = target && part.query && part.key && part.value && part.mask ?
+				 attend_by_queries(&part, each * step, target) :
+				 failed();
+		lt_scope_close(scope);
+	}
+	return status;
+}
+
 static lt_tensor *attend_in_blocks(const struct attention *whole, lt_dtype dtype)
 {
 	const lt_tensor *operands[] = { whole->query, whole->key, whole->value, whole->mask };
-	int64_t queries = extent(whole->query, -2), scores = shape_numel(&whole->scores), step;
+	struct device *device = device_of(whole->query);
+	int64_t scores = shape_numel(&whole->scores);
+	int ndim = whole->scores.ndim;
+	bool by_batch = !own_memory_of(device) && ndim > 2 && whole->scores.dims[0] > 1 &&
+			whole->value->view->shape.ndim <= ndim;
 	lt_tensor *result;
 	lt_shape shape;
 
-	if (scores <= BLOCK_SCORES || whole->options.dropout != 0 || tape_follows(operands, 4) ||
-	    is_fake(device_of(whole->query)))
+	if (scores <= (by_batch ? CACHED_SCORES : BLOCK_SCORES) || whole->options.dropout != 0 ||
+	    tape_follows(operands, 4) || is_fake(device))
 		return lt_cast(attend(whole, 0), dtype);
 	if (matmul_shape(op, &whole->scores, &whole->value->view->shape, &shape))
 		return NULL;
-	result = new_result(device_of(whole->query), &shape, dtype, NULL);
-	step = max64(MIN_BLOCK_QUERIES, BLOCK_SCORES / (scores / queries));
-	for (int64_t first = 0; result && first < queries; first += step)
-		if (attend_block(whole, first, first + step, result))
-			return NULL;
+	result = new_result(device, &shape, dtype, NULL);
+	if (!result || (by_batch ? attend_by_batch : attend_by_queries)(whole, scores, result))
+		return NULL;
 	return result;
 }
 
