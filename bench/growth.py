@@ -30,16 +30,17 @@ def chain_of_nodes(lt: ModuleType, count: int) -> None:
             x = lt.tanh(x @ x) + x
         return x
 
-    lt.compile(layers)(lt.ones(8, 8))
+    lt.compile(layers)(lt.ones((8, 8)))
 
 
 def live_nodes(lt: ModuleType, count: int) -> None:
-    """Every temporary is alive at once, which is the memory plan's worst case."""
+    """All are alive at once, and then every other one dies: the memory plan's worst case."""
 
     def fan(x: Any) -> Any:
-        return sum([x @ (x + i) for i in range(count // 3)])
+        products = [x @ (x + i) for i in range(count // 3)]
+        return sum(products[::2] + products[1::2])
 
-    lt.compile(fan)(lt.ones(8, 8))
+    lt.compile(fan)(lt.ones((8, 8)))
 
 
 def tape(lt: ModuleType, count: int) -> None:
