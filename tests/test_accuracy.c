@@ -76,6 +76,16 @@ TEST(gelu_keeps_its_digits_in_the_tail)
 		     0x1p-148);
 }
 
+/* A vector of exponentials that are all normal takes a shorter way. */
+TEST(exp_is_the_same_beside_an_overflow)
+{
+	lt_tensor *x = lt_mul(random_tensor(LT_SHAPE(500, 2), LT_F32), lt_float(25));
+	lt_tensor *alone = lt_exp(lt_contiguous(lt_slice(x, 1, 0, 1, 1)));
+
+	assert_ok(lt_copy_(lt_slice(x, 1, 1, 2, 1), lt_float(100)));
+	assert_same_bits(lt_slice(lt_exp(x), 1, 0, 1, 1), alone);
+}
+
 TEST(subnormal_numbers_are_kept)
 {
 	if (flushes_subnormals(LT_F32) || flushes_subnormals(LT_F64))
@@ -85,4 +95,4 @@ TEST(subnormal_numbers_are_kept)
 }
 
 RUN_TESTS(CASE(subnormal_numbers_are_kept), ROW_CASES(floats_keep_their_error_bounds),
-	  CASE(gelu_keeps_its_digits_in_the_tail))
+	  CASE(exp_is_the_same_beside_an_overflow), CASE(gelu_keeps_its_digits_in_the_tail))

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Reductions, and sums of products. */
+#include <string.h>
+
 #include "lists.h"
 #include "ties.h"
 
@@ -78,6 +80,27 @@ TEST(float_sums_are_close_and_the_same_in_every_layout)
 }
 
 /* The whole is shared among threads, and a single row is too small for that. */
+/* Rows this wide are folded where they lie; the last columns are a tile of their own. */
+TEST(wide_rows_fold_as_their_transpose_does)
+{
+	for (int round = 0; round < 6; round++) {
+		lt_dtype dtype = round % 2 ? LT_F64 : LT_F32;
+		int64_t width = (int64_t[]){ 64, 301, 1027 }[round / 2];
+		lt_tensor *x = random_tensor(LT_SHAPE(2, random_int(16, 90), width + 1), dtype);
+		lt_tensor *rows = lt_slice(x, 2, 1, width + 1, 1);
+		lt_tensor *turned = lt_transpose(lt_contiguous(lt_transpose(rows, 1, 2)), 1, 2);
+
+		assert_same(lt_max(rows, LT_AXES(1), false),
+			    lt_max(on_reference(rows), LT_AXES(1), false));
+		assert_close(lt_sum(rows, LT_AXES(1), false),
+			     lt_sum(on_reference(rows), LT_AXES(1), false), 0,
+			     1000 * epsilon_of(dtype));
+		if (!strcmp(tested_device(), "cpu"))
+			assert_same_bits(lt_sum(rows, LT_AXES(1), false),
+					 lt_sum(turned, LT_AXES(1), false));
+	}
+}
+
 TEST(a_row_sums_the_same_alone_and_among_others)
 {
 	for (int64_t length = 1; length < 9000; length = length * 2 + 1) {
@@ -231,6 +254,7 @@ TEST(products_sum_over_the_chosen_axes)
 RUN_TESTS(CASE(extremes_and_their_positions_match_the_reference),
 	  CASE(exact_sums_and_products_match_the_reference),
 	  CASE(float_sums_are_close_and_the_same_in_every_layout),
+	  CASE(wide_rows_fold_as_their_transpose_does),
 	  CASE(a_row_sums_the_same_alone_and_among_others),
 	  CASE(sum_of_two_to_the_25_ones_is_exact), CASE(positions_count_past_two_to_the_31),
 	  CASE(nan_or_an_extreme_is_found_at_every_position),

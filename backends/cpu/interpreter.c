@@ -12,8 +12,9 @@ void interpreter_start(struct interpreter *interpreter, struct walk *walk,
 	bool reads_position = false;
 
 	interpreter->program = program;
+	interpreter->input_count = command->input_count;
 	interpreter->result_count = command->output_count;
-	interpreter->first_output = NOWHERE;
+	interpreter->first_output = interpreter->fetcher = NOWHERE;
 	for (int n = 0; n < program->length; n++) {
 		const struct instruction *instruction = &program->code[n];
 
@@ -35,9 +36,46 @@ void interpreter_start(struct interpreter *interpreter, struct walk *walk,
 	}
 }
 
+/* The processor fetches well enough by itself, but for the time that a long function takes. */
+void interpreter_fetch_ahead(struct interpreter *interpreter)
+{
+	static const char *const rules[OPCODE_COUNT] = {
+#define OP(name, NAME, arity, rule, ...) [OP_##NAME] = #rule,
+#include "stream/ops.def"
+	};
+
+	for (int n = 0; n < interpreter->program->length; n++) {
+		int op = interpreter->program->code[n].op;
+
+		if (op >= FIRST_TABLE_OP && opcode_arity(op) == 1 && !strcmp(rules[op], "FLOAT"))
+			interpreter->fetcher = n;
+	}
+}
+
+/* Fills in and gives `traffic`, or gives NULL if instruction n has none. */
+static const struct traffic *traffic_of(const struct interpreter *interpreter, int n,
+					const struct tile *tile, struct traffic *traffic)
+{
+	const struct walk *walk = tile->walk;
+	int operand = interpreter->places[n].operand;
+
+	traffic->streams = operand != NOWHERE && walk->operands[operand].streamed;
+	traffic->fetch_count = 0;
+	for (int i = 0; n == interpreter->fetcher && i < interpreter->input_count; i++) {
+		int size = walk->operands[i].size;
+
+		if (walk->dense >> i & 1)
+			traffic->fetches[traffic->fetch_count++] = (struct fetch){
+				tile_data(tile, i) + tile->count * size,
+				CACHE_LINE * size / dtypes[interpreter->program->code[n].dtype].size
+			};
+	}
+	return traffic->streams || traffic->fetch_count ? traffic : NULL;
+}
+
 /* Runs a cast, or an op from the table. */
 static inline void compute(const struct interpreter *interpreter, int n, char *out,
-			   char *const *tiles, int64_t count)
+			   char *const *tiles, int64_t count, const struct traffic *traffic)
 {
 	const struct instruction *code = interpreter->program->code, *instruction = &code[n];
 	struct source sources[MAX_ARITY];
@@ -57,7 +95,12 @@ static inline void compute(const struct interpreter *interpreter, int n, char *o
 		sources[i] = (struct source){ uniform ? interpreter->uniforms[from] : tiles[from],
 					      uniform };
 	}
-	elementwise_kernels()->apply(instruction->op, instruction->dtype, out, sources, count);
+	if (traffic)
+		elementwise_kernels()->apply_amid(traffic, instruction->op, instruction->dtype, out,
+						  sources, count);
+	else
+		elementwise_kernels()->apply(instruction->op, instruction->dtype, out, sources,
+					     count);
 }
 
 static bool is_uniform(const struct interpreter *interpreter, const struct walk *walk, int n)
@@ -86,7 +129,7 @@ static void compute_uniform(struct interpreter *interpreter, const struct walk *
 		value = operand_data(&walk->operands[instruction->args[0]],
 				     walk->operands[instruction->args[0]].start);
 	else if (instruction->op != OP_CONSTANT)
-		compute(interpreter, n, computed, NULL, 1);
+		compute(interpreter, n, computed, NULL, 1, NULL);
 	else if (dtype == LT_F32) /* by far the most common, and quicker than a cast of one */
 		memcpy(computed, &(float){ (float)instruction->constant.f }, sizeof(float));
 	else
@@ -109,6 +152,14 @@ static bool can_overwrite(const struct interpreter *interpreter, const struct wa
 	return true;
 }
 
+/* Only the table's kernels stream, and what they stream is slow to read again. */
+static bool can_stream(const struct interpreter *interpreter, int n)
+{
+	return n == interpreter->program->length - 1 && interpreter->result_count == 1 &&
+	       interpreter->program->code[n].op >= FIRST_TABLE_OP &&
+	       !interpreter->places[n].uniform;
+}
+
 /* The operand whose memory can be register n's tile, which saves a copy. */
 static int operand_for(const struct interpreter *interpreter, const struct walk *walk, int n)
 {
@@ -127,7 +178,8 @@ static int operand_for(const struct interpreter *interpreter, const struct walk 
 		int output = interpreter->first_output + i;
 
 		if (program->results[i] == n && walk->dense >> output & 1 &&
-		    can_overwrite(interpreter, walk, n, output))
+		    can_overwrite(interpreter, walk, n, output) &&
+		    (!walk->operands[output].streamed || can_stream(interpreter, n)))
 			return output;
 	}
 	return NOWHERE;
@@ -194,6 +246,7 @@ const char *interpreter_run(const struct interpreter *interpreter, const struct 
 {
 	const struct program *program = interpreter->program;
 	char *tiles[MAX_INSTRUCTIONS];
+	struct traffic traffic;
 
 	for (int n = 0; n < program->length; n++) {
 		const struct instruction *instruction = &program->code[n];
@@ -212,7 +265,8 @@ const char *interpreter_run(const struct interpreter *interpreter, const struct 
 		else if (instruction->op == OP_POSITION)
 			tile_load(tile, interpreter->position, tiles[n]);
 		else if (instruction->op != OP_LOAD)
-			compute(interpreter, n, tiles[n], tiles, tile->count);
+			compute(interpreter, n, tiles[n], tiles, tile->count,
+				traffic_of(interpreter, n, tile, &traffic));
 		else if (place->operand != (int8_t)instruction->args[0])
 			tile_load(tile, instruction->args[0], tiles[n]);
 	}

@@ -26,10 +26,11 @@ struct place {
 /* The walk's first operands are the inputs. The caller adds any outputs, and sets first_output. */
 struct interpreter {
 	const struct program *program;
-	int result_count;
+	int input_count, result_count;
 	int first_output; /* the operand for the first result, or NOWHERE if the caller takes them
 			   */
 	int position;	  /* the counter that OP_POSITION reads */
+	int fetcher; /* the instruction during which the next tile's inputs come in, or NOWHERE */
 
 	size_t slot_bytes, register_bytes;
 	struct place places[MAX_INSTRUCTIONS];
@@ -39,6 +40,9 @@ struct interpreter {
 /* Starts a walk over the command's inputs and, if it is read, its position, using `strides`. */
 void interpreter_start(struct interpreter *interpreter, struct walk *walk,
 		       const struct command *command, int64_t *strides);
+
+/* For operands that outgrow the cache: has memory work while the program computes. */
+void interpreter_fetch_ahead(struct interpreter *interpreter);
 
 /* Cuts the walk so that register_bytes is at most REGISTER_BYTES, if its whole axes allow. */
 void interpreter_plan(struct interpreter *interpreter, struct walk *walk, int64_t capacity);

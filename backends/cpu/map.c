@@ -36,6 +36,19 @@ static bool run_unplanned(const struct command *command)
 	return true;
 }
 
+/* An output that is also an input is in the cache by the time that it is written. */
+static void plan_traffic(struct interpreter *interpreter, struct walk *walk)
+{
+	interpreter_fetch_ahead(interpreter);
+	for (int i = interpreter->first_output; i < walk->operand_count; i++) {
+		struct walk_operand *output = &walk->operands[i];
+
+		output->streamed = CAN_STREAM;
+		for (int input = 0; input < interpreter->input_count; input++)
+			output->streamed &= walk->operands[input].data != output->data;
+	}
+}
+
 lt_status cpu_map(const struct device *device, const struct command *command)
 {
 	int64_t position_strides[LT_MAX_RANK];
@@ -50,6 +63,8 @@ lt_status cpu_map(const struct device *device, const struct command *command)
 		walk_add_view(&walk, command->out[i]);
 	walk_add_axes_of(&walk, command->out[0]);
 	walk_merge_axes(&walk);
+	if (outgrows_cache(command->out[0]))
+		plan_traffic(&interpreter, &walk);
 	interpreter_plan(&interpreter, &walk, MAX_TILE_ELEMENTS);
 	walk_run(&walk, device, command->program->length + command->output_count, map_tile,
 		 &interpreter);

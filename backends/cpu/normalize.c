@@ -11,7 +11,8 @@
 #include "cpu/walk.h"
 
 #define TILE_ELEMENTS 4096
-#define COST 6 /* as walk_run() counts it */
+#define STREAMED_TILE_ELEMENTS 1024 /* so that reads and writes are on their way together */
+#define COST 6			    /* as walk_run() counts it */
 
 enum { INPUT, OUTPUT };
 
@@ -25,7 +26,8 @@ struct normalizing {
 
 static bool is_direct(const struct normalizing *job, int operand)
 {
-	return job->walk.dense >> operand & 1 && job->dtypes[operand] == job->computed;
+	return job->walk.dense >> operand & 1 && job->dtypes[operand] == job->computed &&
+	       !job->walk.operands[operand].streamed;
 }
 
 static void load_lines(const struct normalizing *job, const struct tile *tile, char *buffer)
@@ -79,13 +81,16 @@ static void plan_walk(struct walk *walk, const struct command *command)
 	walk_start(walk);
 	walk_add_view(walk, in);
 	walk_add_view(walk, out);
+	walk->operands[OUTPUT].streamed = CAN_STREAM && outgrows_cache(out);
 	walk_add_axes_of(walk, &firsts);
 	walk_add_axis(walk, axis, length)->whole = true;
 	walk_merge_axes(walk);
 	/* Lines that lie side by side share their cache lines. */
 	if (in->strides[axis] != 1 || out->strides[axis] != 1)
 		least_lines = CACHE_LINE / dtypes[in->dtype].size;
-	walk_cut(walk, max64(TILE_ELEMENTS, least_lines * length));
+	walk_cut(walk,
+		 max64(walk->operands[OUTPUT].streamed ? STREAMED_TILE_ELEMENTS : TILE_ELEMENTS,
+		       least_lines * length));
 }
 
 static lt_status normalize_tiles(struct normalizing *job, const struct device *device)

@@ -109,6 +109,45 @@ static void fold_tile(const void *context, const struct tile *tile, int worker)
 		store_positions(pass, &results, values, &block);
 }
 
+/* A last tile that is too narrow for the kernel takes in some of the one before. */
+static void fold_tile_in_place(const void *context, const struct tile *tile, int worker)
+{
+	const struct pass *pass = context;
+	const struct command *command = pass->reduction->command;
+	const struct instruction *load = command->program->code;
+	int across = pass->walk.rank - 1, size = dtypes[load->dtype].size;
+	int64_t extra = max64(MIN_FOLDED_ROW_BYTES / size - tile->extents[across], 0);
+	struct fold_rows rows = { tile_data(tile, load->args[0]) - extra * size, pass->length,
+				  tile->extents[across] + extra,
+				  pass->walk.axes[across - 1].strides[load->args[0]] };
+	_Alignas(WIDEST_VECTOR) char values[MAX_FOLDED_ROW_BYTES];
+	struct tile results = *tile;
+
+	fold_kernels()->fold_rows[command->fold][load->dtype](values, &rows);
+	results.extents[across - 1] = 1;
+	results.count = tile->extents[across];
+	tile_store(&results, pass->values, values + extra * size);
+}
+
+/* If the blocks are wide rows of an input, which need no copy, this cuts the walk for them. */
+static bool plan_in_place(struct pass *pass)
+{
+	const struct program *program = pass->reduction->command->program;
+	const struct instruction *load = program->code;
+	struct walk *walk = &pass->walk;
+	const struct walk_axis *across = &walk->axes[walk->rank - 1];
+	int size = dtypes[load->dtype].size;
+
+	if (program->length > 1 || load->op != OP_LOAD || !is_float(load->dtype) ||
+	    pass->reduction->positions || pass->length < MIN_FOLDED_ROWS || walk->rank < 2 ||
+	    across->whole || across->strides[load->args[0]] != 1)
+		return false;
+	walk_cut(walk, pass->length * min64(across->extent, MAX_FOLDED_ROW_BYTES / size));
+	return across[-1].whole && across[-1].extent == pass->length &&
+	       across->tile * size >= MIN_FOLDED_ROW_BYTES &&
+	       walk->tile_elements == pass->length * across->tile;
+}
+
 /* The input that spans the most elements, whose layout the walk follows. */
 static const struct view *leading_input(const struct command *command)
 {
@@ -222,6 +261,10 @@ static lt_status fold_blocks(const struct reduction *reduction, const struct blo
 		walk->operands[i].start = walk->operands[i].strides[blocks->axis] *
 					  (i < pass.values ? blocks->start : blocks->first);
 	add_axes(&pass, blocks);
+	if (plan_in_place(&pass)) {
+		walk_run(walk, device, 2, fold_tile_in_place, &pass);
+		return LT_OK;
+	}
 	interpreter_plan(&pass.interpreter, walk,
 			 min64(MAX_TILE_ELEMENTS, MAX_TILE_RESULTS * pass.length));
 

@@ -10,7 +10,7 @@
 /* One operand's tile beside a dense buffer, with as few axes as it allows, innermost first. */
 struct box {
 	int rank, size;
-	bool store;
+	bool store, streamed;
 	struct box_axis {
 		int64_t extent, stride, buffer_stride;
 	} axes[WALK_MAX_RANK];
@@ -37,6 +37,7 @@ static void describe_box(struct box *box, const struct tile *tile, int operand)
 	}
 	box->rank = rank < 2 ? 2 : rank;
 	box->size = walk->operands[operand].size;
+	box->streamed = walk->operands[operand].streamed;
 }
 
 /* The first two axes go to the kernel. It can transpose, if it gets the operand's dense axis. */
@@ -63,9 +64,15 @@ static void copy_box(const struct box *box, int axis, char *data, char *buffer)
 		struct plane strided = { data, along->stride, columns->stride };
 		struct plane dense = { buffer, along->buffer_stride, 1 };
 
-		copy_kernels()->plane(box->store ? &strided : &dense,
-				      box->store ? &dense : &strided, along->extent,
-				      columns->extent, box->size);
+		if (!box->store)
+			copy_kernels()->plane(&dense, &strided, along->extent, columns->extent,
+					      box->size);
+		else if (box->streamed)
+			copy_kernels()->stream(&strided, &dense, along->extent, columns->extent,
+					       box->size);
+		else
+			copy_kernels()->plane(&strided, &dense, along->extent, columns->extent,
+					      box->size);
 		return;
 	}
 	for (int64_t i = 0; i < along->extent; i++)

@@ -4,6 +4,7 @@
 #define LT_BACKENDS_CPU_TILE_H
 
 #include "cpu/isa.h"
+#include "cpu/traffic.h"
 #include "stream/command.h"
 
 #define WIDEST_VECTOR 64
@@ -18,6 +19,8 @@ struct elementwise_kernels {
 	/* `out` may be one of the sources. */
 	void (*apply)(enum opcode op, lt_dtype dtype, char *out, const struct source *sources,
 		      int64_t count);
+	void (*apply_amid)(const struct traffic *traffic, enum opcode op, lt_dtype dtype, char *out,
+			   const struct source *sources, int64_t count);
 };
 DECLARE_KERNELS(elementwise)
 
@@ -37,6 +40,9 @@ struct copy_kernels {
 	/* The planes are apart, or the same. */
 	void (*plane)(const struct plane *to, const struct plane *from, int64_t rows,
 		      int64_t columns, int size);
+	/* The same, with streaming stores if the rows of both are dense. */
+	void (*stream)(const struct plane *to, const struct plane *from, int64_t rows,
+		       int64_t columns, int size);
 	void (*fill)(char *to, const char *element, int64_t count, int size);
 };
 DECLARE_KERNELS(copy)
@@ -59,7 +65,21 @@ typedef void fold_kernel(char *results, const struct fold_block *block);
 /* Where along `length` each extreme first is. Both arrays have a vector's room to spare. */
 typedef void find_kernel(uint8_t *positions, const char *extremes, const struct fold_block *block);
 
+/* Rows of `width` dense elements, `stride` elements apart, to be folded into one. */
+struct fold_rows {
+	const char *data;
+	int64_t count, width, stride;
+};
+
+#define MIN_FOLDED_ROWS 16
+#define MIN_FOLDED_ROW_BYTES (4 * WIDEST_VECTOR)
+#define MAX_FOLDED_ROW_BYTES 4096
+
+/* The same bits as a fold_kernel gives for a dense copy, and nothing past them. */
+typedef void fold_rows_kernel(char *results, const struct fold_rows *rows);
+
 struct fold_kernels {
+	fold_rows_kernel *fold_rows[FOLD_MAX + 1][DTYPE_COUNT]; /* for floats only */
 	fold_kernel *fold[FOLD_MAX + 1][DTYPE_COUNT];
 	find_kernel *find[DTYPE_COUNT];
 };

@@ -6,6 +6,7 @@
 
 #include "core/util.h"
 #include "cpu/team.h"
+#include "cpu/traffic.h"
 
 /* In loads and stores of an element: a few microseconds, and enough to be worth waking a thread. */
 #define TASK_COST (48 * 1024)
@@ -185,6 +186,9 @@ static void visit_tiles(void *context, int64_t task, int worker)
 		tile_seek(&tile, tour->walk, number);
 		tour->visit(tour->context, &tile, worker);
 	}
+	for (int i = 0; i < tour->walk->operand_count; i++)
+		if (tour->walk->operands[i].streamed)
+			finish_streaming();
 }
 
 void walk_run(const struct walk *walk, const struct device *device, int cost, tile_visitor *visit,

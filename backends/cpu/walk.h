@@ -14,6 +14,7 @@ struct walk_operand {
 	int size;		/* of an element; 0 for a counter */
 	const int64_t *strides; /* by the command's axes */
 	int64_t start;		/* the offset at which the walk begins */
+	bool streamed;		/* tile_store() passes the caches by; walk_run() finishes that */
 };
 
 struct walk_axis {

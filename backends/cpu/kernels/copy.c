@@ -237,9 +237,34 @@ static void copy_plane(const struct plane *target, const struct plane *source, i
 		repeat_row(to.data, columns * size, all_rows * columns * size);
 }
 
+/* Only whole cache lines are streamed: a part of one would go to memory on its own. */
+static void stream_row(char *to, const char *from, size_t bytes)
+{
+	size_t start = min64(-(uintptr_t)to % CACHE_LINE, bytes);
+	size_t end = bytes - (bytes - start) % CACHE_LINE;
+
+	if (start)
+		memcpy(to, from, start);
+	for (size_t i = start; i < end; i += VECTOR_BYTES)
+		vstream(to + i, vload(vu8, from + i));
+	if (end < bytes)
+		memcpy(to + end, from + end, bytes - end);
+}
+
+static void stream_plane(const struct plane *target, const struct plane *source, int64_t rows,
+			 int64_t columns, int size)
+{
+	struct plane to = *target, from = *source;
+
+	if (to.column_stride == 1 && from.column_stride == 1 && columns * size >= 2 * CACHE_LINE)
+		FOR_EACH_ROW(stream_row(out, in, columns * size))
+	else
+		copy_plane(target, source, rows, columns, size);
+}
+
 static void fill(char *to, const char *element, int64_t count, int size)
 {
 	fill_row(to, element, count * size, count * size, size);
 }
 
-const struct copy_kernels KERNELS(copy) = { copy_plane, fill };
+const struct copy_kernels KERNELS(copy) = { copy_plane, stream_plane, fill };

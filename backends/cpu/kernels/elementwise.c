@@ -4,20 +4,38 @@
 #include "cpu/tile.h"
 
 /* Whole vectors only, and at least one, so that each formula is compiled just once. */
-typedef void op_kernel(char *out, const struct source *sources, size_t bytes);
+typedef void op_kernel(char *out, const struct source *sources, size_t bytes,
+		       const struct traffic *traffic);
 
 #define DEFINE_KERNEL(dtype, type, name, arity)                                                   \
-	static void name##_##type##_kernel(char *out, const struct source *sources, size_t bytes) \
+	static void name##_##type##_kernel(char *out, const struct source *sources, size_t bytes, \
+					   const struct traffic *traffic)                         \
 	{                                                                                         \
 		struct source a = sources[0], b = sources[arity > 1], c = sources[arity - 1];     \
-		const char *end = out + bytes;                                                    \
+		size_t at = 0;                                                                    \
                                                                                                   \
 		do {                                                                              \
-			vstore(out,                                                               \
-			       name##_##type((type)next(&a), (type)next(&b), (type)next(&c)));    \
-			out += VECTOR_BYTES;                                                      \
-		} while (out != end);                                                             \
+			put(out, at,                                                              \
+			    (vu8)name##_##type((type)next(&a), (type)next(&b), (type)next(&c)),   \
+			    traffic);                                                             \
+			at += VECTOR_BYTES;                                                       \
+		} while (at != bytes);                                                            \
 	}
+
+VECTOR_INLINE void put(char *out, size_t at, vu8 value, const struct traffic *traffic)
+{
+	if (likely(!traffic)) {
+		vstore(out + at, value);
+		return;
+	}
+	for (int i = at % CACHE_LINE ? 0 : traffic->fetch_count; i--;)
+		__builtin_prefetch(traffic->fetches[i].data +
+				   at / CACHE_LINE * traffic->fetches[i].pace);
+	if (traffic->streams)
+		vstream(out + at, value);
+	else
+		vstore(out + at, value);
+}
 
 VECTOR_INLINE vu8 next(struct source *source)
 {
@@ -53,7 +71,7 @@ static __attribute__((noinline)) void apply_to_tail(op_kernel *kernel, int arity
 					vload_part(vu32, sources[i].data + start, bytes / 4);
 		tails[i].data = (const char *)&padded[i];
 	}
-	kernel((char *)&result, tails, VECTOR_BYTES);
+	kernel((char *)&result, tails, VECTOR_BYTES, NULL);
 	if (bytes % 4)
 		vstore_part(out + start, (vu8)result, bytes);
 	else
@@ -66,9 +84,31 @@ static void apply(enum opcode op, lt_dtype dtype, char *out, const struct source
 	size_t bytes = count * dtypes[dtype].size, whole = bytes - bytes % VECTOR_BYTES;
 
 	if (whole)
-		op_kernels[op][dtype](out, sources, whole);
+		op_kernels[op][dtype](out, sources, whole, NULL);
 	if (whole < bytes)
 		apply_to_tail(op_kernels[op][dtype], opcode_arity(op), out, sources, whole, bytes);
 }
 
-const struct elementwise_kernels KERNELS(elementwise) = { apply };
+/* A streaming store must be aligned, so what comes before the first whole vector goes first. */
+static void apply_amid(const struct traffic *traffic, enum opcode op, lt_dtype dtype, char *out,
+		       const struct source *sources, int64_t count)
+{
+	size_t bytes = count * dtypes[dtype].size;
+	size_t start = min64(-(uintptr_t)out % VECTOR_BYTES, bytes);
+	size_t end = bytes - (bytes - start) % VECTOR_BYTES;
+	op_kernel *kernel = op_kernels[op][dtype];
+	struct source middle[MAX_ARITY] = { 0 };
+
+	for (int i = 0; i < opcode_arity(op); i++) {
+		middle[i] = sources[i];
+		middle[i].data += sources[i].uniform ? 0 : start;
+	}
+	if (start)
+		apply_to_tail(kernel, opcode_arity(op), out, sources, 0, start);
+	if (start < end)
+		kernel(out + start, middle, end - start, traffic);
+	if (end < bytes)
+		apply_to_tail(kernel, opcode_arity(op), out, sources, end, bytes);
+}
+
+const struct elementwise_kernels KERNELS(elementwise) = { apply, apply_amid };

@@ -46,7 +46,7 @@ VECTOR_INLINE vu8 second_part(vu8 value, int bytes)
 	return (vu8)moved;
 }
 
-VECTOR_INLINE void fold_rows(char *results, const struct fold_block *block, struct folder folder)
+VECTOR_INLINE void fold_lines(char *results, const struct fold_block *block, struct folder folder)
 {
 	static const uint8_t masks[2 * WIDEST_VECTOR] = { [0 ... WIDEST_VECTOR - 1] = 0xff };
 	size_t bytes = block->length * folder.size, whole = bytes - bytes % WIDEST_VECTOR;
@@ -116,7 +116,7 @@ VECTOR_INLINE void fold(char *results, const struct fold_block *block, struct fo
 	const char *end = block->data + block->outer * bytes;
 
 	if (block->inner == 1) {
-		fold_rows(results, block, folder);
+		fold_lines(results, block, folder);
 		return;
 	}
 	for (const char *data = block->data; data < end; data += bytes, results += stride)
@@ -124,6 +124,61 @@ VECTOR_INLINE void fold(char *results, const struct fold_block *block, struct fo
 			vstore(results + i,
 			       fold_columns(data + i, stride, block->length, end, folder));
 }
+
+#define ROW_VECTORS 4
+
+/* Chain `first` of ROW_VECTORS from byte `at`, joined to the `waiting` subtrees before it. */
+VECTOR_INLINE void fold_chain(char *to, const struct fold_rows *rows, size_t at, int first,
+			      char (*subtrees)[MAX_FOLDED_ROW_BYTES], int waiting,
+			      struct folder folder)
+{
+	size_t stride = rows->stride * folder.size;
+	const char *data = rows->data + at;
+	vu8 chain[ROW_VECTORS];
+
+	for (int v = 0; v < ROW_VECTORS; v++)
+		chain[v] = folder.start(vload(vu8, data + v * VECTOR_BYTES));
+#pragma GCC unroll 1
+	for (int64_t row = first; row < rows->count; row += CHAINS(folder.size))
+		for (int v = 0; v < ROW_VECTORS; v++)
+			chain[v] = folder.join(chain[v],
+					       vload(vu8, data + row * stride + v * VECTOR_BYTES));
+#pragma GCC unroll 1
+	for (int level = 0; level < waiting; level++)
+		for (int v = 0; v < ROW_VECTORS; v++)
+			chain[v] = folder.join(vload(vu8, subtrees[level] + at + v * VECTOR_BYTES),
+					       chain[v]);
+	for (int v = 0; v < ROW_VECTORS; v++)
+		vstore(to + at + v * VECTOR_BYTES, chain[v]);
+}
+
+/*
+ * Reads along the rows, one chain at a time. Taken in bit-reversed order, chains meet as the
+ * carries of a binary count do. A row's last step may overlap the one before.
+ */
+VECTOR_INLINE void fold_rows(char *results, struct fold_rows rows, struct folder folder)
+{
+	_Alignas(WIDEST_VECTOR) char subtrees[4][MAX_FOLDED_ROW_BYTES];
+	const int64_t bytes = rows.width * folder.size, step = ROW_VECTORS * VECTOR_BYTES;
+	const int chains = CHAINS(folder.size);
+
+#pragma GCC unroll 1
+	for (int done = 0, chain = 0; done < chains; done++) {
+		int waiting = __builtin_ctz(~done);
+		char *to = done == chains - 1 ? results : subtrees[waiting];
+
+		for (int64_t at = 0; at < bytes; at += step)
+			fold_chain(to, &rows, min64(at, bytes - step), chain, subtrees, waiting,
+				   folder);
+		chain ^= chains - (chains >> (waiting + 1));
+	}
+}
+
+#define FOLDER(type, op)                                                       \
+	(struct folder)                                                        \
+	{                                                                      \
+		sizeof(ELEMENT(type)), op##_##type##_join, op##_##type##_start \
+	}
 
 #define DEFINE_FOLD(dtype, type, op, identity)                                                  \
 	static inline vu8 op##_##type##_join(vu8 a, vu8 b)                                      \
@@ -139,15 +194,25 @@ VECTOR_INLINE void fold(char *results, const struct fold_block *block, struct fo
 	static __attribute__((flatten)) void op##_##type##_fold(char *results,                  \
 								const struct fold_block *block) \
 	{                                                                                       \
-		fold(results, block,                                                            \
-		     (struct folder){ sizeof(ELEMENT(type)), op##_##type##_join,                \
-				      op##_##type##_start });                                   \
+		fold(results, block, FOLDER(type, op));                                         \
 	}
 
 FOR_ANY(DEFINE_FOLD, add, lit(0))
 FOR_ANY(DEFINE_FOLD, mul, lit(1))
 FOR_ANY(DEFINE_FOLD, minimum, a)
 FOR_ANY(DEFINE_FOLD, maximum, a)
+
+#define DEFINE_ROWS(dtype, type, op)                                                          \
+	static __attribute__((flatten)) void op##_##type##_rows(char *results,                \
+								const struct fold_rows *rows) \
+	{                                                                                     \
+		fold_rows(results, *rows, FOLDER(type, op));                                  \
+	}
+
+FOR_FLOAT(DEFINE_ROWS, add)
+FOR_FLOAT(DEFINE_ROWS, mul)
+FOR_FLOAT(DEFINE_ROWS, minimum)
+FOR_FLOAT(DEFINE_ROWS, maximum)
 
 /* All ones in the lanes that hold their extreme. */
 typedef vu8 matcher(vu8 elements, vu8 extremes);
@@ -208,9 +273,16 @@ VECTOR_INLINE void find(uint8_t *positions, const char *extremes, const struct f
 FOR_ANY(DEFINE_FIND, )
 
 #define FOLD_ENTRY(dtype, type, op) [dtype] = op##_##type##_fold,
+#define ROWS_ENTRY(dtype, type, op) [dtype] = op##_##type##_rows,
 #define FIND_ENTRY(dtype, type, ...) [dtype] = find_##type,
 
 const struct fold_kernels KERNELS(fold) = {
+	.fold_rows = {
+		[FOLD_SUM] = { FOR_FLOAT(ROWS_ENTRY, add) },
+		[FOLD_PRODUCT] = { FOR_FLOAT(ROWS_ENTRY, mul) },
+		[FOLD_MIN] = { FOR_FLOAT(ROWS_ENTRY, minimum) },
+		[FOLD_MAX] = { FOR_FLOAT(ROWS_ENTRY, maximum) },
+	},
 	.fold = {
 		[FOLD_SUM] = { FOR_ANY(FOLD_ENTRY, add) },
 		[FOLD_PRODUCT] = { FOR_ANY(FOLD_ENTRY, mul) },

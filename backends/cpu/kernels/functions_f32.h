@@ -66,15 +66,25 @@ VECTOR_INLINE vf32 rough_exp2_parts(vf32 a, float factor, int raise, vf32 *power
 /* Masked scores are often -inf, and underflowing to their zero would be slow. */
 #define EXP_VANISHES(a) ((a) < lit(-104))
 
-VECTOR_INLINE vf32 exp_f32(vf32 a)
+/* Each half of the exponent is in range even where the result is subnormal or infinite. */
+VECTOR_INLINE vf32 exp_of_any(vf32 a)
 {
 	vf32 x = pick(EXP_VANISHES(a), lit(0), vmin(lit(89), a));
 	vf32 shifted = vfma(x, lit(LOG2_E), lit(ROUNDER + 2 * 127));
 	vf32 y = exp_fraction(x, shifted - (ROUNDER + 2 * 127));
-	/* Each half of the exponent is in range even where the result is subnormal or infinite. */
 	vu32 half = (vu32)shifted >> 1, rest = (vu32)shifted - half;
 
 	return pick(EXP_VANISHES(a), lit(0), y * (vf32)(half << 23) * (vf32)(rest << 23));
+}
+
+/* Where the result is normal, adding to its exponent gives the same bits for less. */
+VECTOR_INLINE vf32 exp_f32(vf32 a)
+{
+	vf32 shifted = vfma(a, lit(LOG2_E), lit(ROUNDER));
+
+	if (unlikely(vany((vi32)abs_f32(a) > (vi32)lit(86))))
+		return exp_of_any(a);
+	return (vf32)((vu32)exp_fraction(a, shifted - ROUNDER) + ((vu32)shifted << 23));
 }
 
 #define EXP_RAISED_BY 0x1p32f
@@ -104,17 +114,24 @@ VECTOR_INLINE vf32 log_f32(vf32 a)
 	return pick(a <= lit(0), pick(a == lit(0), lit(-INFINITY), lit(NAN)), y);
 }
 
+/*
+ * |a| is n * log(2) / 2, whose tanh is (1 - w) / (1 + w) for w = 2^-n, and a rest, whose tanh is q.
+ * The tanh of their sum is written as 1 - w and a correction, whose rounding errors count for
+ * little.
+ */
 VECTOR_INLINE vf32 tanh_f32(vf32 a)
 {
-	vf32 x = abs_f32(a), square = x * x;
-	vf32 near = vfma(x * square,
-			 POLYNOMIAL(square, -0x1.555532p-2f, 0x1.1106f6p-3f, -0x1.b835a4p-5f,
-				    0x1.51f8cep-6f, -0x1.750ce2p-8f),
-			 x);
-	vf32 power, y = exp_parts(vmin(lit(20), x + x), 0, &power);
-	vf32 far = 1 - 2 / vfma(y, power, lit(1));
+	vf32 x = vmin(lit(10), abs_f32(a));
+	vi32 minus_n = __builtin_convertvector(x * (-2 * LOG2_E), vi32);
+	vf32 r = vfma(__builtin_convertvector(minus_n, vf32), lit(M_LN2 / 2), x), square = r * r;
+	vf32 q = vfma(r * square,
+		      POLYNOMIAL(square, -0x1.55554ep-2f, 0x1.110c46p-3f, -0x1.b82e44p-5f,
+				 0x1.3ef646p-6f),
+		      r);
+	vf32 w = (vf32)((vu32)(minus_n + 127) << 23), rough = 1 - w;
+	vf32 y = vfma(w, vfma(q, 3 - w, -rough) / vfma(q, rough, 1 + w), rough);
 
-	return copysign_f32(pick(x < lit(0.625f), near, far), a);
+	return copysign_f32(y, a);
 }
 
 VECTOR_INLINE vf32 sigmoid_f32(vf32 a)
@@ -142,20 +159,34 @@ VECTOR_INLINE vf32 erf_f32(vf32 a)
 	return copysign_f32(pick(x >= lit(1), vfma(-y, power, lit(1)), near), a);
 }
 
+/* Here the power of two in normal_tail() has run out, and is 0. */
+#define NORMAL_TAIL_END 14.5f
+
 /*
- * The share of the normal distribution that lies below `a`. Its tail, which 1 + erf would lose, is
- * the bell curve times a ratio that is good to 3e-6, and far better where the tail is large. At the
- * limit the power of two has run out, and is 0.
+ * The share of the normal distribution above `a`, from 0 to NORMAL_TAIL_END, which 1 - erf would
+ * lose: the bell curve times a ratio that is good to 3e-6, and far better where the share is large.
  */
-VECTOR_INLINE vf32 normal_share_f32(vf32 a)
+VECTOR_INLINE vf32 normal_tail(vf32 a)
 {
-	vf32 x = vmin(lit(14.5f), abs_f32(a));
-	vf32 power, y = rough_exp2_parts(x * x, -LOG2_E / 2, 25, &power);
-	vf32 above = POLYNOMIAL(x, 0x1p-26f, 0x1.5cb35ap-27f, 0x1.b6d3ecp-29f, 0x1.ce4f98p-32f);
-	vf32 below = POLYNOMIAL(x, 1, 0x1.7a9bc2p0f, 0x1.c9e35p-1f, 0x1.129d3p-2f, 0x1.21cb9ep-5f);
-	vf32 tail = above / below * (y * power);
+	vf32 power, y = rough_exp2_parts(a * a, -LOG2_E / 2, 25, &power);
+	vf32 above = POLYNOMIAL(a, 0x1p-26f, 0x1.5cb35ap-27f, 0x1.b6d3ecp-29f, 0x1.ce4f98p-32f);
+	vf32 below = POLYNOMIAL(a, 1, 0x1.7a9bc2p0f, 0x1.c9e35p-1f, 0x1.129d3p-2f, 0x1.21cb9ep-5f);
+
+	return above / below * (y * power);
+}
+
+VECTOR_INLINE vf32 gelu_gate_f32(vf32 a)
+{
+	vf32 tail = normal_tail(vmin(lit(NORMAL_TAIL_END), abs_f32(a)));
 
 	return pick(a < lit(0), tail, 1 - tail);
+}
+
+VECTOR_INLINE vf32 gelu_f32(vf32 a)
+{
+	vf32 x = vmin(lit(NORMAL_TAIL_END), abs_f32(a));
+
+	return vfma(-x, normal_tail(x), vmax(-lit(0), a));
 }
 
 #endif

@@ -94,9 +94,14 @@ SLEEF_1(f64, erf,  u10, NO_LANE)
 SLEEF_1(f64, erfc, u15, NO_LANE)
 /* clang-format on */
 
-VECTOR_INLINE vf64 normal_share_f64(vf64 a)
+VECTOR_INLINE vf64 gelu_gate_f64(vf64 a)
 {
 	return 0.5 * erfc_f64(a * -M_SQRT1_2);
+}
+
+VECTOR_INLINE vf64 gelu_f64(vf64 a)
+{
+	return vmax(lit(-DBL_MAX), a) * gelu_gate_f64(a);
 }
 
 /* The exponential is at most 1, so nothing overflows and tiny results keep their digits. */

@@ -72,6 +72,9 @@ typedef uint64_t vu64 __attribute__((vector_size(VECTOR_BYTES)));
 #define vload(type, pointer) ((type)load_bytes(pointer))
 #define vstore(pointer, value) store_bytes(pointer, (vu8)(value))
 
+/* To an aligned pointer, past the caches where that can be done. See finish_streaming(). */
+#define vstream(pointer, value) stream_bytes(pointer, (vu8)(value))
+
 /* Only the first `count` lanes, from 0 to all, touch memory. The others load as zero. */
 #define vload_part(type, pointer, count) \
 	((type)load_some_bytes(pointer, count, sizeof(ELEMENT(type))))
@@ -141,6 +144,19 @@ VECTOR_INLINE vu8 load_bytes(const void *pointer)
 VECTOR_INLINE void store_bytes(void *pointer, vu8 value)
 {
 	*(unaligned_bytes *)pointer = value;
+}
+
+VECTOR_INLINE void stream_bytes(void *pointer, vu8 value)
+{
+#if defined(VECTOR_AVX512)
+	_mm512_stream_si512(pointer, (__m512i)value);
+#elif defined(VECTOR_AVX2)
+	_mm256_stream_si256(pointer, (__m256i)value);
+#elif defined(VECTOR_SSE2)
+	_mm_stream_si128(pointer, (__m128i)value);
+#else
+	store_bytes(pointer, value);
+#endif
 }
 
 /* Elements of any dtype move as these. */
