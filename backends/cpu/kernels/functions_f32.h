@@ -33,14 +33,21 @@ VECTOR_INLINE vf32 polynomial(vf32 a, const float *lowest_first, int count)
 #define ROUNDER 0x1.8p23f
 #define LOG2_E 0x1.715476p0f
 
-/* exp(a) / 2^n, where n is the whole number nearest to a / log(2), and below 256 in size. */
+/* (exp(r) - 1 - r) / r^2, for |r| up to log(2) / 2. */
+#define EXP_CURVE 0x1.fffffcp-2f, 0x1.555492p-3f, 0x1.5558aep-5f, 0x1.123982p-7f, 0x1.6a4efp-10f
+
+/* a - n * log(2), for a whole `n` below 256 in size. */
+VECTOR_INLINE vf32 exp_rest(vf32 a, vf32 n)
+{
+	return vfma(n, lit(-LN2_LOW), vfma(n, lit(-LN2_HIGH), a));
+}
+
+/* exp(a) / 2^n, where n is the whole number nearest to a / log(2). */
 VECTOR_INLINE vf32 exp_fraction(vf32 a, vf32 n)
 {
-	vf32 r = vfma(n, lit(-LN2_LOW), vfma(n, lit(-LN2_HIGH), a));
-	vf32 curve = POLYNOMIAL(r, 0x1.fffffcp-2f, 0x1.555492p-3f, 0x1.5558aep-5f, 0x1.123982p-7f,
-				0x1.6a4efp-10f);
+	vf32 r = exp_rest(a, n);
 
-	return 1 + vfma(r * r, curve, r);
+	return 1 + vfma(r * r, POLYNOMIAL(r, EXP_CURVE), r);
 }
 
 /* exp(a) is the result, which is near 1, times *power over 2^raise. *power must be normal. */
@@ -87,14 +94,17 @@ VECTOR_INLINE vf32 exp_f32(vf32 a)
 	return (vf32)((vu32)exp_fraction(a, shifted - ROUNDER) + ((vu32)shifted << 23));
 }
 
-#define EXP_RAISED_BY 0x1p32f
+#define EXP_RAISED_BY 0x1p25f
 
-/* exp(a) * EXP_RAISED_BY for a <= 0, which is never subnormal. */
+/* exp(a) * EXP_RAISED_BY for a <= 0. It is normal until exp(a) vanishes, and soon after is 0. */
 VECTOR_INLINE vf32 raised_exp_f32(vf32 a)
 {
-	vf32 power, y = exp_parts(pick(EXP_VANISHES(a), lit(0), a), 32, &power);
+	vf32 x = vmax(lit(-106), a), rounder = lit(ROUNDER + 127 + 25);
+	vf32 shifted = vmax(vfma(x, lit(LOG2_E), rounder), lit(ROUNDER));
+	/* Fused, one step errs by |n| / 30 ulp: less than the subtraction that made `a` did. */
+	vf32 n = shifted - rounder, r = VFMA_IS_FUSED ? vfma(n, lit(-M_LN2), x) : exp_rest(x, n);
 
-	return pick(EXP_VANISHES(a), lit(0), y * power);
+	return POLYNOMIAL(r, 1, 1, EXP_CURVE) * (vf32)((vu32)shifted << 23);
 }
 
 VECTOR_INLINE vf32 log_f32(vf32 a)

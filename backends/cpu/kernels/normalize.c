@@ -6,11 +6,12 @@
 #include "cpu/kernels/functions.h"
 
 /* Short lines take each pass in groups, so that none waits for its own sum. */
-#define GROUP_BYTES 2048
+#define GROUP_BYTES 8192
 
-/* A fold keeps this many vectors, and starts them again after a block to limit rounding errors. */
-#define CHAINS 4
-#define BLOCK_VECTORS (32 * CHAINS)
+/* A fold takes a few vectors at a time, and a block apart from the rest to limit rounding errors.
+ */
+#define ABREAST 8
+#define BLOCK_VECTORS (32 * ABREAST)
 
 /* The largest x, or the sum of x - centre, of its square, or of its exponential. */
 enum statistic { LARGEST, DISTANCES, SQUARES, EXPONENTIALS, KEPT_EXPONENTIALS };

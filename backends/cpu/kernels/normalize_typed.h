@@ -69,28 +69,29 @@ VECTOR_INLINE SCALAR TYPED(measure)(enum statistic statistic, const SCALAR *x, i
 {
 	const VECTOR nothing = vsplat(VECTOR, statistic == LARGEST ? -INFINITY : 0);
 	const bool keeps = statistic == KEPT_EXPONENTIALS;
-	VECTOR total = nothing, last = TYPED(load_last)(x, length), terms[CHAINS];
+	const VECTOR final = TYPED(load_last)(x, length); /* before `kept` may replace it */
+	VECTOR total = nothing, terms[ABREAST];
 	int64_t i = 0;
 
-	while (i + CHAINS * WIDTH <= length) {
+	while (i + ABREAST * WIDTH <= length) {
 		int64_t end = min64(length, i + BLOCK_VECTORS * WIDTH);
-		VECTOR chains[CHAINS] = { [0 ... CHAINS - 1] = nothing };
+		VECTOR block = nothing;
 
-		for (; i + CHAINS * WIDTH <= end; i += CHAINS * WIDTH) {
+		for (; i + ABREAST * WIDTH <= end; i += ABREAST * WIDTH) {
 			if (statistic >= SQUARES)
 				prefetch_bytes(x + i + ahead, sizeof(terms));
-			for (int c = 0; c < CHAINS; c++) {
-				terms[c] = TYPED(term)(statistic, vload(VECTOR, x + i + c * WIDTH),
+			for (int v = 0; v < ABREAST; v++)
+				terms[v] = TYPED(term)(statistic, vload(VECTOR, x + i + v * WIDTH),
 						       centre);
-				chains[c] = TYPED(join)(statistic, chains[c], terms[c]);
-			}
-			for (int c = 0; keeps && c < CHAINS; c++)
-				vstore(kept + i + c * WIDTH, terms[c]);
+			for (int v = 0; keeps && v < ABREAST; v++)
+				vstore(kept + i + v * WIDTH, terms[v]);
+			for (int half = ABREAST / 2; half; half /= 2)
+				for (int v = 0; v < half; v++)
+					terms[v] =
+						TYPED(join)(statistic, terms[v], terms[v + half]);
+			block = TYPED(join)(statistic, block, terms[0]);
 		}
-		for (int half = CHAINS / 2; half; half /= 2)
-			for (int c = 0; c < half; c++)
-				chains[c] = TYPED(join)(statistic, chains[c], chains[c + half]);
-		total = TYPED(join)(statistic, total, chains[0]);
+		total = TYPED(join)(statistic, total, block);
 	}
 #pragma GCC unroll 1
 	for (; i + WIDTH <= length; i += WIDTH) {
@@ -100,7 +101,8 @@ VECTOR_INLINE SCALAR TYPED(measure)(enum statistic statistic, const SCALAR *x, i
 			vstore(kept + i, terms[0]);
 	}
 	if (i < length) {
-		last = TYPED(term)(statistic, last, centre);
+		VECTOR last = TYPED(term)(statistic, final, centre);
+
 		total = TYPED(join)(statistic, total,
 				    pick(TYPED(fresh_lanes)(length), last, nothing));
 		if (keeps)

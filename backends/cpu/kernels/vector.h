@@ -82,6 +82,11 @@ typedef uint64_t vu64 __attribute__((vector_size(VECTOR_BYTES)));
 	store_some_bytes(pointer, (vu8)(value), count, sizeof((value)[0]))
 
 /* a * b + c, rounded once where the instruction set can. */
+#if defined(VECTOR_AVX512) || defined(VECTOR_AVX2) || defined(VECTOR_NEON)
+#define VFMA_IS_FUSED true
+#else
+#define VFMA_IS_FUSED false
+#endif
 #define vfma(a, b, c) _Generic((a), vf32 : fma_f32, vf64 : fma_f64)(a, b, c)
 
 /* `b` unless `a` is beyond it, so `b` if either is NaN. */
