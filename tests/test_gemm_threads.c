@@ -26,6 +26,8 @@ static void absorb_products(int64_t m, int64_t k, int64_t n)
 	absorb(lt_matmul(a, b));
 	absorb(lt_linear(a, lt_view(b, LT_SHAPE(n, k)), LT_NONE));
 	absorb(lt_matmul(lt_transpose(lt_view(a, LT_SHAPE(k, m)), 0, 1), b));
+	absorb(lt_linear(a, lt_quantize(lt_view(b, LT_SHAPE(n, k)), lt_float(0.02), lt_int(3), 0),
+			 LT_NONE));
 }
 
 static void absorb_layer(lt_shape x_shape, lt_shape weight_shape)

@@ -113,6 +113,36 @@ TEST(every_tile_size_matches_the_reference)
 	}
 }
 
+/* Each height, with an odd and an even depth, in both orders of walking the tiles. */
+TEST(deep_tiles_match_the_reference_frozen_or_not)
+{
+	for (int64_t m = 1; m <= 26; m++) {
+		lt_scope scope = lt_scope_open();
+		lt_dtype dtype = (lt_dtype)PICK(LT_F32, LT_F32, LT_F64);
+		int64_t k = m % 13 ? random_int(32, 63) : 700, n = random_int(40, 110);
+		lt_tensor *a = random_matrix(m, k, dtype);
+		lt_tensor *b = lt_transpose(random_tensor(LT_SHAPE(n, k), dtype), 0, 1);
+		lt_tensor *before = lt_matmul(a, b);
+
+		check_product(a, b);
+		assert_ok(lt_freeze(b));
+		assert_same(lt_matmul(a, b), before);
+		lt_scope_close(scope);
+	}
+}
+
+TEST(a_tall_transposed_operand_matches_the_reference)
+{
+	for (int i = 0; i < 4; i++) {
+		int64_t m = random_int(100, 140), k = random_int(30, 50);
+		lt_dtype dtype = i % 2 ? LT_F32 : LT_F64;
+		lt_tensor *a = lt_transpose(random_tensor(LT_SHAPE(k, 2 * m), dtype), 0, 1);
+
+		check_product(lt_slice(a, 0, 0, m * (1 + i / 2), 1 + i / 2),
+			      random_matrix(k, 70, dtype));
+	}
+}
+
 TEST(large_products_match_the_reference)
 {
 	check_random_products(8, 200, 60, 100);
@@ -190,6 +220,8 @@ TEST(bad_operands_are_refused)
 RUN_TESTS(CASE(multiplies_by_hand), CASE(integers_wrap), CASE(halves_are_summed_in_f32),
 	  CASE(a_long_sum_of_ones_is_exact), CASE(no_depth_leaves_the_bias),
 	  CASE(nan_and_infinity_stay_in_their_rows), CASE(every_tile_size_matches_the_reference),
+	  CASE(deep_tiles_match_the_reference_frozen_or_not),
+	  CASE(a_tall_transposed_operand_matches_the_reference),
 	  CASE(large_products_match_the_reference), CASE(thin_products_match_the_reference),
 	  CASE(deep_products_match_the_reference), CASE(batches_broadcast),
 	  CASE(equal_rows_and_columns_give_equal_bits), CASE(bad_operands_are_refused))

@@ -68,6 +68,59 @@ TEST(linear_takes_quantized_weights)
 		       "needs a float");
 }
 
+/* The bits of `form` choose a scale for each channel, and zero points. */
+static lt_tensor *random_weight(int64_t out, int64_t in, int form, int axis)
+{
+	lt_shape shape = form & 1 ? LT_SHAPE(axis ? in : out) : LT_SHAPE_0D;
+	lt_tensor *scale = lt_add(lt_abs(random_tensor(shape, LT_F32)), lt_float(0.01));
+	lt_tensor *values = lt_slice(random_tensor(LT_SHAPE(out, in + 3), LT_I8), 1, 1, in + 1, 1);
+
+	return lt_quantized_from(values, scale, form & 2 ? random_tensor(shape, LT_I8) : LT_NONE,
+				 axis);
+}
+
+TEST(linear_has_the_bits_of_the_dequantized_weight)
+{
+	static const int64_t cases[][3] = { { 1, 203, 37 },   { 1, 700, 300 }, { 2, 64, 5 },
+					    { 11, 77, 18 },   { 3, 9, 20 },    { 29, 141, 150 },
+					    { 14, 1700, 19 }, { 2, 4300, 7 },  { 30, 90, 3 },
+					    { 5, 70, 1 },     { 5, 1, 20 },    { 0, 8, 8 } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		for (int form = 0; form < 4; form++) {
+			lt_scope scope = lt_scope_open();
+			int64_t rows = cases[i][0], in = cases[i][1], out = cases[i][2];
+			lt_dtype dtype = i == 3 && form ? LT_BF16 : LT_F32;
+			lt_tensor *weight = random_weight(out, in, form, i == 4 && form == 3);
+			lt_tensor *x = random_tensor(LT_SHAPE(rows, in), dtype);
+			lt_tensor *bias =
+				random_int(0, 1) ? random_tensor(LT_SHAPE(out), dtype) : LT_NONE;
+
+			assert_same(lt_linear(x, weight, bias),
+				    lt_cast(lt_linear(x, lt_dequantize(weight), bias), dtype));
+			lt_scope_close(scope);
+		}
+	}
+}
+
+TEST(a_graph_keeps_its_quantized_weight)
+{
+	lt_tensor *x = random_tensor(LT_SHAPE(2, 3, 80), LT_F32), *y, *expected, *result;
+	lt_scope scope = lt_scope_open();
+	lt_tensor *weight = random_weight(21, 80, 3, 0),
+		  *bias = random_tensor(LT_SHAPE(21), LT_F32);
+	lt_graph *graph;
+
+	expected = lt_relu(lt_linear(x, weight, bias));
+	assert_ok(lt_capture_begin());
+	y = lt_relu(lt_linear(lt_capture_input(lt_shape_of(x), LT_F32, NULL), weight, bias));
+	graph = lt_capture_end(&y, 1);
+	expected = lt_scope_return(scope, expected);
+	assert_ok(lt_graph_run(graph, &x, 1, &result, 1));
+	assert_same(result, expected);
+	lt_graph_free(graph);
+}
+
 TEST(nothing_else_reads_writes_or_saves_it_as_plain_numbers)
 {
 	lt_tensor *plain = lt_ones(LT_SHAPE(2, 2), LT_I8, NULL),
@@ -112,5 +165,7 @@ TEST(bad_parameters_are_named)
 RUN_TESTS(CASE(values_round_to_even_and_saturate),
 	  CASE(each_channel_has_its_own_parameters_which_are_copies),
 	  CASE(parameters_outlive_their_scope), CASE(linear_takes_quantized_weights),
+	  CASE(linear_has_the_bits_of_the_dequantized_weight),
+	  CASE(a_graph_keeps_its_quantized_weight),
 	  CASE(nothing_else_reads_writes_or_saves_it_as_plain_numbers),
 	  CASE(bad_parameters_are_named))

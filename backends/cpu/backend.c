@@ -20,6 +20,7 @@ const struct backend cpu_backend = {
 	.open = cpu_open,
 	.takes_epilogues = true,
 	.longest_normalized = MAX_NORMALIZED_LENGTH,
+	.takes_quantized = true,
 	.confine = team_confine,
 	.run = {
 		[COMMAND_MAP] = cpu_map,

@@ -14,8 +14,8 @@ struct job {
 	const struct device *device;
 	const struct epilogue *epilogue;
 	struct frozen_panels frozen;
-	int64_t panel_stride;
-	int64_t b_bytes, worker_bytes; /* each worker's scratch holds b's panels, and then a's */
+	int64_t panel_stride, strip_stride;
+	int64_t b_bytes, worker_bytes; /* each worker's scratch holds b's panels, then a's strips */
 	char *scratch;
 	char *partial_sums; /* [depth_parts - 1][batch][rows][columns]; the first part goes to c */
 };
@@ -26,13 +26,9 @@ struct piece {
 	int64_t row, row_end, column, columns;
 	char *a, *b, *c, *addend;
 	const struct axes *c_rows;
-	char *a_panels, *b_panels;
+	char *a_strips, *b_panels;
+	struct gemm_quantization quantization;
 };
-
-static void pack(const struct job *job, char *panels, struct gemm_source source)
-{
-	job->plan.kernel->pack(panels, job->panel_stride, &source);
-}
 
 /* Where a block of rows lies. */
 struct row_table {
@@ -55,25 +51,29 @@ static struct gemm_rows locate_rows(struct row_table *table, const struct axes *
 	return (struct gemm_rows){ data + row * axes->strides[0], table->offsets };
 }
 
-/* Copies the block's rows of a into panels. Each evenly spaced run of rows starts a new one. */
+/* Copies the block's rows of a into strips. Each evenly spaced run of rows starts a new one. */
 static struct gemm_rows pack_a(const struct piece *piece, const struct gemm_block *block,
 			       int64_t row, const int64_t *depth_offsets, int64_t *row_offsets)
 {
 	const struct job *job = piece->job;
-	const struct axes *rows = &job->plan.a.rows;
-	int64_t width = job->plan.kernel->tile_columns, panels = 0;
+	const struct gemm_plan *plan = &job->plan;
+	const struct axes *rows = &plan->a.rows;
+	int64_t height = plan->kernel->tile_rows, strip = 0;
 
 	for (int64_t i = 0, run; i < block->rows; i += run) {
 		run = min64(block->rows - i, rows->extents[0] - (row + i) % rows->extents[0]);
-		pack(job, piece->a_panels + panels * job->panel_stride,
-		     (struct gemm_source){ piece->a + axes_offset(rows, row + i), depth_offsets,
-					   rows->strides[0], block->depth, run });
-		for (int64_t first = 0; first < run; first += width, panels++)
-			for (int64_t j = 0; j < min64(width, run - first); j++)
-				row_offsets[i + first + j] =
-					panels * job->panel_stride + j * job->plan.size;
+		plan->kernel->pack_strips(
+			piece->a_strips + strip, job->strip_stride,
+			&(struct gemm_source){ .data = piece->a + axes_offset(rows, row + i),
+					       .depth_offsets = depth_offsets,
+					       .column_stride = rows->strides[0],
+					       .depth = block->depth,
+					       .columns = run });
+		for (int64_t first = 0; first < run; first += height, strip += job->strip_stride)
+			for (int64_t j = 0; j < min64(height, run - first); j++)
+				row_offsets[i + first + j] = strip + j * plan->size;
 	}
-	return (struct gemm_rows){ piece->a_panels, row_offsets };
+	return (struct gemm_rows){ piece->a_strips, row_offsets };
 }
 
 /* Multiplies all the piece's rows by the block of b that `block` describes. */
@@ -82,7 +82,7 @@ static void sweep_rows(const struct piece *piece, struct gemm_block block, int64
 {
 	const struct job *job = piece->job;
 	const struct gemm_plan *plan = &job->plan;
-	int64_t a_depth[GEMM_DEPTH_BLOCK], panel_depth[GEMM_DEPTH_BLOCK];
+	int64_t a_depth[GEMM_DEPTH_BLOCK], strip_depth[GEMM_DEPTH_BLOCK];
 	int64_t offset = column * plan->size;
 	char *a = piece->a + (plan->columnwise ? offset : 0);
 	struct row_table a_rows, c_rows, addend_rows;
@@ -90,8 +90,10 @@ static void sweep_rows(const struct piece *piece, struct gemm_block block, int64
 	a_rows.count = c_rows.count = addend_rows.count = 0;
 	axes_offsets(&plan->a.columns, p, plan->method == GEMM_DOTS ? 1 : block.depth, a_depth);
 	for (int64_t i = 0; plan->pack_a && i < block.depth; i++)
-		panel_depth[i] = i * plan->kernel->tile_columns * plan->size;
-	block.a_depth = plan->pack_a ? panel_depth : a_depth;
+		strip_depth[i] = i * plan->kernel->tile_rows * plan->size;
+	block.a_depth = plan->pack_a ? strip_depth : a_depth;
+	block.a_is_dense = axes_are_dense(&plan->a.columns, plan->size);
+	block.quantization = piece->quantization;
 
 	for (int64_t row = piece->row; row < piece->row_end; row += GEMM_ROW_BLOCK) {
 		block.rows = min64(GEMM_ROW_BLOCK, piece->row_end - row);
@@ -120,22 +122,30 @@ static void multiply_block(const struct piece *piece, int64_t p, int64_t depth)
 	int64_t b_depth[GEMM_DEPTH_BLOCK];
 
 	if (frozen->data) {
+		int64_t panel = piece->column / plan->kernel->tile_columns;
+		const char *b = frozen->data + panel * frozen->stride + p * panel_row;
+		int64_t next = piece->column + piece->columns;
+		const char *b_next = NULL;
+
+		/* A thread tends to go on to the next piece of the columns. */
+		if (p + depth < plan->depth)
+			b_next = b + depth * panel_row;
+		else if (next < plan->columns)
+			b_next = frozen->data + next / plan->kernel->tile_columns * frozen->stride;
 		sweep_rows(piece,
 			   (struct gemm_block){ .columns = piece->columns,
 						.depth = depth,
-						.b = frozen->data +
-						     piece->column / plan->kernel->tile_columns *
-							     frozen->stride +
-						     p * panel_row,
+						.b = b,
 						.b_step = panel_row,
-						.b_panel = frozen->stride },
+						.b_panel = frozen->stride,
+						.b_next = b_next },
 			   p, 0);
 		return;
 	}
-	/* The kernel reads whole vectors of b, so a last partial one is always packed. */
-	if (plan->method == GEMM_IN_PLACE)
-		in_place = piece->columns - piece->columns % plan->kernel->lanes;
-	else if (plan->method == GEMM_DOTS)
+	/* The kernel reads whole vectors of b, so a last panel that ends within one is packed. */
+	if (plan->method == GEMM_IN_PLACE && piece->columns % plan->kernel->lanes)
+		in_place = piece->columns - piece->columns % plan->kernel->tile_columns;
+	else if (plan->method != GEMM_PACKED)
 		in_place = piece->columns;
 	if (in_place)
 		sweep_rows(piece,
@@ -149,9 +159,10 @@ static void multiply_block(const struct piece *piece, int64_t p, int64_t depth)
 	if (in_place == piece->columns)
 		return;
 	axes_offsets(&plan->b.rows, p, depth, b_depth);
-	pack(piece->job, piece->b_panels,
-	     (struct gemm_source){ piece->b + in_place * b_column, b_depth, b_column, depth,
-				   piece->columns - in_place });
+	plan->pack_b(piece->b_panels, piece->job->panel_stride,
+		     &(struct gemm_source){ piece->b + in_place * b_column, b_depth, b_column,
+					    depth, piece->columns - in_place,
+					    piece->quantization });
 	sweep_rows(piece,
 		   (struct gemm_block){ .columns = piece->columns - in_place,
 					.depth = depth,
@@ -204,9 +215,14 @@ static void multiply_task(void *context, int64_t task, int worker)
 		.c = matrix_at(&plan->c, matrix, offset),
 		.c_rows = &plan->c.rows,
 		.b_panels = job->scratch + worker * job->worker_bytes,
-		.a_panels = job->scratch + worker * job->worker_bytes + job->b_bytes,
+		.a_strips = job->scratch + worker * job->worker_bytes + job->b_bytes,
 	};
 
+	if (plan->quantization.scales) {
+		piece.quantization = plan->quantization;
+		piece.quantization.scales += column * plan->quantization.stride;
+		piece.quantization.zero_points += column * plan->quantization.stride;
+	}
 	if (part) {
 		partial_rows = (struct axes){ .rank = 1,
 					      .extents = { plan->rows },
@@ -253,17 +269,18 @@ static void join_task(void *context, int64_t task, __attribute__((unused)) int w
 static int64_t lay_out_scratch(struct job *job)
 {
 	const struct gemm_plan *plan = &job->plan;
-	int64_t width = plan->kernel->tile_columns;
+	int64_t width = plan->kernel->tile_columns, height = plan->kernel->tile_rows;
 	int64_t b_panels = plan->method == GEMM_PACKED ? plan->piece_columns / width :
 							 plan->method == GEMM_IN_PLACE;
 	int64_t a_runs = GEMM_ROW_BLOCK / plan->a.rows.extents[0] + 2;
-	int64_t a_panels = plan->pack_a ? GEMM_ROW_BLOCK / width + a_runs : 0;
+	int64_t a_strips = plan->pack_a ? GEMM_ROW_BLOCK / height + a_runs : 0;
 
-	/* The extra line spreads the panels, which are written side by side, over the cache's sets.
-	 */
+	/* The extra line spreads those that are written side by side over the cache's sets. */
 	job->panel_stride = plan->block_depth * width * plan->size + CACHE_LINE;
 	job->b_bytes = b_panels * job->panel_stride;
-	return (a_panels + b_panels) * job->panel_stride;
+	job->strip_stride =
+		round_up(plan->block_depth * height * plan->size, 2 * CACHE_LINE) + CACHE_LINE;
+	return job->b_bytes + a_strips * job->strip_stride;
 }
 
 lt_status cpu_gemm(const struct device *device, const struct gemm *gemm)

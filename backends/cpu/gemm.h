@@ -22,6 +22,9 @@ struct gemm {
 	 */
 	bool columnwise;
 	const struct epilogue *epilogue; /* or NULL; c is then whole rows of its output */
+
+	/* NULL, or as COMMAND_MATMUL has them: b is then i8, and c is f32. */
+	const struct view *scale, *zero_point;
 };
 
 lt_status cpu_gemm(const struct device *device, const struct gemm *gemm);

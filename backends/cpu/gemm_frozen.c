@@ -51,9 +51,12 @@ static void pack_panel(void *context, int64_t panel, __attribute__((unused)) int
 		packing->kernel->pack(
 			packing->panels.data + panel * packing->panels.stride + p * row_bytes,
 			packing->panels.stride,
-			&(struct gemm_source){ b->data + column * b->columns.strides[0], offsets,
-					       b->columns.strides[0], depth,
-					       min64(width, b->columns.count - column) });
+			&(struct gemm_source){ .data = b->data + column * b->columns.strides[0],
+					       .depth_offsets = offsets,
+					       .column_stride = b->columns.strides[0],
+					       .depth = depth,
+					       .columns =
+						       min64(width, b->columns.count - column) });
 	}
 }
 
@@ -88,7 +91,7 @@ lt_status find_frozen_panels(const struct device *device, const struct gemm_plan
 	panels->data = NULL;
 	/* A broadcast b would grow without bound. */
 	if (plan->method != GEMM_PACKED || plan->b.batch.count != 1 || !plan->depth ||
-	    !storage_is_frozen(storage) ||
+	    plan->quantization.scales || !storage_is_frozen(storage) ||
 	    plan->depth > (int64_t)storage->bytes / plan->size / plan->columns)
 		return LT_OK;
 	for (const struct derived *derived = storage->derived; derived; derived = derived->next) {

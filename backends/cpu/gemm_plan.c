@@ -20,10 +20,14 @@ enum {
 	NEAR_ROW_BYTES = 256,
 	STREAMED_ROWS = 8,
 
+	/* With more, the wait for a frozen b is too small a part to matter. */
+	MAX_FETCHING_ROWS = 4 * GEMM_ROW_BLOCK,
+
 	DEPTH_UNIT = 8,
 
 	/* A small result of a deep sum offers threads nothing to share but the depth. */
 	MIN_PART_DEPTH = 768,
+	PART_ASPECT = 4, /* a part is this much deeper than the result is long */
 	MAX_DEPTH_PARTS = 64,
 	MAX_PARTIAL_SUMS = 1 << 18,
 
@@ -34,9 +38,11 @@ enum {
 	/* In multiply-adds: less is not worth handing to another thread. */
 	MIN_TASK_WORK = 1 << 17,
 
-	/* Spare tasks let a fast thread relieve a slow one, but each packs b again. */
+	/* Spare tasks let a fast thread relieve a slow one, but each reads a or packs b again. */
 	TASKS_PER_THREAD = 8,
 	MIN_SPARE_ROWS = 768,
+	MIN_SPARE_COLUMNS = 64,
+	MIN_SPARE_WORK = 1 << 20,
 };
 
 static void describe(struct gemm_matrices *matrices, const struct view *view, int batch_rank,
@@ -53,6 +59,14 @@ static bool b_rows_are_near(const struct gemm_plan *plan)
 	return llabs(plan->b.rows.strides[0]) <= NEAR_ROW_BYTES;
 }
 
+/* Vectors that straddle cache lines are slow to read again and again. */
+static bool b_rows_suit_many(const struct gemm_plan *plan)
+{
+	return b_rows_are_near(plan) &&
+	       (plan->columnwise ||
+		plan->b.rows.strides[0] % (plan->kernel->lanes * plan->size) == 0);
+}
+
 static enum gemm_method choose_method(const struct gemm_plan *plan)
 {
 	const struct gemm_matrices *b = &plan->b;
@@ -60,10 +74,11 @@ static enum gemm_method choose_method(const struct gemm_plan *plan)
 
 	if ((few_rows || plan->columns <= FEW_COLUMNS) && plan->depth >= MIN_DOT_DEPTH &&
 	    !plan->columnwise && axes_are_dense(&plan->a.columns, plan->size) &&
-	    axes_are_dense(&b->rows, plan->size))
+	    (plan->quantization.scales || axes_are_dense(&b->rows, plan->size)))
 		return GEMM_DOTS;
-	if (b->rows.rank == 1 && axes_are_dense(&b->columns, plan->size) &&
-	    plan->columns >= plan->kernel->lanes && (few_rows || b_rows_are_near(plan)))
+	if (!plan->quantization.scales && b->rows.rank == 1 &&
+	    axes_are_dense(&b->columns, plan->size) && plan->columns >= plan->kernel->lanes &&
+	    (few_rows || b_rows_suit_many(plan)))
 		return GEMM_IN_PLACE;
 	return GEMM_PACKED;
 }
@@ -74,30 +89,43 @@ static int64_t even_block(int64_t total, int64_t limit, int64_t multiple)
 	return total ? round_up(ceil_div(total, ceil_div(total, limit)), multiple) : multiple;
 }
 
-/* A tile's part of a takes up to half of L1, or a quarter if b's block must stay there too. */
+/* Where each step of depth lands on another cache line, a is copied if several tiles read it. */
+static bool should_pack_a(const struct gemm_plan *plan)
+{
+	const struct gemm_matrices *a = &plan->a;
+
+	return plan->method != GEMM_DOTS && !plan->columnwise && a->rows.extents[0] > FEW_ROWS &&
+	       llabs(a->columns.strides[0]) > max64(NEAR_ROW_BYTES, llabs(a->rows.strides[0])) &&
+	       plan->columns > plan->kernel->tile_columns;
+}
+
+/* A tile's part of a takes up to a third of L1. */
 static int64_t longest_block(const struct gemm_plan *plan)
 {
-	int64_t a_step = llabs(plan->a.columns.strides[0]), room = topology_caches()->l1 / 2;
+	int64_t a_step = llabs(plan->a.columns.strides[0]), room = topology_caches()->l1 / 3;
 	int64_t step_bytes = plan->kernel->tile_rows * plan->size;
 
 	if (plan->method == GEMM_DOTS)
 		return DOT_BLOCK_BYTES / plan->size;
 	if (plan->method == GEMM_IN_PLACE && !b_rows_are_near(plan))
 		return STREAMED_ROWS;
-	/* A transposed a brings in a whole line at each step. */
+	/* A transposed a that stays unpacked brings in a whole line at each step. */
 	if (plan->a.rows.count > 1 && plan->a.rows.strides[0] == plan->size &&
-	    a_step >= CACHE_LINE) {
+	    a_step >= CACHE_LINE && !plan->pack_a)
 		step_bytes = CACHE_LINE;
-		room /= plan->method == GEMM_IN_PLACE ? 2 : 1;
-	}
 	return min64(round_up(ceil_div(room, step_bytes), DEPTH_UNIT), GEMM_DEPTH_BLOCK);
 }
 
 static void split_depth(struct gemm_plan *plan)
 {
 	int64_t results = plan->batch * plan->rows * plan->columns, parts = 1;
+	int64_t shortest = MIN_PART_DEPTH;
 
-	while (parts < MAX_DEPTH_PARTS && plan->depth / (2 * parts) >= MIN_PART_DEPTH &&
+	/* A long result is cut with no join, but a b that is read in place streams best in whole
+	 * rows. */
+	if (plan->method != GEMM_IN_PLACE)
+		shortest = max64(shortest, PART_ASPECT * max64(plan->rows, plan->columns));
+	while (parts < MAX_DEPTH_PARTS && plan->depth / (2 * parts) >= shortest &&
 	       results <= MAX_PARTIAL_SUMS / (2 * parts))
 		parts *= 2;
 	plan->part_depth =
@@ -124,13 +152,17 @@ static double cost(const struct gemm_plan *plan, int64_t threads)
 	return ceil_div(plan->tasks, threads) * (rows * columns + A_COST * rows + B_COST * columns);
 }
 
-/* A packed block of b takes up to half of L2. Unpacked, the few rows of c stay in L1 or L2. */
+/*
+ * A packed block of b takes up to 3/8 of L2; unpacked, the few rows of c stay in L1 or L2. But each
+ * piece packs a again, so then b is better left to spill, and be fetched a panel at a time.
+ */
 static int64_t fewest_column_pieces(const struct gemm_plan *plan)
 {
 	int64_t height =
 		plan->method == GEMM_DOTS ? FEW_ROWS : max64(plan->block_depth, 2 * FEW_ROWS);
-	int64_t panels =
-		topology_caches()->l2 / 2 / (height * plan->size * plan->kernel->tile_columns);
+	int64_t l2 = topology_caches()->l2,
+		room = plan->pack_a && plan->method == GEMM_PACKED ? 2 * l2 : l2 * 3 / 8;
+	int64_t panels = room / (height * plan->size * plan->kernel->tile_columns);
 
 	return ceil_div(plan->columns, max64(panels, 1) * plan->kernel->tile_columns);
 }
@@ -162,16 +194,34 @@ static void share_out(struct gemm_plan *plan, int64_t threads)
 	while (threads > 1 && plan->tasks < TASKS_PER_THREAD * threads &&
 	       plan->piece_rows >= 2 * MIN_SPARE_ROWS)
 		cut(plan, best_rows *= 2, best_columns);
+	while (threads > 1 && plan->tasks < TASKS_PER_THREAD * threads &&
+	       plan->method == GEMM_PACKED && !plan->pack_a &&
+	       plan->piece_columns >= 2 * MIN_SPARE_COLUMNS &&
+	       work >= 2.0 * plan->tasks * MIN_SPARE_WORK)
+		cut(plan, best_rows, best_columns *= 2);
 }
 
-/* Where each step of depth lands on another cache line, a is copied if several tiles read it. */
-static bool should_pack_a(const struct gemm_plan *plan)
+static struct gemm_quantization quantization_of(const struct gemm *gemm)
 {
-	const struct gemm_matrices *a = &plan->a;
+	return (struct gemm_quantization){ (const float *)view_data(gemm->scale),
+					   (const int8_t *)view_data(gemm->zero_point),
+					   gemm->scale->strides[gemm->scale->shape.ndim - 1] };
+}
 
-	return plan->method != GEMM_DOTS && !plan->columnwise && a->rows.extents[0] > FEW_ROWS &&
-	       llabs(a->columns.strides[0]) > max64(NEAR_ROW_BYTES, llabs(a->rows.strides[0])) &&
-	       plan->piece_columns > plan->kernel->tile_columns;
+static gemm_multiply *choose_multiply(const struct gemm_plan *plan, const struct gemm *gemm)
+{
+	const struct gemm_kernel *kernel = plan->kernel;
+
+	if (plan->method == GEMM_DOTS)
+		return gemm->scale ? gemm_kernels()->multiply_quantized_dots :
+				     kernel->multiply_dots;
+	if (plan->columnwise)
+		return kernel->multiply_columnwise;
+	/* Panels that are not in L2 must arrive while others are multiplied. */
+	if (plan->method == GEMM_PACKED && (plan->pack_a || (storage_is_frozen(gemm->b->storage) &&
+							     plan->rows <= MAX_FETCHING_ROWS)))
+		return kernel->multiply_by_panels;
+	return kernel->multiply;
 }
 
 void gemm_plan(struct gemm_plan *plan, const struct gemm *gemm, int threads)
@@ -196,11 +246,11 @@ void gemm_plan(struct gemm_plan *plan, const struct gemm *gemm, int threads)
 	plan->columns = plan->c.columns.count;
 	plan->depth = plan->a.columns.count;
 
+	plan->quantization = gemm->scale ? quantization_of(gemm) : (struct gemm_quantization){ 0 };
 	plan->method = choose_method(plan);
-	plan->multiply = plan->method == GEMM_DOTS ? plan->kernel->multiply_dots :
-			 plan->columnwise	   ? plan->kernel->multiply_columnwise :
-						     plan->kernel->multiply;
+	plan->pack_b = gemm->scale ? gemm_kernels()->pack_quantized : plan->kernel->pack;
+	plan->multiply = choose_multiply(plan, gemm);
+	plan->pack_a = should_pack_a(plan);
 	split_depth(plan);
 	share_out(plan, threads);
-	plan->pack_a = should_pack_a(plan);
 }

@@ -28,9 +28,12 @@ struct gemm_plan {
 	int64_t size; /* of an element */
 	int64_t batch, rows, columns, depth;
 	bool columnwise;
+	struct gemm_quantization quantization; /* without scales, unless b is i8 */
 
 	/* These fix the order of every sum, and never depend on the number of threads. */
 	enum gemm_method method;
+	bool pack_a;
+	gemm_pack *pack_b;
 	gemm_multiply *multiply;
 	int64_t depth_parts; /* summed apart, and then joined in order */
 	int64_t part_depth;
@@ -40,7 +43,6 @@ struct gemm_plan {
 	int64_t piece_rows, piece_columns;
 	int64_t row_pieces, column_pieces;
 	int64_t tasks;
-	bool pack_a;
 };
 
 void gemm_plan(struct gemm_plan *plan, const struct gemm *gemm, int threads);

@@ -13,7 +13,7 @@ static bool is_dense_along(const struct view *view, int axis)
 lt_status cpu_matmul(const struct device *device, const struct command *command)
 {
 	struct view a = *command->in[0], b = *command->in[1], c = *command->out[0], addend;
-	int rows = c.shape.ndim - 2, columns = rows + 1;
+	int rows = c.shape.ndim - 2, columns = rows + 1, inputs = command->input_count;
 	struct gemm gemm = { .batch_rank = rows, .row_rank = 1, .a = &a, .b = &b, .c = &c };
 	struct epilogue epilogue;
 
@@ -21,7 +21,12 @@ lt_status cpu_matmul(const struct device *device, const struct command *command)
 	if (dtypes[c.dtype].size < 4)
 		return run_widened(device, command, is_float(c.dtype) ? LT_F32 : LT_I32, cpu_matmul) ?:
 			       epilogue_finish(device, command, NULL);
-	if (command->input_count > 2) {
+	if (b.dtype != c.dtype) {
+		gemm.scale = command->in[inputs - 2];
+		gemm.zero_point = command->in[inputs - 1];
+		inputs -= 2;
+	}
+	if (inputs > 2) {
 		addend = *command->in[2];
 		gemm.addend = &addend;
 	}

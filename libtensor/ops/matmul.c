@@ -93,10 +93,61 @@ lt_tensor *lt_matmul(const lt_tensor *a, const lt_tensor *b)
 	return lt_scope_return(scope, multiply("matmul", a, b, LT_NONE));
 }
 
+/* The tape would need the weight as floats, and a scale along `in` would differ within a sum. */
+static bool can_read_directly(const struct device *device, const lt_tensor *x,
+			      const lt_tensor *weight, const lt_tensor *bias)
+{
+	const struct view *values = weight->view;
+
+	return !is_fake(device) && device->backend->takes_quantized &&
+	       device == device_of(weight) && values->shape.dims[0] > 1 &&
+	       values->shape.dims[1] > 1 && values->strides[1] == 1 &&
+	       lt_quantized_axis(weight) != 1 && !tape_follows((const lt_tensor *[]){ x, bias }, 2);
+}
+
+/* In f32, with no copy of the weight. It leaves its temporaries in the scope. */
+static lt_tensor *submit_quantized(const char *op, struct device *device, const lt_tensor *x,
+				   const lt_tensor *weight, const lt_tensor *bias)
+{
+	const struct tensor *body = tensor_of(weight);
+	const struct view *parameters[] = { body->scale->view, body->zero_point->view };
+	lt_shape shape = x->view->shape, leading = shape_without(&shape, 1u << (shape.ndim - 1));
+	int64_t out = weight->view->shape.dims[0], in = weight->view->shape.dims[1];
+	lt_shape product = LT_SHAPE(shape_numel(&leading), out);
+	struct command command = { COMMAND_MATMUL, op, .input_count = 2 };
+	struct view views[5];
+
+	shape.dims[shape.ndim - 1] = out;
+	x = reshape(op, as_operand(op, x, LT_F32, device), &LT_SHAPE(product.dims[0], in));
+	if (bias != LT_NONE)
+		bias = as_operand(op, bias, LT_F32, device);
+	if (!x || !bias)
+		return NULL;
+	views[0] = *x->view;
+	views[1] = *weight->view;
+	view_swap_axes(&views[1], 0, 1);
+	if (bias != LT_NONE) {
+		views[2] = *bias->view;
+		view_broadcast(&views[command.input_count++], &product);
+	}
+	for (int i = 0; i < 2; i++) {
+		struct view *parameter = &views[command.input_count++];
+
+		*parameter = *parameters[i];
+		parameter->strides[0] = parameter->shape.ndim > 0;
+		parameter->shape = LT_SHAPE(out);
+	}
+	for (int i = 0; i < command.input_count; i++)
+		command.in[i] = &views[i];
+	return reshape(op, submit_into(new_result(device, &product, LT_F32, NULL), &command),
+		       &shape);
+}
+
 /* The weight takes no part in promotion. It leaves its temporaries in the scope. */
 static lt_tensor *multiply_quantized(const char *op, const lt_tensor *x, const lt_tensor *weight,
 				     const lt_tensor *bias)
 {
+	struct device *device;
 	lt_dtype dtype;
 
 	if (!is_float(x->view->dtype))
@@ -104,6 +155,11 @@ static lt_tensor *multiply_quantized(const char *op, const lt_tensor *x, const l
 				 op, dtypes[x->view->dtype].name);
 	if (common_dtype(op, (const lt_tensor *[]){ x, bias }, 2, &dtype))
 		return NULL;
+	device = common_device(op, (const lt_tensor *[]){ x, weight, bias }, 3);
+	if (!device)
+		return NULL;
+	if (dtype != LT_F64 && can_read_directly(device, x, weight, bias))
+		return lt_cast(submit_quantized(op, device, x, weight, bias), dtype);
 	weight = lt_transpose(lt_dequantize(weight), 0, 1);
 	return weight ? lt_cast(multiply(op, x, weight, bias), dtype) : NULL;
 }

@@ -79,6 +79,7 @@ struct backend {
 	lt_status (*open)(struct device *device);
 	command_runner *run[COMMAND_KINDS];
 	bool takes_epilogues;
+	bool takes_quantized;		 /* weights, in a matmul */
 	int64_t longest_normalized;	 /* the longest line for COMMAND_NORMALIZE, or 0 for any */
 	const struct own_memory *memory; /* NULL if it uses the host's */
 	const struct sequencer *sequencer; /* optional */

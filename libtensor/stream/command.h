@@ -28,6 +28,11 @@ enum command_kind {
 	 * out[0] [..., m, n] = in[0] [..., m, k] by in[1] [..., k, n], plus in[2] [..., m, n] if
 	 * given. All have the same leading extents and one dtype, which is not bool. out[0] is
 	 * row-major.
+	 *
+	 * Where the back end takes quantized weights, in[1] of an f32 product with no leading extents
+	 * may be i8, dense along k, with k and n above 1. Two more inputs then come last: its f32 scale
+	 * and i8 zero point, each [n], and both dense or both broadcast. The result has the bits that
+	 * the dequantized weight would give.
 	 */
 	COMMAND_MATMUL,
 

@@ -41,6 +41,11 @@ VECTOR_INLINE void TYPED(pack_panel)(SCALAR *to, const struct gemm_source *sourc
 		int j = 0;
 
 		steps = p + 4 <= depth && four_are_dense(offsets + p, SIZE) ? 4 : 1;
+#ifdef VECTOR_AVX2
+		for (; SIZE == 4 && steps == 4 && j + 8 <= columns; j += 8)
+			transpose_eights((float *)(to + j), TILE_COLUMNS, from + j * stride,
+					 stride);
+#endif
 		for (; steps == 4 && j + 4 <= columns; j += 4)
 			TYPED(transpose_quads)(to + j, from + j * stride, stride);
 		for (int step = 0; step < steps; step++)
@@ -53,15 +58,17 @@ VECTOR_INLINE void TYPED(pack_panel)(SCALAR *to, const struct gemm_source *sourc
 static void TYPED(pack_rows)(char *panels, int64_t panel_stride, const struct gemm_source *source,
 			     int64_t count)
 {
-	enum { PANEL_ROW = TILE_COLUMNS * SIZE };
-
 	for (int64_t p = 0; p < source->depth; p++) {
 		const char *from = source->data + source->depth_offsets[p];
+		int64_t ahead = distance_ahead(source, p);
 		char *to = panels + p * PANEL_ROW;
 
-		for (int64_t i = 0; i < count; i++, from += PANEL_ROW, to += panel_stride)
+		for (int64_t i = 0; i < count; i++, from += PANEL_ROW, to += panel_stride) {
+			for (int at = 0; at < PANEL_ROW; at += CACHE_LINE)
+				prefetch_to_l2(from + ahead + at);
 			for (int v = 0; v < PANEL_ROW; v += VECTOR_BYTES)
 				vstore(to + v, vload(VECTOR, from + v));
+		}
 	}
 }
 
@@ -79,4 +86,26 @@ static void TYPED(pack)(char *panels, int64_t panel_stride, const struct gemm_so
 	if (rest)
 		TYPED(pack_panel)
 	((SCALAR *)(panels + whole * panel_stride), source, whole * TILE_COLUMNS, rest);
+}
+
+static void TYPED(pack_strips)(char *strips, int64_t strip_stride, const struct gemm_source *source)
+{
+	enum { STRIP_ROW = TILE_ROWS * SIZE };
+	int64_t stride = source->column_stride, columns = source->columns;
+	int64_t dense = stride == SIZE ? columns - columns % TILE_ROWS : 0;
+
+	for (int64_t p = 0; p < source->depth; p++) {
+		const char *from = source->data + source->depth_offsets[p];
+		int64_t ahead = distance_ahead(source, p), j;
+		char *to = strips + p * STRIP_ROW;
+
+		for (j = 0; j < dense; j += TILE_ROWS, to += strip_stride) {
+			prefetch_to_l2(from + j * SIZE + ahead);
+			memcpy(to, from + j * SIZE, STRIP_ROW);
+		}
+		for (; j < columns; j += TILE_ROWS, to += strip_stride)
+			TYPED(gather)
+			((SCALAR *)to, from + j * stride, stride, 0,
+			 (int)min64(TILE_ROWS, columns - j));
+	}
 }

@@ -1,36 +1,25 @@
 /* SPDX-License-Identifier: MIT */
 /* The micro-kernel; a part of gemm_typed.h. Every size of tile sums an element the same way. */
 
-VECTOR_INLINE void TYPED(sum_tile)(VECTOR sums[][TILE_VECTORS], const struct gemm_block *block,
-				   const char *const *a, const char *b, int rows, int vectors,
-				   bool columnwise)
+/* One step of depth, which lies `offset` into each row of a. */
+VECTOR_INLINE void TYPED(step)(VECTOR sums[][TILE_VECTORS], const char *const *a, int64_t offset,
+			       const char *b, int rows, int vectors, bool columnwise)
 {
-	const int64_t *offset = block->a_depth, *end = offset + block->depth;
-	int64_t b_step = block->b_step;
+	VECTOR right[TILE_VECTORS];
 
 	UNROLLED
+	for (int v = 0; v < vectors; v++)
+		right[v] = vload(VECTOR, b + v * VECTOR_BYTES);
+	UNROLLED
 	for (int i = 0; i < rows; i++) {
-		UNROLLED
-		for (int v = 0; v < vectors; v++)
-			sums[i][v] = (VECTOR){ 0 };
-	}
-	for (; offset < end; offset++, b += b_step) {
-		VECTOR right[TILE_VECTORS];
+		const SCALAR *at = (const SCALAR *)(a[i] + offset);
 
 		UNROLLED
-		for (int v = 0; v < vectors; v++)
-			right[v] = vload(VECTOR, b + v * VECTOR_BYTES);
-		UNROLLED
-		for (int i = 0; i < rows; i++) {
-			const SCALAR *at = (const SCALAR *)(a[i] + *offset);
+		for (int v = 0; v < vectors; v++) {
+			VECTOR left =
+				columnwise ? vload(VECTOR, at + v * WIDTH) : vsplat(VECTOR, *at);
 
-			UNROLLED
-			for (int v = 0; v < vectors; v++) {
-				VECTOR left = columnwise ? vload(VECTOR, at + v * WIDTH) :
-							   vsplat(VECTOR, *at);
-
-				sums[i][v] = MULTIPLY_ADD(left, right[v], sums[i][v]);
-			}
+			sums[i][v] = MULTIPLY_ADD(left, right[v], sums[i][v]);
 		}
 	}
 }
@@ -74,16 +63,31 @@ VECTOR_INLINE void TYPED(store_tile)(VECTOR sums[][TILE_VECTORS], const struct g
 	}
 }
 
+/* Clears the sums, and finds the rows of a. */
+VECTOR_INLINE void TYPED(start_tile)(VECTOR sums[][TILE_VECTORS], const char **a,
+				     const struct gemm_block *block, int64_t row, int64_t offset,
+				     int rows, int vectors)
+{
+	UNROLLED
+	for (int i = 0; i < rows; i++) {
+		a[i] = row_at(&block->a, row + i, offset);
+		UNROLLED
+		for (int v = 0; v < vectors; v++)
+			sums[i][v] = (VECTOR){ 0 };
+	}
+}
+
 VECTOR_INLINE void TYPED(tile)(const struct gemm_block *block, const char *b, int64_t row,
 			       int64_t column, int rows, int vectors, bool columnwise)
 {
+	const int64_t *offset = block->a_depth, *end = offset + block->depth;
+	int64_t b_step = block->b_step;
 	VECTOR sums[TILE_ROWS][TILE_VECTORS];
 	const char *a[TILE_ROWS];
 
-	UNROLLED
-	for (int i = 0; i < rows; i++)
-		a[i] = row_at(&block->a, row + i, columnwise ? column * SIZE : 0);
-	TYPED(sum_tile)(sums, block, a, b, rows, vectors, columnwise);
+	TYPED(start_tile)(sums, a, block, row, columnwise ? column * SIZE : 0, rows, vectors);
+	for (; offset < end; offset++, b += b_step)
+		TYPED(step)(sums, a, *offset, b, rows, vectors, columnwise);
 	TYPED(store_tile)(sums, block, row, column, rows, vectors);
 }
 
@@ -117,7 +121,7 @@ VECTOR_INLINE void TYPED(tiles)(const struct gemm_block *block, bool columnwise)
 	}
 }
 
-static void TYPED(multiply)(const struct gemm_block *block)
+static void TYPED(multiply_plainly)(const struct gemm_block *block)
 {
 	TYPED(tiles)(block, false);
 }

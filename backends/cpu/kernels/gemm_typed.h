@@ -4,6 +4,7 @@
 #define SIZE ((int64_t)sizeof(SCALAR))
 #define WIDTH LANES(VECTOR)
 #define TILE_COLUMNS (TILE_VECTORS * WIDTH)
+#define PANEL_ROW (TILE_COLUMNS * SIZE)
 
 #ifdef FLOATING
 #define MULTIPLY_ADD vfma
@@ -27,6 +28,9 @@ static __attribute__((noinline)) void TYPED(store_scalars)(const struct gemm_blo
 #include "cpu/kernels/gemm_dots.h"
 #include "cpu/kernels/gemm_pack.h"
 #include "cpu/kernels/gemm_tiles.h"
+#ifdef FLOATING
+#include "cpu/kernels/gemm_deep.h"
+#endif
 
 static void TYPED(add)(char *sums, const char *terms, int64_t count)
 {
@@ -39,9 +43,14 @@ static const struct gemm_kernel TYPED(kernel) = {
 	.tile_columns = TILE_COLUMNS,
 	.lanes = WIDTH,
 	.pack = TYPED(pack),
-	.multiply = TYPED(multiply),
+	.pack_strips = TYPED(pack_strips),
 #ifdef FLOATING
+	.multiply = TYPED(multiply),
+	.multiply_by_panels = TYPED(multiply_by_panels),
 	.multiply_columnwise = TYPED(multiply_columnwise),
+#else
+	.multiply = TYPED(multiply_plainly),
+	.multiply_by_panels = TYPED(multiply_plainly),
 #endif
 	.multiply_dots = TYPED(multiply_dots),
 	.add = TYPED(add),
@@ -49,6 +58,7 @@ static const struct gemm_kernel TYPED(kernel) = {
 
 #undef FLOATING
 #undef MULTIPLY_ADD
+#undef PANEL_ROW
 #undef SCALAR
 #undef SIZE
 #undef TILE_COLUMNS

@@ -15,7 +15,9 @@ LT_API lt_tensor *lt_matmul(const lt_tensor *a, const lt_tensor *b);
 
 /*
  * x [..., in] by the transpose of weight [out, in], plus bias [out] or LT_NONE. The weight may be
- * quantized, if `x` is a float; each call then makes a passing f32 copy of it.
+ * quantized, if `x` is a float; the result is that of lt_dequantize(weight). On cpu the i8 values
+ * are read where they lie, if they are dense along `in` and have one scale or one for each `out`.
+ * Otherwise, and for f64 or a call that the tape records, each call makes a passing f32 copy.
  */
 LT_API lt_tensor *lt_linear(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias);
 

@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: MIT */
+/* Tiles that are deep enough to fetch what later ones will read; a part of gemm_typed.h. */
+
+/* Sums the depth two steps at a time, and returns b at the odd step that may be left. */
+VECTOR_INLINE const char *TYPED(step_pairs)(VECTOR sums[][TILE_VECTORS],
+					    const struct gemm_block *block, const char *const *a,
+					    const char *b, struct lookahead ahead, int rows,
+					    bool is_dense)
+{
+	const int64_t *offsets = block->a_depth;
+	int64_t b_step = block->b_step, unit = is_dense ? SIZE : 1;
+	int64_t at = is_dense ? offsets[0] : 0, end = at + (block->depth & -2) * unit;
+
+	for (; at < end; at += 2 * unit) {
+		PIN(at);
+		prefetch_to_l2(ahead.next);
+		ahead.next += ahead.step;
+		UNROLLED
+		for (int p = 0; p < 2; p++, b += b_step) {
+			int64_t offset = is_dense ? at + p * SIZE : offsets[at + p];
+
+			PIN(b);
+			TYPED(step)(sums, a, offset, b, rows, TILE_VECTORS, false);
+		}
+	}
+	return b;
+}
+
+VECTOR_INLINE void TYPED(deep_tile)(const struct gemm_block *block, const char *b, int64_t row,
+				    int64_t column, struct lookahead ahead, int rows)
+{
+	VECTOR sums[TILE_ROWS][TILE_VECTORS];
+	const char *a[TILE_ROWS];
+
+	TYPED(start_tile)(sums, a, block, row, 0, rows, TILE_VECTORS);
+	UNROLLED
+	for (int i = 0; i < rows; i++) {
+		PIN(a[i]);
+		for (int at = PANEL_ROW - 1; at > 0; at -= CACHE_LINE)
+			__builtin_prefetch(row_at(&block->c, row + i, column * SIZE + at));
+	}
+	if (block->a_is_dense)
+		b = TYPED(step_pairs)(sums, block, a, b, ahead, rows, true);
+	else
+		b = TYPED(step_pairs)(sums, block, a, b, ahead, rows, false);
+	if (block->depth & 1)
+		TYPED(step)
+		(sums, a, block->a_depth[block->depth - 1], b, rows, TILE_VECTORS, false);
+	TYPED(store_tile)(sums, block, row, column, rows, TILE_VECTORS);
+}
+
+/* Each height is a function, since the compiler allots registers well only in a small one. */
+#define DEFINE(rows)                                                                             \
+	static void TYPED(deep_tile_##rows)(const struct gemm_block *block, const char *b,       \
+					    int64_t row, int64_t column, struct lookahead ahead) \
+	{                                                                                        \
+		TYPED(deep_tile)(block, b, row, column, ahead, rows);                            \
+	}
+#define LIST(rows) [rows] = TYPED(deep_tile_##rows),
+FOR_EACH_HEIGHT(DEFINE)
+static deep_tile *const TYPED(deep_tiles)[] = { FOR_EACH_HEIGHT(LIST) };
+#undef DEFINE
+#undef LIST
+
+/* Multiplies the columns that deep tiles do not suit. Returns how many come before them. */
+static int64_t TYPED(multiply_rest)(const struct gemm_block *block)
+{
+	int64_t panels = (block->columns + WIDTH - 1) / TILE_COLUMNS, first = panels * TILE_COLUMNS;
+	struct gemm_block rest;
+
+	if (block->depth < MIN_DEEP_TILE) {
+		TYPED(multiply_plainly)(block);
+		return 0;
+	}
+	if (first >= block->columns)
+		return block->columns;
+	rest = *block;
+	rest.columns -= first;
+	rest.b += panels * block->b_panel;
+	rest.c.data += first * SIZE;
+	if (rest.addend.data)
+		rest.addend.data += first * SIZE;
+	TYPED(multiply_plainly)(&rest);
+	return first;
+}
+
+/* A few rows of a meet all of b, which is in L2. Each tile fetches one of the next few rows. */
+static void TYPED(multiply)(const struct gemm_block *block)
+{
+	int64_t columns = TYPED(multiply_rest)(block);
+
+	for (int64_t row = 0, height; columns && row < block->rows; row += height) {
+		const char *b = block->b;
+		int64_t next, end;
+
+		height = tile_height(block->rows - row);
+		next = row + height;
+		end = min64(next + TILE_ROWS, block->rows);
+		for (int64_t column = 0; column < columns; column += TILE_COLUMNS) {
+			struct lookahead ahead = { b, 0 };
+
+			if (next < end)
+				ahead = (struct lookahead){
+					row_at(&block->a, next++, block->a_depth[0]), 2 * SIZE
+				};
+			TYPED(deep_tiles)[height](block, b, row, column, ahead);
+			b += block->b_panel;
+		}
+	}
+}
+
+/* A panel of b meets all of a, which is in L2. Its tiles share the fetch of the next panel. */
+static void TYPED(multiply_by_panels)(const struct gemm_block *block)
+{
+	int64_t columns = TYPED(multiply_rest)(block), tiles = ceil_div(block->rows, TILE_ROWS);
+	int64_t step = min64(ceil_div(2 * PANEL_ROW, tiles), CACHE_LINE);
+	const char *b = block->b;
+
+	for (int64_t column = 0; column < columns; column += TILE_COLUMNS, b += block->b_panel) {
+		struct lookahead ahead = { b + block->b_panel, step };
+
+		if (column + TILE_COLUMNS >= columns)
+			ahead.next = block->b_next ?: b;
+		for (int64_t row = 0, height; row < block->rows; row += height) {
+			height = tile_height(block->rows - row);
+			TYPED(deep_tiles)[height](block, b, row, column, ahead);
+			ahead.next += block->depth / 2 * step;
+		}
+	}
+}
