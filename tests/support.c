@@ -41,17 +41,18 @@ bool flushes_subnormals(lt_dtype dtype)
 	bool is_double = dtype == LT_F64;
 	const uint64_t least = 1;
 	const uint32_t least_single = 1;
+	const bool *is_seen;
 	lt_tensor *x;
-	const uint32_t *sum;
 
 	if ((!is_double && dtype != LT_F32 && dtype != LT_BF16) ||
 	    !strstr(lt_device_description(tested_device()), "may flush subnormals"))
 		return false;
 	x = lt_from_data(is_double ? (const void *)&least : &least_single, LT_SHAPE(1),
 			 is_double ? LT_F64 : LT_F32, NULL);
-	sum = lt_data(lt_add(x, x));
-	assert_made(sum);
-	return !sum[0] && !sum[is_double];
+	/* NVIDIA's driver keeps them in a sum, and flushes them in a comparison. */
+	is_seen = lt_data(lt_gt(lt_add(x, x), lt_int(0)));
+	assert_made(is_seen);
+	return !*is_seen;
 }
 
 int run_share(struct CMUnitTest *tests, size_t count)
