@@ -85,8 +85,18 @@ static lt_status multiply_windows(const struct device *device, const struct corr
 	lt_status status =
 		grouped_windows(&windows, device, &job->image, job->sliding, groups, depthwise);
 
+	if (status) {
+		temporary_free(&windows, device);
+		return status;
+	}
 	if (depthwise)
 		view_swap_axes(&filters, 0, 4);
+	/* The image is best read along its channels, but packing dense filters matters more. */
+	if (filters.strides[3] != 1 ||
+	    filters.strides[1] != filters.shape.dims[2] * filters.shape.dims[3]) {
+		PERMUTE(&windows.view, 0, 1, 2, 3, 5, 6, 4);
+		PERMUTE(&filters, 0, 2, 3, 1, 4);
+	}
 	if (bias) {
 		addend = (struct view){ bias->storage,
 					bias->offset,
@@ -94,15 +104,14 @@ static lt_status multiply_windows(const struct device *device, const struct corr
 					pixels.shape,
 					{ pixels.shape.dims[4], 0, 0, 0, 1 } };
 	}
-	if (!status)
-		status = cpu_gemm(device, &(struct gemm){ .batch_rank = 1,
-							  .row_rank = 3,
-							  .a = &windows.view,
-							  .b = &filters,
-							  .c = &pixels,
-							  .addend = bias ? &addend : NULL,
-							  .epilogue = job->epilogue,
-							  .columnwise = depthwise });
+	status = cpu_gemm(device, &(struct gemm){ .batch_rank = 1,
+						  .row_rank = 3,
+						  .a = &windows.view,
+						  .b = &filters,
+						  .c = &pixels,
+						  .addend = bias ? &addend : NULL,
+						  .epilogue = job->epilogue,
+						  .columnwise = depthwise });
 	temporary_free(&windows, device);
 	return status;
 }

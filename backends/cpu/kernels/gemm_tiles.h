@@ -77,6 +77,26 @@ VECTOR_INLINE void TYPED(start_tile)(VECTOR sums[][TILE_VECTORS], const char **a
 	}
 }
 
+/* Short tiles over wide rows go through memory in an order that the processor does not foresee. */
+static inline bool TYPED(hops)(const struct gemm_block *block)
+{
+	return block->depth && block->depth <= 32 && block->columns > 4 * TILE_COLUMNS;
+}
+
+/* A columnwise tile's only new memory is its last step of a and its part of c. */
+VECTOR_INLINE void TYPED(fetch_below)(const struct gemm_block *block, int64_t row, int64_t column,
+				      int rows, int vectors)
+{
+	int64_t last = block->a_depth[block->depth - 1];
+
+	UNROLLED
+	for (int i = 0; i < rows; i++) {
+		prefetch_bytes(row_at(&block->a, row + i, column * SIZE + last),
+			       vectors * VECTOR_BYTES);
+		prefetch_bytes(row_at(&block->c, row + i, column * SIZE), vectors * VECTOR_BYTES);
+	}
+}
+
 VECTOR_INLINE void TYPED(tile)(const struct gemm_block *block, const char *b, int64_t row,
 			       int64_t column, int rows, int vectors, bool columnwise)
 {
@@ -86,6 +106,8 @@ VECTOR_INLINE void TYPED(tile)(const struct gemm_block *block, const char *b, in
 	const char *a[TILE_ROWS];
 
 	TYPED(start_tile)(sums, a, block, row, columnwise ? column * SIZE : 0, rows, vectors);
+	if (columnwise && TYPED(hops)(block) && row + 2 * rows <= block->rows)
+		TYPED(fetch_below)(block, row + rows, column, rows, vectors);
 	for (; offset < end; offset++, b += b_step)
 		TYPED(step)(sums, a, *offset, b, rows, vectors, columnwise);
 	TYPED(store_tile)(sums, block, row, column, rows, vectors);
