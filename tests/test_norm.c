@@ -59,10 +59,10 @@ static lt_tensor *normalized(int norm, const lt_tensor *x, const lt_tensor *weig
 			   lt_rms_norm(x, lt_shape_of(weight), weight, 0.01);
 }
 
-/* The longest is past what the CPU does in one kernel. */
+/* The shortest and the longest are outside what the CPU does in one kernel. */
 TEST(a_line_is_normalized_alike_in_any_layout_and_among_any_others)
 {
-	static const int64_t lengths[] = { 1, 3, 16, 21, 77, 384, 2500, 65537 };
+	static const int64_t lengths[] = { 3, 5, 16, 21, 77, 384, 2500, 65537 };
 
 	for (int round = 0; round < 4 * (int)ARRAY_SIZE(lengths); round++) {
 		int64_t length = lengths[round / 4], count = length > 9999 ? 1 : 19 + 9000 / length;
@@ -77,6 +77,19 @@ TEST(a_line_is_normalized_alike_in_any_layout_and_among_any_others)
 		assert_same_bits(normalized(round % 4, random_layout(x), weight), y);
 		assert_same_bits(normalized(round % 4, lt_slice(x, 0, count - 1, count, 1), weight),
 				 lt_slice(y, 0, count - 1, count, 1));
+	}
+}
+
+/* Both the tensor's rows and the lines are a power of two long, which the CPU copies in two steps.
+ */
+TEST(softmax_down_long_columns_is_that_of_the_transpose)
+{
+	for (lt_dtype dtype = LT_F32; dtype <= LT_F64; dtype++) {
+		lt_tensor *x = lt_slice(random_tensor(LT_SHAPE(256, 256), dtype), 1, 0, 43, 1);
+
+		assert_close(lt_transpose(lt_softmax(x, 0), 0, 1),
+			     lt_softmax(lt_contiguous(lt_transpose(x, 0, 1)), 1),
+			     8 * epsilon_of(dtype), 0);
 	}
 }
 
@@ -191,6 +204,7 @@ TEST(bad_operands_are_named)
 
 RUN_TESTS(CASE(layer_and_rms_norm_follow_their_definitions),
 	  CASE(a_line_is_normalized_alike_in_any_layout_and_among_any_others),
+	  CASE(softmax_down_long_columns_is_that_of_the_transpose),
 	  CASE(a_nan_spoils_its_own_line_and_no_other),
 	  CASE(a_large_mean_does_not_swamp_the_variance),
 	  CASE(equal_elements_normalize_to_zero_however_large),

@@ -19,8 +19,8 @@ static lt_status cpu_open(struct device *device)
 const struct backend cpu_backend = {
 	.open = cpu_open,
 	.takes_epilogues = true,
-	.longest_normalized = MAX_NORMALIZED_LENGTH,
 	.takes_quantized = true,
+	.normalized = { MIN_NORMALIZED_LENGTH, MAX_NORMALIZED_LENGTH },
 	.confine = team_confine,
 	.run = {
 		[COMMAND_MAP] = cpu_map,

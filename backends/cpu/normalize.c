@@ -87,7 +87,7 @@ static void plan_walk(struct walk *walk, const struct command *command)
 	walk_merge_axes(walk);
 	/* Lines that lie side by side share their cache lines. */
 	if (in->strides[axis] != 1 || out->strides[axis] != 1)
-		least_lines = CACHE_LINE / dtypes[in->dtype].size;
+		least_lines = 2 * CACHE_LINE / dtypes[in->dtype].size;
 	walk_cut(walk,
 		 max64(walk->operands[OUTPUT].streamed ? STREAMED_TILE_ELEMENTS : TILE_ELEMENTS,
 		       least_lines * length));

@@ -79,9 +79,11 @@ struct backend {
 	lt_status (*open)(struct device *device);
 	command_runner *run[COMMAND_KINDS];
 	bool takes_epilogues;
-	bool takes_quantized;		 /* weights, in a matmul */
-	int64_t longest_normalized;	 /* the longest line for COMMAND_NORMALIZE, or 0 for any */
-	const struct own_memory *memory; /* NULL if it uses the host's */
+	bool takes_quantized; /* weights, in a matmul */
+	struct {
+		int64_t shortest, longest;
+	} normalized;			   /* optional: the only lines for COMMAND_NORMALIZE */
+	const struct own_memory *memory;   /* NULL if it uses the host's */
 	const struct sequencer *sequencer; /* optional */
 	/* Optional: keeps the calling thread's commands to these processors. */
 	void (*confine)(const cpu_set_t *cores);

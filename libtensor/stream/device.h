@@ -27,7 +27,8 @@ static inline bool device_has(const struct device *device, enum command_kind kin
 static inline bool device_normalizes(const struct device *device, int64_t length)
 {
 	return device_has(device, COMMAND_NORMALIZE) &&
-	       length <= (device->backend->longest_normalized ?: INT64_MAX);
+	       length >= device->backend->normalized.shortest &&
+	       length <= (device->backend->normalized.longest ?: INT64_MAX);
 }
 
 /* NULL if the host can reach the device's memory, or if there is no device, as for a weak scalar.

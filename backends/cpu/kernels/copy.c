@@ -19,6 +19,15 @@ typedef uint64_t square_row64 __attribute__((vector_size(SQUARE_BYTES)));
 #define FAR_STRIDE 1024
 #define PREFETCH_ROWS 8
 
+#define CACHE_WAYS 8
+#define BUFFER_SIDE 64
+
+/* Whether rows that are `stride` bytes apart fall in just a few sets of the L1 cache. */
+static bool is_crowded(int64_t stride)
+{
+	return stride && stride % FAR_STRIDE == 0;
+}
+
 VECTOR_INLINE void prefetch_row(const char *first, int64_t row, int64_t rows, int64_t stride,
 				int64_t bytes)
 {
@@ -206,6 +215,32 @@ VECTOR_INLINE void copy_sized(struct plane to, struct plane from, int64_t rows, 
 }
 
 static void copy_plane(const struct plane *target, const struct plane *source, int64_t rows,
+		       int64_t columns, int size);
+
+/* With crowded rows on both sides, cache lines would be pushed out half used. */
+static __attribute__((noinline)) void transpose_through_buffer(struct plane to, struct plane from,
+							       int64_t rows, int64_t columns,
+							       int size)
+{
+	_Alignas(CACHE_LINE) char buffer[BUFFER_SIDE * BUFFER_SIDE * 4];
+	int64_t side = size > 4 ? BUFFER_SIDE / 2 : BUFFER_SIDE;
+	struct plane between = { buffer, side, 1 };
+
+	for (int64_t row = 0; row < rows; row += side) {
+		for (int64_t column = 0; column < columns; column += side) {
+			int64_t height = min64(side, rows - row),
+				width = min64(side, columns - column);
+			struct plane in = from, out = to;
+
+			in.data += (row + column * from.column_stride) * size;
+			out.data += (row * to.row_stride + column) * size;
+			copy_plane(&between, &in, height, width, size);
+			copy_plane(&out, &between, height, width, size);
+		}
+	}
+}
+
+static void copy_plane(const struct plane *target, const struct plane *source, int64_t rows,
 		       int64_t columns, int size)
 {
 	struct plane to = *target, from = *source;
@@ -220,6 +255,11 @@ static void copy_plane(const struct plane *target, const struct plane *source, i
 		from.column_stride = -from.column_stride;
 	} else if (to.column_stride != 1 && to.row_stride == 1 && rows > 1) {
 		swap_axes(&to, &from, &rows, &columns);
+	}
+	if (to.column_stride == 1 && from.row_stride == 1 && min64(rows, columns) > CACHE_WAYS &&
+	    is_crowded(to.row_stride * size) && is_crowded(from.column_stride * size)) {
+		transpose_through_buffer(to, from, rows, columns, size);
+		return;
 	}
 	all_rows = rows;
 	if (!from.row_stride && to.column_stride == 1 && to.row_stride == columns)

@@ -6,6 +6,9 @@
 #include "cpu/isa.h"
 #include "stream/command.h"
 
+/* Shorter lines are better taken side by side, as folds take them. */
+#define MIN_NORMALIZED_LENGTH 4
+
 /* A longer line is better shared among threads, and summed in more than two levels. */
 #define MAX_NORMALIZED_LENGTH (1 << 16)
 
