@@ -5,6 +5,9 @@
 
 #define MOST_UNPLANNED 2048 /* elements: too few to share among threads */
 
+/* Out of the cache, a tile and the next one's inputs should fit L1 together. */
+#define FAR_TILE_ELEMENTS 2048
+
 static void map_tile(const void *interpreter, const struct tile *tile,
 		     __attribute__((unused)) int worker)
 {
@@ -51,7 +54,7 @@ static void plan_traffic(struct interpreter *interpreter, struct walk *walk)
 
 lt_status cpu_map(const struct device *device, const struct command *command)
 {
-	int64_t position_strides[LT_MAX_RANK];
+	int64_t position_strides[LT_MAX_RANK], capacity = MAX_TILE_ELEMENTS;
 	struct interpreter interpreter;
 	struct walk walk;
 
@@ -63,9 +66,12 @@ lt_status cpu_map(const struct device *device, const struct command *command)
 		walk_add_view(&walk, command->out[i]);
 	walk_add_axes_of(&walk, command->out[0]);
 	walk_merge_axes(&walk);
-	if (outgrows_cache(command->out[0]))
+	if (outgrows_cache(command->out[0])) {
 		plan_traffic(&interpreter, &walk);
-	interpreter_plan(&interpreter, &walk, MAX_TILE_ELEMENTS);
+		if (walk.rank == 1)
+			capacity = FAR_TILE_ELEMENTS;
+	}
+	interpreter_plan(&interpreter, &walk, capacity);
 	walk_run(&walk, device, command->program->length + command->output_count, map_tile,
 		 &interpreter);
 	return LT_OK;

@@ -3,6 +3,9 @@
 #include "cpu/kernels/formulas.h"
 #include "cpu/tile.h"
 
+/* More cache lines at once would fill the queue of misses, and stall the arithmetic. */
+#define STRETCH_LINES 4
+
 /* Whole vectors only, and at least one, so that each formula is compiled just once. */
 typedef void op_kernel(char *out, const struct source *sources, size_t bytes,
 		       const struct traffic *traffic);
@@ -12,29 +15,36 @@ typedef void op_kernel(char *out, const struct source *sources, size_t bytes,
 					   const struct traffic *traffic)                         \
 	{                                                                                         \
 		struct source a = sources[0], b = sources[arity > 1], c = sources[arity - 1];     \
-		size_t at = 0;                                                                    \
+		const bool streams = traffic && traffic->streams;                                 \
                                                                                                   \
-		do {                                                                              \
-			put(out, at,                                                              \
-			    (vu8)name##_##type((type)next(&a), (type)next(&b), (type)next(&c)),   \
-			    traffic);                                                             \
-			at += VECTOR_BYTES;                                                       \
-		} while (at != bytes);                                                            \
+		for (size_t at = 0; at != bytes;) {                                               \
+			size_t end = start_stretch(traffic, at, bytes);                           \
+                                                                                                  \
+			do {                                                                      \
+				type y = name##_##type((type)next(&a), (type)next(&b),            \
+						       (type)next(&c));                           \
+                                                                                                  \
+				if (unlikely(streams))                                            \
+					vstream(out + at, y);                                     \
+				else                                                              \
+					vstore(out + at, y);                                      \
+				at += VECTOR_BYTES;                                               \
+			} while (at != end);                                                      \
+		}                                                                                 \
 	}
 
-VECTOR_INLINE void put(char *out, size_t at, vu8 value, const struct traffic *traffic)
+/* Fetches as much as goes with the stretch of results that starts `at`, and gives its end. */
+VECTOR_INLINE size_t start_stretch(const struct traffic *traffic, size_t at, size_t bytes)
 {
-	if (likely(!traffic)) {
-		vstore(out + at, value);
-		return;
+	if (likely(!traffic) || !traffic->fetch_count)
+		return bytes;
+	for (int i = 0; i < traffic->fetch_count; i++) {
+		const struct fetch *fetch = &traffic->fetches[i];
+
+		for (size_t line = 0; line < STRETCH_LINES; line++)
+			__builtin_prefetch(fetch->data + (at / CACHE_LINE + line) * fetch->pace);
 	}
-	for (int i = at % CACHE_LINE ? 0 : traffic->fetch_count; i--;)
-		__builtin_prefetch(traffic->fetches[i].data +
-				   at / CACHE_LINE * traffic->fetches[i].pace);
-	if (traffic->streams)
-		vstream(out + at, value);
-	else
-		vstore(out + at, value);
+	return min64(at + STRETCH_LINES * CACHE_LINE, bytes);
 }
 
 VECTOR_INLINE vu8 next(struct source *source)
