@@ -2,6 +2,7 @@
 /* Choosing a matrix product's method, blocks and tasks. */
 #include "cpu/gemm_plan.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "memory/topology.h"
@@ -38,11 +39,11 @@ enum {
 	/* In multiply-adds: less is not worth handing to another thread. */
 	MIN_TASK_WORK = 1 << 17,
 
-	/* Spare tasks let a fast thread relieve a slow one, but each reads a or packs b again. */
+	/* How many tasks are enough, and the smallest that is cut off as a spare. */
 	TASKS_PER_THREAD = 8,
 	MIN_SPARE_ROWS = 768,
 	MIN_SPARE_COLUMNS = 64,
-	MIN_SPARE_WORK = 1 << 20,
+	MIN_SPARE_WORK = 1 << 21,
 };
 
 static void describe(struct gemm_matrices *matrices, const struct view *view, int batch_rank,
@@ -167,6 +168,20 @@ static int64_t fewest_column_pieces(const struct gemm_plan *plan)
 	return ceil_div(plan->columns, max64(panels, 1) * plan->kernel->tile_columns);
 }
 
+/* Spare tasks let a fast thread relieve a slow one, but each reads a or packs b again. */
+static void add_spare_tasks(struct gemm_plan *plan, int64_t row_pieces, int64_t column_pieces,
+			    double wanted)
+{
+	bool packs_b = plan->method == GEMM_PACKED;
+	int64_t fewest_rows = packs_b || plan->pack_a ? MIN_SPARE_ROWS : GEMM_ROW_BLOCK;
+
+	while (plan->tasks < wanted && plan->piece_rows >= 2 * fewest_rows)
+		cut(plan, row_pieces *= 2, column_pieces);
+	while (plan->tasks < wanted && packs_b && !plan->pack_a &&
+	       plan->piece_columns >= 2 * MIN_SPARE_COLUMNS)
+		cut(plan, row_pieces, column_pieces *= 2);
+}
+
 static void share_out(struct gemm_plan *plan, int64_t threads)
 {
 	double work = (double)plan->batch * (plan->rows + B_COST) * (plan->columns + A_COST) *
@@ -191,14 +206,9 @@ static void share_out(struct gemm_plan *plan, int64_t threads)
 		}
 	}
 	cut(plan, best_rows, best_columns);
-	while (threads > 1 && plan->tasks < TASKS_PER_THREAD * threads &&
-	       plan->piece_rows >= 2 * MIN_SPARE_ROWS)
-		cut(plan, best_rows *= 2, best_columns);
-	while (threads > 1 && plan->tasks < TASKS_PER_THREAD * threads &&
-	       plan->method == GEMM_PACKED && !plan->pack_a &&
-	       plan->piece_columns >= 2 * MIN_SPARE_COLUMNS &&
-	       work >= 2.0 * plan->tasks * MIN_SPARE_WORK)
-		cut(plan, best_rows, best_columns *= 2);
+	if (threads > 1)
+		add_spare_tasks(plan, best_rows, best_columns,
+				fmin(TASKS_PER_THREAD * threads, work / MIN_SPARE_WORK));
 }
 
 static struct gemm_quantization quantization_of(const struct gemm *gemm)

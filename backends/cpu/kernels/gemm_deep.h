@@ -36,6 +36,7 @@ VECTOR_INLINE void TYPED(deep_tile)(const struct gemm_block *block, const char *
 	UNROLLED
 	for (int i = 0; i < rows; i++) {
 		PIN(a[i]);
+		/* From the end, since the tile before has read a line that the two share. */
 		for (int at = PANEL_ROW - 1; at > 0; at -= CACHE_LINE)
 			__builtin_prefetch(row_at(&block->c, row + i, column * SIZE + at));
 	}
@@ -45,7 +46,7 @@ VECTOR_INLINE void TYPED(deep_tile)(const struct gemm_block *block, const char *
 		b = TYPED(step_pairs)(sums, block, a, b, ahead, rows, false);
 	if (block->depth & 1)
 		TYPED(step)
-		(sums, a, block->a_depth[block->depth - 1], b, rows, TILE_VECTORS, false);
+	(sums, a, block->a_depth[block->depth - 1], b, rows, TILE_VECTORS, false);
 	TYPED(store_tile)(sums, block, row, column, rows, TILE_VECTORS);
 }
 

@@ -105,7 +105,6 @@ static void TYPED(pack_strips)(char *strips, int64_t strip_stride, const struct 
 		}
 		for (; j < columns; j += TILE_ROWS, to += strip_stride)
 			TYPED(gather)
-			((SCALAR *)to, from + j * stride, stride, 0,
-			 (int)min64(TILE_ROWS, columns - j));
+		((SCALAR *)to, from + j * stride, stride, 0, (int)min64(TILE_ROWS, columns - j));
 	}
 }

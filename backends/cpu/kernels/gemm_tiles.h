@@ -113,7 +113,6 @@ VECTOR_INLINE void TYPED(tile)(const struct gemm_block *block, const char *b, in
 	TYPED(store_tile)(sums, block, row, column, rows, vectors);
 }
 
-/* A few rows of a stay in L1 while the panels of b stream past them from L2. */
 VECTOR_INLINE void TYPED(row_of_tiles)(const struct gemm_block *block, int64_t row, int rows,
 				       bool columnwise)
 {
@@ -143,6 +142,7 @@ VECTOR_INLINE void TYPED(tiles)(const struct gemm_block *block, bool columnwise)
 	}
 }
 
+/* For integers, short sums and narrow edges; gemm_deep.h has the rest. */
 static void TYPED(multiply_plainly)(const struct gemm_block *block)
 {
 	TYPED(tiles)(block, false);
