@@ -57,7 +57,7 @@ static const struct traffic *traffic_of(const struct interpreter *interpreter, i
 					const struct tile *tile, struct traffic *traffic)
 {
 	const struct walk *walk = tile->walk;
-	int operand = interpreter->places[n].operand;
+	int8_t operand = interpreter->places[n].operand;
 
 	traffic->streams = operand != NOWHERE && walk->operands[operand].streamed;
 	traffic->fetch_count = 0;
