@@ -9,6 +9,8 @@
  */
 #include "cpu/kernels/winograd.h"
 
+#include <stdlib.h>
+
 #include "core/util.h"
 #include "cpu/kernels/vector.h"
 
@@ -19,6 +21,9 @@ enum { GROUP = 12, GRAD_CHANNELS = 8 };
 enum { GROUP = 6, GRAD_CHANNELS = 4 };
 #endif
 enum { WIDTH = LANES(vf32), VECTORS = 2, COLUMNS = VECTORS * WIDTH };
+
+/* The channels of the filters that are moved at once: a cache line, if they are last. */
+enum { TAP_CHANNELS = CACHE_LINE / sizeof(float) };
 
 #ifdef __clang__
 #define UNROLLED _Pragma("unroll")
@@ -95,28 +100,41 @@ VECTOR_INLINE void store_points(float *to, int64_t plane, const vf32 *points)
 		vstore(to, points[i]);
 }
 
-/* A few channels of one filter at a time, since a filter's weights are usually together. */
-VECTOR_INLINE void exchange_taps(float taps[WIDTH][9][COLUMNS], struct winograd_filters filters,
-				 int64_t first, bool to_filters)
+/* The channels or the columns of some filters, with their strides in those and in a copy. */
+struct filter_axis {
+	int64_t count, stride, copy_stride;
+};
+
+/* Copies some channels from or to the filters, along whichever axis is denser there. */
+VECTOR_INLINE void exchange_taps(float taps[TAP_CHANNELS][9][COLUMNS],
+				 struct winograd_filters filters, int64_t first, bool to_filters)
 {
-	int64_t channels = min64(WIDTH, filters.channels - first);
 	const int64_t *strides = filters.strides;
+	struct filter_axis channels = { min64(TAP_CHANNELS, filters.channels - first), strides[0],
+					9 * COLUMNS };
+	struct filter_axis columns = { filters.columns, strides[3], 1 };
+	bool by_columns = llabs(columns.stride) < llabs(channels.stride);
+	struct filter_axis outer = by_columns ? channels : columns;
+	struct filter_axis inner = by_columns ? columns : channels;
 
-	if (!to_filters && (channels < WIDTH || filters.columns < COLUMNS))
-		memset(taps, 0, WIDTH * sizeof(*taps));
-	for (int64_t j = 0; j < filters.columns; j++) {
-		float *filter = filters.data + first * strides[0] + j * strides[3];
+	if (!to_filters && (channels.count < TAP_CHANNELS || columns.count < COLUMNS))
+		memset(taps, 0, TAP_CHANNELS * sizeof(*taps));
+	for (int64_t i = 0; i < outer.count; i++) {
+		for (int tap = 0; tap < 9; tap++) {
+			float *weight = filters.data + first * strides[0] + i * outer.stride +
+					tap / 3 * strides[1] + tap % 3 * strides[2];
+			float *copy = (float *)taps + tap * COLUMNS + i * outer.copy_stride;
 
-		for (int64_t c = 0; c < channels; c++) {
+			/* The nine lines of the next channels, whether or not the taps are last. */
+			__builtin_prefetch(weight + TAP_CHANNELS * strides[0] +
+						   (inner.stride > 1 ? 2 * tap * inner.stride : 0),
+					   0, 2);
 			UNROLLED
-			for (int tap = 0; tap < 9; tap++) {
-				float *weight = filter + c * strides[0] + tap / 3 * strides[1] +
-						tap % 3 * strides[2];
-
+			for (int64_t j = 0; j < inner.count; j++) {
 				if (to_filters)
-					*weight = taps[c][tap][j];
+					weight[j * inner.stride] = copy[j * inner.copy_stride];
 				else
-					taps[c][tap][j] = *weight;
+					copy[j * inner.copy_stride] = weight[j * inner.stride];
 			}
 		}
 	}
@@ -125,10 +143,10 @@ VECTOR_INLINE void exchange_taps(float taps[WIDTH][9][COLUMNS], struct winograd_
 static void transform_filters(float *panel, const struct winograd_filters *filters)
 {
 	int64_t depth = round_up(filters->channels, WIDTH);
-	float taps[WIDTH][9][COLUMNS];
+	float taps[TAP_CHANNELS][9][COLUMNS];
 
 	for (int64_t c = 0; c < depth; c++) {
-		if (c % WIDTH == 0)
+		if (c % TAP_CHANNELS == 0)
 			exchange_taps(taps, *filters, c, false);
 		for (int j = 0; j < COLUMNS; j += WIDTH) {
 			vf32 g[WINOGRAD_POINTS];
@@ -137,8 +155,8 @@ static void transform_filters(float *panel, const struct winograd_filters *filte
 			for (int i = 0; i < 3; i++) {
 				UNROLLED
 				for (int tap = 0; tap < 3; tap++)
-					g[4 * i + tap] =
-						vload(vf32, &taps[c % WIDTH][3 * i + tap][j]);
+					g[4 * i + tap] = vload(
+						vf32, &taps[c % TAP_CHANNELS][3 * i + tap][j]);
 				filter_points(g + 4 * i, 1);
 			}
 			UNROLLED
@@ -447,15 +465,16 @@ static bool restore_filters(const struct winograd_filters *filters, const float 
 			    int64_t count, int64_t stride)
 {
 	int64_t plane = winograd_plane(COLUMNS, round_up(filters->channels, WIDTH));
-	float taps[WIDTH][9][COLUMNS];
+	float taps[TAP_CHANNELS][9][COLUMNS];
 	bool finite = true;
 
 	for (int64_t c = 0; c < filters->channels; c++) {
 		for (int j = 0; j < COLUMNS; j += WIDTH)
-			finite &= all_finite(restore_taps(taps[c % WIDTH], j, panels + c * COLUMNS,
-							  plane, count, stride));
-		if (c % WIDTH == WIDTH - 1 || c == filters->channels - 1)
-			exchange_taps(taps, *filters, c - c % WIDTH, true);
+			finite &= all_finite(restore_taps(taps[c % TAP_CHANNELS], j,
+							  panels + c * COLUMNS, plane, count,
+							  stride));
+		if ((c + 1) % TAP_CHANNELS == 0 || c == filters->channels - 1)
+			exchange_taps(taps, *filters, c - c % TAP_CHANNELS, true);
 	}
 	return finite;
 }
