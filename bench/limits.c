@@ -79,5 +79,5 @@ void stream(int threads, const float *a, const float *b, float *sums, size_t cou
 #pragma omp parallel for num_threads(threads)
 	for (int i = 0; i < threads; i++)
 		CHOSEN(stream)
-		(a + i * share, sums ? b + i * share : NULL, sums ? sums + i * share : NULL, share);
+	(a + i * share, sums ? b + i * share : NULL, sums ? sums + i * share : NULL, share);
 }

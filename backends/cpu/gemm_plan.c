@@ -259,8 +259,8 @@ void gemm_plan(struct gemm_plan *plan, const struct gemm *gemm, int threads)
 	plan->quantization = gemm->scale ? quantization_of(gemm) : (struct gemm_quantization){ 0 };
 	plan->method = choose_method(plan);
 	plan->pack_b = gemm->scale ? gemm_kernels()->pack_quantized : plan->kernel->pack;
-	plan->multiply = choose_multiply(plan, gemm);
 	plan->pack_a = should_pack_a(plan);
+	plan->multiply = choose_multiply(plan, gemm);
 	split_depth(plan);
 	share_out(plan, threads);
 }
