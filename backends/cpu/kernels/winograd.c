@@ -127,7 +127,8 @@ VECTOR_INLINE void exchange_taps(float taps[TAP_CHANNELS][9][COLUMNS],
 
 			/* The nine lines of the next channels, whether or not the taps are last. */
 			__builtin_prefetch(weight + TAP_CHANNELS * strides[0] +
-						   (inner.stride > 1 ? 2 * tap * inner.stride : 0),
+						   (inner.stride > 1 ? 2 * tap * inner.stride :
+								       inner.count - 1),
 					   0, 2);
 			UNROLLED
 			for (int64_t j = 0; j < inner.count; j++) {
