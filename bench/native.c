@@ -84,6 +84,7 @@ double seconds_to_capture_chain(void)
 	lt_tensor *x[3], *y;
 	lt_graph *graph;
 
+	require(lt_cpu_threads() > 0); /* the library's start is no part of a capture */
 	clock_gettime(CLOCK_MONOTONIC, &start);
 	lt_capture_begin();
 	for (int i = 0; i < 3; i++)
