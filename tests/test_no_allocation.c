@@ -149,6 +149,39 @@ TEST(training_steps)
 	lt_optimizer_free(model.adam);
 }
 
+struct layers {
+	lt_tensor *image, *filters, *weight, *heads;
+};
+
+/* Winograd's method, i8 weights, a norm, and attention that takes its batch in parts. */
+static lt_status run_layers(void *context)
+{
+	const struct layers *layers = context;
+	lt_scope scope = lt_scope_open();
+	lt_tensor *x = lt_conv2d(layers->image, layers->filters, LT_NONE, NULL);
+
+	x = lt_linear(lt_flatten(x, 2, 3), layers->weight, LT_NONE);
+	lt_layer_norm(lt_cast(x, LT_F16), LT_SHAPE(8), LT_NONE, LT_NONE, 1e-5);
+	lt_scaled_dot_product_attention(layers->heads, layers->heads, layers->heads, LT_NONE, NULL);
+	lt_scope_close(scope);
+	return lt_error_status();
+}
+
+TEST(layers_with_scratch_space)
+{
+	struct layers layers = {
+		.image = random_tensor(LT_SHAPE(1, 32, 10, 10), LT_F32),
+		.filters = random_tensor(LT_SHAPE(32, 32, 3, 3), LT_F32),
+		.weight = lt_quantized_from(random_tensor(LT_SHAPE(8, 64), LT_I8), lt_float(0.01),
+					    LT_NONE, 0),
+		.heads = random_tensor(LT_SHAPE(3, 300, 2), LT_F32),
+	};
+
+	assert_no_allocation(run_layers, &layers, 2);
+	assert_ok(lt_freeze(layers.filters));
+	assert_no_allocation(run_layers, &layers, 2);
+}
+
 struct replay {
 	lt_graph *graph;
 	lt_tensor *images;
@@ -203,5 +236,5 @@ TEST(replays_on_an_asynchronous_stream)
 
 RUN_TESTS(CASE(the_count_sees_the_librarys_allocations),
 	  CASE(ten_thousand_create_and_release_rounds), CASE(ten_thousand_ops_in_place),
-	  CASE(training_steps), CASE(replays_on_the_default_stream),
-	  CASE(replays_on_an_asynchronous_stream))
+	  CASE(training_steps), CASE(layers_with_scratch_space),
+	  CASE(replays_on_the_default_stream), CASE(replays_on_an_asynchronous_stream))

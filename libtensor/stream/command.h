@@ -159,8 +159,8 @@ struct command {
 	};
 
 	/*
-	 * For a matmul or a forward convolution, where the back end takes them: NULL, or a map to
-	 * run afterwards. Its one output is out[0], and it has no OP_POSITION.
+	 * For a matmul, a forward convolution or POOL_MAX_GRAD, where the back end takes them:
+	 * NULL, or a map to run afterwards. Its one output is out[0], and it has no OP_POSITION.
 	 */
 	const struct command *epilogue;
 };
