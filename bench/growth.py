@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
 import statistics
@@ -85,6 +86,8 @@ def run(name: str, count: int) -> tuple[float, float]:
     import libtensor as lt
 
     lt.ones(1 << 16).sum().item()  # starts the threads
+    ctypes.CDLL(None).malloc_trim(0)  # or a small job would fit in what the imports have freed
+    Path("/proc/self/clear_refs").write_text("5")  # starts the peak afresh
     memory, start = peak_mib(), time.perf_counter()
     JOBS[name][0](lt, count)
     return time.perf_counter() - start, peak_mib() - memory

@@ -581,7 +581,29 @@ TEST(a_graph_or_an_optimizer_from_before_a_freeze_cannot_write)
 	lt_graph_free(graph);
 }
 
-RUN_TESTS(CASE(chains_of_maps_become_one_command_that_needs_no_arena),
+/* Every other product dies first, which leaves more gaps than the memory plan keeps. */
+TEST(thousands_of_live_temporaries_keep_their_values)
+{
+	enum { COUNT = 2400 };
+	static lt_tensor *products[COUNT];
+	const lt_placement *host = LT_PLACE(.device = "cpu");
+	lt_tensor *one = lt_ones(LT_SHAPE(1, 1), LT_F64, host), *x, *sum, *result;
+	lt_graph *graph;
+
+	assert_ok(lt_capture_begin());
+	sum = x = lt_capture_input(LT_SHAPE(1, 1), LT_F64, host);
+	for (int i = 0; i < COUNT; i++)
+		products[i] = lt_matmul(x, lt_add(x, lt_int(i)));
+	for (int i = 0; i < COUNT; i++)
+		sum = lt_add(sum, lt_matmul(products[2 * i % COUNT + (2 * i >= COUNT)], x));
+	graph = lt_capture_end(&sum, 1);
+	assert_ok(lt_graph_run(graph, &one, 1, &result, 1));
+	assert_values(result, 1 + COUNT * (COUNT + 1) / 2.0);
+	lt_graph_free(graph);
+}
+
+RUN_TESTS(CASE(thousands_of_live_temporaries_keep_their_values),
+	  CASE(chains_of_maps_become_one_command_that_needs_no_arena),
 	  CASE(fused_casts_keep_their_effect), CASE(temporaries_share_the_arena),
 	  CASE(fusion_changes_no_rounding_and_no_winner),
 	  CASE(random_programs_give_the_bits_of_the_calls),

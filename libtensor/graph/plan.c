@@ -10,6 +10,9 @@
 /* What a GPU's allocations have, and a multiple of the cache line. */
 #define ALIGNMENT 256
 
+/* Each step searches the gaps, so past this many the smallest is given up. */
+#define MAX_GAPS 1024
+
 /* The gaps in one arena, in order, with no two adjacent. */
 struct gaps {
 	struct gap {
@@ -47,6 +50,16 @@ static int64_t take(struct gaps *gaps, struct arena *arena, int64_t bytes)
 	return start;
 }
 
+static void drop_smallest(struct gaps *gaps)
+{
+	struct gap *smallest = gaps->list;
+
+	for (struct gap *gap = gaps->list; gap < gaps->list + gaps->count; gap++)
+		if (gap->end - gap->start < smallest->end - smallest->start)
+			smallest = gap;
+	remove_gap(gaps, smallest);
+}
+
 static void give(struct gaps *gaps, int64_t start, int64_t end)
 {
 	struct gap *gap = gaps->list;
@@ -60,6 +73,8 @@ static void give(struct gaps *gaps, int64_t start, int64_t end)
 	}
 	memmove(gap + 1, gap, (gaps->list + gaps->count++ - gap) * sizeof(*gap));
 	*gap = (struct gap){ start, end };
+	if (gaps->count > MAX_GAPS)
+		drop_smallest(gaps);
 }
 
 static lt_status find_lives(lt_graph *graph)
@@ -119,7 +134,7 @@ static lt_status plan_arena(lt_graph *graph, int number, struct gaps *gaps)
 
 lt_status plan_arenas(lt_graph *graph)
 {
-	struct gap *list = calloc(graph->value_count + 1, sizeof(*list));
+	struct gap *list = calloc(MAX_GAPS + 1, sizeof(*list));
 	lt_status status =
 		list ? find_lives(graph) : fail(LT_ERR_MEMORY, "capture_end: out of memory");
 
