@@ -23,7 +23,7 @@ cached() {
 		rm -rf "$entry.part"
 		mkdir "$entry.part"
 		(
-			cd "$entry.part"
+			cd "$entry.part" || exit
 			"${@:2}"
 		) >&2
 		mv "$entry.part" "$entry"
