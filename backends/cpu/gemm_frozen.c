@@ -2,45 +2,30 @@
 /* The panels of a frozen b. */
 #include "cpu/gemm_frozen.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "core/error.h"
+#include "cpu/frozen.h"
 #include "cpu/team.h"
 
-/* Enough for a weight, its transpose and some slices, on several nodes; more are packed as usual.
- */
-#define MOST_PACKINGS 16
-
 struct packing {
-	struct derived derived;
-	struct pool *pool; /* each node reads its own */
-	const struct gemm_kernel *kernel;
-	struct gemm_matrices b;
-	size_t bytes;
+	const struct gemm_plan *plan;
 	struct frozen_panels panels;
 };
 
-static bool same_axes(const struct axes *a, const struct axes *b)
+static int64_t panel_count(const struct gemm_plan *plan)
 {
-	return a->rank == b->rank &&
-	       !memcmp(a->extents, b->extents, a->rank * sizeof(*a->extents)) &&
-	       !memcmp(a->strides, b->strides, a->rank * sizeof(*a->strides));
+	return ceil_div(plan->columns, plan->kernel->tile_columns);
 }
 
-static void destroy(struct derived *derived)
+static int64_t panel_stride(const struct gemm_plan *plan)
 {
-	struct packing *packing = container_of(derived, struct packing, derived);
-
-	pool_free(packing->pool, packing->panels.data, packing->bytes);
-	free(packing);
+	return plan->depth * plan->kernel->tile_columns * plan->size + CACHE_LINE;
 }
 
 static void pack_panel(void *context, int64_t panel, __attribute__((unused)) int worker)
 {
 	const struct packing *packing = context;
-	const struct gemm_matrices *b = &packing->b;
-	int64_t width = packing->kernel->tile_columns, column = panel * width;
+	const struct gemm_matrices *b = &packing->plan->b;
+	int64_t width = packing->plan->kernel->tile_columns, column = panel * width;
 	int64_t row_bytes = (packing->panels.stride - CACHE_LINE) / b->rows.count;
 	int64_t offsets[GEMM_DEPTH_BLOCK];
 
@@ -48,7 +33,7 @@ static void pack_panel(void *context, int64_t panel, __attribute__((unused)) int
 		int64_t depth = min64(GEMM_DEPTH_BLOCK, b->rows.count - p);
 
 		axes_offsets(&b->rows, p, depth, offsets);
-		packing->kernel->pack(
+		packing->plan->kernel->pack(
 			packing->panels.data + panel * packing->panels.stride + p * row_bytes,
 			packing->panels.stride,
 			&(struct gemm_source){ .data = b->data + column * b->columns.strides[0],
@@ -60,33 +45,18 @@ static void pack_panel(void *context, int64_t panel, __attribute__((unused)) int
 	}
 }
 
-static lt_status pack(const struct device *device, const struct gemm_plan *plan,
-		      struct storage *storage, struct frozen_panels *panels)
+static void pack(const struct device *device, void *copy, const void *plan)
 {
-	int64_t width = plan->kernel->tile_columns, count = ceil_div(plan->columns, width);
-	int64_t stride = plan->depth * width * plan->size + CACHE_LINE;
-	struct packing *packing = malloc(sizeof(*packing));
-
-	if (!packing)
-		return fail(LT_ERR_MEMORY, "pack a frozen tensor: out of memory");
-	*packing = (struct packing){
-		{ destroy }, device->pool,   plan->kernel,
-		plan->b,     count * stride, { pool_allocate(device->pool, count * stride), stride }
-	};
-	if (!packing->panels.data) {
-		free(packing);
-		return failed();
-	}
-	team_run(device->node, count, pack_panel, packing);
-	storage_add_derived(storage, &packing->derived);
-	*panels = packing->panels;
-	return LT_OK;
+	team_run(device->node, panel_count(plan), pack_panel,
+		 &(struct packing){ plan, { copy, panel_stride(plan) } });
 }
 
 lt_status find_frozen_panels(const struct device *device, const struct gemm_plan *plan,
 			     struct storage *storage, struct frozen_panels *panels)
 {
-	int count = 0;
+	const struct axes *rows = &plan->b.rows;
+	int64_t key[4 + 2 * LT_MAX_RANK], *word = key;
+	void *copy;
 
 	panels->data = NULL;
 	/* A broadcast b would grow without bound. */
@@ -94,17 +64,18 @@ lt_status find_frozen_panels(const struct device *device, const struct gemm_plan
 	    plan->quantization.scales || !storage_is_frozen(storage) ||
 	    plan->depth > (int64_t)storage->bytes / plan->size / plan->columns)
 		return LT_OK;
-	for (const struct derived *derived = storage->derived; derived; derived = derived->next) {
-		const struct packing *packing = container_of(derived, struct packing, derived);
-
-		count++;
-		if (derived->destroy == destroy && packing->pool == device->pool &&
-		    packing->kernel == plan->kernel && packing->b.data == plan->b.data &&
-		    same_axes(&packing->b.rows, &plan->b.rows) &&
-		    same_axes(&packing->b.columns, &plan->b.columns)) {
-			*panels = packing->panels;
-			return LT_OK;
-		}
+	*word++ = (intptr_t)plan->kernel;
+	*word++ = (intptr_t)plan->b.data;
+	*word++ = plan->columns;
+	*word++ = plan->b.columns.strides[0];
+	for (int i = 0; i < rows->rank; i++) {
+		*word++ = rows->extents[i];
+		*word++ = rows->strides[i];
 	}
-	return count < MOST_PACKINGS ? pack(device, plan, storage, panels) : LT_OK;
+	TRY(frozen_copy(device, storage,
+			&(struct frozen_form){ pack, plan, panel_count(plan) * panel_stride(plan),
+					       key, (word - key) * sizeof(*key) },
+			&copy));
+	*panels = (struct frozen_panels){ copy, panel_stride(plan) };
+	return LT_OK;
 }

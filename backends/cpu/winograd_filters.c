@@ -2,19 +2,14 @@
 /* Transforming filters for Winograd's method, and keeping those that are frozen. */
 #include "cpu/winograd_filters.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/error.h"
 #include "core/util.h"
+#include "cpu/frozen.h"
 #include "cpu/team.h"
 
-/* Enough for a weight, its gradient's mirror image and some slices, on several nodes. */
-enum { MOST_KEPT = 16 };
-
 struct panels {
-	struct derived derived;
-	struct pool *pool; /* each node reads its own */
 	struct view filters;
 	float *data;
 };
@@ -67,60 +62,28 @@ void winograd_make_panels(const struct device *device, float *to, const struct v
 		 &(struct panels){ .filters = *filters, .data = to });
 }
 
-static size_t bytes_for(const struct view *filters)
+static void make_copy(const struct device *device, void *copy, const void *filters)
 {
-	return winograd_panel_count(filters) * winograd_panel_length(filters) * sizeof(float);
-}
-
-static void destroy(struct derived *derived)
-{
-	struct panels *kept = container_of(derived, struct panels, derived);
-
-	pool_free(kept->pool, kept->data, bytes_for(&kept->filters));
-	free(kept);
-}
-
-static lt_status keep(const struct device *device, const struct view *filters, const float **panels)
-{
-	struct panels *kept = malloc(sizeof(*kept));
-
-	if (!kept)
-		return fail(LT_ERR_MEMORY, "transform frozen filters: out of memory");
-	*kept = (struct panels){
-		{ destroy }, device->pool, *filters, pool_allocate(device->pool, bytes_for(filters))
-	};
-	if (!kept->data) {
-		free(kept);
-		return failed();
-	}
-	winograd_make_panels(device, kept->data, filters);
-	storage_add_derived(filters->storage, &kept->derived);
-	*panels = kept->data;
-	return LT_OK;
+	winograd_make_panels(device, copy, filters);
 }
 
 lt_status winograd_frozen_panels(const struct device *device, const struct view *filters,
 				 const float **panels)
 {
-	const struct storage *storage = filters->storage;
-	int count = 0;
+	const int64_t *dims = filters->shape.dims, *strides = filters->strides;
+	const int64_t key[] = { filters->offset, dims[0],    dims[3],	strides[0],
+				strides[1],	 strides[2], strides[3] };
+	size_t bytes =
+		winograd_panel_count(filters) * winograd_panel_length(filters) * sizeof(float);
+	void *copy = NULL;
 
-	*panels = NULL;
 	/* Broadcast filters would grow without bound. */
-	if (!storage_is_frozen(storage) ||
-	    view_numel(filters) > (int64_t)(storage->bytes / sizeof(float)))
-		return LT_OK;
-	for (const struct derived *derived = storage->derived; derived; derived = derived->next) {
-		const struct panels *kept = container_of(derived, struct panels, derived);
-
-		count++;
-		if (derived->destroy == destroy && kept->pool == device->pool &&
-		    kept->filters.offset == filters->offset &&
-		    lt_shape_equal(kept->filters.shape, filters->shape) &&
-		    !memcmp(kept->filters.strides, filters->strides, 4 * sizeof(int64_t))) {
-			*panels = kept->data;
-			return LT_OK;
-		}
-	}
-	return count < MOST_KEPT ? keep(device, filters, panels) : LT_OK;
+	if (storage_is_frozen(filters->storage) &&
+	    view_numel(filters) <= (int64_t)(filters->storage->bytes / sizeof(float)))
+		TRY(frozen_copy(
+			device, filters->storage,
+			&(struct frozen_form){ make_copy, filters, bytes, key, sizeof(key) },
+			&copy));
+	*panels = copy;
+	return LT_OK;
 }
