@@ -361,12 +361,15 @@ TEST(a_forked_child_gets_an_error_and_goes_on_with_the_cpu)
 TEST(a_lost_device_is_an_error_from_then_on)
 {
 	const lt_placement *second = LT_PLACE(.device = "cuda:1");
-	lt_tensor *owner, *dangling, *bystander;
+	lt_memory_stats before = { sizeof(before) }, after = before;
+	lt_tensor *owner, *dangling, *bystander, *lent;
 
 	if (!strstr(lt_device_description(tested_device()), "stand-in"))
 		SKIP("only the stand-in can be made to fault safely");
 	owner = lt_empty(LT_SHAPE(4), LT_F32, second);
 	bystander = lt_ones(LT_SHAPE(1), LT_F32, second);
+	lent = lt_ones(LT_SHAPE(1), LT_F32, second);
+	assert_made(lt_mutable_device_data(lent));
 	dangling = lt_wrap(lt_mutable_device_data(owner), 16, LT_SHAPE(4), LT_F32,
 			   LT_WRAP(.device = "cuda:1"));
 	lt_release(owner);
@@ -374,6 +377,12 @@ TEST(a_lost_device_is_an_error_from_then_on)
 	assert_fails(lt_synchronize(lt_neg(dangling)), LT_ERR_DEVICE, "cuda:1 failed");
 	assert_refused(lt_data(bystander), LT_ERR_DEVICE, "illegal memory access");
 	assert_refused(lt_neg(bystander), LT_ERR_DEVICE, "cuda:1 failed");
+
+	/* Its borrower cannot be waited for, so its memory is not used again. */
+	assert_ok(lt_memory_get_stats("cuda:1", &before));
+	lt_release(lent);
+	assert_ok(lt_memory_get_stats("cuda:1", &after));
+	assert_int_equal(after.cached_bytes, before.cached_bytes);
 	assert_values(lt_ones(LT_SHAPE(1), LT_F32, NULL), 1);
 }
 

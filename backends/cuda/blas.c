@@ -169,6 +169,8 @@ static cublasStatus_t choose_algorithm(struct blas *blas, struct plan *plan,
 			blas->handle, plan->matmul, plan->layouts[FIRST], plan->layouts[SECOND],
 			plan->layouts[RESULT], plan->layouts[RESULT], wish, 1, &plan->choice,
 			&plan->choices);
+	if (status || plan->choice.state)
+		plan->choices = 0;
 	api.cublasLtMatmulPreferenceDestroy(wish);
 	return status == CUBLAS_STATUS_NOT_SUPPORTED ? 0 : status;
 }

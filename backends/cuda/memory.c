@@ -111,20 +111,22 @@ static lt_status synchronize(const char *op, const struct device *device)
 	return cuda_check(op, device, IN_CONTEXT(cuda, api.cuStreamSynchronize(cuda->compute)));
 }
 
-static void settle(const struct device *device, bool everyones)
+static bool settle(const struct device *device, bool everyones)
 {
 	struct cuda *cuda = cuda_of(device->gpu);
+	CUresult result;
 	struct job job;
 
 	if (gpu_is_inherited())
-		return;
-	if (!everyones) {
-		(void)IN_CONTEXT(cuda, api.cuStreamSynchronize(cuda->compute));
-	} else if (!job_start(&job, device, "release")) {
-		/* The lock keeps a capture away, during which a context cannot be waited for. */
-		(void)IN_CONTEXT(cuda, api.cuCtxSynchronize());
-		job_end(&job, LT_OK);
-	}
+		return true;
+	if (!everyones)
+		return !IN_CONTEXT(cuda, api.cuStreamSynchronize(cuda->compute));
+	/* A context cannot be waited for during a capture. The lock keeps our own away. */
+	if (job_start(&job, device, "release"))
+		return false;
+	result = IN_CONTEXT(cuda, api.cuCtxSynchronize());
+	job_end(&job, LT_OK);
+	return !result;
 }
 
 static bool is_idle(const struct device *device)

@@ -32,10 +32,12 @@ static lt_status synchronize(const char *op, const struct device *device)
 }
 
 /* Nobody else has the VkDevice, so the queue's work is everyone's. */
-static void settle(const struct device *device, bool everyones)
+/* No one else has work on the device, and a queue that fails is idle. */
+static bool settle(const struct device *device, bool everyones)
 {
 	if (!gpu_is_inherited())
 		queue_finish(vulkan_of(device->gpu));
+	return true;
 }
 
 static bool is_idle(const struct device *device)

@@ -48,9 +48,8 @@ struct own_memory {
 			      const void *from, size_t bytes);
 
 	lt_status (*synchronize)(const char *op, const struct device *device);
-	/* The same, reporting nothing; `everyones` is the work of the whole process on the device.
-	 */
-	void (*settle)(const struct device *device, bool everyones);
+	/* The same, giving false for an error; `everyones` is the whole process's work there. */
+	bool (*settle)(const struct device *device, bool everyones);
 
 	bool (*is_idle)(const struct device *device); /* or has failed */
 

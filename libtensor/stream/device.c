@@ -136,10 +136,12 @@ static void free_own_memory(struct storage *storage)
 	const struct own_memory *memory = own_memory_of(storage->device);
 
 	/* Whoever was given the address may have work on it that is not in the device's queue. */
-	if (storage->is_exposed)
-		memory->settle(storage->device, true);
+	bool is_idle = !storage->is_exposed || memory->settle(storage->device, true);
+
 	mirror_free(storage);
-	memory->free(storage);
+	/* Memory that cannot be waited for is better lost than given to another tensor. */
+	if (is_idle)
+		memory->free(storage);
 }
 
 /* Addresses that no memory has, so that overlap is judged as usual. */
