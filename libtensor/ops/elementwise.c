@@ -307,7 +307,7 @@ static lt_tensor *run_plain(const struct call *call)
 static lt_tensor *run_general(const struct call *call)
 {
 	const lt_tensor *const *operands = call->operands;
-	struct signature signature;
+	struct signature signature = { 0 };
 	lt_tensor *result;
 	struct map map;
 
