@@ -38,7 +38,7 @@ struct network network_new(lt_generator *random)
 static lt_tensor *conv_block(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias)
 {
 	x = lt_relu(lt_conv2d(x, weight, bias, LT_CONV(.padding = { 1, 1 })));
-	return lt_max_pool2d(x, LT_POOL(.kernel = { 2, 2 }));
+	return lt_max_pool2d(x, LT_MAX_POOL(.kernel = { 2, 2 }));
 }
 
 lt_tensor *network_forward(const struct network *network, const lt_tensor *images)

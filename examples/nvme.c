@@ -322,8 +322,8 @@ void nvme_read(struct nvme *disk, uint64_t block, lt_mapping *target)
 
 static void free_queue(const struct queue *queue)
 {
-	lt_mapping_release(queue->commands.mapping);
-	lt_mapping_release(queue->completions.mapping);
+	lt_mapping_free(queue->commands.mapping);
+	lt_mapping_free(queue->completions.mapping);
 }
 
 void nvme_close(struct nvme *disk)
@@ -341,8 +341,8 @@ void nvme_close(struct nvme *disk)
 	}
 	free_queue(&controller->admin);
 	free_queue(&controller->io);
-	lt_mapping_release(controller->identity.mapping);
-	lt_mapping_release(controller->prp_list.mapping);
+	lt_mapping_free(controller->identity.mapping);
+	lt_mapping_free(controller->prp_list.mapping);
 	lt_buffer_release(controller->registers);
 	lt_pci_close(disk->pci);
 	free(controller);

@@ -47,7 +47,7 @@ static lt_tensor *read_bytes(const char *address, uint64_t start, uint64_t bytes
 		lt_empty(LT_SHAPE(blocks * disk.block_bytes), LT_U8, LT_PLACE(.pinned_for = "cpu"));
 	mapping = lt_pci_map_tensor(disk.pci, pinned, NULL);
 	nvme_read(&disk, first, mapping);
-	lt_mapping_release(mapping);
+	lt_mapping_free(mapping);
 	return lt_slice(pinned, 0, skipped, skipped + bytes, 1);
 }
 

@@ -168,27 +168,27 @@ TEST(null_fails_every_call_on_a_buffer_a_device_or_a_mapping)
 	assert_names_null(!lt_pci_set_interrupts(NULL, 1));
 	assert_names_null(lt_pci_interrupt_fd(NULL, 0) >= 0);
 	assert_names_null(!lt_pci_wait_interrupt(NULL, 0, 0));
-	assert_names_null(!lt_gpu_get_info(0, NULL));
-	assert_names_null(!lt_gpu_import_buffer(-1, NULL, NULL));
-	lt_mapping_release(NULL);
+	assert_names_null(!lt_drm_get_info(0, NULL));
+	assert_names_null(!lt_drm_import_buffer(-1, NULL, NULL));
+	lt_mapping_free(NULL);
 	lt_pci_close(NULL);
 	assert_ok(lt_error_status());
 }
 
 TEST(the_gpus_are_those_with_a_render_node_and_may_be_none)
 {
-	lt_gpu_info info = { .size = sizeof(info) };
-	int count = lt_gpu_count(), not_drm = open("/dev/null", O_RDONLY);
+	lt_drm_info info = { .size = sizeof(info) };
+	int count = lt_drm_count(), not_drm = open("/dev/null", O_RDONLY);
 
 	assert_ok(lt_error_status());
 	assert_in_range(count, 0, access("/dev/dri", F_OK) ? 0 : count_entries("/dev/dri"));
 	for (int i = 0; i < count; i++) {
-		assert_ok(lt_gpu_get_info(i, &info));
+		assert_ok(lt_drm_get_info(i, &info));
 		assert_non_null(strstr(info.render_node, "/dev/dri/renderD"));
 	}
-	assert_fails(lt_gpu_get_info(count, &info), LT_ERR_INDEX, "there is no GPU");
-	assert_fails(lt_gpu_get_info(-1, &info), LT_ERR_INDEX, "there is no GPU -1");
-	assert_refused(lt_gpu_export_buffer(not_drm, 1, NULL), LT_ERR_ARGUMENT, "/dev/dri");
+	assert_fails(lt_drm_get_info(count, &info), LT_ERR_INDEX, "there is no GPU");
+	assert_fails(lt_drm_get_info(-1, &info), LT_ERR_INDEX, "there is no GPU -1");
+	assert_refused(lt_drm_export_buffer(not_drm, 1, NULL), LT_ERR_ARGUMENT, "/dev/dri");
 }
 
 TEST(hugetlb_gives_reserved_pages_or_an_error)

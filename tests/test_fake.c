@@ -88,7 +88,7 @@ static struct results run_all(const char *device)
 		lt_tensordot(x, image, LT_AXES(0), LT_AXES(0)),
 		lt_vecdot(x, parts[4], -1),
 		lt_avg_pool2d(image, LT_AVG_POOL(.kernel = { 2, 2 }, .ceil_mode = true)),
-		lt_max_pool2d_with_indices(image, LT_POOL(.kernel = { 2, 3 }), &parts[7]),
+		lt_max_pool2d_with_indices(image, LT_MAX_POOL(.kernel = { 2, 3 }), &parts[7]),
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(made); i++)

@@ -34,7 +34,7 @@ static void absorb_layer(lt_shape x_shape, lt_shape weight_shape)
 {
 	const lt_conv_options *conv =
 		LT_CONV(.padding = { 1, 1 }, .groups = x_shape.dims[1] / weight_shape.dims[1]);
-	const lt_pool_options *pool = LT_POOL(.kernel = { 3, 3 }, .stride = { 1, 1 });
+	const lt_max_pool_options *pool = LT_MAX_POOL(.kernel = { 3, 3 }, .stride = { 1, 1 });
 	lt_tensor *x = random_tensor(x_shape, LT_F32),
 		  *weight = random_tensor(weight_shape, LT_F32);
 	lt_tensor *y = lt_conv2d(x, weight, LT_NONE, conv);

@@ -61,8 +61,8 @@ TEST(products_whole_and_split)
 	assert_agrees(image, lt_conv2d_weight_grad(lt_slice(x, 2, 0, 10, 1), x,
 						   LT_SHAPE(3, 3, 3, 3), options));
 	assert_agrees(image, lt_max_pool2d_grad(x, x,
-						LT_POOL(.kernel = { 3, 3 }, .stride = { 1, 1 },
-							.padding = { 1, 1 })));
+						LT_MAX_POOL(.kernel = { 3, 3 }, .stride = { 1, 1 },
+							    .padding = { 1, 1 })));
 }
 
 TEST(sorting_searching_and_scattering)
@@ -132,8 +132,9 @@ TEST(offsets_past_two_to_the_31)
 	assert_values(lt_argsort(vast, 0, false), 1, 2, 0, 3);
 	assert_values(lt_take(vast, 0, TENSOR(LT_I32, LT_SHAPE(2), 3, 0)), 7, 3);
 	assert_values(lt_matmul(vast, vast), 63);
-	assert_values(lt_max_pool2d(lt_view(vast, LT_SHAPE(1, 2, 2)), LT_POOL(.kernel = { 2, 2 })),
-		      7);
+	assert_values(
+		lt_max_pool2d(lt_view(vast, LT_SHAPE(1, 2, 2)), LT_MAX_POOL(.kernel = { 2, 2 })),
+		7);
 }
 
 RUN_TESTS(CASE(maps_in_packs_with_a_tail_or_a_broadcast_and_off_alignment),

@@ -129,8 +129,8 @@ TEST(matrix_products)
 FUNCTION(conv, lt_conv2d(x[0], x[1], x[2], ODD_CONV))
 FUNCTION(conv_input, lt_conv2d_input_grad(x[0], x[1], X_SHAPE, ODD_CONV))
 FUNCTION(conv_weight, lt_conv2d_weight_grad(x[0], x[1], WEIGHT_SHAPE, ODD_CONV))
-FUNCTION(pooled, lt_max_pool2d(x[0], LT_POOL(.kernel = { 3, 2 }, .stride = { 2, 1 },
-					     .padding = { 1, 0 }, .ceil_mode = true)))
+FUNCTION(pooled, lt_max_pool2d(x[0], LT_MAX_POOL(.kernel = { 3, 2 }, .stride = { 2, 1 },
+						 .padding = { 1, 0 }, .ceil_mode = true)))
 
 TEST(convolution_and_pooling)
 {

@@ -236,7 +236,7 @@ static lt_tensor *train(const struct learner *learner, const lt_tensor *images,
 	lt_tensor *const *p = learner->parameters, *loss;
 	lt_tensor *x = lt_relu(lt_conv2d(lt_div(images, lt_float(255)), p[0], LT_NONE, NULL));
 
-	x = lt_flatten(lt_max_pool2d(x, LT_POOL(.kernel = { 2, 2 })), 1, -1);
+	x = lt_flatten(lt_max_pool2d(x, LT_MAX_POOL(.kernel = { 2, 2 })), 1, -1);
 	loss = lt_cross_entropy(lt_linear(lt_dropout(learner->generator, x, 0.25), p[1], p[2]),
 				labels, NULL);
 	assert_ok(lt_backward(loss) || lt_optimizer_step(learner->optimizer) ||

@@ -124,7 +124,7 @@ static lt_status train_step(void *context)
 	lt_scope scope = lt_scope_open();
 	lt_tensor *x = lt_relu(lt_conv2d(model->images, model->weights[0], LT_NONE, NULL));
 
-	x = lt_flatten(lt_max_pool2d(x, LT_POOL(.kernel = { 2, 2 })), 1, -1);
+	x = lt_flatten(lt_max_pool2d(x, LT_MAX_POOL(.kernel = { 2, 2 })), 1, -1);
 	lt_backward(
 		lt_cross_entropy(lt_linear(x, model->weights[1], LT_NONE), model->labels, NULL));
 	lt_optimizer_step(model->adam);
@@ -208,7 +208,7 @@ static void assert_replays_allocate_nothing(void)
 	assert_ok(lt_freeze(weight) || lt_capture_begin());
 	x = lt_capture_input(lt_shape_of(replay.images), LT_F32, NULL);
 	x = lt_relu(lt_conv2d(x, filters, LT_NONE, NULL));
-	x = lt_flatten(lt_max_pool2d(x, LT_POOL(.kernel = { 2, 2 })), 1, -1);
+	x = lt_flatten(lt_max_pool2d(x, LT_MAX_POOL(.kernel = { 2, 2 })), 1, -1);
 	x = lt_softmax(lt_linear(lt_dropout(generator, x, 0.5), weight, LT_NONE), -1);
 	replay.graph = lt_capture_end(&x, 1);
 	assert_made(replay.graph);

@@ -28,7 +28,7 @@ static lt_tensor *averaged(const lt_tensor *x, const lt_avg_pool_options *option
 	return y;
 }
 
-static void check_average(lt_shape shape, const lt_pool_options *windows, lt_dtype dtype)
+static void check_average(lt_shape shape, const lt_max_pool_options *windows, lt_dtype dtype)
 {
 	lt_avg_pool_options options =
 		*LT_AVG_POOL(.ceil_mode = windows->ceil_mode, .exclude_padding = random_int(0, 1));
@@ -46,7 +46,7 @@ static void check_average(lt_shape shape, const lt_pool_options *windows, lt_dty
 	assert_sums_close(grad, expected, terms);
 }
 
-static void check_passes(lt_shape shape, const lt_pool_options *options, lt_dtype dtype)
+static void check_passes(lt_shape shape, const lt_max_pool_options *options, lt_dtype dtype)
 {
 	lt_scope scope = lt_scope_open();
 	lt_tensor *x = is_float(dtype) && random_int(0, 1) ? random_ties(shape, dtype) :
@@ -74,7 +74,7 @@ static void check_passes(lt_shape shape, const lt_pool_options *options, lt_dtyp
 
 static void check_random_window(lt_shape shape)
 {
-	lt_pool_options options = *LT_POOL(.ceil_mode = random_int(0, 1));
+	lt_max_pool_options options = *LT_MAX_POOL(.ceil_mode = random_int(0, 1));
 
 	for (int i = 0; i < 2; i++) {
 		options.kernel[i] = random_int(1, 4);
@@ -91,11 +91,11 @@ TEST(pools_by_hand)
 {
 	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(1, 3, 3), -1, -5, -3, -4, -2, -9, -7, -8, -6);
 
-	assert_values(lt_max_pool2d(x, LT_POOL(.kernel = { 2, 2 })), -1);
-	assert_values(lt_max_pool2d(x, LT_POOL(.kernel = { 2, 2 }, .ceil_mode = true)), -1, -3, -7,
-		      -6);
-	assert_values(lt_max_pool2d(x, LT_POOL(.kernel = { 2, 2 }, .padding = { 1, 1 })), -1, -3,
-		      -4, -2);
+	assert_values(lt_max_pool2d(x, LT_MAX_POOL(.kernel = { 2, 2 })), -1);
+	assert_values(lt_max_pool2d(x, LT_MAX_POOL(.kernel = { 2, 2 }, .ceil_mode = true)), -1, -3,
+		      -7, -6);
+	assert_values(lt_max_pool2d(x, LT_MAX_POOL(.kernel = { 2, 2 }, .padding = { 1, 1 })), -1,
+		      -3, -4, -2);
 }
 
 TEST(indices_count_through_the_image)
@@ -103,8 +103,8 @@ TEST(indices_count_through_the_image)
 	lt_tensor *x = TENSOR(LT_F16, LT_SHAPE(1, 2, 5), 1, 2, 0, NAN, 7, 2, 0, NAN, 9, 8),
 		  *indices;
 
-	assert_values(lt_max_pool2d_with_indices(x, LT_POOL(.kernel = { 2, 2 }, .ceil_mode = true),
-						 &indices),
+	assert_values(lt_max_pool2d_with_indices(
+			      x, LT_MAX_POOL(.kernel = { 2, 2 }, .ceil_mode = true), &indices),
 		      2, NAN, 8);
 	assert_same(indices, TENSOR(LT_I64, LT_SHAPE(1, 1, 3), 1, 3, 9));
 }
@@ -127,7 +127,7 @@ TEST(means_count_the_padding_unless_told_but_never_the_overhang)
 
 TEST(the_gradient_goes_to_the_first_largest_or_the_first_nan)
 {
-	const lt_pool_options *options = LT_POOL(.kernel = { 1, 3 });
+	const lt_max_pool_options *options = LT_MAX_POOL(.kernel = { 1, 3 });
 	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(1, 3, 3), 1, 2, 2, 5, NAN, NAN, -INFINITY, -INFINITY,
 			      -INFINITY);
 	lt_tensor *grad = TENSOR(LT_F32, LT_SHAPE(1, 3, 1), INFINITY, 20, 30);
@@ -141,8 +141,9 @@ TEST(overlapping_windows_add_their_gradients)
 	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(1, 1, 4), 1, 9, 2, 3),
 		  *grad = TENSOR(LT_F32, LT_SHAPE(1, 1, 3), 1, 10, 100);
 
-	assert_values(lt_max_pool2d_grad(grad, x, LT_POOL(.kernel = { 1, 2 }, .stride = { 1, 1 })),
-		      0, 11, 0, 100);
+	assert_values(
+		lt_max_pool2d_grad(grad, x, LT_MAX_POOL(.kernel = { 1, 2 }, .stride = { 1, 1 })), 0,
+		11, 0, 100);
 }
 
 TEST(random_windows_match_the_reference)
@@ -166,15 +167,16 @@ TEST(windows_side_by_side_match_the_reference)
 		int64_t down = PICK(2, 2, 3), across = PICK(2, 2, 1);
 
 		check_passes(LT_SHAPE(2, PICK(3, 19), random_int(6, 7), random_int(4, 5)),
-			     LT_POOL(.kernel = { down, across }, .padding = { PICK(0, 0, 1), 0 },
-				     .ceil_mode = random_int(0, 1)),
+			     LT_MAX_POOL(.kernel = { down, across },
+					 .padding = { PICK(0, 0, 1), 0 },
+					 .ceil_mode = random_int(0, 1)),
 			     i % 4 ? LT_F32 : LT_F64);
 	}
 }
 
 static lt_tensor *scaled_gradient(const lt_tensor *grad, const lt_tensor *x)
 {
-	lt_tensor *routed = lt_max_pool2d_grad(grad, x, LT_POOL(.kernel = { 2, 2 }));
+	lt_tensor *routed = lt_max_pool2d_grad(grad, x, LT_MAX_POOL(.kernel = { 2, 2 }));
 
 	return lt_clone(lt_flip(lt_mul(routed, x), LT_AXES(0)));
 }
@@ -201,13 +203,15 @@ TEST(bad_operands_are_refused)
 {
 	lt_tensor *x = lt_ones(LT_SHAPE(1, 1, 4, 4), LT_F32, NULL);
 
-	assert_refused(lt_max_pool2d(x, LT_POOL(.kernel = { 0, 2 })), LT_ERR_ARGUMENT, "kernel");
-	assert_refused(lt_max_pool2d(x, LT_POOL(.kernel = { 2, 2 }, .padding = { 2, 0 })),
+	assert_refused(lt_max_pool2d(x, LT_MAX_POOL(.kernel = { 0, 2 })), LT_ERR_ARGUMENT,
+		       "kernel");
+	assert_refused(lt_max_pool2d(x, LT_MAX_POOL(.kernel = { 2, 2 }, .padding = { 2, 0 })),
 		       LT_ERR_ARGUMENT, "padding");
-	assert_refused(lt_max_pool2d(x, LT_POOL(.kernel = { 5, 5 })), LT_ERR_SHAPE, "max_pool2d");
-	assert_refused(lt_max_pool2d(lt_cast(x, LT_BOOL), LT_POOL(.kernel = { 2, 2 })),
+	assert_refused(lt_max_pool2d(x, LT_MAX_POOL(.kernel = { 5, 5 })), LT_ERR_SHAPE,
+		       "max_pool2d");
+	assert_refused(lt_max_pool2d(lt_cast(x, LT_BOOL), LT_MAX_POOL(.kernel = { 2, 2 })),
 		       LT_ERR_DTYPE, "bool");
-	assert_refused(lt_max_pool2d_grad(x, x, LT_POOL(.kernel = { 2, 2 })), LT_ERR_SHAPE,
+	assert_refused(lt_max_pool2d_grad(x, x, LT_MAX_POOL(.kernel = { 2, 2 })), LT_ERR_SHAPE,
 		       "max_pool2d_grad");
 }
 

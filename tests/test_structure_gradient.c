@@ -203,7 +203,7 @@ static lt_tensor *largest(lt_tensor **x)
 {
 	lt_tensor *indices;
 
-	return lt_max_pool2d_with_indices(x[0], LT_POOL(.kernel = { 2, 2 }), &indices);
+	return lt_max_pool2d_with_indices(x[0], LT_MAX_POOL(.kernel = { 2, 2 }), &indices);
 }
 
 TEST(pools)

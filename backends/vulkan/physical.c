@@ -7,7 +7,7 @@
 
 #include "core/error.h"
 #include "gpu/kernel.h"
-#include "memory/gpu.h"
+#include "memory/drm.h"
 #include "memory/pci.h"
 #include "vulkan/context.h"
 
@@ -223,13 +223,13 @@ static void describe(struct device *device, const struct vulkan *vk)
 	VkPhysicalDevicePCIBusInfoPropertiesEXT pci = {
 		VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT
 	};
-	lt_gpu_info place = { 0 };
+	lt_drm_info place = { 0 };
 
 	if (ask(vk, vk->physical.has[EXTENSION_PCI], &pci))
 		pci_format_address(place.pci_address, pci.pciDomain, pci.pciBus, pci.pciDevice,
 				   pci.pciFunction);
 	ask(vk, vk->physical.has[EXTENSION_DRM], &drm);
-	gpu_locate(drm.hasRender ? makedev(drm.renderMajor, drm.renderMinor) : 0, &place);
+	drm_locate(drm.hasRender ? makedev(drm.renderMajor, drm.renderMinor) : 0, &place);
 	if (*place.pci_address)
 		device->node = topology_node_near(place.pci_address);
 	snprintf(device->description, sizeof(device->description),

@@ -52,7 +52,7 @@ static lt_tensor *forward(const struct model *model, const lt_tensor *pixels,
 	lt_tensor *x = channels_first(lt_div(lt_sub(pixels, net->mean), net->deviation));
 
 	x = lt_max_pool2d(lt_relu(convolve(x, net->stem)),
-			  LT_POOL(.kernel = { 3, 3 }, .stride = { 2, 2 }, .padding = { 1, 1 }));
+			  LT_MAX_POOL(.kernel = { 3, 3 }, .stride = { 2, 2 }, .padding = { 1, 1 }));
 	for (int i = 0; i < BLOCKS; i++)
 		x = run_block(x, &net->blocks[i]);
 	return lt_linear(lt_mean(x, LT_AXES(2, 3), false), net->class_weight, net->class_bias);

@@ -59,7 +59,7 @@ union step_arguments {
 		enum conv_pass pass;
 		lt_conv_options options;
 	} conv;
-	lt_pool_options pool;
+	lt_max_pool_options pool;
 };
 
 struct step {

@@ -124,7 +124,7 @@ lt_mapping *pci_map(const char *op, lt_pci *pci, lt_buffer *buffer, size_t offse
 	error = map_whole(mapping, dmabuf);
 	if (error) {
 		fail_to_map(op, mapping, error);
-		lt_mapping_release(mapping);
+		lt_mapping_free(mapping);
 		return NULL;
 	}
 	narrow(mapping, offset, bytes);
@@ -149,7 +149,7 @@ static int call(const lt_mapping *mapping, unsigned long request, uint32_t flags
 	return pci_call(mapping->pci, request, &named);
 }
 
-void lt_mapping_release(lt_mapping *mapping)
+void lt_mapping_free(lt_mapping *mapping)
 {
 	if (!mapping)
 		return;

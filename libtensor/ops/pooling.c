@@ -14,7 +14,7 @@
 #include "ops/window.h"
 
 struct geometry {
-	lt_pool_options options;
+	lt_max_pool_options options;
 	struct window window;
 	lt_shape x, y; /* batched */
 };
@@ -34,10 +34,10 @@ static bool misses_image(const struct geometry *geometry, int i)
 	return false;
 }
 
-static lt_status infer(const char *op, const lt_tensor *x, const lt_pool_options *given,
+static lt_status infer(const char *op, const lt_tensor *x, const lt_max_pool_options *given,
 		       struct geometry *geometry)
 {
-	lt_pool_options *options = &geometry->options;
+	lt_max_pool_options *options = &geometry->options;
 	struct window *window = &geometry->window;
 
 	*geometry = (struct geometry){ 0 };
@@ -76,7 +76,7 @@ static lt_tensor *pool(const char *op, enum pool_pass pass, const struct window 
 }
 
 static lt_tensor *max_pool(const char *op, enum pool_pass pass, const lt_tensor *x,
-			   const lt_pool_options *options)
+			   const lt_max_pool_options *options)
 {
 	lt_tensor *image, *result;
 	struct geometry geometry;
@@ -93,12 +93,12 @@ static lt_tensor *max_pool(const char *op, enum pool_pass pass, const lt_tensor 
 	return lt_scope_return(scope, with_rank(op, result, x->view->shape.ndim));
 }
 
-lt_tensor *lt_max_pool2d(const lt_tensor *x, const lt_pool_options *options)
+lt_tensor *lt_max_pool2d(const lt_tensor *x, const lt_max_pool_options *options)
 {
 	return max_pool("max_pool2d", POOL_MAX, x, options);
 }
 
-lt_tensor *lt_max_pool2d_with_indices(const lt_tensor *x, const lt_pool_options *options,
+lt_tensor *lt_max_pool2d_with_indices(const lt_tensor *x, const lt_max_pool_options *options,
 				      lt_tensor **indices)
 {
 	const char *op = "max_pool2d_with_indices";
@@ -111,7 +111,7 @@ lt_tensor *lt_max_pool2d_with_indices(const lt_tensor *x, const lt_pool_options 
 }
 
 lt_tensor *lt_max_pool2d_grad(const lt_tensor *grad, const lt_tensor *x,
-			      const lt_pool_options *options)
+			      const lt_max_pool_options *options)
 {
 	const char *op = "max_pool2d_grad";
 	const lt_tensor *operands[] = { grad, x };
@@ -181,7 +181,7 @@ static lt_tensor *divisors(const char *op, struct device *device, const struct g
 lt_tensor *lt_avg_pool2d(const lt_tensor *x, const lt_avg_pool_options *options)
 {
 	const char *op = "avg_pool2d";
-	lt_pool_options windows = { sizeof(windows) };
+	lt_max_pool_options windows = { sizeof(windows) };
 	lt_avg_pool_options known = { 0 };
 	lt_tensor *image, *result;
 	struct geometry geometry;

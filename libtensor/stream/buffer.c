@@ -6,7 +6,7 @@
 
 #include "core/error.h"
 #include "core/options.h"
-#include "memory/gpu.h"
+#include "memory/drm.h"
 #include "stream/device.h"
 
 static lt_status read_buffer_options(const char *op, const lt_buffer_options *given,
@@ -42,16 +42,16 @@ lt_buffer *lt_buffer_import(int fd, const lt_buffer_options *options)
 		       buffer_import(fd, node, &known);
 }
 
-lt_buffer *lt_gpu_export_buffer(int drm_fd, uint32_t handle, const lt_buffer_options *options)
+lt_buffer *lt_drm_export_buffer(int drm_fd, uint32_t handle, const lt_buffer_options *options)
 {
-	const char *op = "gpu_export_buffer";
+	const char *op = "drm_export_buffer";
 	lt_buffer_options known = { 0 };
 	int node = ANY_NODE, dmabuf;
 	lt_buffer *buffer;
 
 	if (read_buffer_options(op, options, &known, &node))
 		return NULL;
-	dmabuf = gpu_export_dmabuf(op, drm_fd, handle);
+	dmabuf = drm_export_dmabuf(op, drm_fd, handle);
 	if (dmabuf < 0)
 		return NULL;
 	buffer = buffer_import(dmabuf, node, &known);

@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 PACKAGE = Path(lt.__file__).parent
 
 # Python has objects, exceptions and dicts of its own, and leaves the driver to C.
-C_HEADERS = {"base", "buffer", "dict", "error", "gpu", "pci", "scope"}
+C_HEADERS = {"base", "buffer", "dict", "drm", "error", "pci", "scope"}
 OTHER_NAMES = {
     "Generator": "generator_new generator_free",
     "Compiled": "graph_run graph_run_into graph_free",

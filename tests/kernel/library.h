@@ -101,7 +101,7 @@ static inline void edu_copy_to_second_page(struct edu edu, lt_buffer *buffer, si
 	assert_made(mapping);
 	edu_copy(edu, lt_mapping_bus_address(mapping, PAGE), lt_mapping_bus_address(mapping, 0),
 		 bytes);
-	lt_mapping_release(mapping);
+	lt_mapping_free(mapping);
 }
 
 #endif

@@ -139,7 +139,7 @@ TEST(a_device_cannot_write_to_what_is_read_only_or_unmapped)
 	edu_copy(edu, stale, lt_mapping_bus_address(forced, 0), 1);
 	assert_int_equal(data_of(buffer)[PAGE], 1);
 	data_of(buffer)[PAGE] = 2;
-	lt_mapping_release(writable);
+	lt_mapping_free(writable);
 	assert_int_equal(edu_transfer(edu.registers, EDU_TO_MEMORY, stale, 1), 0);
 	assert_int_equal(
 		edu_transfer(edu.registers, EDU_TO_MEMORY, lt_mapping_bus_address(asked, PAGE), 1),
@@ -236,7 +236,7 @@ TEST(a_mapping_keeps_its_device_and_its_memory)
 	data[0] = 7;
 	edu_copy(edu, lt_mapping_bus_address(mapping, PAGE), lt_mapping_bus_address(mapping, 0), 1);
 	assert_int_equal(data[PAGE], 7);
-	lt_mapping_release(mapping);
+	lt_mapping_free(mapping);
 	assert_int_equal(module_buffers(), 0);
 	assert_int_equal(*(volatile uint32_t *)edu.registers, EDU_IDENTIFICATION);
 	assert_refused(lt_pci_open(EDU, NULL), LT_ERR_STATE, "busy");
@@ -264,7 +264,7 @@ static struct in_use use_edu(void)
 static void release_all(const struct in_use *use)
 {
 	close_edu(use->edu);
-	lt_mapping_release(use->mapping);
+	lt_mapping_free(use->mapping);
 	lt_buffer_release(use->buffer);
 }
 

@@ -79,10 +79,10 @@ static json_t *describe_gpus(json_t *shortfalls)
 {
 	json_t *gpus = json_array();
 
-	for (int i = 0, count = lt_gpu_count(); i < count; i++) {
-		lt_gpu_info gpu = { .size = sizeof(gpu) };
+	for (int i = 0, count = lt_drm_count(); i < count; i++) {
+		lt_drm_info gpu = { .size = sizeof(gpu) };
 
-		if (lt_gpu_get_info(i, &gpu))
+		if (lt_drm_get_info(i, &gpu))
 			continue;
 		json_array_append_new(gpus,
 				      json_pack("{ss so so so}", "render_node", gpu.render_node,

@@ -8,8 +8,23 @@
 #include <stdint.h>
 
 #define LT_VERSION_MAJOR 0
-#define LT_VERSION_MINOR 0
-#define LT_VERSION_PATCH 1
+#define LT_VERSION_MINOR 1
+#define LT_VERSION_PATCH 0
+
+/*
+ * These rules hold in every header, unless a function says otherwise.
+ *
+ * An object from *_new(), or from a loader or an optimizer's maker, has one owner, who calls its
+ * *_free(). One with a *_release() is counted. One from *_open() is closed. All three ignore NULL.
+ * A string that a call returns belongs to the library, and lasts as long as what it describes. A
+ * call copies what it needs from the strings, arrays and options that it is given.
+ *
+ * Any thread may call. An object may be read by many threads at once; a call that changes it needs
+ * it alone, and nothing may be using it when it is freed.
+ *
+ * A later release may add functions, values to an enum, and fields to a struct that has a `size`.
+ * Everything else stays as it is.
+ */
 
 #define LT_API __attribute__((visibility("default")))
 #define LT_USE_RESULT __attribute__((warn_unused_result))

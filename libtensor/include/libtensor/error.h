@@ -28,7 +28,10 @@ typedef enum lt_status {
 	LT_ERR_TIMEOUT = 12	 /* the time given for a wait ran out */
 } lt_status;
 
-/* The calling thread's latest error: LT_OK, "" and 0 if there is none. */
+/*
+ * The calling thread's latest error: LT_OK, "" and 0 if there is none. The message is for people,
+ * and its wording may change; it is good until the thread's next error.
+ */
 LT_API lt_status lt_error_status(void);
 LT_API const char *lt_error_message(void);
 LT_API int lt_error_errno(void);

@@ -35,27 +35,27 @@ LT_API lt_tensor *lt_conv2d_input_grad(const lt_tensor *grad, const lt_tensor *w
 LT_API lt_tensor *lt_conv2d_weight_grad(const lt_tensor *grad, const lt_tensor *x,
 					lt_shape weight_shape, const lt_conv_options *options);
 
-typedef struct lt_pool_options {
+typedef struct lt_max_pool_options {
 	size_t size;
 	int64_t kernel[2];   /* required */
 	int64_t stride[2];   /* default: the kernel */
 	int64_t padding[2];  /* at most half the kernel; never chosen */
 	int64_t dilation[2]; /* default 1 */
 	bool ceil_mode;	     /* keep a last window that hangs over the edge */
-} lt_pool_options;
+} lt_max_pool_options;
 
-#define LT_POOL(...) LT_OPTIONS(lt_pool_options, __VA_ARGS__)
+#define LT_MAX_POOL(...) LT_OPTIONS(lt_max_pool_options, __VA_ARGS__)
 
 /* The largest element of each window. Its gradient goes to the first largest, or the first NaN. */
-LT_API lt_tensor *lt_max_pool2d(const lt_tensor *x, const lt_pool_options *options);
+LT_API lt_tensor *lt_max_pool2d(const lt_tensor *x, const lt_max_pool_options *options);
 LT_API lt_tensor *lt_max_pool2d_grad(const lt_tensor *grad, const lt_tensor *x,
-				     const lt_pool_options *options);
+				     const lt_max_pool_options *options);
 
 /*
  * lt_max_pool2d(). Unless `indices` is NULL it gets a new i64 tensor, or NULL on failure, with
  * row * width + column of each such element.
  */
-LT_API lt_tensor *lt_max_pool2d_with_indices(const lt_tensor *x, const lt_pool_options *options,
+LT_API lt_tensor *lt_max_pool2d_with_indices(const lt_tensor *x, const lt_max_pool_options *options,
 					     lt_tensor **indices);
 
 typedef struct lt_avg_pool_options {

@@ -87,7 +87,7 @@ LT_API lt_mapping *lt_pci_map_buffer(lt_pci *pci, lt_buffer *buffer,
 LT_API lt_mapping *lt_pci_map_tensor(lt_pci *pci, lt_tensor *x, const lt_mapping_options *options);
 
 /* Unmaps and frees it. When this returns, an isolated device can no longer use its addresses. */
-LT_API void lt_mapping_release(lt_mapping *mapping);
+LT_API void lt_mapping_free(lt_mapping *mapping);
 
 typedef struct lt_segment {
 	uint64_t bus_address;

@@ -9,7 +9,10 @@
 
 LT_BEGIN_DECLS
 
-/* The seed is a Threefry key, and each element drawn takes the next counter, starting from 0. */
+/*
+ * The seed is a Threefry key, and each element drawn takes the next counter, starting from 0.
+ * Threads may share a generator: no two draws get the same counters.
+ */
 typedef struct lt_generator lt_generator;
 
 LT_API lt_generator *lt_generator_new(uint64_t seed);

@@ -12,10 +12,10 @@
 #include <libtensor/device.h>
 #include <libtensor/dict.h>
 #include <libtensor/dlpack.h>
+#include <libtensor/drm.h>
 #include <libtensor/dtype.h>
 #include <libtensor/elementwise.h>
 #include <libtensor/error.h>
-#include <libtensor/gpu.h>
 #include <libtensor/graph.h>
 #include <libtensor/index.h>
 #include <libtensor/io.h>

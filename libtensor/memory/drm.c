@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Listing GPUs, and PRIME. */
-#include "memory/gpu.h"
+#include "memory/drm.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -60,18 +60,18 @@ static lt_status find_gpus(const char *op, struct gpus *gpus)
 	return error ? fail_errno(error, "%s: list " DRM_DIR_NAME, op) : LT_OK;
 }
 
-int lt_gpu_count(void)
+int lt_drm_count(void)
 {
 	struct gpus gpus;
 
-	if (find_gpus("gpu_count", &gpus))
+	if (find_gpus("drm_count", &gpus))
 		return -1;
 	drmFreeDevices(gpus.devices, gpus.count);
 	return gpus.count;
 }
 
 /* The node knows best; for those who may not open it, sysfs names the driver on its bus. */
-static void find_driver(lt_gpu_info *gpu)
+static void find_driver(lt_drm_info *gpu)
 {
 	int fd = open(gpu->render_node, O_RDONLY | O_CLOEXEC);
 	drmVersionPtr version = fd < 0 ? NULL : drmGetVersion(fd);
@@ -87,9 +87,9 @@ static void find_driver(lt_gpu_info *gpu)
 		close(fd);
 }
 
-static lt_gpu_info describe(const drmDevice *device)
+static lt_drm_info describe(const drmDevice *device)
 {
-	lt_gpu_info gpu = { .node = ANY_NODE };
+	lt_drm_info gpu = { .node = ANY_NODE };
 
 	snprintf(gpu.render_node, sizeof(gpu.render_node), "%s", render_node(device));
 	find_driver(&gpu);
@@ -102,14 +102,14 @@ static lt_gpu_info describe(const drmDevice *device)
 	return gpu;
 }
 
-void gpu_locate(dev_t node, lt_gpu_info *gpu)
+void drm_locate(dev_t node, lt_drm_info *gpu)
 {
 	struct gpus gpus;
 
 	if (list_gpus(&gpus))
 		return;
 	for (int i = 0; i < gpus.count; i++) {
-		lt_gpu_info listed = describe(gpus.devices[i]);
+		lt_drm_info listed = describe(gpus.devices[i]);
 		struct stat file;
 
 		if (node ? !stat(listed.render_node, &file) && file.st_rdev == node :
@@ -119,10 +119,10 @@ void gpu_locate(dev_t node, lt_gpu_info *gpu)
 	drmFreeDevices(gpus.devices, gpus.count);
 }
 
-lt_status lt_gpu_get_info(int index, lt_gpu_info *info)
+lt_status lt_drm_get_info(int index, lt_drm_info *info)
 {
-	const char *op = "gpu_get_info";
-	lt_gpu_info known = { 0 };
+	const char *op = "drm_get_info";
+	lt_drm_info known = { 0 };
 	struct gpus gpus;
 	bool exists;
 
@@ -147,7 +147,7 @@ static lt_status check_drm_node(const char *op, int drm_fd)
 	return LT_OK;
 }
 
-int gpu_export_dmabuf(const char *op, int drm_fd, uint32_t handle)
+int drm_export_dmabuf(const char *op, int drm_fd, uint32_t handle)
 {
 	int dmabuf;
 
@@ -166,9 +166,9 @@ int gpu_export_dmabuf(const char *op, int drm_fd, uint32_t handle)
 	return -1;
 }
 
-lt_status lt_gpu_import_buffer(int drm_fd, lt_buffer *buffer, uint32_t *handle)
+lt_status lt_drm_import_buffer(int drm_fd, lt_buffer *buffer, uint32_t *handle)
 {
-	const char *op = "gpu_import_buffer";
+	const char *op = "drm_import_buffer";
 	int dmabuf;
 
 	if (ABSENT(op, buffer) || ABSENT(op, handle) || check_drm_node(op, drm_fd))

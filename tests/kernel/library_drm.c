@@ -24,30 +24,30 @@ static uint32_t new_gem_object(int drm)
 
 TEST(vgem_is_listed_without_an_address)
 {
-	lt_gpu_info info = { .size = sizeof(info) };
+	lt_drm_info info = { .size = sizeof(info) };
 
-	assert_int_equal(lt_gpu_count(), 1);
-	assert_ok(lt_gpu_get_info(0, &info));
+	assert_int_equal(lt_drm_count(), 1);
+	assert_ok(lt_drm_get_info(0, &info));
 	assert_string_equal(info.driver, "vgem");
 	assert_string_equal(info.render_node, "/dev/dri/renderD128");
 	assert_string_equal(info.pci_address, "");
 	assert_int_equal(info.node, -1);
 	assert_int_equal(seteuid(NOBODY), 0);
-	assert_int_equal(lt_gpu_count(), 1);
+	assert_int_equal(lt_drm_count(), 1);
 }
 
 TEST(a_tensor_lies_over_a_gem_object_and_a_device_reaches_it)
 {
 	int drm = open_vgem();
 	uint32_t handle = new_gem_object(drm);
-	lt_buffer *buffer = made_buffer(lt_gpu_export_buffer(drm, handle, NULL));
+	lt_buffer *buffer = made_buffer(lt_drm_export_buffer(drm, handle, NULL));
 	lt_buffer *reader =
-		made_buffer(lt_gpu_export_buffer(drm, handle, LT_BUFFER(.read_only = true)));
+		made_buffer(lt_drm_export_buffer(drm, handle, LT_BUFFER(.read_only = true)));
 	lt_tensor *x = lt_from_buffer(buffer, 0, LT_SHAPE(2), LT_F32);
 
-	assert_refused(lt_gpu_export_buffer(drm, handle + 1, NULL), LT_ERR_ARGUMENT,
+	assert_refused(lt_drm_export_buffer(drm, handle + 1, NULL), LT_ERR_ARGUMENT,
 		       "no GEM handle");
-	assert_refused(lt_gpu_export_buffer(drm, handle, LT_BUFFER(.device = "cpu:1")),
+	assert_refused(lt_drm_export_buffer(drm, handle, LT_BUFFER(.device = "cpu:1")),
 		       LT_ERR_ARGUMENT, "another driver's");
 	close(drm);
 	assert_int_equal(lt_buffer_size(buffer), 2 * PAGE);
@@ -70,11 +70,11 @@ TEST(a_gem_handle_holds_a_pinned_buffer_and_gives_its_pages_back)
 	uint32_t handle;
 
 	memcpy(data_of(buffer), "prime", sizeof("prime"));
-	assert_ok(lt_gpu_import_buffer(drm, buffer, &handle));
+	assert_ok(lt_drm_import_buffer(drm, buffer, &handle));
 	lt_buffer_release(buffer);
 	assert_int_equal(module_buffers(), 1);
 
-	buffer = made_buffer(lt_gpu_export_buffer(drm, handle, NULL));
+	buffer = made_buffer(lt_drm_export_buffer(drm, handle, NULL));
 	assert_string_equal(data_of(buffer), "prime");
 	assert_string_equal(lt_buffer_pinning(buffer), "tensormem");
 	lt_buffer_release(buffer);
