@@ -63,10 +63,10 @@ test-deep:
 	$(call set_up,test-deep)
 	@$(MAKE) $(SANITIZED) BUILD=$(BUILD)/asan CFLAGS='$(ASAN_FLAGS)' c-tests
 	@$(MAKE) $(SANITIZED) BUILD=$(BUILD)/tsan CFLAGS='$(TSAN_FLAGS)' c-tests
-	@$(MAKE) arm-build
+	@$(MAKE) arm-build fuzzers
 	$(call prepare_guests,debug)
 	@CC='$(CC)' $(SANITIZER_OPTIONS) $(FIXED_ADDRESSES) $(RUN_TESTS) $(call in_guests,debug) \
-		--on-arm $(ARM_TESTS) \
+		--on-arm $(ARM_TESTS) --pytest tests/fuzz \
 		--isa-probe $(call built_for,asan,$(ISA_PROBE)) \
 		--each-isa $(call built_for,asan,$(ISA_TESTS)) \
 		--once $(call built_for,asan,$(ISA_FREE_TESTS)) $(call built_for,tsan,$(C_TESTS))

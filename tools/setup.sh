@@ -16,6 +16,7 @@ guest_tests=("${vm[@]}" gcc-multilib udev util-linux mount pahole)
 vulkan=(libvulkan-dev libshaderc-dev spirv-tools)
 lavapipe=(mesa-vulkan-drivers vulkan-validationlayers)
 debug_kernel=(flex bison bc)
+fuzzers=(clang libclang-rt-dev python3-pytest)
 optional=()
 case ${1-} in
 run)
@@ -35,7 +36,7 @@ test)
 	;;
 test-deep | test-kernel)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")
-	optional=(dataset-fashion-mnist "${guest_tests[@]}" "${debug_kernel[@]}")
+	optional=(dataset-fashion-mnist "${guest_tests[@]}" "${debug_kernel[@]}" "${fuzzers[@]}")
 	;;
 test-arm)
 	required=(pkgconf python3)
@@ -47,7 +48,7 @@ gpu-kit)
 	;;
 lint)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}" "${module[@]}" libtcc-dev perl sparse
-		clang-format clang-tidy shellcheck python3-dev python3-venv ca-certificates "${vulkan[@]}")
+		clang-format clang-tidy clang libclang-rt-dev shellcheck python3-dev python3-venv ca-certificates "${vulkan[@]}")
 	;;
 ci)
 	required=()
@@ -74,6 +75,7 @@ is_present() {
 	busybox-static) command -v busybox && ! ldd "$(command -v busybox)" ;;
 	qemu-user) command -v qemu-aarch64 ;;
 	lld) command -v ld.lld ;;
+	libclang-rt-dev) compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" ;;
 	xz-utils) command -v xz ;;
 	udev) command -v udevadm ;;
 	util-linux) command -v unshare ;;

@@ -1,0 +1,99 @@
+# SPDX-License-Identifier: MIT
+"""A seeded round of each libFuzzer target. With $FUZZ_SECONDS it is that long, from a new seed."""
+
+import gzip
+import json
+import os
+import re
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+
+BUILD = Path(os.environ.get("BUILD", "build")).resolve()
+SECONDS = os.environ.get("FUZZ_SECONDS")
+
+
+def safetensors_inputs():
+    def tensor(dtype, shape, *offsets):
+        return {"dtype": dtype, "shape": shape, "data_offsets": offsets}
+
+    headers = [
+        ({}, 0),
+        ({"a": tensor("U8", [], 0, 1)}, 1),
+        ({"a": tensor("F32", [2, 1], 2, 10), "b": tensor("BF16", [1], 0, 2)}, 10),
+        ({"__metadata__": {"k": "é"}, "none": tensor("I64", [0, 2**40], 0, 0)}, 0),
+    ]
+    for header, size in headers:
+        text = json.dumps(header).encode()
+        yield text + bytes(range(size))
+        yield struct.pack("<Q", len(text)) + text + bytes(range(size))
+
+
+def npy_inputs():
+    for descr, order, shape, size in [
+        ("<f4", False, (2, 1), 8),
+        (">i2", True, (1, 2, 2), 8),
+        ("|b1", False, (), 1),
+        ("<u8", True, (0, 2**40), 0),
+    ]:
+        text = repr({"descr": descr, "fortran_order": order, "shape": shape}).encode() + b"\n"
+        yield text + bytes(size)
+        yield b"\x93NUMPY\2\0" + struct.pack("<I", len(text)) + text + bytes(range(size))
+
+
+def idx_inputs():
+    images = struct.pack(">4I", 0x803, 1, 28, 28) + bytes(784)
+    labels = struct.pack(">2I", 0x801, 1) + b"\x09"
+    yield images + b"LABELS" + labels
+    yield gzip.compress(images, mtime=0) + b"LABELS" + gzip.compress(labels, mtime=0)
+
+
+def server_inputs():
+    def piece(kind, body=b"", descriptor=0, shared=(0, 0, 0)):
+        frame = struct.pack("<4sHHQIIQQI20x", b"LTSV", 1, kind, 7, 0, len(body), *shared)
+        return bytes([descriptor, len(frame + body)]) + frame + body
+
+    yield piece(1)
+    yield piece(3, struct.pack("<3i", 1, 2, 3)) + piece(1)
+    yield piece(2, descriptor=4 << 2 | 3) + piece(4, shared=(0, 64, 8))
+
+
+LARGE = ["9223372036854775807", "576460752303423488", "4294967296", "-1", "1e3", "0,"]
+TARGETS = {
+    "safetensors": (
+        safetensors_inputs,
+        [*LARGE, "null", "\\u0000", "BOOL", "I8", "U16", "F16", "F64", "U64", "F8_E4M3"],
+    ),
+    "npy": (npy_inputs, [*LARGE, "True", "False", "<f8", ">f2", "=u4", "|O", "<c8", "L"]),
+    "idx": (idx_inputs, ["LABELS"]),
+    "server": (server_inputs, ["LTSV"]),
+}
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_no_input_breaks_the_parser(name, tmp_path):
+    program = BUILD / "fuzz" / f"fuzz_{name}"
+    if not program.exists():
+        pytest.skip("missing package libclang-rt-dev")
+    inputs, words = TARGETS[name]
+    corpus = tmp_path / "corpus"
+    corpus.mkdir()
+    for number, data in enumerate(inputs()):
+        (corpus / str(number)).write_bytes(data)
+    (tmp_path / "words").write_text("".join(json.dumps(word) + "\n" for word in words))
+    length = [f"-max_total_time={SECONDS}"] if SECONDS else ["-seed=1", "-runs=30000"]
+    options = ["-max_len=2048", "-timeout=20", "-use_value_profile=1", "-dict=words"]
+
+    run = subprocess.run(
+        [program, *length, *options, f"-artifact_prefix={program}-", corpus],
+        cwd=tmp_path,
+        capture_output=True,
+        errors="replace",
+    )
+
+    assert run.returncode == 0, run.stderr[-4000:]
+    edges = [int(count) for count in re.findall(r"(?:INITED|DONE) +cov: (\d+)", run.stderr)]
+    assert edges[1] > edges[0], "the fuzzer reached nothing that its seeds had not"
+    print(f"\n{name}: {run.stderr.splitlines()[-1]}, {edges[1]} edges")
