@@ -31,7 +31,7 @@ run-vm)
 	;;
 test)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")
-	optional=(dataset-fashion-mnist g++ libtcc-dev tcc  python3-pytest python3-numpy python3-torch
+	optional=(dataset-fashion-mnist g++ abigail-tools libtcc-dev tcc  python3-pytest python3-numpy python3-torch
 		"${python_package[@]}" "${vulkan[@]}" "${lavapipe[@]}" "${guest_tests[@]}")
 	;;
 test-deep | test-kernel)
@@ -75,6 +75,7 @@ is_present() {
 	busybox-static) command -v busybox && ! ldd "$(command -v busybox)" ;;
 	qemu-user) command -v qemu-aarch64 ;;
 	lld) command -v ld.lld ;;
+	abigail-tools) command -v abidw ;;
 	libclang-rt-dev) compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" ;;
 	xz-utils) command -v xz ;;
 	udev) command -v udevadm ;;
