@@ -35,7 +35,7 @@ static lt_status claim(struct pass *pass, struct node *node)
 {
 	void *owner = NULL;
 
-	if (!node || node->rule == RULE_LEAF)
+	if (!node || (node->rule == RULE_LEAF && !node->hook))
 		return LT_OK;
 	if (atomic_compare_exchange_strong(&node->pass, &owner, pass)) {
 		node->awaited = 0;
@@ -44,7 +44,7 @@ static lt_status claim(struct pass *pass, struct node *node)
 		pass->last = node;
 	} else if (owner != pass) {
 		return fail(LT_ERR_STATE, "backward: another thread's pass is going through %s",
-			    node->op);
+			    node->rule == RULE_LEAF ? "a leaf that has a hook" : node->op);
 	}
 	node->awaited++;
 	return LT_OK;
@@ -99,7 +99,8 @@ static lt_status deliver(struct pass *pass, struct node *node, lt_tensor *grad)
 	if (node->rule == RULE_LEAF) {
 		status = add_to_leaf(node, grad);
 		lt_release(grad);
-		return status;
+		return !status && node->pass == pass && --node->awaited == 0 ? call_hook(node) :
+									       status;
 	}
 	if (node->grad) {
 		lt_tensor *sum = lt_keep(lt_add(node->grad, grad));
@@ -179,8 +180,10 @@ static void let_go(struct pass *pass)
 {
 	for (struct node *node = pass->first, *next; node; node = next) {
 		next = node->next;
-		lt_release(node->grad);
-		node->grad = NULL;
+		if (node->rule != RULE_LEAF) {
+			lt_release(node->grad);
+			node->grad = NULL;
+		}
 		node->pass = NULL;
 	}
 }

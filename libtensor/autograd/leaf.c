@@ -117,13 +117,10 @@ bool lt_has_grad(const lt_tensor *x)
 	return lt_requires_grad(x) && node_of(x)->rule == RULE_LEAF && node_of(x)->grad;
 }
 
-lt_tensor *lt_grad(const lt_tensor *x)
+static lt_tensor *view_of_grad(struct node *leaf)
 {
-	struct node *leaf = leaf_of("grad", x);
 	lt_tensor *grad, *view;
 
-	if (!leaf)
-		return NULL;
 	/* Another thread's backward pass may be replacing it. */
 	pthread_mutex_lock(&leaf->grad_lock);
 	grad = leaf->grad ? lt_retain(leaf->grad) : NULL;
@@ -133,6 +130,39 @@ lt_tensor *lt_grad(const lt_tensor *x)
 	view = tensor_new(grad->view);
 	lt_release(grad);
 	return view;
+}
+
+lt_tensor *lt_grad(const lt_tensor *x)
+{
+	struct node *leaf = leaf_of("grad", x);
+
+	return leaf ? view_of_grad(leaf) : NULL;
+}
+
+lt_status call_hook(struct node *leaf)
+{
+	lt_scope scope = lt_scope_open();
+	lt_tensor *grad = view_of_grad(leaf);
+	lt_status status = grad ? LT_OK : failed();
+
+	if (grad && leaf->hook)
+		status = leaf->hook(grad, leaf->hook_context);
+	if (status && status != lt_error_status())
+		(void)fail(status,
+			   "backward: a hook failed, and recorded no error (use lt_error_set)");
+	lt_scope_close(scope);
+	return status;
+}
+
+lt_status lt_set_grad_hook(lt_tensor *x, lt_grad_hook *hook, void *context)
+{
+	struct node *leaf = leaf_of("set_grad_hook", x);
+
+	if (!leaf)
+		return failed();
+	leaf->hook = hook;
+	leaf->hook_context = context;
+	return LT_OK;
 }
 
 lt_status lt_set_grad(lt_tensor *x, const lt_tensor *grad)

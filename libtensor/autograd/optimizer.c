@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Optimizers: one map for each parameter, which reads and writes its memory once. */
+#include "autograd/optimizer.h"
+
 #include <float.h>
 #include <libtensor/autograd.h>
-#include <libtensor/optim.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -11,44 +12,14 @@
 #include "core/util.h"
 #include "ops/map.h"
 
-#define MAX_STATES 2
-
 /* The numbers that change from step to step. */
 enum { RATE, CORRECTION, KEPT_VALUE, RATE_COUNT };
-
-struct parameter {
-	lt_tensor *value;
-	lt_tensor *states[MAX_STATES];
-	int64_t steps;
-};
 
 /* One step of one parameter, as a program. */
 struct update {
 	struct map map;
 	const struct parameter *parameter;
 	struct reg value, grad, states[MAX_STATES];
-};
-
-struct method {
-	/* Replaces the value, and sets the new states. */
-	void (*express)(const lt_optimizer *optimizer, struct update *update);
-	/* Corrects RATE and sets CORRECTION, after `steps` steps. */
-	void (*correct)(const struct method *method, int64_t steps, union scalar *rates);
-	int state_count;
-	double gradient_decay; /* this much of the value is added to the gradient */
-	double value_decay;    /* this much of it, times the learning rate, is taken from it */
-	union {
-		lt_adam_options adam;
-		lt_sgd_options sgd;
-	};
-};
-
-struct lt_optimizer {
-	struct late_source source;
-	struct method method;
-	double learning_rate;
-	size_t count;
-	struct parameter parameters[];
 };
 
 static lt_status check_range(const char *op, const char *name, double value, double limit)
@@ -236,7 +207,8 @@ static lt_status read_adam_options(const char *op, const lt_adam_options *given,
 lt_optimizer *lt_adam(lt_tensor *const *parameters, size_t count, double learning_rate,
 		      const lt_adam_options *options)
 {
-	struct method method = { express_adam, correct_adam, 2, .adam = LT_ADAM_DEFAULTS };
+	struct method method = { express_adam, correct_adam, 2, .adam = LT_ADAM_DEFAULTS,
+				 .state_names = { "mean", "square" } };
 
 	if (read_adam_options("adam", options, &method.adam))
 		return NULL;
@@ -247,7 +219,8 @@ lt_optimizer *lt_adam(lt_tensor *const *parameters, size_t count, double learnin
 lt_optimizer *lt_adamw(lt_tensor *const *parameters, size_t count, double learning_rate,
 		       const lt_adam_options *options)
 {
-	struct method method = { express_adam, correct_adam, 2, .adam = LT_ADAMW_DEFAULTS };
+	struct method method = { express_adam, correct_adam, 2, .adam = LT_ADAMW_DEFAULTS,
+				 .state_names = { "mean", "square" } };
 
 	if (read_adam_options("adamw", options, &method.adam))
 		return NULL;
@@ -271,7 +244,8 @@ lt_optimizer *lt_sgd(lt_tensor *const *parameters, size_t count, double learning
 				 op);
 	return new_optimizer(op, parameters, count, learning_rate,
 			     &(struct method){ express_sgd, correct_sgd, known.momentum != 0,
-					       known.weight_decay, .sgd = known });
+					       known.weight_decay, .sgd = known,
+					       .state_names = { "velocity" } });
 }
 
 static lt_status take_step(lt_optimizer *optimizer, struct parameter *parameter,

@@ -3,6 +3,7 @@
 #ifndef LT_AUTOGRAD_TAPE_H
 #define LT_AUTOGRAD_TAPE_H
 
+#include <libtensor/extension.h>
 #include <pthread.h>
 
 #include "autograd/record.h"
@@ -34,8 +35,10 @@ struct node {
 	/* A leaf may get gradients from several threads. */
 	pthread_mutex_t grad_lock;
 	int axis_order[LT_MAX_RANK]; /* of a leaf's memory, which its gradient follows */
+	lt_grad_hook *hook;
+	void *hook_context;
 
-	/* Any other node belongs to one backward pass at a time. */
+	/* Any other node, and a leaf with a hook, belongs to one backward pass at a time. */
 	void *_Atomic pass;
 	int64_t awaited; /* gradients still to come */
 	struct node *next, *next_ready;
@@ -78,5 +81,8 @@ struct node *leaf_of(const char *op, const lt_tensor *x);
 
 /* Adds `grad`, which has the leaf's shape, dtype and device; it may keep the tensor itself. */
 lt_status add_to_leaf(struct node *leaf, const lt_tensor *grad);
+
+/* For a pass that has nothing more to add to the leaf. */
+lt_status call_hook(struct node *leaf);
 
 #endif

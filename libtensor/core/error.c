@@ -3,6 +3,7 @@
 #include "core/error.h"
 
 #include <errno.h>
+#include <libtensor/extension.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -51,14 +52,12 @@ static void call_handler(void)
 	current.in_handler = false;
 }
 
-void record_error(lt_status status, int error_number, const char *format, ...)
+__attribute__((format(printf, 3, 0))) static void record(lt_status status, int error_number,
+							 const char *format, va_list arguments)
 {
 	char message[sizeof(current.message)], reason[128]; /* an argument may be the old message */
-	va_list arguments;
 
-	va_start(arguments, format);
 	vsnprintf(message, sizeof(message), format, arguments);
-	va_end(arguments);
 	if (error_number) {
 		size_t length = strlen(message);
 
@@ -69,6 +68,29 @@ void record_error(lt_status status, int error_number, const char *format, ...)
 	current.status = error_number == ENOMEM && status == LT_ERR_SYSTEM ? LT_ERR_MEMORY : status;
 	current.error_number = error_number;
 	call_handler();
+}
+
+void record_error(lt_status status, int error_number, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	record(status, error_number, format, arguments);
+	va_end(arguments);
+}
+
+lt_status lt_error_set(lt_status status, const char *format, ...)
+{
+	va_list arguments;
+
+	if (ABSENT("error_set", format))
+		return failed();
+	if (!status)
+		return fail(LT_ERR_ARGUMENT, "error_set: `status` cannot be LT_OK");
+	va_start(arguments, format);
+	record(status, 0, format, arguments);
+	va_end(arguments);
+	return status;
 }
 
 void record_absent(const char *op, const char *argument, const void *value)

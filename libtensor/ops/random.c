@@ -12,13 +12,8 @@
 #include "ops/convert.h"
 #include "ops/distributions.h"
 #include "ops/elementwise.h"
+#include "ops/generator.h"
 #include "ops/place.h"
-
-struct lt_generator {
-	struct late_source source;
-	uint64_t key;
-	_Atomic uint64_t counter;
-};
 
 static void take_counters(struct late_source *source, int64_t count, union scalar *first)
 {

@@ -84,7 +84,7 @@ __attribute__((noinline)) static lt_status run_local_and_traced(const struct dev
 	}
 	status = run_on(device, &command);
 	if (start_ns)
-		trace_command(&command, device, start_ns);
+		trace_span(command.op, command.out[0], device, start_ns);
 	return status;
 }
 

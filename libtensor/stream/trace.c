@@ -101,10 +101,10 @@ static void name_track(pid_t thread)
 				       json_string("default streams")));
 }
 
-void trace_command(const struct command *command, const struct device *device, int64_t start_ns)
+void trace_span(const char *op, const struct view *result, const struct device *device,
+		int64_t start_ns)
 {
 	static _Thread_local pid_t thread;
-	const struct view *result = command->out[0];
 	int64_t end_ns = clock_ns();
 
 	if (!thread) {
@@ -112,11 +112,11 @@ void trace_command(const struct command *command, const struct device *device, i
 		name_track(thread);
 	}
 	write_event(json_pack(
-		"{ss ss ss si si sf sf s{ss ss ss}}", "name", command->op, "cat",
+		"{ss ss ss si si sf sf s{ss ss ss}}", "name", op, "cat",
 		own_memory_of(device) ? "submission" : "run", "ph", "X", "pid", process, "tid",
 		thread, "ts", (double)(start_ns - opened_ns) / NS_PER_MICROSECOND, "dur",
 		(double)(end_ns - start_ns) / NS_PER_MICROSECOND, "args", "device", device->name,
-		"dtype", dtypes[result->dtype].name, "shape", SHAPE_TEXT(&result->shape)));
+		"dtype", lt_dtype_name(result->dtype), "shape", SHAPE_TEXT(&result->shape)));
 }
 
 /* Under the lock, which it lets go. */

@@ -6,6 +6,7 @@ from __future__ import annotations
 import operator
 import os
 import threading
+from collections.abc import Mapping
 
 from . import _core
 from ._core import Tensor
@@ -25,6 +26,16 @@ class Generator:
         self.seed = operator.index(seed) % (1 << 64)
         self._handle = _core.generator_new(self.seed)
         return self
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """The seed and how much has been drawn, as save() takes them."""
+        return _core.get_state(self._handle)[0]
+
+    def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
+        """Goes on from that state."""
+        handle = _core.generator_new(0)  # as in manual_seed(): graphs may hold the old one
+        _core.set_state(handle, state_dict)
+        self.seed, self._handle = int(state_dict["seed"]), handle
 
     def __repr__(self) -> str:
         return f"Generator({self.seed})"

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from . import _core
 from ._core import Tensor
@@ -43,6 +43,17 @@ class Optimizer:
         """Removes the parameters' gradients."""
         with self._lock:
             _core.optimizer_zero_grad(self._handle, self._params)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """A copy of the learning rate, the step counts and the averages, as save() takes it."""
+        with self._lock:
+            return _core.get_state(self._handle)[0]
+
+    def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
+        """Goes on from that state. One that does not fit changes nothing."""
+        with self._lock:
+            _core.set_state(self._handle, state_dict)
+            self._lr = float(state_dict["learning_rate"])
 
 
 class SGD(Optimizer):

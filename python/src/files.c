@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* safetensors files as two dicts: the tensors and the metadata. */
+/* What travels in an lt_dict, as two dicts: the tensors and the metadata. */
 #include "arguments.h"
 #include "debts.h"
 
@@ -101,8 +101,59 @@ static PyObject *save_safetensors(PyObject *module, PyObject *arguments)
 	return result;
 }
 
+/* (handle), of an optimizer or else of a generator. */
+static PyObject *get_state(PyObject *module, PyObject *handle)
+{
+	bool is_optimizer = PyCapsule_IsValid(handle, OPTIMIZER_CAPSULE);
+	lt_status status = LT_ERR_MEMORY;
+	struct argument given;
+	PyObject *result;
+	lt_dict *dict;
+
+	if (read_arguments("state_dict", is_optimizer ? "Z" : "G", &handle, 1, &given))
+		return NULL;
+	dict = lt_dict_new();
+	if (dict)
+		WITHOUT_GIL(status = is_optimizer ? lt_optimizer_get_state(given.handle, dict, "") :
+						    lt_generator_get_state(given.handle, dict, ""));
+	result = status ? raise_error() : unpack(dict);
+	lt_dict_free(dict);
+	drop_arguments(&given, 1);
+	return result;
+}
+
+/* (handle, tensors) */
+static PyObject *set_state(PyObject *module, PyObject *arguments)
+{
+	PyObject *handle, *tensors, *result = NULL;
+	struct argument given;
+	bool is_optimizer;
+	lt_status status;
+	lt_dict *dict;
+
+	if (!PyArg_ParseTuple(arguments, "OO", &handle, &tensors))
+		return NULL;
+	is_optimizer = PyCapsule_IsValid(handle, OPTIMIZER_CAPSULE);
+	if (read_arguments("load_state_dict", is_optimizer ? "Z" : "G", &handle, 1, &given))
+		return NULL;
+	dict = lt_dict_new();
+	if (!dict) {
+		raise_error();
+	} else if (!pack(dict, tensors, false)) {
+		WITHOUT_GIL(status = is_optimizer ? lt_optimizer_set_state(given.handle, dict, "") :
+						    lt_generator_set_state(given.handle, dict, ""));
+		result = status ? raise_error() : NONE;
+	}
+	lt_dict_free(dict);
+	drop_arguments(&given, 1);
+	pay_debts();
+	return result;
+}
+
 PyMethodDef file_functions[] = {
 	{ "load_safetensors", AS_METHOD(load_safetensors), METH_FASTCALL },
 	{ "save_safetensors", save_safetensors, METH_VARARGS },
+	{ "get_state", get_state, METH_O },
+	{ "set_state", set_state, METH_VARARGS },
 	{ NULL },
 };

@@ -14,10 +14,13 @@ import libtensor as lt
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGE = Path(lt.__file__).parent
 
-# Python has objects, exceptions and dicts of its own, and leaves the driver to C.
-C_HEADERS = {"base", "buffer", "dict", "drm", "error", "pci", "scope"}
+# Python has objects, exceptions and dicts of its own, and leaves the driver to C. It also leaves
+# it the functions that the library calls back in the middle of its work, without the GIL.
+C_HEADERS = {"base", "buffer", "dict", "drm", "error", "extension", "pci", "scope"}
 OTHER_NAMES = {
     "Generator": "generator_new generator_free",
+    "Generator.load_state_dict": "generator_set_state",
+    "Generator.state_dict": "generator_get_state",
     "Compiled": "graph_run graph_run_into graph_free",
     "Compiled.info": "graph_get_info",
     "Compiled.save_dot": "graph_save_dot",
@@ -56,6 +59,8 @@ OTHER_NAMES = {
     "optim.AdamW": "adamw",
     "optim.SGD": "sgd",
     "optim.Optimizer": "optimizer_free",
+    "optim.Optimizer.load_state_dict": "optimizer_set_state",
+    "optim.Optimizer.state_dict": "optimizer_get_state",
     "optim.Optimizer.lr": "optimizer_set_learning_rate",
     "optim.Optimizer.step": "optimizer_step",
     "optim.Optimizer.zero_grad": "optimizer_zero_grad",

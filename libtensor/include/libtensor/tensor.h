@@ -16,6 +16,7 @@
 #include <libtensor/dtype.h>
 #include <libtensor/elementwise.h>
 #include <libtensor/error.h>
+#include <libtensor/extension.h>
 #include <libtensor/graph.h>
 #include <libtensor/index.h>
 #include <libtensor/io.h>
@@ -32,6 +33,7 @@
 #include <libtensor/reduce.h>
 #include <libtensor/scope.h>
 #include <libtensor/shape.h>
+#include <libtensor/state.h>
 #include <libtensor/stream.h>
 #include <libtensor/view.h>
 

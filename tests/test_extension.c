@@ -1,0 +1,175 @@
+/* SPDX-License-Identifier: MIT */
+/* Host functions, their errors, and gradient hooks. */
+#include <semaphore.h>
+#include <string.h>
+
+#include "support.h"
+
+#define ON_HOST LT_PLACE(.device = "cpu")
+
+struct scaling {
+	float factor;
+	sem_t *gate;
+	lt_status *seen;
+};
+
+static lt_status scale_pair(const lt_host_data *data, void *context)
+{
+	const struct scaling *scaling = context;
+
+	if (scaling->gate)
+		sem_wait(scaling->gate);
+	if (scaling->seen)
+		*scaling->seen = data->status;
+	if (scaling->factor == 0)
+		return lt_error_set(LT_ERR_FORMAT, "scale: by %d", 0);
+	for (int i = 0; !data->status && i < 2; i++)
+		((float *)data->outputs[0])[i] =
+			scaling->factor * ((const float *)data->inputs[0])[i];
+	return LT_OK;
+}
+
+static lt_status scale(lt_tensor *out, lt_tensor *x, struct scaling scaling)
+{
+	return lt_call_host(scale_pair, &scaling, &x, 1, &out, 1,
+			    LT_HOST(.name = "scale", .context_size = sizeof(scaling),
+				    .runs_after_failure = scaling.seen));
+}
+
+static lt_tensor *pair(float first, float second)
+{
+	return lt_from_data((float[]){ first, second }, LT_SHAPE(2), LT_F32, ON_HOST);
+}
+
+TEST(a_host_function_is_ordered_by_what_it_reads_and_writes)
+{
+	lt_stream *first = lt_stream_new(tested_device(), NULL),
+		  *second = lt_stream_new("cpu", NULL);
+	lt_tensor *x = pair(1, 2), *whole = lt_zeros(LT_SHAPE(3), LT_F32, ON_HOST), *sum;
+	sem_t gate;
+
+	sem_init(&gate, 0, 0);
+	assert_ok(scale(x, x, (struct scaling){ 2 }));
+	assert_ok(lt_use_stream(first));
+	assert_ok(scale(lt_slice(whole, 0, 1, 3, 1), x, (struct scaling){ 3, &gate }));
+	assert_ok(lt_use_stream(second));
+	assert_ok(lt_neg_(x));
+	sum = lt_add(whole, lt_int(1));
+	assert_int_equal(lt_progress_of(x), LT_PENDING);
+	assert_int_equal(lt_progress_of(sum), LT_PENDING);
+	sem_post(&gate);
+	assert_values(sum, 1, 7, 13);
+	assert_values(x, -2, -4);
+	lt_stream_free(second);
+	lt_stream_free(first);
+}
+
+TEST(a_host_function_that_fails_marks_its_outputs)
+{
+	lt_stream *stream = lt_stream_new("cpu", NULL);
+	lt_tensor *x = pair(1, 2), *y = pair(3, 4), *z = pair(5, 6);
+	lt_status seen = LT_OK;
+
+	assert_fails(scale(y, x, (struct scaling){ 0 }), LT_ERR_FORMAT, "scale: by 0");
+	assert_ok(lt_use_stream(stream));
+	assert_ok(scale(y, x, (struct scaling){ 0 }));
+	assert_ok(scale(z, y, (struct scaling){ 2 }));
+	assert_fails(lt_synchronize(z), LT_ERR_FORMAT, "scale: by 0");
+	assert_ok(lt_clear_failure(z));
+	assert_values(z, 5, 6);
+	assert_ok(scale(z, y, (struct scaling){ 2, .seen = &seen }));
+	assert_fails(lt_synchronize(z), LT_ERR_FORMAT, "scale: by 0");
+	assert_int_equal(seen, LT_ERR_FORMAT);
+	assert_ok(scale(y, x, (struct scaling){ 2 }));
+	assert_values(y, 2, 4);
+	lt_stream_free(stream);
+}
+
+static lt_status fail_silently(const lt_host_data *data, void *context)
+{
+	return LT_ERR_LIMIT;
+}
+
+TEST(a_host_call_refuses_what_it_cannot_do)
+{
+	lt_tensor *x = pair(1, 2), *leaf = pair(3, 4), *loss;
+	const struct scaling twice = { 2 };
+
+	assert_ok(lt_set_requires_grad(leaf, true));
+	assert_fails(scale(x, leaf, twice), LT_ERR_STATE, "scale: one of the `inputs` requires");
+	assert_fails(scale(lt_float(1), x, twice), LT_ERR_STATE, "weak scalar");
+	assert_fails(scale(x, lt_to_device(x, "fake"), twice), LT_ERR_DEVICE, "no values");
+	if (strncmp(tested_device(), "cpu", 3) != 0 && strcmp(tested_device(), "reference") != 0)
+		assert_fails(scale(x, lt_to(x, LT_F32, NULL), twice), LT_ERR_DEVICE, "host memory");
+	assert_fails(lt_call_host(scale_pair, NULL, &x, 1, &x, SIZE_MAX, NULL), LT_ERR_LIMIT,
+		     "`output_count`");
+	assert_fails(lt_call_host(scale_pair, x, NULL, 0, NULL, 0, LT_HOST(.context_size = 4097)),
+		     LT_ERR_LIMIT, "`context_size`");
+	assert_fails(lt_call_host(fail_silently, NULL, NULL, 0, NULL, 0, NULL), LT_ERR_LIMIT,
+		     "recorded no error");
+	assert_fails(lt_error_set(LT_OK, "fine"), LT_ERR_ARGUMENT, "`status`");
+	assert_ok(lt_capture_begin());
+	assert_fails(scale(x, x, twice), LT_ERR_STATE, "capture");
+	lt_capture_cancel();
+
+	loss = lt_sum(lt_mul(leaf, x), LT_ALL_AXES, false);
+	assert_ok(scale(x, x, twice));
+	assert_fails(lt_backward(loss), LT_ERR_STATE, "written in place");
+}
+
+struct watch {
+	int calls;
+	lt_tensor *earlier_layer;
+	bool earlier_had_grad;
+};
+
+static lt_status double_grad(lt_tensor *grad, void *context)
+{
+	struct watch *watch = context;
+
+	watch->calls++;
+	watch->earlier_had_grad = lt_has_grad(watch->earlier_layer);
+	return lt_mul_(grad, lt_int(2));
+}
+
+static lt_status refuse_grad(lt_tensor *grad, void *context)
+{
+	return lt_error_set(LT_ERR_LIMIT, "too steep");
+}
+
+static lt_tensor *two_layers(lt_tensor *first, lt_tensor *second)
+{
+	return lt_sum(lt_mul(lt_mul(lt_neg(first), second), second), LT_ALL_AXES, false);
+}
+
+TEST(a_hook_sees_the_whole_gradient_while_the_pass_goes_on)
+{
+	lt_tensor *first = TENSOR(LT_F32, LT_SHAPE(2), 1, 2);
+	lt_tensor *second = TENSOR(LT_F32, LT_SHAPE(2), 3, 4), *before;
+	struct watch watch = { 0, first };
+
+	assert_fails(lt_set_grad_hook(second, double_grad, &watch), LT_ERR_STATE, "set_grad_hook");
+	assert_ok(lt_set_requires_grad(first, true));
+	assert_ok(lt_set_requires_grad(second, true));
+	assert_ok(lt_set_grad_hook(second, double_grad, &watch));
+	assert_ok(lt_backward(two_layers(first, second)));
+	assert_int_equal(watch.calls, 1);
+	assert_false(watch.earlier_had_grad);
+	before = lt_grad(second);
+	assert_values(before, -12, -32);
+
+	assert_ok(lt_backward_from(second, TENSOR(LT_F32, LT_SHAPE(2), 1, 1), NULL));
+	assert_values(lt_grad(second), -22, -62);
+	assert_values(before, -12, -32);
+	assert_ok(lt_set_grad_hook(second, refuse_grad, NULL));
+	assert_fails(lt_backward(two_layers(first, second)), LT_ERR_LIMIT, "too steep");
+	assert_values(lt_grad(first), -9, -16);
+	assert_ok(lt_set_grad_hook(second, NULL, NULL));
+	assert_ok(lt_backward(two_layers(first, second)));
+	assert_int_equal(watch.calls, 2);
+}
+
+RUN_TESTS(CASE(a_host_function_is_ordered_by_what_it_reads_and_writes),
+	  CASE(a_host_function_that_fails_marks_its_outputs),
+	  CASE(a_host_call_refuses_what_it_cannot_do),
+	  CASE(a_hook_sees_the_whole_gradient_while_the_pass_goes_on))
