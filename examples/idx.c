@@ -31,8 +31,11 @@ static void open_file(struct file *file, const char *folder, const char *part, c
 	if (access(file->path, F_OK))
 		file->path[length - strlen(".gz")] = '\0';
 	file->stream = gzopen(file->path, "rb");
+	if (!file->stream && errno == ENOENT)
+		errx(EXIT_FAILURE, "%s[.gz]: %s (on Debian, install dataset-fashion-mnist)",
+		     file->path, strerror(errno));
 	if (!file->stream)
-		err(EXIT_FAILURE, errno == ENOENT ? "%s[.gz]" : "%s", file->path);
+		err(EXIT_FAILURE, "%s", file->path);
 }
 
 /* How many of the bytes were there. */

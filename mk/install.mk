@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: MIT
-# Installing the headers, the libraries, the pkg-config file and tensorctl; and, as a step of its
-# own, what the driver needs.
+# Installing the headers, the libraries, their files for pkg-config and CMake, the programs and the
+# manual; and, as a step of its own, what the driver needs.
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
+MANDIR ?= $(PREFIX)/share/man
 # These are where udev, systemd and DKMS look, whatever the prefix.
 UDEV_RULES_DIR ?= /usr/local/lib/udev/rules.d
 SYSUSERS_DIR ?= /usr/local/lib/sysusers.d
@@ -15,6 +16,8 @@ LDCONFIG ?= /sbin/ldconfig
 PUBLIC_HEADERS := $(wildcard libtensor/include/libtensor/*.h)
 header_folder = $(DESTDIR)$(INCLUDEDIR)/libtensor
 library_folder = $(DESTDIR)$(LIBDIR)
+manual_folder = $(DESTDIR)$(MANDIR)
+CMAKE_PACKAGE := cmake/libtensor
 dkms_folder = $(DESTDIR)$(DKMS_SOURCE_DIR)/tensormem-$(VERSION)
 
 # A path as sed must be given it, so that pkg-config sees its spaces escaped.
@@ -24,27 +27,61 @@ pc_path = $(subst $() ,\\ ,$(subst &,\&,$(1)))
 refresh_loader = $(if $(DESTDIR),,@if [ -w /etc/ld.so.cache ] && \
 	$(LDCONFIG) -vNX 2>/dev/null | cut -d: -f1 | grep -qxF '$(LIBDIR)'; then $(LDCONFIG); fi)
 
-.PHONY: install uninstall install-driver uninstall-driver
-install: $(SHARED_LIBRARY) $(STATIC_LIBRARY) $(BUILD)/bin/tensorctl
-	install -D -t '$(DESTDIR)$(BINDIR)' $(BUILD)/bin/tensorctl
+# The programs under the names that they are installed with.
+MAIN_JOB := libtensor-fashion-mnist
+PROGRAMS = tensorctl $(MAIN_JOB) $(if $(MPI),$(MAIN_JOB)-mpi)
+
+$(BUILD)/programs/tensorctl: $(BUILD)/bin/tensorctl
+$(BUILD)/programs/$(MAIN_JOB): $(BUILD)/bin/fashion_mnist
+$(BUILD)/programs/$(MAIN_JOB)-mpi: $(BUILD)/bin/fashion_mnist_mpi
+$(addprefix $(BUILD)/programs/,tensorctl $(MAIN_JOB) $(MAIN_JOB)-mpi):
+	@install -D $< $@
+
+# CMake finds the headers from the libraries, so the two can be moved together.
+headers_from_libraries = $(shell realpath -m --relative-to '$(library_folder)' '$(DESTDIR)$(INCLUDEDIR)')
+
+# Installs the template $(1) as $(2), in the libraries' folder.
+define install_template
+sed -e '/^#/d' -e 's|@PREFIX@|$(call pc_path,$(PREFIX))|' \
+	-e 's|@LIBDIR@|$(call pc_path,$(LIBDIR))|' \
+	-e 's|@INCLUDEDIR@|$(call pc_path,$(INCLUDEDIR))|' \
+	-e 's|@RELATIVE_INCLUDEDIR@|$(subst &,\&,$(headers_from_libraries))|' \
+	-e 's|@VERSION@|$(VERSION)|' -e 's|@LIBS@|$(strip $(LIBRARY_LIBS))|' $(1) | \
+	install -D -m 644 /dev/stdin '$(library_folder)/$(strip $(2))'
+endef
+
+.PHONY: install installables uninstall install-driver uninstall-driver
+installables: $(SHARED_LIBRARY) $(STATIC_LIBRARY) $(addprefix $(BUILD)/programs/,$(PROGRAMS)) man
+all: installables
+
+install: installables
+	install -D -t '$(DESTDIR)$(BINDIR)' $(addprefix $(BUILD)/programs/,$(PROGRAMS))
 	install -D -m 644 -t '$(DESTDIR)$(INCLUDEDIR)' uapi/tensormem.h
 	install -D -m 644 -t '$(header_folder)' $(PUBLIC_HEADERS)
 	install -D -m 644 -t '$(library_folder)' $(SHARED_LIBRARY).$(VERSION) $(STATIC_LIBRARY)
 	$(if $(OWN_SHADERC),install -m 644 -t '$(library_folder)' $(OWN_SHADERC))
 	ln -sf libtensor.so.$(VERSION) '$(library_folder)/$(SONAME)'
 	ln -sf $(SONAME) '$(library_folder)/libtensor.so'
-	sed -e '/^#/d' -e 's|@PREFIX@|$(call pc_path,$(PREFIX))|' \
-		-e 's|@LIBDIR@|$(call pc_path,$(LIBDIR))|' \
-		-e 's|@INCLUDEDIR@|$(call pc_path,$(INCLUDEDIR))|' \
-		-e 's|@VERSION@|$(VERSION)|' -e 's|@LIBS@|$(strip $(LIBRARY_LIBS))|' libtensor/libtensor.pc.in | \
-		install -D -m 644 /dev/stdin '$(library_folder)/pkgconfig/libtensor.pc'
+	$(call install_template,libtensor/libtensor.pc.in,pkgconfig/libtensor.pc)
+	$(call install_template,libtensor/config.cmake.in,$(CMAKE_PACKAGE)/libtensor-config.cmake)
+	$(call install_template,libtensor/version.cmake.in,$(CMAKE_PACKAGE)/libtensor-config-version.cmake)
+	$(if $(PROGRAM_PAGES),install -D -m 644 -t '$(manual_folder)/man1' $(PROGRAM_PAGES))
+	install -D -m 644 -t '$(manual_folder)/man3' $(HEADER_PAGES) \
+		$$(grep -lF $(addprefix -eman3/,$(notdir $(HEADER_PAGES))) $(MAN)/man3/lt_*.3)
+	install -D -m 644 -t '$(manual_folder)/man4' $(MAN)/man4/tensormem.4
+	install -D -m 644 -t '$(manual_folder)/man7' $(MAN)/man7/libtensor.7
 	$(refresh_loader)
 
+# Other libraries have functions named lt_ too, so a function's page is known by where it leads.
 uninstall:
-	rm -f '$(DESTDIR)$(BINDIR)/tensorctl' '$(DESTDIR)$(INCLUDEDIR)/tensormem.h'
+	rm -f $(addprefix '$(DESTDIR)$(BINDIR)'/,$(PROGRAMS)) '$(DESTDIR)$(INCLUDEDIR)/tensormem.h'
 	rm -f $(addprefix '$(header_folder)'/,$(notdir $(PUBLIC_HEADERS)))
 	rm -f $(addprefix '$(library_folder)'/,libtensor.so $(SONAME) libtensor.so.$(VERSION) \
 		libtensor.a libtensor-shaderc.so pkgconfig/libtensor.pc)
+	rm -rf '$(library_folder)/$(CMAKE_PACKAGE)'
+	grep -lsZ '^\.so man3/libtensor-' '$(manual_folder)'/man3/lt_*.3 | xargs -0 rm -f
+	rm -f $(addprefix '$(manual_folder)'/,$(PROGRAMS:%=man1/%.1) $(HEADER_PAGES:$(MAN)/%=%) \
+		man4/tensormem.4 man7/libtensor.7)
 	[ ! -d '$(header_folder)' ] || rmdir --ignore-fail-on-non-empty '$(header_folder)'
 	$(refresh_loader)
 

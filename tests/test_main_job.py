@@ -162,7 +162,7 @@ def test_a_bad_data_file_is_named_with_the_cause(data, name, spoil, cause):
 
 def test_a_missing_data_file_is_named(data):
     (data / LABELS).unlink()
-    assert_refused(run("--data", data), data / LABELS, "No such file")
+    assert_refused(run("--data", data), data / LABELS, "install dataset-fashion-mnist")
     (data / LABELS).mkdir()
     assert_refused(run("--data", data), data / LABELS, "Is a directory")
 
