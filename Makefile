@@ -16,12 +16,13 @@ endif
 
 # These goals take turns. Each builds in a make of its own, which is parallel, and which looks for
 # the compiler and the libraries only after they have been installed.
-ifneq ($(filter clean setup run run-vm test test-deep test-arm test-kernel fuzz lint bench gpu-kit test-gpu bench-gpu,$(MAKECMDGOALS)),)
+ifneq ($(filter clean setup run run-vm test test-deep test-arm test-kernel test-packages deb fuzz lint bench gpu-kit test-gpu bench-gpu,$(MAKECMDGOALS)),)
 .NOTPARALLEL:
 endif
 
-include mk/library.mk
-include $(filter-out mk/library.mk,$(wildcard mk/*.mk))
+# The others' rules depend on what these find.
+FIRST := mk/library.mk $(wildcard mk/mpi.mk)
+include $(FIRST) $(filter-out $(FIRST),$(wildcard mk/*.mk))
 
 .PHONY: all clean
 clean:

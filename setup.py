@@ -18,7 +18,7 @@ class BuildWithMake(build_ext):  # type: ignore[misc]
     def build_extension(self, extension: Extension) -> None:
         built = BUILD / "python/libtensor/_core.abi3.so"
         if subprocess.call(["make", f"BUILD={BUILD}", f"PYTHON={sys.executable}", "python"]):
-            sys.exit("The build failed. docs/python.md lists the system packages that it needs.")
+            sys.exit("The build failed. docs/install.md lists the system packages that it needs.")
         target = Path(self.get_ext_fullpath(extension.name))
         target.parent.mkdir(parents=True, exist_ok=True)
         self.copy_file(str(built), str(target))
@@ -26,13 +26,18 @@ class BuildWithMake(build_ext):  # type: ignore[misc]
             self.copy_file(str(library), str(target.parent))
 
 
+# All that setuptools writes goes here, and not among the sources.
+SCRATCH = BUILD / "setuptools"
+SCRATCH.mkdir(parents=True, exist_ok=True)
+
 header = Path("libtensor/include/libtensor/base.h").read_text()
 setup(
-    version=".".join(re.findall(r"#define LT_VERSION_\w+ (\d+)", header)),
+    version=".".join(re.findall(r"#define LT_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)", header)),
     ext_modules=[Extension("libtensor._core", sources=[], py_limited_api=True)],
     cmdclass={"build_ext": BuildWithMake},
     options={
-        "build": {"build_base": str(BUILD / "setuptools"), "force": True},
+        "build": {"build_base": str(SCRATCH), "force": True},
+        "egg_info": {"egg_base": str(SCRATCH)},
         "bdist_wheel": {"py_limited_api": "cp311"},
     },
 )

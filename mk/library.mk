@@ -79,11 +79,14 @@ $(STATIC_LIBRARY): $(LIBRARY_OBJECTS)
 	@$(OBJCOPY) --localize-hidden $(BUILD)/obj/libtensor.o
 	$(call quiet,AR)$(AR) rcs $@ $(BUILD)/obj/libtensor.o
 
+# RUNPATH= leaves it to the loader to find the library, as in the system's own folders it does.
+RUNPATH := -Wl,-rpath,'$$ORIGIN/../lib'
+
 # Links the C files among the prerequisites, which see the public headers only, and the libraries $(1).
 define link_program
 @mkdir -p $(@D)
 $(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(LDFLAGS) -o $@ $(filter %.c %.o,$^) \
-	-L$(BUILD)/lib -Wl,-rpath,'$$ORIGIN/../lib' -ltensor -lm -pthread $(1)
+	-L$(BUILD)/lib $(RUNPATH) -ltensor -lm -pthread $(1)
 endef
 
 -include $(LIBRARY_OBJECTS:.o=.d)

@@ -66,7 +66,7 @@ test-deep:
 	@$(MAKE) arm-build fuzzers
 	$(call prepare_guests,debug)
 	@CC='$(CC)' $(SANITIZER_OPTIONS) $(FIXED_ADDRESSES) $(RUN_TESTS) $(call in_guests,debug) \
-		--on-arm $(ARM_TESTS) --pytest tests/fuzz \
+		--on-arm $(ARM_TESTS) --pytest tests/fuzz tests/packages \
 		--isa-probe $(call built_for,asan,$(ISA_PROBE)) \
 		--each-isa $(call built_for,asan,$(ISA_TESTS)) \
 		--once $(call built_for,asan,$(ISA_FREE_TESTS)) $(call built_for,tsan,$(C_TESTS))

@@ -14,7 +14,8 @@ $(SHARED_LIBRARY) $(STATIC_LIBRARY): | $(OWN_SHADERC)
 
 $(OWN_SHADERC): mk/vulkan.mk
 	@mkdir -p $(@D)
-	$(call quiet,LD)$(CC) -shared -s -o $@ -Wl,-Bsymbolic,--no-allow-shlib-undefined,--no-as-needed \
+	$(call quiet,LD)$(CC) $(LDFLAGS) -shared -s -o $@ -Wl,-soname,$(@F) \
+		-Wl,-Bsymbolic,--no-allow-shlib-undefined,--no-as-needed \
 		-Wl,--whole-archive -l:libSPIRV.a -Wl,--no-whole-archive -l:libshaderc.so.1 \
 		-Wl,--start-group $(addprefix -l:,$(GLSLANG_ARCHIVES)) -Wl,--end-group \
 		-l:libstdc++.so.6 -lm -pthread

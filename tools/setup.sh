@@ -17,6 +17,7 @@ vulkan=(libvulkan-dev libshaderc-dev spirv-tools)
 lavapipe=(mesa-vulkan-drivers vulkan-validationlayers)
 debug_kernel=(flex bison bc)
 fuzzers=(clang libclang-rt-dev python3-pytest)
+packaging=("${build[@]}" "${vulkan[@]}" zlib1g-dev build-essential debhelper dh-dkms)
 optional=()
 case ${1-} in
 run)
@@ -31,16 +32,21 @@ run-vm)
 	;;
 test)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")
-	optional=(dataset-fashion-mnist g++ abigail-tools libtcc-dev tcc  python3-pytest python3-numpy python3-torch
-		"${python_package[@]}" "${vulkan[@]}" "${lavapipe[@]}" "${guest_tests[@]}")
+	optional=(dataset-fashion-mnist g++ abigail-tools libtcc-dev tcc python3-pytest python3-numpy python3-torch
+		"${python_package[@]}" "${vulkan[@]}" "${lavapipe[@]}" "${guest_tests[@]}"
+		cmake git man-db)
 	;;
 test-deep | test-kernel)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")
 	optional=(dataset-fashion-mnist "${guest_tests[@]}" "${debug_kernel[@]}" "${fuzzers[@]}")
+	[[ $1 == test-kernel ]] || optional+=("${packaging[@]}" lintian)
 	;;
 test-arm)
 	required=(pkgconf python3)
 	optional=(clang lld qemu-user)
+	;;
+test-packages)
+	required=("${packaging[@]}" debootstrap util-linux mount)
 	;;
 gpu-kit)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}" python3-dev)
@@ -55,7 +61,7 @@ ci)
 	optional=(gcc g++ ccache)
 	;;
 *)
-	echo "usage: $0 ci|run|run-vm|bench|test|test-deep|test-arm|test-kernel|gpu-kit|lint" >&2
+	echo "usage: $0 ci|run|run-vm|bench|test|test-deep|test-arm|test-kernel|test-packages|gpu-kit|lint" >&2
 	exit 2
 	;;
 esac
@@ -80,6 +86,9 @@ is_present() {
 	xz-utils) command -v xz ;;
 	udev) command -v udevadm ;;
 	util-linux) command -v unshare ;;
+	build-essential | debhelper | dh-dkms) dpkg-query --status "$1" | grep "^Status: .* installed" ;;
+	debootstrap) PATH=$PATH:/usr/sbin command -v debootstrap ;;
+	man-db) command -v man ;;
 	binutils) command -v objcopy ;;
 	pkgconf) $PKG_CONFIG --version ;;
 	libc6-dev) $CC -E -include stdio.h -x c /dev/null ;;

@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import tempfile
+import time
 import zipfile
 from importlib.util import find_spec
 from pathlib import Path
@@ -61,18 +63,48 @@ def test_an_sdist_has_every_file_that_the_build_reads(unpacked):
     assert not {source for source in sources if not (unpacked / source).exists()}
 
 
-def test_a_wheel_from_the_sdist_works_in_a_new_environment(unpacked, tmp_path):
-    pip = sys.executable, "-m", "pip", "--no-cache-dir", "--disable-pip-version-check"
-    options = "--no-build-isolation", "--no-index", "--wheel-dir", tmp_path
-    run(*pip, "wheel", *options, ".", cwd=unpacked, BUILD="build")
-    (wheel,) = tmp_path.glob(f"libtensor-{lt.__version__}-cp311-abi3-linux_*.whl")
+def assert_installs(requirement, folder, source, **variables):
+    """pip installs it in a new environment, where it works without the folder `source`."""
+    python = folder / "env/bin/python"
+    # Its pip and setuptools are the system's, which need no download.
+    run(sys.executable, "-m", "venv", "--without-pip", "--system-site-packages", "env", cwd=folder)
+    options = "--no-cache-dir", "--disable-pip-version-check", "--no-index", "--no-build-isolation"
+    run(python, "-m", "pip", "install", *options, requirement, cwd=folder, **variables)
+    run(sys.executable, "-m", "venv", "--without-pip", "env", cwd=folder)
+    hidden = source.rename(source.with_name("hidden"))
+    try:
+        place, values = run(python, "-c", PROGRAM, cwd=folder).rsplit(".py ", 1)
+    finally:
+        hidden.rename(source)
+    assert (Path(place).is_relative_to(folder / "env"), values) == (True, "[0, 4]\n")
+
+
+def test_make_wheel_gives_a_wheel_that_works_in_a_new_environment(unpacked, tmp_path):
+    before = {*unpacked.glob("*"), *unpacked.glob("python/*")}
+    run("make", "wheel", "BUILD=build", f"PYTHON={sys.executable}", cwd=unpacked)
+    assert {*unpacked.glob("*"), *unpacked.glob("python/*")} == before
+    assert (unpacked / f"build/dist/libtensor-{lt.__version__}.tar.gz").exists()
+    (wheel,) = unpacked.glob(f"build/dist/libtensor-{lt.__version__}-cp311-abi3-linux_*.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert {"libtensor/py.typed", "libtensor/_core.pyi"} <= set(archive.namelist())
         beside = {f"libtensor/{path.name}" for path in BUILD.glob("python/libtensor/*.so")}
         assert beside <= set(archive.namelist())
+    assert_installs(wheel, tmp_path, unpacked)
 
-    python = tmp_path / "env/bin/python"
-    run(sys.executable, "-m", "venv", "--without-pip", "env", cwd=tmp_path)
-    run(*pip, "--python", python, "install", "--no-index", wheel, cwd=tmp_path)
-    place, values = run(python, "-c", PROGRAM, cwd=tmp_path).rsplit(".py ", 1)
-    assert (Path(place).is_relative_to(tmp_path / "env"), values) == (True, "[0, 4]\n")
+
+def test_pip_installs_from_a_git_url(unpacked, tmp_path):
+    if not shutil.which("git"):
+        pytest.skip("missing package git")
+    repository = tmp_path / "repository"
+    shutil.copytree(unpacked.with_name("checkout"), repository)
+    identity = "-c", "user.name=test", "-c", "user.email=test@libtensor.invalid"
+    for command in ["init"], ["add", ".", ":!build"], ["commit", "--message", "Add everything"]:
+        run("git", *identity, *command, cwd=repository, GIT_CONFIG_GLOBAL=os.devnull)
+    # Objects from the future are newer than pip's clone. make takes no BUILD with spaces, and
+    # $TMPDIR may have some.
+    with tempfile.TemporaryDirectory(dir="/tmp") as build:
+        future = time.time() + 3600
+        shutil.copytree(BUILD / "obj", f"{build}/obj", ignore=shutil.ignore_patterns("*.d"))
+        for path in Path(build).rglob("*.o"):
+            os.utime(path, (future, future))
+        assert_installs(f"git+{repository.as_uri()}", tmp_path, repository, BUILD=build)
