@@ -16,9 +16,17 @@ static lt_status cpu_open(struct device *device)
 	return teams_open();
 }
 
+/* A maximum's gradient is among them, since that of an activation so often follows it. */
+static bool takes_epilogue(const struct command *command)
+{
+	return command->kind == COMMAND_MATMUL ||
+	       (command->kind == COMMAND_CONV && command->conv.pass == CONV_FORWARD) ||
+	       (command->kind == COMMAND_POOL && command->pool.pass == POOL_MAX_GRAD);
+}
+
 const struct backend cpu_backend = {
 	.open = cpu_open,
-	.takes_epilogues = true,
+	.takes_epilogue = takes_epilogue,
 	.takes_quantized = true,
 	.normalized = { MIN_NORMALIZED_LENGTH, MAX_NORMALIZED_LENGTH },
 	.confine = team_confine,

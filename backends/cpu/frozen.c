@@ -14,7 +14,8 @@
 struct kept {
 	struct derived derived;
 	struct pool *pool; /* each node reads its own */
-	struct frozen_form form;
+	frozen_maker *make;
+	size_t bytes, key_bytes;
 	void *copy;
 	char key[];
 };
@@ -23,7 +24,7 @@ static void destroy(struct derived *derived)
 {
 	struct kept *kept = container_of(derived, struct kept, derived);
 
-	pool_free(kept->pool, kept->copy, kept->form.bytes);
+	pool_free(kept->pool, kept->copy, kept->bytes);
 	free(kept);
 }
 
@@ -34,9 +35,9 @@ static lt_status keep(const struct device *device, struct storage *storage,
 
 	if (!kept)
 		return fail(LT_ERR_MEMORY, "pack a frozen tensor: out of memory");
-	*kept = (struct kept){
-		{ destroy }, device->pool, *form, pool_allocate(device->pool, form->bytes)
-	};
+	*kept = (struct kept){ { destroy },	device->pool,
+			       form->make,	form->bytes,
+			       form->key_bytes, pool_allocate(device->pool, form->bytes) };
 	if (!kept->copy) {
 		free(kept);
 		return failed();
@@ -59,7 +60,7 @@ lt_status frozen_copy(const struct device *device, struct storage *storage,
 
 		count++;
 		if (derived->destroy == destroy && kept->pool == device->pool &&
-		    kept->form.make == form->make && kept->form.key_bytes == form->key_bytes &&
+		    kept->make == form->make && kept->key_bytes == form->key_bytes &&
 		    !memcmp(kept->key, form->key, form->key_bytes)) {
 			*copy = kept->copy;
 			return LT_OK;

@@ -5,8 +5,10 @@
 
 #include "stream/backend.h"
 
+typedef void frozen_maker(const struct device *device, void *copy, const void *context);
+
 struct frozen_form {
-	void (*make)(const struct device *device, void *copy, const void *context);
+	frozen_maker *make;
 	const void *context;
 	size_t bytes;
 

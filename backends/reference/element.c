@@ -48,7 +48,7 @@ static uint16_t encode_half(lt_dtype dtype, long double value)
 		       (int)nearbyintl(ldexpl(fabsl(value), width - exponent)));
 }
 
-struct number from_real(lt_dtype dtype, long double value)
+static struct number from_real(lt_dtype dtype, long double value)
 {
 	__int128 limit = (__int128)1 << dtypes[dtype].precision,
 		 low = dtypes[dtype].is_signed ? -limit : 0;

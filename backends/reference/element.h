@@ -11,7 +11,6 @@ struct number {
 };
 
 /* The nearest value of the dtype, by the rules of convert.h. */
-struct number from_real(lt_dtype dtype, long double value);
 struct number from_integer(lt_dtype dtype, __int128 value);
 struct number convert_number(lt_dtype to, lt_dtype from, struct number value);
 

@@ -3,13 +3,11 @@
 #include "graph/graph.h"
 #include "stream/stream.h"
 
-/* A maximum's gradient counts as one, since that of an activation so often follows it. */
-static bool is_product(const struct command *command)
+static bool takes_epilogue(const struct command *command)
 {
-	return command_device(command)->backend->takes_epilogues &&
-	       (command->kind == COMMAND_MATMUL ||
-		(command->kind == COMMAND_CONV && command->conv.pass == CONV_FORWARD) ||
-		(command->kind == COMMAND_POOL && command->pool.pass == POOL_MAX_GRAD));
+	const struct backend *backend = command_device(command)->backend;
+
+	return backend->takes_epilogue && backend->takes_epilogue(command);
 }
 
 static bool reads(const struct command *command, const struct storage *storage)
@@ -66,6 +64,6 @@ static void join(struct graph_step *product, struct graph_step *map)
 void join_epilogues(lt_graph *graph)
 {
 	for (size_t i = 0; i + 1 < graph->step_count; i++)
-		if (is_product(&graph->steps[i].command))
+		if (takes_epilogue(&graph->steps[i].command))
 			join(&graph->steps[i], &graph->steps[i + 1]);
 }

@@ -77,8 +77,8 @@ struct backend {
 	/* Optional; before a device's first use. It may set `node` and `description`. */
 	lt_status (*open)(struct device *device);
 	command_runner *run[COMMAND_KINDS];
-	bool takes_epilogues;
-	bool takes_quantized; /* weights, in a matmul */
+	bool (*takes_epilogue)(const struct command *command); /* optional */
+	bool takes_quantized;				       /* weights, in a matmul */
 	struct {
 		int64_t shortest, longest;
 	} normalized;			   /* optional: the only lines for COMMAND_NORMALIZE */
