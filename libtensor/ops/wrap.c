@@ -117,6 +117,7 @@ lt_tensor *lt_from_buffer(lt_buffer *buffer, size_t offset, lt_shape shape, lt_d
 	return result;
 }
 
+/* The buffer that lt_from_buffer() laid it over, or NULL. */
 static lt_buffer *buffer_under(const struct storage *storage)
 {
 	return storage->release == give_back && storage->deleter == release_buffer ?

@@ -5,9 +5,6 @@
 
 #include "stream/device.h"
 
-/* The buffer that lt_from_buffer() laid it over, or NULL. */
-lt_buffer *buffer_under(const struct storage *storage);
-
 /* A GPU's driver is told of a pinned buffer on the first such question. It records no error. */
 bool is_pinned_for(const struct storage *storage, const struct device *peer);
 

@@ -1,0 +1,101 @@
+# SPDX-License-Identifier: MIT
+"""Files that each release saved, in tests/saved, open whole. Run this file to add a release's."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import libtensor as lt
+
+SAVED = Path(__file__).resolve().parents[2] / "tests/saved"
+NUMPY_DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
+METADATA = {"note": 'naïve "text"\n', "": ""}
+OPTIMIZERS = {
+    "adam": lambda leaves: lt.optim.Adam(leaves, lr=0.125),
+    "sgd": lambda leaves: lt.optim.SGD(leaves, lr=0.125, momentum=0.5),
+}
+
+each_release = pytest.mark.parametrize(
+    "folder", sorted(SAVED.glob("*")), ids=lambda path: path.name
+)
+
+
+def extremes(dtype):
+    if dtype == "bool":
+        return np.array([[True, False, True], [False, False, True]])
+    if "int" in dtype:
+        return np.array([[np.iinfo(dtype).min, 0, 1], [2, 100, np.iinfo(dtype).max]], dtype)
+    info = np.finfo(dtype)
+    return np.array([[info.min, -0.0, info.smallest_subnormal], [1 / 3, np.inf, np.nan]], dtype)
+
+
+ARRAYS = {dtype: extremes(dtype) for dtype in NUMPY_DTYPES.split()}
+ARRAYS |= {"scalar": np.array(2.5), "empty": np.zeros((0, 3), "int8")}
+BFLOAT16 = [1.5, -(2.0**127), 2.0**-133]
+
+
+def assert_holds(tensor, array):
+    found = np.asarray(tensor)
+    assert (found.dtype, found.shape, found.tobytes()) == (
+        array.dtype,
+        array.shape,
+        array.tobytes(),
+    )
+
+
+def train(name, steps, checkpoint=None):
+    """Noisy descent on a bowl; gives a checkpoint."""
+    start = checkpoint["weights"].clone() if checkpoint else lt.asarray([1.0, -2.0, 3.0])
+    weights, random = start.requires_grad_(), lt.Generator(7)
+    parts = {"optimizer.": OPTIMIZERS[name]([weights]), "random.": random}
+    for prefix, part in parts.items() if checkpoint else ():
+        state = {k.removeprefix(prefix): v for k, v in checkpoint.items() if k.startswith(prefix)}
+        part.load_state_dict(state)
+    for _ in range(steps):
+        lt.sum((weights - lt.rand((3,), generator=random)) ** 2).backward()
+        parts["optimizer."].step()
+        parts["optimizer."].zero_grad()
+    states = {p + k: v for p, part in parts.items() for k, v in part.state_dict().items()}
+    return {"weights": weights.detach()} | states
+
+
+@each_release
+def test_safetensors_keep_their_bits_order_and_text(folder):
+    tensors = lt.load(folder / "tensors.safetensors")
+    assert list(tensors) == [*ARRAYS, "bfloat16 ½"]
+    assert tensors.metadata == METADATA
+    for name, array in ARRAYS.items():
+        assert_holds(tensors[name], array)
+    assert (tensors["bfloat16 ½"].dtype, tensors["bfloat16 ½"].tolist()) == (lt.bfloat16, BFLOAT16)
+
+
+@each_release
+def test_npy_files_keep_their_bits(folder):
+    for name, array in ARRAYS.items():
+        assert_holds(lt.load(folder / f"{name}.npy"), array)
+
+
+@each_release
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_a_job_goes_on_from_its_checkpoint(folder, name):
+    resumed, unbroken = train(name, 2, lt.load(folder / f"{name}.safetensors")), train(name, 5)
+    assert list(resumed) == list(unbroken)
+    for key, tensor in unbroken.items():
+        # The file may come from another instruction set, which rounds otherwise.
+        np.testing.assert_allclose(np.asarray(resumed[key]), np.asarray(tensor), rtol=1e-5)
+
+
+def test_this_release_has_left_its_files():
+    assert (SAVED / lt.__version__).is_dir()
+
+
+if __name__ == "__main__":
+    folder = SAVED / lt.__version__
+    folder.mkdir(parents=True)
+    tensors = ARRAYS | {"bfloat16 ½": lt.asarray(BFLOAT16, dtype=lt.bfloat16)}
+    lt.save(folder / "tensors.safetensors", tensors, metadata=METADATA)
+    for name, array in ARRAYS.items():
+        lt.save(folder / f"{name}.npy", array)
+    for name in OPTIMIZERS:
+        lt.save(folder / f"{name}.safetensors", train(name, 3))
