@@ -1,18 +1,23 @@
 /* SPDX-License-Identifier: MIT */
-/* Trains the network of network.c on Fashion-MNIST. */
+/* Trains the network of network.c on Fashion-MNIST. Several ranks each take a part of every batch.
+ */
 #include <argp.h>
 #include <ctype.h>
 #include <err.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <libtensor/tensor.h>
 #include <limits.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
+#include <zlib.h>
 
+#include "checkpoint.h"
 #include "idx.h"
-#include "network.h"
+#include "ranks.h"
 
 #define BATCH 64
 #define DEFAULT_DATA "/usr/share/datasets/fashion-mnist"
@@ -20,15 +25,13 @@
 struct options {
 	int epochs;
 	uint64_t seed;
-	const char *data, *device, *save, *load;
+	const char *data, *device, *save, *load, *checkpoint;
 };
 
 struct job {
-	struct network network;
+	struct training training;
 	struct dataset train, test;
-	struct dataset stage; /* one batch, in pinned memory */
-	lt_generator *random;
-	lt_optimizer *adam;
+	struct dataset stage;	    /* one batch, in pinned memory */
 	lt_graph *steps[BATCH + 1]; /* by the size of their batch */
 };
 
@@ -41,41 +44,63 @@ static lt_tensor *stage_rows(lt_tensor *stage, const lt_tensor *from, const lt_t
 	return lt_to(used, LT_U8, NULL);
 }
 
-/* A step of training, from images and labels to the loss. */
-static lt_graph *capture_step(struct job *job, int64_t size)
+/* From this rank's part of a batch of `size`, to its part of the mean loss. */
+static lt_tensor *take_step(struct training *training, lt_tensor *const batch[2], int64_t size)
 {
-	lt_tensor *images, *labels, *loss;
+	lt_tensor *logits = network_forward(&training->network, batch[0]);
+	lt_tensor *loss =
+		lt_div(lt_cross_entropy(logits, batch[1], LT_LOSS(.reduction = LT_REDUCE_SUM)),
+		       lt_int(size));
 
-	lt_capture_begin();
-	images = lt_capture_input(LT_SHAPE(size, SIDE, SIDE), LT_U8, NULL);
-	labels = lt_capture_input(LT_SHAPE(size), LT_U8, NULL);
-	loss = lt_cross_entropy(network_forward(&job->network, images), labels, NULL);
 	lt_backward(loss);
-	lt_optimizer_step(job->adam);
-	lt_optimizer_zero_grad(job->adam);
-	return lt_capture_end(&loss, 1);
+	lt_optimizer_step(training->adam);
+	lt_optimizer_zero_grad(training->adam);
+	return loss;
 }
 
-/* Returns the mean loss. */
+/* The same as a graph, which is faster, but cannot exchange gradients on its way. */
+static lt_tensor *replay_step(struct job *job, lt_tensor *const batch[2], int64_t size)
+{
+	lt_tensor *inputs[2], *loss;
+
+	if (!job->steps[size]) {
+		lt_capture_begin();
+		inputs[0] = lt_capture_input(LT_SHAPE(size, SIDE, SIDE), LT_U8, NULL);
+		inputs[1] = lt_capture_input(LT_SHAPE(size), LT_U8, NULL);
+		loss = take_step(&job->training, inputs, size);
+		job->steps[size] = lt_capture_end(&loss, 1);
+	}
+	lt_graph_run(job->steps[size], batch, 2, &loss, 1);
+	return loss;
+}
+
+static double sum_over_ranks(double value)
+{
+	lt_tensor *sum = lt_from_data(&value, LT_SHAPE_0D, LT_F64, LT_PLACE(.device = "cpu"));
+
+	ranks_sum(sum);
+	lt_item(sum, LT_F64, &value);
+	lt_release(sum);
+	return value;
+}
+
+/* Returns the mean loss. All ranks shuffle alike. */
 static double train_epoch(struct job *job)
 {
 	int64_t count = lt_numel(job->train.labels);
-	lt_tensor *order = lt_randperm(job->random, count, LT_PLACE(.device = "cpu"));
-	bool show_progress = isatty(STDERR_FILENO);
+	lt_tensor *order = lt_randperm(job->training.random, count, LT_PLACE(.device = "cpu"));
+	bool is_alone = rank_count() == 1, show_progress = is_alone && isatty(STDERR_FILENO);
 	double total = 0;
 
 	for (int64_t done = 0; done < count; done += BATCH) {
 		lt_scope scope = lt_scope_open();
-		lt_tensor *rows = lt_slice(order, 0, done, done + BATCH, 1);
+		int64_t size = count - done < BATCH ? count - done : BATCH;
+		lt_tensor *rows = lt_slice(order, 0, done + own_rank(), done + size, rank_count());
 		lt_tensor *batch[] = { stage_rows(job->stage.images, job->train.images, rows),
 				       stage_rows(job->stage.labels, job->train.labels, rows) };
-		int64_t size = lt_numel(rows);
-		lt_tensor *loss;
+		lt_tensor *loss = is_alone ? replay_step(job, batch, size) :
+					     take_step(&job->training, batch, size);
 		float value;
-
-		if (!job->steps[size])
-			job->steps[size] = capture_step(job, size);
-		lt_graph_run(job->steps[size], batch, 2, &loss, 1);
 
 		lt_item(loss, LT_F32, &value);
 		total += value * (double)size;
@@ -86,7 +111,8 @@ static double train_epoch(struct job *job)
 	if (show_progress)
 		fputs("\r\033[K", stderr);
 	lt_release(order);
-	return total / (double)count;
+	job->training.epochs_done++;
+	return sum_over_ranks(total) / (double)count;
 }
 
 static double test_accuracy(struct job *job)
@@ -94,21 +120,21 @@ static double test_accuracy(struct job *job)
 	int64_t count = lt_numel(job->test.labels), right = 0, batch_right;
 
 	lt_set_grad_enabled(false);
-	for (int64_t done = 0; done < count; done += BATCH) {
+	for (int64_t done = own_rank() * BATCH; done < count; done += rank_count() * BATCH) {
 		lt_scope scope = lt_scope_open();
 		lt_tensor *images =
 			lt_to(lt_slice(job->test.images, 0, done, done + BATCH, 1), LT_U8, NULL);
 		lt_tensor *labels =
 			lt_to(lt_slice(job->test.labels, 0, done, done + BATCH, 1), LT_U8, NULL);
-		lt_tensor *guesses =
-			lt_argmax(network_forward(&job->network, images), LT_AXES(1), false);
+		lt_tensor *guesses = lt_argmax(network_forward(&job->training.network, images),
+					       LT_AXES(1), false);
 
 		lt_item(lt_sum(lt_eq(guesses, labels), LT_ALL_AXES, false), LT_I64, &batch_right);
 		right += batch_right;
 		lt_scope_close(scope);
 	}
 	lt_set_grad_enabled(true);
-	return 100.0 * (double)right / (double)count;
+	return 100 * sum_over_ranks((double)right) / (double)count;
 }
 
 static double seconds_now(void)
@@ -119,49 +145,93 @@ static double seconds_now(void)
 	return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
+/* Only rank 0 speaks for the job. */
+__attribute__((format(printf, 1, 2))) static void report(const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	if (own_rank() == 0)
+		vprintf(format, arguments);
+	va_end(arguments);
+}
+
+static void report_own_weights(const struct network *network)
+{
+	uLong crc = 0;
+
+	for (int i = 0; i < PARAMETERS; i++)
+		crc = crc32_z(crc, lt_data(network->parameters[i]),
+			      lt_nbytes(network->parameters[i]));
+	printf("rank %d of %d: the weights' CRC-32 is %08lx\n", own_rank(), rank_count(), crc);
+}
+
+static void begin_training(struct training *training, const struct options *options)
+{
+	training->random = lt_generator_new(options->seed);
+	training->network = network_new(training->random);
+	for (int i = 0; i < PARAMETERS; i++) {
+		lt_set_requires_grad(training->network.parameters[i], true);
+		ranks_sum_gradients(training->network.parameters[i]);
+	}
+	training->adam = lt_adam(training->network.parameters, PARAMETERS, 1e-3, NULL);
+	if (own_rank() == 0) {
+		if (options->checkpoint && checkpoint_load(training, options->checkpoint))
+			report("resuming after epoch %" PRId64 "\n", training->epochs_done);
+		else if (options->load)
+			network_load(&training->network, options->load);
+	}
+	if (rank_count() > 1)
+		checkpoint_share(training);
+}
+
+static void save(const struct training *training, const struct options *options)
+{
+	if (options->save && own_rank() == 0)
+		network_save(&training->network, options->save);
+	if (options->checkpoint && own_rank() == 0)
+		checkpoint_save(training, options->checkpoint);
+}
+
 static void run(const struct options *options)
 {
 	const size_t image_bytes = (size_t)BATCH * SIDE * SIDE;
 	lt_buffer *pinned = lt_buffer_new(image_bytes + BATCH, NULL);
-	struct job job = { .random = lt_generator_new(options->seed) };
+	struct job job = { 0 };
+	struct training *training = &job.training;
 
 	job.stage.images = lt_from_buffer(pinned, 0, LT_SHAPE(BATCH, SIDE, SIDE), LT_U8);
 	job.stage.labels = lt_from_buffer(pinned, image_bytes, LT_SHAPE(BATCH), LT_U8);
 	job.train = read_dataset(options->data, "train");
 	job.test = read_dataset(options->data, "t10k");
-	printf("libtensor %s on %s: %s, %d thread(s), %d NUMA node(s), batches pinned by %s\n",
+	report("libtensor %s on %s: %s, %d thread(s), %d NUMA node(s), batches pinned by %s\n",
 	       lt_version(), lt_stream_device(lt_current_stream()), lt_cpu_isa(), lt_cpu_threads(),
 	       lt_cpu_nodes(), lt_buffer_pinning(pinned));
 
-	job.network = network_new(job.random);
-	if (options->load)
-		network_load(&job.network, options->load);
-	if (options->load || !options->epochs)
-		printf("before training  test accuracy %.1f%%\n", test_accuracy(&job));
-	for (int i = 0; i < PARAMETERS; i++)
-		lt_set_requires_grad(job.network.parameters[i], true);
-	job.adam = lt_adam(job.network.parameters, PARAMETERS, 1e-3, NULL);
-
-	for (int epoch = 1; epoch <= options->epochs; epoch++) {
+	begin_training(training, options);
+	if (options->load || training->epochs_done >= options->epochs)
+		report("before training  test accuracy %.1f%%\n", test_accuracy(&job));
+	if (training->epochs_done >= options->epochs)
+		save(training, options);
+	while (training->epochs_done < options->epochs) {
 		double start = seconds_now(), loss = train_epoch(&job),
 		       seconds = seconds_now() - start;
 
-		printf("epoch %d/%d  loss %.4f  test accuracy %.1f%%  %.1f s  %.0f images/s\n",
-		       epoch, options->epochs, loss, test_accuracy(&job), seconds,
-		       (double)lt_numel(job.train.labels) / seconds);
-		if (options->save)
-			network_save(&job.network, options->save);
+		report("epoch %d/%d  loss %.4f  test accuracy %.1f%%  %.1f s  %.0f images/s\n",
+		       (int)training->epochs_done, options->epochs, loss, test_accuracy(&job),
+		       seconds, (double)lt_numel(job.train.labels) / seconds);
+		save(training, options);
 	}
-	if (options->save && !options->epochs)
-		network_save(&job.network, options->save);
+	if (rank_count() > 1)
+		report_own_weights(&training->network);
 	for (int size = 0; size <= BATCH; size++)
 		lt_graph_free(job.steps[size]);
-	lt_optimizer_free(job.adam);
-	lt_generator_free(job.random);
+	lt_optimizer_free(training->adam);
+	lt_generator_free(training->random);
 	lt_buffer_release(pinned);
 }
 
-enum { EPOCHS = 256, SEED, DATA, DEVICE, SAVE, LOAD };
+enum { EPOCHS = 256, SEED, DATA, DEVICE, SAVE, LOAD, CHECKPOINT };
 
 static const struct argp_option option_list[] = {
 	{ "epochs", EPOCHS, "N", 0, "Passes over the training set (3); 0 only tests" },
@@ -170,6 +240,8 @@ static const struct argp_option option_list[] = {
 	{ "device", DEVICE, "NAME", 0, "Such as cpu, cpu:0 or reference ($LT_DEVICE, or cpu)" },
 	{ "save", SAVE, "FILE", 0, "Write the weights as safetensors after each epoch" },
 	{ "load", LOAD, "FILE", 0, "Start from these weights" },
+	{ "checkpoint", CHECKPOINT, "FILE", 0,
+	  "Resume from it if it exists, and rewrite it after each epoch" },
 	{ 0 },
 };
 
@@ -198,6 +270,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	case DEVICE: options->device = text; return 0;
 	case SAVE:   options->save = text; return 0;
 	case LOAD:   options->load = text; return 0;
+	case CHECKPOINT: options->checkpoint = text; return 0;
 	default:     return ARGP_ERR_UNKNOWN;
 	}
 	/* clang-format on */
@@ -218,9 +291,11 @@ int main(int argc, char **argv)
 	argp_parse(&parser, argc, argv, 0, NULL, &options);
 	setlinebuf(stdout);
 	lt_set_error_handler(exit_on_error, NULL); /* from here on, no call needs a check */
+	ranks_start(argv);
 	if (options.device)
 		lt_use_device(options.device);
 	run(&options);
+	ranks_finish();
 	lt_scope_close(scope);
 	return EXIT_SUCCESS;
 }

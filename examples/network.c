@@ -53,28 +53,46 @@ lt_tensor *network_forward(const struct network *network, const lt_tensor *image
 	return lt_scope_return(scope, lt_linear(x, p[FC2_W], p[FC2_B]));
 }
 
-void network_load(struct network *network, const char *path)
+lt_dict *network_weights(const struct network *network)
 {
-	lt_dict *weights = lt_load_safetensors(path, NULL);
+	lt_dict *weights = lt_dict_new();
+	lt_scope scope = lt_scope_open();
+
+	for (int i = 0; i < PARAMETERS; i++)
+		lt_dict_set(weights, layout[i].name, lt_detach(network->parameters[i]));
+	lt_scope_close(scope);
+	return weights;
+}
+
+void network_set_weights(struct network *network, const lt_dict *weights, const char *origin)
+{
+	bool recording = lt_set_grad_enabled(false);
 
 	for (int i = 0; i < PARAMETERS; i++) {
 		const char *name = layout[i].name;
 
 		if (!lt_dict_has(weights, name))
-			errx(EXIT_FAILURE, "%s: holds no tensor named %s", path, name);
+			errx(EXIT_FAILURE, "%s: holds no tensor named %s", origin, name);
 		if (!lt_shape_equal(lt_shape_of(lt_dict_get(weights, name)), layout[i].shape))
-			errx(EXIT_FAILURE, "%s: %s does not have this network's shape", path, name);
+			errx(EXIT_FAILURE, "%s: %s does not have this network's shape", origin,
+			     name);
 		lt_copy_(network->parameters[i], lt_dict_get(weights, name));
 	}
+	lt_set_grad_enabled(recording);
+}
+
+void network_load(struct network *network, const char *path)
+{
+	lt_dict *weights = lt_load_safetensors(path, NULL);
+
+	network_set_weights(network, weights, path);
 	lt_dict_free(weights);
 }
 
 void network_save(const struct network *network, const char *path)
 {
-	lt_dict *weights = lt_dict_new();
+	lt_dict *weights = network_weights(network);
 
-	for (int i = 0; i < PARAMETERS; i++)
-		lt_dict_set(weights, layout[i].name, network->parameters[i]);
 	lt_save_safetensors(path, weights);
 	lt_dict_free(weights);
 }

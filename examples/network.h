@@ -17,6 +17,10 @@ struct network network_new(lt_generator *random);
 /* From u8 images [count, 28, 28] to logits [count, 10]. */
 lt_tensor *network_forward(const struct network *network, const lt_tensor *images);
 
+/* A new dict of views; and copying from a dict, which errors call `origin`. */
+lt_dict *network_weights(const struct network *network);
+void network_set_weights(struct network *network, const lt_dict *weights, const char *origin);
+
 void network_load(struct network *network, const char *path);
 void network_save(const struct network *network, const char *path);
 

@@ -36,6 +36,9 @@ VULKAN := $(shell $(CC) $(CPPFLAGS) -E -include vulkan/vulkan_core.h -include sh
 NO_VULKAN := backends/vulkan/absent.c
 LEFT_OUT := $(if $(VULKAN),$(NO_VULKAN),$(filter-out $(NO_VULKAN),$(wildcard backends/vulkan/*.c)))
 
+# MPI= builds as if Open MPI were missing.
+MPI := $(shell $(PKG_CONFIG) --exists ompi-c 2>/dev/null && echo yes)
+
 LIBRARY_SOURCES := $(filter-out $(LEFT_OUT),$(wildcard libtensor/*/*.c backends/*/*.c))
 KERNEL_SOURCES := $(wildcard backends/cpu/kernels/*.c)
 LIBRARY_OBJECTS := $(foreach isa,$(ISAS),$(KERNEL_SOURCES:%.c=$(BUILD)/obj/%.$(isa).o)) \

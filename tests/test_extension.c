@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Host functions, their errors, and gradient hooks. */
+#include <errno.h>
 #include <semaphore.h>
 #include <string.h>
 
@@ -108,6 +109,9 @@ TEST(a_host_call_refuses_what_it_cannot_do)
 	assert_fails(lt_call_host(fail_silently, NULL, NULL, 0, NULL, 0, NULL), LT_ERR_LIMIT,
 		     "recorded no error");
 	assert_fails(lt_error_set(LT_OK, "fine"), LT_ERR_ARGUMENT, "`status`");
+	errno = EPIPE;
+	assert_int_equal(lt_error_set(LT_ERR_SYSTEM, "write"), LT_ERR_SYSTEM);
+	assert_int_equal(lt_error_errno(), EPIPE);
 	assert_ok(lt_capture_begin());
 	assert_fails(scale(x, x, twice), LT_ERR_STATE, "capture");
 	lt_capture_cancel();

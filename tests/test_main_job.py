@@ -104,6 +104,23 @@ def test_the_seed_decides_the_weights_and_the_thread_count_does_not(data, tmp_pa
     assert saved(tmp_path, "--data", data, "--seed", 2) not in files
 
 
+def test_a_resumed_run_has_the_bits_of_an_unbroken_one(data, tmp_path):
+    unbroken, resumed = tmp_path / "unbroken", tmp_path / "resumed"
+    output_of("--data", data, "--checkpoint", unbroken, "--epochs", 3)
+    output_of("--data", data, "--checkpoint", resumed, "--epochs", 1)
+    output = output_of("--data", data, "--checkpoint", resumed, "--epochs", 3, "--seed", 9)
+    assert [number for number, _, _ in EPOCH.findall(output)] == ["2", "3"]
+    assert resumed.read_bytes() == unbroken.read_bytes()
+    loaded = saved(tmp_path, "--data", data, "--load", resumed, "--epochs", 0)
+    assert loaded == saved(tmp_path, "--data", data)
+
+
+def test_a_file_that_is_no_checkpoint_is_left_alone(data, tmp_path):
+    before, path = saved(tmp_path, "--data", data, "--epochs", 0), tmp_path / "weights"
+    assert_refused(run("--data", data, "--checkpoint", path), path, "not a checkpoint")
+    assert path.read_bytes() == before
+
+
 def test_gzipped_data_gives_the_same_weights(data, tmp_path):
     plain = saved(tmp_path, "--data", data)
     for path in list(data.iterdir()):
@@ -198,5 +215,5 @@ def test_a_bad_option_is_quoted(data, option):
 
 def test_help_lists_every_option():
     text = output_of("--help")
-    names = "epochs", "seed", "data", "device", "save", "load"
+    names = "epochs", "seed", "data", "device", "save", "load", "checkpoint"
     assert all(f"--{name}=" in text for name in names)

@@ -52,35 +52,36 @@ static void call_handler(void)
 	current.in_handler = false;
 }
 
-__attribute__((format(printf, 3, 0))) static void record(lt_status status, int error_number,
-							 const char *format, va_list arguments)
+static void record(lt_status status, int error_number, const char *message)
 {
-	char message[sizeof(current.message)], reason[128]; /* an argument may be the old message */
-
-	vsnprintf(message, sizeof(message), format, arguments);
-	if (error_number) {
-		size_t length = strlen(message);
-
-		snprintf(message + length, sizeof(message) - length, ": %s",
-			 strerror_r(error_number, reason, sizeof(reason)));
-	}
 	memcpy(current.message, message, strlen(message) + 1);
-	current.status = error_number == ENOMEM && status == LT_ERR_SYSTEM ? LT_ERR_MEMORY : status;
+	current.status = status;
 	current.error_number = error_number;
 	call_handler();
 }
 
 void record_error(lt_status status, int error_number, const char *format, ...)
 {
+	char message[sizeof(current.message)], reason[128]; /* an argument may be the old message */
 	va_list arguments;
 
 	va_start(arguments, format);
-	record(status, error_number, format, arguments);
+	vsnprintf(message, sizeof(message), format, arguments);
 	va_end(arguments);
+	if (error_number) {
+		size_t length = strlen(message);
+
+		snprintf(message + length, sizeof(message) - length, ": %s",
+			 strerror_r(error_number, reason, sizeof(reason)));
+	}
+	record(error_number == ENOMEM && status == LT_ERR_SYSTEM ? LT_ERR_MEMORY : status,
+	       error_number, message);
 }
 
 lt_status lt_error_set(lt_status status, const char *format, ...)
 {
+	int error_number = status == LT_ERR_SYSTEM ? errno : 0;
+	char message[sizeof(current.message)];
 	va_list arguments;
 
 	if (ABSENT("error_set", format))
@@ -88,8 +89,9 @@ lt_status lt_error_set(lt_status status, const char *format, ...)
 	if (!status)
 		return fail(LT_ERR_ARGUMENT, "error_set: `status` cannot be LT_OK");
 	va_start(arguments, format);
-	record(status, 0, format, arguments);
+	vsnprintf(message, sizeof(message), format, arguments);
 	va_end(arguments);
+	record(status, error_number, message);
 	return status;
 }
 

@@ -10,6 +10,7 @@ LT_BEGIN_DECLS
 /*
  * Records an error for the calling thread as the library's functions do, the handler's call
  * included, and returns `status`, which cannot be LT_OK. lt_error_message() may be an argument.
+ * With LT_ERR_SYSTEM, errno is kept for lt_error_errno().
  */
 LT_API __attribute__((format(printf, 2, 3))) lt_status lt_error_set(lt_status status,
 								    const char *format, ...);

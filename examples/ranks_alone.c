@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: MIT */
+/* One process, without MPI. */
+#include <err.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "ranks.h"
+
+/* Under mpirun, each copy would train by itself. Its twin, which links MPI, takes over. */
+void ranks_start(char **argv)
+{
+	const char *count = getenv("OMPI_COMM_WORLD_SIZE");
+	char self[PATH_MAX], twin[PATH_MAX + 8];
+
+	if (!count || strcmp(count, "1") == 0)
+		return;
+	if (!realpath("/proc/self/exe", self))
+		err(EXIT_FAILURE, "/proc/self/exe");
+	snprintf(twin, sizeof(twin), "%s%cmpi", self, strchr(basename(self), '-') ? '-' : '_');
+	execv(twin, argv);
+	err(EXIT_FAILURE, "%s ranks need %s, which is built where Open MPI is", count, twin);
+}
+
+void ranks_finish(void)
+{
+}
+
+int own_rank(void)
+{
+	return 0;
+}
+
+int rank_count(void)
+{
+	return 1;
+}
+
+void ranks_sum(lt_tensor *x)
+{
+}
+
+void ranks_copy_first(lt_tensor *x)
+{
+}
+
+void ranks_sum_gradients(lt_tensor *leaf)
+{
+}

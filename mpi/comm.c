@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: MIT */
+/* Making and freeing communicators. */
+#include "comm.h"
+
+#include <stdlib.h>
+
+#include "agree.h"
+#include "runtime.h"
+
+static lt_mpi_comm *allocate(const char *op, const lt_mpi_comm *model)
+{
+	lt_mpi_comm *comm = malloc(sizeof(*comm));
+
+	if (!comm) {
+		lt_error_set(LT_ERR_MEMORY, "%s: out of memory", op);
+		return NULL;
+	}
+	*comm = *model;
+	comm->stage = lt_keep(lt_empty(LT_SHAPE(STAGE_BYTES), LT_U8, LT_PLACE(.device = "cpu")));
+	if (comm->stage)
+		return comm;
+	free(comm);
+	return NULL;
+}
+
+lt_mpi_comm *lt_mpi_comm_new(MPI_Comm parent)
+{
+	const char *op = "mpi_comm_new";
+	lt_mpi_comm model = { 0 }, *comm;
+
+	if (lt_is_capturing()) {
+		lt_error_set(LT_ERR_STATE, "%s: a communicator cannot be made in a capture", op);
+		return NULL;
+	}
+	if (handle_split(op, parent, 0, &model.handle))
+		return NULL;
+	MPI_Comm_rank(model.handle, &model.rank);
+	MPI_Comm_size(model.handle, &model.size);
+	comm = allocate(op, &model);
+	if (!agree_on_outcome(op, &model, comm ? LT_OK : failed()))
+		return comm;
+	if (comm)
+		lt_release(comm->stage);
+	free(comm);
+	handle_free(model.handle);
+	return NULL;
+}
+
+void lt_mpi_comm_free(lt_mpi_comm *comm)
+{
+	/* Clearing waits for all the work that uses the stage, and reports none of its failures. */
+	if (!comm || lt_clear_failure(comm->stage))
+		return;
+	handle_free(comm->handle);
+	lt_release(comm->stage);
+	free(comm);
+}
+
+int lt_mpi_rank(const lt_mpi_comm *comm)
+{
+	return ABSENT("mpi_rank", comm) ? -1 : comm->rank;
+}
+
+int lt_mpi_size(const lt_mpi_comm *comm)
+{
+	return ABSENT("mpi_size", comm) ? -1 : comm->size;
+}

@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What each op does to memory. MPI only moves bytes: its own reductions know no half types, need
+ * not give all ranks the same bits, and leave NaN and overflow open. Here one rank folds each
+ * element, with libtensor's kernels.
+ */
+#include "exchange.h"
+
+#include <string.h>
+
+#include "agree.h"
+#include "wire.h"
+
+static const struct {
+	const char *name;
+	lt_tensor *(*apply)(const lt_tensor *x, lt_axes axes, bool keepdim);
+} folds[] = {
+	[LT_MPI_SUM] = { "sum", lt_sum },    [LT_MPI_PROD] = { "prod", lt_prod },
+	[LT_MPI_MIN] = { "min", lt_min },    [LT_MPI_MAX] = { "max", lt_max },
+	[LT_MPI_MEAN] = { "mean", lt_mean },
+};
+
+const char *fold_name(lt_mpi_fold fold)
+{
+	return (size_t)fold < sizeof(folds) / sizeof(*folds) ? folds[fold].name : NULL;
+}
+
+/* A run of bytes for each rank, of which the last ones may be cut short by the end. */
+struct parts {
+	size_t first, stride, length, end;
+};
+
+static size_t least(size_t a, size_t b)
+{
+	return a < b ? a : b;
+}
+
+static struct message part_for(int peer, const char *base, const struct parts *parts, int owner)
+{
+	size_t start = least(parts->first + owner * parts->stride, parts->end);
+
+	return (struct message){ peer, base + start, least(parts->length, parts->end - start) };
+}
+
+/* At each step, every rank sends to one other and hears from one other. */
+static int rank_after(const lt_mpi_comm *comm, int step)
+{
+	return (comm->rank + comm->size + step) % comm->size;
+}
+
+/* Brings every rank's copy of this rank's part to the stage, as rows. */
+static lt_status collect(const struct exchange *exchange, const struct parts *parts)
+{
+	lt_mpi_comm *comm = exchange->comm;
+	struct message own = part_for(comm->rank, exchange->in, parts, comm->rank);
+
+	for (int step = 1; step < comm->size; step++) {
+		int to = rank_after(comm, step), from = rank_after(comm, -step);
+
+		TRY(wire_swap(
+			exchange->op, comm, part_for(to, exchange->in, parts, to),
+			(struct message){ from, exchange->stage + from * own.bytes, own.bytes }));
+	}
+	memcpy(exchange->stage + comm->rank * own.bytes, own.data, own.bytes);
+	return LT_OK;
+}
+
+static lt_status fold_stage(const struct exchange *exchange, void *target, size_t bytes)
+{
+	size_t count = bytes / lt_dtype_size(exchange->dtype);
+	lt_scope scope = lt_scope_open();
+	lt_tensor *rows = lt_wrap(exchange->stage, STAGE_BYTES,
+				  LT_SHAPE(exchange->comm->size, count), exchange->dtype, NULL);
+	lt_status status = lt_copy_(lt_wrap(target, bytes, LT_SHAPE(count), exchange->dtype, NULL),
+				    folds[exchange->fold].apply(rows, LT_AXES(0), false));
+
+	lt_scope_close(scope);
+	return status;
+}
+
+/* Gives this rank's part of the output to the others, and takes theirs. */
+static lt_status spread(const struct exchange *exchange, const struct parts *parts)
+{
+	lt_mpi_comm *comm = exchange->comm;
+
+	for (int step = 1; step < comm->size; step++) {
+		int to = rank_after(comm, step), from = rank_after(comm, -step);
+
+		TRY(wire_swap(exchange->op, comm, part_for(to, exchange->out, parts, comm->rank),
+			      part_for(from, exchange->out, parts, from)));
+	}
+	return LT_OK;
+}
+
+/* Of whole elements of any dtype. */
+static size_t longest_row(const lt_mpi_comm *comm)
+{
+	return STAGE_BYTES / comm->size / sizeof(double) * sizeof(double);
+}
+
+/* A rank whose fold runs out of memory keeps in step with the others, and then tells them. */
+lt_status exchange_all_reduce(const struct exchange *exchange)
+{
+	lt_mpi_comm *comm = exchange->comm;
+	size_t element = lt_dtype_size(exchange->dtype), round = longest_row(comm) * comm->size;
+	lt_status status = LT_OK;
+
+	for (size_t done = 0; done < exchange->bytes; done += round) {
+		size_t bytes = least(round, exchange->bytes - done);
+		size_t share = (bytes / element + comm->size - 1) / comm->size * element;
+		const struct parts parts = { done, share, share, done + bytes };
+		struct message own = part_for(comm->rank, exchange->out, &parts, comm->rank);
+
+		TRY(collect(exchange, &parts));
+		if (!status && own.bytes)
+			status = fold_stage(exchange, (void *)own.data, own.bytes);
+		TRY(spread(exchange, &parts));
+	}
+	return agree_on_outcome(exchange->op, comm, status);
+}
+
+lt_status exchange_reduce_scatter(const struct exchange *exchange)
+{
+	size_t row = exchange->bytes / exchange->comm->size, round = longest_row(exchange->comm);
+	lt_status status = LT_OK;
+
+	for (size_t done = 0; done < row; done += round) {
+		const struct parts parts = { done, row, least(round, row - done), exchange->bytes };
+
+		TRY(collect(exchange, &parts));
+		status = status ?: fold_stage(exchange, exchange->out + done, parts.length);
+	}
+	return agree_on_outcome(exchange->op, exchange->comm, status);
+}
+
+lt_status exchange_all_gather(const struct exchange *exchange)
+{
+	size_t row = exchange->bytes;
+
+	memcpy(exchange->out + exchange->comm->rank * row, exchange->in, row);
+	return spread(exchange, &(struct parts){ 0, row, row, row * exchange->comm->size });
+}
+
+lt_status exchange_broadcast(const struct exchange *exchange)
+{
+	return wire_broadcast(
+		exchange->op, exchange->comm,
+		(struct message){ exchange->peer, exchange->in ?: exchange->out, exchange->bytes });
+}
+
+lt_status exchange_send(const struct exchange *exchange)
+{
+	return wire_swap(exchange->op, exchange->comm,
+			 (struct message){ exchange->peer, exchange->in, exchange->bytes },
+			 (struct message){ 0 });
+}
+
+lt_status exchange_receive(const struct exchange *exchange)
+{
+	return wire_swap(exchange->op, exchange->comm, (struct message){ 0 },
+			 (struct message){ exchange->peer, exchange->out, exchange->bytes });
+}

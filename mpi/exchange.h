@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/* What each op does to row-major host memory, once the ranks agree on it. */
+#ifndef LT_MPI_EXCHANGE_H
+#define LT_MPI_EXCHANGE_H
+
+#include "comm.h"
+
+struct exchange {
+	const char *op;
+	lt_mpi_comm *comm;
+	lt_dtype dtype;
+	size_t bytes; /* of the input, or without one, of the output */
+	lt_mpi_fold fold;
+	int peer; /* the root, or the other end */
+
+	/* Only an all-reduce may have the same memory as both. */
+	const char *in;
+	char *out, *stage;
+};
+
+lt_status exchange_all_reduce(const struct exchange *exchange);
+lt_status exchange_reduce_scatter(const struct exchange *exchange);
+lt_status exchange_all_gather(const struct exchange *exchange);
+lt_status exchange_broadcast(const struct exchange *exchange);
+lt_status exchange_send(const struct exchange *exchange);
+lt_status exchange_receive(const struct exchange *exchange);
+
+/* NULL if there is no such fold. */
+const char *fold_name(lt_mpi_fold fold);
+
+#endif

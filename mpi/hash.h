@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: MIT */
+/* FNV-1a, so that ranks compare a number rather than what it stands for. */
+#ifndef LT_MPI_HASH_H
+#define LT_MPI_HASH_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+static inline uint64_t hash_of(const void *data, size_t bytes)
+{
+	uint64_t hash = UINT64_C(0xcbf29ce484222325);
+
+	for (size_t i = 0; i < bytes; i++)
+		hash = (hash ^ ((const uint8_t *)data)[i]) * UINT64_C(0x100000001b3);
+	return hash;
+}
+
+#endif

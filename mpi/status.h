@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: MIT */
+/* Failing as libtensor does. */
+#ifndef LT_MPI_STATUS_H
+#define LT_MPI_STATUS_H
+
+#include <libtensor/mpi.h>
+
+#define TRY(call)                              \
+	do {                                   \
+		lt_status try_status = (call); \
+		if (try_status)                \
+			return try_status;     \
+	} while (0)
+
+/* The status of a failure that is already recorded. */
+static inline lt_status failed(void)
+{
+	lt_status status = lt_error_status();
+
+	return status ? status : LT_ERR_STATE;
+}
+
+/* True for a NULL or LT_NONE argument; NULL keeps an error that is already there. */
+#define ABSENT(op, argument) absent(op, #argument, argument)
+
+static inline bool absent(const char *op, const char *name, const void *argument)
+{
+	if (argument == LT_NONE)
+		lt_error_set(LT_ERR_ARGUMENT, "%s: `%s` cannot be LT_NONE", op, name);
+	else if (!argument && !lt_error_status())
+		lt_error_set(LT_ERR_ARGUMENT, "%s: `%s` is NULL", op, name);
+	return !argument || argument == LT_NONE;
+}
+
+/* Of what an MPI function returned. */
+static inline lt_status check_mpi(const char *op, int code)
+{
+	char text[MPI_MAX_ERROR_STRING] = "";
+	int length;
+
+	if (code == MPI_SUCCESS)
+		return LT_OK;
+	MPI_Error_string(code, text, &length);
+	lt_error_set(LT_ERR_DEVICE, "%s: MPI failed: %s", op, text);
+	return LT_ERR_DEVICE;
+}
+
+#endif
