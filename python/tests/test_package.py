@@ -489,8 +489,11 @@ def test_a_forked_child_and_an_exit_in_the_middle_of_work_go_well(run_python):
     assert output.split() == ["0", "False"]
 
 
-def test_the_manuals_example_prints_what_it_says(run_python, tmp_path, monkeypatch):
-    manual = (Path(__file__).resolve().parents[2] / "docs/python.md").read_text()
-    example = manual.split("```python\n")[1].split("```")[0]
+MANUAL = (Path(__file__).resolve().parents[2] / "docs/python.md").read_text()
+EXAMPLES = [part.split("```")[0] for part in MANUAL.split("```python\n")[1:]]
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
+def test_the_manuals_example_prints_what_it_says(example, run_python, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert run_python(example) == example.rsplit("# ")[-1]
