@@ -20,9 +20,8 @@ ifneq ($(filter clean setup run run-vm test test-deep test-arm test-kernel test-
 .NOTPARALLEL:
 endif
 
-# The others' rules depend on what these find.
-FIRST := mk/library.mk $(wildcard mk/mpi.mk)
-include $(FIRST) $(filter-out $(FIRST),$(wildcard mk/*.mk))
+include mk/library.mk
+include $(filter-out mk/library.mk,$(wildcard mk/*.mk))
 
 .PHONY: all clean
 clean:

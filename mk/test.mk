@@ -61,12 +61,12 @@ test:
 # Races do not depend on the instruction set, so TSan runs on the best one only.
 test-deep:
 	$(call set_up,test-deep)
-	@$(MAKE) $(SANITIZED) BUILD=$(BUILD)/asan CFLAGS='$(ASAN_FLAGS)' c-tests
+	@$(MAKE) $(SANITIZED) BUILD=$(BUILD)/asan CFLAGS='$(ASAN_FLAGS)' c-tests mpi-tests
 	@$(MAKE) $(SANITIZED) BUILD=$(BUILD)/tsan CFLAGS='$(TSAN_FLAGS)' c-tests
-	@$(MAKE) arm-build fuzzers
+	@$(MAKE) arm-build mpi-tests fuzzers
 	$(call prepare_guests,debug)
 	@CC='$(CC)' $(SANITIZER_OPTIONS) $(FIXED_ADDRESSES) $(RUN_TESTS) $(call in_guests,debug) \
-		--on-arm $(ARM_TESTS) --pytest tests/fuzz tests/packages \
+		--on-arm $(ARM_TESTS) --pytest tests/mpi/test_deep.py tests/fuzz tests/packages \
 		--isa-probe $(call built_for,asan,$(ISA_PROBE)) \
 		--each-isa $(call built_for,asan,$(ISA_TESTS)) \
 		--once $(call built_for,asan,$(ISA_FREE_TESTS)) $(call built_for,tsan,$(C_TESTS))

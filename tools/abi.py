@@ -45,6 +45,8 @@ def describe_library(library: Path) -> str:
             source += f'#include "{header}"\n' + "".join(bodies)
     (script,) = ROOT.glob(f"*/{library.stem}.map")
     flags = [f"-I{ROOT}/libtensor/include", f"-Wl,-soname,{soname},--version-script={script}"]
+    if "mpi" in soname:
+        flags += output_of("pkg-config", "--cflags", "ompi-c").split()
     return describe_source(source, *flags)
 
 

@@ -15,6 +15,7 @@ vm=("${module[@]}" qemu-system-x86 busybox-static)
 guest_tests=("${vm[@]}" gcc-multilib udev util-linux mount pahole)
 vulkan=(libvulkan-dev libshaderc-dev spirv-tools)
 lavapipe=(mesa-vulkan-drivers vulkan-validationlayers)
+mpi=(libopenmpi-dev openmpi-bin)
 debug_kernel=(flex bison bc)
 fuzzers=(clang libclang-rt-dev python3-pytest)
 packaging=("${build[@]}" "${vulkan[@]}" zlib1g-dev build-essential debhelper dh-dkms)
@@ -34,12 +35,12 @@ test)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")
 	optional=(dataset-fashion-mnist g++ abigail-tools libtcc-dev tcc python3-pytest python3-numpy python3-torch
 		"${python_package[@]}" "${vulkan[@]}" "${lavapipe[@]}" "${guest_tests[@]}"
-		cmake git man-db)
+		cmake git man-db "${mpi[@]}" iproute2)
 	;;
 test-deep | test-kernel)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")
 	optional=(dataset-fashion-mnist "${guest_tests[@]}" "${debug_kernel[@]}" "${fuzzers[@]}")
-	[[ $1 == test-kernel ]] || optional+=("${packaging[@]}" lintian)
+	[[ $1 == test-kernel ]] || optional+=("${packaging[@]}" lintian "${mpi[@]}")
 	;;
 test-arm)
 	required=(pkgconf python3)
@@ -54,7 +55,8 @@ gpu-kit)
 	;;
 lint)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}" "${module[@]}" libtcc-dev perl sparse
-		clang-format clang-tidy clang libclang-rt-dev shellcheck python3-dev python3-venv ca-certificates "${vulkan[@]}")
+		clang-format clang-tidy clang libclang-rt-dev shellcheck python3-dev python3-venv ca-certificates "${vulkan[@]}"
+		libopenmpi-dev)
 	;;
 ci)
 	required=()
@@ -88,6 +90,9 @@ is_present() {
 	util-linux) command -v unshare ;;
 	build-essential | debhelper | dh-dkms) dpkg-query --status "$1" | grep "^Status: .* installed" ;;
 	debootstrap) PATH=$PATH:/usr/sbin command -v debootstrap ;;
+	libopenmpi-dev) $PKG_CONFIG --exists ompi-c ;;
+	openmpi-bin) command -v mpirun ;;
+	iproute2) PATH=$PATH:/usr/sbin command -v ip ;;
 	man-db) command -v man ;;
 	binutils) command -v objcopy ;;
 	pkgconf) $PKG_CONFIG --version ;;
