@@ -6,7 +6,7 @@ set -euo pipefail
 
 output=${1:?usage: $0 FOLDER [PROFILES]}
 sources=(Kbuild LICENSE Makefile README.md dkms.conf backends debian docs examples kmod libtensor man
-	mk tools uapi udev)
+	mk mpi tools uapi udev)
 export DEB_BUILD_PROFILES="${DEB_BUILD_PROFILES-} ${2-}"
 unset MAKEFLAGS MFLAGS MAKELEVEL
 umask 022
