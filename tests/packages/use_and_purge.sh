@@ -106,7 +106,8 @@ cmake_builds_it_too() {
 
 two_ranks_learn() {
 	apt_install ./libtensor-mpi*.deb
-	learns mpirun -n 2 --oversubscribe libtensor-fashion-mnist-mpi
+	learns mpirun -n 2 --oversubscribe libtensor-fashion-mnist
+	grep "^rank 1 of 2" output
 }
 
 cmake_finds_the_mpi_component() {
