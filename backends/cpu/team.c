@@ -49,7 +49,8 @@ struct team {
 	_Atomic int64_t unreported_tasks;
 
 	APART atomic_bool is_busy;
-	bool has_started;
+	int started_workers;
+	uint64_t short_handed_jobs;
 
 	APART int size;
 	bool has_cpus;
@@ -118,26 +119,32 @@ static void *run_worker(void *argument)
 	return NULL;
 }
 
-/* The shares of threads that fail to start are taken by the others. */
+/* The shares of threads that fail to start are taken by the others, while it is tried ever less. */
 __attribute__((cold)) static bool start(struct team *team, int node)
 {
 	size_t bytes = team->size * sizeof(*team->workers);
+	uint64_t jobs = team->short_handed_jobs++;
 	pthread_t thread;
 
 	if (!team->workers)
 		team->workers = aligned_alloc(alignof(struct worker), bytes);
 	if (!team->workers)
 		return false;
-	memset(team->workers, 0, bytes);
-	if (team != own_team)
-		team->has_cpus = topology_cpu_set(node, &team->cpus);
-	for (int i = 1; i < team->size; i++) {
-		team->workers[i].team = team;
-		if (thread_start(&thread, run_worker, &team->workers[i]))
+	if (!team->started_workers) {
+		memset(team->workers, 0, bytes);
+		if (team != own_team)
+			team->has_cpus = topology_cpu_set(node, &team->cpus);
+		team->started_workers = 1; /* the caller */
+	}
+	for (; !(jobs & (jobs - 1)) && team->started_workers < team->size;
+	     team->started_workers++) {
+		struct worker *worker = &team->workers[team->started_workers];
+
+		worker->team = team;
+		if (thread_start(&thread, run_worker, worker))
 			break;
 		pthread_detach(thread);
 	}
-	team->has_started = true;
 	return true;
 }
 
@@ -168,7 +175,7 @@ static bool run_on_team(int node, int64_t count, struct job job)
 
 	if (team->size < 2 || atomic_exchange_explicit(&team->is_busy, true, memory_order_acquire))
 		return false;
-	has_started = likely(team->has_started) || start(team, node);
+	has_started = likely(team->started_workers == team->size) || start(team, node);
 	fegetmode(&job.float_mode);
 	for (; has_started && job.first_task < count; job.first_task += MAX_JOB_TASKS)
 		run_job(team, &job, min64(count - job.first_task, MAX_JOB_TASKS));
@@ -241,7 +248,8 @@ lt_status teams_open(void)
 
 static void forget_threads_of(struct team *team)
 {
-	team->has_started = false;
+	team->started_workers = 0;
+	team->short_handed_jobs = 0;
 	team->is_busy = false;
 	team->posted.word = 0;
 }

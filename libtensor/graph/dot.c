@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A graph in Graphviz's language: boxes for steps, and ellipses for values. */
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -63,7 +64,8 @@ lt_status lt_graph_save_dot(const char *path, const lt_graph *graph)
 
 	if (ABSENT("graph_save_dot", path) || ABSENT("graph_save_dot", graph))
 		return failed();
-	name_file_op(&op, "save", path);
+	name_file_op(&op, "graph_save_dot", path);
+	errno = 0; /* a stream in memory drops text that it has no room for, and shows no error */
 	out = open_memstream(&text, &bytes);
 	if (out) {
 		fputs("digraph {\n", out);
@@ -71,7 +73,7 @@ lt_status lt_graph_save_dot(const char *path, const lt_graph *graph)
 			write_step(out, graph, step);
 		fputs("}\n", out);
 	}
-	if (!out || ferror(out) | fclose(out))
+	if (!out || fclose(out) || errno == ENOMEM)
 		status = fail(LT_ERR_MEMORY, "%s: out of memory", op.text);
 	else
 		status = atomic_file_open(&file, op.text, path, (int64_t)bytes) ?:

@@ -2,25 +2,35 @@
 /* The machine as hwloc reports it. */
 #include "memory/topology.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <glob.h>
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
 #include <limits.h>
-#include <pthread.h>
+#include <numaif.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "core/error.h"
 #include "core/util.h"
 
-static pthread_once_t load_once = PTHREAD_ONCE_INIT;
-static int load_error;
-static hwloc_topology_t machine;
-static hwloc_bitmap_t given_cpus;
-static hwloc_bitmap_t node_cpus[MAX_NODES]; /* NULL for a node with none of given_cpus */
-static uint64_t node_bytes[MAX_NODES];
-static struct cache_sizes caches = { 32 * KiB, 256 * KiB, 4 * MiB };
+/* More than hwloc needs, at the start and for each processor. */
+#define HWLOC_BYTES MiB
+#define HWLOC_BYTES_PER_CPU (32 * KiB)
+
+/* A copy, so that nothing after the library's start rests on hwloc's allocations. */
+struct machine {
+	cpu_set_t given_cpus, node_cpus[MAX_NODES];
+	uint64_t node_bytes[MAX_NODES];
+	struct cache_sizes caches;
+};
+
+static struct machine unread;
+static const struct machine *_Atomic machine = &unread;
 
 /* Without these folders, as in a bare chroot, hwloc's Linux component complains on stderr. */
 static bool sysfs_describes_cpus(void)
@@ -33,80 +43,130 @@ static bool sysfs_describes_cpus(void)
 	return true;
 }
 
-static int discover(void)
+/* hwloc does not survive every failed allocation, so it must not meet one. */
+static bool hwloc_has_room(void)
 {
-	if (hwloc_topology_init(&machine))
-		return -1;
-	hwloc_topology_set_io_types_filter(machine, HWLOC_TYPE_FILTER_KEEP_NONE);
+	size_t room = HWLOC_BYTES + HWLOC_BYTES_PER_CPU * max64(1, sysconf(_SC_NPROCESSORS_CONF));
+	void *probe = mmap(NULL, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	return probe != MAP_FAILED && !munmap(probe, room);
+}
+
+static int discover(hwloc_topology_t topology)
+{
+	hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
 	/* The x86 component would move the calling thread to each processor in turn. */
-	hwloc_topology_set_flags(machine, HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM |
-						  HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING |
-						  HWLOC_TOPOLOGY_FLAG_NO_DISTANCES |
-						  HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS |
-						  HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS);
+	hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM |
+						   HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING |
+						   HWLOC_TOPOLOGY_FLAG_NO_DISTANCES |
+						   HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS |
+						   HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS);
 	if (!sysfs_describes_cpus())
-		hwloc_topology_set_components(machine, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
+		hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
 					      "linux");
-	return hwloc_topology_load(machine);
+	return hwloc_topology_load(topology);
 }
 
 /* The union over all threads: a caller that has pinned itself does not speak for the process. */
-static hwloc_bitmap_t read_affinity(void)
+static bool read_affinity(cpu_set_t *cpus)
 {
-	hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
+	DIR *threads;
+	cpu_set_t own;
 
-	if (cpus && hwloc_get_cpubind(machine, cpus, HWLOC_CPUBIND_PROCESS) &&
-	    hwloc_get_cpubind(machine, cpus, HWLOC_CPUBIND_THREAD))
-		hwloc_bitmap_copy(cpus, hwloc_topology_get_allowed_cpuset(machine));
-	return cpus;
+	if (sched_getaffinity(0, sizeof(*cpus), cpus))
+		return false;
+	threads = opendir("/proc/self/task");
+	if (!threads)
+		return true;
+	for (const struct dirent *entry; (entry = readdir(threads));)
+		if (!sched_getaffinity((pid_t)strtol(entry->d_name, NULL, 10), sizeof(own), &own))
+			CPU_OR(cpus, cpus, &own);
+	closedir(threads);
+	return true;
 }
 
-static int read_nodes(void)
+static void read_nodes(hwloc_topology_t topology, struct machine *found)
 {
 	hwloc_obj_t node = NULL;
 
-	while ((node = hwloc_get_next_obj_by_type(machine, HWLOC_OBJ_NUMANODE, node))) {
-		unsigned number = node->os_index;
+	while ((node = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_NUMANODE, node))) {
+		cpu_set_t *cpus;
 
-		if (number >= MAX_NODES)
+		if (node->os_index >= MAX_NODES)
 			continue;
-		node_bytes[number] = node->attr->numanode.local_memory;
-		if (!hwloc_bitmap_intersects(node->cpuset, given_cpus))
-			continue;
-		node_cpus[number] = hwloc_bitmap_alloc();
-		if (!node_cpus[number] ||
-		    hwloc_bitmap_and(node_cpus[number], node->cpuset, given_cpus))
-			return -1;
+		found->node_bytes[node->os_index] = node->attr->numanode.local_memory;
+		cpus = &found->node_cpus[node->os_index];
+		hwloc_cpuset_to_glibc_sched_affinity(topology, node->cpuset, cpus, sizeof(*cpus));
+		CPU_AND(cpus, cpus, &found->given_cpus);
 	}
-	return 0;
 }
 
 /* The machine's first cache of each level, so that blocking does not vary with the mask. */
-static void read_cache(hwloc_obj_type_t level, size_t *size)
+static size_t cache_bytes(hwloc_topology_t topology, hwloc_obj_type_t level, size_t guess)
 {
-	hwloc_obj_t cache = hwloc_get_obj_by_type(machine, level, 0);
+	hwloc_obj_t cache = hwloc_get_obj_by_type(topology, level, 0);
 
-	if (cache && cache->attr->cache.size)
-		*size = cache->attr->cache.size;
+	return cache && cache->attr->cache.size ? cache->attr->cache.size : guess;
 }
 
-static void load(void)
+static void copy_topology(hwloc_topology_t topology, struct machine *found)
 {
-	if (!discover())
-		given_cpus = read_affinity();
-	if (!given_cpus || read_nodes()) {
-		load_error = errno ? errno : EINVAL;
-		return;
-	}
-	read_cache(HWLOC_OBJ_L1CACHE, &caches.l1);
-	read_cache(HWLOC_OBJ_L2CACHE, &caches.l2);
-	read_cache(HWLOC_OBJ_L3CACHE, &caches.l3);
+	*found = (struct machine){ .caches = {
+					   cache_bytes(topology, HWLOC_OBJ_L1CACHE, 32 * KiB),
+					   cache_bytes(topology, HWLOC_OBJ_L2CACHE, 256 * KiB),
+					   cache_bytes(topology, HWLOC_OBJ_L3CACHE, 4 * MiB),
+				   } };
+	if (!read_affinity(&found->given_cpus))
+		hwloc_cpuset_to_glibc_sched_affinity(topology,
+						     hwloc_topology_get_allowed_cpuset(topology),
+						     &found->given_cpus, sizeof(cpu_set_t));
+	read_nodes(topology, found);
 }
 
+/* Gives an errno value. */
+static int read_machine(struct machine *found)
+{
+	hwloc_topology_t topology;
+	int error = 0;
+
+	if (!hwloc_has_room() || hwloc_topology_init(&topology))
+		return ENOMEM;
+	if (discover(topology))
+		error = errno ?: EINVAL;
+	else
+		copy_topology(topology, found);
+	hwloc_topology_destroy(topology);
+	return error;
+}
+
+/* hwloc passes over a file that it fails to read, as if the machine lacked what it describes. */
+static bool lacks_a_node(const struct machine *found)
+{
+	unsigned long allowed[CPU_SETSIZE / LONG_WIDTH] = { 0 };
+
+	get_mempolicy(NULL, allowed, CPU_SETSIZE, NULL, MPOL_F_MEMS_ALLOWED);
+	for (int node = 0; node < MAX_NODES; node++)
+		if (allowed[0] >> node & 1 && !found->node_bytes[node])
+			return true;
+	return false;
+}
+
+/* A failure leaves nothing behind, so the next call tries again. Of racing threads one wins. */
 lt_status topology_load(void)
 {
-	pthread_once(&load_once, load);
-	return load_error ? fail_errno(load_error, "read the machine's topology") : LT_OK;
+	const struct machine *none = &unread;
+	struct machine *found;
+	int error;
+
+	if (machine != &unread)
+		return LT_OK;
+	found = malloc(sizeof(*found));
+	error = found ? read_machine(found) : ENOMEM;
+	if (found && (error || lacks_a_node(found)))
+		error = read_machine(found);
+	if (error || !atomic_compare_exchange_strong(&machine, &none, found))
+		free(found);
+	return error ? fail_errno(error, "read the machine's topology") : LT_OK;
 }
 
 int topology_node_count(void)
@@ -120,39 +180,37 @@ int topology_node_count(void)
 
 bool topology_has_node(int node)
 {
-	return node >= 0 && node < MAX_NODES && node_bytes[node];
+	return node >= 0 && node < MAX_NODES && machine->node_bytes[node];
 }
 
 uint64_t topology_node_bytes(int node)
 {
-	return node_bytes[node];
+	return machine->node_bytes[node];
 }
 
-static hwloc_const_bitmap_t cpus_of(int node)
+static const cpu_set_t *cpus_of(int node)
 {
-	return node != ANY_NODE && node_cpus[node] ? node_cpus[node] : given_cpus;
+	return node != ANY_NODE && CPU_COUNT(&machine->node_cpus[node]) ?
+		       &machine->node_cpus[node] :
+		       &machine->given_cpus;
 }
 
 int topology_cpu_count(int node)
 {
-	return (int)max64(1, hwloc_bitmap_weight(cpus_of(node)));
+	return (int)max64(1, CPU_COUNT(cpus_of(node)));
 }
 
 bool topology_cpu_set(int node, cpu_set_t *set)
 {
-	hwloc_bitmap_t cpus = read_affinity();
-	bool known = cpus && !hwloc_bitmap_and(cpus, cpus, cpus_of(node)) &&
-		     !hwloc_bitmap_iszero(cpus) && hwloc_bitmap_last(cpus) < CPU_SETSIZE;
-
-	if (known)
-		hwloc_cpuset_to_glibc_sched_affinity(machine, cpus, set, sizeof(*set));
-	hwloc_bitmap_free(cpus);
-	return known;
+	if (!read_affinity(set))
+		return false;
+	CPU_AND(set, set, cpus_of(node));
+	return CPU_COUNT(set);
 }
 
 const struct cache_sizes *topology_caches(void)
 {
-	return &caches;
+	return &machine->caches;
 }
 
 int topology_pci_node(const char *address)
