@@ -8,11 +8,12 @@ C_TESTS := $(filter-out $(GPU_ONLY_TESTS),$(patsubst tests/%.c,$(BUILD)/tests/%,
 ISA_PROBE := $(BUILD)/tests/cpu_isa
 
 # The other C tests run once for each instruction set.
-ISA_FREE_TESTS := $(call tests_named,buffer dict large memory npy numa safetensors system_calls \
-	team)
+SWEEPS := $(call tests_named,arguments faults limits)
+ISA_FREE_TESTS := $(SWEEPS) $(call tests_named,buffer dict large memory npy numa safetensors \
+	system_calls team)
 ISA_TESTS := $(filter-out $(ISA_FREE_TESTS),$(C_TESTS))
 # All but those about the host itself run on a GPU too.
-GPU_TESTS := $(GPU_ONLY_TESTS) $(filter-out \
+GPU_TESTS := $(GPU_ONLY_TESTS) $(filter-out $(SWEEPS) \
 	$(call tests_named,buffer dict error fake gemm_threads memory no_allocation numa \
 	system_calls team),$(C_TESTS))
 TEST_PROGRAMS += $(ISA_FREE_TESTS)
@@ -43,6 +44,16 @@ $(BUILD)/tests/test_%: $(BUILD)/tests/test_%.o $(BUILD)/tests/support.o $(SHARED
 
 $(ISA_FREE_TESTS): $(BUILD)/tests/system.o
 
+$(BUILD)/tests/public_calls.c: tests/public_calls.py $(wildcard libtensor/include/*/*.h)
+	@mkdir -p $(@D)
+	$(call quiet,GEN)$(SYSTEM_PYTHON) -B $^ >$@
+
+$(BUILD)/tests/public_calls.o: $(BUILD)/tests/public_calls.c tests/public_calls.h
+	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) -O0 $(PUBLIC_FLAGS) -Wno-format-security -Itests -c $< -o $@
+
+$(BUILD)/tests/test_arguments: $(BUILD)/tests/public_calls.o $(BUILD)/tests/good_values.o
+$(BUILD)/tests/test_faults: $(BUILD)/tests/faults.o $(BUILD)/tests/fault_steps.o
+
 $(ISA_PROBE): tests/cpu_isa.c $(SHARED_LIBRARY)
 	$(call link_program)
 
@@ -69,4 +80,5 @@ test-deep:
 		--on-arm $(ARM_TESTS) --pytest tests/mpi/test_deep.py tests/fuzz tests/packages \
 		--isa-probe $(call built_for,asan,$(ISA_PROBE)) \
 		--each-isa $(call built_for,asan,$(ISA_TESTS)) \
-		--once $(call built_for,asan,$(ISA_FREE_TESTS)) $(call built_for,tsan,$(C_TESTS))
+		--once $(call built_for,asan,$(ISA_FREE_TESTS)) \
+		$(call built_for,tsan,$(filter-out $(SWEEPS),$(C_TESTS)))

@@ -123,7 +123,7 @@ TEST(shapes_are_checked_and_may_be_empty)
 	assert_shape(attention(none, x, x, LT_NONE, LT_ATTENTION(.causal = true)), LT_SHAPE(0, 1));
 	assert_shape(attention(fake, fake, fake, LT_NONE, LT_ATTENTION(.causal = true)),
 		     lt_shape_of(fake));
-	assert_refused(attention(x, x, none, LT_NONE, NULL), LT_ERR_SHAPE, "value [0, 1]");
+	assert_refused(attention(x, x, none, LT_NONE, NULL), LT_ERR_SHAPE, "`value` [0, 1]");
 	assert_refused(attention(x, x, x, none, NULL), LT_ERR_SHAPE, "[0, 1]");
 	assert_refused(attention(x, x, x, lt_int(1), NULL), LT_ERR_DTYPE, "`mask` is i64");
 	assert_refused(attention(x, x, x, LT_NONE, LT_ATTENTION(.grouped = true)), LT_ERR_SHAPE,

@@ -102,7 +102,7 @@ TEST(impossible_requests_are_errors)
 
 	assert_fails(lt_buffer_fd(buffer) < 0 ? LT_ERR_STATE : LT_OK, LT_ERR_STATE, "private");
 	lt_buffer_release(buffer);
-	assert_refused(lt_buffer_new(SIZE_MAX, NULL), LT_ERR_MEMORY, "16 EiB");
+	assert_refused(lt_buffer_new(SIZE_MAX, NULL), LT_ERR_MEMORY, "`bytes`");
 	assert_refused(lt_buffer_new(1, LT_BUFFER(.read_only = true)), LT_ERR_ARGUMENT, "imported");
 	set_limit(RLIMIT_FSIZE, MiB);
 	assert_refused(lt_buffer_new(2 * MiB, LT_BUFFER(.shareable = true)), LT_ERR_LIMIT,
@@ -308,7 +308,7 @@ TEST(import_refuses_memory_that_it_cannot_rely_on)
 	int fd = memfd_create("test", MFD_ALLOW_SEALING), ends[2];
 
 	assert_int_equal(pipe(ends), 0);
-	assert_refused(lt_buffer_import(-1, NULL), LT_ERR_SYSTEM, "descriptor -1");
+	assert_refused(lt_buffer_import(-1, NULL), LT_ERR_SYSTEM, "`fd` is -1");
 	assert_refused(lt_buffer_import(ends[0], NULL), LT_ERR_ARGUMENT, "not a memfd");
 	assert_refused(lt_buffer_import(fd, NULL), LT_ERR_ARGUMENT, "F_SEAL_SHRINK");
 	assert_int_equal(fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK), 0);

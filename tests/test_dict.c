@@ -80,8 +80,8 @@ TEST(bad_arguments_are_errors_that_change_nothing)
 	lt_dict *dict = lt_dict_new();
 
 	assert_refused(lt_dict_get(dict, "fc.bias"), LT_ERR_INDEX, "\"fc.bias\"");
-	assert_refused(lt_dict_name(dict, 0), LT_ERR_INDEX, "position 0");
-	assert_refused(lt_dict_metadata_key(dict, 0), LT_ERR_INDEX, "position 0");
+	assert_refused(lt_dict_name(dict, 0), LT_ERR_INDEX, "`position` 0");
+	assert_refused(lt_dict_metadata_key(dict, 0), LT_ERR_INDEX, "`position` 0");
 	assert_fails(lt_dict_set(dict, "caf\xe9", lt_int(1)), LT_ERR_ARGUMENT,
 		     "`name` is not UTF-8");
 	assert_fails(lt_dict_set_metadata(dict, "k", "\xff"), LT_ERR_ARGUMENT,

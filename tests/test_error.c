@@ -17,7 +17,8 @@ TEST(a_chain_keeps_its_first_error)
 	assert_null(lt_zeros(lt_shape_of(y), lt_dtype_of(y), NULL));
 	assert_null(lt_reshape(zeros(LT_SHAPE(4)), LT_SHAPE(lt_dim(y, 0), 2)));
 	assert_int_equal(lt_backward(y), LT_ERR_SHAPE);
-	assert_string_equal(lt_error_message(), "matmul: [64, 784] by [512, 10]: 784 != 512");
+	assert_string_equal(lt_error_message(),
+			    "matmul: [64, 784] by [512, 10]: 784 != 512; check `a` and `b`");
 }
 
 TEST(null_without_an_error_names_the_argument)

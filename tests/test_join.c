@@ -65,7 +65,7 @@ TEST(impossible_padding_is_refused)
 	assert_refused(padded(LT_PAD_CONSTANT, -2, -2), LT_ERR_SHAPE, "cut off");
 	assert_refused(padded(LT_PAD_CONSTANT, INT64_MIN, INT64_MIN), LT_ERR_SHAPE, "cut off");
 	assert_refused(padded(LT_PAD_CONSTANT, INT64_MAX, INT64_MAX), LT_ERR_LIMIT, "pad");
-	assert_refused(padded((lt_pad_mode)4, 0, 0), LT_ERR_ARGUMENT, "mode 4");
+	assert_refused(padded((lt_pad_mode)4, 0, 0), LT_ERR_ARGUMENT, "`mode` 4");
 	assert_refused(
 		lt_pad(INDICES(1), LT_ALL_AXES, NUMBERS(1), NUMBERS(1), LT_PAD_CONSTANT, LT_NONE),
 		LT_ERR_ARGUMENT, "must list");

@@ -184,7 +184,7 @@ TEST(bad_operands_are_named)
 		  *row = lt_ones(LT_SHAPE(3), LT_F32, NULL);
 
 	assert_refused(lt_layer_norm(x, LT_SHAPE(2), LT_NONE, LT_NONE, 0), LT_ERR_SHAPE,
-		       "x [1, 3] does not end in [2]");
+		       "`x` [1, 3] does not end in `shape` [2]");
 	assert_refused(lt_layer_norm(row, LT_SHAPE(1, 3), LT_NONE, LT_NONE, 0), LT_ERR_SHAPE,
 		       "does not end in");
 	assert_refused(lt_layer_norm(x, LT_SHAPE(3), row, x, 0), LT_ERR_SHAPE, "`bias` is [1, 3]");

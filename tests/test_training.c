@@ -45,7 +45,7 @@ TEST(cross_entropy_ignores_weighs_and_smooths)
 		     TENSOR(LT_F64, LT_SHAPE_0D, (first + log(2) + last) / 3), 1e-14, 0);
 	assert_refused(lt_cross_entropy(logits, labels, NULL), LT_ERR_INDEX, "index -100");
 	assert_refused(lt_weighted_cross_entropy(logits, labels, labels, NULL), LT_ERR_SHAPE,
-		       "weight [3]");
+		       "`weight` [3]");
 	assert_refused(lt_cross_entropy(logits, labels, LT_LOSS(.label_smoothing = 2)),
 		       LT_ERR_ARGUMENT, "`label_smoothing`");
 	assert_refused(lt_cross_entropy(logits, labels, LT_LOSS(.ignore_index = 1)),

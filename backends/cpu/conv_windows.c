@@ -164,7 +164,7 @@ static lt_status make_padded_copy(struct temporary *copy, const struct device *d
 			       image->shape.dims[1]);
 	if (view->shape.dims[3] * size % ALIASING_BYTES == 0)
 		view->shape.dims[3] += CACHE_LINE / size;
-	TRY(check_shape("the padded image of a convolution", &view->shape));
+	TRY(check_result_shape("the padded image of a convolution", &view->shape));
 	row_major_strides(&view->shape, view->strides);
 	TRY(temporary_allocate(copy, device));
 	view->shape.dims[3] = image->shape.dims[1];

@@ -188,33 +188,35 @@ static void let_go(struct pass *pass)
 	}
 }
 
-lt_status lt_backward_from(const lt_tensor *result, const lt_tensor *grad,
-			   const lt_backward_options *options)
+/* `name` is what the caller calls `result`. */
+static lt_status backward(const char *op, const char *name, const lt_tensor *result,
+			  const lt_tensor *grad, const lt_backward_options *options)
 {
-	const char *op = "backward";
 	lt_backward_options known = { 0 };
 	struct pass pass = { 0 };
 	lt_tensor *one = NULL;
 	lt_status status;
 	bool recording;
 
-	if (ABSENT(op, result) || FAILED_OPTIONAL(op, grad) || READ_OPTIONS(op, &known, options) ||
-	    check_history(op, result))
+	if (absent(op, name, result) || FAILED_OPTIONAL(op, grad) ||
+	    READ_OPTIONS(op, &known, options) || check_history(op, result))
 		return failed();
 	if (!node_of(result))
-		return fail(LT_ERR_STATE,
-			    "%s: the tensor was not computed from a leaf that requires a gradient, "
-			    "or not while recording",
-			    op);
+		return fail_on(
+			name, LT_ERR_STATE,
+			"%s: the tensor was not computed from a leaf that requires a gradient, "
+			"or not while recording",
+			op);
 	if (grad == LT_NONE && view_numel(result->view) != 1)
-		return fail(LT_ERR_SHAPE,
-			    "%s: shape %s is not one element (give lt_backward_from its gradient)",
-			    op, SHAPE_TEXT(&result->view->shape));
+		return fail_on(name, LT_ERR_SHAPE,
+			       "%s: shape %s is not one element (give lt_backward_from its "
+			       "gradient as `grad`)",
+			       op, SHAPE_TEXT(&result->view->shape));
 	if (grad == LT_NONE)
 		grad = one = lt_float(1);
 	else if (!shape_equal(&grad->view->shape, &result->view->shape))
-		return fail(LT_ERR_SHAPE, "%s: `grad` is %s, and the result %s", op,
-			    SHAPE_TEXT(&grad->view->shape), SHAPE_TEXT(&result->view->shape));
+		return fail_on(name, LT_ERR_SHAPE, "%s: `grad` is %s, and the result %s", op,
+			       SHAPE_TEXT(&grad->view->shape), SHAPE_TEXT(&result->view->shape));
 	if (!grad)
 		return failed();
 
@@ -229,5 +231,11 @@ lt_status lt_backward_from(const lt_tensor *result, const lt_tensor *grad,
 
 lt_status lt_backward(const lt_tensor *loss)
 {
-	return ABSENT("backward", loss) ? failed() : lt_backward_from(loss, LT_NONE, NULL);
+	return backward("backward", "loss", loss, LT_NONE, NULL);
+}
+
+lt_status lt_backward_from(const lt_tensor *result, const lt_tensor *grad,
+			   const lt_backward_options *options)
+{
+	return backward("backward_from", "result", result, grad, options);
 }

@@ -12,14 +12,14 @@ struct node *leaf_of(const char *op, const lt_tensor *x)
 	if (ABSENT(op, x))
 		return NULL;
 	if (!node_of(x))
-		return fail_null(
-			LT_ERR_STATE,
+		return fail_null_on(
+			"x", LT_ERR_STATE,
 			"%s: the tensor does not require a gradient (see lt_set_requires_grad)",
 			op);
 	if (node_of(x)->rule != RULE_LEAF)
-		return fail_null(LT_ERR_STATE,
-				 "%s: the tensor is no leaf, but the result of %s (detach it)", op,
-				 node_of(x)->op);
+		return fail_null_on("x", LT_ERR_STATE,
+				    "%s: the tensor is no leaf, but the result of %s (detach it)",
+				    op, node_of(x)->op);
 	return node_of(x);
 }
 
@@ -39,8 +39,8 @@ lt_status lt_set_requires_grad(lt_tensor *x, bool required)
 		return LT_OK;
 	}
 	if (!is_float(x->view->dtype))
-		return fail(LT_ERR_DTYPE, "%s: %s has no gradients", op,
-			    dtypes[x->view->dtype].name);
+		return fail_on("x", LT_ERR_DTYPE, "%s: %s has no gradients", op,
+			       dtypes[x->view->dtype].name);
 	if (view_is_weak(x->view))
 		return fail(LT_ERR_STATE, "%s: a weak scalar is a constant (cast it)", op);
 	leaf = attach_node(x, &(struct step){ op, RULE_LEAF });
@@ -114,7 +114,8 @@ lt_status add_to_leaf(struct node *leaf, const lt_tensor *grad)
 
 bool lt_has_grad(const lt_tensor *x)
 {
-	return lt_requires_grad(x) && node_of(x)->rule == RULE_LEAF && node_of(x)->grad;
+	return !ABSENT_HANDLE("has_grad", x) && lt_requires_grad(x) &&
+	       node_of(x)->rule == RULE_LEAF && node_of(x)->grad;
 }
 
 static lt_tensor *view_of_grad(struct node *leaf)
@@ -126,7 +127,7 @@ static lt_tensor *view_of_grad(struct node *leaf)
 	grad = leaf->grad ? lt_retain(leaf->grad) : NULL;
 	pthread_mutex_unlock(&leaf->grad_lock);
 	if (!grad)
-		return fail_null(LT_ERR_STATE, "grad: no backward pass has reached this leaf");
+		return fail_null(LT_ERR_STATE, "grad: no backward pass has reached this leaf, `x`");
 	view = tensor_new(grad->view);
 	lt_release(grad);
 	return view;
@@ -175,7 +176,7 @@ lt_status lt_set_grad(lt_tensor *x, const lt_tensor *grad)
 		return failed();
 	if (grad != LT_NONE) {
 		if (!shape_equal(&grad->view->shape, &leaf->shape))
-			return fail(LT_ERR_SHAPE, "%s: `grad` is %s, and the leaf %s", op,
+			return fail(LT_ERR_SHAPE, "%s: `grad` is %s, and the leaf `x` %s", op,
 				    SHAPE_TEXT(&grad->view->shape), SHAPE_TEXT(&leaf->shape));
 		copy = own_copy(op, leaf, grad);
 		if (!copy)

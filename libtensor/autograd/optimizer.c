@@ -59,9 +59,11 @@ static lt_status check_parameters(const char *op, lt_tensor *const *parameters, 
 		return failed();
 	if (!count)
 		return fail(LT_ERR_ARGUMENT, "%s: `count` is 0", op);
+	TRY(CHECK_LENGTH(op, count));
 	for (size_t i = 0; i < count; i++)
-		if (absent(op, "parameters", parameters[i]) || !leaf_of(op, parameters[i]) ||
-		    check_writable(op, parameters[i]->view))
+		if (absent(op, "parameters", parameters[i]) ||
+		    !BLAMING("parameters", leaf_of(op, parameters[i])) ||
+		    BLAMING("parameters", check_writable(op, parameters[i]->view)))
 			return failed();
 	return check_distinct(op, parameters, count);
 }

@@ -43,7 +43,7 @@ lt_status check_dtype(const char *op, lt_dtype dtype)
 	/* What a failed query gave keeps that query's error, as NULL does. */
 	if (dtype == LT_NO_DTYPE && lt_error_status())
 		return failed();
-	return fail(LT_ERR_DTYPE, "%s: `dtype` is %d, which is no dtype", op, (int)dtype);
+	return fail_on("dtype", LT_ERR_DTYPE, "%s: %d is no dtype", op, (int)dtype);
 }
 
 static bool holds(lt_dtype wide, lt_dtype narrow)
@@ -72,8 +72,8 @@ lt_dtype lt_promote(lt_dtype a, lt_dtype b)
 {
 	lt_dtype result;
 
-	if (check_dtype("promote", a) || check_dtype("promote", b) ||
-	    promote("promote", a, b, &result))
+	if (BLAMING("a", check_dtype("promote", a)) || BLAMING("b", check_dtype("promote", b)) ||
+	    BLAMING("a b", promote("promote", a, b, &result)))
 		return LT_NO_DTYPE;
 	return result;
 }

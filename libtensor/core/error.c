@@ -19,6 +19,8 @@ static _Thread_local struct {
 	char message[PATH_MAX + 512]; /* a cause must survive the longest file name before it */
 } current;
 
+_Thread_local const char *blamed_names;
+
 /* A sequence lock keeps the pair together, and a failing thread never has to wait for a reader. */
 static atomic_uint handler_sequence;
 static lt_error_handler *_Atomic handler;
@@ -52,12 +54,35 @@ static void call_handler(void)
 	current.in_handler = false;
 }
 
+static void append_blame(char *message, size_t size, const char *names)
+{
+	const char *separator = "; check ";
+	char quoted[32];
+
+	for (size_t length; *(names += strspn(names, " ")); names += length) {
+		size_t end = strlen(message);
+
+		length = strcspn(names, " ");
+		snprintf(quoted, sizeof(quoted), "`%.*s`", (int)length, names);
+		if (strstr(message, quoted))
+			continue;
+		snprintf(message + end, size - end, "%s%s", separator, quoted);
+		separator = " and ";
+	}
+}
+
 static void record(lt_status status, int error_number, const char *message)
 {
+	const char *names = blamed_names;
+
 	memcpy(current.message, message, strlen(message) + 1);
+	if (names)
+		append_blame(current.message, sizeof(current.message), names);
 	current.status = status;
 	current.error_number = error_number;
+	blamed_names = NULL; /* the handler may call the library */
 	call_handler();
+	blamed_names = names;
 }
 
 void record_error(lt_status status, int error_number, const char *format, ...)

@@ -13,6 +13,27 @@ __attribute__((cold)) void record_absent(const char *op, const char *argument, c
 #define fail(status, ...) (record_error(status, 0, __VA_ARGS__), (status))
 #define fail_null(status, ...) (record_error(status, 0, __VA_ARGS__), NULL)
 
+/*
+ * An error names the arguments at fault as the header does, each in `...`. A check that many ops
+ * share cannot know their names, so its caller says them: an error that is recorded during
+ * BLAMING("a b", check) ends in "; check `a` and `b`", less any that it names already.
+ */
+extern _Thread_local const char *blamed_names;
+
+#define BLAMING(names, check)                           \
+	({                                              \
+		const char *outer_names = blamed_names; \
+		blamed_names = (names);                 \
+		__auto_type check_result = (check);     \
+		blamed_names = outer_names;             \
+		check_result;                           \
+	})
+
+/* As fail(), with the names to blame unless the caller has given others. */
+#define fail_on(names, status, ...) BLAMING(blamed_names ?: (names), fail(status, __VA_ARGS__))
+#define fail_null_on(names, status, ...) \
+	BLAMING(blamed_names ?: (names), fail_null(status, __VA_ARGS__))
+
 /* Appends the text of `error_number`. ENOMEM is LT_ERR_MEMORY, the rest LT_ERR_SYSTEM. */
 #define fail_errno(error_number, ...) \
 	(record_error(LT_ERR_SYSTEM, error_number, __VA_ARGS__), failed())
@@ -52,6 +73,17 @@ bool refused_as_quantized(const char *op, const char *name, const lt_tensor *x);
 static inline bool absent_tensor(const char *op, const char *name, const lt_tensor *x)
 {
 	return absent_pointer(op, name, x) || refused_as_quantized(op, name, x);
+}
+
+/* For the length of a list: it catches a negative one before the list is read. */
+#define CHECK_LENGTH(op, count) check_length(op, #count, count)
+
+static inline lt_status check_length(const char *op, const char *name, size_t count)
+{
+	if (count > INT32_MAX)
+		return fail(LT_ERR_LIMIT, "%s: `%s` is %zu, past the limit of 2^31 - 1", op, name,
+			    count);
+	return LT_OK;
 }
 
 /* Passes a failing status up. */

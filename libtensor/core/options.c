@@ -15,20 +15,33 @@ lt_status read_options(const char *op, void *options, size_t size, const void *g
 
 	if (!given)
 		return LT_OK;
-	if (ABSENT(op, given))
+	if (absent(op, "options", given))
 		return failed();
 	memcpy(&given_size, given, sizeof(given_size));
 	if (given_size < sizeof(given_size) || given_size > MAX_OPTIONS_SIZE ||
 	    given_size % sizeof(given_size))
-		return fail(LT_ERR_ARGUMENT,
-			    "%s: the options' `size` is %zu (set it to the struct's size)", op,
-			    given_size);
+		return fail_on("options", LT_ERR_ARGUMENT,
+			       "%s: the options' `size` is %zu (set it to the struct's size)", op,
+			       given_size);
 	for (size_t i = size; i < given_size; i++)
 		if (bytes[i])
-			return fail(LT_ERR_UNAVAILABLE,
-				    "%s: the options set a field that libtensor %s lacks", op,
-				    lt_version());
+			return fail_on("options", LT_ERR_UNAVAILABLE,
+				       "%s: the options set a field that libtensor %s lacks", op,
+				       lt_version());
 	memcpy(options, given, given_size < size ? given_size : size);
+	return LT_OK;
+}
+
+lt_status check_answer(const char *op, const char *name, const void *answer)
+{
+	size_t room;
+
+	if (absent(op, name, answer))
+		return failed();
+	memcpy(&room, answer, sizeof(room));
+	if (room <= sizeof(room) || room > MAX_OPTIONS_SIZE)
+		return fail(LT_ERR_ARGUMENT, "%s: `%s->size` is %zu (set it to the struct's size)",
+			    op, name, room);
 	return LT_OK;
 }
 
@@ -37,12 +50,8 @@ lt_status write_answer(const char *op, const char *name, void *answer, const voi
 {
 	size_t room;
 
-	if (absent(op, name, answer))
-		return failed();
+	TRY(check_answer(op, name, answer));
 	memcpy(&room, answer, sizeof(room));
-	if (room <= sizeof(room))
-		return fail(LT_ERR_ARGUMENT, "%s: `%s->size` is %zu (set it to the struct's size)",
-			    op, name, room);
 	size = room < size ? room : size;
 	memcpy(answer, known, size);
 	memcpy(answer, &size, sizeof(size));

@@ -18,6 +18,7 @@ lt_status read_options(const char *op, void *options, size_t size, const void *g
 #define WRITE_ANSWER(op, answer, known) \
 	write_answer(op, #answer, answer, 1 ? (known) : (answer), sizeof(*(known)))
 
+lt_status check_answer(const char *op, const char *name, const void *answer);
 lt_status write_answer(const char *op, const char *name, void *answer, const void *known,
 		       size_t size);
 

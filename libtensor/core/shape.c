@@ -22,7 +22,7 @@ struct shape_text shape_text(const lt_shape *shape)
 	return result;
 }
 
-lt_status check_shape(const char *op, const lt_shape *shape)
+static lt_status check_extents(const char *op, const char *name, const lt_shape *shape)
 {
 	int64_t count = 1;
 
@@ -30,21 +30,32 @@ lt_status check_shape(const char *op, const lt_shape *shape)
 	if (shape->ndim == -1 && lt_error_status())
 		return failed();
 	if (shape->ndim < 0 || shape->ndim > LT_MAX_RANK)
-		return fail(LT_ERR_LIMIT, "%s: `shape` has rank %d, outside 0 to %d", op,
-			    shape->ndim, LT_MAX_RANK);
+		return fail_on(name, LT_ERR_LIMIT, "%s: a shape has rank %d, outside 0 to %d", op,
+			       shape->ndim, LT_MAX_RANK);
 	for (int i = 0; i < shape->ndim; i++) {
 		if (shape->dims[i] == INT64_MIN && lt_error_status())
 			return failed();
 		if (shape->dims[i] < 0)
-			return fail(LT_ERR_SHAPE, "%s: shape %s has a negative extent", op,
-				    SHAPE_TEXT(shape));
+			return fail_on(name, LT_ERR_SHAPE, "%s: shape %s has a negative extent", op,
+				       SHAPE_TEXT(shape));
 		/* An empty shape's other extents still make its strides. */
 		if (__builtin_mul_overflow(count, max64(shape->dims[i], 1), &count) ||
 		    count > MAX_ELEMENTS)
-			return fail(LT_ERR_LIMIT, "%s: shape %s is past the limit of 2^59 elements",
-				    op, SHAPE_TEXT(shape));
+			return fail_on(name, LT_ERR_LIMIT,
+				       "%s: shape %s is past the limit of 2^59 - 1 elements", op,
+				       SHAPE_TEXT(shape));
 	}
 	return LT_OK;
+}
+
+lt_status check_shape(const char *op, const lt_shape *shape)
+{
+	return check_extents(op, "shape", shape);
+}
+
+lt_status check_result_shape(const char *op, const lt_shape *shape)
+{
+	return check_extents(op, NULL, shape);
 }
 
 lt_status check_rank(const char *op, int ndim)
@@ -103,7 +114,7 @@ lt_status broadcast_shapes(const char *op, const lt_shape *a, const lt_shape *b,
 			    SHAPE_TEXT(a), SHAPE_TEXT(b), extent_from_end(a, place),
 			    extent_from_end(b, place));
 	*result = shape;
-	return check_shape(op, result);
+	return check_result_shape(op, result);
 }
 
 lt_status check_broadcasts_to(const char *op, const lt_shape *from, const lt_shape *to)
@@ -140,14 +151,14 @@ lt_status matmul_shape(const char *op, const lt_shape *a, const lt_shape *b, lt_
 	if (b->ndim > 1)
 		shape.dims[shape.ndim++] = extent_from_end(b, 1);
 	*result = shape;
-	return check_shape(op, result);
+	return check_result_shape(op, result);
 }
 
 lt_status resolve_axis(const char *op, int ndim, int *axis)
 {
 	if (*axis < -ndim || *axis >= ndim)
-		return fail(LT_ERR_INDEX, "%s: axis %d is out of range for rank %d", op, *axis,
-			    ndim);
+		return fail_on("axis", LT_ERR_INDEX, "%s: axis %d is out of range for rank %d", op,
+			       *axis, ndim);
 	if (*axis < 0)
 		*axis += ndim;
 	return LT_OK;
@@ -156,15 +167,17 @@ lt_status resolve_axis(const char *op, int ndim, int *axis)
 lt_status resolve_axes(const char *op, int ndim, const lt_axes *axes, axis_set *set)
 {
 	if (axes->count < -1 || axes->count > LT_MAX_RANK)
-		return fail(LT_ERR_LIMIT, "%s: `axes` has a count of %d, outside 0 to %d", op,
-			    axes->count, LT_MAX_RANK);
+		return fail_on("axes", LT_ERR_LIMIT,
+			       "%s: a list of axes has a count of %d, outside 0 to %d", op,
+			       axes->count, LT_MAX_RANK);
 	*set = axes->count == -1 ? (1u << ndim) - 1 : 0;
 	for (int i = 0; i < axes->count; i++) {
 		int axis = axes->axes[i];
 
-		TRY(resolve_axis(op, ndim, &axis));
+		TRY(BLAMING(blamed_names ?: "axes", resolve_axis(op, ndim, &axis)));
 		if (*set >> axis & 1)
-			return fail(LT_ERR_ARGUMENT, "%s: axis %d is named twice", op, axis);
+			return fail_on("axes", LT_ERR_ARGUMENT, "%s: axis %d is named twice", op,
+				       axis);
 		*set |= 1u << axis;
 	}
 	return LT_OK;
@@ -206,16 +219,18 @@ lt_status lt_shape_broadcast(lt_shape a, lt_shape b, lt_shape *result)
 {
 	const char *op = "shape_broadcast";
 
-	if (check_shape(op, &a) || check_shape(op, &b) || ABSENT(op, result))
+	if (BLAMING("a", check_shape(op, &a)) || BLAMING("b", check_shape(op, &b)) ||
+	    ABSENT(op, result))
 		return failed();
-	return broadcast_shapes(op, &a, &b, result);
+	return BLAMING("a b", broadcast_shapes(op, &a, &b, result));
 }
 
 lt_status lt_shape_matmul(lt_shape a, lt_shape b, lt_shape *result)
 {
 	const char *op = "shape_matmul";
 
-	if (check_shape(op, &a) || check_shape(op, &b) || ABSENT(op, result))
+	if (BLAMING("a", check_shape(op, &a)) || BLAMING("b", check_shape(op, &b)) ||
+	    ABSENT(op, result))
 		return failed();
-	return matmul_shape(op, &a, &b, result);
+	return BLAMING("a b", matmul_shape(op, &a, &b, result));
 }

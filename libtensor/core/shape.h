@@ -21,6 +21,9 @@ struct shape_text shape_text(const lt_shape *shape);
 /* Every product of a valid shape's extents, times any dtype's size, fits an int64_t. */
 lt_status check_shape(const char *op, const lt_shape *shape);
 
+/* The same for a shape that was worked out, and is no argument. */
+lt_status check_result_shape(const char *op, const lt_shape *shape);
+
 static inline int64_t shape_numel(const lt_shape *shape)
 {
 	int64_t count = 1;

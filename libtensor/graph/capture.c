@@ -344,7 +344,7 @@ static lt_status complete(const char *op, struct capture *capture, lt_tensor *co
 {
 	lt_graph *graph = capture->graph;
 
-	if (count && ABSENT(op, outputs))
+	if (CHECK_LENGTH(op, count) || (count && ABSENT(op, outputs)))
 		return failed();
 	for (size_t i = 0; i < count; i++)
 		TRY(add_output(op, capture, outputs[i]));

@@ -112,10 +112,11 @@ static lt_status check_tensor(const char *op, const lt_graph *graph, size_t plac
 	if (absent(op, is_input ? "inputs" : "outputs", x))
 		return failed();
 	if (x->view->dtype != port->dtype || !shape_equal(&x->view->shape, &port->shape))
-		return fail(x->view->dtype != port->dtype ? LT_ERR_DTYPE : LT_ERR_SHAPE,
-			    "%s: %s %zu is %s %s, and was captured as %s %s", op, role, number,
-			    dtypes[x->view->dtype].name, SHAPE_TEXT(&x->view->shape),
-			    dtypes[port->dtype].name, SHAPE_TEXT(&port->shape));
+		return fail_on(is_input ? "inputs" : "outputs",
+			       x->view->dtype != port->dtype ? LT_ERR_DTYPE : LT_ERR_SHAPE,
+			       "%s: %s %zu is %s %s, and was captured as %s %s", op, role, number,
+			       dtypes[x->view->dtype].name, SHAPE_TEXT(&x->view->shape),
+			       dtypes[port->dtype].name, SHAPE_TEXT(&port->shape));
 	if (!view_is_weak(x->view) && !devices_mix(device_of(x), port->value->name.device))
 		return fail(LT_ERR_DEVICE, "%s: %s %zu is on %s, and was captured on %s", op, role,
 			    number, device_of(x)->name, port->value->name.device->name);
@@ -230,9 +231,10 @@ static lt_status check_call(const char *op, const lt_graph *graph, lt_tensor *co
 	    (output_count && ABSENT(op, outputs)))
 		return failed();
 	if (input_count != graph->input_count || output_count != graph->output_count)
-		return fail(LT_ERR_ARGUMENT,
-			    "%s: the graph has %zu input(s) and %zu output(s), not %zu and %zu", op,
-			    graph->input_count, graph->output_count, input_count, output_count);
+		return fail_on("input_count output_count", LT_ERR_ARGUMENT,
+			       "%s: the graph has %zu input(s) and %zu output(s), not %zu and %zu",
+			       op, graph->input_count, graph->output_count, input_count,
+			       output_count);
 	if (thread_recorder)
 		return fail(LT_ERR_STATE, "%s: a graph cannot be run in a capture", op);
 	return LT_OK;
@@ -274,7 +276,8 @@ lt_status lt_graph_run(lt_graph *graph, lt_tensor *const *inputs, size_t input_c
 	}
 	if (!status)
 		status = run_in_scope(op, graph, inputs, made);
-	for (size_t i = 0; outputs && i < output_count; i++)
+	/* A count that no graph has says nothing about the array. */
+	for (size_t i = 0; outputs && output_count <= LT_MAX_GRAPH_TENSORS && i < output_count; i++)
 		outputs[i] = i < count ? unless_failed(made[i], status) : NULL;
 	return status;
 }

@@ -84,7 +84,7 @@ static struct entry *find_or_add(const char *op, struct table *table, const char
 static const char *name_at(const char *op, const struct table *table, size_t position)
 {
 	if (position >= table->count)
-		return fail_null(LT_ERR_INDEX, "%s: position %zu is out of range for %zu entries",
+		return fail_null(LT_ERR_INDEX, "%s: `position` %zu is out of range for %zu entries",
 				 op, position, table->count);
 	return json_string_value(table->entries[position].name);
 }

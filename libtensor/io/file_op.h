@@ -6,9 +6,9 @@
 #include <limits.h>
 #include <stdio.h>
 
-/* Such as `load "weights.safetensors"`: the `op` of the functions in this folder. */
+/* Such as `load_safetensors "weights.safetensors"`: the `op` of the functions in this folder. */
 struct file_op {
-	char text[PATH_MAX + 16];
+	char text[PATH_MAX + 32];
 };
 
 static inline void name_file_op(struct file_op *op, const char *verb, const char *path)

@@ -148,7 +148,7 @@ static lt_status read_shape(struct parser *parser, struct npy_header *header)
 			break;
 		}
 	}
-	return check_shape(parser->op, shape);
+	return check_result_shape(parser->op, shape);
 }
 
 static const struct {

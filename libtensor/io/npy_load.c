@@ -116,7 +116,7 @@ lt_tensor *lt_load_npy(const char *path, const lt_placement *place)
 
 	if (ABSENT("load_npy", path))
 		return NULL;
-	name_file_op(&op, "load", path);
+	name_file_op(&op, "load_npy", path);
 	file = mapped_file_open(op.text, path, place);
 	if (!file)
 		return NULL;

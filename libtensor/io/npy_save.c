@@ -49,10 +49,11 @@ lt_status lt_save_npy(const char *path, const lt_tensor *x)
 
 	if (ABSENT("save_npy", path) || ABSENT("save_npy", x))
 		return failed();
-	name_file_op(&op, "save", path);
+	name_file_op(&op, "save_npy", path);
 	if (!npy_dtype_codes[lt_dtype_of(x)])
-		return fail(LT_ERR_DTYPE, "%s: npy has no %s (cast to f32, or use safetensors)",
-			    op.text, lt_dtype_name(lt_dtype_of(x)));
+		return fail_on("x", LT_ERR_DTYPE,
+			       "%s: npy has no %s (cast to f32, or use safetensors)", op.text,
+			       lt_dtype_name(lt_dtype_of(x)));
 	describe(&preamble, lt_dtype_of(x), lt_shape_of(x));
 	TRY(atomic_file_open(&file, op.text, path, (int64_t)preamble.bytes + lt_nbytes(x)));
 	status = atomic_file_write(&file, preamble.text, preamble.bytes);

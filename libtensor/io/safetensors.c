@@ -29,20 +29,26 @@ static size_t count_values(const char *json, size_t bytes)
 	return count;
 }
 
-lt_status safetensors_measure_header(const char *op, const char *header, uint64_t bytes,
-				     size_t *values)
+lt_status safetensors_check_header(const char *op, uint64_t bytes, size_t values)
 {
 	if (bytes > MAX_HEADER_BYTES)
 		return fail(LT_ERR_LIMIT,
-			    "%s: a header of %" PRIu64 " bytes is past the limit of %d", op, bytes,
-			    MAX_HEADER_BYTES);
-	*values = count_values(header, bytes);
-	if (*values > MAX_HEADER_VALUES)
+			    "%s: a header of %" PRIu64 " bytes or more is past the limit of %d", op,
+			    bytes, MAX_HEADER_BYTES);
+	if (values > MAX_HEADER_VALUES)
 		return fail(
 			LT_ERR_LIMIT,
 			"%s: a header of %zu JSON values is past the limit of %d (split the file)",
-			op, *values, MAX_HEADER_VALUES);
+			op, values, MAX_HEADER_VALUES);
 	return LT_OK;
+}
+
+lt_status safetensors_measure_header(const char *op, const char *header, uint64_t bytes,
+				     size_t *values)
+{
+	TRY(safetensors_check_header(op, bytes, 0));
+	*values = count_values(header, bytes);
+	return safetensors_check_header(op, bytes, *values);
 }
 
 lt_status safetensors_blame(const char *op, const char *name)

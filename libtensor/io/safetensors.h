@@ -21,6 +21,7 @@ extern const char *const safetensors_dtype_names[DTYPE_COUNT];
 /* Checks both limits without parsing. Saving does too, so that what is saved can be loaded. */
 lt_status safetensors_measure_header(const char *op, const char *header, uint64_t bytes,
 				     size_t *values);
+lt_status safetensors_check_header(const char *op, uint64_t bytes, size_t values);
 
 /* Puts the file and the tensor in front of an error that another layer has recorded. */
 lt_status safetensors_blame(const char *op, const char *name);

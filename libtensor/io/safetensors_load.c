@@ -2,6 +2,7 @@
 /* Loading safetensors. The whole header is checked against the file before any tensor is made. */
 #include <libtensor/io.h>
 
+#include <errno.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdlib.h>
@@ -79,6 +80,52 @@ static bool parser_has_room(size_t bytes, size_t values)
 	return probe && !munmap(probe, room);
 }
 
+struct feed {
+	const char *next, *end;
+	bool met_shortage;
+};
+
+/* A byte at a time, because the parser's next number would clear errno. */
+static size_t feed_byte(void *buffer, size_t room, void *context)
+{
+	struct feed *feed = context;
+
+	feed->met_shortage |= errno == ENOMEM;
+	if (feed->next == feed->end)
+		return 0;
+	*(char *)buffer = *feed->next++;
+	return 1;
+}
+
+/* True if memory ran short, even for a moment. */
+static bool parse(const char *text, size_t bytes, size_t values, json_t **json, json_error_t *error)
+{
+	struct feed feed = { text, text + bytes };
+
+	*json = NULL;
+	if (!parser_has_room(bytes, values))
+		return true;
+	errno = 0;
+	*json = json_load_callback(feed_byte, &feed, JSON_REJECT_DUPLICATES, error);
+	return feed.met_shortage || errno == ENOMEM;
+}
+
+/* Short of memory, Jansson drops letters without a word. So then a second parse must agree. */
+static bool runs_out(const char *text, size_t bytes, size_t values, json_t **json,
+		     json_error_t *error)
+{
+	json_t *again = NULL;
+	bool agrees;
+
+	if (!parse(text, bytes, values, json, error))
+		return false;
+	if (*json)
+		parse(text, bytes, values, &again, error);
+	agrees = json_equal(*json, again);
+	json_decref(again);
+	return !agrees;
+}
+
 static lt_status parse_header(struct loader *loader)
 {
 	const char *op = loader->op, *text = loader->file->data + LENGTH_BYTES;
@@ -88,11 +135,10 @@ static lt_status parse_header(struct loader *loader)
 
 	TRY(read_header_length(op, loader->file, &length));
 	TRY(safetensors_measure_header(op, text, length, &values));
-	if (!parser_has_room(length, values))
+	if (runs_out(text, length, values, &loader->header, &error))
 		return fail(LT_ERR_MEMORY, "%s: out of memory for a header of %s", op,
 			    bytes_text(length).text);
 	loader->data_start = LENGTH_BYTES + length;
-	loader->header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
 	if (json_is_object(loader->header))
 		return LT_OK;
 	if (loader->header)
@@ -271,7 +317,7 @@ lt_dict *lt_load_safetensors(const char *path, const lt_placement *place)
 
 	if (ABSENT("load_safetensors", path))
 		return NULL;
-	name_file_op(&op, "load", path);
+	name_file_op(&op, "load_safetensors", path);
 	loader.file = mapped_file_open(op.text, path, place);
 	if (!loader.file)
 		return NULL;

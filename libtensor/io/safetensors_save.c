@@ -18,6 +18,7 @@
 #include "io/safetensors.h"
 
 #define MAX_WIDTH 8
+#define VALUES_PER_TENSOR 6 /* its object, three members and two offsets; then its extents */
 
 /* Where the tensors of each element size begin, and where the data ends. */
 struct layout {
@@ -33,6 +34,24 @@ static const lt_tensor *tensor_at(const lt_dict *dict, size_t position)
 static int width_of(const lt_tensor *x)
 {
 	return dtypes[lt_dtype_of(x)].size;
+}
+
+/* Building a header that is past a limit could take seconds, and more memory than there is. */
+static lt_status check_least_header(const char *op, const lt_dict *dict)
+{
+	size_t values = lt_dict_metadata_count(dict);
+	uint64_t bytes = 0;
+
+	for (size_t i = 0; i < lt_dict_metadata_count(dict); i++) {
+		const char *key = lt_dict_metadata_key(dict, i);
+
+		bytes += strlen(key) + strlen(lt_dict_metadata(dict, key));
+	}
+	for (size_t i = 0; i < lt_dict_count(dict) && values <= MAX_HEADER_VALUES; i++) {
+		bytes += strlen(lt_dict_name(dict, i));
+		values += VALUES_PER_TENSOR + max64(1, lt_ndim(tensor_at(dict, i)));
+	}
+	return safetensors_check_header(op, bytes, values);
 }
 
 static lt_status plan(const char *op, const lt_dict *dict, struct layout *layout)
@@ -180,7 +199,8 @@ lt_status lt_save_safetensors(const char *path, const lt_dict *dict)
 
 	if (ABSENT("save_safetensors", path) || ABSENT("save_safetensors", dict))
 		return failed();
-	name_file_op(&op, "save", path);
+	name_file_op(&op, "save_safetensors", path);
+	TRY(check_least_header(op.text, dict));
 	TRY(plan(op.text, dict, &layout));
 	preamble = make_preamble(dict, &layout, &preamble_bytes);
 	if (!preamble)

@@ -118,7 +118,7 @@ lt_buffer *buffer_import(int fd, int node, const lt_buffer_options *options)
 	struct statfs system;
 
 	if (fstatfs(fd, &system)) {
-		record_error(LT_ERR_SYSTEM, errno, "import a buffer from descriptor %d", fd);
+		record_error(LT_ERR_SYSTEM, errno, "buffer_import: `fd` is %d", fd);
 		return NULL;
 	}
 	if (options->hugetlb && system.f_type != HUGETLBFS_MAGIC)

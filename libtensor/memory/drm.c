@@ -126,15 +126,15 @@ lt_status lt_drm_get_info(int index, lt_drm_info *info)
 	struct gpus gpus;
 	bool exists;
 
-	if (ABSENT(op, info) || find_gpus(op, &gpus))
+	if (check_answer(op, "info", info) || find_gpus(op, &gpus))
 		return failed();
 	exists = index >= 0 && index < gpus.count;
 	if (exists)
 		known = describe(gpus.devices[index]);
 	drmFreeDevices(gpus.devices, gpus.count);
 	if (!exists)
-		return fail(LT_ERR_INDEX, "%s: there is no GPU %d; this machine has %d", op, index,
-			    gpus.count);
+		return fail_on("index", LT_ERR_INDEX, "%s: there is no GPU %d; this machine has %d",
+			       op, index, gpus.count);
 	return WRITE_ANSWER(op, info, &known);
 }
 
@@ -142,8 +142,9 @@ lt_status lt_drm_get_info(int index, lt_drm_info *info)
 static lt_status check_drm_node(const char *op, int drm_fd)
 {
 	if (drmGetNodeTypeFromFd(drm_fd) < 0)
-		return fail(LT_ERR_ARGUMENT,
-			    "%s: descriptor %d is not an open node of " DRM_DIR_NAME, op, drm_fd);
+		return fail_on("drm_fd", LT_ERR_ARGUMENT,
+			       "%s: descriptor %d is not an open node of " DRM_DIR_NAME, op,
+			       drm_fd);
 	return LT_OK;
 }
 

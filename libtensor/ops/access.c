@@ -103,11 +103,12 @@ lt_status lt_item(const lt_tensor *x, lt_dtype dtype, void *value)
 	    check_has_values(op, x->view))
 		return failed();
 	if (dtype != x->view->dtype)
-		return fail(LT_ERR_DTYPE, "%s: the tensor is %s, not %s (lt_copy_out converts)", op,
-			    dtypes[x->view->dtype].name, dtypes[dtype].name);
+		return fail_on("x dtype", LT_ERR_DTYPE,
+			       "%s: the tensor is %s, not %s (lt_copy_out converts)", op,
+			       dtypes[x->view->dtype].name, dtypes[dtype].name);
 	if (view_numel(x->view) != 1)
-		return fail(LT_ERR_SHAPE, "%s: shape %s is not one element", op,
-			    SHAPE_TEXT(&x->view->shape));
+		return fail_on("x", LT_ERR_SHAPE, "%s: shape %s is not one element", op,
+			       SHAPE_TEXT(&x->view->shape));
 	TRY(storage_await(op, x->view->storage, READS));
 	device = x->view->storage->device;
 	element = view_data(x->view);
@@ -177,8 +178,8 @@ lt_status lt_copy_out(const lt_tensor *x, lt_dtype dtype, void *data, size_t *co
 	if (!data)
 		return LT_OK;
 	if (room < *count)
-		return fail(LT_ERR_SHAPE, "%s: `count` is %zu, and the tensor has %zu elements", op,
-			    room, *count);
+		return fail(LT_ERR_SHAPE, "%s: `count` is %zu, and `x` has %zu elements", op, room,
+			    *count);
 	TRY(check_has_values(op, x->view));
 	/* A conversion on the way must not queue behind work that has nothing to do with it. */
 	stream = swap_current_stream(NULL);
@@ -200,9 +201,8 @@ lt_status lt_copy_in(lt_tensor *x, lt_dtype dtype, const void *data, size_t coun
 	    check_writable(op, x->view))
 		return failed();
 	if (count != (size_t)view_numel(x->view))
-		return fail(LT_ERR_SHAPE,
-			    "%s: `count` is %zu, and the tensor has %" PRId64 " elements", op,
-			    count, view_numel(x->view));
+		return fail(LT_ERR_SHAPE, "%s: `count` is %zu, and `x` has %" PRId64 " elements",
+			    op, count, view_numel(x->view));
 	device = host_for(device_of(x));
 	if (!device)
 		return failed();

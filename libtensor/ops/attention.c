@@ -187,7 +187,7 @@ static const lt_tensor *ungrouped(const lt_tensor *x, const lt_tensor *query)
 		return x;
 	if (!own || heads % own)
 		return fail_null(LT_ERR_SHAPE,
-				 "%s: the heads of query %s are no multiple of those of %s", op,
+				 "%s: the heads of `query` %s are no multiple of those of %s", op,
 				 SHAPE_TEXT(&query->view->shape), SHAPE_TEXT(&shape));
 	shape.dims[shape.ndim - 3] = heads;
 	runs = lt_unsqueeze(lt_flatten(x, 0, -3), LT_AXES(1));
@@ -212,9 +212,10 @@ static lt_status check_operands(const struct attention *given, lt_dtype *dtype)
 	const lt_tensor *mask = given->mask;
 	bool fit = true;
 
-	TRY(common_dtype(op, operands, 3, dtype));
+	TRY(BLAMING("query key value", common_dtype(op, operands, 3, dtype)));
 	if (!is_float(*dtype))
-		return fail(LT_ERR_DTYPE, "%s: not defined for %s", op, dtypes[*dtype].name);
+		return fail_on("query key value", LT_ERR_DTYPE, "%s: not defined for %s", op,
+			       dtypes[*dtype].name);
 	if (mask != LT_NONE && is_integer(mask->view->dtype))
 		return fail(LT_ERR_DTYPE, "%s: `mask` is %s, not bool or a float", op,
 			    dtypes[mask->view->dtype].name);
@@ -222,13 +223,14 @@ static lt_status check_operands(const struct attention *given, lt_dtype *dtype)
 		fit &= operands[i]->view->shape.ndim >= 2 + given->options.grouped;
 	if (!fit || extent(given->query, -1) != extent(given->key, -1) ||
 	    extent(given->key, -2) != extent(given->value, -2))
-		return fail(LT_ERR_SHAPE,
-			    "%s: query %s, key %s and value %s are not [..., queries, width], "
-			    "[..., keys, width] and [..., keys, out]%s",
-			    op, SHAPE_TEXT(&given->query->view->shape),
-			    SHAPE_TEXT(&given->key->view->shape),
-			    SHAPE_TEXT(&given->value->view->shape),
-			    given->options.grouped ? ", with heads" : "");
+		return fail(
+			LT_ERR_SHAPE,
+			"%s: `query` %s, `key` %s and `value` %s are not [..., queries, width], "
+			"[..., keys, width] and [..., keys, out]%s",
+			op, SHAPE_TEXT(&given->query->view->shape),
+			SHAPE_TEXT(&given->key->view->shape),
+			SHAPE_TEXT(&given->value->view->shape),
+			given->options.grouped ? ", with heads" : "");
 	return LT_OK;
 }
 
@@ -249,13 +251,16 @@ static lt_status prepare(struct attention *attention, lt_dtype dtype, struct dev
 	}
 	keys = *attention->key->view;
 	view_swap_axes(&keys, keys.shape.ndim - 2, keys.shape.ndim - 1);
-	TRY(matmul_shape(op, &attention->query->view->shape, &keys.shape, &attention->scores));
-	TRY(matmul_shape(op, &attention->scores, &attention->value->view->shape, &result));
+	TRY(BLAMING("query key", matmul_shape(op, &attention->query->view->shape, &keys.shape,
+					      &attention->scores)));
+	TRY(BLAMING("query key value",
+		    matmul_shape(op, &attention->scores, &attention->value->view->shape, &result)));
 	if (!shape_numel(&attention->scores))
 		attention->options.causal = false;
 	if (mask == LT_NONE)
 		return LT_OK;
-	TRY(check_broadcasts_to(op, &mask->view->shape, &attention->scores));
+	TRY(BLAMING("mask query key",
+		    check_broadcasts_to(op, &mask->view->shape, &attention->scores)));
 	mask = as_operand(op, mask, is_bool(mask) ? LT_BOOL : dtype, device);
 	if (mask && mask->view->shape.ndim < 2)
 		mask = reshape(op, mask, &LT_SHAPE(1, view_numel(mask->view)));

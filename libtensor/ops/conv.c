@@ -17,8 +17,18 @@ struct geometry {
 	int image_rank;	       /* as the caller has them */
 };
 
-static lt_status infer(const char *op, const lt_shape *x, const lt_shape *weight,
-		       const lt_conv_options *given, struct geometry *geometry)
+/* What each pass calls the image and the weight, the two together, and its operands. */
+static const struct names {
+	const char *x, *weight, *both, *operands;
+} names[] = {
+	[CONV_FORWARD] = { "x", "weight", "x weight", "x weight bias" },
+	[CONV_INPUT_GRAD] = { "x_shape", "weight", "x_shape weight", "grad weight" },
+	[CONV_WEIGHT_GRAD] = { "x", "weight_shape", "x weight_shape", "grad x" },
+};
+
+static lt_status infer(const char *op, const struct names *name, const lt_shape *x,
+		       const lt_shape *weight, const lt_conv_options *given,
+		       struct geometry *geometry)
 {
 	static const int64_t ones[2] = { 1, 1 };
 	lt_conv_options *options = &geometry->options;
@@ -26,15 +36,16 @@ static lt_status infer(const char *op, const lt_shape *x, const lt_shape *weight
 	int64_t groups;
 
 	*geometry = (struct geometry){ .weight = *weight, .image_rank = x->ndim };
-	if (READ_OPTIONS(op, options, given) || check_shape(op, x) || check_shape(op, weight) ||
-	    batched_shape(op, "x", x, &geometry->x))
+	if (READ_OPTIONS(op, options, given) || BLAMING(name->x, check_shape(op, x)) ||
+	    BLAMING(name->weight, check_shape(op, weight)) ||
+	    batched_shape(op, name->x, x, &geometry->x))
 		return failed();
 	options->size = sizeof(*options);
 	if (weight->ndim != 4)
 		return fail(LT_ERR_SHAPE,
-			    "%s: weight %s is not [out, channels / groups, height, width]", op,
-			    SHAPE_TEXT(weight));
-	TRY(read_pair(op, "weight", &weight->dims[2], NULL, 1, window->kernel));
+			    "%s: `%s` %s is not [out, channels / groups, height, width]", op,
+			    name->weight, SHAPE_TEXT(weight));
+	TRY(read_pair(op, name->weight, &weight->dims[2], NULL, 1, window->kernel));
 	TRY(read_pair(op, "stride", options->stride, ones, 1, window->stride));
 	TRY(read_pair(op, "padding", options->padding, NULL, 0, window->padding));
 	TRY(read_pair(op, "dilation", options->dilation, ones, 1, window->dilation));
@@ -45,12 +56,12 @@ static lt_status infer(const char *op, const lt_shape *x, const lt_shape *weight
 	if (weight->dims[0] % groups || geometry->x.dims[1] % groups ||
 	    geometry->x.dims[1] / groups != weight->dims[1])
 		return fail(LT_ERR_SHAPE,
-			    "%s: x %s by weight %s: the channels do not match in %" PRId64
+			    "%s: `%s` %s by `%s` %s: the channels do not match in %" PRId64
 			    " group(s)",
-			    op, SHAPE_TEXT(x), SHAPE_TEXT(weight), groups);
+			    op, name->x, SHAPE_TEXT(x), name->weight, SHAPE_TEXT(weight), groups);
 	geometry->y = geometry->x;
 	geometry->y.dims[1] = weight->dims[0];
-	return count_windows(op, window, false, &geometry->y);
+	return BLAMING(name->both, count_windows(op, window, false, &geometry->y));
 }
 
 static lt_tensor *submit_conv(const char *op, enum conv_pass pass, const struct geometry *geometry,
@@ -69,11 +80,12 @@ static lt_tensor *submit_conv(const char *op, enum conv_pass pass, const struct 
 	lt_scope scope;
 	lt_dtype dtype;
 
-	if (!device || common_dtype(op, operands, 3, &dtype))
+	if (!device || BLAMING(names[pass].operands, common_dtype(op, operands, 3, &dtype)))
 		return NULL;
 	if (!is_float(dtype))
-		return fail_null(LT_ERR_DTYPE, "%s: not defined for %s (cast to a float)", op,
-				 dtypes[dtype].name);
+		return fail_null_on(names[pass].operands, LT_ERR_DTYPE,
+				    "%s: not defined for %s (cast to a float)", op,
+				    dtypes[dtype].name);
 	scope = lt_scope_open();
 	for (int i = 0; i < 3 && operands[i] != LT_NONE; i++) {
 		operands[i] = as_operand(op, operands[i], dtype, device);
@@ -99,10 +111,11 @@ lt_tensor *lt_conv2d(const lt_tensor *x, const lt_tensor *weight, const lt_tenso
 	struct geometry geometry;
 
 	if (ABSENT(op, x) || ABSENT(op, weight) || FAILED_OPTIONAL(op, bias) ||
-	    infer(op, &x->view->shape, &weight->view->shape, options, &geometry))
+	    infer(op, &names[CONV_FORWARD], &x->view->shape, &weight->view->shape, options,
+		  &geometry))
 		return NULL;
 	if (bias != LT_NONE && !shape_equal(&bias->view->shape, &LT_SHAPE(geometry.weight.dims[0])))
-		return fail_null(LT_ERR_SHAPE, "%s: bias %s does not match weight %s", op,
+		return fail_null(LT_ERR_SHAPE, "%s: `bias` %s does not match `weight` %s", op,
 				 SHAPE_TEXT(&bias->view->shape), SHAPE_TEXT(&geometry.weight));
 	return submit_conv(op, CONV_FORWARD, &geometry, (const lt_tensor *[]){ x, weight, bias });
 }
@@ -114,8 +127,10 @@ lt_tensor *lt_conv2d_input_grad(const lt_tensor *grad, const lt_tensor *weight, 
 	struct geometry geometry;
 
 	if (ABSENT(op, grad) || ABSENT(op, weight) ||
-	    infer(op, &x_shape, &weight->view->shape, options, &geometry) ||
-	    check_grad_shape(op, grad, &geometry.y, geometry.image_rank))
+	    infer(op, &names[CONV_INPUT_GRAD], &x_shape, &weight->view->shape, options,
+		  &geometry) ||
+	    BLAMING(names[CONV_INPUT_GRAD].both,
+		    check_grad_shape(op, grad, &geometry.y, geometry.image_rank)))
 		return NULL;
 	return submit_conv(op, CONV_INPUT_GRAD, &geometry,
 			   (const lt_tensor *[]){ grad, weight, LT_NONE });
@@ -128,8 +143,10 @@ lt_tensor *lt_conv2d_weight_grad(const lt_tensor *grad, const lt_tensor *x, lt_s
 	struct geometry geometry;
 
 	if (ABSENT(op, grad) || ABSENT(op, x) ||
-	    infer(op, &x->view->shape, &weight_shape, options, &geometry) ||
-	    check_grad_shape(op, grad, &geometry.y, geometry.image_rank))
+	    infer(op, &names[CONV_WEIGHT_GRAD], &x->view->shape, &weight_shape, options,
+		  &geometry) ||
+	    BLAMING(names[CONV_WEIGHT_GRAD].both,
+		    check_grad_shape(op, grad, &geometry.y, geometry.image_rank)))
 		return NULL;
 	return submit_conv(op, CONV_WEIGHT_GRAD, &geometry,
 			   (const lt_tensor *[]){ grad, x, LT_NONE });

@@ -108,8 +108,8 @@ lt_status lt_copy_(lt_tensor *x, const lt_tensor *source)
 	const char *op = "copy_";
 
 	if (ABSENT(op, x) || ABSENT(op, source) || check_writable(op, x->view) ||
-	    check_broadcasts_to(op, &source->view->shape, &x->view->shape) ||
-	    check_weak_range(op, source->view, x->view->dtype))
+	    BLAMING("source x", check_broadcasts_to(op, &source->view->shape, &x->view->shape)) ||
+	    BLAMING("source x", check_weak_range(op, source->view, x->view->dtype)))
 		return failed();
 	return overwrite(op, x, source);
 }

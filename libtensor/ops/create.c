@@ -52,13 +52,13 @@ lt_tensor *lt_ones(lt_shape shape, lt_dtype dtype, const lt_placement *place)
 	return one_filled("ones", new_checked("ones", &shape, dtype, place));
 }
 
-static lt_status check_filling(const char *op, const lt_tensor *value, const lt_shape *shape,
-			       lt_dtype dtype)
+static lt_status check_filling(const char *op, const char *names, const lt_tensor *value,
+			       const lt_shape *shape, lt_dtype dtype)
 {
 	if (ABSENT(op, value) || check_shape(op, shape) || check_dtype(op, dtype))
 		return failed();
-	TRY(check_broadcasts_to(op, &value->view->shape, shape));
-	return check_weak_range(op, value->view, dtype);
+	TRY(BLAMING(names, check_broadcasts_to(op, &value->view->shape, shape)));
+	return BLAMING("value", check_weak_range(op, value->view, dtype));
 }
 
 static lt_tensor *filled(const char *op, lt_tensor *result, const lt_tensor *value)
@@ -71,7 +71,7 @@ lt_tensor *lt_full(const lt_tensor *value, lt_shape shape, lt_dtype dtype,
 {
 	const char *op = "full";
 
-	if (check_filling(op, value, &shape, dtype))
+	if (check_filling(op, "value shape", value, &shape, dtype))
 		return NULL;
 	return filled(op, new_checked(op, &shape, dtype, place), value);
 }
@@ -108,7 +108,7 @@ lt_tensor *lt_full_like(const lt_tensor *value, const lt_tensor *x, lt_dtype dty
 	const char *op = "full_like";
 
 	if (ABSENT(op, x) ||
-	    check_filling(op, value, &x->view->shape, dtype ? dtype : x->view->dtype))
+	    check_filling(op, "value x", value, &x->view->shape, dtype ? dtype : x->view->dtype))
 		return NULL;
 	return filled(op, new_like(op, x, dtype, place), value);
 }

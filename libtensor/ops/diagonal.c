@@ -12,12 +12,15 @@ lt_tensor *lt_eye(int64_t rows, int64_t columns, int64_t diagonal, lt_dtype dtyp
 		  const lt_placement *place)
 {
 	const char *op = "eye";
-	lt_tensor *result =
-		zero_filled(op, new_checked(op, &LT_SHAPE(rows, columns), dtype, place));
+	lt_shape shape = LT_SHAPE(rows, columns);
+	lt_tensor *result;
 	int64_t row, column;
 	struct view ones;
 	struct map map;
 
+	if (BLAMING("rows columns", check_shape(op, &shape)))
+		return NULL;
+	result = zero_filled(op, new_checked(op, &shape, dtype, place));
 	if (!result || diagonal <= -rows || diagonal >= columns)
 		return result;
 	row = max64(-diagonal, 0);
@@ -60,7 +63,7 @@ static lt_tensor *triangle(const char *op, const lt_tensor *x, int64_t diagonal,
 		return NULL;
 	shape = &x->view->shape;
 	if (shape->ndim < 2)
-		return fail_null(LT_ERR_SHAPE, "%s: %s is not [..., rows, columns]", op,
+		return fail_null(LT_ERR_SHAPE, "%s: `x` %s is not [..., rows, columns]", op,
 				 SHAPE_TEXT(shape));
 	if (!shape_numel(shape))
 		return lt_clone(x);

@@ -15,10 +15,10 @@ static lt_status check_factors(const char *op, const lt_tensor *a, const lt_tens
 {
 	const lt_tensor *operands[] = { a, b };
 
-	if (ABSENT(op, a) || ABSENT(op, b) || common_dtype(op, operands, 2, dtype))
+	if (ABSENT(op, a) || ABSENT(op, b) || BLAMING("a b", common_dtype(op, operands, 2, dtype)))
 		return failed();
 	if (*dtype == LT_BOOL)
-		return fail(LT_ERR_DTYPE, "%s: not defined for bool", op);
+		return fail_on("a b", LT_ERR_DTYPE, "%s: not defined for bool", op);
 	*device = common_device(op, operands, 2);
 	return *device ? LT_OK : failed();
 }
@@ -54,10 +54,11 @@ static lt_status tensordot_shape(const char *op, const lt_shape *const *shapes,
 	for (int side = 0; side < 2; side++) {
 		lt_shape kept;
 
-		TRY(check_listed(op, axes[side]));
-		TRY(resolve_axes(op, shapes[side]->ndim, axes[side], &sets[side]));
+		TRY(BLAMING(side ? "b_axes" : "a_axes", check_listed(op, axes[side])));
+		TRY(BLAMING(side ? "b_axes" : "a_axes",
+			    resolve_axes(op, shapes[side]->ndim, axes[side], &sets[side])));
 		kept = shape_without(shapes[side], sets[side]);
-		TRY(check_rank(op, shape->ndim + kept.ndim));
+		TRY(BLAMING("a b", check_rank(op, shape->ndim + kept.ndim)));
 		for (int i = 0; i < kept.ndim; i++)
 			shape->dims[shape->ndim++] = kept.dims[i];
 	}
@@ -65,9 +66,10 @@ static lt_status tensordot_shape(const char *op, const lt_shape *const *shapes,
 		fits = shapes[0]->dims[listed_axis(axes[0], i, shapes[0]->ndim)] ==
 		       shapes[1]->dims[listed_axis(axes[1], i, shapes[1]->ndim)];
 	if (!fits)
-		return fail(LT_ERR_SHAPE, "%s: %s by %s: the axes to sum over do not match", op,
-			    SHAPE_TEXT(shapes[0]), SHAPE_TEXT(shapes[1]));
-	return check_shape(op, shape);
+		return fail_on("a b a_axes b_axes", LT_ERR_SHAPE,
+			       "%s: %s by %s: the axes to sum over do not match", op,
+			       SHAPE_TEXT(shapes[0]), SHAPE_TEXT(shapes[1]));
+	return BLAMING("a b", check_result_shape(op, shape));
 }
 
 lt_tensor *lt_tensordot(const lt_tensor *a, const lt_tensor *b, lt_axes a_axes, lt_axes b_axes)
@@ -106,12 +108,12 @@ lt_tensor *lt_vecdot(const lt_tensor *a, const lt_tensor *b, int axis)
 	lt_scope scope;
 
 	if (check_factors(op, a, b, &dtype, &device) ||
-	    broadcast_shapes(op, &a->view->shape, &b->view->shape, &shape) ||
+	    BLAMING("a b", broadcast_shapes(op, &a->view->shape, &b->view->shape, &shape)) ||
 	    resolve_axis(op, shape.ndim, &axis))
 		return NULL;
 	if (extent_along(&a->view->shape, axis, shape.ndim) !=
 	    extent_along(&b->view->shape, axis, shape.ndim))
-		return fail_null(LT_ERR_SHAPE, "%s: %s and %s differ along axis %d", op,
+		return fail_null(LT_ERR_SHAPE, "%s: `a` %s and `b` %s differ along axis %d", op,
 				 SHAPE_TEXT(&a->view->shape), SHAPE_TEXT(&b->view->shape), axis);
 	wide = compute_dtype(dtype);
 	scope = lt_scope_open();

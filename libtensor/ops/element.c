@@ -12,11 +12,11 @@ static lt_tensor *element_at(const char *op, const lt_tensor *x, const lt_shape 
 	struct view view;
 
 	if (position->ndim != x->view->shape.ndim)
-		return fail_null(LT_ERR_INDEX, "%s: %s is no position in shape %s", op,
-				 SHAPE_TEXT(position), SHAPE_TEXT(&x->view->shape));
+		return fail_null_on("position x", LT_ERR_INDEX, "%s: %s is no position in shape %s",
+				    op, SHAPE_TEXT(position), SHAPE_TEXT(&x->view->shape));
 	region_start(&region, &x->view->shape);
 	for (int axis = 0; axis < position->ndim; axis++)
-		if (region_select(op, &region, axis, position->dims[axis]))
+		if (BLAMING("position", region_select(op, &region, axis, position->dims[axis])))
 			return NULL;
 	view = view_of_region(x->view, &region);
 	view.shape.ndim = 0;

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <libtensor/convert.h>
 #include <math.h>
+#include <string.h>
 
 #include "autograd/record.h"
 #include "core/util.h"
@@ -39,6 +40,42 @@ static const struct dtype_rule rules[OPCODE_COUNT] = {
 #define OP(name, NAME, arity, rule, ...) [OP_##NAME] = DTYPES_##rule,
 #include "stream/ops.def"
 };
+
+/* What the headers call the operands: each, and all of them after "out". */
+struct names {
+	const char *each[MAX_ARITY], *with_out;
+};
+
+/* clang-format off */
+#define NAMES(second, third) { { "a", #second, #third }, "out a " #second " " #third }
+static const struct names usual_names[] = { NAMES(,), NAMES(b,), NAMES(b, c) };
+static const struct names own_names[OPCODE_COUNT] = {
+	[OP_CELU] = NAMES(alpha,),
+	[OP_CLAMP] = NAMES(min, max),
+	[OP_CLAMP_MAX] = NAMES(max,),
+	[OP_CLAMP_MIN] = NAMES(min,),
+	[OP_ELU] = NAMES(alpha,),
+	[OP_HARDSIGMOID] = NAMES(alpha, beta),
+	[OP_HARDTANH] = NAMES(min, max),
+	[OP_LEAKY_RELU] = NAMES(slope,),
+	[OP_LERP] = NAMES(b, weight),
+	[OP_MASKED_FILL] = NAMES(mask, value),
+	[OP_PRELU] = NAMES(slope,),
+	[OP_SELU] = NAMES(alpha, gamma),
+	[OP_SOFTPLUS] = NAMES(beta,),
+};
+/* clang-format on */
+
+static const struct names *names_of(const struct call *call)
+{
+	return own_names[call->opcode].with_out ? &own_names[call->opcode] :
+						  &usual_names[call->arity - 1];
+}
+
+static const char *operand_names(const struct call *call)
+{
+	return names_of(call)->with_out + strlen("out ");
+}
 
 struct signature {
 	lt_dtype common, result;
@@ -127,23 +164,27 @@ static lt_status infer_dtypes(const struct call *call, struct signature *signatu
 	return LT_OK;
 }
 
-static lt_status infer(const struct call *call, struct signature *signature)
+static lt_status infer_result(const struct call *call, struct signature *signature)
 {
-	static const char *const names[MAX_ARITY] = { "a", "b", "c" };
-
-	ASSUME(call->arity > 0 && call->arity <= MAX_ARITY);
-	signature->all_weak = true;
-	for (int i = 0; i < call->arity; i++) {
-		if (absent(call->op, names[i], call->operands[i]))
-			return failed();
-		signature->all_weak &= view_is_weak(call->operands[i]->view);
-	}
 	signature->shape = call->operands[0]->view->shape;
 	for (int i = 1; i < call->arity; i++)
 		if (!shape_equal(&signature->shape, &call->operands[i]->view->shape))
 			TRY(broadcast_shapes(call->op, &signature->shape,
 					     &call->operands[i]->view->shape, &signature->shape));
 	return infer_dtypes(call, signature);
+}
+
+static lt_status infer(const struct call *call, struct signature *signature)
+{
+
+	ASSUME(call->arity > 0 && call->arity <= MAX_ARITY);
+	signature->all_weak = true;
+	for (int i = 0; i < call->arity; i++) {
+		if (absent(call->op, names_of(call)->each[i], call->operands[i]))
+			return failed();
+		signature->all_weak &= view_is_weak(call->operands[i]->view);
+	}
+	return BLAMING(operand_names(call), infer_result(call, signature));
 }
 
 /* An integer outside the other side's range compares as an infinity of its sign does. */
@@ -346,8 +387,7 @@ static lt_status write_recorded(lt_tensor *out, struct call call)
 
 lt_status check_target(const char *op, const lt_tensor *out, const lt_shape *shape, lt_dtype dtype)
 {
-	if (ABSENT(op, out) || check_writable(op, out->view))
-		return failed();
+	TRY(check_writable(op, out->view));
 	if (!shape_equal(shape, &out->view->shape))
 		return fail(LT_ERR_SHAPE, "%s: the result is %s, and the target %s", op,
 			    SHAPE_TEXT(shape), SHAPE_TEXT(&out->view->shape));
@@ -363,8 +403,9 @@ lt_status elementwise_into(lt_tensor *out, const struct call *call)
 	struct signature signature;
 	struct map map;
 
-	if (infer(call, &signature) ||
-	    check_target(call->op, out, &signature.shape, signature.result) ||
+	if (infer(call, &signature) || ABSENT(call->op, out) ||
+	    BLAMING(out == call->operands[0] ? operand_names(call) : names_of(call)->with_out,
+		    check_target(call->op, out, &signature.shape, signature.result)) ||
 	    !common_device(call->op, all, 1 + call->arity))
 		return failed();
 	if (tape_follows(all, 1 + call->arity))

@@ -32,8 +32,10 @@ static const lt_tensor *term(const struct list *list, size_t n)
 static lt_status inspect(struct list *list)
 {
 	const char *op = list->op;
+	const char *names = list->head == LT_NONE ? "tensors" : "a tensors";
 	struct promotion promotion = { 0 };
 
+	TRY(check_length(op, "count", list->other_count));
 	list->count = list->other_count + (list->head != LT_NONE);
 	if (!list->count)
 		return fail(LT_ERR_ARGUMENT, "%s: `count` is 0", op);
@@ -48,13 +50,14 @@ static lt_status inspect(struct list *list)
 			list->placed = x;
 		if (!common_device(op, (const lt_tensor *[]){ list->placed, x }, 2))
 			return failed();
-		TRY(broadcast_shapes(op, &list->shape, &x->view->shape, &list->shape));
-		TRY(promotion_add(op, &promotion, x->view));
+		TRY(BLAMING(names,
+			    broadcast_shapes(op, &list->shape, &x->view->shape, &list->shape)));
+		TRY(BLAMING(names, promotion_add(op, &promotion, x->view)));
 		list->recorded |= tape_follows(&x, 1);
 	}
 	list->dtype = promotion_result(&promotion);
 	for (size_t n = 0; n < list->count; n++)
-		TRY(check_weak_range(op, term(list, n)->view, list->dtype));
+		TRY(BLAMING(names, check_weak_range(op, term(list, n)->view, list->dtype)));
 	if (list->dtype == LT_BOOL)
 		list->opcode = list->opcode == OP_ADD ? OP_LOGICAL_OR : OP_LOGICAL_AND;
 	return LT_OK;
@@ -144,7 +147,9 @@ static lt_status write_to(lt_tensor *out, struct list list)
 	lt_status status;
 	lt_scope scope;
 
-	if (inspect(&list) || check_target(list.op, out, &list.shape, list.dtype) ||
+	if (inspect(&list) || ABSENT(list.op, out) ||
+	    BLAMING(list.head == LT_NONE ? "out tensors" : "a tensors",
+		    check_target(list.op, out, &list.shape, list.dtype)) ||
 	    !common_device(list.op, (const lt_tensor *[]){ out, list.placed }, 2))
 		return failed();
 	if (!list.recorded && !tape_follows((const lt_tensor *[]){ out }, 1))

@@ -44,7 +44,7 @@ static lt_tensor *fit_value(const struct subscript *subscript, const lt_tensor *
 
 	while (given.ndim > shape->ndim && given.dims[0] == 1)
 		given = shape_without(&given, 1);
-	if (check_broadcasts_to(op, &given, shape))
+	if (BLAMING("value", check_broadcasts_to(op, &given, shape)))
 		return NULL;
 	value = reshape(op, as_operand(op, value, dtype, subscript->device), &given);
 	return reshape(op, lt_expand(value, *shape), as);

@@ -22,10 +22,10 @@ struct view reach_of(const struct view *view, int axis, const lt_shape *index)
 	return part;
 }
 
-lt_status check_index_dtype(const char *op, const struct view *index)
+lt_status check_index_dtype(const char *op, const char *name, const struct view *index)
 {
 	if (index->dtype != LT_I32 && index->dtype != LT_I64)
-		return fail(LT_ERR_DTYPE, "%s: `index` is %s, not i32 or i64", op,
+		return fail(LT_ERR_DTYPE, "%s: `%s` is %s, not i32 or i64", op, name,
 			    dtypes[index->dtype].name);
 	return LT_OK;
 }
@@ -34,11 +34,11 @@ lt_status check_index(const char *op, const struct view *x, int axis, const stru
 {
 	bool fits = index->shape.ndim == x->shape.ndim;
 
-	TRY(check_index_dtype(op, index));
+	TRY(check_index_dtype(op, "index", index));
 	for (int i = 0; fits && i < x->shape.ndim; i++)
 		fits = i == axis || index->shape.dims[i] <= x->shape.dims[i];
 	if (!fits)
-		return fail(LT_ERR_SHAPE, "%s: index %s does not fit %s along axis %d", op,
+		return fail(LT_ERR_SHAPE, "%s: `index` %s does not fit `x` %s along axis %d", op,
 			    SHAPE_TEXT(&index->shape), SHAPE_TEXT(&x->shape), axis);
 	return LT_OK;
 }
@@ -76,7 +76,7 @@ lt_tensor *spread_index(const char *op, const lt_tensor *index, const lt_shape *
 	if (!index)
 		return NULL;
 	line.dims[axis] = spread.dims[axis] = view_numel(index->view);
-	result = check_shape(op, &spread) ? NULL : reshape(op, index, &line);
+	result = check_result_shape(op, &spread) ? NULL : reshape(op, index, &line);
 	if (result)
 		view_broadcast(result->view, &spread);
 	return result;
@@ -123,8 +123,8 @@ lt_tensor *lt_take_along_axis(const lt_tensor *x, int axis, const lt_tensor *ind
 		fits = i == axis || from.dims[i] == by.dims[i];
 	}
 	if (!fits)
-		return fail_null(LT_ERR_SHAPE, "%s: index %s does not fit %s along axis %d", op,
-				 SHAPE_TEXT(&index->view->shape), SHAPE_TEXT(&x->view->shape),
+		return fail_null(LT_ERR_SHAPE, "%s: `index` %s does not fit `x` %s along axis %d",
+				 op, SHAPE_TEXT(&index->view->shape), SHAPE_TEXT(&x->view->shape),
 				 axis);
 	scope = lt_scope_open();
 	return lt_scope_return(scope,
@@ -142,7 +142,7 @@ lt_tensor *take(const char *op, const lt_tensor *x, int axis, const lt_tensor *i
 		return NULL;
 	from = &x->view->shape;
 	by = &index->view->shape;
-	if (check_rank(op, from->ndim - 1 + by->ndim))
+	if (BLAMING("x index", check_rank(op, from->ndim - 1 + by->ndim)))
 		return NULL;
 	for (int i = 0; i < from->ndim; i++) {
 		if (i != axis)
@@ -150,7 +150,7 @@ lt_tensor *take(const char *op, const lt_tensor *x, int axis, const lt_tensor *i
 		for (int j = 0; i == axis && j < by->ndim; j++)
 			shape.dims[shape.ndim++] = by->dims[j];
 	}
-	if (check_shape(op, &shape))
+	if (check_result_shape(op, &shape))
 		return NULL;
 	scope = lt_scope_open();
 	result = gather(op, x, axis, spread_index(op, index, from, axis), from_end);
@@ -173,7 +173,7 @@ static lt_tensor *with_constant_row(const char *op, const lt_tensor *weight, int
 	lt_tensor *constant;
 
 	region_start(&region, &weight->view->shape);
-	constant = region_select(op, &region, 0, row) ? NULL : lt_int(0);
+	constant = BLAMING("padding_index", region_select(op, &region, 0, row)) ? NULL : lt_int(0);
 	if (!constant)
 		return NULL;
 	return RECORD(tensor_new(weight->view), op, RULE_PUT, { constant, weight },
@@ -193,7 +193,7 @@ lt_tensor *lt_embedding(const lt_tensor *index, const lt_tensor *weight,
 		return fail_null(LT_ERR_ARGUMENT, "%s: `padding_index` needs `has_padding_index`",
 				 op);
 	if (weight->view->shape.ndim != 2)
-		return fail_null(LT_ERR_SHAPE, "%s: weight %s is not [rows, width]", op,
+		return fail_null(LT_ERR_SHAPE, "%s: `weight` %s is not [rows, width]", op,
 				 SHAPE_TEXT(&weight->view->shape));
 	scope = lt_scope_open();
 	if (known.has_padding_index)

@@ -11,7 +11,7 @@ static inline bool are_few(int64_t picked, int64_t whole)
 	return 4 * picked < whole;
 }
 
-lt_status check_index_dtype(const char *op, const struct view *index);
+lt_status check_index_dtype(const char *op, const char *name, const struct view *index);
 
 /* Whether lt_gather() can take this index. */
 lt_status check_index(const char *op, const struct view *x, int axis, const struct view *index);

@@ -3,7 +3,6 @@
 #include "ops/join.h"
 
 #include <libtensor/join.h>
-#include <limits.h>
 
 #include "autograd/record.h"
 #include "ops/elementwise.h"
@@ -35,7 +34,6 @@ static lt_status infer(struct joining *joining, lt_shape *shape, lt_dtype *dtype
 	lt_shape fixed;
 
 	TRY(check_rank(op, first->ndim + joining->stacks));
-	TRY(resolve_axis(op, first->ndim + joining->stacks, &joining->axis));
 	TRY(common_dtype(op, joining->tensors, joining->count, dtype));
 	varying = joining->stacks ? 0 : 1u << joining->axis;
 	fixed = shape_without(first, varying);
@@ -49,7 +47,7 @@ static lt_status infer(struct joining *joining, lt_shape *shape, lt_dtype *dtype
 			return fail(LT_ERR_SHAPE, "%s: tensor 0 is %s, and tensor %d is %s", op,
 				    SHAPE_TEXT(first), i, SHAPE_TEXT(&view->shape));
 		shape->dims[joining->axis] += part_of(joining, i).shape.dims[joining->axis];
-		TRY(check_shape(op, shape));
+		TRY(check_result_shape(op, shape));
 		TRY(check_weak_range(op, view, *dtype));
 	}
 	return LT_OK;
@@ -92,8 +90,8 @@ static lt_tensor *record_parts(const struct joining *joining, struct region regi
 	return result;
 }
 
-static lt_tensor *join(const char *op, const lt_tensor *const *tensors, size_t count, int axis,
-		       bool stacks)
+static lt_tensor *join(const char *op, const char *names, const lt_tensor *const *tensors,
+		       size_t count, int axis, bool stacks)
 {
 	struct joining joining = { op, tensors, (int)count, axis, stacks };
 	struct region region;
@@ -102,15 +100,14 @@ static lt_tensor *join(const char *op, const lt_tensor *const *tensors, size_t c
 	lt_dtype dtype;
 
 	if (!count)
-		return fail_null(LT_ERR_ARGUMENT, "%s: there are no tensors", op);
-	if (count > INT_MAX)
-		return fail_null(LT_ERR_LIMIT, "%s: past the limit of 2^31 - 1 tensors", op);
-	if (ABSENT(op, tensors))
+		return fail_null_on("count", LT_ERR_ARGUMENT, "%s: there are no tensors", op);
+	if (CHECK_LENGTH(op, count) || ABSENT(op, tensors))
 		return NULL;
 	for (size_t i = 0; i < count; i++)
 		if (ABSENT(op, tensors[i]))
 			return NULL;
-	if (infer(&joining, &shape, &dtype))
+	if (resolve_axis(op, tensors[0]->view->shape.ndim + stacks, &joining.axis) ||
+	    BLAMING(names, infer(&joining, &shape, &dtype)))
 		return NULL;
 	result = new_result(common_device(op, tensors, joining.count), &shape, dtype, NULL);
 	if (!result)
@@ -123,15 +120,15 @@ static lt_tensor *join(const char *op, const lt_tensor *const *tensors, size_t c
 
 lt_tensor *cat(const char *op, const lt_tensor *const *tensors, size_t count, int axis)
 {
-	return join(op, tensors, count, axis, false);
+	return join(op, blamed_names, tensors, count, axis, false);
 }
 
 lt_tensor *lt_cat(lt_tensor *const *tensors, size_t count, int axis)
 {
-	return cat("cat", (const lt_tensor *const *)tensors, count, axis);
+	return join("cat", "tensors", (const lt_tensor *const *)tensors, count, axis, false);
 }
 
 lt_tensor *lt_stack(lt_tensor *const *tensors, size_t count, int axis)
 {
-	return join("stack", (const lt_tensor *const *)tensors, count, axis, true);
+	return join("stack", "tensors", (const lt_tensor *const *)tensors, count, axis, true);
 }

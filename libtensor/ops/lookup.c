@@ -52,7 +52,7 @@ static lt_status result_shape(const struct subscript *subscript, const lt_shape 
 		shape->dims[i < subscript->picks_at ? i : i + picked->ndim] = rest->dims[i];
 	for (int i = 0; i < picked->ndim; i++)
 		shape->dims[subscript->picks_at + i] = picked->dims[i];
-	return check_shape(subscript->op, shape);
+	return check_result_shape(subscript->op, shape);
 }
 
 /* Puts the picked axes side by side, and gives the shape in which they are one. */

@@ -105,13 +105,13 @@ static lt_status check_entropy(const struct entropy *entropy, const struct view 
 	if (!is_float(logits->dtype) || labels->dtype == LT_BOOL ||
 	    (is_float(labels->dtype) && labels->shape.ndim < logits->shape.ndim))
 		return fail(LT_ERR_DTYPE,
-			    "%s: logits are %s and labels %s, not floats and integers", op,
+			    "%s: `logits` are %s and `labels` %s, not floats and integers", op,
 			    dtypes[logits->dtype].name, dtypes[labels->dtype].name);
 	if (!logits->shape.ndim || !shape_equal(&labels->shape, &expected))
-		return fail(LT_ERR_SHAPE, "%s: labels %s do not match logits %s", op,
+		return fail(LT_ERR_SHAPE, "%s: `labels` %s do not match `logits` %s", op,
 			    SHAPE_TEXT(&labels->shape), SHAPE_TEXT(&logits->shape));
 	if (weight && !shape_equal(&weight->shape, &LT_SHAPE(logits->shape.dims[entropy->axis])))
-		return fail(LT_ERR_SHAPE, "%s: weight %s does not match logits %s", op,
+		return fail(LT_ERR_SHAPE, "%s: `weight` %s does not match `logits` %s", op,
 			    SHAPE_TEXT(&weight->shape), SHAPE_TEXT(&logits->shape));
 	return LT_OK;
 }
@@ -165,14 +165,18 @@ lt_tensor *lt_mse_loss(const lt_tensor *x, const lt_tensor *target, const lt_los
 	lt_loss_options known = { 0 };
 	struct device *device;
 	lt_tensor *errors;
+	lt_shape shape;
 	lt_dtype dtype;
 	lt_scope scope;
 
 	if (ABSENT(op, x) || ABSENT(op, target) || read_loss_options(op, options, &known) ||
-	    common_dtype(op, operands, 2, &dtype))
+	    BLAMING("x target",
+		    broadcast_shapes(op, &x->view->shape, &target->view->shape, &shape)) ||
+	    BLAMING("x target", common_dtype(op, operands, 2, &dtype)))
 		return NULL;
 	if (!is_float(dtype))
-		return fail_null(LT_ERR_DTYPE, "%s: not defined for %s", op, dtypes[dtype].name);
+		return fail_null_on("x target", LT_ERR_DTYPE, "%s: not defined for %s", op,
+				    dtypes[dtype].name);
 	device = common_device(op, operands, 2);
 	scope = lt_scope_open();
 	x = as_operand(op, x, compute_dtype(dtype), device);

@@ -54,18 +54,19 @@ static lt_tensor *submit_matmul(const char *op, struct device *device, const lt_
 }
 
 /* It leaves its temporaries in the scope. */
-static lt_tensor *multiply(const char *op, const lt_tensor *a, const lt_tensor *b,
-			   const lt_tensor *bias)
+static lt_tensor *multiply(const char *op, const char *names, const lt_tensor *a,
+			   const lt_tensor *b, const lt_tensor *bias)
 {
 	const lt_tensor *operands[] = { a, b, bias };
 	lt_shape shape, rows = a->view->shape, columns = b->view->shape;
 	struct device *device;
 	lt_dtype dtype;
 
-	if (matmul_shape(op, &rows, &columns, &shape) || common_dtype(op, operands, 3, &dtype))
+	if (BLAMING(names, matmul_shape(op, &rows, &columns, &shape)) ||
+	    BLAMING(names, common_dtype(op, operands, 3, &dtype)))
 		return NULL;
 	if (dtype == LT_BOOL)
-		return fail_null(LT_ERR_DTYPE, "%s: not defined for bool", op);
+		return fail_null_on(names, LT_ERR_DTYPE, "%s: not defined for bool", op);
 	device = common_device(op, operands, 3);
 
 	if (columns.ndim == 1)
@@ -90,7 +91,7 @@ lt_tensor *lt_matmul(const lt_tensor *a, const lt_tensor *b)
 	if (ABSENT("matmul", a) || ABSENT("matmul", b))
 		return NULL;
 	scope = lt_scope_open();
-	return lt_scope_return(scope, multiply("matmul", a, b, LT_NONE));
+	return lt_scope_return(scope, multiply("matmul", "a b", a, b, LT_NONE));
 }
 
 /* The tape would need the weight as floats, and a scale along `in` would differ within a sum. */
@@ -151,8 +152,9 @@ static lt_tensor *multiply_quantized(const char *op, const lt_tensor *x, const l
 	lt_dtype dtype;
 
 	if (!is_float(x->view->dtype))
-		return fail_null(LT_ERR_DTYPE, "%s: x is %s, and a quantized weight needs a float",
-				 op, dtypes[x->view->dtype].name);
+		return fail_null(LT_ERR_DTYPE,
+				 "%s: `x` is %s, and a quantized weight needs a float", op,
+				 dtypes[x->view->dtype].name);
 	if (common_dtype(op, (const lt_tensor *[]){ x, bias }, 2, &dtype))
 		return NULL;
 	device = common_device(op, (const lt_tensor *[]){ x, weight, bias }, 3);
@@ -161,7 +163,7 @@ static lt_tensor *multiply_quantized(const char *op, const lt_tensor *x, const l
 	if (dtype != LT_F64 && can_read_directly(device, x, weight, bias))
 		return lt_cast(submit_quantized(op, device, x, weight, bias), dtype);
 	weight = lt_transpose(lt_dequantize(weight), 0, 1);
-	return weight ? lt_cast(multiply(op, x, weight, bias), dtype) : NULL;
+	return weight ? lt_cast(multiply(op, "x weight bias", x, weight, bias), dtype) : NULL;
 }
 
 lt_tensor *lt_linear(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias)
@@ -176,14 +178,15 @@ lt_tensor *lt_linear(const lt_tensor *x, const lt_tensor *weight, const lt_tenso
 	matrix = &weight->view->shape;
 	if (matrix->ndim != 2 || !in->ndim || in->dims[in->ndim - 1] != matrix->dims[1])
 		return fail_null(LT_ERR_SHAPE,
-				 "%s: x %s and weight %s are not [..., in] and [out, in]", op,
+				 "%s: `x` %s and `weight` %s are not [..., in] and [out, in]", op,
 				 SHAPE_TEXT(in), SHAPE_TEXT(matrix));
 	if (bias != LT_NONE && !shape_equal(&bias->view->shape, &LT_SHAPE(matrix->dims[0])))
-		return fail_null(LT_ERR_SHAPE, "%s: bias %s does not match weight %s", op,
+		return fail_null(LT_ERR_SHAPE, "%s: `bias` %s does not match `weight` %s", op,
 				 SHAPE_TEXT(&bias->view->shape), SHAPE_TEXT(matrix));
 	scope = lt_scope_open();
 	if (weight->quantized)
 		return lt_scope_return(scope, multiply_quantized(op, x, weight, bias));
 	weight = lt_transpose(weight, 0, 1);
-	return lt_scope_return(scope, weight ? multiply(op, x, weight, bias) : NULL);
+	return lt_scope_return(scope,
+			       weight ? multiply(op, "x weight bias", x, weight, bias) : NULL);
 }

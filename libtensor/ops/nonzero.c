@@ -74,7 +74,7 @@ lt_tensor *lt_masked_select(const lt_tensor *x, const lt_tensor *mask)
 	lt_scope scope;
 
 	if (ABSENT(op, x) || ABSENT(op, mask) ||
-	    broadcast_shapes(op, &x->view->shape, &mask->view->shape, &shape))
+	    BLAMING("x mask", broadcast_shapes(op, &x->view->shape, &mask->view->shape, &shape)))
 		return NULL;
 	if (mask->view->dtype != LT_BOOL)
 		return fail_null(LT_ERR_DTYPE, "%s: `mask` is %s, not bool", op,

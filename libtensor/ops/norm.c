@@ -127,7 +127,7 @@ static lt_tensor *recorded(lt_tensor *result, const struct layer *layer)
 }
 
 static lt_status check_operand(const char *op, const char *name, const lt_tensor *operand,
-			       const lt_tensor *x, const lt_shape *shape)
+			       const lt_tensor *x, const lt_shape *shape, const char *source)
 {
 	if (operand == LT_NONE)
 		return LT_OK;
@@ -137,20 +137,20 @@ static lt_status check_operand(const char *op, const char *name, const lt_tensor
 		return fail(LT_ERR_DTYPE, "%s: `%s` is %s, not a float", op, name,
 			    dtypes[operand->view->dtype].name);
 	if (!shape_equal(&operand->view->shape, shape))
-		return fail(LT_ERR_SHAPE, "%s: `%s` is %s, not %s", op, name,
-			    SHAPE_TEXT(&operand->view->shape), SHAPE_TEXT(shape));
+		return fail_on(source, LT_ERR_SHAPE, "%s: `%s` is %s, not %s", op, name,
+			       SHAPE_TEXT(&operand->view->shape), SHAPE_TEXT(shape));
 	return LT_OK;
 }
 
-/* `shape` is that of the weight and the bias. */
-static lt_status check_layer(const struct layer *layer, const lt_shape *shape)
+/* `shape` is that of the weight and the bias, and comes from the argument `source`. */
+static lt_status check_layer(const struct layer *layer, const lt_shape *shape, const char *source)
 {
 	const char *op = layer->standard.op;
 	const lt_tensor *x = layer->standard.x;
 
-	TRY(check_operand(op, "x", x, x, &x->view->shape));
-	TRY(check_operand(op, "weight", layer->weight, x, shape));
-	TRY(check_operand(op, "bias", layer->bias, x, shape));
+	TRY(check_operand(op, "x", x, x, &x->view->shape, "x"));
+	TRY(check_operand(op, "weight", layer->weight, x, shape, source));
+	TRY(check_operand(op, "bias", layer->bias, x, shape, source));
 	if (!(layer->standard.epsilon >= 0))
 		return fail(LT_ERR_ARGUMENT, "%s: `epsilon` is %g, not at least 0", op,
 			    layer->standard.epsilon);
@@ -203,9 +203,9 @@ static lt_tensor *normalize_last_axes(struct layer layer, const lt_shape *shape)
 	last = shape_without(&x->view->shape, leading);
 	first = shape_without(&x->view->shape, ~leading);
 	if (!shape_equal(&last, shape))
-		return fail_null(LT_ERR_SHAPE, "%s: x %s does not end in %s", op,
+		return fail_null(LT_ERR_SHAPE, "%s: `x` %s does not end in `shape` %s", op,
 				 SHAPE_TEXT(&x->view->shape), SHAPE_TEXT(shape));
-	if (check_layer(&layer, shape))
+	if (check_layer(&layer, shape, "shape"))
 		return NULL;
 
 	scope = lt_scope_open();
@@ -266,7 +266,7 @@ static lt_tensor *by_batch(struct layer *layer, const struct running *running)
 
 	if (count_over(standard) == 1)
 		return fail_null(LT_ERR_SHAPE,
-				 "%s: x %s has one value for each channel, and so no variance",
+				 "%s: `x` %s has one value for each channel, and so no variance",
 				 standard->op, SHAPE_TEXT(&standard->x->view->shape));
 	result = measure(standard) ? NULL : recorded(apply_layer(layer), layer);
 	if (result && running->given && count_over(standard) && update_running(standard, running))
@@ -309,16 +309,17 @@ lt_tensor *lt_batch_norm(const lt_tensor *x, lt_tensor *running_mean, lt_tensor 
 		return NULL;
 	spread = x->view->shape;
 	if (spread.ndim < 2)
-		return fail_null(LT_ERR_SHAPE, "%s: x %s is not [batch, channels, ...]", op,
+		return fail_null(LT_ERR_SHAPE, "%s: `x` %s is not [batch, channels, ...]", op,
 				 SHAPE_TEXT(&spread));
 	channels = LT_SHAPE(spread.dims[1]);
-	if (check_layer(&layer, &channels) ||
-	    check_operand(op, "running_mean", running_mean, x, &channels) ||
-	    check_operand(op, "running_var", running_var, x, &channels))
+	if (check_layer(&layer, &channels, "x") ||
+	    check_operand(op, "running_mean", running_mean, x, &channels, "x") ||
+	    check_operand(op, "running_var", running_var, x, &channels, "x"))
 		return NULL;
 	if (running.given != (running_var != LT_NONE) || (!running.given && !training))
-		return fail_null(LT_ERR_ARGUMENT,
-				 "%s: needs both running statistics, or in training neither", op);
+		return fail_null_on("running_mean running_var", LT_ERR_ARGUMENT,
+				    "%s: needs both running statistics, or in training neither",
+				    op);
 	if (training && !(momentum >= 0 && momentum <= 1))
 		return fail_null(LT_ERR_ARGUMENT, "%s: `momentum` is %g, outside [0, 1]", op,
 				 momentum);

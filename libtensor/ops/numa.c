@@ -21,7 +21,7 @@ const char *lt_numa_device(int index)
 			return device ? device->name : NULL;
 		}
 	}
-	return fail_null(LT_ERR_INDEX, "numa_device: index %d is out of range for %d node(s)",
+	return fail_null(LT_ERR_INDEX, "numa_device: `index` %d is out of range for %d node(s)",
 			 index, topology_node_count());
 }
 

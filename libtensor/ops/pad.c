@@ -39,7 +39,7 @@ static lt_status add_margins(struct margins *margins, lt_pad_mode mode, int axis
 	region_narrow(&margins->kept, axis, max64(-before, 0), kept, 1);
 	region_narrow(&margins->inner, axis, max64(before, 0), kept, 1);
 	margins->shape.dims[axis] = saturating_add(saturating_add(extent, before), after);
-	return check_shape(op, &margins->shape);
+	return check_result_shape(op, &margins->shape);
 }
 
 /* It leaves its temporaries in the scope, as do the next two. */
@@ -92,7 +92,7 @@ static lt_tensor *pad_from_itself(const lt_tensor *x, const struct margins *marg
 static lt_status check_mode(lt_pad_mode mode, const lt_tensor *value)
 {
 	if ((unsigned)mode > LT_PAD_CIRCULAR)
-		return fail(LT_ERR_ARGUMENT, "%s: there is no mode %d", op, (int)mode);
+		return fail(LT_ERR_ARGUMENT, "%s: there is no `mode` %d", op, (int)mode);
 	if (value == LT_NONE)
 		return LT_OK;
 	if (mode != LT_PAD_CONSTANT)
@@ -118,8 +118,9 @@ lt_tensor *lt_pad(const lt_tensor *x, lt_axes axes, const int64_t *before, const
 	region_start(&margins.kept, &margins.shape);
 	margins.inner = margins.kept;
 	for (int i = 0; i < axes.count; i++)
-		if (add_margins(&margins, mode, listed_axis(&axes, i, margins.shape.ndim),
-				before[i], after[i]))
+		if (BLAMING("before after",
+			    add_margins(&margins, mode, listed_axis(&axes, i, margins.shape.ndim),
+					before[i], after[i])))
 			return NULL;
 	scope = lt_scope_open();
 	x = crop(op, x, &margins.kept);

@@ -45,12 +45,12 @@ static lt_status infer(const char *op, const lt_tensor *x, const lt_max_pool_opt
 	    batched_shape(op, "x", &x->view->shape, &geometry->x))
 		return failed();
 	options->size = sizeof(*options);
-	TRY(read_pair(op, "kernel", options->kernel, NULL, 1, window->kernel));
+	TRY(BLAMING("options", read_pair(op, "kernel", options->kernel, NULL, 1, window->kernel)));
 	TRY(read_pair(op, "stride", options->stride, window->kernel, 1, window->stride));
 	TRY(read_pair(op, "padding", options->padding, NULL, 0, window->padding));
 	TRY(read_pair(op, "dilation", options->dilation, (int64_t[]){ 1, 1 }, 1, window->dilation));
 	geometry->y = geometry->x;
-	TRY(count_windows(op, window, options->ceil_mode, &geometry->y));
+	TRY(BLAMING("x options", count_windows(op, window, options->ceil_mode, &geometry->y)));
 	for (int i = 0; i < 2; i++) {
 		if (window->padding[i] > window->kernel[i] / 2)
 			return fail(LT_ERR_ARGUMENT, "%s: `padding` is more than half the kernel",
@@ -85,7 +85,7 @@ static lt_tensor *max_pool(const char *op, enum pool_pass pass, const lt_tensor 
 	if (infer(op, x, options, &geometry))
 		return NULL;
 	if (x->view->dtype == LT_BOOL)
-		return fail_null(LT_ERR_DTYPE, "%s: not defined for bool", op);
+		return fail_null_on("x", LT_ERR_DTYPE, "%s: not defined for bool", op);
 	scope = lt_scope_open();
 	image = reshape(op, as_operand(op, x, x->view->dtype, device_of(x)), &geometry.x);
 	result = RECORD(pool(op, pass, &geometry.window, image, &geometry.y), op, RULE_MAX_POOL,
@@ -122,11 +122,12 @@ lt_tensor *lt_max_pool2d_grad(const lt_tensor *grad, const lt_tensor *x,
 	lt_dtype dtype;
 
 	if (ABSENT(op, grad) || infer(op, x, options, &geometry) ||
-	    check_grad_shape(op, grad, &geometry.y, x->view->shape.ndim) ||
-	    common_dtype(op, operands, 2, &dtype))
+	    BLAMING("x", check_grad_shape(op, grad, &geometry.y, x->view->shape.ndim)) ||
+	    BLAMING("grad x", common_dtype(op, operands, 2, &dtype)))
 		return NULL;
 	if (!is_float(dtype))
-		return fail_null(LT_ERR_DTYPE, "%s: not defined for %s", op, dtypes[dtype].name);
+		return fail_null_on("grad x", LT_ERR_DTYPE, "%s: not defined for %s", op,
+				    dtypes[dtype].name);
 	device = common_device(op, operands, 2);
 	scope = lt_scope_open();
 	grad = reshape(op, as_operand(op, grad, dtype, device), &geometry.y);

@@ -103,8 +103,8 @@ lt_tensor *lt_quantize(const lt_tensor *x, const lt_tensor *scale, const lt_tens
 	if (ABSENT(op, x))
 		return NULL;
 	if (!is_float(x->view->dtype))
-		return fail_null(LT_ERR_DTYPE, "%s: not defined for %s", op,
-				 dtypes[x->view->dtype].name);
+		return fail_null_on("x", LT_ERR_DTYPE, "%s: not defined for %s", op,
+				    dtypes[x->view->dtype].name);
 	scope = lt_scope_open();
 	if (read_parameters(op, x, scale, zero_point, axis, &parameters))
 		return lt_scope_return(scope, NULL);

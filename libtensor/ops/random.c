@@ -75,18 +75,18 @@ static lt_status check_request(const struct request *request, lt_dtype dtype)
 {
 	const char *op = request->op;
 
-	if (absent(op, "generator", request->generator) || check_dtype(op, dtype))
-		return failed();
+	TRY(check_dtype(op, dtype));
 	if (request->real_from)
-		return is_float(dtype) ?
-			       LT_OK :
-			       fail(LT_ERR_DTYPE, "%s: not defined for %s", op, dtypes[dtype].name);
+		return is_float(dtype) ? LT_OK :
+					 fail_on("dtype", LT_ERR_DTYPE, "%s: not defined for %s",
+						 op, dtypes[dtype].name);
 	if (request->low >= request->high)
 		return fail(LT_ERR_ARGUMENT, "%s: `low` is %" PRId64 ", not below `high`, %" PRId64,
 			    op, request->low, request->high);
 	if (!holds(dtype, request->low) || !holds(dtype, request->high - 1))
-		return fail(LT_ERR_DTYPE, "%s: %s does not hold all of %" PRId64 " to %" PRId64, op,
-			    dtypes[dtype].name, request->low, request->high - 1);
+		return fail_on("low high", LT_ERR_DTYPE,
+			       "%s: %s does not hold all of %" PRId64 " to %" PRId64, op,
+			       dtypes[dtype].name, request->low, request->high - 1);
 	return LT_OK;
 }
 
@@ -106,9 +106,11 @@ static lt_status fill(const struct request *request, const lt_tensor *x)
 static lt_tensor *make(struct request request, const lt_shape *shape, lt_dtype dtype,
 		       const lt_placement *place)
 {
-	lt_tensor *result = check_request(&request, dtype) ?
-				    NULL :
-				    new_checked(request.op, shape, dtype, place);
+	lt_tensor *result;
+
+	if (absent(request.op, "generator", request.generator) || check_request(&request, dtype))
+		return NULL;
+	result = new_checked(request.op, shape, dtype, place);
 
 	return result ? unless_failed(result, fill(&request, result)) : NULL;
 }
@@ -118,7 +120,9 @@ static lt_status refill(struct request request, lt_tensor *x)
 	lt_tensor *values;
 	lt_status status;
 
-	if (ABSENT(request.op, x) || check_request(&request, x->view->dtype) ||
+	if (ABSENT(request.op, x) || absent(request.op, "generator", request.generator) ||
+	    BLAMING(request.real_from ? "x" : "low high x",
+		    check_request(&request, x->view->dtype)) ||
 	    check_writable(request.op, x->view))
 		return failed();
 	if (!tape_follows((const lt_tensor *[]){ x }, 1))
@@ -169,8 +173,8 @@ static lt_status check_dropout(const char *op, lt_generator *generator, const lt
 	if (ABSENT(op, generator) || ABSENT(op, x))
 		return failed();
 	if (!is_float(x->view->dtype))
-		return fail(LT_ERR_DTYPE, "%s: not defined for %s", op,
-			    dtypes[x->view->dtype].name);
+		return fail_on("x", LT_ERR_DTYPE, "%s: not defined for %s", op,
+			       dtypes[x->view->dtype].name);
 	if (!(probability >= 0 && probability <= 1))
 		return fail(LT_ERR_ARGUMENT, "%s: `probability` is %g, outside [0, 1]", op,
 			    probability);
@@ -209,8 +213,9 @@ static lt_status drop(const char *op, lt_generator *generator, const lt_tensor *
 static lt_status drop_into(const char *op, lt_generator *generator, const lt_tensor *x,
 			   double probability, lt_tensor *out)
 {
-	if (check_dropout(op, generator, x, probability) ||
-	    check_target(op, out, &x->view->shape, x->view->dtype) ||
+	if (check_dropout(op, generator, x, probability) || ABSENT(op, out) ||
+	    BLAMING(out == x ? "x" : "out x",
+		    check_target(op, out, &x->view->shape, x->view->dtype)) ||
 	    !common_device(op, (const lt_tensor *[]){ out, x }, 2))
 		return failed();
 	return drop(op, generator, x, probability, out);
@@ -246,7 +251,9 @@ lt_tensor *lt_randperm(lt_generator *generator, int64_t count, const lt_placemen
 	struct reg bits;
 	struct map map;
 
-	result = ABSENT(op, generator) ? NULL : new_checked(op, &LT_SHAPE(count), LT_I64, place);
+	if (ABSENT(op, generator) || BLAMING("count", check_shape(op, &LT_SHAPE(count))))
+		return NULL;
+	result = new_checked(op, &LT_SHAPE(count), LT_I64, place);
 	if (!result)
 		return NULL;
 	keys = new_result_like(device_of(result), result->view, LT_U64);

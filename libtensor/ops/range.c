@@ -117,18 +117,20 @@ lt_tensor *lt_arange(const lt_tensor *start, const lt_tensor *end, const lt_tens
 	    read_bound(op, "step", step, &by))
 		return NULL;
 	if (!isfinite(first.real) || !isfinite(stop.real) || !isfinite(by.real) || !by.real)
-		return fail_null(LT_ERR_ARGUMENT, "%s: there is no range from %g to %g by %g", op,
-				 first.real, stop.real, by.real);
+		return fail_null_on("start end step", LT_ERR_ARGUMENT,
+				    "%s: there is no range from %g to %g by %g", op, first.real,
+				    stop.real, by.real);
 	exact = first.is_integer && stop.is_integer && by.is_integer;
 	if (!dtype)
 		dtype = exact ? LT_I64 : LT_F32;
 	shape = LT_SHAPE(count_steps(&first, &stop, &by, exact));
-	if (check_dtype(op, dtype) || check_shape(op, &shape))
+	if (check_dtype(op, dtype) || BLAMING("start end step", check_result_shape(op, &shape)))
 		return NULL;
 	last = first.integer + (shape.dims[0] - 1) * by.integer;
 	if (exact && shape.dims[0] && is_integer(dtype) && !holds_both(dtype, first.integer, last))
-		return fail_null(LT_ERR_DTYPE, "%s: the range from %.0f to %.0f does not fit %s",
-				 op, first.real, (double)last, dtypes[dtype].name);
+		return fail_null_on("dtype", LT_ERR_DTYPE,
+				    "%s: the range from %.0f to %.0f does not fit %s", op,
+				    first.real, (double)last, dtypes[dtype].name);
 	wide = holds_both(LT_I64, first.integer, last) ? LT_I64 : LT_U64;
 	result = new_checked(op, &shape, dtype, place);
 	if (!result)
@@ -150,8 +152,8 @@ static lt_status set_end(const char *op, const lt_tensor *vector, int64_t positi
 
 	if (bound->is_integer && is_integer(element.dtype) &&
 	    !holds_both(element.dtype, bound->integer, bound->integer))
-		return fail(LT_ERR_DTYPE, "%s: %.0f does not fit %s", op, bound->real,
-			    dtypes[element.dtype].name);
+		return fail_on("dtype", LT_ERR_DTYPE, "%s: %.0f does not fit %s", op, bound->real,
+			       dtypes[element.dtype].name);
 	view_narrow(&element, 0, position, 1, 1);
 	map_start(&map, op);
 	if (!bound->is_integer)
@@ -171,7 +173,8 @@ lt_tensor *lt_linspace(const lt_tensor *start, const lt_tensor *end, int64_t cou
 	lt_tensor *result;
 	struct map map;
 
-	if (read_bound(op, "start", start, &first) || read_bound(op, "end", end, &last))
+	if (read_bound(op, "start", start, &first) || read_bound(op, "end", end, &last) ||
+	    BLAMING("count", check_shape(op, &LT_SHAPE(count))))
 		return NULL;
 	/* Each half counts from its own end, so that opposite ends give opposite values. */
 	step = distance_over(first.real, last.real, steps);

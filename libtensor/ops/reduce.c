@@ -31,8 +31,8 @@ static lt_tensor *fold_in(const char *op, enum fold fold, const lt_tensor *x, co
 	struct map map;
 
 	if (fold != FOLD_SUM && fold != FOLD_PRODUCT && !folded_count(&x->view->shape, set))
-		return fail_null(LT_ERR_SHAPE, "%s: %s has no elements along the axes", op,
-				 SHAPE_TEXT(&x->view->shape));
+		return fail_null_on("x axes", LT_ERR_SHAPE, "%s: %s has no elements along the axes",
+				    op, SHAPE_TEXT(&x->view->shape));
 	if (view_is_weak(x->view))
 		x = lt_clone(x);
 	if (!x)

@@ -86,8 +86,9 @@ lt_tensor *lt_diff(const lt_tensor *x, int axis, int64_t order, const lt_tensor 
 		return NULL;
 	if (order < 0)
 		return fail_null(LT_ERR_ARGUMENT, "%s: `order` is %" PRId64, op, order);
-	result = count == 1 && order ? as_operand(op, x, x->view->dtype, device_of(x)) :
-				       cat(op, parts + first, count, axis);
+	result = count == 1 && order ?
+			 as_operand(op, x, x->view->dtype, device_of(x)) :
+			 BLAMING("x prepend append", cat(op, parts + first, count, axis));
 	for (; result && order; order--) {
 		lt_tensor *earlier = result;
 

@@ -171,7 +171,7 @@ static lt_status check_operands(const char *op, const lt_tensor *x, int *axis,
 	for (int i = 0; fits && i < from->ndim; i++)
 		fits = by->dims[i] <= from->dims[i];
 	if (!fits)
-		return fail(LT_ERR_SHAPE, "%s: source %s does not cover index %s", op,
+		return fail(LT_ERR_SHAPE, "%s: `source` %s does not cover `index` %s", op,
 			    SHAPE_TEXT(from), SHAPE_TEXT(by));
 	return LT_OK;
 }

@@ -104,8 +104,8 @@ lt_status write_region(const char *op, lt_tensor *x, const struct region *region
 lt_status check_listed(const char *op, const lt_axes *axes)
 {
 	if (axes->count < 0 || axes->count > LT_MAX_RANK)
-		return fail(LT_ERR_ARGUMENT, "%s: `axes` must list from 0 to %d axes", op,
-			    LT_MAX_RANK);
+		return fail_on("axes", LT_ERR_ARGUMENT, "%s: it must list from 0 to %d axes", op,
+			       LT_MAX_RANK);
 	return LT_OK;
 }
 
@@ -129,6 +129,8 @@ static lt_tensor *slice_axes(const char *op, const lt_tensor *x, const lt_axes *
 
 lt_tensor *lt_slice(const lt_tensor *x, int axis, int64_t start, int64_t end, int64_t step)
 {
+	if (ABSENT("slice", x) || resolve_axis("slice", x->view->shape.ndim, &axis))
+		return NULL;
 	return slice_axes("slice", x, &LT_AXES(axis), &start, &end, &step);
 }
 
@@ -145,7 +147,7 @@ static lt_tensor *slice_at(const char *op, const lt_tensor *x, int axis, int64_t
 	struct region region;
 
 	region_start(&region, &x->view->shape);
-	if (region_select(op, &region, axis, position))
+	if (BLAMING("position", region_select(op, &region, axis, position)))
 		return NULL;
 	slice = crop(op, x, &region);
 	result = reshape(op, slice, &shape);
@@ -215,17 +217,19 @@ lt_status lt_split(const lt_tensor *x, int axis, const int64_t *sizes, lt_tensor
 	int64_t left;
 
 	if (ABSENT(op, x) || resolve_axis(op, x->view->shape.ndim, &axis) ||
-	    (count && ABSENT(op, sizes)))
+	    CHECK_LENGTH(op, count) || (count && ABSENT(op, sizes)))
 		return failed();
 	left = x->view->shape.dims[axis];
 	for (size_t i = 0; i < count && left >= 0; i++) {
 		if (sizes[i] < 0)
-			return fail(LT_ERR_SHAPE, "%s: size %" PRId64 " is negative", op, sizes[i]);
+			return fail_on("sizes", LT_ERR_SHAPE, "%s: size %" PRId64 " is negative",
+				       op, sizes[i]);
 		left -= sizes[i];
 	}
 	if (left)
-		return fail(LT_ERR_SHAPE, "%s: the sizes do not add up to axis %d of %s", op, axis,
-			    SHAPE_TEXT(&x->view->shape));
+		return fail_on("sizes x", LT_ERR_SHAPE,
+			       "%s: the sizes do not add up to axis %d of %s", op, axis,
+			       SHAPE_TEXT(&x->view->shape));
 	return cut(op, x, axis, sizes, 0, parts, count);
 }
 
@@ -237,8 +241,9 @@ lt_status lt_chunk(const lt_tensor *x, int axis, lt_tensor **parts, size_t *coun
 
 	if (ABSENT(op, x) || ABSENT(op, count) || resolve_axis(op, x->view->shape.ndim, &axis))
 		return failed();
-	if (!*count || *count > INT64_MAX)
-		return fail(LT_ERR_ARGUMENT, "%s: `count` is %zu", op, *count);
+	if (!*count)
+		return fail(LT_ERR_ARGUMENT, "%s: `count` is 0", op);
+	TRY(check_length(op, "count", *count));
 	extent = x->view->shape.dims[axis];
 	size = ceil_div(extent, *count);
 	needed = size ? (size_t)ceil_div(extent, size) : *count;
@@ -254,7 +259,7 @@ lt_status lt_unstack(const lt_tensor *x, int axis, lt_tensor **parts, size_t cou
 	if (ABSENT(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
 		return failed();
 	if (count != (size_t)x->view->shape.dims[axis])
-		return fail(LT_ERR_SHAPE, "%s: `count` is %zu, not the extent of axis %d of %s", op,
-			    count, axis, SHAPE_TEXT(&x->view->shape));
+		return fail(LT_ERR_SHAPE, "%s: `count` is %zu, not the extent of axis %d of `x` %s",
+			    op, count, axis, SHAPE_TEXT(&x->view->shape));
 	return cut(op, x, axis, NULL, -1, parts, count);
 }

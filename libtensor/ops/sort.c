@@ -48,8 +48,8 @@ static lt_tensor *sorted_elements(const char *op, const lt_tensor *x, int axis, 
 	if (ABSENT(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
 		return NULL;
 	if (k && (*k < 0 || *k > x->view->shape.dims[axis]))
-		return fail_null(LT_ERR_ARGUMENT, "%s: `k` is %" PRId64 ", for axis %d of %s", op,
-				 *k, axis, SHAPE_TEXT(&x->view->shape));
+		return fail_null(LT_ERR_ARGUMENT, "%s: `k` is %" PRId64 ", for axis %d of `x` %s",
+				 op, *k, axis, SHAPE_TEXT(&x->view->shape));
 	positions = sorted_positions(op, x, axis, descending, k ? *k : x->view->shape.dims[axis]);
 	result = gather(op, x, axis, positions, false);
 	pass_on(positions, result ? indices : NULL);
@@ -141,10 +141,12 @@ static lt_status check_search(const char *op, const lt_shape *sorted, const lt_s
 		fits = sorted->dims[axis] == values->dims[axis];
 	if (!fits)
 		return fail(LT_ERR_SHAPE,
-			    "%s: sorted %s and values %s are not [..., n] and [..., m]", op,
+			    "%s: `sorted` %s and `values` %s are not [..., n] and [..., m]", op,
 			    SHAPE_TEXT(sorted), SHAPE_TEXT(values));
+	if (sorter != LT_NONE)
+		TRY(check_index_dtype(op, "sorter", sorter->view));
 	if (sorter != LT_NONE && !shape_equal(&sorter->view->shape, sorted))
-		return fail(LT_ERR_SHAPE, "%s: sorter %s does not match sorted %s", op,
+		return fail(LT_ERR_SHAPE, "%s: `sorter` %s does not match `sorted` %s", op,
 			    SHAPE_TEXT(&sorter->view->shape), SHAPE_TEXT(sorted));
 	return LT_OK;
 }
@@ -161,7 +163,7 @@ lt_tensor *lt_searchsorted(const lt_tensor *sorted, const lt_tensor *values, boo
 
 	if (ABSENT(op, sorted) || ABSENT(op, values) || FAILED_OPTIONAL(op, sorter) ||
 	    check_search(op, &sorted->view->shape, &values->view->shape, sorter) ||
-	    common_dtype(op, operands, 2, &dtype))
+	    BLAMING("sorted values", common_dtype(op, operands, 2, &dtype)))
 		return NULL;
 	device = common_device(op, operands, 3);
 	scope = lt_scope_open();

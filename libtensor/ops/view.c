@@ -37,13 +37,13 @@ static lt_status complete_shape(const char *op, const lt_shape *from, lt_shape *
 		*unknown = 1;
 	TRY(check_shape(op, shape));
 	if (unknown && !shape_numel(shape))
-		return fail(LT_ERR_SHAPE, "%s: in %s, -1 could be any extent", op,
-			    SHAPE_TEXT(&given));
+		return fail_on("shape", LT_ERR_SHAPE, "%s: in %s, -1 could be any extent", op,
+			       SHAPE_TEXT(&given));
 	if (unknown)
 		*unknown = count / shape_numel(shape);
 	if (shape_numel(shape) != count)
-		return fail(LT_ERR_SHAPE, "%s: %s to %s: the element counts differ", op,
-			    SHAPE_TEXT(from), SHAPE_TEXT(&given));
+		return fail_on("x shape", LT_ERR_SHAPE, "%s: %s to %s: the element counts differ",
+			       op, SHAPE_TEXT(from), SHAPE_TEXT(&given));
 	return LT_OK;
 }
 
@@ -91,7 +91,8 @@ lt_tensor *lt_flatten(const lt_tensor *x, int first, int last)
 	if (ABSENT(op, x))
 		return NULL;
 	shape = x->view->shape.ndim ? x->view->shape : LT_SHAPE(1);
-	if (resolve_axis(op, shape.ndim, &first) || resolve_axis(op, shape.ndim, &last))
+	if (BLAMING("first", resolve_axis(op, shape.ndim, &first)) ||
+	    BLAMING("last", resolve_axis(op, shape.ndim, &last)))
 		return NULL;
 	if (first > last)
 		return fail_null(LT_ERR_ARGUMENT, "%s: `first` (%d) comes after `last` (%d)", op,
@@ -115,8 +116,9 @@ lt_tensor *lt_squeeze(const lt_tensor *x, lt_axes axes)
 		if (!(set >> axis & 1) || shape.dims[axis] == 1)
 			continue;
 		if (axes.count >= 0)
-			return fail_null(LT_ERR_SHAPE, "%s: axis %d of %s does not have extent 1",
-					 op, axis, SHAPE_TEXT(&shape));
+			return fail_null_on("x axes", LT_ERR_SHAPE,
+					    "%s: axis %d of %s does not have extent 1", op, axis,
+					    SHAPE_TEXT(&shape));
 		set &= ~(1u << axis);
 	}
 	shape = shape_without(&shape, set);
@@ -133,7 +135,8 @@ lt_tensor *lt_unsqueeze(const lt_tensor *x, lt_axes axes)
 		return NULL;
 	if (axes.count < 0)
 		return fail_null(LT_ERR_ARGUMENT, "%s: `axes` must list the new axes", op);
-	if (check_rank(op, x->view->shape.ndim + min64(axes.count, LT_MAX_RANK + 1)))
+	if (BLAMING("x axes",
+		    check_rank(op, x->view->shape.ndim + min64(axes.count, LT_MAX_RANK + 1))))
 		return NULL;
 	shape.ndim = x->view->shape.ndim + axes.count;
 	if (resolve_axes(op, shape.ndim, &axes, &set))
@@ -159,10 +162,10 @@ lt_tensor *lt_permute(const lt_tensor *x, lt_axes order)
 	const char *op = "permute";
 	axis_set set;
 
-	if (ABSENT(op, x) || resolve_axes(op, x->view->shape.ndim, &order, &set))
+	if (ABSENT(op, x) || BLAMING("order", resolve_axes(op, x->view->shape.ndim, &order, &set)))
 		return NULL;
 	if (order.count != x->view->shape.ndim)
-		return fail_null(LT_ERR_SHAPE, "%s: `order` must list each axis of %s", op,
+		return fail_null(LT_ERR_SHAPE, "%s: `order` must list each axis of `x` %s", op,
 				 SHAPE_TEXT(&x->view->shape));
 	for (int i = 0; i < order.count; i++)
 		order.axes[i] = listed_axis(&order, i, order.count);
@@ -177,7 +180,8 @@ lt_tensor *lt_transpose(const lt_tensor *x, int a, int b)
 	if (ABSENT(op, x))
 		return NULL;
 	order.count = x->view->shape.ndim;
-	if (resolve_axis(op, order.count, &a) || resolve_axis(op, order.count, &b))
+	if (BLAMING("a", resolve_axis(op, order.count, &a)) ||
+	    BLAMING("b", resolve_axis(op, order.count, &b)))
 		return NULL;
 	for (int axis = 0; axis < order.count; axis++)
 		order.axes[axis] = axis;
@@ -193,8 +197,9 @@ lt_tensor *lt_t(const lt_tensor *x)
 	if (ABSENT(op, x))
 		return NULL;
 	if (x->view->shape.ndim > 2)
-		return fail_null(LT_ERR_SHAPE, "%s: %s has more than two axes (use lt_transpose)",
-				 op, SHAPE_TEXT(&x->view->shape));
+		return fail_null(LT_ERR_SHAPE,
+				 "%s: `x` %s has more than two axes (use lt_transpose)", op,
+				 SHAPE_TEXT(&x->view->shape));
 	return x->view->shape.ndim == 2 ? permute(op, x, &LT_AXES(1, 0)) :
 					  reshape(op, x, &x->view->shape);
 }
@@ -208,8 +213,8 @@ lt_tensor *lt_moveaxis(const lt_tensor *x, lt_axes from, lt_axes to)
 	if (ABSENT(op, x))
 		return NULL;
 	order.count = x->view->shape.ndim;
-	if (resolve_axes(op, order.count, &from, &moved) ||
-	    resolve_axes(op, order.count, &to, &taken))
+	if (BLAMING("from", resolve_axes(op, order.count, &from, &moved)) ||
+	    BLAMING("to", resolve_axes(op, order.count, &to, &taken)))
 		return NULL;
 	if (from.count < 0 || from.count != to.count)
 		return fail_null(LT_ERR_ARGUMENT, "%s: `from` and `to` must list as many axes", op);
@@ -238,7 +243,8 @@ lt_tensor *lt_expand(const lt_tensor *x, lt_shape shape)
 	     place <= view.shape.ndim && place <= shape.ndim && shape.ndim <= LT_MAX_RANK; place++)
 		if (shape.dims[shape.ndim - place] == -1)
 			shape.dims[shape.ndim - place] = view.shape.dims[view.shape.ndim - place];
-	if (check_shape(op, &shape) || check_broadcasts_to(op, &view.shape, &shape))
+	if (check_shape(op, &shape) ||
+	    BLAMING("x shape", check_broadcasts_to(op, &view.shape, &shape)))
 		return NULL;
 	view_broadcast(&view, &shape);
 	return RECORD(tensor_new(&view), op, RULE_IDENTITY, { x });

@@ -26,7 +26,7 @@ lt_status read_pair(const char *op, const char *name, const int64_t *given, cons
 lt_status batched_shape(const char *op, const char *name, const lt_shape *image, lt_shape *batched)
 {
 	if (image->ndim != 3 && image->ndim != 4)
-		return fail(LT_ERR_SHAPE, "%s: %s %s is not [batch, channels, height, width]", op,
+		return fail(LT_ERR_SHAPE, "%s: `%s` %s is not [batch, channels, height, width]", op,
 			    name, SHAPE_TEXT(image));
 	*batched = image->ndim == 4 ? *image :
 				      LT_SHAPE(1, image->dims[0], image->dims[1], image->dims[2]);
@@ -53,7 +53,7 @@ lt_status count_windows(const char *op, const struct window *window, bool ceil_m
 			slack = min64(slack, extent + window->padding[i] - 1);
 		shape->dims[2 + i] = slack / stride + 1;
 	}
-	return check_shape(op, shape);
+	return check_result_shape(op, shape);
 }
 
 lt_tensor *with_rank(const char *op, const lt_tensor *batched, int ndim)

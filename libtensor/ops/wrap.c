@@ -34,11 +34,14 @@ static lt_status check_inside(const char *op, const struct view *view, const cha
 	if (bytes > INT64_MAX / 2 || (uintptr_t)data + bytes < bytes)
 		return fail(LT_ERR_LIMIT, "%s: `bytes` is %zu, past the end of the address space",
 			    op, bytes);
-	if (offset > bytes || (view_numel(view) && !view_span(view, &low, &high)) ||
-	    low < -(int64_t)offset || (size_t)high > bytes - offset)
-		return fail(LT_ERR_SHAPE,
-			    "%s: %s %s at offset %zu reaches outside the %zu bytes given", op,
-			    dtypes[view->dtype].name, SHAPE_TEXT(&view->shape), offset, bytes);
+	if (offset > bytes)
+		return fail(LT_ERR_SHAPE, "%s: `offset` %zu reaches outside the %zu bytes given",
+			    op, offset, bytes);
+	if ((view_numel(view) && !view_span(view, &low, &high)) || low < -(int64_t)offset ||
+	    (size_t)high > bytes - offset)
+		return fail_on("shape dtype", LT_ERR_SHAPE,
+			       "%s: %s %s at offset %zu reaches outside the %zu bytes given", op,
+			       dtypes[view->dtype].name, SHAPE_TEXT(&view->shape), offset, bytes);
 	if (view_numel(view) && ((uintptr_t)data + offset) % size)
 		return fail(LT_ERR_ARGUMENT,
 			    "%s: %s data must be aligned to %zu bytes (copy it with lt_from_data)",

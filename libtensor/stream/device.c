@@ -120,10 +120,10 @@ struct device *device_named(const char *op, const char *device)
 		if (isdigit((unsigned char)device[length + 1]) && !*end && number < family->numbers)
 			return open_slot(family, (int)number);
 	}
-	return fail_null(LT_ERR_ARGUMENT,
-			 "%s: there is no device \"%.40s\" (this build has cpu, cpu:N, cuda:N, "
-			 "vulkan:N, reference and fake)",
-			 op, device);
+	return fail_null_on("device", LT_ERR_ARGUMENT,
+			    "%s: there is no device \"%.40s\" (this build has cpu, cpu:N, cuda:N, "
+			    "vulkan:N, reference and fake)",
+			    op, device);
 }
 
 static void free_to_pool(struct storage *storage)

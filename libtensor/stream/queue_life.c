@@ -26,7 +26,8 @@ static lt_status choose_cores(const char *op, const lt_stream_options *options, 
 	*has_cores = topology_cpu_set(options->core_count ? ANY_NODE : node, cores);
 	if (!options->core_count)
 		return LT_OK;
-	if (absent(op, "cores", options->cores))
+	if (check_length(op, "core_count", options->core_count) ||
+	    absent(op, "cores", options->cores))
 		return failed();
 	allowed = *cores;
 	CPU_ZERO(cores);
@@ -34,8 +35,8 @@ static lt_status choose_cores(const char *op, const lt_stream_options *options, 
 		int core = options->cores[i];
 
 		if (!*has_cores || core < 0 || core >= CPU_SETSIZE || !CPU_ISSET(core, &allowed))
-			return fail(LT_ERR_ARGUMENT,
-				    "%s: core %d is not one that the process may use", op, core);
+			return fail_on("cores", LT_ERR_ARGUMENT,
+				       "%s: core %d is not one that the process may use", op, core);
 		CPU_SET(core, cores);
 	}
 	return LT_OK;

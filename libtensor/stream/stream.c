@@ -19,7 +19,8 @@ lt_stream *lt_current_stream(void)
 {
 	if (!current_stream) {
 		const char *name = getenv("LT_DEVICE");
-		struct device *device = device_named("LT_DEVICE", name && *name ? name : "cpu");
+		struct device *device =
+			BLAMING("", device_named("LT_DEVICE", name && *name ? name : "cpu"));
 
 		current_stream = device ? &device->default_stream : NULL;
 	}

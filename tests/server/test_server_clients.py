@@ -406,6 +406,19 @@ def test_server_outlives_running_out_of_memory():
             assert_served(connection)
 
 
+@pytest.mark.skipif(DEVICE != "cpu", reason="it limits the host's memory")
+def test_input_past_a_limit_is_refused_within_a_gibibyte():
+    with start(MALLOC_ARENA_MAX="1", LT_NUM_THREADS="2") as server:
+        resource.prlimit(server.process.pid, resource.RLIMIT_AS, (1 << 30, 1 << 30))
+        most = server.connect().info()["max_input_bytes"]
+        assert server.connect().ask(frame(RUN, tokens([1] * (most // 4))))[0] == OK
+        for announced in most + 1, 2**32 - 1:
+            assert server.connect().ask(frame(RUN, body_bytes=announced))[0] == BAD_FRAME
+        with memfd((1 << 30) + 1) as file:
+            assert server.connect(local=True).ask(frame(ATTACH), file)[0] == BUSY
+        assert_served(server.connect())
+
+
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
 def test_signal_finishes_accepted_requests(how):
     sentence = tokens(range(64)) * 3
