@@ -6,7 +6,8 @@
 #include <time.h>
 
 #define MOST_BYTES ((size_t)1 << 30) /* in one message: MPI counts in an int */
-#define SPIN_SECONDS 1e-3
+#define SPIN_SECONDS 20e-6	     /* a peer that is running answers by then */
+#define YIELD_SECONDS 1e-3
 #define NAP_NS 50000
 
 static lt_status note(const char *op, lt_mpi_comm *comm, int code)
@@ -16,18 +17,29 @@ static lt_status note(const char *op, lt_mpi_comm *comm, int code)
 }
 
 /* MPI_Wait() alone would spin, on a core that the work beside this one needs. */
-static int finish(MPI_Request *request, bool may_sleep)
+static void poll_until_done(MPI_Request request, bool may_sleep)
 {
 	double start = MPI_Wtime();
 	int is_done = 0;
 
-	while (!MPI_Request_get_status(*request, &is_done, MPI_STATUS_IGNORE) && !is_done) {
-		if (may_sleep && MPI_Wtime() - start > SPIN_SECONDS)
+	while (!MPI_Request_get_status(request, &is_done, MPI_STATUS_IGNORE) && !is_done) {
+		double waited = MPI_Wtime() - start;
+
+		if (may_sleep && waited > YIELD_SECONDS)
 			nanosleep(&(struct timespec){ .tv_nsec = NAP_NS }, NULL);
-		else
+		else if (waited > SPIN_SECONDS)
 			sched_yield();
 	}
-	return MPI_Wait(request, MPI_STATUS_IGNORE);
+}
+
+/* Returns `code`, that of the request's start, or else that of its end. */
+static int finish(int code, MPI_Request *request, bool may_sleep)
+{
+	int ended;
+
+	poll_until_done(*request, may_sleep);
+	ended = MPI_Wait(request, MPI_STATUS_IGNORE);
+	return code ?: ended;
 }
 
 /* Takes the next piece off the front. */
@@ -46,24 +58,25 @@ static struct message next_piece(struct message *rest)
 static int swap_pieces(MPI_Comm handle, struct message out, struct message in, bool may_sleep)
 {
 	MPI_Request receive = MPI_REQUEST_NULL, send = MPI_REQUEST_NULL;
-	int code, received;
+	int code =
+		MPI_Irecv((void *)in.data, (int)in.bytes, MPI_BYTE, in.peer, 0, handle, &receive);
 
-	code = MPI_Irecv((void *)in.data, (int)in.bytes, MPI_BYTE, in.peer, 0, handle, &receive);
-	code = code ?: MPI_Isend(out.data, (int)out.bytes, MPI_BYTE, out.peer, 0, handle, &send);
-	code = code ?: finish(&send, may_sleep);
-	if (code && receive != MPI_REQUEST_NULL)
-		MPI_Cancel(&receive);
-	received = finish(&receive, may_sleep);
-	return code ?: received;
+	if (!code) {
+		code = MPI_Isend(out.data, (int)out.bytes, MPI_BYTE, out.peer, 0, handle, &send);
+		code = finish(code, &send, may_sleep);
+		if (code)
+			MPI_Cancel(&receive);
+	}
+	return finish(code, &receive, may_sleep);
 }
 
 lt_status wire_least(const char *op, lt_mpi_comm *comm, struct ranked *values, int count)
 {
-	MPI_Request request;
+	MPI_Request request = MPI_REQUEST_NULL;
 	int code = MPI_Iallreduce(MPI_IN_PLACE, values, count, MPI_LONG_INT, MPI_MINLOC,
 				  comm->handle, &request);
 
-	return note(op, comm, code ?: finish(&request, true));
+	return note(op, comm, finish(code, &request, true));
 }
 
 lt_status wire_greet(const char *op, lt_mpi_comm *comm, struct message out, struct message in)
@@ -83,11 +96,11 @@ lt_status wire_broadcast(const char *op, lt_mpi_comm *comm, struct message from_
 {
 	while (from_root.bytes) {
 		struct message piece = next_piece(&from_root);
-		MPI_Request request;
+		MPI_Request request = MPI_REQUEST_NULL;
 		int code = MPI_Ibcast((void *)piece.data, (int)piece.bytes, MPI_BYTE, piece.peer,
 				      comm->handle, &request);
 
-		TRY(note(op, comm, code ?: finish(&request, false)));
+		TRY(note(op, comm, finish(code, &request, false)));
 	}
 	return LT_OK;
 }

@@ -41,6 +41,10 @@ def test_example(source, shown, tmp_path):
     (tmp_path / "example.c").write_text(source)
     is_whole = "int main(" in source
     assumed = [] if is_whole else [f"-include{header}" for header in ASSUMED]
+    if "libtensor/mpi.h" in source:
+        if not (LIBRARIES / "libtensor-mpi.so").exists():
+            pytest.skip("missing package libopenmpi-dev")
+        assumed += run("pkg-config", "--cflags", "ompi-c").split()
     run(*CC, *FLAGS, *assumed, "-c", "example.c", cwd=tmp_path)
     if is_whole and shown:
         run(*CC, "example.o", f"-L{LIBRARIES}", f"-Wl,-rpath,{LIBRARIES}", "-ltensor", cwd=tmp_path)

@@ -24,7 +24,6 @@ on_second_host() {
 	nsenter --target "$SECOND_HOST" --net --uts "$@"
 }
 
-# mpirun splits the name of its agent at spaces, so it finds this script by a descriptor.
 run_on_first_host() {
 	exec 7< <(exec unshare --net --uts setpriv --pdeathsig KILL sh -c 'echo $$; exec sleep infinity')
 	read -r SECOND_HOST <&7
@@ -33,8 +32,9 @@ run_on_first_host() {
 		skip "this kernel makes no veth pair"
 	set_up_host first veth1 1
 	on_second_host "$0" --set-up second veth2 2
+	# mpirun splits the name of its agent at spaces, so it finds this script by a descriptor.
 	exec 8<"$0"
-	mpirun --allow-run-as-root -n 2 --host "$subnet.1,$subnet.2" \
+	exec mpirun --allow-run-as-root -n 2 --host "$subnet.1,$subnet.2" \
 		--mca plm rsh --mca plm_rsh_agent "/proc/$$/fd/8 --agent" \
 		--mca pml ob1 --mca btl self,tcp \
 		--mca btl_tcp_if_include "$subnet.0/24" --mca oob_tcp_if_include "$subnet.0/24" "$@"
@@ -52,6 +52,7 @@ case ${1-} in
 *)
 	command -v mpirun >/dev/null || skip "missing package openmpi-bin"
 	command -v ip >/dev/null || skip "missing package iproute2"
+	[[ -e /proc/self/ns/net && -e /dev/fd/0 ]] || skip "/proc is not mounted"
 	unshare --net --uts true 2>/dev/null || skip "no right to make network namespaces"
 	exec unshare --net --uts "$0" --first-host "$@"
 	;;

@@ -33,6 +33,6 @@ def test_a_resumed_run_has_the_bits_of_an_unbroken_one(tmp_path):
 def test_another_optimizers_state_is_refused():
     weight = lt.ones(5).requires_grad_()
     optimizer = lt.optim.Adam([weight], lr=0.5)
-    with pytest.raises(IndexError, match='no tensor named "0.mean"'):
+    with pytest.raises(IndexError, match=r'no tensor named "0\.mean"'):
         optimizer.load_state_dict(lt.optim.SGD([weight], momentum=0.9).state_dict())
     assert optimizer.lr == 0.5

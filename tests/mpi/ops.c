@@ -14,7 +14,7 @@ static lt_mpi_comm *world;
 static int rank;
 
 /* MPI's profiling interface lets a program stand between the library and MPI. */
-static const void *last_received;
+static const void *last_sent, *last_received;
 static int sends_until_failure;
 
 int MPI_Irecv(void *buf, int count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm,
@@ -23,8 +23,6 @@ int MPI_Irecv(void *buf, int count, MPI_Datatype datatype, int source, int tag, 
 	last_received = buf;
 	return PMPI_Irecv(buf, count, datatype, source, tag, comm, request);
 }
-
-static const void *last_sent;
 
 int MPI_Isend(const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
 	      MPI_Request *request)
@@ -185,6 +183,19 @@ TEST(ops_on_several_streams_are_queued_and_keep_their_order)
 	}
 }
 
+TEST(a_stream_of_the_tested_device_takes_ops_on_its_own_tensors)
+{
+	lt_stream *stream = lt_stream_new(tested_device(), NULL);
+	lt_tensor *x;
+
+	assert_ok(lt_use_stream(stream));
+	x = lt_t(lt_add(lt_eye(2, 3, 1, LT_F32, NULL), lt_int(rank)));
+	assert_ok(lt_mpi_all_reduce_(world, x, LT_MPI_SUM));
+	assert_values(lt_neg(x), -3, -3, -6, -3, -3, -6);
+	assert_ok(lt_stream_synchronize(stream));
+	lt_stream_free(stream);
+}
+
 TEST(ranks_that_disagree_all_fail_and_change_nothing)
 {
 	lt_tensor *x = filled(1, 6);
@@ -343,6 +354,7 @@ int main(void)
 		CASE(an_input_that_overlaps_the_output_is_read_first),
 		CASE(mpi_is_given_the_tensors_own_memory),
 		CASE(ops_on_several_streams_are_queued_and_keep_their_order),
+		CASE(a_stream_of_the_tested_device_takes_ops_on_its_own_tensors),
 		CASE(ranks_that_disagree_all_fail_and_change_nothing),
 		CASE(one_ranks_bad_argument_fails_all),
 		CASE(a_failed_operand_marks_the_outputs_of_all_ranks),

@@ -119,8 +119,7 @@ def test_gradients_are_exchanged_while_backward_runs(data, tmp_path):
                 backward_end = span["ts"] + span["dur"]
             elif span["name"] == "optimizer_step":
                 overlapping += any(start < backward_end for start in sums)
-                sums = []
-            if span["name"] == "take":  # the next batch
+            elif span["name"] == "take":  # the next batch
                 sums = []
     assert overlapping
 
