@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Two ranks, and more elements than MPI's counts can hold. Each takes 3 GiB. */
 #include <libtensor/mpi.h>
+#include <string.h>
 
 #include "../support.h"
 
@@ -15,12 +16,12 @@ static lt_tensor *pattern(int factor)
 	return lt_mul(lt_arange(lt_int(0), lt_int(PERIOD), lt_int(1), LT_U8, NULL), lt_int(factor));
 }
 
-static void assert_pattern(const lt_tensor *x, int factor)
+static void assert_pattern(const lt_tensor *x, const lt_tensor *each_row)
 {
-	const uint8_t *row = lt_data(x), *expected = lt_data(pattern(factor));
+	const uint8_t *row = lt_data(x), *expected = lt_data(each_row);
 	const uint8_t *end = row + lt_numel(x);
 
-	while (row < end && __builtin_memcmp(row, expected, PERIOD) == 0)
+	while (row < end && memcmp(row, expected, PERIOD) == 0)
 		row += PERIOD;
 	assert_ptr_equal(row, end);
 }
@@ -32,24 +33,24 @@ TEST(every_op_takes_more_than_2_to_the_31_elements)
 	int rank = lt_mpi_rank(world);
 
 	assert_ok(lt_copy_(x, pattern(1 + 5 * rank)));
-	assert_ok(lt_mpi_all_reduce_(world, x, LT_MPI_SUM));
-	assert_pattern(x, 7);
+	assert_ok(lt_mpi_all_reduce_(world, x, LT_MPI_MAX));
+	assert_pattern(x, lt_maximum(pattern(1), pattern(6)));
 
-	assert_ok(lt_mul_(x, lt_int(1 + 2 * rank)));
+	if (rank == 1)
+		assert_ok(lt_copy_(x, pattern(3)));
 	assert_ok(lt_mpi_broadcast_(world, x, 1));
-	assert_pattern(x, 21);
+	assert_pattern(x, pattern(3));
 
-	assert_ok(lt_mul_(x, lt_int(5 - 4 * rank)));
+	if (rank == 0)
+		assert_ok(lt_copy_(x, pattern(5)));
 	assert_ok(rank ? lt_mpi_receive_(world, x, 0) : lt_mpi_send(world, x, 1));
-	assert_pattern(x, 105);
+	assert_pattern(x, pattern(5));
 
-	assert_ok(lt_copy_(lt_select(x, 0, 1), pattern(3)));
-	half = lt_mpi_reduce_scatter(world, x, LT_MPI_SUM);
-	assert_pattern(half, rank ? 6 : 210);
-
+	assert_ok(lt_copy_(lt_select(x, 0, rank), pattern(7 + 2 * rank)));
+	half = lt_mpi_reduce_scatter(world, x, LT_MPI_MIN);
 	assert_ok(lt_mpi_all_gather_into(x, world, half));
-	assert_pattern(lt_select(x, 0, 0), 210);
-	assert_pattern(lt_select(x, 0, 1), 6);
+	assert_pattern(lt_select(x, 0, 0), lt_minimum(pattern(5), pattern(7)));
+	assert_pattern(lt_select(x, 0, 1), lt_minimum(pattern(5), pattern(9)));
 	lt_mpi_comm_free(world);
 	assert_ok(lt_mpi_finalize());
 }
