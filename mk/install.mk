@@ -66,7 +66,7 @@ install: installables
 	$(call install_template,libtensor/config.cmake.in,$(CMAKE_PACKAGE)/libtensor-config.cmake)
 	$(call install_template,libtensor/version.cmake.in,$(CMAKE_PACKAGE)/libtensor-config-version.cmake)
 	$(if $(PROGRAM_PAGES),install -D -m 644 -t '$(manual_folder)/man1' $(PROGRAM_PAGES))
-	install -D -m 644 -t '$(manual_folder)/man3' $(HEADER_PAGES) \
+	@install -D -m 644 -t '$(manual_folder)/man3' $(HEADER_PAGES) \
 		$$(grep -lF $(addprefix -eman3/,$(notdir $(HEADER_PAGES))) $(MAN)/man3/lt_*.3)
 	install -D -m 644 -t '$(manual_folder)/man4' $(MAN)/man4/tensormem.4
 	install -D -m 644 -t '$(manual_folder)/man7' $(MAN)/man7/libtensor.7
