@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The ops, run by each of three ranks. All draw the same numbers, so each knows the others'. */
+#include <dlfcn.h>
 #include <libtensor/mpi.h>
 #include <math.h>
 #include <semaphore.h>
@@ -31,6 +32,18 @@ int MPI_Isend(const void *buf, int count, MPI_Datatype datatype, int dest, int t
 	if (sends_until_failure && --sends_until_failure == 0)
 		count = -1;
 	return PMPI_Isend(buf, count, datatype, dest, tag, comm, request);
+}
+
+static bool is_out_of_memory;
+
+lt_tensor *lt_prod(const lt_tensor *x, lt_axes axes, bool keepdim)
+{
+	typeof(lt_prod) *real = (typeof(real))dlsym(RTLD_NEXT, "lt_prod");
+
+	if (!is_out_of_memory)
+		return real(x, axes, keepdim);
+	lt_error_set(LT_ERR_MEMORY, "prod: out of memory");
+	return NULL;
 }
 
 static lt_tensor *own_row(const lt_tensor *all)
@@ -282,6 +295,17 @@ TEST(a_failed_operand_marks_the_outputs_of_all_ranks)
 	assert_values(lt_mpi_all_reduce(world, x, LT_MPI_SUM), 3, 3);
 }
 
+TEST(a_fold_that_runs_out_of_memory_fails_on_all_ranks)
+{
+	is_out_of_memory = rank == 2;
+	assert_fails(lt_mpi_all_reduce_(world, filled(1, 6), LT_MPI_PROD), LT_ERR_MEMORY,
+		     "prod: out of memory");
+	assert_refused(lt_mpi_reduce_scatter(world, filled(1, RANKS), LT_MPI_PROD), LT_ERR_MEMORY,
+		       "prod: out of memory");
+	is_out_of_memory = false;
+	assert_values(lt_mpi_all_reduce(world, filled(2, 1), LT_MPI_PROD), 8);
+}
+
 TEST(a_programs_own_communicator_is_adopted_and_left_as_it_was)
 {
 	MPI_Errhandler handler;
@@ -358,6 +382,7 @@ int main(void)
 		CASE(ranks_that_disagree_all_fail_and_change_nothing),
 		CASE(one_ranks_bad_argument_fails_all),
 		CASE(a_failed_operand_marks_the_outputs_of_all_ranks),
+		CASE(a_fold_that_runs_out_of_memory_fails_on_all_ranks),
 		CASE(a_programs_own_communicator_is_adopted_and_left_as_it_was),
 		CASE(an_error_of_mpi_is_returned_and_ends_that_communicator_alone),
 		CASE(ranks_get_a_node_each_or_else_a_part_of_one),

@@ -9,7 +9,6 @@ import shutil
 import signal
 import struct
 from array import array
-from pathlib import Path
 
 import pytest
 from launching import BUILD, ROOT, TIMEOUT, assert_all_pass, finished, mpirun, output_of, started
@@ -90,8 +89,6 @@ def cores_of_ranks(output):
 
 def test_the_ranks_divide_the_cores(two_ranks):
     allowed = os.sched_getaffinity(0)
-    if not Path("/proc/self/status").exists():
-        pytest.skip("the ranks learn their cores from /proc, which is not mounted")
     first, second = cores_of_ranks(two_ranks[0])
     assert first | second == allowed
     assert len(allowed) == 1 or not first & second
