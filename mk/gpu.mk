@@ -20,7 +20,7 @@ GPU_PYTHON ?= python3
 make_kit = $(if $(filter file,$(origin KIT)),@$(MAKE) gpu-kit)
 in_kit = LD_LIBRARY_PATH='$(abspath $(KIT))/lib'$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} $(GPU_PYTHON) -B
 
-.PHONY: stand-in gpu-kit test-gpu bench-gpu test-nvrtc
+.PHONY: stand-in gpu-kit test-gpu bench-gpu test-nvrtc test-gpu-faults
 stand-in:
 	@$(if $(HAS_LIBTCC),$(MAKE) $(STAND_IN),:)
 test-build: stand-in
@@ -39,6 +39,10 @@ test-gpu:
 bench-gpu:
 	$(make_kit)
 	@$(in_kit) bench/gpu.py --kit $(KIT) --device $(GPU) $(BENCH)
+
+# The cache cannot be made, so that every run compiles, and allocates, alike.
+test-gpu-faults: $(STAND_IN) $(BUILD)/tests/gpu_faults
+	@LD_LIBRARY_PATH='$(abspath $(dir $(STAND_IN)))' LT_CACHE_DIR=/dev/null/none $(BUILD)/tests/gpu_faults
 
 # Compiles every kernel that `make test` has left in the stand-in's cache.
 test-nvrtc:

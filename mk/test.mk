@@ -52,7 +52,12 @@ $(BUILD)/tests/public_calls.o: $(BUILD)/tests/public_calls.c tests/public_calls.
 	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) -O0 $(PUBLIC_FLAGS) -Wno-format-security -Itests -c $< -o $@
 
 $(BUILD)/tests/test_arguments: $(BUILD)/tests/public_calls.o $(BUILD)/tests/good_values.o
-$(BUILD)/tests/test_faults: $(BUILD)/tests/faults.o $(BUILD)/tests/fault_steps.o
+FAULT_OBJECTS := $(addprefix $(BUILD)/tests/,faults.o fault_steps.o fault_sweep.o)
+$(BUILD)/tests/test_faults: $(FAULT_OBJECTS)
+
+$(BUILD)/tests/gpu_faults: $(addprefix $(BUILD)/tests/,gpu_faults.o support.o system.o) \
+		$(FAULT_OBJECTS) $(SHARED_LIBRARY)
+	$(call link_program,$(shell $(PKG_CONFIG) --libs cmocka liburing))
 
 $(ISA_PROBE): tests/cpu_isa.c $(SHARED_LIBRARY)
 	$(call link_program)

@@ -2,7 +2,8 @@
 /* A little of all that the library does. */
 #include "fault_steps.h"
 
-#include <stdio.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "../libtensor/io/dlpack_abi.h"
@@ -158,7 +159,7 @@ static bool draw_a_graph(void)
 
 static void count_call(lt_status status, const char *message, void *calls)
 {
-	__atomic_fetch_add((int *)calls, status ? 100 : 1, __ATOMIC_SEQ_CST);
+	*(atomic_int *)calls += status ? 100 : 1;
 }
 
 static bool use_a_stream(void)
@@ -168,14 +169,18 @@ static bool use_a_stream(void)
 	lt_tensor *x = lt_use_stream(stream) ? NULL : lt_exp(ramp(LT_SHAPE(4, 8)));
 	lt_tensor *y = lt_matmul(x, lt_t(x));
 	lt_event event;
-	int calls = 0;
-	bool ok = !lt_on_complete(y, count_call, &calls) && lt_stream_completion_fd(stream) >= 0 &&
+	atomic_int calls = 0, completions = 0;
+	bool is_watched = !lt_on_complete(y, count_call, &completions);
+	bool ok = is_watched && lt_stream_completion_fd(stream) >= 0 &&
 		  !lt_stream_callback(stream, count_call, &calls) &&
 		  !lt_event_record(stream, &event) && !lt_event_wait(event, -1) &&
 		  !lt_stream_synchronize(stream) && mix(y);
 
 	lt_stream_free(stream);
-	mix_bytes(&calls, sizeof(calls));
+	/* For a GPU, that callback runs on another stream. */
+	while (is_watched && !completions)
+		sched_yield();
+	mix_bytes((int[]){ calls, completions }, 2 * sizeof(int));
 	return ok;
 }
 
@@ -266,9 +271,19 @@ static bool use_a_gpu_stream(void)
 	return open_the_gpu() && use_a_stream();
 }
 
-static bool train_on_the_gpu(void)
+static bool replay_on_the_gpu(void)
 {
-	return open_the_gpu() && train_by_graph();
+	lt_tensor *x = open_the_gpu() ? ramp(LT_SHAPE(4, 8)) : NULL, *y;
+	lt_graph *graph;
+	bool ok;
+
+	if (!x || lt_capture_begin())
+		return false;
+	y = total(lt_exp(lt_capture_input(LT_SHAPE(4, 8), LT_F32, NULL)));
+	graph = lt_capture_end(&y, 1);
+	ok = !lt_graph_run(graph, &x, 1, &y, 1) && !lt_graph_run(graph, &x, 1, &y, 1) && mix(y);
+	lt_graph_free(graph);
+	return ok;
 }
 
 /* clang-format off */
@@ -297,6 +312,6 @@ const struct step traced_steps[] = { STEP(trace_on_reference), { 0 } };
 const struct step gpu_steps[] = {
 	STEP(use_the_gpu),
 	STEP(use_a_gpu_stream),
-	STEP(train_on_the_gpu),
+	STEP(replay_on_the_gpu),
 	{ 0 },
 };

@@ -6,6 +6,8 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
+#include <fcntl.h>
+#include <link.h>
 #include <linux/filter.h>
 #include <linux/futex.h>
 #include <linux/seccomp.h>
@@ -64,12 +66,24 @@ static enum victim find_victim(void)
 	return OURS;
 }
 
+static bool is_in_stand_in(void)
+{
+	struct dl_find_object found;
+	void *frames[64];
+
+	for (int i = backtrace(frames, ARRAY_SIZE(frames)); i--;)
+		if (!_dl_find_object(frames[i], &found) &&
+		    strstr(found.dlfo_link_map->l_name, "stand-in"))
+			return true;
+	return false;
+}
+
 /* ASan allocates before it has the memory for its own checks. */
 #define UNCHECKED __attribute__((no_sanitize_address))
 
 UNCHECKED static bool allocation_fails(void)
 {
-	if (!is_armed || !strikes(ALLOCATION))
+	if (!is_armed || (fault->spares_stand_in && is_in_stand_in()) || !strikes(ALLOCATION))
 		return false;
 	fault->victim = find_victim();
 	errno = ENOMEM;
@@ -174,14 +188,22 @@ static int error_of(long number)
 	}
 }
 
-static void refuse(const struct seccomp_data *call, struct seccomp_notif_resp *answer)
+/* What fdopendir(), and fdopen() for reading, ask. Only hwloc calls those. */
+static bool is_opening_a_stream(const struct seccomp_data *call)
 {
+	int fd = (int)call->args[0];
 	struct stat file;
 
+	if (call->nr == SYS_fcntl && call->args[1] == F_GETFL)
+		return (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY;
+	return (call->nr == SYS_fcntl || call->nr == SYS_newfstatat) && !fstat(fd, &file) &&
+	       S_ISDIR(file.st_mode);
+}
+
+static void refuse(const struct seccomp_data *call, struct seccomp_notif_resp *answer)
+{
 	answer->flags = 0;
-	/* fdopendir() asks these of a folder, and only hwloc calls that. */
-	if ((call->nr == SYS_fcntl || call->nr == SYS_newfstatat) &&
-	    !fstat((int)call->args[0], &file) && S_ISDIR(file.st_mode))
+	if (is_opening_a_stream(call))
 		fault->victim = HWLOC;
 	/* This fails by leaving the break where it is. */
 	if (call->nr == SYS_brk)

@@ -16,7 +16,8 @@ enum victim { OURS, HWLOC, JANSSON_PARSER, VICTIMS };
 
 struct fault {
 	int kind;
-	long ordinal; /* among those of its kind, from 1; with 0 they are only counted */
+	long ordinal;	      /* among those of its kind, from 1; with 0 they are only counted */
+	bool spares_stand_in; /* which is a test's, and does not check its allocations */
 
 	atomic_long seen[FAULT_KINDS];
 	atomic_bool has_struck;

@@ -139,6 +139,17 @@ TEST(a_cgroup_memory_limit_is_an_error_rather_than_a_kill)
 	assert_refused(NULL, LT_ERR_MEMORY, "100 MiB");
 }
 
+TEST(a_start_without_descriptors_fails_and_the_next_sees_the_limit)
+{
+	pretend_cgroup("0::/\n", "/", "cgroup2 cgroup2 rw");
+	write_string("the groups/memory.max", "268435456\n");
+	set_limit(RLIMIT_NOFILE, 0);
+	assert_refused(lt_default_stream("cpu"), LT_ERR_SYSTEM, "topology");
+	assert_refused(lt_default_stream("reference"), LT_ERR_SYSTEM, "control group");
+	set_limit(RLIMIT_NOFILE, 64);
+	assert_int_equal(stats_of("cpu").cache_limit_bytes, 32 * MiB);
+}
+
 TEST(a_node_has_its_own_pool_bound_to_it)
 {
 	char device[16];
@@ -221,6 +232,7 @@ RUN_TESTS(CHILD_CASE(a_block_is_aligned_and_wastes_an_eighth_at_most),
 	  CHILD_CASE(an_absurd_request_fails_and_spares_the_cache),
 	  CHILD_CASE(running_out_trims_then_fails_and_a_smaller_request_works),
 	  CHILD_CASE(a_cgroup_memory_limit_is_an_error_rather_than_a_kill),
+	  CHILD_CASE(a_start_without_descriptors_fails_and_the_next_sees_the_limit),
 	  CHILD_CASE(a_node_has_its_own_pool_bound_to_it),
 	  CHILD_CASE(without_mbind_only_a_request_for_a_node_fails),
 	  CHILD_CASE(a_fork_never_catches_the_pool_locked), ASAN_CASES)

@@ -221,8 +221,8 @@ static lt_status choose_thread_count(int64_t *threads)
 	char *end;
 
 	if (!wanted || !*wanted) {
-		*threads = min64(topology_cpu_count(ANY_NODE), cgroup_cpu_limit());
-		*threads = min64(*threads, MAX_THREADS);
+		TRY(cgroup_cpu_limit(threads));
+		*threads = min64(min64(*threads, topology_cpu_count(ANY_NODE)), MAX_THREADS);
 		return LT_OK;
 	}
 	*threads = strtoll(wanted, &end, 10);

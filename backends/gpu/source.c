@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/memory_file.h"
+
 #define TEXT_OF(formula) #formula
 #define EXPANDED_TEXT_OF(formula) TEXT_OF(formula)
 
@@ -245,24 +247,11 @@ static void write_program(FILE *out, const struct gpu_driver *driver, const stru
 	fputc('\n', out);
 }
 
-/* Closes the stream that was writing *text, and gives that, or NULL if memory ran out. */
-static char *close_text(FILE *out, char **text)
-{
-	bool has_failed = ferror(out);
-
-	if (fclose(out) || has_failed) {
-		free(*text);
-		return NULL;
-	}
-	return *text;
-}
-
 /* The part that differs from kernel to kernel. */
 static char *write_body(const struct gpu_driver *driver, const struct kernel *kernel)
 {
-	char *body = NULL;
-	size_t length;
-	FILE *out = open_memstream(&body, &length);
+	struct memory_file body;
+	FILE *out = memory_file_open(&body);
 
 	if (!out)
 		return NULL;
@@ -272,14 +261,14 @@ static char *write_body(const struct gpu_driver *driver, const struct kernel *ke
 	if (kernel->program)
 		write_program(out, driver, kernel->program, kernel->outputs);
 	fputs(kernel->variant.template, out);
-	return close_text(out, &body);
+	return memory_file_close(&body, out);
 }
 
 char *write_source(const struct gpu *gpu, const struct kernel *kernel)
 {
-	char *source = NULL, *body = write_body(gpu->driver, kernel);
-	size_t length;
-	FILE *out = body ? open_memstream(&source, &length) : NULL;
+	char *body = write_body(gpu->driver, kernel);
+	struct memory_file source;
+	FILE *out = body ? memory_file_open(&source) : NULL;
 
 	if (!out) {
 		free(body);
@@ -293,5 +282,5 @@ char *write_source(const struct gpu *gpu, const struct kernel *kernel)
 		gpu->driver->write_math(out, body);
 	fputs(body, out);
 	free(body);
-	return close_text(out, &source);
+	return memory_file_close(&source, out);
 }

@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "core/memory_file.h"
+
 /* From the SPIR-V specification. */
 enum {
 	HEADER_WORDS = 5,
@@ -126,18 +128,13 @@ struct binary spirv_make_strict(const struct binary *module,
 		mode_of(ROUNDING_MODE_RTE, offer->shaderRoundingModeRTEFloat32,
 			offer->shaderRoundingModeRTEFloat64, offer->roundingModeIndependence),
 	};
-	char *strict = NULL;
-	size_t bytes;
-	FILE *out = open_memstream(&strict, &bytes);
-	bool has_failed;
+	struct memory_file strict;
+	FILE *out = memory_file_open(&strict);
 
 	if (!out)
 		return (struct binary){ 0 };
 	write_module(out, module, modes);
-	has_failed = ferror(out);
-	if (fclose(out) || has_failed) {
-		free(strict);
+	if (!memory_file_close(&strict, out))
 		return (struct binary){ 0 };
-	}
-	return (struct binary){ strict, bytes };
+	return (struct binary){ strict.data, strict.bytes };
 }

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* A graph in Graphviz's language: boxes for steps, and ellipses for values. */
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "core/error.h"
+#include "core/memory_file.h"
 #include "graph/graph.h"
 #include "io/atomic_file.h"
 #include "io/file_op.h"
@@ -53,31 +53,33 @@ static void write_step(FILE *out, const lt_graph *graph, const struct graph_step
 	}
 }
 
+static char *write_graph(const lt_graph *graph, struct memory_file *text)
+{
+	FILE *out = memory_file_open(text);
+
+	if (!out)
+		return NULL;
+	fputs("digraph {\n", out);
+	FOR_EACH_STEP(step, graph)
+		write_step(out, graph, step);
+	fputs("}\n", out);
+	return memory_file_close(text, out);
+}
+
 lt_status lt_graph_save_dot(const char *path, const lt_graph *graph)
 {
 	struct atomic_file file;
-	char *text = NULL;
+	struct memory_file text;
 	struct file_op op;
 	lt_status status;
-	size_t bytes = 0;
-	FILE *out;
 
 	if (ABSENT("graph_save_dot", path) || ABSENT("graph_save_dot", graph))
 		return failed();
 	name_file_op(&op, "graph_save_dot", path);
-	errno = 0; /* a stream in memory drops text that it has no room for, and shows no error */
-	out = open_memstream(&text, &bytes);
-	if (out) {
-		fputs("digraph {\n", out);
-		FOR_EACH_STEP(step, graph)
-			write_step(out, graph, step);
-		fputs("}\n", out);
-	}
-	if (!out || fclose(out) || errno == ENOMEM)
-		status = fail(LT_ERR_MEMORY, "%s: out of memory", op.text);
-	else
-		status = atomic_file_open(&file, op.text, path, (int64_t)bytes) ?:
-				 atomic_file_close(&file, atomic_file_write(&file, text, bytes));
-	free(text);
+	if (!write_graph(graph, &text))
+		return fail(LT_ERR_MEMORY, "%s: out of memory", op.text);
+	status = atomic_file_open(&file, op.text, path, (int64_t)text.bytes) ?:
+			 atomic_file_close(&file, atomic_file_write(&file, text.data, text.bytes));
+	free(text.data);
 	return status;
 }

@@ -10,10 +10,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <libtensor/query.h>
+#include <libtensor/scope.h>
+
 #include "core/error.h"
+#include "core/options.h"
 #include "core/shape.h"
 #include "core/util.h"
-#include "ops/place.h"
+#include "stream/device.h"
 
 #define PICKLE "a Python pickle, as from torch.save (convert it in Python)"
 
@@ -34,12 +38,21 @@ static const struct {
 	{ "<!doctype", "a web page (download the raw file)" },
 };
 
-static lt_status check_placement(const char *op, const lt_placement *place, bool *can_wrap)
+/* An empty tensor shows whether the placement is valid, and which device it means. */
+static lt_status read_placement(const char *op, const lt_placement *place, bool *can_wrap)
 {
-	struct place where;
+	lt_placement options = { 0 };
+	lt_tensor *probe;
 
-	TRY(read_placement(op, place, NULL, &where));
-	*can_wrap = !where.pinned_for && !strcmp(where.device->name, "cpu");
+	TRY(BLAMING("place", READ_OPTIONS(op, &options, place)));
+	if ((options.device && !device_named(op, options.device)) ||
+	    (options.pinned_for && !BLAMING("pinned_for", device_named(op, options.pinned_for))))
+		return failed();
+	probe = lt_empty(LT_SHAPE(0), LT_U8, place);
+	if (!probe)
+		return failed();
+	*can_wrap = !options.pinned_for && !strcmp(lt_device_of(probe), "cpu");
+	lt_release(probe);
 	return LT_OK;
 }
 
@@ -84,7 +97,7 @@ struct mapped_file *mapped_file_open(const char *op, const char *path, const lt_
 	if (!file)
 		return fail_null(LT_ERR_MEMORY, "%s: out of memory", op);
 	*file = (struct mapped_file){ .references = 1, .place = place };
-	if (!check_placement(op, place, &file->can_wrap) && !open_and_map(op, path, file))
+	if (!read_placement(op, place, &file->can_wrap) && !open_and_map(op, path, file))
 		return file;
 	free(file);
 	return NULL;

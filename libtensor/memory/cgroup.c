@@ -2,18 +2,47 @@
 /* Finding the process's control groups, version 1 or 2, and reading their limits. */
 #include "memory/cgroup.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/error.h"
 #include "core/util.h"
 
 #define NO_LIMIT INT64_MAX
 
 /* Reads one group's own limit. */
 typedef int64_t limit_reader(const char *folder);
+
+/* What kept this thread from reading a file that may well be there; 0 if nothing has. */
+static _Thread_local int shortage;
+
+static void note_shortage(void)
+{
+	if (errno == ENOMEM || errno == EMFILE || errno == ENFILE)
+		shortage = errno;
+}
+
+static FILE *open_file(const char *path)
+{
+	FILE *file = fopen(path, "re");
+
+	if (!file)
+		note_shortage();
+	return file;
+}
+
+static bool read_line(FILE *file, char **line, size_t *room)
+{
+	if (getline(line, room, file) > 0)
+		return true;
+	if (!feof(file))
+		note_shortage();
+	return false;
+}
 
 static bool list_has(const char *list, const char *word)
 {
@@ -29,14 +58,14 @@ static bool list_has(const char *list, const char *word)
 /* The path of the process's group. Version 2 is the hierarchy whose controller is "". */
 static bool find_group(const char *controller, char group[PATH_MAX])
 {
-	FILE *file = fopen("/proc/self/cgroup", "re");
+	FILE *file = open_file("/proc/self/cgroup");
 	char *line = NULL;
 	size_t room = 0;
 	bool found = false;
 
 	if (!file)
 		return false;
-	while (!found && getline(&line, &room, file) > 0) {
+	while (!found && read_line(file, &line, &room)) {
 		char *rest = line, *controllers;
 
 		strsep(&rest, ":");
@@ -115,10 +144,10 @@ static int64_t tightest_limit(const char *controller, limit_reader *read)
 
 	if (!find_group(controller, group))
 		return NO_LIMIT;
-	mounts = fopen("/proc/self/mountinfo", "re");
+	mounts = open_file("/proc/self/mountinfo");
 	if (!mounts)
 		return NO_LIMIT;
-	while (getline(&line, &room, mounts) > 0)
+	while (read_line(mounts, &line, &room))
 		if (parse_mount(line, controller, &root, &point))
 			limit = min64(limit, walk_up(group, unescape(root), unescape(point), read));
 	free(line);
@@ -134,7 +163,7 @@ static int64_t read_number(const char *folder, const char *name, int position)
 	FILE *file;
 
 	snprintf(path, sizeof(path), "%s/%s", folder, name);
-	file = fopen(path, "re");
+	file = open_file(path);
 	if (!file)
 		return NO_LIMIT;
 	if (fgets(text, sizeof(text), file))
@@ -170,12 +199,21 @@ static int64_t read_memory_v2(const char *folder)
 	return read_number(folder, "memory.max", 0);
 }
 
-int64_t cgroup_cpu_limit(void)
+static lt_status read_limit(const char *controller, limit_reader *version_1,
+			    limit_reader *version_2, int64_t *limit)
 {
-	return min64(tightest_limit("cpu", read_cpu_v1), tightest_limit("", read_cpu_v2));
+	shortage = 0;
+	*limit = min64(tightest_limit(controller, version_1), tightest_limit("", version_2));
+	return shortage ? fail_errno(shortage, "read the control group's %s limit", controller) :
+			  LT_OK;
 }
 
-int64_t cgroup_memory_limit(void)
+lt_status cgroup_cpu_limit(int64_t *limit)
 {
-	return min64(tightest_limit("memory", read_memory_v1), tightest_limit("", read_memory_v2));
+	return read_limit("cpu", read_cpu_v1, read_cpu_v2, limit);
+}
+
+lt_status cgroup_memory_limit(int64_t *limit)
+{
+	return read_limit("memory", read_memory_v1, read_memory_v2, limit);
 }

@@ -3,10 +3,13 @@
 #ifndef LT_MEMORY_CGROUP_H
 #define LT_MEMORY_CGROUP_H
 
-#include <stdint.h>
+#include <libtensor/error.h>
 
-/* In processors, rounded up, and in bytes. INT64_MAX where there is none, or none can be read. */
-int64_t cgroup_cpu_limit(void);
-int64_t cgroup_memory_limit(void);
+/*
+ * In processors, rounded up, and in bytes. INT64_MAX where there is none, or none can be read. They
+ * fail only for want of memory or descriptors.
+ */
+lt_status cgroup_cpu_limit(int64_t *limit);
+lt_status cgroup_memory_limit(int64_t *limit);
 
 #endif

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <limits.h>
 #include <numaif.h>
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
@@ -17,8 +16,7 @@
 
 _Static_assert(MAX_NODES <= sizeof(long) * CHAR_BIT, "one word holds a set of nodes");
 
-static pthread_once_t limits_once = PTHREAD_ONCE_INIT;
-static int64_t ram_limit = INT64_MAX / 2, swap_total;
+static _Atomic int64_t ram_limit, swap_total; /* the first is 0 until they are known */
 
 void *pages_map(size_t bytes, size_t alignment)
 {
@@ -96,11 +94,28 @@ int pages_count_on(const char *start, size_t bytes, int node, int64_t *count)
 	return 0;
 }
 
+static lt_status read_limits(void)
+{
+	struct sysinfo system;
+	int64_t limit;
+
+	TRY(cgroup_memory_limit(&limit));
+	/* A sandbox may forbid the call. */
+	if (!sysinfo(&system)) {
+		limit = min64(limit, (int64_t)system.totalram * system.mem_unit);
+		swap_total = (int64_t)system.totalswap * system.mem_unit;
+	}
+	ram_limit = min64(limit, INT64_MAX / 2);
+	return LT_OK;
+}
+
 lt_status pages_check_node(int node)
 {
 	void *probe;
 	int error;
 
+	if (!ram_limit)
+		TRY(read_limits());
 	if (node == ANY_NODE)
 		return LT_OK;
 	TRY(topology_load());
@@ -122,25 +137,12 @@ lt_status pages_check_node(int node)
 	return error ? fail_errno(error, "cpu:%d: mbind", node) : LT_OK;
 }
 
-static void read_limits(void)
-{
-	struct sysinfo system;
-
-	if (!sysinfo(&system)) {
-		ram_limit = (int64_t)system.totalram * system.mem_unit;
-		swap_total = (int64_t)system.totalswap * system.mem_unit;
-	}
-	ram_limit = min64(ram_limit, cgroup_memory_limit());
-}
-
 size_t pages_ram_limit(int node)
 {
-	pthread_once(&limits_once, read_limits);
 	return node == ANY_NODE ? ram_limit : min64(ram_limit, topology_node_bytes(node));
 }
 
 size_t pages_swap_total(void)
 {
-	pthread_once(&limits_once, read_limits);
 	return swap_total;
 }

@@ -24,7 +24,7 @@ int pages_interleave(void *start, size_t bytes);
 /* Adds to `count` the bytes of any range that are resident on `node`, or on any. */
 int pages_count_on(const char *start, size_t bytes, int node, int64_t *count);
 
-/* Whether pages can be placed on `node`, and if not, why. */
+/* Whether pages can be placed on `node`, and if not, why. The two below need it to have passed. */
 lt_status pages_check_node(int node);
 
 /*

@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
@@ -21,6 +22,7 @@
 /* More than hwloc needs, at the start and for each processor. */
 #define HWLOC_BYTES MiB
 #define HWLOC_BYTES_PER_CPU (32 * KiB)
+#define HWLOC_DESCRIPTORS 4
 
 /* A copy, so that nothing after the library's start rests on hwloc's allocations. */
 struct machine {
@@ -50,6 +52,18 @@ static bool hwloc_has_room(void)
 	void *probe = mmap(NULL, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	return probe != MAP_FAILED && !munmap(probe, room);
+}
+
+/* Without descriptors it would find an empty machine. */
+static bool hwloc_has_descriptors(void)
+{
+	int fds[HWLOC_DESCRIPTORS], count = 0;
+
+	while (count < HWLOC_DESCRIPTORS && (fds[count] = open("/", O_PATH | O_CLOEXEC)) >= 0)
+		count++;
+	for (int i = 0; i < count; i++)
+		close(fds[i]);
+	return count == HWLOC_DESCRIPTORS || (errno != EMFILE && errno != ENFILE);
 }
 
 static int discover(hwloc_topology_t topology)
@@ -129,6 +143,8 @@ static int read_machine(struct machine *found)
 	hwloc_topology_t topology;
 	int error = 0;
 
+	if (!hwloc_has_descriptors())
+		return EMFILE;
 	if (!hwloc_has_room() || hwloc_topology_init(&topology))
 		return ENOMEM;
 	if (discover(topology))
