@@ -273,7 +273,7 @@ static bool use_a_gpu_stream(void)
 
 static bool replay_on_the_gpu(void)
 {
-	lt_tensor *x = open_the_gpu() ? ramp(LT_SHAPE(4, 8)) : NULL, *y;
+	lt_tensor *x = open_the_gpu() ? ramp(LT_SHAPE(4, 8)) : NULL, *y, *again;
 	lt_graph *graph;
 	bool ok;
 
@@ -281,7 +281,8 @@ static bool replay_on_the_gpu(void)
 		return false;
 	y = total(lt_exp(lt_capture_input(LT_SHAPE(4, 8), LT_F32, NULL)));
 	graph = lt_capture_end(&y, 1);
-	ok = !lt_graph_run(graph, &x, 1, &y, 1) && !lt_graph_run(graph, &x, 1, &y, 1) && mix(y);
+	ok = !lt_graph_run(graph, &x, 1, &y, 1) && mix(y) &&
+	     !lt_graph_run(graph, &x, 1, &again, 1) && mix(again);
 	lt_graph_free(graph);
 	return ok;
 }

@@ -25,7 +25,7 @@ struct fault {
 };
 
 /* Once in a process, and before the thread that is to suffer starts. */
-void prepare_fault(struct fault *fault);
+void prepare_fault(struct fault *given);
 
 /* For the calling thread and those that it starts. False if the kernel cannot do it. */
 bool arm_fault(void);
