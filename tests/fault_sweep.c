@@ -17,6 +17,10 @@
 #include "faults.h"
 #include "system.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 #define MAX_STEPS 16
 #define HANG_SECONDS 60
 #define OLD_CONTENTS "the old file"
@@ -233,7 +237,7 @@ static void try_fault(int kind, long ordinal, struct tally *tally)
 	tally->errors += first_error() != NULL;
 	tally->in[victim]++;
 	/* docs/limits.md says what these two may do. */
-	if (wrong && victim != OURS &&
+	if (wrong && victim >= HWLOC &&
 	    (!strcmp(wrong, "a crash") || (victim == HWLOC && strstr(wrong, "a leak")))) {
 		(status ? tally->crashes_in : tally->leaks_in)[victim]++;
 		return;
@@ -264,17 +268,31 @@ static void learn_the_usual(int kind)
 	}
 }
 
+/* The first backtrace loads a library. Behind our malloc(), ASan takes the loader's notes for
+ * leaks. */
+static void load_unwinder(void)
+{
+	void *frame;
+
+#ifdef __SANITIZE_ADDRESS__
+	__lsan_disable();
+#endif
+	backtrace(&frame, 1);
+#ifdef __SANITIZE_ADDRESS__
+	__lsan_enable();
+#endif
+}
+
 void sweep(const struct step *program, bool of_allocations)
 {
 	struct tally tally = { 0 };
-	void *frame;
 
 	steps = program;
 	record = mmap(NULL, sizeof(*record), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
 		      0);
 	assert_true(record != MAP_FAILED);
 	alarm(0);
-	backtrace(&frame, 1); /* the first loads a library */
+	load_unwinder();
 	mallopt(M_ARENA_MAX, 1);
 	mallopt(M_PERTURB, 0x5a);
 	write_string("old", OLD_CONTENTS);
@@ -299,9 +317,11 @@ void sweep(const struct step *program, bool of_allocations)
 	assert_int_equal(tally.wrong, 0);
 }
 
-/* Thousands of saves would otherwise each wait for a disk. */
-__attribute__((constructor)) static void work_in_memory(void)
+__attribute__((constructor)) static void set_surroundings(void)
 {
+	/* Where hwloc has plugins, most faults would strike the loader as it opens them. */
+	setenv("HWLOC_PLUGINS_PATH", "none", 1);
+	/* Thousands of saves would otherwise each wait for a disk. */
 	if (!access("/dev/shm", W_OK))
 		setenv("TMPDIR", "/dev/shm", 1);
 }

@@ -62,6 +62,8 @@ static enum victim find_victim(void)
 			return HWLOC;
 		if (place.dli_sname && !strcmp(place.dli_sname, "json_load_callback"))
 			return JANSSON_PARSER;
+		if (place.dli_sname && !strcmp(place.dli_sname, "pthread_getattr_np"))
+			return SANITIZER;
 	}
 	return OURS;
 }
@@ -86,6 +88,10 @@ UNCHECKED static bool allocation_fails(void)
 	if (!is_armed || (fault->spares_stand_in && is_in_stand_in()) || !strikes(ALLOCATION))
 		return false;
 	fault->victim = find_victim();
+	if (fault->victim == SANITIZER) {
+		fault->has_struck = false;
+		return false;
+	}
 	errno = ENOMEM;
 	return true;
 }

@@ -12,7 +12,13 @@
 enum { ALLOCATION = SYSTEM_CALLS, FAULT_KINDS, EVERY_SYSTEM_CALL = FAULT_KINDS };
 
 /* The library that asked for the allocation, if it is one that does not always survive. */
-enum victim { OURS, HWLOC, JANSSON_PARSER, VICTIMS };
+enum victim {
+	OURS,
+	SANITIZER, /* as a thread starts; it is spared */
+	HWLOC,
+	JANSSON_PARSER,
+	VICTIMS
+};
 
 struct fault {
 	int kind;

@@ -6,8 +6,6 @@
 static void sweep_host(bool of_allocations)
 {
 	setenv("LT_NUM_THREADS", "2", 1);
-	/* Where hwloc has plugins, most faults would strike the loader as it opens them. */
-	setenv("HWLOC_PLUGINS_PATH", "none", 1);
 	sweep(host_steps, of_allocations);
 }
 
