@@ -25,8 +25,7 @@
 #define HANG_SECONDS 60
 #define OLD_CONTENTS "the old file"
 
-/* Of one kind. A machine with many processors gives hwloc more; TEST_ALL_FAULTS=1 tries them all.
- */
+/* Of one kind. TEST_ALL_FAULTS=1 tries them all. */
 #ifdef __SANITIZE_ADDRESS__
 #define MOST_FAULTS 250
 #else
@@ -224,24 +223,15 @@ static const char *first_error(void)
 
 struct tally {
 	long faults, errors, wrong;
-	long in[VICTIMS], crashes_in[VICTIMS], leaks_in[VICTIMS];
-};
+	};
 
 static void try_fault(int kind, long ordinal, struct tally *tally)
 {
 	int status = run_process(kind, ordinal);
 	const char *wrong = judge(status);
-	enum victim victim = record->fault.victim;
 
 	tally->faults += record->fault.has_struck;
 	tally->errors += first_error() != NULL;
-	tally->in[victim]++;
-	/* docs/limits.md says what these two may do. */
-	if (wrong && victim >= HWLOC &&
-	    (!strcmp(wrong, "a crash") || (victim == HWLOC && strstr(wrong, "a leak")))) {
-		(status ? tally->crashes_in : tally->leaks_in)[victim]++;
-		return;
-	}
 	if (!wrong)
 		return;
 	tally->wrong++;
@@ -307,20 +297,12 @@ void sweep(const struct step *program, bool of_allocations)
 			try_fault(kind, ordinal, &tally);
 	}
 	print_message("# %ld faults, of which %ld gave an error\n", tally.faults, tally.errors);
-	for (enum victim victim = HWLOC; victim < VICTIMS; victim++)
-		if (tally.in[victim])
-			print_message("# of %ld in %s, it crashed on %ld, and leaked on %ld\n",
-				      tally.in[victim],
-				      victim == HWLOC ? "hwloc" : "Jansson's parser",
-				      tally.crashes_in[victim], tally.leaks_in[victim]);
 	assert_true(tally.errors > 0);
 	assert_int_equal(tally.wrong, 0);
 }
 
 __attribute__((constructor)) static void set_surroundings(void)
 {
-	/* Where hwloc has plugins, most faults would strike the loader as it opens them. */
-	setenv("HWLOC_PLUGINS_PATH", "none", 1);
 	/* Thousands of saves would otherwise each wait for a disk. */
 	if (!access("/dev/shm", W_OK))
 		setenv("TMPDIR", "/dev/shm", 1);

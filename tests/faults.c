@@ -50,22 +50,17 @@ static bool strikes(int kind)
 	return true;
 }
 
-static enum victim find_victim(void)
+/* ASan asks this as a thread starts, and aborts if it fails. */
+static bool is_for_sanitizer(void)
 {
 	void *frames[64];
 	Dl_info place;
 
-	for (int i = backtrace(frames, ARRAY_SIZE(frames)); i--;) {
-		if (!dladdr(frames[i], &place))
-			continue;
-		if (strstr(place.dli_fname, "libhwloc"))
-			return HWLOC;
-		if (place.dli_sname && !strcmp(place.dli_sname, "json_load_callback"))
-			return JANSSON_PARSER;
-		if (place.dli_sname && !strcmp(place.dli_sname, "pthread_getattr_np"))
-			return SANITIZER;
-	}
-	return OURS;
+	for (int i = backtrace(frames, ARRAY_SIZE(frames)); i--;)
+		if (dladdr(frames[i], &place) && place.dli_sname &&
+		    !strcmp(place.dli_sname, "pthread_getattr_np"))
+			return true;
+	return false;
 }
 
 static bool is_in_stand_in(void)
@@ -87,8 +82,7 @@ UNCHECKED static bool allocation_fails(void)
 {
 	if (!is_armed || (fault->spares_stand_in && is_in_stand_in()) || !strikes(ALLOCATION))
 		return false;
-	fault->victim = find_victim();
-	if (fault->victim == SANITIZER) {
+	if (is_for_sanitizer()) {
 		fault->has_struck = false;
 		return false;
 	}
@@ -194,23 +188,9 @@ static int error_of(long number)
 	}
 }
 
-/* What fdopendir(), and fdopen() for reading, ask. Only hwloc calls those. */
-static bool is_opening_a_stream(const struct seccomp_data *call)
-{
-	int fd = (int)call->args[0];
-	struct stat file;
-
-	if (call->nr == SYS_fcntl && call->args[1] == F_GETFL)
-		return (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY;
-	return (call->nr == SYS_fcntl || call->nr == SYS_newfstatat) && !fstat(fd, &file) &&
-	       S_ISDIR(file.st_mode);
-}
-
 static void refuse(const struct seccomp_data *call, struct seccomp_notif_resp *answer)
 {
 	answer->flags = 0;
-	if (is_opening_a_stream(call))
-		fault->victim = HWLOC;
 	/* This fails by leaving the break where it is. */
 	if (call->nr == SYS_brk)
 		answer->val = syscall(SYS_brk, 0);

@@ -11,15 +11,6 @@
 /* What a fault may strike, apart from the system call of some number. */
 enum { ALLOCATION = SYSTEM_CALLS, FAULT_KINDS, EVERY_SYSTEM_CALL = FAULT_KINDS };
 
-/* The library that asked for the allocation, if it is one that does not always survive. */
-enum victim {
-	OURS,
-	SANITIZER, /* as a thread starts; it is spared */
-	HWLOC,
-	JANSSON_PARSER,
-	VICTIMS
-};
-
 struct fault {
 	int kind;
 	long ordinal;	      /* among those of its kind, from 1; with 0 they are only counted */
@@ -27,7 +18,6 @@ struct fault {
 
 	atomic_long seen[FAULT_KINDS];
 	atomic_bool has_struck;
-	enum victim victim;
 };
 
 /* Once in a process, and before the thread that is to suffer starts. */

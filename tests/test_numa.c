@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* What holds on any machine. kernel/library_numa.c has several nodes. */
 #include <errno.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -89,7 +92,45 @@ TEST(on_one_node_the_copies_need_no_mbind)
 	assert_values(lt_numa_interleave(x), 1, 2);
 }
 
-RUN_TESTS(CHILD_CASE(copies_keep_the_values_of_any_layout),
+/* The working folder stands for the kernel's list of nodes. */
+static void pretend_nodes(const char *with_memory, const char *status)
+{
+	char path[32];
+
+	write_string("has_memory", with_memory);
+	write_string("status", status);
+	for (int node = 0; node < 70; node++) {
+		snprintf(path, sizeof(path), "node%d", node);
+		assert_int_equal(mkdir(path, 0700), 0);
+		snprintf(path, sizeof(path), "node%d/meminfo", node);
+		write_string(path, "Node 0 MemTotal:     1048576 kB\n");
+	}
+	enter_mount_namespace();
+	if (mount(".", "/sys/devices/system/node", NULL, MS_BIND, NULL) ||
+	    mount("status", "/proc/self/status", NULL, MS_BIND, NULL))
+		skip_in_child("this kernel allows no mounts over /sys and /proc");
+}
+
+TEST(the_nodes_are_those_with_memory_that_the_process_may_use)
+{
+	pretend_nodes("0-2,5,62-69\n", "Mems_allowed:\tff\nMems_allowed_list:\t1,3-62,64\n");
+	assert_int_equal(lt_cpu_nodes(), 3);
+	assert_string_equal(lt_numa_device(0), "cpu:1");
+	assert_string_equal(lt_numa_device(1), "cpu:5");
+	assert_string_equal(lt_numa_device(2), "cpu:62");
+}
+
+TEST(a_kernel_without_nodes_has_one)
+{
+	pretend_nodes("", "");
+	assert_int_equal(lt_cpu_nodes(), 1);
+	assert_string_equal(lt_numa_device(0), "cpu:0");
+	assert_values(lt_ones(LT_SHAPE(2), LT_F32, NULL), 1, 1);
+}
+
+RUN_TESTS(CHILD_CASE(the_nodes_are_those_with_memory_that_the_process_may_use),
+	  CHILD_CASE(a_kernel_without_nodes_has_one),
+	  CHILD_CASE(copies_keep_the_values_of_any_layout),
 	  CHILD_CASE(a_replica_is_read_only_and_an_interleaved_copy_is_not),
 	  CHILD_CASE(a_migration_takes_the_storage_to_the_nodes_pool),
 	  CHILD_CASE(only_written_pages_are_counted), CHILD_CASE(what_cannot_be_done_says_why),

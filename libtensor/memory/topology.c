@@ -1,30 +1,24 @@
 /* SPDX-License-Identifier: MIT */
-/* The machine as hwloc reports it. */
+/* The machine as sysfs describes it. hwloc and libnuma would not survive a failed allocation. */
 #include "memory/topology.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
-#include <hwloc.h>
-#include <hwloc/glibc-sched.h>
-#include <limits.h>
-#include <numaif.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
+#include <string.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "core/error.h"
 #include "core/util.h"
 
-/* More than hwloc needs, at the start and for each processor. */
-#define HWLOC_BYTES MiB
-#define HWLOC_BYTES_PER_CPU (32 * KiB)
-#define HWLOC_DESCRIPTORS 4
+#define NODE_FOLDER "/sys/devices/system/node"
+#define CACHE_FOLDER "/sys/devices/system/cpu/cpu0/cache"
 
-/* A copy, so that nothing after the library's start rests on hwloc's allocations. */
 struct machine {
 	cpu_set_t given_cpus, node_cpus[MAX_NODES];
 	uint64_t node_bytes[MAX_NODES];
@@ -34,51 +28,58 @@ struct machine {
 static struct machine unread;
 static const struct machine *_Atomic machine = &unread;
 
-/* Without these folders, as in a bare chroot, hwloc's Linux component complains on stderr. */
-static bool sysfs_describes_cpus(void)
-{
-	glob_t found;
+struct reader {
+	char text[8192];
+	int error; /* that kept it from a file which may well be there */
+};
 
-	if (glob("/sys/devices/system/cpu/cpu[0-9]*/topology", GLOB_NOSORT, NULL, &found))
-		return false;
-	globfree(&found);
-	return true;
+/* What follows `key` in a file. It is "" if either is missing, as in a bare chroot. */
+__attribute__((format(printf, 3, 4))) static const char *read_after(struct reader *reader,
+								    const char *key,
+								    const char *path_format, ...)
+{
+	const char *found;
+	ssize_t count = -1;
+	va_list arguments;
+	int fd;
+
+	va_start(arguments, path_format);
+	vsnprintf(reader->text, sizeof(reader->text), path_format, arguments);
+	va_end(arguments);
+	fd = open(reader->text, O_RDONLY | O_CLOEXEC);
+	if (fd >= 0)
+		count = read(fd, reader->text, sizeof(reader->text) - 1);
+	if (count < 0 && errno != ENOENT && errno != EACCES && errno != EPERM)
+		reader->error = errno;
+	if (fd >= 0)
+		close(fd);
+	reader->text[max64(count, 0)] = '\0';
+	found = strstr(reader->text, key);
+	return found ? found + strlen(key) : "";
 }
 
-/* hwloc does not survive every failed allocation, so it must not meet one. */
-static bool hwloc_has_room(void)
+/* Of a list such as "0-3,8". */
+static cpu_set_t members(const char *list)
 {
-	size_t room = HWLOC_BYTES + HWLOC_BYTES_PER_CPU * max64(1, sysconf(_SC_NPROCESSORS_CONF));
-	void *probe = mmap(NULL, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	cpu_set_t set = { 0 };
 
-	return probe != MAP_FAILED && !munmap(probe, room);
+	for (char *end;; list = end + 1) {
+		long first = strtol(list, &end, 10), last = first;
+
+		if (end == list)
+			return set;
+		if (*end == '-')
+			last = strtol(end + 1, &end, 10);
+		for (; first <= min64(last, CPU_SETSIZE - 1); first++)
+			CPU_SET(first, &set);
+		if (*end != ',')
+			return set;
+	}
 }
 
-/* Without descriptors it would find an empty machine. */
-static bool hwloc_has_descriptors(void)
+static uint64_t kibibytes(const char *text)
 {
-	int fds[HWLOC_DESCRIPTORS], count = 0;
-
-	while (count < HWLOC_DESCRIPTORS && (fds[count] = open("/", O_PATH | O_CLOEXEC)) >= 0)
-		count++;
-	for (int i = 0; i < count; i++)
-		close(fds[i]);
-	return count == HWLOC_DESCRIPTORS || (errno != EMFILE && errno != ENFILE);
-}
-
-static int discover(hwloc_topology_t topology)
-{
-	hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
-	/* The x86 component would move the calling thread to each processor in turn. */
-	hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM |
-						   HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING |
-						   HWLOC_TOPOLOGY_FLAG_NO_DISTANCES |
-						   HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS |
-						   HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS);
-	if (!sysfs_describes_cpus())
-		hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
-					      "linux");
-	return hwloc_topology_load(topology);
+	return strtoull(text, NULL, 10) * KiB;
 }
 
 /* The union over all threads: a caller that has pinned itself does not speak for the process. */
@@ -99,72 +100,66 @@ static bool read_affinity(cpu_set_t *cpus)
 	return true;
 }
 
-static void read_nodes(hwloc_topology_t topology, struct machine *found)
+static void read_nodes(struct reader *reader, struct machine *found)
 {
-	hwloc_obj_t node = NULL;
+	cpu_set_t nodes = members(read_after(reader, "", NODE_FOLDER "/has_memory"));
+	cpu_set_t allowed = members(read_after(reader, "Mems_allowed_list:", "/proc/self/status"));
+	struct sysinfo whole;
 
-	while ((node = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_NUMANODE, node))) {
-		cpu_set_t *cpus;
+	/* A kernel without NUMA has no such files, and all its memory is node 0. */
+	if (!CPU_COUNT(&nodes)) {
+		if (sysinfo(&whole))
+			reader->error = errno;
+		else
+			found->node_bytes[0] = (uint64_t)whole.totalram * whole.mem_unit;
+	}
+	if (CPU_COUNT(&allowed))
+		CPU_AND(&nodes, &nodes, &allowed);
+	for (int node = 0; node < MAX_NODES; node++) {
+		cpu_set_t *cpus = &found->node_cpus[node];
 
-		if (node->os_index >= MAX_NODES)
+		if (!CPU_ISSET(node, &nodes))
 			continue;
-		found->node_bytes[node->os_index] = node->attr->numanode.local_memory;
-		cpus = &found->node_cpus[node->os_index];
-		hwloc_cpuset_to_glibc_sched_affinity(topology, node->cpuset, cpus, sizeof(*cpus));
+		found->node_bytes[node] = kibibytes(
+			read_after(reader, "MemTotal:", NODE_FOLDER "/node%d/meminfo", node));
+		*cpus = members(read_after(reader, "", NODE_FOLDER "/node%d/cpulist", node));
 		CPU_AND(cpus, cpus, &found->given_cpus);
 	}
 }
 
-/* The machine's first cache of each level, so that blocking does not vary with the mask. */
-static size_t cache_bytes(hwloc_topology_t topology, hwloc_obj_type_t level, size_t guess)
+/* Those of the machine's first processor, so that blocking does not vary with the mask. */
+static void read_caches(struct reader *reader, struct cache_sizes *caches)
 {
-	hwloc_obj_t cache = hwloc_get_obj_by_type(topology, level, 0);
+	size_t *levels[] = { &caches->l1, &caches->l2, &caches->l3 };
 
-	return cache && cache->attr->cache.size ? cache->attr->cache.size : guess;
-}
+	*caches = (struct cache_sizes){ 32 * KiB, 256 * KiB, 4 * MiB };
+	for (int i = 0;; i++) {
+		long level =
+			strtol(read_after(reader, "", CACHE_FOLDER "/index%d/level", i), NULL, 10);
 
-static void copy_topology(hwloc_topology_t topology, struct machine *found)
-{
-	*found = (struct machine){ .caches = {
-					   cache_bytes(topology, HWLOC_OBJ_L1CACHE, 32 * KiB),
-					   cache_bytes(topology, HWLOC_OBJ_L2CACHE, 256 * KiB),
-					   cache_bytes(topology, HWLOC_OBJ_L3CACHE, 4 * MiB),
-				   } };
-	if (!read_affinity(&found->given_cpus))
-		hwloc_cpuset_to_glibc_sched_affinity(topology,
-						     hwloc_topology_get_allowed_cpuset(topology),
-						     &found->given_cpus, sizeof(cpu_set_t));
-	read_nodes(topology, found);
+		if (level < 1 || level > (long)ARRAY_SIZE(levels))
+			return;
+		if (*read_after(reader, "", CACHE_FOLDER "/index%d/type", i) != 'I')
+			*levels[level - 1] =
+				kibibytes(read_after(reader, "", CACHE_FOLDER "/index%d/size", i)) ?:
+					*levels[level - 1];
+	}
 }
 
 /* Gives an errno value. */
 static int read_machine(struct machine *found)
 {
-	hwloc_topology_t topology;
-	int error = 0;
+	struct reader reader = { .error = 0 };
 
-	if (!hwloc_has_descriptors())
-		return EMFILE;
-	if (!hwloc_has_room() || hwloc_topology_init(&topology))
-		return ENOMEM;
-	if (discover(topology))
-		error = errno ?: EINVAL;
-	else
-		copy_topology(topology, found);
-	hwloc_topology_destroy(topology);
-	return error;
-}
-
-/* hwloc passes over a file that it fails to read, as if the machine lacked what it describes. */
-static bool lacks_a_node(const struct machine *found)
-{
-	unsigned long allowed[CPU_SETSIZE / LONG_WIDTH] = { 0 };
-
-	get_mempolicy(NULL, allowed, CPU_SETSIZE, NULL, MPOL_F_MEMS_ALLOWED);
-	for (int node = 0; node < MAX_NODES; node++)
-		if (allowed[0] >> node & 1 && !found->node_bytes[node])
-			return true;
-	return false;
+	if (!read_affinity(&found->given_cpus)) {
+		if (errno != EINVAL)
+			return errno;
+		/* The machine has more processors than a set holds. */
+		memset(&found->given_cpus, 0xff, sizeof(found->given_cpus));
+	}
+	read_nodes(&reader, found);
+	read_caches(&reader, &found->caches);
+	return reader.error;
 }
 
 /* A failure leaves nothing behind, so the next call tries again. Of racing threads one wins. */
@@ -176,10 +171,8 @@ lt_status topology_load(void)
 
 	if (machine != &unread)
 		return LT_OK;
-	found = malloc(sizeof(*found));
+	found = calloc(1, sizeof(*found));
 	error = found ? read_machine(found) : ENOMEM;
-	if (found && (error || lacks_a_node(found)))
-		error = read_machine(found);
 	if (error || !atomic_compare_exchange_strong(&machine, &none, found))
 		free(found);
 	return error ? fail_errno(error, "read the machine's topology") : LT_OK;
@@ -231,18 +224,10 @@ const struct cache_sizes *topology_caches(void)
 
 int topology_pci_node(const char *address)
 {
-	char path[PATH_MAX], text[16];
-	int node = ANY_NODE;
-	FILE *file;
+	struct reader reader;
+	const char *text = read_after(&reader, "", "/sys/bus/pci/devices/%s/numa_node", address);
 
-	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/numa_node", address);
-	file = fopen(path, "re");
-	if (!file)
-		return node;
-	if (fgets(text, sizeof(text), file))
-		node = (int)strtol(text, NULL, 10);
-	fclose(file);
-	return node;
+	return *text ? (int)strtol(text, NULL, 10) : ANY_NODE;
 }
 
 int topology_node_near(const char *address)
