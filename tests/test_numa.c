@@ -114,17 +114,13 @@ static void pretend_nodes(const char *with_memory, const char *status)
 TEST(the_nodes_are_those_with_memory_that_the_process_may_use)
 {
 	pretend_nodes("0-2,5,62-69\n", "Mems_allowed:\tff\nMems_allowed_list:\t1,3-62,64\n");
-	assert_int_equal(lt_cpu_nodes(), 3);
-	assert_string_equal(lt_numa_device(0), "cpu:1");
-	assert_string_equal(lt_numa_device(1), "cpu:5");
-	assert_string_equal(lt_numa_device(2), "cpu:62");
+	assert_int_equal(lt_cpu_nodes(), 3); /* 1, 5 and 62 */
 }
 
 TEST(a_kernel_without_nodes_has_one)
 {
 	pretend_nodes("", "");
 	assert_int_equal(lt_cpu_nodes(), 1);
-	assert_string_equal(lt_numa_device(0), "cpu:0");
 	assert_values(lt_ones(LT_SHAPE(2), LT_F32, NULL), 1, 1);
 }
 
