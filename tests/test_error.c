@@ -25,10 +25,35 @@ TEST(null_without_an_error_names_the_argument)
 {
 	assert_refused(lt_add(lt_float(1), NULL), LT_ERR_ARGUMENT, "add: `b` is NULL");
 	assert_refused(lt_linear(zeros(LT_SHAPE(1)), zeros(LT_SHAPE(1, 1)), NULL), LT_ERR_ARGUMENT,
-		       "`bias` is NULL");
+		       "`bias` is NULL (to leave it out, give LT_NONE)");
 	assert_refused(lt_sum(LT_NONE, LT_ALL_AXES, false), LT_ERR_ARGUMENT,
 		       "`x` cannot be LT_NONE");
 	assert_string_equal(lt_error_message(), "");
+}
+
+static void assert_says(bool succeeded, const char *message)
+{
+	assert_false(succeeded);
+	assert_string_equal(lt_error_message(), message);
+	lt_error_clear();
+}
+
+TEST(a_message_shows_what_was_given_and_blames_no_bystander)
+{
+	lt_tensor *two = zeros(LT_SHAPE(2)), *filters = zeros(LT_SHAPE(4, 3, 3, 3));
+
+	assert_says(lt_where(two, two, zeros(LT_SHAPE(3))),
+		    "where: [2] with [3]: 2 != 3; check `a`, `b` and `c`");
+	assert_says(lt_reshape(two, LT_SHAPE(-1, -1)),
+		    "reshape: in [-1, -1], only one extent may be -1; check `shape`");
+	assert_says(
+		lt_conv2d(zeros(LT_SHAPE(3, 5, 2)), filters, LT_NONE, NULL),
+		"conv2d: a window of 3 does not fit the image's width, 2; check `x` and `weight`");
+	assert_says(lt_conv2d(zeros(LT_SHAPE(8, 8, 3)), filters, LT_NONE, NULL),
+		    "conv2d: `x` [8, 8, 3] by `weight` [4, 3, 3, 3]: the channels differ: 8 != 3");
+	assert_ok(lt_freeze(two));
+	assert_says(!lt_add_(two, lt_int(1)),
+		    "add_: the target is read-only (clone it first); check `a`");
 }
 
 static void *fail_on_own_thread(void *status)
@@ -123,6 +148,7 @@ TEST(fake_tensors_have_shapes_and_no_values)
 }
 
 RUN_TESTS(CASE(a_chain_keeps_its_first_error), CASE(null_without_an_error_names_the_argument),
+	  CASE(a_message_shows_what_was_given_and_blames_no_bystander),
 	  CASE(errors_belong_to_their_thread), CASE(the_handler_runs_once_for_a_chain),
 	  CASE(options_may_come_from_an_older_or_newer_header),
 	  CASE(device_names_are_known_missing_or_wrong), CASE(operands_must_share_a_device),

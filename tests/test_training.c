@@ -18,7 +18,7 @@ TEST(cross_entropy_is_minus_the_labels_log_probability)
 	assert_refused(lt_cross_entropy(logits, lt_add(labels, lt_int(1)), NULL), LT_ERR_INDEX,
 		       "cross_entropy: index 3");
 	assert_refused(lt_cross_entropy(logits, lt_neg(labels), NULL), LT_ERR_INDEX, "index -1");
-	assert_refused(lt_cross_entropy(logits, lt_int(0), NULL), LT_ERR_SHAPE, "do not match");
+	assert_refused(lt_cross_entropy(logits, lt_int(0), NULL), LT_ERR_SHAPE, "does not match");
 }
 
 TEST(cross_entropy_ignores_weighs_and_smooths)

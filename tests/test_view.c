@@ -45,7 +45,7 @@ TEST(reshape_copies_only_if_it_must)
 	assert_false(lt_is_alias_of(lt_reshape(columns, LT_SHAPE(24)), x));
 	assert_refused(lt_view(columns, LT_SHAPE(24)), LT_ERR_SHAPE, "need a copy");
 	assert_refused(lt_reshape(x, LT_SHAPE(5, -1)), LT_ERR_SHAPE, "[4, 6] to [5, -1]");
-	assert_refused(lt_reshape(x, LT_SHAPE(-1, -1)), LT_ERR_SHAPE, "negative");
+	assert_refused(lt_reshape(x, LT_SHAPE(-1, -1)), LT_ERR_SHAPE, "only one");
 	assert_refused(lt_reshape(counting(LT_SHAPE(0)), LT_SHAPE(0, -1)), LT_ERR_SHAPE,
 		       "any extent");
 }

@@ -127,7 +127,7 @@ static lt_tensor *view_of_grad(struct node *leaf)
 	grad = leaf->grad ? lt_retain(leaf->grad) : NULL;
 	pthread_mutex_unlock(&leaf->grad_lock);
 	if (!grad)
-		return fail_null(LT_ERR_STATE, "grad: no backward pass has reached this leaf, `x`");
+		return fail_null(LT_ERR_STATE, "grad: no backward pass has reached `x`");
 	view = tensor_new(grad->view);
 	lt_release(grad);
 	return view;

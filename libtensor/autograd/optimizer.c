@@ -58,7 +58,7 @@ static lt_status check_parameters(const char *op, lt_tensor *const *parameters, 
 	if (ABSENT(op, parameters))
 		return failed();
 	if (!count)
-		return fail(LT_ERR_ARGUMENT, "%s: `count` is 0", op);
+		return fail_on("count", LT_ERR_ARGUMENT, "%s: there are no parameters", op);
 	TRY(CHECK_LENGTH(op, count));
 	for (size_t i = 0; i < count; i++)
 		if (absent(op, "parameters", parameters[i]) ||

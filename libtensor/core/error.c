@@ -56,18 +56,20 @@ static void call_handler(void)
 
 static void append_blame(char *message, size_t size, const char *names)
 {
-	const char *separator = "; check ";
-	char quoted[32];
+	char quoted[8][32];
+	size_t count = 0;
 
-	for (size_t length; *(names += strspn(names, " ")); names += length) {
+	for (size_t length; count < ARRAY_SIZE(quoted) && *(names += strspn(names, " "));
+	     names += length) {
+		length = strcspn(names, " ");
+		snprintf(quoted[count], sizeof(quoted[0]), "`%.*s`", (int)length, names);
+		count += !strstr(message, quoted[count]);
+	}
+	for (size_t i = 0; i < count; i++) {
+		const char *separator = i + 1 < count ? ", " : " and ";
 		size_t end = strlen(message);
 
-		length = strcspn(names, " ");
-		snprintf(quoted, sizeof(quoted), "`%.*s`", (int)length, names);
-		if (strstr(message, quoted))
-			continue;
-		snprintf(message + end, size - end, "%s%s", separator, quoted);
-		separator = " and ";
+		snprintf(message + end, size - end, "%s%s", i ? separator : "; check ", quoted[i]);
 	}
 }
 

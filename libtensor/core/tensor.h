@@ -5,6 +5,7 @@
 
 #include <libtensor/scope.h>
 
+#include "core/error.h"
 #include "core/view.h"
 
 /* The part of an autograd node that a tensor needs in order to let go of it. */
@@ -65,6 +66,14 @@ lt_tensor *tensor_twin(const lt_tensor *x);
 void scope_adopt(struct tensor *tensor);
 
 /* Checks an operand that may be left out: LT_NONE passes, NULL fails. */
-#define FAILED_OPTIONAL(op, operand) ((operand) != LT_NONE && ABSENT(op, operand))
+#define FAILED_OPTIONAL(op, operand) failed_optional(op, #operand, operand)
+
+static inline bool failed_optional(const char *op, const char *name, const lt_tensor *x)
+{
+	if (!x && !lt_error_status())
+		record_error(LT_ERR_ARGUMENT, 0, "%s: `%s` is NULL (to leave it out, give LT_NONE)",
+			     op, name);
+	return x != LT_NONE && absent_tensor(op, name, x);
+}
 
 #endif

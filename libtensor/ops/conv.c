@@ -53,12 +53,18 @@ static lt_status infer(const char *op, const struct names *name, const lt_shape 
 	groups = geometry->groups = options->groups ? options->groups : 1;
 	if (groups < 0 || groups > INT32_MAX)
 		return fail(LT_ERR_ARGUMENT, "%s: `groups` is %" PRId64, op, groups);
-	if (weight->dims[0] % groups || geometry->x.dims[1] % groups ||
-	    geometry->x.dims[1] / groups != weight->dims[1])
+	if (weight->dims[0] % groups || geometry->x.dims[1] % groups)
 		return fail(LT_ERR_SHAPE,
-			    "%s: `%s` %s by `%s` %s: the channels do not match in %" PRId64
-			    " group(s)",
+			    "%s: `%s` %s by `%s` %s: the channels do not split into %" PRId64
+			    " `groups`",
 			    op, name->x, SHAPE_TEXT(x), name->weight, SHAPE_TEXT(weight), groups);
+	if (geometry->x.dims[1] / groups != weight->dims[1])
+		return fail(LT_ERR_SHAPE,
+			    "%s: `%s` %s by `%s` %s: the channels%s differ: %" PRId64
+			    " != %" PRId64,
+			    op, name->x, SHAPE_TEXT(x), name->weight, SHAPE_TEXT(weight),
+			    groups > 1 ? " of a group" : "", geometry->x.dims[1] / groups,
+			    weight->dims[1]);
 	geometry->y = geometry->x;
 	geometry->y.dims[1] = weight->dims[0];
 	return BLAMING(name->both, count_windows(op, window, false, &geometry->y));

@@ -176,7 +176,6 @@ static lt_status infer_result(const struct call *call, struct signature *signatu
 
 static lt_status infer(const struct call *call, struct signature *signature)
 {
-
 	ASSUME(call->arity > 0 && call->arity <= MAX_ARITY);
 	signature->all_weak = true;
 	for (int i = 0; i < call->arity; i++) {
@@ -385,9 +384,10 @@ static lt_status write_recorded(lt_tensor *out, struct call call)
 	return status;
 }
 
-lt_status check_target(const char *op, const lt_tensor *out, const lt_shape *shape, lt_dtype dtype)
+lt_status check_target(const char *op, const char *name, const lt_tensor *out,
+		       const lt_shape *shape, lt_dtype dtype)
 {
-	TRY(check_writable(op, out->view));
+	TRY(BLAMING(name, check_writable(op, out->view)));
 	if (!shape_equal(shape, &out->view->shape))
 		return fail(LT_ERR_SHAPE, "%s: the result is %s, and the target %s", op,
 			    SHAPE_TEXT(shape), SHAPE_TEXT(&out->view->shape));
@@ -400,12 +400,14 @@ lt_status check_target(const char *op, const lt_tensor *out, const lt_shape *sha
 lt_status elementwise_into(lt_tensor *out, const struct call *call)
 {
 	const lt_tensor *all[] = { out, call->operands[0], call->operands[1], call->operands[2] };
+	bool in_place = out == call->operands[0];
 	struct signature signature;
 	struct map map;
 
 	if (infer(call, &signature) || ABSENT(call->op, out) ||
-	    BLAMING(out == call->operands[0] ? operand_names(call) : names_of(call)->with_out,
-		    check_target(call->op, out, &signature.shape, signature.result)) ||
+	    BLAMING(in_place ? operand_names(call) : names_of(call)->with_out,
+		    check_target(call->op, in_place ? "a" : "out", out, &signature.shape,
+				 signature.result)) ||
 	    !common_device(call->op, all, 1 + call->arity))
 		return failed();
 	if (tape_follows(all, 1 + call->arity))

@@ -24,7 +24,8 @@ lt_status elementwise_into(lt_tensor *out, const struct call *call);
 bool is_condition(enum opcode opcode, int operand);
 
 /* Fails unless `out` may be overwritten with a result of that shape and dtype. */
-lt_status check_target(const char *op, const lt_tensor *out, const lt_shape *shape, lt_dtype dtype);
+lt_status check_target(const char *op, const char *name, const lt_tensor *out,
+		       const lt_shape *shape, lt_dtype dtype);
 
 /* The operands seen so far; it starts as zeros. */
 struct promotion {

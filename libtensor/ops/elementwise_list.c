@@ -149,7 +149,8 @@ static lt_status write_to(lt_tensor *out, struct list list)
 
 	if (inspect(&list) || ABSENT(list.op, out) ||
 	    BLAMING(list.head == LT_NONE ? "out tensors" : "a tensors",
-		    check_target(list.op, out, &list.shape, list.dtype)) ||
+		    check_target(list.op, list.head == LT_NONE ? "out" : "a", out, &list.shape,
+				 list.dtype)) ||
 	    !common_device(list.op, (const lt_tensor *[]){ out, list.placed }, 2))
 		return failed();
 	if (!list.recorded && !tape_follows((const lt_tensor *[]){ out }, 1))

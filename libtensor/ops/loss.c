@@ -104,11 +104,12 @@ static lt_status check_entropy(const struct entropy *entropy, const struct view 
 
 	if (!is_float(logits->dtype) || labels->dtype == LT_BOOL ||
 	    (is_float(labels->dtype) && labels->shape.ndim < logits->shape.ndim))
-		return fail(LT_ERR_DTYPE,
-			    "%s: `logits` are %s and `labels` %s, not floats and integers", op,
-			    dtypes[logits->dtype].name, dtypes[labels->dtype].name);
+		return fail(
+			LT_ERR_DTYPE,
+			"%s: `logits` is %s and `labels` %s, where floats and integers are needed",
+			op, dtypes[logits->dtype].name, dtypes[labels->dtype].name);
 	if (!logits->shape.ndim || !shape_equal(&labels->shape, &expected))
-		return fail(LT_ERR_SHAPE, "%s: `labels` %s do not match `logits` %s", op,
+		return fail(LT_ERR_SHAPE, "%s: `labels` %s does not match `logits` %s", op,
 			    SHAPE_TEXT(&labels->shape), SHAPE_TEXT(&logits->shape));
 	if (weight && !shape_equal(&weight->shape, &LT_SHAPE(logits->shape.dims[entropy->axis])))
 		return fail(LT_ERR_SHAPE, "%s: `weight` %s does not match `logits` %s", op,

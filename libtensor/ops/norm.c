@@ -131,7 +131,8 @@ static lt_status check_operand(const char *op, const char *name, const lt_tensor
 {
 	if (operand == LT_NONE)
 		return LT_OK;
-	if (absent(op, name, operand) || !common_device(op, (const lt_tensor *[]){ x, operand }, 2))
+	if (failed_optional(op, name, operand) ||
+	    !common_device(op, (const lt_tensor *[]){ x, operand }, 2))
 		return failed();
 	if (!is_float(operand->view->dtype))
 		return fail(LT_ERR_DTYPE, "%s: `%s` is %s, not a float", op, name,

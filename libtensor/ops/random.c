@@ -214,8 +214,8 @@ static lt_status drop_into(const char *op, lt_generator *generator, const lt_ten
 			   double probability, lt_tensor *out)
 {
 	if (check_dropout(op, generator, x, probability) || ABSENT(op, out) ||
-	    BLAMING(out == x ? "x" : "out x",
-		    check_target(op, out, &x->view->shape, x->view->dtype)) ||
+	    BLAMING(out == x ? "x" : "out x", check_target(op, out == x ? "x" : "out", out,
+							   &x->view->shape, x->view->dtype)) ||
 	    !common_device(op, (const lt_tensor *[]){ out, x }, 2))
 		return failed();
 	return drop(op, generator, x, probability, out);

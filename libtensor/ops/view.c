@@ -30,11 +30,16 @@ static lt_status complete_shape(const char *op, const lt_shape *from, lt_shape *
 	int64_t count = shape_numel(from), *unknown = NULL;
 	lt_shape given = *shape;
 
-	for (int i = 0; !unknown && i < shape->ndim && i < LT_MAX_RANK; i++)
-		if (shape->dims[i] == -1)
-			unknown = &shape->dims[i];
-	if (unknown)
+	for (int i = 0; i < shape->ndim && i < LT_MAX_RANK; i++) {
+		if (shape->dims[i] != -1)
+			continue;
+		if (unknown)
+			return fail_on("shape", LT_ERR_SHAPE,
+				       "%s: in %s, only one extent may be -1", op,
+				       SHAPE_TEXT(&given));
+		unknown = &shape->dims[i];
 		*unknown = 1;
+	}
 	TRY(check_shape(op, shape));
 	if (unknown && !shape_numel(shape))
 		return fail_on("shape", LT_ERR_SHAPE, "%s: in %s, -1 could be any extent", op,

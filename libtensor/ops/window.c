@@ -36,18 +36,17 @@ lt_status batched_shape(const char *op, const char *name, const lt_shape *image,
 lt_status count_windows(const char *op, const struct window *window, bool ceil_mode,
 			lt_shape *shape)
 {
-	const lt_shape image = *shape;
-
 	for (int i = 0; i < 2; i++) {
-		int64_t extent = image.dims[2 + i], stride = window->stride[i];
+		int64_t extent = shape->dims[2 + i], stride = window->stride[i];
 		int64_t span = (window->kernel[i] - 1) * window->dilation[i] + 1;
 		int64_t slack =
 			extent + 2 * window->padding[i] - span + (ceil_mode ? stride - 1 : 0);
 
 		if (slack < 0 || !extent)
 			return fail(LT_ERR_SHAPE,
-				    "%s: a window of %" PRId64 " does not fit axis %d of %s", op,
-				    span, 2 + i, SHAPE_TEXT(&image));
+				    "%s: a window of %" PRId64
+				    " does not fit the image's %s, %" PRId64,
+				    op, span, i ? "width" : "height", extent);
 		/* A window that hangs over the edge must still start before it. */
 		if (ceil_mode)
 			slack = min64(slack, extent + window->padding[i] - 1);
