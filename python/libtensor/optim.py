@@ -18,6 +18,8 @@ class Optimizer:
     def __init__(
         self, make: Callable[..., object], params: Iterable[Tensor], lr: float, *options: object
     ) -> None:
+        if isinstance(params, Tensor):
+            raise TypeError(f"{type(self).__name__}: `params` is a Tensor (put it in a list)")
         self._params = tuple(params)
         self._handle = make(self._params, lr, *options)
         self._lr = lr

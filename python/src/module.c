@@ -5,6 +5,7 @@
 #include "debts.h"
 
 PyObject *dtype_objects[LT_F64 + 1], *pinned_for_type, *package;
+static PyObject *errors_module;
 
 static PyObject *exception_for(lt_status status)
 {
@@ -45,6 +46,8 @@ PyObject *raise_error_as(PyObject *type)
 	int error_number = lt_error_errno();
 
 	lt_error_clear();
+	if (value)
+		value = PyObject_CallMethod(errors_module, "reword", "N", value);
 	/* Given a number, OSError makes the subclass for it, such as FileNotFoundError. */
 	if (value && type == PyExc_OSError)
 		value = PyObject_CallFunction(type, "iN", error_number, value);
@@ -76,7 +79,8 @@ static int find_types(void)
 	PyObject *types;
 
 	package = PyImport_ImportModule("libtensor");
-	types = package ? PyImport_ImportModule("libtensor._types") : NULL;
+	errors_module = package ? PyImport_ImportModule("libtensor._errors") : NULL;
+	types = errors_module ? PyImport_ImportModule("libtensor._types") : NULL;
 	if (!types)
 		return -1;
 	pinned_for_type = PyObject_GetAttrString(types, "PinnedFor");
