@@ -97,31 +97,82 @@ static CUresult describe(struct device *device, struct cuda *cuda, CUdevice hand
 	for (char *digit = address; *digit; digit++)
 		*digit = (char)tolower(*digit);
 	device->node = topology_node_near(address);
+	cuda->capability = 10 * major + minor;
 	snprintf(cuda->architecture, sizeof(cuda->architecture), "-arch=sm_%d%d", major, minor);
 	snprintf(device->description, sizeof(device->description), "%s, sm_%d%d, %s", name, major,
 		 minor, bytes_text(cuda->gpu.memory_bytes).text);
 	return result;
 }
 
-/* The streams do not wait for the default one, where others in the process may be busy. */
+/* It does not wait for the default one, where others in the process may be busy. */
+static CUresult make_stream(CUstream *stream)
+{
+	CUstream made;
+	CUresult result = api.cuStreamCreate(&made, CU_STREAM_NON_BLOCKING);
+
+	*stream = result ? NULL : made;
+	return result;
+}
+
+static CUresult make_event(CUevent *event)
+{
+	CUevent made;
+	CUresult result = api.cuEventCreate(&made, CU_EVENT_DISABLE_TIMING);
+
+	*event = result ? NULL : made;
+	return result;
+}
+
+static CUresult make_alarm(struct gpu *gpu)
+{
+	CUdeviceptr address = 0;
+	void *alarm;
+	CUresult result =
+		api.cuMemHostAlloc(&alarm, sizeof(*gpu->alarm), CU_MEMHOSTALLOC_DEVICEMAP);
+
+	if (result)
+		return result;
+	gpu->alarm = alarm;
+	result = api.cuMemHostGetDevicePointer_v2(&address, alarm, 0);
+	gpu->alarm_address = address;
+	return result;
+}
+
+/* On failure it leaves none of them. */
 static CUresult make_queues(struct cuda *cuda)
 {
-	CUdeviceptr alarm_address = 0;
-	void *alarm = NULL;
-	CUresult result =
-		api.cuStreamCreate(&cuda->compute, CU_STREAM_NON_BLOCKING)		     ?:
-			api.cuStreamCreate(&cuda->capture, CU_STREAM_NON_BLOCKING)	     ?:
-			api.cuStreamCreate(&cuda->upload.stream, CU_STREAM_NON_BLOCKING)     ?:
-			api.cuStreamCreate(&cuda->download.stream, CU_STREAM_NON_BLOCKING)   ?:
-			api.cuEventCreate(&cuda->download.computed, CU_EVENT_DISABLE_TIMING) ?:
-			api.cuMemHostAlloc(&alarm, sizeof(*cuda->gpu.alarm), CU_MEMHOSTALLOC_DEVICEMAP) ?:
-			api.cuMemHostGetDevicePointer_v2(&alarm_address, alarm, 0);
+	CUstream *streams[] = { &cuda->compute, &cuda->capture, &cuda->upload.stream,
+				&cuda->download.stream };
+	CUevent *events[1 + LANDINGS] = { &cuda->download.computed };
+	CUresult result = make_alarm(&cuda->gpu);
 
-	for (int i = 0; !result && i < LANDINGS; i++)
-		result = api.cuEventCreate(&cuda->upload.landings[i].emptied,
-					   CU_EVENT_DISABLE_TIMING);
-	cuda->gpu.alarm = alarm;
-	cuda->gpu.alarm_address = alarm_address;
+	for (int i = 0; i < LANDINGS; i++)
+		events[1 + i] = &cuda->upload.landings[i].emptied;
+	for (size_t i = 0; !result && i < ARRAY_SIZE(streams); i++)
+		result = make_stream(streams[i]);
+	for (size_t i = 0; !result && i < ARRAY_SIZE(events); i++)
+		result = make_event(events[i]);
+	if (!result)
+		return result;
+
+	for (size_t i = 0; i < ARRAY_SIZE(events) && *events[i]; i++)
+		api.cuEventDestroy_v2(*events[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(streams) && *streams[i]; i++)
+		api.cuStreamDestroy_v2(*streams[i]);
+	if (cuda->gpu.alarm)
+		api.cuMemFreeHost((void *)cuda->gpu.alarm);
+	return result;
+}
+
+static CUresult take_context(struct cuda *cuda, CUdevice handle)
+{
+	CUresult result = api.cuDevicePrimaryCtxRetain(&cuda->context, handle);
+
+	if (result)
+		return result;
+	result = IN_CONTEXT(cuda, make_queues(cuda));
+	if (result)
+		api.cuDevicePrimaryCtxRelease_v2(handle);
 	return result;
 }
 
@@ -137,9 +188,7 @@ static lt_status cuda_open(struct device *device)
 		return fail(LT_ERR_MEMORY, "%s: out of memory", device->name);
 	if (cuda_check("open", device, describe(device, cuda, handle)) ||
 	    cuda_describe_compiler(device->name, cuda) ||
-	    cuda_check("open", device,
-		       api.cuDevicePrimaryCtxRetain(&cuda->context, handle) ?:
-			       IN_CONTEXT(cuda, make_queues(cuda)))) {
+	    cuda_check("open", device, take_context(cuda, handle))) {
 		free(cuda);
 		return failed();
 	}

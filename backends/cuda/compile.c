@@ -10,7 +10,26 @@
 /* A kernel asks for each fused multiply-add by name, so that no result depends on fusion. */
 #define NO_CONTRACTION "--fmad=false"
 
+#define MOST_ARCHITECTURES 256
+
 EMBED_TEMPLATE(cuda_dialect, "backends/cuda/dialect.kernel")
+
+/* An NVRTC that will not say is given the benefit of the doubt. The list is sorted. */
+static lt_status check_architecture(const char *op, int capability, int major, int minor)
+{
+	int known[MOST_ARCHITECTURES], count = 0;
+
+	if (api.nvrtcGetNumSupportedArchs(&count) || count < 1 || count > MOST_ARCHITECTURES ||
+	    api.nvrtcGetSupportedArchs(known))
+		return LT_OK;
+	for (int i = 0; i < count; i++)
+		if (known[i] == capability)
+			return LT_OK;
+	return fail(LT_ERR_UNAVAILABLE,
+		    "%s: NVRTC %d.%d cannot compile for this GPU's sm_%d (it needs that of %s CUDA "
+		    "Toolkit)",
+		    op, major, minor, capability, capability < known[0] ? "an older" : "a newer");
+}
 
 lt_status cuda_describe_compiler(const char *op, struct cuda *cuda)
 {
@@ -20,7 +39,7 @@ lt_status cuda_describe_compiler(const char *op, struct cuda *cuda)
 	api.nvrtcVersion(&major, &minor);
 	snprintf(cuda->gpu.compiler, sizeof(cuda->gpu.compiler), "NVRTC %d.%d %s " NO_CONTRACTION,
 		 major, minor, cuda->architecture);
-	return LT_OK;
+	return check_architecture(op, cuda->capability, major, minor);
 }
 
 static lt_status report(const struct job *job, nvrtcProgram program, nvrtcResult result)

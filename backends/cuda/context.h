@@ -18,7 +18,8 @@ struct cuda {
 	struct gpu gpu;
 	CUcontext context;
 	CUstream compute, capture;
-	char architecture[24]; /* as NVRTC's option */
+	int capability;	       /* 90 for sm_90 */
+	char architecture[24]; /* the same, as NVRTC's option */
 
 	struct {
 		pthread_mutex_t lock;

@@ -7,6 +7,8 @@
 
 #define DEEPEST 8
 
+struct stand_in stand_in = { .capability = 80 };
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct CUctx_st contexts[GPUS] = { { 0 }, { 1 } };
 static bool is_initialized;
@@ -78,9 +80,9 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 	if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
 		*value = 3;
 	else if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
-		*value = 8;
+		*value = stand_in.capability / 10;
 	else if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
-		*value = 0;
+		*value = stand_in.capability % 10;
 	else
 		return CUDA_ERROR_INVALID_VALUE;
 	return check_device(device);
@@ -94,8 +96,20 @@ CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device)
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
 {
-	if (!check_device(device))
-		*context = &contexts[device];
+	if (check_device(device))
+		return check_device(device);
+	*context = &contexts[device];
+	enter();
+	stand_in.objects++;
+	leave(NULL);
+	return 0;
+}
+
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device)
+{
+	enter();
+	stand_in.objects--;
+	leave(NULL);
 	return check_device(device);
 }
 

@@ -85,7 +85,22 @@ CUresult cuMemHostAlloc(void **data, size_t bytes, unsigned flags)
 	if (allocate(&address, bytes, NULL))
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	*data = reach(address, bytes);
+	stand_in.objects++;
 	return 0;
+}
+
+CUresult cuMemFreeHost(void *data)
+{
+	ENTER();
+	for (size_t i = 0; data && i < allocation_count; i++) {
+		if (allocations[i].data != data || allocations[i].context)
+			continue;
+		free(data);
+		allocations[i].data = NULL;
+		stand_in.objects--;
+		return 0;
+	}
+	return CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr *address, void *data, unsigned flags)

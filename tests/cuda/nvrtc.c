@@ -19,6 +19,20 @@ nvrtcResult nvrtcVersion(int *major, int *minor)
 	return 0;
 }
 
+static const int known[] = { 75, 80, 90 };
+
+nvrtcResult nvrtcGetNumSupportedArchs(int *count)
+{
+	*count = sizeof(known) / sizeof(*known);
+	return 0;
+}
+
+nvrtcResult nvrtcGetSupportedArchs(int *architectures)
+{
+	memcpy(architectures, known, sizeof(known));
+	return 0;
+}
+
 const char *nvrtcGetErrorString(nvrtcResult result)
 {
 	return result == NVRTC_ERROR_INVALID_OPTION ? "invalid option" : "no compilation";

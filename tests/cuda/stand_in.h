@@ -33,6 +33,14 @@ enum {
 #define GPUS 2
 #define GPU_BYTES ((size_t)3 << 30)
 
+/* What a test can set, and learn. */
+extern __attribute__((visibility("default"))) struct stand_in {
+	int capability;
+	int calls_until_failure; /* of those that ENTER(); the one that reaches 0 is out of memory
+				  */
+	int objects;		 /* streams, events, host allocations and references to contexts */
+} stand_in;
+
 struct CUctx_st {
 	int ordinal;
 	CUresult failure; /* which every later call reports */
@@ -42,9 +50,11 @@ struct CUctx_st {
 /* context.c. ENTER() takes the one lock until the function returns, and declares `context`. */
 CUcontext enter(void);
 void leave(CUcontext *unused);
-#define ENTER()                                                      \
-	__attribute__((cleanup(leave))) CUcontext context = enter(); \
-	if (!context || context->failure)                            \
+#define ENTER()                                                              \
+	__attribute__((cleanup(leave))) CUcontext context = enter();         \
+	if (stand_in.calls_until_failure && !--stand_in.calls_until_failure) \
+		return CUDA_ERROR_OUT_OF_MEMORY;                             \
+	if (!context || context->failure)                                    \
 	return context ? context->failure : CUDA_ERROR_INVALID_CONTEXT
 
 /* memory.c. NULL unless all the bytes lie in one allocation. */

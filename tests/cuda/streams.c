@@ -81,6 +81,23 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags)
 	STAILQ_INIT(&(*stream)->queue);
 	(*stream)->next = streams;
 	streams = *stream;
+	stand_in.objects++;
+	return 0;
+}
+
+CUresult cuStreamDestroy_v2(CUstream stream)
+{
+	CUstream *link = &streams;
+
+	ENTER();
+	while (*link && *link != stream)
+		link = &(*link)->next;
+	if (!*link)
+		return CUDA_ERROR_INVALID_HANDLE;
+	run_until(stream, stream->given);
+	*link = stream->next;
+	free(stream);
+	stand_in.objects--;
 	return 0;
 }
 
@@ -109,7 +126,16 @@ CUresult cuEventCreate(CUevent *event, unsigned flags)
 {
 	ENTER();
 	*event = calloc(1, sizeof(**event));
+	stand_in.objects += !!*event;
 	return *event ? 0 : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult cuEventDestroy_v2(CUevent event)
+{
+	ENTER();
+	stand_in.objects--;
+	free(event);
+	return 0;
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream)

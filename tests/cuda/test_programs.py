@@ -4,8 +4,19 @@
 import json
 import os
 import subprocess
+import sys
 
 PROGRAM = "tests/test_promotion"
+OPENING = """
+import ctypes, sys
+library = ctypes.CDLL(sys.argv[1])
+library.lt_error_message.restype = ctypes.c_char_p
+controls = (ctypes.c_int * 3).in_dll(ctypes.CDLL("libcuda.so.1"), "stand_in")
+for setting in sys.argv[2:]:
+    controls[0], controls[1] = map(int, setting.split())
+    failed = library.lt_use_device(b"cuda:0")
+    print(controls[2], library.lt_error_message().decode() if failed else "open")
+"""
 
 
 def entries(folder):
@@ -47,6 +58,26 @@ def test_the_cache_is_in_the_users_folder_by_default(on_stand_in, tmp_path):
     home = tmp_path / "maison d'été"
     on_stand_in(PROGRAM, LT_CACHE_DIR="", XDG_CACHE_HOME="", HOME=str(home))
     assert entries(home / ".cache/libtensor")
+
+
+def openings(on_stand_in, build, settings):
+    """For each capability and number of the call that fails: the driver's objects, and the error."""
+    arguments = [f"{capability} {call}" for capability, call in settings]
+    output = on_stand_in(sys.executable, "-c", OPENING, build / "lib/libtensor.so", *arguments)
+    return output.splitlines()
+
+
+def test_a_failed_open_leaves_nothing_with_the_driver(on_stand_in, build):
+    *failures, last = openings(on_stand_in, build, [(80, call) for call in range(1, 11)])
+    assert set(failures) == {"0 open: cuda:0 failed: an unknown error (CUDA error 2)"}
+    assert last == "9 open"
+
+
+def test_a_gpu_that_nvrtc_does_not_know_does_not_open(on_stand_in, build):
+    old, new, known = openings(on_stand_in, build, [(70, 0), (120, 0), (90, 0)])
+    assert "cannot compile for this GPU's sm_70" in old and "an older CUDA" in old
+    assert "cannot compile for this GPU's sm_120" in new and "a newer CUDA" in new
+    assert known == "9 open"
 
 
 def test_tensorctl_lists_the_gpus(on_stand_in):
