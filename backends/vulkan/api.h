@@ -55,6 +55,11 @@ lt_status vulkan_load_shaderc(const char *op, struct vulkan_api *api);
 
 const char *vulkan_result_text(VkResult result);
 
+static inline bool is_out_of_memory(VkResult result)
+{
+	return result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY;
+}
+
 /* Passes a failing result up. */
 #define VK_TRY(call)                          \
 	do {                                  \

@@ -96,31 +96,51 @@ static VkResult freed_on_failure(struct vulkan *vk, struct area *area, VkResult 
 	return result;
 }
 
-static VkResult allocate(struct vulkan *vk, enum purpose purpose, struct area *area)
+static void free_memory(struct vulkan *vk, struct area *area)
+{
+	vk->api.vkFreeMemory(vk->device, area->memory, NULL);
+	if (area->memory)
+		vk->allocations--;
+	area->memory = VK_NULL_HANDLE;
+}
+
+/* It is mapped before it is bound, since a buffer is bound only once. */
+static VkResult make_memory_with(struct vulkan *vk, struct area *area,
+				 const VkMemoryRequirements *needs, VkMemoryPropertyFlags wanted)
 {
 	static const VkMemoryAllocateFlagsInfo with_address = {
 		VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
 		.flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT
 	};
+	VkResult result;
+	void *mapping;
+
+	VK_TRY(make_memory(vk, area, find_type(vk, needs->memoryTypeBits, wanted), needs->size,
+			   &with_address));
+	if (!(wanted & MAPPABLE))
+		return VK_SUCCESS;
+	result = vk->api.vkMapMemory(vk->device, area->memory, 0, VK_WHOLE_SIZE, 0, &mapping);
+	if (result)
+		free_memory(vk, area);
+	else
+		area->mapping = mapping;
+	return result;
+}
+
+static VkResult allocate(struct vulkan *vk, enum purpose purpose, struct area *area)
+{
 	VkResult result = VK_ERROR_OUT_OF_DEVICE_MEMORY;
-	VkMemoryPropertyFlags chosen = 0;
 	VkMemoryRequirements needs;
 
 	VK_TRY(make_buffer(vk, area, COPY_USAGE | KERNEL_USAGE, NULL, &needs));
-	for (size_t i = 0; result && i < ARRAY_SIZE(*choices); i++) {
-		chosen = choices[purpose][i];
-		result = make_memory(vk, area, find_type(vk, needs.memoryTypeBits, chosen),
-				     needs.size, &with_address);
-	}
+	for (size_t i = 0; result && i < ARRAY_SIZE(*choices); i++)
+		result = make_memory_with(vk, area, &needs, choices[purpose][i]);
 	VK_TRY(result ?: bind(vk, area));
 	area->address = vk->api.vkGetBufferDeviceAddress(
 		vk->device,
 		&(VkBufferDeviceAddressInfo){ VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
 					      .buffer = area->buffer });
-	if (!(chosen & MAPPABLE))
-		return VK_SUCCESS;
-	return vk->api.vkMapMemory(vk->device, area->memory, 0, VK_WHOLE_SIZE, 0,
-				   (void **)&area->mapping);
+	return VK_SUCCESS;
 }
 
 VkResult area_allocate(struct vulkan *vk, enum purpose purpose, size_t bytes, struct area *area)
@@ -204,9 +224,7 @@ VkResult area_import_dmabuf(struct vulkan *vk, int dmabuf, struct area *area)
 void area_free(struct vulkan *vk, struct area *area)
 {
 	vk->api.vkDestroyBuffer(vk->device, area->buffer, NULL);
-	vk->api.vkFreeMemory(vk->device, area->memory, NULL);
-	if (area->memory)
-		vk->allocations--;
+	free_memory(vk, area);
 	*area = (struct area){ area->address, area->bytes };
 }
 

@@ -10,12 +10,10 @@ static struct vulkan *_Atomic open_devices;
 
 lt_status vulkan_check(const char *op, const struct vulkan *vk, VkResult result)
 {
-	bool is_full =
-		result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY;
-
 	if (likely(!result))
 		return LT_OK;
-	return fail(is_full && !vk->timeline.failure ? LT_ERR_MEMORY : LT_ERR_DEVICE,
+	return fail(is_out_of_memory(result) && !vk->timeline.failure ? LT_ERR_MEMORY :
+									LT_ERR_DEVICE,
 		    "%s: %s failed: %s (Vulkan error %d)", op, vk->gpu.device->name,
 		    vulkan_result_text(result), result);
 }

@@ -31,7 +31,6 @@ static lt_status synchronize(const char *op, const struct device *device)
 	return vulkan_check(op, vk, queue_finish(vk));
 }
 
-/* Nobody else has the VkDevice, so the queue's work is everyone's. */
 /* No one else has work on the device, and a queue that fails is idle. */
 static bool settle(const struct device *device, bool everyones)
 {

@@ -13,7 +13,8 @@ enum extension {
 	EXTENSION_MEMORY_FD,
 	EXTENSION_DMABUF,
 	EXTENSION_FOREIGN_QUEUE,
-	FIRST_ONLY_ASKED, /* the rest describe the device, and are not enabled */
+	EXTENSION_PORTABILITY, /* a device that offers it must be given it */
+	FIRST_ONLY_ASKED,      /* the rest describe the device, and are not enabled */
 	EXTENSION_DRM = FIRST_ONLY_ASKED,
 	EXTENSION_PCI,
 	EXTENSION_NVIDIA_CORES,

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Work goes to the device at once while it has little to do, and otherwise gathers in a batch. */
 #include <string.h>
+#include <unistd.h>
 
 #include "core/error.h"
 #include "core/thread.h"
@@ -10,6 +11,8 @@
 
 /* One submission to run and one to follow it, so that the device never waits for the host. */
 #define KEPT_IN_FLIGHT 2
+
+#define RETRY_MICROSECONDS 1000
 
 static bool is_open(const struct timeline *timeline)
 {
@@ -44,13 +47,21 @@ static bool is_done(struct vulkan *vk, uint64_t ticket)
 	       done >= ticket;
 }
 
+/* A wait that fails for want of memory has not waited. A lost device is idle. */
+static void drain(struct vulkan *vk)
+{
+	while (is_out_of_memory(vk->api.vkQueueWaitIdle(vk->timeline.queue)) &&
+	       !is_done(vk, vk->timeline.submitted))
+		usleep(RETRY_MICROSECONDS);
+}
+
 /* Under the lock. Memory is freed without a wait from here on, so earlier work must end first. */
 static VkResult note(struct vulkan *vk, VkResult result)
 {
 	struct timeline *timeline = &vk->timeline;
 
 	if (result && !timeline->failure) {
-		vk->api.vkQueueWaitIdle(timeline->queue);
+		drain(vk);
 		timeline->failure = result;
 	}
 	return timeline->failure;

@@ -21,8 +21,8 @@ struct slab {
 
 static bool means_full(VkResult result)
 {
-	return result == VK_ERROR_OUT_OF_DEVICE_MEMORY || result == VK_ERROR_OUT_OF_HOST_MEMORY ||
-	       result == VK_ERROR_TOO_MANY_OBJECTS || result == VK_ERROR_MEMORY_MAP_FAILED;
+	return is_out_of_memory(result) || result == VK_ERROR_TOO_MANY_OBJECTS ||
+	       result == VK_ERROR_MEMORY_MAP_FAILED;
 }
 
 /* The heap's size is the limit, though a driver might go on into the host's memory. */

@@ -21,6 +21,7 @@
 #define LONGEST_ROW 7 /* of work groups */
 #define ALL_TYPES 0x1f
 #define HOST_TYPES 0x0e
+#define PORTABILITY "VK_KHR_portability_subset"
 #define HOST_POINTER VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
 
 /* The third heap is a small window on the first. */
@@ -38,7 +39,8 @@ static const VkPhysicalDeviceMemoryProperties memory = {
 };
 
 static const char *const added_extensions[] = { VK_EXT_EXTERNAL_MEMORY_DMA_BUF_EXTENSION_NAME,
-						VK_EXT_QUEUE_FAMILY_FOREIGN_EXTENSION_NAME };
+						VK_EXT_QUEUE_FAMILY_FOREIGN_EXTENSION_NAME,
+						PORTABILITY };
 
 struct shim shim;
 
@@ -52,7 +54,7 @@ struct shim shim;
 	X(FreeMemory) X(MapMemory) X(CmdDispatch) X(CmdCopyBuffer) X(CmdPipelineBarrier) \
 	X(QueueSubmit) X(WaitSemaphores) X(GetSemaphoreCounterValue) X(CreateSemaphore) \
 	X(CreateCommandPool) X(CreatePipelineLayout) X(CreateShaderModule) X(BindBufferMemory) \
-	X(AllocateCommandBuffers) X(BeginCommandBuffer) X(EndCommandBuffer)
+	X(AllocateCommandBuffers) X(BeginCommandBuffer) X(EndCommandBuffer) X(QueueWaitIdle)
 /* clang-format on */
 
 static struct {
@@ -140,10 +142,19 @@ static VkResult EnumerateDeviceExtensionProperties(VkPhysicalDevice device, cons
 	return result;
 }
 
+static bool is_added(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(added_extensions); i++)
+		if (strcmp(name, added_extensions[i]) == 0)
+			return true;
+	return false;
+}
+
 static VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *given,
 			     const VkAllocationCallbacks *callbacks, VkDevice *device)
 {
 	VkDeviceCreateInfo info = *given;
+	bool has_portability = false;
 	const char *names[16];
 
 	MAY_FAIL();
@@ -152,10 +163,11 @@ static VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo
 	for (uint32_t i = 0; i < given->enabledExtensionCount; i++) {
 		const char *name = given->ppEnabledExtensionNames[i];
 
-		if (strcmp(name, added_extensions[0]) != 0 &&
-		    strcmp(name, added_extensions[1]) != 0)
+		has_portability |= strcmp(name, PORTABILITY) == 0;
+		if (!is_added(name))
 			names[info.enabledExtensionCount++] = name;
 	}
+	require(has_portability, PORTABILITY " is offered, and not enabled");
 	return real.CreateDevice(physical, &info, callbacks, device);
 }
 
@@ -259,6 +271,8 @@ static VkResult MapMemory(VkDevice device, VkDeviceMemory mapped, VkDeviceSize o
 	MAY_FAIL();
 	require(memory.memoryTypes[newest_type].propertyFlags & COHERENT,
 		"mapping memory that is not coherent");
+	if (shim.cannot_map_its_own && memory.memoryTypes[newest_type].propertyFlags & LOCAL)
+		return VK_ERROR_MEMORY_MAP_FAILED;
 	return real.MapMemory(device, mapped, offset, size, flags, data);
 }
 
@@ -299,6 +313,14 @@ static VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *i
 		return VK_ERROR_DEVICE_LOST;
 	shim.submissions++;
 	return real.QueueSubmit(queue, count, infos, fence);
+}
+
+static VkResult QueueWaitIdle(VkQueue queue)
+{
+	if (!shim.refused_idle_waits)
+		return real.QueueWaitIdle(queue);
+	shim.refused_idle_waits--;
+	return VK_ERROR_OUT_OF_HOST_MEMORY;
 }
 
 static VkResult WaitSemaphores(VkDevice device, const VkSemaphoreWaitInfo *info, uint64_t timeout)

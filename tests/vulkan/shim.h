@@ -15,10 +15,11 @@ extern struct shim {
 	/* Set before the device is opened. */
 	bool lacks_f64, lacks_i64, lacks_shared_memory, is_version_1_1, second_is_discrete;
 
-	bool refuses_host_pointers, drops_barriers;
+	bool refuses_host_pointers, drops_barriers, cannot_map_its_own;
 	atomic_bool is_held; /* no more work is seen to end, and a wait for any blocks */
 	atomic_bool is_lost;
 	atomic_int calls_until_failure; /* counts down; the call that reaches 0 is out of memory */
+	atomic_int refused_idle_waits;	/* so many more are out of memory */
 
 	atomic_int submissions, allocations, host_imports, dmabuf_imports, copies_of_imports;
 	atomic_int foreign_acquires, foreign_releases;

@@ -144,6 +144,24 @@ TEST(a_device_that_does_not_answer_is_not_taken_for_idle)
 	assert_values(x, 0, 1);
 }
 
+TEST(a_failure_is_not_reported_while_earlier_work_may_run)
+{
+	lt_tensor *x = hold_device();
+
+	shim.refused_idle_waits = 3;
+	shim.calls_until_failure = 1;
+	assert_fails(lt_add_(x, lt_float(1)), LT_ERR_DEVICE, "vulkan:0 failed");
+	assert_int_equal(shim.refused_idle_waits, 0);
+	shim.is_held = false;
+}
+
+TEST(memory_that_cannot_be_mapped_gives_way_to_the_next_kind)
+{
+	shim.cannot_map_its_own = true;
+	use_device();
+	assert_values(lt_neg(floats(1, 2)), -1, -2);
+}
+
 /* Enough launches for several pages of arguments. */
 static lt_graph *capture_count(lt_tensor *x, int steps)
 {
@@ -399,6 +417,8 @@ int main(int argc, char **argv)
 		CHILD_CASE(batches_and_their_arguments_are_used_again),
 		CHILD_CASE(an_upload_does_not_wait_for_queued_work),
 		CHILD_CASE(a_device_that_does_not_answer_is_not_taken_for_idle),
+		CHILD_CASE(a_failure_is_not_reported_while_earlier_work_may_run),
+		CHILD_CASE(memory_that_cannot_be_mapped_gives_way_to_the_next_kind),
 		CHILD_CASE(a_replay_is_one_submission_and_may_follow_one_that_is_pending),
 		CHILD_CASE(many_tensors_share_few_allocations),
 		CHILD_CASE(the_drivers_limits_on_allocations_are_errors),
