@@ -74,11 +74,19 @@ static bool is_on_host(const lt_tensor *x)
 	return strncmp(device, "cpu", 3) == 0 || strcmp(device, "reference") == 0;
 }
 
-static lt_tensor *writable_for(lt_tensor *out)
+/*
+ * `out`, or a tensor to copy to it afterwards. By then the others have their results, so a copy of
+ * `out` onto itself first finds whether it takes one. A marked tensor cannot be read for that.
+ */
+static lt_tensor *writable_for(const char *op, lt_tensor *out)
 {
-	return is_on_host(out) && lt_is_contiguous(out) ?
-		       out :
-		       lt_empty_like(out, LT_NO_DTYPE, LT_PLACE(.device = "cpu"));
+	if (is_on_host(out) && lt_is_contiguous(out))
+		return out;
+	if (lt_progress_of(out) != LT_FAILED && lt_copy_(out, out)) {
+		lt_error_set(failed(), "%s: %s", op, lt_error_message());
+		return NULL;
+	}
+	return lt_empty_like(out, LT_NO_DTYPE, LT_PLACE(.device = "cpu"));
 }
 
 /* As if it were copied first, should the op write to the same storage. */
@@ -94,7 +102,7 @@ static const lt_tensor *readable_for(const lt_tensor *in, const lt_tensor *targe
 /* It leaves the copies in the scope. */
 static lt_status submit_staged(struct call *call, const lt_tensor *in, lt_tensor *out)
 {
-	lt_tensor *target = out ? writable_for(out) : NULL;
+	lt_tensor *target = out ? writable_for(call->exchange.op, out) : NULL;
 	const lt_tensor *source = in ? readable_for(in, target) : NULL;
 	lt_mpi_comm *comm = call->exchange.comm;
 

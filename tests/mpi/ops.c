@@ -4,6 +4,7 @@
 #include <libtensor/mpi.h>
 #include <math.h>
 #include <semaphore.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "../../mpi/share.h"
@@ -270,6 +271,127 @@ TEST(one_ranks_bad_argument_fails_all)
 	assert_ok(lt_mpi_barrier(world));
 }
 
+/* It would be written through a copy, and so only after the others have been. */
+TEST(one_ranks_unwritable_view_fails_all)
+{
+	lt_tensor *x = filled(1, 2), *frozen = lt_slice(filled(1, 4), 0, 0, 4, 2);
+	lt_tensor *expanded = lt_expand(filled(1, 1), LT_SHAPE(2));
+
+	assert_ok(lt_freeze(frozen));
+	assert_fails(lt_mpi_all_reduce_(world, rank == 1 ? frozen : x, LT_MPI_SUM), LT_ERR_STATE,
+		     "read-only");
+	assert_fails(lt_mpi_all_reduce_(world, rank == 2 ? expanded : x, LT_MPI_SUM), LT_ERR_SHAPE,
+		     "overlap");
+	assert_values(x, 1, 1);
+}
+
+struct arguments {
+	lt_mpi_comm *comm;
+	lt_tensor *x, *out;
+	lt_mpi_fold fold;
+	int peer;
+};
+
+static const struct {
+	const char *name, *peer;
+	bool has_out, has_fold;
+} ops[] = {
+	{ "mpi_all_reduce", .has_fold = true },
+	{ "mpi_all_reduce_", .has_fold = true },
+	{ "mpi_all_reduce_into", .has_out = true, .has_fold = true },
+	{ "mpi_all_gather" },
+	{ "mpi_all_gather_into", .has_out = true },
+	{ "mpi_reduce_scatter", .has_fold = true },
+	{ "mpi_reduce_scatter_into", .has_out = true, .has_fold = true },
+	{ "mpi_broadcast_", "root" },
+	{ "mpi_send", "to" },
+	{ "mpi_receive_", "from" },
+};
+
+static bool fails(size_t op, struct arguments a)
+{
+	/* clang-format off */
+	switch (op) {
+	case 0: return !lt_mpi_all_reduce(a.comm, a.x, a.fold);
+	case 1: return lt_mpi_all_reduce_(a.comm, a.x, a.fold);
+	case 2: return lt_mpi_all_reduce_into(a.out, a.comm, a.x, a.fold);
+	case 3: return !lt_mpi_all_gather(a.comm, a.x);
+	case 4: return lt_mpi_all_gather_into(a.out, a.comm, a.x);
+	case 5: return !lt_mpi_reduce_scatter(a.comm, a.x, a.fold);
+	case 6: return lt_mpi_reduce_scatter_into(a.out, a.comm, a.x, a.fold);
+	case 7: return lt_mpi_broadcast_(a.comm, a.x, a.peer);
+	case 8: return lt_mpi_send(a.comm, a.x, a.peer);
+	default: return lt_mpi_receive_(a.comm, a.x, a.peer);
+	}
+	/* clang-format on */
+}
+
+static void assert_named(bool failed, const char *op, const char *argument)
+{
+	char start[64];
+
+	snprintf(start, sizeof(start), "%s: `%s` ", op, argument);
+	if (!failed || strncmp(lt_error_message(), start, strlen(start)) != 0)
+		fail_msg("expected \"%s\"; have \"%s\"", start, lt_error_message());
+	lt_error_clear();
+}
+
+#define ASSERT_NAMED(field, value, argument)                          \
+	do {                                                          \
+		struct arguments bad = good;                          \
+		bad.field = (value);                                  \
+		assert_named(fails(op, bad), ops[op].name, argument); \
+	} while (0)
+
+static void sweep_op(size_t op, struct arguments good)
+{
+	lt_tensor *leaf = filled(1, RANKS), *one_row = filled(1, 1);
+	lt_tensor *tensors[] = { NULL, LT_NONE, lt_to_device(good.x, "fake"), leaf };
+	const int numbers[] = { -1, LT_MPI_MEAN + 1, INT_MIN, INT_MAX };
+
+	assert_ok(lt_set_requires_grad(leaf, true));
+	ASSERT_NAMED(comm, NULL, "comm");
+	ASSERT_NAMED(comm, (lt_mpi_comm *)LT_NONE, "comm");
+	for (size_t i = 0; i < ARRAY_SIZE(tensors); i++) {
+		ASSERT_NAMED(x, tensors[i], "x");
+		if (ops[op].has_out)
+			ASSERT_NAMED(out, tensors[i], "out");
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+		if (ops[op].has_fold)
+			ASSERT_NAMED(fold, numbers[i], "fold");
+		if (ops[op].peer)
+			ASSERT_NAMED(peer, numbers[i], ops[op].peer);
+	}
+	if (ops[op].has_fold)
+		ASSERT_NAMED(x, lt_cast(good.x, LT_I32), "x");
+	if (strstr(ops[op].name, "scatter")) {
+		ASSERT_NAMED(x, one_row, "x");
+		ASSERT_NAMED(x, lt_select(one_row, 0, 0), "x");
+	}
+	if (ops[op].has_out) {
+		ASSERT_NAMED(out, filled(1, 7), "out");
+		ASSERT_NAMED(out, lt_cast(good.x, LT_F64), "out");
+	}
+}
+
+/* All make the same mistake, so each has an error of its own. */
+TEST(a_bad_argument_is_named_with_its_function)
+{
+	struct arguments good = { world, filled(1, RANKS), filled(1, RANKS), LT_MPI_MEAN, !rank };
+
+	for (size_t op = 0; op < ARRAY_SIZE(ops); op++)
+		if (rank < 2 || !ops[op].peer || strcmp(ops[op].peer, "root") == 0)
+			sweep_op(op, good);
+	assert_named(lt_mpi_rank(NULL) == -1, "mpi_rank", "comm");
+	assert_named(lt_mpi_size(NULL) == -1, "mpi_size", "comm");
+	assert_named(lt_mpi_barrier(NULL), "mpi_barrier", "comm");
+	assert_named(!lt_mpi_comm_new(NULL), "mpi_comm_new", "parent");
+	assert_named(!lt_mpi_comm_new(MPI_COMM_NULL), "mpi_comm_new", "parent");
+	lt_mpi_comm_free(NULL);
+	assert_ok(lt_mpi_barrier(world));
+}
+
 static lt_status break_down(const lt_host_data *data, void *context)
 {
 	return lt_error_set(LT_ERR_FORMAT, "a torn record");
@@ -381,6 +503,8 @@ int main(void)
 		CASE(a_stream_of_the_tested_device_takes_ops_on_its_own_tensors),
 		CASE(ranks_that_disagree_all_fail_and_change_nothing),
 		CASE(one_ranks_bad_argument_fails_all),
+		CASE(one_ranks_unwritable_view_fails_all),
+		CASE(a_bad_argument_is_named_with_its_function),
 		CASE(a_failed_operand_marks_the_outputs_of_all_ranks),
 		CASE(a_fold_that_runs_out_of_memory_fails_on_all_ranks),
 		CASE(a_programs_own_communicator_is_adopted_and_left_as_it_was),

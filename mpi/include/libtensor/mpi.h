@@ -17,6 +17,7 @@ LT_BEGIN_DECLS
  * Start and end MPI, on the same thread; they do nothing if the program started it itself. Every
  * communicator must be freed before the end. A rank that fails should exit without ending MPI,
  * which waits for the others: mpirun then ends them. Open MPI exits if it cannot start at all.
+ * Starting it here makes MPI_COMM_WORLD return its errors, to the program's own calls too.
  */
 LT_API lt_status lt_mpi_init(void);
 LT_API lt_status lt_mpi_finalize(void);
@@ -50,9 +51,10 @@ LT_API int lt_mpi_size(const lt_mpi_comm *comm);
  * A contiguous tensor in host memory is sent and received where it lies; others, through a copy.
  *
  * Before any value moves, the ranks compare their calls. If those differ, or a rank has a bad
- * argument or a failed operand, the op fails on them all, and the communicator stays good. A
- * failure of MPI itself is LT_ERR_DEVICE; it may leave an output half written, and fails all that
- * communicator's later ops.
+ * argument or a failed operand, the op fails on them all, and the communicator stays good. But
+ * a rank with a bad `comm`, `to` or `from` has no one to tell. A failure of MPI itself is
+ * LT_ERR_DEVICE, and fails all that communicator's later ops. It may leave an output half written,
+ * as may a fold that runs out of memory.
  */
 
 /*
