@@ -4,10 +4,38 @@
 
 #include <err.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "ranks.h"
+
+#define CHECKSUM "crc32_sum"
+
+struct checksum {
+	char text[9];
+};
+
+/* Safetensors has none of its own. A sum, since a file keeps its tensors in another order. */
+static struct checksum checksum_of(const lt_dict *state)
+{
+	lt_scope scope = lt_scope_open();
+	struct checksum checksum;
+	uint32_t sum = 0;
+
+	for (size_t i = 0; i < lt_dict_count(state); i++) {
+		const char *name = lt_dict_name(state, i);
+		lt_tensor *x = lt_contiguous(lt_to_device(lt_dict_get(state, name), "cpu"));
+
+		sum += crc32_z(crc32_z(0, (const Bytef *)name, strlen(name)), lt_data(x),
+			       lt_nbytes(x));
+	}
+	lt_scope_close(scope);
+	snprintf(checksum.text, sizeof(checksum.text), "%08x", sum);
+	return checksum;
+}
 
 static lt_dict *state_of(const struct training *training)
 {
@@ -37,17 +65,22 @@ void checkpoint_save(const struct training *training, const char *path)
 {
 	lt_dict *state = state_of(training);
 
+	lt_dict_set_metadata(state, CHECKSUM, checksum_of(state).text);
 	lt_save_safetensors(path, state);
 	lt_dict_free(state);
 }
 
 bool checkpoint_load(struct training *training, const char *path)
 {
+	const char *checksum;
 	lt_dict *state;
 
 	if (access(path, F_OK) && errno == ENOENT)
 		return false;
 	state = lt_load_safetensors(path, NULL);
+	checksum = lt_dict_metadata(state, CHECKSUM);
+	if (checksum && strcmp(checksum, checksum_of(state).text) != 0)
+		errx(EXIT_FAILURE, "%s: is damaged: its values do not match its checksum", path);
 	restore(training, state, path);
 	lt_dict_free(state);
 	return true;

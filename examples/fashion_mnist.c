@@ -11,6 +11,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -185,9 +186,11 @@ static void begin_training(struct training *training, const struct options *opti
 		checkpoint_share(training);
 }
 
+/* A checkpoint is also a file of weights, and must not give way to a plain one even briefly. */
 static void save(const struct training *training, const struct options *options)
 {
-	if (options->save && own_rank() == 0)
+	if (options->save && own_rank() == 0 &&
+	    strcmp(options->save, options->checkpoint ?: "") != 0)
 		network_save(&training->network, options->save);
 	if (options->checkpoint && own_rank() == 0)
 		checkpoint_save(training, options->checkpoint);

@@ -141,6 +141,16 @@ def test_a_rank_that_dies_ends_the_job_and_leaves_a_checkpoint_to_resume(data, t
     assert killed.read_bytes() == unbroken.read_bytes()
 
 
+def test_a_damaged_checkpoint_is_refused_and_left_alone(two_ranks, data, tmp_path):
+    damaged = bytearray((two_ranks[1] / "checkpoint").read_bytes())
+    damaged[len(damaged) // 2] ^= 1
+    (tmp_path / "damaged").write_bytes(damaged)
+    status, output = finished(JOB, *data, "--checkpoint", tmp_path / "damaged")
+    assert status
+    assert "damaged: is damaged" in output
+    assert (tmp_path / "damaged").read_bytes() == damaged
+
+
 def test_an_error_on_one_rank_ends_the_job(data):
     status, output = finished(*mpirun(2, JOB, *data, "--load", "no/such/file"))
     assert status
