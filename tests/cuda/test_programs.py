@@ -61,7 +61,7 @@ def test_the_cache_is_in_the_users_folder_by_default(on_stand_in, tmp_path):
 
 
 def openings(on_stand_in, build, settings):
-    """For each capability and number of the call that fails: the driver's objects, and the error."""
+    """For each capability and failing call: how many objects the driver has, and the error."""
     arguments = [f"{capability} {call}" for capability, call in settings]
     output = on_stand_in(sys.executable, "-c", OPENING, build / "lib/libtensor.so", *arguments)
     return output.splitlines()
