@@ -6,6 +6,7 @@
 #include <err.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <libtensor/tensor.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -186,6 +187,13 @@ static void begin_training(struct training *training, const struct options *opti
 		checkpoint_share(training);
 }
 
+/* Better now than after an epoch. */
+static void check_can_create(const char *path)
+{
+	if (path && own_rank() == 0 && access(path, F_OK) && access(dirname(strdupa(path)), W_OK))
+		err(EXIT_FAILURE, "%s: cannot be made in its folder", path);
+}
+
 /* A checkpoint is also a file of weights, and must not give way to a plain one even briefly. */
 static void save(const struct training *training, const struct options *options)
 {
@@ -203,6 +211,8 @@ static void run(const struct options *options)
 	struct job job = { 0 };
 	struct training *training = &job.training;
 
+	check_can_create(options->save);
+	check_can_create(options->checkpoint);
 	job.stage.images = lt_from_buffer(pinned, 0, LT_SHAPE(BATCH, SIDE, SIDE), LT_U8);
 	job.stage.labels = lt_from_buffer(pinned, image_bytes, LT_SHAPE(BATCH), LT_U8);
 	job.train = read_dataset(options->data, "train");
@@ -240,7 +250,7 @@ static const struct argp_option option_list[] = {
 	{ "epochs", EPOCHS, "N", 0, "Passes over the training set (3); 0 only tests" },
 	{ "seed", SEED, "N", 0, "For the first weights and the shuffling (1)" },
 	{ "data", DATA, "DIR", 0, "The four IDX files, gzipped or not (" DEFAULT_DATA ")" },
-	{ "device", DEVICE, "NAME", 0, "Such as cpu, cpu:0 or reference ($LT_DEVICE, or cpu)" },
+	{ "device", DEVICE, "NAME", 0, "Such as cpu:0, cuda:0 or vulkan:0 ($LT_DEVICE, or cpu)" },
 	{ "save", SAVE, "FILE", 0, "Write the weights as safetensors after each epoch" },
 	{ "load", LOAD, "FILE", 0, "Start from these weights" },
 	{ "checkpoint", CHECKPOINT, "FILE", 0,
@@ -279,6 +289,11 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	/* clang-format on */
 }
 
+static void print_version(FILE *stream, struct argp_state *state)
+{
+	fprintf(stream, "%s %s\n", state->name, lt_version());
+}
+
 static void exit_on_error(lt_status status, const char *message, void *context)
 {
 	errx(EXIT_FAILURE, "%s", message);
@@ -291,6 +306,8 @@ int main(int argc, char **argv)
 	struct options options = { .epochs = 3, .seed = 1, .data = DEFAULT_DATA };
 	lt_scope scope = lt_scope_open();
 
+	argp_program_version_hook = print_version;
+	argp_err_exit_status = 2;
 	argp_parse(&parser, argc, argv, 0, NULL, &options);
 	setlinebuf(stdout);
 	lt_set_error_handler(exit_on_error, NULL); /* from here on, no call needs a check */

@@ -213,6 +213,18 @@ def test_a_bad_option_is_quoted(data, option):
     assert_refused(run("--data", data, *option), option[1])
 
 
+@pytest.mark.parametrize("option", ["--save", "--checkpoint"])
+def test_a_missing_folder_is_found_before_training(data, option):
+    result = run("--data", data, option, "no/such/folder/file")
+    assert_refused(result, "no/such/folder/file")
+    assert not result.stdout
+
+
+def test_the_version_and_the_status_of_a_bad_option_are_as_tensorctls():
+    assert re.fullmatch(r"fashion_mnist \d+\.\d+\.\d+\n", output_of("--version"))
+    assert run("--no-such-option").returncode == run("--epochs", "x").returncode == 2
+
+
 def test_help_lists_every_option():
     text = output_of("--help")
     names = "epochs", "seed", "data", "device", "save", "load", "checkpoint"
