@@ -9,5 +9,5 @@ coverage:
 	$(call set_up,coverage)
 	@find $(wildcard $(COVERED)) /dev/null -name '*.gcda' -delete
 	@$(MAKE) BUILD=$(COVERED) CFLAGS='$(COVERAGE_FLAGS)' KERNEL_OPTIMIZATION= STOCK_KERNELS= \
-		PYTEST_PATHS=python/tests test
+		PYTEST_PATHS='python/tests tests/mpi/test_ranks.py' test
 	@gcovr --print-summary --output $(COVERED)/lines.txt --filter '(libtensor|backends|mpi)/' $(COVERED)/obj
