@@ -69,6 +69,13 @@ static struct tm_device *tm_device_new(struct pci_dev *pdev)
 	return device;
 }
 
+/* The regions go last, as Documentation/PCI/pci.rst asks. */
+static void tm_disable(struct pci_dev *pdev)
+{
+	pci_disable_device(pdev);
+	pci_release_mem_regions(pdev);
+}
+
 static int tm_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 {
 	struct tm_device *device;
@@ -86,13 +93,15 @@ static int tm_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 	pci_clear_master(pdev);
 	pci_intx(pdev, 0);
 	err = pci_request_mem_regions(pdev, KBUILD_MODNAME);
-	if (err)
-		goto disable;
+	if (err) {
+		pci_disable_device(pdev);
+		return err;
+	}
 
 	device = tm_device_new(pdev);
 	if (IS_ERR(device)) {
 		err = PTR_ERR(device);
-		goto release_regions;
+		goto disable;
 	}
 	pci_set_drvdata(pdev, device);
 	err = dev_set_name(&device->dev, KBUILD_MODNAME "-%s", pci_name(pdev));
@@ -102,10 +111,8 @@ static int tm_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 		return 0;
 
 	put_device(&device->dev);
-release_regions:
-	pci_release_mem_regions(pdev);
 disable:
-	pci_disable_device(pdev);
+	tm_disable(pdev);
 	return err;
 }
 
@@ -139,8 +146,7 @@ static void tm_remove(struct pci_dev *pdev)
 	mutex_unlock(&device->lock);
 
 	pci_intx(pdev, 1);
-	pci_release_mem_regions(pdev);
-	pci_disable_device(pdev);
+	tm_disable(pdev);
 	put_device(&device->dev);
 }
 
