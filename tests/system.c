@@ -10,6 +10,7 @@
 #include <linux/filter.h>
 #include <linux/mempolicy.h>
 #include <linux/seccomp.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -110,6 +111,30 @@ void skip_in_child(const char *reason)
 	_exit(SKIP_STATUS);
 }
 
+static bool main_thread_has_ended(void)
+{
+	char link[PATH_MAX];
+
+	return readlink("/proc/self/cwd", link, sizeof(link)) < 0;
+}
+
+static void *outlive_main_thread(void *body)
+{
+	while (!main_thread_has_ended())
+		usleep(1000);
+	lt_scope_open();
+	((void (*)(void))body)();
+	_exit(0);
+}
+
+void finish_without_main_thread(void (*body)(void))
+{
+	pthread_t thread;
+
+	assert_int_equal(pthread_create(&thread, NULL, outlive_main_thread, (void *)body), 0);
+	syscall(SYS_exit, 0);
+}
+
 void forbid_system_call(long number, int error)
 {
 	struct sock_filter steps[] = {
@@ -180,8 +205,8 @@ void pretend_cgroup(const char *groups, const char *root, const char *type_and_o
 	write_string("cgroup", groups);
 	assert_int_equal(mkdir("the groups", 0700), 0);
 	enter_mount_namespace();
-	if (mount("mountinfo", "/proc/self/mountinfo", NULL, MS_BIND, NULL) ||
-	    mount("cgroup", "/proc/self/cgroup", NULL, MS_BIND, NULL))
+	if (mount("mountinfo", "/proc/thread-self/mountinfo", NULL, MS_BIND, NULL) ||
+	    mount("cgroup", "/proc/thread-self/cgroup", NULL, MS_BIND, NULL))
 		skip_in_child("this kernel allows no mounts over a process's files in /proc");
 }
 

@@ -26,6 +26,9 @@ pid_t start_child(void (*body)(void *context), void *context);
 int wait_for(pid_t child);
 #define assert_child_passes(body, context) assert_int_equal(wait_for(start_child(body, context)), 0)
 
+/* Ends such a test's main thread, and then runs `body` on another. It does not return. */
+void finish_without_main_thread(void (*body)(void));
+
 /* From now on this thread's system call fails with `error`; or, if that is 0, kills the process. */
 void forbid_system_call(long number, int error);
 

@@ -139,6 +139,18 @@ TEST(a_cgroup_memory_limit_is_an_error_rather_than_a_kill)
 	assert_refused(NULL, LT_ERR_MEMORY, "100 MiB");
 }
 
+static void see_a_cgroup_limit(void)
+{
+	pretend_cgroup("0::/\n", "/", "cgroup2 cgroup2 rw");
+	write_string("the groups/memory.max", "268435456\n");
+	assert_int_equal(stats_of("cpu").cache_limit_bytes, 32 * MiB);
+}
+
+TEST(a_cgroup_limit_is_seen_after_the_main_thread_has_ended)
+{
+	finish_without_main_thread(see_a_cgroup_limit);
+}
+
 TEST(a_start_without_descriptors_fails_and_the_next_sees_the_limit)
 {
 	pretend_cgroup("0::/\n", "/", "cgroup2 cgroup2 rw");
@@ -232,6 +244,7 @@ RUN_TESTS(CHILD_CASE(a_block_is_aligned_and_wastes_an_eighth_at_most),
 	  CHILD_CASE(an_absurd_request_fails_and_spares_the_cache),
 	  CHILD_CASE(running_out_trims_then_fails_and_a_smaller_request_works),
 	  CHILD_CASE(a_cgroup_memory_limit_is_an_error_rather_than_a_kill),
+	  CHILD_CASE(a_cgroup_limit_is_seen_after_the_main_thread_has_ended),
 	  CHILD_CASE(a_start_without_descriptors_fails_and_the_next_sees_the_limit),
 	  CHILD_CASE(a_node_has_its_own_pool_bound_to_it),
 	  CHILD_CASE(without_mbind_only_a_request_for_a_node_fails),

@@ -2,6 +2,8 @@
 /* Loading and saving safetensors, and replacing files safely. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +13,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "files.h"
@@ -448,6 +451,87 @@ TEST(a_save_follows_links_and_keeps_the_mode)
 	assert_fails(save_x("loop", lt_int(1)), LT_ERR_SYSTEM, strerror(ELOOP));
 }
 
+#define ACCESS_ACL "system.posix_acl_access"
+
+/* Its mask shows as the group's bits of the mode, though the group may do nothing. */
+static const struct {
+	struct posix_acl_xattr_header header;
+	struct posix_acl_xattr_entry entries[4];
+} masked_acl = { { POSIX_ACL_XATTR_VERSION },
+		 { { ACL_USER_OBJ, ACL_READ | ACL_WRITE, ACL_UNDEFINED_ID },
+		   { ACL_GROUP_OBJ, 0, ACL_UNDEFINED_ID },
+		   { ACL_MASK, ACL_READ | ACL_WRITE, ACL_UNDEFINED_ID },
+		   { ACL_OTHER, 0, ACL_UNDEFINED_ID } } };
+
+TEST(a_save_keeps_the_acl_or_the_lack_of_one)
+{
+	char acl[sizeof(masked_acl)];
+
+	assert_ok(save_x(FILE_NAME, lt_int(1)));
+	if (setxattr(FILE_NAME, ACCESS_ACL, &masked_acl, sizeof(acl), 0))
+		skip_in_child("the scratch folder's file system has no ACLs");
+	assert_ok(save_x(FILE_NAME, lt_int(2)));
+	assert_int_equal(getxattr(FILE_NAME, ACCESS_ACL, acl, sizeof(acl)), sizeof(acl));
+	assert_memory_equal(acl, &masked_acl, sizeof(acl));
+
+	assert_int_equal(removexattr(FILE_NAME, ACCESS_ACL) || chmod(FILE_NAME, 0640), 0);
+	assert_int_equal(setxattr(".", "system.posix_acl_default", acl, sizeof(acl), 0), 0);
+	assert_ok(save_x(FILE_NAME, lt_int(3)));
+	assert_int_equal(getxattr(FILE_NAME, ACCESS_ACL, acl, sizeof(acl)), -1);
+	assert_int_equal(mode_of(FILE_NAME), S_IFREG | 0640);
+}
+
+static nlink_t synced_links;
+
+/* The library calls this in place of libc's. */
+__attribute__((visibility("default"))) int fsync(int fd)
+{
+	struct stat status;
+
+	if (!fstat(fd, &status) && S_ISREG(status.st_mode))
+		synced_links = status.st_nlink;
+	return (int)syscall(SYS_fsync, fd);
+}
+
+/* After a crash, a file that was last synced without a link may be taken for a deleted one. */
+TEST(a_new_and_a_replacing_file_are_synced_with_their_link)
+{
+	for (int i = 0; i < 2; i++) {
+		synced_links = 0;
+		assert_ok(save_x(FILE_NAME, lt_int(i)));
+		assert_int_equal(synced_links, 1);
+	}
+}
+
+static void save_twice(void)
+{
+	assert_ok(save_x(FILE_NAME, lt_int(0)));
+	assert_ok(save_x(FILE_NAME, lt_int(1)));
+	assert_only_the_old_file_is_there();
+}
+
+TEST(a_save_works_after_the_main_thread_has_ended)
+{
+	finish_without_main_thread(save_twice);
+}
+
+static int leased;
+
+static void give_up_lease(__attribute__((unused)) int signal)
+{
+	close(leased);
+}
+
+TEST(a_load_waits_for_a_lease_to_be_given_up)
+{
+	assert_ok(save_x(FILE_NAME, lt_int(1)));
+	signal(SIGIO, give_up_lease);
+	leased = open(FILE_NAME, O_RDWR);
+	if (fcntl(leased, F_SETLEASE, F_WRLCK))
+		skip_in_child("the scratch folder's file system has no leases");
+	assert_values(load_x(FILE_NAME, NULL), 1);
+}
+
 RUN_TESTS(CHILD_CASE(data_at_any_alignment_loads_on_any_device),
 	  CHILD_CASE(a_saved_file_has_exactly_these_bytes),
 	  CHILD_CASE(any_dtype_shape_layout_name_and_device_round_trips),
@@ -466,4 +550,8 @@ RUN_TESTS(CHILD_CASE(data_at_any_alignment_loads_on_any_device),
 	  CHILD_CASE(a_save_that_runs_out_of_disk_leaves_the_old_file),
 	  CHILD_CASE(a_named_temporary_file_does_as_well),
 	  CHILD_CASE(a_killed_save_leaves_the_old_file_and_no_litter),
-	  CHILD_CASE(a_save_follows_links_and_keeps_the_mode))
+	  CHILD_CASE(a_save_follows_links_and_keeps_the_mode),
+	  CHILD_CASE(a_save_keeps_the_acl_or_the_lack_of_one),
+	  CHILD_CASE(a_new_and_a_replacing_file_are_synced_with_their_link),
+	  CHILD_CASE(a_save_works_after_the_main_thread_has_ended),
+	  CHILD_CASE(a_load_waits_for_a_lease_to_be_given_up))

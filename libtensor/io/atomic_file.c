@@ -9,12 +9,15 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "core/error.h"
 
-#define MAX_LINKS 40 /* as in the kernel */
-#define OWN_FILES "/proc/self/fd"
+#define MAX_LINKS 40			 /* as in the kernel */
+#define OWN_FILES "/proc/thread-self/fd" /* /proc/self/fd empties when the main thread ends */
+#define ACCESS_ACL "system.posix_acl_access"
+#define NOT_DURABLE "the new file is in place, but may not survive a crash"
 
 /* Sets `folder` and `name` from a path that is relative to the present folder, and spoils it. */
 static lt_status enter_folder(struct atomic_file *file, char *path)
@@ -100,8 +103,35 @@ static lt_status take_temporary_name(struct atomic_file *file, mode_t mode)
 	return fail_errno(errno, "%s: create a file in its folder", file->op);
 }
 
+/* If the old file has none, the new one must not keep that which its folder gave it. */
+static bool copy_acl(const char *old_path, int fd)
+{
+	char acl[4096];
+	ssize_t bytes = getxattr(old_path, ACCESS_ACL, acl, sizeof(acl));
+
+	if (bytes >= 0)
+		return !fsetxattr(fd, ACCESS_ACL, acl, bytes, 0);
+	if (errno == ENODATA && !fremovexattr(fd, ACCESS_ACL))
+		return true;
+	return errno == ENODATA || errno == ENOTSUP;
+}
+
+/*
+ * Only root can keep the owner. The mode's group bits are the old group's, or the mask of the old
+ * ACL, and must not pass to anyone else.
+ */
+static void copy_rights(const char *old_path, const struct stat *old, int fd)
+{
+	bool has_group = !fchown(fd, old->st_uid, old->st_gid) || !fchown(fd, -1, old->st_gid);
+	mode_t mode = old->st_mode & ACCESSPERMS;
+
+	if (!copy_acl(old_path, fd) || !has_group)
+		mode &= ~S_IRWXG | (mode & S_IRWXO) << 3;
+	fchmod(fd, mode); /* fails only where a file system has no modes */
+}
+
 /* A file without a name leaves nothing behind if the process is killed. */
-static lt_status create(struct atomic_file *file, const struct stat *old)
+static lt_status create(struct atomic_file *file, const char *path, const struct stat *old)
 {
 	mode_t mode = old->st_mode ? 0600 : 0666;
 
@@ -109,13 +139,8 @@ static lt_status create(struct atomic_file *file, const struct stat *old)
 		file->fd = openat(file->folder, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
 	if (file->fd < 0)
 		TRY(take_temporary_name(file, mode));
-	if (!old->st_mode)
-		return LT_OK;
-	/* Only root can keep the owner; and the old group's rights must not pass to another. */
-	mode = old->st_mode & ACCESSPERMS;
-	if (fchown(file->fd, old->st_uid, old->st_gid) && fchown(file->fd, -1, old->st_gid))
-		mode &= ~S_IRWXG | (mode & S_IRWXO) << 3;
-	fchmod(file->fd, mode); /* fails only where a file system has no modes */
+	if (old->st_mode)
+		copy_rights(path, old, file->fd);
 	return LT_OK;
 }
 
@@ -140,8 +165,8 @@ lt_status atomic_file_open(struct atomic_file *file, const char *op, const char 
 	struct stat old;
 
 	*file = (struct atomic_file){ .op = op, .folder = AT_FDCWD, .fd = -1 };
-	if (check_old_file(op, path, &old) || follow_links(file, path) || create(file, &old) ||
-	    reserve(file, bytes))
+	if (check_old_file(op, path, &old) || follow_links(file, path) ||
+	    create(file, path, &old) || reserve(file, bytes))
 		return atomic_file_close(file, failed());
 	return LT_OK;
 }
@@ -159,12 +184,19 @@ lt_status atomic_file_write(struct atomic_file *file, const void *data, size_t b
 	return LT_OK;
 }
 
+static lt_status sync_file(const struct atomic_file *file, const char *failure)
+{
+	return fsync(file->fd) ? fail_errno(errno, "%s: %s", file->op, failure) : LT_OK;
+}
+
+/* The count of links is the file's own, so syncing the folder need not write it. */
 static lt_status put_in_place(struct atomic_file *file)
 {
 	if (!*file->temporary_name) {
 		if (!link_as(file, file->name))
-			return LT_OK;
+			return sync_file(file, NOT_DURABLE);
 		TRY(take_temporary_name(file, 0));
+		TRY(sync_file(file, "write"));
 	}
 	if (renameat(file->folder, file->temporary_name, file->folder, file->name))
 		return fail_errno(errno, "%s: replace the file", file->op);
@@ -181,16 +213,13 @@ static lt_status sync_folder(const struct atomic_file *file)
 	if (fd >= 0)
 		close(fd);
 	if (error && error != EACCES && error != EINVAL)
-		return fail_errno(error,
-				  "%s: the new file is in place, but may not survive a crash",
-				  file->op);
+		return fail_errno(error, "%s: " NOT_DURABLE, file->op);
 	return LT_OK;
 }
 
 static lt_status commit(struct atomic_file *file)
 {
-	if (fsync(file->fd))
-		return fail_errno(errno, "%s: write", file->op);
+	TRY(sync_file(file, "write"));
 	TRY(put_in_place(file));
 	return sync_folder(file);
 }

@@ -80,9 +80,12 @@ static lt_status map(const char *op, int fd, struct mapped_file *file)
 static lt_status open_and_map(const char *op, const char *path, struct mapped_file *file)
 {
 	/* Opening a named pipe would otherwise wait for a writer. */
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	int flags = O_RDONLY | O_CLOEXEC | O_NOCTTY, fd = open(path, flags | O_NONBLOCK);
 	lt_status status;
 
+	/* But a lease, such as a file server holds, is worth waiting for. */
+	if (fd < 0 && errno == EWOULDBLOCK)
+		fd = TEMP_FAILURE_RETRY(open(path, flags));
 	if (fd < 0)
 		return fail_errno(errno, "%s", op);
 	status = map(op, fd, file);

@@ -13,6 +13,7 @@
 #include "core/util.h"
 
 #define NO_LIMIT INT64_MAX
+#define OWN_FOLDER "/proc/thread-self" /* /proc/self has no mounts once the main thread ends */
 
 /* Reads one group's own limit. */
 typedef int64_t limit_reader(const char *folder);
@@ -58,7 +59,7 @@ static bool list_has(const char *list, const char *word)
 /* The path of the process's group. Version 2 is the hierarchy whose controller is "". */
 static bool find_group(const char *controller, char group[PATH_MAX])
 {
-	FILE *file = open_file("/proc/self/cgroup");
+	FILE *file = open_file(OWN_FOLDER "/cgroup");
 	char *line = NULL;
 	size_t room = 0;
 	bool found = false;
@@ -144,7 +145,7 @@ static int64_t tightest_limit(const char *controller, limit_reader *read)
 
 	if (!find_group(controller, group))
 		return NO_LIMIT;
-	mounts = open_file("/proc/self/mountinfo");
+	mounts = open_file(OWN_FOLDER "/mountinfo");
 	if (!mounts)
 		return NO_LIMIT;
 	while (read_line(mounts, &line, &room))
