@@ -12,6 +12,14 @@ const char *const npy_dtype_codes[DTYPE_COUNT] = {
 	[LT_U64] = "u8",  [LT_F16] = "f2", [LT_F32] = "f4", [LT_F64] = "f8",
 };
 
+/* What else numpy.dtype() takes for each, on every machine alike: a letter, and a name. */
+static const char *const other_spellings[DTYPE_COUNT][2] = {
+	[LT_BOOL] = { "?", "bool" },   [LT_I8] = { "b", "int8" },     [LT_I16] = { "h", "int16" },
+	[LT_I32] = { "i", "int32" },   [LT_I64] = { "q", "int64" },   [LT_U8] = { "B", "uint8" },
+	[LT_U16] = { "H", "uint16" },  [LT_U32] = { "I", "uint32" },  [LT_U64] = { "Q", "uint64" },
+	[LT_F16] = { "e", "float16" }, [LT_F32] = { "f", "float32" }, [LT_F64] = { "d", "float64" },
+};
+
 struct parser {
 	const char *op;
 	const char *start, *next, *end;
@@ -91,6 +99,13 @@ static const char *foreign_kind(char letter)
 	}
 }
 
+static bool spells(const char *code, lt_dtype dtype)
+{
+	return npy_dtype_codes[dtype] &&
+	       (!strcmp(code, npy_dtype_codes[dtype]) || !strcmp(code, other_spellings[dtype][0]) ||
+		!strcmp(code, other_spellings[dtype][1]));
+}
+
 static lt_status read_descr(struct parser *parser, struct npy_header *header)
 {
 	struct word descr;
@@ -103,7 +118,7 @@ static lt_status read_descr(struct parser *parser, struct npy_header *header)
 	header->big_endian = descr.text[0] == '>';
 	code = descr.text + is_one_of(descr.text[0], "<>|=");
 	for (header->dtype = LT_BOOL; header->dtype < DTYPE_COUNT; header->dtype++)
-		if (npy_dtype_codes[header->dtype] && !strcmp(code, npy_dtype_codes[header->dtype]))
+		if (spells(code, header->dtype))
 			return LT_OK;
 	return fail(LT_ERR_DTYPE, "%s: its dtype is '%s', and a tensor cannot hold %s", parser->op,
 		    descr.text, foreign_kind(*code));

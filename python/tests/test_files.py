@@ -186,3 +186,14 @@ def test_a_refused_save_writes_nothing(tmp_path):
         with pytest.raises(error):
             lt.save(tmp_path / name, value, metadata=metadata)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("descr", [*"?bBhHiIqQefd", ">d", "<H", *DTYPES])
+def test_an_npy_dtype_may_be_spelled_as_a_letter_or_a_name(tmp_path, descr):
+    path = tmp_path / "x.npy"
+    with path.open("wb") as file:
+        header = {"descr": descr, "fortran_order": False, "shape": (3,)}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.write(np.array([1, 0, 100], descr).tobytes())
+    x, array = lt.load_npy(path), np.load(path)
+    assert (x.dtype.name, x.tolist()) == (array.dtype.name, array.tolist())
