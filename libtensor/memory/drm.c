@@ -70,19 +70,20 @@ int lt_drm_count(void)
 	return gpus.count;
 }
 
-/* The node knows best; for those who may not open it, sysfs names the driver on its bus. */
+/*
+ * The node knows best; for those who may not open it, sysfs names the driver on its bus.
+ * drmGetVersion() would crash if an allocation failed. The kernel does not end the name.
+ */
 static void find_driver(lt_drm_info *gpu)
 {
 	int fd = open(gpu->render_node, O_RDONLY | O_CLOEXEC);
-	drmVersionPtr version = fd < 0 ? NULL : drmGetVersion(fd);
+	struct drm_version version = { .name = gpu->driver, .name_len = sizeof(gpu->driver) - 1 };
 	char link[PATH_MAX], target[PATH_MAX];
 
 	snprintf(link, sizeof(link), "/sys/class/drm/%s/device/driver", basename(gpu->render_node));
-	if (version && version->name)
-		snprintf(gpu->driver, sizeof(gpu->driver), "%s", version->name);
-	else if (realpath(link, target))
+	memset(gpu->driver, 0, sizeof(gpu->driver));
+	if ((fd < 0 || drmIoctl(fd, DRM_IOCTL_VERSION, &version)) && realpath(link, target))
 		snprintf(gpu->driver, sizeof(gpu->driver), "%s", basename(target));
-	drmFreeVersion(version);
 	if (fd >= 0)
 		close(fd);
 }
