@@ -79,6 +79,7 @@ lt_status trace_open(void)
 static void write_event(json_t *event)
 {
 	char *text = json_dumps(event, JSON_COMPACT | JSON_REAL_PRECISION(15));
+	json_free_t free_text;
 
 	pthread_mutex_lock(&lock);
 	if (file && text) {
@@ -86,7 +87,9 @@ static void write_event(json_t *event)
 		separator = ",\n";
 	}
 	pthread_mutex_unlock(&lock);
-	free(text);
+	json_get_alloc_funcs(NULL, &free_text); /* the program may have given Jansson its own */
+	if (text)
+		free_text(text);
 	json_decref(event);
 }
 

@@ -75,3 +75,24 @@ def test_a_bad_path_is_an_error(tmp_path):
     errors = run(tmp_path / "no" / "trace.json", "lt.ones(3)").stderr
     assert "FileNotFoundError" in errors
     assert f"LT_TRACE={tmp_path}/no/trace.json: No such file" in errors
+
+
+def test_what_the_programs_allocator_gave_jansson_goes_back_to_it(tmp_path):
+    program = """
+import ctypes
+libc, jansson = ctypes.CDLL(None), ctypes.CDLL("libjansson.so.4")
+libc.malloc.restype = ctypes.c_void_p
+live = set()
+
+@ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)
+def allocate(size):
+    live.add(block := libc.malloc(size))
+    return block
+
+release = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(live.remove)
+jansson.json_set_alloc_funcs(allocate, release)
+lt.exp(lt.ones(3))
+print(len(live))
+"""
+    assert run(tmp_path / "trace.json", program).stdout == "0\n"
+    assert tracks_of(tmp_path / "trace.json")["default streams"]
