@@ -75,7 +75,8 @@ def asarray(
         is_constant = copy is None and not hasattr(obj, "__len__")  # such as numpy.float32(1)
         return converted(shared, dtype, device, True if is_constant else copy)
     if hasattr(obj, "__dlpack__"):
-        return converted(from_dlpack(obj), dtype, device, copy)
+        shared = from_dlpack(obj, copy=False if copy is False else None)
+        return converted(shared, dtype, device, copy)
     if hasattr(obj, "__array__"):
         return converted(_core.from_buffer(obj.__array__(), copy is not False), dtype, device, copy)
     if copy is False:
@@ -103,12 +104,13 @@ def wrap(
 def capsule_of(producer: Any, device: str | None, copy: bool | None) -> object:
     kind, number = producer.__dlpack_device__()
     options: dict[str, object] = {}
+    since_version_1: dict[str, object] = {"copy": False} if copy is False else {}
     if kind in (DLDeviceType.CUDA, DLDeviceType.CUDA_MANAGED):
         options["stream"] = _core.stream_handle(f"cuda:{number}") or CUDA_LEGACY_STREAM
     elif kind not in list(DLDeviceType) and device is not None:
-        options = {"dl_device": (DLDeviceType.CPU, 0), "copy": copy}
+        since_version_1 = {"dl_device": (DLDeviceType.CPU, 0), "copy": copy}
     try:
-        return producer.__dlpack__(max_version=DLPACK_VERSION, **options)
+        return producer.__dlpack__(max_version=DLPACK_VERSION, **since_version_1, **options)
     except TypeError:  # the standard's way to find a producer from before version 1
         return producer.__dlpack__(**options)
 

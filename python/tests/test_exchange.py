@@ -189,6 +189,34 @@ def test_dlpack_copies_and_moves_only_when_asked():
         lt.ones(2).requires_grad_().__dlpack__()
 
 
+def test_a_producer_that_can_only_copy_is_told_not_to():
+    class Copying:
+        def __dlpack_device__(self):
+            return 1, 0
+
+        def __dlpack__(self, *, max_version=None, copy=None):
+            if copy is False:
+                raise BufferError("it takes a copy")
+            return lt.arange(3).__dlpack__(max_version=max_version, copy=True)
+
+    for take in lt.from_dlpack, lt.asarray:
+        assert take(Copying()).tolist() == [0, 1, 2]
+        with pytest.raises(BufferError, match="takes a copy"):
+            take(Copying(), copy=False)
+
+
+def test_a_producer_from_before_version_1_is_asked_nothing_newer():
+    class Old:
+        def __dlpack_device__(self):
+            return 10, 0  # ROCm
+
+        def __dlpack__(self, stream=None):
+            raise BufferError("it was understood")
+
+    with pytest.raises(BufferError, match="understood"):
+        lt.from_dlpack(Old(), device="cpu", copy=False)
+
+
 def test_each_kind_of_buffer_request_is_met_or_refused():
     x = lt.asarray([[1, 2], [3, 4]], dtype=lt.uint8)
     assert hashlib.md5(x).digest() == hashlib.md5(b"\1\2\3\4").digest()
