@@ -75,6 +75,8 @@ in_comment || /^\/\*/ {
 	print ".SH SYNOPSIS\n.B #include <libtensor/" topic(FILENAME) ".h>\n.PP"
 	prose("Build with `pkg-config --cflags --libs " package "`.")
 	print ".SH DESCRIPTION"
+	if (comment_count == 1 && summary !~ /\. /)
+		comment_count = 0
 	print_group()
 }
 

@@ -21,7 +21,9 @@ function table_row(    cells, count, i)
 	for (i = 3; i < count; i++) {
 		if (cells[i] == "")
 			continue
-		print "\\fI" escape(columns[i]) ":\\fR"
+		# Over the only other column, a heading of one word goes without saying.
+		if (count > 4 || columns[i] ~ / /)
+			print "\\fI" escape(columns[i]) ":\\fR"
 		prose(cells[i])
 		print ".br"
 	}
@@ -61,4 +63,9 @@ NR == 1 { $0 = "# Description" }
 block == "" { print ".PP" }
 { prose(unlink($0)); block = "text" }
 
-END { print ".fi"; see_also(related) }
+END {
+	print ".fi"
+	see_also(related)
+	print ".PP"
+	prose("The pages named *.md are in the source's `docs`, and in `/usr/share/doc/libtensor-dev`.")
+}

@@ -37,13 +37,6 @@ static inline double epsilon_of(lt_dtype dtype)
 			   [LT_F64] = DBL_EPSILON }[dtype];
 }
 
-static inline double tiniest_of(lt_dtype dtype)
-{
-	return (double[]){
-		[LT_F16] = 0x1p-24, [LT_BF16] = 0x1p-133, [LT_F32] = 0x1p-149, [LT_F64] = 0x1p-1074
-	}[dtype];
-}
-
 /* A row of the values at which ops tend to go wrong. */
 static inline lt_tensor *special_values(lt_dtype dtype)
 {

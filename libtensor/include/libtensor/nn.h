@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Network layers and losses. Images are [batch, channels, height, width], or that without the
- * batch. */
+/* Convolution, pooling and softmax. Images are [batch, channels, height, width], or that without
+ * the batch. */
 #ifndef LIBTENSOR_NN_H
 #define LIBTENSOR_NN_H
 
@@ -73,7 +73,7 @@ typedef struct lt_avg_pool_options {
 /* The mean of each window. Integers become f32. */
 LT_API lt_tensor *lt_avg_pool2d(const lt_tensor *x, const lt_avg_pool_options *options);
 
-/* Integers become f32. */
+/* exp(x) over its sum along `axis`, and the logarithm of that. Integers become f32. */
 LT_API lt_tensor *lt_softmax(const lt_tensor *x, int axis);
 LT_API lt_tensor *lt_log_softmax(const lt_tensor *x, int axis);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The whole of libtensor. Build with `pkg-config --cflags --libs libtensor`. */
+/* The whole of libtensor. It includes the header of each topic; base.h has the rules they share. */
 #ifndef LIBTENSOR_TENSOR_H
 #define LIBTENSOR_TENSOR_H
 
