@@ -37,9 +37,8 @@ LT_API lt_status lt_backward(const lt_tensor *loss);
 LT_API lt_status lt_backward_from(const lt_tensor *result, const lt_tensor *grad,
 				  const lt_backward_options *options);
 
-/* Whether a leaf has a gradient; and a view of it, which later passes leave as it is, or an error.
- */
 LT_API bool lt_has_grad(const lt_tensor *x);
+/* A view of a leaf's gradient, which later passes leave as it is; an error while it has none. */
 LT_API lt_tensor *lt_grad(const lt_tensor *x);
 
 /* Replaces a leaf's gradient with a copy of `grad`; LT_NONE removes it. */
