@@ -172,7 +172,7 @@ static bool use_a_stream(void)
 	atomic_int calls = 0, completions = 0;
 	bool is_watched = !lt_on_complete(y, count_call, &completions);
 	bool ok = is_watched && lt_stream_completion_fd(stream) >= 0 &&
-		  !lt_stream_callback(stream, count_call, &calls) &&
+		  !lt_stream_on_complete(stream, count_call, &calls) &&
 		  !lt_event_record(stream, &event) && !lt_event_wait(event, -1) &&
 		  !lt_stream_synchronize(stream) && mix(y);
 

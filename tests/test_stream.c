@@ -27,7 +27,7 @@ static lt_stream *held_stream(const lt_stream_options *options)
 
 	sem_init(&gate, 0, 0);
 	assert_ok(lt_use_stream(stream));
-	assert_ok(lt_stream_callback(stream, wait_at_gate, NULL));
+	assert_ok(lt_stream_on_complete(stream, wait_at_gate, NULL));
 	return stream;
 }
 
@@ -227,7 +227,7 @@ TEST(a_callback_comes_exactly_once_on_success_and_on_failure)
 		sem_init(&reports[i].called, 0, 0);
 	assert_ok(lt_on_complete(lt_neg(x), take_note, &reports[0]));
 	assert_ok(lt_on_complete(lt_neg(failing_take(x)), take_note, &reports[1]));
-	assert_ok(lt_stream_callback(stream, take_note, &reports[2]));
+	assert_ok(lt_stream_on_complete(stream, take_note, &reports[2]));
 	assert_ok(lt_on_complete(lt_int(1), take_note, &reports[3]));
 	assert_true(!reports[0].calls && reports[3].calls);
 	sem_post(&gate);
@@ -271,14 +271,14 @@ static void call_again(lt_status status, const char *message, void *context)
 
 	usleep(1000);
 	if (++chain->calls < 10)
-		lt_stream_callback(chain->stream, call_again, chain);
+		lt_stream_on_complete(chain->stream, call_again, chain);
 }
 
 TEST(freeing_a_stream_finishes_the_work_that_its_callbacks_add)
 {
 	struct chain chain = { lt_stream_new(tested_device(), NULL) };
 
-	assert_ok(lt_stream_callback(chain.stream, call_again, &chain));
+	assert_ok(lt_stream_on_complete(chain.stream, call_again, &chain));
 	lt_stream_free(chain.stream);
 	assert_int_equal(chain.calls, 10);
 }
@@ -310,7 +310,7 @@ TEST(lending_a_tensor_for_writing_waits_for_those_that_read_it)
 	other = lt_stream_new(tested_device(), NULL);
 	stream = held_stream(NULL);
 	copy = lt_clone(x);
-	assert_ok(lt_stream_callback(other, open_gate_soon, NULL));
+	assert_ok(lt_stream_on_complete(other, open_gate_soon, NULL));
 	assert_ok(lt_use_device(tested_device()));
 	assert_ok(lt_neg_(lt_from_dlpack(lt_to_dlpack(x))));
 	assert_values(copy, 1, 2);
@@ -569,7 +569,7 @@ TEST(a_stream_keeps_to_its_cores)
 	assert_ok(lt_use_stream(stream));
 	assert_values(lt_sum(lt_ones(LT_SHAPE(1 << 20), LT_F32, NULL), LT_ALL_AXES, false),
 		      1 << 20);
-	assert_ok(lt_stream_callback(stream, note_affinity, &cores));
+	assert_ok(lt_stream_on_complete(stream, note_affinity, &cores));
 	lt_stream_free(stream);
 	assert_int_equal(CPU_COUNT(&cores), 1);
 	assert_refused(lt_stream_new("cpu", LT_STREAM(.cores = (int[]){ 1023 }, .core_count = 1)),

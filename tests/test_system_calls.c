@@ -62,7 +62,7 @@ static void stay_busy(UNUSED lt_status status, UNUSED const char *message, void 
 
 static void keep_stream_awake(struct submitter *submitter)
 {
-	assert_ok(lt_stream_callback(submitter->stream, stay_busy, submitter));
+	assert_ok(lt_stream_on_complete(submitter->stream, stay_busy, submitter));
 	sem_wait(&submitter->is_held);
 }
 

@@ -240,9 +240,9 @@ static void submit(struct lane *lane, struct batch *batch, const struct length_c
 {
 	lt_scope scope = lt_scope_open();
 
-	if (lt_use_stream(lane->stream) || lt_stream_callback(lane->stream, note_start, batch) ||
+	if (lt_use_stream(lane->stream) || lt_stream_on_complete(lane->stream, note_start, batch) ||
 	    run_model(lane, batch, class, rows) ||
-	    lt_stream_callback(lane->stream, note_end, batch) ||
+	    lt_stream_on_complete(lane->stream, note_end, batch) ||
 	    lt_event_record(lane->stream, &batch->done)) {
 		warnx("%s", lt_error_message());
 		lt_stream_synchronize(lane->stream);

@@ -213,9 +213,9 @@ static const void *keep_notice(const void *subject, void *room)
 
 static const struct work_kind notice_kind = { give_notice, keep_notice, .survives_failure = true };
 
-lt_status lt_stream_callback(lt_stream *stream, lt_callback *callback, void *context)
+lt_status lt_stream_on_complete(lt_stream *stream, lt_callback *callback, void *context)
 {
-	const char *op = "stream_callback";
+	const char *op = "stream_on_complete";
 
 	if (ABSENT(op, stream) || absent(op, "callback", (void *)callback) ||
 	    check_outside_capture(op, NULL))

@@ -49,7 +49,7 @@ static PyObject *ask_for_notice(PyObject *module, PyObject *const *objects, Py_s
 		return PyErr_NoMemory();
 	notice->ticket = given[1].integer;
 	WITHOUT_GIL(status = of_tensor ? lt_on_complete(given[0].tensor, arrive, notice) :
-					 lt_stream_callback(given[0].handle, arrive, notice));
+					 lt_stream_on_complete(given[0].handle, arrive, notice));
 	if (!status)
 		return NONE;
 	free(notice);

@@ -29,7 +29,7 @@ OTHER_NAMES = {
     "Stream": "stream_new",
     "Stream.close": "stream_free",
     "Stream.fileno": "stream_completion_fd",
-    "Stream.on_complete": "stream_callback",
+    "Stream.on_complete": "stream_on_complete",
     "Stream.record_event": "event_record",
     "Stream.wait_event": "stream_wait_event",
     "compile": "capture_begin capture_input capture_end capture_cancel",

@@ -247,7 +247,7 @@ TEST(a_stream_on_the_last_cpu_works_there)
 	lt_stream *stream = lt_stream_new("cpu", LT_STREAM(.cores = &last, .core_count = 1));
 
 	assert_int_equal(lt_cpu_threads(), last + 1);
-	assert_ok(lt_use_stream(stream) || lt_stream_callback(stream, note_cpu, &seen));
+	assert_ok(lt_use_stream(stream) || lt_stream_on_complete(stream, note_cpu, &seen));
 	assert_all(ones_on("cpu"), 1);
 	assert_int_equal(seen, last);
 	lt_stream_free(stream);

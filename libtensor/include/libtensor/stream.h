@@ -76,7 +76,7 @@ typedef void lt_callback(lt_status status, const char *message, void *context);
 LT_API lt_status lt_on_complete(const lt_tensor *x, lt_callback *callback, void *context);
 
 /* The same, with LT_OK unless the device has failed, after all the stream's work so far. */
-LT_API lt_status lt_stream_callback(lt_stream *stream, lt_callback *callback, void *context);
+LT_API lt_status lt_stream_on_complete(lt_stream *stream, lt_callback *callback, void *context);
 
 /*
  * Removes the mark, as overwriting the whole storage also does. An op that is not run writes
