@@ -223,7 +223,7 @@ static const char *first_error(void)
 
 struct tally {
 	long faults, errors, wrong;
-	};
+};
 
 static void try_fault(int kind, long ordinal, struct tally *tally)
 {

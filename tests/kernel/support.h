@@ -65,12 +65,12 @@ uint64_t wait_for_event(int eventfd);
 #define EDU_BAR_BYTES (1 << 20)
 #define EDU_DMA_BITS 28
 
-/* Its buffer has 4096 bytes, but QEMU 7.2 aborts if a transfer reaches the last one. */
-#define EDU_MAX_TRANSFER 4095
-
 enum edu_direction { EDU_FROM_MEMORY, EDU_TO_MEMORY };
 
-/* A transfer takes 100 ms, and ends with an interrupt if MSI is on and `interrupt` is set. */
+/*
+ * A transfer takes 100 ms, and ends with an interrupt if MSI is on and `interrupt` is set. The
+ * buffer has 4096 bytes, but QEMU 7.2 aborts if a transfer reaches the last one.
+ */
 void edu_start(volatile void *bar, enum edu_direction direction, uint64_t bus_address,
 	       size_t length, bool interrupt);
 
