@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: MIT
 """Files that each release saved, in tests/saved, open whole. Run this file to add a release's."""
 
+import gzip
+import subprocess
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +12,7 @@ import pytest
 import libtensor as lt
 
 SAVED = Path(__file__).resolve().parents[2] / "tests/saved"
+MAIN_JOB = Path(lt.__file__).parents[2] / "bin/fashion_mnist"
 NUMPY_DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
 METADATA = {"note": 'naïve "text"\n', "": ""}
 OPTIMIZERS = {
@@ -86,6 +90,26 @@ def test_a_job_goes_on_from_its_checkpoint(folder, name):
         np.testing.assert_allclose(np.asarray(resumed[key]), np.asarray(tensor), rtol=1e-5)
 
 
+def main_job(*arguments):
+    return subprocess.check_output([MAIN_JOB, "--epochs", "0", *arguments], text=True)
+
+
+def stripes(shape):
+    """Weights that compress well."""
+    return (np.arange(np.prod(shape), dtype="float32").reshape(shape) % 7 - 3) / 64
+
+
+@each_release
+def test_the_main_job_resumes_from_its_checkpoint(folder, tmp_path):
+    if not Path("/usr/share/datasets/fashion-mnist").is_dir():
+        pytest.skip("missing package dataset-fashion-mnist")
+    checkpoint, weights = tmp_path / "checkpoint", tmp_path / "weights"
+    checkpoint.write_bytes(gzip.decompress((folder / "main_job.safetensors.gz").read_bytes()))
+    assert "resuming" in main_job("--checkpoint", checkpoint, "--save", weights)
+    for tensor in lt.load(weights).values():
+        assert_holds(tensor, stripes(tensor.shape))
+
+
 def test_this_release_has_left_its_files():
     assert (SAVED / lt.__version__).is_dir()
 
@@ -99,3 +123,10 @@ if __name__ == "__main__":
         lt.save(folder / f"{name}.npy", array)
     for name in OPTIMIZERS:
         lt.save(folder / f"{name}.safetensors", train(name, 3))
+    with tempfile.TemporaryDirectory() as scratch:
+        weights, checkpoint = Path(scratch, "weights"), Path(scratch, "checkpoint")
+        main_job("--save", weights)
+        lt.save(weights, {name: stripes(x.shape) for name, x in lt.load(weights).items()})
+        main_job("--load", weights, "--checkpoint", checkpoint)
+        packed = gzip.compress(checkpoint.read_bytes(), mtime=0)
+    (folder / "main_job.safetensors.gz").write_bytes(packed)
