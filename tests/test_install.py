@@ -182,10 +182,10 @@ def test_each_function_leads_to_a_page_that_declares_it(libdir):
     ("page", "source"), [("libtensor", "docs/guide.md"), ("tensormem", "docs/ioctls.md")]
 )
 def test_a_page_loses_no_word_of_its_source(libdir, page, source):
-    # Links' targets, the title, the languages of listings and a table's first heading are left out.
-    text = re.sub(
-        r"\]\([^)]*\)|^# .*|^```.*|\n\n\|[^|]*", " ", (ROOT / source).read_text(), flags=re.M
-    )
+    # Left out: links' targets, the title, listings' languages, a table's first heading, and its
+    # only other if that is one word.
+    left_out = r"\]\([^)]*\)|^# .*|^```.*|\n\n\|[^|]*(\| \w+ \|$)?"
+    text = re.sub(left_out, " ", (ROOT / source).read_text(), flags=re.M)
     assert set(words(text)) <= set(words(manual(libdir, page)))
 
 
