@@ -32,7 +32,7 @@ lt_mpi_comm *lt_mpi_comm_new(MPI_Comm parent)
 		lt_error_set(LT_ERR_STATE, "%s: a communicator cannot be made in a capture", op);
 		return NULL;
 	}
-	if (handle_split(op, parent, 0, &model.handle))
+	if (handle_split(op, parent, 0, 0, &model.handle))
 		return NULL;
 	MPI_Comm_rank(model.handle, &model.rank);
 	MPI_Comm_size(model.handle, &model.size);

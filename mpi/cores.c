@@ -1,39 +1,22 @@
 /* SPDX-License-Identifier: MIT */
 /* Binding each rank to its own share of the cores. */
 #include <errno.h>
-#include <hwloc.h>
-#include <hwloc/glibc-sched.h>
 #include <limits.h>
-#include <sched.h>
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "hash.h"
+#include "launcher.h"
 #include "runtime.h"
 #include "share.h"
 
-/* Ranks for which all of this is the same share those processors out. */
+/* The processors that a rank divides with every other that has the same ones. */
 struct territory {
-	char kernel[HOST_NAME_MAX + 1];
-	cpu_set_t cpus;
+	hwloc_topology_t machine;
+	hwloc_bitmap_t cpus;
+	int name;
+	int position; /* of its present binding. Shares go in this order, so no rank changes node */
 };
-
-/* mpirun binds each of two ranks to one core, however many there are, and ignores its own mask. */
-static bool has_default_binding(void)
-{
-	static const char *const choices[] = {
-		"OMPI_MCA_hwloc_base_binding_policy", "OMPI_MCA_hwloc_base_cpu_set",
-		"OMPI_MCA_hwloc_base_cpu_list",	      "OMPI_MCA_orte_rankfile",
-		"OMPI_MCA_rmaps_rank_file_path",      "OMPI_MCA_rmaps_base_cpus_per_rank",
-	};
-
-	for (size_t i = 0; i < sizeof(choices) / sizeof(*choices); i++)
-		if (getenv(choices[i]))
-			return false;
-	return getenv("OMPI_MCA_orte_bound_at_launch") &&
-	       !strcasestr(getenv("OMPI_MCA_rmaps_base_mapping_policy") ?: "", "pe=");
-}
 
 /* Containers on one machine have host names of their own, but the same cores. */
 static void name_kernel(char *name, int size)
@@ -46,49 +29,68 @@ static void name_kernel(char *name, int size)
 		fclose(file);
 }
 
-static int bind_on(hwloc_topology_t machine, const cpu_set_t *allowed, int index, int count)
+static int name_of(hwloc_const_cpuset_t cpus)
 {
-	hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
-	int failure =
-		!cpus || hwloc_topology_load(machine) ||
-		hwloc_cpuset_from_glibc_sched_affinity(machine, cpus, allowed, sizeof(*allowed)) ||
-		narrow_to_share(machine, cpus, index, count) ||
-		hwloc_set_cpubind(machine, cpus, HWLOC_CPUBIND_PROCESS);
+	char kernel[HOST_NAME_MAX + 1] = "";
+	uint64_t hash;
 
-	hwloc_bitmap_free(cpus);
-	return failure;
+	name_kernel(kernel, sizeof(kernel));
+	hash = hash_of(kernel, sizeof(kernel));
+	for (int i = 0; i < hwloc_bitmap_nr_ulongs(cpus); i++)
+		hash = hash_of((uint64_t[]){ hash, hwloc_bitmap_to_ith_ulong(cpus, i) },
+			       2 * sizeof(hash));
+	return (int)(hash >> 33);
 }
 
-/* Returns an errno, or 0. */
-static int bind_to_share(const cpu_set_t *allowed, int index, int count)
+/* These fail as hwloc does, with errno. */
+static int survey(struct territory *own)
 {
-	hwloc_topology_t machine;
-	int error;
+	hwloc_obj_t first;
 
-	if (hwloc_topology_init(&machine))
-		return ENOMEM;
-	error = bind_on(machine, allowed, index, count) ? errno ?: EINVAL : 0;
-	hwloc_topology_destroy(machine);
-	return error;
+	own->cpus = hwloc_bitmap_alloc();
+	if (!own->cpus || hwloc_topology_init(&own->machine) || hwloc_topology_load(own->machine) ||
+	    hwloc_get_cpubind(own->machine, own->cpus, HWLOC_CPUBIND_THREAD))
+		return -1;
+	first = hwloc_get_obj_inside_cpuset_by_type(own->machine, own->cpus, HWLOC_OBJ_PU, 0);
+	own->position = first ? (int)first->logical_index : 0;
+	if (is_default_binding(own->machine, own->cpus) &&
+	    hwloc_get_proc_cpubind(own->machine, launcher_process(), own->cpus, 0))
+		return -1;
+	own->name = name_of(own->cpus);
+	return 0;
+}
+
+static int bind_to_share(const struct territory *own, MPI_Comm neighbours)
+{
+	int index = 0, count = 1;
+
+	MPI_Comm_rank(neighbours, &index);
+	MPI_Comm_size(neighbours, &count);
+	return narrow_to_share(own->machine, own->cpus, index, count) ||
+	       hwloc_set_cpubind(own->machine, own->cpus, HWLOC_CPUBIND_PROCESS);
+}
+
+/* A rank whose survey fails still meets the others, which would wait for it. */
+static lt_status take_share(const char *op, struct territory *own)
+{
+	int error = survey(own) ? errno ?: EINVAL : 0;
+	MPI_Comm neighbours;
+
+	TRY(handle_split(op, MPI_COMM_WORLD, own->name, own->position, &neighbours));
+	if (!error && bind_to_share(own, neighbours))
+		error = errno ?: EINVAL;
+	handle_free(neighbours);
+	errno = error;
+	return error ? lt_error_set(LT_ERR_SYSTEM, "%s: %m", op) : LT_OK;
 }
 
 lt_status lt_mpi_share_cores(void)
 {
-	const char *op = "mpi_share_cores";
-	int index = 0, count = 1, error = 0;
-	struct territory territory;
-	MPI_Comm neighbours;
+	struct territory own = { 0 };
+	lt_status status = take_share("mpi_share_cores", &own);
 
-	memset(&territory, 0, sizeof(territory));
-	name_kernel(territory.kernel, sizeof(territory.kernel));
-	if (sched_getaffinity(has_default_binding() ? getppid() : 0, sizeof(territory.cpus),
-			      &territory.cpus))
-		error = errno;
-	TRY(handle_split(op, MPI_COMM_WORLD, (int)(hash_of(&territory, sizeof(territory)) >> 33),
-			 &neighbours));
-	MPI_Comm_rank(neighbours, &index);
-	MPI_Comm_size(neighbours, &count);
-	handle_free(neighbours);
-	errno = error ?: bind_to_share(&territory.cpus, index, count);
-	return errno ? lt_error_set(LT_ERR_SYSTEM, "%s: %m", op) : LT_OK;
+	hwloc_bitmap_free(own.cpus);
+	if (own.machine)
+		hwloc_topology_destroy(own.machine);
+	return status;
 }

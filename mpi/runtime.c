@@ -69,7 +69,7 @@ lt_status lt_mpi_finalize(void)
 	return check_mpi(op, MPI_Finalize());
 }
 
-static lt_status split_returning_errors(const char *op, MPI_Comm parent, int color,
+static lt_status split_returning_errors(const char *op, MPI_Comm parent, int color, int key,
 					MPI_Comm *handle)
 {
 	int is_inter = 0;
@@ -78,11 +78,11 @@ static lt_status split_returning_errors(const char *op, MPI_Comm parent, int col
 	TRY(check_mpi(op, MPI_Comm_test_inter(parent, &is_inter)));
 	if (is_inter)
 		return lt_error_set(LT_ERR_ARGUMENT, "%s: `parent` is an intercommunicator", op);
-	return check_mpi(op, MPI_Comm_split(parent, color, 0, handle));
+	return check_mpi(op, MPI_Comm_split(parent, color, key, handle));
 }
 
 /* The new handle inherits the error handler that the parent has for the moment. */
-lt_status handle_split(const char *op, MPI_Comm parent, int color, MPI_Comm *handle)
+lt_status handle_split(const char *op, MPI_Comm parent, int color, int key, MPI_Comm *handle)
 {
 	MPI_Errhandler programs;
 	lt_status status;
@@ -91,7 +91,7 @@ lt_status handle_split(const char *op, MPI_Comm parent, int color, MPI_Comm *han
 	if (!parent || parent == MPI_COMM_NULL)
 		return lt_error_set(LT_ERR_ARGUMENT, "%s: `parent` is MPI_COMM_NULL", op);
 	TRY(check_mpi(op, MPI_Comm_get_errhandler(parent, &programs)));
-	status = split_returning_errors(op, parent, color, handle);
+	status = split_returning_errors(op, parent, color, key, handle);
 	MPI_Comm_set_errhandler(parent, programs);
 	MPI_Errhandler_free(&programs);
 	handle_count += !status;

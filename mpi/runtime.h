@@ -11,8 +11,8 @@ lt_status check_running(const char *op);
 /* Whether a stream's thread may call it too. */
 bool allows_any_thread(void);
 
-/* The ranks of `parent` that give the same color, in their order. Its errors are returned. */
-lt_status handle_split(const char *op, MPI_Comm parent, int color, MPI_Comm *handle);
+/* The ranks of `parent` that give the same color, by key and then rank. Its errors are returned. */
+lt_status handle_split(const char *op, MPI_Comm parent, int color, int key, MPI_Comm *handle);
 void handle_free(MPI_Comm handle);
 
 #endif

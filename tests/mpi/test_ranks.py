@@ -102,6 +102,18 @@ def test_mpiruns_default_binding_is_widened_and_a_chosen_one_is_kept(data):
     assert len(chosen) == 1
 
 
+def test_the_default_binding_is_widened_under_wrappers_that_fork(data):
+    wrappers = "sh", "-c", '"$@"; exit', "sh", "timeout", TIMEOUT
+    output = output_of(*mpirun(1, *wrappers, f"{JOB}_mpi", *data, "--epochs", 0))
+    assert cores_of_ranks(output) == [os.sched_getaffinity(0)]
+
+
+def test_a_wrappers_binding_is_kept(data):
+    last = max(os.sched_getaffinity(0))
+    output = output_of(*mpirun(1, "taskset", "-c", last, f"{JOB}_mpi", *data, "--epochs", 0))
+    assert cores_of_ranks(output) == [{last}]
+
+
 def test_gradients_are_exchanged_while_backward_runs(data, tmp_path):
     """Some sum, on a thread of its own, begins before its step's last convolution has ended."""
     output_of(*mpirun(2, JOB, *data, "--epochs", 10), LT_TRACE=str(tmp_path / "trace"))

@@ -16,8 +16,9 @@ LT_BEGIN_DECLS
 /*
  * Start and end MPI, on the same thread; they do nothing if the program started it itself. Every
  * communicator must be freed before the end. A rank that fails should exit without ending MPI,
- * which waits for the others: mpirun then ends them. Open MPI exits if it cannot start at all.
- * Starting it here makes MPI_COMM_WORLD return its errors, to the program's own calls too.
+ * which waits for the others: mpirun then ends them. Open MPI exits if it cannot start at all, and
+ * it or its hwloc may crash if memory runs out. Starting it here makes MPI_COMM_WORLD return its
+ * errors, to the program's own calls too.
  */
 LT_API lt_status lt_mpi_init(void);
 LT_API lt_status lt_mpi_finalize(void);
@@ -25,7 +26,8 @@ LT_API lt_status lt_mpi_finalize(void);
 /*
  * Binds this process to a share of its machine's cores that no other rank has: a NUMA node, if
  * there are as many ranks as nodes. It replaces mpirun's default binding, and stays inside one that
- * the user chose. All ranks call it, before libtensor first uses a device and so counts its cores.
+ * differs from that or that mpirun's options chose. All ranks call it, before libtensor first uses
+ * a device and so counts its cores.
  */
 LT_API lt_status lt_mpi_share_cores(void);
 
@@ -36,7 +38,9 @@ LT_API lt_status lt_mpi_share_cores(void);
 typedef struct lt_mpi_comm lt_mpi_comm;
 
 LT_API lt_mpi_comm *lt_mpi_comm_new(MPI_Comm parent);
-LT_API void lt_mpi_comm_free(lt_mpi_comm *comm); /* waits for its queued calls */
+
+/* Waits for its queued calls. In a capture, where nothing can wait, it fails and frees nothing. */
+LT_API void lt_mpi_comm_free(lt_mpi_comm *comm);
 
 /* -1 on failure. */
 LT_API int lt_mpi_rank(const lt_mpi_comm *comm);
