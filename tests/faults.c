@@ -180,6 +180,7 @@ static int error_of(long number)
 	case SYS_fsync:
 	case SYS_ftruncate:
 	case SYS_getdents64:
+	case SYS_pread64:
 	case SYS_read:
 	case SYS_write:
 		return EIO;

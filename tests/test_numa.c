@@ -117,6 +117,24 @@ TEST(the_nodes_are_those_with_memory_that_the_process_may_use)
 	assert_int_equal(lt_cpu_nodes(), 3); /* 1, 5 and 62 */
 }
 
+/* The line lies across the end of the library's second window of 8 KiB. */
+TEST(the_allowed_nodes_are_found_after_thousands_of_groups)
+{
+	static char status[16 * KiB];
+
+	snprintf(status, sizeof(status), "Groups:%12255s\nMems_allowed_list:\t1,3,5,7\n", "");
+	pretend_nodes("0-9\n", status);
+	assert_int_equal(lt_cpu_nodes(), 4);
+}
+
+/* As when a container's lxcfs has died. */
+TEST(files_that_can_never_be_read_count_as_missing)
+{
+	forbid_system_call(SYS_pread64, ENOTCONN);
+	assert_int_equal(lt_cpu_nodes(), 1);
+	assert_values(lt_ones(LT_SHAPE(2), LT_F32, NULL), 1, 1);
+}
+
 TEST(a_kernel_without_nodes_has_one)
 {
 	pretend_nodes("", "");
@@ -125,6 +143,8 @@ TEST(a_kernel_without_nodes_has_one)
 }
 
 RUN_TESTS(CHILD_CASE(the_nodes_are_those_with_memory_that_the_process_may_use),
+	  CHILD_CASE(the_allowed_nodes_are_found_after_thousands_of_groups),
+	  CHILD_CASE(files_that_can_never_be_read_count_as_missing),
 	  CHILD_CASE(a_kernel_without_nodes_has_one),
 	  CHILD_CASE(copies_keep_the_values_of_any_layout),
 	  CHILD_CASE(a_replica_is_read_only_and_an_interleaved_copy_is_not),

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fenv.h>
 #include <glob.h>
+#include <limits.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -64,6 +65,18 @@ static void wait_for_sleeping_workers(int count, pid_t *workers)
 	while (find_threads("(lt-worker) S", workers) < count)
 		usleep(1000);
 	assert_int_equal(find_threads("(lt-worker)", workers), count);
+}
+
+static size_t possible_cpus;
+
+/* The library's calls come here too. A kernel refuses a set that is too small for its machine. */
+int sched_getaffinity(pid_t pid, size_t cpusetsize, cpu_set_t *cpuset)
+{
+	errno = EINVAL;
+	memset(cpuset, 0, cpusetsize);
+	if (cpusetsize * CHAR_BIT < possible_cpus)
+		return -1;
+	return syscall(SYS_sched_getaffinity, pid, cpusetsize, cpuset) < 0 ? -1 : 0;
 }
 
 static cpu_set_t affinity_of(pid_t thread)
@@ -144,6 +157,13 @@ TEST(the_team_fits_the_affinity_mask)
 	confine_process();
 	assert_int_equal(lt_cpu_threads(), 1);
 	work(2);
+}
+
+TEST(the_mask_counts_on_a_machine_with_thousands_of_processors)
+{
+	confine_process();
+	possible_cpus = 4096;
+	assert_int_equal(lt_cpu_threads(), 1);
 }
 
 TEST(extra_threads_stay_inside_the_mask)
@@ -326,6 +346,7 @@ TEST(a_forked_child_goes_on_with_fresh_threads)
 
 RUN_TESTS(CHILD_CASE(threads_start_on_first_need_and_then_sleep),
 	  CHILD_CASE(a_bad_thread_count_is_an_error), CHILD_CASE(the_team_fits_the_affinity_mask),
+	  CHILD_CASE(the_mask_counts_on_a_machine_with_thousands_of_processors),
 	  CHILD_CASE(extra_threads_stay_inside_the_mask),
 	  CHILD_CASE(two_processes_side_by_side_each_stay_inside_their_own_mask),
 	  CHILD_CASE(workers_get_the_whole_mask_and_a_pinned_caller_keeps_its_own),

@@ -33,13 +33,39 @@ struct reader {
 	int error; /* that kept it from a file which may well be there */
 };
 
+/* Any other error would come again, so the file is as good as missing. */
+static bool may_pass(int error)
+{
+	return error == ENOMEM || error == EMFILE || error == ENFILE || error == EINTR ||
+	       error == EIO;
+}
+
+/* A long file is read in windows that overlap by half, until one has the key clear of its end. */
+static const char *find_in(struct reader *reader, int fd, const char *key)
+{
+	const ssize_t window = sizeof(reader->text) - 1;
+
+	for (off_t offset = 0;; offset += window / 2) {
+		ssize_t count = pread(fd, reader->text, window, offset);
+		const char *found;
+
+		if (count < 0)
+			return NULL;
+		reader->text[count] = '\0';
+		found = strstr(reader->text, key);
+		if (found && (count < window || found - reader->text <= window * 3 / 4))
+			return found + strlen(key);
+		if (count < window)
+			return "";
+	}
+}
+
 /* What follows `key` in a file. It is "" if either is missing, as in a bare chroot. */
 __attribute__((format(printf, 3, 4))) static const char *read_after(struct reader *reader,
 								    const char *key,
 								    const char *path_format, ...)
 {
 	const char *found;
-	ssize_t count = -1;
 	va_list arguments;
 	int fd;
 
@@ -47,15 +73,12 @@ __attribute__((format(printf, 3, 4))) static const char *read_after(struct reade
 	vsnprintf(reader->text, sizeof(reader->text), path_format, arguments);
 	va_end(arguments);
 	fd = open(reader->text, O_RDONLY | O_CLOEXEC);
-	if (fd >= 0)
-		count = read(fd, reader->text, sizeof(reader->text) - 1);
-	if (count < 0 && errno != ENOENT && errno != EACCES && errno != EPERM)
+	found = fd < 0 ? NULL : find_in(reader, fd, key);
+	if (!found && may_pass(errno))
 		reader->error = errno;
 	if (fd >= 0)
 		close(fd);
-	reader->text[max64(count, 0)] = '\0';
-	found = strstr(reader->text, key);
-	return found ? found + strlen(key) : "";
+	return found ?: "";
 }
 
 /* Of a list such as "0-3,8". */
@@ -82,19 +105,30 @@ static uint64_t kibibytes(const char *text)
 	return strtoull(text, NULL, 10) * KiB;
 }
 
+/* The kernel wants room for every processor that the machine could have: at most 8,192. */
+static bool read_thread_affinity(pid_t thread, cpu_set_t *cpus)
+{
+	cpu_set_t all[8192 / CPU_SETSIZE];
+
+	if (sched_getaffinity(thread, sizeof(all), all))
+		return false;
+	*cpus = all[0];
+	return true;
+}
+
 /* The union over all threads: a caller that has pinned itself does not speak for the process. */
 static bool read_affinity(cpu_set_t *cpus)
 {
 	DIR *threads;
 	cpu_set_t own;
 
-	if (sched_getaffinity(0, sizeof(*cpus), cpus))
+	if (!read_thread_affinity(0, cpus))
 		return false;
 	threads = opendir("/proc/self/task");
 	if (!threads)
 		return true;
 	for (const struct dirent *entry; (entry = readdir(threads));)
-		if (!sched_getaffinity((pid_t)strtol(entry->d_name, NULL, 10), sizeof(own), &own))
+		if (read_thread_affinity((pid_t)strtol(entry->d_name, NULL, 10), &own))
 			CPU_OR(cpus, cpus, &own);
 	closedir(threads);
 	return true;
@@ -151,12 +185,8 @@ static int read_machine(struct machine *found)
 {
 	struct reader reader = { .error = 0 };
 
-	if (!read_affinity(&found->given_cpus)) {
-		if (errno != EINVAL)
-			return errno;
-		/* The machine has more processors than a set holds. */
-		memset(&found->given_cpus, 0xff, sizeof(found->given_cpus));
-	}
+	if (!read_affinity(&found->given_cpus))
+		return errno;
 	read_nodes(&reader, found);
 	read_caches(&reader, &found->caches);
 	return reader.error;
