@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -188,20 +189,37 @@ static void begin_training(struct training *training, const struct options *opti
 }
 
 /* Better now than after an epoch. */
-static void check_can_create(const char *path)
+static void check_can_save(const char *path)
 {
-	if (path && own_rank() == 0 && access(path, F_OK) && access(dirname(strdupa(path)), W_OK))
-		err(EXIT_FAILURE, "%s: cannot be made in its folder", path);
+	struct stat file;
+
+	if (!path || own_rank() != 0)
+		return;
+	if (stat(path, &file)) {
+		if (access(dirname(strdupa(path)), W_OK))
+			err(EXIT_FAILURE, "%s: cannot be made in its folder", path);
+	} else if (!S_ISREG(file.st_mode) || access(path, W_OK)) {
+		errx(EXIT_FAILURE, "%s: is not a file that may be replaced", path);
+	}
+}
+
+static bool is_same_file(const char *path, const char *other)
+{
+	struct stat a, b;
+
+	return other && !stat(path, &a) && !stat(other, &b) && a.st_dev == b.st_dev &&
+	       a.st_ino == b.st_ino;
 }
 
 /* A checkpoint is also a file of weights, and must not give way to a plain one even briefly. */
 static void save(const struct training *training, const struct options *options)
 {
-	if (options->save && own_rank() == 0 &&
-	    strcmp(options->save, options->checkpoint ?: "") != 0)
-		network_save(&training->network, options->save);
-	if (options->checkpoint && own_rank() == 0)
+	if (own_rank() != 0)
+		return;
+	if (options->checkpoint)
 		checkpoint_save(training, options->checkpoint);
+	if (options->save && !is_same_file(options->save, options->checkpoint))
+		network_save(&training->network, options->save);
 }
 
 static void run(const struct options *options)
@@ -211,8 +229,8 @@ static void run(const struct options *options)
 	struct job job = { 0 };
 	struct training *training = &job.training;
 
-	check_can_create(options->save);
-	check_can_create(options->checkpoint);
+	check_can_save(options->save);
+	check_can_save(options->checkpoint);
 	job.stage.images = lt_from_buffer(pinned, 0, LT_SHAPE(BATCH, SIDE, SIDE), LT_U8);
 	job.stage.labels = lt_from_buffer(pinned, image_bytes, LT_SHAPE(BATCH), LT_U8);
 	job.train = read_dataset(options->data, "train");

@@ -115,6 +115,12 @@ def test_a_resumed_run_has_the_bits_of_an_unbroken_one(data, tmp_path):
     assert loaded == saved(tmp_path, "--data", data)
 
 
+def test_a_checkpoint_under_another_name_is_not_replaced_by_plain_weights(data, tmp_path):
+    (tmp_path / "link").symlink_to("job")
+    output_of("--data", data, "--checkpoint", tmp_path / "job", "--save", tmp_path / "link")
+    assert "resuming after epoch 3" in output_of("--data", data, "--checkpoint", tmp_path / "job")
+
+
 def test_a_file_that_is_no_checkpoint_is_left_alone(data, tmp_path):
     before, path = saved(tmp_path, "--data", data, "--epochs", 0), tmp_path / "weights"
     assert_refused(run("--data", data, "--checkpoint", path), path, "not a checkpoint")
@@ -214,9 +220,10 @@ def test_a_bad_option_is_quoted(data, option):
 
 
 @pytest.mark.parametrize("option", ["--save", "--checkpoint"])
-def test_a_missing_folder_is_found_before_training(data, option):
-    result = run("--data", data, option, "no/such/folder/file")
-    assert_refused(result, "no/such/folder/file")
+@pytest.mark.parametrize("name", ["no/such/folder/file", "."])
+def test_a_path_that_cannot_be_saved_to_is_found_before_training(data, option, name):
+    result = run("--data", data, option, data / name)
+    assert_refused(result, data / name)
     assert not result.stdout
 
 
