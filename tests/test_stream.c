@@ -120,6 +120,7 @@ TEST(a_failure_marks_its_dependants_and_nothing_else)
 	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(2), 1, 2), *weights = lt_clone(x), *bad, *worse,
 		  *good;
 	lt_stream *other = lt_stream_new(tested_device(), NULL), *stream = held_stream(NULL);
+	char text[256];
 
 	bad = failing_take(x);
 	assert_made(bad);
@@ -132,6 +133,9 @@ TEST(a_failure_marks_its_dependants_and_nothing_else)
 	assert_fails(lt_synchronize(worse), LT_ERR_INDEX, "take: index 77");
 	assert_int_equal(lt_progress_of(worse), LT_FAILED);
 	assert_refused(lt_data(bad), LT_ERR_INDEX, "77");
+	assert_memory_equal(lt_to_string(bad, text, sizeof(text)), "failed (", 8);
+	assert_non_null(strstr(text, "take: index 77"));
+	lt_error_clear();
 	assert_values(good, -1, -2);
 	assert_fails(lt_stream_synchronize(stream), LT_ERR_INDEX, "77");
 	assert_ok(lt_stream_synchronize(stream));

@@ -51,8 +51,11 @@ const char *lt_to_string(const lt_tensor *x, char *text, size_t size)
 		size_t ending = shown + 1 < count ? sizeof(cut_short) : sizeof("}");
 		char element[32];
 
-		if (format_element(x->view, shown, element, sizeof(element)) ||
-		    length + strlen(element) + ending > size)
+		if (format_element(x->view, shown, element, sizeof(element))) {
+			snprintf(text, size, "failed (%s)", lt_error_message());
+			return text;
+		}
+		if (length + strlen(element) + ending > size)
 			break;
 		length = stpcpy(text + length, element) - text;
 	}

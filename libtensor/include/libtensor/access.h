@@ -50,7 +50,10 @@ LT_API lt_status lt_copy_out(const lt_tensor *x, lt_dtype dtype, void *data, siz
 /* Overwrites the tensor with exactly `count` row-major elements, converted from `dtype`. */
 LT_API lt_status lt_copy_in(lt_tensor *x, lt_dtype dtype, const void *data, size_t count);
 
-/* Writes such as "f32 [2, 2] {1, 2, 3, 4}", with as many values as fit, and returns `text`. */
+/*
+ * Writes such as "f32 [2, 2] {1, 2, 3, 4}", with as many values as fit, and returns `text`. Where
+ * there are none to read it writes "NULL" or "failed", and the error in brackets.
+ */
 LT_API const char *lt_to_string(const lt_tensor *x, char *text, size_t size);
 
 LT_END_DECLS
