@@ -18,7 +18,7 @@
 #define MOST_ELEMENTS ((INT64_C(1) << 59) - 1)
 #define PAST_INT32 (INT64_C(1) << 31)
 
-/* Over ten times what the slowest needs, so that no busy machine reaches it. */
+/* Several times what the slowest needs, so that no busy machine reaches it. */
 #define MOST_SECONDS 3
 
 static double started_at, slowest;
@@ -171,11 +171,14 @@ TEST(limit_on_threads)
 	assert_int_equal(lt_cpu_threads(), 1024);
 }
 
-/* Of one empty tensor. A member that is no part of the format holds the values that are left. */
+/*
+ * Of one empty tensor. A member that is no part of the format holds the values that are left, and
+ * nothing in its name counts as one.
+ */
 static lt_dict *load_safetensors(const char *path, uint64_t bytes, size_t values, bool is_past)
 {
-	static const char start[] =
-		"{\"x\":{\"dtype\":\"U8\",\"shape\":[0],\"data_offsets\":[0,0],\"more\":[0";
+	static const char start[] = "{\"x\":{\"dtype\":\"U8\",\"shape\":[0],\"data_offsets\":[0,0],"
+				    "\"\\\",[{\\\\\":[0";
 	char *file = memset(malloc(8 + bytes), ' ', 8 + bytes), *next = file + 8;
 
 	memcpy(file, &bytes, 8);

@@ -12,19 +12,22 @@ const char *const safetensors_dtype_names[DTYPE_COUNT] = {
 	[LT_BF16] = "BF16", [LT_F32] = "F32", [LT_F64] = "F64",
 };
 
-/* Each value within the outermost follows a comma or is the first in its brackets. */
+/*
+ * Each value within the outermost follows a comma or is the first in its brackets. The loop has no
+ * branch to mispredict, so no text slows a refusal.
+ */
 static size_t count_values(const char *json, size_t bytes)
 {
-	bool in_string = false;
+	static const uint8_t precedes_value[256] = { [','] = 1, ['['] = 1, ['{'] = 1 };
+	unsigned int in_string = 0, is_escaped = 0;
 	size_t count = 0;
 
 	for (size_t i = 0; i < bytes; i++) {
-		if (json[i] == '"')
-			in_string = !in_string;
-		else if (in_string)
-			i += json[i] == '\\';
-		else
-			count += json[i] == ',' || json[i] == '[' || json[i] == '{';
+		uint8_t letter = json[i];
+
+		count += precedes_value[letter] & ~in_string;
+		in_string ^= (letter == '"') & ~is_escaped;
+		is_escaped = (letter == '\\') & in_string & ~is_escaped;
 	}
 	return count;
 }
