@@ -30,6 +30,7 @@ const struct backend cpu_backend = {
 	.takes_quantized = true,
 	.normalized = { MIN_NORMALIZED_LENGTH, MAX_NORMALIZED_LENGTH },
 	.confine = team_confine,
+	.parallel_for = team_run,
 	.run = {
 		[COMMAND_MAP] = cpu_map,
 		[COMMAND_REDUCE] = cpu_reduce,

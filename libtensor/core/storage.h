@@ -59,6 +59,16 @@ struct storage {
 	_Atomic uint64_t writes;
 	_Atomic uint64_t recorded_writes;
 
+	/*
+	 * How many other libraries hold this memory, and can use it at any time without a call.
+	 * A writer is not counted among the readers.
+	 */
+	atomic_int foreign_readers, foreign_writers;
+
+	/* How many values the tape has saved from it, and the latest copy that was made for one. */
+	atomic_long saves;
+	struct storage *_Atomic snapshot;
+
 	/* After lt_freeze(), one more than `writes` was then. */
 	uint64_t frozen_version;
 	struct derived *_Atomic derived;
@@ -91,6 +101,11 @@ static inline void storage_freeze(struct storage *storage)
 {
 	storage->read_only = true;
 	storage->frozen_version = storage->writes + 1;
+}
+
+static inline bool storage_may_change_unseen(const struct storage *storage)
+{
+	return storage->foreign_writers && !storage->read_only;
 }
 
 void storage_add_derived(struct storage *storage, struct derived *derived);

@@ -86,6 +86,9 @@ struct backend {
 	const struct sequencer *sequencer; /* optional */
 	/* Optional: keeps the calling thread's commands to these processors. */
 	void (*confine)(const cpu_set_t *cores);
+	/* Optional: runs tasks 0 to count - 1 on the threads of `node`, and waits for them. */
+	void (*parallel_for)(int node, int64_t count,
+			     void (*task)(void *context, int64_t task, int worker), void *context);
 };
 
 extern const struct backend cpu_backend, reference_backend, cuda_backend, vulkan_backend;
