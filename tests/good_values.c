@@ -184,7 +184,7 @@ void make_good_value(const struct function *function, int number, lt_dtype dtype
 	union value *value = &arguments->values[number];
 	void *room = memset(&arguments->rooms[number], 0, sizeof(arguments->rooms[number]));
 
-	if (!number && is_among(function->name, "capture_input|capture_end"))
+	if (!number && is_among(function->name, "capture_input*|capture_end"))
 		assert_ok(lt_capture_begin());
 	value->pointer = room;
 	switch (parameter->kind) {

@@ -474,6 +474,70 @@ TEST(a_run_checks_its_tensors)
 	lt_graph_free(graph);
 }
 
+static lt_tensor *product_and_update(lt_tensor *a, const lt_tensor *b)
+{
+	lt_tensor *product = lt_matmul(a, b);
+
+	return lt_mul_(a, lt_float(0.5)) ? NULL : product;
+}
+
+TEST(strided_inputs_are_used_where_they_lie)
+{
+	for (int round = 0; round < 8; round++) {
+		lt_tensor *inputs[] = { random_layout(random_tensor(LT_SHAPE(7, 257), LT_F32)),
+					random_layout(random_tensor(LT_SHAPE(257, 65), LT_F32)) };
+		lt_tensor *before = lt_clone(inputs[0]), *a, *result;
+		lt_tensor *expected = product_and_update(inputs[0], inputs[1]);
+		lt_tensor *after = lt_clone(inputs[0]);
+		lt_graph *graph;
+
+		assert_ok(lt_copy_(inputs[0], before) || lt_capture_begin());
+		a = lt_capture_input_like(inputs[0]);
+		result = product_and_update(a, lt_capture_input_like(inputs[1]));
+		graph = lt_capture_end(&result, 1);
+		assert_ok(lt_graph_run(graph, inputs, 2, &result, 1));
+		assert_same_bits(result, expected);
+		assert_same_bits(inputs[0], after);
+		lt_graph_free(graph);
+	}
+}
+
+static lt_graph *negation_of(const lt_tensor *like)
+{
+	lt_tensor *y;
+
+	assert_ok(lt_capture_begin());
+	y = lt_neg(lt_capture_input_like(like));
+	return lt_capture_end(&y, 1);
+}
+
+TEST(an_input_with_other_strides_is_copied_unless_the_captured_one_was_expanded)
+{
+	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(2, 2), 1, 2, 3, 4), *y;
+	lt_tensor *rows = lt_expand(lt_select(x, 0, 1), LT_SHAPE(2, 2));
+	lt_graph *flipped = negation_of(lt_flip(x, LT_AXES(0))), *expanded = negation_of(rows);
+
+	assert_values(run_on(flipped, x), -1, -2, -3, -4);
+	assert_values(run_on(expanded, rows), -3, -4, -3, -4);
+	assert_fails(lt_graph_run(expanded, &x, 1, &y, 1), LT_ERR_SHAPE, "captured strides");
+	lt_graph_free(flipped);
+	lt_graph_free(expanded);
+}
+
+static lt_tensor *rows_twice(const lt_tensor *x)
+{
+	return lt_repeat(x, 0, lt_int(2));
+}
+
+TEST(repeating_by_a_constant_reads_no_value)
+{
+	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(2, 1), 1, 2);
+	lt_graph *graph = capture(rows_twice, x);
+
+	assert_values(run_on(graph, x), 1, 1, 2, 2);
+	lt_graph_free(graph);
+}
+
 TEST(graphviz_shows_what_was_fused)
 {
 	lt_graph *graph = capture(chain, lt_ones(LT_SHAPE(2), LT_F32, NULL));
@@ -617,6 +681,9 @@ RUN_TESTS(CASE(thousands_of_live_temporaries_keep_their_values),
 	  CASE(two_storages_over_one_memory_keep_their_order),
 	  CASE(several_streams_run_one_graph_at_once),
 	  CASE(values_cannot_be_read_in_a_capture_or_left_by_one), CASE(a_run_checks_its_tensors),
+	  CASE(strided_inputs_are_used_where_they_lie),
+	  CASE(repeating_by_a_constant_reads_no_value),
+	  CASE(an_input_with_other_strides_is_copied_unless_the_captured_one_was_expanded),
 	  CASE(graphviz_shows_what_was_fused), CASE(a_map_after_a_product_is_its_epilogue),
 	  CASE(a_frozen_weight_is_packed_once_and_gives_the_same_bits),
 	  CASE(a_graph_or_an_optimizer_from_before_a_freeze_cannot_write))

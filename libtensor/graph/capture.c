@@ -195,14 +195,14 @@ bool lt_is_capturing(void)
 	return thread_recorder;
 }
 
-static lt_status add_port(const char *op, lt_graph *graph, struct value *value,
-			  const lt_shape *shape, lt_dtype dtype)
+static lt_status add_port(const char *op, lt_graph *graph, struct value *value, struct view layout)
 {
 	if (!value)
 		return failed();
 	value->kind = VALUE_BOUND;
 	value->place = (int)graph->port_count;
-	graph->ports[graph->port_count++] = (struct port){ *shape, dtype, value };
+	layout.storage = NULL;
+	graph->ports[graph->port_count++] = (struct port){ layout, value };
 	return LT_OK;
 }
 
@@ -216,21 +216,33 @@ static lt_status check_port(const char *op, const lt_graph *graph, const struct 
 	return device ? LT_OK : failed();
 }
 
+/* Takes over `input`, which is new and may be NULL. */
+static lt_tensor *add_input(const char *op, struct capture *capture, lt_tensor *input)
+{
+	lt_graph *graph = capture->graph;
+	lt_status status = input ? check_port(op, graph, device_of(input)) : failed();
+
+	if (!status)
+		status = add_port(op, graph, value_for(op, capture, input->view->storage, READS),
+				  *input->view);
+	graph->input_count = graph->port_count;
+	return unless_failed(input, status);
+}
+
 lt_tensor *lt_capture_input(lt_shape shape, lt_dtype dtype, const lt_placement *place)
 {
 	const char *op = "capture_input";
 	struct capture *capture = current_capture(op);
-	lt_tensor *input = capture ? new_checked(op, &shape, dtype, place) : NULL;
-	lt_status status;
 
-	if (!input)
-		return NULL;
-	status = check_port(op, capture->graph, device_of(input)) ?:
-								    add_port(op, capture->graph,
-									     value_for(op, capture, input->view->storage, READS), &shape,
-									     dtype);
-	capture->graph->input_count = capture->graph->port_count;
-	return unless_failed(input, status);
+	return capture ? add_input(op, capture, new_checked(op, &shape, dtype, place)) : NULL;
+}
+
+lt_tensor *lt_capture_input_like(const lt_tensor *x)
+{
+	const char *op = "capture_input_like";
+	struct capture *capture = ABSENT(op, x) ? NULL : current_capture(op);
+
+	return capture ? add_input(op, capture, new_with_strides(device_of(x), x->view)) : NULL;
 }
 
 /* A temporary that is just the output's elements is made where the caller wants it. */
@@ -251,7 +263,7 @@ static lt_status add_output(const char *op, struct capture *capture, const lt_te
 			op, new_result(device_of(output), &view->shape, view->dtype, NULL), view);
 		value = output ? value_for(op, capture, output->view->storage, READS) : NULL;
 	}
-	return add_port(op, capture->graph, value, &view->shape, view->dtype);
+	return value ? add_port(op, capture->graph, value, *output->view) : failed();
 }
 
 /* They are made on the host. For a GPU, a first step takes them there. */
@@ -281,7 +293,7 @@ static lt_status add_late_port(const char *op, struct capture *capture)
 		memmove(graph->steps + 1, graph->steps, graph->step_count++ * sizeof(step));
 		graph->steps[0] = step;
 	}
-	return add_port(op, graph, made, &from.shape, LT_U8);
+	return add_port(op, graph, made, from);
 }
 
 static lt_status list_externals(const char *op, lt_graph *graph)

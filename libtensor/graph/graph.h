@@ -63,10 +63,9 @@ static inline int operand_count(const struct graph_step *step)
 	return step->command.input_count + step->command.output_count;
 }
 
-/* What a run must be given in one place: a row-major tensor, or the late values. */
+/* What a run must be given in one place: a tensor, or the late values. */
 struct port {
-	lt_shape shape;
-	lt_dtype dtype;
+	struct view layout; /* It has no storage; its offset counts from the value's first byte. */
 	struct value *value;
 };
 

@@ -100,6 +100,15 @@ static void drop_graph(const void *graph)
 	lt_graph_free((lt_graph *)graph);
 }
 
+/* Whether the steps can use a tensor of the port's shape where it lies. */
+static bool has_layout_of(const struct port *port, const struct view *view)
+{
+	for (int i = 0; i < view->shape.ndim; i++)
+		if (view->shape.dims[i] > 1 && view->strides[i] != port->layout.strides[i])
+			return !view_numel(view);
+	return !view_is_weak(view);
+}
+
 static lt_status check_tensor(const char *op, const lt_graph *graph, size_t place,
 			      const lt_tensor *x)
 {
@@ -111,12 +120,13 @@ static lt_status check_tensor(const char *op, const lt_graph *graph, size_t plac
 
 	if (absent(op, is_input ? "inputs" : "outputs", x))
 		return failed();
-	if (x->view->dtype != port->dtype || !shape_equal(&x->view->shape, &port->shape))
+	if (x->view->dtype != port->layout.dtype ||
+	    !shape_equal(&x->view->shape, &port->layout.shape))
 		return fail_on(is_input ? "inputs" : "outputs",
-			       x->view->dtype != port->dtype ? LT_ERR_DTYPE : LT_ERR_SHAPE,
+			       x->view->dtype != port->layout.dtype ? LT_ERR_DTYPE : LT_ERR_SHAPE,
 			       "%s: %s %zu is %s %s, and was captured as %s %s", op, role, number,
 			       dtypes[x->view->dtype].name, SHAPE_TEXT(&x->view->shape),
-			       dtypes[port->dtype].name, SHAPE_TEXT(&port->shape));
+			       dtypes[port->layout.dtype].name, SHAPE_TEXT(&port->layout.shape));
 	if (!view_is_weak(x->view) && !devices_mix(device_of(x), port->value->name.device))
 		return fail(LT_ERR_DEVICE, "%s: %s %zu is on %s, and was captured on %s", op, role,
 			    number, device_of(x)->name, port->value->name.device->name);
@@ -125,12 +135,16 @@ static lt_status check_tensor(const char *op, const lt_graph *graph, size_t plac
 			    "%s: %s %zu requires a gradient, which cannot pass through a graph "
 			    "(detach it)",
 			    op, role, number);
-	if (is_written && !view_is_contiguous(x->view))
-		return fail(LT_ERR_SHAPE,
-			    "%s: the graph writes to %s %zu, which must be contiguous", op, role,
-			    number);
 	TRY(check_outside_capture(op, x->view->storage));
-	return is_written ? check_writable(op, x->view) : LT_OK;
+	if (is_written)
+		TRY(check_writable(op, x->view));
+	/* A copy would not pass a write on, and an expanded layout has no room for one. */
+	if (!has_layout_of(port, x->view) && (is_written || view_may_repeat(&port->layout)))
+		return fail(LT_ERR_SHAPE, "%s: the graph %s %s %zu where it lies, so it must %s",
+			    op, is_written ? "writes to" : "reads", role, number,
+			    view_is_contiguous(&port->layout) ? "be contiguous" :
+								"have the captured strides");
+	return LT_OK;
 }
 
 /* The passes took the ports for separate memory. */
@@ -163,13 +177,15 @@ static struct use use_of(const lt_graph *graph, size_t place, const struct view 
 
 	if (value->name.bytes != view->storage->bytes)
 		access &= ~OVERWRITES;
-	return (struct use){ view->storage, view->offset, access };
+	return (struct use){ view->storage, view->offset - graph->ports[place].layout.offset,
+			     access };
 }
 
 static lt_status take_late_values(const lt_graph *graph, struct use *use)
 {
 	const struct port *port = &graph->ports[graph->port_count - 1];
-	lt_tensor *block = new_result(port->value->name.device, &port->shape, port->dtype, NULL);
+	lt_tensor *block =
+		new_result(port->value->name.device, &port->layout.shape, port->layout.dtype, NULL);
 	union scalar *values;
 
 	if (!block)
@@ -200,10 +216,8 @@ static lt_status submit_run(const char *op, lt_graph *graph, lt_tensor *const *i
 		const struct port *port = &graph->ports[i];
 
 		TRY(check_tensor(op, graph, i, x));
-		if (view_is_weak(x->view) || !view_is_contiguous(x->view))
-			x = copy_into(op,
-				      new_result(port->value->name.device, &port->shape,
-						 port->dtype, NULL),
+		if (!has_layout_of(port, x->view))
+			x = copy_into(op, new_with_strides(port->value->name.device, &port->layout),
 				      x->view);
 		if (!x)
 			return failed();
@@ -271,7 +285,8 @@ lt_status lt_graph_run(lt_graph *graph, lt_tensor *const *inputs, size_t input_c
 	for (; !status && count < output_count; count++) {
 		const struct port *port = &graph->ports[input_count + count];
 
-		made[count] = new_result(port->value->name.device, &port->shape, port->dtype, NULL);
+		made[count] = new_result(port->value->name.device, &port->layout.shape,
+					 port->layout.dtype, NULL);
 		status = made[count] ? LT_OK : failed();
 	}
 	if (!status)

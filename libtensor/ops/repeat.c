@@ -56,18 +56,27 @@ lt_tensor *lt_tile(const lt_tensor *x, lt_shape times)
 	return lt_scope_return(scope, copied ? x : lt_clone(x));
 }
 
+static lt_status refuse_negative(const char *op, double count)
+{
+	return fail(LT_ERR_ARGUMENT, "%s: `times` holds %.0f, which is negative", op, count);
+}
+
 /* The sum of `times`, or INT64_MAX if it is vast. It leaves its temporaries in the scope. */
 static lt_status read_total(const char *op, const lt_tensor *times, int64_t *total)
 {
-	const lt_tensor *real = lt_cast(
-		times, view_is_weak(times->view) ? LT_F64 : widest_float(device_of(times), LT_F32));
+	const lt_tensor *real;
 	double least = 0, roughly;
 
+	/* Reading a weak scalar takes no op, so a constant count works in a capture too. */
+	if (view_is_weak(times->view)) {
+		*total = times->view->dtype == LT_U64 ? INT64_MAX : times->view->storage->scalar.i;
+		return *total < 0 ? refuse_negative(op, (double)*total) : LT_OK;
+	}
+	real = lt_cast(times, widest_float(device_of(times), LT_F32));
 	if (view_numel(times->view))
 		TRY(lt_item(lt_min(real, LT_ALL_AXES, false), LT_F64, &least));
 	if (least < 0)
-		return fail(LT_ERR_ARGUMENT, "%s: `times` holds %.0f, which is negative", op,
-			    least);
+		return refuse_negative(op, least);
 	TRY(lt_item(lt_sum(real, LT_ALL_AXES, false), LT_F64, &roughly));
 	if (roughly < 0x1p62)
 		return lt_item(lt_sum(lt_cast(times, LT_I64), LT_ALL_AXES, false), LT_I64, total);
@@ -93,9 +102,7 @@ static lt_tensor *repeat(const char *op, const lt_tensor *x, int axis, const lt_
 	lt_shape shape = x->view->shape;
 	int64_t total;
 
-	if (view_is_weak(times->view))
-		times = lt_to_device(times, "cpu");
-	if (!device || !times || check_has_values(op, times->view) || read_total(op, times, &total))
+	if (!device || check_has_values(op, times->view) || read_total(op, times, &total))
 		return NULL;
 	if (view_numel(times->view) == 1)
 		return repeat_blocks(op, x, axis + 1, axis, total);

@@ -58,6 +58,18 @@ lt_tensor *new_result_like(struct device *device, const struct view *like, lt_dt
 	return new_result(device, &like->shape, dtype, order);
 }
 
+lt_tensor *new_with_strides(struct device *device, const struct view *like)
+{
+	struct view view = *like;
+	int64_t low = 0, high = 0;
+
+	if (view_numel(like))
+		view_span(like, &low, &high);
+	view.offset = -low;
+	view.storage = device ? device_allocate(device, high - low) : NULL;
+	return view.storage ? tensor_adopting(&view) : NULL;
+}
+
 lt_tensor *new_weak(lt_dtype dtype, union scalar value)
 {
 	struct storage *storage = storage_new(NULL);

@@ -26,6 +26,10 @@ lt_tensor *new_result(struct device *device, const lt_shape *shape, lt_dtype dty
 /* The same, with the shape and the order of axes of `like`. */
 lt_tensor *new_result_like(struct device *device, const struct view *like, lt_dtype dtype);
 
+/* Not initialised, with the shape, dtype and strides of `like`, and so with its gaps and repeats.
+ */
+lt_tensor *new_with_strides(struct device *device, const struct view *like);
+
 /* `dtype` is bool, i64, u64 or f64. */
 lt_tensor *new_weak(lt_dtype dtype, union scalar value);
 

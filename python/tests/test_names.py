@@ -32,7 +32,7 @@ OTHER_NAMES = {
     "Stream.on_complete": "stream_on_complete",
     "Stream.record_event": "event_record",
     "Stream.wait_event": "stream_wait_event",
-    "compile": "capture_begin capture_input capture_end capture_cancel",
+    "compile": "capture_begin capture_input capture_input_like capture_end capture_cancel",
     "numa_devices": "numa_device",
     "asarray": "float int uint bool is_defined",
     "backward": "backward_from",

@@ -33,8 +33,16 @@ typedef struct lt_graph lt_graph;
 LT_API lt_status lt_capture_begin(void);
 LT_API bool lt_is_capturing(void);
 
-/* Stands for the graph's next input. What is written to it, a run writes to the caller's tensor. */
+/* Stands for the next input, row-major. What is written to it, a run writes to the caller's tensor.
+ */
 LT_API lt_tensor *lt_capture_input(lt_shape shape, lt_dtype dtype, const lt_placement *place);
+
+/*
+ * The same, with the shape, dtype, device and strides of `x`. Use it for an input that is
+ * transposed, sliced or expanded: a run then reads it without a copy, and a product sums it in the
+ * calls' order.
+ */
+LT_API lt_tensor *lt_capture_input_like(const lt_tensor *x);
 
 /* Ends the capture even if it fails, as it does if an output is NULL. */
 LT_API lt_graph *lt_capture_end(lt_tensor *const *outputs, size_t count);
@@ -45,9 +53,9 @@ LT_API void lt_graph_free(lt_graph *graph);
 
 /*
  * Runs it as one op on the current stream. The inputs have the captured shapes, dtypes and devices,
- * and are copied unless they are contiguous. The outputs are new row-major tensors with no history,
- * or NULL after a failure. Any number of threads and streams may run a graph at once, unless it
- * writes to tensors from before the capture, as an optimizer's step does.
+ * and are copied unless they have the captured strides. The outputs are new row-major tensors with
+ * no history, or NULL after a failure. Any number of threads and streams may run a graph at once,
+ * unless it writes to tensors from before the capture, as an optimizer's step does.
  *
  * Work that leads to no output and no such write is dropped, and so cannot fail. A run that fails
  * stops there, and the writes that it has made stay.
