@@ -39,7 +39,7 @@ static const struct good {
 	{ "dequantize|quantized_*", "x", MATRIX, .state = QUANTIZED },
 	{ "backward", "loss", .state = LEAF },
 	{ "backward_from|*grad|adam*|sgd", "result|parameters", MATRIX, .state = LEAF },
-	{ "grad|set_grad|*hook*", "x", MATRIX, .state = LEAF },
+	{ "grad|set_grad|share_grad|*hook*", "x", MATRIX, .state = LEAF },
 	{ "conv2d*|*pool2d*", "x|x_shape|grad", IMAGE },
 	{ "conv2d*", "weight|weight_shape", FILTER },
 	{ "conv2d", "bias", { 1, { 1 } } },

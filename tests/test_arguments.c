@@ -30,7 +30,8 @@ static const struct {
 	{ "*", "bias|sorter|zero_point|prepend|append", "LT_NONE" },
 	{ "*_norm|weighted_cross_entropy", "weight", "LT_NONE" },
 	{ "clamp|clamp_|clamp_into|clip*", "min|max", "LT_NONE" },
-	{ "scaled_dot_product_attention|pad|backward_from|set_grad", "mask|value|grad", "LT_NONE" },
+	{ "scaled_dot_product_attention|pad|backward_from|set_grad|share_grad", "mask|value|grad",
+	  "LT_NONE" },
 	{ "*_like|arange|linspace", "dtype", "0" },
 	/* Each has an answer for any value. */
 	{ "dtype_size|dtype_name|shape_equal|memory_set_cache_limit", "dtype|a|b|bytes", "*" },

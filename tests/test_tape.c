@@ -34,6 +34,30 @@ TEST(gradients_add_up_until_removed)
 	assert_values(y, 1, 2);
 }
 
+TEST(a_shared_gradient_is_not_copied_and_later_passes_leave_it_alone)
+{
+	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(2), 1, 2));
+	lt_tensor *given = TENSOR(LT_F32, LT_SHAPE(2), 5, 7);
+
+	assert_ok(lt_share_grad(x, given));
+	assert_true(lt_is_alias_of(lt_grad(x), given));
+	assert_ok(lt_backward(total(x)));
+	assert_values(lt_grad(x), 6, 8);
+	assert_values(given, 5, 7);
+	assert_ok(lt_share_grad(x, lt_expand(lt_select(given, 0, 0), LT_SHAPE(2))));
+	assert_false(lt_is_alias_of(lt_grad(x), given));
+	assert_values(lt_grad(x), 5, 5);
+}
+
+TEST(only_a_recorded_result_is_no_leaf)
+{
+	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(2), 1, 2);
+
+	assert_true(lt_is_leaf(lt_neg(x)));
+	assert_true(lt_is_leaf(leaf(x)));
+	assert_false(lt_is_leaf(lt_neg(x)));
+}
+
 TEST(a_gradient_has_its_leafs_dtype)
 {
 	lt_tensor *half = leaf(TENSOR(LT_BF16, LT_SHAPE(1), 3)),
@@ -202,4 +226,5 @@ RUN_TESTS(CASE(gradients_add_up_until_removed), CASE(a_gradient_has_its_leafs_dt
 	  CASE(a_second_pass_needs_the_tape_kept), CASE(a_long_tape_needs_no_stack),
 	  CASE(threads_may_share_a_leaf), CASE(a_pass_leaves_earlier_views_of_a_gradient_alone),
 	  CASE(a_result_that_changed_behind_the_tape_is_refused),
-	  CASE(a_half_gradient_is_summed_in_f32))
+	  CASE(a_half_gradient_is_summed_in_f32), CASE(only_a_recorded_result_is_no_leaf),
+	  CASE(a_shared_gradient_is_not_copied_and_later_passes_leave_it_alone))

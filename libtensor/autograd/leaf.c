@@ -64,12 +64,20 @@ bool is_private(const lt_tensor *grad)
 	       !view_may_repeat(grad->view);
 }
 
-static bool can_take_over(const struct node *leaf, const lt_tensor *grad)
+/* Whether the leaf can keep its gradient in that memory, and later add to it there. */
+static bool can_hold(const struct node *leaf, const struct view *grad)
 {
-	struct view wanted = *grad->view;
+	struct view wanted = *grad;
 
 	view_set_dense(&wanted, leaf->axis_order);
-	return is_private(grad) && views_coincide(grad->view, &wanted);
+	return grad->dtype == leaf->dtype && devices_mix(grad->storage->device, leaf->device) &&
+	       storage_is_pooled(grad->storage) && !grad->storage->read_only &&
+	       views_coincide(grad, &wanted);
+}
+
+static bool can_take_over(const struct node *leaf, const lt_tensor *grad)
+{
+	return lt_is_unique(grad) && can_hold(leaf, grad->view);
 }
 
 static lt_status accumulate(struct node *leaf, const lt_tensor *grad)
@@ -110,6 +118,12 @@ lt_status add_to_leaf(struct node *leaf, const lt_tensor *grad)
 	status = accumulate(leaf, grad);
 	pthread_mutex_unlock(&leaf->grad_lock);
 	return status;
+}
+
+bool lt_is_leaf(const lt_tensor *x)
+{
+	return !ABSENT_HANDLE("is_leaf", x) &&
+	       (!lt_requires_grad(x) || node_of(x)->rule == RULE_LEAF);
 }
 
 bool lt_has_grad(const lt_tensor *x)
@@ -166,11 +180,10 @@ lt_status lt_set_grad_hook(lt_tensor *x, lt_grad_hook *hook, void *context)
 	return LT_OK;
 }
 
-lt_status lt_set_grad(lt_tensor *x, const lt_tensor *grad)
+static lt_status replace_grad(const char *op, lt_tensor *x, const lt_tensor *grad, bool may_share)
 {
-	const char *op = "set_grad";
 	struct node *leaf = leaf_of(op, x);
-	lt_tensor *copy = NULL, *old;
+	lt_tensor *new = NULL, *old;
 
 	if (!leaf || FAILED_OPTIONAL(op, grad))
 		return failed();
@@ -178,14 +191,25 @@ lt_status lt_set_grad(lt_tensor *x, const lt_tensor *grad)
 		if (!shape_equal(&grad->view->shape, &leaf->shape))
 			return fail(LT_ERR_SHAPE, "%s: `grad` is %s, and the leaf `x` %s", op,
 				    SHAPE_TEXT(&grad->view->shape), SHAPE_TEXT(&leaf->shape));
-		copy = own_copy(op, leaf, grad);
-		if (!copy)
+		new = may_share &&can_hold(leaf, grad->view) ? lt_keep(tensor_new(grad->view)) :
+							       own_copy(op, leaf, grad);
+		if (!new)
 			return failed();
 	}
 	pthread_mutex_lock(&leaf->grad_lock);
 	old = leaf->grad;
-	leaf->grad = copy;
+	leaf->grad = new;
 	pthread_mutex_unlock(&leaf->grad_lock);
 	lt_release(old);
 	return LT_OK;
+}
+
+lt_status lt_set_grad(lt_tensor *x, const lt_tensor *grad)
+{
+	return replace_grad("set_grad", x, grad, false);
+}
+
+lt_status lt_share_grad(lt_tensor *x, const lt_tensor *grad)
+{
+	return replace_grad("share_grad", x, grad, true);
 }

@@ -216,6 +216,8 @@ class Tensor(_RowMethods):
     grad: Tensor | None
     requires_grad: bool
     @property
+    def is_leaf(self) -> bool: ...
+    @property
     def shape(self) -> tuple[int, ...]: ...
     @property
     def strides(self) -> tuple[int, ...]: ...
@@ -390,6 +392,7 @@ current_stream: Callable[..., int]
 stream_completion_fd: Callable[..., int]
 progress_of: Callable[..., int]
 stream_new: Callable[..., object]
+capture_input_like: Callable[..., Tensor]
 capture_end: Callable[..., object]
 event_is_done: Callable[..., bool]
 is_capturing: Callable[..., bool]
@@ -569,6 +572,8 @@ requires_grad: Callable[..., bool]
 set_grad_enabled: Callable[..., bool]
 grad_enabled: Callable[..., bool]
 detach: Callable[..., Tensor]
+is_leaf: Callable[..., bool]
+share_grad: Callable[..., None]
 has_grad: Callable[..., bool]
 grad: Callable[..., Tensor]
 set_grad: Callable[..., None]

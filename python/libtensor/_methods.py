@@ -101,6 +101,7 @@ OTHERS: dict[str, object] = {
     "mT": property(_views.matrix_transpose),
     "device": property(_devices.device_of),
     "grad": property(_autograd.grad, _autograd.set_grad),
+    "is_leaf": property(_core.is_leaf),
     "requires_grad": property(_autograd.requires_grad, set_requires_grad),
     "expand": with_spread_shape(_views.expand),
     "permute": with_spread_shape(_views.permute),

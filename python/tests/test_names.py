@@ -21,7 +21,7 @@ OTHER_NAMES = {
     "Generator": "generator_new generator_free",
     "Generator.load_state_dict": "generator_set_state",
     "Generator.state_dict": "generator_get_state",
-    "Compiled": "graph_run graph_run_into graph_free",
+    "Compiled": "graph_run graph_run_into graph_free share_grad",
     "Compiled.info": "graph_get_info",
     "Compiled.save_dot": "graph_save_dot",
     "Event.is_done": "event_is_done",

@@ -13,6 +13,9 @@ LT_API lt_status lt_set_requires_grad(lt_tensor *x, bool required);
 /* True for such a leaf, and for what was computed from one while recording. */
 LT_API bool lt_requires_grad(const lt_tensor *x);
 
+/* False only for what was computed from such a leaf while recording. */
+LT_API bool lt_is_leaf(const lt_tensor *x);
+
 /* Turns this thread's recording on or off, and returns what it was. It starts on. */
 LT_API bool lt_set_grad_enabled(bool enabled);
 LT_API bool lt_grad_enabled(void);
@@ -43,6 +46,12 @@ LT_API lt_tensor *lt_grad(const lt_tensor *x);
 
 /* Replaces a leaf's gradient with a copy of `grad`; LT_NONE removes it. */
 LT_API lt_status lt_set_grad(lt_tensor *x, const lt_tensor *grad);
+
+/*
+ * The same without the copy, where `grad` has the leaf's dtype, device and layout and lies in the
+ * library's own memory, as a graph's output does. A write to `grad` then changes the gradient.
+ */
+LT_API lt_status lt_share_grad(lt_tensor *x, const lt_tensor *grad);
 
 LT_END_DECLS
 
