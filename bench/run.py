@@ -17,6 +17,7 @@ from pathlib import Path
 import chart
 import contestant
 import growth
+import loading
 import main_job
 import numa_case
 import numpy as np
@@ -101,7 +102,7 @@ def main() -> None:
         return any(word in name for word in words)
 
     cases = [case for case in CASES if is_wanted(case.name)]
-    if not (cases or any(is_wanted(part.NAME) for part in (main_job, numa_case, growth))):
+    if not (cases or any(is_wanted(part.NAME) for part in (main_job, loading, numa_case, growth))):
         parser.error(f"no case has {' or '.join(words)} in its name")
     cases = [case for case in cases if case.dtype != "bfloat16" or has_bf16()]
     os.environ["LT_BENCH_BUILD"] = str(build)
@@ -119,6 +120,10 @@ def main() -> None:
         record, remark = main_job.measure(build, process_of("pytorch"))
         records.append(report(record))
         remarks.append(f"{main_job.NAME}: {remark}")
+    if is_wanted(loading.NAME):
+        record, remark = loading.measure(arguments.rounds)
+        records.append(report(record))
+        remarks.append(f"{loading.NAME}: {remark}")
     if is_wanted(CHAIN):
         seconds = process_of(OURS).call_in(f"with_{OURS}", "seconds_to_capture_chain")
         remarks.append(f"Capturing the chain takes {seconds * 1e3:.3f} ms (target 1).")

@@ -8,6 +8,7 @@ from operator import attrgetter
 from statistics import geometric_mean
 
 import cases
+import loading
 import main_job
 from record import Record
 
@@ -40,6 +41,7 @@ TARGETS: list[tuple[str, str, Measure, Fold, float]] = [
     ("Fused chain, x torch.compile", cases.CHAIN, beside("torch_compile"), min, 1),
     ("Add from C, x NumPy", cases.C_ADD, RATIO, min, 5),
     ("First answer", cases.FIRST_ANSWER, RATIO, min, 3),
+    ("Loading, x the safetensors package", loading.NAME, RATIO, min, 1),
 ]
 
 

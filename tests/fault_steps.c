@@ -222,7 +222,8 @@ static bool save_and_load_safetensors(void)
 
 static bool save_and_load_npy(void)
 {
-	return !lt_save_npy("x.npy", ramp(LT_SHAPE(2, 3))) && mix(lt_load_npy("x.npy", NULL));
+	return !lt_save_npy("x.npy", ramp(LT_SHAPE(2, 3))) && mix(lt_load_npy("x.npy", NULL)) &&
+	       mix(lt_mmap_npy("x.npy", NULL));
 }
 
 static bool lend_and_borrow(void)

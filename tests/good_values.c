@@ -49,6 +49,7 @@ static const struct good {
 	{ "?et_element", "position", { 2, { 0, 0 } } },
 	{ "dict_*|randint*|from_buffer", "position|low|offset", .integer = 0 },
 	{ "copy_in", "count", .integer = 4 },
+	{ "dict_set_metadata_bytes", "length", .integer = 4 },
 	{ "error_set", "status", .integer = LT_ERR_STATE },
 	{ "*", "bytes", .integer = 64 },
 	{ "to_string", "size", .integer = 64 },

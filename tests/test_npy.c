@@ -131,10 +131,10 @@ TEST(aligned_data_is_mapped_privately_and_outlives_a_save_over_it)
 
 	assert_ok(lt_save_npy(FILE_NAME, x));
 	assert_ok(lt_memory_get_stats("cpu", &before));
-	mapped = load();
+	mapped = lt_mmap_npy(FILE_NAME, NULL);
 	assert_ok(lt_memory_get_stats("cpu", &after));
 	assert_int_equal(after.used_bytes, before.used_bytes);
-	assert_ok(lt_neg_(load()));
+	assert_ok(lt_neg_(lt_mmap_npy(FILE_NAME, NULL)));
 	assert_same(load(), x);
 	assert_ok(lt_save_npy(FILE_NAME, lt_slice(mapped, 0, 5, 7, 1)));
 	assert_same(mapped, x);

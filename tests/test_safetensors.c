@@ -177,7 +177,71 @@ TEST(a_large_view_a_weak_scalar_and_an_empty_dict_are_saved)
 	lt_dict_free(dict);
 }
 
-TEST(loaded_tensors_belong_to_the_dict_and_hold_a_private_mapping)
+TEST(loaded_tensors_keep_their_values_whatever_becomes_of_the_file)
+{
+	lt_tensor *x = random_tensor(LT_SHAPE(3 * MiB + 5), LT_I32), *loaded;
+
+	assert_ok(save_x(FILE_NAME, x));
+	loaded = load_x(FILE_NAME, NULL);
+	assert_false(is_mapped());
+	write_string(FILE_NAME, "shorter");
+	assert_same(loaded, x);
+}
+
+TEST(a_load_in_a_capture_gives_each_run_the_files_values)
+{
+	lt_tensor *x = random_tensor(LT_SHAPE(MiB + 5), LT_I32), *output;
+	lt_graph *graph;
+
+	assert_ok(save_x(FILE_NAME, x));
+	assert_ok(lt_capture_begin());
+	output = load_x(FILE_NAME, NULL);
+	graph = lt_capture_end(&output, 1);
+	assert_int_equal(unlink(FILE_NAME), 0);
+	assert_ok(lt_graph_run(graph, NULL, 0, &output, 1));
+	assert_same(output, x);
+	lt_graph_free(graph);
+}
+
+TEST(a_read_that_fails_is_an_error)
+{
+	assert_ok(save_x(FILE_NAME, lt_int(1)));
+	forbid_system_call(SYS_pread64, EIO);
+	assert_load_fails(LT_ERR_SYSTEM, strerror(EIO));
+}
+
+TEST(a_file_larger_than_memory_is_refused_unless_it_is_mapped)
+{
+	lt_dict *dict;
+
+	write_by_hand(FILE_NAME, "{" BYTES("x", 1099511627776, 0, 1099511627776) "}", 0);
+	assert_int_equal(truncate(FILE_NAME, lt_numel(contents_of(FILE_NAME)) + (1L << 40)), 0);
+	assert_load_fails(LT_ERR_MEMORY, "lt_mmap_");
+	dict = lt_mmap_safetensors(FILE_NAME, NULL);
+	assert_values(lt_select(lt_dict_get(dict, "x"), 0, -1), 0);
+	lt_dict_free(dict);
+}
+
+TEST(a_tensor_of_an_unsupported_dtype_fails_alone_and_is_never_dropped)
+{
+	lt_dict *dict;
+
+	write_by_hand(FILE_NAME,
+		      "{'q':{'dtype':'F8_E4M3','shape':[4],'data_offsets':[0,4]},"
+		      "'x':{'dtype':'F32','shape':[],'data_offsets':[4,8]}}",
+		      8);
+	dict = lt_load_safetensors(FILE_NAME, NULL);
+	assert_values(lt_dict_get(dict, "x"), -2);
+	assert_true(lt_dict_has(dict, "q"));
+	assert_refused(lt_dict_get(dict, "q"), LT_ERR_DTYPE,
+		       "\"q\" has the unsupported dtype \"F8_E4M3\"");
+	assert_fails(lt_save_safetensors(FILE_NAME, dict), LT_ERR_DTYPE, "\"q\"");
+	assert_ok(lt_dict_set(dict, "q", lt_int(1)));
+	assert_ok(lt_save_safetensors(FILE_NAME, dict));
+	lt_dict_free(dict);
+}
+
+TEST(mapped_tensors_belong_to_the_dict_and_hold_a_private_mapping)
 {
 	lt_memory_stats stats = { .size = sizeof(stats) };
 	lt_scope scope = lt_scope_open();
@@ -188,7 +252,7 @@ TEST(loaded_tensors_belong_to_the_dict_and_hold_a_private_mapping)
 	lt_dict_set(dict, "x", TENSOR(LT_F64, LT_SHAPE(2), 1, 2));
 	assert_ok(lt_save_safetensors(FILE_NAME, dict));
 	lt_dict_free(dict);
-	dict = lt_load_safetensors(FILE_NAME, NULL);
+	dict = lt_mmap_safetensors(FILE_NAME, NULL);
 	lt_scope_close(scope);
 	assert_ok(lt_memory_get_stats("cpu", &stats));
 	assert_int_equal(stats.used_bytes, 0);
@@ -235,8 +299,9 @@ TEST(a_bad_header_is_an_error_that_says_what_is_wrong)
 		{ "{" BYTES("a", 8, -8, 0) "}", LT_ERR_FORMAT, "`data_offsets`" },
 		{ "{" BYTES("a", -8, 0, 8) "}", LT_ERR_FORMAT, "`shape`" },
 		{ "{" BYTES("a", 8.0, 0, 8) "}", LT_ERR_FORMAT, "`shape`" },
-		{ X_IS("'dtype':'F8_E4M3','shape':[8]"), LT_ERR_DTYPE,
-		  "unknown dtype \"F8_E4M3\"" },
+		{ X_IS("'dtype':'F8_E4M3','shape':[8]"), LT_ERR_FORMAT, "`data_offsets`" },
+		{ X_IS("'dtype':'U8\\u0000','shape':[8]"), LT_ERR_FORMAT, "`dtype`" },
+		{ "{" BYTES("a\\u0000", 8, 0, 8) "}", LT_ERR_FORMAT, "null character" },
 		{ X_IS("'dtype':'U8','shape':[4294967296,4294967296]"), LT_ERR_LIMIT, "limit" },
 		{ X_IS("'dtype':'U8','shape':[1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,8]"), LT_ERR_LIMIT,
 		  "rank 17" },
@@ -339,9 +404,12 @@ TEST(a_header_past_the_limits_is_refused_unparsed)
 TEST(saving_over_the_mapped_file_leaves_its_tensors_valid)
 {
 	lt_tensor *x = random_tensor(LT_SHAPE(100000), LT_F32), *mapped;
+	lt_dict *dict;
 
 	assert_ok(save_x(FILE_NAME, x));
-	mapped = load_x(FILE_NAME, NULL);
+	dict = lt_mmap_safetensors(FILE_NAME, NULL);
+	mapped = lt_detach(lt_dict_get(dict, "x"));
+	lt_dict_free(dict);
 	assert_ok(save_x(FILE_NAME, lt_slice(mapped, 0, 5, 7, 1)));
 	assert_same(mapped, x);
 	assert_same(load_x(FILE_NAME, NULL), lt_slice(x, 0, 5, 7, 1));
@@ -537,7 +605,12 @@ RUN_TESTS(CHILD_CASE(data_at_any_alignment_loads_on_any_device),
 	  CHILD_CASE(any_dtype_shape_layout_name_and_device_round_trips),
 	  CHILD_CASE(every_bit_pattern_survives_but_true_becomes_one),
 	  CHILD_CASE(a_large_view_a_weak_scalar_and_an_empty_dict_are_saved),
-	  CHILD_CASE(loaded_tensors_belong_to_the_dict_and_hold_a_private_mapping),
+	  CHILD_CASE(loaded_tensors_keep_their_values_whatever_becomes_of_the_file),
+	  CHILD_CASE(a_load_in_a_capture_gives_each_run_the_files_values),
+	  CHILD_CASE(a_read_that_fails_is_an_error),
+	  CHILD_CASE(a_file_larger_than_memory_is_refused_unless_it_is_mapped),
+	  CHILD_CASE(a_tensor_of_an_unsupported_dtype_fails_alone_and_is_never_dropped),
+	  CHILD_CASE(mapped_tensors_belong_to_the_dict_and_hold_a_private_mapping),
 	  CHILD_CASE(the_current_device_and_pinning_get_copies),
 	  CHILD_CASE(a_bad_header_is_an_error_that_says_what_is_wrong),
 	  CHILD_CASE(something_else_in_the_files_place_is_named),

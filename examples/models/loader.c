@@ -33,6 +33,7 @@ lt_tensor *read_weight(struct loader *loader, const char *name, lt_shape shape)
 	if (!lt_dict_has(loader->file, name))
 		errx(EXIT_FAILURE, "%s: tensor \"%s\" is missing", loader->path, name);
 	x = lt_dict_get(loader->file, name);
+	require(x);
 	dtype = lt_dtype_of(x);
 	if (dtype != LT_F32 && dtype != LT_F16 && dtype != LT_BF16 && dtype != LT_F64)
 		errx(EXIT_FAILURE, "%s: tensor \"%s\" is %s, not a float", loader->path, name,
@@ -59,11 +60,10 @@ void skip_weight(struct loader *loader, const char *name)
 lt_tensor *keep_weight(struct loader *loader, const lt_tensor *x)
 {
 	const char *name = NAMED("%zu", lt_dict_count(loader->kept));
-	bool copies = loader->weights == WEIGHTS_COPIED;
-	lt_tensor *kept = lt_to(copies ? lt_clone(x) : lt_contiguous(x), LT_F32,
-				LT_PLACE(.device = loader->device));
+	bool freezes = loader->weights == WEIGHTS_COPIED;
+	lt_tensor *kept = lt_to(lt_contiguous(x), LT_F32, LT_PLACE(.device = loader->device));
 
-	require((!copies || !lt_freeze(kept)) && !lt_dict_set(loader->kept, name, kept));
+	require((!freezes || !lt_freeze(kept)) && !lt_dict_set(loader->kept, name, kept));
 	return lt_dict_get(loader->kept, name);
 }
 
@@ -101,7 +101,8 @@ struct model *model_load(const char *name, const char *path, const char *device,
 		if (++i == sizeof(known) / sizeof(*known))
 			errx(EXIT_FAILURE, "there is no model \"%s\" (try " MODEL_NAMES ")", name);
 	scope = lt_scope_open();
-	loader.file = lt_load_safetensors(path, LT_PLACE(.device = "cpu"));
+	loader.file = (weights == WEIGHTS_MAPPED ? lt_mmap_safetensors : lt_load_safetensors)(
+		path, LT_PLACE(.device = "cpu"));
 	loader.seen = lt_dict_new();
 	loader.kept = lt_dict_new();
 	require(loader.file && loader.seen && loader.kept);

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Named tensors and metadata: two tables that keep their order. */
-#include <libtensor/dict.h>
+#include "io/dict.h"
 
 #include <jansson.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <libtensor/scope.h>
 
@@ -12,6 +13,7 @@
 struct entry {
 	json_t *name;
 	void *value;
+	json_t *unsupported_dtype; /* says why a tensor's value is NULL */
 };
 
 struct table {
@@ -25,10 +27,10 @@ struct lt_dict {
 	struct table metadata; /* of JSON strings */
 };
 
-static json_t *copy_text(const char *op, const char *what, const char *text)
+static json_t *copy_text(const char *op, const char *what, const char *text, size_t bytes)
 {
 	json_error_t error;
-	json_t *copy = json_pack_ex(&error, 0, "s", text);
+	json_t *copy = json_pack_ex(&error, 0, "s%", text, bytes);
 
 	if (copy)
 		return copy;
@@ -68,7 +70,7 @@ static struct entry *find_or_add(const char *op, struct table *table, const char
 
 	if (entry)
 		return entry;
-	copy = copy_text(op, what, name);
+	copy = copy_text(op, what, name, strlen(name));
 	if (!copy)
 		return NULL;
 	if (!make_room(table) ||
@@ -91,8 +93,10 @@ static const char *name_at(const char *op, const struct table *table, size_t pos
 
 static void free_table(struct table *table)
 {
-	for (size_t i = 0; i < table->count; i++)
+	for (size_t i = 0; i < table->count; i++) {
 		json_decref(table->entries[i].name);
+		json_decref(table->entries[i].unsupported_dtype);
+	}
 	free(table->entries);
 	json_decref(table->positions);
 }
@@ -141,6 +145,16 @@ lt_status lt_dict_set(lt_dict *dict, const char *name, const lt_tensor *tensor)
 	return LT_OK;
 }
 
+lt_status dict_add_unsupported(lt_dict *dict, const char *name, const char *dtype)
+{
+	const char *op = "dict_set";
+	struct entry *entry = find_or_add(op, &dict->tensors, "name", name);
+
+	if (entry)
+		entry->unsupported_dtype = copy_text(op, "dtype", dtype, strlen(dtype));
+	return entry && entry->unsupported_dtype ? LT_OK : failed();
+}
+
 bool lt_dict_has(const lt_dict *dict, const char *name)
 {
 	return !ABSENT("dict_has", dict) && !ABSENT("dict_has", name) && find(&dict->tensors, name);
@@ -155,6 +169,10 @@ lt_tensor *lt_dict_get(const lt_dict *dict, const char *name)
 	entry = find(&dict->tensors, name);
 	if (!entry)
 		return fail_null(LT_ERR_INDEX, "dict_get: no tensor is named \"%s\"", name);
+	if (!entry->value)
+		return fail_null(LT_ERR_DTYPE,
+				 "dict_get: tensor \"%.200s\" has the unsupported dtype \"%.40s\"",
+				 name, json_string_value(entry->unsupported_dtype));
 	return entry->value;
 }
 
@@ -168,15 +186,15 @@ const char *lt_dict_name(const lt_dict *dict, size_t position)
 	return ABSENT("dict_name", dict) ? NULL : name_at("dict_name", &dict->tensors, position);
 }
 
-lt_status lt_dict_set_metadata(lt_dict *dict, const char *key, const char *value)
+static lt_status set_metadata(const char *op, lt_dict *dict, const char *key, const char *value,
+			      size_t bytes)
 {
-	const char *op = "dict_set_metadata";
 	struct entry *entry;
 	json_t *copy;
 
 	if (ABSENT(op, dict) || ABSENT(op, key) || ABSENT(op, value))
 		return failed();
-	copy = copy_text(op, "value", value);
+	copy = copy_text(op, "value", value, bytes);
 	entry = copy ? find_or_add(op, &dict->metadata, "key", key) : NULL;
 	if (!entry) {
 		json_decref(copy);
@@ -185,6 +203,30 @@ lt_status lt_dict_set_metadata(lt_dict *dict, const char *key, const char *value
 	json_decref(entry->value);
 	entry->value = copy;
 	return LT_OK;
+}
+
+lt_status lt_dict_set_metadata(lt_dict *dict, const char *key, const char *value)
+{
+	return set_metadata("dict_set_metadata", dict, key, value,
+			    value && (const void *)value != LT_NONE ? strlen(value) : 0);
+}
+
+lt_status lt_dict_set_metadata_bytes(lt_dict *dict, const char *key, const char *value,
+				     size_t length)
+{
+	const char *op = "dict_set_metadata_bytes";
+
+	return CHECK_LENGTH(op, length) ?: set_metadata(op, dict, key, value, length);
+}
+
+size_t lt_dict_metadata_length(const lt_dict *dict, const char *key)
+{
+	struct entry *entry;
+
+	if (ABSENT("dict_metadata_length", dict) || ABSENT("dict_metadata_length", key))
+		return 0;
+	entry = find(&dict->metadata, key);
+	return entry ? json_string_length(entry->value) : 0;
 }
 
 const char *lt_dict_metadata(const lt_dict *dict, const char *key)

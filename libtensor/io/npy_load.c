@@ -2,6 +2,7 @@
 /* Loading npy. The header is checked against the file before the tensor is made. */
 #include <libtensor/io.h>
 
+#include <stdlib.h>
 #include <string.h>
 
 #include <libtensor/scope.h>
@@ -9,25 +10,24 @@
 
 #include "core/error.h"
 #include "core/util.h"
-#include "io/byte_order.h"
 #include "io/file_op.h"
-#include "io/mapped_file.h"
+#include "io/input_file.h"
 #include "io/npy.h"
 
-static lt_status check_mark(const char *op, const struct mapped_file *file)
+static lt_status check_mark(const char *op, const struct input_file *file)
 {
-	const char *kind = mapped_file_guess_kind(file);
+	const char *kind = input_file_guess_kind(file);
 
-	if (!memcmp(file->data, NPY_MARK, min64(file->bytes, NPY_MARK_BYTES)))
+	if (!memcmp(file->start, NPY_MARK, min64(file->bytes, NPY_MARK_BYTES)))
 		return LT_OK;
-	if (file->bytes >= 2 && !memcmp(file->data, "PK", 2))
+	if (file->bytes >= 2 && !memcmp(file->start, "PK", 2))
 		kind = "a zip archive, such as an .npz (unpack its npy files with `unzip`)";
 	if (kind)
 		return fail(LT_ERR_FORMAT, "%s: not npy, but %s", op, kind);
 	return fail(LT_ERR_FORMAT, "%s: not npy: it does not begin with \\x93NUMPY", op);
 }
 
-static lt_status check_reaches(const char *op, const struct mapped_file *file, size_t end)
+static lt_status check_reaches(const char *op, const struct input_file *file, size_t end)
 {
 	if (file->bytes >= end)
 		return LT_OK;
@@ -35,12 +35,14 @@ static lt_status check_reaches(const char *op, const struct mapped_file *file, s
 		    file->bytes, end);
 }
 
-static lt_status read_header(const char *op, const struct mapped_file *file,
+static lt_status read_header(const char *op, const struct input_file *file,
 			     struct npy_header *header, size_t *data_start)
 {
-	const uint8_t *version = (const uint8_t *)file->data + NPY_MARK_BYTES;
+	const uint8_t *version = (const uint8_t *)file->start + NPY_MARK_BYTES;
 	uint32_t length = 0;
+	lt_status status;
 	size_t start;
+	char *text;
 
 	TRY(check_mark(op, file));
 	TRY(check_reaches(op, file, NPY_LENGTH_OFFSET));
@@ -49,29 +51,40 @@ static lt_status read_header(const char *op, const struct mapped_file *file,
 			    op, version[0], version[1]);
 	start = NPY_LENGTH_OFFSET + (version[0] == 1 ? sizeof(uint16_t) : sizeof(uint32_t));
 	TRY(check_reaches(op, file, start));
-	memcpy(&length, file->data + NPY_LENGTH_OFFSET, start - NPY_LENGTH_OFFSET);
+	memcpy(&length, file->start + NPY_LENGTH_OFFSET, start - NPY_LENGTH_OFFSET);
 	if (length > NPY_MAX_HEADER_BYTES)
 		return fail(LT_ERR_LIMIT, "%s: a header of %u bytes is past the limit of %d", op,
 			    length, NPY_MAX_HEADER_BYTES);
 	*data_start = start + length;
 	TRY(check_reaches(op, file, *data_start));
-	return npy_parse_header(op, file->data + start, length, header);
+	text = input_file_read(file, start, length);
+	status = text ? npy_parse_header(op, text, length, header) : failed();
+	free(text);
+	return status;
 }
 
 /* What lies past the array would be lost without a word, or shows that the header is wrong. */
-static lt_status check_ends_at(const char *op, const struct mapped_file *file, size_t end)
+static lt_status check_ends_at(const char *op, const struct input_file *file, size_t end)
 {
+	bool holds_another;
+	char *next;
+
 	TRY(check_reaches(op, file, end));
 	if (file->bytes == end)
 		return LT_OK;
-	if (file->bytes - end > NPY_MARK_BYTES &&
-	    !memcmp(file->data + end, NPY_MARK, NPY_MARK_BYTES))
+	next = input_file_read(file, end, min64(file->bytes - end, NPY_MARK_BYTES));
+	if (!next)
+		return failed();
+	holds_another =
+		file->bytes - end > NPY_MARK_BYTES && !memcmp(next, NPY_MARK, NPY_MARK_BYTES);
+	free(next);
+	if (holds_another)
 		return fail(LT_ERR_FORMAT, "%s: it holds several arrays (give each a file)", op);
 	return fail(LT_ERR_FORMAT, "%s: %zu stray bytes follow the array", op, file->bytes - end);
 }
 
 /* Column-major elements are the row-major ones of the reversed shape. */
-static lt_tensor *column_major(struct mapped_file *file, size_t start,
+static lt_tensor *column_major(struct input_file *file, size_t start,
 			       const struct npy_header *header)
 {
 	lt_shape reversed = { header->shape.ndim };
@@ -82,12 +95,13 @@ static lt_tensor *column_major(struct mapped_file *file, size_t start,
 		order.axes[i] = order.count - 1 - i;
 		reversed.dims[i] = header->shape.dims[order.axes[i]];
 	}
-	return lt_scope_return(
-		scope,
-		lt_permute(mapped_file_tensor(file, start, &reversed, header->dtype), order));
+	return lt_scope_return(scope,
+			       lt_permute(input_file_tensor(file, start, &reversed, header->dtype,
+							    header->big_endian),
+					  order));
 }
 
-static lt_tensor *load(const char *op, struct mapped_file *file)
+static lt_tensor *make_tensor(const char *op, struct input_file *file)
 {
 	struct npy_header header = { 0 };
 	size_t start = 0, count, size;
@@ -99,28 +113,39 @@ static lt_tensor *load(const char *op, struct mapped_file *file)
 	size = dtypes[header.dtype].size;
 	if (check_ends_at(op, file, start + count * size))
 		return NULL;
-	if (header.big_endian)
-		swap_bytes(file->data + start, count, size); /* the mapping is private */
-	x = header.fortran_order ? column_major(file, start, &header) :
-				   mapped_file_tensor(file, start, &header.shape, header.dtype);
+	x = header.fortran_order ?
+		    column_major(file, start, &header) :
+		    input_file_tensor(file, start, &header.shape, header.dtype, header.big_endian);
 	if (!x)
 		record_error(failed(), 0, "%s: %s", op, lt_error_message());
 	return x;
 }
 
-lt_tensor *lt_load_npy(const char *path, const lt_placement *place)
+static lt_tensor *load(const char *verb, const char *path, const lt_placement *place,
+		       enum load_mode mode)
 {
-	struct mapped_file *file;
+	struct input_file file;
 	struct file_op op;
 	lt_tensor *x;
 
-	if (ABSENT("load_npy", path))
+	if (ABSENT(verb, path))
 		return NULL;
-	name_file_op(&op, "load_npy", path);
-	file = mapped_file_open(op.text, path, place);
-	if (!file)
+	name_file_op(&op, verb, path);
+	if (input_file_open(&file, op.text, path, place, mode))
 		return NULL;
-	x = load(op.text, file);
-	mapped_file_release(file);
-	return x;
+	x = make_tensor(op.text, &file);
+	if (!input_file_close(&file, x ? LT_OK : failed()))
+		return x;
+	lt_release(x);
+	return NULL;
+}
+
+lt_tensor *lt_load_npy(const char *path, const lt_placement *place)
+{
+	return load("load_npy", path, place, LOAD_READ);
+}
+
+lt_tensor *lt_mmap_npy(const char *path, const lt_placement *place)
+{
+	return load("mmap_npy", path, place, LOAD_MAP);
 }

@@ -13,8 +13,9 @@
 
 #include "core/error.h"
 #include "core/shape.h"
+#include "io/dict.h"
 #include "io/file_op.h"
-#include "io/mapped_file.h"
+#include "io/input_file.h"
 #include "io/safetensors.h"
 #include "memory/pages.h"
 
@@ -24,15 +25,15 @@
 
 /* One tensor's part of the header. Offsets count from the start of the data. */
 struct record {
-	const char *name;
-	lt_dtype dtype;
+	const char *name, *dtype_name;
+	lt_dtype dtype; /* LT_NO_DTYPE for one that the library lacks, such as F8_E4M3 */
 	lt_shape shape;
 	int64_t begin, end;
 };
 
 struct loader {
 	const char *op;
-	struct mapped_file *file;
+	struct input_file *file;
 	size_t data_start;
 	json_t *header;
 	struct record *records;
@@ -43,15 +44,14 @@ struct loader {
 #define fail_record(status, op, record, format, ...) \
 	fail(status, "%s: tensor \"%.200s\": " format, op, (record)->name, ##__VA_ARGS__)
 
-static lt_status read_header_length(const char *op, const struct mapped_file *file,
-				    uint64_t *length)
+static lt_status read_header_length(const char *op, const struct input_file *file, uint64_t *length)
 {
 	bool has_length = file->bytes > LENGTH_BYTES;
-	const char *kind = mapped_file_guess_kind(file);
+	const char *kind = input_file_guess_kind(file);
 
 	/* A length can look like another format's mark, so the header's first byte decides. */
-	if (!has_length || !file->data[LENGTH_BYTES] ||
-	    !strchr("{ \t\r\n", file->data[LENGTH_BYTES])) {
+	if (!has_length || !file->start[LENGTH_BYTES] ||
+	    !strchr("{ \t\r\n", file->start[LENGTH_BYTES])) {
 		if (kind)
 			return fail(LT_ERR_FORMAT, "%s: not safetensors, but %s", op, kind);
 		if (has_length)
@@ -60,7 +60,7 @@ static lt_status read_header_length(const char *op, const struct mapped_file *fi
 		return fail(LT_ERR_FORMAT, "%s: the file is cut off: it has only %zu bytes", op,
 			    file->bytes);
 	}
-	memcpy(length, file->data, LENGTH_BYTES);
+	memcpy(length, file->start, LENGTH_BYTES);
 	if (*length <= file->bytes - LENGTH_BYTES)
 		return LT_OK;
 	if (kind && *length > MAX_HEADER_BYTES)
@@ -106,7 +106,8 @@ static bool parse(const char *text, size_t bytes, size_t values, json_t **json, 
 	if (!parser_has_room(bytes, values))
 		return true;
 	errno = 0;
-	*json = json_load_callback(feed_byte, &feed, JSON_REJECT_DUPLICATES, error);
+	*json = json_load_callback(feed_byte, &feed, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL,
+				   error);
 	return feed.met_shortage || errno == ENOMEM;
 }
 
@@ -126,14 +127,12 @@ static bool runs_out(const char *text, size_t bytes, size_t values, json_t **jso
 	return !agrees;
 }
 
-static lt_status parse_header(struct loader *loader)
+static lt_status parse_header(struct loader *loader, const char *text, size_t length)
 {
-	const char *op = loader->op, *text = loader->file->data + LENGTH_BYTES;
+	const char *op = loader->op;
 	json_error_t error;
-	uint64_t length = 0;
 	size_t values;
 
-	TRY(read_header_length(op, loader->file, &length));
 	TRY(safetensors_measure_header(op, text, length, &values));
 	if (runs_out(text, length, values, &loader->header, &error))
 		return fail(LT_ERR_MEMORY, "%s: out of memory for a header of %s", op,
@@ -145,8 +144,26 @@ static lt_status parse_header(struct loader *loader)
 		return fail(LT_ERR_FORMAT, "%s: the header is not a JSON object", op);
 	if (json_error_code(&error) == json_error_duplicate_key)
 		return fail(LT_ERR_FORMAT, "%s: the header gives a name twice: %s", op, error.text);
+	if (json_error_code(&error) == json_error_null_byte_in_key)
+		return fail(LT_ERR_FORMAT,
+			    "%s: the name that ends at the header's byte %d holds a null character",
+			    op, error.position);
 	return fail(LT_ERR_FORMAT, "%s: the header is not valid JSON at its byte %d: %s", op,
 		    error.position, error.text);
+}
+
+static lt_status read_header(struct loader *loader)
+{
+	uint64_t length = 0;
+	lt_status status;
+	char *text;
+
+	TRY(read_header_length(loader->op, loader->file, &length));
+	TRY(safetensors_check_header(loader->op, length, 0));
+	text = input_file_read(loader->file, LENGTH_BYTES, length);
+	status = text ? parse_header(loader, text, length) : failed();
+	free(text);
+	return status;
 }
 
 static bool read_counts(const json_t *array, int64_t *counts)
@@ -165,12 +182,13 @@ static lt_status read_dtype(const char *op, const json_t *json, struct record *r
 {
 	const char *name = json_string_value(json);
 
-	if (!name)
+	if (!name || strlen(name) != json_string_length(json))
 		return fail_record(LT_ERR_FORMAT, op, record, "`dtype` is missing or not text");
-	for (record->dtype = LT_BOOL; record->dtype < DTYPE_COUNT; record->dtype++)
-		if (!strcmp(name, safetensors_dtype_names[record->dtype]))
-			return LT_OK;
-	return fail_record(LT_ERR_DTYPE, op, record, "unknown dtype \"%.40s\"", name);
+	record->dtype_name = name;
+	for (lt_dtype dtype = LT_BOOL; dtype < DTYPE_COUNT; dtype++)
+		if (!strcmp(name, safetensors_dtype_names[dtype]))
+			record->dtype = dtype;
+	return LT_OK;
 }
 
 static lt_status read_shape(const char *op, const json_t *json, struct record *record)
@@ -195,7 +213,7 @@ static lt_status read_offsets(const char *op, const json_t *json, struct record 
 				   "`data_offsets` is not [begin, end] with 0 <= begin <= end");
 	record->begin = offsets[0];
 	record->end = offsets[1];
-	if (record->end - record->begin != needed)
+	if (record->dtype && record->end - record->begin != needed)
 		return fail_record(LT_ERR_FORMAT, op, record,
 				   "%s %s needs %" PRId64 " bytes, but its offsets give %" PRId64,
 				   dtypes[record->dtype].name, SHAPE_TEXT(&record->shape), needed,
@@ -215,7 +233,8 @@ static lt_status read_metadata(struct loader *loader, json_t *metadata)
 		if (!json_is_string(value))
 			return fail(LT_ERR_FORMAT, "%s: the metadata \"%.200s\" is not text",
 				    loader->op, key);
-		TRY(lt_dict_set_metadata(loader->dict, key, json_string_value(value)));
+		TRY(lt_dict_set_metadata_bytes(loader->dict, key, json_string_value(value),
+					       json_string_length(value)));
 	}
 	return LT_OK;
 }
@@ -294,41 +313,58 @@ static lt_status check_coverage(const struct loader *loader)
 	return status;
 }
 
-static lt_status make_tensors(struct loader *loader)
+static lt_status add_entry(struct loader *loader, const struct record *record)
 {
-	for (size_t i = 0; i < loader->count; i++) {
-		const struct record *record = &loader->records[i];
-		lt_tensor *tensor =
-			lt_keep(mapped_file_tensor(loader->file, loader->data_start + record->begin,
-						   &record->shape, record->dtype));
-		lt_status status = lt_dict_set(loader->dict, record->name, tensor);
+	lt_tensor *tensor;
+	lt_status status;
 
-		lt_release(tensor);
-		if (status)
-			return safetensors_blame(loader->op, record->name);
-	}
+	if (!record->dtype)
+		return dict_add_unsupported(loader->dict, record->name, record->dtype_name);
+	tensor = lt_keep(input_file_tensor(loader->file, loader->data_start + record->begin,
+					   &record->shape, record->dtype, false));
+	status = lt_dict_set(loader->dict, record->name, tensor);
+	lt_release(tensor);
+	return status;
+}
+
+static lt_status fill_dict(struct loader *loader)
+{
+	if (!loader->dict || read_header(loader) || read_records(loader) || check_coverage(loader))
+		return failed();
+	for (size_t i = 0; i < loader->count; i++)
+		if (add_entry(loader, &loader->records[i]))
+			return safetensors_blame(loader->op, loader->records[i].name);
 	return LT_OK;
 }
 
-lt_dict *lt_load_safetensors(const char *path, const lt_placement *place)
+static lt_dict *load(const char *verb, const char *path, const lt_placement *place,
+		     enum load_mode mode)
 {
+	struct input_file file;
 	struct file_op op;
-	struct loader loader = { .op = op.text };
+	struct loader loader = { op.text, &file };
 
-	if (ABSENT("load_safetensors", path))
+	if (ABSENT(verb, path))
 		return NULL;
-	name_file_op(&op, "load_safetensors", path);
-	loader.file = mapped_file_open(op.text, path, place);
-	if (!loader.file)
+	name_file_op(&op, verb, path);
+	if (input_file_open(&file, op.text, path, place, mode))
 		return NULL;
 	loader.dict = lt_dict_new();
-	if (!loader.dict || parse_header(&loader) || read_records(&loader) ||
-	    check_coverage(&loader) || make_tensors(&loader)) {
+	if (input_file_close(&file, fill_dict(&loader))) {
 		lt_dict_free(loader.dict);
 		loader.dict = NULL;
 	}
 	free(loader.records);
 	json_decref(loader.header);
-	mapped_file_release(loader.file);
 	return loader.dict;
+}
+
+lt_dict *lt_load_safetensors(const char *path, const lt_placement *place)
+{
+	return load("load_safetensors", path, place, LOAD_READ);
+}
+
+lt_dict *lt_mmap_safetensors(const char *path, const lt_placement *place)
+{
+	return load("mmap_safetensors", path, place, LOAD_MAP);
 }

@@ -45,9 +45,11 @@ static lt_status check_least_header(const char *op, const lt_dict *dict)
 	for (size_t i = 0; i < lt_dict_metadata_count(dict); i++) {
 		const char *key = lt_dict_metadata_key(dict, i);
 
-		bytes += strlen(key) + strlen(lt_dict_metadata(dict, key));
+		bytes += strlen(key) + lt_dict_metadata_length(dict, key);
 	}
 	for (size_t i = 0; i < lt_dict_count(dict) && values <= MAX_HEADER_VALUES; i++) {
+		if (!tensor_at(dict, i))
+			return fail(failed(), "%s: %s", op, lt_error_message());
 		bytes += strlen(lt_dict_name(dict, i));
 		values += VALUES_PER_TENSOR + max64(1, lt_ndim(tensor_at(dict, i)));
 	}
@@ -81,8 +83,10 @@ static json_t *describe_metadata(const lt_dict *dict)
 
 	for (size_t i = 0; i < lt_dict_metadata_count(dict); i++) {
 		const char *key = lt_dict_metadata_key(dict, i);
+		json_t *value = json_stringn(lt_dict_metadata(dict, key),
+					     lt_dict_metadata_length(dict, key));
 
-		if (json_object_set_new(metadata, key, json_string(lt_dict_metadata(dict, key)))) {
+		if (json_object_set_new(metadata, key, value)) {
 			json_decref(metadata);
 			return NULL;
 		}

@@ -71,6 +71,7 @@ PHRASES = {
     "lt_set_requires_grad": "requires_grad_()",
     "lt_to_device": "to_device()",
     "lt_transpose": "transpose()",
+    "the lt_mmap_ form of this call": "mmap=True",
 }
 
 # Text in double quotes is the caller's own, such as a path, and is matched only to be passed over.

@@ -6,7 +6,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 from . import _core
 from ._core import Tensor
@@ -15,6 +15,24 @@ from ._exchange import asarray
 AnyPath: TypeAlias = str | bytes | os.PathLike[str]
 
 NPY_MARK = b"\x93NUMPY"
+
+
+class UnsupportedTensor:
+    """Keeps the place of a tensor whose dtype the library lacks. Any use is an error by name."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+    def refuse(self) -> NoReturn:
+        raise TypeError(self.reason)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("__") and name != "__array__":
+            raise AttributeError(name)
+        self.refuse()
+
+    def __repr__(self) -> str:
+        return f"<{self.reason}>"
 
 
 class TensorDict(dict[str, Tensor]):
@@ -26,15 +44,30 @@ class TensorDict(dict[str, Tensor]):
         super().__init__(tensors or {})
         self.metadata = dict(metadata or {})
 
+    def __getitem__(self, name: str) -> Tensor:
+        value: Tensor | UnsupportedTensor = super().__getitem__(name)
+        if isinstance(value, UnsupportedTensor):
+            value.refuse()
+        return value
 
-def load_safetensors(path: AnyPath, /, *, device: str | None = None) -> TensorDict:
+    def get(self, name: str, default: Any = None, /) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+
+def load_safetensors(
+    path: AnyPath, /, *, device: str | None = None, mmap: bool = False
+) -> TensorDict:
     """load(), for this format alone."""
-    return TensorDict(*_core.load_safetensors(path, device))
+    entries, metadata = _core.load_safetensors(path, device, mmap)
+    for name, entry in entries.items():
+        if isinstance(entry, str):
+            entries[name] = UnsupportedTensor(entry.replace("dict_get", os.fsdecode(path), 1))
+    return TensorDict(entries, metadata)
 
 
-def load_npy(path: AnyPath, /, *, device: str | None = None) -> Tensor:
+def load_npy(path: AnyPath, /, *, device: str | None = None, mmap: bool = False) -> Tensor:
     """load(), for this format alone."""
-    return _core.load_npy(path, device)
+    return _core.load_npy(path, device, mmap)
 
 
 def save_safetensors(
@@ -61,15 +94,16 @@ def is_npy(path: Path) -> bool:
     return path.suffix.lower() in (".npy", ".npz")
 
 
-def load(path: AnyPath, /, *, device: str | None = None) -> Any:
+def load(path: AnyPath, /, *, device: str | None = None, mmap: bool = False) -> Any:
     """
     A TensorDict from a safetensors file, or a Tensor from an npy file.
 
-    On cpu the file is mapped, not copied, and a write to a tensor stays private. The file may be
-    replaced or deleted meanwhile, but not rewritten in place, as numpy.save() does.
+    The tensors own their bytes. For data larger than memory, `mmap` leaves them in the file's
+    pages on cpu: the file may then be replaced or deleted, but not rewritten in place, as
+    numpy.save() does.
     """
     reader = load_npy if is_npy(Path(os.fsdecode(path))) else load_safetensors
-    return reader(path, device=device)
+    return reader(path, device=device, mmap=mmap)
 
 
 def save(path: AnyPath, value: object, /, *, metadata: Mapping[str, str] | None = None) -> None:

@@ -12,6 +12,20 @@ static int put(PyObject *dict, const char *key, PyObject *value)
 	return status;
 }
 
+/* The Tensor, or for one that could not be loaded, the message that says why. */
+static PyObject *entry_of(const lt_dict *dict, const char *name)
+{
+	const lt_tensor *x = lt_dict_get(dict, name);
+	PyObject *reason;
+
+	if (x)
+		return box(lt_retain(x));
+	reason = PyUnicode_DecodeUTF8(lt_error_message(), (Py_ssize_t)strlen(lt_error_message()),
+				      "replace");
+	lt_error_clear();
+	return reason;
+}
+
 static PyObject *unpack(const lt_dict *dict)
 {
 	PyObject *tensors = PyDict_New(), *metadata = PyDict_New(), *both = NULL;
@@ -20,12 +34,14 @@ static PyObject *unpack(const lt_dict *dict)
 	for (size_t i = 0; !status && i < lt_dict_count(dict); i++) {
 		const char *name = lt_dict_name(dict, i);
 
-		status = put(tensors, name, box(lt_retain(lt_dict_get(dict, name))));
+		status = put(tensors, name, entry_of(dict, name));
 	}
 	for (size_t i = 0; !status && i < lt_dict_metadata_count(dict); i++) {
 		const char *key = lt_dict_metadata_key(dict, i);
+		Py_ssize_t length = (Py_ssize_t)lt_dict_metadata_length(dict, key);
 
-		status = put(metadata, key, PyUnicode_FromString(lt_dict_metadata(dict, key)));
+		status = put(metadata, key,
+			     PyUnicode_FromStringAndSize(lt_dict_metadata(dict, key), length));
 	}
 	if (!status)
 		both = PyTuple_Pack(2, tensors, metadata);
@@ -34,46 +50,73 @@ static PyObject *unpack(const lt_dict *dict)
 	return both;
 }
 
-/* (path, device) */
+/* (path, device, mmap) */
 static PyObject *load_safetensors(PyObject *module, PyObject *const *objects, Py_ssize_t count)
 {
-	struct argument given[2];
+	struct argument given[3];
 	PyObject *result;
 	lt_dict *dict;
 
-	if (read_arguments("load", "fP", objects, count, given))
+	if (read_arguments("load", "fPb", objects, count, given))
 		return NULL;
-	WITHOUT_GIL(dict = lt_load_safetensors(given[0].text, &given[1].place));
+	WITHOUT_GIL(dict = (given[2].flag ? lt_mmap_safetensors :
+					    lt_load_safetensors)(given[0].text, &given[1].place));
 	result = dict ? unpack(dict) : raise_error();
 	lt_dict_free(dict);
 	drop_arguments(given, count);
 	return result;
 }
 
-static int pack_item(lt_dict *dict, PyObject *pair, bool is_metadata)
+static int pack_text(lt_dict *dict, const char *key, PyObject *value)
 {
-	struct argument given[2];
-	PyObject *objects[2];
-	lt_status status;
+	Py_ssize_t length;
+	const char *text;
 
-	if (!PyArg_UnpackTuple(pair, "save", 2, 2, &objects[0], &objects[1]) ||
-	    read_arguments("save", is_metadata ? "ss" : "sT", objects, 2, given))
-		return -1;
-	status = is_metadata ? lt_dict_set_metadata(dict, given[0].text, given[1].text) :
-			       lt_dict_set(dict, given[0].text, given[1].tensor);
-	if (status)
+	if (!PyUnicode_Check(value))
+		return wrong_type("save", "a str", value);
+	text = PyUnicode_AsUTF8AndSize(value, &length);
+	if (text && lt_dict_set_metadata_bytes(dict, key, text, length))
 		raise_error();
-	drop_arguments(given, 2);
-	return status ? -1 : 0;
+	return PyErr_Occurred() ? -1 : 0;
 }
 
-static int pack(lt_dict *dict, PyObject *mapping, bool is_metadata)
+static int pack_item(lt_dict *dict, PyObject *pair, bool is_metadata)
+{
+	Py_ssize_t count = is_metadata ? 1 : 2;
+	struct argument given[2];
+	PyObject *objects[2];
+	int status = 0;
+
+	if (!PyArg_UnpackTuple(pair, "save", 2, 2, &objects[0], &objects[1]) ||
+	    read_arguments("save", is_metadata ? "s" : "sT", objects, count, given))
+		return -1;
+	if (is_metadata) {
+		status = pack_text(dict, given[0].text, objects[1]);
+	} else if (lt_dict_set(dict, given[0].text, given[1].tensor)) {
+		raise_error();
+		status = -1;
+	}
+	drop_arguments(given, count);
+	return status;
+}
+
+enum contents { TENSORS, METADATA, STATE };
+
+/* A state is read from among a checkpoint's other entries, which may be anything. */
+static bool is_passed_over(PyObject *pair, enum contents contents)
+{
+	return contents == STATE && PyTuple_Check(pair) && PyTuple_Size(pair) == 2 &&
+	       !PyObject_CheckBuffer(PyTuple_GetItem(pair, 1));
+}
+
+static int pack(lt_dict *dict, PyObject *mapping, enum contents contents)
 {
 	PyObject *items = PyMapping_Items(mapping);
 	int status = items ? 0 : -1;
 
 	for (Py_ssize_t i = 0; !status && i < PyList_Size(items); i++)
-		status = pack_item(dict, PyList_GetItem(items, i), is_metadata);
+		if (!is_passed_over(PyList_GetItem(items, i), contents))
+			status = pack_item(dict, PyList_GetItem(items, i), contents == METADATA);
 	Py_XDECREF(items);
 	return status;
 }
@@ -89,7 +132,7 @@ static PyObject *save_safetensors(PyObject *module, PyObject *arguments)
 	dict = lt_dict_new();
 	if (!dict) {
 		raise_error();
-	} else if (!pack(dict, tensors, false) && !pack(dict, metadata, true)) {
+	} else if (!pack(dict, tensors, TENSORS) && !pack(dict, metadata, METADATA)) {
 		const char *name = PyBytes_AsString(path);
 
 		WITHOUT_GIL(status = lt_save_safetensors(name, dict));
@@ -139,7 +182,7 @@ static PyObject *set_state(PyObject *module, PyObject *arguments)
 	dict = lt_dict_new();
 	if (!dict) {
 		raise_error();
-	} else if (!pack(dict, tensors, false)) {
+	} else if (!pack(dict, tensors, STATE)) {
 		WITHOUT_GIL(status = is_optimizer ? lt_optimizer_set_state(given.handle, dict, "") :
 						    lt_generator_set_state(given.handle, dict, ""));
 		result = status ? raise_error() : NONE;

@@ -4,6 +4,7 @@
 import itertools
 import json
 import os
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,7 @@ def test_numpys_files_load_bit_for_bit(tmp_path, dtype):
             stored = array.astype(array.dtype.newbyteorder(endian), order=order)
             np.lib.format.write_array(file, stored, (version, 0))
         assert_same_bits(lt.load(path), array)
+        assert_same_bits(lt.load(path, mmap=True), array)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -86,7 +88,7 @@ def test_the_safetensors_package_reads_our_files_bit_for_bit(tmp_path, safetenso
     assert (record["dtype"], bytes(record["data"])) == ("BF16", b"\x80\x3f\x20\xc0")
 
 
-def test_a_real_model_loads_without_a_copy(run_python, safetensors):
+def test_a_real_model_is_mapped_without_a_copy(run_python, safetensors):
     answer = run_python(f"""
         import json, os, sys
         sys.stderr = open(os.devnull, "w")
@@ -100,7 +102,7 @@ def test_a_real_model_loads_without_a_copy(run_python, safetensors):
     if "error" in download:
         pytest.skip(f"{MODEL} cannot be downloaded: {download['error']}")
     path, before = Path(download["path"]), lt.memory_stats().used_bytes
-    model = lt.load(path, device="cpu")
+    model = lt.load(path, device="cpu", mmap=True)
     assert lt.memory_stats().used_bytes <= before
     (mapping,) = mapped_ranges(path)
     assert all(lt.data_ptr(x) in mapping for x in model.values())
@@ -116,16 +118,131 @@ def test_misaligned_data_loads_on_every_device(tmp_path, padding):
     path, array = tmp_path / "w.safetensors", any_bits("float32", (7,))
     header = b'{"x":{"dtype":"F32","shape":[7],"data_offsets":[0,28]}}' + b" " * padding
     path.write_bytes(len(header).to_bytes(8, "little") + header + array.tobytes())
-    for device in lt.__array_namespace_info__().devices():
-        x = lt.load(path, device=device)["x"]
+    for device, mmap in itertools.product(lt.__array_namespace_info__().devices(), [False, True]):
+        x = lt.load(path, device=device, mmap=mmap)["x"]
         assert x.device == device
         assert_same_bits(x, array)
+
+
+@pytest.mark.parametrize("dtype", ["<i4", ">i4", "bool"])
+def test_a_file_of_many_reads_loads_on_every_device(tmp_path, dtype):
+    path, array = tmp_path / "x.npy", any_bits(np.dtype(dtype).name, (5, 1_000_003))
+    np.save(path, array.astype(dtype))
+    for device in *lt.__array_namespace_info__().devices(), lt.PinnedFor("cpu"):
+        if not isinstance(device, lt.PinnedFor) or dtype == "bool":  # within the memlock limit
+            assert_same_bits(lt.load(path, device=device), array)
+
+
+def test_numpy_may_save_a_tensor_over_the_file_that_it_came_from(tmp_path, run_python):
+    path, array = tmp_path / "x.npy", np.arange(100_000)
+    np.save(path, array)
+    run_python(f"""
+        import numpy as np, libtensor as lt
+        np.save({str(path)!r}, np.asarray(lt.load({str(path)!r}, device="cpu")))
+    """)
+    assert np.array_equal(np.load(path), array)
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".safetensors"])
+def test_a_tensor_keeps_its_values_when_its_file_is_rewritten_or_cut(tmp_path, run_python, suffix):
+    path, ones = tmp_path / f"x{suffix}", lt.ones(100_000)
+    lt.save(path, ones if suffix == ".npy" else {"x": ones})
+    output = run_python(f"""
+        import libtensor as lt
+        x = lt.load({str(path)!r})
+        x = x["x"] if isinstance(x, dict) else x
+        with open({str(path)!r}, "r+b", buffering=0) as file:
+            file.write(bytes(300_000))
+            print(x.sum().item())
+            file.truncate(0)
+            print(x.sum().item())
+    """)
+    assert output.split() == ["100000.0"] * 2
+
+
+def test_a_file_that_is_being_rewritten_loads_or_says_so(tmp_path):
+    path, done = tmp_path / "x.npy", threading.Event()
+    np.save(path, np.zeros(3_000_000, "i4"))
+
+    def rewrite():
+        for number in itertools.takewhile(lambda _: not done.is_set(), itertools.count()):
+            np.save(path, np.full(3_000_000, number, "i4"))
+
+    writer = threading.Thread(target=rewrite)
+    writer.start()
+    try:
+        for _ in range(200):
+            try:
+                x = lt.load(path)
+                outcome = "whole" if x.min().item() == x.max().item() else "mixed"
+            except (RuntimeError, ValueError) as error:
+                outcome = str(error)
+            assert any(word in outcome for word in ("whole", "changed while", "cut off", "empty"))
+    finally:
+        done.set()
+        writer.join()
+
+
+def test_a_load_takes_no_more_memory_than_its_tensors(tmp_path, run_python):
+    path = tmp_path / "w.safetensors"
+    lt.save(path, {f"{i}": lt.ones(1).expand(4096, 1025) for i in range(8)})
+    output = run_python(f"""
+        import re, libtensor as lt
+
+        def peak():
+            return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
+
+        before = peak()
+        weights = lt.load({str(path)!r}, device="cpu")
+        print(peak() - before)
+    """)
+    assert 0.95 < int(output) / path.stat().st_size < 1.05
+
+
+def write_by_hand(path, header, data):
+    text = json.dumps(header).encode()
+    path.write_bytes(len(text).to_bytes(8, "little") + text + data)
+
+
+def test_metadata_may_hold_null_characters(tmp_path):
+    path, metadata = tmp_path / "w.safetensors", {"a": "x\0y", "b": "\0"}
+    write_by_hand(path, {"__metadata__": metadata}, b"")
+    assert lt.load(path).metadata == metadata
+    lt.save(path, lt.load(path))
+    assert json.loads(path.read_bytes()[8:]) == {"__metadata__": metadata}
+
+
+@pytest.mark.parametrize(("dtype", "count"), [("F8_E4M3", 8), ("C64", 1), ("F4", 16)])
+def test_a_tensor_of_an_unsupported_dtype_fails_alone_and_by_name(tmp_path, dtype, count):
+    path = tmp_path / "w.safetensors"
+    header = {
+        "a": {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]},
+        "odd": {"dtype": dtype, "shape": [count], "data_offsets": [4, 12]},
+        "b": {"dtype": "F32", "shape": [1], "data_offsets": [12, 16]},
+    }
+    write_by_hand(path, header, np.arange(4, dtype="f4").tobytes())
+    loaded = lt.load(path)
+    assert list(loaded) == ["a", "odd", "b"]
+    assert (loaded["a"].tolist(), loaded["b"].tolist()) == ([0], [3])
+    for use in (
+        lambda: loaded["odd"],
+        lambda: loaded.get("odd"),
+        lambda: [x.shape for x in loaded.values()],
+        lambda: lt.save(path, loaded),
+        lambda: lt.save(path, {**loaded}),
+    ):
+        with pytest.raises(TypeError, match=f'"odd" has the unsupported dtype "{dtype}"'):
+            use()
+    lt.Generator(1).load_state_dict({**loaded, **lt.Generator(2).state_dict()})
+    del loaded["odd"]
+    lt.save(path, loaded)
+    assert list(lt.load(path)) == ["a", "b"]
 
 
 def test_a_mapping_lasts_as_long_as_its_last_borrower(tmp_path):
     path = tmp_path / "x.npy"
     lt.save_npy(path, [1, 2, 3])
-    array = np.asarray(lt.load_npy(path, device="cpu")[1:])
+    array = np.asarray(lt.load_npy(path, device="cpu", mmap=True)[1:])
     assert array.ctypes.data in mapped_ranges(path)[0]
     array[0] = 7
     assert (array.tolist(), np.load(path).tolist()) == ([7, 3], [1, 2, 3])

@@ -45,6 +45,7 @@ OTHER_NAMES = {
     "index": "get_element",
     "index_put_": "set_element",
     "is_grad_enabled": "grad_enabled",
+    "load": "mmap_npy mmap_safetensors",
     "memory_stats": "memory_get_stats",
     "requires_grad_": "set_requires_grad",
     "slice": "slice_axes",

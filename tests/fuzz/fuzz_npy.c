@@ -21,7 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	uint8_t prefix[] = { 0x93, 'N', 'U', 'M', 'P', 'Y', 1, 0, length, length >> 8 };
 	const char *path = file_holding((struct bytes){ prefix, newline ? sizeof(prefix) : 0 },
 					(struct bytes){ data, size });
-	lt_tensor *x = lt_load_npy(path, NULL);
+	lt_tensor *x = (size % 2 ? lt_mmap_npy : lt_load_npy)(path, NULL);
 
 	if (!x) {
 		require_refusal(path);

@@ -13,17 +13,21 @@ static uint64_t sum_of(const uint8_t *data, size_t size)
 	return sum;
 }
 
-static uint64_t sum_of_tensors(const lt_dict *dict)
+/* False if a tensor has a dtype that the library lacks. */
+static bool sum_tensors(const lt_dict *dict, uint64_t *sum)
 {
-	uint64_t sum = 0;
-
 	for (size_t i = 0; i < lt_dict_count(dict); i++) {
 		const lt_tensor *tensor = lt_dict_get(dict, lt_dict_name(dict, i));
 
+		if (!tensor) {
+			REQUIRE(lt_error_status() == LT_ERR_DTYPE);
+			lt_error_clear();
+			return false;
+		}
 		REQUIRE(lt_is_contiguous(tensor));
-		sum += sum_of(lt_data(tensor), lt_nbytes(tensor));
+		*sum += sum_of(lt_data(tensor), lt_nbytes(tensor));
 	}
-	return sum;
+	return true;
 }
 
 /* An input that begins with its JSON gets the right length, up to a zero byte, put in front. */
@@ -33,7 +37,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	uint64_t length = is_bare ? strnlen((const char *)data, size) : 0;
 	const char *path = file_holding((struct bytes){ (uint8_t *)&length, is_bare ? 8 : 0 },
 					(struct bytes){ data, size });
-	lt_dict *dict = lt_load_safetensors(path, NULL);
+	lt_dict *dict = (size % 2 ? lt_mmap_safetensors : lt_load_safetensors)(path, NULL);
+	uint64_t sum = 0;
 
 	if (!dict) {
 		require_refusal(path);
@@ -43,7 +48,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		memcpy(&length, data, sizeof(length));
 		length += sizeof(length);
 	}
-	REQUIRE(length <= size && sum_of_tensors(dict) == sum_of(data + length, size - length));
+	REQUIRE(length <= size);
+	REQUIRE(!sum_tensors(dict, &sum) || sum == sum_of(data + length, size - length));
 	lt_dict_free(dict);
 	return 0;
 }

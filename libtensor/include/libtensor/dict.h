@@ -17,7 +17,10 @@ LT_API void lt_dict_free(lt_dict *dict);
 LT_API lt_status lt_dict_set(lt_dict *dict, const char *name, const lt_tensor *tensor);
 LT_API bool lt_dict_has(const lt_dict *dict, const char *name);
 
-/* Borrowed: good until the entry is replaced or the dict freed. An unknown name is an error. */
+/*
+ * Borrowed: good until the entry is replaced or the dict freed. An unknown name is an error, and so
+ * is a file's tensor whose dtype the library lacks.
+ */
 LT_API lt_tensor *lt_dict_get(const lt_dict *dict, const char *name);
 
 /* The names, by position; borrowed. */
@@ -29,6 +32,11 @@ LT_API lt_status lt_dict_set_metadata(lt_dict *dict, const char *key, const char
 LT_API const char *lt_dict_metadata(const lt_dict *dict, const char *key);
 LT_API size_t lt_dict_metadata_count(const lt_dict *dict);
 LT_API const char *lt_dict_metadata_key(const lt_dict *dict, size_t position);
+
+/* For a value that may hold null characters: `length` counts its bytes. An unknown key has 0. */
+LT_API lt_status lt_dict_set_metadata_bytes(lt_dict *dict, const char *key, const char *value,
+					    size_t length);
+LT_API size_t lt_dict_metadata_length(const lt_dict *dict, const char *key);
 
 LT_END_DECLS
 

@@ -9,8 +9,8 @@
 LT_BEGIN_DECLS
 
 /*
- * On the cpu device the tensors are mapped from the file wherever they are aligned, and a write to
- * one stays private. The file may be replaced or deleted meanwhile, but not rewritten in place.
+ * Reads the file straight into tensors that own their bytes. A tensor of a dtype that the library
+ * lacks, such as F8_E4M3, keeps its name in the dict: to get or save that entry is an error.
  */
 LT_API lt_dict *lt_load_safetensors(const char *path, const lt_placement *place);
 
@@ -23,6 +23,15 @@ LT_API lt_status lt_save_safetensors(const char *path, const lt_dict *dict);
  */
 LT_API lt_tensor *lt_load_npy(const char *path, const lt_placement *place);
 LT_API lt_status lt_save_npy(const char *path, const lt_tensor *x);
+
+/*
+ * The loaders for data larger than memory. On the device cpu, each aligned little-endian tensor
+ * lies in the file's own pages, which are read when they are used; a write to it stays private. The
+ * file may be replaced or deleted meanwhile. To rewrite it in place changes the tensors, or raises
+ * SIGBUS.
+ */
+LT_API lt_dict *lt_mmap_safetensors(const char *path, const lt_placement *place);
+LT_API lt_tensor *lt_mmap_npy(const char *path, const lt_placement *place);
 
 LT_END_DECLS
 

@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: MIT
+"""Loading 1 GiB of safetensors from the page cache, beside the safetensors package."""
+
+from __future__ import annotations
+
+import hashlib
+import multiprocessing
+import re
+import statistics
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from record import Record
+
+NAME = "load 1 GiB of safetensors"
+OURS, PEER = "libtensor", "safetensors"
+TARGET_GIB = 1.1
+
+# The f32 weights of a transformer: an embedding of 256 MiB, and 16 layers of 48 MiB.
+LAYER = {"qkv": (3072, 1024), "out": (1024, 1024), "up": (4096, 1024), "down": (1024, 4096)}
+SHAPES = {"embedding": (65536, 1024)} | {
+    f"layer.{number}.{name}": shape for number in range(16) for name, shape in LAYER.items()
+}
+
+
+class Turn(NamedTuple):
+    seconds: float
+    peak_gib: float
+    digest: str
+
+
+def write_file(path: Path) -> None:
+    import numpy as np
+    from safetensors.numpy import save_file
+
+    random = np.random.default_rng(0)
+    save_file({name: random.random(shape, np.float32) for name, shape in SHAPES.items()}, path)
+
+
+def take_turn(contestant: str, path: Path) -> Turn:
+    load: Any
+    if contestant == OURS:
+        from libtensor import load
+    else:
+        from safetensors.numpy import load_file as load
+    start = time.perf_counter()
+    tensors = load(path)
+    seconds = time.perf_counter() - start
+    (peak_kib,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        view = memoryview(tensors[name])
+        digest.update(f"{name} {view.format} {view.shape}".encode())
+        digest.update(view)
+    return Turn(seconds, int(peak_kib) / 2**20, digest.hexdigest())
+
+
+def measure(rounds: int) -> tuple[Record, str]:
+    """The medians, and a line about memory. Each load has a new process, as a program's does."""
+    context = multiprocessing.get_context("spawn")
+    turns: dict[str, list[Turn]] = {OURS: [], PEER: []}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, context, max_tasks_per_child=1) as executor,
+    ):
+        path = Path(folder, "weights.safetensors")
+        executor.submit(write_file, path).result()
+        for contestant in [OURS, PEER] * rounds:
+            turns[contestant].append(executor.submit(take_turn, contestant, path).result())
+    if len({turn.digest for turn in turns[OURS] + turns[PEER]}) > 1:
+        raise RuntimeError(f"{NAME}: the tensors differ from {PEER}'s")
+    ours, theirs = (statistics.median(turn.seconds for turn in own) for own in turns.values())
+    peak, their_peak = (max(turn.peak_gib for turn in own) for own in turns.values())
+    return Record(NAME, "", ours, {PEER: theirs}, rate=f"{2**30 / ours / 1e9:.1f} GB/s"), (
+        f"peak memory {peak:.3f} GiB (target {TARGET_GIB}: "
+        f"{'held' if peak < TARGET_GIB else 'missed'}); {PEER}'s {their_peak:.3f} GiB"
+    )
