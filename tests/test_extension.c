@@ -163,7 +163,7 @@ TEST(a_hook_sees_the_whole_gradient_while_the_pass_goes_on)
 	assert_values(before, -12, -32);
 
 	assert_ok(lt_backward_from(second, TENSOR(LT_F32, LT_SHAPE(2), 1, 1), NULL));
-	assert_values(lt_grad(second), -22, -62);
+	assert_values(lt_grad(second), -10, -30);
 	assert_values(before, -12, -32);
 	assert_ok(lt_set_grad_hook(second, refuse_grad, NULL));
 	assert_fails(lt_backward(two_layers(first, second)), LT_ERR_LIMIT, "too steep");
@@ -173,7 +173,40 @@ TEST(a_hook_sees_the_whole_gradient_while_the_pass_goes_on)
 	assert_int_equal(watch.calls, 2);
 }
 
-RUN_TESTS(CASE(a_host_function_is_ordered_by_what_it_reads_and_writes),
+TEST(a_hook_is_given_each_gradient_once)
+{
+	/* Bit n of `hooked` says whether pass n has the hook. The last one always has. */
+	for (int hooked = 8; hooked < 16; hooked++) {
+		lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(2), 0, 0);
+		struct watch watch = { 0, x };
+
+		assert_ok(lt_set_requires_grad(x, true));
+		for (int round = 0; round < 2; round++) {
+			for (int pass = 0; pass < 4; pass++) {
+				assert_ok(lt_set_grad_hook(
+					x, hooked >> pass & 1 ? double_grad : NULL, &watch));
+				assert_ok(lt_backward_from(
+					x, TENSOR(LT_F32, LT_SHAPE(2), 1 << pass, -1), NULL));
+			}
+			assert_values(lt_grad(x), 30, -8);
+			assert_ok(lt_set_grad(x, LT_NONE));
+		}
+	}
+}
+
+TEST(a_leaf_that_was_frozen_has_its_hook_back)
+{
+	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(1), 5);
+	struct watch watch = { 0, x };
+
+	assert_ok(lt_set_requires_grad(x, true) || lt_set_grad_hook(x, double_grad, &watch));
+	assert_ok(lt_set_requires_grad(x, false) || lt_set_requires_grad(x, true));
+	assert_ok(lt_backward(x));
+	assert_values(lt_grad(x), 2);
+}
+
+RUN_TESTS(CASE(a_hook_is_given_each_gradient_once), CASE(a_leaf_that_was_frozen_has_its_hook_back),
+	  CASE(a_host_function_is_ordered_by_what_it_reads_and_writes),
 	  CASE(a_host_function_that_fails_marks_its_outputs),
 	  CASE(a_host_call_refuses_what_it_cannot_do),
 	  CASE(a_hook_sees_the_whole_gradient_while_the_pass_goes_on))

@@ -23,6 +23,47 @@ struct node *leaf_of(const char *op, const lt_tensor *x)
 	return node_of(x);
 }
 
+/* Takes over `grad`, which may be NULL. What a hook has been given of the old one still counts. */
+static void store_grad(struct node *leaf, lt_tensor *grad)
+{
+	lt_tensor *old, *old_part = NULL;
+
+	pthread_mutex_lock(&leaf->grad_lock);
+	old = leaf->grad;
+	leaf->grad = grad;
+	if (!grad) {
+		old_part = leaf->hooked_part;
+		leaf->hooked_part = NULL;
+		leaf->is_all_hooked = false;
+	}
+	pthread_mutex_unlock(&leaf->grad_lock);
+	lt_release(old);
+	lt_release(old_part);
+}
+
+/* The node is kept for later, since it has the hook, and the leaf's views and tapes lead to it. */
+static lt_status suspend_leaf(const char *op, lt_tensor *x)
+{
+	struct node *leaf = leaf_of(op, x);
+
+	if (!leaf)
+		return failed();
+	store_grad(leaf, NULL);
+	count_up(&leaf->history.references);
+	tensor_of(x)->suspended_leaf = &leaf->history;
+	set_history(x, NULL);
+	return LT_OK;
+}
+
+static lt_status resume_leaf(lt_tensor *x)
+{
+	set_history(x, tensor_of(x)->suspended_leaf);
+	tensor_of(x)->suspended_leaf = NULL;
+	/* Meanwhile a pass may have reached it through an older view. */
+	store_grad(node_of(x), NULL);
+	return LT_OK;
+}
+
 lt_status lt_set_requires_grad(lt_tensor *x, bool required)
 {
 	const char *op = "set_requires_grad";
@@ -32,12 +73,10 @@ lt_status lt_set_requires_grad(lt_tensor *x, bool required)
 		return failed();
 	if (required == (node_of(x) != NULL))
 		return LT_OK;
-	if (!required) {
-		if (!leaf_of(op, x))
-			return failed();
-		set_history(x, NULL);
-		return LT_OK;
-	}
+	if (!required)
+		return suspend_leaf(op, x);
+	if (tensor_of(x)->suspended_leaf)
+		return resume_leaf(x);
 	if (!is_float(x->view->dtype))
 		return fail_on("x", LT_ERR_DTYPE, "%s: %s has no gradients", op,
 			       dtypes[x->view->dtype].name);
@@ -110,12 +149,62 @@ static lt_status accumulate(struct node *leaf, const lt_tensor *grad)
 			 sum->view);
 }
 
-lt_status add_to_leaf(struct node *leaf, const lt_tensor *grad)
+/* Adds a gradient that no hook has been given. */
+static lt_status add_unhooked(struct node *leaf, const lt_tensor *grad)
+{
+	if (leaf->is_all_hooked)
+		leaf->hooked_part = lt_retain(leaf->grad);
+	leaf->is_all_hooked = false;
+	return accumulate(leaf, grad);
+}
+
+/* Takes what no hook has been given out of the leaf's gradient, and returns it. */
+static lt_tensor *split_off_unhooked(struct node *leaf)
+{
+	lt_dtype dtype = compute_dtype(leaf->dtype);
+	lt_tensor *rest;
+	struct map map;
+
+	map_start(&map, "backward");
+	rest = map_into(new_result(leaf->device, &leaf->shape, leaf->dtype, leaf->axis_order),
+			SUB(map_load(&map, leaf->grad->view, dtype),
+			    map_load(&map, leaf->hooked_part->view, dtype)));
+	if (!rest)
+		return NULL;
+	lt_release(leaf->grad);
+	leaf->grad = leaf->hooked_part;
+	leaf->hooked_part = NULL;
+	return lt_keep(rest);
+}
+
+/* Leaves in `*grad` what the hook is to be given, or NULL if that is the leaf's whole gradient. */
+static lt_status take_gradient(struct node *leaf, lt_tensor **grad)
+{
+	lt_tensor *given = *grad, *apart = NULL;
+
+	if (leaf->hook && leaf->is_all_hooked) {
+		apart = can_take_over(leaf, given) ? lt_retain(given) :
+						     own_copy("backward", leaf, given);
+		if (!apart)
+			return failed();
+	} else {
+		TRY(add_unhooked(leaf, given));
+		if (leaf->hook && leaf->hooked_part && !(apart = split_off_unhooked(leaf)))
+			return failed();
+		leaf->is_all_hooked = leaf->hook;
+	}
+	lt_release(given);
+	*grad = apart;
+	return LT_OK;
+}
+
+lt_status add_hooked_to_leaf(struct node *leaf, const lt_tensor *grad)
 {
 	lt_status status;
 
 	pthread_mutex_lock(&leaf->grad_lock);
 	status = accumulate(leaf, grad);
+	leaf->is_all_hooked = leaf->grad;
 	pthread_mutex_unlock(&leaf->grad_lock);
 	return status;
 }
@@ -154,19 +243,29 @@ lt_tensor *lt_grad(const lt_tensor *x)
 	return leaf ? view_of_grad(leaf) : NULL;
 }
 
-lt_status call_hook(struct node *leaf)
+static lt_status call_hook(struct node *leaf, const lt_tensor *apart)
 {
 	lt_scope scope = lt_scope_open();
-	lt_tensor *grad = view_of_grad(leaf);
+	lt_tensor *grad = apart ? tensor_new(apart->view) : view_of_grad(leaf);
 	lt_status status = grad ? LT_OK : failed();
 
-	if (grad && leaf->hook)
+	if (grad)
 		status = leaf->hook(grad, leaf->hook_context);
 	if (status && status != lt_error_status())
 		(void)fail(status,
 			   "backward: a hook failed, and recorded no error (use lt_error_set)");
 	lt_scope_close(scope);
 	return status;
+}
+
+lt_status complete_leaf(struct node *leaf, lt_tensor **grad)
+{
+	lt_status status;
+
+	pthread_mutex_lock(&leaf->grad_lock);
+	status = take_gradient(leaf, grad);
+	pthread_mutex_unlock(&leaf->grad_lock);
+	return status || !leaf->hook ? status : call_hook(leaf, *grad);
 }
 
 lt_status lt_set_grad_hook(lt_tensor *x, lt_grad_hook *hook, void *context)
@@ -183,7 +282,7 @@ lt_status lt_set_grad_hook(lt_tensor *x, lt_grad_hook *hook, void *context)
 static lt_status replace_grad(const char *op, lt_tensor *x, const lt_tensor *grad, bool may_share)
 {
 	struct node *leaf = leaf_of(op, x);
-	lt_tensor *new = NULL, *old;
+	lt_tensor *new = NULL;
 
 	if (!leaf || FAILED_OPTIONAL(op, grad))
 		return failed();
@@ -196,11 +295,7 @@ static lt_status replace_grad(const char *op, lt_tensor *x, const lt_tensor *gra
 		if (!new)
 			return failed();
 	}
-	pthread_mutex_lock(&leaf->grad_lock);
-	old = leaf->grad;
-	leaf->grad = new;
-	pthread_mutex_unlock(&leaf->grad_lock);
-	lt_release(old);
+	store_grad(leaf, new);
 	return LT_OK;
 }
 

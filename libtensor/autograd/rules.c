@@ -23,6 +23,31 @@ static lt_tensor *undo_permute(const struct node *node, int input, const lt_tens
 	return lt_permute(grad, inverse_order(&node->arguments.axes));
 }
 
+static bool identity_view(const struct node *node, struct view *view)
+{
+	const struct node *input = node->inputs[0];
+
+	return shape_equal(&input->shape, &node->shape) && input->device == node->device &&
+	       compute_dtype(input->dtype) == compute_dtype(node->dtype);
+}
+
+static bool reshape_view(const struct node *node, struct view *view)
+{
+	return view_reshape(view, &node->shape);
+}
+
+static bool permute_view(const struct node *node, struct view *view)
+{
+	view_permute(view, node->arguments.axes.axes);
+	return true;
+}
+
+static bool slice_view(const struct node *node, struct view *view)
+{
+	*view = view_of_region(view, &node->arguments.region);
+	return true;
+}
+
 static lt_tensor *sum_gradient(const struct node *node, int input, const lt_tensor *grad)
 {
 	return lt_expand(grad, node->inputs[0]->shape);
@@ -51,6 +76,12 @@ static lt_tensor *gather_gradient(const struct node *node, int input, const lt_t
 {
 	return scatter_sum("backward", &node->inputs[0]->shape, node->arguments.axis,
 			   node->saved[1], grad);
+}
+
+static lt_status add_gather_gradient(const struct node *node, const lt_tensor *grad,
+				     const lt_tensor *sum)
+{
+	return scatter_in_place("backward", sum, node->arguments.axis, node->saved[1], grad, true);
 }
 
 static lt_tensor *transposed(const lt_tensor *matrix)
@@ -133,14 +164,15 @@ static lt_tensor *log_softmax_gradient(const struct node *node, int input, const
 enum { FIRST = 1 << 0, SECOND = 1 << 1, THIRD = 1 << 2, RESULT = 1 << SAVED_RESULT };
 
 const struct gradient_rule gradient_rules[RULE_COUNT] = {
-	[RULE_IDENTITY] = { identity },
+	[RULE_IDENTITY] = { identity, .only_moves = true, .take_view = identity_view },
 	[RULE_ELEMENTWISE] = { elementwise_gradient },
 	[RULE_NORM] = { norm_gradient, { FIRST | SECOND, FIRST } },
-	[RULE_RESHAPE] = { undo_reshape },
-	[RULE_PERMUTE] = { undo_permute },
-	[RULE_SLICE] = { slice_gradient, .add_gradient = add_slice_gradient },
-	[RULE_JOIN] = { join_gradient },
-	[RULE_PUT] = { put_gradient },
+	[RULE_RESHAPE] = { undo_reshape, .only_moves = true, .take_view = reshape_view },
+	[RULE_PERMUTE] = { undo_permute, .only_moves = true, .take_view = permute_view },
+	[RULE_SLICE] = { slice_gradient, .only_moves = true, .take_view = slice_view,
+			 .add_gradient = add_slice_gradient },
+	[RULE_JOIN] = { join_gradient, .only_moves = true },
+	[RULE_PUT] = { put_gradient, .only_moves = true },
 	[RULE_SUM] = { sum_gradient },
 	[RULE_PRODUCT] = { product_gradient, { FIRST } },
 	[RULE_EXTREME] = { extreme_gradient, { FIRST | RESULT } },
@@ -149,7 +181,7 @@ const struct gradient_rule gradient_rules[RULE_COUNT] = {
 	[RULE_LOGSUMEXP] = { logsumexp_gradient, { FIRST | RESULT } },
 	[RULE_CUMSUM] = { cumsum_gradient },
 	[RULE_CUMPROD] = { cumprod_gradient, { FIRST | RESULT } },
-	[RULE_GATHER] = { gather_gradient, { SECOND } },
+	[RULE_GATHER] = { gather_gradient, { SECOND }, .add_gradient = add_gather_gradient },
 	[RULE_SCATTER] = { scatter_gradient, { THIRD, THIRD } },
 	[RULE_SCATTER_ADD] = { scatter_add_gradient, { THIRD } },
 	[RULE_DOT] = { dot_gradient, { SECOND, FIRST } },

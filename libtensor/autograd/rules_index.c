@@ -16,7 +16,8 @@ enum { PART, WHOLE, INDEX };
 
 lt_tensor *slice_gradient(const struct node *node, int input, const lt_tensor *grad)
 {
-	lt_tensor *whole = new_result(node->device, &node->inputs[0]->shape, node->dtype, NULL);
+	lt_tensor *whole =
+		new_result(node->device, &node->inputs[0]->shape, grad->view->dtype, NULL);
 
 	if (!shape_equal(&node->inputs[0]->shape, &node->shape))
 		whole = zero_filled(op, whole);

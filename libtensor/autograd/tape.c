@@ -53,6 +53,7 @@ static void destroy_nodes(struct history *history)
 		}
 		free_saved(node);
 		lt_release(node->grad);
+		lt_release(node->hooked_part);
 		recycled_free(node, sizeof(*node));
 	}
 }

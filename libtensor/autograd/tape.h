@@ -12,6 +12,16 @@
 #define SAVED_RESULT MAX_ARITY
 #define SAVED_COUNT (MAX_ARITY + 1)
 
+/* What one backward pass knows of one node. */
+struct visit {
+	struct node *node;
+	const struct pass *pass;
+	/* The sum so far. A half type's may be in f32, so that it is rounded only once. */
+	lt_tensor *grad;
+	int64_t awaited; /* how many gradients are still to come */
+	struct visit *next, *next_ready, *next_of_leaf;
+};
+
 struct node {
 	struct history history;
 	const char *op;
@@ -30,18 +40,21 @@ struct node {
 	bool shares_leaf_storage;
 	bool is_write; /* the result is the target of an op in place */
 
-	lt_tensor *grad; /* a leaf's for good; another's during a backward pass */
-
-	/* A leaf may get gradients from several threads. */
+	/* Only a leaf has these. It may get gradients from several threads, hence the lock. */
+	lt_tensor *grad;
 	pthread_mutex_t grad_lock;
 	int axis_order[LT_MAX_RANK]; /* of a leaf's memory, which its gradient follows */
 	lt_grad_hook *hook;
 	void *hook_context;
+	/* A hook has been given all of `grad`; or, before later passes added to it, this part. */
+	bool is_all_hooked;
+	lt_tensor *hooked_part;
 
-	/* Any other node, and a leaf with a hook, belongs to one backward pass at a time. */
-	void *_Atomic pass;
-	int64_t awaited; /* gradients still to come */
-	struct node *next, *next_ready;
+	/* The pass that owns `visit`. Only a leaf without a hook admits others at the same time. */
+	struct pass *_Atomic pass;
+	struct visit visit, *other_visits;
+
+	struct node *next; /* in the list of nodes that are being destroyed */
 };
 
 static inline struct node *node_of(const lt_tensor *x)
@@ -54,6 +67,13 @@ struct gradient_rule {
 	lt_tensor *(*gradient)(const struct node *node, int input, const lt_tensor *grad);
 	/* For each input's gradient, the values that it needs: bit n is saved[n]. */
 	uint8_t needs[MAX_ARITY];
+	/* The op only moves elements, so a half type's gradient may pass through it in f32. */
+	bool only_moves;
+	/*
+	 * Optional, for a view: turns a view of the input's gradient into one of the result's. It
+	 * returns false if no strides can say that.
+	 */
+	bool (*take_view)(const struct node *node, struct view *view);
 	/* Optional: adds the only input's gradient to `sum`, at less cost than making it. */
 	lt_status (*add_gradient)(const struct node *node, const lt_tensor *grad,
 				  const lt_tensor *sum);
@@ -79,10 +99,12 @@ bool is_private(const lt_tensor *grad);
 /* The leaf's node, or an error that says why `x` is no leaf. */
 struct node *leaf_of(const char *op, const lt_tensor *x);
 
-/* Adds `grad`, which has the leaf's shape, dtype and device; it may keep the tensor itself. */
-lt_status add_to_leaf(struct node *leaf, const lt_tensor *grad);
-
-/* For a pass that has nothing more to add to the leaf. */
-lt_status call_hook(struct node *leaf);
+/*
+ * Gives the leaf a pass's whole gradient, and calls its hook. It takes over `*grad`, which has the
+ * leaf's shape and device. It may leave a tensor there, for add_hooked_to_leaf() to add when the
+ * pass ends, so that the pass does not wait for the work that the hook has queued.
+ */
+lt_status complete_leaf(struct node *leaf, lt_tensor **grad);
+lt_status add_hooked_to_leaf(struct node *leaf, const lt_tensor *grad);
 
 #endif

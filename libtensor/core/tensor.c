@@ -17,7 +17,7 @@ lt_tensor *tensor_adopting(const struct view *view)
 	tensor->made = tensor->retained = (lt_tensor){ &tensor->view };
 	atomic_init(&tensor->references, 1);
 	atomic_init(&tensor->scopes, NULL);
-	tensor->history = NULL;
+	tensor->history = tensor->suspended_leaf = NULL;
 	tensor->seen_writes = view->storage->recorded_writes;
 	scope_adopt(tensor);
 	return &tensor->made;
@@ -40,6 +40,7 @@ void tensor_release(struct tensor *tensor)
 	if (!count_down(&tensor->references))
 		return;
 	history_release(tensor->history);
+	history_release(tensor->suspended_leaf);
 	if (tensor->made.quantized) {
 		lt_release(tensor->scale);
 		lt_release(tensor->zero_point);

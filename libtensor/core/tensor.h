@@ -34,6 +34,8 @@ struct tensor {
 	struct history *history;
 	/* When `history` was right: the storage's writes, or if it is NULL its recorded writes. */
 	uint64_t seen_writes;
+	/* A leaf's node while the leaf does not require a gradient; otherwise NULL. */
+	struct history *suspended_leaf;
 
 	/* If it is quantized: f32 and i8 tensors of one shape, which broadcasts to its own. */
 	lt_tensor *scale, *zero_point;

@@ -7,7 +7,10 @@
 
 LT_BEGIN_DECLS
 
-/* Makes a float tensor a leaf whose gradient is wanted, or stops that. */
+/*
+ * Makes a float tensor a leaf whose gradient is wanted, or stops that. Stopping removes its
+ * gradient, so optimizers pass over it until it is a leaf again; it then has its hook back.
+ */
 LT_API lt_status lt_set_requires_grad(lt_tensor *x, bool required);
 
 /* True for such a leaf, and for what was computed from one while recording. */
@@ -33,6 +36,7 @@ typedef struct lt_backward_options {
 /*
  * Adds the gradient of a one-element `loss` to each leaf that it came from, and frees the values
  * saved for that. If one of them has been overwritten since, it fails before any leaf changes.
+ * Where a value of a half type was used several times, its gradients are summed in f32.
  */
 LT_API lt_status lt_backward(const lt_tensor *loss);
 

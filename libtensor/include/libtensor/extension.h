@@ -59,11 +59,14 @@ LT_API lt_status lt_call_host(lt_host_function *function, void *context, lt_tens
 			      const lt_host_options *options);
 
 /*
- * A backward pass calls a leaf's hook once, as soon as it has added all that it has for that leaf,
- * and then goes on with the rest. The hook runs on the pass's thread, in a scope and with recording
- * off. `grad` is a borrowed view of the leaf's gradient, which it may write in place, on any
- * stream. If it fails, as a host function does, the pass ends there. In a capture it is called
- * then, and not by the graph's runs.
+ * A backward pass calls a leaf's hook once, as soon as it has that leaf's whole gradient, and then
+ * goes on with the rest. The hook runs on the pass's thread, in a scope and with recording off. If
+ * it fails, as a host function does, the pass ends there. In a capture it is called then, and the
+ * graph holds the ops that it calls.
+ *
+ * `grad` is borrowed, and the hook may write it in place, on any stream. It is all of the leaf's
+ * gradient that no hook has been given yet, so nothing is counted twice when several passes add up.
+ * If there is an earlier part, `grad` is added to that when the pass ends.
  *
  * A leaf has one hook, and NULL removes it; no pass may be under way. A leaf with a hook takes the
  * pass of one thread at a time, and fails another's.
