@@ -25,13 +25,18 @@ def elements(lt: ModuleType, count: int) -> None:
     lt.sum(lt.nn.softmax(x * x + 1, -1).T.contiguous()).item()
 
 
+def capture_and_run(compiled: Any, x: Any) -> None:
+    compiled.info(x)
+    compiled(x)
+
+
 def chain_of_nodes(lt: ModuleType, count: int) -> None:
     def layers(x: Any) -> Any:
         for _ in range(count // 3):
             x = lt.tanh(x @ x) + x
         return x
 
-    lt.compile(layers)(lt.ones((8, 8)))
+    capture_and_run(lt.compile(layers), lt.ones((8, 8)))
 
 
 def live_nodes(lt: ModuleType, count: int) -> None:
@@ -41,7 +46,7 @@ def live_nodes(lt: ModuleType, count: int) -> None:
         products = [x @ (x + i) for i in range(count // 3)]
         return sum(products[::2] + products[1::2])
 
-    lt.compile(fan)(lt.ones((8, 8)))
+    capture_and_run(lt.compile(fan), lt.ones((8, 8)))
 
 
 def tape(lt: ModuleType, count: int) -> None:

@@ -10,7 +10,7 @@ HAS_PYTHON_HEADERS := $(shell test -f '$(PYTHON_INCLUDE)/Python.h' && echo yes)
 
 PACKAGE := $(BUILD)/python/libtensor
 EXTENSION_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard python/src/*.c))
-PACKAGE_FILES := $(addprefix $(BUILD)/,$(wildcard $(addprefix python/libtensor/,*.py *.pyi py.typed)))
+PACKAGE_FILES := $(addprefix $(BUILD)/,$(wildcard $(addprefix python/libtensor/,*.py */*.py *.pyi py.typed)))
 
 .PHONY: python
 python: $(PACKAGE)/_core.abi3.so $(PACKAGE_FILES)

@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import operator
 import os
-import threading
 from collections.abc import Mapping
 
 from . import _core
@@ -49,23 +48,10 @@ def manual_seed(seed: int) -> Generator:
     return default_generator.manual_seed(seed)
 
 
-class Drawn(threading.local):
-    """The generators of this thread's capture. Its graph draws from the handles that they had."""
-
-    def __init__(self) -> None:
-        self.handles: dict[Generator, object] = {}
-
-
-drawn = Drawn()
-
-
 def handle_of(generator: Generator | None) -> object:
     if not isinstance(generator, Generator | None):
         raise TypeError(f"expected a libtensor.Generator, not {type(generator).__name__}")
-    generator = generator or default_generator
-    if _core.is_capturing():
-        drawn.handles[generator] = generator._handle
-    return generator._handle
+    return (generator or default_generator)._handle
 
 
 def shape_of(extents: tuple[Ints, ...]) -> object:

@@ -68,6 +68,7 @@ int get_buffer(PyObject *self, Py_buffer *view, int flags)
 	struct lent *lent;
 
 	view->obj = NULL;
+	note_obstacle("it lends a tensor's memory");
 	if (strncmp(device, "cpu", 3) && strcmp(device, "reference"))
 		return refuse("is not in host memory (see to_device(\"cpu\"))");
 	if (!formats[lt_dtype_of(x)])
@@ -129,10 +130,13 @@ static struct borrowed *borrow(PyObject *exporter, int flags)
 	if (!borrowed)
 		return (void *)PyErr_NoMemory();
 	borrowed->debt.pay = give_back;
-	if (!PyObject_GetBuffer(exporter, &borrowed->view, flags))
-		return borrowed;
-	PyMem_Free(borrowed);
-	return NULL;
+	if (PyObject_GetBuffer(exporter, &borrowed->view, flags)) {
+		PyMem_Free(borrowed);
+		return NULL;
+	}
+	if (borrowed->view.ndim || !borrowed->view.readonly) /* NumPy's scalars are constants */
+		note_obstacle("it borrows an array's memory");
+	return borrowed;
 }
 
 /* Takes `borrowed` over. The `bytes` begin `before` bytes ahead of its first element. */

@@ -46,6 +46,7 @@ PyObject *raise_error_as(PyObject *type)
 	int error_number = lt_error_errno();
 
 	lt_error_clear();
+	note_obstacle("it catches an op's error");
 	if (value)
 		value = PyObject_CallMethod(errors_module, "reword", "N", value);
 	/* Given a number, OSError makes the subclass for it, such as FileNotFoundError. */
@@ -94,7 +95,7 @@ static int fill(PyObject *module)
 {
 	PyMethodDef *const lists[] = { table_functions,	 nested_functions, buffer_functions,
 				       dlpack_functions, file_functions,   debt_functions,
-				       notice_functions };
+				       notice_functions, compile_functions };
 
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
 		if (PyModule_AddFunctions(module, lists[i]))

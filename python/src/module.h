@@ -91,6 +91,11 @@ PyObject *from_buffer(PyObject *exporter, bool may_copy);
 int get_buffer(PyObject *self, Py_buffer *view, int flags);
 void release_buffer(PyObject *self, Py_buffer *view);
 
+/* compile.c. A reason says why no graph can stand for the function that is running, if it is a
+ * compiled one. It must be a string literal. */
+extern PyMethodDef compile_functions[];
+void note_obstacle(const char *reason);
+
 /* dlpack.c, files.c and notices.c */
 extern PyMethodDef dlpack_functions[], file_functions[], notice_functions[];
 

@@ -200,6 +200,7 @@ static int copy_out(const lt_tensor *x, lt_dtype dtype, void *data)
 	size_t count = lt_numel(x);
 	lt_status status;
 
+	note_obstacle("it reads a tensor's values");
 	/* One element in host memory is no reason to wait for the GIL. */
 	WITHOUT_GIL_IF(count != 1 || lt_is_lazy(x) || may_wait(x),
 		       status = lt_copy_out(x, dtype, data, &count));

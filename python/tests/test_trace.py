@@ -37,7 +37,9 @@ with first:
     for _ in range(1000):
         y = lt.exp(x)
 with second:
-    lt.compile(lambda a: a @ a.T)(y)
+    product = lt.compile(lambda a: a @ a.T)
+    product.info(y)
+    product(y)
 """
     assert run(trace, program).returncode == 0
     own, first, second = tracks_of(trace).items()

@@ -1,0 +1,204 @@
+# SPDX-License-Identifier: MIT
+"""
+Functions that run as graphs wherever a graph does just what they would.
+
+A call runs eagerly at first, and is watched. If it has changed no Python state and done nothing
+that a graph cannot, the next call in the same state is captured. The graph then serves for as long
+as all that the function can reach stays the same.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import types
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
+
+from .. import _core
+from .._core import Tensor
+from .arguments import Arguments
+from .capture import Graph, StateLost, capture
+from .observe import Guard, Observer, is_observing
+from .results import Obstacle
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+CACHE_SIZE = 32
+
+# Watching a call and capturing one are slow, so a function has a budget of watched calls. It starts
+# with one for each graph of its cache and a few more, and earns another after so many calls.
+SPARE_WATCHED_CALLS = 8
+REPLAYS_PER_WATCHED_CALL = 8
+EAGER_CALLS_PER_WATCHED_CALL = 128
+
+
+class GraphInfo(NamedTuple):
+    input_count: int
+    output_count: int
+    captured_commands: int
+    commands: int
+    arena_bytes: int
+
+
+class CacheInfo(NamedTuple):
+    captures: int
+    graph_runs: int
+    eager_runs: int
+    obstacle: str | None  # why the last call that was watched could not become a graph
+
+
+class Candidate(NamedTuple):
+    """A watched call that a graph could have stood for."""
+
+    guard: Guard
+    leaves: list[Tensor]
+
+
+class Entry:
+    """What the cache knows of one kind of arguments."""
+
+    def __init__(self, *key: object) -> None:
+        self.graph: Graph | None = None
+        self.candidate: Candidate | None = None
+
+
+class Compiled(Generic[Parameters, Result]):
+    """What compile() returns."""
+
+    _budget: float
+    _captures: int
+    _graph_runs: int
+    _eager_runs: int
+    _obstacle: str | None
+
+    def __init__(self, function: Callable[Parameters, Result], cache_size: int) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._entry_for = functools.lru_cache(cache_size)(Entry)
+        self._full_budget = cache_size + SPARE_WATCHED_CALLS
+        self.cache_clear()
+
+    def _entry(self, arguments: Arguments) -> Entry:
+        return self._entry_for(arguments.key, _core.grad_enabled(), _core.current_device())
+
+    def __call__(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        if _core.is_capturing() or is_observing():
+            return self._function(*args, **kwargs)
+        arguments = Arguments(args, kwargs)
+        entry = self._entry(arguments)
+        graph = entry.graph
+        if graph is None or not graph.guard.holds(arguments):
+            graph = entry.graph = self._capture_candidate(entry, arguments)
+        if graph is None:
+            return self._run_eagerly(entry, arguments)
+        try:
+            result: Result = graph.run(arguments.tensors)
+        except ValueError as error:
+            # The run refuses these before it starts. Only the eager ops can order such writes.
+            if "overlaps another" not in str(error):
+                raise
+            self._obstacle = "it writes to memory that two of its tensors share"
+        else:
+            self._graph_runs += 1
+            self._budget += 1 / REPLAYS_PER_WATCHED_CALL
+            return result
+        self._eager_runs += 1
+        return self._function(*args, **kwargs)
+
+    def _capture_candidate(self, entry: Entry, arguments: Arguments) -> Graph | None:
+        candidate, entry.candidate = entry.candidate, None
+        if candidate is None or not candidate.guard.holds(arguments):
+            return None
+        try:
+            graph = capture(self._function, arguments, candidate.leaves, undo=False)
+        except StateLost:
+            raise
+        except Exception as error:  # if it is the function's own, the eager run raises it again
+            self._obstacle = str(error)
+            return None
+        self._captures += 1
+        self._obstacle = None
+        return graph
+
+    def _run_eagerly(self, entry: Entry, arguments: Arguments) -> Result:
+        self._eager_runs += 1
+        self._budget = min(self._budget + 1 / EAGER_CALLS_PER_WATCHED_CALL, self._full_budget)
+        if self._budget < 1:
+            return self._function(*arguments.args, **arguments.kwargs)
+        self._budget -= 1
+        observer = Observer()
+        result: Result = observer.run(self._function, arguments, arguments.args, arguments.kwargs)
+        if obstacle := observer.obstacle(arguments):
+            self._obstacle = obstacle
+        else:
+            leaves = observer.leaves if observer.touches_gradients else []
+            entry.candidate = Candidate(observer.guard(), leaves)
+        return result
+
+    def _graph_for(self, arguments: Arguments) -> Graph:
+        entry = self._entry(arguments)
+        graph = entry.graph
+        if graph is None or not graph.guard.holds(arguments):
+            try:
+                graph = entry.graph = capture(self._function, arguments, (), undo=True)
+            except Obstacle as obstacle:
+                raise RuntimeError(f"compile: the call cannot be a graph: {obstacle}") from None
+            self._captures += 1
+        return graph
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def info(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> GraphInfo:
+        """
+        About the graph for these arguments, which is captured if need be, but not run. If there
+        can be none, a RuntimeError says why.
+        """
+        return GraphInfo(*_core.graph_get_info(self._graph_for(Arguments(args, kwargs)).handle))
+
+    def save_dot(
+        self, path: str | os.PathLike[str], /, *args: Parameters.args, **kwargs: Parameters.kwargs
+    ) -> None:
+        """Writes that graph in Graphviz's language."""
+        _core.graph_save_dot(path, self._graph_for(Arguments(args, kwargs)).handle)
+
+    def cache_info(self) -> CacheInfo:
+        """How the calls have run, and what last kept one from running as a graph."""
+        return CacheInfo(self._captures, self._graph_runs, self._eager_runs, self._obstacle)
+
+    def cache_clear(self) -> None:
+        """Forgets the graphs and the counts."""
+        self._entry_for.cache_clear()
+        self._budget = self._full_budget
+        self._captures = self._graph_runs = self._eager_runs = 0
+        self._obstacle = None
+
+
+@overload
+def compile(
+    function: Callable[Parameters, Result], /, *, cache_size: int = CACHE_SIZE
+) -> Compiled[Parameters, Result]: ...
+@overload
+def compile(
+    *, cache_size: int = CACHE_SIZE
+) -> Callable[[Callable[Parameters, Result]], Compiled[Parameters, Result]]: ...
+def compile(function: Any = None, /, *, cache_size: int = CACHE_SIZE) -> Any:
+    """
+    Gives what the function would. A call that repeats an earlier one, with tensors of the same
+    kinds and with all else the same, runs as a graph; the last `cache_size` are kept. A call that
+    no graph can stand for runs eagerly, and cache_info() says why. It may be used as a decorator.
+    """
+    if cache_size < 1:
+        raise ValueError(f"compile: `cache_size` is {cache_size}, and must be at least 1")
+    if function is None:
+        return functools.partial(compile, cache_size=cache_size)
+    if not callable(function):
+        raise TypeError(f"compile: expected a function, not {type(function).__name__}")
+    return Compiled(function, cache_size)
+
+
+def is_capturing() -> bool:
+    """Whether this thread is capturing a compiled function, so that ops are noted and not run."""
+    return _core.is_capturing()

@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: MIT
+"""The names that a piece of Python code can read or set."""
+
+from __future__ import annotations
+
+import collections
+import dis
+import functools
+import types
+from typing import NamedTuple
+
+KIND_OF_OPCODE = {
+    **dict.fromkeys(("LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"), "global"),
+    **dict.fromkeys(("LOAD_ATTR", "STORE_ATTR", "DELETE_ATTR"), "attribute"),
+    **dict.fromkeys(("LOAD_SUPER_ATTR", "IMPORT_FROM"), "attribute"),
+    "LOAD_METHOD": "method",
+}
+
+# Through these, code reaches attributes that it does not name.
+REFLECTIVE_ATTRIBUTES = {"__dict__", "__getattribute__", "__setattr__", "__delattr__"}
+
+
+class Names(NamedTuple):
+    globals: set[str]
+    attributes: set[str]
+    methods: set[str]  # attributes that are called at once
+    modules: set[str]  # as an import statement has them, with the leading dots
+    is_reflective: bool
+
+
+@functools.lru_cache(4096)
+def names_in(code: types.CodeType) -> Names:
+    """Leaves out the functions that are defined in it, which have code of their own."""
+    found: dict[str, set[str]] = collections.defaultdict(set)
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for position, step in enumerate(steps):
+        if step.opname == "IMPORT_NAME":
+            level = steps[position - 2].argval
+            found["module"].add("." * level + step.argval)
+        elif kind := KIND_OF_OPCODE.get(step.opname):
+            # From Python 3.12 on, only its description tells a method's load from another.
+            found["method" if "NULL|self" in step.argrepr else kind].add(step.argval)
+    is_reflective = any(step.opname == "MATCH_CLASS" for step in steps) or bool(
+        REFLECTIVE_ATTRIBUTES & (found["attribute"] | found["method"])
+    )
+    return Names(
+        found["global"], found["attribute"], found["method"], found["module"], is_reflective
+    )

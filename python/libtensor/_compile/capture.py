@@ -1,0 +1,169 @@
+# SPDX-License-Identifier: MIT
+"""Capturing a call as a graph, and running that in its place."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from .. import _core
+from .._autograd import grad
+from .._core import Tensor
+from .arguments import Arguments, with_tensors
+from .observe import Guard, Observer
+from .results import Builder, Obstacle, Results
+from .snapshot import Snapshot
+
+
+class Graph(NamedTuple):
+    handle: object
+    guard: Guard
+    output_count: int
+    result: Builder
+    gradients: list[tuple[Tensor, Builder]]  # the leaves whose gradients it sets or removes
+    detaches_inputs: bool
+
+    def run(self, inputs: Sequence[Tensor]) -> Any:
+        given = list(map(_core.detach, inputs)) if self.detaches_inputs else inputs
+        tensors = (*inputs, *_core.graph_run(self.handle, given, self.output_count))
+        for leaf, gradient in self.gradients:
+            _core.share_grad(leaf, gradient(tensors))
+        return self.result(tensors)
+
+
+class Gradients:
+    """
+    The leaves' gradients from before a capture. Each is replaced by a stand-in without values, so
+    that a function which uses it fails: its graph would go on using that tensor at every run.
+    """
+
+    def __init__(self, leaves: Iterable[Tensor]) -> None:
+        self.saved = {leaf: grad(leaf) for leaf in leaves}
+        self.stand_ins: dict[Tensor, Tensor | None] = {}
+        self.is_complete = True
+
+    def replace(self) -> None:
+        _core.capture_begin()
+        try:
+            for leaf, gradient in self.saved.items():
+                _core.set_grad(leaf, gradient)
+        finally:
+            _core.capture_cancel()
+        self.stand_ins = {leaf: grad(leaf) for leaf in self.saved}
+
+    def add(self, leaf: Tensor) -> None:
+        """For a leaf that the capture comes upon, when it is too late to make a stand-in."""
+        if leaf not in self.saved:
+            self.saved[leaf] = self.stand_ins[leaf] = grad(leaf)
+            self.is_complete &= self.saved[leaf] is None
+
+    def changed(self) -> dict[Tensor, Tensor | None]:
+        now = {leaf: grad(leaf) for leaf in self.saved}
+        return {leaf: new for leaf, new in now.items() if differ(new, self.stand_ins[leaf])}
+
+    def restore(self) -> None:
+        for leaf, gradient in self.saved.items():
+            if _core.requires_grad(leaf):
+                _core.share_grad(leaf, gradient)
+
+
+def differ(a: Tensor | None, b: Tensor | None) -> bool:
+    return a is not b if a is None or b is None else not _core.is_alias_of(a, b)
+
+
+def placeholder_for(x: Tensor) -> Tensor:
+    if _core.is_quantized(x):
+        raise Obstacle("an argument is quantized (let the function refer to it)")
+    placeholder = _core.capture_input_like(x)
+    _core.set_requires_grad(placeholder, _core.requires_grad(x))
+    return placeholder
+
+
+def passes_gradient(x: Tensor) -> bool:
+    """Whether a backward pass from it would work. If so, the leaves' gradients are spoilt."""
+    try:
+        _core.backward_from(x, _core.detach(x), True)
+    except RuntimeError:
+        return False
+    return True
+
+
+def check_histories(outputs: list[Tensor], observer: Observer) -> None:
+    """A graph's results have no history. That is no loss where the function has used it up."""
+    recorded = list(filter(_core.requires_grad, outputs))
+    if recorded and observer.touches_gradients:
+        for leaf in observer.leaves:
+            _core.set_grad(leaf, None)
+        recorded = list(filter(passes_gradient, recorded))
+    if recorded:
+        raise Obstacle("a gradient can pass through its result (call it within lt.no_grad())")
+
+
+def record(
+    function: Callable[..., Any], arguments: Arguments, observer: Observer, gradients: Gradients
+) -> Graph:
+    inputs = [placeholder_for(x) for x in arguments.tensors]
+    args, kwargs = with_tensors(
+        (arguments.args, arguments.kwargs), lambda x: inputs[arguments.positions[id(x)]]
+    )
+    result = observer.run(function, arguments, args, kwargs)
+    if obstacle := observer.obstacle(arguments):
+        raise Obstacle(obstacle)
+    after = Arguments(args, kwargs)
+    if after.key != arguments.key or list(after.positions) != list(map(id, inputs)):
+        raise Obstacle("it changes a list or a dict that it is given, or an argument's history")
+    results = Results(inputs, observer.state)
+    changed = gradients.changed() if observer.touches_gradients else {}
+    setters = [(leaf, results.for_gradient(gradient)) for leaf, gradient in changed.items()]
+    builder = results.for_value(result)
+    check_histories(results.outputs, observer)
+    return Graph(
+        _core.capture_end(results.outputs),
+        observer.guard(),
+        len(results.outputs),
+        builder,
+        setters,
+        any(map(_core.requires_grad, inputs)),
+    )
+
+
+def capture(
+    function: Callable[..., Any], arguments: Arguments, leaves: Iterable[Tensor], undo: bool
+) -> Graph:
+    """
+    `leaves` are those whose gradients the function is known to touch. If it fails, it raises
+    Obstacle or the function's own exception. What the function has set is then put back if `undo`
+    is true, or if it was stopped before it could do so itself.
+    """
+    gradients = Gradients(leaves)
+    observer = Observer(gradients.add)
+    try:
+        gradients.replace()
+        _core.capture_begin()
+        graph = record(function, arguments, observer, gradients)
+    except BaseException as error:
+        if undo or not isinstance(error, Obstacle):
+            put_back(observer.state.snapshot, undo)
+        raise
+    finally:
+        _core.capture_cancel()
+        gradients.restore()
+    if observer.touches_gradients and not gradients.is_complete:
+        return capture(function, arguments, gradients.saved, undo)
+    return graph
+
+
+class StateLost(RuntimeError):
+    """A failed capture may have left a variable changed, so running the function is not safe."""
+
+
+def put_back(snapshot: Snapshot, even_among_threads: bool) -> None:
+    if even_among_threads or threading.active_count() == 1:
+        snapshot.restore()
+        return
+    for variable, _ in snapshot.changes():
+        raise StateLost(
+            f"compile: {variable} changed during a capture that failed, and cannot be put back, "
+            "since another thread may have set it"
+        )

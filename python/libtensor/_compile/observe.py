@@ -1,0 +1,128 @@
+# SPDX-License-Identifier: MIT
+"""Running a function under a profile hook, to learn whether a graph could stand for it."""
+
+from __future__ import annotations
+
+import sys
+import types
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from .. import _core
+from .._core import Tensor
+from .._errors import reword
+from .._random import default_generator
+from . import purity
+from .arguments import Arguments
+from .snapshot import Snapshot, Variable
+from .state import State, is_trusted
+
+
+def is_observing() -> bool:
+    return type(sys.getprofile()) is Observer
+
+
+def set_profile(hook: Any) -> None:
+    if hook is None or callable(hook):
+        sys.setprofile(hook)
+    else:
+        hook.enable()  # sys.getprofile() gives cProfile's object, not the C function that it set
+
+
+class Guard(NamedTuple):
+    """All that must be as it was at one call, for another with the same key to do the same."""
+
+    snapshot: Snapshot
+    objects: Mapping[int, object]  # that the call can reach, with those whose ids are in its key
+
+    def holds(self, arguments: Arguments) -> bool:
+        return self.snapshot.holds() and not arguments.overlap(self.objects)
+
+
+class Observer:
+    """Serves one call."""
+
+    def __init__(self, on_leaf: Callable[[Tensor], None] = lambda leaf: None) -> None:
+        self.state = State(self._add_leaf)
+        self.leaves: list[Tensor] = []
+        self.touches_gradients = False
+        self._on_leaf = on_leaf
+        # The function may change these, since a graph can set and remove gradients too.
+        self._has_gradient = Snapshot()
+        self._saw_the_end = False
+        # Wording an op's error takes much of the standard library, which is not worth a search.
+        self._ignored: types.FrameType | None = None
+
+    def _add_leaf(self, leaf: Tensor) -> None:
+        self.leaves.append(leaf)
+        self._has_gradient.add(Variable("grad", partial(_core.has_grad, leaf)))
+        self._on_leaf(leaf)
+
+    def __call__(self, frame: types.FrameType, event: str, callee: Any) -> None:
+        if self._ignored:
+            self._ignored = None if event == "return" and frame is self._ignored else self._ignored
+        elif event == "call" and frame.f_code is reword.__code__:
+            self._ignored = frame
+        elif event == "call":
+            self.state.enter(frame)
+        elif event == "c_call":
+            self._note_call(frame, callee)
+        if self.state.obstacle and self.state.is_abandoned():
+            sys.setprofile(None)
+
+    def _note_call(self, frame: types.FrameType, callee: types.BuiltinFunctionType) -> None:
+        if callee is _core.take_obstacle:
+            self._saw_the_end = True
+        elif callee.__self__ is _core or not is_trusted(frame.f_globals.get("__name__")):
+            self._check(callee)
+
+    def _check(self, callee: types.BuiltinFunctionType) -> None:
+        self.touches_gradients |= purity.touches_gradients(callee)
+        if not purity.is_pure(callee):
+            self.state.object_to(f"it calls `{callee.__qualname__}`, which a graph cannot do")
+
+    def run(
+        self, function: Callable[..., Any], arguments: Arguments, args: Any, kwargs: Any
+    ) -> Any:
+        self.state.snapshot.add(
+            Variable("lt.is_grad_enabled()", _core.grad_enabled, _core.set_grad_enabled)
+        )
+        name = function.__name__ if isinstance(function, types.FunctionType) else "function"
+        roots = [(name, function), ("lt.default_generator", default_generator)]
+        self.state.add_roots([*roots, *named(arguments.objects)])
+        if isinstance(function, types.BuiltinFunctionType):
+            self._check(function)
+        previous = sys.getprofile()
+        _core.take_obstacle()
+        sys.setprofile(self)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            obstacle = _core.take_obstacle()
+            set_profile(previous)
+            self.state.obstacle = obstacle or self.state.obstacle
+
+    def obstacle(self, arguments: Arguments) -> str | None:
+        """After the call: why no graph can stand for it, if there is a reason."""
+        if self.state.obstacle:
+            return self.state.obstacle
+        if not self._saw_the_end:
+            return "a debugger or a profiler keeps it from being watched"
+        for variable, _ in self.state.snapshot.changes():
+            return f"it changes {variable}"
+        if arguments.overlap(self.state.objects):
+            return "it can also reach one of its arguments by a name"
+        if self.touches_gradients and any(map(_core.requires_grad, arguments.tensors)):
+            return "it uses gradients, and an argument requires one"
+        return None
+
+    def guard(self) -> Guard:
+        if self.touches_gradients:
+            self.state.snapshot.extend(self._has_gradient)
+        return Guard(self.state.snapshot, self.state.objects)
+
+
+def named(objects: list[object]) -> list[tuple[str, object]]:
+    """An argument's name is not known, so errors call it by its class."""
+    return [(f"<{type(value).__name__}>", value) for value in objects]

@@ -1,0 +1,64 @@
+# SPDX-License-Identifier: MIT
+"""Which functions in C a graph can stand for. Python code is read instead; these cannot be."""
+
+from __future__ import annotations
+
+import builtins
+import itertools
+import operator
+import types
+
+from .. import _core
+from .._core import Tensor
+from .values import COLLECTIONS, MAPPINGS, is_atom
+
+# These modules compute from their arguments, and change nothing but containers, which are watched.
+PURE_MODULES = {"builtins", "math", "cmath", "_operator", "itertools", "_functools", "_heapq"}
+IMPURE_BUILTINS = {
+    *("print", "input", "open", "breakpoint", "id"),
+    *("exec", "eval", "globals", "__import__"),
+}
+PURE_CLASSES = (*MAPPINGS, *COLLECTIONS, int, float, str, bytes, slice, itertools.chain)
+DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+
+# Through these, code reaches attributes that it does not name.
+REFLECTIVE = (
+    *(builtins.getattr, builtins.hasattr, builtins.setattr, builtins.delattr),
+    *(builtins.vars, builtins.dir, operator.attrgetter, operator.methodcaller),
+)
+
+# The extension's functions that begin like this do something that is no command of a graph.
+IMPURE_IN_CORE = (
+    *("load", "save", "get_state", "set_state", "to_string", "device_data"),
+    *("to_capsule", "from_capsule"),
+    *("memory_", "numa_", "allow_tf32", "use_", "freeze", "pin_memory", "realize"),
+    *("stream_", "event_", "synchronize", "device_synchronize", "ask_for_notice"),
+    *("progress_of", "clear_failure", "is_unique", "is_lazy"),
+    *("generator_", "adam", "sgd", "optimizer_set"),
+    *("nonzero", "masked_select", "unique"),
+)
+
+# These read or change which tensors are leaves, or the leaves' gradients.
+GRADIENT_FUNCTIONS = {
+    *("has_grad", "grad", "set_grad", "set_requires_grad", "is_leaf"),
+    *("backward_from", "optimizer_step", "optimizer_zero_grad"),
+}
+
+
+def is_pure(function: types.BuiltinFunctionType) -> bool:
+    """Whether all that it reads or changes is among its arguments, where it can be watched."""
+    owner, name = function.__self__, function.__name__
+    if owner is _core:
+        return not name.startswith(IMPURE_IN_CORE)
+    if isinstance(owner, types.ModuleType):
+        return owner.__name__ in PURE_MODULES and name not in IMPURE_BUILTINS
+    if isinstance(owner, type):
+        return owner is object or issubclass(owner, PURE_CLASSES)
+    kind = type(owner)
+    return issubclass(kind, (Tensor, *PURE_CLASSES, *DICT_VIEWS)) or (
+        owner is not None and is_atom(kind)
+    )
+
+
+def touches_gradients(function: types.BuiltinFunctionType) -> bool:
+    return function.__self__ is _core and function.__name__ in GRADIENT_FUNCTIONS
