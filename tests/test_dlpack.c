@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Lending and borrowing through DLPack. The Python tests meet real producers and consumers. */
 #include <pthread.h>
+#include <string.h>
 
 #include "../libtensor/io/dlpack_abi.h"
 #include "support.h"
@@ -46,9 +47,12 @@ TEST(any_tensor_comes_back_over_the_same_memory)
 	for (int i = 0; i < 200; i++) {
 		lt_tensor *x =
 			random_layout(random_tensor(random_shape(0, 4, 0, 4), random_dtype()));
-		lt_tensor *y = i % 2 ? lt_from_dlpack(lt_to_dlpack(x)) :
-				       lt_from_dlpack_legacy(lt_to_dlpack_legacy(x));
+		lt_tensor *y = i % 2 ? lt_from_dlpack(lt_to_dlpack_no_copy(x)) :
+				       lt_from_dlpack_legacy(lt_to_dlpack_legacy_no_copy(x));
 
+		assert_same(i % 2 ? lt_from_dlpack(lt_to_dlpack(x)) :
+				    lt_from_dlpack_legacy(lt_to_dlpack_legacy(x)),
+			    x);
 		assert_same(y, x);
 		if (lt_numel(x))
 			assert_ptr_equal(lt_device_data(y), lt_device_data(x));
@@ -60,7 +64,8 @@ TEST(a_loan_describes_the_tensor_and_outlives_it_until_any_thread_ends_it)
 	lt_scope scope = lt_scope_open();
 	lt_tensor *x = lt_wrap(numbers, sizeof(numbers), LT_SHAPE(2, 3), LT_F32,
 			       LT_WRAP(.deleter = count_wrap_deletion));
-	struct DLManagedTensorVersioned *loan = lt_to_dlpack(lt_slice(x, 1, 2, INT64_MIN, -2));
+	struct DLManagedTensorVersioned *loan =
+		lt_to_dlpack_no_copy(lt_slice(x, 1, 2, INT64_MIN, -2));
 	pthread_t thread;
 
 	deletions = 0;
@@ -111,11 +116,42 @@ TEST(what_must_not_be_written_is_lent_read_only)
 
 	skip_without_dlpack();
 	assert_ok(lt_set_requires_grad(leaf, true));
-	for (size_t i = 0; i < ARRAY_SIZE(guarded); i++)
-		assert_fails(lt_neg_(lt_from_dlpack(lt_to_dlpack(guarded[i]))), LT_ERR_STATE,
-			     "read-only");
-	assert_refused(lt_to_dlpack_legacy(leaf), LT_ERR_STATE, "detach");
-	assert_refused(lt_to_dlpack_legacy(constant), LT_ERR_STATE, "read-only");
+	for (size_t i = 0; i < ARRAY_SIZE(guarded); i++) {
+		lt_tensor *same = lt_from_dlpack(lt_to_dlpack_no_copy(guarded[i]));
+		lt_tensor *copy = lt_from_dlpack(lt_to_dlpack(guarded[i]));
+
+		assert_fails(lt_neg_(same), LT_ERR_STATE, "read-only");
+		assert_fails(lt_neg_(copy), LT_ERR_STATE, "read-only");
+		assert_ptr_equal(lt_device_data(same), lt_device_data(guarded[i]));
+		assert_ptr_not_equal(lt_device_data(copy), lt_device_data(guarded[i]));
+		assert_ok(lt_neg_(lt_from_dlpack_legacy(lt_to_dlpack_legacy(guarded[i]))));
+		assert_same(copy, same);
+	}
+	assert_refused(lt_to_dlpack_legacy_no_copy(leaf), LT_ERR_STATE, "detach");
+	assert_refused(lt_to_dlpack_legacy_no_copy(constant), LT_ERR_STATE, "read-only");
+}
+
+TEST(shared_memory_is_copied_for_the_tape_and_by_freezing)
+{
+	_Alignas(float) char bytes[3 * sizeof(float)];
+	lt_tensor *weight = lt_ones(LT_SHAPE(2), LT_F32, LT_PLACE(.device = "cpu")), *x, *loss;
+
+	memcpy(bytes, numbers, sizeof(bytes));
+	deletions = 0;
+	x = lt_wrap(bytes + 1, sizeof(bytes) - 1, LT_SHAPE(2), LT_F32,
+		    LT_WRAP(.offset = 3, .deleter = count_wrap_deletion, .shared = true));
+	assert_ok(lt_set_requires_grad(weight, true));
+	loss = lt_sum(lt_mul(x, weight), LT_ALL_AXES, false);
+	memcpy(bytes, numbers + 3, sizeof(bytes));
+	assert_ok(lt_backward(loss));
+	assert_values(lt_grad(weight), 1, 2);
+	assert_ok(lt_freeze(x));
+	memset(bytes, 0, sizeof(bytes));
+	assert_values(x, 4, 5);
+	assert_int_equal((uintptr_t)lt_data(x) % sizeof(float), 0);
+	assert_int_equal(deletions, 0);
+	lt_release(x);
+	assert_int_equal(deletions, 1);
 }
 
 TEST(lending_a_saved_value_does_not_spoil_the_tape)
@@ -162,5 +198,6 @@ RUN_TESTS(CASE(any_tensor_comes_back_over_the_same_memory),
 	  CASE(a_loan_describes_the_tensor_and_outlives_it_until_any_thread_ends_it),
 	  CASE(borrowed_memory_goes_back_once_after_its_last_view),
 	  CASE(what_must_not_be_written_is_lent_read_only),
+	  CASE(shared_memory_is_copied_for_the_tape_and_by_freezing),
 	  CASE(lending_a_saved_value_does_not_spoil_the_tape),
 	  CASE(what_cannot_be_borrowed_stays_the_callers))

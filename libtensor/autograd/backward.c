@@ -29,8 +29,7 @@ static lt_status check_playable(const struct node *node)
 			    "pass keep_tape)",
 			    node->op);
 	for (int i = 0; i < SAVED_COUNT; i++)
-		if (node->saved[i] &&
-		    node->saved[i]->view->storage->writes != node->saved_writes[i])
+		if (node->saved[i] && node->saved_from[i]->writes != node->saved_writes[i])
 			return fail(LT_ERR_STATE,
 				    "backward: %s of %s has since been written in place",
 				    i == SAVED_RESULT ? "the result" : "an operand", node->op);

@@ -24,15 +24,6 @@ bool lt_grad_enabled(void)
 	return !paused;
 }
 
-void free_saved(struct node *node)
-{
-	for (int i = 0; i < SAVED_COUNT; i++) {
-		node->saved_freed |= node->saved[i] != NULL;
-		lt_release(node->saved[i]);
-		node->saved[i] = NULL;
-	}
-}
-
 /* With a list rather than by recursion: a tape can be millions of nodes long. */
 static void destroy_nodes(struct history *history)
 {
@@ -114,14 +105,6 @@ bool tape_follows(const lt_tensor *const *operands, int count)
 	return false;
 }
 
-/* A view without history: the node must not hold its own result's. */
-static lt_status save(struct node *node, int slot, const lt_tensor *x)
-{
-	node->saved[slot] = lt_keep(tensor_new(x->view));
-	node->saved_writes[slot] = x->view->storage->writes;
-	return node->saved[slot] ? LT_OK : failed();
-}
-
 static lt_status link_inputs(lt_tensor *result, const struct step *step)
 {
 	struct node *node = NULL;
@@ -149,7 +132,8 @@ static lt_status link_inputs(lt_tensor *result, const struct step *step)
 	}
 	for (int slot = 0; slot < SAVED_COUNT; slot++)
 		if (needed >> slot & 1)
-			TRY(save(node, slot, slot == SAVED_RESULT ? result : step->inputs[slot]));
+			TRY(save_value(node, slot,
+				       slot == SAVED_RESULT ? result : step->inputs[slot]));
 	return LT_OK;
 }
 

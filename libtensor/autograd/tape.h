@@ -35,7 +35,8 @@ struct node {
 	struct device *device;
 
 	lt_tensor *saved[SAVED_COUNT];
-	uint64_t saved_writes[SAVED_COUNT]; /* each storage's count at the time */
+	struct storage *saved_from[SAVED_COUNT]; /* where each value lay, even if it was copied */
+	uint64_t saved_writes[SAVED_COUNT];	 /* that storage's count at the time */
 	bool saved_freed;
 	bool shares_leaf_storage;
 	bool is_write; /* the result is the target of an op in place */
@@ -88,6 +89,8 @@ lt_tensor *norm_gradient(const struct node *node, int input, const lt_tensor *gr
 
 /* Gives a tensor without history a node that has no inputs yet. */
 struct node *attach_node(lt_tensor *result, const struct step *step);
+
+lt_status save_value(struct node *node, int slot, const lt_tensor *x);
 void free_saved(struct node *node);
 
 /* Fails if a write has left the tensor's history, or its lack of one, behind. */

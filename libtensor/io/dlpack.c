@@ -8,12 +8,14 @@
 
 #include <libtensor/access.h>
 #include <libtensor/autograd.h>
+#include <libtensor/convert.h>
 #include <libtensor/create.h>
 #include <libtensor/query.h>
 
 #include "core/error.h"
 #include "core/tensor.h"
 #include "io/dlpack_abi.h"
+#include "stream/stream.h"
 #include "stream/work.h"
 
 #define CUDA_PREFIX "cuda:"
@@ -32,10 +34,12 @@ struct loan {
 		struct DLManagedTensor legacy;
 	};
 	struct view view;
+	atomic_int *holders; /* the storage's count of foreign readers, or of writers */
 };
 
 static void end_loan(struct loan *loan)
 {
+	--*loan->holders;
 	storage_release(loan->view.storage);
 	free(loan);
 }
@@ -59,29 +63,53 @@ static struct dl_device describe_device(const lt_tensor *x)
 	return (struct dl_device){ DL_CUDA, (int32_t)strtol(name + strlen(CUDA_PREFIX), NULL, 10) };
 }
 
-static bool is_read_only(const lt_tensor *x)
+/* Why a write by the consumer would do harm, or NULL. */
+static const char *why_protected(const lt_tensor *x)
 {
-	return x->view->storage->read_only || view_may_repeat(x->view) || lt_requires_grad(x);
+	if (lt_requires_grad(x))
+		return "requires a gradient (detach it)";
+	if (x->view->storage->read_only)
+		return "is read-only (clone it)";
+	return x->view->storage->saves ? "is saved for a gradient (clone it)" : NULL;
 }
 
-static struct loan *lend(const char *op, const lt_tensor *x, struct dl_tensor *tensor)
+static bool is_read_only(const lt_tensor *x)
 {
+	return why_protected(x) || view_may_repeat(x->view);
+}
+
+/* PyTorch ignores the read-only mark, and aborts on a negative stride. */
+static bool needs_copy(const lt_tensor *x)
+{
+	for (int i = 0; view_numel(x->view) && i < x->view->shape.ndim; i++)
+		if (x->view->strides[i] < 0 && x->view->shape.dims[i] > 1)
+			return true;
+	return is_read_only(x);
+}
+
+/* kDLVulkan would need a VkBuffer, and the consumer to share our VkDevice. */
+static lt_status check_reachable(const char *op, const lt_tensor *x)
+{
+	if (describe_device(x).type == DL_CPU && own_memory_of(x->view->storage->device))
+		return fail(LT_ERR_DEVICE,
+			    "%s: DLPack cannot reach a tensor on %s (copy it to cpu)", op,
+			    lt_device_of(x));
+	return LT_OK;
+}
+
+static struct loan *lend(const char *op, const lt_tensor *x, bool writable,
+			 struct dl_tensor *tensor)
+{
+	struct storage *storage = x->view->storage;
 	struct dl_device device = describe_device(x);
 	lt_dtype dtype = x->view->dtype;
 	struct loan *loan;
 	void *data;
 
-	/* kDLVulkan would need a VkBuffer, and the consumer to share our VkDevice. */
-	if (device.type == DL_CPU && !view_is_weak(x->view) &&
-	    own_memory_of(x->view->storage->device))
-		return fail_null(LT_ERR_DEVICE,
-				 "%s: DLPack cannot reach a tensor on %s (copy it to cpu)", op,
-				 lt_device_of(x));
 	/* The host's copy of a GPU's memory must not outlive what the consumer may write. */
 	data = device.type == DL_CUDA && !is_read_only(x) ? lt_mutable_device_data((lt_tensor *)x) :
 							    (void *)lt_device_data(x);
-	if (!data || storage_await(op, x->view->storage, is_read_only(x) ? READS : WRITES) ||
-	    lt_synchronize(x)) {
+	if (!data || storage_await(op, storage, writable ? WRITES : READS) || lt_synchronize(x)) {
 		record_error(failed(), 0, "%s: %s", op, lt_error_message());
 		return NULL;
 	}
@@ -89,8 +117,13 @@ static struct loan *lend(const char *op, const lt_tensor *x, struct dl_tensor *t
 	if (!loan)
 		return fail_null(LT_ERR_MEMORY, "%s: out of memory", op);
 	loan->view = *x->view;
-	storage_retain(loan->view.storage);
+	loan->holders = writable ? &storage->foreign_writers : &storage->foreign_readers;
+	++*loan->holders;
+	storage_retain(storage);
 	/* Consumers judge the layout by every stride, even those that lead nowhere. */
+	for (int i = 0; i < loan->view.shape.ndim; i++)
+		if (loan->view.shape.dims[i] == 1 && loan->view.strides[i] < 0)
+			loan->view.strides[i] = 1;
 	if (view_is_contiguous(&loan->view))
 		row_major_strides(&loan->view.shape, loan->view.strides);
 	*tensor = (struct dl_tensor){ .data = view_numel(x->view) ? data : NULL,
@@ -102,38 +135,81 @@ static struct loan *lend(const char *op, const lt_tensor *x, struct dl_tensor *t
 	return loan;
 }
 
-struct DLManagedTensorVersioned *lt_to_dlpack(const lt_tensor *x)
+static struct loan *lend_copy(const char *op, const lt_tensor *x, struct dl_tensor *tensor)
+{
+	/* The copy must not queue behind work that has nothing to do with it. */
+	lt_stream *stream = swap_current_stream(NULL);
+	lt_scope scope = lt_scope_open();
+	lt_tensor *copy = view_is_weak(x->view) ?
+				  lt_full_like(x, x, LT_NO_DTYPE, LT_PLACE(.device = "cpu")) :
+				  lt_clone(lt_detach(x));
+	struct loan *loan = copy ? lend(op, copy, true, tensor) : NULL;
+
+	lt_scope_close(scope);
+	swap_current_stream(stream);
+	return loan;
+}
+
+static struct DLManagedTensorVersioned *lend_versioned(const char *op, const lt_tensor *x,
+						       bool may_copy)
 {
 	struct dl_tensor tensor;
-	struct loan *loan = ABSENT("to_dlpack", x) ? NULL : lend("to_dlpack", x, &tensor);
+	struct loan *loan;
+	uint64_t flags;
 
+	if (ABSENT(op, x) || check_reachable(op, x))
+		return NULL;
+	if (may_copy && needs_copy(x)) {
+		/* A consumer that heeds the mark then refuses a write that would be lost. */
+		flags = DL_READ_ONLY | DL_IS_COPIED;
+		loan = lend_copy(op, x, &tensor);
+	} else {
+		flags = is_read_only(x) ? DL_READ_ONLY : 0;
+		loan = lend(op, x, !flags, &tensor);
+	}
 	if (!loan)
 		return NULL;
-	loan->versioned = (struct DLManagedTensorVersioned){
-		DL_MAJOR, DL_MINOR, loan, end_versioned_loan, is_read_only(x) ? DL_READ_ONLY : 0,
-		tensor
-	};
+	loan->versioned = (struct DLManagedTensorVersioned){ DL_MAJOR,		 DL_MINOR, loan,
+							     end_versioned_loan, flags,	   tensor };
 	return &loan->versioned;
 }
 
-struct DLManagedTensor *lt_to_dlpack_legacy(const lt_tensor *x)
+static struct DLManagedTensor *lend_legacy(const char *op, const lt_tensor *x, bool may_copy)
 {
-	const char *op = "to_dlpack_legacy";
 	struct dl_tensor tensor;
 	struct loan *loan;
 
-	if (ABSENT(op, x))
+	if (ABSENT(op, x) || check_reachable(op, x))
 		return NULL;
-	if (x->view->storage->read_only || lt_requires_grad(x))
+	if (!may_copy && why_protected(x))
 		return fail_null(LT_ERR_STATE,
 				 "%s: DLPack before 1.0 cannot protect a tensor that %s", op,
-				 lt_requires_grad(x) ? "requires a gradient (detach it)" :
-						       "is read-only (clone it)");
-	loan = lend(op, x, &tensor);
+				 why_protected(x));
+	loan = may_copy && needs_copy(x) ? lend_copy(op, x, &tensor) : lend(op, x, true, &tensor);
 	if (!loan)
 		return NULL;
 	loan->legacy = (struct DLManagedTensor){ tensor, loan, end_legacy_loan };
 	return &loan->legacy;
+}
+
+struct DLManagedTensorVersioned *lt_to_dlpack(const lt_tensor *x)
+{
+	return lend_versioned("to_dlpack", x, true);
+}
+
+struct DLManagedTensorVersioned *lt_to_dlpack_no_copy(const lt_tensor *x)
+{
+	return lend_versioned("to_dlpack_no_copy", x, false);
+}
+
+struct DLManagedTensor *lt_to_dlpack_legacy(const lt_tensor *x)
+{
+	return lend_legacy("to_dlpack_legacy", x, true);
+}
+
+struct DLManagedTensor *lt_to_dlpack_legacy_no_copy(const lt_tensor *x)
+{
+	return lend_legacy("to_dlpack_legacy_no_copy", x, false);
 }
 
 static lt_status read_dtype(const char *op, struct dl_dtype given, lt_dtype *dtype)
@@ -198,6 +274,7 @@ static lt_tensor *borrow(const char *op, const struct dl_tensor *tensor, lt_wrap
 	options.offset = -(size_t)low;
 	options.strides = view.strides;
 	options.device = device;
+	options.shared = true;
 	return lt_wrap(view_numel(&view) ? (void *)(first - options.offset) : NULL,
 		       high + options.offset, view.shape, view.dtype, &options);
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <libtensor/access.h>
 #include <libtensor/create.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "ops/map.h"
@@ -80,6 +81,51 @@ void *lt_mutable_device_data(lt_tensor *x)
 	return ABSENT(op, x) ? NULL : device_data(op, x->view, true);
 }
 
+/* The memory that a storage has moved out of, which others still use, and that it has moved to. */
+struct move {
+	struct derived derived;
+	struct storage *from, *to;
+};
+
+static void end_move(struct derived *derived)
+{
+	struct move *move = (struct move *)derived;
+
+	if (move->from)
+		storage_release(move->from);
+	if (move->to)
+		storage_release(move->to);
+	free(move);
+}
+
+/* Afterwards the other library's writes reach neither the tensor nor its packed copies. */
+static lt_status move_to_private_memory(const char *op, struct storage *storage)
+{
+	size_t misalignment = (uintptr_t)storage->base % sizeof(union scalar);
+	struct move *move = malloc(sizeof(*move));
+
+	if (!move)
+		return fail(LT_ERR_MEMORY, "%s: out of memory", op);
+	*move = (struct move){ { end_move },
+			       storage_new(storage->device),
+			       device_allocate_now(storage->device,
+						   misalignment + storage->bytes) };
+	if (!move->from || !move->to) {
+		end_move(&move->derived);
+		return failed();
+	}
+	move->from->base = storage->base;
+	move->from->bytes = storage->bytes;
+	move->from->release = storage->release;
+	move->from->owner = storage->owner;
+	move->from->deleter = storage->deleter;
+	storage->base = memcpy(move->to->base + misalignment, storage->base, storage->bytes);
+	storage->release = NULL;
+	storage->pinned = false;
+	storage_add_derived(storage, &move->derived);
+	return LT_OK;
+}
+
 lt_status lt_freeze(lt_tensor *x)
 {
 	struct storage *storage;
@@ -87,6 +133,8 @@ lt_status lt_freeze(lt_tensor *x)
 	if (ABSENT_HANDLE("freeze", x) || storage_await("freeze", x->view->storage, WRITES))
 		return failed();
 	storage = x->view->storage;
+	if (storage_may_change_unseen(storage) && !own_memory_of(storage->device))
+		TRY(move_to_private_memory("freeze", storage));
 	if (storage->device && !storage->frozen_version)
 		storage_freeze(storage);
 	return LT_OK;

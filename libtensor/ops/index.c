@@ -82,14 +82,21 @@ lt_tensor *spread_index(const char *op, const lt_tensor *index, const lt_shape *
 	return result;
 }
 
-/* By a gather from a line that is one element throughout. */
-lt_tensor *checked_index(const char *op, const lt_tensor *index, int axis, int64_t extent)
+/* Checks the indices by a gather from a line of zeros. It leaves its temporaries in the scope. */
+static lt_tensor *gather_zeros(const char *op, const lt_tensor *index, int axis, int64_t extent,
+			       bool from_end)
 {
 	lt_shape line = shape_with_rank(&LT_SHAPE(extent), axis + 1);
-	lt_scope scope = lt_scope_open();
 	lt_tensor *table = as_operand(op, lt_bool(false), LT_BOOL, device_of(index));
-	lt_tensor *zeros = gather(op, lt_expand(table, line), axis,
-				  spread_index(op, index, &line, axis), true);
+
+	return gather(op, lt_expand(table, line), axis, spread_index(op, index, &line, axis),
+		      from_end);
+}
+
+lt_tensor *checked_index(const char *op, const lt_tensor *index, int axis, int64_t extent)
+{
+	lt_scope scope = lt_scope_open();
+	lt_tensor *zeros = gather_zeros(op, index, axis, extent, true);
 
 	return lt_scope_return(scope, lt_add(index, reshape(op, zeros, &index->view->shape)));
 }
@@ -131,6 +138,29 @@ lt_tensor *lt_take_along_axis(const lt_tensor *x, int axis, const lt_tensor *ind
 			       gather(op, lt_expand(x, from), axis, lt_expand(index, by), true));
 }
 
+/*
+ * A gather without output is not run, so another checks the indices. The empty `result` moves onto
+ * that one's storage, where a queue leaves the failure.
+ */
+static lt_tensor *with_checked_index(const char *op, lt_tensor *result, int axis, int64_t extent,
+				     const lt_tensor *index, bool from_end)
+{
+	struct storage *unused = result->view->storage;
+	lt_tensor *zeros = NULL;
+
+	index = as_operand(op, index, index->view->dtype, unused->device);
+	if (index)
+		zeros = gather_zeros(op, index, axis, extent, from_end);
+
+	if (!zeros)
+		return NULL;
+	result->view->storage = storage_retain(zeros->view->storage);
+	storage_release(unused);
+	if (tensor_of(result)->history)
+		tensor_of(result)->seen_writes = result->view->storage->writes;
+	return result;
+}
+
 lt_tensor *take(const char *op, const lt_tensor *x, int axis, const lt_tensor *index, bool from_end)
 {
 	const lt_shape *from, *by;
@@ -154,6 +184,8 @@ lt_tensor *take(const char *op, const lt_tensor *x, int axis, const lt_tensor *i
 		return NULL;
 	scope = lt_scope_open();
 	result = gather(op, x, axis, spread_index(op, index, from, axis), from_end);
+	if (result && !shape_numel(&shape) && shape_numel(by))
+		result = with_checked_index(op, result, axis, from->dims[axis], index, from_end);
 	return lt_scope_return(scope, reshape(op, result, &shape));
 }
 

@@ -80,6 +80,7 @@ static lt_tensor *wrap(const char *op, struct device *device, void *data, size_t
 	view.storage->bytes = bytes;
 	view.storage->read_only = options->read_only;
 	view.storage->is_exposed = true;
+	view.storage->foreign_writers = options->shared;
 	view.storage->release = give_back;
 	view.storage->deleter = options->deleter;
 	view.storage->owner = options->context;

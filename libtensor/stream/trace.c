@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -26,6 +27,8 @@ static FILE *file;
 static const char *separator = "";
 static int64_t opened_ns;
 static pid_t process;
+static bool has_lost_events;
+static char file_name[PATH_MAX + 16];
 
 /* The file is emptied only if no other process is writing it. */
 static int open_alone(const char *path)
@@ -47,16 +50,16 @@ static int open_alone(const char *path)
 lt_status trace_open(void)
 {
 	const char *path = secure_getenv("LT_TRACE");
-	char own_path[PATH_MAX + 16];
 	FILE *opened;
 	int fd;
 
 	if (process || !path || !*path)
 		return LT_OK;
+	snprintf(file_name, sizeof(file_name), "%s", path);
 	fd = open_alone(path);
 	if (fd == -EWOULDBLOCK) {
-		snprintf(own_path, sizeof(own_path), "%s.%d", path, getpid());
-		fd = open_alone(own_path);
+		snprintf(file_name, sizeof(file_name), "%s.%d", path, getpid());
+		fd = open_alone(file_name);
 	}
 	if (fd < 0)
 		return fail_errno(-fd, "LT_TRACE=%s", path);
@@ -65,9 +68,14 @@ lt_status trace_open(void)
 		close(fd);
 		return fail(LT_ERR_MEMORY, "LT_TRACE=%s: out of memory", path);
 	}
+	if (fputs("[\n", opened) < 0 || fflush(opened)) {
+		lt_status status = fail_errno(errno, "LT_TRACE=%s: write", path);
+
+		fclose(opened);
+		return status;
+	}
 	pthread_mutex_lock(&lock);
 	file = opened;
-	fputs("[\n", file);
 	opened_ns = clock_ns();
 	process = getpid();
 	is_tracing = true;
@@ -75,17 +83,34 @@ lt_status trace_open(void)
 	return LT_OK;
 }
 
-/* Takes `event` over. One that could not be made is left out. */
+/*
+ * Ends the trace, under the lock. An error goes to stderr: the op that was being traced has
+ * succeeded, and at exit no caller is left to tell.
+ */
+static void stop(int error)
+{
+	is_tracing = false;
+	if (fclose(file) && !error)
+		error = errno;
+	file = NULL;
+	if (error)
+		fprintf(stderr, "libtensor: LT_TRACE: the trace in %s is incomplete: %s\n",
+			file_name, strerror(error));
+}
+
+/* Takes `event` over. It is NULL if there was no memory to make it. */
 static void write_event(json_t *event)
 {
 	char *text = json_dumps(event, JSON_COMPACT | JSON_REAL_PRECISION(15));
 	json_free_t free_text;
 
 	pthread_mutex_lock(&lock);
-	if (file && text) {
-		fprintf(file, "%s%s", separator, text);
+	if (file && !text)
+		has_lost_events = true;
+	else if (file && fprintf(file, "%s%s", separator, text) < 0)
+		stop(errno);
+	else
 		separator = ",\n";
-	}
 	pthread_mutex_unlock(&lock);
 	json_get_alloc_funcs(NULL, &free_text); /* the program may have given Jansson its own */
 	if (text)
@@ -122,22 +147,14 @@ void trace_span(const char *op, const struct view *result, const struct device *
 		"dtype", lt_dtype_name(result->dtype), "shape", SHAPE_TEXT(&result->shape)));
 }
 
-/* Under the lock, which it lets go. */
-static void stop(void)
-{
-	is_tracing = false;
-	if (file)
-		fclose(file);
-	file = NULL;
-	pthread_mutex_unlock(&lock);
-}
-
 __attribute__((destructor)) static void finish(void)
 {
 	pthread_mutex_lock(&lock);
-	if (file)
-		fputs("\n]\n", file);
-	stop();
+	if (file && fputs("\n]\n", file) < 0)
+		stop(errno);
+	else if (file)
+		stop(has_lost_events ? ENOMEM : 0);
+	pthread_mutex_unlock(&lock);
 }
 
 static void before_fork(void)
@@ -153,9 +170,11 @@ static void after_fork_in_parent(void)
 /* What is buffered is the parent's to write. */
 static void after_fork_in_child(void)
 {
-	if (file)
+	if (file) {
 		__fpurge(file);
-	stop();
+		stop(0);
+	}
+	pthread_mutex_unlock(&lock);
 }
 
 __attribute__((constructor(101))) static void watch_forks(void)

@@ -120,6 +120,16 @@ struct failure *work_run_queued(const struct work *work, const struct device *de
 	return failure;
 }
 
+/* Another library uses its memory without a call, so nothing could order that after the work. */
+static bool conflicts_with_foreign_use(const struct work *work)
+{
+	FOR_EACH_USE(use, work)
+		if (storage_may_change_unseen(use->storage) ||
+		    (use->access & WRITES && use->storage->foreign_readers))
+			return true;
+	return false;
+}
+
 /* The waits are found before the work has a place, so they are for older work, and form no cycle.
  */
 lt_status work_submit(lt_stream *stream, const struct work *work, uint64_t *fence)
@@ -128,6 +138,7 @@ lt_status work_submit(lt_stream *stream, const struct work *work, uint64_t *fenc
 	const struct waiter waiter = { work->op, queue_number(stream),
 				       stream->queue ? &waits : NULL };
 	uint64_t end = 0;
+	bool must_finish;
 
 	TRY(wait_for(&waiter, work->after));
 	FOR_EACH_USE(use, work)
@@ -138,6 +149,7 @@ lt_status work_submit(lt_stream *stream, const struct work *work, uint64_t *fenc
 		return failed_input(work) ? report_failure(work->op, failed_input(work)) :
 					    run(work, stream->device);
 
+	must_finish = conflicts_with_foreign_use(work) && stream != running_stream();
 	end = queue_claim(work->op, stream->queue);
 	if (!end)
 		return failed();
@@ -155,7 +167,7 @@ lt_status work_submit(lt_stream *stream, const struct work *work, uint64_t *fenc
 		*fence = end;
 	/* This comes last: once it can run, a callback may release all that the work uses. */
 	queue_fill(end, work, &waits);
-	return LT_OK;
+	return must_finish ? fence_wait(waiter.op, end, NO_DEADLINE) : LT_OK;
 }
 
 lt_status storage_await(const char *op, struct storage *storage, unsigned access)

@@ -305,6 +305,7 @@ class Tensor(_RowMethods):
     def __irshift__(self, other: _Operand, /) -> Tensor: ...
 
     numpy = __array__ = _exchange.to_numpy
+    __array_function__ = _exchange.array_function
     __dlpack__ = _exchange.to_dlpack
     __dlpack_device__ = _exchange.dlpack_device
     backward = _autograd.backward

@@ -4,12 +4,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import TypeAlias
 
 from . import _core
 from ._core import Tensor
-from ._dtypes import kind_rank
-from ._exchange import converted
+from ._dtypes import iinfo, isdtype, kind_rank
+from ._exchange import asarray, converted
 from ._types import Number
 
 Operand: TypeAlias = Tensor | Number
@@ -51,7 +52,17 @@ def clip(
     *,
     out: Tensor | None = None,
 ) -> Tensor:
-    """The standard's clamp(): it needs no bound, and no bound of the same kind widens the dtype."""
+    """
+    The standard's clamp(): it needs no bound, and no bound of the same kind widens the dtype.
+
+    As in NumPy, an integer bound that is looser than the dtype's own is no bound.
+    """
+    if hasattr(x, "__len__"):
+        x = asarray(x)
+    if isinstance(x, Tensor) and isdtype(x.dtype, "integral"):
+        limits = iinfo(x.dtype)
+        min = None if isinstance(min, Integral) and int(min) < limits.min else min
+        max = None if isinstance(max, Integral) and int(max) > limits.max else max
     if min is None and max is None:
         return _core.clone(x) if out is None else ROWS["maximum"](x, x, out=out)
     result = clamp(x, min, max, out=out)

@@ -60,6 +60,8 @@ SYNONYMS = {
 # Wherever a message names a function or an option that only C has.
 PHRASES = {
     "backward_from:": "backward:",
+    "to_dlpack_legacy_no_copy:": "__dlpack__:",
+    "to_dlpack_no_copy: ": "",
     "weighted_cross_entropy:": "cross_entropy:",
     "give lt_backward_from its gradient": "give its gradient",
     "keep_tape": "retain_graph=True",

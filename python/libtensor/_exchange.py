@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from . import _core
@@ -115,14 +115,30 @@ def capsule_of(producer: Any, device: str | None, copy: bool | None) -> object:
         return producer.__dlpack__(**options)
 
 
+def borrowed_from(producer: Any, device: str | None, copy: bool | None) -> Tensor:
+    try:
+        capsule = capsule_of(producer, device, copy)
+    except (BufferError, TypeError):
+        # DLPack cannot describe big-endian elements or a record's field, but a buffer can.
+        shared: Tensor = NotImplemented if copy is False else _core.from_buffer(producer, True)
+        if shared is NotImplemented:
+            raise
+        return shared
+    return _core.from_capsule(capsule, copy is not False)
+
+
 def from_dlpack(x: object, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
-    """A tensor over the memory of an array that has __dlpack__, or of a DLPack capsule."""
+    """
+    A tensor over the memory of an array that has __dlpack__, or of a DLPack capsule.
+
+    What cannot be shared, such as misaligned data, is copied unless `copy` is False.
+    """
     if isinstance(x, Tensor):
         shared = _core.detach(x)
     elif type(x).__name__ == "PyCapsule":
-        shared = _core.from_capsule(x)
+        shared = _core.from_capsule(x, copy is not False)
     else:
-        shared = _core.from_capsule(capsule_of(x, device, copy))
+        shared = borrowed_from(x, device, copy)
     return converted(shared, None, device, copy)
 
 
@@ -145,7 +161,11 @@ def to_dlpack(
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> Any:
-    """A DLPack capsule. It waits for the tensor's values, so they are good on any `stream`."""
+    """
+    A DLPack capsule. It waits for the tensor's values, so they are good on any `stream`.
+
+    Unless `copy` is False, a tensor that a write would harm, or with negative strides, is copied.
+    """
     kind, number = dlpack_device(x) if dl_device is None else dl_device
     if kind == DLDeviceType.CPU and stream not in (None, -1):
         raise ValueError("__dlpack__: host memory has no streams")
@@ -157,11 +177,11 @@ def to_dlpack(
         device = "cpu" if kind == DLDeviceType.CPU else f"cuda:{number}"
         x = converted(_core.detach(x), None, device, True)
     is_versioned = max_version is not None and max_version[0] >= DLPACK_VERSION[0]
-    return _core.to_capsule(x, is_versioned, moves or copy)
+    return _core.to_capsule(x, is_versioned, moves or copy, copy is not False)
 
 
 def to_numpy(x: Tensor, /, dtype: Any = None, copy: bool | None = None) -> Any:
-    """A NumPy array over the same memory. It is read-only if the tensor requires a gradient."""
+    """A NumPy array over the same memory. It is read-only if a gradient depends on the tensor."""
     import numpy
 
     array = numpy.asarray(memoryview(x))
@@ -169,3 +189,27 @@ def to_numpy(x: Tensor, /, dtype: Any = None, copy: bool | None = None) -> Any:
     if copy is False and result is not array:
         raise ValueError("another dtype needs a copy, and `copy` is False")
     return result
+
+
+def with_arrays(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return to_numpy(value)
+    return type(value)(map(with_arrays, value)) if type(value) in (list, tuple) else value
+
+
+def array_function(
+    x: Tensor,
+    function: Callable[..., Any],
+    types: Collection[type],
+    arguments: tuple[Any, ...],
+    options: dict[str, Any],
+) -> Any:
+    """NumPy's functions get arrays. Otherwise np.mean(x) calls x.mean() with NumPy's options."""
+    import numpy
+
+    # These read an attribute, which a tensor has on any device and in any dtype.
+    if function not in (numpy.shape, numpy.ndim, numpy.size):
+        arguments = with_arrays(arguments)
+        options = {name: with_arrays(value) for name, value in options.items()}
+    others = tuple(kind for kind in types if kind is not Tensor)
+    return numpy.empty(0).__array_function__(function, others, arguments, options)

@@ -109,6 +109,7 @@ OTHERS: dict[str, object] = {
     "view": with_spread_shape(_views.view),
     "numpy": _exchange.to_numpy,
     "__array__": _exchange.to_numpy,
+    "__array_function__": _exchange.array_function,
     "__array_namespace__": array_namespace,
     "__array_priority__": 1000,  # so that ndarray + Tensor is left to the Tensor
     "__complex__": lambda self: complex(self.item()),

@@ -58,7 +58,7 @@ PyObject *as_operand(PyObject *object)
 		return as_weak_scalar(object);
 	if (!is_foreign_scalar(object))
 		return from_buffer(object, true);
-	number = PyObject_CallMethod(object, "item", NULL);
+	number = check_numpy_dtype(object) ? NULL : PyObject_CallMethod(object, "item", NULL);
 	operand = number ? as_weak_scalar(number) : NULL;
 	Py_XDECREF(number);
 	return operand;
@@ -92,6 +92,21 @@ static PyObject *as_array(PyObject *object)
 	if (is_tensor(object))
 		return Py_NewRef(object);
 	return PyObject_CheckBuffer(object) ? from_buffer(object, true) : NOT_IMPLEMENTED;
+}
+
+/* Such as a range, or a tensor of PyTorch's. */
+static bool is_array_without_buffer(PyObject *object)
+{
+	return !PyObject_CheckBuffer(object) && !PyUnicode_Check(object) &&
+	       (PySequence_Check(object) || PyObject_HasAttrString(object, "__dlpack__"));
+}
+
+/* A bool is a mask. */
+static PyObject *as_index_array(PyObject *object)
+{
+	if (PyBool_Check(object) || is_array_without_buffer(object))
+		return PyObject_CallMethod(package, "asarray", "(O)", object);
+	return as_array(object);
 }
 
 /* Takes `boxed` over. The library takes i32, i64 and masks, and on the device of `x` if given. */
@@ -130,7 +145,8 @@ static int read_tensor(const struct reading *reading, char letter, PyObject *obj
 	if (letter == 'O' && object == Py_None)
 		*tensor = LT_NONE;
 	else if (letter == 'I')
-		*tensor = hold(reading, as_indices(as_array(object), NULL), "a Tensor", object);
+		*tensor =
+			hold(reading, as_indices(as_index_array(object), NULL), "a Tensor", object);
 	else if (is_tensor(object))
 		*tensor = use(reading, object);
 	else if (letter == 'W' || letter == 'H')
@@ -218,13 +234,13 @@ static bool is_position(PyObject *object)
 	if (PyLong_Check(object))
 		return !PyBool_Check(object);
 	return PyIndex_Check(object) && !PySequence_Check(object) &&
+	       !is_array_without_buffer(object) &&
 	       (!is_foreign_scalar(object) || PyObject_HasAttrString(object, "denominator"));
 }
 
 static int read_entry_item(const struct reading *reading, PyObject *object, void *item)
 {
 	lt_entry *entry = item;
-	PyObject *indices;
 
 	if (PySlice_Check(object))
 		return read_slice(object, entry);
@@ -236,11 +252,7 @@ static int read_entry_item(const struct reading *reading, PyObject *object, void
 		*entry = LT_AT(PyNumber_AsSsize_t(object, PyExc_IndexError));
 		return PyErr_Occurred() ? -1 : 0;
 	}
-	if (PyList_Check(object) || PyTuple_Check(object) || PyBool_Check(object))
-		indices = PyObject_CallMethod(package, "asarray", "(O)", object);
-	else
-		indices = as_array(object);
-	*entry = LT_BY(hold(reading, as_indices(indices, reading->first->tensor),
+	*entry = LT_BY(hold(reading, as_indices(as_index_array(object), reading->first->tensor),
 			    "an integer, a slice, None, ... or a Tensor", object));
 	return entry->tensor ? 0 : -1;
 }

@@ -28,7 +28,7 @@ static bool wants(int flags, int request)
 static const char *objection(const Py_buffer *view, int flags)
 {
 	if (wants(flags, PyBUF_WRITABLE) && view->readonly)
-		return "is read-only, is expanded or requires a gradient (clone or detach it)";
+		return "is read-only or expanded, or a gradient depends on it (clone it)";
 	if (wants(flags, PyBUF_F_CONTIGUOUS) && !PyBuffer_IsContiguous(view, 'F'))
 		return "is not column-major";
 	if ((wants(flags, PyBUF_ANY_CONTIGUOUS) && !PyBuffer_IsContiguous(view, 'A')) ||
@@ -73,12 +73,15 @@ int get_buffer(PyObject *self, Py_buffer *view, int flags)
 		return refuse("is not in host memory (see to_device(\"cpu\"))");
 	if (!formats[lt_dtype_of(x)])
 		return refuse("is bfloat16, which has no format (cast it, or use DLPack)");
+	/* torch.asarray() asks so, and takes the bytes for a vector of its default dtype. */
+	if (!wants(flags, PyBUF_FORMAT))
+		return refuse("is not lent without its dtype (for its bytes, pass memoryview(x))");
 	lent = PyMem_Malloc(sizeof(*lent));
 	if (!lent) {
 		PyErr_NoMemory();
 		return -1;
 	}
-	WITHOUT_GIL_IF(may_wait(x), lent->loan = lt_to_dlpack(x));
+	WITHOUT_GIL_IF(may_wait(x), lent->loan = lt_to_dlpack_no_copy(x));
 	if (!lent->loan) {
 		PyMem_Free(lent);
 		raise_error_as(PyExc_BufferError);
@@ -90,8 +93,6 @@ int get_buffer(PyObject *self, Py_buffer *view, int flags)
 		release_buffer(self, view);
 		return refuse(why);
 	}
-	if (!wants(flags, PyBUF_FORMAT))
-		view->format = NULL;
 	if (!wants(flags, PyBUF_STRIDES))
 		view->strides = NULL;
 	if (!wants(flags, PyBUF_ND)) {
@@ -123,6 +124,12 @@ static void give_back(struct debt *debt)
 	PyMem_Free(borrowed);
 }
 
+/* For its bytes, a Tensor is asked with its format too, as get_buffer() demands. */
+static int bytes_request(PyObject *exporter)
+{
+	return is_tensor(exporter) ? PyBUF_FORMAT : PyBUF_SIMPLE;
+}
+
 static struct borrowed *borrow(PyObject *exporter, int flags)
 {
 	struct borrowed *borrowed = PyMem_Malloc(sizeof(*borrowed));
@@ -144,10 +151,10 @@ static PyObject *wrap_borrowed(struct borrowed *borrowed, size_t before, size_t 
 			       lt_shape shape, lt_dtype dtype, size_t offset,
 			       const int64_t *strides)
 {
-	lt_tensor *x =
-		lt_wrap((char *)borrowed->view.buf - before, bytes, shape, dtype,
-			LT_WRAP(.offset = offset, .strides = strides, .deleter = debt_falls_due,
-				.context = &borrowed->debt, .read_only = borrowed->view.readonly));
+	lt_tensor *x = lt_wrap((char *)borrowed->view.buf - before, bytes, shape, dtype,
+			       LT_WRAP(.offset = offset, .strides = strides,
+				       .deleter = debt_falls_due, .context = &borrowed->debt,
+				       .read_only = borrowed->view.readonly, .shared = true));
 	PyObject *result = box(x);
 
 	if (!x)
@@ -211,7 +218,7 @@ static int read_layout(const Py_buffer *view, struct layout *layout)
 	return 0;
 }
 
-static PyObject *copy(const Py_buffer *view, lt_shape shape, lt_dtype dtype, bool is_swapped)
+PyObject *copy_buffer(const Py_buffer *view, lt_shape shape, lt_dtype dtype, bool is_swapped)
 {
 	PyObject *result = box(lt_empty(shape, dtype, LT_PLACE(.device = "cpu")));
 	char *data = result ? lt_mutable_data(unbox(result)) : NULL;
@@ -225,9 +232,44 @@ static PyObject *copy(const Py_buffer *view, lt_shape shape, lt_dtype dtype, boo
 	return result;
 }
 
-PyObject *from_buffer(PyObject *exporter, bool may_copy)
+int check_numpy_dtype(PyObject *exporter)
+{
+	PyObject *dtype = PyObject_GetAttrString(exporter, "dtype");
+	PyObject *kind = dtype ? PyObject_GetAttrString(dtype, "kind") : NULL;
+	Py_UCS4 letter = kind && PyUnicode_Check(kind) ? PyUnicode_ReadChar(kind, 0) : 0;
+
+	PyErr_Clear();
+	if (letter == 'M' || letter == 'm')
+		PyErr_Format(PyExc_TypeError, "asarray: a tensor cannot hold %S", dtype);
+	Py_XDECREF(kind);
+	Py_XDECREF(dtype);
+	return PyErr_Occurred() ? -1 : 0;
+}
+
+/* NumPy lends no array of dates, and lends a single date as plain bytes. */
+static struct borrowed *borrow_numbers(PyObject *exporter)
 {
 	struct borrowed *borrowed = borrow(exporter, PyBUF_RECORDS_RO);
+	PyObject *type, *value, *traceback;
+
+	if (borrowed && borrowed->view.itemsize > 1)
+		return borrowed;
+	PyErr_Fetch(&type, &value, &traceback);
+	if (!check_numpy_dtype(exporter)) {
+		PyErr_Restore(type, value, traceback);
+		return borrowed;
+	}
+	Py_XDECREF(type);
+	Py_XDECREF(value);
+	Py_XDECREF(traceback);
+	if (borrowed)
+		give_back(&borrowed->debt);
+	return NULL;
+}
+
+PyObject *from_buffer(PyObject *exporter, bool may_copy)
+{
+	struct borrowed *borrowed = borrow_numbers(exporter);
 	PyObject *result = NULL;
 	struct layout layout;
 	bool is_swapped;
@@ -241,7 +283,7 @@ PyObject *from_buffer(PyObject *exporter, bool may_copy)
 			return wrap_borrowed(borrowed, -layout.low, layout.high - layout.low,
 					     layout.shape, dtype, -layout.low, layout.strides);
 		if (may_copy)
-			result = copy(&borrowed->view, layout.shape, dtype, is_swapped);
+			result = copy_buffer(&borrowed->view, layout.shape, dtype, is_swapped);
 		else
 			PyErr_Format(PyExc_ValueError, "asarray: %s data needs a copy",
 				     is_swapped ? "big-endian" : "misaligned");
@@ -273,7 +315,7 @@ static PyObject *wrap(PyObject *module, PyObject *const *objects, Py_ssize_t cou
 	if (given[3].shape.ndim != given[0].shape.ndim)
 		return PyErr_Format(PyExc_ValueError, "wrap: %d strides for %d axes",
 				    given[3].shape.ndim, given[0].shape.ndim);
-	borrowed = borrow(objects[0], PyBUF_SIMPLE);
+	borrowed = borrow(objects[0], bytes_request(objects[0]));
 	return borrowed ? wrap_borrowed(borrowed, 0, borrowed->view.len, given[0].shape,
 					given[1].dtype, given[2].bits, given[3].shape.dims) :
 			  NULL;
@@ -294,7 +336,7 @@ static PyObject *from_data(PyObject *module, PyObject *const *objects, Py_ssize_
 	if (elements < 0)
 		return raise_error();
 	bytes = elements * (int64_t)lt_dtype_size(given[1].dtype);
-	if (PyObject_GetBuffer(objects[0], &view, PyBUF_SIMPLE))
+	if (PyObject_GetBuffer(objects[0], &view, bytes_request(objects[0])))
 		return NULL;
 	if (view.len != bytes) {
 		PyErr_Format(PyExc_ValueError, "from_data: %lld bytes are needed, not %zd",

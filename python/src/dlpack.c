@@ -27,28 +27,28 @@ static void delete_unless_used(PyObject *capsule)
 	pay_debts();
 }
 
-static void *lend(const lt_tensor *x, bool is_versioned, bool is_copied)
+static void *lend(const lt_tensor *x, bool is_versioned, bool is_copied, bool may_copy)
 {
 	struct DLManagedTensorVersioned *managed;
 
 	if (!is_versioned)
-		return lt_to_dlpack_legacy(x);
-	managed = lt_to_dlpack(x);
+		return may_copy ? lt_to_dlpack_legacy(x) : lt_to_dlpack_legacy_no_copy(x);
+	managed = may_copy ? lt_to_dlpack(x) : lt_to_dlpack_no_copy(x);
 	if (managed && is_copied)
 		managed->flags |= DL_IS_COPIED;
 	return managed;
 }
 
-/* (x, is_versioned, is_copied) */
+/* (x, is_versioned, is_copied, may_copy) */
 static PyObject *to_capsule(PyObject *module, PyObject *const *objects, Py_ssize_t count)
 {
-	struct argument given[3];
+	struct argument given[4];
 	PyObject *capsule;
 	void *managed;
 
-	if (read_arguments("__dlpack__", "Tbb", objects, count, given))
+	if (read_arguments("__dlpack__", "Tbbb", objects, count, given))
 		return NULL;
-	WITHOUT_GIL(managed = lend(given[0].tensor, given[1].flag, given[2].flag));
+	WITHOUT_GIL(managed = lend(given[0].tensor, given[1].flag, given[2].flag, given[3].flag));
 	capsule = managed ? PyCapsule_New(managed, given[1].flag ? VERSIONED : LEGACY,
 					  delete_unless_used) :
 			    raise_error_as(PyExc_BufferError);
@@ -91,23 +91,73 @@ static struct DLManagedTensorVersioned describe(const void *managed, bool is_ver
 	return *versioned;
 }
 
-static PyObject *from_capsule(PyObject *module, PyObject *capsule)
+static bool is_misaligned_on_host(const struct dl_tensor *tensor)
 {
-	bool is_versioned = PyCapsule_IsValid(capsule, VERSIONED);
+	size_t size = tensor->dtype.bits / 8;
+
+	return size && ((uintptr_t)tensor->data + tensor->byte_offset) % size &&
+	       (tensor->device.type == DL_CPU || tensor->device.type == DL_CUDA_HOST ||
+		tensor->device.type == DL_ROCM_HOST);
+}
+
+/* A tensor at the aligned address just below, which is never read, has the description checked. */
+static PyObject *copy_misaligned(struct DLManagedTensorVersioned offer)
+{
+	char *first = (char *)offer.tensor.data + offer.tensor.byte_offset;
+	Py_ssize_t size = offer.tensor.dtype.bits / 8, strides[LT_MAX_RANK];
+	lt_tensor *layout;
+	PyObject *result;
+	lt_shape shape;
+
+	offer.deleter = NULL;
+	offer.tensor.byte_offset -= (uintptr_t)first % size;
+	layout = lt_from_dlpack(&offer);
+	if (!layout)
+		return raise_error_as(PyExc_BufferError);
+	shape = lt_shape_of(layout);
+	for (int i = 0; i < shape.ndim; i++)
+		strides[i] = lt_strides(layout)[i] * size;
+	result = copy_buffer(&(Py_buffer){ .buf = first,
+					   .len = lt_nbytes(layout),
+					   .itemsize = size,
+					   .ndim = shape.ndim,
+					   .format = "B",
+					   .shape = shape.dims,
+					   .strides = strides },
+			     shape, lt_dtype_of(layout), false);
+	lt_release(layout);
+	return result;
+}
+
+/* (capsule, may_copy). A capsule that is copied from is not used up. */
+static PyObject *from_capsule(PyObject *module, PyObject *arguments)
+{
+	struct DLManagedTensorVersioned offer;
 	struct borrowed *borrowed;
+	bool is_versioned;
+	PyObject *capsule;
+	void *managed;
+	int may_copy;
 	lt_tensor *x;
 
+	if (!PyArg_ParseTuple(arguments, "Op", &capsule, &may_copy))
+		return NULL;
+	is_versioned = PyCapsule_IsValid(capsule, VERSIONED);
 	if (!is_versioned && !PyCapsule_IsValid(capsule, LEGACY))
 		return PyErr_Format(PyExc_ValueError,
 				    "from_dlpack: %R is not a DLPack capsule, or is used up",
 				    capsule);
+	managed = PyCapsule_GetPointer(capsule, is_versioned ? VERSIONED : LEGACY);
+	offer = describe(managed, is_versioned);
+	if (may_copy && is_misaligned_on_host(&offer.tensor))
+		return copy_misaligned(offer);
 	borrowed = PyMem_Malloc(sizeof(*borrowed));
 	if (!borrowed)
 		return PyErr_NoMemory();
 	borrowed->debt.pay = give_back;
 	borrowed->is_versioned = is_versioned;
-	borrowed->managed = PyCapsule_GetPointer(capsule, is_versioned ? VERSIONED : LEGACY);
-	borrowed->stand_in = describe(borrowed->managed, is_versioned);
+	borrowed->managed = managed;
+	borrowed->stand_in = offer;
 	borrowed->stand_in.context = &borrowed->debt;
 	borrowed->stand_in.deleter = delete_stand_in;
 	x = lt_from_dlpack(&borrowed->stand_in);
@@ -121,6 +171,6 @@ static PyObject *from_capsule(PyObject *module, PyObject *capsule)
 
 PyMethodDef dlpack_functions[] = {
 	{ "to_capsule", AS_METHOD(to_capsule), METH_FASTCALL },
-	{ "from_capsule", from_capsule, METH_O },
+	{ "from_capsule", from_capsule, METH_VARARGS },
 	{ NULL },
 };

@@ -88,6 +88,9 @@ PyObject *to_bytes(PyObject *self, PyObject *unused);
 /* buffer.c */
 extern PyMethodDef buffer_functions[];
 PyObject *from_buffer(PyObject *exporter, bool may_copy);
+PyObject *copy_buffer(const Py_buffer *view, lt_shape shape, lt_dtype dtype, bool is_swapped);
+/* Fails for an object whose NumPy dtype is one of dates or of durations. */
+int check_numpy_dtype(PyObject *exporter);
 int get_buffer(PyObject *self, Py_buffer *view, int flags);
 void release_buffer(PyObject *self, Py_buffer *view);
 

@@ -37,6 +37,17 @@ def pytest_pycollect_makemodule(module_path, parent):
 
 
 @pytest.fixture
+def on_cpu():
+    """For tests of host memory, whatever $LT_DEVICE says."""
+    import libtensor as lt
+
+    before = lt.current_device()
+    lt.use_device("cpu")
+    yield
+    lt.use_device(before)
+
+
+@pytest.fixture
 def run_python():
     """Runs a program in a new interpreter. It must end well and quietly; its output comes back."""
 

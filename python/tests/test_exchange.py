@@ -14,6 +14,8 @@ import pytest
 
 import libtensor as lt
 
+pytestmark = pytest.mark.usefixtures("on_cpu")
+
 NUMBERS = [dtype.name for dtype in lt.DType if dtype not in (lt.bool, lt.bfloat16)]
 LAYOUTS = [
     lambda a: a,
@@ -23,14 +25,6 @@ LAYOUTS = [
     lambda a: a[:0],
     lambda a: a[:, None, 1:2],
 ]
-
-
-@pytest.fixture(autouse=True)
-def on_cpu():
-    before = lt.current_device()
-    lt.use_device("cpu")
-    yield
-    lt.use_device(before)
 
 
 @pytest.fixture
@@ -58,10 +52,11 @@ def test_numpy_shares_memory_both_ways(dtype):
         assert_shared(x, a)
         assert_shared(x, np.asarray(x))
         assert_shared(x, x.numpy())
-        assert_shared(lt.from_dlpack(Versioned(x)), a)
+        assert_shared(lt.from_dlpack(Versioned(x), copy=False), a)
         if dtype != "bool" or np.lib.NumpyVersion(np.__version__) >= "1.25.0":
             assert_shared(lt.from_dlpack(a), a)
-            assert_shared(x, np.from_dlpack(x))
+            if min(a.strides, default=0) >= 0:
+                assert_shared(x, np.from_dlpack(x))
 
 
 @pytest.mark.parametrize(
@@ -154,7 +149,7 @@ def test_read_only_memory_stays_so():
         with pytest.raises(RuntimeError, match="read-only"):
             view[0] = 1
     with pytest.raises(BufferError, match="read-only"):
-        x.__dlpack__()
+        x.__dlpack__(copy=False)
     for guarded in x, lt.ones(1).expand(3), lt.ones(3).requires_grad_():
         assert not np.asarray(guarded).flags.writeable
     copy = lt.asarray(a, copy=True)
@@ -175,7 +170,7 @@ def test_what_cannot_be_shared_is_copied_unless_that_is_forbidden():
             lt.asarray(np.ones(2), copy=False, **options)
 
 
-def test_dlpack_copies_and_moves_only_when_asked():
+def test_dlpack_copies_a_plain_tensor_and_moves_it_only_when_asked():
     x = lt.arange(3)
     assert lt.from_dlpack(x.__dlpack__(copy=True)).data_ptr() != x.data_ptr()
     assert lt.from_dlpack(x.__dlpack__(dl_device=(1, 0), copy=False)).data_ptr() == x.data_ptr()
@@ -186,7 +181,7 @@ def test_dlpack_copies_and_moves_only_when_asked():
     with pytest.raises(BufferError, match="fake"):
         lt.ones(2, device="fake").__dlpack__()
     with pytest.raises(BufferError, match="detach"):
-        lt.ones(2).requires_grad_().__dlpack__()
+        lt.ones(2).requires_grad_().__dlpack__(copy=False)
 
 
 def test_a_producer_that_can_only_copy_is_told_not_to():
@@ -219,12 +214,15 @@ def test_a_producer_from_before_version_1_is_asked_nothing_newer():
 
 def test_each_kind_of_buffer_request_is_met_or_refused():
     x = lt.asarray([[1, 2], [3, 4]], dtype=lt.uint8)
-    assert hashlib.md5(x).digest() == hashlib.md5(b"\1\2\3\4").digest()
+    assert hashlib.md5(memoryview(x)).digest() == hashlib.md5(b"\1\2\3\4").digest()
     assert memoryview(x.T).tobytes() == b"\1\3\2\4"
-    assert io.BytesIO(b"abcd").readinto(x) == 4
+    assert io.BytesIO(b"abcd").readinto(memoryview(x)) == 4
     assert x.tobytes() == b"abcd"
     with pytest.raises(BufferError, match="not contiguous"):
-        hashlib.md5(x.T)
+        lt.from_data(x.T, 4, lt.uint8)
+    with pytest.raises(BufferError, match="memoryview"):
+        hashlib.md5(x)
+    assert lt.wrap(x, (), lt.int32).item() == int.from_bytes(b"abcd", "little")
     with pytest.raises(BufferError, match="bfloat16"):
         np.asarray(x.to(lt.bfloat16))
     with pytest.raises(BufferError, match="host memory"):

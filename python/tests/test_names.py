@@ -52,7 +52,7 @@ OTHER_NAMES = {
     "synchronize": "stream_synchronize stream_synchronize_for synchronize_for",
     "use_device": "use_stream",
     "DType.itemsize": "dtype_size dtype_name",
-    "Tensor.__dlpack__": "to_dlpack to_dlpack_legacy",
+    "Tensor.__dlpack__": "to_dlpack to_dlpack_no_copy to_dlpack_legacy to_dlpack_legacy_no_copy",
     "Tensor.dtype": "dtype_of",
     "Tensor.shape": "shape_of dim",
     "Tensor.tobytes": "copy_out",

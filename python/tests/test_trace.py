@@ -8,6 +8,8 @@ import sys
 from itertools import pairwise
 from pathlib import Path
 
+import pytest
+
 import libtensor as lt
 
 
@@ -77,6 +79,26 @@ def test_a_bad_path_is_an_error(tmp_path):
     errors = run(tmp_path / "no" / "trace.json", "lt.ones(3)").stderr
     assert "FileNotFoundError" in errors
     assert f"LT_TRACE={tmp_path}/no/trace.json: No such file" in errors
+
+
+def test_a_file_that_takes_no_byte_is_an_error():
+    assert "OSError: [Errno 28] LT_TRACE=/dev/full: write" in run("/dev/full", "lt.ones(3)").stderr
+
+
+@pytest.mark.parametrize("ops", [3, 1000])
+def test_a_write_that_fails_later_is_reported_once_and_the_program_goes_on(tmp_path, ops):
+    program = f"""
+import resource
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+print(sum(lt.ones(3) for _ in range({ops})).tolist())
+"""
+    trace = tmp_path / "trace.json"
+    result = run(trace, program)
+    assert (result.returncode, result.stdout) == (0, f"{[float(ops)] * 3}\n")
+    assert (
+        result.stderr
+        == f"libtensor: LT_TRACE: the trace in {trace} is incomplete: File too large\n"
+    )
 
 
 def test_what_the_programs_allocator_gave_jansson_goes_back_to_it(tmp_path):

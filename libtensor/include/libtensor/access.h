@@ -31,10 +31,10 @@ LT_API void *lt_mutable_device_data(lt_tensor *x);
 LT_API lt_status lt_synchronize(const lt_tensor *x);
 
 /*
- * Makes the tensor's whole storage read-only for good, on the promise that nothing writes to its
- * memory by another way. As a weight of matmul or convolution on cpu it is then packed once, not at
- * each use, which takes as much memory again. It counts as a write: no other thread may be using
- * it.
+ * Makes the tensor's whole storage read-only for good. As a weight of matmul or convolution on cpu
+ * it is then packed once, not at each use, which takes as much memory again. Host memory that
+ * another library can write is copied first, and no longer shared; a pointer of your own is for
+ * reading only from then on. It counts as a write: no other thread may be using it.
  */
 LT_API lt_status lt_freeze(lt_tensor *x);
 

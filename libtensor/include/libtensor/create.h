@@ -75,6 +75,11 @@ typedef struct lt_wrap_options {
 	void *context;
 	bool read_only;	    /* writes through the tensor become errors */
 	const char *device; /* whose memory `data` points into; NULL is cpu */
+	/*
+	 * Other code may use the memory between any two calls. The tape then saves a copy of it,
+	 * lt_freeze() takes one, and a call that queues work on it waits for that work.
+	 */
+	bool shared;
 } lt_wrap_options;
 
 #define LT_WRAP(...) LT_OPTIONS(lt_wrap_options, __VA_ARGS__)

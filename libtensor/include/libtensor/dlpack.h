@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Sharing tensors with other libraries through DLPack, without a copy: host memory, and CUDA's. */
+/* Sharing tensors with other libraries through DLPack: host memory, and CUDA's. */
 #ifndef LIBTENSOR_DLPACK_H
 #define LIBTENSOR_DLPACK_H
 
@@ -13,10 +13,16 @@ struct DLManagedTensor;
 
 /*
  * Waits for the tensor's values, and lends its memory until the consumer calls the deleter, on any
- * thread. The loan is marked read-only if the tensor is so, is expanded, or requires a gradient.
- * The tape does not see the consumer's writes; on a GPU, lending for writing counts as one.
+ * thread. Meanwhile the memory is `shared`, as lt_wrap_options describes. On a GPU, lending for
+ * writing counts as a write.
+ *
+ * A tensor that is read-only, is expanded, requires a gradient or is saved for one is marked
+ * read-only. PyTorch ignores that mark, and aborts on negative strides, so for all those tensors
+ * the first function lends a copy, marked read-only and copied. The second is for a consumer that
+ * can take them.
  */
 LT_API struct DLManagedTensorVersioned *lt_to_dlpack(const lt_tensor *x);
+LT_API struct DLManagedTensorVersioned *lt_to_dlpack_no_copy(const lt_tensor *x);
 
 /*
  * Takes `managed` over: its deleter runs once, on the thread that drops the last use. After a
@@ -26,10 +32,11 @@ LT_API struct DLManagedTensorVersioned *lt_to_dlpack(const lt_tensor *x);
 LT_API lt_tensor *lt_from_dlpack(struct DLManagedTensorVersioned *managed);
 
 /*
- * The same for DLPack before 1.0. It has no read-only mark, so to lend a tensor that is read-only
- * or requires a gradient is an error.
+ * The same for DLPack before 1.0. It has no read-only mark, so without a copy it is an error to
+ * lend a tensor that is read-only, requires a gradient or is saved for one.
  */
 LT_API struct DLManagedTensor *lt_to_dlpack_legacy(const lt_tensor *x);
+LT_API struct DLManagedTensor *lt_to_dlpack_legacy_no_copy(const lt_tensor *x);
 LT_API lt_tensor *lt_from_dlpack_legacy(struct DLManagedTensor *managed);
 
 LT_END_DECLS
