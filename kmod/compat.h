@@ -23,6 +23,10 @@ static inline void vm_flags_mod(struct vm_area_struct *vma, vm_flags_t set, vm_f
 #define dma_buf_unmap_attachment_unlocked dma_buf_unmap_attachment
 #endif
 
+#ifndef HAVE_MOVE_NOTIFY
+#define move_notify invalidate_mappings
+#endif
+
 static inline bool tm_msi_is_isolated(struct device *dev, struct iommu_group *group)
 {
 #ifdef HAVE_ISOLATED_MSI

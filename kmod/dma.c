@@ -1,21 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Mapping dma-bufs, this driver's or another's, for the device. */
-#include <linux/dma-map-ops.h>
 #include <linux/dma-mapping.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
 #include "args.h"
-#include "compat.h"
 #include "device.h"
+#include "import.h"
+#include "sync.h"
 
 #define TM_MIN_DMA_BITS 24
-
-struct tm_mapping {
-	struct dma_buf_attachment *attachment;	/* its dma-buf's reference is ours */
-	struct sg_table *table;
-	enum dma_data_direction direction;
-};
 
 long tm_ioctl_set_dma_mask(struct tm_device *device, void __user *user)
 {
@@ -35,52 +29,6 @@ long tm_ioctl_set_dma_mask(struct tm_device *device, void __user *user)
 	return err;
 }
 
-static struct tm_mapping *tm_mapping_new(struct device *dev, int fd, bool read_only)
-{
-	struct dma_buf *dmabuf = dma_buf_get(fd);
-	struct tm_mapping *mapping;
-	int err;
-
-	if (IS_ERR(dmabuf))
-		return ERR_CAST(dmabuf);
-	/* A device must not do for its user what the descriptor forbids. */
-	err = -EACCES;
-	if (!(dmabuf->file->f_mode & FMODE_READ) ||
-	    (!read_only && !(dmabuf->file->f_mode & FMODE_WRITE)))
-		goto put;
-	err = -ENOMEM;
-	mapping = kzalloc(sizeof(*mapping), GFP_KERNEL_ACCOUNT);
-	if (!mapping)
-		goto put;
-
-	mapping->direction = read_only ? DMA_TO_DEVICE : DMA_BIDIRECTIONAL;
-	mapping->attachment = dma_buf_attach(dmabuf, dev);
-	err = PTR_ERR_OR_ZERO(mapping->attachment);
-	if (err)
-		goto free;
-	mapping->table = dma_buf_map_attachment_unlocked(mapping->attachment, mapping->direction);
-	err = PTR_ERR_OR_ZERO(mapping->table);
-	if (!err)
-		return mapping;
-
-	dma_buf_detach(dmabuf, mapping->attachment);
-free:
-	kfree(mapping);
-put:
-	dma_buf_put(dmabuf);
-	return ERR_PTR(err);
-}
-
-static void tm_mapping_free(struct tm_mapping *mapping)
-{
-	struct dma_buf *dmabuf = mapping->attachment->dmabuf;
-
-	dma_buf_unmap_attachment_unlocked(mapping->attachment, mapping->table, mapping->direction);
-	dma_buf_detach(dmabuf, mapping->attachment);
-	dma_buf_put(dmabuf);
-	kfree(mapping);
-}
-
 /* Joins entries that follow one another on the bus. @segments has room for every entry. */
 u32 tm_list_segments(const struct sg_table *table, struct tensormem_segment *segments)
 {
@@ -97,23 +45,6 @@ u32 tm_list_segments(const struct sg_table *table, struct tensormem_segment *seg
 		last->length += sg_dma_len(entry);
 	}
 	return count;
-}
-
-static bool tm_needs_sync(struct pci_dev *pdev, const struct sg_table *table)
-{
-	struct scatterlist *entry;
-	int i;
-
-	/*
-	 * Behind an IOMMU, dma_need_sync() may say yes whatever the truth. Only
-	 * an untrusted device is ever given bounce buffers there.
-	 */
-	if (!tm_isolation_fault(pdev) && !pdev->untrusted)
-		return !dev_is_dma_coherent(&pdev->dev);
-	for_each_sgtable_dma_sg(table, entry, i)
-		if (dma_need_sync(&pdev->dev, sg_dma_address(entry)))
-			return true;
-	return false;
 }
 
 /* Fills in @args, and returns the segments. */
@@ -138,7 +69,7 @@ static struct tensormem_segment *tm_map(struct tm_device *device, struct tensorm
 	if (!segments)
 		goto free_mapping;
 	args->segment_count = tm_list_segments(mapping->table, segments);
-	args->properties = tm_needs_sync(device->pdev, mapping->table) ?
+	args->properties = tm_needs_sync(&device->pdev->dev, mapping->table) ?
 			   TENSORMEM_MAPPING_NEEDS_SYNC : 0;
 	err = -EMSGSIZE;
 	if (args->segment_count > room)
@@ -209,17 +140,6 @@ long tm_ioctl_unmap(struct tm_device *device, void __user *user)
 	return tm_unmap(device, args.id);
 }
 
-static void tm_sync(struct device *dev, struct tm_mapping *mapping, bool for_cpu)
-{
-	/* Without pages it is another device's memory, which no cache of ours holds. */
-	if (!mapping->table->orig_nents || !sg_page(mapping->table->sgl))
-		return;
-	if (for_cpu)
-		dma_sync_sgtable_for_cpu(dev, mapping->table, mapping->direction);
-	else
-		dma_sync_sgtable_for_device(dev, mapping->table, mapping->direction);
-}
-
 long tm_ioctl_sync(struct tm_device *device, void __user *user)
 {
 	struct tensormem_mapping args;
@@ -233,7 +153,8 @@ long tm_ioctl_sync(struct tm_device *device, void __user *user)
 		return err;
 	mapping = xa_load(&device->mappings, args.id);
 	if (mapping)
-		tm_sync(&device->pdev->dev, mapping, args.flags & TENSORMEM_SYNC_FOR_CPU);
+		tm_sync(&device->pdev->dev, mapping->table, mapping->direction,
+			args.flags & TENSORMEM_SYNC_FOR_CPU);
 	mutex_unlock(&device->lock);
 	return mapping ? 0 : -ENOENT;
 }

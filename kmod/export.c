@@ -7,11 +7,13 @@
 
 #include "buffer.h"
 #include "compat.h"
+#include "sync.h"
 
 struct tm_attachment {
 	struct list_head link;
 	struct device *dev;
 	enum dma_data_direction direction;
+	unsigned long unmap_attrs;
 	struct sg_table table;
 };
 
@@ -36,17 +38,28 @@ static struct sg_table *tm_map_dma_buf(struct dma_buf_attachment *importer,
 		return ERR_PTR(-ENOMEM);
 	attachment->dev = dev;
 	attachment->direction = direction;
+	/*
+	 * Our own users sync explicitly, and may have written to the pages since.
+	 * Other drivers count on an unmap to bring back what their device wrote.
+	 */
+	if (dev->driver && dev->driver->owner == THIS_MODULE)
+		attachment->unmap_attrs = DMA_ATTR_SKIP_CPU_SYNC;
 
 	err = sg_alloc_table_from_pages_segment(&attachment->table, buffer->pages, buffer->count, 0,
 						tm_buffer_length(buffer), max(longest, PAGE_SIZE),
 						GFP_KERNEL_ACCOUNT);
 	if (err)
 		goto free_attachment;
-	/* The ways of running out of bus addresses are one to the caller. */
-	if (dma_map_sgtable(dev, &attachment->table, direction, DMA_ATTR_NO_WARN)) {
+	/*
+	 * The DMA API lets pages be mapped several times only if they are synced
+	 * apart. The ways of running out of bus addresses are one to the caller.
+	 */
+	if (dma_map_sgtable(dev, &attachment->table, direction,
+			    DMA_ATTR_NO_WARN | DMA_ATTR_SKIP_CPU_SYNC)) {
 		err = -ENOMEM;
 		goto free_table;
 	}
+	tm_sync(dev, &attachment->table, direction, false);
 
 	mutex_lock(&buffer->lock);
 	list_add(&attachment->link, &buffer->mappings);
@@ -70,7 +83,7 @@ static void tm_unmap_dma_buf(struct dma_buf_attachment *importer, struct sg_tabl
 	list_del(&attachment->link);
 	mutex_unlock(&buffer->lock);
 
-	dma_unmap_sgtable(attachment->dev, table, attachment->direction, 0);
+	dma_unmap_sgtable(attachment->dev, table, attachment->direction, attachment->unmap_attrs);
 	sg_free_table(table);
 	kfree(attachment);
 }
@@ -80,12 +93,8 @@ static int tm_sync_mappings(struct tm_buffer *buffer, bool for_cpu)
 	struct tm_attachment *each;
 
 	mutex_lock(&buffer->lock);
-	list_for_each_entry(each, &buffer->mappings, link) {
-		if (for_cpu)
-			dma_sync_sgtable_for_cpu(each->dev, &each->table, each->direction);
-		else
-			dma_sync_sgtable_for_device(each->dev, &each->table, each->direction);
-	}
+	list_for_each_entry(each, &buffer->mappings, link)
+		tm_sync(each->dev, &each->table, each->direction, for_cpu);
 	mutex_unlock(&buffer->lock);
 	return 0;
 }

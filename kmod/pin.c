@@ -20,14 +20,35 @@ static void tm_unpin(struct tm_buffer *buffer)
 	}
 }
 
+/*
+ * Private memory that has not been written is a shared page, which the first
+ * write replaces. Older kernels would pin that page, and miss the write, unless
+ * they are asked for a writable pin. Cuts @count down to the pages of one mapping.
+ */
+static bool tm_is_copied_on_write(unsigned long address, unsigned long *count)
+{
+	struct vm_area_struct *vma;
+	bool copied = false;
+
+	mmap_read_lock(current->mm);
+	vma = vma_lookup(current->mm, address);
+	if (vma) {
+		copied = (vma->vm_flags & (VM_WRITE | VM_SHARED)) == VM_WRITE;
+		*count = min(*count, (vma->vm_end - address) >> PAGE_SHIFT);
+	}
+	mmap_read_unlock(current->mm);
+	return copied;
+}
+
 static int tm_pin_pages(struct tm_buffer *buffer, unsigned long address, unsigned long count,
 			bool read_only)
 {
-	unsigned int flags = FOLL_LONGTERM | (read_only ? 0 : FOLL_WRITE);
-
 	while (buffer->count < count) {
-		int pinned = pin_user_pages_fast(address + (buffer->count << PAGE_SHIFT),
-						 min(count - buffer->count, TM_PIN_BATCH), flags,
+		unsigned long next = address + (buffer->count << PAGE_SHIFT);
+		unsigned long batch = min(count - buffer->count, TM_PIN_BATCH);
+		bool write = !read_only || tm_is_copied_on_write(next, &batch);
+		int pinned = pin_user_pages_fast(next, batch,
+						 FOLL_LONGTERM | (write ? FOLL_WRITE : 0),
 						 buffer->pages + buffer->count);
 
 		if (pinned <= 0)

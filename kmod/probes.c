@@ -17,6 +17,14 @@ static __used void probe(struct dma_buf_attachment *attachment)
 }
 #endif
 
+#ifdef PROBE_MOVE_NOTIFY
+#include <linux/dma-buf.h>
+static __used bool probe(const struct dma_buf_attach_ops *ops)
+{
+	return ops->move_notify;
+}
+#endif
+
 #ifdef PROBE_ISOLATED_MSI
 #include <linux/iommu.h>
 static __used bool probe(struct iommu_group *group)

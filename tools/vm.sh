@@ -157,7 +157,7 @@ judge() {
 }
 
 main() {
-	local status=0 kbuild_arguments=()
+	local status=0 kbuild_arguments=(TENSORMEM_TEST_EXPORTER=m)
 
 	parse_arguments "$@"
 	require qemu-system-x86_64 qemu-system-x86
@@ -169,7 +169,7 @@ main() {
 	require modprobe kmod
 	kernel_folder=$("$rig/kernel.sh" "$kernel")
 	folder=$build/vm/$kernel
-	[[ $kernel != debug ]] || kbuild_arguments=(TENSORMEM_KUNIT=y)
+	[[ $kernel != debug ]] || kbuild_arguments+=(TENSORMEM_KUNIT=y)
 	"$rig/build_module.sh" "$kernel_folder/build" "$folder" "${kbuild_arguments[@]}" >&2
 
 	scratch=$(mktemp --directory "$build/vm/run-XXXXXX")

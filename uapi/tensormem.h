@@ -284,7 +284,8 @@ struct tensormem_map {
  * @reserved: 0
  *
  * When TENSORMEM_UNMAP returns, an isolated device can no longer reach the
- * buffer. A later mapping may get the same bus addresses.
+ * buffer. A later mapping may get the same bus addresses. Unmapping is no sync:
+ * the buffer keeps what the CPU sees in it.
  *
  * Return: 0, or
  * ENOENT	there is no such mapping

@@ -98,6 +98,31 @@ TEST_F(tensormem, the_next_opener_cannot_reach_the_last_ones_memory)
 	EXPECT_FALSE(edu_writes(_metadata, edu, page.memory, page.bus, seed));
 }
 
+/* Until it is written, such memory is the zero page, or a page of the file. */
+static void expect_read_only_pin_to_follow_writes(ASSERTING, struct edu edu, int flags, int file)
+{
+	char *memory = map_region(2 * PAGE, READ_WRITE, MAP_PRIVATE | flags, file, 0);
+	struct page seen = map_page(_metadata, edu, 0);
+	struct mapping mapping;
+	uint32_t seed;
+
+	ASSERT_EQ(0, mprotect(memory, PAGE, PROT_READ));
+	ASSERT_EQ(0, map(edu.fd, pin(memory, 2 * PAGE, TENSORMEM_PIN_READ_ONLY),
+			 TENSORMEM_MAP_READ_ONLY, &mapping));
+	seed = load_edu(_metadata, edu, memory + PAGE, mapping.segment.bus_address + PAGE);
+	EXPECT_TRUE(edu_writes(_metadata, edu, seen.memory, seen.bus, seed));
+}
+
+TEST_F(tensormem, a_read_only_pin_of_unwritten_private_memory_sees_later_writes)
+{
+	struct edu edu = take_edu(_metadata, EDU);
+	int file = memfd_create("test", 0);
+
+	ASSERT_EQ(0, ftruncate(file, 2 * PAGE));
+	expect_read_only_pin_to_follow_writes(_metadata, edu, MAP_ANONYMOUS, -1);
+	expect_read_only_pin_to_follow_writes(_metadata, edu, 0, file);
+}
+
 TEST_F(tensormem, a_device_reads_a_read_only_mapping_and_cannot_write_it)
 {
 	struct edu edu = take_edu(_metadata, EDU);

@@ -34,24 +34,4 @@ TEST_F(tensormem, allow_unisolated_gives_physical_addresses_and_taints_the_kerne
 		  mapping.segment.bus_address);
 }
 
-/* Node 1 lies above 4 GiB, so a 32-bit device gets a copy of its pages. */
-TEST_F(tensormem, a_bounced_mapping_needs_sync_and_gets_it)
-{
-	int buffer = allocate_on(1, PAGE, 0), device;
-	void *memory = shared_memory(_metadata, buffer, 0, PAGE);
-	struct mapping mapping;
-
-	ASSERT_EQ(0, write_text("1", ALLOW_UNISOLATED));
-	ASSERT_EQ(0, bind_device(EDU, NULL));
-	device = or_errno(open_device(EDU));
-	ASSERT_EQ(0, map(device, buffer, 0, &mapping));
-	EXPECT_EQ(TENSORMEM_MAPPING_NEEDS_SYNC, mapping.properties);
-
-	fill(memory, PAGE, 1);
-	ASSERT_EQ(0, sync_mapping(device, mapping.id, TENSORMEM_SYNC_FOR_DEVICE));
-	fill(memory, PAGE, 2);
-	ASSERT_EQ(0, sync_mapping(device, mapping.id, TENSORMEM_SYNC_FOR_CPU));
-	EXPECT_TRUE(holds(memory, PAGE, 1));
-}
-
 TEST_HARNESS_MAIN

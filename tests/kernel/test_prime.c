@@ -1,24 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* dma-bufs to and from another driver: vgem. */
-#include "fixture.h"
-
-#include <drm.h>
-
-/* Only the primary node makes dumb buffers, and the machine has no other card. */
-static int open_vgem(ASSERTING)
-{
-	int vgem = or_errno(open("/dev/dri/card0", O_RDWR));
-
-	ASSERT_LE(0, vgem);
-	return vgem;
-}
-
-static int export_handle(int vgem, uint32_t handle, uint32_t flags)
-{
-	struct drm_prime_handle prime = { .handle = handle, .flags = flags };
-
-	return call(vgem, DRM_IOCTL_PRIME_HANDLE_TO_FD, &prime) ?: prime.fd;
-}
+/* dma-bufs to and from other drivers. */
+#include "exporters.h"
 
 /* The handle, or minus the errno. */
 static int import(int vgem, int buffer)
@@ -26,18 +8,6 @@ static int import(int vgem, int buffer)
 	struct drm_prime_handle prime = { .fd = buffer };
 
 	return call(vgem, DRM_IOCTL_PRIME_FD_TO_HANDLE, &prime) ?: (int)prime.handle;
-}
-
-static int vgem_buffer(ASSERTING, uint32_t pages, uint32_t flags)
-{
-	struct drm_mode_create_dumb dumb = { .height = pages, .width = PAGE, .bpp = 8 };
-	int vgem = open_vgem(_metadata), buffer;
-
-	ASSERT_EQ(0, call(vgem, DRM_IOCTL_MODE_CREATE_DUMB, &dumb));
-	buffer = export_handle(vgem, dumb.handle, flags);
-	ASSERT_LE(0, buffer);
-	close(vgem);
-	return buffer;
 }
 
 TEST_F(tensormem, vgem_imports_a_buffer_and_keeps_it_alive)
@@ -86,6 +56,37 @@ TEST_F(tensormem, a_read_only_vgem_buffer_is_mapped_only_for_reading)
 
 	EXPECT_EQ(-EACCES, map(device, buffer, 0, &mapping));
 	EXPECT_EQ(0, map(device, buffer, TENSORMEM_MAP_READ_ONLY, &mapping));
+}
+
+static void expect_only_reading(ASSERTING, int buffer)
+{
+	struct edu edu = take_edu(_metadata, EDU);
+	void *memory = shared_memory(_metadata, buffer, 0, PAGE);
+	struct mapping guarded, writable;
+	uint32_t seed;
+
+	ASSERT_EQ(0, map(edu.fd, buffer, TENSORMEM_MAP_READ_ONLY, &guarded));
+	seed = load_edu(_metadata, edu, memory, guarded.segment.bus_address);
+	EXPECT_FALSE(edu_writes(_metadata, edu, memory, guarded.segment.bus_address, seed));
+	ASSERT_EQ(0, map(edu.fd, buffer, 0, &writable));
+	EXPECT_TRUE(edu_writes(_metadata, edu, memory, writable.segment.bus_address, seed));
+}
+
+TEST_F(tensormem, a_device_cannot_write_a_read_only_mapping_of_a_vgem_buffer)
+{
+	expect_only_reading(_metadata, vgem_buffer(_metadata, 1, DRM_RDWR));
+}
+
+TEST_F(tensormem, a_device_cannot_write_a_read_only_mapping_of_a_udmabuf)
+{
+	if (access(UDMABUF_NODE, F_OK))
+		SKIP(return, "this kernel has no udmabuf");
+	expect_only_reading(_metadata, udmabuf_page(_metadata));
+}
+
+TEST_F(tensormem, a_device_cannot_write_a_read_only_mapping_of_a_movable_buffer)
+{
+	expect_only_reading(_metadata, movable_page(_metadata));
 }
 
 TEST_F(tensormem, query_refuses_another_drivers_buffer)

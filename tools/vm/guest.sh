@@ -47,6 +47,7 @@ echo 7 >/proc/sys/kernel/printk
 # So that loading the nvme driver always makes the first disk nvme0n1.
 echo none >/sys/bus/pci/devices/0000:00:09.0/driver_override
 modprobe vgem
+insmod "${TENSORMEM_KO%/*}/test_exporter.ko"
 insmod "$TENSORMEM_KO"
 
 exec 3>/dev/ttyS1 4>/dev/ttyS2

@@ -86,7 +86,10 @@ LT_API lt_mapping *lt_pci_map_buffer(lt_pci *pci, lt_buffer *buffer,
 				     const lt_mapping_options *options);
 LT_API lt_mapping *lt_pci_map_tensor(lt_pci *pci, lt_tensor *x, const lt_mapping_options *options);
 
-/* Unmaps and frees it. When this returns, an isolated device can no longer use its addresses. */
+/*
+ * Unmaps and frees it. When this returns, an isolated device can no longer use its addresses. The
+ * memory keeps what the CPU sees in it.
+ */
 LT_API void lt_mapping_free(lt_mapping *mapping);
 
 typedef struct lt_segment {
