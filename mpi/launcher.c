@@ -6,7 +6,61 @@
 #include <string.h>
 #include <unistd.h>
 
-#define BOUND_AT_LAUNCH "OMPI_MCA_orte_bound_at_launch"
+#include "pmix.h"
+
+/* mpirun sets this for its ranks, and has none itself. */
+#define WORLD_SIZE "OMPI_COMM_WORLD_SIZE"
+
+/* Returns the first record of a process's file in /proc that `matches`, to be freed; or NULL. */
+static char *find_record(pid_t process, const char *name, char delimiter,
+			 bool (*matches)(const char *record, const char *key), const char *key)
+{
+	char path[64], *record = NULL;
+	bool found = false;
+	size_t room = 0;
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", process, name);
+	file = fopen(path, "re");
+	if (!file)
+		return NULL;
+	while (!found && getdelim(&record, &room, delimiter, file) > 0)
+		found = matches(record, key);
+	fclose(file);
+	if (found)
+		return record;
+	free(record);
+	return NULL;
+}
+
+static bool starts_with(const char *text, const char *start)
+{
+	return !strncmp(text, start, strlen(start));
+}
+
+static bool contains(const char *text, const char *part)
+{
+	return text && strcasestr(text, part);
+}
+
+/* Returns the number after `key` among the records of a process's file in /proc, or 0. */
+static long number_after(const char *key, pid_t process, const char *name, char delimiter)
+{
+	char *record = find_record(process, name, delimiter, starts_with, key);
+	long number = record ? strtol(record + strlen(key), NULL, 10) : 0;
+
+	free(record);
+	return number;
+}
+
+pid_t launcher_process(void)
+{
+	pid_t process = getppid();
+
+	while (number_after(WORLD_SIZE "=", process, "environ", '\0'))
+		process = (pid_t)number_after("PPid:", process, "status", '\n');
+	return process;
+}
 
 static bool options_choose_binding(void)
 {
@@ -19,7 +73,8 @@ static bool options_choose_binding(void)
 	for (size_t i = 0; i < sizeof(choices) / sizeof(*choices); i++)
 		if (getenv(choices[i]))
 			return true;
-	return strcasestr(getenv("OMPI_MCA_rmaps_base_mapping_policy") ?: "", "pe=");
+	return contains(getenv("OMPI_MCA_rmaps_base_mapping_policy"), "pe=") ||
+	       contains(getenv("PRTE_MCA_rmaps_default_mapping_policy"), "pe=");
 }
 
 static unsigned number_in(const char *variable)
@@ -39,43 +94,65 @@ static bool is_a_whole(hwloc_topology_t machine, hwloc_obj_type_t type, hwloc_co
 }
 
 /* A wrapper such as taskset leaves no trace but a binding of another shape than mpirun's. */
-bool is_default_binding(hwloc_topology_t machine, hwloc_const_cpuset_t cpus)
+static bool is_default_of_version_4(hwloc_topology_t machine, hwloc_const_cpuset_t cpus)
 {
 	unsigned core = number_in("OMPI_COMM_WORLD_LOCAL_RANK");
 
-	if (!getenv(BOUND_AT_LAUNCH) || options_choose_binding())
-		return false;
-	if (number_in("OMPI_COMM_WORLD_SIZE") <= 2)
+	if (number_in(WORLD_SIZE) <= 2)
 		return is_all_of(hwloc_get_obj_by_type(machine, HWLOC_OBJ_CORE, core), cpus);
 	return is_a_whole(machine, HWLOC_OBJ_PACKAGE, cpus) ||
 	       is_a_whole(machine, HWLOC_OBJ_NUMANODE, cpus);
 }
 
-/* The number after `key` among the records of a process's file in /proc, or 0. */
-static long number_after(const char *key, pid_t process, const char *name, char delimiter)
+/* A default policy reads like "CORE:IF-SUPPORTED", and gives a rank one object of that type. */
+static bool policy_is_default(hwloc_topology_t machine, hwloc_const_cpuset_t cpus)
 {
-	char path[64], *record = NULL;
-	size_t room = 0;
-	long number = 0;
-	FILE *file;
+	char *policy = pmix_job_string("pmix.bindto");
+	hwloc_obj_type_t type = HWLOC_OBJ_PU;
+	bool is_default = contains(policy, ":IF-SUPPORTED");
 
-	snprintf(path, sizeof(path), "/proc/%d/%s", process, name);
-	file = fopen(path, "re");
-	if (!file)
-		return 0;
-	while (!number && getdelim(&record, &room, delimiter, file) > 0)
-		if (!strncmp(record, key, strlen(key)))
-			number = strtol(record + strlen(key), NULL, 10);
-	free(record);
-	fclose(file);
-	return number;
+	if (is_default && !starts_with(policy, "HWTHREAD")) {
+		policy[strcspn(policy, ":")] = '\0';
+		is_default = !hwloc_type_sscanf(policy, &type, NULL, 0);
+	}
+	free(policy);
+	return is_default && is_a_whole(machine, type, cpus);
 }
 
-pid_t launcher_process(void)
+/* A list of processors and a rank file show in the mapping; PE=1 only in mpirun's arguments. */
+static bool mapping_chooses_cores(void)
 {
-	pid_t process = getppid();
+	char *policy = pmix_job_string("pmix.mapby");
+	char *argument = find_record(launcher_process(), "cmdline", '\0', contains, ":pe=");
+	bool chooses = argument || contains(policy, "PE-LIST") || contains(policy, "BYUSER");
 
-	while (number_after(BOUND_AT_LAUNCH "=", process, "environ", '\0'))
-		process = (pid_t)number_after("PPid:", process, "status", '\n');
-	return process;
+	free(policy);
+	free(argument);
+	return chooses;
+}
+
+/* Returns false if a wrapper such as taskset has bound the rank anew. */
+static bool is_as_launched(hwloc_const_cpuset_t cpus)
+{
+	char *list = pmix_rank_string("pmix.cpuset");
+	hwloc_bitmap_t launched = hwloc_bitmap_alloc();
+	/* The list may follow the name of the library that wrote it, as in "hwloc:0-3". */
+	const char *colon = list ? strchr(list, ':') : NULL;
+	bool is_same = list && launched &&
+		       !hwloc_bitmap_list_sscanf(launched, colon ? colon + 1 : list) &&
+		       hwloc_bitmap_isequal(launched, cpus);
+
+	hwloc_bitmap_free(launched);
+	free(list);
+	return is_same;
+}
+
+/* Open MPI 4 tells a rank of its binding through the environment, and 5 through PMIx alone. */
+bool is_default_binding(hwloc_topology_t machine, hwloc_const_cpuset_t cpus)
+{
+	if (!getenv(WORLD_SIZE) || options_choose_binding())
+		return false;
+	if (getenv("OMPI_MCA_orte_bound_at_launch"))
+		return is_default_of_version_4(machine, cpus);
+	return policy_is_default(machine, cpus) && !mapping_chooses_cores() && is_as_launched(cpus);
 }

@@ -114,6 +114,22 @@ def test_a_wrappers_binding_is_kept(data):
     assert cores_of_ranks(output) == [{last}]
 
 
+def test_the_binding_is_known_through_pmix_alone_as_on_open_mpi_5(data):
+    def cores(*options, wrapper=()):
+        hidden = "env", "-u", "OMPI_MCA_orte_bound_at_launch"
+        hidden += "-u", "OMPI_MCA_hwloc_base_binding_policy"
+        hidden += "-u", "OMPI_MCA_rmaps_base_mapping_policy"
+        job = *wrapper, f"{JOB}_mpi", *data, "--epochs", 0
+        (found,) = cores_of_ranks(output_of(*mpirun(1, *options, *hidden, *job)))
+        return found
+
+    allowed = os.sched_getaffinity(0)
+    assert cores() == allowed
+    assert len(cores("--bind-to", "hwthread")) == 1
+    assert cores("--map-by", "slot:PE=1") == cores("--bind-to", "core")
+    assert cores(wrapper=("taskset", "-c", max(allowed))) == {max(allowed)}
+
+
 def test_gradients_are_exchanged_while_backward_runs(data, tmp_path):
     """Some sum, on a thread of its own, begins before its step's last convolution has ended."""
     output_of(*mpirun(2, JOB, *data, "--epochs", 10), LT_TRACE=str(tmp_path / "trace"))
