@@ -14,6 +14,10 @@ $(STAND_IN): $(wildcard tests/cuda/*.[ch] tests/cuda/*.kernel) backends/cuda/api
 	@ln -sf $(@F) $(@D)/libnvrtc.so.13
 	@ln -sf $(@F) $(@D)/libcublasLt.so.13
 
+$(BUILD)/tests/gpu_exit: tests/gpu_exit.c $(SHARED_LIBRARY)
+	$(call link_program)
+test-build: $(BUILD)/tests/gpu_exit
+
 KIT ?= $(BUILD)/gpu-kit
 GPU ?= cuda:0
 GPU_PYTHON ?= python3

@@ -27,7 +27,7 @@ MAY_INCLUDE = {
     "libtensor/graph": [*BELOW_OPS, "ops/", "autograd/record.", "io/atomic_file.", "io/file_op."],
     "backends/reference": COMMANDS,
     "backends/cpu": COMMANDS,
-    "backends/gpu": COMMANDS,
+    "backends/gpu": [*COMMANDS, "stream/exit."],
     "backends/cuda": [*COMMANDS, "gpu/"],
     "backends/vulkan": [*COMMANDS, "gpu/"],
 }

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "gpu/commands.h"
+#include "stream/exit.h"
 
 struct storage address_space;
 
@@ -60,6 +61,7 @@ lt_status job_end(struct job *job, lt_status status)
 		block->next_scratch = sequence->scratch;
 		sequence->scratch = block;
 	}
+	exit_note_progress();
 	pthread_mutex_unlock(&job->gpu->lock);
 	return status;
 }

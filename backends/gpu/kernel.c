@@ -10,6 +10,7 @@
 #include "gpu/disk_cache.h"
 #include "gpu/hash.h"
 #include "gpu/source.h"
+#include "stream/exit.h"
 
 #define BUCKETS 4096
 
@@ -25,6 +26,7 @@ struct key {
 struct loaded {
 	struct loaded *next;
 	void *function;
+	bool has_run;
 	size_t key_bytes;
 	char key[];
 };
@@ -159,6 +161,7 @@ static struct loaded *find_or_build(const struct job *job, const struct kernel *
 		free(loaded);
 		return NULL;
 	}
+	loaded->has_run = false;
 	loaded->key_bytes = key.bytes;
 	memcpy(loaded->key, key.words, key.bytes);
 	loaded->next = *bucket;
@@ -169,6 +172,7 @@ static struct loaded *find_or_build(const struct job *job, const struct kernel *
 lt_status kernel_launch(struct job *job, struct kernel *kernel, int64_t blocks)
 {
 	struct loaded *loaded;
+	lt_status status;
 
 	if (blocks > INT32_MAX)
 		return fail(LT_ERR_LIMIT, "%s: too many elements for one launch on %s", job->op,
@@ -182,6 +186,12 @@ lt_status kernel_launch(struct job *job, struct kernel *kernel, int64_t blocks)
 	loaded = find_or_build(job, kernel);
 	if (!loaded)
 		return failed();
-	return job->gpu->driver->launch(job, loaded->function, blocks, kernel->words,
-					kernel->word_count);
+	status = job->gpu->driver->launch(job, loaded->function, blocks, kernel->words,
+					  kernel->word_count);
+	/* Some drivers compile a kernel only when it is first launched. */
+	if (unlikely(!loaded->has_run)) {
+		loaded->has_run = true;
+		exit_renew_handler();
+	}
+	return status;
 }

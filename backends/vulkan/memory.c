@@ -34,8 +34,14 @@ static lt_status synchronize(const char *op, const struct device *device)
 /* No one else has work on the device, and a queue that fails is idle. */
 static bool settle(const struct device *device, bool everyones)
 {
-	if (!gpu_is_inherited())
-		queue_finish(vulkan_of(device->gpu));
+	struct job job;
+
+	if (gpu_is_inherited())
+		return true;
+	/* Another thread's call, which may be compiling a kernel, ends before the lock is had. */
+	if (everyones && !job_start(&job, device, "release"))
+		job_end(&job, LT_OK);
+	queue_finish(vulkan_of(device->gpu));
 	return true;
 }
 

@@ -10,11 +10,11 @@
 
 #include "core/error.h"
 #include "core/util.h"
+#include "stream/exit.h"
 #include "stream/mirror.h"
 #include "stream/recorder.h"
 #include "stream/trace.h"
 
-#define MAX_GPUS 64
 #define CAPTURED_SPACE ((uintptr_t)1 << 62)
 
 struct slot {
@@ -70,7 +70,11 @@ static lt_status set_up(struct device *device, const struct family *family, int 
 	if (device->backend->open)
 		TRY(device->backend->open(device));
 	device->pool = pool_of_node(device->backend->memory ? ANY_NODE : number);
-	return device->pool ? LT_OK : failed();
+	if (!device->pool)
+		return failed();
+	if (device->backend->memory)
+		exit_watch_gpu(device);
+	return LT_OK;
 }
 
 /* A GPU's bare name means number 0. Other families open their bare name first. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What queue.c and queue_life.c share. */
+/* What the files that implement queues share. */
 #ifndef LT_STREAM_QUEUE_PARTS_H
 #define LT_STREAM_QUEUE_PARTS_H
 
@@ -23,7 +23,7 @@ struct slot {
 struct queue {
 	lt_stream stream;
 	unsigned number;
-	enum { CLOSED, OPEN, LEFT_IN_PARENT } _Atomic state;
+	enum { CLOSED, OPEN, LEFT_IN_PARENT, STOPPED_BY_EXIT } _Atomic state;
 	uint64_t capacity;
 	_Atomic uint64_t opened_at;
 	struct slot *slots;
@@ -37,6 +37,8 @@ struct queue {
 	atomic_size_t queued_bytes;
 	APART struct doorbell posted;
 	APART _Atomic uint64_t done;
+	_Atomic uint64_t
+		gpu_jobs;	  /* counts its thread's calls on a GPU, of which a work has many */
 	_Atomic uint64_t awaited; /* the least serial that someone waits for */
 	struct doorbell progressed;
 };

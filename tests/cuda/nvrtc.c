@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The stand-in's NVRTC. Its "cubin" is the source as C, which modules.c compiles. */
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -75,6 +76,22 @@ static void translate(FILE *out, char *line)
 	fprintf(out, "y = ptx_%s(x);\n", instruction);
 }
 
+static atomic_bool has_state, has_ended;
+
+static void destroy_state(void)
+{
+	has_ended = true;
+}
+
+/* A compiler in C++ makes its static objects on first use, and exit() destroys them. */
+static void use_state(void)
+{
+	if (!atomic_exchange(&has_state, true))
+		atexit(destroy_state);
+	if (has_ended)
+		abort();
+}
+
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int option_count, const char *const *options)
 {
 	FILE *out;
@@ -85,8 +102,10 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int option_count, const ch
 	out = open_memstream(&program->translated, &program->bytes);
 	if (!out)
 		return NVRTC_ERROR_OUT_OF_MEMORY;
-	for (char *rest = program->source; rest;)
+	for (char *rest = program->source; rest;) {
+		use_state();
 		translate(out, strsep(&rest, "\n"));
+	}
 	return fclose(out) ? NVRTC_ERROR_OUT_OF_MEMORY : 0;
 }
 

@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A GPU's driver and compiler free their state in exit handlers, and crash if another thread is
+ * still using it. So exit() first waits for the work that the streams have been given. A host
+ * function may never return, so streams that make no progress are stopped instead.
+ */
+#include "stream/exit.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "stream/queue_parts.h"
+
+#define PATIENCE_NS 500000000
+#define POLL_MICROSECONDS 500
+
+/* glibc runs these functions when the thread ends, or calls exit(), before any exit handler. */
+int __cxa_thread_atexit_impl(void (*function)(void *argument), void *argument, void *library);
+extern void *__dso_handle;
+
+static const struct device *gpus[2 * MAX_GPUS];
+static atomic_size_t gpu_count;
+
+void exit_note_progress(void)
+{
+	if (own_queue)
+		own_queue->gpu_jobs++;
+}
+
+/* `ends` holds the number of works that each queue had been given when the exit began. */
+static bool is_unfinished(unsigned number, const uint64_t *ends)
+{
+	const struct queue *queue = queues[number];
+
+	return queue && queue != own_queue && queue->state == OPEN && queue->done < ends[number];
+}
+
+/* Returns a number that changes whenever an unfinished queue gets on, or 0 if there is none. */
+static uint64_t progress(const uint64_t *ends)
+{
+	uint64_t sum = 0;
+
+	for (unsigned number = 1; number < MAX_QUEUES && queues[number]; number++)
+		if (is_unfinished(number, ends))
+			sum += 1 + queues[number]->done + queues[number]->gpu_jobs;
+	return sum;
+}
+
+static bool changes_soon(const uint64_t *ends, uint64_t seen)
+{
+	int64_t deadline = clock_ns() + PATIENCE_NS;
+
+	while (progress(ends) == seen && clock_ns() < deadline)
+		usleep(POLL_MICROSECONDS);
+	return progress(ends) != seen;
+}
+
+/* A compilation or a kernel may take any time, and is no sign that a stream is stuck. */
+static void wait_for_gpus(void)
+{
+	for (size_t i = 0; i < gpu_count; i++)
+		gpus[i]->backend->memory->settle(gpus[i], true);
+}
+
+static void finish_streams(void)
+{
+	uint64_t ends[MAX_QUEUES] = { 0 };
+
+	for (unsigned number = 1; number < MAX_QUEUES && queues[number]; number++)
+		ends[number] = queues[number]->claimed;
+	for (uint64_t seen; (seen = progress(ends));) {
+		if (changes_soon(ends, seen))
+			continue;
+		wait_for_gpus();
+		if (changes_soon(ends, seen))
+			continue;
+		for (unsigned number = 1; number < MAX_QUEUES; number++)
+			if (is_unfinished(number, ends))
+				queues[number]->state = STOPPED_BY_EXIT;
+	}
+}
+
+/* The newest handler runs first. If there is no memory for it, an earlier one still runs. */
+void exit_renew_handler(void)
+{
+	if (gpu_count)
+		atexit(finish_streams);
+}
+
+void exit_watch_gpu(const struct device *device)
+{
+	gpus[gpu_count] = device;
+	gpu_count++;
+	exit_renew_handler();
+}
+
+static void renew_at_thread_end(void *unused)
+{
+	exit_renew_handler();
+}
+
+/* A compiler registers handlers in mid-compilation, so only the start of exit() is late enough. */
+__attribute__((constructor)) static void watch_main_thread(void)
+{
+	__cxa_thread_atexit_impl(renew_at_thread_end, NULL, (void *)&__dso_handle);
+}
