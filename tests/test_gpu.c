@@ -192,6 +192,25 @@ TEST(freed_memory_is_used_again_and_can_be_given_back)
 	assert_ok(lt_memory_set_cache_limit(tested_device(), before.cache_limit_bytes));
 }
 
+TEST(the_cache_of_a_growing_tensor_follows_the_peak_in_use)
+{
+	uint64_t warm = 0;
+
+	assert_ok(lt_memory_trim(tested_device()));
+	for (int64_t bytes = MiB; bytes <= 64 * MiB; bytes += MiB) {
+		lt_release(lt_empty(LT_SHAPE(bytes), LT_U8, NULL));
+		assert_true(gpu_stats().cached_bytes <= 2 * gpu_stats().peak_used_bytes + 16 * MiB);
+	}
+	/* Sizes that vary, as batches do, are served by the blocks of the largest. */
+	for (int step = 0; step < 5; step++) {
+		for (int64_t bytes = 36 * MiB; bytes <= 64 * MiB; bytes += 4 * MiB)
+			lt_release(lt_empty(LT_SHAPE(bytes), LT_U8, NULL));
+		warm = step == 1 ? gpu_stats().system_allocations : warm;
+	}
+	assert_int_equal(gpu_stats().system_allocations, warm);
+	assert_ok(lt_memory_trim(tested_device()));
+}
+
 /* Vulkan has a limit on each tensor too. */
 TEST(a_long_filter_takes_little_scratch_space)
 {
@@ -386,7 +405,9 @@ TEST(a_lost_device_is_an_error_from_then_on)
 	assert_values(lt_ones(LT_SHAPE(1), LT_F32, NULL), 1);
 }
 
-RUN_TESTS(CASE(a_result_stays_on_the_gpu_until_it_is_read),
+/* The first case needs a process that has had no large tensor yet. */
+RUN_TESTS(CASE(the_cache_of_a_growing_tensor_follows_the_peak_in_use),
+	  CASE(a_result_stays_on_the_gpu_until_it_is_read),
 	  CASE(a_mutable_host_pointer_loses_no_write_in_either_direction),
 	  CASE(copies_convert_broadcast_and_follow_strides_both_ways), CASE(any_true_byte_is_true),
 	  CASE(an_upload_overtakes_no_queued_work_and_keeps_no_hold_on_its_source),

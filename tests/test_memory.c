@@ -5,7 +5,9 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "system.h"
@@ -102,6 +104,87 @@ TEST(the_cache_is_bounded_and_trim_empties_it)
 	assert_true(status_bytes("VmSize") < mapped - 8 * MiB);
 }
 
+static void assert_holds_twice_the_peak_at_most(void)
+{
+	lt_memory_stats stats = stats_of("cpu");
+
+	assert_true(stats.used_bytes + stats.cached_bytes <= 2 * stats.peak_used_bytes + 16 * MiB);
+}
+
+TEST(a_growing_tensor_leaves_twice_the_peak_mapped_however_often_it_grows)
+{
+	size_t mapped;
+
+	lt_release(block_of(1));
+	mapped = status_bytes("VmSize");
+	for (int round = 0; round < 3; round++) {
+		lt_tensor *x = NULL;
+
+		for (size_t bytes = MiB / 4; bytes <= 60 * MiB; bytes += MiB / 4) {
+			lt_tensor *longer = block_of(bytes);
+
+			lt_release(x);
+			x = longer;
+			assert_holds_twice_the_peak_at_most();
+		}
+		lt_release(x);
+	}
+	assert_true(status_bytes("VmSize") - mapped < 280 * MiB);
+	assert_ok(lt_memory_trim("cpu"));
+	assert_true(status_bytes("VmSize") < mapped + 4 * MiB);
+}
+
+/* A block of each of these sizes would take many times the peak. */
+TEST(a_repeated_step_of_many_sizes_is_served_by_the_cache)
+{
+	uint64_t warm = 0;
+
+	for (int step = 0; step < 10; step++) {
+		for (size_t bytes = MiB; bytes <= 40 * MiB; bytes += MiB)
+			lt_release(block_of(bytes));
+		assert_holds_twice_the_peak_at_most();
+		if (step == 3)
+			warm = stats_of("cpu").system_allocations;
+	}
+	assert_int_equal(stats_of("cpu").system_allocations, warm);
+}
+
+TEST(blocks_that_borrow_larger_ones_keep_their_contents)
+{
+	lt_tensor *blocks[6] = { 0 };
+
+	for (int step = 0; step < 3000; step++) {
+		int i = (int)random_int(0, ARRAY_SIZE(blocks) - 1);
+		size_t bytes = random_int(1, 8 * MiB);
+
+		for (int64_t at = 0; blocks[i] && at < lt_numel(blocks[i]); at += 256 * KiB)
+			assert_int_equal(((const uint8_t *)lt_data(blocks[i]))[at], i + 1);
+		lt_release(blocks[i]);
+		blocks[i] = block_of(bytes);
+		for (size_t at = 0; at < bytes; at += 256 * KiB)
+			((uint8_t *)lt_mutable_data(blocks[i]))[at] = i + 1;
+		assert_holds_twice_the_peak_at_most();
+		if (step % 500 == 499)
+			assert_ok(lt_memory_trim("cpu"));
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+		lt_release(blocks[i]);
+	assert_int_equal(stats_of("cpu").used_bytes, 0);
+}
+
+TEST(a_limit_of_the_programs_own_replaces_the_rule)
+{
+	size_t first_limit = stats_of("cpu").cache_limit_bytes;
+
+	assert_ok(lt_memory_set_cache_limit("cpu", 1000 * MiB));
+	for (size_t bytes = 16 * MiB; bytes < 32 * MiB; bytes += 2 * MiB)
+		lt_release(block_of(bytes));
+	assert_true(stats_of("cpu").cached_bytes >= 184 * MiB);
+	assert_ok(lt_memory_set_cache_limit("cpu", first_limit));
+	lt_release(block_of(40 * MiB));
+	assert_holds_twice_the_peak_at_most();
+}
+
 TEST(a_large_block_asks_for_huge_pages)
 {
 	const void *data = lt_data(lt_empty(LT_SHAPE(5 * MiB), LT_U8, NULL));
@@ -137,6 +220,59 @@ TEST(a_cgroup_memory_limit_is_an_error_rather_than_a_kill)
 	while (lt_empty(LT_SHAPE(100 * MiB), LT_U8, NULL))
 		;
 	assert_refused(NULL, LT_ERR_MEMORY, "100 MiB");
+}
+
+/* Makes sysinfo() report 1 GiB of swap, which few machines that run the tests have. */
+static bool pretends_swap;
+
+int sysinfo(struct sysinfo *info)
+{
+	int result = (int)syscall(SYS_sysinfo, info);
+
+	if (!result && pretends_swap)
+		info->totalswap = 1024 * MiB / info->mem_unit;
+	return result;
+}
+
+static void assert_can_have_at_most(const char *text)
+{
+	pretends_swap = true;
+	assert_refused(block_of(2000 * MiB), LT_ERR_MEMORY, text);
+}
+
+TEST(a_cgroup_that_allows_no_swap_gets_none_counted)
+{
+	pretend_cgroup("0::/job\n", "/", "cgroup2 cgroup2 rw");
+	assert_int_equal(mkdir("the groups/job", 0700), 0);
+	write_string("the groups/memory.swap.max", "0\n");
+	write_string("the groups/job/memory.swap.max", "max\n");
+	write_string("the groups/job/memory.max", "268435456\n");
+	assert_can_have_at_most("256 MiB at most");
+}
+
+TEST(a_cgroups_swap_limit_adds_to_its_memory_limit)
+{
+	pretend_cgroup("0::/\n", "/", "cgroup2 cgroup2 rw");
+	write_string("the groups/memory.max", "268435456\n");
+	write_string("the groups/memory.swap.max", "134217728\n");
+	assert_can_have_at_most("384 MiB at most");
+	assert_made(lt_empty(LT_SHAPE(300 * MiB), LT_U8, NULL));
+}
+
+TEST(a_cgroup_without_a_swap_limit_has_the_machines_swap)
+{
+	pretend_cgroup("0::/\n", "/", "cgroup2 cgroup2 rw");
+	write_string("the groups/memory.max", "536870912\n");
+	write_string("the groups/memory.swap.max", "max\n");
+	assert_can_have_at_most("1.5 GiB at most");
+}
+
+TEST(a_version_1_cgroup_limits_memory_and_swap_together)
+{
+	pretend_cgroup("4:memory:/\n", "/", "cgroup cgroup rw,memory");
+	write_string("the groups/memory.limit_in_bytes", "268435456\n");
+	write_string("the groups/memory.memsw.limit_in_bytes", "335544320\n");
+	assert_can_have_at_most("320 MiB at most");
 }
 
 static void see_a_cgroup_limit(void)
@@ -240,10 +376,18 @@ RUN_TESTS(CHILD_CASE(a_block_is_aligned_and_wastes_an_eighth_at_most),
 	  CHILD_CASE(live_blocks_keep_their_contents),
 	  CHILD_CASE(a_repeated_step_is_served_by_the_cache),
 	  CHILD_CASE(the_cache_is_bounded_and_trim_empties_it),
+	  CHILD_CASE(a_growing_tensor_leaves_twice_the_peak_mapped_however_often_it_grows),
+	  CHILD_CASE(a_repeated_step_of_many_sizes_is_served_by_the_cache),
+	  CHILD_CASE(blocks_that_borrow_larger_ones_keep_their_contents),
+	  CHILD_CASE(a_limit_of_the_programs_own_replaces_the_rule),
 	  CHILD_CASE(a_large_block_asks_for_huge_pages),
 	  CHILD_CASE(an_absurd_request_fails_and_spares_the_cache),
 	  CHILD_CASE(running_out_trims_then_fails_and_a_smaller_request_works),
 	  CHILD_CASE(a_cgroup_memory_limit_is_an_error_rather_than_a_kill),
+	  CHILD_CASE(a_cgroup_that_allows_no_swap_gets_none_counted),
+	  CHILD_CASE(a_cgroups_swap_limit_adds_to_its_memory_limit),
+	  CHILD_CASE(a_cgroup_without_a_swap_limit_has_the_machines_swap),
+	  CHILD_CASE(a_version_1_cgroup_limits_memory_and_swap_together),
 	  CHILD_CASE(a_cgroup_limit_is_seen_after_the_main_thread_has_ended),
 	  CHILD_CASE(a_start_without_descriptors_fails_and_the_next_sees_the_limit),
 	  CHILD_CASE(a_node_has_its_own_pool_bound_to_it),

@@ -117,6 +117,23 @@ TEST(the_nodes_are_those_with_memory_that_the_process_may_use)
 	assert_int_equal(lt_cpu_nodes(), 3); /* 1, 5 and 62 */
 }
 
+TEST(nodes_without_processors_are_not_listed)
+{
+	pretend_nodes("0-3\n", "");
+	write_string("node0/cpulist", "0\n");
+	write_string("node1/cpulist", "\n");
+	write_string("node2/cpulist", "2000-2003\n");
+	write_string("node3/cpulist", "\n");
+	assert_int_equal(lt_cpu_nodes(), 2);
+}
+
+TEST(nodes_without_processors_are_listed_if_the_process_may_use_no_other)
+{
+	pretend_nodes("0-2\n", "Mems_allowed_list:\t1-2\n");
+	write_string("node0/cpulist", "0-1\n");
+	assert_int_equal(lt_cpu_nodes(), 2);
+}
+
 /* The line lies across the end of the library's second window of 8 KiB. */
 TEST(the_allowed_nodes_are_found_after_thousands_of_groups)
 {
@@ -143,6 +160,8 @@ TEST(a_kernel_without_nodes_has_one)
 }
 
 RUN_TESTS(CHILD_CASE(the_nodes_are_those_with_memory_that_the_process_may_use),
+	  CHILD_CASE(nodes_without_processors_are_not_listed),
+	  CHILD_CASE(nodes_without_processors_are_listed_if_the_process_may_use_no_other),
 	  CHILD_CASE(the_allowed_nodes_are_found_after_thousands_of_groups),
 	  CHILD_CASE(files_that_can_never_be_read_count_as_missing),
 	  CHILD_CASE(a_kernel_without_nodes_has_one),

@@ -6,11 +6,13 @@
 
 #include "core/error.h"
 #include "gpu/gpu.h"
+#include "memory/cache_policy.h"
 
 void allocator_set_up(struct allocator *allocator, size_t memory_bytes)
 {
+	allocator->default_cache_limit = memory_bytes / 2;
 	allocator->stats = (lt_memory_stats){ .size = sizeof(lt_memory_stats),
-					      .cache_limit_bytes = memory_bytes / 2 };
+					      .cache_limit_bytes = allocator->default_cache_limit };
 	TAILQ_INIT(&allocator->oldest_first);
 }
 
@@ -66,6 +68,34 @@ static struct block *new_block(const struct job *job, struct size_class class, s
 	return block;
 }
 
+/* Returns the smallest cached block of up to twice the size of `class`, or NULL. */
+static struct block *borrow_block(struct allocator *allocator, struct size_class class)
+{
+	size_t last = min64(class.index + (1 << STEP_BITS), CLASS_COUNT - 1);
+
+	for (size_t index = class.index + 1; index <= last; index++)
+		if (!LIST_EMPTY(&allocator->cached[index]))
+			return uncache(allocator, LIST_FIRST(&allocator->cached[index]));
+	return NULL;
+}
+
+/* Freeing a block waits for the GPU, so a full cache lends a larger one if it can. */
+static struct block *take_uncached(const struct job *job, struct size_class class, size_t bytes)
+{
+	struct allocator *allocator = &job->gpu->allocator;
+	size_t allowance =
+		cache_allowance(&allocator->stats, allocator->default_cache_limit, class.bytes);
+	struct block *block =
+		allocator->stats.cached_bytes > allowance ? borrow_block(allocator, class) : NULL;
+
+	if (block)
+		return block;
+	/* The GPU cannot be waited for while a sequence is being recorded. */
+	if (!job->gpu->sequence)
+		allocator_shrink(job->gpu, allowance);
+	return new_block(job, class, bytes);
+}
+
 struct block *allocator_take(const struct job *job, size_t bytes)
 {
 	struct allocator *allocator = &job->gpu->allocator;
@@ -77,9 +107,10 @@ struct block *allocator_take(const struct job *job, size_t bytes)
 		return fail_full(job, bytes);
 	class = class_of(bytes);
 	block = LIST_FIRST(&allocator->cached[class.index]);
-	block = block ? uncache(allocator, block) : new_block(job, class, bytes);
+	block = block ? uncache(allocator, block) : take_uncached(job, class, bytes);
 	if (!block)
 		return NULL;
+	block->used_bytes = class.bytes;
 	stats->allocations++;
 	stats->used_bytes += class.bytes;
 	if (stats->peak_used_bytes < stats->used_bytes)
@@ -91,7 +122,7 @@ void allocator_give(struct gpu *gpu, struct block *block)
 {
 	struct allocator *allocator = &gpu->allocator;
 
-	allocator->stats.used_bytes -= block->class.bytes;
+	allocator->stats.used_bytes -= block->used_bytes;
 	allocator->stats.cached_bytes += block->class.bytes;
 	LIST_INSERT_HEAD(&allocator->cached[block->class.index], block, in_class);
 	TAILQ_INSERT_TAIL(&allocator->oldest_first, block, by_age);

@@ -14,6 +14,7 @@ struct job;
 struct block {
 	uint64_t address;
 	struct size_class class;
+	size_t used_bytes; /* of the request that it serves, whose class may be smaller */
 	LIST_ENTRY(block) in_class;
 	TAILQ_ENTRY(block) by_age;
 	struct block *next_scratch;
@@ -21,6 +22,7 @@ struct block {
 
 struct allocator {
 	lt_memory_stats stats;
+	size_t default_cache_limit;
 	TAILQ_HEAD(, block) oldest_first;
 	LIST_HEAD(, block) cached[CLASS_COUNT];
 };

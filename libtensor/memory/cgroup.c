@@ -160,23 +160,31 @@ static int64_t tightest_limit(const char *controller, limit_reader *read)
 static int64_t read_number(const char *folder, const char *name, int position)
 {
 	char path[PATH_MAX + NAME_MAX], text[64], *rest = text;
-	int64_t number = 0;
+	int64_t number = NO_LIMIT;
 	FILE *file;
 
 	snprintf(path, sizeof(path), "%s/%s", folder, name);
 	file = open_file(path);
 	if (!file)
 		return NO_LIMIT;
-	if (fgets(text, sizeof(text), file))
-		for (int i = 0; i <= position; i++)
-			number = strtoll(rest, &rest, 10);
+	if (!fgets(text, sizeof(text), file))
+		*text = '\0';
 	fclose(file);
-	return number > 0 ? number : NO_LIMIT;
+	for (int i = 0; i <= position; i++) {
+		const char *start = rest;
+
+		number = strtoll(start, &rest, 10);
+		if (rest == start)
+			return NO_LIMIT;
+	}
+	return number < 0 ? NO_LIMIT : number;
 }
 
 static int64_t processors(int64_t quota, int64_t period)
 {
-	return quota == NO_LIMIT || period == NO_LIMIT ? NO_LIMIT : ceil_div(quota, period);
+	if (!quota || !period || quota == NO_LIMIT || period == NO_LIMIT)
+		return NO_LIMIT;
+	return ceil_div(quota, period);
 }
 
 static int64_t read_cpu_v1(const char *folder)
@@ -200,21 +208,35 @@ static int64_t read_memory_v2(const char *folder)
 	return read_number(folder, "memory.max", 0);
 }
 
-static lt_status read_limit(const char *controller, limit_reader *version_1,
-			    limit_reader *version_2, int64_t *limit)
+static int64_t read_memory_and_swap_v1(const char *folder)
 {
-	shortage = 0;
-	*limit = min64(tightest_limit(controller, version_1), tightest_limit("", version_2));
+	return read_number(folder, "memory.memsw.limit_in_bytes", 0);
+}
+
+static int64_t read_swap_v2(const char *folder)
+{
+	return read_number(folder, "memory.swap.max", 0);
+}
+
+static lt_status check_shortage(const char *controller)
+{
 	return shortage ? fail_errno(shortage, "read the control group's %s limit", controller) :
 			  LT_OK;
 }
 
 lt_status cgroup_cpu_limit(int64_t *limit)
 {
-	return read_limit("cpu", read_cpu_v1, read_cpu_v2, limit);
+	shortage = 0;
+	*limit = min64(tightest_limit("cpu", read_cpu_v1), tightest_limit("", read_cpu_v2));
+	return check_shortage("cpu");
 }
 
-lt_status cgroup_memory_limit(int64_t *limit)
+lt_status cgroup_memory_limits(struct memory_limits *limits)
 {
-	return read_limit("memory", read_memory_v1, read_memory_v2, limit);
+	shortage = 0;
+	limits->ram =
+		min64(tightest_limit("memory", read_memory_v1), tightest_limit("", read_memory_v2));
+	limits->swap = tightest_limit("", read_swap_v2);
+	limits->combined = tightest_limit("memory", read_memory_and_swap_v1);
+	return check_shortage("memory");
 }

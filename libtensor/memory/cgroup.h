@@ -5,11 +5,16 @@
 
 #include <libtensor/error.h>
 
+struct memory_limits {
+	int64_t ram, swap;
+	int64_t combined; /* Version 1 limits RAM and swap together, and not swap alone. */
+};
+
 /*
  * In processors, rounded up, and in bytes. INT64_MAX where there is none, or none can be read. They
  * fail only for want of memory or descriptors.
  */
 lt_status cgroup_cpu_limit(int64_t *limit);
-lt_status cgroup_memory_limit(int64_t *limit);
+lt_status cgroup_memory_limits(struct memory_limits *limits);
 
 #endif

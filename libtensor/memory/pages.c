@@ -16,7 +16,8 @@
 
 _Static_assert(MAX_NODES <= sizeof(long) * CHAR_BIT, "one word holds a set of nodes");
 
-static _Atomic int64_t ram_limit, swap_total; /* the first is 0 until they are known */
+/* `ram_limit` is set last, and is 0 until all are known. */
+static _Atomic int64_t ram_limit, swap_limit, combined_limit;
 
 void *pages_map(size_t bytes, size_t alignment)
 {
@@ -66,7 +67,7 @@ int pages_interleave(void *start, size_t bytes)
 	unsigned long nodes = 0;
 
 	for (int node = 0; node < MAX_NODES; node++)
-		nodes |= (unsigned long)topology_has_node(node) << node;
+		nodes |= (unsigned long)topology_is_default_node(node) << node;
 	return set_policy(start, bytes, MPOL_INTERLEAVE, nodes, 0);
 }
 
@@ -97,15 +98,19 @@ int pages_count_on(const char *start, size_t bytes, int node, int64_t *count)
 static lt_status read_limits(void)
 {
 	struct sysinfo system;
-	int64_t limit;
+	struct memory_limits limits;
 
-	TRY(cgroup_memory_limit(&limit));
+	TRY(cgroup_memory_limits(&limits));
 	/* A sandbox may forbid the call. */
-	if (!sysinfo(&system)) {
-		limit = min64(limit, (int64_t)system.totalram * system.mem_unit);
-		swap_total = (int64_t)system.totalswap * system.mem_unit;
+	if (sysinfo(&system)) {
+		limits.swap = 0;
+	} else {
+		limits.ram = min64(limits.ram, (int64_t)system.totalram * system.mem_unit);
+		limits.swap = min64(limits.swap, (int64_t)system.totalswap * system.mem_unit);
 	}
-	ram_limit = min64(limit, INT64_MAX / 2);
+	swap_limit = limits.swap;
+	combined_limit = limits.combined;
+	ram_limit = min64(min64(limits.ram, limits.combined), INT64_MAX / 2);
 	return LT_OK;
 }
 
@@ -142,7 +147,7 @@ size_t pages_ram_limit(int node)
 	return node == ANY_NODE ? ram_limit : min64(ram_limit, topology_node_bytes(node));
 }
 
-size_t pages_swap_total(void)
+size_t pages_memory_limit(int node)
 {
-	return swap_total;
+	return min64(pages_ram_limit(node) + swap_limit, combined_limit);
 }

@@ -32,6 +32,8 @@ lt_status pages_check_node(int node);
  * kernel grants mappings beyond that, and kills the process that touches them.
  */
 size_t pages_ram_limit(int node);
-size_t pages_swap_total(void);
+
+/* The same, with the swap that the machine has and the control group allows. */
+size_t pages_memory_limit(int node);
 
 #endif

@@ -3,6 +3,9 @@
  * The caching allocator. A request is rounded up to a size class. A large block is a span: a
  * mapping of its own, which waits in the cache when it is free. Small blocks are cut from slabs,
  * which are spans too, and go back to the cache when their last block does.
+ *
+ * When the cache may not grow, a request borrows the head of a larger cached span. The tail stays
+ * cached, and is joined to its head again unless it has been evicted meanwhile.
  */
 #include "memory/pool.h"
 
@@ -10,14 +13,17 @@
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 #include <sys/queue.h>
+#include <unistd.h>
 
 #include "core/error.h"
+#include "memory/cache_policy.h"
 #include "memory/pages.h"
 #include "memory/size_class.h"
 
 #define SLAB_BYTES (256 * KiB)
 #define MAX_SMALL_BYTES (32 * KiB)
 #define DEFAULT_CACHE_SHARE 8 /* of the RAM */
+#define TAIL_BUCKETS 251
 
 /* Under ASan all but the bytes asked for are poisoned, and with them the pool's own records. */
 #if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
@@ -27,12 +33,14 @@
 #endif
 #define TOUCHES_POISON __attribute__((no_sanitize_address))
 
-/* The first bytes of a cached span. */
+/* The first bytes of a cached span, or of the tail of a borrowed one. */
 struct span {
-	LIST_ENTRY(span) in_class;
+	LIST_ENTRY(span) in_class; /* a tail is in the bucket for its address instead */
 	TAILQ_ENTRY(span) by_age;
 	size_t bytes;
 };
+
+LIST_HEAD(span_list, span);
 
 /* The first cache line of a slab. It is listed while it has room. */
 struct slab {
@@ -46,15 +54,24 @@ struct pool {
 	pthread_mutex_t lock;
 	bool is_open;
 	int node;
-	size_t capacity, mapped_bytes;
+	size_t capacity, mapped_bytes, default_cache_limit;
 	lt_memory_stats stats;
 	TAILQ_HEAD(, span) oldest_first;
-	LIST_HEAD(, span) spans[CLASS_COUNT];
+	struct span_list spans[CLASS_COUNT], tails[TAIL_BUCKETS];
 	LIST_HEAD(, slab) slabs[CLASS_COUNT];
 };
 
 static pthread_mutex_t pools_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct pool pools[1 + MAX_NODES];
+
+TOUCHES_POISON static void cache(struct pool *pool, struct span_list *list, struct span *span,
+				 size_t bytes)
+{
+	span->bytes = bytes;
+	LIST_INSERT_HEAD(list, span, in_class);
+	TAILQ_INSERT_TAIL(&pool->oldest_first, span, by_age);
+	pool->stats.cached_bytes += bytes;
+}
 
 TOUCHES_POISON static void uncache(struct pool *pool, struct span *span)
 {
@@ -100,27 +117,76 @@ static void *map_span(struct pool *pool, size_t bytes)
 	return span;
 }
 
+static struct span_list *tail_bucket(struct pool *pool, const void *tail)
+{
+	return &pool->tails[(uintptr_t)tail % TAIL_BUCKETS];
+}
+
+/* Returns the head of the smallest cached span that is larger than `class`, or NULL. */
+TOUCHES_POISON static void *borrow_span(struct pool *pool, struct size_class class)
+{
+	/* A slab needs an alignment that other spans lack, and only whole pages can be unmapped. */
+	if (class.bytes == SLAB_BYTES || class.bytes % getpagesize())
+		return NULL;
+	for (size_t index = class.index + 1; index < CLASS_COUNT; index++) {
+		struct span *span = LIST_FIRST(&pool->spans[index]);
+		void *tail;
+
+		if (!span)
+			continue;
+		tail = (char *)span + class.bytes;
+		uncache(pool, span);
+		cache(pool, tail_bucket(pool, tail), tail, span->bytes - class.bytes);
+		return span;
+	}
+	return NULL;
+}
+
+/* Takes the tail that begins at `end` out of the cache and returns its size, or 0 if none does. */
+TOUCHES_POISON static size_t take_tail(struct pool *pool, const void *end)
+{
+	struct span *tail;
+
+	LIST_FOREACH(tail, tail_bucket(pool, end), in_class) {
+		if (tail == end) {
+			uncache(pool, tail);
+			return tail->bytes;
+		}
+	}
+	return 0;
+}
+
+static void *take_uncached_span(struct pool *pool, struct size_class class)
+{
+	size_t allowance = cache_allowance(&pool->stats, pool->default_cache_limit, class.bytes);
+	void *span = pool->stats.cached_bytes > allowance ? borrow_span(pool, class) : NULL;
+
+	if (span)
+		return span;
+	shrink_cache(pool, allowance);
+	return map_span(pool, class.bytes);
+}
+
 TOUCHES_POISON static void *take_span(struct pool *pool, struct size_class class)
 {
 	struct span *span = LIST_FIRST(&pool->spans[class.index]);
 
 	if (unlikely(!span))
-		return map_span(pool, class.bytes);
+		return take_uncached_span(pool, class);
 	uncache(pool, span);
 	return span;
 }
 
-TOUCHES_POISON static void give_span(struct pool *pool, struct span *span, struct size_class class)
+static void give_span(struct pool *pool, void *span, struct size_class class)
 {
-	if (unlikely(class.bytes > pool->stats.cache_limit_bytes)) {
-		unmap_span(pool, span, class.bytes);
+	size_t bytes = class.bytes + take_tail(pool, (char *)span + class.bytes);
+
+	if (unlikely(bytes > pool->stats.cache_limit_bytes)) {
+		unmap_span(pool, span, bytes);
 		return;
 	}
-	shrink_cache(pool, pool->stats.cache_limit_bytes - class.bytes);
-	span->bytes = class.bytes;
-	LIST_INSERT_HEAD(&pool->spans[class.index], span, in_class);
-	TAILQ_INSERT_TAIL(&pool->oldest_first, span, by_age);
-	pool->stats.cached_bytes += class.bytes;
+	shrink_cache(pool, pool->stats.cache_limit_bytes - bytes);
+	cache(pool, &pool->spans[class_of(bytes).index], span, bytes);
 }
 
 TOUCHES_POISON static bool slab_is_full(const struct slab *slab, struct size_class class)
@@ -268,6 +334,17 @@ static bool count_span(struct pool *pool, int64_t bytes)
 	return fits;
 }
 
+static void unmap_tail(struct pool *pool, void *end)
+{
+	size_t bytes;
+
+	pthread_mutex_lock(&pool->lock);
+	bytes = take_tail(pool, end);
+	if (bytes)
+		unmap_span(pool, end, bytes);
+	pthread_mutex_unlock(&pool->lock);
+}
+
 lt_status pool_move(const char *op, struct pool *from, struct pool *to, void *block, size_t bytes)
 {
 	int64_t span_bytes = (int64_t)class_of(bytes + RED_ZONE).bytes;
@@ -276,6 +353,7 @@ lt_status pool_move(const char *op, struct pool *from, struct pool *to, void *bl
 	if (!count_span(to, span_bytes))
 		return fail(LT_ERR_MEMORY, "%s: out of memory: the node has no room for %s", op,
 			    bytes_text(bytes).text);
+	unmap_tail(from, (char *)block + span_bytes);
 	error = pages_move(block, span_bytes, to->node);
 	if (error)
 		pages_move(block, span_bytes, from->node);
@@ -308,19 +386,18 @@ void pool_set_cache_limit(struct pool *pool, size_t bytes)
 struct pool *pool_of_node(int node)
 {
 	struct pool *pool;
-	size_t ram;
 
 	if (pages_check_node(node))
 		return NULL;
-	ram = pages_ram_limit(node);
 	pool = &pools[node - ANY_NODE];
 	pthread_mutex_lock(&pools_lock);
 	if (!pool->is_open) {
 		pthread_mutex_init(&pool->lock, NULL);
 		pool->node = node;
-		pool->capacity = min64(ram + pages_swap_total(), INT64_C(1) << MAX_BLOCK_BITS);
+		pool->capacity = min64(pages_memory_limit(node), INT64_C(1) << MAX_BLOCK_BITS);
 		pool->stats.size = sizeof(pool->stats);
-		pool->stats.cache_limit_bytes = ram / DEFAULT_CACHE_SHARE;
+		pool->default_cache_limit = pages_ram_limit(node) / DEFAULT_CACHE_SHARE;
+		pool->stats.cache_limit_bytes = pool->default_cache_limit;
 		TAILQ_INIT(&pool->oldest_first);
 		pool->is_open = true;
 	}

@@ -2,6 +2,7 @@
 /* The machine as sysfs describes it. hwloc and libnuma would not survive a failed allocation. */
 #include "memory/topology.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -22,6 +23,7 @@
 struct machine {
 	cpu_set_t given_cpus, node_cpus[MAX_NODES];
 	uint64_t node_bytes[MAX_NODES];
+	uint64_t nodes_with_cpus; /* a bit for each, whether or not the process may run there */
 	struct cache_sizes caches;
 };
 
@@ -151,12 +153,16 @@ static void read_nodes(struct reader *reader, struct machine *found)
 		CPU_AND(&nodes, &nodes, &allowed);
 	for (int node = 0; node < MAX_NODES; node++) {
 		cpu_set_t *cpus = &found->node_cpus[node];
+		const char *list;
 
 		if (!CPU_ISSET(node, &nodes))
 			continue;
 		found->node_bytes[node] = kibibytes(
 			read_after(reader, "MemTotal:", NODE_FOLDER "/node%d/meminfo", node));
-		*cpus = members(read_after(reader, "", NODE_FOLDER "/node%d/cpulist", node));
+		list = read_after(reader, "", NODE_FOLDER "/node%d/cpulist", node);
+		if (found->node_bytes[node] && isdigit((unsigned char)*list))
+			found->nodes_with_cpus |= UINT64_C(1) << node;
+		*cpus = members(list);
 		CPU_AND(cpus, cpus, &found->given_cpus);
 	}
 }
@@ -213,13 +219,19 @@ int topology_node_count(void)
 	int count = 0;
 
 	for (int node = 0; node < MAX_NODES; node++)
-		count += topology_has_node(node);
+		count += topology_is_default_node(node);
 	return count ? count : 1;
 }
 
 bool topology_has_node(int node)
 {
 	return node >= 0 && node < MAX_NODES && machine->node_bytes[node];
+}
+
+bool topology_is_default_node(int node)
+{
+	return topology_has_node(node) &&
+	       (!machine->nodes_with_cpus || machine->nodes_with_cpus >> node & 1);
 }
 
 uint64_t topology_node_bytes(int node)
@@ -264,5 +276,5 @@ int topology_node_near(const char *address)
 {
 	int node = topology_pci_node(address);
 
-	return topology_node_count() > 1 && topology_has_node(node) ? node : ANY_NODE;
+	return topology_node_count() > 1 && topology_is_default_node(node) ? node : ANY_NODE;
 }

@@ -22,9 +22,15 @@ struct cache_sizes {
 lt_status topology_load(void);
 
 /* The nodes whose memory the process may use. Their numbers can have gaps. */
-int topology_node_count(void);
 bool topology_has_node(int node);
 uint64_t topology_node_bytes(int node);
+
+/*
+ * Those of them that are used without being named, and their count. A node that has no processors
+ * (CXL or HBM memory) is left out, unless the process may use no other.
+ */
+bool topology_is_default_node(int node);
+int topology_node_count(void);
 
 /* Processors in the affinity mask. A node that has none of them is served by them all. */
 int topology_cpu_count(int node);

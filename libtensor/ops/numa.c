@@ -15,7 +15,7 @@ const char *lt_numa_device(int index)
 	if (!cpu_device(ANY_NODE))
 		return NULL;
 	for (int node = 0, seen = 0; node < MAX_NODES; node++) {
-		if (topology_has_node(node) && seen++ == index) {
+		if (topology_is_default_node(node) && seen++ == index) {
 			const struct device *device = cpu_device(node);
 
 			return device ? device->name : NULL;
@@ -93,7 +93,7 @@ static lt_status map_interleaved(const char *op, struct storage *storage, size_t
 {
 	int error;
 
-	if (bytes > pages_ram_limit(ANY_NODE) + pages_swap_total())
+	if (bytes > pages_memory_limit(ANY_NODE))
 		return fail(LT_ERR_MEMORY, "%s: out of memory for %s", op, bytes_text(bytes).text);
 	storage->base = pages_map(bytes, 1);
 	if (!storage->base)
@@ -141,7 +141,7 @@ static lt_status make_replicas(const char *op, struct storage *storage, const lt
 		struct device *device;
 		struct storage *replica;
 
-		if (!topology_has_node(node))
+		if (!topology_is_default_node(node))
 			continue;
 		device = cpu_device(node);
 		replica = device ? device_allocate_now(device, storage->bytes) : NULL;

@@ -63,7 +63,7 @@ def cpu_threads() -> int:
 
 
 def cpu_nodes() -> int:
-    """The NUMA nodes that the process may use."""
+    """How many NUMA nodes numa_devices() lists."""
     return _core.cpu_nodes()
 
 

@@ -9,7 +9,7 @@ from ._types import Device
 
 
 def numa_devices() -> list[Device]:
-    """The device cpu:N of each node whose memory the process may use."""
+    """The device cpu:N of each node that has processors, and memory that the process may use."""
     return [Device(_core.numa_device(index)) for index in range(_core.cpu_nodes())]
 
 

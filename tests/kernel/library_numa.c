@@ -32,6 +32,11 @@ static int nodes_with_memory(void)
 #define FOR_EACH_NODE(each) \
 	for (const struct node *each = nodes; each < nodes + nodes_with_memory(); each++)
 
+static bool has_cpu(const struct node *node)
+{
+	return node->number < 3;
+}
+
 static size_t bytes_on(const lt_tensor *x, int wanted)
 {
 	const char *data = lt_data(x);
@@ -79,12 +84,19 @@ static void assert_all(const lt_tensor *x, double value)
 
 TEST(only_the_nodes_with_memory_are_devices)
 {
-	assert_int_equal(lt_cpu_nodes(), nodes_with_memory());
 	FOR_EACH_NODE(node)
-		assert_string_equal(lt_numa_device(node - nodes), node->device);
+		assert_made(ones_on(node->device));
 	assert_refused(ones_on("cpu:2"), LT_ERR_UNAVAILABLE, "no NUMA node 2 with memory");
 	assert_refused(lt_stream_new("cpu:2", NULL), LT_ERR_UNAVAILABLE, "with memory");
 	assert_fails(lt_numa_migrate(ones_on("cpu"), "cpu:2"), LT_ERR_UNAVAILABLE, "with memory");
+}
+
+TEST(only_the_nodes_with_memory_and_processors_are_listed)
+{
+	assert_int_equal(lt_cpu_nodes(), 2);
+	assert_string_equal(lt_numa_device(0), "cpu:0");
+	assert_string_equal(lt_numa_device(1), "cpu:1");
+	assert_refused(lt_numa_device(2), LT_ERR_INDEX, "out of range");
 }
 
 TEST(a_tensor_its_results_and_pinned_memory_lie_on_the_node_asked_for)
@@ -118,17 +130,27 @@ TEST(a_migration_moves_pages_and_statistics_and_keeps_the_address)
 		assert_lies_on(ones_on(node->device), node); /* whichever cache got the block */
 }
 
-TEST(interleaved_pages_are_shared_out_evenly)
+TEST(interleaved_pages_are_shared_evenly_by_the_nodes_with_processors)
 {
 	lt_tensor *x = lt_numa_interleave(ones_on("cpu:0"));
-	size_t fair = LINE_BYTES / nodes_with_memory();
 
 	FOR_EACH_NODE(node) {
-		assert_in_range(bytes_on(x, node->number), fair - PAGE, fair + PAGE);
+		assert_int_equal(bytes_on(x, node->number), has_cpu(node) ? LINE_BYTES / 2 : 0);
 		assert_int_equal(lt_numa_bytes_on(x, node->device), bytes_on(x, node->number));
 	}
 	assert_ok(lt_add_(x, x));
 	assert_all(x, 2);
+}
+
+static void run_on(const char *device, lt_graph *graph, lt_tensor *x, const lt_tensor *weight)
+{
+	lt_stream *stream = lt_stream_new(device, NULL);
+	lt_tensor *y = NULL;
+
+	assert_ok(lt_use_stream(stream) || lt_graph_run(graph, &x, 1, &y, 1));
+	assert_all(y, 256);
+	assert_all(lt_neg(lt_select(weight, 0, 77)), -1);
+	lt_stream_free(stream);
 }
 
 /* With the first copy out of reach, work that did not read its own would crash. */
@@ -139,7 +161,8 @@ TEST(ops_and_graphs_on_a_node_read_that_nodes_replica)
 	lt_graph *graph;
 
 	FOR_EACH_NODE(node)
-		assert_int_equal(lt_numa_bytes_on(weight, node->device), LINE_BYTES);
+		assert_int_equal(lt_numa_bytes_on(weight, node->device),
+				 has_cpu(node) ? LINE_BYTES : 0);
 	assert_ok(lt_capture_begin());
 	y = lt_matmul(lt_capture_input(lt_shape_of(x), LT_F32, NULL), weight);
 	graph = lt_capture_end(&y, 1);
@@ -147,17 +170,10 @@ TEST(ops_and_graphs_on_a_node_read_that_nodes_replica)
 
 	assert_int_equal(bytes_on(weight, 0), LINE_BYTES);
 	assert_int_equal(mprotect((void *)lt_data(weight), LINE_BYTES, PROT_NONE), 0);
-	FOR_EACH_NODE(node) {
-		lt_stream *stream = node->number ? lt_stream_new(node->device, NULL) : NULL;
-
-		if (!node->number)
-			continue;
-		assert_ok(lt_use_stream(stream) || lt_graph_run(graph, &x, 1, &y, 1));
-		assert_all(y, 256);
-		assert_all(lt_neg(lt_select(weight, 0, 77)), -1);
-		lt_stream_free(stream);
-	}
+	run_on("cpu:1", graph, x, weight);
 	assert_int_equal(mprotect((void *)lt_data(weight), LINE_BYTES, PROT_READ | PROT_WRITE), 0);
+	if (has_four_nodes())
+		run_on("cpu:3", graph, x, weight); /* It has no replica, and reads the first. */
 	lt_graph_free(graph);
 }
 
@@ -254,9 +270,10 @@ TEST(a_stream_on_the_last_cpu_works_there)
 }
 
 RUN_TESTS(CHILD_CASE(only_the_nodes_with_memory_are_devices),
+	  CHILD_CASE(only_the_nodes_with_memory_and_processors_are_listed),
 	  CHILD_CASE(a_tensor_its_results_and_pinned_memory_lie_on_the_node_asked_for),
 	  CHILD_CASE(a_migration_moves_pages_and_statistics_and_keeps_the_address),
-	  CHILD_CASE(interleaved_pages_are_shared_out_evenly),
+	  CHILD_CASE(interleaved_pages_are_shared_evenly_by_the_nodes_with_processors),
 	  CHILD_CASE(ops_and_graphs_on_a_node_read_that_nodes_replica),
 	  CHILD_CASE(the_results_and_arenas_of_a_nodes_stream_lie_on_that_node),
 	  CHILD_CASE(workers_and_streams_run_on_the_node_that_holds_the_data),

@@ -62,8 +62,8 @@ typedef struct lt_placement {
 
 /*
  * What the cpu device runs on: the instruction set ("avx512", "avx2", "neon" or "generic";
- * $LT_CPU_ISA chooses), the threads ($LT_NUM_THREADS), and the NUMA nodes that the process may use.
- * A setting that cannot be met makes these fail with NULL or -1, as it does every use of the
+ * $LT_CPU_ISA chooses), the threads ($LT_NUM_THREADS), and the NUMA nodes that lt_numa_device()
+ * lists. A setting that cannot be met makes these fail with NULL or -1, as it does every use of the
  * device.
  */
 LT_API const char *lt_cpu_isa(void);

@@ -23,6 +23,10 @@ LT_API lt_status lt_memory_get_stats(const char *device, lt_memory_stats *stats)
 /* Gives the cached memory back to the system. */
 LT_API lt_status lt_memory_trim(const char *device);
 
+/*
+ * By default a pool keeps its used and cached memory to about twice `peak_used_bytes`, as well as
+ * its cache to `cache_limit_bytes`. Any other limit than that default is the only bound.
+ */
 LT_API lt_status lt_memory_set_cache_limit(const char *device, size_t bytes);
 
 LT_END_DECLS

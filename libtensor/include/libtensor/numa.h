@@ -9,14 +9,15 @@ LT_BEGIN_DECLS
 
 /*
  * A node is the device cpu:N. Node numbers can have gaps, so this names the device of each one
- * that has memory, for an index below lt_cpu_nodes().
+ * that has memory and processors, for an index below lt_cpu_nodes(). A node with memory alone (CXL,
+ * HBM) is used only by its name, unless the process may use no other.
  */
 LT_API const char *lt_numa_device(int index);
 
 /*
  * Copies on the device cpu, with no history, that are complete when the call returns. The pages of
- * the first are dealt to the nodes in turn. The second is frozen (see lt_freeze), and lies whole
- * on every node: an op or a graph that runs on a node reads that node's copy.
+ * the first are dealt to those nodes in turn. The second is frozen (see lt_freeze), and lies whole
+ * on each of them: an op or a graph that runs on a node reads that node's copy.
  */
 LT_API lt_tensor *lt_numa_interleave(const lt_tensor *x);
 LT_API lt_tensor *lt_numa_replicate(const lt_tensor *x);
