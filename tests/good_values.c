@@ -55,6 +55,7 @@ static const struct good {
 	{ "to_string", "size", .integer = 64 },
 	{ "*", "timeout_ms", .integer = -1 },
 	{ "*", "device", .pointer = "cpu" },
+	{ "optimizer_*option", "name", .pointer = "weight_decay" },
 	{ "pci_open", "address", .pointer = "ffff:ff:1f.7" },
 	{ "*_npy", "path", .pointer = "x.npy" },
 	{ "*_safetensors", "path", .pointer = "x.safetensors" },

@@ -181,7 +181,60 @@ TEST(sgd_follows_its_definition)
 	assert_refused(lt_sgd(&x, 1, 0.1, LT_SGD(.momentum = -1)), LT_ERR_ARGUMENT, "`momentum`");
 }
 
-RUN_TESTS(CASE(cross_entropy_is_minus_the_labels_log_probability),
+TEST(a_graph_follows_the_learning_rate_and_refuses_other_changed_options)
+{
+	lt_tensor *x = leaf(1);
+	lt_optimizer *sgd = lt_sgd(&x, 1, 0.5, NULL);
+	lt_graph *graph;
+
+	assert_ok(lt_capture_begin());
+	assert_ok(lt_backward(x) || lt_optimizer_step(sgd) || lt_optimizer_zero_grad(sgd));
+	assert_fails(lt_optimizer_set_learning_rate(sgd, 1), LT_ERR_STATE, "outside the capture");
+	graph = lt_capture_end(NULL, 0);
+	assert_ok(lt_optimizer_set_option(sgd, "learning_rate", 0.25));
+	assert_ok(lt_graph_run(graph, NULL, 0, NULL, 0));
+	assert_values(x, 0.75);
+
+	assert_ok(lt_optimizer_set_option(sgd, "weight_decay", 0.5));
+	assert_true(lt_optimizer_option(sgd, "weight_decay") == 0.5);
+	assert_fails(lt_graph_run(graph, NULL, 0, NULL, 0), LT_ERR_STATE, "capture it again");
+	assert_steps_to(sgd, x, 0.75 - 0.25 * 2.5 * 0.75);
+	assert_ok(lt_optimizer_set_option(sgd, "weight_decay", 0));
+	assert_ok(lt_graph_run(graph, NULL, 0, NULL, 0));
+	assert_fails(lt_optimizer_set_option(sgd, "beta1", 0.5), LT_ERR_ARGUMENT,
+		     "SGD has no option \"beta1\"");
+	lt_graph_free(graph);
+	lt_optimizer_free(sgd);
+}
+
+/* With a constant gradient, each of Adam's steps is the learning rate, if it is counted right. */
+TEST(a_step_that_fails_is_not_counted)
+{
+	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(1), 1), *label = TENSOR(LT_I64, LT_SHAPE(1), 0);
+	lt_stream *stream = lt_stream_new(tested_device(), NULL);
+	lt_dict *saved = lt_dict_new();
+	lt_optimizer *adam;
+
+	assert_ok(lt_set_requires_grad(x, true) || lt_use_stream(stream));
+	adam = lt_adam(&x, 1, 0.25, NULL);
+	for (int step = 0; step < 4; step++) {
+		assert_ok(lt_backward(lt_take(x, 0, lt_add(label, lt_int(step % 2)))));
+		assert_ok(lt_optimizer_step(adam) || lt_optimizer_zero_grad(adam));
+		if (step % 2)
+			assert_fails(lt_synchronize(x), LT_ERR_INDEX, "index 1");
+		assert_ok(lt_clear_failure(x));
+	}
+	assert_close(x, TENSOR(LT_F32, LT_SHAPE(1), 0.5), 0, 1e-6);
+	assert_ok(lt_optimizer_get_state(adam, saved, ""));
+	assert_values(lt_dict_get(saved, "steps"), 2);
+	lt_dict_free(saved);
+	lt_optimizer_free(adam);
+	lt_stream_free(stream);
+}
+
+RUN_TESTS(CASE(a_graph_follows_the_learning_rate_and_refuses_other_changed_options),
+	  CASE(a_step_that_fails_is_not_counted),
+	  CASE(cross_entropy_is_minus_the_labels_log_probability),
 	  CASE(cross_entropy_ignores_weighs_and_smooths),
 	  CASE(loss_options_from_the_first_release_still_work),
 	  CASE(mse_loss_of_half_types_does_not_overflow_on_the_way),

@@ -9,35 +9,76 @@
 
 #define MAX_STATES 2
 
+enum option {
+	OPTION_LEARNING_RATE,
+	OPTION_WEIGHT_DECAY,
+	OPTION_BETA1,
+	OPTION_BETA2,
+	OPTION_EPSILON,
+	OPTION_MOMENTUM,
+	OPTION_DAMPENING,
+	OPTION_NESTEROV,
+	OPTION_COUNT
+};
+
+enum algorithm { ALGORITHM_SGD, ALGORITHM_ADAM, ALGORITHM_ADAMW };
+
+/* The options that the algorithm lacks are 0. */
+struct settings {
+	enum algorithm algorithm;
+	double options[OPTION_COUNT];
+};
+
+/* Saved states use these names. */
+extern const char *const option_names[OPTION_COUNT];
+extern const struct algorithm_info {
+	const char *name;
+	unsigned options; /* a bit for each that it has */
+	const char *state_names[MAX_STATES];
+} algorithms[];
+
+static inline bool has_option(const struct settings *settings, enum option option)
+{
+	return algorithms[settings->algorithm].options >> option & 1;
+}
+
+/* How many running averages each parameter needs. */
+static inline int state_count(const struct settings *settings)
+{
+	return settings->algorithm == ALGORITHM_SGD ? settings->options[OPTION_MOMENTUM] != 0 : 2;
+}
+
 struct parameter {
 	lt_tensor *value;
 	lt_tensor *states[MAX_STATES];
-	int64_t steps;
+	lt_tensor *grad; /* held during a step; NULL if it has none */
 };
 
-struct update;
-
-struct method {
-	/* Replaces the value, and sets the new states. */
-	void (*express)(const lt_optimizer *optimizer, struct update *update);
-	/* Corrects RATE and sets CORRECTION, after `steps` steps. */
-	void (*correct)(const struct method *method, int64_t steps, union scalar *rates);
-	int state_count;
-	double gradient_decay; /* this much of the value is added to the gradient */
-	double value_decay;    /* this much of it, times the learning rate, is taken from it */
-	union {
-		lt_adam_options adam;
-		lt_sgd_options sgd;
-	};
-	const char *state_names[MAX_STATES]; /* as saved files have them */
+/*
+ * Consecutive parameters on one device that are computed in one dtype. Their step counts are a
+ * tensor there, which commands advance: a queued step that fails then leaves them as they were.
+ */
+struct group {
+	size_t first, count;
+	lt_tensor *steps;
+	lt_tensor *next_steps, *rates; /* the temporaries of the step that is under way */
 };
 
 struct lt_optimizer {
 	struct late_source source;
-	struct method method;
-	double learning_rate;
-	size_t count;
+	struct settings settings;
+	struct group *groups;
+	size_t group_count, count;
 	struct parameter parameters[];
 };
+
+lt_status check_settings(const char *op, const struct settings *settings);
+
+/* Takes checked settings. A running average that they newly need starts at zero. */
+lt_status change_settings(const char *op, lt_optimizer *optimizer, const struct settings *settings);
+
+/* The late source's functions, which step.c defines. */
+void take_learning_rate(struct late_source *source, int64_t dtype, union scalar *rate);
+lt_status check_captured_settings(const char *op, struct late_source *source, uint64_t stamp);
 
 #endif

@@ -2,11 +2,12 @@
 /* The state of optimizers and generators, as entries of a dict. */
 #include <inttypes.h>
 #include <libtensor/tensor.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "autograd/optimizer.h"
+#include "core/util.h"
 #include "ops/generator.h"
 #include "ops/map.h"
 
@@ -59,7 +60,20 @@ static lt_status check_entry(const char *op, const char *name, const lt_tensor *
 	return check_has_values(op, view) ?: lt_synchronize(value);
 }
 
-/* Borrowed, and with good values. */
+/* Sets `*value` to the borrowed entry, or to NULL if there is none. */
+static lt_status look_up(const struct entries *entries, size_t parameter, const char *name,
+			 const lt_tensor **value)
+{
+	char *full = full_name(entries, parameter, name);
+
+	if (!full)
+		return failed();
+	*value = lt_dict_has(entries->dict, full) ? lt_dict_get(entries->dict, full) : NULL;
+	free(full);
+	return LT_OK;
+}
+
+/* Returns the borrowed entry once its values are known to be good. */
 static lt_tensor *find(const struct entries *entries, size_t parameter, const char *name,
 		       const lt_shape *shape, lt_dtype dtype)
 {
@@ -90,47 +104,137 @@ static lt_tensor *new_steps(const lt_optimizer *optimizer)
 	return lt_empty(LT_SHAPE(optimizer->count), LT_I64, LT_PLACE(.device = "cpu"));
 }
 
+/* The part of all the step counts that is the group's. */
+static struct view steps_of(const struct group *group, const lt_tensor *steps)
+{
+	struct view part = *steps->view;
+
+	view_narrow(&part, 0, (int64_t)group->first, (int64_t)group->count, 1);
+	return part;
+}
+
+struct option_key {
+	char text[32];
+};
+
+/* The prefix keeps them apart from a program's own entries. Release 0.1.0 saved only the rate. */
+static struct option_key key_of(enum option option)
+{
+	struct option_key key;
+
+	snprintf(key.text, sizeof(key.text), "%s%s",
+		 option == OPTION_LEARNING_RATE ? "" : "options.", option_names[option]);
+	return key;
+}
+
 static lt_status get_optimizer(const struct entries *entries, void *object)
 {
 	const lt_optimizer *optimizer = object;
+	const struct settings *settings = &optimizer->settings;
+	const struct algorithm_info *algorithm = &algorithms[settings->algorithm];
 	lt_tensor *steps = new_steps(optimizer);
-	int64_t *counts = lt_mutable_data(steps);
 
-	if (!counts)
+	if (!steps)
 		return failed();
-	for (size_t i = 0; i < optimizer->count; i++) {
-		counts[i] = optimizer->parameters[i].steps;
-		for (int n = 0; n < optimizer->method.state_count; n++)
-			TRY(put(entries, i, optimizer->method.state_names[n],
+	for (size_t i = 0; i < optimizer->count; i++)
+		for (int n = 0; n < state_count(settings); n++)
+			TRY(put(entries, i, algorithm->state_names[n],
 				lt_clone(optimizer->parameters[i].states[n])));
+	for (size_t i = 0; i < optimizer->group_count; i++) {
+		struct view part = steps_of(&optimizer->groups[i], steps);
+
+		TRY(copy_view(entries->op, &part, optimizer->groups[i].steps->view));
 	}
 	TRY(put(entries, WHOLE, "steps", steps));
-	return put_number(entries, "learning_rate", LT_F64, &optimizer->learning_rate);
+	for (enum option option = 0; option < OPTION_COUNT; option++)
+		if (has_option(settings, option))
+			TRY(put_number(entries, key_of(option).text, LT_F64,
+				       &settings->options[option]));
+	return put(entries, WHOLE, "algorithm",
+		   lt_from_data(algorithm->name, LT_SHAPE(strlen(algorithm->name)), LT_U8,
+				LT_PLACE(.device = "cpu")));
 }
 
-static const int64_t *find_steps(const struct entries *entries, const lt_optimizer *optimizer)
+static lt_status fail_algorithm(const struct entries *entries, const char *saved,
+				enum algorithm own)
+{
+	return fail(LT_ERR_ARGUMENT, "%s: the state is that of %s, and this optimizer is %s",
+		    entries->op, saved, algorithms[own].name);
+}
+
+static lt_status check_algorithm(const struct entries *entries, const lt_tensor *saved,
+				 enum algorithm own)
+{
+	char name[32] = "";
+	int64_t length = min64(view_numel(saved->view), sizeof(name) - 1);
+
+	if (!find(entries, WHOLE, "algorithm", &LT_SHAPE(length), LT_U8))
+		return failed();
+	TRY(lt_copy_out(saved, LT_U8, name, &(size_t){ length }));
+	if (!strcmp(name, algorithms[own].name))
+		return LT_OK;
+	for (char *letter = name; *letter; letter++)
+		*letter = *letter >= ' ' && *letter <= '~' ? *letter : '?';
+	return fail_algorithm(entries, name, own);
+}
+
+/* A state from release 0.1.0 names no algorithm, but its averages tell SGD from the others. */
+static lt_status check_averages(const struct entries *entries, enum algorithm own)
+{
+	bool is_sgd = own == ALGORITHM_SGD;
+	const lt_tensor *foreign = NULL;
+
+	TRY(look_up(entries, 0, algorithms[is_sgd ? ALGORITHM_ADAM : ALGORITHM_SGD].state_names[0],
+		    &foreign));
+	return foreign ? fail_algorithm(entries, is_sgd ? "Adam or AdamW" : "SGD", own) : LT_OK;
+}
+
+/* Replaces all the options with the state's, or else only the learning rate. */
+static lt_status find_options(const struct entries *entries, bool all, struct settings *settings)
+{
+	for (enum option option = 0; option < OPTION_COUNT; option++) {
+		double *value = &settings->options[option];
+
+		if (all ? !has_option(settings, option) : option != OPTION_LEARNING_RATE)
+			continue;
+		TRY(find_number(entries, key_of(option).text, LT_F64, value));
+		if (!(*value >= 0))
+			return fail(LT_ERR_ARGUMENT, "%s: \"%s%s\" is %g", entries->op,
+				    entries->prefix, key_of(option).text, *value);
+	}
+	return check_settings(entries->op, settings);
+}
+
+/* Returns a copy on the host. */
+static const lt_tensor *find_steps(const struct entries *entries, const lt_optimizer *optimizer)
 {
 	const lt_tensor *given = find(entries, WHOLE, "steps", &LT_SHAPE(optimizer->count), LT_I64);
-	const int64_t *counts =
-		given ? lt_data(copy_into(entries->op, new_steps(optimizer), given->view)) : NULL;
+	const lt_tensor *steps =
+		given ? copy_into(entries->op, new_steps(optimizer), given->view) : NULL;
+	const int64_t *counts = steps ? lt_data(steps) : NULL;
 
 	for (size_t i = 0; counts && i < optimizer->count; i++)
 		if (counts[i] < 0 || counts[i] > INT64_MAX / 2)
 			return fail_null(LT_ERR_ARGUMENT, "%s: \"%ssteps\" holds %" PRId64,
 					 entries->op, entries->prefix, counts[i]);
-	return counts;
+	return counts ? steps : NULL;
 }
 
-/* In place, since graphs hold the tensors. */
-static lt_status match_states(const struct entries *entries, lt_optimizer *optimizer, bool copies)
+/* The copies are made in place, since graphs hold the tensors. */
+static lt_status match_states(const struct entries *entries, const lt_optimizer *optimizer,
+			      const struct settings *settings, bool copies)
 {
 	for (size_t i = 0; i < optimizer->count; i++) {
-		for (int n = 0; n < optimizer->method.state_count; n++) {
-			const struct view *state = optimizer->parameters[i].states[n]->view;
-			const lt_tensor *given = find(entries, i, optimizer->method.state_names[n],
-						      &state->shape, state->dtype);
+		const struct parameter *parameter = &optimizer->parameters[i];
+		const struct view *value = parameter->value->view;
 
-			if (!given || (copies && copy_view(entries->op, state, given->view)))
+		for (int n = 0; n < state_count(settings); n++) {
+			const lt_tensor *given =
+				find(entries, i, algorithms[settings->algorithm].state_names[n],
+				     &value->shape, compute_dtype(value->dtype));
+
+			if (!given || (copies && copy_view(entries->op, parameter->states[n]->view,
+							   given->view)))
 				return failed();
 		}
 	}
@@ -140,19 +244,23 @@ static lt_status match_states(const struct entries *entries, lt_optimizer *optim
 static lt_status set_optimizer(const struct entries *entries, void *object)
 {
 	lt_optimizer *optimizer = object;
-	const int64_t *steps = find_steps(entries, optimizer);
-	double rate = 0;
+	struct settings settings = optimizer->settings;
+	const lt_tensor *algorithm = NULL, *steps;
 
-	if (!steps || find_number(entries, "learning_rate", LT_F64, &rate))
+	TRY(look_up(entries, WHOLE, "algorithm", &algorithm));
+	TRY(algorithm ? check_algorithm(entries, algorithm, settings.algorithm) :
+			check_averages(entries, settings.algorithm));
+	steps = find_steps(entries, optimizer);
+	if (!steps || find_options(entries, algorithm, &settings))
 		return failed();
-	if (!(rate >= 0 && rate < INFINITY))
-		return fail(LT_ERR_ARGUMENT, "%s: \"%slearning_rate\" is %g", entries->op,
-			    entries->prefix, rate);
-	TRY(match_states(entries, optimizer, false));
-	TRY(match_states(entries, optimizer, true));
-	for (size_t i = 0; i < optimizer->count; i++)
-		optimizer->parameters[i].steps = steps[i];
-	optimizer->learning_rate = rate;
+	TRY(match_states(entries, optimizer, &settings, false));
+	TRY(change_settings(entries->op, optimizer, &settings));
+	TRY(match_states(entries, optimizer, &settings, true));
+	for (size_t i = 0; i < optimizer->group_count; i++) {
+		struct view part = steps_of(&optimizer->groups[i], steps);
+
+		TRY(copy_view(entries->op, optimizer->groups[i].steps->view, &part));
+	}
 	return LT_OK;
 }
 

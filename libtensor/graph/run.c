@@ -229,6 +229,10 @@ static lt_status submit_run(const char *op, lt_graph *graph, lt_tensor *const *i
 			return fail(LT_ERR_STATE,
 				    "%s: the graph writes to a tensor that has since been frozen",
 				    op);
+	for (const struct late *late = graph->lates; late < graph->lates + graph->late_count;
+	     late++)
+		if (late->source->check)
+			TRY(late->source->check(op, late->source, late->stamp));
 	if (graph->late_count)
 		TRY(take_late_values(graph, &ports[work.own.count++]));
 	FOR_EACH_USE(use, &work)

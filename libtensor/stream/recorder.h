@@ -5,13 +5,15 @@
 
 #include "stream/device.h"
 
-#define MAX_LATE_VALUES 3
+#define MAX_LATE_VALUES 1
 
 /* Something that a graph keeps alive, because its runs take numbers from it. */
 struct late_source {
 	atomic_long references;
 	void (*next)(struct late_source *source, int64_t argument, union scalar *values);
 	void (*destroy)(struct late_source *source);
+	/* Optional: fails a run if the constants that the capture took from it are out of date. */
+	lt_status (*check)(const char *op, struct late_source *source, uint64_t stamp);
 };
 
 static inline void late_source_release(struct late_source *source)
@@ -25,6 +27,7 @@ struct late {
 	struct late_source *source;
 	int64_t argument;
 	int count;
+	uint64_t stamp; /* for the source's check */
 };
 
 struct recorder {

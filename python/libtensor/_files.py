@@ -11,6 +11,7 @@ from typing import Any, NoReturn, TypeAlias
 from . import _core
 from ._core import Tensor
 from ._exchange import asarray
+from ._state import check_unmixed
 
 AnyPath: TypeAlias = str | bytes | os.PathLike[str]
 
@@ -74,6 +75,7 @@ def save_safetensors(
     path: AnyPath, tensors: Mapping[str, object], /, *, metadata: Mapping[str, str] | None = None
 ) -> None:
     """save(), in this format whatever the name."""
+    check_unmixed("save", tensors)
     if metadata is None:
         metadata = tensors.metadata if isinstance(tensors, TensorDict) else {}
     _core.save_safetensors(path, {name: asarray(x) for name, x in tensors.items()}, metadata)

@@ -3,49 +3,127 @@
 
 from __future__ import annotations
 
+import hashlib
+import itertools
 import operator
 import os
+import threading
+import weakref
 from collections.abc import Mapping
+from typing import Any
 
-from . import _core
+from . import _core, _state
 from ._core import Tensor
 from ._types import DType, Ints
 
+# The generators whose seed came from the system.
+unseeded: weakref.WeakSet[Generator] = weakref.WeakSet()
+
 
 class Generator:
-    """A stream of random numbers. Without a seed, the system supplies one."""
+    """
+    A stream of random numbers.
+
+    Without a seed the system supplies one, and a new one in each forked child. With a seed, a child
+    draws what its parent would have.
+    """
+
+    __slots__ = ("__weakref__", "_forks", "_handle", "_origin", "_owner")
 
     def __init__(self, seed: int | None = None) -> None:
-        self.manual_seed(int.from_bytes(os.urandom(8)) if seed is None else seed)
+        self._owner = _state.Owner("generator", "seed")
+        self.manual_seed(system_seed() if seed is None else seed)
+        if seed is None:
+            unseeded.add(self)
+
+    def _start(self, handle: object, seed: int, counter: int = 0) -> None:
+        """The handle is a new one, since graphs may hold the old one."""
+        self._handle, self._origin, self._forks = handle, (seed, counter), itertools.count()
+
+    @property
+    def seed(self) -> int:
+        """Its seed. Setting it is manual_seed()."""
+        return self._origin[0]
+
+    @seed.setter
+    def seed(self, seed: int) -> None:
+        self.manual_seed(seed)
 
     def manual_seed(self, seed: int) -> Generator:
         """Starts again from that seed, of which the low 64 bits count."""
         if _core.is_capturing():
             raise RuntimeError("compile: a graph cannot seed a generator (do so before the call)")
-        self.seed = operator.index(seed) % (1 << 64)
-        self._handle = _core.generator_new(self.seed)
+        seed = operator.index(seed) % (1 << 64)
+        self._start(_core.generator_new(seed), seed)
+        unseeded.discard(self)
         return self
 
-    def state_dict(self) -> dict[str, Tensor]:
-        """The seed and how much has been drawn, as save() takes them."""
-        return _core.get_state(self._handle)[0]
+    def state_dict(self, *, prefix: str = "") -> dict[str, Tensor]:
+        """
+        The seed and how much has been drawn, as save() takes them.
 
-    def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
+        The names start with `prefix`. Each generator in one checkpoint needs its own.
+        """
+        return _state.get_state(self._handle, self._owner, prefix)
+
+    def load_state_dict(self, state_dict: Mapping[str, Tensor], *, prefix: str = "") -> None:
         """Goes on from that state."""
-        handle = _core.generator_new(0)  # as in manual_seed(): graphs may hold the old one
-        _core.set_state(handle, state_dict)
-        self.seed, self._handle = int(state_dict["seed"]), handle
+        handle = _core.generator_new(0)
+        _state.set_state(handle, state_dict, prefix)
+        self._start(handle, int(state_dict[f"{prefix}seed"]), int(state_dict[f"{prefix}counter"]))
+        unseeded.discard(self)
+
+    def __getstate__(self) -> tuple[object, ...]:
+        return self.state_dict(), self in unseeded, getattr(self, "__dict__", {})
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        state_dict, is_unseeded, attributes = state
+        Generator.__init__(self, 0)
+        self.load_state_dict(state_dict)
+        if is_unseeded:
+            unseeded.add(self)
+        for name, value in attributes.items():
+            setattr(self, name, value)
 
     def __repr__(self) -> str:
         return f"Generator({self.seed})"
+
+
+def system_seed() -> int:
+    return int.from_bytes(os.urandom(8))
 
 
 default_generator = Generator()
 
 
 def manual_seed(seed: int) -> Generator:
-    """Seeds the generator that is used where none is given."""
+    """
+    Seeds the generator that is used where none is given.
+
+    Each child that is forked afterwards gets a seed made from this one and from its place in the
+    order of the forks. So workers draw different numbers, and the same ones in every run.
+    """
     return default_generator.manual_seed(seed)
+
+
+class Fork(threading.local):
+    """The fork that this thread is making."""
+
+    number = 0
+
+    def count(self) -> None:
+        self.number = next(default_generator._forks)
+
+    def reseed_child(self) -> None:
+        origin = f"{default_generator._origin} {self.number}".encode()
+        seeds = {default_generator: int.from_bytes(hashlib.sha256(origin).digest()[:8])}
+        seeds |= {generator: system_seed() for generator in unseeded}
+        for generator, seed in seeds.items():
+            generator._start(_core.generator_new(seed), seed)
+
+
+fork = Fork()
+os.register_at_fork(before=fork.count, after_in_child=fork.reseed_child)
 
 
 def handle_of(generator: Generator | None) -> object:

@@ -5,15 +5,23 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
-from . import _core
+from . import _core, _state
 from ._core import Tensor
 
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
 
 
 class Optimizer:
-    """Keeps its parameters, which are distinct leaves that require a gradient, alive."""
+    """
+    Keeps its parameters alive: distinct leaves that require a gradient, or did before.
+
+    Each of its constructor's settings is an attribute, which may be set between steps.
+    """
+
+    # With slots, setting a misspelt attribute is an error.
+    __slots__ = ("__weakref__", "_handle", "_lock", "_owner", "_params", "_recipe")
 
     def __init__(
         self, make: Callable[..., object], params: Iterable[Tensor], lr: float, *options: object
@@ -22,19 +30,35 @@ class Optimizer:
             raise TypeError(f"{type(self).__name__}: `params` is a Tensor (put it in a list)")
         self._params = tuple(params)
         self._handle = make(self._params, lr, *options)
-        self._lr = lr
+        self._recipe = make, lr, options
+        self._owner = _state.Owner("optimizer", "steps")
         self._lock = threading.Lock()  # the library allows one thread at a time
+
+    def _get(self, name: str) -> float:
+        return _core.optimizer_option(self._handle, name)
+
+    def _set(self, name: str, value: float) -> None:
+        with self._lock:
+            _core.optimizer_set_option(self._handle, name, value)
 
     @property
     def lr(self) -> float:
-        """The learning rate, which may be set between steps."""
-        return self._lr
+        """The learning rate."""
+        return self._get("learning_rate")
 
     @lr.setter
     def lr(self, lr: float) -> None:
         with self._lock:
             _core.optimizer_set_learning_rate(self._handle, lr)
-            self._lr = lr
+
+    @property
+    def weight_decay(self) -> float:
+        """How strongly each step draws the parameters towards zero."""
+        return self._get("weight_decay")
+
+    @weight_decay.setter
+    def weight_decay(self, weight_decay: float) -> None:
+        self._set("weight_decay", weight_decay)
 
     def step(self) -> None:
         """Updates, in place, each parameter that has a gradient."""
@@ -46,20 +70,42 @@ class Optimizer:
         with self._lock:
             _core.optimizer_zero_grad(self._handle, self._params)
 
-    def state_dict(self) -> dict[str, Tensor]:
-        """A copy of the learning rate, the step counts and the averages, as save() takes it."""
-        with self._lock:
-            return _core.get_state(self._handle)[0]
+    def state_dict(self, *, prefix: str = "") -> dict[str, Tensor]:
+        """
+        A copy of its algorithm's name, settings, step counts and averages, as save() takes it.
 
-    def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
-        """Goes on from that state. One that does not fit changes nothing."""
+        The names start with `prefix`. Each optimizer in one checkpoint needs its own.
+        """
         with self._lock:
-            _core.set_state(self._handle, state_dict)
-            self._lr = float(state_dict["learning_rate"])
+            return _state.get_state(self._handle, self._owner, prefix)
+
+    def load_state_dict(self, state_dict: Mapping[str, Tensor], *, prefix: str = "") -> None:
+        """Goes on from that state, with its settings. One that does not fit changes nothing."""
+        with self._lock:
+            _state.set_state(self._handle, state_dict, prefix)
+
+    def __getstate__(self) -> tuple[object, ...]:
+        # A tensor's pickle leaves out its gradient, which the next step may need.
+        grads = [param.grad for param in self._params]
+        return self._recipe, self._params, grads, self.state_dict(), getattr(self, "__dict__", {})
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        (make, lr, options), params, grads, state_dict, attributes = state
+        frozen = [param.requires_grad_() for param in params if not param.requires_grad]
+        Optimizer.__init__(self, make, params, lr, *options)
+        self.load_state_dict(state_dict)
+        for param, grad in zip(params, grads, strict=True):
+            param.grad = grad
+        for param in frozen:
+            param.requires_grad_(False)
+        for name, value in attributes.items():
+            setattr(self, name, value)
 
 
 class SGD(Optimizer):
     """Gradient descent, with momentum if that is not 0."""
+
+    __slots__ = ()
 
     def __init__(
         self,
@@ -72,9 +118,68 @@ class SGD(Optimizer):
     ) -> None:
         super().__init__(_core.sgd, params, lr, momentum, dampening, weight_decay, nesterov)
 
+    @property
+    def momentum(self) -> float:
+        """How much of the velocity each step keeps. Set from 0, the velocity starts at zero."""
+        return self._get("momentum")
 
-class Adam(Optimizer):
+    @momentum.setter
+    def momentum(self, momentum: float) -> None:
+        self._set("momentum", momentum)
+
+    @property
+    def dampening(self) -> float:
+        """How much of the gradient is left out of the velocity."""
+        return self._get("dampening")
+
+    @dampening.setter
+    def dampening(self, dampening: float) -> None:
+        self._set("dampening", dampening)
+
+    @property
+    def nesterov(self) -> bool:
+        """Whether the momentum is Nesterov's."""
+        return bool(self._get("nesterov"))
+
+    @nesterov.setter
+    def nesterov(self, nesterov: bool) -> None:
+        self._set("nesterov", float(bool(nesterov)))
+
+
+class _AdamSettings(Optimizer):
+    """The settings that Adam and AdamW share."""
+
+    __slots__ = ()
+
+    @property
+    def betas(self) -> tuple[float, float]:
+        """How much of the gradient's average, and of its square's, each step keeps."""
+        return self._get("beta1"), self._get("beta2")
+
+    @betas.setter
+    def betas(self, betas: tuple[float, float]) -> None:
+        (beta1, beta2), old_beta1 = betas, self._get("beta1")
+        self._set("beta1", beta1)
+        try:
+            self._set("beta2", beta2)
+        except Exception:
+            self._set("beta1", old_beta1)
+            raise
+
+    @property
+    def eps(self) -> float:
+        """What is added to the denominator."""
+        return self._get("epsilon")
+
+    @eps.setter
+    def eps(self, eps: float) -> None:
+        self._set("epsilon", eps)
+
+
+class Adam(_AdamSettings):
     """Adam. The weight decay is added to the gradient."""
+
+    __slots__ = ()
 
     def __init__(
         self,
@@ -87,8 +192,10 @@ class Adam(Optimizer):
         super().__init__(_core.adam, params, lr, *betas, eps, weight_decay)
 
 
-class AdamW(Optimizer):
+class AdamW(_AdamSettings):
     """Adam, with a weight decay that shrinks the parameter itself."""
+
+    __slots__ = ()
 
     def __init__(
         self,

@@ -144,37 +144,43 @@ static PyObject *save_safetensors(PyObject *module, PyObject *arguments)
 	return result;
 }
 
-/* (handle), of an optimizer or else of a generator. */
-static PyObject *get_state(PyObject *module, PyObject *handle)
+/* (handle, prefix), where the handle is an optimizer's or else a generator's. */
+static PyObject *get_state(PyObject *module, PyObject *arguments)
 {
-	bool is_optimizer = PyCapsule_IsValid(handle, OPTIMIZER_CAPSULE);
 	lt_status status = LT_ERR_MEMORY;
+	PyObject *handle, *result;
 	struct argument given;
-	PyObject *result;
+	const char *prefix;
+	bool is_optimizer;
 	lt_dict *dict;
 
+	if (!PyArg_ParseTuple(arguments, "Os:state_dict", &handle, &prefix))
+		return NULL;
+	is_optimizer = PyCapsule_IsValid(handle, OPTIMIZER_CAPSULE);
 	if (read_arguments("state_dict", is_optimizer ? "Z" : "G", &handle, 1, &given))
 		return NULL;
 	dict = lt_dict_new();
 	if (dict)
-		WITHOUT_GIL(status = is_optimizer ? lt_optimizer_get_state(given.handle, dict, "") :
-						    lt_generator_get_state(given.handle, dict, ""));
+		WITHOUT_GIL(status = is_optimizer ?
+					     lt_optimizer_get_state(given.handle, dict, prefix) :
+					     lt_generator_get_state(given.handle, dict, prefix));
 	result = status ? raise_error() : unpack(dict);
 	lt_dict_free(dict);
 	drop_arguments(&given, 1);
 	return result;
 }
 
-/* (handle, tensors) */
+/* (handle, tensors, prefix) */
 static PyObject *set_state(PyObject *module, PyObject *arguments)
 {
 	PyObject *handle, *tensors, *result = NULL;
 	struct argument given;
+	const char *prefix;
 	bool is_optimizer;
 	lt_status status;
 	lt_dict *dict;
 
-	if (!PyArg_ParseTuple(arguments, "OO", &handle, &tensors))
+	if (!PyArg_ParseTuple(arguments, "OOs:load_state_dict", &handle, &tensors, &prefix))
 		return NULL;
 	is_optimizer = PyCapsule_IsValid(handle, OPTIMIZER_CAPSULE);
 	if (read_arguments("load_state_dict", is_optimizer ? "Z" : "G", &handle, 1, &given))
@@ -183,8 +189,9 @@ static PyObject *set_state(PyObject *module, PyObject *arguments)
 	if (!dict) {
 		raise_error();
 	} else if (!pack(dict, tensors, STATE)) {
-		WITHOUT_GIL(status = is_optimizer ? lt_optimizer_set_state(given.handle, dict, "") :
-						    lt_generator_set_state(given.handle, dict, ""));
+		WITHOUT_GIL(status = is_optimizer ?
+					     lt_optimizer_set_state(given.handle, dict, prefix) :
+					     lt_generator_set_state(given.handle, dict, prefix));
 		result = status ? raise_error() : NONE;
 	}
 	lt_dict_free(dict);
@@ -196,7 +203,7 @@ static PyObject *set_state(PyObject *module, PyObject *arguments)
 PyMethodDef file_functions[] = {
 	{ "load_safetensors", AS_METHOD(load_safetensors), METH_FASTCALL },
 	{ "save_safetensors", save_safetensors, METH_VARARGS },
-	{ "get_state", get_state, METH_O },
+	{ "get_state", get_state, METH_VARARGS },
 	{ "set_state", set_state, METH_VARARGS },
 	{ NULL },
 };

@@ -13,6 +13,7 @@ struct result {
 	bool failed;
 	union {
 		int64_t integer;
+		double real;
 		const char *text;
 		void *handle;
 	};
@@ -70,6 +71,11 @@ static PyObject *convert_integer(struct result *result)
 	return PyLong_FromLongLong(result->integer);
 }
 
+static PyObject *convert_real(struct result *result)
+{
+	return PyFloat_FromDouble(result->real);
+}
+
 static PyObject *convert_flag(struct result *result)
 {
 	return PyBool_FromLong(result->integer);
@@ -109,6 +115,7 @@ static PyObject *convert_text(struct result *result)
 DEFINE_KEEPER(tensor, lt_tensor *, tensors[0], !value, convert_tensors)
 DEFINE_KEEPER(status, lt_status, integer, value, convert_outputs)
 DEFINE_KEEPER(integer, int64_t, integer, lt_error_status(), convert_integer)
+DEFINE_KEEPER(real, double, real, lt_error_status(), convert_real)
 DEFINE_KEEPER(flag, bool, integer, lt_error_status(), convert_flag)
 DEFINE_KEEPER(text, const char *, text, !value, convert_text)
 DEFINE_HANDLE(generator, GENERATOR_CAPSULE)
@@ -121,7 +128,7 @@ DEFINE_HANDLE(graph, GRAPH_CAPSULE)
 	_Generic(value, lt_tensor *: keep_tensor, lt_status: keep_status, bool: keep_flag,   \
 		 int: keep_integer, int64_t: keep_integer, const char *: keep_text,          \
 		 lt_generator *: keep_generator, lt_optimizer *: keep_optimizer,             \
-		 lt_stream *: keep_stream, lt_graph *: keep_graph)(result, value)
+		 lt_stream *: keep_stream, lt_graph *: keep_graph, double: keep_real)(result, value)
 #define PAIR(n) { SHAPE(n).dims[0], SHAPE(n).dims[1] }
 #define EVENT(n) (lt_event){ PAIR(n) }
 /* clang-format on */

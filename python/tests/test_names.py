@@ -63,6 +63,7 @@ OTHER_NAMES = {
     "optim.Optimizer.load_state_dict": "optimizer_set_state",
     "optim.Optimizer.state_dict": "optimizer_get_state",
     "optim.Optimizer.lr": "optimizer_set_learning_rate",
+    "optim.Optimizer.weight_decay": "optimizer_option optimizer_set_option",
     "optim.Optimizer.step": "optimizer_step",
     "optim.Optimizer.zero_grad": "optimizer_zero_grad",
 }

@@ -90,6 +90,26 @@ def test_a_job_goes_on_from_its_checkpoint(folder, name):
         np.testing.assert_allclose(np.asarray(resumed[key]), np.asarray(tensor), rtol=1e-5)
 
 
+@pytest.mark.parametrize(("saved", "own"), [("adam", "SGD"), ("sgd", "Adam"), ("sgd", "AdamW")])
+@each_release
+def test_a_saved_state_is_not_taken_for_another_algorithms(folder, saved, own):
+    optimizer = getattr(lt.optim, own)([lt.zeros(3).requires_grad_()])
+    with pytest.raises(ValueError, match=f"(?i)that of {saved}.*, and this optimizer is {own}"):
+        optimizer.load_state_dict(lt.load(folder / f"{saved}.safetensors"), prefix="optimizer.")
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+@pytest.mark.parametrize("folder", sorted(SAVED.glob("*"))[1:], ids=lambda path: path.name)
+def test_a_state_from_after_the_first_release_has_its_algorithm_and_settings(folder, name):
+    saved, leaves = lt.load(folder / f"{name}.safetensors"), [lt.zeros(3).requires_grad_()]
+    expected = OPTIMIZERS[name](leaves)
+    optimizer = type(expected)(leaves, weight_decay=1)
+    optimizer.load_state_dict(saved, prefix="optimizer.")
+    assert (optimizer.lr, optimizer.weight_decay) == (expected.lr, 0)
+    with pytest.raises(ValueError, match=f"that of {type(expected).__name__}, and .* is AdamW"):
+        lt.optim.AdamW(leaves).load_state_dict(saved, prefix="optimizer.")
+
+
 def main_job(*arguments):
     return subprocess.check_output([MAIN_JOB, "--epochs", "0", *arguments], text=True)
 

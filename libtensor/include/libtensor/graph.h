@@ -20,7 +20,8 @@ LT_BEGIN_DECLS
  * In between, the calling thread's ops are noted and not run, lt_backward() and optimizers' steps
  * among them. Reading any tensor's values is an error there. A run gives the same bits as the calls
  * would: it reads and writes the tensors from before the capture where they lie, draws new random
- * numbers, and takes the optimizer's next step at its present learning rate.
+ * numbers, and takes the optimizer's next step at its present learning rate. Which leaves get
+ * gradients, and so which parameters that step updates, is fixed at the capture.
  *
  * A capture is also a scope. The tensors made in it never have values, even if they are kept; so a
  * gradient that is wanted afterwards must be one of the outputs. Clear the leaves' gradients before

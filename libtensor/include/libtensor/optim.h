@@ -22,7 +22,7 @@ typedef struct lt_adam_options {
 #define LT_ADAMW_DEFAULTS { sizeof(lt_adam_options), 0.9, 0.999, 1e-8, 0.01 }
 /* clang-format on */
 
-/* Retains the parameters: distinct leaves that require a gradient. */
+/* Retains the parameters: distinct leaves that require a gradient, or did before. */
 LT_API lt_optimizer *lt_adam(lt_tensor *const *parameters, size_t count, double learning_rate,
 			     const lt_adam_options *options);
 
@@ -49,12 +49,25 @@ LT_API lt_optimizer *lt_sgd(lt_tensor *const *parameters, size_t count, double l
 
 LT_API void lt_optimizer_free(lt_optimizer *optimizer);
 
-/* Updates, in place, each parameter that has a gradient. */
+/*
+ * Updates, in place, each parameter that has a gradient. If one of these or its gradient is marked
+ * by failed work, none is updated, and the optimizer's state stays as it was.
+ */
 LT_API lt_status lt_optimizer_step(lt_optimizer *optimizer);
 
 /* Removes the parameters' gradients, so that the next backward pass starts afresh. */
 LT_API lt_status lt_optimizer_zero_grad(lt_optimizer *optimizer);
 
+/*
+ * An option by its name: "learning_rate", or a field of the optimizer's options, where a bool is 0
+ * or 1. The first returns NaN on failure. A change holds from the next step that is called, and is
+ * an error in a capture. When `momentum` changes from 0, the velocity starts at zero.
+ *
+ * A graph follows the learning rate. While any other option differs from the one that its step was
+ * captured with, its runs fail with LT_ERR_STATE.
+ */
+LT_API double lt_optimizer_option(const lt_optimizer *optimizer, const char *name);
+LT_API lt_status lt_optimizer_set_option(lt_optimizer *optimizer, const char *name, double value);
 LT_API lt_status lt_optimizer_set_learning_rate(lt_optimizer *optimizer, double learning_rate);
 
 LT_END_DECLS

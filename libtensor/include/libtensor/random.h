@@ -11,7 +11,8 @@ LT_BEGIN_DECLS
 
 /*
  * The seed is a Threefry key, and each element drawn takes the next counter, starting from 0.
- * Threads may share a generator: no two draws get the same counters.
+ * Threads may share a generator: no two draws get the same counters. A forked child has a copy,
+ * which draws what the parent's does; for other numbers, give the child a seed of its own.
  */
 typedef struct lt_generator lt_generator;
 

@@ -10,17 +10,20 @@
 LT_BEGIN_DECLS
 
 /*
- * get_state puts copies into the dict, under names that start with `prefix`, such as "adam.". If it
- * fails, some may be there. set_state reads those names and no others, from any device. It first
- * checks them all, so that a dict that does not fit changes nothing. Graphs that hold the object
- * go on from the new state. Neither may be called in a capture, or while another thread uses the
- * object. Later releases read what this one writes.
+ * get_state puts copies into the dict, under names that start with `prefix`, such as "adam.": a
+ * different one for each optimizer, and for each generator. If it fails, some may be there.
+ * set_state reads those names and no others, from any device. It first checks them all, so that a
+ * dict that does not fit changes nothing. Graphs that hold the object go on from the new state.
+ * Neither may be called in a capture, or while another thread uses the object. Later releases read
+ * what this one writes.
  */
 
 /*
- * "learning_rate" is f64, and "steps" has an i64 for each parameter. Parameter N has "N.mean" and
- * "N.square" in Adam, and "N.velocity" in SGD with momentum: f64 if it is, and else f32. The
- * options and the parameters' values are no part of the state.
+ * "algorithm" is the text "SGD", "Adam" or "AdamW" as u8, and another algorithm's state is an
+ * error. "learning_rate" is f64, as is "options.NAME" for each other option; set_state restores
+ * them all. "steps" has an i64 for each parameter. Parameter N has "N.mean" and "N.square" in Adam,
+ * and "N.velocity" in SGD with momentum: f64 if it is, and else f32. The parameters' values are no
+ * part of the state. A state from release 0.1.0 has no "algorithm" and no "options.".
  */
 LT_API lt_status lt_optimizer_get_state(const lt_optimizer *optimizer, lt_dict *dict,
 					const char *prefix);

@@ -1,0 +1,310 @@
+/* SPDX-License-Identifier: MIT */
+/* An optimizer's step: one map for each parameter, which reads and writes its memory once. */
+#include <float.h>
+#include <libtensor/autograd.h>
+#include <math.h>
+
+#include "autograd/optimizer.h"
+#include "autograd/tape.h"
+#include "core/util.h"
+#include "ops/map.h"
+#include "stream/work.h"
+
+static const char op[] = "optimizer_step";
+
+/* The rows of a group's rates: the numbers that change from step to step. */
+enum { RATE, CORRECTION, KEPT_VALUE, RATE_COUNT };
+
+/* The FNV-1a hash of the options that are constants in a step's programs. */
+static uint64_t stamp_of(const struct settings *settings)
+{
+	const unsigned char *byte = (const void *)&settings->options[OPTION_LEARNING_RATE + 1];
+	uint64_t hash = 0xcbf29ce484222325;
+
+	while (byte < (const unsigned char *)&settings->options[OPTION_COUNT])
+		hash = (hash ^ *byte++) * 0x100000001b3;
+	return hash;
+}
+
+lt_status check_captured_settings(const char *run_op, struct late_source *source, uint64_t stamp)
+{
+	const struct settings *settings = &container_of(source, lt_optimizer, source)->settings;
+
+	if (stamp == stamp_of(settings))
+		return LT_OK;
+	return fail(LT_ERR_STATE,
+		    "%s: the graph holds a step of %s whose options have since changed (capture it "
+		    "again)",
+		    run_op, algorithms[settings->algorithm].name);
+}
+
+void take_learning_rate(struct late_source *source, int64_t dtype, union scalar *rate)
+{
+	double value =
+		container_of(source, lt_optimizer, source)->settings.options[OPTION_LEARNING_RATE];
+
+	*rate = dtype == LT_F32 ? (union scalar){ .late_f32 = (float)value } :
+				  (union scalar){ .f = value };
+}
+
+/* Returns the view of one position along the first axis. */
+static struct view selected(struct view view, int64_t position)
+{
+	view_narrow(&view, 0, position, 1, 1);
+	view_remove_axis(&view, 0);
+	return view;
+}
+
+/* Adam's 1 - beta^steps, in a form that does not cancel when beta is near 1. */
+static struct reg bias_correction(struct reg steps, double beta)
+{
+	double logarithm = beta ? log(beta) : -INFINITY;
+
+	return NEG(EXPM1(MUL(steps, map_real(steps.map, logarithm, reg_dtype(steps)))));
+}
+
+/* Works out the group's rates and next step counts, and leaves them in the scope. */
+static lt_status prepare_rates(lt_optimizer *optimizer, struct group *group)
+{
+	const struct settings *settings = &optimizer->settings;
+	const double *options = settings->options;
+	struct device *device = device_of(group->steps);
+	lt_dtype dtype = compute_dtype(optimizer->parameters[group->first].value->view->dtype);
+	lt_dtype wide = widest_float(device, dtype);
+	struct reg results[RATE_COUNT + 1], next, rate, steps, one;
+	const struct view *targets[RATE_COUNT + 1];
+	struct view rows[RATE_COUNT];
+	struct map map;
+
+	group->rates = new_result(device, &LT_SHAPE(RATE_COUNT, group->count), dtype, NULL);
+	group->next_steps = new_result_like(device, group->steps->view, LT_I64);
+	if (!group->rates || !group->next_steps)
+		return failed();
+	map_start(&map, op);
+	TRY(map_take_late(&map, &(struct late){ &optimizer->source, wide, 1, stamp_of(settings) },
+			  device));
+	next = ADD(map_load(&map, group->steps->view, LT_I64), map_cast(map_u64(&map, 1), LT_I64));
+	rate = map_late(&map, 0, wide);
+	steps = map_cast(next, wide);
+	one = map_real(&map, 1, wide);
+	if (settings->algorithm == ALGORITHM_SGD) {
+		results[RATE] = rate;
+		results[CORRECTION] = WHERE(EQ(steps, one), one,
+					    map_real(&map, 1 - options[OPTION_DAMPENING], wide));
+	} else {
+		results[RATE] = DIV(rate, bias_correction(steps, options[OPTION_BETA1]));
+		results[CORRECTION] = RSQRT(bias_correction(steps, options[OPTION_BETA2]));
+	}
+	results[KEPT_VALUE] =
+		SUB(one, MUL(rate, map_real(&map, options[OPTION_WEIGHT_DECAY], wide)));
+	for (int i = 0; i < RATE_COUNT; i++) {
+		rows[i] = selected(*group->rates->view, i);
+		targets[i] = &rows[i];
+	}
+	results[RATE_COUNT] = next;
+	targets[RATE_COUNT] = group->next_steps->view;
+	return map_store_all(results, targets, RATE_COUNT + 1);
+}
+
+static lt_status do_nothing(const struct work *work, const struct device *device)
+{
+	return LT_OK;
+}
+
+/*
+ * Makes the group's rates fail if any parameter or gradient has failed, or yet does in a queue.
+ * Every write of the step reads the rates, so the step is taken whole or not at all. A graph needs
+ * none of this, since its run is one work.
+ */
+static lt_status depend_on_operands(const lt_optimizer *optimizer, const struct group *group)
+{
+	static const struct work_kind kind = { do_nothing };
+	struct device *device = device_of(group->rates);
+	struct use uses[64] = { { group->rates->view->storage, .access = WRITES },
+				{ group->next_steps->view->storage, .access = WRITES } };
+	size_t count = 2;
+
+	for (size_t i = 0; i < optimizer->count; i++) {
+		const struct parameter *parameter = &optimizer->parameters[i];
+		const lt_tensor *operands[] = { parameter->value, parameter->grad };
+
+		for (size_t n = 0; parameter->grad && n < ARRAY_SIZE(operands); n++)
+			if (operands[n]->view->storage->order.is_tracked)
+				uses[count++] =
+					(struct use){ operands[n]->view->storage, 0, READS };
+		if (count == 2 || (i + 1 < optimizer->count && count + 2 <= ARRAY_SIZE(uses)))
+			continue;
+		TRY(work_submit(queued_stream_for(device) ?: &device->default_stream,
+				&(struct work){ &kind, op, NULL, { uses, count } }, NULL));
+		count = 2;
+	}
+	return LT_OK;
+}
+
+/* One step of one parameter, as a program. */
+struct update {
+	struct map map;
+	const struct parameter *parameter;
+	const double *options;
+	struct view rates[RATE_COUNT];
+	struct reg value, grad, states[MAX_STATES];
+};
+
+#define LOAD_RATE(row) map_load(&update->map, &update->rates[row], reg_dtype(update->value))
+#define K(number) map_real(&update->map, number, reg_dtype(update->value))
+
+/* State n moves on. A dead unit's would decay into the subnormals, and rounding hold it there. */
+static struct reg blend(struct update *update, int n, double kept, struct reg news,
+			struct reg taken)
+{
+	lt_dtype dtype = reg_dtype(update->value);
+	struct reg old = map_load(&update->map, update->parameter->states[n]->view, dtype);
+
+	update->states[n] = FLUSH(ADD(MUL(K(kept), old), MUL(taken, news)),
+				  K(dtype == LT_F32 ? FLT_MIN : DBL_MIN));
+	return update->states[n];
+}
+
+static struct reg adam_direction(struct update *update)
+{
+	double beta1 = update->options[OPTION_BETA1], beta2 = update->options[OPTION_BETA2];
+	struct reg mean = blend(update, 0, beta1, update->grad, K(1 - beta1));
+	struct reg square = blend(update, 1, beta2, SQUARE(update->grad), K(1 - beta2));
+
+	return DIV(mean, ADD(MUL(SQRT(square), LOAD_RATE(CORRECTION)),
+			     K(update->options[OPTION_EPSILON])));
+}
+
+static struct reg sgd_direction(struct update *update)
+{
+	double momentum = update->options[OPTION_MOMENTUM];
+	struct reg velocity;
+
+	if (momentum == 0)
+		return update->grad;
+	velocity = blend(update, 0, momentum, update->grad, LOAD_RATE(CORRECTION));
+	return update->options[OPTION_NESTEROV] != 0 ?
+		       ADD(update->grad, MUL(K(momentum), velocity)) :
+		       velocity;
+}
+
+static lt_status update_parameter(const lt_optimizer *optimizer, const struct group *group,
+				  size_t place, struct update *update)
+{
+	const struct settings *settings = &optimizer->settings;
+	const struct parameter *parameter = &optimizer->parameters[group->first + place];
+	const struct view *targets[1 + MAX_STATES] = { parameter->value->view };
+	double decay = settings->options[OPTION_WEIGHT_DECAY];
+	lt_dtype dtype = compute_dtype(targets[0]->dtype);
+	struct reg results[1 + MAX_STATES], direction;
+	int states = state_count(settings);
+
+	map_start(&update->map, op);
+	update->parameter = parameter;
+	update->options = settings->options;
+	for (int i = 0; i < RATE_COUNT; i++)
+		update->rates[i] = selected(selected(*group->rates->view, i), (int64_t)place);
+	update->value = map_load(&update->map, targets[0], dtype);
+	update->grad = map_load(&update->map, parameter->grad->view, dtype);
+	if (decay != 0 && settings->algorithm == ALGORITHM_ADAMW)
+		update->value = MUL(update->value, LOAD_RATE(KEPT_VALUE));
+	else if (decay != 0)
+		update->grad = ADD(update->grad, MUL(K(decay), update->value));
+	direction = (settings->algorithm == ALGORITHM_SGD ? sgd_direction : adam_direction)(update);
+
+	results[0] = SUB(update->value, MUL(LOAD_RATE(RATE), direction));
+	for (int n = 0; n < states; n++) {
+		results[1 + n] = update->states[n];
+		targets[1 + n] = parameter->states[n]->view;
+	}
+	return map_store_all(results, targets, 1 + states);
+}
+
+static lt_status count_steps(const struct group *group, size_t first, size_t end)
+{
+	struct view steps = *group->steps->view, next = *group->next_steps->view;
+
+	if (first == end)
+		return LT_OK;
+	view_narrow(&steps, 0, (int64_t)first, (int64_t)(end - first), 1);
+	view_narrow(&next, 0, (int64_t)first, (int64_t)(end - first), 1);
+	return copy_view(op, &steps, &next);
+}
+
+/* One command counts the step of each run of parameters that have been updated. */
+static lt_status update_group(const lt_optimizer *optimizer, const struct group *group)
+{
+	const struct parameter *parameters = &optimizer->parameters[group->first];
+	lt_status status = LT_OK;
+	struct update update;
+
+	for (size_t first = 0, end; !status && first < group->count; first = end + 1) {
+		for (end = first; end < group->count && parameters[end].grad; end++) {
+			status = update_parameter(optimizer, group, end, &update);
+			if (status)
+				break;
+		}
+		TRY(count_steps(group, first, end));
+	}
+	return status;
+}
+
+static bool has_gradients(const lt_optimizer *optimizer, const struct group *group)
+{
+	for (size_t i = 0; i < group->count; i++)
+		if (optimizer->parameters[group->first + i].grad)
+			return true;
+	return false;
+}
+
+/* Every check and every allocation comes before the first write. */
+static lt_status take_step(lt_optimizer *optimizer)
+{
+	struct group *end = optimizer->groups + optimizer->group_count;
+
+	/* A parameter may have been made read-only since the optimizer was made. */
+	for (size_t i = 0; i < optimizer->count; i++)
+		if (optimizer->parameters[i].grad)
+			TRY(check_writable(op, optimizer->parameters[i].value->view));
+	for (struct group *group = optimizer->groups; group < end; group++) {
+		if (!has_gradients(optimizer, group))
+			continue;
+		TRY(prepare_rates(optimizer, group));
+		if (!thread_recorder && !is_fake(device_of(group->steps)))
+			TRY(depend_on_operands(optimizer, group));
+	}
+	for (const struct group *group = optimizer->groups; group < end; group++)
+		if (has_gradients(optimizer, group))
+			TRY(update_group(optimizer, group));
+	return LT_OK;
+}
+
+/* Returns NULL if there is none. Another thread may replace the leaf's gradient at any time. */
+static lt_tensor *retained_grad(const lt_tensor *x)
+{
+	lt_tensor *grad;
+
+	if (!lt_has_grad(x))
+		return NULL;
+	pthread_mutex_lock(&node_of(x)->grad_lock);
+	grad = node_of(x)->grad ? lt_retain(node_of(x)->grad) : NULL;
+	pthread_mutex_unlock(&node_of(x)->grad_lock);
+	return grad;
+}
+
+lt_status lt_optimizer_step(lt_optimizer *optimizer)
+{
+	lt_status status;
+	lt_scope scope;
+
+	if (ABSENT(op, optimizer))
+		return failed();
+	for (size_t i = 0; i < optimizer->count; i++)
+		optimizer->parameters[i].grad = retained_grad(optimizer->parameters[i].value);
+	scope = lt_scope_open();
+	status = take_step(optimizer);
+	lt_scope_close(scope);
+	for (size_t i = 0; i < optimizer->count; i++)
+		lt_release(optimizer->parameters[i].grad);
+	return status;
+}

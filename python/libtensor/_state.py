@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: MIT
+"""
+The states of optimizers and generators, as entries of a checkpoint.
+
+Two states under the same names cannot share a dict: merging them keeps the first one's keys and
+the second one's values. So one key of each state knows its owner, as does that key's value, and a
+dict in which the two disagree is refused before the first state is lost.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Mapping
+
+from . import _core
+from ._core import Tensor
+
+# The owner of each such value that is still alive, by the value's id.
+owners: dict[int, Owner] = {}
+
+
+class Owner:
+    """Stands for one optimizer or generator, without keeping it alive."""
+
+    def __init__(self, kind: str, key: str) -> None:
+        self.kind, self.key = kind, key
+
+
+class OwnedKey(str):
+    owner: Owner
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
+
+
+def get_state(handle: object, owner: Owner, prefix: str) -> dict[str, Tensor]:
+    state: dict[str, Tensor] = _core.get_state(handle, prefix)[0]
+    key = OwnedKey(prefix + owner.key)
+    key.owner = owner
+    owners[id(state[key])] = owner
+    weakref.finalize(state[key], owners.pop, id(state[key]))
+    return {key if name == key else name: value for name, value in state.items()}
+
+
+def check_unmixed(op: str, entries: Mapping[str, object]) -> None:
+    for key, value in entries.items():
+        if isinstance(key, OwnedKey) and owners.get(id(value), key.owner) is not key.owner:
+            raise ValueError(
+                f'{op}: the state of one {key.owner.kind} has replaced another\'s, at "{key}" '
+                "(give each its own `prefix` in state_dict() and load_state_dict())"
+            )
+
+
+def set_state(handle: object, state: Mapping[str, Tensor], prefix: str) -> None:
+    if not isinstance(state, Mapping):
+        raise TypeError(f"load_state_dict: expected a dict, not {type(state).__name__}")
+    check_unmixed("load_state_dict", state)
+    _core.set_state(handle, state, prefix)
