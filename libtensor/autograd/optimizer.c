@@ -303,7 +303,7 @@ static lt_status set_option(const char *op, lt_optimizer *optimizer, const char 
 			    "%s: a graph's runs would not set `%s` (set it outside the capture)",
 			    op, name);
 	settings = optimizer->settings;
-	settings.options[option] = value;
+	settings.options[option] = value ?: 0; /* A graph would take -0 for another value. */
 	TRY(BLAMING(value_name, check_settings(op, &settings)));
 	return change_settings(op, optimizer, &settings);
 }

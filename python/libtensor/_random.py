@@ -9,7 +9,7 @@ import operator
 import os
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any
 
 from . import _core, _state
@@ -18,6 +18,9 @@ from ._types import DType, Ints
 
 # The generators whose seed came from the system.
 unseeded: weakref.WeakSet[Generator] = weakref.WeakSet()
+
+# Each generator numbers the forks that have come since it was seeded.
+fork_numbers: MutableMapping[Generator, Iterator[int]] = weakref.WeakKeyDictionary()
 
 
 class Generator:
@@ -28,7 +31,7 @@ class Generator:
     draws what its parent would have.
     """
 
-    __slots__ = ("__weakref__", "_forks", "_handle", "_origin", "_owner")
+    __slots__ = ("__weakref__", "_handle", "_origin", "_owner")
 
     def __init__(self, seed: int | None = None) -> None:
         self._owner = _state.Owner("generator", "seed")
@@ -38,7 +41,8 @@ class Generator:
 
     def _start(self, handle: object, seed: int, counter: int = 0) -> None:
         """The handle is a new one, since graphs may hold the old one."""
-        self._handle, self._origin, self._forks = handle, (seed, counter), itertools.count()
+        self._handle, self._origin = handle, (seed, counter)
+        fork_numbers[self] = itertools.count()
 
     @property
     def seed(self) -> int:
@@ -112,7 +116,7 @@ class Fork(threading.local):
     number = 0
 
     def count(self) -> None:
-        self.number = next(default_generator._forks)
+        self.number = next(fork_numbers[default_generator])
 
     def reseed_child(self) -> None:
         origin = f"{default_generator._origin} {self.number}".encode()

@@ -21,7 +21,7 @@ class Optimizer:
     """
 
     # With slots, setting a misspelt attribute is an error.
-    __slots__ = ("__weakref__", "_handle", "_lock", "_owner", "_params", "_recipe")
+    __slots__ = ("__weakref__", "_handle", "_lock", "_owner", "_params", "_recipe", "_revision")
 
     def __init__(
         self, make: Callable[..., object], params: Iterable[Tensor], lr: float, *options: object
@@ -31,6 +31,8 @@ class Optimizer:
         self._params = tuple(params)
         self._handle = make(self._params, lr, *options)
         self._recipe = make, lr, options
+        # It counts changes to the settings that a graph holds fixed, which are all but `lr`.
+        self._revision = 0
         self._owner = _state.Owner("optimizer", "steps")
         self._lock = threading.Lock()  # the library allows one thread at a time
 
@@ -39,7 +41,9 @@ class Optimizer:
 
     def _set(self, name: str, value: float) -> None:
         with self._lock:
+            old = self._get(name)
             _core.optimizer_set_option(self._handle, name, value)
+            self._revision += self._get(name) != old
 
     @property
     def lr(self) -> float:
@@ -83,6 +87,7 @@ class Optimizer:
         """Goes on from that state, with its settings. One that does not fit changes nothing."""
         with self._lock:
             _state.set_state(self._handle, state_dict, prefix)
+            self._revision += 1
 
     def __getstate__(self) -> tuple[object, ...]:
         # A tensor's pickle leaves out its gradient, which the next step may need.

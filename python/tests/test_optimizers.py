@@ -43,6 +43,31 @@ def test_setting_an_attribute_is_as_giving_it_at_the_start(name, settings, attri
     assert found != descend(*new(name, **settings))
 
 
+@pytest.mark.parametrize(("name", "settings", "attribute", "value"), CHANGES)
+def test_a_compiled_step_follows_each_setting(name, settings, attribute, value):
+    def run(wrap):
+        optimizer, weight = new(name, **settings)
+
+        @wrap
+        def step():
+            optimizer.zero_grad()
+            ((weight - 3) ** 2).sum().backward()
+            optimizer.step()
+
+        for number in range(15):
+            if number == 5:
+                saved = optimizer.state_dict()
+                setattr(optimizer, attribute, value)
+            elif number == 10:
+                optimizer.load_state_dict(saved)
+            step()
+        return step, weight.tolist()
+
+    step, found = run(lt.compile)
+    assert found == run(lambda function: function)[1]
+    assert step.cache_info().graph_runs >= 9
+
+
 def test_a_setting_takes_effect_between_steps():
     weight = lt.ones(1).requires_grad_()
     weight.grad = lt.ones(1)

@@ -29,7 +29,7 @@ MOST_VALUES = 20_000  # checking more at each call would cost more than a graph 
 # The code of these packages is not read. Of their objects, only the attributes given here can make
 # a graph wrong, beside those that other code names.
 TRUSTED = {
-    "libtensor": ("_function", "_handle", "_params"),
+    "libtensor": ("_function", "_handle", "_params", "_revision"),
     "contextlib": ("func", "args", "kwds", "enter_result"),
     "enum": ("_value_",),
     "typing": (),
@@ -257,7 +257,9 @@ class State:
         for base in trusted:
             descriptors |= {n: part for n, part in vars(base).items() if type(part) is property}
         if descriptors:
-            self._add_namespace(DescriptorNamespace(f"{name}.", descriptors, value), always)
+            # Of a trusted object, getattr() may pick a public property but nothing private.
+            hidden = "_" if is_trusted(kind.__module__) else "__"
+            self._add_namespace(DescriptorNamespace(f"{name}.", descriptors, value, hidden), always)
         if not values.is_immutable_class(kind):
             read, write = partial(type, value), partial(object.__setattr__, value, "__class__")
             self._watch(Variable(f"{name}.__class__", read, write))

@@ -146,8 +146,10 @@ class ClassNamespace(Namespace):
 class DescriptorNamespace(Namespace):
     """The entries are descriptors of the owner's class: its slots, and trusted properties."""
 
-    def __init__(self, prefix: str, descriptors: Mapping[str, Any], owner: object) -> None:
-        super().__init__(prefix, descriptors)
+    def __init__(
+        self, prefix: str, descriptors: Mapping[str, Any], owner: object, hidden: str
+    ) -> None:
+        super().__init__(prefix, descriptors, hidden)
         self.owner = owner
 
     def variable(self, name: str) -> Variable:
