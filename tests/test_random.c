@@ -120,6 +120,25 @@ TEST(randn_is_box_and_mullers_transform_of_threefry)
 	lt_generator_free(generator);
 }
 
+TEST(randn_in_f64_is_that_transform_to_53_bits)
+{
+	enum { COUNT = 4000 };
+	lt_generator *generator = lt_generator_new(9);
+	const double *have = lt_data(lt_randn(generator, LT_SHAPE(COUNT), LT_F64, NULL));
+	lt_tensor *drawn = lt_threefry(lt_arange(lt_int(0), lt_int(COUNT), lt_int(1), LT_U64, NULL),
+				       lt_int(9));
+	const uint64_t *bits = lt_data(drawn), *more = lt_data(lt_threefry(drawn, lt_int(0)));
+
+	for (int i = 0; i < COUNT; i++) {
+		long double u = (double)(bits[i] | 1) * 0x1p-64,
+			    turn = ((long double)(more[i] >> 11) + 0.5) * 0x1p-53;
+		long double want = sqrtl(-2 * logl(u)) * sinl(M_PIl * (turn - 0.5));
+
+		assert_true(fabsl(have[i] - want) <= 1e-15 * fabsl(want));
+	}
+	lt_generator_free(generator);
+}
+
 TEST(randn_is_normal)
 {
 	lt_generator *generator = lt_generator_new(2);
@@ -197,6 +216,7 @@ TEST(dropout_keeps_the_mean)
 RUN_TESTS(CASE(rand_is_the_top_bits_of_threefry), CASE(a_seed_gives_the_same_bits_everywhere),
 	  CASE(rand_is_uniform_below_one), CASE(randperm_has_each_number_once),
 	  CASE(every_draw_has_the_references_bits),
-	  CASE(randn_is_box_and_mullers_transform_of_threefry), CASE(randn_is_normal),
+	  CASE(randn_is_box_and_mullers_transform_of_threefry),
+	  CASE(randn_in_f64_is_that_transform_to_53_bits), CASE(randn_is_normal),
 	  CASE(randint_is_even_over_small_and_huge_ranges),
 	  CASE(filling_in_place_draws_the_same_whatever_the_layout), CASE(dropout_keeps_the_mean))

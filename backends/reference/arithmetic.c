@@ -260,6 +260,32 @@ static __int128 apply_integer(enum opcode op, __int128 a, __int128 b, __int128 c
 	/* clang-format on */
 }
 
+/* IEEE 754 rounds these once. By way of a long double, one result in 2,000 would differ. */
+static long double apply_f64(enum opcode op, double a, double b, double c)
+{
+	/* clang-format off */
+	switch (op) {
+	case OP_ADD:            return a + b;
+	case OP_SUB:            return a - b;
+	case OP_MUL:            return a * b;
+	case OP_DIV:            return a / b;
+	case OP_SQUARE:         return a * a;
+	case OP_SQRT:           return sqrt(a);
+	default:                return apply_real(op, false, a, b, c);
+	}
+	/* clang-format on */
+}
+
+struct number apply_rounded(enum opcode op, lt_dtype dtype, struct number a, struct number b,
+			    struct number c)
+{
+	if (dtype != LT_F64)
+		return convert_number(dtype, dtype, apply(op, dtype, a, b, c));
+	return convert_number(dtype, dtype,
+			      (struct number){ .real = apply_f64(op, (double)a.real, (double)b.real,
+								 (double)c.real) });
+}
+
 struct number apply(enum opcode op, lt_dtype dtype, struct number a, struct number b,
 		    struct number c)
 {

@@ -13,6 +13,10 @@ command_runner reference_map, reference_reduce, reference_matmul, reference_conv
 struct number apply(enum opcode op, lt_dtype dtype, struct number a, struct number b,
 		    struct number c);
 
+/* The same, rounded or wrapped, for operands that are exact in `dtype`. */
+struct number apply_rounded(enum opcode op, lt_dtype dtype, struct number a, struct number b,
+			    struct number c);
+
 /* Whether `a` comes before `b` in ascending order, in which NaN is last. */
 bool sorts_before(lt_dtype dtype, struct number a, struct number b);
 

@@ -38,9 +38,8 @@ static void evaluate(const struct command *command, const lt_shape *shape, const
 				convert_number(step->dtype, code[step->args[0]].dtype, operands[0]);
 			break;
 		default:
-			registers[i] = convert_number(step->dtype, step->dtype,
-						      apply(step->op, step->dtype, operands[0],
-							    operands[1], operands[2]));
+			registers[i] = apply_rounded(step->op, step->dtype, operands[0],
+						     operands[1], operands[2]);
 		}
 	}
 }

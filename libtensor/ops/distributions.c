@@ -8,7 +8,7 @@
 
 /* These add to the map that `bits` is in. */
 #define U64(number) map_u64(bits.map, number)
-#define F32(number) map_real(bits.map, number, LT_F32)
+#define REAL(number) map_real(bits.map, number, dtype)
 
 /* As many of the top bits as the dtype holds, so that nothing is rounded, least of all up to 1. */
 struct reg uniform_from(struct reg bits, lt_dtype dtype)
@@ -28,50 +28,55 @@ static struct reg more_bits(struct reg bits)
 /* The sum of terms[n] * x^(2n + 1). */
 static struct reg odd_series(struct reg x, const double *terms, int count)
 {
-	struct reg square = SQUARE(x), sum = map_real(x.map, terms[count - 1], LT_F32);
+	struct reg square = SQUARE(x), sum = map_real(x.map, terms[count - 1], reg_dtype(x));
 
 	for (int n = count - 2; n >= 0; n--)
-		sum = ADD(MUL(sum, square), map_real(x.map, terms[n], LT_F32));
+		sum = ADD(MUL(sum, square), map_real(x.map, terms[n], reg_dtype(x)));
 	return MUL(sum, x);
 }
 
 /*
- * -2 log(u) for u in (0, 1] from the top 40 bits. With u = m / 2^k and m in (1/2, 1], that is
- * 2k log(2) + 4 atanh((1 - m) / (1 + m)). LOG's last bit cannot change the whole number k.
+ * The root of -2 log(u), for u in (0, 1] from the top 40 bits, or in f64 from all 64. With
+ * u = m / 2^k and m in (1/2, 1], the square is 2k log(2) + 4 atanh((1 - m) / (1 + m)). LOG's last
+ * bit cannot change the whole number k.
  */
-static struct reg squared_radius(struct reg bits)
+struct reg normal_radius(struct reg bits, lt_dtype dtype)
 {
-	static const double four_atanh[] = { 4, 4. / 3, 4. / 5, 4. / 7, 4. / 9, 4. / 11, 4. / 13 };
-	struct reg odd = BITWISE_OR(RIGHT_SHIFT(bits, U64(24)), U64(1)), one = F32(1);
-	struct reg u = MUL(map_cast(odd, LT_F32), F32(0x1p-40));
-	struct reg power = MUL(SUB(u, NEXTAFTER(u, F32(0))), F32(0x1p24));
-	struct reg m = DIV(u, power), k = ROUND(MUL(LOG(power), F32(-M_LOG2E)));
+	static const double four_atanh[] = { 4,	      4. / 3,  4. / 5,	4. / 7,	 4. / 9,  4. / 11,
+					     4. / 13, 4. / 15, 4. / 17, 4. / 19, 4. / 21, 4. / 23,
+					     4. / 25, 4. / 27, 4. / 29, 4. / 31 };
+	int used = dtype == LT_F64 ? 64 : 40, terms = dtype == LT_F64 ? ARRAY_SIZE(four_atanh) : 7;
+	struct reg odd = BITWISE_OR(RIGHT_SHIFT(bits, U64(64 - used)), U64(1)), one = REAL(1);
+	struct reg u = MUL(map_cast(odd, dtype), REAL(ldexp(1, -used)));
+	struct reg power =
+		MUL(SUB(u, NEXTAFTER(u, REAL(0))), REAL(ldexp(1, dtypes[dtype].precision)));
+	struct reg m = DIV(u, power), k = ROUND(MUL(LOG(power), REAL(-M_LOG2E)));
 
-	return ADD(MUL(k, F32(2 * M_LN2)),
-		   odd_series(DIV(SUB(one, m), ADD(one, m)), four_atanh, ARRAY_SIZE(four_atanh)));
+	return SQRT(ADD(MUL(k, REAL(2 * M_LN2)),
+			odd_series(DIV(SUB(one, m), ADD(one, m)), four_atanh, terms)));
 }
 
-/* The sine of an angle in (-pi/2, pi/2) from the low 24 bits. */
-static struct reg sine(struct reg bits)
+/* The angle lies in (-pi/2, pi/2). It takes the 24 bits that the radius left, or in f64 53 new. */
+struct reg normal_sine(struct reg bits, lt_dtype dtype)
 {
-	static const double terms[] = { 1,	    -1. / 6,	 1. / 120,
-					-1. / 5040, 1. / 362880, -1. / 39916800 };
-	struct reg low = map_cast(map_cast(BITWISE_AND(bits, U64(0xffffff)), LT_I32), LT_F32);
+	static const double sine[] = { 1,
+				       -1. / 6,
+				       1. / 120,
+				       -1. / 5040,
+				       1. / 362880,
+				       -1. / 39916800,
+				       1. / 6227020800,
+				       -1. / 1307674368000,
+				       1. / 355687428096000,
+				       -1. / 121645100408832000.,
+				       1. / 51090942171709440000. };
+	double range = ldexp(1, dtypes[dtype].precision);
+	struct reg turn = dtype == LT_F64 ? RIGHT_SHIFT(more_bits(bits), U64(11)) :
+					    map_cast(BITWISE_AND(bits, U64(0xffffff)), LT_I32);
 
-	return odd_series(MUL(SUB(low, F32(0x1p23 - 0.5)), F32(M_PI * 0x1p-24)), terms,
-			  ARRAY_SIZE(terms));
-}
-
-/* Box and Muller's way. The f64 steps are exact in 64 bits, so a long double rounds them once. */
-struct reg normal_from(struct reg bits, lt_dtype dtype)
-{
-	struct reg radius = SQRT(squared_radius(bits)), z = MUL(radius, sine(bits)), nudge;
-
-	if (dtype != LT_F64)
-		return z;
-	nudge = map_cast(map_cast(more_bits(bits), LT_I16), LT_F64);
-	z = map_cast(z, LT_F64);
-	return ADD(z, MUL(z, MUL(nudge, map_real(bits.map, 0x1p-40, LT_F64))));
+	return odd_series(
+		MUL(SUB(map_cast(turn, dtype), REAL(range / 2 - 0.5)), REAL(M_PI / range)), sine,
+		dtype == LT_F64 ? ARRAY_SIZE(sine) : 6);
 }
 
 /* The top half of the 128-bit product. */

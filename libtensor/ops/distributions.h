@@ -5,9 +5,12 @@
 
 #include "ops/map.h"
 
-/* Each is in the compute dtype of `dtype`, a float. */
+/* It is in the compute dtype of `dtype`, a float. */
 struct reg uniform_from(struct reg bits, lt_dtype dtype);
-struct reg normal_from(struct reg bits, lt_dtype dtype);
+
+/* Their product is normal, by Box and Muller's transform. `dtype` is f32 or f64. */
+struct reg normal_radius(struct reg bits, lt_dtype dtype);
+struct reg normal_sine(struct reg bits, lt_dtype dtype);
 
 /* A u64 below `range`. */
 struct reg integer_from(struct reg bits, uint64_t range);

@@ -53,10 +53,40 @@ static lt_status draw(struct map *map, const char *op, lt_generator *generator,
 	return LT_OK;
 }
 
+static lt_status store_uniform(struct reg bits, const struct view *target)
+{
+	return map_store(uniform_from(bits, target->dtype), target);
+}
+
+/* The series for f64 are too long for one program, so the first of two hands on the bits. */
+static lt_status store_normal(struct reg bits, const struct view *target)
+{
+	struct map *map = bits.map;
+	lt_status status;
+	lt_tensor *kept;
+	struct reg sine;
+
+	if (target->dtype != LT_F64)
+		return map_store(MUL(normal_radius(bits, LT_F32), normal_sine(bits, LT_F32)),
+				 target);
+	kept = new_result_like(target->storage->device, target, LT_U64);
+	if (!kept)
+		return failed();
+	status = map_store_all((struct reg[]){ normal_radius(bits, LT_F64), bits },
+			       (const struct view *[]){ target, kept->view }, 2);
+	map_start(map, map->op);
+	sine = normal_sine(map_load(map, kept->view, LT_U64), LT_F64);
+	if (!status)
+		status = map_store(MUL(map_load(map, target, LT_F64), sine), target);
+	lt_release(kept);
+	return status;
+}
+
 struct request {
 	const char *op;
 	lt_generator *generator;
-	struct reg (*real_from)(struct reg bits, lt_dtype dtype); /* NULL for whole numbers */
+	/* It is NULL for whole numbers. */
+	lt_status (*store_real)(struct reg bits, const struct view *target);
 	int64_t low, high;
 };
 
@@ -76,7 +106,7 @@ static lt_status check_request(const struct request *request, lt_dtype dtype)
 	const char *op = request->op;
 
 	TRY(check_dtype(op, dtype));
-	if (request->real_from)
+	if (request->store_real)
 		return is_float(dtype) ? LT_OK :
 					 fail_on("dtype", LT_ERR_DTYPE, "%s: not defined for %s",
 						 op, dtypes[dtype].name);
@@ -97,8 +127,8 @@ static lt_status fill(const struct request *request, const lt_tensor *x)
 
 	TRY(draw(&map, request->op, request->generator, x, &bits));
 
-	if (request->real_from)
-		return map_store(request->real_from(bits, x->view->dtype), x->view);
+	if (request->store_real)
+		return request->store_real(bits, x->view);
 	offset = integer_from(bits, (uint64_t)request->high - (uint64_t)request->low);
 	return map_store(map_cast(ADD(offset, map_u64(&map, request->low)), LT_I64), x->view);
 }
@@ -121,7 +151,7 @@ static lt_status refill(struct request request, lt_tensor *x)
 	lt_status status;
 
 	if (ABSENT(request.op, x) || absent(request.op, "generator", request.generator) ||
-	    BLAMING(request.real_from ? "x" : "low high x",
+	    BLAMING(request.store_real ? "x" : "low high x",
 		    check_request(&request, x->view->dtype)) ||
 	    check_writable(request.op, x->view))
 		return failed();
@@ -136,13 +166,13 @@ static lt_status refill(struct request request, lt_tensor *x)
 lt_tensor *lt_rand(lt_generator *generator, lt_shape shape, lt_dtype dtype,
 		   const lt_placement *place)
 {
-	return make((struct request){ "rand", generator, uniform_from }, &shape, dtype, place);
+	return make((struct request){ "rand", generator, store_uniform }, &shape, dtype, place);
 }
 
 lt_tensor *lt_randn(lt_generator *generator, lt_shape shape, lt_dtype dtype,
 		    const lt_placement *place)
 {
-	return make((struct request){ "randn", generator, normal_from }, &shape, dtype, place);
+	return make((struct request){ "randn", generator, store_normal }, &shape, dtype, place);
 }
 
 lt_tensor *lt_randint(lt_generator *generator, int64_t low, int64_t high, lt_shape shape,
@@ -154,12 +184,12 @@ lt_tensor *lt_randint(lt_generator *generator, int64_t low, int64_t high, lt_sha
 
 lt_status lt_rand_(lt_generator *generator, lt_tensor *x)
 {
-	return refill((struct request){ "rand_", generator, uniform_from }, x);
+	return refill((struct request){ "rand_", generator, store_uniform }, x);
 }
 
 lt_status lt_randn_(lt_generator *generator, lt_tensor *x)
 {
-	return refill((struct request){ "randn_", generator, normal_from }, x);
+	return refill((struct request){ "randn_", generator, store_normal }, x);
 }
 
 lt_status lt_randint_(lt_generator *generator, int64_t low, int64_t high, lt_tensor *x)

@@ -24,8 +24,8 @@ LT_API lt_tensor *lt_rand(lt_generator *generator, lt_shape shape, lt_dtype dtyp
 			  const lt_placement *place);
 
 /*
- * Floats from the normal distribution with mean 0 and variance 1. They are worked out in f32, and
- * reach 7.4 at most; f64 adds 16 more random bits to each.
+ * Floats from the normal distribution with mean 0 and variance 1. In f64 they have its full
+ * precision, and reach 9.4 at most. The others are worked out in f32, and reach 7.4.
  */
 LT_API lt_tensor *lt_randn(lt_generator *generator, lt_shape shape, lt_dtype dtype,
 			   const lt_placement *place);
