@@ -38,6 +38,8 @@ enum rule {
 	RULE_SUM_POOL,
 	RULE_SOFTMAX,
 	RULE_LOG_SOFTMAX,
+	RULE_ADD_NON_FINITE, /* a result, and the zeros, NaNs and infinities that attention adds to
+				it */
 	RULE_COUNT
 };
 

@@ -161,6 +161,20 @@ static lt_tensor *log_softmax_gradient(const struct node *node, int input, const
 				   lt_sum(widened(grad), LT_AXES(node->arguments.axis), true)));
 }
 
+/* An element that is not finite spoils the gradient, but only if the loss depends on it. */
+static lt_tensor *add_non_finite_gradient(const struct node *node, int input, const lt_tensor *grad)
+{
+	lt_dtype dtype = compute_dtype(node->dtype);
+	struct reg incoming, added;
+	struct map map;
+
+	map_start(&map, "backward");
+	incoming = map_load(&map, grad->view, dtype);
+	added = map_load(&map, node->saved[1]->view, dtype);
+	return map_into(new_result(node->device, &node->shape, dtype, NULL),
+			WHERE(incoming, ADD(incoming, added), incoming));
+}
+
 enum { FIRST = 1 << 0, SECOND = 1 << 1, THIRD = 1 << 2, RESULT = 1 << SAVED_RESULT };
 
 const struct gradient_rule gradient_rules[RULE_COUNT] = {
@@ -191,4 +205,5 @@ const struct gradient_rule gradient_rules[RULE_COUNT] = {
 	[RULE_SUM_POOL] = { sum_pool_gradient },
 	[RULE_SOFTMAX] = { softmax_gradient, { RESULT } },
 	[RULE_LOG_SOFTMAX] = { log_softmax_gradient, { RESULT } },
+	[RULE_ADD_NON_FINITE] = { add_non_finite_gradient, { SECOND } },
 };

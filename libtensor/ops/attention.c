@@ -6,6 +6,7 @@
 #include "autograd/record.h"
 #include "core/options.h"
 #include "core/util.h"
+#include "ops/attention_values.h"
 #include "ops/convert.h"
 #include "ops/elementwise.h"
 #include "ops/view.h"
@@ -62,25 +63,45 @@ static const lt_tensor *whole_mask(const struct attention *block, int64_t first)
 			is_bool(block->mask) ? lt_bool(false) : lt_float(-INFINITY));
 }
 
-/* A query that sees no key is shown them all, which keeps NaN out of softmax and its gradient. */
+/*
+ * A masked score's gradient is zero, but zero times NaN or an infinity is NaN. So the tape is told
+ * that the scores came from the finite elements alone.
+ */
+static lt_tensor *score(const lt_tensor *query, const lt_tensor *key, bool is_masked)
+{
+	lt_tensor *scores;
+
+	if (!query || !key || !is_masked || !tape_follows((const lt_tensor *[]){ query, key }, 2))
+		return lt_matmul(query, key);
+	scores = lt_matmul(lt_detach(query), lt_detach(key));
+	query = finite_part(op, query);
+	key = finite_part(op, key);
+	return RECORD(query && key ? scores : NULL, op, RULE_MATMUL, { query, key },
+		      { .transposed = { false, true } });
+}
+
+/* A query that sees no key gets equal scores, which keeps NaN out of softmax and its gradient. */
 static lt_tensor *attend(const struct attention *block, int64_t first)
 {
 	const lt_attention_options *options = &block->options;
-	lt_tensor *scores = lt_matmul(lt_mul(block->query, lt_float(options->scale)),
-				      lt_transpose(block->key, -1, -2));
 	const lt_tensor *mask = extent(block->key, -2) ? whole_mask(block, first) : LT_NONE;
-	lt_tensor *blind = LT_NONE, *weights, *result;
+	const lt_tensor *visible = mask == LT_NONE ? LT_NONE : visible_in(mask);
+	lt_tensor *scores = score(lt_mul(block->query, lt_float(options->scale)),
+				  lt_transpose(block->key, -1, -2), mask != LT_NONE);
+	lt_tensor *blind = LT_NONE, *hidden = lt_float(-INFINITY), *weights, *result;
 
 	if (mask != LT_NONE && block->mask != LT_NONE) {
-		lt_tensor *best = lt_max(lt_detach(mask), LT_AXES(-1), true);
-
-		blind = is_bool(mask) ? lt_logical_not(best) : lt_isneginf(best);
-		mask = lt_masked_fill(mask, blind, lt_bool(is_bool(mask)));
+		blind = lt_logical_not(lt_max(visible, LT_AXES(-1), true));
+		hidden = lt_where(blind, lt_int(0), hidden);
 	}
 	if (mask != LT_NONE)
-		scores = is_bool(mask) ? lt_where(mask, scores, lt_float(-INFINITY)) :
-					 lt_add(scores, mask);
+		scores = lt_where(visible, is_bool(mask) ? scores : lt_add(scores, mask), hidden);
 	weights = lt_softmax(scores, -1);
+	/* A masked row of huge values would overflow its weight's gradient, and softmax spread
+	 * that. */
+	if (weights && lt_requires_grad(weights) && visible != LT_NONE &&
+	    (options->causal || varies_by_query(block->mask)))
+		weights = lt_where(visible, weights, lt_int(0));
 	if (options->dropout != 0)
 		weights = lt_dropout(options->generator, weights, options->dropout);
 	result = lt_matmul(weights, block->value);
@@ -273,6 +294,7 @@ lt_tensor *lt_scaled_dot_product_attention(const lt_tensor *query, const lt_tens
 					   const lt_attention_options *options)
 {
 	struct attention attention = { query, key, value, mask };
+	struct attention_values values;
 	struct device *device;
 	lt_dtype dtype;
 	lt_scope scope;
@@ -286,5 +308,12 @@ lt_tensor *lt_scaled_dot_product_attention(const lt_tensor *query, const lt_tens
 	scope = lt_scope_open();
 	if (prepare(&attention, compute_dtype(dtype), device))
 		return lt_scope_return(scope, NULL);
-	return lt_scope_return(scope, attend_in_blocks(&attention, dtype));
+	if (!shape_numel(&attention.scores))
+		return lt_scope_return(scope, attend_in_blocks(&attention, dtype));
+	if (split_values(op, attention.value, attention.mask, attention.options.causal,
+			 extent(query, -2), &values))
+		return lt_scope_return(scope, NULL);
+	attention.value = values.factor;
+	return lt_scope_return(
+		scope, add_non_finite(op, attend_in_blocks(&attention, dtype), values.non_finite));
 }

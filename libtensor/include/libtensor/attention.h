@@ -22,8 +22,9 @@ typedef struct lt_attention_options {
  * softmax(query by the transpose of key, times the scale) by value, for float tensors
  * query [..., queries, width], key [..., keys, width] and value [..., keys, out], whose leading
  * axes broadcast. `mask` is LT_NONE, or broadcasts to [..., queries, keys]: a bool mask is true
- * where a key takes part, and a float one is added to the scores. A query that sees no key gives
- * zeros.
+ * where a key takes part, and a float one is added to the scores. A key that is masked, by false,
+ * by -infinity or by `causal`, takes no part in that query's result or its gradients, whatever the
+ * key and its value hold. A query that sees no key gives zeros.
  */
 LT_API lt_tensor *lt_scaled_dot_product_attention(const lt_tensor *query, const lt_tensor *key,
 						  const lt_tensor *value, const lt_tensor *mask,

@@ -1,0 +1,129 @@
+# SPDX-License-Identifier: MIT
+"""A masked key takes no part in attention, whatever it and its value hold."""
+
+import numpy as np
+import pytest
+
+import libtensor as lt
+
+attention = lt.nn.scaled_dot_product_attention
+JUNK = [np.nan, np.inf, -np.inf, 3e38]
+
+
+def by_definition(query, key, value, visible, weighting):
+    """The result and the three gradients in f64, a query at a time over the keys that it sees."""
+    result, grads = np.zeros(weighting.shape), [np.zeros(x.shape) for x in (query, key, value)]
+    scale = query.shape[-1] ** -0.5
+    with np.errstate(all="ignore"):
+        for place in np.ndindex(visible.shape[:-1]):
+            seen = (*place[:-1], np.flatnonzero(visible[place]))
+            if not seen[-1].size:
+                continue
+            q, k, v, g = (
+                x.astype("d") for x in (query[place], key[seen], value[seen], weighting[place])
+            )
+            scores = k @ q * scale
+            weights = np.exp(scores - scores.max())
+            weights /= weights.sum()
+            result[place] = (weights[:, None] * v).sum(axis=0)
+            if g.any():
+                slopes = weights * (v @ g - result[place] @ g) * scale
+                grads[0][place] = slopes @ k
+                grads[1][seen] += np.outer(slopes, q)
+                grads[2][seen] += np.outer(weights, g)
+    return result, *grads
+
+
+def case(random, form, causal, queries, keys):
+    """Gives query, key, value, the mask, and which keys each query sees."""
+    operands = [random.normal(size=(2, n, 4)).astype("f") for n in (queries, keys, keys)]
+    shape = {"keys": (2, 1, keys), "pairs": (2, queries, keys), "queries": (queries, 1)}.get(form)
+    mask = random.random(shape) < 0.6 if shape else None
+    if form == "pairs":
+        mask[..., 1] = mask[:, 2] = False
+    visible = np.broadcast_to(True if mask is None else mask, (2, queries, keys))
+    return *operands, mask, np.tril(visible) if causal else visible
+
+
+def as_tensor(mask, dtype):
+    if mask is None or dtype == "bool":
+        return mask if mask is None else lt.asarray(mask)
+    return lt.asarray(np.where(mask, 0, -np.inf).astype(dtype))
+
+
+def with_gradients(query, key, value, mask, causal, weighting):
+    leaves = [lt.asarray(x, copy=True).requires_grad_() for x in (query, key, value)]
+    result = attention(*leaves, mask, is_causal=causal)
+    result.backward(lt.asarray(weighting))
+    return result.detach(), *(leaf.grad for leaf in leaves)
+
+
+def assert_all_close(found, expected):
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(np.asarray(ours), theirs, rtol=1e-4, atol=1e-5)
+
+
+FORMS = [(form, causal) for form in ("keys", "pairs", "queries") for causal in (False, True)]
+each_form = pytest.mark.parametrize(("form", "causal"), [*FORMS, (None, True)])
+
+
+@each_form
+@pytest.mark.parametrize("junk", JUNK)
+@pytest.mark.parametrize("dtype", ["bool", "float32"])
+def test_what_no_query_sees_takes_no_part_forward_or_backward(form, causal, junk, dtype):
+    random = np.random.default_rng(1)
+    query, key, value, mask, visible = case(random, form, causal, 5, 8)
+    key[~visible.any(axis=1)] = value[~visible.any(axis=1)] = query[~visible.any(axis=2)] = junk
+    weighting = random.normal(size=query.shape).astype("f")
+    expected = by_definition(query, key, value, visible, weighting)
+    assert all(np.isfinite(x).all() for x in expected)
+    mask = as_tensor(mask, dtype)
+    assert_all_close(with_gradients(query, key, value, mask, causal, weighting), expected)
+    plain = attention(*map(lt.asarray, (query, key, value)), mask, is_causal=causal)
+    assert_all_close([plain], expected[:1])
+
+
+@each_form
+@pytest.mark.parametrize(("queries", "keys"), [(6, 9), (9, 6), (3, 2100), (1100, 1050)])
+@pytest.mark.parametrize("queued", [False, True])
+def test_a_value_that_is_not_finite_reaches_just_those_who_see_it(
+    form, causal, queries, keys, queued
+):
+    random = np.random.default_rng(2)
+    query, key, value, mask, visible = case(random, form, causal, queries, keys)
+    for column, junk in [(0, np.nan), (1, np.inf), (2, np.inf), (2, -np.inf)]:
+        value[[0, 1], random.integers(0, keys, 2), column] = junk
+    value[0, :, 1] = np.inf
+    value[1, -1, 3] = -np.inf
+    key[1, -2, 0] = np.nan
+    expected = by_definition(query, key, value, visible, np.zeros(query.shape))
+    with lt.Stream() if queued else lt.no_grad():
+        operands = map(lt.asarray, (query, key, value))
+        found = attention(*operands, as_tensor(mask, "bool"), is_causal=causal)
+    assert_all_close([found], expected[:1])
+
+
+@pytest.mark.parametrize("junk", JUNK[:3])
+def test_a_later_value_spoils_the_gradients_only_if_the_loss_depends_on_it(junk):
+    random = np.random.default_rng(3)
+    query, key, value, _, visible = case(random, None, True, 6, 6)
+    value[:, 4:] = junk
+    weighting = random.normal(size=query.shape).astype("f")
+    assert not lt.isfinite(with_gradients(query, key, value, None, True, weighting)[1]).all()
+    weighting[:, 4:] = 0
+    expected = by_definition(query, key, value, visible, weighting)
+    assert_all_close(with_gradients(query, key, value, None, True, weighting), expected)
+
+
+@each_form
+@pytest.mark.parametrize("dtype", [lt.bfloat16, lt.float32, lt.float64])
+@pytest.mark.parametrize("junk", [1, np.nan])
+def test_a_graph_has_the_eager_bits(form, causal, dtype, junk):
+    *operands, mask, _ = case(np.random.default_rng(4), form, causal, 5, 8)
+    operands[2][:, 3, 0] = junk
+    operands = [lt.asarray(x).astype(dtype) for x in operands] + [as_tensor(mask, "bool")]
+    compiled = lt.compile(lambda *given: attention(*given, is_causal=causal))
+    results = [compiled(*operands) for _ in range(3)]
+    assert compiled.cache_info().graph_runs
+    expected = attention(*operands, is_causal=causal)
+    np.testing.assert_array_equal(results[-1].tolist(), expected.tolist())
