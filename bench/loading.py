@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import hashlib
+import importlib
 import multiprocessing
 import re
 import statistics
@@ -11,12 +12,13 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from record import Record
 
 NAME = "load 1 GiB of safetensors"
 OURS, PEER = "libtensor", "safetensors"
+LOADERS = {OURS: ("libtensor", "load"), PEER: ("safetensors.numpy", "load_file")}
 TARGET_GIB = 1.1
 
 # The f32 weights of a transformer: an embedding of 256 MiB, and 16 layers of 48 MiB.
@@ -41,11 +43,8 @@ def write_file(path: Path) -> None:
 
 
 def take_turn(contestant: str, path: Path) -> Turn:
-    load: Any
-    if contestant == OURS:
-        from libtensor import load
-    else:
-        from safetensors.numpy import load_file as load
+    module, function = LOADERS[contestant]
+    load = getattr(importlib.import_module(module), function)
     start = time.perf_counter()
     tensors = load(path)
     seconds = time.perf_counter() - start

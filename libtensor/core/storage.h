@@ -103,9 +103,10 @@ static inline void storage_freeze(struct storage *storage)
 	storage->frozen_version = storage->writes + 1;
 }
 
+/* Memory that is read-only to us may be writable to its owner. Freezing ends the sharing. */
 static inline bool storage_may_change_unseen(const struct storage *storage)
 {
-	return storage->foreign_writers && !storage->read_only;
+	return storage->foreign_writers && !storage->frozen_version;
 }
 
 void storage_add_derived(struct storage *storage, struct derived *derived);

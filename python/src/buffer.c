@@ -151,10 +151,11 @@ static PyObject *wrap_borrowed(struct borrowed *borrowed, size_t before, size_t 
 			       lt_shape shape, lt_dtype dtype, size_t offset,
 			       const int64_t *strides)
 {
-	lt_tensor *x = lt_wrap((char *)borrowed->view.buf - before, bytes, shape, dtype,
-			       LT_WRAP(.offset = offset, .strides = strides,
-				       .deleter = debt_falls_due, .context = &borrowed->debt,
-				       .read_only = borrowed->view.readonly, .shared = true));
+	lt_tensor *x =
+		lt_wrap((char *)borrowed->view.buf - before, bytes, shape, dtype,
+			LT_WRAP(.offset = offset, .strides = strides, .deleter = debt_falls_due,
+				.context = &borrowed->debt, .read_only = borrowed->view.readonly,
+				.shared = !PyBytes_Check(borrowed->view.obj ?: Py_None)));
 	PyObject *result = box(x);
 
 	if (!x)

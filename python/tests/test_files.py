@@ -4,7 +4,6 @@
 import itertools
 import json
 import os
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -160,27 +159,34 @@ def test_a_tensor_keeps_its_values_when_its_file_is_rewritten_or_cut(tmp_path, r
     assert output.split() == ["100000.0"] * 2
 
 
-def test_a_file_that_is_being_rewritten_loads_or_says_so(tmp_path):
-    path, done = tmp_path / "x.npy", threading.Event()
-    np.save(path, np.zeros(3_000_000, "i4"))
+@pytest.mark.parametrize(
+    "change", ["truncate(1000)", "write(bytes(100_000))", "write(bytes(10**6))"]
+)
+def test_a_file_that_changes_during_the_load_is_an_error(tmp_path, run_python, change):
+    path = tmp_path / "w.safetensors"
+    lt.save(path, {"x": lt.ones(100_000)})
+    os.utime(path, (0, 0))
+    output = run_python(f"""
+        import ctypes, libtensor as lt
+        libc, jansson = ctypes.CDLL(None), ctypes.CDLL("libjansson.so.4")
+        libc.malloc.restype = ctypes.c_void_p
 
-    def rewrite():
-        for number in itertools.takewhile(lambda _: not done.is_set(), itertools.count()):
-            np.save(path, np.full(3_000_000, number, "i4"))
+        # The parser allocates after the file has been opened, and before its data is read.
+        @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)
+        def allocate(size):
+            with open({str(path)!r}, "r+b") as file:
+                file.seek(1000)
+                file.{change}
+            return libc.malloc(size)
 
-    writer = threading.Thread(target=rewrite)
-    writer.start()
-    try:
-        for _ in range(200):
-            try:
-                x = lt.load(path)
-                outcome = "whole" if x.min().item() == x.max().item() else "mixed"
-            except (RuntimeError, ValueError) as error:
-                outcome = str(error)
-            assert any(word in outcome for word in ("whole", "changed while", "cut off", "empty"))
-    finally:
-        done.set()
-        writer.join()
+        lt.ones(1)
+        jansson.json_set_alloc_funcs(allocate, libc.free)
+        try:
+            lt.load({str(path)!r})
+        except RuntimeError as error:
+            print(error)
+    """)
+    assert "changed while it was being read" in output
 
 
 def test_a_load_takes_no_more_memory_than_its_tensors(tmp_path, run_python):

@@ -78,7 +78,14 @@ def lent_to_pytorch(values):
     return x, pytest.importorskip("torch").from_dlpack(x)
 
 
-SHARINGS = [lent, lent_to_pytorch, lambda a: (lt.asarray(a), a), lambda a: (lt.from_dlpack(a), a)]
+def borrowed_read_only(values):
+    view = values.view()
+    view.flags.writeable = False
+    return lt.asarray(view), values
+
+
+WRITABLE = [lent, lent_to_pytorch, lambda a: (lt.asarray(a), a), lambda a: (lt.from_dlpack(a), a)]
+SHARINGS = [*WRITABLE, borrowed_read_only]
 
 
 @pytest.mark.parametrize("share", SHARINGS)
@@ -109,12 +116,14 @@ def test_a_shared_weight_that_many_ops_save_is_copied_once():
 @pytest.mark.parametrize("share", SHARINGS)
 def test_a_weight_that_is_shared_and_then_frozen_keeps_its_values(share):
     x, (weight, theirs) = lt.ones((64, 64)), share(np.ones((64, 64), "f4"))
-    row = weight[0]
+    row, product = weight[0], lt.compile(lambda a: a @ weight)
+    assert product(x)[0, 0].item() == 64
     lt.freeze(weight)
     assert (x @ weight)[0, 0].item() == 64
     theirs += 1
+    assert product(x)[0, 0].item() == 64
     assert ((x @ weight)[0, 0].item(), weight[0, 0].item(), row[0].item()) == (64, 1, 1)
-    del weight, row
+    weight = row = product = None
     assert theirs.sum() == 2 * 64 * 64
 
 
@@ -141,7 +150,7 @@ def keep_busy():
         x = lt.tanh(x @ x)
 
 
-@pytest.mark.parametrize("share", SHARINGS)
+@pytest.mark.parametrize("share", WRITABLE)
 def test_shared_memory_may_be_used_as_soon_as_an_op_on_it_has_been_queued(share):
     x, theirs = share(np.ones(4, "f4"))
     with lt.Stream():
