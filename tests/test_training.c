@@ -207,6 +207,22 @@ TEST(a_graph_follows_the_learning_rate_and_refuses_other_changed_options)
 	lt_optimizer_free(sgd);
 }
 
+TEST(a_captured_step_never_takes_a_gradient_that_has_gone)
+{
+	lt_tensor *x = leaf(1);
+	lt_optimizer *sgd = lt_sgd(&x, 1, 0.25, NULL);
+	lt_graph *graph;
+
+	assert_ok(lt_backward(x) || lt_capture_begin() || lt_optimizer_step(sgd));
+	graph = lt_capture_end(NULL, 0);
+	assert_ok(lt_mul_(lt_grad(x), lt_int(2)) || lt_graph_run(graph, NULL, 0, NULL, 0));
+	assert_ok(lt_optimizer_zero_grad(sgd) || lt_backward(lt_neg(x)));
+	assert_fails(lt_graph_run(graph, NULL, 0, NULL, 0), LT_ERR_STATE, "since been replaced");
+	assert_values(x, 0.5);
+	lt_graph_free(graph);
+	lt_optimizer_free(sgd);
+}
+
 /* With a constant gradient, each of Adam's steps is the learning rate, if it is counted right. */
 TEST(a_step_that_fails_is_not_counted)
 {
@@ -234,6 +250,7 @@ TEST(a_step_that_fails_is_not_counted)
 
 RUN_TESTS(CASE(a_graph_follows_the_learning_rate_and_refuses_other_changed_options),
 	  CASE(a_step_that_fails_is_not_counted),
+	  CASE(a_captured_step_never_takes_a_gradient_that_has_gone),
 	  CASE(cross_entropy_is_minus_the_labels_log_probability),
 	  CASE(cross_entropy_ignores_weighs_and_smooths),
 	  CASE(loss_options_from_the_first_release_still_work),

@@ -195,7 +195,7 @@ static lt_optimizer *new_optimizer(const char *op, lt_tensor *const *parameters,
 	if (!optimizer)
 		return fail_null(LT_ERR_MEMORY, "%s: out of memory", op);
 	/* It starts as plain SGD, which has no averages. */
-	*optimizer = (lt_optimizer){ { 1, take_learning_rate, destroy, check_captured_settings },
+	*optimizer = (lt_optimizer){ { 1, take_learning_rate, destroy, check_captured_step },
 				     { ALGORITHM_SGD },
 				     .count = count };
 	for (size_t i = 0; i < count; i++)

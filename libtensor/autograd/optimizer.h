@@ -79,6 +79,6 @@ lt_status change_settings(const char *op, lt_optimizer *optimizer, const struct 
 
 /* The late source's functions, which step.c defines. */
 void take_learning_rate(struct late_source *source, int64_t dtype, union scalar *rate);
-lt_status check_captured_settings(const char *op, struct late_source *source, uint64_t stamp);
+lt_status check_captured_step(const char *op, const struct late *late);
 
 #endif

@@ -26,16 +26,62 @@ static uint64_t stamp_of(const struct settings *settings)
 	return hash;
 }
 
-lt_status check_captured_settings(const char *run_op, struct late_source *source, uint64_t stamp)
+/* Returns NULL if there is none. Another thread may replace the leaf's gradient at any time. */
+static lt_tensor *retained_grad(const lt_tensor *x)
 {
-	const struct settings *settings = &container_of(source, lt_optimizer, source)->settings;
+	lt_tensor *grad;
 
-	if (stamp == stamp_of(settings))
+	if (!lt_has_grad(x))
+		return NULL;
+	pthread_mutex_lock(&node_of(x)->grad_lock);
+	grad = node_of(x)->grad ? lt_retain(node_of(x)->grad) : NULL;
+	pthread_mutex_unlock(&node_of(x)->grad_lock);
+	return grad;
+}
+
+/* A gradient from before a capture is read where it lies, so it must still be the parameter's. */
+static lt_status note_old_gradients(lt_optimizer *optimizer, const struct group *group)
+{
+	for (size_t i = group->first; i < group->first + group->count; i++) {
+		const lt_tensor *grad = optimizer->parameters[i].grad;
+		struct view unused;
+
+		if (grad && !grad->view->storage->is_captured)
+			TRY(thread_recorder->late(thread_recorder, op,
+						  &(struct late){ &optimizer->source, (int64_t)i, 0,
+								  (uintptr_t)grad->view->storage },
+						  device_of(group->steps), &unused));
+	}
+	return LT_OK;
+}
+
+static lt_status check_old_gradient(const char *run_op, const lt_tensor *parameter, uint64_t stamp)
+{
+	lt_tensor *grad = retained_grad(parameter);
+	bool is_same = grad && (uintptr_t)grad->view->storage == stamp;
+
+	lt_release(grad);
+	if (is_same)
+		return LT_OK;
+	return fail(LT_ERR_STATE,
+		    "%s: the graph holds an optimizer's step on a gradient that has since been "
+		    "replaced or removed (capture the backward pass too)",
+		    run_op);
+}
+
+lt_status check_captured_step(const char *run_op, const struct late *late)
+{
+	const lt_optimizer *optimizer = container_of(late->source, lt_optimizer, source);
+
+	if (!late->count)
+		return check_old_gradient(run_op, optimizer->parameters[late->argument].value,
+					  late->stamp);
+	if (late->stamp == stamp_of(&optimizer->settings))
 		return LT_OK;
 	return fail(LT_ERR_STATE,
 		    "%s: the graph holds a step of %s whose options have since changed (capture it "
 		    "again)",
-		    run_op, algorithms[settings->algorithm].name);
+		    run_op, algorithms[optimizer->settings.algorithm].name);
 }
 
 void take_learning_rate(struct late_source *source, int64_t dtype, union scalar *rate)
@@ -270,26 +316,14 @@ static lt_status take_step(lt_optimizer *optimizer)
 		if (!has_gradients(optimizer, group))
 			continue;
 		TRY(prepare_rates(optimizer, group));
-		if (!thread_recorder && !is_fake(device_of(group->steps)))
-			TRY(depend_on_operands(optimizer, group));
+		if (!is_fake(device_of(group->steps)))
+			TRY(thread_recorder ? note_old_gradients(optimizer, group) :
+					      depend_on_operands(optimizer, group));
 	}
 	for (const struct group *group = optimizer->groups; group < end; group++)
 		if (has_gradients(optimizer, group))
 			TRY(update_group(optimizer, group));
 	return LT_OK;
-}
-
-/* Returns NULL if there is none. Another thread may replace the leaf's gradient at any time. */
-static lt_tensor *retained_grad(const lt_tensor *x)
-{
-	lt_tensor *grad;
-
-	if (!lt_has_grad(x))
-		return NULL;
-	pthread_mutex_lock(&node_of(x)->grad_lock);
-	grad = node_of(x)->grad ? lt_retain(node_of(x)->grad) : NULL;
-	pthread_mutex_unlock(&node_of(x)->grad_lock);
-	return grad;
 }
 
 lt_status lt_optimizer_step(lt_optimizer *optimizer)

@@ -193,7 +193,8 @@ static lt_status take_late_values(const lt_graph *graph, struct use *use)
 	values = (union scalar *)view_data(block->view);
 	for (const struct late *late = graph->lates; late < graph->lates + graph->late_count;
 	     late++) {
-		late->source->next(late->source, late->argument, values);
+		if (late->count)
+			late->source->next(late->source, late->argument, values);
 		values += late->count;
 	}
 	*use = (struct use){ block->view->storage, 0, READS };
@@ -232,7 +233,7 @@ static lt_status submit_run(const char *op, lt_graph *graph, lt_tensor *const *i
 	for (const struct late *late = graph->lates; late < graph->lates + graph->late_count;
 	     late++)
 		if (late->source->check)
-			TRY(late->source->check(op, late->source, late->stamp));
+			TRY(late->source->check(op, late));
 	if (graph->late_count)
 		TRY(take_late_values(graph, &ports[work.own.count++]));
 	FOR_EACH_USE(use, &work)

@@ -7,13 +7,15 @@
 
 #define MAX_LATE_VALUES 1
 
+struct late;
+
 /* Something that a graph keeps alive, because its runs take numbers from it. */
 struct late_source {
 	atomic_long references;
 	void (*next)(struct late_source *source, int64_t argument, union scalar *values);
 	void (*destroy)(struct late_source *source);
-	/* Optional: fails a run if the constants that the capture took from it are out of date. */
-	lt_status (*check)(const char *op, struct late_source *source, uint64_t stamp);
+	/* Optional: fails a run if what the capture took from it is out of date. */
+	lt_status (*check)(const char *op, const struct late *late);
 };
 
 static inline void late_source_release(struct late_source *source)
@@ -26,7 +28,7 @@ static inline void late_source_release(struct late_source *source)
 struct late {
 	struct late_source *source;
 	int64_t argument;
-	int count;
+	int count;	/* 0 if the source is only to check each run */
 	uint64_t stamp; /* for the source's check */
 };
 

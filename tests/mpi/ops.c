@@ -417,6 +417,26 @@ TEST(a_failed_operand_marks_the_outputs_of_all_ranks)
 	assert_values(lt_mpi_all_reduce(world, x, LT_MPI_SUM), 3, 3);
 }
 
+static lt_status sum_on_stream(lt_tensor *grad, void *stream)
+{
+	lt_stream *computing = lt_current_stream();
+	lt_status status = lt_use_stream(stream) ?: lt_mpi_all_reduce_(world, grad, LT_MPI_SUM);
+
+	return lt_use_stream(computing) ?: status;
+}
+
+TEST(a_hook_sums_each_gradient_of_several_passes_once)
+{
+	lt_tensor *x = lt_zeros(LT_SHAPE(2), LT_F32, NULL);
+	lt_stream *stream = lt_stream_new("cpu", NULL);
+
+	assert_ok(lt_set_requires_grad(x, true) || lt_set_grad_hook(x, sum_on_stream, stream));
+	for (int pass = 0; pass < 3; pass++)
+		assert_ok(lt_backward_from(x, TENSOR(LT_F32, LT_SHAPE(2), rank + 1, pass), NULL));
+	assert_values(lt_grad(x), 3 * (1 + 2 + 3), RANKS * (0 + 1 + 2));
+	lt_stream_free(stream);
+}
+
 TEST(a_fold_that_runs_out_of_memory_fails_on_all_ranks)
 {
 	is_out_of_memory = rank == 2;
@@ -506,6 +526,7 @@ int main(void)
 		CASE(one_ranks_unwritable_view_fails_all),
 		CASE(a_bad_argument_is_named_with_its_function),
 		CASE(a_failed_operand_marks_the_outputs_of_all_ranks),
+		CASE(a_hook_sums_each_gradient_of_several_passes_once),
 		CASE(a_fold_that_runs_out_of_memory_fails_on_all_ranks),
 		CASE(a_programs_own_communicator_is_adopted_and_left_as_it_was),
 		CASE(an_error_of_mpi_is_returned_and_ends_that_communicator_alone),

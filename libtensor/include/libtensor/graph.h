@@ -25,7 +25,8 @@ LT_BEGIN_DECLS
  *
  * A capture is also a scope. The tensors made in it never have values, even if they are kept; so a
  * gradient that is wanted afterwards must be one of the outputs. Clear the leaves' gradients before
- * a captured lt_backward(), and again before they are used outside the capture.
+ * a captured lt_backward(), and again before they are used outside the capture; it is an
+ * error not to. A step on gradients from before the capture fails once they have been replaced.
  */
 typedef struct lt_graph lt_graph;
 
