@@ -23,7 +23,7 @@ static const struct {
 	{ "*", "context", "NULL" },
 	{ "*_free|*release|*_close|is_defined|scope_return", "*", "NULL|LT_NONE" },
 	{ "keep|retain", "tensor", "LT_NONE" },
-	{ "set_error_handler|*hook*", "handler|hook", "NULL" },
+	{ "set_error_handler|*hook*|set_interrupt_check", "handler|hook|check", "NULL" },
 	{ "sort|topk|unique|max_pool2d_with_indices", "indices|inverse|counts", "NULL" },
 	{ "slice_axes", "steps", "NULL" },
 	{ "copy_out", "data", "NULL" },

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "ops/map.h"
+#include "stream/interrupt.h"
 #include "stream/mirror.h"
 #include "stream/recorder.h"
 #include "stream/work.h"
@@ -161,6 +162,7 @@ lt_status lt_item(const lt_tensor *x, lt_dtype dtype, void *value)
 	device = x->view->storage->device;
 	element = view_data(x->view);
 	if (own_memory_of(device)) {
+		TRY(interruptibly_await_gpu(op, x->view->storage->device));
 		TRY(mirror_before_use(op, x->view->storage));
 		TRY(own_memory_of(device)->download(op, device, bytes, element,
 						    dtypes[dtype].size));

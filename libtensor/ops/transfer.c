@@ -6,6 +6,7 @@
 
 #include "ops/map.h"
 #include "ops/wrap.h"
+#include "stream/interrupt.h"
 #include "stream/recorder.h"
 
 static size_t bytes_of(const struct view *view)
@@ -113,6 +114,13 @@ static lt_status download(const char *op, const struct view *target, const struc
 	return copy_view(op, target, arrived->view);
 }
 
+/* Whether the caller itself will wait for the GPU, and not a stream's thread or a graph's run. */
+static bool caller_waits(const struct view *target, const struct view *source)
+{
+	return own_memory_of(source->storage->device) && !thread_recorder &&
+	       (!queued_stream_for(NULL) || !target->storage->references);
+}
+
 lt_status transfer(const char *op, const struct view *target, const struct view *source)
 {
 	struct view distinct = *source;
@@ -121,6 +129,8 @@ lt_status transfer(const char *op, const struct view *target, const struct view 
 
 	if (!view_numel(target))
 		return LT_OK;
+	if (caller_waits(target, source))
+		TRY(interruptibly_await_gpu(op, source->storage->device));
 	/* What is broadcast crosses once. */
 	view_broadcast(&distinct, &target->shape);
 	view_unbroadcast(&distinct, ALL_AXES);

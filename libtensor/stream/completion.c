@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Learning that work is done: events, waits and callbacks. */
+#include "stream/completion.h"
+
 #include <libtensor/access.h>
 #include <libtensor/stream.h>
 #include <string.h>
@@ -7,6 +9,7 @@
 #include "core/doorbell.h"
 #include "core/error.h"
 #include "core/tensor.h"
+#include "stream/interrupt.h"
 #include "stream/queue.h"
 #include "stream/recorder.h"
 #include "stream/stream.h"
@@ -21,7 +24,7 @@ static int64_t deadline_after(int timeout_ms)
 	return timeout_ms < 0 ? NO_DEADLINE : clock_ns() + timeout_ms * INT64_C(1000000);
 }
 
-static bool is_busy(const struct device *device)
+bool device_is_busy(const struct device *device)
 {
 	return own_memory_of(device) && !own_memory_of(device)->is_idle(device);
 }
@@ -43,7 +46,8 @@ static lt_stream *watcher_of(struct device *device)
 /* The stream on which to wait for this one's work, so that the caller does not. */
 static lt_stream *waiter_for(lt_stream *stream)
 {
-	return !stream->queue && is_busy(stream->device) ? watcher_of(stream->device) : stream;
+	return !stream->queue && device_is_busy(stream->device) ? watcher_of(stream->device) :
+								  stream;
 }
 
 static lt_status reach_marker(const struct work *work, const struct device *device)
@@ -96,7 +100,16 @@ lt_status lt_stream_wait_event(lt_stream *stream, lt_event event)
 /* A marker also ends if its device fails, and that is then idle. */
 static lt_status check_unless_busy(const char *op, const struct device *device)
 {
-	return is_busy(device) ? LT_OK : device_synchronize(op, device);
+	return device_is_busy(device) ? LT_OK : device_synchronize(op, device);
+}
+
+lt_status wait_through_watcher(const char *op, struct device *device, int64_t deadline)
+{
+	uint64_t fence = 0;
+
+	TRY(add_marker(op, watcher_of(device), &fence));
+	TRY(fence_wait(op, fence, deadline));
+	return check_unless_busy(op, device);
 }
 
 /* Waits for the fence, and then for all that the device has been handed. */
@@ -104,11 +117,10 @@ static lt_status wait_for_device(const char *op, struct device *device, uint64_t
 				 int64_t deadline)
 {
 	TRY(fence_wait(op, fence, deadline));
-	if (deadline == NO_DEADLINE || !is_busy(device))
-		return device_synchronize(op, device);
-	TRY(add_marker(op, watcher_of(device), &fence));
-	TRY(fence_wait(op, fence, deadline));
-	return check_unless_busy(op, device);
+	if (deadline != NO_DEADLINE && device_is_busy(device))
+		return wait_through_watcher(op, device, deadline);
+	TRY(interruptibly_await_gpu(op, device));
+	return device_synchronize(op, device);
 }
 
 static lt_status synchronize_stream(const char *op, lt_stream *stream, int64_t deadline)
@@ -166,7 +178,7 @@ static lt_progress progress_on_device(const char *op, struct storage *storage)
 	struct order *order = &storage->order;
 	uint64_t fence = 0, version = storage->writes + 1;
 
-	if (!is_busy(storage->device))
+	if (!device_is_busy(storage->device))
 		return device_synchronize(op, storage->device) ? LT_FAILED : LT_READY;
 	if (order->watched_version != version) {
 		if (add_marker(op, watcher_of(storage->device), &fence))
@@ -243,7 +255,7 @@ lt_status lt_on_complete(const lt_tensor *x, lt_callback *callback, void *contex
 		return failed();
 	use.storage = x->view->storage;
 	held = stream_hold(use.storage->order.write);
-	if (!held && !is_busy(use.storage->device)) {
+	if (!held && !device_is_busy(use.storage->device)) {
 		TRY(fence_wait(op, use.storage->order.write, NO_DEADLINE));
 		return give_notice(&work, use.storage->device);
 	}

@@ -7,7 +7,7 @@
 
 #include "core/error.h"
 #include "core/util.h"
-#include "stream/device.h"
+#include "stream/interrupt.h"
 
 #define NEVER UINT64_MAX
 
@@ -64,7 +64,8 @@ char *mirror_read(const char *op, struct storage *storage, bool lends)
 	struct mirror *mirror = mirror_of(op, storage);
 	lt_status status;
 
-	if (!mirror)
+	if (!mirror ||
+	    (!mirror_is_current(storage) && interruptibly_await_gpu(op, storage->device)))
 		return NULL;
 	pthread_mutex_lock(&mirror->lock);
 	status = mirror_is_current(storage) ? LT_OK : refresh(op, storage);

@@ -9,6 +9,7 @@
 
 #include "core/error.h"
 #include "core/recycle.h"
+#include "stream/interrupt.h"
 #include "stream/queue_parts.h"
 #include "stream/stream.h"
 
@@ -110,6 +111,7 @@ lt_status fence_wait(const char *op, uint64_t fence, int64_t deadline_ns)
 {
 	struct queue *queue = queues[fence_queue(fence)];
 	uint64_t serial = fence & SERIAL_MASK;
+	int64_t wake_ns = interrupt_next_check(deadline_ns);
 
 	while (!fence_is_done(fence)) {
 		uint32_t seen = doorbell_count(&queue->progressed);
@@ -122,11 +124,15 @@ lt_status fence_wait(const char *op, uint64_t fence, int64_t deadline_ns)
 				    op);
 		if (clock_ns() >= deadline_ns)
 			return fail(LT_ERR_TIMEOUT, "%s: the work is not done yet", op);
+		if (clock_ns() >= wake_ns) {
+			TRY(interrupt_check(op));
+			wake_ns = interrupt_next_check(deadline_ns);
+		}
 		while (serial < awaited &&
 		       !atomic_compare_exchange_weak(&queue->awaited, &awaited, serial))
 			;
 		if (!fence_is_done(fence))
-			doorbell_wait_until(&queue->progressed, seen, WAITER_SPIN_NS, deadline_ns);
+			doorbell_wait_until(&queue->progressed, seen, WAITER_SPIN_NS, wake_ns);
 	}
 	return LT_OK;
 }

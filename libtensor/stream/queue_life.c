@@ -124,7 +124,8 @@ void lt_stream_free(lt_stream *stream)
 	/* Callbacks may add work, and any thread may hang one on a pending tensor. */
 	do {
 		tail = queue_tail(queue->number);
-		fence_wait(end.op, tail, NO_DEADLINE);
+		if (fence_wait(end.op, tail, NO_DEADLINE) == LT_ERR_INTERRUPTED)
+			return;
 		while (queue->holders)
 			sched_yield();
 	} while (tail != queue_tail(queue->number));

@@ -315,4 +315,5 @@ unique = unique_values
 
 _methods.add_methods()
 _atexit.register(_core.stop_reminders)
+_atexit.register(_core.note_how_it_ended)
 _os.register_at_fork(after_in_child=_core.forget_reminders)

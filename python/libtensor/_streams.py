@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import math
 import threading
@@ -121,6 +122,9 @@ class Stream:
 
     def close(self) -> None:
         """Finishes its work and ends its thread; in a `with` on it, at the end of the block."""
+        # Dropping the capsule waits too, but not after Ctrl-C. A closed stream records no event.
+        with contextlib.suppress(RuntimeError):
+            self.record_event().wait()
         self._capsule = None
 
     def __repr__(self) -> str:

@@ -2,6 +2,7 @@
 /* Running the rows of functions.def, and the operators that are such rows. */
 #include "arguments.h"
 #include "debts.h"
+#include "signals.h"
 
 #include <sched.h>
 
@@ -86,22 +87,22 @@ static PyObject *convert_text(struct result *result)
 	return PyUnicode_FromString(result->text);
 }
 
-#define DEFINE_HANDLE(kind, capsule_name)                                                     \
-	static void free_##kind(PyObject *capsule)                                            \
-	{                                                                                     \
-		void *handle = PyCapsule_GetPointer(capsule, capsule_name);                   \
-                                                                                              \
-		WITHOUT_GIL(lt_##kind##_free(handle));                                        \
-		pay_debts();                                                                  \
-	}                                                                                     \
-	static PyObject *convert_##kind(struct result *result)                                \
-	{                                                                                     \
-		PyObject *capsule = PyCapsule_New(result->handle, capsule_name, free_##kind); \
-                                                                                              \
-		if (!capsule)                                                                 \
-			lt_##kind##_free(result->handle);                                     \
-		return capsule;                                                               \
-	}                                                                                     \
+#define DEFINE_HANDLE(kind, capsule_name, free_handle)                                           \
+	static void destroy_##kind(PyObject *capsule)                                            \
+	{                                                                                        \
+		void *handle = PyCapsule_GetPointer(capsule, capsule_name);                      \
+                                                                                                 \
+		free_handle;                                                                     \
+		pay_debts();                                                                     \
+	}                                                                                        \
+	static PyObject *convert_##kind(struct result *result)                                   \
+	{                                                                                        \
+		PyObject *capsule = PyCapsule_New(result->handle, capsule_name, destroy_##kind); \
+                                                                                                 \
+		if (!capsule)                                                                    \
+			lt_##kind##_free(result->handle);                                        \
+		return capsule;                                                                  \
+	}                                                                                        \
 	DEFINE_KEEPER(kind, lt_##kind *, handle, !value, convert_##kind)
 
 #define DEFINE_KEEPER(kind, type, member, has_failed, converter)   \
@@ -118,10 +119,10 @@ DEFINE_KEEPER(integer, int64_t, integer, lt_error_status(), convert_integer)
 DEFINE_KEEPER(real, double, real, lt_error_status(), convert_real)
 DEFINE_KEEPER(flag, bool, integer, lt_error_status(), convert_flag)
 DEFINE_KEEPER(text, const char *, text, !value, convert_text)
-DEFINE_HANDLE(generator, GENERATOR_CAPSULE)
-DEFINE_HANDLE(optimizer, OPTIMIZER_CAPSULE)
-DEFINE_HANDLE(stream, STREAM_CAPSULE)
-DEFINE_HANDLE(graph, GRAPH_CAPSULE)
+DEFINE_HANDLE(generator, GENERATOR_CAPSULE, WITHOUT_GIL(lt_generator_free(handle)))
+DEFINE_HANDLE(optimizer, OPTIMIZER_CAPSULE, WITHOUT_GIL(lt_optimizer_free(handle)))
+DEFINE_HANDLE(stream, STREAM_CAPSULE, free_stream(handle))
+DEFINE_HANDLE(graph, GRAPH_CAPSULE, WITHOUT_GIL(lt_graph_free(handle)))
 
 /* clang-format off */
 #define KEEP(value)                                                                          \

@@ -3,6 +3,7 @@
 #include "module.h"
 
 #include "debts.h"
+#include "signals.h"
 
 PyObject *dtype_objects[LT_F64 + 1], *pinned_for_type, *package;
 static PyObject *errors_module;
@@ -42,9 +43,15 @@ PyObject *new_exception(lt_status status, const char *message)
 
 PyObject *raise_error_as(PyObject *type)
 {
-	PyObject *value = decode(lt_error_message());
 	int error_number = lt_error_errno();
+	PyObject *value;
 
+	/* A signal's handler has raised it, and so ended a wait. */
+	if (PyErr_Occurred()) {
+		lt_error_clear();
+		return NULL;
+	}
+	value = decode(lt_error_message());
 	lt_error_clear();
 	note_obstacle("it catches an op's error");
 	if (value)
@@ -93,15 +100,15 @@ static int find_types(void)
 
 static int fill(PyObject *module)
 {
-	PyMethodDef *const lists[] = { table_functions,	 nested_functions, buffer_functions,
-				       dlpack_functions, file_functions,   debt_functions,
-				       notice_functions, compile_functions };
+	PyMethodDef *const lists[] = { table_functions,	 nested_functions,  buffer_functions,
+				       dlpack_functions, file_functions,    debt_functions,
+				       notice_functions, compile_functions, signal_functions };
 
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
 		if (PyModule_AddFunctions(module, lists[i]))
 			return -1;
 	return find_types() || add_tensor_type(module) || add_elementwise(module) ||
-	       PyModule_AddIntConstant(module, "MAX_RANK", LT_MAX_RANK);
+	       watch_signals() || PyModule_AddIntConstant(module, "MAX_RANK", LT_MAX_RANK);
 }
 
 PyMODINIT_FUNC PyInit__core(void);

@@ -51,8 +51,8 @@ struct tensor_object {
 
 extern PyTypeObject *tensor_type;
 
-/* Set before the first capture: that is a scope, from which box() must take its tensors. */
-extern bool has_captured;
+/* Set before Python code first runs within a scope, from which box() must then take its tensors. */
+extern bool may_be_in_scope;
 
 static inline bool is_tensor(PyObject *object)
 {

@@ -8,7 +8,7 @@
 #define MAX_SLOTS 64
 
 PyTypeObject *tensor_type;
-bool has_captured;
+bool may_be_in_scope;
 
 PyObject *box(lt_tensor *tensor)
 {
@@ -21,7 +21,7 @@ PyObject *box(lt_tensor *tensor)
 		lt_release(tensor);
 		return PyErr_NoMemory();
 	}
-	self->tensor = unlikely(has_captured) ? lt_keep(tensor) : tensor;
+	self->tensor = unlikely(may_be_in_scope) ? lt_keep(tensor) : tensor;
 	self->weak_references = NULL;
 	self->uses = 0;
 	self->is_changing = false;

@@ -25,7 +25,8 @@ typedef enum lt_status {
 	LT_ERR_FORMAT = 9,	 /* a file's contents are not what they must be */
 	LT_ERR_DEVICE = 10,	 /* operands on different devices, or a device that failed */
 	LT_ERR_UNAVAILABLE = 11, /* not in this build or not on this machine */
-	LT_ERR_TIMEOUT = 12	 /* the time given for a wait ran out */
+	LT_ERR_TIMEOUT = 12,	 /* the time given for a wait ran out */
+	LT_ERR_INTERRUPTED = 13	 /* a wait was ended by lt_set_interrupt_check() */
 } lt_status;
 
 /*

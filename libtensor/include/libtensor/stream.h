@@ -60,6 +60,16 @@ LT_API lt_status lt_event_wait(lt_event event, int timeout_ms);
 /* The stream's later work waits for the event. For a default stream, so does this call. */
 LT_API lt_status lt_stream_wait_event(lt_stream *stream, lt_event event);
 
+/*
+ * While the calling thread waits for a stream or a GPU, it calls `check` about 20 times a second.
+ * If that returns true, the call that waits fails with LT_ERR_INTERRUPTED, and the queued work goes
+ * on. An interrupted lt_stream_free() records that error, and must be called again. A backward
+ * pass and an optimizer's step are never interrupted half way. It returns the check that it
+ * replaces; NULL is none.
+ */
+typedef bool lt_interrupt_check(void);
+LT_API lt_interrupt_check *lt_set_interrupt_check(lt_interrupt_check *check);
+
 typedef enum lt_progress { LT_FAILED = -1, LT_READY = 0, LT_PENDING = 1 } lt_progress;
 
 /* These are about all the work queued so far that writes the tensor's storage. */

@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: MIT */
+/* Letting Python's signal handlers run while the library waits, so that Ctrl-C ends the wait. */
+#include "signals.h"
+
+#include <pthread.h>
+
+#include "debts.h"
+
+static bool was_ended_by_ctrl_c;
+
+/* The library calls it without the GIL. A handler's exception stays set, for raise_error(). */
+static bool run_signal_handlers(void)
+{
+	PyGILState_STATE state;
+	bool has_raised;
+
+	if (!Py_IsInitialized())
+		return false;
+	state = PyGILState_Ensure();
+	may_be_in_scope = true; /* the op that waits may have opened one */
+	has_raised = PyErr_Occurred() || PyErr_CheckSignals();
+	PyGILState_Release(state);
+	return has_raised;
+}
+
+static void set_check(void)
+{
+	lt_set_interrupt_check(run_signal_handlers);
+}
+
+static int set_check_on_main_thread(void *unused)
+{
+	set_check();
+	return 0;
+}
+
+/* Handlers run only on the main thread. In a forked child, that is the thread that forked. */
+int watch_signals(void)
+{
+	if (!pthread_atfork(NULL, NULL, set_check) &&
+	    !Py_AddPendingCall(set_check_on_main_thread, NULL))
+		return 0;
+	PyErr_NoMemory();
+	return -1;
+}
+
+static void *free_stream_on_thread(void *stream)
+{
+	lt_stream_free(stream);
+	return NULL;
+}
+
+static void free_stream_in_background(lt_stream *stream)
+{
+	pthread_t thread;
+
+	/* Without a thread the stream still finishes its work, but is never freed. */
+	if (!pthread_create(&thread, NULL, free_stream_on_thread, stream))
+		pthread_detach(thread);
+}
+
+static int raise_later(void *exception)
+{
+	PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+	Py_DECREF(exception);
+	return -1;
+}
+
+/* A destructor cannot raise, so the code that runs next is given the handler's exception. */
+static void defer_exception(void)
+{
+	PyObject *type, *value, *traceback;
+
+	PyErr_Fetch(&type, &value, &traceback);
+	PyErr_NormalizeException(&type, &value, &traceback);
+	if (value && Py_AddPendingCall(raise_later, value))
+		Py_DECREF(value);
+	Py_XDECREF(type);
+	Py_XDECREF(traceback);
+}
+
+/* Whether the program is on its way out after Ctrl-C, and so must not wait again. */
+static bool is_leaving(PyObject *raised)
+{
+	PyObject *handled = PyErr_GetHandledException();
+	bool result = was_ended_by_ctrl_c ||
+		      PyErr_GivenExceptionMatches(raised, PyExc_KeyboardInterrupt) ||
+		      PyErr_GivenExceptionMatches(handled, PyExc_KeyboardInterrupt);
+
+	Py_XDECREF(handled);
+	return result;
+}
+
+static bool always(void)
+{
+	return true;
+}
+
+void free_stream(lt_stream *stream)
+{
+	PyObject *type, *value, *traceback;
+	lt_interrupt_check *check;
+
+	PyErr_Fetch(&type, &value, &traceback);
+	check = lt_set_interrupt_check(always);
+	if (!is_leaving(type))
+		lt_set_interrupt_check(check);
+	lt_error_clear();
+	WITHOUT_GIL(lt_stream_free(stream));
+	lt_set_interrupt_check(check);
+	if (lt_error_status() == LT_ERR_INTERRUPTED)
+		free_stream_in_background(stream);
+	lt_error_clear();
+	if (PyErr_Occurred())
+		defer_exception();
+	PyErr_Restore(type, value, traceback);
+}
+
+/* For atexit. By the time that the last streams are freed, sys.last_type has been cleared. */
+static PyObject *note_how_it_ended(PyObject *module, PyObject *unused)
+{
+	was_ended_by_ctrl_c =
+		PyErr_GivenExceptionMatches(PySys_GetObject("last_type"), PyExc_KeyboardInterrupt);
+	return NONE;
+}
+
+PyMethodDef signal_functions[] = {
+	{ "note_how_it_ended", note_how_it_ended, METH_NOARGS },
+	{ NULL },
+};
