@@ -254,5 +254,6 @@ void clean_up_after(const struct function *function, void *result)
 	lt_capture_cancel();
 	lt_set_grad_enabled(true);
 	lt_set_error_handler(NULL, NULL);
+	lt_set_interrupt_check(NULL);
 	assert_ok(lt_use_device("cpu") || lt_stream_synchronize(objects.stream));
 }

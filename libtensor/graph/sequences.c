@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "core/error.h"
+#include "core/stack.h"
 #include "graph/graph.h"
 #include "stream/stream.h"
 
@@ -110,6 +111,20 @@ static lt_status issue(void *context)
 	return run_steps(stretch->binding, stretch->first, stretch->end);
 }
 
+struct recording {
+	const struct device *device;
+	struct stretch *stretch;
+	void **sequence;
+};
+
+static lt_status record(void *context)
+{
+	const struct recording *recording = context;
+
+	return recording->device->backend->sequencer->record(
+		"graph_run", recording->device, issue, recording->stretch, recording->sequence);
+}
+
 static lt_status run_layout(const lt_graph *graph, const struct binding *binding, void **sequences)
 {
 	const struct sequencer *sequencer = graph->device->backend->sequencer;
@@ -127,7 +142,9 @@ static lt_status run_layout(const lt_graph *graph, const struct binding *binding
 			continue;
 		}
 		if (!*sequence)
-			TRY(sequencer->record(op, graph->device, issue, &stretch, sequence));
+			TRY(call_with_stack(
+				op, GPU_STACK_BYTES, record,
+				&(struct recording){ graph->device, &stretch, sequence }));
 		TRY(sequencer->play(op, graph->device, *sequence));
 	}
 	return LT_OK;

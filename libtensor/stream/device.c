@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "core/error.h"
+#include "core/stack.h"
 #include "core/util.h"
 #include "stream/exit.h"
 #include "stream/mirror.h"
@@ -55,6 +56,13 @@ __attribute__((constructor)) static void prepare_for_fork(void)
 	pthread_atfork(NULL, NULL, unlock_in_child);
 }
 
+static lt_status open_backend(void *context)
+{
+	struct device *device = context;
+
+	return device->backend->open(device);
+}
+
 static lt_status set_up(struct device *device, const struct family *family, int number)
 {
 	*device = (struct device){ .backend = family->backend,
@@ -68,7 +76,7 @@ static lt_status set_up(struct device *device, const struct family *family, int 
 		return LT_OK;
 	TRY(trace_open());
 	if (device->backend->open)
-		TRY(device->backend->open(device));
+		TRY(call_with_stack(device->name, GPU_STACK_BYTES, open_backend, device));
 	device->pool = pool_of_node(device->backend->memory ? ANY_NODE : number);
 	if (!device->pool)
 		return failed();

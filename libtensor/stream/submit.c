@@ -4,6 +4,7 @@
 
 #include "core/doorbell.h"
 #include "core/error.h"
+#include "core/stack.h"
 #include "core/util.h"
 #include "stream/queue.h"
 #include "stream/recorder.h"
@@ -58,11 +59,33 @@ static lt_status run_transfer(const struct device *device, const struct command 
 		view_numel(target) * dtypes[target->dtype].size);
 }
 
-static lt_status run_on(const struct device *device, const struct command *command)
+static lt_status call_backend(const struct device *device, const struct command *command)
 {
 	if (command->kind == COMMAND_TRANSFER)
 		return run_transfer(device, command);
 	return device->backend->run[command->kind](device, command);
+}
+
+struct backend_call {
+	const struct device *device;
+	const struct command *command;
+};
+
+static lt_status make_backend_call(void *context)
+{
+	const struct backend_call *call = context;
+
+	return call_backend(call->device, call->command);
+}
+
+static lt_status run_on(const struct device *device, const struct command *command)
+{
+	size_t bytes = own_memory_of(device) ? GPU_STACK_BYTES : CPU_STACK_BYTES;
+
+	if (likely(stack_has_room(bytes)))
+		return call_backend(device, command);
+	return call_with_stack(command->op, bytes, make_backend_call,
+			       &(struct backend_call){ device, command });
 }
 
 /* Kept apart, so that a plain command does not pay for its stack. */
