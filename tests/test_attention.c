@@ -55,6 +55,25 @@ TEST(a_fully_masked_row_gives_zeros_and_no_nan_gradient)
 	}
 }
 
+TEST(what_is_not_finite_reaches_only_the_queries_that_see_it)
+{
+	lt_tensor *query = lt_zeros(LT_SHAPE(4, 1), LT_F32, NULL);
+	lt_tensor *key = TENSOR(LT_F32, LT_SHAPE(5, 1), 1, 1, 1, 1, NAN);
+	lt_tensor *value = TENSOR(LT_F32, LT_SHAPE(5, 2), 1, 2, 3, -INFINITY, INFINITY, 4,
+				  -INFINITY, NAN, NAN, INFINITY);
+	const lt_tensor *masks[] = { LT_NONE, lt_tril(lt_ones(LT_SHAPE(4, 5), LT_BOOL, NULL), 0) };
+
+	assert_ok(lt_set_requires_grad(query, true));
+	for (size_t i = 0; i < ARRAY_SIZE(masks); i++) {
+		lt_tensor *result =
+			attention(query, key, value, masks[i], LT_ATTENTION(.causal = !i));
+
+		assert_values(result, 1, 2, 2, -INFINITY, INFINITY, -INFINITY, NAN, NAN);
+		assert_ok(lt_backward(lt_sum(lt_slice(result, 1, 0, 1, 1), LT_ALL_AXES, false)));
+		assert_values(lt_grad(query), 0, 0, NAN, NAN);
+	}
+}
+
 TEST(grouped_heads_share_keys_and_values)
 {
 	lt_tensor *query = random_layout(random_tensor(LT_SHAPE(2, 6, 3, 4), LT_F16)),
@@ -132,6 +151,7 @@ TEST(shapes_are_checked_and_may_be_empty)
 
 RUN_TESTS(CASE(values_are_weighted_by_the_softmax_of_the_scores),
 	  CASE(a_fully_masked_row_gives_zeros_and_no_nan_gradient),
+	  CASE(what_is_not_finite_reaches_only_the_queries_that_see_it),
 	  CASE(grouped_heads_share_keys_and_values), CASE(long_sequences_give_the_same_in_blocks),
 	  CASE(large_batches_give_the_same_in_parts), CASE(dropout_acts_on_the_weights),
 	  CASE(shapes_are_checked_and_may_be_empty))
