@@ -16,12 +16,12 @@ import os, signal, sys, threading
 import libtensor as lt
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-small, large = lt.ones(1), lt.ones((384, 384), device="reference")
+small, large = lt.ones(1), lt.ones((32, 50_000), device="reference")
 
 def give_endless_work():
     for _ in range(60_000):
-        large @ large
-    return large.sum()
+        product = large @ large.T
+    return product.sum()
 
 def press_ctrl_c_soon():
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
@@ -37,7 +37,7 @@ def run(program):
         env=os.environ | {"PYTHONPATH": PACKAGE_FOLDER, "PYTHONMALLOC": "debug"},
         capture_output=True,
         text=True,
-        timeout=120,
+        timeout=60,
     )
 
 
