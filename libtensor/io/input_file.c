@@ -299,11 +299,25 @@ struct reading {
 	atomic_int error;
 };
 
+/* One call maps the pages in less time than a fault for each. Before Linux 5.14 it does nothing. */
+static void populate(const struct read_request *request)
+{
+	size_t page = getpagesize(), before = (uintptr_t)request->data % page;
+
+	if (request->bytes >= 4 * page)
+		madvise(request->data - before, before + request->bytes, MADV_POPULATE_WRITE);
+}
+
 static void read_task(void *context, int64_t task, int worker)
 {
 	struct reading *reading = context;
-	int error = reading->error ?: perform(reading->file->fd, &reading->file->requests[task]);
+	const struct read_request *request = &reading->file->requests[task];
+	int error;
 
+	if (reading->error)
+		return;
+	populate(request);
+	error = perform(reading->file->fd, request);
 	if (error)
 		reading->error = error;
 }
