@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Rewrites the record of the public interfaces, which tests/test_abi.py holds them to. It is for a
-# release, and for a change that old programs cannot notice, such as a field at an options' end.
+# release, for an addition, and for a break that has its upgrade step in CHANGELOG.md.
 
 .PHONY: abi
 abi: all

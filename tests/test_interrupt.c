@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Waits that a thread's interrupt check ends. */
+#include <pthread.h>
 #include <semaphore.h>
+#include <unistd.h>
 
 #include "support.h"
 
@@ -75,5 +77,51 @@ TEST(a_check_that_returns_false_leaves_the_wait_to_go_on)
 	lt_stream_free(stream);
 }
 
-RUN_TESTS(CASE(each_kind_of_wait_ends_and_the_work_goes_on),
+static void *open_gate_later(void *unused)
+{
+	usleep(200000); /* longer than a wait goes without a check */
+	sem_post(&gate);
+	return NULL;
+}
+
+static lt_status call_behind_gate(lt_status (*call)(void *), void *argument)
+{
+	lt_stream *stream = held_stream(1);
+	pthread_t opener;
+	lt_status status;
+
+	assert_int_equal(pthread_create(&opener, NULL, open_gate_later, NULL), 0);
+	lt_set_interrupt_check(interrupt);
+	status = call(argument);
+	assert_true(lt_set_interrupt_check(NULL) == interrupt);
+	pthread_join(opener, NULL);
+	lt_stream_free(stream);
+	return status;
+}
+
+static lt_status backward(void *loss)
+{
+	return lt_backward(loss);
+}
+
+static lt_status step(void *optimizer)
+{
+	return lt_optimizer_step(optimizer);
+}
+
+TEST(a_backward_pass_and_a_step_are_taken_whole)
+{
+	lt_tensor *weight = TENSOR(LT_F32, LT_SHAPE(1), 3);
+	lt_optimizer *sgd;
+
+	assert_ok(lt_set_requires_grad(weight, true));
+	sgd = lt_sgd(&weight, 1, 0.25, NULL);
+	assert_ok(call_behind_gate(backward, lt_square(lt_square(weight))));
+	assert_ok(call_behind_gate(step, sgd));
+	assert_values(weight, -24);
+	lt_optimizer_free(sgd);
+}
+
+RUN_TESTS(CASE(a_backward_pass_and_a_step_are_taken_whole),
+	  CASE(each_kind_of_wait_ends_and_the_work_goes_on),
 	  CASE(a_check_that_returns_false_leaves_the_wait_to_go_on))

@@ -341,6 +341,7 @@ static lt_status backward(const char *op, const char *name, const lt_tensor *res
 {
 	lt_backward_options known = { 0 };
 	struct pass pass = { 0 };
+	lt_interrupt_check *check;
 	lt_tensor *one = NULL;
 	lt_status status;
 	bool recording;
@@ -369,8 +370,10 @@ static lt_status backward(const char *op, const char *name, const lt_tensor *res
 
 	pass.keep_tape = known.keep_tape;
 	recording = lt_set_grad_enabled(false);
+	check = lt_set_interrupt_check(NULL); /* half a pass would leave half the gradients */
 	status = run(&pass, node_of(result), grad);
 	end_visits(&pass);
+	lt_set_interrupt_check(check);
 	lt_set_grad_enabled(recording);
 	lt_release(one);
 	return status;

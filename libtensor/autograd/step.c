@@ -2,6 +2,7 @@
 /* An optimizer's step: one map for each parameter, which reads and writes its memory once. */
 #include <float.h>
 #include <libtensor/autograd.h>
+#include <libtensor/stream.h>
 #include <math.h>
 
 #include "autograd/optimizer.h"
@@ -328,6 +329,7 @@ static lt_status take_step(lt_optimizer *optimizer)
 
 lt_status lt_optimizer_step(lt_optimizer *optimizer)
 {
+	lt_interrupt_check *check;
 	lt_status status;
 	lt_scope scope;
 
@@ -336,7 +338,9 @@ lt_status lt_optimizer_step(lt_optimizer *optimizer)
 	for (size_t i = 0; i < optimizer->count; i++)
 		optimizer->parameters[i].grad = retained_grad(optimizer->parameters[i].value);
 	scope = lt_scope_open();
+	check = lt_set_interrupt_check(NULL); /* half a step could not be taken back */
 	status = take_step(optimizer);
+	lt_set_interrupt_check(check);
 	lt_scope_close(scope);
 	for (size_t i = 0; i < optimizer->count; i++)
 		lt_release(optimizer->parameters[i].grad);

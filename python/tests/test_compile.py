@@ -230,6 +230,19 @@ def test_freezing_a_parameter_stops_its_training_and_unfreezing_starts_it():
     assert step.cache_info().captures == 3
 
 
+def test_a_setting_of_the_optimizer_reaches_its_compiled_step():
+    weight = lt.ones(1).requires_grad_()
+    step, optimizer = sgd_step(weight, lr=0.5)
+    expected = 1
+    for decay in 0, 1, 0.5:
+        optimizer.weight_decay = decay
+        for _ in range(CALLS):
+            step()
+            expected -= 0.5 * (1 + decay * expected)
+            assert weight.item() == expected
+    assert step.cache_info().captures == 3
+
+
 def test_gradients_accumulate_over_calls():
     weight = lt.ones(1).requires_grad_()
     accumulate = lt.compile(lambda x: (weight * x).sum().backward())

@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 #define LT_VERSION_MAJOR 0
-#define LT_VERSION_MINOR 1
+#define LT_VERSION_MINOR 2
 #define LT_VERSION_PATCH 0
 
 /*
