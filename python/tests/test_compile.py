@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: MIT
 """lt.compile(): its graphs, arguments, results and gradients, against the function run eagerly."""
 
+import copy
 import cProfile
+import pickle
 import pstats
 import sys
 from collections import OrderedDict, namedtuple
@@ -406,3 +408,40 @@ def test_a_call_from_a_debugger_is_not_taken_for_a_pure_one():
     eagerly(None)
     sys.settrace(previous)
     assert len(calls) == CALLS
+
+
+class Scaler:
+    def __init__(self):
+        self.weight = lt.ones(1)
+        self.run = lt.compile(self.forward)
+
+    def forward(self, x):
+        return x * self.weight
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_a_copy_of_a_model_uses_its_own_weights(clone):
+    model = Scaler()
+    assert [model.run(lt.ones(1)).item() for _ in range(CALLS)] == [1] * CALLS
+    target = clone(model)
+    target.weight *= 2
+    for _ in range(CALLS):
+        assert (model.run(lt.ones(1)).item(), target.run(lt.ones(1)).item()) == (1, 2)
+    assert target.run.cache_info().graph_runs == CALLS - 1
+
+
+@lt.compile
+def doubled(x):
+    return x * 2
+
+
+def test_a_decorated_function_is_pickled_by_its_name():
+    assert pickle.loads(pickle.dumps(doubled)) is doubled
+
+
+def test_as_a_class_attribute_it_is_given_self_only_if_the_function_would_be():
+    class Model:
+        layer = lt.compile(Scaler().forward)
+        negate = lt.compile(lt.neg)
+
+    assert Model().negate(Model().layer(lt.ones(1))).item() == -1

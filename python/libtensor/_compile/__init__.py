@@ -9,8 +9,10 @@ as all that the function can reach stays the same.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
+import pkgutil
 import types
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
@@ -77,7 +79,11 @@ class Compiled(Generic[Parameters, Result]):
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._entry_for = functools.lru_cache(cache_size)(Entry)
+        self._cache_size = cache_size
         self._full_budget = cache_size + SPARE_WATCHED_CALLS
+        self._binds = hasattr(type(function), "__get__") and not isinstance(
+            function, (types.MethodType, staticmethod, functools.partial)
+        )
         self.cache_clear()
 
     def _entry(self, arguments: Arguments) -> Entry:
@@ -149,7 +155,18 @@ class Compiled(Generic[Parameters, Result]):
         return graph
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
+        return types.MethodType(self, instance) if instance is not None and self._binds else self
+
+    def __reduce__(self) -> str | tuple[object, ...]:
+        """
+        Like a function, it goes by its name if it has one. Any other copy starts with no graphs:
+        it may be a method of a copy of the model, and these hold the original's tensors.
+        """
+        name = getattr(self, "__qualname__", "")
+        with contextlib.suppress(AttributeError, ImportError, ValueError):
+            if pkgutil.resolve_name(f"{self.__module__}:{name}") is self:
+                return name
+        return Compiled, (self._function, self._cache_size)
 
     def info(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> GraphInfo:
         """
