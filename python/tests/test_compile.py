@@ -3,6 +3,7 @@
 
 import copy
 import cProfile
+import dataclasses
 import pickle
 import pstats
 import sys
@@ -445,3 +446,30 @@ def test_as_a_class_attribute_it_is_given_self_only_if_the_function_would_be():
         negate = lt.compile(lt.neg)
 
     assert Model().negate(Model().layer(lt.ones(1))).item() == -1
+
+
+def test_a_list_that_it_is_given_and_returns_is_the_same_list():
+    compiled = lt.compile(lambda x, cache: (x + cache[0], cache))
+    for n in range(CALLS):
+        cache = [lt.full(1, n)]
+        total, returned = compiled(lt.ones(1), cache)
+        assert (total.item(), returned is cache) == (n + 1, True)
+    assert compiled.cache_info().graph_runs == CALLS - 1
+
+
+@pytest.mark.parametrize("options", [{}, {"frozen": True}, {"slots": True}])
+def test_a_result_may_be_a_dataclass(options):
+    @dataclasses.dataclass(**options)
+    class Output:
+        logits: lt.Tensor
+        layers: int = 2
+
+        def __post_init__(self):
+            object.__setattr__(self, "logits", self.logits * 2)
+
+    compiled = lt.compile(lambda x: Output(x + 1))
+    results = [compiled(lt.full(1, n)) for n in range(CALLS)]
+    assert [(type(y), y.logits.item(), y.layers) for y in results] == [
+        (Output, 2 * n + 2, 2) for n in range(CALLS)
+    ]
+    assert compiled.cache_info().graph_runs == CALLS - 1

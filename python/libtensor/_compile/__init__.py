@@ -100,7 +100,7 @@ class Compiled(Generic[Parameters, Result]):
         if graph is None:
             return self._run_eagerly(entry, arguments)
         try:
-            result: Result = graph.run(arguments.tensors)
+            result: Result = graph.run(arguments)
         except ValueError as error:
             # The run refuses these before it starts. Only the eager ops can order such writes.
             if "overlaps another" not in str(error):

@@ -46,7 +46,7 @@ class Arguments:
         self.args, self.kwargs = args, kwargs
         self.tensors: list[Tensor] = []  # each only once
         self.positions: dict[int, int] = {}  # in that list, by id
-        self.containers: list[int] = []  # the ids of those that can change
+        self.containers: list[object] = []  # those that can change
         self.objects: list[object] = []  # the key has only their ids, so they must be kept with it
         self.key = (*map(self.key_of, args), self.key_of(kwargs) if kwargs else None)
 
@@ -61,11 +61,11 @@ class Arguments:
         if has_value_key(kind):
             return value_key(value)
         if kind in DICTS:
-            self.containers.append(id(value))
+            self.containers.append(value)
             return kind, *map(self.key_of, value), *map(self.key_of, value.values())
         if is_sequence(value):
             if kind is list:
-                self.containers.append(id(value))
+                self.containers.append(value)
             elif kind is not tuple:
                 self.objects.append(kind)
             return kind, *map(self.key_of, value)
@@ -82,4 +82,4 @@ class Arguments:
     def overlap(self, objects: Mapping[int, object]) -> bool:
         """A capture is given copies, which are not the objects that it finds by their names."""
         ids = objects.keys()
-        return not (ids.isdisjoint(self.positions) and ids.isdisjoint(self.containers))
+        return not (ids.isdisjoint(self.positions) and ids.isdisjoint(map(id, self.containers)))

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from .. import _core
@@ -24,9 +24,11 @@ class Graph(NamedTuple):
     gradients: list[tuple[Tensor, Builder]]  # the leaves whose gradients it sets or removes
     detaches_inputs: bool
 
-    def run(self, inputs: Sequence[Tensor]) -> Any:
+    def run(self, arguments: Arguments) -> Any:
+        inputs = arguments.tensors
         given = list(map(_core.detach, inputs)) if self.detaches_inputs else inputs
-        tensors = (*inputs, *_core.graph_run(self.handle, given, self.output_count))
+        outputs = _core.graph_run(self.handle, given, self.output_count)
+        tensors = (*inputs, *arguments.containers, *outputs)
         for leaf, gradient in self.gradients:
             _core.share_grad(leaf, gradient(tensors))
         return self.result(tensors)
@@ -113,7 +115,7 @@ def record(
     after = Arguments(args, kwargs)
     if after.key != arguments.key or list(after.positions) != list(map(id, inputs)):
         raise Obstacle("it changes a list or a dict that it is given, or an argument's history")
-    results = Results(inputs, observer.state)
+    results = Results(after, observer.state)
     changed = gradients.changed() if observer.touches_gradients else {}
     setters = [(leaf, results.for_gradient(gradient)) for leaf, gradient in changed.items()]
     builder = results.for_value(result)

@@ -3,18 +3,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
+import types
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from .. import _core
 from .._core import Tensor
-from .arguments import DICTS, is_sequence, sequence_maker
+from .arguments import DICTS, Arguments, is_sequence, sequence_maker
 from .state import State
-from .values import has_value_key, name_of
+from .values import has_value_key, hides_state, name_of, slots_of
 
-# It is given the run's inputs, followed by its outputs.
-Builder: TypeAlias = Callable[[Sequence[Tensor]], Any]
+# It is given the arguments' tensors, then their lists and dicts, then the run's outputs.
+Builder: TypeAlias = Callable[[Sequence[Any]], Any]
 
 
 class Obstacle(Exception):
@@ -33,16 +35,39 @@ def permuted(position: int, axes: list[int]) -> Builder:
     return lambda tensors: _core.permute(tensors[position], axes)
 
 
+def is_plain_dataclass(kind: Any) -> bool:
+    """Whether its instances are nothing but their attributes."""
+    is_plain = kind.__new__ is object.__new__ and not hasattr(kind, "__del__")
+    return is_plain and not hides_state(kind) and dataclasses.is_dataclass(kind)
+
+
+def fields_of(instance: object) -> dict[str, object]:
+    slots = {name: getattr(instance, name) for name in slots_of(type(instance))}
+    return slots | getattr(instance, "__dict__", {})
+
+
+def instance_with(kind: type, fields: dict[str, object]) -> object:
+    """None of the class's code runs, since what __post_init__() computed is in the graph."""
+    instance: object = object.__new__(kind)
+    for name, value in fields.items():
+        if isinstance(getattr(kind, name, None), types.MemberDescriptorType):
+            object.__setattr__(instance, name, value)
+        else:
+            vars(instance)[name] = value
+    return instance
+
+
 class Results:
     """Gathers the outputs, during the capture."""
 
-    def __init__(self, inputs: list[Tensor], state: State) -> None:
+    def __init__(self, arguments: Arguments, state: State) -> None:
         self.outputs: list[Tensor] = []
-        self._inputs = inputs
+        self._inputs = arguments.tensors
+        self._given = [*arguments.tensors, *arguments.containers]
         self._state = state
         self._gradients: list[tuple[Tensor, Builder]] = []
         self._builders: dict[int, Builder] = {
-            id(x): operator.itemgetter(position) for position, x in enumerate(inputs)
+            id(x): operator.itemgetter(position) for position, x in enumerate(self._given)
         }
 
     def for_gradient(self, gradient: Tensor | None) -> Builder:
@@ -55,15 +80,18 @@ class Results:
         kind = type(value)
         if id(value) in self._state.objects or has_value_key(kind):
             return constant(value)
-        if kind is Tensor:
-            if id(value) not in self._builders:
-                self._builders[id(value)] = self._for_tensor(value)
+        if kind is Tensor and id(value) not in self._builders:
+            self._builders[id(value)] = self._for_tensor(value)
+        if id(value) in self._builders:
             return self._builders[id(value)]
         if is_sequence(value):
             return container(sequence_maker(kind), list(map(self.for_value, value)))
         if kind in DICTS:
             return container(kind, list(map(self.for_value, value.items())))
-        raise Obstacle(f"it returns a {name_of(kind)}, not a tuple, a list or a dict")
+        if is_plain_dataclass(kind):
+            fields = self.for_value(fields_of(value))
+            return lambda tensors: instance_with(kind, fields(tensors))
+        raise Obstacle(f"it returns a {name_of(kind)}, not a tuple, a list, a dict or a dataclass")
 
     def _for_tensor(self, x: Tensor) -> Builder:
         """Each output has memory of its own, so a write to one would not show through another."""
@@ -82,7 +110,7 @@ class Results:
 
     def _for_output(self, x: Tensor) -> Builder:
         """An output is row-major, so its axes are put in the order that they have in memory."""
-        position = len(self._inputs) + len(self.outputs)
+        position = len(self._given) + len(self.outputs)
         if _core.is_contiguous(x):
             self.outputs.append(x)
             return operator.itemgetter(position)
