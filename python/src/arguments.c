@@ -254,7 +254,13 @@ static int read_entry_item(const struct reading *reading, PyObject *object, void
 	}
 	*entry = LT_BY(hold(reading, as_indices(as_index_array(object), reading->first->tensor),
 			    "an integer, a slice, None, ... or a Tensor", object));
-	return entry->tensor ? 0 : -1;
+	if (!entry->tensor)
+		return -1;
+	if (lt_dtype_of(entry->tensor) != LT_BOOL)
+		note_indices();
+	else if (!strcmp(reading->op, "index"))
+		note_obstacle("it reads a tensor's values, to select by a mask");
+	return 0;
 }
 
 /* Takes over `tuple`, which may be NULL. Unlike a list, it cannot change while it is read. */
@@ -372,10 +378,12 @@ static int read_argument(const struct reading *reading, char letter, PyObject *o
 	struct argument *argument = reading->argument;
 
 	switch (letter) {
+	case 'I':
+		note_indices();
+		return read_tensor(reading, letter, object);
 	case 'T':
 	case 'X':
 	case 'O':
-	case 'I':
 	case 'W':
 	case 'H':
 		return read_tensor(reading, letter, object);

@@ -3,6 +3,7 @@
 #include "module.h"
 
 static _Thread_local const char *obstacle;
+static _Thread_local bool has_used_indices;
 
 void note_obstacle(const char *reason)
 {
@@ -16,6 +17,20 @@ static PyObject *take_obstacle(PyObject *module, PyObject *unused)
 
 	obstacle = NULL;
 	return reason ? PyUnicode_FromString(reason) : NONE;
+}
+
+void note_indices(void)
+{
+	has_used_indices = true;
+}
+
+/* Returns whether this thread has given an op indices to check since the last call. */
+static PyObject *take_use_of_indices(PyObject *module, PyObject *unused)
+{
+	bool result = has_used_indices;
+
+	has_used_indices = false;
+	return PyBool_FromLong(result);
 }
 
 /* Returns bytes that are equal for two tensors if one graph serves both as its input. */
@@ -46,6 +61,7 @@ static PyObject *signature_of(PyObject *module, PyObject *object)
 
 PyMethodDef compile_functions[] = {
 	{ "take_obstacle", take_obstacle, METH_NOARGS },
+	{ "take_use_of_indices", take_use_of_indices, METH_NOARGS },
 	{ "signature_of", signature_of, METH_O },
 	{ NULL },
 };

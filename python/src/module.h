@@ -98,6 +98,7 @@ void release_buffer(PyObject *self, Py_buffer *view);
  * compiled one. It must be a string literal. */
 extern PyMethodDef compile_functions[];
 void note_obstacle(const char *reason);
+void note_indices(void);
 
 /* dlpack.c, files.c and notices.c */
 extern PyMethodDef dlpack_functions[], file_functions[], notice_functions[];

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """lt.compile(): its graphs, arguments, results and gradients, against the function run eagerly."""
 
+import contextlib
 import copy
 import cProfile
 import dataclasses
@@ -254,6 +255,7 @@ def test_gradients_accumulate_over_calls():
         for n in range(1, CALLS):
             accumulate(lt.full(1, 2.0))
             assert weight.grad.item() == 2 * n
+    assert accumulate.cache_info().obstacle == "it uses a gradient from before the call"
 
 
 def test_a_step_alone_uses_the_gradient_of_its_call():
@@ -329,7 +331,7 @@ def swallows_an_error(x):
         (lambda x: lt.asarray(np.asarray(x) + 1), "lends a tensor's memory"),
         (lambda x: x + lt.asarray(bytearray(2)), "borrows an array's memory"),
         (lambda x: x + lt.rand(2, generator=lt.Generator(1)), "calls `generator_new`"),
-        (lambda x: x[x > 1], "in a capture"),
+        (lambda x: x[x > 1], "to select by a mask"),
         (swallows_an_error, "catches an op's error"),
     ],
 )
@@ -338,8 +340,8 @@ def test_what_no_graph_can_do_runs_eagerly_and_is_named(function, obstacle):
     for n in range(2, 2 + CALLS):
         for x in lt.full(2, float(n)), lt.full(2, float(n)):
             assert compiled(x).tolist() == function(x).tolist()
-    assert compiled(lt.ones(2)).tolist() == function(lt.ones(2)).tolist()
     assert obstacle in compiled.cache_info().obstacle
+    assert compiled(lt.ones(2)).tolist() == function(lt.ones(2)).tolist()
 
 
 def test_a_result_may_be_any_object():
@@ -473,3 +475,38 @@ def test_a_result_may_be_a_dataclass(options):
         (Output, 2 * n + 2, 2) for n in range(CALLS)
     ]
     assert compiled.cache_info().graph_runs == CALLS - 1
+
+
+def look_up_or_default(table, index):
+    try:
+        return lt.take(table, index)
+    except Exception:
+        return index * 0
+
+
+def look_up_or_suppress(table, index):
+    with contextlib.suppress(IndexError):
+        return table[index]
+    return index * 0
+
+
+@pytest.mark.parametrize("function", [look_up_or_default, look_up_or_suppress])
+def test_its_handler_gets_an_index_error_after_many_good_calls(function):
+    compiled, table = lt.compile(function), lt.arange(1, CALLS + 1)
+    found = [compiled(table, lt.asarray([n])).item() for n in range(CALLS + 1)]
+    assert found == [*range(1, CALLS + 1), 0]
+
+
+def test_a_step_with_a_bad_index_leaves_no_gradient(on_cpu):
+    weight = lt.ones(CALLS).requires_grad_()
+
+    @lt.compile
+    def step(index):
+        weight.grad = None
+        weight[index].sum().backward()
+
+    for n in range(CALLS):
+        step(lt.asarray([n]))
+    with pytest.raises(IndexError):
+        step(lt.asarray([CALLS]))
+    assert (weight.grad, step.cache_info().captures) == (None, 1)

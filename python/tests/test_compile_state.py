@@ -306,15 +306,36 @@ def test_info_names_what_a_function_changes_and_puts_it_back(load, statement, na
 def test_a_capture_that_fails_midway_leaves_no_trace(run_python):
     program = """
         import types, libtensor as lt
-        model = types.SimpleNamespace(training=True)
+        model = types.SimpleNamespace(training=True, errors=0)
+        counts = lt.asarray([1])
 
         @lt.compile
         def evaluate(x):
             was, model.training = model.training, False
-            y = x[x > 0]
+            y = lt.repeat(x, counts)
             model.training = was
             return y
 
-        print([evaluate(lt.ones(1)).item() for _ in range(4)], model.training)
+        @lt.compile
+        def count_errors(x):
+            try:
+                return lt.repeat(x, counts)
+            except RuntimeError:
+                model.errors += 1
+
+        for function in evaluate, count_errors:
+            print([function(lt.ones(1)).item() for _ in range(4)], model.training, model.errors)
     """
-    assert run_python(program) == "[1.0, 1.0, 1.0, 1.0] True\n"
+    assert run_python(program) == "[1.0, 1.0, 1.0, 1.0] True 0\n" * 2
+
+
+def test_selecting_by_a_mask_is_never_tried_in_a_capture(capsys):
+    @lt.compile
+    def select(x):
+        try:
+            return x[x > 0]
+        except RuntimeError as error:
+            print(error)
+
+    assert [select(lt.ones(1)).item() for _ in range(CALLS)] == [1] * CALLS
+    assert not capsys.readouterr().out

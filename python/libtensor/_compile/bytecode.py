@@ -6,6 +6,7 @@ from __future__ import annotations
 import collections
 import dis
 import functools
+import itertools
 import types
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ KIND_OF_OPCODE = {
 # Through these, code reaches attributes that it does not name.
 REFLECTIVE_ATTRIBUTES = {"__dict__", "__getattribute__", "__setattr__", "__delattr__"}
 
+INDEX_ERROR_AND_ITS_BASES = {kind.__name__ for kind in IndexError.__mro__[:-1]}
+
 
 class Names(NamedTuple):
     globals: set[str]
@@ -26,6 +29,14 @@ class Names(NamedTuple):
     methods: set[str]  # attributes that are called at once
     modules: set[str]  # as an import statement has them, with the leading dots
     is_reflective: bool
+    may_catch_index_error: bool
+
+
+def may_catch_index_error(steps: list[dis.Instruction], names: set[str]) -> bool:
+    opnames = [step.opname for step in steps]
+    has_bare_except = ("PUSH_EXC_INFO", "POP_TOP") in itertools.pairwise(opnames)
+    has_handler = "CHECK_EXC_MATCH" in opnames or "suppress" in names
+    return has_bare_except or (has_handler and not names.isdisjoint(INDEX_ERROR_AND_ITS_BASES))
 
 
 @functools.lru_cache(4096)
@@ -44,5 +55,10 @@ def names_in(code: types.CodeType) -> Names:
         REFLECTIVE_ATTRIBUTES & (found["attribute"] | found["method"])
     )
     return Names(
-        found["global"], found["attribute"], found["method"], found["module"], is_reflective
+        found["global"],
+        found["attribute"],
+        found["method"],
+        found["module"],
+        is_reflective,
+        may_catch_index_error(steps, set(code.co_names)),
     )

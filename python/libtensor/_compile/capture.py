@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 from .. import _core
@@ -27,7 +27,13 @@ class Graph(NamedTuple):
     def run(self, arguments: Arguments) -> Any:
         inputs = arguments.tensors
         given = list(map(_core.detach, inputs)) if self.detaches_inputs else inputs
-        outputs = _core.graph_run(self.handle, given, self.output_count)
+        try:
+            outputs = _core.graph_run(self.handle, given, self.output_count)
+        except IndexError:
+            # The function would have cleared them, so they must not pass for this call's.
+            for leaf, _ in self.gradients:
+                _core.share_grad(leaf, None)
+            raise
         tensors = (*inputs, *arguments.containers, *outputs)
         for leaf, gradient in self.gradients:
             _core.share_grad(leaf, gradient(tensors))
@@ -131,12 +137,12 @@ def record(
 
 
 def capture(
-    function: Callable[..., Any], arguments: Arguments, leaves: Iterable[Tensor], undo: bool
+    function: Callable[..., Any], arguments: Arguments, leaves: Collection[Tensor], undo: bool
 ) -> Graph:
     """
     `leaves` are those whose gradients the function is known to touch. If it fails, it raises
     Obstacle or the function's own exception. What the function has set is then put back if `undo`
-    is true, or if it was stopped before it could do so itself.
+    is true, or if an error kept it from its usual course.
     """
     gradients = Gradients(leaves)
     observer = Observer(gradients.add)
@@ -145,12 +151,15 @@ def capture(
         _core.capture_begin()
         graph = record(function, arguments, observer, gradients)
     except BaseException as error:
-        if undo or not isinstance(error, Obstacle):
+        if undo or observer.op_objected or not isinstance(error, Obstacle):
             put_back(observer.state.snapshot, undo)
+        if any(x is not None for x in gradients.saved.values()) and "another capture" in str(error):
+            raise Obstacle("it uses a gradient from before the call") from None
         raise
     finally:
         _core.capture_cancel()
-        gradients.restore()
+        if leaves or observer.touches_gradients:  # another thread may be adding to them
+            gradients.restore()
     if observer.touches_gradients and not gradients.is_complete:
         return capture(function, arguments, gradients.saved, undo)
     return graph

@@ -47,6 +47,8 @@ class Observer:
         self.state = State(self._add_leaf)
         self.leaves: list[Tensor] = []
         self.touches_gradients = False
+        self.op_objected = False  # in a capture, this means that the op has failed
+        self._uses_indices = False
         self._on_leaf = on_leaf
         # The function may change these, since a graph can set and remove gradients too.
         self._has_gradient = Snapshot()
@@ -95,12 +97,14 @@ class Observer:
             self._check(function)
         previous = sys.getprofile()
         _core.take_obstacle()
+        _core.take_use_of_indices()
         sys.setprofile(self)
         try:
             return function(*args, **kwargs)
         finally:
             obstacle = _core.take_obstacle()
             set_profile(previous)
+            self.op_objected, self._uses_indices = bool(obstacle), _core.take_use_of_indices()
             self.state.obstacle = obstacle or self.state.obstacle
 
     def obstacle(self, arguments: Arguments) -> str | None:
@@ -111,10 +115,12 @@ class Observer:
             return "a debugger or a profiler keeps it from being watched"
         for variable, _ in self.state.snapshot.changes():
             return f"it changes {variable}"
+        if self._uses_indices and self.state.catcher:
+            return f"`{self.state.catcher}` may catch an op's IndexError, which a graph cannot do"
         if arguments.overlap(self.state.objects):
             return "it can also reach one of its arguments by a name"
         if self.touches_gradients and any(map(_core.requires_grad, arguments.tensors)):
-            return "it uses gradients, and an argument requires one"
+            return "it uses gradients, and an argument requires one (let it refer to that)"
         return None
 
     def guard(self) -> Guard:

@@ -57,6 +57,7 @@ class State:
         self.obstacle: str | None = None  # the first reason why no graph can stand for the call
         self.objects: dict[int, object] = {}  # all that can be reached, by id
         self.tensors: list[Tensor] = []
+        self.catcher: str | None = None  # a function that has run, and may catch an IndexError
 
         self._on_leaf = on_leaf
         self._pending: collections.deque[tuple[str, object]] = collections.deque()
@@ -99,6 +100,8 @@ class State:
             self.object_to(f"it calls `{code.co_qualname}`, whose closure cannot be found")
         self._nested.update(id(part) for part in code.co_consts if type(part) is types.CodeType)
         names = names_in(code)
+        if names.may_catch_index_error:
+            self.catcher = code.co_qualname
         self._watch_globals(frame.f_globals, names.globals)
         self._watch_globals(frame.f_builtins, names.globals - frame.f_globals.keys())
         for name in names.modules:
