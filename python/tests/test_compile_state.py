@@ -3,7 +3,9 @@
 
 import collections
 import contextlib
+import ctypes
 import dataclasses
+import datetime
 import enum
 import functools
 import itertools
@@ -12,6 +14,7 @@ import os
 import random
 import sys
 import threading
+import time
 import types
 import weakref
 
@@ -339,3 +342,14 @@ def test_selecting_by_a_mask_is_never_tried_in_a_capture(capsys):
 
     assert [select(lt.ones(1)).item() for _ in range(CALLS)] == [1] * CALLS
     assert not capsys.readouterr().out
+
+
+def test_a_function_of_an_extension_whose_self_is_a_capsule_is_called_each_time():
+    """pybind11 makes such functions. This one is time.perf_counter_ns() with another `self`."""
+    new_function = ctypes.PYFUNCTYPE(
+        ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+    )(("PyCFunction_NewEx", ctypes.pythonapi))
+    definition = ctypes.c_void_p.from_address(id(time.perf_counter_ns) + object.__basicsize__)
+    clock = new_function(definition, datetime.datetime_CAPI, None)
+    compiled = lt.compile(lambda: clock())
+    assert len({compiled() for _ in range(CALLS)}) == CALLS

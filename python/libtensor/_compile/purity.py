@@ -10,7 +10,7 @@ import types
 
 from .. import _core
 from .._core import Tensor
-from .values import COLLECTIONS, MAPPINGS, is_atom
+from .values import COLLECTIONS, MAPPINGS, is_atom, name_of
 
 # These modules compute from their arguments, and change nothing but containers, which are watched.
 PURE_MODULES = {"builtins", "math", "cmath", "_operator", "itertools", "_functools", "_heapq"}
@@ -55,9 +55,9 @@ def is_pure(function: types.BuiltinFunctionType) -> bool:
     if isinstance(owner, type):
         return owner is object or issubclass(owner, PURE_CLASSES)
     kind = type(owner)
-    return issubclass(kind, (Tensor, *PURE_CLASSES, *DICT_VIEWS)) or (
-        owner is not None and is_atom(kind)
-    )
+    if owner is None or name_of(kind) == "builtins.PyCapsule":  # as in modules made with pybind11
+        return False
+    return issubclass(kind, (Tensor, *PURE_CLASSES, *DICT_VIEWS)) or is_atom(kind)
 
 
 def touches_gradients(function: types.BuiltinFunctionType) -> bool:
