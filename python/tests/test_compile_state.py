@@ -49,6 +49,12 @@ PLACES = {
     "slot": ("class S: __slots__ = ('__s', 't')\nss = S(); ss.t = 1", "ss.t", "ss.t = new"),
     "getattr": ("g = types.SimpleNamespace(w0=1)", "getattr(g, 'w%d' % 0)", "g.w0 = new"),
     "getattr's default": ("h = types.SimpleNamespace()", "getattr(h, 'u', 1)", "h.u = new"),
+    "hasattr": ("ha = types.SimpleNamespace(b=types.SimpleNamespace())",
+                "(ha.b.q if hasattr(ha.b, 'q') else 1)", "ha.b.q = new"),
+    "getattr's suffix": ("gs, end = types.SimpleNamespace(y0=1), '0'", "getattr(gs, 'y' + end)",
+                         "gs.y0 = new"),
+    "itemgetter": ("ig = [operator.itemgetter(1)]", "ig[0](range(99))",
+                   "ig[0] = operator.itemgetter(new)"),
     "attrgetter": ("ag = types.SimpleNamespace(z=1)", "operator.attrgetter('z')(ag)", "ag.z = new"),
     "__getattr__": ("class G(dict): __getattr__ = dict.__getitem__\ngg = G(y=1)", "gg.y",
                     "gg['y'] = new"),
@@ -353,3 +359,29 @@ def test_a_function_of_an_extension_whose_self_is_a_capsule_is_called_each_time(
     clock = new_function(definition, datetime.datetime_CAPI, None)
     compiled = lt.compile(lambda: clock())
     assert len({compiled() for _ in range(CALLS)}) == CALLS
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "getattr(self.config, 'scale', 2)",
+        "(1 if hasattr(self, 'bias') else 2)",
+        "x.dtype.itemsize // 2",
+        "lt.finfo(x.dtype).bits // 16",
+        "lt.randint(2, 3, generator=self.gen)",
+    ],
+)
+def test_a_trainers_other_attributes_do_not_keep_its_step_from_a_graph(load, expression):
+    trainer = load(
+        "class Trainer:",
+        " def __init__(self):",
+        "  self.config, self.gen = types.SimpleNamespace(), lt.Generator(1)",
+        "  self.images, self.history = np.zeros(1), []",
+        " @lt.compile",
+        " @lt.no_grad()",
+        f" def step(self, x): return x * ({expression})",
+    )["Trainer"]()
+    for _ in range(CALLS):
+        trainer.history.append(trainer.step(lt.ones(1)).item())
+    assert trainer.history == [2] * CALLS
+    assert trainer.step.cache_info() == (1, CALLS - 1, 1, None)

@@ -17,6 +17,8 @@ KIND_OF_OPCODE = {
     "LOAD_METHOD": "method",
 }
 
+OPERANDS = {"LOAD_CONST", "LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_DEREF", "LOAD_GLOBAL"}
+
 # Through these, code reaches attributes that it does not name.
 REFLECTIVE_ATTRIBUTES = {"__dict__", "__getattribute__", "__setattr__", "__delattr__"}
 
@@ -30,6 +32,28 @@ class Names(NamedTuple):
     modules: set[str]  # as an import statement has them, with the leading dots
     is_reflective: bool
     may_catch_index_error: bool
+
+
+def past_operand(steps: list[dis.Instruction], position: int) -> int:
+    """Passes over a constant or a variable with its attributes, if one is there."""
+    if steps[position].opname in OPERANDS:
+        position += 1
+        while steps[position].opname == "LOAD_ATTR":
+            position += 1
+    return position
+
+
+def spelled_attribute(steps: list[dis.Instruction], position: int) -> str | None:
+    """The name, if a call such as hasattr(a, "name") or getattr(a.b, "name", c) begins there."""
+    first = steps[position]
+    if first.argval not in ("getattr", "hasattr") or "NULL" not in first.argrepr:
+        return None
+    name = past_operand(steps, position + 1)
+    if name == position + 1 or steps[name].opname != "LOAD_CONST":
+        return None
+    end = past_operand(steps, name + 1)
+    is_call = steps[end].opname in ("PRECALL", "CALL") and steps[end].arg == 2 + (end > name + 1)
+    return steps[name].argval if is_call and type(steps[name].argval) is str else None
 
 
 def may_catch_index_error(steps: list[dis.Instruction], names: set[str]) -> bool:
@@ -48,6 +72,8 @@ def names_in(code: types.CodeType) -> Names:
         if step.opname == "IMPORT_NAME":
             level = steps[position - 2].argval
             found["module"].add("." * level + step.argval)
+        elif step.opname == "LOAD_GLOBAL" and (name := spelled_attribute(steps, position)):
+            found["attribute"].add(name)
         elif kind := KIND_OF_OPCODE.get(step.opname):
             # From Python 3.12 on, only its description tells a method's load from another.
             found["method" if "NULL|self" in step.argrepr else kind].add(step.argval)

@@ -18,9 +18,20 @@ from .arguments import Arguments
 from .snapshot import Snapshot, Variable
 from .state import State, is_trusted
 
+IMPORT_HELPERS = {"_handle_fromlist", "parent"}
+
 
 def is_observing() -> bool:
     return type(sys.getprofile()) is Observer
+
+
+def is_ignored(code: types.CodeType) -> bool:
+    """
+    Wording an op's error takes much of the standard library, which is not worth a search. An import
+    statement's helpers use hasattr(), which would have every attribute of everything watched.
+    """
+    is_in_importlib = code.co_filename == "<frozen importlib._bootstrap>"
+    return code is reword.__code__ or (is_in_importlib and code.co_name in IMPORT_HELPERS)
 
 
 def set_profile(hook: Any) -> None:
@@ -53,7 +64,6 @@ class Observer:
         # The function may change these, since a graph can set and remove gradients too.
         self._has_gradient = Snapshot()
         self._saw_the_end = False
-        # Wording an op's error takes much of the standard library, which is not worth a search.
         self._ignored: types.FrameType | None = None
 
     def _add_leaf(self, leaf: Tensor) -> None:
@@ -64,7 +74,7 @@ class Observer:
     def __call__(self, frame: types.FrameType, event: str, callee: Any) -> None:
         if self._ignored:
             self._ignored = None if event == "return" and frame is self._ignored else self._ignored
-        elif event == "call" and frame.f_code is reword.__code__:
+        elif event == "call" and is_ignored(frame.f_code):
             self._ignored = frame
         elif event == "call":
             self.state.enter(frame)

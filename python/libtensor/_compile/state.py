@@ -273,4 +273,8 @@ class State:
         if not values.is_immutable_class(kind):
             self.snapshot.add(dictionary)
         hidden = "" if is_trusted(kind.__module__) or is_library(value, entries) else "__"
-        self._add_namespace(Namespace(f"{name}.", entries, hidden), always)
+        if kind.__module__ == "contextlib":
+            # A decorator never runs the generator in its `gen`, a name that models use too.
+            self._watch_each(Namespace(f"{name}.", entries).variables_for(entries.keys() & always))
+        else:
+            self._add_namespace(Namespace(f"{name}.", entries, hidden), always)

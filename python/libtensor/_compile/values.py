@@ -47,7 +47,7 @@ COLLECTIONS = (list, set, collections.deque, tuple, frozenset)
 LRU_CACHE = type(functools.lru_cache(abs))
 WRAPPERS = (
     *(types.MethodType, types.MethodWrapperType, functools.partial, LRU_CACHE),
-    *(property, staticmethod, classmethod, slice),
+    *(property, staticmethod, classmethod, slice, operator.itemgetter),
 )
 
 # A class that is written in Python has one of these as its base, or holds state that is hidden.
