@@ -385,3 +385,15 @@ def test_a_trainers_other_attributes_do_not_keep_its_step_from_a_graph(load, exp
         trainer.history.append(trainer.step(lt.ones(1)).item())
     assert trainer.history == [2] * CALLS
     assert trainer.step.cache_info() == (1, CALLS - 1, 1, None)
+
+
+def test_the_obstacle_says_what_is_new_at_each_call():
+    state = types.SimpleNamespace(step=0)
+    reads = lt.compile(lambda x: x * state.step)
+    takes = lt.compile(lambda batch: batch.x * 2)
+    for state.step in range(CALLS):
+        reads(lt.ones(1))
+    for batch in [types.SimpleNamespace(x=lt.ones(1)) for _ in range(CALLS)]:
+        takes(batch)
+    assert reads.cache_info().obstacle == "`state.step` changes between calls"
+    assert takes.cache_info().obstacle.startswith("an argument is a new object")

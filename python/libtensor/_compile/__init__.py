@@ -64,6 +64,7 @@ class Entry:
     def __init__(self, *key: object) -> None:
         self.graph: Graph | None = None
         self.candidate: Candidate | None = None
+        self.is_new = True
 
 
 class Compiled(Generic[Parameters, Result]):
@@ -115,7 +116,10 @@ class Compiled(Generic[Parameters, Result]):
 
     def _capture_candidate(self, entry: Entry, arguments: Arguments) -> Graph | None:
         candidate, entry.candidate = entry.candidate, None
-        if candidate is None or not candidate.guard.holds(arguments):
+        if candidate is None:
+            return None
+        if not candidate.guard.holds(arguments):
+            self._obstacle = candidate.guard.reason()
             return None
         try:
             graph = capture(self._function, arguments, candidate.leaves, undo=False)
@@ -134,6 +138,9 @@ class Compiled(Generic[Parameters, Result]):
         if self._budget < 1:
             return self._function(*arguments.args, **arguments.kwargs)
         self._budget -= 1
+        if entry.is_new and self._eager_runs > 1:
+            self._obstacle = "an argument is a new object, or has a new shape or value"
+        entry.is_new = False
         observer = Observer()
         result: Result = observer.run(self._function, arguments, arguments.args, arguments.kwargs)
         if obstacle := observer.obstacle(arguments):

@@ -19,6 +19,7 @@ from .snapshot import Snapshot, Variable
 from .state import State, is_trusted
 
 IMPORT_HELPERS = {"_handle_fromlist", "parent"}
+OVERLAP = "it can also reach one of its arguments by a name"
 
 
 def is_observing() -> bool:
@@ -49,6 +50,12 @@ class Guard(NamedTuple):
 
     def holds(self, arguments: Arguments) -> bool:
         return self.snapshot.holds() and not arguments.overlap(self.objects)
+
+    def reason(self) -> str:
+        """Why it does not hold."""
+        for variable, _ in self.snapshot.changes():
+            return f"{variable} changes between calls"
+        return OVERLAP
 
 
 class Observer:
@@ -128,7 +135,7 @@ class Observer:
         if self._uses_indices and self.state.catcher:
             return f"`{self.state.catcher}` may catch an op's IndexError, which a graph cannot do"
         if arguments.overlap(self.state.objects):
-            return "it can also reach one of its arguments by a name"
+            return OVERLAP
         if self.touches_gradients and any(map(_core.requires_grad, arguments.tensors)):
             return "it uses gradients, and an argument requires one (let it refer to that)"
         return None
