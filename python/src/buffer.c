@@ -4,6 +4,7 @@
 #include "debts.h"
 #include "io/byte_order.h"
 #include "io/dlpack_abi.h"
+#include "signals.h"
 
 _Static_assert(sizeof(long) == sizeof(int64_t), "`l` and Py_ssize_t have 64 bits");
 
@@ -84,6 +85,8 @@ int get_buffer(PyObject *self, Py_buffer *view, int flags)
 	WITHOUT_GIL_IF(may_wait(x), lent->loan = lt_to_dlpack_no_copy(x));
 	if (!lent->loan) {
 		PyMem_Free(lent);
+		if (PyErr_Occurred())
+			repeat_exception_if_dropped();
 		raise_error_as(PyExc_BufferError);
 		return -1;
 	}

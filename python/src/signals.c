@@ -79,6 +79,43 @@ static void defer_exception(void)
 	Py_XDECREF(traceback);
 }
 
+/* Returns the frame, and the instruction that it has got to. */
+static PyObject *position_of(PyObject *frame)
+{
+	return frame ? Py_BuildValue("ON", frame, PyObject_GetAttrString(frame, "f_lasti")) : NULL;
+}
+
+/* The exception was dropped if the caller of the code now running is still where it was raised. */
+static int raise_if_dropped(void *note)
+{
+	PyObject *frame = (PyObject *)PyEval_GetFrame();
+	PyObject *caller = frame ? PyObject_GetAttrString(frame, "f_back") : NULL;
+	PyObject *position = position_of(caller), *exception = Py_NewRef(PyTuple_GetItem(note, 0));
+	bool was_dropped =
+		position && PyObject_RichCompareBool(position, PyTuple_GetItem(note, 1), Py_EQ) > 0;
+
+	PyErr_Clear();
+	Py_XDECREF(position);
+	Py_XDECREF(caller);
+	Py_DECREF(note);
+	if (was_dropped)
+		return raise_later(exception);
+	Py_DECREF(exception);
+	return 0;
+}
+
+void repeat_exception_if_dropped(void)
+{
+	PyObject *type, *value, *traceback, *note;
+
+	PyErr_Fetch(&type, &value, &traceback);
+	PyErr_NormalizeException(&type, &value, &traceback);
+	note = Py_BuildValue("ON", value, position_of((PyObject *)PyEval_GetFrame()));
+	if (note && Py_AddPendingCall(raise_if_dropped, note))
+		Py_DECREF(note);
+	PyErr_Restore(type, value, traceback);
+}
+
 /* Whether the program is on its way out after Ctrl-C, and so must not wait again. */
 static bool is_leaving(PyObject *raised)
 {

@@ -10,6 +10,12 @@ int watch_signals(void);
 /* For a destructor. It waits for the stream's work; after Ctrl-C, another thread does. */
 void free_stream(lt_stream *stream);
 
+/*
+ * NumPy drops any exception from the buffer protocol, and calls __array__() instead. If that is the
+ * fate of the handler's exception, which must be set, it is raised again there.
+ */
+void repeat_exception_if_dropped(void);
+
 extern PyMethodDef signal_functions[];
 
 #endif

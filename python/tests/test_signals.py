@@ -50,6 +50,9 @@ def test_ctrl_c_ends_every_kind_of_wait(tmp_path):
         "x.item()",
         "print(x)",
         "memoryview(x)",
+        "x.numpy()",
+        "np.asarray(x)",
+        "np.array([x, x])",
         "x.__dlpack__()",
         "x + 1",
         f"lt.save({str(tmp_path / 'x.npy')!r}, x)",
@@ -58,6 +61,8 @@ def test_ctrl_c_ends_every_kind_of_wait(tmp_path):
         "del stream",
     ]
     program = f"""
+        import numpy as np
+
         stream = new_stream()
         with stream:
             x = give_endless_work()
