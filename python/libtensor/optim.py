@@ -34,7 +34,9 @@ class Optimizer:
         # It counts changes to the settings that a graph holds fixed, which are all but `lr`.
         self._revision = 0
         self._owner = _state.Owner("optimizer", "steps")
-        self._lock = threading.Lock()  # the library allows one thread at a time
+        # The library allows one thread at a time. A signal's handler may run on the one that holds
+        # the lock, as a call returns, and save a checkpoint.
+        self._lock = threading.RLock()
 
     def _get(self, name: str) -> float:
         return _core.optimizer_option(self._handle, name)

@@ -114,3 +114,17 @@ def test_a_handler_runs_during_a_wait_and_may_use_the_library():
         os._exit(0)
     """)
     assert (result.stdout, result.stderr) == ("[1.0, 2.0, 3.0]\n", "")
+
+
+def test_a_handler_may_save_the_state_of_an_optimizer_that_is_stepping():
+    result = run("""
+        weight = lt.zeros(1_000_000).requires_grad_()
+        optimizer, weight.grad, states = lt.optim.Adam([weight]), lt.ones(1_000_000), []
+        signal.signal(signal.SIGALRM, lambda *_: states.append(optimizer.state_dict()))
+        for count in range(5):
+            signal.setitimer(signal.ITIMER_REAL, 0.01)
+            while len(states) == count:
+                optimizer.step()
+        print(len(states))
+    """)
+    assert (result.stdout, result.stderr) == ("5\n", "")
