@@ -55,6 +55,7 @@ PLACES = {
                          "gs.y0 = new"),
     "itemgetter": ("ig = [operator.itemgetter(1)]", "ig[0](range(99))",
                    "ig[0] = operator.itemgetter(new)"),
+    "format": ("fo = types.SimpleNamespace(nth=1)", "int('{0.nth}'.format(fo))", "fo.nth = new"),
     "attrgetter": ("ag = types.SimpleNamespace(z=1)", "operator.attrgetter('z')(ag)", "ag.z = new"),
     "__getattr__": ("class G(dict): __getattr__ = dict.__getitem__\ngg = G(y=1)", "gg.y",
                     "gg['y'] = new"),

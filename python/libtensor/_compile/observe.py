@@ -98,6 +98,8 @@ class Observer:
 
     def _check(self, callee: types.BuiltinFunctionType) -> None:
         self.touches_gradients |= purity.touches_gradients(callee)
+        if isinstance(callee.__self__, str) and callee.__name__.startswith("format"):
+            self.state.read_template(callee.__self__)
         if not purity.is_pure(callee):
             self.state.object_to(f"it calls `{callee.__qualname__}`, which a graph cannot do")
 

@@ -11,6 +11,7 @@ from __future__ import annotations
 import collections
 import gc
 import importlib.util
+import re
 import sys
 import types
 from collections.abc import Callable, Iterable, Mapping
@@ -107,14 +108,22 @@ class State:
         for name in names.modules:
             module = importlib.util.resolve_name(name, frame.f_globals.get("__package__"))
             self._watch_globals(sys.modules, {module, package_of(module)})
-        attributes, methods = names.attributes - self._attributes, names.methods - self._methods
+        self._add_names(names.attributes, names.methods)
+        if names.is_reflective:
+            self._watch_all_names()
+
+    def read_template(self, template: str) -> None:
+        """str.format() reads the attributes in fields such as {0.name}."""
+        self._add_names(set(re.findall(r"\.(\w+)(?=[^{]*[{}])", template)), set())
+        self._search()
+
+    def _add_names(self, attributes: set[str], methods: set[str]) -> None:
+        attributes, methods = attributes - self._attributes, methods - self._methods
         self._attributes |= attributes
         self._methods |= methods
         if attributes or methods:
             for namespace in self._namespaces:
                 self._watch_names(namespace, attributes, methods)
-        if names.is_reflective:
-            self._watch_all_names()
 
     def _watch(self, variable: Variable) -> None:
         self._size += 1
