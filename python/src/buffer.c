@@ -62,6 +62,18 @@ static int refuse(const char *why)
 	return -1;
 }
 
+/*
+ * torch.asarray() would take plain bytes for a vector of its default dtype. It asks for writable
+ * ones, and on a refusal at once for any. file.write() and hashlib make only the second request.
+ */
+static bool may_misread(struct tensor_object *self, int flags)
+{
+	bool is_plain = !wants(flags, PyBUF_FORMAT), is_retry = self->was_refused_bytes;
+
+	self->was_refused_bytes = is_plain && wants(flags, PyBUF_WRITABLE);
+	return self->was_refused_bytes || (is_retry && flags == PyBUF_SIMPLE);
+}
+
 int get_buffer(PyObject *self, Py_buffer *view, int flags)
 {
 	const lt_tensor *x = unbox(self);
@@ -74,8 +86,7 @@ int get_buffer(PyObject *self, Py_buffer *view, int flags)
 		return refuse("is not in host memory (see to_device(\"cpu\"))");
 	if (!formats[lt_dtype_of(x)])
 		return refuse("is bfloat16, which has no format (cast it, or use DLPack)");
-	/* torch.asarray() asks so, and takes the bytes for a vector of its default dtype. */
-	if (!wants(flags, PyBUF_FORMAT))
+	if (may_misread((struct tensor_object *)self, flags))
 		return refuse("is not lent without its dtype (for its bytes, pass memoryview(x))");
 	lent = PyMem_Malloc(sizeof(*lent));
 	if (!lent) {
@@ -96,6 +107,8 @@ int get_buffer(PyObject *self, Py_buffer *view, int flags)
 		release_buffer(self, view);
 		return refuse(why);
 	}
+	if (!wants(flags, PyBUF_FORMAT))
+		view->format = NULL;
 	if (!wants(flags, PyBUF_STRIDES))
 		view->strides = NULL;
 	if (!wants(flags, PyBUF_ND)) {
@@ -125,12 +138,6 @@ static void give_back(struct debt *debt)
 
 	PyBuffer_Release(&borrowed->view);
 	PyMem_Free(borrowed);
-}
-
-/* For its bytes, a Tensor is asked with its format too, as get_buffer() demands. */
-static int bytes_request(PyObject *exporter)
-{
-	return is_tensor(exporter) ? PyBUF_FORMAT : PyBUF_SIMPLE;
 }
 
 static struct borrowed *borrow(PyObject *exporter, int flags)
@@ -319,7 +326,7 @@ static PyObject *wrap(PyObject *module, PyObject *const *objects, Py_ssize_t cou
 	if (given[3].shape.ndim != given[0].shape.ndim)
 		return PyErr_Format(PyExc_ValueError, "wrap: %d strides for %d axes",
 				    given[3].shape.ndim, given[0].shape.ndim);
-	borrowed = borrow(objects[0], bytes_request(objects[0]));
+	borrowed = borrow(objects[0], PyBUF_SIMPLE);
 	return borrowed ? wrap_borrowed(borrowed, 0, borrowed->view.len, given[0].shape,
 					given[1].dtype, given[2].bits, given[3].shape.dims) :
 			  NULL;
@@ -340,7 +347,7 @@ static PyObject *from_data(PyObject *module, PyObject *const *objects, Py_ssize_
 	if (elements < 0)
 		return raise_error();
 	bytes = elements * (int64_t)lt_dtype_size(given[1].dtype);
-	if (PyObject_GetBuffer(objects[0], &view, bytes_request(objects[0])))
+	if (PyObject_GetBuffer(objects[0], &view, PyBUF_SIMPLE))
 		return NULL;
 	if (view.len != bytes) {
 		PyErr_Format(PyExc_ValueError, "from_data: %lld bytes are needed, not %zd",

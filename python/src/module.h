@@ -47,6 +47,7 @@ struct tensor_object {
 	PyObject *weak_references;
 	Py_ssize_t uses; /* see uses.h */
 	bool is_changing;
+	bool was_refused_bytes; /* the last request for its buffer was for writable plain bytes */
 };
 
 extern PyTypeObject *tensor_type;

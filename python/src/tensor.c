@@ -25,6 +25,7 @@ PyObject *box(lt_tensor *tensor)
 	self->weak_references = NULL;
 	self->uses = 0;
 	self->is_changing = false;
+	self->was_refused_bytes = false;
 	return PyObject_Init(&self->base, tensor_type);
 }
 

@@ -214,14 +214,14 @@ def test_a_producer_from_before_version_1_is_asked_nothing_newer():
 
 def test_each_kind_of_buffer_request_is_met_or_refused():
     x = lt.asarray([[1, 2], [3, 4]], dtype=lt.uint8)
-    assert hashlib.md5(memoryview(x)).digest() == hashlib.md5(b"\1\2\3\4").digest()
+    assert hashlib.md5(x).digest() == hashlib.md5(b"\1\2\3\4").digest()
     assert memoryview(x.T).tobytes() == b"\1\3\2\4"
     assert io.BytesIO(b"abcd").readinto(memoryview(x)) == 4
     assert x.tobytes() == b"abcd"
     with pytest.raises(BufferError, match="not contiguous"):
         lt.from_data(x.T, 4, lt.uint8)
-    with pytest.raises(BufferError, match="memoryview"):
-        hashlib.md5(x)
+    with pytest.raises(BufferError, match="not contiguous"):
+        hashlib.md5(x.T)
     assert lt.wrap(x, (), lt.int32).item() == int.from_bytes(b"abcd", "little")
     with pytest.raises(BufferError, match="bfloat16"):
         np.asarray(x.to(lt.bfloat16))

@@ -2,6 +2,7 @@
 """Memory that another library can reach: whatever that one does, our results stay right."""
 
 import ctypes
+import zlib
 
 import numpy as np
 import pytest
@@ -180,3 +181,13 @@ def test_torch_asarray_gives_the_values_or_an_error(torch, dtype):
     except (BufferError, RuntimeError, ValueError):
         values = torch.from_dlpack(x).tolist()
     assert values == [[0, 1, 2, 3], [4, 5, 6, 7]]
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint8", "float32"])
+def test_files_and_checksums_take_a_tensors_bytes(tmp_path, dtype):
+    array = np.arange(8, dtype=dtype).reshape(2, 4)
+    x = lt.asarray(array, copy=True)
+    with (tmp_path / "raw").open("wb") as file:
+        assert file.write(x) == file.write(x) == array.nbytes
+    assert (tmp_path / "raw").read_bytes() == b"".join([x, x]) == 2 * array.tobytes()
+    assert zlib.crc32(x) == zlib.crc32(array)
