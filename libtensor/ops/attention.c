@@ -197,6 +197,31 @@ static lt_tensor *attend_in_blocks(const struct attention *whole, lt_dtype dtype
 	return result;
 }
 
+/*
+ * With few queries, a pass over the values costs as much as the rest. So they are first taken as
+ * they are: one that is not finite then shows in the result. Sets `*result` only if none does.
+ */
+static lt_status try_plain_values(const struct attention *whole, lt_dtype dtype, lt_tensor **result)
+{
+	const lt_tensor *operands[] = { whole->query, whole->key, whole->value, whole->mask };
+	const lt_tensor *non_finite = LT_NONE;
+	lt_tensor *attempt;
+	bool is_finite;
+
+	if (whole->options.dropout != 0 || tape_follows(operands, 4) ||
+	    !can_try_unsplit(whole->value, whole->mask))
+		return LT_OK;
+	if (whole->options.causal || varies_by_query(whole->mask))
+		non_finite = lt_float(0); /* as after a split, which turns -0 into 0 */
+	attempt = non_finite ? attend_in_blocks(whole, dtype) : NULL;
+	if (!attempt || is_known_finite(attempt, &is_finite))
+		return failed();
+	if (!is_finite)
+		return LT_OK;
+	*result = add_non_finite(op, attempt, non_finite);
+	return *result ? LT_OK : failed();
+}
+
 /* Repeats each head of the keys or the values for its run of queries' heads. */
 static const lt_tensor *ungrouped(const lt_tensor *x, const lt_tensor *query)
 {
@@ -295,6 +320,7 @@ lt_tensor *lt_scaled_dot_product_attention(const lt_tensor *query, const lt_tens
 {
 	struct attention attention = { query, key, value, mask };
 	struct attention_values values;
+	lt_tensor *result = NULL;
 	struct device *device;
 	lt_dtype dtype;
 	lt_scope scope;
@@ -310,6 +336,8 @@ lt_tensor *lt_scaled_dot_product_attention(const lt_tensor *query, const lt_tens
 		return lt_scope_return(scope, NULL);
 	if (!shape_numel(&attention.scores))
 		return lt_scope_return(scope, attend_in_blocks(&attention, dtype));
+	if (try_plain_values(&attention, dtype, &result) || result)
+		return lt_scope_return(scope, result);
 	if (split_values(op, attention.value, attention.mask, attention.options.causal,
 			 extent(query, -2), &values))
 		return lt_scope_return(scope, NULL);

@@ -19,6 +19,15 @@ bool varies_by_query(const lt_tensor *mask);
 /* Zeros take the place of NaN and the infinities. The gradient passes through unchanged. */
 lt_tensor *finite_part(const char *op, const lt_tensor *x);
 
+/* The answer is false too if it could not be had without a wait. */
+lt_status is_known_finite(const lt_tensor *x, bool *is_finite);
+
+/*
+ * Whether there is a mask, a result can be read without a wait, and a product with `value` itself
+ * has the bits of one with the factor that split_values() makes.
+ */
+bool can_try_unsplit(const lt_tensor *value, const lt_tensor *mask);
+
 /* `value` has a compute dtype and at least one key, and there is at least one query. */
 lt_status split_values(const char *op, const lt_tensor *value, const lt_tensor *mask, bool causal,
 		       int64_t queries, struct attention_values *values);

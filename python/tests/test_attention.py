@@ -127,3 +127,32 @@ def test_a_graph_has_the_eager_bits(form, causal, dtype, junk):
     assert compiled.cache_info().graph_runs
     expected = attention(*operands, is_causal=causal)
     np.testing.assert_array_equal(results[-1].tolist(), expected.tolist())
+
+
+LAYOUTS = {
+    "dense": lambda x: x,
+    "cut from a cache": lambda x: lt.concat([x, x], axis=2)[:, :, : x.shape[2]],
+    "cut from a projection": lambda x: lt.concat([x, x], axis=3)[..., 1 : 1 + x.shape[3]],
+    "heads within keys": lambda x: x.transpose(1, 2).contiguous().transpose(1, 2),
+    "by columns": lambda x: x.mT.contiguous().mT,
+    "flipped": lambda x: x[:, :, ::-1],
+    "one head": lambda x: x[:, :1],
+    "expanded": lambda x: x[:, :1].expand(x.shape),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("queries", "keys", "width"), [(1, 700, 40), (5, 300, 3), (40, 70, 1)])
+def test_the_bits_do_not_depend_on_what_is_masked_or_on_the_stream(layout, queries, keys, width):
+    random = lt.Generator(5)
+    query, key, value = (lt.randn(2, 3, n, width, generator=random) for n in (queries, keys, keys))
+    spoilt = value.clone()
+    spoilt[:, :, [0, -1]] = np.nan
+    value, spoilt = LAYOUTS[layout](value), LAYOUTS[layout](spoilt)
+    for shape in (keys,), (2, 1, 1, keys), (2, 3, 1, keys), (queries, keys):
+        mask = lt.rand(shape, generator=random) < 0.8
+        mask[..., [0, -1]] = False
+        with lt.Stream():
+            expected = attention(query, key, value, mask).tobytes()
+        assert attention(query, key, value, mask).tobytes() == expected
+        assert attention(query, key, spoilt, mask).tobytes() == expected
