@@ -18,6 +18,7 @@ lt_tensor *lt_index(const lt_tensor *x, const lt_entry *entries, size_t count)
 	const char *op = "index";
 	struct subscript subscript;
 	struct lookup lookup;
+	lt_tensor *picked;
 	lt_scope scope;
 
 	if (read_subscript(op, x, entries, count, &subscript))
@@ -28,8 +29,10 @@ lt_tensor *lt_index(const lt_tensor *x, const lt_entry *entries, size_t count)
 			scope, reshape(op, crop(op, x, &subscript.region), &subscript.shape));
 	if (plan_lookup(&subscript, x, !tape_follows(&x, 1), &lookup))
 		return lt_scope_return(scope, NULL);
-	x = gather(op, lookup.table, lookup.axis, lookup.index, true);
-	return lt_scope_return(scope, reshape(op, x, &lookup.shape));
+	picked = gather(op, lookup.table, lookup.axis, lookup.index, true);
+	if (lookup.check)
+		picked = failing_with(picked, lookup.check);
+	return lt_scope_return(scope, reshape(op, picked, &lookup.shape));
 }
 
 /*

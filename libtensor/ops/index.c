@@ -3,14 +3,15 @@
 #include "ops/index.h"
 
 #include <libtensor/arithmetic.h>
+#include <libtensor/autograd.h>
 #include <libtensor/create.h>
 #include <libtensor/index.h>
+#include <libtensor/logic.h>
 #include <libtensor/view.h>
 
 #include "autograd/record.h"
 #include "core/options.h"
 #include "ops/convert.h"
-#include "ops/slice.h"
 #include "ops/view.h"
 
 struct view reach_of(const struct view *view, int axis, const lt_shape *index)
@@ -138,27 +139,18 @@ lt_tensor *lt_take_along_axis(const lt_tensor *x, int axis, const lt_tensor *ind
 			       gather(op, lt_expand(x, from), axis, lt_expand(index, by), true));
 }
 
-/*
- * A gather without output is not run, so another checks the indices. The empty `result` moves onto
- * that one's storage, where a queue leaves the failure.
- */
-static lt_tensor *with_checked_index(const char *op, lt_tensor *result, int axis, int64_t extent,
-				     const lt_tensor *index, bool from_end)
+lt_tensor *failing_with(lt_tensor *empty, const lt_tensor *check)
 {
-	struct storage *unused = result->view->storage;
-	lt_tensor *zeros = NULL;
+	struct storage *unused;
 
-	index = as_operand(op, index, index->view->dtype, unused->device);
-	if (index)
-		zeros = gather_zeros(op, index, axis, extent, from_end);
-
-	if (!zeros)
+	if (!empty || !check)
 		return NULL;
-	result->view->storage = storage_retain(zeros->view->storage);
+	unused = empty->view->storage;
+	empty->view->storage = storage_retain(check->view->storage);
 	storage_release(unused);
-	if (tensor_of(result)->history)
-		tensor_of(result)->seen_writes = result->view->storage->writes;
-	return result;
+	if (tensor_of(empty)->history)
+		tensor_of(empty)->seen_writes = empty->view->storage->writes;
+	return empty;
 }
 
 lt_tensor *take(const char *op, const lt_tensor *x, int axis, const lt_tensor *index, bool from_end)
@@ -184,8 +176,12 @@ lt_tensor *take(const char *op, const lt_tensor *x, int axis, const lt_tensor *i
 		return NULL;
 	scope = lt_scope_open();
 	result = gather(op, x, axis, spread_index(op, index, from, axis), from_end);
-	if (result && !shape_numel(&shape) && shape_numel(by))
-		result = with_checked_index(op, result, axis, from->dims[axis], index, from_end);
+	if (result && !shape_numel(&shape) && shape_numel(by)) {
+		index = as_operand(op, index, index->view->dtype, device_of(result));
+		result = failing_with(
+			result,
+			index ? gather_zeros(op, index, axis, from->dims[axis], from_end) : NULL);
+	}
 	return lt_scope_return(scope, reshape(op, result, &shape));
 }
 
@@ -198,18 +194,21 @@ lt_tensor *lt_take(const lt_tensor *x, int axis, const lt_tensor *index)
 	return take(op, x, axis, index, true);
 }
 
-/* To the tape, the row has been overwritten with a constant. */
-static lt_tensor *with_constant_row(const char *op, const lt_tensor *weight, int64_t row)
+/* To the tape, each use of the padding row has been replaced with a constant. */
+static lt_tensor *with_constant_padding(const char *op, lt_tensor *rows, const lt_tensor *index,
+					int64_t padding)
 {
-	struct region region;
-	lt_tensor *constant;
+	lt_tensor *is_padding, *constant;
 
-	region_start(&region, &weight->view->shape);
-	constant = BLAMING("padding_index", region_select(op, &region, 0, row)) ? NULL : lt_int(0);
-	if (!constant)
+	if (!rows || !lt_requires_grad(rows))
+		return rows;
+	index = as_operand(op, index, index->view->dtype, device_of(rows));
+	is_padding = lt_unsqueeze(lt_eq(index, lt_int(padding)), LT_AXES(-1));
+	constant = lt_int(0);
+	if (!is_padding || !constant)
 		return NULL;
-	return RECORD(tensor_new(weight->view), op, RULE_PUT, { constant, weight },
-		      { .region = region });
+	return RECORD(tensor_new(rows->view), op, RULE_ELEMENTWISE, { is_padding, constant, rows },
+		      { .opcode = OP_WHERE });
 }
 
 lt_tensor *lt_embedding(const lt_tensor *index, const lt_tensor *weight,
@@ -217,6 +216,8 @@ lt_tensor *lt_embedding(const lt_tensor *index, const lt_tensor *weight,
 {
 	const char *op = "embedding";
 	lt_embedding_options known = { 0 };
+	int64_t count, padding;
+	lt_tensor *rows;
 	lt_scope scope;
 
 	if (ABSENT(op, index) || ABSENT(op, weight) || READ_OPTIONS(op, &known, options))
@@ -227,8 +228,17 @@ lt_tensor *lt_embedding(const lt_tensor *index, const lt_tensor *weight,
 	if (weight->view->shape.ndim != 2)
 		return fail_null(LT_ERR_SHAPE, "%s: `weight` %s is not [rows, width]", op,
 				 SHAPE_TEXT(&weight->view->shape));
+	count = weight->view->shape.dims[0];
+	padding = known.padding_index;
+	if (known.has_padding_index && (padding < -count || padding >= count)) {
+		(void)BLAMING("padding_index",
+			      fail_index(&(struct command){ .op = op }, padding, count));
+		return NULL;
+	}
 	scope = lt_scope_open();
+	rows = take(op, weight, 0, index, false);
 	if (known.has_padding_index)
-		weight = with_constant_row(op, weight, known.padding_index);
-	return lt_scope_return(scope, take(op, weight, 0, index, false));
+		rows = with_constant_padding(op, rows, index,
+					     padding < 0 ? padding + count : padding);
+	return lt_scope_return(scope, rows);
 }

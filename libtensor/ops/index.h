@@ -22,6 +22,12 @@ lt_status check_index(const char *op, const struct view *x, int axis, const stru
  */
 lt_tensor *checked_index(const char *op, const lt_tensor *index, int axis, int64_t extent);
 
+/*
+ * A gather without output is not run, so another op checks its indices. This moves the gather's
+ * result onto the storage of that op's, where a queue leaves the failure, and returns it.
+ */
+lt_tensor *failing_with(lt_tensor *empty, const lt_tensor *check);
+
 /* The part of `view` that an index of this shape can reach. */
 struct view reach_of(const struct view *view, int axis, const lt_shape *index);
 

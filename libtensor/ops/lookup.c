@@ -208,6 +208,12 @@ lt_status plan_lookup(const struct subscript *subscript, const lt_tensor *x, boo
 	TRY(result_shape(subscript, &positions.shape, &lookup->shape));
 	TRY(arrange(subscript, lookup, &table));
 	TRY(check_positions(subscript, &positions, lookup));
+	lookup->check = NULL;
+	if (shape_numel(&positions.shape) && !shape_numel(&lookup->shape)) {
+		lookup->check = weigh(subscript, &positions, (int64_t[LT_MAX_RANK]){ 0 }, 0);
+		if (!lookup->check)
+			return failed();
+	}
 	part = crop(op, x, &subscript->region);
 	if (!part)
 		return failed();

@@ -38,6 +38,8 @@ struct lookup {
 	lt_shape shape; /* of the result */
 	lt_tensor *table, *index;
 	int axis;
+	/* If there are indices but no result, a tensor that fails on a bad one; or else NULL. */
+	lt_tensor *check;
 	/* Unless `sparing`, the table is a reshape of the region with its axes in this order. */
 	lt_axes order;
 	lt_shape permuted;

@@ -109,10 +109,23 @@ def test_a_pass_through_a_loop_over_rows_is_linear(command_sizes, loop, dtype):
     assert more < 11 * fewer
 
 
-def test_lookups_in_one_table_share_one_gradient(command_sizes):
-    loop = "loss = sum(lt.nn.embedding(lt.asarray([i]), w).sum() for i in range(len(w)))"
+@pytest.mark.parametrize("padding", ["None", "i - 1"])
+def test_lookups_in_one_table_share_one_gradient(command_sizes, padding):
+    lookup = f"lt.nn.embedding(lt.asarray([i]), w, padding_idx={padding})"
+    loop = f"loss = sum({lookup}.sum() for i in range(len(w)))"
     # Each lookup needs a scatter, which the trace lists with the size of the whole table.
     assert command_sizes(loop, 500).count(500 * 8) < 510
+
+
+@pytest.mark.parametrize("padding", [1, -2])
+@pytest.mark.parametrize("dtype", [lt.bfloat16, lt.float32])
+def test_the_padding_row_is_read_and_gets_only_the_gradient_of_its_other_uses(padding, dtype):
+    w = lt.arange(3, dtype=dtype)[:, None].clone().requires_grad_()
+    rows = lt.nn.embedding(lt.asarray([[1, 2], [2, 1]], dtype=lt.int32), w, padding_idx=padding)
+    assert rows.tolist() == [[[1], [2]], [[2], [1]]]
+    rows *= lt.asarray([[[float("nan")], [3]], [[4], [5]]], dtype=dtype)
+    (rows.sum() + w.sum() + lt.nn.embedding(lt.asarray(0), w, padding_idx=padding)).backward()
+    assert w.grad.tolist() == [[2], [1], [8]]
 
 
 def test_freezing_a_parameter_stops_its_training_and_unfreezing_starts_it():

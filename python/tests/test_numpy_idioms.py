@@ -141,6 +141,12 @@ def test_an_index_is_checked_even_if_the_result_is_empty(device):
         (lambda index: lt.nn.embedding(index, table), 3),
         (lambda index: lt.nn.embedding(index, table), -1),
         (lambda index: lt.take(table[:, :0][:0], index[1:], axis=0), 0),
+        (lambda index: table[index], 3),
+        (lambda index: table.T[:, index], -4),
+        (lambda index: lt.ones((3, 2))[index, :0], 3),
+        (lambda index: lt.ones((9, 3, 0))[index, index], 3),
+        (lambda index: lt.ones((3, 9, 4))[index, index, :0], 3),
+        (lambda index: lt.nn.embedding(index, table, padding_idx=0), 3),
     ]:
         with pytest.raises(IndexError, match=str(bad)):
             pick(lt.asarray([0, bad])).tolist()
