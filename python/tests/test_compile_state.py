@@ -38,7 +38,10 @@ PLACES = {
     "set": ("s = {1}", "max(s)", "s.clear(); s.add(new)"),
     "deque": ("q = collections.deque([1], 1)", "q[-1]", "q.append(new)"),
     "bound method": ("table = {0: 1}; get = table.get", "get(0)", "table[0] = new"),
-    "attribute": ("ns = types.SimpleNamespace(a=1)", "ns.a", "ns.a = new"),
+    "attribute": ("ns = Record(a=1)", "ns.a", "ns.a = new"),
+    "compared namespaces": ("nq = types.SimpleNamespace(hidden=1)\n"
+                            "known = [types.SimpleNamespace(hidden=i) for i in range(9)]",
+                            "known.index(nq)", "nq.hidden = new"),
     "new attribute": ("class A: gain = 1\na = A()", "a.gain", "a.gain = new"),
     "base class": ("class B: bias = 1\nclass C(B): pass\nc = C()", "c.bias", "B.bias = new"),
     "replaced __dict__": ("class D: pass\ndd = D(); dd.k = 1", "dd.k", "dd.__dict__ = {'k': new}"),
@@ -47,16 +50,16 @@ PLACES = {
     "property": ("class P:\n _p = 1\n p = property(lambda self: self._p)\npp = P()", "pp.p",
                  "pp._p = new"),
     "slot": ("class S: __slots__ = ('__s', 't')\nss = S(); ss.t = 1", "ss.t", "ss.t = new"),
-    "getattr": ("g = types.SimpleNamespace(w0=1)", "getattr(g, 'w%d' % 0)", "g.w0 = new"),
-    "getattr's default": ("h = types.SimpleNamespace()", "getattr(h, 'u', 1)", "h.u = new"),
-    "hasattr": ("ha = types.SimpleNamespace(b=types.SimpleNamespace())",
+    "getattr": ("g = Record(w0=1)", "getattr(g, 'w%d' % 0)", "g.w0 = new"),
+    "getattr's default": ("h = Record()", "getattr(h, 'u', 1)", "h.u = new"),
+    "hasattr": ("ha = Record(b=Record())",
                 "(ha.b.q if hasattr(ha.b, 'q') else 1)", "ha.b.q = new"),
-    "getattr's suffix": ("gs, end = types.SimpleNamespace(y0=1), '0'", "getattr(gs, 'y' + end)",
+    "getattr's suffix": ("gs, end = Record(y0=1), '0'", "getattr(gs, 'y' + end)",
                          "gs.y0 = new"),
     "itemgetter": ("ig = [operator.itemgetter(1)]", "ig[0](range(99))",
                    "ig[0] = operator.itemgetter(new)"),
-    "format": ("fo = types.SimpleNamespace(nth=1)", "int('{0.nth}'.format(fo))", "fo.nth = new"),
-    "attrgetter": ("ag = types.SimpleNamespace(z=1)", "operator.attrgetter('z')(ag)", "ag.z = new"),
+    "format": ("fo = Record(nth=1)", "int('{0.nth}'.format(fo))", "fo.nth = new"),
+    "attrgetter": ("ag = Record(z=1)", "operator.attrgetter('z')(ag)", "ag.z = new"),
     "__getattr__": ("class G(dict): __getattr__ = dict.__getitem__\ngg = G(y=1)", "gg.y",
                     "gg['y'] = new"),
     "__call__": ("class L:\n by = 1\n def __call__(self): return self.by\nlayers = [L()]",
@@ -78,8 +81,8 @@ PLACES = {
                   "dc.f = new"),
     "enum": ("Mode = enum.Enum('Mode', [f'm{i}' for i in range(99)]); mode = [Mode(1)]",
              "mode[0].value", "mode[0] = Mode(new)"),
-    "match": ("mt = types.SimpleNamespace(j=1)\ndef ma():\n match mt:\n"
-              "  case types.SimpleNamespace(j=found): return found", "ma()", "mt.j = new"),
+    "match": ("mt = Record(j=1)\ndef ma():\n match mt:\n"
+              "  case Record(j=found): return found", "ma()", "mt.j = new"),
     "module": ("mo = types.ModuleType('mo'); mo.value = 1", "mo.value", "mo.value = new"),
     "import": ("settings.level = 1\ndef im():\n from compile_settings import level\n return level",
                "im()", "settings.level = new"),
@@ -104,6 +107,13 @@ MODULES = collections, contextlib, dataclasses, enum, functools, itertools, oper
 MODULES += threading, types, weakref
 
 
+class Record:
+    """Unlike a SimpleNamespace, it is watched only under the names that code uses."""
+
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+
+
 @pytest.fixture
 def load(monkeypatch):
     """Runs source text as a module."""
@@ -113,7 +123,7 @@ def load(monkeypatch):
 
     def load(*lines):
         names = {module.__name__: module for module in MODULES}
-        names |= {"__name__": __name__, "lt": lt, "np": np, "settings": settings}
+        names |= {"__name__": __name__, "lt": lt, "np": np, "settings": settings, "Record": Record}
         exec("\n".join(lines), names)
         return names
 
@@ -241,6 +251,8 @@ def test_numpy_buffers_are_as_in_eager_code():
         ("np.random.seed(1)", "np.random.rand()"),
         ("counter = itertools.count()", "next(counter)"),
         ("draw = functools.partial(random.Random(1).random)", "draw()"),
+        ("draw = random.seed(1) or random.getrandbits", "sum(map(draw, [9]))"),
+        ("draw = random.seed(1) or random.getrandbits", "max([8, 9], key=draw)"),
         ("batches = iter([1, 2, 3, 4])", "next(batches)"),
     ],
 )
@@ -260,7 +272,7 @@ def test_it_prints_at_each_call(capsys):
 
 
 def test_what_it_does_not_read_causes_no_capture(monkeypatch):
-    state = types.SimpleNamespace(sum=0, scale=2.0, unused=np.zeros(1))
+    state = Record(sum=0, scale=2.0, unused=np.zeros(1))
     compiled = lt.compile(lambda x: x.sum() * x.shape[0] * state.scale)
     for n in range(CALLS):
         state.sum, state.scale, state.unused = n, float("2"), np.zeros(1)
@@ -376,7 +388,7 @@ def test_a_trainers_other_attributes_do_not_keep_its_step_from_a_graph(load, exp
     trainer = load(
         "class Trainer:",
         " def __init__(self):",
-        "  self.config, self.gen = types.SimpleNamespace(), lt.Generator(1)",
+        "  self.config, self.gen = Record(), lt.Generator(1)",
         "  self.images, self.history = np.zeros(1), []",
         " @lt.compile",
         " @lt.no_grad()",

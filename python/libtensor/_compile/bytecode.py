@@ -32,6 +32,7 @@ class Names(NamedTuple):
     modules: set[str]  # as an import statement has them, with the leading dots
     is_reflective: bool
     may_catch_index_error: bool
+    passes_key: bool  # as in sorted(items, key=function)
 
 
 def past_operand(steps: list[dis.Instruction], position: int) -> int:
@@ -87,4 +88,5 @@ def names_in(code: types.CodeType) -> Names:
         found["module"],
         is_reflective,
         may_catch_index_error(steps, set(code.co_names)),
+        any(type(keywords) is tuple and "key" in keywords for keywords in code.co_consts),
     )

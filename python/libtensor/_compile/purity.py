@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import itertools
 import operator
 import types
@@ -25,6 +26,13 @@ DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.item
 REFLECTIVE = (
     *(builtins.getattr, builtins.hasattr, builtins.setattr, builtins.delattr),
     *(builtins.vars, builtins.dir, operator.attrgetter, operator.methodcaller),
+)
+
+# These call a function that they are given, and the interpreter does not report that call if the
+# function is in C. So do those that take a `key=`.
+HIGHER_ORDER = (
+    *(map, filter, functools.reduce, operator.call, itertools.starmap, itertools.accumulate),
+    *(itertools.filterfalse, itertools.takewhile, itertools.dropwhile, itertools.groupby),
 )
 
 # The extension's functions that begin like this do something that is no command of a graph.

@@ -66,6 +66,8 @@ class State:
         self._attributes: set[str] = set()
         self._methods: set[str] = set()
         self._is_reflective = False
+        self._passes_functions_to_c = False
+        self._impure_function: str | None = None  # one that can be reached, called or not
         self._namespaces: list[Namespace] = []
         self._globals: dict[int, Namespace] = {}
         self._entered: dict[int, types.CodeType] = {}
@@ -103,6 +105,7 @@ class State:
         names = names_in(code)
         if names.may_catch_index_error:
             self.catcher = code.co_qualname
+        self._passes_functions_to_c |= names.passes_key
         self._watch_globals(frame.f_globals, names.globals)
         self._watch_globals(frame.f_builtins, names.globals - frame.f_globals.keys())
         for name in names.modules:
@@ -149,11 +152,13 @@ class State:
             for namespace in self._namespaces:
                 self._watch_each(namespace.all_variables())
 
-    def _add_namespace(self, namespace: Namespace, always: Iterable[str] = ()) -> None:
+    def _add_namespace(
+        self, namespace: Namespace, always: Iterable[str] = (), is_whole: bool = False
+    ) -> None:
         self._namespaces.append(namespace)
         self._watch_each(namespace.variables_for(namespace.entries.keys() & always))
         self._watch_names(namespace, self._attributes, self._methods)
-        if self._is_reflective:
+        if is_whole or self._is_reflective:
             self._watch_each(namespace.all_variables())
 
     def _watch_function(self, function: types.FunctionType) -> None:
@@ -172,14 +177,20 @@ class State:
                 self._visit(name, value)
             if self._size > MOST_VALUES:
                 self.object_to(f"with `{name}`, it can reach more than {MOST_VALUES:,} values")
+        if self._passes_functions_to_c and self._impure_function:
+            self.object_to(f"it may have C code call `{self._impure_function}`, unseen")
 
     def _visit(self, name: str, value: Any) -> None:
         kind = type(value)
         if any(value is function for function in purity.REFLECTIVE):
             self._watch_all_names()
+        elif any(value is function for function in purity.HIGHER_ORDER):
+            self._passes_functions_to_c = True
         elif kind is Tensor:
             self._visit_tensor(name, value)
         elif issubclass(kind, types.BuiltinFunctionType):
+            if not purity.is_pure(value):
+                self._impure_function = name
             if not isinstance(value.__self__, types.ModuleType):
                 self._pending.append((name, value.__self__))
         elif issubclass(kind, type):
@@ -286,4 +297,6 @@ class State:
             # A decorator never runs the generator in its `gen`, a name that models use too.
             self._watch_each(Namespace(f"{name}.", entries).variables_for(entries.keys() & always))
         else:
-            self._add_namespace(Namespace(f"{name}.", entries, hidden), always)
+            # A SimpleNamespace is compared and printed in C, so it is taken whole, like a dict.
+            is_whole = isinstance(value, types.SimpleNamespace)
+            self._add_namespace(Namespace(f"{name}.", entries, hidden), always, is_whole)
