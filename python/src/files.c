@@ -102,21 +102,19 @@ static int pack_item(lt_dict *dict, PyObject *pair, bool is_metadata)
 
 enum contents { TENSORS, METADATA, STATE };
 
-/* A state is read from among a checkpoint's other entries, which may be anything. */
-static bool is_passed_over(PyObject *pair, enum contents contents)
-{
-	return contents == STATE && PyTuple_Check(pair) && PyTuple_Size(pair) == 2 &&
-	       !PyObject_CheckBuffer(PyTuple_GetItem(pair, 1));
-}
-
 static int pack(lt_dict *dict, PyObject *mapping, enum contents contents)
 {
 	PyObject *items = PyMapping_Items(mapping);
 	int status = items ? 0 : -1;
 
-	for (Py_ssize_t i = 0; !status && i < PyList_Size(items); i++)
-		if (!is_passed_over(PyList_GetItem(items, i), contents))
-			status = pack_item(dict, PyList_GetItem(items, i), contents == METADATA);
+	for (Py_ssize_t i = 0; !status && i < PyList_Size(items); i++) {
+		status = pack_item(dict, PyList_GetItem(items, i), contents == METADATA);
+		/* A state is read from among a checkpoint's other entries, of any type. */
+		if (status && contents == STATE && PyErr_ExceptionMatches(PyExc_TypeError)) {
+			PyErr_Clear();
+			status = 0;
+		}
+	}
 	Py_XDECREF(items);
 	return status;
 }

@@ -4,6 +4,7 @@
 import copy
 import pickle
 
+import numpy as np
 import pytest
 
 import libtensor as lt
@@ -149,3 +150,10 @@ class Scheduled(lt.optim.SGD):
 def test_a_copy_of_a_subclass_keeps_its_attributes(copier):
     twin = COPIERS[copier](Scheduled([lt.ones(1).requires_grad_()], [1, 2]))
     assert (type(twin), twin.schedule) == (Scheduled, [1, 2])
+
+
+def test_a_state_is_read_from_among_entries_of_any_type():
+    drawn, fresh = lt.Generator(7), lt.Generator(0)
+    others = {3: lt.ones(1), "spectrum": np.zeros(2, "c8"), "day": np.datetime64("2020"), "n": None}
+    fresh.load_state_dict(others | drawn.state_dict())
+    assert lt.rand(3, generator=fresh).tolist() == lt.rand(3, generator=drawn).tolist()
