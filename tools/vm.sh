@@ -147,6 +147,8 @@ judge() {
 	grep -v 'e1000.0 has no peer' "$scratch/qemu.log" >&2 || true
 	tr -d '\r' <"$scratch/console" >"$scratch/log"
 	cp "$scratch/log" "$folder/console.log"
+	# The DMA API's checker takes eight mappings of one page for a leak, but a user may make them.
+	sed -i '/cut here/{N;/DMA-API: exceeded . overlapping mappings/{N;d}}' "$scratch/log"
 	if grep -aE -m 1 -B 3 -A 150 "$bug_report" "$scratch/log" >&2; then
 		fail "the kernel reported a bug"
 	fi
