@@ -141,14 +141,23 @@ fail() {
 	exit 125
 }
 
+# The DMA API's checker takes eight mappings of one page for a leak, but a user may make them.
+# And 6.1's nvme driver frees its coherent memory only once the disk is closed, which tensorctl
+# does after the unbind. The module has no coherent memory.
+drop_harmless_reports() {
+	sed -i '/cut here/ {
+		N; /DMA-API: exceeded . overlapping mappings/ { N; d }
+		/DMA-API: .* pending DMA allocations/ { N; /mapped as coherent/ { N; d } }
+	}' "$1"
+}
+
 judge() {
 	local qemu_status=$1
 
 	grep -v 'e1000.0 has no peer' "$scratch/qemu.log" >&2 || true
 	tr -d '\r' <"$scratch/console" >"$scratch/log"
 	cp "$scratch/log" "$folder/console.log"
-	# The DMA API's checker takes eight mappings of one page for a leak, but a user may make them.
-	sed -i '/cut here/{N;/DMA-API: exceeded . overlapping mappings/{N;d}}' "$scratch/log"
+	drop_harmless_reports "$scratch/log"
 	if grep -aE -m 1 -B 3 -A 150 "$bug_report" "$scratch/log" >&2; then
 		fail "the kernel reported a bug"
 	fi

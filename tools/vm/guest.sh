@@ -44,6 +44,8 @@ mount_the_rest
 redirect_modprobe
 echo 120 >/proc/sys/kernel/hung_task_timeout_secs
 echo 7 >/proc/sys/kernel/printk
+# Otherwise the DMA API's checker reports only the first error.
+[[ ! -d /sys/kernel/debug/dma-api ]] || echo 1 >/sys/kernel/debug/dma-api/all_errors
 # So that loading the nvme driver always makes the first disk nvme0n1.
 echo none >/sys/bus/pci/devices/0000:00:09.0/driver_override
 modprobe vgem
