@@ -66,20 +66,24 @@ static void open_gate(void)
 int main(int argc, char **argv)
 {
 	const char *way = argc > 1 ? argv[1] : "";
+	bool is_on_host = !strcmp(way, "stuck on the host");
+	bool is_stuck = is_on_host || !strcmp(way, "stuck");
 	pthread_t thread;
 
 	/* Handlers that are registered this early run after those of the driver. */
 	if (!strcmp(way, "cleanup"))
 		atexit(print_result);
-	if (!strcmp(way, "stuck"))
+	if (is_stuck)
 		atexit(open_gate);
 	sem_init(&gate, 0, 0);
-	stream = lt_stream_new(getenv("LT_DEVICE"), NULL);
+	if (is_on_host && !lt_default_stream(getenv("LT_DEVICE")))
+		return 1;
+	stream = lt_stream_new(is_on_host ? "cpu" : getenv("LT_DEVICE"), NULL);
 	if (lt_use_stream(stream) || !(x = lt_full(lt_int(2), LT_SHAPE(1), LT_F32, NULL)))
 		return 1;
 	if (strcmp(way, "return") != 0 && lt_stream_synchronize(stream))
 		return 1;
-	if (!strcmp(way, "stuck") && lt_call_host(wait_at_gate, NULL, NULL, 0, NULL, 0, NULL))
+	if (is_stuck && lt_call_host(wait_at_gate, NULL, NULL, 0, NULL, 0, NULL))
 		return 1;
 	queue_work();
 	if (!x)

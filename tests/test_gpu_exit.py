@@ -2,6 +2,7 @@
 """A C program may exit while a GPU's stream has work: on the CUDA stand-in, and on lavapipe."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -21,7 +22,8 @@ OUTPUTS = {
     "cleanup": "3\n",
     "callback": "",
     "error": "",
-    "stuck": "item: the process is exiting, and the stream was stuck\n",
+    "stuck": ".* is closed to this stream, which stood still while the process was exiting .*\n",
+    "stuck on the host": "3\n",
 }
 
 
@@ -44,4 +46,5 @@ def environment(request, tmp_path):
 def test_an_exit_with_kernels_to_compile_keeps_its_status(environment, way):
     command = [BUILD / "tests/gpu_exit", way]
     result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
-    assert (result.returncode, result.stdout, result.stderr) == (EXIT_STATUS, OUTPUTS[way], "")
+    assert (result.returncode, result.stderr) == (EXIT_STATUS, "")
+    assert re.fullmatch(OUTPUTS[way], result.stdout)

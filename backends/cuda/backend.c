@@ -70,7 +70,7 @@ static lt_status find_gpu(const struct device *device, CUdevice *found)
 	CUresult result;
 	int count = 0;
 
-	TRY(gpu_check_not_inherited("open", device));
+	TRY(gpu_check_usable("open", device));
 	TRY(api_load(device->name, LIBRARY_DRIVER));
 	result = api.cuInit(0) ?: api.cuDeviceGetCount(&count);
 	if (result)

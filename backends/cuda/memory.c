@@ -70,7 +70,7 @@ static lt_status upload(const char *op, const struct device *device, void *to, c
 	struct cuda *cuda = cuda_of(device->gpu);
 	CUresult result;
 
-	TRY(gpu_check_not_inherited(op, device));
+	TRY(gpu_check_usable(op, device));
 	pthread_mutex_lock(&cuda->upload.lock);
 	result = IN_CONTEXT(cuda, upload_in_context(cuda, (uintptr_t)to, from, bytes));
 	pthread_mutex_unlock(&cuda->upload.lock);
@@ -89,7 +89,7 @@ static lt_status download(const char *op, const struct device *device, void *to,
 	struct cuda *cuda = cuda_of(device->gpu);
 	CUresult result;
 
-	TRY(gpu_check_not_inherited(op, device));
+	TRY(gpu_check_usable(op, device));
 	if (bytes < LONG_COPY_BYTES)
 		return cuda_check(op, device,
 				  IN_CONTEXT(cuda, download_on(cuda->compute, to, from, bytes)));
@@ -107,7 +107,7 @@ static lt_status synchronize(const char *op, const struct device *device)
 {
 	struct cuda *cuda = cuda_of(device->gpu);
 
-	TRY(gpu_check_not_inherited(op, device));
+	TRY(gpu_check_usable(op, device));
 	return cuda_check(op, device, IN_CONTEXT(cuda, api.cuStreamSynchronize(cuda->compute)));
 }
 
@@ -117,7 +117,7 @@ static bool settle(const struct device *device, bool everyones)
 	CUresult result;
 	struct job job;
 
-	if (gpu_is_inherited())
+	if (gpu_is_off_limits())
 		return true;
 	if (!everyones)
 		return !IN_CONTEXT(cuda, api.cuStreamSynchronize(cuda->compute));
@@ -133,7 +133,7 @@ static bool is_idle(const struct device *device)
 {
 	struct cuda *cuda = cuda_of(device->gpu);
 
-	return gpu_is_inherited() ||
+	return gpu_is_off_limits() ||
 	       IN_CONTEXT(cuda, api.cuStreamQuery(cuda->compute)) != CUDA_ERROR_NOT_READY;
 }
 
@@ -154,7 +154,7 @@ static bool is_on(const struct device *device, CUdeviceptr address)
 static lt_status check_range(const char *op, const struct device *device, const void *data,
 			     size_t bytes)
 {
-	TRY(gpu_check_not_inherited(op, device));
+	TRY(gpu_check_usable(op, device));
 	if (bytes &&
 	    (!is_on(device, (uintptr_t)data) || !is_on(device, (uintptr_t)data + bytes - 1)))
 		return fail(LT_ERR_DEVICE, "%s: the %zu bytes at %p are not in the memory of %s",
@@ -191,12 +191,12 @@ static CUresult register_once(struct cuda *cuda, lt_buffer *buffer)
 
 static bool try_to_pin(const struct device *device, lt_buffer *buffer)
 {
-	return !gpu_is_inherited() && !register_once(cuda_of(device->gpu), buffer);
+	return !gpu_is_off_limits() && !register_once(cuda_of(device->gpu), buffer);
 }
 
 static lt_status pin(const char *op, const struct device *device, lt_buffer *buffer)
 {
-	TRY(gpu_check_not_inherited(op, device));
+	TRY(gpu_check_usable(op, device));
 	return cuda_check(op, device, register_once(cuda_of(device->gpu), buffer));
 }
 

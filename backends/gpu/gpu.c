@@ -27,19 +27,29 @@ bool gpu_is_inherited(void)
 	return is_inherited;
 }
 
-lt_status gpu_check_not_inherited(const char *op, const struct device *device)
+bool gpu_is_off_limits(void)
+{
+	return is_inherited || exit_has_passed_thread();
+}
+
+lt_status gpu_check_usable(const char *op, const struct device *device)
 {
 	if (is_inherited)
 		return fail(LT_ERR_STATE,
 			    "%s: a forked child cannot use %s, since its parent had used a GPU "
 			    "(fork first, or exec)",
 			    op, device->name);
+	if (exit_has_passed_thread())
+		return fail(LT_ERR_STATE,
+			    "%s: %s is closed to this stream, which stood still while the process "
+			    "was exiting (synchronize it before the exit)",
+			    op, device->name);
 	return LT_OK;
 }
 
 lt_status job_start(struct job *job, const struct device *device, const char *op)
 {
-	TRY(gpu_check_not_inherited(op, device));
+	TRY(gpu_check_usable(op, device));
 	*job = (struct job){ device->gpu, op };
 	pthread_mutex_lock(&job->gpu->lock);
 	return LT_OK;
@@ -149,7 +159,7 @@ void gpu_free(struct storage *storage)
 {
 	struct job job;
 
-	if (is_inherited || job_start(&job, storage->device, "release"))
+	if (gpu_is_off_limits() || job_start(&job, storage->device, "release"))
 		return;
 	allocator_give(job.gpu, storage->owner);
 	job_end(&job, LT_OK);

@@ -79,7 +79,10 @@ void gpu_set_up(struct gpu *gpu);
 
 /* A GPU's driver does not survive fork(), and nor may its locks. */
 bool gpu_is_inherited(void);
-lt_status gpu_check_not_inherited(const char *op, const struct device *device);
+
+/* The calling thread can use no GPU if they are inherited, or if exit() has passed its stream. */
+bool gpu_is_off_limits(void);
+lt_status gpu_check_usable(const char *op, const struct device *device);
 
 lt_status job_start(struct job *job, const struct device *device, const char *op);
 lt_status job_end(struct job *job, lt_status status);

@@ -17,7 +17,7 @@ static void forget(const struct device *device, void *opaque)
 	struct sequence *sequence = opaque;
 	struct job job;
 
-	if (!gpu_is_inherited() && !job_start(&job, device, "graph_free")) {
+	if (!gpu_is_off_limits() && !job_start(&job, device, "graph_free")) {
 		if (sequence->recording)
 			job.gpu->driver->forget(job.gpu, sequence->recording);
 		job.scratch = sequence->scratch;

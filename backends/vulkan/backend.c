@@ -102,7 +102,7 @@ static lt_status vulkan_open(struct device *device)
 {
 	struct vulkan *vk;
 
-	TRY(gpu_check_not_inherited("open", device));
+	TRY(gpu_check_usable("open", device));
 	TRY(topology_load());
 	vk = calloc(1, sizeof(*vk));
 	if (!vk)

@@ -8,7 +8,7 @@ static lt_status upload(const char *op, const struct device *device, void *to, c
 {
 	struct vulkan *vk = vulkan_of(device->gpu);
 
-	TRY(gpu_check_not_inherited(op, device));
+	TRY(gpu_check_usable(op, device));
 	return bytes ? vulkan_check(op, vk, transfer_upload(vk, (uintptr_t)to, from, bytes)) :
 		       LT_OK;
 }
@@ -18,7 +18,7 @@ static lt_status download(const char *op, const struct device *device, void *to,
 {
 	struct vulkan *vk = vulkan_of(device->gpu);
 
-	TRY(gpu_check_not_inherited(op, device));
+	TRY(gpu_check_usable(op, device));
 	return bytes ? vulkan_check(op, vk, transfer_download(vk, to, (uintptr_t)from, bytes)) :
 		       LT_OK;
 }
@@ -27,7 +27,7 @@ static lt_status synchronize(const char *op, const struct device *device)
 {
 	struct vulkan *vk = vulkan_of(device->gpu);
 
-	TRY(gpu_check_not_inherited(op, device));
+	TRY(gpu_check_usable(op, device));
 	return vulkan_check(op, vk, queue_finish(vk));
 }
 
@@ -36,7 +36,7 @@ static bool settle(const struct device *device, bool everyones)
 {
 	struct job job;
 
-	if (gpu_is_inherited())
+	if (gpu_is_off_limits())
 		return true;
 	/* Another thread's call, which may be compiling a kernel, ends before the lock is had. */
 	if (everyones && !job_start(&job, device, "release"))
@@ -47,13 +47,13 @@ static bool settle(const struct device *device, bool everyones)
 
 static bool is_idle(const struct device *device)
 {
-	return gpu_is_inherited() || queue_is_idle(vulkan_of(device->gpu));
+	return gpu_is_off_limits() || queue_is_idle(vulkan_of(device->gpu));
 }
 
 static lt_status check_range(const char *op, const struct device *device, const void *data,
 			     size_t bytes)
 {
-	TRY(gpu_check_not_inherited(op, device));
+	TRY(gpu_check_usable(op, device));
 	if (bytes && !area_set_find(&vulkan_of(device->gpu)->slabs.all, (uintptr_t)data, bytes))
 		return fail(LT_ERR_DEVICE, "%s: the %zu bytes at %p are not in the memory of %s",
 			    op, bytes, data, device->name);
@@ -63,7 +63,7 @@ static lt_status check_range(const char *op, const struct device *device, const 
 /* A buffer that the driver does not take is staged, which is only slower. */
 static bool try_to_pin(const struct device *device, lt_buffer *buffer)
 {
-	if (gpu_is_inherited())
+	if (gpu_is_off_limits())
 		return false;
 	transfer_import(vulkan_of(device->gpu), buffer);
 	return true;
@@ -71,7 +71,7 @@ static bool try_to_pin(const struct device *device, lt_buffer *buffer)
 
 static lt_status pin(const char *op, const struct device *device, lt_buffer *buffer)
 {
-	return try_to_pin(device, buffer) ? LT_OK : gpu_check_not_inherited(op, device);
+	return try_to_pin(device, buffer) ? LT_OK : gpu_check_usable(op, device);
 }
 
 const struct own_memory vulkan_memory = {

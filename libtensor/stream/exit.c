@@ -2,7 +2,8 @@
 /*
  * A GPU's driver and compiler free their state in exit handlers, and crash if another thread is
  * still using it. So exit() first waits for the work that the streams have been given. A host
- * function may never return, so streams that make no progress are stopped instead.
+ * function may never return, so the exit passes streams that make no progress. Those go on with
+ * their work on the host, for which a later exit handler may wait, but can use no GPU again.
  */
 #include "stream/exit.h"
 
@@ -27,12 +28,18 @@ void exit_note_progress(void)
 		own_queue->gpu_jobs++;
 }
 
+bool exit_has_passed_thread(void)
+{
+	return own_queue && own_queue->is_passed_by_exit;
+}
+
 /* `ends` holds the number of works that each queue had been given when the exit began. */
 static bool is_unfinished(unsigned number, const uint64_t *ends)
 {
 	const struct queue *queue = queues[number];
 
-	return queue && queue != own_queue && queue->state == OPEN && queue->done < ends[number];
+	return queue && queue != own_queue && queue->state == OPEN && !queue->is_passed_by_exit &&
+	       queue->done < ends[number];
 }
 
 /* Returns a number that changes whenever an unfinished queue gets on, or 0 if there is none. */
@@ -76,7 +83,9 @@ static void finish_streams(void)
 			continue;
 		for (unsigned number = 1; number < MAX_QUEUES; number++)
 			if (is_unfinished(number, ends))
-				queues[number]->state = STOPPED_BY_EXIT;
+				queues[number]->is_passed_by_exit = true;
+		/* One of them may have just begun a call. */
+		wait_for_gpus();
 	}
 }
 

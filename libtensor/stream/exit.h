@@ -16,4 +16,7 @@ void exit_renew_handler(void);
 /* Tells an exit that the calling thread, if it is a stream's, is still getting on with its work. */
 void exit_note_progress(void);
 
+/* Returns true on the thread of a stream that exit() no longer waits for. It may use no GPU. */
+bool exit_has_passed_thread(void);
+
 #endif

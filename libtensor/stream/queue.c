@@ -5,7 +5,6 @@
  */
 #include <sched.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "core/error.h"
 #include "core/recycle.h"
@@ -86,21 +85,10 @@ unsigned queue_number(const lt_stream *stream)
 	return stream->queue ? stream->queue->number : 0;
 }
 
-/* The thread of a queue that an exit has stopped waits here for the process to end. */
-static void park_if_stopped(void)
-{
-	while (own_queue && own_queue->state == STOPPED_BY_EXIT)
-		pause();
-}
-
 lt_status queue_check_open(const char *op, const struct queue *queue)
 {
 	if (likely(queue->state == OPEN))
 		return LT_OK;
-	park_if_stopped();
-	if (queue->state == STOPPED_BY_EXIT)
-		return fail(LT_ERR_STATE, "%s: the process is exiting, and the stream was stuck",
-			    op);
 	return fail(LT_ERR_STATE, "%s: %s", op,
 		    queue->state == CLOSED ?
 			    "the stream has been freed" :
@@ -117,7 +105,7 @@ lt_status fence_wait(const char *op, uint64_t fence, int64_t deadline_ns)
 		uint32_t seen = doorbell_count(&queue->progressed);
 		uint64_t awaited = queue->awaited;
 
-		if (queue->state == LEFT_IN_PARENT || queue->state == STOPPED_BY_EXIT)
+		if (queue->state == LEFT_IN_PARENT)
 			return queue_check_open(op, queue);
 		if (queue == own_queue)
 			return fail(LT_ERR_STATE, "%s: a callback cannot wait for its own stream",
@@ -206,7 +194,6 @@ static void run_slot(struct queue *queue, const struct slot *slot)
 
 	for (int i = 0; i < slot->waits.count; i++)
 		fence_wait(work->op, slot->waits.fences[i], NO_DEADLINE);
-	park_if_stopped();
 	fesetmode(&slot->float_mode);
 	failure = work_run_queued(work, queue->stream.device);
 	if (failure && !atomic_compare_exchange_strong(&queue->failure, &none, failure))

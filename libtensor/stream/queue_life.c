@@ -92,6 +92,7 @@ lt_stream *lt_stream_new(const char *device, const lt_stream_options *options)
 		queue->has_own_cores = known.core_count;
 		queue->cores = cores;
 		queue->completion_fd = -1;
+		queue->is_passed_by_exit = false;
 		error = thread_start(&queue->thread, queue_serve, queue);
 		queue->state = error ? CLOSED : OPEN;
 	}

@@ -23,7 +23,8 @@ struct slot {
 struct queue {
 	lt_stream stream;
 	unsigned number;
-	enum { CLOSED, OPEN, LEFT_IN_PARENT, STOPPED_BY_EXIT } _Atomic state;
+	enum { CLOSED, OPEN, LEFT_IN_PARENT } _Atomic state;
+	atomic_bool is_passed_by_exit; /* see exit_has_passed_thread() */
 	uint64_t capacity;
 	_Atomic uint64_t opened_at;
 	struct slot *slots;
@@ -37,9 +38,8 @@ struct queue {
 	atomic_size_t queued_bytes;
 	APART struct doorbell posted;
 	APART _Atomic uint64_t done;
-	_Atomic uint64_t
-		gpu_jobs;	  /* counts its thread's calls on a GPU, of which a work has many */
-	_Atomic uint64_t awaited; /* the least serial that someone waits for */
+	_Atomic uint64_t gpu_jobs; /* its thread's calls on a GPU; a work has many */
+	_Atomic uint64_t awaited;  /* the least serial that someone waits for */
 	struct doorbell progressed;
 };
 
