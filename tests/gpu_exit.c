@@ -44,6 +44,11 @@ static void exit_now(lt_status status, const char *message, void *unused)
 	exit(EXIT_STATUS);
 }
 
+static void repeat_for_ever(lt_status status, const char *message, void *unused)
+{
+	lt_stream_on_complete(stream, repeat_for_ever, NULL);
+}
+
 static void *exit_from_thread(void *unused)
 {
 	exit(EXIT_STATUS);
@@ -93,6 +98,8 @@ int main(int argc, char **argv)
 		lt_stream_on_complete(stream, print_done, NULL);
 	if (!strcmp(way, "thread") && !pthread_create(&thread, NULL, exit_from_thread, NULL))
 		pthread_join(thread, NULL);
+	if (!strcmp(way, "endless"))
+		lt_stream_on_complete(stream, repeat_for_ever, NULL);
 	if (!strcmp(way, "callback")) {
 		lt_stream_on_complete(stream, exit_now, NULL);
 		queue_work();

@@ -21,6 +21,7 @@ OUTPUTS = {
     "thread": "done\n",
     "cleanup": "3\n",
     "callback": "",
+    "endless": "",
     "error": "",
     "stuck": ".* is closed to this stream, which stood still while the process was exiting .*\n",
     "stuck on the host": "3\n",

@@ -14,6 +14,7 @@
 
 #define PATIENCE_NS 500000000
 #define POLL_MICROSECONDS 500
+#define MAX_ROUNDS 3
 
 /* glibc runs these functions when the thread ends, or calls exit(), before any exit handler. */
 int __cxa_thread_atexit_impl(void (*function)(void *argument), void *argument, void *library);
@@ -21,6 +22,9 @@ extern void *__dso_handle;
 
 static const struct device *gpus[2 * MAX_GPUS];
 static atomic_size_t gpu_count;
+
+/* These queues were still being given work after the last round, so later handlers skip them. */
+static atomic_bool is_endless[MAX_QUEUES];
 
 void exit_note_progress(void)
 {
@@ -33,13 +37,13 @@ bool exit_has_passed_thread(void)
 	return own_queue && own_queue->is_passed_by_exit;
 }
 
-/* `ends` holds the number of works that each queue had been given when the exit began. */
+/* `ends` holds the number of works that each queue had been given when the round began. */
 static bool is_unfinished(unsigned number, const uint64_t *ends)
 {
 	const struct queue *queue = queues[number];
 
 	return queue && queue != own_queue && queue->state == OPEN && !queue->is_passed_by_exit &&
-	       queue->done < ends[number];
+	       !is_endless[number] && queue->done < ends[number];
 }
 
 /* Returns a number that changes whenever an unfinished queue gets on, or 0 if there is none. */
@@ -69,12 +73,14 @@ static void wait_for_gpus(void)
 		gpus[i]->backend->memory->settle(gpus[i], true);
 }
 
-static void finish_streams(void)
+static void note_ends(uint64_t *ends)
 {
-	uint64_t ends[MAX_QUEUES] = { 0 };
-
 	for (unsigned number = 1; number < MAX_QUEUES && queues[number]; number++)
 		ends[number] = queues[number]->claimed;
+}
+
+static void wait_for_ends(const uint64_t *ends)
+{
 	for (uint64_t seen; (seen = progress(ends));) {
 		if (changes_soon(ends, seen))
 			continue;
@@ -87,6 +93,21 @@ static void finish_streams(void)
 		/* One of them may have just begun a call. */
 		wait_for_gpus();
 	}
+}
+
+/* Callbacks and other threads may add work meanwhile, so the wait is repeated a few times. */
+static void finish_streams(void)
+{
+	uint64_t ends[MAX_QUEUES] = { 0 };
+
+	note_ends(ends);
+	for (int round = 0; round < MAX_ROUNDS; round++) {
+		wait_for_ends(ends);
+		note_ends(ends);
+	}
+	for (unsigned number = 1; number < MAX_QUEUES; number++)
+		if (is_unfinished(number, ends))
+			is_endless[number] = true;
 }
 
 /* The newest handler runs first. If there is no memory for it, an earlier one still runs. */
