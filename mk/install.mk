@@ -89,7 +89,7 @@ install-driver:
 	install -D -m 644 -t '$(DESTDIR)$(UDEV_RULES_DIR)' udev/60-tensormem.rules
 	install -D -m 644 udev/tensormem.sysusers '$(DESTDIR)$(SYSUSERS_DIR)/tensormem.conf'
 	install -D -m 644 -t '$(dkms_folder)' Kbuild LICENSE
-	install -D -m 644 -t '$(dkms_folder)/kmod' $(wildcard kmod/*.[ch])
+	install -D -m 644 -t '$(dkms_folder)/kmod' $(filter-out kmod/test_%,$(wildcard kmod/*.[ch]))
 	install -D -m 644 -t '$(dkms_folder)/uapi' uapi/tensormem.h
 	sed -e 's/@VERSION@/$(VERSION)/' dkms.conf | \
 		install -m 644 /dev/stdin '$(dkms_folder)/dkms.conf'

@@ -12,7 +12,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 LIBRARIES = Path(os.environ.get("BUILD", ROOT / "build")).resolve() / "lib"
 CC = shlex.split(os.environ.get("CC", "cc"))
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 FLAGS = ["-O1", "-Wall", "-Wextra", "-Wno-unused-parameter", "-Werror", f"-I{ROOT}/uapi"]
 FLAGS += [f"-I{folder}" for folder in ROOT.glob("*/include")]
 # A block that is no whole program leaves these out.

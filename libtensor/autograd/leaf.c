@@ -282,7 +282,7 @@ lt_status lt_set_grad_hook(lt_tensor *x, lt_grad_hook *hook, void *context)
 static lt_status replace_grad(const char *op, lt_tensor *x, const lt_tensor *grad, bool may_share)
 {
 	struct node *leaf = leaf_of(op, x);
-	lt_tensor *new = NULL;
+	lt_tensor *kept = NULL;
 
 	if (!leaf || FAILED_OPTIONAL(op, grad))
 		return failed();
@@ -290,12 +290,12 @@ static lt_status replace_grad(const char *op, lt_tensor *x, const lt_tensor *gra
 		if (!shape_equal(&grad->view->shape, &leaf->shape))
 			return fail(LT_ERR_SHAPE, "%s: `grad` is %s, and the leaf `x` %s", op,
 				    SHAPE_TEXT(&grad->view->shape), SHAPE_TEXT(&leaf->shape));
-		new = may_share &&can_hold(leaf, grad->view) ? lt_keep(tensor_new(grad->view)) :
-							       own_copy(op, leaf, grad);
-		if (!new)
+		kept = may_share && can_hold(leaf, grad->view) ? lt_keep(tensor_new(grad->view)) :
+								 own_copy(op, leaf, grad);
+		if (!kept)
 			return failed();
 	}
-	store_grad(leaf, new);
+	store_grad(leaf, kept);
 	return LT_OK;
 }
 
