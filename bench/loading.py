@@ -6,7 +6,6 @@ from __future__ import annotations
 import hashlib
 import importlib
 import multiprocessing
-import re
 import statistics
 import tempfile
 import time
@@ -14,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from growth import peak_mib
 from record import Record
 
 NAME = "load 1 GiB of safetensors"
@@ -48,13 +48,13 @@ def take_turn(contestant: str, path: Path) -> Turn:
     start = time.perf_counter()
     tensors = load(path)
     seconds = time.perf_counter() - start
-    (peak_kib,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    peak_gib = peak_mib() / 1024
     digest = hashlib.sha256()
     for name in sorted(tensors):
         view = memoryview(tensors[name])
         digest.update(f"{name} {view.format} {view.shape}".encode())
         digest.update(view)
-    return Turn(seconds, int(peak_kib) / 2**20, digest.hexdigest())
+    return Turn(seconds, peak_gib, digest.hexdigest())
 
 
 def measure(rounds: int) -> tuple[Record, str]:

@@ -4,27 +4,9 @@
 #include <semaphore.h>
 #include <unistd.h>
 
-#include "support.h"
+#include "held_stream.h"
 
-static sem_t gate;
 static int checks;
-
-static void wait_at_gate(lt_status status, const char *message, void *context)
-{
-	sem_wait(&gate);
-}
-
-/* It becomes the current stream, and runs nothing until the gate is opened. */
-static lt_stream *held_stream(size_t capacity)
-{
-	lt_stream *stream = lt_stream_new(tested_device(), LT_STREAM(.capacity = capacity));
-
-	sem_init(&gate, 0, 0);
-	checks = 0;
-	assert_ok(lt_use_stream(stream));
-	assert_ok(lt_stream_on_complete(stream, wait_at_gate, NULL));
-	return stream;
-}
 
 static bool interrupt(void)
 {
@@ -43,7 +25,7 @@ static bool open_gate_at_second_check(void)
 TEST(each_kind_of_wait_ends_and_the_work_goes_on)
 {
 	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(1), 1);
-	lt_stream *stream = held_stream(3);
+	lt_stream *stream = held_stream(LT_STREAM(.capacity = 3));
 	lt_event event;
 	float value;
 
@@ -67,9 +49,10 @@ TEST(each_kind_of_wait_ends_and_the_work_goes_on)
 TEST(a_check_that_returns_false_leaves_the_wait_to_go_on)
 {
 	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(1), 1);
-	lt_stream *stream = held_stream(0);
+	lt_stream *stream = held_stream(NULL);
 
 	assert_ok(lt_add_(x, lt_float(1)));
+	checks = 0;
 	lt_set_interrupt_check(open_gate_at_second_check);
 	assert_values(x, 2);
 	lt_set_interrupt_check(NULL);
@@ -86,7 +69,7 @@ static void *open_gate_later(void *unused)
 
 static lt_status call_behind_gate(lt_status (*call)(void *), void *argument)
 {
-	lt_stream *stream = held_stream(1);
+	lt_stream *stream = held_stream(LT_STREAM(.capacity = 1));
 	pthread_t opener;
 	lt_status status;
 

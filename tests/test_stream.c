@@ -11,25 +11,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "held_stream.h"
 #include "random_program.h"
-
-static sem_t gate;
-
-static void wait_at_gate(lt_status status, const char *message, void *context)
-{
-	sem_wait(&gate);
-}
-
-/* It becomes the current stream, and runs nothing until the gate is opened. */
-static lt_stream *held_stream(const lt_stream_options *options)
-{
-	lt_stream *stream = lt_stream_new(tested_device(), options);
-
-	sem_init(&gate, 0, 0);
-	assert_ok(lt_use_stream(stream));
-	assert_ok(lt_stream_on_complete(stream, wait_at_gate, NULL));
-	return stream;
-}
 
 static lt_tensor *failing_take(const lt_tensor *x)
 {

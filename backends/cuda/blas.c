@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "core/error.h"
+#include "core/hash.h"
 #include "cuda/context.h"
 #include "gpu/commands.h"
-#include "gpu/hash.h"
 
 #define WORKSPACE_BYTES (32 * MiB) /* what NVIDIA advises for Hopper */
 #define PLANS 1024

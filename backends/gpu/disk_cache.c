@@ -11,7 +11,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "gpu/hash.h"
+#include "core/hash.h"
 
 #define MAX_BINARY_BYTES (64 * MiB)
 #define TEMPORARY_SUFFIX ".XXXXXX"

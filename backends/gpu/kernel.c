@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "core/error.h"
+#include "core/hash.h"
 #include "gpu/disk_cache.h"
-#include "gpu/hash.h"
 #include "gpu/source.h"
 #include "stream/exit.h"
 

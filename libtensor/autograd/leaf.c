@@ -221,14 +221,21 @@ bool lt_has_grad(const lt_tensor *x)
 	       node_of(x)->rule == RULE_LEAF && node_of(x)->grad;
 }
 
-static lt_tensor *view_of_grad(struct node *leaf)
+lt_tensor *retain_grad(struct node *leaf)
 {
-	lt_tensor *grad, *view;
+	lt_tensor *grad;
 
 	/* Another thread's backward pass may be replacing it. */
 	pthread_mutex_lock(&leaf->grad_lock);
 	grad = leaf->grad ? lt_retain(leaf->grad) : NULL;
 	pthread_mutex_unlock(&leaf->grad_lock);
+	return grad;
+}
+
+static lt_tensor *view_of_grad(struct node *leaf)
+{
+	lt_tensor *grad = retain_grad(leaf), *view;
+
 	if (!grad)
 		return fail_null(LT_ERR_STATE, "grad: no backward pass has reached `x`");
 	view = tensor_new(grad->view);

@@ -7,6 +7,7 @@
 
 #include "autograd/optimizer.h"
 #include "autograd/tape.h"
+#include "core/hash.h"
 #include "core/util.h"
 #include "ops/map.h"
 #include "stream/work.h"
@@ -16,28 +17,17 @@ static const char op[] = "optimizer_step";
 /* The rows of a group's rates: the numbers that change from step to step. */
 enum { RATE, CORRECTION, KEPT_VALUE, RATE_COUNT };
 
-/* The FNV-1a hash of the options that are constants in a step's programs. */
+/* A hash of the options that are constants in a step's programs. */
 static uint64_t stamp_of(const struct settings *settings)
 {
-	const unsigned char *byte = (const void *)&settings->options[OPTION_LEARNING_RATE + 1];
-	uint64_t hash = 0xcbf29ce484222325;
+	const int first = OPTION_LEARNING_RATE + 1;
 
-	while (byte < (const unsigned char *)&settings->options[OPTION_COUNT])
-		hash = (hash ^ *byte++) * 0x100000001b3;
-	return hash;
+	return hash_bytes(&settings->options[first], (OPTION_COUNT - first) * sizeof(double));
 }
 
-/* Returns NULL if there is none. Another thread may replace the leaf's gradient at any time. */
 static lt_tensor *retained_grad(const lt_tensor *x)
 {
-	lt_tensor *grad;
-
-	if (!lt_has_grad(x))
-		return NULL;
-	pthread_mutex_lock(&node_of(x)->grad_lock);
-	grad = node_of(x)->grad ? lt_retain(node_of(x)->grad) : NULL;
-	pthread_mutex_unlock(&node_of(x)->grad_lock);
-	return grad;
+	return lt_has_grad(x) ? retain_grad(node_of(x)) : NULL;
 }
 
 /* A gradient from before a capture is read where it lies, so it must still be the parameter's. */
@@ -131,7 +121,7 @@ static lt_status prepare_rates(lt_optimizer *optimizer, struct group *group)
 	TRY(map_take_late(&map, &(struct late){ &optimizer->source, wide, 1, stamp_of(settings) },
 			  device));
 	next = ADD(map_load(&map, group->steps->view, LT_I64), map_cast(map_u64(&map, 1), LT_I64));
-	rate = map_late(&map, 0, wide);
+	rate = map_late(&map, wide);
 	steps = map_cast(next, wide);
 	one = map_real(&map, 1, wide);
 	if (settings->algorithm == ALGORITHM_SGD) {

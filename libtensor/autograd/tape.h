@@ -102,6 +102,9 @@ bool is_private(const lt_tensor *grad);
 /* The leaf's node, or an error that says why `x` is no leaf. */
 struct node *leaf_of(const char *op, const lt_tensor *x);
 
+/* The leaf's gradient, for the caller to release; NULL if it has none. */
+lt_tensor *retain_grad(struct node *leaf);
+
 /*
  * Gives the leaf a pass's whole gradient, and calls its hook. It takes over `*grad`, which has the
  * leaf's shape and device. It may leave a tensor there, for add_hooked_to_leaf() to add when the

@@ -120,26 +120,21 @@ struct reg map_load(struct map *map, const struct view *view, lt_dtype dtype)
 
 lt_status map_take_late(struct map *map, const struct late *late, struct device *device)
 {
-	map->late_views[0].storage = NULL;
+	map->late_view.storage = NULL;
 	if (thread_recorder && !is_fake(device))
 		return thread_recorder->late(thread_recorder, map->op, late, device,
-					     map->late_views);
-	late->source->next(late->source, late->argument, map->late_values);
+					     &map->late_view);
+	late->source->next(late->source, late->argument, &map->late_value);
 	return LT_OK;
 }
 
-struct reg map_late(struct map *map, int number, lt_dtype dtype)
+struct reg map_late(struct map *map, lt_dtype dtype)
 {
-	struct view *views = map->late_views;
-	const union scalar *value = &map->late_values[number];
-
-	if (!views->storage)
-		return dtype == LT_F32 ? map_real(map, value->late_f32, dtype) :
-					 constant(map, dtype, *value);
-	views[number] =
-		(struct view){ views->storage,
-			       views->offset + number * (int64_t)sizeof(union scalar), dtype };
-	return map_load(map, &views[number], dtype);
+	if (!map->late_view.storage)
+		return dtype == LT_F32 ? map_real(map, map->late_value.late_f32, dtype) :
+					 constant(map, dtype, map->late_value);
+	map->late_view.dtype = dtype;
+	return map_load(map, &map->late_view, dtype);
 }
 
 /* Points the command at the program and its inputs; those that must broadcast are put in `room`. */

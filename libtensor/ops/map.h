@@ -13,9 +13,9 @@ struct map {
 	int input_count;
 	bool overflowed;
 
-	/* The late values: known already, unless the map is being captured. */
-	union scalar late_values[MAX_LATE_VALUES];
-	struct view late_views[MAX_LATE_VALUES];
+	/* The late value: known already, unless the map is being captured. */
+	union scalar late_value;
+	struct view late_view;
 };
 
 struct reg {
@@ -43,11 +43,11 @@ struct reg map_u64(struct map *map, uint64_t value);
 struct reg map_position(struct map *map);
 
 /*
- * Takes numbers that a graph must take anew at each run; then gives one, which its source has put
+ * Takes a number that a graph must take anew at each run; then gives it. Its source has put it
  * in the member for `dtype`: u64, f32 or f64.
  */
 lt_status map_take_late(struct map *map, const struct late *late, struct device *device);
-struct reg map_late(struct map *map, int number, lt_dtype dtype);
+struct reg map_late(struct map *map, lt_dtype dtype);
 
 struct reg map_cast(struct reg value, lt_dtype dtype);
 struct reg map_apply(enum opcode op, const struct reg *operands);

@@ -48,7 +48,7 @@ static lt_status draw(struct map *map, const char *op, lt_generator *generator,
 	map_start(map, op);
 	TRY(map_take_late(map, &(struct late){ &generator->source, view_numel(result->view), 1 },
 			  device_of(result)));
-	*bits = THREEFRY(ADD(map_position(map), map_late(map, 0, LT_U64)),
+	*bits = THREEFRY(ADD(map_position(map), map_late(map, LT_U64)),
 			 map_u64(map, generator->key));
 	return LT_OK;
 }

@@ -118,7 +118,7 @@ static lt_status download(const char *op, const struct view *target, const struc
 static bool caller_waits(const struct view *target, const struct view *source)
 {
 	return own_memory_of(source->storage->device) && !thread_recorder &&
-	       (!queued_stream_for(NULL) || !target->storage->references);
+	       (!queued_stream_for(NULL) || is_borrowed(target->storage));
 }
 
 lt_status transfer(const char *op, const struct view *target, const struct view *source)

@@ -5,8 +5,6 @@
 
 #include "stream/device.h"
 
-#define MAX_LATE_VALUES 1
-
 struct late;
 
 /* Something that a graph keeps alive, because its runs take numbers from it. */
@@ -28,7 +26,7 @@ static inline void late_source_release(struct late_source *source)
 struct late {
 	struct late_source *source;
 	int64_t argument;
-	int count;	/* 0 if the source is only to check each run */
+	int count;	/* 1, or 0 if the source is only to check each run */
 	uint64_t stamp; /* for the source's check */
 };
 

@@ -17,6 +17,12 @@ void forget_current_stream(const lt_stream *stream);
 lt_status device_synchronize(const char *op, const struct device *device);
 void device_settle(const struct device *device);
 
+/* Such storage is the caller's own memory, and lasts only for the call. */
+static inline bool is_borrowed(const struct storage *storage)
+{
+	return !atomic_load_explicit(&storage->references, memory_order_relaxed);
+}
+
 /* Captures, queues or runs it. With empty outputs there is nothing to do. */
 lt_status submit(const struct command *command);
 

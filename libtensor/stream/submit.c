@@ -153,12 +153,6 @@ static const void *keep_command(const void *subject, void *room)
 	return kept;
 }
 
-/* Such storage is the caller's own memory, and lasts only for the call. */
-static bool is_borrowed(const struct storage *storage)
-{
-	return !atomic_load_explicit(&storage->references, memory_order_relaxed);
-}
-
 static lt_stream *stream_for(const struct command *command)
 {
 	const struct storage *target = command->out[0]->storage;

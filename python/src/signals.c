@@ -2,8 +2,7 @@
 /* Letting Python's signal handlers run while the library waits, so that Ctrl-C ends the wait. */
 #include "signals.h"
 
-#include <pthread.h>
-
+#include "core/thread.h"
 #include "debts.h"
 
 static bool was_ended_by_ctrl_c;
@@ -55,7 +54,7 @@ static void free_stream_in_background(lt_stream *stream)
 	pthread_t thread;
 
 	/* Without a thread the stream still finishes its work, but is never freed. */
-	if (!pthread_create(&thread, NULL, free_stream_on_thread, stream))
+	if (!thread_start(&thread, free_stream_on_thread, stream))
 		pthread_detach(thread);
 }
 

@@ -48,6 +48,11 @@ def on_cpu():
 
 
 @pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
 def run_python():
     """Runs a program in a new interpreter. It must end well and quietly; its output comes back."""
 

@@ -27,11 +27,6 @@ LAYOUTS = [
 ]
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 class Versioned:
     """A producer that is no Tensor, since Debian's NumPy and PyTorch predate DLPack 1."""
 

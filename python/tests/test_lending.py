@@ -14,11 +14,6 @@ pytestmark = pytest.mark.usefixtures("on_cpu")
 READ_ONLY, IS_COPIED = 1, 2
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 def loan_of(x, **options):
     """The flags of a DLPack 1 loan, and whether it lies in the tensor's own memory."""
     capsule = x.__dlpack__(max_version=(1, 0), **options)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A quick hash, for tables and for telling a damaged file. */
-#ifndef LT_BACKENDS_GPU_HASH_H
-#define LT_BACKENDS_GPU_HASH_H
+#ifndef LT_CORE_HASH_H
+#define LT_CORE_HASH_H
 
 #include <stdint.h>
 #include <string.h>
