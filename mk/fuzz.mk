@@ -8,7 +8,7 @@ FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_SECONDS ?= 600
 
 fuzzed = $(patsubst %.c,$(FUZZ)/obj/%.o,$(1))
-PARSER_SOURCES := $(wildcard libtensor/io/*.c) $(addprefix libtensor/core/,error.c shape.c)
+PARSER_SOURCES := $(wildcard libtensor/formats/*.c) $(addprefix libtensor/core/,error.c shape.c)
 
 $(FUZZ)/obj/%.o: %.c mk/fuzz.mk
 	@mkdir -p $(@D)

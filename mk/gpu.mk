@@ -6,7 +6,7 @@ STAND_IN := $(BUILD)/stand-in/libcuda.so.1
 HAS_LIBTCC = $(shell $(CC) -E -include libtcc.h -x c /dev/null >/dev/null 2>&1 && echo yes)
 
 # Never instrumented: it switches stacks, and runs code that was compiled in memory.
-$(STAND_IN): $(wildcard tests/cuda/*.[ch] tests/cuda/*.kernel) backends/cuda/api.def backends/cuda/abi.h
+$(STAND_IN): $(wildcard $(addprefix tests/backends/cuda/,*.[ch] *.kernel)) backends/cuda/api.def backends/cuda/abi.h
 	@mkdir -p $(@D)
 	$(call quiet,CC)$(CC) -O2 -g $(PUBLIC_FLAGS) -Ibackends -fPIC -fvisibility=hidden -shared -o $@ \
 		$(filter %.c,$^) -ltcc -lm -pthread \
@@ -14,7 +14,7 @@ $(STAND_IN): $(wildcard tests/cuda/*.[ch] tests/cuda/*.kernel) backends/cuda/api
 	@ln -sf $(@F) $(@D)/libnvrtc.so.13
 	@ln -sf $(@F) $(@D)/libcublasLt.so.13
 
-$(BUILD)/tests/gpu_exit: tests/gpu_exit.c $(SHARED_LIBRARY)
+$(BUILD)/tests/gpu_exit: tests/backends/gpu/gpu_exit.c $(SHARED_LIBRARY)
 	$(call link_program)
 test-build: $(BUILD)/tests/gpu_exit
 
@@ -28,7 +28,6 @@ in_kit = LD_LIBRARY_PATH='$(abspath $(KIT))/lib'$${LD_LIBRARY_PATH:+:$$LD_LIBRAR
 stand-in:
 	@$(if $(HAS_LIBTCC),$(MAKE) $(STAND_IN),:)
 test-build: stand-in
-PYTEST_PATHS += $(wildcard tests/cuda/test_*.py)
 
 gpu-kit:
 	$(call set_up,gpu-kit)
@@ -51,4 +50,4 @@ test-gpu-faults: $(STAND_IN) $(BUILD)/tests/gpu_faults
 # Compiles every kernel that `make test` has left in the stand-in's cache.
 test-nvrtc:
 	@BUILD=$(BUILD) EVERY_KERNEL=1 $(SYSTEM_PYTHON) -B -m pytest -q -p no:cacheprovider \
-		tests/cuda/test_toolkit.py
+		tests/backends/cuda/test_toolkit.py

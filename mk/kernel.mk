@@ -35,9 +35,9 @@ $(GUEST)/%: tests/kernel/%.c $(GUEST_SUPPORT)
 $(GUEST)/test_abi_32: tests/kernel/test_abi.c $(GUEST_SUPPORT)
 	$(call link_selftest,-m32 -D_FILE_OFFSET_BITS=64)
 
-$(GUEST)/library_%: tests/kernel/library_%.c tests/support.c tests/system.c $(wildcard tests/*.h) \
+$(GUEST)/library_%: tests/kernel/library_%.c tests/support/support.c tests/support/system.c $(wildcard tests/support/*.h) \
 		$(GUEST_SUPPORT) $(SHARED_LIBRARY)
-	$(call link_program,-Iuapi $(shell $(PKG_CONFIG) --cflags --libs cmocka liburing libdrm))
+	$(call link_program,-Iuapi $(TEST_FLAGS) $(shell $(PKG_CONFIG) --cflags --libs cmocka liburing libdrm))
 
 .PHONY: module guest-programs test-kernel
 module:

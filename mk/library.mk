@@ -14,6 +14,7 @@ quiet = $(if $(V),,@printf '  %-4s %s\n' $(1) $@;)
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	-Wno-missing-field-initializers -Wno-unused-parameter $(if $(WERROR),-Werror)
 PUBLIC_FLAGS := -std=gnu11 -D_GNU_SOURCE -Ilibtensor/include $(WARNINGS)
+TEST_FLAGS := -iquote tests/support
 # A contracted multiply and add would make a result depend on what the compiler could see.
 LIBRARY_FLAGS = $(PUBLIC_FLAGS) -Ilibtensor -Ibackends -Iuapi -fPIC -fvisibility=hidden -pthread \
 	-fno-semantic-interposition -ffp-contract=off -fno-math-errno $(shell $(PKG_CONFIG) --cflags $(REQUIRES))
@@ -39,8 +40,8 @@ LEFT_OUT := $(if $(VULKAN),$(NO_VULKAN),$(filter-out $(NO_VULKAN),$(wildcard bac
 # MPI= builds as if Open MPI were missing.
 MPI := $(shell $(PKG_CONFIG) --exists ompi-c 2>/dev/null && echo yes)
 
-LIBRARY_SOURCES := $(filter-out $(LEFT_OUT),$(wildcard libtensor/*/*.c backends/*/*.c))
-KERNEL_SOURCES := $(wildcard backends/cpu/kernels/*.c)
+KERNEL_SOURCES := $(wildcard backends/cpu/ukernels/*/*.c)
+LIBRARY_SOURCES := $(filter-out $(LEFT_OUT),$(wildcard $(foreach top,libtensor backends,$(top)/*/*.c $(top)/*/*/*.c)))
 LIBRARY_OBJECTS := $(foreach isa,$(ISAS),$(KERNEL_SOURCES:%.c=$(BUILD)/obj/%.$(isa).o)) \
 	$(LIBRARY_SOURCES:%.c=$(BUILD)/obj/%.o)
 

@@ -34,6 +34,7 @@ lint-tidy: $(TIDY_TARGETS)
 $(TIDY_TARGETS): tidy/%:
 	@CC='$(CC)' tools/tidy.sh $* $(LIBRARY_FLAGS) \
 		$(if $(filter mpi/% tests/mpi/% %_mpi.c,$*),$(MPI_FLAGS)) \
+		$(if $(filter tests/%,$*),$(TEST_FLAGS)) \
 		$(if $(filter python/%,$*),$(PYTHON_FLAGS)) \
 		$(if $(filter tests/kernel/%,$*),$(GUEST_FLAGS)) \
 		$(if $(filter $*,$(KERNEL_SOURCES)),$(KERNEL_TIDY_FLAGS))

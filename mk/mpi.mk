@@ -30,14 +30,13 @@ $(BUILD)/bin/fashion_mnist_mpi: $(MAIN_JOB_MPI_SOURCES) $(MPI_LIBRARY)
 
 # These lie a folder deeper than other programs.
 $(MPI_TESTS): $(BUILD)/tests/mpi/%: tests/mpi/%.c mpi/share.h $(BUILD)/tests/support.o $(MPI_LIBRARY)
-	$(call link_with_mpi,cmocka) -Wl,-rpath,'$$ORIGIN/../../lib'
+	$(call link_with_mpi,cmocka) $(TEST_FLAGS) -Wl,-rpath,'$$ORIGIN/../../lib'
 
 .PHONY: mpi mpi-tests install-mpi uninstall-mpi
 mpi: $(if $(MPI),$(MPI_LIBRARY) $(BUILD)/bin/fashion_mnist_mpi)
 mpi-tests: $(if $(MPI),$(MPI_TESTS))
 all: mpi
 test-build: mpi-tests
-PYTEST_PATHS += tests/mpi/test_ranks.py
 
 install: $(if $(MPI),install-mpi)
 install-mpi: $(MPI_LIBRARY)

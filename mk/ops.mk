@@ -1,15 +1,15 @@
 # SPDX-License-Identifier: MIT
 # What is made from the op table: its reference page, and the exhaustive check of its bounds.
 
-OP_TABLE := libtensor/stream/ops.def
+OP_TABLE := libtensor/command/ops.def
 FUNCTIONS ?= exp log tanh erf sigmoid gelu silu
 
 $(BUILD)/tools/op_reference: tools/op_reference.c $(OP_TABLE)
 	@mkdir -p $(@D)
 	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(LDFLAGS) -o $@ $<
 
-$(BUILD)/tests/sweep: tests/sweep.c tests/op_table.h $(OP_TABLE) $(SHARED_LIBRARY)
-	$(call link_program)
+$(BUILD)/tests/sweep: tests/ops/elementwise/sweep.c tests/support/op_table.h $(OP_TABLE) $(SHARED_LIBRARY)
+	$(call link_program,$(TEST_FLAGS))
 
 .PHONY: docs sweep
 docs: $(BUILD)/tools/op_reference

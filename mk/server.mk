@@ -19,7 +19,6 @@ $(BUILD)/tests/count_allocations.so: tests/server/count_allocations.c
 	$(call quiet,CC)$(CC) -O2 $(PUBLIC_FLAGS) -fPIC -shared -o $@ $<
 
 test-build: $(BUILD)/tests/count_allocations.so
-PYTEST_PATHS += tests/server
 
 .PHONY: bench-server
 bench-server:

@@ -2,9 +2,14 @@
 # The tests. Another file in mk/ adds a suite with `TEST_PROGRAMS +=`, for a program that prints
 # TAP, or with `PYTEST_PATHS +=`, and has it built by adding a prerequisite to test-build.
 
+# A test lies in the folder that mirrors its subject's. The programs are built side by side.
+in_tests = $(wildcard $(addsuffix $(1),tests/ tests/*/ tests/*/*/))
+TEST_SOURCES := $(filter-out tests/kernel/% tests/backends/vulkan/%,$(call in_tests,test_*.c))
+vpath %.c $(sort $(dir $(TEST_SOURCES))) tests/support tests/backends/vulkan
+
 tests_named = $(addprefix $(BUILD)/tests/test_,$(1))
 GPU_ONLY_TESTS := $(call tests_named,gpu gpu_kernels)
-C_TESTS := $(filter-out $(GPU_ONLY_TESTS),$(patsubst tests/%.c,$(BUILD)/tests/%,$(wildcard tests/test_*.c)))
+C_TESTS := $(filter-out $(GPU_ONLY_TESTS),$(addprefix $(BUILD)/tests/,$(basename $(notdir $(TEST_SOURCES)))))
 ISA_PROBE := $(BUILD)/tests/cpu_isa
 
 # The other C tests run once for each instruction set.
@@ -17,7 +22,8 @@ GPU_TESTS := $(GPU_ONLY_TESTS) $(filter-out $(SWEEPS) \
 	$(call tests_named,buffer dict error fake gemm_threads memory no_allocation numa \
 	system_calls team),$(C_TESTS))
 TEST_PROGRAMS += $(ISA_FREE_TESTS)
-PYTEST_PATHS += $(wildcard tests/test_*.py)
+DEEP_PYTESTS := tests/mpi/test_deep.py tests/fuzz/test_fuzz.py tests/packages/test_deb.py
+PYTEST_PATHS += $(filter-out $(DEEP_PYTESTS),$(call in_tests,test_*.py))
 
 ASAN_FLAGS := -O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined,float-cast-overflow \
 	-fno-sanitize-recover=all
@@ -34,22 +40,22 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 RUN_TESTS = $(SYSTEM_PYTHON) -B tools/run_tests.py --build $(BUILD) --isas $(ISAS)
 built_for = $(patsubst $(BUILD)/%,$(BUILD)/$(1)/%,$(2))
 
-$(BUILD)/tests/%.o: tests/%.c $(wildcard tests/*.h libtensor/include/*/*.h)
+$(BUILD)/tests/%.o: %.c
 	@mkdir -p $(@D)
-	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) \
-		$(shell $(PKG_CONFIG) --cflags cmocka liburing) -c $< -o $@
+	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(TEST_FLAGS) \
+		$(shell $(PKG_CONFIG) --cflags cmocka liburing) -MMD -MP -c $< -o $@
 
 $(BUILD)/tests/test_%: $(BUILD)/tests/test_%.o $(BUILD)/tests/support.o $(SHARED_LIBRARY)
 	$(call link_program,$(shell $(PKG_CONFIG) --libs cmocka liburing))
 
 $(ISA_FREE_TESTS): $(BUILD)/tests/system.o
 
-$(BUILD)/tests/public_calls.c: tests/public_calls.py $(wildcard libtensor/include/*/*.h)
+$(BUILD)/tests/public_calls.c: tests/sweeps/public_calls.py $(wildcard libtensor/include/*/*.h)
 	@mkdir -p $(@D)
 	$(call quiet,GEN)$(SYSTEM_PYTHON) -B $^ >$@
 
-$(BUILD)/tests/public_calls.o: $(BUILD)/tests/public_calls.c tests/public_calls.h
-	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) -O0 $(PUBLIC_FLAGS) -Wno-format-security -Itests -c $< -o $@
+$(BUILD)/tests/public_calls.o: $(BUILD)/tests/public_calls.c tests/sweeps/public_calls.h
+	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) -O0 $(PUBLIC_FLAGS) -Wno-format-security -Itests/sweeps -c $< -o $@
 
 $(BUILD)/tests/test_arguments: $(BUILD)/tests/public_calls.o $(BUILD)/tests/good_values.o
 FAULT_OBJECTS := $(addprefix $(BUILD)/tests/,faults.o fault_steps.o fault_sweep.o)
@@ -59,7 +65,7 @@ $(BUILD)/tests/gpu_faults: $(addprefix $(BUILD)/tests/,gpu_faults.o support.o sy
 		$(FAULT_OBJECTS) $(SHARED_LIBRARY)
 	$(call link_program,$(shell $(PKG_CONFIG) --libs cmocka liburing))
 
-$(ISA_PROBE): tests/cpu_isa.c $(SHARED_LIBRARY)
+$(ISA_PROBE): tests/support/cpu_isa.c $(SHARED_LIBRARY)
 	$(call link_program)
 
 .PHONY: test test-deep test-build c-tests
@@ -82,8 +88,10 @@ test-deep:
 	@$(MAKE) arm-build mpi-tests fuzzers
 	$(call prepare_guests,debug)
 	@CC='$(CC)' $(SANITIZER_OPTIONS) $(FIXED_ADDRESSES) $(RUN_TESTS) $(call in_guests,debug) \
-		--on-arm $(ARM_TESTS) --pytest tests/mpi/test_deep.py tests/fuzz tests/packages \
+		--on-arm $(ARM_TESTS) --pytest $(DEEP_PYTESTS) \
 		--isa-probe $(call built_for,asan,$(ISA_PROBE)) \
 		--each-isa $(call built_for,asan,$(ISA_TESTS)) \
 		--once $(call built_for,asan,$(ISA_FREE_TESTS)) \
 		$(call built_for,tsan,$(filter-out $(SWEEPS),$(C_TESTS)))
+
+-include $(wildcard $(BUILD)/tests/*.d)

@@ -30,14 +30,12 @@ VULKAN_SHIM := $(BUILD)/vulkan-shim/libvulkan.so.1
 DRIVER_TEST := $(BUILD)/tests/vulkan_driver
 SHIM_TESTS = $(DRIVER_TEST) $(GPU_ONLY_TESTS)
 
-$(VULKAN_SHIM): tests/vulkan/shim.c tests/vulkan/shim.h
+$(VULKAN_SHIM): tests/backends/vulkan/shim.c tests/backends/vulkan/shim.h
 	@mkdir -p $(@D)
 	$(call quiet,CC)$(CC) -O1 -g $(PUBLIC_FLAGS) -fPIC -shared -o $@ $< -Wl,-soname,$(@F)
 
-$(DRIVER_TEST): $(addprefix $(BUILD)/tests/,vulkan/test_driver.o support.o system.o) $(VULKAN_SHIM) \
+$(DRIVER_TEST): $(addprefix $(BUILD)/tests/,test_driver.o support.o system.o) $(VULKAN_SHIM) \
 		$(SHARED_LIBRARY)
 	$(call link_program,$(VULKAN_SHIM) $(shell $(PKG_CONFIG) --libs cmocka liburing))
 
-$(BUILD)/tests/vulkan/test_driver.o: tests/vulkan/shim.h
 test-build: $(if $(VULKAN),$(DRIVER_TEST))
-PYTEST_PATHS += tests/vulkan/test_vulkan.py

@@ -7,7 +7,7 @@
 static const char introduction[] =
 "# Elementwise ops\n"
 "\n"
-"<!-- `make docs` writes this page from libtensor/stream/ops.def and tools/op_reference.c. -->\n"
+"<!-- `make docs` writes this page from libtensor/command/ops.def and tools/op_reference.c. -->\n"
 "\n"
 "Each op has three forms: `lt_add(a, b)`, `lt_add_(a, b)` in place, and `lt_add_into(out, a, b)`.\n"
 "Operands broadcast and promote, and any may be a weak scalar. The headers give the special cases, such as\n"
@@ -68,7 +68,7 @@ static const struct row {
 #define INTERNAL_OP(...)
 #define OP(name, NAME, arity, rule, formula, gradients, bound, meaning) \
 	{ #name, #rule, #gradients, meaning, arity, BOUND bound },
-#include "../libtensor/stream/ops.def"
+#include "../libtensor/command/ops.def"
 };
 
 /* A bare * would start emphasis, and a bare < a tag. */

@@ -7,7 +7,7 @@ from pathlib import Path
 
 LAYER = Path("/usr/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json")
 DRIVERS = Path("/usr/share/vulkan/icd.d")
-SETTINGS = Path(__file__).resolve().parent.parent / "tests/vulkan/vk_layer_settings.txt"
+SETTINGS = Path(__file__).resolve().parent.parent / "tests/backends/vulkan/vk_layer_settings.txt"
 MESSAGE = re.compile(r"^.*Validation (?:Error|Warning|Performance Warning).*", re.MULTILINE)
 
 

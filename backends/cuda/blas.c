@@ -5,7 +5,7 @@
 #include "core/error.h"
 #include "core/hash.h"
 #include "cuda/context.h"
-#include "gpu/commands.h"
+#include "gpu/commands/commands.h"
 
 #define WORKSPACE_BYTES (32 * MiB) /* what NVIDIA advises for Hopper */
 #define PLANS 1024

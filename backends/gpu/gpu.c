@@ -3,7 +3,7 @@
 #include "gpu/gpu.h"
 
 #include "core/error.h"
-#include "gpu/commands.h"
+#include "gpu/commands/commands.h"
 #include "stream/exit.h"
 
 struct storage address_space;

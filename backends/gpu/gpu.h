@@ -6,8 +6,8 @@
 #include <pthread.h>
 #include <stdio.h>
 
+#include "device/backend.h"
 #include "gpu/allocator.h"
-#include "stream/backend.h"
 
 struct gpu;
 

@@ -17,13 +17,13 @@ static const struct row {
 #define by_kind(integers, floats) integers
 #define OP(name, NAME, arity, rule, formula, ...) \
 	[OP_##NAME] = { #name, EXPANDED_TEXT_OF(formula) },
-#include "stream/ops.def"
+#include "command/ops.def"
 #undef by_kind
 }, float_rows[OPCODE_COUNT] = {
 #define by_kind(integers, floats) floats
 #define OP(name, NAME, arity, rule, formula, ...) \
 	[OP_##NAME] = { #name, EXPANDED_TEXT_OF(formula) },
-#include "stream/ops.def"
+#include "command/ops.def"
 #undef by_kind
 };
 

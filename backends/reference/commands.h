@@ -3,8 +3,8 @@
 #ifndef LT_BACKENDS_REFERENCE_COMMANDS_H
 #define LT_BACKENDS_REFERENCE_COMMANDS_H
 
+#include "device/backend.h"
 #include "reference/element.h"
-#include "stream/backend.h"
 
 command_runner reference_map, reference_reduce, reference_matmul, reference_conv, reference_pool,
 	reference_gather, reference_scatter, reference_sort, reference_scan, reference_search;

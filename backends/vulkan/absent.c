@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What stands for the Vulkan back end in a build that lacks its headers. */
 #include "core/error.h"
-#include "stream/backend.h"
+#include "device/backend.h"
 
 static lt_status refuse(struct device *device)
 {

@@ -3,7 +3,7 @@
 #ifndef LT_BACKENDS_VULKAN_PHYSICAL_H
 #define LT_BACKENDS_VULKAN_PHYSICAL_H
 
-#include "stream/backend.h"
+#include "device/backend.h"
 #include "vulkan/api.h"
 
 struct vulkan;

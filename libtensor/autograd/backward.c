@@ -2,11 +2,11 @@
 /* Playing the tape backwards. */
 #include <libtensor/tensor.h>
 
-#include "autograd/tape.h"
 #include "core/options.h"
 #include "core/recycle.h"
 #include "ops/map.h"
-#include "ops/view.h"
+#include "ops/shape/view.h"
+#include "tape/tape.h"
 
 /* How many views of views a gradient is added through in place. */
 #define MAX_VIEW_CHAIN 8

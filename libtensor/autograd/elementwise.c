@@ -2,9 +2,9 @@
 /* The op table's gradients, each run as one map. */
 #include <math.h>
 
-#include "autograd/tape.h"
-#include "ops/elementwise.h"
+#include "ops/elementwise/elementwise.h"
 #include "ops/map.h"
+#include "tape/tape.h"
 
 enum { INCOMING = SAVED_COUNT, VALUE_COUNT };
 
@@ -46,11 +46,11 @@ static struct reg value(struct formula *f, int slot)
 	{                                                               \
 		return CHOOSE gradients;                                \
 	}
-#include "stream/ops.def"
+#include "command/ops.def"
 
 static struct reg (*const gradients[OPCODE_COUNT])(struct formula *f, int input) = {
 #define OP(name, NAME, ...) [OP_##NAME] = name##_gradient,
-#include "stream/ops.def"
+#include "command/ops.def"
 };
 
 lt_tensor *elementwise_gradient(const struct node *node, int input, const lt_tensor *grad)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Which values the op table's gradients mention, as the compiler works it out. */
-#include "autograd/tape.h"
+#include "tape/tape.h"
 
 /* Here a row stands for the union of what its operands mention. */
 /* clang-format off */
@@ -9,7 +9,7 @@
 #define UNION_3(NAME) static inline int NAME(int p, int q, int r) { return p | q | r; }
 /* clang-format on */
 #define OP(name, NAME, arity, ...) __attribute__((unused)) UNION_##arity(NAME)
-#include "stream/ops.def"
+#include "command/ops.def"
 
 enum { g = 0, a = 1 << 0, b = 1 << 1, c = 1 << 2, y = 1 << SAVED_RESULT, NO_GRAD = -1 };
 
@@ -22,7 +22,7 @@ int elementwise_needs(enum opcode opcode, int input)
 #define OP(name, NAME, arity, rule, formula, gradients, ...) \
 	case OP_##NAME:                                      \
 		return (const int[]){ FILLED gradients }[input];
-#include "stream/ops.def"
+#include "command/ops.def"
 	default:
 		return NO_GRAD;
 	}

@@ -3,9 +3,9 @@
 #include <libtensor/autograd.h>
 #include <libtensor/query.h>
 
-#include "autograd/tape.h"
 #include "ops/map.h"
 #include "stream/recorder.h"
+#include "tape/tape.h"
 
 struct node *leaf_of(const char *op, const lt_tensor *x)
 {

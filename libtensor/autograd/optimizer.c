@@ -7,10 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "autograd/tape.h"
 #include "core/options.h"
 #include "core/util.h"
 #include "ops/map.h"
+#include "tape/tape.h"
 
 const char *const option_names[OPTION_COUNT] = {
 	[OPTION_LEARNING_RATE] = "learning_rate",

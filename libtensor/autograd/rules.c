@@ -3,10 +3,10 @@
 #include <libtensor/tensor.h>
 
 #include "autograd/rules.h"
-#include "ops/index.h"
+#include "ops/index/index.h"
 #include "ops/map.h"
-#include "ops/pooling.h"
-#include "ops/view.h"
+#include "ops/nn/pooling.h"
+#include "ops/shape/view.h"
 
 static lt_tensor *identity(const struct node *node, int input, const lt_tensor *grad)
 {

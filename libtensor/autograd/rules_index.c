@@ -3,11 +3,11 @@
 #include <libtensor/tensor.h>
 
 #include "autograd/rules.h"
-#include "ops/index.h"
+#include "ops/data/range.h"
+#include "ops/index/index.h"
 #include "ops/map.h"
-#include "ops/range.h"
-#include "ops/slice.h"
-#include "ops/view.h"
+#include "ops/shape/slice.h"
+#include "ops/shape/view.h"
 
 static const char op[] = "backward";
 

@@ -8,8 +8,8 @@
 
 #include "autograd/optimizer.h"
 #include "core/util.h"
-#include "ops/generator.h"
 #include "ops/map.h"
+#include "ops/random/generator.h"
 
 #define WHOLE SIZE_MAX /* in place of a parameter's number */
 

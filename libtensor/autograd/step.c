@@ -6,11 +6,11 @@
 #include <math.h>
 
 #include "autograd/optimizer.h"
-#include "autograd/tape.h"
 #include "core/hash.h"
 #include "core/util.h"
 #include "ops/map.h"
 #include "stream/work.h"
+#include "tape/tape.h"
 
 static const char op[] = "optimizer_step";
 

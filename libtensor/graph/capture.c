@@ -8,7 +8,7 @@
 #include "core/util.h"
 #include "graph/graph.h"
 #include "ops/map.h"
-#include "ops/place.h"
+#include "placement/place.h"
 
 struct capture {
 	struct recorder recorder;

@@ -5,9 +5,9 @@
 
 #include "core/error.h"
 #include "core/memory_file.h"
+#include "formats/atomic_file.h"
+#include "formats/file_op.h"
 #include "graph/graph.h"
-#include "io/atomic_file.h"
-#include "io/file_op.h"
 
 static void write_value(FILE *out, const lt_graph *graph, const struct value *value)
 {
@@ -30,7 +30,7 @@ static void write_step(FILE *out, const lt_graph *graph, const struct graph_step
 {
 	static const char *const names[OPCODE_COUNT] = {
 #define OP(name, NAME, ...) [OP_##NAME] = #name,
-#include "stream/ops.def"
+#include "command/ops.def"
 	};
 	ptrdiff_t number = step - graph->steps;
 

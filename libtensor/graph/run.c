@@ -2,10 +2,10 @@
 /* Running a graph: one work for a stream, which takes its arenas and runs the steps. */
 #include <libtensor/convert.h>
 
-#include "autograd/record.h"
 #include "core/util.h"
 #include "graph/graph.h"
 #include "ops/map.h"
+#include "tape/record.h"
 
 _Static_assert(sizeof(struct use[LT_MAX_GRAPH_TENSORS + 1]) <= WORK_ROOM,
 	       "a run fits a queue's slot");

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "ops/transfer.h"
+#include "ops/data/transfer.h"
 
 static struct reg append(struct map *map, struct instruction step)
 {

@@ -3,7 +3,7 @@
 #ifndef LT_OPS_MAP_H
 #define LT_OPS_MAP_H
 
-#include "ops/result.h"
+#include "placement/result.h"
 #include "stream/recorder.h"
 
 struct map {
@@ -69,7 +69,7 @@ bool weak_integer_fits(const struct view *weak, lt_dtype dtype);
 		return map_apply(OP_##NAME, (struct reg[]){ a, b, c });           \
 	}
 #define OP(name, NAME, arity, ...) EXPRESSION_##arity(NAME)
-#include "stream/ops.def"
+#include "command/ops.def"
 
 /* Writes each result to its target, in the target's dtype. Inputs may overlap the targets. */
 lt_status map_store_all(const struct reg *results, const struct view *const *targets, int count);

@@ -3,7 +3,7 @@
 #ifndef LT_STREAM_DEVICE_H
 #define LT_STREAM_DEVICE_H
 
-#include "stream/backend.h"
+#include "device/backend.h"
 
 /* Opens the device on first use. */
 struct device *device_named(const char *op, const char *device);

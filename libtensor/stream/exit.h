@@ -3,7 +3,7 @@
 #ifndef LT_STREAM_EXIT_H
 #define LT_STREAM_EXIT_H
 
-#include "stream/backend.h"
+#include "device/backend.h"
 
 #define MAX_GPUS 64 /* of each family */
 

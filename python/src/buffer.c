@@ -2,8 +2,8 @@
 /* The buffer protocol, in both directions. */
 #include "arguments.h"
 #include "debts.h"
-#include "io/byte_order.h"
-#include "io/dlpack_abi.h"
+#include "formats/byte_order.h"
+#include "formats/dlpack_abi.h"
 #include "signals.h"
 
 _Static_assert(sizeof(long) == sizeof(int64_t), "`l` and Py_ssize_t have 64 bits");

@@ -2,7 +2,7 @@
 /* DLPack's capsules. The consumer renames one to show that it will call the deleter. */
 #include "arguments.h"
 #include "debts.h"
-#include "io/dlpack_abi.h"
+#include "formats/dlpack_abi.h"
 
 #define VERSIONED "dltensor_versioned"
 #define LEGACY "dltensor"

@@ -37,7 +37,7 @@ struct row {
 	}                                                                                \
 	static const struct row name##_row = { #name, arity, make_##name, update_##name, \
 					       write_##name };
-#include "stream/ops.def"
+#include "command/ops.def"
 
 /* The result has no more elements than the operands' counts multiplied. */
 static bool is_quick(lt_tensor *const *x, int arity)
@@ -203,7 +203,7 @@ static PyObject *call_method(const struct row *row, PyObject *self, PyObject *co
 	{                                                                                  \
 		return call_method(&name##_row, self, objects, count, true);               \
 	}
-#include "stream/ops.def"
+#include "command/ops.def"
 
 #define OTHERS_1 ""
 #define OTHERS_2 ", b"
@@ -219,7 +219,7 @@ static PyMethodDef functions[] = {
 	       "Elementwise: " meaning ". Operands broadcast and promote, and may be numbers.") \
 	DEFINE(#name "_", name##_in_place_function, 0, "a" OTHERS_##arity ", /",                \
 	       "In place of `a`, which it returns: " meaning ".")
-#include "stream/ops.def"
+#include "command/ops.def"
 };
 
 static PyMethodDef methods[] = {
@@ -229,7 +229,7 @@ static PyMethodDef methods[] = {
 	       "With `a` as this tensor: " meaning ".")                            \
 	DEFINE(#name "_", name##_in_place_method, 0, "$self" OTHERS_##arity ", /", \
 	       "In place of this tensor, `a`: " meaning ".")
-#include "stream/ops.def"
+#include "command/ops.def"
 };
 
 static PyObject *operate(const struct row *row, PyObject *a, PyObject *b, bool in_place)

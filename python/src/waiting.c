@@ -3,7 +3,7 @@
 #include "waiting.h"
 
 #include "core/tensor.h"
-#include "stream/backend.h"
+#include "device/backend.h"
 
 atomic_bool has_streams;
 

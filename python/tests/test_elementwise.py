@@ -27,7 +27,7 @@ import libtensor as lt
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-TABLE = (ROOT / "libtensor/stream/ops.def").read_text()
+TABLE = (ROOT / "libtensor/command/ops.def").read_text()
 ROWS = {
     name: (int(arity), rule)
     for name, arity, rule in re.findall(r"^OP\((\w+), +\w+, +(\d), +(\w+)", TABLE, re.M)

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../system.h"
 #include "support.h"
+#include "system.h"
 
 #define PAGE ((size_t)4096)
 #define NOBODY 65534

@@ -3,7 +3,7 @@
 #include <libtensor/mpi.h>
 #include <string.h>
 
-#include "../support.h"
+#include "support.h"
 
 #define PERIOD 251 /* a prime, so that no misplaced piece looks right */
 #define ROWS 8555716

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "../../mpi/share.h"
-#include "../support.h"
+#include "support.h"
 
 #define RANKS 3
 

@@ -3,7 +3,7 @@
 #include <libtensor/mpi.h>
 #include <pthread.h>
 
-#include "../support.h"
+#include "support.h"
 
 static void *call_from_another_thread(void *comm)
 {

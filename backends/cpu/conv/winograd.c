@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: MIT */
+/* Running Winograd's method: a block of tiles goes from input to output while it is in a cache. */
+#include "cpu/conv/winograd.h"
+
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "core/util.h"
+#include "cpu/conv/winograd_tiles.h"
+#include "cpu/runtime/team.h"
+
+enum {
+	/* What it costs, in multiply-adds, to transform one channel of a tile. */
+	TRANSFORM_COST = 64,
+
+	/* Fewer in an image may not repay transforming the filters, or reading them transformed. */
+	MIN_TILES = 16,
+
+	TASKS_PER_THREAD = 8,
+};
+
+struct job {
+	struct tiling tiling;
+	const struct epilogue *epilogue;
+	const float *bias;
+	_Atomic bool *spoiled;
+	int64_t task_panels, pieces; /* a task is one block by some panels */
+
+	/* If NULL, each is used once: its task makes it, in the worker's part of `room`. */
+	const float *panels;
+	float *room;
+};
+
+bool winograd_suits(const struct correlation *correlation)
+{
+	const struct winograd_kernels *kernels = winograd_kernels();
+	const int64_t *dims = correlation->filters.shape.dims;
+	double depth = round_up(dims[1], kernels->lanes);
+	double columns = round_up(dims[4], kernels->columns);
+	double ours = WINOGRAD_POINTS * depth * columns + TRANSFORM_COST * (depth + columns);
+	double tiles = 1, direct = 9.0 * dims[1] * round_up(dims[4], kernels->lanes);
+
+	for (int i = 0; i < 2; i++) {
+		const struct sliding *sliding = &correlation->sliding[i];
+
+		if (sliding->taps != 3 || sliding->stride != 1 || llabs(sliding->dilation) != 1)
+			return false;
+		tiles *= ceil_div(sliding->windows, 2);
+		direct *= sliding->windows;
+	}
+	return correlation->out.dtype == LT_F32 && dims[0] == 1 && tiles >= MIN_TILES &&
+	       ours * tiles < direct;
+}
+
+/* Over as few runs of pixels as it can: whole rows of tiles make one. The output is dense. */
+static void run_epilogue(const struct job *job, const struct winograd_block *block, int64_t channel,
+			 int64_t channels)
+{
+	const struct epilogue *epilogue = job->epilogue;
+	const struct winograd_image *out = &job->tiling.out;
+	const float *start = NULL;
+	int64_t pixels = 0;
+
+	for (int64_t i = 0, count; i < block->count; i += count) {
+		struct winograd_tile at = block->tiles[i];
+
+		count = min64(block->count - i, job->tiling.across - at.column / 2);
+		for (int64_t row = at.row; row < min64(at.row + 2, out->height); row++) {
+			const float *next = out->data + at.image * out->image_stride +
+					    row * out->row_stride + at.column * out->pixel_stride +
+					    channel;
+
+			if (pixels && next != start + pixels * out->pixel_stride) {
+				epilogue_run(epilogue, job->tiling.device, (const char *)start,
+					     pixels, channels);
+				pixels = 0;
+			}
+			if (!pixels)
+				start = next;
+			pixels += min64(2 * count, out->width - at.column);
+		}
+	}
+	epilogue_run(epilogue, job->tiling.device, (const char *)start, pixels, channels);
+}
+
+static void block_task(void *context, int64_t task, int worker)
+{
+	const struct job *job = context;
+	const struct tiling *tiling = &job->tiling;
+	struct winograd_block block = tiling_block(tiling, task / job->pieces, worker);
+	int64_t first = task % job->pieces * job->task_panels, width = tiling->kernels->columns;
+	int64_t end = min64(first + job->task_panels, tiling->panels);
+
+	for (int64_t panel = first; panel < end; panel++) {
+		if (job->panels) {
+			tiling->kernels->multiply(&block,
+						  job->panels + panel * tiling->panel_length);
+		} else {
+			float *own = job->room + worker * tiling->panel_length;
+
+			winograd_make_panel(own, &tiling->filters, panel);
+			tiling->kernels->multiply(&block, own);
+		}
+		tiling->kernels->transform_output(&block, panel * width, job->bias, job->spoiled);
+	}
+	if (job->epilogue)
+		run_epilogue(job, &block, first * width,
+			     min64(end * width, tiling->out.channels) - first * width);
+}
+
+static lt_status run_job(struct job *job)
+{
+	const struct tiling *tiling = &job->tiling;
+	const struct device *device = tiling->device;
+	int threads = team_size(device->node);
+	int64_t tasks = threads > 1 ? TASKS_PER_THREAD * threads : 1;
+	size_t bytes = (tiling->blocks > 1 ? tiling->panels : threads) * tiling->panel_length *
+		       sizeof(float);
+
+	TRY(winograd_frozen_panels(device, &tiling->filters, &job->panels));
+	if (!job->panels) {
+		job->room = pool_allocate(device->pool, bytes);
+		if (!job->room)
+			return failed();
+		if (tiling->blocks > 1) {
+			winograd_make_panels(device, job->room, &tiling->filters);
+			job->panels = job->room;
+		}
+	}
+	job->task_panels = ceil_div(tiling->panels, ceil_div(tasks, tiling->blocks));
+	job->pieces = ceil_div(tiling->panels, job->task_panels);
+	team_run(device->node, tiling->blocks * job->pieces, block_task, job);
+	if (job->room)
+		pool_free(device->pool, job->room, bytes);
+	return LT_OK;
+}
+
+lt_status winograd_correlate(const struct device *device, const struct correlation *correlation,
+			     _Atomic bool *spoiled)
+{
+	const struct view *bias = correlation->bias;
+	struct job job = { .epilogue = correlation->epilogue,
+			   .bias = bias ? (const float *)view_data(bias) : NULL,
+			   .spoiled = spoiled };
+	lt_status status = tiling_open(&job.tiling, device, correlation) ?: run_job(&job);
+
+	tiling_close(&job.tiling);
+	return status;
+}

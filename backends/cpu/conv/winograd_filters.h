@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* 3x3 filters [c, 3, 3, o] as Winograd's kernels read them: panels of a few columns each. */
+#ifndef LT_BACKENDS_CPU_CONV_WINOGRAD_FILTERS_H
+#define LT_BACKENDS_CPU_CONV_WINOGRAD_FILTERS_H
+
+#include "cpu/ukernels/conv/winograd.h"
+#include "device/backend.h"
+
+int64_t winograd_panel_count(const struct view *filters);
+int64_t winograd_panel_length(const struct view *filters);
+
+/* The columns that one panel holds. */
+struct winograd_filters winograd_columns(const struct view *filters, int64_t panel);
+
+void winograd_make_panel(float *to, const struct view *filters, int64_t panel);
+void winograd_make_panels(const struct device *device, float *to, const struct view *filters);
+
+/* Those of frozen filters are made once and kept with their storage. For others it gives NULL. */
+lt_status winograd_frozen_panels(const struct device *device, const struct view *filters,
+				 const float **panels);
+
+#endif

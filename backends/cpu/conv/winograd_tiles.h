@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* A correlation's tiles, in blocks that workers transform in scratch space of their own. */
+#ifndef LT_BACKENDS_CPU_CONV_WINOGRAD_TILES_H
+#define LT_BACKENDS_CPU_CONV_WINOGRAD_TILES_H
+
+#include "cpu/conv/winograd.h"
+#include "cpu/conv/winograd_filters.h"
+
+struct tiling {
+	const struct device *device;
+	const struct winograd_kernels *kernels;
+	struct winograd_image in, out;
+	struct view filters; /* [c, 3, 3, o], with the taps in the image's order */
+	int64_t panels, panel_length;
+	int64_t origin[2], depth;
+
+	/* Tiles are counted through the batch. The blocks do not depend on the threads. */
+	int64_t down, across, tiles;
+	int64_t block_tiles, blocks;
+
+	struct temporary copies[2]; /* of the images whose channels are not last */
+	char *workers;
+	float *zeros;
+	int64_t worker_bytes, points_length, scratch_bytes;
+};
+
+/* The caller closes it, even on failure. */
+lt_status tiling_open(struct tiling *tiling, const struct device *device,
+		      const struct correlation *correlation);
+void tiling_close(struct tiling *tiling);
+
+/* A block with its points filled in, which lasts until that worker asks for another. */
+struct winograd_block tiling_block(const struct tiling *tiling, int64_t number, int worker);
+
+#endif

@@ -1,0 +1,266 @@
+/* SPDX-License-Identifier: MIT */
+/* Choosing a matrix product's method, blocks and tasks. */
+#include "cpu/gemm/gemm_plan.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "memory/topology.h"
+
+enum {
+	/* Up to these, an operand is used too few times to repay packing. */
+	FEW_ROWS = 12,
+	FEW_COLUMNS = 4,
+
+	/* A dot product must outweigh the sum across its lanes; each lane sums a part of the block.
+	 */
+	MIN_DOT_DEPTH = 64,
+	DOT_BLOCK_BYTES = 16 * KiB,
+
+	/* Rows this close are as good as a panel. Of rows further apart, few can stream at once. */
+	NEAR_ROW_BYTES = 256,
+	STREAMED_ROWS = 8,
+
+	/* With more, the wait for a frozen b is too small a part to matter. */
+	MAX_FETCHING_ROWS = 4 * GEMM_ROW_BLOCK,
+
+	DEPTH_UNIT = 8,
+
+	/* A small result of a deep sum offers threads nothing to share but the depth. */
+	MIN_PART_DEPTH = 768,
+	PART_ASPECT = 4, /* a part is this much deeper than the result is long */
+	MAX_DEPTH_PARTS = 64,
+	MAX_PARTIAL_SUMS = 1 << 18,
+
+	/* What it costs, in multiply-adds, to bring in an element of a and to pack one of b. */
+	A_COST = 4,
+	B_COST = 16,
+
+	/* In multiply-adds: less is not worth handing to another thread. */
+	MIN_TASK_WORK = 1 << 17,
+
+	/* How many tasks are enough, and the smallest that is cut off as a spare. */
+	TASKS_PER_THREAD = 8,
+	MIN_SPARE_ROWS = 768,
+	MIN_SPARE_COLUMNS = 64,
+	MIN_SPARE_WORK = 1 << 21,
+};
+
+static void describe(struct gemm_matrices *matrices, const struct view *view, int batch_rank,
+		     int first_column)
+{
+	matrices->data = view_data(view);
+	axes_of(&matrices->batch, view, 0, batch_rank);
+	axes_of(&matrices->rows, view, batch_rank, first_column);
+	axes_of(&matrices->columns, view, first_column, view->shape.ndim);
+}
+
+static bool b_rows_are_near(const struct gemm_plan *plan)
+{
+	return llabs(plan->b.rows.strides[0]) <= NEAR_ROW_BYTES;
+}
+
+/* Vectors that straddle cache lines are slow to read again and again. */
+static bool b_rows_suit_many(const struct gemm_plan *plan)
+{
+	return b_rows_are_near(plan) &&
+	       (plan->columnwise ||
+		plan->b.rows.strides[0] % (plan->kernel->lanes * plan->size) == 0);
+}
+
+static enum gemm_method choose_method(const struct gemm_plan *plan)
+{
+	const struct gemm_matrices *b = &plan->b;
+	bool few_rows = plan->rows <= FEW_ROWS;
+
+	if ((few_rows || plan->columns <= FEW_COLUMNS) && plan->depth >= MIN_DOT_DEPTH &&
+	    !plan->columnwise && axes_are_dense(&plan->a.columns, plan->size) &&
+	    (plan->quantization.scales || axes_are_dense(&b->rows, plan->size)))
+		return GEMM_DOTS;
+	if (!plan->quantization.scales && b->rows.rank == 1 &&
+	    axes_are_dense(&b->columns, plan->size) && plan->columns >= plan->kernel->lanes &&
+	    (few_rows || b_rows_suit_many(plan)))
+		return GEMM_IN_PLACE;
+	return GEMM_PACKED;
+}
+
+/* The size of the fewest equal blocks, of at most about `limit`, that cover `total`. */
+static int64_t even_block(int64_t total, int64_t limit, int64_t multiple)
+{
+	return total ? round_up(ceil_div(total, ceil_div(total, limit)), multiple) : multiple;
+}
+
+/* Where each step of depth lands on another cache line, a is copied if several tiles read it. */
+static bool should_pack_a(const struct gemm_plan *plan)
+{
+	const struct gemm_matrices *a = &plan->a;
+
+	return plan->method != GEMM_DOTS && !plan->columnwise && a->rows.extents[0] > FEW_ROWS &&
+	       llabs(a->columns.strides[0]) > max64(NEAR_ROW_BYTES, llabs(a->rows.strides[0])) &&
+	       plan->columns > plan->kernel->tile_columns;
+}
+
+/* A tile's part of a takes up to a third of L1. */
+static int64_t longest_block(const struct gemm_plan *plan)
+{
+	int64_t a_step = llabs(plan->a.columns.strides[0]), room = topology_caches()->l1 / 3;
+	int64_t step_bytes = plan->kernel->tile_rows * plan->size;
+
+	if (plan->method == GEMM_DOTS)
+		return DOT_BLOCK_BYTES / plan->size;
+	if (plan->method == GEMM_IN_PLACE && !b_rows_are_near(plan))
+		return STREAMED_ROWS;
+	/* A transposed a that stays unpacked brings in a whole line at each step. */
+	if (plan->a.rows.count > 1 && plan->a.rows.strides[0] == plan->size &&
+	    a_step >= CACHE_LINE && !plan->pack_a)
+		step_bytes = CACHE_LINE;
+	return min64(round_up(ceil_div(room, step_bytes), DEPTH_UNIT), GEMM_DEPTH_BLOCK);
+}
+
+static void split_depth(struct gemm_plan *plan)
+{
+	int64_t results = plan->batch * plan->rows * plan->columns, parts = 1;
+	int64_t shortest = MIN_PART_DEPTH;
+
+	/* A long result is cut with no join, but a b that is read in place streams best in whole
+	 * rows. */
+	if (plan->method != GEMM_IN_PLACE)
+		shortest = max64(shortest, PART_ASPECT * max64(plan->rows, plan->columns));
+	while (parts < MAX_DEPTH_PARTS && plan->depth / (2 * parts) >= shortest &&
+	       results <= MAX_PARTIAL_SUMS / (2 * parts))
+		parts *= 2;
+	plan->part_depth =
+		parts > 1 ? round_up(ceil_div(plan->depth, parts), DEPTH_UNIT) : plan->depth;
+	plan->depth_parts = parts;
+	plan->block_depth = even_block(plan->part_depth, longest_block(plan), DEPTH_UNIT);
+}
+
+static void cut(struct gemm_plan *plan, int64_t row_pieces, int64_t column_pieces)
+{
+	plan->piece_rows = round_up(ceil_div(plan->rows, row_pieces), plan->kernel->tile_rows);
+	plan->piece_columns =
+		round_up(ceil_div(plan->columns, column_pieces), plan->kernel->tile_columns);
+	plan->row_pieces = ceil_div(plan->rows, plan->piece_rows);
+	plan->column_pieces = ceil_div(plan->columns, plan->piece_columns);
+	plan->tasks = plan->batch * plan->depth_parts * plan->row_pieces * plan->column_pieces;
+}
+
+/* The busiest thread's time for each step of depth. */
+static double cost(const struct gemm_plan *plan, int64_t threads)
+{
+	double rows = min64(plan->piece_rows, plan->rows), columns = plan->piece_columns;
+
+	return ceil_div(plan->tasks, threads) * (rows * columns + A_COST * rows + B_COST * columns);
+}
+
+/*
+ * A packed block of b takes up to 3/8 of L2; unpacked, the few rows of c stay in L1 or L2. But each
+ * piece packs a again, so then b is better left to spill, and be fetched a panel at a time.
+ */
+static int64_t fewest_column_pieces(const struct gemm_plan *plan)
+{
+	int64_t height =
+		plan->method == GEMM_DOTS ? FEW_ROWS : max64(plan->block_depth, 2 * FEW_ROWS);
+	int64_t l2 = topology_caches()->l2,
+		room = plan->pack_a && plan->method == GEMM_PACKED ? 2 * l2 : l2 * 3 / 8;
+	int64_t panels = room / (height * plan->size * plan->kernel->tile_columns);
+
+	return ceil_div(plan->columns, max64(panels, 1) * plan->kernel->tile_columns);
+}
+
+/* Spare tasks let a fast thread relieve a slow one, but each reads a or packs b again. */
+static void add_spare_tasks(struct gemm_plan *plan, int64_t row_pieces, int64_t column_pieces,
+			    double wanted)
+{
+	bool packs_b = plan->method == GEMM_PACKED;
+	int64_t fewest_rows = packs_b || plan->pack_a ? MIN_SPARE_ROWS : GEMM_ROW_BLOCK;
+
+	while (plan->tasks < wanted && plan->piece_rows >= 2 * fewest_rows)
+		cut(plan, row_pieces *= 2, column_pieces);
+	while (plan->tasks < wanted && packs_b && !plan->pack_a &&
+	       plan->piece_columns >= 2 * MIN_SPARE_COLUMNS)
+		cut(plan, row_pieces, column_pieces *= 2);
+}
+
+static void share_out(struct gemm_plan *plan, int64_t threads)
+{
+	double work = (double)plan->batch * (plan->rows + B_COST) * (plan->columns + A_COST) *
+		      (plan->depth + 1);
+	int64_t matrices = plan->batch * plan->depth_parts, fewest = fewest_column_pieces(plan);
+	int64_t best_rows = 1, best_columns = fewest;
+	double best;
+
+	if (work < (double)threads * MIN_TASK_WORK)
+		threads = max64(1, (int64_t)(work / MIN_TASK_WORK));
+	cut(plan, best_rows, best_columns);
+	best = cost(plan, threads);
+	/* For each cut of the rows, cut the columns so that the last round of tasks is full. */
+	for (int64_t rows = 1; rows <= threads && matrices < TASKS_PER_THREAD * threads; rows++) {
+		int64_t columns = round_up(matrices * rows * fewest, threads) / (matrices * rows);
+
+		cut(plan, rows, columns);
+		if (cost(plan, threads) < best) {
+			best = cost(plan, threads);
+			best_rows = rows;
+			best_columns = columns;
+		}
+	}
+	cut(plan, best_rows, best_columns);
+	if (threads > 1)
+		add_spare_tasks(plan, best_rows, best_columns,
+				fmin(TASKS_PER_THREAD * threads, work / MIN_SPARE_WORK));
+}
+
+static struct gemm_quantization quantization_of(const struct gemm *gemm)
+{
+	return (struct gemm_quantization){ (const float *)view_data(gemm->scale),
+					   (const int8_t *)view_data(gemm->zero_point),
+					   gemm->scale->strides[gemm->scale->shape.ndim - 1] };
+}
+
+static gemm_multiply *choose_multiply(const struct gemm_plan *plan, const struct gemm *gemm)
+{
+	const struct gemm_kernel *kernel = plan->kernel;
+
+	if (plan->method == GEMM_DOTS)
+		return gemm->scale ? gemm_kernels()->multiply_quantized_dots :
+				     kernel->multiply_dots;
+	if (plan->columnwise)
+		return kernel->multiply_columnwise;
+	/* Panels that are not in L2 must arrive while others are multiplied. */
+	if (plan->method == GEMM_PACKED && (plan->pack_a || (storage_is_frozen(gemm->b->storage) &&
+							     plan->rows <= MAX_FETCHING_ROWS)))
+		return kernel->multiply_by_panels;
+	return kernel->multiply;
+}
+
+void gemm_plan(struct gemm_plan *plan, const struct gemm *gemm, int threads)
+{
+	int batch_rank = gemm->batch_rank, first_column = batch_rank + gemm->row_rank;
+	lt_dtype dtype = gemm->c->dtype;
+
+	plan->size = dtypes[dtype].size;
+	/* Signed sums wrap as unsigned ones do. */
+	plan->kernel = gemm_kernels()->of[is_float(dtype) ? dtype :
+					  plan->size == 4 ? LT_U32 :
+							    LT_U64];
+	plan->columnwise = gemm->columnwise;
+	describe(&plan->a, gemm->a, batch_rank, first_column);
+	describe(&plan->b, gemm->b, batch_rank, gemm->b->shape.ndim - 1);
+	describe(&plan->c, gemm->c, batch_rank, first_column);
+	plan->addend.data = NULL;
+	if (gemm->addend)
+		describe(&plan->addend, gemm->addend, batch_rank, first_column);
+	plan->batch = plan->c.batch.count;
+	plan->rows = plan->c.rows.count;
+	plan->columns = plan->c.columns.count;
+	plan->depth = plan->a.columns.count;
+
+	plan->quantization = gemm->scale ? quantization_of(gemm) : (struct gemm_quantization){ 0 };
+	plan->method = choose_method(plan);
+	plan->pack_b = gemm->scale ? gemm_kernels()->pack_quantized : plan->kernel->pack;
+	plan->pack_a = should_pack_a(plan);
+	plan->multiply = choose_multiply(plan, gemm);
+	split_depth(plan);
+	share_out(plan, threads);
+}

@@ -1,0 +1,276 @@
+/* SPDX-License-Identifier: MIT */
+/* The gather and scatter commands. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/error.h"
+#include "core/util.h"
+#include "cpu/map/tile.h"
+#include "cpu/runtime/commands.h"
+#include "cpu/runtime/walk.h"
+
+#define TILE_BYTES (32 * 1024)
+
+/* Threads that scatter into one row keep this far apart, to share few cache lines. */
+#define MIN_SCATTER_RUN 256
+
+/* How many lines of the table a row may cross, for all of them to stay in the cache. */
+#define CROSSING_RUN 16
+
+/* A shorter run is added sooner than a kernel is called. */
+#define MIN_VECTOR_RUN 8
+
+/* The walk's operands: the indices, the elements beside them, and the tensor that they point into.
+ */
+enum { INDEX, ELEMENTS, TABLE };
+
+struct indexing {
+	const struct command *command;
+	lt_dtype dtype;
+	int64_t extent, stride; /* the table's, along the indexed axis */
+	struct walk walk;
+	const int64_t *strides; /* of each operand along a row */
+	row_visitor *visit;
+};
+
+#define ROW_INLINE static inline __attribute__((always_inline))
+
+/* A row's operands, by value, so that the compiler knows that no store changes them. */
+struct row {
+	const char *index;
+	char *elements, *table;
+	int64_t strides[3], extent, table_stride;
+	bool wide; /* the indices are i64 */
+};
+
+ROW_INLINE struct row row_at(const struct indexing *indexing, const int64_t *offsets, int operands)
+{
+	const struct walk_operand *all = indexing->walk.operands;
+	struct row row = { operand_data(&all[INDEX], offsets[INDEX]), .extent = indexing->extent,
+			   .table_stride = indexing->stride, .wide = all[INDEX].size == 8 };
+
+	for (int i = 0; i < operands; i++)
+		row.strides[i] = indexing->strides[i];
+	if (operands > 1) {
+		row.elements = operand_data(&all[ELEMENTS], offsets[ELEMENTS]);
+		row.table = operand_data(&all[TABLE], offsets[TABLE]);
+	}
+	return row;
+}
+
+ROW_INLINE int64_t index_at(const struct row *row, int64_t i)
+{
+	return row->wide ? ((const int64_t *)row->index)[i * row->strides[INDEX]] :
+			   ((const int32_t *)row->index)[i * row->strides[INDEX]];
+}
+
+/* Element i of a row, and its place in the table. */
+ROW_INLINE char *element_at(const struct row *row, int64_t i, int size)
+{
+	return row->elements + i * row->strides[ELEMENTS] * size;
+}
+
+ROW_INLINE char *target_at(const struct row *row, int64_t i, int size)
+{
+	int64_t index = index_at(row, i);
+
+	index += row->extent & index >> 63;
+	return row->table + (i * row->strides[TABLE] + index * row->table_stride) * size;
+}
+
+static bool check_row(const void *context, const int64_t *offsets, int64_t count)
+{
+	const struct indexing *indexing = context;
+	const struct row row = row_at(indexing, offsets, 1);
+	uint64_t below = indexing->command->index.from_end ? row.extent : 0;
+
+	for (int64_t i = 0; i < count; i++) {
+		if (unlikely(index_at(&row, i) + below >= row.extent + below)) {
+			fail_index(indexing->command, index_at(&row, i), row.extent);
+			return false;
+		}
+	}
+	return true;
+}
+
+static void merge_axes(struct indexing *indexing)
+{
+	walk_merge_axes(&indexing->walk);
+	indexing->strides = indexing->walk.axes[indexing->walk.rank - 1].strides;
+}
+
+/* In row-major order, and once for each index however often it is broadcast. */
+static lt_status check_indices(struct indexing *indexing)
+{
+	const struct view *index = indexing->command->in[1];
+	struct walk *walk = &indexing->walk;
+	struct tile all;
+
+	walk_start(walk);
+	walk_add_view(walk, index);
+	for (int axis = 0; axis < index->shape.ndim; axis++)
+		if (index->strides[axis])
+			walk_add_axis(walk, axis, index->shape.dims[axis]);
+	merge_axes(indexing);
+	walk_cut(walk, INT64_MAX);
+	tile_seek(&all, walk, 0);
+	return tile_for_each_row(&all, check_row, indexing) ? LT_OK : failed();
+}
+
+/* Whether one index serves a row that is dense on both sides. */
+static bool is_slice(const struct indexing *indexing)
+{
+	return !indexing->strides[INDEX] && indexing->strides[ELEMENTS] == 1 &&
+	       indexing->strides[TABLE] == 1;
+}
+
+/* Whether one index and one element serve a dense row of the table. */
+static bool is_filled_slice(const struct row *row)
+{
+	return !row->strides[INDEX] && !row->strides[ELEMENTS] && row->strides[TABLE] == 1;
+}
+
+ROW_INLINE void move_elements(const struct row *row, int64_t count, int size, bool scatter)
+{
+	for (int64_t i = 0; i < count; i++) {
+		char *element = element_at(row, i, size), *target = target_at(row, i, size);
+
+		memcpy(scatter ? target : element, scatter ? element : target, size);
+	}
+}
+
+ROW_INLINE void move_row(const struct indexing *indexing, const int64_t *offsets, int64_t count,
+			 bool scatter)
+{
+	const struct row row = row_at(indexing, offsets, 3);
+	int size = dtypes[indexing->dtype].size;
+
+	if (is_slice(indexing))
+		memcpy(scatter ? target_at(&row, 0, size) : row.elements,
+		       scatter ? row.elements : target_at(&row, 0, size), count * size);
+	else if (scatter && is_filled_slice(&row))
+		copy_kernels()->fill(target_at(&row, 0, size), row.elements, count, size);
+	else if (size == 1)
+		move_elements(&row, count, 1, scatter);
+	else if (size == 2)
+		move_elements(&row, count, 2, scatter);
+	else if (size == 4)
+		move_elements(&row, count, 4, scatter);
+	else
+		move_elements(&row, count, 8, scatter);
+}
+
+static bool gather_row(const void *indexing, const int64_t *offsets, int64_t count)
+{
+	move_row(indexing, offsets, count, false);
+	return true;
+}
+
+static bool scatter_row(const void *indexing, const int64_t *offsets, int64_t count)
+{
+	move_row(indexing, offsets, count, true);
+	return true;
+}
+
+#define ADD_ELEMENTS(type)                  \
+	for (int64_t i = 0; i < count; i++) \
+	*(type *)target_at(&row, i, sizeof(type)) += *(type *)element_at(&row, i, sizeof(type))
+
+/* Integers wrap, and so add alike with a sign and without. */
+static bool add_row(const void *context, const int64_t *offsets, int64_t count)
+{
+	const struct indexing *indexing = context;
+	const struct row row = row_at(indexing, offsets, 3);
+	lt_dtype dtype = indexing->dtype;
+	int size = dtypes[dtype].size;
+
+	if (is_slice(indexing) && count >= MIN_VECTOR_RUN) {
+		char *sums = target_at(&row, 0, size);
+
+		elementwise_kernels()->apply(OP_ADD, dtype, sums,
+					     (struct source[]){ { sums }, { row.elements } },
+					     count);
+	} else if (dtype == LT_F32) {
+		ADD_ELEMENTS(float);
+	} else if (dtype == LT_F64) {
+		ADD_ELEMENTS(double);
+	} else if (size == 8) {
+		ADD_ELEMENTS(uint64_t);
+	} else if (size == 4) {
+		ADD_ELEMENTS(uint32_t);
+	} else if (size == 2) {
+		ADD_ELEMENTS(uint16_t);
+	} else {
+		ADD_ELEMENTS(uint8_t);
+	}
+	return true;
+}
+
+static void index_tile(const void *context, const struct tile *tile,
+		       __attribute__((unused)) int worker)
+{
+	const struct indexing *indexing = context;
+
+	tile_for_each_row(tile, indexing->visit, indexing);
+}
+
+/*
+ * A tile takes all of the indexed axis for a scatter, so that one thread puts in order whatever may
+ * meet in one place; and where the table lies along that axis, so that its cache lines are reused.
+ */
+static void cut_tiles(struct indexing *indexing, bool scatter)
+{
+	struct walk *walk = &indexing->walk;
+	int64_t capacity = TILE_BYTES / dtypes[indexing->dtype].size;
+	int64_t row = walk->axes[walk->rank - 1].extent;
+	bool crosses = llabs(indexing->stride) < llabs(indexing->strides[TABLE]) &&
+		       row >= 4 * CROSSING_RUN;
+	int64_t run = min64(row, crosses ? CROSSING_RUN : MIN_SCATTER_RUN);
+
+	for (int i = 0; (scatter || crosses) && i < walk->rank; i++) {
+		walk->axes[i].whole = !walk->axes[i].strides[TABLE];
+		if (walk->axes[i].whole && i < walk->rank - 1)
+			capacity = max64(capacity, walk->axes[i].extent * run);
+	}
+	walk_cut(walk, capacity);
+}
+
+static lt_status run_indexed(const struct device *device, const struct command *command,
+			     const struct view *elements, const struct view *table)
+{
+	int axis = command->index.axis;
+	bool scatter = command->kind == COMMAND_SCATTER;
+	struct view first_slice = *table;
+	struct indexing indexing;
+	struct walk *walk = &indexing.walk;
+
+	if (!view_numel(elements))
+		return LT_OK;
+	indexing.command = command;
+	indexing.dtype = table->dtype;
+	indexing.extent = table->shape.dims[axis];
+	indexing.stride = table->strides[axis];
+	indexing.visit = !scatter ? gather_row : command->index.accumulate ? add_row : scatter_row;
+	TRY(check_indices(&indexing));
+
+	first_slice.strides[axis] = 0;
+	walk_start(walk);
+	walk_add_view(walk, command->in[1]);
+	walk_add_view(walk, elements);
+	walk_add_view(walk, &first_slice);
+	walk_add_axes_of(walk, elements);
+	merge_axes(&indexing);
+	cut_tiles(&indexing, scatter);
+	walk_run(walk, device, is_slice(&indexing) ? 1 : 8, index_tile, &indexing);
+	return LT_OK;
+}
+
+lt_status cpu_gather(const struct device *device, const struct command *command)
+{
+	return run_indexed(device, command, command->out[0], command->in[0]);
+}
+
+lt_status cpu_scatter(const struct device *device, const struct command *command)
+{
+	return run_indexed(device, command, command->in[0], command->out[0]);
+}

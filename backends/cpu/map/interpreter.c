@@ -1,0 +1,278 @@
+/* SPDX-License-Identifier: MIT */
+/* Giving a program's registers their places, and running it on a tile. */
+#include "cpu/map/interpreter.h"
+
+#include <string.h>
+
+void interpreter_start(struct interpreter *interpreter, struct walk *walk,
+		       const struct command *command, int64_t *strides)
+{
+	const struct program *program = command->program;
+	struct place *places = interpreter->places;
+	bool reads_position = false;
+
+	interpreter->program = program;
+	interpreter->input_count = command->input_count;
+	interpreter->result_count = command->output_count;
+	interpreter->first_output = interpreter->fetcher = NOWHERE;
+	for (int n = 0; n < program->length; n++) {
+		const struct instruction *instruction = &program->code[n];
+
+		reads_position |= instruction->op == OP_POSITION;
+		places[n].last_reader = n;
+		for (int i = 0; i < opcode_arity(instruction->op); i++)
+			places[instruction->args[i]].last_reader = n;
+	}
+	for (int i = 0; i < command->output_count; i++)
+		places[program->results[i]].last_reader = program->length;
+
+	walk_start(walk);
+	for (int i = 0; i < command->input_count; i++)
+		walk_add_view(walk, command->in[i]);
+	if (reads_position) {
+		row_major_strides(&(command->input_count ? command->in : command->out)[0]->shape,
+				  strides);
+		interpreter->position = walk_add_counter(walk, strides);
+	}
+}
+
+/* The processor fetches well enough by itself, but for the time that a long function takes. */
+void interpreter_fetch_ahead(struct interpreter *interpreter)
+{
+	static const char *const rules[OPCODE_COUNT] = {
+#define OP(name, NAME, arity, rule, ...) [OP_##NAME] = #rule,
+#include "command/ops.def"
+	};
+
+	for (int n = 0; n < interpreter->program->length; n++) {
+		int op = interpreter->program->code[n].op;
+
+		if (op >= FIRST_TABLE_OP && opcode_arity(op) == 1 && !strcmp(rules[op], "FLOAT"))
+			interpreter->fetcher = n;
+	}
+}
+
+/* Fills in and gives `traffic`, or gives NULL if instruction n has none. */
+static const struct traffic *traffic_of(const struct interpreter *interpreter, int n,
+					const struct tile *tile, struct traffic *traffic)
+{
+	const struct walk *walk = tile->walk;
+	int8_t operand = interpreter->places[n].operand;
+
+	traffic->streams = operand != NOWHERE && walk->operands[operand].streamed;
+	traffic->fetch_count = 0;
+	for (int i = 0; n == interpreter->fetcher && i < interpreter->input_count; i++) {
+		int size = walk->operands[i].size;
+
+		if (walk->dense >> i & 1)
+			traffic->fetches[traffic->fetch_count++] = (struct fetch){
+				tile_data(tile, i) + tile->count * size,
+				CACHE_LINE * size / dtypes[interpreter->program->code[n].dtype].size
+			};
+	}
+	return traffic->streams || traffic->fetch_count ? traffic : NULL;
+}
+
+/* Runs a cast, or an op from the table. */
+static inline void compute(const struct interpreter *interpreter, int n, char *out,
+			   char *const *tiles, int64_t count, const struct traffic *traffic)
+{
+	const struct instruction *code = interpreter->program->code, *instruction = &code[n];
+	struct source sources[MAX_ARITY];
+
+	if (instruction->op == OP_CAST) {
+		int from = instruction->args[0];
+
+		cast_kernels()->convert(out, instruction->dtype,
+					tiles ? tiles[from] : interpreter->uniforms[from],
+					code[from].dtype, count);
+		return;
+	}
+	for (int i = 0; i < opcode_arity(instruction->op); i++) {
+		int from = instruction->args[i];
+		bool uniform = interpreter->places[from].uniform;
+
+		sources[i] = (struct source){ uniform ? interpreter->uniforms[from] : tiles[from],
+					      uniform };
+	}
+	if (traffic)
+		elementwise_kernels()->apply_amid(traffic, instruction->op, instruction->dtype, out,
+						  sources, count);
+	else
+		elementwise_kernels()->apply(instruction->op, instruction->dtype, out, sources,
+					     count);
+}
+
+static bool is_uniform(const struct interpreter *interpreter, const struct walk *walk, int n)
+{
+	const struct instruction *instruction = &interpreter->program->code[n];
+
+	if (instruction->op == OP_LOAD)
+		for (int i = 0; i < walk->rank; i++)
+			if (walk->axes[i].strides[instruction->args[0]])
+				return false;
+	for (int i = 0; i < opcode_arity(instruction->op); i++)
+		if (!interpreter->places[instruction->args[i]].uniform)
+			return false;
+	return instruction->op != OP_POSITION;
+}
+
+static void compute_uniform(struct interpreter *interpreter, const struct walk *walk, int n)
+{
+	const struct instruction *instruction = &interpreter->program->code[n];
+	lt_dtype dtype = instruction->dtype;
+	_Alignas(WIDEST_VECTOR) char computed[WIDEST_VECTOR];
+	const char *value = computed;
+	int lanes = WIDEST_VECTOR / dtypes[dtype].size;
+
+	if (instruction->op == OP_LOAD)
+		value = operand_data(&walk->operands[instruction->args[0]],
+				     walk->operands[instruction->args[0]].start);
+	else if (instruction->op != OP_CONSTANT)
+		compute(interpreter, n, computed, NULL, 1, NULL);
+	else if (dtype == LT_F32) /* by far the most common, and quicker than a cast of one */
+		memcpy(computed, &(float){ (float)instruction->constant.f }, sizeof(float));
+	else
+		cast_kernels()->convert(computed, dtype, &instruction->constant,
+					is_float(dtype) ? LT_F64 : LT_U64, 1);
+	copy_kernels()->fill(interpreter->uniforms[n], value, lanes, dtypes[dtype].size);
+}
+
+/* Whether instruction n may write to an output that may also be an input. */
+static bool can_overwrite(const struct interpreter *interpreter, const struct walk *walk, int n,
+			  int output)
+{
+	const struct program *program = interpreter->program;
+	int done = program->code[n].op == OP_CAST ? n - 1 : n; /* a cast cannot work in place */
+
+	for (int i = 0; i < program->length; i++)
+		if (program->code[i].op == OP_LOAD && interpreter->places[i].last_reader > done &&
+		    walk->operands[program->code[i].args[0]].data == walk->operands[output].data)
+			return false;
+	return true;
+}
+
+/* Only the table's kernels stream, and what they stream is slow to read again. */
+static bool can_stream(const struct interpreter *interpreter, int n)
+{
+	return n == interpreter->program->length - 1 && interpreter->result_count == 1 &&
+	       interpreter->program->code[n].op >= FIRST_TABLE_OP &&
+	       !interpreter->places[n].uniform;
+}
+
+/* The operand whose memory can be register n's tile, which saves a copy. */
+static int operand_for(const struct interpreter *interpreter, const struct walk *walk, int n)
+{
+	const struct program *program = interpreter->program;
+	const struct instruction *instruction = &program->code[n];
+	bool is_result = interpreter->places[n].last_reader == program->length;
+
+	/* One of several results must outlast the stores of the others, which may be to its input.
+	 */
+	if (instruction->op == OP_LOAD && walk->dense >> instruction->args[0] & 1 &&
+	    !(is_result && interpreter->result_count > 1))
+		return instruction->args[0];
+	if (!is_result || interpreter->first_output == NOWHERE)
+		return NOWHERE;
+	for (int i = 0; i < interpreter->result_count; i++) {
+		int output = interpreter->first_output + i;
+
+		if (program->results[i] == n && walk->dense >> output & 1 &&
+		    can_overwrite(interpreter, walk, n, output) &&
+		    (!walk->operands[output].streamed || can_stream(interpreter, n)))
+			return output;
+	}
+	return NOWHERE;
+}
+
+/* Gives the bytes that the slots need for each element of a tile. */
+static int place_registers(struct interpreter *interpreter, const struct walk *walk)
+{
+	const struct program *program = interpreter->program;
+	struct place *places = interpreter->places;
+	int slot_count = 0, widest = 0;
+	uint64_t busy = 0;
+
+	for (int n = 0; n < program->length; n++) {
+		const struct instruction *instruction = &program->code[n];
+		struct place *place = &places[n];
+		uint64_t ending = 0;
+
+		place->operand = place->slot = NOWHERE;
+		if (place->uniform && place->last_reader < program->length)
+			continue;
+		for (int i = 0; i < opcode_arity(instruction->op); i++) {
+			const struct place *source = &places[instruction->args[i]];
+
+			if (source->last_reader == n && source->slot != NOWHERE)
+				ending |= (uint64_t)1 << source->slot;
+		}
+		place->operand = operand_for(interpreter, walk, n);
+		if (place->operand != NOWHERE) {
+			busy &= ~ending;
+			continue;
+		}
+		place->slot = __builtin_ctzll(instruction->op == OP_CAST ? ~busy : ~busy | ending);
+		busy = (busy & ~ending) | (uint64_t)1 << place->slot;
+		slot_count = max64(slot_count, place->slot + 1);
+		widest = max64(widest, dtypes[instruction->dtype].size);
+	}
+	interpreter->slot_bytes = round_up(walk->tile_elements * widest, WIDEST_VECTOR);
+	interpreter->register_bytes = interpreter->slot_bytes * slot_count;
+	return slot_count * widest;
+}
+
+void interpreter_plan(struct interpreter *interpreter, struct walk *walk, int64_t capacity)
+{
+	for (int n = 0; n < interpreter->program->length; n++) {
+		interpreter->places[n].uniform = is_uniform(interpreter, walk, n);
+		if (interpreter->places[n].uniform)
+			compute_uniform(interpreter, walk, n);
+	}
+	/* Smaller tiles may be dense in fewer operands, and so need more slots. */
+	for (;;) {
+		int bytes_per_element;
+
+		walk_cut(walk, capacity);
+		bytes_per_element = place_registers(interpreter, walk);
+		if (interpreter->register_bytes <= REGISTER_BYTES || walk->tile_elements > capacity)
+			return;
+		capacity = REGISTER_BYTES / bytes_per_element / WIDEST_VECTOR * WIDEST_VECTOR;
+	}
+}
+
+const char *interpreter_run(const struct interpreter *interpreter, const struct tile *tile,
+			    char *registers)
+{
+	const struct program *program = interpreter->program;
+	char *tiles[MAX_INSTRUCTIONS];
+	struct traffic traffic;
+
+	for (int n = 0; n < program->length; n++) {
+		const struct instruction *instruction = &program->code[n];
+		const struct place *place = &interpreter->places[n];
+
+		if (place->operand != NOWHERE)
+			tiles[n] = tile_data(tile, place->operand);
+		else if (place->slot != NOWHERE)
+			tiles[n] = registers + place->slot * interpreter->slot_bytes;
+		else
+			continue;
+
+		if (place->uniform)
+			copy_kernels()->fill(tiles[n], interpreter->uniforms[n], tile->count,
+					     dtypes[instruction->dtype].size);
+		else if (instruction->op == OP_POSITION)
+			tile_load(tile, interpreter->position, tiles[n]);
+		else if (instruction->op != OP_LOAD)
+			compute(interpreter, n, tiles[n], tiles, tile->count,
+				traffic_of(interpreter, n, tile, &traffic));
+		else if (place->operand != (int8_t)instruction->args[0])
+			tile_load(tile, instruction->args[0], tiles[n]);
+	}
+	for (int i = 0; interpreter->first_output != NOWHERE && i < interpreter->result_count; i++)
+		if (interpreter->places[program->results[i]].operand !=
+		    interpreter->first_output + i)
+			tile_store(tile, interpreter->first_output + i, tiles[program->results[i]]);
+	return tiles[program->results[0]];
+}

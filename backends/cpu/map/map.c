@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: MIT */
+/* The map command, and the copy that other commands use. */
+#include "cpu/map/interpreter.h"
+#include "cpu/runtime/commands.h"
+
+#define MOST_UNPLANNED 2048 /* elements: too few to share among threads */
+
+/* Out of the cache, a tile and the next one's inputs should fit L1 together. */
+#define FAR_TILE_ELEMENTS 2048
+
+static void map_tile(const void *interpreter, const struct tile *tile,
+		     __attribute__((unused)) int worker)
+{
+	_Alignas(WIDEST_VECTOR) char registers[REGISTER_BYTES];
+
+	interpreter_run(interpreter, tile, registers);
+}
+
+/* One op on short, contiguous operands of its own dtype takes less time to run than to plan. */
+static bool run_unplanned(const struct command *command)
+{
+	const struct program *program = command->program;
+	const struct instruction *last = &program->code[program->length - 1];
+	const struct view *out = command->out[0];
+	struct source sources[MAX_ARITY] = { 0 };
+	int64_t count = view_numel(out);
+
+	if (last->op < FIRST_TABLE_OP || command->output_count != 1 || count > MOST_UNPLANNED ||
+	    !view_is_contiguous(out))
+		return false;
+	for (int i = 0; i < opcode_arity(last->op); i++) {
+		const struct instruction *load = &program->code[last->args[i]];
+
+		if (load->op != OP_LOAD || !view_is_contiguous(command->in[load->args[0]]))
+			return false;
+		sources[i].data = view_data(command->in[load->args[0]]);
+	}
+	elementwise_kernels()->apply(last->op, last->dtype, view_data(out), sources, count);
+	return true;
+}
+
+/* An output that is also an input is in the cache by the time that it is written. */
+static void plan_traffic(struct interpreter *interpreter, struct walk *walk)
+{
+	interpreter_fetch_ahead(interpreter);
+	for (int i = interpreter->first_output; i < walk->operand_count; i++) {
+		struct walk_operand *output = &walk->operands[i];
+
+		output->streamed = CAN_STREAM;
+		for (int input = 0; input < interpreter->input_count; input++)
+			output->streamed &= walk->operands[input].data != output->data;
+	}
+}
+
+lt_status cpu_map(const struct device *device, const struct command *command)
+{
+	int64_t position_strides[LT_MAX_RANK], capacity = MAX_TILE_ELEMENTS;
+	struct interpreter interpreter;
+	struct walk walk;
+
+	if (run_unplanned(command))
+		return LT_OK;
+	interpreter_start(&interpreter, &walk, command, position_strides);
+	interpreter.first_output = walk.operand_count;
+	for (int i = 0; i < command->output_count; i++)
+		walk_add_view(&walk, command->out[i]);
+	walk_add_axes_of(&walk, command->out[0]);
+	walk_merge_axes(&walk);
+	if (outgrows_cache(command->out[0])) {
+		plan_traffic(&interpreter, &walk);
+		if (walk.rank == 1)
+			capacity = FAR_TILE_ELEMENTS;
+	}
+	interpreter_plan(&interpreter, &walk, capacity);
+	walk_run(&walk, device, command->program->length + command->output_count, map_tile,
+		 &interpreter);
+	return LT_OK;
+}
+
+lt_status cpu_copy(const struct device *device, const struct view *to, const struct view *from)
+{
+	struct program program;
+	struct command command = {
+		.kind = COMMAND_MAP,
+		.input_count = 1,
+		.output_count = 1,
+		.in = { from },
+		.out = { to },
+		.program = &program,
+	};
+
+	if (!view_numel(to))
+		return LT_OK;
+	program.code[0] = (struct instruction){ .op = OP_LOAD, .dtype = from->dtype };
+	program.code[1] = (struct instruction){ .op = OP_CAST, .dtype = to->dtype };
+	program.length = to->dtype == from->dtype ? 1 : 2;
+	program.results[0] = program.length - 1;
+	return cpu_map(device, &command);
+}

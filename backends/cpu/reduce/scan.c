@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: MIT */
+/* The scan command. Threads share out whole lines, so they cannot change a result. */
+#include "cpu/ukernels/reduce/scan.h"
+
+#include "core/error.h"
+#include "core/util.h"
+#include "cpu/runtime/commands.h"
+#include "cpu/runtime/team.h"
+#include "cpu/runtime/walk.h"
+
+/* Neighbouring lines that a thread takes together, so that it uses whole cache lines. */
+#define MIN_TILE_LINES 64
+
+/* Far beyond what it takes to bring the team in. */
+#define MAX_LINE_COST (1 << 20)
+
+enum { INPUT, OUTPUT };
+
+struct scan {
+	scan_kernel *kernel;
+	struct scan_lines lines;
+	struct walk firsts; /* each line's first element */
+};
+
+static bool scan_row(const void *context, const int64_t *offsets, int64_t count)
+{
+	const struct scan *scan = context;
+	struct scan_lines lines = scan->lines;
+
+	lines.count = count;
+	lines.in.data = operand_data(&scan->firsts.operands[INPUT], offsets[INPUT]);
+	lines.out.data = operand_data(&scan->firsts.operands[OUTPUT], offsets[OUTPUT]);
+	scan->kernel(&lines);
+	return true;
+}
+
+static void scan_tile(const void *scan, const struct tile *tile, int worker)
+{
+	tile_for_each_row(tile, scan_row, scan);
+}
+
+static void scan_view(const struct device *device, const struct command *command,
+		      const struct view *in)
+{
+	const struct view *out = command->out[0];
+	int axis = command->scan.axis;
+	int64_t length = out->shape.dims[axis], share;
+	struct scan scan = { scan_kernels()->scan[command->scan.fold][out->dtype] };
+	struct view firsts = *out;
+	const int64_t *across;
+
+	firsts.shape.dims[axis] = 1;
+	walk_add_view(&scan.firsts, in);
+	walk_add_view(&scan.firsts, out);
+	walk_add_axes_of(&scan.firsts, &firsts);
+	walk_merge_axes(&scan.firsts);
+	across = scan.firsts.axes[scan.firsts.rank - 1].strides;
+	scan.lines = (struct scan_lines){ 0,
+					  length,
+					  { NULL, across[INPUT], in->strides[axis] },
+					  { NULL, across[OUTPUT], out->strides[axis] } };
+	share = ceil_div(view_numel(&firsts), team_size(device->node));
+	if (across[OUTPUT] == 1)
+		share = round_up(share, MIN_TILE_LINES);
+	walk_cut(&scan.firsts, min64(share, MAX_SCAN_LINES));
+	walk_run(&scan.firsts, device, min64(4 * length, MAX_LINE_COST), scan_tile, &scan);
+}
+
+lt_status cpu_scan(const struct device *device, const struct command *command)
+{
+	const struct program *program = command->program;
+	struct command map = *command;
+
+	if (program->length == 1 && program->code[0].op == OP_LOAD) {
+		scan_view(device, command, command->in[program->code[0].args[0]]);
+		return LT_OK;
+	}
+	map.kind = COMMAND_MAP;
+	TRY(cpu_map(device, &map));
+	scan_view(device, command, command->out[0]);
+	return LT_OK;
+}

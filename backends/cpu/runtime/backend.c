@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: MIT */
+/* The CPU back end as the streams see it. */
+#include "core/error.h"
+#include "cpu/runtime/commands.h"
+#include "cpu/runtime/isa.h"
+#include "cpu/runtime/team.h"
+#include "cpu/ukernels/reduce/normalize.h"
+
+/* Devices open one at a time, and `cpu` before any of its nodes. */
+static lt_status cpu_open(struct device *device)
+{
+	if (device->node != ANY_NODE)
+		return LT_OK;
+	TRY(isa_choose());
+	TRY(topology_load());
+	return teams_open();
+}
+
+/* A maximum's gradient is among them, since that of an activation so often follows it. */
+static bool takes_epilogue(const struct command *command)
+{
+	return command->kind == COMMAND_MATMUL ||
+	       (command->kind == COMMAND_CONV && command->conv.pass == CONV_FORWARD) ||
+	       (command->kind == COMMAND_POOL && command->pool.pass == POOL_MAX_GRAD);
+}
+
+const struct backend cpu_backend = {
+	.open = cpu_open,
+	.takes_epilogue = takes_epilogue,
+	.takes_quantized = true,
+	.normalized = { MIN_NORMALIZED_LENGTH, MAX_NORMALIZED_LENGTH },
+	.confine = team_confine,
+	.parallel_for = team_run,
+	.run = {
+		[COMMAND_MAP] = cpu_map,
+		[COMMAND_REDUCE] = cpu_reduce,
+		[COMMAND_MATMUL] = cpu_matmul,
+		[COMMAND_CONV] = cpu_conv,
+		[COMMAND_POOL] = cpu_pool,
+		[COMMAND_GATHER] = cpu_gather,
+		[COMMAND_SCATTER] = cpu_scatter,
+		[COMMAND_SORT] = cpu_sort,
+		[COMMAND_SCAN] = cpu_scan,
+		[COMMAND_SEARCH] = cpu_search,
+		[COMMAND_NORMALIZE] = cpu_normalize,
+	},
+};
+
+const char *lt_cpu_isa(void)
+{
+	return lt_default_stream("cpu") ? isa_name(cpu_isa) : NULL;
+}
+
+int lt_cpu_threads(void)
+{
+	return lt_default_stream("cpu") ? team_size(ANY_NODE) : -1;
+}
+
+int lt_cpu_nodes(void)
+{
+	return lt_default_stream("cpu") ? topology_node_count() : -1;
+}

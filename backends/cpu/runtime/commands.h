@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* The CPU back end's commands. */
+#ifndef LT_BACKENDS_CPU_RUNTIME_COMMANDS_H
+#define LT_BACKENDS_CPU_RUNTIME_COMMANDS_H
+
+#include "device/backend.h"
+
+command_runner cpu_map, cpu_reduce, cpu_matmul, cpu_conv, cpu_pool, cpu_gather, cpu_scatter,
+	cpu_sort, cpu_scan, cpu_search, cpu_normalize;
+
+/* Copies and converts between views of one shape that do not overlap, for a command's own use. */
+lt_status cpu_copy(const struct device *device, const struct view *to, const struct view *from);
+
+#endif

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/* Instruction sets. Each file in ukernels/ is compiled once for each, with ISA naming it. */
+#ifndef LT_BACKENDS_CPU_RUNTIME_ISA_H
+#define LT_BACKENDS_CPU_RUNTIME_ISA_H
+
+#include <libtensor/error.h>
+
+#ifdef __x86_64__
+#define FOR_EACH_ISA(X, argument) X(generic, argument) X(avx2, argument) X(avx512, argument)
+#elif defined(__aarch64__)
+#define FOR_EACH_ISA(X, argument) X(generic, argument) X(neon, argument)
+#else
+#define FOR_EACH_ISA(X, argument) X(generic, argument)
+#endif
+
+#define ISA_ENUMERATOR(isa, unused) ISA_##isa,
+enum isa { FOR_EACH_ISA(ISA_ENUMERATOR, ) ISA_COUNT };
+
+/* The best that the processor has, or what $LT_CPU_ISA asks for; set before any command runs. */
+extern enum isa cpu_isa;
+
+/* A file in ukernels/ exports one table: `const struct map_kernels KERNELS(map) = { ... };`. */
+#define KERNELS(name) KERNELS_OF(name, ISA)
+#define KERNELS_OF(name, isa) KERNELS_PASTED(name, isa)
+#define KERNELS_PASTED(name, isa) name##_kernels_##isa
+
+/* After `struct name_kernels`, this defines name_kernels(), which gives the chosen set's table. */
+#define DECLARE_KERNELS(name)                                                        \
+	FOR_EACH_ISA(KERNELS_EXTERN, name)                                           \
+	static inline const struct name##_kernels *name##_kernels(void)              \
+	{                                                                            \
+		static const struct name##_kernels *const tables[] = { FOR_EACH_ISA( \
+			KERNELS_ADDRESS, name) };                                    \
+		return tables[cpu_isa];                                              \
+	}
+#define KERNELS_EXTERN(isa, name) extern const struct name##_kernels name##_kernels_##isa;
+#define KERNELS_ADDRESS(isa, name) &name##_kernels_##isa,
+
+lt_status isa_choose(void);
+const char *isa_name(enum isa isa);
+
+#endif

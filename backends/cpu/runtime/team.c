@@ -1,0 +1,269 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Teams of threads. A job's tasks are dealt into one share for each worker, the caller being worker
+ * 0. A worker looks at the job only while it holds a task that it has claimed and not yet reported,
+ * so the caller waits for tasks, never for threads, and a late worker simply finds nothing to do.
+ */
+#include "cpu/runtime/team.h"
+
+#include <fenv.h>
+#include <pthread.h>
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/doorbell.h"
+#include "core/error.h"
+#include "core/thread.h"
+#include "core/util.h"
+#include "memory/cgroup.h"
+
+#define MAX_THREADS 1024
+#define MAX_JOB_TASKS INT32_MAX
+
+/* Unclaimed tasks. One word says it all, so a claim that succeeds is always on the current job. */
+struct share {
+	alignas(uint64_t) uint32_t first;
+	uint32_t end;
+};
+
+struct worker {
+	APART _Atomic struct share share;
+	struct team *team;
+};
+
+struct job {
+	team_task *task;
+	void *context;
+	int64_t first_task;
+	femode_t float_mode; /* the caller's rounding and flushing, for the same bits on any thread
+			      */
+};
+
+struct team {
+	APART struct doorbell posted;
+	atomic_int share_count;
+	struct job job;
+
+	APART struct doorbell finished;
+	_Atomic int64_t unreported_tasks;
+
+	APART atomic_bool is_busy;
+	int started_workers;
+	uint64_t short_handed_jobs;
+
+	APART int size;
+	bool has_cpus;
+	cpu_set_t cpus;
+	struct worker *workers;
+	struct team *next; /* among those for chosen cores */
+};
+
+static struct team teams[1 + MAX_NODES];
+
+static struct team *_Atomic chosen_teams;
+static _Thread_local struct team *own_team;
+
+static struct team *team_of(int node)
+{
+	return own_team ?: &teams[node - ANY_NODE];
+}
+
+/* The owner takes from the front and helpers from the back, so that each works on a run. */
+static bool claim(struct worker *owner, bool is_owner, uint32_t *task)
+{
+	struct share share = atomic_load_explicit(&owner->share, memory_order_relaxed), rest;
+
+	do {
+		if (share.first == share.end)
+			return false;
+		rest = share;
+		*task = is_owner ? rest.first++ : --rest.end;
+	} while (!atomic_compare_exchange_weak(&owner->share, &share, rest));
+	return true;
+}
+
+/* Runs tasks until none can be claimed. True if they were the last of the job to finish. */
+static bool work(struct team *team, int self)
+{
+	int shares = atomic_load_explicit(&team->share_count, memory_order_relaxed);
+	const struct job *job = &team->job;
+	int64_t done = 0;
+	uint32_t task;
+
+	for (int i = 0, owner = self % shares; i < shares; i++) {
+		while (claim(&team->workers[owner], owner == self, &task)) {
+			if (!done++ && self)
+				fesetmode(&job->float_mode);
+			job->task(job->context, job->first_task + task, self);
+		}
+		owner = owner + 1 < shares ? owner + 1 : 0;
+	}
+	return done && atomic_fetch_sub(&team->unreported_tasks, done) == done;
+}
+
+static void *run_worker(void *argument)
+{
+	struct worker *worker = argument;
+	struct team *team = worker->team;
+
+	pthread_setname_np(pthread_self(), "lt-worker");
+	/* All of the team's processors: given one each, two processes would pick the same ones. */
+	if (team->has_cpus)
+		sched_setaffinity(0, sizeof(team->cpus), &team->cpus);
+	for (uint32_t seen = 0;;) {
+		seen = doorbell_wait(&team->posted, seen);
+		if (work(team, (int)(worker - team->workers)))
+			doorbell_ring(&team->finished);
+	}
+	return NULL;
+}
+
+/* The shares of threads that fail to start are taken by the others, while it is tried ever less. */
+__attribute__((cold)) static bool start(struct team *team, int node)
+{
+	size_t bytes = team->size * sizeof(*team->workers);
+	uint64_t jobs = team->short_handed_jobs++;
+	pthread_t thread;
+
+	if (!team->workers)
+		team->workers = aligned_alloc(alignof(struct worker), bytes);
+	if (!team->workers)
+		return false;
+	if (!team->started_workers) {
+		memset(team->workers, 0, bytes);
+		if (team != own_team)
+			team->has_cpus = topology_cpu_set(node, &team->cpus);
+		team->started_workers = 1; /* the caller */
+	}
+	for (; !(jobs & (jobs - 1)) && team->started_workers < team->size;
+	     team->started_workers++) {
+		struct worker *worker = &team->workers[team->started_workers];
+
+		worker->team = team;
+		if (thread_start(&thread, run_worker, worker))
+			break;
+		pthread_detach(thread);
+	}
+	return true;
+}
+
+static void run_job(struct team *team, const struct job *job, int64_t count)
+{
+	uint32_t finished = doorbell_count(&team->finished), first = 0;
+	int shares = (int)min64(team->size, count);
+
+	atomic_store_explicit(&team->unreported_tasks, count, memory_order_relaxed);
+	atomic_store_explicit(&team->share_count, shares, memory_order_relaxed);
+	team->job = *job;
+	for (int i = 0; i < shares; i++) {
+		/* Rounding up favours the caller, who starts first. */
+		struct share share = { first, (uint32_t)ceil_div(count * (i + 1), shares) };
+
+		atomic_store_explicit(&team->workers[i].share, share, memory_order_release);
+		first = share.end;
+	}
+	doorbell_ring(&team->posted);
+	if (!work(team, 0))
+		doorbell_wait(&team->finished, finished);
+}
+
+static bool run_on_team(int node, int64_t count, struct job job)
+{
+	struct team *team = team_of(node);
+	bool has_started;
+
+	if (team->size < 2 || atomic_exchange_explicit(&team->is_busy, true, memory_order_acquire))
+		return false;
+	has_started = likely(team->started_workers == team->size) || start(team, node);
+	fegetmode(&job.float_mode);
+	for (; has_started && job.first_task < count; job.first_task += MAX_JOB_TASKS)
+		run_job(team, &job, min64(count - job.first_task, MAX_JOB_TASKS));
+	atomic_store_explicit(&team->is_busy, false, memory_order_release);
+	return has_started;
+}
+
+void team_run(int node, int64_t count, team_task *task, void *context)
+{
+	if (count > 1 && run_on_team(node, count, (struct job){ .task = task, .context = context }))
+		return;
+	for (int64_t i = 0; i < count; i++)
+		task(context, i, 0);
+}
+
+int team_size(int node)
+{
+	return team_of(node)->size;
+}
+
+/* A team lasts for ever, and serves all who choose its cores. */
+void team_confine(const cpu_set_t *cpus)
+{
+	static struct team alone = { .size = 1 };
+	struct team *team = chosen_teams;
+
+	while (team && !CPU_EQUAL(&team->cpus, cpus))
+		team = team->next;
+	if (!team && (team = aligned_alloc(alignof(struct team), sizeof(*team)))) {
+		*team = (struct team){ .size = (int)min64(CPU_COUNT(cpus), teams[0].size),
+				       .has_cpus = true,
+				       .cpus = *cpus,
+				       .next = chosen_teams };
+		while (!atomic_compare_exchange_weak(&chosen_teams, &team->next, team))
+			;
+	}
+	own_team = team ?: &alone;
+}
+
+static lt_status choose_thread_count(int64_t *threads)
+{
+	const char *wanted = getenv("LT_NUM_THREADS");
+	char *end;
+
+	if (!wanted || !*wanted) {
+		TRY(cgroup_cpu_limit(threads));
+		*threads = min64(min64(*threads, topology_cpu_count(ANY_NODE)), MAX_THREADS);
+		return LT_OK;
+	}
+	*threads = strtoll(wanted, &end, 10);
+	if (*end || *threads < 1 || *threads > MAX_THREADS)
+		return fail(LT_ERR_ARGUMENT, "LT_NUM_THREADS=%s: not a whole number from 1 to %d",
+			    wanted, MAX_THREADS);
+	return LT_OK;
+}
+
+/* A node gets as many threads as it has processors, scaled up if there are more threads overall. */
+lt_status teams_open(void)
+{
+	int64_t threads, cpus = topology_cpu_count(ANY_NODE);
+
+	TRY(choose_thread_count(&threads));
+	for (int node = ANY_NODE; node < MAX_NODES; node++) {
+		int64_t fair = ceil_div(topology_cpu_count(node) * max64(threads, cpus), cpus);
+
+		team_of(node)->size = (int)min64(threads, fair);
+	}
+	return LT_OK;
+}
+
+static void forget_threads_of(struct team *team)
+{
+	team->started_workers = 0;
+	team->short_handed_jobs = 0;
+	team->is_busy = false;
+	team->posted.word = 0;
+}
+
+/* A forked child has none of the workers, and none of the callers that they were working for. */
+static void forget_threads(void)
+{
+	for (struct team *team = teams; team < teams + ARRAY_SIZE(teams); team++)
+		forget_threads_of(team);
+	for (struct team *team = chosen_teams; team; team = team->next)
+		forget_threads_of(team);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, forget_threads);
+}

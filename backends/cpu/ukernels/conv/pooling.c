@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: MIT */
+/* The pooling kernels of one instruction set. */
+#include "cpu/ukernels/conv/pooling.h"
+
+#include "cpu/ukernels/vector.h"
+
+/* Windows that go through their taps together, to share the cost of those short loops. */
+enum { GROUP = 4 };
+
+static inline char *tap_at(const struct pooling_image *image, int64_t window, int64_t row,
+			   int64_t column)
+{
+	return image->data + window * image->window_stride + row * image->tap_strides[0] +
+	       column * image->tap_strides[1];
+}
+
+static inline bool is_2x2(const struct pooling_run *run)
+{
+	return run->taps[0] == 2 && run->taps[1] == 2;
+}
+
+/* Only a window whose largest element is NaN has any NaNs. */
+#define holds(x, largest) (((x) == (largest)) | ((x) != (x)))
+
+#define VECTOR vf32
+#define INTEGERS vi32
+#define TYPED(name) name##_f32
+#include "cpu/ukernels/conv/pooling_typed.h"
+
+#define VECTOR vf64
+#define INTEGERS vi64
+#define TYPED(name) name##_f64
+#include "cpu/ukernels/conv/pooling_typed.h"
+
+#define VECTOR vi32
+#define INTEGERS vi32
+#define TYPED(name) name##_i32
+#include "cpu/ukernels/conv/pooling_typed.h"
+
+#define VECTOR vi64
+#define INTEGERS vi64
+#define TYPED(name) name##_i64
+#include "cpu/ukernels/conv/pooling_typed.h"
+
+#define VECTOR vu64
+#define INTEGERS vi64
+#define TYPED(name) name##_u64
+#include "cpu/ukernels/conv/pooling_typed.h"
+
+#define FLOATS(name) [LT_F32] = name##_f32, [LT_F64] = name##_f64
+#define NUMBERS(name) \
+	FLOATS(name), [LT_I32] = name##_i32, [LT_I64] = name##_i64, [LT_U64] = name##_u64
+
+const struct pooling_kernels KERNELS(pooling) = {
+	.passes = {
+		[POOL_MAX] = { NUMBERS(max) },
+		[POOL_ARGMAX] = { NUMBERS(argmax) },
+		[POOL_MAX_GRAD] = { FLOATS(max_grad) },
+		[POOL_SUM] = { FLOATS(sum) },
+		[POOL_SUM_GRAD] = { FLOATS(sum_grad) },
+	},
+};

@@ -1,0 +1,494 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The Winograd kernels of one instruction set. Along one axis, with inputs d and taps g:
+ *
+ *   m0 = (d0 - d2) g0                    y0 = m0 + m1 + m2
+ *   m1 = (d1 + d2) (g0 + g1 + g2) / 2    y1 = m1 - m2 - m3
+ *   m2 = (d2 - d1) (g0 - g1 + g2) / 2
+ *   m3 = (d1 - d3) g2
+ */
+#include "cpu/ukernels/conv/winograd.h"
+
+#include <stdlib.h>
+
+#include "core/util.h"
+#include "cpu/ukernels/vector.h"
+
+/* A group's sums fill most of the registers. */
+#if VECTOR_BYTES == 64
+enum { GROUP = 12, GRAD_CHANNELS = 8 };
+#else
+enum { GROUP = 6, GRAD_CHANNELS = 4 };
+#endif
+enum { WIDTH = LANES(vf32), VECTORS = 2, COLUMNS = VECTORS * WIDTH };
+
+/* The channels of the filters that are moved at once: a cache line, if they are last. */
+enum { TAP_CHANNELS = CACHE_LINE / sizeof(float) };
+
+#ifdef __clang__
+#define UNROLLED _Pragma("unroll")
+#else
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
+
+/* Each of these works in place, on values that are `step` apart. */
+VECTOR_INLINE void filter_points(vf32 *g, int step)
+{
+	vf32 ends = g[0] + g[2 * step], middle = g[step];
+
+	g[3 * step] = g[2 * step];
+	g[step] = (ends + middle) * 0.5f;
+	g[2 * step] = (ends - middle) * 0.5f;
+}
+
+VECTOR_INLINE void input_points(vf32 *d, int step)
+{
+	vf32 d1 = d[step], d2 = d[2 * step];
+
+	d[0] -= d2;
+	d[step] = d1 + d2;
+	d[2 * step] = d2 - d1;
+	d[3 * step] = d1 - d[3 * step];
+}
+
+VECTOR_INLINE void output_pixels(vf32 *m, int step)
+{
+	m[0] += m[step] + m[2 * step];
+	m[step] = m[step] - m[2 * step] - m[3 * step];
+}
+
+/* The transpose of output_pixels(), but for the last one's sign. */
+VECTOR_INLINE void output_grad_points(vf32 *y, int step)
+{
+	y[3 * step] = y[step];
+	y[2 * step] = y[0] - y[step];
+	y[step] += y[0];
+}
+
+/* The transpose of filter_points(), which puts that sign right. */
+VECTOR_INLINE void filter_grad_taps(vf32 *m, int step)
+{
+	vf32 mean = (m[step] + m[2 * step]) * 0.5f;
+
+	m[0] += mean;
+	m[step] = (m[step] - m[2 * step]) * 0.5f;
+	m[2 * step] = mean - m[3 * step];
+}
+
+VECTOR_INLINE bool all_finite(vf32 x)
+{
+	return !vany(x * 0 != 0);
+}
+
+VECTOR_INLINE vf32 load_lanes(const float *from, int64_t lanes)
+{
+	return lanes >= WIDTH ? vload(vf32, from) : vload_part(vf32, from, lanes);
+}
+
+VECTOR_INLINE void store_lanes(float *to, vf32 value, int64_t lanes)
+{
+	if (lanes >= WIDTH)
+		vstore(to, value);
+	else
+		vstore_part(to, value, lanes);
+}
+
+VECTOR_INLINE void store_points(float *to, int64_t plane, const vf32 *points)
+{
+	UNROLLED
+	for (int i = 0; i < WINOGRAD_POINTS; i++, to += plane)
+		vstore(to, points[i]);
+}
+
+/* The channels or the columns of some filters, with their strides in those and in a copy. */
+struct filter_axis {
+	int64_t count, stride, copy_stride;
+};
+
+/* Copies some channels from or to the filters, along whichever axis is denser there. */
+VECTOR_INLINE void exchange_taps(float taps[TAP_CHANNELS][9][COLUMNS],
+				 struct winograd_filters filters, int64_t first, bool to_filters)
+{
+	const int64_t *strides = filters.strides;
+	struct filter_axis channels = { min64(TAP_CHANNELS, filters.channels - first), strides[0],
+					9 * COLUMNS };
+	struct filter_axis columns = { filters.columns, strides[3], 1 };
+	bool by_columns = llabs(columns.stride) < llabs(channels.stride);
+	struct filter_axis outer = by_columns ? channels : columns;
+	struct filter_axis inner = by_columns ? columns : channels;
+
+	if (!to_filters && (channels.count < TAP_CHANNELS || columns.count < COLUMNS))
+		memset(taps, 0, TAP_CHANNELS * sizeof(*taps));
+	for (int64_t i = 0; i < outer.count; i++) {
+		for (int tap = 0; tap < 9; tap++) {
+			float *weight = filters.data + first * strides[0] + i * outer.stride +
+					tap / 3 * strides[1] + tap % 3 * strides[2];
+			float *copy = (float *)taps + tap * COLUMNS + i * outer.copy_stride;
+
+			/* The nine lines of the next channels, whether or not the taps are last. */
+			__builtin_prefetch(weight + TAP_CHANNELS * strides[0] +
+						   (inner.stride > 1 ? 2 * tap * inner.stride :
+								       inner.count - 1),
+					   0, 2);
+			UNROLLED
+			for (int64_t j = 0; j < inner.count; j++) {
+				if (to_filters)
+					weight[j * inner.stride] = copy[j * inner.copy_stride];
+				else
+					copy[j * inner.copy_stride] = weight[j * inner.stride];
+			}
+		}
+	}
+}
+
+static void transform_filters(float *panel, const struct winograd_filters *filters)
+{
+	int64_t depth = round_up(filters->channels, WIDTH);
+	float taps[TAP_CHANNELS][9][COLUMNS];
+
+	for (int64_t c = 0; c < depth; c++) {
+		if (c % TAP_CHANNELS == 0)
+			exchange_taps(taps, *filters, c, false);
+		for (int j = 0; j < COLUMNS; j += WIDTH) {
+			vf32 g[WINOGRAD_POINTS];
+
+			UNROLLED
+			for (int i = 0; i < 3; i++) {
+				UNROLLED
+				for (int tap = 0; tap < 3; tap++)
+					g[4 * i + tap] = vload(
+						vf32, &taps[c % TAP_CHANNELS][3 * i + tap][j]);
+				filter_points(g + 4 * i, 1);
+			}
+			UNROLLED
+			for (int i = 0; i < 4; i++)
+				filter_points(g + i, 4);
+			store_points(panel + c * COLUMNS + j, winograd_plane(COLUMNS, depth), g);
+		}
+	}
+}
+
+VECTOR_INLINE float *pixel_at(const struct winograd_image *image, int64_t n, int64_t row,
+			      int64_t column)
+{
+	return image->data + n * image->image_stride + row * image->row_stride +
+	       column * image->pixel_stride;
+}
+
+/* The processor does not foresee rows that are visited side by side. The pixels need not exist. */
+VECTOR_INLINE void fetch_tile_below(const struct winograd_image *image, const float *first)
+{
+	UNROLLED
+	for (int i = 0; i < 4; i++)
+		__builtin_prefetch(first + (2 + i / 2) * image->row_stride +
+					   i % 2 * image->pixel_stride,
+				   0, 2);
+}
+
+/* The `side` by `side` pixels from (row, column) on; `zeros` stands for those outside. */
+VECTOR_INLINE void find_pixels(const float **pixels, int side, const struct winograd_image *image,
+			       struct winograd_tile at, const float *zeros)
+{
+	UNROLLED
+	for (int i = 0; i < side; i++) {
+		bool inside = (uint64_t)(at.row + i) < (uint64_t)image->height;
+		const float *row = inside ? pixel_at(image, at.image, at.row + i, 0) : zeros;
+		int64_t step = inside ? image->pixel_stride : 0;
+
+		UNROLLED
+		for (int j = 0; j < side; j++)
+			pixels[i * side + j] = (uint64_t)(at.column + j) < (uint64_t)image->width ?
+						       row + (at.column + j) * step :
+						       zeros;
+	}
+}
+
+VECTOR_INLINE void transform_vector(float *to, int64_t plane, const float *const *pixels,
+				    int64_t channel, int64_t lanes)
+{
+	vf32 d[WINOGRAD_POINTS];
+
+	UNROLLED
+	for (int i = 0; i < 4; i++) {
+		UNROLLED
+		for (int j = 4 * i; j < 4 * i + 4; j++)
+			d[j] = load_lanes(pixels[j] + channel, lanes);
+		input_points(d + 4 * i, 1);
+	}
+	UNROLLED
+	for (int i = 0; i < 4; i++)
+		input_points(d + i, 4);
+	store_points(to, plane, d);
+}
+
+/* A plane is [groups][vectors of channels][GROUP][WIDTH], which is the order it is read in. */
+static void transform_input(const struct winograd_block *block)
+{
+	const struct winograd_image in = *block->in;
+	int64_t plane = winograd_plane(round_up(block->count, GROUP), block->depth);
+
+	/* The last group is filled up with the last tile. */
+	for (int64_t i = 0; i < round_up(block->count, GROUP); i++) {
+		struct winograd_tile at = block->tiles[min64(i, block->count - 1)];
+		float *to = block->points + (i - i % GROUP) * block->depth + i % GROUP * WIDTH;
+		const float *pixels[WINOGRAD_POINTS];
+		int64_t c = 0;
+
+		at.row += block->origin[0];
+		at.column += block->origin[1];
+		find_pixels(pixels, 4, &in, at, block->zeros);
+		for (; c + WIDTH <= in.channels; c += WIDTH) {
+			fetch_tile_below(&in,
+					 pixel_at(&in, at.image, at.row + 2, at.column + 2) + c);
+			transform_vector(to + c * GROUP, plane, pixels, c, WIDTH);
+		}
+		if (c < in.channels)
+			transform_vector(to + c * GROUP, plane, pixels, c, in.channels % WIDTH);
+	}
+}
+
+/* For each channel, it also fetches `lead` elements from `ahead` into the cache. */
+VECTOR_INLINE void multiply_group(float *to, const float *points, const float *filters,
+				  int64_t depth, int tiles, const float *ahead, int64_t lead)
+{
+	const float *end = filters + depth * COLUMNS;
+	vf32 sums[GROUP][VECTORS];
+
+	UNROLLED
+	for (int i = 0; i < tiles; i++)
+		sums[i][0] = sums[i][1] = (vf32){ 0 };
+	do {
+		/* Unrolled, the steps would be interleaved and the sums spilled. */
+		_Pragma("GCC unroll 1") for (int c = 0; c < WIDTH;
+					     c++, filters += COLUMNS, ahead += lead)
+		{
+			vf32 left = vload(vf32, filters), right = vload(vf32, filters + WIDTH);
+
+			__builtin_prefetch(ahead, 0, 2);
+			UNROLLED
+			for (int i = 0; i < tiles; i++) {
+				vf32 point = vsplat(vf32, points[i * WIDTH + c]);
+
+				sums[i][0] = vfma(point, left, sums[i][0]);
+				sums[i][1] = vfma(point, right, sums[i][1]);
+			}
+		}
+		points += GROUP * WIDTH;
+	} while (filters < end);
+	UNROLLED
+	for (int i = 0; i < tiles; i++) {
+		vstore(to + i * COLUMNS, sums[i][0]);
+		vstore(to + i * COLUMNS + WIDTH, sums[i][1]);
+	}
+}
+
+/* One point's filters stay in L1 while the tiles pass, and meanwhile the next point's arrive. */
+static void multiply(const struct winograd_block *block, const float *panel)
+{
+	int64_t depth = block->depth, count = block->count, room = round_up(count, GROUP);
+	int64_t lead = ceil_div(COLUMNS, room / GROUP);
+
+	for (int point = 0; point < WINOGRAD_POINTS; point++) {
+		const float *filters = panel + point * winograd_plane(COLUMNS, depth);
+		const float *ahead = filters + winograd_plane(COLUMNS, depth);
+		const float *points = block->points + point * winograd_plane(room, depth);
+		float *sums = block->sums + point * winograd_plane(room, COLUMNS);
+
+		for (int64_t left = count; left > 0; left -= GROUP) {
+			if (left > 2 * GROUP / 3)
+				multiply_group(sums, points, filters, depth, GROUP, ahead, lead);
+			else if (left > GROUP / 3)
+				multiply_group(sums, points, filters, depth, 2 * GROUP / 3, ahead,
+					       lead);
+			else
+				multiply_group(sums, points, filters, depth, GROUP / 3, ahead,
+					       lead);
+			sums += GROUP * COLUMNS;
+			points += GROUP * depth;
+			ahead += lead * depth;
+		}
+	}
+}
+
+/* Returns the sum of the four pixels without their bias, which is finite only if they all are. */
+VECTOR_INLINE vf32 restore_vector(const struct winograd_image *out, struct winograd_tile at,
+				  const float *sums, int64_t plane, vf32 bias, int64_t lanes)
+{
+	vf32 m[WINOGRAD_POINTS];
+
+	UNROLLED
+	for (int i = 0; i < 4; i++) {
+		UNROLLED
+		for (int j = 4 * i; j < 4 * i + 4; j++, sums += plane)
+			m[j] = vload(vf32, sums);
+		output_pixels(m + 4 * i, 1);
+	}
+	output_pixels(m, 4);
+	output_pixels(m + 1, 4);
+	UNROLLED
+	for (int i = 0; i < 4; i++)
+		if ((i < 2 || at.row + 1 < out->height) &&
+		    (i % 2 == 0 || at.column + 1 < out->width))
+			store_lanes(pixel_at(out, at.image, at.row + i / 2, at.column + i % 2),
+				    m[i / 2 * 4 + i % 2] + bias, lanes);
+	return (m[0] + m[1]) + (m[4] + m[5]);
+}
+
+static void transform_output(const struct winograd_block *block, int64_t channel, const float *bias,
+			     _Atomic bool *spoiled)
+{
+	int64_t plane = winograd_plane(round_up(block->count, GROUP), COLUMNS);
+	int64_t columns = min64(COLUMNS, block->out->channels - channel);
+	struct winograd_image out = *block->out;
+	vf32 addends[VECTORS] = { 0 };
+
+	out.data += channel;
+	for (int j = 0; bias && j < columns; j += WIDTH)
+		addends[j / WIDTH] = load_lanes(bias + channel + j, columns - j);
+	for (int64_t i = 0; i < block->count; i++) {
+		struct winograd_tile at = block->tiles[i];
+		struct winograd_image part = out;
+		vf32 total = { 0 };
+
+		fetch_tile_below(&out, pixel_at(&out, at.image, at.row, at.column));
+		for (int j = 0; j < columns; j += WIDTH, part.data += WIDTH)
+			total += restore_vector(&part, at, block->sums + i * COLUMNS + j, plane,
+						addends[j / WIDTH], columns - j);
+		if (unlikely(!all_finite(total)))
+			spoiled[at.image] = true;
+	}
+}
+
+static void transform_output_grad(const struct winograd_block *block, int64_t channel)
+{
+	int64_t room = round_up(block->count, GROUP), plane = winograd_plane(room, COLUMNS);
+	int64_t columns = min64(COLUMNS, block->out->channels - channel);
+	struct winograd_image out = *block->out;
+
+	out.data += channel;
+	for (int64_t i = 0; i < room; i++) {
+		/* The last group is filled up with tiles outside the image. */
+		struct winograd_tile at =
+			i < block->count ? block->tiles[i] : (struct winograd_tile){ .row = -2 };
+		const float *pixels[4];
+
+		find_pixels(pixels, 2, &out, at, block->zeros);
+		fetch_tile_below(&out, pixel_at(&out, at.image, at.row, at.column));
+		for (int j = 0; j < COLUMNS; j += WIDTH) {
+			vf32 y[WINOGRAD_POINTS];
+
+			UNROLLED
+			for (int k = 0; k < 4; k++)
+				y[k / 2 * 4 + k % 2] =
+					load_lanes(pixels[k] + j, max64(columns - j, 0));
+			output_grad_points(y, 1);
+			output_grad_points(y + 4, 1);
+			UNROLLED
+			for (int k = 0; k < 4; k++)
+				output_grad_points(y + k, 4);
+			store_points(block->sums + i * COLUMNS + j, plane, y);
+		}
+	}
+}
+
+/* A few channels of one point, summed over all the tiles. */
+VECTOR_INLINE void add_products(float *to, const float *points, const float *grads, int64_t tiles,
+				int64_t depth)
+{
+	vf32 sums[GRAD_CHANNELS][VECTORS];
+
+	UNROLLED
+	for (int c = 0; c < GRAD_CHANNELS; c++) {
+		__builtin_prefetch(to + c * COLUMNS, 1);
+		sums[c][0] = sums[c][1] = (vf32){ 0 };
+	}
+	for (; tiles; tiles -= GROUP, points += GROUP * depth) {
+		UNROLLED
+		for (int i = 0; i < GROUP; i++, grads += COLUMNS) {
+			vf32 left = vload(vf32, grads), right = vload(vf32, grads + WIDTH);
+
+			UNROLLED
+			for (int c = 0; c < GRAD_CHANNELS; c++) {
+				vf32 point = vsplat(vf32, points[i * WIDTH + c]);
+
+				sums[c][0] = vfma(point, left, sums[c][0]);
+				sums[c][1] = vfma(point, right, sums[c][1]);
+			}
+		}
+	}
+	UNROLLED
+	for (int i = 0; i < GRAD_CHANNELS * VECTORS; i++, to += WIDTH)
+		vstore(to, vload(vf32, to) + sums[i / VECTORS][i % VECTORS]);
+}
+
+static void multiply_grad(const struct winograd_block *block, float *panel)
+{
+	int64_t depth = block->depth, room = round_up(block->count, GROUP);
+	const float *points = block->points, *grads = block->sums;
+
+	for (int point = 0; point < WINOGRAD_POINTS; point++) {
+		for (int64_t c = 0; c < depth; c += GRAD_CHANNELS)
+			add_products(panel + c * COLUMNS,
+				     points + (c - c % WIDTH) * GROUP + c % WIDTH, grads, room,
+				     depth);
+		panel += winograd_plane(COLUMNS, depth);
+		points += winograd_plane(room, depth);
+		grads += winograd_plane(room, COLUMNS);
+	}
+}
+
+/* Returns the sum of the taps. */
+VECTOR_INLINE vf32 restore_taps(float taps[9][COLUMNS], int column, const float *points,
+				int64_t plane, int64_t count, int64_t stride)
+{
+	vf32 m[WINOGRAD_POINTS] = { 0 }, total = { 0 };
+
+	for (; count--; points += stride) {
+		UNROLLED
+		for (int i = 0; i < WINOGRAD_POINTS; i++)
+			m[i] += vload(vf32, points + i * plane + column);
+	}
+	UNROLLED
+	for (int i = 0; i < 4; i++)
+		filter_grad_taps(m + 4 * i, 1);
+	UNROLLED
+	for (int i = 0; i < 3; i++)
+		filter_grad_taps(m + i, 4);
+	UNROLLED
+	for (int tap = 0; tap < 9; tap++) {
+		vstore(&taps[tap][column], m[tap / 3 * 4 + tap % 3]);
+		total += m[tap / 3 * 4 + tap % 3];
+	}
+	return total;
+}
+
+static bool restore_filters(const struct winograd_filters *filters, const float *panels,
+			    int64_t count, int64_t stride)
+{
+	int64_t plane = winograd_plane(COLUMNS, round_up(filters->channels, WIDTH));
+	float taps[TAP_CHANNELS][9][COLUMNS];
+	bool finite = true;
+
+	for (int64_t c = 0; c < filters->channels; c++) {
+		for (int j = 0; j < COLUMNS; j += WIDTH)
+			finite &= all_finite(restore_taps(taps[c % TAP_CHANNELS], j,
+							  panels + c * COLUMNS, plane, count,
+							  stride));
+		if ((c + 1) % TAP_CHANNELS == 0 || c == filters->channels - 1)
+			exchange_taps(taps, *filters, c - c % TAP_CHANNELS, true);
+	}
+	return finite;
+}
+
+const struct winograd_kernels KERNELS(winograd) = {
+	.lanes = WIDTH,
+	.group = GROUP,
+	.columns = COLUMNS,
+	.transform_filters = transform_filters,
+	.transform_input = transform_input,
+	.multiply = multiply,
+	.transform_output = transform_output,
+	.transform_output_grad = transform_output_grad,
+	.multiply_grad = multiply_grad,
+	.restore_filters = restore_filters,
+};

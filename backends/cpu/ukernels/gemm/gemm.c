@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: MIT */
+/* The matrix kernels of one instruction set. */
+#include "cpu/ukernels/gemm/gemm.h"
+
+#include "core/util.h"
+#include "cpu/ukernels/vector.h"
+
+/* A tile's sums, a row of b and an element of a fill the registers; each row of a takes a pointer.
+ */
+#if VECTOR_BYTES == 64 || defined(__aarch64__)
+enum { TILE_ROWS = 8, TILE_VECTORS = 3, DOT_ROWS = 4, DOT_COLUMNS = 4 };
+#define FOR_EACH_HEIGHT(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8)
+#else
+enum { TILE_ROWS = 6, TILE_VECTORS = 2, DOT_ROWS = 3, DOT_COLUMNS = 4 };
+#define FOR_EACH_HEIGHT(X) X(1) X(2) X(3) X(4) X(5) X(6)
+#endif
+
+/* A tile stays in registers only if its loops are unrolled, each size on its own. */
+#ifdef __clang__
+#define UNROLLED _Pragma("unroll")
+#else
+#define UNROLLED _Pragma("GCC unroll 8")
+#endif
+
+/* The last two tiles share their rows evenly: a low tile has too few sums to hide their latency. */
+static inline int64_t tile_height(int64_t rows_left)
+{
+	return rows_left >= 2 * TILE_ROWS ? TILE_ROWS :
+	       rows_left > TILE_ROWS	  ? (rows_left + 1) / 2 :
+					    rows_left;
+}
+
+/* Emits nothing. It hides where a value came from, or GCC would rework a loop until it spilled. */
+#define PIN(integer) __asm__("" : "+r"(integer))
+
+/* Fewer steps do not repay the setting up of a deep tile. */
+enum { MIN_DEEP_TILE = 32 };
+
+/* Memory that a later tile needs. A tile asks for `step` bytes of it at every other step of depth.
+ */
+struct lookahead {
+	const char *next;
+	int64_t step;
+};
+
+typedef void deep_tile(const struct gemm_block *block, const char *b, int64_t row, int64_t column,
+		       struct lookahead ahead);
+
+static inline void prefetch_to_l2(const char *address)
+{
+	__builtin_prefetch(address, 0, 2);
+}
+
+/* The processor does not foresee a jump from row to row, so packing asks for a later one. */
+static inline int64_t distance_ahead(const struct gemm_source *source, int64_t p)
+{
+	enum { ROWS_AHEAD = 8 };
+
+	return source->depth_offsets[min64(p + ROWS_AHEAD, source->depth - 1)] -
+	       source->depth_offsets[p];
+}
+
+/* Four lanes out of the eight of two vectors. */
+#if defined(__clang__) || __GNUC__ >= 12
+#define SHUFFLE __builtin_shufflevector
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (__typeof__(a < b)){ __VA_ARGS__ })
+#endif
+
+#ifdef VECTOR_AVX2
+/* Four steps of eight columns of 32 bits. The loads fill both halves, so no shuffle has to cross.
+ */
+VECTOR_INLINE void transpose_eights(float *to, int64_t step, const char *from,
+				    int64_t column_stride)
+{
+	vf32 in[4], low[2], high[2];
+
+	for (int j = 0; j < 4; j++)
+		in[j] = _mm256_loadu2_m128((const float *)(from + (j + 4) * column_stride),
+					   (const float *)(from + j * column_stride));
+	for (int j = 0; j < 2; j++) {
+		low[j] = _mm256_unpacklo_ps(in[j], in[j + 2]);
+		high[j] = _mm256_unpackhi_ps(in[j], in[j + 2]);
+	}
+	vstore(to, _mm256_unpacklo_ps(low[0], low[1]));
+	vstore(to + step, _mm256_unpackhi_ps(low[0], low[1]));
+	vstore(to + 2 * step, _mm256_unpacklo_ps(high[0], high[1]));
+	vstore(to + 3 * step, _mm256_unpackhi_ps(high[0], high[1]));
+}
+#endif
+
+static inline bool four_are_dense(const int64_t *offsets, int64_t size)
+{
+	return offsets[1] == offsets[0] + size && offsets[2] == offsets[0] + 2 * size &&
+	       offsets[3] == offsets[0] + 3 * size;
+}
+
+static inline char *row_at(const struct gemm_rows *rows, int64_t row, int64_t offset)
+{
+	return rows->data + rows->offsets[row] + offset;
+}
+
+#include "cpu/ukernels/gemm/gemm_quantized.h"
+
+#define VECTOR vf32
+#define TYPED(name) name##_f32
+#define FLOATING
+#include "cpu/ukernels/gemm/gemm_typed.h"
+
+#define VECTOR vf64
+#define TYPED(name) name##_f64
+#define FLOATING
+#include "cpu/ukernels/gemm/gemm_typed.h"
+
+#define VECTOR vu32
+#define TYPED(name) name##_u32
+#include "cpu/ukernels/gemm/gemm_typed.h"
+
+#define VECTOR vu64
+#define TYPED(name) name##_u64
+#include "cpu/ukernels/gemm/gemm_typed.h"
+
+static void multiply_quantized_dots(const struct gemm_block *block)
+{
+	if (has_zero_points(&block->quantization, block->columns))
+		dots_f32(block, B_SHIFTED);
+	else
+		dots_f32(block, B_SCALED);
+}
+
+/* A few steps of a panel's columns at a time become floats in L1, and are packed from there. */
+static void pack_quantized(char *panels, int64_t panel_stride, const struct gemm_source *source)
+{
+	enum { STEPS = 128, WIDTH = TILE_VECTORS * LANES(vf32) };
+	float floats[WIDTH][STEPS];
+	int64_t offsets[STEPS];
+	struct gemm_source part = { .data = (char *)floats,
+				    .depth_offsets = offsets,
+				    .column_stride = sizeof(floats[0]) };
+
+	for (int p = 0; p < STEPS; p++)
+		offsets[p] = p * sizeof(float);
+	for (int64_t column = 0; column < source->columns;
+	     column += WIDTH, panels += panel_stride) {
+		part.columns = min64(WIDTH, source->columns - column);
+		for (int64_t p = 0; p < source->depth; p += STEPS) {
+			part.depth = min64(STEPS, source->depth - p);
+			for (int64_t j = 0; j < part.columns; j++)
+				dequantize(floats[j],
+					   source->data + source->depth_offsets[p] +
+						   (column + j) * source->column_stride,
+					   part.depth,
+					   channel_of(&source->quantization, column + j));
+			pack_f32(panels + p * WIDTH * sizeof(float), 0, &part);
+		}
+	}
+}
+
+const struct gemm_kernels KERNELS(gemm) = {
+	.of = { [LT_F32] = &kernel_f32,
+		[LT_F64] = &kernel_f64,
+		[LT_U32] = &kernel_u32,
+		[LT_U64] = &kernel_u64 },
+	.pack_quantized = pack_quantized,
+	.multiply_quantized_dots = multiply_quantized_dots,
+};

@@ -1,0 +1,246 @@
+/* SPDX-License-Identifier: MIT */
+/* Conversions between all dtypes, as loops without branches that the compiler vectorises. */
+#include <math.h>
+
+#include "cpu/map/tile.h"
+#include "cpu/ukernels/vector.h"
+
+/* Kernels convert whole groups, which fill a vector of the narrowest dtype, and have no tails. */
+#define GROUP VECTOR_BYTES
+
+typedef void cast_kernel(void *restrict out, const void *restrict in, size_t groups);
+
+VECTOR_INLINE uint32_t bits_of(float value)
+{
+	uint32_t bits;
+
+	memcpy(&bits, &value, sizeof(bits));
+	return bits;
+}
+
+VECTOR_INLINE float float_of(uint32_t bits)
+{
+	float value;
+
+	memcpy(&value, &bits, sizeof(value));
+	return value;
+}
+
+/* Unlike ?:, this leaves the compiler no branch into which to move arithmetic that may trap. */
+VECTOR_INLINE uint32_t choose(bool condition, uint32_t yes, uint32_t no)
+{
+	return (yes & -(uint32_t)condition) | (no & ((uint32_t)condition - 1));
+}
+
+VECTOR_INLINE float from_bf16(uint16_t half)
+{
+	return float_of((uint32_t)half << 16);
+}
+
+VECTOR_INLINE float from_f16(uint16_t half)
+{
+	int32_t magnitude = half & 0x7fff;
+	uint32_t normal = (magnitude << 13) + ((127 - 15) << 23);
+	uint32_t bits = choose(magnitude < 0x400, bits_of((float)magnitude * 0x1p-24f), normal);
+
+	return float_of(bits | choose(magnitude >= 0x7c00, 0x7f800000, 0) | (half & 0x8000u) << 16);
+}
+
+/* Drops the low bits, to nearest and ties to even. */
+VECTOR_INLINE uint32_t round_off(uint32_t bits, int dropped)
+{
+	return (bits + (1u << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped;
+}
+
+VECTOR_INLINE uint16_t to_bf16(float value)
+{
+	return choose(value != value, bits_of(value) >> 16 | 0x40, round_off(bits_of(value), 16));
+}
+
+VECTOR_INLINE uint16_t to_f16(float value)
+{
+	float magnitude = fabsf(value);
+	/* The last place of 0.5 in f32 is that of a subnormal f16, so the sum does the rounding. */
+	uint32_t half = choose(magnitude < 0x1p-14f, bits_of(magnitude + 0.5f) - bits_of(0.5f),
+			       round_off(bits_of(magnitude) - ((127 - 15) << 23), 13));
+
+	half = choose(magnitude >= 0x1p16f, 0x7c00, half);
+	return choose(value != value, 0x7e00, half) | (bits_of(value) >> 16 & 0x8000);
+}
+
+/*
+ * Rounds towards zero and sets the last bit if that lost anything. Rounding the result again, to at
+ * least two bits fewer, is the same as rounding once.
+ */
+VECTOR_INLINE float odd_float(double value)
+{
+	float nearest = (float)value;
+
+	return float_of((bits_of(nearest) - (fabsf(nearest) > fabs(value))) | (nearest != value));
+}
+
+/* The same idea for 64-bit integers: a large one's low bits become one that a double holds. */
+#define STICKY(value) (((value) & ~0x7ffll) | ((((value)&0x7ff) + 0x7ff) & 0x800))
+
+VECTOR_INLINE double odd_double_of_i64(int64_t value)
+{
+	return (double)(((uint64_t)value + (1ull << 53)) >> 54 ? STICKY(value) : value);
+}
+
+VECTOR_INLINE double odd_double_of_u64(uint64_t value)
+{
+	return (double)(value >> 53 ? STICKY(value) : value);
+}
+
+#define ODD_DOUBLE(value)                                        \
+	_Generic((value), int64_t                                \
+		 : odd_double_of_i64((int64_t)(value)), uint64_t \
+		 : odd_double_of_u64((uint64_t)(value)), default \
+		 : (value))
+
+VECTOR_INLINE float exact_float(float value)
+{
+	return value;
+}
+
+#define BEFORE_HALF(value)             \
+	_Generic((value), double       \
+		 : odd_float, int32_t  \
+		 : odd_float, uint32_t \
+		 : odd_float, int64_t  \
+		 : odd_float, uint64_t \
+		 : odd_float, default  \
+		 : exact_float)(ODD_DOUBLE(value))
+
+VECTOR_INLINE float float_if(bool condition, float value)
+{
+	return float_of(choose(condition, bits_of(value), 0));
+}
+
+VECTOR_INLINE double double_if(bool condition, double value)
+{
+	uint64_t bits;
+
+	memcpy(&bits, &value, sizeof(bits));
+	bits &= -(uint64_t)condition;
+	memcpy(&value, &bits, sizeof(value));
+	return value;
+}
+
+#define KEEP_IF(condition, value) \
+	_Generic((value), float : float_if, double : double_if)(condition, value)
+
+/*
+ * Only what is in range reaches C's conversion. `high` may not be exact as a float, but one more
+ * than it is.
+ */
+#define DEFINE_SATURATE(name, from, type, low, high)                                         \
+	VECTOR_INLINE type name(from value)                                                  \
+	{                                                                                    \
+		from limit = (from)(((high) >> 1) + 1) * 2;                                  \
+		type below = -(type)(value <= (from)(low)), above = -(type)(value >= limit); \
+		from inside = KEEP_IF((value > (from)(low)) & (value < limit), value);       \
+                                                                                             \
+		return (type)inside | (below & (low)) | (above & (high));                    \
+	}
+
+/* clang-format off */
+#define INTEGERS(X)                               \
+	X(int8_t, INT8_MIN, INT8_MAX)     X(uint8_t, 0, UINT8_MAX)   \
+	X(int16_t, INT16_MIN, INT16_MAX)  X(uint16_t, 0, UINT16_MAX) \
+	X(int32_t, INT32_MIN, INT32_MAX)  X(uint32_t, 0, UINT32_MAX) \
+	X(int64_t, INT64_MIN, INT64_MAX)  X(uint64_t, 0, UINT64_MAX)
+/* clang-format on */
+#define DEFINE_SATURATIONS(type, low, high)                      \
+	DEFINE_SATURATE(float_to_##type, float, type, low, high) \
+	DEFINE_SATURATE(double_to_##type, double, type, low, high)
+INTEGERS(DEFINE_SATURATIONS)
+
+/* From a stored element to a C number, and from any C number to a stored element. */
+#define AS_IS(element) (element)
+#define FROM_BOOL(element) ((uint8_t)((element) != 0))
+#define TO_BOOL(type, value) ((value) != 0)
+#define TO_INTEGER(type, value)                     \
+	_Generic((value), float                     \
+		 : float_to_##type(value), double   \
+		 : double_to_##type(value), default \
+		 : (type)(value))
+#define TO_F16(type, value) to_f16(BEFORE_HALF(value))
+#define TO_BF16(type, value) to_bf16(BEFORE_HALF(value))
+#ifdef __aarch64__
+/* Clang takes a vector of 64-bit integers to float by way of double, which would round twice. */
+#define TO_FLOAT(type, value) \
+	_Generic((type)0, float : (float)ODD_DOUBLE(value), default : (type)(value))
+#else
+#define TO_FLOAT(type, value) ((type)(value))
+#endif
+
+/* clang-format off */
+#define SOURCES(X)                                                  \
+	X(LT_BOOL, uint8_t, FROM_BOOL)                              \
+	X(LT_I8, int8_t, AS_IS)       X(LT_U8, uint8_t, AS_IS)      \
+	X(LT_I16, int16_t, AS_IS)     X(LT_U16, uint16_t, AS_IS)    \
+	X(LT_I32, int32_t, AS_IS)     X(LT_U32, uint32_t, AS_IS)    \
+	X(LT_I64, int64_t, AS_IS)     X(LT_U64, uint64_t, AS_IS)    \
+	X(LT_F16, uint16_t, from_f16) X(LT_BF16, uint16_t, from_bf16) \
+	X(LT_F32, float, AS_IS)       X(LT_F64, double, AS_IS)
+#define TARGETS(X, ...)                                                                      \
+	X(LT_BOOL, uint8_t, TO_BOOL, __VA_ARGS__)                                            \
+	X(LT_I8, int8_t, TO_INTEGER, __VA_ARGS__)   X(LT_U8, uint8_t, TO_INTEGER, __VA_ARGS__)   \
+	X(LT_I16, int16_t, TO_INTEGER, __VA_ARGS__) X(LT_U16, uint16_t, TO_INTEGER, __VA_ARGS__) \
+	X(LT_I32, int32_t, TO_INTEGER, __VA_ARGS__) X(LT_U32, uint32_t, TO_INTEGER, __VA_ARGS__) \
+	X(LT_I64, int64_t, TO_INTEGER, __VA_ARGS__) X(LT_U64, uint64_t, TO_INTEGER, __VA_ARGS__) \
+	X(LT_F16, uint16_t, TO_F16, __VA_ARGS__)    X(LT_BF16, uint16_t, TO_BF16, __VA_ARGS__)   \
+	X(LT_F32, float, TO_FLOAT, __VA_ARGS__)     X(LT_F64, double, TO_FLOAT, __VA_ARGS__)
+/* clang-format on */
+
+/* True if the processor has one instruction for this conversion, and it is done. */
+VECTOR_INLINE bool convert_natively(void *out, lt_dtype to, const void *in, lt_dtype from,
+				    size_t count)
+{
+#ifdef __F16C__
+	for (size_t i = 0; to == LT_F32 && from == LT_F16 && i < count / 8; i++)
+		_mm256_storeu_ps((float *)out + 8 * i,
+				 _mm256_cvtph_ps(_mm_loadu_si128((const __m128i_u *)in + i)));
+	for (size_t i = 0; to == LT_F16 && from == LT_F32 && i < count / 8; i++)
+		_mm_storeu_si128((__m128i_u *)out + i,
+				 _mm256_cvtps_ph(_mm256_loadu_ps((const float *)in + 8 * i),
+						 _MM_FROUND_TO_NEAREST_INT));
+	return (to == LT_F32 && from == LT_F16) || (to == LT_F16 && from == LT_F32);
+#else
+	(void)out, (void)to, (void)in, (void)from, (void)count;
+	return false;
+#endif
+}
+
+#define DEFINE_CAST(to, to_type, write, from, from_type, read)                                  \
+	static void from##_to_##to(void *restrict out, const void *restrict in, size_t groups)  \
+	{                                                                                       \
+		if (convert_natively(out, to, in, from, groups * GROUP))                        \
+			return;                                                                 \
+		for (size_t i = 0; i < groups * GROUP; i++)                                     \
+			((to_type *)out)[i] = write(to_type, read(((const from_type *)in)[i])); \
+	}
+#define DEFINE_CASTS_FROM(...) TARGETS(DEFINE_CAST, __VA_ARGS__)
+SOURCES(DEFINE_CASTS_FROM)
+
+#define CAST_ENTRY(to, to_type, write, from) [from][to] = from##_to_##to,
+#define CAST_ENTRIES_FROM(from, ...) TARGETS(CAST_ENTRY, from)
+static cast_kernel *const casts[DTYPE_COUNT][DTYPE_COUNT] = { SOURCES(CAST_ENTRIES_FROM) };
+
+static void convert(void *out, lt_dtype to, const void *in, lt_dtype from, int64_t count)
+{
+	size_t rest = (size_t)count % GROUP, whole = count - rest;
+	vu8 padded[sizeof(double)], converted[sizeof(double)];
+
+	if (whole)
+		casts[from][to](out, in, whole / GROUP);
+	if (!rest)
+		return;
+	memset(padded, 0, GROUP * dtypes[from].size);
+	memcpy(padded, (const char *)in + whole * dtypes[from].size, rest * dtypes[from].size);
+	casts[from][to](converted, padded, 1);
+	memcpy((char *)out + whole * dtypes[to].size, converted, rest * dtypes[to].size);
+}
+
+const struct cast_kernels KERNELS(cast) = { convert };

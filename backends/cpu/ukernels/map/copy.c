@@ -1,0 +1,310 @@
+/* SPDX-License-Identifier: MIT */
+/* Strided copies, with a quick way for rows that are dense, repeated, reversed or transposed. */
+#include <stdlib.h>
+
+#include "core/util.h"
+#include "cpu/map/tile.h"
+#include "cpu/ukernels/vector.h"
+
+/* Transposes use 16 bytes on every instruction set: wider shuffles cost more, and fit less often.
+ */
+#define SQUARE_BYTES 16
+
+typedef uint8_t square_row __attribute__((vector_size(SQUARE_BYTES)));
+typedef uint16_t square_row16 __attribute__((vector_size(SQUARE_BYTES)));
+typedef uint32_t square_row32 __attribute__((vector_size(SQUARE_BYTES)));
+typedef uint64_t square_row64 __attribute__((vector_size(SQUARE_BYTES)));
+
+/* The processor does not foresee rows that lie far apart, and would wait for each in turn. */
+#define FAR_STRIDE 1024
+#define PREFETCH_ROWS 8
+
+#define CACHE_WAYS 8
+#define BUFFER_SIDE 64
+
+/* Whether rows that are `stride` bytes apart fall in just a few sets of the L1 cache. */
+static bool is_crowded(int64_t stride)
+{
+	return stride && stride % FAR_STRIDE == 0;
+}
+
+VECTOR_INLINE void prefetch_row(const char *first, int64_t row, int64_t rows, int64_t stride,
+				int64_t bytes)
+{
+	if (row >= rows || llabs(stride) < FAR_STRIDE || bytes > FAR_STRIDE)
+		return;
+	for (int64_t i = 0; i < bytes; i += CACHE_LINE)
+		__builtin_prefetch(first + row * stride + i);
+}
+
+/* Everything below is compiled once for each size. */
+VECTOR_INLINE void move(char *to, const char *from, int size)
+{
+	if (size == 1)
+		*to = *from;
+	else if (size == 2)
+		*(any16 *)to = *(const any16 *)from;
+	else if (size == 4)
+		*(any32 *)to = *(const any32 *)from;
+	else
+		*(any64 *)to = *(const any64 *)from;
+}
+
+/* It may spill over the `room` bytes that are yet to be written, counted from `to`. */
+VECTOR_INLINE void fill_row(char *to, const char *element, size_t bytes, size_t room, int size)
+{
+	vu8 value = vrepeat(element, size);
+
+	if (room < VECTOR_BYTES) {
+		memcpy(to, &value, bytes);
+		return;
+	}
+	for (size_t i = 0; i + VECTOR_BYTES < bytes; i += VECTOR_BYTES)
+		vstore(to + i, value);
+	vstore(to + (bytes > VECTOR_BYTES ? bytes - VECTOR_BYTES : 0), value);
+}
+
+/* For at least SQUARE_BYTES. The last move overlaps the one before, in place of a tail. */
+VECTOR_INLINE void copy_row(char *to, const char *from, size_t bytes)
+{
+	if (bytes > 16 * VECTOR_BYTES) {
+		memcpy(to, from, bytes);
+		return;
+	}
+	for (size_t i = 0; i + VECTOR_BYTES <= bytes; i += VECTOR_BYTES)
+		vstore(to + i, vload(vu8, from + i));
+	for (size_t i = bytes - bytes % VECTOR_BYTES; i < bytes; i += SQUARE_BYTES) {
+		size_t at = min64(i, bytes - SQUARE_BYTES);
+
+		memcpy(to + at, from + at, SQUARE_BYTES);
+	}
+}
+
+/* The elements of the first halves of `a` and `b` in turn, and those of the second halves. */
+VECTOR_INLINE void interleave(square_row *pair, square_row a, square_row b, int size)
+{
+#define SHUFFLE(type, ...) ((square_row)__builtin_shufflevector((type)a, (type)b, __VA_ARGS__))
+	if (size == 1) {
+		pair[0] =
+			SHUFFLE(square_row, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+		pair[1] = SHUFFLE(square_row, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30,
+				  15, 31);
+	} else if (size == 2) {
+		pair[0] = SHUFFLE(square_row16, 0, 8, 1, 9, 2, 10, 3, 11);
+		pair[1] = SHUFFLE(square_row16, 4, 12, 5, 13, 6, 14, 7, 15);
+	} else if (size == 4) {
+		pair[0] = SHUFFLE(square_row32, 0, 4, 1, 5);
+		pair[1] = SHUFFLE(square_row32, 2, 6, 3, 7);
+	} else {
+		pair[0] = SHUFFLE(square_row64, 0, 2);
+		pair[1] = SHUFFLE(square_row64, 1, 3);
+	}
+}
+
+/* Each round of interleaving rotates the bits of an element's row and column by one. */
+VECTOR_INLINE void transpose_square(char *to, int64_t to_stride, const char *from,
+				    int64_t from_stride, int size)
+{
+	int side = SQUARE_BYTES / size, rounds = __builtin_ctz(side);
+	square_row rows[2][SQUARE_BYTES];
+
+#pragma GCC unroll 16
+	for (int i = 0; i < side; i++)
+		memcpy(&rows[0][i], from + i * from_stride, SQUARE_BYTES);
+#pragma GCC unroll 4
+	for (int round = 0; round < rounds; round++)
+#pragma GCC unroll 8
+		for (int i = 0; i < side / 2; i++)
+			interleave(&rows[~round & 1][2 * i], rows[round & 1][i],
+				   rows[round & 1][i + side / 2], size);
+#pragma GCC unroll 16
+	for (int i = 0; i < side; i++)
+		memcpy(to + i * to_stride, &rows[rounds & 1][i], SQUARE_BYTES);
+}
+
+/*
+ * Squares at the edges overlap their neighbours. Rows that lie far apart may all compete for one
+ * set of the cache, so the side with the longer stride is finished a few rows at a time.
+ */
+VECTOR_INLINE void transpose(struct plane to, struct plane from, int64_t rows, int64_t columns,
+			     int size)
+{
+	int64_t side = SQUARE_BYTES / size;
+	int64_t to_stride = to.row_stride * size, from_stride = from.column_stride * size;
+	bool by_rows = llabs(to_stride) > llabs(from_stride);
+	int64_t outer = by_rows ? rows : columns, inner = by_rows ? columns : rows;
+	int64_t to_outer = by_rows ? to_stride : size, to_inner = by_rows ? size : to_stride;
+	int64_t from_outer = by_rows ? size : from_stride,
+		from_inner = by_rows ? from_stride : size;
+
+	for (int64_t i = 0; i < outer; i += side) {
+		char *to_strip = to.data + min64(i, outer - side) * to_outer;
+		const char *from_strip = from.data + min64(i, outer - side) * from_outer;
+
+		for (int64_t k = 0;
+		     k < side && llabs(by_rows ? to_outer : from_outer) >= FAR_STRIDE; k++)
+			prefetch_row(by_rows ? to.data : from.data,
+				     i + k + max64(side, PREFETCH_ROWS), outer,
+				     by_rows ? to_outer : from_outer, inner * size);
+		for (int64_t j = 0; j < inner; j += side)
+			transpose_square(to_strip + min64(j, inner - side) * to_inner, to_stride,
+					 from_strip + min64(j, inner - side) * from_inner,
+					 from_stride, size);
+	}
+}
+
+VECTOR_INLINE void copy_strided(char *restrict to, int64_t to_stride, const char *restrict from,
+				int64_t from_stride, int64_t count, int size)
+{
+	for (int64_t i = 0; i < count; i++)
+		move(to + i * to_stride * size, from + i * from_stride * size, size);
+}
+
+VECTOR_INLINE void swap_axes(struct plane *to, struct plane *from, int64_t *rows, int64_t *columns)
+{
+	int64_t old_rows = *rows;
+
+	*to = (struct plane){ to->data, to->column_stride, to->row_stride };
+	*from = (struct plane){ from->data, from->column_stride, from->row_stride };
+	*rows = *columns;
+	*columns = old_rows;
+}
+
+/* Makes the first row of a dense plane every row, doubling what is done. */
+static void repeat_row(char *data, size_t row_bytes, size_t bytes)
+{
+	for (size_t done = row_bytes; done < bytes; done *= 2)
+		memcpy(data + done, data, min64(done, bytes - done));
+}
+
+#define FOR_EACH_ROW(statement)                                            \
+	for (int64_t row = 0; row < rows; row++) {                         \
+		char *out = to.data + row * to.row_stride * size;          \
+		const char *in = from.data + row * from.row_stride * size; \
+		statement;                                                 \
+	}
+
+VECTOR_INLINE void copy_sized(struct plane to, struct plane from, int64_t rows, int64_t columns,
+			      int size)
+{
+	size_t bytes = columns * size;
+	bool dense = to.column_stride == 1, wide = bytes >= SQUARE_BYTES;
+
+	if (dense && from.column_stride == 1 && wide) {
+		FOR_EACH_ROW({
+			prefetch_row(from.data, row + PREFETCH_ROWS, rows, from.row_stride * size,
+				     bytes);
+			prefetch_row(to.data, row + PREFETCH_ROWS, rows, to.row_stride * size,
+				     bytes);
+			copy_row(out, in, bytes);
+		})
+	} else if (dense && !from.column_stride) {
+		FOR_EACH_ROW(fill_row(out, in, bytes,
+				      to.row_stride == columns ? (rows - row) * bytes : bytes,
+				      size))
+	} else if (dense && from.row_stride == 1 && wide && rows * size >= SQUARE_BYTES) {
+		transpose(to, from, rows, columns, size);
+	} else if (dense && from.column_stride == -1 && wide) {
+		FOR_EACH_ROW(copy_strided(out, 1, in, -1, columns, size))
+	} else {
+		if (columns < 8 && rows > columns)
+			swap_axes(&to, &from, &rows, &columns);
+		FOR_EACH_ROW(
+			copy_strided(out, to.column_stride, in, from.column_stride, columns, size))
+	}
+}
+
+static void copy_plane(const struct plane *target, const struct plane *source, int64_t rows,
+		       int64_t columns, int size);
+
+/* With crowded rows on both sides, cache lines would be pushed out half used. */
+static __attribute__((noinline)) void transpose_through_buffer(struct plane to, struct plane from,
+							       int64_t rows, int64_t columns,
+							       int size)
+{
+	_Alignas(CACHE_LINE) char buffer[BUFFER_SIDE * BUFFER_SIDE * 4];
+	int64_t side = size > 4 ? BUFFER_SIDE / 2 : BUFFER_SIDE;
+	struct plane between = { buffer, side, 1 };
+
+	for (int64_t row = 0; row < rows; row += side) {
+		for (int64_t column = 0; column < columns; column += side) {
+			int64_t height = min64(side, rows - row),
+				width = min64(side, columns - column);
+			struct plane in = from, out = to;
+
+			in.data += (row + column * from.column_stride) * size;
+			out.data += (row * to.row_stride + column) * size;
+			copy_plane(&between, &in, height, width, size);
+			copy_plane(&out, &between, height, width, size);
+		}
+	}
+}
+
+static void copy_plane(const struct plane *target, const struct plane *source, int64_t rows,
+		       int64_t columns, int size)
+{
+	struct plane to = *target, from = *source;
+	int64_t all_rows;
+
+	if (to.data == from.data)
+		return;
+	if (to.column_stride == -1) {
+		to.data -= (columns - 1) * size;
+		from.data += (columns - 1) * from.column_stride * size;
+		to.column_stride = 1;
+		from.column_stride = -from.column_stride;
+	} else if (to.column_stride != 1 && to.row_stride == 1 && rows > 1) {
+		swap_axes(&to, &from, &rows, &columns);
+	}
+	if (to.column_stride == 1 && from.row_stride == 1 && min64(rows, columns) > CACHE_WAYS &&
+	    is_crowded(to.row_stride * size) && is_crowded(from.column_stride * size)) {
+		transpose_through_buffer(to, from, rows, columns, size);
+		return;
+	}
+	all_rows = rows;
+	if (!from.row_stride && to.column_stride == 1 && to.row_stride == columns)
+		rows = 1;
+
+	if (size == 1)
+		copy_sized(to, from, rows, columns, 1);
+	else if (size == 2)
+		copy_sized(to, from, rows, columns, 2);
+	else if (size == 4)
+		copy_sized(to, from, rows, columns, 4);
+	else
+		copy_sized(to, from, rows, columns, 8);
+	if (rows < all_rows)
+		repeat_row(to.data, columns * size, all_rows * columns * size);
+}
+
+/* Only whole cache lines are streamed: a part of one would go to memory on its own. */
+static void stream_row(char *to, const char *from, size_t bytes)
+{
+	size_t start = min64(-(uintptr_t)to % CACHE_LINE, bytes);
+	size_t end = bytes - (bytes - start) % CACHE_LINE;
+
+	if (start)
+		memcpy(to, from, start);
+	for (size_t i = start; i < end; i += VECTOR_BYTES)
+		vstream(to + i, vload(vu8, from + i));
+	if (end < bytes)
+		memcpy(to + end, from + end, bytes - end);
+}
+
+static void stream_plane(const struct plane *target, const struct plane *source, int64_t rows,
+			 int64_t columns, int size)
+{
+	struct plane to = *target, from = *source;
+
+	if (to.column_stride == 1 && from.column_stride == 1 && columns * size >= 2 * CACHE_LINE)
+		FOR_EACH_ROW(stream_row(out, in, columns * size))
+	else
+		copy_plane(target, source, rows, columns, size);
+}
+
+static void fill(char *to, const char *element, int64_t count, int size)
+{
+	fill_row(to, element, count * size, count * size, size);
+}
+
+const struct copy_kernels KERNELS(copy) = { copy_plane, stream_plane, fill };

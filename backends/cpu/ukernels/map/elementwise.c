@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: MIT */
+/* A kernel for each row of ops.def and each of its compute dtypes. */
+#include "cpu/map/tile.h"
+#include "cpu/ukernels/map/formulas.h"
+
+/* More cache lines at once would fill the queue of misses, and stall the arithmetic. */
+#define STRETCH_LINES 4
+
+/* Whole vectors only, and at least one, so that each formula is compiled just once. */
+typedef void op_kernel(char *out, const struct source *sources, size_t bytes,
+		       const struct traffic *traffic);
+
+#define DEFINE_KERNEL(dtype, type, name, arity)                                                   \
+	static void name##_##type##_kernel(char *out, const struct source *sources, size_t bytes, \
+					   const struct traffic *traffic)                         \
+	{                                                                                         \
+		struct source a = sources[0], b = sources[arity > 1], c = sources[arity - 1];     \
+		const bool streams = traffic && traffic->streams;                                 \
+                                                                                                  \
+		for (size_t at = 0; at != bytes;) {                                               \
+			size_t end = start_stretch(traffic, at, bytes);                           \
+                                                                                                  \
+			do {                                                                      \
+				type y = name##_##type((type)next(&a), (type)next(&b),            \
+						       (type)next(&c));                           \
+                                                                                                  \
+				if (unlikely(streams))                                            \
+					vstream(out + at, y);                                     \
+				else                                                              \
+					vstore(out + at, y);                                      \
+				at += VECTOR_BYTES;                                               \
+			} while (at != end);                                                      \
+		}                                                                                 \
+	}
+
+/* Fetches as much as goes with the stretch of results that starts `at`, and gives its end. */
+VECTOR_INLINE size_t start_stretch(const struct traffic *traffic, size_t at, size_t bytes)
+{
+	if (likely(!traffic) || !traffic->fetch_count)
+		return bytes;
+	for (int i = 0; i < traffic->fetch_count; i++) {
+		const struct fetch *fetch = &traffic->fetches[i];
+
+		for (size_t line = 0; line < STRETCH_LINES; line++)
+			__builtin_prefetch(fetch->data + (at / CACHE_LINE + line) * fetch->pace);
+	}
+	return min64(at + STRETCH_LINES * CACHE_LINE, bytes);
+}
+
+VECTOR_INLINE vu8 next(struct source *source)
+{
+	vu8 value = vload(vu8, source->data);
+
+	source->data += (size_t)!source->uniform * VECTOR_BYTES;
+	return value;
+}
+
+#define ROW(name, NAME, arity, FOR_DTYPES, formula) FOR_DTYPES(DEFINE_KERNEL, name, arity)
+#include "cpu/ukernels/map/rows.def"
+
+static op_kernel *const op_kernels[OPCODE_COUNT][DTYPE_COUNT] = {
+#define KERNEL_ENTRY(dtype, type, name, opcode) [opcode][dtype] = name##_##type##_kernel,
+#define ROW(name, NAME, arity, FOR_DTYPES, formula) FOR_DTYPES(KERNEL_ENTRY, name, OP_##NAME)
+#include "cpu/ukernels/map/rows.def"
+};
+
+/* The bytes from `start` to `end`, less than a vector, go through the same kernel with padding. */
+static __attribute__((noinline)) void apply_to_tail(op_kernel *kernel, int arity, char *out,
+						    const struct source *sources, size_t start,
+						    size_t end)
+{
+	size_t bytes = end - start;
+	struct source tails[MAX_ARITY] = { 0 };
+	vu32 padded[MAX_ARITY], result;
+
+	for (int i = 0; i < arity; i++) {
+		tails[i] = sources[i];
+		if (sources[i].uniform)
+			continue;
+		padded[i] = bytes % 4 ? (vu32)vload_part(vu8, sources[i].data + start, bytes) :
+					vload_part(vu32, sources[i].data + start, bytes / 4);
+		tails[i].data = (const char *)&padded[i];
+	}
+	kernel((char *)&result, tails, VECTOR_BYTES, NULL);
+	if (bytes % 4)
+		vstore_part(out + start, (vu8)result, bytes);
+	else
+		vstore_part(out + start, result, bytes / 4);
+}
+
+static void apply(enum opcode op, lt_dtype dtype, char *out, const struct source *sources,
+		  int64_t count)
+{
+	size_t bytes = count * dtypes[dtype].size, whole = bytes - bytes % VECTOR_BYTES;
+
+	if (whole)
+		op_kernels[op][dtype](out, sources, whole, NULL);
+	if (whole < bytes)
+		apply_to_tail(op_kernels[op][dtype], opcode_arity(op), out, sources, whole, bytes);
+}
+
+/* A streaming store must be aligned, so what comes before the first whole vector goes first. */
+static void apply_amid(const struct traffic *traffic, enum opcode op, lt_dtype dtype, char *out,
+		       const struct source *sources, int64_t count)
+{
+	size_t bytes = count * dtypes[dtype].size;
+	size_t start = min64(-(uintptr_t)out % VECTOR_BYTES, bytes);
+	size_t end = bytes - (bytes - start) % VECTOR_BYTES;
+	op_kernel *kernel = op_kernels[op][dtype];
+	struct source middle[MAX_ARITY] = { 0 };
+
+	for (int i = 0; i < opcode_arity(op); i++) {
+		middle[i] = sources[i];
+		middle[i].data += sources[i].uniform ? 0 : start;
+	}
+	if (start)
+		apply_to_tail(kernel, opcode_arity(op), out, sources, 0, start);
+	if (start < end)
+		kernel(out + start, middle, end - start, traffic);
+	if (end < bytes)
+		apply_to_tail(kernel, opcode_arity(op), out, sources, end, bytes);
+}
+
+const struct elementwise_kernels KERNELS(elementwise) = { apply, apply_amid };

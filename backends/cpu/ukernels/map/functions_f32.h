@@ -1,0 +1,202 @@
+/* SPDX-License-Identifier: MIT */
+/* The hot f32 functions, which are inlined. */
+#ifndef LT_BACKENDS_CPU_UKERNELS_MAP_FUNCTIONS_F32_H
+#define LT_BACKENDS_CPU_UKERNELS_MAP_FUNCTIONS_F32_H
+
+#include "cpu/ukernels/map/functions_exact.h"
+
+/*
+ * `make sweep` checks the bounds in ops.def over all inputs, with and without fused multiply-add.
+ * Each polynomial has the least greatest relative error on its interval, with its coefficients
+ * rounded to f32 one at a time from the lowest, and the rest fitted again.
+ */
+
+/* The high part has 15 bits, so that its product with an exponent is exact. */
+#define LN2_HIGH 0x1.62e4p-1f
+#define LN2_LOW 0x1.7f7d1cp-20f
+
+#define POLYNOMIAL(x, ...)                            \
+	polynomial(x, (const float[]){ __VA_ARGS__ }, \
+		   sizeof((float[]){ __VA_ARGS__ }) / sizeof(float))
+
+VECTOR_INLINE vf32 polynomial(vf32 a, const float *lowest_first, int count)
+{
+	vf32 sum = lit(lowest_first[count - 1]);
+
+#pragma GCC unroll 16
+	for (int i = count - 2; i >= 0; i--)
+		sum = vfma(sum, a, lit(lowest_first[i]));
+	return sum;
+}
+
+/* A sum with this is a whole number, which it holds in its low bits. */
+#define ROUNDER 0x1.8p23f
+#define LOG2_E 0x1.715476p0f
+
+/* (exp(r) - 1 - r) / r^2, for |r| up to log(2) / 2. */
+#define EXP_CURVE 0x1.fffffcp-2f, 0x1.555492p-3f, 0x1.5558aep-5f, 0x1.123982p-7f, 0x1.6a4efp-10f
+
+/* a - n * log(2), for a whole `n` below 256 in size. */
+VECTOR_INLINE vf32 exp_rest(vf32 a, vf32 n)
+{
+	return vfma(n, lit(-LN2_LOW), vfma(n, lit(-LN2_HIGH), a));
+}
+
+/* exp(a) / 2^n, where n is the whole number nearest to a / log(2). */
+VECTOR_INLINE vf32 exp_fraction(vf32 a, vf32 n)
+{
+	vf32 r = exp_rest(a, n);
+
+	return 1 + vfma(r * r, POLYNOMIAL(r, EXP_CURVE), r);
+}
+
+/* exp(a) is the result, which is near 1, times *power over 2^raise. *power must be normal. */
+VECTOR_INLINE vf32 exp_parts(vf32 a, int raise, vf32 *power)
+{
+	vf32 rounder = lit(ROUNDER + 127 + raise), shifted = vfma(a, lit(LOG2_E), rounder);
+
+	*power = (vf32)((vu32)shifted << 23);
+	return exp_fraction(a, shifted - rounder);
+}
+
+/* The same for exp2(a * factor): quicker, and an ulp or two worse. */
+VECTOR_INLINE vf32 rough_exp2_parts(vf32 a, float factor, int raise, vf32 *power)
+{
+	vf32 rounder = lit(ROUNDER + 127 + raise), slope = lit(factor);
+	vf32 shifted = vfma(a, slope, rounder);
+
+	*power = (vf32)((vu32)shifted << 23);
+	return POLYNOMIAL(vfma(a, slope, rounder - shifted), 1, 0x1.62e42ap-1f, 0x1.ebf9c2p-3f,
+			  0x1.c6b6d8p-5f, 0x1.3ce8b2p-7f, 0x1.5bda8ep-10f);
+}
+
+/* Masked scores are often -inf, and underflowing to their zero would be slow. */
+#define EXP_VANISHES(a) ((a) < lit(-104))
+
+/* Each half of the exponent is in range even where the result is subnormal or infinite. */
+VECTOR_INLINE vf32 exp_of_any(vf32 a)
+{
+	vf32 x = pick(EXP_VANISHES(a), lit(0), vmin(lit(89), a));
+	vf32 shifted = vfma(x, lit(LOG2_E), lit(ROUNDER + 2 * 127));
+	vf32 y = exp_fraction(x, shifted - (ROUNDER + 2 * 127));
+	vu32 half = (vu32)shifted >> 1, rest = (vu32)shifted - half;
+
+	return pick(EXP_VANISHES(a), lit(0), y * (vf32)(half << 23) * (vf32)(rest << 23));
+}
+
+/* Where the result is normal, adding to its exponent gives the same bits for less. */
+VECTOR_INLINE vf32 exp_f32(vf32 a)
+{
+	vf32 shifted = vfma(a, lit(LOG2_E), lit(ROUNDER));
+
+	if (unlikely(vany((vi32)abs_f32(a) > (vi32)lit(86))))
+		return exp_of_any(a);
+	return (vf32)((vu32)exp_fraction(a, shifted - ROUNDER) + ((vu32)shifted << 23));
+}
+
+#define EXP_RAISED_BY 0x1p25f
+
+/* exp(a) * EXP_RAISED_BY for a <= 0. It is normal until exp(a) vanishes, and soon after is 0. */
+VECTOR_INLINE vf32 raised_exp_f32(vf32 a)
+{
+	vf32 x = vmax(lit(-106), a), rounder = lit(ROUNDER + 127 + 25);
+	vf32 shifted = vmax(vfma(x, lit(LOG2_E), rounder), lit(ROUNDER));
+	/* Fused, one step errs by |n| / 30 ulp: less than the subtraction that made `a` did. */
+	vf32 n = shifted - rounder, r = VFMA_IS_FUSED ? vfma(n, lit(-M_LN2), x) : exp_rest(x, n);
+
+	return POLYNOMIAL(r, 1, 1, EXP_CURVE) * (vf32)((vu32)shifted << 23);
+}
+
+VECTOR_INLINE vf32 log_f32(vf32 a)
+{
+	vi32 subnormal = a < lit(0x1p-126f);
+	vi32 bits = (vi32)pick(subnormal, a * 0x1p23f, a);
+	/* a = (1 + f) * 2^n, with 1 + f between the square roots of 1/2 and of 2. */
+	vi32 exponent = (bits - (vi32)lit(0x1.6a09e6p-1f)) >> 23;
+	vf32 f = (vf32)((vu32)bits - ((vu32)exponent << 23)) - 1;
+	vf32 n = __builtin_convertvector(exponent - (subnormal & 23), vf32);
+	vf32 curve = POLYNOMIAL(f, -0.5f, 0x1.555554p-2f, -0x1.000226p-2f, 0x1.99a01cp-3f,
+				-0x1.547288p-3f, 0x1.22d92ap-3f, -0x1.0d825cp-3f, 0x1.055f04p-3f,
+				-0x1.38c9eep-4f);
+	vf32 y = vfma(n, lit(LN2_HIGH), f + vfma(f * f, curve, n * LN2_LOW));
+
+	y = pick(a < lit(INFINITY), y, a);
+	return pick(a <= lit(0), pick(a == lit(0), lit(-INFINITY), lit(NAN)), y);
+}
+
+/*
+ * |a| is n * log(2) / 2, whose tanh is (1 - w) / (1 + w) for w = 2^-n, and a rest, whose tanh is q.
+ * The tanh of their sum is written as 1 - w and a correction, whose rounding errors count for
+ * little.
+ */
+VECTOR_INLINE vf32 tanh_f32(vf32 a)
+{
+	vf32 x = vmin(lit(10), abs_f32(a));
+	vi32 minus_n = __builtin_convertvector(x * (-2 * LOG2_E), vi32);
+	vf32 r = vfma(__builtin_convertvector(minus_n, vf32), lit(M_LN2 / 2), x), square = r * r;
+	vf32 q = vfma(r * square,
+		      POLYNOMIAL(square, -0x1.55554ep-2f, 0x1.110c46p-3f, -0x1.b82e44p-5f,
+				 0x1.3ef646p-6f),
+		      r);
+	vf32 w = (vf32)((vu32)(minus_n + 127) << 23), rough = 1 - w;
+	vf32 y = vfma(w, vfma(q, 3 - w, -rough) / vfma(q, rough, 1 + w), rough);
+
+	return copysign_f32(y, a);
+}
+
+VECTOR_INLINE vf32 sigmoid_f32(vf32 a)
+{
+	vf32 e = exp_f32(-abs_f32(a));
+
+	return pick(a < lit(0), e, lit(1)) / (1 + e);
+}
+
+/* From 1 to 4, the polynomial is the logarithm of erfc. */
+VECTOR_INLINE vf32 erf_f32(vf32 a)
+{
+	vf32 x = vmin(lit(4), abs_f32(a));
+	vf32 near =
+		vfma(x,
+		     POLYNOMIAL(x * x, 0x1.06eba8p-3f, -0x1.81273ep-2f, 0x1.ce2ce6p-4f,
+				-0x1.b7f71ap-6f, 0x1.53f224p-8f, -0x1.a3515ep-11f, 0x1.4771fcp-14f),
+		     x);
+	vf32 power;
+	vf32 y = exp_parts(POLYNOMIAL(x - 1, -0x1.d97fcp0f, -0x1.51c98ep1f, -0x1.afb2f2p-1f,
+				      -0x1.52624ap-5f, 0x1.3851d8p-7f, -0x1.93c8d6p-10f,
+				      0x1.bbba1p-14f),
+			   0, &power);
+
+	return copysign_f32(pick(x >= lit(1), vfma(-y, power, lit(1)), near), a);
+}
+
+/* Here the power of two in normal_tail() has run out, and is 0. */
+#define NORMAL_TAIL_END 14.5f
+
+/*
+ * The share of the normal distribution above `a`, from 0 to NORMAL_TAIL_END, which 1 - erf would
+ * lose: the bell curve times a ratio that is good to 3e-6, and far better where the share is large.
+ */
+VECTOR_INLINE vf32 normal_tail(vf32 a)
+{
+	vf32 power, y = rough_exp2_parts(a * a, -LOG2_E / 2, 25, &power);
+	vf32 above = POLYNOMIAL(a, 0x1p-26f, 0x1.5cb35ap-27f, 0x1.b6d3ecp-29f, 0x1.ce4f98p-32f);
+	vf32 below = POLYNOMIAL(a, 1, 0x1.7a9bc2p0f, 0x1.c9e35p-1f, 0x1.129d3p-2f, 0x1.21cb9ep-5f);
+
+	return above / below * (y * power);
+}
+
+VECTOR_INLINE vf32 gelu_gate_f32(vf32 a)
+{
+	vf32 tail = normal_tail(vmin(lit(NORMAL_TAIL_END), abs_f32(a)));
+
+	return pick(a < lit(0), tail, 1 - tail);
+}
+
+VECTOR_INLINE vf32 gelu_f32(vf32 a)
+{
+	vf32 x = vmin(lit(NORMAL_TAIL_END), abs_f32(a));
+
+	return vfma(-x, normal_tail(x), vmax(-lit(0), a));
+}
+
+#endif

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: MIT */
+/* Softmax and the norms, in three passes over lines that stay in the cache. */
+#include "cpu/ukernels/reduce/normalize.h"
+
+#include "core/util.h"
+#include "cpu/ukernels/map/functions.h"
+
+/* Short lines take each pass in groups, so that none waits for its own sum. */
+#define GROUP_BYTES 8192
+
+/* A fold takes a few vectors at a time, and a block apart from the rest to limit rounding errors.
+ */
+#define ABREAST 8
+#define BLOCK_VECTORS (32 * ABREAST)
+
+/* The largest x, or the sum of x - centre, of its square, or of its exponential. */
+enum statistic { LARGEST, DISTANCES, SQUARES, EXPONENTIALS, KEPT_EXPONENTIALS };
+
+#define SCALAR float
+#define VECTOR vf32
+#define MASK vi32
+#define TYPED(name) name##_f32
+#define RAISED_EXP raised_exp_f32
+#define RAISED_ONE EXP_RAISED_BY
+#include "cpu/ukernels/reduce/normalize_typed.h"
+
+#define SCALAR double
+#define VECTOR vf64
+#define MASK vi64
+#define TYPED(name) name##_f64
+#define RAISED_EXP exp_f64
+#define RAISED_ONE 1
+#include "cpu/ukernels/reduce/normalize_typed.h"
+
+const struct normalize_kernels KERNELS(normalize) = {
+	{ [LT_F32] = normalize_f32, [LT_F64] = normalize_f64 },
+};

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+/* Softmax and the norms of dense lines. */
+#ifndef LT_BACKENDS_CPU_UKERNELS_REDUCE_NORMALIZE_H
+#define LT_BACKENDS_CPU_UKERNELS_REDUCE_NORMALIZE_H
+
+#include "command/command.h"
+#include "cpu/runtime/isa.h"
+
+/* Shorter lines are better taken side by side, as folds take them. */
+#define MIN_NORMALIZED_LENGTH 4
+
+/* A longer line is better shared among threads, and summed in more than two levels. */
+#define MAX_NORMALIZED_LENGTH (1 << 16)
+
+/* `count` lines of `length` elements, one after another. */
+struct normalized_lines {
+	enum norm norm;
+	double epsilon;
+	int64_t count, length;
+	const char *in;
+	char *out;		   /* apart from `in`, or the same */
+	const char *weight, *bias; /* a line each, or NULL; a bias needs a weight */
+};
+
+/* A line's result depends on nothing but its elements. */
+typedef void normalize_kernel(const struct normalized_lines *lines);
+
+/* For f32 and f64. */
+struct normalize_kernels {
+	normalize_kernel *normalize[DTYPE_COUNT];
+};
+DECLARE_KERNELS(normalize)
+
+#endif

@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: MIT */
+/* Gather and scatter. Both wait for the GPU, so that a bad index is the call's own error. */
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "gpu/commands/commands.h"
+
+/* Along an axis no longer than this, one thread scatters a whole line, and nothing is sorted. */
+#define SHORT_LINE 32
+
+static int64_t lowest_index(const struct command *command, int64_t extent)
+{
+	return command->index.from_end ? -extent : 0;
+}
+
+/* Some index is out of range: the host looks for the first. */
+static lt_status report(struct job *job, const struct command *command, const struct view *index,
+			int64_t extent)
+{
+	const struct device *device = job->gpu->device;
+	struct view dense = { .dtype = index->dtype, .shape = index->shape };
+	size_t count = view_numel(index), size = dtypes[index->dtype].size;
+	int64_t culprit = 0;
+	lt_status status;
+	void *values;
+
+	TRY(job_scratch(job, &dense, NULL));
+	TRY(gpu_copy(job, &dense, index));
+	values = malloc(count * size);
+	if (!values)
+		return fail(LT_ERR_INDEX, "%s: an index is out of range", job->op);
+	status = device->backend->memory->download(
+		job->op, device, values, (void *)(uintptr_t)view_address(&dense), count * size);
+	for (size_t i = 0; !status && i < count; i++) {
+		culprit = size == 8 ? ((int64_t *)values)[i] : ((int32_t *)values)[i];
+		if (culprit < lowest_index(command, extent) || culprit >= extent)
+			break;
+	}
+	free(values);
+	return status ? status : fail_index(command, culprit, extent);
+}
+
+/* `target` gets the elements of `source` that `index` names, or without a source their places. */
+static lt_status follow(struct job *job, const struct command *command, const struct view *source,
+			const struct view *index, const struct view *target, int64_t extent)
+{
+	const struct device *device = job->gpu->device;
+	int axis = command->index.axis, order[LT_MAX_RANK];
+	struct operands operands;
+	struct kernel kernel;
+	struct grid grid;
+
+	operands.count = 0;
+	operands_add(&operands, source)[axis] = 0;
+	operands_add(&operands, index);
+	operands_add(&operands, target);
+	view_axis_order(target, order);
+	grid_of(&grid, &operands, &index->shape, ALL_AXES, order);
+
+	kernel_start(&kernel, gather_template, operands.count);
+	kernel_set_dtype(&kernel, "I", index->dtype);
+	if (source)
+		kernel_set_dtype(&kernel, "X", bits_dtype(source->dtype));
+	kernel_push(&kernel, operands.starts, operands.count);
+	PUSH(&kernel, job->gpu->alarm_address, lowest_index(command, extent), extent,
+	     source ? source->strides[axis] : 0, grid_count(&grid));
+	kernel_push_grid(&kernel, "AXES", &grid, 2);
+
+	*job->gpu->alarm = 0;
+	TRY(kernel_launch_items(job, &kernel, grid_count(&grid)));
+	TRY(device->backend->memory->synchronize(job->op, device));
+	return *job->gpu->alarm ? report(job, command, index, extent) : LT_OK;
+}
+
+lt_status gpu_gather(struct job *job, const struct command *command)
+{
+	return follow(job, command, command->in[0], command->in[1], command->out[0],
+		      command->in[0]->shape.dims[command->index.axis]);
+}
+
+/* The elements from `first` up to `end` along the axis, in the order of `ranking` if there is one.
+ */
+static lt_status scatter_part(struct job *job, const struct command *command,
+			      const struct view *places, const struct view *ranking, int64_t first,
+			      int64_t end)
+{
+	const struct view *source = command->in[0], *out = command->out[0];
+	int axis = command->index.axis, order[LT_MAX_RANK];
+	struct operands operands;
+	struct kernel kernel;
+	struct grid grid;
+
+	operands.count = 0;
+	operands_add(&operands, source);
+	operands_add(&operands, places);
+	operands_add(&operands, ranking);
+	operands_add(&operands, out);
+	operands_add(&operands, NULL);
+	kernel_start(&kernel, scatter_template, operands.count);
+	kernel_set(&kernel, "SORTED", ranking != NULL);
+	kernel_set(&kernel, "ACCUMULATE", command->index.accumulate);
+	kernel_set_dtype(&kernel, "X",
+			 command->index.accumulate && is_float(out->dtype) ?
+				 out->dtype :
+				 bits_dtype(out->dtype));
+	kernel_push(&kernel, operands.starts, operands.count);
+	kernel_push_steps(&kernel, &operands, axis, 0); /* which it takes in 64 bits */
+
+	for (int i = 0; i < operands.count; i++)
+		operands.strides[i][axis] = i == operands.count - 1;
+	view_axis_order(source, order);
+	grid_of(&grid, &operands, &source->shape, ranking ? ALL_AXES : ~(1u << axis), order);
+	PUSH(&kernel, first, end, grid_count(&grid));
+	kernel_push_grid(&kernel, "AXES", &grid, 4);
+	return kernel_launch_items(job, &kernel, grid_count(&grid));
+}
+
+lt_status gpu_scatter(struct job *job, const struct command *command)
+{
+	const struct view *source = command->in[0], *out = command->out[0];
+	int axis = command->index.axis;
+	int64_t length = source->shape.dims[axis], most = turns_allowed(job->gpu);
+	struct view index = *command->in[1], places = { .dtype = LT_I64 }, ranking;
+	bool sorts = length > SHORT_LINE;
+
+	if (!view_numel(source))
+		return LT_OK;
+	/* Lines that share their indices share the check and the sort. */
+	view_unbroadcast(&index, ~(1u << axis));
+	places.shape = index.shape;
+	ranking = places;
+	TRY(job_scratch(job, &places, NULL));
+	TRY(follow(job, command, NULL, &index, &places, out->shape.dims[axis]));
+	if (sorts) {
+		TRY(job_scratch(job, &ranking, NULL));
+		TRY(gpu_sort(job, &(struct command){ COMMAND_SORT,
+						     job->op,
+						     1,
+						     1,
+						     { &places },
+						     { &ranking },
+						     .sort = { axis } }));
+	}
+
+	for (int64_t first = 0; first < length; first += most)
+		TRY(scatter_part(job, command, &places, sorts ? &ranking : NULL, first,
+				 min64(first + most, length)));
+	return LT_OK;
+}

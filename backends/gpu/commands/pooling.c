@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: MIT */
+/* Pooling. The gradient of a maximum first finds each window's winner again. */
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "gpu/commands/commands.h"
+
+static int64_t windows_over_a_place(const struct window *window, int side)
+{
+	return (window->kernel[side] - 1) * window->dilation[side] / window->stride[side] + 1;
+}
+
+static lt_status launch(struct job *job, enum pool_pass pass, const struct window *window,
+			const struct view *source, const struct view *winners,
+			const struct view *out)
+{
+	bool is_grad = pass == POOL_MAX_GRAD || pass == POOL_SUM_GRAD;
+	struct operands operands;
+	struct kernel kernel;
+	struct grid grid;
+
+	operands.count = 0;
+	operands_add(&operands, source);
+	operands_add(&operands, winners);
+	for (int i = 0; i < 2; i++)
+		operands.strides[i][2] = operands.strides[i][3] = 0;
+	operands_add(&operands, out);
+	operands_add(&operands, NULL)[2] = 1;
+	operands_add(&operands, NULL)[3] = 1;
+	grid_of(&grid, &operands, &out->shape, ALL_AXES, channels_last);
+
+	kernel_start(&kernel, pooling_template, operands.count);
+	kernel_set(&kernel, "PASS", pass);
+	kernel_set_dtype(&kernel, "X", source->dtype);
+	kernel_push(&kernel, operands.starts, operands.count);
+	PUSH(&kernel, out->shape.dims[1], (is_grad ? out : source)->shape.dims[3],
+	     grid_count(&grid));
+	kernel.reach = (double)view_numel(source);
+	kernel.turns = 1;
+	for (int i = 0; i < 2; i++) {
+		int64_t extent = source->shape.dims[2 + i];
+		int64_t step = extent > 1 ? source->strides[2 + i] : 0;
+
+		PUSH(&kernel, extent, step, window->kernel[i], window->padding[i]);
+		kernel_push_divisor(&kernel, window->stride[i]);
+		kernel_push_divisor(&kernel, window->dilation[i]);
+		kernel.turns *= (double)(min64(extent, is_grad ? windows_over_a_place(window, i) :
+								 window->kernel[i]) +
+					 1);
+		kernel.reach += (double)llabs(step) * (double)extent +
+				(double)(window->kernel[i] + 1) * (double)window->dilation[i] +
+				2 * (double)(window->padding[i] + window->stride[i]);
+	}
+	kernel_push_grid(&kernel, "AXES", &grid, 4);
+	return kernel_launch_items(job, &kernel, grid_count(&grid));
+}
+
+lt_status gpu_pool(struct job *job, const struct command *command)
+{
+	const struct window *window = &command->pool.window;
+	struct view winners = { .dtype = LT_I64, .shape = command->in[0]->shape };
+
+	if (command->pool.pass != POOL_MAX_GRAD)
+		return launch(job, command->pool.pass, window, command->in[0], NULL,
+			      command->out[0]);
+	TRY(job_scratch(job, &winners, channels_last));
+	TRY(launch(job, POOL_ARGMAX, window, command->in[1], NULL, &winners));
+	return launch(job, POOL_MAX_GRAD, window, command->in[0], &winners, command->out[0]);
+}

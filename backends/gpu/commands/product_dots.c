@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: MIT */
+/* A thin product, as a separate sum for each element. */
+#include "gpu/commands/product_parts.h"
+
+/* With no more rows or columns than this, most of each tile would be wasted. */
+#define THIN 2
+#define DOT_THREADS_PER_PROCESSOR 2048
+#define LEAST_DOT_TERMS 16
+#define MOST_DOT_TERMS 4096
+#define DOT_NEIGHBOURS 32 /* threads that read side by side */
+
+bool is_thin_product(const struct product *product)
+{
+	return min64(grid_count(&product->rows), grid_count(&product->columns)) <= THIN &&
+	       product->batch.rank + product->rows.rank + product->columns.rank < LT_MAX_RANK;
+}
+
+/* How far apart neighbouring threads would read the larger factor. */
+static int64_t spacing(const struct product *product, const struct grid *grid)
+{
+	return grid_spacing(grid,
+			    grid_count(&product->rows) >= grid_count(&product->columns) ? A : B);
+}
+
+static lt_status launch_dots(struct job *job, const struct product *product,
+			     const struct product_plan *plan, lt_dtype out_dtype,
+			     int64_t split_step)
+{
+	struct grid items = { PRODUCT_OPERANDS }, splits = items, depth = product->depth;
+	struct {
+		const struct grid *grid;
+		int64_t spacing;
+	} parts[] = { { &product->columns, spacing(product, &product->columns) },
+		      { &product->rows, spacing(product, &product->rows) },
+		      { &product->batch, spacing(product, &product->batch) },
+		      { &splits, spacing(product, &depth) } };
+	struct kernel kernel;
+
+	ADD_AXIS(&splits, plan->splits, [TARGET] = split_step, [SPLIT] = 1);
+	for (size_t left = ARRAY_SIZE(parts); left; left--) {
+		size_t densest = 0;
+
+		for (size_t i = 1; i < left; i++)
+			if (parts[i].spacing < parts[densest].spacing)
+				densest = i;
+		for (int axis = 0; axis < parts[densest].grid->rank; axis++)
+			grid_add(&items, &parts[densest].grid->axes[axis]);
+		parts[densest] = parts[left - 1];
+	}
+	depth.operands = PRODUCT_OPERANDS;
+	product_start_kernel(&kernel, dots_template, PRODUCT_OPERANDS, product, out_dtype);
+	PUSH(&kernel, grid_count(&items), grid_count(&depth), plan->splits);
+	kernel_push_grid(&kernel, "AXES", &items, 4);
+	kernel_push_axes(&kernel, &depth, 3);
+	return kernel_launch_items(job, &kernel, grid_count(&items));
+}
+
+struct product_plan plan_dots(const struct gpu *gpu, const struct product *product)
+{
+	int64_t depth = grid_count(&product->depth);
+	int64_t splits = (int64_t)DOT_THREADS_PER_PROCESSOR * gpu->processors /
+			 (grid_count(&product->batch) * grid_count(&product->rows) *
+			  grid_count(&product->columns));
+
+	/* Where the sums lie close too, as a filter's do, neighbours stay together for free. */
+	if (spacing(product, &product->depth) == 1 &&
+	    min64(spacing(product, &product->rows), spacing(product, &product->columns)) >=
+		    DOT_NEIGHBOURS)
+		splits = max64(splits, DOT_NEIGHBOURS);
+	splits = min64(splits, depth / LEAST_DOT_TERMS);
+	return (struct product_plan){ launch_dots,
+				      max64(max64(splits, 1), ceil_div(depth, MOST_DOT_TERMS)) };
+}

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* What all back ends say alike. */
+#include "command/command.h"
+
+#include <inttypes.h>
+
+#include "core/error.h"
+
+lt_status fail_index(const struct command *command, int64_t index, int64_t extent)
+{
+	return fail(LT_ERR_INDEX,
+		    "%s: index %" PRId64 " is out of range for axis %d, of extent %" PRId64,
+		    command->op, index, command->index.axis, extent);
+}

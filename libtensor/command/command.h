@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: MIT */
+/* What a back end is asked to do. Ops have checked everything that does not depend on values. */
+#ifndef LT_COMMAND_COMMAND_H
+#define LT_COMMAND_COMMAND_H
+
+#include "command/program.h"
+#include "core/view.h"
+
+/*
+ * Operands may have any strides, and are aligned to their dtype. No output is empty or repeats an
+ * element; an input may be empty. No input overlaps an output, but a map's may coincide with one.
+ * f16 and bf16 are summed in f32 and rounded once.
+ */
+/* clang-format off */
+enum command_kind {
+	/* `program` at each position. All operands have one shape. */
+	COMMAND_MAP,
+
+	/*
+	 * Folds the one result of `program`, which has a compute dtype, over the axes where out[0]
+	 * has extent 1. There is at least one input, and all have one shape, of out[0]'s rank.
+	 * out[0] has the result's dtype, or i64 for the ARG folds. Only a sum or product folds no
+	 * elements.
+	 */
+	COMMAND_REDUCE,
+
+	/*
+	 * out[0] [..., m, n] = in[0] [..., m, k] by in[1] [..., k, n], plus in[2] [..., m, n] if
+	 * given. All have the same leading extents and one dtype, which is not bool. out[0] is
+	 * row-major.
+	 *
+	 * Where the back end takes quantized weights, in[1] of an f32 product with no leading extents
+	 * may be i8, dense along k, with k and n above 1. Two more inputs then come last: its f32 scale
+	 * and i8 zero point, each [n], and both dense or both broadcast. The result has the bits that
+	 * the dequantized weight would give.
+	 */
+	COMMAND_MATMUL,
+
+	/*
+	 * With x [n, c, h, w], weight [o, c / groups, kh, kw], y [n, o, oh, ow] and one float dtype:
+	 *   CONV_FORWARD      x, weight and, if given, bias [o]  ->  y
+	 *   CONV_INPUT_GRAD   y's gradient, weight               ->  x's gradient
+	 *   CONV_WEIGHT_GRAD  y's gradient, x                    ->  weight's gradient
+	 * An image that comes out is dense with its channels last; a weight gradient is row-major.
+	 */
+	COMMAND_CONV,
+
+	/*
+	 * With x [n, c, h, w] and y [n, c, oh, ow]; out[0] is dense with its channels last:
+	 *   POOL_MAX       x                ->  y; NaN wins; any dtype but bool
+	 *   POOL_ARGMAX    x                ->  y, i64: row * w + column of the first such element
+	 *   POOL_MAX_GRAD  y's gradient, x  ->  x's gradient, all of it written; floats
+	 *   POOL_SUM       x                ->  y, the sum of the elements in each window; floats
+	 *   POOL_SUM_GRAD  y's gradient     ->  x's gradient, all of it written; floats
+	 * For the first three, every window holds at least one element of x.
+	 */
+	COMMAND_POOL,
+
+	/*
+	 * out[0] at a position is in[0] at that position, but at in[1]'s value there along `axis`.
+	 * in[1] is i32 or i64 and has out[0]'s shape, as has in[0] except along the axis.
+	 */
+	COMMAND_GATHER,
+
+	/*
+	 * The reverse: puts each element of in[0] in out[0] where in[1] says, in order along the axis,
+	 * so that the last of several stays. With `accumulate` it adds instead, and the dtype is a
+	 * compute dtype. It writes nothing if an index is out of range.
+	 */
+	COMMAND_SCATTER,
+
+	/*
+	 * out[0], i64, gets the positions that sort in[0] along `axis`, as lt_argsort() says: the
+	 * first of them only, if out[0] is the shorter along that axis.
+	 */
+	COMMAND_SORT,
+
+	/*
+	 * out[0] gets the running sum or product, along `axis`, of the one result of `program`, which
+	 * has out[0]'s dtype: a compute dtype. There is at least one input; all have out[0]'s shape.
+	 */
+	COMMAND_SCAN,
+
+	/*
+	 * in[0] [..., n] is sorted along its last axis, as lt_argsort() would have it. For each
+	 * element of in[1] [..., m], out[0] [..., m], i64, gets how many of that line sort before it,
+	 * or with `right` not after it. The inputs have one dtype.
+	 */
+	COMMAND_SEARCH,
+
+	/*
+	 * Optional: where a back end lacks it, the ops are composed of the others. out[0] is in[0]
+	 * normalized along `axis`. A layer or RMS norm is then multiplied by in[1], and in[2] is added,
+	 * as far as they are given. Those two vary along the axis only. All have one shape and float
+	 * dtypes.
+	 */
+	COMMAND_NORMALIZE,
+
+	/* Copies the bytes of in[0] to out[0], which lie alike and dense; just one is in host memory. */
+	COMMAND_TRANSFER,
+
+	COMMAND_KINDS
+};
+/* clang-format on */
+
+enum fold { FOLD_SUM, FOLD_PRODUCT, FOLD_MIN, FOLD_MAX, FOLD_ARGMIN, FOLD_ARGMAX };
+enum conv_pass { CONV_FORWARD, CONV_INPUT_GRAD, CONV_WEIGHT_GRAD };
+enum pool_pass { POOL_MAX, POOL_ARGMAX, POOL_MAX_GRAD, POOL_SUM, POOL_SUM_GRAD };
+enum norm { NORM_SOFTMAX, NORM_LOG_SOFTMAX, NORM_LAYER, NORM_RMS };
+
+/* The order of an image's axes in memory. */
+static const int channels_last[4] = { 0, 2, 3, 1 };
+
+/* Output row r reads input rows r * stride - padding + i * dilation, for i below kernel. Each is
+ * below 2^31. */
+struct window {
+	int64_t kernel[2], stride[2], padding[2], dilation[2];
+};
+
+struct command {
+	enum command_kind kind;
+	const char *op; /* the public op's name, for errors */
+	int input_count, output_count;
+	const struct view *in[MAX_INPUTS];
+	const struct view *out[MAX_OUTPUTS];
+	const struct program *program;
+	union {
+		enum fold fold;
+		struct {
+			enum conv_pass pass;
+			struct window window;
+			int64_t groups;
+		} conv;
+		struct {
+			enum pool_pass pass;
+			struct window window;
+		} pool;
+		struct {
+			int axis;
+			bool from_end; /* a negative index counts from the end */
+			bool accumulate;
+		} index;
+		struct {
+			int axis;
+			bool descending;
+		} sort;
+		struct {
+			int axis;
+			enum fold fold;
+		} scan;
+		struct {
+			bool right;
+		} search;
+		struct {
+			int axis;
+			enum norm norm;
+			double epsilon;
+		} normalize;
+	};
+
+	/*
+	 * For a matmul, a forward convolution or POOL_MAX_GRAD, where the back end takes them:
+	 * NULL, or a map to run afterwards. Its one output is out[0], and it has no OP_POSITION.
+	 */
+	const struct command *epilogue;
+};
+
+/* How every back end reports the first index, in row-major order, that is out of range. */
+lt_status fail_index(const struct command *command, int64_t index, int64_t extent);
+
+#endif

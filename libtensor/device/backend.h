@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: MIT */
+/* What a device is, and what its back end must do. */
+#ifndef LT_DEVICE_BACKEND_H
+#define LT_DEVICE_BACKEND_H
+
+#include <libtensor/buffer.h>
+#include <libtensor/device.h>
+
+#include "command/command.h"
+#include "memory/pool.h"
+
+struct lt_stream {
+	struct device *device;
+	struct queue *queue; /* NULL for a default stream */
+};
+
+struct device {
+	char name[16], description[128];
+	const struct backend *backend;
+	int number;	   /* after the colon in its name, or -1 */
+	int node;	   /* the NUMA node that it is or lies near, or ANY_NODE */
+	struct pool *pool; /* of host memory; NULL for the fake device */
+	struct gpu *gpu;
+	bool lacks_f64; /* it can hold and move one, but not compute with it */
+	atomic_bool allows_tf32;
+	lt_stream default_stream;
+	lt_stream *_Atomic watcher; /* whose thread waits for a GPU on behalf of others */
+};
+
+/* Runs the command, or queues it behind the device's others. Any number of threads may call. */
+typedef lt_status command_runner(const struct device *device, const struct command *command);
+
+enum cache_request { CACHE_GET_STATS, CACHE_TRIM, CACHE_SET_LIMIT };
+
+/* Memory that the host cannot reach. Each of these acts in order with the device's commands. */
+struct own_memory {
+	/* Sets `base` and `owner`. */
+	lt_status (*allocate)(struct storage *storage, size_t bytes);
+	void (*free)(struct storage *storage);
+	/* A new limit comes in `stats`, which is then filled in. */
+	lt_status (*manage_cache)(const char *op, const struct device *device,
+				  enum cache_request request, lt_memory_stats *stats);
+
+	/* Both have finished with the host's memory when they return. */
+	lt_status (*upload)(const char *op, const struct device *device, void *to, const void *from,
+			    size_t bytes);
+	lt_status (*download)(const char *op, const struct device *device, void *to,
+			      const void *from, size_t bytes);
+
+	lt_status (*synchronize)(const char *op, const struct device *device);
+	/* The same, giving false for an error; `everyones` is the whole process's work there. */
+	bool (*settle)(const struct device *device, bool everyones);
+
+	bool (*is_idle)(const struct device *device); /* or has failed */
+
+	lt_status (*check_range)(const char *op, const struct device *device, const void *data,
+				 size_t bytes);
+	/* Lets copies use a pinned buffer directly. The second records no error. */
+	lt_status (*pin)(const char *op, const struct device *device, lt_buffer *buffer);
+	bool (*try_to_pin)(const struct device *device, lt_buffer *buffer);
+
+	void *(*stream_handle)(const struct device *device); /* optional */
+};
+
+/* For a device that can take a fixed sequence of commands, on fixed addresses, as one submission.
+ */
+struct sequencer {
+	bool (*can_record)(const struct command *command);
+	/* `issue` runs the commands as usual, and they are noted instead. */
+	lt_status (*record)(const char *op, const struct device *device,
+			    lt_status (*issue)(void *context), void *context, void **sequence);
+	lt_status (*play)(const char *op, const struct device *device, void *sequence);
+	void (*forget)(const struct device *device, void *sequence);
+};
+
+struct backend {
+	/* Optional; before a device's first use. It may set `node` and `description`. */
+	lt_status (*open)(struct device *device);
+	command_runner *run[COMMAND_KINDS];
+	bool (*takes_epilogue)(const struct command *command); /* optional */
+	bool takes_quantized;				       /* weights, in a matmul */
+	struct {
+		int64_t shortest, longest;
+	} normalized;			   /* optional: the only lines for COMMAND_NORMALIZE */
+	const struct own_memory *memory;   /* NULL if it uses the host's */
+	const struct sequencer *sequencer; /* optional */
+	/* Optional: keeps the calling thread's commands to these processors. */
+	void (*confine)(const cpu_set_t *cores);
+	/* Optional: runs tasks 0 to count - 1 on the threads of `node`, and waits for them. */
+	void (*parallel_for)(int node, int64_t count,
+			     void (*task)(void *context, int64_t task, int worker), void *context);
+};
+
+extern const struct backend cpu_backend, reference_backend, cuda_backend, vulkan_backend;
+
+#endif

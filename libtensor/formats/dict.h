@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: MIT */
+/* What the loaders need of a dict beyond its public functions. */
+#ifndef LT_FORMATS_DICT_H
+#define LT_FORMATS_DICT_H
+
+#include <libtensor/dict.h>
+
+/* Adds an entry without a tensor: lt_dict_get() fails on it, and names the file's `dtype`. */
+lt_status dict_add_unsupported(lt_dict *dict, const char *name, const char *dtype);
+
+#endif

@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: MIT */
+/* Loading npy. The header is checked against the file before the tensor is made. */
+#include <libtensor/io.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+#include <libtensor/scope.h>
+#include <libtensor/view.h>
+
+#include "core/error.h"
+#include "core/util.h"
+#include "formats/file_op.h"
+#include "formats/input_file.h"
+#include "formats/npy.h"
+
+static lt_status check_mark(const char *op, const struct input_file *file)
+{
+	const char *kind = input_file_guess_kind(file);
+
+	if (!memcmp(file->start, NPY_MARK, min64(file->bytes, NPY_MARK_BYTES)))
+		return LT_OK;
+	if (file->bytes >= 2 && !memcmp(file->start, "PK", 2))
+		kind = "a zip archive, such as an .npz (unpack its npy files with `unzip`)";
+	if (kind)
+		return fail(LT_ERR_FORMAT, "%s: not npy, but %s", op, kind);
+	return fail(LT_ERR_FORMAT, "%s: not npy: it does not begin with \\x93NUMPY", op);
+}
+
+static lt_status check_reaches(const char *op, const struct input_file *file, size_t end)
+{
+	if (file->bytes >= end)
+		return LT_OK;
+	return fail(LT_ERR_FORMAT, "%s: the file is cut off: it has %zu bytes, and needs %zu", op,
+		    file->bytes, end);
+}
+
+static lt_status read_header(const char *op, const struct input_file *file,
+			     struct npy_header *header, size_t *data_start)
+{
+	const uint8_t *version = (const uint8_t *)file->start + NPY_MARK_BYTES;
+	uint32_t length = 0;
+	lt_status status;
+	size_t start;
+	char *text;
+
+	TRY(check_mark(op, file));
+	TRY(check_reaches(op, file, NPY_LENGTH_OFFSET));
+	if (version[0] < 1 || version[0] > 3 || version[1])
+		return fail(LT_ERR_FORMAT, "%s: npy version %d.%d is unknown (1.0 to 3.0 are read)",
+			    op, version[0], version[1]);
+	start = NPY_LENGTH_OFFSET + (version[0] == 1 ? sizeof(uint16_t) : sizeof(uint32_t));
+	TRY(check_reaches(op, file, start));
+	memcpy(&length, file->start + NPY_LENGTH_OFFSET, start - NPY_LENGTH_OFFSET);
+	if (length > NPY_MAX_HEADER_BYTES)
+		return fail(LT_ERR_LIMIT, "%s: a header of %u bytes is past the limit of %d", op,
+			    length, NPY_MAX_HEADER_BYTES);
+	*data_start = start + length;
+	TRY(check_reaches(op, file, *data_start));
+	text = input_file_read(file, start, length);
+	status = text ? npy_parse_header(op, text, length, header) : failed();
+	free(text);
+	return status;
+}
+
+/* What lies past the array would be lost without a word, or shows that the header is wrong. */
+static lt_status check_ends_at(const char *op, const struct input_file *file, size_t end)
+{
+	bool holds_another;
+	char *next;
+
+	TRY(check_reaches(op, file, end));
+	if (file->bytes == end)
+		return LT_OK;
+	next = input_file_read(file, end, min64(file->bytes - end, NPY_MARK_BYTES));
+	if (!next)
+		return failed();
+	holds_another =
+		file->bytes - end > NPY_MARK_BYTES && !memcmp(next, NPY_MARK, NPY_MARK_BYTES);
+	free(next);
+	if (holds_another)
+		return fail(LT_ERR_FORMAT, "%s: it holds several arrays (give each a file)", op);
+	return fail(LT_ERR_FORMAT, "%s: %zu stray bytes follow the array", op, file->bytes - end);
+}
+
+/* Column-major elements are the row-major ones of the reversed shape. */
+static lt_tensor *column_major(struct input_file *file, size_t start,
+			       const struct npy_header *header)
+{
+	lt_shape reversed = { header->shape.ndim };
+	lt_axes order = { header->shape.ndim };
+	lt_scope scope = lt_scope_open();
+
+	for (int i = 0; i < order.count; i++) {
+		order.axes[i] = order.count - 1 - i;
+		reversed.dims[i] = header->shape.dims[order.axes[i]];
+	}
+	return lt_scope_return(scope,
+			       lt_permute(input_file_tensor(file, start, &reversed, header->dtype,
+							    header->big_endian),
+					  order));
+}
+
+static lt_tensor *make_tensor(const char *op, struct input_file *file)
+{
+	struct npy_header header = { 0 };
+	size_t start = 0, count, size;
+	lt_tensor *x;
+
+	if (read_header(op, file, &header, &start))
+		return NULL;
+	count = shape_numel(&header.shape);
+	size = dtypes[header.dtype].size;
+	if (check_ends_at(op, file, start + count * size))
+		return NULL;
+	x = header.fortran_order ?
+		    column_major(file, start, &header) :
+		    input_file_tensor(file, start, &header.shape, header.dtype, header.big_endian);
+	if (!x)
+		record_error(failed(), 0, "%s: %s", op, lt_error_message());
+	return x;
+}
+
+static lt_tensor *load(const char *verb, const char *path, const lt_placement *place,
+		       enum load_mode mode)
+{
+	struct input_file file;
+	struct file_op op;
+	lt_tensor *x;
+
+	if (ABSENT(verb, path))
+		return NULL;
+	name_file_op(&op, verb, path);
+	if (input_file_open(&file, op.text, path, place, mode))
+		return NULL;
+	x = make_tensor(op.text, &file);
+	if (!input_file_close(&file, x ? LT_OK : failed()))
+		return x;
+	lt_release(x);
+	return NULL;
+}
+
+lt_tensor *lt_load_npy(const char *path, const lt_placement *place)
+{
+	return load("load_npy", path, place, LOAD_READ);
+}
+
+lt_tensor *lt_mmap_npy(const char *path, const lt_placement *place)
+{
+	return load("mmap_npy", path, place, LOAD_MAP);
+}

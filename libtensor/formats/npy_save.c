@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: MIT */
+/* Saving npy: version 1.0, row-major and little-endian, with the elements on a cache line. */
+#include <libtensor/io.h>
+
+#include <inttypes.h>
+#include <string.h>
+
+#include <libtensor/query.h>
+
+#include "core/error.h"
+#include "core/util.h"
+#include "formats/elements.h"
+#include "formats/file_op.h"
+#include "formats/npy.h"
+
+#define HEADER_OFFSET (NPY_LENGTH_OFFSET + sizeof(uint16_t))
+
+/* All that precedes the elements. The longest shape fits. */
+struct preamble {
+	char text[512];
+	size_t bytes;
+};
+
+#define APPEND(preamble, ...)                                                \
+	((preamble)->bytes += snprintf((preamble)->text + (preamble)->bytes, \
+				       sizeof((preamble)->text) - (preamble)->bytes, __VA_ARGS__))
+
+static void describe(struct preamble *preamble, lt_dtype dtype, lt_shape shape)
+{
+	uint16_t length;
+
+	*preamble = (struct preamble){ NPY_MARK "\1", HEADER_OFFSET };
+	APPEND(preamble, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
+	       dtypes[dtype].size == 1 ? '|' : '<', npy_dtype_codes[dtype]);
+	for (int i = 0; i < shape.ndim; i++)
+		APPEND(preamble, "%s%" PRId64, i ? ", " : "", shape.dims[i]);
+	APPEND(preamble, "%s), }", shape.ndim == 1 ? "," : "");
+	APPEND(preamble, "%*s", (int)(CACHE_LINE - preamble->bytes % CACHE_LINE), "\n");
+	length = preamble->bytes - HEADER_OFFSET;
+	memcpy(preamble->text + NPY_LENGTH_OFFSET, &length, sizeof(length));
+}
+
+lt_status lt_save_npy(const char *path, const lt_tensor *x)
+{
+	struct preamble preamble;
+	struct atomic_file file;
+	struct file_op op;
+	lt_status status;
+
+	if (ABSENT("save_npy", path) || ABSENT("save_npy", x))
+		return failed();
+	name_file_op(&op, "save_npy", path);
+	if (!npy_dtype_codes[lt_dtype_of(x)])
+		return fail_on("x", LT_ERR_DTYPE,
+			       "%s: npy has no %s (cast to f32, or use safetensors)", op.text,
+			       lt_dtype_name(lt_dtype_of(x)));
+	describe(&preamble, lt_dtype_of(x), lt_shape_of(x));
+	TRY(atomic_file_open(&file, op.text, path, (int64_t)preamble.bytes + lt_nbytes(x)));
+	status = atomic_file_write(&file, preamble.text, preamble.bytes);
+	if (!status)
+		status = write_elements(&file, x);
+	/* A failed write names the file already. */
+	if (status && !lt_error_errno())
+		record_error(status, 0, "%s: %s", op.text, lt_error_message());
+	return atomic_file_close(&file, status);
+}

@@ -1,0 +1,370 @@
+/* SPDX-License-Identifier: MIT */
+/* Loading safetensors. The whole header is checked against the file before any tensor is made. */
+#include <libtensor/io.h>
+
+#include <errno.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include <libtensor/scope.h>
+
+#include "core/error.h"
+#include "core/shape.h"
+#include "formats/dict.h"
+#include "formats/file_op.h"
+#include "formats/input_file.h"
+#include "formats/safetensors.h"
+#include "memory/pages.h"
+
+/* What Jansson needs at worst: for a member that is an object, and for a byte of a long string. */
+#define PARSER_BYTES_PER_VALUE 352
+#define PARSER_BYTES_PER_BYTE 5
+
+/* One tensor's part of the header. Offsets count from the start of the data. */
+struct record {
+	const char *name, *dtype_name;
+	lt_dtype dtype; /* LT_NO_DTYPE for one that the library lacks, such as F8_E4M3 */
+	lt_shape shape;
+	int64_t begin, end;
+};
+
+struct loader {
+	const char *op;
+	struct input_file *file;
+	size_t data_start;
+	json_t *header;
+	struct record *records;
+	size_t count;
+	lt_dict *dict;
+};
+
+#define fail_record(status, op, record, format, ...) \
+	fail(status, "%s: tensor \"%.200s\": " format, op, (record)->name, ##__VA_ARGS__)
+
+static lt_status read_header_length(const char *op, const struct input_file *file, uint64_t *length)
+{
+	bool has_length = file->bytes > LENGTH_BYTES;
+	const char *kind = input_file_guess_kind(file);
+
+	/* A length can look like another format's mark, so the header's first byte decides. */
+	if (!has_length || !file->start[LENGTH_BYTES] ||
+	    !strchr("{ \t\r\n", file->start[LENGTH_BYTES])) {
+		if (kind)
+			return fail(LT_ERR_FORMAT, "%s: not safetensors, but %s", op, kind);
+		if (has_length)
+			return fail(LT_ERR_FORMAT, "%s: not safetensors: no JSON object at byte 8",
+				    op);
+		return fail(LT_ERR_FORMAT, "%s: the file is cut off: it has only %zu bytes", op,
+			    file->bytes);
+	}
+	memcpy(length, file->start, LENGTH_BYTES);
+	if (*length <= file->bytes - LENGTH_BYTES)
+		return LT_OK;
+	if (kind && *length > MAX_HEADER_BYTES)
+		return fail(LT_ERR_FORMAT, "%s: not safetensors, but %s", op, kind);
+	return fail(LT_ERR_FORMAT,
+		    "%s: the file is cut off, or not safetensors: it has %zu bytes, and claims a "
+		    "header of %" PRIu64,
+		    op, file->bytes, *length);
+}
+
+/* Jansson's parser does not survive every failed allocation, so it must not meet one. */
+static bool parser_has_room(size_t bytes, size_t values)
+{
+	size_t room = MiB + values * PARSER_BYTES_PER_VALUE + bytes * PARSER_BYTES_PER_BYTE;
+	void *probe = pages_map(room, 1);
+
+	return probe && !munmap(probe, room);
+}
+
+struct feed {
+	const char *next, *end;
+	bool met_shortage;
+};
+
+/* A byte at a time, because the parser's next number would clear errno. */
+static size_t feed_byte(void *buffer, size_t room, void *context)
+{
+	struct feed *feed = context;
+
+	feed->met_shortage |= errno == ENOMEM;
+	if (feed->next == feed->end)
+		return 0;
+	*(char *)buffer = *feed->next++;
+	return 1;
+}
+
+/* True if memory ran short, even for a moment. */
+static bool parse(const char *text, size_t bytes, size_t values, json_t **json, json_error_t *error)
+{
+	struct feed feed = { text, text + bytes };
+
+	*json = NULL;
+	if (!parser_has_room(bytes, values))
+		return true;
+	errno = 0;
+	*json = json_load_callback(feed_byte, &feed, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL,
+				   error);
+	return feed.met_shortage || errno == ENOMEM;
+}
+
+/* Short of memory, Jansson drops letters without a word. So then a second parse must agree. */
+static bool runs_out(const char *text, size_t bytes, size_t values, json_t **json,
+		     json_error_t *error)
+{
+	json_t *again = NULL;
+	bool agrees;
+
+	if (!parse(text, bytes, values, json, error))
+		return false;
+	if (*json)
+		parse(text, bytes, values, &again, error);
+	agrees = json_equal(*json, again);
+	json_decref(again);
+	return !agrees;
+}
+
+static lt_status parse_header(struct loader *loader, const char *text, size_t length)
+{
+	const char *op = loader->op;
+	json_error_t error;
+	size_t values;
+
+	TRY(safetensors_measure_header(op, text, length, &values));
+	if (runs_out(text, length, values, &loader->header, &error))
+		return fail(LT_ERR_MEMORY, "%s: out of memory for a header of %s", op,
+			    bytes_text(length).text);
+	loader->data_start = LENGTH_BYTES + length;
+	if (json_is_object(loader->header))
+		return LT_OK;
+	if (loader->header)
+		return fail(LT_ERR_FORMAT, "%s: the header is not a JSON object", op);
+	if (json_error_code(&error) == json_error_duplicate_key)
+		return fail(LT_ERR_FORMAT, "%s: the header gives a name twice: %s", op, error.text);
+	if (json_error_code(&error) == json_error_null_byte_in_key)
+		return fail(LT_ERR_FORMAT,
+			    "%s: the name that ends at the header's byte %d holds a null character",
+			    op, error.position);
+	return fail(LT_ERR_FORMAT, "%s: the header is not valid JSON at its byte %d: %s", op,
+		    error.position, error.text);
+}
+
+static lt_status read_header(struct loader *loader)
+{
+	uint64_t length = 0;
+	lt_status status;
+	char *text;
+
+	TRY(read_header_length(loader->op, loader->file, &length));
+	TRY(safetensors_check_header(loader->op, length, 0));
+	text = input_file_read(loader->file, LENGTH_BYTES, length);
+	status = text ? parse_header(loader, text, length) : failed();
+	free(text);
+	return status;
+}
+
+static bool read_counts(const json_t *array, int64_t *counts)
+{
+	for (size_t i = 0; i < json_array_size(array); i++) {
+		json_t *item = json_array_get(array, i);
+
+		counts[i] = json_integer_value(item);
+		if (!json_is_integer(item) || counts[i] < 0)
+			return false;
+	}
+	return json_is_array(array);
+}
+
+static lt_status read_dtype(const char *op, const json_t *json, struct record *record)
+{
+	const char *name = json_string_value(json);
+
+	if (!name || strlen(name) != json_string_length(json))
+		return fail_record(LT_ERR_FORMAT, op, record, "`dtype` is missing or not text");
+	record->dtype_name = name;
+	for (lt_dtype dtype = LT_BOOL; dtype < DTYPE_COUNT; dtype++)
+		if (!strcmp(name, safetensors_dtype_names[dtype]))
+			record->dtype = dtype;
+	return LT_OK;
+}
+
+static lt_status read_shape(const char *op, const json_t *json, struct record *record)
+{
+	if (json_array_size(json) > LT_MAX_RANK)
+		return fail_record(LT_ERR_LIMIT, op, record, "rank %zu is past the limit of %d",
+				   json_array_size(json), LT_MAX_RANK);
+	record->shape.ndim = (int)json_array_size(json);
+	if (!read_counts(json, record->shape.dims))
+		return fail_record(LT_ERR_FORMAT, op, record,
+				   "`shape` is not a list of whole numbers from 0 up");
+	return lt_shape_validate(record->shape) ? safetensors_blame(op, record->name) : LT_OK;
+}
+
+static lt_status read_offsets(const char *op, const json_t *json, struct record *record)
+{
+	int64_t needed = shape_numel(&record->shape) * dtypes[record->dtype].size,
+		offsets[2] = { 0 };
+
+	if (json_array_size(json) != 2 || !read_counts(json, offsets) || offsets[0] > offsets[1])
+		return fail_record(LT_ERR_FORMAT, op, record,
+				   "`data_offsets` is not [begin, end] with 0 <= begin <= end");
+	record->begin = offsets[0];
+	record->end = offsets[1];
+	if (record->dtype && record->end - record->begin != needed)
+		return fail_record(LT_ERR_FORMAT, op, record,
+				   "%s %s needs %" PRId64 " bytes, but its offsets give %" PRId64,
+				   dtypes[record->dtype].name, SHAPE_TEXT(&record->shape), needed,
+				   record->end - record->begin);
+	return LT_OK;
+}
+
+static lt_status read_metadata(struct loader *loader, json_t *metadata)
+{
+	const char *key;
+	json_t *value;
+
+	if (!json_is_object(metadata) && !json_is_null(metadata))
+		return fail(LT_ERR_FORMAT, "%s: " METADATA_NAME " is not a JSON object",
+			    loader->op);
+	json_object_foreach(metadata, key, value) {
+		if (!json_is_string(value))
+			return fail(LT_ERR_FORMAT, "%s: the metadata \"%.200s\" is not text",
+				    loader->op, key);
+		TRY(lt_dict_set_metadata_bytes(loader->dict, key, json_string_value(value),
+					       json_string_length(value)));
+	}
+	return LT_OK;
+}
+
+static lt_status read_records(struct loader *loader)
+{
+	const char *op = loader->op, *name;
+	json_t *json;
+
+	loader->records = calloc(json_object_size(loader->header) + 1, sizeof(struct record));
+	if (!loader->records)
+		return fail(LT_ERR_MEMORY, "%s: out of memory", op);
+	json_object_foreach(loader->header, name, json) {
+		struct record *record = &loader->records[loader->count];
+
+		if (!strcmp(name, METADATA_NAME)) {
+			TRY(read_metadata(loader, json));
+			continue;
+		}
+		record->name = name;
+		TRY(read_dtype(op, json_object_get(json, "dtype"), record));
+		TRY(read_shape(op, json_object_get(json, "shape"), record));
+		TRY(read_offsets(op, json_object_get(json, "data_offsets"), record));
+		loader->count++;
+	}
+	return LT_OK;
+}
+
+static int compare_offsets(const void *left, const void *right)
+{
+	const struct record *a = *(struct record *const *)left, *b = *(struct record *const *)right;
+
+	if (a->begin != b->begin)
+		return a->begin < b->begin ? -1 : 1;
+	return (a->end > b->end) - (a->end < b->end);
+}
+
+static lt_status check_sorted_coverage(const struct loader *loader, struct record **sorted)
+{
+	int64_t covered = 0, data_bytes = (int64_t)(loader->file->bytes - loader->data_start);
+	const char *op = loader->op;
+
+	for (size_t i = 0; i < loader->count; covered = sorted[i++]->end) {
+		if (i && sorted[i]->begin < covered)
+			return fail_record(LT_ERR_FORMAT, op, sorted[i],
+					   "its data overlaps that of \"%.200s\"",
+					   sorted[i - 1]->name);
+		if (sorted[i]->begin > covered)
+			return fail_record(LT_ERR_FORMAT, op, sorted[i],
+					   "a hole of %" PRId64 " bytes lies before its data",
+					   sorted[i]->begin - covered);
+	}
+	if (covered > data_bytes)
+		return fail(LT_ERR_FORMAT,
+			    "%s: the file is cut off: it has %" PRId64 " of its %" PRId64
+			    " bytes of data",
+			    op, data_bytes, covered);
+	if (covered < data_bytes)
+		return fail(LT_ERR_FORMAT, "%s: %" PRId64 " stray bytes follow the last tensor", op,
+			    data_bytes - covered);
+	return LT_OK;
+}
+
+static lt_status check_coverage(const struct loader *loader)
+{
+	struct record **sorted = calloc(loader->count + 1, sizeof(struct record *));
+	lt_status status;
+
+	if (!sorted)
+		return fail(LT_ERR_MEMORY, "%s: out of memory", loader->op);
+	for (size_t i = 0; i < loader->count; i++)
+		sorted[i] = &loader->records[i];
+	qsort(sorted, loader->count, sizeof(struct record *), compare_offsets);
+	status = check_sorted_coverage(loader, sorted);
+	free(sorted);
+	return status;
+}
+
+static lt_status add_entry(struct loader *loader, const struct record *record)
+{
+	lt_tensor *tensor;
+	lt_status status;
+
+	if (!record->dtype)
+		return dict_add_unsupported(loader->dict, record->name, record->dtype_name);
+	tensor = lt_keep(input_file_tensor(loader->file, loader->data_start + record->begin,
+					   &record->shape, record->dtype, false));
+	status = lt_dict_set(loader->dict, record->name, tensor);
+	lt_release(tensor);
+	return status;
+}
+
+static lt_status fill_dict(struct loader *loader)
+{
+	if (!loader->dict || read_header(loader) || read_records(loader) || check_coverage(loader))
+		return failed();
+	for (size_t i = 0; i < loader->count; i++)
+		if (add_entry(loader, &loader->records[i]))
+			return safetensors_blame(loader->op, loader->records[i].name);
+	return LT_OK;
+}
+
+static lt_dict *load(const char *verb, const char *path, const lt_placement *place,
+		     enum load_mode mode)
+{
+	struct input_file file;
+	struct file_op op;
+	struct loader loader = { op.text, &file };
+
+	if (ABSENT(verb, path))
+		return NULL;
+	name_file_op(&op, verb, path);
+	if (input_file_open(&file, op.text, path, place, mode))
+		return NULL;
+	loader.dict = lt_dict_new();
+	if (input_file_close(&file, fill_dict(&loader))) {
+		lt_dict_free(loader.dict);
+		loader.dict = NULL;
+	}
+	free(loader.records);
+	json_decref(loader.header);
+	return loader.dict;
+}
+
+lt_dict *lt_load_safetensors(const char *path, const lt_placement *place)
+{
+	return load("load_safetensors", path, place, LOAD_READ);
+}
+
+lt_dict *lt_mmap_safetensors(const char *path, const lt_placement *place)
+{
+	return load("mmap_safetensors", path, place, LOAD_MAP);
+}

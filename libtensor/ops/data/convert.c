@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: MIT */
+/* The same values in another dtype, layout or place. */
+#include "ops/data/convert.h"
+
+#include <libtensor/convert.h>
+
+#include "ops/elementwise/elementwise.h"
+#include "ops/map.h"
+#include "placement/place.h"
+#include "placement/wrap.h"
+#include "tape/record.h"
+
+static lt_tensor *same_view(const char *op, const lt_tensor *x)
+{
+	return RECORD(tensor_new(x->view), op, RULE_IDENTITY, { x });
+}
+
+static lt_tensor *recorded_copy(const char *op, lt_tensor *result, const lt_tensor *x)
+{
+	return RECORD(copy_into(op, result, x->view), op, RULE_IDENTITY, { x });
+}
+
+static lt_tensor *convert(const char *op, const lt_tensor *x, lt_dtype dtype, struct device *device)
+{
+	int order[LT_MAX_RANK];
+
+	if (device && x->view->dtype == dtype && x->view->storage->device == device)
+		return same_view(op, x);
+	if (!device || device == x->view->storage->device)
+		return recorded_copy(op, new_result_like(device, x->view, dtype), x);
+	view_axis_order(x->view, order);
+	return recorded_copy(op,
+			     new_exactly_on(device, &x->view->shape, dtype,
+					    view_is_contiguous(x->view) ? NULL : order),
+			     x);
+}
+
+lt_tensor *as_operand(const char *op, const lt_tensor *x, lt_dtype dtype, struct device *device)
+{
+	if (!x || !device || check_weak_range(op, x->view, dtype))
+		return NULL;
+	return convert(op, x, dtype,
+		       !view_is_weak(x->view) && devices_mix(device_of(x), device) ? device_of(x) :
+										     device);
+}
+
+lt_tensor *lt_cast(const lt_tensor *x, lt_dtype dtype)
+{
+	if (ABSENT("cast", x) || check_dtype("cast", dtype))
+		return NULL;
+	return convert("cast", x, dtype, device_of(x));
+}
+
+lt_tensor *lt_to_device(const lt_tensor *x, const char *device)
+{
+	return ABSENT("to_device", x) ?
+		       NULL :
+		       convert("to_device", x, x->view->dtype, device_named("to_device", device));
+}
+
+lt_tensor *lt_to(const lt_tensor *x, lt_dtype dtype, const lt_placement *place)
+{
+	const char *op = "to";
+	struct place where;
+
+	if (ABSENT(op, x) || check_dtype(op, dtype) || read_placement(op, place, NULL, &where))
+		return NULL;
+	if (where.pinned_for && (!is_pinned_for(x->view->storage, where.pinned_for) ||
+				 x->view->dtype != dtype || device_of(x) != where.device))
+		return recorded_copy(op, new_in_place(&where, &x->view->shape, dtype), x);
+	return convert(op, x, dtype, where.device);
+}
+
+lt_tensor *lt_clone(const lt_tensor *x)
+{
+	if (ABSENT("clone", x))
+		return NULL;
+	return recorded_copy("clone",
+			     new_result(device_of(x), &x->view->shape, x->view->dtype, NULL), x);
+}
+
+lt_tensor *lt_contiguous(const lt_tensor *x)
+{
+	if (ABSENT("contiguous", x))
+		return NULL;
+	return view_is_contiguous(x->view) ? same_view("contiguous", x) : lt_clone(x);
+}
+
+lt_status overwrite(const char *op, lt_tensor *target, const lt_tensor *source)
+{
+	lt_tensor *future;
+	lt_status status;
+
+	if (!tape_follows((const lt_tensor *[]){ target, source }, 2))
+		return copy_view(op, target->view, source->view);
+	/* Whatever can fail comes before the write. */
+	TRY(check_recorded_write(op, target));
+	future = RECORD(tensor_new(target->view), op, RULE_IDENTITY, { source });
+	status = future ? copy_view(op, target->view, source->view) : failed();
+	if (!status)
+		record_write(target, future);
+	lt_release(future);
+	return status;
+}
+
+lt_status lt_copy_(lt_tensor *x, const lt_tensor *source)
+{
+	const char *op = "copy_";
+
+	if (ABSENT(op, x) || ABSENT(op, source) || check_writable(op, x->view) ||
+	    BLAMING("source x", check_broadcasts_to(op, &source->view->shape, &x->view->shape)) ||
+	    BLAMING("source x", check_weak_range(op, source->view, x->view->dtype)))
+		return failed();
+	return overwrite(op, x, source);
+}

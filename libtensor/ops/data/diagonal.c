@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: MIT */
+/* Matrices that are zero off a diagonal, or on one side of it. */
+#include <libtensor/convert.h>
+#include <libtensor/create.h>
+#include <libtensor/elementwise.h>
+
+#include "core/util.h"
+#include "ops/map.h"
+#include "placement/place.h"
+
+lt_tensor *lt_eye(int64_t rows, int64_t columns, int64_t diagonal, lt_dtype dtype,
+		  const lt_placement *place)
+{
+	const char *op = "eye";
+	lt_shape shape = LT_SHAPE(rows, columns);
+	lt_tensor *result;
+	int64_t row, column;
+	struct view ones;
+	struct map map;
+
+	if (BLAMING("rows columns", check_shape(op, &shape)))
+		return NULL;
+	result = zero_filled(op, new_checked(op, &shape, dtype, place));
+	if (!result || diagonal <= -rows || diagonal >= columns)
+		return result;
+	row = max64(-diagonal, 0);
+	column = max64(diagonal, 0);
+	ones = *result->view;
+	view_reshape(&ones, &LT_SHAPE(rows * columns));
+	view_narrow(&ones, 0, row * columns + column, min64(rows - row, columns - column),
+		    columns + 1);
+	map_start(&map, op);
+	return unless_failed(result, map_store(map_real(&map, 1, dtype), &ones));
+}
+
+/* Each row of the mask is the one above moved right, so one vector holds them all. */
+static lt_tensor *triangle_mask(const char *op, struct device *device, int64_t rows,
+				int64_t columns, int64_t diagonal, enum opcode keeps)
+{
+	struct reg sides[2];
+	lt_tensor *mask;
+	struct map map;
+
+	map_start(&map, op);
+	sides[0] = map_position(&map);
+	sides[1] = map_u64(&map, rows + min64(max64(diagonal, -rows), columns));
+	mask = map_into(new_result(device, &LT_SHAPE(rows + columns), LT_BOOL, NULL),
+			map_apply(keeps, sides));
+	if (mask)
+		*mask->view = (struct view){
+			mask->view->storage, rows, LT_BOOL, LT_SHAPE(rows, columns), { -1, 1 }
+		};
+	return mask;
+}
+
+static lt_tensor *triangle(const char *op, const lt_tensor *x, int64_t diagonal, enum opcode keeps)
+{
+	const lt_shape *shape;
+	lt_tensor *mask;
+	lt_scope scope;
+
+	if (ABSENT(op, x))
+		return NULL;
+	shape = &x->view->shape;
+	if (shape->ndim < 2)
+		return fail_null(LT_ERR_SHAPE, "%s: `x` %s is not [..., rows, columns]", op,
+				 SHAPE_TEXT(shape));
+	if (!shape_numel(shape))
+		return lt_clone(x);
+	scope = lt_scope_open();
+	mask = triangle_mask(op, device_of(x), shape->dims[shape->ndim - 2],
+			     shape->dims[shape->ndim - 1], diagonal, keeps);
+	return lt_scope_return(scope, lt_where(mask, x, lt_bool(false)));
+}
+
+lt_tensor *lt_tril(const lt_tensor *x, int64_t diagonal)
+{
+	return triangle("tril", x, diagonal, OP_LE);
+}
+
+lt_tensor *lt_triu(const lt_tensor *x, int64_t diagonal)
+{
+	return triangle("triu", x, diagonal, OP_GE);
+}

@@ -1,0 +1,142 @@
+/* SPDX-License-Identifier: MIT */
+/* Copies to and from GPUs. Only dense bytes cross; the GPU rearranges and converts. */
+#include "ops/data/transfer.h"
+
+#include <string.h>
+
+#include "ops/map.h"
+#include "placement/wrap.h"
+#include "stream/interrupt.h"
+#include "stream/recorder.h"
+
+static size_t bytes_of(const struct view *view)
+{
+	return view_numel(view) * dtypes[view->dtype].size;
+}
+
+/* The graph keeps the bytes apart, since a run may write to the tensor. */
+static lt_status capture_bytes(const char *op, const struct view *target, const void *data)
+{
+	struct view kept = *target;
+	lt_status status;
+
+	kept.storage = device_allocate_now(target->storage->device, bytes_of(target));
+	if (!kept.storage)
+		return failed();
+	status = fill_with_bytes(op, &kept, data) ?: copy_view(op, target, &kept);
+	storage_release(kept.storage);
+	return status;
+}
+
+lt_status fill_with_bytes(const char *op, const struct view *target, const void *data)
+{
+	const struct device *device = target->storage->device;
+
+	if (is_fake(device) || !view_numel(target))
+		return LT_OK;
+	if (target->storage->is_captured)
+		return capture_bytes(op, target, data);
+	if (own_memory_of(device))
+		return own_memory_of(device)->upload(op, device, view_data(target), data,
+						     bytes_of(target));
+	memcpy(view_data(target), data, bytes_of(target));
+	return LT_OK;
+}
+
+/* Between dense views of one layout, of which one is on the host. */
+static lt_status move_bytes(const char *op, const struct view *target, const struct view *source)
+{
+	const struct command command = { COMMAND_TRANSFER, op, 1, 1, { source }, { target } };
+	const struct view *host = own_memory_of(target->storage->device) ? source : target;
+
+	/* If the driver refuses the pages, it copies through its own, which is only slower. */
+	is_pinned_for(host->storage, command_device(&command));
+	return submit(&command);
+}
+
+static bool lie_alike(const struct view *a, const struct view *b)
+{
+	struct view moved = *b;
+
+	moved.storage = a->storage;
+	moved.offset = a->offset;
+	return a->dtype == b->dtype && views_coincide(a, &moved) && view_is_dense(a);
+}
+
+static bool converts_on_host(const struct device *gpu, const struct view *a, const struct view *b)
+{
+	return gpu->lacks_f64 && (a->dtype == LT_F64) != (b->dtype == LT_F64);
+}
+
+/* In the rest, temporaries are left in the scope. */
+static lt_status through(const char *op, const struct view *target, const struct view *source,
+			 const lt_tensor *stage)
+{
+	if (!stage)
+		return failed();
+	TRY(copy_view(op, stage->view, source));
+	return copy_view(op, target, stage->view);
+}
+
+static lt_status upload(const char *op, const struct view *target, const struct view *source)
+{
+	if (lie_alike(target, source))
+		return move_bytes(op, target, source);
+	if (converts_on_host(target->storage->device, target, source))
+		return through(op, target, source,
+			       new_result_like(source->storage->device, source, target->dtype));
+	return through(op, target, source,
+		       new_result_like((view_is_dense(source) ? target : source)->storage->device,
+				       source, source->dtype));
+}
+
+static lt_status download(const char *op, const struct view *target, const struct view *source)
+{
+	const struct view *layout = shape_equal(&target->shape, &source->shape) ? target : source;
+	struct device *gpu = source->storage->device;
+	lt_dtype dtype = (converts_on_host(gpu, target, source) ? source : target)->dtype;
+	lt_tensor *arrived;
+
+	/* A bool passes through a map, which turns any true byte into 1. */
+	if (!lie_alike(source, layout) || source->dtype != dtype || source->dtype == LT_BOOL) {
+		lt_tensor *ready = copy_into(op, new_result_like(gpu, layout, dtype), source);
+
+		if (!ready)
+			return failed();
+		source = ready->view;
+	}
+	if (lie_alike(target, source) && !own_memory_of(target->storage->device))
+		return move_bytes(op, target, source);
+	arrived = new_result_like(host_for(target->storage->device), source, source->dtype);
+	if (!arrived)
+		return failed();
+	TRY(move_bytes(op, arrived->view, source));
+	return copy_view(op, target, arrived->view);
+}
+
+/* Whether the caller itself will wait for the GPU, and not a stream's thread or a graph's run. */
+static bool caller_waits(const struct view *target, const struct view *source)
+{
+	return own_memory_of(source->storage->device) && !thread_recorder &&
+	       (!queued_stream_for(NULL) || is_borrowed(target->storage));
+}
+
+lt_status transfer(const char *op, const struct view *target, const struct view *source)
+{
+	struct view distinct = *source;
+	lt_status status;
+	lt_scope scope;
+
+	if (!view_numel(target))
+		return LT_OK;
+	if (caller_waits(target, source))
+		TRY(interruptibly_await_gpu(op, source->storage->device));
+	/* What is broadcast crosses once. */
+	view_broadcast(&distinct, &target->shape);
+	view_unbroadcast(&distinct, ALL_AXES);
+	scope = lt_scope_open();
+	status =
+		(own_memory_of(source->storage->device) ? download : upload)(op, target, &distinct);
+	lt_scope_close(scope);
+	return status;
+}

@@ -1,0 +1,416 @@
+/* SPDX-License-Identifier: MIT */
+/* Checking and running a call of a row of the op table. */
+#include "ops/elementwise/elementwise.h"
+
+#include <inttypes.h>
+#include <libtensor/convert.h>
+#include <math.h>
+#include <string.h>
+
+#include "core/util.h"
+#include "ops/data/convert.h"
+#include "ops/map.h"
+#include "tape/record.h"
+
+#define KIND_SET(kind) (1 << (kind))
+#define ANY_KIND (KIND_SET(KIND_BOOL) | KIND_SET(KIND_INTEGER) | KIND_SET(KIND_FLOAT))
+
+struct dtype_rule {
+	int kinds; /* that the promoted dtype may have */
+	lt_dtype only;
+	int conditions; /* bit n: operand n is cast to bool, and takes no part in promotion */
+	bool gives_float, gives_bool, rounds_back;
+};
+
+/* clang-format off */
+#define DTYPES_ANY     { ANY_KIND }
+#define DTYPES_NUMBER  { ANY_KIND & ~KIND_SET(KIND_BOOL) }
+#define DTYPES_BITS    { ANY_KIND & ~KIND_SET(KIND_FLOAT) }
+#define DTYPES_INTEGER { KIND_SET(KIND_INTEGER) }
+#define DTYPES_U64     { KIND_SET(KIND_INTEGER), .only = LT_U64 }
+#define DTYPES_FLOAT   { ANY_KIND, .gives_float = true }
+#define DTYPES_COMPARE { ANY_KIND, .gives_bool = true }
+#define DTYPES_SELECT  { ANY_KIND, .conditions = 1 << 0 }
+#define DTYPES_MASKED  { ANY_KIND, .conditions = 1 << 1 }
+#define DTYPES_LOGICAL { ANY_KIND, .conditions = 1 << 0 | 1 << 1 }
+#define DTYPES_ROUNDED { KIND_SET(KIND_INTEGER), .rounds_back = true }
+/* clang-format on */
+
+static const struct dtype_rule rules[OPCODE_COUNT] = {
+#define OP(name, NAME, arity, rule, ...) [OP_##NAME] = DTYPES_##rule,
+#include "command/ops.def"
+};
+
+/* What the headers call the operands: each, and all of them after "out". */
+struct names {
+	const char *each[MAX_ARITY], *with_out;
+};
+
+/* clang-format off */
+#define NAMES(second, third) { { "a", #second, #third }, "out a " #second " " #third }
+static const struct names usual_names[] = { NAMES(,), NAMES(b,), NAMES(b, c) };
+static const struct names own_names[OPCODE_COUNT] = {
+	[OP_CELU] = NAMES(alpha,),
+	[OP_CLAMP] = NAMES(min, max),
+	[OP_CLAMP_MAX] = NAMES(max,),
+	[OP_CLAMP_MIN] = NAMES(min,),
+	[OP_ELU] = NAMES(alpha,),
+	[OP_HARDSIGMOID] = NAMES(alpha, beta),
+	[OP_HARDTANH] = NAMES(min, max),
+	[OP_LEAKY_RELU] = NAMES(slope,),
+	[OP_LERP] = NAMES(b, weight),
+	[OP_MASKED_FILL] = NAMES(mask, value),
+	[OP_PRELU] = NAMES(slope,),
+	[OP_SELU] = NAMES(alpha, gamma),
+	[OP_SOFTPLUS] = NAMES(beta,),
+};
+/* clang-format on */
+
+static const struct names *names_of(const struct call *call)
+{
+	return own_names[call->opcode].with_out ? &own_names[call->opcode] :
+						  &usual_names[call->arity - 1];
+}
+
+static const char *operand_names(const struct call *call)
+{
+	return names_of(call)->with_out + strlen("out ");
+}
+
+struct signature {
+	lt_dtype common, result;
+	lt_shape shape;
+	bool all_weak;
+};
+
+bool is_condition(enum opcode opcode, int operand)
+{
+	return rules[opcode].conditions >> operand & 1;
+}
+
+lt_status promotion_add(const char *op, struct promotion *promotion, const struct view *view)
+{
+	/* Weak scalars are bool, i64, u64 or f64, which are numbered in that order. */
+	if (view_is_weak(view))
+		promotion->weak = view->dtype > promotion->weak ? view->dtype : promotion->weak;
+	else if (!promotion->strong)
+		promotion->strong = view->dtype;
+	else if (view->dtype != promotion->strong)
+		return promote(op, promotion->strong, view->dtype, &promotion->strong);
+	return LT_OK;
+}
+
+lt_dtype promotion_result(const struct promotion *promotion)
+{
+	lt_dtype strong = promotion->strong, weak = promotion->weak ? promotion->weak : LT_BOOL;
+
+	if (strong && dtypes[strong].kind >= dtypes[weak].kind)
+		return strong;
+	return is_float(weak) ? LT_F32 : weak;
+}
+
+lt_status common_dtype(const char *op, const lt_tensor *const *operands, int count, lt_dtype *dtype)
+{
+	struct promotion promotion = { 0 };
+
+	for (int i = 0; i < count; i++)
+		if (operands[i] != LT_NONE)
+			TRY(promotion_add(op, &promotion, operands[i]->view));
+	*dtype = promotion_result(&promotion);
+	return LT_OK;
+}
+
+bool is_out_of_range(const struct view *view, lt_dtype dtype)
+{
+	return view_is_weak(view) && is_integer(view->dtype) && is_integer(dtype) &&
+	       !weak_integer_fits(view, dtype);
+}
+
+lt_status check_weak_range(const char *op, const struct view *view, lt_dtype dtype)
+{
+	union scalar value = view->storage->scalar;
+	bool negative = view->dtype == LT_I64 && value.i < 0;
+
+	if (!is_out_of_range(view, dtype))
+		return LT_OK;
+	return fail(LT_ERR_DTYPE, "%s: %s%" PRIu64 " does not fit %s", op, negative ? "-" : "",
+		    negative ? -value.u : value.u, dtypes[dtype].name);
+}
+
+static lt_status infer_dtypes(const struct call *call, struct signature *signature)
+{
+	const struct dtype_rule *rule = &rules[call->opcode];
+	int count = rule->rounds_back ? 1 : call->arity;
+	struct promotion promotion = { 0 };
+	lt_dtype common;
+
+	for (int i = 0; i < count; i++)
+		if (!is_condition(call->opcode, i))
+			TRY(promotion_add(call->op, &promotion, call->operands[i]->view));
+	common = promotion_result(&promotion);
+	if (signature->all_weak && rule->only && is_integer(common))
+		common = rule->only;
+	else if (signature->all_weak && (rule->gives_float || is_float(common)))
+		common = LT_F64;
+	if (!(rule->kinds & KIND_SET(dtypes[common].kind)) || (rule->only && common != rule->only))
+		return fail(LT_ERR_DTYPE, "%s: not defined for %s", call->op, dtypes[common].name);
+	if (rule->gives_float)
+		common = float_dtype(common);
+	signature->common = rule->rounds_back ? LT_F64 : common;
+	signature->result = rule->gives_bool ? LT_BOOL : common;
+	for (int i = 0; promotion.weak && !rule->gives_bool && i < count; i++)
+		if (!is_condition(call->opcode, i))
+			TRY(check_weak_range(call->op, call->operands[i]->view, common));
+	return LT_OK;
+}
+
+static lt_status infer_result(const struct call *call, struct signature *signature)
+{
+	signature->shape = call->operands[0]->view->shape;
+	for (int i = 1; i < call->arity; i++)
+		if (!shape_equal(&signature->shape, &call->operands[i]->view->shape))
+			TRY(broadcast_shapes(call->op, &signature->shape,
+					     &call->operands[i]->view->shape, &signature->shape));
+	return infer_dtypes(call, signature);
+}
+
+static lt_status infer(const struct call *call, struct signature *signature)
+{
+	ASSUME(call->arity > 0 && call->arity <= MAX_ARITY);
+	signature->all_weak = true;
+	for (int i = 0; i < call->arity; i++) {
+		if (absent(call->op, names_of(call)->each[i], call->operands[i]))
+			return failed();
+		signature->all_weak &= view_is_weak(call->operands[i]->view);
+	}
+	return BLAMING(operand_names(call), infer_result(call, signature));
+}
+
+/* An integer outside the other side's range compares as an infinity of its sign does. */
+static struct reg compare_out_of_range(struct map *map, const struct call *call, int outside)
+{
+	const struct view *weak = call->operands[outside]->view;
+	bool negative = weak->dtype == LT_I64 && weak->storage->scalar.i < 0;
+	struct reg sides[2];
+
+	sides[outside] = map_real(map, negative ? -1 : 1, LT_F32);
+	sides[!outside] = map_real(map, 0, LT_F32);
+	return map_apply(call->opcode, sides);
+}
+
+/*
+ * The step lies between half of the gap and all of it, even below a power of two, so rounding the
+ * sum to the half type finishes it. Infinity stands one gap past the largest number.
+ */
+static struct reg next_half(const struct call *call, struct map *map, lt_dtype dtype)
+{
+	double half_gap = ldexp(1, -dtypes[dtype].precision);
+	struct reg a = map_cast(map_load(map, call->operands[0]->view, dtype), LT_F64);
+	struct reg b = map_cast(map_load(map, call->operands[1]->view, dtype), LT_F64);
+	struct reg size =
+		MINIMUM(ABS(a), map_real(map, dtype == LT_F16 ? 0x1p16 : 0x1p128, LT_F64));
+	struct reg step = MAXIMUM(MUL(size, map_real(map, half_gap * (1 + half_gap), LT_F64)),
+				  map_real(map, dtype == LT_F16 ? 0x1p-24 : 0x1p-133, LT_F64));
+	struct reg next = ADD(COPYSIGN(size, a), MUL(SIGN(SUB(b, a)), step));
+
+	return WHERE(EQ(a, b), b, WHERE(a, COPYSIGN(next, a), next));
+}
+
+static bool is_weak_two(const struct view *view)
+{
+	return view_is_weak(view) && (is_float(view->dtype) ? view->storage->scalar.f == 2 :
+							      view->storage->scalar.u == 2);
+}
+
+/* The row that does the work, which is not always the one that was called. */
+static enum opcode working_opcode(const struct call *call, lt_dtype common)
+{
+	switch (call->opcode) {
+	case OP_NEG:
+	case OP_INVERSE:
+	case OP_BITWISE_NOT:
+		return common == LT_BOOL ? OP_LOGICAL_NOT : call->opcode;
+	case OP_POW:
+		return is_weak_two(call->operands[1]->view) ? OP_SQUARE : OP_POW;
+	default:
+		return call->opcode;
+	}
+}
+
+static struct reg express(struct map *map, const struct call *call,
+			  const struct signature *signature)
+{
+	const struct dtype_rule *rule = &rules[call->opcode];
+	enum opcode opcode = working_opcode(call, signature->common);
+	lt_dtype compute = compute_dtype(signature->common);
+	struct reg operands[MAX_ARITY];
+
+	map_start(map, call->op);
+	if (call->compose)
+		return map_cast(call->compose(map, call, signature->common), signature->result);
+	if (opcode == OP_NEXTAFTER && compute != signature->common)
+		return map_cast(next_half(call, map, signature->common), signature->result);
+	for (int i = 0; rule->gives_bool && i < call->arity; i++)
+		if (is_out_of_range(call->operands[i]->view, signature->common))
+			return map_cast(compare_out_of_range(map, call, i), LT_BOOL);
+	for (int i = 0; i < opcode_arity(opcode); i++) {
+		const struct view *view = call->operands[i]->view;
+		/* Arithmetic on half types sees a weak scalar at f32's precision; a comparison
+		 * rounds it. */
+		lt_dtype as = view_is_weak(view) && !rule->gives_bool ? compute : signature->common;
+
+		operands[i] = map_cast(map_load(map, view, is_condition(opcode, i) ? LT_BOOL : as),
+				       compute);
+	}
+	return map_cast(map_apply(opcode, operands), signature->result);
+}
+
+/* A result lies in memory as the first operand that fills its shape does. */
+static lt_tensor *make_room(const struct call *call, const struct signature *signature)
+{
+	struct device *device = common_device(call->op, call->operands, call->arity);
+
+	for (int i = 0; i < call->arity; i++) {
+		const struct view *view = call->operands[i]->view;
+
+		if (shape_equal(&view->shape, &signature->shape) && !view_may_repeat(view))
+			return new_result_like(device, view, signature->result);
+	}
+	return new_result(device, &signature->shape, signature->result, NULL);
+}
+
+/* Constants make a constant, which must not lose precision or widen what it meets next. */
+static lt_tensor *make_weak(struct reg value, const struct signature *signature)
+{
+	union scalar scalar = { 0 };
+	struct storage storage = { .base = (char *)&scalar, .device = cpu_device(ANY_NODE) };
+	lt_tensor *result;
+
+	if (!storage.device ||
+	    map_store(value, &(struct view){ &storage, .dtype = signature->result }))
+		return NULL;
+	result = new_weak(signature->result, scalar);
+	if (result)
+		view_broadcast(result->view, &signature->shape);
+	return result;
+}
+
+/* The commonest call: floats with nothing to promote, broadcast, convert, move or record. */
+static bool is_plain(const struct call *call)
+{
+	const struct dtype_rule *rule = &rules[call->opcode];
+	const struct view *first = NULL;
+
+	if (call->compose || rule->conditions || rule->gives_bool ||
+	    !(rule->kinds & KIND_SET(KIND_FLOAT)))
+		return false;
+	for (int i = 0; i < call->arity; i++) {
+		const lt_tensor *x = call->operands[i];
+
+		if (!x || x == LT_NONE)
+			return false;
+		if (!first)
+			first = x->view;
+		else if (x->view->dtype != first->dtype ||
+			 x->view->storage->device != first->storage->device ||
+			 !shape_equal(&x->view->shape, &first->shape))
+			return false;
+	}
+	return first && (first->dtype == LT_F32 || first->dtype == LT_F64) &&
+	       !view_is_weak(first) && view_is_contiguous(first) &&
+	       !tape_follows(call->operands, call->arity);
+}
+
+/* On a few elements, working the same command out takes longer than running it. */
+static lt_tensor *run_plain(const struct call *call)
+{
+	const struct view *first = call->operands[0]->view;
+	struct program program;
+	struct command command;
+
+	command.kind = COMMAND_MAP;
+	command.op = call->op;
+	command.program = &program;
+	command.input_count = program.results[0] = call->arity;
+	for (int i = 0; i < call->arity; i++) {
+		command.in[i] = call->operands[i]->view;
+		program.code[i] = (struct instruction){ OP_LOAD, first->dtype, { i } };
+	}
+	program.code[call->arity] = (struct instruction){
+		call->opcode, first->dtype, { 0, call->arity > 1, call->arity > 2 ? 2 : 0 }
+	};
+	program.length = call->arity + 1;
+	return submit_into(new_result(first->storage->device, &first->shape, first->dtype, NULL),
+			   &command);
+}
+
+static lt_tensor *run_general(const struct call *call)
+{
+	const lt_tensor *const *operands = call->operands;
+	struct signature signature = { 0 };
+	lt_tensor *result;
+	struct map map;
+
+	if (infer(call, &signature))
+		return NULL;
+	if (signature.all_weak)
+		return make_weak(express(&map, call, &signature), &signature);
+	result = map_into(make_room(call, &signature), express(&map, call, &signature));
+	if (!tape_follows(operands, call->arity))
+		return result;
+	return RECORD(result, call->op, RULE_ELEMENTWISE, { operands[0], operands[1], operands[2] },
+		      { .opcode = working_opcode(call, signature.common) });
+}
+
+lt_tensor *elementwise(const struct call *call)
+{
+	return is_plain(call) ? run_plain(call) : run_general(call);
+}
+
+/* The tape needs the old values, so the op runs out of place on copies of what the write destroys.
+ */
+static lt_status write_recorded(lt_tensor *out, struct call call)
+{
+	lt_scope scope = lt_scope_open();
+	lt_tensor *result;
+	lt_status status;
+
+	for (int i = 0; i < call.arity; i++)
+		if (call.operands[i]->view->storage == out->view->storage)
+			call.operands[i] = lt_clone(call.operands[i]);
+	result = elementwise(&call);
+	status = result ? overwrite(call.op, out, result) : failed();
+	lt_scope_close(scope);
+	return status;
+}
+
+lt_status check_target(const char *op, const char *name, const lt_tensor *out,
+		       const lt_shape *shape, lt_dtype dtype)
+{
+	TRY(BLAMING(name, check_writable(op, out->view)));
+	if (!shape_equal(shape, &out->view->shape))
+		return fail(LT_ERR_SHAPE, "%s: the result is %s, and the target %s", op,
+			    SHAPE_TEXT(shape), SHAPE_TEXT(&out->view->shape));
+	if (dtypes[dtype].kind > dtypes[out->view->dtype].kind)
+		return fail(LT_ERR_DTYPE, "%s: the result is %s, and the target %s", op,
+			    dtypes[dtype].name, dtypes[out->view->dtype].name);
+	return LT_OK;
+}
+
+lt_status elementwise_into(lt_tensor *out, const struct call *call)
+{
+	const lt_tensor *all[] = { out, call->operands[0], call->operands[1], call->operands[2] };
+	bool in_place = out == call->operands[0];
+	struct signature signature;
+	struct map map;
+
+	if (infer(call, &signature) || ABSENT(call->op, out) ||
+	    BLAMING(in_place ? operand_names(call) : names_of(call)->with_out,
+		    check_target(call->op, in_place ? "a" : "out", out, &signature.shape,
+				 signature.result)) ||
+	    !common_device(call->op, all, 1 + call->arity))
+		return failed();
+	if (tape_follows(all, 1 + call->arity))
+		return write_recorded(out, *call);
+	return map_store(express(&map, call, &signature), out->view);
+}

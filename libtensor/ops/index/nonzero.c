@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: MIT */
+/* Finding the elements that are true. */
+#include <libtensor/tensor.h>
+
+#include "ops/data/convert.h"
+#include "ops/index/index.h"
+#include "ops/index/sort.h"
+#include "ops/map.h"
+#include "ops/shape/view.h"
+
+/* They are the first of a stable descending sort. */
+lt_tensor *true_positions(const char *op, const lt_tensor *x)
+{
+	lt_tensor *flags;
+	lt_scope scope;
+	int64_t count;
+
+	if (!x || check_has_values(op, x->view))
+		return NULL;
+	scope = lt_scope_open();
+	flags = flattened(op, lt_cast(lt_detach(x), LT_BOOL));
+	if (!flags || check_has_values(op, flags->view) ||
+	    lt_item(lt_count_nonzero(flags, LT_ALL_AXES, false), LT_I64, &count))
+		return lt_scope_return(scope, NULL);
+	return lt_scope_return(scope, sorted_positions(op, flags, 0, true, count));
+}
+
+/* Splits row-major positions into a column for each axis, and uses them up. */
+static lt_status unravel(const char *op, const struct view *positions, const lt_shape *shape,
+			 const struct view *table)
+{
+	for (int axis = shape->ndim - 1; axis >= 0; axis--) {
+		struct reg position, extent, results[2];
+		struct view column = *table;
+		struct map map;
+
+		view_narrow(&column, 1, axis, 1, 1);
+		view_remove_axis(&column, 1);
+		if (!axis)
+			return copy_view(op, &column, positions);
+		map_start(&map, op);
+		position = map_load(&map, positions, LT_I64);
+		extent = map_cast(map_u64(&map, shape->dims[axis]), LT_I64);
+		results[0] = TRUNC_DIVIDE(position, extent);
+		results[1] = SUB(position, MUL(results[0], extent));
+		TRY(map_store_all(results, (const struct view *[]){ positions, &column }, 2));
+	}
+	return LT_OK;
+}
+
+lt_tensor *lt_nonzero(const lt_tensor *x)
+{
+	const char *op = "nonzero";
+	lt_tensor *positions = ABSENT(op, x) ? NULL : true_positions(op, x), *result;
+
+	if (!positions)
+		return NULL;
+	result = new_result(device_of(positions),
+			    &LT_SHAPE(view_numel(positions->view), x->view->shape.ndim), LT_I64,
+			    NULL);
+	if (result)
+		result = unless_failed(result,
+				       unravel(op, positions->view, &x->view->shape, result->view));
+	lt_release(positions);
+	return result;
+}
+
+lt_tensor *lt_masked_select(const lt_tensor *x, const lt_tensor *mask)
+{
+	const char *op = "masked_select";
+	struct device *device;
+	lt_tensor *positions;
+	lt_shape shape;
+	lt_scope scope;
+
+	if (ABSENT(op, x) || ABSENT(op, mask) ||
+	    BLAMING("x mask", broadcast_shapes(op, &x->view->shape, &mask->view->shape, &shape)))
+		return NULL;
+	if (mask->view->dtype != LT_BOOL)
+		return fail_null(LT_ERR_DTYPE, "%s: `mask` is %s, not bool", op,
+				 dtypes[mask->view->dtype].name);
+	device = common_device(op, (const lt_tensor *[]){ x, mask }, 2);
+	scope = lt_scope_open();
+	positions = true_positions(op, lt_expand(as_operand(op, mask, LT_BOOL, device), shape));
+	x = positions ? flattened(op, lt_expand(x, shape)) : NULL;
+	return lt_scope_return(scope, gather(op, x, 0, positions, false));
+}

@@ -1,0 +1,222 @@
+/* SPDX-License-Identifier: MIT */
+/* Putting elements where index tensors say. */
+#include <libtensor/tensor.h>
+
+#include "ops/data/convert.h"
+#include "ops/index/index.h"
+#include "ops/map.h"
+#include "ops/shape/slice.h"
+#include "tape/record.h"
+
+/* Sums of bool must not wrap round to false. */
+static lt_dtype scatter_dtype(lt_dtype dtype, bool accumulate)
+{
+	return !accumulate ? dtype : dtype == LT_BOOL ? LT_I64 : compute_dtype(dtype);
+}
+
+/* `source` in `dtype` and in the shape of `index`. It leaves its temporaries in the scope. */
+static lt_tensor *fit_source(const char *op, const lt_tensor *source, lt_dtype dtype,
+			     const lt_tensor *index, struct device *device)
+{
+	struct region region;
+
+	if (!source || !index)
+		return NULL;
+	if (!source->view->shape.ndim)
+		return lt_expand(as_operand(op, source, dtype, device), index->view->shape);
+	region_start(&region, &index->view->shape);
+	return as_operand(op, crop(op, source, &region), dtype, device);
+}
+
+static const lt_tensor *apart_from(const struct view *target, const lt_tensor *x)
+{
+	return x && views_may_overlap(x->view, target) ? lt_clone(x) : x;
+}
+
+/* It leaves its temporaries in the scope. */
+static lt_status submit_scatter(const char *op, const struct view *target, int axis,
+				const lt_tensor *index, const lt_tensor *source, bool accumulate)
+{
+	lt_status status;
+
+	index = apart_from(target, index);
+	source = apart_from(target, source);
+	if (!index || !source)
+		return failed();
+	status = submit(&(struct command){ COMMAND_SCATTER, op, 2, 1,
+					   .in = { source->view, index->view }, .out = { target },
+					   .index = { axis, true, accumulate } });
+	/* A bad index stops the command before it writes, so what the tape knows still holds. */
+	if (status == LT_ERR_INDEX)
+		target->storage->writes--;
+	return status;
+}
+
+/*
+ * An index of the same shape, into a tensor of that shape, whose elements are equal where those of
+ * `index` name one place. It leaves its temporaries in the scope, as does the next.
+ */
+static lt_tensor *renumbered(const lt_tensor *index, int axis, int64_t extent)
+{
+	struct view once = *index->view;
+	lt_tensor *lines, *ranks;
+
+	for (int i = 0; i < once.shape.ndim; i++)
+		if (i != axis && !once.strides[i] && once.shape.dims[i])
+			view_narrow(&once, i, 0, 1, 1);
+	lines = lt_remainder(lt_cast(tensor_new(&once), LT_I64), lt_int(extent));
+	lines = lt_transpose(lines, axis, -1);
+	ranks = lt_searchsorted(lt_sort(lines, -1, false, NULL), lines, false, LT_NONE);
+	return lt_expand(lt_transpose(ranks, axis, -1), index->view->shape);
+}
+
+/* The sums need a wider copy: of the elements that are named, if those are few, or else of all. */
+static lt_status add_widened(const char *op, const lt_tensor *x, int axis, const lt_tensor *index,
+			     const lt_tensor *source)
+{
+	lt_tensor *named, *slots, *sums;
+
+	if (!index)
+		return failed();
+	if (!are_few(view_numel(index->view), view_numel(x->view))) {
+		sums = scatter(op, x, axis, index, source, true);
+		return sums ? copy_view(op, x->view, sums->view) : failed();
+	}
+	named = gather(op, x, axis, index, true);
+	slots = named ? renumbered(index, axis, x->view->shape.dims[axis]) : NULL;
+	sums = scatter(op, scatter(op, named, axis, slots, named, false), axis, slots, source,
+		       true);
+	return scatter_in_place(op, x, axis, index, gather(op, sums, axis, slots, false), false);
+}
+
+bool scatters_in_place(const lt_tensor *x, const lt_tensor *source)
+{
+	return !tape_follows((const lt_tensor *[]){ x, source }, 2);
+}
+
+lt_status scatter_in_place(const char *op, const lt_tensor *x, int axis, const lt_tensor *index,
+			   const lt_tensor *source, bool accumulate)
+{
+	struct view target;
+	lt_status status;
+	lt_scope scope;
+
+	if (!x || !index)
+		return failed();
+	target = reach_of(x->view, axis, &index->view->shape);
+	scope = lt_scope_open();
+	index = as_operand(op, index, index->view->dtype, device_of(x));
+	/* A command without output is not run, so nothing else would look at the indices. */
+	if (!target.shape.dims[axis])
+		status = index && checked_index(op, index, axis, 0) ? LT_OK : failed();
+	else if (scatter_dtype(target.dtype, accumulate) != target.dtype)
+		status = add_widened(op, x, axis, index, source);
+	else
+		status = submit_scatter(op, &target, axis, index,
+					fit_source(op, source, target.dtype, index, device_of(x)),
+					accumulate);
+	lt_scope_close(scope);
+	return status;
+}
+
+lt_tensor *scatter_sum(const char *op, const lt_shape *shape, int axis, const lt_tensor *index,
+		       const lt_tensor *values)
+{
+	lt_dtype dtype = compute_dtype(values->view->dtype);
+	lt_tensor *result = zero_filled(op, new_result(device_of(index), shape, dtype, NULL));
+
+	return unless_failed(result, scatter_in_place(op, result, axis, index, values, true));
+}
+
+lt_tensor *scatter(const char *op, const lt_tensor *x, int axis, const lt_tensor *index,
+		   const lt_tensor *source, bool accumulate)
+{
+	struct device *device;
+	lt_tensor *result;
+	lt_dtype dtype;
+	lt_scope scope;
+
+	if (!x || !index || !source)
+		return NULL;
+	dtype = x->view->dtype;
+	device = common_device(op, (const lt_tensor *[]){ x, index, source }, 3);
+	scope = lt_scope_open();
+	index = as_operand(op, index, index->view->dtype, device);
+	source = fit_source(op, source, dtype, index, device);
+	if (!source)
+		return lt_scope_return(scope, NULL);
+	result = copy_into(op, new_result_like(device, x->view, scatter_dtype(dtype, accumulate)),
+			   x->view);
+	result = unless_failed(result,
+			       scatter_in_place(op, result, axis, index, source, accumulate));
+	result = RECORD(result, op, accumulate ? RULE_SCATTER_ADD : RULE_SCATTER,
+			{ source, x, index }, { .axis = axis });
+	return lt_scope_return(scope, lt_cast(result, dtype));
+}
+
+static lt_status check_operands(const char *op, const lt_tensor *x, int *axis,
+				const lt_tensor *index, const lt_tensor *source)
+{
+	const lt_shape *from, *by;
+	bool fits;
+
+	if (ABSENT(op, x) || ABSENT(op, index) || ABSENT(op, source) ||
+	    resolve_axis(op, x->view->shape.ndim, axis) ||
+	    check_index(op, x->view, *axis, index->view) ||
+	    !common_device(op, (const lt_tensor *[]){ x, index, source }, 3))
+		return failed();
+	from = &source->view->shape;
+	by = &index->view->shape;
+	fits = !from->ndim || from->ndim == by->ndim;
+	for (int i = 0; fits && i < from->ndim; i++)
+		fits = by->dims[i] <= from->dims[i];
+	if (!fits)
+		return fail(LT_ERR_SHAPE, "%s: `source` %s does not cover `index` %s", op,
+			    SHAPE_TEXT(from), SHAPE_TEXT(by));
+	return LT_OK;
+}
+
+static lt_tensor *scatter_new(const char *op, const lt_tensor *x, int axis, const lt_tensor *index,
+			      const lt_tensor *source, bool accumulate)
+{
+	if (check_operands(op, x, &axis, index, source))
+		return NULL;
+	return scatter(op, x, axis, index, source, accumulate);
+}
+
+static lt_status scatter_over(const char *op, lt_tensor *x, int axis, const lt_tensor *index,
+			      const lt_tensor *source, bool accumulate)
+{
+	lt_tensor *result;
+	lt_status status;
+
+	TRY(check_operands(op, x, &axis, index, source));
+	TRY(check_writable(op, x->view));
+	if (scatters_in_place(x, source))
+		return scatter_in_place(op, x, axis, index, source, accumulate);
+	result = scatter(op, x, axis, index, source, accumulate);
+	status = result ? overwrite(op, x, result) : failed();
+	lt_release(result);
+	return status;
+}
+
+lt_tensor *lt_scatter(const lt_tensor *x, int axis, const lt_tensor *index, const lt_tensor *source)
+{
+	return scatter_new("scatter", x, axis, index, source, false);
+}
+
+lt_tensor *lt_scatter_add(const lt_tensor *x, int axis, const lt_tensor *index,
+			  const lt_tensor *source)
+{
+	return scatter_new("scatter_add", x, axis, index, source, true);
+}
+
+lt_status lt_scatter_(lt_tensor *x, int axis, const lt_tensor *index, const lt_tensor *source)
+{
+	return scatter_over("scatter_", x, axis, index, source, false);
+}
+
+lt_status lt_scatter_add_(lt_tensor *x, int axis, const lt_tensor *index, const lt_tensor *source)
+{
+	return scatter_over("scatter_add_", x, axis, index, source, true);
+}

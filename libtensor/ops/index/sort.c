@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: MIT */
+/* Ops that order elements, or rely on their order. */
+#include "ops/index/sort.h"
+
+#include <inttypes.h>
+#include <libtensor/tensor.h>
+
+#include "ops/data/convert.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/index/index.h"
+#include "ops/shape/join.h"
+#include "ops/shape/slice.h"
+#include "ops/shape/view.h"
+
+lt_tensor *sorted_positions(const char *op, const lt_tensor *x, int axis, bool descending,
+			    int64_t count)
+{
+	lt_tensor *keys = x ? as_operand(op, x, x->view->dtype, device_of(x)) : NULL, *result;
+	lt_shape shape;
+
+	if (!keys)
+		return NULL;
+	shape = keys->view->shape;
+	shape.dims[axis] = count;
+	result = submit_into(new_result(device_of(keys), &shape, LT_I64, NULL),
+			     &(struct command){ COMMAND_SORT, op, 1, .in = { keys->view },
+						.sort = { axis, descending } });
+	lt_release(keys);
+	return result;
+}
+
+lt_tensor *lt_argsort(const lt_tensor *x, int axis, bool descending)
+{
+	const char *op = "argsort";
+
+	if (ABSENT(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
+		return NULL;
+	return sorted_positions(op, x, axis, descending, x->view->shape.dims[axis]);
+}
+
+/* Without `k`, all the elements. */
+static lt_tensor *sorted_elements(const char *op, const lt_tensor *x, int axis, const int64_t *k,
+				  bool descending, lt_tensor **indices)
+{
+	lt_tensor *positions, *result;
+
+	pass_on(NULL, indices);
+	if (ABSENT(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
+		return NULL;
+	if (k && (*k < 0 || *k > x->view->shape.dims[axis]))
+		return fail_null(LT_ERR_ARGUMENT, "%s: `k` is %" PRId64 ", for axis %d of `x` %s",
+				 op, *k, axis, SHAPE_TEXT(&x->view->shape));
+	positions = sorted_positions(op, x, axis, descending, k ? *k : x->view->shape.dims[axis]);
+	result = gather(op, x, axis, positions, false);
+	pass_on(positions, result ? indices : NULL);
+	return result;
+}
+
+lt_tensor *lt_sort(const lt_tensor *x, int axis, bool descending, lt_tensor **indices)
+{
+	return sorted_elements("sort", x, axis, NULL, descending, indices);
+}
+
+lt_tensor *lt_topk(const lt_tensor *x, int axis, int64_t k, bool largest, lt_tensor **indices)
+{
+	return sorted_elements("topk", x, axis, &k, largest, indices);
+}
+
+enum { VALUES, INDICES, RANKS, COUNTS, UNIQUE_RESULTS };
+
+/* Whether each element of a sorted vector begins a run of equals. */
+static lt_tensor *run_starts(const char *op, const lt_tensor *sorted, int64_t count)
+{
+	const lt_tensor *parts[2];
+
+	if (!count)
+		return lt_cast(sorted, LT_BOOL);
+	parts[0] = lt_expand(lt_bool(true), LT_SHAPE(1));
+	parts[1] = lt_ne(narrow(op, sorted, 0, 1, count - 1, 1),
+			 narrow(op, sorted, 0, 0, count - 1, 1));
+	return cat(op, parts, 2, 0);
+}
+
+/* It leaves the results, and its temporaries, in the scope. */
+static void find_unique(const char *op, const lt_tensor *x, lt_tensor **const *wanted,
+			lt_tensor **results)
+{
+	int64_t count = view_numel(x->view);
+	lt_tensor *flat = flattened(op, lt_detach(x));
+	lt_tensor *order = sorted_positions(op, flat, 0, false, count);
+	lt_tensor *sorted = gather(op, flat, 0, order, false);
+	lt_tensor *flags = run_starts(op, sorted, count), *starts = true_positions(op, flags);
+
+	results[VALUES] = gather(op, sorted, 0, starts, false);
+	if (wanted[INDICES])
+		results[INDICES] = gather(op, order, 0, starts, false);
+	if (wanted[RANKS])
+		results[RANKS] =
+			reshape(op,
+				scatter(op, order, 0, order,
+					lt_sub(lt_cumsum(flags, 0, false), lt_int(1)), false),
+				&x->view->shape);
+	if (wanted[COUNTS])
+		results[COUNTS] =
+			lt_diff(starts, 0, 1, LT_NONE, lt_expand(lt_int(count), LT_SHAPE(1)));
+}
+
+lt_tensor *lt_unique(const lt_tensor *x, lt_tensor **indices, lt_tensor **inverse,
+		     lt_tensor **counts)
+{
+	const char *op = "unique";
+	lt_tensor *values, *results[UNIQUE_RESULTS] = { 0 };
+	lt_tensor **const wanted[UNIQUE_RESULTS] = { &values, indices, inverse, counts };
+	bool complete = true;
+	lt_scope scope;
+
+	for (int i = 0; i < UNIQUE_RESULTS; i++)
+		pass_on(NULL, wanted[i]);
+	if (ABSENT(op, x) || check_has_values(op, x->view))
+		return NULL;
+	scope = lt_scope_open();
+	find_unique(op, x, wanted, results);
+	for (int i = 0; i < UNIQUE_RESULTS; i++)
+		complete &= results[i] || !wanted[i];
+	for (int i = 0; complete && i < UNIQUE_RESULTS; i++)
+		if (wanted[i])
+			*wanted[i] = lt_keep(results[i]);
+	lt_scope_close(scope);
+	for (int i = 0; complete && i < UNIQUE_RESULTS; i++)
+		if (wanted[i])
+			scope_adopt(tensor_of(*wanted[i]));
+	return values;
+}
+
+static lt_status check_search(const char *op, const lt_shape *sorted, const lt_shape *values,
+			      const lt_tensor *sorter)
+{
+	bool fits = sorted->ndim == 1 || (sorted->ndim && sorted->ndim == values->ndim);
+
+	for (int axis = 0; fits && axis < sorted->ndim - 1; axis++)
+		fits = sorted->dims[axis] == values->dims[axis];
+	if (!fits)
+		return fail(LT_ERR_SHAPE,
+			    "%s: `sorted` %s and `values` %s are not [..., n] and [..., m]", op,
+			    SHAPE_TEXT(sorted), SHAPE_TEXT(values));
+	if (sorter != LT_NONE)
+		TRY(check_index_dtype(op, "sorter", sorter->view));
+	if (sorter != LT_NONE && !shape_equal(&sorter->view->shape, sorted))
+		return fail(LT_ERR_SHAPE, "%s: `sorter` %s does not match `sorted` %s", op,
+			    SHAPE_TEXT(&sorter->view->shape), SHAPE_TEXT(sorted));
+	return LT_OK;
+}
+
+lt_tensor *lt_searchsorted(const lt_tensor *sorted, const lt_tensor *values, bool right,
+			   const lt_tensor *sorter)
+{
+	const char *op = "searchsorted";
+	const lt_tensor *operands[] = { sorted, values, sorter }, *lines, *sought;
+	lt_tensor *result = NULL;
+	struct device *device;
+	lt_dtype dtype;
+	lt_scope scope;
+
+	if (ABSENT(op, sorted) || ABSENT(op, values) || FAILED_OPTIONAL(op, sorter) ||
+	    check_search(op, &sorted->view->shape, &values->view->shape, sorter) ||
+	    BLAMING("sorted values", common_dtype(op, operands, 2, &dtype)))
+		return NULL;
+	device = common_device(op, operands, 3);
+	scope = lt_scope_open();
+	lines = as_operand(op, sorted, dtype, device);
+	if (sorter != LT_NONE)
+		lines = gather(op, lines, sorted->view->shape.ndim - 1, sorter, true);
+	sought = as_operand(op, values, dtype, device);
+	if (sorted->view->shape.ndim == 1)
+		sought = flattened(op, sought);
+	if (lines && sought)
+		result = submit_into(new_result(device, &sought->view->shape, LT_I64, NULL),
+				     &(struct command){ COMMAND_SEARCH, op, 2,
+							.in = { lines->view, sought->view },
+							.search = { right } });
+	return lt_scope_return(scope, reshape(op, result, &values->view->shape));
+}

@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: MIT */
+/* Convolution and its two gradients: each makes one of x, weight and y from the other two. */
+#include <inttypes.h>
+
+#include "core/options.h"
+#include "ops/data/convert.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/nn/window.h"
+#include "ops/shape/view.h"
+#include "tape/record.h"
+
+struct geometry {
+	lt_conv_options options;
+	struct window window;
+	int64_t groups;
+	lt_shape x, weight, y; /* the images are batched */
+	int image_rank;	       /* as the caller has them */
+};
+
+/* What each pass calls the image and the weight, the two together, and its operands. */
+static const struct names {
+	const char *x, *weight, *both, *operands;
+} names[] = {
+	[CONV_FORWARD] = { "x", "weight", "x weight", "x weight bias" },
+	[CONV_INPUT_GRAD] = { "x_shape", "weight", "x_shape weight", "grad weight" },
+	[CONV_WEIGHT_GRAD] = { "x", "weight_shape", "x weight_shape", "grad x" },
+};
+
+static lt_status infer(const char *op, const struct names *name, const lt_shape *x,
+		       const lt_shape *weight, const lt_conv_options *given,
+		       struct geometry *geometry)
+{
+	static const int64_t ones[2] = { 1, 1 };
+	lt_conv_options *options = &geometry->options;
+	struct window *window = &geometry->window;
+	int64_t groups;
+
+	*geometry = (struct geometry){ .weight = *weight, .image_rank = x->ndim };
+	if (READ_OPTIONS(op, options, given) || BLAMING(name->x, check_shape(op, x)) ||
+	    BLAMING(name->weight, check_shape(op, weight)) ||
+	    batched_shape(op, name->x, x, &geometry->x))
+		return failed();
+	options->size = sizeof(*options);
+	if (weight->ndim != 4)
+		return fail(LT_ERR_SHAPE,
+			    "%s: `%s` %s is not [out, channels / groups, height, width]", op,
+			    name->weight, SHAPE_TEXT(weight));
+	TRY(read_pair(op, name->weight, &weight->dims[2], NULL, 1, window->kernel));
+	TRY(read_pair(op, "stride", options->stride, ones, 1, window->stride));
+	TRY(read_pair(op, "padding", options->padding, NULL, 0, window->padding));
+	TRY(read_pair(op, "dilation", options->dilation, ones, 1, window->dilation));
+
+	groups = geometry->groups = options->groups ? options->groups : 1;
+	if (groups < 0 || groups > INT32_MAX)
+		return fail(LT_ERR_ARGUMENT, "%s: `groups` is %" PRId64, op, groups);
+	if (weight->dims[0] % groups || geometry->x.dims[1] % groups)
+		return fail(LT_ERR_SHAPE,
+			    "%s: `%s` %s by `%s` %s: the channels do not split into %" PRId64
+			    " `groups`",
+			    op, name->x, SHAPE_TEXT(x), name->weight, SHAPE_TEXT(weight), groups);
+	if (geometry->x.dims[1] / groups != weight->dims[1])
+		return fail(LT_ERR_SHAPE,
+			    "%s: `%s` %s by `%s` %s: the channels%s differ: %" PRId64
+			    " != %" PRId64,
+			    op, name->x, SHAPE_TEXT(x), name->weight, SHAPE_TEXT(weight),
+			    groups > 1 ? " of a group" : "", geometry->x.dims[1] / groups,
+			    weight->dims[1]);
+	geometry->y = geometry->x;
+	geometry->y.dims[1] = weight->dims[0];
+	return BLAMING(name->both, count_windows(op, window, false, &geometry->y));
+}
+
+static lt_tensor *submit_conv(const char *op, enum conv_pass pass, const struct geometry *geometry,
+			      const lt_tensor **operands)
+{
+	const lt_shape *roles[][3] = {
+		[CONV_FORWARD] = { &geometry->x, &geometry->weight, &geometry->y },
+		[CONV_INPUT_GRAD] = { &geometry->y, &geometry->weight, &geometry->x },
+		[CONV_WEIGHT_GRAD] = { &geometry->y, &geometry->x, &geometry->weight },
+	};
+	struct command command = { COMMAND_CONV, op,
+				   .conv = { pass, geometry->window, geometry->groups } };
+	struct device *device = common_device(op, operands, 3);
+	bool makes_image = pass != CONV_WEIGHT_GRAD;
+	lt_tensor *result;
+	lt_scope scope;
+	lt_dtype dtype;
+
+	if (!device || BLAMING(names[pass].operands, common_dtype(op, operands, 3, &dtype)))
+		return NULL;
+	if (!is_float(dtype))
+		return fail_null_on(names[pass].operands, LT_ERR_DTYPE,
+				    "%s: not defined for %s (cast to a float)", op,
+				    dtypes[dtype].name);
+	scope = lt_scope_open();
+	for (int i = 0; i < 3 && operands[i] != LT_NONE; i++) {
+		operands[i] = as_operand(op, operands[i], dtype, device);
+		if (i < 2)
+			operands[i] = reshape(op, operands[i], roles[pass][i]);
+		if (!operands[i])
+			return lt_scope_return(scope, NULL);
+		command.in[command.input_count++] = operands[i]->view;
+	}
+	result = submit_into(
+		new_result(device, roles[pass][2], dtype, makes_image ? channels_last : NULL),
+		&command);
+	result = RECORD(result, op, RULE_CONV, { operands[0], operands[1], operands[2] },
+			{ .conv = { pass, geometry->options } });
+	return lt_scope_return(scope,
+			       makes_image ? with_rank(op, result, geometry->image_rank) : result);
+}
+
+lt_tensor *lt_conv2d(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias,
+		     const lt_conv_options *options)
+{
+	const char *op = "conv2d";
+	struct geometry geometry;
+
+	if (ABSENT(op, x) || ABSENT(op, weight) || FAILED_OPTIONAL(op, bias) ||
+	    infer(op, &names[CONV_FORWARD], &x->view->shape, &weight->view->shape, options,
+		  &geometry))
+		return NULL;
+	if (bias != LT_NONE && !shape_equal(&bias->view->shape, &LT_SHAPE(geometry.weight.dims[0])))
+		return fail_null(LT_ERR_SHAPE, "%s: `bias` %s does not match `weight` %s", op,
+				 SHAPE_TEXT(&bias->view->shape), SHAPE_TEXT(&geometry.weight));
+	return submit_conv(op, CONV_FORWARD, &geometry, (const lt_tensor *[]){ x, weight, bias });
+}
+
+lt_tensor *lt_conv2d_input_grad(const lt_tensor *grad, const lt_tensor *weight, lt_shape x_shape,
+				const lt_conv_options *options)
+{
+	const char *op = "conv2d_input_grad";
+	struct geometry geometry;
+
+	if (ABSENT(op, grad) || ABSENT(op, weight) ||
+	    infer(op, &names[CONV_INPUT_GRAD], &x_shape, &weight->view->shape, options,
+		  &geometry) ||
+	    BLAMING(names[CONV_INPUT_GRAD].both,
+		    check_grad_shape(op, grad, &geometry.y, geometry.image_rank)))
+		return NULL;
+	return submit_conv(op, CONV_INPUT_GRAD, &geometry,
+			   (const lt_tensor *[]){ grad, weight, LT_NONE });
+}
+
+lt_tensor *lt_conv2d_weight_grad(const lt_tensor *grad, const lt_tensor *x, lt_shape weight_shape,
+				 const lt_conv_options *options)
+{
+	const char *op = "conv2d_weight_grad";
+	struct geometry geometry;
+
+	if (ABSENT(op, grad) || ABSENT(op, x) ||
+	    infer(op, &names[CONV_WEIGHT_GRAD], &x->view->shape, &weight_shape, options,
+		  &geometry) ||
+	    BLAMING(names[CONV_WEIGHT_GRAD].both,
+		    check_grad_shape(op, grad, &geometry.y, geometry.image_rank)))
+		return NULL;
+	return submit_conv(op, CONV_WEIGHT_GRAD, &geometry,
+			   (const lt_tensor *[]){ grad, x, LT_NONE });
+}

@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: MIT */
+/* Losses, written in terms of other ops. */
+#include <libtensor/tensor.h>
+
+#include "core/options.h"
+#include "ops/data/convert.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/index/index.h"
+#include "ops/shape/view.h"
+
+static lt_status read_loss_options(const char *op, const lt_loss_options *given,
+				   lt_loss_options *options)
+{
+	TRY(READ_OPTIONS(op, options, given));
+	if ((unsigned)options->reduction > LT_REDUCE_NONE)
+		return fail(LT_ERR_ARGUMENT, "%s: `reduction` is %d", op, (int)options->reduction);
+	if (!(options->label_smoothing >= 0 && options->label_smoothing <= 1))
+		return fail(LT_ERR_ARGUMENT, "%s: `label_smoothing` is %g, outside [0, 1]", op,
+			    options->label_smoothing);
+	if (options->ignore_index && !options->has_ignore_index)
+		return fail(LT_ERR_ARGUMENT, "%s: `ignore_index` needs `has_ignore_index`", op);
+	return LT_OK;
+}
+
+static lt_tensor *reduce_losses(lt_tensor *losses, lt_reduction reduction)
+{
+	if (reduction == LT_REDUCE_NONE)
+		return losses;
+	return (reduction == LT_REDUCE_MEAN ? lt_mean : lt_sum)(losses, LT_ALL_AXES, false);
+}
+
+struct entropy {
+	const char *op;
+	lt_loss_options options;
+	int axis; /* of the classes */
+	int64_t classes;
+	const lt_tensor *scores; /* the log probabilities */
+	const lt_tensor *weight; /* [classes], or LT_NONE */
+};
+
+/* Minus the sum over the classes of the scores, each times its share and its weight. */
+static lt_tensor *over_all_classes(const struct entropy *entropy, const lt_tensor *shares)
+{
+	if (entropy->weight != LT_NONE) {
+		lt_shape spread = entropy->scores->view->shape;
+
+		for (int axis = 0; axis < spread.ndim; axis++)
+			spread.dims[axis] = axis == entropy->axis ? entropy->classes : 1;
+		shares = lt_mul(shares, reshape(entropy->op, entropy->weight, &spread));
+	}
+	return lt_neg(lt_sum(lt_mul(entropy->scores, shares), LT_AXES(entropy->axis), false));
+}
+
+static lt_tensor *smoothed_share(const struct entropy *entropy)
+{
+	return lt_float(entropy->options.label_smoothing / (double)entropy->classes);
+}
+
+static lt_tensor *against_probabilities(const struct entropy *entropy, const lt_tensor *shares)
+{
+	double smoothing = entropy->options.label_smoothing;
+
+	if (smoothing != 0)
+		shares = lt_add(lt_mul(shares, lt_float(1 - smoothing)), smoothed_share(entropy));
+	return reduce_losses(over_all_classes(entropy, shares), entropy->options.reduction);
+}
+
+static lt_tensor *against_labels(const struct entropy *entropy, const lt_tensor *labels)
+{
+	const lt_loss_options *options = &entropy->options;
+	const lt_shape *shape = &labels->view->shape;
+	lt_tensor *ignored = LT_NONE, *weights = LT_NONE, *losses;
+
+	if (options->has_ignore_index) {
+		ignored = lt_eq(labels, lt_int(options->ignore_index));
+		labels = lt_masked_fill(labels, ignored, lt_int(0));
+	}
+	losses = gather(entropy->op, entropy->scores, entropy->axis,
+			lt_unsqueeze(labels, LT_AXES(entropy->axis)), false);
+	losses = lt_neg(reshape(entropy->op, losses, shape));
+	if (losses && entropy->weight != LT_NONE) {
+		weights = lt_take(entropy->weight, 0, labels);
+		losses = lt_mul(losses, weights);
+	}
+	if (options->label_smoothing != 0)
+		losses = lt_add(lt_mul(losses, lt_float(1 - options->label_smoothing)),
+				over_all_classes(entropy, smoothed_share(entropy)));
+	if (options->has_ignore_index) {
+		losses = lt_masked_fill(losses, ignored, lt_int(0));
+		weights = lt_where(ignored, lt_int(0), weights == LT_NONE ? lt_int(1) : weights);
+	}
+	if (weights == LT_NONE || options->reduction != LT_REDUCE_MEAN)
+		return reduce_losses(losses, options->reduction);
+	return lt_div(lt_sum(losses, LT_ALL_AXES, false), lt_sum(weights, LT_ALL_AXES, false));
+}
+
+static lt_status check_entropy(const struct entropy *entropy, const struct view *logits,
+			       const struct view *labels)
+{
+	const char *op = entropy->op;
+	lt_shape expected =
+		shape_without(&logits->shape, is_float(labels->dtype) ? 0 : 1u << entropy->axis);
+	const struct view *weight = entropy->weight == LT_NONE ? NULL : entropy->weight->view;
+
+	if (!is_float(logits->dtype) || labels->dtype == LT_BOOL ||
+	    (is_float(labels->dtype) && labels->shape.ndim < logits->shape.ndim))
+		return fail(
+			LT_ERR_DTYPE,
+			"%s: `logits` is %s and `labels` %s, where floats and integers are needed",
+			op, dtypes[logits->dtype].name, dtypes[labels->dtype].name);
+	if (!logits->shape.ndim || !shape_equal(&labels->shape, &expected))
+		return fail(LT_ERR_SHAPE, "%s: `labels` %s does not match `logits` %s", op,
+			    SHAPE_TEXT(&labels->shape), SHAPE_TEXT(&logits->shape));
+	if (weight && !shape_equal(&weight->shape, &LT_SHAPE(logits->shape.dims[entropy->axis])))
+		return fail(LT_ERR_SHAPE, "%s: `weight` %s does not match `logits` %s", op,
+			    SHAPE_TEXT(&weight->shape), SHAPE_TEXT(&logits->shape));
+	return LT_OK;
+}
+
+static lt_tensor *cross_entropy(const char *op, const lt_tensor *logits, const lt_tensor *labels,
+				const lt_tensor *weight, const lt_loss_options *options)
+{
+	struct entropy entropy = { op, .weight = weight };
+	struct device *device;
+	lt_tensor *loss = NULL;
+	lt_dtype dtype;
+	lt_scope scope;
+
+	if (ABSENT(op, logits) || ABSENT(op, labels) || FAILED_OPTIONAL(op, weight) ||
+	    read_loss_options(op, options, &entropy.options))
+		return NULL;
+	device = common_device(op, (const lt_tensor *[]){ logits, labels, weight }, 3);
+	entropy.axis = logits->view->shape.ndim > 1;
+	if (!device || check_entropy(&entropy, logits->view, labels->view))
+		return NULL;
+
+	scope = lt_scope_open();
+	dtype = compute_dtype(logits->view->dtype);
+	entropy.classes = logits->view->shape.dims[entropy.axis];
+	entropy.scores = lt_log_softmax(as_operand(op, logits, dtype, device), entropy.axis);
+	if (weight != LT_NONE)
+		entropy.weight = as_operand(op, weight, dtype, device);
+	labels = as_operand(op, labels, is_float(labels->view->dtype) ? dtype : LT_I64, device);
+	if (entropy.scores && entropy.weight && labels)
+		loss = (is_float(labels->view->dtype) ? against_probabilities :
+							against_labels)(&entropy, labels);
+	return lt_scope_return(scope, lt_cast(loss, logits->view->dtype));
+}
+
+lt_tensor *lt_cross_entropy(const lt_tensor *logits, const lt_tensor *labels,
+			    const lt_loss_options *options)
+{
+	return cross_entropy("cross_entropy", logits, labels, LT_NONE, options);
+}
+
+lt_tensor *lt_weighted_cross_entropy(const lt_tensor *logits, const lt_tensor *labels,
+				     const lt_tensor *weight, const lt_loss_options *options)
+{
+	return cross_entropy("weighted_cross_entropy", logits, labels, weight, options);
+}
+
+lt_tensor *lt_mse_loss(const lt_tensor *x, const lt_tensor *target, const lt_loss_options *options)
+{
+	const char *op = "mse_loss";
+	const lt_tensor *operands[] = { x, target };
+	lt_loss_options known = { 0 };
+	struct device *device;
+	lt_tensor *errors;
+	lt_shape shape;
+	lt_dtype dtype;
+	lt_scope scope;
+
+	if (ABSENT(op, x) || ABSENT(op, target) || read_loss_options(op, options, &known) ||
+	    BLAMING("x target",
+		    broadcast_shapes(op, &x->view->shape, &target->view->shape, &shape)) ||
+	    BLAMING("x target", common_dtype(op, operands, 2, &dtype)))
+		return NULL;
+	if (!is_float(dtype))
+		return fail_null_on("x target", LT_ERR_DTYPE, "%s: not defined for %s", op,
+				    dtypes[dtype].name);
+	device = common_device(op, operands, 2);
+	scope = lt_scope_open();
+	x = as_operand(op, x, compute_dtype(dtype), device);
+	errors = elementwise(&(struct call){ op, OP_SUB, 2, { x, target } });
+	return lt_scope_return(scope,
+			       lt_cast(reduce_losses(lt_square(errors), known.reduction), dtype));
+}

@@ -1,0 +1,341 @@
+/* SPDX-License-Identifier: MIT */
+/* Layer, RMS and batch normalization. */
+#include "ops/nn/norm.h"
+
+#include <libtensor/tensor.h>
+
+#include "ops/data/convert.h"
+#include "ops/reduce/reduce.h"
+#include "ops/reduce/statistics.h"
+#include "ops/shape/view.h"
+#include "tape/record.h"
+
+static lt_dtype working_dtype(const struct standard *standard)
+{
+	return compute_dtype(standard->x->view->dtype);
+}
+
+static int64_t count_over(const struct standard *standard)
+{
+	return folded_count(&standard->x->view->shape, standard->axes);
+}
+
+lt_tensor *mean_over(const struct standard *standard, struct reg value)
+{
+	return divided_sum(value, standard->x, standard->axes, (double)count_over(standard));
+}
+
+static struct reg deviation(struct map *map, const struct standard *standard)
+{
+	lt_dtype dtype = working_dtype(standard);
+	struct reg x = map_load(map, standard->x->view, dtype);
+
+	return standard->centered ? SUB(x, map_load(map, standard->mean->view, dtype)) : x;
+}
+
+struct reg standardized(struct map *map, const struct standard *standard)
+{
+	return MUL(deviation(map, standard),
+		   map_load(map, standard->scale->view, working_dtype(standard)));
+}
+
+static lt_status find_scale(struct standard *standard)
+{
+	lt_dtype dtype = working_dtype(standard);
+	const struct view *variance;
+	struct map map;
+
+	if (!standard->variance)
+		return failed();
+	variance = standard->variance->view;
+	map_start(&map, standard->op);
+	standard->scale = map_into(new_result_like(device_of(standard->x), variance, dtype),
+				   RSQRT(ADD(map_load(&map, variance, dtype),
+					     map_real(&map, standard->epsilon, dtype))));
+	return standard->scale ? LT_OK : failed();
+}
+
+/* The variance takes a pass of its own: from a sum of squares, a large mean would swamp it. */
+lt_status measure(struct standard *standard)
+{
+	struct map map;
+
+	if (standard->centered) {
+		standard->mean = centre_of(standard->op, standard->x, standard->axes,
+					   working_dtype(standard));
+		if (!standard->mean)
+			return failed();
+	}
+	map_start(&map, standard->op);
+	standard->variance = mean_over(standard, SQUARE(deviation(&map, standard)));
+	return find_scale(standard);
+}
+
+/* The operands of a layer, shaped so that they broadcast to `x`. */
+struct layer {
+	struct standard standard;
+	const lt_tensor *weight, *bias;
+};
+
+static lt_tensor *apply_layer(const struct layer *layer)
+{
+	const lt_tensor *x = layer->standard.x;
+	struct map map;
+	struct reg y;
+
+	map_start(&map, layer->standard.op);
+	y = standardized(&map, &layer->standard);
+	if (layer->weight != LT_NONE)
+		y = MUL(y, map_load(&map, layer->weight->view, reg_dtype(y)));
+	if (layer->bias != LT_NONE)
+		y = ADD(y, map_load(&map, layer->bias->view, reg_dtype(y)));
+	return map_into(new_result_like(device_of(x), x->view, x->view->dtype), y);
+}
+
+/* Over the last axis of a matrix. */
+static lt_tensor *submit_layer(const struct layer *layer)
+{
+	const struct standard *standard = &layer->standard;
+	const lt_tensor *x = standard->x, *operands[] = { x, layer->weight, layer->bias };
+	struct command command = { COMMAND_NORMALIZE, standard->op,
+				   .normalize = { 1, standard->centered ? NORM_LAYER : NORM_RMS,
+						  standard->epsilon } };
+	struct view views[3];
+
+	if (layer->weight == LT_NONE && layer->bias != LT_NONE)
+		operands[1] = as_operand(standard->op, lt_float(1), x->view->dtype, device_of(x));
+	for (int i = 0; i < 3 && operands[i] != LT_NONE; i++) {
+		if (!operands[i])
+			return NULL;
+		views[i] = *operands[i]->view;
+		view_broadcast(&views[i], &x->view->shape);
+		command.in[command.input_count++] = &views[i];
+	}
+	return submit_into(new_result(device_of(x), &x->view->shape, x->view->dtype, NULL),
+			   &command);
+}
+
+/* The tape's inputs have no gaps, so a missing weight is recorded as 1. */
+static lt_tensor *recorded(lt_tensor *result, const struct layer *layer)
+{
+	const struct standard *standard = &layer->standard;
+	const lt_tensor *weight = layer->weight == LT_NONE ? lt_float(1) : layer->weight;
+
+	return RECORD(weight ? result : NULL, standard->op, RULE_NORM,
+		      { standard->x, weight, layer->bias },
+		      { .norm = { standard->axes, standard->centered, standard->epsilon } });
+}
+
+static lt_status check_operand(const char *op, const char *name, const lt_tensor *operand,
+			       const lt_tensor *x, const lt_shape *shape, const char *source)
+{
+	if (operand == LT_NONE)
+		return LT_OK;
+	if (failed_optional(op, name, operand) ||
+	    !common_device(op, (const lt_tensor *[]){ x, operand }, 2))
+		return failed();
+	if (!is_float(operand->view->dtype))
+		return fail(LT_ERR_DTYPE, "%s: `%s` is %s, not a float", op, name,
+			    dtypes[operand->view->dtype].name);
+	if (!shape_equal(&operand->view->shape, shape))
+		return fail_on(source, LT_ERR_SHAPE, "%s: `%s` is %s, not %s", op, name,
+			       SHAPE_TEXT(&operand->view->shape), SHAPE_TEXT(shape));
+	return LT_OK;
+}
+
+/* `shape` is that of the weight and the bias, and comes from the argument `source`. */
+static lt_status check_layer(const struct layer *layer, const lt_shape *shape, const char *source)
+{
+	const char *op = layer->standard.op;
+	const lt_tensor *x = layer->standard.x;
+
+	TRY(check_operand(op, "x", x, x, &x->view->shape, "x"));
+	TRY(check_operand(op, "weight", layer->weight, x, shape, source));
+	TRY(check_operand(op, "bias", layer->bias, x, shape, source));
+	if (!(layer->standard.epsilon >= 0))
+		return fail(LT_ERR_ARGUMENT, "%s: `epsilon` is %g, not at least 0", op,
+			    layer->standard.epsilon);
+	return LT_OK;
+}
+
+/* Puts the operands, in the scope, on a device and in these shapes. */
+static lt_status arrange(struct layer *layer, const lt_shape *x_shape, const lt_shape *shape)
+{
+	const lt_tensor **operands[] = { &layer->standard.x, &layer->weight, &layer->bias };
+	struct device *device = device_of(layer->standard.x);
+	const char *op = layer->standard.op;
+
+	for (int i = 0; i < 3; i++) {
+		const lt_tensor *operand = *operands[i];
+
+		if (operand == LT_NONE)
+			continue;
+		*operands[i] = reshape(op, as_operand(op, operand, operand->view->dtype, device),
+				       i ? shape : x_shape);
+		if (!*operands[i])
+			return failed();
+	}
+	return LT_OK;
+}
+
+static lt_tensor *normalize_rows(struct layer *layer)
+{
+	const lt_tensor *x = layer->standard.x;
+
+	if (device_normalizes(device_of(x), x->view->shape.dims[1]))
+		return submit_layer(layer);
+	return measure(&layer->standard) ? NULL : apply_layer(layer);
+}
+
+static lt_tensor *normalize_last_axes(struct layer layer, const lt_shape *shape)
+{
+	const char *op = layer.standard.op;
+	const lt_tensor *x = layer.standard.x;
+	lt_shape last, first;
+	lt_tensor *result = NULL;
+	axis_set leading;
+	lt_scope scope;
+
+	if (ABSENT(op, x) || check_shape(op, shape))
+		return NULL;
+	leading = shape->ndim < x->view->shape.ndim ?
+			  (1u << (x->view->shape.ndim - shape->ndim)) - 1 :
+			  0;
+	last = shape_without(&x->view->shape, leading);
+	first = shape_without(&x->view->shape, ~leading);
+	if (!shape_equal(&last, shape))
+		return fail_null(LT_ERR_SHAPE, "%s: `x` %s does not end in `shape` %s", op,
+				 SHAPE_TEXT(&x->view->shape), SHAPE_TEXT(shape));
+	if (check_layer(&layer, shape, "shape"))
+		return NULL;
+
+	scope = lt_scope_open();
+	layer.standard.axes = 1u << 1;
+	if (!arrange(&layer, &LT_SHAPE(shape_numel(&first), shape_numel(&last)),
+		     &LT_SHAPE(shape_numel(&last))))
+		result = recorded(normalize_rows(&layer), &layer);
+	return lt_scope_return(scope, reshape(op, result, &x->view->shape));
+}
+
+lt_tensor *lt_layer_norm(const lt_tensor *x, lt_shape shape, const lt_tensor *weight,
+			 const lt_tensor *bias, double epsilon)
+{
+	return normalize_last_axes(
+		(struct layer){
+			{ "layer_norm", x, .centered = true, .epsilon = epsilon }, weight, bias },
+		&shape);
+}
+
+lt_tensor *lt_rms_norm(const lt_tensor *x, lt_shape shape, const lt_tensor *weight, double epsilon)
+{
+	return normalize_last_axes(
+		(struct layer){ { "rms_norm", x, .epsilon = epsilon }, weight, LT_NONE }, &shape);
+}
+
+/* A batch norm's running mean and variance, as views that broadcast to `x`. */
+struct running {
+	bool given;
+	struct view views[2];
+	double momentum;
+};
+
+static lt_status update_running(const struct standard *standard, const struct running *running)
+{
+	const lt_tensor *batch[] = { standard->mean, standard->variance };
+	double count = (double)count_over(standard);
+	lt_dtype real = widest_float(device_of(standard->mean), standard->mean->view->dtype);
+	struct reg results[2];
+	struct map map;
+
+	map_start(&map, standard->op);
+	for (int i = 0; i < 2; i++) {
+		struct reg news = map_load(&map, batch[i]->view, real);
+
+		if (i)
+			news = MUL(news, map_real(&map, count / (count - 1), real));
+		results[i] = LERP(map_load(&map, &running->views[i], real), news,
+				  map_real(&map, running->momentum, real));
+	}
+	return map_store_all(results,
+			     (const struct view *[]){ &running->views[0], &running->views[1] }, 2);
+}
+
+static lt_tensor *by_batch(struct layer *layer, const struct running *running)
+{
+	struct standard *standard = &layer->standard;
+	lt_tensor *result;
+
+	if (count_over(standard) == 1)
+		return fail_null(LT_ERR_SHAPE,
+				 "%s: `x` %s has one value for each channel, and so no variance",
+				 standard->op, SHAPE_TEXT(&standard->x->view->shape));
+	result = measure(standard) ? NULL : recorded(apply_layer(layer), layer);
+	if (result && running->given && count_over(standard) && update_running(standard, running))
+		return NULL;
+	return result;
+}
+
+/* With fixed statistics it is elementwise, so the tape follows it a step at a time. */
+static lt_tensor *by_running(struct layer *layer, const struct running *running)
+{
+	struct standard *standard = &layer->standard;
+	lt_dtype dtype = working_dtype(standard);
+	lt_tensor *y;
+
+	standard->mean = tensor_new(&running->views[0]);
+	standard->variance = tensor_new(&running->views[1]);
+	if (!standard->mean || find_scale(standard))
+		return NULL;
+	if (!tape_follows((const lt_tensor *[]){ standard->x, layer->weight, layer->bias }, 3))
+		return apply_layer(layer);
+	y = lt_mul(lt_sub(standard->x, lt_cast(standard->mean, dtype)), standard->scale);
+	if (layer->weight != LT_NONE)
+		y = lt_mul(y, lt_cast(layer->weight, dtype));
+	if (layer->bias != LT_NONE)
+		y = lt_add(y, lt_cast(layer->bias, dtype));
+	return lt_cast(y, standard->x->view->dtype);
+}
+
+lt_tensor *lt_batch_norm(const lt_tensor *x, lt_tensor *running_mean, lt_tensor *running_var,
+			 const lt_tensor *weight, const lt_tensor *bias, bool training,
+			 double momentum, double epsilon)
+{
+	const char *op = "batch_norm";
+	struct layer layer = { { op, x, .centered = true, .epsilon = epsilon }, weight, bias };
+	struct running running = { running_mean != LT_NONE, .momentum = momentum };
+	lt_shape channels, spread;
+	lt_scope scope;
+
+	if (ABSENT(op, x))
+		return NULL;
+	spread = x->view->shape;
+	if (spread.ndim < 2)
+		return fail_null(LT_ERR_SHAPE, "%s: `x` %s is not [batch, channels, ...]", op,
+				 SHAPE_TEXT(&spread));
+	channels = LT_SHAPE(spread.dims[1]);
+	if (check_layer(&layer, &channels, "x") ||
+	    check_operand(op, "running_mean", running_mean, x, &channels, "x") ||
+	    check_operand(op, "running_var", running_var, x, &channels, "x"))
+		return NULL;
+	if (running.given != (running_var != LT_NONE) || (!running.given && !training))
+		return fail_null_on("running_mean running_var", LT_ERR_ARGUMENT,
+				    "%s: needs both running statistics, or in training neither",
+				    op);
+	if (training && !(momentum >= 0 && momentum <= 1))
+		return fail_null(LT_ERR_ARGUMENT, "%s: `momentum` is %g, outside [0, 1]", op,
+				 momentum);
+
+	layer.standard.axes = ((1u << spread.ndim) - 1) & ~(1u << 1);
+	for (int axis = 0; axis < spread.ndim; axis++)
+		spread.dims[axis] = axis == 1 ? channels.dims[0] : 1;
+	for (int i = 0; running.given && i < 2; i++) {
+		running.views[i] = *(i ? running_var : running_mean)->view;
+		if (training && check_writable(op, &running.views[i]))
+			return NULL;
+		view_reshape(&running.views[i], &spread);
+	}
+	scope = lt_scope_open();
+	if (arrange(&layer, &x->view->shape, &spread))
+		return lt_scope_return(scope, NULL);
+	return lt_scope_return(scope, (training ? by_batch : by_running)(&layer, &running));
+}

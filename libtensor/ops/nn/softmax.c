@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: MIT */
+/* Softmax and its logarithm, shifted by the largest element so that nothing overflows. */
+#include "ops/data/convert.h"
+#include "ops/map.h"
+#include "tape/record.h"
+
+/* A fused kernel gives a line to few threads, where folds share it among all. */
+#define LONGEST_FUSED_LINE (1 << 18)
+
+/* Starts a map with x - largest, in the dtype of `largest`. */
+static struct reg start_shifted(struct map *map, const char *op, const lt_tensor *x,
+				const lt_tensor *largest)
+{
+	lt_dtype dtype = largest->view->dtype;
+
+	map_start(map, op);
+	return SUB(map_load(map, x->view, dtype), map_load(map, largest->view, dtype));
+}
+
+/* It leaves its temporaries in the scope. */
+static lt_status normalize(const char *op, bool logarithm, const lt_tensor *x, int axis,
+			   const struct view *out)
+{
+	lt_dtype dtype = compute_dtype(out->dtype);
+	lt_tensor *largest, *sum;
+	struct reg shifted, divisor;
+	struct map map;
+
+	if (device_normalizes(device_of(x), out->shape.dims[axis]) && is_float(x->view->dtype) &&
+	    out->shape.dims[axis] <= LONGEST_FUSED_LINE)
+		return submit(&(struct command){
+			COMMAND_NORMALIZE,
+			op,
+			1,
+			1,
+			{ x->view },
+			{ out },
+			.normalize = { axis, logarithm ? NORM_LOG_SOFTMAX : NORM_SOFTMAX } });
+	map_start(&map, op);
+	largest = map_fold(device_of(x), FOLD_MAX, map_load(&map, x->view, dtype), &out->shape,
+			   1u << axis);
+	if (!largest)
+		return failed();
+	sum = map_fold(device_of(x), FOLD_SUM, EXP(start_shifted(&map, op, x, largest)),
+		       &out->shape, 1u << axis);
+	if (!sum)
+		return failed();
+	if (logarithm) {
+		map_start(&map, op);
+		TRY(map_store(LOG(map_load(&map, sum->view, dtype)), sum->view));
+	}
+	shifted = start_shifted(&map, op, x, largest);
+	divisor = map_load(&map, sum->view, dtype);
+	return map_store(logarithm ? SUB(shifted, divisor) : DIV(EXP(shifted), divisor), out);
+}
+
+static lt_tensor *softmax(const char *op, enum rule rule, const lt_tensor *x, int axis)
+{
+	lt_tensor *result;
+	lt_scope scope;
+
+	if (ABSENT(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
+		return NULL;
+	scope = lt_scope_open();
+	x = as_operand(op, x, x->view->dtype, device_of(x));
+	result = x ? new_result_like(device_of(x), x->view, float_dtype(x->view->dtype)) : NULL;
+	if (result && view_numel(result->view))
+		result = unless_failed(
+			result, normalize(op, rule == RULE_LOG_SOFTMAX, x, axis, result->view));
+	return lt_scope_return(scope, RECORD(result, op, rule, { x }, { .axis = axis }));
+}
+
+lt_tensor *lt_softmax(const lt_tensor *x, int axis)
+{
+	return softmax("softmax", RULE_SOFTMAX, x, axis);
+}
+
+lt_tensor *lt_log_softmax(const lt_tensor *x, int axis)
+{
+	return softmax("log_softmax", RULE_LOG_SOFTMAX, x, axis);
+}

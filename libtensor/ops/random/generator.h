@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* What a generator holds. */
+#ifndef LT_OPS_RANDOM_GENERATOR_H
+#define LT_OPS_RANDOM_GENERATOR_H
+
+#include "stream/recorder.h"
+
+struct lt_generator {
+	struct late_source source;
+	uint64_t key; /* a constant in the programs of graphs */
+	_Atomic uint64_t counter;
+};
+
+#endif

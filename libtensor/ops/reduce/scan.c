@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: MIT */
+/* Running sums and products, and differences, which undo a running sum. */
+#include <inttypes.h>
+#include <libtensor/tensor.h>
+
+#include "ops/data/convert.h"
+#include "ops/map.h"
+#include "ops/reduce/reduce.h"
+#include "ops/shape/join.h"
+#include "ops/shape/slice.h"
+#include "tape/record.h"
+
+/* In a compute dtype. It leaves its temporaries in the scope. */
+static lt_tensor *scan_in(const char *op, enum fold fold, const lt_tensor *x, int axis,
+			  lt_dtype dtype)
+{
+	struct map map;
+
+	x = as_operand(op, x, x->view->dtype, device_of(x));
+	if (!x)
+		return NULL;
+	map_start(&map, op);
+	map.program.results[0] = map_load(&map, x->view, dtype).index;
+	return RECORD(
+		submit_into(new_result_like(device_of(x), x->view, dtype),
+			    &(struct command){ COMMAND_SCAN, op, 1, .in = { x->view },
+					       .program = &map.program, .scan = { axis, fold } }),
+		op, fold == FOLD_SUM ? RULE_CUMSUM : RULE_CUMPROD, { x }, { .axis = axis });
+}
+
+static lt_tensor *scan(const char *op, enum fold fold, const lt_tensor *x, int axis,
+		       bool include_initial)
+{
+	const lt_tensor *parts[2];
+	lt_tensor *result;
+	lt_shape first;
+	lt_dtype dtype;
+	lt_scope scope;
+
+	if (ABSENT(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
+		return NULL;
+	dtype = fold_dtype(fold, x->view->dtype);
+	scope = lt_scope_open();
+	result = scan_in(op, fold, x, axis, compute_dtype(dtype));
+	if (include_initial) {
+		first = x->view->shape;
+		first.dims[axis] = 1;
+		parts[0] = lt_expand(lt_int(fold == FOLD_PRODUCT), first);
+		parts[1] = result;
+		result = cat(op, parts, 2, axis);
+	}
+	return finish_fold(op, scope, result, dtype, 0);
+}
+
+lt_tensor *lt_cumsum(const lt_tensor *x, int axis, bool include_initial)
+{
+	return scan("cumsum", FOLD_SUM, x, axis, include_initial);
+}
+
+lt_tensor *lt_cumprod(const lt_tensor *x, int axis, bool include_initial)
+{
+	return scan("cumprod", FOLD_PRODUCT, x, axis, include_initial);
+}
+
+static lt_tensor *difference(const char *op, const lt_tensor *x, int axis)
+{
+	int64_t count = x->view->shape.dims[axis] - 1;
+	lt_scope scope = lt_scope_open();
+	lt_tensor *later = narrow(op, x, axis, 1, count, 1);
+	lt_tensor *earlier = narrow(op, x, axis, 0, count, 1);
+
+	return lt_scope_return(scope, (x->view->dtype == LT_BOOL ? lt_ne : lt_sub)(later, earlier));
+}
+
+lt_tensor *lt_diff(const lt_tensor *x, int axis, int64_t order, const lt_tensor *prepend,
+		   const lt_tensor *append)
+{
+	const char *op = "diff";
+	const lt_tensor *parts[] = { prepend, x, append };
+	int first = prepend == LT_NONE, count = 3 - first - (append == LT_NONE);
+	lt_tensor *result;
+	int64_t extent;
+
+	if (ABSENT(op, x) || FAILED_OPTIONAL(op, prepend) || FAILED_OPTIONAL(op, append) ||
+	    resolve_axis(op, x->view->shape.ndim, &axis))
+		return NULL;
+	if (order < 0)
+		return fail_null(LT_ERR_ARGUMENT, "%s: `order` is %" PRId64, op, order);
+	result = count == 1 && order ?
+			 as_operand(op, x, x->view->dtype, device_of(x)) :
+			 BLAMING("x prepend append", cat(op, parts + first, count, axis));
+	for (; result && order; order--) {
+		lt_tensor *earlier = result;
+
+		extent = earlier->view->shape.dims[axis];
+		/* Where no element will be left, the steps between need not be taken. */
+		if (order >= extent || !view_numel(earlier->view)) {
+			result = narrow(op, earlier, axis, 0, order >= extent ? 0 : extent - order,
+					1);
+			order = 1;
+		} else {
+			result = difference(op, earlier, axis);
+		}
+		lt_release(earlier);
+	}
+	return result;
+}

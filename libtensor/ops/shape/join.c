@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: MIT */
+/* Several tensors in one. */
+#include "ops/shape/join.h"
+
+#include <libtensor/join.h>
+
+#include "ops/elementwise/elementwise.h"
+#include "ops/map.h"
+#include "ops/shape/view.h"
+#include "tape/record.h"
+
+struct joining {
+	const char *op;
+	const lt_tensor *const *tensors;
+	int count, axis;
+	bool stacks;
+};
+
+/* Tensor i with the rank of the result. */
+static struct view part_of(const struct joining *joining, int i)
+{
+	struct view part = *joining->tensors[i]->view;
+
+	if (joining->stacks)
+		view_insert_axis(&part, joining->axis);
+	return part;
+}
+
+static lt_status infer(struct joining *joining, lt_shape *shape, lt_dtype *dtype)
+{
+	const char *op = joining->op;
+	const lt_shape *first = &joining->tensors[0]->view->shape;
+	axis_set varying;
+	lt_shape fixed;
+
+	TRY(check_rank(op, first->ndim + joining->stacks));
+	TRY(common_dtype(op, joining->tensors, joining->count, dtype));
+	varying = joining->stacks ? 0 : 1u << joining->axis;
+	fixed = shape_without(first, varying);
+	*shape = part_of(joining, 0).shape;
+	shape->dims[joining->axis] = 0;
+	for (int i = 0; i < joining->count; i++) {
+		const struct view *view = joining->tensors[i]->view;
+		lt_shape others = shape_without(&view->shape, varying);
+
+		if (view->shape.ndim != first->ndim || !shape_equal(&others, &fixed))
+			return fail(LT_ERR_SHAPE, "%s: tensor 0 is %s, and tensor %d is %s", op,
+				    SHAPE_TEXT(first), i, SHAPE_TEXT(&view->shape));
+		shape->dims[joining->axis] += part_of(joining, i).shape.dims[joining->axis];
+		TRY(check_result_shape(op, shape));
+		TRY(check_weak_range(op, view, *dtype));
+	}
+	return LT_OK;
+}
+
+/* Moves `region` on from the tensor before `part`. */
+static void advance(struct region *region, int axis, const struct view *part)
+{
+	region->starts[axis] += region->shape.dims[axis];
+	region->shape.dims[axis] = part->shape.dims[axis];
+}
+
+static lt_status fill(const struct joining *joining, struct region region, const struct view *whole)
+{
+	for (int i = 0; i < joining->count; i++) {
+		struct view part = part_of(joining, i), target;
+
+		advance(&region, joining->axis, &part);
+		target = view_of_region(whole, &region);
+		TRY(copy_view(joining->op, &target, &part));
+	}
+	return LT_OK;
+}
+
+/* A node has few inputs, so each tensor gets one, which hands the gradient on to the one before. */
+static lt_tensor *record_parts(const struct joining *joining, struct region region,
+			       lt_tensor *result)
+{
+	for (int i = 0; result && i < joining->count; i++) {
+		struct view part = part_of(joining, i);
+		lt_tensor *earlier = result;
+
+		advance(&region, joining->axis, &part);
+		if (!tape_follows(&joining->tensors[i], 1))
+			continue;
+		result = RECORD(tensor_new(earlier->view), joining->op, RULE_JOIN,
+				{ joining->tensors[i], earlier }, { .region = region });
+		lt_release(earlier);
+	}
+	return result;
+}
+
+static lt_tensor *join(const char *op, const char *names, const lt_tensor *const *tensors,
+		       size_t count, int axis, bool stacks)
+{
+	struct joining joining = { op, tensors, (int)count, axis, stacks };
+	struct region region;
+	lt_tensor *result;
+	lt_shape shape;
+	lt_dtype dtype;
+
+	if (!count)
+		return fail_null_on("count", LT_ERR_ARGUMENT, "%s: there are no tensors", op);
+	if (CHECK_LENGTH(op, count) || ABSENT(op, tensors))
+		return NULL;
+	for (size_t i = 0; i < count; i++)
+		if (ABSENT(op, tensors[i]))
+			return NULL;
+	if (resolve_axis(op, tensors[0]->view->shape.ndim + stacks, &joining.axis) ||
+	    BLAMING(names, infer(&joining, &shape, &dtype)))
+		return NULL;
+	result = new_result(common_device(op, tensors, joining.count), &shape, dtype, NULL);
+	if (!result)
+		return NULL;
+	region_start(&region, &shape);
+	region.shape.dims[joining.axis] = 0;
+	return record_parts(&joining, region,
+			    unless_failed(result, fill(&joining, region, result->view)));
+}
+
+lt_tensor *cat(const char *op, const lt_tensor *const *tensors, size_t count, int axis)
+{
+	return join(op, blamed_names, tensors, count, axis, false);
+}
+
+lt_tensor *lt_cat(lt_tensor *const *tensors, size_t count, int axis)
+{
+	return join("cat", "tensors", (const lt_tensor *const *)tensors, count, axis, false);
+}
+
+lt_tensor *lt_stack(lt_tensor *const *tensors, size_t count, int axis)
+{
+	return join("stack", "tensors", (const lt_tensor *const *)tensors, count, axis, true);
+}

@@ -1,0 +1,265 @@
+/* SPDX-License-Identifier: MIT */
+/* Regions of a tensor: evenly spaced positions along each axis. */
+#include "ops/shape/slice.h"
+
+#include <inttypes.h>
+#include <libtensor/view.h>
+
+#include "core/util.h"
+#include "ops/map.h"
+#include "ops/shape/view.h"
+#include "tape/record.h"
+
+/* Walking backwards, the ends are one lower: from extent - 1 down to -1. */
+static int64_t clamp_position(int64_t position, int64_t extent, bool backwards)
+{
+	return min64(max64(position < 0 ? position + extent : position, -backwards),
+		     extent - backwards);
+}
+
+lt_status region_slice(const char *op, struct region *region, int axis, int64_t start, int64_t end,
+		       int64_t step)
+{
+	int64_t extent = region->shape.dims[axis], distance, count = 0;
+
+	if (!step)
+		return fail(LT_ERR_ARGUMENT, "%s: `step` is 0", op);
+	start = clamp_position(start, extent, step < 0);
+	distance = clamp_position(end, extent, step < 0) - start;
+	if (distance && (distance < 0) == (step < 0))
+		count = distance / step + (distance % step != 0);
+	region_narrow(region, axis, start, count, step);
+	return LT_OK;
+}
+
+lt_status region_select(const char *op, struct region *region, int axis, int64_t position)
+{
+	int64_t extent = region->shape.dims[axis];
+
+	if (position < -extent || position >= extent)
+		return fail_index(&(struct command){ .op = op, .index.axis = axis }, position,
+				  extent);
+	region_narrow(region, axis, position < 0 ? position + extent : position, 1, 1);
+	return LT_OK;
+}
+
+lt_tensor *crop(const char *op, const lt_tensor *x, const struct region *region)
+{
+	struct view view;
+
+	if (!x)
+		return NULL;
+	view = view_of_region(x->view, region);
+	if (!tape_follows(&x, 1))
+		return tensor_new(&view);
+	return RECORD(tensor_new(&view), op, RULE_SLICE, { x }, { .region = *region });
+}
+
+lt_tensor *narrow(const char *op, const lt_tensor *x, int axis, int64_t start, int64_t count,
+		  int64_t step)
+{
+	struct region region;
+
+	if (!x)
+		return NULL;
+	region_start(&region, &x->view->shape);
+	region_narrow(&region, axis, start, count, step);
+	return crop(op, x, &region);
+}
+
+static lt_status add_view(const char *op, const struct view *target, const struct view *term)
+{
+	lt_dtype dtype = compute_dtype(target->dtype);
+	struct map map;
+
+	map_start(&map, op);
+	return map_store(ADD(map_load(&map, target, dtype), map_load(&map, term, dtype)), target);
+}
+
+lt_status write_region(const char *op, lt_tensor *x, const struct region *region,
+		       const lt_tensor *value, bool accumulate)
+{
+	lt_tensor *future = NULL;
+	struct view part;
+	lt_status status;
+
+	if (!x || !value)
+		return failed();
+	/* Whatever can fail comes before the write. */
+	if (tape_follows((const lt_tensor *[]){ x, value }, 2)) {
+		TRY(check_recorded_write(op, x));
+		future = RECORD(tensor_new(x->view), op, accumulate ? RULE_JOIN : RULE_PUT,
+				{ value, x }, { .region = *region });
+		if (!future)
+			return failed();
+	}
+	part = view_of_region(x->view, region);
+	status = accumulate ? add_view(op, &part, value->view) : copy_view(op, &part, value->view);
+	if (future && !status)
+		record_write(x, future);
+	lt_release(future);
+	return status;
+}
+
+lt_status check_listed(const char *op, const lt_axes *axes)
+{
+	if (axes->count < 0 || axes->count > LT_MAX_RANK)
+		return fail_on("axes", LT_ERR_ARGUMENT, "%s: it must list from 0 to %d axes", op,
+			       LT_MAX_RANK);
+	return LT_OK;
+}
+
+static lt_tensor *slice_axes(const char *op, const lt_tensor *x, const lt_axes *axes,
+			     const int64_t *starts, const int64_t *ends, const int64_t *steps)
+{
+	struct region region;
+	axis_set set;
+
+	if (ABSENT(op, x) || check_listed(op, axes) ||
+	    resolve_axes(op, x->view->shape.ndim, axes, &set) ||
+	    (axes->count && (ABSENT(op, starts) || ABSENT(op, ends))))
+		return NULL;
+	region_start(&region, &x->view->shape);
+	for (int i = 0; i < axes->count; i++)
+		if (region_slice(op, &region, listed_axis(axes, i, region.shape.ndim), starts[i],
+				 ends[i], steps ? steps[i] : 1))
+			return NULL;
+	return crop(op, x, &region);
+}
+
+lt_tensor *lt_slice(const lt_tensor *x, int axis, int64_t start, int64_t end, int64_t step)
+{
+	if (ABSENT("slice", x) || resolve_axis("slice", x->view->shape.ndim, &axis))
+		return NULL;
+	return slice_axes("slice", x, &LT_AXES(axis), &start, &end, &step);
+}
+
+lt_tensor *lt_slice_axes(const lt_tensor *x, lt_axes axes, const int64_t *starts,
+			 const int64_t *ends, const int64_t *steps)
+{
+	return slice_axes("slice_axes", x, &axes, starts, ends, steps);
+}
+
+static lt_tensor *slice_at(const char *op, const lt_tensor *x, int axis, int64_t position)
+{
+	lt_shape shape = shape_without(&x->view->shape, 1u << axis);
+	lt_tensor *slice, *result;
+	struct region region;
+
+	region_start(&region, &x->view->shape);
+	if (BLAMING("position", region_select(op, &region, axis, position)))
+		return NULL;
+	slice = crop(op, x, &region);
+	result = reshape(op, slice, &shape);
+	lt_release(slice);
+	return result;
+}
+
+lt_tensor *lt_select(const lt_tensor *x, int axis, int64_t position)
+{
+	if (ABSENT("select", x) || resolve_axis("select", x->view->shape.ndim, &axis))
+		return NULL;
+	return slice_at("select", x, axis, position);
+}
+
+lt_tensor *lt_flip(const lt_tensor *x, lt_axes axes)
+{
+	const char *op = "flip";
+	struct region region;
+	axis_set set;
+
+	if (ABSENT(op, x) || resolve_axes(op, x->view->shape.ndim, &axes, &set))
+		return NULL;
+	region_start(&region, &x->view->shape);
+	for (int axis = 0; axis < region.shape.ndim; axis++)
+		if (set >> axis & 1)
+			region_slice(op, &region, axis, -1, INT64_MIN, -1);
+	return crop(op, x, &region);
+}
+
+/* Into parts of `sizes`; without those, of `size` as far as it goes; for a size of -1, slices. */
+static lt_status cut(const char *op, const lt_tensor *x, int axis, const int64_t *sizes,
+		     int64_t size, lt_tensor **parts, size_t count)
+{
+	int64_t extent = x->view->shape.dims[axis], start = 0;
+	lt_tensor *whole;
+	size_t made;
+
+	if (count && ABSENT(op, parts))
+		return failed();
+	/* The parts' gradients meet in this node in place, which they cannot do in a leaf. */
+	whole = RECORD(tensor_new(x->view), op, RULE_IDENTITY, { x });
+	if (!whole)
+		return failed();
+	for (made = 0; made < count; made++) {
+		int64_t length = sizes ? sizes[made] : min64(size, extent - start);
+
+		parts[made] = size < 0 ? slice_at(op, whole, axis, made) :
+					 narrow(op, whole, axis, start, length, 1);
+		if (!parts[made])
+			break;
+		start += length;
+	}
+	lt_release(whole);
+	if (made == count)
+		return LT_OK;
+	while (made--) {
+		lt_release(parts[made]);
+		parts[made] = NULL;
+	}
+	return failed();
+}
+
+lt_status lt_split(const lt_tensor *x, int axis, const int64_t *sizes, lt_tensor **parts,
+		   size_t count)
+{
+	const char *op = "split";
+	int64_t left;
+
+	if (ABSENT(op, x) || resolve_axis(op, x->view->shape.ndim, &axis) ||
+	    CHECK_LENGTH(op, count) || (count && ABSENT(op, sizes)))
+		return failed();
+	left = x->view->shape.dims[axis];
+	for (size_t i = 0; i < count && left >= 0; i++) {
+		if (sizes[i] < 0)
+			return fail_on("sizes", LT_ERR_SHAPE, "%s: size %" PRId64 " is negative",
+				       op, sizes[i]);
+		left -= sizes[i];
+	}
+	if (left)
+		return fail_on("sizes x", LT_ERR_SHAPE,
+			       "%s: the sizes do not add up to axis %d of %s", op, axis,
+			       SHAPE_TEXT(&x->view->shape));
+	return cut(op, x, axis, sizes, 0, parts, count);
+}
+
+lt_status lt_chunk(const lt_tensor *x, int axis, lt_tensor **parts, size_t *count)
+{
+	const char *op = "chunk";
+	int64_t extent, size;
+	size_t needed;
+
+	if (ABSENT(op, x) || ABSENT(op, count) || resolve_axis(op, x->view->shape.ndim, &axis))
+		return failed();
+	if (!*count)
+		return fail(LT_ERR_ARGUMENT, "%s: `count` is 0", op);
+	TRY(check_length(op, "count", *count));
+	extent = x->view->shape.dims[axis];
+	size = ceil_div(extent, *count);
+	needed = size ? (size_t)ceil_div(extent, size) : *count;
+	TRY(cut(op, x, axis, NULL, size, parts, needed));
+	*count = needed;
+	return LT_OK;
+}
+
+lt_status lt_unstack(const lt_tensor *x, int axis, lt_tensor **parts, size_t count)
+{
+	const char *op = "unstack";
+
+	if (ABSENT(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
+		return failed();
+	if (count != (size_t)x->view->shape.dims[axis])
+		return fail(LT_ERR_SHAPE, "%s: `count` is %zu, not the extent of axis %d of `x` %s",
+			    op, count, axis, SHAPE_TEXT(&x->view->shape));
+	return cut(op, x, axis, NULL, -1, parts, count);
+}

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: MIT */
+/* Views that other ops build on. */
+#ifndef LT_OPS_SHAPE_VIEW_H
+#define LT_OPS_SHAPE_VIEW_H
+
+#include "placement/result.h"
+
+/* A recorded view, or copy if it must be, in a shape with as many elements. NULL fails. */
+lt_tensor *reshape(const char *op, const lt_tensor *x, const lt_shape *shape);
+lt_tensor *flattened(const char *op, const lt_tensor *x);
+
+/* lt_permute(), in a checked order whose axes are positive. NULL fails. */
+lt_tensor *permute(const char *op, const lt_tensor *x, const lt_axes *order);
+
+lt_shape shape_without(const lt_shape *shape, axis_set axes);
+
+#endif

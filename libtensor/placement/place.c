@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: MIT */
+/* Where a new tensor goes. */
+#include "placement/place.h"
+
+#include "core/options.h"
+#include "core/util.h"
+#include "memory/buffer.h"
+#include "stream/queue.h"
+#include "stream/recorder.h"
+
+lt_status read_placement(const char *op, const lt_placement *given, struct device *fallback,
+			 struct place *place)
+{
+	lt_placement options = { 0 };
+
+	TRY(BLAMING("place", READ_OPTIONS(op, &options, given)));
+	*place = (struct place){ options.stream ? options.stream->device : NULL, options.stream };
+	if (options.device) {
+		struct device *named = device_named(op, options.device);
+
+		if (!named)
+			return failed();
+		if (place->device && place->device != named)
+			return fail(LT_ERR_DEVICE, "%s: the placement names %s, and a stream of %s",
+				    op, named->name, place->device->name);
+		place->device = named;
+	}
+	if (!options.pinned_for) {
+		if (!place->device)
+			place->device = fallback ? fallback : current_device();
+		return place->device ? LT_OK : failed();
+	}
+
+	place->pinned_for = BLAMING("pinned_for", device_named(op, options.pinned_for));
+	if (place->pinned_for && !place->device)
+		place->device = cpu_device(place->pinned_for->node);
+	if (!place->pinned_for || !place->device)
+		return failed();
+	if (!is_cpu(place->device))
+		return fail(LT_ERR_DEVICE, "%s: pinned memory is on cpu, not on %s", op,
+			    place->device->name);
+	return LT_OK;
+}
+
+static lt_tensor *new_pinned(const struct place *place, const lt_shape *shape, lt_dtype dtype)
+{
+	const struct own_memory *memory = own_memory_of(place->pinned_for);
+	lt_tensor *result = NULL;
+	lt_buffer *buffer;
+
+	/* A graph's runs would all share it, and its own temporaries need no pinning. */
+	if (thread_recorder)
+		return fail_null(LT_ERR_STATE,
+				 "pin: pinned memory cannot be made in a capture (make it before)");
+	buffer = buffer_new(max64(shape_numel(shape) * dtypes[dtype].size, 1), place->device->node,
+			    &(lt_buffer_options){ 0 });
+	if (buffer && (!memory || !memory->pin("pin", place->pinned_for, buffer)))
+		result = lt_from_buffer(buffer, 0, *shape, dtype);
+	lt_buffer_release(buffer);
+	return result;
+}
+
+lt_tensor *new_in_place(const struct place *place, const lt_shape *shape, lt_dtype dtype)
+{
+	lt_tensor *result = place->pinned_for ? new_pinned(place, shape, dtype) :
+						new_exactly_on(place->device, shape, dtype, NULL);
+
+	if (result && place->stream && place->stream->queue) {
+		result->view->storage->order.placed_on = queue_tail(queue_number(place->stream));
+		result->view->storage->order.is_tracked = true;
+	}
+	return result;
+}
+
+lt_tensor *new_checked(const char *op, const lt_shape *shape, lt_dtype dtype,
+		       const lt_placement *given)
+{
+	struct place place;
+
+	if (check_shape(op, shape) || check_dtype(op, dtype) ||
+	    read_placement(op, given, NULL, &place))
+		return NULL;
+	return new_in_place(&place, shape, dtype);
+}

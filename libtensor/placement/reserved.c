@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: MIT */
+/* Tensors over address space that has no memory yet. */
+#include <errno.h>
+#include <libtensor/create.h>
+#include <libtensor/graph.h>
+#include <sys/mman.h>
+
+#include "memory/pages.h"
+#include "placement/place.h"
+
+static void unmap(struct storage *storage)
+{
+	munmap(storage->base, storage->bytes);
+}
+
+static lt_status reserve(const char *op, struct storage *storage, size_t bytes)
+{
+	void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	int error;
+
+	if (start == MAP_FAILED)
+		return fail_errno(errno, "%s: %s of address space", op, bytes_text(bytes).text);
+	storage->base = start;
+	storage->bytes = bytes;
+	storage->release = unmap;
+	/* A huge page would take 2 MiB for each row that is begun. A kernel without any refuses. */
+	madvise(start, bytes, MADV_NOHUGEPAGE);
+	error = pages_bind(start, bytes, storage->device->node);
+	return error ? fail_errno(error, "%s: on %s", op, storage->device->name) : LT_OK;
+}
+
+lt_tensor *lt_empty_reserved(lt_shape shape, lt_dtype dtype, const lt_placement *place)
+{
+	const char *op = "empty_reserved";
+	struct view view = { .dtype = dtype, .shape = shape };
+	struct place where;
+	lt_tensor *result;
+
+	if (check_shape(op, &shape) || check_dtype(op, dtype) ||
+	    read_placement(op, place, NULL, &where))
+		return NULL;
+	if (where.pinned_for)
+		return fail_null(LT_ERR_ARGUMENT, "%s: pinned memory has all its pages at once",
+				 op);
+	if (is_fake(where.device) || !shape_numel(&shape) || lt_is_capturing())
+		return new_in_place(&where, &shape, dtype);
+	if (!is_cpu(where.device) && where.device->backend != &reference_backend)
+		return fail_null(LT_ERR_DEVICE, "%s: only host memory can be reserved, not %s's",
+				 op, where.device->name);
+	row_major_strides(&shape, view.strides);
+	view.storage = storage_new(where.device);
+	result = view.storage ? tensor_adopting(&view) : NULL;
+	if (!result)
+		return NULL;
+	return unless_failed(result,
+			     reserve(op, view.storage, shape_numel(&shape) * dtypes[dtype].size));
+}

@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The values that a node keeps for its gradients. The library's own writes to them are counted, and
+ * fail the backward pass. Another library's cannot be, so memory that one can write is copied.
+ */
+#include <string.h>
+
+#include "ops/map.h"
+#include "stream/recorder.h"
+#include "stream/work.h"
+#include "tape/tape.h"
+
+/* A view that spans more than this many times its own size is copied without its gaps. */
+#define MAX_SPAN_RATIO 4
+
+static struct view bytes_of(struct storage *storage, int64_t offset, int64_t count)
+{
+	return (struct view){ storage, offset, LT_U8, LT_SHAPE(count), { 1 } };
+}
+
+static bool holds_same_bytes(const char *op, struct storage *snapshot, const struct view *span)
+{
+	return snapshot->bytes == (size_t)view_numel(span) && !own_memory_of(snapshot->device) &&
+	       !span->storage->order.failure && !snapshot->order.failure &&
+	       !storage_await(op, snapshot, READS) &&
+	       !memcmp(snapshot->base, view_data(span), snapshot->bytes);
+}
+
+/* A weight that many ops save, as a recurrent one is, is copied once for as long as it stays so. */
+static struct storage *snapshot_of(const char *op, const struct view *span)
+{
+	struct storage *origin = span->storage,
+		       *snapshot = atomic_exchange(&origin->snapshot, NULL);
+	struct view target;
+
+	if (!snapshot || !holds_same_bytes(op, snapshot, span)) {
+		if (snapshot)
+			storage_release(snapshot);
+		snapshot = device_allocate(origin->device, view_numel(span));
+		if (!snapshot)
+			return NULL;
+		target = bytes_of(snapshot, 0, view_numel(span));
+		if (copy_view(op, &target, span)) {
+			storage_release(snapshot);
+			return NULL;
+		}
+	}
+	origin = atomic_exchange(&origin->snapshot, storage_retain(snapshot));
+	if (origin)
+		storage_release(origin);
+	return snapshot;
+}
+
+/* The strides stay where that is cheap, since the order of a product's sum may depend on them. */
+static lt_tensor *copy_of(const char *op, struct view view)
+{
+	int64_t low, high;
+	struct view span;
+
+	view_span(&view, &low, &high);
+	if ((high - low) / MAX_SPAN_RATIO / dtypes[view.dtype].size > view_numel(&view))
+		return copy_into(op, new_result_like(view.storage->device, &view, view.dtype),
+				 &view);
+	span = bytes_of(view.storage, view.offset + low, high - low);
+	view.storage = snapshot_of(op, &span);
+	view.offset = -low;
+	return view.storage ? tensor_adopting(&view) : NULL;
+}
+
+lt_status save_value(struct node *node, int slot, const lt_tensor *x)
+{
+	struct storage *origin = x->view->storage;
+	/* A graph runs both passes in one call, so no other library writes between them. */
+	bool needs_copy =
+		storage_may_change_unseen(origin) && view_numel(x->view) && !thread_recorder;
+
+	origin->saves++;
+	node->saved_from[slot] = storage_retain(origin);
+	/* It is a view without history, because the node must not hold its own result's. */
+	node->saved[slot] = lt_keep(needs_copy ? copy_of(node->op, *x->view) : tensor_new(x->view));
+	node->saved_writes[slot] = origin->writes;
+	return node->saved[slot] ? LT_OK : failed();
+}
+
+void free_saved(struct node *node)
+{
+	for (int i = 0; i < SAVED_COUNT; i++) {
+		struct storage *origin = node->saved_from[i], *snapshot;
+
+		if (!origin)
+			continue;
+		snapshot = --origin->saves || !origin->snapshot ?
+				   NULL :
+				   atomic_exchange(&origin->snapshot, NULL);
+		if (snapshot)
+			storage_release(snapshot);
+		lt_release(node->saved[i]);
+		storage_release(origin);
+		node->saved[i] = NULL;
+		node->saved_from[i] = NULL;
+		node->saved_freed = true;
+	}
+}

@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: MIT
+"""The driver as an administrator installs it. DKMS works in a temporary folder."""
+
+import os
+import platform
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+SKIP_STATUS = 77
+
+
+def run(*command, **variables):
+    path = f"{os.environ['PATH']}:/usr/sbin:/sbin"
+    environment = os.environ | {"PATH": path} | variables
+    result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    if result.returncode == SKIP_STATUS:
+        pytest.skip(result.stderr.splitlines()[-1])
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout.strip()
+
+
+def files_under(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the stock kernels are for x86-64")
+@pytest.mark.parametrize("name", ["6.1", "6.12"])
+def test_dkms_builds_the_module(tmp_path, name):
+    dkms = Path(run("tools/vm/kernel.sh", "dkms")) / "usr/sbin/dkms"
+    kernel = Path(run("tools/vm/kernel.sh", name))
+    release = (kernel / "release").read_text().strip()
+    run("make", "install-driver", f"DESTDIR={tmp_path}")
+    (source,) = (tmp_path / "usr/src").iterdir()
+    version = source.name.removeprefix("tensormem-")
+    for folder in ("dkms", "modules"):
+        (tmp_path / folder).mkdir()
+    run(
+        *(dkms, "build", f"tensormem/{version}", "-k", release),
+        *("--sourcetree", source.parent, "--kernelsourcedir", kernel / "build"),
+        *("--dkmstree", tmp_path / "dkms", "--installtree", tmp_path / "modules"),
+        # DKMS would otherwise make its signing key in /var/lib/dkms.
+        mok_signing_key=str(tmp_path / "mok.key"),
+        mok_certificate=str(tmp_path / "mok.pub"),
+    )
+    (module,) = (tmp_path / "dkms/tensormem" / version / release).glob("*/module/tensormem.ko*")
+    assert run("modinfo", "--field", "vermagic", module).split()[0] == release
+
+
+def test_uninstall_removes_what_install_added(tmp_path):
+    run("make", "install-driver", f"DESTDIR={tmp_path}")
+    assert {path for path in files_under(tmp_path) if not path.startswith("usr/src/")} == {
+        "usr/local/lib/udev/rules.d/60-tensormem.rules",
+        "usr/local/lib/sysusers.d/tensormem.conf",
+    }
+    run("make", "uninstall-driver", f"DESTDIR={tmp_path}")
+    assert files_under(tmp_path) == set()

@@ -1,0 +1,259 @@
+/* SPDX-License-Identifier: MIT */
+/* A good value follows from a parameter's type and name, unless a row here says otherwise. */
+#include "good_values.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "../../libtensor/formats/dlpack_abi.h"
+#include "support.h"
+
+enum state { PLAIN, LEAF, QUANTIZED };
+
+/* clang-format off */
+#define VECTOR { 1, { 2 } }
+#define MATRIX { 2, { 2, 2 } }
+#define IMAGE { 4, { 1, 1, 2, 2 } }
+#define FILTER { 4, { 1, 1, 1, 1 } }
+
+/* The first that matches counts. A tensor is full of ones. */
+static const struct good {
+	const char *functions, *parameters;
+	lt_shape shape;
+	lt_dtype dtype;
+	enum state state;
+	int64_t integer;
+	const void *pointer;
+} goods[] = {
+	{ "*", "index|sorter", MATRIX, LT_I64 },
+	{ "*", "mask", MATRIX, LT_BOOL },
+	{ "*", "labels", VECTOR, LT_I64 },
+	{ "repeat", "times", VECTOR, LT_I64 },
+	{ "arange|linspace", "start|end|step" },
+	{ "pad|index_put*", "value" },
+	{ "item", "x" },
+	{ "quantize*", "scale" },
+	{ "quantize*", "zero_point", .dtype = LT_I64 },
+	{ "quantized_from", "values", MATRIX, LT_I8 },
+	{ "dequantize|quantized_*", "x", MATRIX, .state = QUANTIZED },
+	{ "backward", "loss", .state = LEAF },
+	{ "backward_from|*grad|adam*|sgd", "result|parameters", MATRIX, .state = LEAF },
+	{ "grad|set_grad|share_grad|*hook*", "x", MATRIX, .state = LEAF },
+	{ "conv2d*|*pool2d*", "x|x_shape|grad", IMAGE },
+	{ "conv2d*", "weight|weight_shape", FILTER },
+	{ "conv2d", "bias", { 1, { 1 } } },
+	{ "linear", "bias", VECTOR },
+	{ "*_norm|weighted_cross_entropy", "shape|weight|bias|running_*", VECTOR },
+	{ "squeeze", "x", { 2, { 1, 2 } } },
+	{ "?et_element", "position", { 2, { 0, 0 } } },
+	{ "dict_*|randint*|from_buffer", "position|low|offset", .integer = 0 },
+	{ "copy_in", "count", .integer = 4 },
+	{ "dict_set_metadata_bytes", "length", .integer = 4 },
+	{ "error_set", "status", .integer = LT_ERR_STATE },
+	{ "*", "bytes", .integer = 64 },
+	{ "to_string", "size", .integer = 64 },
+	{ "*", "timeout_ms", .integer = -1 },
+	{ "*", "device", .pointer = "cpu" },
+	{ "optimizer_*option", "name", .pointer = "weight_decay" },
+	{ "pci_open", "address", .pointer = "ffff:ff:1f.7" },
+	{ "*_npy", "path", .pointer = "x.npy" },
+	{ "*_safetensors", "path", .pointer = "x.safetensors" },
+	{ "max_pool2d*", "options", .pointer = LT_MAX_POOL(.kernel = { 1, 1 }) },
+	{ "avg_pool2d", "options", .pointer = LT_AVG_POOL(.kernel = { 1, 1 }) },
+	{ "adam*", "options", .pointer = &(const lt_adam_options)LT_ADAM_DEFAULTS },
+};
+/* clang-format on */
+
+static struct {
+	lt_buffer *buffer;
+	lt_dict *dict;
+	lt_generator *generator;
+	lt_graph *graph;
+	lt_optimizer *optimizer;
+	lt_stream *stream;
+} objects;
+
+bool is_among(const char *name, const char *patterns)
+{
+	char any[512];
+
+	snprintf(any, sizeof(any), "@(%s)", patterns);
+	return !fnmatch(any, name, FNM_EXTMATCH);
+}
+
+static lt_tensor *make_tensor(const struct good *good, lt_dtype dtype)
+{
+	lt_tensor *x = lt_ones(good->shape, good->dtype ?: dtype, NULL);
+
+	if (good->state == QUANTIZED)
+		return lt_quantize(x, lt_float(1), LT_NONE, 0);
+	if (good->state == LEAF && !lt_set_requires_grad(x, true))
+		assert_ok(lt_set_grad(x, x));
+	return x;
+}
+
+void make_objects(void)
+{
+	lt_tensor *leaf = make_tensor(&(struct good){ .shape = MATRIX, .state = LEAF }, LT_F32);
+	lt_tensor *outputs[2];
+
+	objects.buffer = lt_buffer_new(64, LT_BUFFER(.shareable = true));
+	objects.dict = lt_dict_new();
+	objects.generator = lt_generator_new(1);
+	objects.optimizer = lt_adam(&leaf, 1, 0.1, NULL);
+	objects.stream = lt_stream_new("cpu", NULL);
+	assert_ok(lt_capture_begin());
+	for (size_t i = 0; i < ARRAY_SIZE(outputs); i++)
+		outputs[i] = lt_neg(lt_capture_input(LT_SHAPE(2, 2), LT_F32, NULL));
+	objects.graph = lt_capture_end(outputs, ARRAY_SIZE(outputs));
+	assert_ok(lt_dict_set(objects.dict, "text", leaf) ||
+		  lt_dict_set_metadata(objects.dict, "text", "text") ||
+		  lt_optimizer_get_state(objects.optimizer, objects.dict, "text") ||
+		  lt_generator_get_state(objects.generator, objects.dict, "text") ||
+		  lt_save_safetensors("x.safetensors", objects.dict) ||
+		  lt_save_npy("x.npy", leaf) || lt_error_status());
+}
+
+void free_objects(void)
+{
+	lt_buffer_release(objects.buffer);
+	lt_dict_free(objects.dict);
+	lt_generator_free(objects.generator);
+	lt_graph_free(objects.graph);
+	lt_optimizer_free(objects.optimizer);
+	lt_stream_free(objects.stream);
+}
+
+bool has_good_value(const struct parameter *parameter)
+{
+	return !is_among(parameter->type, "lt_pci *|lt_mapping *");
+}
+
+static void *good_handle(const char *type)
+{
+	const struct {
+		const char *type;
+		void *handle;
+	} handles[] = {
+		{ "lt_buffer *", objects.buffer },	 { "lt_dict *", objects.dict },
+		{ "lt_generator *", objects.generator }, { "lt_graph *", objects.graph },
+		{ "lt_optimizer *", objects.optimizer }, { "lt_stream *", objects.stream },
+	};
+
+	if (!strcmp(type, "struct DLManagedTensorVersioned *"))
+		return lt_to_dlpack(lt_ones(LT_SHAPE(2), LT_F32, NULL));
+	if (!strcmp(type, "struct DLManagedTensor *"))
+		return lt_to_dlpack_legacy(lt_ones(LT_SHAPE(2), LT_F32, NULL));
+	for (size_t i = 0; i < ARRAY_SIZE(handles); i++)
+		if (!strcmp(type, handles[i].type))
+			return handles[i].handle;
+	return NULL;
+}
+
+static const struct good *find_good(const char *function, const char *parameter)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(goods); i++)
+		if (is_among(parameter, goods[i].parameters) &&
+		    is_among(function, goods[i].functions))
+			return &goods[i];
+	return NULL;
+}
+
+static int64_t usual_integer(const struct parameter *parameter)
+{
+	if (!strcmp(parameter->type, "lt_dtype"))
+		return LT_F32;
+	if (!strcmp(parameter->name, "fd"))
+		return lt_buffer_fd(objects.buffer);
+	return parameter->kind == SIZE ? 2 : parameter->kind == INT64;
+}
+
+static void fill_array(const struct parameter *parameter, int64_t *numbers)
+{
+	if (!strcmp(parameter->type, "int64_t *"))
+		numbers[0] = numbers[1] = 1;
+	if (!strcmp(parameter->type, "size_t *"))
+		*(size_t *)numbers = 4;
+}
+
+void make_good_value(const struct function *function, int number, lt_dtype dtype,
+		     struct arguments *arguments)
+{
+	const struct parameter *parameter = &function->parameters[number];
+	const struct good usual = { .shape = MATRIX, .integer = usual_integer(parameter) };
+	const struct good *good = find_good(function->name, parameter->name) ?: &usual;
+	union value *value = &arguments->values[number];
+	void *room = memset(&arguments->rooms[number], 0, sizeof(arguments->rooms[number]));
+
+	if (!number && is_among(function->name, "capture_input*|capture_end"))
+		assert_ok(lt_capture_begin());
+	value->pointer = room;
+	switch (parameter->kind) {
+	case TENSOR:
+		value->pointer = make_tensor(good, dtype);
+		break;
+	case TENSORS:
+		for (int i = 0; i < 2; i++)
+			arguments->rooms[number].tensors[i] = make_tensor(good, dtype);
+		break;
+	case SHAPE:
+		value->shape = good->shape;
+		break;
+	case AXES:
+		value->axes = strcmp(parameter->name, "order") ? LT_AXES(0) : LT_AXES(1, 0);
+		break;
+	case TEXT:
+		value->pointer = (void *)(good->pointer ?: "text");
+		break;
+	case REAL:
+		value->real = 0.5;
+		break;
+	case OPTIONS:
+	case ANSWER:
+		*(size_t *)room = parameter->bytes;
+		if (good->pointer)
+			memcpy(room, good->pointer, parameter->bytes);
+		break;
+	case HANDLE:
+		value->pointer = good_handle(parameter->type);
+		break;
+	case CALLBACK:
+		value->pointer = parameter->callback;
+		break;
+	case ARRAY:
+		fill_array(parameter, room);
+		break;
+	default:
+		value->integer = good->integer;
+	}
+}
+
+void clean_up_after(const struct function *function, void *result)
+{
+	const char *type = result ? function->returned : "";
+
+	if (is_among(function->name, "keep|retain"))
+		lt_release(result);
+	else if (!strcmp(type, "lt_buffer *"))
+		lt_buffer_release(result);
+	else if (!strcmp(type, "lt_dict *"))
+		lt_dict_free(result);
+	else if (!strcmp(type, "lt_generator *"))
+		lt_generator_free(result);
+	else if (!strcmp(type, "lt_graph *"))
+		lt_graph_free(result);
+	else if (!strcmp(type, "lt_optimizer *"))
+		lt_optimizer_free(result);
+	else if (!strcmp(type, "lt_stream *"))
+		lt_stream_free(result);
+	else if (!strcmp(type, "struct DLManagedTensorVersioned *"))
+		((struct DLManagedTensorVersioned *)result)->deleter(result);
+	else if (!strcmp(type, "struct DLManagedTensor *"))
+		((struct DLManagedTensor *)result)->deleter(result);
+	lt_capture_cancel();
+	lt_set_grad_enabled(true);
+	lt_set_error_handler(NULL, NULL);
+	lt_set_interrupt_check(NULL);
+	assert_ok(lt_use_device("cpu") || lt_stream_synchronize(objects.stream));
+}

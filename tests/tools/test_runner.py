@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: MIT
+"""The test runner must not let a failure pass as a success."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+RUNNER = Path(__file__).resolve().parents[2] / "tools/run_tests.py"
+SKIP = "echo 1..1; echo skipped: {}; echo 'not ok 1 # SKIP name'"
+
+
+@pytest.mark.parametrize(
+    ("script", "counts"),
+    [
+        ("echo 1..2; echo ok 1 - a; echo ok 2 - b", (2, 0, 0)),
+        ("echo 1..2; echo ok 1 - a; echo not ok 2 - b; exit 1", (1, 1, 0)),
+        ("echo 1..2; echo ok 1 - a", (1, 1, 0)),
+        ("echo 1..1; echo ok 1 - a; exit 23", (1, 1, 0)),
+        ("echo 1..1; echo ok 1 - a; kill -KILL $$", (1, 1, 0)),
+        ("exec sleep 600", (0, 1, 0)),
+        ("true", (0, 1, 0)),
+        ("echo 1..1; echo 'ok 1 a # SKIP no device'", (0, 0, 1)),
+        ("echo 1..1; echo 'ok 1 # SKIP no device'", (0, 0, 1)),
+        ("echo 1..1; echo 'ok 1 # SKIP'", (0, 1, 0)),
+        (SKIP.format("no device"), (0, 0, 1)),
+        (SKIP.format("missing package x"), (0, 1, 0)),
+        (SKIP.format(""), (0, 1, 0)),
+    ],
+)
+def test_cases_are_counted(tmp_path, script, counts):
+    program = tmp_path / "program"
+    program.write_text(f"#!/bin/sh\n{script}\n")
+    program.chmod(0o755)
+    timeout = "0.1" if "sleep" in script else "60"
+    result = subprocess.run(
+        [sys.executable, RUNNER, "--build", tmp_path, "--timeout", timeout, "--once", program],
+        env=os.environ | {"CI": "true"},
+        capture_output=True,
+        text=True,
+    )
+    assert result.stdout.splitlines()[-1] == "{} passed, {} failed, {} skipped".format(*counts)
+    assert result.returncode == min(counts[1], 1)
+
+
+def test_a_shell_case_ends_at_its_first_failing_command():
+    script = """source tests/kernel/tap.sh
+        tidy_up() { false; }; good() { true; }; bad() { false; true; }; idle() { skip why; }
+        run_cases good bad idle"""
+    output = subprocess.check_output(["bash", "-c", script], cwd=RUNNER.parent.parent, text=True)
+    results = [line for line in output.splitlines() if "ok " in line]
+    assert results == ["ok 1 - good", "not ok 2 - bad", "ok 3 - idle # SKIP why"]
