@@ -346,7 +346,7 @@ static lt_status backward(const char *op, const char *name, const lt_tensor *res
 	lt_status status;
 	bool recording;
 
-	if (absent(op, name, result) || FAILED_OPTIONAL(op, grad) ||
+	if (invalid_arg(op, name, result) || INVALID_OPTIONAL(op, grad) ||
 	    READ_OPTIONS(op, &known, options) || check_history(op, result))
 		return failed();
 	if (!node_of(result))

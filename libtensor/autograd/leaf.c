@@ -9,7 +9,7 @@
 
 struct node *leaf_of(const char *op, const lt_tensor *x)
 {
-	if (ABSENT(op, x))
+	if (INVALID_ARG(op, x))
 		return NULL;
 	if (!node_of(x))
 		return fail_null_on(
@@ -69,7 +69,7 @@ lt_status lt_set_requires_grad(lt_tensor *x, bool required)
 	const char *op = "set_requires_grad";
 	struct node *leaf;
 
-	if (ABSENT(op, x))
+	if (INVALID_ARG(op, x))
 		return failed();
 	if (required == (node_of(x) != NULL))
 		return LT_OK;
@@ -211,13 +211,13 @@ lt_status add_hooked_to_leaf(struct node *leaf, const lt_tensor *grad)
 
 bool lt_is_leaf(const lt_tensor *x)
 {
-	return !ABSENT_HANDLE("is_leaf", x) &&
+	return !INVALID_HANDLE("is_leaf", x) &&
 	       (!lt_requires_grad(x) || node_of(x)->rule == RULE_LEAF);
 }
 
 bool lt_has_grad(const lt_tensor *x)
 {
-	return !ABSENT_HANDLE("has_grad", x) && lt_requires_grad(x) &&
+	return !INVALID_HANDLE("has_grad", x) && lt_requires_grad(x) &&
 	       node_of(x)->rule == RULE_LEAF && node_of(x)->grad;
 }
 
@@ -291,7 +291,7 @@ static lt_status replace_grad(const char *op, lt_tensor *x, const lt_tensor *gra
 	struct node *leaf = leaf_of(op, x);
 	lt_tensor *kept = NULL;
 
-	if (!leaf || FAILED_OPTIONAL(op, grad))
+	if (!leaf || INVALID_OPTIONAL(op, grad))
 		return failed();
 	if (grad != LT_NONE) {
 		if (!shape_equal(&grad->view->shape, &leaf->shape))

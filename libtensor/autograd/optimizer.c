@@ -91,15 +91,15 @@ static lt_status check_distinct(const char *op, lt_tensor *const *parameters, si
 
 static lt_status check_parameters(const char *op, lt_tensor *const *parameters, size_t count)
 {
-	if (ABSENT(op, parameters))
+	if (INVALID_ARG(op, parameters))
 		return failed();
 	if (!count)
 		return fail_on("count", LT_ERR_ARGUMENT, "%s: there are no parameters", op);
 	TRY(CHECK_LENGTH(op, count));
 	for (size_t i = 0; i < count; i++)
-		if (absent(op, "parameters", parameters[i]) ||
-		    !BLAMING("parameters", leaf_or_suspended(op, parameters[i])) ||
-		    BLAMING("parameters", check_writable(op, parameters[i]->view)))
+		if (invalid_arg(op, "parameters", parameters[i]) ||
+		    !WITH_ARG_NAMES("parameters", leaf_or_suspended(op, parameters[i])) ||
+		    WITH_ARG_NAMES("parameters", check_writable(op, parameters[i]->view)))
 			return failed();
 	return check_distinct(op, parameters, count);
 }
@@ -262,7 +262,7 @@ lt_optimizer *lt_sgd(lt_tensor *const *parameters, size_t count, double learning
 
 lt_status lt_optimizer_zero_grad(lt_optimizer *optimizer)
 {
-	if (ABSENT("optimizer_zero_grad", optimizer))
+	if (INVALID_ARG("optimizer_zero_grad", optimizer))
 		return failed();
 	for (size_t i = 0; i < optimizer->count; i++)
 		if (lt_has_grad(optimizer->parameters[i].value))
@@ -273,7 +273,7 @@ lt_status lt_optimizer_zero_grad(lt_optimizer *optimizer)
 /* Returns -1 on failure. */
 static int find_option(const char *op, const lt_optimizer *optimizer, const char *name)
 {
-	if (ABSENT(op, optimizer) || ABSENT(op, name))
+	if (INVALID_ARG(op, optimizer) || INVALID_ARG(op, name))
 		return -1;
 	for (enum option option = 0; option < OPTION_COUNT; option++)
 		if (has_option(&optimizer->settings, option) && !strcmp(name, option_names[option]))
@@ -304,7 +304,7 @@ static lt_status set_option(const char *op, lt_optimizer *optimizer, const char 
 			    op, name);
 	settings = optimizer->settings;
 	settings.options[option] = value ?: 0; /* A graph would take -0 for another value. */
-	TRY(BLAMING(value_name, check_settings(op, &settings)));
+	TRY(WITH_ARG_NAMES(value_name, check_settings(op, &settings)));
 	return change_settings(op, optimizer, &settings);
 }
 

@@ -295,7 +295,7 @@ static lt_status in_scope(const char *op, lt_status (*job)(const struct entries 
 	lt_status status;
 	lt_scope scope;
 
-	if (ABSENT(op, dict) || ABSENT(op, prefix) || check_outside_capture(op, NULL))
+	if (INVALID_ARG(op, dict) || INVALID_ARG(op, prefix) || check_outside_capture(op, NULL))
 		return failed();
 	scope = lt_scope_open();
 	status = job(&(struct entries){ op, (lt_dict *)dict, prefix }, (void *)object);
@@ -307,30 +307,30 @@ lt_status lt_optimizer_get_state(const lt_optimizer *optimizer, lt_dict *dict, c
 {
 	const char *op = "optimizer_get_state";
 
-	return ABSENT(op, optimizer) ? failed() :
-				       in_scope(op, get_optimizer, optimizer, dict, prefix);
+	return INVALID_ARG(op, optimizer) ? failed() :
+					    in_scope(op, get_optimizer, optimizer, dict, prefix);
 }
 
 lt_status lt_optimizer_set_state(lt_optimizer *optimizer, const lt_dict *dict, const char *prefix)
 {
 	const char *op = "optimizer_set_state";
 
-	return ABSENT(op, optimizer) ? failed() :
-				       in_scope(op, set_optimizer, optimizer, dict, prefix);
+	return INVALID_ARG(op, optimizer) ? failed() :
+					    in_scope(op, set_optimizer, optimizer, dict, prefix);
 }
 
 lt_status lt_generator_get_state(const lt_generator *generator, lt_dict *dict, const char *prefix)
 {
 	const char *op = "generator_get_state";
 
-	return ABSENT(op, generator) ? failed() :
-				       in_scope(op, get_generator, generator, dict, prefix);
+	return INVALID_ARG(op, generator) ? failed() :
+					    in_scope(op, get_generator, generator, dict, prefix);
 }
 
 lt_status lt_generator_set_state(lt_generator *generator, const lt_dict *dict, const char *prefix)
 {
 	const char *op = "generator_set_state";
 
-	return ABSENT(op, generator) ? failed() :
-				       in_scope(op, set_generator, generator, dict, prefix);
+	return INVALID_ARG(op, generator) ? failed() :
+					    in_scope(op, set_generator, generator, dict, prefix);
 }

@@ -323,7 +323,7 @@ lt_status lt_optimizer_step(lt_optimizer *optimizer)
 	lt_status status;
 	lt_scope scope;
 
-	if (ABSENT(op, optimizer))
+	if (INVALID_ARG(op, optimizer))
 		return failed();
 	for (size_t i = 0; i < optimizer->count; i++)
 		optimizer->parameters[i].grad = retained_grad(optimizer->parameters[i].value);

@@ -72,8 +72,9 @@ lt_dtype lt_promote(lt_dtype a, lt_dtype b)
 {
 	lt_dtype result;
 
-	if (BLAMING("a", check_dtype("promote", a)) || BLAMING("b", check_dtype("promote", b)) ||
-	    BLAMING("a b", promote("promote", a, b, &result)))
+	if (WITH_ARG_NAMES("a", check_dtype("promote", a)) ||
+	    WITH_ARG_NAMES("b", check_dtype("promote", b)) ||
+	    WITH_ARG_NAMES("a b", promote("promote", a, b, &result)))
 		return LT_NO_DTYPE;
 	return result;
 }

@@ -19,7 +19,7 @@ static _Thread_local struct {
 	char message[PATH_MAX + 512]; /* a cause must survive the longest file name before it */
 } current;
 
-_Thread_local const char *blamed_names;
+_Thread_local const char *error_arg_names;
 
 /* A sequence lock keeps the pair together, and a failing thread never has to wait for a reader. */
 static atomic_uint handler_sequence;
@@ -75,16 +75,16 @@ static void append_blame(char *message, size_t size, const char *names)
 
 static void record(lt_status status, int error_number, const char *message)
 {
-	const char *names = blamed_names;
+	const char *names = error_arg_names;
 
 	memcpy(current.message, message, strlen(message) + 1);
 	if (names)
 		append_blame(current.message, sizeof(current.message), names);
 	current.status = status;
 	current.error_number = error_number;
-	blamed_names = NULL; /* the handler may call the library */
+	error_arg_names = NULL; /* the handler may call the library */
 	call_handler();
-	blamed_names = names;
+	error_arg_names = names;
 }
 
 void record_error(lt_status status, int error_number, const char *format, ...)
@@ -111,7 +111,7 @@ lt_status lt_error_set(lt_status status, const char *format, ...)
 	char message[sizeof(current.message)];
 	va_list arguments;
 
-	if (ABSENT("error_set", format))
+	if (INVALID_ARG("error_set", format))
 		return failed();
 	if (!status)
 		return fail(LT_ERR_ARGUMENT, "error_set: `status` cannot be LT_OK");
@@ -122,7 +122,7 @@ lt_status lt_error_set(lt_status status, const char *format, ...)
 	return status;
 }
 
-void record_absent(const char *op, const char *argument, const void *value)
+void record_missing(const char *op, const char *argument, const void *value)
 {
 	if (value)
 		record_error(LT_ERR_ARGUMENT, 0, "%s: `%s` cannot be LT_NONE", op, argument);

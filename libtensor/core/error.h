@@ -7,7 +7,7 @@
 
 __attribute__((cold, format(printf, 3, 4))) void record_error(lt_status status, int error_number,
 							      const char *format, ...);
-__attribute__((cold)) void record_absent(const char *op, const char *argument, const void *value);
+__attribute__((cold)) void record_missing(const char *op, const char *argument, const void *value);
 
 /* Each records an error and is worth the status, or NULL: `return fail(...)`. */
 #define fail(status, ...) (record_error(status, 0, __VA_ARGS__), (status))
@@ -16,23 +16,24 @@ __attribute__((cold)) void record_absent(const char *op, const char *argument, c
 /*
  * An error names the arguments at fault as the header does, each in `...`. A check that many ops
  * share cannot know their names, so its caller says them: an error that is recorded during
- * BLAMING("a b", check) ends in "; check `a` and `b`", less any that it names already.
+ * WITH_ARG_NAMES("a b", check) ends in "; check `a` and `b`", less any that it names already.
  */
-extern _Thread_local const char *blamed_names;
+extern _Thread_local const char *error_arg_names;
 
-#define BLAMING(names, check)                           \
-	({                                              \
-		const char *outer_names = blamed_names; \
-		blamed_names = (names);                 \
-		__auto_type check_result = (check);     \
-		blamed_names = outer_names;             \
-		check_result;                           \
+#define WITH_ARG_NAMES(names, check)                       \
+	({                                                 \
+		const char *outer_names = error_arg_names; \
+		error_arg_names = (names);                 \
+		__auto_type check_result = (check);        \
+		error_arg_names = outer_names;             \
+		check_result;                              \
 	})
 
 /* As fail(), with the names to blame unless the caller has given others. */
-#define fail_on(names, status, ...) BLAMING(blamed_names ?: (names), fail(status, __VA_ARGS__))
+#define fail_on(names, status, ...) \
+	WITH_ARG_NAMES(error_arg_names ?: (names), fail(status, __VA_ARGS__))
 #define fail_null_on(names, status, ...) \
-	BLAMING(blamed_names ?: (names), fail_null(status, __VA_ARGS__))
+	WITH_ARG_NAMES(error_arg_names ?: (names), fail_null(status, __VA_ARGS__))
 
 /* Appends the text of `error_number`. ENOMEM is LT_ERR_MEMORY, the rest LT_ERR_SYSTEM. */
 #define fail_errno(error_number, ...) \
@@ -49,30 +50,30 @@ static inline lt_status failed(void)
 /*
  * True for a NULL or LT_NONE argument; NULL keeps an error that is already there. True for a
  * quantized tensor too, so that no function reads one as plain i8 by oversight: the few that take
- * one check with ABSENT_HANDLE().
+ * one check with INVALID_HANDLE().
  */
-#define ABSENT(op, argument) absent(op, #argument, argument)
-#define ABSENT_HANDLE(op, argument) absent_pointer(op, #argument, argument)
+#define INVALID_ARG(op, argument) invalid_arg(op, #argument, argument)
+#define INVALID_HANDLE(op, argument) invalid_pointer(op, #argument, argument)
 
 /* clang-format off */
-#define absent(op, name, argument)                                                     \
-	_Generic(argument, lt_tensor *: absent_tensor, const lt_tensor *: absent_tensor, \
-		 default: absent_pointer)(op, name, argument)
+#define invalid_arg(op, name, argument)                                                     \
+	_Generic(argument, lt_tensor *: invalid_tensor, const lt_tensor *: invalid_tensor, \
+		 default: invalid_pointer)(op, name, argument)
 /* clang-format on */
 
-static inline bool absent_pointer(const char *op, const char *name, const void *argument)
+static inline bool invalid_pointer(const char *op, const char *name, const void *argument)
 {
 	if (argument && argument != LT_NONE)
 		return false;
-	record_absent(op, name, argument);
+	record_missing(op, name, argument);
 	return true;
 }
 
 bool refused_as_quantized(const char *op, const char *name, const lt_tensor *x);
 
-static inline bool absent_tensor(const char *op, const char *name, const lt_tensor *x)
+static inline bool invalid_tensor(const char *op, const char *name, const lt_tensor *x)
 {
-	return absent_pointer(op, name, x) || refused_as_quantized(op, name, x);
+	return invalid_pointer(op, name, x) || refused_as_quantized(op, name, x);
 }
 
 /* For the length of a list: it catches a negative one before the list is read. */

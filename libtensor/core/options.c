@@ -15,7 +15,7 @@ lt_status read_options(const char *op, void *options, size_t size, const void *g
 
 	if (!given)
 		return LT_OK;
-	if (absent(op, "options", given))
+	if (invalid_arg(op, "options", given))
 		return failed();
 	memcpy(&given_size, given, sizeof(given_size));
 	if (given_size < sizeof(given_size) || given_size > MAX_OPTIONS_SIZE ||
@@ -36,7 +36,7 @@ lt_status check_answer(const char *op, const char *name, const void *answer)
 {
 	size_t room;
 
-	if (absent(op, name, answer))
+	if (invalid_arg(op, name, answer))
 		return failed();
 	memcpy(&room, answer, sizeof(room));
 	if (room <= sizeof(room) || room > MAX_OPTIONS_SIZE)

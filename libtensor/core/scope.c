@@ -107,7 +107,7 @@ lt_tensor *lt_keep(lt_tensor *tensor)
 {
 	struct scope_stack *owner;
 
-	if (tensor == LT_NONE || ABSENT_HANDLE("keep", tensor))
+	if (tensor == LT_NONE || INVALID_HANDLE("keep", tensor))
 		return tensor;
 	/* A retained reference is the caller's already. */
 	owner = tensor == &tensor_of(tensor)->made ? owner_of(tensor_of(tensor)) : NULL;
@@ -123,7 +123,7 @@ lt_tensor *lt_retain(const lt_tensor *tensor)
 {
 	struct tensor *body;
 
-	if (tensor == LT_NONE || ABSENT_HANDLE("retain", tensor))
+	if (tensor == LT_NONE || INVALID_HANDLE("retain", tensor))
 		return (lt_tensor *)tensor;
 	body = tensor_of(tensor);
 	count_up(&body->references);

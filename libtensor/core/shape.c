@@ -174,7 +174,7 @@ lt_status resolve_axes(const char *op, int ndim, const lt_axes *axes, axis_set *
 	for (int i = 0; i < axes->count; i++) {
 		int axis = axes->axes[i];
 
-		TRY(BLAMING(blamed_names ?: "axes", resolve_axis(op, ndim, &axis)));
+		TRY(WITH_ARG_NAMES(error_arg_names ?: "axes", resolve_axis(op, ndim, &axis)));
 		if (*set >> axis & 1)
 			return fail_on("axes", LT_ERR_ARGUMENT, "%s: axis %d is named twice", op,
 				       axis);
@@ -209,7 +209,7 @@ int64_t lt_shape_numel(lt_shape shape)
 
 lt_status lt_shape_strides(lt_shape shape, int64_t *strides)
 {
-	if (check_shape("shape_strides", &shape) || ABSENT("shape_strides", strides))
+	if (check_shape("shape_strides", &shape) || INVALID_ARG("shape_strides", strides))
 		return failed();
 	row_major_strides(&shape, strides);
 	return LT_OK;
@@ -219,18 +219,18 @@ lt_status lt_shape_broadcast(lt_shape a, lt_shape b, lt_shape *result)
 {
 	const char *op = "shape_broadcast";
 
-	if (BLAMING("a", check_shape(op, &a)) || BLAMING("b", check_shape(op, &b)) ||
-	    ABSENT(op, result))
+	if (WITH_ARG_NAMES("a", check_shape(op, &a)) || WITH_ARG_NAMES("b", check_shape(op, &b)) ||
+	    INVALID_ARG(op, result))
 		return failed();
-	return BLAMING("a b", broadcast_shapes(op, &a, &b, result));
+	return WITH_ARG_NAMES("a b", broadcast_shapes(op, &a, &b, result));
 }
 
 lt_status lt_shape_matmul(lt_shape a, lt_shape b, lt_shape *result)
 {
 	const char *op = "shape_matmul";
 
-	if (BLAMING("a", check_shape(op, &a)) || BLAMING("b", check_shape(op, &b)) ||
-	    ABSENT(op, result))
+	if (WITH_ARG_NAMES("a", check_shape(op, &a)) || WITH_ARG_NAMES("b", check_shape(op, &b)) ||
+	    INVALID_ARG(op, result))
 		return failed();
-	return BLAMING("a b", matmul_shape(op, &a, &b, result));
+	return WITH_ARG_NAMES("a b", matmul_shape(op, &a, &b, result));
 }

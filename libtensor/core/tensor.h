@@ -68,14 +68,14 @@ lt_tensor *tensor_twin(const lt_tensor *x);
 void scope_adopt(struct tensor *tensor);
 
 /* Checks an operand that may be left out: LT_NONE passes, NULL fails. */
-#define FAILED_OPTIONAL(op, operand) failed_optional(op, #operand, operand)
+#define INVALID_OPTIONAL(op, operand) invalid_optional(op, #operand, operand)
 
-static inline bool failed_optional(const char *op, const char *name, const lt_tensor *x)
+static inline bool invalid_optional(const char *op, const char *name, const lt_tensor *x)
 {
 	if (!x && !lt_error_status())
 		record_error(LT_ERR_ARGUMENT, 0, "%s: `%s` is NULL (to leave it out, give LT_NONE)",
 			     op, name);
-	return x != LT_NONE && absent_tensor(op, name, x);
+	return x != LT_NONE && invalid_tensor(op, name, x);
 }
 
 #endif

@@ -134,7 +134,7 @@ lt_status lt_dict_set(lt_dict *dict, const char *name, const lt_tensor *tensor)
 	struct entry *entry;
 	lt_tensor *old;
 
-	if (ABSENT(op, dict) || ABSENT(op, name) || ABSENT(op, tensor))
+	if (INVALID_ARG(op, dict) || INVALID_ARG(op, name) || INVALID_ARG(op, tensor))
 		return failed();
 	entry = find_or_add(op, &dict->tensors, "name", name);
 	if (!entry)
@@ -157,14 +157,15 @@ lt_status dict_add_unsupported(lt_dict *dict, const char *name, const char *dtyp
 
 bool lt_dict_has(const lt_dict *dict, const char *name)
 {
-	return !ABSENT("dict_has", dict) && !ABSENT("dict_has", name) && find(&dict->tensors, name);
+	return !INVALID_ARG("dict_has", dict) && !INVALID_ARG("dict_has", name) &&
+	       find(&dict->tensors, name);
 }
 
 lt_tensor *lt_dict_get(const lt_dict *dict, const char *name)
 {
 	struct entry *entry;
 
-	if (ABSENT("dict_get", dict) || ABSENT("dict_get", name))
+	if (INVALID_ARG("dict_get", dict) || INVALID_ARG("dict_get", name))
 		return NULL;
 	entry = find(&dict->tensors, name);
 	if (!entry)
@@ -178,12 +179,13 @@ lt_tensor *lt_dict_get(const lt_dict *dict, const char *name)
 
 size_t lt_dict_count(const lt_dict *dict)
 {
-	return ABSENT("dict_count", dict) ? 0 : dict->tensors.count;
+	return INVALID_ARG("dict_count", dict) ? 0 : dict->tensors.count;
 }
 
 const char *lt_dict_name(const lt_dict *dict, size_t position)
 {
-	return ABSENT("dict_name", dict) ? NULL : name_at("dict_name", &dict->tensors, position);
+	return INVALID_ARG("dict_name", dict) ? NULL :
+						name_at("dict_name", &dict->tensors, position);
 }
 
 static lt_status set_metadata(const char *op, lt_dict *dict, const char *key, const char *value,
@@ -192,7 +194,7 @@ static lt_status set_metadata(const char *op, lt_dict *dict, const char *key, co
 	struct entry *entry;
 	json_t *copy;
 
-	if (ABSENT(op, dict) || ABSENT(op, key) || ABSENT(op, value))
+	if (INVALID_ARG(op, dict) || INVALID_ARG(op, key) || INVALID_ARG(op, value))
 		return failed();
 	copy = copy_text(op, "value", value, bytes);
 	entry = copy ? find_or_add(op, &dict->metadata, "key", key) : NULL;
@@ -223,7 +225,7 @@ size_t lt_dict_metadata_length(const lt_dict *dict, const char *key)
 {
 	struct entry *entry;
 
-	if (ABSENT("dict_metadata_length", dict) || ABSENT("dict_metadata_length", key))
+	if (INVALID_ARG("dict_metadata_length", dict) || INVALID_ARG("dict_metadata_length", key))
 		return 0;
 	entry = find(&dict->metadata, key);
 	return entry ? json_string_length(entry->value) : 0;
@@ -233,7 +235,7 @@ const char *lt_dict_metadata(const lt_dict *dict, const char *key)
 {
 	struct entry *entry;
 
-	if (ABSENT("dict_metadata", dict) || ABSENT("dict_metadata", key))
+	if (INVALID_ARG("dict_metadata", dict) || INVALID_ARG("dict_metadata", key))
 		return NULL;
 	entry = find(&dict->metadata, key);
 	return entry ? json_string_value(entry->value) : NULL;
@@ -241,12 +243,12 @@ const char *lt_dict_metadata(const lt_dict *dict, const char *key)
 
 size_t lt_dict_metadata_count(const lt_dict *dict)
 {
-	return ABSENT("dict_metadata_count", dict) ? 0 : dict->metadata.count;
+	return INVALID_ARG("dict_metadata_count", dict) ? 0 : dict->metadata.count;
 }
 
 const char *lt_dict_metadata_key(const lt_dict *dict, size_t position)
 {
 	const char *op = "dict_metadata_key";
 
-	return ABSENT(op, dict) ? NULL : name_at(op, &dict->metadata, position);
+	return INVALID_ARG(op, dict) ? NULL : name_at(op, &dict->metadata, position);
 }

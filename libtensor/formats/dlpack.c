@@ -157,7 +157,7 @@ static struct DLManagedTensorVersioned *lend_versioned(const char *op, const lt_
 	struct loan *loan;
 	uint64_t flags;
 
-	if (ABSENT(op, x) || check_reachable(op, x))
+	if (INVALID_ARG(op, x) || check_reachable(op, x))
 		return NULL;
 	if (may_copy && needs_copy(x)) {
 		/* A consumer that heeds the mark then refuses a write that would be lost. */
@@ -179,7 +179,7 @@ static struct DLManagedTensor *lend_legacy(const char *op, const lt_tensor *x, b
 	struct dl_tensor tensor;
 	struct loan *loan;
 
-	if (ABSENT(op, x) || check_reachable(op, x))
+	if (INVALID_ARG(op, x) || check_reachable(op, x))
 		return NULL;
 	if (!may_copy && why_protected(x))
 		return fail_null(LT_ERR_STATE,
@@ -299,7 +299,7 @@ lt_tensor *lt_from_dlpack(struct DLManagedTensorVersioned *managed)
 {
 	const char *op = "from_dlpack";
 
-	if (ABSENT(op, managed))
+	if (INVALID_ARG(op, managed))
 		return NULL;
 	if (managed->major != DL_MAJOR)
 		return fail_null(LT_ERR_ARGUMENT,
@@ -315,7 +315,7 @@ lt_tensor *lt_from_dlpack_legacy(struct DLManagedTensor *managed)
 {
 	const char *op = "from_dlpack_legacy";
 
-	if (ABSENT(op, managed))
+	if (INVALID_ARG(op, managed))
 		return NULL;
 	return borrow(op, &managed->tensor,
 		      (lt_wrap_options){ .deleter = delete_legacy, .context = managed });

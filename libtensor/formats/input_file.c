@@ -63,9 +63,10 @@ static lt_status read_placement(struct input_file *file, bool *can_map)
 	lt_placement options = { 0 };
 	lt_tensor *probe;
 
-	TRY(BLAMING("place", READ_OPTIONS(op, &options, file->place)));
+	TRY(WITH_ARG_NAMES("place", READ_OPTIONS(op, &options, file->place)));
 	if ((options.device && !device_named(op, options.device)) ||
-	    (options.pinned_for && !BLAMING("pinned_for", device_named(op, options.pinned_for))))
+	    (options.pinned_for &&
+	     !WITH_ARG_NAMES("pinned_for", device_named(op, options.pinned_for))))
 		return failed();
 	probe = lt_empty(LT_SHAPE(0), LT_U8, file->place);
 	if (!probe)

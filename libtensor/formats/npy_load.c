@@ -128,7 +128,7 @@ static lt_tensor *load(const char *verb, const char *path, const lt_placement *p
 	struct file_op op;
 	lt_tensor *x;
 
-	if (ABSENT(verb, path))
+	if (INVALID_ARG(verb, path))
 		return NULL;
 	name_file_op(&op, verb, path);
 	if (input_file_open(&file, op.text, path, place, mode))

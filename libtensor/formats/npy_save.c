@@ -47,7 +47,7 @@ lt_status lt_save_npy(const char *path, const lt_tensor *x)
 	struct file_op op;
 	lt_status status;
 
-	if (ABSENT("save_npy", path) || ABSENT("save_npy", x))
+	if (INVALID_ARG("save_npy", path) || INVALID_ARG("save_npy", x))
 		return failed();
 	name_file_op(&op, "save_npy", path);
 	if (!npy_dtype_codes[lt_dtype_of(x)])

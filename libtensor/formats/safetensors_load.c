@@ -344,7 +344,7 @@ static lt_dict *load(const char *verb, const char *path, const lt_placement *pla
 	struct file_op op;
 	struct loader loader = { op.text, &file };
 
-	if (ABSENT(verb, path))
+	if (INVALID_ARG(verb, path))
 		return NULL;
 	name_file_op(&op, verb, path);
 	if (input_file_open(&file, op.text, path, place, mode))

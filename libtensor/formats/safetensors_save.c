@@ -201,7 +201,7 @@ lt_status lt_save_safetensors(const char *path, const lt_dict *dict)
 	lt_status status;
 	char *preamble;
 
-	if (ABSENT("save_safetensors", path) || ABSENT("save_safetensors", dict))
+	if (INVALID_ARG("save_safetensors", path) || INVALID_ARG("save_safetensors", dict))
 		return failed();
 	name_file_op(&op, "save_safetensors", path);
 	TRY(check_least_header(op.text, dict));

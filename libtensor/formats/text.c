@@ -37,9 +37,9 @@ const char *lt_to_string(const lt_tensor *x, char *text, size_t size)
 	int64_t count, shown = 0;
 	size_t length;
 
-	if (!size || ABSENT("to_string", text))
+	if (!size || INVALID_ARG("to_string", text))
 		return "";
-	if (ABSENT("to_string", x)) {
+	if (INVALID_ARG("to_string", x)) {
 		snprintf(text, size, "NULL (%s)", lt_error_message());
 		return text;
 	}

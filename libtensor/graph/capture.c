@@ -240,7 +240,7 @@ lt_tensor *lt_capture_input(lt_shape shape, lt_dtype dtype, const lt_placement *
 lt_tensor *lt_capture_input_like(const lt_tensor *x)
 {
 	const char *op = "capture_input_like";
-	struct capture *capture = ABSENT(op, x) ? NULL : current_capture(op);
+	struct capture *capture = INVALID_ARG(op, x) ? NULL : current_capture(op);
 
 	return capture ? add_input(op, capture, new_with_strides(device_of(x), x->view)) : NULL;
 }
@@ -251,7 +251,7 @@ static lt_status add_output(const char *op, struct capture *capture, const lt_te
 	const struct view *view;
 	struct value *value;
 
-	if (absent(op, "outputs", output) || check_port(op, capture->graph, device_of(output)))
+	if (invalid_arg(op, "outputs", output) || check_port(op, capture->graph, device_of(output)))
 		return failed();
 	view = output->view;
 	value = view->storage->is_captured ? value_for(op, capture, view->storage, READS) : NULL;
@@ -356,7 +356,7 @@ static lt_status complete(const char *op, struct capture *capture, lt_tensor *co
 {
 	lt_graph *graph = capture->graph;
 
-	if (CHECK_LENGTH(op, count) || (count && ABSENT(op, outputs)))
+	if (CHECK_LENGTH(op, count) || (count && INVALID_ARG(op, outputs)))
 		return failed();
 	for (size_t i = 0; i < count; i++)
 		TRY(add_output(op, capture, outputs[i]));

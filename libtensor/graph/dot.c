@@ -73,7 +73,7 @@ lt_status lt_graph_save_dot(const char *path, const lt_graph *graph)
 	struct file_op op;
 	lt_status status;
 
-	if (ABSENT("graph_save_dot", path) || ABSENT("graph_save_dot", graph))
+	if (INVALID_ARG("graph_save_dot", path) || INVALID_ARG("graph_save_dot", graph))
 		return failed();
 	name_file_op(&op, "graph_save_dot", path);
 	if (!write_graph(graph, &text))

@@ -76,7 +76,7 @@ lt_status lt_graph_get_info(const lt_graph *graph, lt_graph_info *info)
 	const char *op = "graph_get_info";
 	lt_graph_info known;
 
-	if (ABSENT(op, graph))
+	if (INVALID_ARG(op, graph))
 		return failed();
 	known = (lt_graph_info){ sizeof(known), graph->input_count, graph->output_count,
 				 graph->captured_steps, graph->step_count };

@@ -118,7 +118,7 @@ static lt_status check_tensor(const char *op, const lt_graph *graph, size_t plac
 	const char *role = is_input ? "input" : "output";
 	size_t number = is_input ? place : place - graph->input_count;
 
-	if (absent(op, is_input ? "inputs" : "outputs", x))
+	if (invalid_arg(op, is_input ? "inputs" : "outputs", x))
 		return failed();
 	if (x->view->dtype != port->layout.dtype ||
 	    !shape_equal(&x->view->shape, &port->layout.shape))
@@ -246,8 +246,8 @@ static lt_status submit_run(const char *op, lt_graph *graph, lt_tensor *const *i
 static lt_status check_call(const char *op, const lt_graph *graph, lt_tensor *const *inputs,
 			    size_t input_count, lt_tensor *const *outputs, size_t output_count)
 {
-	if (ABSENT(op, graph) || (input_count && ABSENT(op, inputs)) ||
-	    (output_count && ABSENT(op, outputs)))
+	if (INVALID_ARG(op, graph) || (input_count && INVALID_ARG(op, inputs)) ||
+	    (output_count && INVALID_ARG(op, outputs)))
 		return failed();
 	if (input_count != graph->input_count || output_count != graph->output_count)
 		return fail_on("input_count output_count", LT_ERR_ARGUMENT,

@@ -100,7 +100,7 @@ bool buffer_is_pinned(const lt_buffer *buffer)
 
 lt_buffer *lt_buffer_retain(lt_buffer *buffer)
 {
-	if (ABSENT("buffer_retain", buffer))
+	if (INVALID_ARG("buffer_retain", buffer))
 		return NULL;
 	atomic_fetch_add_explicit(&buffer->references, 1, memory_order_relaxed);
 	return buffer;
@@ -122,17 +122,17 @@ void lt_buffer_release(lt_buffer *buffer)
 
 void *lt_buffer_data(const lt_buffer *buffer)
 {
-	return ABSENT("buffer_data", buffer) ? NULL : buffer->data;
+	return INVALID_ARG("buffer_data", buffer) ? NULL : buffer->data;
 }
 
 size_t lt_buffer_size(const lt_buffer *buffer)
 {
-	return ABSENT("buffer_size", buffer) ? 0 : buffer->bytes;
+	return INVALID_ARG("buffer_size", buffer) ? 0 : buffer->bytes;
 }
 
 int lt_buffer_fd(const lt_buffer *buffer)
 {
-	if (ABSENT("buffer_fd", buffer))
+	if (INVALID_ARG("buffer_fd", buffer))
 		return -1;
 	if (buffer->fd < 0)
 		record_error(LT_ERR_STATE, 0, "buffer_fd: the buffer is %s",
@@ -148,7 +148,7 @@ int lt_buffer_dmabuf(lt_buffer *buffer)
 
 const char *lt_buffer_pinning(const lt_buffer *buffer)
 {
-	if (ABSENT("buffer_pinning", buffer))
+	if (INVALID_ARG("buffer_pinning", buffer))
 		return NULL;
 	if (is_held_by_module(buffer))
 		return "tensormem";
@@ -159,7 +159,7 @@ static lt_status sync_dmabuf(const char *op, const lt_buffer *buffer, uint64_t e
 {
 	struct dma_buf_sync sync;
 
-	if (ABSENT(op, buffer))
+	if (INVALID_ARG(op, buffer))
 		return failed();
 	sync.flags = edge | (buffer->read_only ? DMA_BUF_SYNC_READ : DMA_BUF_SYNC_RW);
 	while (buffer->dmabuf >= 0 && ioctl(buffer->dmabuf, DMA_BUF_IOCTL_SYNC, &sync))

@@ -129,7 +129,7 @@ int buffer_dmabuf(const char *op, lt_buffer *buffer)
 {
 	int error;
 
-	if (ABSENT(op, buffer))
+	if (INVALID_ARG(op, buffer))
 		return -1;
 	if (buffer->dmabuf >= 0)
 		return buffer->dmabuf;

@@ -173,7 +173,7 @@ lt_status lt_drm_import_buffer(int drm_fd, lt_buffer *buffer, uint32_t *handle)
 	const char *op = "drm_import_buffer";
 	int dmabuf;
 
-	if (ABSENT(op, buffer) || ABSENT(op, handle) || check_drm_node(op, drm_fd))
+	if (INVALID_ARG(op, buffer) || INVALID_ARG(op, handle) || check_drm_node(op, drm_fd))
 		return failed();
 	dmabuf = buffer_dmabuf(op, buffer);
 	if (dmabuf < 0)

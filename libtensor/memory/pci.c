@@ -26,7 +26,7 @@ bool pci_is_inherited(const lt_pci *pci)
 
 lt_status pci_check_usable(const char *op, const lt_pci *pci)
 {
-	if (ABSENT(op, pci))
+	if (INVALID_ARG(op, pci))
 		return failed();
 	if (pci_is_inherited(pci))
 		return fail(LT_ERR_STATE,
@@ -76,7 +76,7 @@ lt_pci *lt_pci_open(const char *address, const lt_pci_options *options)
 	lt_pci_options known = { 0 };
 	lt_pci *pci;
 
-	if (ABSENT(op, address) || READ_OPTIONS(op, &known, options))
+	if (INVALID_ARG(op, address) || READ_OPTIONS(op, &known, options))
 		return NULL;
 	if (known.dma_bits && (known.dma_bits < MIN_DMA_BITS || known.dma_bits > 64))
 		return fail_null(LT_ERR_ARGUMENT, "%s: `dma_bits` is %d, not %d to 64", op,

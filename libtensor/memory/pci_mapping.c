@@ -135,7 +135,7 @@ lt_mapping *lt_pci_map_buffer(lt_pci *pci, lt_buffer *buffer, const lt_mapping_o
 {
 	const char *op = "pci_map_buffer";
 
-	if (ABSENT(op, pci) || ABSENT(op, buffer))
+	if (INVALID_ARG(op, pci) || INVALID_ARG(op, buffer))
 		return NULL;
 	return pci_map(op, pci, buffer, 0, lt_buffer_size(buffer), options);
 }
@@ -172,7 +172,7 @@ const lt_segment *lt_mapping_segments(const lt_mapping *mapping, size_t *count)
 {
 	if (count)
 		*count = 0;
-	if (ABSENT("mapping_segments", mapping) || ABSENT("mapping_segments", count))
+	if (INVALID_ARG("mapping_segments", mapping) || INVALID_ARG("mapping_segments", count))
 		return NULL;
 	*count = mapping->count;
 	return mapping->segments;
@@ -180,7 +180,7 @@ const lt_segment *lt_mapping_segments(const lt_mapping *mapping, size_t *count)
 
 size_t lt_mapping_size(const lt_mapping *mapping)
 {
-	return ABSENT("mapping_size", mapping) ? 0 : mapping->bytes;
+	return INVALID_ARG("mapping_size", mapping) ? 0 : mapping->bytes;
 }
 
 uint64_t lt_mapping_bus_address(const lt_mapping *mapping, size_t offset)
@@ -188,7 +188,7 @@ uint64_t lt_mapping_bus_address(const lt_mapping *mapping, size_t offset)
 	const char *op = "mapping_bus_address";
 	size_t low = 0;
 
-	if (ABSENT(op, mapping))
+	if (INVALID_ARG(op, mapping))
 		return LT_NO_BUS_ADDRESS;
 	if (offset >= mapping->bytes) {
 		record_error(LT_ERR_INDEX, 0, "%s: offset %zu is outside the %zu bytes mapped", op,
@@ -224,7 +224,7 @@ static lt_status hand_over(const char *op, const lt_mapping *mapping, uint32_t s
 {
 	int error;
 
-	if (ABSENT(op, mapping))
+	if (INVALID_ARG(op, mapping))
 		return failed();
 	fence_for_devices();
 	if (!mapping->needs_sync)

@@ -32,7 +32,7 @@ static size_t bytes_of(const lt_tensor *x)
 
 static lt_status check_source(const char *op, const lt_tensor *x)
 {
-	if (ABSENT(op, x) || check_has_values(op, x->view) ||
+	if (INVALID_ARG(op, x) || check_has_values(op, x->view) ||
 	    check_outside_capture(op, x->view->storage))
 		return failed();
 	return cpu_device(ANY_NODE) ? LT_OK : failed();
@@ -170,7 +170,7 @@ lt_tensor *lt_numa_replicate(const lt_tensor *x)
 /* The device that is named, once it and `x` are known to be of the host. */
 static struct device *check_on_host(const char *op, const lt_tensor *x, const char *name)
 {
-	struct device *device = ABSENT(op, x) ? NULL : device_named(op, name);
+	struct device *device = INVALID_ARG(op, x) ? NULL : device_named(op, name);
 
 	if (!device)
 		return NULL;

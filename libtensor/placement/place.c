@@ -13,7 +13,7 @@ lt_status read_placement(const char *op, const lt_placement *given, struct devic
 {
 	lt_placement options = { 0 };
 
-	TRY(BLAMING("place", READ_OPTIONS(op, &options, given)));
+	TRY(WITH_ARG_NAMES("place", READ_OPTIONS(op, &options, given)));
 	*place = (struct place){ options.stream ? options.stream->device : NULL, options.stream };
 	if (options.device) {
 		struct device *named = device_named(op, options.device);
@@ -31,7 +31,7 @@ lt_status read_placement(const char *op, const lt_placement *given, struct devic
 		return place->device ? LT_OK : failed();
 	}
 
-	place->pinned_for = BLAMING("pinned_for", device_named(op, options.pinned_for));
+	place->pinned_for = WITH_ARG_NAMES("pinned_for", device_named(op, options.pinned_for));
 	if (place->pinned_for && !place->device)
 		place->device = cpu_device(place->pinned_for->node);
 	if (!place->pinned_for || !place->device)

@@ -55,7 +55,7 @@ static lt_tensor *wrap(const char *op, struct device *device, void *data, size_t
 	struct view view = { .dtype = dtype, .shape = *shape, .offset = (int64_t)options->offset };
 	lt_tensor *result;
 
-	if (!device || (bytes && ABSENT(op, data)) || check_shape(op, shape) ||
+	if (!device || (bytes && INVALID_ARG(op, data)) || check_shape(op, shape) ||
 	    check_dtype(op, dtype))
 		return NULL;
 	/* Strides that lead to no element stay row-major, so that no later arithmetic overflows. */
@@ -108,7 +108,7 @@ lt_tensor *lt_from_buffer(lt_buffer *buffer, size_t offset, lt_shape shape, lt_d
 {
 	lt_tensor *result;
 
-	if (ABSENT("from_buffer", buffer))
+	if (INVALID_ARG("from_buffer", buffer))
 		return NULL;
 	result = wrap("from_buffer", cpu_device(buffer_node(buffer)), lt_buffer_data(buffer),
 		      lt_buffer_size(buffer), &shape, dtype,
@@ -142,7 +142,7 @@ lt_mapping *lt_pci_map_tensor(lt_pci *pci, lt_tensor *x, const lt_mapping_option
 	lt_mapping *mapping;
 	lt_buffer *buffer;
 
-	if (ABSENT(op, pci) || ABSENT(op, x))
+	if (INVALID_ARG(op, pci) || INVALID_ARG(op, x))
 		return NULL;
 	buffer = buffer_under(x->view->storage);
 	if (!buffer)

@@ -6,8 +6,8 @@
 #include <libtensor/stream.h>
 #include <string.h>
 
-#include "core/doorbell.h"
 #include "core/error.h"
+#include "core/eventcount.h"
 #include "core/tensor.h"
 #include "stream/interrupt.h"
 #include "stream/queue.h"
@@ -71,7 +71,7 @@ lt_status lt_event_record(lt_stream *stream, lt_event *event)
 {
 	const char *op = "event_record";
 
-	if (ABSENT(op, stream) || ABSENT(op, event) || check_outside_capture(op, NULL))
+	if (INVALID_ARG(op, stream) || INVALID_ARG(op, event) || check_outside_capture(op, NULL))
 		return failed();
 	*event = (lt_event){ 0 };
 	return add_marker(op, waiter_for(stream), &event->opaque[0]);
@@ -92,7 +92,7 @@ lt_status lt_stream_wait_event(lt_stream *stream, lt_event event)
 	static const struct work_kind wait = { pass };
 	const char *op = "stream_wait_event";
 
-	if (ABSENT(op, stream) || check_outside_capture(op, NULL))
+	if (INVALID_ARG(op, stream) || check_outside_capture(op, NULL))
 		return failed();
 	return work_submit(stream, &(struct work){ &wait, op, .after = event.opaque[0] }, NULL);
 }
@@ -128,7 +128,7 @@ static lt_status synchronize_stream(const char *op, lt_stream *stream, int64_t d
 	struct failure *failure;
 	lt_status status;
 
-	if (ABSENT(op, stream) || check_outside_capture(op, NULL))
+	if (INVALID_ARG(op, stream) || check_outside_capture(op, NULL))
 		return failed();
 	TRY(wait_for_device(op, stream->device, queue_tail(queue_number(stream)), deadline));
 	failure = stream->queue ? queue_take_failure(stream->queue) : NULL;
@@ -151,7 +151,7 @@ static lt_status synchronize(const char *op, const lt_tensor *x, int64_t deadlin
 {
 	struct storage *storage;
 
-	if (ABSENT_HANDLE(op, x))
+	if (INVALID_HANDLE(op, x))
 		return failed();
 	storage = x->view->storage;
 	if (!storage->device)
@@ -196,7 +196,7 @@ lt_progress lt_progress_of(const lt_tensor *x)
 	const char *op = "progress_of";
 	struct storage *storage;
 
-	if (ABSENT_HANDLE(op, x) || check_outside_capture(op, x->view->storage))
+	if (INVALID_HANDLE(op, x) || check_outside_capture(op, x->view->storage))
 		return LT_FAILED;
 	storage = x->view->storage;
 	if (!fence_is_done(storage->order.write))
@@ -229,7 +229,7 @@ lt_status lt_stream_on_complete(lt_stream *stream, lt_callback *callback, void *
 {
 	const char *op = "stream_on_complete";
 
-	if (ABSENT(op, stream) || absent(op, "callback", (void *)callback) ||
+	if (INVALID_ARG(op, stream) || invalid_arg(op, "callback", (void *)callback) ||
 	    check_outside_capture(op, NULL))
 		return failed();
 	stream = waiter_for(stream);
@@ -250,7 +250,7 @@ lt_status lt_on_complete(const lt_tensor *x, lt_callback *callback, void *contex
 	lt_stream *held, *stream;
 	lt_status status;
 
-	if (ABSENT_HANDLE(op, x) || absent(op, "callback", (void *)callback) ||
+	if (INVALID_HANDLE(op, x) || invalid_arg(op, "callback", (void *)callback) ||
 	    check_outside_capture(op, x->view->storage))
 		return failed();
 	use.storage = x->view->storage;
@@ -278,7 +278,7 @@ lt_status lt_clear_failure(lt_tensor *x)
 	const char *op = "clear_failure";
 	struct use use = { .access = WRITES };
 
-	if (ABSENT_HANDLE(op, x) || check_outside_capture(op, x->view->storage))
+	if (INVALID_HANDLE(op, x) || check_outside_capture(op, x->view->storage))
 		return failed();
 	use.storage = x->view->storage;
 	return use.storage->device ?

@@ -112,7 +112,7 @@ struct device *device_named(const char *op, const char *device)
 {
 	size_t length;
 
-	if (ABSENT(op, device))
+	if (INVALID_ARG(op, device))
 		return NULL;
 	length = strcspn(device, ":");
 	for (const struct family *family = families; family < families + ARRAY_SIZE(families);

@@ -5,8 +5,8 @@
 #include <libtensor/stream.h>
 #include <sched.h>
 
-#include "core/doorbell.h"
 #include "core/error.h"
+#include "core/eventcount.h"
 #include "core/util.h"
 #include "stream/completion.h"
 #include "stream/queue.h"

@@ -102,7 +102,7 @@ lt_status fence_wait(const char *op, uint64_t fence, int64_t deadline_ns)
 	int64_t wake_ns = interrupt_next_check(deadline_ns);
 
 	while (!fence_is_done(fence)) {
-		uint32_t seen = doorbell_count(&queue->progressed);
+		uint32_t seen = eventcount_read(&queue->progressed);
 		uint64_t awaited = queue->awaited;
 
 		if (queue->state == LEFT_IN_PARENT)
@@ -120,7 +120,7 @@ lt_status fence_wait(const char *op, uint64_t fence, int64_t deadline_ns)
 		       !atomic_compare_exchange_weak(&queue->awaited, &awaited, serial))
 			;
 		if (!fence_is_done(fence))
-			doorbell_wait_until(&queue->progressed, seen, WAITER_SPIN_NS, wake_ns);
+			eventcount_wait_until(&queue->progressed, seen, WAITER_SPIN_NS, wake_ns);
 	}
 	return LT_OK;
 }
@@ -172,7 +172,7 @@ void queue_fill(uint64_t fence, const struct work *work, const struct waits *wai
 	slot->bytes = bytes_written_by(work);
 	queue->queued_bytes += slot->bytes;
 	slot->serial = serial;
-	doorbell_ring(&queue->posted);
+	eventcount_advance(&queue->posted);
 }
 
 struct failure *queue_take_failure(struct queue *queue)
@@ -211,7 +211,7 @@ static void finish(struct queue *queue, uint64_t serial, bool signals)
 	queue->done = serial;
 	if (serial >= queue->awaited) {
 		queue->awaited = UINT64_MAX;
-		doorbell_ring(&queue->progressed);
+		eventcount_advance(&queue->progressed);
 	}
 	if (signals)
 		queue_signal(queue);
@@ -232,8 +232,8 @@ void *queue_serve(void *argument)
 		const struct slot *slot = &queue->slots[serial % queue->capacity];
 		bool signals;
 
-		for (uint32_t seen = doorbell_count(&queue->posted); slot->serial != serial;)
-			seen = doorbell_wait(&queue->posted, seen);
+		for (uint32_t seen = eventcount_read(&queue->posted); slot->serial != serial;)
+			seen = eventcount_wait(&queue->posted, seen);
 		if (!slot->work.kind) {
 			finish(queue, serial, false);
 			return NULL;

@@ -27,7 +27,7 @@ static lt_status choose_cores(const char *op, const lt_stream_options *options, 
 	if (!options->core_count)
 		return LT_OK;
 	if (check_length(op, "core_count", options->core_count) ||
-	    absent(op, "cores", options->cores))
+	    invalid_arg(op, "cores", options->cores))
 		return failed();
 	allowed = *cores;
 	CPU_ZERO(cores);
@@ -145,7 +145,7 @@ int lt_stream_completion_fd(lt_stream *stream)
 	const char *op = "stream_completion_fd";
 	int none = -1, fd;
 
-	if (ABSENT(op, stream))
+	if (INVALID_ARG(op, stream))
 		return -1;
 	if (!stream->queue) {
 		record_error(LT_ERR_STATE, 0, "%s: a default stream has none (use lt_stream_new)",

@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <stdalign.h>
 
-#include "core/doorbell.h"
+#include "core/eventcount.h"
 #include "core/util.h"
 #include "stream/queue.h"
 
@@ -36,11 +36,11 @@ struct queue {
 
 	APART _Atomic uint64_t claimed;
 	atomic_size_t queued_bytes;
-	APART struct doorbell posted;
+	APART struct eventcount posted;
 	APART _Atomic uint64_t done;
 	_Atomic uint64_t gpu_jobs; /* its thread's calls on a GPU; a work has many */
 	_Atomic uint64_t awaited;  /* the least serial that someone waits for */
-	struct doorbell progressed;
+	struct eventcount progressed;
 };
 
 extern struct queue *_Atomic queues[MAX_QUEUES];

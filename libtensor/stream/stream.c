@@ -20,7 +20,7 @@ lt_stream *lt_current_stream(void)
 	if (!current_stream) {
 		const char *name = getenv("LT_DEVICE");
 		struct device *device =
-			BLAMING("", device_named("LT_DEVICE", name && *name ? name : "cpu"));
+			WITH_ARG_NAMES("", device_named("LT_DEVICE", name && *name ? name : "cpu"));
 
 		current_stream = device ? &device->default_stream : NULL;
 	}
@@ -59,7 +59,7 @@ void forget_current_stream(const lt_stream *stream)
 
 lt_status lt_use_stream(lt_stream *stream)
 {
-	if (ABSENT("use_stream", stream))
+	if (INVALID_ARG("use_stream", stream))
 		return failed();
 	current_stream = stream;
 	return LT_OK;
@@ -74,7 +74,7 @@ lt_status lt_use_device(const char *device)
 
 const char *lt_stream_device(const lt_stream *stream)
 {
-	return ABSENT("stream_device", stream) ? NULL : stream->device->name;
+	return INVALID_ARG("stream_device", stream) ? NULL : stream->device->name;
 }
 
 lt_status device_synchronize(const char *op, const struct device *device)
@@ -90,7 +90,7 @@ void device_settle(const struct device *device)
 
 void *lt_stream_handle(const lt_stream *stream)
 {
-	if (ABSENT("stream_handle", stream))
+	if (INVALID_ARG("stream_handle", stream))
 		return NULL;
 	if (!own_memory_of(stream->device) || !own_memory_of(stream->device)->stream_handle)
 		return fail_null(LT_ERR_DEVICE, "stream_handle: a stream of %s has none",

@@ -2,8 +2,8 @@
 /* Handing a command to a capture, a queue or a device. */
 #include <string.h>
 
-#include "core/doorbell.h"
 #include "core/error.h"
+#include "core/eventcount.h"
 #include "core/stack.h"
 #include "core/util.h"
 #include "stream/queue.h"

@@ -14,8 +14,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "core/doorbell.h"
 #include "core/error.h"
+#include "core/eventcount.h"
 #include "stream/queue.h"
 
 #define NS_PER_MICROSECOND 1e3

@@ -191,10 +191,10 @@ lt_tensor *excused_twin(const lt_tensor *x)
 
 bool lt_requires_grad(const lt_tensor *x)
 {
-	return !ABSENT_HANDLE("requires_grad", x) && node_of(x);
+	return !INVALID_HANDLE("requires_grad", x) && node_of(x);
 }
 
 lt_tensor *lt_detach(const lt_tensor *x)
 {
-	return ABSENT("detach", x) ? NULL : tensor_new(x->view);
+	return INVALID_ARG("detach", x) ? NULL : tensor_new(x->view);
 }

@@ -12,8 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/doorbell.h"
 #include "core/error.h"
+#include "core/eventcount.h"
 #include "core/thread.h"
 #include "core/util.h"
 #include "memory/cgroup.h"
@@ -41,11 +41,11 @@ struct job {
 };
 
 struct team {
-	APART struct doorbell posted;
+	APART struct eventcount posted;
 	atomic_int share_count;
 	struct job job;
 
-	APART struct doorbell finished;
+	APART struct eventcount finished;
 	_Atomic int64_t unreported_tasks;
 
 	APART atomic_bool is_busy;
@@ -112,9 +112,9 @@ static void *run_worker(void *argument)
 	if (team->has_cpus)
 		sched_setaffinity(0, sizeof(team->cpus), &team->cpus);
 	for (uint32_t seen = 0;;) {
-		seen = doorbell_wait(&team->posted, seen);
+		seen = eventcount_wait(&team->posted, seen);
 		if (work(team, (int)(worker - team->workers)))
-			doorbell_ring(&team->finished);
+			eventcount_advance(&team->finished);
 	}
 	return NULL;
 }
@@ -150,7 +150,7 @@ __attribute__((cold)) static bool start(struct team *team, int node)
 
 static void run_job(struct team *team, const struct job *job, int64_t count)
 {
-	uint32_t finished = doorbell_count(&team->finished), first = 0;
+	uint32_t finished = eventcount_read(&team->finished), first = 0;
 	int shares = (int)min64(team->size, count);
 
 	atomic_store_explicit(&team->unreported_tasks, count, memory_order_relaxed);
@@ -163,9 +163,9 @@ static void run_job(struct team *team, const struct job *job, int64_t count)
 		atomic_store_explicit(&team->workers[i].share, share, memory_order_release);
 		first = share.end;
 	}
-	doorbell_ring(&team->posted);
+	eventcount_advance(&team->posted);
 	if (!work(team, 0))
-		doorbell_wait(&team->finished, finished);
+		eventcount_wait(&team->finished, finished);
 }
 
 static bool run_on_team(int node, int64_t count, struct job job)

@@ -34,23 +34,24 @@ static void *host_data(const char *op, const struct view *view, bool will_write)
 
 const void *lt_data(const lt_tensor *x)
 {
-	return ABSENT("data", x) ? NULL : host_data("data", x->view, false);
+	return INVALID_ARG("data", x) ? NULL : host_data("data", x->view, false);
 }
 
 void *lt_mutable_data(lt_tensor *x)
 {
-	return ABSENT("mutable_data", x) ? NULL : host_data("mutable_data", x->view, true);
+	return INVALID_ARG("mutable_data", x) ? NULL : host_data("mutable_data", x->view, true);
 }
 
 bool lt_is_lazy(const lt_tensor *x)
 {
-	return !ABSENT("is_lazy", x) && own_memory_of(x->view->storage->device) &&
+	return !INVALID_ARG("is_lazy", x) && own_memory_of(x->view->storage->device) &&
 	       !mirror_is_current(x->view->storage);
 }
 
 lt_status lt_realize(const lt_tensor *x)
 {
-	return ABSENT("realize", x) || !host_data("realize", x->view, false) ? failed() : LT_OK;
+	return INVALID_ARG("realize", x) || !host_data("realize", x->view, false) ? failed() :
+										    LT_OK;
 }
 
 static void *device_data(const char *op, const struct view *view, bool will_write)
@@ -72,14 +73,14 @@ static void *device_data(const char *op, const struct view *view, bool will_writ
 
 const void *lt_device_data(const lt_tensor *x)
 {
-	return ABSENT("device_data", x) ? NULL : device_data("device_data", x->view, false);
+	return INVALID_ARG("device_data", x) ? NULL : device_data("device_data", x->view, false);
 }
 
 void *lt_mutable_device_data(lt_tensor *x)
 {
 	const char *op = "mutable_device_data";
 
-	return ABSENT(op, x) ? NULL : device_data(op, x->view, true);
+	return INVALID_ARG(op, x) ? NULL : device_data(op, x->view, true);
 }
 
 /* The memory that a storage has moved out of, which others still use, and that it has moved to. */
@@ -131,7 +132,7 @@ lt_status lt_freeze(lt_tensor *x)
 {
 	struct storage *storage;
 
-	if (ABSENT_HANDLE("freeze", x) || storage_await("freeze", x->view->storage, WRITES))
+	if (INVALID_HANDLE("freeze", x) || storage_await("freeze", x->view->storage, WRITES))
 		return failed();
 	storage = x->view->storage;
 	if (storage_may_change_unseen(storage) && !own_memory_of(storage->device))
@@ -148,7 +149,7 @@ lt_status lt_item(const lt_tensor *x, lt_dtype dtype, void *value)
 	char bytes[sizeof(union scalar)];
 	const char *element;
 
-	if (ABSENT(op, x) || ABSENT(op, value) || check_dtype(op, dtype) ||
+	if (INVALID_ARG(op, x) || INVALID_ARG(op, value) || check_dtype(op, dtype) ||
 	    check_has_values(op, x->view))
 		return failed();
 	if (dtype != x->view->dtype)
@@ -221,7 +222,7 @@ lt_status lt_copy_out(const lt_tensor *x, lt_dtype dtype, void *data, size_t *co
 	lt_status status;
 	size_t room;
 
-	if (ABSENT(op, x) || ABSENT(op, count) || check_dtype(op, dtype))
+	if (INVALID_ARG(op, x) || INVALID_ARG(op, count) || check_dtype(op, dtype))
 		return failed();
 	room = data ? *count : 0;
 	*count = view_numel(x->view);
@@ -247,7 +248,7 @@ lt_status lt_copy_in(lt_tensor *x, lt_dtype dtype, const void *data, size_t coun
 	lt_tensor *aligned;
 	lt_status status;
 
-	if (ABSENT(op, x) || (count && ABSENT(op, data)) || check_dtype(op, dtype) ||
+	if (INVALID_ARG(op, x) || (count && INVALID_ARG(op, data)) || check_dtype(op, dtype) ||
 	    check_writable(op, x->view))
 		return failed();
 	if (count != (size_t)view_numel(x->view))

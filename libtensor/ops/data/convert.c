@@ -46,14 +46,14 @@ lt_tensor *as_operand(const char *op, const lt_tensor *x, lt_dtype dtype, struct
 
 lt_tensor *lt_cast(const lt_tensor *x, lt_dtype dtype)
 {
-	if (ABSENT("cast", x) || check_dtype("cast", dtype))
+	if (INVALID_ARG("cast", x) || check_dtype("cast", dtype))
 		return NULL;
 	return convert("cast", x, dtype, device_of(x));
 }
 
 lt_tensor *lt_to_device(const lt_tensor *x, const char *device)
 {
-	return ABSENT("to_device", x) ?
+	return INVALID_ARG("to_device", x) ?
 		       NULL :
 		       convert("to_device", x, x->view->dtype, device_named("to_device", device));
 }
@@ -63,7 +63,7 @@ lt_tensor *lt_to(const lt_tensor *x, lt_dtype dtype, const lt_placement *place)
 	const char *op = "to";
 	struct place where;
 
-	if (ABSENT(op, x) || check_dtype(op, dtype) || read_placement(op, place, NULL, &where))
+	if (INVALID_ARG(op, x) || check_dtype(op, dtype) || read_placement(op, place, NULL, &where))
 		return NULL;
 	if (where.pinned_for && (!is_pinned_for(x->view->storage, where.pinned_for) ||
 				 x->view->dtype != dtype || device_of(x) != where.device))
@@ -73,7 +73,7 @@ lt_tensor *lt_to(const lt_tensor *x, lt_dtype dtype, const lt_placement *place)
 
 lt_tensor *lt_clone(const lt_tensor *x)
 {
-	if (ABSENT("clone", x))
+	if (INVALID_ARG("clone", x))
 		return NULL;
 	return recorded_copy("clone",
 			     new_result(device_of(x), &x->view->shape, x->view->dtype, NULL), x);
@@ -81,7 +81,7 @@ lt_tensor *lt_clone(const lt_tensor *x)
 
 lt_tensor *lt_contiguous(const lt_tensor *x)
 {
-	if (ABSENT("contiguous", x))
+	if (INVALID_ARG("contiguous", x))
 		return NULL;
 	return view_is_contiguous(x->view) ? same_view("contiguous", x) : lt_clone(x);
 }
@@ -107,9 +107,10 @@ lt_status lt_copy_(lt_tensor *x, const lt_tensor *source)
 {
 	const char *op = "copy_";
 
-	if (ABSENT(op, x) || ABSENT(op, source) || check_writable(op, x->view) ||
-	    BLAMING("source x", check_broadcasts_to(op, &source->view->shape, &x->view->shape)) ||
-	    BLAMING("source x", check_weak_range(op, source->view, x->view->dtype)))
+	if (INVALID_ARG(op, x) || INVALID_ARG(op, source) || check_writable(op, x->view) ||
+	    WITH_ARG_NAMES("source x",
+			   check_broadcasts_to(op, &source->view->shape, &x->view->shape)) ||
+	    WITH_ARG_NAMES("source x", check_weak_range(op, source->view, x->view->dtype)))
 		return failed();
 	return overwrite(op, x, source);
 }

@@ -55,10 +55,10 @@ lt_tensor *lt_ones(lt_shape shape, lt_dtype dtype, const lt_placement *place)
 static lt_status check_filling(const char *op, const char *names, const lt_tensor *value,
 			       const lt_shape *shape, lt_dtype dtype)
 {
-	if (ABSENT(op, value) || check_shape(op, shape) || check_dtype(op, dtype))
+	if (INVALID_ARG(op, value) || check_shape(op, shape) || check_dtype(op, dtype))
 		return failed();
-	TRY(BLAMING(names, check_broadcasts_to(op, &value->view->shape, shape)));
-	return BLAMING("value", check_weak_range(op, value->view, dtype));
+	TRY(WITH_ARG_NAMES(names, check_broadcasts_to(op, &value->view->shape, shape)));
+	return WITH_ARG_NAMES("value", check_weak_range(op, value->view, dtype));
 }
 
 static lt_tensor *filled(const char *op, lt_tensor *result, const lt_tensor *value)
@@ -81,7 +81,7 @@ static lt_tensor *new_like(const char *op, const lt_tensor *x, lt_dtype dtype,
 {
 	struct place place;
 
-	if (ABSENT(op, x) || (dtype && check_dtype(op, dtype)) ||
+	if (INVALID_ARG(op, x) || (dtype && check_dtype(op, dtype)) ||
 	    read_placement(op, given, x->view->storage->device, &place))
 		return NULL;
 	return new_in_place(&place, &x->view->shape, dtype ? dtype : x->view->dtype);
@@ -107,7 +107,7 @@ lt_tensor *lt_full_like(const lt_tensor *value, const lt_tensor *x, lt_dtype dty
 {
 	const char *op = "full_like";
 
-	if (ABSENT(op, x) ||
+	if (INVALID_ARG(op, x) ||
 	    check_filling(op, "value x", value, &x->view->shape, dtype ? dtype : x->view->dtype))
 		return NULL;
 	return filled(op, new_like(op, x, dtype, place), value);
@@ -115,7 +115,7 @@ lt_tensor *lt_full_like(const lt_tensor *value, const lt_tensor *x, lt_dtype dty
 
 lt_tensor *lt_pin_memory(const lt_tensor *x, const char *device)
 {
-	if (ABSENT("pin_memory", x) || !device_named("pin_memory", device))
+	if (INVALID_ARG("pin_memory", x) || !device_named("pin_memory", device))
 		return NULL;
 	return lt_to(x, x->view->dtype, LT_PLACE(.pinned_for = device));
 }
@@ -125,7 +125,7 @@ lt_tensor *lt_from_data(const void *data, lt_shape shape, lt_dtype dtype, const 
 	const char *op = "from_data";
 	lt_tensor *result;
 
-	if (check_shape(op, &shape) || (shape_numel(&shape) && ABSENT(op, data)))
+	if (check_shape(op, &shape) || (shape_numel(&shape) && INVALID_ARG(op, data)))
 		return NULL;
 	result = new_checked(op, &shape, dtype, place);
 	return result ? unless_failed(result, fill_with_bytes(op, result->view, data)) : NULL;

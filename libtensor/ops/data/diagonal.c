@@ -18,7 +18,7 @@ lt_tensor *lt_eye(int64_t rows, int64_t columns, int64_t diagonal, lt_dtype dtyp
 	struct view ones;
 	struct map map;
 
-	if (BLAMING("rows columns", check_shape(op, &shape)))
+	if (WITH_ARG_NAMES("rows columns", check_shape(op, &shape)))
 		return NULL;
 	result = zero_filled(op, new_checked(op, &shape, dtype, place));
 	if (!result || diagonal <= -rows || diagonal >= columns)
@@ -59,7 +59,7 @@ static lt_tensor *triangle(const char *op, const lt_tensor *x, int64_t diagonal,
 	lt_tensor *mask;
 	lt_scope scope;
 
-	if (ABSENT(op, x))
+	if (INVALID_ARG(op, x))
 		return NULL;
 	shape = &x->view->shape;
 	if (shape->ndim < 2)

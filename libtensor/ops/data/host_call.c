@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "core/doorbell.h"
+#include "core/eventcount.h"
 #include "core/options.h"
 #include "core/util.h"
 #include "placement/result.h"
@@ -73,7 +73,7 @@ static const void *keep_call(const void *subject, void *room)
 
 static lt_status check_operand(const char *op, const lt_tensor *x, bool is_output)
 {
-	if (absent(op, is_output ? "outputs" : "inputs", x) || check_has_values(op, x->view) ||
+	if (invalid_arg(op, is_output ? "outputs" : "inputs", x) || check_has_values(op, x->view) ||
 	    check_outside_capture(op, x->view->storage))
 		return failed();
 	if (own_memory_of(x->view->storage->device))
@@ -131,9 +131,10 @@ lt_status lt_call_host(lt_host_function *function, void *context, lt_tensor *con
 	TRY(READ_OPTIONS("call_host", &known, options));
 	snprintf(call.name, sizeof(call.name), "%s", known.name ?: "call_host");
 	call.context_size = known.context_size;
-	if (absent(op, "function", (void *)function) || (input_count && ABSENT(op, inputs)) ||
-	    (output_count && ABSENT(op, outputs)) || (call.context_size && ABSENT(op, context)) ||
-	    check_outside_capture(op, NULL))
+	if (invalid_arg(op, "function", (void *)function) ||
+	    (input_count && INVALID_ARG(op, inputs)) ||
+	    (output_count && INVALID_ARG(op, outputs)) ||
+	    (call.context_size && INVALID_ARG(op, context)) || check_outside_capture(op, NULL))
 		return failed();
 	if (input_count > LT_MAX_HOST_TENSORS || output_count > LT_MAX_HOST_TENSORS - input_count)
 		return fail(LT_ERR_LIMIT,

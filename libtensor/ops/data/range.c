@@ -22,7 +22,7 @@ static lt_status read_bound(const char *op, const char *name, const lt_tensor *x
 	size_t count = 1;
 	uint64_t bits = 0;
 
-	if (absent(op, name, x))
+	if (invalid_arg(op, name, x))
 		return failed();
 	if (x->view->shape.ndim)
 		return fail(LT_ERR_SHAPE, "%s: `%s` is %s, not 0-d", op, name,
@@ -124,7 +124,8 @@ lt_tensor *lt_arange(const lt_tensor *start, const lt_tensor *end, const lt_tens
 	if (!dtype)
 		dtype = exact ? LT_I64 : LT_F32;
 	shape = LT_SHAPE(count_steps(&first, &stop, &by, exact));
-	if (check_dtype(op, dtype) || BLAMING("start end step", check_result_shape(op, &shape)))
+	if (check_dtype(op, dtype) ||
+	    WITH_ARG_NAMES("start end step", check_result_shape(op, &shape)))
 		return NULL;
 	last = first.integer + (shape.dims[0] - 1) * by.integer;
 	if (exact && shape.dims[0] && is_integer(dtype) && !holds_both(dtype, first.integer, last))
@@ -174,7 +175,7 @@ lt_tensor *lt_linspace(const lt_tensor *start, const lt_tensor *end, int64_t cou
 	struct map map;
 
 	if (read_bound(op, "start", start, &first) || read_bound(op, "end", end, &last) ||
-	    BLAMING("count", check_shape(op, &LT_SHAPE(count))))
+	    WITH_ARG_NAMES("count", check_shape(op, &LT_SHAPE(count))))
 		return NULL;
 	/* Each half counts from its own end, so that opposite ends give opposite values. */
 	step = distance_over(first.real, last.real, steps);

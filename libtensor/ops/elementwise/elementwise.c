@@ -179,11 +179,11 @@ static lt_status infer(const struct call *call, struct signature *signature)
 	ASSUME(call->arity > 0 && call->arity <= MAX_ARITY);
 	signature->all_weak = true;
 	for (int i = 0; i < call->arity; i++) {
-		if (absent(call->op, names_of(call)->each[i], call->operands[i]))
+		if (invalid_arg(call->op, names_of(call)->each[i], call->operands[i]))
 			return failed();
 		signature->all_weak &= view_is_weak(call->operands[i]->view);
 	}
-	return BLAMING(operand_names(call), infer_result(call, signature));
+	return WITH_ARG_NAMES(operand_names(call), infer_result(call, signature));
 }
 
 /* An integer outside the other side's range compares as an infinity of its sign does. */
@@ -387,7 +387,7 @@ static lt_status write_recorded(lt_tensor *out, struct call call)
 lt_status check_target(const char *op, const char *name, const lt_tensor *out,
 		       const lt_shape *shape, lt_dtype dtype)
 {
-	TRY(BLAMING(name, check_writable(op, out->view)));
+	TRY(WITH_ARG_NAMES(name, check_writable(op, out->view)));
 	if (!shape_equal(shape, &out->view->shape))
 		return fail(LT_ERR_SHAPE, "%s: the result is %s, and the target %s", op,
 			    SHAPE_TEXT(shape), SHAPE_TEXT(&out->view->shape));
@@ -404,10 +404,10 @@ lt_status elementwise_into(lt_tensor *out, const struct call *call)
 	struct signature signature;
 	struct map map;
 
-	if (infer(call, &signature) || ABSENT(call->op, out) ||
-	    BLAMING(in_place ? operand_names(call) : names_of(call)->with_out,
-		    check_target(call->op, in_place ? "a" : "out", out, &signature.shape,
-				 signature.result)) ||
+	if (infer(call, &signature) || INVALID_ARG(call->op, out) ||
+	    WITH_ARG_NAMES(in_place ? operand_names(call) : names_of(call)->with_out,
+			   check_target(call->op, in_place ? "a" : "out", out, &signature.shape,
+					signature.result)) ||
 	    !common_device(call->op, all, 1 + call->arity))
 		return failed();
 	if (tape_follows(all, 1 + call->arity))

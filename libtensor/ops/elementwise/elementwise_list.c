@@ -39,25 +39,25 @@ static lt_status inspect(struct list *list)
 	list->count = list->other_count + (list->head != LT_NONE);
 	if (!list->count)
 		return fail(LT_ERR_ARGUMENT, "%s: `count` is 0", op);
-	if (list->other_count && absent(op, "tensors", list->others))
+	if (list->other_count && invalid_arg(op, "tensors", list->others))
 		return failed();
 	for (size_t n = 0; n < list->count; n++) {
 		const lt_tensor *x = term(list, n);
 
-		if (absent(op, "tensors", x))
+		if (invalid_arg(op, "tensors", x))
 			return failed();
 		if (!n || view_is_weak(list->placed->view))
 			list->placed = x;
 		if (!common_device(op, (const lt_tensor *[]){ list->placed, x }, 2))
 			return failed();
-		TRY(BLAMING(names,
-			    broadcast_shapes(op, &list->shape, &x->view->shape, &list->shape)));
-		TRY(BLAMING(names, promotion_add(op, &promotion, x->view)));
+		TRY(WITH_ARG_NAMES(
+			names, broadcast_shapes(op, &list->shape, &x->view->shape, &list->shape)));
+		TRY(WITH_ARG_NAMES(names, promotion_add(op, &promotion, x->view)));
 		list->recorded |= tape_follows(&x, 1);
 	}
 	list->dtype = promotion_result(&promotion);
 	for (size_t n = 0; n < list->count; n++)
-		TRY(BLAMING(names, check_weak_range(op, term(list, n)->view, list->dtype)));
+		TRY(WITH_ARG_NAMES(names, check_weak_range(op, term(list, n)->view, list->dtype)));
 	if (list->dtype == LT_BOOL)
 		list->opcode = list->opcode == OP_ADD ? OP_LOGICAL_OR : OP_LOGICAL_AND;
 	return LT_OK;
@@ -147,10 +147,10 @@ static lt_status write_to(lt_tensor *out, struct list list)
 	lt_status status;
 	lt_scope scope;
 
-	if (inspect(&list) || ABSENT(list.op, out) ||
-	    BLAMING(list.head == LT_NONE ? "out tensors" : "a tensors",
-		    check_target(list.op, list.head == LT_NONE ? "out" : "a", out, &list.shape,
-				 list.dtype)) ||
+	if (inspect(&list) || INVALID_ARG(list.op, out) ||
+	    WITH_ARG_NAMES(list.head == LT_NONE ? "out tensors" : "a tensors",
+			   check_target(list.op, list.head == LT_NONE ? "out" : "a", out,
+					&list.shape, list.dtype)) ||
 	    !common_device(list.op, (const lt_tensor *[]){ out, list.placed }, 2))
 		return failed();
 	if (!list.recorded && !tape_follows((const lt_tensor *[]){ out }, 1))
@@ -169,7 +169,7 @@ static lt_status write_to(lt_tensor *out, struct list list)
 	}                                                                                          \
 	lt_status lt_##name##_(lt_tensor *a, lt_tensor *const *tensors, size_t count)              \
 	{                                                                                          \
-		return ABSENT(#name "_", a) ?                                                      \
+		return INVALID_ARG(#name "_", a) ?                                                 \
 			       failed() :                                                          \
 			       write_to(a, (struct list){ #name "_", opcode, a, tensors, count }); \
 	}                                                                                          \

@@ -16,7 +16,8 @@ static lt_tensor *element_at(const char *op, const lt_tensor *x, const lt_shape 
 				    op, SHAPE_TEXT(position), SHAPE_TEXT(&x->view->shape));
 	region_start(&region, &x->view->shape);
 	for (int axis = 0; axis < position->ndim; axis++)
-		if (BLAMING("position", region_select(op, &region, axis, position->dims[axis])))
+		if (WITH_ARG_NAMES("position",
+				   region_select(op, &region, axis, position->dims[axis])))
 			return NULL;
 	view = view_of_region(x->view, &region);
 	view.shape.ndim = 0;
@@ -29,7 +30,7 @@ lt_status lt_get_element(const lt_tensor *x, lt_shape position, lt_dtype dtype, 
 	lt_tensor *element;
 	lt_status status;
 
-	if (ABSENT(op, x) || ABSENT(op, value) || check_dtype(op, dtype) ||
+	if (INVALID_ARG(op, x) || INVALID_ARG(op, value) || check_dtype(op, dtype) ||
 	    check_has_values(op, x->view))
 		return failed();
 	element = element_at(op, x, &position);
@@ -44,7 +45,7 @@ lt_status lt_set_element(lt_tensor *x, lt_shape position, lt_dtype dtype, const 
 	lt_tensor *element;
 	lt_status status;
 
-	if (ABSENT(op, x) || ABSENT(op, value) || check_dtype(op, dtype) ||
+	if (INVALID_ARG(op, x) || INVALID_ARG(op, value) || check_dtype(op, dtype) ||
 	    check_writable(op, x->view))
 		return failed();
 	element = element_at(op, x, &position);

@@ -47,7 +47,7 @@ static lt_tensor *fit_value(const struct subscript *subscript, const lt_tensor *
 
 	while (given.ndim > shape->ndim && given.dims[0] == 1)
 		given = shape_without(&given, 1);
-	if (BLAMING("value", check_broadcasts_to(op, &given, shape)))
+	if (WITH_ARG_NAMES("value", check_broadcasts_to(op, &given, shape)))
 		return NULL;
 	value = reshape(op, as_operand(op, value, dtype, subscript->device), &given);
 	return reshape(op, lt_expand(value, *shape), as);
@@ -162,7 +162,7 @@ static lt_status put(const struct subscript *subscript, lt_tensor *x, const lt_t
 static lt_status read_put(const char *op, const lt_tensor *x, const lt_entry *entries, size_t count,
 			  const lt_tensor *value, struct subscript *subscript)
 {
-	if (read_subscript(op, x, entries, count, subscript) || ABSENT(op, value) ||
+	if (read_subscript(op, x, entries, count, subscript) || INVALID_ARG(op, value) ||
 	    !common_device(op, (const lt_tensor *[]){ x, value }, 2))
 		return failed();
 	return LT_OK;

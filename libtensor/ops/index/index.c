@@ -106,7 +106,8 @@ lt_tensor *lt_gather(const lt_tensor *x, int axis, const lt_tensor *index)
 {
 	const char *op = "gather";
 
-	if (ABSENT(op, x) || ABSENT(op, index) || resolve_axis(op, x->view->shape.ndim, &axis))
+	if (INVALID_ARG(op, x) || INVALID_ARG(op, index) ||
+	    resolve_axis(op, x->view->shape.ndim, &axis))
 		return NULL;
 	return gather(op, x, axis, index, true);
 }
@@ -118,7 +119,8 @@ lt_tensor *lt_take_along_axis(const lt_tensor *x, int axis, const lt_tensor *ind
 	lt_scope scope;
 	bool fits;
 
-	if (ABSENT(op, x) || ABSENT(op, index) || resolve_axis(op, x->view->shape.ndim, &axis))
+	if (INVALID_ARG(op, x) || INVALID_ARG(op, index) ||
+	    resolve_axis(op, x->view->shape.ndim, &axis))
 		return NULL;
 	from = x->view->shape;
 	by = index->view->shape;
@@ -164,7 +166,7 @@ lt_tensor *take(const char *op, const lt_tensor *x, int axis, const lt_tensor *i
 		return NULL;
 	from = &x->view->shape;
 	by = &index->view->shape;
-	if (BLAMING("x index", check_rank(op, from->ndim - 1 + by->ndim)))
+	if (WITH_ARG_NAMES("x index", check_rank(op, from->ndim - 1 + by->ndim)))
 		return NULL;
 	for (int i = 0; i < from->ndim; i++) {
 		if (i != axis)
@@ -189,7 +191,8 @@ lt_tensor *lt_take(const lt_tensor *x, int axis, const lt_tensor *index)
 {
 	const char *op = "take";
 
-	if (ABSENT(op, x) || ABSENT(op, index) || resolve_axis(op, x->view->shape.ndim, &axis))
+	if (INVALID_ARG(op, x) || INVALID_ARG(op, index) ||
+	    resolve_axis(op, x->view->shape.ndim, &axis))
 		return NULL;
 	return take(op, x, axis, index, true);
 }
@@ -220,7 +223,7 @@ lt_tensor *lt_embedding(const lt_tensor *index, const lt_tensor *weight,
 	lt_tensor *rows;
 	lt_scope scope;
 
-	if (ABSENT(op, index) || ABSENT(op, weight) || READ_OPTIONS(op, &known, options))
+	if (INVALID_ARG(op, index) || INVALID_ARG(op, weight) || READ_OPTIONS(op, &known, options))
 		return NULL;
 	if (known.padding_index && !known.has_padding_index)
 		return fail_null(LT_ERR_ARGUMENT, "%s: `padding_index` needs `has_padding_index`",
@@ -231,8 +234,8 @@ lt_tensor *lt_embedding(const lt_tensor *index, const lt_tensor *weight,
 	count = weight->view->shape.dims[0];
 	padding = known.padding_index;
 	if (known.has_padding_index && (padding < -count || padding >= count)) {
-		(void)BLAMING("padding_index",
-			      fail_index(&(struct command){ .op = op }, padding, count));
+		(void)WITH_ARG_NAMES("padding_index",
+				     fail_index(&(struct command){ .op = op }, padding, count));
 		return NULL;
 	}
 	scope = lt_scope_open();

@@ -51,7 +51,7 @@ static lt_status unravel(const char *op, const struct view *positions, const lt_
 lt_tensor *lt_nonzero(const lt_tensor *x)
 {
 	const char *op = "nonzero";
-	lt_tensor *positions = ABSENT(op, x) ? NULL : true_positions(op, x), *result;
+	lt_tensor *positions = INVALID_ARG(op, x) ? NULL : true_positions(op, x), *result;
 
 	if (!positions)
 		return NULL;
@@ -73,8 +73,9 @@ lt_tensor *lt_masked_select(const lt_tensor *x, const lt_tensor *mask)
 	lt_shape shape;
 	lt_scope scope;
 
-	if (ABSENT(op, x) || ABSENT(op, mask) ||
-	    BLAMING("x mask", broadcast_shapes(op, &x->view->shape, &mask->view->shape, &shape)))
+	if (INVALID_ARG(op, x) || INVALID_ARG(op, mask) ||
+	    WITH_ARG_NAMES("x mask",
+			   broadcast_shapes(op, &x->view->shape, &mask->view->shape, &shape)))
 		return NULL;
 	if (mask->view->dtype != LT_BOOL)
 		return fail_null(LT_ERR_DTYPE, "%s: `mask` is %s, not bool", op,

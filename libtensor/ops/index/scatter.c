@@ -160,7 +160,7 @@ static lt_status check_operands(const char *op, const lt_tensor *x, int *axis,
 	const lt_shape *from, *by;
 	bool fits;
 
-	if (ABSENT(op, x) || ABSENT(op, index) || ABSENT(op, source) ||
+	if (INVALID_ARG(op, x) || INVALID_ARG(op, index) || INVALID_ARG(op, source) ||
 	    resolve_axis(op, x->view->shape.ndim, axis) ||
 	    check_index(op, x->view, *axis, index->view) ||
 	    !common_device(op, (const lt_tensor *[]){ x, index, source }, 3))

@@ -33,7 +33,7 @@ lt_tensor *lt_argsort(const lt_tensor *x, int axis, bool descending)
 {
 	const char *op = "argsort";
 
-	if (ABSENT(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
+	if (INVALID_ARG(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
 		return NULL;
 	return sorted_positions(op, x, axis, descending, x->view->shape.dims[axis]);
 }
@@ -45,7 +45,7 @@ static lt_tensor *sorted_elements(const char *op, const lt_tensor *x, int axis, 
 	lt_tensor *positions, *result;
 
 	pass_on(NULL, indices);
-	if (ABSENT(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
+	if (INVALID_ARG(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
 		return NULL;
 	if (k && (*k < 0 || *k > x->view->shape.dims[axis]))
 		return fail_null(LT_ERR_ARGUMENT, "%s: `k` is %" PRId64 ", for axis %d of `x` %s",
@@ -116,7 +116,7 @@ lt_tensor *lt_unique(const lt_tensor *x, lt_tensor **indices, lt_tensor **invers
 
 	for (int i = 0; i < UNIQUE_RESULTS; i++)
 		pass_on(NULL, wanted[i]);
-	if (ABSENT(op, x) || check_has_values(op, x->view))
+	if (INVALID_ARG(op, x) || check_has_values(op, x->view))
 		return NULL;
 	scope = lt_scope_open();
 	find_unique(op, x, wanted, results);
@@ -161,9 +161,9 @@ lt_tensor *lt_searchsorted(const lt_tensor *sorted, const lt_tensor *values, boo
 	lt_dtype dtype;
 	lt_scope scope;
 
-	if (ABSENT(op, sorted) || ABSENT(op, values) || FAILED_OPTIONAL(op, sorter) ||
+	if (INVALID_ARG(op, sorted) || INVALID_ARG(op, values) || INVALID_OPTIONAL(op, sorter) ||
 	    check_search(op, &sorted->view->shape, &values->view->shape, sorter) ||
-	    BLAMING("sorted values", common_dtype(op, operands, 2, &dtype)))
+	    WITH_ARG_NAMES("sorted values", common_dtype(op, operands, 2, &dtype)))
 		return NULL;
 	device = common_device(op, operands, 3);
 	scope = lt_scope_open();

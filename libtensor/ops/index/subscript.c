@@ -14,7 +14,7 @@ static lt_status check_entry(const char *op, const lt_entry *entry)
 			    (int)entry->kind);
 	if (entry->kind != LT_ENTRY_TENSOR)
 		return LT_OK;
-	if (absent(op, "tensor", entry->tensor))
+	if (invalid_arg(op, "tensor", entry->tensor))
 		return failed();
 	return is_mask(entry->tensor) ? LT_OK :
 					check_index_dtype(op, "tensor", entry->tensor->view);
@@ -106,21 +106,22 @@ lt_status read_subscript(const char *op, const lt_tensor *x, const lt_entry *ent
 	const lt_tensor *operands[1 + LT_MAX_RANK];
 	int axis = 0, runs = 0, spare;
 
-	if (ABSENT(op, x) || (count && ABSENT(op, entries)))
+	if (INVALID_ARG(op, x) || (count && INVALID_ARG(op, entries)))
 		return failed();
 	TRY(CHECK_LENGTH(op, count));
-	TRY(BLAMING("x entries", count_spare_axes(op, &x->view->shape, entries, count, &spare)));
+	TRY(WITH_ARG_NAMES("x entries",
+			   count_spare_axes(op, &x->view->shape, entries, count, &spare)));
 	subscript->op = op;
 	subscript->shape.ndim = subscript->pick_count = subscript->picks_at = 0;
 	region_start(&subscript->region, &x->view->shape);
 	for (size_t i = 0; i < count; i++) {
 		if (is_advanced(&entries[i]) && !(i && is_advanced(&entries[i - 1])))
 			subscript->picks_at = runs++ ? 0 : subscript->shape.ndim;
-		TRY(BLAMING("x entries", apply_entry(subscript, &entries[i], axis, spare)));
+		TRY(WITH_ARG_NAMES("x entries", apply_entry(subscript, &entries[i], axis, spare)));
 		axis += entries[i].kind == LT_ENTRY_ELLIPSIS ? spare : axes_used(&entries[i]);
 	}
-	TRY(BLAMING("x entries",
-		    add_axes(subscript, &x->view->shape.dims[axis], x->view->shape.ndim - axis)));
+	TRY(WITH_ARG_NAMES("x entries", add_axes(subscript, &x->view->shape.dims[axis],
+						 x->view->shape.ndim - axis)));
 	subscript->apart = runs > 1;
 	operands[0] = x;
 	for (int i = 0; i < subscript->pick_count; i++)

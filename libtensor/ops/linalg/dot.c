@@ -15,7 +15,8 @@ static lt_status check_factors(const char *op, const lt_tensor *a, const lt_tens
 {
 	const lt_tensor *operands[] = { a, b };
 
-	if (ABSENT(op, a) || ABSENT(op, b) || BLAMING("a b", common_dtype(op, operands, 2, dtype)))
+	if (INVALID_ARG(op, a) || INVALID_ARG(op, b) ||
+	    WITH_ARG_NAMES("a b", common_dtype(op, operands, 2, dtype)))
 		return failed();
 	if (*dtype == LT_BOOL)
 		return fail_on("a b", LT_ERR_DTYPE, "%s: not defined for bool", op);
@@ -54,11 +55,11 @@ static lt_status tensordot_shape(const char *op, const lt_shape *const *shapes,
 	for (int side = 0; side < 2; side++) {
 		lt_shape kept;
 
-		TRY(BLAMING(side ? "b_axes" : "a_axes", check_listed(op, axes[side])));
-		TRY(BLAMING(side ? "b_axes" : "a_axes",
-			    resolve_axes(op, shapes[side]->ndim, axes[side], &sets[side])));
+		TRY(WITH_ARG_NAMES(side ? "b_axes" : "a_axes", check_listed(op, axes[side])));
+		TRY(WITH_ARG_NAMES(side ? "b_axes" : "a_axes",
+				   resolve_axes(op, shapes[side]->ndim, axes[side], &sets[side])));
 		kept = shape_without(shapes[side], sets[side]);
-		TRY(BLAMING("a b", check_rank(op, shape->ndim + kept.ndim)));
+		TRY(WITH_ARG_NAMES("a b", check_rank(op, shape->ndim + kept.ndim)));
 		for (int i = 0; i < kept.ndim; i++)
 			shape->dims[shape->ndim++] = kept.dims[i];
 	}
@@ -69,7 +70,7 @@ static lt_status tensordot_shape(const char *op, const lt_shape *const *shapes,
 		return fail_on("a b a_axes b_axes", LT_ERR_SHAPE,
 			       "%s: %s by %s: the axes to sum over do not match", op,
 			       SHAPE_TEXT(shapes[0]), SHAPE_TEXT(shapes[1]));
-	return BLAMING("a b", check_result_shape(op, shape));
+	return WITH_ARG_NAMES("a b", check_result_shape(op, shape));
 }
 
 lt_tensor *lt_tensordot(const lt_tensor *a, const lt_tensor *b, lt_axes a_axes, lt_axes b_axes)
@@ -108,7 +109,7 @@ lt_tensor *lt_vecdot(const lt_tensor *a, const lt_tensor *b, int axis)
 	lt_scope scope;
 
 	if (check_factors(op, a, b, &dtype, &device) ||
-	    BLAMING("a b", broadcast_shapes(op, &a->view->shape, &b->view->shape, &shape)) ||
+	    WITH_ARG_NAMES("a b", broadcast_shapes(op, &a->view->shape, &b->view->shape, &shape)) ||
 	    resolve_axis(op, shape.ndim, &axis))
 		return NULL;
 	if (extent_along(&a->view->shape, axis, shape.ndim) !=

@@ -62,8 +62,8 @@ static lt_tensor *multiply(const char *op, const char *names, const lt_tensor *a
 	struct device *device;
 	lt_dtype dtype;
 
-	if (BLAMING(names, matmul_shape(op, &rows, &columns, &shape)) ||
-	    BLAMING(names, common_dtype(op, operands, 3, &dtype)))
+	if (WITH_ARG_NAMES(names, matmul_shape(op, &rows, &columns, &shape)) ||
+	    WITH_ARG_NAMES(names, common_dtype(op, operands, 3, &dtype)))
 		return NULL;
 	if (dtype == LT_BOOL)
 		return fail_null_on(names, LT_ERR_DTYPE, "%s: not defined for bool", op);
@@ -88,7 +88,7 @@ lt_tensor *lt_matmul(const lt_tensor *a, const lt_tensor *b)
 {
 	lt_scope scope;
 
-	if (ABSENT("matmul", a) || ABSENT("matmul", b))
+	if (INVALID_ARG("matmul", a) || INVALID_ARG("matmul", b))
 		return NULL;
 	scope = lt_scope_open();
 	return lt_scope_return(scope, multiply("matmul", "a b", a, b, LT_NONE));
@@ -172,7 +172,7 @@ lt_tensor *lt_linear(const lt_tensor *x, const lt_tensor *weight, const lt_tenso
 	const lt_shape *in, *matrix;
 	lt_scope scope;
 
-	if (ABSENT(op, x) || ABSENT_HANDLE(op, weight) || FAILED_OPTIONAL(op, bias))
+	if (INVALID_ARG(op, x) || INVALID_HANDLE(op, weight) || INVALID_OPTIONAL(op, bias))
 		return NULL;
 	in = &x->view->shape;
 	matrix = &weight->view->shape;

@@ -63,7 +63,7 @@ static lt_status read_parameters(const char *op, const lt_tensor *x, const lt_te
 	lt_tensor *wide;
 	lt_shape shape;
 
-	if (ABSENT(op, scale) || FAILED_OPTIONAL(op, zero_point) ||
+	if (INVALID_ARG(op, scale) || INVALID_OPTIONAL(op, zero_point) ||
 	    !common_device(op, (const lt_tensor *[]){ x, scale, zero_point }, 3) ||
 	    parameter_shape(op, &x->view->shape, (const lt_tensor *[]){ scale, zero_point }, axis,
 			    &shape))
@@ -100,7 +100,7 @@ lt_tensor *lt_quantize(const lt_tensor *x, const lt_tensor *scale, const lt_tens
 	lt_dtype dtype;
 	lt_scope scope;
 
-	if (ABSENT(op, x))
+	if (INVALID_ARG(op, x))
 		return NULL;
 	if (!is_float(x->view->dtype))
 		return fail_null_on("x", LT_ERR_DTYPE, "%s: not defined for %s", op,
@@ -125,7 +125,7 @@ lt_tensor *lt_quantized_from(const lt_tensor *values, const lt_tensor *scale,
 	struct parameters parameters;
 	lt_scope scope;
 
-	if (ABSENT(op, values))
+	if (INVALID_ARG(op, values))
 		return NULL;
 	if (values->view->dtype != LT_I8)
 		return fail_null(LT_ERR_DTYPE, "%s: `values` is %s, not i8", op,
@@ -138,12 +138,12 @@ lt_tensor *lt_quantized_from(const lt_tensor *values, const lt_tensor *scale,
 
 bool lt_is_quantized(const lt_tensor *x)
 {
-	return !ABSENT_HANDLE("is_quantized", x) && x->quantized;
+	return !INVALID_HANDLE("is_quantized", x) && x->quantized;
 }
 
 static const struct tensor *quantized_body(const char *op, const lt_tensor *x)
 {
-	if (ABSENT_HANDLE(op, x))
+	if (INVALID_HANDLE(op, x))
 		return NULL;
 	return x->quantized ? tensor_of(x) :
 			      fail_null(LT_ERR_DTYPE, "%s: `x` is not quantized", op);

@@ -258,7 +258,7 @@ static lt_status check_operands(const struct attention *given, lt_dtype *dtype)
 	const lt_tensor *mask = given->mask;
 	bool fit = true;
 
-	TRY(BLAMING("query key value", common_dtype(op, operands, 3, dtype)));
+	TRY(WITH_ARG_NAMES("query key value", common_dtype(op, operands, 3, dtype)));
 	if (!is_float(*dtype))
 		return fail_on("query key value", LT_ERR_DTYPE, "%s: not defined for %s", op,
 			       dtypes[*dtype].name);
@@ -297,16 +297,17 @@ static lt_status prepare(struct attention *attention, lt_dtype dtype, struct dev
 	}
 	keys = *attention->key->view;
 	view_swap_axes(&keys, keys.shape.ndim - 2, keys.shape.ndim - 1);
-	TRY(BLAMING("query key", matmul_shape(op, &attention->query->view->shape, &keys.shape,
-					      &attention->scores)));
-	TRY(BLAMING("query key value",
-		    matmul_shape(op, &attention->scores, &attention->value->view->shape, &result)));
+	TRY(WITH_ARG_NAMES("query key", matmul_shape(op, &attention->query->view->shape,
+						     &keys.shape, &attention->scores)));
+	TRY(WITH_ARG_NAMES(
+		"query key value",
+		matmul_shape(op, &attention->scores, &attention->value->view->shape, &result)));
 	if (!shape_numel(&attention->scores))
 		attention->options.causal = false;
 	if (mask == LT_NONE)
 		return LT_OK;
-	TRY(BLAMING("mask query key",
-		    check_broadcasts_to(op, &mask->view->shape, &attention->scores)));
+	TRY(WITH_ARG_NAMES("mask query key",
+			   check_broadcasts_to(op, &mask->view->shape, &attention->scores)));
 	mask = as_operand(op, mask, is_bool(mask) ? LT_BOOL : dtype, device);
 	if (mask && mask->view->shape.ndim < 2)
 		mask = reshape(op, mask, &LT_SHAPE(1, view_numel(mask->view)));
@@ -325,8 +326,8 @@ lt_tensor *lt_scaled_dot_product_attention(const lt_tensor *query, const lt_tens
 	lt_dtype dtype;
 	lt_scope scope;
 
-	if (ABSENT(op, query) || ABSENT(op, key) || ABSENT(op, value) ||
-	    FAILED_OPTIONAL(op, mask) || READ_OPTIONS(op, &attention.options, options) ||
+	if (INVALID_ARG(op, query) || INVALID_ARG(op, key) || INVALID_ARG(op, value) ||
+	    INVALID_OPTIONAL(op, mask) || READ_OPTIONS(op, &attention.options, options) ||
 	    check_operands(&attention, &dtype) ||
 	    check_options(&attention.options, extent(query, -1)))
 		return NULL;

@@ -36,8 +36,8 @@ static lt_status infer(const char *op, const struct names *name, const lt_shape 
 	int64_t groups;
 
 	*geometry = (struct geometry){ .weight = *weight, .image_rank = x->ndim };
-	if (READ_OPTIONS(op, options, given) || BLAMING(name->x, check_shape(op, x)) ||
-	    BLAMING(name->weight, check_shape(op, weight)) ||
+	if (READ_OPTIONS(op, options, given) || WITH_ARG_NAMES(name->x, check_shape(op, x)) ||
+	    WITH_ARG_NAMES(name->weight, check_shape(op, weight)) ||
 	    batched_shape(op, name->x, x, &geometry->x))
 		return failed();
 	options->size = sizeof(*options);
@@ -67,7 +67,7 @@ static lt_status infer(const char *op, const struct names *name, const lt_shape 
 			    weight->dims[1]);
 	geometry->y = geometry->x;
 	geometry->y.dims[1] = weight->dims[0];
-	return BLAMING(name->both, count_windows(op, window, false, &geometry->y));
+	return WITH_ARG_NAMES(name->both, count_windows(op, window, false, &geometry->y));
 }
 
 static lt_tensor *submit_conv(const char *op, enum conv_pass pass, const struct geometry *geometry,
@@ -86,7 +86,7 @@ static lt_tensor *submit_conv(const char *op, enum conv_pass pass, const struct 
 	lt_scope scope;
 	lt_dtype dtype;
 
-	if (!device || BLAMING(names[pass].operands, common_dtype(op, operands, 3, &dtype)))
+	if (!device || WITH_ARG_NAMES(names[pass].operands, common_dtype(op, operands, 3, &dtype)))
 		return NULL;
 	if (!is_float(dtype))
 		return fail_null_on(names[pass].operands, LT_ERR_DTYPE,
@@ -116,7 +116,7 @@ lt_tensor *lt_conv2d(const lt_tensor *x, const lt_tensor *weight, const lt_tenso
 	const char *op = "conv2d";
 	struct geometry geometry;
 
-	if (ABSENT(op, x) || ABSENT(op, weight) || FAILED_OPTIONAL(op, bias) ||
+	if (INVALID_ARG(op, x) || INVALID_ARG(op, weight) || INVALID_OPTIONAL(op, bias) ||
 	    infer(op, &names[CONV_FORWARD], &x->view->shape, &weight->view->shape, options,
 		  &geometry))
 		return NULL;
@@ -132,11 +132,11 @@ lt_tensor *lt_conv2d_input_grad(const lt_tensor *grad, const lt_tensor *weight, 
 	const char *op = "conv2d_input_grad";
 	struct geometry geometry;
 
-	if (ABSENT(op, grad) || ABSENT(op, weight) ||
+	if (INVALID_ARG(op, grad) || INVALID_ARG(op, weight) ||
 	    infer(op, &names[CONV_INPUT_GRAD], &x_shape, &weight->view->shape, options,
 		  &geometry) ||
-	    BLAMING(names[CONV_INPUT_GRAD].both,
-		    check_grad_shape(op, grad, &geometry.y, geometry.image_rank)))
+	    WITH_ARG_NAMES(names[CONV_INPUT_GRAD].both,
+			   check_grad_shape(op, grad, &geometry.y, geometry.image_rank)))
 		return NULL;
 	return submit_conv(op, CONV_INPUT_GRAD, &geometry,
 			   (const lt_tensor *[]){ grad, weight, LT_NONE });
@@ -148,11 +148,11 @@ lt_tensor *lt_conv2d_weight_grad(const lt_tensor *grad, const lt_tensor *x, lt_s
 	const char *op = "conv2d_weight_grad";
 	struct geometry geometry;
 
-	if (ABSENT(op, grad) || ABSENT(op, x) ||
+	if (INVALID_ARG(op, grad) || INVALID_ARG(op, x) ||
 	    infer(op, &names[CONV_WEIGHT_GRAD], &x->view->shape, &weight_shape, options,
 		  &geometry) ||
-	    BLAMING(names[CONV_WEIGHT_GRAD].both,
-		    check_grad_shape(op, grad, &geometry.y, geometry.image_rank)))
+	    WITH_ARG_NAMES(names[CONV_WEIGHT_GRAD].both,
+			   check_grad_shape(op, grad, &geometry.y, geometry.image_rank)))
 		return NULL;
 	return submit_conv(op, CONV_WEIGHT_GRAD, &geometry,
 			   (const lt_tensor *[]){ grad, x, LT_NONE });

@@ -126,7 +126,7 @@ static lt_tensor *cross_entropy(const char *op, const lt_tensor *logits, const l
 	lt_dtype dtype;
 	lt_scope scope;
 
-	if (ABSENT(op, logits) || ABSENT(op, labels) || FAILED_OPTIONAL(op, weight) ||
+	if (INVALID_ARG(op, logits) || INVALID_ARG(op, labels) || INVALID_OPTIONAL(op, weight) ||
 	    read_loss_options(op, options, &entropy.options))
 		return NULL;
 	device = common_device(op, (const lt_tensor *[]){ logits, labels, weight }, 3);
@@ -170,10 +170,11 @@ lt_tensor *lt_mse_loss(const lt_tensor *x, const lt_tensor *target, const lt_los
 	lt_dtype dtype;
 	lt_scope scope;
 
-	if (ABSENT(op, x) || ABSENT(op, target) || read_loss_options(op, options, &known) ||
-	    BLAMING("x target",
-		    broadcast_shapes(op, &x->view->shape, &target->view->shape, &shape)) ||
-	    BLAMING("x target", common_dtype(op, operands, 2, &dtype)))
+	if (INVALID_ARG(op, x) || INVALID_ARG(op, target) ||
+	    read_loss_options(op, options, &known) ||
+	    WITH_ARG_NAMES("x target",
+			   broadcast_shapes(op, &x->view->shape, &target->view->shape, &shape)) ||
+	    WITH_ARG_NAMES("x target", common_dtype(op, operands, 2, &dtype)))
 		return NULL;
 	if (!is_float(dtype))
 		return fail_null_on("x target", LT_ERR_DTYPE, "%s: not defined for %s", op,

@@ -131,7 +131,7 @@ static lt_status check_operand(const char *op, const char *name, const lt_tensor
 {
 	if (operand == LT_NONE)
 		return LT_OK;
-	if (failed_optional(op, name, operand) ||
+	if (invalid_optional(op, name, operand) ||
 	    !common_device(op, (const lt_tensor *[]){ x, operand }, 2))
 		return failed();
 	if (!is_float(operand->view->dtype))
@@ -196,7 +196,7 @@ static lt_tensor *normalize_last_axes(struct layer layer, const lt_shape *shape)
 	axis_set leading;
 	lt_scope scope;
 
-	if (ABSENT(op, x) || check_shape(op, shape))
+	if (INVALID_ARG(op, x) || check_shape(op, shape))
 		return NULL;
 	leading = shape->ndim < x->view->shape.ndim ?
 			  (1u << (x->view->shape.ndim - shape->ndim)) - 1 :
@@ -306,7 +306,7 @@ lt_tensor *lt_batch_norm(const lt_tensor *x, lt_tensor *running_mean, lt_tensor 
 	lt_shape channels, spread;
 	lt_scope scope;
 
-	if (ABSENT(op, x))
+	if (INVALID_ARG(op, x))
 		return NULL;
 	spread = x->view->shape;
 	if (spread.ndim < 2)

@@ -41,16 +41,18 @@ static lt_status infer(const char *op, const lt_tensor *x, const lt_max_pool_opt
 	struct window *window = &geometry->window;
 
 	*geometry = (struct geometry){ 0 };
-	if (ABSENT(op, x) || READ_OPTIONS(op, options, given) ||
+	if (INVALID_ARG(op, x) || READ_OPTIONS(op, options, given) ||
 	    batched_shape(op, "x", &x->view->shape, &geometry->x))
 		return failed();
 	options->size = sizeof(*options);
-	TRY(BLAMING("options", read_pair(op, "kernel", options->kernel, NULL, 1, window->kernel)));
+	TRY(WITH_ARG_NAMES("options",
+			   read_pair(op, "kernel", options->kernel, NULL, 1, window->kernel)));
 	TRY(read_pair(op, "stride", options->stride, window->kernel, 1, window->stride));
 	TRY(read_pair(op, "padding", options->padding, NULL, 0, window->padding));
 	TRY(read_pair(op, "dilation", options->dilation, (int64_t[]){ 1, 1 }, 1, window->dilation));
 	geometry->y = geometry->x;
-	TRY(BLAMING("x options", count_windows(op, window, options->ceil_mode, &geometry->y)));
+	TRY(WITH_ARG_NAMES("x options",
+			   count_windows(op, window, options->ceil_mode, &geometry->y)));
 	for (int i = 0; i < 2; i++) {
 		if (window->padding[i] > window->kernel[i] / 2)
 			return fail(LT_ERR_ARGUMENT, "%s: `padding` is more than half the kernel",
@@ -121,9 +123,9 @@ lt_tensor *lt_max_pool2d_grad(const lt_tensor *grad, const lt_tensor *x,
 	lt_scope scope;
 	lt_dtype dtype;
 
-	if (ABSENT(op, grad) || infer(op, x, options, &geometry) ||
-	    BLAMING("x", check_grad_shape(op, grad, &geometry.y, x->view->shape.ndim)) ||
-	    BLAMING("grad x", common_dtype(op, operands, 2, &dtype)))
+	if (INVALID_ARG(op, grad) || infer(op, x, options, &geometry) ||
+	    WITH_ARG_NAMES("x", check_grad_shape(op, grad, &geometry.y, x->view->shape.ndim)) ||
+	    WITH_ARG_NAMES("grad x", common_dtype(op, operands, 2, &dtype)))
 		return NULL;
 	if (!is_float(dtype))
 		return fail_null_on("grad x", LT_ERR_DTYPE, "%s: not defined for %s", op,
@@ -189,7 +191,7 @@ lt_tensor *lt_avg_pool2d(const lt_tensor *x, const lt_avg_pool_options *options)
 	lt_dtype dtype, wide;
 	lt_scope scope;
 
-	if (ABSENT(op, x) || READ_OPTIONS(op, &known, options))
+	if (INVALID_ARG(op, x) || READ_OPTIONS(op, &known, options))
 		return NULL;
 	memcpy(windows.kernel, known.kernel, sizeof(known.kernel));
 	memcpy(windows.stride, known.stride, sizeof(known.stride));

@@ -59,7 +59,7 @@ static lt_tensor *softmax(const char *op, enum rule rule, const lt_tensor *x, in
 	lt_tensor *result;
 	lt_scope scope;
 
-	if (ABSENT(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
+	if (INVALID_ARG(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
 		return NULL;
 	scope = lt_scope_open();
 	x = as_operand(op, x, x->view->dtype, device_of(x));

@@ -138,7 +138,8 @@ static lt_tensor *make(struct request request, const lt_shape *shape, lt_dtype d
 {
 	lt_tensor *result;
 
-	if (absent(request.op, "generator", request.generator) || check_request(&request, dtype))
+	if (invalid_arg(request.op, "generator", request.generator) ||
+	    check_request(&request, dtype))
 		return NULL;
 	result = new_checked(request.op, shape, dtype, place);
 
@@ -150,9 +151,9 @@ static lt_status refill(struct request request, lt_tensor *x)
 	lt_tensor *values;
 	lt_status status;
 
-	if (ABSENT(request.op, x) || absent(request.op, "generator", request.generator) ||
-	    BLAMING(request.store_real ? "x" : "low high x",
-		    check_request(&request, x->view->dtype)) ||
+	if (INVALID_ARG(request.op, x) || invalid_arg(request.op, "generator", request.generator) ||
+	    WITH_ARG_NAMES(request.store_real ? "x" : "low high x",
+			   check_request(&request, x->view->dtype)) ||
 	    check_writable(request.op, x->view))
 		return failed();
 	if (!tape_follows((const lt_tensor *[]){ x }, 1))
@@ -200,7 +201,7 @@ lt_status lt_randint_(lt_generator *generator, int64_t low, int64_t high, lt_ten
 static lt_status check_dropout(const char *op, lt_generator *generator, const lt_tensor *x,
 			       double probability)
 {
-	if (ABSENT(op, generator) || ABSENT(op, x))
+	if (INVALID_ARG(op, generator) || INVALID_ARG(op, x))
 		return failed();
 	if (!is_float(x->view->dtype))
 		return fail_on("x", LT_ERR_DTYPE, "%s: not defined for %s", op,
@@ -243,9 +244,10 @@ static lt_status drop(const char *op, lt_generator *generator, const lt_tensor *
 static lt_status drop_into(const char *op, lt_generator *generator, const lt_tensor *x,
 			   double probability, lt_tensor *out)
 {
-	if (check_dropout(op, generator, x, probability) || ABSENT(op, out) ||
-	    BLAMING(out == x ? "x" : "out x", check_target(op, out == x ? "x" : "out", out,
-							   &x->view->shape, x->view->dtype)) ||
+	if (check_dropout(op, generator, x, probability) || INVALID_ARG(op, out) ||
+	    WITH_ARG_NAMES(out == x ? "x" : "out x",
+			   check_target(op, out == x ? "x" : "out", out, &x->view->shape,
+					x->view->dtype)) ||
 	    !common_device(op, (const lt_tensor *[]){ out, x }, 2))
 		return failed();
 	return drop(op, generator, x, probability, out);
@@ -281,7 +283,8 @@ lt_tensor *lt_randperm(lt_generator *generator, int64_t count, const lt_placemen
 	struct reg bits;
 	struct map map;
 
-	if (ABSENT(op, generator) || BLAMING("count", check_shape(op, &LT_SHAPE(count))))
+	if (INVALID_ARG(op, generator) ||
+	    WITH_ARG_NAMES("count", check_shape(op, &LT_SHAPE(count))))
 		return NULL;
 	result = new_checked(op, &LT_SHAPE(count), LT_I64, place);
 	if (!result)

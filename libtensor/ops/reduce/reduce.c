@@ -72,7 +72,7 @@ static lt_tensor *reduce(const char *op, enum fold fold, const lt_tensor *x, con
 	lt_scope scope;
 	axis_set set;
 
-	if (ABSENT(op, x) || resolve_axes(op, x->view->shape.ndim, axes, &set))
+	if (INVALID_ARG(op, x) || resolve_axes(op, x->view->shape.ndim, axes, &set))
 		return NULL;
 	dtype = fold_dtype(fold, x->view->dtype);
 	scope = lt_scope_open();
@@ -120,7 +120,7 @@ lt_tensor *lt_mean(const lt_tensor *x, lt_axes axes, bool keepdim)
 	lt_scope scope;
 	axis_set set;
 
-	if (ABSENT(op, x) || resolve_axes(op, x->view->shape.ndim, &axes, &set))
+	if (INVALID_ARG(op, x) || resolve_axes(op, x->view->shape.ndim, &axes, &set))
 		return NULL;
 	dtype = float_dtype(x->view->dtype);
 	scope = lt_scope_open();
@@ -138,7 +138,7 @@ static lt_tensor *fold_truth(const char *op, enum fold fold, const lt_tensor *x,
 	lt_scope scope;
 	axis_set set;
 
-	if (ABSENT(op, x) || resolve_axes(op, x->view->shape.ndim, axes, &set))
+	if (INVALID_ARG(op, x) || resolve_axes(op, x->view->shape.ndim, axes, &set))
 		return NULL;
 	if (!folded_count(&x->view->shape, set))
 		fold = fold == FOLD_MIN ? FOLD_PRODUCT : FOLD_SUM;

@@ -37,7 +37,7 @@ static lt_tensor *scan(const char *op, enum fold fold, const lt_tensor *x, int a
 	lt_dtype dtype;
 	lt_scope scope;
 
-	if (ABSENT(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
+	if (INVALID_ARG(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
 		return NULL;
 	dtype = fold_dtype(fold, x->view->dtype);
 	scope = lt_scope_open();
@@ -81,14 +81,14 @@ lt_tensor *lt_diff(const lt_tensor *x, int axis, int64_t order, const lt_tensor 
 	lt_tensor *result;
 	int64_t extent;
 
-	if (ABSENT(op, x) || FAILED_OPTIONAL(op, prepend) || FAILED_OPTIONAL(op, append) ||
+	if (INVALID_ARG(op, x) || INVALID_OPTIONAL(op, prepend) || INVALID_OPTIONAL(op, append) ||
 	    resolve_axis(op, x->view->shape.ndim, &axis))
 		return NULL;
 	if (order < 0)
 		return fail_null(LT_ERR_ARGUMENT, "%s: `order` is %" PRId64, op, order);
 	result = count == 1 && order ?
 			 as_operand(op, x, x->view->dtype, device_of(x)) :
-			 BLAMING("x prepend append", cat(op, parts + first, count, axis));
+			 WITH_ARG_NAMES("x prepend append", cat(op, parts + first, count, axis));
 	for (; result && order; order--) {
 		lt_tensor *earlier = result;
 

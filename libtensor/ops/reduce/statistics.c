@@ -72,7 +72,7 @@ static lt_tensor *variance(const char *op, const lt_tensor *x, const lt_axes *ax
 	lt_scope scope;
 	axis_set set;
 
-	if (ABSENT(op, x) || resolve_axes(op, x->view->shape.ndim, axes, &set))
+	if (INVALID_ARG(op, x) || resolve_axes(op, x->view->shape.ndim, axes, &set))
 		return NULL;
 	if (isnan(correction))
 		return fail_null(LT_ERR_ARGUMENT, "%s: `correction` is NaN", op);
@@ -130,7 +130,7 @@ lt_tensor *lt_logsumexp(const lt_tensor *x, lt_axes axes, bool keepdim)
 	lt_scope scope;
 	axis_set set;
 
-	if (ABSENT(op, x) || resolve_axes(op, x->view->shape.ndim, &axes, &set))
+	if (INVALID_ARG(op, x) || resolve_axes(op, x->view->shape.ndim, &axes, &set))
 		return NULL;
 	dtype = float_dtype(x->view->dtype);
 	wide = compute_dtype(dtype);

@@ -101,13 +101,13 @@ static lt_tensor *join(const char *op, const char *names, const lt_tensor *const
 
 	if (!count)
 		return fail_null_on("count", LT_ERR_ARGUMENT, "%s: there are no tensors", op);
-	if (CHECK_LENGTH(op, count) || ABSENT(op, tensors))
+	if (CHECK_LENGTH(op, count) || INVALID_ARG(op, tensors))
 		return NULL;
 	for (size_t i = 0; i < count; i++)
-		if (ABSENT(op, tensors[i]))
+		if (INVALID_ARG(op, tensors[i]))
 			return NULL;
 	if (resolve_axis(op, tensors[0]->view->shape.ndim + stacks, &joining.axis) ||
-	    BLAMING(names, infer(&joining, &shape, &dtype)))
+	    WITH_ARG_NAMES(names, infer(&joining, &shape, &dtype)))
 		return NULL;
 	result = new_result(common_device(op, tensors, joining.count), &shape, dtype, NULL);
 	if (!result)
@@ -120,7 +120,7 @@ static lt_tensor *join(const char *op, const char *names, const lt_tensor *const
 
 lt_tensor *cat(const char *op, const lt_tensor *const *tensors, size_t count, int axis)
 {
-	return join(op, blamed_names, tensors, count, axis, false);
+	return join(op, error_arg_names, tensors, count, axis, false);
 }
 
 lt_tensor *lt_cat(lt_tensor *const *tensors, size_t count, int axis)

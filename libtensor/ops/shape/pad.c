@@ -110,17 +110,18 @@ lt_tensor *lt_pad(const lt_tensor *x, lt_axes axes, const int64_t *before, const
 	lt_scope scope;
 	axis_set set;
 
-	if (ABSENT(op, x) || FAILED_OPTIONAL(op, value) || check_mode(mode, value) ||
+	if (INVALID_ARG(op, x) || INVALID_OPTIONAL(op, value) || check_mode(mode, value) ||
 	    check_listed(op, &axes) || resolve_axes(op, x->view->shape.ndim, &axes, &set) ||
-	    (axes.count && (ABSENT(op, before) || ABSENT(op, after))))
+	    (axes.count && (INVALID_ARG(op, before) || INVALID_ARG(op, after))))
 		return NULL;
 	margins.shape = x->view->shape;
 	region_start(&margins.kept, &margins.shape);
 	margins.inner = margins.kept;
 	for (int i = 0; i < axes.count; i++)
-		if (BLAMING("before after",
-			    add_margins(&margins, mode, listed_axis(&axes, i, margins.shape.ndim),
-					before[i], after[i])))
+		if (WITH_ARG_NAMES("before after",
+				   add_margins(&margins, mode,
+					       listed_axis(&axes, i, margins.shape.ndim), before[i],
+					       after[i])))
 			return NULL;
 	scope = lt_scope_open();
 	x = crop(op, x, &margins.kept);

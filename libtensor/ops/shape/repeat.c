@@ -21,7 +21,7 @@ static lt_tensor *repeat_blocks(const char *op, const lt_tensor *x, int first, i
 	for (int i = 0; i < shape.ndim; i++)
 		blocks.dims[i < first ? 0 : 2] *= shape.dims[i];
 	shape.dims[axis] = saturating_multiply(shape.dims[axis], times);
-	if (BLAMING("times", check_result_shape(op, &shape)))
+	if (WITH_ARG_NAMES("times", check_result_shape(op, &shape)))
 		return NULL;
 	x = reshape(op, x, &blocks);
 	blocks.dims[1] = shape_numel(&shape) ? times : 0;
@@ -35,13 +35,13 @@ lt_tensor *lt_tile(const lt_tensor *x, lt_shape times)
 	bool copied = false;
 	lt_scope scope;
 
-	if (ABSENT(op, x) || BLAMING("times", check_shape(op, &times)))
+	if (INVALID_ARG(op, x) || WITH_ARG_NAMES("times", check_shape(op, &times)))
 		return NULL;
 	shape = shape_with_rank(&x->view->shape, max64(x->view->shape.ndim, times.ndim));
 	tiled = times = shape_with_rank(&times, shape.ndim);
 	for (int axis = 0; axis < shape.ndim; axis++)
 		tiled.dims[axis] = saturating_multiply(shape.dims[axis], times.dims[axis]);
-	if (BLAMING("times", check_result_shape(op, &tiled)))
+	if (WITH_ARG_NAMES("times", check_result_shape(op, &tiled)))
 		return NULL;
 	scope = lt_scope_open();
 	x = reshape(op, x, &shape);
@@ -107,7 +107,7 @@ static lt_tensor *repeat(const char *op, const lt_tensor *x, int axis, const lt_
 	if (view_numel(times->view) == 1)
 		return repeat_blocks(op, x, axis + 1, axis, total);
 	shape.dims[axis] = total;
-	if (BLAMING("times", check_result_shape(op, &shape)))
+	if (WITH_ARG_NAMES("times", check_result_shape(op, &shape)))
 		return NULL;
 	if (!shape_numel(&shape))
 		return lt_clone(reshape(op, narrow(op, x, axis, 0, 0, 1), &shape));
@@ -119,9 +119,10 @@ lt_tensor *lt_repeat(const lt_tensor *x, int axis, const lt_tensor *times)
 	const char *op = "repeat";
 	lt_scope scope;
 
-	if (ABSENT(op, x) || ABSENT(op, times) || resolve_axis(op, x->view->shape.ndim, &axis) ||
-	    BLAMING("times x", check_broadcasts_to(op, &times->view->shape,
-						   &LT_SHAPE(x->view->shape.dims[axis]))))
+	if (INVALID_ARG(op, x) || INVALID_ARG(op, times) ||
+	    resolve_axis(op, x->view->shape.ndim, &axis) ||
+	    WITH_ARG_NAMES("times x", check_broadcasts_to(op, &times->view->shape,
+							  &LT_SHAPE(x->view->shape.dims[axis]))))
 		return NULL;
 	if (!is_integer(times->view->dtype))
 		return fail_null(LT_ERR_DTYPE, "%s: `times` is %s, not an integer", op,
@@ -138,14 +139,15 @@ lt_tensor *lt_roll(const lt_tensor *x, lt_axes axes, const int64_t *shifts)
 	lt_shape shape;
 	lt_scope scope;
 
-	if (ABSENT(op, x) || check_listed(op, &axes) || (axes.count && ABSENT(op, shifts)))
+	if (INVALID_ARG(op, x) || check_listed(op, &axes) ||
+	    (axes.count && INVALID_ARG(op, shifts)))
 		return NULL;
 	shape = x->view->shape;
 	for (int i = 0; i < axes.count; i++) {
 		int axis = axes.axes[i];
 		int64_t extent;
 
-		if (BLAMING("axes", resolve_axis(op, shape.ndim, &axis)))
+		if (WITH_ARG_NAMES("axes", resolve_axis(op, shape.ndim, &axis)))
 			return NULL;
 		extent = max64(shape.dims[axis], 1);
 		moves[axis] = (moves[axis] + shifts[i] % extent + extent) % extent;

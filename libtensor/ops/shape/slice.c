@@ -115,9 +115,9 @@ static lt_tensor *slice_axes(const char *op, const lt_tensor *x, const lt_axes *
 	struct region region;
 	axis_set set;
 
-	if (ABSENT(op, x) || check_listed(op, axes) ||
+	if (INVALID_ARG(op, x) || check_listed(op, axes) ||
 	    resolve_axes(op, x->view->shape.ndim, axes, &set) ||
-	    (axes->count && (ABSENT(op, starts) || ABSENT(op, ends))))
+	    (axes->count && (INVALID_ARG(op, starts) || INVALID_ARG(op, ends))))
 		return NULL;
 	region_start(&region, &x->view->shape);
 	for (int i = 0; i < axes->count; i++)
@@ -129,7 +129,7 @@ static lt_tensor *slice_axes(const char *op, const lt_tensor *x, const lt_axes *
 
 lt_tensor *lt_slice(const lt_tensor *x, int axis, int64_t start, int64_t end, int64_t step)
 {
-	if (ABSENT("slice", x) || resolve_axis("slice", x->view->shape.ndim, &axis))
+	if (INVALID_ARG("slice", x) || resolve_axis("slice", x->view->shape.ndim, &axis))
 		return NULL;
 	return slice_axes("slice", x, &LT_AXES(axis), &start, &end, &step);
 }
@@ -147,7 +147,7 @@ static lt_tensor *slice_at(const char *op, const lt_tensor *x, int axis, int64_t
 	struct region region;
 
 	region_start(&region, &x->view->shape);
-	if (BLAMING("position", region_select(op, &region, axis, position)))
+	if (WITH_ARG_NAMES("position", region_select(op, &region, axis, position)))
 		return NULL;
 	slice = crop(op, x, &region);
 	result = reshape(op, slice, &shape);
@@ -157,7 +157,7 @@ static lt_tensor *slice_at(const char *op, const lt_tensor *x, int axis, int64_t
 
 lt_tensor *lt_select(const lt_tensor *x, int axis, int64_t position)
 {
-	if (ABSENT("select", x) || resolve_axis("select", x->view->shape.ndim, &axis))
+	if (INVALID_ARG("select", x) || resolve_axis("select", x->view->shape.ndim, &axis))
 		return NULL;
 	return slice_at("select", x, axis, position);
 }
@@ -168,7 +168,7 @@ lt_tensor *lt_flip(const lt_tensor *x, lt_axes axes)
 	struct region region;
 	axis_set set;
 
-	if (ABSENT(op, x) || resolve_axes(op, x->view->shape.ndim, &axes, &set))
+	if (INVALID_ARG(op, x) || resolve_axes(op, x->view->shape.ndim, &axes, &set))
 		return NULL;
 	region_start(&region, &x->view->shape);
 	for (int axis = 0; axis < region.shape.ndim; axis++)
@@ -185,7 +185,7 @@ static lt_status cut(const char *op, const lt_tensor *x, int axis, const int64_t
 	lt_tensor *whole;
 	size_t made;
 
-	if (count && ABSENT(op, parts))
+	if (count && INVALID_ARG(op, parts))
 		return failed();
 	/* The parts' gradients meet in this node in place, which they cannot do in a leaf. */
 	whole = RECORD(tensor_new(x->view), op, RULE_IDENTITY, { x });
@@ -216,8 +216,8 @@ lt_status lt_split(const lt_tensor *x, int axis, const int64_t *sizes, lt_tensor
 	const char *op = "split";
 	int64_t left;
 
-	if (ABSENT(op, x) || resolve_axis(op, x->view->shape.ndim, &axis) ||
-	    CHECK_LENGTH(op, count) || (count && ABSENT(op, sizes)))
+	if (INVALID_ARG(op, x) || resolve_axis(op, x->view->shape.ndim, &axis) ||
+	    CHECK_LENGTH(op, count) || (count && INVALID_ARG(op, sizes)))
 		return failed();
 	left = x->view->shape.dims[axis];
 	for (size_t i = 0; i < count && left >= 0; i++) {
@@ -239,7 +239,8 @@ lt_status lt_chunk(const lt_tensor *x, int axis, lt_tensor **parts, size_t *coun
 	int64_t extent, size;
 	size_t needed;
 
-	if (ABSENT(op, x) || ABSENT(op, count) || resolve_axis(op, x->view->shape.ndim, &axis))
+	if (INVALID_ARG(op, x) || INVALID_ARG(op, count) ||
+	    resolve_axis(op, x->view->shape.ndim, &axis))
 		return failed();
 	if (!*count)
 		return fail(LT_ERR_ARGUMENT, "%s: `count` is 0", op);
@@ -256,7 +257,7 @@ lt_status lt_unstack(const lt_tensor *x, int axis, lt_tensor **parts, size_t cou
 {
 	const char *op = "unstack";
 
-	if (ABSENT(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
+	if (INVALID_ARG(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
 		return failed();
 	if (count != (size_t)x->view->shape.dims[axis])
 		return fail(LT_ERR_SHAPE, "%s: `count` is %zu, not the extent of axis %d of `x` %s",

@@ -54,7 +54,7 @@ static lt_status complete_shape(const char *op, const lt_shape *from, lt_shape *
 
 lt_tensor *lt_reshape(const lt_tensor *x, lt_shape shape)
 {
-	if (ABSENT("reshape", x) || complete_shape("reshape", &x->view->shape, &shape))
+	if (INVALID_ARG("reshape", x) || complete_shape("reshape", &x->view->shape, &shape))
 		return NULL;
 	return reshape("reshape", x, &shape);
 }
@@ -63,7 +63,7 @@ lt_tensor *lt_view(const lt_tensor *x, lt_shape shape)
 {
 	struct view view;
 
-	if (ABSENT("view", x) || complete_shape("view", &x->view->shape, &shape))
+	if (INVALID_ARG("view", x) || complete_shape("view", &x->view->shape, &shape))
 		return NULL;
 	view = *x->view;
 	if (!view_reshape(&view, &shape))
@@ -93,11 +93,11 @@ lt_tensor *lt_flatten(const lt_tensor *x, int first, int last)
 	const char *op = "flatten";
 	lt_shape shape;
 
-	if (ABSENT(op, x))
+	if (INVALID_ARG(op, x))
 		return NULL;
 	shape = x->view->shape.ndim ? x->view->shape : LT_SHAPE(1);
-	if (BLAMING("first", resolve_axis(op, shape.ndim, &first)) ||
-	    BLAMING("last", resolve_axis(op, shape.ndim, &last)))
+	if (WITH_ARG_NAMES("first", resolve_axis(op, shape.ndim, &first)) ||
+	    WITH_ARG_NAMES("last", resolve_axis(op, shape.ndim, &last)))
 		return NULL;
 	if (first > last)
 		return fail_null(LT_ERR_ARGUMENT, "%s: `first` (%d) comes after `last` (%d)", op,
@@ -114,7 +114,7 @@ lt_tensor *lt_squeeze(const lt_tensor *x, lt_axes axes)
 	lt_shape shape;
 	axis_set set;
 
-	if (ABSENT(op, x) || resolve_axes(op, x->view->shape.ndim, &axes, &set))
+	if (INVALID_ARG(op, x) || resolve_axes(op, x->view->shape.ndim, &axes, &set))
 		return NULL;
 	shape = x->view->shape;
 	for (int axis = 0; axis < shape.ndim; axis++) {
@@ -136,12 +136,12 @@ lt_tensor *lt_unsqueeze(const lt_tensor *x, lt_axes axes)
 	lt_shape shape = { 0 };
 	axis_set set;
 
-	if (ABSENT(op, x))
+	if (INVALID_ARG(op, x))
 		return NULL;
 	if (axes.count < 0)
 		return fail_null(LT_ERR_ARGUMENT, "%s: `axes` must list the new axes", op);
-	if (BLAMING("x axes",
-		    check_rank(op, x->view->shape.ndim + min64(axes.count, LT_MAX_RANK + 1))))
+	if (WITH_ARG_NAMES("x axes", check_rank(op, x->view->shape.ndim +
+							    min64(axes.count, LT_MAX_RANK + 1))))
 		return NULL;
 	shape.ndim = x->view->shape.ndim + axes.count;
 	if (resolve_axes(op, shape.ndim, &axes, &set))
@@ -167,7 +167,8 @@ lt_tensor *lt_permute(const lt_tensor *x, lt_axes order)
 	const char *op = "permute";
 	axis_set set;
 
-	if (ABSENT(op, x) || BLAMING("order", resolve_axes(op, x->view->shape.ndim, &order, &set)))
+	if (INVALID_ARG(op, x) ||
+	    WITH_ARG_NAMES("order", resolve_axes(op, x->view->shape.ndim, &order, &set)))
 		return NULL;
 	if (order.count != x->view->shape.ndim)
 		return fail_null(LT_ERR_SHAPE, "%s: `order` must list each axis of `x` %s", op,
@@ -182,11 +183,11 @@ lt_tensor *lt_transpose(const lt_tensor *x, int a, int b)
 	const char *op = "transpose";
 	lt_axes order = { 0 };
 
-	if (ABSENT(op, x))
+	if (INVALID_ARG(op, x))
 		return NULL;
 	order.count = x->view->shape.ndim;
-	if (BLAMING("a", resolve_axis(op, order.count, &a)) ||
-	    BLAMING("b", resolve_axis(op, order.count, &b)))
+	if (WITH_ARG_NAMES("a", resolve_axis(op, order.count, &a)) ||
+	    WITH_ARG_NAMES("b", resolve_axis(op, order.count, &b)))
 		return NULL;
 	for (int axis = 0; axis < order.count; axis++)
 		order.axes[axis] = axis;
@@ -199,7 +200,7 @@ lt_tensor *lt_t(const lt_tensor *x)
 {
 	const char *op = "t";
 
-	if (ABSENT(op, x))
+	if (INVALID_ARG(op, x))
 		return NULL;
 	if (x->view->shape.ndim > 2)
 		return fail_null(LT_ERR_SHAPE,
@@ -215,11 +216,11 @@ lt_tensor *lt_moveaxis(const lt_tensor *x, lt_axes from, lt_axes to)
 	axis_set moved, taken;
 	lt_axes order = { 0 };
 
-	if (ABSENT(op, x))
+	if (INVALID_ARG(op, x))
 		return NULL;
 	order.count = x->view->shape.ndim;
-	if (BLAMING("from", resolve_axes(op, order.count, &from, &moved)) ||
-	    BLAMING("to", resolve_axes(op, order.count, &to, &taken)))
+	if (WITH_ARG_NAMES("from", resolve_axes(op, order.count, &from, &moved)) ||
+	    WITH_ARG_NAMES("to", resolve_axes(op, order.count, &to, &taken)))
 		return NULL;
 	if (from.count < 0 || from.count != to.count)
 		return fail_null(LT_ERR_ARGUMENT, "%s: `from` and `to` must list as many axes", op);
@@ -241,7 +242,7 @@ lt_tensor *lt_expand(const lt_tensor *x, lt_shape shape)
 	const char *op = "expand";
 	struct view view;
 
-	if (ABSENT(op, x))
+	if (INVALID_ARG(op, x))
 		return NULL;
 	view = *x->view;
 	for (int place = 1;
@@ -249,7 +250,7 @@ lt_tensor *lt_expand(const lt_tensor *x, lt_shape shape)
 		if (shape.dims[shape.ndim - place] == -1)
 			shape.dims[shape.ndim - place] = view.shape.dims[view.shape.ndim - place];
 	if (check_shape(op, &shape) ||
-	    BLAMING("x shape", check_broadcasts_to(op, &view.shape, &shape)))
+	    WITH_ARG_NAMES("x shape", check_broadcasts_to(op, &view.shape, &shape)))
 		return NULL;
 	view_broadcast(&view, &shape);
 	return RECORD(tensor_new(&view), op, RULE_IDENTITY, { x });

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A futex word that counts rings, and whose low bit says that someone sleeps on it. */
-#include "core/doorbell.h"
+#include "core/eventcount.h"
 
 #include <limits.h>
 #include <linux/futex.h>
@@ -44,35 +44,35 @@ static void relax(void)
 #endif
 }
 
-uint32_t doorbell_count(struct doorbell *bell)
+uint32_t eventcount_read(struct eventcount *event)
 {
-	return atomic_load_explicit(&bell->word, memory_order_acquire) & ~ASLEEP;
+	return atomic_load_explicit(&event->word, memory_order_acquire) & ~ASLEEP;
 }
 
-void doorbell_ring(struct doorbell *bell)
+void eventcount_advance(struct eventcount *event)
 {
-	uint32_t word = atomic_load_explicit(&bell->word, memory_order_relaxed);
+	uint32_t word = atomic_load_explicit(&event->word, memory_order_relaxed);
 
-	while (!atomic_compare_exchange_weak(&bell->word, &word, (word & ~ASLEEP) + RING))
+	while (!atomic_compare_exchange_weak(&event->word, &word, (word & ~ASLEEP) + RING))
 		;
 	if (word & ASLEEP)
-		syscall(SYS_futex, &bell->word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+		syscall(SYS_futex, &event->word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
-static bool rings_soon(struct doorbell *bell, uint32_t seen)
+static bool rings_soon(struct eventcount *event, uint32_t seen)
 {
 	for (int i = 0; i < SPINS_PER_CLOCK_READING; i++) {
-		if (doorbell_count(bell) != seen)
+		if (eventcount_read(event) != seen)
 			return true;
 		relax();
 	}
 	return false;
 }
 
-static void spin(struct doorbell *bell, uint32_t seen, int64_t spin_ns)
+static void spin(struct eventcount *event, uint32_t seen, int64_t spin_ns)
 {
 	int64_t start, now;
-	bool rang = rings_soon(bell, seen);
+	bool rang = rings_soon(event, seen);
 
 	if (rang)
 		return;
@@ -82,7 +82,7 @@ static void spin(struct doorbell *bell, uint32_t seen, int64_t spin_ns)
 
 		if (now < atomic_load_explicit(&crowded_until, memory_order_relaxed))
 			sched_yield();
-		rang = rings_soon(bell, seen);
+		rang = rings_soon(event, seen);
 		now = clock_ns();
 		if (now - before > PREEMPTED_NS)
 			atomic_store_explicit(&crowded_until, now + CROWDED_NS,
@@ -90,24 +90,24 @@ static void spin(struct doorbell *bell, uint32_t seen, int64_t spin_ns)
 	}
 }
 
-uint32_t doorbell_wait_until(struct doorbell *bell, uint32_t seen, int64_t spin_ns,
-			     int64_t deadline_ns)
+uint32_t eventcount_wait_until(struct eventcount *event, uint32_t seen, int64_t spin_ns,
+			       int64_t deadline_ns)
 {
 	const struct timespec deadline = { deadline_ns / NS_PER_SECOND,
 					   deadline_ns % NS_PER_SECOND };
 	uint32_t count;
 
-	spin(bell, seen, spin_ns);
-	while ((count = doorbell_count(bell)) == seen && clock_ns() < deadline_ns) {
+	spin(event, seen, spin_ns);
+	while ((count = eventcount_read(event)) == seen && clock_ns() < deadline_ns) {
 		/* If it rings meanwhile, the flag stays clear and the kernel does not wait. */
-		atomic_compare_exchange_strong(&bell->word, &count, seen | ASLEEP);
-		syscall(SYS_futex, &bell->word, FUTEX_WAIT_BITSET_PRIVATE, seen | ASLEEP,
+		atomic_compare_exchange_strong(&event->word, &count, seen | ASLEEP);
+		syscall(SYS_futex, &event->word, FUTEX_WAIT_BITSET_PRIVATE, seen | ASLEEP,
 			deadline_ns == INT64_MAX ? NULL : &deadline, NULL, FUTEX_BITSET_MATCH_ANY);
 	}
 	return count;
 }
 
-uint32_t doorbell_wait(struct doorbell *bell, uint32_t seen)
+uint32_t eventcount_wait(struct eventcount *event, uint32_t seen)
 {
-	return doorbell_wait_until(bell, seen, SPIN_NS, INT64_MAX);
+	return eventcount_wait_until(event, seen, SPIN_NS, INT64_MAX);
 }
