@@ -4,9 +4,9 @@
 
 #include "core/options.h"
 #include "core/recycle.h"
-#include "ops/map.h"
+#include "lower/map.h"
 #include "ops/shape/view.h"
-#include "tape/tape.h"
+#include "tape/node.h"
 
 /* How many views of views a gradient is added through in place. */
 #define MAX_VIEW_CHAIN 8

@@ -3,9 +3,9 @@
 #include <libtensor/autograd.h>
 #include <libtensor/query.h>
 
-#include "ops/map.h"
+#include "lower/map.h"
 #include "stream/recorder.h"
-#include "tape/tape.h"
+#include "tape/node.h"
 
 struct node *leaf_of(const char *op, const lt_tensor *x)
 {

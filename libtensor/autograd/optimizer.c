@@ -9,8 +9,8 @@
 
 #include "core/options.h"
 #include "core/util.h"
-#include "ops/map.h"
-#include "tape/tape.h"
+#include "lower/map.h"
+#include "tape/node.h"
 
 const char *const option_names[OPTION_COUNT] = {
 	[OPTION_LEARNING_RATE] = "learning_rate",

@@ -3,8 +3,8 @@
 #include <libtensor/tensor.h>
 
 #include "autograd/rules.h"
+#include "lower/map.h"
 #include "ops/index/index.h"
-#include "ops/map.h"
 #include "ops/nn/pooling.h"
 #include "ops/shape/view.h"
 

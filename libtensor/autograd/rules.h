@@ -3,7 +3,7 @@
 #ifndef LT_AUTOGRAD_RULES_H
 #define LT_AUTOGRAD_RULES_H
 
-#include "tape/tape.h"
+#include "tape/node.h"
 
 typedef lt_tensor *gradient_function(const struct node *node, int input, const lt_tensor *grad);
 

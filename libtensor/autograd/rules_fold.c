@@ -3,7 +3,7 @@
 #include <libtensor/tensor.h>
 
 #include "autograd/rules.h"
-#include "ops/map.h"
+#include "lower/map.h"
 
 static const char op[] = "backward";
 

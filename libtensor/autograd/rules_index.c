@@ -3,9 +3,9 @@
 #include <libtensor/tensor.h>
 
 #include "autograd/rules.h"
+#include "lower/map.h"
 #include "ops/data/range.h"
 #include "ops/index/index.h"
-#include "ops/map.h"
 #include "ops/shape/slice.h"
 #include "ops/shape/view.h"
 

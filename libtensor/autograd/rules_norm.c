@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The gradient of the normalization layers, from their inputs alone. */
 #include "ops/nn/norm.h"
-#include "tape/tape.h"
+#include "tape/node.h"
 
 /* Starts a map with the gradient of the standardized values. */
 static struct reg start_weighted(struct map *map, const struct node *node, const lt_tensor *grad)

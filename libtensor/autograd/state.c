@@ -8,7 +8,7 @@
 
 #include "autograd/optimizer.h"
 #include "core/util.h"
-#include "ops/map.h"
+#include "lower/map.h"
 #include "ops/random/generator.h"
 
 #define WHOLE SIZE_MAX /* in place of a parameter's number */

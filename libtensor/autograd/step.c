@@ -8,9 +8,9 @@
 #include "autograd/optimizer.h"
 #include "core/hash.h"
 #include "core/util.h"
-#include "ops/map.h"
+#include "lower/map.h"
 #include "stream/work.h"
-#include "tape/tape.h"
+#include "tape/node.h"
 
 static const char op[] = "optimizer_step";
 

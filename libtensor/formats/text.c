@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "placement/result.h"
+#include "lower/result.h"
 
 /* The element at a row-major position, with the separator that goes before it. */
 static lt_status format_element(const struct view *view, int64_t position, char *text, size_t size)

@@ -7,7 +7,7 @@
 #include "core/thread_exit.h"
 #include "core/util.h"
 #include "graph/graph.h"
-#include "ops/map.h"
+#include "lower/map.h"
 #include "placement/place.h"
 
 struct capture {

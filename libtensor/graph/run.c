@@ -4,7 +4,7 @@
 
 #include "core/util.h"
 #include "graph/graph.h"
-#include "ops/map.h"
+#include "lower/map.h"
 #include "tape/record.h"
 
 _Static_assert(sizeof(struct use[LT_MAX_GRAPH_TENSORS + 1]) <= WORK_ROOM,

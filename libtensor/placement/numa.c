@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "lower/map.h"
 #include "memory/pages.h"
-#include "ops/map.h"
 #include "stream/recorder.h"
 #include "stream/work.h"
 

@@ -3,7 +3,7 @@
 #ifndef LT_PLACEMENT_PLACE_H
 #define LT_PLACEMENT_PLACE_H
 
-#include "placement/result.h"
+#include "lower/result.h"
 
 struct place {
 	struct device *device;

@@ -5,9 +5,9 @@
 #include <libtensor/create.h>
 
 #include "core/options.h"
+#include "lower/result.h"
 #include "memory/buffer.h"
 #include "memory/pci.h"
-#include "placement/result.h"
 #include "stream/mirror.h"
 #include "stream/work.h"
 

@@ -5,10 +5,10 @@
  */
 #include <string.h>
 
-#include "ops/map.h"
+#include "lower/map.h"
 #include "stream/recorder.h"
 #include "stream/work.h"
-#include "tape/tape.h"
+#include "tape/node.h"
 
 /* A view that spans more than this many times its own size is copied without its gaps. */
 #define MAX_SPAN_RATIO 4

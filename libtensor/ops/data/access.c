@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ops/map.h"
+#include "lower/map.h"
 #include "stream/interrupt.h"
 #include "stream/mirror.h"
 #include "stream/recorder.h"

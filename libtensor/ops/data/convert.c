@@ -4,8 +4,8 @@
 
 #include <libtensor/convert.h>
 
+#include "lower/map.h"
 #include "ops/elementwise/elementwise.h"
-#include "ops/map.h"
 #include "placement/place.h"
 #include "placement/wrap.h"
 #include "tape/record.h"

@@ -3,7 +3,7 @@
 #ifndef LT_OPS_DATA_CONVERT_H
 #define LT_OPS_DATA_CONVERT_H
 
-#include "placement/result.h"
+#include "lower/result.h"
 
 /* Ordinary storage of that dtype, which `device` can use: a view of `x` if it is that already. */
 lt_tensor *as_operand(const char *op, const lt_tensor *x, lt_dtype dtype, struct device *device);

@@ -3,9 +3,9 @@
 #include <libtensor/convert.h>
 #include <libtensor/create.h>
 
-#include "ops/data/transfer.h"
+#include "lower/copy.h"
+#include "lower/map.h"
 #include "ops/elementwise/elementwise.h"
-#include "ops/map.h"
 #include "placement/place.h"
 #include "tape/record.h"
 

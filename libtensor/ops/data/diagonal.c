@@ -5,7 +5,7 @@
 #include <libtensor/elementwise.h>
 
 #include "core/util.h"
-#include "ops/map.h"
+#include "lower/map.h"
 #include "placement/place.h"
 
 lt_tensor *lt_eye(int64_t rows, int64_t columns, int64_t diagonal, lt_dtype dtype,

@@ -8,7 +8,7 @@
 #include "core/eventcount.h"
 #include "core/options.h"
 #include "core/util.h"
-#include "placement/result.h"
+#include "lower/result.h"
 #include "stream/recorder.h"
 #include "stream/trace.h"
 #include "stream/work.h"

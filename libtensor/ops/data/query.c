@@ -3,7 +3,7 @@
 #include <libtensor/create.h>
 #include <libtensor/query.h>
 
-#include "placement/result.h"
+#include "lower/result.h"
 #include "placement/wrap.h"
 #include "stream/queue.h"
 

@@ -6,7 +6,7 @@
 #include <libtensor/create.h>
 #include <math.h>
 
-#include "ops/map.h"
+#include "lower/map.h"
 #include "placement/place.h"
 
 struct bound {

@@ -3,7 +3,7 @@
 #ifndef LT_OPS_DATA_RANGE_H
 #define LT_OPS_DATA_RANGE_H
 
-#include "placement/result.h"
+#include "lower/result.h"
 
 /* An i64 vector of 0, step, 2 * step and so on. */
 lt_tensor *iota(const char *op, struct device *device, int64_t count, int64_t step);

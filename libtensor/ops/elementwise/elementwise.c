@@ -8,8 +8,8 @@
 #include <string.h>
 
 #include "core/util.h"
+#include "lower/map.h"
 #include "ops/data/convert.h"
-#include "ops/map.h"
 #include "tape/record.h"
 
 #define KIND_SET(kind) (1 << (kind))

@@ -3,7 +3,7 @@
 #ifndef LT_OPS_ELEMENTWISE_ELEMENTWISE_H
 #define LT_OPS_ELEMENTWISE_ELEMENTWISE_H
 
-#include "ops/map.h"
+#include "lower/map.h"
 
 /* One call of one op. */
 struct call {

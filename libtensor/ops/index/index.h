@@ -3,7 +3,7 @@
 #ifndef LT_OPS_INDEX_INDEX_H
 #define LT_OPS_INDEX_INDEX_H
 
-#include "placement/result.h"
+#include "lower/result.h"
 
 /* Whether it pays to keep track of each picked element, to spare a copy of the whole. */
 static inline bool are_few(int64_t picked, int64_t whole)

@@ -3,11 +3,11 @@
 #include <libtensor/tensor.h>
 
 #include "core/util.h"
+#include "lower/map.h"
 #include "ops/data/convert.h"
 #include "ops/data/range.h"
 #include "ops/index/index.h"
 #include "ops/index/subscript.h"
-#include "ops/map.h"
 #include "ops/shape/slice.h"
 #include "ops/shape/view.h"
 

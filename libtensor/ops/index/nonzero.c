@@ -2,10 +2,10 @@
 /* Finding the elements that are true. */
 #include <libtensor/tensor.h>
 
+#include "lower/map.h"
 #include "ops/data/convert.h"
 #include "ops/index/index.h"
 #include "ops/index/sort.h"
-#include "ops/map.h"
 #include "ops/shape/view.h"
 
 /* They are the first of a stable descending sort. */

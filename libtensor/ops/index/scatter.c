@@ -2,9 +2,9 @@
 /* Putting elements where index tensors say. */
 #include <libtensor/tensor.h>
 
+#include "lower/map.h"
 #include "ops/data/convert.h"
 #include "ops/index/index.h"
-#include "ops/map.h"
 #include "ops/shape/slice.h"
 #include "tape/record.h"
 

@@ -3,7 +3,7 @@
 #ifndef LT_OPS_INDEX_SORT_H
 #define LT_OPS_INDEX_SORT_H
 
-#include "placement/result.h"
+#include "lower/result.h"
 
 /* The first `count` of lt_argsort(), along a resolved axis. NULL fails. */
 lt_tensor *sorted_positions(const char *op, const lt_tensor *x, int axis, bool descending,

@@ -5,7 +5,7 @@
 
 #include <libtensor/index.h>
 
-#include "placement/result.h"
+#include "lower/result.h"
 
 /* An entry that is a tensor, and the run of axes that it picks from. */
 struct pick {

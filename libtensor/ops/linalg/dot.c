@@ -2,9 +2,9 @@
 /* Sums of products over chosen axes. */
 #include <libtensor/linalg.h>
 
+#include "lower/map.h"
 #include "ops/data/convert.h"
 #include "ops/elementwise/elementwise.h"
-#include "ops/map.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shape/slice.h"
 #include "ops/shape/view.h"

@@ -2,7 +2,7 @@
 /* Quantized tensors. */
 #include <libtensor/tensor.h>
 
-#include "ops/map.h"
+#include "lower/map.h"
 #include "ops/shape/view.h"
 
 /* Private copies, shaped to broadcast to the values. */

@@ -11,8 +11,8 @@
 #include <math.h>
 
 #include "core/util.h"
+#include "lower/map.h"
 #include "ops/data/range.h"
-#include "ops/map.h"
 #include "tape/record.h"
 
 /*

@@ -3,7 +3,7 @@
 #ifndef LT_OPS_NN_ATTENTION_VALUES_H
 #define LT_OPS_NN_ATTENTION_VALUES_H
 
-#include "placement/result.h"
+#include "lower/result.h"
 
 struct attention_values {
 	const lt_tensor *factor;     /* what the weights are to multiply */

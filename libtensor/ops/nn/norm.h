@@ -3,7 +3,7 @@
 #ifndef LT_OPS_NN_NORM_H
 #define LT_OPS_NN_NORM_H
 
-#include "ops/map.h"
+#include "lower/map.h"
 
 /* `x` brought to a variance of 1 over some axes and, if it is centered, to a mean of 0. */
 struct standard {

@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "core/options.h"
+#include "lower/map.h"
 #include "ops/data/convert.h"
 #include "ops/elementwise/elementwise.h"
-#include "ops/map.h"
 #include "ops/nn/window.h"
 #include "ops/shape/view.h"
 #include "tape/record.h"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Softmax and its logarithm, shifted by the largest element so that nothing overflows. */
+#include "lower/map.h"
 #include "ops/data/convert.h"
-#include "ops/map.h"
 #include "tape/record.h"
 
 /* A fused kernel gives a line to few threads, where folds share it among all. */

@@ -3,7 +3,7 @@
 #ifndef LT_OPS_NN_WINDOW_H
 #define LT_OPS_NN_WINDOW_H
 
-#include "placement/result.h"
+#include "lower/result.h"
 
 /* Checks an option against 1 or 0 and its limit. A pair of zeros becomes `fallback`, if there is
  * one. */

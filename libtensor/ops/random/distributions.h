@@ -3,7 +3,7 @@
 #ifndef LT_OPS_RANDOM_DISTRIBUTIONS_H
 #define LT_OPS_RANDOM_DISTRIBUTIONS_H
 
-#include "ops/map.h"
+#include "lower/map.h"
 
 /* It is in the compute dtype of `dtype`, a float. */
 struct reg uniform_from(struct reg bits, lt_dtype dtype);

@@ -8,8 +8,8 @@
 #include <libtensor/elementwise.h>
 #include <libtensor/reduce.h>
 
+#include "lower/map.h"
 #include "ops/data/convert.h"
-#include "ops/map.h"
 #include "ops/shape/view.h"
 #include "tape/record.h"
 

@@ -3,7 +3,7 @@
 #ifndef LT_OPS_REDUCE_REDUCE_H
 #define LT_OPS_REDUCE_REDUCE_H
 
-#include "placement/result.h"
+#include "lower/result.h"
 
 int64_t folded_count(const lt_shape *shape, axis_set axes);
 

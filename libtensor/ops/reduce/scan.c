@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <libtensor/tensor.h>
 
+#include "lower/map.h"
 #include "ops/data/convert.h"
-#include "ops/map.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shape/join.h"
 #include "ops/shape/slice.h"

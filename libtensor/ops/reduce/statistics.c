@@ -5,8 +5,8 @@
 #include <libtensor/reduce.h>
 #include <math.h>
 
+#include "lower/map.h"
 #include "ops/data/convert.h"
-#include "ops/map.h"
 #include "ops/reduce/reduce.h"
 #include "tape/record.h"
 

@@ -3,7 +3,7 @@
 #ifndef LT_OPS_REDUCE_STATISTICS_H
 #define LT_OPS_REDUCE_STATISTICS_H
 
-#include "ops/map.h"
+#include "lower/map.h"
 
 /* The sum over `axes` of `value`, which has the shape and the device of `x`, over `divisor`. */
 lt_tensor *divided_sum(struct reg value, const lt_tensor *x, axis_set axes, double divisor);

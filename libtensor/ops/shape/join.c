@@ -4,8 +4,8 @@
 
 #include <libtensor/join.h>
 
+#include "lower/map.h"
 #include "ops/elementwise/elementwise.h"
-#include "ops/map.h"
 #include "ops/shape/view.h"
 #include "tape/record.h"
 

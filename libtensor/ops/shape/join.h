@@ -3,7 +3,7 @@
 #ifndef LT_OPS_SHAPE_JOIN_H
 #define LT_OPS_SHAPE_JOIN_H
 
-#include "placement/result.h"
+#include "lower/result.h"
 
 /* lt_cat(), under the caller's name. */
 lt_tensor *cat(const char *op, const lt_tensor *const *tensors, size_t count, int axis);

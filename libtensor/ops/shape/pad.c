@@ -7,8 +7,8 @@
 #include <libtensor/view.h>
 
 #include "core/util.h"
+#include "lower/map.h"
 #include "ops/elementwise/elementwise.h"
-#include "ops/map.h"
 #include "ops/shape/join.h"
 #include "ops/shape/slice.h"
 #include "tape/record.h"

@@ -6,7 +6,7 @@
 #include <libtensor/view.h>
 
 #include "core/util.h"
-#include "ops/map.h"
+#include "lower/map.h"
 #include "ops/shape/view.h"
 #include "tape/record.h"
 

@@ -3,7 +3,7 @@
 #ifndef LT_OPS_SHAPE_SLICE_H
 #define LT_OPS_SHAPE_SLICE_H
 
-#include "placement/result.h"
+#include "lower/result.h"
 
 /* These narrow an axis that is still whole: as lt_slice() does, and to one checked position. */
 lt_status region_slice(const char *op, struct region *region, int axis, int64_t start, int64_t end,

@@ -3,7 +3,7 @@
 #ifndef LT_OPS_SHAPE_VIEW_H
 #define LT_OPS_SHAPE_VIEW_H
 
-#include "placement/result.h"
+#include "lower/result.h"
 
 /* A recorded view, or copy if it must be, in a shape with as many elements. NULL fails. */
 lt_tensor *reshape(const char *op, const lt_tensor *x, const lt_shape *shape);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The tape: a node for each recorded result, pointing at its inputs' nodes. */
-#ifndef LT_TAPE_TAPE_H
-#define LT_TAPE_TAPE_H
+#ifndef LT_TAPE_NODE_H
+#define LT_TAPE_NODE_H
 
 #include <libtensor/extension.h>
 #include <pthread.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What every op does first: find the device, and make room for the result. */
-#ifndef LT_PLACEMENT_RESULT_H
-#define LT_PLACEMENT_RESULT_H
+#ifndef LT_LOWER_RESULT_H
+#define LT_LOWER_RESULT_H
 
 #include "core/error.h"
 #include "core/tensor.h"

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Copies to and from GPUs. Only dense bytes cross; the GPU rearranges and converts. */
-#include "ops/data/transfer.h"
+#include "lower/copy.h"
 
 #include <string.h>
 
-#include "ops/map.h"
+#include "lower/map.h"
 #include "placement/wrap.h"
 #include "stream/interrupt.h"
 #include "stream/recorder.h"

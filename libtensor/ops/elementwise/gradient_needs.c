@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Which values the op table's gradients mention, as the compiler works it out. */
-#include "tape/tape.h"
+#include "tape/node.h"
 
 /* Here a row stands for the union of what its operands mention. */
 /* clang-format off */

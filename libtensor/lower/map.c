@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Building register programs, and lowering them to commands. */
-#include "ops/map.h"
+#include "lower/map.h"
 
 #include <math.h>
 
-#include "ops/data/transfer.h"
+#include "lower/copy.h"
 
 static struct reg append(struct map *map, struct instruction step)
 {

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Copies between devices that cannot reach each other's memory. */
-#ifndef LT_OPS_DATA_TRANSFER_H
-#define LT_OPS_DATA_TRANSFER_H
+#ifndef LT_LOWER_COPY_H
+#define LT_LOWER_COPY_H
 
-#include "placement/result.h"
+#include "lower/result.h"
 
 static inline bool needs_transfer(const struct view *target, const struct view *source)
 {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Finding an op's device, and making room for its result. */
-#include "placement/result.h"
+#include "lower/result.h"
 
 #include "core/util.h"
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Writing the tape. */
-#include "tape/tape.h"
+#include "tape/node.h"
 
 #include <libtensor/autograd.h>
 

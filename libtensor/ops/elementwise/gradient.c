@@ -2,9 +2,9 @@
 /* The op table's gradients, each run as one map. */
 #include <math.h>
 
+#include "lower/map.h"
 #include "ops/elementwise/elementwise.h"
-#include "ops/map.h"
-#include "tape/tape.h"
+#include "tape/node.h"
 
 enum { INCOMING = SAVED_COUNT, VALUE_COUNT };
 

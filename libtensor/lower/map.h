@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Writing register programs as expressions, and running them. */
-#ifndef LT_OPS_MAP_H
-#define LT_OPS_MAP_H
+#ifndef LT_LOWER_MAP_H
+#define LT_LOWER_MAP_H
 
-#include "placement/result.h"
+#include "lower/result.h"
 #include "stream/recorder.h"
 
 struct map {
