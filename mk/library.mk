@@ -11,13 +11,25 @@ REQUIRES := numa jansson sleef libdrm
 
 quiet = $(if $(V),,@printf '  %-4s %s\n' $(1) $@;)
 
+# Scripts write these from the public prototypes and the op table.
+GENERATED := $(BUILD)/obj/generated
+PROTOTYPES := tools/prototypes.py libtensor/command/ops.def $(wildcard libtensor/include/*/*.h)
+VERSION_SCRIPT := $(GENERATED)/libtensor.map
+
+# Runs the first prerequisite, a Python script, with the arguments $(1). What it prints is the target.
+define generate
+@mkdir -p $(@D)
+$(call quiet,GEN)PYTHONPATH=tools '$(PYTHON)' -B $< $(1) >$@
+endef
+
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	-Wno-missing-field-initializers -Wno-unused-parameter $(if $(WERROR),-Werror)
 PUBLIC_FLAGS := -std=gnu11 -D_GNU_SOURCE -Ilibtensor/include $(WARNINGS)
 TEST_FLAGS := -iquote tests/support
 # A contracted multiply and add would make a result depend on what the compiler could see.
-LIBRARY_FLAGS = $(PUBLIC_FLAGS) -Ilibtensor -Ibackends -Iuapi -fPIC -fvisibility=hidden -pthread \
-	-fno-semantic-interposition -ffp-contract=off -fno-math-errno $(shell $(PKG_CONFIG) --cflags $(REQUIRES))
+LIBRARY_FLAGS = $(PUBLIC_FLAGS) -Ilibtensor -Ibackends -Iuapi -I$(GENERATED) -fPIC \
+	-fvisibility=hidden -pthread -fno-semantic-interposition -ffp-contract=off -fno-math-errno \
+	$(shell $(PKG_CONFIG) --cflags $(REQUIRES))
 LIBRARY_LIBS = $(shell $(PKG_CONFIG) --libs $(REQUIRES)) -lm -pthread
 
 MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null || :)
@@ -54,6 +66,15 @@ $(BUILD)/obj/%.o: %.c mk/library.mk
 	@mkdir -p $(@D)
 	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(LIBRARY_FLAGS) $(TUNING) -MMD -MP -c $< -o $@
 
+$(VERSION_SCRIPT): tools/exports.py abi/libtensor.abi $(PROTOTYPES)
+	$(call generate,$(VERSION))
+
+$(GENERATED)/operand_names.inc: tools/operand_names.py $(PROTOTYPES)
+	$(call generate)
+
+$(BUILD)/obj/libtensor/ops/elementwise/elementwise.o tidy/libtensor/ops/elementwise/elementwise.c: \
+	$(GENERATED)/operand_names.inc
+
 # The assembler reads these, unseen by -MMD.
 $(BUILD)/obj/backends/gpu/templates.o: $(wildcard backends/gpu/kernels/*.kernel)
 $(BUILD)/obj/backends/cuda/compile.o: backends/cuda/dialect.kernel
@@ -69,10 +90,10 @@ endef
 $(foreach isa,$(ISAS),$(eval $(call kernel_rule,$(isa))))
 
 # Worker threads and thread-exit hooks run the library's code, so dlclose() must not unmap it.
-$(SHARED_LIBRARY): $(LIBRARY_OBJECTS) libtensor/libtensor.map
+$(SHARED_LIBRARY): $(LIBRARY_OBJECTS) $(VERSION_SCRIPT)
 	@mkdir -p $(@D)
 	$(call quiet,LD)$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@.$(VERSION) $(LIBRARY_OBJECTS) $(LIBRARY_LIBS) \
-		-Wl,-soname,$(SONAME),--version-script=libtensor/libtensor.map,-Bsymbolic-functions,-z,nodelete
+		-Wl,-soname,$(SONAME),--version-script=$(VERSION_SCRIPT),-Bsymbolic-functions,-z,nodelete
 	@ln -sf libtensor.so.$(VERSION) $(@D)/$(SONAME)
 	@ln -sf $(SONAME) $@
 

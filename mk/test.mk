@@ -50,9 +50,8 @@ $(BUILD)/tests/test_%: $(BUILD)/tests/test_%.o $(BUILD)/tests/support.o $(SHARED
 
 $(ISA_FREE_TESTS): $(BUILD)/tests/system.o
 
-$(BUILD)/tests/public_calls.c: tests/sweeps/public_calls.py $(wildcard libtensor/include/*/*.h)
-	@mkdir -p $(@D)
-	$(call quiet,GEN)$(SYSTEM_PYTHON) -B $^ >$@
+$(BUILD)/tests/public_calls.c: tests/sweeps/public_calls.py $(PROTOTYPES)
+	$(call generate)
 
 $(BUILD)/tests/public_calls.o: $(BUILD)/tests/public_calls.c tests/sweeps/public_calls.h
 	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) -O0 $(PUBLIC_FLAGS) -Wno-format-security -Itests/sweeps -c $< -o $@

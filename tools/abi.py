@@ -34,7 +34,7 @@ def describe_source(source: str, *flags: str | Path) -> str:
         return output_of("abidw", *options, "--type-id-style", "hash", library)
 
 
-def describe_library(library: Path) -> str:
+def describe_library(library: Path, script: Path) -> str:
     """Its exports, as the headers declare them. Its own debug data would show private structs."""
     soname = re.findall(r"SONAME +(\S+)", output_of("objdump", "-p", library))[0]
     exports = re.findall(r" T (\w+)@@", output_of("nm", "-D", library))
@@ -43,7 +43,6 @@ def describe_library(library: Path) -> str:
         found = re.findall(r"^(LT_API [^;]*?(lt_\w+)\([^;]*);", header.read_text(), re.MULTILINE)
         if bodies := [f"{line} {{ for (;;); }}\n" for line, name in found if name in exports]:
             source += f'#include "{header}"\n' + "".join(bodies)
-    (script,) = ROOT.glob(f"*/{library.stem}.map")
     flags = [f"-I{ROOT}/libtensor/include", f"-Wl,-soname,{soname},--version-script={script}"]
     if "mpi" in soname:
         flags += output_of("pkg-config", "--cflags", "ompi-c").split()
@@ -103,7 +102,9 @@ def describe(name: str, build: Path) -> str:
         return describe_macros([*HEADERS, IOCTL_HEADER])
     if name == "python.txt":
         return describe_python(build)
-    return describe_library(build / "lib" / name.replace(".abi", ".so"))
+    scripts = ROOT / "mpi" if "mpi" in name else build / "obj/generated"
+    stem = name.removesuffix(".abi")
+    return describe_library(build / f"lib/{stem}.so", scripts / f"{stem}.map")
 
 
 def changes(record: Path, present: str) -> str:

@@ -7,8 +7,8 @@ set -euo pipefail
 : "${CC:=cc}" "${CXX:=c++}" "${PKG_CONFIG:=pkg-config}" "${PYTHON:=/usr/bin/python3}"
 
 build=(gcc libc6-dev binutils pkgconf libnuma-dev libjansson-dev libsleef-dev
-	libdrm-dev)
-c_tests=(libcmocka-dev liburing-dev python3)
+	libdrm-dev python3)
+c_tests=(libcmocka-dev liburing-dev)
 python_package=(python3-dev python3-pip python3-setuptools python3-venv python3-wheel)
 module=(kmod xz-utils libelf-dev)
 vm=("${module[@]}" qemu-system-x86 busybox-static)

@@ -46,30 +46,13 @@ struct names {
 	const char *each[MAX_ARITY], *with_out;
 };
 
-/* clang-format off */
-#define NAMES(second, third) { { "a", #second, #third }, "out a " #second " " #third }
-static const struct names usual_names[] = { NAMES(,), NAMES(b,), NAMES(b, c) };
-static const struct names own_names[OPCODE_COUNT] = {
-	[OP_CELU] = NAMES(alpha,),
-	[OP_CLAMP] = NAMES(min, max),
-	[OP_CLAMP_MAX] = NAMES(max,),
-	[OP_CLAMP_MIN] = NAMES(min,),
-	[OP_ELU] = NAMES(alpha,),
-	[OP_HARDSIGMOID] = NAMES(alpha, beta),
-	[OP_HARDTANH] = NAMES(min, max),
-	[OP_LEAKY_RELU] = NAMES(slope,),
-	[OP_LERP] = NAMES(b, weight),
-	[OP_MASKED_FILL] = NAMES(mask, value),
-	[OP_PRELU] = NAMES(slope,),
-	[OP_SELU] = NAMES(alpha, gamma),
-	[OP_SOFTPLUS] = NAMES(beta,),
+static const struct names names[OPCODE_COUNT] = {
+#include "operand_names.inc"
 };
-/* clang-format on */
 
 static const struct names *names_of(const struct call *call)
 {
-	return own_names[call->opcode].with_out ? &own_names[call->opcode] :
-						  &usual_names[call->arity - 1];
+	return &names[call->opcode];
 }
 
 static const char *operand_names(const struct call *call)
