@@ -20,12 +20,12 @@ static lt_status compare(const char *op, const struct claim claims[2], const int
 {
 	for (int i = 0; i < 2; i++)
 		if (claims[i].status)
-			return lt_error_set(claims[i].status, "%s: rank %d failed: %s", op,
-					    ranks[i], claims[i].text);
+			return lt_error_set_in(claims[i].status, op, "rank %d failed: %s", ranks[i],
+					       claims[i].text);
 	if (strcmp(claims[0].text, claims[1].text) == 0)
 		return LT_OK;
-	return lt_error_set(LT_ERR_ARGUMENT, "%s: rank %d asks for %s, and rank %d for %s", op,
-			    ranks[0], claims[0].text, ranks[1], claims[1].text);
+	return lt_error_set_in(LT_ERR_ARGUMENT, op, "rank %d asks for %s, and rank %d for %s",
+			       ranks[0], claims[0].text, ranks[1], claims[1].text);
 }
 
 static lt_status agree_with_one(const char *op, lt_mpi_comm *comm, int peer,

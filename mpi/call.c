@@ -54,7 +54,7 @@ lt_status check_usable(const char *op, const lt_mpi_comm *comm)
 	if (ABSENT(op, comm))
 		return failed();
 	if (lt_is_capturing())
-		return lt_error_set(LT_ERR_STATE, "%s: a graph cannot exchange tensors", op);
+		return lt_error_set_in(LT_ERR_STATE, op, "a graph cannot exchange tensors");
 	return check_running(op);
 }
 
@@ -83,7 +83,7 @@ static lt_tensor *writable_for(const char *op, lt_tensor *out)
 	if (is_on_host(out) && lt_is_contiguous(out))
 		return out;
 	if (lt_progress_of(out) != LT_FAILED && lt_copy_(out, out)) {
-		lt_error_set(failed(), "%s: %s", op, lt_error_message());
+		lt_error_set_in(failed(), op, "%s", lt_last_error()->text);
 		return NULL;
 	}
 	return lt_empty_like(out, LT_NO_DTYPE, LT_PLACE(.device = "cpu"));

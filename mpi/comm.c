@@ -12,7 +12,7 @@ static lt_mpi_comm *allocate(const char *op, const lt_mpi_comm *model)
 	lt_mpi_comm *comm = malloc(sizeof(*comm));
 
 	if (!comm) {
-		lt_error_set(LT_ERR_MEMORY, "%s: out of memory", op);
+		lt_error_set_in(LT_ERR_MEMORY, op, "out of memory");
 		return NULL;
 	}
 	*comm = *model;
@@ -29,7 +29,7 @@ lt_mpi_comm *lt_mpi_comm_new(MPI_Comm parent)
 	lt_mpi_comm model = { 0 }, *comm;
 
 	if (lt_is_capturing()) {
-		lt_error_set(LT_ERR_STATE, "%s: a communicator cannot be made in a capture", op);
+		lt_error_set_in(LT_ERR_STATE, op, "a communicator cannot be made in a capture");
 		return NULL;
 	}
 	if (handle_split(op, parent, 0, 0, &model.handle))

@@ -81,7 +81,7 @@ static lt_status take_share(const char *op, struct territory *own)
 		error = errno ?: EINVAL;
 	handle_free(neighbours);
 	errno = error;
-	return error ? lt_error_set(LT_ERR_SYSTEM, "%s: %m", op) : LT_OK;
+	return error ? lt_error_set_in(LT_ERR_SYSTEM, op, "%m") : LT_OK;
 }
 
 lt_status lt_mpi_share_cores(void)

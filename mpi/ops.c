@@ -27,15 +27,14 @@ static lt_status check_tensor(const char *op, const char *name, const lt_tensor 
 	if (absent(op, name, x))
 		return failed();
 	if (lt_is_fake(x))
-		return lt_error_set(LT_ERR_DEVICE, "%s: `%s` is fake, and has no values", op, name);
+		return lt_error_set_in(LT_ERR_DEVICE, op, "`%s` is fake, and has no values", name);
 	if (lt_is_quantized(x))
-		return lt_error_set(LT_ERR_DTYPE, "%s: `%s` is quantized (dequantize it)", op,
-				    name);
+		return lt_error_set_in(LT_ERR_DTYPE, op, "`%s` is quantized (dequantize it)", name);
 	if (lt_requires_grad(x) && lt_grad_enabled())
-		return lt_error_set(
-			LT_ERR_STATE,
-			"%s: `%s` requires a gradient, which cannot pass between ranks (detach it)",
-			op, name);
+		return lt_error_set_in(
+			LT_ERR_STATE, op,
+			"`%s` requires a gradient, which cannot pass between ranks (detach it)",
+			name);
 	return LT_OK;
 }
 
@@ -53,8 +52,8 @@ static lt_status take_operand(struct call *call, const char *what, const lt_tens
 static lt_status check_rank(const char *op, const char *name, const lt_mpi_comm *comm, int rank)
 {
 	if (rank < 0 || rank >= comm->size)
-		return lt_error_set(LT_ERR_INDEX, "%s: `%s` is %d, and there are %d rank(s)", op,
-				    name, rank, comm->size);
+		return lt_error_set_in(LT_ERR_INDEX, op, "`%s` is %d, and there are %d rank(s)",
+				       name, rank, comm->size);
 	return LT_OK;
 }
 
@@ -75,15 +74,15 @@ static lt_status infer_shape(const struct exchange *exchange, int added_axes, lt
 
 	if (added_axes > 0) {
 		if (shape->ndim == LT_MAX_RANK)
-			return lt_error_set(LT_ERR_LIMIT, "%s: `x` has all the %d axes that it can",
-					    exchange->op, LT_MAX_RANK);
+			return lt_error_set_in(LT_ERR_LIMIT, exchange->op,
+					       "`x` has all the %d axes that it can", LT_MAX_RANK);
 		memmove(shape->dims + 1, shape->dims, shape->ndim++ * sizeof(int64_t));
 		shape->dims[0] = ranks;
 	} else if (added_axes < 0) {
 		if (!shape->ndim || shape->dims[0] != ranks)
-			return lt_error_set(
-				LT_ERR_SHAPE, "%s: `x` is %s, not a row for each of %d rank(s)",
-				exchange->op, type_text(exchange->dtype, *shape).text, ranks);
+			return lt_error_set_in(LT_ERR_SHAPE, exchange->op,
+					       "`x` is %s, not a row for each of %d rank(s)",
+					       type_text(exchange->dtype, *shape).text, ranks);
 		memmove(shape->dims, shape->dims + 1, --shape->ndim * sizeof(int64_t));
 	}
 	return LT_OK;
@@ -103,13 +102,14 @@ static lt_status prepare(struct call *call, const struct collective *kind, const
 	char what[64];
 
 	if (!fold)
-		return lt_error_set(LT_ERR_ARGUMENT, "%s: `fold` is %d, which names none",
-				    exchange->op, (int)exchange->fold);
+		return lt_error_set_in(LT_ERR_ARGUMENT, exchange->op,
+				       "`fold` is %d, which names none", (int)exchange->fold);
 	snprintf(what, sizeof(what), kind == &all_gather ? "%s" : "%s (%s)", kind->name, fold);
 	TRY(take_operand(call, what, x));
 	if (exchange->fold == LT_MPI_MEAN && !is_float(exchange->dtype))
-		return lt_error_set(LT_ERR_DTYPE, "%s: `x` is %s, and the mean is for floats",
-				    exchange->op, lt_dtype_name(exchange->dtype));
+		return lt_error_set_in(LT_ERR_DTYPE, exchange->op,
+				       "`x` is %s, and the mean is for floats",
+				       lt_dtype_name(exchange->dtype));
 	*shape = lt_shape_of(x);
 	return infer_shape(exchange, kind->added_axes, shape);
 }
@@ -119,10 +119,10 @@ static lt_status check_out(const struct exchange *exchange, const lt_tensor *out
 	TRY(check_tensor(exchange->op, "out", out));
 	if (lt_dtype_of(out) == exchange->dtype && lt_shape_equal(lt_shape_of(out), shape))
 		return LT_OK;
-	return lt_error_set(lt_dtype_of(out) == exchange->dtype ? LT_ERR_SHAPE : LT_ERR_DTYPE,
-			    "%s: `out` is %s, and the result %s", exchange->op,
-			    type_text(lt_dtype_of(out), lt_shape_of(out)).text,
-			    type_text(exchange->dtype, shape).text);
+	return lt_error_set_in(lt_dtype_of(out) == exchange->dtype ? LT_ERR_SHAPE : LT_ERR_DTYPE,
+			       exchange->op, "`out` is %s, and the result %s",
+			       type_text(lt_dtype_of(out), lt_shape_of(out)).text,
+			       type_text(exchange->dtype, shape).text);
 }
 
 static lt_status collective_into(const char *op, const struct collective *kind, lt_tensor *out,
@@ -215,7 +215,7 @@ static lt_status transfer(const char *op, lt_mpi_comm *comm, lt_tensor *x, int p
 	TRY(check_usable(op, comm));
 	TRY(check_rank(op, name, comm, peer));
 	if (peer == comm->rank)
-		return lt_error_set(LT_ERR_ARGUMENT, "%s: `%s` is this rank itself", op, name);
+		return lt_error_set_in(LT_ERR_ARGUMENT, op, "`%s` is this rank itself", name);
 	snprintf(what, sizeof(what), "a transfer to rank %d", sends ? peer : comm->rank);
 	if (take_operand(&call, what, x))
 		return call_refuse(&call);

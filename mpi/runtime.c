@@ -31,14 +31,13 @@ bool allows_any_thread(void)
 lt_status check_running(const char *op)
 {
 	if (holds(MPI_Finalized))
-		return lt_error_set(LT_ERR_STATE, "%s: MPI has ended, and cannot start again", op);
+		return lt_error_set_in(LT_ERR_STATE, op, "MPI has ended, and cannot start again");
 	if (!holds(MPI_Initialized))
-		return lt_error_set(LT_ERR_STATE, "%s: MPI has not started (call lt_mpi_init)", op);
+		return lt_error_set_in(LT_ERR_STATE, op, "MPI has not started (call lt_mpi_init)");
 	if (thread_level() < MPI_THREAD_SERIALIZED && !holds(MPI_Is_thread_main))
-		return lt_error_set(LT_ERR_STATE,
-				    "%s: MPI was started for its main thread alone (ask it for "
-				    "MPI_THREAD_MULTIPLE)",
-				    op);
+		return lt_error_set_in(LT_ERR_STATE, op,
+				       "MPI was started for its main thread alone (ask it for "
+				       "MPI_THREAD_MULTIPLE)");
 	return LT_OK;
 }
 
@@ -62,10 +61,10 @@ lt_status lt_mpi_finalize(void)
 	if (!was_started_here || holds(MPI_Finalized))
 		return LT_OK;
 	if (!holds(MPI_Is_thread_main))
-		return lt_error_set(LT_ERR_STATE, "%s: another thread called lt_mpi_init", op);
+		return lt_error_set_in(LT_ERR_STATE, op, "another thread called lt_mpi_init");
 	if (handle_count)
-		return lt_error_set(LT_ERR_STATE, "%s: %d communicator(s) have not been freed", op,
-				    handle_count);
+		return lt_error_set_in(LT_ERR_STATE, op, "%d communicator(s) have not been freed",
+				       handle_count);
 	return check_mpi(op, MPI_Finalize());
 }
 
@@ -77,7 +76,7 @@ static lt_status split_returning_errors(const char *op, MPI_Comm parent, int col
 	TRY(check_mpi(op, MPI_Comm_set_errhandler(parent, MPI_ERRORS_RETURN)));
 	TRY(check_mpi(op, MPI_Comm_test_inter(parent, &is_inter)));
 	if (is_inter)
-		return lt_error_set(LT_ERR_ARGUMENT, "%s: `parent` is an intercommunicator", op);
+		return lt_error_set_in(LT_ERR_ARGUMENT, op, "`parent` is an intercommunicator");
 	return check_mpi(op, MPI_Comm_split(parent, color, key, handle));
 }
 
@@ -89,7 +88,7 @@ lt_status handle_split(const char *op, MPI_Comm parent, int color, int key, MPI_
 
 	TRY(check_running(op));
 	if (!parent || parent == MPI_COMM_NULL)
-		return lt_error_set(LT_ERR_ARGUMENT, "%s: `parent` is MPI_COMM_NULL", op);
+		return lt_error_set_in(LT_ERR_ARGUMENT, op, "`parent` is MPI_COMM_NULL");
 	TRY(check_mpi(op, MPI_Comm_get_errhandler(parent, &programs)));
 	status = split_returning_errors(op, parent, color, key, handle);
 	MPI_Comm_set_errhandler(parent, programs);

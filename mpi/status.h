@@ -26,9 +26,9 @@ static inline lt_status failed(void)
 static inline bool absent(const char *op, const char *name, const void *argument)
 {
 	if (argument == LT_NONE)
-		lt_error_set(LT_ERR_ARGUMENT, "%s: `%s` cannot be LT_NONE", op, name);
+		lt_error_set_in(LT_ERR_ARGUMENT, op, "`%s` cannot be LT_NONE", name);
 	else if (!argument && !lt_error_status())
-		lt_error_set(LT_ERR_ARGUMENT, "%s: `%s` is NULL", op, name);
+		lt_error_set_in(LT_ERR_ARGUMENT, op, "`%s` is NULL", name);
 	return !argument || argument == LT_NONE;
 }
 
@@ -41,7 +41,7 @@ static inline lt_status check_mpi(const char *op, int code)
 	if (code == MPI_SUCCESS)
 		return LT_OK;
 	MPI_Error_string(code, text, &length);
-	lt_error_set(LT_ERR_DEVICE, "%s: MPI failed: %s", op, text);
+	lt_error_set_in(LT_ERR_DEVICE, op, "MPI failed: %s", text);
 	return LT_ERR_DEVICE;
 }
 

@@ -75,9 +75,8 @@ lt_status api_load(const char *op, enum library library)
 	is_loaded[library] = !problem;
 	pthread_mutex_unlock(&lock);
 	if (problem)
-		return fail(
-			LT_ERR_UNAVAILABLE,
-			"%s: CUDA needs %s: %s (install it, or add its folder to LD_LIBRARY_PATH)",
-			op, libraries[library].name, problem);
+		return fail(LT_ERR_UNAVAILABLE, op,
+			    "CUDA needs %s: %s (install it, or add its folder to LD_LIBRARY_PATH)",
+			    libraries[library].name, problem);
 	return LT_OK;
 }

@@ -19,8 +19,8 @@ lt_status cuda_check(const char *op, const struct device *device, CUresult resul
 {
 	if (likely(!result))
 		return LT_OK;
-	return fail(result == CUDA_ERROR_OUT_OF_MEMORY ? LT_ERR_MEMORY : LT_ERR_DEVICE,
-		    "%s: %s failed: %s (CUDA error %d)", op, device->name, text_of(result), result);
+	return fail(result == CUDA_ERROR_OUT_OF_MEMORY ? LT_ERR_MEMORY : LT_ERR_DEVICE, op,
+		    "%s failed: %s (CUDA error %d)", device->name, text_of(result), result);
 }
 
 /* A module stays loaded as long as the process. */
@@ -74,10 +74,11 @@ static lt_status find_gpu(const struct device *device, CUdevice *found)
 	TRY(api_load(device->name, LIBRARY_DRIVER));
 	result = api.cuInit(0) ?: api.cuDeviceGetCount(&count);
 	if (result)
-		return fail(LT_ERR_UNAVAILABLE, "%s: CUDA does not start: %s (CUDA error %d)",
+		return fail(LT_ERR_UNAVAILABLE, NULL, "%s: CUDA does not start: %s (CUDA error %d)",
 			    device->name, text_of(result), result);
 	if (device->number >= count)
-		return fail(LT_ERR_UNAVAILABLE, "%s: CUDA sees %d GPU(s)", device->name, count);
+		return fail(LT_ERR_UNAVAILABLE, NULL, "%s: CUDA sees %d GPU(s)", device->name,
+			    count);
 	return cuda_check("open", device, api.cuDeviceGet(found, device->number));
 }
 
@@ -185,7 +186,7 @@ static lt_status cuda_open(struct device *device)
 	TRY(find_gpu(device, &handle));
 	cuda = calloc(1, sizeof(*cuda));
 	if (!cuda)
-		return fail(LT_ERR_MEMORY, "%s: out of memory", device->name);
+		return fail(LT_ERR_MEMORY, NULL, "%s: out of memory", device->name);
 	if (cuda_check("open", device, describe(device, cuda, handle)) ||
 	    cuda_describe_compiler(device->name, cuda) ||
 	    cuda_check("open", device, take_context(cuda, handle))) {

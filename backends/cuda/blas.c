@@ -47,8 +47,8 @@ static lt_status check(const struct job *job, cublasStatus_t status)
 {
 	if (!status)
 		return LT_OK;
-	return fail(status == CUBLAS_STATUS_ALLOC_FAILED ? LT_ERR_MEMORY : LT_ERR_DEVICE,
-		    "%s: cuBLASLt failed on %s: %s", job->op, job->gpu->device->name,
+	return fail(status == CUBLAS_STATUS_ALLOC_FAILED ? LT_ERR_MEMORY : LT_ERR_DEVICE, job->op,
+		    "cuBLASLt failed on %s: %s", job->gpu->device->name,
 		    api.cublasLtGetStatusString(status));
 }
 
@@ -206,7 +206,7 @@ static lt_status open_blas(struct job *job)
 	TRY(api_load(job->op, LIBRARY_BLAS));
 	blas = calloc(1, sizeof(*blas));
 	if (!blas)
-		return fail(LT_ERR_MEMORY, "%s: out of memory", job->op);
+		return fail(LT_ERR_MEMORY, job->op, "out of memory");
 	if (check(job, api.cublasLtCreate(&blas->handle))) {
 		free(blas);
 		return failed();

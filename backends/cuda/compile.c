@@ -25,10 +25,10 @@ static lt_status check_architecture(const char *op, int capability, int major, i
 	for (int i = 0; i < count; i++)
 		if (known[i] == capability)
 			return LT_OK;
-	return fail(LT_ERR_UNAVAILABLE,
-		    "%s: NVRTC %d.%d cannot compile for this GPU's sm_%d (it needs that of %s CUDA "
+	return fail(LT_ERR_UNAVAILABLE, op,
+		    "NVRTC %d.%d cannot compile for this GPU's sm_%d (it needs that of %s CUDA "
 		    "Toolkit)",
-		    op, major, minor, capability, capability < known[0] ? "an older" : "a newer");
+		    major, minor, capability, capability < known[0] ? "an older" : "a newer");
 }
 
 lt_status cuda_describe_compiler(const char *op, struct cuda *cuda)
@@ -51,8 +51,8 @@ static lt_status report(const struct job *job, nvrtcProgram program, nvrtcResult
 
 	if (log)
 		api.nvrtcGetProgramLog(program, log);
-	record_error(status, 0, "%s: compiling a kernel with %s: %s: %s", job->op,
-		     job->gpu->compiler, api.nvrtcGetErrorString(result), log ? log : "");
+	record_error(status, 0, job->op, "compiling a kernel with %s: %s: %s", job->gpu->compiler,
+		     api.nvrtcGetErrorString(result), log ? log : "");
 	free(log);
 	return status;
 }

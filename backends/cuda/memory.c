@@ -157,8 +157,8 @@ static lt_status check_range(const char *op, const struct device *device, const 
 	TRY(gpu_check_usable(op, device));
 	if (bytes &&
 	    (!is_on(device, (uintptr_t)data) || !is_on(device, (uintptr_t)data + bytes - 1)))
-		return fail(LT_ERR_DEVICE, "%s: the %zu bytes at %p are not in the memory of %s",
-			    op, bytes, data, device->name);
+		return fail(LT_ERR_DEVICE, op, "the %zu bytes at %p are not in the memory of %s",
+			    bytes, data, device->name);
 	return LT_OK;
 }
 

@@ -40,8 +40,9 @@ void allocator_shrink(struct gpu *gpu, size_t bytes)
 
 static void *fail_full(const struct job *job, size_t bytes)
 {
-	return fail_null(LT_ERR_MEMORY, "%s: no room for %s on %s, where tensors take %s of %s",
-			 job->op, bytes_text(bytes).text, job->gpu->device->name,
+	return fail_null(LT_ERR_MEMORY, job->op,
+			 "no room for %s on %s, where tensors take %s of %s",
+			 bytes_text(bytes).text, job->gpu->device->name,
 			 bytes_text(job->gpu->allocator.stats.used_bytes).text,
 			 bytes_text(job->gpu->memory_bytes).text);
 }
@@ -53,7 +54,7 @@ static struct block *new_block(const struct job *job, struct size_class class, s
 	lt_status status;
 
 	if (!block)
-		return fail_null(LT_ERR_MEMORY, "%s: out of memory", job->op);
+		return fail_null(LT_ERR_MEMORY, job->op, "out of memory");
 	block->class = class;
 	status = gpu->driver->allocate(job, class.bytes, &block->address);
 	if (!status && !block->address) {

@@ -35,15 +35,15 @@ bool gpu_is_off_limits(void)
 lt_status gpu_check_usable(const char *op, const struct device *device)
 {
 	if (is_inherited)
-		return fail(LT_ERR_STATE,
-			    "%s: a forked child cannot use %s, since its parent had used a GPU "
-			    "(fork first, or exec)",
-			    op, device->name);
+		return fail(LT_ERR_STATE, op,
+			    "a forked child cannot use %s, since its parent had used a GPU (fork "
+			    "first, or exec)",
+			    device->name);
 	if (exit_has_passed_thread())
-		return fail(LT_ERR_STATE,
-			    "%s: %s is closed to this stream, which stood still while the process "
-			    "was exiting (synchronize it before the exit)",
-			    op, device->name);
+		return fail(LT_ERR_STATE, op,
+			    "%s is closed to this stream, which stood still while the process was "
+			    "exiting (synchronize it before the exit)",
+			    device->name);
 	return LT_OK;
 }
 

@@ -122,7 +122,7 @@ static lt_status build(const struct job *job, const struct kernel *kernel, void 
 	fenv_t callers;
 
 	if (!source)
-		return fail(LT_ERR_MEMORY, "%s: out of memory", job->op);
+		return fail(LT_ERR_MEMORY, job->op, "out of memory");
 	fegetenv(&callers);
 	fesetenv(FE_DFL_ENV);
 	if (!disk_cache_read(source, &binary)) {
@@ -147,7 +147,7 @@ static struct loaded *find_or_build(const struct job *job, const struct kernel *
 	if (!gpu->kernels)
 		gpu->kernels = calloc(1, sizeof(*gpu->kernels));
 	if (!gpu->kernels)
-		return fail_null(LT_ERR_MEMORY, "%s: out of memory", job->op);
+		return fail_null(LT_ERR_MEMORY, job->op, "out of memory");
 	make_key(kernel, &key);
 	bucket = &gpu->kernels->buckets[hash_bytes(key.words, key.bytes) % BUCKETS];
 	for (loaded = *bucket; loaded; loaded = loaded->next)
@@ -156,7 +156,7 @@ static struct loaded *find_or_build(const struct job *job, const struct kernel *
 
 	loaded = malloc(sizeof(*loaded) + key.bytes);
 	if (!loaded)
-		return fail_null(LT_ERR_MEMORY, "%s: out of memory", job->op);
+		return fail_null(LT_ERR_MEMORY, job->op, "out of memory");
 	if (build(job, kernel, &loaded->function)) {
 		free(loaded);
 		return NULL;
@@ -175,13 +175,13 @@ lt_status kernel_launch(struct job *job, struct kernel *kernel, int64_t blocks)
 	lt_status status;
 
 	if (blocks > INT32_MAX)
-		return fail(LT_ERR_LIMIT, "%s: too many elements for one launch on %s", job->op,
+		return fail(LT_ERR_LIMIT, job->op, "too many elements for one launch on %s",
 			    job->gpu->device->name);
 	if (kernel->turns > (double)turns_allowed(job->gpu))
-		return fail(LT_ERR_LIMIT,
-			    "%s: a line or window is too long for %s, whose driver cuts long loops "
-			    "short",
-			    job->op, job->gpu->device->name);
+		return fail(
+			LT_ERR_LIMIT, job->op,
+			"a line or window is too long for %s, whose driver cuts long loops short",
+			job->gpu->device->name);
 	kernel_set(kernel, "WIDE_INDEX", kernel->reach > NARROW_REACH);
 	loaded = find_or_build(job, kernel);
 	if (!loaded)

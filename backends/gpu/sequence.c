@@ -35,7 +35,7 @@ static lt_status record(const char *op, const struct device *device,
 	struct job job;
 
 	if (!sequence)
-		return fail(LT_ERR_MEMORY, "%s: out of memory", op);
+		return fail(LT_ERR_MEMORY, op, "out of memory");
 	status = job_start(&job, device, op);
 	if (!status) {
 		gpu->sequence = sequence;

@@ -75,7 +75,7 @@ lt_status reference_sort(const struct device *device, const struct command *comm
 	struct ranked *line = calloc(count, sizeof(*line));
 
 	if (!line)
-		return fail(LT_ERR_MEMORY, "%s: out of memory", command->op);
+		return fail(LT_ERR_MEMORY, command->op, "out of memory");
 	lines.dims[axis] = 1;
 	FOR_EACH_POSITION(position, &lines) {
 		int64_t *at = &position[axis];

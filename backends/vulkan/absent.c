@@ -5,7 +5,7 @@
 
 static lt_status refuse(struct device *device)
 {
-	return fail(LT_ERR_UNAVAILABLE,
+	return fail(LT_ERR_UNAVAILABLE, NULL,
 		    "%s: libtensor was built without the headers of Vulkan and shaderc (install "
 		    "libvulkan-dev and libshaderc-dev, and build it again)",
 		    device->name);

@@ -51,9 +51,9 @@ const char *vulkan_result_text(VkResult result)
 
 static lt_status fail_missing(const char *op, const char *library, const char *problem)
 {
-	return fail(LT_ERR_UNAVAILABLE,
-		    "%s: Vulkan needs %s: %s (install it, or add its folder to LD_LIBRARY_PATH)",
-		    op, library, problem);
+	return fail(LT_ERR_UNAVAILABLE, op,
+		    "Vulkan needs %s: %s (install it, or add its folder to LD_LIBRARY_PATH)",
+		    library, problem);
 }
 
 lt_status vulkan_load_loader(const char *op, struct vulkan_api *api)
@@ -77,8 +77,8 @@ lt_status vulkan_load_loader(const char *op, struct vulkan_api *api)
 		return fail_missing(op, "its loader", "this one is older than 1.2");
 	result = ((PFN_vkCreateInstance)find(NULL, "vkCreateInstance"))(&info, NULL, &instance);
 	if (result)
-		return fail(LT_ERR_UNAVAILABLE, "%s: Vulkan does not start: %s (Vulkan error %d)",
-			    op, vulkan_result_text(result), result);
+		return fail(LT_ERR_UNAVAILABLE, op, "Vulkan does not start: %s (Vulkan error %d)",
+			    vulkan_result_text(result), result);
 	api->instance = instance;
 	for (size_t i = 0; i < ARRAY_SIZE(vulkan_symbols); i++)
 		*slot_of(api, &vulkan_symbols[i]) = find(instance, vulkan_symbols[i].name);

@@ -14,7 +14,7 @@ lt_status vulkan_check(const char *op, const struct vulkan *vk, VkResult result)
 		return LT_OK;
 	return fail(is_out_of_memory(result) && !vk->timeline.failure ? LT_ERR_MEMORY :
 									LT_ERR_DEVICE,
-		    "%s: %s failed: %s (Vulkan error %d)", op, vk->gpu.device->name,
+		    op, "%s failed: %s (Vulkan error %d)", vk->gpu.device->name,
 		    vulkan_result_text(result), result);
 }
 
@@ -106,7 +106,7 @@ static lt_status vulkan_open(struct device *device)
 	TRY(topology_load());
 	vk = calloc(1, sizeof(*vk));
 	if (!vk)
-		return fail(LT_ERR_MEMORY, "%s: out of memory", device->name);
+		return fail(LT_ERR_MEMORY, NULL, "%s: out of memory", device->name);
 	if (set_up(device, vk)) {
 		undo_set_up(vk);
 		free(vk);

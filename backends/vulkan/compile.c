@@ -27,7 +27,7 @@ lt_status vulkan_start_compiler(const char *op, struct vulkan *vk)
 	vk->compiler = api->shaderc_compiler_initialize();
 	vk->options = api->shaderc_compile_options_initialize();
 	if (!vk->compiler || !vk->options)
-		return fail(LT_ERR_MEMORY, "%s: out of memory", op);
+		return fail(LT_ERR_MEMORY, op, "out of memory");
 	api->shaderc_compile_options_set_target_env(vk->options, shaderc_target_env_vulkan,
 						    shaderc_env_version_vulkan_1_2);
 	api->shaderc_compile_options_set_forced_version_profile(vk->options, GLSL_VERSION,
@@ -53,12 +53,12 @@ static lt_status take_spirv(const struct job *job, shaderc_compilation_result_t 
 	const struct vulkan_api *api = &vulkan_of(job->gpu)->api;
 
 	if (api->shaderc_result_get_compilation_status(result))
-		return fail(LT_ERR_DEVICE, "%s: compiling a kernel with %s: %s", job->op,
+		return fail(LT_ERR_DEVICE, job->op, "compiling a kernel with %s: %s",
 			    job->gpu->compiler, api->shaderc_result_get_error_message(result));
 	binary->bytes = api->shaderc_result_get_length(result);
 	binary->data = malloc(binary->bytes);
 	if (!binary->data)
-		return fail(LT_ERR_MEMORY, "%s: out of memory", job->op);
+		return fail(LT_ERR_MEMORY, job->op, "out of memory");
 	memcpy(binary->data, api->shaderc_result_get_bytes(result), binary->bytes);
 	return LT_OK;
 }
@@ -72,7 +72,7 @@ lt_status vulkan_compile(const struct job *job, const char *source, struct binar
 	lt_status status;
 
 	if (!result)
-		return fail(LT_ERR_MEMORY, "%s: out of memory", job->op);
+		return fail(LT_ERR_MEMORY, job->op, "out of memory");
 	status = take_spirv(job, result, binary);
 	vk->api.shaderc_result_release(result);
 	return status;
@@ -118,8 +118,9 @@ lt_status vulkan_load(const struct job *job, const struct binary *binary, void *
 	VkResult result;
 
 	if (!vk->physical.has_f64 && needs_f64(binary))
-		return fail(LT_ERR_DTYPE, "%s: %s cannot compute in f64 (cast to f32 on the CPU)",
-			    job->op, job->gpu->device->name);
+		return fail(LT_ERR_DTYPE, job->op,
+			    "%s cannot compute in f64 (cast to f32 on the CPU)",
+			    job->gpu->device->name);
 	TRY(vulkan_check(job->op, vk, make_module(vk, binary, &info.stage.module)));
 	result = vk->api.vkCreateComputePipelines(vk->device, VK_NULL_HANDLE, 1, &info, NULL,
 						  &pipeline);

@@ -90,7 +90,7 @@ static lt_status choose(const struct device *device, struct vulkan *vk)
 			    number++ == device->number)
 				return LT_OK;
 		}
-	return fail(LT_ERR_UNAVAILABLE, "%s: Vulkan sees %u device(s)", device->name, count);
+	return fail(LT_ERR_UNAVAILABLE, NULL, "%s: Vulkan sees %u device(s)", device->name, count);
 }
 
 static bool find_queue_family(struct vulkan *vk)
@@ -249,8 +249,9 @@ lt_status physical_find(struct device *device, struct vulkan *vk)
 	TRY(choose(device, vk));
 	lacked = examine(vk);
 	if (lacked)
-		return fail(LT_ERR_UNAVAILABLE, "%s: %s lacks %s (a newer driver may have it)",
-			    device->name, vk->physical.properties.deviceName, lacked);
+		return fail(LT_ERR_UNAVAILABLE, NULL,
+			    "%s: %s lacks %s (a newer driver may have it)", device->name,
+			    vk->physical.properties.deviceName, lacked);
 	TRY(vulkan_check("open", vk, find_extensions(vk)));
 	find_limits(vk);
 	vk->gpu.processors = count_processors(vk);

@@ -237,7 +237,7 @@ lt_status queue_start_courier(struct vulkan *vk)
 
 	vk->timeline.has_courier = true;
 	error = thread_start(&vk->timeline.courier, run_courier, vk);
-	return error ? fail_errno(error, "%s: start a thread", vk->gpu.device->name) : LT_OK;
+	return error ? fail_errno(error, NULL, "%s: start a thread", vk->gpu.device->name) : LT_OK;
 }
 
 /* Later work is submitted piece by piece. */

@@ -55,7 +55,7 @@ lt_status vulkan_record(const struct job *job, lt_status (*issue)(void *context)
 	struct vulkan *vk = vulkan_of(job->gpu);
 
 	if (!recording)
-		return fail(LT_ERR_MEMORY, "%s: out of memory", job->op);
+		return fail(LT_ERR_MEMORY, job->op, "out of memory");
 	*made = recording;
 	TRY(vulkan_check(job->op, vk,
 			 encode_make(vk, &recording->pool, &recording->commands, 1) ?:

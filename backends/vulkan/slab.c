@@ -85,8 +85,9 @@ lt_status slab_allocate(const struct job *job, size_t bytes, uint64_t *address)
 	*address = 0;
 	TRY(vulkan_check(job->op, vk, result));
 	if (class.bytes > largest_block(vk))
-		return fail(LT_ERR_MEMORY, "%s: no room for %s on %s, where one tensor can take %s",
-			    job->op, bytes_text(bytes).text, job->gpu->device->name,
+		return fail(LT_ERR_MEMORY, job->op,
+			    "no room for %s on %s, where one tensor can take %s",
+			    bytes_text(bytes).text, job->gpu->device->name,
 			    bytes_text(largest_block(vk)).text);
 	if (LIST_EMPTY(&slabs->with_room))
 		result = grow(vk, class);

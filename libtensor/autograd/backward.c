@@ -22,16 +22,16 @@ struct pass {
 static lt_status check_playable(const struct node *node)
 {
 	if (node->rule == RULE_NONE)
-		return fail(LT_ERR_STATE, "backward: %s has no gradient", node->op);
+		return fail(LT_ERR_STATE, "backward", "%s has no gradient", node->op);
 	if (node->saved_freed)
-		return fail(LT_ERR_STATE,
-			    "backward: an earlier pass freed the values that %s saved (give that "
-			    "pass keep_tape)",
-			    node->op);
+		return fail(
+			LT_ERR_STATE, "backward",
+			"an earlier pass freed the values that %s saved (give that pass keep_tape)",
+			node->op);
 	for (int i = 0; i < SAVED_COUNT; i++)
 		if (node->saved[i] && node->saved_from[i]->writes != node->saved_writes[i])
-			return fail(LT_ERR_STATE,
-				    "backward: %s of %s has since been written in place",
+			return fail(LT_ERR_STATE, "backward",
+				    "%s of %s has since been written in place",
 				    i == SAVED_RESULT ? "the result" : "an operand", node->op);
 	return LT_OK;
 }
@@ -55,8 +55,8 @@ static struct visit *join_other_passes(struct pass *pass, struct node *node)
 	struct visit *visit;
 
 	if (node->rule != RULE_LEAF || node->hook)
-		return fail_null(LT_ERR_STATE,
-				 "backward: another thread's pass is going through %s",
+		return fail_null(LT_ERR_STATE, "backward",
+				 "another thread's pass is going through %s",
 				 node->rule == RULE_LEAF ? "a leaf that has a hook" : node->op);
 	visit = recycled_allocate(sizeof(*visit));
 	if (!visit)
@@ -350,20 +350,18 @@ static lt_status backward(const char *op, const char *name, const lt_tensor *res
 	    READ_OPTIONS(op, &known, options) || check_history(op, result))
 		return failed();
 	if (!node_of(result))
-		return fail_on(
-			name, LT_ERR_STATE,
-			"%s: the tensor was not computed from a leaf that requires a gradient, "
-			"or not while recording",
-			op);
+		return fail_on(name, LT_ERR_STATE, op,
+			       "the tensor was not computed from a leaf that requires a gradient, "
+			       "or not while recording");
 	if (grad == LT_NONE && view_numel(result->view) != 1)
-		return fail_on(name, LT_ERR_SHAPE,
-			       "%s: shape %s is not one element (give lt_backward_from its "
-			       "gradient as `grad`)",
-			       op, SHAPE_TEXT(&result->view->shape));
+		return fail_on(name, LT_ERR_SHAPE, op,
+			       "shape %s is not one element (give lt_backward_from its gradient as "
+			       "`grad`)",
+			       SHAPE_TEXT(&result->view->shape));
 	if (grad == LT_NONE)
 		grad = one = lt_float(1);
 	else if (!shape_equal(&grad->view->shape, &result->view->shape))
-		return fail_on(name, LT_ERR_SHAPE, "%s: `grad` is %s, and the result %s", op,
+		return fail_on(name, LT_ERR_SHAPE, op, "`grad` is %s, and the result %s",
 			       SHAPE_TEXT(&grad->view->shape), SHAPE_TEXT(&result->view->shape));
 	if (!grad)
 		return failed();

@@ -13,13 +13,12 @@ struct node *leaf_of(const char *op, const lt_tensor *x)
 		return NULL;
 	if (!node_of(x))
 		return fail_null_on(
-			"x", LT_ERR_STATE,
-			"%s: the tensor does not require a gradient (see lt_set_requires_grad)",
-			op);
+			"x", LT_ERR_STATE, op,
+			"the tensor does not require a gradient (see lt_set_requires_grad)");
 	if (node_of(x)->rule != RULE_LEAF)
-		return fail_null_on("x", LT_ERR_STATE,
-				    "%s: the tensor is no leaf, but the result of %s (detach it)",
-				    op, node_of(x)->op);
+		return fail_null_on("x", LT_ERR_STATE, op,
+				    "the tensor is no leaf, but the result of %s (detach it)",
+				    node_of(x)->op);
 	return node_of(x);
 }
 
@@ -78,10 +77,10 @@ lt_status lt_set_requires_grad(lt_tensor *x, bool required)
 	if (tensor_of(x)->suspended_leaf)
 		return resume_leaf(x);
 	if (!is_float(x->view->dtype))
-		return fail_on("x", LT_ERR_DTYPE, "%s: %s has no gradients", op,
+		return fail_on("x", LT_ERR_DTYPE, op, "%s has no gradients",
 			       dtypes[x->view->dtype].name);
 	if (view_is_weak(x->view))
-		return fail(LT_ERR_STATE, "%s: a weak scalar is a constant (cast it)", op);
+		return fail(LT_ERR_STATE, op, "a weak scalar is a constant (cast it)");
 	leaf = attach_node(x, &(struct step){ op, RULE_LEAF });
 	if (!leaf)
 		return failed();
@@ -132,9 +131,8 @@ static lt_status accumulate(struct node *leaf, const lt_tensor *grad)
 	}
 	/* The leaf may let go of that tensor at any time, and a graph would go on adding to it. */
 	if (thread_recorder && !sum->view->storage->is_captured && !is_fake(leaf->device))
-		return fail(
-			LT_ERR_STATE,
-			"backward: a leaf has a gradient from before the capture (clear it first)");
+		return fail(LT_ERR_STATE, "backward",
+			    "a leaf has a gradient from before the capture (clear it first)");
 	/* Whoever else has the old gradient, be it this very tape, goes on seeing the old values.
 	 */
 	if (!lt_is_unique(sum)) {
@@ -237,7 +235,7 @@ static lt_tensor *view_of_grad(struct node *leaf)
 	lt_tensor *grad = retain_grad(leaf), *view;
 
 	if (!grad)
-		return fail_null(LT_ERR_STATE, "grad: no backward pass has reached `x`");
+		return fail_null(LT_ERR_STATE, "grad", "no backward pass has reached `x`");
 	view = tensor_new(grad->view);
 	lt_release(grad);
 	return view;
@@ -259,8 +257,8 @@ static lt_status call_hook(struct node *leaf, const lt_tensor *apart)
 	if (grad)
 		status = leaf->hook(grad, leaf->hook_context);
 	if (status && status != lt_error_status())
-		(void)fail(status,
-			   "backward: a hook failed, and recorded no error (use lt_error_set)");
+		(void)fail(status, "backward",
+			   "a hook failed, and recorded no error (use lt_error_set)");
 	lt_scope_close(scope);
 	return status;
 }
@@ -295,7 +293,7 @@ static lt_status replace_grad(const char *op, lt_tensor *x, const lt_tensor *gra
 		return failed();
 	if (grad != LT_NONE) {
 		if (!shape_equal(&grad->view->shape, &leaf->shape))
-			return fail(LT_ERR_SHAPE, "%s: `grad` is %s, and the leaf `x` %s", op,
+			return fail(LT_ERR_SHAPE, op, "`grad` is %s, and the leaf `x` %s",
 				    SHAPE_TEXT(&grad->view->shape), SHAPE_TEXT(&leaf->shape));
 		kept = may_share && can_hold(leaf, grad->view) ? lt_keep(tensor_new(grad->view)) :
 								 own_copy(op, leaf, grad);

@@ -43,18 +43,18 @@ lt_status check_settings(const char *op, const struct settings *settings)
 		double limit = option == OPTION_BETA1 || option == OPTION_BETA2 ? 1 : INFINITY;
 
 		if (!(options[option] >= 0 && options[option] < limit))
-			return fail(LT_ERR_ARGUMENT, "%s: `%s` is %g, outside [0, %g)", op,
+			return fail(LT_ERR_ARGUMENT, op, "`%s` is %g, outside [0, %g)",
 				    option_names[option], options[option], limit);
 	}
 	if (has_option(settings, OPTION_EPSILON) && options[OPTION_EPSILON] == 0)
-		return fail(LT_ERR_ARGUMENT, "%s: `epsilon` is 0, and must be above that", op);
+		return fail(LT_ERR_ARGUMENT, op, "`epsilon` is 0, and must be above that");
 	if (options[OPTION_NESTEROV] == 0)
 		return LT_OK;
 	if (options[OPTION_NESTEROV] != 1)
-		return fail(LT_ERR_ARGUMENT, "%s: `nesterov` is %g, not 0 or 1", op,
+		return fail(LT_ERR_ARGUMENT, op, "`nesterov` is %g, not 0 or 1",
 			    options[OPTION_NESTEROV]);
 	if (options[OPTION_MOMENTUM] == 0 || options[OPTION_DAMPENING] != 0)
-		return fail(LT_ERR_ARGUMENT, "%s: `nesterov` needs momentum, and no dampening", op);
+		return fail(LT_ERR_ARGUMENT, op, "`nesterov` needs momentum, and no dampening");
 	return LT_OK;
 }
 
@@ -79,14 +79,14 @@ static lt_status check_distinct(const char *op, lt_tensor *const *parameters, si
 	bool repeats = false;
 
 	if (!leaves)
-		return fail(LT_ERR_MEMORY, "%s: out of memory", op);
+		return fail(LT_ERR_MEMORY, op, "out of memory");
 	for (size_t i = 0; i < count; i++)
 		leaves[i] = (uintptr_t)leaf_or_suspended(op, parameters[i]);
 	qsort(leaves, count, sizeof(*leaves), compare_addresses);
 	for (size_t i = 1; i < count; i++)
 		repeats |= leaves[i] == leaves[i - 1];
 	free(leaves);
-	return repeats ? fail(LT_ERR_ARGUMENT, "%s: `parameters` holds a tensor twice", op) : LT_OK;
+	return repeats ? fail(LT_ERR_ARGUMENT, op, "`parameters` holds a tensor twice") : LT_OK;
 }
 
 static lt_status check_parameters(const char *op, lt_tensor *const *parameters, size_t count)
@@ -94,7 +94,7 @@ static lt_status check_parameters(const char *op, lt_tensor *const *parameters, 
 	if (INVALID_ARG(op, parameters))
 		return failed();
 	if (!count)
-		return fail_on("count", LT_ERR_ARGUMENT, "%s: there are no parameters", op);
+		return fail_on("count", LT_ERR_ARGUMENT, op, "there are no parameters");
 	TRY(CHECK_LENGTH(op, count));
 	for (size_t i = 0; i < count; i++)
 		if (invalid_arg(op, "parameters", parameters[i]) ||
@@ -148,7 +148,7 @@ static lt_status form_groups(const char *op, lt_optimizer *optimizer)
 
 	optimizer->groups = calloc(optimizer->count, sizeof(struct group));
 	if (!optimizer->groups)
-		return fail(LT_ERR_MEMORY, "%s: out of memory", op);
+		return fail(LT_ERR_MEMORY, op, "out of memory");
 	for (size_t first = 0, end = 0; first < optimizer->count; first = end) {
 		const lt_tensor *value = parameters[first].value;
 		lt_tensor *steps;
@@ -187,13 +187,12 @@ static lt_optimizer *new_optimizer(const char *op, lt_tensor *const *parameters,
 	lt_optimizer *optimizer;
 
 	if (thread_recorder)
-		return fail_null(LT_ERR_STATE, "%s: an optimizer must be made before a capture",
-				 op);
+		return fail_null(LT_ERR_STATE, op, "an optimizer must be made before a capture");
 	if (check_settings(op, settings) || check_parameters(op, parameters, count))
 		return NULL;
 	optimizer = calloc(1, sizeof(*optimizer) + count * sizeof(struct parameter));
 	if (!optimizer)
-		return fail_null(LT_ERR_MEMORY, "%s: out of memory", op);
+		return fail_null(LT_ERR_MEMORY, op, "out of memory");
 	/* It starts as plain SGD, which has no averages. */
 	*optimizer = (lt_optimizer){ { 1, take_learning_rate, destroy, check_captured_step },
 				     { ALGORITHM_SGD },
@@ -219,8 +218,8 @@ static lt_optimizer *new_adam(const char *op, enum algorithm algorithm, lt_adam_
 	if (READ_OPTIONS(op, &known, options))
 		return NULL;
 	if (known.epsilon == 0)
-		return fail_null(LT_ERR_ARGUMENT,
-				 "%s: `epsilon` is 0 (start from LT_ADAM_DEFAULTS)", op);
+		return fail_null(LT_ERR_ARGUMENT, op,
+				 "`epsilon` is 0 (start from LT_ADAM_DEFAULTS)");
 	return new_optimizer(op, parameters, count,
 			     &(struct settings){ algorithm,
 						 { [OPTION_LEARNING_RATE] = learning_rate,
@@ -278,7 +277,7 @@ static int find_option(const char *op, const lt_optimizer *optimizer, const char
 	for (enum option option = 0; option < OPTION_COUNT; option++)
 		if (has_option(&optimizer->settings, option) && !strcmp(name, option_names[option]))
 			return (int)option;
-	(void)fail_on("name", LT_ERR_ARGUMENT, "%s: %s has no option \"%s\"", op,
+	(void)fail_on("name", LT_ERR_ARGUMENT, op, "%s has no option \"%s\"",
 		      algorithms[optimizer->settings.algorithm].name, name);
 	return -1;
 }
@@ -299,9 +298,8 @@ static lt_status set_option(const char *op, lt_optimizer *optimizer, const char 
 	if (option < 0)
 		return failed();
 	if (thread_recorder)
-		return fail(LT_ERR_STATE,
-			    "%s: a graph's runs would not set `%s` (set it outside the capture)",
-			    op, name);
+		return fail(LT_ERR_STATE, op,
+			    "a graph's runs would not set `%s` (set it outside the capture)", name);
 	settings = optimizer->settings;
 	settings.options[option] = value ?: 0; /* A graph would take -0 for another value. */
 	TRY(WITH_ARG_NAMES(value_name, check_settings(op, &settings)));

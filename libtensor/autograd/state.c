@@ -27,7 +27,7 @@ static char *full_name(const struct entries *entries, size_t parameter, const ch
 	if ((parameter == WHOLE ?
 		     asprintf(&full, "%s%s", entries->prefix, name) :
 		     asprintf(&full, "%s%zu.%s", entries->prefix, parameter, name)) < 0)
-		return fail_null(LT_ERR_MEMORY, "%s: out of memory", entries->op);
+		return fail_null(LT_ERR_MEMORY, entries->op, "out of memory");
 	return full;
 }
 
@@ -54,8 +54,8 @@ static lt_status check_entry(const char *op, const char *name, const lt_tensor *
 	const struct view *view = value->view;
 
 	if (view->dtype != dtype || !shape_equal(&view->shape, shape))
-		return fail(view->dtype != dtype ? LT_ERR_DTYPE : LT_ERR_SHAPE,
-			    "%s: \"%s\" is %s %s, not %s %s", op, name, dtypes[view->dtype].name,
+		return fail(view->dtype != dtype ? LT_ERR_DTYPE : LT_ERR_SHAPE, op,
+			    "\"%s\" is %s %s, not %s %s", name, dtypes[view->dtype].name,
 			    SHAPE_TEXT(&view->shape), dtypes[dtype].name, SHAPE_TEXT(shape));
 	return check_has_values(op, view) ?: lt_synchronize(value);
 }
@@ -83,7 +83,7 @@ static lt_tensor *find(const struct entries *entries, size_t parameter, const ch
 	if (full && lt_dict_has(entries->dict, full))
 		value = lt_dict_get(entries->dict, full);
 	else if (full)
-		record_error(LT_ERR_INDEX, 0, "%s: `dict` has no tensor named \"%s\"", entries->op,
+		record_error(LT_ERR_INDEX, 0, entries->op, "`dict` has no tensor named \"%s\"",
 			     full);
 	if (value && check_entry(entries->op, full, value, shape, dtype))
 		value = NULL;
@@ -158,8 +158,9 @@ static lt_status get_optimizer(const struct entries *entries, void *object)
 static lt_status fail_algorithm(const struct entries *entries, const char *saved,
 				enum algorithm own)
 {
-	return fail(LT_ERR_ARGUMENT, "%s: the state is that of %s, and this optimizer is %s",
-		    entries->op, saved, algorithms[own].name);
+	return fail(LT_ERR_ARGUMENT, entries->op,
+		    "the state is that of %s, and this optimizer is %s", saved,
+		    algorithms[own].name);
 }
 
 static lt_status check_algorithm(const struct entries *entries, const lt_tensor *saved,
@@ -199,8 +200,8 @@ static lt_status find_options(const struct entries *entries, bool all, struct se
 			continue;
 		TRY(find_number(entries, key_of(option).text, LT_F64, value));
 		if (!(*value >= 0))
-			return fail(LT_ERR_ARGUMENT, "%s: \"%s%s\" is %g", entries->op,
-				    entries->prefix, key_of(option).text, *value);
+			return fail(LT_ERR_ARGUMENT, entries->op, "\"%s%s\" is %g", entries->prefix,
+				    key_of(option).text, *value);
 	}
 	return check_settings(entries->op, settings);
 }
@@ -215,8 +216,8 @@ static const lt_tensor *find_steps(const struct entries *entries, const lt_optim
 
 	for (size_t i = 0; counts && i < optimizer->count; i++)
 		if (counts[i] < 0 || counts[i] > INT64_MAX / 2)
-			return fail_null(LT_ERR_ARGUMENT, "%s: \"%ssteps\" holds %" PRId64,
-					 entries->op, entries->prefix, counts[i]);
+			return fail_null(LT_ERR_ARGUMENT, entries->op, "\"%ssteps\" holds %" PRId64,
+					 entries->prefix, counts[i]);
 	return counts ? steps : NULL;
 }
 
@@ -280,10 +281,9 @@ static lt_status set_generator(const struct entries *entries, void *object)
 	TRY(find_number(entries, "seed", LT_U64, &seed));
 	TRY(find_number(entries, "counter", LT_U64, &counter));
 	if (seed != generator->key && generator->source.references > 1)
-		return fail(LT_ERR_STATE,
-			    "%s: a graph holds the generator with another seed (set the state "
-			    "before the capture)",
-			    entries->op);
+		return fail(LT_ERR_STATE, entries->op,
+			    "a graph holds the generator with another seed (set the state before "
+			    "the capture)");
 	generator->key = seed;
 	generator->counter = counter;
 	return LT_OK;
@@ -297,7 +297,7 @@ static lt_status in_scope(const char *op, lt_status (*job)(const struct entries 
 
 	if (INVALID_ARG(op, dict) || INVALID_ARG(op, prefix) || check_outside_capture(op, NULL))
 		return failed();
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	status = job(&(struct entries){ op, (lt_dict *)dict, prefix }, (void *)object);
 	lt_scope_close(scope);
 	return status;

@@ -54,10 +54,9 @@ static lt_status check_old_gradient(const char *run_op, const lt_tensor *paramet
 	lt_release(grad);
 	if (is_same)
 		return LT_OK;
-	return fail(LT_ERR_STATE,
-		    "%s: the graph holds an optimizer's step on a gradient that has since been "
-		    "replaced or removed (capture the backward pass too)",
-		    run_op);
+	return fail(LT_ERR_STATE, run_op,
+		    "the graph holds an optimizer's step on a gradient that has since been "
+		    "replaced or removed (capture the backward pass too)");
 }
 
 lt_status check_captured_step(const char *run_op, const struct late *late)
@@ -69,10 +68,10 @@ lt_status check_captured_step(const char *run_op, const struct late *late)
 					  late->stamp);
 	if (late->stamp == stamp_of(&optimizer->settings))
 		return LT_OK;
-	return fail(LT_ERR_STATE,
-		    "%s: the graph holds a step of %s whose options have since changed (capture it "
-		    "again)",
-		    run_op, algorithms[optimizer->settings.algorithm].name);
+	return fail(
+		LT_ERR_STATE, run_op,
+		"the graph holds a step of %s whose options have since changed (capture it again)",
+		algorithms[optimizer->settings.algorithm].name);
 }
 
 void take_learning_rate(struct late_source *source, int64_t dtype, union scalar *rate)
@@ -327,7 +326,7 @@ lt_status lt_optimizer_step(lt_optimizer *optimizer)
 		return failed();
 	for (size_t i = 0; i < optimizer->count; i++)
 		optimizer->parameters[i].grad = retained_grad(optimizer->parameters[i].value);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	check = lt_set_interrupt_check(NULL); /* half a step could not be taken back */
 	status = take_step(optimizer);
 	lt_set_interrupt_check(check);

@@ -8,7 +8,7 @@
 
 lt_status fail_index(const struct command *command, int64_t index, int64_t extent)
 {
-	return fail(LT_ERR_INDEX,
-		    "%s: index %" PRId64 " is out of range for axis %d, of extent %" PRId64,
-		    command->op, index, command->index.axis, extent);
+	return fail(LT_ERR_INDEX, command->op,
+		    "index %" PRId64 " is out of range for axis %d, of extent %" PRId64, index,
+		    command->index.axis, extent);
 }

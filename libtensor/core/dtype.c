@@ -43,7 +43,7 @@ lt_status check_dtype(const char *op, lt_dtype dtype)
 	/* What a failed query gave keeps that query's error, as NULL does. */
 	if (dtype == LT_NO_DTYPE && lt_error_status())
 		return failed();
-	return fail_on("dtype", LT_ERR_DTYPE, "%s: %d is no dtype", op, (int)dtype);
+	return fail_on("dtype", LT_ERR_DTYPE, op, "%d is no dtype", (int)dtype);
 }
 
 static bool holds(lt_dtype wide, lt_dtype narrow)
@@ -64,8 +64,8 @@ lt_status promote(const char *op, lt_dtype a, lt_dtype b, lt_dtype *result)
 		    holds(*result, b))
 			return LT_OK;
 	*result = LT_NO_DTYPE;
-	return fail(LT_ERR_DTYPE, "%s: no dtype holds both %s and %s (cast one)", op,
-		    dtypes[a].name, dtypes[b].name);
+	return fail(LT_ERR_DTYPE, op, "no dtype holds both %s and %s (cast one)", dtypes[a].name,
+		    dtypes[b].name);
 }
 
 lt_dtype lt_promote(lt_dtype a, lt_dtype b)

@@ -1,17 +1,34 @@
 /* SPDX-License-Identifier: MIT */
-/* Recording errors. A message reads "what was asked: why it failed (what to do)". */
+/* Recording errors. A message reads "function: why it failed (what to do)". */
 #ifndef LT_CORE_ERROR_H
 #define LT_CORE_ERROR_H
 
 #include <libtensor/error.h>
 
-__attribute__((cold, format(printf, 3, 4))) void record_error(lt_status status, int error_number,
-							      const char *format, ...);
+#include "core/scope.h"
+
+/*
+ * `op` is the name of the public function, which may be followed by a path in double quotes. Code
+ * that cannot know the name gives NULL, and leaves it to a caller's rename_error(). Within
+ * op_scope_open(), the name that was given there is used instead.
+ *
+ * `format` puts names between backquotes, `axis` for an argument and `lt_reshape()` for a function,
+ * so that a binding can replace them with its own.
+ */
+__attribute__((cold, format(printf, 4, 5))) void record_error(lt_status status, int error_number,
+							      const char *op, const char *format,
+							      ...);
 __attribute__((cold)) void record_missing(const char *op, const char *argument, const void *value);
 
-/* Each records an error and is worth the status, or NULL: `return fail(...)`. */
-#define fail(status, ...) (record_error(status, 0, __VA_ARGS__), (status))
-#define fail_null(status, ...) (record_error(status, 0, __VA_ARGS__), NULL)
+/* Records an error that was kept, such as that of queued work. */
+__attribute__((cold)) void record_kept_error(const lt_error *error);
+
+/* Makes the error that has just been recorded an error of `op`, and returns its status. */
+__attribute__((cold)) lt_status rename_error(const char *op);
+
+/* These record an error, and evaluate to its status or to NULL: `return fail(...)`. */
+#define fail(status, op, ...) (record_error(status, 0, op, "" __VA_ARGS__), (status))
+#define fail_null(status, op, ...) (record_error(status, 0, op, "" __VA_ARGS__), NULL)
 
 /*
  * An error names the arguments at fault as the header does, each in `...`. A check that many ops
@@ -36,8 +53,9 @@ extern _Thread_local const char *error_arg_names;
 	WITH_ARG_NAMES(error_arg_names ?: (names), fail_null(status, __VA_ARGS__))
 
 /* Appends the text of `error_number`. ENOMEM is LT_ERR_MEMORY, the rest LT_ERR_SYSTEM. */
-#define fail_errno(error_number, ...) \
-	(record_error(LT_ERR_SYSTEM, error_number, __VA_ARGS__), failed())
+#define fail_errno(error_number, op, ...) \
+	(record_error(LT_ERR_SYSTEM, error_number, op, "" __VA_ARGS__), failed())
+#define fail_errno_only(error_number, op) fail_errno(error_number, op, "%s", "")
 
 /* The status of a failure that is already recorded. */
 static inline lt_status failed(void)
@@ -82,7 +100,7 @@ static inline bool invalid_tensor(const char *op, const char *name, const lt_ten
 static inline lt_status check_length(const char *op, const char *name, size_t count)
 {
 	if (count > INT32_MAX)
-		return fail(LT_ERR_LIMIT, "%s: `%s` is %zu, past the limit of 2^31 - 1", op, name,
+		return fail(LT_ERR_LIMIT, op, "`%s` is %zu, past the limit of 2^31 - 1", name,
 			    count);
 	return LT_OK;
 }

@@ -9,8 +9,7 @@
 
 struct failure {
 	atomic_long references;
-	lt_status status;
-	const char *message;
+	lt_error error; /* its strings and names follow the struct, in the same allocation */
 };
 
 /* Never NULL. */

@@ -20,13 +20,13 @@ lt_status read_options(const char *op, void *options, size_t size, const void *g
 	memcpy(&given_size, given, sizeof(given_size));
 	if (given_size < sizeof(given_size) || given_size > MAX_OPTIONS_SIZE ||
 	    given_size % sizeof(given_size))
-		return fail_on("options", LT_ERR_ARGUMENT,
-			       "%s: the options' `size` is %zu (set it to the struct's size)", op,
+		return fail_on("options", LT_ERR_ARGUMENT, op,
+			       "the options' `size` is %zu (set it to the struct's size)",
 			       given_size);
 	for (size_t i = size; i < given_size; i++)
 		if (bytes[i])
-			return fail_on("options", LT_ERR_UNAVAILABLE,
-				       "%s: the options set a field that libtensor %s lacks", op,
+			return fail_on("options", LT_ERR_UNAVAILABLE, op,
+				       "the options set a field that libtensor %s lacks",
 				       lt_version());
 	memcpy(options, given, given_size < size ? given_size : size);
 	return LT_OK;
@@ -40,8 +40,8 @@ lt_status check_answer(const char *op, const char *name, const void *answer)
 		return failed();
 	memcpy(&room, answer, sizeof(room));
 	if (room <= sizeof(room) || room > MAX_OPTIONS_SIZE)
-		return fail(LT_ERR_ARGUMENT, "%s: `%s->size` is %zu (set it to the struct's size)",
-			    op, name, room);
+		return fail(LT_ERR_ARGUMENT, op, "`%s->size` is %zu (set it to the struct's size)",
+			    name, room);
 	return LT_OK;
 }
 

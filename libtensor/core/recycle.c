@@ -98,7 +98,7 @@ void *recycled_allocate(size_t size)
 		return object;
 	object = take_shared(lines_for(size)) ?: malloc(lines_for(size) * CACHE_LINE);
 	return object ? object :
-			fail_null(LT_ERR_MEMORY, "allocate %zu bytes: out of memory", size);
+			fail_null(LT_ERR_MEMORY, NULL, "allocate %zu bytes: out of memory", size);
 }
 
 void recycled_free(void *object, size_t size)

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Scopes: each thread lists the tensors that its scopes own, oldest first. */
+#include "core/scope.h"
+
 #include "core/error.h"
 #include "core/tensor.h"
 #include "core/thread_exit.h"
@@ -13,7 +15,8 @@ struct scope_stack {
 	struct tensor *newest;
 	uint64_t last_serial;
 	uint64_t depth;
-	uint64_t open[CHECKED_DEPTH]; /* the serials of the open scopes, outermost first */
+	uint64_t open[CHECKED_DEPTH];	/* the serials of the open scopes, outermost first */
+	const char *ops[CHECKED_DEPTH]; /* the name given to op_scope_open() for each, or NULL */
 	struct exit_hook at_exit;
 };
 
@@ -55,16 +58,33 @@ static void close_all_scopes(void)
 	lt_scope_close((lt_scope){ { [SERIAL] = scopes.open[0] } });
 }
 
-lt_scope lt_scope_open(void)
+lt_scope op_scope_open(const char *op)
 {
 	lt_scope scope = { { [SERIAL] = ++scopes.last_serial, [OUTER_DEPTH] = scopes.depth } };
 
 	if (!scopes.at_exit.run)
 		arm_exit_hook(&scopes.at_exit, close_all_scopes);
-	if (scopes.depth < CHECKED_DEPTH)
+	if (scopes.depth < CHECKED_DEPTH) {
 		scopes.open[scopes.depth] = scope.opaque[SERIAL];
+		scopes.ops[scopes.depth] = op;
+	}
 	scopes.depth++;
 	return scope;
+}
+
+lt_scope lt_scope_open(void)
+{
+	return op_scope_open(NULL);
+}
+
+const char *outermost_op(void)
+{
+	const char *op = NULL;
+
+	for (uint64_t depth = scopes.depth;
+	     depth && depth <= CHECKED_DEPTH && scopes.ops[depth - 1]; depth--)
+		op = scopes.ops[depth - 1];
+	return op;
 }
 
 void lt_scope_close(lt_scope scope)
@@ -112,8 +132,8 @@ lt_tensor *lt_keep(lt_tensor *tensor)
 	/* A retained reference is the caller's already. */
 	owner = tensor == &tensor_of(tensor)->made ? owner_of(tensor_of(tensor)) : NULL;
 	if (owner && owner != &scopes)
-		return fail_null(LT_ERR_STATE,
-				 "keep: another thread's scope owns the tensor (retain it)");
+		return fail_null(LT_ERR_STATE, "keep",
+				 "another thread's scope owns the tensor (retain it)");
 	if (owner)
 		disown(tensor_of(tensor));
 	return tensor;

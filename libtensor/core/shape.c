@@ -30,19 +30,19 @@ static lt_status check_extents(const char *op, const char *name, const lt_shape 
 	if (shape->ndim == -1 && lt_error_status())
 		return failed();
 	if (shape->ndim < 0 || shape->ndim > LT_MAX_RANK)
-		return fail_on(name, LT_ERR_LIMIT, "%s: a shape has rank %d, outside 0 to %d", op,
+		return fail_on(name, LT_ERR_LIMIT, op, "a shape has rank %d, outside 0 to %d",
 			       shape->ndim, LT_MAX_RANK);
 	for (int i = 0; i < shape->ndim; i++) {
 		if (shape->dims[i] == INT64_MIN && lt_error_status())
 			return failed();
 		if (shape->dims[i] < 0)
-			return fail_on(name, LT_ERR_SHAPE, "%s: shape %s has a negative extent", op,
+			return fail_on(name, LT_ERR_SHAPE, op, "shape %s has a negative extent",
 				       SHAPE_TEXT(shape));
 		/* An empty shape's other extents still make its strides. */
 		if (__builtin_mul_overflow(count, max64(shape->dims[i], 1), &count) ||
 		    count > MAX_ELEMENTS)
-			return fail_on(name, LT_ERR_LIMIT,
-				       "%s: shape %s is past the limit of 2^59 - 1 elements", op,
+			return fail_on(name, LT_ERR_LIMIT, op,
+				       "shape %s is past the limit of 2^59 - 1 elements",
 				       SHAPE_TEXT(shape));
 	}
 	return LT_OK;
@@ -61,7 +61,7 @@ lt_status check_result_shape(const char *op, const lt_shape *shape)
 lt_status check_rank(const char *op, int ndim)
 {
 	if (ndim > LT_MAX_RANK)
-		return fail(LT_ERR_LIMIT, "%s: the result would pass the limit of rank %d", op,
+		return fail(LT_ERR_LIMIT, op, "the result would pass the limit of rank %d",
 			    LT_MAX_RANK);
 	return LT_OK;
 }
@@ -110,9 +110,8 @@ lt_status broadcast_shapes(const char *op, const lt_shape *a, const lt_shape *b,
 	int place = broadcast_axes(a, b, 0, &shape);
 
 	if (place)
-		return fail(LT_ERR_SHAPE, "%s: %s with %s: %" PRId64 " != %" PRId64, op,
-			    SHAPE_TEXT(a), SHAPE_TEXT(b), extent_from_end(a, place),
-			    extent_from_end(b, place));
+		return fail(LT_ERR_SHAPE, op, "%s with %s: %" PRId64 " != %" PRId64, SHAPE_TEXT(a),
+			    SHAPE_TEXT(b), extent_from_end(a, place), extent_from_end(b, place));
 	*result = shape;
 	return check_result_shape(op, result);
 }
@@ -125,7 +124,7 @@ lt_status check_broadcasts_to(const char *op, const lt_shape *from, const lt_sha
 		fits = extent_from_end(from, place) == 1 ||
 		       extent_from_end(from, place) == extent_from_end(to, place);
 	if (!fits)
-		return fail(LT_ERR_SHAPE, "%s: %s does not broadcast to %s", op, SHAPE_TEXT(from),
+		return fail(LT_ERR_SHAPE, op, "%s does not broadcast to %s", SHAPE_TEXT(from),
 			    SHAPE_TEXT(to));
 	return LT_OK;
 }
@@ -137,15 +136,15 @@ lt_status matmul_shape(const char *op, const lt_shape *a, const lt_shape *b, lt_
 	int place = broadcast_axes(a, b, 2, &shape);
 
 	if (!a->ndim || !b->ndim)
-		return fail(LT_ERR_SHAPE, "%s: %s by %s: an operand is 0-d", op, SHAPE_TEXT(a),
+		return fail(LT_ERR_SHAPE, op, "%s by %s: an operand is 0-d", SHAPE_TEXT(a),
 			    SHAPE_TEXT(b));
 	if (left == right && place) {
 		left = extent_from_end(a, place);
 		right = extent_from_end(b, place);
 	}
 	if (left != right)
-		return fail(LT_ERR_SHAPE, "%s: %s by %s: %" PRId64 " != %" PRId64, op,
-			    SHAPE_TEXT(a), SHAPE_TEXT(b), left, right);
+		return fail(LT_ERR_SHAPE, op, "%s by %s: %" PRId64 " != %" PRId64, SHAPE_TEXT(a),
+			    SHAPE_TEXT(b), left, right);
 	if (a->ndim > 1)
 		shape.dims[shape.ndim++] = extent_from_end(a, 2);
 	if (b->ndim > 1)
@@ -157,7 +156,7 @@ lt_status matmul_shape(const char *op, const lt_shape *a, const lt_shape *b, lt_
 lt_status resolve_axis(const char *op, int ndim, int *axis)
 {
 	if (*axis < -ndim || *axis >= ndim)
-		return fail_on("axis", LT_ERR_INDEX, "%s: axis %d is out of range for rank %d", op,
+		return fail_on("axis", LT_ERR_INDEX, op, "axis %d is out of range for rank %d",
 			       *axis, ndim);
 	if (*axis < 0)
 		*axis += ndim;
@@ -167,17 +166,16 @@ lt_status resolve_axis(const char *op, int ndim, int *axis)
 lt_status resolve_axes(const char *op, int ndim, const lt_axes *axes, axis_set *set)
 {
 	if (axes->count < -1 || axes->count > LT_MAX_RANK)
-		return fail_on("axes", LT_ERR_LIMIT,
-			       "%s: a list of axes has a count of %d, outside 0 to %d", op,
-			       axes->count, LT_MAX_RANK);
+		return fail_on("axes", LT_ERR_LIMIT, op,
+			       "a list of axes has a count of %d, outside 0 to %d", axes->count,
+			       LT_MAX_RANK);
 	*set = axes->count == -1 ? (1u << ndim) - 1 : 0;
 	for (int i = 0; i < axes->count; i++) {
 		int axis = axes->axes[i];
 
 		TRY(WITH_ARG_NAMES(error_arg_names ?: "axes", resolve_axis(op, ndim, &axis)));
 		if (*set >> axis & 1)
-			return fail_on("axes", LT_ERR_ARGUMENT, "%s: axis %d is named twice", op,
-				       axis);
+			return fail_on("axes", LT_ERR_ARGUMENT, op, "axis %d is named twice", axis);
 		*set |= 1u << axis;
 	}
 	return LT_OK;

@@ -58,7 +58,7 @@ static lt_status map_spare(const char *op)
 	    (at_exit.run || arm_exit_hook(&at_exit, free_spare)))
 		return LT_OK;
 	free_spare();
-	return fail(LT_ERR_MEMORY, "%s: out of memory for a larger stack", op);
+	return fail(LT_ERR_MEMORY, op, "out of memory for a larger stack");
 }
 
 static void run_current_call(void)
@@ -73,7 +73,7 @@ static lt_status call_on_spare(const char *op, struct call *call)
 	bool failed_to_switch;
 
 	if (getcontext(&callee))
-		return fail_errno(errno, "%s", op);
+		return fail_errno_only(errno, op);
 	callee.uc_stack = (stack_t){ .ss_sp = spare + GUARD_BYTES, .ss_size = SPARE_BYTES };
 	callee.uc_link = &caller;
 	makecontext(&callee, run_current_call, 0);
@@ -83,7 +83,7 @@ static lt_status call_on_spare(const char *op, struct call *call)
 	failed_to_switch = swapcontext(&caller, &callee);
 	current_call = NULL;
 	thread_stack = own;
-	return failed_to_switch ? fail_errno(errno, "%s", op) : call->status;
+	return failed_to_switch ? fail_errno_only(errno, op) : call->status;
 }
 
 lt_status call_with_stack(const char *op, size_t bytes, lt_status (*function)(void *context),

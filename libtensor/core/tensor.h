@@ -73,8 +73,8 @@ void scope_adopt(struct tensor *tensor);
 static inline bool invalid_optional(const char *op, const char *name, const lt_tensor *x)
 {
 	if (!x && !lt_error_status())
-		record_error(LT_ERR_ARGUMENT, 0, "%s: `%s` is NULL (to leave it out, give LT_NONE)",
-			     op, name);
+		record_error(LT_ERR_ARGUMENT, 0, op, "`%s` is NULL (to leave it out, give LT_NONE)",
+			     name);
 	return x != LT_NONE && invalid_tensor(op, name, x);
 }
 

@@ -26,12 +26,12 @@ static lt_status enter_folder(struct atomic_file *file, char *path)
 	int folder;
 
 	if (strlen(name) > NAME_MAX)
-		return fail_errno(ENAMETOOLONG, "%s", file->op);
+		return fail_errno_only(ENAMETOOLONG, file->op);
 	snprintf(file->name, sizeof(file->name), "%.*s", NAME_MAX, *name ? name : ".");
 	*name = '\0';
 	folder = openat(file->folder, slash ? path : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (folder < 0)
-		return fail_errno(errno, "%s: open its folder", file->op);
+		return fail_errno(errno, file->op, "open its folder");
 	if (file->folder >= 0)
 		close(file->folder);
 	file->folder = folder;
@@ -44,7 +44,7 @@ static lt_status follow_links(struct atomic_file *file, const char *path)
 	char target[PATH_MAX];
 
 	if (snprintf(target, sizeof(target), "%s", path) >= PATH_MAX || !*path)
-		return fail_errno(*path ? ENAMETOOLONG : ENOENT, "%s", file->op);
+		return fail_errno_only(*path ? ENAMETOOLONG : ENOENT, file->op);
 	for (int links = 0; links <= MAX_LINKS; links++) {
 		ssize_t length;
 
@@ -54,7 +54,7 @@ static lt_status follow_links(struct atomic_file *file, const char *path)
 			return LT_OK;
 		target[length] = '\0';
 	}
-	return fail_errno(ELOOP, "%s", file->op);
+	return fail_errno_only(ELOOP, file->op);
 }
 
 /* Leaves st_mode 0 if there is no old file. The path goes through the kernel's checks on links. */
@@ -62,15 +62,15 @@ static lt_status check_old_file(const char *op, const char *path, struct stat *o
 {
 	if (stat(path, old)) {
 		old->st_mode = 0;
-		return errno == ENOENT ? LT_OK : fail_errno(errno, "%s", op);
+		return errno == ENOENT ? LT_OK : fail_errno_only(errno, op);
 	}
 	if (S_ISDIR(old->st_mode))
-		return fail_errno(EISDIR, "%s: a folder, not a file", op);
+		return fail_errno(EISDIR, op, "a folder, not a file");
 	if (!S_ISREG(old->st_mode))
-		return fail(LT_ERR_ARGUMENT, "%s: a pipe or device, not a regular file", op);
+		return fail(LT_ERR_ARGUMENT, op, "a pipe or device, not a regular file");
 	/* A rename would override the protection that its owner asked for. */
 	if (faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) && errno == EACCES)
-		return fail_errno(EACCES, "%s: the file is write-protected", op);
+		return fail_errno(EACCES, op, "the file is write-protected");
 	return LT_OK;
 }
 
@@ -100,7 +100,7 @@ static lt_status take_temporary_name(struct atomic_file *file, mode_t mode)
 	if (result >= 0)
 		return LT_OK;
 	*name = '\0';
-	return fail_errno(errno, "%s: create a file in its folder", file->op);
+	return fail_errno(errno, file->op, "create a file in its folder");
 }
 
 /* If the old file has none, the new one must not keep that which its folder gave it. */
@@ -150,12 +150,12 @@ static lt_status reserve(const struct atomic_file *file, int64_t bytes)
 
 	/* Writing past this limit would raise SIGXFSZ. */
 	if (!getrlimit(RLIMIT_FSIZE, &limit) && (rlim_t)bytes > limit.rlim_cur)
-		return fail(LT_ERR_LIMIT,
-			    "%s: %s is over the file size limit of %s (raise it with `ulimit -f`)",
-			    file->op, bytes_text(bytes).text, bytes_text(limit.rlim_cur).text);
+		return fail(LT_ERR_LIMIT, file->op,
+			    "%s is over the file size limit of %s (raise it with `ulimit -f`)",
+			    bytes_text(bytes).text, bytes_text(limit.rlim_cur).text);
 	if (fallocate(file->fd, FALLOC_FL_KEEP_SIZE, 0, bytes) &&
 	    (errno == ENOSPC || errno == EDQUOT || errno == EFBIG))
-		return fail_errno(errno, "%s: reserve %s", file->op, bytes_text(bytes).text);
+		return fail_errno(errno, file->op, "reserve %s", bytes_text(bytes).text);
 	return LT_OK;
 }
 
@@ -178,7 +178,7 @@ lt_status atomic_file_write(struct atomic_file *file, const void *data, size_t b
 			write(file->fd, (const char *)data + done, bytes - done));
 
 		if (written <= 0)
-			return fail_errno(written ? errno : EIO, "%s: write", file->op);
+			return fail_errno(written ? errno : EIO, file->op, "write");
 		done += written;
 	}
 	return LT_OK;
@@ -186,7 +186,7 @@ lt_status atomic_file_write(struct atomic_file *file, const void *data, size_t b
 
 static lt_status sync_file(const struct atomic_file *file, const char *failure)
 {
-	return fsync(file->fd) ? fail_errno(errno, "%s: %s", file->op, failure) : LT_OK;
+	return fsync(file->fd) ? fail_errno(errno, file->op, "%s", failure) : LT_OK;
 }
 
 /* The count of links is the file's own, so syncing the folder need not write it. */
@@ -199,7 +199,7 @@ static lt_status put_in_place(struct atomic_file *file)
 		TRY(sync_file(file, "write"));
 	}
 	if (renameat(file->folder, file->temporary_name, file->folder, file->name))
-		return fail_errno(errno, "%s: replace the file", file->op);
+		return fail_errno(errno, file->op, "replace the file");
 	*file->temporary_name = '\0';
 	return LT_OK;
 }
@@ -213,7 +213,7 @@ static lt_status sync_folder(const struct atomic_file *file)
 	if (fd >= 0)
 		close(fd);
 	if (error && error != EACCES && error != EINVAL)
-		return fail_errno(error, "%s: " NOT_DURABLE, file->op);
+		return fail_errno(error, file->op, NOT_DURABLE);
 	return LT_OK;
 }
 

@@ -35,8 +35,8 @@ static json_t *copy_text(const char *op, const char *what, const char *text, siz
 	if (copy)
 		return copy;
 	if (json_error_code(&error) == json_error_invalid_utf8)
-		return fail_null(LT_ERR_ARGUMENT, "%s: `%s` is not UTF-8", op, what);
-	return fail_null(LT_ERR_MEMORY, "%s: out of memory", op);
+		return fail_null(LT_ERR_ARGUMENT, op, "`%s` is not UTF-8", what);
+	return fail_null(LT_ERR_MEMORY, op, "out of memory");
 }
 
 static struct entry *find(const struct table *table, const char *name)
@@ -76,7 +76,7 @@ static struct entry *find_or_add(const char *op, struct table *table, const char
 	if (!make_room(table) ||
 	    json_object_set_new_nocheck(table->positions, name, json_integer(table->count))) {
 		json_decref(copy);
-		return fail_null(LT_ERR_MEMORY, "%s: out of memory", op);
+		return fail_null(LT_ERR_MEMORY, op, "out of memory");
 	}
 	entry = &table->entries[table->count++];
 	*entry = (struct entry){ .name = copy };
@@ -86,8 +86,8 @@ static struct entry *find_or_add(const char *op, struct table *table, const char
 static const char *name_at(const char *op, const struct table *table, size_t position)
 {
 	if (position >= table->count)
-		return fail_null(LT_ERR_INDEX, "%s: `position` %zu is out of range for %zu entries",
-				 op, position, table->count);
+		return fail_null(LT_ERR_INDEX, op, "`position` %zu is out of range for %zu entries",
+				 position, table->count);
 	return json_string_value(table->entries[position].name);
 }
 
@@ -112,7 +112,7 @@ lt_dict *lt_dict_new(void)
 			return dict;
 	}
 	lt_dict_free(dict);
-	return fail_null(LT_ERR_MEMORY, "dict_new: out of memory");
+	return fail_null(LT_ERR_MEMORY, "dict_new", "out of memory");
 }
 
 void lt_dict_free(lt_dict *dict)
@@ -169,11 +169,11 @@ lt_tensor *lt_dict_get(const lt_dict *dict, const char *name)
 		return NULL;
 	entry = find(&dict->tensors, name);
 	if (!entry)
-		return fail_null(LT_ERR_INDEX, "dict_get: no tensor is named \"%s\"", name);
+		return fail_null(LT_ERR_INDEX, "dict_get", "no tensor is named \"%s\"", name);
 	if (!entry->value)
-		return fail_null(LT_ERR_DTYPE,
-				 "dict_get: tensor \"%.200s\" has the unsupported dtype \"%.40s\"",
-				 name, json_string_value(entry->unsupported_dtype));
+		return fail_null(LT_ERR_DTYPE, "dict_get",
+				 "tensor \"%.200s\" has the unsupported dtype \"%.40s\"", name,
+				 json_string_value(entry->unsupported_dtype));
 	return entry->value;
 }
 

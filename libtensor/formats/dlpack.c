@@ -91,9 +91,8 @@ static bool needs_copy(const lt_tensor *x)
 static lt_status check_reachable(const char *op, const lt_tensor *x)
 {
 	if (describe_device(x).type == DL_CPU && own_memory_of(x->view->storage->device))
-		return fail(LT_ERR_DEVICE,
-			    "%s: DLPack cannot reach a tensor on %s (copy it to cpu)", op,
-			    lt_device_of(x));
+		return fail(LT_ERR_DEVICE, op,
+			    "DLPack cannot reach a tensor on %s (copy it to cpu)", lt_device_of(x));
 	return LT_OK;
 }
 
@@ -110,12 +109,12 @@ static struct loan *lend(const char *op, const lt_tensor *x, bool writable,
 	data = device.type == DL_CUDA && !is_read_only(x) ? lt_mutable_device_data((lt_tensor *)x) :
 							    (void *)lt_device_data(x);
 	if (!data || storage_await(op, storage, writable ? WRITES : READS) || lt_synchronize(x)) {
-		record_error(failed(), 0, "%s: %s", op, lt_error_message());
+		rename_error(op);
 		return NULL;
 	}
 	loan = malloc(sizeof(*loan));
 	if (!loan)
-		return fail_null(LT_ERR_MEMORY, "%s: out of memory", op);
+		return fail_null(LT_ERR_MEMORY, op, "out of memory");
 	loan->view = *x->view;
 	loan->holders = writable ? &storage->foreign_writers : &storage->foreign_readers;
 	++*loan->holders;
@@ -139,7 +138,7 @@ static struct loan *lend_copy(const char *op, const lt_tensor *x, struct dl_tens
 {
 	/* The copy must not queue behind work that has nothing to do with it. */
 	lt_stream *stream = swap_current_stream(NULL);
-	lt_scope scope = lt_scope_open();
+	lt_scope scope = op_scope_open(op);
 	lt_tensor *copy = view_is_weak(x->view) ?
 				  lt_full_like(x, x, LT_NO_DTYPE, LT_PLACE(.device = "cpu")) :
 				  lt_clone(lt_detach(x));
@@ -182,8 +181,8 @@ static struct DLManagedTensor *lend_legacy(const char *op, const lt_tensor *x, b
 	if (INVALID_ARG(op, x) || check_reachable(op, x))
 		return NULL;
 	if (!may_copy && why_protected(x))
-		return fail_null(LT_ERR_STATE,
-				 "%s: DLPack before 1.0 cannot protect a tensor that %s", op,
+		return fail_null(LT_ERR_STATE, op,
+				 "DLPack before 1.0 cannot protect a tensor that %s",
 				 why_protected(x));
 	loan = may_copy && needs_copy(x) ? lend_copy(op, x, &tensor) : lend(op, x, true, &tensor);
 	if (!loan)
@@ -218,8 +217,8 @@ static lt_status read_dtype(const char *op, struct dl_dtype given, lt_dtype *dty
 		if (given.code == codes[*dtype] && given.bits == 8 * dtypes[*dtype].size)
 			return LT_OK;
 	if (given.code == DL_COMPLEX)
-		return fail(LT_ERR_DTYPE, "%s: a tensor cannot hold complex numbers", op);
-	return fail(LT_ERR_DTYPE, "%s: no dtype has DLPack's code %d with %d bits and %d lanes", op,
+		return fail(LT_ERR_DTYPE, op, "a tensor cannot hold complex numbers");
+	return fail(LT_ERR_DTYPE, op, "no dtype has DLPack's code %d with %d bits and %d lanes",
 		    given.code, given.bits, given.lanes);
 }
 
@@ -230,25 +229,24 @@ static lt_status read_device(const char *op, struct dl_device given, char *name,
 	else if (given.type == DL_CUDA || given.type == DL_CUDA_MANAGED)
 		snprintf(name, size, CUDA_PREFIX "%d", given.number);
 	else
-		return fail(LT_ERR_DEVICE,
-			    "%s: DLPack's device type %d is neither the CPU nor CUDA", op,
-			    given.type);
+		return fail(LT_ERR_DEVICE, op,
+			    "DLPack's device type %d is neither the CPU nor CUDA", given.type);
 	return LT_OK;
 }
 
 static lt_status read_layout(const char *op, const struct dl_tensor *tensor, struct view *view)
 {
 	if (tensor->ndim < 0 || tensor->ndim > LT_MAX_RANK)
-		return fail(LT_ERR_LIMIT, "%s: rank %d is outside the limits of 0 and %d", op,
+		return fail(LT_ERR_LIMIT, op, "rank %d is outside the limits of 0 and %d",
 			    tensor->ndim, LT_MAX_RANK);
 	if (tensor->ndim && !tensor->shape)
-		return fail(LT_ERR_ARGUMENT, "%s: its `shape` is NULL", op);
+		return fail(LT_ERR_ARGUMENT, op, "its `shape` is NULL");
 	view->shape.ndim = tensor->ndim;
 	for (int i = 0; i < tensor->ndim; i++)
 		view->shape.dims[i] = tensor->shape[i];
 	TRY(check_shape(op, &view->shape));
 	if (view_numel(view) && !tensor->data)
-		return fail(LT_ERR_ARGUMENT, "%s: its `data` is NULL", op);
+		return fail(LT_ERR_ARGUMENT, op, "its `data` is NULL");
 	row_major_strides(&view->shape, view->strides);
 	for (int i = 0; tensor->strides && i < tensor->ndim; i++)
 		if (tensor->shape[i] > 1)
@@ -268,8 +266,7 @@ static lt_tensor *borrow(const char *op, const struct dl_tensor *tensor, lt_wrap
 	    read_device(op, tensor->device, device, sizeof(device)))
 		return NULL;
 	if (view_numel(&view) && (!view_span(&view, &low, &high) || -(uint64_t)low > first))
-		return fail_null(LT_ERR_SHAPE, "%s: its strides reach outside the address space",
-				 op);
+		return fail_null(LT_ERR_SHAPE, op, "its strides reach outside the address space");
 	options.size = sizeof(options);
 	options.offset = -(size_t)low;
 	options.strides = view.strides;
@@ -302,9 +299,9 @@ lt_tensor *lt_from_dlpack(struct DLManagedTensorVersioned *managed)
 	if (INVALID_ARG(op, managed))
 		return NULL;
 	if (managed->major != DL_MAJOR)
-		return fail_null(LT_ERR_ARGUMENT,
-				 "%s: it is of DLPack %u.%u, and only %d.x is read", op,
-				 managed->major, managed->minor, DL_MAJOR);
+		return fail_null(LT_ERR_ARGUMENT, op,
+				 "it is of DLPack %u.%u, and only %d.x is read", managed->major,
+				 managed->minor, DL_MAJOR);
 	return borrow(op, &managed->tensor,
 		      (lt_wrap_options){ .deleter = delete_versioned,
 					 .context = managed,

@@ -57,7 +57,7 @@ lt_status write_elements(struct atomic_file *file, const lt_tensor *x)
 	lt_status status;
 
 	if (!staging)
-		return fail(LT_ERR_MEMORY, "%s: out of memory", file->op);
+		return fail(LT_ERR_MEMORY, file->op, "out of memory");
 	values = lt_detach(x);
 	status = write_pieces(file, values, 0, staging);
 	lt_release(values);

@@ -97,15 +97,14 @@ static int perform(int fd, const struct read_request *request)
 
 static lt_status fail_as_changed(const char *op)
 {
-	return fail(LT_ERR_STATE, "%s: the file changed while it was being read (load it again)",
-		    op);
+	return fail(LT_ERR_STATE, op, "the file changed while it was being read (load it again)");
 }
 
 static lt_status check_read(const char *op, int error)
 {
 	if (error == END_OF_FILE)
 		return fail_as_changed(op);
-	return error ? fail_errno(error, "%s: read", op) : LT_OK;
+	return error ? fail_errno(error, op, "read") : LT_OK;
 }
 
 static lt_status inspect(struct input_file *file)
@@ -115,13 +114,13 @@ static lt_status inspect(struct input_file *file)
 	struct stat status;
 
 	if (fstat(file->fd, &status))
-		return fail_errno(errno, "%s", op);
+		return fail_errno_only(errno, op);
 	if (S_ISDIR(status.st_mode))
-		return fail_errno(EISDIR, "%s: a folder, not a file", op);
+		return fail_errno(EISDIR, op, "a folder, not a file");
 	if (!S_ISREG(status.st_mode))
-		return fail(LT_ERR_ARGUMENT, "%s: a pipe or device, not a regular file", op);
+		return fail(LT_ERR_ARGUMENT, op, "a pipe or device, not a regular file");
 	if (!status.st_size)
-		return fail(LT_ERR_FORMAT, "%s: the file is empty", op);
+		return fail(LT_ERR_FORMAT, op, "the file is empty");
 	file->bytes = status.st_size;
 	file->modified = status.st_mtim;
 	start.bytes = min64(file->bytes, sizeof(file->start));
@@ -135,11 +134,11 @@ static lt_status map(struct input_file *file)
 			  file->fd, 0);
 
 	if (data == MAP_FAILED)
-		return fail_errno(errno, "%s: map %s", file->op, bytes_text(file->bytes).text);
+		return fail_errno(errno, file->op, "map %s", bytes_text(file->bytes).text);
 	file->mapping = malloc(sizeof(*file->mapping));
 	if (!file->mapping) {
 		munmap(data, file->bytes);
-		return fail(LT_ERR_MEMORY, "%s: out of memory", file->op);
+		return fail(LT_ERR_MEMORY, file->op, "out of memory");
 	}
 	*file->mapping = (struct mapping){ 1, data, file->bytes };
 	return LT_OK;
@@ -169,7 +168,7 @@ lt_status input_file_open(struct input_file *file, const char *op, const char *p
 	if (file->fd < 0 && errno == EWOULDBLOCK)
 		file->fd = TEMP_FAILURE_RETRY(open(path, flags));
 	if (file->fd < 0)
-		return fail_errno(errno, "%s", op);
+		return fail_errno_only(errno, op);
 	if (inspect(file) || (mode == LOAD_MAP && can_map && map(file)))
 		return input_file_close(file, failed());
 	return LT_OK;
@@ -188,7 +187,7 @@ char *input_file_read(const struct input_file *file, size_t offset, size_t bytes
 	struct read_request request = { malloc(bytes ?: 1), offset, bytes };
 
 	if (!request.data)
-		return fail_null(LT_ERR_MEMORY, "%s: out of memory for a header of %s", file->op,
+		return fail_null(LT_ERR_MEMORY, file->op, "out of memory for a header of %s",
 				 bytes_text(bytes).text);
 	if (!check_read(file->op, perform(file->fd, &request)))
 		return request.data;
@@ -212,7 +211,7 @@ static lt_status defer(struct input_file *file, struct read_request whole, char 
 			reallocarray(file->requests, 2 * needed, sizeof(*grown));
 
 		if (!grown)
-			return fail(LT_ERR_MEMORY, "out of memory");
+			return fail(LT_ERR_MEMORY, NULL, "out of memory");
 		file->requests = grown;
 		file->request_room = 2 * needed;
 	}
@@ -232,7 +231,7 @@ static lt_status read_staged(const struct input_file *file, struct read_request 
 
 	whole.data = malloc(min64(whole.bytes, REQUEST_BYTES));
 	if (!whole.data)
-		return fail(LT_ERR_MEMORY, "out of memory");
+		return fail(LT_ERR_MEMORY, NULL, "out of memory");
 	for (size_t start = 0; !status && start < whole.bytes; start += REQUEST_BYTES) {
 		struct read_request request = part_of(whole, start);
 		int64_t count = (int64_t)request.bytes / size;
@@ -286,9 +285,10 @@ lt_tensor *input_file_tensor(struct input_file *file, size_t offset, const lt_sh
 	}
 	x = lt_empty(*shape, dtype, file->place);
 	if (!x && failed() == LT_ERR_MEMORY && !file->mapping && is_cpu(file->device))
-		record_error(LT_ERR_MEMORY, 0,
-			     "%s (a file larger than memory needs the lt_mmap_ form of this call)",
-			     lt_error_message());
+		record_error(LT_ERR_MEMORY, 0, NULL,
+			     "%s (a file larger than memory can be mapped, with `lt_mmap_npy()` or "
+			     "`lt_mmap_safetensors()`)",
+			     lt_last_error()->text);
 	if (!x || !fill(file, whole, x))
 		return x;
 	lt_release(x);
@@ -353,7 +353,7 @@ static lt_status check_unchanged(const struct input_file *file)
 	struct stat status;
 
 	if (fstat(file->fd, &status))
-		return fail_errno(errno, "%s", file->op);
+		return fail_errno_only(errno, file->op);
 	if ((size_t)status.st_size != file->bytes ||
 	    status.st_mtim.tv_sec != file->modified.tv_sec ||
 	    status.st_mtim.tv_nsec != file->modified.tv_nsec)

@@ -53,8 +53,8 @@ static bool accept(struct parser *parser, const char *token)
 
 static lt_status expected(const struct parser *parser, const char *what)
 {
-	return fail(LT_ERR_FORMAT, "%s: the header is damaged: expected %s at its byte %td",
-		    parser->op, what, parser->next - parser->start);
+	return fail(LT_ERR_FORMAT, parser->op, "the header is damaged: expected %s at its byte %td",
+		    what, parser->next - parser->start);
 }
 
 static lt_status expect(struct parser *parser, const char *token)
@@ -112,15 +112,15 @@ static lt_status read_descr(struct parser *parser, struct npy_header *header)
 	const char *code;
 
 	if (accept(parser, "["))
-		return fail(LT_ERR_DTYPE,
-			    "%s: a tensor cannot hold records (save each field alone)", parser->op);
+		return fail(LT_ERR_DTYPE, parser->op,
+			    "a tensor cannot hold records (save each field alone)");
 	TRY(read_string(parser, &descr));
 	header->big_endian = descr.text[0] == '>';
 	code = descr.text + is_one_of(descr.text[0], "<>|=");
 	for (header->dtype = LT_BOOL; header->dtype < DTYPE_COUNT; header->dtype++)
 		if (spells(code, header->dtype))
 			return LT_OK;
-	return fail(LT_ERR_DTYPE, "%s: its dtype is '%s', and a tensor cannot hold %s", parser->op,
+	return fail(LT_ERR_DTYPE, parser->op, "its dtype is '%s', and a tensor cannot hold %s",
 		    descr.text, foreign_kind(*code));
 }
 
@@ -140,8 +140,8 @@ static lt_status read_extent(struct parser *parser, int64_t *extent)
 	for (*extent = 0; parser->next < parser->end && is_one_of(*parser->next, "0123456789");)
 		if (__builtin_mul_overflow(*extent, 10, extent) ||
 		    __builtin_add_overflow(*extent, *parser->next++ - '0', extent))
-			return fail(LT_ERR_LIMIT, "%s: an extent is past the limit of 2^59",
-				    parser->op);
+			return fail(LT_ERR_LIMIT, parser->op,
+				    "an extent is past the limit of 2^59");
 	if (parser->next == first)
 		return expected(parser, "a whole number from 0 up");
 	accept(parser, "L"); /* as Python 2 wrote it */
@@ -155,8 +155,8 @@ static lt_status read_shape(struct parser *parser, struct npy_header *header)
 	TRY(expect(parser, "("));
 	for (shape->ndim = 0; !accept(parser, ")");) {
 		if (shape->ndim == LT_MAX_RANK)
-			return fail(LT_ERR_LIMIT, "%s: the rank is past the limit of %d",
-				    parser->op, LT_MAX_RANK);
+			return fail(LT_ERR_LIMIT, parser->op, "the rank is past the limit of %d",
+				    LT_MAX_RANK);
 		TRY(read_extent(parser, &shape->dims[shape->ndim++]));
 		if (!accept(parser, ",")) {
 			TRY(expect(parser, ")"));
@@ -187,8 +187,8 @@ static lt_status read_field(struct parser *parser, struct npy_header *header, bo
 			return fields[i].read(parser, header);
 		}
 	}
-	return fail(LT_ERR_FORMAT, "%s: the header's key '%s' is unknown, or there twice",
-		    parser->op, key.text);
+	return fail(LT_ERR_FORMAT, parser->op, "the header's key '%s' is unknown, or there twice",
+		    key.text);
 }
 
 lt_status npy_parse_header(const char *op, const char *text, size_t bytes,
@@ -207,7 +207,7 @@ lt_status npy_parse_header(const char *op, const char *text, size_t bytes,
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
 		if (!seen[i])
-			return fail(LT_ERR_FORMAT, "%s: the header lacks '%s'", op, fields[i].key);
+			return fail(LT_ERR_FORMAT, op, "the header lacks '%s'", fields[i].key);
 	skip_spaces(&parser);
 	return parser.next == parser.end ? LT_OK : expected(&parser, "only spaces");
 }

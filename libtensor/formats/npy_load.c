@@ -23,15 +23,15 @@ static lt_status check_mark(const char *op, const struct input_file *file)
 	if (file->bytes >= 2 && !memcmp(file->start, "PK", 2))
 		kind = "a zip archive, such as an .npz (unpack its npy files with `unzip`)";
 	if (kind)
-		return fail(LT_ERR_FORMAT, "%s: not npy, but %s", op, kind);
-	return fail(LT_ERR_FORMAT, "%s: not npy: it does not begin with \\x93NUMPY", op);
+		return fail(LT_ERR_FORMAT, op, "not npy, but %s", kind);
+	return fail(LT_ERR_FORMAT, op, "not npy: it does not begin with \\x93NUMPY");
 }
 
 static lt_status check_reaches(const char *op, const struct input_file *file, size_t end)
 {
 	if (file->bytes >= end)
 		return LT_OK;
-	return fail(LT_ERR_FORMAT, "%s: the file is cut off: it has %zu bytes, and needs %zu", op,
+	return fail(LT_ERR_FORMAT, op, "the file is cut off: it has %zu bytes, and needs %zu",
 		    file->bytes, end);
 }
 
@@ -47,13 +47,13 @@ static lt_status read_header(const char *op, const struct input_file *file,
 	TRY(check_mark(op, file));
 	TRY(check_reaches(op, file, NPY_LENGTH_OFFSET));
 	if (version[0] < 1 || version[0] > 3 || version[1])
-		return fail(LT_ERR_FORMAT, "%s: npy version %d.%d is unknown (1.0 to 3.0 are read)",
-			    op, version[0], version[1]);
+		return fail(LT_ERR_FORMAT, op, "npy version %d.%d is unknown (1.0 to 3.0 are read)",
+			    version[0], version[1]);
 	start = NPY_LENGTH_OFFSET + (version[0] == 1 ? sizeof(uint16_t) : sizeof(uint32_t));
 	TRY(check_reaches(op, file, start));
 	memcpy(&length, file->start + NPY_LENGTH_OFFSET, start - NPY_LENGTH_OFFSET);
 	if (length > NPY_MAX_HEADER_BYTES)
-		return fail(LT_ERR_LIMIT, "%s: a header of %u bytes is past the limit of %d", op,
+		return fail(LT_ERR_LIMIT, op, "a header of %u bytes is past the limit of %d",
 			    length, NPY_MAX_HEADER_BYTES);
 	*data_start = start + length;
 	TRY(check_reaches(op, file, *data_start));
@@ -79,8 +79,8 @@ static lt_status check_ends_at(const char *op, const struct input_file *file, si
 		file->bytes - end > NPY_MARK_BYTES && !memcmp(next, NPY_MARK, NPY_MARK_BYTES);
 	free(next);
 	if (holds_another)
-		return fail(LT_ERR_FORMAT, "%s: it holds several arrays (give each a file)", op);
-	return fail(LT_ERR_FORMAT, "%s: %zu stray bytes follow the array", op, file->bytes - end);
+		return fail(LT_ERR_FORMAT, op, "it holds several arrays (give each a file)");
+	return fail(LT_ERR_FORMAT, op, "%zu stray bytes follow the array", file->bytes - end);
 }
 
 /* Column-major elements are the row-major ones of the reversed shape. */
@@ -117,7 +117,7 @@ static lt_tensor *make_tensor(const char *op, struct input_file *file)
 		    column_major(file, start, &header) :
 		    input_file_tensor(file, start, &header.shape, header.dtype, header.big_endian);
 	if (!x)
-		record_error(failed(), 0, "%s: %s", op, lt_error_message());
+		rename_error(op);
 	return x;
 }
 

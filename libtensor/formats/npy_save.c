@@ -51,16 +51,15 @@ lt_status lt_save_npy(const char *path, const lt_tensor *x)
 		return failed();
 	name_file_op(&op, "save_npy", path);
 	if (!npy_dtype_codes[lt_dtype_of(x)])
-		return fail_on("x", LT_ERR_DTYPE,
-			       "%s: npy has no %s (cast to f32, or use safetensors)", op.text,
+		return fail_on("x", LT_ERR_DTYPE, op.text,
+			       "npy has no %s (cast to f32, or use safetensors)",
 			       lt_dtype_name(lt_dtype_of(x)));
 	describe(&preamble, lt_dtype_of(x), lt_shape_of(x));
 	TRY(atomic_file_open(&file, op.text, path, (int64_t)preamble.bytes + lt_nbytes(x)));
 	status = atomic_file_write(&file, preamble.text, preamble.bytes);
 	if (!status)
 		status = write_elements(&file, x);
-	/* A failed write names the file already. */
-	if (status && !lt_error_errno())
-		record_error(status, 0, "%s: %s", op.text, lt_error_message());
+	if (status)
+		rename_error(op.text);
 	return atomic_file_close(&file, status);
 }

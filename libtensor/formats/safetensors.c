@@ -35,14 +35,13 @@ static size_t count_values(const char *json, size_t bytes)
 lt_status safetensors_check_header(const char *op, uint64_t bytes, size_t values)
 {
 	if (bytes > MAX_HEADER_BYTES)
-		return fail(LT_ERR_LIMIT,
-			    "%s: a header of %" PRIu64 " bytes or more is past the limit of %d", op,
-			    bytes, MAX_HEADER_BYTES);
+		return fail(LT_ERR_LIMIT, op,
+			    "a header of %" PRIu64 " bytes or more is past the limit of %d", bytes,
+			    MAX_HEADER_BYTES);
 	if (values > MAX_HEADER_VALUES)
-		return fail(
-			LT_ERR_LIMIT,
-			"%s: a header of %zu JSON values is past the limit of %d (split the file)",
-			op, values, MAX_HEADER_VALUES);
+		return fail(LT_ERR_LIMIT, op,
+			    "a header of %zu JSON values is past the limit of %d (split the file)",
+			    values, MAX_HEADER_VALUES);
 	return LT_OK;
 }
 
@@ -56,6 +55,6 @@ lt_status safetensors_measure_header(const char *op, const char *header, uint64_
 
 lt_status safetensors_blame(const char *op, const char *name)
 {
-	record_error(failed(), 0, "%s: tensor \"%.200s\": %s", op, name, lt_error_message());
+	record_error(failed(), 0, op, "tensor \"%.200s\": %s", name, lt_last_error()->text);
 	return failed();
 }

@@ -42,7 +42,7 @@ struct loader {
 };
 
 #define fail_record(status, op, record, format, ...) \
-	fail(status, "%s: tensor \"%.200s\": " format, op, (record)->name, ##__VA_ARGS__)
+	fail(status, op, "tensor \"%.200s\": " format, (record)->name, ##__VA_ARGS__)
 
 static lt_status read_header_length(const char *op, const struct input_file *file, uint64_t *length)
 {
@@ -53,22 +53,21 @@ static lt_status read_header_length(const char *op, const struct input_file *fil
 	if (!has_length || !file->start[LENGTH_BYTES] ||
 	    !strchr("{ \t\r\n", file->start[LENGTH_BYTES])) {
 		if (kind)
-			return fail(LT_ERR_FORMAT, "%s: not safetensors, but %s", op, kind);
+			return fail(LT_ERR_FORMAT, op, "not safetensors, but %s", kind);
 		if (has_length)
-			return fail(LT_ERR_FORMAT, "%s: not safetensors: no JSON object at byte 8",
-				    op);
-		return fail(LT_ERR_FORMAT, "%s: the file is cut off: it has only %zu bytes", op,
+			return fail(LT_ERR_FORMAT, op, "not safetensors: no JSON object at byte 8");
+		return fail(LT_ERR_FORMAT, op, "the file is cut off: it has only %zu bytes",
 			    file->bytes);
 	}
 	memcpy(length, file->start, LENGTH_BYTES);
 	if (*length <= file->bytes - LENGTH_BYTES)
 		return LT_OK;
 	if (kind && *length > MAX_HEADER_BYTES)
-		return fail(LT_ERR_FORMAT, "%s: not safetensors, but %s", op, kind);
-	return fail(LT_ERR_FORMAT,
-		    "%s: the file is cut off, or not safetensors: it has %zu bytes, and claims a "
+		return fail(LT_ERR_FORMAT, op, "not safetensors, but %s", kind);
+	return fail(LT_ERR_FORMAT, op,
+		    "the file is cut off, or not safetensors: it has %zu bytes, and claims a "
 		    "header of %" PRIu64,
-		    op, file->bytes, *length);
+		    file->bytes, *length);
 }
 
 /* Jansson's parser does not survive every failed allocation, so it must not meet one. */
@@ -135,20 +134,20 @@ static lt_status parse_header(struct loader *loader, const char *text, size_t le
 
 	TRY(safetensors_measure_header(op, text, length, &values));
 	if (runs_out(text, length, values, &loader->header, &error))
-		return fail(LT_ERR_MEMORY, "%s: out of memory for a header of %s", op,
+		return fail(LT_ERR_MEMORY, op, "out of memory for a header of %s",
 			    bytes_text(length).text);
 	loader->data_start = LENGTH_BYTES + length;
 	if (json_is_object(loader->header))
 		return LT_OK;
 	if (loader->header)
-		return fail(LT_ERR_FORMAT, "%s: the header is not a JSON object", op);
+		return fail(LT_ERR_FORMAT, op, "the header is not a JSON object");
 	if (json_error_code(&error) == json_error_duplicate_key)
-		return fail(LT_ERR_FORMAT, "%s: the header gives a name twice: %s", op, error.text);
+		return fail(LT_ERR_FORMAT, op, "the header gives a name twice: %s", error.text);
 	if (json_error_code(&error) == json_error_null_byte_in_key)
-		return fail(LT_ERR_FORMAT,
-			    "%s: the name that ends at the header's byte %d holds a null character",
-			    op, error.position);
-	return fail(LT_ERR_FORMAT, "%s: the header is not valid JSON at its byte %d: %s", op,
+		return fail(LT_ERR_FORMAT, op,
+			    "the name that ends at the header's byte %d holds a null character",
+			    error.position);
+	return fail(LT_ERR_FORMAT, op, "the header is not valid JSON at its byte %d: %s",
 		    error.position, error.text);
 }
 
@@ -227,12 +226,11 @@ static lt_status read_metadata(struct loader *loader, json_t *metadata)
 	json_t *value;
 
 	if (!json_is_object(metadata) && !json_is_null(metadata))
-		return fail(LT_ERR_FORMAT, "%s: " METADATA_NAME " is not a JSON object",
-			    loader->op);
+		return fail(LT_ERR_FORMAT, loader->op, METADATA_NAME " is not a JSON object");
 	json_object_foreach(metadata, key, value) {
 		if (!json_is_string(value))
-			return fail(LT_ERR_FORMAT, "%s: the metadata \"%.200s\" is not text",
-				    loader->op, key);
+			return fail(LT_ERR_FORMAT, loader->op,
+				    "the metadata \"%.200s\" is not text", key);
 		TRY(lt_dict_set_metadata_bytes(loader->dict, key, json_string_value(value),
 					       json_string_length(value)));
 	}
@@ -246,7 +244,7 @@ static lt_status read_records(struct loader *loader)
 
 	loader->records = calloc(json_object_size(loader->header) + 1, sizeof(struct record));
 	if (!loader->records)
-		return fail(LT_ERR_MEMORY, "%s: out of memory", op);
+		return fail(LT_ERR_MEMORY, op, "out of memory");
 	json_object_foreach(loader->header, name, json) {
 		struct record *record = &loader->records[loader->count];
 
@@ -288,12 +286,12 @@ static lt_status check_sorted_coverage(const struct loader *loader, struct recor
 					   sorted[i]->begin - covered);
 	}
 	if (covered > data_bytes)
-		return fail(LT_ERR_FORMAT,
-			    "%s: the file is cut off: it has %" PRId64 " of its %" PRId64
+		return fail(LT_ERR_FORMAT, op,
+			    "the file is cut off: it has %" PRId64 " of its %" PRId64
 			    " bytes of data",
-			    op, data_bytes, covered);
+			    data_bytes, covered);
 	if (covered < data_bytes)
-		return fail(LT_ERR_FORMAT, "%s: %" PRId64 " stray bytes follow the last tensor", op,
+		return fail(LT_ERR_FORMAT, op, "%" PRId64 " stray bytes follow the last tensor",
 			    data_bytes - covered);
 	return LT_OK;
 }
@@ -304,7 +302,7 @@ static lt_status check_coverage(const struct loader *loader)
 	lt_status status;
 
 	if (!sorted)
-		return fail(LT_ERR_MEMORY, "%s: out of memory", loader->op);
+		return fail(LT_ERR_MEMORY, loader->op, "out of memory");
 	for (size_t i = 0; i < loader->count; i++)
 		sorted[i] = &loader->records[i];
 	qsort(sorted, loader->count, sizeof(struct record *), compare_offsets);

@@ -49,7 +49,7 @@ static lt_status check_least_header(const char *op, const lt_dict *dict)
 	}
 	for (size_t i = 0; i < lt_dict_count(dict) && values <= MAX_HEADER_VALUES; i++) {
 		if (!tensor_at(dict, i))
-			return fail(failed(), "%s: %s", op, lt_error_message());
+			return rename_error(op);
 		bytes += strlen(lt_dict_name(dict, i));
 		values += VALUES_PER_TENSOR + max64(1, lt_ndim(tensor_at(dict, i)));
 	}
@@ -59,16 +59,13 @@ static lt_status check_least_header(const char *op, const lt_dict *dict)
 static lt_status plan(const char *op, const lt_dict *dict, struct layout *layout)
 {
 	if (lt_dict_has(dict, METADATA_NAME))
-		return fail(LT_ERR_ARGUMENT,
-			    "%s: the format reserves the name " METADATA_NAME
-			    " (rename the tensor)",
-			    op);
+		return fail(LT_ERR_ARGUMENT, op,
+			    "the format reserves the name " METADATA_NAME " (rename the tensor)");
 	for (size_t i = 0; i < lt_dict_count(dict); i++) {
 		const lt_tensor *x = tensor_at(dict, i);
 
 		if (lt_nbytes(x) > INT64_MAX / 2 - layout->bytes)
-			return fail(LT_ERR_LIMIT, "%s: the tensors are past the limit of 4 EiB",
-				    op);
+			return fail(LT_ERR_LIMIT, op, "the tensors are past the limit of 4 EiB");
 		layout->bytes += lt_nbytes(x);
 		for (int narrower = 1; narrower < width_of(x); narrower++)
 			layout->starts[narrower] += lt_nbytes(x);
@@ -208,7 +205,7 @@ lt_status lt_save_safetensors(const char *path, const lt_dict *dict)
 	TRY(plan(op.text, dict, &layout));
 	preamble = make_preamble(dict, &layout, &preamble_bytes);
 	if (!preamble)
-		return fail(LT_ERR_MEMORY, "%s: out of memory for the header", op.text);
+		return fail(LT_ERR_MEMORY, op.text, "out of memory for the header");
 	status = write_file(op.text, path, dict, preamble, preamble_bytes, layout.bytes);
 	free(preamble);
 	return status;

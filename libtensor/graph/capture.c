@@ -29,7 +29,7 @@ static _Thread_local struct exit_hook at_exit;
 static struct capture *current_capture(const char *op)
 {
 	if (!thread_recorder)
-		return fail_null(LT_ERR_STATE, "%s: this thread is not capturing", op);
+		return fail_null(LT_ERR_STATE, op, "this thread is not capturing");
 	return container_of(thread_recorder, struct capture, recorder);
 }
 
@@ -43,7 +43,7 @@ static lt_status grow(const char *op, void *array, size_t *room, size_t count, s
 	memcpy(&elements, array, sizeof(elements));
 	elements = count < NO_STEP / 2 ? reallocarray(elements, 2 * count + 16, size) : NULL;
 	if (!elements)
-		return fail(LT_ERR_MEMORY, "%s: out of memory", op);
+		return fail(LT_ERR_MEMORY, op, "out of memory");
 	memcpy(array, &elements, sizeof(elements));
 	*room = 2 * count + 16;
 	return LT_OK;
@@ -55,7 +55,7 @@ static struct value *new_value(const char *op, lt_graph *graph, enum value_kind 
 	struct value *value = malloc(sizeof(*value));
 
 	if (!value)
-		return fail_null(LT_ERR_MEMORY, "%s: out of memory", op);
+		return fail_null(LT_ERR_MEMORY, op, "out of memory");
 	*value = (struct value){ { .device = device, .bytes = bytes },
 				 kind,
 				 graph->value_count++,
@@ -87,7 +87,7 @@ static struct value *external_value(const char *op, struct capture *capture,
 	value->external = storage_retain(storage);
 	return tsearch(value, &capture->externals, compare_externals) ?
 		       value :
-		       fail_null(LT_ERR_MEMORY, "%s: out of memory", op);
+		       fail_null(LT_ERR_MEMORY, op, "out of memory");
 }
 
 /* A temporary that is overwritten becomes a new value, so that chains in place fuse too. */
@@ -99,9 +99,8 @@ static struct value *value_for(const char *op, struct capture *capture, struct s
 	if (!storage->is_captured)
 		return external_value(op, capture, storage);
 	if (storage->scalar.u != capture->recorder.serial)
-		return fail_null(LT_ERR_STATE,
-				 "%s: the tensor was made in another capture, and has no values",
-				 op);
+		return fail_null(LT_ERR_STATE, op,
+				 "the tensor was made in another capture, and has no values");
 	if (!value || (value->kind == VALUE_TEMPORARY && access & OVERWRITES))
 		storage->owner = value = new_value(op, capture->graph, VALUE_TEMPORARY,
 						   storage->device, storage->bytes);
@@ -153,11 +152,10 @@ static lt_status note_late(struct recorder *recorder, const char *op, const stru
 	if (!capture->late_storage)
 		return failed();
 	if (!devices_mix(capture->late_storage->device, device))
-		return fail(
-			LT_ERR_DEVICE,
-			"%s: a graph's random numbers and optimizers are on one device, not on %s "
-			"and %s",
-			op, capture->late_storage->device->name, device->name);
+		return fail(LT_ERR_DEVICE, op,
+			    "a graph's random numbers and optimizers are on one device, not on %s "
+			    "and %s",
+			    capture->late_storage->device->name, device->name);
 	TRY(grow(op, &graph->lates, &capture->late_room, graph->late_count, sizeof(*late)));
 	count_up(&late->source->references);
 	graph->lates[graph->late_count++] = *late;
@@ -174,13 +172,13 @@ lt_status lt_capture_begin(void)
 	lt_graph *graph;
 
 	if (thread_recorder)
-		return fail(LT_ERR_STATE, "%s: this thread is capturing already", op);
+		return fail(LT_ERR_STATE, op, "this thread is capturing already");
 	capture = malloc(sizeof(*capture));
 	graph = calloc(1, sizeof(*graph));
 	if (!capture || !graph || (!at_exit.run && !arm_exit_hook(&at_exit, lt_capture_cancel))) {
 		free(capture);
 		free(graph);
-		return fail(LT_ERR_MEMORY, "%s: out of memory", op);
+		return fail(LT_ERR_MEMORY, op, "out of memory");
 	}
 	graph->references = 1;
 	pthread_mutex_init(&graph->sequences_lock, NULL);
@@ -209,10 +207,10 @@ static lt_status add_port(const char *op, lt_graph *graph, struct value *value, 
 static lt_status check_port(const char *op, const lt_graph *graph, const struct device *device)
 {
 	if (graph->port_count == LT_MAX_GRAPH_TENSORS)
-		return fail(LT_ERR_LIMIT, "%s: over the limit of %d inputs and outputs", op,
+		return fail(LT_ERR_LIMIT, op, "over the limit of %d inputs and outputs",
 			    LT_MAX_GRAPH_TENSORS);
 	if (device && is_fake(device))
-		return fail(LT_ERR_DEVICE, "%s: a fake tensor has no values", op);
+		return fail(LT_ERR_DEVICE, op, "a fake tensor has no values");
 	return device ? LT_OK : failed();
 }
 
@@ -300,7 +298,7 @@ static lt_status list_externals(const char *op, lt_graph *graph)
 {
 	graph->externals = calloc(graph->value_count + 1, sizeof(*graph->externals));
 	if (!graph->externals)
-		return fail(LT_ERR_MEMORY, "%s: out of memory", op);
+		return fail(LT_ERR_MEMORY, op, "out of memory");
 	for (const struct value *value = graph->values; value; value = value->next)
 		if (value->external)
 			graph->externals[graph->external_count++] =
@@ -361,7 +359,7 @@ static lt_status complete(const char *op, struct capture *capture, lt_tensor *co
 	for (size_t i = 0; i < count; i++)
 		TRY(add_output(op, capture, outputs[i]));
 	if (capture->is_broken)
-		return fail(LT_ERR_STATE, "%s: an op in the capture failed part way", op);
+		return fail(LT_ERR_STATE, op, "an op in the capture failed part way");
 	graph->output_count = count;
 	graph->captured_steps = graph->step_count;
 	if (capture->late_bytes)

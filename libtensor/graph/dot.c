@@ -77,7 +77,7 @@ lt_status lt_graph_save_dot(const char *path, const lt_graph *graph)
 		return failed();
 	name_file_op(&op, "graph_save_dot", path);
 	if (!write_graph(graph, &text))
-		return fail(LT_ERR_MEMORY, "%s: out of memory", op.text);
+		return fail(LT_ERR_MEMORY, op.text, "out of memory");
 	status = atomic_file_open(&file, op.text, path, (int64_t)text.bytes) ?:
 			 atomic_file_close(&file, atomic_file_write(&file, text.data, text.bytes));
 	free(text.data);

@@ -17,7 +17,7 @@ lt_status step_set(struct graph_step *step, const struct command *command)
 
 	if (!made.operands || (code_bytes && !made.program)) {
 		step_drop(&made);
-		return fail(LT_ERR_MEMORY, "%s: out of memory", command->op);
+		return fail(LT_ERR_MEMORY, command->op, "out of memory");
 	}
 	if (code_bytes)
 		made.command.program = memcpy(made.program, command->program, code_bytes);

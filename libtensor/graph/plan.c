@@ -95,9 +95,8 @@ static lt_status find_lives(lt_graph *graph)
 			       graph->arenas[arena].device != value->name.device)
 				arena++;
 			if (arena == MAX_ARENAS)
-				return fail(LT_ERR_LIMIT,
-					    "capture_end: over the limit of %d devices",
-					    MAX_ARENAS);
+				return fail(LT_ERR_LIMIT, "capture_end",
+					    "over the limit of %d devices", MAX_ARENAS);
 			graph->arena_count = (int)max64(graph->arena_count, arena + 1);
 			graph->arenas[arena].device = value->name.device;
 			value->place = arena;
@@ -123,8 +122,8 @@ static lt_status plan_arena(lt_graph *graph, int number, struct gaps *gaps)
 			if (event == &value->last_use)
 				give(gaps, value->offset, value->offset + room_for(value));
 			else if (value->name.bytes + graph->arenas[number].bytes > INT64_MAX / 2)
-				return fail(LT_ERR_MEMORY,
-					    "capture_end: the temporaries fit no memory");
+				return fail(LT_ERR_MEMORY, "capture_end",
+					    "the temporaries fit no memory");
 			else
 				value->offset = take(gaps, &graph->arenas[number], room_for(value));
 		}
@@ -136,7 +135,7 @@ lt_status plan_arenas(lt_graph *graph)
 {
 	struct gap *list = calloc(MAX_GAPS + 1, sizeof(*list));
 	lt_status status =
-		list ? find_lives(graph) : fail(LT_ERR_MEMORY, "capture_end: out of memory");
+		list ? find_lives(graph) : fail(LT_ERR_MEMORY, "capture_end", "out of memory");
 
 	for (int i = 0; !status && i < graph->arena_count; i++)
 		status = plan_arena(graph, i, &(struct gaps){ list });

@@ -124,24 +124,24 @@ static lt_status check_tensor(const char *op, const lt_graph *graph, size_t plac
 	    !shape_equal(&x->view->shape, &port->layout.shape))
 		return fail_on(is_input ? "inputs" : "outputs",
 			       x->view->dtype != port->layout.dtype ? LT_ERR_DTYPE : LT_ERR_SHAPE,
-			       "%s: %s %zu is %s %s, and was captured as %s %s", op, role, number,
+			       op, "%s %zu is %s %s, and was captured as %s %s", role, number,
 			       dtypes[x->view->dtype].name, SHAPE_TEXT(&x->view->shape),
 			       dtypes[port->layout.dtype].name, SHAPE_TEXT(&port->layout.shape));
 	if (!view_is_weak(x->view) && !devices_mix(device_of(x), port->value->name.device))
-		return fail(LT_ERR_DEVICE, "%s: %s %zu is on %s, and was captured on %s", op, role,
+		return fail(LT_ERR_DEVICE, op, "%s %zu is on %s, and was captured on %s", role,
 			    number, device_of(x)->name, port->value->name.device->name);
 	if (tape_follows(&x, 1))
-		return fail(LT_ERR_STATE,
-			    "%s: %s %zu requires a gradient, which cannot pass through a graph "
-			    "(detach it)",
-			    op, role, number);
+		return fail(
+			LT_ERR_STATE, op,
+			"%s %zu requires a gradient, which cannot pass through a graph (detach it)",
+			role, number);
 	TRY(check_outside_capture(op, x->view->storage));
 	if (is_written)
 		TRY(check_writable(op, x->view));
 	/* A copy would not pass a write on, and an expanded layout has no room for one. */
 	if (!has_layout_of(port, x->view) && (is_written || view_may_repeat(&port->layout)))
-		return fail(LT_ERR_SHAPE, "%s: the graph %s %s %zu where it lies, so it must %s",
-			    op, is_written ? "writes to" : "reads", role, number,
+		return fail(LT_ERR_SHAPE, op, "the graph %s %s %zu where it lies, so it must %s",
+			    is_written ? "writes to" : "reads", role, number,
 			    view_is_contiguous(&port->layout) ? "be contiguous" :
 								"have the captured strides");
 	return LT_OK;
@@ -161,10 +161,9 @@ static lt_status check_apart(const char *op, const lt_graph *graph, const struct
 					     other->storage, other->offset,
 					     j < i ? graph->ports[j].value->name.bytes :
 						     other->storage->bytes))
-				return fail(LT_ERR_ARGUMENT,
-					    "%s: a tensor that the graph writes overlaps another "
-					    "that it uses",
-					    op);
+				return fail(LT_ERR_ARGUMENT, op,
+					    "a tensor that the graph writes overlaps another that "
+					    "it uses");
 		}
 	}
 	return LT_OK;
@@ -227,9 +226,8 @@ static lt_status submit_run(const char *op, lt_graph *graph, lt_tensor *const *i
 	TRY(check_apart(op, graph, ports));
 	for (size_t i = 0; i < graph->external_count; i++)
 		if (graph->externals[i].access & WRITES && graph->externals[i].storage->read_only)
-			return fail(LT_ERR_STATE,
-				    "%s: the graph writes to a tensor that has since been frozen",
-				    op);
+			return fail(LT_ERR_STATE, op,
+				    "the graph writes to a tensor that has since been frozen");
 	for (const struct late *late = graph->lates; late < graph->lates + graph->late_count;
 	     late++)
 		if (late->source->check)
@@ -250,12 +248,11 @@ static lt_status check_call(const char *op, const lt_graph *graph, lt_tensor *co
 	    (output_count && INVALID_ARG(op, outputs)))
 		return failed();
 	if (input_count != graph->input_count || output_count != graph->output_count)
-		return fail_on("input_count output_count", LT_ERR_ARGUMENT,
-			       "%s: the graph has %zu input(s) and %zu output(s), not %zu and %zu",
-			       op, graph->input_count, graph->output_count, input_count,
-			       output_count);
+		return fail_on("input_count output_count", LT_ERR_ARGUMENT, op,
+			       "the graph has %zu input(s) and %zu output(s), not %zu and %zu",
+			       graph->input_count, graph->output_count, input_count, output_count);
 	if (thread_recorder)
-		return fail(LT_ERR_STATE, "%s: a graph cannot be run in a capture", op);
+		return fail(LT_ERR_STATE, op, "a graph cannot be run in a capture");
 	return LT_OK;
 }
 

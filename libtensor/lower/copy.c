@@ -134,7 +134,7 @@ lt_status transfer(const char *op, const struct view *target, const struct view 
 	/* What is broadcast crosses once. */
 	view_broadcast(&distinct, &target->shape);
 	view_unbroadcast(&distinct, ALL_AXES);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	status =
 		(own_memory_of(source->storage->device) ? download : upload)(op, target, &distinct);
 	lt_scope_close(scope);

@@ -157,7 +157,7 @@ static void lower(const struct map *map, const lt_shape *shape, struct view *roo
 static lt_status check_size(const struct map *map)
 {
 	if (map->overflowed)
-		return fail(LT_ERR_LIMIT, "%s: over %d steps or %d operands in one map", map->op,
+		return fail(LT_ERR_LIMIT, map->op, "over %d steps or %d operands in one map",
 			    MAX_INSTRUCTIONS, MAX_INPUTS);
 	return LT_OK;
 }

@@ -16,9 +16,9 @@ struct device *common_device(const char *op, const lt_tensor *const *operands, i
 			common = device;
 		else if (device && !devices_mix(common, device))
 			return fail_null(
-				LT_ERR_DEVICE,
-				"%s: the operands are on %s and %s (move one with lt_to_device)",
-				op, common->name, device->name);
+				LT_ERR_DEVICE, op,
+				"the operands are on %s and %s (move one with lt_to_device)",
+				common->name, device->name);
 	}
 	return common ? common : current_device();
 }
@@ -95,21 +95,19 @@ lt_tensor *submit_into(lt_tensor *result, struct command *command)
 lt_status check_writable(const char *op, const struct view *target)
 {
 	if (view_is_weak(target))
-		return fail(LT_ERR_STATE, "%s: the target is a weak scalar, which is a constant",
-			    op);
+		return fail(LT_ERR_STATE, op, "the target is a weak scalar, which is a constant");
 	if (target->storage->read_only)
-		return fail(LT_ERR_STATE, "%s: the target is read-only (clone it first)", op);
+		return fail(LT_ERR_STATE, op, "the target is read-only (clone it first)");
 	if (view_may_repeat(target))
-		return fail(LT_ERR_SHAPE,
-			    "%s: the target's elements overlap, as in an expanded view (clone it "
-			    "first)",
-			    op);
+		return fail(
+			LT_ERR_SHAPE, op,
+			"the target's elements overlap, as in an expanded view (clone it first)");
 	return LT_OK;
 }
 
 lt_status check_has_values(const char *op, const struct view *view)
 {
 	if (!view_is_weak(view) && is_fake(view->storage->device))
-		return fail(LT_ERR_DEVICE, "%s: a fake tensor has no values", op);
+		return fail(LT_ERR_DEVICE, op, "a fake tensor has no values");
 	return LT_OK;
 }

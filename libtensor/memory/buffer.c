@@ -16,7 +16,7 @@ lt_buffer *buffer_start(enum buffer_kind kind, size_t bytes, size_t page, int no
 	lt_buffer *buffer = malloc(sizeof(*buffer));
 
 	if (!buffer)
-		return fail_null(LT_ERR_MEMORY, "make a buffer of %s: out of memory",
+		return fail_null(LT_ERR_MEMORY, NULL, "make a buffer of %s: out of memory",
 				 bytes_text(bytes).text);
 	*buffer = (lt_buffer){
 		.references = 1,
@@ -135,7 +135,7 @@ int lt_buffer_fd(const lt_buffer *buffer)
 	if (INVALID_ARG("buffer_fd", buffer))
 		return -1;
 	if (buffer->fd < 0)
-		record_error(LT_ERR_STATE, 0, "buffer_fd: the buffer is %s",
+		record_error(LT_ERR_STATE, 0, "buffer_fd", "the buffer is %s",
 			     buffer->kind == BUFFER_BAR ? "a BAR, which cannot be shared" :
 							  "private (make it with `shareable` set)");
 	return buffer->fd;
@@ -164,7 +164,7 @@ static lt_status sync_dmabuf(const char *op, const lt_buffer *buffer, uint64_t e
 	sync.flags = edge | (buffer->read_only ? DMA_BUF_SYNC_READ : DMA_BUF_SYNC_RW);
 	while (buffer->dmabuf >= 0 && ioctl(buffer->dmabuf, DMA_BUF_IOCTL_SYNC, &sync))
 		if (errno != EINTR && errno != EAGAIN)
-			return fail_errno(errno, "%s", op);
+			return fail_errno_only(errno, op);
 	return LT_OK;
 }
 

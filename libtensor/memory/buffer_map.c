@@ -15,11 +15,11 @@
 static lt_status fail_to_map(const lt_buffer *buffer, bool hugetlb)
 {
 	if (hugetlb && errno == ENOMEM)
-		return fail(LT_ERR_MEMORY,
+		return fail(LT_ERR_MEMORY, NULL,
 			    "pin %s: too few free huge pages of 2 MiB (reserve more with `sysctl "
 			    "vm.nr_hugepages=`)",
 			    bytes_text(buffer->bytes).text);
-	return fail_errno(errno, "pin %s: map %s", bytes_text(buffer->bytes).text,
+	return fail_errno(errno, NULL, "pin %s: map %s", bytes_text(buffer->bytes).text,
 			  hugetlb ? "huge pages" : "memory");
 }
 
@@ -40,10 +40,11 @@ static lt_status map_private(lt_buffer *buffer, bool hugetlb)
 static lt_status fail_to_map_dmabuf(const lt_buffer *buffer)
 {
 	if (buffer->kind == BUFFER_DMABUF && errno == ENODEV)
-		return fail(LT_ERR_ARGUMENT,
+		return fail(LT_ERR_ARGUMENT, NULL,
 			    "import a buffer: the dma-buf is of private memory, which cannot be "
 			    "mapped (make the buffer with `shareable` set)");
-	return fail_errno(errno, "import a buffer: the dma-buf's driver does not let it be mapped");
+	return fail_errno(errno, NULL,
+			  "import a buffer: the dma-buf's driver does not let it be mapped");
 }
 
 lt_status buffer_map_file(lt_buffer *buffer, bool hugetlb)
@@ -53,7 +54,7 @@ lt_status buffer_map_file(lt_buffer *buffer, bool hugetlb)
 			  buffer->fd, 0);
 
 	if (data == MAP_FAILED && !buffer->read_only && (errno == EACCES || errno == EPERM))
-		return fail(LT_ERR_ARGUMENT,
+		return fail(LT_ERR_ARGUMENT, NULL,
 			    "import a buffer: the descriptor cannot be written (set `read_only`)");
 	if (data == MAP_FAILED && buffer->kind != BUFFER_MEMFD && errno != ENOMEM)
 		return fail_to_map_dmabuf(buffer);
@@ -73,16 +74,16 @@ static lt_status map_shareable(lt_buffer *buffer, bool hugetlb)
 
 	/* Past this limit, ftruncate() would raise SIGXFSZ. */
 	if (!getrlimit(RLIMIT_FSIZE, &limit) && file_bytes > limit.rlim_cur)
-		return fail(
-			LT_ERR_LIMIT,
-			"pin %s: a shareable buffer is over the file size limit of %s (raise it "
-			"with `ulimit -f`)",
-			bytes_text(buffer->bytes).text, bytes_text(limit.rlim_cur).text);
+		return fail(LT_ERR_LIMIT, NULL,
+			    "pin %s: a shareable buffer is over the file size limit of %s (raise "
+			    "it with `ulimit -f`)",
+			    bytes_text(buffer->bytes).text, bytes_text(limit.rlim_cur).text);
 	buffer->fd = memfd_create("libtensor", MFD_CLOEXEC | MFD_ALLOW_SEALING |
 						       (hugetlb ? MFD_HUGETLB | MFD_HUGE_2MB : 0));
 	if (buffer->fd < 0 || ftruncate(buffer->fd, (off_t)file_bytes) ||
 	    fcntl(buffer->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
-		return fail_errno(errno, "pin %s: make a memfd", bytes_text(buffer->bytes).text);
+		return fail_errno(errno, NULL, "pin %s: make a memfd",
+				  bytes_text(buffer->bytes).text);
 	return buffer_map_file(buffer, hugetlb);
 }
 
@@ -91,11 +92,11 @@ lt_status buffer_place(const lt_buffer *buffer)
 	int error = pages_bind(buffer->data, buffer->mapped_bytes, buffer->node);
 
 	if (error == EIO)
-		return fail(LT_ERR_STATE, "pin %s on cpu:%d: the pages lie on another node",
+		return fail(LT_ERR_STATE, NULL, "pin %s on cpu:%d: the pages lie on another node",
 			    bytes_text(buffer->bytes).text, buffer->node);
 	if (error)
-		return fail_errno(error, "pin %s on cpu:%d: mbind", bytes_text(buffer->bytes).text,
-				  buffer->node);
+		return fail_errno(error, NULL, "pin %s on cpu:%d: mbind",
+				  bytes_text(buffer->bytes).text, buffer->node);
 	return LT_OK;
 }
 
@@ -122,7 +123,7 @@ lt_status buffer_check_room(size_t bytes, int node)
 {
 	TRY(pages_check_node(node));
 	if (bytes > pages_ram_limit(node))
-		return fail(LT_ERR_MEMORY,
+		return fail(LT_ERR_MEMORY, NULL,
 			    "pin %s: out of memory: this process can have %s at most",
 			    bytes_text(bytes).text, bytes_text(pages_ram_limit(node)).text);
 	return LT_OK;
@@ -134,11 +135,11 @@ lt_buffer *buffer_new(size_t bytes, int node, const lt_buffer_options *options)
 	lt_buffer *buffer;
 
 	if (options->read_only)
-		return fail_null(LT_ERR_ARGUMENT,
+		return fail_null(LT_ERR_ARGUMENT, NULL,
 				 "pin %s: only an imported buffer can be read-only",
 				 bytes_text(bytes).text);
 	if (options->contiguous && options->hugetlb)
-		return fail_null(LT_ERR_ARGUMENT,
+		return fail_null(LT_ERR_ARGUMENT, NULL,
 				 "pin %s: a buffer cannot be both `contiguous` and `hugetlb`",
 				 bytes_text(bytes).text);
 	if (buffer_check_room(bytes, node))

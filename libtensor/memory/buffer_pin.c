@@ -19,7 +19,7 @@ static lt_status fail_to_pin(const lt_buffer *buffer, int error, const char *op,
 	struct rlimit limit;
 
 	if (error == EDQUOT && !getrlimit(RLIMIT_MEMLOCK, &limit))
-		return fail(LT_ERR_LIMIT,
+		return fail(LT_ERR_LIMIT, NULL,
 			    "pin %s: %sover the memlock limit of %s (raise it with `ulimit -l` or "
 			    "LimitMEMLOCK=)",
 			    bytes.text,
@@ -29,7 +29,7 @@ static lt_status fail_to_pin(const lt_buffer *buffer, int error, const char *op,
 	/* The range is mapped, so a fault means that a page could not be had, such as a huge one.
 	 */
 	if (error == ENOMEM || error == EFAULT)
-		return fail(LT_ERR_MEMORY, "pin %s: out of memory", bytes.text);
+		return fail(LT_ERR_MEMORY, NULL, "pin %s: out of memory", bytes.text);
 	return control_fail(op, what, error);
 }
 
@@ -117,7 +117,7 @@ lt_status buffer_allocate_contiguous(lt_buffer *buffer)
 
 	if (!control_call(TENSORMEM_INFO, &info) &&
 	    buffer->mapped_bytes > info.max_contiguous_bytes)
-		return fail(LT_ERR_LIMIT,
+		return fail(LT_ERR_LIMIT, NULL,
 			    "pin %s: a contiguous buffer has %s at most (behind an IOMMU, a device "
 			    "needs none)",
 			    bytes_text(buffer->bytes).text,
@@ -134,10 +134,9 @@ int buffer_dmabuf(const char *op, lt_buffer *buffer)
 	if (buffer->dmabuf >= 0)
 		return buffer->dmabuf;
 	if (buffer->kind == BUFFER_BAR) {
-		record_error(LT_ERR_STATE, 0,
-			     "%s: the memory is a BAR, which has no dma-buf (copy it to a pinned "
-			     "buffer)",
-			     op);
+		record_error(
+			LT_ERR_STATE, 0, op,
+			"the memory is a BAR, which has no dma-buf (copy it to a pinned buffer)");
 		return -1;
 	}
 	error = pin_by_module(buffer);

@@ -220,8 +220,9 @@ static int64_t read_swap_v2(const char *folder)
 
 static lt_status check_shortage(const char *controller)
 {
-	return shortage ? fail_errno(shortage, "read the control group's %s limit", controller) :
-			  LT_OK;
+	return shortage ?
+		       fail_errno(shortage, NULL, "read the control group's %s limit", controller) :
+		       LT_OK;
 }
 
 lt_status cgroup_cpu_limit(int64_t *limit)

@@ -41,17 +41,17 @@ lt_status control_fail(const char *op, const char *what, int error)
 	const char *reason;
 
 	if (error == EMFILE)
-		return fail(LT_ERR_LIMIT,
-			    "%s: %s needs a descriptor, and the process has none to spare (raise "
-			    "the limit with `ulimit -n`)",
-			    op, what);
+		return fail(LT_ERR_LIMIT, op,
+			    "%s needs a descriptor, and the process has none to spare (raise the "
+			    "limit with `ulimit -n`)",
+			    what);
 	if (error == EACCES || error == EPERM)
 		reason = "and there is no permission to open " CONTROL_NODE " (" JOIN_THE_GROUP ")";
 	else if (error != ENOENT)
-		return fail_errno(error, "%s: " CONTROL_NODE, op);
+		return fail_errno(error, op, CONTROL_NODE);
 	else if (module_is_loaded())
 		reason = "and " CONTROL_NODE " is missing here (" PASS_THE_NODE ")";
 	else
 		reason = "which is not loaded (" LOAD_THE_MODULE ")";
-	return fail(LT_ERR_UNAVAILABLE, "%s: %s needs the tensormem module, %s", op, what, reason);
+	return fail(LT_ERR_UNAVAILABLE, op, "%s needs the tensormem module, %s", what, reason);
 }

@@ -57,7 +57,7 @@ static lt_status find_gpus(const char *op, struct gpus *gpus)
 {
 	int error = list_gpus(gpus);
 
-	return error ? fail_errno(error, "%s: list " DRM_DIR_NAME, op) : LT_OK;
+	return error ? fail_errno(error, op, "list " DRM_DIR_NAME) : LT_OK;
 }
 
 int lt_drm_count(void)
@@ -134,8 +134,8 @@ lt_status lt_drm_get_info(int index, lt_drm_info *info)
 		known = describe(gpus.devices[index]);
 	drmFreeDevices(gpus.devices, gpus.count);
 	if (!exists)
-		return fail_on("index", LT_ERR_INDEX, "%s: there is no GPU %d; this machine has %d",
-			       op, index, gpus.count);
+		return fail_on("index", LT_ERR_INDEX, op, "there is no GPU %d; this machine has %d",
+			       index, gpus.count);
 	return WRITE_ANSWER(op, info, &known);
 }
 
@@ -143,9 +143,8 @@ lt_status lt_drm_get_info(int index, lt_drm_info *info)
 static lt_status check_drm_node(const char *op, int drm_fd)
 {
 	if (drmGetNodeTypeFromFd(drm_fd) < 0)
-		return fail_on("drm_fd", LT_ERR_ARGUMENT,
-			       "%s: descriptor %d is not an open node of " DRM_DIR_NAME, op,
-			       drm_fd);
+		return fail_on("drm_fd", LT_ERR_ARGUMENT, op,
+			       "descriptor %d is not an open node of " DRM_DIR_NAME, drm_fd);
 	return LT_OK;
 }
 
@@ -160,10 +159,10 @@ int drm_export_dmabuf(const char *op, int drm_fd, uint32_t handle)
 	if (!drmPrimeHandleToFD(drm_fd, handle, DRM_CLOEXEC | DRM_RDWR, &dmabuf))
 		return dmabuf;
 	if (errno == ENOENT)
-		record_error(LT_ERR_ARGUMENT, 0, "%s: descriptor %d has no GEM handle %u", op,
-			     drm_fd, handle);
+		record_error(LT_ERR_ARGUMENT, 0, op, "descriptor %d has no GEM handle %u", drm_fd,
+			     handle);
 	else
-		record_error(LT_ERR_SYSTEM, errno, "%s: the GPU's driver refuses handle %u", op,
+		record_error(LT_ERR_SYSTEM, errno, op, "the GPU's driver refuses handle %u",
 			     handle);
 	return -1;
 }
@@ -179,7 +178,7 @@ lt_status lt_drm_import_buffer(int drm_fd, lt_buffer *buffer, uint32_t *handle)
 	if (dmabuf < 0)
 		return failed();
 	if (drmPrimeFDToHandle(drm_fd, dmabuf, handle))
-		return fail_errno(errno, "%s: the GPU's driver refuses the %sbuffer", op,
+		return fail_errno(errno, op, "the GPU's driver refuses the %sbuffer",
 				  buffer_is_read_only(buffer) ? "read-only " : "");
 	return LT_OK;
 }

@@ -125,21 +125,21 @@ lt_status pages_check_node(int node)
 		return LT_OK;
 	TRY(topology_load());
 	if (!topology_has_node(node))
-		return fail(LT_ERR_UNAVAILABLE,
+		return fail(LT_ERR_UNAVAILABLE, NULL,
 			    "cpu:%d: this process may use no NUMA node %d with memory", node, node);
 	probe = pages_map(1, 1);
 	if (!probe)
-		return fail_errno(errno, "cpu:%d", node);
+		return fail_errno(errno, NULL, "cpu:%d", node);
 	error = pages_bind(probe, 1, node);
 	munmap(probe, 1);
 	if (error == EPERM || error == EACCES || error == ENOSYS) {
-		record_error(LT_ERR_UNAVAILABLE, error,
+		record_error(LT_ERR_UNAVAILABLE, error, NULL,
 			     "cpu:%d: mbind is not allowed here (use the device \"cpu\", or give "
 			     "the container CAP_SYS_NICE)",
 			     node);
 		return LT_ERR_UNAVAILABLE;
 	}
-	return error ? fail_errno(error, "cpu:%d: mbind", node) : LT_OK;
+	return error ? fail_errno(error, NULL, "cpu:%d: mbind", node) : LT_OK;
 }
 
 size_t pages_ram_limit(int node)

@@ -29,9 +29,9 @@ lt_status pci_check_usable(const char *op, const lt_pci *pci)
 	if (INVALID_ARG(op, pci))
 		return failed();
 	if (pci_is_inherited(pci))
-		return fail(LT_ERR_STATE,
-			    "%s %s: the device is the parent process's (open it after the fork)",
-			    op, pci->address);
+		return fail(LT_ERR_STATE, op,
+			    "%s: the device is the parent process's (open it after the fork)",
+			    pci->address);
 	return LT_OK;
 }
 
@@ -43,9 +43,9 @@ int pci_call(const lt_pci *pci, unsigned long request, void *arguments)
 lt_status pci_fail(const char *op, const lt_pci *pci, int error)
 {
 	if (error == ENODEV)
-		return fail(LT_ERR_DEVICE, "%s %s: the device has been unplugged or unbound", op,
+		return fail(LT_ERR_DEVICE, op, "%s: the device has been unplugged or unbound",
 			    pci->address);
-	return fail_errno(error, "%s %s", op, pci->address);
+	return fail_errno(error, op, "%s", pci->address);
 }
 
 lt_status pci_describe(const char *op, const lt_pci *pci, struct tensormem_device_info *info)
@@ -64,8 +64,8 @@ static lt_status set_dma_bits(const char *op, const lt_pci *pci, int bits)
 	int error = pci_call(pci, TENSORMEM_SET_DMA_MASK, &mask);
 
 	if (error == EIO)
-		return fail(LT_ERR_UNAVAILABLE,
-			    "%s %s: this machine cannot keep bus addresses within %d bits", op,
+		return fail(LT_ERR_UNAVAILABLE, op,
+			    "%s: this machine cannot keep bus addresses within %d bits",
 			    pci->address, bits);
 	return error ? pci_fail(op, pci, error) : LT_OK;
 }
@@ -79,11 +79,11 @@ lt_pci *lt_pci_open(const char *address, const lt_pci_options *options)
 	if (INVALID_ARG(op, address) || READ_OPTIONS(op, &known, options))
 		return NULL;
 	if (known.dma_bits && (known.dma_bits < MIN_DMA_BITS || known.dma_bits > 64))
-		return fail_null(LT_ERR_ARGUMENT, "%s: `dma_bits` is %d, not %d to 64", op,
+		return fail_null(LT_ERR_ARGUMENT, op, "`dma_bits` is %d, not %d to 64",
 				 known.dma_bits, MIN_DMA_BITS);
 	pci = malloc(sizeof(*pci));
 	if (!pci)
-		return fail_null(LT_ERR_MEMORY, "%s: out of memory", op);
+		return fail_null(LT_ERR_MEMORY, op, "out of memory");
 	*pci = (lt_pci){ .references = 1, .opener = getpid() };
 	pci->fd = pci_open_node(address, pci->address);
 	if (pci->fd >= 0 && !(known.dma_bits && set_dma_bits(op, pci, known.dma_bits)))
@@ -140,13 +140,13 @@ lt_status lt_pci_reset(lt_pci *pci)
 	case 0:
 		return LT_OK;
 	case EOPNOTSUPP:
-		return fail(LT_ERR_UNAVAILABLE, "%s %s: the device has no way to be reset", op,
+		return fail(LT_ERR_UNAVAILABLE, op, "%s: the device has no way to be reset",
 			    pci->address);
 	case EAGAIN:
-		return fail(LT_ERR_STATE, "%s %s: the kernel is busy with the device (try again)",
-			    op, pci->address);
+		return fail(LT_ERR_STATE, op, "%s: the kernel is busy with the device (try again)",
+			    pci->address);
 	case EIO:
-		return fail(LT_ERR_DEVICE, "%s %s: the device did not come back", op, pci->address);
+		return fail(LT_ERR_DEVICE, op, "%s: the device did not come back", pci->address);
 	default:
 		return pci_fail(op, pci, error);
 	}
@@ -175,11 +175,11 @@ lt_buffer *lt_pci_map_bar(lt_pci *pci, int bar, const lt_bar_options *options)
 	if (pci_describe(op, pci, &device) || READ_OPTIONS(op, &known, options))
 		return NULL;
 	if (bar < 0 || bar >= LT_PCI_BARS)
-		return fail_null(LT_ERR_INDEX, "%s %s: `bar` is %d, not 0 to %d", op, pci->address,
+		return fail_null(LT_ERR_INDEX, op, "%s: `bar` is %d, not 0 to %d", pci->address,
 				 bar, LT_PCI_BARS - 1);
 	fault = bar_fault(&device.bars[bar], known.write_combined);
 	if (fault)
-		return fail_null(LT_ERR_ARGUMENT, "%s %s: BAR %d %s", op, pci->address, bar, fault);
+		return fail_null(LT_ERR_ARGUMENT, op, "%s: BAR %d %s", pci->address, bar, fault);
 
 	data = mmap64(NULL, device.bars[bar].length, PROT_READ | PROT_WRITE, MAP_SHARED, pci->fd,
 		      known.write_combined ? TENSORMEM_BAR_COMBINED(bar) :
@@ -187,9 +187,9 @@ lt_buffer *lt_pci_map_bar(lt_pci *pci, int bar, const lt_bar_options *options)
 	if (data != MAP_FAILED)
 		return buffer_adopting_bar(data, device.bars[bar].length);
 	if (errno == EBUSY)
-		return fail_null(LT_ERR_STATE,
-				 "%s %s: BAR %d is mapped %s already (release that buffer first)",
-				 op, pci->address, bar,
+		return fail_null(LT_ERR_STATE, op,
+				 "%s: BAR %d is mapped %s already (release that buffer first)",
+				 pci->address, bar,
 				 known.write_combined ? "uncached" : "write-combined");
 	pci_fail(op, pci, errno);
 	return NULL;

@@ -66,7 +66,7 @@ lt_status lt_pci_set_interrupts(lt_pci *pci, int count)
 	TRY(pci_describe(op, pci, &device));
 	offered = max64(device.msi_vectors, device.msix_vectors);
 	if (count < 0 || count > offered)
-		return fail(LT_ERR_ARGUMENT, "%s %s: `count` is %d, and the device offers %d", op,
+		return fail(LT_ERR_ARGUMENT, op, "%s: `count` is %d, and the device offers %d",
 			    pci->address, count, offered);
 	error = open_eventfds(pci, count);
 	if (!error)
@@ -75,8 +75,8 @@ lt_status lt_pci_set_interrupts(lt_pci *pci, int count)
 		return LT_OK;
 	pci_close_eventfds(pci);
 	if (error == ENOSPC)
-		return fail(LT_ERR_LIMIT,
-			    "%s %s: the machine cannot give it %d vectors (ask for fewer)", op,
+		return fail(LT_ERR_LIMIT, op,
+			    "%s: the machine cannot give it %d vectors (ask for fewer)",
 			    pci->address, count);
 	return pci_fail(op, pci, error);
 }
@@ -87,8 +87,8 @@ static int eventfd_of(const char *op, const lt_pci *pci, int vector)
 		return -1;
 	if (vector >= 0 && vector < pci->vector_count)
 		return pci->eventfds[vector];
-	record_error(LT_ERR_INDEX, 0,
-		     "%s %s: there is no vector %d; lt_pci_set_interrupts() has set up %d", op,
+	record_error(LT_ERR_INDEX, 0, op,
+		     "%s: there is no vector %d; lt_pci_set_interrupts() has set up %d",
 		     pci->address, vector, pci->vector_count);
 	return -1;
 }
@@ -127,7 +127,7 @@ lt_status lt_pci_wait_interrupt(lt_pci *pci, int vector, int timeout_ms)
 			return pci_fail(op, pci, errno);
 		TRY(pci_describe(op, pci, &device));
 		if (!left_ms)
-			return fail(LT_ERR_TIMEOUT, "%s %s: vector %d did not fire within %d ms",
-				    op, pci->address, vector, timeout_ms);
+			return fail(LT_ERR_TIMEOUT, op, "%s: vector %d did not fire within %d ms",
+				    pci->address, vector, timeout_ms);
 	}
 }

@@ -84,17 +84,16 @@ static lt_status fail_to_map(const char *op, const lt_mapping *mapping, int erro
 	case EPERM:
 		return pci_fail_unisolated(op, address);
 	case EACCES:
-		return fail(LT_ERR_ARGUMENT,
-			    "%s %s: the memory cannot be written (set `read_only`)", op, address);
+		return fail(LT_ERR_ARGUMENT, op,
+			    "%s: the memory cannot be written (set `read_only`)", address);
 	case ENOSPC:
-		return fail(LT_ERR_LIMIT, "%s %s: the device has %d mappings already", op, address,
+		return fail(LT_ERR_LIMIT, op, "%s: the device has %d mappings already", address,
 			    TENSORMEM_MAX_MAPPINGS);
 	case ENOMEM:
-		return fail(
-			LT_ERR_MEMORY,
-			"%s %s: out of memory or of bus addresses for %s (release a mapping, or "
-			"raise `dma_bits` if the device has more)",
-			op, address, bytes_text(lt_buffer_size(mapping->buffer)).text);
+		return fail(LT_ERR_MEMORY, op,
+			    "%s: out of memory or of bus addresses for %s (release a mapping, or "
+			    "raise `dma_bits` if the device has more)",
+			    address, bytes_text(lt_buffer_size(mapping->buffer)).text);
 	default:
 		return pci_fail(op, mapping->pci, error);
 	}
@@ -114,7 +113,7 @@ lt_mapping *pci_map(const char *op, lt_pci *pci, lt_buffer *buffer, size_t offse
 		return NULL;
 	mapping = malloc(sizeof(*mapping));
 	if (!mapping)
-		return fail_null(LT_ERR_MEMORY, "%s: out of memory", op);
+		return fail_null(LT_ERR_MEMORY, op, "out of memory");
 	pci->references++;
 	*mapping = (lt_mapping){
 		.pci = pci,
@@ -191,7 +190,7 @@ uint64_t lt_mapping_bus_address(const lt_mapping *mapping, size_t offset)
 	if (INVALID_ARG(op, mapping))
 		return LT_NO_BUS_ADDRESS;
 	if (offset >= mapping->bytes) {
-		record_error(LT_ERR_INDEX, 0, "%s: offset %zu is outside the %zu bytes mapped", op,
+		record_error(LT_ERR_INDEX, 0, op, "offset %zu is outside the %zu bytes mapped",
 			     offset, mapping->bytes);
 		return LT_NO_BUS_ADDRESS;
 	}

@@ -91,31 +91,29 @@ lt_status pci_fail_unisolated(const char *op, const char *address)
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(isolation_faults); i++)
 		if (!strcmp(word, isolation_faults[i].word))
-			return fail(LT_ERR_UNAVAILABLE, "%s %s: the device is not isolated: %s", op,
+			return fail(LT_ERR_UNAVAILABLE, op, "%s: the device is not isolated: %s",
 				    address, isolation_faults[i].reason);
-	return fail(
-		LT_ERR_UNAVAILABLE,
-		"%s %s: not permitted (a control group or a security policy forbids the device)",
-		op, address);
+	return fail(LT_ERR_UNAVAILABLE, op,
+		    "%s: not permitted (a control group or a security policy forbids the device)",
+		    address);
 }
 
 static lt_status fail_without_node(const char *op, const char *address)
 {
 	if (access(path_of("/sys/bus/pci/devices/", address, "").text, F_OK))
-		return fail(LT_ERR_UNAVAILABLE,
-			    "%s %s: there is no such device (`lspci -D` lists them)", op, address);
+		return fail(LT_ERR_UNAVAILABLE, op,
+			    "%s: there is no such device (`lspci -D` lists them)", address);
 	if (!module_is_loaded())
-		return fail(LT_ERR_UNAVAILABLE,
-			    "%s %s: the tensormem module is not loaded (" LOAD_THE_MODULE ")", op,
+		return fail(LT_ERR_UNAVAILABLE, op,
+			    "%s: the tensormem module is not loaded (" LOAD_THE_MODULE ")",
 			    address);
 	if (access(isolation_path(address).text, F_OK))
-		return fail(LT_ERR_UNAVAILABLE,
-			    "%s %s: the device is not bound to tensormem (run `tensorctl bind %s` "
-			    "as root)",
-			    op, address, address);
-	return fail(LT_ERR_UNAVAILABLE,
-		    "%s %s: /dev/tensormem-%s is missing here (" PASS_THE_NODE ")", op, address,
-		    address);
+		return fail(LT_ERR_UNAVAILABLE, op,
+			    "%s: the device is not bound to tensormem (run `tensorctl bind %s` as "
+			    "root)",
+			    address, address);
+	return fail(LT_ERR_UNAVAILABLE, op,
+		    "%s: /dev/tensormem-%s is missing here (" PASS_THE_NODE ")", address, address);
 }
 
 static lt_status fail_to_open(const char *op, const char *address, int error)
@@ -128,18 +126,17 @@ static lt_status fail_to_open(const char *op, const char *address, int error)
 	case EPERM:
 		return pci_fail_unisolated(op, address);
 	case EACCES:
-		return fail(
-			LT_ERR_UNAVAILABLE,
-			"%s %s: there is no permission to open /dev/tensormem-%s (" JOIN_THE_GROUP
-			")",
-			op, address, address);
+		return fail(LT_ERR_UNAVAILABLE, op,
+			    "%s: there is no permission to open /dev/tensormem-%s (" JOIN_THE_GROUP
+			    ")",
+			    address, address);
 	case EBUSY:
-		return fail(LT_ERR_STATE,
-			    "%s %s: the device is busy (its opener, and any child that it forked, "
+		return fail(LT_ERR_STATE, op,
+			    "%s: the device is busy (its opener, and any child that it forked, "
 			    "must release it and its mappings and BARs)",
-			    op, address);
+			    address);
 	default:
-		return fail_errno(error, "%s %s", op, address);
+		return fail_errno(error, op, "%s", address);
 	}
 }
 
@@ -149,9 +146,9 @@ int pci_open_node(const char *given, char address[static LT_PCI_ADDRESS_MAX])
 	int fd;
 
 	if (!parse_address(given, address)) {
-		record_error(LT_ERR_ARGUMENT, 0,
-			     "%s: \"%.64s\" is not a PCI address, such as 0000:00:04.0 or 00:04.0",
-			     op, given);
+		record_error(LT_ERR_ARGUMENT, 0, op,
+			     "\"%.64s\" is not a PCI address, such as 0000:00:04.0 or 00:04.0",
+			     given);
 		return -1;
 	}
 	fd = open(path_of("/dev/tensormem-", address, "").text, O_RDWR | O_CLOEXEC);

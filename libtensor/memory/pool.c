@@ -275,7 +275,7 @@ __attribute__((cold)) static void *take_block_after_trim(struct pool *pool, size
 	void *block;
 
 	if (bytes > pool->capacity)
-		return fail_null(LT_ERR_MEMORY,
+		return fail_null(LT_ERR_MEMORY, NULL,
 				 "allocate %s: out of memory: this process can have %s at most",
 				 bytes_text(bytes).text, bytes_text(pool->capacity).text);
 	pool_trim_all();
@@ -283,7 +283,7 @@ __attribute__((cold)) static void *take_block_after_trim(struct pool *pool, size
 	if (block)
 		return block;
 	pool_get_stats(pool, &stats);
-	return fail_null(LT_ERR_MEMORY, "allocate %s: out of memory, with %s in use",
+	return fail_null(LT_ERR_MEMORY, NULL, "allocate %s: out of memory, with %s in use",
 			 bytes_text(bytes).text, bytes_text(stats.used_bytes).text);
 }
 
@@ -351,14 +351,14 @@ lt_status pool_move(const char *op, struct pool *from, struct pool *to, void *bl
 	int error;
 
 	if (!count_span(to, span_bytes))
-		return fail(LT_ERR_MEMORY, "%s: out of memory: the node has no room for %s", op,
+		return fail(LT_ERR_MEMORY, op, "out of memory: the node has no room for %s",
 			    bytes_text(bytes).text);
 	unmap_tail(from, (char *)block + span_bytes);
 	error = pages_move(block, span_bytes, to->node);
 	if (error)
 		pages_move(block, span_bytes, from->node);
 	count_span(error ? to : from, -span_bytes);
-	return error ? fail_errno(error, "%s: some pages could not be moved", op) : LT_OK;
+	return error ? fail_errno(error, op, "some pages could not be moved") : LT_OK;
 }
 
 void pool_get_stats(struct pool *pool, lt_memory_stats *stats)

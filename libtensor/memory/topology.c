@@ -211,7 +211,7 @@ lt_status topology_load(void)
 	error = found ? read_machine(found) : ENOMEM;
 	if (error || !atomic_compare_exchange_strong(&machine, &none, found))
 		free(found);
-	return error ? fail_errno(error, "read the machine's topology") : LT_OK;
+	return error ? fail_errno(error, NULL, "read the machine's topology") : LT_OK;
 }
 
 int topology_node_count(void)

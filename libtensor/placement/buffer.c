@@ -28,8 +28,8 @@ lt_buffer *lt_buffer_new(size_t bytes, const lt_buffer_options *options)
 	int node = ANY_NODE;
 
 	if (bytes > INT64_MAX / 16)
-		return fail_null(LT_ERR_MEMORY,
-				 "buffer_new: `bytes` is %zu, more than any machine has", bytes);
+		return fail_null(LT_ERR_MEMORY, "buffer_new",
+				 "`bytes` is %zu, more than any machine has", bytes);
 	return read_buffer_options("buffer_new", options, &known, &node) ?
 		       NULL :
 		       buffer_new(bytes, node, &known);

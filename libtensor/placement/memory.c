@@ -13,7 +13,7 @@ static lt_status manage_cache(const char *op, const char *name, enum cache_reque
 	if (!device)
 		return failed();
 	if (is_fake(device))
-		return fail(LT_ERR_DEVICE, "%s: the fake device has no memory", op);
+		return fail(LT_ERR_DEVICE, op, "the fake device has no memory");
 	if (own_memory_of(device))
 		return own_memory_of(device)->manage_cache(op, device, request, stats);
 	if (request == CACHE_TRIM)

@@ -21,7 +21,7 @@ const char *lt_numa_device(int index)
 			return device ? device->name : NULL;
 		}
 	}
-	return fail_null(LT_ERR_INDEX, "numa_device: `index` %d is out of range for %d node(s)",
+	return fail_null(LT_ERR_INDEX, "numa_device", "`index` %d is out of range for %d node(s)",
 			 index, topology_node_count());
 }
 
@@ -94,14 +94,14 @@ static lt_status map_interleaved(const char *op, struct storage *storage, size_t
 	int error;
 
 	if (bytes > pages_memory_limit(ANY_NODE))
-		return fail(LT_ERR_MEMORY, "%s: out of memory for %s", op, bytes_text(bytes).text);
+		return fail(LT_ERR_MEMORY, op, "out of memory for %s", bytes_text(bytes).text);
 	storage->base = pages_map(bytes, 1);
 	if (!storage->base)
-		return fail_errno(errno, "%s: map %s", op, bytes_text(bytes).text);
+		return fail_errno(errno, op, "map %s", bytes_text(bytes).text);
 	storage->bytes = bytes;
 	storage->release = unmap;
 	error = pages_interleave(storage->base, bytes);
-	return error ? fail_errno(error, "%s: mbind", op) : LT_OK;
+	return error ? fail_errno(error, op, "mbind") : LT_OK;
 }
 
 lt_tensor *lt_numa_interleave(const lt_tensor *x)
@@ -133,7 +133,7 @@ static lt_status make_replicas(const char *op, struct storage *storage, const lt
 {
 	storage->replicas = (struct storage **)calloc(MAX_NODES, sizeof(struct storage *));
 	if (!storage->replicas)
-		return fail(LT_ERR_MEMORY, "%s: out of memory", op);
+		return fail(LT_ERR_MEMORY, op, "out of memory");
 	storage->release = release_replicas;
 	storage_freeze(storage);
 	storage->bytes = bytes_of(x);
@@ -175,9 +175,9 @@ static struct device *check_on_host(const char *op, const lt_tensor *x, const ch
 	if (!device)
 		return NULL;
 	if (!is_cpu(device))
-		return fail_null(LT_ERR_DEVICE, "%s: %s is not cpu or cpu:N", op, device->name);
+		return fail_null(LT_ERR_DEVICE, op, "%s is not cpu or cpu:N", device->name);
 	if (view_is_weak(x->view) || !is_cpu(x->view->storage->device))
-		return fail_null(LT_ERR_DEVICE, "%s: the tensor is not on cpu or cpu:N", op);
+		return fail_null(LT_ERR_DEVICE, op, "the tensor is not on cpu or cpu:N");
 	return device;
 }
 
@@ -192,10 +192,9 @@ lt_status lt_numa_migrate(lt_tensor *x, const char *device)
 	storage = x->view->storage;
 	TRY(storage_await(op, storage, WRITES));
 	if (!storage_is_pooled(storage))
-		return fail(LT_ERR_STATE,
-			    "%s: wrapped, mapped, pinned, interleaved or replicated memory cannot "
-			    "move (copy it with lt_to_device)",
-			    op);
+		return fail(LT_ERR_STATE, op,
+			    "wrapped, mapped, pinned, interleaved or replicated memory cannot move "
+			    "(copy it with lt_to_device)");
 	if (target == storage->device || !pool_gives_own_pages(storage->bytes))
 		return LT_OK;
 	TRY(pool_move(op, storage->device->pool, target->pool, storage->base, storage->bytes));
@@ -227,6 +226,6 @@ int64_t lt_numa_bytes_on(const lt_tensor *x, const char *device)
 	error = count_pages(x->view->storage, asked->node, &bytes);
 	if (error)
 		record_error(error == EPERM || error == ENOSYS ? LT_ERR_UNAVAILABLE : LT_ERR_SYSTEM,
-			     error, "%s: move_pages", op);
+			     error, op, "move_pages");
 	return error ? -1 : bytes;
 }

@@ -21,8 +21,8 @@ lt_status read_placement(const char *op, const lt_placement *given, struct devic
 		if (!named)
 			return failed();
 		if (place->device && place->device != named)
-			return fail(LT_ERR_DEVICE, "%s: the placement names %s, and a stream of %s",
-				    op, named->name, place->device->name);
+			return fail(LT_ERR_DEVICE, op, "the placement names %s, and a stream of %s",
+				    named->name, place->device->name);
 		place->device = named;
 	}
 	if (!options.pinned_for) {
@@ -37,7 +37,7 @@ lt_status read_placement(const char *op, const lt_placement *given, struct devic
 	if (!place->pinned_for || !place->device)
 		return failed();
 	if (!is_cpu(place->device))
-		return fail(LT_ERR_DEVICE, "%s: pinned memory is on cpu, not on %s", op,
+		return fail(LT_ERR_DEVICE, op, "pinned memory is on cpu, not on %s",
 			    place->device->name);
 	return LT_OK;
 }
@@ -50,8 +50,8 @@ static lt_tensor *new_pinned(const struct place *place, const lt_shape *shape, l
 
 	/* A graph's runs would all share it, and its own temporaries need no pinning. */
 	if (thread_recorder)
-		return fail_null(LT_ERR_STATE,
-				 "pin: pinned memory cannot be made in a capture (make it before)");
+		return fail_null(LT_ERR_STATE, "pin",
+				 "pinned memory cannot be made in a capture (make it before)");
 	buffer = buffer_new(max64(shape_numel(shape) * dtypes[dtype].size, 1), place->device->node,
 			    &(lt_buffer_options){ 0 });
 	if (buffer && (!memory || !memory->pin("pin", place->pinned_for, buffer)))

@@ -20,14 +20,14 @@ static lt_status reserve(const char *op, struct storage *storage, size_t bytes)
 	int error;
 
 	if (start == MAP_FAILED)
-		return fail_errno(errno, "%s: %s of address space", op, bytes_text(bytes).text);
+		return fail_errno(errno, op, "%s of address space", bytes_text(bytes).text);
 	storage->base = start;
 	storage->bytes = bytes;
 	storage->release = unmap;
 	/* A huge page would take 2 MiB for each row that is begun. A kernel without any refuses. */
 	madvise(start, bytes, MADV_NOHUGEPAGE);
 	error = pages_bind(start, bytes, storage->device->node);
-	return error ? fail_errno(error, "%s: on %s", op, storage->device->name) : LT_OK;
+	return error ? fail_errno(error, op, "on %s", storage->device->name) : LT_OK;
 }
 
 lt_tensor *lt_empty_reserved(lt_shape shape, lt_dtype dtype, const lt_placement *place)
@@ -41,13 +41,12 @@ lt_tensor *lt_empty_reserved(lt_shape shape, lt_dtype dtype, const lt_placement 
 	    read_placement(op, place, NULL, &where))
 		return NULL;
 	if (where.pinned_for)
-		return fail_null(LT_ERR_ARGUMENT, "%s: pinned memory has all its pages at once",
-				 op);
+		return fail_null(LT_ERR_ARGUMENT, op, "pinned memory has all its pages at once");
 	if (is_fake(where.device) || !shape_numel(&shape) || lt_is_capturing())
 		return new_in_place(&where, &shape, dtype);
 	if (!is_cpu(where.device) && where.device->backend != &reference_backend)
-		return fail_null(LT_ERR_DEVICE, "%s: only host memory can be reserved, not %s's",
-				 op, where.device->name);
+		return fail_null(LT_ERR_DEVICE, op, "only host memory can be reserved, not %s's",
+				 where.device->name);
 	row_major_strides(&shape, view.strides);
 	view.storage = storage_new(where.device);
 	result = view.storage ? tensor_adopting(&view) : NULL;

@@ -32,20 +32,20 @@ static lt_status check_inside(const char *op, const struct view *view, const cha
 	int64_t low = 0, high = 0;
 
 	if (bytes > INT64_MAX / 2 || (uintptr_t)data + bytes < bytes)
-		return fail(LT_ERR_LIMIT, "%s: `bytes` is %zu, past the end of the address space",
-			    op, bytes);
+		return fail(LT_ERR_LIMIT, op, "`bytes` is %zu, past the end of the address space",
+			    bytes);
 	if (offset > bytes)
-		return fail(LT_ERR_SHAPE, "%s: `offset` %zu reaches outside the %zu bytes given",
-			    op, offset, bytes);
+		return fail(LT_ERR_SHAPE, op, "`offset` %zu reaches outside the %zu bytes given",
+			    offset, bytes);
 	if ((view_numel(view) && !view_span(view, &low, &high)) || low < -(int64_t)offset ||
 	    (size_t)high > bytes - offset)
-		return fail_on("shape dtype", LT_ERR_SHAPE,
-			       "%s: %s %s at offset %zu reaches outside the %zu bytes given", op,
+		return fail_on("shape dtype", LT_ERR_SHAPE, op,
+			       "%s %s at offset %zu reaches outside the %zu bytes given",
 			       dtypes[view->dtype].name, SHAPE_TEXT(&view->shape), offset, bytes);
 	if (view_numel(view) && ((uintptr_t)data + offset) % size)
-		return fail(LT_ERR_ARGUMENT,
-			    "%s: %s data must be aligned to %zu bytes (copy it with lt_from_data)",
-			    op, dtypes[view->dtype].name, size);
+		return fail(LT_ERR_ARGUMENT, op,
+			    "%s data must be aligned to %zu bytes (copy it with lt_from_data)",
+			    dtypes[view->dtype].name, size);
 	return LT_OK;
 }
 
@@ -67,7 +67,7 @@ static lt_tensor *wrap(const char *op, struct device *device, void *data, size_t
 		return NULL;
 
 	if (is_fake(device))
-		return fail_null(LT_ERR_DEVICE, "%s: the fake device has no memory", op);
+		return fail_null(LT_ERR_DEVICE, op, "the fake device has no memory");
 	if (own_memory_of(device) && own_memory_of(device)->check_range(op, device, data, bytes))
 		return NULL;
 
@@ -146,10 +146,9 @@ lt_mapping *lt_pci_map_tensor(lt_pci *pci, lt_tensor *x, const lt_mapping_option
 		return NULL;
 	buffer = buffer_under(x->view->storage);
 	if (!buffer)
-		return fail_null(LT_ERR_ARGUMENT,
-				 "%s: the tensor does not lie in a buffer (make it with "
-				 "lt_from_buffer() or `pinned_for`)",
-				 op);
+		return fail_null(LT_ERR_ARGUMENT, op,
+				 "the tensor does not lie in a buffer (make it with "
+				 "lt_from_buffer() or `pinned_for`)");
 	if (storage_await(op, x->view->storage, WRITES))
 		return NULL;
 	if (view_numel(x->view))

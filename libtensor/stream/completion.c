@@ -212,8 +212,8 @@ static lt_status give_notice(const struct work *work, const struct device *devic
 
 	if (!failure && device_synchronize(work->op, device))
 		failure = failure_of_last_error();
-	notice->callback(failure ? failure->status : LT_OK, failure ? failure->message : "",
-			 notice->context);
+	notice->callback(failure ? failure->error.status : LT_OK,
+			 failure ? failure->error.message : "", notice->context);
 	failure_release(failure);
 	return LT_OK;
 }

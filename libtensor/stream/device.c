@@ -123,19 +123,18 @@ struct device *device_named(const char *op, const char *device)
 		if (strncmp(device, family->name, length) != 0 || family->name[length])
 			continue;
 		if (!family->backend)
-			return fail_null(LT_ERR_UNAVAILABLE,
-					 "%s: device \"%.40s\" is not available in this build", op,
-					 device);
+			return fail_null(LT_ERR_UNAVAILABLE, op,
+					 "device \"%.40s\" is not available in this build", device);
 		if (!device[length])
 			return open_slot(family, -1);
 		number = strtol(device + length + 1, &end, 10);
 		if (isdigit((unsigned char)device[length + 1]) && !*end && number < family->numbers)
 			return open_slot(family, (int)number);
 	}
-	return fail_null_on("device", LT_ERR_ARGUMENT,
-			    "%s: there is no device \"%.40s\" (this build has cpu, cpu:N, cuda:N, "
+	return fail_null_on("device", LT_ERR_ARGUMENT, op,
+			    "there is no device \"%.40s\" (this build has cpu, cpu:N, cuda:N, "
 			    "vulkan:N, reference and fake)",
-			    op, device);
+			    device);
 }
 
 static void free_to_pool(struct storage *storage)

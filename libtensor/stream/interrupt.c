@@ -34,7 +34,7 @@ int64_t interrupt_next_check(int64_t deadline_ns)
 lt_status interrupt_check(const char *op)
 {
 	if (thread_check && thread_check())
-		return fail(LT_ERR_INTERRUPTED, "%s: the wait was interrupted", op);
+		return fail(LT_ERR_INTERRUPTED, op, "the wait was interrupted");
 	return LT_OK;
 }
 

@@ -41,7 +41,7 @@ static struct mirror *mirror_of(const char *op, struct storage *storage)
 		return mirror;
 	mirror = malloc(sizeof(*mirror));
 	if (!mirror)
-		return fail_null(LT_ERR_MEMORY, "%s: out of memory", op);
+		return fail_null(LT_ERR_MEMORY, op, "out of memory");
 	*mirror = (struct mirror){ PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
 				   pool_allocate(storage->device->pool, storage->bytes), NEVER };
 	if (mirror->data && atomic_compare_exchange_strong(&storage->mirror, &others, mirror))

@@ -89,7 +89,7 @@ lt_status queue_check_open(const char *op, const struct queue *queue)
 {
 	if (likely(queue->state == OPEN))
 		return LT_OK;
-	return fail(LT_ERR_STATE, "%s: %s", op,
+	return fail(LT_ERR_STATE, op, "%s",
 		    queue->state == CLOSED ?
 			    "the stream has been freed" :
 			    "the stream and its work stayed with the parent process");
@@ -108,10 +108,9 @@ lt_status fence_wait(const char *op, uint64_t fence, int64_t deadline_ns)
 		if (queue->state == LEFT_IN_PARENT)
 			return queue_check_open(op, queue);
 		if (queue == own_queue)
-			return fail(LT_ERR_STATE, "%s: a callback cannot wait for its own stream",
-				    op);
+			return fail(LT_ERR_STATE, op, "a callback cannot wait for its own stream");
 		if (clock_ns() >= deadline_ns)
-			return fail(LT_ERR_TIMEOUT, "%s: the work is not done yet", op);
+			return fail(LT_ERR_TIMEOUT, op, "the work is not done yet");
 		if (clock_ns() >= wake_ns) {
 			TRY(interrupt_check(op));
 			wake_ns = interrupt_next_check(deadline_ns);

@@ -35,8 +35,8 @@ static lt_status choose_cores(const char *op, const lt_stream_options *options, 
 		int core = options->cores[i];
 
 		if (!*has_cores || core < 0 || core >= CPU_SETSIZE || !CPU_ISSET(core, &allowed))
-			return fail_on("cores", LT_ERR_ARGUMENT,
-				       "%s: core %d is not one that the process may use", op, core);
+			return fail_on("cores", LT_ERR_ARGUMENT, op,
+				       "core %d is not one that the process may use", core);
 		CPU_SET(core, cores);
 	}
 	return LT_OK;
@@ -76,7 +76,7 @@ lt_stream *lt_stream_new(const char *device, const lt_stream_options *options)
 	    choose_cores(op, &known, found->node, &cores, &has_cores))
 		return NULL;
 	if (known.capacity > MAX_CAPACITY)
-		return fail_null(LT_ERR_LIMIT, "%s: `capacity` is %zu, over the limit of %d", op,
+		return fail_null(LT_ERR_LIMIT, op, "`capacity` is %zu, over the limit of %d",
 				 known.capacity, MAX_CAPACITY);
 	known.capacity = known.capacity ?: DEFAULT_CAPACITY;
 	slots = calloc(known.capacity, sizeof(*slots));
@@ -101,9 +101,8 @@ lt_stream *lt_stream_new(const char *device, const lt_stream_options *options)
 		return &queue->stream;
 	free(slots);
 	if (!queue && queues[MAX_QUEUES - 1])
-		return fail_null(LT_ERR_LIMIT, "%s: over the limit of %d streams", op,
-				 MAX_QUEUES - 1);
-	(void)fail_errno(error, "%s", op);
+		return fail_null(LT_ERR_LIMIT, op, "over the limit of %d streams", MAX_QUEUES - 1);
+	(void)fail_errno_only(error, op);
 	return NULL;
 }
 
@@ -116,7 +115,7 @@ void lt_stream_free(lt_stream *stream)
 	if (!queue)
 		return;
 	if (queue == own_queue) {
-		record_error(LT_ERR_STATE, 0, "%s: a callback cannot free its own stream", end.op);
+		record_error(LT_ERR_STATE, 0, end.op, "a callback cannot free its own stream");
 		return;
 	}
 	forget_current_stream(stream);
@@ -148,8 +147,7 @@ int lt_stream_completion_fd(lt_stream *stream)
 	if (INVALID_ARG(op, stream))
 		return -1;
 	if (!stream->queue) {
-		record_error(LT_ERR_STATE, 0, "%s: a default stream has none (use lt_stream_new)",
-			     op);
+		record_error(LT_ERR_STATE, 0, op, "a default stream has none (use lt_stream_new)");
 		return -1;
 	}
 	if (queue_check_open(op, stream->queue))
@@ -158,7 +156,7 @@ int lt_stream_completion_fd(lt_stream *stream)
 		return stream->queue->completion_fd;
 	fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (fd < 0)
-		(void)fail_errno(errno, "%s", op);
+		(void)fail_errno_only(errno, op);
 	else if (!atomic_compare_exchange_strong(&stream->queue->completion_fd, &none, fd))
 		close(fd);
 	else if (stream->queue->done > stream->queue->opened_at)

@@ -27,16 +27,12 @@ _Static_assert(sizeof(struct kept_command) + (MAX_INPUTS + MAX_OUTPUTS) * sizeof
 lt_status check_outside_capture(const char *op, const struct storage *storage)
 {
 	if (thread_recorder)
-		return fail(
-			LT_ERR_STATE,
-			"%s: values cannot be read or waited for in a capture, where nothing runs",
-			op);
+		return fail(LT_ERR_STATE, op,
+			    "values cannot be read or waited for in a capture, where nothing runs");
 	if (storage && storage->is_captured)
-		return fail(
-			LT_ERR_STATE,
-			"%s: the tensor was made in a capture, and has no values (make it one of "
-			"the graph's outputs)",
-			op);
+		return fail(LT_ERR_STATE, op,
+			    "the tensor was made in a capture, and has no values (make it one of "
+			    "the graph's outputs)");
 	return LT_OK;
 }
 

@@ -62,14 +62,14 @@ lt_status trace_open(void)
 		fd = open_alone(file_name);
 	}
 	if (fd < 0)
-		return fail_errno(-fd, "LT_TRACE=%s", path);
+		return fail_errno(-fd, NULL, "LT_TRACE=%s", path);
 	opened = fdopen(fd, "w");
 	if (!opened) {
 		close(fd);
-		return fail(LT_ERR_MEMORY, "LT_TRACE=%s: out of memory", path);
+		return fail(LT_ERR_MEMORY, NULL, "LT_TRACE=%s: out of memory", path);
 	}
 	if (fputs("[\n", opened) < 0 || fflush(opened)) {
-		lt_status status = fail_errno(errno, "LT_TRACE=%s: write", path);
+		lt_status status = fail_errno(errno, NULL, "LT_TRACE=%s: write", path);
 
 		fclose(opened);
 		return status;

@@ -74,7 +74,11 @@ static void note_read(struct order *order, uint64_t fence)
 
 lt_status report_failure(const char *op, const struct failure *failure)
 {
-	return fail(failure->status, "%s: queued work failed: %s", op, failure->message);
+	lt_error error = failure->error;
+
+	error.reported_by = outermost_op() ?: op;
+	record_kept_error(&error);
+	return error.status;
 }
 
 static struct failure *failed_input(const struct work *work)

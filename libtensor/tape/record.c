@@ -89,11 +89,9 @@ static bool is_outdated(const lt_tensor *x)
 lt_status check_history(const char *op, const lt_tensor *x)
 {
 	if (is_outdated(x))
-		return fail(
-			LT_ERR_STATE,
-			"%s: an operand was written through another view, or without recording, so "
-			"the tape does not know its values (write out of place, or detach it)",
-			op);
+		return fail(LT_ERR_STATE, op,
+			    "an operand was written through another view, or without recording, so "
+			    "the tape does not know its values (write out of place, or detach it)");
 	return LT_OK;
 }
 
@@ -151,10 +149,9 @@ lt_status check_recorded_write(const char *op, const lt_tensor *target)
 	struct node *node = node_of(target);
 
 	if (node && node->shares_leaf_storage)
-		return fail(LT_ERR_STATE,
-			    "%s: the target is a leaf that requires a gradient, or a view of one "
-			    "(turn recording off with lt_set_grad_enabled)",
-			    op);
+		return fail(LT_ERR_STATE, op,
+			    "the target is a leaf that requires a gradient, or a view of one (turn "
+			    "recording off with lt_set_grad_enabled)");
 	return LT_OK;
 }
 

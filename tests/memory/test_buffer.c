@@ -140,7 +140,7 @@ TEST(a_pci_address_is_checked_and_spelt_out)
 		assert_refused(lt_pci_open(malformed[i], NULL), LT_ERR_ARGUMENT,
 			       "not a PCI address");
 	assert_refused(lt_pci_open("FFFFFFFE:A:1F.7", NULL), LT_ERR_UNAVAILABLE,
-		       "pci_open fffffffe:0a:1f.7: there is no such device");
+		       "pci_open: fffffffe:0a:1f.7: there is no such device");
 	assert_refused(lt_pci_open("fffffffe:00:00.0", LT_PCI(.dma_bits = 65)), LT_ERR_ARGUMENT,
 		       "not 24 to 64");
 }

@@ -50,7 +50,7 @@ static const struct good {
 	{ "dict_*|randint*|from_buffer", "position|low|offset", .integer = 0 },
 	{ "copy_in", "count", .integer = 4 },
 	{ "dict_set_metadata_bytes", "length", .integer = 4 },
-	{ "error_set", "status", .integer = LT_ERR_STATE },
+	{ "error_set|error_set_in", "status", .integer = LT_ERR_STATE },
 	{ "*", "bytes", .integer = 64 },
 	{ "to_string", "size", .integer = 64 },
 	{ "*", "timeout_ms", .integer = -1 },

@@ -50,7 +50,7 @@ static const struct {
 #define FREE_AN_OBJECT "*_free|buffer_release"
 
 /* Its job is to record an error, of any status. */
-#define ALWAYS_FAILS "error_set"
+#define ALWAYS_FAILS "error_set|error_set_in"
 
 /* One call, of which `values[number]` is spoilt, unless that is -1. */
 struct trial {
@@ -163,7 +163,7 @@ static void finish(enum verdict verdict)
 		return;
 	}
 	if ((verdict == DOUBTFUL && is_among(function, NEED_HARDWARE)) ||
-	    (is_among(function, ALWAYS_FAILS) && !strcmp(message, "text")))
+	    (is_among(function, ALWAYS_FAILS) && !strcmp(lt_last_error()->text, "text")))
 		return;
 	refusals++;
 	if (strncmp(message, function, length) != 0 || !strchr(": ", message[length]))

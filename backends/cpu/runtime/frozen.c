@@ -34,7 +34,7 @@ static lt_status keep(const struct device *device, struct storage *storage,
 	struct kept *kept = malloc(sizeof(*kept) + form->key_bytes);
 
 	if (!kept)
-		return fail(LT_ERR_MEMORY, "pack a frozen tensor: out of memory");
+		return fail(LT_ERR_MEMORY, NULL, "pack a frozen tensor: out of memory");
 	*kept = (struct kept){ { destroy },	device->pool,
 			       form->make,	form->bytes,
 			       form->key_bytes, pool_allocate(device->pool, form->bytes) };

@@ -47,7 +47,7 @@ lt_status isa_choose(void)
 		if (!strcmp(wanted, isa_name(cpu_isa)))
 			return LT_OK;
 	return fail(
-		LT_ERR_UNAVAILABLE,
+		LT_ERR_UNAVAILABLE, NULL,
 		"LT_CPU_ISA=%s: not an instruction set that this processor runs (its best is %s)",
 		wanted, isa_name(best));
 }

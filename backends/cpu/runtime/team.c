@@ -227,8 +227,9 @@ static lt_status choose_thread_count(int64_t *threads)
 	}
 	*threads = strtoll(wanted, &end, 10);
 	if (*end || *threads < 1 || *threads > MAX_THREADS)
-		return fail(LT_ERR_ARGUMENT, "LT_NUM_THREADS=%s: not a whole number from 1 to %d",
-			    wanted, MAX_THREADS);
+		return fail(LT_ERR_ARGUMENT, NULL,
+			    "LT_NUM_THREADS=%s: not a whole number from 1 to %d", wanted,
+			    MAX_THREADS);
 	return LT_OK;
 }
 

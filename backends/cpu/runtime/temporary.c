@@ -17,7 +17,7 @@ lt_status temporary_allocate(struct temporary *temporary, const struct device *d
 	view->offset = 0;
 	temporary->storage = (struct storage){ .device = (struct device *)device };
 	if (view_numel(view) && !view_span(view, &low, &high))
-		return fail(LT_ERR_MEMORY, "scratch space of shape %s: out of memory",
+		return fail(LT_ERR_MEMORY, NULL, "scratch space of shape %s: out of memory",
 			    SHAPE_TEXT(&view->shape));
 	temporary->storage.bytes = (size_t)high + CACHE_LINE;
 	temporary->storage.base = pool_allocate(device->pool, temporary->storage.bytes);

@@ -28,7 +28,7 @@ static lt_status report(struct job *job, const struct command *command, const st
 	TRY(gpu_copy(job, &dense, index));
 	values = malloc(count * size);
 	if (!values)
-		return fail(LT_ERR_INDEX, "%s: an index is out of range", job->op);
+		return fail(LT_ERR_INDEX, job->op, "an index is out of range");
 	status = device->backend->memory->download(
 		job->op, device, values, (void *)(uintptr_t)view_address(&dense), count * size);
 	for (size_t i = 0; !status && i < count; i++) {

@@ -29,9 +29,39 @@ typedef enum lt_status {
 	LT_ERR_INTERRUPTED = 13	 /* a wait was ended by lt_set_interrupt_check() */
 } lt_status;
 
+/* The place of a name in an error's text, in bytes, without the backquotes around it. */
+typedef struct lt_error_name {
+	size_t offset, length;
+} lt_error_name;
+
 /*
- * The calling thread's latest error: LT_OK, "" and 0 if there is none. The message is for people,
- * and its wording may change; it is good until the thread's next error.
+ * An error in parts, for a program that words errors itself, such as a binding with other names.
+ * No string is NULL. The library owns the struct, and a later release may add fields at its end.
+ */
+typedef struct lt_error {
+	lt_status status;
+	int error_number;      /* the errno of the system call that failed, or 0 */
+	const char *function;  /* the function that failed, without "lt_"; "" if it is not known */
+	const char *arguments; /* the arguments and options at fault, with spaces between them */
+	const char *text;      /* why it failed, and what to do */
+	/*
+	 * The names that the library put in `text`: arguments, as in `axis`, and functions, as in
+	 * `lt_reshape()`. Text that came from the caller, such as a path, is never listed here.
+	 */
+	const lt_error_name *names;
+	size_t name_count;
+	/* If `function` failed on a stream's thread, this is the later call that found it; or "".
+	 */
+	const char *reported_by;
+	const char *message; /* all of the above in one line */
+} lt_error;
+
+/* Returns the calling thread's latest error. It is good until the thread's next error. */
+LT_API const lt_error *lt_last_error(void);
+
+/*
+ * These return parts of lt_last_error(): LT_OK, "" and 0 if there is no error. The message is for
+ * people, and its wording may change.
  */
 LT_API lt_status lt_error_status(void);
 LT_API const char *lt_error_message(void);

@@ -21,10 +21,9 @@ static void *host_data(const char *op, const struct view *view, bool will_write)
 		return NULL;
 	if (own_memory_of(view->storage->device)) {
 		if (will_write && view->storage->is_exposed)
-			return fail_null(LT_ERR_STATE,
-					 "%s: others have the GPU's memory, and could not see the "
-					 "host's copy (use lt_copy_in)",
-					 op);
+			return fail_null(LT_ERR_STATE, op,
+					 "others have the GPU's memory, and could not see the "
+					 "host's copy (use lt_copy_in)");
 		base = mirror_read(op, view->storage, will_write);
 	}
 	if (base && will_write)
@@ -63,9 +62,8 @@ static void *device_data(const char *op, const struct view *view, bool will_writ
 		return NULL;
 	if (mirror_is_lent(view->storage))
 		return fail_null(
-			LT_ERR_STATE,
-			"%s: lt_mutable_data() has lent the tensor to the host (clone it first)",
-			op);
+			LT_ERR_STATE, op,
+			"lt_mutable_data() has lent the tensor to the host (clone it first)");
 	view->storage->is_exposed = true;
 	view->storage->writes += will_write;
 	return view_data(view);
@@ -107,7 +105,7 @@ static lt_status move_to_private_memory(const char *op, struct storage *storage)
 	struct move *move = malloc(sizeof(*move));
 
 	if (!move)
-		return fail(LT_ERR_MEMORY, "%s: out of memory", op);
+		return fail(LT_ERR_MEMORY, op, "out of memory");
 	*move = (struct move){ { end_move },
 			       storage_new(storage->device),
 			       device_allocate_now(storage->device,
@@ -153,11 +151,11 @@ lt_status lt_item(const lt_tensor *x, lt_dtype dtype, void *value)
 	    check_has_values(op, x->view))
 		return failed();
 	if (dtype != x->view->dtype)
-		return fail_on("x dtype", LT_ERR_DTYPE,
-			       "%s: the tensor is %s, not %s (lt_copy_out converts)", op,
+		return fail_on("x dtype", LT_ERR_DTYPE, op,
+			       "the tensor is %s, not %s (lt_copy_out converts)",
 			       dtypes[x->view->dtype].name, dtypes[dtype].name);
 	if (view_numel(x->view) != 1)
-		return fail_on("x", LT_ERR_SHAPE, "%s: shape %s is not one element", op,
+		return fail_on("x", LT_ERR_SHAPE, op, "shape %s is not one element",
 			       SHAPE_TEXT(&x->view->shape));
 	TRY(storage_await(op, x->view->storage, READS));
 	device = x->view->storage->device;
@@ -229,7 +227,7 @@ lt_status lt_copy_out(const lt_tensor *x, lt_dtype dtype, void *data, size_t *co
 	if (!data)
 		return LT_OK;
 	if (room < *count)
-		return fail(LT_ERR_SHAPE, "%s: `count` is %zu, and `x` has %zu elements", op, room,
+		return fail(LT_ERR_SHAPE, op, "`count` is %zu, and `x` has %zu elements", room,
 			    *count);
 	TRY(check_has_values(op, x->view));
 	/* A conversion on the way must not queue behind work that has nothing to do with it. */
@@ -252,8 +250,8 @@ lt_status lt_copy_in(lt_tensor *x, lt_dtype dtype, const void *data, size_t coun
 	    check_writable(op, x->view))
 		return failed();
 	if (count != (size_t)view_numel(x->view))
-		return fail(LT_ERR_SHAPE, "%s: `count` is %zu, and `x` has %" PRId64 " elements",
-			    op, count, view_numel(x->view));
+		return fail(LT_ERR_SHAPE, op, "`count` is %zu, and `x` has %" PRId64 " elements",
+			    count, view_numel(x->view));
 	device = host_for(device_of(x));
 	if (!device)
 		return failed();

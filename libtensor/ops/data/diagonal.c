@@ -63,11 +63,11 @@ static lt_tensor *triangle(const char *op, const lt_tensor *x, int64_t diagonal,
 		return NULL;
 	shape = &x->view->shape;
 	if (shape->ndim < 2)
-		return fail_null(LT_ERR_SHAPE, "%s: `x` %s is not [..., rows, columns]", op,
+		return fail_null(LT_ERR_SHAPE, op, "`x` %s is not [..., rows, columns]",
 				 SHAPE_TEXT(shape));
 	if (!shape_numel(shape))
 		return lt_clone(x);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	mask = triangle_mask(op, device_of(x), shape->dims[shape->ndim - 2],
 			     shape->dims[shape->ndim - 1], diagonal, keeps);
 	return lt_scope_return(scope, lt_where(mask, x, lt_bool(false)));

@@ -45,17 +45,18 @@ static lt_status run_call(const struct work *work, const struct device *device)
 			failure = failure_retain(use->storage->order.failure);
 	}
 	if (failure) {
-		data.status = failure->status;
-		data.message = failure->message;
+		data.status = failure->error.status;
+		data.message = failure->error.message;
 	}
 	status = call->function(&data, call->context);
 	if (start_ns)
 		trace_span(call->name, &call->traced, host_for((struct device *)device), start_ns);
-	if (failure)
-		status = fail(failure->status, "%s", failure->message);
-	else if (status && status != lt_error_status())
-		(void)fail(status, "%s: failed, and recorded no error (use lt_error_set)",
-			   call->name);
+	if (failure) {
+		record_kept_error(&failure->error);
+		status = failure->error.status;
+	} else if (status && status != lt_error_status()) {
+		(void)fail(status, call->name, "failed, and recorded no error (use lt_error_set)");
+	}
 	failure_release(failure);
 	return status;
 }
@@ -77,15 +78,15 @@ static lt_status check_operand(const char *op, const lt_tensor *x, bool is_outpu
 	    check_outside_capture(op, x->view->storage))
 		return failed();
 	if (own_memory_of(x->view->storage->device))
-		return fail(LT_ERR_DEVICE,
-			    "%s: one of the `%s` is on %s, not in host memory (move it with "
-			    "lt_to_device)",
-			    op, is_output ? "outputs" : "inputs", device_of(x)->name);
+		return fail(
+			LT_ERR_DEVICE, op,
+			"one of the `%s` is on %s, not in host memory (move it with lt_to_device)",
+			is_output ? "outputs" : "inputs", device_of(x)->name);
 	if (tape_follows(&x, 1))
-		return fail(LT_ERR_STATE,
-			    "%s: one of the `%s` requires a gradient, which cannot pass through "
+		return fail(LT_ERR_STATE, op,
+			    "one of the `%s` requires a gradient, which cannot pass through "
 			    "(detach it)",
-			    op, is_output ? "outputs" : "inputs");
+			    is_output ? "outputs" : "inputs");
 	return is_output ? check_writable(op, x->view) : LT_OK;
 }
 
@@ -137,11 +138,11 @@ lt_status lt_call_host(lt_host_function *function, void *context, lt_tensor *con
 	    (call.context_size && INVALID_ARG(op, context)) || check_outside_capture(op, NULL))
 		return failed();
 	if (input_count > LT_MAX_HOST_TENSORS || output_count > LT_MAX_HOST_TENSORS - input_count)
-		return fail(LT_ERR_LIMIT,
-			    "%s: `input_count` and `output_count` are over the limit of %d", op,
+		return fail(LT_ERR_LIMIT, op,
+			    "`input_count` and `output_count` are over the limit of %d",
 			    LT_MAX_HOST_TENSORS);
 	if (call.context_size > LT_MAX_HOST_CONTEXT)
-		return fail(LT_ERR_LIMIT, "%s: `context_size` is %zu, over the limit of %d", op,
+		return fail(LT_ERR_LIMIT, op, "`context_size` is %zu, over the limit of %d",
 			    call.context_size, LT_MAX_HOST_CONTEXT);
 	for (size_t i = 0; i < input_count + output_count; i++) {
 		const lt_tensor *x = i < input_count ? inputs[i] : outputs[i - input_count];

@@ -25,7 +25,7 @@ static lt_status read_bound(const char *op, const char *name, const lt_tensor *x
 	if (invalid_arg(op, name, x))
 		return failed();
 	if (x->view->shape.ndim)
-		return fail(LT_ERR_SHAPE, "%s: `%s` is %s, not 0-d", op, name,
+		return fail(LT_ERR_SHAPE, op, "`%s` is %s, not 0-d", name,
 			    SHAPE_TEXT(&x->view->shape));
 	TRY(check_has_values(op, x->view));
 	dtype = x->view->dtype;
@@ -117,9 +117,9 @@ lt_tensor *lt_arange(const lt_tensor *start, const lt_tensor *end, const lt_tens
 	    read_bound(op, "step", step, &by))
 		return NULL;
 	if (!isfinite(first.real) || !isfinite(stop.real) || !isfinite(by.real) || !by.real)
-		return fail_null_on("start end step", LT_ERR_ARGUMENT,
-				    "%s: there is no range from %g to %g by %g", op, first.real,
-				    stop.real, by.real);
+		return fail_null_on("start end step", LT_ERR_ARGUMENT, op,
+				    "there is no range from %g to %g by %g", first.real, stop.real,
+				    by.real);
 	exact = first.is_integer && stop.is_integer && by.is_integer;
 	if (!dtype)
 		dtype = exact ? LT_I64 : LT_F32;
@@ -129,9 +129,9 @@ lt_tensor *lt_arange(const lt_tensor *start, const lt_tensor *end, const lt_tens
 		return NULL;
 	last = first.integer + (shape.dims[0] - 1) * by.integer;
 	if (exact && shape.dims[0] && is_integer(dtype) && !holds_both(dtype, first.integer, last))
-		return fail_null_on("dtype", LT_ERR_DTYPE,
-				    "%s: the range from %.0f to %.0f does not fit %s", op,
-				    first.real, (double)last, dtypes[dtype].name);
+		return fail_null_on("dtype", LT_ERR_DTYPE, op,
+				    "the range from %.0f to %.0f does not fit %s", first.real,
+				    (double)last, dtypes[dtype].name);
 	wide = holds_both(LT_I64, first.integer, last) ? LT_I64 : LT_U64;
 	result = new_checked(op, &shape, dtype, place);
 	if (!result)
@@ -153,7 +153,7 @@ static lt_status set_end(const char *op, const lt_tensor *vector, int64_t positi
 
 	if (bound->is_integer && is_integer(element.dtype) &&
 	    !holds_both(element.dtype, bound->integer, bound->integer))
-		return fail_on("dtype", LT_ERR_DTYPE, "%s: %.0f does not fit %s", op, bound->real,
+		return fail_on("dtype", LT_ERR_DTYPE, op, "%.0f does not fit %s", bound->real,
 			       dtypes[element.dtype].name);
 	view_narrow(&element, 0, position, 1, 1);
 	map_start(&map, op);

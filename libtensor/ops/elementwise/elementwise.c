@@ -116,7 +116,7 @@ lt_status check_weak_range(const char *op, const struct view *view, lt_dtype dty
 
 	if (!is_out_of_range(view, dtype))
 		return LT_OK;
-	return fail(LT_ERR_DTYPE, "%s: %s%" PRIu64 " does not fit %s", op, negative ? "-" : "",
+	return fail(LT_ERR_DTYPE, op, "%s%" PRIu64 " does not fit %s", negative ? "-" : "",
 		    negative ? -value.u : value.u, dtypes[dtype].name);
 }
 
@@ -136,7 +136,7 @@ static lt_status infer_dtypes(const struct call *call, struct signature *signatu
 	else if (signature->all_weak && (rule->gives_float || is_float(common)))
 		common = LT_F64;
 	if (!(rule->kinds & KIND_SET(dtypes[common].kind)) || (rule->only && common != rule->only))
-		return fail(LT_ERR_DTYPE, "%s: not defined for %s", call->op, dtypes[common].name);
+		return fail(LT_ERR_DTYPE, call->op, "not defined for %s", dtypes[common].name);
 	if (rule->gives_float)
 		common = float_dtype(common);
 	signature->common = rule->rounds_back ? LT_F64 : common;
@@ -354,7 +354,7 @@ lt_tensor *elementwise(const struct call *call)
  */
 static lt_status write_recorded(lt_tensor *out, struct call call)
 {
-	lt_scope scope = lt_scope_open();
+	lt_scope scope = op_scope_open(call.op);
 	lt_tensor *result;
 	lt_status status;
 
@@ -372,10 +372,10 @@ lt_status check_target(const char *op, const char *name, const lt_tensor *out,
 {
 	TRY(WITH_ARG_NAMES(name, check_writable(op, out->view)));
 	if (!shape_equal(shape, &out->view->shape))
-		return fail(LT_ERR_SHAPE, "%s: the result is %s, and the target %s", op,
+		return fail(LT_ERR_SHAPE, op, "the result is %s, and the target %s",
 			    SHAPE_TEXT(shape), SHAPE_TEXT(&out->view->shape));
 	if (dtypes[dtype].kind > dtypes[out->view->dtype].kind)
-		return fail(LT_ERR_DTYPE, "%s: the result is %s, and the target %s", op,
+		return fail(LT_ERR_DTYPE, op, "the result is %s, and the target %s",
 			    dtypes[dtype].name, dtypes[out->view->dtype].name);
 	return LT_OK;
 }

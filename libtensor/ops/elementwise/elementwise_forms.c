@@ -20,7 +20,7 @@ static inline lt_status check_bounds(const struct call *call)
 {
 	if (call->opcode == OP_CLAMP && call->operands[1] == LT_NONE &&
 	    call->operands[2] == LT_NONE)
-		return fail(LT_ERR_ARGUMENT, "%s: neither `min` nor `max` is given", call->op);
+		return fail(LT_ERR_ARGUMENT, call->op, "neither `min` nor `max` is given");
 	return LT_OK;
 }
 
@@ -105,9 +105,8 @@ static struct reg compose_isclose(struct map *map, const struct call *call, lt_d
 static lt_status check_tolerances(const char *op, double rtol, double atol)
 {
 	if (!(rtol >= 0 && atol >= 0))
-		return fail(LT_ERR_ARGUMENT,
-			    "%s: `rtol` is %g and `atol` %g; both must be at least 0", op, rtol,
-			    atol);
+		return fail(LT_ERR_ARGUMENT, op,
+			    "`rtol` is %g and `atol` %g; both must be at least 0", rtol, atol);
 	return LT_OK;
 }
 

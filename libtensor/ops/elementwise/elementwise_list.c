@@ -38,7 +38,7 @@ static lt_status inspect(struct list *list)
 	TRY(check_length(op, "count", list->other_count));
 	list->count = list->other_count + (list->head != LT_NONE);
 	if (!list->count)
-		return fail(LT_ERR_ARGUMENT, "%s: `count` is 0", op);
+		return fail(LT_ERR_ARGUMENT, op, "`count` is 0");
 	if (list->other_count && invalid_arg(op, "tensors", list->others))
 		return failed();
 	for (size_t n = 0; n < list->count; n++) {
@@ -133,7 +133,7 @@ static lt_tensor *make(struct list list)
 	if (inspect(&list))
 		return NULL;
 	if (list.recorded) {
-		lt_scope scope = lt_scope_open();
+		lt_scope scope = op_scope_open(list.op);
 
 		return lt_scope_return(scope, fold_recorded(&list, NULL));
 	}
@@ -155,7 +155,7 @@ static lt_status write_to(lt_tensor *out, struct list list)
 		return failed();
 	if (!list.recorded && !tape_follows((const lt_tensor *[]){ out }, 1))
 		return store(&list, out->view);
-	scope = lt_scope_open();
+	scope = op_scope_open(list.op);
 	result = fold_recorded(&list, out->view->storage);
 	status = result ? overwrite(list.op, out, result) : failed();
 	lt_scope_close(scope);

@@ -12,8 +12,8 @@ static lt_tensor *element_at(const char *op, const lt_tensor *x, const lt_shape 
 	struct view view;
 
 	if (position->ndim != x->view->shape.ndim)
-		return fail_null_on("position x", LT_ERR_INDEX, "%s: %s is no position in shape %s",
-				    op, SHAPE_TEXT(position), SHAPE_TEXT(&x->view->shape));
+		return fail_null_on("position x", LT_ERR_INDEX, op, "%s is no position in shape %s",
+				    SHAPE_TEXT(position), SHAPE_TEXT(&x->view->shape));
 	region_start(&region, &x->view->shape);
 	for (int axis = 0; axis < position->ndim; axis++)
 		if (WITH_ARG_NAMES("position",

@@ -23,7 +23,7 @@ lt_tensor *lt_index(const lt_tensor *x, const lt_entry *entries, size_t count)
 
 	if (read_subscript(op, x, entries, count, &subscript))
 		return NULL;
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	if (!subscript.pick_count)
 		return lt_scope_return(
 			scope, reshape(op, crop(op, x, &subscript.region), &subscript.shape));
@@ -178,7 +178,7 @@ lt_tensor *lt_index_put(const lt_tensor *x, const lt_entry *entries, size_t coun
 
 	if (read_put(op, x, entries, count, value, &subscript))
 		return NULL;
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	result = lt_clone(as_operand(op, x, x->view->dtype, subscript.device));
 	return lt_scope_return(
 		scope, !result || put(&subscript, result, value, accumulate) ? NULL : result);
@@ -194,7 +194,7 @@ lt_status lt_index_put_(lt_tensor *x, const lt_entry *entries, size_t count, con
 
 	TRY(read_put(op, x, entries, count, value, &subscript));
 	TRY(check_writable(op, x->view));
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	status = put(&subscript, x, value, accumulate);
 	lt_scope_close(scope);
 	return status;

@@ -26,7 +26,7 @@ struct view reach_of(const struct view *view, int axis, const lt_shape *index)
 lt_status check_index_dtype(const char *op, const char *name, const struct view *index)
 {
 	if (index->dtype != LT_I32 && index->dtype != LT_I64)
-		return fail(LT_ERR_DTYPE, "%s: `%s` is %s, not i32 or i64", op, name,
+		return fail(LT_ERR_DTYPE, op, "`%s` is %s, not i32 or i64", name,
 			    dtypes[index->dtype].name);
 	return LT_OK;
 }
@@ -39,7 +39,7 @@ lt_status check_index(const char *op, const struct view *x, int axis, const stru
 	for (int i = 0; fits && i < x->shape.ndim; i++)
 		fits = i == axis || index->shape.dims[i] <= x->shape.dims[i];
 	if (!fits)
-		return fail(LT_ERR_SHAPE, "%s: `index` %s does not fit `x` %s along axis %d", op,
+		return fail(LT_ERR_SHAPE, op, "`index` %s does not fit `x` %s along axis %d",
 			    SHAPE_TEXT(&index->shape), SHAPE_TEXT(&x->shape), axis);
 	return LT_OK;
 }
@@ -55,7 +55,7 @@ lt_tensor *gather(const char *op, const lt_tensor *x, int axis, const lt_tensor 
 	if (!x || !index || check_index(op, x->view, axis, index->view))
 		return NULL;
 	device = common_device(op, (const lt_tensor *[]){ x, index }, 2);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	x = as_operand(op, x, x->view->dtype, device);
 	index = as_operand(op, index, index->view->dtype, device);
 	if (!x || !index)
@@ -96,7 +96,7 @@ static lt_tensor *gather_zeros(const char *op, const lt_tensor *index, int axis,
 
 lt_tensor *checked_index(const char *op, const lt_tensor *index, int axis, int64_t extent)
 {
-	lt_scope scope = lt_scope_open();
+	lt_scope scope = op_scope_open(op);
 	lt_tensor *zeros = gather_zeros(op, index, axis, extent, true);
 
 	return lt_scope_return(scope, lt_add(index, reshape(op, zeros, &index->view->shape)));
@@ -133,10 +133,10 @@ lt_tensor *lt_take_along_axis(const lt_tensor *x, int axis, const lt_tensor *ind
 		fits = i == axis || from.dims[i] == by.dims[i];
 	}
 	if (!fits)
-		return fail_null(LT_ERR_SHAPE, "%s: `index` %s does not fit `x` %s along axis %d",
-				 op, SHAPE_TEXT(&index->view->shape), SHAPE_TEXT(&x->view->shape),
+		return fail_null(LT_ERR_SHAPE, op, "`index` %s does not fit `x` %s along axis %d",
+				 SHAPE_TEXT(&index->view->shape), SHAPE_TEXT(&x->view->shape),
 				 axis);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	return lt_scope_return(scope,
 			       gather(op, lt_expand(x, from), axis, lt_expand(index, by), true));
 }
@@ -176,7 +176,7 @@ lt_tensor *take(const char *op, const lt_tensor *x, int axis, const lt_tensor *i
 	}
 	if (check_result_shape(op, &shape))
 		return NULL;
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	result = gather(op, x, axis, spread_index(op, index, from, axis), from_end);
 	if (result && !shape_numel(&shape) && shape_numel(by)) {
 		index = as_operand(op, index, index->view->dtype, device_of(result));
@@ -226,10 +226,9 @@ lt_tensor *lt_embedding(const lt_tensor *index, const lt_tensor *weight,
 	if (INVALID_ARG(op, index) || INVALID_ARG(op, weight) || READ_OPTIONS(op, &known, options))
 		return NULL;
 	if (known.padding_index && !known.has_padding_index)
-		return fail_null(LT_ERR_ARGUMENT, "%s: `padding_index` needs `has_padding_index`",
-				 op);
+		return fail_null(LT_ERR_ARGUMENT, op, "`padding_index` needs `has_padding_index`");
 	if (weight->view->shape.ndim != 2)
-		return fail_null(LT_ERR_SHAPE, "%s: `weight` %s is not [rows, width]", op,
+		return fail_null(LT_ERR_SHAPE, op, "`weight` %s is not [rows, width]",
 				 SHAPE_TEXT(&weight->view->shape));
 	count = weight->view->shape.dims[0];
 	padding = known.padding_index;
@@ -238,7 +237,7 @@ lt_tensor *lt_embedding(const lt_tensor *index, const lt_tensor *weight,
 				     fail_index(&(struct command){ .op = op }, padding, count));
 		return NULL;
 	}
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	rows = take(op, weight, 0, index, false);
 	if (known.has_padding_index)
 		rows = with_constant_padding(op, rows, index,

@@ -17,7 +17,7 @@ lt_tensor *true_positions(const char *op, const lt_tensor *x)
 
 	if (!x || check_has_values(op, x->view))
 		return NULL;
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	flags = flattened(op, lt_cast(lt_detach(x), LT_BOOL));
 	if (!flags || check_has_values(op, flags->view) ||
 	    lt_item(lt_count_nonzero(flags, LT_ALL_AXES, false), LT_I64, &count))
@@ -78,10 +78,10 @@ lt_tensor *lt_masked_select(const lt_tensor *x, const lt_tensor *mask)
 			   broadcast_shapes(op, &x->view->shape, &mask->view->shape, &shape)))
 		return NULL;
 	if (mask->view->dtype != LT_BOOL)
-		return fail_null(LT_ERR_DTYPE, "%s: `mask` is %s, not bool", op,
+		return fail_null(LT_ERR_DTYPE, op, "`mask` is %s, not bool",
 				 dtypes[mask->view->dtype].name);
 	device = common_device(op, (const lt_tensor *[]){ x, mask }, 2);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	positions = true_positions(op, lt_expand(as_operand(op, mask, LT_BOOL, device), shape));
 	x = positions ? flattened(op, lt_expand(x, shape)) : NULL;
 	return lt_scope_return(scope, gather(op, x, 0, positions, false));

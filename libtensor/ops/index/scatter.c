@@ -104,7 +104,7 @@ lt_status scatter_in_place(const char *op, const lt_tensor *x, int axis, const l
 	if (!x || !index)
 		return failed();
 	target = reach_of(x->view, axis, &index->view->shape);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	index = as_operand(op, index, index->view->dtype, device_of(x));
 	/* A command without output is not run, so nothing else would look at the indices. */
 	if (!target.shape.dims[axis])
@@ -140,7 +140,7 @@ lt_tensor *scatter(const char *op, const lt_tensor *x, int axis, const lt_tensor
 		return NULL;
 	dtype = x->view->dtype;
 	device = common_device(op, (const lt_tensor *[]){ x, index, source }, 3);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	index = as_operand(op, index, index->view->dtype, device);
 	source = fit_source(op, source, dtype, index, device);
 	if (!source)
@@ -171,7 +171,7 @@ static lt_status check_operands(const char *op, const lt_tensor *x, int *axis,
 	for (int i = 0; fits && i < from->ndim; i++)
 		fits = by->dims[i] <= from->dims[i];
 	if (!fits)
-		return fail(LT_ERR_SHAPE, "%s: `source` %s does not cover `index` %s", op,
+		return fail(LT_ERR_SHAPE, op, "`source` %s does not cover `index` %s",
 			    SHAPE_TEXT(from), SHAPE_TEXT(by));
 	return LT_OK;
 }

@@ -48,8 +48,8 @@ static lt_tensor *sorted_elements(const char *op, const lt_tensor *x, int axis, 
 	if (INVALID_ARG(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
 		return NULL;
 	if (k && (*k < 0 || *k > x->view->shape.dims[axis]))
-		return fail_null(LT_ERR_ARGUMENT, "%s: `k` is %" PRId64 ", for axis %d of `x` %s",
-				 op, *k, axis, SHAPE_TEXT(&x->view->shape));
+		return fail_null(LT_ERR_ARGUMENT, op, "`k` is %" PRId64 ", for axis %d of `x` %s",
+				 *k, axis, SHAPE_TEXT(&x->view->shape));
 	positions = sorted_positions(op, x, axis, descending, k ? *k : x->view->shape.dims[axis]);
 	result = gather(op, x, axis, positions, false);
 	pass_on(positions, result ? indices : NULL);
@@ -118,7 +118,7 @@ lt_tensor *lt_unique(const lt_tensor *x, lt_tensor **indices, lt_tensor **invers
 		pass_on(NULL, wanted[i]);
 	if (INVALID_ARG(op, x) || check_has_values(op, x->view))
 		return NULL;
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	find_unique(op, x, wanted, results);
 	for (int i = 0; i < UNIQUE_RESULTS; i++)
 		complete &= results[i] || !wanted[i];
@@ -140,13 +140,13 @@ static lt_status check_search(const char *op, const lt_shape *sorted, const lt_s
 	for (int axis = 0; fits && axis < sorted->ndim - 1; axis++)
 		fits = sorted->dims[axis] == values->dims[axis];
 	if (!fits)
-		return fail(LT_ERR_SHAPE,
-			    "%s: `sorted` %s and `values` %s are not [..., n] and [..., m]", op,
+		return fail(LT_ERR_SHAPE, op,
+			    "`sorted` %s and `values` %s are not [..., n] and [..., m]",
 			    SHAPE_TEXT(sorted), SHAPE_TEXT(values));
 	if (sorter != LT_NONE)
 		TRY(check_index_dtype(op, "sorter", sorter->view));
 	if (sorter != LT_NONE && !shape_equal(&sorter->view->shape, sorted))
-		return fail(LT_ERR_SHAPE, "%s: `sorter` %s does not match `sorted` %s", op,
+		return fail(LT_ERR_SHAPE, op, "`sorter` %s does not match `sorted` %s",
 			    SHAPE_TEXT(&sorter->view->shape), SHAPE_TEXT(sorted));
 	return LT_OK;
 }
@@ -166,7 +166,7 @@ lt_tensor *lt_searchsorted(const lt_tensor *sorted, const lt_tensor *values, boo
 	    WITH_ARG_NAMES("sorted values", common_dtype(op, operands, 2, &dtype)))
 		return NULL;
 	device = common_device(op, operands, 3);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	lines = as_operand(op, sorted, dtype, device);
 	if (sorter != LT_NONE)
 		lines = gather(op, lines, sorted->view->shape.ndim - 1, sorter, true);

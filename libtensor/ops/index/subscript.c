@@ -10,8 +10,7 @@
 static lt_status check_entry(const char *op, const lt_entry *entry)
 {
 	if ((unsigned)entry->kind > LT_ENTRY_TENSOR)
-		return fail(LT_ERR_ARGUMENT, "%s: there is no kind of entry %d", op,
-			    (int)entry->kind);
+		return fail(LT_ERR_ARGUMENT, op, "there is no kind of entry %d", (int)entry->kind);
 	if (entry->kind != LT_ENTRY_TENSOR)
 		return LT_OK;
 	if (invalid_arg(op, "tensor", entry->tensor))
@@ -39,10 +38,10 @@ static lt_status count_spare_axes(const char *op, const lt_shape *shape, const l
 		*spare -= axes_used(&entries[i]);
 		ellipses += entries[i].kind == LT_ENTRY_ELLIPSIS;
 		if (*spare < 0)
-			return fail(LT_ERR_INDEX, "%s: too many indices for shape %s", op,
+			return fail(LT_ERR_INDEX, op, "too many indices for shape %s",
 				    SHAPE_TEXT(shape));
 		if (ellipses > 1)
-			return fail(LT_ERR_INDEX, "%s: there is more than one ellipsis", op);
+			return fail(LT_ERR_INDEX, op, "there is more than one ellipsis");
 	}
 	return LT_OK;
 }
@@ -60,15 +59,14 @@ static lt_status add_pick(struct subscript *subscript, const lt_entry *entry, in
 	const lt_shape *shape = &entry->tensor->view->shape, *whole = &subscript->region.shape;
 
 	if (subscript->pick_count == LT_MAX_RANK)
-		return fail(LT_ERR_LIMIT, "%s: past the limit of %d tensors among the entries",
-			    subscript->op, LT_MAX_RANK);
+		return fail(LT_ERR_LIMIT, subscript->op,
+			    "past the limit of %d tensors among the entries", LT_MAX_RANK);
 	/* An extent of 0 matches any, as in the array API standard. */
 	for (int i = 0; is_mask(entry->tensor) && i < shape->ndim; i++)
 		if (shape->dims[i] && shape->dims[i] != whole->dims[axis + i])
-			return fail(LT_ERR_INDEX,
-				    "%s: mask %s does not match axis %d, of extent %" PRId64,
-				    subscript->op, SHAPE_TEXT(shape), axis + i,
-				    whole->dims[axis + i]);
+			return fail(LT_ERR_INDEX, subscript->op,
+				    "mask %s does not match axis %d, of extent %" PRId64,
+				    SHAPE_TEXT(shape), axis + i, whole->dims[axis + i]);
 	subscript->picks[subscript->pick_count++] =
 		(struct pick){ entry->tensor, axis, axes_used(entry) };
 	return LT_OK;

@@ -19,7 +19,7 @@ static lt_status check_factors(const char *op, const lt_tensor *a, const lt_tens
 	    WITH_ARG_NAMES("a b", common_dtype(op, operands, 2, dtype)))
 		return failed();
 	if (*dtype == LT_BOOL)
-		return fail_on("a b", LT_ERR_DTYPE, "%s: not defined for bool", op);
+		return fail_on("a b", LT_ERR_DTYPE, op, "not defined for bool");
 	*device = common_device(op, operands, 2);
 	return *device ? LT_OK : failed();
 }
@@ -67,9 +67,9 @@ static lt_status tensordot_shape(const char *op, const lt_shape *const *shapes,
 		fits = shapes[0]->dims[listed_axis(axes[0], i, shapes[0]->ndim)] ==
 		       shapes[1]->dims[listed_axis(axes[1], i, shapes[1]->ndim)];
 	if (!fits)
-		return fail_on("a b a_axes b_axes", LT_ERR_SHAPE,
-			       "%s: %s by %s: the axes to sum over do not match", op,
-			       SHAPE_TEXT(shapes[0]), SHAPE_TEXT(shapes[1]));
+		return fail_on("a b a_axes b_axes", LT_ERR_SHAPE, op,
+			       "%s by %s: the axes to sum over do not match", SHAPE_TEXT(shapes[0]),
+			       SHAPE_TEXT(shapes[1]));
 	return WITH_ARG_NAMES("a b", check_result_shape(op, shape));
 }
 
@@ -86,7 +86,7 @@ lt_tensor *lt_tensordot(const lt_tensor *a, const lt_tensor *b, lt_axes a_axes, 
 	    tensordot_shape(op, (const lt_shape *[]){ &a->view->shape, &b->view->shape },
 			    (const lt_axes *[]){ &a_axes, &b_axes }, sets, &shape))
 		return NULL;
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	a = as_matrix(op, as_operand(op, a, dtype, device), &a_axes, sets[0], false);
 	b = as_matrix(op, as_operand(op, b, dtype, device), &b_axes, sets[1], true);
 	return lt_scope_return(scope, reshape(op, lt_matmul(a, b), &shape));
@@ -114,10 +114,10 @@ lt_tensor *lt_vecdot(const lt_tensor *a, const lt_tensor *b, int axis)
 		return NULL;
 	if (extent_along(&a->view->shape, axis, shape.ndim) !=
 	    extent_along(&b->view->shape, axis, shape.ndim))
-		return fail_null(LT_ERR_SHAPE, "%s: `a` %s and `b` %s differ along axis %d", op,
+		return fail_null(LT_ERR_SHAPE, op, "`a` %s and `b` %s differ along axis %d",
 				 SHAPE_TEXT(&a->view->shape), SHAPE_TEXT(&b->view->shape), axis);
 	wide = compute_dtype(dtype);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	a = as_operand(op, a, dtype, device);
 	b = as_operand(op, b, dtype, device);
 	map_start(&map, op);

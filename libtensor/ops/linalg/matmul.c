@@ -66,7 +66,7 @@ static lt_tensor *multiply(const char *op, const char *names, const lt_tensor *a
 	    WITH_ARG_NAMES(names, common_dtype(op, operands, 3, &dtype)))
 		return NULL;
 	if (dtype == LT_BOOL)
-		return fail_null_on(names, LT_ERR_DTYPE, "%s: not defined for bool", op);
+		return fail_null_on(names, LT_ERR_DTYPE, op, "not defined for bool");
 	device = common_device(op, operands, 3);
 
 	if (columns.ndim == 1)
@@ -90,7 +90,7 @@ lt_tensor *lt_matmul(const lt_tensor *a, const lt_tensor *b)
 
 	if (INVALID_ARG("matmul", a) || INVALID_ARG("matmul", b))
 		return NULL;
-	scope = lt_scope_open();
+	scope = op_scope_open("matmul");
 	return lt_scope_return(scope, multiply("matmul", "a b", a, b, LT_NONE));
 }
 
@@ -152,8 +152,8 @@ static lt_tensor *multiply_quantized(const char *op, const lt_tensor *x, const l
 	lt_dtype dtype;
 
 	if (!is_float(x->view->dtype))
-		return fail_null(LT_ERR_DTYPE,
-				 "%s: `x` is %s, and a quantized weight needs a float", op,
+		return fail_null(LT_ERR_DTYPE, op,
+				 "`x` is %s, and a quantized weight needs a float",
 				 dtypes[x->view->dtype].name);
 	if (common_dtype(op, (const lt_tensor *[]){ x, bias }, 2, &dtype))
 		return NULL;
@@ -177,13 +177,13 @@ lt_tensor *lt_linear(const lt_tensor *x, const lt_tensor *weight, const lt_tenso
 	in = &x->view->shape;
 	matrix = &weight->view->shape;
 	if (matrix->ndim != 2 || !in->ndim || in->dims[in->ndim - 1] != matrix->dims[1])
-		return fail_null(LT_ERR_SHAPE,
-				 "%s: `x` %s and `weight` %s are not [..., in] and [out, in]", op,
+		return fail_null(LT_ERR_SHAPE, op,
+				 "`x` %s and `weight` %s are not [..., in] and [out, in]",
 				 SHAPE_TEXT(in), SHAPE_TEXT(matrix));
 	if (bias != LT_NONE && !shape_equal(&bias->view->shape, &LT_SHAPE(matrix->dims[0])))
-		return fail_null(LT_ERR_SHAPE, "%s: `bias` %s does not match `weight` %s", op,
+		return fail_null(LT_ERR_SHAPE, op, "`bias` %s does not match `weight` %s",
 				 SHAPE_TEXT(&bias->view->shape), SHAPE_TEXT(matrix));
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	if (weight->quantized)
 		return lt_scope_return(scope, multiply_quantized(op, x, weight, bias));
 	weight = lt_transpose(weight, 0, 1);

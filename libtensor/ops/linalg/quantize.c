@@ -20,7 +20,7 @@ static lt_status parameter_shape(const char *op, const lt_shape *values,
 			continue;
 		TRY(resolve_axis(op, values->ndim, &axis));
 		if (!shape_equal(&given[i]->view->shape, &LT_SHAPE(values->dims[axis])))
-			return fail(LT_ERR_SHAPE, "%s: `%s` %s does not match axis %d of %s", op,
+			return fail(LT_ERR_SHAPE, op, "`%s` %s does not match axis %d of %s",
 				    i ? "zero_point" : "scale", SHAPE_TEXT(&given[i]->view->shape),
 				    axis, SHAPE_TEXT(values));
 		shape->ndim = values->ndim - axis;
@@ -52,7 +52,7 @@ static lt_status check_none(const char *op, const lt_tensor *wrong, const char *
 		return failed();
 	if (!is_fake(device_of(wrong)))
 		TRY(lt_item(lt_sum(wrong, LT_ALL_AXES, false), LT_I64, &count));
-	return count ? fail(LT_ERR_ARGUMENT, "%s: %s", op, complaint) : LT_OK;
+	return count ? fail(LT_ERR_ARGUMENT, op, "%s", complaint) : LT_OK;
 }
 
 /* It leaves its temporaries in the scope. */
@@ -69,7 +69,7 @@ static lt_status read_parameters(const char *op, const lt_tensor *x, const lt_te
 			    &shape))
 		return failed();
 	if (zero_point != LT_NONE && !is_integer(zero_point->view->dtype))
-		return fail(LT_ERR_DTYPE, "%s: `zero_point` is %s, not an integer", op,
+		return fail(LT_ERR_DTYPE, op, "`zero_point` is %s, not an integer",
 			    dtypes[zero_point->view->dtype].name);
 	parameters->scale = private_copy(op, scale, device_of(x), &shape, LT_F32);
 	wide = private_copy(op, zero_point == LT_NONE ? lt_int(0) : zero_point, device_of(x),
@@ -103,9 +103,9 @@ lt_tensor *lt_quantize(const lt_tensor *x, const lt_tensor *scale, const lt_tens
 	if (INVALID_ARG(op, x))
 		return NULL;
 	if (!is_float(x->view->dtype))
-		return fail_null_on("x", LT_ERR_DTYPE, "%s: not defined for %s", op,
+		return fail_null_on("x", LT_ERR_DTYPE, op, "not defined for %s",
 				    dtypes[x->view->dtype].name);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	if (read_parameters(op, x, scale, zero_point, axis, &parameters))
 		return lt_scope_return(scope, NULL);
 	dtype = compute_dtype(x->view->dtype);
@@ -128,9 +128,9 @@ lt_tensor *lt_quantized_from(const lt_tensor *values, const lt_tensor *scale,
 	if (INVALID_ARG(op, values))
 		return NULL;
 	if (values->view->dtype != LT_I8)
-		return fail_null(LT_ERR_DTYPE, "%s: `values` is %s, not i8", op,
+		return fail_null(LT_ERR_DTYPE, op, "`values` is %s, not i8",
 				 dtypes[values->view->dtype].name);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	if (read_parameters(op, values, scale, zero_point, axis, &parameters))
 		return lt_scope_return(scope, NULL);
 	return quantized(scope, tensor_new(values->view), &parameters);
@@ -145,8 +145,7 @@ static const struct tensor *quantized_body(const char *op, const lt_tensor *x)
 {
 	if (INVALID_HANDLE(op, x))
 		return NULL;
-	return x->quantized ? tensor_of(x) :
-			      fail_null(LT_ERR_DTYPE, "%s: `x` is not quantized", op);
+	return x->quantized ? tensor_of(x) : fail_null(LT_ERR_DTYPE, op, "`x` is not quantized");
 }
 
 lt_tensor *lt_dequantize(const lt_tensor *x)

@@ -114,7 +114,7 @@ static lt_status attend_block(const struct attention *whole, int64_t first, int6
 {
 	int64_t keys = whole->options.causal ? end : INT64_MAX;
 	struct attention block = *whole;
-	lt_scope scope = lt_scope_open();
+	lt_scope scope = op_scope_open(op);
 	lt_status status;
 
 	block.query = lt_slice(whole->query, -2, first, end, 1);
@@ -159,7 +159,7 @@ static lt_status attend_by_batch(const struct attention *whole, int64_t scores, 
 	lt_status status = LT_OK;
 
 	for (int64_t first = 0; !status && first < batch; first += step) {
-		lt_scope scope = lt_scope_open();
+		lt_scope scope = op_scope_open(op);
 		lt_tensor *target = lt_slice(result, 0, first, first + step, 1);
 		struct attention part = { part_of(whole->query, ndim, first, first + step),
 					  part_of(whole->key, ndim, first, first + step),
@@ -232,8 +232,8 @@ static const lt_tensor *ungrouped(const lt_tensor *x, const lt_tensor *query)
 	if (own == heads || own == 1)
 		return x;
 	if (!own || heads % own)
-		return fail_null(LT_ERR_SHAPE,
-				 "%s: the heads of `query` %s are no multiple of those of %s", op,
+		return fail_null(LT_ERR_SHAPE, op,
+				 "the heads of `query` %s are no multiple of those of %s",
 				 SHAPE_TEXT(&query->view->shape), SHAPE_TEXT(&shape));
 	shape.dims[shape.ndim - 3] = heads;
 	runs = lt_unsqueeze(lt_flatten(x, 0, -3), LT_AXES(1));
@@ -243,10 +243,10 @@ static const lt_tensor *ungrouped(const lt_tensor *x, const lt_tensor *query)
 static lt_status check_options(lt_attention_options *options, int64_t width)
 {
 	if (!(options->dropout >= 0 && options->dropout <= 1))
-		return fail(LT_ERR_ARGUMENT, "%s: `dropout` is %g, outside [0, 1]", op,
+		return fail(LT_ERR_ARGUMENT, op, "`dropout` is %g, outside [0, 1]",
 			    options->dropout);
 	if (options->dropout != 0 && !options->generator)
-		return fail(LT_ERR_ARGUMENT, "%s: `dropout` needs a `generator`", op);
+		return fail(LT_ERR_ARGUMENT, op, "`dropout` needs a `generator`");
 	if (options->scale == 0)
 		options->scale = 1 / sqrt((double)max64(width, 1));
 	return LT_OK;
@@ -260,23 +260,22 @@ static lt_status check_operands(const struct attention *given, lt_dtype *dtype)
 
 	TRY(WITH_ARG_NAMES("query key value", common_dtype(op, operands, 3, dtype)));
 	if (!is_float(*dtype))
-		return fail_on("query key value", LT_ERR_DTYPE, "%s: not defined for %s", op,
+		return fail_on("query key value", LT_ERR_DTYPE, op, "not defined for %s",
 			       dtypes[*dtype].name);
 	if (mask != LT_NONE && is_integer(mask->view->dtype))
-		return fail(LT_ERR_DTYPE, "%s: `mask` is %s, not bool or a float", op,
+		return fail(LT_ERR_DTYPE, op, "`mask` is %s, not bool or a float",
 			    dtypes[mask->view->dtype].name);
 	for (int i = 0; i < 3; i++)
 		fit &= operands[i]->view->shape.ndim >= 2 + given->options.grouped;
 	if (!fit || extent(given->query, -1) != extent(given->key, -1) ||
 	    extent(given->key, -2) != extent(given->value, -2))
-		return fail(
-			LT_ERR_SHAPE,
-			"%s: `query` %s, `key` %s and `value` %s are not [..., queries, width], "
-			"[..., keys, width] and [..., keys, out]%s",
-			op, SHAPE_TEXT(&given->query->view->shape),
-			SHAPE_TEXT(&given->key->view->shape),
-			SHAPE_TEXT(&given->value->view->shape),
-			given->options.grouped ? ", with heads" : "");
+		return fail(LT_ERR_SHAPE, op,
+			    "`query` %s, `key` %s and `value` %s are not [..., queries, width], "
+			    "[..., keys, width] and [..., keys, out]%s",
+			    SHAPE_TEXT(&given->query->view->shape),
+			    SHAPE_TEXT(&given->key->view->shape),
+			    SHAPE_TEXT(&given->value->view->shape),
+			    given->options.grouped ? ", with heads" : "");
 	return LT_OK;
 }
 
@@ -332,7 +331,7 @@ lt_tensor *lt_scaled_dot_product_attention(const lt_tensor *query, const lt_tens
 	    check_options(&attention.options, extent(query, -1)))
 		return NULL;
 	device = common_device(op, (const lt_tensor *[]){ query, key, value, mask }, 4);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	if (prepare(&attention, compute_dtype(dtype), device))
 		return lt_scope_return(scope, NULL);
 	if (!shape_numel(&attention.scores))

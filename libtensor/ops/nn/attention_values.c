@@ -126,7 +126,7 @@ static lt_tensor *masked_non_finite(const char *op, const lt_tensor *value, cons
 
 	for (int64_t first = 0; sum && first < keys; first += BASE - 1) {
 		int64_t end = min64(first + BASE - 1, keys);
-		lt_scope scope = lt_scope_open();
+		lt_scope scope = op_scope_open(op);
 		lt_tensor *earlier = sum;
 		lt_tensor *counts = lt_matmul(visible_block(mask, causal, first, end),
 					      encode(op, lt_slice(value, -2, first, end, 1)));

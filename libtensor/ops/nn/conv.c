@@ -42,9 +42,9 @@ static lt_status infer(const char *op, const struct names *name, const lt_shape 
 		return failed();
 	options->size = sizeof(*options);
 	if (weight->ndim != 4)
-		return fail(LT_ERR_SHAPE,
-			    "%s: `%s` %s is not [out, channels / groups, height, width]", op,
-			    name->weight, SHAPE_TEXT(weight));
+		return fail(LT_ERR_SHAPE, op,
+			    "`%s` %s is not [out, channels / groups, height, width]", name->weight,
+			    SHAPE_TEXT(weight));
 	TRY(read_pair(op, name->weight, &weight->dims[2], NULL, 1, window->kernel));
 	TRY(read_pair(op, "stride", options->stride, ones, 1, window->stride));
 	TRY(read_pair(op, "padding", options->padding, NULL, 0, window->padding));
@@ -52,17 +52,16 @@ static lt_status infer(const char *op, const struct names *name, const lt_shape 
 
 	groups = geometry->groups = options->groups ? options->groups : 1;
 	if (groups < 0 || groups > INT32_MAX)
-		return fail(LT_ERR_ARGUMENT, "%s: `groups` is %" PRId64, op, groups);
+		return fail(LT_ERR_ARGUMENT, op, "`groups` is %" PRId64, groups);
 	if (weight->dims[0] % groups || geometry->x.dims[1] % groups)
-		return fail(LT_ERR_SHAPE,
-			    "%s: `%s` %s by `%s` %s: the channels do not split into %" PRId64
+		return fail(LT_ERR_SHAPE, op,
+			    "`%s` %s by `%s` %s: the channels do not split into %" PRId64
 			    " `groups`",
-			    op, name->x, SHAPE_TEXT(x), name->weight, SHAPE_TEXT(weight), groups);
+			    name->x, SHAPE_TEXT(x), name->weight, SHAPE_TEXT(weight), groups);
 	if (geometry->x.dims[1] / groups != weight->dims[1])
-		return fail(LT_ERR_SHAPE,
-			    "%s: `%s` %s by `%s` %s: the channels%s differ: %" PRId64
-			    " != %" PRId64,
-			    op, name->x, SHAPE_TEXT(x), name->weight, SHAPE_TEXT(weight),
+		return fail(LT_ERR_SHAPE, op,
+			    "`%s` %s by `%s` %s: the channels%s differ: %" PRId64 " != %" PRId64,
+			    name->x, SHAPE_TEXT(x), name->weight, SHAPE_TEXT(weight),
 			    groups > 1 ? " of a group" : "", geometry->x.dims[1] / groups,
 			    weight->dims[1]);
 	geometry->y = geometry->x;
@@ -89,10 +88,9 @@ static lt_tensor *submit_conv(const char *op, enum conv_pass pass, const struct 
 	if (!device || WITH_ARG_NAMES(names[pass].operands, common_dtype(op, operands, 3, &dtype)))
 		return NULL;
 	if (!is_float(dtype))
-		return fail_null_on(names[pass].operands, LT_ERR_DTYPE,
-				    "%s: not defined for %s (cast to a float)", op,
-				    dtypes[dtype].name);
-	scope = lt_scope_open();
+		return fail_null_on(names[pass].operands, LT_ERR_DTYPE, op,
+				    "not defined for %s (cast to a float)", dtypes[dtype].name);
+	scope = op_scope_open(op);
 	for (int i = 0; i < 3 && operands[i] != LT_NONE; i++) {
 		operands[i] = as_operand(op, operands[i], dtype, device);
 		if (i < 2)
@@ -121,7 +119,7 @@ lt_tensor *lt_conv2d(const lt_tensor *x, const lt_tensor *weight, const lt_tenso
 		  &geometry))
 		return NULL;
 	if (bias != LT_NONE && !shape_equal(&bias->view->shape, &LT_SHAPE(geometry.weight.dims[0])))
-		return fail_null(LT_ERR_SHAPE, "%s: `bias` %s does not match `weight` %s", op,
+		return fail_null(LT_ERR_SHAPE, op, "`bias` %s does not match `weight` %s",
 				 SHAPE_TEXT(&bias->view->shape), SHAPE_TEXT(&geometry.weight));
 	return submit_conv(op, CONV_FORWARD, &geometry, (const lt_tensor *[]){ x, weight, bias });
 }

@@ -13,12 +13,12 @@ static lt_status read_loss_options(const char *op, const lt_loss_options *given,
 {
 	TRY(READ_OPTIONS(op, options, given));
 	if ((unsigned)options->reduction > LT_REDUCE_NONE)
-		return fail(LT_ERR_ARGUMENT, "%s: `reduction` is %d", op, (int)options->reduction);
+		return fail(LT_ERR_ARGUMENT, op, "`reduction` is %d", (int)options->reduction);
 	if (!(options->label_smoothing >= 0 && options->label_smoothing <= 1))
-		return fail(LT_ERR_ARGUMENT, "%s: `label_smoothing` is %g, outside [0, 1]", op,
+		return fail(LT_ERR_ARGUMENT, op, "`label_smoothing` is %g, outside [0, 1]",
 			    options->label_smoothing);
 	if (options->ignore_index && !options->has_ignore_index)
-		return fail(LT_ERR_ARGUMENT, "%s: `ignore_index` needs `has_ignore_index`", op);
+		return fail(LT_ERR_ARGUMENT, op, "`ignore_index` needs `has_ignore_index`");
 	return LT_OK;
 }
 
@@ -104,15 +104,14 @@ static lt_status check_entropy(const struct entropy *entropy, const struct view 
 
 	if (!is_float(logits->dtype) || labels->dtype == LT_BOOL ||
 	    (is_float(labels->dtype) && labels->shape.ndim < logits->shape.ndim))
-		return fail(
-			LT_ERR_DTYPE,
-			"%s: `logits` is %s and `labels` %s, where floats and integers are needed",
-			op, dtypes[logits->dtype].name, dtypes[labels->dtype].name);
+		return fail(LT_ERR_DTYPE, op,
+			    "`logits` is %s and `labels` %s, where floats and integers are needed",
+			    dtypes[logits->dtype].name, dtypes[labels->dtype].name);
 	if (!logits->shape.ndim || !shape_equal(&labels->shape, &expected))
-		return fail(LT_ERR_SHAPE, "%s: `labels` %s does not match `logits` %s", op,
+		return fail(LT_ERR_SHAPE, op, "`labels` %s does not match `logits` %s",
 			    SHAPE_TEXT(&labels->shape), SHAPE_TEXT(&logits->shape));
 	if (weight && !shape_equal(&weight->shape, &LT_SHAPE(logits->shape.dims[entropy->axis])))
-		return fail(LT_ERR_SHAPE, "%s: `weight` %s does not match `logits` %s", op,
+		return fail(LT_ERR_SHAPE, op, "`weight` %s does not match `logits` %s",
 			    SHAPE_TEXT(&weight->shape), SHAPE_TEXT(&logits->shape));
 	return LT_OK;
 }
@@ -134,7 +133,7 @@ static lt_tensor *cross_entropy(const char *op, const lt_tensor *logits, const l
 	if (!device || check_entropy(&entropy, logits->view, labels->view))
 		return NULL;
 
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	dtype = compute_dtype(logits->view->dtype);
 	entropy.classes = logits->view->shape.dims[entropy.axis];
 	entropy.scores = lt_log_softmax(as_operand(op, logits, dtype, device), entropy.axis);
@@ -177,10 +176,10 @@ lt_tensor *lt_mse_loss(const lt_tensor *x, const lt_tensor *target, const lt_los
 	    WITH_ARG_NAMES("x target", common_dtype(op, operands, 2, &dtype)))
 		return NULL;
 	if (!is_float(dtype))
-		return fail_null_on("x target", LT_ERR_DTYPE, "%s: not defined for %s", op,
+		return fail_null_on("x target", LT_ERR_DTYPE, op, "not defined for %s",
 				    dtypes[dtype].name);
 	device = common_device(op, operands, 2);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	x = as_operand(op, x, compute_dtype(dtype), device);
 	errors = elementwise(&(struct call){ op, OP_SUB, 2, { x, target } });
 	return lt_scope_return(scope,

@@ -135,10 +135,10 @@ static lt_status check_operand(const char *op, const char *name, const lt_tensor
 	    !common_device(op, (const lt_tensor *[]){ x, operand }, 2))
 		return failed();
 	if (!is_float(operand->view->dtype))
-		return fail(LT_ERR_DTYPE, "%s: `%s` is %s, not a float", op, name,
+		return fail(LT_ERR_DTYPE, op, "`%s` is %s, not a float", name,
 			    dtypes[operand->view->dtype].name);
 	if (!shape_equal(&operand->view->shape, shape))
-		return fail_on(source, LT_ERR_SHAPE, "%s: `%s` is %s, not %s", op, name,
+		return fail_on(source, LT_ERR_SHAPE, op, "`%s` is %s, not %s", name,
 			       SHAPE_TEXT(&operand->view->shape), SHAPE_TEXT(shape));
 	return LT_OK;
 }
@@ -153,7 +153,7 @@ static lt_status check_layer(const struct layer *layer, const lt_shape *shape, c
 	TRY(check_operand(op, "weight", layer->weight, x, shape, source));
 	TRY(check_operand(op, "bias", layer->bias, x, shape, source));
 	if (!(layer->standard.epsilon >= 0))
-		return fail(LT_ERR_ARGUMENT, "%s: `epsilon` is %g, not at least 0", op,
+		return fail(LT_ERR_ARGUMENT, op, "`epsilon` is %g, not at least 0",
 			    layer->standard.epsilon);
 	return LT_OK;
 }
@@ -204,12 +204,12 @@ static lt_tensor *normalize_last_axes(struct layer layer, const lt_shape *shape)
 	last = shape_without(&x->view->shape, leading);
 	first = shape_without(&x->view->shape, ~leading);
 	if (!shape_equal(&last, shape))
-		return fail_null(LT_ERR_SHAPE, "%s: `x` %s does not end in `shape` %s", op,
+		return fail_null(LT_ERR_SHAPE, op, "`x` %s does not end in `shape` %s",
 				 SHAPE_TEXT(&x->view->shape), SHAPE_TEXT(shape));
 	if (check_layer(&layer, shape, "shape"))
 		return NULL;
 
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	layer.standard.axes = 1u << 1;
 	if (!arrange(&layer, &LT_SHAPE(shape_numel(&first), shape_numel(&last)),
 		     &LT_SHAPE(shape_numel(&last))))
@@ -266,9 +266,9 @@ static lt_tensor *by_batch(struct layer *layer, const struct running *running)
 	lt_tensor *result;
 
 	if (count_over(standard) == 1)
-		return fail_null(LT_ERR_SHAPE,
-				 "%s: `x` %s has one value for each channel, and so no variance",
-				 standard->op, SHAPE_TEXT(&standard->x->view->shape));
+		return fail_null(LT_ERR_SHAPE, standard->op,
+				 "`x` %s has one value for each channel, and so no variance",
+				 SHAPE_TEXT(&standard->x->view->shape));
 	result = measure(standard) ? NULL : recorded(apply_layer(layer), layer);
 	if (result && running->given && count_over(standard) && update_running(standard, running))
 		return NULL;
@@ -310,7 +310,7 @@ lt_tensor *lt_batch_norm(const lt_tensor *x, lt_tensor *running_mean, lt_tensor 
 		return NULL;
 	spread = x->view->shape;
 	if (spread.ndim < 2)
-		return fail_null(LT_ERR_SHAPE, "%s: `x` %s is not [batch, channels, ...]", op,
+		return fail_null(LT_ERR_SHAPE, op, "`x` %s is not [batch, channels, ...]",
 				 SHAPE_TEXT(&spread));
 	channels = LT_SHAPE(spread.dims[1]);
 	if (check_layer(&layer, &channels, "x") ||
@@ -318,12 +318,10 @@ lt_tensor *lt_batch_norm(const lt_tensor *x, lt_tensor *running_mean, lt_tensor 
 	    check_operand(op, "running_var", running_var, x, &channels, "x"))
 		return NULL;
 	if (running.given != (running_var != LT_NONE) || (!running.given && !training))
-		return fail_null_on("running_mean running_var", LT_ERR_ARGUMENT,
-				    "%s: needs both running statistics, or in training neither",
-				    op);
+		return fail_null_on("running_mean running_var", LT_ERR_ARGUMENT, op,
+				    "needs both running statistics, or in training neither");
 	if (training && !(momentum >= 0 && momentum <= 1))
-		return fail_null(LT_ERR_ARGUMENT, "%s: `momentum` is %g, outside [0, 1]", op,
-				 momentum);
+		return fail_null(LT_ERR_ARGUMENT, op, "`momentum` is %g, outside [0, 1]", momentum);
 
 	layer.standard.axes = ((1u << spread.ndim) - 1) & ~(1u << 1);
 	for (int axis = 0; axis < spread.ndim; axis++)
@@ -334,7 +332,7 @@ lt_tensor *lt_batch_norm(const lt_tensor *x, lt_tensor *running_mean, lt_tensor 
 			return NULL;
 		view_reshape(&running.views[i], &spread);
 	}
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	if (arrange(&layer, &x->view->shape, &spread))
 		return lt_scope_return(scope, NULL);
 	return lt_scope_return(scope, (training ? by_batch : by_running)(&layer, &running));

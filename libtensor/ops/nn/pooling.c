@@ -55,10 +55,9 @@ static lt_status infer(const char *op, const lt_tensor *x, const lt_max_pool_opt
 			   count_windows(op, window, options->ceil_mode, &geometry->y)));
 	for (int i = 0; i < 2; i++) {
 		if (window->padding[i] > window->kernel[i] / 2)
-			return fail(LT_ERR_ARGUMENT, "%s: `padding` is more than half the kernel",
-				    op);
+			return fail(LT_ERR_ARGUMENT, op, "`padding` is more than half the kernel");
 		if (misses_image(geometry, i))
-			return fail(LT_ERR_SHAPE, "%s: a window over %s holds only padding", op,
+			return fail(LT_ERR_SHAPE, op, "a window over %s holds only padding",
 				    SHAPE_TEXT(&x->view->shape));
 	}
 	return LT_OK;
@@ -87,8 +86,8 @@ static lt_tensor *max_pool(const char *op, enum pool_pass pass, const lt_tensor 
 	if (infer(op, x, options, &geometry))
 		return NULL;
 	if (x->view->dtype == LT_BOOL)
-		return fail_null_on("x", LT_ERR_DTYPE, "%s: not defined for bool", op);
-	scope = lt_scope_open();
+		return fail_null_on("x", LT_ERR_DTYPE, op, "not defined for bool");
+	scope = op_scope_open(op);
 	image = reshape(op, as_operand(op, x, x->view->dtype, device_of(x)), &geometry.x);
 	result = RECORD(pool(op, pass, &geometry.window, image, &geometry.y), op, RULE_MAX_POOL,
 			{ image }, { .pool = geometry.options });
@@ -128,10 +127,10 @@ lt_tensor *lt_max_pool2d_grad(const lt_tensor *grad, const lt_tensor *x,
 	    WITH_ARG_NAMES("grad x", common_dtype(op, operands, 2, &dtype)))
 		return NULL;
 	if (!is_float(dtype))
-		return fail_null_on("grad x", LT_ERR_DTYPE, "%s: not defined for %s", op,
+		return fail_null_on("grad x", LT_ERR_DTYPE, op, "not defined for %s",
 				    dtypes[dtype].name);
 	device = common_device(op, operands, 2);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	grad = reshape(op, as_operand(op, grad, dtype, device), &geometry.y);
 	image = reshape(op, as_operand(op, x, dtype, device), &geometry.x);
 	if (grad && image)
@@ -201,7 +200,7 @@ lt_tensor *lt_avg_pool2d(const lt_tensor *x, const lt_avg_pool_options *options)
 		return NULL;
 	dtype = float_dtype(x->view->dtype);
 	wide = compute_dtype(dtype);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	image = reshape(op, as_operand(op, x, wide, device_of(x)), &geometry.x);
 	result = RECORD(pool(op, POOL_SUM, &geometry.window, image, &geometry.y), op, RULE_SUM_POOL,
 			{ image }, { .window = geometry.window });

@@ -61,7 +61,7 @@ static lt_tensor *softmax(const char *op, enum rule rule, const lt_tensor *x, in
 
 	if (INVALID_ARG(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
 		return NULL;
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	x = as_operand(op, x, x->view->dtype, device_of(x));
 	result = x ? new_result_like(device_of(x), x->view, float_dtype(x->view->dtype)) : NULL;
 	if (result && view_numel(result->view))

@@ -14,10 +14,10 @@ lt_status read_pair(const char *op, const char *name, const int64_t *given, cons
 		given = fallback;
 	for (int i = 0; i < 2; i++) {
 		if (given[i] < least || given[i] > INT32_MAX)
-			return fail(LT_ERR_ARGUMENT,
-				    "%s: `%s` is { %" PRId64 ", %" PRId64
+			return fail(LT_ERR_ARGUMENT, op,
+				    "`%s` is { %" PRId64 ", %" PRId64
 				    " }; each must be from %" PRId64 " to 2^31 - 1",
-				    op, name, given[0], given[1], least);
+				    name, given[0], given[1], least);
 		pair[i] = given[i];
 	}
 	return LT_OK;
@@ -26,7 +26,7 @@ lt_status read_pair(const char *op, const char *name, const int64_t *given, cons
 lt_status batched_shape(const char *op, const char *name, const lt_shape *image, lt_shape *batched)
 {
 	if (image->ndim != 3 && image->ndim != 4)
-		return fail(LT_ERR_SHAPE, "%s: `%s` %s is not [batch, channels, height, width]", op,
+		return fail(LT_ERR_SHAPE, op, "`%s` %s is not [batch, channels, height, width]",
 			    name, SHAPE_TEXT(image));
 	*batched = image->ndim == 4 ? *image :
 				      LT_SHAPE(1, image->dims[0], image->dims[1], image->dims[2]);
@@ -43,10 +43,9 @@ lt_status count_windows(const char *op, const struct window *window, bool ceil_m
 			extent + 2 * window->padding[i] - span + (ceil_mode ? stride - 1 : 0);
 
 		if (slack < 0 || !extent)
-			return fail(LT_ERR_SHAPE,
-				    "%s: a window of %" PRId64
-				    " does not fit the image's %s, %" PRId64,
-				    op, span, i ? "width" : "height", extent);
+			return fail(LT_ERR_SHAPE, op,
+				    "a window of %" PRId64 " does not fit the image's %s, %" PRId64,
+				    span, i ? "width" : "height", extent);
 		/* A window that hangs over the edge must still start before it. */
 		if (ceil_mode)
 			slack = min64(slack, extent + window->padding[i] - 1);
@@ -70,7 +69,7 @@ lt_status check_grad_shape(const char *op, const lt_tensor *grad, const lt_shape
 	lt_shape expected = shape_without(batched, ndim == 3);
 
 	if (!shape_equal(&grad->view->shape, &expected))
-		return fail(LT_ERR_SHAPE, "%s: `grad` is %s, and the result it belongs to %s", op,
+		return fail(LT_ERR_SHAPE, op, "`grad` is %s, and the result it belongs to %s",
 			    SHAPE_TEXT(&grad->view->shape), SHAPE_TEXT(&expected));
 	return LT_OK;
 }

@@ -30,7 +30,7 @@ lt_generator *lt_generator_new(uint64_t seed)
 	lt_generator *generator = calloc(1, sizeof(*generator));
 
 	if (!generator)
-		return fail_null(LT_ERR_MEMORY, "generator_new: out of memory");
+		return fail_null(LT_ERR_MEMORY, "generator_new", "out of memory");
 	*generator = (lt_generator){ { 1, take_counters, destroy }, seed };
 	return generator;
 }
@@ -108,14 +108,14 @@ static lt_status check_request(const struct request *request, lt_dtype dtype)
 	TRY(check_dtype(op, dtype));
 	if (request->store_real)
 		return is_float(dtype) ? LT_OK :
-					 fail_on("dtype", LT_ERR_DTYPE, "%s: not defined for %s",
-						 op, dtypes[dtype].name);
+					 fail_on("dtype", LT_ERR_DTYPE, op, "not defined for %s",
+						 dtypes[dtype].name);
 	if (request->low >= request->high)
-		return fail(LT_ERR_ARGUMENT, "%s: `low` is %" PRId64 ", not below `high`, %" PRId64,
-			    op, request->low, request->high);
+		return fail(LT_ERR_ARGUMENT, op, "`low` is %" PRId64 ", not below `high`, %" PRId64,
+			    request->low, request->high);
 	if (!holds(dtype, request->low) || !holds(dtype, request->high - 1))
-		return fail_on("low high", LT_ERR_DTYPE,
-			       "%s: %s does not hold all of %" PRId64 " to %" PRId64, op,
+		return fail_on("low high", LT_ERR_DTYPE, op,
+			       "%s does not hold all of %" PRId64 " to %" PRId64,
 			       dtypes[dtype].name, request->low, request->high - 1);
 	return LT_OK;
 }
@@ -204,10 +204,10 @@ static lt_status check_dropout(const char *op, lt_generator *generator, const lt
 	if (INVALID_ARG(op, generator) || INVALID_ARG(op, x))
 		return failed();
 	if (!is_float(x->view->dtype))
-		return fail_on("x", LT_ERR_DTYPE, "%s: not defined for %s", op,
+		return fail_on("x", LT_ERR_DTYPE, op, "not defined for %s",
 			       dtypes[x->view->dtype].name);
 	if (!(probability >= 0 && probability <= 1))
-		return fail(LT_ERR_ARGUMENT, "%s: `probability` is %g, outside [0, 1]", op,
+		return fail(LT_ERR_ARGUMENT, op, "`probability` is %g, outside [0, 1]",
 			    probability);
 	return LT_OK;
 }

@@ -31,8 +31,8 @@ static lt_tensor *fold_in(const char *op, enum fold fold, const lt_tensor *x, co
 	struct map map;
 
 	if (fold != FOLD_SUM && fold != FOLD_PRODUCT && !folded_count(&x->view->shape, set))
-		return fail_null_on("x axes", LT_ERR_SHAPE, "%s: %s has no elements along the axes",
-				    op, SHAPE_TEXT(&x->view->shape));
+		return fail_null_on("x axes", LT_ERR_SHAPE, op, "%s has no elements along the axes",
+				    SHAPE_TEXT(&x->view->shape));
 	if (view_is_weak(x->view))
 		x = lt_clone(x);
 	if (!x)
@@ -75,7 +75,7 @@ static lt_tensor *reduce(const char *op, enum fold fold, const lt_tensor *x, con
 	if (INVALID_ARG(op, x) || resolve_axes(op, x->view->shape.ndim, axes, &set))
 		return NULL;
 	dtype = fold_dtype(fold, x->view->dtype);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	folded = fold_in(op, fold, x, axes, set, compute_dtype(dtype));
 	return finish_fold(op, scope, folded,
 			   fold == FOLD_ARGMIN || fold == FOLD_ARGMAX ? LT_I64 : dtype,
@@ -123,7 +123,7 @@ lt_tensor *lt_mean(const lt_tensor *x, lt_axes axes, bool keepdim)
 	if (INVALID_ARG(op, x) || resolve_axes(op, x->view->shape.ndim, &axes, &set))
 		return NULL;
 	dtype = float_dtype(x->view->dtype);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	mean = lt_div(fold_in(op, FOLD_SUM, x, &axes, set, compute_dtype(dtype)),
 		      lt_int(folded_count(&x->view->shape, set)));
 	return finish_fold(op, scope, mean, dtype, keepdim ? 0 : set);
@@ -142,7 +142,7 @@ static lt_tensor *fold_truth(const char *op, enum fold fold, const lt_tensor *x,
 		return NULL;
 	if (!folded_count(&x->view->shape, set))
 		fold = fold == FOLD_MIN ? FOLD_PRODUCT : FOLD_SUM;
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	x = as_operand(op, lt_detach(x), x->view->dtype, device_of(x));
 	map_start(&map, op);
 	if (x)

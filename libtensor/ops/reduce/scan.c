@@ -40,7 +40,7 @@ static lt_tensor *scan(const char *op, enum fold fold, const lt_tensor *x, int a
 	if (INVALID_ARG(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
 		return NULL;
 	dtype = fold_dtype(fold, x->view->dtype);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	result = scan_in(op, fold, x, axis, compute_dtype(dtype));
 	if (include_initial) {
 		first = x->view->shape;
@@ -65,7 +65,7 @@ lt_tensor *lt_cumprod(const lt_tensor *x, int axis, bool include_initial)
 static lt_tensor *difference(const char *op, const lt_tensor *x, int axis)
 {
 	int64_t count = x->view->shape.dims[axis] - 1;
-	lt_scope scope = lt_scope_open();
+	lt_scope scope = op_scope_open(op);
 	lt_tensor *later = narrow(op, x, axis, 1, count, 1);
 	lt_tensor *earlier = narrow(op, x, axis, 0, count, 1);
 
@@ -85,7 +85,7 @@ lt_tensor *lt_diff(const lt_tensor *x, int axis, int64_t order, const lt_tensor 
 	    resolve_axis(op, x->view->shape.ndim, &axis))
 		return NULL;
 	if (order < 0)
-		return fail_null(LT_ERR_ARGUMENT, "%s: `order` is %" PRId64, op, order);
+		return fail_null(LT_ERR_ARGUMENT, op, "`order` is %" PRId64, order);
 	result = count == 1 && order ?
 			 as_operand(op, x, x->view->dtype, device_of(x)) :
 			 WITH_ARG_NAMES("x prepend append", cat(op, parts + first, count, axis));

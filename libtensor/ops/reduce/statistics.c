@@ -75,10 +75,10 @@ static lt_tensor *variance(const char *op, const lt_tensor *x, const lt_axes *ax
 	if (INVALID_ARG(op, x) || resolve_axes(op, x->view->shape.ndim, axes, &set))
 		return NULL;
 	if (isnan(correction))
-		return fail_null(LT_ERR_ARGUMENT, "%s: `correction` is NaN", op);
+		return fail_null(LT_ERR_ARGUMENT, op, "`correction` is NaN");
 	dtype = x->view->dtype;
 	divisor = fmax((double)folded_count(&x->view->shape, set) - correction, 0);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	x = as_operand(op, x, dtype, device_of(x));
 	if (x)
 		mean = centre_of(op, x, set, working_dtype(dtype));
@@ -134,7 +134,7 @@ lt_tensor *lt_logsumexp(const lt_tensor *x, lt_axes axes, bool keepdim)
 		return NULL;
 	dtype = float_dtype(x->view->dtype);
 	wide = compute_dtype(dtype);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	x = as_operand(op, x, x->view->dtype, device_of(x));
 	shift = x ? safe_shift(op, x, set, wide) : NULL;
 	if (shift)

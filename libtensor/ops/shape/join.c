@@ -44,7 +44,7 @@ static lt_status infer(struct joining *joining, lt_shape *shape, lt_dtype *dtype
 		lt_shape others = shape_without(&view->shape, varying);
 
 		if (view->shape.ndim != first->ndim || !shape_equal(&others, &fixed))
-			return fail(LT_ERR_SHAPE, "%s: tensor 0 is %s, and tensor %d is %s", op,
+			return fail(LT_ERR_SHAPE, op, "tensor 0 is %s, and tensor %d is %s",
 				    SHAPE_TEXT(first), i, SHAPE_TEXT(&view->shape));
 		shape->dims[joining->axis] += part_of(joining, i).shape.dims[joining->axis];
 		TRY(check_result_shape(op, shape));
@@ -100,7 +100,7 @@ static lt_tensor *join(const char *op, const char *names, const lt_tensor *const
 	lt_dtype dtype;
 
 	if (!count)
-		return fail_null_on("count", LT_ERR_ARGUMENT, "%s: there are no tensors", op);
+		return fail_null_on("count", LT_ERR_ARGUMENT, op, "there are no tensors");
 	if (CHECK_LENGTH(op, count) || INVALID_ARG(op, tensors))
 		return NULL;
 	for (size_t i = 0; i < count; i++)

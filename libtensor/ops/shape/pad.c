@@ -27,15 +27,15 @@ static lt_status add_margins(struct margins *margins, lt_pad_mode mode, int axis
 	int64_t extent = margins->shape.dims[axis], kept, widest = max64(before, after);
 
 	if (before < -extent || after < -extent - min64(before, 0))
-		return fail(LT_ERR_SHAPE, "%s: more would be cut off axis %d than its %" PRId64, op,
+		return fail(LT_ERR_SHAPE, op, "more would be cut off axis %d than its %" PRId64,
 			    axis, extent);
 	kept = extent + min64(before, 0) + min64(after, 0);
 	if (widest > 0 && mode != LT_PAD_CONSTANT &&
 	    (mode == LT_PAD_REPLICATE ? !kept : widest > kept - (mode == LT_PAD_REFLECT)))
-		return fail(LT_ERR_SHAPE,
-			    "%s: the %" PRId64 " elements of axis %d are too few to add %" PRId64
+		return fail(LT_ERR_SHAPE, op,
+			    "the %" PRId64 " elements of axis %d are too few to add %" PRId64
 			    " in this mode",
-			    op, kept, axis, widest);
+			    kept, axis, widest);
 	region_narrow(&margins->kept, axis, max64(-before, 0), kept, 1);
 	region_narrow(&margins->inner, axis, max64(before, 0), kept, 1);
 	margins->shape.dims[axis] = saturating_add(saturating_add(extent, before), after);
@@ -92,13 +92,13 @@ static lt_tensor *pad_from_itself(const lt_tensor *x, const struct margins *marg
 static lt_status check_mode(lt_pad_mode mode, const lt_tensor *value)
 {
 	if ((unsigned)mode > LT_PAD_CIRCULAR)
-		return fail(LT_ERR_ARGUMENT, "%s: there is no `mode` %d", op, (int)mode);
+		return fail(LT_ERR_ARGUMENT, op, "there is no `mode` %d", (int)mode);
 	if (value == LT_NONE)
 		return LT_OK;
 	if (mode != LT_PAD_CONSTANT)
-		return fail(LT_ERR_ARGUMENT, "%s: only the constant mode takes a `value`", op);
+		return fail(LT_ERR_ARGUMENT, op, "only the constant mode takes a `value`");
 	if (value->view->shape.ndim)
-		return fail(LT_ERR_SHAPE, "%s: `value` is %s, not 0-d", op,
+		return fail(LT_ERR_SHAPE, op, "`value` is %s, not 0-d",
 			    SHAPE_TEXT(&value->view->shape));
 	return LT_OK;
 }
@@ -123,7 +123,7 @@ lt_tensor *lt_pad(const lt_tensor *x, lt_axes axes, const int64_t *before, const
 					       listed_axis(&axes, i, margins.shape.ndim), before[i],
 					       after[i])))
 			return NULL;
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	x = crop(op, x, &margins.kept);
 	if (mode != LT_PAD_CONSTANT)
 		return lt_scope_return(scope, pad_from_itself(x, &margins, mode));

@@ -43,7 +43,7 @@ lt_tensor *lt_tile(const lt_tensor *x, lt_shape times)
 		tiled.dims[axis] = saturating_multiply(shape.dims[axis], times.dims[axis]);
 	if (WITH_ARG_NAMES("times", check_result_shape(op, &tiled)))
 		return NULL;
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	x = reshape(op, x, &shape);
 	if (shape.ndim && !shape_numel(&tiled))
 		x = reshape(op, narrow(op, x, 0, 0, 0, 1), &tiled);
@@ -58,7 +58,7 @@ lt_tensor *lt_tile(const lt_tensor *x, lt_shape times)
 
 static lt_status refuse_negative(const char *op, double count)
 {
-	return fail(LT_ERR_ARGUMENT, "%s: `times` holds %.0f, which is negative", op, count);
+	return fail(LT_ERR_ARGUMENT, op, "`times` holds %.0f, which is negative", count);
 }
 
 /* The sum of `times`, or INT64_MAX if it is vast. It leaves its temporaries in the scope. */
@@ -125,9 +125,9 @@ lt_tensor *lt_repeat(const lt_tensor *x, int axis, const lt_tensor *times)
 							  &LT_SHAPE(x->view->shape.dims[axis]))))
 		return NULL;
 	if (!is_integer(times->view->dtype))
-		return fail_null(LT_ERR_DTYPE, "%s: `times` is %s, not an integer", op,
+		return fail_null(LT_ERR_DTYPE, op, "`times` is %s, not an integer",
 				 dtypes[times->view->dtype].name);
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	return lt_scope_return(scope, repeat(op, x, axis, times));
 }
 
@@ -152,7 +152,7 @@ lt_tensor *lt_roll(const lt_tensor *x, lt_axes axes, const int64_t *shifts)
 		extent = max64(shape.dims[axis], 1);
 		moves[axis] = (moves[axis] + shifts[i] % extent + extent) % extent;
 	}
-	scope = lt_scope_open();
+	scope = op_scope_open(op);
 	for (int axis = 0; axis < shape.ndim; axis++) {
 		int64_t staying = shape.dims[axis] - moves[axis];
 

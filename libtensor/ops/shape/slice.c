@@ -23,7 +23,7 @@ lt_status region_slice(const char *op, struct region *region, int axis, int64_t 
 	int64_t extent = region->shape.dims[axis], distance, count = 0;
 
 	if (!step)
-		return fail(LT_ERR_ARGUMENT, "%s: `step` is 0", op);
+		return fail(LT_ERR_ARGUMENT, op, "`step` is 0");
 	start = clamp_position(start, extent, step < 0);
 	distance = clamp_position(end, extent, step < 0) - start;
 	if (distance && (distance < 0) == (step < 0))
@@ -104,7 +104,7 @@ lt_status write_region(const char *op, lt_tensor *x, const struct region *region
 lt_status check_listed(const char *op, const lt_axes *axes)
 {
 	if (axes->count < 0 || axes->count > LT_MAX_RANK)
-		return fail_on("axes", LT_ERR_ARGUMENT, "%s: it must list from 0 to %d axes", op,
+		return fail_on("axes", LT_ERR_ARGUMENT, op, "it must list from 0 to %d axes",
 			       LT_MAX_RANK);
 	return LT_OK;
 }
@@ -222,13 +222,13 @@ lt_status lt_split(const lt_tensor *x, int axis, const int64_t *sizes, lt_tensor
 	left = x->view->shape.dims[axis];
 	for (size_t i = 0; i < count && left >= 0; i++) {
 		if (sizes[i] < 0)
-			return fail_on("sizes", LT_ERR_SHAPE, "%s: size %" PRId64 " is negative",
-				       op, sizes[i]);
+			return fail_on("sizes", LT_ERR_SHAPE, op, "size %" PRId64 " is negative",
+				       sizes[i]);
 		left -= sizes[i];
 	}
 	if (left)
-		return fail_on("sizes x", LT_ERR_SHAPE,
-			       "%s: the sizes do not add up to axis %d of %s", op, axis,
+		return fail_on("sizes x", LT_ERR_SHAPE, op,
+			       "the sizes do not add up to axis %d of %s", axis,
 			       SHAPE_TEXT(&x->view->shape));
 	return cut(op, x, axis, sizes, 0, parts, count);
 }
@@ -243,7 +243,7 @@ lt_status lt_chunk(const lt_tensor *x, int axis, lt_tensor **parts, size_t *coun
 	    resolve_axis(op, x->view->shape.ndim, &axis))
 		return failed();
 	if (!*count)
-		return fail(LT_ERR_ARGUMENT, "%s: `count` is 0", op);
+		return fail(LT_ERR_ARGUMENT, op, "`count` is 0");
 	TRY(check_length(op, "count", *count));
 	extent = x->view->shape.dims[axis];
 	size = ceil_div(extent, *count);
@@ -260,7 +260,7 @@ lt_status lt_unstack(const lt_tensor *x, int axis, lt_tensor **parts, size_t cou
 	if (INVALID_ARG(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
 		return failed();
 	if (count != (size_t)x->view->shape.dims[axis])
-		return fail(LT_ERR_SHAPE, "%s: `count` is %zu, not the extent of axis %d of `x` %s",
-			    op, count, axis, SHAPE_TEXT(&x->view->shape));
+		return fail(LT_ERR_SHAPE, op, "`count` is %zu, not the extent of axis %d of `x` %s",
+			    count, axis, SHAPE_TEXT(&x->view->shape));
 	return cut(op, x, axis, NULL, -1, parts, count);
 }

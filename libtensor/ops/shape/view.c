@@ -34,21 +34,20 @@ static lt_status complete_shape(const char *op, const lt_shape *from, lt_shape *
 		if (shape->dims[i] != -1)
 			continue;
 		if (unknown)
-			return fail_on("shape", LT_ERR_SHAPE,
-				       "%s: in %s, only one extent may be -1", op,
-				       SHAPE_TEXT(&given));
+			return fail_on("shape", LT_ERR_SHAPE, op,
+				       "in %s, only one extent may be -1", SHAPE_TEXT(&given));
 		unknown = &shape->dims[i];
 		*unknown = 1;
 	}
 	TRY(check_shape(op, shape));
 	if (unknown && !shape_numel(shape))
-		return fail_on("shape", LT_ERR_SHAPE, "%s: in %s, -1 could be any extent", op,
+		return fail_on("shape", LT_ERR_SHAPE, op, "in %s, -1 could be any extent",
 			       SHAPE_TEXT(&given));
 	if (unknown)
 		*unknown = count / shape_numel(shape);
 	if (shape_numel(shape) != count)
-		return fail_on("x shape", LT_ERR_SHAPE, "%s: %s to %s: the element counts differ",
-			       op, SHAPE_TEXT(from), SHAPE_TEXT(&given));
+		return fail_on("x shape", LT_ERR_SHAPE, op, "%s to %s: the element counts differ",
+			       SHAPE_TEXT(from), SHAPE_TEXT(&given));
 	return LT_OK;
 }
 
@@ -67,8 +66,8 @@ lt_tensor *lt_view(const lt_tensor *x, lt_shape shape)
 		return NULL;
 	view = *x->view;
 	if (!view_reshape(&view, &shape))
-		return fail_null(LT_ERR_SHAPE,
-				 "view: %s to %s: the strides need a copy (lt_reshape makes one)",
+		return fail_null(LT_ERR_SHAPE, "view",
+				 "%s to %s: the strides need a copy (lt_reshape makes one)",
 				 SHAPE_TEXT(&view.shape), SHAPE_TEXT(&shape));
 	return reshape("view", x, &shape);
 }
@@ -100,8 +99,8 @@ lt_tensor *lt_flatten(const lt_tensor *x, int first, int last)
 	    WITH_ARG_NAMES("last", resolve_axis(op, shape.ndim, &last)))
 		return NULL;
 	if (first > last)
-		return fail_null(LT_ERR_ARGUMENT, "%s: `first` (%d) comes after `last` (%d)", op,
-				 first, last);
+		return fail_null(LT_ERR_ARGUMENT, op, "`first` (%d) comes after `last` (%d)", first,
+				 last);
 	for (int axis = first; axis < last; axis++)
 		shape.dims[last] *= shape.dims[axis];
 	shape = shape_without(&shape, (1u << last) - (1u << first));
@@ -121,8 +120,8 @@ lt_tensor *lt_squeeze(const lt_tensor *x, lt_axes axes)
 		if (!(set >> axis & 1) || shape.dims[axis] == 1)
 			continue;
 		if (axes.count >= 0)
-			return fail_null_on("x axes", LT_ERR_SHAPE,
-					    "%s: axis %d of %s does not have extent 1", op, axis,
+			return fail_null_on("x axes", LT_ERR_SHAPE, op,
+					    "axis %d of %s does not have extent 1", axis,
 					    SHAPE_TEXT(&shape));
 		set &= ~(1u << axis);
 	}
@@ -139,7 +138,7 @@ lt_tensor *lt_unsqueeze(const lt_tensor *x, lt_axes axes)
 	if (INVALID_ARG(op, x))
 		return NULL;
 	if (axes.count < 0)
-		return fail_null(LT_ERR_ARGUMENT, "%s: `axes` must list the new axes", op);
+		return fail_null(LT_ERR_ARGUMENT, op, "`axes` must list the new axes");
 	if (WITH_ARG_NAMES("x axes", check_rank(op, x->view->shape.ndim +
 							    min64(axes.count, LT_MAX_RANK + 1))))
 		return NULL;
@@ -171,7 +170,7 @@ lt_tensor *lt_permute(const lt_tensor *x, lt_axes order)
 	    WITH_ARG_NAMES("order", resolve_axes(op, x->view->shape.ndim, &order, &set)))
 		return NULL;
 	if (order.count != x->view->shape.ndim)
-		return fail_null(LT_ERR_SHAPE, "%s: `order` must list each axis of `x` %s", op,
+		return fail_null(LT_ERR_SHAPE, op, "`order` must list each axis of `x` %s",
 				 SHAPE_TEXT(&x->view->shape));
 	for (int i = 0; i < order.count; i++)
 		order.axes[i] = listed_axis(&order, i, order.count);
@@ -203,8 +202,8 @@ lt_tensor *lt_t(const lt_tensor *x)
 	if (INVALID_ARG(op, x))
 		return NULL;
 	if (x->view->shape.ndim > 2)
-		return fail_null(LT_ERR_SHAPE,
-				 "%s: `x` %s has more than two axes (use lt_transpose)", op,
+		return fail_null(LT_ERR_SHAPE, op,
+				 "`x` %s has more than two axes (use lt_transpose)",
 				 SHAPE_TEXT(&x->view->shape));
 	return x->view->shape.ndim == 2 ? permute(op, x, &LT_AXES(1, 0)) :
 					  reshape(op, x, &x->view->shape);
@@ -223,7 +222,7 @@ lt_tensor *lt_moveaxis(const lt_tensor *x, lt_axes from, lt_axes to)
 	    WITH_ARG_NAMES("to", resolve_axes(op, order.count, &to, &taken)))
 		return NULL;
 	if (from.count < 0 || from.count != to.count)
-		return fail_null(LT_ERR_ARGUMENT, "%s: `from` and `to` must list as many axes", op);
+		return fail_null(LT_ERR_ARGUMENT, op, "`from` and `to` must list as many axes");
 	for (int i = 0; i < from.count; i++)
 		order.axes[listed_axis(&to, i, order.count)] = listed_axis(&from, i, order.count);
 	for (int axis = 0; axis < order.count; axis++) {
