@@ -7,7 +7,7 @@ SONAME := libtensor.so.0
 
 PKG_CONFIG ?= pkg-config
 OBJCOPY ?= objcopy
-REQUIRES := numa jansson sleef libdrm
+REQUIRES := hwloc numa jansson sleef libdrm
 
 quiet = $(if $(V),,@printf '  %-4s %s\n' $(1) $@;)
 

@@ -15,12 +15,12 @@ ISA_PROBE := $(BUILD)/tests/cpu_isa
 # The other C tests run once for each instruction set.
 SWEEPS := $(call tests_named,arguments faults limits)
 ISA_FREE_TESTS := $(SWEEPS) $(call tests_named,buffer dict large memory npy numa safetensors \
-	system_calls team)
+	system_calls team topology)
 ISA_TESTS := $(filter-out $(ISA_FREE_TESTS),$(C_TESTS))
 # All but those about the host itself run on a GPU too.
 GPU_TESTS := $(GPU_ONLY_TESTS) $(filter-out $(SWEEPS) \
 	$(call tests_named,buffer dict error fake gemm_threads memory no_allocation numa \
-	system_calls team),$(C_TESTS))
+	system_calls team topology),$(C_TESTS))
 TEST_PROGRAMS += $(ISA_FREE_TESTS)
 DEEP_PYTESTS := tests/mpi/test_deep.py tests/fuzz/test_fuzz.py tests/packages/test_deb.py
 PYTEST_PATHS += $(filter-out $(DEEP_PYTESTS),$(call in_tests,test_*.py))

@@ -9,6 +9,7 @@ shopt -s inherit_errexit
 source "$(dirname "$0")/cache.sh"
 
 packages=(libc6 libc6-dev linux-libc-dev libgcc-12-dev libgcc-s1 libatomic1 libgomp1
+	libhwloc15 libhwloc-dev libudev1
 	libnuma1 libnuma-dev libjansson4 libjansson-dev libsleef3 libsleef-dev
 	libdrm2 libdrm-dev libcmocka0 libcmocka-dev liburing2 liburing-dev)
 

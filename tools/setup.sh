@@ -6,7 +6,7 @@ set -euo pipefail
 
 : "${CC:=cc}" "${CXX:=c++}" "${PKG_CONFIG:=pkg-config}" "${PYTHON:=/usr/bin/python3}"
 
-build=(gcc libc6-dev binutils pkgconf libnuma-dev libjansson-dev libsleef-dev
+build=(gcc libc6-dev binutils pkgconf libhwloc-dev libnuma-dev libjansson-dev libsleef-dev
 	libdrm-dev python3)
 c_tests=(libcmocka-dev liburing-dev)
 python_package=(python3-dev python3-pip python3-setuptools python3-venv python3-wheel)
@@ -15,7 +15,7 @@ vm=("${module[@]}" qemu-system-x86 busybox-static)
 guest_tests=("${vm[@]}" gcc-multilib udev util-linux mount pahole)
 vulkan=(libvulkan-dev libshaderc-dev spirv-tools)
 lavapipe=(mesa-vulkan-drivers vulkan-validationlayers)
-mpi=(libopenmpi-dev libhwloc-dev openmpi-bin)
+mpi=(libopenmpi-dev openmpi-bin)
 debug_kernel=(flex bison bc)
 fuzzers=(clang libclang-rt-dev python3-pytest)
 packaging=("${build[@]}" "${vulkan[@]}" zlib1g-dev build-essential debhelper dh-dkms)

@@ -1,111 +1,39 @@
 /* SPDX-License-Identifier: MIT */
-/* The machine as sysfs describes it. hwloc and libnuma would not survive a failed allocation. */
+/* The machine's nodes, cores and caches, copied from hwloc on first use. */
 #include "memory/topology.h"
 
-#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdarg.h>
+#include <hwloc.h>
+#include <hwloc/glibc-sched.h>
+#include <limits.h>
+#include <numaif.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/eventfd.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "core/error.h"
 #include "core/util.h"
 
-#define NODE_FOLDER "/sys/devices/system/node"
-#define CACHE_FOLDER "/sys/devices/system/cpu/cpu0/cache"
+/* hwloc has this many files and folders open at once, at most. */
+#define HWLOC_DESCRIPTORS 4
 
-struct machine {
+static struct machine {
 	cpu_set_t given_cpus, node_cpus[MAX_NODES];
 	uint64_t node_bytes[MAX_NODES];
 	uint64_t nodes_with_cpus; /* a bit for each, whether or not the process may run there */
 	struct cache_sizes caches;
-};
+	/* For each processor, the lowest-numbered processor that shares its core, and its L2. */
+	uint16_t core_of[CPU_SETSIZE], l2_of[CPU_SETSIZE];
+} machine;
 
-static struct machine unread;
-static const struct machine *_Atomic machine = &unread;
-
-struct reader {
-	char text[8192];
-	int error; /* that kept it from a file which may well be there */
-};
-
-/* Any other error would come again, so the file is as good as missing. */
-static bool may_pass(int error)
-{
-	return error == ENOMEM || error == EMFILE || error == ENFILE || error == EINTR ||
-	       error == EIO;
-}
-
-/* A long file is read in windows that overlap by half, until one has the key clear of its end. */
-static const char *find_in(struct reader *reader, int fd, const char *key)
-{
-	const ssize_t window = sizeof(reader->text) - 1;
-
-	for (off_t offset = 0;; offset += window / 2) {
-		ssize_t count = pread(fd, reader->text, window, offset);
-		const char *found;
-
-		if (count < 0)
-			return NULL;
-		reader->text[count] = '\0';
-		found = strstr(reader->text, key);
-		if (found && (count < window || found - reader->text <= window * 3 / 4))
-			return found + strlen(key);
-		if (count < window)
-			return "";
-	}
-}
-
-/* What follows `key` in a file. It is "" if either is missing, as in a bare chroot. */
-__attribute__((format(printf, 3, 4))) static const char *read_after(struct reader *reader,
-								    const char *key,
-								    const char *path_format, ...)
-{
-	const char *found;
-	va_list arguments;
-	int fd;
-
-	va_start(arguments, path_format);
-	vsnprintf(reader->text, sizeof(reader->text), path_format, arguments);
-	va_end(arguments);
-	fd = open(reader->text, O_RDONLY | O_CLOEXEC);
-	found = fd < 0 ? NULL : find_in(reader, fd, key);
-	if (!found && may_pass(errno))
-		reader->error = errno;
-	if (fd >= 0)
-		close(fd);
-	return found ?: "";
-}
-
-/* Of a list such as "0-3,8". */
-static cpu_set_t members(const char *list)
-{
-	cpu_set_t set = { 0 };
-
-	for (char *end;; list = end + 1) {
-		long first = strtol(list, &end, 10), last = first;
-
-		if (end == list)
-			return set;
-		if (*end == '-')
-			last = strtol(end + 1, &end, 10);
-		for (; first <= min64(last, CPU_SETSIZE - 1); first++)
-			CPU_SET(first, &set);
-		if (*end != ',')
-			return set;
-	}
-}
-
-static uint64_t kibibytes(const char *text)
-{
-	return strtoull(text, NULL, 10) * KiB;
-}
+static atomic_bool is_loaded;
+static pthread_mutex_t load_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* The kernel wants room for every processor that the machine could have: at most 8,192. */
 static bool read_thread_affinity(pid_t thread, cpu_set_t *cpus)
@@ -136,82 +64,201 @@ static bool read_affinity(cpu_set_t *cpus)
 	return true;
 }
 
-static void read_nodes(struct reader *reader, struct machine *found)
+/* hwloc misses a cpuset whose files a container hides, so the kernel is asked as well. */
+static uint64_t allowed_nodes(hwloc_topology_t topology)
 {
-	cpu_set_t nodes = members(read_after(reader, "", NODE_FOLDER "/has_memory"));
-	cpu_set_t allowed = members(read_after(reader, "Mems_allowed_list:", "/proc/self/status"));
+	uint64_t nodes = hwloc_bitmap_to_ulong(hwloc_topology_get_allowed_nodeset(topology));
+	unsigned long mask[1024 / LONG_WIDTH]; /* the kernel has at most 1,024 nodes */
+
+	if (hwloc_topology_is_thissystem(topology) &&
+	    !get_mempolicy(NULL, mask, sizeof(mask) * CHAR_BIT, NULL, MPOL_F_MEMS_ALLOWED))
+		nodes &= mask[0];
+	return nodes;
+}
+
+/*
+ * hwloc lists a GPU's memory with the processors near it. Those processors belong to a node with a
+ * lower number, so the first node that lists a processor is taken to own it.
+ */
+static void copy_nodes(hwloc_topology_t topology)
+{
+	uint64_t allowed = allowed_nodes(topology);
+	cpu_set_t owned = { 0 }, cpus, shared;
 	struct sysinfo whole;
 
-	/* A kernel without NUMA has no such files, and all its memory is node 0. */
-	if (!CPU_COUNT(&nodes)) {
-		if (sysinfo(&whole))
-			reader->error = errno;
-		else
-			found->node_bytes[0] = (uint64_t)whole.totalram * whole.mem_unit;
-	}
-	if (CPU_COUNT(&allowed))
-		CPU_AND(&nodes, &nodes, &allowed);
 	for (int node = 0; node < MAX_NODES; node++) {
-		cpu_set_t *cpus = &found->node_cpus[node];
-		const char *list;
+		hwloc_obj_t object = hwloc_get_numanode_obj_by_os_index(topology, node);
 
-		if (!CPU_ISSET(node, &nodes))
+		if (!object)
 			continue;
-		found->node_bytes[node] = kibibytes(
-			read_after(reader, "MemTotal:", NODE_FOLDER "/node%d/meminfo", node));
-		list = read_after(reader, "", NODE_FOLDER "/node%d/cpulist", node);
-		if (found->node_bytes[node] && isdigit((unsigned char)*list))
-			found->nodes_with_cpus |= UINT64_C(1) << node;
-		*cpus = members(list);
-		CPU_AND(cpus, cpus, &found->given_cpus);
+		hwloc_cpuset_to_glibc_sched_affinity(topology, object->cpuset, &cpus, sizeof(cpus));
+		CPU_AND(&shared, &cpus, &owned);
+		CPU_OR(&owned, &owned, &cpus);
+		if (allowed >> node & 1)
+			machine.node_bytes[node] = object->attr->numanode.local_memory;
+		if (machine.node_bytes[node] && !hwloc_bitmap_iszero(object->cpuset) &&
+		    !CPU_COUNT(&shared)) {
+			machine.nodes_with_cpus |= UINT64_C(1) << node;
+			CPU_AND(&machine.node_cpus[node], &cpus, &machine.given_cpus);
+		}
 	}
+	/* Without /sys and /proc, as in a bare chroot, hwloc gives one node of an unknown size. */
+	if (!hwloc_get_root_obj(topology)->total_memory && !sysinfo(&whole))
+		machine.node_bytes[0] = (uint64_t)whole.totalram * whole.mem_unit;
 }
 
-/* Those of the machine's first processor, so that blocking does not vary with the mask. */
-static void read_caches(struct reader *reader, struct cache_sizes *caches)
+/* Returns the lowest-numbered processor that shares an object of this type with `cpu`. */
+static uint16_t first_sharer(hwloc_topology_t topology, hwloc_obj_type_t type, hwloc_obj_t cpu)
 {
-	size_t *levels[] = { &caches->l1, &caches->l2, &caches->l3 };
+	hwloc_obj_t shared = hwloc_get_ancestor_obj_by_type(topology, type, cpu) ?: cpu;
 
-	*caches = (struct cache_sizes){ 32 * KiB, 256 * KiB, 4 * MiB };
-	for (int i = 0;; i++) {
-		long level =
-			strtol(read_after(reader, "", CACHE_FOLDER "/index%d/level", i), NULL, 10);
-
-		if (level < 1 || level > (long)ARRAY_SIZE(levels))
-			return;
-		if (*read_after(reader, "", CACHE_FOLDER "/index%d/type", i) != 'I')
-			*levels[level - 1] =
-				kibibytes(read_after(reader, "", CACHE_FOLDER "/index%d/size", i)) ?:
-					*levels[level - 1];
-	}
+	return (uint16_t)hwloc_bitmap_first(shared->cpuset);
 }
 
-/* Gives an errno value. */
-static int read_machine(struct machine *found)
+static void copy_cores(hwloc_topology_t topology)
 {
-	struct reader reader = { .error = 0 };
+	hwloc_obj_t cpu = NULL;
 
-	if (!read_affinity(&found->given_cpus))
-		return errno;
-	read_nodes(&reader, found);
-	read_caches(&reader, &found->caches);
-	return reader.error;
+	while ((cpu = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_PU, cpu)))
+		if (cpu->os_index < CPU_SETSIZE) {
+			machine.core_of[cpu->os_index] =
+				first_sharer(topology, HWLOC_OBJ_CORE, cpu);
+			machine.l2_of[cpu->os_index] =
+				first_sharer(topology, HWLOC_OBJ_L2CACHE, cpu);
+		}
 }
 
-/* A failure leaves nothing behind, so the next call tries again. Of racing threads one wins. */
-lt_status topology_load(void)
+/* The machine's first cache of a level stands for all, so that blocking does not vary with the
+ * mask. */
+static size_t cache_size(hwloc_topology_t topology, hwloc_obj_type_t level, size_t guess)
 {
-	const struct machine *none = &unread;
-	struct machine *found;
+	hwloc_obj_t cache = hwloc_get_obj_by_type(topology, level, 0);
+
+	return cache && cache->attr->cache.size ? cache->attr->cache.size : guess;
+}
+
+/* Everything else is left unread: devices, distances, packages and instruction caches. */
+static int load_needed_parts(hwloc_topology_t topology)
+{
+	static const hwloc_obj_type_t needed[] = { HWLOC_OBJ_CORE, HWLOC_OBJ_L1CACHE,
+						   HWLOC_OBJ_L2CACHE, HWLOC_OBJ_L3CACHE };
+
+	hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
+	/* hwloc keeps a node without processors in a group of its own. */
+	hwloc_topology_set_type_filter(topology, HWLOC_OBJ_GROUP, HWLOC_TYPE_FILTER_KEEP_STRUCTURE);
+	for (size_t i = 0; i < ARRAY_SIZE(needed); i++)
+		hwloc_topology_set_type_filter(topology, needed[i], HWLOC_TYPE_FILTER_KEEP_ALL);
+	/* DONT_CHANGE_BINDING leaves out the x86 pass, which would move the caller to each
+	 * processor. */
+	hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED |
+						   HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING |
+						   HWLOC_TOPOLOGY_FLAG_NO_DISTANCES |
+						   HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS |
+						   HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS);
+	return hwloc_topology_load(topology);
+}
+
+/*
+ * Destroying the topology also ends hwloc's state for the process, so that Open MPI, which shares
+ * hwloc, starts it afresh with its plugins. Returns an errno value.
+ */
+static int copy_from_hwloc(void)
+{
+	hwloc_topology_t topology;
 	int error;
 
-	if (machine != &unread)
+	if (hwloc_topology_init(&topology))
+		return errno ?: ENOMEM;
+	error = load_needed_parts(topology) ? errno ?: EINVAL : 0;
+	if (!error) {
+		copy_nodes(topology);
+		copy_cores(topology);
+		machine.caches =
+			(struct cache_sizes){ cache_size(topology, HWLOC_OBJ_L1CACHE, 32 * KiB),
+					      cache_size(topology, HWLOC_OBJ_L2CACHE, 256 * KiB),
+					      cache_size(topology, HWLOC_OBJ_L3CACHE, 4 * MiB) };
+	}
+	hwloc_topology_destroy(topology);
+	return error;
+}
+
+/*
+ * hwloc takes these settings from the environment only. setenv() could free the array that another
+ * thread's getenv() is reading, so `environ` points for a moment at a longer copy, which is never
+ * freed. The user's own settings come first in that copy, and so they win. Returns an errno value.
+ */
+static int with_hwloc_settings(int (*run)(void))
+{
+	static char *const settings[] = {
+		"HWLOC_PLUGINS_PATH=", /* its plugins would load X11, OpenCL and libxml2: 5 ms */
+		"HWLOC_HIDE_ERRORS=2", /* a library must not print */
+		"HWLOC_USE_NUMA_DISTANCES=0", /* a node without processors is given no neighbour's
+					       */
+		"HWLOC_KEEP_NVIDIA_GPU_NUMA_NODES=1",
+		NULL,
+	};
+	static char **volatile extended; /* a leak checker finds the copy here */
+	char **original = environ;
+	size_t count = 0;
+	int error;
+
+	while (original && original[count])
+		count++;
+	extended = malloc(count * sizeof(*original) + sizeof(settings));
+	if (!extended)
+		return ENOMEM;
+	for (size_t i = 0; i < count + ARRAY_SIZE(settings); i++)
+		extended[i] = i < count ? original[i] : settings[i - count];
+	__atomic_store_n(&environ, extended, __ATOMIC_RELEASE);
+	error = run();
+	__atomic_store_n(&environ, original, __ATOMIC_RELEASE);
+	return error;
+}
+
+/* hwloc takes a file that it cannot open for a missing one, and would describe another machine. */
+static bool has_spare_descriptors(void)
+{
+	int fds[HWLOC_DESCRIPTORS], opened = 0;
+
+	while (opened < HWLOC_DESCRIPTORS && (fds[opened] = eventfd(0, EFD_CLOEXEC)) >= 0)
+		opened++;
+	for (int i = 0; i < opened; i++)
+		close(fds[i]);
+	return opened == HWLOC_DESCRIPTORS;
+}
+
+/* After a failure the next call tries again. */
+lt_status topology_load(void)
+{
+	int error = 0;
+
+	if (is_loaded)
 		return LT_OK;
-	found = calloc(1, sizeof(*found));
-	error = found ? read_machine(found) : ENOMEM;
-	if (error || !atomic_compare_exchange_strong(&machine, &none, found))
-		free(found);
+	pthread_mutex_lock(&load_lock);
+	if (!is_loaded) {
+		error = has_spare_descriptors() && read_affinity(&machine.given_cpus) ?
+				with_hwloc_settings(copy_from_hwloc) :
+				errno;
+		is_loaded = !error;
+	}
+	pthread_mutex_unlock(&load_lock);
 	return error ? fail_errno(error, NULL, "read the machine's topology") : LT_OK;
+}
+
+static void before_fork(void)
+{
+	pthread_mutex_lock(&load_lock);
+}
+
+static void after_fork(void)
+{
+	pthread_mutex_unlock(&load_lock);
+}
+
+/* A child must not inherit hwloc's own lock while it is held, nor the longer environment. */
+__attribute__((constructor(101))) static void watch_forks(void)
+{
+	pthread_atfork(before_fork, after_fork, after_fork);
 }
 
 int topology_node_count(void)
@@ -225,50 +272,75 @@ int topology_node_count(void)
 
 bool topology_has_node(int node)
 {
-	return node >= 0 && node < MAX_NODES && machine->node_bytes[node];
+	return node >= 0 && node < MAX_NODES && machine.node_bytes[node];
 }
 
 bool topology_is_default_node(int node)
 {
 	return topology_has_node(node) &&
-	       (!machine->nodes_with_cpus || machine->nodes_with_cpus >> node & 1);
+	       (!machine.nodes_with_cpus || machine.nodes_with_cpus >> node & 1);
 }
 
 uint64_t topology_node_bytes(int node)
 {
-	return machine->node_bytes[node];
+	return machine.node_bytes[node];
 }
 
-static const cpu_set_t *cpus_of(int node)
+const cpu_set_t *topology_cpus(int node)
 {
-	return node != ANY_NODE && CPU_COUNT(&machine->node_cpus[node]) ?
-		       &machine->node_cpus[node] :
-		       &machine->given_cpus;
+	return node != ANY_NODE && CPU_COUNT(&machine.node_cpus[node]) ? &machine.node_cpus[node] :
+									 &machine.given_cpus;
 }
 
 int topology_cpu_count(int node)
 {
-	return (int)max64(1, CPU_COUNT(cpus_of(node)));
+	return (int)max64(1, CPU_COUNT(topology_cpus(node)));
 }
 
 bool topology_cpu_set(int node, cpu_set_t *set)
 {
 	if (!read_affinity(set))
 		return false;
-	CPU_AND(set, set, cpus_of(node));
+	CPU_AND(set, set, topology_cpus(node));
 	return CPU_COUNT(set);
 }
 
 const struct cache_sizes *topology_caches(void)
 {
-	return &machine->caches;
+	return &machine.caches;
 }
 
+/* Counts the different values that `group_of` has for these processors. */
+static int count_groups(const uint16_t *group_of, const cpu_set_t *cpus)
+{
+	cpu_set_t groups = { 0 };
+
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+		if (CPU_ISSET(cpu, cpus))
+			CPU_SET(group_of[cpu], &groups);
+	return (int)max64(1, CPU_COUNT(&groups));
+}
+
+size_t topology_l2_share(const cpu_set_t *cpus, int threads)
+{
+	int64_t busy_cores = min64(threads, count_groups(machine.core_of, cpus));
+
+	return machine.caches.l2 / ceil_div(busy_cores, count_groups(machine.l2_of, cpus));
+}
+
+/* hwloc would enumerate the whole bus to answer this. */
 int topology_pci_node(const char *address)
 {
-	struct reader reader;
-	const char *text = read_after(&reader, "", "/sys/bus/pci/devices/%s/numa_node", address);
+	char path[PATH_MAX], text[16] = "";
+	int fd;
 
+	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/numa_node", address);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return ANY_NODE;
+	if (read(fd, text, sizeof(text) - 1) < 0)
+		*text = '\0';
+	close(fd);
 	return *text ? (int)strtol(text, NULL, 10) : ANY_NODE;
 }
 

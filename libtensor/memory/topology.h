@@ -33,12 +33,20 @@ bool topology_is_default_node(int node);
 int topology_node_count(void);
 
 /* Processors in the affinity mask. A node that has none of them is served by them all. */
+const cpu_set_t *topology_cpus(int node);
 int topology_cpu_count(int node);
 
 /* Those processors, less any that the process has given up since; false if that is unknown. */
 bool topology_cpu_set(int node, cpu_set_t *set);
 
 const struct cache_sizes *topology_caches(void);
+
+/*
+ * The bytes of L2 that each busy core has to itself when `threads` threads run on `cpus`. Linux
+ * puts threads on idle cores before it doubles up on a core's hardware threads. The answer varies
+ * with the threads, so it must not decide the order of a sum.
+ */
+size_t topology_l2_share(const cpu_set_t *cpus, int threads);
 
 /* The node of the PCI device at `address`, or ANY_NODE; the second only if it is worth choosing. */
 int topology_pci_node(const char *address);

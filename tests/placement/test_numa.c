@@ -2,8 +2,6 @@
 /* What holds on any machine. kernel/library_numa.c has several nodes. */
 #include <errno.h>
 #include <stdio.h>
-#include <sys/mount.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -92,79 +90,15 @@ TEST(on_one_node_the_copies_need_no_mbind)
 	assert_values(lt_numa_interleave(x), 1, 2);
 }
 
-/* The working folder stands for the kernel's list of nodes. */
-static void pretend_nodes(const char *with_memory, const char *status)
-{
-	char path[32];
-
-	write_string("has_memory", with_memory);
-	write_string("status", status);
-	for (int node = 0; node < 70; node++) {
-		snprintf(path, sizeof(path), "node%d", node);
-		assert_int_equal(mkdir(path, 0700), 0);
-		snprintf(path, sizeof(path), "node%d/meminfo", node);
-		write_string(path, "Node 0 MemTotal:     1048576 kB\n");
-	}
-	enter_mount_namespace();
-	if (mount(".", "/sys/devices/system/node", NULL, MS_BIND, NULL) ||
-	    mount("status", "/proc/self/status", NULL, MS_BIND, NULL))
-		skip_in_child("this kernel allows no mounts over /sys and /proc");
-}
-
-TEST(the_nodes_are_those_with_memory_that_the_process_may_use)
-{
-	pretend_nodes("0-2,5,62-69\n", "Mems_allowed:\tff\nMems_allowed_list:\t1,3-62,64\n");
-	assert_int_equal(lt_cpu_nodes(), 3); /* 1, 5 and 62 */
-}
-
-TEST(nodes_without_processors_are_not_listed)
-{
-	pretend_nodes("0-3\n", "");
-	write_string("node0/cpulist", "0\n");
-	write_string("node1/cpulist", "\n");
-	write_string("node2/cpulist", "2000-2003\n");
-	write_string("node3/cpulist", "\n");
-	assert_int_equal(lt_cpu_nodes(), 2);
-}
-
-TEST(nodes_without_processors_are_listed_if_the_process_may_use_no_other)
-{
-	pretend_nodes("0-2\n", "Mems_allowed_list:\t1-2\n");
-	write_string("node0/cpulist", "0-1\n");
-	assert_int_equal(lt_cpu_nodes(), 2);
-}
-
-/* The line lies across the end of the library's second window of 8 KiB. */
-TEST(the_allowed_nodes_are_found_after_thousands_of_groups)
-{
-	static char status[16 * KiB];
-
-	snprintf(status, sizeof(status), "Groups:%12255s\nMems_allowed_list:\t1,3,5,7\n", "");
-	pretend_nodes("0-9\n", status);
-	assert_int_equal(lt_cpu_nodes(), 4);
-}
-
 /* As when a container's lxcfs has died. */
 TEST(files_that_can_never_be_read_count_as_missing)
 {
-	forbid_system_call(SYS_pread64, ENOTCONN);
+	forbid_system_call(SYS_read, ENOTCONN);
 	assert_int_equal(lt_cpu_nodes(), 1);
 	assert_values(lt_ones(LT_SHAPE(2), LT_F32, NULL), 1, 1);
 }
 
-TEST(a_kernel_without_nodes_has_one)
-{
-	pretend_nodes("", "");
-	assert_int_equal(lt_cpu_nodes(), 1);
-	assert_values(lt_ones(LT_SHAPE(2), LT_F32, NULL), 1, 1);
-}
-
-RUN_TESTS(CHILD_CASE(the_nodes_are_those_with_memory_that_the_process_may_use),
-	  CHILD_CASE(nodes_without_processors_are_not_listed),
-	  CHILD_CASE(nodes_without_processors_are_listed_if_the_process_may_use_no_other),
-	  CHILD_CASE(the_allowed_nodes_are_found_after_thousands_of_groups),
-	  CHILD_CASE(files_that_can_never_be_read_count_as_missing),
-	  CHILD_CASE(a_kernel_without_nodes_has_one),
+RUN_TESTS(CHILD_CASE(files_that_can_never_be_read_count_as_missing),
 	  CHILD_CASE(copies_keep_the_values_of_any_layout),
 	  CHILD_CASE(a_replica_is_read_only_and_an_interleaved_copy_is_not),
 	  CHILD_CASE(a_migration_takes_the_storage_to_the_nodes_pool),

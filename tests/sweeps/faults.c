@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <execinfo.h>
 #include <fcntl.h>
+#include <hwloc.h>
 #include <link.h>
 #include <linux/filter.h>
 #include <linux/futex.h>
@@ -42,9 +43,26 @@ static atomic_bool is_armed;
 static atomic_int listener = NO_LISTENER_YET;
 static atomic_long blocks;
 
+/* hwloc does not survive its own failures, so it is spared from the start of a topology to its end.
+ */
+static atomic_bool is_in_hwloc;
+
+int hwloc_topology_init(hwloc_topology_t *topologyp)
+{
+	is_in_hwloc = true;
+	return ((typeof(hwloc_topology_init) *)dlsym(RTLD_NEXT, __func__))(topologyp);
+}
+
+void hwloc_topology_destroy(hwloc_topology_t topology)
+{
+	((typeof(hwloc_topology_destroy) *)dlsym(RTLD_NEXT, __func__))(topology);
+	is_in_hwloc = false;
+}
+
 static bool strikes(int kind)
 {
-	if (!is_armed || ++fault->seen[kind] != fault->ordinal || kind != fault->kind)
+	if (!is_armed || is_in_hwloc || ++fault->seen[kind] != fault->ordinal ||
+	    kind != fault->kind)
 		return false;
 	fault->has_struck = true;
 	return true;

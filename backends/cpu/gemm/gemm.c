@@ -290,7 +290,7 @@ lt_status cpu_gemm(const struct device *device, const struct gemm *gemm)
 	const struct gemm_plan *plan = &job.plan;
 	size_t bytes;
 
-	gemm_plan(&job.plan, gemm, threads);
+	gemm_plan(&job.plan, gemm, threads, team_l2_share(device->node));
 	TRY(find_frozen_panels(device, plan, gemm->b->storage, &job.frozen));
 	job.device = device;
 	job.epilogue = gemm->epilogue;

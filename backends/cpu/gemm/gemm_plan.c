@@ -157,12 +157,11 @@ static double cost(const struct gemm_plan *plan, int64_t threads)
  * A packed block of b takes up to 3/8 of L2; unpacked, the few rows of c stay in L1 or L2. But each
  * piece packs a again, so then b is better left to spill, and be fetched a panel at a time.
  */
-static int64_t fewest_column_pieces(const struct gemm_plan *plan)
+static int64_t fewest_column_pieces(const struct gemm_plan *plan, int64_t l2)
 {
 	int64_t height =
 		plan->method == GEMM_DOTS ? FEW_ROWS : max64(plan->block_depth, 2 * FEW_ROWS);
-	int64_t l2 = topology_caches()->l2,
-		room = plan->pack_a && plan->method == GEMM_PACKED ? 2 * l2 : l2 * 3 / 8;
+	int64_t room = plan->pack_a && plan->method == GEMM_PACKED ? 2 * l2 : l2 * 3 / 8;
 	int64_t panels = room / (height * plan->size * plan->kernel->tile_columns);
 
 	return ceil_div(plan->columns, max64(panels, 1) * plan->kernel->tile_columns);
@@ -182,11 +181,11 @@ static void add_spare_tasks(struct gemm_plan *plan, int64_t row_pieces, int64_t 
 		cut(plan, row_pieces, column_pieces *= 2);
 }
 
-static void share_out(struct gemm_plan *plan, int64_t threads)
+static void share_out(struct gemm_plan *plan, int64_t threads, int64_t l2)
 {
 	double work = (double)plan->batch * (plan->rows + B_COST) * (plan->columns + A_COST) *
 		      (plan->depth + 1);
-	int64_t matrices = plan->batch * plan->depth_parts, fewest = fewest_column_pieces(plan);
+	int64_t matrices = plan->batch * plan->depth_parts, fewest = fewest_column_pieces(plan, l2);
 	int64_t best_rows = 1, best_columns = fewest;
 	double best;
 
@@ -234,7 +233,7 @@ static gemm_multiply *choose_multiply(const struct gemm_plan *plan, const struct
 	return kernel->multiply;
 }
 
-void gemm_plan(struct gemm_plan *plan, const struct gemm *gemm, int threads)
+void gemm_plan(struct gemm_plan *plan, const struct gemm *gemm, int threads, size_t l2_share)
 {
 	int batch_rank = gemm->batch_rank, first_column = batch_rank + gemm->row_rank;
 	lt_dtype dtype = gemm->c->dtype;
@@ -262,5 +261,5 @@ void gemm_plan(struct gemm_plan *plan, const struct gemm *gemm, int threads)
 	plan->pack_a = should_pack_a(plan);
 	plan->multiply = choose_multiply(plan, gemm);
 	split_depth(plan);
-	share_out(plan, threads);
+	share_out(plan, threads, (int64_t)l2_share);
 }

@@ -45,6 +45,6 @@ struct gemm_plan {
 	int64_t tasks;
 };
 
-void gemm_plan(struct gemm_plan *plan, const struct gemm *gemm, int threads);
+void gemm_plan(struct gemm_plan *plan, const struct gemm *gemm, int threads, size_t l2_share);
 
 #endif

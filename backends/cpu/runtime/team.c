@@ -53,6 +53,7 @@ struct team {
 	uint64_t short_handed_jobs;
 
 	APART int size;
+	size_t l2_share;
 	bool has_cpus;
 	cpu_set_t cpus;
 	struct worker *workers;
@@ -196,6 +197,11 @@ int team_size(int node)
 	return team_of(node)->size;
 }
 
+size_t team_l2_share(int node)
+{
+	return team_of(node)->l2_share ?: topology_caches()->l2;
+}
+
 /* A team lasts for ever, and serves all who choose its cores. */
 void team_confine(const cpu_set_t *cpus)
 {
@@ -209,6 +215,7 @@ void team_confine(const cpu_set_t *cpus)
 				       .has_cpus = true,
 				       .cpus = *cpus,
 				       .next = chosen_teams };
+		team->l2_share = topology_l2_share(cpus, team->size);
 		while (!atomic_compare_exchange_weak(&chosen_teams, &team->next, team))
 			;
 	}
@@ -241,8 +248,11 @@ lt_status teams_open(void)
 	TRY(choose_thread_count(&threads));
 	for (int node = ANY_NODE; node < MAX_NODES; node++) {
 		int64_t fair = ceil_div(topology_cpu_count(node) * max64(threads, cpus), cpus);
+		struct team *team = team_of(node);
 
-		team_of(node)->size = (int)min64(threads, fair);
+		team->size = (int)min64(threads, fair);
+		if (node == ANY_NODE || topology_has_node(node))
+			team->l2_share = topology_l2_share(topology_cpus(node), team->size);
 	}
 	return LT_OK;
 }

@@ -13,6 +13,9 @@ lt_status teams_open(void);
 /* How many threads may work for `node`, or for ANY_NODE, the caller among them. */
 int team_size(int node);
 
+/* The bytes of L2 that each of that team's cores can count on. */
+size_t team_l2_share(int node);
+
 /* From now on the calling thread's tasks run on these processors only, whatever the node. */
 void team_confine(const cpu_set_t *cpus);
 
