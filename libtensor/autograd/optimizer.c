@@ -165,7 +165,7 @@ static lt_status form_groups(const char *op, lt_optimizer *optimizer)
 	return LT_OK;
 }
 
-static void destroy(struct late_source *source)
+static void destroy(struct graph_parameter_source *source)
 {
 	lt_optimizer *optimizer = container_of(source, lt_optimizer, source);
 
@@ -208,7 +208,7 @@ static lt_optimizer *new_optimizer(const char *op, lt_tensor *const *parameters,
 void lt_optimizer_free(lt_optimizer *optimizer)
 {
 	if (optimizer)
-		late_source_release(&optimizer->source);
+		graph_parameter_source_release(&optimizer->source);
 }
 
 static lt_optimizer *new_adam(const char *op, enum algorithm algorithm, lt_adam_options known,

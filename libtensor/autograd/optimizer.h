@@ -65,7 +65,7 @@ struct group {
 };
 
 struct lt_optimizer {
-	struct late_source source;
+	struct graph_parameter_source source;
 	struct settings settings;
 	struct group *groups;
 	size_t group_count, count;
@@ -77,8 +77,8 @@ lt_status check_settings(const char *op, const struct settings *settings);
 /* Takes checked settings. A running average that they newly need starts at zero. */
 lt_status change_settings(const char *op, lt_optimizer *optimizer, const struct settings *settings);
 
-/* The late source's functions, which step.c defines. */
-void take_learning_rate(struct late_source *source, int64_t dtype, union scalar *rate);
-lt_status check_captured_step(const char *op, const struct late *late);
+/* step.c defines these functions of `source`, through which a graph takes its parameters. */
+void take_learning_rate(struct graph_parameter_source *source, int64_t dtype, union scalar *rate);
+lt_status check_captured_step(const char *op, const struct graph_parameter *parameter);
 
 #endif

@@ -38,10 +38,11 @@ static lt_status note_old_gradients(lt_optimizer *optimizer, const struct group 
 		struct view unused;
 
 		if (grad && !grad->view->storage->is_captured)
-			TRY(thread_recorder->late(thread_recorder, op,
-						  &(struct late){ &optimizer->source, (int64_t)i, 0,
-								  (uintptr_t)grad->view->storage },
-						  device_of(group->steps), &unused));
+			TRY(thread_recorder->parameter(
+				thread_recorder, op,
+				&(struct graph_parameter){ &optimizer->source, (int64_t)i, 0,
+							   (uintptr_t)grad->view->storage },
+				device_of(group->steps), &unused));
 	}
 	return LT_OK;
 }
@@ -59,14 +60,14 @@ static lt_status check_old_gradient(const char *run_op, const lt_tensor *paramet
 		    "replaced or removed (capture the backward pass too)");
 }
 
-lt_status check_captured_step(const char *run_op, const struct late *late)
+lt_status check_captured_step(const char *run_op, const struct graph_parameter *parameter)
 {
-	const lt_optimizer *optimizer = container_of(late->source, lt_optimizer, source);
+	const lt_optimizer *optimizer = container_of(parameter->source, lt_optimizer, source);
 
-	if (!late->count)
-		return check_old_gradient(run_op, optimizer->parameters[late->argument].value,
-					  late->stamp);
-	if (late->stamp == stamp_of(&optimizer->settings))
+	if (!parameter->count)
+		return check_old_gradient(run_op, optimizer->parameters[parameter->argument].value,
+					  parameter->stamp);
+	if (parameter->stamp == stamp_of(&optimizer->settings))
 		return LT_OK;
 	return fail(
 		LT_ERR_STATE, run_op,
@@ -74,12 +75,12 @@ lt_status check_captured_step(const char *run_op, const struct late *late)
 		algorithms[optimizer->settings.algorithm].name);
 }
 
-void take_learning_rate(struct late_source *source, int64_t dtype, union scalar *rate)
+void take_learning_rate(struct graph_parameter_source *source, int64_t dtype, union scalar *rate)
 {
 	double value =
 		container_of(source, lt_optimizer, source)->settings.options[OPTION_LEARNING_RATE];
 
-	*rate = dtype == LT_F32 ? (union scalar){ .late_f32 = (float)value } :
+	*rate = dtype == LT_F32 ? (union scalar){ .f32 = (float)value } :
 				  (union scalar){ .f = value };
 }
 
@@ -117,10 +118,11 @@ static lt_status prepare_rates(lt_optimizer *optimizer, struct group *group)
 	if (!group->rates || !group->next_steps)
 		return failed();
 	map_start(&map, op);
-	TRY(map_take_late(&map, &(struct late){ &optimizer->source, wide, 1, stamp_of(settings) },
-			  device));
+	TRY(map_take_parameter(
+		&map, &(struct graph_parameter){ &optimizer->source, wide, 1, stamp_of(settings) },
+		device));
 	next = ADD(map_load(&map, group->steps->view, LT_I64), map_cast(map_u64(&map, 1), LT_I64));
-	rate = map_late(&map, wide);
+	rate = map_parameter(&map, wide);
 	steps = map_cast(next, wide);
 	one = map_real(&map, 1, wide);
 	if (settings->algorithm == ALGORITHM_SGD) {

@@ -16,7 +16,7 @@ union scalar {
 	int64_t i;
 	uint64_t u;
 	double f;
-	float late_f32; /* see map_late() */
+	float f32; /* see map_parameter() */
 };
 
 /* The queued work that uses a storage, as fences; stream/work.c keeps it. */

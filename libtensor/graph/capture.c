@@ -14,12 +14,12 @@ struct capture {
 	struct recorder recorder;
 	lt_graph *graph;
 	lt_scope scope;
-	size_t step_room, late_room;
+	size_t step_room, parameter_room;
 	void *externals; /* a tree of values, by their storage */
 
-	/* The late values, as the commands see them. */
-	struct storage *late_storage;
-	size_t late_bytes;
+	/* The graph parameters, as the commands see them. */
+	struct storage *parameter_storage;
+	size_t parameter_bytes;
 
 	bool is_broken; /* a command was lost, so the graph would be wrong */
 };
@@ -141,26 +141,28 @@ static lt_status note_command(struct recorder *recorder, const struct command *c
 	return status;
 }
 
-static lt_status note_late(struct recorder *recorder, const char *op, const struct late *late,
-			   struct device *device, struct view *first)
+static lt_status note_parameter(struct recorder *recorder, const char *op,
+				const struct graph_parameter *parameter, struct device *device,
+				struct view *place)
 {
 	struct capture *capture = container_of(recorder, struct capture, recorder);
 	lt_graph *graph = capture->graph;
 
-	if (!capture->late_storage)
-		capture->late_storage = device_allocate(device, 0);
-	if (!capture->late_storage)
+	if (!capture->parameter_storage)
+		capture->parameter_storage = device_allocate(device, 0);
+	if (!capture->parameter_storage)
 		return failed();
-	if (!devices_mix(capture->late_storage->device, device))
+	if (!devices_mix(capture->parameter_storage->device, device))
 		return fail(LT_ERR_DEVICE, op,
 			    "a graph's random numbers and optimizers are on one device, not on %s "
 			    "and %s",
-			    capture->late_storage->device->name, device->name);
-	TRY(grow(op, &graph->lates, &capture->late_room, graph->late_count, sizeof(*late)));
-	count_up(&late->source->references);
-	graph->lates[graph->late_count++] = *late;
-	*first = (struct view){ capture->late_storage, (int64_t)capture->late_bytes };
-	capture->late_bytes += late->count * sizeof(union scalar);
+			    capture->parameter_storage->device->name, device->name);
+	TRY(grow(op, &graph->parameters, &capture->parameter_room, graph->parameter_count,
+		 sizeof(*parameter)));
+	count_up(&parameter->source->references);
+	graph->parameters[graph->parameter_count++] = *parameter;
+	*place = (struct view){ capture->parameter_storage, (int64_t)capture->parameter_bytes };
+	capture->parameter_bytes += parameter->count * sizeof(union scalar);
 	return LT_OK;
 }
 
@@ -182,8 +184,9 @@ lt_status lt_capture_begin(void)
 	}
 	graph->references = 1;
 	pthread_mutex_init(&graph->sequences_lock, NULL);
-	*capture =
-		(struct capture){ { note_command, note_late, ++serials }, graph, lt_scope_open() };
+	*capture = (struct capture){ { note_command, note_parameter, ++serials },
+				     graph,
+				     lt_scope_open() };
 	thread_recorder = &capture->recorder;
 	return LT_OK;
 }
@@ -265,22 +268,23 @@ static lt_status add_output(const char *op, struct capture *capture, const lt_te
 }
 
 /* They are made on the host. For a GPU, a first step takes them there. */
-static lt_status add_late_port(const char *op, struct capture *capture)
+static lt_status add_parameter_port(const char *op, struct capture *capture)
 {
 	lt_graph *graph = capture->graph;
-	struct device *device = capture->late_storage->device, *host = host_for(device);
-	struct value *seen = value_for(op, capture, capture->late_storage, READS), *made = seen;
+	struct device *device = capture->parameter_storage->device, *host = host_for(device);
+	struct value *seen = value_for(op, capture, capture->parameter_storage, READS),
+		     *made = seen;
 	struct view from = { .dtype = LT_U8,
-			     .shape = LT_SHAPE(capture->late_bytes),
+			     .shape = LT_SHAPE(capture->parameter_bytes),
 			     .strides = { 1 } };
 	struct view to = from;
 	struct graph_step step = { 0 };
 
 	if (!seen || !host)
 		return failed();
-	seen->name.bytes = capture->late_bytes;
+	seen->name.bytes = capture->parameter_bytes;
 	if (host != device) {
-		made = new_value(op, graph, VALUE_BOUND, host, capture->late_bytes);
+		made = new_value(op, graph, VALUE_BOUND, host, capture->parameter_bytes);
 		if (!made ||
 		    grow(op, &graph->steps, &capture->step_room, graph->step_count, sizeof(step)))
 			return failed();
@@ -362,8 +366,8 @@ static lt_status complete(const char *op, struct capture *capture, lt_tensor *co
 		return fail(LT_ERR_STATE, op, "an op in the capture failed part way");
 	graph->output_count = count;
 	graph->captured_steps = graph->step_count;
-	if (capture->late_bytes)
-		TRY(add_late_port(op, capture));
+	if (capture->parameter_bytes)
+		TRY(add_parameter_port(op, capture));
 	TRY(list_externals(op, graph));
 	graph->externals_alias = written_externals_alias(graph);
 
@@ -385,8 +389,8 @@ static lt_graph *end_capture(struct capture *capture, bool succeeded)
 
 	thread_recorder = NULL;
 	lt_scope_close(capture->scope);
-	if (capture->late_storage)
-		storage_release(capture->late_storage);
+	if (capture->parameter_storage)
+		storage_release(capture->parameter_storage);
 	tdestroy(capture->externals, keep_value);
 	free(capture);
 	if (succeeded)

@@ -63,9 +63,9 @@ void lt_graph_free(lt_graph *graph)
 			storage_release(value->external);
 		free(value);
 	}
-	for (size_t i = 0; i < graph->late_count; i++)
-		late_source_release(graph->lates[i].source);
-	free(graph->lates);
+	for (size_t i = 0; i < graph->parameter_count; i++)
+		graph_parameter_source_release(graph->parameters[i].source);
+	free(graph->parameters);
 	free(graph->externals);
 	free(graph->steps);
 	free(graph);

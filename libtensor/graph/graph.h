@@ -14,7 +14,7 @@
 
 enum value_kind {
 	VALUE_TEMPORARY, /* in an arena */
-	VALUE_BOUND,	 /* an input or output, or the late values */
+	VALUE_BOUND,	 /* an input or output, or the graph parameters */
 	VALUE_EXTERNAL,	 /* storage from before the capture */
 };
 
@@ -63,7 +63,7 @@ static inline int operand_count(const struct graph_step *step)
 	return step->command.input_count + step->command.output_count;
 }
 
-/* What a run must be given in one place: a tensor, or the late values. */
+/* What a run must be given in one place: a tensor, or the graph parameters. */
 struct port {
 	struct view layout; /* It has no storage; its offset counts from the value's first byte. */
 	struct value *value;
@@ -79,11 +79,11 @@ struct lt_graph {
 	struct value *values; /* a list */
 	int value_count;
 
-	/* The inputs, the outputs, and the late values if there are any. */
+	/* The inputs, the outputs, and the graph parameters if there are any. */
 	struct port ports[LT_MAX_GRAPH_TENSORS + 1];
 	size_t input_count, output_count, port_count;
-	struct late *lates;
-	size_t late_count;
+	struct graph_parameter *parameters;
+	size_t parameter_count;
 
 	struct use *externals;
 	size_t external_count;

@@ -180,7 +180,7 @@ static struct use use_of(const lt_graph *graph, size_t place, const struct view 
 			     access };
 }
 
-static lt_status take_late_values(const lt_graph *graph, struct use *use)
+static lt_status take_parameters(const lt_graph *graph, struct use *use)
 {
 	const struct port *port = &graph->ports[graph->port_count - 1];
 	lt_tensor *block =
@@ -190,11 +190,11 @@ static lt_status take_late_values(const lt_graph *graph, struct use *use)
 	if (!block)
 		return failed();
 	values = (union scalar *)view_data(block->view);
-	for (const struct late *late = graph->lates; late < graph->lates + graph->late_count;
-	     late++) {
-		if (late->count)
-			late->source->next(late->source, late->argument, values);
-		values += late->count;
+	for (const struct graph_parameter *parameter = graph->parameters;
+	     parameter < graph->parameters + graph->parameter_count; parameter++) {
+		if (parameter->count)
+			parameter->source->next(parameter->source, parameter->argument, values);
+		values += parameter->count;
 	}
 	*use = (struct use){ block->view->storage, 0, READS };
 	return LT_OK;
@@ -228,12 +228,12 @@ static lt_status submit_run(const char *op, lt_graph *graph, lt_tensor *const *i
 		if (graph->externals[i].access & WRITES && graph->externals[i].storage->read_only)
 			return fail(LT_ERR_STATE, op,
 				    "the graph writes to a tensor that has since been frozen");
-	for (const struct late *late = graph->lates; late < graph->lates + graph->late_count;
-	     late++)
-		if (late->source->check)
-			TRY(late->source->check(op, late));
-	if (graph->late_count)
-		TRY(take_late_values(graph, &ports[work.own.count++]));
+	for (const struct graph_parameter *parameter = graph->parameters;
+	     parameter < graph->parameters + graph->parameter_count; parameter++)
+		if (parameter->source->check)
+			TRY(parameter->source->check(op, parameter));
+	if (graph->parameter_count)
+		TRY(take_parameters(graph, &ports[work.own.count++]));
 	FOR_EACH_USE(use, &work)
 		if (use->access & WRITES)
 			use->storage->writes++;

@@ -118,23 +118,24 @@ struct reg map_load(struct map *map, const struct view *view, lt_dtype dtype)
 		dtype);
 }
 
-lt_status map_take_late(struct map *map, const struct late *late, struct device *device)
+lt_status map_take_parameter(struct map *map, const struct graph_parameter *parameter,
+			     struct device *device)
 {
-	map->late_view.storage = NULL;
+	map->parameter_view.storage = NULL;
 	if (thread_recorder && !is_fake(device))
-		return thread_recorder->late(thread_recorder, map->op, late, device,
-					     &map->late_view);
-	late->source->next(late->source, late->argument, &map->late_value);
+		return thread_recorder->parameter(thread_recorder, map->op, parameter, device,
+						  &map->parameter_view);
+	parameter->source->next(parameter->source, parameter->argument, &map->parameter_value);
 	return LT_OK;
 }
 
-struct reg map_late(struct map *map, lt_dtype dtype)
+struct reg map_parameter(struct map *map, lt_dtype dtype)
 {
-	if (!map->late_view.storage)
-		return dtype == LT_F32 ? map_real(map, map->late_value.late_f32, dtype) :
-					 constant(map, dtype, map->late_value);
-	map->late_view.dtype = dtype;
-	return map_load(map, &map->late_view, dtype);
+	if (!map->parameter_view.storage)
+		return dtype == LT_F32 ? map_real(map, map->parameter_value.f32, dtype) :
+					 constant(map, dtype, map->parameter_value);
+	map->parameter_view.dtype = dtype;
+	return map_load(map, &map->parameter_view, dtype);
 }
 
 /* Points the command at the program and its inputs; those that must broadcast are put in `room`. */

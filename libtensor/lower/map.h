@@ -13,9 +13,9 @@ struct map {
 	int input_count;
 	bool overflowed;
 
-	/* The late value: known already, unless the map is being captured. */
-	union scalar late_value;
-	struct view late_view;
+	/* The graph parameter: its value in an eager op, and in a capture where runs find it. */
+	union scalar parameter_value;
+	struct view parameter_view;
 };
 
 struct reg {
@@ -43,11 +43,12 @@ struct reg map_u64(struct map *map, uint64_t value);
 struct reg map_position(struct map *map);
 
 /*
- * Takes a number that a graph must take anew at each run; then gives it. Its source has put it
- * in the member for `dtype`: u64, f32 or f64.
+ * map_take_parameter() gives the map its one graph parameter, and map_parameter() reads it. The
+ * source must have written the member of `union scalar` that suits `dtype`: u64, f32 or f64.
  */
-lt_status map_take_late(struct map *map, const struct late *late, struct device *device);
-struct reg map_late(struct map *map, lt_dtype dtype);
+lt_status map_take_parameter(struct map *map, const struct graph_parameter *parameter,
+			     struct device *device);
+struct reg map_parameter(struct map *map, lt_dtype dtype);
 
 struct reg map_cast(struct reg value, lt_dtype dtype);
 struct reg map_apply(enum opcode op, const struct reg *operands);

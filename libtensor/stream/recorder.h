@@ -1,45 +1,49 @@
 /* SPDX-License-Identifier: MIT */
-/* How a capture takes the place of a thread's streams. */
+/* While a thread captures a graph, its commands go to a recorder in place of a stream. */
 #ifndef LT_STREAM_RECORDER_H
 #define LT_STREAM_RECORDER_H
 
 #include "stream/device.h"
 
-struct late;
-
-/* Something that a graph keeps alive, because its runs take numbers from it. */
-struct late_source {
-	atomic_long references;
-	void (*next)(struct late_source *source, int64_t argument, union scalar *values);
-	void (*destroy)(struct late_source *source);
-	/* Optional: fails a run if what the capture took from it is out of date. */
-	lt_status (*check)(const char *op, const struct late *late);
+/*
+ * A graph parameter is a number that differs at each run of a graph, such as a generator's counter
+ * or an optimizer's learning rate. An eager op uses it as a constant; a graph reads it from memory.
+ */
+struct graph_parameter {
+	struct graph_parameter_source *source;
+	int64_t argument; /* what the source's `next` is given */
+	int count;	  /* 1, or 0 if there is no number and the source only checks each run */
+	uint64_t stamp;	  /* what the source's `check` compares with its present state */
 };
 
-static inline void late_source_release(struct late_source *source)
+/* The generator or optimizer that supplies graph parameters. A graph holds a reference to it. */
+struct graph_parameter_source {
+	atomic_long references;
+	/* Writes the number for the next run. */
+	void (*next)(struct graph_parameter_source *source, int64_t argument, union scalar *values);
+	void (*destroy)(struct graph_parameter_source *source);
+	/* Fails a run if the source has changed in a way that the graph cannot follow. May be NULL.
+	 */
+	lt_status (*check)(const char *op, const struct graph_parameter *parameter);
+};
+
+static inline void graph_parameter_source_release(struct graph_parameter_source *source)
 {
 	if (source && count_down(&source->references))
 		source->destroy(source);
 }
 
-/* Numbers that differ at each run, such as a generator's counter. */
-struct late {
-	struct late_source *source;
-	int64_t argument;
-	int count;	/* 1, or 0 if the source is only to check each run */
-	uint64_t stamp; /* for the source's check */
-};
-
 struct recorder {
 	lt_status (*command)(struct recorder *recorder, const struct command *command);
-	/* Says where on `device` the first of the values will lie; the rest follow, 8 bytes apart.
+	/* Adds a parameter to the graph, and sets `place` to where a run will find it on `device`.
 	 */
-	lt_status (*late)(struct recorder *recorder, const char *op, const struct late *late,
-			  struct device *device, struct view *first);
-	uint64_t serial; /* which its storage bears */
+	lt_status (*parameter)(struct recorder *recorder, const char *op,
+			       const struct graph_parameter *parameter, struct device *device,
+			       struct view *place);
+	uint64_t serial; /* Identifies the capture. Each storage made in it has this number. */
 };
 
-/* NULL unless the thread is capturing. Its new storage then has no memory. */
+/* This is NULL unless the thread is capturing. While it is set, new storage gets no memory. */
 extern _Thread_local struct recorder *thread_recorder;
 
 /* Fails in a capture, and for storage that was made in one. */

@@ -6,7 +6,7 @@
 #include "stream/recorder.h"
 
 struct lt_generator {
-	struct late_source source;
+	struct graph_parameter_source source;
 	uint64_t key; /* a constant in the programs of graphs */
 	_Atomic uint64_t counter;
 };

@@ -15,12 +15,12 @@
 #include "placement/place.h"
 #include "tape/record.h"
 
-static void take_counters(struct late_source *source, int64_t count, union scalar *first)
+static void take_counters(struct graph_parameter_source *source, int64_t count, union scalar *first)
 {
 	first->u = atomic_fetch_add(&container_of(source, lt_generator, source)->counter, count);
 }
 
-static void destroy(struct late_source *source)
+static void destroy(struct graph_parameter_source *source)
 {
 	free(container_of(source, lt_generator, source));
 }
@@ -38,7 +38,7 @@ lt_generator *lt_generator_new(uint64_t seed)
 void lt_generator_free(lt_generator *generator)
 {
 	if (generator)
-		late_source_release(&generator->source);
+		graph_parameter_source_release(&generator->source);
 }
 
 /* Starts a map with 64 random bits for each element of `result`. */
@@ -46,9 +46,10 @@ static lt_status draw(struct map *map, const char *op, lt_generator *generator,
 		      const lt_tensor *result, struct reg *bits)
 {
 	map_start(map, op);
-	TRY(map_take_late(map, &(struct late){ &generator->source, view_numel(result->view), 1 },
-			  device_of(result)));
-	*bits = THREEFRY(ADD(map_position(map), map_late(map, LT_U64)),
+	TRY(map_take_parameter(
+		map, &(struct graph_parameter){ &generator->source, view_numel(result->view), 1 },
+		device_of(result)));
+	*bits = THREEFRY(ADD(map_position(map), map_parameter(map, LT_U64)),
 			 map_u64(map, generator->key));
 	return LT_OK;
 }
