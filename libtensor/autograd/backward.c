@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* Playing the tape backwards. */
+/* The backward pass, which runs each node's gradient rule once its results have their gradients. */
 #include <libtensor/tensor.h>
 
+#include "autograd/leaf.h"
 #include "core/options.h"
 #include "core/recycle.h"
 #include "lower/map.h"
 #include "ops/shape/view.h"
-#include "tape/node.h"
+#include "tape/record.h"
+#include "tape/saved.h"
 
 /* How many views of views a gradient is added through in place. */
 #define MAX_VIEW_CHAIN 8
@@ -14,140 +16,156 @@
 static const char pass_op[] = "backward";
 
 struct pass {
-	struct visit *first, *last; /* of every node claimed, linked by `next` */
-	struct visit *ready;	    /* those with their whole gradient, linked by `next_ready` */
+	/* The visit of the first result of each node that the pass has claimed, linked by `next`.
+	 */
+	struct visit *first, *last;
+	struct node *ready; /* the nodes whose results have their whole gradients */
 	bool keep_tape;
 };
 
-static lt_status check_playable(const struct node *node)
+static lt_status check_node(const struct node *node)
 {
-	if (node->rule == RULE_NONE)
+	if (!node->rule)
 		return fail(LT_ERR_STATE, "backward", "%s has no gradient", node->op);
-	if (node->saved_freed)
-		return fail(
-			LT_ERR_STATE, "backward",
-			"an earlier pass freed the values that %s saved (give that pass keep_tape)",
-			node->op);
-	for (int i = 0; i < SAVED_COUNT; i++)
-		if (node->saved[i] && node->saved_from[i]->writes != node->saved_writes[i])
-			return fail(LT_ERR_STATE, "backward",
-				    "%s of %s has since been written in place",
-				    i == SAVED_RESULT ? "the result" : "an operand", node->op);
-	return LT_OK;
+	return check_saved(node);
 }
 
-/* Returns NULL if the pass has not claimed the node. */
-static struct visit *visit_of(const struct pass *pass, struct node *node)
+/* Returns NULL if the pass has not claimed the variable's node. */
+static struct visit *visit_of(const struct pass *pass, struct variable *variable)
 {
+	struct leaf *leaf;
 	struct visit *visit;
 
-	if (node->pass == pass)
-		return &node->visit;
-	pthread_mutex_lock(&node->grad_lock);
-	for (visit = node->other_visits; visit && visit->pass != pass;)
+	if (variable->node->pass == pass)
+		return &variable->visit;
+	leaf = as_leaf(variable);
+	if (!leaf)
+		return NULL;
+	pthread_mutex_lock(&leaf->lock);
+	for (visit = leaf->other_visits; visit && visit->pass != pass;)
 		visit = visit->next_of_leaf;
-	pthread_mutex_unlock(&node->grad_lock);
+	pthread_mutex_unlock(&leaf->lock);
 	return visit;
 }
 
 static struct visit *join_other_passes(struct pass *pass, struct node *node)
 {
+	struct leaf *leaf = as_leaf(node->results);
 	struct visit *visit;
 
-	if (node->rule != RULE_LEAF || node->hook)
+	if (!leaf || leaf->hook)
 		return fail_null(LT_ERR_STATE, "backward",
 				 "another thread's pass is going through %s",
-				 node->rule == RULE_LEAF ? "a leaf that has a hook" : node->op);
+				 leaf ? "a leaf that has a hook" : node->op);
 	visit = recycled_allocate(sizeof(*visit));
 	if (!visit)
 		return NULL;
-	pthread_mutex_lock(&node->grad_lock);
-	*visit = (struct visit){ node, pass, .next_of_leaf = node->other_visits };
-	node->other_visits = visit;
-	pthread_mutex_unlock(&node->grad_lock);
+	pthread_mutex_lock(&leaf->lock);
+	*visit = (struct visit){ node->results, pass, .next_of_leaf = leaf->other_visits };
+	leaf->other_visits = visit;
+	pthread_mutex_unlock(&leaf->lock);
 	return visit;
 }
 
-static struct visit *begin_visit(struct pass *pass, struct node *node)
+/* Returns the visit of the node's first result. */
+static struct visit *begin_visits(struct pass *pass, struct node *node)
 {
 	struct pass *owner = NULL;
 
 	if (!atomic_compare_exchange_strong(&node->pass, &owner, pass))
 		return join_other_passes(pass, node);
-	node->visit = (struct visit){ node, pass };
-	return &node->visit;
+	node->awaited_results = 0;
+	for (int i = 0; i < node->result_count; i++)
+		node->results[i].visit = (struct visit){ &node->results[i], pass };
+	return &node->results[0].visit;
 }
 
-static void end_visit(struct visit *visit)
+static void release_gradients(struct node *node)
 {
-	struct node *node = visit->node;
-	struct visit **link = &node->other_visits;
+	for (int i = 0; i < node->result_count; i++) {
+		lt_release(node->results[i].visit.grad);
+		node->results[i].visit.grad = NULL;
+	}
+}
 
-	lt_release(visit->grad);
-	if (visit == &node->visit) {
-		node->pass = NULL;
+static void end_visits(struct visit *first)
+{
+	struct leaf *leaf = as_leaf(first->variable);
+	struct visit **link;
+
+	if (first == &first->variable->visit) {
+		release_gradients(first->variable->node);
+		first->variable->node->pass = NULL;
 		return;
 	}
-	pthread_mutex_lock(&node->grad_lock);
-	while (*link != visit)
+	lt_release(first->grad);
+	pthread_mutex_lock(&leaf->lock);
+	for (link = &leaf->other_visits; *link != first;)
 		link = &(*link)->next_of_leaf;
-	*link = visit->next_of_leaf;
-	pthread_mutex_unlock(&node->grad_lock);
-	recycled_free(visit, sizeof(*visit));
+	*link = first->next_of_leaf;
+	pthread_mutex_unlock(&leaf->lock);
+	recycled_free(first, sizeof(*first));
 }
 
-static lt_status claim(struct pass *pass, struct node *node)
+/* Notes that the variable will get one more gradient, and claims its node for the pass. */
+static lt_status expect_gradient(struct pass *pass, struct variable *variable)
 {
-	struct visit *visit = visit_of(pass, node);
+	struct visit *visit = visit_of(pass, variable);
 
 	if (!visit) {
-		visit = begin_visit(pass, node);
-		if (!visit)
+		struct visit *first = begin_visits(pass, variable->node);
+
+		if (!first)
 			return failed();
-		*(pass->last ? &pass->last->next : &pass->first) = visit;
-		pass->last = visit;
+		*(pass->last ? &pass->last->next : &pass->first) = first;
+		pass->last = first;
+		visit = visit_of(pass, variable);
 	}
-	visit->awaited++;
+	if (!visit->awaited++ && !as_leaf(variable))
+		variable->node->awaited_results++;
 	return LT_OK;
 }
 
-/* Finds all that `root` came from, and counts the gradients that each node will get. */
-static lt_status plan(struct pass *pass, struct node *root)
+/* Finds all that `root` came from, and counts the gradients that each variable will get. */
+static lt_status plan(struct pass *pass, struct variable *root)
 {
-	TRY(claim(pass, root));
+	TRY(expect_gradient(pass, root));
 	for (struct visit *visit = pass->first; visit; visit = visit->next) {
-		TRY(check_playable(visit->node));
-		for (int i = 0; i < MAX_ARITY; i++)
-			if (visit->node->inputs[i])
-				TRY(claim(pass, visit->node->inputs[i]));
+		const struct node *node = visit->variable->node;
+
+		TRY(check_node(node));
+		for (int i = 0; i < node->input_count; i++)
+			if (wants_gradient(node, i))
+				TRY(expect_gradient(pass, node->inputs[i].variable));
 	}
 	return LT_OK;
 }
 
-static lt_tensor *converted(const struct node *node, const lt_tensor *grad, lt_dtype dtype)
+static lt_tensor *converted(const struct variable *variable, const lt_tensor *grad, lt_dtype dtype)
 {
-	return copy_into(pass_op, new_result_like(node->device, grad->view, dtype), grad->view);
+	return copy_into(pass_op, new_result_like(variable->device, grad->view, dtype), grad->view);
 }
 
 /* Undoes what the op did to its input on the way in: a broadcast, a cast, a move. */
-static const lt_tensor *fit(const struct node *node, const lt_tensor *grad)
+static const lt_tensor *fit(const struct variable *variable, const lt_tensor *grad)
 {
 	lt_dtype dtype;
 
-	if (grad && !shape_equal(&grad->view->shape, &node->shape)) {
-		int added = grad->view->shape.ndim - node->shape.ndim;
+	if (grad && !shape_equal(&grad->view->shape, &variable->shape)) {
+		axis_set summed = broadcast_axes(&variable->shape, &grad->view->shape);
 		lt_axes axes = { 0 };
 
 		for (int axis = 0; axis < grad->view->shape.ndim; axis++)
-			if (axis < added || node->shape.dims[axis - added] == 1)
+			if (summed >> axis & 1)
 				axes.axes[axes.count++] = axis;
-		grad = reshape(pass_op, lt_sum(grad, axes, true), &node->shape);
+		grad = reshape(pass_op, lt_sum(grad, axes, true), &variable->shape);
 	}
 	if (!grad)
 		return NULL;
-	dtype = grad->view->dtype == node->dtype ? node->dtype : compute_dtype(node->dtype);
-	if (grad->view->dtype != dtype || grad->view->storage->device != node->device)
-		return converted(node, grad, dtype);
+	dtype = grad->view->dtype == variable->dtype ? variable->dtype :
+						       compute_dtype(variable->dtype);
+	if (grad->view->dtype != dtype || grad->view->storage->device != variable->device)
+		return converted(variable, grad, dtype);
 	return grad;
 }
 
@@ -164,7 +182,8 @@ static lt_status replace_sum(struct visit *visit, lt_tensor *sum)
 /* The dtype in which to store the next addition. Only the last may be rounded to a half type. */
 static lt_dtype sum_dtype(const struct visit *visit)
 {
-	return visit->awaited > 1 ? compute_dtype(visit->node->dtype) : visit->grad->view->dtype;
+	return visit->awaited > 1 ? compute_dtype(visit->variable->dtype) :
+				    visit->grad->view->dtype;
 }
 
 static bool can_add_to_sum(const struct visit *visit)
@@ -184,7 +203,7 @@ static lt_status add_to_sum(struct visit *visit, const lt_tensor *grad)
 	sum = ADD(map_load(&map, old, dtype), map_load(&map, grad->view, dtype));
 	if (can_add_to_sum(visit))
 		return map_store(sum, old);
-	return replace_sum(visit, map_into(new_result_like(visit->node->device,
+	return replace_sum(visit, map_into(new_result_like(visit->variable->device,
 							   view_may_repeat(old) ? grad->view : old,
 							   sum_dtype(visit)),
 					   sum));
@@ -192,19 +211,23 @@ static lt_status add_to_sum(struct visit *visit, const lt_tensor *grad)
 
 static lt_status count_arrival(struct pass *pass, struct visit *visit)
 {
+	struct node *node = visit->variable->node;
+
 	if (--visit->awaited)
 		return LT_OK;
-	if (visit->node->rule == RULE_LEAF)
-		return complete_leaf(visit->node, &visit->grad);
-	visit->next_ready = pass->ready;
-	pass->ready = visit;
+	if (as_leaf(visit->variable))
+		return complete_leaf(as_leaf(visit->variable), &visit->grad);
+	if (!--node->awaited_results) {
+		node->next = pass->ready;
+		pass->ready = node;
+	}
 	return LT_OK;
 }
 
 /* Takes over the caller's reference to `grad`. */
-static lt_status deliver(struct pass *pass, struct node *node, lt_tensor *grad)
+static lt_status deliver(struct pass *pass, struct variable *variable, lt_tensor *grad)
 {
-	struct visit *visit = visit_of(pass, node);
+	struct visit *visit = visit_of(pass, variable);
 	lt_status status = LT_OK;
 
 	if (!grad)
@@ -218,37 +241,42 @@ static lt_status deliver(struct pass *pass, struct node *node, lt_tensor *grad)
 	return status ?: count_arrival(pass, visit);
 }
 
-static void finish_playing(const struct pass *pass, struct visit *visit)
+static void finish_node(const struct pass *pass, struct node *node)
 {
-	lt_release(visit->grad);
-	visit->grad = NULL;
+	release_gradients(node);
 	if (!pass->keep_tape)
-		free_saved(visit->node);
+		free_saved(node);
 }
 
-static lt_status play(struct pass *pass, struct visit *visit)
+static lt_status run_rule(struct pass *pass, struct node *node)
 {
-	const struct node *node = visit->node;
-	const struct gradient_rule *rule = &gradient_rules[node->rule];
-	lt_tensor *grads[MAX_ARITY] = { 0 };
+	const struct gradient_rule *rule = node->rule;
 	lt_status status = LT_OK;
 	lt_scope scope;
 
-	if (visit->grad->view->dtype != node->dtype && !rule->only_moves)
-		TRY(replace_sum(visit, converted(node, visit->grad, node->dtype)));
+	for (int i = 0; !rule->only_moves && i < node->result_count; i++) {
+		struct variable *result = &node->results[i];
+
+		if (result->visit.grad && result->visit.grad->view->dtype != result->dtype)
+			TRY(replace_sum(&result->visit,
+					converted(result, result->visit.grad, result->dtype)));
+	}
 	scope = lt_scope_open();
-	for (int i = 0; i < MAX_ARITY; i++)
-		if (node->inputs[i])
-			grads[i] = lt_retain(
-				fit(node->inputs[i], rule->gradient(node, i, visit->grad)));
+	rule->backward(node, result_grad(node, 0));
+	for (struct input *input = node->inputs; input < node->inputs + node->input_count; input++)
+		input->grad = input->variable ? lt_retain(fit(input->variable, input->grad)) : NULL;
 	/* With every other reference gone, a leaf can keep its gradient without a copy. */
 	lt_scope_close(scope);
-	finish_playing(pass, visit);
-	for (int i = 0; i < MAX_ARITY; i++) {
-		if (node->inputs[i] && !status)
-			status = deliver(pass, node->inputs[i], grads[i]);
+	finish_node(pass, node);
+	for (int i = 0; i < node->input_count; i++) {
+		struct input *input =
+			&node->inputs[rule->last_input_first ? node->input_count - 1 - i : i];
+
+		if (input->variable && !status)
+			status = deliver(pass, input->variable, input->grad);
 		else
-			lt_release(grads[i]);
+			lt_release(input->grad);
+		input->grad = NULL;
 	}
 	return status;
 }
@@ -261,77 +289,78 @@ static bool gets_one_gradient(const struct visit *visit)
 /* Makes the sum so far one that the next gradient can be added to in place. */
 static lt_status own_sum(struct visit *visit)
 {
-	const struct node *node = visit->node;
+	const struct variable *variable = visit->variable;
+	const struct leaf *leaf = as_leaf(variable);
 	lt_tensor *sum;
 
 	if (can_add_to_sum(visit))
 		return LT_OK;
-	sum = new_result(node->device, &node->shape, sum_dtype(visit),
-			 node->rule == RULE_LEAF ? node->axis_order : NULL);
+	sum = new_result(variable->device, &variable->shape, sum_dtype(visit),
+			 leaf ? leaf->axis_order : NULL);
 	return replace_sum(visit, visit->grad ? copy_into(pass_op, sum, visit->grad->view) :
 						zero_filled(pass_op, sum));
 }
 
 /*
- * A node that picks a part of a much used tensor, perhaps through views that serve it alone, adds
- * its gradient straight to that tensor's sum. Many picks then cost their own size, and not each the
- * size of the whole. The views in between are never played.
+ * A node that picks a part of a much used tensor adds its gradient straight to that tensor's sum,
+ * so that each pick costs its own size, and not the size of the whole. It reaches through views
+ * that nothing else uses, whose rules then never run.
  */
-static lt_status play_pick(struct pass *pass, struct visit *visit)
+static lt_status run_pick(struct pass *pass, struct node *node)
 {
-	const struct node *views[MAX_VIEW_CHAIN], *node = visit->node;
-	struct visit *whole = visit_of(pass, node->inputs[0]);
+	struct visit *whole = visit_of(pass, node->inputs[0].variable);
+	const struct node *views[MAX_VIEW_CHAIN];
 	lt_tensor *target;
 	lt_status status;
 	struct view view;
 	int count = 0;
 
 	while (gets_one_gradient(whole)) {
-		if (count == MAX_VIEW_CHAIN || !gradient_rules[whole->node->rule].take_view)
-			return play(pass, visit);
-		views[count++] = whole->node;
-		whole = visit_of(pass, whole->node->inputs[0]);
+		const struct node *maker = whole->variable->node;
+
+		if (count == MAX_VIEW_CHAIN || !maker->rule->take_view)
+			return run_rule(pass, node);
+		views[count++] = maker;
+		whole = visit_of(pass, maker->inputs[0].variable);
 	}
 	TRY(own_sum(whole));
 	view = *whole->grad->view;
 	while (count--)
-		if (!gradient_rules[views[count]->rule].take_view(views[count], &view))
-			return play(pass, visit);
+		if (!views[count]->rule->take_view(views[count], &view))
+			return run_rule(pass, node);
 	target = tensor_new(&view);
-	status = target ? gradient_rules[node->rule].add_gradient(node, visit->grad, target) :
-			  failed();
+	status = target ? node->rule->add_gradient(node, result_grad(node, 0), target) : failed();
 	lt_release(target);
-	finish_playing(pass, visit);
+	finish_node(pass, node);
 	return status ?: count_arrival(pass, whole);
 }
 
-static lt_status run(struct pass *pass, struct node *root, const lt_tensor *grad)
+static lt_status run(struct pass *pass, struct variable *root, const lt_tensor *grad)
 {
 	lt_tensor *seed;
 
 	TRY(plan(pass, root));
-	/* In the result's dtype and place, whatever the caller's is in. */
+	/* The caller's gradient may have another dtype or device than the result. */
 	seed = copy_into(pass_op, new_result(root->device, &root->shape, root->dtype, NULL),
 			 grad->view);
 	TRY(deliver(pass, root, lt_keep(seed)));
 	while (pass->ready) {
-		struct visit *visit = pass->ready;
+		struct node *node = pass->ready;
 
-		pass->ready = visit->next_ready;
-		TRY(gradient_rules[visit->node->rule].add_gradient ? play_pick(pass, visit) :
-								     play(pass, visit));
+		pass->ready = node->next;
+		TRY(node->rule->add_gradient ? run_pick(pass, node) : run_rule(pass, node));
 	}
 	for (struct visit *visit = pass->first; visit; visit = visit->next)
 		if (visit->grad)
-			TRY(add_hooked_to_leaf(visit->node, visit->grad));
+			TRY(add_hooked_to_leaf(as_leaf(visit->variable), visit->grad));
 	return LT_OK;
 }
 
-static void end_visits(struct pass *pass)
+static void end_pass(struct pass *pass)
 {
 	for (struct visit *visit = pass->first, *next; visit; visit = next) {
 		next = visit->next;
-		end_visit(visit);
+		end_visits(visit);
 	}
 }
 
@@ -349,7 +378,7 @@ static lt_status backward(const char *op, const char *name, const lt_tensor *res
 	if (invalid_arg(op, name, result) || INVALID_OPTIONAL(op, grad) ||
 	    READ_OPTIONS(op, &known, options) || check_history(op, result))
 		return failed();
-	if (!node_of(result))
+	if (!variable_of(result))
 		return fail_on(name, LT_ERR_STATE, op,
 			       "the tensor was not computed from a leaf that requires a gradient, "
 			       "or not while recording");
@@ -369,8 +398,8 @@ static lt_status backward(const char *op, const char *name, const lt_tensor *res
 	pass.keep_tape = known.keep_tape;
 	recording = lt_set_grad_enabled(false);
 	check = lt_set_interrupt_check(NULL); /* half a pass would leave half the gradients */
-	status = run(&pass, node_of(result), grad);
-	end_visits(&pass);
+	status = run(&pass, variable_of(result), grad);
+	end_pass(&pass);
 	lt_set_interrupt_check(check);
 	lt_set_grad_enabled(recording);
 	lt_release(one);

@@ -1,33 +1,50 @@
 /* SPDX-License-Identifier: MIT */
 /* Leaves and their gradients. */
+#include "autograd/leaf.h"
+
 #include <libtensor/autograd.h>
 #include <libtensor/query.h>
 
 #include "lower/map.h"
 #include "stream/recorder.h"
-#include "tape/node.h"
+#include "tape/record.h"
 
-struct node *leaf_of(const char *op, const lt_tensor *x)
+static void destroy_leaf(struct node *node)
+{
+	struct leaf *leaf = node->arguments;
+
+	lt_release(leaf->grad);
+	lt_release(leaf->hooked_part);
+}
+
+static const struct gradient_rule leaf_rule = { .destroy = destroy_leaf };
+
+struct leaf *as_leaf(const struct variable *variable)
+{
+	return variable && variable->node->rule == &leaf_rule ? variable->node->arguments : NULL;
+}
+
+struct leaf *leaf_of(const char *op, const lt_tensor *x)
 {
 	if (INVALID_ARG(op, x))
 		return NULL;
-	if (!node_of(x))
+	if (!variable_of(x))
 		return fail_null_on(
 			"x", LT_ERR_STATE, op,
 			"the tensor does not require a gradient (see lt_set_requires_grad)");
-	if (node_of(x)->rule != RULE_LEAF)
+	if (!as_leaf(variable_of(x)))
 		return fail_null_on("x", LT_ERR_STATE, op,
 				    "the tensor is no leaf, but the result of %s (detach it)",
-				    node_of(x)->op);
-	return node_of(x);
+				    variable_of(x)->node->op);
+	return as_leaf(variable_of(x));
 }
 
 /* Takes over `grad`, which may be NULL. What a hook has been given of the old one still counts. */
-static void store_grad(struct node *leaf, lt_tensor *grad)
+static void store_grad(struct leaf *leaf, lt_tensor *grad)
 {
 	lt_tensor *old, *old_part = NULL;
 
-	pthread_mutex_lock(&leaf->grad_lock);
+	pthread_mutex_lock(&leaf->lock);
 	old = leaf->grad;
 	leaf->grad = grad;
 	if (!grad) {
@@ -35,7 +52,7 @@ static void store_grad(struct node *leaf, lt_tensor *grad)
 		leaf->hooked_part = NULL;
 		leaf->is_all_hooked = false;
 	}
-	pthread_mutex_unlock(&leaf->grad_lock);
+	pthread_mutex_unlock(&leaf->lock);
 	lt_release(old);
 	lt_release(old_part);
 }
@@ -43,13 +60,13 @@ static void store_grad(struct node *leaf, lt_tensor *grad)
 /* The node is kept for later, since it has the hook, and the leaf's views and tapes lead to it. */
 static lt_status suspend_leaf(const char *op, lt_tensor *x)
 {
-	struct node *leaf = leaf_of(op, x);
+	struct leaf *leaf = leaf_of(op, x);
 
 	if (!leaf)
 		return failed();
 	store_grad(leaf, NULL);
-	count_up(&leaf->history.references);
-	tensor_of(x)->suspended_leaf = &leaf->history;
+	count_up(&tensor_of(x)->history->references);
+	tensor_of(x)->suspended_leaf = tensor_of(x)->history;
 	set_history(x, NULL);
 	return LT_OK;
 }
@@ -59,18 +76,31 @@ static lt_status resume_leaf(lt_tensor *x)
 	set_history(x, tensor_of(x)->suspended_leaf);
 	tensor_of(x)->suspended_leaf = NULL;
 	/* Meanwhile a pass may have reached it through an older view. */
-	store_grad(node_of(x), NULL);
+	store_grad(as_leaf(variable_of(x)), NULL);
+	return LT_OK;
+}
+
+static lt_status make_leaf(const char *op, lt_tensor *x)
+{
+	struct leaf leaf = { .lock = PTHREAD_MUTEX_INITIALIZER };
+	struct node *node;
+
+	view_axis_order(x->view, leaf.axis_order);
+	node = attach_node(&x, 1, &(struct step){ op, &leaf_rule, ARGUMENTS(&leaf) });
+	if (!node)
+		return failed();
+	node->results[0].shares_leaf_storage = true;
+	as_leaf(node->results)->variable = node->results;
 	return LT_OK;
 }
 
 lt_status lt_set_requires_grad(lt_tensor *x, bool required)
 {
 	const char *op = "set_requires_grad";
-	struct node *leaf;
 
 	if (INVALID_ARG(op, x))
 		return failed();
-	if (required == (node_of(x) != NULL))
+	if (required == (variable_of(x) != NULL))
 		return LT_OK;
 	if (!required)
 		return suspend_leaf(op, x);
@@ -81,46 +111,42 @@ lt_status lt_set_requires_grad(lt_tensor *x, bool required)
 			       dtypes[x->view->dtype].name);
 	if (view_is_weak(x->view))
 		return fail(LT_ERR_STATE, op, "a weak scalar is a constant (cast it)");
-	leaf = attach_node(x, &(struct step){ op, RULE_LEAF });
-	if (!leaf)
-		return failed();
-	view_axis_order(x->view, leaf->axis_order);
-	return LT_OK;
+	return make_leaf(op, x);
 }
 
-/* Laid out like the leaf, so that an optimizer walks both in step. */
-static lt_tensor *own_copy(const char *op, const struct node *leaf, const lt_tensor *grad)
+/* The gradient is laid out like the leaf, so that an optimizer walks both in step. */
+static lt_tensor *new_gradient(const struct leaf *leaf)
 {
-	return lt_keep(
-		copy_into(op, new_result(leaf->device, &leaf->shape, leaf->dtype, leaf->axis_order),
-			  grad->view));
+	const struct variable *variable = leaf->variable;
+
+	return new_result(variable->device, &variable->shape, variable->dtype, leaf->axis_order);
 }
 
-bool is_private(const lt_tensor *grad)
+static lt_tensor *own_copy(const char *op, const struct leaf *leaf, const lt_tensor *grad)
 {
-	return lt_is_unique(grad) && storage_is_pooled(grad->view->storage) &&
-	       !view_may_repeat(grad->view);
+	return lt_keep(copy_into(op, new_gradient(leaf), grad->view));
 }
 
 /* Whether the leaf can keep its gradient in that memory, and later add to it there. */
-static bool can_hold(const struct node *leaf, const struct view *grad)
+static bool can_hold(const struct leaf *leaf, const struct view *grad)
 {
 	struct view wanted = *grad;
 
 	view_set_dense(&wanted, leaf->axis_order);
-	return grad->dtype == leaf->dtype && devices_mix(grad->storage->device, leaf->device) &&
+	return grad->dtype == leaf->variable->dtype &&
+	       devices_mix(grad->storage->device, leaf->variable->device) &&
 	       storage_is_pooled(grad->storage) && !grad->storage->read_only &&
 	       views_coincide(grad, &wanted);
 }
 
-static bool can_take_over(const struct node *leaf, const lt_tensor *grad)
+static bool can_take_over(const struct leaf *leaf, const lt_tensor *grad)
 {
 	return lt_is_unique(grad) && can_hold(leaf, grad->view);
 }
 
-static lt_status accumulate(struct node *leaf, const lt_tensor *grad)
+static lt_status accumulate(struct leaf *leaf, const lt_tensor *grad)
 {
-	lt_dtype dtype = compute_dtype(leaf->dtype);
+	lt_dtype dtype = compute_dtype(leaf->variable->dtype);
 	lt_tensor *sum = leaf->grad;
 	struct map map;
 
@@ -130,7 +156,7 @@ static lt_status accumulate(struct node *leaf, const lt_tensor *grad)
 		return leaf->grad ? LT_OK : failed();
 	}
 	/* The leaf may let go of that tensor at any time, and a graph would go on adding to it. */
-	if (thread_recorder && !sum->view->storage->is_captured && !is_fake(leaf->device))
+	if (thread_recorder && !sum->view->storage->is_captured && !is_fake(leaf->variable->device))
 		return fail(LT_ERR_STATE, "backward",
 			    "a leaf has a gradient from before the capture (clear it first)");
 	/* Whoever else has the old gradient, be it this very tape, goes on seeing the old values.
@@ -148,7 +174,7 @@ static lt_status accumulate(struct node *leaf, const lt_tensor *grad)
 }
 
 /* Adds a gradient that no hook has been given. */
-static lt_status add_unhooked(struct node *leaf, const lt_tensor *grad)
+static lt_status add_unhooked(struct leaf *leaf, const lt_tensor *grad)
 {
 	if (leaf->is_all_hooked)
 		leaf->hooked_part = lt_retain(leaf->grad);
@@ -157,16 +183,15 @@ static lt_status add_unhooked(struct node *leaf, const lt_tensor *grad)
 }
 
 /* Takes what no hook has been given out of the leaf's gradient, and returns it. */
-static lt_tensor *split_off_unhooked(struct node *leaf)
+static lt_tensor *split_off_unhooked(struct leaf *leaf)
 {
-	lt_dtype dtype = compute_dtype(leaf->dtype);
+	lt_dtype dtype = compute_dtype(leaf->variable->dtype);
 	lt_tensor *rest;
 	struct map map;
 
 	map_start(&map, "backward");
-	rest = map_into(new_result(leaf->device, &leaf->shape, leaf->dtype, leaf->axis_order),
-			SUB(map_load(&map, leaf->grad->view, dtype),
-			    map_load(&map, leaf->hooked_part->view, dtype)));
+	rest = map_into(new_gradient(leaf), SUB(map_load(&map, leaf->grad->view, dtype),
+						map_load(&map, leaf->hooked_part->view, dtype)));
 	if (!rest)
 		return NULL;
 	lt_release(leaf->grad);
@@ -176,7 +201,7 @@ static lt_tensor *split_off_unhooked(struct node *leaf)
 }
 
 /* Leaves in `*grad` what the hook is to be given, or NULL if that is the leaf's whole gradient. */
-static lt_status take_gradient(struct node *leaf, lt_tensor **grad)
+static lt_status take_gradient(struct leaf *leaf, lt_tensor **grad)
 {
 	lt_tensor *given = *grad, *apart = NULL;
 
@@ -196,41 +221,40 @@ static lt_status take_gradient(struct node *leaf, lt_tensor **grad)
 	return LT_OK;
 }
 
-lt_status add_hooked_to_leaf(struct node *leaf, const lt_tensor *grad)
+lt_status add_hooked_to_leaf(struct leaf *leaf, const lt_tensor *grad)
 {
 	lt_status status;
 
-	pthread_mutex_lock(&leaf->grad_lock);
+	pthread_mutex_lock(&leaf->lock);
 	status = accumulate(leaf, grad);
 	leaf->is_all_hooked = leaf->grad;
-	pthread_mutex_unlock(&leaf->grad_lock);
+	pthread_mutex_unlock(&leaf->lock);
 	return status;
 }
 
 bool lt_is_leaf(const lt_tensor *x)
 {
-	return !INVALID_HANDLE("is_leaf", x) &&
-	       (!lt_requires_grad(x) || node_of(x)->rule == RULE_LEAF);
+	return !INVALID_HANDLE("is_leaf", x) && (!lt_requires_grad(x) || as_leaf(variable_of(x)));
 }
 
 bool lt_has_grad(const lt_tensor *x)
 {
-	return !INVALID_HANDLE("has_grad", x) && lt_requires_grad(x) &&
-	       node_of(x)->rule == RULE_LEAF && node_of(x)->grad;
+	return !INVALID_HANDLE("has_grad", x) && as_leaf(variable_of(x)) &&
+	       as_leaf(variable_of(x))->grad;
 }
 
-lt_tensor *retain_grad(struct node *leaf)
+lt_tensor *retain_grad(struct leaf *leaf)
 {
 	lt_tensor *grad;
 
 	/* Another thread's backward pass may be replacing it. */
-	pthread_mutex_lock(&leaf->grad_lock);
+	pthread_mutex_lock(&leaf->lock);
 	grad = leaf->grad ? lt_retain(leaf->grad) : NULL;
-	pthread_mutex_unlock(&leaf->grad_lock);
+	pthread_mutex_unlock(&leaf->lock);
 	return grad;
 }
 
-static lt_tensor *view_of_grad(struct node *leaf)
+static lt_tensor *view_of_grad(struct leaf *leaf)
 {
 	lt_tensor *grad = retain_grad(leaf), *view;
 
@@ -243,12 +267,12 @@ static lt_tensor *view_of_grad(struct node *leaf)
 
 lt_tensor *lt_grad(const lt_tensor *x)
 {
-	struct node *leaf = leaf_of("grad", x);
+	struct leaf *leaf = leaf_of("grad", x);
 
 	return leaf ? view_of_grad(leaf) : NULL;
 }
 
-static lt_status call_hook(struct node *leaf, const lt_tensor *apart)
+static lt_status call_hook(struct leaf *leaf, const lt_tensor *apart)
 {
 	lt_scope scope = lt_scope_open();
 	lt_tensor *grad = apart ? tensor_new(apart->view) : view_of_grad(leaf);
@@ -263,19 +287,19 @@ static lt_status call_hook(struct node *leaf, const lt_tensor *apart)
 	return status;
 }
 
-lt_status complete_leaf(struct node *leaf, lt_tensor **grad)
+lt_status complete_leaf(struct leaf *leaf, lt_tensor **grad)
 {
 	lt_status status;
 
-	pthread_mutex_lock(&leaf->grad_lock);
+	pthread_mutex_lock(&leaf->lock);
 	status = take_gradient(leaf, grad);
-	pthread_mutex_unlock(&leaf->grad_lock);
+	pthread_mutex_unlock(&leaf->lock);
 	return status || !leaf->hook ? status : call_hook(leaf, *grad);
 }
 
 lt_status lt_set_grad_hook(lt_tensor *x, lt_grad_hook *hook, void *context)
 {
-	struct node *leaf = leaf_of("set_grad_hook", x);
+	struct leaf *leaf = leaf_of("set_grad_hook", x);
 
 	if (!leaf)
 		return failed();
@@ -286,15 +310,16 @@ lt_status lt_set_grad_hook(lt_tensor *x, lt_grad_hook *hook, void *context)
 
 static lt_status replace_grad(const char *op, lt_tensor *x, const lt_tensor *grad, bool may_share)
 {
-	struct node *leaf = leaf_of(op, x);
+	struct leaf *leaf = leaf_of(op, x);
 	lt_tensor *kept = NULL;
 
 	if (!leaf || INVALID_OPTIONAL(op, grad))
 		return failed();
 	if (grad != LT_NONE) {
-		if (!shape_equal(&grad->view->shape, &leaf->shape))
+		if (!shape_equal(&grad->view->shape, &leaf->variable->shape))
 			return fail(LT_ERR_SHAPE, op, "`grad` is %s, and the leaf `x` %s",
-				    SHAPE_TEXT(&grad->view->shape), SHAPE_TEXT(&leaf->shape));
+				    SHAPE_TEXT(&grad->view->shape),
+				    SHAPE_TEXT(&leaf->variable->shape));
 		kept = may_share && can_hold(leaf, grad->view) ? lt_keep(tensor_new(grad->view)) :
 								 own_copy(op, leaf, grad);
 		if (!kept)

@@ -7,10 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "autograd/leaf.h"
 #include "core/options.h"
 #include "core/util.h"
 #include "lower/map.h"
-#include "tape/node.h"
 
 const char *const option_names[OPTION_COUNT] = {
 	[OPTION_LEARNING_RATE] = "learning_rate",
@@ -66,11 +66,11 @@ static int compare_addresses(const void *a, const void *b)
 }
 
 /* A leaf that has stopped requiring a gradient may start again, and so counts. */
-static const void *leaf_or_suspended(const char *op, const lt_tensor *x)
+static const struct leaf *leaf_or_suspended(const char *op, const lt_tensor *x)
 {
-	const struct history *suspended = tensor_of(x)->suspended_leaf;
+	const struct variable *suspended = (struct variable *)tensor_of(x)->suspended_leaf;
 
-	return suspended && !node_of(x) ? (const void *)suspended : leaf_of(op, x);
+	return suspended && !variable_of(x) ? as_leaf(suspended) : leaf_of(op, x);
 }
 
 static lt_status check_distinct(const char *op, lt_tensor *const *parameters, size_t count)

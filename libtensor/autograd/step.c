@@ -5,12 +5,12 @@
 #include <libtensor/stream.h>
 #include <math.h>
 
+#include "autograd/leaf.h"
 #include "autograd/optimizer.h"
 #include "core/hash.h"
 #include "core/util.h"
 #include "lower/map.h"
 #include "stream/work.h"
-#include "tape/node.h"
 
 static const char op[] = "optimizer_step";
 
@@ -27,7 +27,7 @@ static uint64_t stamp_of(const struct settings *settings)
 
 static lt_tensor *retained_grad(const lt_tensor *x)
 {
-	return lt_has_grad(x) ? retain_grad(node_of(x)) : NULL;
+	return lt_has_grad(x) ? retain_grad(as_leaf(variable_of(x))) : NULL;
 }
 
 /* A gradient from before a capture is read where it lies, so it must still be the parameter's. */

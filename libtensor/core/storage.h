@@ -55,19 +55,14 @@ struct storage {
 
 	struct order order;
 
-	/* Autograd's evidence: the count of writes, and of those that brought a history. */
+	/* Counts writes, so that a copy or a saved value can be known to be out of date. */
 	_Atomic uint64_t writes;
-	_Atomic uint64_t recorded_writes;
 
 	/*
 	 * How many other libraries hold this memory, and can use it at any time without a call.
 	 * A writer is not counted among the readers.
 	 */
 	atomic_int foreign_readers, foreign_writers;
-
-	/* How many values the tape has saved from it, and the latest copy that was made for one. */
-	atomic_long saves;
-	struct storage *_Atomic snapshot;
 
 	/* After lt_freeze(), one more than `writes` was then. */
 	uint64_t frozen_version;
@@ -80,7 +75,20 @@ struct storage {
 		void (*deleter)(void *owner);
 		union scalar scalar;
 	};
+
+	/* Room for the structs of those names, which layers above this one declare. It starts as
+	 * zeros. */
+	_Alignas(uint64_t) char tape_notes[32];
 };
+
+/* Defines `struct name *name(storage)`, which gives a layer its notes about the storage. */
+#define DEFINE_STORAGE_NOTES(name)                                                 \
+	_Static_assert(sizeof(struct name) <= sizeof(((struct storage *)0)->name), \
+		       "struct storage has too little room");                      \
+	static inline struct name *name(const struct storage *storage)             \
+	{                                                                          \
+		return (struct name *)storage->name;                               \
+	}
 
 /* With one reference and no memory yet. */
 struct storage *storage_new(struct device *device);

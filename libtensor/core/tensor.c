@@ -18,7 +18,7 @@ lt_tensor *tensor_adopting(const struct view *view)
 	atomic_init(&tensor->references, 1);
 	atomic_init(&tensor->scopes, NULL);
 	tensor->history = tensor->suspended_leaf = NULL;
-	tensor->seen_writes = view->storage->recorded_writes;
+	tensor->seen_writes = atomic_load_explicit(&view->storage->writes, memory_order_relaxed);
 	scope_adopt(tensor);
 	return &tensor->made;
 }
@@ -55,8 +55,7 @@ void set_history(lt_tensor *x, struct history *history)
 
 	history_release(tensor->history);
 	tensor->history = history;
-	tensor->seen_writes =
-		history ? x->view->storage->writes : x->view->storage->recorded_writes;
+	tensor->seen_writes = x->view->storage->writes;
 }
 
 void set_quantization(lt_tensor *x, const lt_tensor *scale, const lt_tensor *zero_point)

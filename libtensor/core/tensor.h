@@ -32,7 +32,7 @@ struct tensor {
 	uint64_t serial;
 
 	struct history *history;
-	/* When `history` was right: the storage's writes, or if it is NULL its recorded writes. */
+	/* The storage's version when the tensor got its history, or was made without one. */
 	uint64_t seen_writes;
 	/* A leaf's node while the leaf does not require a gradient; otherwise NULL. */
 	struct history *suspended_leaf;

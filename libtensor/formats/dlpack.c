@@ -17,6 +17,7 @@
 #include "formats/dlpack_abi.h"
 #include "stream/stream.h"
 #include "stream/work.h"
+#include "tape/node.h"
 
 #define CUDA_PREFIX "cuda:"
 
@@ -70,7 +71,7 @@ static const char *why_protected(const lt_tensor *x)
 		return "requires a gradient (detach it)";
 	if (x->view->storage->read_only)
 		return "is read-only (clone it)";
-	return x->view->storage->saves ? "is saved for a gradient (clone it)" : NULL;
+	return tape_notes(x->view->storage)->saves ? "is saved for a gradient (clone it)" : NULL;
 }
 
 static bool is_read_only(const lt_tensor *x)

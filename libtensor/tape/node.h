@@ -1,116 +1,140 @@
 /* SPDX-License-Identifier: MIT */
-/* The tape: a node for each recorded result, pointing at its inputs' nodes. */
+/*
+ * The tape is a graph of nodes, one for each recorded op. A node owns a variable for each of its
+ * results, and points at the variables of its inputs. The tape knows no op: each op brings its own
+ * gradient rule.
+ */
 #ifndef LT_TAPE_NODE_H
 #define LT_TAPE_NODE_H
 
-#include <libtensor/extension.h>
-#include <pthread.h>
+#include "core/tensor.h"
 
-#include "tape/record.h"
-
-/* A node may save each input, and its result. */
-#define SAVED_RESULT MAX_ARITY
-#define SAVED_COUNT (MAX_ARITY + 1)
-
-/* What one backward pass knows of one node. */
+/* What one backward pass knows about one variable. */
 struct visit {
-	struct node *node;
+	struct variable *variable;
 	const struct pass *pass;
-	/* The sum so far. A half type's may be in f32, so that it is rounded only once. */
+	/* The sum so far. For a half type it may be in f32, so that it is rounded only once. */
 	lt_tensor *grad;
-	int64_t awaited; /* how many gradients are still to come */
-	struct visit *next, *next_ready, *next_of_leaf;
+	int64_t awaited; /* how many gradients have yet to arrive */
+	struct visit *next, *next_of_leaf;
 };
 
-struct node {
+/* One result of a node. A tensor's `history` points at its variable. */
+struct variable {
 	struct history history;
-	const char *op;
-	enum rule rule;
-	union step_arguments arguments;
-	struct node *inputs[MAX_ARITY]; /* NULL where no gradient is wanted */
+	struct node *node;
 
-	/* Of the result, and so of its gradient. */
+	/* The result's gradient must have this shape and device, and normally this dtype. */
 	lt_shape shape;
 	lt_dtype dtype;
 	struct device *device;
 
-	lt_tensor *saved[SAVED_COUNT];
-	struct storage *saved_from[SAVED_COUNT]; /* where each value lay, even if it was copied */
-	uint64_t saved_writes[SAVED_COUNT];	 /* that storage's count at the time */
-	bool saved_freed;
 	bool shares_leaf_storage;
-	bool is_write; /* the result is the target of an op in place */
-
-	/* Only a leaf has these. It may get gradients from several threads, hence the lock. */
-	lt_tensor *grad;
-	pthread_mutex_t grad_lock;
-	int axis_order[LT_MAX_RANK]; /* of a leaf's memory, which its gradient follows */
-	lt_grad_hook *hook;
-	void *hook_context;
-	/* A hook has been given all of `grad`; or, before later passes added to it, this part. */
-	bool is_all_hooked;
-	lt_tensor *hooked_part;
-
-	/* The pass that owns `visit`. Only a leaf without a hook admits others at the same time. */
-	struct pass *_Atomic pass;
-	struct visit visit, *other_visits;
-
-	struct node *next; /* in the list of nodes that are being destroyed */
+	bool is_write; /* The result is the target of an op in place. */
+	struct visit visit;
 };
 
-static inline struct node *node_of(const lt_tensor *x)
-{
-	return (struct node *)tensor_of(x)->history;
-}
+struct input {
+	struct variable *variable; /* NULL if the input needs no gradient */
+	lt_tensor *grad;	   /* The gradient rule leaves its answer here. */
+};
+
+/* A value that a node keeps for its gradient rule. */
+struct saved {
+	lt_tensor *tensor;	/* NULL if no wanted gradient needs the value */
+	struct storage *origin; /* where the value lay, even if `tensor` is a copy */
+	uint64_t version;	/* the origin's version when the value was saved */
+	bool is_result;
+};
+
+/* A node is one allocation of `bytes`: its arrays and its arguments follow its results. */
+struct node {
+	const char *op;
+	const struct gradient_rule *rule; /* NULL if the op has no gradient */
+	int input_count, result_count, saved_count;
+	bool saved_freed;
+	struct input *inputs;
+	struct saved *saved;
+	void *arguments;
+	size_t bytes;
+	atomic_long live_results;
+
+	/* The backward pass that owns the results' visits, and how many results it still awaits. */
+	struct pass *_Atomic pass;
+	int awaited_results;
+	/* The next node that is ready in that pass, or that is being destroyed. */
+	struct node *next;
+
+	struct variable results[];
+};
 
 struct gradient_rule {
-	/* It runs in a scope, and may give the gradient of a broadcast or converted input. */
-	lt_tensor *(*gradient)(const struct node *node, int input, const lt_tensor *grad);
-	/* For each input's gradient, the values that it needs: bit n is saved[n]. */
-	uint8_t needs[MAX_ARITY];
+	/*
+	 * Sets `grad` in each input that wants a gradient; leaving NULL there fails the pass.
+	 * `grad` is the first result's gradient, and result_grad() gives the others. The function
+	 * runs in a scope. The pass itself undoes any broadcast, cast or move of an input.
+	 */
+	void (*backward)(struct node *node, const lt_tensor *grad);
+
 	/* The op only moves elements, so a half type's gradient may pass through it in f32. */
 	bool only_moves;
+
+	/* The inputs get their gradients from last to first. The order fixes the sums' bits. */
+	bool last_input_first;
+
 	/*
-	 * Optional, for a view: turns a view of the input's gradient into one of the result's. It
-	 * returns false if no strides can say that.
+	 * Optional, for an op that returns a view. Turns a view of the input's gradient into a view
+	 * of the result's gradient, or returns false if no strides can express that.
 	 */
 	bool (*take_view)(const struct node *node, struct view *view);
-	/* Optional: adds the only input's gradient to `sum`, at less cost than making it. */
-	lt_status (*add_gradient)(const struct node *node, const lt_tensor *grad,
-				  const lt_tensor *sum);
+
+	/*
+	 * Optional, for an op that picks elements from its only input. Adds the input's gradient to
+	 * `sum`, which costs less than making a gradient that is mostly zeros.
+	 */
+	lt_status (*add_gradient)(const struct node *node, const lt_tensor *grad, lt_tensor *sum);
+
+	/* Optional. Releases whatever the node's arguments hold. */
+	void (*destroy)(struct node *node);
 };
 
-extern const struct gradient_rule gradient_rules[RULE_COUNT];
+/* Returns NULL if the tensor has no history. */
+static inline struct variable *variable_of(const lt_tensor *x)
+{
+	return (struct variable *)tensor_of(x)->history;
+}
 
-/* The elementwise rule's needs come from the op table; -1 if that input has no gradient. */
-int elementwise_needs(enum opcode opcode, int input);
-lt_tensor *elementwise_gradient(const struct node *node, int input, const lt_tensor *grad);
-lt_tensor *norm_gradient(const struct node *node, int input, const lt_tensor *grad);
+static inline bool wants_gradient(const struct node *node, int input)
+{
+	return node->inputs[input].variable;
+}
 
-/* Gives a tensor without history a node that has no inputs yet. */
-struct node *attach_node(lt_tensor *result, const struct step *step);
+/* Only an input that wants a gradient has its shape on the tape. */
+static inline const lt_shape *input_shape(const struct node *node, int input)
+{
+	return &node->inputs[input].variable->shape;
+}
 
-lt_status save_value(struct node *node, int slot, const lt_tensor *x);
-void free_saved(struct node *node);
+static inline const lt_tensor *saved_tensor(const struct node *node, int slot)
+{
+	return node->saved[slot].tensor;
+}
 
-/* Fails if a write has left the tensor's history, or its lack of one, behind. */
-lt_status check_history(const char *op, const lt_tensor *x);
+/* Returns NULL if nothing that the pass has reached depends on that result. */
+static inline const lt_tensor *result_grad(const struct node *node, int result)
+{
+	return node->results[result].visit.grad;
+}
 
-/* Whether a gradient may be written in place, since nothing else can see it. */
-bool is_private(const lt_tensor *grad);
+/* What the tape notes about a storage. */
+struct tape_notes {
+	/* The storage's version after the last two writes that brought a history with them. */
+	_Atomic uint64_t last_recorded_write, previous_recorded_write;
+	/* How many values have been saved from the storage, and the latest copy made for one. */
+	atomic_long saves;
+	struct storage *_Atomic snapshot;
+};
 
-/* The leaf's node, or an error that says why `x` is no leaf. */
-struct node *leaf_of(const char *op, const lt_tensor *x);
-
-/* The leaf's gradient, for the caller to release; NULL if it has none. */
-lt_tensor *retain_grad(struct node *leaf);
-
-/*
- * Gives the leaf a pass's whole gradient, and calls its hook. It takes over `*grad`, which has the
- * leaf's shape and device. It may leave a tensor there, for add_hooked_to_leaf() to add when the
- * pass ends, so that the pass does not wait for the work that the hook has queued.
- */
-lt_status complete_leaf(struct node *leaf, lt_tensor **grad);
-lt_status add_hooked_to_leaf(struct node *leaf, const lt_tensor *grad);
+DEFINE_STORAGE_NOTES(tape_notes)
 
 #endif

@@ -1,13 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* Writing the tape. */
-#include "tape/node.h"
+/* Making and destroying the tape's nodes, and following writes to the tensors on it. */
+#include "tape/record.h"
 
 #include <libtensor/autograd.h>
+#include <libtensor/query.h>
+#include <string.h>
 
 #include "core/error.h"
 #include "core/recycle.h"
-
-_Static_assert(sizeof(struct node) <= MAX_RECYCLED_SIZE, "nodes are recycled");
+#include "memory/pool.h"
+#include "stream/device.h"
+#include "tape/saved.h"
 
 static _Thread_local bool paused;
 
@@ -24,49 +27,87 @@ bool lt_grad_enabled(void)
 	return !paused;
 }
 
-/* With a list rather than by recursion: a tape can be millions of nodes long. */
-static void destroy_nodes(struct history *history)
+/* A node with many inputs or results is too large to recycle, and comes from the host's pool. */
+static struct node *allocate_node(size_t bytes)
 {
-	struct node *doomed = (struct node *)history;
+	struct pool *pool;
 
-	doomed->next = NULL;
-	while (doomed) {
-		struct node *node = doomed;
+	if (bytes <= MAX_RECYCLED_SIZE)
+		return recycled_allocate(bytes);
+	pool = pool_of_node(ANY_NODE);
+	return pool ? pool_allocate(pool, bytes) : NULL;
+}
 
-		doomed = node->next;
-		for (int i = 0; i < MAX_ARITY; i++) {
-			struct node *input = node->inputs[i];
+static void free_node(struct node *node)
+{
+	free_saved(node);
+	if (node->rule && node->rule->destroy)
+		node->rule->destroy(node);
+	if (node->bytes <= MAX_RECYCLED_SIZE)
+		recycled_free(node, node->bytes);
+	else
+		pool_free(pool_of_node(ANY_NODE), node, node->bytes);
+}
 
-			if (input && count_down(&input->history.references)) {
-				input->next = doomed;
-				doomed = input;
+/* Unused nodes are kept in a list, since a tape can be too long to destroy by recursion. */
+static void destroy_variable(struct history *history)
+{
+	struct node *unused = ((struct variable *)history)->node;
+
+	if (!count_down(&unused->live_results))
+		return;
+	unused->next = NULL;
+	while (unused) {
+		struct node *node = unused;
+
+		unused = node->next;
+		for (int i = 0; i < node->input_count; i++) {
+			struct variable *input = node->inputs[i].variable;
+
+			if (input && count_down(&input->history.references) &&
+			    count_down(&input->node->live_results)) {
+				input->node->next = unused;
+				unused = input->node;
 			}
 		}
-		free_saved(node);
-		lt_release(node->grad);
-		lt_release(node->hooked_part);
-		recycled_free(node, sizeof(*node));
+		free_node(node);
 	}
 }
 
-struct node *attach_node(lt_tensor *result, const struct step *step)
+struct node *attach_node(lt_tensor *const *results, int count, const struct step *step)
 {
-	struct node *node = recycled_allocate(sizeof(*node));
+	size_t array_bytes = step->inputs.count * sizeof(struct input) +
+			     step->saves.count * sizeof(struct saved);
+	size_t bytes = sizeof(struct node) + count * sizeof(struct variable) + array_bytes +
+		       step->arguments.size;
+	struct node *node = allocate_node(bytes);
 
 	if (!node)
 		return NULL;
 	*node = (struct node){
-		.history = { 1, destroy_nodes },
 		.op = step->op,
 		.rule = step->rule,
-		.arguments = step->arguments,
-		.shape = result->view->shape,
-		.dtype = result->view->dtype,
-		.device = result->view->storage->device,
-		.shares_leaf_storage = step->rule == RULE_LEAF,
-		.grad_lock = PTHREAD_MUTEX_INITIALIZER,
+		.input_count = step->inputs.count,
+		.result_count = count,
+		.saved_count = step->saves.count,
+		.bytes = bytes,
+		.live_results = count,
 	};
-	set_history(result, &node->history);
+	node->inputs = memset(node->results + count, 0, array_bytes);
+	node->saved = (struct saved *)(node->inputs + node->input_count);
+	node->arguments = node->saved + node->saved_count;
+	if (step->arguments.data)
+		memcpy(node->arguments, step->arguments.data, step->arguments.size);
+	for (int i = 0; i < count; i++) {
+		const struct view *view = results[i]->view;
+
+		node->results[i] = (struct variable){ { 1, destroy_variable },
+						      node,
+						      view->shape,
+						      view->dtype,
+						      view->storage->device };
+		set_history(results[i], &node->results[i].history);
+	}
 	return node;
 }
 
@@ -75,15 +116,18 @@ static bool is_given(const lt_tensor *x)
 	return x && x != LT_NONE;
 }
 
-/* A leaf has no past for a write to falsify. */
+/*
+ * Any write outdates a history, unless it is a leaf's: a leaf's gradient does not depend on how it
+ * got its values. A tensor without a history is outdated by a write that brought one.
+ */
 static bool is_outdated(const lt_tensor *x)
 {
 	const struct storage *storage = x->view->storage;
-	const struct node *node = node_of(x);
+	const struct variable *variable = variable_of(x);
 
-	if (!node)
-		return tensor_of(x)->seen_writes != storage->recorded_writes;
-	return tensor_of(x)->seen_writes != storage->writes && !node->shares_leaf_storage;
+	if (!variable)
+		return tensor_of(x)->seen_writes < tape_notes(storage)->last_recorded_write;
+	return tensor_of(x)->seen_writes != storage->writes && !variable->shares_leaf_storage;
 }
 
 lt_status check_history(const char *op, const lt_tensor *x)
@@ -98,47 +142,74 @@ lt_status check_history(const char *op, const lt_tensor *x)
 bool tape_follows(const lt_tensor *const *operands, int count)
 {
 	for (int i = 0; i < count; i++)
-		if (is_given(operands[i]) && (node_of(operands[i]) || is_outdated(operands[i])))
+		if (is_given(operands[i]) && (variable_of(operands[i]) || is_outdated(operands[i])))
 			return !paused;
 	return false;
 }
 
-static lt_status link_inputs(lt_tensor *result, const struct step *step)
+static bool is_listed(uint64_t inputs, int input)
+{
+	return input < 64 && inputs >> input & 1;
+}
+
+static struct variable *differentiable_input(const struct step *step, int input)
+{
+	const lt_tensor *x = step->inputs.items[input];
+
+	return is_given(x) && !is_listed(step->constant_inputs, input) ? variable_of(x) : NULL;
+}
+
+static void link_input(struct node *node, int index, const lt_tensor *x, lt_tensor *const *results)
+{
+	struct variable *input = node->inputs[index].variable = variable_of(x);
+
+	count_up(&input->history.references);
+	for (int i = 0; input->shares_leaf_storage && i < node->result_count; i++)
+		node->results[i].shares_leaf_storage |=
+			x->view->storage == results[i]->view->storage;
+}
+
+static bool is_needed(const struct node *node, const struct save *save)
+{
+	bool needed = !save->needed_by;
+
+	for (int i = 0; !needed && i < node->input_count; i++)
+		needed = wants_gradient(node, i) && is_listed(save->needed_by, i);
+	return needed && is_given(save->tensor);
+}
+
+lt_status record_results(lt_tensor *const *results, int count, const struct step *step)
 {
 	struct node *node = NULL;
-	int needed = 0;
 
-	for (int i = 0; i < MAX_ARITY && is_given(step->inputs[i]); i++) {
-		struct node *input = node_of(step->inputs[i]);
-		int needs = step->rule == RULE_ELEMENTWISE ?
-				    elementwise_needs(step->arguments.opcode, i) :
-				    gradient_rules[step->rule].needs[i];
-
-		TRY(check_history(step->op, step->inputs[i]));
-		if (!input || needs < 0)
+	if (!count || !is_float(results[0]->view->dtype) ||
+	    !tape_follows(step->inputs.items, step->inputs.count))
+		return LT_OK;
+	for (int i = 0; i < step->inputs.count; i++) {
+		if (is_given(step->inputs.items[i]))
+			TRY(check_history(step->op, step->inputs.items[i]));
+		if (!differentiable_input(step, i))
 			continue;
-		if (!node)
-			node = attach_node(result, step);
+		node = node ?: attach_node(results, count, step);
 		if (!node)
 			return failed();
-		count_up(&input->history.references);
-		node->inputs[i] = input;
-		node->shares_leaf_storage |=
-			input->shares_leaf_storage &&
-			step->inputs[i]->view->storage == result->view->storage;
-		needed |= needs;
+		link_input(node, i, step->inputs.items[i], results);
 	}
-	for (int slot = 0; slot < SAVED_COUNT; slot++)
-		if (needed >> slot & 1)
-			TRY(save_value(node, slot,
-				       slot == SAVED_RESULT ? result : step->inputs[slot]));
+	for (int slot = 0; node && slot < step->saves.count; slot++) {
+		const struct save *save = &step->saves.items[slot];
+
+		if (!is_needed(node, save))
+			continue;
+		node->saved[slot].is_result =
+			variable_of(save->tensor) && variable_of(save->tensor)->node == node;
+		TRY(save_value(step->op, &node->saved[slot], save->tensor));
+	}
 	return LT_OK;
 }
 
 lt_tensor *record(lt_tensor *result, const struct step *step)
 {
-	if (!result || !is_float(result->view->dtype) || !tape_follows(step->inputs, MAX_ARITY) ||
-	    !link_inputs(result, step))
+	if (!result || !record_results(&result, 1, step))
 		return result;
 	lt_release(result);
 	return NULL;
@@ -146,9 +217,7 @@ lt_tensor *record(lt_tensor *result, const struct step *step)
 
 lt_status check_recorded_write(const char *op, const lt_tensor *target)
 {
-	struct node *node = node_of(target);
-
-	if (node && node->shares_leaf_storage)
+	if (variable_of(target) && variable_of(target)->shares_leaf_storage)
 		return fail(LT_ERR_STATE, op,
 			    "the target is a leaf that requires a gradient, or a view of one (turn "
 			    "recording off with lt_set_grad_enabled)");
@@ -157,38 +226,50 @@ lt_status check_recorded_write(const char *op, const lt_tensor *target)
 
 void record_write(lt_tensor *target, const lt_tensor *source)
 {
-	struct history *history = tensor_of(source)->history;
+	const struct storage *storage = target->view->storage;
+	struct tape_notes *notes = tape_notes(storage);
+	struct variable *variable = variable_of(source);
 
-	if (history) {
-		count_up(&history->references);
-		target->view->storage->recorded_writes++;
-		node_of(source)->is_write = true;
+	if (variable) {
+		count_up(&variable->history.references);
+		variable->is_write = true;
+		notes->previous_recorded_write = notes->last_recorded_write;
+		notes->last_recorded_write = storage->writes;
 	}
-	set_history(target, history);
+	set_history(target, tensor_of(source)->history);
 }
 
 bool only_write_since(const lt_tensor *x, const lt_tensor *view)
 {
 	const struct storage *storage = x->view->storage;
+	uint64_t seen = tensor_of(x)->seen_writes;
 
-	return node_of(view) && node_of(view)->is_write &&
-	       tensor_of(view)->seen_writes == storage->writes &&
-	       tensor_of(x)->seen_writes + 1 ==
-		       (node_of(x) ? storage->writes : storage->recorded_writes);
+	if (!variable_of(view) || !variable_of(view)->is_write ||
+	    tensor_of(view)->seen_writes != storage->writes)
+		return false;
+	if (variable_of(x))
+		return seen + 1 == storage->writes;
+	return is_outdated(x) && seen >= tape_notes(storage)->previous_recorded_write;
 }
 
-lt_tensor *excused_twin(const lt_tensor *x)
+lt_tensor *revalidated_twin(const lt_tensor *x)
 {
 	lt_tensor *twin = tensor_twin(x);
 
 	if (twin)
-		tensor_of(twin)->seen_writes++;
+		tensor_of(twin)->seen_writes = x->view->storage->writes;
 	return twin;
+}
+
+bool is_private(const lt_tensor *grad)
+{
+	return lt_is_unique(grad) && storage_is_pooled(grad->view->storage) &&
+	       !view_may_repeat(grad->view);
 }
 
 bool lt_requires_grad(const lt_tensor *x)
 {
-	return !INVALID_HANDLE("requires_grad", x) && node_of(x);
+	return !INVALID_HANDLE("requires_grad", x) && variable_of(x);
 }
 
 lt_tensor *lt_detach(const lt_tensor *x)

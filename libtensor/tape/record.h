@@ -1,94 +1,77 @@
 /* SPDX-License-Identifier: MIT */
-/* What ops tell the tape. */
+/* How an op puts itself on the tape. */
 #ifndef LT_TAPE_RECORD_H
 #define LT_TAPE_RECORD_H
 
-#include <libtensor/nn.h>
+#include "tape/node.h"
 
-#include "command/command.h"
-#include "core/tensor.h"
-
-/* Which gradient an op has; autograd/rules.c has a row for each. */
-enum rule {
-	RULE_LEAF,
-	RULE_NONE,     /* backward through it is an error */
-	RULE_IDENTITY, /* the tape itself undoes broadcasts, casts and moves */
-	RULE_ELEMENTWISE,
-	RULE_NORM,
-	RULE_RESHAPE,
-	RULE_PERMUTE,
-	RULE_SLICE,
-	RULE_JOIN, /* a part, and the whole that it is added to or fills a gap in */
-	RULE_PUT,  /* a part, and the whole that it overwrites a region of */
-	RULE_SUM,
-	RULE_PRODUCT,
-	RULE_EXTREME,
-	RULE_VAR,
-	RULE_STD,
-	RULE_LOGSUMEXP,
-	RULE_CUMSUM,
-	RULE_CUMPROD,
-	RULE_GATHER,
-	RULE_SCATTER,
-	RULE_SCATTER_ADD,
-	RULE_DOT,
-	RULE_MATMUL,
-	RULE_CONV,
-	RULE_MAX_POOL,
-	RULE_SUM_POOL,
-	RULE_SOFTMAX,
-	RULE_LOG_SOFTMAX,
-	RULE_ADD_NON_FINITE, /* a result, and the zeros, NaNs and infinities that attention adds to
-				it */
-	RULE_COUNT
+/* A tensor for the gradient rule to read with saved_tensor(), by its place in the list. */
+struct save {
+	const lt_tensor *tensor; /* NULL leaves the place empty */
+	uint64_t needed_by;	 /* FOR_INPUT(n) | ...; with 0, every gradient needs the tensor */
 };
 
-/* The arguments that are not tensors. */
-union step_arguments {
-	enum opcode opcode;
-	struct {
-		axis_set axes;
-		bool centered;
-		double epsilon;
-	} norm;
-	int axis;
-	lt_axes axes; /* the order of a permutation; the axes of a fold */
-	struct region region;
-	struct window window;
-	double divisor;
-	bool transposed[2]; /* a matmul operand that is stored by columns */
-	struct {
-		enum conv_pass pass;
-		lt_conv_options options;
-	} conv;
-	lt_max_pool_options pool;
-};
+#define FOR_INPUT(n) (UINT64_C(1) << (n))
 
+/* One call of an op, as the tape needs to know it. */
 struct step {
 	const char *op;
-	enum rule rule;
-	const lt_tensor *inputs[MAX_ARITY]; /* NULL or LT_NONE where there is none */
-	union step_arguments arguments;
+	const struct gradient_rule *rule; /* With NULL, a backward pass through the op fails. */
+	struct {
+		const lt_tensor *const *items; /* NULL and LT_NONE stand for inputs left out. */
+		int count;
+	} inputs;
+	struct {
+		const struct save *items;
+		int count;
+	} saves;
+	/* These bytes are copied to the node's `arguments`. With NULL, the op fills those itself.
+	 */
+	struct {
+		const void *data;
+		size_t size;
+	} arguments;
+	uint64_t constant_inputs; /* FOR_INPUT(n) for each input that never gets a gradient */
 };
 
-/* Gives `result` its history, if it needs one. Returns it, or releases it and fails; NULL fails. */
+/* clang-format off */
+#define COUNTED(type, ...) { (type[]){ __VA_ARGS__ }, sizeof((type[]){ __VA_ARGS__ }) / sizeof(type) }
+#define INPUTS(...) .inputs = COUNTED(const lt_tensor *const, __VA_ARGS__)
+#define SAVE(...) .saves = COUNTED(const struct save, __VA_ARGS__)
+#define ARGUMENTS(pointer) .arguments = { pointer, sizeof(*(pointer)) }
+/* clang-format on */
+
+/* Gives the new float tensors in `results` one node, if any of the step's inputs has a history. */
+lt_status record_results(lt_tensor *const *results, int count, const struct step *step);
+
+/* Records an op with one result, and returns that. On failure it releases it. NULL fails. */
 lt_tensor *record(lt_tensor *result, const struct step *step);
 
+/* For example: RECORD(y, "exp", &exp_rule, INPUTS(x), SAVE({ y })). */
 #define RECORD(result, ...) record(result, &(const struct step){ __VA_ARGS__ })
 
-/* Whether record() has anything to do or say about an op on these. */
+/* Gives tensors a node whose inputs and saved values are still empty. A leaf needs no more. */
+struct node *attach_node(lt_tensor *const *results, int count, const struct step *step);
+
+/* Returns true if an op on these operands must call record(), if only for record() to fail. */
 bool tape_follows(const lt_tensor *const *operands, int count);
+
+/* Fails if `x` has been written in a way that its history, or its lack of one, does not show. */
+lt_status check_history(const char *op, const lt_tensor *x);
 
 /* Fails if the tape could not follow a write to `target`. */
 lt_status check_recorded_write(const char *op, const lt_tensor *target);
 
-/* `target` now holds the values of `source`, of the same shape and dtype, and takes its history. */
+/* Says that `target` has been overwritten with `source`, and so takes the history of `source`. */
 void record_write(lt_tensor *target, const lt_tensor *source);
 
-/* Whether all that the history of `x` has missed is one write to `view` that the tape followed. */
+/* Returns true if the history of `x` lacks just one write, which was recorded through `view`. */
 bool only_write_since(const lt_tensor *x, const lt_tensor *view);
 
-/* A twin whose history counts as right, for a caller that is about to record what it missed. */
-lt_tensor *excused_twin(const lt_tensor *x);
+/* Returns a twin of `x` that passes check_history(). The caller records the write that it lacks. */
+lt_tensor *revalidated_twin(const lt_tensor *x);
+
+/* Returns true if a gradient may be written in place, because nothing else can see it. */
+bool is_private(const lt_tensor *grad);
 
 #endif

@@ -3,12 +3,13 @@
  * The values that a node keeps for its gradients. The library's own writes to them are counted, and
  * fail the backward pass. Another library's cannot be, so memory that one can write is copied.
  */
+#include "tape/saved.h"
+
 #include <string.h>
 
 #include "lower/map.h"
 #include "stream/recorder.h"
 #include "stream/work.h"
-#include "tape/node.h"
 
 /* A view that spans more than this many times its own size is copied without its gaps. */
 #define MAX_SPAN_RATIO 4
@@ -30,7 +31,7 @@ static bool holds_same_bytes(const char *op, struct storage *snapshot, const str
 static struct storage *snapshot_of(const char *op, const struct view *span)
 {
 	struct storage *origin = span->storage,
-		       *snapshot = atomic_exchange(&origin->snapshot, NULL);
+		       *snapshot = atomic_exchange(&tape_notes(origin)->snapshot, NULL);
 	struct view target;
 
 	if (!snapshot || !holds_same_bytes(op, snapshot, span)) {
@@ -45,7 +46,7 @@ static struct storage *snapshot_of(const char *op, const struct view *span)
 			return NULL;
 		}
 	}
-	origin = atomic_exchange(&origin->snapshot, storage_retain(snapshot));
+	origin = atomic_exchange(&tape_notes(origin)->snapshot, storage_retain(snapshot));
 	if (origin)
 		storage_release(origin);
 	return snapshot;
@@ -67,37 +68,55 @@ static lt_tensor *copy_of(const char *op, struct view view)
 	return view.storage ? tensor_adopting(&view) : NULL;
 }
 
-lt_status save_value(struct node *node, int slot, const lt_tensor *x)
+lt_status save_value(const char *op, struct saved *saved, const lt_tensor *x)
 {
 	struct storage *origin = x->view->storage;
 	/* A graph runs both passes in one call, so no other library writes between them. */
 	bool needs_copy =
 		storage_may_change_unseen(origin) && view_numel(x->view) && !thread_recorder;
 
-	origin->saves++;
-	node->saved_from[slot] = storage_retain(origin);
-	/* It is a view without history, because the node must not hold its own result's. */
-	node->saved[slot] = lt_keep(needs_copy ? copy_of(node->op, *x->view) : tensor_new(x->view));
-	node->saved_writes[slot] = origin->writes;
-	return node->saved[slot] ? LT_OK : failed();
+	tape_notes(origin)->saves++;
+	saved->origin = storage_retain(origin);
+	/* The saved tensor has no history: a node that held its own result would never be freed. */
+	saved->tensor = lt_keep(needs_copy ? copy_of(op, *x->view) : tensor_new(x->view));
+	saved->version = origin->writes;
+	return saved->tensor ? LT_OK : failed();
 }
 
 void free_saved(struct node *node)
 {
-	for (int i = 0; i < SAVED_COUNT; i++) {
-		struct storage *origin = node->saved_from[i], *snapshot;
+	for (struct saved *saved = node->saved; saved < node->saved + node->saved_count; saved++) {
+		struct tape_notes *notes;
+		struct storage *snapshot;
 
-		if (!origin)
+		if (!saved->origin)
 			continue;
-		snapshot = --origin->saves || !origin->snapshot ?
+		notes = tape_notes(saved->origin);
+		snapshot = --notes->saves || !notes->snapshot ?
 				   NULL :
-				   atomic_exchange(&origin->snapshot, NULL);
+				   atomic_exchange(&notes->snapshot, NULL);
 		if (snapshot)
 			storage_release(snapshot);
-		lt_release(node->saved[i]);
-		storage_release(origin);
-		node->saved[i] = NULL;
-		node->saved_from[i] = NULL;
+		lt_release(saved->tensor);
+		storage_release(saved->origin);
+		*saved = (struct saved){ 0 };
 		node->saved_freed = true;
 	}
+}
+
+lt_status check_saved(const struct node *node)
+{
+	if (node->saved_freed)
+		return fail(
+			LT_ERR_STATE, "backward",
+			"an earlier pass freed the values that %s saved (give that pass keep_tape)",
+			node->op);
+	for (int i = 0; i < node->saved_count; i++)
+		if (node->saved[i].tensor &&
+		    node->saved[i].origin->writes != node->saved[i].version)
+			return fail(LT_ERR_STATE, "backward",
+				    "%s of %s has since been written in place",
+				    node->saved[i].is_result ? "the result" : "an operand",
+				    node->op);
+	return LT_OK;
 }

@@ -10,14 +10,35 @@
 #include "placement/wrap.h"
 #include "tape/record.h"
 
+static void identity_backward(struct node *node, const lt_tensor *grad)
+{
+	node->inputs[0].grad = (lt_tensor *)grad;
+}
+
+static bool identity_view(const struct node *node, struct view *view)
+{
+	const struct variable *input = node->inputs[0].variable, *result = &node->results[0];
+
+	return shape_equal(&input->shape, &result->shape) && input->device == result->device &&
+	       compute_dtype(input->dtype) == compute_dtype(result->dtype);
+}
+
+static const struct gradient_rule identity_rule = { identity_backward, .only_moves = true,
+						    .take_view = identity_view };
+
+lt_tensor *record_identity(const char *op, lt_tensor *result, const lt_tensor *x)
+{
+	return RECORD(result, op, &identity_rule, INPUTS(x));
+}
+
 static lt_tensor *same_view(const char *op, const lt_tensor *x)
 {
-	return RECORD(tensor_new(x->view), op, RULE_IDENTITY, { x });
+	return record_identity(op, tensor_new(x->view), x);
 }
 
 static lt_tensor *recorded_copy(const char *op, lt_tensor *result, const lt_tensor *x)
 {
-	return RECORD(copy_into(op, result, x->view), op, RULE_IDENTITY, { x });
+	return record_identity(op, copy_into(op, result, x->view), x);
 }
 
 static lt_tensor *convert(const char *op, const lt_tensor *x, lt_dtype dtype, struct device *device)
@@ -95,7 +116,7 @@ lt_status overwrite(const char *op, lt_tensor *target, const lt_tensor *source)
 		return copy_view(op, target->view, source->view);
 	/* Whatever can fail comes before the write. */
 	TRY(check_recorded_write(op, target));
-	future = RECORD(tensor_new(target->view), op, RULE_IDENTITY, { source });
+	future = record_identity(op, tensor_new(target->view), source);
 	status = future ? copy_view(op, target->view, source->view) : failed();
 	if (!status)
 		record_write(target, future);

@@ -5,6 +5,9 @@
 
 #include "lower/result.h"
 
+/* Records that `result` is `x`, perhaps broadcast, converted or moved. It works like record(). */
+lt_tensor *record_identity(const char *op, lt_tensor *result, const lt_tensor *x);
+
 /* Ordinary storage of that dtype, which `device` can use: a view of `x` if it is that already. */
 lt_tensor *as_operand(const char *op, const lt_tensor *x, lt_dtype dtype, struct device *device);
 

@@ -5,6 +5,7 @@
 
 #include "lower/copy.h"
 #include "lower/map.h"
+#include "ops/data/convert.h"
 #include "ops/elementwise/elementwise.h"
 #include "placement/place.h"
 #include "tape/record.h"
@@ -63,7 +64,7 @@ static lt_status check_filling(const char *op, const char *names, const lt_tenso
 
 static lt_tensor *filled(const char *op, lt_tensor *result, const lt_tensor *value)
 {
-	return RECORD(copy_into(op, result, value->view), op, RULE_IDENTITY, { value });
+	return record_identity(op, copy_into(op, result, value->view), value);
 }
 
 lt_tensor *lt_full(const lt_tensor *value, lt_shape shape, lt_dtype dtype,

@@ -10,7 +10,7 @@
 #include "core/util.h"
 #include "lower/map.h"
 #include "ops/data/convert.h"
-#include "tape/record.h"
+#include "ops/elementwise/gradient.h"
 
 #define KIND_SET(kind) (1 << (kind))
 #define ANY_KIND (KIND_SET(KIND_BOOL) | KIND_SET(KIND_INTEGER) | KIND_SET(KIND_FLOAT))
@@ -66,7 +66,7 @@ struct signature {
 	bool all_weak;
 };
 
-bool is_condition(enum opcode opcode, int operand)
+static bool is_condition(enum opcode opcode, int operand)
 {
 	return rules[opcode].conditions >> operand & 1;
 }
@@ -341,8 +341,8 @@ static lt_tensor *run_general(const struct call *call)
 	result = map_into(make_room(call, &signature), express(&map, call, &signature));
 	if (!tape_follows(operands, call->arity))
 		return result;
-	return RECORD(result, call->op, RULE_ELEMENTWISE, { operands[0], operands[1], operands[2] },
-		      { .opcode = working_opcode(call, signature.common) });
+	return record_elementwise(call->op, result, working_opcode(call, signature.common),
+				  rules[call->opcode].conditions, operands);
 }
 
 lt_tensor *elementwise(const struct call *call)

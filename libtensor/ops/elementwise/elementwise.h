@@ -20,9 +20,6 @@ struct call {
 lt_tensor *elementwise(const struct call *call);
 lt_status elementwise_into(lt_tensor *out, const struct call *call);
 
-/* Whether the row casts that operand to bool. */
-bool is_condition(enum opcode opcode, int operand);
-
 /* Fails unless `out` may be overwritten with a result of that shape and dtype. */
 lt_status check_target(const char *op, const char *name, const lt_tensor *out,
 		       const lt_shape *shape, lt_dtype dtype);

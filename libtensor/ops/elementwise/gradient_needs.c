@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Which values the op table's gradients mention, as the compiler works it out. */
-#include "tape/node.h"
+/* The compiler finds which values a gradient formula mentions, by evaluating it over sets of bits.
+ */
+#include "ops/elementwise/gradient_needs.h"
 
-/* Here a row stands for the union of what its operands mention. */
+/* In this file, each op in a formula returns the union of its operands' sets. */
 /* clang-format off */
 #define UNION_1(NAME) static inline int NAME(int p) { return p; }
 #define UNION_2(NAME) static inline int NAME(int p, int q) { return p | q; }
@@ -11,7 +12,7 @@
 #define OP(name, NAME, arity, ...) __attribute__((unused)) UNION_##arity(NAME)
 #include "command/ops.def"
 
-enum { g = 0, a = 1 << 0, b = 1 << 1, c = 1 << 2, y = 1 << SAVED_RESULT, NO_GRAD = -1 };
+enum { g = 0, a = 1 << 0, b = 1 << 1, c = 1 << 2, y = 1 << RESULT_SLOT, NO_GRAD = -1 };
 
 #define K(number) 0
 #define FILLED(...) __VA_ARGS__, NO_GRAD, NO_GRAD

@@ -69,7 +69,7 @@ static lt_status put_region(const struct subscript *subscript, lt_tensor *x, con
 	lt_tensor *target = x;
 
 	if (!accumulate && tape_follows(&value, 1) && is_written_back(subscript, x, value))
-		target = excused_twin(x);
+		target = revalidated_twin(x);
 	value = fit_value(subscript, value, x->view->dtype, &subscript->shape,
 			  &subscript->region.shape);
 	TRY(write_region(subscript->op, target, &subscript->region, value, accumulate));

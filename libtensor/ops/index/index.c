@@ -44,6 +44,21 @@ lt_status check_index(const char *op, const struct view *x, int axis, const stru
 	return LT_OK;
 }
 
+static void gather_backward(struct node *node, const lt_tensor *grad)
+{
+	node->inputs[0].grad = scatter_sum("backward", input_shape(node, 0),
+					   *(int *)node->arguments, saved_tensor(node, 0), grad);
+}
+
+static lt_status add_gather_gradient(const struct node *node, const lt_tensor *grad, lt_tensor *sum)
+{
+	return scatter_in_place("backward", sum, *(int *)node->arguments, saved_tensor(node, 0),
+				grad, true);
+}
+
+static const struct gradient_rule gather_rule = { gather_backward,
+						  .add_gradient = add_gather_gradient };
+
 lt_tensor *gather(const char *op, const lt_tensor *x, int axis, const lt_tensor *index,
 		  bool from_end)
 {
@@ -65,8 +80,8 @@ lt_tensor *gather(const char *op, const lt_tensor *x, int axis, const lt_tensor 
 			     &(struct command){ COMMAND_GATHER, op, 2,
 						.in = { &source, index->view },
 						.index = { axis, from_end } });
-	return lt_scope_return(scope,
-			       RECORD(result, op, RULE_GATHER, { x, index }, { .axis = axis }));
+	result = RECORD(result, op, &gather_rule, INPUTS(x), SAVE({ index }), ARGUMENTS(&axis));
+	return lt_scope_return(scope, result);
 }
 
 lt_tensor *spread_index(const char *op, const lt_tensor *index, const lt_shape *shape, int axis)
@@ -150,8 +165,7 @@ lt_tensor *failing_with(lt_tensor *empty, const lt_tensor *check)
 	unused = empty->view->storage;
 	empty->view->storage = storage_retain(check->view->storage);
 	storage_release(unused);
-	if (tensor_of(empty)->history)
-		tensor_of(empty)->seen_writes = empty->view->storage->writes;
+	tensor_of(empty)->seen_writes = empty->view->storage->writes;
 	return empty;
 }
 
@@ -197,21 +211,27 @@ lt_tensor *lt_take(const lt_tensor *x, int axis, const lt_tensor *index)
 	return take(op, x, axis, index, true);
 }
 
-/* To the tape, each use of the padding row has been replaced with a constant. */
+static void padding_backward(struct node *node, const lt_tensor *grad)
+{
+	node->inputs[0].grad = lt_where(saved_tensor(node, 0), lt_int(0), grad);
+}
+
+static const struct gradient_rule padding_rule = { padding_backward };
+
+/* Returns the same rows, recorded so that no gradient flows to the padding row. */
 static lt_tensor *with_constant_padding(const char *op, lt_tensor *rows, const lt_tensor *index,
 					int64_t padding)
 {
-	lt_tensor *is_padding, *constant;
+	lt_tensor *is_padding;
 
 	if (!rows || !lt_requires_grad(rows))
 		return rows;
 	index = as_operand(op, index, index->view->dtype, device_of(rows));
 	is_padding = lt_unsqueeze(lt_eq(index, lt_int(padding)), LT_AXES(-1));
-	constant = lt_int(0);
-	if (!is_padding || !constant)
+	if (!is_padding)
 		return NULL;
-	return RECORD(tensor_new(rows->view), op, RULE_ELEMENTWISE, { is_padding, constant, rows },
-		      { .opcode = OP_WHERE });
+	return RECORD(tensor_new(rows->view), op, &padding_rule, INPUTS(rows),
+		      SAVE({ is_padding }));
 }
 
 lt_tensor *lt_embedding(const lt_tensor *index, const lt_tensor *weight,

@@ -4,6 +4,7 @@
 
 #include "lower/map.h"
 #include "ops/data/convert.h"
+#include "ops/data/range.h"
 #include "ops/index/index.h"
 #include "ops/shape/slice.h"
 #include "tape/record.h"
@@ -128,6 +129,47 @@ lt_tensor *scatter_sum(const char *op, const lt_shape *shape, int axis, const lt
 	return unless_failed(result, scatter_in_place(op, result, axis, index, values, true));
 }
 
+/* The inputs of a scatter. */
+enum { SOURCE, TARGET };
+
+static void scatter_add_backward(struct node *node, const lt_tensor *grad)
+{
+	if (wants_gradient(node, SOURCE))
+		node->inputs[SOURCE].grad = gather("backward", grad, *(int *)node->arguments,
+						   saved_tensor(node, 0), true);
+	node->inputs[TARGET].grad = (lt_tensor *)grad;
+}
+
+/* Of several elements that went to one place, only the last had any effect. */
+static lt_tensor *last_writers_gradient(const lt_tensor *grad, int axis, const lt_tensor *index)
+{
+	const char *op = "backward";
+	lt_tensor *positions =
+		spread_index(op, iota(op, device_of(grad), index->view->shape.dims[axis], 1),
+			     &index->view->shape, axis);
+	lt_tensor *last = new_result(device_of(grad), &grad->view->shape, LT_I64, NULL);
+
+	if (scatter_in_place(op, last, axis, index, positions, false))
+		return NULL;
+	return lt_where(lt_eq(gather(op, last, axis, index, true), positions),
+			gather(op, grad, axis, index, true), lt_int(0));
+}
+
+static void scatter_backward(struct node *node, const lt_tensor *grad)
+{
+	const lt_tensor *index = saved_tensor(node, 0);
+	int axis = *(int *)node->arguments;
+
+	if (wants_gradient(node, SOURCE))
+		node->inputs[SOURCE].grad = last_writers_gradient(grad, axis, index);
+	if (wants_gradient(node, TARGET))
+		node->inputs[TARGET].grad =
+			scatter("backward", grad, axis, index, lt_int(0), false);
+}
+
+static const struct gradient_rule scatter_rule = { scatter_backward },
+				  scatter_add_rule = { scatter_add_backward };
+
 lt_tensor *scatter(const char *op, const lt_tensor *x, int axis, const lt_tensor *index,
 		   const lt_tensor *source, bool accumulate)
 {
@@ -149,8 +191,9 @@ lt_tensor *scatter(const char *op, const lt_tensor *x, int axis, const lt_tensor
 			   x->view);
 	result = unless_failed(result,
 			       scatter_in_place(op, result, axis, index, source, accumulate));
-	result = RECORD(result, op, accumulate ? RULE_SCATTER_ADD : RULE_SCATTER,
-			{ source, x, index }, { .axis = axis });
+	result = RECORD(result, op, accumulate ? &scatter_add_rule : &scatter_rule,
+			INPUTS(source, x), SAVE({ index, accumulate ? FOR_INPUT(SOURCE) : 0 }),
+			ARGUMENTS(&axis));
 	return lt_scope_return(scope, lt_cast(result, dtype));
 }
 

@@ -98,6 +98,35 @@ static int64_t extent_along(const lt_shape *shape, int axis, int ndim)
 	return axis < ndim - shape->ndim ? -1 : shape->dims[axis - ndim + shape->ndim];
 }
 
+/* The product with the other factor is summed over the broadcast axes as it is made. */
+static lt_tensor *factor_gradient(const lt_shape *own, const lt_tensor *other,
+				  const lt_tensor *grad)
+{
+	lt_dtype dtype = grad->view->dtype;
+	lt_shape shape;
+	struct reg product;
+	struct map map;
+
+	if (broadcast_shapes("backward", own, &other->view->shape, &shape))
+		return NULL;
+	map_start(&map, "backward");
+	product = MUL(map_load(&map, grad->view, dtype), map_load(&map, other->view, dtype));
+	return reshape(
+		"backward",
+		map_fold(device_of(grad), FOLD_SUM, product, &shape, broadcast_axes(own, &shape)),
+		own);
+}
+
+static void vecdot_backward(struct node *node, const lt_tensor *grad)
+{
+	for (int i = 0; i < 2; i++)
+		if (wants_gradient(node, i))
+			node->inputs[i].grad =
+				factor_gradient(input_shape(node, i), saved_tensor(node, !i), grad);
+}
+
+static const struct gradient_rule vecdot_rule = { vecdot_backward };
+
 lt_tensor *lt_vecdot(const lt_tensor *a, const lt_tensor *b, int axis)
 {
 	const char *op = "vecdot";
@@ -125,5 +154,7 @@ lt_tensor *lt_vecdot(const lt_tensor *a, const lt_tensor *b, int axis)
 		result = map_fold(device, FOLD_SUM,
 				  MUL(map_load(&map, a->view, wide), map_load(&map, b->view, wide)),
 				  &shape, 1u << axis);
-	return finish_fold(op, scope, RECORD(result, op, RULE_DOT, { a, b }), dtype, 1u << axis);
+	result = RECORD(result, op, &vecdot_rule, INPUTS(a, b),
+			SAVE({ a, FOR_INPUT(1) }, { b, FOR_INPUT(0) }));
+	return finish_fold(op, scope, result, dtype, 1u << axis);
 }

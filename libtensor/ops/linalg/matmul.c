@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Matrix products. */
+#include "ops/linalg/matmul.h"
+
 #include <libtensor/convert.h>
 #include <libtensor/linalg.h>
 #include <libtensor/quantize.h>
@@ -9,7 +11,41 @@
 #include "ops/data/convert.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/shape/view.h"
-#include "tape/record.h"
+
+static lt_tensor *transposed(const lt_tensor *matrix)
+{
+	return lt_transpose(matrix, -1, -2);
+}
+
+/* An operand that is stored by columns, as a linear layer's weight is, gets its gradient so too. */
+static lt_tensor *gradient_product(const lt_tensor *left, const lt_tensor *right, bool by_columns)
+{
+	return by_columns ? transposed(lt_matmul(transposed(right), transposed(left))) :
+			    lt_matmul(left, right);
+}
+
+static void matmul_backward(struct node *node, const lt_tensor *grad)
+{
+	const bool *by_columns = node->arguments;
+
+	if (wants_gradient(node, 0))
+		node->inputs[0].grad =
+			gradient_product(grad, transposed(saved_tensor(node, 1)), by_columns[0]);
+	if (wants_gradient(node, 1))
+		node->inputs[1].grad =
+			gradient_product(transposed(saved_tensor(node, 0)), grad, by_columns[1]);
+	node->inputs[2].grad = (lt_tensor *)grad;
+}
+
+static const struct gradient_rule matmul_rule = { matmul_backward };
+
+lt_tensor *record_matmul(const char *op, lt_tensor *result, const lt_tensor *a, const lt_tensor *b,
+			 const lt_tensor *bias, const bool is_by_columns[2])
+{
+	return RECORD(result, op, &matmul_rule, INPUTS(a, b, bias),
+		      SAVE({ a, FOR_INPUT(1) }, { b, FOR_INPUT(0) }),
+		      .arguments = { is_by_columns, 2 * sizeof(bool) });
+}
 
 /* `view` with the leading extents of `result`. */
 static struct view batched(const struct view *view, const lt_shape *result)
@@ -48,9 +84,9 @@ static lt_tensor *submit_matmul(const char *op, struct device *device, const lt_
 	}
 	for (int i = 0; i < command.input_count; i++)
 		command.in[i] = &views[i];
-	return RECORD(submit_into(new_result(device, &shape, a->view->dtype, NULL), &command), op,
-		      RULE_MATMUL, { a, b, bias },
-		      { .transposed = { is_by_columns(a->view), is_by_columns(b->view) } });
+	return record_matmul(
+		op, submit_into(new_result(device, &shape, a->view->dtype, NULL), &command), a, b,
+		bias, (bool[]){ is_by_columns(a->view), is_by_columns(b->view) });
 }
 
 /* It leaves its temporaries in the scope. */

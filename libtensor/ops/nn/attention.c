@@ -7,9 +7,9 @@
 #include "core/util.h"
 #include "ops/data/convert.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/linalg/matmul.h"
 #include "ops/nn/attention_values.h"
 #include "ops/shape/view.h"
-#include "tape/record.h"
 
 /* Where no tape keeps them, the scores are made about this many at a time. */
 #define BLOCK_SCORES (1 << 21)
@@ -76,8 +76,8 @@ static lt_tensor *score(const lt_tensor *query, const lt_tensor *key, bool is_ma
 	scores = lt_matmul(lt_detach(query), lt_detach(key));
 	query = finite_part(op, query);
 	key = finite_part(op, key);
-	return RECORD(query && key ? scores : NULL, op, RULE_MATMUL, { query, key },
-		      { .transposed = { false, true } });
+	return record_matmul(op, query && key ? scores : NULL, query, key, LT_NONE,
+			     (bool[]){ false, true });
 }
 
 /* A query that sees no key gets equal scores, which keeps NaN out of softmax and its gradient. */

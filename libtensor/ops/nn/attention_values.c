@@ -12,6 +12,7 @@
 
 #include "core/util.h"
 #include "lower/map.h"
+#include "ops/data/convert.h"
 #include "ops/data/range.h"
 #include "tape/record.h"
 
@@ -51,7 +52,7 @@ static lt_tensor *part_by_finiteness(const char *op, const lt_tensor *x, bool ke
 
 lt_tensor *finite_part(const char *op, const lt_tensor *x)
 {
-	return RECORD(part_by_finiteness(op, x, true), op, RULE_IDENTITY, { x });
+	return record_identity(op, part_by_finiteness(op, x, true), x);
 }
 
 /* Query i sees keys 0 to i, so it gets a running sum. */
@@ -192,6 +193,23 @@ lt_status split_values(const char *op, const lt_tensor *value, const lt_tensor *
 	return values->non_finite ? LT_OK : failed();
 }
 
+/* An element that is not finite spoils the gradient, but only if the loss depends on it. */
+static void add_non_finite_backward(struct node *node, const lt_tensor *grad)
+{
+	lt_dtype dtype = compute_dtype(grad->view->dtype);
+	struct reg incoming, added;
+	struct map map;
+
+	map_start(&map, "backward");
+	incoming = map_load(&map, grad->view, dtype);
+	added = map_load(&map, saved_tensor(node, 0)->view, dtype);
+	node->inputs[0].grad =
+		map_into(new_result(device_of(grad), &grad->view->shape, dtype, NULL),
+			 WHERE(incoming, ADD(incoming, added), incoming));
+}
+
+static const struct gradient_rule add_non_finite_rule = { add_non_finite_backward };
+
 lt_tensor *add_non_finite(const char *op, lt_tensor *result, const lt_tensor *non_finite)
 {
 	lt_dtype dtype;
@@ -206,5 +224,5 @@ lt_tensor *add_non_finite(const char *op, lt_tensor *result, const lt_tensor *no
 	return RECORD(
 		map_into(new_result_like(device_of(result), result->view, result->view->dtype),
 			 sum),
-		op, RULE_ADD_NON_FINITE, { result, non_finite });
+		op, &add_non_finite_rule, INPUTS(result), SAVE({ non_finite }));
 }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Convolution and its two gradients: each makes one of x, weight and y from the other two. */
 #include <inttypes.h>
+#include <libtensor/nn.h>
+#include <libtensor/reduce.h>
 
 #include "core/options.h"
 #include "ops/data/convert.h"
@@ -69,6 +71,43 @@ static lt_status infer(const char *op, const struct names *name, const lt_shape 
 	return WITH_ARG_NAMES(name->both, count_windows(op, window, false, &geometry->y));
 }
 
+struct conv_arguments {
+	enum conv_pass pass;
+	lt_conv_options options;
+};
+
+/* Each pass is linear in both its operands, and its gradients are the other two passes. */
+static lt_tensor *operand_gradient(const struct node *node, int input, const lt_tensor *grad)
+{
+	enum { Y = CONV_FORWARD, X = CONV_INPUT_GRAD, WEIGHT = CONV_WEIGHT_GRAD };
+	static const int operands[][2] = {
+		[Y] = { X, WEIGHT }, [X] = { Y, WEIGHT }, [WEIGHT] = { Y, X }
+	};
+	const struct conv_arguments *conv = node->arguments;
+	const lt_tensor *known[3] = { 0 };
+
+	known[conv->pass] = grad;
+	known[operands[conv->pass][!input]] = saved_tensor(node, !input);
+	if (operands[conv->pass][input] == X)
+		return lt_conv2d_input_grad(known[Y], known[WEIGHT], *input_shape(node, input),
+					    &conv->options);
+	if (operands[conv->pass][input] == WEIGHT)
+		return lt_conv2d_weight_grad(known[Y], known[X], *input_shape(node, input),
+					     &conv->options);
+	return lt_conv2d(known[X], known[WEIGHT], LT_NONE, &conv->options);
+}
+
+static void conv_backward(struct node *node, const lt_tensor *grad)
+{
+	for (int i = 0; i < 2; i++)
+		if (wants_gradient(node, i))
+			node->inputs[i].grad = operand_gradient(node, i, grad);
+	if (wants_gradient(node, 2))
+		node->inputs[2].grad = lt_sum(grad, LT_AXES(0, 2, 3), false);
+}
+
+static const struct gradient_rule conv_rule = { conv_backward };
+
 static lt_tensor *submit_conv(const char *op, enum conv_pass pass, const struct geometry *geometry,
 			      const lt_tensor **operands)
 {
@@ -80,6 +119,7 @@ static lt_tensor *submit_conv(const char *op, enum conv_pass pass, const struct 
 	struct command command = { COMMAND_CONV, op,
 				   .conv = { pass, geometry->window, geometry->groups } };
 	struct device *device = common_device(op, operands, 3);
+	struct conv_arguments arguments = { pass, geometry->options };
 	bool makes_image = pass != CONV_WEIGHT_GRAD;
 	lt_tensor *result;
 	lt_scope scope;
@@ -102,8 +142,9 @@ static lt_tensor *submit_conv(const char *op, enum conv_pass pass, const struct 
 	result = submit_into(
 		new_result(device, roles[pass][2], dtype, makes_image ? channels_last : NULL),
 		&command);
-	result = RECORD(result, op, RULE_CONV, { operands[0], operands[1], operands[2] },
-			{ .conv = { pass, geometry->options } });
+	result = RECORD(result, op, &conv_rule, { operands, 3 },
+			SAVE({ operands[0], FOR_INPUT(1) }, { operands[1], FOR_INPUT(0) }),
+			ARGUMENTS(&arguments));
 	return lt_scope_return(scope,
 			       makes_image ? with_rank(op, result, geometry->image_rank) : result);
 }

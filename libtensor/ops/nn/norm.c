@@ -1,14 +1,25 @@
 /* SPDX-License-Identifier: MIT */
 /* Layer, RMS and batch normalization. */
-#include "ops/nn/norm.h"
-
 #include <libtensor/tensor.h>
 
+#include "lower/map.h"
 #include "ops/data/convert.h"
 #include "ops/reduce/reduce.h"
 #include "ops/reduce/statistics.h"
 #include "ops/shape/view.h"
 #include "tape/record.h"
+
+/* `x` brought to a variance of 1 over some axes and, if it is centered, to a mean of 0. */
+struct standard {
+	const char *op;
+	const lt_tensor *x;
+	axis_set axes;
+	bool centered;
+	double epsilon;
+
+	/* In the compute dtype of `x`, with extent 1 along the axes. */
+	const lt_tensor *mean, *variance, *scale;
+};
 
 static lt_dtype working_dtype(const struct standard *standard)
 {
@@ -20,7 +31,8 @@ static int64_t count_over(const struct standard *standard)
 	return folded_count(&standard->x->view->shape, standard->axes);
 }
 
-lt_tensor *mean_over(const struct standard *standard, struct reg value)
+/* Returns the mean over the axes of `value`, which has the shape of `x`. */
+static lt_tensor *mean_over(const struct standard *standard, struct reg value)
 {
 	return divided_sum(value, standard->x, standard->axes, (double)count_over(standard));
 }
@@ -33,7 +45,7 @@ static struct reg deviation(struct map *map, const struct standard *standard)
 	return standard->centered ? SUB(x, map_load(map, standard->mean->view, dtype)) : x;
 }
 
-struct reg standardized(struct map *map, const struct standard *standard)
+static struct reg standardized(struct map *map, const struct standard *standard)
 {
 	return MUL(deviation(map, standard),
 		   map_load(map, standard->scale->view, working_dtype(standard)));
@@ -55,8 +67,11 @@ static lt_status find_scale(struct standard *standard)
 	return standard->scale ? LT_OK : failed();
 }
 
-/* The variance takes a pass of its own: from a sum of squares, a large mean would swamp it. */
-lt_status measure(struct standard *standard)
+/*
+ * Finds the mean, the variance and the scale, and leaves them in the scope. The variance takes a
+ * pass of its own, because in a sum of squares a large mean would swamp it.
+ */
+static lt_status measure(struct standard *standard)
 {
 	struct map map;
 
@@ -115,15 +130,77 @@ static lt_tensor *submit_layer(const struct layer *layer)
 			   &command);
 }
 
-/* The tape's inputs have no gaps, so a missing weight is recorded as 1. */
+/* Starts a map with the gradient of the standardized values. */
+static struct reg start_weighted(struct map *map, const lt_tensor *grad, const lt_tensor *weight)
+{
+	lt_dtype dtype = compute_dtype(grad->view->dtype);
+	struct reg g;
+
+	map_start(map, "backward");
+	g = map_load(map, grad->view, dtype);
+	return weight ? MUL(g, map_load(map, weight->view, dtype)) : g;
+}
+
+/* Returns the weighted gradient, less its parts along the standardized values and their mean. */
+static lt_tensor *input_gradient(const struct standard *standard, const lt_tensor *grad,
+				 const lt_tensor *weight)
+{
+	lt_dtype dtype = working_dtype(standard);
+	lt_tensor *along, *mean = LT_NONE;
+	struct map map;
+	struct reg g;
+
+	g = start_weighted(&map, grad, weight);
+	along = mean_over(standard, MUL(g, standardized(&map, standard)));
+	if (standard->centered)
+		mean = mean_over(standard, start_weighted(&map, grad, weight));
+	if (!along || !mean)
+		return NULL;
+	g = start_weighted(&map, grad, weight);
+	if (standard->centered)
+		g = SUB(g, map_load(&map, mean->view, dtype));
+	g = SUB(g, MUL(standardized(&map, standard), map_load(&map, along->view, dtype)));
+	return map_into(new_result_like(device_of(grad), standard->x->view, dtype),
+			MUL(g, map_load(&map, standard->scale->view, dtype)));
+}
+
+static lt_tensor *weight_gradient(const struct standard *standard, const lt_tensor *grad,
+				  const lt_shape *weight)
+{
+	const lt_shape *shape = &grad->view->shape;
+	struct map map;
+	struct reg g = start_weighted(&map, grad, NULL);
+
+	return map_fold(device_of(grad), FOLD_SUM, MUL(g, standardized(&map, standard)), shape,
+			broadcast_axes(weight, shape));
+}
+
+/* The statistics are found again from `x`, since a fused forward kernel does not return them. */
+static void norm_backward(struct node *node, const lt_tensor *grad)
+{
+	const struct standard *forward = node->arguments;
+	struct standard standard = { "backward", saved_tensor(node, 0), forward->axes,
+				     forward->centered, forward->epsilon };
+
+	node->inputs[2].grad = (lt_tensor *)grad;
+	if (!standard.x || measure(&standard))
+		return;
+	if (wants_gradient(node, 0))
+		node->inputs[0].grad = input_gradient(&standard, grad, saved_tensor(node, 1));
+	if (wants_gradient(node, 1))
+		node->inputs[1].grad = weight_gradient(&standard, grad, input_shape(node, 1));
+}
+
+static const struct gradient_rule norm_rule = { norm_backward };
+
 static lt_tensor *recorded(lt_tensor *result, const struct layer *layer)
 {
 	const struct standard *standard = &layer->standard;
-	const lt_tensor *weight = layer->weight == LT_NONE ? lt_float(1) : layer->weight;
 
-	return RECORD(weight ? result : NULL, standard->op, RULE_NORM,
-		      { standard->x, weight, layer->bias },
-		      { .norm = { standard->axes, standard->centered, standard->epsilon } });
+	return RECORD(
+		result, standard->op, &norm_rule, INPUTS(standard->x, layer->weight, layer->bias),
+		SAVE({ standard->x, FOR_INPUT(0) | FOR_INPUT(1) }, { layer->weight, FOR_INPUT(0) }),
+		ARGUMENTS(standard));
 }
 
 static lt_status check_operand(const char *op, const char *name, const lt_tensor *operand,

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* Pooling and its gradients. */
-#include "ops/nn/pooling.h"
-
 #include <libtensor/tensor.h>
 #include <string.h>
 
@@ -76,6 +74,13 @@ static lt_tensor *pool(const char *op, enum pool_pass pass, const struct window 
 					      .pool = { pass, *window } });
 }
 
+static void max_pool_backward(struct node *node, const lt_tensor *grad)
+{
+	node->inputs[0].grad = lt_max_pool2d_grad(grad, saved_tensor(node, 0), node->arguments);
+}
+
+static const struct gradient_rule max_pool_rule = { max_pool_backward };
+
 static lt_tensor *max_pool(const char *op, enum pool_pass pass, const lt_tensor *x,
 			   const lt_max_pool_options *options)
 {
@@ -89,8 +94,8 @@ static lt_tensor *max_pool(const char *op, enum pool_pass pass, const lt_tensor 
 		return fail_null_on("x", LT_ERR_DTYPE, op, "not defined for bool");
 	scope = op_scope_open(op);
 	image = reshape(op, as_operand(op, x, x->view->dtype, device_of(x)), &geometry.x);
-	result = RECORD(pool(op, pass, &geometry.window, image, &geometry.y), op, RULE_MAX_POOL,
-			{ image }, { .pool = geometry.options });
+	result = RECORD(pool(op, pass, &geometry.window, image, &geometry.y), op, &max_pool_rule,
+			INPUTS(image), SAVE({ image }), ARGUMENTS(&geometry.options));
 	return lt_scope_return(scope, with_rank(op, result, x->view->shape.ndim));
 }
 
@@ -138,7 +143,7 @@ lt_tensor *lt_max_pool2d_grad(const lt_tensor *grad, const lt_tensor *x,
 			new_result(device, &geometry.x, dtype, channels_last),
 			&(struct command){ COMMAND_POOL, op, 2, .in = { grad->view, image->view },
 					   .pool = { POOL_MAX_GRAD, geometry.window } });
-	result = RECORD(result, op, RULE_NONE, { grad, image });
+	result = RECORD(result, op, NULL, INPUTS(grad, image));
 	return lt_scope_return(scope, with_rank(op, result, x->view->shape.ndim));
 }
 
@@ -180,6 +185,14 @@ static lt_tensor *divisors(const char *op, struct device *device, const struct g
 	return lt_mul(sizes[0], sizes[1]);
 }
 
+static void sum_pool_backward(struct node *node, const lt_tensor *grad)
+{
+	node->inputs[0].grad =
+		pool("backward", POOL_SUM_GRAD, node->arguments, grad, input_shape(node, 0));
+}
+
+static const struct gradient_rule sum_pool_rule = { sum_pool_backward };
+
 lt_tensor *lt_avg_pool2d(const lt_tensor *x, const lt_avg_pool_options *options)
 {
 	const char *op = "avg_pool2d";
@@ -202,15 +215,9 @@ lt_tensor *lt_avg_pool2d(const lt_tensor *x, const lt_avg_pool_options *options)
 	wide = compute_dtype(dtype);
 	scope = op_scope_open(op);
 	image = reshape(op, as_operand(op, x, wide, device_of(x)), &geometry.x);
-	result = RECORD(pool(op, POOL_SUM, &geometry.window, image, &geometry.y), op, RULE_SUM_POOL,
-			{ image }, { .window = geometry.window });
+	result = RECORD(pool(op, POOL_SUM, &geometry.window, image, &geometry.y), op,
+			&sum_pool_rule, INPUTS(image), ARGUMENTS(&geometry.window));
 	if (result)
 		result = lt_div(result, divisors(op, device_of(result), &geometry, &known, wide));
 	return lt_scope_return(scope, with_rank(op, lt_cast(result, dtype), x->view->shape.ndim));
-}
-
-lt_tensor *sum_pool_grad(const char *op, const lt_tensor *grad, const lt_shape *image,
-			 const struct window *window)
-{
-	return pool(op, POOL_SUM_GRAD, window, grad, image);
 }

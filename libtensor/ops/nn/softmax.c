@@ -1,5 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Softmax and its logarithm, shifted by the largest element so that nothing overflows. */
+#include <libtensor/convert.h>
+#include <libtensor/elementwise.h>
+#include <libtensor/nn.h>
+#include <libtensor/reduce.h>
+
 #include "lower/map.h"
 #include "ops/data/convert.h"
 #include "tape/record.h"
@@ -54,7 +59,31 @@ static lt_status normalize(const char *op, bool logarithm, const lt_tensor *x, i
 	return map_store(logarithm ? SUB(shifted, divisor) : DIV(EXP(shifted), divisor), out);
 }
 
-static lt_tensor *softmax(const char *op, enum rule rule, const lt_tensor *x, int axis)
+static lt_tensor *widened(const lt_tensor *x)
+{
+	return lt_cast(x, compute_dtype(x->view->dtype));
+}
+
+static void softmax_backward(struct node *node, const lt_tensor *grad)
+{
+	const lt_tensor *y = widened(saved_tensor(node, 0));
+	lt_axes axes = LT_AXES(*(int *)node->arguments);
+
+	node->inputs[0].grad = lt_mul(y, lt_sub(grad, lt_sum(lt_mul(grad, y), axes, true)));
+}
+
+static void log_softmax_backward(struct node *node, const lt_tensor *grad)
+{
+	const lt_tensor *y = widened(saved_tensor(node, 0));
+	lt_axes axes = LT_AXES(*(int *)node->arguments);
+
+	node->inputs[0].grad = lt_sub(grad, lt_mul(lt_exp(y), lt_sum(widened(grad), axes, true)));
+}
+
+static const struct gradient_rule softmax_rule = { softmax_backward },
+				  log_softmax_rule = { log_softmax_backward };
+
+static lt_tensor *softmax(const char *op, bool logarithm, const lt_tensor *x, int axis)
 {
 	lt_tensor *result;
 	lt_scope scope;
@@ -65,17 +94,18 @@ static lt_tensor *softmax(const char *op, enum rule rule, const lt_tensor *x, in
 	x = as_operand(op, x, x->view->dtype, device_of(x));
 	result = x ? new_result_like(device_of(x), x->view, float_dtype(x->view->dtype)) : NULL;
 	if (result && view_numel(result->view))
-		result = unless_failed(
-			result, normalize(op, rule == RULE_LOG_SOFTMAX, x, axis, result->view));
-	return lt_scope_return(scope, RECORD(result, op, rule, { x }, { .axis = axis }));
+		result = unless_failed(result, normalize(op, logarithm, x, axis, result->view));
+	result = RECORD(result, op, logarithm ? &log_softmax_rule : &softmax_rule, INPUTS(x),
+			SAVE({ result }), ARGUMENTS(&axis));
+	return lt_scope_return(scope, result);
 }
 
 lt_tensor *lt_softmax(const lt_tensor *x, int axis)
 {
-	return softmax("softmax", RULE_SOFTMAX, x, axis);
+	return softmax("softmax", false, x, axis);
 }
 
 lt_tensor *lt_log_softmax(const lt_tensor *x, int axis)
 {
-	return softmax("log_softmax", RULE_LOG_SOFTMAX, x, axis);
+	return softmax("log_softmax", true, x, axis);
 }

@@ -7,6 +7,7 @@
 #include <libtensor/create.h>
 #include <libtensor/elementwise.h>
 #include <libtensor/reduce.h>
+#include <libtensor/view.h>
 
 #include "lower/map.h"
 #include "ops/data/convert.h"
@@ -20,14 +21,40 @@ int64_t folded_count(const lt_shape *shape, axis_set axes)
 	return shape_numel(&folded);
 }
 
+static void sum_backward(struct node *node, const lt_tensor *grad)
+{
+	node->inputs[0].grad = lt_expand(grad, *input_shape(node, 0));
+}
+
+/* An element's gradient is the product of the others, which is found without dividing by zero. */
+static void product_backward(struct node *node, const lt_tensor *grad)
+{
+	const lt_axes *axes = node->arguments;
+	lt_tensor *x = lt_cast(saved_tensor(node, 0), grad->view->dtype), *zero = lt_int(0);
+	lt_tensor *is_zero = lt_eq(x, zero), *nonzero = lt_where(is_zero, lt_int(1), x);
+	lt_tensor *other_zeros = lt_sub(lt_sum(is_zero, *axes, true), is_zero);
+	lt_tensor *others = lt_div(lt_prod(nonzero, *axes, true), nonzero);
+
+	node->inputs[0].grad = lt_mul(grad, lt_where(other_zeros, zero, others));
+}
+
+/* Elements that tie for the minimum or the maximum share the gradient evenly. */
+static void extreme_backward(struct node *node, const lt_tensor *grad)
+{
+	const lt_axes *axes = node->arguments;
+	lt_tensor *chosen = lt_eq(saved_tensor(node, 0), saved_tensor(node, 1));
+
+	node->inputs[0].grad = lt_mul(lt_div(grad, lt_sum(chosen, *axes, true)), chosen);
+}
+
+static const struct gradient_rule sum_rule = { sum_backward }, product_rule = { product_backward },
+				  extreme_rule = { extreme_backward };
+
 /* Folds in `dtype`, a compute dtype, and keeps the axes. It leaves its temporaries in the scope. */
 static lt_tensor *fold_in(const char *op, enum fold fold, const lt_tensor *x, const lt_axes *axes,
 			  axis_set set, lt_dtype dtype)
 {
-	static const enum rule rules[] = {
-		[FOLD_SUM] = RULE_SUM,	   [FOLD_PRODUCT] = RULE_PRODUCT, [FOLD_MIN] = RULE_EXTREME,
-		[FOLD_MAX] = RULE_EXTREME, [FOLD_ARGMIN] = RULE_NONE,	  [FOLD_ARGMAX] = RULE_NONE,
-	};
+	lt_tensor *result;
 	struct map map;
 
 	if (fold != FOLD_SUM && fold != FOLD_PRODUCT && !folded_count(&x->view->shape, set))
@@ -38,9 +65,13 @@ static lt_tensor *fold_in(const char *op, enum fold fold, const lt_tensor *x, co
 	if (!x)
 		return NULL;
 	map_start(&map, op);
-	return RECORD(
-		map_fold(device_of(x), fold, map_load(&map, x->view, dtype), &x->view->shape, set),
-		op, rules[fold], { x }, { .axes = *axes });
+	result = map_fold(device_of(x), fold, map_load(&map, x->view, dtype), &x->view->shape, set);
+	if (fold == FOLD_SUM)
+		return RECORD(result, op, &sum_rule, INPUTS(x));
+	if (fold == FOLD_PRODUCT)
+		return RECORD(result, op, &product_rule, INPUTS(x), SAVE({ x }), ARGUMENTS(axes));
+	return RECORD(result, op, &extreme_rule, INPUTS(x), SAVE({ x }, { result }),
+		      ARGUMENTS(axes));
 }
 
 lt_dtype fold_dtype(enum fold fold, lt_dtype dtype)

@@ -10,10 +10,43 @@
 #include "ops/shape/slice.h"
 #include "tape/record.h"
 
+static lt_tensor *sums_from_the_end(const lt_tensor *x, int axis)
+{
+	return lt_flip(lt_cumsum(lt_flip(x, LT_AXES(axis)), axis, false), LT_AXES(axis));
+}
+
+static void cumsum_backward(struct node *node, const lt_tensor *grad)
+{
+	node->inputs[0].grad = sums_from_the_end(grad, *(int *)node->arguments);
+}
+
+/*
+ * An element before a line's first zero can be divided out of the later products. For the first
+ * zero itself, the products are taken again without it. Elements after it have no effect.
+ */
+static void cumprod_backward(struct node *node, const lt_tensor *grad)
+{
+	int axis = *(int *)node->arguments;
+	lt_tensor *x = lt_cast(saved_tensor(node, 0), grad->view->dtype), *zero = lt_int(0),
+		  *one = lt_int(1);
+	lt_tensor *is_zero = lt_eq(x, zero), *zeros = lt_cumsum(is_zero, axis, false);
+	lt_tensor *is_first = lt_mul(is_zero, lt_eq(zeros, one));
+	lt_tensor *without = lt_cumprod(lt_where(is_first, one, x), axis, false);
+	lt_tensor *before = sums_from_the_end(lt_mul(grad, saved_tensor(node, 1)), axis);
+
+	node->inputs[0].grad = lt_where(
+		zeros, lt_where(is_first, sums_from_the_end(lt_mul(grad, without), axis), zero),
+		lt_div(before, x));
+}
+
+static const struct gradient_rule cumsum_rule = { cumsum_backward },
+				  cumprod_rule = { cumprod_backward };
+
 /* In a compute dtype. It leaves its temporaries in the scope. */
 static lt_tensor *scan_in(const char *op, enum fold fold, const lt_tensor *x, int axis,
 			  lt_dtype dtype)
 {
+	lt_tensor *result;
 	struct map map;
 
 	x = as_operand(op, x, x->view->dtype, device_of(x));
@@ -21,11 +54,13 @@ static lt_tensor *scan_in(const char *op, enum fold fold, const lt_tensor *x, in
 		return NULL;
 	map_start(&map, op);
 	map.program.results[0] = map_load(&map, x->view, dtype).index;
-	return RECORD(
-		submit_into(new_result_like(device_of(x), x->view, dtype),
-			    &(struct command){ COMMAND_SCAN, op, 1, .in = { x->view },
-					       .program = &map.program, .scan = { axis, fold } }),
-		op, fold == FOLD_SUM ? RULE_CUMSUM : RULE_CUMPROD, { x }, { .axis = axis });
+	result = submit_into(new_result_like(device_of(x), x->view, dtype),
+			     &(struct command){ COMMAND_SCAN, op, 1, .in = { x->view },
+						.program = &map.program, .scan = { axis, fold } });
+	if (fold == FOLD_SUM)
+		return RECORD(result, op, &cumsum_rule, INPUTS(x), ARGUMENTS(&axis));
+	return RECORD(result, op, &cumprod_rule, INPUTS(x), SAVE({ x }, { result }),
+		      ARGUMENTS(&axis));
 }
 
 static lt_tensor *scan(const char *op, enum fold fold, const lt_tensor *x, int axis,

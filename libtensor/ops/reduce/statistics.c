@@ -62,6 +62,30 @@ static lt_dtype working_dtype(lt_dtype dtype)
 	return is_float(dtype) ? compute_dtype(dtype) : LT_F64;
 }
 
+/*
+ * The node saves x, its mean and, for a standard deviation, the result. Where all the elements are
+ * equal, the square root has a corner, and 0 is the slope midway between its sides.
+ */
+static void variance_backward(struct node *node, const lt_tensor *grad)
+{
+	const lt_tensor *x = saved_tensor(node, 0), *deviation = saved_tensor(node, 2);
+	double divisor = *(double *)node->arguments;
+	lt_dtype dtype = grad->view->dtype;
+	struct reg slope, root;
+	struct map map;
+
+	slope = start_centred(&map, "backward", x, saved_tensor(node, 1));
+	slope = DIV(MUL(map_load(&map, grad->view, dtype), slope),
+		    map_real(&map, deviation ? divisor : divisor / 2, dtype));
+	if (deviation) {
+		root = map_load(&map, deviation->view, dtype);
+		slope = WHERE(root, DIV(slope, root), root);
+	}
+	node->inputs[0].grad = map_into(new_result_like(device_of(grad), x->view, dtype), slope);
+}
+
+static const struct gradient_rule variance_rule = { variance_backward };
+
 static lt_tensor *variance(const char *op, const lt_tensor *x, const lt_axes *axes,
 			   double correction, bool keepdim, bool root)
 {
@@ -88,8 +112,8 @@ static lt_tensor *variance(const char *op, const lt_tensor *x, const lt_axes *ax
 		map_start(&map, op);
 		result = map_into(result, SQRT(map_load(&map, result->view, result->view->dtype)));
 	}
-	result =
-		RECORD(result, op, root ? RULE_STD : RULE_VAR, { x, mean }, { .divisor = divisor });
+	result = RECORD(result, op, &variance_rule, INPUTS(x),
+			SAVE({ x }, { mean }, { root ? result : NULL }), ARGUMENTS(&divisor));
 	return finish_fold(op, scope, result, float_dtype(dtype), keepdim ? 0 : set);
 }
 
@@ -121,6 +145,19 @@ static lt_tensor *safe_shift(const char *op, const lt_tensor *x, axis_set axes, 
 				     map_real(&map, 0, dtype), largest));
 }
 
+static void logsumexp_backward(struct node *node, const lt_tensor *grad)
+{
+	const lt_tensor *x = saved_tensor(node, 0);
+	lt_dtype dtype = grad->view->dtype;
+	struct map map;
+	struct reg share = EXP(start_centred(&map, "backward", x, saved_tensor(node, 1)));
+
+	node->inputs[0].grad = map_into(new_result_like(device_of(grad), x->view, dtype),
+					MUL(map_load(&map, grad->view, dtype), share));
+}
+
+static const struct gradient_rule logsumexp_rule = { logsumexp_backward };
+
 lt_tensor *lt_logsumexp(const lt_tensor *x, lt_axes axes, bool keepdim)
 {
 	const char *op = "logsumexp";
@@ -145,6 +182,6 @@ lt_tensor *lt_logsumexp(const lt_tensor *x, lt_axes axes, bool keepdim)
 		result = map_into(result, ADD(LOG(map_load(&map, result->view, wide)),
 					      map_load(&map, shift->view, wide)));
 	}
-	return finish_fold(op, scope, RECORD(result, op, RULE_LOGSUMEXP, { x }), dtype,
-			   keepdim ? 0 : set);
+	result = RECORD(result, op, &logsumexp_rule, INPUTS(x), SAVE({ x }, { result }));
+	return finish_fold(op, scope, result, dtype, keepdim ? 0 : set);
 }

@@ -6,6 +6,7 @@
 
 #include "lower/map.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/shape/slice.h"
 #include "ops/shape/view.h"
 #include "tape/record.h"
 
@@ -53,40 +54,54 @@ static lt_status infer(struct joining *joining, lt_shape *shape, lt_dtype *dtype
 	return LT_OK;
 }
 
-/* Moves `region` on from the tensor before `part`. */
-static void advance(struct region *region, int axis, const struct view *part)
+static lt_status fill(const struct joining *joining, const struct view *whole)
 {
-	region->starts[axis] += region->shape.dims[axis];
-	region->shape.dims[axis] = part->shape.dims[axis];
-}
+	int64_t start = 0;
 
-static lt_status fill(const struct joining *joining, struct region region, const struct view *whole)
-{
 	for (int i = 0; i < joining->count; i++) {
-		struct view part = part_of(joining, i), target;
+		struct view part = part_of(joining, i), target = *whole;
 
-		advance(&region, joining->axis, &part);
-		target = view_of_region(whole, &region);
+		view_narrow(&target, joining->axis, start, part.shape.dims[joining->axis], 1);
 		TRY(copy_view(joining->op, &target, &part));
+		start += part.shape.dims[joining->axis];
 	}
 	return LT_OK;
 }
 
-/* A node has few inputs, so each tensor gets one, which hands the gradient on to the one before. */
-static lt_tensor *record_parts(const struct joining *joining, struct region region,
-			       lt_tensor *result)
-{
-	for (int i = 0; result && i < joining->count; i++) {
-		struct view part = part_of(joining, i);
-		lt_tensor *earlier = result;
+/* Where the inputs lie in the result. */
+struct join_layout {
+	int axis;
+	int64_t lengths[];
+};
 
-		advance(&region, joining->axis, &part);
-		if (!tape_follows(&joining->tensors[i], 1))
-			continue;
-		result = RECORD(tensor_new(earlier->view), joining->op, RULE_JOIN,
-				{ joining->tensors[i], earlier }, { .region = region });
-		lt_release(earlier);
-	}
+static void join_backward(struct node *node, const lt_tensor *grad)
+{
+	const struct join_layout *layout = node->arguments;
+	int64_t start = 0;
+
+	for (int i = 0; i < node->input_count; start += layout->lengths[i++])
+		if (wants_gradient(node, i))
+			node->inputs[i].grad = reshape("backward",
+						       narrow("backward", grad, layout->axis, start,
+							      layout->lengths[i], 1),
+						       input_shape(node, i));
+}
+
+static const struct gradient_rule join_rule = { join_backward, .only_moves = true,
+						.last_input_first = true };
+
+static lt_tensor *record_join(const struct joining *joining, lt_tensor *result)
+{
+	struct join_layout *layout;
+
+	result = RECORD(result, joining->op, &join_rule, { joining->tensors, joining->count },
+			.arguments.size = sizeof(*layout) + joining->count * sizeof(int64_t));
+	if (!result || !variable_of(result))
+		return result;
+	layout = variable_of(result)->node->arguments;
+	layout->axis = joining->axis;
+	for (int i = 0; i < joining->count; i++)
+		layout->lengths[i] = part_of(joining, i).shape.dims[joining->axis];
 	return result;
 }
 
@@ -94,7 +109,6 @@ static lt_tensor *join(const char *op, const char *names, const lt_tensor *const
 		       size_t count, int axis, bool stacks)
 {
 	struct joining joining = { op, tensors, (int)count, axis, stacks };
-	struct region region;
 	lt_tensor *result;
 	lt_shape shape;
 	lt_dtype dtype;
@@ -110,12 +124,8 @@ static lt_tensor *join(const char *op, const char *names, const lt_tensor *const
 	    WITH_ARG_NAMES(names, infer(&joining, &shape, &dtype)))
 		return NULL;
 	result = new_result(common_device(op, tensors, joining.count), &shape, dtype, NULL);
-	if (!result)
-		return NULL;
-	region_start(&region, &shape);
-	region.shape.dims[joining.axis] = 0;
-	return record_parts(&joining, region,
-			    unless_failed(result, fill(&joining, region, result->view)));
+	return result ? record_join(&joining, unless_failed(result, fill(&joining, result->view))) :
+			NULL;
 }
 
 lt_tensor *cat(const char *op, const lt_tensor *const *tensors, size_t count, int axis)

@@ -8,6 +8,7 @@
 
 #include "core/util.h"
 #include "lower/map.h"
+#include "ops/data/convert.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/shape/join.h"
 #include "ops/shape/slice.h"
@@ -54,7 +55,7 @@ static lt_tensor *pad_constant(const lt_tensor *x, const struct margins *margins
 	device = common_device(op, (const lt_tensor *[]){ x, value }, 2);
 	result = copy_into(op, new_result(device, &margins->shape, x->view->dtype, NULL),
 			   value->view);
-	result = RECORD(result, op, RULE_IDENTITY, { value });
+	result = record_identity(op, result, value);
 	return write_region(op, result, &margins->inner, x, false) ? NULL : result;
 }
 

@@ -3,6 +3,8 @@
 #include "ops/shape/slice.h"
 
 #include <inttypes.h>
+#include <libtensor/convert.h>
+#include <libtensor/create.h>
 #include <libtensor/view.h>
 
 #include "core/util.h"
@@ -43,6 +45,32 @@ lt_status region_select(const char *op, struct region *region, int axis, int64_t
 	return LT_OK;
 }
 
+static void crop_backward(struct node *node, const lt_tensor *grad)
+{
+	lt_tensor *whole =
+		new_result(device_of(grad), input_shape(node, 0), grad->view->dtype, NULL);
+
+	if (!shape_equal(input_shape(node, 0), &grad->view->shape))
+		whole = zero_filled("backward", whole);
+	if (!write_region("backward", whole, node->arguments, grad, false))
+		node->inputs[0].grad = whole;
+}
+
+static bool crop_view(const struct node *node, struct view *view)
+{
+	*view = view_of_region(view, node->arguments);
+	return true;
+}
+
+static lt_status add_crop_gradient(const struct node *node, const lt_tensor *grad, lt_tensor *sum)
+{
+	return write_region("backward", sum, node->arguments, grad, true);
+}
+
+static const struct gradient_rule crop_rule = { crop_backward, .only_moves = true,
+						.take_view = crop_view,
+						.add_gradient = add_crop_gradient };
+
 lt_tensor *crop(const char *op, const lt_tensor *x, const struct region *region)
 {
 	struct view view;
@@ -50,9 +78,7 @@ lt_tensor *crop(const char *op, const lt_tensor *x, const struct region *region)
 	if (!x)
 		return NULL;
 	view = view_of_region(x->view, region);
-	if (!tape_follows(&x, 1))
-		return tensor_new(&view);
-	return RECORD(tensor_new(&view), op, RULE_SLICE, { x }, { .region = *region });
+	return RECORD(tensor_new(&view), op, &crop_rule, INPUTS(x), ARGUMENTS(region));
 }
 
 lt_tensor *narrow(const char *op, const lt_tensor *x, int axis, int64_t start, int64_t count,
@@ -76,6 +102,39 @@ static lt_status add_view(const char *op, const struct view *target, const struc
 	return map_store(ADD(map_load(&map, target, dtype), map_load(&map, term, dtype)), target);
 }
 
+/* The inputs of a write to a region. */
+enum { PART, WHOLE };
+
+static void add_to_region_backward(struct node *node, const lt_tensor *grad)
+{
+	node->inputs[PART].grad = crop("backward", grad, node->arguments);
+	node->inputs[WHOLE].grad = (lt_tensor *)grad;
+}
+
+/* The part gets a copy, so that a run of writes can all clear their regions of one gradient. */
+static void put_in_region_backward(struct node *node, const lt_tensor *grad)
+{
+	const struct region *region = node->arguments;
+	lt_tensor *rest;
+
+	if (wants_gradient(node, PART)) {
+		lt_tensor *part = crop("backward", grad, region);
+
+		node->inputs[PART].grad = lt_clone(part);
+		lt_release(part);
+	}
+	if (!wants_gradient(node, WHOLE))
+		return;
+	rest = is_private(grad) ? (lt_tensor *)grad : lt_clone(grad);
+	if (!write_region("backward", rest, region, lt_expand(lt_int(0), region->shape), false))
+		node->inputs[WHOLE].grad = rest;
+}
+
+static const struct gradient_rule add_to_region_rule = { add_to_region_backward,
+							 .only_moves = true };
+static const struct gradient_rule put_in_region_rule = { put_in_region_backward,
+							 .only_moves = true };
+
 lt_status write_region(const char *op, lt_tensor *x, const struct region *region,
 		       const lt_tensor *value, bool accumulate)
 {
@@ -88,8 +147,9 @@ lt_status write_region(const char *op, lt_tensor *x, const struct region *region
 	/* Whatever can fail comes before the write. */
 	if (tape_follows((const lt_tensor *[]){ x, value }, 2)) {
 		TRY(check_recorded_write(op, x));
-		future = RECORD(tensor_new(x->view), op, accumulate ? RULE_JOIN : RULE_PUT,
-				{ value, x }, { .region = *region });
+		future = RECORD(tensor_new(x->view), op,
+				accumulate ? &add_to_region_rule : &put_in_region_rule,
+				INPUTS(value, x), ARGUMENTS(region));
 		if (!future)
 			return failed();
 	}
@@ -140,26 +200,23 @@ lt_tensor *lt_slice_axes(const lt_tensor *x, lt_axes axes, const int64_t *starts
 	return slice_axes("slice_axes", x, &axes, starts, ends, steps);
 }
 
-static lt_tensor *slice_at(const char *op, const lt_tensor *x, int axis, int64_t position)
+lt_tensor *lt_select(const lt_tensor *x, int axis, int64_t position)
 {
-	lt_shape shape = shape_without(&x->view->shape, 1u << axis);
+	const char *op = "select";
 	lt_tensor *slice, *result;
 	struct region region;
+	lt_shape shape;
 
+	if (INVALID_ARG(op, x) || resolve_axis(op, x->view->shape.ndim, &axis))
+		return NULL;
 	region_start(&region, &x->view->shape);
 	if (WITH_ARG_NAMES("position", region_select(op, &region, axis, position)))
 		return NULL;
+	shape = shape_without(&x->view->shape, 1u << axis);
 	slice = crop(op, x, &region);
 	result = reshape(op, slice, &shape);
 	lt_release(slice);
 	return result;
-}
-
-lt_tensor *lt_select(const lt_tensor *x, int axis, int64_t position)
-{
-	if (INVALID_ARG("select", x) || resolve_axis("select", x->view->shape.ndim, &axis))
-		return NULL;
-	return slice_at("select", x, axis, position);
 }
 
 lt_tensor *lt_flip(const lt_tensor *x, lt_axes axes)
@@ -177,31 +234,73 @@ lt_tensor *lt_flip(const lt_tensor *x, lt_axes axes)
 	return crop(op, x, &region);
 }
 
-/* Into parts of `sizes`; without those, of `size` as far as it goes; for a size of -1, slices. */
-static lt_status cut(const char *op, const lt_tensor *x, int axis, const int64_t *sizes,
-		     int64_t size, lt_tensor **parts, size_t count)
+/* The parts are consecutive along `axis`. Each lacks that axis if they are unstacked. */
+struct cut {
+	int axis;
+	bool unstacks;
+};
+
+static struct view part_of(const struct view *whole, const struct cut *cut, int64_t start,
+			   int64_t length)
 {
-	int64_t extent = x->view->shape.dims[axis], start = 0;
-	lt_tensor *whole;
+	struct view part = *whole;
+
+	view_narrow(&part, cut->axis, start, length, 1);
+	if (cut->unstacks)
+		view_remove_axis(&part, cut->axis);
+	return part;
+}
+
+static lt_status add_part_gradients(const struct node *node, const lt_tensor *first, lt_tensor *sum)
+{
+	const struct cut *cut = node->arguments;
+	int64_t start = 0;
+
+	for (int i = 0; i < node->result_count; i++) {
+		int64_t length = cut->unstacks ? 1 : node->results[i].shape.dims[cut->axis];
+		struct view part = part_of(sum->view, cut, start, length);
+
+		if (result_grad(node, i))
+			TRY(add_view("backward", &part, result_grad(node, i)->view));
+		start += length;
+	}
+	return LT_OK;
+}
+
+static void cut_backward(struct node *node, const lt_tensor *first)
+{
+	const struct variable *whole = node->inputs[0].variable;
+	lt_tensor *sum = zero_filled("backward", new_result(whole->device, &whole->shape,
+							    compute_dtype(whole->dtype), NULL));
+
+	if (sum && !add_part_gradients(node, first, sum))
+		node->inputs[0].grad = sum;
+}
+
+static const struct gradient_rule cut_rule = { cut_backward, .only_moves = true,
+					       .add_gradient = add_part_gradients };
+
+/* Part i has the length sizes[i]. Without `sizes`, each has the length `size`, or what is left. */
+static lt_status cut_into(const char *op, const lt_tensor *x, struct cut cut, const int64_t *sizes,
+			  int64_t size, lt_tensor **parts, size_t count)
+{
+	int64_t extent = x->view->shape.dims[cut.axis], start = 0;
 	size_t made;
 
 	if (count && INVALID_ARG(op, parts))
 		return failed();
-	/* The parts' gradients meet in this node in place, which they cannot do in a leaf. */
-	whole = RECORD(tensor_new(x->view), op, RULE_IDENTITY, { x });
-	if (!whole)
-		return failed();
 	for (made = 0; made < count; made++) {
 		int64_t length = sizes ? sizes[made] : min64(size, extent - start);
+		struct view part = part_of(x->view, &cut, start, length);
 
-		parts[made] = size < 0 ? slice_at(op, whole, axis, made) :
-					 narrow(op, whole, axis, start, length, 1);
+		parts[made] = tensor_new(&part);
 		if (!parts[made])
 			break;
 		start += length;
 	}
-	lt_release(whole);
-	if (made == count)
+	if (made == count &&
+	    !record_results(parts, (int)count,
+			    &(struct step){ op, &cut_rule, INPUTS(x), ARGUMENTS(&cut) }))
 		return LT_OK;
 	while (made--) {
 		lt_release(parts[made]);
@@ -230,7 +329,7 @@ lt_status lt_split(const lt_tensor *x, int axis, const int64_t *sizes, lt_tensor
 		return fail_on("sizes x", LT_ERR_SHAPE, op,
 			       "the sizes do not add up to axis %d of %s", axis,
 			       SHAPE_TEXT(&x->view->shape));
-	return cut(op, x, axis, sizes, 0, parts, count);
+	return cut_into(op, x, (struct cut){ axis }, sizes, 0, parts, count);
 }
 
 lt_status lt_chunk(const lt_tensor *x, int axis, lt_tensor **parts, size_t *count)
@@ -248,7 +347,7 @@ lt_status lt_chunk(const lt_tensor *x, int axis, lt_tensor **parts, size_t *coun
 	extent = x->view->shape.dims[axis];
 	size = ceil_div(extent, *count);
 	needed = size ? (size_t)ceil_div(extent, size) : *count;
-	TRY(cut(op, x, axis, NULL, size, parts, needed));
+	TRY(cut_into(op, x, (struct cut){ axis }, NULL, size, parts, needed));
 	*count = needed;
 	return LT_OK;
 }
@@ -262,5 +361,6 @@ lt_status lt_unstack(const lt_tensor *x, int axis, lt_tensor **parts, size_t cou
 	if (count != (size_t)x->view->shape.dims[axis])
 		return fail(LT_ERR_SHAPE, op, "`count` is %zu, not the extent of axis %d of `x` %s",
 			    count, axis, SHAPE_TEXT(&x->view->shape));
-	return cut(op, x, axis, NULL, -1, parts, count);
+	TRY(CHECK_LENGTH(op, count));
+	return cut_into(op, x, (struct cut){ axis, true }, NULL, 1, parts, count);
 }

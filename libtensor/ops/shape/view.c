@@ -6,7 +6,21 @@
 #include <libtensor/view.h>
 
 #include "core/util.h"
+#include "ops/data/convert.h"
 #include "tape/record.h"
+
+static void reshape_backward(struct node *node, const lt_tensor *grad)
+{
+	node->inputs[0].grad = reshape("backward", grad, input_shape(node, 0));
+}
+
+static bool reshape_view(const struct node *node, struct view *view)
+{
+	return view_reshape(view, &node->results[0].shape);
+}
+
+static const struct gradient_rule reshape_rule = { reshape_backward, .only_moves = true,
+						   .take_view = reshape_view };
 
 lt_tensor *reshape(const char *op, const lt_tensor *x, const lt_shape *shape)
 {
@@ -17,7 +31,7 @@ lt_tensor *reshape(const char *op, const lt_tensor *x, const lt_shape *shape)
 		return NULL;
 	view = *x->view;
 	if (view_reshape(&view, shape))
-		return RECORD(tensor_new(&view), op, RULE_RESHAPE, { x });
+		return RECORD(tensor_new(&view), op, &reshape_rule, INPUTS(x));
 	copy = lt_clone(x);
 	result = reshape(op, copy, shape);
 	lt_release(copy);
@@ -87,6 +101,17 @@ lt_shape shape_without(const lt_shape *shape, axis_set axes)
 	return result;
 }
 
+axis_set broadcast_axes(const lt_shape *from, const lt_shape *to)
+{
+	int added = to->ndim - from->ndim;
+	axis_set axes = 0;
+
+	for (int axis = 0; axis < to->ndim; axis++)
+		if (axis < added || from->dims[axis - added] == 1)
+			axes |= 1u << axis;
+	return axes;
+}
+
 lt_tensor *lt_flatten(const lt_tensor *x, int first, int last)
 {
 	const char *op = "flatten";
@@ -150,6 +175,24 @@ lt_tensor *lt_unsqueeze(const lt_tensor *x, lt_axes axes)
 	return reshape(op, x, &shape);
 }
 
+static void permute_backward(struct node *node, const lt_tensor *grad)
+{
+	lt_axes back = inverse_order(node->arguments);
+
+	node->inputs[0].grad = permute("backward", grad, &back);
+}
+
+static bool permute_view(const struct node *node, struct view *view)
+{
+	const lt_axes *order = node->arguments;
+
+	view_permute(view, order->axes);
+	return true;
+}
+
+static const struct gradient_rule permute_rule = { permute_backward, .only_moves = true,
+						   .take_view = permute_view };
+
 lt_tensor *permute(const char *op, const lt_tensor *x, const lt_axes *order)
 {
 	struct view view;
@@ -158,7 +201,7 @@ lt_tensor *permute(const char *op, const lt_tensor *x, const lt_axes *order)
 		return NULL;
 	view = *x->view;
 	view_permute(&view, order->axes);
-	return RECORD(tensor_new(&view), op, RULE_PERMUTE, { x }, { .axes = *order });
+	return RECORD(tensor_new(&view), op, &permute_rule, INPUTS(x), ARGUMENTS(order));
 }
 
 lt_tensor *lt_permute(const lt_tensor *x, lt_axes order)
@@ -252,5 +295,5 @@ lt_tensor *lt_expand(const lt_tensor *x, lt_shape shape)
 	    WITH_ARG_NAMES("x shape", check_broadcasts_to(op, &view.shape, &shape)))
 		return NULL;
 	view_broadcast(&view, &shape);
-	return RECORD(tensor_new(&view), op, RULE_IDENTITY, { x });
+	return record_identity(op, tensor_new(&view), x);
 }

@@ -14,4 +14,7 @@ lt_tensor *permute(const char *op, const lt_tensor *x, const lt_axes *order);
 
 lt_shape shape_without(const lt_shape *shape, axis_set axes);
 
+/* Returns the axes of `to` that `from` lacks, or along which `from` has extent 1. */
+axis_set broadcast_axes(const lt_shape *from, const lt_shape *to);
+
 #endif

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: MIT */
+/* Recording a row of the op table, whose gradients are formulas in that row. */
+#ifndef LT_OPS_ELEMENTWISE_GRADIENT_H
+#define LT_OPS_ELEMENTWISE_GRADIENT_H
+
+#include "command/program.h"
+#include "tape/record.h"
+
+/* Works like record(). Bit n of `conditions` says that the row casts operand n to bool. */
+lt_tensor *record_elementwise(const char *op, lt_tensor *result, enum opcode opcode, int conditions,
+			      const lt_tensor *const operands[MAX_ARITY]);
+
+#endif
