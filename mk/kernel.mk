@@ -3,7 +3,7 @@
 # builds for; KERNELS= picks among those that `make test-kernel` boots.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
-STOCK_KERNELS := 6.1 6.12
+STOCK_KERNELS = $(shell tools/vm/kernel.sh stock)
 KERNELS ?= $(STOCK_KERNELS) debug
 
 GUEST := $(BUILD)/guest

@@ -45,7 +45,7 @@ lint-checkpatch:
 		--no-summary --file $(wildcard kmod/*.[ch] uapi/*.h)
 
 lint-sparse:
-	@tools/vm/build_module.sh "$$(tools/vm/kernel.sh 6.1)/build" $(BUILD)/sparse \
+	@tools/vm/build_module.sh "$$(tools/vm/kernel.sh $(firstword $(STOCK_KERNELS)))/build" $(BUILD)/sparse \
 		C=2 CF=-Wsparse-error KCFLAGS=-Werror
 
 $(LINT_TOOLS)/installed: tools/lint-requirements.txt

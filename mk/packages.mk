@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # Debian's packages, in $(BUILD)/deb, and Python's, in $(BUILD)/dist.
 
-.PHONY: version deb wheel test-packages
+.PHONY: version deb wheel test-packages test-debian13
 version:
 	@echo $(VERSION)
 
@@ -21,3 +21,9 @@ test-packages:
 	$(call set_up,test-packages)
 	@$(MAKE) deb
 	@tests/packages/in_fresh_root.sh $(BUILD)/deb/*.deb
+
+# GOALS= names other targets to make there.
+GOALS ?= test
+test-debian13:
+	$(call set_up,test-debian13)
+	@tools/in_debian13.sh $(BUILD)/debian13 make WERROR=$(WERROR) $(GOALS)

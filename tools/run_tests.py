@@ -237,13 +237,13 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def boots(kernel: str, programs: list[str]) -> list[tuple[list[str], list[str]]]:
+def boots(kernel: str, programs: list[str], is_first: bool) -> list[tuple[list[str], list[str]]]:
     """The rig's options and the programs, for each time that the kernel must boot."""
     without_iommu = [program for program in programs if Path(program).stem.endswith("_no_iommu")]
     others = [program for program in programs if program not in without_iommu]
     kunit = [f"{TOOLS}/vm/kunit.sh"] if kernel == "debug" else []
     # Placement is the library's business, so one kernel is enough for the second shape of machine.
-    numa = [program for program in others if kernel == "6.1" and program.endswith("_numa")]
+    numa = [program for program in others if is_first and not kunit and program.endswith("_numa")]
     plan = [([], kunit + others), (["--no-iommu"], without_iommu), (["--four-nodes"], numa)]
     return [boot for boot in plan if boot[1]]
 
@@ -257,7 +257,7 @@ def run_all(runner: Runner, arguments: argparse.Namespace) -> list[Case]:
     jobs += [
         executor.submit(runner.run_in_guest, kernel, options, programs)
         for kernel in arguments.kernels
-        for options, programs in boots(kernel, arguments.in_guest)
+        for options, programs in boots(kernel, arguments.in_guest, kernel == arguments.kernels[0])
     ]
     jobs += [
         executor.submit(

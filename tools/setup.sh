@@ -49,6 +49,9 @@ test-arm)
 test-packages)
 	required=("${packaging[@]}" debootstrap util-linux mount)
 	;;
+test-debian13)
+	required=(debootstrap util-linux mount)
+	;;
 gpu-kit)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}" python3-dev)
 	optional=(dataset-fashion-mnist "${vulkan[@]}")
@@ -66,7 +69,7 @@ ci)
 	optional=(gcc g++ ccache)
 	;;
 *)
-	echo "usage: $0 ci|coverage|run|run-vm|bench|test|test-deep|test-arm|test-kernel|test-packages|gpu-kit|lint" >&2
+	echo "usage: $0 ci|coverage|run|run-vm|bench|test|test-deep|test-arm|test-kernel|test-packages|test-debian13|gpu-kit|lint" >&2
 	exit 2
 	;;
 esac

@@ -36,7 +36,8 @@ bug_report+='|INFO: (task|trying|rcu)|unreferenced object|kmemleak: .*(leak|disa
 parse_arguments() {
 	local options
 
-	build=$repository/build kernel=6.1 iommu=yes nodes=2 disk='' timeout=''
+	read -r kernel _ < <("$rig/kernel.sh" stock)
+	build=$repository/build iommu=yes nodes=2 disk='' timeout=''
 	options=$(getopt -n "$0" -o +h -l build:,kernel:,no-iommu,four-nodes,disk:,timeout:,help \
 		-- "$@") || exit 2
 	eval "set -- $options"

@@ -6,6 +6,7 @@
 #   6.1, 6.12, debug   vmlinuz, release, lib/modules/, and build/ to compile modules against
 #   source             the source's archive, with checkpatch and the kselftest headers unpacked
 #   dkms               the files of the dkms package
+#   stock              no folder, but the names of the kernels that this Debian has, its own first
 set -euo pipefail
 shopt -s inherit_errexit
 unset MAKEFLAGS MFLAGS MAKELEVEL CC CFLAGS CPPFLAGS LDFLAGS
@@ -14,7 +15,10 @@ export LC_ALL=C PATH=$PATH:/usr/sbin:/sbin
 # shellcheck source=tools/cache.sh
 source "$(dirname "$0")/../cache.sh"
 fragment=$(realpath "$(dirname "$0")/debug.config")
-source_package=linux-source-6.1
+# Debian 12 has 6.12 beside its own kernel. Debian 13 has only its own.
+stock_kernels=(6.1 6.12)
+! grep -qsx VERSION_CODENAME=trixie /etc/os-release || stock_kernels=(6.12)
+source_package=linux-source-${stock_kernels[0]}
 
 # Prints the first dependency of $1 whose name matches $2.
 dependency_of() {
@@ -107,14 +111,19 @@ stock() {
 
 self=$(realpath "$0")
 case ${1-} in
-6.1) stock linux-image-amd64 ;;
+stock) echo "${stock_kernels[@]}" ;;
+"${stock_kernels[0]}") stock linux-image-amd64 ;;
 6.12) stock linux-image-6.12-amd64 ;;
+6.1)
+	echo "Debian 13 has no kernel 6.1" >&2
+	exit 77
+	;;
 source)
-	version=$(version_of $source_package)
+	version=$(version_of "$source_package")
 	cached "linux-source_$version" fill_source
 	;;
 debug)
-	version=$(version_of $source_package)
+	version=$(version_of "$source_package")
 	options=$(grep CONFIG_ "$fragment" | sort | sha256sum)
 	cached "linux-debug_${version}_${options::12}" fill_debug
 	;;
@@ -123,7 +132,7 @@ dkms)
 	cached "dkms_$version" unpack dkms
 	;;
 *)
-	echo "usage: $0 6.1|6.12|debug|source|dkms" >&2
+	echo "usage: $0 6.1|6.12|debug|source|dkms|stock" >&2
 	exit 2
 	;;
 esac

@@ -1,0 +1,26 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+# Runs a command on the sources, in a Debian 13 root that is kept in the user's cache. The folder
+# BUILD is /build there. The root starts with make and ccache, and a target installs what it lacks.
+set -euo pipefail
+shopt -s inherit_errexit
+tools=$(realpath "$(dirname "$0")")
+
+# shellcheck source=tools/cache.sh
+source "$tools/cache.sh"
+# shellcheck source=tools/debian_root.sh
+source "$tools/debian_root.sh"
+
+fill_root() {
+	make_root trixie "$PWD"
+	run_in_root "$PWD" / sh -c 'apt-get -qq update && DEBIAN_FRONTEND=noninteractive \
+		apt-get -qq install --yes --no-install-recommends make ccache ca-certificates' >/dev/null
+}
+
+: "${2:?usage: $0 BUILD COMMAND...}"
+require_privileges
+root=$(cached debian13 fill_root)
+mkdir -p "$1"
+shared=("$tools/.." /src "$(realpath "$1")" /build)
+run_in_root "$root" /src PATH=/usr/lib/ccache:/usr/sbin:/usr/bin BUILD=/build LANG=C.UTF-8 \
+	PIP_CERT=/etc/ssl/certs/ca-certificates.crt "${@:2}"
