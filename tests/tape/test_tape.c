@@ -218,8 +218,37 @@ TEST(a_half_gradient_is_summed_in_f32)
 	assert_close(lt_grad(x), lt_zeros(LT_SHAPE(70000), LT_F16, NULL), 0, 0x1p-8);
 }
 
-RUN_TESTS(CASE(gradients_add_up_until_removed), CASE(a_gradient_has_its_leafs_dtype),
-	  CASE(ties_and_zeros_get_pytorchs_gradients), CASE(nine_nans_get_nine_equal_gradients),
+TEST(the_results_of_one_op_may_be_used_released_and_differentiated_apart)
+{
+	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(4), 1, 2, 3, 4)), *parts[3];
+
+	assert_ok(lt_split(lt_neg(x), 0, (int64_t[]){ 1, 2, 1 }, parts, 3));
+	lt_release(parts[0]);
+	assert_ok(lt_backward(total(parts[2])));
+	assert_values(lt_grad(x), 0, 0, 0, -1);
+	/* The middle part's gradient is complete long before the last part's. */
+	assert_ok(lt_backward(lt_add(total(lt_square(lt_square(parts[2]))), total(parts[1]))));
+	assert_values(lt_grad(x), 0, -1, -1, 255);
+}
+
+TEST(a_node_takes_hundreds_of_inputs_and_results)
+{
+	enum { COUNT = 300 };
+	lt_tensor *weights = lt_cast(random_tensor(LT_SHAPE(COUNT, 2), LT_I8), LT_F32);
+	lt_tensor *x = leaf(lt_zeros(LT_SHAPE(COUNT, 2), LT_F32, NULL));
+	lt_tensor *rows[COUNT], *reversed[COUNT];
+
+	assert_ok(lt_unstack(x, 0, rows, COUNT));
+	for (int i = 0; i < COUNT; i++)
+		reversed[i] = rows[COUNT - 1 - i];
+	assert_ok(lt_backward_from(lt_stack(reversed, COUNT, 0), weights, NULL));
+	assert_same(lt_grad(x), lt_flip(weights, LT_AXES(0)));
+}
+
+RUN_TESTS(CASE(the_results_of_one_op_may_be_used_released_and_differentiated_apart),
+	  CASE(a_node_takes_hundreds_of_inputs_and_results), CASE(gradients_add_up_until_removed),
+	  CASE(a_gradient_has_its_leafs_dtype), CASE(ties_and_zeros_get_pytorchs_gradients),
+	  CASE(nine_nans_get_nine_equal_gradients),
 	  CASE(nothing_is_recorded_when_paused_or_detached),
 	  CASE(overwriting_a_saved_value_fails_before_any_leaf_changes),
 	  CASE(writes_that_the_tape_cannot_follow_are_refused),

@@ -270,9 +270,15 @@ static lt_status add_part_gradients(const struct node *node, const lt_tensor *fi
 static void cut_backward(struct node *node, const lt_tensor *first)
 {
 	const struct variable *whole = node->inputs[0].variable;
-	lt_tensor *sum = zero_filled("backward", new_result(whole->device, &whole->shape,
-							    compute_dtype(whole->dtype), NULL));
+	lt_dtype dtype = 0;
+	lt_tensor *sum;
 
+	/* A lone part's gradient keeps its dtype. Several may differ, so they meet in the widest.
+	 */
+	for (int i = 0; i < node->result_count; i++)
+		if (result_grad(node, i))
+			dtype = dtype ? compute_dtype(dtype) : result_grad(node, i)->view->dtype;
+	sum = zero_filled("backward", new_result(whole->device, &whole->shape, dtype, NULL));
 	if (sum && !add_part_gradients(node, first, sum))
 		node->inputs[0].grad = sum;
 }
