@@ -22,8 +22,9 @@ class BuildWithMake(build_ext):  # type: ignore[misc]
         target = Path(self.get_ext_fullpath(extension.name))
         target.parent.mkdir(parents=True, exist_ok=True)
         self.copy_file(str(built), str(target))
-        for library in built.parent.glob("lib*.so"):
-            self.copy_file(str(library), str(target.parent))
+        generated = [built.with_name(name) for name in ("_core.pyi", "_rows.py", "_table.py")]
+        for path in *generated, *built.parent.glob("lib*.so"):
+            self.copy_file(str(path), str(target.parent))
 
 
 # All that setuptools writes goes here, and not among the sources.

@@ -22,12 +22,14 @@ lint-shell:
 
 PYTHON_SOURCES = setup.py $(call sources_named,*.py) $(call sources_named,*.pyi)
 
-# mypy is given the package as a folder, so that a stub stands for the module beside it.
+# mypy checks the package in $(BUILD), where the generated files lie beside the written ones.
 lint-python: $(LINT_TOOLS)/installed
+	@$(MAKE) --silent $(PACKAGE_FILES) $(GENERATED_PACKAGE_FILES)
 	@$(LINT_TOOLS)/bin/ruff check --quiet --no-cache $(PYTHON_SOURCES)
 	@$(LINT_TOOLS)/bin/ruff format --quiet --no-cache --diff $(PYTHON_SOURCES)
 	@$(LINT_TOOLS)/bin/mypy --no-error-summary --cache-dir $(LINT_TOOLS)/mypy-cache \
-		python/libtensor $(filter-out tests/% python/%,$(PYTHON_SOURCES))
+		$(filter %.py,$(PACKAGE_FILES)) $(GENERATED_PACKAGE_FILES) \
+		$(filter-out tests/% python/%,$(PYTHON_SOURCES))
 
 lint-tidy: $(TIDY_TARGETS)
 

@@ -10,10 +10,12 @@ HAS_PYTHON_HEADERS := $(shell test -f '$(PYTHON_INCLUDE)/Python.h' && echo yes)
 
 PACKAGE := $(BUILD)/python/libtensor
 EXTENSION_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard python/src/*.c))
-PACKAGE_FILES := $(addprefix $(BUILD)/,$(wildcard $(addprefix python/libtensor/,*.py */*.py *.pyi py.typed)))
+PACKAGE_FILES := $(addprefix $(BUILD)/,$(wildcard $(addprefix python/libtensor/,*.py */*.py py.typed)))
+GENERATED_PACKAGE_FILES := $(addprefix $(PACKAGE)/,_core.pyi _rows.py _table.py)
+GENERATED_ROWS := $(GENERATED)/function_rows.inc $(GENERATED)/elementwise_rows.inc
 
 .PHONY: python
-python: $(PACKAGE)/_core.abi3.so $(PACKAGE_FILES)
+python: $(PACKAGE)/_core.abi3.so $(PACKAGE_FILES) $(GENERATED_PACKAGE_FILES)
 all: $(if $(HAS_PYTHON_HEADERS),python)
 
 # Said before minutes are spent on the library.
@@ -22,6 +24,13 @@ $(if $(HAS_PYTHON_HEADERS),,$(error The package needs the headers of Python 3.11
 $(if $(shell $(PKG_CONFIG) --exists $(REQUIRES) && echo yes),,\
 	$(error The package needs pkg-config and the development files of $(REQUIRES)))
 endif
+
+$(GENERATED_PACKAGE_FILES) $(GENERATED_ROWS): tools/bindings.py tools/function_table.py \
+		python/src/functions.def python/src/core.pyi $(PROTOTYPES)
+	$(call generate,$(@F))
+
+$(foreach name,functions elementwise,$(BUILD)/obj/python/src/$(name).o tidy/python/src/$(name).c): \
+	$(GENERATED_ROWS)
 
 $(BUILD)/obj/python/%.o: python/%.c mk/library.mk
 	@mkdir -p $(@D)

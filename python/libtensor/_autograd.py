@@ -10,11 +10,6 @@ from . import _core
 from ._core import Tensor
 
 
-def requires_grad(x: Tensor, /) -> bool:
-    """True for a leaf whose gradient is wanted, and for what was computed from one."""
-    return _core.requires_grad(x)
-
-
 def requires_grad_(x: Tensor, /, requires_grad: bool = True) -> Tensor:
     """Makes a float tensor a leaf whose gradient is wanted, or stops that. Returns `x`."""
     if not isinstance(x, Tensor) or _core.requires_grad(x) != bool(requires_grad):
@@ -24,7 +19,8 @@ def requires_grad_(x: Tensor, /, requires_grad: bool = True) -> Tensor:
 
 def backward(x: Tensor, /, gradient: Tensor | None = None, retain_graph: bool = False) -> None:
     """Adds to the gradient of each leaf. `gradient` is that of `x`, unless it is one element."""
-    _core.backward_from(x, gradient, retain_graph)
+    # lt.compile must see this call. It would not see one that map() or partial() made to C.
+    _core.backward(x, gradient, retain_graph)
 
 
 def grad(x: Tensor, /) -> Tensor | None:
@@ -38,16 +34,6 @@ def set_grad(x: Tensor, gradient: Tensor | None, /) -> None:
     """Replaces a leaf's gradient with a copy, or removes it."""
     if gradient is not None or _core.has_grad(x):
         _core.set_grad(x, gradient)
-
-
-def detach(x: Tensor, /) -> Tensor:
-    """A view without the history."""
-    return _core.detach(x)
-
-
-def is_grad_enabled() -> bool:
-    """Whether this thread's ops write the tape."""
-    return _core.grad_enabled()
 
 
 class set_grad_enabled:

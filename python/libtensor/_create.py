@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Literal
 
 from . import _core
@@ -11,26 +10,6 @@ from ._core import Tensor
 from ._dtypes import default_dtype
 from ._exchange import asarray, converted
 from ._types import DType, Ints, Number
-
-
-def empty(shape: Ints, *, dtype: DType | None = None, device: str | None = None) -> Tensor:
-    """Elements that are not initialised."""
-    return _core.empty(shape, dtype or DType.float32, device)
-
-
-def empty_reserved(shape: Ints, *, dtype: DType | None = None, device: str | None = None) -> Tensor:
-    """Address space whose pages take memory only once they are written."""
-    return _core.empty_reserved(shape, dtype or DType.float32, device)
-
-
-def zeros(shape: Ints, *, dtype: DType | None = None, device: str | None = None) -> Tensor:
-    """Every element is 0."""
-    return _core.zeros(shape, dtype or DType.float32, device)
-
-
-def ones(shape: Ints, *, dtype: DType | None = None, device: str | None = None) -> Tensor:
-    """Every element is 1."""
-    return _core.ones(shape, dtype or DType.float32, device)
 
 
 def full(
@@ -41,34 +20,7 @@ def full(
     device: str | None = None,
 ) -> Tensor:
     """Every element is `fill_value`, whose kind sets the default dtype."""
-    return _core.full(fill_value, shape, dtype or default_dtype(fill_value), device)
-
-
-def empty_like(x: Tensor, /, *, dtype: DType | None = None, device: str | None = None) -> Tensor:
-    """empty() with the shape of `x`, and by default its dtype and device."""
-    return _core.empty_like(x, dtype, device)
-
-
-def zeros_like(x: Tensor, /, *, dtype: DType | None = None, device: str | None = None) -> Tensor:
-    """zeros() with the shape of `x`, and by default its dtype and device."""
-    return _core.zeros_like(x, dtype, device)
-
-
-def ones_like(x: Tensor, /, *, dtype: DType | None = None, device: str | None = None) -> Tensor:
-    """ones() with the shape of `x`, and by default its dtype and device."""
-    return _core.ones_like(x, dtype, device)
-
-
-def full_like(
-    x: Tensor,
-    /,
-    fill_value: Number | Tensor,
-    *,
-    dtype: DType | None = None,
-    device: str | None = None,
-) -> Tensor:
-    """full() with the shape of `x`, and by default its dtype and device."""
-    return _core.full_like(fill_value, x, dtype, device)
+    return _core.full(shape, fill_value, dtype or default_dtype(fill_value), device)
 
 
 def arange(
@@ -86,25 +38,6 @@ def arange(
     return _core.arange(start, stop, step, dtype, device)
 
 
-def linspace(
-    start: Number,
-    stop: Number,
-    /,
-    num: int,
-    *,
-    dtype: DType | None = None,
-    device: str | None = None,
-    endpoint: bool = True,
-) -> Tensor:
-    """`num` evenly spaced values from `start` to `stop`."""
-    return _core.linspace(start, stop, num, endpoint, dtype, device)
-
-
-def diagonal(k: int) -> int:
-    """One that is past 64 bits lies outside any matrix, as these do."""
-    return max(-(1 << 62), min(operator.index(k), 1 << 62))
-
-
 def eye(
     n_rows: int,
     n_cols: int | None = None,
@@ -115,18 +48,7 @@ def eye(
     device: str | None = None,
 ) -> Tensor:
     """Ones on the diagonal `k` places above the main one, and zeros elsewhere."""
-    columns = n_rows if n_cols is None else n_cols
-    return _core.eye(n_rows, columns, diagonal(k), dtype or DType.float32, device)
-
-
-def tril(x: Tensor, /, k: int = 0) -> Tensor:
-    """The matrices in the last two axes, with zeros above diagonal `k`."""
-    return _core.tril(x, diagonal(k))
-
-
-def triu(x: Tensor, /, k: int = 0) -> Tensor:
-    """The matrices in the last two axes, with zeros below diagonal `k`."""
-    return _core.triu(x, diagonal(k))
+    return _core.eye(n_rows, n_rows if n_cols is None else n_cols, k, dtype, device)
 
 
 def meshgrid(*arrays: Tensor, indexing: Literal["xy", "ij"] = "xy") -> list[Tensor]:
@@ -147,11 +69,6 @@ def meshgrid(*arrays: Tensor, indexing: Literal["xy", "ij"] = "xy") -> list[Tens
 def astype(x: Tensor, dtype: DType, /, *, copy: bool = True, device: str | None = None) -> Tensor:
     """The values in another dtype. Without `copy`, it is `x` itself if nothing has to change."""
     return converted(x, dtype, device, copy or None)
-
-
-def cast(x: Tensor, dtype: DType, /) -> Tensor:
-    """The values in that dtype: a view if they are so already."""
-    return _core.cast(x, dtype)
 
 
 def to(
@@ -180,21 +97,6 @@ def to_device(x: Tensor, device: str, /, *, stream: None = None) -> Tensor:
     return converted(x, None, device, None)
 
 
-def clone(x: Tensor, /) -> Tensor:
-    """A row-major copy."""
-    return _core.clone(x)
-
-
-def contiguous(x: Tensor, /) -> Tensor:
-    """The values, row-major without gaps: a view if they are so already."""
-    return _core.contiguous(x)
-
-
-def pin_memory(x: Tensor, /, device: str = "cpu") -> Tensor:
-    """The values in host memory that is pinned for `device`."""
-    return _core.pin_memory(x, device)
-
-
 def as_source(value: object, target: Tensor) -> object:
     """Lists are read in the target's dtype, so that no digit is lost on the way."""
     if isinstance(value, list | tuple):
@@ -204,5 +106,4 @@ def as_source(value: object, target: Tensor) -> object:
 
 def copy_(x: Tensor, source: object, /) -> Tensor:
     """Overwrites `x` with a tensor, a number or lists, broadcast and converted."""
-    _core.copy_(x, as_source(source, x))
-    return x
+    return _core.copy_(x, as_source(source, x))

@@ -32,54 +32,14 @@ def current_device() -> Device:
     return str.__new__(Device, _core.current_device())
 
 
-def use_device(device: str, /) -> None:
-    """Makes it this thread's current device."""
-    _core.use_device(device)
-
-
-def stream_handle(device: str, /) -> int:
-    """The CUstream on which the work of cuda:N runs."""
-    return _core.stream_handle(device)
-
-
-def device_description(device: str, /) -> str:
-    """What the device is: for a GPU, its model, architecture and memory."""
-    return _core.device_description(device)
-
-
-def allow_tf32(device: str, allowed: bool = True, /) -> None:
-    """Lets a GPU's float32 matmul round its operands to 11 bits, for speed."""
-    _core.allow_tf32(device, allowed)
-
-
-def cpu_isa() -> str:
-    """The instruction set that the cpu device uses."""
-    return _core.cpu_isa()
-
-
-def cpu_threads() -> int:
-    """The threads that share an op on the cpu device."""
-    return _core.cpu_threads()
-
-
-def cpu_nodes() -> int:
-    """How many NUMA nodes numa_devices() lists."""
-    return _core.cpu_nodes()
+def numa_devices() -> list[Device]:
+    """The device cpu:N of each node that has processors, and memory that the process may use."""
+    return [Device(_core.numa_device(index)) for index in range(_core.cpu_nodes())]
 
 
 def memory_stats(device: str = "cpu") -> MemoryStats:
     """The state of a device's caching allocator."""
     return MemoryStats(*_core.memory_get_stats(device))
-
-
-def memory_trim(device: str = "cpu") -> None:
-    """Gives the cached memory back to the system."""
-    _core.memory_trim(device)
-
-
-def memory_set_cache_limit(device: str, bytes: int) -> None:
-    """Bounds the free memory that is kept for the next request."""
-    _core.memory_set_cache_limit(device, bytes)
 
 
 class Info:

@@ -35,7 +35,7 @@ def converted(x: Tensor, dtype: DType | None, device: str | None, copy: bool | N
         raise ValueError("another dtype or device needs a copy, and `copy` is False")
     result = _core.to(x, dtype or x.dtype, device or _core.device_of(x))
     if copy and _core.is_alias_of(result, x):
-        result = _core.empty_like(x, None, device)
+        result = _core.empty_like(x, device=device)
         _core.copy_(result, x)
     return result
 

@@ -66,11 +66,6 @@ def load_safetensors(
     return TensorDict(entries, metadata)
 
 
-def load_npy(path: AnyPath, /, *, device: str | None = None, mmap: bool = False) -> Tensor:
-    """load(), for this format alone."""
-    return _core.load_npy(path, device, mmap)
-
-
 def save_safetensors(
     path: AnyPath, tensors: Mapping[str, object], /, *, metadata: Mapping[str, str] | None = None
 ) -> None:
@@ -104,7 +99,7 @@ def load(path: AnyPath, /, *, device: str | None = None, mmap: bool = False) -> 
     pages on cpu: the file may then be replaced or deleted, but not rewritten in place, as
     numpy.save() does.
     """
-    reader = load_npy if is_npy(Path(os.fsdecode(path))) else load_safetensors
+    reader = _core.load_npy if is_npy(Path(os.fsdecode(path))) else load_safetensors
     return reader(path, device=device, mmap=mmap)
 
 

@@ -28,11 +28,6 @@ def cat(arrays: Sequence[Tensor], /, axis: int | None = 0) -> Tensor:
     return _core.cat(arrays, axis)
 
 
-def stack(arrays: Sequence[Tensor], /, axis: int = 0) -> Tensor:
-    """Side by side along a new axis. Dtypes promote."""
-    return _core.stack(arrays, axis)
-
-
 def pad(
     input: Tensor, pad: Sequence[int], mode: PadMode = "constant", value: Number | None = None
 ) -> Tensor:
@@ -49,16 +44,11 @@ def pad(
     )
 
 
-def tile(x: Tensor, repetitions: Ints, /) -> Tensor:
-    """The whole of `x` so many times along each axis, lined up from the last."""
-    return _core.tile(x, repetitions)
-
-
 def repeat(x: Tensor, repeats: int | Tensor, /, axis: int | None = None) -> Tensor:
     """Each slice along an axis so many times in a row; for None, each element."""
     if axis is None:
         x, axis = _core.reshape(x, -1), 0
-    return _core.repeat(x, axis, repeats)
+    return _core.repeat(x, repeats, axis)
 
 
 def roll(x: Tensor, /, shift: Ints, axis: Ints | None = None) -> Tensor:
@@ -66,4 +56,4 @@ def roll(x: Tensor, /, shift: Ints, axis: Ints | None = None) -> Tensor:
     if axis is None:
         return _core.reshape(roll(_core.reshape(x, -1), shift, 0), x.shape)
     axes = as_ints(axis)
-    return _core.roll(x, axes, for_each_axis("roll", "shift", shift, axes))
+    return _core.roll(x, for_each_axis("roll", "shift", shift, axes), axes)

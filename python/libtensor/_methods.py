@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: MIT
-"""The methods of Tensor that are functions of the package. _core.pyi has their types."""
+"""The methods of Tensor that are written in Python. The others come from functions.def."""
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from . import (
     _autograd,
@@ -18,8 +19,6 @@ from . import (
     _exchange,
     _index,
     _join,
-    _linalg,
-    _query,
     _random,
     _reduce,
     _text,
@@ -28,23 +27,53 @@ from . import (
 from ._core import Tensor
 from ._types import DType, Ints
 
+Function = TypeVar("Function", bound=Callable[..., object])
+
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
 
-# Each is a method under its own name.
-FUNCTIONS = {
-    _autograd: "backward detach requires_grad_",
-    _create: "astype clone contiguous copy_ pin_memory to to_device tril triu",
-    _elementwise: "celu clamp clamp_ clip elu hardsigmoid hardtanh isclose "
-    "leaky_relu selu softplus",
-    _index: "gather index_put index_put_ masked_select nonzero take "
-    "scatter scatter_ scatter_add scatter_add_",
-    _join: "roll tile",
-    _linalg: "dequantize matmul",
-    _query: "data_ptr is_contiguous is_pinned numel",
-    _reduce: "all any argmax argmin argsort cumprod cumsum logsumexp max mean min prod "
-    "log_softmax softmax sort std sum topk var",
-    _views: "chunk flatten flip select split squeeze t transpose unsqueeze",
-}
+
+def through_python(function: Function) -> Function:
+    """lt.compile takes every method that is written in C for pure, so an impure one is wrapped."""
+
+    @functools.wraps(function)
+    def method(*args: object, **kwargs: object) -> object:
+        return function(*args, **kwargs)
+
+    return cast(Function, method)
+
+
+class Methods:
+    """Each of these becomes a method of Tensor. The stub names this class as a base of Tensor."""
+
+    backward = _autograd.backward
+    requires_grad_ = _autograd.requires_grad_
+    astype = _create.astype
+    copy_ = _create.copy_
+    to = _create.to
+    to_device = _create.to_device
+    clamp = _elementwise.clamp
+    clamp_ = _elementwise.clamp_
+    clip = _elementwise.clip
+    isclose = _elementwise.isclose
+    index_put = _index.index_put
+    index_put_ = _index.index_put_
+    nonzero = _index.nonzero
+    take = _index.take
+    roll = _join.roll
+    cumprod = _reduce.cumprod
+    cumsum = _reduce.cumsum
+    prod = _reduce.prod
+    sum = _reduce.sum
+    topk = _reduce.topk
+    chunk = _views.chunk
+    split = _views.split
+    data_ptr = through_python(_core.data_ptr)
+    masked_select = through_python(_core.masked_select)
+    pin_memory = through_python(_core.pin_memory)
+    numpy = __array__ = _exchange.to_numpy
+    __array_function__ = _exchange.array_function
+    __dlpack__ = _exchange.to_dlpack
+    __dlpack_device__ = _exchange.dlpack_device
 
 
 def with_spread_shape(function: Callable[[Tensor, Any], Tensor]) -> Callable[..., Tensor]:
@@ -74,7 +103,7 @@ def reduce(self: Tensor) -> tuple[object, ...]:
     """For pickle and copy: the values, but not the history or the gradient."""
     if _core.is_quantized(self):
         parts = _core.quantized_values, _core.quantized_scale, _core.quantized_zero_point
-        return _linalg.quantized_from, (*(part(self) for part in parts), _core.quantized_axis(self))
+        return _core.quantized_from, (*(part(self) for part in parts), _core.quantized_axis(self))
     facts = self.shape, self.dtype, _core.device_of(self), _core.requires_grad(self)
     return restore, (self.tobytes(), *facts)
 
@@ -97,25 +126,20 @@ def format_spec(self: Tensor, spec: str) -> str:
 
 
 OTHERS: dict[str, object] = {
-    "T": property(_views.t),
+    "T": property(_core.t),
     "mT": property(_views.matrix_transpose),
     "device": property(_devices.device_of),
     "grad": property(_autograd.grad, _autograd.set_grad),
     "is_leaf": property(_core.is_leaf),
-    "requires_grad": property(_autograd.requires_grad, set_requires_grad),
-    "expand": with_spread_shape(_views.expand),
-    "permute": with_spread_shape(_views.permute),
+    "requires_grad": property(_core.requires_grad, set_requires_grad),
+    "expand": with_spread_shape(_core.expand),
+    "permute": with_spread_shape(_core.permute),
     "reshape": with_spread_shape(_views.reshape),
-    "view": with_spread_shape(_views.view),
-    "numpy": _exchange.to_numpy,
-    "__array__": _exchange.to_numpy,
-    "__array_function__": _exchange.array_function,
+    "view": with_spread_shape(_core.view),
     "__array_namespace__": array_namespace,
     "__array_priority__": 1000,  # so that ndarray + Tensor is left to the Tensor
     "__complex__": lambda self: complex(self.item()),
-    "__contains__": lambda self, value: bool(_reduce.any(self == value)),
-    "__dlpack__": _exchange.to_dlpack,
-    "__dlpack_device__": _exchange.dlpack_device,
+    "__contains__": lambda self, value: bool(_core.any(self == value)),
     "__format__": format_spec,
     "__imatmul__": assign_product,
     "__iter__": iterate,
@@ -125,8 +149,6 @@ OTHERS: dict[str, object] = {
 
 
 def add_methods() -> None:
-    for module, names in FUNCTIONS.items():
-        for name in names.split():
-            setattr(Tensor, name, getattr(module, name))
-    for name, value in OTHERS.items():
+    functions = {name: value for name, value in vars(Methods).items() if callable(value)}
+    for name, value in (functions | OTHERS).items():
         setattr(Tensor, name, value)

@@ -148,7 +148,7 @@ def rand(
     device: str | None = None,
 ) -> Tensor:
     """Floats, uniform in [0, 1)."""
-    return _core.rand(handle_of(generator), shape_of(shape), dtype or DType.float32, device)
+    return _core.rand(handle_of(generator), shape_of(shape), dtype, device)
 
 
 def randn(
@@ -158,7 +158,7 @@ def randn(
     device: str | None = None,
 ) -> Tensor:
     """Floats from the normal distribution with mean 0 and variance 1."""
-    return _core.randn(handle_of(generator), shape_of(shape), dtype or DType.float32, device)
+    return _core.randn(handle_of(generator), shape_of(shape), dtype, device)
 
 
 def randint(
@@ -171,7 +171,7 @@ def randint(
     device: str | None = None,
 ) -> Tensor:
     """Whole numbers from `low` to `high` - 1; int64 by default."""
-    return _core.randint(handle_of(generator), low, high, shape, dtype or DType.int64, device)
+    return _core.randint(handle_of(generator), low, high, shape, dtype, device)
 
 
 def randperm(n: int, *, generator: Generator | None = None, device: str | None = None) -> Tensor:
@@ -181,17 +181,14 @@ def randperm(n: int, *, generator: Generator | None = None, device: str | None =
 
 def rand_(x: Tensor, /, *, generator: Generator | None = None) -> Tensor:
     """Overwrites `x` with rand()."""
-    _core.rand_(handle_of(generator), x)
-    return x
+    return _core.rand_(handle_of(generator), x)
 
 
 def randn_(x: Tensor, /, *, generator: Generator | None = None) -> Tensor:
     """Overwrites `x` with randn()."""
-    _core.randn_(handle_of(generator), x)
-    return x
+    return _core.randn_(handle_of(generator), x)
 
 
 def randint_(x: Tensor, /, low: int, high: int, *, generator: Generator | None = None) -> Tensor:
     """Overwrites `x` with randint()."""
-    _core.randint_(handle_of(generator), low, high, x)
-    return x
+    return _core.randint_(handle_of(generator), low, high, x)

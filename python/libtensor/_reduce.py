@@ -58,65 +58,6 @@ def prod(
     return in_dtype(_core.prod, x, dtype, axis, keepdims)
 
 
-def mean(x: Tensor, /, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
-    """The mean. That of integers is float32."""
-    return _core.mean(x, axis, keepdims)
-
-
-def min(x: Tensor, /, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
-    """The smallest, or NaN. There must be an element."""
-    return _core.min(x, axis, keepdims)
-
-
-def max(x: Tensor, /, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
-    """The largest, or NaN. There must be an element."""
-    return _core.max(x, axis, keepdims)
-
-
-def argmin(x: Tensor, /, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
-    """The position of the first smallest or the first NaN, counted row-major over the axes."""
-    return _core.argmin(x, axis, keepdims)
-
-
-def argmax(x: Tensor, /, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
-    """The position of the first largest or the first NaN, counted row-major over the axes."""
-    return _core.argmax(x, axis, keepdims)
-
-
-def all(x: Tensor, /, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
-    """Whether no element is zero."""
-    return _core.all(x, axis, keepdims)
-
-
-def any(x: Tensor, /, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
-    """Whether some element is not zero."""
-    return _core.any(x, axis, keepdims)
-
-
-def count_nonzero(x: Tensor, /, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
-    """How many elements are not zero."""
-    return _core.count_nonzero(x, axis, keepdims)
-
-
-def logsumexp(x: Tensor, /, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
-    """log(sum(exp(x))), without overflow on the way."""
-    return _core.logsumexp(x, axis, keepdims)
-
-
-def var(
-    x: Tensor, /, axis: Ints | None = None, *, correction: float = 0.0, keepdims: bool = False
-) -> Tensor:
-    """The squared distances from the mean, summed and divided by their count less `correction`."""
-    return _core.var(x, axis, correction, keepdims)
-
-
-def std(
-    x: Tensor, /, axis: Ints | None = None, *, correction: float = 0.0, keepdims: bool = False
-) -> Tensor:
-    """The square root of var()."""
-    return _core.std(x, axis, correction, keepdims)
-
-
 def cumsum(
     x: Tensor,
     /,
@@ -141,65 +82,24 @@ def cumprod(
     return in_dtype(_core.cumprod, x, dtype, only_axis("cumprod", x, axis), include_initial)
 
 
-def softmax(x: Tensor, /, axis: int = -1) -> Tensor:
-    """exp(x), divided by its sum along the axis."""
-    return _core.softmax(x, axis)
-
-
-def log_softmax(x: Tensor, /, axis: int = -1) -> Tensor:
-    """log(softmax(x)), without underflow on the way."""
-    return _core.log_softmax(x, axis)
-
-
-def diff(
-    x: Tensor,
-    /,
-    *,
-    axis: int = -1,
-    n: int = 1,
-    prepend: Tensor | None = None,
-    append: Tensor | None = None,
-) -> Tensor:
-    """Each element less the one before it, `n` times over."""
-    return _core.diff(x, axis, n, prepend, append)
-
-
-def sort(x: Tensor, /, axis: int = -1, *, descending: bool = False, stable: bool = True) -> Tensor:
-    """The elements in order. NaN is largest."""
-    return _core.sort(x, axis, descending)
-
-
-def argsort(
-    x: Tensor, /, axis: int = -1, *, descending: bool = False, stable: bool = True
-) -> Tensor:
-    """The positions that sort `x`. Equal elements always keep their order."""
-    return _core.argsort(x, axis, descending)
-
-
 def topk(x: Tensor, /, k: int, axis: int = -1, *, largest: bool = True) -> TopK:
     """The `k` largest or smallest in order, and where they were."""
-    return TopK(*_core.topk(x, axis, k, largest))
-
-
-def unique_values(x: Tensor, /) -> Tensor:
-    """The distinct elements, ascending. Each NaN is distinct."""
-    values: Tensor = _core.unique(x, False, False, False)
-    return values
+    return TopK(*_core.topk(x, k, axis, largest))
 
 
 def unique_counts(x: Tensor, /) -> UniqueCounts:
     """unique_values(), and how often each occurs."""
-    return UniqueCounts(*_core.unique(x, False, False, True))
+    return UniqueCounts(*_core.unique_counts(x))
 
 
 def unique_inverse(x: Tensor, /) -> UniqueInverse:
     """unique_values(), and where each element of `x` is among them."""
-    return UniqueInverse(*_core.unique(x, False, True, False))
+    return UniqueInverse(*_core.unique_inverse(x))
 
 
 def unique_all(x: Tensor, /) -> UniqueAll:
     """unique_values(), where each first occurs, the inverse and the counts."""
-    return UniqueAll(*_core.unique(x, True, True, True))
+    return UniqueAll(*_core.unique_all(x))
 
 
 def searchsorted(

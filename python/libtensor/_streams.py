@@ -162,8 +162,3 @@ def on_complete(x: Tensor, callback: Callback, /) -> None:
     if not isinstance(x, Tensor):
         raise TypeError(f"on_complete: expected a Tensor, not {type(x).__name__}")
     dispatcher.add(x, callback)
-
-
-def clear_failure(x: Tensor, /) -> None:
-    """Gives back the values from before a queued update in place that failed."""
-    _core.clear_failure(x)

@@ -3,13 +3,13 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import SupportsIndex
 
 from . import _core
 from ._core import Tensor
-from ._query import shape_broadcast
 from ._types import Ints
 
 
@@ -27,40 +27,11 @@ def for_each_axis(op: str, name: str, given: Ints, axes: tuple[int, ...]) -> tup
     return numbers * len(axes) if len(numbers) == 1 else numbers
 
 
-def extent(x: Tensor, axis: int) -> int:
-    return _core.dim(x, axis)
-
-
-def view(x: Tensor, /, shape: Ints) -> Tensor:
-    """The elements in another shape, in which one extent may be -1. It never copies."""
-    return _core.view(x, shape)
-
-
 def reshape(x: Tensor, /, shape: Ints, *, copy: bool | None = None) -> Tensor:
     """Like view(), but by default it copies where the strides forbid a view."""
     if copy is None:
         return _core.reshape(x, shape)
     return _core.view(_core.clone(x) if copy else x, shape)
-
-
-def flatten(x: Tensor, /, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-    """Reshapes so that those axes, and all between them, become one."""
-    return _core.flatten(x, start_dim, end_dim)
-
-
-def squeeze(x: Tensor, /, axis: Ints | None = None) -> Tensor:
-    """Drops axes of extent 1: by default, all of them."""
-    return _core.squeeze(x, axis)
-
-
-def unsqueeze(x: Tensor, /, axis: Ints = 0) -> Tensor:
-    """Adds axes of extent 1, numbered as in the result."""
-    return _core.unsqueeze(x, axis)
-
-
-def transpose(x: Tensor, /, dim0: int, dim1: int) -> Tensor:
-    """Swaps two axes."""
-    return _core.transpose(x, dim0, dim1)
 
 
 def matrix_transpose(x: Tensor, /) -> Tensor:
@@ -70,30 +41,9 @@ def matrix_transpose(x: Tensor, /) -> Tensor:
     return _core.transpose(x, -2, -1)
 
 
-def t(x: Tensor, /) -> Tensor:
-    """The transpose of a matrix. A vector or a 0-d tensor stays as it is."""
-    return _core.t(x)
-
-
-def permute(x: Tensor, /, axes: Ints) -> Tensor:
-    """Puts all the axes in a new order."""
-    return _core.permute(x, axes)
-
-
-def moveaxis(x: Tensor, source: Ints, destination: Ints, /) -> Tensor:
-    """Moves those axes to those places. The others keep their order."""
-    return _core.moveaxis(x, source, destination)
-
-
-def expand(x: Tensor, /, shape: Ints) -> Tensor:
-    """Broadcasts to `shape`, in which -1 keeps an extent. The result cannot be written."""
-    return _core.expand(x, shape)
-
-
-def broadcast_to(x: Tensor, /, shape: Ints) -> Tensor:
-    """expand(), without the -1."""
-    _core.shape_validate(shape)
-    return _core.expand(x, shape)
+def shape_broadcast(*shapes: Ints) -> tuple[int, ...]:
+    """The shape of an elementwise op's result."""
+    return tuple(functools.reduce(_core.shape_broadcast, shapes, ()))
 
 
 def broadcast_arrays(*arrays: Tensor) -> list[Tensor]:
@@ -111,33 +61,23 @@ def slice(
     return _core.slice_axes(x, axes, *(for_each_axis("slice", *it, axes) for it in lists.items()))
 
 
-def select(x: Tensor, /, axis: int, index: int) -> Tensor:
-    """The slice at one position, without that axis."""
-    return _core.select(x, axis, index)
-
-
-def flip(x: Tensor, /, axis: Ints | None = None) -> Tensor:
-    """Reverses the order along those axes: by default, all of them."""
-    return _core.flip(x, axis)
-
-
 def split(x: Tensor, /, sizes: Ints, axis: int = 0) -> tuple[Tensor, ...]:
     """Parts of those sizes; or for one integer, of that size and a smaller last one."""
     if isinstance(sizes, SupportsIndex) and not getattr(sizes, "ndim", False):
-        size, total = operator.index(sizes), extent(x, axis)
+        size, total = operator.index(sizes), _core.dim(x, axis)
         if size <= 0 and (size or total):
             raise ValueError(f"split: an extent of {total} has no parts of size {size}")
         sizes = [min(size, total - start) for start in range(0, total, size or 1)] or [0]
-    return _core.split(x, axis, sizes)
+    return _core.split(x, sizes, axis)
 
 
 def chunk(x: Tensor, /, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
     """At most that many parts, all but the last of one size."""
     if chunks < 1:
         raise ValueError(f"chunk: `chunks` is {chunks}, and must be at least 1")
-    return _core.chunk(x, axis, min(chunks, extent(x, axis) or chunks))
+    return _core.chunk(x, min(chunks, _core.dim(x, axis) or chunks), axis)
 
 
 def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     """Each select() along the axis."""
-    return _core.unstack(x, axis, extent(x, axis))
+    return _core.unstack(x, axis, _core.dim(x, axis))

@@ -6,8 +6,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal, TypeAlias, get_args, overload
 
-from . import _core, _elementwise, _rows
-from ._core import Tensor
+from . import _core
+from ._core import Tensor, batch_norm, layer_norm, linear
 from ._dtypes import finfo
 from ._join import pad, position_among
 from ._random import Generator, handle_of
@@ -63,62 +63,62 @@ def _target(input: Tensor, inplace: bool) -> Tensor | None:
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """maximum(input, 0)."""
-    return _rows.relu(input, out=_target(input, inplace))
+    return _core.relu(input, out=_target(input, inplace))
 
 
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     """clamp(input, 0, 6)."""
-    return _rows.relu6(input, out=_target(input, inplace))
+    return _core.relu6(input, out=_target(input, inplace))
 
 
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """input * relu6(input + 3) / 6."""
-    return _rows.hardswish(input, out=_target(input, inplace))
+    return _core.hardswish(input, out=_target(input, inplace))
 
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """input * sigmoid(input)."""
-    return _rows.silu(input, out=_target(input, inplace))
+    return _core.silu(input, out=_target(input, inplace))
 
 
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """input * tanh(softplus(input))."""
-    return _rows.mish(input, out=_target(input, inplace))
+    return _core.mish(input, out=_target(input, inplace))
 
 
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """clamp(input / 6 + 1 / 2, 0, 1)."""
-    return _elementwise.hardsigmoid(input, out=_target(input, inplace))
+    return _core.hardsigmoid(input, out=_target(input, inplace))
 
 
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """elu(), scaled to keep a mean of 0 and a variance of 1."""
-    return _elementwise.selu(input, out=_target(input, inplace))
+    return _core.selu(input, out=_target(input, inplace))
 
 
 def sigmoid(input: Tensor) -> Tensor:
     """1 / (1 + exp(-input))."""
-    return _rows.sigmoid(input)
+    return _core.sigmoid(input)
 
 
 def logsigmoid(input: Tensor) -> Tensor:
     """log(sigmoid(input))."""
-    return _rows.logsigmoid(input)
+    return _core.logsigmoid(input)
 
 
 def tanh(input: Tensor) -> Tensor:
     """The hyperbolic tangent."""
-    return _rows.tanh(input)
+    return _core.tanh(input)
 
 
 def softsign(input: Tensor) -> Tensor:
     """input / (1 + abs(input))."""
-    return _rows.softsign(input)
+    return _core.softsign(input)
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """input if it is positive, else input * negative_slope."""
-    return _elementwise.leaky_relu(input, negative_slope, out=_target(input, inplace))
+    return _core.leaky_relu(input, negative_slope, out=_target(input, inplace))
 
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
@@ -127,7 +127,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     if weight.ndim > 1 or weight.size not in (1, channels):
         raise ValueError(f"prelu: a weight of {weight.shape} for {channels} channels")
     shape = (weight.size, *[1] * (input.ndim - 2)) if weight.size != 1 else ()
-    return _rows.prelu(input, _core.reshape(weight, shape))
+    return _core.prelu(input, _core.reshape(weight, shape))
 
 
 def hardtanh(
@@ -136,32 +136,32 @@ def hardtanh(
     """clamp(input, min_val, max_val)."""
     if min_val > max_val:
         raise ValueError(f"hardtanh: `min_val` is {min_val}, above `max_val` of {max_val}")
-    return _elementwise.hardtanh(input, min_val, max_val, out=_target(input, inplace))
+    return _core.hardtanh(input, min_val, max_val, out=_target(input, inplace))
 
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """input if it is positive, else alpha * expm1(input)."""
-    return _elementwise.elu(input, alpha, out=_target(input, inplace))
+    return _core.elu(input, alpha, out=_target(input, inplace))
 
 
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """input if it is positive, else alpha * expm1(input / alpha)."""
-    return _elementwise.celu(input, alpha, out=_target(input, inplace))
+    return _core.celu(input, alpha, out=_target(input, inplace))
 
 
 def gelu(input: Tensor, approximate: Literal["none", "tanh"] = "none") -> Tensor:
     """input times the normal distribution function, or that by way of tanh."""
     by_tanh = position_among("gelu", "approximate", approximate, ("none", "tanh"))
-    return _rows.gelu_tanh(input) if by_tanh else _rows.gelu(input)
+    return _core.gelu_tanh(input) if by_tanh else _core.gelu(input)
 
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """log(1 + exp(beta * input)) / beta; but input itself where beta * input > threshold."""
-    result = _elementwise.softplus(input, beta)
+    result = _core.softplus(input, beta)
     # It needs no threshold to be stable, and from 20 up one changes only float64's last digits.
     if threshold >= 20 and result.dtype is not DType.float64:
         return result
-    return _rows.where(_rows.gt(_rows.mul(input, beta), threshold), input, result)
+    return _core.where(_core.gt(_core.mul(input, beta), threshold), input, result)
 
 
 def _along(
@@ -176,17 +176,12 @@ def _along(
 
 def softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
     """exp(input), divided by its sum along `dim`."""
-    return _along(_core.softmax, input, dim, dtype)
+    return _along(_core.nn_softmax, input, dim, dtype)
 
 
 def log_softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
     """log(softmax(input)), without underflow on the way."""
-    return _along(_core.log_softmax, input, dim, dtype)
-
-
-def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """input @ weight.T + bias. The weight may be quantized."""
-    return _core.linear(input, weight, bias)
+    return _along(_core.nn_log_softmax, input, dim, dtype)
 
 
 def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
@@ -364,18 +359,7 @@ def avg_pool2d(
     if divisor_override == 0:
         raise ValueError("avg_pool2d: `divisor_override` is 0")
     window = _pool_window("avg_pool2d", kernel_size, stride, padding)
-    return _core.avg_pool2d(input, *window, ceil_mode, not count_include_pad, divisor_override or 0)
-
-
-def layer_norm(
-    input: Tensor,
-    normalized_shape: Ints,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    eps: float = 1e-5,
-) -> Tensor:
-    """(input - mean) / sqrt(variance + eps) * weight + bias, over the last axes."""
-    return _core.layer_norm(input, normalized_shape, weight, bias, eps)
+    return _core.avg_pool2d(input, *window, ceil_mode, count_include_pad, divisor_override or 0)
 
 
 def rms_norm(
@@ -385,20 +369,6 @@ def rms_norm(
     if eps is None:
         eps = finfo(DType.float64 if input.dtype is DType.float64 else DType.float32).eps
     return _core.rms_norm(input, normalized_shape, weight, eps)
-
-
-def batch_norm(
-    input: Tensor,
-    running_mean: Tensor | None,
-    running_var: Tensor | None,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    training: bool = False,
-    momentum: float = 0.1,
-    eps: float = 1e-5,
-) -> Tensor:
-    """Normalizes each channel of axis 1. In training it updates the running statistics."""
-    return _core.batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
 
 
 def dropout(
@@ -412,11 +382,9 @@ def dropout(
     """In training, each element is 0 with probability `p`, and else divided by 1 - p."""
     if not 0 <= p <= 1:
         raise ValueError(f"dropout: `p` is {p}, and must be from 0 to 1")
-    if training and not inplace:
-        return _core.dropout(handle_of(generator), input, p)
-    if training:
-        _core.dropout_into(handle_of(generator), input, input, p)
-    return input
+    if not training:
+        return input
+    return (_core.dropout_ if inplace else _core.dropout)(handle_of(generator), input, p)
 
 
 def scaled_dot_product_attention(
@@ -433,7 +401,7 @@ def scaled_dot_product_attention(
 ) -> Tensor:
     """softmax(query @ key.mT * scale) @ value. A query that sees no key gives zeros."""
     if scale == 0:  # which C takes for the default
-        query = _rows.mul(query, 0)
+        query = _core.mul(query, 0)
     options = scale or 0, is_causal, enable_gqa, dropout_p, handle_of(generator)
     return _core.scaled_dot_product_attention(query, key, value, attn_mask, *options)
 
@@ -453,7 +421,7 @@ def cross_entropy(
 ) -> Tensor:
     """Of logits [batch, classes, ...] against integer labels, or each class's probability."""
     options = _reduction("cross_entropy", reduction), label_smoothing, ignore_index
-    return _core.weighted_cross_entropy(input, target, weight, *options)
+    return _core.cross_entropy(input, target, weight, *options)
 
 
 def mse_loss(input: Tensor, target: Tensor, *, reduction: Reduction = "mean") -> Tensor:

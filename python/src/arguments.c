@@ -194,6 +194,15 @@ static int read_bits(const char *op, PyObject *object, uint64_t *value)
 	return -1;
 }
 
+/* A diagonal that is this far out lies outside any matrix, so a farther one means the same. */
+static int read_diagonal(PyObject *object, int64_t *value)
+{
+	const int64_t farthest = (int64_t)1 << 62;
+
+	*value = max64(-farthest, min64(PyNumber_AsSsize_t(object, NULL), farthest));
+	return *value == -1 && PyErr_Occurred() ? -1 : 0;
+}
+
 typedef int item_reader(const struct reading *reading, PyObject *object, void *item);
 
 static int read_integer_item(const struct reading *reading, PyObject *object, void *item)
@@ -356,6 +365,8 @@ static int read_number(const char *op, char letter, PyObject *object, struct arg
 		return read_int(op, object, &argument->integer);
 	if (letter == 'l')
 		return read_integer(op, object, &argument->integer);
+	if (letter == 'k')
+		return read_diagonal(object, &argument->integer);
 	if (letter == 'u')
 		return read_bits(op, object, &argument->bits);
 	if (letter == 'b')

@@ -20,6 +20,7 @@
  *   G handle   a generator's capsule                  Z handle   an optimizer's
  *   Q handle   a stream's                             R handle   a graph's
  *   W tensor   a Tensor to write to                   H tensor   a Tensor whose history changes
+ *   k integer  any, clamped to 2^62 either way
  *
  * All of it stays good without the GIL, until drop_arguments().
  */

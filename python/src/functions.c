@@ -2,6 +2,7 @@
 /* Running the rows of functions.def, and the operators that are such rows. */
 #include "arguments.h"
 #include "debts.h"
+#include "parameters.h"
 #include "signals.h"
 
 #include <sched.h>
@@ -26,10 +27,11 @@ struct result {
 	char room[256];
 };
 
-struct function {
-	const char *name, *signature;
+struct row {
+	const char *signature; /* a letter for each parameter, as arguments.h describes */
 	void (*run)(const struct argument *given, struct result *result);
-	bool is_quick;
+	bool is_quick; /* whether it keeps the GIL */
+	int returned;  /* the position of the argument that Python gets back, or -1 */
 };
 
 /* Takes them all over, even if it fails. Those that are NULL are left out. */
@@ -130,25 +132,9 @@ DEFINE_HANDLE(graph, GRAPH_CAPSULE, WITHOUT_GIL(lt_graph_free(handle)))
 		 int: keep_integer, int64_t: keep_integer, const char *: keep_text,          \
 		 lt_generator *: keep_generator, lt_optimizer *: keep_optimizer,             \
 		 lt_stream *: keep_stream, lt_graph *: keep_graph, double: keep_real)(result, value)
-#define PAIR(n) { SHAPE(n).dims[0], SHAPE(n).dims[1] }
-#define EVENT(n) (lt_event){ PAIR(n) }
+#define PAIR(shape) { (shape).dims[0], (shape).dims[1] }
+#define EVENT(shape) (lt_event){ PAIR(shape) }
 /* clang-format on */
-
-#define T(n) given[n].tensor
-#define ITEMS(n) given[n].list.items
-#define COUNT(n) given[n].list.count
-#define LIST(n) ITEMS(n), COUNT(n)
-#define SHAPE(n) given[n].shape
-#define AXES(n) given[n].axes
-#define INT(n) ((int)given[n].integer)
-#define LONG(n) given[n].integer
-#define BITS(n) given[n].bits
-#define REAL(n) given[n].real
-#define FLAG(n) given[n].flag
-#define DTYPE(n) given[n].dtype
-#define PLACE(n) (&given[n].place)
-#define TEXT(n) given[n].text
-#define HANDLE(n) given[n].handle
 
 /* Room for further results: a tensor beside the first, a tuple of tensors, a tuple of integers. */
 #define ALSO(n) (&result->tensors[n])
@@ -211,51 +197,34 @@ static lt_status graph_info(const lt_graph *graph, lt_shape *numbers)
 	return status;
 }
 
-static PyObject *call(const struct function *function, PyObject *const *objects, Py_ssize_t count)
+static PyObject *call(const struct function *function, const struct row *row,
+		      PyObject *const *objects)
 {
 	struct argument given[MAX_ARGUMENTS];
 	struct result result = { 0 };
 	PyObject *object;
 
-	if (read_arguments(function->name, function->signature, objects, count, given))
+	if (read_arguments(function->definition.ml_name, row->signature, objects, function->count,
+			   given))
 		return NULL;
 	lt_error_clear();
-	if (function->is_quick)
-		function->run(given, &result);
-	else
-		WITHOUT_GIL(function->run(given, &result));
+	WITHOUT_GIL_IF(!row->is_quick, row->run(given, &result));
 	if (result.has_parts && !result.parts)
 		object = PyErr_NoMemory();
+	else if (result.failed)
+		object = raise_error();
+	else if (row->returned >= 0)
+		object = Py_NewRef(objects[row->returned]);
 	else
-		object = result.failed ? raise_error() : result.convert(&result);
-	free(result.parts);
-	drop_arguments(given, count);
+		object = result.convert(&result);
+	if (result.has_parts)
+		free(result.parts);
+	drop_arguments(given, function->count);
 	pay_debts();
 	return object;
 }
 
-#define DEFINE(name, signature, is_quick, value)                                                   \
-	static void run_##name(const struct argument *given, struct result *result)                \
-	{                                                                                          \
-		_Static_assert(sizeof(signature) <= MAX_ARGUMENTS + 1, "too many arguments");      \
-		KEEP((value));                                                                     \
-	}                                                                                          \
-	static PyObject *call_##name(PyObject *module, PyObject *const *objects, Py_ssize_t count) \
-	{                                                                                          \
-		static const struct function row = { #name, signature, run_##name, is_quick };     \
-                                                                                                   \
-		return call(&row, objects, count);                                                 \
-	}
-#define CALL(name, signature, ...) DEFINE(name, signature, false, (__VA_ARGS__))
-#define QUICK(name, signature, ...) DEFINE(name, signature, true, (__VA_ARGS__))
-#include "functions.def"
-
-PyMethodDef table_functions[] = {
-#define CALL(name, ...) { #name, AS_METHOD(call_##name), METH_FASTCALL },
-#define QUICK CALL
-#include "functions.def" /* NOLINT(readability-duplicate-include) */
-	{ NULL },
-};
+#include "function_rows.inc"
 
 static bool is_array(PyObject *object)
 {
@@ -264,13 +233,15 @@ static bool is_array(PyObject *object)
 
 PyObject *matrix_multiply(PyObject *a, PyObject *b)
 {
-	return is_array(a) && is_array(b) ? call_matmul(NULL, (PyObject *[]){ a, b }, 2) :
-					    NOT_IMPLEMENTED;
+	if (!is_array(a) || !is_array(b))
+		return NOT_IMPLEMENTED;
+	return call(&matmul_function, &matmul_row, (PyObject *[]){ a, b });
 }
 
 PyObject *get_item(PyObject *self, PyObject *key)
 {
-	static const struct function view = { "index", "TE", run_index, .is_quick = true };
+	/* A key without tensors or lists gives a view, for which the GIL need not be released. */
+	static const struct row view_by_key = { "TE", run_index, .is_quick = true, .returned = -1 };
 	PyObject *objects[] = { self, key };
 	bool is_tuple = PyTuple_Check(key);
 
@@ -279,9 +250,9 @@ PyObject *get_item(PyObject *self, PyObject *key)
 
 		if (!PyLong_CheckExact(entry) && !PySlice_Check(entry) && entry != Py_None &&
 		    entry != Py_Ellipsis)
-			return call_index(NULL, objects, 2);
+			return call(&index_function, &index_row, objects);
 	}
-	return call(&view, objects, 2);
+	return call(&index_function, &view_by_key, objects);
 }
 
 int set_item(PyObject *self, PyObject *key, PyObject *value)
@@ -295,7 +266,8 @@ int set_item(PyObject *self, PyObject *key, PyObject *value)
 	if (PyList_Check(value) || PyTuple_Check(value))
 		result = PyObject_CallMethod(package, "index_put_", "OOO", self, key, value);
 	else
-		result = call_index_put_(NULL, (PyObject *[]){ self, key, value, Py_False }, 4);
+		result = call(&index_put__function, &index_put__row,
+			      (PyObject *[]){ self, key, value, Py_False });
 	Py_XDECREF(result);
 	return result ? 0 : -1;
 }

@@ -3,6 +3,7 @@
 #include "module.h"
 
 #include "debts.h"
+#include "parameters.h"
 #include "signals.h"
 
 PyObject *dtype_objects[LT_F64 + 1], *pinned_for_type, *package;
@@ -100,15 +101,16 @@ static int find_types(void)
 
 static int fill(PyObject *module)
 {
-	PyMethodDef *const lists[] = { table_functions,	 nested_functions,  buffer_functions,
-				       dlpack_functions, file_functions,    debt_functions,
-				       notice_functions, compile_functions, signal_functions };
+	PyMethodDef *const lists[] = { nested_functions,  buffer_functions, dlpack_functions,
+				       file_functions,	  debt_functions,   notice_functions,
+				       compile_functions, signal_functions };
 
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
 		if (PyModule_AddFunctions(module, lists[i]))
 			return -1;
-	return find_types() || add_tensor_type(module) || add_elementwise(module) ||
-	       watch_signals() || PyModule_AddIntConstant(module, "MAX_RANK", LT_MAX_RANK);
+	return find_types() || add_tensor_type(module) || add_functions(module, table_functions) ||
+	       add_functions(module, elementwise_functions) || watch_signals() ||
+	       PyModule_AddIntConstant(module, "MAX_RANK", LT_MAX_RANK);
 }
 
 PyMODINIT_FUNC PyInit__core(void);

@@ -72,10 +72,8 @@ int add_tensor_type(PyObject *module);
 
 /* elementwise.c */
 extern const PyType_Slot operator_slots[];
-int add_elementwise(PyObject *module);
 
 /* functions.c */
-extern PyMethodDef table_functions[];
 PyObject *matrix_multiply(PyObject *a, PyObject *b);
 PyObject *get_item(PyObject *self, PyObject *key);
 int set_item(PyObject *self, PyObject *key, PyObject *value);

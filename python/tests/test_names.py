@@ -13,6 +13,7 @@ import libtensor as lt
 
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGE = Path(lt.__file__).parent
+OPS = re.findall(r"^OP\((\w+)", (ROOT / "libtensor/command/ops.def").read_text(), re.MULTILINE)
 
 # Python has objects, exceptions and dicts of its own, and leaves the driver to C. It also leaves
 # it the functions that the library calls back in the middle of its work, without the GIL.
@@ -98,7 +99,7 @@ def test_every_python_function_has_a_test():
     tested = [value for name, value in named if name in words]
     untested = {name for name, value in named if inspect.isroutine(value) and value not in tested}
     # The op table's rows are tested from the table.
-    rows = list(lt._core.elementwise.values())
+    rows = [getattr(lt, name + end) for name in OPS for end in ("", "_")]
     assert sorted(name for name in untested if getattr(lt, name, None) not in rows) == []
 
 
@@ -110,10 +111,10 @@ def declared_in(stub):
     }
 
 
-def test_the_stubs_have_every_row_and_every_method():
-    assert {name for name in declared_in("_rows.pyi") if name[0] != "_"} == public_names(lt._rows)
-    declared = declared_in("_core.pyi")
-    assert {n for n in declared if n[0] != "_"} == public_names(lt.Tensor) | public_names(lt._core)
+def test_the_stub_has_every_function_and_every_method():
+    declared = {name for name in declared_in("_core.pyi") if not name.startswith("_")}
+    present = public_names(lt.Tensor) | public_names(lt._core)
+    assert declared | public_names(lt._methods.Methods) == present
 
 
 def test_the_network_functions_have_pytorchs_arguments():

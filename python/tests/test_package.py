@@ -91,7 +91,7 @@ ENDLESS.append(ENDLESS)
         (lambda x: operator.index(x[0, 0]), TypeError, "integer"),
         (lambda x: operator.delitem(x, 0), TypeError, "deleted"),
         (lambda x: x.sum().backward(), RuntimeError, "gradient"),
-        (lambda x: lt.add(x), TypeError, "2 operands"),
+        (lambda x: lt.add(x), TypeError, "`b` is missing"),
         (lambda x: lt.add(x, None), TypeError, "not NoneType"),
         (lambda x: lt.add(x, x, where=x), TypeError, "keyword"),
         (lambda x: lt.add_(1, x), TypeError, "to write to"),

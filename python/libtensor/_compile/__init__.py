@@ -88,7 +88,7 @@ class Compiled(Generic[Parameters, Result]):
         self.cache_clear()
 
     def _entry(self, arguments: Arguments) -> Entry:
-        return self._entry_for(arguments.key, _core.grad_enabled(), _core.current_device())
+        return self._entry_for(arguments.key, _core.is_grad_enabled(), _core.current_device())
 
     def __call__(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         if _core.is_capturing() or is_observing():
@@ -221,8 +221,3 @@ def compile(function: Any = None, /, *, cache_size: int = CACHE_SIZE) -> Any:
     if not callable(function):
         raise TypeError(f"compile: expected a function, not {type(function).__name__}")
     return Compiled(function, cache_size)
-
-
-def is_capturing() -> bool:
-    """Whether this thread is capturing a compiled function, so that ops are noted and not run."""
-    return _core.is_capturing()

@@ -91,7 +91,7 @@ def placeholder_for(x: Tensor) -> Tensor:
 def passes_gradient(x: Tensor) -> bool:
     """Whether a backward pass from it would work. If so, the leaves' gradients are spoilt."""
     try:
-        _core.backward_from(x, _core.detach(x), True)
+        _core.backward(x, _core.detach(x), True)
     except RuntimeError:
         return False
     return True

@@ -107,7 +107,7 @@ class Observer:
         self, function: Callable[..., Any], arguments: Arguments, args: Any, kwargs: Any
     ) -> Any:
         self.state.snapshot.add(
-            Variable("lt.is_grad_enabled()", _core.grad_enabled, _core.set_grad_enabled)
+            Variable("lt.is_grad_enabled()", _core.is_grad_enabled, _core.set_grad_enabled)
         )
         name = function.__name__ if isinstance(function, types.FunctionType) else "function"
         roots = [(name, function), ("lt.default_generator", default_generator)]

@@ -9,7 +9,7 @@ import itertools
 import operator
 import types
 
-from .. import _core
+from .. import _core, _table
 from .._core import Tensor
 from .values import COLLECTIONS, MAPPINGS, is_atom, name_of
 
@@ -35,21 +35,10 @@ HIGHER_ORDER = (
     *(itertools.filterfalse, itertools.takewhile, itertools.dropwhile, itertools.groupby),
 )
 
-# The extension's functions that begin like this do something that is no command of a graph.
-IMPURE_IN_CORE = (
-    *("load", "save", "get_state", "set_state", "to_string", "device_data"),
-    *("to_capsule", "from_capsule"),
-    *("memory_", "numa_", "allow_tf32", "use_", "freeze", "pin_memory", "realize"),
-    *("stream_", "event_", "synchronize", "device_synchronize", "ask_for_notice"),
-    *("progress_of", "clear_failure", "is_unique", "is_lazy"),
-    *("generator_", "adam", "sgd", "optimizer_set"),
-    *("nonzero", "masked_select", "unique"),
-)
-
-# These read or change which tensors are leaves, or the leaves' gradients.
-GRADIENT_FUNCTIONS = {
-    *("has_grad", "grad", "set_grad", "set_requires_grad", "is_leaf"),
-    *("backward_from", "optimizer_step", "optimizer_zero_grad"),
+# functions.def says which of its rows are pure. These are the extension's other pure functions.
+PURE_IN_CORE = _table.PURE | {
+    *("from_buffer", "from_data", "from_nested", "wrap"),
+    *("signature_of", "take_obstacle", "take_use_of_indices"),
 }
 
 
@@ -57,7 +46,7 @@ def is_pure(function: types.BuiltinFunctionType) -> bool:
     """Whether all that it reads or changes is among its arguments, where it can be watched."""
     owner, name = function.__self__, function.__name__
     if owner is _core:
-        return not name.startswith(IMPURE_IN_CORE)
+        return name in PURE_IN_CORE
     if isinstance(owner, types.ModuleType):
         return owner.__name__ in PURE_MODULES and name not in IMPURE_BUILTINS
     if isinstance(owner, type):
@@ -69,4 +58,4 @@ def is_pure(function: types.BuiltinFunctionType) -> bool:
 
 
 def touches_gradients(function: types.BuiltinFunctionType) -> bool:
-    return function.__self__ is _core and function.__name__ in GRADIENT_FUNCTIONS
+    return function.__self__ is _core and function.__name__ in _table.USE_GRADIENTS
