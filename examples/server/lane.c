@@ -52,38 +52,22 @@ static lt_shape input_shape(const struct model *model, int rows, size_t bytes)
 				     LT_SHAPE(rows, IMAGE_SIDE, IMAGE_SIDE, 3);
 }
 
-static lt_graph *capture(const struct lane *lane, int rows, size_t bytes)
-{
-	const struct model *model = lane->model;
-	const lt_placement *place = LT_PLACE(.device = lane->device);
-	lt_tensor *input, *lengths, *output;
-
-	lt_capture_begin();
-	input = lt_capture_input(input_shape(model, rows, bytes), input_dtype(model), place);
-	lengths = lt_capture_input(LT_SHAPE(rows), LT_I32, place);
-	output = model->forward(model, input, takes_tokens(model) ? lengths : LT_NONE);
-	return lt_capture_end(&output, 1);
-}
-
 /* Returns the bytes of the largest batch. */
-static size_t capture_classes(struct lane *lane, int max_rows)
+static size_t choose_classes(struct lane *lane, int max_rows)
 {
 	size_t longest = max_input_bytes(lane->model), largest = 0, bytes = 0;
 	bool is_text = takes_tokens(lane->model);
 	size_t room = max_rows * (is_text ? FULL_BATCH_TOKENS * sizeof(int32_t) : longest);
 
 	for (int i = 0; bytes < longest; i++) {
-		struct length_class *class = &lane->classes[i];
+		int rows = 1;
 
 		bytes = is_text ? smaller(class_tokens[i] * sizeof(int32_t), longest) : longest;
-		class->bytes = bytes;
-		for (int rows = 1; rows == 1 || (rows <= max_rows && rows * bytes <= room);
-		     rows *= 2) {
-			class->graphs[__builtin_ctz(rows)] = capture(lane, rows, bytes);
-			class->max_rows = rows;
-		}
-		if (class->max_rows * bytes > largest)
-			largest = class->max_rows * bytes;
+		while (2 * rows <= max_rows && 2 * bytes * rows <= room)
+			rows *= 2;
+		lane->classes[i] = (struct length_class){ bytes, rows };
+		if (rows * bytes > largest)
+			largest = rows * bytes;
 	}
 	return largest;
 }
@@ -106,6 +90,38 @@ static void release_operands(const struct operands *operands)
 	lt_release(operands->outputs);
 }
 
+static lt_tensor *front_of(const lt_tensor *flat, lt_shape shape)
+{
+	return lt_view(lt_slice(flat, 0, 0, lt_shape_numel(shape), 1), shape);
+}
+
+static struct operands first_rows(const struct model *model, const struct operands *all, int rows,
+				  size_t row_bytes)
+{
+	return (struct operands){ front_of(all->inputs, input_shape(model, rows, row_bytes)),
+				  front_of(all->lengths, LT_SHAPE(rows)),
+				  front_of(all->outputs, LT_SHAPE(rows, model->outputs)) };
+}
+
+static void capture(const struct lane *lane, int rows, size_t row_bytes)
+{
+	const struct model *model = lane->model;
+	lt_scope scope = lt_scope_open();
+	const struct operands *all = lane->on_gpu.inputs ? &lane->on_gpu : &lane->batches->on_host;
+	struct operands like = first_rows(model, all, rows, row_bytes);
+	lt_tensor *input, *lengths, *output;
+	lt_graph *graph;
+
+	lt_capture_begin();
+	input = lt_capture_input_like(like.inputs);
+	lengths = lt_capture_input_like(like.lengths);
+	output = model->forward(model, input, takes_tokens(model) ? lengths : LT_NONE);
+	graph = lt_capture_end(&output, 1);
+	lt_graph_cache_put(lane->graphs, &like.inputs, 1, NULL, 0, graph, 0);
+	lt_graph_free(graph);
+	lt_scope_close(scope);
+}
+
 void lane_open(struct lane *lane, const char *device, const char *model, const char *weights,
 	       int max_rows)
 {
@@ -116,7 +132,7 @@ void lane_open(struct lane *lane, const char *device, const char *model, const c
 
 	*lane = (struct lane){ device, lt_stream_new(device, NULL) };
 	lane->model = model_load(model, weights, device, WEIGHTS_COPIED);
-	input_bytes = capture_classes(lane, max_rows);
+	input_bytes = choose_classes(lane, max_rows);
 	if (is_gpu)
 		lane->on_gpu = new_operands(lane->model, input_bytes, max_rows, on_device);
 	for (struct batch *batch = lane->batches; batch < lane->batches + LANE_BATCHES; batch++) {
@@ -127,14 +143,16 @@ void lane_open(struct lane *lane, const char *device, const char *model, const c
 		batch->length_data = lt_mutable_data(batch->on_host.lengths);
 		batch->output_data = lt_data(batch->on_host.outputs);
 	}
+	lane->graphs = lt_graph_cache_new(LT_GRAPH_CACHE(.max_entries = SIZE_MAX));
+	for (int i = 0; i < MAX_LENGTH_CLASSES; i++)
+		for (int rows = 1; rows <= lane->classes[i].max_rows; rows *= 2)
+			capture(lane, rows, lane->classes[i].bytes);
 }
 
 void lane_close(struct lane *lane)
 {
 	lt_stream_free(lane->stream);
-	for (int i = 0; i < MAX_LENGTH_CLASSES; i++)
-		for (int j = 0; j < ROW_CLASSES; j++)
-			lt_graph_free(lane->classes[i].graphs[j]);
+	lt_graph_cache_free(lane->graphs);
 	for (int i = 0; i < LANE_BATCHES; i++)
 		release_operands(&lane->batches[i].on_host);
 	release_operands(&lane->on_gpu);
@@ -201,36 +219,28 @@ static void note_end(lt_status status, const char *message, void *context)
 		warnx("%s", message);
 }
 
-static lt_tensor *front_of(const lt_tensor *flat, lt_shape shape)
+static lt_status replay(const struct lane *lane, const struct operands *operands)
 {
-	return lt_view(lt_slice(flat, 0, 0, lt_shape_numel(shape), 1), shape);
-}
+	lt_tensor *inputs[] = { operands->inputs, operands->lengths };
+	lt_graph *graph;
+	lt_status status = lt_graph_cache_find(lane->graphs, inputs, 1, NULL, 0, &graph, NULL);
 
-static struct operands first_rows(const struct model *model, const struct operands *all, int rows,
-				  size_t row_bytes)
-{
-	return (struct operands){ front_of(all->inputs, input_shape(model, rows, row_bytes)),
-				  front_of(all->lengths, LT_SHAPE(rows)),
-				  front_of(all->outputs, LT_SHAPE(rows, model->outputs)) };
-}
-
-static lt_status replay(lt_graph *graph, const struct operands *operands)
-{
-	return lt_graph_run_into(graph, (lt_tensor *[]){ operands->inputs, operands->lengths }, 2,
-				 &operands->outputs, 1);
+	if (!status)
+		status = lt_graph_run_into(graph, inputs, 2, &operands->outputs, 1);
+	lt_graph_free(graph);
+	return status;
 }
 
 static lt_status run_model(const struct lane *lane, const struct batch *batch,
 			   const struct length_class *class, int rows)
 {
-	lt_graph *graph = class->graphs[__builtin_ctz(rows)];
 	struct operands host = first_rows(lane->model, &batch->on_host, rows, class->bytes), gpu;
 
 	if (!lane->on_gpu.inputs)
-		return replay(graph, &host);
+		return replay(lane, &host);
 	gpu = first_rows(lane->model, &lane->on_gpu, rows, class->bytes);
 	if (lt_copy_(gpu.inputs, host.inputs) || lt_copy_(gpu.lengths, host.lengths) ||
-	    replay(graph, &gpu))
+	    replay(lane, &gpu))
 		return lt_error_status();
 	return lt_copy_(host.outputs, gpu.outputs);
 }

@@ -9,7 +9,6 @@
 #include "protocol.h"
 
 #define MAX_ROWS 256
-#define ROW_CLASSES 9 /* the powers of two up to that */
 #define MAX_LENGTH_CLASSES 12
 #define MAX_TOKENS 512
 
@@ -31,7 +30,6 @@ TAILQ_HEAD(requests, request);
 struct length_class {
 	size_t bytes;
 	int max_rows;
-	lt_graph *graphs[ROW_CLASSES];
 };
 
 /* Flat, with room for the largest batch. */
@@ -56,6 +54,7 @@ struct lane {
 	lt_stream *stream;
 	struct model *model;
 	struct length_class classes[MAX_LENGTH_CLASSES];
+	lt_graph_cache *graphs; /* It is filled at the start, so no request waits for a capture. */
 	struct batch batches[LANE_BATCHES];
 	struct operands on_gpu;	    /* unless the device reads the host's where they lie */
 	uint64_t started, finished; /* batches */

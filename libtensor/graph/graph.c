@@ -48,6 +48,22 @@ bool storages_overlap(const struct storage *a, int64_t a_offset, size_t a_bytes,
 	return a_bytes && b_bytes && a_start < b_start + b_bytes && b_start < a_start + a_bytes;
 }
 
+lt_graph *graph_retain(lt_graph *graph)
+{
+	if (graph)
+		count_up(&graph->references);
+	return graph;
+}
+
+size_t graph_arena_bytes(const lt_graph *graph)
+{
+	size_t bytes = 0;
+
+	for (int i = 0; i < graph->arena_count; i++)
+		bytes += graph->arenas[i].bytes;
+	return bytes;
+}
+
 void lt_graph_free(lt_graph *graph)
 {
 	if (!graph || !count_down(&graph->references))
@@ -78,11 +94,11 @@ lt_status lt_graph_get_info(const lt_graph *graph, lt_graph_info *info)
 
 	if (INVALID_ARG(op, graph))
 		return failed();
-	known = (lt_graph_info){ sizeof(known), graph->input_count, graph->output_count,
-				 graph->captured_steps, graph->step_count };
+	known = (lt_graph_info){
+		sizeof(known),	       graph->input_count, graph->output_count,
+		graph->captured_steps, graph->step_count,  graph_arena_bytes(graph)
+	};
 	FOR_EACH_STEP(step, graph)
 		known.commands -= step->has_epilogue;
-	for (int i = 0; i < graph->arena_count; i++)
-		known.arena_bytes += graph->arenas[i].bytes;
 	return WRITE_ANSWER(op, info, &known);
 }

@@ -99,6 +99,12 @@ struct lt_graph {
 	struct sequences *sequences;
 };
 
+/* Takes another reference, which lt_graph_free() gives back. `graph` may be NULL. */
+lt_graph *graph_retain(lt_graph *graph);
+
+/* Returns the memory that one run takes for its temporaries, on all devices together. */
+size_t graph_arena_bytes(const lt_graph *graph);
+
 /* graph.c. The first makes a step own copies of a command's views and program. */
 lt_status step_set(struct graph_step *step, const struct command *command);
 void step_drop(struct graph_step *step);

@@ -91,8 +91,7 @@ static lt_status run_graph(const struct work *work, const struct device *device)
 
 static const void *keep_graph(const void *graph, void *room)
 {
-	count_up(&((lt_graph *)graph)->references);
-	return graph;
+	return graph_retain((lt_graph *)graph);
 }
 
 static void drop_graph(const void *graph)

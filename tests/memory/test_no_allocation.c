@@ -183,7 +183,7 @@ TEST(layers_with_scratch_space)
 }
 
 struct replay {
-	lt_graph *graph;
+	lt_graph_cache *cache;
 	lt_tensor *images;
 };
 
@@ -191,8 +191,11 @@ static lt_status replay_and_wait(void *context)
 {
 	struct replay *replay = context;
 	lt_tensor *result;
+	lt_graph *graph;
 
-	lt_graph_run(replay->graph, &replay->images, 1, &result, 1);
+	lt_graph_cache_find(replay->cache, &replay->images, 1, "key", 3, &graph, NULL);
+	lt_graph_run(graph, &replay->images, 1, &result, 1);
+	lt_graph_free(graph);
 	lt_stream_synchronize(lt_current_stream());
 	lt_release(result);
 	return lt_error_status();
@@ -202,21 +205,24 @@ static void assert_replays_allocate_nothing(void)
 {
 	lt_tensor *filters = random_tensor(LT_SHAPE(8, 2, 3, 3), LT_F32),
 		  *weight = random_tensor(LT_SHAPE(10, 512), LT_F32), *x;
-	struct replay replay = { .images = random_tensor(LT_SHAPE(4, 2, 18, 18), LT_F32) };
+	struct replay replay = { lt_graph_cache_new(NULL),
+				 random_tensor(LT_SHAPE(4, 2, 18, 18), LT_F32) };
 	lt_generator *generator = lt_generator_new(1);
+	lt_graph *graph;
 
 	assert_ok(lt_freeze(weight) || lt_capture_begin());
 	x = lt_capture_input(lt_shape_of(replay.images), LT_F32, NULL);
 	x = lt_relu(lt_conv2d(x, filters, LT_NONE, NULL));
 	x = lt_flatten(lt_max_pool2d(x, LT_MAX_POOL(.kernel = { 2, 2 })), 1, -1);
 	x = lt_softmax(lt_linear(lt_dropout(generator, x, 0.5), weight, LT_NONE), -1);
-	replay.graph = lt_capture_end(&x, 1);
-	assert_made(replay.graph);
+	graph = lt_capture_end(&x, 1);
+	assert_ok(lt_graph_cache_put(replay.cache, &replay.images, 1, "key", 3, graph, 0));
 	/* What a stream's thread frees takes a few rounds to find its way back to the caller. */
 	for (int i = 0; i < 4; i++)
 		assert_ok(replay_and_wait(&replay));
 	assert_no_allocation(replay_and_wait, &replay, 100);
-	lt_graph_free(replay.graph);
+	lt_graph_free(graph);
+	lt_graph_cache_free(replay.cache);
 	lt_generator_free(generator);
 }
 

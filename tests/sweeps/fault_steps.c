@@ -139,8 +139,11 @@ static bool train_by_graph(void)
 	lt_tensor *weight = ramp(LT_SHAPE(3, 8)), *x = ramp(LT_SHAPE(4, 8)), *loss;
 	lt_optimizer *optimizer = optimizer_of(weight);
 	lt_graph *graph = capture_training(weight, optimizer);
-	bool ok = !lt_graph_run(graph, &x, 1, &loss, 1) && mix(loss) && mix(weight);
+	lt_graph_cache *cache = lt_graph_cache_new(NULL);
+	bool ok = !lt_graph_cache_put(cache, &x, 1, NULL, 0, graph, 0) &&
+		  !lt_graph_run(graph, &x, 1, &loss, 1) && mix(loss) && mix(weight);
 
+	lt_graph_cache_free(cache);
 	lt_graph_free(graph);
 	lt_optimizer_free(optimizer);
 	return ok;

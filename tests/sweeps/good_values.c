@@ -51,6 +51,8 @@ static const struct good {
 	{ "copy_in", "count", .integer = 4 },
 	{ "dict_set_metadata_bytes", "length", .integer = 4 },
 	{ "error_set|error_set_in", "status", .integer = LT_ERR_STATE },
+	/* The key is not the one that was put, so that no reference to a graph comes back. */
+	{ "graph_cache_find", "key_bytes", .integer = 1 },
 	{ "*", "bytes", .integer = 64 },
 	{ "to_string", "size", .integer = 64 },
 	{ "*", "timeout_ms", .integer = -1 },
@@ -70,6 +72,7 @@ static struct {
 	lt_dict *dict;
 	lt_generator *generator;
 	lt_graph *graph;
+	lt_graph_cache *cache;
 	lt_optimizer *optimizer;
 	lt_stream *stream;
 } objects;
@@ -99,6 +102,7 @@ void make_objects(void)
 	lt_tensor *outputs[2];
 
 	objects.buffer = lt_buffer_new(64, LT_BUFFER(.shareable = true));
+	objects.cache = lt_graph_cache_new(NULL);
 	objects.dict = lt_dict_new();
 	objects.generator = lt_generator_new(1);
 	objects.optimizer = lt_adam(&leaf, 1, 0.1, NULL);
@@ -121,6 +125,7 @@ void free_objects(void)
 	lt_dict_free(objects.dict);
 	lt_generator_free(objects.generator);
 	lt_graph_free(objects.graph);
+	lt_graph_cache_free(objects.cache);
 	lt_optimizer_free(objects.optimizer);
 	lt_stream_free(objects.stream);
 }
@@ -139,6 +144,7 @@ static void *good_handle(const char *type)
 		{ "lt_buffer *", objects.buffer },	 { "lt_dict *", objects.dict },
 		{ "lt_generator *", objects.generator }, { "lt_graph *", objects.graph },
 		{ "lt_optimizer *", objects.optimizer }, { "lt_stream *", objects.stream },
+		{ "lt_graph_cache *", objects.cache },
 	};
 
 	if (!strcmp(type, "struct DLManagedTensorVersioned *"))
@@ -243,6 +249,8 @@ void clean_up_after(const struct function *function, void *result)
 		lt_generator_free(result);
 	else if (!strcmp(type, "lt_graph *"))
 		lt_graph_free(result);
+	else if (!strcmp(type, "lt_graph_cache *"))
+		lt_graph_cache_free(result);
 	else if (!strcmp(type, "lt_optimizer *"))
 		lt_optimizer_free(result);
 	else if (!strcmp(type, "lt_stream *"))

@@ -26,6 +26,8 @@ static const struct {
 	{ "set_error_handler|*hook*|set_interrupt_check", "handler|hook|check", "NULL" },
 	{ "sort|topk|unique|max_pool2d_with_indices", "indices|inverse|counts", "NULL" },
 	{ "slice_axes", "steps", "NULL" },
+	{ "graph_cache_find", "tag", "NULL" },
+	{ "graph_cache_new", "max_entries|max_bytes", "*" },
 	{ "copy_out", "data", "NULL" },
 	{ "*", "bias|sorter|zero_point|prepend|append", "LT_NONE" },
 	{ "*_norm|weighted_cross_entropy", "weight", "LT_NONE" },

@@ -81,6 +81,63 @@ LT_API lt_status lt_graph_get_info(const lt_graph *graph, lt_graph_info *info);
 /* In Graphviz's language. */
 LT_API lt_status lt_graph_save_dot(const char *path, const lt_graph *graph);
 
+/*
+ * A graph has fixed shapes, so a program whose shapes vary keeps one for each in a cache. An
+ * entry's key is the shapes, strides, dtypes and devices of the inputs, and `key_bytes` bytes that
+ * stand for whatever else the graph depends on; there may be none. When the cache is over a bound,
+ * it evicts the entries that were used least recently. Any number of threads may use a cache at
+ * once.
+ */
+typedef struct lt_graph_cache lt_graph_cache;
+
+/*
+ * This is called once for each entry that is evicted, replaced, or freed with its cache, on the
+ * thread whose call did so. It lets a program drop what it keeps under the entry's tag.
+ */
+typedef void lt_evict_callback(uint64_t tag, void *context);
+
+typedef struct lt_graph_cache_options {
+	size_t size;
+	size_t max_entries; /* 32 by default */
+	/*
+	 * No bound by default. An entry counts its key, its graph's commands and `arena_bytes`, but
+	 * not the tensors from before the capture, such as weights, which graphs share.
+	 */
+	size_t max_bytes;
+	lt_evict_callback *on_evict;
+	void *context;
+} lt_graph_cache_options;
+
+#define LT_GRAPH_CACHE(...) LT_OPTIONS(lt_graph_cache_options, __VA_ARGS__)
+#define LT_NO_GRAPH ((lt_graph *)LT_NONE)
+
+LT_API lt_graph_cache *lt_graph_cache_new(const lt_graph_cache_options *options);
+LT_API void lt_graph_cache_free(lt_graph_cache *cache);
+
+/*
+ * Adds an entry, in place of any that has the same key. The cache takes a reference of its own to
+ * `graph`, so the caller still frees it. `graph` may be LT_NO_GRAPH, for a key that has none; `tag`
+ * is any number of the caller's. An entry that alone is over `max_bytes` is evicted at once.
+ */
+LT_API lt_status lt_graph_cache_put(lt_graph_cache *cache, lt_tensor *const *inputs,
+				    size_t input_count, const void *key, size_t key_bytes,
+				    lt_graph *graph, uint64_t tag);
+
+/*
+ * Sets `*graph` to a new reference to the entry's graph, which the caller frees, and `*tag` to its
+ * tag, unless `tag` is NULL. A miss is not an error: it gives NULL and 0. This allocates nothing.
+ */
+LT_API lt_status lt_graph_cache_find(lt_graph_cache *cache, lt_tensor *const *inputs,
+				     size_t input_count, const void *key, size_t key_bytes,
+				     lt_graph **graph, uint64_t *tag);
+
+typedef struct lt_graph_cache_info {
+	size_t size; /* set by the caller, to sizeof(lt_graph_cache_info) */
+	size_t entries, bytes;
+} lt_graph_cache_info;
+
+LT_API lt_status lt_graph_cache_get_info(lt_graph_cache *cache, lt_graph_cache_info *info);
+
 LT_END_DECLS
 
 #endif
