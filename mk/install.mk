@@ -50,36 +50,52 @@ sed -e '/^#/d' -e 's|@PREFIX@|$(call pc_path,$(PREFIX))|' \
 	install -D -m 644 /dev/stdin '$(library_folder)/$(strip $(2))'
 endef
 
+# Installs the files $(3) with the mode $(1) in the folder $(2). Their symbols go in its .debug, where
+# gdb, perf and valgrind look. STRIP= leaves the files whole, for a packager who strips them.
+STRIP := yes
+define install_stripped
+install -D -m $(1) -t '$(2)' $(3)
+$(if $(STRIP),cd '$(2)' && install -d .debug && for name in $(notdir $(3)); do \
+	$(OBJCOPY) --only-keep-debug --compress-debug-sections $$name .debug/$$name.debug && \
+	chmod 644 .debug/$$name.debug && \
+	$(OBJCOPY) --strip-unneeded --add-gnu-debuglink=.debug/$$name.debug $$name || exit; done)
+endef
+
+define uninstall_stripped
+rm -f $(foreach name,$(2),'$(1)/$(name)' '$(1)/.debug/$(name).debug')
+[ ! -d '$(1)/.debug' ] || rmdir --ignore-fail-on-non-empty '$(1)/.debug'
+endef
+
 .PHONY: install installables uninstall install-driver uninstall-driver
-installables: $(SHARED_LIBRARY) $(STATIC_LIBRARY) $(addprefix $(BUILD)/programs/,$(PROGRAMS)) man
+installables: $(SHARED_LIBRARY) $(STATIC_LIBRARY) $(addprefix $(BUILD)/programs/,$(PROGRAMS))
 all: installables
 
 install: installables
-	install -D -t '$(DESTDIR)$(BINDIR)' $(addprefix $(BUILD)/programs/,$(PROGRAMS))
+	$(call install_stripped,755,$(DESTDIR)$(BINDIR),$(addprefix $(BUILD)/programs/,$(PROGRAMS)))
 	install -D -m 644 -t '$(DESTDIR)$(INCLUDEDIR)' uapi/tensormem.h
 	install -D -m 644 -t '$(header_folder)' $(PUBLIC_HEADERS)
-	install -D -m 644 -t '$(library_folder)' $(SHARED_LIBRARY).$(VERSION) $(STATIC_LIBRARY)
+	$(call install_stripped,644,$(library_folder),$(SHARED_LIBRARY).$(VERSION))
+	install -m 644 -t '$(library_folder)' $(STATIC_LIBRARY)
+	$(if $(STRIP),$(OBJCOPY) --strip-debug '$(library_folder)/libtensor.a')
 	$(if $(OWN_SHADERC),install -m 644 -t '$(library_folder)' $(OWN_SHADERC))
 	ln -sf libtensor.so.$(VERSION) '$(library_folder)/$(SONAME)'
 	ln -sf $(SONAME) '$(library_folder)/libtensor.so'
 	$(call install_template,libtensor/libtensor.pc.in,pkgconfig/libtensor.pc)
 	$(call install_template,libtensor/config.cmake.in,$(CMAKE_PACKAGE)/libtensor-config.cmake)
 	$(call install_template,libtensor/version.cmake.in,$(CMAKE_PACKAGE)/libtensor-config-version.cmake)
-	$(if $(PROGRAM_PAGES),install -D -m 644 -t '$(manual_folder)/man1' $(PROGRAM_PAGES))
-	@install -D -m 644 -t '$(manual_folder)/man3' $(HEADER_PAGES) \
-		$$(grep -lF $(addprefix -eman3/,$(notdir $(HEADER_PAGES))) $(MAN)/man3/lt_*.3)
-	install -D -m 644 -t '$(manual_folder)/man4' $(MAN)/man4/tensormem.4
-	install -D -m 644 -t '$(manual_folder)/man7' $(MAN)/man7/libtensor.7
+	$(if $(MANUAL),,@echo 'The manual is left out. It needs $(MANUAL_TOOLS).')
 	$(refresh_loader)
 
-# Other libraries have functions named lt_ too, so a function's page is known by where it leads.
+# Other libraries have functions named lt_ too, so a function's page is known by its header.
 uninstall:
-	rm -f $(addprefix '$(DESTDIR)$(BINDIR)'/,$(PROGRAMS)) '$(DESTDIR)$(INCLUDEDIR)/tensormem.h'
+	$(call uninstall_stripped,$(DESTDIR)$(BINDIR),$(PROGRAMS))
+	$(call uninstall_stripped,$(library_folder),libtensor.so.$(VERSION))
+	rm -f '$(DESTDIR)$(INCLUDEDIR)/tensormem.h'
 	rm -f $(addprefix '$(header_folder)'/,$(notdir $(PUBLIC_HEADERS)))
-	rm -f $(addprefix '$(library_folder)'/,libtensor.so $(SONAME) libtensor.so.$(VERSION) \
-		libtensor.a libtensor-shaderc.so pkgconfig/libtensor.pc)
+	rm -f $(addprefix '$(library_folder)'/,libtensor.so $(SONAME) libtensor.a \
+		libtensor-shaderc.so pkgconfig/libtensor.pc)
 	rm -rf '$(library_folder)/$(CMAKE_PACKAGE)'
-	grep -lsZ '^\.so man3/libtensor-' '$(manual_folder)'/man3/lt_*.3 | xargs -0 rm -f
+	grep -lsZ '^\.B #include <libtensor/' '$(manual_folder)'/man3/lt_*.3 | xargs -0 rm -f
 	rm -f $(addprefix '$(manual_folder)'/,$(PROGRAMS:%=man1/%.1) $(HEADER_PAGES:$(MAN)/%=%) \
 		man4/tensormem.4 man7/libtensor.7)
 	[ ! -d '$(header_folder)' ] || rmdir --ignore-fail-on-non-empty '$(header_folder)'

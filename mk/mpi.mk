@@ -41,7 +41,7 @@ test-build: mpi-tests
 install: $(if $(MPI),install-mpi)
 install-mpi: $(MPI_LIBRARY)
 	install -D -m 644 -t '$(header_folder)' $(MPI_HEADER)
-	install -D -m 644 -t '$(library_folder)' $(MPI_LIBRARY).$(VERSION)
+	$(call install_stripped,644,$(library_folder),$(MPI_LIBRARY).$(VERSION))
 	ln -sf libtensor-mpi.so.$(VERSION) '$(library_folder)/$(MPI_SONAME)'
 	ln -sf $(MPI_SONAME) '$(library_folder)/libtensor-mpi.so'
 	$(call install_template,mpi/libtensor-mpi.pc.in,pkgconfig/libtensor-mpi.pc)
@@ -49,6 +49,7 @@ install-mpi: $(MPI_LIBRARY)
 uninstall: uninstall-mpi
 uninstall-mpi:
 	rm -f '$(header_folder)/mpi.h' $(addprefix '$(library_folder)'/,libtensor-mpi.so $(MPI_SONAME) \
-		libtensor-mpi.so.$(VERSION) pkgconfig/libtensor-mpi.pc)
+		pkgconfig/libtensor-mpi.pc)
+	$(call uninstall_stripped,$(library_folder),libtensor-mpi.so.$(VERSION))
 
 -include $(MPI_OBJECTS:.o=.d)

@@ -18,7 +18,8 @@ lavapipe=(mesa-vulkan-drivers vulkan-validationlayers)
 mpi=(libopenmpi-dev openmpi-bin)
 debug_kernel=(flex bison bc)
 fuzzers=(clang libclang-rt-dev python3-pytest)
-packaging=("${build[@]}" "${vulkan[@]}" zlib1g-dev build-essential debhelper dh-dkms)
+manual=(doxygen doxygen2man help2man lowdown)
+packaging=("${build[@]}" "${vulkan[@]}" "${manual[@]}" zlib1g-dev build-essential debhelper dh-dkms)
 optional=()
 case ${1-} in
 run)
@@ -35,7 +36,7 @@ test)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")
 	optional=(dataset-fashion-mnist g++ abigail-tools libtcc-dev tcc python3-pytest python3-numpy python3-torch
 		"${python_package[@]}" "${vulkan[@]}" "${lavapipe[@]}" "${guest_tests[@]}"
-		cmake git man-db "${mpi[@]}" iproute2)
+		cmake git man-db "${manual[@]}" "${mpi[@]}" iproute2)
 	;;
 test-deep | test-kernel)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")

@@ -58,9 +58,23 @@ def exported(libdir):
     return set(re.findall(r" T (lt_\w+)", symbols))
 
 
+def need_manual():
+    for tool in ("doxygen", "doxygen2man", "help2man", "lowdown"):
+        need(tool, tool)
+
+
 def manual(libdir, page):
+    need_manual()
     need("man", "man-db")
-    return run("man", "-M", libdir.parent / "share/man", page, MANWIDTH="300", LC_ALL="C.UTF-8")
+    return run(
+        "man",
+        "--no-hyphenation",
+        "-M",
+        libdir.parent / "share/man",
+        page,
+        MANWIDTH="300",
+        LC_ALL="C.UTF-8",
+    )
 
 
 def words(text):
@@ -167,26 +181,49 @@ def test_a_program_runs_where_it_is_installed_and_its_page_has_all_of_its_help(l
     assert set(words(help_)) <= set(words(manual(libdir, name)))
 
 
-def test_each_function_leads_to_a_page_that_declares_it(libdir):
-    folder = libdir.parent / "share/man"
-    assert {page.stem for page in folder.glob("man3/lt_*.3")} == exported(libdir)
-    for name in exported(libdir):
-        target = (folder / f"man3/{name}.3").read_text().removeprefix(".so ").strip()
-        assert re.search(rf"^\w.*\b{name}\(.*[,;]", (folder / target).read_text(), re.M), name
-    page = manual(libdir, "lt_matmul")
-    assert "lt_tensor *lt_matmul(const lt_tensor *a, const lt_tensor *b);" in page
+def test_each_function_has_a_page_with_its_declaration_and_all_of_its_comment(libdir):
+    need_manual()
+    folder = libdir.parent / "share/man/man3"
+    assert {page.stem for page in folder.glob("lt_*.3")} == exported(libdir)
+    for header in (libdir.parent / "include/libtensor").glob("*.h"):
+        # A comment describes the declarations below it, up to the next comment or empty line.
+        for group in re.split(r"\n\n|\n(?=/\*)", header.read_text()):
+            comment = re.match(r"(/\*.*?\*/)?", group, re.S)[0]
+            for declaration, name in re.findall(r"^LT_API ([^;]*?\b(lt_\w+)\([^;]*)", group, re.M):
+                declaration = re.sub(r"LT_USE_RESULT|__attribute__\(\(.*\)\)", "", declaration)
+                page = re.sub(r"\\f.", " ", (folder / f"{name}.3").read_text())
+                assert set(words(comment + declaration)) <= set(words(page)), name
+    page = " ".join(manual(libdir, "lt_matmul").split())
+    assert "lt_matmul( const lt_tensor *a, const lt_tensor *b );" in page
     assert "NumPy's matmul" in page
+    assert "libtensor-linalg(3)" in page
 
 
 @pytest.mark.parametrize(
-    ("page", "source"), [("libtensor", "docs/guide.md"), ("tensormem", "docs/ioctls.md")]
+    ("page", "source"),
+    [
+        ("libtensor", "docs/guide.md"),
+        ("libtensor", "docs/limits.md"),
+        ("tensormem", "docs/ioctls.md"),
+        ("libtensor-scope", "libtensor/include/libtensor/scope.h"),
+    ],
 )
 def test_a_page_loses_no_word_of_its_source(libdir, page, source):
-    # Left out: links' targets, the title, listings' languages, a table's first heading, and its
-    # only other if that is one word.
-    left_out = r"\]\([^)]*\)|^# .*|^```.*|\n\n\|[^|]*(\| \w+ \|$)?"
+    # Left out: links' targets, listings' languages, and a header's licence line.
+    left_out = r"\]\([^)]*\)|^```.*|^/\* SPDX.*"
     text = re.sub(left_out, " ", (ROOT / source).read_text(), flags=re.M)
     assert set(words(text)) <= set(words(manual(libdir, page)))
+
+
+@pytest.mark.parametrize(
+    ("name", "symbol"), [("lib/libtensor.so", "team_run"), ("bin/tensorctl", "main")]
+)
+def test_a_binary_is_stripped_and_names_the_file_that_has_its_symbols(libdir, name, symbol):
+    binary = (libdir.parent / name).resolve()
+    symbols = binary.parent / ".debug" / f"{binary.name}.debug"
+    assert not re.search(r" \.(symtab|debug_info) ", run("readelf", "--wide", "--sections", binary))
+    assert symbols.name in run("strings", "--all", binary).split()
+    assert symbol in run("nm", symbols).split()
 
 
 def test_the_debian_changelog_has_the_librarys_version(libdir):
@@ -195,6 +232,7 @@ def test_the_debian_changelog_has_the_librarys_version(libdir):
 
 
 def test_staged_install_names_the_final_paths_and_uninstall_removes_it(libdir, tmp_path):
+    need_manual()
     variables = [f"DESTDIR={tmp_path}", "PREFIX=/opt/lt", "LIBDIR=/opt/lt/lib64"]
     make("install", *variables)
     (version,) = pkg_config(libdir, "--modversion")
@@ -202,6 +240,9 @@ def test_staged_install_names_the_final_paths_and_uninstall_removes_it(libdir, t
     libraries += [path.name for path in BUILD.glob("lib/libtensor-shaderc.so")]
     installed = {name for name in files_under(tmp_path / "opt/lt") if "mpi" not in name}
     assert {name for name in installed if not name.startswith("share/man/man3/")} == {
+        "bin/.debug/libtensor-fashion-mnist.debug",
+        "bin/.debug/tensorctl.debug",
+        f"lib64/.debug/libtensor.so.{version}.debug",
         "bin/libtensor-fashion-mnist",
         "bin/tensorctl",
         "include/tensormem.h",
@@ -221,3 +262,4 @@ def test_staged_install_names_the_final_paths_and_uninstall_removes_it(libdir, t
     (tmp_path / anothers).write_text(".so man3/libltdl.3\n")
     make("uninstall", *variables)
     assert files_under(tmp_path) == {anothers}
+    assert not [*tmp_path.rglob(".debug")]

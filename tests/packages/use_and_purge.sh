@@ -121,7 +121,7 @@ each_function_and_program_has_a_page() {
 
 	mapfile -t names < <(nm -D --defined-only /usr/lib/*/libtensor*.so.0 | grep -o '\blt_\w*')
 	man --where "${names[@]}" libtensor tensormem tensorctl libtensor-fashion-mnist
-	man lt_matmul | grep 'lt_tensor \*lt_matmul('
+	man lt_matmul | grep 'lt_tensor \* *lt_matmul('
 }
 
 # The group stays, as Debian's custom is. So do DKMS's own signing key and depmod's indexes.
