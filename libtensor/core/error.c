@@ -142,7 +142,7 @@ static bool start_draft(struct draft *draft, const char *outer, const char *op)
 	const char *outer_path = strstr(function, " \"");
 
 	snprintf(draft->function, sizeof(draft->function), "%.*s",
-		 outer_path ? (int)(outer_path - function) : NAME_BYTES, function);
+		 outer_path ? (int)(outer_path - function) : NAME_BYTES - 1, function);
 	if (path || outer_path)
 		APPEND(draft->text, "%s: ", (path ?: outer_path) + 1);
 	return !outer || !length ||

@@ -36,7 +36,7 @@ VECTOR_INLINE vu8 load_before(const char *data, size_t offset, const char *end)
 /* Moves the second `bytes` bytes down to the first. */
 VECTOR_INLINE vu8 second_part(vu8 value, int bytes)
 {
-	vu64 words = (vu64)value, moved;
+	vu64 words = (vu64)value, moved = { 0 };
 
 	if (bytes < 8)
 		return (vu8)(words >> 8 * bytes);
