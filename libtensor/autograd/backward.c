@@ -74,7 +74,7 @@ static struct visit *begin_visits(struct pass *pass, struct node *node)
 
 	if (!atomic_compare_exchange_strong(&node->pass, &owner, pass))
 		return join_other_passes(pass, node);
-	node->awaited_results = 0;
+	node->reached_results = node->awaited_results = 0;
 	for (int i = 0; i < node->result_count; i++)
 		node->results[i].visit = (struct visit){ &node->results[i], pass };
 	return &node->results[0].visit;
@@ -122,7 +122,7 @@ static lt_status expect_gradient(struct pass *pass, struct variable *variable)
 		visit = visit_of(pass, variable);
 	}
 	if (!visit->awaited++ && !as_leaf(variable))
-		variable->node->awaited_results++;
+		variable->node->awaited_results = ++variable->node->reached_results;
 	return LT_OK;
 }
 
@@ -182,8 +182,8 @@ static lt_status replace_sum(struct visit *visit, lt_tensor *sum)
 /* The dtype in which to store the next addition. Only the last may be rounded to a half type. */
 static lt_dtype sum_dtype(const struct visit *visit)
 {
-	return visit->awaited > 1 ? compute_dtype(visit->variable->dtype) :
-				    visit->grad->view->dtype;
+	return visit->awaited > 1 || !visit->grad ? compute_dtype(visit->variable->dtype) :
+						    visit->grad->view->dtype;
 }
 
 static bool can_add_to_sum(const struct visit *visit)
@@ -281,9 +281,13 @@ static lt_status run_rule(struct pass *pass, struct node *node)
 	return status;
 }
 
+/* Returns true if the variable's whole node gets just one gradient in this pass. */
 static bool gets_one_gradient(const struct visit *visit)
 {
-	return visit->awaited == 1 && !visit->grad;
+	const struct node *node = visit->variable->node;
+
+	return visit->awaited == 1 && !visit->grad &&
+	       (node->result_count == 1 || node->reached_results == 1);
 }
 
 /* Makes the sum so far one that the next gradient can be added to in place. */

@@ -59,9 +59,9 @@ struct node {
 	size_t bytes;
 	atomic_long live_results;
 
-	/* The backward pass that owns the results' visits, and how many results it still awaits. */
-	struct pass *_Atomic pass;
-	int awaited_results;
+	struct pass *_Atomic pass; /* the backward pass that owns the results' visits */
+	/* How many results that pass reaches, and how many of those still await gradients. */
+	int reached_results, awaited_results;
 	/* The next node that is ready in that pass, or that is being destroyed. */
 	struct node *next;
 
