@@ -19,7 +19,7 @@ union scalar {
 	float f32; /* see map_parameter() */
 };
 
-/* The queued work that uses a storage, as fences; stream/work.c keeps it. */
+/* The queued work that uses a storage, as fences; stream/order.c keeps it. */
 struct order {
 	atomic_bool is_tracked; /* false while there is no fence and no failure */
 	bool takes_no_marks;

@@ -15,9 +15,9 @@
 #include "core/options.h"
 #include "core/tensor.h"
 #include "core/util.h"
+#include "device/device.h"
 #include "formats/byte_order.h"
 #include "memory/pages.h"
-#include "stream/device.h"
 
 /* A multiple of a huge page, so that no two threads fault the same one in. */
 #define REQUEST_BYTES (4 * MiB)

@@ -3,7 +3,7 @@
 #include "core/error.h"
 #include "core/options.h"
 #include "core/util.h"
-#include "stream/device.h"
+#include "device/device.h"
 
 static lt_status manage_cache(const char *op, const char *name, enum cache_request request,
 			      lt_memory_stats *stats)

@@ -3,7 +3,7 @@
 #ifndef LT_STREAM_COMPLETION_H
 #define LT_STREAM_COMPLETION_H
 
-#include "stream/device.h"
+#include "device/device.h"
 
 /* Returns true for a GPU that has work pending. */
 bool device_is_busy(const struct device *device);

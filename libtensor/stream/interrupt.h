@@ -3,7 +3,7 @@
 #ifndef LT_STREAM_INTERRUPT_H
 #define LT_STREAM_INTERRUPT_H
 
-#include "stream/device.h"
+#include "device/device.h"
 
 /* Returns when a wait that sleeps from now on must wake: at `deadline_ns`, or for the next check.
  */

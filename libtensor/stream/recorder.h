@@ -3,7 +3,7 @@
 #ifndef LT_STREAM_RECORDER_H
 #define LT_STREAM_RECORDER_H
 
-#include "stream/device.h"
+#include "device/device.h"
 
 /*
  * A graph parameter is a number that differs at each run of a graph, such as a generator's counter

@@ -3,7 +3,7 @@
 #ifndef LT_STREAM_STREAM_H
 #define LT_STREAM_STREAM_H
 
-#include "stream/device.h"
+#include "device/device.h"
 
 /* The device of the thread's current stream. */
 struct device *current_device(void);

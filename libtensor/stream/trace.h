@@ -3,7 +3,7 @@
 #ifndef LT_STREAM_TRACE_H
 #define LT_STREAM_TRACE_H
 
-#include "stream/device.h"
+#include "device/device.h"
 
 extern atomic_bool is_tracing;
 

@@ -3,7 +3,7 @@
 #ifndef LT_STREAM_WORK_H
 #define LT_STREAM_WORK_H
 
-#include "stream/device.h"
+#include "device/device.h"
 
 enum { READS = 1, WRITES = 2, OVERWRITES = 4 /* all of it, as well */ };
 

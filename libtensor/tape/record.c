@@ -8,8 +8,8 @@
 
 #include "core/error.h"
 #include "core/recycle.h"
+#include "device/device.h"
 #include "memory/pool.h"
-#include "stream/device.h"
 #include "tape/saved.h"
 
 static _Thread_local bool paused;

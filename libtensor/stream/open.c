@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The devices, by name. */
-#include "stream/device.h"
+#include "device/device.h"
 
 #include <ctype.h>
 #include <pthread.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Finding devices, and their memory. */
-#ifndef LT_STREAM_DEVICE_H
-#define LT_STREAM_DEVICE_H
+#ifndef LT_DEVICE_DEVICE_H
+#define LT_DEVICE_DEVICE_H
 
 #include "device/backend.h"
 
