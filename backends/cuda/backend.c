@@ -204,6 +204,7 @@ static lt_status cuda_open(struct device *device)
 
 const struct backend cuda_backend = {
 	.open = cuda_open,
+	.supports = gpu_supports,
 	.run = { [0 ... COMMAND_KINDS - 1] = gpu_run },
 	.memory = &cuda_memory,
 	.sequencer = &gpu_sequencer,

@@ -111,7 +111,7 @@ static lt_status synchronize(const char *op, const struct device *device)
 	return cuda_check(op, device, IN_CONTEXT(cuda, api.cuStreamSynchronize(cuda->compute)));
 }
 
-static bool settle(const struct device *device, bool everyones)
+static bool try_synchronize(const struct device *device, enum sync_scope scope)
 {
 	struct cuda *cuda = cuda_of(device->gpu);
 	CUresult result;
@@ -119,7 +119,7 @@ static bool settle(const struct device *device, bool everyones)
 
 	if (gpu_is_off_limits())
 		return true;
-	if (!everyones)
+	if (scope == OUR_WORK)
 		return !IN_CONTEXT(cuda, api.cuStreamSynchronize(cuda->compute));
 	/* A context cannot be waited for during a capture. The lock keeps our own away. */
 	if (job_start(&job, device, "release"))
@@ -212,7 +212,7 @@ const struct own_memory cuda_memory = {
 	.upload = upload,
 	.download = download,
 	.synchronize = synchronize,
-	.settle = settle,
+	.try_synchronize = try_synchronize,
 	.is_idle = is_idle,
 	.check_range = check_range,
 	.pin = pin,

@@ -3,8 +3,8 @@
 #include "gpu/gpu.h"
 
 #include "core/error.h"
+#include "device/exit.h"
 #include "gpu/commands/commands.h"
-#include "stream/exit.h"
 
 struct storage address_space;
 
@@ -27,9 +27,14 @@ bool gpu_is_inherited(void)
 	return is_inherited;
 }
 
+static bool is_abandoned_by_exit(void)
+{
+	return thread_exit_status && thread_exit_status->is_abandoned;
+}
+
 bool gpu_is_off_limits(void)
 {
-	return is_inherited || exit_has_passed_thread();
+	return is_inherited || is_abandoned_by_exit();
 }
 
 lt_status gpu_check_usable(const char *op, const struct device *device)
@@ -39,7 +44,7 @@ lt_status gpu_check_usable(const char *op, const struct device *device)
 			    "a forked child cannot use %s, since its parent had used a GPU (fork "
 			    "first, or exec)",
 			    device->name);
-	if (exit_has_passed_thread())
+	if (is_abandoned_by_exit())
 		return fail(LT_ERR_STATE, op,
 			    "%s is closed to this stream, which stood still while the process was "
 			    "exiting (synchronize it before the exit)",
@@ -71,7 +76,8 @@ lt_status job_end(struct job *job, lt_status status)
 		block->next_scratch = sequence->scratch;
 		sequence->scratch = block;
 	}
-	exit_note_progress();
+	if (thread_exit_status)
+		thread_exit_status->gpu_jobs++;
 	pthread_mutex_unlock(&job->gpu->lock);
 	return status;
 }
@@ -118,6 +124,16 @@ lt_status job_scratch(struct job *job, struct view *view, const int *order)
 	else
 		row_major_strides(&view->shape, view->strides);
 	return LT_OK;
+}
+
+bool gpu_supports(const struct device *device, const struct command *command)
+{
+	const struct program *program = command->program;
+
+	for (int i = 0; device->gpu->lacks_f64 && program && i < program->length; i++)
+		if (program->code[i].dtype == LT_F64 && program->code[i].op != OP_LOAD)
+			return false;
+	return !command->epilogue && !is_quantized_matmul(command);
 }
 
 lt_status gpu_run(const struct device *device, const struct command *command)

@@ -61,6 +61,7 @@ struct gpu {
 	char compiler[64]; /* all that a binary depends on, beside its source */
 	int processors;
 	size_t memory_bytes;
+	bool lacks_f64;	    /* The GPU can hold and move an f64, but cannot compute with it. */
 	int64_t most_turns; /* after which the driver cuts a thread's loops short; 0 if it never
 			       does */
 
@@ -101,6 +102,7 @@ static inline uint64_t view_address(const struct view *view)
 
 /* For a back end's tables. */
 extern const struct sequencer gpu_sequencer;
+bool gpu_supports(const struct device *device, const struct command *command);
 command_runner gpu_run;
 lt_status gpu_allocate(struct storage *storage, size_t bytes);
 void gpu_free(struct storage *storage);

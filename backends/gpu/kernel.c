@@ -8,9 +8,9 @@
 
 #include "core/error.h"
 #include "core/hash.h"
+#include "device/exit.h"
 #include "gpu/disk_cache.h"
 #include "gpu/source.h"
-#include "stream/exit.h"
 
 #define BUCKETS 4096
 

@@ -2,7 +2,14 @@
 /* The reference back end as the streams see it. */
 #include "reference/commands.h"
 
+static bool reference_supports(const struct device *device, const struct command *command)
+{
+	return command->kind != COMMAND_NORMALIZE && !command->epilogue &&
+	       !is_quantized_matmul(command);
+}
+
 const struct backend reference_backend = {
+	.supports = reference_supports,
 	.run = {
 		[COMMAND_MAP] = reference_map,
 		[COMMAND_REDUCE] = reference_reduce,

@@ -122,6 +122,7 @@ static lt_status vulkan_open(struct device *device)
 
 const struct backend vulkan_backend = {
 	.open = vulkan_open,
+	.supports = gpu_supports,
 	.run = { [0 ... COMMAND_KINDS - 1] = gpu_run },
 	.memory = &vulkan_memory,
 	.sequencer = &gpu_sequencer,

@@ -32,14 +32,14 @@ static lt_status synchronize(const char *op, const struct device *device)
 }
 
 /* No one else has work on the device, and a queue that fails is idle. */
-static bool settle(const struct device *device, bool everyones)
+static bool try_synchronize(const struct device *device, enum sync_scope scope)
 {
 	struct job job;
 
 	if (gpu_is_off_limits())
 		return true;
 	/* Another thread's call, which may be compiling a kernel, ends before the lock is had. */
-	if (everyones && !job_start(&job, device, "release"))
+	if (scope == ALL_WORK && !job_start(&job, device, "release"))
 		job_end(&job, LT_OK);
 	queue_finish(vulkan_of(device->gpu));
 	return true;
@@ -81,7 +81,7 @@ const struct own_memory vulkan_memory = {
 	.upload = upload,
 	.download = download,
 	.synchronize = synchronize,
-	.settle = settle,
+	.try_synchronize = try_synchronize,
 	.is_idle = is_idle,
 	.check_range = check_range,
 	.pin = pin,

@@ -258,7 +258,7 @@ lt_status physical_find(struct device *device, struct vulkan *vk)
 	vk->gpu.memory_bytes = area_heap_bytes(vk, FOR_TENSORS);
 	if (vk->physical.driver == VK_DRIVER_ID_MESA_LLVMPIPE)
 		vk->gpu.most_turns = UINT16_MAX;
-	device->lacks_f64 = !vk->physical.has_f64;
+	vk->gpu.lacks_f64 = !vk->physical.has_f64;
 	describe(device, vk);
 	return LT_OK;
 }

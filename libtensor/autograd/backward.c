@@ -5,6 +5,7 @@
 #include "autograd/leaf.h"
 #include "core/options.h"
 #include "core/recycle.h"
+#include "lower/copy.h"
 #include "lower/map.h"
 #include "ops/shape/view.h"
 #include "tape/record.h"

@@ -5,7 +5,10 @@
 #include <libtensor/autograd.h>
 #include <libtensor/query.h>
 
+#include "lower/copy.h"
 #include "lower/map.h"
+#include "stream/allocate.h"
+#include "stream/notes.h"
 #include "stream/recorder.h"
 #include "tape/record.h"
 
@@ -156,7 +159,8 @@ static lt_status accumulate(struct leaf *leaf, const lt_tensor *grad)
 		return leaf->grad ? LT_OK : failed();
 	}
 	/* The leaf may let go of that tensor at any time, and a graph would go on adding to it. */
-	if (thread_recorder && !sum->view->storage->is_captured && !is_fake(leaf->variable->device))
+	if (thread_recorder && !stream_notes(sum->view->storage)->is_captured &&
+	    !is_fake(leaf->variable->device))
 		return fail(LT_ERR_STATE, "backward",
 			    "a leaf has a gradient from before the capture (clear it first)");
 	/* Whoever else has the old gradient, be it this very tape, goes on seeing the old values.

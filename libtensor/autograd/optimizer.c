@@ -11,6 +11,7 @@
 #include "core/options.h"
 #include "core/util.h"
 #include "lower/map.h"
+#include "stream/notes.h"
 
 const char *const option_names[OPTION_COUNT] = {
 	[OPTION_LEARNING_RATE] = "learning_rate",
@@ -108,7 +109,7 @@ static lt_status check_parameters(const char *op, lt_tensor *const *parameters, 
 static lt_tensor *as_state(const char *op, lt_tensor *new)
 {
 	if (new)
-		new->view->storage->order.takes_no_marks = true;
+		stream_notes(new->view->storage)->ignores_failures = true;
 	return lt_keep(zero_filled(op, new));
 }
 

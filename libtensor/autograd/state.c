@@ -8,6 +8,7 @@
 
 #include "autograd/optimizer.h"
 #include "core/util.h"
+#include "lower/copy.h"
 #include "lower/map.h"
 #include "ops/random/generator.h"
 

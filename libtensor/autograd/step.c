@@ -9,7 +9,11 @@
 #include "autograd/optimizer.h"
 #include "core/hash.h"
 #include "core/util.h"
+#include "lower/copy.h"
 #include "lower/map.h"
+#include "stream/notes.h"
+#include "stream/order.h"
+#include "stream/stream.h"
 #include "stream/work.h"
 
 static const char op[] = "optimizer_step";
@@ -37,7 +41,7 @@ static lt_status note_old_gradients(lt_optimizer *optimizer, const struct group 
 		const lt_tensor *grad = optimizer->parameters[i].grad;
 		struct view unused;
 
-		if (grad && !grad->view->storage->is_captured)
+		if (grad && !stream_notes(grad->view->storage)->is_captured)
 			TRY(thread_recorder->parameter(
 				thread_recorder, op,
 				&(struct graph_parameter){ &optimizer->source, (int64_t)i, 0,
@@ -167,7 +171,7 @@ static lt_status depend_on_operands(const lt_optimizer *optimizer, const struct 
 		const lt_tensor *operands[] = { parameter->value, parameter->grad };
 
 		for (size_t n = 0; parameter->grad && n < ARRAY_SIZE(operands); n++)
-			if (operands[n]->view->storage->order.is_tracked)
+			if (stream_notes(operands[n]->view->storage)->is_tracked)
 				uses[count++] =
 					(struct use){ operands[n]->view->storage, 0, READS };
 		if (count == 2 || (i + 1 < optimizer->count && count + 2 <= ARRAY_SIZE(uses)))

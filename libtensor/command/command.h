@@ -165,6 +165,12 @@ struct command {
 	const struct command *epilogue;
 };
 
+/* Returns true for a matmul whose second operand is a quantized weight. */
+static inline bool is_quantized_matmul(const struct command *command)
+{
+	return command->kind == COMMAND_MATMUL && command->in[1]->dtype != command->in[0]->dtype;
+}
+
 /* How every back end reports the first index, in row-major order, that is out of range. */
 lt_status fail_index(const struct command *command, int64_t index, int64_t extent);
 

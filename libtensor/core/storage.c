@@ -21,8 +21,8 @@ static void destroy(struct storage *storage)
 	}
 	if (storage->release)
 		storage->release(storage);
-	if (storage->order.failure)
-		failure_release(storage->order.failure);
+	if (storage->failure)
+		failure_release(storage->failure);
 	recycled_free(storage, sizeof(*storage));
 }
 

@@ -43,17 +43,10 @@ struct storage {
 	struct device *device; /* NULL for a weak scalar, whose value is `scalar` */
 	bool read_only;
 	bool pinned;
-	bool is_captured; /* it has no memory; `owner` and `scalar` are then the capture's */
-
-	/* For memory that the host cannot reach: whether others have its address; the host's copy.
-	 */
+	/* Others have the address of this GPU memory, and may use it without our knowing. */
 	atomic_bool is_exposed;
-	struct mirror *_Atomic mirror;
-
-	/* NULL, or by NUMA node: NULL, or a copy for the work there to read instead. */
-	struct storage **replicas;
-
-	struct order order;
+	/* Queued work failed to write the contents, for this reason. Normally it is NULL. */
+	struct failure *_Atomic failure;
 
 	/* Counts writes, so that a copy or a saved value can be known to be out of date. */
 	_Atomic uint64_t writes;
@@ -78,7 +71,7 @@ struct storage {
 
 	/* Room for the structs of those names, which layers above this one declare. It starts as
 	 * zeros. */
-	_Alignas(uint64_t) char tape_notes[32];
+	_Alignas(uint64_t) char stream_notes[80], tape_notes[32];
 };
 
 /* Defines `struct name *name(storage)`, which gives a layer its notes about the storage. */

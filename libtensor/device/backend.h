@@ -21,7 +21,6 @@ struct device {
 	int node;	   /* the NUMA node that it is or lies near, or ANY_NODE */
 	struct pool *pool; /* of host memory; NULL for the fake device */
 	struct gpu *gpu;
-	bool lacks_f64; /* it can hold and move one, but not compute with it */
 	atomic_bool allows_tf32;
 	lt_stream default_stream;
 	lt_stream *_Atomic watcher; /* whose thread waits for a GPU on behalf of others */
@@ -29,6 +28,8 @@ struct device {
 
 /* Runs the command, or queues it behind the device's others. Any number of threads may call. */
 typedef lt_status command_runner(const struct device *device, const struct command *command);
+
+enum sync_scope { OUR_WORK, ALL_WORK };
 
 enum cache_request { CACHE_GET_STATS, CACHE_TRIM, CACHE_SET_LIMIT };
 
@@ -48,8 +49,9 @@ struct own_memory {
 			      const void *from, size_t bytes);
 
 	lt_status (*synchronize)(const char *op, const struct device *device);
-	/* The same, giving false for an error; `everyones` is the whole process's work there. */
-	bool (*settle)(const struct device *device, bool everyones);
+	/* Waits for our work on the device, or for all of this process's. It records no error,
+	 * because code that frees memory calls it. */
+	bool (*try_synchronize)(const struct device *device, enum sync_scope scope);
 
 	bool (*is_idle)(const struct device *device); /* or has failed */
 
@@ -77,11 +79,11 @@ struct backend {
 	/* Optional; before a device's first use. It may set `node` and `description`. */
 	lt_status (*open)(struct device *device);
 	command_runner *run[COMMAND_KINDS];
-	bool (*takes_epilogue)(const struct command *command); /* optional */
-	bool takes_quantized;				       /* weights, in a matmul */
-	struct {
-		int64_t shortest, longest;
-	} normalized;			   /* optional: the only lines for COMMAND_NORMALIZE */
+	/*
+	 * Says whether the device can run a command that uses an optional feature. It reads only
+	 * the command's settings, program and inputs, since an op asks before it makes the outputs.
+	 */
+	bool (*supports)(const struct device *device, const struct command *command);
 	const struct own_memory *memory;   /* NULL if it uses the host's */
 	const struct sequencer *sequencer; /* optional */
 	/* Optional: keeps the calling thread's commands to these processors. */

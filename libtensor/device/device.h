@@ -1,13 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Finding devices, and their memory. */
+/* Questions about a device that its back end answers. */
 #ifndef LT_DEVICE_DEVICE_H
 #define LT_DEVICE_DEVICE_H
 
 #include "device/backend.h"
-
-/* Opens the device on first use. */
-struct device *device_named(const char *op, const char *device);
-struct device *cpu_device(int node);
 
 static inline bool is_fake(const struct device *device)
 {
@@ -19,16 +15,10 @@ static inline bool is_cpu(const struct device *device)
 	return device->backend == &cpu_backend;
 }
 
-static inline bool device_has(const struct device *device, enum command_kind kind)
+/* An op that has a composed form asks this before it submits a command with an optional feature. */
+static inline bool device_supports(const struct device *device, const struct command *command)
 {
-	return device->backend->run[kind];
-}
-
-static inline bool device_normalizes(const struct device *device, int64_t length)
-{
-	return device_has(device, COMMAND_NORMALIZE) &&
-	       length >= device->backend->normalized.shortest &&
-	       length <= (device->backend->normalized.longest ?: INT64_MAX);
+	return !is_fake(device) && device->backend->supports(device, command);
 }
 
 /* NULL if the host can reach the device's memory, or if there is no device, as for a weak scalar.
@@ -38,37 +28,29 @@ static inline const struct own_memory *own_memory_of(const struct device *device
 	return device ? device->backend->memory : NULL;
 }
 
-/* For the steps towards a result of `dtype`: f64, unless only they need it and the device lacks it.
- */
-static inline lt_dtype widest_float(const struct device *device, lt_dtype dtype)
-{
-	return device->lacks_f64 && dtypes[dtype].kind == KIND_FLOAT && dtype != LT_F64 ? LT_F32 :
-											  LT_F64;
-}
-
 /* Whether one command can use the memory of both. */
 static inline bool devices_mix(const struct device *a, const struct device *b)
 {
 	return a == b || (a->backend == b->backend && !own_memory_of(a));
 }
 
-/* The device on which the caller's own memory meets tensors of `device`, which may be NULL. */
-static inline struct device *host_for(struct device *device)
+/* Returns true for a GPU that has work pending. */
+static inline bool device_is_busy(const struct device *device)
 {
-	return device && !own_memory_of(device) ? device : cpu_device(ANY_NODE);
+	return own_memory_of(device) && !own_memory_of(device)->is_idle(device);
 }
 
-/* What work on `node`, or on ANY_NODE, reads for it. */
-static inline struct storage *storage_near(struct storage *storage, int node)
+/* Waits for all the work that a GPU has been handed. Other devices have none pending. */
+static inline lt_status device_synchronize(const char *op, const struct device *device)
 {
-	return storage->replicas && node != ANY_NODE ? storage->replicas[node] ?: storage : storage;
+	return own_memory_of(device) ? own_memory_of(device)->synchronize(op, device) : LT_OK;
 }
 
-/* In a capture, only the second gives real memory. */
-struct storage *device_allocate(struct device *device, size_t bytes);
-struct storage *device_allocate_now(struct device *device, size_t bytes);
-
-/* Whether device_allocate() made it, so that no one else knows its memory. */
-bool storage_is_pooled(const struct storage *storage);
+/* A GPU's driver learns of a pinned buffer at the first such question. This records no error. */
+static inline bool is_pinned_for(const struct storage *storage, const struct device *peer)
+{
+	return storage->pinned &&
+	       (!own_memory_of(peer) || own_memory_of(peer)->try_to_pin(peer, storage->owner));
+}
 
 #endif

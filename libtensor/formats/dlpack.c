@@ -15,6 +15,7 @@
 #include "core/error.h"
 #include "core/tensor.h"
 #include "formats/dlpack_abi.h"
+#include "stream/order.h"
 #include "stream/stream.h"
 #include "stream/work.h"
 #include "tape/node.h"

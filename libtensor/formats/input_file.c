@@ -18,6 +18,9 @@
 #include "device/device.h"
 #include "formats/byte_order.h"
 #include "memory/pages.h"
+#include "stream/allocate.h"
+#include "stream/notes.h"
+#include "stream/open.h"
 
 /* A multiple of a huge page, so that no two threads fault the same one in. */
 #define REQUEST_BYTES (4 * MiB)
@@ -263,7 +266,7 @@ static lt_status fill(struct input_file *file, struct read_request whole, lt_ten
 {
 	if (!whole.bytes || is_fake(file->device))
 		return LT_OK;
-	if (own_memory_of(file->device) || x->view->storage->is_captured)
+	if (own_memory_of(file->device) || stream_notes(x->view->storage)->is_captured)
 		return read_staged(file, whole, x);
 	use_small_pages_for_tail(x->view->storage);
 	return defer(file, whole, view_data(x->view));

@@ -7,8 +7,13 @@
 #include "core/thread_exit.h"
 #include "core/util.h"
 #include "graph/graph.h"
+#include "lower/copy.h"
 #include "lower/map.h"
 #include "placement/place.h"
+#include "stream/allocate.h"
+#include "stream/notes.h"
+#include "stream/open.h"
+#include "stream/submit.h"
 
 struct capture {
 	struct recorder recorder;
@@ -96,7 +101,7 @@ static struct value *value_for(const char *op, struct capture *capture, struct s
 {
 	struct value *value = storage->owner;
 
-	if (!storage->is_captured)
+	if (!stream_notes(storage)->is_captured)
 		return external_value(op, capture, storage);
 	if (storage->scalar.u != capture->recorder.serial)
 		return fail_null(LT_ERR_STATE, op,
@@ -255,8 +260,10 @@ static lt_status add_output(const char *op, struct capture *capture, const lt_te
 	if (invalid_arg(op, "outputs", output) || check_port(op, capture->graph, device_of(output)))
 		return failed();
 	view = output->view;
-	value = view->storage->is_captured ? value_for(op, capture, view->storage, READS) : NULL;
-	if (view->storage->is_captured && !value)
+	value = stream_notes(view->storage)->is_captured ?
+			value_for(op, capture, view->storage, READS) :
+			NULL;
+	if (stream_notes(view->storage)->is_captured && !value)
 		return failed();
 	if (!value || value->kind != VALUE_TEMPORARY || !view_is_contiguous(view) ||
 	    (size_t)view_numel(view) * dtypes[view->dtype].size != view->storage->bytes) {

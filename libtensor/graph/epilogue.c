@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /* Having a product write where the map after it does, and run that map as its epilogue. */
 #include "graph/graph.h"
-#include "stream/stream.h"
+#include "stream/submit.h"
 
-static bool takes_epilogue(const struct command *command)
+static bool takes_epilogue(struct command product, const struct command *map)
 {
-	const struct backend *backend = command_device(command)->backend;
-
-	return backend->takes_epilogue && backend->takes_epilogue(command);
+	product.epilogue = map;
+	return device_supports(command_device(&product), &product);
 }
 
 static bool reads(const struct command *command, const struct storage *storage)
@@ -64,6 +63,6 @@ static void join(struct graph_step *product, struct graph_step *map)
 void join_epilogues(lt_graph *graph)
 {
 	for (size_t i = 0; i + 1 < graph->step_count; i++)
-		if (takes_epilogue(&graph->steps[i].command))
+		if (takes_epilogue(graph->steps[i].command, &graph->steps[i + 1].command))
 			join(&graph->steps[i], &graph->steps[i + 1]);
 }

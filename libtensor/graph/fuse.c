@@ -7,7 +7,7 @@
 
 #include "core/error.h"
 #include "graph/graph.h"
-#include "stream/stream.h"
+#include "stream/submit.h"
 
 /* A consumer with one producer's program in front. */
 struct fusion {

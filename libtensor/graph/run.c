@@ -4,7 +4,13 @@
 
 #include "core/util.h"
 #include "graph/graph.h"
+#include "lower/copy.h"
 #include "lower/map.h"
+#include "stream/allocate.h"
+#include "stream/open.h"
+#include "stream/order.h"
+#include "stream/stream.h"
+#include "stream/submit.h"
 #include "tape/record.h"
 
 _Static_assert(sizeof(struct use[LT_MAX_GRAPH_TENSORS + 1]) <= WORK_ROOM,

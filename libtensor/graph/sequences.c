@@ -9,7 +9,7 @@
 #include "core/error.h"
 #include "core/stack.h"
 #include "graph/graph.h"
-#include "stream/stream.h"
+#include "stream/submit.h"
 
 #define LAYOUTS 8
 

@@ -5,9 +5,13 @@
 #include <string.h>
 
 #include "lower/map.h"
-#include "placement/wrap.h"
-#include "stream/interrupt.h"
+#include "stream/allocate.h"
+#include "stream/completion.h"
+#include "stream/notes.h"
+#include "stream/open.h"
 #include "stream/recorder.h"
+#include "stream/stream.h"
+#include "stream/submit.h"
 
 static size_t bytes_of(const struct view *view)
 {
@@ -34,7 +38,7 @@ lt_status fill_with_bytes(const char *op, const struct view *target, const void 
 
 	if (is_fake(device) || !view_numel(target))
 		return LT_OK;
-	if (target->storage->is_captured)
+	if (stream_notes(target->storage)->is_captured)
 		return capture_bytes(op, target, data);
 	if (own_memory_of(device))
 		return own_memory_of(device)->upload(op, device, view_data(target), data,
@@ -65,7 +69,7 @@ static bool lie_alike(const struct view *a, const struct view *b)
 
 static bool converts_on_host(const struct device *gpu, const struct view *a, const struct view *b)
 {
-	return gpu->lacks_f64 && (a->dtype == LT_F64) != (b->dtype == LT_F64);
+	return (a->dtype == LT_F64) != (b->dtype == LT_F64) && !computes_f64(gpu);
 }
 
 /* In the rest, temporaries are left in the scope. */
@@ -121,7 +125,7 @@ static bool caller_waits(const struct view *target, const struct view *source)
 	       (!queued_stream_for(NULL) || is_borrowed(target->storage));
 }
 
-lt_status transfer(const char *op, const struct view *target, const struct view *source)
+static lt_status transfer(const char *op, const struct view *target, const struct view *source)
 {
 	struct view distinct = *source;
 	lt_status status;
@@ -139,4 +143,16 @@ lt_status transfer(const char *op, const struct view *target, const struct view 
 		(own_memory_of(source->storage->device) ? download : upload)(op, target, &distinct);
 	lt_scope_close(scope);
 	return status;
+}
+
+lt_status copy_view(const char *op, const struct view *target, const struct view *source)
+{
+	const struct device *to = target->storage->device, *from = source->storage->device;
+
+	if (is_fake(to))
+		return map_copy(op, target, source);
+	TRY(check_has_values(op, source));
+	if (to != from && from && (own_memory_of(to) || own_memory_of(from)))
+		return transfer(op, target, source);
+	return map_copy(op, target, source);
 }

@@ -1,19 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-/* Copies between devices that cannot reach each other's memory. */
+/* Copies between any two devices. */
 #ifndef LT_LOWER_COPY_H
 #define LT_LOWER_COPY_H
 
 #include "lower/result.h"
 
-static inline bool needs_transfer(const struct view *target, const struct view *source)
+/* Broadcasts and converts, between any two devices. It leaves no history. */
+lt_status copy_view(const char *op, const struct view *target, const struct view *source);
+
+/* The same into a new tensor, which may be NULL. */
+static inline lt_tensor *copy_into(const char *op, lt_tensor *result, const struct view *source)
 {
-	const struct device *to = target->storage->device, *from = source->storage->device;
-
-	return to != from && from && !is_fake(to) && (own_memory_of(to) || own_memory_of(from));
+	return result ? unless_failed(result, copy_view(op, result->view, source)) : NULL;
 }
-
-/* copy_view() for those. */
-lt_status transfer(const char *op, const struct view *target, const struct view *source);
 
 /* Fills a new dense tensor, on any device, from host memory that need not be aligned. */
 lt_status fill_with_bytes(const char *op, const struct view *target, const void *data);

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Building register programs, and lowering them to commands. */
 #include "lower/map.h"
+#include "stream/submit.h"
 
 #include <math.h>
-
-#include "lower/copy.h"
 
 static struct reg append(struct map *map, struct instruction step)
 {
@@ -138,6 +137,21 @@ struct reg map_parameter(struct map *map, lt_dtype dtype)
 	return map_load(map, &map->parameter_view, dtype);
 }
 
+bool computes_f64(const struct device *device)
+{
+	struct map map;
+
+	map_start(&map, NULL);
+	map_real(&map, 0, LT_F64);
+	return is_fake(device) ||
+	       device_supports(device, &(struct command){ COMMAND_MAP, .program = &map.program });
+}
+
+lt_dtype widest_float(const struct device *device, lt_dtype dtype)
+{
+	return is_float(dtype) && dtype != LT_F64 && !computes_f64(device) ? LT_F32 : LT_F64;
+}
+
 /* Points the command at the program and its inputs; those that must broadcast are put in `room`. */
 static void lower(const struct map *map, const lt_shape *shape, struct view *room,
 		  struct command *command)
@@ -172,21 +186,30 @@ static bool is_clobbered(const struct view *input, const struct command *command
 	return false;
 }
 
+lt_status map_copy(const char *op, const struct view *target, const struct view *source)
+{
+	struct map map;
+
+	map_start(&map, op);
+	/* The detour turns any true byte into 1, which is all that a C bool may hold. */
+	if (source->dtype == LT_BOOL && target->dtype == LT_BOOL)
+		return map_store(map_load(&map, source, LT_U8), target);
+	return map_store(map_load(&map, source, target->dtype), target);
+}
+
 /* Runs the map again with a private copy in place of one input. */
 static lt_status store_from_copy(int input, const struct reg *results,
 				 const struct view *const *targets, int count)
 {
 	struct map *map = results[0].map;
 	const struct view *original = map->inputs[input];
-	lt_tensor *copy = copy_into(
-		map->op, new_result_like(targets[0]->storage->device, original, original->dtype),
-		original);
+	lt_tensor *copy = new_result_like(targets[0]->storage->device, original, original->dtype);
 	lt_status status;
 
 	if (!copy)
 		return failed();
 	map->inputs[input] = copy->view;
-	status = map_store_all(results, targets, count);
+	status = map_copy(map->op, copy->view, original) ?: map_store_all(results, targets, count);
 	lt_release(copy);
 	return status;
 }
@@ -229,21 +252,6 @@ lt_tensor *map_fold(struct device *device, enum fold fold, struct reg value, con
 	return submit_into(
 		new_result(device, &folded, finds_position ? LT_I64 : reg_dtype(value), NULL),
 		&command);
-}
-
-lt_status copy_view(const char *op, const struct view *target, const struct view *source)
-{
-	struct map map;
-
-	if (!is_fake(target->storage->device))
-		TRY(check_has_values(op, source));
-	if (needs_transfer(target, source))
-		return transfer(op, target, source);
-	map_start(&map, op);
-	/* The detour turns any true byte into 1, which is all that a C bool may hold. */
-	if (source->dtype == LT_BOOL && target->dtype == LT_BOOL)
-		return map_store(map_load(&map, source, LT_U8), target);
-	return map_store(map_load(&map, source, target->dtype), target);
 }
 
 lt_tensor *zero_filled(const char *op, lt_tensor *result)

@@ -72,6 +72,11 @@ bool weak_integer_fits(const struct view *weak, lt_dtype dtype);
 #define OP(name, NAME, arity, ...) EXPRESSION_##arity(NAME)
 #include "command/ops.def"
 
+/* Returns the dtype for the steps towards a result of `dtype`: f64, or f32 where that will do and
+ * the device lacks f64. */
+lt_dtype widest_float(const struct device *device, lt_dtype dtype);
+bool computes_f64(const struct device *device);
+
 /* Writes each result to its target, in the target's dtype. Inputs may overlap the targets. */
 lt_status map_store_all(const struct reg *results, const struct view *const *targets, int count);
 
@@ -91,14 +96,8 @@ static inline lt_tensor *map_into(lt_tensor *result, struct reg value)
 lt_tensor *map_fold(struct device *device, enum fold fold, struct reg value, const lt_shape *shape,
 		    axis_set axes);
 
-/* Broadcasts and converts, between any two devices. It leaves no history. */
-lt_status copy_view(const char *op, const struct view *target, const struct view *source);
-
-/* The same into a new tensor, which may be NULL. */
-static inline lt_tensor *copy_into(const char *op, lt_tensor *result, const struct view *source)
-{
-	return result ? unless_failed(result, copy_view(op, result->view, source)) : NULL;
-}
+/* Broadcasts and converts `source` into `target`, which one command can reach together. */
+lt_status map_copy(const char *op, const struct view *target, const struct view *source);
 
 lt_tensor *zero_filled(const char *op, lt_tensor *result);
 

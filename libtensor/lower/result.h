@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/tensor.h"
 #include "stream/stream.h"
+#include "stream/submit.h"
 
 /* Where an op on these runs; the current device if all are weak. LT_NONE entries are skipped. */
 struct device *common_device(const char *op, const lt_tensor *const *operands, int count);

@@ -8,6 +8,7 @@
 #include "core/options.h"
 #include "device/device.h"
 #include "memory/drm.h"
+#include "stream/open.h"
 
 static lt_status read_buffer_options(const char *op, const lt_buffer_options *given,
 				     lt_buffer_options *options, int *node)

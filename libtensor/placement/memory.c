@@ -4,6 +4,7 @@
 #include "core/options.h"
 #include "core/util.h"
 #include "device/device.h"
+#include "stream/open.h"
 
 static lt_status manage_cache(const char *op, const char *name, enum cache_request request,
 			      lt_memory_stats *stats)

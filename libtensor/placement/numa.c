@@ -5,9 +5,15 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "lower/copy.h"
 #include "lower/map.h"
 #include "memory/pages.h"
+#include "stream/allocate.h"
+#include "stream/notes.h"
+#include "stream/open.h"
+#include "stream/order.h"
 #include "stream/recorder.h"
+#include "stream/stream.h"
 #include "stream/work.h"
 
 const char *lt_numa_device(int index)
@@ -123,16 +129,17 @@ lt_tensor *lt_numa_interleave(const lt_tensor *x)
 static void release_replicas(struct storage *storage)
 {
 	for (int node = 0; node < MAX_NODES; node++)
-		if (storage->replicas[node])
-			storage_release(storage->replicas[node]);
-	free((void *)storage->replicas);
+		if (stream_notes(storage)->replicas[node])
+			storage_release(stream_notes(storage)->replicas[node]);
+	free((void *)stream_notes(storage)->replicas);
 }
 
 /* The storage itself lies over the first of them. */
 static lt_status make_replicas(const char *op, struct storage *storage, const lt_tensor *x)
 {
-	storage->replicas = (struct storage **)calloc(MAX_NODES, sizeof(struct storage *));
-	if (!storage->replicas)
+	stream_notes(storage)->replicas =
+		(struct storage **)calloc(MAX_NODES, sizeof(struct storage *));
+	if (!stream_notes(storage)->replicas)
 		return fail(LT_ERR_MEMORY, op, "out of memory");
 	storage->release = release_replicas;
 	storage_freeze(storage);
@@ -145,7 +152,7 @@ static lt_status make_replicas(const char *op, struct storage *storage, const lt
 			continue;
 		device = cpu_device(node);
 		replica = device ? device_allocate_now(device, storage->bytes) : NULL;
-		storage->replicas[node] = replica;
+		stream_notes(storage)->replicas[node] = replica;
 		if (!replica || fill_now(op, replica, x))
 			return failed();
 		storage_freeze(replica);
@@ -206,11 +213,11 @@ static int count_pages(const struct storage *storage, int node, int64_t *bytes)
 {
 	int error = 0;
 
-	if (!storage->replicas)
+	if (!stream_notes(storage)->replicas)
 		return pages_count_on(storage->base, storage->bytes, node, bytes);
 	for (int home = 0; !error && home < MAX_NODES; home++)
-		if (storage->replicas[home])
-			error = count_pages(storage->replicas[home], node, bytes);
+		if (stream_notes(storage)->replicas[home])
+			error = count_pages(stream_notes(storage)->replicas[home], node, bytes);
 	return error;
 }
 

@@ -5,8 +5,11 @@
 #include "core/options.h"
 #include "core/util.h"
 #include "memory/buffer.h"
+#include "stream/notes.h"
+#include "stream/open.h"
 #include "stream/queue.h"
 #include "stream/recorder.h"
+#include "stream/stream.h"
 
 lt_status read_placement(const char *op, const lt_placement *given, struct device *fallback,
 			 struct place *place)
@@ -66,8 +69,9 @@ lt_tensor *new_in_place(const struct place *place, const lt_shape *shape, lt_dty
 						new_exactly_on(place->device, shape, dtype, NULL);
 
 	if (result && place->stream && place->stream->queue) {
-		result->view->storage->order.placed_on = queue_tail(queue_number(place->stream));
-		result->view->storage->order.is_tracked = true;
+		stream_notes(result->view->storage)->placed_on =
+			queue_tail(queue_number(place->stream));
+		stream_notes(result->view->storage)->is_tracked = true;
 	}
 	return result;
 }

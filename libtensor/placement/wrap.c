@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* Tensors over memory that exists already: the caller's, or a buffer's. */
-#include "placement/wrap.h"
-
 #include <libtensor/create.h>
 
 #include "core/options.h"
@@ -9,6 +7,8 @@
 #include "memory/buffer.h"
 #include "memory/pci.h"
 #include "stream/mirror.h"
+#include "stream/open.h"
+#include "stream/order.h"
 #include "stream/work.h"
 
 static void give_back(struct storage *storage)
@@ -19,7 +19,7 @@ static void give_back(struct storage *storage)
 	if (memory) {
 
 		mirror_free(storage);
-		memory->settle(storage->device, false);
+		memory->try_synchronize(storage->device, OUR_WORK);
 	}
 	if (storage->deleter)
 		storage->deleter(storage->owner);
@@ -127,12 +127,6 @@ static lt_buffer *buffer_under(const struct storage *storage)
 	return storage->release == give_back && storage->deleter == release_buffer ?
 		       storage->owner :
 		       NULL;
-}
-
-bool is_pinned_for(const struct storage *storage, const struct device *peer)
-{
-	return storage->pinned && (!own_memory_of(peer) ||
-				   own_memory_of(peer)->try_to_pin(peer, buffer_under(storage)));
 }
 
 lt_mapping *lt_pci_map_tensor(lt_pci *pci, lt_tensor *x, const lt_mapping_options *options)

@@ -4,29 +4,29 @@
 
 #include <libtensor/access.h>
 #include <libtensor/stream.h>
+#include <sched.h>
 #include <string.h>
 
 #include "core/error.h"
 #include "core/eventcount.h"
 #include "core/tensor.h"
 #include "stream/interrupt.h"
+#include "stream/notes.h"
+#include "stream/order.h"
 #include "stream/queue.h"
 #include "stream/recorder.h"
-#include "stream/stream.h"
 
-struct notice {
-	lt_callback *callback;
+/* Most waits for a GPU are shorter than this, and would be slowed by a turn through its watcher. */
+#define GPU_POLL_NS 2000000
+
+struct callback {
+	lt_callback *function;
 	void *context;
 };
 
 static int64_t deadline_after(int timeout_ms)
 {
 	return timeout_ms < 0 ? NO_DEADLINE : clock_ns() + timeout_ms * INT64_C(1000000);
-}
-
-bool device_is_busy(const struct device *device)
-{
-	return own_memory_of(device) && !own_memory_of(device)->is_idle(device);
 }
 
 /* A stream's thread only hands work to a GPU. To learn of its end, some thread has to wait. */
@@ -103,13 +103,28 @@ static lt_status check_unless_busy(const char *op, const struct device *device)
 	return device_is_busy(device) ? LT_OK : device_synchronize(op, device);
 }
 
-lt_status wait_through_watcher(const char *op, struct device *device, int64_t deadline)
+static lt_status wait_through_watcher(const char *op, struct device *device, int64_t deadline)
 {
 	uint64_t fence = 0;
 
 	TRY(add_marker(op, watcher_of(device), &fence));
 	TRY(fence_wait(op, fence, deadline));
 	return check_unless_busy(op, device);
+}
+
+lt_status interruptibly_await_gpu(const char *op, struct device *device)
+{
+	int64_t end_of_polling;
+
+	if (!thread_is_interruptible() || !device_is_busy(device))
+		return LT_OK;
+	end_of_polling = clock_ns() + GPU_POLL_NS;
+	while (device_is_busy(device)) {
+		if (clock_ns() >= end_of_polling)
+			return wait_through_watcher(op, device, NO_DEADLINE);
+		sched_yield();
+	}
+	return LT_OK;
 }
 
 /* Waits for the fence, and then for all that the device has been handed. */
@@ -157,7 +172,7 @@ static lt_status synchronize(const char *op, const lt_tensor *x, int64_t deadlin
 	if (!storage->device)
 		return LT_OK;
 	TRY(check_outside_capture(op, storage));
-	TRY(wait_for_device(op, storage->device, storage->order.write, deadline));
+	TRY(wait_for_device(op, storage->device, stream_notes(storage)->write, deadline));
 	return storage_await(op, storage, READS);
 }
 
@@ -175,18 +190,18 @@ lt_status lt_synchronize_for(const lt_tensor *x, int timeout_ms)
  */
 static lt_progress progress_on_device(const char *op, struct storage *storage)
 {
-	struct order *order = &storage->order;
+	struct stream_notes *notes = stream_notes(storage);
 	uint64_t fence = 0, version = storage->writes + 1;
 
 	if (!device_is_busy(storage->device))
 		return device_synchronize(op, storage->device) ? LT_FAILED : LT_READY;
-	if (order->watched_version != version) {
+	if (notes->marker_version != version) {
 		if (add_marker(op, watcher_of(storage->device), &fence))
 			return LT_FAILED;
-		order->watched = fence;
-		order->watched_version = version;
+		notes->marker = fence;
+		notes->marker_version = version;
 	}
-	if (!fence_is_done(order->watched))
+	if (!fence_is_done(notes->marker))
 		return LT_PENDING;
 	return check_unless_busy(op, storage->device) ? LT_FAILED : LT_READY;
 }
@@ -199,31 +214,32 @@ lt_progress lt_progress_of(const lt_tensor *x)
 	if (INVALID_HANDLE(op, x) || check_outside_capture(op, x->view->storage))
 		return LT_FAILED;
 	storage = x->view->storage;
-	if (!fence_is_done(storage->order.write))
+	if (!fence_is_done(stream_notes(storage)->write))
 		return LT_PENDING;
-	return storage->order.failure ? LT_FAILED : progress_on_device(op, storage);
+	return storage->failure ? LT_FAILED : progress_on_device(op, storage);
 }
 
-static lt_status give_notice(const struct work *work, const struct device *device)
+static lt_status run_callback(const struct work *work, const struct device *device)
 {
-	const struct notice *notice = work->subject;
+	const struct callback *call = work->subject;
 	struct failure *failure =
-		work->own.count ? failure_retain(work->own.first->storage->order.failure) : NULL;
+		work->own.count ? failure_retain(work->own.first->storage->failure) : NULL;
 
 	if (!failure && device_synchronize(work->op, device))
 		failure = failure_of_last_error();
-	notice->callback(failure ? failure->error.status : LT_OK,
-			 failure ? failure->error.message : "", notice->context);
+	call->function(failure ? failure->error.status : LT_OK,
+		       failure ? failure->error.message : "", call->context);
 	failure_release(failure);
 	return LT_OK;
 }
 
-static const void *keep_notice(const void *subject, void *room)
+static const void *keep_callback(const void *subject, void *room)
 {
-	return memcpy(room, subject, sizeof(struct notice));
+	return memcpy(room, subject, sizeof(struct callback));
 }
 
-static const struct work_kind notice_kind = { give_notice, keep_notice, .survives_failure = true };
+static const struct work_kind callback_kind = { run_callback, keep_callback,
+						.survives_failure = true };
 
 lt_status lt_stream_on_complete(lt_stream *stream, lt_callback *callback, void *context)
 {
@@ -234,8 +250,8 @@ lt_status lt_stream_on_complete(lt_stream *stream, lt_callback *callback, void *
 		return failed();
 	stream = waiter_for(stream);
 	return stream ? work_submit(stream,
-				    &(struct work){ &notice_kind, op,
-						    &(struct notice){ callback, context } },
+				    &(struct work){ &callback_kind, op,
+						    &(struct callback){ callback, context } },
 				    NULL) :
 			failed();
 }
@@ -245,7 +261,7 @@ lt_status lt_on_complete(const lt_tensor *x, lt_callback *callback, void *contex
 	const char *op = "on_complete";
 	struct use use = { .access = READS };
 	const struct work work = {
-		&notice_kind, op, &(struct notice){ callback, context }, { &use, 1 }
+		&callback_kind, op, &(struct callback){ callback, context }, { &use, 1 }
 	};
 	lt_stream *held, *stream;
 	lt_status status;
@@ -254,10 +270,10 @@ lt_status lt_on_complete(const lt_tensor *x, lt_callback *callback, void *contex
 	    check_outside_capture(op, x->view->storage))
 		return failed();
 	use.storage = x->view->storage;
-	held = stream_hold(use.storage->order.write);
+	held = stream_hold(stream_notes(use.storage)->write);
 	if (!held && !device_is_busy(use.storage->device)) {
-		TRY(fence_wait(op, use.storage->order.write, NO_DEADLINE));
-		return give_notice(&work, use.storage->device);
+		TRY(fence_wait(op, stream_notes(use.storage)->write, NO_DEADLINE));
+		return run_callback(&work, use.storage->device);
 	}
 	/* On a GPU's own stream, the wait for the device would hold up the work behind it. */
 	stream = own_memory_of(use.storage->device) ? watcher_of(use.storage->device) : held;
@@ -266,15 +282,15 @@ lt_status lt_on_complete(const lt_tensor *x, lt_callback *callback, void *contex
 	return status;
 }
 
-static lt_status unmark(const struct work *work, const struct device *device)
+static lt_status clear_failure(const struct work *work, const struct device *device)
 {
-	failure_release(atomic_exchange(&work->own.first->storage->order.failure, NULL));
+	failure_release(atomic_exchange(&work->own.first->storage->failure, NULL));
 	return LT_OK;
 }
 
 lt_status lt_clear_failure(lt_tensor *x)
 {
-	static const struct work_kind kind = { unmark };
+	static const struct work_kind kind = { clear_failure };
 	const char *op = "clear_failure";
 	struct use use = { .access = WRITES };
 

@@ -5,10 +5,10 @@
 
 #include "device/device.h"
 
-/* Returns true for a GPU that has work pending. */
-bool device_is_busy(const struct device *device);
-
-/* Has the GPU's watcher thread wait for the work so far, and waits for that thread. */
-lt_status wait_through_watcher(const char *op, struct device *device, int64_t deadline);
+/*
+ * A GPU's driver cannot be interrupted, so call this before a call of it that waits. If the thread
+ * has a check, this waits for the GPU's work in a way that can be. If not, it returns at once.
+ */
+lt_status interruptibly_await_gpu(const char *op, struct device *device);
 
 #endif

@@ -6,19 +6,13 @@
  * their work on the host, for which a later exit handler may wait, but can use no GPU again.
  */
 #include "stream/exit.h"
+#include "stream/queue.h"
 
-#include <stdlib.h>
 #include <unistd.h>
-
-#include "stream/queue_parts.h"
 
 #define PATIENCE_NS 500000000
 #define POLL_MICROSECONDS 500
 #define MAX_ROUNDS 3
-
-/* glibc runs these functions when the thread ends, or calls exit(), before any exit handler. */
-int __cxa_thread_atexit_impl(void (*function)(void *argument), void *argument, void *library);
-extern void *__dso_handle;
 
 static const struct device *gpus[2 * MAX_GPUS];
 static atomic_size_t gpu_count;
@@ -26,24 +20,14 @@ static atomic_size_t gpu_count;
 /* These queues were still being given work after the last round, so later handlers skip them. */
 static atomic_bool is_endless[MAX_QUEUES];
 
-void exit_note_progress(void)
-{
-	if (own_queue)
-		own_queue->gpu_jobs++;
-}
-
-bool exit_has_passed_thread(void)
-{
-	return own_queue && own_queue->is_passed_by_exit;
-}
-
 /* `ends` holds the number of works that each queue had been given when the round began. */
 static bool is_unfinished(unsigned number, const uint64_t *ends)
 {
 	const struct queue *queue = queues[number];
 
-	return queue && queue != own_queue && queue->state == OPEN && !queue->is_passed_by_exit &&
-	       !is_endless[number] && queue->done < ends[number];
+	return queue && queue != own_queue && queue->state == OPEN &&
+	       !queue->exit_status.is_abandoned && !is_endless[number] &&
+	       queue->done < ends[number];
 }
 
 /* Returns a number that changes whenever an unfinished queue gets on, or 0 if there is none. */
@@ -53,7 +37,7 @@ static uint64_t progress(const uint64_t *ends)
 
 	for (unsigned number = 1; number < MAX_QUEUES && queues[number]; number++)
 		if (is_unfinished(number, ends))
-			sum += 1 + queues[number]->done + queues[number]->gpu_jobs;
+			sum += 1 + queues[number]->done + queues[number]->exit_status.gpu_jobs;
 	return sum;
 }
 
@@ -70,7 +54,7 @@ static bool changes_soon(const uint64_t *ends, uint64_t seen)
 static void wait_for_gpus(void)
 {
 	for (size_t i = 0; i < gpu_count; i++)
-		gpus[i]->backend->memory->settle(gpus[i], true);
+		gpus[i]->backend->memory->try_synchronize(gpus[i], ALL_WORK);
 }
 
 static void note_ends(uint64_t *ends)
@@ -89,7 +73,7 @@ static void wait_for_ends(const uint64_t *ends)
 			continue;
 		for (unsigned number = 1; number < MAX_QUEUES; number++)
 			if (is_unfinished(number, ends))
-				queues[number]->is_passed_by_exit = true;
+				queues[number]->exit_status.is_abandoned = true;
 		/* One of them may have just begun a call. */
 		wait_for_gpus();
 	}
@@ -110,27 +94,9 @@ static void finish_streams(void)
 			is_endless[number] = true;
 }
 
-/* The newest handler runs first. If there is no memory for it, an earlier one still runs. */
-void exit_renew_handler(void)
-{
-	if (gpu_count)
-		atexit(finish_streams);
-}
-
 void exit_watch_gpu(const struct device *device)
 {
 	gpus[gpu_count] = device;
 	gpu_count++;
-	exit_renew_handler();
-}
-
-static void renew_at_thread_end(void *unused)
-{
-	exit_renew_handler();
-}
-
-/* A compiler registers handlers in mid-compilation, so only the start of exit() is late enough. */
-__attribute__((constructor)) static void watch_main_thread(void)
-{
-	__cxa_thread_atexit_impl(renew_at_thread_end, NULL, (void *)&__dso_handle);
+	exit_set_handler(finish_streams);
 }

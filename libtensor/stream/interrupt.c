@@ -3,18 +3,12 @@
 #include "stream/interrupt.h"
 
 #include <libtensor/stream.h>
-#include <sched.h>
 
 #include "core/error.h"
 #include "core/eventcount.h"
 #include "core/util.h"
-#include "stream/completion.h"
-#include "stream/queue.h"
 
 #define CHECK_INTERVAL_NS 50000000
-
-/* Most waits for a GPU are shorter than this, and would be slowed by a turn through its watcher. */
-#define GPU_POLL_NS 2000000
 
 static _Thread_local lt_interrupt_check *thread_check;
 
@@ -38,17 +32,7 @@ lt_status interrupt_check(const char *op)
 	return LT_OK;
 }
 
-lt_status interruptibly_await_gpu(const char *op, struct device *device)
+bool thread_is_interruptible(void)
 {
-	int64_t end_of_polling;
-
-	if (!thread_check || !device_is_busy(device))
-		return LT_OK;
-	end_of_polling = clock_ns() + GPU_POLL_NS;
-	while (device_is_busy(device)) {
-		if (clock_ns() >= end_of_polling)
-			return wait_through_watcher(op, device, NO_DEADLINE);
-		sched_yield();
-	}
-	return LT_OK;
+	return thread_check;
 }

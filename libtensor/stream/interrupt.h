@@ -3,7 +3,7 @@
 #ifndef LT_STREAM_INTERRUPT_H
 #define LT_STREAM_INTERRUPT_H
 
-#include "device/device.h"
+#include <libtensor/error.h>
 
 /* Returns when a wait that sleeps from now on must wake: at `deadline_ns`, or for the next check.
  */
@@ -12,10 +12,6 @@ int64_t interrupt_next_check(int64_t deadline_ns);
 /* Calls the thread's check, if it has one, and fails if that says so. */
 lt_status interrupt_check(const char *op);
 
-/*
- * A GPU's driver cannot be interrupted, so call this before a call of it that waits. If the thread
- * has a check, this waits for the GPU's work in a way that can be. If not, it returns at once.
- */
-lt_status interruptibly_await_gpu(const char *op, struct device *device);
+bool thread_is_interruptible(void);
 
 #endif

@@ -7,7 +7,8 @@
 
 #include "core/error.h"
 #include "core/util.h"
-#include "stream/interrupt.h"
+#include "device/device.h"
+#include "stream/notes.h"
 
 #define NEVER UINT64_MAX
 
@@ -21,7 +22,7 @@ struct mirror {
 /* Those who have the device's address write unseen. */
 bool mirror_is_current(struct storage *storage)
 {
-	struct mirror *mirror = storage->mirror;
+	struct mirror *mirror = stream_notes(storage)->mirror;
 
 	return mirror &&
 	       (mirror->is_lent || (mirror->writes == storage->writes && !storage->is_exposed));
@@ -35,7 +36,7 @@ static void destroy(const struct storage *storage, struct mirror *mirror)
 
 static struct mirror *mirror_of(const char *op, struct storage *storage)
 {
-	struct mirror *mirror = storage->mirror, *others = NULL;
+	struct mirror *mirror = stream_notes(storage)->mirror, *others = NULL;
 
 	if (mirror)
 		return mirror;
@@ -44,7 +45,8 @@ static struct mirror *mirror_of(const char *op, struct storage *storage)
 		return fail_null(LT_ERR_MEMORY, op, "out of memory");
 	*mirror = (struct mirror){ PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
 				   pool_allocate(storage->device->pool, storage->bytes), NEVER };
-	if (mirror->data && atomic_compare_exchange_strong(&storage->mirror, &others, mirror))
+	if (mirror->data &&
+	    atomic_compare_exchange_strong(&stream_notes(storage)->mirror, &others, mirror))
 		return mirror;
 	destroy(storage, mirror);
 	return others;
@@ -54,7 +56,8 @@ static lt_status refresh(const char *op, struct storage *storage)
 {
 	const struct device *device = storage->device;
 
-	return storage->bytes ? own_memory_of(device)->download(op, device, storage->mirror->data,
+	return storage->bytes ? own_memory_of(device)->download(op, device,
+								stream_notes(storage)->mirror->data,
 								storage->base, storage->bytes) :
 				LT_OK;
 }
@@ -64,8 +67,7 @@ char *mirror_read(const char *op, struct storage *storage, bool lends)
 	struct mirror *mirror = mirror_of(op, storage);
 	lt_status status;
 
-	if (!mirror ||
-	    (!mirror_is_current(storage) && interruptibly_await_gpu(op, storage->device)))
+	if (!mirror)
 		return NULL;
 	pthread_mutex_lock(&mirror->lock);
 	status = mirror_is_current(storage) ? LT_OK : refresh(op, storage);
@@ -79,7 +81,7 @@ char *mirror_read(const char *op, struct storage *storage, bool lends)
 
 bool mirror_is_lent(struct storage *storage)
 {
-	return storage->mirror && storage->mirror->is_lent;
+	return stream_notes(storage)->mirror && stream_notes(storage)->mirror->is_lent;
 }
 
 lt_status mirror_before_use(const char *op, struct storage *storage)
@@ -88,8 +90,8 @@ lt_status mirror_before_use(const char *op, struct storage *storage)
 
 	if (likely(!mirror_is_lent(storage)) || !storage->bytes)
 		return LT_OK;
-	return own_memory_of(device)->upload(op, device, storage->base, storage->mirror->data,
-					     storage->bytes);
+	return own_memory_of(device)->upload(op, device, storage->base,
+					     stream_notes(storage)->mirror->data, storage->bytes);
 }
 
 lt_status mirror_after_write(const char *op, struct storage *storage)
@@ -99,6 +101,6 @@ lt_status mirror_after_write(const char *op, struct storage *storage)
 
 void mirror_free(struct storage *storage)
 {
-	if (storage->mirror)
-		destroy(storage, storage->mirror);
+	if (stream_notes(storage)->mirror)
+		destroy(storage, stream_notes(storage)->mirror);
 }

@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /* Ordering work across streams by what it reads and writes, and passing failures on. */
-#include "stream/work.h"
+#include "stream/order.h"
 
 #include "core/error.h"
 #include "core/util.h"
 #include "stream/mirror.h"
+#include "stream/notes.h"
 #include "stream/queue.h"
 #include "stream/recorder.h"
 
-#define CROWD_BITS 64
+#define OVERFLOW_BITS 64
 
 /*
  * Where a work's waits go. Without a list, or when that is full, the caller waits now; and so it
@@ -41,35 +42,35 @@ static lt_status wait_for(const struct waiter *waiter, uint64_t fence)
 
 static lt_status wait_for_use(const struct waiter *waiter, struct storage *storage, unsigned access)
 {
-	struct order *order = &storage->order;
-	uint64_t crowd;
+	struct stream_notes *notes = stream_notes(storage);
+	uint64_t overflow;
 
-	if (!order->is_tracked)
+	if (!notes->is_tracked)
 		return LT_OK;
-	TRY(wait_for(waiter, order->write));
+	TRY(wait_for(waiter, notes->write));
 	if (!(access & WRITES))
 		return LT_OK;
-	for (size_t i = 0; i < ARRAY_SIZE(order->reads); i++)
-		TRY(wait_for(waiter, order->reads[i]));
-	crowd = order->crowd;
-	for (unsigned number = 1; crowd && number < MAX_QUEUES; number++)
-		if (crowd >> number % CROWD_BITS & 1)
+	for (size_t i = 0; i < ARRAY_SIZE(notes->reads); i++)
+		TRY(wait_for(waiter, notes->reads[i]));
+	overflow = notes->overflow_readers;
+	for (unsigned number = 1; overflow && number < MAX_QUEUES; number++)
+		if (overflow >> number % OVERFLOW_BITS & 1)
 			TRY(wait_for(waiter, queue_tail(number)));
-	order->crowd = 0;
+	notes->overflow_readers = 0;
 	return LT_OK;
 }
 
-static void note_read(struct order *order, uint64_t fence)
+static void note_read(struct stream_notes *notes, uint64_t fence)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(order->reads); i++) {
-		uint64_t old = order->reads[i];
+	for (size_t i = 0; i < ARRAY_SIZE(notes->reads); i++) {
+		uint64_t old = notes->reads[i];
 
 		while (fence_queue(old) == fence_queue(fence) || fence_is_done(old))
 			if ((fence_queue(old) == fence_queue(fence) && old >= fence) ||
-			    atomic_compare_exchange_weak(&order->reads[i], &old, fence))
+			    atomic_compare_exchange_weak(&notes->reads[i], &old, fence))
 				return;
 	}
-	order->crowd |= UINT64_C(1) << fence_queue(fence) % CROWD_BITS;
+	notes->overflow_readers |= UINT64_C(1) << fence_queue(fence) % OVERFLOW_BITS;
 }
 
 lt_status report_failure(const char *op, const struct failure *failure)
@@ -84,7 +85,7 @@ lt_status report_failure(const char *op, const struct failure *failure)
 static struct failure *failed_input(const struct work *work)
 {
 	FOR_EACH_USE(use, work) {
-		struct failure *failure = use->access & READS ? use->storage->order.failure : NULL;
+		struct failure *failure = use->access & READS ? use->storage->failure : NULL;
 
 		if (failure && !work->kind->survives_failure)
 			return failure;
@@ -92,9 +93,9 @@ static struct failure *failed_input(const struct work *work)
 	return NULL;
 }
 
-static void mark(struct storage *storage, struct failure *failure)
+static void set_failure(struct storage *storage, struct failure *failure)
 {
-	failure_release(atomic_exchange(&storage->order.failure, failure_retain(failure)));
+	failure_release(atomic_exchange(&storage->failure, failure_retain(failure)));
 }
 
 static lt_status run(const struct work *work, const struct device *device)
@@ -106,8 +107,8 @@ static lt_status run(const struct work *work, const struct device *device)
 	FOR_EACH_USE(use, work) {
 		if (use->access & WRITES)
 			TRY(mirror_after_write(work->op, use->storage));
-		if (use->access & OVERWRITES && use->storage->order.failure)
-			mark(use->storage, NULL);
+		if (use->access & OVERWRITES && use->storage->failure)
+			set_failure(use->storage, NULL);
 	}
 	return LT_OK;
 }
@@ -119,8 +120,9 @@ struct failure *work_run_queued(const struct work *work, const struct device *de
 	if (!failure && run(work, device))
 		failure = failure_of_last_error();
 	FOR_EACH_USE(use, work)
-		if (failure && use->access & WRITES && !use->storage->order.takes_no_marks)
-			mark(use->storage, failure);
+		if (failure && use->access & WRITES &&
+		    !stream_notes(use->storage)->ignores_failures)
+			set_failure(use->storage, failure);
 	return failure;
 }
 
@@ -158,14 +160,14 @@ lt_status work_submit(lt_stream *stream, const struct work *work, uint64_t *fenc
 	if (!end)
 		return failed();
 	FOR_EACH_USE(use, work) {
-		struct order *order = &use->storage->order;
+		struct stream_notes *notes = stream_notes(use->storage);
 
 		if (use->access & WRITES)
-			order->write = end;
+			notes->write = end;
 		else
-			note_read(order, end);
-		if (!order->is_tracked)
-			order->is_tracked = true;
+			note_read(notes, end);
+		if (!notes->is_tracked)
+			notes->is_tracked = true;
 	}
 	if (fence)
 		*fence = end;
@@ -180,5 +182,5 @@ lt_status storage_await(const char *op, struct storage *storage, unsigned access
 		return LT_OK;
 	TRY(check_outside_capture(op, storage));
 	TRY(wait_for_use(&(struct waiter){ op }, storage, access));
-	return storage->order.failure ? report_failure(op, storage->order.failure) : LT_OK;
+	return storage->failure ? report_failure(op, storage->failure) : LT_OK;
 }

@@ -3,14 +3,12 @@
  * Asynchronous streams. Callers claim a serial number with one compare-and-swap, fill its slot in
  * the ring, and publish it; the stream's thread runs the slots in order.
  */
-#include <sched.h>
+#include "stream/queue.h"
+
 #include <sys/eventfd.h>
 
 #include "core/error.h"
-#include "core/recycle.h"
 #include "stream/interrupt.h"
-#include "stream/queue_parts.h"
-#include "stream/stream.h"
 
 /* Results get their memory when they are queued, so a caller that runs ahead is held back. */
 #define MOST_QUEUED_BYTES (1024 * MiB)
@@ -104,14 +102,15 @@ lt_status fence_wait(const char *op, uint64_t fence, int64_t deadline_ns)
 	while (!fence_is_done(fence)) {
 		uint32_t seen = eventcount_read(&queue->progressed);
 		uint64_t awaited = queue->awaited;
+		int64_t now_ns = clock_ns();
 
 		if (queue->state == LEFT_IN_PARENT)
 			return queue_check_open(op, queue);
 		if (queue == own_queue)
 			return fail(LT_ERR_STATE, op, "a callback cannot wait for its own stream");
-		if (clock_ns() >= deadline_ns)
+		if (now_ns >= deadline_ns)
 			return fail(LT_ERR_TIMEOUT, op, "the work is not done yet");
-		if (clock_ns() >= wake_ns) {
+		if (now_ns >= wake_ns) {
 			TRY(interrupt_check(op));
 			wake_ns = interrupt_next_check(deadline_ns);
 		}
@@ -183,66 +182,4 @@ void queue_signal(struct queue *queue)
 {
 	if (queue->completion_fd >= 0)
 		eventfd_write(queue->completion_fd, 1);
-}
-
-/* What it held is let go first, so that whoever waits for it finds the deleters run. */
-static void run_slot(struct queue *queue, const struct slot *slot)
-{
-	const struct work *work = &slot->work;
-	struct failure *failure, *none = NULL;
-
-	for (int i = 0; i < slot->waits.count; i++)
-		fence_wait(work->op, slot->waits.fences[i], NO_DEADLINE);
-	fesetmode(&slot->float_mode);
-	failure = work_run_queued(work, queue->stream.device);
-	if (failure && !atomic_compare_exchange_strong(&queue->failure, &none, failure))
-		failure_release(failure);
-	if (work->kind->drop)
-		work->kind->drop(work->subject);
-	for (size_t i = 0; i < work->own.count; i++)
-		storage_release_queued(work->own.first[i].storage);
-	recycled_share();
-	queue->queued_bytes -= slot->bytes;
-}
-
-static void finish(struct queue *queue, uint64_t serial, bool signals)
-{
-	queue->done = serial;
-	if (serial >= queue->awaited) {
-		queue->awaited = UINT64_MAX;
-		eventcount_advance(&queue->progressed);
-	}
-	if (signals)
-		queue_signal(queue);
-}
-
-void *queue_serve(void *argument)
-{
-	struct queue *queue = own_queue = argument;
-	struct device *device = queue->stream.device;
-
-	pthread_setname_np(pthread_self(), "lt-stream");
-	if (queue->has_cores)
-		sched_setaffinity(0, sizeof(queue->cores), &queue->cores);
-	if (queue->has_own_cores && device->backend->confine)
-		device->backend->confine(&queue->cores);
-	lt_use_stream(&device->default_stream);
-	for (uint64_t serial = queue->done + 1;; serial++) {
-		const struct slot *slot = &queue->slots[serial % queue->capacity];
-		bool signals;
-
-		for (uint32_t seen = eventcount_read(&queue->posted); slot->serial != serial;)
-			seen = eventcount_wait(&queue->posted, seen);
-		if (!slot->work.kind) {
-			finish(queue, serial, false);
-			return NULL;
-		}
-		run_slot(queue, slot);
-		signals = slot->work.kind->signals;
-		finish(queue, serial, signals);
-		if (signals || queue->completion_fd < 0 || queue->claimed != serial)
-			continue;
-		device_settle(device);
-		queue_signal(queue);
-	}
 }

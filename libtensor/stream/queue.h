@@ -3,6 +3,13 @@
 #ifndef LT_STREAM_QUEUE_H
 #define LT_STREAM_QUEUE_H
 
+#include <fenv.h>
+#include <pthread.h>
+#include <stdalign.h>
+
+#include "core/eventcount.h"
+#include "core/util.h"
+#include "device/exit.h"
 #include "stream/work.h"
 
 #define MAX_QUEUES 1024
@@ -44,6 +51,45 @@ struct waits {
 	int count;
 	uint64_t fences[16];
 };
+
+struct slot {
+	_Atomic uint64_t serial; /* set last, when the rest is there */
+	struct work work;	 /* without a kind, it ends the thread */
+	struct waits waits;
+	femode_t float_mode;
+	size_t bytes;
+	alignas(max_align_t) char room[WORK_ROOM];
+};
+
+struct queue {
+	lt_stream stream;
+	unsigned number;
+	enum { CLOSED, OPEN, LEFT_IN_PARENT } _Atomic state;
+	uint64_t capacity;
+	_Atomic uint64_t opened_at;
+	struct slot *slots;
+	pthread_t thread;
+	bool has_cores, has_own_cores;
+	cpu_set_t cores;
+	atomic_int completion_fd, holders;
+	struct failure *_Atomic failure;
+
+	APART _Atomic uint64_t claimed;
+	atomic_size_t queued_bytes;
+	APART struct eventcount posted;
+	APART _Atomic uint64_t done;
+	struct exit_status exit_status;
+	_Atomic uint64_t awaited; /* the least serial that someone waits for */
+	struct eventcount progressed;
+};
+
+extern struct queue *_Atomic queues[MAX_QUEUES];
+extern _Thread_local struct queue *own_queue; /* of a stream's thread */
+
+lt_status queue_check_open(const char *op, const struct queue *queue);
+
+/* Signals the completion descriptor, if there is one. */
+void queue_signal(struct queue *queue);
 
 /* Waits while the queue is full. Returns a place, which must then be filled, or 0 on failure. */
 uint64_t queue_claim(const char *op, struct queue *queue);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Making and freeing asynchronous streams, and what becomes of them when the process forks. */
+/* The thread of an asynchronous stream: what it runs, and its start, its end and its loss in a
+ * fork. */
 #include <errno.h>
 #include <libtensor/stream.h>
 #include <stdlib.h>
@@ -8,14 +9,81 @@
 
 #include "core/error.h"
 #include "core/options.h"
+#include "core/recycle.h"
 #include "core/thread.h"
-#include "stream/queue_parts.h"
+#include "stream/open.h"
+#include "stream/order.h"
+#include "stream/queue.h"
 #include "stream/stream.h"
 
 #define DEFAULT_CAPACITY 256
 #define MAX_CAPACITY 65536
 
 static pthread_mutex_t queues_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* What it held is let go first, so that whoever waits for it finds the deleters run. */
+static void run_slot(struct queue *queue, const struct slot *slot)
+{
+	const struct work *work = &slot->work;
+	struct failure *failure, *none = NULL;
+
+	for (int i = 0; i < slot->waits.count; i++)
+		fence_wait(work->op, slot->waits.fences[i], NO_DEADLINE);
+	fesetmode(&slot->float_mode);
+	failure = work_run_queued(work, queue->stream.device);
+	if (failure && !atomic_compare_exchange_strong(&queue->failure, &none, failure))
+		failure_release(failure);
+	if (work->kind->drop)
+		work->kind->drop(work->subject);
+	for (size_t i = 0; i < work->own.count; i++)
+		storage_release_queued(work->own.first[i].storage);
+	recycled_share();
+	queue->queued_bytes -= slot->bytes;
+}
+
+static void finish(struct queue *queue, uint64_t serial, bool signals)
+{
+	queue->done = serial;
+	if (serial >= queue->awaited) {
+		queue->awaited = UINT64_MAX;
+		eventcount_advance(&queue->progressed);
+	}
+	if (signals)
+		queue_signal(queue);
+}
+
+static void *queue_serve(void *argument)
+{
+	struct queue *queue = own_queue = argument;
+	struct device *device = queue->stream.device;
+
+	thread_exit_status = &queue->exit_status;
+	pthread_setname_np(pthread_self(), "lt-stream");
+	if (queue->has_cores)
+		sched_setaffinity(0, sizeof(queue->cores), &queue->cores);
+	if (queue->has_own_cores && device->backend->confine)
+		device->backend->confine(&queue->cores);
+	lt_use_stream(&device->default_stream);
+	for (uint64_t serial = queue->done + 1;; serial++) {
+		const struct slot *slot = &queue->slots[serial % queue->capacity];
+		bool signals;
+
+		for (uint32_t seen = eventcount_read(&queue->posted); slot->serial != serial;)
+			seen = eventcount_wait(&queue->posted, seen);
+		if (!slot->work.kind) {
+			finish(queue, serial, false);
+			return NULL;
+		}
+		run_slot(queue, slot);
+		signals = slot->work.kind->signals;
+		finish(queue, serial, signals);
+		if (signals || queue->completion_fd < 0 || queue->claimed != serial)
+			continue;
+		if (own_memory_of(device))
+			own_memory_of(device)->try_synchronize(device, OUR_WORK);
+		queue_signal(queue);
+	}
+}
 
 static lt_status choose_cores(const char *op, const lt_stream_options *options, int node,
 			      cpu_set_t *cores, bool *has_cores)
@@ -92,7 +160,7 @@ lt_stream *lt_stream_new(const char *device, const lt_stream_options *options)
 		queue->has_own_cores = known.core_count;
 		queue->cores = cores;
 		queue->completion_fd = -1;
-		queue->is_passed_by_exit = false;
+		queue->exit_status.is_abandoned = false;
 		error = thread_start(&queue->thread, queue_serve, queue);
 		queue->state = error ? CLOSED : OPEN;
 	}
@@ -168,6 +236,7 @@ static void leave_queues_in_parent(void)
 {
 	queues_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	own_queue = NULL;
+	thread_exit_status = NULL;
 	for (unsigned number = 1; number < MAX_QUEUES && queues[number]; number++) {
 		if (queues[number]->state != OPEN)
 			continue;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "core/error.h"
+#include "stream/open.h"
 
 static _Thread_local lt_stream *current_stream;
 
@@ -75,17 +76,6 @@ lt_status lt_use_device(const char *device)
 const char *lt_stream_device(const lt_stream *stream)
 {
 	return INVALID_ARG("stream_device", stream) ? NULL : stream->device->name;
-}
-
-lt_status device_synchronize(const char *op, const struct device *device)
-{
-	return own_memory_of(device) ? own_memory_of(device)->synchronize(op, device) : LT_OK;
-}
-
-void device_settle(const struct device *device)
-{
-	if (own_memory_of(device))
-		own_memory_of(device)->settle(device, false);
 }
 
 void *lt_stream_handle(const lt_stream *stream)

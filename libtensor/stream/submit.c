@@ -1,18 +1,20 @@
 /* SPDX-License-Identifier: MIT */
 /* Handing a command to a capture, a queue or a device. */
+#include "stream/submit.h"
+
 #include <string.h>
 
 #include "core/error.h"
 #include "core/eventcount.h"
 #include "core/stack.h"
 #include "core/util.h"
+#include "stream/notes.h"
+#include "stream/order.h"
 #include "stream/queue.h"
 #include "stream/recorder.h"
 #include "stream/stream.h"
 #include "stream/trace.h"
 #include "stream/work.h"
-
-_Thread_local struct recorder *thread_recorder;
 
 struct kept_command {
 	struct command command;
@@ -23,18 +25,6 @@ struct kept_command {
 _Static_assert(sizeof(struct kept_command) + (MAX_INPUTS + MAX_OUTPUTS) * sizeof(struct use) <=
 		       WORK_ROOM,
 	       "a command fits a queue's slot");
-
-lt_status check_outside_capture(const char *op, const struct storage *storage)
-{
-	if (thread_recorder)
-		return fail(LT_ERR_STATE, op,
-			    "values cannot be read or waited for in a capture, where nothing runs");
-	if (storage && storage->is_captured)
-		return fail(LT_ERR_STATE, op,
-			    "the tensor was made in a capture, and has no values (make it one of "
-			    "the graph's outputs)");
-	return LT_OK;
-}
 
 struct device *command_device(const struct command *command)
 {
@@ -154,8 +144,8 @@ static lt_stream *stream_for(const struct command *command)
 	const struct storage *target = command->out[0]->storage;
 	lt_stream *stream = queued_stream_for(target->device);
 
-	if (target->writes == 1 && fence_stream(target->order.placed_on))
-		return fence_stream(target->order.placed_on);
+	if (target->writes == 1 && fence_stream(stream_notes(target)->placed_on))
+		return fence_stream(stream_notes(target)->placed_on);
 	if (!stream && command->kind == COMMAND_TRANSFER)
 		stream = queued_stream_for(command->in[0]->storage->device);
 	return stream ?: &command_device(command)->default_stream;
@@ -178,7 +168,7 @@ static lt_status submit_in_order(const struct command *command)
 		uses[count++] = (struct use){ command->out[i]->storage,
 					      .access = access_of_output(command, i) };
 	for (size_t i = 0; i < count; i++) {
-		if (uses[i].storage->is_captured)
+		if (stream_notes(uses[i].storage)->is_captured)
 			return check_outside_capture(command->op, uses[i].storage);
 		must_run_now |= is_borrowed(uses[i].storage);
 	}
@@ -190,9 +180,9 @@ static lt_status submit_in_order(const struct command *command)
 /* Whether a command on it may be more than a call of the back end. */
 static bool needs_order(const struct storage *storage)
 {
-	return storage->is_captured ||
-	       atomic_load_explicit(&storage->order.is_tracked, memory_order_relaxed) ||
-	       atomic_load_explicit(&storage->mirror, memory_order_relaxed);
+	return stream_notes(storage)->is_captured ||
+	       atomic_load_explicit(&stream_notes(storage)->is_tracked, memory_order_relaxed) ||
+	       atomic_load_explicit(&stream_notes(storage)->mirror, memory_order_relaxed);
 }
 
 lt_status submit(const struct command *command)

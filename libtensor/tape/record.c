@@ -10,6 +10,7 @@
 #include "core/recycle.h"
 #include "device/device.h"
 #include "memory/pool.h"
+#include "stream/allocate.h"
 #include "tape/saved.h"
 
 static _Thread_local bool paused;

@@ -7,7 +7,10 @@
 
 #include <string.h>
 
+#include "lower/copy.h"
 #include "lower/map.h"
+#include "stream/allocate.h"
+#include "stream/order.h"
 #include "stream/recorder.h"
 #include "stream/work.h"
 
@@ -22,7 +25,7 @@ static struct view bytes_of(struct storage *storage, int64_t offset, int64_t cou
 static bool holds_same_bytes(const char *op, struct storage *snapshot, const struct view *span)
 {
 	return snapshot->bytes == (size_t)view_numel(span) && !own_memory_of(snapshot->device) &&
-	       !span->storage->order.failure && !snapshot->order.failure &&
+	       !span->storage->failure && !snapshot->failure &&
 	       !storage_await(op, snapshot, READS) &&
 	       !memcmp(snapshot->base, view_data(span), snapshot->bytes);
 }

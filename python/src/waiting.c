@@ -4,6 +4,7 @@
 
 #include "core/tensor.h"
 #include "device/backend.h"
+#include "stream/notes.h"
 
 atomic_bool has_streams;
 
@@ -11,5 +12,5 @@ bool meets_a_stream(const lt_tensor *x)
 {
 	const lt_stream *current = lt_current_stream();
 
-	return (current && current->queue) || x->view->storage->order.is_tracked;
+	return (current && current->queue) || stream_notes(x->view->storage)->is_tracked;
 }

@@ -16,7 +16,7 @@ static lt_status cpu_open(struct device *device)
 	return teams_open();
 }
 
-/* A maximum's gradient is among them, since that of an activation so often follows it. */
+/* Max pooling's gradient takes an epilogue, since an activation's gradient so often follows it. */
 static bool takes_epilogue(const struct command *command)
 {
 	return command->kind == COMMAND_MATMUL ||
@@ -24,11 +24,21 @@ static bool takes_epilogue(const struct command *command)
 	       (command->kind == COMMAND_POOL && command->pool.pass == POOL_MAX_GRAD);
 }
 
+static bool cpu_supports(const struct device *device, const struct command *command)
+{
+	if (command->epilogue)
+		return takes_epilogue(command);
+	if (command->kind == COMMAND_NORMALIZE) {
+		int64_t length = command->in[0]->shape.dims[command->normalize.axis];
+
+		return length >= MIN_NORMALIZED_LENGTH && length <= MAX_NORMALIZED_LENGTH;
+	}
+	return true;
+}
+
 const struct backend cpu_backend = {
 	.open = cpu_open,
-	.takes_epilogue = takes_epilogue,
-	.takes_quantized = true,
-	.normalized = { MIN_NORMALIZED_LENGTH, MAX_NORMALIZED_LENGTH },
+	.supports = cpu_supports,
 	.confine = team_confine,
 	.parallel_for = team_run,
 	.run = {

@@ -6,10 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lower/copy.h"
 #include "lower/map.h"
-#include "stream/interrupt.h"
+#include "stream/allocate.h"
+#include "stream/completion.h"
 #include "stream/mirror.h"
+#include "stream/open.h"
+#include "stream/order.h"
 #include "stream/recorder.h"
+#include "stream/stream.h"
 #include "stream/work.h"
 
 static void *host_data(const char *op, const struct view *view, bool will_write)
@@ -24,6 +29,9 @@ static void *host_data(const char *op, const struct view *view, bool will_write)
 			return fail_null(LT_ERR_STATE, op,
 					 "others have the GPU's memory, and could not see the "
 					 "host's copy (use lt_copy_in)");
+		if (!mirror_is_current(view->storage) &&
+		    interruptibly_await_gpu(op, view->storage->device))
+			return NULL;
 		base = mirror_read(op, view->storage, will_write);
 	}
 	if (base && will_write)

@@ -4,10 +4,11 @@
 
 #include <libtensor/convert.h>
 
+#include "lower/copy.h"
 #include "lower/map.h"
-#include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/promotion.h"
 #include "placement/place.h"
-#include "placement/wrap.h"
+#include "stream/open.h"
 #include "tape/record.h"
 
 static void identity_backward(struct node *node, const lt_tensor *grad)

@@ -6,8 +6,9 @@
 #include "lower/copy.h"
 #include "lower/map.h"
 #include "ops/data/convert.h"
-#include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/promotion.h"
 #include "placement/place.h"
+#include "stream/open.h"
 #include "tape/record.h"
 
 lt_tensor *lt_float(double value)

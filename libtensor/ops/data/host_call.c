@@ -9,6 +9,8 @@
 #include "core/options.h"
 #include "core/util.h"
 #include "lower/result.h"
+#include "stream/open.h"
+#include "stream/order.h"
 #include "stream/recorder.h"
 #include "stream/trace.h"
 #include "stream/work.h"
@@ -42,7 +44,7 @@ static lt_status run_call(const struct work *work, const struct device *device)
 
 		addresses[i] = use->storage->base + use->offset;
 		if (!failure && use->access & READS)
-			failure = failure_retain(use->storage->order.failure);
+			failure = failure_retain(use->storage->failure);
 	}
 	if (failure) {
 		data.status = failure->error.status;

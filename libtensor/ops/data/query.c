@@ -4,7 +4,8 @@
 #include <libtensor/query.h>
 
 #include "lower/result.h"
-#include "placement/wrap.h"
+#include "stream/notes.h"
+#include "stream/open.h"
 #include "stream/queue.h"
 
 lt_shape lt_shape_of(const lt_tensor *x)
@@ -30,7 +31,7 @@ lt_stream *lt_stream_of(const lt_tensor *x)
 
 	if (!device)
 		return NULL;
-	return fence_stream(x->view->storage->order.write ?: x->view->storage->order.placed_on) ?:
+	return fence_stream(stream_notes(x->view->storage)->write ?: stream_notes(x->view->storage)->placed_on) ?:
 		       &device->default_stream;
 }
 

@@ -3,6 +3,7 @@
 #include <libtensor/elementwise.h>
 
 #include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/promotion.h"
 
 /* A clamp that lacks a bound is another row. */
 static const struct call *without_absent_bound(struct call *call)

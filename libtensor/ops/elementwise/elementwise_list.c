@@ -5,6 +5,7 @@
 
 #include "ops/data/convert.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/promotion.h"
 #include "tape/record.h"
 
 struct list {

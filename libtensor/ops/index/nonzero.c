@@ -2,6 +2,7 @@
 /* Finding the elements that are true. */
 #include <libtensor/tensor.h>
 
+#include "lower/copy.h"
 #include "lower/map.h"
 #include "ops/data/convert.h"
 #include "ops/index/index.h"

@@ -2,11 +2,13 @@
 /* Putting elements where index tensors say. */
 #include <libtensor/tensor.h>
 
+#include "lower/copy.h"
 #include "lower/map.h"
 #include "ops/data/convert.h"
 #include "ops/data/range.h"
 #include "ops/index/index.h"
 #include "ops/shape/slice.h"
+#include "stream/submit.h"
 #include "tape/record.h"
 
 /* Sums of bool must not wrap round to false. */

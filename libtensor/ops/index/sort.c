@@ -6,7 +6,7 @@
 #include <libtensor/tensor.h>
 
 #include "ops/data/convert.h"
-#include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/promotion.h"
 #include "ops/index/index.h"
 #include "ops/shape/join.h"
 #include "ops/shape/slice.h"

@@ -4,7 +4,7 @@
 
 #include "lower/map.h"
 #include "ops/data/convert.h"
-#include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/promotion.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shape/slice.h"
 #include "ops/shape/view.h"

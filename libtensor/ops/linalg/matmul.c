@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 #include "ops/data/convert.h"
-#include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/promotion.h"
 #include "ops/shape/view.h"
 
 static lt_tensor *transposed(const lt_tensor *matrix)
@@ -136,7 +136,8 @@ static bool can_read_directly(const struct device *device, const lt_tensor *x,
 {
 	const struct view *values = weight->view;
 
-	return !is_fake(device) && device->backend->takes_quantized &&
+	return device_supports(device, &(struct command){ COMMAND_MATMUL, .input_count = 2,
+							  .in = { x->view, values } }) &&
 	       device == device_of(weight) && values->shape.dims[0] > 1 &&
 	       values->shape.dims[1] > 1 && values->strides[1] == 1 &&
 	       lt_quantized_axis(weight) != 1 && !tape_follows((const lt_tensor *[]){ x, bias }, 2);

@@ -2,6 +2,7 @@
 /* Quantized tensors. */
 #include <libtensor/tensor.h>
 
+#include "lower/copy.h"
 #include "lower/map.h"
 #include "ops/shape/view.h"
 

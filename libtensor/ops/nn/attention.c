@@ -5,8 +5,9 @@
 
 #include "core/options.h"
 #include "core/util.h"
+#include "lower/map.h"
 #include "ops/data/convert.h"
-#include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/promotion.h"
 #include "ops/linalg/matmul.h"
 #include "ops/nn/attention_values.h"
 #include "ops/shape/view.h"

@@ -14,6 +14,7 @@
 #include "lower/map.h"
 #include "ops/data/convert.h"
 #include "ops/data/range.h"
+#include "stream/stream.h"
 #include "tape/record.h"
 
 /*

@@ -5,6 +5,7 @@
 #include "core/options.h"
 #include "ops/data/convert.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/promotion.h"
 #include "ops/index/index.h"
 #include "ops/shape/view.h"
 

@@ -107,19 +107,21 @@ static lt_tensor *apply_layer(const struct layer *layer)
 	return map_into(new_result_like(device_of(x), x->view, x->view->dtype), y);
 }
 
-/* Over the last axis of a matrix. */
-static lt_tensor *submit_layer(const struct layer *layer)
+/* Normalizes a matrix along its last axis, with one command where the device has that. */
+static lt_tensor *normalize_rows(struct layer *layer)
 {
 	const struct standard *standard = &layer->standard;
 	const lt_tensor *x = standard->x, *operands[] = { x, layer->weight, layer->bias };
-	struct command command = { COMMAND_NORMALIZE, standard->op,
+	struct command command = { COMMAND_NORMALIZE, standard->op, 1, .in = { x->view },
 				   .normalize = { 1, standard->centered ? NORM_LAYER : NORM_RMS,
 						  standard->epsilon } };
 	struct view views[3];
 
+	if (!device_supports(device_of(x), &command))
+		return measure(&layer->standard) ? NULL : apply_layer(layer);
 	if (layer->weight == LT_NONE && layer->bias != LT_NONE)
 		operands[1] = as_operand(standard->op, lt_float(1), x->view->dtype, device_of(x));
-	for (int i = 0; i < 3 && operands[i] != LT_NONE; i++) {
+	for (int i = 1; i < 3 && operands[i] != LT_NONE; i++) {
 		if (!operands[i])
 			return NULL;
 		views[i] = *operands[i]->view;
@@ -253,15 +255,6 @@ static lt_status arrange(struct layer *layer, const lt_shape *x_shape, const lt_
 			return failed();
 	}
 	return LT_OK;
-}
-
-static lt_tensor *normalize_rows(struct layer *layer)
-{
-	const lt_tensor *x = layer->standard.x;
-
-	if (device_normalizes(device_of(x), x->view->shape.dims[1]))
-		return submit_layer(layer);
-	return measure(&layer->standard) ? NULL : apply_layer(layer);
 }
 
 static lt_tensor *normalize_last_axes(struct layer layer, const lt_shape *shape)

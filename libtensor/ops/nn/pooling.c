@@ -6,7 +6,7 @@
 #include "core/options.h"
 #include "lower/map.h"
 #include "ops/data/convert.h"
-#include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/promotion.h"
 #include "ops/nn/window.h"
 #include "ops/shape/view.h"
 #include "tape/record.h"

@@ -7,6 +7,7 @@
 
 #include "lower/map.h"
 #include "ops/data/convert.h"
+#include "stream/submit.h"
 #include "tape/record.h"
 
 /* A fused kernel gives a line to few threads, where folds share it among all. */
@@ -26,21 +27,22 @@ static struct reg start_shifted(struct map *map, const char *op, const lt_tensor
 static lt_status normalize(const char *op, bool logarithm, const lt_tensor *x, int axis,
 			   const struct view *out)
 {
+	const struct command fused = { COMMAND_NORMALIZE,
+				       op,
+				       1,
+				       1,
+				       { x->view },
+				       { out },
+				       .normalize = { axis, logarithm ? NORM_LOG_SOFTMAX :
+									NORM_SOFTMAX } };
 	lt_dtype dtype = compute_dtype(out->dtype);
 	lt_tensor *largest, *sum;
 	struct reg shifted, divisor;
 	struct map map;
 
-	if (device_normalizes(device_of(x), out->shape.dims[axis]) && is_float(x->view->dtype) &&
-	    out->shape.dims[axis] <= LONGEST_FUSED_LINE)
-		return submit(&(struct command){
-			COMMAND_NORMALIZE,
-			op,
-			1,
-			1,
-			{ x->view },
-			{ out },
-			.normalize = { axis, logarithm ? NORM_LOG_SOFTMAX : NORM_SOFTMAX } });
+	if (is_float(x->view->dtype) && out->shape.dims[axis] <= LONGEST_FUSED_LINE &&
+	    device_supports(device_of(x), &fused))
+		return submit(&fused);
 	map_start(&map, op);
 	largest = map_fold(device_of(x), FOLD_MAX, map_load(&map, x->view, dtype), &out->shape,
 			   1u << axis);

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "core/util.h"
+#include "lower/copy.h"
 #include "ops/data/convert.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/random/distributions.h"

@@ -4,8 +4,9 @@
 
 #include <libtensor/join.h>
 
+#include "lower/copy.h"
 #include "lower/map.h"
-#include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/promotion.h"
 #include "ops/shape/slice.h"
 #include "ops/shape/view.h"
 #include "tape/record.h"

@@ -7,9 +7,10 @@
 #include <libtensor/view.h>
 
 #include "core/util.h"
+#include "lower/copy.h"
 #include "lower/map.h"
 #include "ops/data/convert.h"
-#include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/promotion.h"
 #include "ops/shape/join.h"
 #include "ops/shape/slice.h"
 #include "tape/record.h"

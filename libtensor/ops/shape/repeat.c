@@ -3,6 +3,7 @@
 #include <libtensor/tensor.h>
 
 #include "core/util.h"
+#include "lower/map.h"
 #include "ops/data/convert.h"
 #include "ops/index/index.h"
 #include "ops/shape/join.h"

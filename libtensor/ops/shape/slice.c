@@ -8,6 +8,7 @@
 #include <libtensor/view.h>
 
 #include "core/util.h"
+#include "lower/copy.h"
 #include "lower/map.h"
 #include "ops/shape/view.h"
 #include "tape/record.h"
