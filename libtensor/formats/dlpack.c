@@ -12,9 +12,10 @@
 #include <libtensor/create.h>
 #include <libtensor/query.h>
 
+#include <libtensor/dlpack_types.h>
+
 #include "core/error.h"
 #include "core/tensor.h"
-#include "formats/dlpack_abi.h"
 #include "stream/order.h"
 #include "stream/stream.h"
 #include "stream/work.h"

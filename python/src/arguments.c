@@ -2,7 +2,7 @@
 /* A reader for each letter of a signature. */
 #include "arguments.h"
 
-#include "debts.h"
+#include "deferred.h"
 #include "uses.h"
 
 /* One argument on its way in. */

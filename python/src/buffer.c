@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* The buffer protocol, in both directions. */
 #include "arguments.h"
-#include "debts.h"
+#include "deferred.h"
 #include "formats/byte_order.h"
-#include "formats/dlpack_abi.h"
+#include <libtensor/dlpack_types.h>
 #include "signals.h"
 
 _Static_assert(sizeof(long) == sizeof(int64_t), "`l` and Py_ssize_t have 64 bits");

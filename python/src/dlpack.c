@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* DLPack's capsules. The consumer renames one to show that it will call the deleter. */
 #include "arguments.h"
-#include "debts.h"
-#include "formats/dlpack_abi.h"
+#include "deferred.h"
+#include <libtensor/dlpack_types.h>
 
 #define VERSIONED "dltensor_versioned"
 #define LEGACY "dltensor"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Each row of the op table as a function, an in-place function, two methods, and an operator. */
 #include "arguments.h"
-#include "debts.h"
+#include "deferred.h"
 #include "parameters.h"
 #include "uses.h"
 

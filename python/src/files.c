@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What travels in an lt_dict, as two dicts: the tensors and the metadata. */
 #include "arguments.h"
-#include "debts.h"
+#include "deferred.h"
 
 /* Takes `value` over; it may be NULL. */
 static int put(PyObject *dict, const char *key, PyObject *value)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Running the rows of functions.def, and the operators that are such rows. */
 #include "arguments.h"
-#include "debts.h"
+#include "deferred.h"
 #include "parameters.h"
 #include "signals.h"
 

@@ -2,7 +2,7 @@
 /* The module libtensor._core, and how the library's errors become exceptions. */
 #include "module.h"
 
-#include "debts.h"
+#include "deferred.h"
 #include "parameters.h"
 #include "signals.h"
 

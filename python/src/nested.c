@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Tensors from and to Python's numbers, and nested lists of them. */
 #include "arguments.h"
-#include "debts.h"
+#include "deferred.h"
 
 /* Every dtype but bool converts exactly to one of these. */
 union wide {

@@ -3,7 +3,7 @@
 #include "signals.h"
 
 #include "core/thread.h"
-#include "debts.h"
+#include "deferred.h"
 
 static bool was_ended_by_ctrl_c;
 

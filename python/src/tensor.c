@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The class Tensor. _methods.py adds what need not be in C. */
-#include "debts.h"
+#include "deferred.h"
 #include "uses.h"
 
 #include <structmember.h>

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The one question that the extension asks of the library's insides. */
-#include "waiting.h"
+#include "gil.h"
 
 #include "core/tensor.h"
 #include "device/backend.h"

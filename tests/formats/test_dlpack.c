@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "../../libtensor/formats/dlpack_abi.h"
+#include <libtensor/dlpack_types.h>
 #include "support.h"
 
 static float numbers[] = { 0, 1, 2, 3, 4, 5 };

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "../../libtensor/formats/dlpack_abi.h"
+#include <libtensor/dlpack_types.h>
 
 #define LONG_NAME "a name that outgrows the first buffer of a JSON parser"
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "../../libtensor/formats/dlpack_abi.h"
+#include <libtensor/dlpack_types.h>
 #include "support.h"
 
 enum state { PLAIN, LEAF, QUANTIZED };

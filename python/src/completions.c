@@ -4,7 +4,7 @@
  * that _callbacks.py gave it, for a Python thread to collect.
  */
 #include "arguments.h"
-#include "debts.h"
+#include "deferred.h"
 
 #include <semaphore.h>
 #include <stdatomic.h>

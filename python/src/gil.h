@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Telling whether a short call, which would rather keep the GIL, could wait for a stream. */
-#ifndef LT_PYTHON_WAITING_H
-#define LT_PYTHON_WAITING_H
+#ifndef LT_PYTHON_GIL_H
+#define LT_PYTHON_GIL_H
 
 #include <stdatomic.h>
 

@@ -4,11 +4,11 @@
  * the library's locks, or after the interpreter has ended, so it must never wait for the GIL. It
  * only lists the debt as due, and a thread that has the GIL pays it.
  */
-#ifndef LT_PYTHON_DEBTS_H
-#define LT_PYTHON_DEBTS_H
+#ifndef LT_PYTHON_DEFERRED_H
+#define LT_PYTHON_DEFERRED_H
 
 #include "module.h"
-#include "waiting.h"
+#include "gil.h"
 
 struct debt {
 	struct debt *next;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The list of debts that are due. It takes no lock, so a fork finds none held. */
-#include "debts.h"
+#include "deferred.h"
 
 #include <sched.h>
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* DLPack's binary interface. Distributions' headers are often older than version 1. */
-#ifndef LT_FORMATS_DLPACK_ABI_H
-#define LT_FORMATS_DLPACK_ABI_H
+#ifndef LIBTENSOR_DLPACK_TYPES_H
+#define LIBTENSOR_DLPACK_TYPES_H
 
 #include <stdint.h>
 
