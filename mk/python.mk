@@ -32,9 +32,11 @@ $(GENERATED_PACKAGE_FILES) $(GENERATED_ROWS): tools/bindings.py tools/function_t
 $(foreach name,functions elementwise,$(BUILD)/obj/python/src/$(name).o tidy/python/src/$(name).c): \
 	$(GENERATED_ROWS)
 
-$(BUILD)/obj/python/%.o: python/%.c mk/library.mk
+# The extension sees the library's public headers only.
+$(BUILD)/obj/python/%.o: python/%.c mk/python.mk
 	@mkdir -p $(@D)
-	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(LIBRARY_FLAGS) $(PYTHON_FLAGS) -fno-plt -MMD -MP -c $< -o $@
+	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(PYTHON_FLAGS) -I$(GENERATED) \
+		-fPIC -fvisibility=hidden -fno-plt -pthread -MMD -MP -c $< -o $@
 
 $(PACKAGE)/_core.abi3.so: $(EXTENSION_OBJECTS) $(STATIC_LIBRARY)
 	@mkdir -p $(@D)

@@ -10,9 +10,8 @@
 #include <libtensor/autograd.h>
 #include <libtensor/convert.h>
 #include <libtensor/create.h>
-#include <libtensor/query.h>
-
 #include <libtensor/dlpack_types.h>
+#include <libtensor/query.h>
 
 #include "core/error.h"
 #include "core/tensor.h"
@@ -24,10 +23,11 @@
 #define CUDA_PREFIX "cuda:"
 
 static const uint8_t codes[DTYPE_COUNT] = {
-	[LT_BOOL] = DL_BOOL, [LT_I8] = DL_INT,	  [LT_I16] = DL_INT,	 [LT_I32] = DL_INT,
-	[LT_I64] = DL_INT,   [LT_U8] = DL_UINT,	  [LT_U16] = DL_UINT,	 [LT_U32] = DL_UINT,
-	[LT_U64] = DL_UINT,  [LT_F16] = DL_FLOAT, [LT_BF16] = DL_BFLOAT, [LT_F32] = DL_FLOAT,
-	[LT_F64] = DL_FLOAT,
+	[LT_BOOL] = LT_DL_BOOL, [LT_I8] = LT_DL_INT,	  [LT_I16] = LT_DL_INT,
+	[LT_I32] = LT_DL_INT,	[LT_I64] = LT_DL_INT,	  [LT_U8] = LT_DL_UINT,
+	[LT_U16] = LT_DL_UINT,	[LT_U32] = LT_DL_UINT,	  [LT_U64] = LT_DL_UINT,
+	[LT_F16] = LT_DL_FLOAT, [LT_BF16] = LT_DL_BFLOAT, [LT_F32] = LT_DL_FLOAT,
+	[LT_F64] = LT_DL_FLOAT,
 };
 
 /* It holds the storage alone, so that a consumer does not keep a tape alive. */
@@ -57,13 +57,14 @@ static void end_legacy_loan(struct DLManagedTensor *managed)
 	end_loan(managed->context);
 }
 
-static struct dl_device describe_device(const lt_tensor *x)
+static struct lt_dl_device describe_device(const lt_tensor *x)
 {
 	const char *name = view_is_weak(x->view) ? NULL : lt_device_of(x);
 
 	if (!name || strncmp(name, CUDA_PREFIX, strlen(CUDA_PREFIX)))
-		return (struct dl_device){ DL_CPU };
-	return (struct dl_device){ DL_CUDA, (int32_t)strtol(name + strlen(CUDA_PREFIX), NULL, 10) };
+		return (struct lt_dl_device){ LT_DL_CPU };
+	return (struct lt_dl_device){ LT_DL_CUDA,
+				      (int32_t)strtol(name + strlen(CUDA_PREFIX), NULL, 10) };
 }
 
 /* Why a write by the consumer would do harm, or NULL. */
@@ -93,24 +94,25 @@ static bool needs_copy(const lt_tensor *x)
 /* kDLVulkan would need a VkBuffer, and the consumer to share our VkDevice. */
 static lt_status check_reachable(const char *op, const lt_tensor *x)
 {
-	if (describe_device(x).type == DL_CPU && own_memory_of(x->view->storage->device))
+	if (describe_device(x).type == LT_DL_CPU && own_memory_of(x->view->storage->device))
 		return fail(LT_ERR_DEVICE, op,
 			    "DLPack cannot reach a tensor on %s (copy it to cpu)", lt_device_of(x));
 	return LT_OK;
 }
 
 static struct loan *lend(const char *op, const lt_tensor *x, bool writable,
-			 struct dl_tensor *tensor)
+			 struct lt_dl_tensor *tensor)
 {
 	struct storage *storage = x->view->storage;
-	struct dl_device device = describe_device(x);
+	struct lt_dl_device device = describe_device(x);
 	lt_dtype dtype = x->view->dtype;
 	struct loan *loan;
 	void *data;
 
 	/* The host's copy of a GPU's memory must not outlive what the consumer may write. */
-	data = device.type == DL_CUDA && !is_read_only(x) ? lt_mutable_device_data((lt_tensor *)x) :
-							    (void *)lt_device_data(x);
+	data = device.type == LT_DL_CUDA && !is_read_only(x) ?
+		       lt_mutable_device_data((lt_tensor *)x) :
+		       (void *)lt_device_data(x);
 	if (!data || storage_await(op, storage, writable ? WRITES : READS) || lt_synchronize(x)) {
 		rename_error(op);
 		return NULL;
@@ -128,16 +130,16 @@ static struct loan *lend(const char *op, const lt_tensor *x, bool writable,
 			loan->view.strides[i] = 1;
 	if (view_is_contiguous(&loan->view))
 		row_major_strides(&loan->view.shape, loan->view.strides);
-	*tensor = (struct dl_tensor){ .data = view_numel(x->view) ? data : NULL,
-				      .device = device,
-				      .ndim = loan->view.shape.ndim,
-				      .dtype = { codes[dtype], 8 * dtypes[dtype].size, 1 },
-				      .shape = loan->view.shape.dims,
-				      .strides = loan->view.strides };
+	*tensor = (struct lt_dl_tensor){ .data = view_numel(x->view) ? data : NULL,
+					 .device = device,
+					 .ndim = loan->view.shape.ndim,
+					 .dtype = { codes[dtype], 8 * dtypes[dtype].size, 1 },
+					 .shape = loan->view.shape.dims,
+					 .strides = loan->view.strides };
 	return loan;
 }
 
-static struct loan *lend_copy(const char *op, const lt_tensor *x, struct dl_tensor *tensor)
+static struct loan *lend_copy(const char *op, const lt_tensor *x, struct lt_dl_tensor *tensor)
 {
 	/* The copy must not queue behind work that has nothing to do with it. */
 	lt_stream *stream = swap_current_stream(NULL);
@@ -155,7 +157,7 @@ static struct loan *lend_copy(const char *op, const lt_tensor *x, struct dl_tens
 static struct DLManagedTensorVersioned *lend_versioned(const char *op, const lt_tensor *x,
 						       bool may_copy)
 {
-	struct dl_tensor tensor;
+	struct lt_dl_tensor tensor;
 	struct loan *loan;
 	uint64_t flags;
 
@@ -163,22 +165,23 @@ static struct DLManagedTensorVersioned *lend_versioned(const char *op, const lt_
 		return NULL;
 	if (may_copy && needs_copy(x)) {
 		/* A consumer that heeds the mark then refuses a write that would be lost. */
-		flags = DL_READ_ONLY | DL_IS_COPIED;
+		flags = LT_DL_READ_ONLY | LT_DL_IS_COPIED;
 		loan = lend_copy(op, x, &tensor);
 	} else {
-		flags = is_read_only(x) ? DL_READ_ONLY : 0;
+		flags = is_read_only(x) ? LT_DL_READ_ONLY : 0;
 		loan = lend(op, x, !flags, &tensor);
 	}
 	if (!loan)
 		return NULL;
-	loan->versioned = (struct DLManagedTensorVersioned){ DL_MAJOR,		 DL_MINOR, loan,
-							     end_versioned_loan, flags,	   tensor };
+	loan->versioned =
+		(struct DLManagedTensorVersioned){ LT_DL_MAJOR,	       LT_DL_MINOR, loan,
+						   end_versioned_loan, flags,	    tensor };
 	return &loan->versioned;
 }
 
 static struct DLManagedTensor *lend_legacy(const char *op, const lt_tensor *x, bool may_copy)
 {
-	struct dl_tensor tensor;
+	struct lt_dl_tensor tensor;
 	struct loan *loan;
 
 	if (INVALID_ARG(op, x) || check_reachable(op, x))
@@ -214,22 +217,23 @@ struct DLManagedTensor *lt_to_dlpack_legacy_no_copy(const lt_tensor *x)
 	return lend_legacy("to_dlpack_legacy_no_copy", x, false);
 }
 
-static lt_status read_dtype(const char *op, struct dl_dtype given, lt_dtype *dtype)
+static lt_status read_dtype(const char *op, struct lt_dl_dtype given, lt_dtype *dtype)
 {
 	for (*dtype = LT_BOOL; given.lanes == 1 && *dtype < DTYPE_COUNT; ++*dtype)
 		if (given.code == codes[*dtype] && given.bits == 8 * dtypes[*dtype].size)
 			return LT_OK;
-	if (given.code == DL_COMPLEX)
+	if (given.code == LT_DL_COMPLEX)
 		return fail(LT_ERR_DTYPE, op, "a tensor cannot hold complex numbers");
 	return fail(LT_ERR_DTYPE, op, "no dtype has DLPack's code %d with %d bits and %d lanes",
 		    given.code, given.bits, given.lanes);
 }
 
-static lt_status read_device(const char *op, struct dl_device given, char *name, size_t size)
+static lt_status read_device(const char *op, struct lt_dl_device given, char *name, size_t size)
 {
-	if (given.type == DL_CPU || given.type == DL_CUDA_HOST || given.type == DL_ROCM_HOST)
+	if (given.type == LT_DL_CPU || given.type == LT_DL_CUDA_HOST ||
+	    given.type == LT_DL_ROCM_HOST)
 		snprintf(name, size, "cpu");
-	else if (given.type == DL_CUDA || given.type == DL_CUDA_MANAGED)
+	else if (given.type == LT_DL_CUDA || given.type == LT_DL_CUDA_MANAGED)
 		snprintf(name, size, CUDA_PREFIX "%d", given.number);
 	else
 		return fail(LT_ERR_DEVICE, op,
@@ -237,7 +241,7 @@ static lt_status read_device(const char *op, struct dl_device given, char *name,
 	return LT_OK;
 }
 
-static lt_status read_layout(const char *op, const struct dl_tensor *tensor, struct view *view)
+static lt_status read_layout(const char *op, const struct lt_dl_tensor *tensor, struct view *view)
 {
 	if (tensor->ndim < 0 || tensor->ndim > LT_MAX_RANK)
 		return fail(LT_ERR_LIMIT, op, "rank %d is outside the limits of 0 and %d",
@@ -258,7 +262,7 @@ static lt_status read_layout(const char *op, const struct dl_tensor *tensor, str
 }
 
 /* `options` says who owns the memory. DLPack gives no size, so it is what the elements span. */
-static lt_tensor *borrow(const char *op, const struct dl_tensor *tensor, lt_wrap_options options)
+static lt_tensor *borrow(const char *op, const struct lt_dl_tensor *tensor, lt_wrap_options options)
 {
 	uintptr_t first = (uintptr_t)tensor->data + tensor->byte_offset;
 	int64_t low = 0, high = 0;
@@ -301,14 +305,14 @@ lt_tensor *lt_from_dlpack(struct DLManagedTensorVersioned *managed)
 
 	if (INVALID_ARG(op, managed))
 		return NULL;
-	if (managed->major != DL_MAJOR)
+	if (managed->major != LT_DL_MAJOR)
 		return fail_null(LT_ERR_ARGUMENT, op,
 				 "it is of DLPack %u.%u, and only %d.x is read", managed->major,
-				 managed->minor, DL_MAJOR);
+				 managed->minor, LT_DL_MAJOR);
 	return borrow(op, &managed->tensor,
 		      (lt_wrap_options){ .deleter = delete_versioned,
 					 .context = managed,
-					 .read_only = managed->flags & DL_READ_ONLY });
+					 .read_only = managed->flags & LT_DL_READ_ONLY });
 }
 
 lt_tensor *lt_from_dlpack_legacy(struct DLManagedTensor *managed)

@@ -206,6 +206,13 @@ static lt_progress progress_on_device(const char *op, struct storage *storage)
 	return check_unless_busy(op, storage->device) ? LT_FAILED : LT_READY;
 }
 
+bool lt_involves_stream(const lt_tensor *x)
+{
+	if (INVALID_HANDLE("involves_stream", x))
+		return false;
+	return queued_stream_for(NULL) || stream_notes(x->view->storage)->is_tracked;
+}
+
 lt_progress lt_progress_of(const lt_tensor *x)
 {
 	const char *op = "progress_of";

@@ -183,6 +183,6 @@ swish, swish_ = silu, silu_
 unique = unique_values
 
 _methods.add_methods()
-_atexit.register(_core.stop_reminders)
-_atexit.register(_core.note_how_it_ended)
-_os.register_at_fork(after_in_child=_core.forget_reminders)
+_atexit.register(_core.stop_scheduling_releases)
+_atexit.register(_core.note_exit_by_ctrl_c)
+_os.register_at_fork(after_in_child=_core.reset_release_scheduling)

@@ -18,13 +18,13 @@ def requires_grad_(x: Tensor, /, requires_grad: bool = True) -> Tensor:
 
 
 def backward(x: Tensor, /, gradient: Tensor | None = None, retain_graph: bool = False) -> None:
-    """Adds to the gradient of each leaf. `gradient` is that of `x`, unless it is one element."""
+    """Adds to the gradient of each leaf. Unless `x` is one element, give its `gradient`."""
     # lt.compile must see this call. It would not see one that map() or partial() made to C.
     _core.backward(x, gradient, retain_graph)
 
 
 def grad(x: Tensor, /) -> Tensor | None:
-    """A leaf's gradient; None until a backward pass reaches it."""
+    """A leaf's gradient, or None until a backward pass reaches the leaf."""
     with contextlib.suppress(RuntimeError):  # another thread has just removed it
         return _core.grad(x) if _core.has_grad(x) else None
     return None
@@ -37,7 +37,7 @@ def set_grad(x: Tensor, gradient: Tensor | None, /) -> None:
 
 
 class set_grad_enabled:
-    """Turns this thread's recording on or off at once; in a `with`, until its end."""
+    """Turns this thread's recording on or off at once. In a `with`, the block's end undoes that."""
 
     def __init__(self, mode: bool) -> None:
         self._previous = _core.set_grad_enabled(mode)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The thread that runs callbacks. It lives while any is due, so an exit waits for them all."""
+"""The thread that runs callbacks. It lives while any is pending, so the exit waits for them."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ class Dispatcher:
         os.register_at_fork(after_in_child=self.reset)
 
     def reset(self) -> None:
-        _core.reset_notices()
+        _core.reset_completions()
         self.lock = threading.Lock()
-        self.tickets = itertools.count()
-        self.due: dict[int, Callback] = {}
+        self.callback_ids = itertools.count()
+        self.pending: dict[int, Callback] = {}
         self.is_running = False
 
     def add(self, subject: object, callback: Callback) -> None:
@@ -34,29 +34,29 @@ class Dispatcher:
             if not self.is_running:
                 threading.Thread(target=self.run, name="lt-callbacks", daemon=False).start()
                 self.is_running = True
-            ticket = next(self.tickets)
-            self.due[ticket] = callback
+            callback_id = next(self.callback_ids)
+            self.pending[callback_id] = callback
         try:
-            _core.ask_for_notice(subject, ticket)
+            _core.request_completion(subject, callback_id)
         except Exception:
-            del self.due[ticket]
-            _core.wake_collector()
+            del self.pending[callback_id]
+            _core.wake_dispatcher()
             raise
 
     def run(self) -> None:
-        while self.goes_on():
-            if notice := _core.next_notice():
-                self.call(*notice)
+        while self.has_pending():
+            if completion := _core.next_completion():
+                self.call(*completion)
 
-    def goes_on(self) -> bool:
+    def has_pending(self) -> bool:
         with self.lock:
-            self.is_running = bool(self.due)
+            self.is_running = bool(self.pending)
             return self.is_running
 
-    def call(self, ticket: int, error: Exception | None) -> None:
+    def call(self, callback_id: int, error: Exception | None) -> None:
         try:
-            self.due.pop(ticket)(error)
-        except BaseException as raised:  # the other callbacks are still due
+            self.pending.pop(callback_id)(error)
+        except BaseException as raised:  # the other callbacks are still to be called
             sys.excepthook(type(raised), raised, raised.__traceback__)
 
 

@@ -32,7 +32,7 @@ def arange(
     dtype: DType | None = None,
     device: str | None = None,
 ) -> Tensor:
-    """start, start + step and so on, without `stop`; int64 by default if all are integers."""
+    """start, start + step and so on, up to but without `stop`. Integers give int64 by default."""
     if stop is None:
         start, stop = 0, start
     return _core.arange(start, stop, step, dtype, device)
@@ -79,7 +79,7 @@ def to(
     device: str | None = None,
     copy: bool = False,
 ) -> Tensor:
-    """The values in a dtype, on a device, or both, given by name or in any order."""
+    """The values in a dtype, on a device, or both, given as keywords or in either order."""
     for target in targets:
         if isinstance(target, str):
             device = target
@@ -91,14 +91,14 @@ def to(
 
 
 def to_device(x: Tensor, device: str, /, *, stream: None = None) -> Tensor:
-    """The values on that device: `x` itself if they are there already."""
+    """The values on that device. The result is `x` itself if they are there already."""
     if stream is not None:
         raise ValueError("to_device: the copy runs on the device's own stream")
     return converted(x, None, device, None)
 
 
 def as_source(value: object, target: Tensor) -> object:
-    """Lists are read in the target's dtype, so that no digit is lost on the way."""
+    """Converts lists straight to the target's dtype, since float32 on the way would lose digits."""
     if isinstance(value, list | tuple):
         return asarray(value, dtype=target.dtype, device=_core.device_of(target))
     return value

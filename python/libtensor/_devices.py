@@ -28,7 +28,7 @@ def device_of(x: Tensor, /) -> Device:
 
 
 def current_device() -> Device:
-    """Where this thread's new tensors go: at first $LT_DEVICE, or cpu."""
+    """The device of this thread's new tensors. At first it is $LT_DEVICE, or else cpu."""
     return str.__new__(Device, _core.current_device())
 
 
@@ -43,7 +43,7 @@ def memory_stats(device: str = "cpu") -> MemoryStats:
 
 
 class Info:
-    """What __array_namespace_info__() returns."""
+    """Answers the standard's questions about the library. __array_namespace_info__() makes one."""
 
     def capabilities(self) -> dict[str, bool | int]:
         return {
@@ -60,13 +60,13 @@ class Info:
         return {"real floating": DType.float32, "integral": DType.int64, "indexing": DType.int64}
 
     def dtypes(self, *, device: str | None = None, kind: Kind | None = None) -> dict[str, DType]:
-        """Those that the standard names: all but float16 and bfloat16."""
+        """The dtypes that the standard names, which are all but float16 and bfloat16."""
         Device(device or "cpu")
         standard = [dtype for dtype in DType if dtype not in (DType.float16, DType.bfloat16)]
         return {dtype.name: dtype for dtype in standard if kind is None or isdtype(dtype, kind)}
 
     def devices(self) -> list[Device]:
-        """The current device, cpu, reference and each GPU, which this opens."""
+        """Lists the current device, cpu, reference and each GPU. This opens the GPUs."""
         found = [current_device(), Device("cpu"), Device("reference")]
         for family in "cuda", "vulkan":
             with contextlib.suppress(RuntimeError, ValueError):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What dtypes hold, and how they meet."""
+"""The limits and kinds of dtypes, and type promotion."""
 
 from __future__ import annotations
 
@@ -86,7 +86,7 @@ def iinfo(type: DType | Tensor, /) -> IntegerInfo:
 
 
 def isdtype(dtype: DType, kind: Kind) -> bool:
-    """Whether it is that dtype, of a kind such as "integral", or any of a tuple of these."""
+    """Whether `dtype` matches `kind`: a dtype, a name such as "integral", or a tuple of these."""
     if isinstance(kind, tuple):
         return any(isdtype(dtype, each) for each in kind)
     if not isinstance(kind, str):
@@ -97,7 +97,7 @@ def isdtype(dtype: DType, kind: Kind) -> bool:
 
 
 def promote(a: DType, b: DType, /) -> DType:
-    """The dtype in which tensors of these two meet."""
+    """The dtype to which an op promotes tensors of these two dtypes."""
     return DType(_core.promote(a, b))
 
 
@@ -106,20 +106,20 @@ def kind_rank(dtype: DType) -> int:
 
 
 def result_type(*arrays_and_dtypes: Tensor | DType | Number) -> DType:
-    """The dtype in which these meet. A number widens only a lower kind."""
+    """The promoted dtype. A number counts only if its kind is higher (bool < int < float)."""
     weak = [default_dtype(x) for x in arrays_and_dtypes if isinstance(x, int | float)]
     strong = [
         dtype_of("result_type", x) for x in arrays_and_dtypes if not isinstance(x, int | float)
     ]
     if not strong:
         raise ValueError("result_type: it needs at least one tensor or dtype")
-    # Floats go first, since they settle a pair of integers that has no common dtype.
+    # Floats go first: int64 and uint64 have no common dtype, but each has one with a float.
     common = functools.reduce(promote, sorted(strong, key=kind_rank, reverse=True))
     return max(common, *weak, key=kind_rank) if weak else common
 
 
 def can_cast(from_: DType | Tensor, to: DType, /) -> bool:
-    """Whether promotion leads from one to the other, within integers, floats or bool."""
+    """Whether `from_` promotes to `to`, and the two are both integers, both floats or both bool."""
     source, target = dtype_of("can_cast", from_), dtype_of("can_cast", to)
     if kind_rank(source) != kind_rank(target) or (source in SIGNED and target in UNSIGNED):
         return False

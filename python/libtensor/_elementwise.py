@@ -46,9 +46,10 @@ def clip(
     out: Tensor | None = None,
 ) -> Tensor:
     """
-    The standard's clamp(): it needs no bound, and no bound of the same kind widens the dtype.
+    The standard's clamp(). Both bounds are optional, and the result keeps the dtype of `x` unless
+    a bound is of a higher kind, such as a float for integers.
 
-    As in NumPy, an integer bound that is looser than the dtype's own is no bound.
+    As in NumPy, an integer bound that lies beyond the dtype's range is ignored.
     """
     if hasattr(x, "__len__"):
         x = asarray(x)
@@ -82,10 +83,10 @@ def isclose(
 
 
 def add_n(tensors: Sequence[Tensor], /, *, out: Tensor | None = None) -> Tensor:
-    """The sum of one or more tensors, from the left; on bool, or."""
+    """The sum of one or more tensors, from the left. On bool it is logical or."""
     return _core.add_n(tensors) if out is None else _core.add_n_into(out, tensors)
 
 
 def mul_n(tensors: Sequence[Tensor], /, *, out: Tensor | None = None) -> Tensor:
-    """The product of one or more tensors, from the left; on bool, and."""
+    """The product of one or more tensors, from the left. On bool it is logical and."""
     return _core.mul_n(tensors) if out is None else _core.mul_n_into(out, tensors)

@@ -24,7 +24,7 @@ class DLDeviceType(enum.IntEnum):
 
 
 def converted(x: Tensor, dtype: DType | None, device: str | None, copy: bool | None) -> Tensor:
-    """`x` itself if nothing has to change."""
+    """Returns `x` in that dtype and on that device: `x` itself if nothing has to change."""
     if isinstance(device, PinnedFor):
         stays = _core.is_pinned(x, device)
     else:
@@ -44,7 +44,7 @@ def from_values(obj: Any, dtype: DType | None, device: str | None) -> Tensor:
     result: Tensor = _core.from_nested(obj, dtype, device)
     if result is not NotImplemented:
         return result
-    if isinstance(obj, int | float):  # of a subclass
+    if isinstance(obj, int | float):  # an instance of a subclass, such as an IntEnum
         return from_values(int(obj) if isinstance(obj, int) else float(obj), dtype, device)
     if isinstance(obj, str) or not isinstance(obj, Sequence):
         raise TypeError(f"asarray: a tensor cannot hold {type(obj).__name__}")
@@ -65,7 +65,7 @@ def asarray(
     """
     A tensor of a number, nested sequences, or any library's array.
 
-    An array's memory is shared, and stays on its device, unless `copy` is True or that cannot be.
+    An array's memory is shared, and stays on its device, unless `copy` is True or it cannot be.
     Python's floats become float32, and its ints int64.
     """
     if isinstance(obj, Tensor):
@@ -85,7 +85,7 @@ def asarray(
 
 
 def from_data(data: object, /, shape: Ints, dtype: DType, *, device: str | None = None) -> Tensor:
-    """A copy of row-major elements: the bytes of any contiguous buffer, aligned or not."""
+    """Copies row-major elements from the bytes of any contiguous buffer, aligned or not."""
     return _core.from_data(data, shape, dtype, device)
 
 
@@ -95,7 +95,8 @@ def wrap(
     """
     A tensor over a contiguous buffer's bytes, such as an mmap's, which it keeps alive.
 
-    `offset` is in bytes and `strides` in elements. Every element must be aligned, and inside.
+    `offset` is in bytes and `strides` in elements. Every element must be aligned, and must lie
+    inside the buffer.
     """
     strides = _core.shape_strides(shape) if strides is None else strides
     return _core.wrap(buffer, shape, dtype, offset, strides)
@@ -164,7 +165,7 @@ def to_dlpack(
     """
     A DLPack capsule. It waits for the tensor's values, so they are good on any `stream`.
 
-    Unless `copy` is False, a tensor that a write would harm, or with negative strides, is copied.
+    Unless `copy` is False, the tensor is copied if it must not be written or has negative strides.
     """
     kind, number = dlpack_device(x) if dl_device is None else dl_device
     if kind == DLDeviceType.CPU and stream not in (None, -1):
@@ -204,7 +205,10 @@ def array_function(
     arguments: tuple[Any, ...],
     options: dict[str, Any],
 ) -> Any:
-    """NumPy's functions get arrays. Otherwise np.mean(x) calls x.mean() with NumPy's options."""
+    """
+    Gives NumPy's functions arrays in place of tensors. Without this, np.mean(x) would call
+    x.mean() with options that only NumPy has.
+    """
     import numpy
 
     # These read an attribute, which a tensor has on any device and in any dtype.

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Tensors in files: a dict in safetensors, or one in npy."""
+"""Tensors in files: a dict of tensors in safetensors, or a single tensor in npy."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ NPY_MARK = b"\x93NUMPY"
 
 
 class UnsupportedTensor:
-    """Keeps the place of a tensor whose dtype the library lacks. Any use is an error by name."""
+    """Replaces a tensor whose dtype the library lacks. Any use raises an error that names it."""
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
@@ -58,7 +58,7 @@ class TensorDict(dict[str, Tensor]):
 def load_safetensors(
     path: AnyPath, /, *, device: str | None = None, mmap: bool = False
 ) -> TensorDict:
-    """load(), for this format alone."""
+    """Like load(), but the file must be in the safetensors format."""
     entries, metadata = _core.load_safetensors(path, device, mmap)
     for name, entry in entries.items():
         if isinstance(entry, str):
@@ -69,7 +69,7 @@ def load_safetensors(
 def save_safetensors(
     path: AnyPath, tensors: Mapping[str, object], /, *, metadata: Mapping[str, str] | None = None
 ) -> None:
-    """save(), in this format whatever the name."""
+    """Like save(), but it writes this format whatever the file's name is."""
     check_unmixed("save", tensors)
     if metadata is None:
         metadata = tensors.metadata if isinstance(tensors, TensorDict) else {}
@@ -77,12 +77,12 @@ def save_safetensors(
 
 
 def save_npy(path: AnyPath, x: object, /) -> None:
-    """save(), in this format whatever the name."""
+    """Like save(), but it writes this format whatever the file's name is."""
     _core.save_npy(path, asarray(x))
 
 
 def is_npy(path: Path) -> bool:
-    """By its first bytes; failing that by its name, so that the right reader says what is wrong."""
+    """Judges by the first bytes, or else by the name, so that the right reader reports an error."""
     if path.is_file():
         with path.open("rb") as file:
             start = file.read(len(NPY_MARK) + 3)

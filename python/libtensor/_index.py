@@ -19,7 +19,7 @@ def index_put_(x: Tensor, key: object, value: object, /, accumulate: bool = Fals
 
 
 def take(x: Tensor, indices: Tensor, /, axis: int | None = None) -> Tensor:
-    """Whole slices: the axis gives way to the shape of `indices`. For None, `x` is flattened."""
+    """Picks whole slices: the shape of `indices` replaces the axis. For None, `x` is flattened."""
     if axis is None:
         x, axis = _core.reshape(x, -1), 0
     return _core.take(x, indices, axis)

@@ -15,14 +15,14 @@ PadMode: TypeAlias = Literal["constant", "reflect", "replicate", "circular"]
 
 
 def position_among(op: str, name: str, given: object, choices: tuple[str, ...]) -> int:
-    """For a choice that C numbers in that order."""
+    """Returns the position of `given` among `choices`, which are in the order of C's enum."""
     if given not in choices:
         raise ValueError(f"{op}: `{name}` is one of {', '.join(choices)}, not {given!r}")
     return choices.index(given)
 
 
 def cat(arrays: Sequence[Tensor], /, axis: int | None = 0) -> Tensor:
-    """End to end along an axis; for None, flattened first. Dtypes promote."""
+    """Joins tensors end to end along an axis. For None, they are flattened. Dtypes promote."""
     if axis is None:
         return _core.cat([_core.reshape(x, -1) for x in arrays], 0)
     return _core.cat(arrays, axis)
@@ -31,7 +31,10 @@ def cat(arrays: Sequence[Tensor], /, axis: int | None = 0) -> Tensor:
 def pad(
     input: Tensor, pad: Sequence[int], mode: PadMode = "constant", value: Number | None = None
 ) -> Tensor:
-    """`pad` is before, after, before, after... from the last axis back. Less than 0 cuts."""
+    """
+    Adds elements at the ends of axes. `pad` has the counts before and after, for the last axis and
+    then for each earlier one. A negative count removes elements.
+    """
     amounts = as_ints(pad)
     if len(amounts) % 2 or len(amounts) > 2 * input.ndim:
         raise ValueError(f"pad: {amounts} is not a pair for each of up to {input.ndim} axes")
@@ -45,14 +48,14 @@ def pad(
 
 
 def repeat(x: Tensor, repeats: int | Tensor, /, axis: int | None = None) -> Tensor:
-    """Each slice along an axis so many times in a row; for None, each element."""
+    """Repeats each slice along an axis so many times in a row. For None, it repeats elements."""
     if axis is None:
         x, axis = _core.reshape(x, -1), 0
     return _core.repeat(x, repeats, axis)
 
 
 def roll(x: Tensor, /, shift: Ints, axis: Ints | None = None) -> Tensor:
-    """Moves the elements along those axes, wrapping round; for None, in row-major order."""
+    """Moves the elements along those axes, wrapping round. For None, in row-major order."""
     if axis is None:
         return _core.reshape(roll(_core.reshape(x, -1), shift, 0), x.shape)
     axes = as_ints(axis)

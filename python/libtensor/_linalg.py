@@ -14,7 +14,10 @@ quantized_from = _core.quantized_from
 
 
 def tensordot(x1: Tensor, x2: Tensor, /, axes: int | Sequence[Ints] = 2) -> Tensor:
-    """Sums products over two lists of axes; or the last so many of `x1` with the first of `x2`."""
+    """
+    Sums products over pairs of axes. `axes` has a list for each operand, or is a number n, which
+    pairs the last n axes of `x1` with the first n of `x2`.
+    """
     if isinstance(axes, Sequence):
         first, second = axes
         return _core.tensordot(x1, x2, first, second)
@@ -24,6 +27,6 @@ def tensordot(x1: Tensor, x2: Tensor, /, axes: int | Sequence[Ints] = 2) -> Tens
 
 
 def quantized_axis(x: Tensor, /) -> int | None:
-    """The axis of the channels; None if one scale serves the whole tensor."""
+    """The axis of the channels, or None if one scale serves the whole tensor."""
     axis = _core.quantized_axis(x)
     return None if axis < 0 else axis

@@ -100,7 +100,7 @@ def restore(data: bytes, shape: Ints, dtype: DType, device: str, requires_grad: 
 
 
 def reduce(self: Tensor) -> tuple[object, ...]:
-    """For pickle and copy: the values, but not the history or the gradient."""
+    """Serves pickle and copy, which get the values, but not the history or the gradient."""
     if _core.is_quantized(self):
         parts = _core.quantized_values, _core.quantized_scale, _core.quantized_zero_point
         return _core.quantized_from, (*(part(self) for part in parts), _core.quantized_axis(self))

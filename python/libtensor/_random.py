@@ -19,7 +19,7 @@ from ._types import DType, Ints
 # The generators whose seed came from the system.
 unseeded: weakref.WeakSet[Generator] = weakref.WeakSet()
 
-# Each generator numbers the forks that have come since it was seeded.
+# For each generator, a counter of the forks since it was seeded.
 fork_numbers: MutableMapping[Generator, Iterator[int]] = weakref.WeakKeyDictionary()
 
 
@@ -40,13 +40,13 @@ class Generator:
             unseeded.add(self)
 
     def _start(self, handle: object, seed: int, counter: int = 0) -> None:
-        """The handle is a new one, since graphs may hold the old one."""
+        """Takes a new handle. The old one is never reseeded, since graphs may still hold it."""
         self._handle, self._origin = handle, (seed, counter)
         fork_numbers[self] = itertools.count()
 
     @property
     def seed(self) -> int:
-        """Its seed. Setting it is manual_seed()."""
+        """The generator's seed. Setting it calls manual_seed()."""
         return self._origin[0]
 
     @seed.setter
@@ -71,7 +71,7 @@ class Generator:
         return _state.get_state(self._handle, self._owner, prefix)
 
     def load_state_dict(self, state_dict: Mapping[str, Tensor], *, prefix: str = "") -> None:
-        """Goes on from that state."""
+        """Continues from a state that state_dict() gave."""
         handle = _core.generator_new(0)
         _state.set_state(handle, state_dict, prefix)
         self._start(handle, int(state_dict[f"{prefix}seed"]), int(state_dict[f"{prefix}counter"]))
@@ -111,7 +111,7 @@ def manual_seed(seed: int) -> Generator:
 
 
 class Fork(threading.local):
-    """The fork that this thread is making."""
+    """Numbers the fork that this thread is making, and reseeds the child's generators."""
 
     number = 0
 
@@ -137,7 +137,7 @@ def handle_of(generator: Generator | None) -> object:
 
 
 def shape_of(extents: tuple[Ints, ...]) -> object:
-    """For both f(2, 3) and f((2, 3))."""
+    """Returns the shape, whether the call was f(2, 3) or f((2, 3))."""
     return extents[0] if len(extents) == 1 else extents
 
 

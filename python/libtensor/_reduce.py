@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Folding and ordering elements. `axis` is one, several, or None for all."""
+"""Reducing and ordering elements. `axis` is one, several, or None for all."""
 
 from __future__ import annotations
 
@@ -98,7 +98,7 @@ def unique_inverse(x: Tensor, /) -> UniqueInverse:
 
 
 def unique_all(x: Tensor, /) -> UniqueAll:
-    """unique_values(), where each first occurs, the inverse and the counts."""
+    """unique_values(), with the position where each first occurs, the inverse and the counts."""
     return UniqueAll(*_core.unique_all(x))
 
 
@@ -110,6 +110,6 @@ def searchsorted(
     side: Literal["left", "right"] = "left",
     sorter: Tensor | None = None,
 ) -> Tensor:
-    """Where each of `x2` belongs in the sorted `x1`: on that side of its equals."""
+    """Where each element of `x2` belongs in the sorted `x1`. `side` decides among equal ones."""
     right = position_among("searchsorted", "side", side, ("left", "right"))
     return _core.searchsorted(x1, x2, right, sorter)

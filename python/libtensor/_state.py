@@ -2,9 +2,10 @@
 """
 The states of optimizers and generators, as entries of a checkpoint.
 
-Two states under the same names cannot share a dict: merging them keeps the first one's keys and
-the second one's values. So one key of each state knows its owner, as does that key's value, and a
-dict in which the two disagree is refused before the first state is lost.
+If two states with the same names are merged into one dict, the first state is lost. Python then
+keeps the first state's key objects and the second state's values. So we mark one key of each state
+with its owner, and note the owner of that key's value. A dict in which the two owners differ is
+refused, before it can be saved.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from collections.abc import Mapping
 from . import _core
 from ._core import Tensor
 
-# The owner of each such value that is still alive, by the value's id.
+# The owner of each marked value that is still alive, by the value's id.
 owners: dict[int, Owner] = {}
 
 

@@ -15,11 +15,12 @@ from ._callbacks import Callback, dispatcher
 from ._core import Tensor
 from ._types import Device
 
-LONGEST_TIMEOUT = 2_000_000  # seconds that C's int of milliseconds holds; more is for ever
+# In seconds. C takes milliseconds as an int, so a longer timeout is treated as none.
+LONGEST_TIMEOUT = 2_000_000
 
 
 class Progress(enum.Enum):
-    """Of the work queued so far that writes a tensor. The values are those of lt_progress."""
+    """The state of the queued work that writes a tensor. The values are those of lt_progress."""
 
     FAILED = -1
     READY = 0
@@ -39,16 +40,16 @@ class Event:
         self._opaque: tuple[int, ...] = (0, 0)
 
     def is_done(self) -> bool:
-        """Whether the stream has got there."""
+        """Whether the stream has finished the work before this point."""
         return _core.event_is_done(self._opaque)
 
     def wait(self, timeout: float | None = None) -> None:
-        """Raises TimeoutError after `timeout` seconds."""
+        """Waits until the event is done, or raises TimeoutError after `timeout` seconds."""
         _core.event_wait(self._opaque, milliseconds(timeout))
 
 
 class Entered(threading.local):
-    """For each open `with`: its stream, which that keeps alive, and the one that it replaced."""
+    """For each open `with`: its stream, which this list keeps alive, and the stream it replaced."""
 
     def __init__(self) -> None:
         self.streams: list[tuple[object, int]] = []
@@ -78,7 +79,7 @@ class Stream:
 
     @property
     def device(self) -> Device:
-        """Where its work runs."""
+        """The device on which the stream's work runs."""
         return self._device
 
     @property
@@ -109,20 +110,21 @@ class Stream:
         return event
 
     def wait_event(self, event: Event, /) -> None:
-        """Its later work waits for the event; the caller does not."""
+        """Makes the stream's later work wait for the event. The caller does not wait."""
         _core.stream_wait_event(self._handle, event._opaque)
 
     def on_complete(self, callback: Callback, /) -> None:
-        """As lt.on_complete(), after its work so far. Only a failed device is an error here."""
+        """Like lt.on_complete(), for the work queued so far. Only a failed device is an error."""
         dispatcher.add(self._handle, callback)
 
     def fileno(self) -> int:
-        """An eventfd, signalled at each event and when the work runs out: os.eventfd_read() it."""
+        """An eventfd for os.eventfd_read(), signalled at each event and when the work runs out."""
         return _core.stream_completion_fd(self._handle)
 
     def close(self) -> None:
-        """Finishes its work and ends its thread; in a `with` on it, at the end of the block."""
-        # Dropping the capsule waits too, but not after Ctrl-C. A closed stream records no event.
+        """Waits for the stream's work, and ends its thread once no `with` is using the stream."""
+        # Dropping the capsule would wait too, but not after Ctrl-C. If the stream is closed
+        # already, record_event() raises RuntimeError.
         with contextlib.suppress(RuntimeError):
             self.record_event().wait()
         self._capsule = None

@@ -12,7 +12,7 @@ from ._types import DType
 Words: TypeAlias = "str | list[Words]"
 
 OPENING = "Tensor("
-MOST_ELEMENTS = 1000  # of a larger tensor, only the ends of each axis show
+MOST_ELEMENTS = 1000  # a larger tensor shows only the ends of each axis
 EDGE = 3
 LINE = 80
 DIGITS = {DType.float16: 4, DType.bfloat16: 3, DType.float32: 7}
@@ -48,7 +48,7 @@ def lay_out(words: Words, axes: int, indent: int, width: int) -> str:
 def represent(x: Tensor) -> str:
     device = _core.device_of(x)
     has_values = not (_core.is_fake(x) or _core.is_quantized(x) or _core.is_capturing())
-    # Many short axes leave too many elements even at their ends.
+    # A large tensor with many axes has too many elements to show, even at the axes' ends.
     shows = has_values and x.size > 0 and (x.size <= MOST_ELEMENTS or x.ndim <= 6)
     fields = ["[]" if has_values and not x.size else "..."]
     if shows:

@@ -56,6 +56,6 @@ class Device(str):
 
 
 class PinnedFor(Device):
-    """As `device=`: host memory that is pinned for that device, and close to it."""
+    """Given as `device=`, it asks for host memory that is pinned for that device, and near it."""
 
     __slots__ = ()

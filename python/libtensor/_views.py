@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Other windows on the same storage: a write through one shows in all."""
+"""Views, which share a tensor's storage: a write through one shows in all of them."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def as_ints(given: Ints) -> tuple[int, ...]:
 
 
 def for_each_axis(op: str, name: str, given: Ints, axes: tuple[int, ...]) -> tuple[int, ...]:
-    """One number serves every axis."""
+    """Returns a number for each axis. If only one is given, it is repeated."""
     numbers = as_ints(given)
     if len(numbers) not in (1, len(axes)):
         raise ValueError(f"{op}: `{name}` has {len(numbers)} numbers for {len(axes)} axes")
@@ -47,7 +47,7 @@ def shape_broadcast(*shapes: Ints) -> tuple[int, ...]:
 
 
 def broadcast_arrays(*arrays: Tensor) -> list[Tensor]:
-    """Each, broadcast to the shape in which they all meet."""
+    """Broadcasts each tensor to the shape that they have in common."""
     shape = shape_broadcast(*(x.shape for x in arrays))
     return [_core.expand(x, shape) for x in arrays]
 
@@ -55,14 +55,14 @@ def broadcast_arrays(*arrays: Tensor) -> list[Tensor]:
 def slice(
     x: Tensor, /, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints = 1
 ) -> Tensor:
-    """start:end:step along each of `axes`, by default the first ones, as in ONNX. Ends clamp."""
+    """Takes start:end:step along each of `axes`, by default the first ones, as in ONNX."""
     axes = tuple(range(len(as_ints(starts)))) if axes is None else as_ints(axes)
     lists = {"starts": starts, "ends": ends, "steps": steps}
     return _core.slice_axes(x, axes, *(for_each_axis("slice", *it, axes) for it in lists.items()))
 
 
 def split(x: Tensor, /, sizes: Ints, axis: int = 0) -> tuple[Tensor, ...]:
-    """Parts of those sizes; or for one integer, of that size and a smaller last one."""
+    """Splits `x` into parts of those sizes. Given one size, all parts but the last have it."""
     if isinstance(sizes, SupportsIndex) and not getattr(sizes, "ndim", False):
         size, total = operator.index(sizes), _core.dim(x, axis)
         if size <= 0 and (size or total):
@@ -72,12 +72,12 @@ def split(x: Tensor, /, sizes: Ints, axis: int = 0) -> tuple[Tensor, ...]:
 
 
 def chunk(x: Tensor, /, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
-    """At most that many parts, all but the last of one size."""
+    """Splits `x` into at most that many parts, of which all but the last have the same size."""
     if chunks < 1:
         raise ValueError(f"chunk: `chunks` is {chunks}, and must be at least 1")
     return _core.chunk(x, min(chunks, _core.dim(x, axis) or chunks), axis)
 
 
 def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
-    """Each select() along the axis."""
+    """The slices at each position along the axis, without that axis."""
     return _core.unstack(x, axis, _core.dim(x, axis))

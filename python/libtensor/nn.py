@@ -150,7 +150,7 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 
 
 def gelu(input: Tensor, approximate: Literal["none", "tanh"] = "none") -> Tensor:
-    """input times the normal distribution function, or that by way of tanh."""
+    """input times the normal distribution function, which tanh may approximate."""
     by_tanh = position_among("gelu", "approximate", approximate, ("none", "tanh"))
     return _core.gelu_tanh(input) if by_tanh else _core.gelu(input)
 
@@ -158,7 +158,8 @@ def gelu(input: Tensor, approximate: Literal["none", "tanh"] = "none") -> Tensor
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """log(1 + exp(beta * input)) / beta; but input itself where beta * input > threshold."""
     result = _core.softplus(input, beta)
-    # It needs no threshold to be stable, and from 20 up one changes only float64's last digits.
+    # Our softplus is stable without a threshold. A threshold of 20 or more changes nothing but the
+    # last digits of a float64.
     if threshold >= 20 and result.dtype is not DType.float64:
         return result
     return _core.where(_core.gt(_core.mul(input, beta), threshold), input, result)
@@ -190,7 +191,7 @@ def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> 
 
 
 def _pair(op: str, name: str, given: Ints, least: int = 1) -> tuple[int, ...]:
-    """In C a 0 would ask for the default."""
+    """Returns a value for each axis of the window. It refuses 0, which C takes for the default."""
     pair = for_each_axis(op, name, given, (-2, -1))
     if min(pair) < least:
         raise ValueError(f"{op}: `{name}` is {pair}, and must be at least {least}")
@@ -233,7 +234,7 @@ def conv2d(
     dilation: Ints = 1,
     groups: int = 1,
 ) -> Tensor:
-    """Of [batch, channels, height, width] with weight [out, channels / groups, height, width]."""
+    """Convolves input [batch, channels, h, w] with weight [out, channels / groups, h, w]."""
     if isinstance(padding, str):
         is_same = position_among("conv2d", "padding", padding, ("valid", "same"))
         input, padding = _pad_for_same(input, weight, stride, dilation) if is_same else (input, 0)
@@ -400,7 +401,7 @@ def scaled_dot_product_attention(
     generator: Generator | None = None,
 ) -> Tensor:
     """softmax(query @ key.mT * scale) @ value. A query that sees no key gives zeros."""
-    if scale == 0:  # which C takes for the default
+    if scale == 0:  # C would take a scale of 0 for the default
         query = _core.mul(query, 0)
     options = scale or 0, is_causal, enable_gqa, dropout_p, handle_of(generator)
     return _core.scaled_dot_product_attention(query, key, value, attn_mask, *options)
@@ -419,11 +420,11 @@ def cross_entropy(
     reduction: Reduction = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """Of logits [batch, classes, ...] against integer labels, or each class's probability."""
+    """The loss of logits [batch, classes, ...], against labels or each class's probability."""
     options = _reduction("cross_entropy", reduction), label_smoothing, ignore_index
     return _core.cross_entropy(input, target, weight, *options)
 
 
 def mse_loss(input: Tensor, target: Tensor, *, reduction: Reduction = "mean") -> Tensor:
-    """Of (input - target) ** 2."""
+    """The loss (input - target) ** 2, reduced as `reduction` says."""
     return _core.mse_loss(input, target, _reduction("mse_loss", reduction))

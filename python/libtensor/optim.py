@@ -15,7 +15,8 @@ __all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
 
 class Optimizer:
     """
-    Keeps its parameters alive: distinct leaves that require a gradient, or did before.
+    The base of the optimizers. It keeps its parameters alive. They must be distinct leaves that
+    require a gradient, or did before.
 
     Each of its constructor's settings is an attribute, which may be set between steps.
     """
@@ -31,11 +32,11 @@ class Optimizer:
         self._params = tuple(params)
         self._handle = make(self._params, lr, *options)
         self._recipe = make, lr, options
-        # It counts changes to the settings that a graph holds fixed, which are all but `lr`.
+        # A graph holds every setting but `lr` fixed, so lt.compile watches this count of changes.
         self._revision = 0
         self._owner = _state.Owner("optimizer", "steps")
-        # The library allows one thread at a time. A signal's handler may run on the one that holds
-        # the lock, as a call returns, and save a checkpoint.
+        # The library allows one thread at a time. The lock is reentrant because a signal's handler
+        # may save a checkpoint on the thread that holds it, just as a call returns.
         self._lock = threading.RLock()
 
     def _get(self, name: str) -> float:
@@ -86,7 +87,7 @@ class Optimizer:
             return _state.get_state(self._handle, self._owner, prefix)
 
     def load_state_dict(self, state_dict: Mapping[str, Tensor], *, prefix: str = "") -> None:
-        """Goes on from that state, with its settings. One that does not fit changes nothing."""
+        """Continues from that state, with its settings. A state that is refused changes nothing."""
         with self._lock:
             _state.set_state(self._handle, state_dict, prefix)
             self._revision += 1
@@ -127,7 +128,7 @@ class SGD(Optimizer):
 
     @property
     def momentum(self) -> float:
-        """How much of the velocity each step keeps. Set from 0, the velocity starts at zero."""
+        """How much of the velocity each step keeps. If it was 0, the velocity starts at zero."""
         return self._get("momentum")
 
     @momentum.setter

@@ -2,10 +2,10 @@
 /* A reader for each letter of a signature. */
 #include "arguments.h"
 
-#include "deferred.h"
+#include "gil.h"
 #include "uses.h"
 
-/* One argument on its way in. */
+/* The argument that is being read, with the name of the op and its first argument. */
 struct reading {
 	const char *op;
 	struct argument *argument;
@@ -41,7 +41,7 @@ static PyObject *as_weak_scalar(PyObject *object)
 	return PyErr_Occurred() ? NULL : box(weak);
 }
 
-/* Such as numpy.float32(1). */
+/* Whether it is another library's scalar, such as numpy.float32(1). */
 static bool is_foreign_scalar(PyObject *object)
 {
 	return PyObject_CheckBuffer(object) && !PyObject_HasAttrString(object, "__len__") &&
@@ -94,14 +94,14 @@ static PyObject *as_array(PyObject *object)
 	return PyObject_CheckBuffer(object) ? from_buffer(object, true) : NOT_IMPLEMENTED;
 }
 
-/* Such as a range, or a tensor of PyTorch's. */
+/* Whether it holds several values but has no buffer, like a range or a tensor of PyTorch's. */
 static bool is_array_without_buffer(PyObject *object)
 {
 	return !PyObject_CheckBuffer(object) && !PyUnicode_Check(object) &&
 	       (PySequence_Check(object) || PyObject_HasAttrString(object, "__dlpack__"));
 }
 
-/* A bool is a mask. */
+/* Converts an object that is used as an index. A bool becomes a mask, and not 0 or 1. */
 static PyObject *as_index_array(PyObject *object)
 {
 	if (PyBool_Check(object) || is_array_without_buffer(object))
@@ -109,7 +109,10 @@ static PyObject *as_index_array(PyObject *object)
 	return as_array(object);
 }
 
-/* Takes `boxed` over. The library takes i32, i64 and masks, and on the device of `x` if given. */
+/*
+ * Converts indices to a dtype that the library takes (i32, i64 or bool), and moves them to the
+ * device of `x` unless that is NULL. It takes over the reference to `boxed`.
+ */
 static PyObject *as_indices(PyObject *boxed, const lt_tensor *x)
 {
 	const char *device;
@@ -121,7 +124,7 @@ static PyObject *as_indices(PyObject *boxed, const lt_tensor *x)
 		return boxed;
 	dtype = lt_dtype_of(unbox(boxed));
 	if (dtype != LT_BOOL && dtype != LT_I32 && (!is_float(dtype) || !lt_numel(unbox(boxed))))
-		dtype = LT_I64; /* [] holds no floats, whatever its dtype */
+		dtype = LT_I64; /* this includes an empty list, which is read as floats */
 	device = lt_device_of(x ? x : unbox(boxed));
 	WITHOUT_GIL_IF(may_wait(unbox(boxed)),
 		       indices = lt_to(unbox(boxed), dtype, LT_PLACE(.device = device)));
@@ -198,8 +201,9 @@ static int read_bits(const char *op, PyObject *object, uint64_t *value)
 static int read_diagonal(PyObject *object, int64_t *value)
 {
 	const int64_t farthest = (int64_t)1 << 62;
+	Py_ssize_t given = PyNumber_AsSsize_t(object, NULL);
 
-	*value = max64(-farthest, min64(PyNumber_AsSsize_t(object, NULL), farthest));
+	*value = Py_MAX(-farthest, Py_MIN(given, farthest));
 	return *value == -1 && PyErr_Occurred() ? -1 : 0;
 }
 
@@ -237,7 +241,7 @@ static int read_slice(PyObject *object, lt_entry *entry)
 	return 0;
 }
 
-/* A bool is a mask, and so is NumPy's, which has __index__ but is no integer. */
+/* Whether it is one integer. A bool is a mask, and so is NumPy's bool, though it has __index__. */
 static bool is_position(PyObject *object)
 {
 	if (PyLong_Check(object))
@@ -272,7 +276,9 @@ static int read_entry_item(const struct reading *reading, PyObject *object, void
 	return 0;
 }
 
-/* Takes over `tuple`, which may be NULL. Unlike a list, it cannot change while it is read. */
+/*
+ * Takes over `tuple`, which may be NULL. It is a tuple so that it cannot change while it is read.
+ */
 static int read_list(const struct reading *reading, PyObject *tuple, size_t size, item_reader *read)
 {
 	struct argument *argument = reading->argument;
@@ -301,7 +307,7 @@ static PyObject *one_or_several(PyObject *object)
 	return is_several ? PySequence_Tuple(object) : PyTuple_Pack(1, object);
 }
 
-/* For the two lists that are values. `items` shares its room with the argument's list. */
+/* Reads a shape or axes, which C takes by value. `items` lies in the same union as the list. */
 static int read_short_list(const struct reading *reading, PyObject *object, size_t size,
 			   item_reader *read, int *count, void *items)
 {
@@ -442,7 +448,7 @@ static int read_argument(const struct reading *reading, char letter, PyObject *o
 	}
 }
 
-/* The Tensors that an argument uses, and then NULL. */
+/* Returns the Tensor at that position among those that the argument uses, or NULL past the end. */
 static PyObject *used_by(const struct argument *argument, Py_ssize_t position)
 {
 	if (!argument->held || !PyList_CheckExact(argument->held))
@@ -450,6 +456,7 @@ static PyObject *used_by(const struct argument *argument, Py_ssize_t position)
 	return position < Py_SIZE(argument->held) ? PyList_GetItem(argument->held, position) : NULL;
 }
 
+/* If the call will change the history of the tensor that it writes to, this claims that tensor. */
 static int claim_target(const char *op, const char *signature, const struct argument *arguments)
 {
 	size_t target = strcspn(signature, "WH");
@@ -494,7 +501,7 @@ void drop_arguments(struct argument *arguments, Py_ssize_t count)
 {
 	PyObject *tensor;
 
-	/* All of them first: what is freed next may run Python code, and so other threads. */
+	/* Every use ends first, since freeing an object may run Python code and other threads. */
 	for (Py_ssize_t i = 0; i < count; i++)
 		for (Py_ssize_t j = 0; (tensor = used_by(&arguments[i], j)); j++)
 			end_use(tensor);

@@ -22,7 +22,7 @@
  *   W tensor   a Tensor to write to                   H tensor   a Tensor whose history changes
  *   k integer  any, clamped to 2^62 either way
  *
- * All of it stays good without the GIL, until drop_arguments().
+ * Every value stays valid, also without the GIL, until drop_arguments().
  */
 struct argument {
 	union {
@@ -43,8 +43,8 @@ struct argument {
 		void *handle;
 	};
 	PyObject *used; /* the caller's own Tensor */
-	PyObject *held; /* what the value borrows from */
-	void *memory;
+	PyObject *held; /* the objects that the value borrows from */
+	void *memory;	/* a list's items */
 };
 
 #define MAX_ARGUMENTS 12
@@ -58,7 +58,7 @@ int read_arguments(const char *op, const char *signature, PyObject *const *objec
 		   Py_ssize_t count, struct argument *arguments);
 void drop_arguments(struct argument *arguments, Py_ssize_t count);
 
-/* A new reference to a Tensor, which may box a weak scalar; NotImplemented for a foreign type. */
+/* Returns a new reference to a Tensor, which for a number is a weak scalar; or NotImplemented. */
 PyObject *as_operand(PyObject *object);
 
 #endif

@@ -2,22 +2,23 @@
 /* The buffer protocol, in both directions. */
 #include "arguments.h"
 #include "deferred.h"
-#include "formats/byte_order.h"
-#include <libtensor/dlpack_types.h>
+#include "gil.h"
 #include "signals.h"
+
+#include <libtensor/dlpack_types.h>
 
 _Static_assert(sizeof(long) == sizeof(int64_t), "`l` and Py_ssize_t have 64 bits");
 
-/* The struct module's. */
+/* The letter that Python's struct module has for each dtype. */
 static const char *const formats[LT_F64 + 1] = {
 	[LT_BOOL] = "?", [LT_I8] = "b",	 [LT_I16] = "h", [LT_I32] = "i",
 	[LT_I64] = "l",	 [LT_U8] = "B",	 [LT_U16] = "H", [LT_U32] = "I",
 	[LT_U64] = "L",	 [LT_F16] = "e", [LT_F32] = "f", [LT_F64] = "d",
 };
 
-/* A DLPack loan knows where the elements are, and whether they may be written. */
-struct lent {
-	struct DLManagedTensorVersioned *loan;
+/* An exported buffer. Its DLPack tensor says where the elements are, and if they may be written. */
+struct exported {
+	struct DLManagedTensorVersioned *managed;
 	Py_ssize_t strides[LT_MAX_RANK];
 };
 
@@ -26,7 +27,7 @@ static bool wants(int flags, int request)
 	return (flags & request) == request;
 }
 
-static const char *objection(const Py_buffer *view, int flags)
+static const char *reason_to_refuse(const Py_buffer *view, int flags)
 {
 	if (wants(flags, PyBUF_WRITABLE) && view->readonly)
 		return "is read-only or expanded, or a gradient depends on it (clone it)";
@@ -39,21 +40,21 @@ static const char *objection(const Py_buffer *view, int flags)
 	return NULL;
 }
 
-static void describe(const lt_tensor *x, struct lent *lent, Py_buffer *view)
+static void describe(const lt_tensor *x, struct exported *exported, Py_buffer *view)
 {
-	const struct dl_tensor *tensor = &lent->loan->tensor;
+	const struct lt_dl_tensor *tensor = &exported->managed->tensor;
 
-	*view = (Py_buffer){ .buf = tensor->data ?: lent,
+	*view = (Py_buffer){ .buf = tensor->data ?: exported,
 			     .len = lt_nbytes(x),
 			     .itemsize = (Py_ssize_t)lt_dtype_size(lt_dtype_of(x)),
-			     .readonly = lent->loan->flags & DL_READ_ONLY,
+			     .readonly = exported->managed->flags & LT_DL_READ_ONLY,
 			     .ndim = tensor->ndim,
 			     .format = (char *)formats[lt_dtype_of(x)],
 			     .shape = tensor->ndim ? tensor->shape : NULL,
-			     .strides = tensor->ndim ? lent->strides : NULL,
-			     .internal = lent };
+			     .strides = tensor->ndim ? exported->strides : NULL,
+			     .internal = exported };
 	for (int i = 0; i < view->ndim; i++)
-		lent->strides[i] = tensor->strides[i] * view->itemsize;
+		exported->strides[i] = tensor->strides[i] * view->itemsize;
 }
 
 static int refuse(const char *why)
@@ -63,8 +64,9 @@ static int refuse(const char *why)
 }
 
 /*
- * torch.asarray() would take plain bytes for a vector of its default dtype. It asks for writable
- * ones, and on a refusal at once for any. file.write() and hashlib make only the second request.
+ * Returns whether the request seems to come from torch.asarray(), which would misread plain bytes
+ * as a vector of its default dtype. It first asks for writable bytes, and when refused, at once for
+ * read-only ones. file.write() and hashlib make only the second request, and so are served.
  */
 static bool may_misread(struct tensor_object *self, int flags)
 {
@@ -78,7 +80,7 @@ int get_buffer(PyObject *self, Py_buffer *view, int flags)
 {
 	const lt_tensor *x = unbox(self);
 	const char *device = lt_device_of(x), *why;
-	struct lent *lent;
+	struct exported *exported;
 
 	view->obj = NULL;
 	note_obstacle("it lends a tensor's memory");
@@ -88,21 +90,21 @@ int get_buffer(PyObject *self, Py_buffer *view, int flags)
 		return refuse("is bfloat16, which has no format (cast it, or use DLPack)");
 	if (may_misread((struct tensor_object *)self, flags))
 		return refuse("is not lent without its dtype (for its bytes, pass memoryview(x))");
-	lent = PyMem_Malloc(sizeof(*lent));
-	if (!lent) {
+	exported = PyMem_Malloc(sizeof(*exported));
+	if (!exported) {
 		PyErr_NoMemory();
 		return -1;
 	}
-	WITHOUT_GIL_IF(may_wait(x), lent->loan = lt_to_dlpack_no_copy(x));
-	if (!lent->loan) {
-		PyMem_Free(lent);
+	WITHOUT_GIL_IF(may_wait(x), exported->managed = lt_to_dlpack_no_copy(x));
+	if (!exported->managed) {
+		PyMem_Free(exported);
 		if (PyErr_Occurred())
 			repeat_exception_if_dropped();
 		raise_error_as(PyExc_BufferError);
 		return -1;
 	}
-	describe(x, lent, view);
-	why = objection(view, flags);
+	describe(x, exported, view);
+	why = reason_to_refuse(view, flags);
 	if (why) {
 		release_buffer(self, view);
 		return refuse(why);
@@ -121,20 +123,20 @@ int get_buffer(PyObject *self, Py_buffer *view, int flags)
 
 void release_buffer(PyObject *self, Py_buffer *view)
 {
-	struct lent *lent = view->internal;
+	struct exported *exported = view->internal;
 
-	lent->loan->deleter(lent->loan);
-	PyMem_Free(lent);
+	exported->managed->deleter(exported->managed);
+	PyMem_Free(exported);
 }
 
 struct borrowed {
-	struct debt debt;
+	struct deferred_release release;
 	Py_buffer view;
 };
 
-static void give_back(struct debt *debt)
+static void release_borrowed(struct deferred_release *release)
 {
-	struct borrowed *borrowed = container_of(debt, struct borrowed, debt);
+	struct borrowed *borrowed = (struct borrowed *)release;
 
 	PyBuffer_Release(&borrowed->view);
 	PyMem_Free(borrowed);
@@ -146,7 +148,7 @@ static struct borrowed *borrow(PyObject *exporter, int flags)
 
 	if (!borrowed)
 		return (void *)PyErr_NoMemory();
-	borrowed->debt.pay = give_back;
+	borrowed->release.run = release_borrowed;
 	if (PyObject_GetBuffer(exporter, &borrowed->view, flags)) {
 		PyMem_Free(borrowed);
 		return NULL;
@@ -163,18 +165,18 @@ static PyObject *wrap_borrowed(struct borrowed *borrowed, size_t before, size_t 
 {
 	lt_tensor *x =
 		lt_wrap((char *)borrowed->view.buf - before, bytes, shape, dtype,
-			LT_WRAP(.offset = offset, .strides = strides, .deleter = debt_falls_due,
-				.context = &borrowed->debt, .read_only = borrowed->view.readonly,
+			LT_WRAP(.offset = offset, .strides = strides, .deleter = defer_release,
+				.context = &borrowed->release, .read_only = borrowed->view.readonly,
 				.shared = !PyBytes_Check(borrowed->view.obj ?: Py_None)));
 	PyObject *result = box(x);
 
 	if (!x)
-		debt_falls_due(&borrowed->debt);
-	pay_debts();
+		defer_release(&borrowed->release);
+	run_deferred_releases();
 	return result;
 }
 
-/* The letter gives the kind. The size is the buffer's, since `l` has two. */
+/* The format's letter gives only the kind of number, since `l` can mean either of two sizes. */
 static lt_dtype dtype_of(const Py_buffer *view, bool *is_swapped)
 {
 	static const struct {
@@ -187,7 +189,7 @@ static lt_dtype dtype_of(const Py_buffer *view, bool *is_swapped)
 	const char *format = view->format ?: "B", *letter = format + strspn(format, "@=<>!");
 
 	*is_swapped = view->itemsize > 1 && (*format == '>' || *format == '!');
-	for (size_t i = 0; strlen(letter) == 1 && i < ARRAY_SIZE(kinds); i++)
+	for (size_t i = 0; strlen(letter) == 1 && i < Py_ARRAY_LENGTH(kinds); i++)
 		for (lt_dtype dtype = kinds[i].first; dtype <= kinds[i].last; dtype++)
 			if (strchr(kinds[i].letters, *letter) &&
 			    lt_dtype_size(dtype) == (size_t)view->itemsize)
@@ -229,6 +231,18 @@ static int read_layout(const Py_buffer *view, struct layout *layout)
 	return 0;
 }
 
+static void swap_bytes(char *data, Py_ssize_t length, Py_ssize_t size)
+{
+	for (char *element = data; element < data + length; element += size) {
+		for (char *low = element, *high = element + size - 1; low < high; low++, high--) {
+			char byte = *low;
+
+			*low = *high;
+			*high = byte;
+		}
+	}
+}
+
 PyObject *copy_buffer(const Py_buffer *view, lt_shape shape, lt_dtype dtype, bool is_swapped)
 {
 	PyObject *result = box(lt_empty(shape, dtype, LT_PLACE(.device = "cpu")));
@@ -239,7 +253,7 @@ PyObject *copy_buffer(const Py_buffer *view, lt_shape shape, lt_dtype dtype, boo
 	if (!data || PyBuffer_ToContiguous(data, view, view->len, 'C'))
 		Py_CLEAR(result);
 	if (result && is_swapped)
-		swap_bytes(data, view->len / view->itemsize, view->itemsize);
+		swap_bytes(data, view->len, view->itemsize);
 	return result;
 }
 
@@ -257,7 +271,7 @@ int check_numpy_dtype(PyObject *exporter)
 	return PyErr_Occurred() ? -1 : 0;
 }
 
-/* NumPy lends no array of dates, and lends a single date as plain bytes. */
+/* Refuses dates with a clear error. NumPy would fail for an array, and give one date as bytes. */
 static struct borrowed *borrow_numbers(PyObject *exporter)
 {
 	struct borrowed *borrowed = borrow(exporter, PyBUF_RECORDS_RO);
@@ -274,7 +288,7 @@ static struct borrowed *borrow_numbers(PyObject *exporter)
 	Py_XDECREF(value);
 	Py_XDECREF(traceback);
 	if (borrowed)
-		give_back(&borrowed->debt);
+		release_borrowed(&borrowed->release);
 	return NULL;
 }
 
@@ -299,8 +313,8 @@ PyObject *from_buffer(PyObject *exporter, bool may_copy)
 			PyErr_Format(PyExc_ValueError, "asarray: %s data needs a copy",
 				     is_swapped ? "big-endian" : "misaligned");
 	}
-	debt_falls_due(&borrowed->debt);
-	pay_debts();
+	defer_release(&borrowed->release);
+	run_deferred_releases();
 	return result;
 }
 
@@ -314,7 +328,7 @@ static PyObject *from_buffer_function(PyObject *module, PyObject *arguments)
 	return PyObject_CheckBuffer(exporter) ? from_buffer(exporter, may_copy) : NOT_IMPLEMENTED;
 }
 
-/* (exporter, shape, dtype, offset, strides): there must be a stride for each axis. */
+/* Takes (exporter, shape, dtype, offset, strides). There must be a stride for each axis. */
 static PyObject *wrap(PyObject *module, PyObject *const *objects, Py_ssize_t count)
 {
 	struct borrowed *borrowed;
@@ -322,7 +336,7 @@ static PyObject *wrap(PyObject *module, PyObject *const *objects, Py_ssize_t cou
 
 	if (read_arguments("wrap", "SDuS", objects + 1, count - 1, given))
 		return NULL;
-	drop_arguments(given, 4); /* these are all values */
+	drop_arguments(given, 4); /* these arguments own no references */
 	if (given[3].shape.ndim != given[0].shape.ndim)
 		return PyErr_Format(PyExc_ValueError, "wrap: %d strides for %d axes",
 				    given[3].shape.ndim, given[0].shape.ndim);
@@ -332,7 +346,7 @@ static PyObject *wrap(PyObject *module, PyObject *const *objects, Py_ssize_t cou
 			  NULL;
 }
 
-/* (exporter, shape, dtype, device) */
+/* Takes (exporter, shape, dtype, device). */
 static PyObject *from_data(PyObject *module, PyObject *const *objects, Py_ssize_t count)
 {
 	struct argument given[3];
@@ -342,7 +356,7 @@ static PyObject *from_data(PyObject *module, PyObject *const *objects, Py_ssize_
 
 	if (read_arguments("from_data", "SDP", objects + 1, count - 1, given))
 		return NULL;
-	drop_arguments(given, 3); /* these are values, or lie in the caller's objects */
+	drop_arguments(given, 3); /* these arguments own no references */
 	elements = lt_shape_numel(given[0].shape);
 	if (elements < 0)
 		return raise_error();

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What lt.compile needs to know and Python's profile hook does not show. */
+/* Facts about a running call that lt.compile needs, and that Python's profile hook cannot show. */
 #include "module.h"
 
 static _Thread_local const char *obstacle;

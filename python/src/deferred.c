@@ -1,75 +1,80 @@
 /* SPDX-License-Identifier: MIT */
-/* The list of debts that are due. It takes no lock, so a fork finds none held. */
+/* The list of deferred releases. It uses no lock, so that a forked child cannot find one held. */
 #include "deferred.h"
 
 #include <sched.h>
 #include <stdatomic.h>
 
-static struct debt *_Atomic due;
-static atomic_bool is_reminder_pending, is_exiting;
-static atomic_int reminding_threads;
+static struct deferred_release *_Atomic deferred;
+static atomic_bool is_run_scheduled, is_exiting;
+static atomic_int scheduling_threads;
 
-void pay_debts(void)
+void run_deferred_releases(void)
 {
-	static _Thread_local bool is_paying; /* one payment may free a chain of any length */
+	/* One release may lead to another, in a chain so long that recursion would overflow. */
+	static _Thread_local bool is_running;
 	PyObject *type, *value, *traceback;
 
-	if (likely(!due) || is_paying)
+	if (likely(!deferred) || is_running)
 		return;
-	is_paying = true;
+	is_running = true;
 	PyErr_Fetch(&type, &value, &traceback);
-	while (due) {
-		for (struct debt *debt = atomic_exchange(&due, NULL), *next; debt; debt = next) {
-			next = debt->next;
-			debt->pay(debt);
+	while (deferred) {
+		for (struct deferred_release *release = atomic_exchange(&deferred, NULL), *next;
+		     release; release = next) {
+			next = release->next;
+			release->run(release);
 		}
 	}
 	PyErr_Restore(type, value, traceback);
-	is_paying = false;
+	is_running = false;
 }
 
-static int remind(void *unused)
+static int run_scheduled(void *unused)
 {
-	is_reminder_pending = false;
-	pay_debts();
+	is_run_scheduled = false;
+	run_deferred_releases();
 	return 0;
 }
 
-void debt_falls_due(void *context)
+void defer_release(void *context)
 {
-	struct debt *debt = context, *next = due;
+	struct deferred_release *release = context, *next = deferred;
 
 	do
-		debt->next = next;
-	while (!atomic_compare_exchange_weak(&due, &next, debt));
+		release->next = next;
+	while (!atomic_compare_exchange_weak(&deferred, &next, release));
 
-	/* Usually a tensor is being freed, and pays next. If not, the main thread will. */
-	reminding_threads++;
-	if (!is_exiting && !atomic_exchange(&is_reminder_pending, true) &&
-	    Py_AddPendingCall(remind, NULL))
-		is_reminder_pending = false;
-	reminding_threads--;
+	/*
+	 * Usually a Tensor is being freed, and its destructor runs the list next. In case not,
+	 * the main thread is asked to run it.
+	 */
+	scheduling_threads++;
+	if (!is_exiting && !atomic_exchange(&is_run_scheduled, true) &&
+	    Py_AddPendingCall(run_scheduled, NULL))
+		is_run_scheduled = false;
+	scheduling_threads--;
 }
 
-/* For atexit: from then on, there may be no interpreter to remind. */
-static PyObject *stop_reminders(PyObject *module, PyObject *unused)
+/* This runs at exit, after which there may be no interpreter to take a pending call. */
+static PyObject *stop_scheduling_releases(PyObject *module, PyObject *unused)
 {
 	is_exiting = true;
-	while (reminding_threads)
+	while (scheduling_threads)
 		sched_yield();
 	return NONE;
 }
 
-/* For a forked child, which has none of the other threads. */
-static PyObject *forget_reminders(PyObject *module, PyObject *unused)
+/* This runs in a forked child, which has none of the parent's other threads. */
+static PyObject *reset_release_scheduling(PyObject *module, PyObject *unused)
 {
-	reminding_threads = 0;
-	is_reminder_pending = false;
+	scheduling_threads = 0;
+	is_run_scheduled = false;
 	return NONE;
 }
 
-PyMethodDef debt_functions[] = {
-	{ "stop_reminders", stop_reminders, METH_NOARGS },
-	{ "forget_reminders", forget_reminders, METH_NOARGS },
+PyMethodDef deferred_functions[] = {
+	{ "stop_scheduling_releases", stop_scheduling_releases, METH_NOARGS },
+	{ "reset_release_scheduling", reset_release_scheduling, METH_NOARGS },
 	{ NULL },
 };

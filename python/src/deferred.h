@@ -1,36 +1,27 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Giving borrowed memory back to its Python owner. A deleter may run on any thread, under one of
- * the library's locks, or after the interpreter has ended, so it must never wait for the GIL. It
- * only lists the debt as due, and a thread that has the GIL pays it.
+ * Giving borrowed memory back to its Python owner. The library may call a deleter on any thread,
+ * under one of its locks, or after the interpreter has ended, so a deleter must never wait for the
+ * GIL. Ours only adds the release to a list, and a thread that has the GIL runs it later.
  */
 #ifndef LT_PYTHON_DEFERRED_H
 #define LT_PYTHON_DEFERRED_H
 
 #include "module.h"
-#include "gil.h"
 
-struct debt {
-	struct debt *next;
-	void (*pay)(struct debt *debt); /* runs with the GIL, and frees the debt */
+/* It is the first member of the struct that describes the borrowed memory. */
+struct deferred_release {
+	struct deferred_release *next;
+	/* This is called with the GIL. It gives the memory back, and frees `release`. */
+	void (*run)(struct deferred_release *release);
 };
 
-/* A deleter, whose context is the debt. It needs no GIL. */
-void debt_falls_due(void *context);
+/* A deleter for the library, whose context is a struct deferred_release. It needs no GIL. */
+void defer_release(void *context);
 
-/* Keeps an exception that is set. */
-void pay_debts(void);
+/* Runs every release on the list. An exception that is set stays set. */
+void run_deferred_releases(void);
 
-#define WITHOUT_GIL_IF(condition, statement)                                      \
-	do {                                                                      \
-		PyThreadState *thread = (condition) ? PyEval_SaveThread() : NULL; \
-                                                                                  \
-		statement;                                                        \
-		if (thread)                                                       \
-			PyEval_RestoreThread(thread);                             \
-	} while (0)
-#define WITHOUT_GIL(statement) WITHOUT_GIL_IF(true, statement)
-
-extern PyMethodDef debt_functions[];
+extern PyMethodDef deferred_functions[];
 
 #endif

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* DLPack's capsules. The consumer renames one to show that it will call the deleter. */
+/* DLPack's capsules. A consumer renames a capsule to show that it will call the deleter itself. */
 #include "arguments.h"
 #include "deferred.h"
+#include "gil.h"
+
 #include <libtensor/dlpack_types.h>
 
 #define VERSIONED "dltensor_versioned"
@@ -24,7 +26,7 @@ static void delete_unless_used(PyObject *capsule)
 		delete_managed(PyCapsule_GetPointer(capsule, VERSIONED), true);
 	else if (PyCapsule_IsValid(capsule, LEGACY))
 		delete_managed(PyCapsule_GetPointer(capsule, LEGACY), false);
-	pay_debts();
+	run_deferred_releases();
 }
 
 static void *lend(const lt_tensor *x, bool is_versioned, bool is_copied, bool may_copy)
@@ -35,11 +37,11 @@ static void *lend(const lt_tensor *x, bool is_versioned, bool is_copied, bool ma
 		return may_copy ? lt_to_dlpack_legacy(x) : lt_to_dlpack_legacy_no_copy(x);
 	managed = may_copy ? lt_to_dlpack(x) : lt_to_dlpack_no_copy(x);
 	if (managed && is_copied)
-		managed->flags |= DL_IS_COPIED;
+		managed->flags |= LT_DL_IS_COPIED;
 	return managed;
 }
 
-/* (x, is_versioned, is_copied, may_copy) */
+/* Takes (x, is_versioned, is_copied, may_copy). */
 static PyObject *to_capsule(PyObject *module, PyObject *const *objects, Py_ssize_t count)
 {
 	struct argument given[4];
@@ -58,17 +60,17 @@ static PyObject *to_capsule(PyObject *module, PyObject *const *objects, Py_ssize
 	return capsule;
 }
 
-/* A producer's deleter may take the GIL, so the library is given a stand-in with ours. */
+/* A producer's deleter may take the GIL, so the library gets a stand-in whose deleter defers. */
 struct borrowed {
-	struct debt debt;
+	struct deferred_release release;
 	struct DLManagedTensorVersioned stand_in;
 	void *managed;
 	bool is_versioned;
 };
 
-static void give_back(struct debt *debt)
+static void release_borrowed(struct deferred_release *release)
 {
-	struct borrowed *borrowed = container_of(debt, struct borrowed, debt);
+	struct borrowed *borrowed = (struct borrowed *)release;
 
 	delete_managed(borrowed->managed, borrowed->is_versioned);
 	PyMem_Free(borrowed);
@@ -76,7 +78,7 @@ static void give_back(struct debt *debt)
 
 static void delete_stand_in(struct DLManagedTensorVersioned *stand_in)
 {
-	debt_falls_due(stand_in->context);
+	defer_release(stand_in->context);
 }
 
 static struct DLManagedTensorVersioned describe(const void *managed, bool is_versioned)
@@ -85,22 +87,25 @@ static struct DLManagedTensorVersioned describe(const void *managed, bool is_ver
 	const struct DLManagedTensor *legacy = managed;
 
 	if (!is_versioned)
-		return (struct DLManagedTensorVersioned){ DL_MAJOR, .tensor = legacy->tensor };
-	if (versioned->major != DL_MAJOR)
+		return (struct DLManagedTensorVersioned){ LT_DL_MAJOR, .tensor = legacy->tensor };
+	if (versioned->major != LT_DL_MAJOR)
 		return (struct DLManagedTensorVersioned){ versioned->major, versioned->minor };
 	return *versioned;
 }
 
-static bool is_misaligned_on_host(const struct dl_tensor *tensor)
+static bool is_misaligned_on_host(const struct lt_dl_tensor *tensor)
 {
 	size_t size = tensor->dtype.bits / 8;
 
 	return size && ((uintptr_t)tensor->data + tensor->byte_offset) % size &&
-	       (tensor->device.type == DL_CPU || tensor->device.type == DL_CUDA_HOST ||
-		tensor->device.type == DL_ROCM_HOST);
+	       (tensor->device.type == LT_DL_CPU || tensor->device.type == LT_DL_CUDA_HOST ||
+		tensor->device.type == LT_DL_ROCM_HOST);
 }
 
-/* A tensor at the aligned address just below, which is never read, has the description checked. */
+/*
+ * The library refuses a misaligned address, but should still check the rest of the description. So
+ * it is offered the aligned address just below, which gives a tensor that is never read.
+ */
 static PyObject *copy_misaligned(struct DLManagedTensorVersioned offer)
 {
 	char *first = (char *)offer.tensor.data + offer.tensor.byte_offset;
@@ -129,7 +134,7 @@ static PyObject *copy_misaligned(struct DLManagedTensorVersioned offer)
 	return result;
 }
 
-/* (capsule, may_copy). A capsule that is copied from is not used up. */
+/* Takes (capsule, may_copy). If the elements are copied, the capsule is not used up. */
 static PyObject *from_capsule(PyObject *module, PyObject *arguments)
 {
 	struct DLManagedTensorVersioned offer;
@@ -154,11 +159,11 @@ static PyObject *from_capsule(PyObject *module, PyObject *arguments)
 	borrowed = PyMem_Malloc(sizeof(*borrowed));
 	if (!borrowed)
 		return PyErr_NoMemory();
-	borrowed->debt.pay = give_back;
+	borrowed->release.run = release_borrowed;
 	borrowed->is_versioned = is_versioned;
 	borrowed->managed = managed;
 	borrowed->stand_in = offer;
-	borrowed->stand_in.context = &borrowed->debt;
+	borrowed->stand_in.context = &borrowed->release;
 	borrowed->stand_in.deleter = delete_stand_in;
 	x = lt_from_dlpack(&borrowed->stand_in);
 	if (!x) {

@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: MIT */
-/* Each row of the op table as a function, an in-place function, two methods, and an operator. */
+/* Calling an elementwise op, whether as a function, as a method or as an operator. */
 #include "arguments.h"
-#include "deferred.h"
+#include "gil.h"
 #include "parameters.h"
 #include "uses.h"
 
 #define MAX_ARITY 3
 
-/* A result of at most this many elements takes less time than it may take to get the GIL back. */
+/*
+ * An op with at most this many results keeps the GIL: taking it back could cost more than the op.
+ */
 #define SMALL_RESULT (1 << 14)
 
 struct op {
@@ -19,7 +21,7 @@ struct op {
 	lt_status (*write)(lt_tensor *out, lt_tensor *const *x);
 };
 
-/* The result has no more elements than the operands' counts multiplied. */
+/* Whether the op can keep the GIL. The product of the operands' sizes bounds the result's size. */
 static bool is_quick(lt_tensor *const *x, int arity)
 {
 	int64_t bound = 1;
@@ -53,6 +55,7 @@ static PyObject *compute(const struct op *op, lt_tensor *const *x, PyObject *out
 	return status ? raise_error() : Py_NewRef(out);
 }
 
+/* If the op will change the history of `out`, this claims that tensor, as uses.h describes. */
 static int claim_target(const char *name, PyObject *const *tensors, int count, PyObject *out)
 {
 	bool changes = false;
@@ -85,7 +88,7 @@ static PyObject *run(const struct op *op, PyObject *const *operands, PyObject *o
 	return result;
 }
 
-/* Takes `result` over. Numbers alone give a weak scalar, which no Tensor may be. */
+/* An op on numbers alone gives a weak scalar, which Python must not see. This takes it over. */
 static PyObject *made_strong(PyObject *result)
 {
 	lt_dtype dtype = lt_dtype_of(unbox(result));
@@ -97,7 +100,10 @@ static PyObject *made_strong(PyObject *result)
 	return box(strong);
 }
 
-/* NotImplemented if an operand has a foreign type, and *foreign is then that one. */
+/*
+ * Converts the operands and runs the op. If one cannot be converted, it is put in *foreign, and the
+ * result is NotImplemented.
+ */
 static PyObject *apply(const struct op *op, PyObject *const *objects, PyObject *out, bool in_place,
 		       PyObject **foreign)
 {
@@ -150,7 +156,7 @@ static PyObject *operate(const struct op *op, PyObject *a, PyObject *b, bool in_
 {
 	PyObject *operands[MAX_ARITY] = { a, b }, *foreign;
 
-	if (op->arity > 2) /* no operator has more */
+	if (op->arity > 2) /* no operator has more than two operands */
 		__builtin_unreachable();
 	if (likely(is_tensor(a) && is_tensor(b)))
 		return run(op, operands, in_place ? a : NULL, in_place);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* What travels in an lt_dict, as two dicts: the tensors and the metadata. */
+/* Files and states. An lt_dict becomes two dicts in Python: the tensors and the metadata. */
 #include "arguments.h"
 #include "deferred.h"
+#include "gil.h"
 
 /* Takes `value` over; it may be NULL. */
 static int put(PyObject *dict, const char *key, PyObject *value)
@@ -12,7 +13,7 @@ static int put(PyObject *dict, const char *key, PyObject *value)
 	return status;
 }
 
-/* The Tensor, or for one that could not be loaded, the message that says why. */
+/* Returns the Tensor, or if it could not be loaded, a str that says why. */
 static PyObject *entry_of(const lt_dict *dict, const char *name)
 {
 	const lt_tensor *x = lt_dict_get(dict, name);
@@ -50,7 +51,7 @@ static PyObject *unpack(const lt_dict *dict)
 	return both;
 }
 
-/* (path, device, mmap) */
+/* Takes (path, device, mmap). */
 static PyObject *load_safetensors(PyObject *module, PyObject *const *objects, Py_ssize_t count)
 {
 	struct argument given[3];
@@ -109,7 +110,7 @@ static int pack(lt_dict *dict, PyObject *mapping, enum contents contents)
 
 	for (Py_ssize_t i = 0; !status && i < PyList_Size(items); i++) {
 		status = pack_item(dict, PyList_GetItem(items, i), contents == METADATA);
-		/* A state is read from among a checkpoint's other entries, of any type. */
+		/* A checkpoint may hold other entries of any type beside a state: skip those. */
 		if (status && contents == STATE && PyErr_ExceptionMatches(PyExc_TypeError)) {
 			PyErr_Clear();
 			status = 0;
@@ -138,11 +139,11 @@ static PyObject *save_safetensors(PyObject *module, PyObject *arguments)
 	}
 	lt_dict_free(dict);
 	Py_DECREF(path);
-	pay_debts();
+	run_deferred_releases();
 	return result;
 }
 
-/* (handle, prefix), where the handle is an optimizer's or else a generator's. */
+/* Takes (handle, prefix), where the handle is an optimizer's or else a generator's. */
 static PyObject *get_state(PyObject *module, PyObject *arguments)
 {
 	lt_status status = LT_ERR_MEMORY;
@@ -168,7 +169,7 @@ static PyObject *get_state(PyObject *module, PyObject *arguments)
 	return result;
 }
 
-/* (handle, tensors, prefix) */
+/* Takes (handle, tensors, prefix). */
 static PyObject *set_state(PyObject *module, PyObject *arguments)
 {
 	PyObject *handle, *tensors, *result = NULL;
@@ -194,7 +195,7 @@ static PyObject *set_state(PyObject *module, PyObject *arguments)
 	}
 	lt_dict_free(dict);
 	drop_arguments(&given, 1);
-	pay_debts();
+	run_deferred_releases();
 	return result;
 }
 

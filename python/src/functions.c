@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Running the rows of functions.def, and the operators that are such rows. */
+/* Running the rows of functions.def, and the operators @ and [], which call such rows. */
 #include "arguments.h"
 #include "deferred.h"
+#include "gil.h"
 #include "parameters.h"
 #include "signals.h"
 
@@ -9,7 +10,9 @@
 
 #define MAX_RESULTS 4
 
-/* A row fills it in without the GIL, and `convert` then makes the object. */
+atomic_bool has_streams;
+
+/* A row stores its result here, perhaps without the GIL. `convert` then makes the Python object. */
 struct result {
 	PyObject *(*convert)(struct result *result);
 	bool failed;
@@ -34,7 +37,7 @@ struct row {
 	int returned;  /* the position of the argument that Python gets back, or -1 */
 };
 
-/* Takes them all over, even if it fails. Those that are NULL are left out. */
+/* Takes over all the tensors, even if it fails. The tuple leaves out those that are NULL. */
 static PyObject *tuple_of_tensors(lt_tensor **tensors, size_t count)
 {
 	PyObject *list = PyList_New(0), *tuple;
@@ -61,7 +64,7 @@ static PyObject *convert_tensors(struct result *result)
 	return box(result->tensors[0]);
 }
 
-/* What a call that returns a status has made. */
+/* Converts the outputs of a function that returns a status. Without any, the result is None. */
 static PyObject *convert_outputs(struct result *result)
 {
 	if (result->has_parts)
@@ -95,7 +98,7 @@ static PyObject *convert_text(struct result *result)
 		void *handle = PyCapsule_GetPointer(capsule, capsule_name);                      \
                                                                                                  \
 		free_handle;                                                                     \
-		pay_debts();                                                                     \
+		run_deferred_releases();                                                         \
 	}                                                                                        \
 	static PyObject *convert_##kind(struct result *result)                                   \
 	{                                                                                        \
@@ -126,6 +129,7 @@ DEFINE_HANDLE(optimizer, OPTIMIZER_CAPSULE, WITHOUT_GIL(lt_optimizer_free(handle
 DEFINE_HANDLE(stream, STREAM_CAPSULE, free_stream(handle))
 DEFINE_HANDLE(graph, GRAPH_CAPSULE, WITHOUT_GIL(lt_graph_free(handle)))
 
+/* Stores the value of a row's expression in `result`, according to the value's type. */
 /* clang-format off */
 #define KEEP(value)                                                                          \
 	_Generic(value, lt_tensor *: keep_tensor, lt_status: keep_status, bool: keep_flag,   \
@@ -136,7 +140,10 @@ DEFINE_HANDLE(graph, GRAPH_CAPSULE, WITHOUT_GIL(lt_graph_free(handle)))
 #define EVENT(shape) (lt_event){ PAIR(shape) }
 /* clang-format on */
 
-/* Room for further results: a tensor beside the first, a tuple of tensors, a tuple of integers. */
+/*
+ * A row passes these where a function stores further results. ALSO(n) is tensor n of a tuple that
+ * begins with the returned one, PARTS is a tuple of tensors, and NUMBERS is a tuple of integers.
+ */
 #define ALSO(n) (&result->tensors[n])
 #define PARTS(count) room_for_parts(result, count)
 #define NUMBERS room_for_numbers(result)
@@ -144,7 +151,7 @@ DEFINE_HANDLE(graph, GRAPH_CAPSULE, WITHOUT_GIL(lt_graph_free(handle)))
 static lt_tensor **room_for_parts(struct result *result, int64_t count)
 {
 	result->has_parts = true;
-	result->part_count = max64(count, 0);
+	result->part_count = Py_MAX(count, 0);
 	result->parts = calloc(result->part_count + 1, sizeof(lt_tensor *));
 	return result->parts;
 }
@@ -170,9 +177,10 @@ static lt_stream *new_stream(const char *device, size_t capacity, const int64_t 
 {
 	int known[CPU_SETSIZE];
 
-	count = min64(count, ARRAY_SIZE(known)); /* they are distinct, so no more can be valid */
+	/* The cores are distinct, so a longer list has an invalid one among its first items. */
+	count = Py_MIN(count, CPU_SETSIZE);
 	for (size_t i = 0; i < count; i++)
-		known[i] = (int)max64(INT_MIN, min64(cores[i], INT_MAX));
+		known[i] = (int)Py_MAX(INT_MIN, Py_MIN(cores[i], INT_MAX));
 	has_streams = true;
 	return lt_stream_new(device,
 			     LT_STREAM(.capacity = capacity, .cores = known, .core_count = count));
@@ -220,7 +228,7 @@ static PyObject *call(const struct function *function, const struct row *row,
 	if (result.has_parts)
 		free(result.parts);
 	drop_arguments(given, function->count);
-	pay_debts();
+	run_deferred_releases();
 	return object;
 }
 

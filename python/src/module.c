@@ -101,11 +101,11 @@ static int find_types(void)
 
 static int fill(PyObject *module)
 {
-	PyMethodDef *const lists[] = { nested_functions,  buffer_functions, dlpack_functions,
-				       file_functions,	  debt_functions,   notice_functions,
+	PyMethodDef *const lists[] = { nested_functions,  buffer_functions,   dlpack_functions,
+				       file_functions,	  deferred_functions, completion_functions,
 				       compile_functions, signal_functions };
 
-	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+	for (size_t i = 0; i < Py_ARRAY_LENGTH(lists); i++)
 		if (PyModule_AddFunctions(module, lists[i]))
 			return -1;
 	return find_types() || add_tensor_type(module) || add_functions(module, table_functions) ||
@@ -115,7 +115,7 @@ static int fill(PyObject *module)
 
 PyMODINIT_FUNC PyInit__core(void);
 
-/* The library's state is the process's, so there is none for each interpreter. */
+/* The library's state belongs to the process, so the module keeps none for each interpreter. */
 PyMODINIT_FUNC PyInit__core(void)
 {
 	static PyModuleDef definition = { PyModuleDef_HEAD_INIT, "libtensor._core", .m_size = -1 };

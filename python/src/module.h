@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* What the extension's files share. Unless they say otherwise, they need the GIL, and fail with
- * NULL or -1 and an exception set. */
+/*
+ * What the extension's files share. Unless its comment says otherwise, a function needs the GIL,
+ * and on failure it sets an exception and returns NULL or -1.
+ */
 #ifndef LT_PYTHON_MODULE_H
 #define LT_PYTHON_MODULE_H
 
@@ -13,9 +15,10 @@
 
 #include <libtensor/tensor.h>
 
-#include "core/util.h"
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
 
-/* Newer headers' Py_RETURN_NONE takes no reference, which Python 3.11 needs. */
+/* In newer headers Py_RETURN_NONE takes no new reference, but Python 3.11 needs one. */
 #define NONE Py_NewRef(Py_None)
 #define NOT_IMPLEMENTED Py_NewRef(Py_NotImplemented)
 
@@ -47,12 +50,15 @@ struct tensor_object {
 	PyObject *weak_references;
 	Py_ssize_t uses; /* see uses.h */
 	bool is_changing;
-	bool was_refused_bytes; /* the last request for its buffer was for writable plain bytes */
+	bool was_refused_bytes; /* see may_misread() in buffer.c */
 };
 
 extern PyTypeObject *tensor_type;
 
-/* Set before Python code first runs within a scope, from which box() must then take its tensors. */
+/*
+ * This is set before Python code first runs inside one of the library's scopes. From then on box()
+ * takes each tensor out of the open scope, which would otherwise release it.
+ */
 extern bool may_be_in_scope;
 
 static inline bool is_tensor(PyObject *object)
@@ -65,7 +71,7 @@ static inline lt_tensor *unbox(PyObject *object)
 	return ((struct tensor_object *)object)->tensor;
 }
 
-/* Takes the tensor over; NULL raises the library's error. */
+/* Returns a Tensor that owns `tensor`. Given NULL, it raises the library's error. */
 PyObject *box(lt_tensor *tensor);
 PyObject *tuple_of(const int64_t *numbers, int count);
 int add_tensor_type(PyObject *module);
@@ -93,13 +99,14 @@ int check_numpy_dtype(PyObject *exporter);
 int get_buffer(PyObject *self, Py_buffer *view, int flags);
 void release_buffer(PyObject *self, Py_buffer *view);
 
-/* compile.c. A reason says why no graph can stand for the function that is running, if it is a
- * compiled one. It must be a string literal. */
+/* compile.c */
 extern PyMethodDef compile_functions[];
+/* Tells lt.compile why a graph cannot replace the running function. `reason` is a literal. */
 void note_obstacle(const char *reason);
+/* Tells lt.compile that an op was given indices, and so could raise IndexError. */
 void note_indices(void);
 
-/* dlpack.c, files.c and notices.c */
-extern PyMethodDef dlpack_functions[], file_functions[], notice_functions[];
+/* completions.c, dlpack.c and files.c */
+extern PyMethodDef dlpack_functions[], file_functions[], completion_functions[];
 
 #endif

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Tensors from and to Python's numbers, and nested lists of them. */
 #include "arguments.h"
-#include "deferred.h"
+#include "gil.h"
 
 /* Every dtype but bool converts exactly to one of these. */
 union wide {
@@ -17,19 +17,22 @@ static lt_dtype widened(lt_dtype dtype)
 	return is_unsigned(dtype) ? LT_U64 : LT_I64;
 }
 
-static bool is_nest(PyObject *object)
+static bool is_list_or_tuple(PyObject *object)
 {
 	return PyList_Check(object) || PyTuple_Check(object);
 }
 
-/* Borrowed. No Python code runs during a walk, so the lists stay as they are. */
+/* Returns a borrowed reference. No Python code runs during a walk, so no list can change. */
 static PyObject *child(PyObject *nest, Py_ssize_t position)
 {
 	return PyList_Check(nest) ? PyList_GetItem(nest, position) :
 				    PyTuple_GetItem(nest, position);
 }
 
-/* A walk calls `visit` on each number in row-major order. It gives 0, -1, or FOREIGN. */
+/*
+ * A walk calls `visit` on each number in row-major order. It returns 0, -1 for an error, or FOREIGN
+ * if it meets an object that is neither a list, a tuple nor one of Python's own numbers.
+ */
 enum { FOREIGN = 1 };
 
 struct walk {
@@ -41,7 +44,7 @@ struct walk {
 
 static int follow_first_children(PyObject *object, lt_shape *shape)
 {
-	while (object && is_nest(object)) {
+	while (object && is_list_or_tuple(object)) {
 		if (shape->ndim == LT_MAX_RANK) {
 			PyErr_Format(PyExc_ValueError, "asarray: the rank is past the limit of %d",
 				     LT_MAX_RANK);
@@ -65,7 +68,7 @@ static int walk_from(struct walk *walk, PyObject *object, int axis)
 
 	if (is_leaf && axis == walk->shape.ndim)
 		return walk->visit(walk, object);
-	if (!is_leaf && (!is_nest(object) || axis == walk->shape.ndim))
+	if (!is_leaf && (!is_list_or_tuple(object) || axis == walk->shape.ndim))
 		return FOREIGN;
 	if (is_leaf || Py_SIZE(object) != walk->shape.dims[axis]) {
 		PyErr_Format(PyExc_ValueError, "asarray: the lists differ in length along axis %d",
@@ -150,7 +153,7 @@ static PyObject *fill(struct walk *walk, PyObject *lists, const lt_placement *pl
 	return result;
 }
 
-/* (lists, dtype, device): NotImplemented unless the lists hold Python's own numbers alone. */
+/* Takes (lists, dtype, device). It returns NotImplemented if the walk gives FOREIGN. */
 static PyObject *from_nested(PyObject *module, PyObject *const *objects, Py_ssize_t count)
 {
 	struct walk walk = { .visit = infer_dtype };
@@ -159,7 +162,7 @@ static PyObject *from_nested(PyObject *module, PyObject *const *objects, Py_ssiz
 
 	if (read_arguments("asarray", "DP", objects + 1, count - 1, options))
 		return NULL;
-	drop_arguments(options, 2); /* these hold nothing */
+	drop_arguments(options, 2); /* these arguments own no references */
 	if (follow_first_children(objects[0], &walk.shape))
 		return NULL;
 	status = walk_from(&walk, objects[0], 0);
@@ -201,7 +204,7 @@ static int copy_out(const lt_tensor *x, lt_dtype dtype, void *data)
 	lt_status status;
 
 	note_obstacle("it reads a tensor's values");
-	/* One element in host memory is no reason to wait for the GIL. */
+	/* Reading one element of host memory is quicker than taking the GIL back would be. */
 	WITHOUT_GIL_IF(count != 1 || lt_is_lazy(x) || may_wait(x),
 		       status = lt_copy_out(x, dtype, data, &count));
 	if (status)

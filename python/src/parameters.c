@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Matching a call's arguments to a function's parameters, and adding the functions to the module.
+/*
+ * Matching a call's arguments to a function's parameters, and adding the functions to the module.
  */
 #include "parameters.h"
 

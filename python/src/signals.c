@@ -2,12 +2,13 @@
 /* Letting Python's signal handlers run while the library waits, so that Ctrl-C ends the wait. */
 #include "signals.h"
 
-#include "core/thread.h"
-#include "deferred.h"
+#include "gil.h"
+
+#include <pthread.h>
 
 static bool was_ended_by_ctrl_c;
 
-/* The library calls it without the GIL. A handler's exception stays set, for raise_error(). */
+/* The library calls this without the GIL. A handler's exception stays set for raise_error(). */
 static bool run_signal_handlers(void)
 {
 	PyGILState_STATE state;
@@ -16,7 +17,7 @@ static bool run_signal_handlers(void)
 	if (!Py_IsInitialized())
 		return false;
 	state = PyGILState_Ensure();
-	may_be_in_scope = true; /* the op that waits may have opened one */
+	may_be_in_scope = true; /* the op that waits may have opened a scope */
 	has_raised = PyErr_Occurred() || PyErr_CheckSignals();
 	PyGILState_Release(state);
 	return has_raised;
@@ -43,19 +44,9 @@ int watch_signals(void)
 	return -1;
 }
 
-static void *free_stream_on_thread(void *stream)
+static void free_stream_on_thread(void *stream)
 {
 	lt_stream_free(stream);
-	return NULL;
-}
-
-static void free_stream_in_background(lt_stream *stream)
-{
-	pthread_t thread;
-
-	/* Without a thread the stream still finishes its work, but is never freed. */
-	if (!thread_start(&thread, free_stream_on_thread, stream))
-		pthread_detach(thread);
 }
 
 static int raise_later(void *exception)
@@ -116,7 +107,7 @@ void repeat_exception_if_dropped(void)
 }
 
 /* Whether the program is on its way out after Ctrl-C, and so must not wait again. */
-static bool is_leaving(PyObject *raised)
+static bool is_exiting_after_ctrl_c(PyObject *raised)
 {
 	PyObject *handled = PyErr_GetHandledException();
 	bool result = was_ended_by_ctrl_c ||
@@ -127,7 +118,7 @@ static bool is_leaving(PyObject *raised)
 	return result;
 }
 
-static bool always(void)
+static bool interrupt_at_once(void)
 {
 	return true;
 }
@@ -138,22 +129,23 @@ void free_stream(lt_stream *stream)
 	lt_interrupt_check *check;
 
 	PyErr_Fetch(&type, &value, &traceback);
-	check = lt_set_interrupt_check(always);
-	if (!is_leaving(type))
+	check = lt_set_interrupt_check(interrupt_at_once);
+	if (!is_exiting_after_ctrl_c(type))
 		lt_set_interrupt_check(check);
 	lt_error_clear();
 	WITHOUT_GIL(lt_stream_free(stream));
 	lt_set_interrupt_check(check);
+	/* If no thread can be started, the stream still finishes its work, but is never freed. */
 	if (lt_error_status() == LT_ERR_INTERRUPTED)
-		free_stream_in_background(stream);
+		PyThread_start_new_thread(free_stream_on_thread, stream);
 	lt_error_clear();
 	if (PyErr_Occurred())
 		defer_exception();
 	PyErr_Restore(type, value, traceback);
 }
 
-/* For atexit. By the time that the last streams are freed, sys.last_type has been cleared. */
-static PyObject *note_how_it_ended(PyObject *module, PyObject *unused)
+/* This runs at exit, because sys.last_type is cleared before the last streams are freed. */
+static PyObject *note_exit_by_ctrl_c(PyObject *module, PyObject *unused)
 {
 	was_ended_by_ctrl_c =
 		PyErr_GivenExceptionMatches(PySys_GetObject("last_type"), PyExc_KeyboardInterrupt);
@@ -161,6 +153,6 @@ static PyObject *note_how_it_ended(PyObject *module, PyObject *unused)
 }
 
 PyMethodDef signal_functions[] = {
-	{ "note_how_it_ended", note_how_it_ended, METH_NOARGS },
+	{ "note_exit_by_ctrl_c", note_exit_by_ctrl_c, METH_NOARGS },
 	{ NULL },
 };

@@ -7,12 +7,12 @@
 
 int watch_signals(void);
 
-/* For a destructor. It waits for the stream's work; after Ctrl-C, another thread does. */
+/* Frees a stream from a destructor, once its work is done. After Ctrl-C another thread does so. */
 void free_stream(lt_stream *stream);
 
 /*
- * NumPy drops any exception from the buffer protocol, and calls __array__() instead. If that is the
- * fate of the handler's exception, which must be set, it is raised again there.
+ * NumPy drops any exception from the buffer protocol, and calls __array__() instead. Call this with
+ * a signal handler's exception set: if NumPy drops it, it is raised again inside __array__().
  */
 void repeat_exception_if_dropped(void);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The class Tensor. _methods.py adds what need not be in C. */
+/* The class Tensor. The tables' rows and _methods.py add most of its methods. */
 #include "deferred.h"
 #include "uses.h"
 
@@ -36,7 +36,7 @@ static void deallocate(PyObject *self)
 	lt_release(unbox(self));
 	PyObject_Free(self);
 	Py_DECREF(tensor_type);
-	pay_debts();
+	run_deferred_releases();
 }
 
 PyObject *tuple_of(const int64_t *numbers, int count)
@@ -139,7 +139,7 @@ static PyObject *to_index(PyObject *self)
 	return to_item(self, NULL);
 }
 
-/* By identity, as PyTorch's are, so that a parameter can be a key. */
+/* A Tensor is hashed by identity, as in PyTorch, so that a parameter can be a dict's key. */
 static Py_hash_t hash(PyObject *self)
 {
 	return (Py_hash_t)((uintptr_t)self / sizeof(struct tensor_object));
@@ -197,7 +197,7 @@ int add_tensor_type(PyObject *module)
 
 	memcpy(slots, own_slots, sizeof(own_slots));
 	for (size_t i = 0; operator_slots[i].slot; i++)
-		slots[ARRAY_SIZE(own_slots) + i] = operator_slots[i];
+		slots[Py_ARRAY_LENGTH(own_slots) + i] = operator_slots[i];
 	tensor_type = (PyTypeObject *)PyType_FromSpec(&spec);
 	return tensor_type ? PyModule_AddType(module, tensor_type) : -1;
 }

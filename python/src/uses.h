@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A call that replaces a tensor's history frees the old one, which another thread's call may be
- * reading without the GIL. So calls count their uses, and the later of two that clash is refused.
+ * reading without the GIL. So each Tensor counts the calls that are using it, and when a change and
+ * a use would overlap, the later of the two calls is refused.
  */
 #ifndef LT_PYTHON_USES_H
 #define LT_PYTHON_USES_H
@@ -24,7 +25,7 @@ static inline int begin_use(const char *op, PyObject *tensor)
 	return 0;
 }
 
-/* For a call that has begun `own_uses` of it. The change lasts until they end. */
+/* Claims the tensor for a call that holds `own_uses` of its uses, until end_use() is called. */
 static inline int begin_change(const char *op, PyObject *tensor, Py_ssize_t own_uses)
 {
 	struct tensor_object *self = (struct tensor_object *)tensor;

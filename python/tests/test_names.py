@@ -27,7 +27,7 @@ OTHER_NAMES = {
     "Compiled.save_dot": "graph_save_dot",
     "Event.is_done": "event_is_done",
     "Event.wait": "event_wait",
-    "Stream": "stream_new set_interrupt_check",
+    "Stream": "stream_new set_interrupt_check involves_stream",
     "Stream.close": "stream_free",
     "Stream.fileno": "stream_completion_fd",
     "Stream.on_complete": "stream_on_complete",

@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <string.h>
 
-#include <libtensor/dlpack_types.h>
 #include "support.h"
+#include <libtensor/dlpack_types.h>
 
 static float numbers[] = { 0, 1, 2, 3, 4, 5 };
 static int deletions;
@@ -29,7 +29,7 @@ static struct DLManagedTensorVersioned offer(void)
 		.major = 1,
 		.minor = 99,
 		.deleter = count_deletion,
-		.tensor = { numbers, { DL_CPU }, 2, { DL_FLOAT, 32, 1 }, shape },
+		.tensor = { numbers, { LT_DL_CPU }, 2, { LT_DL_FLOAT, 32, 1 }, shape },
 	};
 }
 
@@ -180,7 +180,7 @@ TEST(what_cannot_be_borrowed_stays_the_callers)
 	int64_t negative[] = { 2, -3 }, huge[] = { INT64_MAX, 1 }, far[] = { INT64_MIN / 16, 1 };
 
 	assert_refused_with(major = 2, LT_ERR_ARGUMENT, "DLPack 2.99");
-	assert_refused_with(tensor.dtype.code = DL_COMPLEX, LT_ERR_DTYPE, "complex");
+	assert_refused_with(tensor.dtype.code = LT_DL_COMPLEX, LT_ERR_DTYPE, "complex");
 	assert_refused_with(tensor.dtype.lanes = 4, LT_ERR_DTYPE, "4 lanes");
 	assert_refused_with(tensor.dtype.bits = 8, LT_ERR_DTYPE, "8 bits");
 	assert_refused_with(tensor.device.type = 8, LT_ERR_DEVICE, "device type 8");

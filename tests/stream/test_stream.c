@@ -39,6 +39,23 @@ TEST(an_op_returns_before_it_runs_and_a_read_waits_for_it)
 	assert_ptr_equal(lt_current_stream(), lt_default_stream(tested_device()));
 }
 
+TEST(a_tensor_involves_a_stream_that_is_current_or_has_used_it)
+{
+	lt_tensor *used = TENSOR(LT_F32, LT_SHAPE(2), 1, 2);
+	lt_tensor *unused = TENSOR(LT_F32, LT_SHAPE(2), 3, 4);
+	lt_stream *stream;
+
+	assert_false(lt_involves_stream(used));
+	stream = held_stream(NULL);
+	assert_true(lt_involves_stream(unused));
+	assert_ok(lt_neg_(used));
+	assert_ok(lt_use_device(tested_device()));
+	assert_true(lt_involves_stream(used));
+	assert_false(lt_involves_stream(unused));
+	sem_post(&gate);
+	lt_stream_free(stream);
+}
+
 TEST(polling_alone_sees_a_default_streams_work_end)
 {
 	lt_tensor *x = lt_ones(LT_SHAPE(100), LT_F32, NULL);
@@ -590,6 +607,7 @@ TEST(a_forked_child_gets_errors_for_work_that_stayed_behind)
 }
 
 RUN_TESTS(CASE(an_op_returns_before_it_runs_and_a_read_waits_for_it),
+	  CASE(a_tensor_involves_a_stream_that_is_current_or_has_used_it),
 	  CASE(polling_alone_sees_a_default_streams_work_end),
 	  CASE(a_placement_names_the_stream_that_fills_the_tensor),
 	  CASE(a_write_waits_for_every_stream_that_still_reads),

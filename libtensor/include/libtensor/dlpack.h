@@ -7,7 +7,7 @@
 
 LT_BEGIN_DECLS
 
-/* These are DLPack's own: include its dlpack.h, before or after this, to look inside. */
+/* To look inside these structs, include DLPack's own dlpack.h, or else dlpack_types.h. */
 struct DLManagedTensorVersioned;
 struct DLManagedTensor;
 

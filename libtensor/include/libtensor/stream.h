@@ -70,6 +70,13 @@ LT_API lt_status lt_stream_wait_event(lt_stream *stream, lt_event event);
 typedef bool lt_interrupt_check(void);
 LT_API lt_interrupt_check *lt_set_interrupt_check(lt_interrupt_check *check);
 
+/*
+ * Returns whether an op on `x` could have to wait for an asynchronous stream: the calling thread's
+ * current stream is one, or one has used the tensor's storage. A caller that holds a lock, such as
+ * an interpreter's, can keep it during a small op if this is false for every operand.
+ */
+LT_API bool lt_involves_stream(const lt_tensor *x);
+
 typedef enum lt_progress { LT_FAILED = -1, LT_READY = 0, LT_PENDING = 1 } lt_progress;
 
 /* These are about all the work queued so far that writes the tensor's storage. */

@@ -52,14 +52,14 @@ class CacheInfo(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """A watched call that a graph could have stood for."""
+    """A call that was watched, and that a graph could have replaced."""
 
     guard: Guard
     leaves: list[Tensor]
 
 
 class Entry:
-    """What the cache knows of one kind of arguments."""
+    """What the cache knows about the calls whose arguments have one key."""
 
     def __init__(self, *key: object) -> None:
         self.graph: Graph | None = None
@@ -68,7 +68,7 @@ class Entry:
 
 
 class Compiled(Generic[Parameters, Result]):
-    """What compile() returns."""
+    """A function that runs as a graph where it can. compile() makes one."""
 
     _budget: float
     _captures: int
@@ -103,7 +103,8 @@ class Compiled(Generic[Parameters, Result]):
         try:
             result: Result = graph.run(arguments)
         except ValueError as error:
-            # The run refuses these before it starts. Only the eager ops can order such writes.
+            # A graph refuses overlapping tensors before it starts. Only eager ops can order writes
+            # to them.
             if "overlaps another" not in str(error):
                 raise
             self._obstacle = "it writes to memory that two of its tensors share"
@@ -125,7 +126,7 @@ class Compiled(Generic[Parameters, Result]):
             graph = capture(self._function, arguments, candidate.leaves, undo=False)
         except StateLost:
             raise
-        except Exception as error:  # if it is the function's own, the eager run raises it again
+        except Exception as error:  # if the function raised it, the eager run raises it again
             self._obstacle = str(error)
             return None
         self._captures += 1
@@ -166,8 +167,8 @@ class Compiled(Generic[Parameters, Result]):
 
     def __reduce__(self) -> str | tuple[object, ...]:
         """
-        Like a function, it goes by its name if it has one. Any other copy starts with no graphs:
-        it may be a method of a copy of the model, and these hold the original's tensors.
+        Like a function, this is pickled by its name if it has one. Any other copy starts with no
+        graphs, since it may belong to a copy of the model, and they hold the original's tensors.
         """
         name = getattr(self, "__qualname__", "")
         with contextlib.suppress(AttributeError, ImportError, ValueError):
@@ -177,15 +178,15 @@ class Compiled(Generic[Parameters, Result]):
 
     def info(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> GraphInfo:
         """
-        About the graph for these arguments, which is captured if need be, but not run. If there
-        can be none, a RuntimeError says why.
+        Describes the graph for these arguments, which is captured if need be, but not run. If
+        there can be no graph, a RuntimeError says why.
         """
         return GraphInfo(*_core.graph_get_info(self._graph_for(Arguments(args, kwargs)).handle))
 
     def save_dot(
         self, path: str | os.PathLike[str], /, *args: Parameters.args, **kwargs: Parameters.kwargs
     ) -> None:
-        """Writes that graph in Graphviz's language."""
+        """Writes the graph for these arguments in Graphviz's language."""
         _core.graph_save_dot(path, self._graph_for(Arguments(args, kwargs)).handle)
 
     def cache_info(self) -> CacheInfo:
@@ -210,9 +211,10 @@ def compile(
 ) -> Callable[[Callable[Parameters, Result]], Compiled[Parameters, Result]]: ...
 def compile(function: Any = None, /, *, cache_size: int = CACHE_SIZE) -> Any:
     """
-    Gives what the function would. A call that repeats an earlier one, with tensors of the same
-    kinds and with all else the same, runs as a graph; the last `cache_size` are kept. A call that
-    no graph can stand for runs eagerly, and cache_info() says why. It may be used as a decorator.
+    Returns a function that gives the same results, and may be used as a decorator. A call that
+    repeats an earlier one, with tensors of the same shapes and dtypes and with all else the same,
+    runs as a graph. The last `cache_size` graphs are kept. A call that no graph can replace runs
+    eagerly, and cache_info() says why.
     """
     if cache_size < 1:
         raise ValueError(f"compile: `cache_size` is {cache_size}, and must be at least 1")

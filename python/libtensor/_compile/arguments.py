@@ -44,10 +44,10 @@ class Arguments:
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.args, self.kwargs = args, kwargs
-        self.tensors: list[Tensor] = []  # each only once
-        self.positions: dict[int, int] = {}  # in that list, by id
-        self.containers: list[object] = []  # those that can change
-        self.objects: list[object] = []  # the key has only their ids, so they must be kept with it
+        self.tensors: list[Tensor] = []  # a tensor that is given twice is listed once
+        self.positions: dict[int, int] = {}  # each tensor's place in that list, by its id
+        self.containers: list[object] = []  # the lists and dicts, which can change
+        self.objects: list[object] = []  # kept alive, since the key holds only their ids
         self.key = (*map(self.key_of, args), self.key_of(kwargs) if kwargs else None)
 
     def key_of(self, value: Any) -> object:
@@ -75,11 +75,14 @@ class Arguments:
                 "hashed (pass lt.asarray() of it)"
             )
         self.objects.append(value)
-        if kind is types.MethodType:  # each `model.forward` makes a new one
+        if kind is types.MethodType:  # each access to `model.forward` makes a new method object
             return kind, id(value.__func__), id(value.__self__)
         return kind, id(value)
 
     def overlap(self, objects: Mapping[int, object]) -> bool:
-        """A capture is given copies, which are not the objects that it finds by their names."""
+        """
+        Whether the function can also reach an argument by a name. A capture is given copies of the
+        arguments, so there the two would wrongly be different objects.
+        """
         ids = objects.keys()
         return not (ids.isdisjoint(self.positions) and ids.isdisjoint(map(id, self.containers)))

@@ -45,7 +45,7 @@ def past_operand(steps: list[dis.Instruction], position: int) -> int:
 
 
 def spelled_attribute(steps: list[dis.Instruction], position: int) -> str | None:
-    """The name, if a call such as hasattr(a, "name") or getattr(a.b, "name", c) begins there."""
+    """If a call like hasattr(a, "name") or getattr(a.b, "name", c) begins there, returns "name"."""
     first = steps[position]
     if first.argval not in ("getattr", "hasattr") or "NULL" not in first.argrepr:
         return None
@@ -66,7 +66,7 @@ def may_catch_index_error(steps: list[dis.Instruction], names: set[str]) -> bool
 
 @functools.lru_cache(4096)
 def names_in(code: types.CodeType) -> Names:
-    """Leaves out the functions that are defined in it, which have code of their own."""
+    """Finds the names that the code uses, but not those of the functions that it defines."""
     found: dict[str, set[str]] = collections.defaultdict(set)
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     for position, step in enumerate(steps):
@@ -76,7 +76,7 @@ def names_in(code: types.CodeType) -> Names:
         elif step.opname == "LOAD_GLOBAL" and (name := spelled_attribute(steps, position)):
             found["attribute"].add(name)
         elif kind := KIND_OF_OPCODE.get(step.opname):
-            # From Python 3.12 on, only its description tells a method's load from another.
+            # From Python 3.12 on, only an instruction's text shows that it loads a method.
             found["method" if "NULL|self" in step.argrepr else kind].add(step.argval)
     is_reflective = any(step.opname == "MATCH_CLASS" for step in steps) or bool(
         REFLECTIVE_ATTRIBUTES & (found["attribute"] | found["method"])

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Capturing a call as a graph, and running that in its place."""
+"""Capturing a call as a graph, and running the graph in place of the function."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Graph(NamedTuple):
         try:
             outputs = _core.graph_run(self.handle, given, self.output_count)
         except IndexError:
-            # The function would have cleared them, so they must not pass for this call's.
+            # The function would have cleared the old gradients. They must not look like new ones.
             for leaf, _ in self.gradients:
                 _core.share_grad(leaf, None)
             raise
@@ -43,7 +43,8 @@ class Graph(NamedTuple):
 class Gradients:
     """
     The leaves' gradients from before a capture. Each is replaced by a stand-in without values, so
-    that a function which uses it fails: its graph would go on using that tensor at every run.
+    that a function which uses an old gradient fails. Otherwise its graph would go on using that
+    one tensor at every run.
     """
 
     def __init__(self, leaves: Iterable[Tensor]) -> None:
@@ -61,7 +62,7 @@ class Gradients:
         self.stand_ins = {leaf: grad(leaf) for leaf in self.saved}
 
     def add(self, leaf: Tensor) -> None:
-        """For a leaf that the capture comes upon, when it is too late to make a stand-in."""
+        """Adds a leaf that is first found during the capture, too late to be given a stand-in."""
         if leaf not in self.saved:
             self.saved[leaf] = self.stand_ins[leaf] = grad(leaf)
             self.is_complete &= self.saved[leaf] is None
@@ -89,7 +90,7 @@ def placeholder_for(x: Tensor) -> Tensor:
 
 
 def passes_gradient(x: Tensor) -> bool:
-    """Whether a backward pass from it would work. If so, the leaves' gradients are spoilt."""
+    """Whether a backward pass from `x` works. Trying one spoils the leaves' gradients."""
     try:
         _core.backward(x, _core.detach(x), True)
     except RuntimeError:
@@ -98,7 +99,10 @@ def passes_gradient(x: Tensor) -> bool:
 
 
 def check_histories(outputs: list[Tensor], observer: Observer) -> None:
-    """A graph's results have no history. That is no loss where the function has used it up."""
+    """
+    Refuses results that a gradient could pass through, since a graph's results have no history.
+    A history that the function's own backward pass has used up does not count.
+    """
     recorded = list(filter(_core.requires_grad, outputs))
     if recorded and observer.touches_gradients:
         for leaf in observer.leaves:
@@ -140,9 +144,9 @@ def capture(
     function: Callable[..., Any], arguments: Arguments, leaves: Collection[Tensor], undo: bool
 ) -> Graph:
     """
-    `leaves` are those whose gradients the function is known to touch. If it fails, it raises
-    Obstacle or the function's own exception. What the function has set is then put back if `undo`
-    is true, or if an error kept it from its usual course.
+    Captures one call. `leaves` are the tensors whose gradients the function is known to touch. A
+    capture that fails raises Obstacle or the function's own exception. The variables that the
+    function has set are then restored, if `undo` is true or if an error changed its course.
     """
     gradients = Gradients(leaves)
     observer = Observer(gradients.add)

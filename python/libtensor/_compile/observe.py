@@ -43,23 +43,23 @@ def set_profile(hook: Any) -> None:
 
 
 class Guard(NamedTuple):
-    """All that must be as it was at one call, for another with the same key to do the same."""
+    """The state at one call. A later call with the same key does the same if this is unchanged."""
 
     snapshot: Snapshot
-    objects: Mapping[int, object]  # that the call can reach, with those whose ids are in its key
+    objects: Mapping[int, object]  # all that the call can reach, or has in its key by id
 
     def holds(self, arguments: Arguments) -> bool:
         return self.snapshot.holds() and not arguments.overlap(self.objects)
 
     def reason(self) -> str:
-        """Why it does not hold."""
+        """Says why the guard does not hold."""
         for variable, _ in self.snapshot.changes():
             return f"{variable} changes between calls"
         return OVERLAP
 
 
 class Observer:
-    """Serves one call."""
+    """The profile hook that watches one call."""
 
     def __init__(self, on_leaf: Callable[[Tensor], None] = lambda leaf: None) -> None:
         self.state = State(self._add_leaf)
@@ -68,7 +68,7 @@ class Observer:
         self.op_objected = False  # in a capture, this means that the op has failed
         self._uses_indices = False
         self._on_leaf = on_leaf
-        # The function may change these, since a graph can set and remove gradients too.
+        # Whether each leaf has a gradient. The function may change that, since a graph can too.
         self._has_gradient = Snapshot()
         self._saw_the_end = False
         self._ignored: types.FrameType | None = None
@@ -127,7 +127,7 @@ class Observer:
             self.state.obstacle = obstacle or self.state.obstacle
 
     def obstacle(self, arguments: Arguments) -> str | None:
-        """After the call: why no graph can stand for it, if there is a reason."""
+        """After the call, returns the reason why no graph can replace it, or None."""
         if self.state.obstacle:
             return self.state.obstacle
         if not self._saw_the_end:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Which functions in C a graph can stand for. Python code is read instead; these cannot be."""
+"""Which calls of C functions a graph can replace. Unlike Python code, C cannot be inspected."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ REFLECTIVE = (
 )
 
 # These call a function that they are given, and the interpreter does not report that call if the
-# function is in C. So do those that take a `key=`.
+# function is in C. The same goes for functions that take a `key=`.
 HIGHER_ORDER = (
     *(map, filter, functools.reduce, operator.call, itertools.starmap, itertools.accumulate),
     *(itertools.filterfalse, itertools.takewhile, itertools.dropwhile, itertools.groupby),
@@ -43,7 +43,7 @@ PURE_IN_CORE = _table.PURE | {
 
 
 def is_pure(function: types.BuiltinFunctionType) -> bool:
-    """Whether all that it reads or changes is among its arguments, where it can be watched."""
+    """Whether the function reads and changes nothing but its arguments, which can be watched."""
     owner, name = function.__self__, function.__name__
     if owner is _core:
         return name in PURE_IN_CORE

@@ -15,7 +15,8 @@ from .arguments import DICTS, Arguments, is_sequence, sequence_maker
 from .state import State
 from .values import has_value_key, hides_state, name_of, slots_of
 
-# It is given the arguments' tensors, then their lists and dicts, then the run's outputs.
+# Makes part of a result from one sequence: the arguments' tensors, then their lists and dicts, and
+# then the outputs of the graph's run.
 Builder: TypeAlias = Callable[[Sequence[Any]], Any]
 
 
@@ -47,7 +48,7 @@ def fields_of(instance: object) -> dict[str, object]:
 
 
 def instance_with(kind: type, fields: dict[str, object]) -> object:
-    """None of the class's code runs, since what __post_init__() computed is in the graph."""
+    """Makes an instance without running its code: the graph has what __post_init__() computed."""
     instance: object = object.__new__(kind)
     for name, value in fields.items():
         if isinstance(getattr(kind, name, None), types.MemberDescriptorType):
@@ -58,7 +59,7 @@ def instance_with(kind: type, fields: dict[str, object]) -> object:
 
 
 class Results:
-    """Gathers the outputs, during the capture."""
+    """Gathers the graph's outputs during a capture, and makes the builders that read them."""
 
     def __init__(self, arguments: Arguments, state: State) -> None:
         self.outputs: list[Tensor] = []
@@ -94,7 +95,7 @@ class Results:
         raise Obstacle(f"it returns a {name_of(kind)}, not a tuple, a list, a dict or a dataclass")
 
     def _for_tensor(self, x: Tensor) -> Builder:
-        """Each output has memory of its own, so a write to one would not show through another."""
+        """Refuses a result that is a view of another tensor, since each output owns its memory."""
         for gradient, builder in self._gradients:
             if _core.is_alias_of(x, gradient) and (x.shape, x.strides) == (
                 gradient.shape,

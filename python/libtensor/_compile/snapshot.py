@@ -25,7 +25,7 @@ class Variable(NamedTuple):
 
 
 class Snapshot:
-    """Its lists run in step, so that a check, which each call makes, is a loop in C."""
+    """Variables and their values, in parallel lists, so that each call's check is a loop in C."""
 
     def __init__(self) -> None:
         self.variables: list[Variable] = []

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: MIT
 """
-The state that a call can reach, watched from before the code that could change it.
+The state that a call can reach. Each value is noted before the code that could change it runs.
 
-The search follows each name of the code that has run through each namespace that it has met, and
-takes containers whole. So it finds more than the call reads, but never less.
+The search takes every name in the code that has run, and looks it up in every namespace that has
+been found. It watches all of a container's items. So it may find more than the call reads, but
+never less.
 """
 
 from __future__ import annotations
@@ -47,7 +48,7 @@ def is_trusted(module_name: object) -> bool:
 
 
 def is_library(value: object, entries: Mapping[str, object]) -> bool:
-    """Whether it is a module whose functions getattr() may pick, but which holds no settings."""
+    """Whether it is a library's module. It holds no settings, so getattr() on it is harmless."""
     package = package_of(entries.get("__name__")) if isinstance(value, types.ModuleType) else ""
     return package in ("libtensor", "numpy") or package in sys.stdlib_module_names
 
@@ -67,7 +68,7 @@ class State:
         self._methods: set[str] = set()
         self._is_reflective = False
         self._passes_functions_to_c = False
-        self._impure_function: str | None = None  # one that can be reached, called or not
+        self._impure_function: str | None = None  # the name of one that the call can reach
         self._namespaces: list[Namespace] = []
         self._globals: dict[int, Namespace] = {}
         self._entered: dict[int, types.CodeType] = {}
@@ -78,7 +79,7 @@ class State:
         self.obstacle = self.obstacle or reason
 
     def is_abandoned(self) -> bool:
-        """A capture is watched past an obstacle, so that what it has set can be put back."""
+        """Whether to stop watching. A capture is watched to its end, so that it can be undone."""
         return self._size > MOST_VALUES or (bool(self.obstacle) and not _core.is_capturing())
 
     def add_roots(self, roots: Iterable[tuple[str, object]]) -> None:
@@ -86,7 +87,7 @@ class State:
         self._search()
 
     def enter(self, frame: types.FrameType) -> None:
-        """Is called before the frame's code runs."""
+        """The profile hook calls this before the frame's code runs."""
         code = frame.f_code
         if id(code) in self._entered:
             return
@@ -212,7 +213,7 @@ class State:
             self.object_to(f"`{name}` has a history, which a graph cannot extend (detach it)")
         elif read():
             self._on_leaf(tensor)
-        # A tensor that has come by a history cannot be rid of it.
+        # The flag is restored only on a leaf, since a history cannot be removed from a tensor.
         self._watch(
             Variable(
                 f"{name}.requires_grad", read, lambda old: _core.is_leaf(tensor) and write(old)
@@ -266,7 +267,7 @@ class State:
                 self._pending.append((f"{name}[{label}]", part))
 
     def _add_callees(self, name: str, parts: list[Any]) -> None:
-        """C code calls them, and the interpreter does not report such a call of a C function."""
+        """Checks functions that C code will call, since the profile hook cannot see those calls."""
         for part in parts:
             if isinstance(part, types.BuiltinFunctionType) and not purity.is_pure(part):
                 self.object_to(f"`{name}` calls `{part.__qualname__}`, which a graph cannot do")
@@ -294,7 +295,8 @@ class State:
             self.snapshot.add(dictionary)
         hidden = "" if is_trusted(kind.__module__) or is_library(value, entries) else "__"
         if kind.__module__ == "contextlib":
-            # A decorator never runs the generator in its `gen`, a name that models use too.
+            # A context manager that is used as a decorator never runs the generator in its `gen`.
+            # Models use that name too, so only the listed attributes are watched.
             self._watch_each(Namespace(f"{name}.", entries).variables_for(entries.keys() & always))
         else:
             # A SimpleNamespace is compared and printed in C, so it is taken whole, like a dict.

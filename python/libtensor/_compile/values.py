@@ -23,7 +23,7 @@ PLAIN = {type(None), bool, int, str, bytes}
 # -0.0 for 0.0, and would not take NaN for NaN.
 PRINTABLE = {float, complex, range, type(...), type(NotImplemented), Device, PinnedFor, DType}
 
-# The same, with their subclasses. They are given by name so that no module has to be imported.
+# That also holds for these and their subclasses. They are named, so that nothing is imported.
 PRINTABLE_BASES = {
     *("numpy.number", "numpy.bool", "numpy.bool_", "numpy.dtype"),
     *("datetime.date", "datetime.timedelta", "decimal.Decimal"),
@@ -50,7 +50,7 @@ WRAPPERS = (
     *(property, staticmethod, classmethod, slice, operator.itemgetter),
 )
 
-# A class that is written in Python has one of these as its base, or holds state that is hidden.
+# We can see all the state of these classes. hides_state() compares any other with its base here.
 TRANSPARENT_BASES = (
     *(collections.defaultdict, *MAPPINGS, *COLLECTIONS, *WRAPPERS),
     *(types.FunctionType, types.ModuleType, types.SimpleNamespace, type),
@@ -80,7 +80,7 @@ def has_value_key(kind: type) -> bool:
 
 
 def value_key(value: Any) -> object:
-    """Is equal for two values only if no code can tell them apart."""
+    """Returns a key that is equal for two values only if no code can tell them apart."""
     kind = type(value)
     return kind, value if kind in PLAIN else repr(value)
 

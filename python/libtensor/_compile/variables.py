@@ -31,13 +31,13 @@ def cell_variable(name: str, cell: types.CellType) -> Variable:
 
 
 def field_variable(name: str, owner: object, field: str) -> Variable:
-    """For a field that the interpreter keeps, such as `__dict__`. None of the owner's code runs."""
+    """A field that the interpreter keeps, such as `__dict__`. None of the owner's code runs."""
     read = partial(object.__getattribute__, owner, field)
     return Variable(name, read, partial(object.__setattr__, owner, field))
 
 
 def mapping_variable(name: str, mapping: Any, base: Any) -> Variable:
-    """Its value is the keys, and then the values. It goes by `base`, past a subclass's methods."""
+    """A mapping, as its keys and then its values. It uses the methods of `base`, not overrides."""
 
     def write(parts: tuple[object, ...]) -> None:
         if base is not types.MappingProxyType:
@@ -60,7 +60,7 @@ def collection_variable(name: str, collection: Any, base: Any) -> Variable:
 
 
 def cache_variable(name: str, cache: Any) -> Variable:
-    """For what functools.lru_cache() returns, whose entries only the garbage collector shows."""
+    """The entries of a functools.lru_cache(), which only the garbage collector can list."""
     return Variable(name, lambda: tuple(gc.get_referents(cache)), lambda _: cache.cache_clear())
 
 
@@ -90,7 +90,7 @@ class Namespace:
             self.write(name, MISSING)
 
     def variables_for(self, names: Iterable[str]) -> list[Variable]:
-        """Those that are needed, beyond the ones given so far, to watch these names."""
+        """Returns the further variables that are needed to watch these names."""
         new = set(names) - self.watched
         self.watched |= new
         present = self.entries.keys() & new
@@ -101,7 +101,7 @@ class Namespace:
         return variables
 
     def absence(self) -> Variable:
-        """One variable stands for all the names that are not set, since they are most."""
+        """Returns one variable that stands for all the names that are not set, as most are not."""
         keys = self.entries.keys()
         return Variable(
             lambda: self.prefix + min(keys & self.absent, default="__dict__"),
@@ -110,7 +110,7 @@ class Namespace:
         )
 
     def all_variables(self) -> list[Variable]:
-        """The same for code that may use any name."""
+        """Like variables_for(), but for code that may use any name."""
         if not self.hidden:
             return []
         keys = self.entries.keys()
@@ -124,7 +124,7 @@ class Namespace:
         return [*self.variables_for(names), new_names]
 
     def is_no_method(self, name: str) -> bool:
-        """optimizer.step() does not read a counter that is called `step`."""
+        """Whether the name holds plain data. A call of step() cannot be a read of that `step`."""
         if name not in self.entries:
             return False
         value = self.entries[name]
