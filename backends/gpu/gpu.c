@@ -136,6 +136,16 @@ bool gpu_supports(const struct device *device, const struct command *command)
 	return !command->epilogue && !is_quantized_matmul(command);
 }
 
+static lt_status run_transfer(const struct device *device, const struct command *command)
+{
+	const struct own_memory *memory = device->backend->memory;
+	const struct view *target = command->out[0];
+
+	return (target->storage->device == device ? memory->upload : memory->download)(
+		command->op, device, view_data(target), view_data(command->in[0]),
+		view_numel(target) * dtypes[target->dtype].size);
+}
+
 lt_status gpu_run(const struct device *device, const struct command *command)
 {
 	static gpu_command *const commands[COMMAND_KINDS] = {
@@ -153,6 +163,8 @@ lt_status gpu_run(const struct device *device, const struct command *command)
 	};
 	struct job job;
 
+	if (command->kind == COMMAND_TRANSFER)
+		return run_transfer(device, command);
 	TRY(job_start(&job, device, command->op));
 	return job_end(&job, commands[command->kind](&job, command));
 }

@@ -7,7 +7,7 @@
 #include "core/error.h"
 #include "stream/open.h"
 
-static _Thread_local lt_stream *current_stream;
+_Thread_local lt_stream *current_stream;
 
 lt_stream *lt_default_stream(const char *device)
 {
@@ -33,15 +33,6 @@ struct device *current_device(void)
 	lt_stream *stream = lt_current_stream();
 
 	return stream ? stream->device : NULL;
-}
-
-lt_stream *queued_stream_for(const struct device *device)
-{
-	lt_stream *stream = current_stream;
-
-	return stream && stream->queue && (!device || devices_mix(stream->device, device)) ?
-		       stream :
-		       NULL;
 }
 
 lt_stream *swap_current_stream(lt_stream *stream)

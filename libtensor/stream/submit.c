@@ -35,23 +35,6 @@ struct device *command_device(const struct command *command)
 	return target;
 }
 
-static lt_status run_transfer(const struct device *device, const struct command *command)
-{
-	const struct own_memory *memory = own_memory_of(device);
-	const struct view *target = command->out[0];
-
-	return (target->storage->device == device ? memory->upload : memory->download)(
-		command->op, device, view_data(target), view_data(command->in[0]),
-		view_numel(target) * dtypes[target->dtype].size);
-}
-
-static lt_status call_backend(const struct device *device, const struct command *command)
-{
-	if (command->kind == COMMAND_TRANSFER)
-		return run_transfer(device, command);
-	return device->backend->run[command->kind](device, command);
-}
-
 struct backend_call {
 	const struct device *device;
 	const struct command *command;
@@ -61,7 +44,7 @@ static lt_status make_backend_call(void *context)
 {
 	const struct backend_call *call = context;
 
-	return call_backend(call->device, call->command);
+	return call->device->backend->run[call->command->kind](call->device, call->command);
 }
 
 static lt_status run_on(const struct device *device, const struct command *command)
@@ -69,7 +52,7 @@ static lt_status run_on(const struct device *device, const struct command *comma
 	size_t bytes = own_memory_of(device) ? GPU_STACK_BYTES : CPU_STACK_BYTES;
 
 	if (likely(stack_has_room(bytes)))
-		return call_backend(device, command);
+		return device->backend->run[command->kind](device, command);
 	return call_with_stack(command->op, bytes, make_backend_call,
 			       &(struct backend_call){ device, command });
 }

@@ -47,16 +47,14 @@ lt_tensor *record_matmul(const char *op, lt_tensor *result, const lt_tensor *a, 
 		      .arguments = { is_by_columns, 2 * sizeof(bool) });
 }
 
-/* `view` with the leading extents of `result`. */
-static struct view batched(const struct view *view, const lt_shape *result)
+/* Gives `matrices` the leading extents of `result`. */
+static void broadcast_batch(struct view *matrices, const lt_shape *result)
 {
-	struct view wide = *view;
 	lt_shape shape = *result;
 
 	for (int place = 1; place <= 2; place++)
-		shape.dims[shape.ndim - place] = view->shape.dims[view->shape.ndim - place];
-	view_broadcast(&wide, &shape);
-	return wide;
+		shape.dims[shape.ndim - place] = matrices->shape.dims[matrices->shape.ndim - place];
+	view_broadcast(matrices, &shape);
 }
 
 static bool is_by_columns(const struct view *matrix)
@@ -66,58 +64,122 @@ static bool is_by_columns(const struct view *matrix)
 	return strides[0] && llabs(strides[0]) < llabs(strides[1]);
 }
 
-/* Of operands that have one dtype and at least two axes. */
-static lt_tensor *submit_matmul(const char *op, struct device *device, const lt_tensor *a,
-				const lt_tensor *b, const lt_tensor *bias)
-{
-	struct command command = { COMMAND_MATMUL, op, .input_count = bias == LT_NONE ? 2 : 3 };
-	struct view views[3];
-	lt_shape shape;
+enum { LEFT, RIGHT, BIAS, OPERAND_COUNT };
 
-	if (!a || !b || !bias || matmul_shape(op, &a->view->shape, &b->view->shape, &shape))
+/* One call of lt_matmul() or lt_linear(). */
+struct product {
+	const char *op, *names;
+	const lt_tensor *operands[OPERAND_COUNT];
+	bool is_linear; /* The right operand is a weight [out, in], and is read transposed. */
+	lt_dtype dtype; /* If this is 0, the operands' promotion decides. */
+	struct device *device;
+	bool is_recorded;
+};
+
+/*
+ * Sets `view` to operand i as the command reads it. A temporary tensor replaces the operand only
+ * if it must be converted or copied, or if the tape must follow the change of shape.
+ */
+static lt_status prepare_operand(struct product *product, int i, const lt_shape *shape,
+				 struct view *view)
+{
+	const lt_tensor *x = product->operands[i];
+	bool is_weight = i == RIGHT && product->is_linear;
+
+	*view = *x->view;
+	if (is_weight)
+		view_swap_axes(view, 0, 1);
+	if (x->quantized || (!product->is_recorded && !view_is_weak(view) &&
+			     view->dtype == product->dtype && view_reshape(view, shape)))
+		return LT_OK;
+	x = as_operand(product->op, is_weight ? transposed(x) : x, product->dtype, product->device);
+	x = product->operands[i] = i == BIAS ? x : reshape(product->op, x, shape);
+	if (!x)
+		return failed();
+	*view = *x->view;
+	return LT_OK;
+}
+
+/* Returns a weight's scale or zero point as a vector with an element for each output. */
+static struct view for_each_output(const lt_tensor *parameter, int64_t outputs)
+{
+	struct view view = *parameter->view;
+
+	view.strides[0] = view.shape.ndim > 0;
+	view.shape = LT_SHAPE(outputs);
+	return view;
+}
+
+/* The operands are given as shapes of at least two axes. It leaves temporaries in the scope. */
+static lt_tensor *submit_product(struct product *product, const lt_shape *left,
+				 const lt_shape *right)
+{
+	const lt_tensor *const *operands = product->operands;
+	struct command command = { COMMAND_MATMUL, product->op, .input_count = 2 };
+	lt_shape shape = LT_SHAPE(left->dims[0], right->dims[1]);
+	struct view views[OPERAND_COUNT + 2];
+	bool by_columns[2];
+
+	if (prepare_operand(product, LEFT, left, &views[LEFT]) ||
+	    prepare_operand(product, RIGHT, right, &views[RIGHT]) ||
+	    (right->ndim > 2 && matmul_shape(product->op, left, right, &shape)))
 		return NULL;
-	views[0] = batched(a->view, &shape);
-	views[1] = batched(b->view, &shape);
-	if (bias != LT_NONE) {
-		views[2] = *bias->view;
-		view_broadcast(&views[2], &shape);
+	for (int i = LEFT; i <= RIGHT; i++) {
+		by_columns[i] = is_by_columns(&views[i]);
+		broadcast_batch(&views[i], &shape);
+	}
+	if (operands[BIAS] != LT_NONE) {
+		if (prepare_operand(product, BIAS, &operands[BIAS]->view->shape, &views[BIAS]))
+			return NULL;
+		view_broadcast(&views[command.input_count++], &shape);
+	}
+	if (operands[RIGHT]->quantized) {
+		const struct tensor *weight = tensor_of(operands[RIGHT]);
+
+		views[command.input_count++] = for_each_output(weight->scale, shape.dims[1]);
+		views[command.input_count++] = for_each_output(weight->zero_point, shape.dims[1]);
 	}
 	for (int i = 0; i < command.input_count; i++)
 		command.in[i] = &views[i];
 	return record_matmul(
-		op, submit_into(new_result(device, &shape, a->view->dtype, NULL), &command), a, b,
-		bias, (bool[]){ is_by_columns(a->view), is_by_columns(b->view) });
+		product->op,
+		submit_into(new_result(product->device, &shape, product->dtype, NULL), &command),
+		operands[LEFT], operands[RIGHT], operands[BIAS], by_columns);
 }
 
 /* It leaves its temporaries in the scope. */
-static lt_tensor *multiply(const char *op, const char *names, const lt_tensor *a,
-			   const lt_tensor *b, const lt_tensor *bias)
+static lt_tensor *multiply(struct product product)
 {
-	const lt_tensor *operands[] = { a, b, bias };
-	lt_shape shape, rows = a->view->shape, columns = b->view->shape;
-	struct device *device;
-	lt_dtype dtype;
+	const lt_tensor *const *operands = product.operands;
+	lt_shape shape, left = operands[LEFT]->view->shape, right = operands[RIGHT]->view->shape;
+	const char *op = product.op;
+	lt_tensor *result;
 
-	if (WITH_ARG_NAMES(names, matmul_shape(op, &rows, &columns, &shape)) ||
-	    WITH_ARG_NAMES(names, common_dtype(op, operands, 3, &dtype)))
+	if (product.is_linear)
+		right = LT_SHAPE(right.dims[1], right.dims[0]);
+	if (WITH_ARG_NAMES(product.names, matmul_shape(op, &left, &right, &shape)) ||
+	    (!product.dtype &&
+	     WITH_ARG_NAMES(product.names,
+			    common_dtype(op, operands, OPERAND_COUNT, &product.dtype))))
 		return NULL;
-	if (dtype == LT_BOOL)
-		return fail_null_on(names, LT_ERR_DTYPE, op, "not defined for bool");
-	device = common_device(op, operands, 3);
+	if (product.dtype == LT_BOOL)
+		return fail_null_on(product.names, LT_ERR_DTYPE, op, "not defined for bool");
+	product.device = common_device(op, operands, OPERAND_COUNT);
+	product.is_recorded = tape_follows(operands, OPERAND_COUNT);
 
-	if (columns.ndim == 1)
-		columns = LT_SHAPE(columns.dims[0], 1);
+	if (right.ndim == 1)
+		right = LT_SHAPE(right.dims[0], 1);
 	/* Against a single matrix, a batch is just more rows. */
-	if (rows.ndim == 1 || columns.ndim == 2) {
-		lt_shape leading = shape_without(&rows, 1u << (rows.ndim - 1));
+	if (left.ndim == 1 || right.ndim == 2) {
+		lt_shape leading = shape_without(&left, 1u << (left.ndim - 1));
 
-		rows = LT_SHAPE(shape_numel(&leading), rows.dims[rows.ndim - 1]);
+		left = LT_SHAPE(shape_numel(&leading), left.dims[left.ndim - 1]);
 	}
-	a = reshape(op, as_operand(op, a, dtype, device), &rows);
-	b = reshape(op, as_operand(op, b, dtype, device), &columns);
-	if (bias != LT_NONE)
-		bias = as_operand(op, bias, dtype, device);
-	return reshape(op, submit_matmul(op, device, a, b, bias), &shape);
+	result = product.device ? submit_product(&product, &left, &right) : NULL;
+	if (!result || product.is_recorded)
+		return reshape(op, result, &shape);
+	view_reshape(result->view, &shape);
+	return result;
 }
 
 lt_tensor *lt_matmul(const lt_tensor *a, const lt_tensor *b)
@@ -127,64 +189,28 @@ lt_tensor *lt_matmul(const lt_tensor *a, const lt_tensor *b)
 	if (INVALID_ARG("matmul", a) || INVALID_ARG("matmul", b))
 		return NULL;
 	scope = op_scope_open("matmul");
-	return lt_scope_return(scope, multiply("matmul", "a b", a, b, LT_NONE));
+	return lt_scope_return(scope,
+			       multiply((struct product){ "matmul", "a b", { a, b, LT_NONE } }));
 }
 
 /* The tape would need the weight as floats, and a scale along `in` would differ within a sum. */
-static bool can_read_directly(const struct device *device, const lt_tensor *x,
-			      const lt_tensor *weight, const lt_tensor *bias)
+static bool can_read_directly(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias)
 {
 	const struct view *values = weight->view;
+	const struct command command = { COMMAND_MATMUL, .input_count = 2,
+					 .in = { x->view, values } };
 
-	return device_supports(device, &(struct command){ COMMAND_MATMUL, .input_count = 2,
-							  .in = { x->view, values } }) &&
-	       device == device_of(weight) && values->shape.dims[0] > 1 &&
+	return device_supports(device_of(weight), &command) && values->shape.dims[0] > 1 &&
 	       values->shape.dims[1] > 1 && values->strides[1] == 1 &&
 	       lt_quantized_axis(weight) != 1 && !tape_follows((const lt_tensor *[]){ x, bias }, 2);
 }
 
-/* In f32, with no copy of the weight. It leaves its temporaries in the scope. */
-static lt_tensor *submit_quantized(const char *op, struct device *device, const lt_tensor *x,
-				   const lt_tensor *weight, const lt_tensor *bias)
-{
-	const struct tensor *body = tensor_of(weight);
-	const struct view *parameters[] = { body->scale->view, body->zero_point->view };
-	lt_shape shape = x->view->shape, leading = shape_without(&shape, 1u << (shape.ndim - 1));
-	int64_t out = weight->view->shape.dims[0], in = weight->view->shape.dims[1];
-	lt_shape product = LT_SHAPE(shape_numel(&leading), out);
-	struct command command = { COMMAND_MATMUL, op, .input_count = 2 };
-	struct view views[5];
-
-	shape.dims[shape.ndim - 1] = out;
-	x = reshape(op, as_operand(op, x, LT_F32, device), &LT_SHAPE(product.dims[0], in));
-	if (bias != LT_NONE)
-		bias = as_operand(op, bias, LT_F32, device);
-	if (!x || !bias)
-		return NULL;
-	views[0] = *x->view;
-	views[1] = *weight->view;
-	view_swap_axes(&views[1], 0, 1);
-	if (bias != LT_NONE) {
-		views[2] = *bias->view;
-		view_broadcast(&views[command.input_count++], &product);
-	}
-	for (int i = 0; i < 2; i++) {
-		struct view *parameter = &views[command.input_count++];
-
-		*parameter = *parameters[i];
-		parameter->strides[0] = parameter->shape.ndim > 0;
-		parameter->shape = LT_SHAPE(out);
-	}
-	for (int i = 0; i < command.input_count; i++)
-		command.in[i] = &views[i];
-	return reshape(op, submit_into(new_result(device, &product, LT_F32, NULL), &command),
-		       &shape);
-}
-
 /* The weight takes no part in promotion. It leaves its temporaries in the scope. */
-static lt_tensor *multiply_quantized(const char *op, const lt_tensor *x, const lt_tensor *weight,
-				     const lt_tensor *bias)
+static lt_tensor *multiply_quantized(struct product product)
 {
+	const lt_tensor *x = product.operands[LEFT], *weight = product.operands[RIGHT],
+			*bias = product.operands[BIAS];
+	const char *op = product.op;
 	struct device *device;
 	lt_dtype dtype;
 
@@ -194,13 +220,14 @@ static lt_tensor *multiply_quantized(const char *op, const lt_tensor *x, const l
 				 dtypes[x->view->dtype].name);
 	if (common_dtype(op, (const lt_tensor *[]){ x, bias }, 2, &dtype))
 		return NULL;
-	device = common_device(op, (const lt_tensor *[]){ x, weight, bias }, 3);
+	device = common_device(op, product.operands, OPERAND_COUNT);
 	if (!device)
 		return NULL;
-	if (dtype != LT_F64 && can_read_directly(device, x, weight, bias))
-		return lt_cast(submit_quantized(op, device, x, weight, bias), dtype);
-	weight = lt_transpose(lt_dequantize(weight), 0, 1);
-	return weight ? lt_cast(multiply(op, "x weight bias", x, weight, bias), dtype) : NULL;
+	if (dtype != LT_F64 && device == device_of(weight) && can_read_directly(x, weight, bias))
+		product.dtype = LT_F32;
+	else
+		product.operands[RIGHT] = lt_dequantize(weight);
+	return product.operands[RIGHT] ? lt_cast(multiply(product), dtype) : NULL;
 }
 
 lt_tensor *lt_linear(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias)
@@ -221,9 +248,7 @@ lt_tensor *lt_linear(const lt_tensor *x, const lt_tensor *weight, const lt_tenso
 		return fail_null(LT_ERR_SHAPE, op, "`bias` %s does not match `weight` %s",
 				 SHAPE_TEXT(&bias->view->shape), SHAPE_TEXT(matrix));
 	scope = op_scope_open(op);
-	if (weight->quantized)
-		return lt_scope_return(scope, multiply_quantized(op, x, weight, bias));
-	weight = lt_transpose(weight, 0, 1);
-	return lt_scope_return(scope,
-			       weight ? multiply(op, "x weight bias", x, weight, bias) : NULL);
+	return lt_scope_return(
+		scope, (weight->quantized ? multiply_quantized : multiply)((struct product){
+			       op, "x weight bias", { x, weight, bias }, .is_linear = true }));
 }
