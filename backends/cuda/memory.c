@@ -172,9 +172,9 @@ static void unregister(void *data, void *cuda)
 static CUresult register_once(struct cuda *cuda, lt_buffer *buffer)
 {
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-	struct registration *registration = buffer_registration(buffer);
+	struct registration *registration = &buffer->registration;
 	unsigned flags = CU_MEMHOSTREGISTER_PORTABLE |
-			 (buffer_is_read_only(buffer) ? CU_MEMHOSTREGISTER_READ_ONLY : 0);
+			 (buffer->read_only ? CU_MEMHOSTREGISTER_READ_ONLY : 0);
 
 	pthread_mutex_lock(&lock);
 	if (!registration->owner) {

@@ -161,8 +161,8 @@ static void add_import(struct vulkan *vk, lt_buffer *buffer, struct area pages)
 	if (!import)
 		return;
 	*import = (struct import){ pages, { end_import }, vk };
-	if (!buffer_is_read_only(buffer) && area_import_host(vk, &import->area))
-		area_import_dmabuf(vk, buffer_existing_dmabuf(buffer), &import->area);
+	if (!buffer->read_only && area_import_host(vk, &import->area))
+		area_import_dmabuf(vk, buffer->dmabuf, &import->area);
 	if (area_set_add(&vk->transfers.imports, &import->area)) {
 		buffer_attach(buffer, &import->attachment);
 		return;

@@ -9,7 +9,7 @@
 
 #include "core/error.h"
 #include "core/util.h"
-#include "memory/buffer_parts.h"
+#include "memory/buffer.h"
 
 lt_buffer *buffer_start(enum buffer_kind kind, size_t bytes, size_t page, int node)
 {
@@ -63,29 +63,9 @@ lt_buffer *buffer_adopting_bar(void *data, size_t bytes)
 	return buffer_finish(buffer, false);
 }
 
-int buffer_node(const lt_buffer *buffer)
-{
-	return buffer->node;
-}
-
-bool buffer_is_read_only(const lt_buffer *buffer)
-{
-	return buffer->read_only;
-}
-
-struct registration *buffer_registration(lt_buffer *buffer)
-{
-	return &buffer->registration;
-}
-
 void buffer_attach(lt_buffer *buffer, struct attachment *attachment)
 {
 	attachment->next = atomic_exchange(&buffer->attachments, attachment);
-}
-
-int buffer_existing_dmabuf(const lt_buffer *buffer)
-{
-	return buffer->dmabuf;
 }
 
 static bool is_held_by_module(const lt_buffer *buffer)

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "memory/buffer_parts.h"
+#include "memory/buffer.h"
 #include "memory/pages.h"
 
 static pthread_mutex_t buffers_lock = PTHREAD_MUTEX_INITIALIZER;

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "core/error.h"
-#include "memory/buffer_parts.h"
+#include "memory/buffer.h"
 #include "memory/pages.h"
 
 static lt_status fail_to_map(const lt_buffer *buffer, bool hugetlb)

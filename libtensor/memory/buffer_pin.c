@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "core/error.h"
-#include "memory/buffer_parts.h"
+#include "memory/buffer.h"
 #include "memory/control.h"
 #include "memory/pool.h"
 

@@ -179,6 +179,6 @@ lt_status lt_drm_import_buffer(int drm_fd, lt_buffer *buffer, uint32_t *handle)
 		return failed();
 	if (drmPrimeFDToHandle(drm_fd, dmabuf, handle))
 		return fail_errno(errno, op, "the GPU's driver refuses the %sbuffer",
-				  buffer_is_read_only(buffer) ? "read-only " : "");
+				  buffer->read_only ? "read-only " : "");
 	return LT_OK;
 }

@@ -118,7 +118,7 @@ lt_mapping *pci_map(const char *op, lt_pci *pci, lt_buffer *buffer, size_t offse
 	*mapping = (lt_mapping){
 		.pci = pci,
 		.buffer = lt_buffer_retain(buffer),
-		.read_only = known.read_only || buffer_is_read_only(buffer),
+		.read_only = known.read_only || buffer->read_only,
 	};
 	error = map_whole(mapping, dmabuf);
 	if (error) {

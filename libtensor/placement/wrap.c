@@ -110,10 +110,10 @@ lt_tensor *lt_from_buffer(lt_buffer *buffer, size_t offset, lt_shape shape, lt_d
 
 	if (INVALID_ARG("from_buffer", buffer))
 		return NULL;
-	result = wrap("from_buffer", cpu_device(buffer_node(buffer)), lt_buffer_data(buffer),
+	result = wrap("from_buffer", cpu_device(buffer->node), lt_buffer_data(buffer),
 		      lt_buffer_size(buffer), &shape, dtype,
 		      LT_WRAP(.offset = offset, .deleter = release_buffer, .context = buffer,
-			      .read_only = buffer_is_read_only(buffer)));
+			      .read_only = buffer->read_only));
 	if (!result)
 		return NULL;
 	lt_buffer_retain(buffer);
