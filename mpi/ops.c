@@ -75,7 +75,9 @@ static lt_status infer_shape(const struct exchange *exchange, int added_axes, lt
 	if (added_axes > 0) {
 		if (shape->ndim == LT_MAX_RANK)
 			return lt_error_set_in(LT_ERR_LIMIT, exchange->op,
-					       "`x` has all the %d axes that it can", LT_MAX_RANK);
+					       "`x` has %d axes, which is the limit, and the "
+					       "result needs one more",
+					       LT_MAX_RANK);
 		memmove(shape->dims + 1, shape->dims, shape->ndim++ * sizeof(int64_t));
 		shape->dims[0] = ranks;
 	} else if (added_axes < 0) {
@@ -103,7 +105,8 @@ static lt_status prepare(struct call *call, const struct collective *kind, const
 
 	if (!fold)
 		return lt_error_set_in(LT_ERR_ARGUMENT, exchange->op,
-				       "`fold` is %d, which names none", (int)exchange->fold);
+				       "`fold` is %d, which is not a way to fold",
+				       (int)exchange->fold);
 	snprintf(what, sizeof(what), kind == &all_gather ? "%s" : "%s (%s)", kind->name, fold);
 	TRY(take_operand(call, what, x));
 	if (exchange->fold == LT_MPI_MEAN && !is_float(exchange->dtype))

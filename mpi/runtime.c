@@ -33,7 +33,8 @@ lt_status check_running(const char *op)
 	if (holds(MPI_Finalized))
 		return lt_error_set_in(LT_ERR_STATE, op, "MPI has ended, and cannot start again");
 	if (!holds(MPI_Initialized))
-		return lt_error_set_in(LT_ERR_STATE, op, "MPI has not started (call lt_mpi_init)");
+		return lt_error_set_in(LT_ERR_STATE, op,
+				       "MPI has not started (call `lt_mpi_init()`)");
 	if (thread_level() < MPI_THREAD_SERIALIZED && !holds(MPI_Is_thread_main))
 		return lt_error_set_in(LT_ERR_STATE, op,
 				       "MPI was started for its main thread alone (ask it for "
@@ -61,7 +62,7 @@ lt_status lt_mpi_finalize(void)
 	if (!was_started_here || holds(MPI_Finalized))
 		return LT_OK;
 	if (!holds(MPI_Is_thread_main))
-		return lt_error_set_in(LT_ERR_STATE, op, "another thread called lt_mpi_init");
+		return lt_error_set_in(LT_ERR_STATE, op, "another thread called `lt_mpi_init()`");
 	if (handle_count)
 		return lt_error_set_in(LT_ERR_STATE, op, "%d communicator(s) have not been freed",
 				       handle_count);

@@ -46,8 +46,8 @@ lt_status gpu_check_usable(const char *op, const struct device *device)
 			    device->name);
 	if (is_abandoned_by_exit())
 		return fail(LT_ERR_STATE, op,
-			    "%s is closed to this stream, which stood still while the process was "
-			    "exiting (synchronize it before the exit)",
+			    "this stream can no longer use %s, because it made no progress while "
+			    "the process was exiting (synchronize it before the exit)",
 			    device->name);
 	return LT_OK;
 }

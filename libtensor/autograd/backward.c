@@ -262,7 +262,7 @@ static lt_status run_rule(struct pass *pass, struct node *node)
 			TRY(replace_sum(&result->visit,
 					converted(result, result->visit.grad, result->dtype)));
 	}
-	scope = lt_scope_open();
+	scope = op_scope_open(pass_op);
 	rule->backward(node, result_grad(node, 0));
 	for (struct input *input = node->inputs; input < node->inputs + node->input_count; input++)
 		input->grad = input->variable ? lt_retain(fit(input->variable, input->grad)) : NULL;
@@ -378,6 +378,7 @@ static lt_status backward(const char *op, const char *name, const lt_tensor *res
 	lt_interrupt_check *check;
 	lt_tensor *one = NULL;
 	lt_status status;
+	lt_scope scope;
 	bool recording;
 
 	if (invalid_arg(op, name, result) || INVALID_OPTIONAL(op, grad) ||
@@ -389,8 +390,8 @@ static lt_status backward(const char *op, const char *name, const lt_tensor *res
 			       "or not while recording");
 	if (grad == LT_NONE && view_numel(result->view) != 1)
 		return fail_on(name, LT_ERR_SHAPE, op,
-			       "shape %s is not one element (give lt_backward_from its gradient as "
-			       "`grad`)",
+			       "shape %s is not one element (give its gradient as `grad` to "
+			       "`lt_backward_from()`)",
 			       SHAPE_TEXT(&result->view->shape));
 	if (grad == LT_NONE)
 		grad = one = lt_float(1);
@@ -403,8 +404,10 @@ static lt_status backward(const char *op, const char *name, const lt_tensor *res
 	pass.keep_tape = known.keep_tape;
 	recording = lt_set_grad_enabled(false);
 	check = lt_set_interrupt_check(NULL); /* half a pass would leave half the gradients */
+	scope = op_scope_open(op);
 	status = run(&pass, variable_of(result), grad);
 	end_pass(&pass);
+	lt_scope_close(scope);
 	lt_set_interrupt_check(check);
 	lt_set_grad_enabled(recording);
 	lt_release(one);

@@ -34,10 +34,10 @@ struct leaf *leaf_of(const char *op, const lt_tensor *x)
 	if (!variable_of(x))
 		return fail_null_on(
 			"x", LT_ERR_STATE, op,
-			"the tensor does not require a gradient (see lt_set_requires_grad)");
+			"the tensor does not require a gradient (see `lt_set_requires_grad()`)");
 	if (!as_leaf(variable_of(x)))
 		return fail_null_on("x", LT_ERR_STATE, op,
-				    "the tensor is no leaf, but the result of %s (detach it)",
+				    "the tensor is not a leaf, but the result of %s (detach it)",
 				    variable_of(x)->node->op);
 	return as_leaf(variable_of(x));
 }
@@ -113,7 +113,8 @@ lt_status lt_set_requires_grad(lt_tensor *x, bool required)
 		return fail_on("x", LT_ERR_DTYPE, op, "%s has no gradients",
 			       dtypes[x->view->dtype].name);
 	if (view_is_weak(x->view))
-		return fail(LT_ERR_STATE, op, "a weak scalar is a constant (cast it)");
+		return fail(LT_ERR_STATE, op,
+			    "a weak scalar is a constant, and has no gradient (cast it)");
 	return make_leaf(op, x);
 }
 
@@ -286,7 +287,7 @@ static lt_status call_hook(struct leaf *leaf, const lt_tensor *apart)
 		status = leaf->hook(grad, leaf->hook_context);
 	if (status && status != lt_error_status())
 		(void)fail(status, "backward",
-			   "a hook failed, and recorded no error (use lt_error_set)");
+			   "a hook failed, and recorded no error (use `lt_error_set()`)");
 	lt_scope_close(scope);
 	return status;
 }

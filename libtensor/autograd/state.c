@@ -201,7 +201,8 @@ static lt_status find_options(const struct entries *entries, bool all, struct se
 			continue;
 		TRY(find_number(entries, key_of(option).text, LT_F64, value));
 		if (!(*value >= 0))
-			return fail(LT_ERR_ARGUMENT, entries->op, "\"%s%s\" is %g", entries->prefix,
+			return fail(LT_ERR_ARGUMENT, entries->op,
+				    "\"%s%s\" is %g, and must be at least 0", entries->prefix,
 				    key_of(option).text, *value);
 	}
 	return check_settings(entries->op, settings);

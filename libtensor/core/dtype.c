@@ -43,7 +43,7 @@ lt_status check_dtype(const char *op, lt_dtype dtype)
 	/* What a failed query gave keeps that query's error, as NULL does. */
 	if (dtype == LT_NO_DTYPE && lt_error_status())
 		return failed();
-	return fail_on("dtype", LT_ERR_DTYPE, op, "%d is no dtype", (int)dtype);
+	return fail_on("dtype", LT_ERR_DTYPE, op, "%d is not a dtype", (int)dtype);
 }
 
 static bool holds(lt_dtype wide, lt_dtype narrow)

@@ -110,7 +110,8 @@ lt_status broadcast_shapes(const char *op, const lt_shape *a, const lt_shape *b,
 	int place = broadcast_axes(a, b, 0, &shape);
 
 	if (place)
-		return fail(LT_ERR_SHAPE, op, "%s with %s: %" PRId64 " != %" PRId64, SHAPE_TEXT(a),
+		return fail(LT_ERR_SHAPE, op,
+			    "cannot broadcast %s with %s: %" PRId64 " != %" PRId64, SHAPE_TEXT(a),
 			    SHAPE_TEXT(b), extent_from_end(a, place), extent_from_end(b, place));
 	*result = shape;
 	return check_result_shape(op, result);
@@ -136,15 +137,15 @@ lt_status matmul_shape(const char *op, const lt_shape *a, const lt_shape *b, lt_
 	int place = broadcast_axes(a, b, 2, &shape);
 
 	if (!a->ndim || !b->ndim)
-		return fail(LT_ERR_SHAPE, op, "%s by %s: an operand is 0-d", SHAPE_TEXT(a),
-			    SHAPE_TEXT(b));
+		return fail(LT_ERR_SHAPE, op, "cannot multiply %s by %s: an operand is 0-d",
+			    SHAPE_TEXT(a), SHAPE_TEXT(b));
 	if (left == right && place) {
 		left = extent_from_end(a, place);
 		right = extent_from_end(b, place);
 	}
 	if (left != right)
-		return fail(LT_ERR_SHAPE, op, "%s by %s: %" PRId64 " != %" PRId64, SHAPE_TEXT(a),
-			    SHAPE_TEXT(b), left, right);
+		return fail(LT_ERR_SHAPE, op, "cannot multiply %s by %s: %" PRId64 " != %" PRId64,
+			    SHAPE_TEXT(a), SHAPE_TEXT(b), left, right);
 	if (a->ndim > 1)
 		shape.dims[shape.ndim++] = extent_from_end(a, 2);
 	if (b->ndim > 1)

@@ -70,8 +70,10 @@ void set_quantization(lt_tensor *x, const lt_tensor *scale, const lt_tensor *zer
 bool refused_as_quantized(const char *op, const char *name, const lt_tensor *x)
 {
 	if (x->quantized)
-		record_error(LT_ERR_DTYPE, 0, op,
-			     "`%s` is quantized (use lt_dequantize, or lt_quantized_values)", name);
+		record_error(
+			LT_ERR_DTYPE, 0, op,
+			"`%s` is quantized (use `lt_dequantize()`, or `lt_quantized_values()`)",
+			name);
 	return x->quantized;
 }
 

@@ -247,13 +247,13 @@ static lt_status read_layout(const char *op, const struct lt_dl_tensor *tensor, 
 		return fail(LT_ERR_LIMIT, op, "rank %d is outside the limits of 0 and %d",
 			    tensor->ndim, LT_MAX_RANK);
 	if (tensor->ndim && !tensor->shape)
-		return fail(LT_ERR_ARGUMENT, op, "its `shape` is NULL");
+		return fail(LT_ERR_ARGUMENT, op, "the DLPack tensor's shape is NULL");
 	view->shape.ndim = tensor->ndim;
 	for (int i = 0; i < tensor->ndim; i++)
 		view->shape.dims[i] = tensor->shape[i];
 	TRY(check_shape(op, &view->shape));
 	if (view_numel(view) && !tensor->data)
-		return fail(LT_ERR_ARGUMENT, op, "its `data` is NULL");
+		return fail(LT_ERR_ARGUMENT, op, "the DLPack tensor's data is NULL");
 	row_major_strides(&view->shape, view->strides);
 	for (int i = 0; tensor->strides && i < tensor->ndim; i++)
 		if (tensor->shape[i] > 1)
@@ -273,7 +273,8 @@ static lt_tensor *borrow(const char *op, const struct lt_dl_tensor *tensor, lt_w
 	    read_device(op, tensor->device, device, sizeof(device)))
 		return NULL;
 	if (view_numel(&view) && (!view_span(&view, &low, &high) || -(uint64_t)low > first))
-		return fail_null(LT_ERR_SHAPE, op, "its strides reach outside the address space");
+		return fail_null(LT_ERR_SHAPE, op,
+				 "the DLPack tensor's strides reach outside the address space");
 	options.size = sizeof(options);
 	options.offset = -(size_t)low;
 	options.strides = view.strides;
@@ -307,8 +308,8 @@ lt_tensor *lt_from_dlpack(struct DLManagedTensorVersioned *managed)
 		return NULL;
 	if (managed->major != LT_DL_MAJOR)
 		return fail_null(LT_ERR_ARGUMENT, op,
-				 "it is of DLPack %u.%u, and only %d.x is read", managed->major,
-				 managed->minor, LT_DL_MAJOR);
+				 "the tensor is of DLPack %u.%u, and only %d.x is read",
+				 managed->major, managed->minor, LT_DL_MAJOR);
 	return borrow(op, &managed->tensor,
 		      (lt_wrap_options){ .deleter = delete_versioned,
 					 .context = managed,

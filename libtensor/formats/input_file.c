@@ -272,6 +272,16 @@ static lt_status fill(struct input_file *file, struct read_request whole, lt_ten
 	return defer(file, whole, view_data(x->view));
 }
 
+/* Adds advice to the error. Each function lt_load_FORMAT() has a twin, lt_mmap_FORMAT(). */
+static void suggest_mapping(const struct input_file *file)
+{
+	const char *format = file->op + strlen("load_");
+
+	record_error(LT_ERR_MEMORY, 0, NULL,
+		     "%s (a file larger than memory needs `lt_mmap_%.*s()`)", lt_last_error()->text,
+		     (int)strcspn(format, " "), format);
+}
+
 lt_tensor *input_file_tensor(struct input_file *file, size_t offset, const lt_shape *shape,
 			     lt_dtype dtype, bool big_endian)
 {
@@ -288,10 +298,7 @@ lt_tensor *input_file_tensor(struct input_file *file, size_t offset, const lt_sh
 	}
 	x = lt_empty(*shape, dtype, file->place);
 	if (!x && failed() == LT_ERR_MEMORY && !file->mapping && is_cpu(file->device))
-		record_error(LT_ERR_MEMORY, 0, NULL,
-			     "%s (a file larger than memory can be mapped, with `lt_mmap_npy()` or "
-			     "`lt_mmap_safetensors()`)",
-			     lt_last_error()->text);
+		suggest_mapping(file);
 	if (!x || !fill(file, whole, x))
 		return x;
 	lt_release(x);

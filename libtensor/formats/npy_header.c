@@ -120,8 +120,9 @@ static lt_status read_descr(struct parser *parser, struct npy_header *header)
 	for (header->dtype = LT_BOOL; header->dtype < DTYPE_COUNT; header->dtype++)
 		if (spells(code, header->dtype))
 			return LT_OK;
-	return fail(LT_ERR_DTYPE, parser->op, "its dtype is '%s', and a tensor cannot hold %s",
-		    descr.text, foreign_kind(*code));
+	return fail(LT_ERR_DTYPE, parser->op,
+		    "the file's dtype is '%s', and a tensor cannot hold %s", descr.text,
+		    foreign_kind(*code));
 }
 
 static lt_status read_order(struct parser *parser, struct npy_header *header)

@@ -79,7 +79,7 @@ static lt_status check_ends_at(const char *op, const struct input_file *file, si
 		file->bytes - end > NPY_MARK_BYTES && !memcmp(next, NPY_MARK, NPY_MARK_BYTES);
 	free(next);
 	if (holds_another)
-		return fail(LT_ERR_FORMAT, op, "it holds several arrays (give each a file)");
+		return fail(LT_ERR_FORMAT, op, "the file holds several arrays (give each a file)");
 	return fail(LT_ERR_FORMAT, op, "%zu stray bytes follow the array", file->bytes - end);
 }
 

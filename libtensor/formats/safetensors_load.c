@@ -182,7 +182,7 @@ static lt_status read_dtype(const char *op, const json_t *json, struct record *r
 	const char *name = json_string_value(json);
 
 	if (!name || strlen(name) != json_string_length(json))
-		return fail_record(LT_ERR_FORMAT, op, record, "`dtype` is missing or not text");
+		return fail_record(LT_ERR_FORMAT, op, record, "\"dtype\" is missing or not text");
 	record->dtype_name = name;
 	for (lt_dtype dtype = LT_BOOL; dtype < DTYPE_COUNT; dtype++)
 		if (!strcmp(name, safetensors_dtype_names[dtype]))
@@ -198,7 +198,7 @@ static lt_status read_shape(const char *op, const json_t *json, struct record *r
 	record->shape.ndim = (int)json_array_size(json);
 	if (!read_counts(json, record->shape.dims))
 		return fail_record(LT_ERR_FORMAT, op, record,
-				   "`shape` is not a list of whole numbers from 0 up");
+				   "\"shape\" is not a list of whole numbers from 0 up");
 	return lt_shape_validate(record->shape) ? safetensors_blame(op, record->name) : LT_OK;
 }
 
@@ -209,7 +209,7 @@ static lt_status read_offsets(const char *op, const json_t *json, struct record 
 
 	if (json_array_size(json) != 2 || !read_counts(json, offsets) || offsets[0] > offsets[1])
 		return fail_record(LT_ERR_FORMAT, op, record,
-				   "`data_offsets` is not [begin, end] with 0 <= begin <= end");
+				   "\"data_offsets\" is not [begin, end] with 0 <= begin <= end");
 	record->begin = offsets[0];
 	record->end = offsets[1];
 	if (record->dtype && record->end - record->begin != needed)

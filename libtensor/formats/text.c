@@ -52,6 +52,7 @@ const char *lt_to_string(const lt_tensor *x, char *text, size_t size)
 		char element[32];
 
 		if (format_element(x->view, shown, element, sizeof(element))) {
+			rename_error("to_string");
 			snprintf(text, size, "failed (%s)", lt_error_message());
 			return text;
 		}

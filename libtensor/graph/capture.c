@@ -370,7 +370,8 @@ static lt_status complete(const char *op, struct capture *capture, lt_tensor *co
 	for (size_t i = 0; i < count; i++)
 		TRY(add_output(op, capture, outputs[i]));
 	if (capture->is_broken)
-		return fail(LT_ERR_STATE, op, "an op in the capture failed part way");
+		return fail(LT_ERR_STATE, op,
+			    "an op failed during the capture, so the graph would be incomplete");
 	graph->output_count = count;
 	graph->captured_steps = graph->step_count;
 	if (capture->parameter_bytes)

@@ -123,7 +123,8 @@ static lt_status plan_arena(lt_graph *graph, int number, struct gaps *gaps)
 				give(gaps, value->offset, value->offset + room_for(value));
 			else if (value->name.bytes + graph->arenas[number].bytes > INT64_MAX / 2)
 				return fail(LT_ERR_MEMORY, "capture_end",
-					    "the temporaries fit no memory");
+					    "the graph's temporaries need more memory than any "
+					    "machine has");
 			else
 				value->offset = take(gaps, &graph->arenas[number], room_for(value));
 		}

@@ -145,7 +145,8 @@ static lt_status check_tensor(const char *op, const lt_graph *graph, size_t plac
 		TRY(check_writable(op, x->view));
 	/* A copy would not pass a write on, and an expanded layout has no room for one. */
 	if (!has_layout_of(port, x->view) && (is_written || view_may_repeat(&port->layout)))
-		return fail(LT_ERR_SHAPE, op, "the graph %s %s %zu where it lies, so it must %s",
+		return fail(LT_ERR_SHAPE, op,
+			    "the graph %s %s %zu in place, so that tensor must %s",
 			    is_written ? "writes to" : "reads", role, number,
 			    view_is_contiguous(&port->layout) ? "be contiguous" :
 								"have the captured strides");

@@ -20,7 +20,7 @@ struct device *common_device(const char *op, const lt_tensor *const *operands, i
 		else if (device && !devices_mix(common, device))
 			return fail_null(
 				LT_ERR_DEVICE, op,
-				"the operands are on %s and %s (move one with lt_to_device)",
+				"the operands are on %s and %s (move one with `lt_to_device()`)",
 				common->name, device->name);
 	}
 	return common ? common : current_device();

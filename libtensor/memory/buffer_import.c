@@ -17,7 +17,7 @@ static lt_status map_duplicate(lt_buffer *buffer, int fd, bool hugetlb,
 	buffer->read_only = options->read_only;
 	buffer->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	if (buffer->fd < 0)
-		return fail_errno(errno, NULL, "import a buffer from descriptor %d", fd);
+		return fail_errno(errno, NULL, "descriptor %d", fd);
 	if (buffer->kind != BUFFER_MEMFD)
 		buffer->dmabuf = buffer->fd;
 	return buffer_map_file(buffer, hugetlb);
@@ -56,7 +56,7 @@ static lt_buffer *import_dmabuf(int fd, int node, const lt_buffer_options *optio
 	lt_buffer *buffer;
 
 	if (bytes < 0) {
-		record_error(LT_ERR_SYSTEM, errno, NULL, "import a buffer from descriptor %d", fd);
+		record_error(LT_ERR_SYSTEM, errno, NULL, "descriptor %d", fd);
 		return NULL;
 	}
 	buffer = buffer_start(control_call(TENSORMEM_QUERY, &query) ? BUFFER_FOREIGN_DMABUF :
@@ -75,17 +75,14 @@ static lt_status check_memfd(int fd, struct stat *file)
 	int seals = fcntl(fd, F_GET_SEALS);
 
 	if (fstat(fd, file))
-		return fail_errno(errno, NULL, "import a buffer from descriptor %d", fd);
+		return fail_errno(errno, NULL, "descriptor %d", fd);
 	if (seals < 0)
-		return fail(LT_ERR_ARGUMENT, NULL,
-			    "import a buffer: descriptor %d is not a memfd or a dma-buf", fd);
+		return fail(LT_ERR_ARGUMENT, NULL, "descriptor %d is not a memfd or a dma-buf", fd);
 	if (!(seals & F_SEAL_SHRINK))
-		return fail(
-			LT_ERR_ARGUMENT, NULL,
-			"import a buffer: descriptor %d could shrink (seal it with F_SEAL_SHRINK)",
-			fd);
+		return fail(LT_ERR_ARGUMENT, NULL,
+			    "descriptor %d could shrink (seal it with F_SEAL_SHRINK)", fd);
 	if (!file->st_size)
-		return fail(LT_ERR_ARGUMENT, NULL, "import a buffer: descriptor %d is empty", fd);
+		return fail(LT_ERR_ARGUMENT, NULL, "descriptor %d is empty", fd);
 	return LT_OK;
 }
 
@@ -122,8 +119,7 @@ lt_buffer *buffer_import(int fd, int node, const lt_buffer_options *options)
 		return NULL;
 	}
 	if (options->hugetlb && system.f_type != HUGETLBFS_MAGIC)
-		return fail_null(LT_ERR_ARGUMENT, NULL,
-				 "import a buffer: descriptor %d is not a hugetlb memfd", fd);
+		return fail_null(LT_ERR_ARGUMENT, NULL, "descriptor %d is not a hugetlb memfd", fd);
 	if (system.f_type == DMA_BUF_MAGIC)
 		return import_dmabuf(fd, node, options);
 	return import_memfd(fd, node, system.f_type == HUGETLBFS_MAGIC, options);

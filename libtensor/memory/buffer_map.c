@@ -41,10 +41,9 @@ static lt_status fail_to_map_dmabuf(const lt_buffer *buffer)
 {
 	if (buffer->kind == BUFFER_DMABUF && errno == ENODEV)
 		return fail(LT_ERR_ARGUMENT, NULL,
-			    "import a buffer: the dma-buf is of private memory, which cannot be "
-			    "mapped (make the buffer with `shareable` set)");
-	return fail_errno(errno, NULL,
-			  "import a buffer: the dma-buf's driver does not let it be mapped");
+			    "the dma-buf is of private memory, which cannot be mapped (make the "
+			    "buffer with `shareable` set)");
+	return fail_errno(errno, NULL, "the dma-buf's driver does not let it be mapped");
 }
 
 lt_status buffer_map_file(lt_buffer *buffer, bool hugetlb)
@@ -55,7 +54,7 @@ lt_status buffer_map_file(lt_buffer *buffer, bool hugetlb)
 
 	if (data == MAP_FAILED && !buffer->read_only && (errno == EACCES || errno == EPERM))
 		return fail(LT_ERR_ARGUMENT, NULL,
-			    "import a buffer: the descriptor cannot be written (set `read_only`)");
+			    "the descriptor cannot be written (set `read_only`)");
 	if (data == MAP_FAILED && buffer->kind != BUFFER_MEMFD && errno != ENOMEM)
 		return fail_to_map_dmabuf(buffer);
 	if (data == MAP_FAILED)

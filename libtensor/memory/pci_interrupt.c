@@ -88,7 +88,7 @@ static int eventfd_of(const char *op, const lt_pci *pci, int vector)
 	if (vector >= 0 && vector < pci->vector_count)
 		return pci->eventfds[vector];
 	record_error(LT_ERR_INDEX, 0, op,
-		     "%s: there is no vector %d; lt_pci_set_interrupts() has set up %d",
+		     "%s: there is no vector %d; `lt_pci_set_interrupts()` has set up %d",
 		     pci->address, vector, pci->vector_count);
 	return -1;
 }

@@ -23,27 +23,37 @@ static lt_status read_buffer_options(const char *op, const lt_buffer_options *gi
 	return LT_OK;
 }
 
+/* The memory layer does not know which function was called, so its errors are named here. */
+static lt_buffer *name_failure(const char *op, lt_buffer *buffer)
+{
+	if (!buffer)
+		rename_error(op);
+	return buffer;
+}
+
 lt_buffer *lt_buffer_new(size_t bytes, const lt_buffer_options *options)
 {
+	const char *op = "buffer_new";
 	lt_buffer_options known = { 0 };
 	int node = ANY_NODE;
 
 	if (bytes > INT64_MAX / 16)
-		return fail_null(LT_ERR_MEMORY, "buffer_new",
-				 "`bytes` is %zu, more than any machine has", bytes);
-	return read_buffer_options("buffer_new", options, &known, &node) ?
-		       NULL :
-		       buffer_new(bytes, node, &known);
+		return fail_null(LT_ERR_MEMORY, op, "`bytes` is %zu, more than any machine has",
+				 bytes);
+	if (read_buffer_options(op, options, &known, &node))
+		return NULL;
+	return name_failure(op, buffer_new(bytes, node, &known));
 }
 
 lt_buffer *lt_buffer_import(int fd, const lt_buffer_options *options)
 {
+	const char *op = "buffer_import";
 	lt_buffer_options known = { 0 };
 	int node = ANY_NODE;
 
-	return read_buffer_options("buffer_import", options, &known, &node) ?
-		       NULL :
-		       buffer_import(fd, node, &known);
+	if (read_buffer_options(op, options, &known, &node))
+		return NULL;
+	return name_failure(op, buffer_import(fd, node, &known));
 }
 
 lt_buffer *lt_drm_export_buffer(int drm_fd, uint32_t handle, const lt_buffer_options *options)
@@ -58,7 +68,7 @@ lt_buffer *lt_drm_export_buffer(int drm_fd, uint32_t handle, const lt_buffer_opt
 	dmabuf = drm_export_dmabuf(op, drm_fd, handle);
 	if (dmabuf < 0)
 		return NULL;
-	buffer = buffer_import(dmabuf, node, &known);
+	buffer = name_failure(op, buffer_import(dmabuf, node, &known));
 	close(dmabuf);
 	return buffer;
 }

@@ -201,7 +201,7 @@ lt_status lt_numa_migrate(lt_tensor *x, const char *device)
 	if (!storage_is_pooled(storage))
 		return fail(LT_ERR_STATE, op,
 			    "wrapped, mapped, pinned, interleaved or replicated memory cannot move "
-			    "(copy it with lt_to_device)");
+			    "(copy it with `lt_to_device()`)");
 	if (target == storage->device || !pool_gives_own_pages(storage->bytes))
 		return LT_OK;
 	TRY(pool_move(op, storage->device->pool, target->pool, storage->base, storage->bytes));

@@ -24,7 +24,8 @@ lt_status read_placement(const char *op, const lt_placement *given, struct devic
 		if (!named)
 			return failed();
 		if (place->device && place->device != named)
-			return fail(LT_ERR_DEVICE, op, "the placement names %s, and a stream of %s",
+			return fail(LT_ERR_DEVICE, op,
+				    "the placement names the device %s, but a stream of %s",
 				    named->name, place->device->name);
 		place->device = named;
 	}
@@ -63,11 +64,14 @@ static lt_tensor *new_pinned(const struct place *place, const lt_shape *shape, l
 	return result;
 }
 
-lt_tensor *new_in_place(const struct place *place, const lt_shape *shape, lt_dtype dtype)
+lt_tensor *new_in_place(const char *op, const struct place *place, const lt_shape *shape,
+			lt_dtype dtype)
 {
 	lt_tensor *result = place->pinned_for ? new_pinned(place, shape, dtype) :
 						new_exactly_on(place->device, shape, dtype, NULL);
 
+	if (!result)
+		rename_error(op);
 	if (result && place->stream && place->stream->queue) {
 		stream_notes(result->view->storage)->placed_on =
 			queue_tail(queue_number(place->stream));
@@ -84,5 +88,5 @@ lt_tensor *new_checked(const char *op, const lt_shape *shape, lt_dtype dtype,
 	if (check_shape(op, shape) || check_dtype(op, dtype) ||
 	    read_placement(op, given, NULL, &place))
 		return NULL;
-	return new_in_place(&place, shape, dtype);
+	return new_in_place(op, &place, shape, dtype);
 }

@@ -16,7 +16,8 @@ lt_status read_placement(const char *op, const lt_placement *given, struct devic
 			 struct place *place);
 
 /* Row-major and not initialised. */
-lt_tensor *new_in_place(const struct place *place, const lt_shape *shape, lt_dtype dtype);
+lt_tensor *new_in_place(const char *op, const struct place *place, const lt_shape *shape,
+			lt_dtype dtype);
 
 /* The same from a caller's arguments, all of which it checks. */
 lt_tensor *new_checked(const char *op, const lt_shape *shape, lt_dtype dtype,

@@ -43,7 +43,7 @@ lt_tensor *lt_empty_reserved(lt_shape shape, lt_dtype dtype, const lt_placement 
 	if (where.pinned_for)
 		return fail_null(LT_ERR_ARGUMENT, op, "pinned memory has all its pages at once");
 	if (is_fake(where.device) || !shape_numel(&shape) || lt_is_capturing())
-		return new_in_place(&where, &shape, dtype);
+		return new_in_place(op, &where, &shape, dtype);
 	if (!is_cpu(where.device) && where.device->backend != &reference_backend)
 		return fail_null(LT_ERR_DEVICE, op, "only host memory can be reserved, not %s's",
 				 where.device->name);

@@ -44,7 +44,7 @@ static lt_status check_inside(const char *op, const struct view *view, const cha
 			       dtypes[view->dtype].name, SHAPE_TEXT(&view->shape), offset, bytes);
 	if (view_numel(view) && ((uintptr_t)data + offset) % size)
 		return fail(LT_ERR_ARGUMENT, op,
-			    "%s data must be aligned to %zu bytes (copy it with lt_from_data)",
+			    "%s data must be aligned to %zu bytes (copy it with `lt_from_data()`)",
 			    dtypes[view->dtype].name, size);
 	return LT_OK;
 }
@@ -142,7 +142,7 @@ lt_mapping *lt_pci_map_tensor(lt_pci *pci, lt_tensor *x, const lt_mapping_option
 	if (!buffer)
 		return fail_null(LT_ERR_ARGUMENT, op,
 				 "the tensor does not lie in a buffer (make it with "
-				 "lt_from_buffer() or `pinned_for`)");
+				 "`lt_from_buffer()` or `pinned_for`)");
 	if (storage_await(op, x->view->storage, WRITES))
 		return NULL;
 	if (view_numel(x->view))

@@ -104,6 +104,39 @@ struct device *cpu_device(int node)
 	return open_slot(&families[0], node);
 }
 
+static struct device *open_for(const char *op, const struct family *family, int number)
+{
+	struct device *device = open_slot(family, number);
+
+	if (!device)
+		rename_error(op);
+	return device;
+}
+
+/* A back end that was left out of the build can only say so when it is opened, and runs nothing. */
+static bool is_built(const struct family *family)
+{
+	return family->backend == &fake_backend ||
+	       (family->backend && family->backend->run[COMMAND_MAP]);
+}
+
+static struct device *refuse_device(const char *op, const char *device)
+{
+	char list[ARRAY_SIZE(families) * 32], *end = list;
+
+	for (const struct family *family = families; family < families + ARRAY_SIZE(families);
+	     family++) {
+		if (!is_built(family))
+			continue;
+		end += sprintf(end, ", %s", family->name);
+		if (family->numbers)
+			end += sprintf(end, ", %s:N", family->name);
+	}
+	return fail_null_on("device", LT_ERR_ARGUMENT, op,
+			    "there is no device \"%.40s\" (this build has %s)", device,
+			    list + strlen(", "));
+}
+
 struct device *device_named(const char *op, const char *device)
 {
 	size_t length;
@@ -122,15 +155,12 @@ struct device *device_named(const char *op, const char *device)
 			return fail_null(LT_ERR_UNAVAILABLE, op,
 					 "device \"%.40s\" is not available in this build", device);
 		if (!device[length])
-			return open_slot(family, -1);
+			return open_for(op, family, -1);
 		number = strtol(device + length + 1, &end, 10);
 		if (isdigit((unsigned char)device[length + 1]) && !*end && number < family->numbers)
-			return open_slot(family, (int)number);
+			return open_for(op, family, (int)number);
 	}
-	return fail_null_on("device", LT_ERR_ARGUMENT, op,
-			    "there is no device \"%.40s\" (this build has cpu, cpu:N, cuda:N, "
-			    "vulkan:N, reference and fake)",
-			    device);
+	return refuse_device(op, device);
 }
 
 const char *lt_device_description(const char *device)

@@ -215,7 +215,8 @@ int lt_stream_completion_fd(lt_stream *stream)
 	if (INVALID_ARG(op, stream))
 		return -1;
 	if (!stream->queue) {
-		record_error(LT_ERR_STATE, 0, op, "a default stream has none (use lt_stream_new)");
+		record_error(LT_ERR_STATE, 0, op,
+			     "a default stream has no descriptor (use `lt_stream_new()`)");
 		return -1;
 	}
 	if (queue_check_open(op, stream->queue))

@@ -221,7 +221,7 @@ lt_status check_recorded_write(const char *op, const lt_tensor *target)
 	if (variable_of(target) && variable_of(target)->shares_leaf_storage)
 		return fail(LT_ERR_STATE, op,
 			    "the target is a leaf that requires a gradient, or a view of one (turn "
-			    "recording off with lt_set_grad_enabled)");
+			    "recording off with `lt_set_grad_enabled()`)");
 	return LT_OK;
 }
 

@@ -110,10 +110,10 @@ void free_saved(struct node *node)
 lt_status check_saved(const struct node *node)
 {
 	if (node->saved_freed)
-		return fail(
-			LT_ERR_STATE, "backward",
-			"an earlier pass freed the values that %s saved (give that pass keep_tape)",
-			node->op);
+		return fail(LT_ERR_STATE, "backward",
+			    "an earlier pass freed the values that %s saved (give that pass "
+			    "`keep_tape`)",
+			    node->op);
 	for (int i = 0; i < node->saved_count; i++)
 		if (node->saved[i].tensor &&
 		    node->saved[i].origin->writes != node->saved[i].version)

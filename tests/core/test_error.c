@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Errors, options structs and device names. */
+#include <errno.h>
 #include <pthread.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "support.h"
 
@@ -17,8 +20,9 @@ TEST(a_chain_keeps_its_first_error)
 	assert_null(lt_zeros(lt_shape_of(y), lt_dtype_of(y), NULL));
 	assert_null(lt_reshape(zeros(LT_SHAPE(4)), LT_SHAPE(lt_dim(y, 0), 2)));
 	assert_int_equal(lt_backward(y), LT_ERR_SHAPE);
-	assert_string_equal(lt_error_message(),
-			    "matmul: [64, 784] by [512, 10]: 784 != 512; check `a` and `b`");
+	assert_string_equal(
+		lt_error_message(),
+		"matmul: cannot multiply [64, 784] by [512, 10]: 784 != 512; check `a` and `b`");
 }
 
 TEST(null_without_an_error_names_the_argument)
@@ -43,7 +47,7 @@ TEST(a_message_shows_what_was_given_and_blames_no_bystander)
 	lt_tensor *two = zeros(LT_SHAPE(2)), *filters = zeros(LT_SHAPE(4, 3, 3, 3));
 
 	assert_says(lt_where(two, two, zeros(LT_SHAPE(3))),
-		    "where: [2] with [3]: 2 != 3; check `a`, `b` and `c`");
+		    "where: cannot broadcast [2] with [3]: 2 != 3; check `a`, `b` and `c`");
 	assert_says(lt_reshape(two, LT_SHAPE(-1, -1)),
 		    "reshape: in [-1, -1], only one extent may be -1; check `shape`");
 	assert_says(
@@ -120,6 +124,105 @@ TEST(device_names_are_known_missing_or_wrong)
 	assert_string_equal(lt_stream_device(lt_current_stream()), "cpu");
 }
 
+TEST(the_devices_that_a_message_lists_are_those_of_this_build)
+{
+	static const char *const families[] = { "cpu",	  "reference", "fake", "cuda",
+						"vulkan", "webgpu",    "metal" };
+	char list[256], word[32];
+
+	assert_null(lt_device_description("nonesuch"));
+	snprintf(list, sizeof(list), "%s", lt_last_error()->text);
+	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
+		bool is_built = lt_device_description(families[i]) ||
+				!strstr(lt_error_message(), "not available in this build");
+
+		snprintf(word, sizeof(word), " %s", families[i]);
+		assert_int_equal(strstr(list, word) != NULL, is_built);
+	}
+	assert_non_null(strstr(list, " cpu:N"));
+	assert_null(strstr(list, " reference:N"));
+	lt_error_clear();
+}
+
+/* `names` has each name in the text, and a space after each. */
+static void assert_parts(const char *function, const char *arguments, const char *text,
+			 const char *names)
+{
+	const lt_error *error = lt_last_error();
+	char found[128] = "", *end = found;
+
+	for (size_t i = 0; i < error->name_count; i++)
+		end += sprintf(end, "%.*s ", (int)error->names[i].length,
+			       error->text + error->names[i].offset);
+	assert_string_equal(error->function, function);
+	assert_string_equal(error->arguments, arguments);
+	assert_string_equal(error->text, text);
+	assert_string_equal(found, names);
+	assert_string_equal(error->message, lt_error_message());
+	assert_int_equal(error->status, lt_error_status());
+	lt_error_clear();
+}
+
+TEST(an_error_comes_in_parts)
+{
+	assert_parts("", "", "", "");
+	lt_add(zeros(LT_SHAPE(2)), zeros(LT_SHAPE(3)));
+	assert_parts("add", "a b", "cannot broadcast [2] with [3]: 2 != 3", "");
+	lt_neg(lt_quantize(zeros(LT_SHAPE(2)), lt_float(1), LT_NONE, 0));
+	assert_parts("neg", "a",
+		     "`a` is quantized (use `lt_dequantize()`, or `lt_quantized_values()`)",
+		     "a lt_dequantize() lt_quantized_values() ");
+	lt_error_set_in(LT_ERR_FORMAT, "decode", "%s: `%s` is %d", "`a`.jpg", "depth", 3);
+	assert_string_equal(lt_error_message(), "decode: `a`.jpg: `depth` is 3");
+	assert_parts("decode", "depth", "`a`.jpg: `depth` is 3", "depth ");
+}
+
+TEST(the_callers_text_is_never_taken_for_a_name)
+{
+	lt_dict *dict = lt_dict_new();
+
+	lt_load_npy("no \"`path`", NULL);
+	assert_int_equal(lt_last_error()->error_number, ENOENT);
+	assert_parts("load_npy", "", "\"no \"`path`\": No such file or directory", "");
+	lt_dict_get(dict, "`name`");
+	assert_parts("dict_get", "", "no tensor is named \"`name`\"", "");
+	lt_dict_free(dict);
+}
+
+static lt_status decode(const lt_host_data *data, void *context)
+{
+	return lt_error_set_in(LT_ERR_FORMAT, "decode", "`depth` is 3");
+}
+
+TEST(a_failure_of_queued_work_keeps_its_parts)
+{
+	lt_stream *stream = lt_stream_new("cpu", NULL);
+	lt_tensor *x = zeros(LT_SHAPE(2));
+
+	assert_ok(lt_use_stream(stream) || lt_call_host(decode, NULL, NULL, 0, &x, 1, NULL));
+	assert_int_equal(lt_synchronize(lt_neg(x)), LT_ERR_FORMAT);
+	assert_string_equal(lt_last_error()->reported_by, "synchronize");
+	assert_string_equal(lt_error_message(),
+			    "synchronize: queued work failed: decode: `depth` is 3");
+	assert_parts("decode", "depth", "`depth` is 3", "depth ");
+	lt_stream_free(stream);
+}
+
+static lt_status add_wrongly(lt_tensor *grad, void *context)
+{
+	return lt_add_(grad, zeros(LT_SHAPE(3)));
+}
+
+TEST(an_error_in_a_hook_names_the_hooks_own_call)
+{
+	lt_tensor *x = zeros(LT_SHAPE(2));
+
+	assert_ok(lt_set_requires_grad(x, true) || lt_set_grad_hook(x, add_wrongly, NULL));
+	assert_int_equal(lt_backward(lt_sum(x, LT_ALL_AXES, false)), LT_ERR_SHAPE);
+	assert_string_equal(lt_last_error()->function, "add_");
+	lt_error_clear();
+}
+
 TEST(operands_must_share_a_device)
 {
 	lt_tensor *here = TENSOR(LT_F32, LT_SHAPE(2), 1, 2),
@@ -151,5 +254,9 @@ RUN_TESTS(CASE(a_chain_keeps_its_first_error), CASE(null_without_an_error_names_
 	  CASE(a_message_shows_what_was_given_and_blames_no_bystander),
 	  CASE(errors_belong_to_their_thread), CASE(the_handler_runs_once_for_a_chain),
 	  CASE(options_may_come_from_an_older_or_newer_header),
-	  CASE(device_names_are_known_missing_or_wrong), CASE(operands_must_share_a_device),
+	  CASE(device_names_are_known_missing_or_wrong),
+	  CASE(the_devices_that_a_message_lists_are_those_of_this_build),
+	  CASE(an_error_comes_in_parts), CASE(the_callers_text_is_never_taken_for_a_name),
+	  CASE(a_failure_of_queued_work_keeps_its_parts),
+	  CASE(an_error_in_a_hook_names_the_hooks_own_call), CASE(operands_must_share_a_device),
 	  CASE(fake_tensors_have_shapes_and_no_values))

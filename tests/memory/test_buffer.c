@@ -118,7 +118,7 @@ TEST(what_needs_the_module_fails_without_it)
 
 	assert_refused(lt_buffer_dmabuf(buffer) >= 0, LT_ERR_UNAVAILABLE, remedy);
 	assert_refused(lt_buffer_new(1, LT_BUFFER(.contiguous = true)), LT_ERR_UNAVAILABLE,
-		       "pin 1 bytes: contiguous memory needs the tensormem module");
+		       "buffer_new: contiguous memory needs the tensormem module");
 	assert_refused(lt_buffer_import(lt_buffer_fd(buffer), LT_BUFFER(.contiguous = true)),
 		       LT_ERR_UNAVAILABLE, remedy);
 	assert_refused(lt_buffer_new(1, LT_BUFFER(.contiguous = true, .hugetlb = true)),

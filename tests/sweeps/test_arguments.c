@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Every public function is called with good values, and then with each spoilt in turn. An error
- * must begin with the function's name, and hold the argument's, as the header spells it, in `...`.
+ * must name the function that was called, and the argument, as the header spells it, in `...`.
  */
 #include <limits.h>
 #include <math.h>
@@ -14,7 +14,11 @@
 #include "system.h"
 
 /* Some values are bad everywhere; others, such as a rank, only for the functions that say so. */
-enum verdict { BAD, DOUBTFUL };
+enum verdict {
+	BAD,
+	DOUBTFUL,
+	UNUSABLE, /* The fault may show only deep inside the call, where no argument is known. */
+};
 
 /* Where the headers give a bad value a meaning. */
 static const struct {
@@ -156,21 +160,22 @@ static bool has_meaning(void)
 
 static void finish(enum verdict verdict)
 {
-	const char *message = lt_error_message(), *function = trial.function->name;
-	size_t length = strlen(function);
+	const char *function = trial.function->name;
+	const lt_error *error = lt_last_error();
 
 	if (!call()) {
 		if (verdict == BAD && !has_meaning())
 			complain("it is not refused");
 		return;
 	}
-	if ((verdict == DOUBTFUL && is_among(function, NEED_HARDWARE)) ||
-	    (is_among(function, ALWAYS_FAILS) && !strcmp(lt_last_error()->text, "text")))
+	if ((verdict != BAD && is_among(function, NEED_HARDWARE)) ||
+	    (is_among(function, ALWAYS_FAILS) && !strcmp(error->text, "text")))
 		return;
 	refusals++;
-	if (strncmp(message, function, length) != 0 || !strchr(": ", message[length]))
+	if (strcmp(*error->reported_by ? error->reported_by : error->function, function) != 0)
 		complain("the function is not named");
-	else if (!message_names(trial.name) && !message_names_a_missing_axis())
+	else if (verdict != UNUSABLE && !message_names(trial.name) &&
+		 !message_names_a_missing_axis())
 		complain("the argument is not named");
 }
 
@@ -203,12 +208,72 @@ static void replace(lt_tensor **x, lt_shape shape, lt_dtype dtype)
 	assert_ok(lt_set_requires_grad(*x, is_leaf && is_float(dtype)));
 }
 
+static lt_status fail_on_purpose(const lt_host_data *data, void *context)
+{
+	return lt_error_set(LT_ERR_FORMAT, "on purpose");
+}
+
+static lt_tensor *marked_as_failed(const lt_tensor *x)
+{
+	lt_stream *stream = lt_stream_new("cpu", NULL);
+	lt_tensor *copy = lt_clone(x);
+
+	assert_ok(lt_use_stream(stream) ||
+		  lt_call_host(fail_on_purpose, NULL, NULL, 0, &copy, 1, NULL));
+	lt_stream_free(stream);
+	return copy;
+}
+
+static lt_tensor *left_by_a_capture(const lt_tensor *x)
+{
+	lt_tensor *input;
+
+	assert_ok(lt_capture_begin());
+	input = lt_keep(lt_capture_input_like(x));
+	lt_capture_cancel();
+	x = lt_detach(input);
+	lt_release(input);
+	return (lt_tensor *)x;
+}
+
+static lt_tensor *on_another_device(const lt_tensor *x)
+{
+	return lt_to_device(x, "reference");
+}
+
+static lt_tensor *without_values(const lt_tensor *x)
+{
+	return lt_to_device(x, "fake");
+}
+
+/* These pass the first checks, so that in a composed op it is an inner op that fails. */
+static void try_unusable_tensors(void)
+{
+	static lt_tensor *(*const spoilers[])(const lt_tensor *x) = {
+		marked_as_failed, left_by_a_capture, on_another_device, without_values
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(spoilers); i++) {
+		lt_tensor **x = start_tensor("unusable in way %d", (int)i);
+
+		if (!lt_is_quantized(*x) && !lt_is_capturing()) {
+			bool is_leaf = lt_requires_grad(*x);
+
+			*x = spoilers[i](lt_detach(*x));
+			assert_ok(lt_set_requires_grad(*x, is_leaf));
+		}
+		lt_error_clear();
+		finish(UNUSABLE);
+	}
+}
+
 static void try_tensors(void)
 {
 	static const int ranks[] = { 0, 1, 2, 3, 4, 5, LT_MAX_RANK };
 	lt_tensor **x;
 
 	try_null();
+	try_unusable_tensors();
 	if (spoilt_parameter()->kind == TENSORS) {
 		*start_tensor("with NULL at %d", 1) = NULL;
 		finish(BAD);

@@ -27,8 +27,9 @@ static void *host_data(const char *op, const struct view *view, bool will_write)
 	if (own_memory_of(view->storage->device)) {
 		if (will_write && view->storage->is_exposed)
 			return fail_null(LT_ERR_STATE, op,
-					 "others have the GPU's memory, and could not see the "
-					 "host's copy (use lt_copy_in)");
+					 "the tensor's address on the GPU has been handed out, and "
+					 "its holder would not see a write to the host's copy (use "
+					 "`lt_copy_in()`)");
 		if (!mirror_is_current(view->storage) &&
 		    interruptibly_await_gpu(op, view->storage->device))
 			return NULL;
@@ -71,7 +72,7 @@ static void *device_data(const char *op, const struct view *view, bool will_writ
 	if (mirror_is_lent(view->storage))
 		return fail_null(
 			LT_ERR_STATE, op,
-			"lt_mutable_data() has lent the tensor to the host (clone it first)");
+			"`lt_mutable_data()` has lent the tensor to the host (clone it first)");
 	view->storage->is_exposed = true;
 	view->storage->writes += will_write;
 	return view_data(view);
@@ -160,7 +161,7 @@ lt_status lt_item(const lt_tensor *x, lt_dtype dtype, void *value)
 		return failed();
 	if (dtype != x->view->dtype)
 		return fail_on("x dtype", LT_ERR_DTYPE, op,
-			       "the tensor is %s, not %s (lt_copy_out converts)",
+			       "the tensor is %s, not %s (`lt_copy_out()` converts)",
 			       dtypes[x->view->dtype].name, dtypes[dtype].name);
 	if (view_numel(x->view) != 1)
 		return fail_on("x", LT_ERR_SHAPE, op, "shape %s is not one element",

@@ -89,7 +89,7 @@ lt_tensor *lt_to(const lt_tensor *x, lt_dtype dtype, const lt_placement *place)
 		return NULL;
 	if (where.pinned_for && (!is_pinned_for(x->view->storage, where.pinned_for) ||
 				 x->view->dtype != dtype || device_of(x) != where.device))
-		return recorded_copy(op, new_in_place(&where, &x->view->shape, dtype), x);
+		return recorded_copy(op, new_in_place(op, &where, &x->view->shape, dtype), x);
 	return convert(op, x, dtype, where.device);
 }
 

@@ -86,7 +86,7 @@ static lt_tensor *new_like(const char *op, const lt_tensor *x, lt_dtype dtype,
 	if (INVALID_ARG(op, x) || (dtype && check_dtype(op, dtype)) ||
 	    read_placement(op, given, x->view->storage->device, &place))
 		return NULL;
-	return new_in_place(&place, &x->view->shape, dtype ? dtype : x->view->dtype);
+	return new_in_place(op, &place, &x->view->shape, dtype ? dtype : x->view->dtype);
 }
 
 lt_tensor *lt_empty_like(const lt_tensor *x, lt_dtype dtype, const lt_placement *place)
@@ -117,9 +117,13 @@ lt_tensor *lt_full_like(const lt_tensor *value, const lt_tensor *x, lt_dtype dty
 
 lt_tensor *lt_pin_memory(const lt_tensor *x, const char *device)
 {
-	if (INVALID_ARG("pin_memory", x) || !device_named("pin_memory", device))
+	const char *op = "pin_memory";
+	lt_scope scope;
+
+	if (INVALID_ARG(op, x) || !device_named(op, device))
 		return NULL;
-	return lt_to(x, x->view->dtype, LT_PLACE(.pinned_for = device));
+	scope = op_scope_open(op);
+	return lt_scope_return(scope, lt_to(x, x->view->dtype, LT_PLACE(.pinned_for = device)));
 }
 
 lt_tensor *lt_from_data(const void *data, lt_shape shape, lt_dtype dtype, const lt_placement *place)

@@ -57,7 +57,8 @@ static lt_status run_call(const struct work *work, const struct device *device)
 		record_kept_error(&failure->error);
 		status = failure->error.status;
 	} else if (status && status != lt_error_status()) {
-		(void)fail(status, call->name, "failed, and recorded no error (use lt_error_set)");
+		(void)fail(status, call->name,
+			   "failed, and recorded no error (use `lt_error_set()`)");
 	}
 	failure_release(failure);
 	return status;
@@ -80,10 +81,10 @@ static lt_status check_operand(const char *op, const lt_tensor *x, bool is_outpu
 	    check_outside_capture(op, x->view->storage))
 		return failed();
 	if (own_memory_of(x->view->storage->device))
-		return fail(
-			LT_ERR_DEVICE, op,
-			"one of the `%s` is on %s, not in host memory (move it with lt_to_device)",
-			is_output ? "outputs" : "inputs", device_of(x)->name);
+		return fail(LT_ERR_DEVICE, op,
+			    "one of the `%s` is on %s, not in host memory (move it with "
+			    "`lt_to_device()`)",
+			    is_output ? "outputs" : "inputs", device_of(x)->name);
 	if (tape_follows(&x, 1))
 		return fail(LT_ERR_STATE, op,
 			    "one of the `%s` requires a gradient, which cannot pass through "

@@ -30,9 +30,11 @@ static lt_status read_bound(const char *op, const char *name, const lt_tensor *x
 	TRY(check_has_values(op, x->view));
 	dtype = x->view->dtype;
 	*bound = (struct bound){ !is_float(dtype) };
+	if (is_float(dtype) ? lt_copy_out(x, LT_F64, &bound->real, &count) :
+			      lt_copy_out(x, LT_U64, &bits, &count))
+		return rename_error(op);
 	if (is_float(dtype))
-		return lt_copy_out(x, LT_F64, &bound->real, &count);
-	TRY(lt_copy_out(x, LT_U64, &bits, &count));
+		return LT_OK;
 	bound->integer = dtypes[dtype].is_signed ? (__int128)(int64_t)bits : (__int128)bits;
 	bound->real = (double)bound->integer;
 	return LT_OK;

@@ -39,7 +39,7 @@ static lt_status inspect(struct list *list)
 	TRY(check_length(op, "count", list->other_count));
 	list->count = list->other_count + (list->head != LT_NONE);
 	if (!list->count)
-		return fail(LT_ERR_ARGUMENT, op, "`count` is 0");
+		return fail(LT_ERR_ARGUMENT, op, "`count` is 0, and must be at least 1");
 	if (list->other_count && invalid_arg(op, "tensors", list->others))
 		return failed();
 	for (size_t n = 0; n < list->count; n++) {

@@ -12,8 +12,9 @@ static lt_tensor *element_at(const char *op, const lt_tensor *x, const lt_shape 
 	struct view view;
 
 	if (position->ndim != x->view->shape.ndim)
-		return fail_null_on("position x", LT_ERR_INDEX, op, "%s is no position in shape %s",
-				    SHAPE_TEXT(position), SHAPE_TEXT(&x->view->shape));
+		return fail_null_on("position x", LT_ERR_INDEX, op,
+				    "%s is not a position in shape %s", SHAPE_TEXT(position),
+				    SHAPE_TEXT(&x->view->shape));
 	region_start(&region, &x->view->shape);
 	for (int axis = 0; axis < position->ndim; axis++)
 		if (WITH_ARG_NAMES("position",
@@ -36,7 +37,7 @@ lt_status lt_get_element(const lt_tensor *x, lt_shape position, lt_dtype dtype, 
 	element = element_at(op, x, &position);
 	status = lt_copy_out(element, dtype, value, &(size_t){ 1 });
 	lt_release(element);
-	return status;
+	return status ? rename_error(op) : LT_OK;
 }
 
 lt_status lt_set_element(lt_tensor *x, lt_shape position, lt_dtype dtype, const void *value)
@@ -51,5 +52,5 @@ lt_status lt_set_element(lt_tensor *x, lt_shape position, lt_dtype dtype, const 
 	element = element_at(op, x, &position);
 	status = lt_copy_in(element, dtype, value, 1);
 	lt_release(element);
-	return status;
+	return status ? rename_error(op) : LT_OK;
 }

@@ -68,8 +68,8 @@ static lt_status tensordot_shape(const char *op, const lt_shape *const *shapes,
 		       shapes[1]->dims[listed_axis(axes[1], i, shapes[1]->ndim)];
 	if (!fits)
 		return fail_on("a b a_axes b_axes", LT_ERR_SHAPE, op,
-			       "%s by %s: the axes to sum over do not match", SHAPE_TEXT(shapes[0]),
-			       SHAPE_TEXT(shapes[1]));
+			       "cannot multiply %s by %s: the axes to sum over do not match",
+			       SHAPE_TEXT(shapes[0]), SHAPE_TEXT(shapes[1]));
 	return WITH_ARG_NAMES("a b", check_result_shape(op, shape));
 }
 

@@ -234,7 +234,7 @@ static const lt_tensor *ungrouped(const lt_tensor *x, const lt_tensor *query)
 		return x;
 	if (!own || heads % own)
 		return fail_null(LT_ERR_SHAPE, op,
-				 "the heads of `query` %s are no multiple of those of %s",
+				 "the heads of `query` %s are not a multiple of those of %s",
 				 SHAPE_TEXT(&query->view->shape), SHAPE_TEXT(&shape));
 	shape.dims[shape.ndim - 3] = heads;
 	runs = lt_unsqueeze(lt_flatten(x, 0, -3), LT_AXES(1));

@@ -54,7 +54,8 @@ static lt_status infer(const char *op, const struct names *name, const lt_shape 
 
 	groups = geometry->groups = options->groups ? options->groups : 1;
 	if (groups < 0 || groups > INT32_MAX)
-		return fail(LT_ERR_ARGUMENT, op, "`groups` is %" PRId64, groups);
+		return fail(LT_ERR_ARGUMENT, op, "`groups` is %" PRId64 ", and must be at least 1",
+			    groups);
 	if (weight->dims[0] % groups || geometry->x.dims[1] % groups)
 		return fail(LT_ERR_SHAPE, op,
 			    "`%s` %s by `%s` %s: the channels do not split into %" PRId64

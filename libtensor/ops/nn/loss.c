@@ -14,7 +14,8 @@ static lt_status read_loss_options(const char *op, const lt_loss_options *given,
 {
 	TRY(READ_OPTIONS(op, options, given));
 	if ((unsigned)options->reduction > LT_REDUCE_NONE)
-		return fail(LT_ERR_ARGUMENT, op, "`reduction` is %d", (int)options->reduction);
+		return fail(LT_ERR_ARGUMENT, op, "`reduction` is %d, which is not an lt_reduction",
+			    (int)options->reduction);
 	if (!(options->label_smoothing >= 0 && options->label_smoothing <= 1))
 		return fail(LT_ERR_ARGUMENT, op, "`label_smoothing` is %g, outside [0, 1]",
 			    options->label_smoothing);

@@ -388,8 +388,9 @@ lt_tensor *lt_batch_norm(const lt_tensor *x, lt_tensor *running_mean, lt_tensor 
 	    check_operand(op, "running_var", running_var, x, &channels, "x"))
 		return NULL;
 	if (running.given != (running_var != LT_NONE) || (!running.given && !training))
-		return fail_null_on("running_mean running_var", LT_ERR_ARGUMENT, op,
-				    "needs both running statistics, or in training neither");
+		return fail_null_on(
+			"running_mean running_var", LT_ERR_ARGUMENT, op,
+			"both running statistics are needed; in training, both may be left out");
 	if (training && !(momentum >= 0 && momentum <= 1))
 		return fail_null(LT_ERR_ARGUMENT, op, "`momentum` is %g, outside [0, 1]", momentum);
 

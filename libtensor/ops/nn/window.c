@@ -69,7 +69,7 @@ lt_status check_grad_shape(const char *op, const lt_tensor *grad, const lt_shape
 	lt_shape expected = shape_without(batched, ndim == 3);
 
 	if (!shape_equal(&grad->view->shape, &expected))
-		return fail(LT_ERR_SHAPE, op, "`grad` is %s, and the result it belongs to %s",
+		return fail(LT_ERR_SHAPE, op, "`grad` is %s, but the forward op's result is %s",
 			    SHAPE_TEXT(&grad->view->shape), SHAPE_TEXT(&expected));
 	return LT_OK;
 }

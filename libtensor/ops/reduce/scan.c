@@ -120,7 +120,8 @@ lt_tensor *lt_diff(const lt_tensor *x, int axis, int64_t order, const lt_tensor 
 	    resolve_axis(op, x->view->shape.ndim, &axis))
 		return NULL;
 	if (order < 0)
-		return fail_null(LT_ERR_ARGUMENT, op, "`order` is %" PRId64, order);
+		return fail_null(LT_ERR_ARGUMENT, op,
+				 "`order` is %" PRId64 ", and cannot be negative", order);
 	result = count == 1 && order ?
 			 as_operand(op, x, x->view->dtype, device_of(x)) :
 			 WITH_ARG_NAMES("x prepend append", cat(op, parts + first, count, axis));

@@ -29,7 +29,9 @@ static lt_status add_margins(struct margins *margins, lt_pad_mode mode, int axis
 	int64_t extent = margins->shape.dims[axis], kept, widest = max64(before, after);
 
 	if (before < -extent || after < -extent - min64(before, 0))
-		return fail(LT_ERR_SHAPE, op, "more would be cut off axis %d than its %" PRId64,
+		return fail(LT_ERR_SHAPE, op,
+			    "negative padding would cut more off axis %d than its %" PRId64
+			    " elements",
 			    axis, extent);
 	kept = extent + min64(before, 0) + min64(after, 0);
 	if (widest > 0 && mode != LT_PAD_CONSTANT &&

@@ -26,7 +26,7 @@ lt_status region_slice(const char *op, struct region *region, int axis, int64_t 
 	int64_t extent = region->shape.dims[axis], distance, count = 0;
 
 	if (!step)
-		return fail(LT_ERR_ARGUMENT, op, "`step` is 0");
+		return fail(LT_ERR_ARGUMENT, op, "`step` is 0, and must be above or below that");
 	start = clamp_position(start, extent, step < 0);
 	distance = clamp_position(end, extent, step < 0) - start;
 	if (distance && (distance < 0) == (step < 0))
@@ -165,7 +165,7 @@ lt_status write_region(const char *op, lt_tensor *x, const struct region *region
 lt_status check_listed(const char *op, const lt_axes *axes)
 {
 	if (axes->count < 0 || axes->count > LT_MAX_RANK)
-		return fail_on("axes", LT_ERR_ARGUMENT, op, "it must list from 0 to %d axes",
+		return fail_on("axes", LT_ERR_ARGUMENT, op, "the list must have from 0 to %d axes",
 			       LT_MAX_RANK);
 	return LT_OK;
 }
@@ -349,7 +349,7 @@ lt_status lt_chunk(const lt_tensor *x, int axis, lt_tensor **parts, size_t *coun
 	    resolve_axis(op, x->view->shape.ndim, &axis))
 		return failed();
 	if (!*count)
-		return fail(LT_ERR_ARGUMENT, op, "`count` is 0");
+		return fail(LT_ERR_ARGUMENT, op, "`count` is 0, and must be at least 1");
 	TRY(check_length(op, "count", *count));
 	extent = x->view->shape.dims[axis];
 	size = ceil_div(extent, *count);

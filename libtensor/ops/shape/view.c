@@ -60,7 +60,8 @@ static lt_status complete_shape(const char *op, const lt_shape *from, lt_shape *
 	if (unknown)
 		*unknown = count / shape_numel(shape);
 	if (shape_numel(shape) != count)
-		return fail_on("x shape", LT_ERR_SHAPE, op, "%s to %s: the element counts differ",
+		return fail_on("x shape", LT_ERR_SHAPE, op,
+			       "cannot reshape %s to %s: the element counts differ",
 			       SHAPE_TEXT(from), SHAPE_TEXT(&given));
 	return LT_OK;
 }
@@ -80,9 +81,10 @@ lt_tensor *lt_view(const lt_tensor *x, lt_shape shape)
 		return NULL;
 	view = *x->view;
 	if (!view_reshape(&view, &shape))
-		return fail_null(LT_ERR_SHAPE, "view",
-				 "%s to %s: the strides need a copy (lt_reshape makes one)",
-				 SHAPE_TEXT(&view.shape), SHAPE_TEXT(&shape));
+		return fail_null(
+			LT_ERR_SHAPE, "view",
+			"cannot view %s as %s: the strides need a copy (`lt_reshape()` makes one)",
+			SHAPE_TEXT(&view.shape), SHAPE_TEXT(&shape));
 	return reshape("view", x, &shape);
 }
 
@@ -246,7 +248,7 @@ lt_tensor *lt_t(const lt_tensor *x)
 		return NULL;
 	if (x->view->shape.ndim > 2)
 		return fail_null(LT_ERR_SHAPE, op,
-				 "`x` %s has more than two axes (use lt_transpose)",
+				 "`x` %s has more than two axes (use `lt_transpose()`)",
 				 SHAPE_TEXT(&x->view->shape));
 	return x->view->shape.ndim == 2 ? permute(op, x, &LT_AXES(1, 0)) :
 					  reshape(op, x, &x->view->shape);

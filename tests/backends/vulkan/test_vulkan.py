@@ -81,7 +81,7 @@ def test_built_without_the_headers_tensorctl_says_so(tmp_path):
     )
     options = [f"BUILD={tmp_path}", f"CPPFLAGS=-I{shlex.quote(str(tmp_path))}", f"ISAS={isas}"]
     run("make", "--silent", *options, tmp_path / "lib/libtensor.so")
-    assert "built without" in problem_in(info(LD_PRELOAD=str(tmp_path / "lib/libtensor.so")))
+    assert "made without" in problem_in(info(LD_PRELOAD=str(tmp_path / "lib/libtensor.so")))
 
 
 @needs_lavapipe

@@ -185,7 +185,8 @@ TEST(single_elements_are_read_and_written_through_strides)
 	assert_ok(lt_set_element(columns, LT_SHAPE(0, 1), LT_F64, &(double){ 7.9 }));
 	assert_values(x, 0, 1, 2, 7, 4, 5);
 	assert_fails(lt_get_element(x, LT_SHAPE(0, 3), LT_F64, &value), LT_ERR_INDEX, "index 3");
-	assert_fails(lt_set_element(x, LT_SHAPE(0), LT_F64, &value), LT_ERR_INDEX, "no position");
+	assert_fails(lt_set_element(x, LT_SHAPE(0), LT_F64, &value), LT_ERR_INDEX,
+		     "not a position");
 	assert_fails(
 		lt_set_element(lt_expand(x, LT_SHAPE(2, 2, 3)), LT_SHAPE(0, 0, 0), LT_F64, &value),
 		LT_ERR_SHAPE, "overlap");

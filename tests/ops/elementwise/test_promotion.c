@@ -23,7 +23,7 @@ TEST(dtypes_promote_as_the_array_api_and_pytorch_say)
 		assert_int_equal(lt_dtype_of(lt_add(one(cases[i][0]), one(cases[i][1]))),
 				 cases[i][2]);
 	}
-	assert_refused(lt_empty(LT_SHAPE(1), 99, NULL), LT_ERR_DTYPE, "no dtype");
+	assert_refused(lt_empty(LT_SHAPE(1), 99, NULL), LT_ERR_DTYPE, "99 is not a dtype");
 }
 
 TEST(weak_scalars_widen_only_across_kinds)

@@ -62,8 +62,8 @@ TEST(impossible_padding_is_refused)
 	assert_refused(padded(LT_PAD_REFLECT, 3, 0), LT_ERR_SHAPE, "too few");
 	assert_refused(padded(LT_PAD_CIRCULAR, 0, 4), LT_ERR_SHAPE, "too few");
 	assert_refused(padded(LT_PAD_REPLICATE, -3, 1), LT_ERR_SHAPE, "too few");
-	assert_refused(padded(LT_PAD_CONSTANT, -2, -2), LT_ERR_SHAPE, "cut off");
-	assert_refused(padded(LT_PAD_CONSTANT, INT64_MIN, INT64_MIN), LT_ERR_SHAPE, "cut off");
+	assert_refused(padded(LT_PAD_CONSTANT, -2, -2), LT_ERR_SHAPE, "cut more off");
+	assert_refused(padded(LT_PAD_CONSTANT, INT64_MIN, INT64_MIN), LT_ERR_SHAPE, "cut more");
 	assert_refused(padded(LT_PAD_CONSTANT, INT64_MAX, INT64_MAX), LT_ERR_LIMIT, "pad");
 	assert_refused(padded((lt_pad_mode)4, 0, 0), LT_ERR_ARGUMENT, "`mode` 4");
 	assert_refused(
