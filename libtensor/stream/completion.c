@@ -15,6 +15,7 @@
 #include "stream/order.h"
 #include "stream/queue.h"
 #include "stream/recorder.h"
+#include "stream/stream.h"
 
 /* Most waits for a GPU are shorter than this, and would be slowed by a turn through its watcher. */
 #define GPU_POLL_NS 2000000
