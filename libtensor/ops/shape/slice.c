@@ -165,7 +165,7 @@ lt_status write_region(const char *op, lt_tensor *x, const struct region *region
 lt_status check_listed(const char *op, const lt_axes *axes)
 {
 	if (axes->count < 0 || axes->count > LT_MAX_RANK)
-		return fail_on("axes", LT_ERR_ARGUMENT, op, "the list must have from 0 to %d axes",
+		return fail_on("axes", LT_ERR_ARGUMENT, op, "`axes` must list from 0 to %d axes",
 			       LT_MAX_RANK);
 	return LT_OK;
 }
