@@ -13,7 +13,8 @@ GUEST_TESTS := $(sort $(GUEST_PROGRAMS)) $(wildcard tests/kernel/test_*.sh)
 GUEST_SUPPORT := tests/kernel/support.c $(wildcard tests/kernel/*.h uapi/*.h)
 
 LINUX_SOURCE = $(shell tools/vm/kernel.sh source)
-GUEST_FLAGS = -Iuapi -isystem '$(LINUX_SOURCE)/tools/testing/selftests' \
+# In Linux 6.12, the harness's FIXTURE_TEARDOWN() cannot be preceded by `static`.
+GUEST_FLAGS = -Wno-missing-prototypes -Iuapi -isystem '$(LINUX_SOURCE)/tools/testing/selftests' \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags libdrm))
 
 # For a recipe: builds the tests and fetches the kernels $(1). What this machine cannot have is

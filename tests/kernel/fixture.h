@@ -323,7 +323,7 @@ FIXTURE(tensormem)
 	long long pins;
 };
 
-static FIXTURE_SETUP(tensormem)
+FIXTURE_SETUP(tensormem)
 {
 	closefrom(STDERR_FILENO + 1);
 	control = or_errno(open(CONTROL_NODE, O_RDWR | O_CLOEXEC));
@@ -332,7 +332,7 @@ static FIXTURE_SETUP(tensormem)
 	self->pins = kernel_pins();
 }
 
-static FIXTURE_TEARDOWN(tensormem)
+FIXTURE_TEARDOWN(tensormem)
 {
 	unmap_regions();
 	closefrom(control + 1);

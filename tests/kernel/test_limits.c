@@ -199,7 +199,7 @@ FIXTURE(cgroup)
 	FIXTURE_DATA(tensormem) common;
 };
 
-static FIXTURE_SETUP(cgroup)
+FIXTURE_SETUP(cgroup)
 {
 	tensormem_setup(_metadata, &self->common, NULL);
 	ASSERT_EQ(0, write_text("+memory +cpuset", CGROUPS "/cgroup.subtree_control"));
@@ -207,7 +207,7 @@ static FIXTURE_SETUP(cgroup)
 	ASSERT_EQ(0, or_errno(write_text("0", CGROUP "/cgroup.procs")));
 }
 
-static FIXTURE_TEARDOWN(cgroup)
+FIXTURE_TEARDOWN(cgroup)
 {
 	tensormem_teardown(_metadata, &self->common, NULL);
 	EXPECT_EQ(0, write_text("0", CGROUPS "/cgroup.procs"));

@@ -187,14 +187,14 @@ static int modprobe(const char *option)
 	return IN_CHILD(execlp("modprobe", "modprobe", option, "nvme", NULL));
 }
 
-static FIXTURE_SETUP(disk)
+FIXTURE_SETUP(disk)
 {
 	tensormem_setup(_metadata, &self->common, NULL);
 	ASSERT_EQ(0, modprobe("--quiet"));
 	ASSERT_TRUE(eventually(disk_is_there, NULL));
 }
 
-static FIXTURE_TEARDOWN(disk)
+FIXTURE_TEARDOWN(disk)
 {
 	tensormem_teardown(_metadata, &self->common, NULL);
 	EXPECT_EQ(0, modprobe("--remove"));

@@ -18,7 +18,7 @@ FIXTURE(faults)
 	FIXTURE_DATA(tensormem) common;
 };
 
-static FIXTURE_SETUP(faults)
+FIXTURE_SETUP(faults)
 {
 	tensormem_setup(_metadata, &self->common, NULL);
 	if (access(FAIL_NTH, F_OK))
@@ -28,7 +28,7 @@ static FIXTURE_SETUP(faults)
 	}
 }
 
-static FIXTURE_TEARDOWN(faults)
+FIXTURE_TEARDOWN(faults)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
 		write_text(settings[i].usual, "/sys/kernel/debug/%s", settings[i].name);

@@ -20,6 +20,13 @@ static int become_another_program(void)
 	return execlp("true", "true", NULL);
 }
 
+/* The harnesses of Linux 6.12 and 6.1 keep a test's result in different fields. */
+#ifdef FIXTURE_TEARDOWN_PARENT
+#define HAS_PASSED __test_passed(_metadata)
+#else
+#define HAS_PASSED (_metadata->passed)
+#endif
+
 static int start_dma_and_go(ASSERTING, void *memory, int (*go)(void))
 {
 	struct edu edu = set_up_edu(_metadata, open_device(EDU));
@@ -30,7 +37,7 @@ static int start_dma_and_go(ASSERTING, void *memory, int (*go)(void))
 	ASSERT_EQ(0, set_irqs(edu.fd, 0, &interrupt, 1));
 	expect_round_trip(_metadata, edu, memory, mapping.segment.bus_address);
 	edu_start(edu.bar, EDU_TO_MEMORY, mapping.segment.bus_address, TRANSFER, true);
-	return _metadata->passed ? go() : 1;
+	return HAS_PASSED ? go() : 1;
 }
 
 static void expect_no_dma_after(ASSERTING, long long pins, int (*go)(void), int status)
