@@ -11,7 +11,6 @@ deb:
 wheel: python
 	@'$(PYTHON)' -c 'import setuptools, wheel' 2>/dev/null || \
 		{ echo "make wheel needs python3-setuptools and python3-wheel." >&2; exit 1; }
-	@rm -rf $(BUILD)/dist
 	@for kind in sdist wheel; do BUILD=$(BUILD) '$(PYTHON)' -B -c "from setuptools import build_meta; \
 		build_meta.build_$$kind('$(BUILD)/dist', {'--global-option': '--quiet'})" || exit; done
 	@ls $(BUILD)/dist/*

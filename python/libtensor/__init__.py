@@ -10,6 +10,7 @@ libtensor: the Python array API standard, 2024.12, over a C tensor library.
 import atexit as _atexit
 import math as _math
 import os as _os
+import sys as _sys
 
 from . import _core, _methods, nn as nn, optim as optim
 from ._autograd import (
@@ -136,6 +137,10 @@ from .nn import (
     rms_norm as rms_norm,
     scaled_dot_product_attention as scaled_dot_product_attention,
 )
+
+# The extension relies on the GIL. A free-threaded Python turns it on as it imports one that does.
+if not getattr(_sys, "_is_gil_enabled", lambda: True)():
+    raise ImportError("libtensor needs the GIL: run Python without PYTHON_GIL=0 and -X gil=0")
 
 __version__ = _core.version()
 __array_api_version__ = _methods.API_VERSIONS[-1]

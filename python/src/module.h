@@ -6,7 +6,11 @@
 #ifndef LT_PYTHON_MODULE_H
 #define LT_PYTHON_MODULE_H
 
+/* A free-threaded Python has no stable ABI. */
+#include <pyconfig.h>
+#ifndef Py_GIL_DISABLED
 #define Py_LIMITED_API 0x030b0000
+#endif
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 

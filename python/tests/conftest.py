@@ -4,6 +4,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 import textwrap
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,7 +13,11 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BUILD", ROOT / "build")).resolve()
-PACKAGE_FOLDER, TEST_PACKAGES = str(BUILD / "python"), str(BUILD / "test-packages")
+PACKAGE_FOLDER = str(BUILD / "python")
+TEST_PACKAGES = str(BUILD / "test-packages" / sysconfig.get_config_var("SOABI"))
+
+# A free-threaded Python would otherwise warn, in every program, that the package turns the GIL on.
+os.environ["PYTHON_GIL"] = "1"
 
 sys.path.insert(0, PACKAGE_FOLDER)
 sys.path.append(TEST_PACKAGES)
@@ -25,10 +30,12 @@ class Unavailable(pytest.Module):
 
 def pytest_pycollect_makemodule(module_path, parent):
     """Without the package or NumPy, no file here could even be imported."""
-    if not Path(PACKAGE_FOLDER, "libtensor/_core.abi3.so").exists():
+    if not any(Path(PACKAGE_FOLDER).glob("libtensor/_core.*.so")):
         reason = "missing package python3-dev, without which the Python package is not built"
     elif not find_spec("numpy"):
         reason = "missing package python3-numpy"
+    elif not find_spec("torch") and "\nimport torch\n" in module_path.read_text():
+        reason = "missing package python3-torch"
     else:
         return None
     module = Unavailable.from_parent(parent, path=module_path)

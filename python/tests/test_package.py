@@ -360,7 +360,8 @@ def test_no_path_leaks_an_object_or_a_byte(tmp_path):
             with contextlib.suppress(TypeError, ValueError, OverflowError, OSError):
                 call()
         gc.collect()
-        sys._clear_type_cache()  # it holds the names that C has looked up
+        # The type cache holds the names that C has looked up. Python 3.13 renamed the call.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         watched = x, a, lt.Tensor, lt.float32, NotImplemented
         return [*map(sys.getrefcount, watched), lt.memory_stats().used_bytes]
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tarfile
 import tempfile
 import time
@@ -84,11 +85,14 @@ def test_make_wheel_gives_a_wheel_that_works_in_a_new_environment(unpacked, tmp_
     run("make", "wheel", "BUILD=build", f"PYTHON={sys.executable}", cwd=unpacked)
     assert {*unpacked.glob("*"), *unpacked.glob("python/*")} == before
     assert (unpacked / f"build/dist/libtensor-{lt.__version__}.tar.gz").exists()
-    (wheel,) = unpacked.glob(f"build/dist/libtensor-{lt.__version__}-cp311-abi3-linux_*.whl")
+    own = f"cp{sysconfig.get_config_var('py_version_nodot')}"
+    tag = f"{own}-{own}t" if sysconfig.get_config_var("Py_GIL_DISABLED") else "cp311-abi3"
+    (wheel,) = unpacked.glob(f"build/dist/libtensor-{lt.__version__}-{tag}-linux_*.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert {"libtensor/py.typed", "libtensor/_core.pyi"} <= set(archive.namelist())
-        beside = {f"libtensor/{path.name}" for path in BUILD.glob("python/libtensor/*.so")}
-        assert beside <= set(archive.namelist())
+        wanted = [Path(lt._core.__file__), *BUILD.glob("python/libtensor/lib*.so")]
+        found = {name for name in archive.namelist() if name.endswith(".so")}
+        assert found == {f"libtensor/{path.name}" for path in wanted}
     assert_installs(wheel, tmp_path, unpacked)
 
 

@@ -11,6 +11,7 @@ import socket
 import struct
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from pathlib import Path
@@ -25,7 +26,7 @@ import torch_models  # noqa: E402
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BUILD", ROOT / "build")).resolve()
-TEST_PACKAGES = str(BUILD / "test-packages")
+TEST_PACKAGES = str(BUILD / "test-packages" / sysconfig.get_config_var("SOABI"))
 DEVICE = os.environ.get("LT_DEVICE", "cpu")
 sys.path.append(TEST_PACKAGES)
 

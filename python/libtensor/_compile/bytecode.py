@@ -18,6 +18,7 @@ KIND_OF_OPCODE = {
 }
 
 OPERANDS = {"LOAD_CONST", "LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_DEREF", "LOAD_GLOBAL"}
+OPERANDS |= {"LOAD_FAST_BORROW", "LOAD_SMALL_INT"}  # from Python 3.14 on
 
 # Through these, code reaches attributes that it does not name.
 REFLECTIVE_ATTRIBUTES = {"__dict__", "__getattribute__", "__setattr__", "__delattr__"}
