@@ -5,7 +5,7 @@
 
 #include <libtensor/error.h>
 
-#include "core/scope.h"
+#include "core/scope_stack.h"
 
 /*
  * `op` is the name of the public function, which may be followed by a path in double quotes. Code

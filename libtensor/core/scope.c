@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Scopes: each thread lists the tensors that its scopes own, oldest first. */
-#include "core/scope.h"
+#include "core/scope_stack.h"
 
 #include "core/error.h"
 #include "core/tensor.h"

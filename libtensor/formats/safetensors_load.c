@@ -11,9 +11,9 @@
 
 #include <libtensor/scope.h>
 
+#include "core/dict.h"
 #include "core/error.h"
 #include "core/shape.h"
-#include "formats/dict.h"
 #include "formats/file_op.h"
 #include "formats/input_file.h"
 #include "formats/safetensors.h"

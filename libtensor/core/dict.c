@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Named tensors and metadata: two tables that keep their order. */
-#include "formats/dict.h"
+#include "core/dict.h"
 
 #include <jansson.h>
 #include <stdlib.h>

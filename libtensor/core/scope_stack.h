@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The scope of an op that is composed of other ops. */
-#ifndef LT_CORE_SCOPE_H
-#define LT_CORE_SCOPE_H
+#ifndef LT_CORE_SCOPE_STACK_H
+#define LT_CORE_SCOPE_STACK_H
 
 #include <libtensor/scope.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What the loaders need of a dict beyond its public functions. */
-#ifndef LT_FORMATS_DICT_H
-#define LT_FORMATS_DICT_H
+#ifndef LT_CORE_DICT_H
+#define LT_CORE_DICT_H
 
 #include <libtensor/dict.h>
 
