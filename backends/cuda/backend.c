@@ -124,18 +124,18 @@ static CUresult make_event(CUevent *event)
 	return result;
 }
 
-static CUresult make_alarm(struct gpu *gpu)
+static CUresult make_bad_index_flag(struct gpu *gpu)
 {
 	CUdeviceptr address = 0;
-	void *alarm;
-	CUresult result =
-		api.cuMemHostAlloc(&alarm, sizeof(*gpu->alarm), CU_MEMHOSTALLOC_DEVICEMAP);
+	void *bad_index_flag;
+	CUresult result = api.cuMemHostAlloc(&bad_index_flag, sizeof(*gpu->bad_index_flag),
+					     CU_MEMHOSTALLOC_DEVICEMAP);
 
 	if (result)
 		return result;
-	gpu->alarm = alarm;
-	result = api.cuMemHostGetDevicePointer_v2(&address, alarm, 0);
-	gpu->alarm_address = address;
+	gpu->bad_index_flag = bad_index_flag;
+	result = api.cuMemHostGetDevicePointer_v2(&address, bad_index_flag, 0);
+	gpu->bad_index_flag_address = address;
 	return result;
 }
 
@@ -145,7 +145,7 @@ static CUresult make_queues(struct cuda *cuda)
 	CUstream *streams[] = { &cuda->compute, &cuda->capture, &cuda->upload.stream,
 				&cuda->download.stream };
 	CUevent *events[1 + LANDINGS] = { &cuda->download.computed };
-	CUresult result = make_alarm(&cuda->gpu);
+	CUresult result = make_bad_index_flag(&cuda->gpu);
 
 	for (int i = 0; i < LANDINGS; i++)
 		events[1 + i] = &cuda->upload.landings[i].emptied;
@@ -160,8 +160,8 @@ static CUresult make_queues(struct cuda *cuda)
 		api.cuEventDestroy_v2(*events[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(streams) && *streams[i]; i++)
 		api.cuStreamDestroy_v2(*streams[i]);
-	if (cuda->gpu.alarm)
-		api.cuMemFreeHost((void *)cuda->gpu.alarm);
+	if (cuda->gpu.bad_index_flag)
+		api.cuMemFreeHost((void *)cuda->gpu.bad_index_flag);
 	return result;
 }
 

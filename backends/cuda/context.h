@@ -4,7 +4,7 @@
 #define LT_BACKENDS_CUDA_CONTEXT_H
 
 #include "cuda/api.h"
-#include "gpu/gpu.h"
+#include "gpu/job.h"
 
 #define LANDINGS 2
 

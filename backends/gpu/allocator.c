@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "core/error.h"
-#include "gpu/gpu.h"
 #include "memory/cache_policy.h"
 
 void allocator_set_up(struct allocator *allocator, size_t memory_bytes)

@@ -3,29 +3,7 @@
 #ifndef LT_BACKENDS_GPU_ALLOCATOR_H
 #define LT_BACKENDS_GPU_ALLOCATOR_H
 
-#include <libtensor/memory.h>
-#include <sys/queue.h>
-
-#include "memory/size_class.h"
-
-struct gpu;
-struct job;
-
-struct block {
-	uint64_t address;
-	struct size_class class;
-	size_t used_bytes; /* of the request that it serves, whose class may be smaller */
-	LIST_ENTRY(block) in_class;
-	TAILQ_ENTRY(block) by_age;
-	struct block *next_scratch;
-};
-
-struct allocator {
-	lt_memory_stats stats;
-	size_t default_cache_limit;
-	TAILQ_HEAD(, block) oldest_first;
-	LIST_HEAD(, block) cached[CLASS_COUNT];
-};
+#include "gpu/gpu.h"
 
 void allocator_set_up(struct allocator *allocator, size_t memory_bytes);
 

@@ -3,13 +3,31 @@
 #ifndef LT_BACKENDS_GPU_GPU_H
 #define LT_BACKENDS_GPU_GPU_H
 
+#include <libtensor/memory.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <sys/queue.h>
 
 #include "device/backend.h"
-#include "gpu/allocator.h"
+#include "memory/size_class.h"
 
 struct gpu;
+
+struct block {
+	uint64_t address;
+	struct size_class class;
+	size_t used_bytes; /* of the request that it serves, whose class may be smaller */
+	LIST_ENTRY(block) in_class;
+	TAILQ_ENTRY(block) by_age;
+	struct block *next_scratch;
+};
+
+struct allocator {
+	lt_memory_stats stats;
+	size_t default_cache_limit;
+	TAILQ_HEAD(, block) oldest_first;
+	LIST_HEAD(, block) cached[CLASS_COUNT];
+};
 
 /* One call's work on a GPU, whose lock it holds. */
 struct job {
@@ -66,8 +84,8 @@ struct gpu {
 			       does */
 
 	/* A word of host memory that kernels set on finding a bad index. */
-	volatile uint32_t *alarm;
-	uint64_t alarm_address;
+	volatile uint32_t *bad_index_flag;
+	uint64_t bad_index_flag_address;
 
 	pthread_mutex_t lock; /* recursive, because an error handler may call back in */
 	struct allocator allocator;
@@ -75,38 +93,9 @@ struct gpu {
 	struct sequence *sequence; /* that is being recorded, or NULL */
 };
 
-/* Once the back end has filled in the fields above `lock`. */
-void gpu_set_up(struct gpu *gpu);
-
-/* A GPU's driver does not survive fork(), and nor may its locks. */
-bool gpu_is_inherited(void);
-
-/* The calling thread can use no GPU if they are inherited, or if exit() has passed its stream. */
-bool gpu_is_off_limits(void);
-lt_status gpu_check_usable(const char *op, const struct device *device);
-
-lt_status job_start(struct job *job, const struct device *device, const char *op);
-lt_status job_end(struct job *job, lt_status status);
-
-/* Gives `view`, which has its dtype and shape, dense memory until the job ends. */
-lt_status job_scratch(struct job *job, struct view *view, const int *order);
-lt_status job_scratch_bytes(struct job *job, size_t bytes, uint64_t *address);
-
-/* The storage of a view whose offset is its address. */
-extern struct storage address_space;
-
-static inline uint64_t view_address(const struct view *view)
-{
-	return (uintptr_t)view->storage->base + view->offset;
-}
-
-/* For a back end's tables. */
+/* These go in a back end's `struct backend`. */
 extern const struct sequencer gpu_sequencer;
 bool gpu_supports(const struct device *device, const struct command *command);
 command_runner gpu_run;
-lt_status gpu_allocate(struct storage *storage, size_t bytes);
-void gpu_free(struct storage *storage);
-lt_status gpu_manage_cache(const char *op, const struct device *device, enum cache_request request,
-			   lt_memory_stats *stats);
 
 #endif

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Running a command on a GPU: the lock, and scratch space. */
-#include "gpu/gpu.h"
+/* One call's work on a GPU: the GPU's lock, scratch space, and tensors' memory. */
+#include "gpu/job.h"
 
 #include "core/error.h"
 #include "device/exit.h"
-#include "gpu/commands/commands.h"
 
 struct storage address_space;
 
@@ -124,49 +123,6 @@ lt_status job_scratch(struct job *job, struct view *view, const int *order)
 	else
 		row_major_strides(&view->shape, view->strides);
 	return LT_OK;
-}
-
-bool gpu_supports(const struct device *device, const struct command *command)
-{
-	const struct program *program = command->program;
-
-	for (int i = 0; device->gpu->lacks_f64 && program && i < program->length; i++)
-		if (program->code[i].dtype == LT_F64 && program->code[i].op != OP_LOAD)
-			return false;
-	return !command->epilogue && !is_quantized_matmul(command);
-}
-
-static lt_status run_transfer(const struct device *device, const struct command *command)
-{
-	const struct own_memory *memory = device->backend->memory;
-	const struct view *target = command->out[0];
-
-	return (target->storage->device == device ? memory->upload : memory->download)(
-		command->op, device, view_data(target), view_data(command->in[0]),
-		view_numel(target) * dtypes[target->dtype].size);
-}
-
-lt_status gpu_run(const struct device *device, const struct command *command)
-{
-	static gpu_command *const commands[COMMAND_KINDS] = {
-		[COMMAND_MAP] = gpu_map,
-		[COMMAND_REDUCE] = gpu_reduce,
-		[COMMAND_MATMUL] = gpu_matmul,
-		[COMMAND_CONV] = gpu_conv,
-		[COMMAND_POOL] = gpu_pool,
-		[COMMAND_GATHER] = gpu_gather,
-		[COMMAND_SCATTER] = gpu_scatter,
-		[COMMAND_SORT] = gpu_sort,
-		[COMMAND_SCAN] = gpu_scan,
-		[COMMAND_SEARCH] = gpu_search,
-		[COMMAND_NORMALIZE] = gpu_normalize,
-	};
-	struct job job;
-
-	if (command->kind == COMMAND_TRANSFER)
-		return run_transfer(device, command);
-	TRY(job_start(&job, device, command->op));
-	return job_end(&job, commands[command->kind](&job, command));
 }
 
 lt_status gpu_allocate(struct storage *storage, size_t bytes)

@@ -3,7 +3,7 @@
 #ifndef LT_BACKENDS_GPU_KERNEL_H
 #define LT_BACKENDS_GPU_KERNEL_H
 
-#include "gpu/gpu.h"
+#include "gpu/job.h"
 #include "gpu/templates.h"
 
 #define THREAD_BITS 8

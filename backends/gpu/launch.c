@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* Finding a kernel among those that are loaded, and launching it. */
-#include "gpu/kernel.h"
-
 #include <fenv.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +8,7 @@
 #include "core/hash.h"
 #include "device/exit.h"
 #include "gpu/disk_cache.h"
+#include "gpu/kernel.h"
 #include "gpu/source.h"
 
 #define BUCKETS 4096
@@ -34,59 +33,6 @@ struct loaded {
 struct kernel_table {
 	struct loaded *buckets[BUCKETS];
 };
-
-int64_t scalar_bits(lt_dtype dtype, union scalar value)
-{
-	union {
-		float real;
-		uint32_t bits;
-	} single;
-
-	if (compute_dtype(dtype) != LT_F32)
-		return value.i;
-	single.real = (float)value.f;
-	return single.bits;
-}
-
-void kernel_start(struct kernel *kernel, const char *template, int operands)
-{
-	kernel->variant.template = template;
-	kernel->variant.setting_count = kernel->word_count = 0;
-	kernel->program = NULL;
-	kernel->reach = kernel->turns = 0;
-	kernel_set(kernel, "OPERANDS", operands);
-}
-
-void kernel_set_program(struct kernel *kernel, const struct program *program, int inputs,
-			int outputs)
-{
-	kernel->program = program;
-	kernel->outputs = outputs;
-	kernel_set(kernel, "POSITION", inputs);
-	for (const struct instruction *step = program->code; step < program->code + program->length;
-	     step++)
-		if (step->op == OP_CONSTANT)
-			PUSH(kernel, scalar_bits(step->dtype, step->constant));
-	if (!kernel->word_count)
-		PUSH(kernel, 0); /* an array cannot be empty */
-	kernel_set(kernel, "CONSTANTS", kernel->word_count);
-}
-
-void kernel_push(struct kernel *kernel, const int64_t *words, int count)
-{
-	ASSUME(kernel->word_count + count <= MAX_WORDS);
-	memcpy(kernel->words + kernel->word_count, words, count * sizeof(*words));
-	kernel->word_count += count;
-}
-
-/* Granlund and Montgomery's division by multiplication, for dividends below 2^31. */
-void kernel_push_divisor(struct kernel *kernel, int64_t divisor)
-{
-	uint64_t narrow = min64(divisor, INT32_MAX);
-	int shift = bits_for((int64_t)narrow);
-
-	PUSH(kernel, divisor, (int64_t)((((1ull << shift) - narrow) << 32) / narrow + 1), shift);
-}
 
 static void make_key(const struct kernel *kernel, struct key *key)
 {

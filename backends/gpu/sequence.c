@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "core/error.h"
-#include "gpu/gpu.h"
+#include "gpu/job.h"
 
 /* The others wait for the GPU, or use the host's memory. */
 static bool can_record(const struct command *command)

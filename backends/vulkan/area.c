@@ -4,7 +4,7 @@
 #include <search.h>
 #include <unistd.h>
 
-#include "vulkan/context.h"
+#include "vulkan/area.h"
 
 #define LOCAL VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 #define MAPPABLE (VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT)

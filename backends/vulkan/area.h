@@ -3,27 +3,13 @@
 #ifndef LT_BACKENDS_VULKAN_AREA_H
 #define LT_BACKENDS_VULKAN_AREA_H
 
-#include <pthread.h>
-
-#include "vulkan/api.h"
-
-struct vulkan;
+#include "vulkan/context.h"
 
 enum purpose {
 	FOR_TENSORS, /* mapped only where that is as quick as the host's own memory */
 	FOR_SENDING, /* the host writes it and the device reads it */
 	FOR_RECEIVING,
 	PURPOSE_COUNT
-};
-
-/* Whatever is mapped is coherent, so nothing is ever flushed. */
-struct area {
-	uint64_t address; /* on the device; for an import, on the host */
-	size_t bytes;
-	char *mapping; /* or NULL */
-	VkBuffer buffer;
-	VkDeviceMemory memory;
-	bool is_dmabuf;
 };
 
 size_t area_heap_bytes(const struct vulkan *vk, enum purpose purpose);
@@ -35,12 +21,6 @@ VkResult area_import_dmabuf(struct vulkan *vk, int dmabuf, struct area *area);
 
 /* No queued work may still use it. It may be one that was never made. */
 void area_free(struct vulkan *vk, struct area *area);
-
-/* Areas that do not overlap, by address. */
-struct area_set {
-	pthread_mutex_t lock;
-	void *tree;
-};
 
 bool area_set_add(struct area_set *set, struct area *area);
 void area_set_remove(struct area_set *set, struct area *area);

@@ -3,8 +3,11 @@
 #include <stdlib.h>
 
 #include "core/error.h"
-#include "vulkan/context.h"
 #include "vulkan/math.h"
+#include "vulkan/physical.h"
+#include "vulkan/queue.h"
+#include "vulkan/slab.h"
+#include "vulkan/transfer.h"
 
 static struct vulkan *_Atomic open_devices;
 
@@ -72,7 +75,7 @@ static lt_status set_up(struct device *device, struct vulkan *vk)
 	TRY(vulkan_start_compiler(device->name, vk));
 	TRY(vulkan_check("open", vk, physical_open(vk)));
 	TRY(vulkan_check("open", vk, make_layout(vk) ?: queue_create(vk) ?: transfers_create(vk)));
-	return queue_start_courier(vk);
+	return queue_start_flusher(vk);
 }
 
 static void undo_set_up(struct vulkan *vk)
@@ -95,7 +98,7 @@ static void quiesce_newest(void)
 
 	open_devices = vk->next_open;
 	if (!gpu_is_inherited())
-		queue_stop_courier(vk);
+		queue_stop_flusher(vk);
 }
 
 static lt_status vulkan_open(struct device *device)

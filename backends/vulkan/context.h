@@ -3,13 +3,104 @@
 #ifndef LT_BACKENDS_VULKAN_CONTEXT_H
 #define LT_BACKENDS_VULKAN_CONTEXT_H
 
-#include "gpu/gpu.h"
+#include <stdatomic.h>
+
+#include "gpu/job.h"
 #include "vulkan/api.h"
-#include "vulkan/area.h"
-#include "vulkan/physical.h"
-#include "vulkan/queue.h"
-#include "vulkan/slab.h"
-#include "vulkan/transfer.h"
+
+struct launch;
+
+enum extension {
+	EXTENSION_HOST_MEMORY,
+	EXTENSION_MEMORY_FD,
+	EXTENSION_DMABUF,
+	EXTENSION_FOREIGN_QUEUE,
+	EXTENSION_PORTABILITY, /* a device that offers it must be given it */
+	FIRST_ONLY_ASKED,      /* the rest describe the device, and are not enabled */
+	EXTENSION_DRM = FIRST_ONLY_ASKED,
+	EXTENSION_PCI,
+	EXTENSION_NVIDIA_CORES,
+	EXTENSION_AMD_CORES,
+	EXTENSION_COUNT
+};
+
+struct physical {
+	VkPhysicalDevice handle;
+	VkPhysicalDeviceProperties properties;
+	VkPhysicalDeviceFloatControlsProperties floats;
+	VkDriverId driver;
+	VkPhysicalDeviceMemoryProperties memory;
+	bool has[EXTENSION_COUNT], has_f64;
+	uint32_t queue_family;
+	uint64_t largest_allocation, import_alignment;
+};
+
+/* Whatever is mapped is coherent, so nothing is ever flushed. */
+struct area {
+	uint64_t address; /* on the device; for an import, on the host */
+	size_t bytes;
+	char *mapping; /* or NULL */
+	VkBuffer buffer;
+	VkDeviceMemory memory;
+	bool is_dmabuf;
+};
+
+/* Areas that do not overlap, by address. */
+struct area_set {
+	pthread_mutex_t lock;
+	void *tree;
+};
+
+#define BATCHES 32
+
+struct timeline {
+	pthread_mutex_t lock;
+	VkQueue queue;
+	VkSemaphore semaphore;
+	_Atomic uint64_t issued; /* one more than `submitted` while a batch is open */
+	_Atomic uint64_t submitted;
+	_Atomic VkResult failure; /* which lost work, and so is final */
+
+	VkCommandPool pool;
+	VkCommandBuffer batches[BATCHES]; /* by ticket, in a ring */
+	struct area arguments;		  /* with a part for each batch */
+	size_t argument_bytes;		  /* that the open batch has used */
+
+	/* The thread that submits a batch which is left open. */
+	pthread_t flusher;
+	pthread_cond_t batch_opened;
+	bool has_flusher;
+};
+
+/* Under the GPU's lock, but for `all`. */
+struct slabs {
+	struct area_set all;
+	size_t bytes;
+	struct slab_class {
+		LIST_HEAD(, slab) with_room;
+		size_t bytes;
+	} classes[CLASS_COUNT];
+};
+
+#define UPLOAD_PARTS 16
+
+struct transfers {
+	struct area_set imports;
+	pthread_mutex_t importing;
+	struct area bad_index_flag;
+
+	struct {
+		pthread_mutex_t lock;
+		struct area ring;
+		uint64_t tickets[UPLOAD_PARTS]; /* of the last copy out of each part */
+		size_t part, used;
+	} upload;
+
+	struct {
+		pthread_mutex_t lock;
+		struct area halves;
+	} download;
+};
 
 struct vulkan {
 	struct gpu gpu;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Writing command buffers. Each command follows all before it on the queue. */
-#include "vulkan/context.h"
+#include "vulkan/encode.h"
 
 #define STAGES (VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT)
 #define WRITES (VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT)

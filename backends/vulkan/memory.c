@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* A Vulkan device's memory, as the rest of the library sees it. */
 #include "core/error.h"
-#include "vulkan/context.h"
+#include "vulkan/area.h"
+#include "vulkan/queue.h"
+#include "vulkan/transfer.h"
 
 static lt_status upload(const char *op, const struct device *device, void *to, const void *from,
 			size_t bytes)

@@ -9,7 +9,8 @@
 #include "gpu/kernel.h"
 #include "memory/drm.h"
 #include "memory/pci.h"
-#include "vulkan/context.h"
+#include "vulkan/area.h"
+#include "vulkan/physical.h"
 
 #define MAX_DEVICES 64
 #define MAX_FAMILIES 32

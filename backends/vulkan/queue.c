@@ -5,7 +5,9 @@
 
 #include "core/error.h"
 #include "core/thread.h"
-#include "vulkan/context.h"
+#include "vulkan/area.h"
+#include "vulkan/encode.h"
+#include "vulkan/queue.h"
 
 #define BATCH_ARGUMENT_BYTES (64 * KiB)
 
@@ -135,7 +137,7 @@ static VkResult end_work(struct vulkan *vk, bool is_first)
 {
 	struct timeline *timeline = &vk->timeline;
 
-	if (!timeline->has_courier || (is_first && is_done(vk, due_after(timeline))))
+	if (!timeline->has_flusher || (is_first && is_done(vk, due_after(timeline))))
 		return submit(vk, NULL);
 	if (is_first)
 		pthread_cond_signal(&timeline->batch_opened);
@@ -208,14 +210,14 @@ bool queue_is_idle(struct vulkan *vk)
 	return vk->timeline.failure || is_done(vk, vk->timeline.issued);
 }
 
-static void *run_courier(void *context)
+static void *run_flusher(void *context)
 {
 	struct vulkan *vk = context;
 	struct timeline *timeline = &vk->timeline;
 
 	pthread_setname_np(pthread_self(), "lt-vulkan");
 	lock(vk);
-	while (timeline->has_courier) {
+	while (timeline->has_flusher) {
 		uint64_t ticket = timeline->issued, due = due_after(timeline);
 		VkResult result;
 
@@ -231,23 +233,23 @@ static void *run_courier(void *context)
 	return NULL;
 }
 
-lt_status queue_start_courier(struct vulkan *vk)
+lt_status queue_start_flusher(struct vulkan *vk)
 {
 	int error;
 
-	vk->timeline.has_courier = true;
-	error = thread_start(&vk->timeline.courier, run_courier, vk);
+	vk->timeline.has_flusher = true;
+	error = thread_start(&vk->timeline.flusher, run_flusher, vk);
 	return error ? fail_errno(error, NULL, "%s: start a thread", vk->gpu.device->name) : LT_OK;
 }
 
 /* Later work is submitted piece by piece. */
-void queue_stop_courier(struct vulkan *vk)
+void queue_stop_flusher(struct vulkan *vk)
 {
 	lock(vk);
-	vk->timeline.has_courier = false;
+	vk->timeline.has_flusher = false;
 	pthread_cond_signal(&vk->timeline.batch_opened);
 	unlock(vk, VK_SUCCESS);
-	pthread_join(vk->timeline.courier, NULL);
+	pthread_join(vk->timeline.flusher, NULL);
 	queue_finish(vk);
 }
 

@@ -6,35 +6,12 @@
 #ifndef LT_BACKENDS_VULKAN_QUEUE_H
 #define LT_BACKENDS_VULKAN_QUEUE_H
 
-#include <stdatomic.h>
-
 #include "vulkan/encode.h"
-
-#define BATCHES 32
-
-struct timeline {
-	pthread_mutex_t lock;
-	VkQueue queue;
-	VkSemaphore semaphore;
-	_Atomic uint64_t issued; /* one more than `submitted` while a batch is open */
-	_Atomic uint64_t submitted;
-	_Atomic VkResult failure; /* which lost work, and so is final */
-
-	VkCommandPool pool;
-	VkCommandBuffer batches[BATCHES]; /* by ticket, in a ring */
-	struct area arguments;		  /* with a part for each batch */
-	size_t argument_bytes;		  /* that the open batch has used */
-
-	/* The thread that submits a batch which is left open. */
-	pthread_t courier;
-	pthread_cond_t batch_opened;
-	bool has_courier;
-};
 
 VkResult queue_create(struct vulkan *vk);
 void queue_destroy(struct vulkan *vk);
-lt_status queue_start_courier(struct vulkan *vk);
-void queue_stop_courier(struct vulkan *vk);
+lt_status queue_start_flusher(struct vulkan *vk);
+void queue_stop_flusher(struct vulkan *vk);
 
 /* The work will run whether or not anything waits for it. */
 VkResult queue_launch(struct vulkan *vk, const struct launch *launch);

@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "core/error.h"
-#include "vulkan/context.h"
+#include "vulkan/encode.h"
+#include "vulkan/queue.h"
+#include "vulkan/transfer.h"
 
 #define PAGE_BYTES (16 * KiB)
 

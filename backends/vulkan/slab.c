@@ -3,7 +3,9 @@
 #include <stdlib.h>
 
 #include "core/error.h"
-#include "vulkan/context.h"
+#include "vulkan/area.h"
+#include "vulkan/queue.h"
+#include "vulkan/slab.h"
 
 #define SMALLEST_SLAB (256 * KiB)
 

@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include "memory/buffer.h"
-#include "vulkan/context.h"
+#include "vulkan/area.h"
+#include "vulkan/queue.h"
+#include "vulkan/transfer.h"
 
 #define PART_BYTES (4 * MiB)
 
@@ -195,9 +197,9 @@ VkResult transfers_create(struct vulkan *vk)
 	pthread_mutex_init(&transfers->importing, NULL);
 	pthread_mutex_init(&transfers->upload.lock, NULL);
 	pthread_mutex_init(&transfers->download.lock, NULL);
-	VK_TRY(area_allocate(vk, FOR_RECEIVING, CACHE_LINE, &transfers->alarm));
-	vk->gpu.alarm = (uint32_t *)transfers->alarm.mapping;
-	vk->gpu.alarm_address = transfers->alarm.address;
+	VK_TRY(area_allocate(vk, FOR_RECEIVING, CACHE_LINE, &transfers->bad_index_flag));
+	vk->gpu.bad_index_flag = (uint32_t *)transfers->bad_index_flag.mapping;
+	vk->gpu.bad_index_flag_address = transfers->bad_index_flag.address;
 	VK_TRY(area_allocate(vk, FOR_RECEIVING, 2 * PART_BYTES, &transfers->download.halves));
 	return area_allocate(vk, FOR_SENDING, UPLOAD_PARTS * PART_BYTES, &transfers->upload.ring);
 }
@@ -206,5 +208,5 @@ void transfers_destroy(struct vulkan *vk)
 {
 	area_free(vk, &vk->transfers.upload.ring);
 	area_free(vk, &vk->transfers.download.halves);
-	area_free(vk, &vk->transfers.alarm);
+	area_free(vk, &vk->transfers.bad_index_flag);
 }

@@ -7,26 +7,6 @@
 
 #include "vulkan/area.h"
 
-#define UPLOAD_PARTS 16
-
-struct transfers {
-	struct area_set imports;
-	pthread_mutex_t importing;
-	struct area alarm;
-
-	struct {
-		pthread_mutex_t lock;
-		struct area ring;
-		uint64_t tickets[UPLOAD_PARTS]; /* of the last copy out of each part */
-		size_t part, used;
-	} upload;
-
-	struct {
-		pthread_mutex_t lock;
-		struct area halves;
-	} download;
-};
-
 VkResult transfers_create(struct vulkan *vk);
 void transfers_destroy(struct vulkan *vk);
 

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* The backward pass, which runs each node's gradient rule once its results have their gradients. */
-#include <libtensor/tensor.h>
+#include <libtensor/autograd.h>
+#include <libtensor/create.h>
+#include <libtensor/reduce.h>
+#include <libtensor/stream.h>
 
 #include "autograd/leaf.h"
 #include "core/options.h"

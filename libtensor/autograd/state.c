@@ -1,7 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* The state of optimizers and generators, as entries of a dict. */
 #include <inttypes.h>
-#include <libtensor/tensor.h>
+#include <libtensor/access.h>
+#include <libtensor/convert.h>
+#include <libtensor/create.h>
+#include <libtensor/dict.h>
+#include <libtensor/state.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -3,13 +3,13 @@
 #include "core/error.h"
 
 #include <errno.h>
-#include <libtensor/extension.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "core/scope_stack.h"
 #include "core/util.h"
 
 #define TEXT_BYTES (PATH_MAX + 512) /* a cause must survive the longest file name before it */

@@ -5,8 +5,6 @@
 
 #include <libtensor/error.h>
 
-#include "core/scope_stack.h"
-
 /*
  * `op` is the name of the public function, which may be followed by a path in double quotes. Code
  * that cannot know the name gives NULL, and leaves it to a caller's rename_error(). Within

@@ -1,28 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /* Scopes: each thread lists the tensors that its scopes own, oldest first. */
-#include "core/scope_stack.h"
-
 #include "core/error.h"
+#include "core/scope_stack.h"
 #include "core/tensor.h"
-#include "core/thread_exit.h"
-
-/* Scopes nest without limit, but only to this depth is a closed one told from its successor. */
-#define CHECKED_DEPTH 256
-
-/* Tensors and scopes draw serial numbers from one sequence; a scope owns the tensors after its own.
- */
-struct scope_stack {
-	struct tensor *newest;
-	uint64_t last_serial;
-	uint64_t depth;
-	uint64_t open[CHECKED_DEPTH];	/* the serials of the open scopes, outermost first */
-	const char *ops[CHECKED_DEPTH]; /* the name given to op_scope_open() for each, or NULL */
-	struct exit_hook at_exit;
-};
 
 enum { SERIAL, OUTER_DEPTH }; /* what an lt_scope holds */
 
-static _Thread_local struct scope_stack scopes;
+_Thread_local struct scope_stack scopes;
 
 static struct scope_stack *owner_of(struct tensor *tensor)
 {
@@ -75,16 +59,6 @@ lt_scope op_scope_open(const char *op)
 lt_scope lt_scope_open(void)
 {
 	return op_scope_open(NULL);
-}
-
-const char *outermost_op(void)
-{
-	const char *op = NULL;
-
-	for (uint64_t depth = scopes.depth;
-	     depth && depth <= CHECKED_DEPTH && scopes.ops[depth - 1]; depth--)
-		op = scopes.ops[depth - 1];
-	return op;
 }
 
 void lt_scope_close(lt_scope scope)

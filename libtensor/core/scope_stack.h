@@ -1,18 +1,38 @@
 /* SPDX-License-Identifier: MIT */
-/* The scope of an op that is composed of other ops. */
+/* A thread's open scopes. Errors read them to learn which op the program called. */
 #ifndef LT_CORE_SCOPE_STACK_H
 #define LT_CORE_SCOPE_STACK_H
 
-#include <libtensor/scope.h>
+#include <stddef.h>
+#include <stdint.h>
 
-/*
- * Opens a scope as lt_scope_open() does. Until it is closed, errors name `op`, which the program
- * called, and not the inner op that failed. A plain scope inside it, such as the one around a
- * gradient hook, suspends that: the calls there are the program's own again.
+#include "core/thread_exit.h"
+
+/* Scopes nest without limit, but only to this depth is a closed one told from its successor. */
+#define CHECKED_DEPTH 256
+
+/* Tensors and scopes draw serial numbers from one sequence; a scope owns the tensors after its own.
  */
-lt_scope op_scope_open(const char *op);
+struct scope_stack {
+	struct tensor *newest;
+	uint64_t last_serial;
+	uint64_t depth;
+	uint64_t open[CHECKED_DEPTH];	/* the serials of the open scopes, outermost first */
+	const char *ops[CHECKED_DEPTH]; /* the name given to op_scope_open() for each, or NULL */
+	struct exit_hook at_exit;
+};
 
-/* Returns the op that errors must name now, or NULL outside any such scope. */
-const char *outermost_op(void);
+extern _Thread_local struct scope_stack scopes;
+
+/* Returns the op that errors must name now, or NULL outside any scope of op_scope_open(). */
+static inline const char *outermost_op(void)
+{
+	const char *op = NULL;
+
+	for (uint64_t depth = scopes.depth;
+	     depth && depth <= CHECKED_DEPTH && scopes.ops[depth - 1]; depth--)
+		op = scopes.ops[depth - 1];
+	return op;
+}
 
 #endif

@@ -46,6 +46,13 @@ static inline struct tensor *tensor_of(const lt_tensor *handle)
 	return (struct tensor *)handle->view;
 }
 
+/* Returns true if nothing else refers to the tensor or to its storage, queued work aside. */
+static inline bool tensor_is_unique(const lt_tensor *x)
+{
+	return tensor_of(x)->references == 1 &&
+	       x->view->storage->references % QUEUED_REFERENCE == 1;
+}
+
 /* A tensor in the current scope, with its own reference to the view's storage. */
 lt_tensor *tensor_new(const struct view *view);
 
@@ -66,6 +73,13 @@ lt_tensor *tensor_twin(const lt_tensor *x);
 
 /* Gives a new tensor to the thread's innermost scope, if it has one. */
 void scope_adopt(struct tensor *tensor);
+
+/*
+ * Opens a scope as lt_scope_open() does. Until it is closed, errors name `op`, which the program
+ * called, and not the inner op that failed. A plain scope inside it, such as the one around a
+ * gradient hook, suspends that: the calls there are the program's own again.
+ */
+lt_scope op_scope_open(const char *op);
 
 /* Checks an operand that may be left out: LT_NONE passes, NULL fails. */
 #define INVALID_OPTIONAL(op, operand) invalid_optional(op, #operand, operand)

@@ -95,4 +95,8 @@ struct backend {
 
 extern const struct backend cpu_backend, reference_backend, cuda_backend, vulkan_backend;
 
+/* The CPU back end answers these once its device is open. */
+const char *cpu_isa_name(void);
+int cpu_thread_count(void);
+
 #endif

@@ -2,11 +2,11 @@
 /* Tensors over address space that has no memory yet. */
 #include <errno.h>
 #include <libtensor/create.h>
-#include <libtensor/graph.h>
 #include <sys/mman.h>
 
 #include "memory/pages.h"
 #include "placement/place.h"
+#include "stream/recorder.h"
 
 static void unmap(struct storage *storage)
 {
@@ -42,7 +42,7 @@ lt_tensor *lt_empty_reserved(lt_shape shape, lt_dtype dtype, const lt_placement 
 		return NULL;
 	if (where.pinned_for)
 		return fail_null(LT_ERR_ARGUMENT, op, "pinned memory has all its pages at once");
-	if (is_fake(where.device) || !shape_numel(&shape) || lt_is_capturing())
+	if (is_fake(where.device) || !shape_numel(&shape) || thread_recorder)
 		return new_in_place(op, &where, &shape, dtype);
 	if (!is_cpu(where.device) && where.device->backend != &reference_backend)
 		return fail_null(LT_ERR_DEVICE, op, "only host memory can be reserved, not %s's",

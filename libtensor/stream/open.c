@@ -179,3 +179,18 @@ lt_status lt_allow_tf32(const char *device, bool allowed)
 	found->allows_tf32 = allowed;
 	return LT_OK;
 }
+
+const char *lt_cpu_isa(void)
+{
+	return cpu_device(ANY_NODE) ? cpu_isa_name() : NULL;
+}
+
+int lt_cpu_threads(void)
+{
+	return cpu_device(ANY_NODE) ? cpu_thread_count() : -1;
+}
+
+int lt_cpu_nodes(void)
+{
+	return cpu_device(ANY_NODE) ? topology_node_count() : -1;
+}

@@ -3,6 +3,7 @@
 #include "stream/order.h"
 
 #include "core/error.h"
+#include "core/scope_stack.h"
 #include "core/util.h"
 #include "stream/mirror.h"
 #include "stream/notes.h"

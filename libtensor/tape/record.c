@@ -3,7 +3,6 @@
 #include "tape/record.h"
 
 #include <libtensor/autograd.h>
-#include <libtensor/query.h>
 #include <string.h>
 
 #include "core/error.h"
@@ -264,7 +263,7 @@ lt_tensor *revalidated_twin(const lt_tensor *x)
 
 bool is_private(const lt_tensor *grad)
 {
-	return lt_is_unique(grad) && storage_is_pooled(grad->view->storage) &&
+	return tensor_is_unique(grad) && storage_is_pooled(grad->view->storage) &&
 	       !view_may_repeat(grad->view);
 }
 

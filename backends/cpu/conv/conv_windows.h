@@ -3,6 +3,7 @@
 #ifndef LT_BACKENDS_CPU_CONV_CONV_WINDOWS_H
 #define LT_BACKENDS_CPU_CONV_CONV_WINDOWS_H
 
+#include "cpu/map/epilogue.h"
 #include "cpu/runtime/temporary.h"
 
 /* Along one axis, tap t of window i is at origin + i * stride + t * dilation; outside is zero. */
@@ -18,5 +19,14 @@ struct sliding {
  */
 lt_status windows_of(struct temporary *windows, const struct device *device,
 		     const struct view *image, const struct sliding sliding[2], bool must_copy);
+
+/* Filters sliding over a batch of images: a forward pass, or one phase of an input's gradient. */
+struct correlation {
+	struct view out, image; /* [n, g * o, h, w] with the channels last, and [n, g * c, h, w] */
+	struct view filters;	/* [g, c, kh, kw, o] */
+	struct sliding sliding[2];
+	const struct view *bias;	 /* NULL, or dense */
+	const struct epilogue *epilogue; /* or NULL */
+};
 
 #endif

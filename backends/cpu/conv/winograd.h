@@ -4,16 +4,6 @@
 #define LT_BACKENDS_CPU_CONV_WINOGRAD_H
 
 #include "cpu/conv/conv_windows.h"
-#include "cpu/map/epilogue.h"
-
-/* Filters sliding over a batch of images: a forward pass, or one phase of an input's gradient. */
-struct correlation {
-	struct view out, image; /* [n, g * o, h, w] with the channels last, and [n, g * c, h, w] */
-	struct view filters;	/* [g, c, kh, kw, o] */
-	struct sliding sliding[2];
-	const struct view *bias;	 /* NULL, or dense */
-	const struct epilogue *epilogue; /* or NULL */
-};
 
 /* Whether the method applies and saves time. Neither the batch nor any stride in memory counts. */
 bool winograd_suits(const struct correlation *correlation);

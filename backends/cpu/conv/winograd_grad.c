@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/util.h"
+#include "cpu/conv/winograd.h"
 #include "cpu/conv/winograd_tiles.h"
 #include "cpu/runtime/team.h"
 

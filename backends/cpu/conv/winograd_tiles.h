@@ -3,7 +3,7 @@
 #ifndef LT_BACKENDS_CPU_CONV_WINOGRAD_TILES_H
 #define LT_BACKENDS_CPU_CONV_WINOGRAD_TILES_H
 
-#include "cpu/conv/winograd.h"
+#include "cpu/conv/conv_windows.h"
 #include "cpu/conv/winograd_filters.h"
 
 struct tiling {

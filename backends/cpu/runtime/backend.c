@@ -56,17 +56,12 @@ const struct backend cpu_backend = {
 	},
 };
 
-const char *lt_cpu_isa(void)
+const char *cpu_isa_name(void)
 {
-	return lt_default_stream("cpu") ? isa_name(cpu_isa) : NULL;
+	return isa_name(cpu_isa);
 }
 
-int lt_cpu_threads(void)
+int cpu_thread_count(void)
 {
-	return lt_default_stream("cpu") ? team_size(ANY_NODE) : -1;
-}
-
-int lt_cpu_nodes(void)
-{
-	return lt_default_stream("cpu") ? topology_node_count() : -1;
+	return team_size(ANY_NODE);
 }

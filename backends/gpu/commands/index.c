@@ -62,14 +62,14 @@ static lt_status follow(struct job *job, const struct command *command, const st
 	if (source)
 		kernel_set_dtype(&kernel, "X", bits_dtype(source->dtype));
 	kernel_push(&kernel, operands.starts, operands.count);
-	PUSH(&kernel, job->gpu->alarm_address, lowest_index(command, extent), extent,
+	PUSH(&kernel, job->gpu->bad_index_flag_address, lowest_index(command, extent), extent,
 	     source ? source->strides[axis] : 0, grid_count(&grid));
 	kernel_push_grid(&kernel, "AXES", &grid, 2);
 
-	*job->gpu->alarm = 0;
+	*job->gpu->bad_index_flag = 0;
 	TRY(kernel_launch_items(job, &kernel, grid_count(&grid)));
 	TRY(device->backend->memory->synchronize(job->op, device));
-	return *job->gpu->alarm ? report(job, command, index, extent) : LT_OK;
+	return *job->gpu->bad_index_flag ? report(job, command, index, extent) : LT_OK;
 }
 
 lt_status gpu_gather(struct job *job, const struct command *command)

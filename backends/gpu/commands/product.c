@@ -4,7 +4,7 @@
 
 #include "core/error.h"
 #include "gpu/commands/commands.h"
-#include "gpu/commands/product_parts.h"
+#include "gpu/commands/product.h"
 
 void product_start(struct product *product, const struct view *a, const struct view *b,
 		   const struct view *addend, const struct view *out)

@@ -26,4 +26,26 @@ void product_start(struct product *product, const struct view *a, const struct v
 
 lt_status product_run(struct job *job, const struct product *product);
 
+/* product_run() chooses between two plans: tiles, or a dot product for each element of the result.
+ */
+struct product_plan {
+	/* Each split of the depth is written `split_step` elements after the last. */
+	lt_status (*launch)(struct job *job, const struct product *product,
+			    const struct product_plan *plan, lt_dtype out_dtype,
+			    int64_t split_step);
+	int64_t splits;
+
+	/* For tiles. */
+	int rows, columns; /* that each thread has */
+	int64_t row_tiles, column_tiles, tiles, split_depth;
+};
+
+struct product_plan plan_tiles(const struct gpu *gpu, const struct product *product);
+
+bool is_thin_product(const struct product *product);
+struct product_plan plan_dots(const struct gpu *gpu, const struct product *product);
+
+void product_start_kernel(struct kernel *kernel, const char *template, int operands,
+			  const struct product *product, lt_dtype out_dtype);
+
 #endif

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A thin product, as a separate sum for each element. */
-#include "gpu/commands/product_parts.h"
+#include "gpu/commands/product.h"
 
 /* With no more rows or columns than this, most of each tile would be wasted. */
 #define THIN 2

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A product in tiles, each for a square of threads. */
-#include "gpu/commands/product_parts.h"
+#include "gpu/commands/product.h"
 
 #define SIDE 16		       /* of the square of threads */
 #define BLOCKS_PER_PROCESSOR 2 /* that keep a GPU busy */

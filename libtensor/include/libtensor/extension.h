@@ -7,22 +7,6 @@
 
 LT_BEGIN_DECLS
 
-/*
- * Records an error for the calling thread as the library's functions do, the handler's call
- * included, and returns `status`, which cannot be LT_OK. lt_error_message() may be an argument.
- * With LT_ERR_SYSTEM, errno is kept for lt_error_errno().
- */
-LT_API __attribute__((format(printf, 2, 3))) lt_status lt_error_set(lt_status status,
-								    const char *format, ...);
-
-/*
- * The same, for an error of the function named `function`, which then begins the message. In both,
- * what `format` itself puts between backquotes is listed in the error's `names`.
- */
-LT_API __attribute__((format(printf, 3, 4))) lt_status lt_error_set_in(lt_status status,
-								       const char *function,
-								       const char *format, ...);
-
 #define LT_MAX_HOST_TENSORS 64	 /* inputs and outputs together */
 #define LT_MAX_HOST_CONTEXT 4096 /* bytes */
 

@@ -122,8 +122,7 @@ bool lt_is_alias_of(const lt_tensor *a, const lt_tensor *b)
 
 bool lt_is_unique(const lt_tensor *x)
 {
-	return !INVALID_HANDLE("is_unique", x) && tensor_of(x)->references == 1 &&
-	       x->view->storage->references % QUEUED_REFERENCE == 1;
+	return !INVALID_HANDLE("is_unique", x) && tensor_is_unique(x);
 }
 
 bool lt_is_pinned(const lt_tensor *x, const char *device)

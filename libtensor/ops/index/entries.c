@@ -1,6 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* Reading and writing through NumPy's index entries. */
-#include <libtensor/tensor.h>
+#include <libtensor/convert.h>
+#include <libtensor/index.h>
+#include <libtensor/logic.h>
+#include <libtensor/query.h>
+#include <libtensor/reduce.h>
+#include <libtensor/view.h>
 
 #include "ops/data/convert.h"
 #include "ops/index/index.h"
@@ -8,6 +13,7 @@
 #include "ops/reduce/reduce.h"
 #include "ops/shape/slice.h"
 #include "ops/shape/view.h"
+#include "stream/recorder.h"
 #include "tape/record.h"
 
 /* Where each element of a mask stands for this many in a row, only the true ones are visited. */
@@ -88,7 +94,7 @@ static bool is_plain_fill(const struct subscript *subscript, const lt_tensor *x,
 	return subscript->pick_count == 1 && is_mask(pick->tensor) &&
 	       view_numel(pick->tensor->view) && view_numel(value->view) == 1 &&
 	       (folded_count(&subscript->region.shape, later) < LONG_RUN ||
-		!scatters_in_place(x, value) || lt_is_capturing());
+		!scatters_in_place(x, value) || thread_recorder);
 }
 
 static lt_status fill_under_mask(const struct subscript *subscript, lt_tensor *x,

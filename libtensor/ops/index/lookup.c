@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Turning the tensors among index entries into one index. */
-#include <libtensor/tensor.h>
+#include <libtensor/arithmetic.h>
 
 #include "core/util.h"
 #include "lower/map.h"

@@ -1,6 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* Finding the elements that are true. */
-#include <libtensor/tensor.h>
+#include <libtensor/access.h>
+#include <libtensor/autograd.h>
+#include <libtensor/convert.h>
+#include <libtensor/index.h>
+#include <libtensor/reduce.h>
+#include <libtensor/view.h>
 
 #include "lower/copy.h"
 #include "lower/map.h"

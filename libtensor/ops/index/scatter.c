@@ -1,6 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* Putting elements where index tensors say. */
-#include <libtensor/tensor.h>
+#include <libtensor/convert.h>
+#include <libtensor/create.h>
+#include <libtensor/elementwise.h>
+#include <libtensor/index.h>
+#include <libtensor/reduce.h>
+#include <libtensor/view.h>
 
 #include "lower/copy.h"
 #include "lower/map.h"

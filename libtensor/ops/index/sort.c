@@ -3,7 +3,12 @@
 #include "ops/index/sort.h"
 
 #include <inttypes.h>
-#include <libtensor/tensor.h>
+#include <libtensor/autograd.h>
+#include <libtensor/convert.h>
+#include <libtensor/create.h>
+#include <libtensor/elementwise.h>
+#include <libtensor/reduce.h>
+#include <libtensor/view.h>
 
 #include "ops/data/convert.h"
 #include "ops/elementwise/promotion.h"

@@ -1,6 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* Quantized tensors. */
-#include <libtensor/tensor.h>
+#include <libtensor/access.h>
+#include <libtensor/convert.h>
+#include <libtensor/create.h>
+#include <libtensor/elementwise.h>
+#include <libtensor/quantize.h>
+#include <libtensor/reduce.h>
 
 #include "lower/copy.h"
 #include "lower/map.h"

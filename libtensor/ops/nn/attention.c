@@ -1,6 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /* Scaled dot-product attention, written in terms of other ops. */
-#include <libtensor/tensor.h>
+#include <libtensor/attention.h>
+#include <libtensor/autograd.h>
+#include <libtensor/convert.h>
+#include <libtensor/create.h>
+#include <libtensor/elementwise.h>
+#include <libtensor/linalg.h>
+#include <libtensor/nn.h>
+#include <libtensor/random.h>
+#include <libtensor/reduce.h>
+#include <libtensor/view.h>
 #include <math.h>
 
 #include "core/options.h"

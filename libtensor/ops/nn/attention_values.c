@@ -7,7 +7,15 @@
  */
 #include "ops/nn/attention_values.h"
 
-#include <libtensor/tensor.h>
+#include <libtensor/access.h>
+#include <libtensor/autograd.h>
+#include <libtensor/convert.h>
+#include <libtensor/create.h>
+#include <libtensor/index.h>
+#include <libtensor/linalg.h>
+#include <libtensor/logic.h>
+#include <libtensor/reduce.h>
+#include <libtensor/view.h>
 #include <math.h>
 
 #include "core/util.h"

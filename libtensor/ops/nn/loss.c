@@ -1,6 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /* Losses, written in terms of other ops. */
-#include <libtensor/tensor.h>
+#include <libtensor/convert.h>
+#include <libtensor/create.h>
+#include <libtensor/elementwise.h>
+#include <libtensor/index.h>
+#include <libtensor/loss.h>
+#include <libtensor/nn.h>
+#include <libtensor/reduce.h>
+#include <libtensor/view.h>
 
 #include "core/options.h"
 #include "ops/data/convert.h"

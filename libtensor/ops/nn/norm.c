@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Layer, RMS and batch normalization. */
-#include <libtensor/tensor.h>
+#include <libtensor/arithmetic.h>
+#include <libtensor/convert.h>
+#include <libtensor/create.h>
+#include <libtensor/norm.h>
 
 #include "lower/map.h"
 #include "ops/data/convert.h"

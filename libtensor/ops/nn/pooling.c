@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Pooling and its gradients. */
-#include <libtensor/tensor.h>
+#include <libtensor/arithmetic.h>
+#include <libtensor/convert.h>
+#include <libtensor/create.h>
+#include <libtensor/nn.h>
 #include <string.h>
 
 #include "core/options.h"

@@ -1,7 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* Running sums and products, and differences, which undo a running sum. */
 #include <inttypes.h>
-#include <libtensor/tensor.h>
+#include <libtensor/convert.h>
+#include <libtensor/create.h>
+#include <libtensor/elementwise.h>
+#include <libtensor/reduce.h>
+#include <libtensor/view.h>
 
 #include "lower/map.h"
 #include "ops/data/convert.h"

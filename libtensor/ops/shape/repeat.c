@@ -1,6 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* A tensor's own elements, repeated or moved round. */
-#include <libtensor/tensor.h>
+#include <libtensor/access.h>
+#include <libtensor/convert.h>
+#include <libtensor/create.h>
+#include <libtensor/join.h>
+#include <libtensor/reduce.h>
+#include <libtensor/view.h>
 
 #include "core/util.h"
 #include "lower/map.h"
