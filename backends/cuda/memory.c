@@ -205,7 +205,7 @@ static void *stream_handle(const struct device *device)
 	return cuda_of(device->gpu)->compute;
 }
 
-const struct own_memory cuda_memory = {
+const struct device_memory cuda_memory = {
 	.allocate = gpu_allocate,
 	.free = gpu_free,
 	.manage_cache = gpu_manage_cache,

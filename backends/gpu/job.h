@@ -30,7 +30,7 @@ static inline uint64_t view_address(const struct view *view)
 	return (uintptr_t)view->storage->base + view->offset;
 }
 
-/* These go in a back end's `struct own_memory`. */
+/* These go in a back end's `struct device_memory`. */
 lt_status gpu_allocate(struct storage *storage, size_t bytes);
 void gpu_free(struct storage *storage);
 lt_status gpu_manage_cache(const char *op, const struct device *device, enum cache_request request,

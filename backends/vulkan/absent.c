@@ -12,4 +12,5 @@ static lt_status refuse(struct device *device)
 		    device->name);
 }
 
-const struct backend vulkan_backend = { .open = refuse, .memory = &(const struct own_memory){ 0 } };
+const struct backend vulkan_backend = { .open = refuse,
+					.memory = &(const struct device_memory){ 0 } };

@@ -137,7 +137,7 @@ lt_status vulkan_compile(const struct job *job, const char *source, struct binar
 lt_status vulkan_load(const struct job *job, const struct binary *binary, void **function);
 
 /* memory.c */
-extern const struct own_memory vulkan_memory;
+extern const struct device_memory vulkan_memory;
 
 /* recording.c */
 lt_status vulkan_record(const struct job *job, lt_status (*issue)(void *context), void *context,

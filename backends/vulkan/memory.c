@@ -76,7 +76,7 @@ static lt_status pin(const char *op, const struct device *device, lt_buffer *buf
 	return try_to_pin(device, buffer) ? LT_OK : gpu_check_usable(op, device);
 }
 
-const struct own_memory vulkan_memory = {
+const struct device_memory vulkan_memory = {
 	.allocate = gpu_allocate,
 	.free = gpu_free,
 	.manage_cache = gpu_manage_cache,

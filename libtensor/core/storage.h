@@ -49,7 +49,7 @@ struct storage {
 	struct failure *_Atomic failure;
 
 	/* Counts writes, so that a copy or a saved value can be known to be out of date. */
-	_Atomic uint64_t writes;
+	_Atomic uint64_t version;
 
 	/*
 	 * How many other libraries hold this memory, and can use it at any time without a call.
@@ -57,7 +57,7 @@ struct storage {
 	 */
 	atomic_int foreign_readers, foreign_writers;
 
-	/* After lt_freeze(), one more than `writes` was then. */
+	/* After lt_freeze(), one more than `version` was then. */
 	uint64_t frozen_version;
 	struct derived *_Atomic derived;
 
@@ -95,13 +95,13 @@ void storage_release_queued(struct storage *storage);
 /* A write that was counted after all, such as a device's, outdates what was derived. */
 static inline bool storage_is_frozen(const struct storage *storage)
 {
-	return storage->frozen_version == storage->writes + 1;
+	return storage->frozen_version == storage->version + 1;
 }
 
 static inline void storage_freeze(struct storage *storage)
 {
 	storage->read_only = true;
-	storage->frozen_version = storage->writes + 1;
+	storage->frozen_version = storage->version + 1;
 }
 
 /* Memory that is read-only to us may be writable to its owner. Freezing ends the sharing. */

@@ -18,7 +18,7 @@ lt_tensor *tensor_adopting(const struct view *view)
 	atomic_init(&tensor->references, 1);
 	atomic_init(&tensor->scopes, NULL);
 	tensor->history = tensor->suspended_leaf = NULL;
-	tensor->seen_writes = atomic_load_explicit(&view->storage->writes, memory_order_relaxed);
+	tensor->seen_version = atomic_load_explicit(&view->storage->version, memory_order_relaxed);
 	scope_adopt(tensor);
 	return &tensor->made;
 }
@@ -55,7 +55,7 @@ void set_history(lt_tensor *x, struct history *history)
 
 	history_release(tensor->history);
 	tensor->history = history;
-	tensor->seen_writes = x->view->storage->writes;
+	tensor->seen_version = x->view->storage->version;
 }
 
 void set_quantization(lt_tensor *x, const lt_tensor *scale, const lt_tensor *zero_point)
@@ -87,7 +87,7 @@ lt_tensor *tensor_twin(const lt_tensor *x)
 	if (original->history)
 		count_up(&original->history->references);
 	tensor_of(twin)->history = original->history;
-	tensor_of(twin)->seen_writes = original->seen_writes;
+	tensor_of(twin)->seen_version = original->seen_version;
 	if (x->quantized)
 		set_quantization(twin, original->scale, original->zero_point);
 	return twin;

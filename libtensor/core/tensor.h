@@ -33,7 +33,7 @@ struct tensor {
 
 	struct history *history;
 	/* The storage's version when the tensor got its history, or was made without one. */
-	uint64_t seen_writes;
+	uint64_t seen_version;
 	/* A leaf's node while the leaf does not require a gradient; otherwise NULL. */
 	struct history *suspended_leaf;
 

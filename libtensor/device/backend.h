@@ -34,7 +34,7 @@ enum sync_scope { OUR_WORK, ALL_WORK };
 enum cache_request { CACHE_GET_STATS, CACHE_TRIM, CACHE_SET_LIMIT };
 
 /* Memory that the host cannot reach. Each of these acts in order with the device's commands. */
-struct own_memory {
+struct device_memory {
 	/* Sets `base` and `owner`. */
 	lt_status (*allocate)(struct storage *storage, size_t bytes);
 	void (*free)(struct storage *storage);
@@ -84,8 +84,8 @@ struct backend {
 	 * the command's settings, program and inputs, since an op asks before it makes the outputs.
 	 */
 	bool (*supports)(const struct device *device, const struct command *command);
-	const struct own_memory *memory;   /* NULL if it uses the host's */
-	const struct sequencer *sequencer; /* optional */
+	const struct device_memory *memory; /* NULL if it uses the host's */
+	const struct sequencer *sequencer;  /* optional */
 	/* Optional: keeps the calling thread's commands to these processors. */
 	void (*confine)(const cpu_set_t *cores);
 	/* Optional: runs tasks 0 to count - 1 on the threads of `node`, and waits for them. */

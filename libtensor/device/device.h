@@ -23,7 +23,7 @@ static inline bool device_supports(const struct device *device, const struct com
 
 /* NULL if the host can reach the device's memory, or if there is no device, as for a weak scalar.
  */
-static inline const struct own_memory *own_memory_of(const struct device *device)
+static inline const struct device_memory *device_memory_of(const struct device *device)
 {
 	return device ? device->backend->memory : NULL;
 }
@@ -31,26 +31,26 @@ static inline const struct own_memory *own_memory_of(const struct device *device
 /* Whether one command can use the memory of both. */
 static inline bool devices_mix(const struct device *a, const struct device *b)
 {
-	return a == b || (a->backend == b->backend && !own_memory_of(a));
+	return a == b || (a->backend == b->backend && !device_memory_of(a));
 }
 
 /* Returns true for a GPU that has work pending. */
 static inline bool device_is_busy(const struct device *device)
 {
-	return own_memory_of(device) && !own_memory_of(device)->is_idle(device);
+	return device_memory_of(device) && !device_memory_of(device)->is_idle(device);
 }
 
 /* Waits for all the work that a GPU has been handed. Other devices have none pending. */
 static inline lt_status device_synchronize(const char *op, const struct device *device)
 {
-	return own_memory_of(device) ? own_memory_of(device)->synchronize(op, device) : LT_OK;
+	return device_memory_of(device) ? device_memory_of(device)->synchronize(op, device) : LT_OK;
 }
 
 /* A GPU's driver learns of a pinned buffer at the first such question. This records no error. */
 static inline bool is_pinned_for(const struct storage *storage, const struct device *peer)
 {
-	return storage->pinned &&
-	       (!own_memory_of(peer) || own_memory_of(peer)->try_to_pin(peer, storage->owner));
+	return storage->pinned && (!device_memory_of(peer) ||
+				   device_memory_of(peer)->try_to_pin(peer, storage->owner));
 }
 
 #endif

@@ -94,7 +94,7 @@ static bool needs_copy(const lt_tensor *x)
 /* kDLVulkan would need a VkBuffer, and the consumer to share our VkDevice. */
 static lt_status check_reachable(const char *op, const lt_tensor *x)
 {
-	if (describe_device(x).type == LT_DL_CPU && own_memory_of(x->view->storage->device))
+	if (describe_device(x).type == LT_DL_CPU && device_memory_of(x->view->storage->device))
 		return fail(LT_ERR_DEVICE, op,
 			    "DLPack cannot reach a tensor on %s (copy it to cpu)", lt_device_of(x));
 	return LT_OK;

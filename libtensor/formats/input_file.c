@@ -266,7 +266,7 @@ static lt_status fill(struct input_file *file, struct read_request whole, lt_ten
 {
 	if (!whole.bytes || is_fake(file->device))
 		return LT_OK;
-	if (own_memory_of(file->device) || stream_notes(x->view->storage)->is_captured)
+	if (device_memory_of(file->device) || stream_notes(x->view->storage)->is_captured)
 		return read_staged(file, whole, x);
 	use_small_pages_for_tail(x->view->storage);
 	return defer(file, whole, view_data(x->view));

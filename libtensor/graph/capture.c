@@ -353,7 +353,8 @@ static void close_up_steps(lt_graph *graph)
 	FOR_EACH_STEP(step, graph) {
 		struct device *device = command_device(&step->command);
 
-		if (!graph->device || (own_memory_of(device) && !own_memory_of(graph->device)))
+		if (!graph->device ||
+		    (device_memory_of(device) && !device_memory_of(graph->device)))
 			graph->device = device;
 		graph->steps[count++] = *step;
 	}

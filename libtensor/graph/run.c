@@ -242,7 +242,7 @@ static lt_status submit_run(const char *op, lt_graph *graph, lt_tensor *const *i
 		TRY(take_parameters(graph, &ports[work.own.count++]));
 	FOR_EACH_USE(use, &work)
 		if (use->access & WRITES)
-			use->storage->writes++;
+			use->storage->version++;
 	return work_submit(queued_stream_for(graph->device) ?: &graph->device->default_stream,
 			   &work, NULL);
 }

@@ -40,9 +40,9 @@ lt_status fill_with_bytes(const char *op, const struct view *target, const void 
 		return LT_OK;
 	if (stream_notes(target->storage)->is_captured)
 		return capture_bytes(op, target, data);
-	if (own_memory_of(device))
-		return own_memory_of(device)->upload(op, device, view_data(target), data,
-						     bytes_of(target));
+	if (device_memory_of(device))
+		return device_memory_of(device)->upload(op, device, view_data(target), data,
+							bytes_of(target));
 	memcpy(view_data(target), data, bytes_of(target));
 	return LT_OK;
 }
@@ -51,7 +51,7 @@ lt_status fill_with_bytes(const char *op, const struct view *target, const void 
 static lt_status move_bytes(const char *op, const struct view *target, const struct view *source)
 {
 	const struct command command = { COMMAND_TRANSFER, op, 1, 1, { source }, { target } };
-	const struct view *host = own_memory_of(target->storage->device) ? source : target;
+	const struct view *host = device_memory_of(target->storage->device) ? source : target;
 
 	/* If the driver refuses the pages, it copies through its own, which is only slower. */
 	is_pinned_for(host->storage, command_device(&command));
@@ -109,7 +109,7 @@ static lt_status download(const char *op, const struct view *target, const struc
 			return failed();
 		source = ready->view;
 	}
-	if (lie_alike(target, source) && !own_memory_of(target->storage->device))
+	if (lie_alike(target, source) && !device_memory_of(target->storage->device))
 		return move_bytes(op, target, source);
 	arrived = new_result_like(host_for(target->storage->device), source, source->dtype);
 	if (!arrived)
@@ -121,7 +121,7 @@ static lt_status download(const char *op, const struct view *target, const struc
 /* Whether the caller itself will wait for the GPU, and not a stream's thread or a graph's run. */
 static bool caller_waits(const struct view *target, const struct view *source)
 {
-	return own_memory_of(source->storage->device) && !thread_recorder &&
+	return device_memory_of(source->storage->device) && !thread_recorder &&
 	       (!queued_stream_for(NULL) || is_borrowed(target->storage));
 }
 
@@ -139,8 +139,8 @@ static lt_status transfer(const char *op, const struct view *target, const struc
 	view_broadcast(&distinct, &target->shape);
 	view_unbroadcast(&distinct, ALL_AXES);
 	scope = op_scope_open(op);
-	status =
-		(own_memory_of(source->storage->device) ? download : upload)(op, target, &distinct);
+	status = (device_memory_of(source->storage->device) ? download : upload)(op, target,
+										 &distinct);
 	lt_scope_close(scope);
 	return status;
 }
@@ -152,7 +152,7 @@ lt_status copy_view(const char *op, const struct view *target, const struct view
 	if (is_fake(to))
 		return map_copy(op, target, source);
 	TRY(check_has_values(op, source));
-	if (to != from && from && (own_memory_of(to) || own_memory_of(from)))
+	if (to != from && from && (device_memory_of(to) || device_memory_of(from)))
 		return transfer(op, target, source);
 	return map_copy(op, target, source);
 }

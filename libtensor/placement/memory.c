@@ -15,8 +15,8 @@ static lt_status manage_cache(const char *op, const char *name, enum cache_reque
 		return failed();
 	if (is_fake(device))
 		return fail(LT_ERR_DEVICE, op, "the fake device has no memory");
-	if (own_memory_of(device))
-		return own_memory_of(device)->manage_cache(op, device, request, stats);
+	if (device_memory_of(device))
+		return device_memory_of(device)->manage_cache(op, device, request, stats);
 	if (request == CACHE_TRIM)
 		pool_trim(device->pool);
 	else if (request == CACHE_SET_LIMIT)

@@ -48,7 +48,7 @@ lt_status read_placement(const char *op, const lt_placement *given, struct devic
 
 static lt_tensor *new_pinned(const struct place *place, const lt_shape *shape, lt_dtype dtype)
 {
-	const struct own_memory *memory = own_memory_of(place->pinned_for);
+	const struct device_memory *memory = device_memory_of(place->pinned_for);
 	lt_tensor *result = NULL;
 	lt_buffer *buffer;
 

@@ -13,7 +13,7 @@
 
 static void give_back(struct storage *storage)
 {
-	const struct own_memory *memory = own_memory_of(storage->device);
+	const struct device_memory *memory = device_memory_of(storage->device);
 
 	/* The owner must be free to use the memory. */
 	if (memory) {
@@ -68,7 +68,8 @@ static lt_tensor *wrap(const char *op, struct device *device, void *data, size_t
 
 	if (is_fake(device))
 		return fail_null(LT_ERR_DEVICE, op, "the fake device has no memory");
-	if (own_memory_of(device) && own_memory_of(device)->check_range(op, device, data, bytes))
+	if (device_memory_of(device) &&
+	    device_memory_of(device)->check_range(op, device, data, bytes))
 		return NULL;
 
 	view.storage = storage_new(device);
@@ -149,6 +150,6 @@ lt_mapping *lt_pci_map_tensor(lt_pci *pci, lt_tensor *x, const lt_mapping_option
 		view_span(x->view, &low, &high);
 	mapping = pci_map(op, pci, buffer, x->view->offset + low, high - low, options);
 	if (mapping && !mapping_is_read_only(mapping))
-		x->view->storage->writes++;
+		x->view->storage->version++;
 	return mapping;
 }

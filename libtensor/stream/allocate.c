@@ -14,9 +14,9 @@ static void free_to_pool(struct storage *storage)
 	pool_free(storage->device->pool, storage->base, storage->bytes);
 }
 
-static void free_own_memory(struct storage *storage)
+static void free_device_memory(struct storage *storage)
 {
-	const struct own_memory *memory = own_memory_of(storage->device);
+	const struct device_memory *memory = device_memory_of(storage->device);
 
 	/* Whoever was given the address may have work on it that is not in the device's queue. */
 	bool is_idle = !storage->is_exposed || memory->try_synchronize(storage->device, ALL_WORK);
@@ -51,7 +51,7 @@ struct storage *device_allocate(struct device *device, size_t bytes)
 
 struct storage *device_allocate_now(struct device *device, size_t bytes)
 {
-	const struct own_memory *memory = own_memory_of(device);
+	const struct device_memory *memory = device_memory_of(device);
 	struct storage *storage = storage_new(device);
 
 	if (!storage || is_fake(device))
@@ -63,12 +63,12 @@ struct storage *device_allocate_now(struct device *device, size_t bytes)
 		return NULL;
 	}
 	storage->bytes = bytes;
-	storage->release = memory ? free_own_memory : free_to_pool;
+	storage->release = memory ? free_device_memory : free_to_pool;
 	return storage;
 }
 
 bool storage_is_pooled(const struct storage *storage)
 {
 	return storage->release == free_to_pool || stream_notes(storage)->is_captured ||
-	       (storage->release == free_own_memory && !storage->is_exposed);
+	       (storage->release == free_device_memory && !storage->is_exposed);
 }

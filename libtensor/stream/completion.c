@@ -192,7 +192,7 @@ lt_status lt_synchronize_for(const lt_tensor *x, int timeout_ms)
 static lt_progress progress_on_device(const char *op, struct storage *storage)
 {
 	struct stream_notes *notes = stream_notes(storage);
-	uint64_t fence = 0, version = storage->writes + 1;
+	uint64_t fence = 0, version = storage->version + 1;
 
 	if (!device_is_busy(storage->device))
 		return device_synchronize(op, storage->device) ? LT_FAILED : LT_READY;
@@ -284,7 +284,7 @@ lt_status lt_on_complete(const lt_tensor *x, lt_callback *callback, void *contex
 		return run_callback(&work, use.storage->device);
 	}
 	/* On a GPU's own stream, the wait for the device would hold up the work behind it. */
-	stream = own_memory_of(use.storage->device) ? watcher_of(use.storage->device) : held;
+	stream = device_memory_of(use.storage->device) ? watcher_of(use.storage->device) : held;
 	status = stream ? work_submit(stream, &work, NULL) : failed();
 	stream_unhold(held);
 	return status;

@@ -15,7 +15,7 @@
 struct mirror {
 	pthread_mutex_t lock; /* recursive, because an error handler may call back in */
 	char *data;
-	_Atomic uint64_t writes; /* the storage's, when the copy was made */
+	_Atomic uint64_t version; /* the storage's, when the copy was made */
 	atomic_bool is_lent;
 };
 
@@ -25,7 +25,7 @@ bool mirror_is_current(struct storage *storage)
 	struct mirror *mirror = stream_notes(storage)->mirror;
 
 	return mirror &&
-	       (mirror->is_lent || (mirror->writes == storage->writes && !storage->is_exposed));
+	       (mirror->is_lent || (mirror->version == storage->version && !storage->is_exposed));
 }
 
 static void destroy(const struct storage *storage, struct mirror *mirror)
@@ -56,10 +56,11 @@ static lt_status refresh(const char *op, struct storage *storage)
 {
 	const struct device *device = storage->device;
 
-	return storage->bytes ? own_memory_of(device)->download(op, device,
-								stream_notes(storage)->mirror->data,
-								storage->base, storage->bytes) :
-				LT_OK;
+	return storage->bytes ?
+		       device_memory_of(device)->download(op, device,
+							  stream_notes(storage)->mirror->data,
+							  storage->base, storage->bytes) :
+		       LT_OK;
 }
 
 char *mirror_read(const char *op, struct storage *storage, bool lends)
@@ -72,7 +73,7 @@ char *mirror_read(const char *op, struct storage *storage, bool lends)
 	pthread_mutex_lock(&mirror->lock);
 	status = mirror_is_current(storage) ? LT_OK : refresh(op, storage);
 	if (!status) {
-		mirror->writes = storage->writes;
+		mirror->version = storage->version;
 		mirror->is_lent |= lends;
 	}
 	pthread_mutex_unlock(&mirror->lock);
@@ -90,8 +91,8 @@ lt_status mirror_before_use(const char *op, struct storage *storage)
 
 	if (likely(!mirror_is_lent(storage)) || !storage->bytes)
 		return LT_OK;
-	return own_memory_of(device)->upload(op, device, storage->base,
-					     stream_notes(storage)->mirror->data, storage->bytes);
+	return device_memory_of(device)->upload(
+		op, device, storage->base, stream_notes(storage)->mirror->data, storage->bytes);
 }
 
 lt_status mirror_after_write(const char *op, struct storage *storage)

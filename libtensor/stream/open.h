@@ -11,7 +11,7 @@ struct device *cpu_device(int node);
 /* The device on which the caller's own memory meets tensors of `device`, which may be NULL. */
 static inline struct device *host_for(struct device *device)
 {
-	return device && !own_memory_of(device) ? device : cpu_device(ANY_NODE);
+	return device && !device_memory_of(device) ? device : cpu_device(ANY_NODE);
 }
 
 #endif

@@ -79,8 +79,8 @@ static void *queue_serve(void *argument)
 		finish(queue, serial, signals);
 		if (signals || queue->completion_fd < 0 || queue->claimed != serial)
 			continue;
-		if (own_memory_of(device))
-			own_memory_of(device)->try_synchronize(device, OUR_WORK);
+		if (device_memory_of(device))
+			device_memory_of(device)->try_synchronize(device, OUR_WORK);
 		queue_signal(queue);
 	}
 }

@@ -73,8 +73,8 @@ void *lt_stream_handle(const lt_stream *stream)
 {
 	if (INVALID_ARG("stream_handle", stream))
 		return NULL;
-	if (!own_memory_of(stream->device) || !own_memory_of(stream->device)->stream_handle)
+	if (!device_memory_of(stream->device) || !device_memory_of(stream->device)->stream_handle)
 		return fail_null(LT_ERR_DEVICE, "stream_handle",
 				 "a stream of %s has no native handle", stream->device->name);
-	return own_memory_of(stream->device)->stream_handle(stream->device);
+	return device_memory_of(stream->device)->stream_handle(stream->device);
 }

@@ -30,7 +30,7 @@ struct device *command_device(const struct command *command)
 {
 	struct device *target = command->out[0]->storage->device;
 
-	if (command->kind == COMMAND_TRANSFER && !own_memory_of(target))
+	if (command->kind == COMMAND_TRANSFER && !device_memory_of(target))
 		return command->in[0]->storage->device;
 	return target;
 }
@@ -49,7 +49,7 @@ static lt_status make_backend_call(void *context)
 
 static lt_status run_on(const struct device *device, const struct command *command)
 {
-	size_t bytes = own_memory_of(device) ? GPU_STACK_BYTES : CPU_STACK_BYTES;
+	size_t bytes = device_memory_of(device) ? GPU_STACK_BYTES : CPU_STACK_BYTES;
 
 	if (likely(stack_has_room(bytes)))
 		return device->backend->run[command->kind](device, command);
@@ -174,7 +174,7 @@ lt_status submit(const struct command *command)
 	bool is_plain = !thread_recorder && !queued_stream_for(NULL);
 
 	for (int i = 0; i < command->output_count; i++) {
-		atomic_fetch_add_explicit(&command->out[i]->storage->writes, 1,
+		atomic_fetch_add_explicit(&command->out[i]->storage->version, 1,
 					  memory_order_relaxed);
 		is_plain &= !needs_order(command->out[i]->storage);
 	}

@@ -141,7 +141,7 @@ void trace_span(const char *op, const struct view *result, const struct device *
 	}
 	write_event(json_pack(
 		"{ss ss ss si si sf sf s{ss ss ss}}", "name", op, "cat",
-		own_memory_of(device) ? "submission" : "run", "ph", "X", "pid", process, "tid",
+		device_memory_of(device) ? "submission" : "run", "ph", "X", "pid", process, "tid",
 		thread, "ts", (double)(start_ns - opened_ns) / NS_PER_MICROSECOND, "dur",
 		(double)(end_ns - start_ns) / NS_PER_MICROSECOND, "args", "device", device->name,
 		"dtype", lt_dtype_name(result->dtype), "shape", SHAPE_TEXT(&result->shape)));

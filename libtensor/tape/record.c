@@ -126,8 +126,8 @@ static bool is_outdated(const lt_tensor *x)
 	const struct variable *variable = variable_of(x);
 
 	if (!variable)
-		return tensor_of(x)->seen_writes < tape_notes(storage)->last_recorded_write;
-	return tensor_of(x)->seen_writes != storage->writes && !variable->shares_leaf_storage;
+		return tensor_of(x)->seen_version < tape_notes(storage)->last_recorded_write;
+	return tensor_of(x)->seen_version != storage->version && !variable->shares_leaf_storage;
 }
 
 lt_status check_history(const char *op, const lt_tensor *x)
@@ -234,7 +234,7 @@ void record_write(lt_tensor *target, const lt_tensor *source)
 		count_up(&variable->history.references);
 		variable->is_write = true;
 		notes->previous_recorded_write = notes->last_recorded_write;
-		notes->last_recorded_write = storage->writes;
+		notes->last_recorded_write = storage->version;
 	}
 	set_history(target, tensor_of(source)->history);
 }
@@ -242,13 +242,13 @@ void record_write(lt_tensor *target, const lt_tensor *source)
 bool only_write_since(const lt_tensor *x, const lt_tensor *view)
 {
 	const struct storage *storage = x->view->storage;
-	uint64_t seen = tensor_of(x)->seen_writes;
+	uint64_t seen = tensor_of(x)->seen_version;
 
 	if (!variable_of(view) || !variable_of(view)->is_write ||
-	    tensor_of(view)->seen_writes != storage->writes)
+	    tensor_of(view)->seen_version != storage->version)
 		return false;
 	if (variable_of(x))
-		return seen + 1 == storage->writes;
+		return seen + 1 == storage->version;
 	return is_outdated(x) && seen >= tape_notes(storage)->previous_recorded_write;
 }
 
@@ -257,7 +257,7 @@ lt_tensor *revalidated_twin(const lt_tensor *x)
 	lt_tensor *twin = tensor_twin(x);
 
 	if (twin)
-		tensor_of(twin)->seen_writes = x->view->storage->writes;
+		tensor_of(twin)->seen_version = x->view->storage->version;
 	return twin;
 }
 

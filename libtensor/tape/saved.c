@@ -24,7 +24,7 @@ static struct view bytes_of(struct storage *storage, int64_t offset, int64_t cou
 
 static bool holds_same_bytes(const char *op, struct storage *snapshot, const struct view *span)
 {
-	return snapshot->bytes == (size_t)view_numel(span) && !own_memory_of(snapshot->device) &&
+	return snapshot->bytes == (size_t)view_numel(span) && !device_memory_of(snapshot->device) &&
 	       !span->storage->failure && !snapshot->failure &&
 	       !storage_await(op, snapshot, READS) &&
 	       !memcmp(snapshot->base, view_data(span), snapshot->bytes);
@@ -82,7 +82,7 @@ lt_status save_value(const char *op, struct saved *saved, const lt_tensor *x)
 	saved->origin = storage_retain(origin);
 	/* The saved tensor has no history: a node that held its own result would never be freed. */
 	saved->tensor = lt_keep(needs_copy ? copy_of(op, *x->view) : tensor_new(x->view));
-	saved->version = origin->writes;
+	saved->version = origin->version;
 	return saved->tensor ? LT_OK : failed();
 }
 
@@ -116,7 +116,7 @@ lt_status check_saved(const struct node *node)
 			    node->op);
 	for (int i = 0; i < node->saved_count; i++)
 		if (node->saved[i].tensor &&
-		    node->saved[i].origin->writes != node->saved[i].version)
+		    node->saved[i].origin->version != node->saved[i].version)
 			return fail(LT_ERR_STATE, "backward",
 				    "%s of %s has since been written in place",
 				    node->saved[i].is_result ? "the result" : "an operand",

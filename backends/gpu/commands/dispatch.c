@@ -15,7 +15,7 @@ bool gpu_supports(const struct device *device, const struct command *command)
 
 static lt_status run_transfer(const struct device *device, const struct command *command)
 {
-	const struct own_memory *memory = device->backend->memory;
+	const struct device_memory *memory = device->backend->memory;
 	const struct view *target = command->out[0];
 
 	return (target->storage->device == device ? memory->upload : memory->download)(

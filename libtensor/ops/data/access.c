@@ -24,7 +24,7 @@ static void *host_data(const char *op, const struct view *view, bool will_write)
 	if (check_has_values(op, view) || (will_write && check_writable(op, view)) ||
 	    storage_await(op, view->storage, will_write ? WRITES : READS))
 		return NULL;
-	if (own_memory_of(view->storage->device)) {
+	if (device_memory_of(view->storage->device)) {
 		if (will_write && view->storage->is_exposed)
 			return fail_null(LT_ERR_STATE, op,
 					 "the tensor's address on the GPU has been handed out, and "
@@ -36,7 +36,7 @@ static void *host_data(const char *op, const struct view *view, bool will_write)
 		base = mirror_read(op, view->storage, will_write);
 	}
 	if (base && will_write)
-		view->storage->writes++;
+		view->storage->version++;
 	return base ? base + view->offset : NULL;
 }
 
@@ -52,7 +52,7 @@ void *lt_mutable_data(lt_tensor *x)
 
 bool lt_is_lazy(const lt_tensor *x)
 {
-	return !INVALID_ARG("is_lazy", x) && own_memory_of(x->view->storage->device) &&
+	return !INVALID_ARG("is_lazy", x) && device_memory_of(x->view->storage->device) &&
 	       !mirror_is_current(x->view->storage);
 }
 
@@ -64,7 +64,7 @@ lt_status lt_realize(const lt_tensor *x)
 
 static void *device_data(const char *op, const struct view *view, bool will_write)
 {
-	if (!own_memory_of(view->storage->device))
+	if (!device_memory_of(view->storage->device))
 		return host_data(op, view, will_write);
 	if ((will_write && check_writable(op, view)) ||
 	    storage_await(op, view->storage, will_write ? WRITES : READS))
@@ -74,7 +74,7 @@ static void *device_data(const char *op, const struct view *view, bool will_writ
 			LT_ERR_STATE, op,
 			"`lt_mutable_data()` has lent the tensor to the host (clone it first)");
 	view->storage->is_exposed = true;
-	view->storage->writes += will_write;
+	view->storage->version += will_write;
 	return view_data(view);
 }
 
@@ -142,7 +142,7 @@ lt_status lt_freeze(lt_tensor *x)
 	if (INVALID_HANDLE("freeze", x) || storage_await("freeze", x->view->storage, WRITES))
 		return failed();
 	storage = x->view->storage;
-	if (storage_may_change_unseen(storage) && !own_memory_of(storage->device))
+	if (storage_may_change_unseen(storage) && !device_memory_of(storage->device))
 		TRY(move_to_private_memory("freeze", storage));
 	if (storage->device && !storage->frozen_version)
 		storage_freeze(storage);
@@ -169,11 +169,11 @@ lt_status lt_item(const lt_tensor *x, lt_dtype dtype, void *value)
 	TRY(storage_await(op, x->view->storage, READS));
 	device = x->view->storage->device;
 	element = view_data(x->view);
-	if (own_memory_of(device)) {
+	if (device_memory_of(device)) {
 		TRY(interruptibly_await_gpu(op, x->view->storage->device));
 		TRY(mirror_before_use(op, x->view->storage));
-		TRY(own_memory_of(device)->download(op, device, bytes, element,
-						    dtypes[dtype].size));
+		TRY(device_memory_of(device)->download(op, device, bytes, element,
+						       dtypes[dtype].size));
 		element = bytes;
 	}
 	if (dtype == LT_BOOL)

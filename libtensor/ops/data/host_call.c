@@ -80,7 +80,7 @@ static lt_status check_operand(const char *op, const lt_tensor *x, bool is_outpu
 	if (invalid_arg(op, is_output ? "outputs" : "inputs", x) || check_has_values(op, x->view) ||
 	    check_outside_capture(op, x->view->storage))
 		return failed();
-	if (own_memory_of(x->view->storage->device))
+	if (device_memory_of(x->view->storage->device))
 		return fail(LT_ERR_DEVICE, op,
 			    "one of the `%s` is on %s, not in host memory (move it with "
 			    "`lt_to_device()`)",
@@ -113,7 +113,7 @@ static lt_status submit_call(const struct host_call *call, const struct use *use
 	if (!stream)
 		return failed();
 	for (size_t i = call->input_count; i < count; i++)
-		uses[i].storage->writes++;
+		uses[i].storage->version++;
 	/* A queue keeps the op's name only as a pointer. */
 	return work_submit(stream,
 			   &(struct work){ &kinds[runs_after_failure],

@@ -108,8 +108,8 @@ static lt_status store(const struct list *list, const struct view *out)
 	return status;
 }
 
-/* A step at a time, in the scope, on copies of whatever lies in `doomed`. */
-static lt_tensor *fold_recorded(const struct list *list, const struct storage *doomed)
+/* A step at a time, in the scope, on copies of whatever lies in `target`. */
+static lt_tensor *fold_recorded(const struct list *list, const struct storage *target)
 {
 	struct device *device = device_of(list->placed);
 	lt_dtype dtype = compute_dtype(list->dtype);
@@ -117,7 +117,7 @@ static lt_tensor *fold_recorded(const struct list *list, const struct storage *d
 
 	for (size_t n = 0; n < list->count && (!n || total); n++) {
 		const lt_tensor *x = term(list, n);
-		bool copied = x->view->storage == doomed || list->count == 1;
+		bool copied = x->view->storage == target || list->count == 1;
 		lt_tensor *next = as_operand(list->op, copied ? lt_clone(x) : x, dtype, device);
 
 		total = n ? elementwise(

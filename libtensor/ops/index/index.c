@@ -165,7 +165,7 @@ lt_tensor *failing_with(lt_tensor *empty, const lt_tensor *check)
 	unused = empty->view->storage;
 	empty->view->storage = storage_retain(check->view->storage);
 	storage_release(unused);
-	tensor_of(empty)->seen_writes = empty->view->storage->writes;
+	tensor_of(empty)->seen_version = empty->view->storage->version;
 	return empty;
 }
 

@@ -56,7 +56,7 @@ static lt_status submit_scatter(const char *op, const struct view *target, int a
 					   .index = { axis, true, accumulate } });
 	/* A bad index stops the command before it writes, so what the tape knows still holds. */
 	if (status == LT_ERR_INDEX)
-		target->storage->writes--;
+		target->storage->version--;
 	return status;
 }
 

@@ -191,7 +191,7 @@ static lt_tensor *attend_in_blocks(const struct attention *whole, lt_dtype dtype
 	struct device *device = device_of(whole->query);
 	int64_t scores = shape_numel(&whole->scores);
 	int ndim = whole->scores.ndim;
-	bool by_batch = !own_memory_of(device) && ndim > 2 && whole->scores.dims[0] > 1 &&
+	bool by_batch = !device_memory_of(device) && ndim > 2 && whole->scores.dims[0] > 1 &&
 			whole->value->view->shape.ndim <= ndim;
 	lt_tensor *result;
 	lt_shape shape;

@@ -150,7 +150,7 @@ static lt_tensor *masked_non_finite(const char *op, const lt_tensor *value, cons
 
 static bool reads_without_waiting(const struct device *device)
 {
-	return !thread_recorder && !queued_stream_for(NULL) && !own_memory_of(device) &&
+	return !thread_recorder && !queued_stream_for(NULL) && !device_memory_of(device) &&
 	       !is_fake(device);
 }
 
