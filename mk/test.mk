@@ -38,6 +38,8 @@ SANITIZER_OPTIONS := ASAN_OPTIONS=detect_leaks=1:allocator_may_return_null=1 \
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 RUN_TESTS = $(SYSTEM_PYTHON) -B tools/run_tests.py --build $(BUILD) --isas $(ISAS)
+# A recipe that starts with + gets make's job slots, but would also run under `make -n`.
+WITH_JOB_SLOTS := $(if $(findstring n,$(firstword -$(MAKEFLAGS))),,+)
 built_for = $(patsubst $(BUILD)/%,$(BUILD)/$(1)/%,$(2))
 
 $(BUILD)/tests/%.o: %.c
@@ -75,7 +77,7 @@ test:
 	$(call set_up,test)
 	@$(MAKE) --silent test-build
 	$(call prepare_guests,$(STOCK_KERNELS))
-	@CC='$(CC)' CXX='$(CXX)' $(RUN_TESTS) --isa-probe $(ISA_PROBE) --each-isa $(ISA_TESTS) \
+	$(WITH_JOB_SLOTS)@CC='$(CC)' CXX='$(CXX)' $(RUN_TESTS) --isa-probe $(ISA_PROBE) --each-isa $(ISA_TESTS) \
 		--stand-in $(STAND_IN) --on-gpu $(GPU_TESTS) --on-lavapipe $(GPU_TESTS) --on-shim $(SHIM_TESTS) \
 		--once $(TEST_PROGRAMS) --pytest $(PYTEST_PATHS) $(call in_guests,$(STOCK_KERNELS))
 
@@ -86,7 +88,7 @@ test-deep:
 	@$(MAKE) $(SANITIZED) BUILD=$(BUILD)/tsan CFLAGS='$(TSAN_FLAGS)' c-tests
 	@$(MAKE) arm-build mpi-tests fuzzers
 	$(call prepare_guests,debug)
-	@CC='$(CC)' $(SANITIZER_OPTIONS) $(FIXED_ADDRESSES) $(RUN_TESTS) $(call in_guests,debug) \
+	$(WITH_JOB_SLOTS)@CC='$(CC)' $(SANITIZER_OPTIONS) $(FIXED_ADDRESSES) $(RUN_TESTS) $(call in_guests,debug) \
 		--on-arm $(ARM_TESTS) --pytest $(DEEP_PYTESTS) \
 		--isa-probe $(call built_for,asan,$(ISA_PROBE)) \
 		--each-isa $(call built_for,asan,$(ISA_TESTS)) \

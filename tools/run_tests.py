@@ -10,13 +10,17 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 from xml.etree import ElementTree
 
 import vulkan_checks
+from job_slots import JobSlots
 
 SKIP_STATUS = 77
 TAP_PLAN = re.compile(r"1\.\.(\d+)")
@@ -31,6 +35,9 @@ class Case:
     name: str
     outcome: Literal["passed", "failed", "skipped"]
     detail: str = ""
+
+
+Job = Callable[[], list[Case]]
 
 
 @dataclass
@@ -205,7 +212,7 @@ class Runner:
     def run_pytest(self, paths: list[str]) -> list[Case]:
         if not importlib.util.find_spec("pytest"):
             return [skipped(path, "missing package python3-pytest") for path in paths]
-        report = self.scratch / "pytest.xml"
+        report = Path(tempfile.mkdtemp(dir=self.scratch), "pytest.xml")
         options = ["-p", "no:cacheprovider", "--tb=short", "--continue-on-collection-errors"]
         run = self.run(
             [sys.executable, "-B", "-m", "pytest", *options, f"--junitxml={report}", *paths]
@@ -248,39 +255,57 @@ def boots(kernel: str, programs: list[str], is_first: bool) -> list[tuple[list[s
     return [boot for boot in plan if boot[1]]
 
 
-def run_all(runner: Runner, arguments: argparse.Namespace) -> list[Case]:
-    executor = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
-    jobs: list[Future[list[Case]]] = []
-    cases = []
-    if arguments.pytest:
-        jobs.append(executor.submit(runner.run_pytest, arguments.pytest))
+def by_folder(paths: list[str]) -> list[list[str]]:
+    """A folder's tests share fixtures, and so a process. Whole folders, the longest, go first."""
+    groups: dict[Path, list[str]] = {}
+    for path in sorted(paths, key=os.path.isfile):
+        folder = Path(path) if Path(path).is_dir() else Path(path).parent
+        groups.setdefault(folder, []).append(path)
+    return list(groups.values())
+
+
+def list_jobs(runner: Runner, arguments: argparse.Namespace) -> list[Job]:
+    """The long jobs come first, so that the short ones fill the end."""
+    jobs: list[Job] = []
     jobs += [
-        executor.submit(runner.run_in_guest, kernel, options, programs)
+        partial(runner.run_in_guest, kernel, options, programs)
         for kernel in arguments.kernels
         for options, programs in boots(kernel, arguments.in_guest, kernel == arguments.kernels[0])
     ]
+    jobs += [partial(runner.run_pytest, paths) for paths in by_folder(arguments.pytest)]
     jobs += [
-        executor.submit(
+        partial(
             runner.run_on_gpu, program, arguments.gpu, f"{i}/{arguments.shares}", arguments.stand_in
         )
         for program in arguments.on_gpu
         for i in range(arguments.shares)
     ]
-    jobs += [executor.submit(runner.run_on_lavapipe, one, False) for one in arguments.on_lavapipe]
-    jobs += [executor.submit(runner.run_on_lavapipe, one, True) for one in arguments.on_shim]
-    jobs += [executor.submit(runner.run_on_arm, program) for program in arguments.on_arm]
-    jobs += [executor.submit(runner.run_once, program) for program in arguments.once]
+    jobs += [partial(runner.run_on_lavapipe, one, False) for one in arguments.on_lavapipe]
+    jobs += [partial(runner.run_on_lavapipe, one, True) for one in arguments.on_shim]
+    jobs += [partial(runner.run_on_arm, program) for program in arguments.on_arm]
+    jobs += [partial(runner.run_once, program) for program in arguments.once]
     jobs += [
-        executor.submit(runner.run_on_isa, program, isa, arguments.isa_probe)
+        partial(runner.run_on_isa, program, isa, arguments.isa_probe)
         for program in arguments.each_isa
         for isa in arguments.isas
     ]
+    return jobs
+
+
+def run_all(jobs: list[Job]) -> list[Case]:
+    cores = len(os.sched_getaffinity(0))
+    slots, executor = JobSlots(cores), ThreadPoolExecutor(cores)
+    cases = []
+
+    def run_in_slot(job: Job) -> list[Case]:
+        with slots.one():
+            return job()
+
     try:
-        for job in jobs:
-            for case in job.result():
-                cases.append(case)
-                if case.outcome == "failed":
-                    print(f"FAILED {case.name}\n{case.detail.strip()}\n", flush=True)
+        for case in chain.from_iterable(executor.map(run_in_slot, jobs)):
+            cases.append(case)
+            if case.outcome == "failed":
+                print(f"FAILED {case.name}\n{case.detail.strip()}\n", flush=True)
     finally:
         executor.shutdown(cancel_futures=True)
     return cases
@@ -300,7 +325,7 @@ def main() -> int:
     arguments = parse_arguments()
     build = arguments.build.resolve()
     with tempfile.TemporaryDirectory(prefix="tmp-", dir=build) as scratch:
-        cases = run_all(Runner(build, Path(scratch), arguments.timeout), arguments)
+        cases = run_all(list_jobs(Runner(build, Path(scratch), arguments.timeout), arguments))
     print_skips(cases)
     counts = Counter(case.outcome for case in cases)
     print(f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped")

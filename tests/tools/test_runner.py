@@ -52,3 +52,22 @@ def test_a_shell_case_ends_at_its_first_failing_command():
     output = subprocess.check_output(["bash", "-c", script], cwd=RUNNER.parent.parent, text=True)
     results = [line for line in output.splitlines() if "ok " in line]
     assert results == ["ok 1 - good", "not ok 2 - bad", "ok 3 - idle # SKIP why"]
+
+
+@pytest.mark.parametrize("slots", [2, 3])
+def test_runners_side_by_side_share_makes_job_slots(tmp_path, slots):
+    """Each program counts those that are running, after waiting until the slots have been full."""
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("this process has only one processor")
+    program = tmp_path / "program"
+    program.write_text(f"""#!/bin/sh
+        touch running.$$
+        until [ -e full ] || [ $(ls running.* | wc -l) -ge {slots} ]; do sleep 0.01; done
+        sleep 0.1; ls running.* | wc -l >>counts; touch full; rm running.$$
+        echo 1..1; echo ok 1""")
+    program.chmod(0o755)
+    command = f"'{sys.executable}' -B '{RUNNER}' --build . --timeout 60 --once {'./program ' * 3}"
+    (tmp_path / "Makefile").write_text(f"a b:\n\t+{command}\n")
+    subprocess.run(["make", f"-j{slots}", "a", "b"], cwd=tmp_path, check=True)
+    counts = [int(count) for count in (tmp_path / "counts").read_text().split()]
+    assert (len(counts), max(counts)) == (6, slots)
