@@ -48,7 +48,7 @@ def c_function(row: Row, call: str) -> Iterator[str]:
     yield f"static PyObject *call_{row.name}({C_PARAMETERS}) {{"
     yield f"\tPyObject *room[{count + 1}];"
     yield f"\tif (!bind_arguments(&{row.name}_function, self, &objects, count, keywords, room))"
-    yield f"\t\treturn NULL;\n\treturn {call};\n}}"
+    yield f'\t\treturn NULL;\n\treturn {call} ?: name_exception("{row.name}");\n}}'
     yield f"static struct function {row.name}_function = {{"
     yield f"\t.definition = {c_definition(row, str(row.signature), row.doc)},"
     if "method" in row.traits:

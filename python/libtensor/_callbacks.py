@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from . import _core
+from ._errors import refusal
 
 Callback: TypeAlias = Callable[[Exception | None], object]
 
@@ -29,7 +30,7 @@ class Dispatcher:
 
     def add(self, subject: object, callback: Callback) -> None:
         if not callable(callback):
-            raise TypeError(f"on_complete: expected a function, not {type(callback).__name__}")
+            raise refusal(TypeError, f"expected a function, not {type(callback).__name__}")
         with self.lock:
             if not self.is_running:
                 threading.Thread(target=self.run, name="lt-callbacks", daemon=False).start()

@@ -8,6 +8,7 @@ from typing import Literal
 from . import _core
 from ._core import Tensor
 from ._dtypes import default_dtype
+from ._errors import refusal
 from ._exchange import asarray, converted
 from ._types import DType, Ints, Number
 
@@ -54,7 +55,7 @@ def eye(
 def meshgrid(*arrays: Tensor, indexing: Literal["xy", "ij"] = "xy") -> list[Tensor]:
     """Each vector's values over the grid of them all. "xy" swaps the first two axes."""
     if indexing not in ("xy", "ij"):
-        raise ValueError(f'meshgrid: `indexing` is "xy" or "ij", not {indexing!r}')
+        raise refusal(ValueError, f'`indexing` is "xy" or "ij", not {indexing!r}')
     axes = list(range(len(arrays)))
     if indexing == "xy":
         axes[:2] = axes[:2][::-1]
@@ -86,14 +87,14 @@ def to(
         elif isinstance(target, DType):
             dtype = target
         else:
-            raise TypeError(f"to: expected a dtype or a device, not {type(target).__name__}")
+            raise refusal(TypeError, f"expected a dtype or a device, not {type(target).__name__}")
     return converted(x, dtype, device, copy or None)
 
 
 def to_device(x: Tensor, device: str, /, *, stream: None = None) -> Tensor:
     """The values on that device. The result is `x` itself if they are there already."""
     if stream is not None:
-        raise ValueError("to_device: the copy runs on the device's own stream")
+        raise refusal(ValueError, "the copy runs on the device's own stream")
     return converted(x, None, device, None)
 
 

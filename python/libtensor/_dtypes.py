@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from . import _core
 from ._core import Tensor
+from ._errors import refusal
 from ._types import DType, Number
 
 Kind: TypeAlias = DType | str | tuple[DType | str, ...]
@@ -48,11 +49,11 @@ class IntegerInfo:
     dtype: DType
 
 
-def dtype_of(op: str, given: DType | Tensor) -> DType:
+def dtype_of(given: DType | Tensor) -> DType:
     if isinstance(given, Tensor):
         return given.dtype
     if not isinstance(given, DType):
-        raise TypeError(f"{op}: expected a dtype such as libtensor.float32, not {given!r}")
+        raise refusal(TypeError, f"expected a dtype such as libtensor.float32, not {given!r}")
     return given
 
 
@@ -66,9 +67,9 @@ def default_dtype(value: Number | Tensor) -> DType:
 
 def finfo(type: DType | Tensor, /) -> FloatInfo:
     """The limits of a float dtype."""
-    dtype = dtype_of("finfo", type)
+    dtype = dtype_of(type)
     if dtype not in FLOATS:
-        raise TypeError(f"finfo: {dtype} is not a float (see iinfo)")
+        raise refusal(TypeError, f"{dtype} is not a float (see iinfo)")
     fraction, exponent = FLOAT_FORMATS[dtype]
     eps = 2.0**-fraction
     largest = (2 - eps) * 2.0**exponent
@@ -77,9 +78,9 @@ def finfo(type: DType | Tensor, /) -> FloatInfo:
 
 def iinfo(type: DType | Tensor, /) -> IntegerInfo:
     """The limits of an integer dtype."""
-    dtype = dtype_of("iinfo", type)
+    dtype = dtype_of(type)
     if dtype not in KINDS["integral"]:
-        raise TypeError(f"iinfo: {dtype} is not an integer (see finfo)")
+        raise refusal(TypeError, f"{dtype} is not an integer (see finfo)")
     bits = 8 * dtype.itemsize
     lowest = -(1 << bits - 1) if dtype in SIGNED else 0
     return IntegerInfo(bits, lowest + (1 << bits) - 1, lowest, dtype)
@@ -90,10 +91,10 @@ def isdtype(dtype: DType, kind: Kind) -> bool:
     if isinstance(kind, tuple):
         return any(isdtype(dtype, each) for each in kind)
     if not isinstance(kind, str):
-        return dtype_of("isdtype", dtype) is dtype_of("isdtype", kind)
+        return dtype_of(dtype) is dtype_of(kind)
     if kind not in KINDS:
-        raise ValueError(f"isdtype: {kind!r} is none of {', '.join(KINDS)}")
-    return dtype_of("isdtype", dtype) in KINDS[kind]
+        raise refusal(ValueError, f"{kind!r} is not one of {', '.join(KINDS)}")
+    return dtype_of(dtype) in KINDS[kind]
 
 
 def promote(a: DType, b: DType, /) -> DType:
@@ -108,11 +109,9 @@ def kind_rank(dtype: DType) -> int:
 def result_type(*arrays_and_dtypes: Tensor | DType | Number) -> DType:
     """The promoted dtype. A number counts only if its kind is higher (bool < int < float)."""
     weak = [default_dtype(x) for x in arrays_and_dtypes if isinstance(x, int | float)]
-    strong = [
-        dtype_of("result_type", x) for x in arrays_and_dtypes if not isinstance(x, int | float)
-    ]
+    strong = [dtype_of(x) for x in arrays_and_dtypes if not isinstance(x, int | float)]
     if not strong:
-        raise ValueError("result_type: it needs at least one tensor or dtype")
+        raise refusal(ValueError, "at least one tensor or dtype is needed")
     # Floats go first: int64 and uint64 have no common dtype, but each has one with a float.
     common = functools.reduce(promote, sorted(strong, key=kind_rank, reverse=True))
     return max(common, *weak, key=kind_rank) if weak else common
@@ -120,7 +119,7 @@ def result_type(*arrays_and_dtypes: Tensor | DType | Number) -> DType:
 
 def can_cast(from_: DType | Tensor, to: DType, /) -> bool:
     """Whether `from_` promotes to `to`, and the two are both integers, both floats or both bool."""
-    source, target = dtype_of("can_cast", from_), dtype_of("can_cast", to)
+    source, target = dtype_of(from_), dtype_of(to)
     if kind_rank(source) != kind_rank(target) or (source in SIGNED and target in UNSIGNED):
         return False
     return source is target or source.itemsize < target.itemsize

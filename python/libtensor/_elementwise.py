@@ -10,6 +10,7 @@ from typing import TypeAlias
 from . import _core
 from ._core import Tensor
 from ._dtypes import iinfo, isdtype, kind_rank
+from ._errors import refusal
 from ._exchange import asarray, converted
 from ._types import Number
 
@@ -27,7 +28,7 @@ def clamp(
     """minimum(maximum(x, min), max), with at least one bound. Dtypes promote."""
     if max is None:
         if min is None:
-            raise ValueError("clamp: it needs a bound")
+            raise refusal(ValueError, "`min` or `max` is needed")
         return _core.clamp_min(x, min, out=out)
     return _core.clamp_max(x, max, out=out) if min is None else _core.clamp(x, min, max, out=out)
 

@@ -1,36 +1,49 @@
 # SPDX-License-Identifier: MIT
-"""The library's errors, in the names that a Python caller knows."""
+"""
+The library's errors, in the names that a Python caller knows.
+
+The extension gives an error's parts to make_exception(). As the exception leaves each of the
+extension's functions, rename() puts that function's names in place of the inner one's. If the
+package's own Python code made the call, the message names its outermost function instead.
+"""
 
 from __future__ import annotations
 
 import inspect
-import re
-from collections.abc import Collection
+import sys
+import traceback
+import types
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
 
-# What Python's functions call a parameter of C's, where none has the same name.
+from ._table import FUNCTIONS
+
+STATUS_ARGUMENT = 1  # LT_ERR_ARGUMENT
+
+# A row of functions.def pairs C's arguments with its own. This does the same for the functions that
+# are written in Python: it gives what they may call an argument, where they lack its name.
 SYNONYMS = {
-    "a": "x1 dim0 x input",
+    "a": "x1 x input",
     "a_axes": "axes",
     "after": "pad",
     "axes": "axis",
     "axis": "dim",
-    "b": "x2 dim1",
+    "b": "x2",
     "b_axes": "axes",
     "before": "pad",
     "columns": "n_cols",
-    "count": "num n chunks arrays params",
+    "count": "n chunks arrays params",
     "divisor": "divisor_override",
     "dropout": "dropout_p",
     "end": "stop",
     "entries": "key",
     "epsilon": "eps",
-    "first": "start_dim",
     "from": "source",
     "grad": "gradient",
     "index": "indices input",
+    "keep_tape": "retain_graph",
     "kernel": "kernel_size",
     "labels": "target",
-    "last": "end_dim",
     "learning_rate": "lr",
     "logits": "input",
     "mask": "attn_mask",
@@ -40,78 +53,151 @@ SYNONYMS = {
     "order": "axes n",
     "padding_index": "padding_idx",
     "parameters": "params",
-    "position": "index",
     "result": "x",
     "rows": "n_rows",
     "shape": "normalized_shape",
     "shifts": "shift",
     "slope": "negative_slope weight",
     "sorted": "x1",
-    "source": "src",
     "tensors": "arrays",
-    "times": "repeats repetitions",
-    "to": "destination",
+    "times": "repeats",
     "value": "fill_value",
     "values": "x2",
     "x": "input",
     "x_shape": "input_shape",
 }
 
-# Wherever a message names a function or an option that only C has.
-PHRASES = {
-    "backward_from:": "backward:",
-    "to_dlpack_legacy_no_copy:": "__dlpack__:",
-    "to_dlpack_no_copy: ": "",
-    "weighted_cross_entropy:": "cross_entropy:",
-    "give lt_backward_from its gradient": "give its gradient",
-    "keep_tape": "retain_graph=True",
-    "lt_dequantize": "dequantize()",
-    "lt_from_data": "from_data()",
-    "lt_quantized_values": "quantized_values()",
-    "lt_reshape": "reshape()",
-    "lt_set_grad_enabled": "no_grad()",
-    "lt_set_requires_grad": "requires_grad_()",
-    "lt_to_device": "to_device()",
-    "lt_transpose": "transpose()",
-    "the lt_mmap_ form of this call": "mmap=True",
+# An error's advice may name a function of C's. Python's has the same name without "lt_", or this.
+FUNCTION_NAMES = {
+    "lt_backward_from()": "backward()",
+    "lt_copy_in()": "copy_()",
+    "lt_mmap_npy()": "load(mmap=True)",
+    "lt_mmap_safetensors()": "load(mmap=True)",
+    "lt_set_grad_enabled()": "no_grad()",
+    "lt_set_requires_grad()": "requires_grad_()",
+    "lt_stream_new()": "Stream()",
 }
 
-# Text in double quotes is the caller's own, such as a path, and is matched only to be passed over.
-WORDS = re.compile(r'"[^"]*"|`(\w+)`|' + "|".join(PHRASES))
-BLAME = re.compile(r"; check (`\w+`(?:(?:, | and )`\w+`)*)$")
+# These operators run a row of functions.def that has another name.
+OPERATOR_ROWS = {"__getitem__": "index", "__setitem__": "index_put_"}
 
 
-def called_parameters() -> Collection[str] | None:
-    """Those of the package's function that was called from outside it; None for an operator."""
-    frame, parameters = inspect.currentframe(), None
-    while frame and frame.f_globals.get("__package__") == __package__:
-        if frame.f_globals is not globals():
-            positional, spread, _, _ = inspect.getargvalues(frame)
-            parameters = [*positional, spread or ""]
+class Parts(NamedTuple):
+    """The fields of C's lt_error. An exception keeps them, and its message is made of them."""
+
+    function: str
+    pieces: tuple[str, ...]  # the text: plain text and names in turn, beginning with text
+    arguments: str = ""
+    status: int = 0  # 0 for an error of the extension's own
+    error_number: int = 0
+    reported_by: str = ""
+    parameters: Collection[str] | None = None  # those of `function`, if they are known
+
+    def has_cause_of(self, error: BaseException) -> bool:
+        other = parts_of(error)
+        return other is not None and (self.status, self.pieces) == (other.status, other.pieces)
+
+    def called_as(
+        self, function: str, parameters: Collection[str] | None, names: dict[str, str]
+    ) -> Parts:
+        """The same error as one of `function`, which calls the arguments by `names`."""
+        if self.reported_by:
+            return self._replace(reported_by=function)
+        pieces = list(self.pieces)
+        pieces[1::2] = [names.get(name, name) for name in pieces[1::2]]
+        return self._replace(
+            function=function,
+            pieces=tuple(pieces),
+            arguments=" ".join(names.get(name, name) for name in self.arguments.split()),
+            parameters=parameters,
+        )
+
+    def message(self) -> str:
+        pieces, named = list(self.pieces), self.pieces[1::2]
+        pieces[1::2] = [FUNCTION_NAMES.get(name, name.removeprefix("lt_")) for name in named]
+        heads = [self.reported_by, self.reported_by and "queued work failed", self.function]
+        message = ": ".join(filter(None, [*heads, "".join(pieces)]))
+        to_check = [
+            f"`{name}`"
+            for name in dict.fromkeys(self.arguments.split())
+            if name not in named and (self.parameters is None or name in self.parameters)
+        ]
+        if not to_check:
+            return message
+        *others, last = to_check
+        return f"{message}; check {', '.join(others)}{' and ' if others else ''}{last}"
+
+
+def parts_of(error: BaseException) -> Parts | None:
+    """Returns None for an exception that did not come from the extension."""
+    return vars(error).get("_libtensor_parts")
+
+
+def is_ours(frame: types.FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] == __package__
+
+
+def names_of(frame: types.FrameType) -> Iterator[str]:
+    """Yields what the caller may have called the frame's function, the best guess first."""
+    from ._core import Tensor  # The extension imports this module as it starts.
+
+    code = frame.f_code
+    if code.co_freevars and "function" in frame.f_locals:  # a wrapper from _methods.py
+        yield frame.f_locals["function"].__name__
+    if code.co_name == "__init__":
+        yield type(frame.f_locals["self"]).__name__
+    if code.co_name in vars(Tensor) or code.co_name in vars(sys.modules["libtensor"]):
+        yield code.co_name
+    for name, member in vars(Tensor).items():
+        functions = (member.fget, member.fset) if isinstance(member, property) else (member,)
+        if any(getattr(function, "__code__", None) is code for function in functions):
+            yield name
+    yield code.co_name
+
+
+def as_called(parts: Parts) -> Parts:
+    """Gives the error the names of the package's outermost Python function that is running."""
+    frame, outermost = inspect.currentframe(), None
+    while frame and is_ours(frame):
+        if frame.f_globals is not globals() and frame.f_code.co_name != "<genexpr>":
+            outermost = frame
         frame = frame.f_back
-    return parameters
+    if outermost is None:
+        return parts
+    positional, spread, _, _ = inspect.getargvalues(outermost)
+    parameters = {*positional, spread or ""}
+    names = {
+        name: synonym
+        for name, synonyms in SYNONYMS.items()
+        for synonym in reversed(synonyms.split())
+        if synonym in parameters and name not in parameters
+    }
+    return parts.called_as(next(names_of(outermost)), parameters, names)
 
 
-def reword(message: str) -> str:
-    """The extension calls this on each error, just before it raises it."""
-    parameters = called_parameters()
+def make_exception(kind: type[Exception], *fields: Any) -> Exception:
+    parts = Parts(*fields)
+    message = as_called(parts).message()
+    # Given a number, OSError makes the subclass for it, such as FileNotFoundError.
+    error = OSError(parts.error_number, message) if kind is OSError else kind(message)
+    vars(error)["_libtensor_parts"] = parts
+    return error
 
-    def python_name(name: str) -> str | None:
-        if parameters is None:
-            return "key" if name == "entries" else name
-        choices = name, *SYNONYMS.get(name, "").split()
-        return next((choice for choice in choices if choice in parameters), None)
 
-    def replace(match: re.Match[str]) -> str:
-        if match[1]:
-            return f"`{python_name(match[1]) or match[1]}`"
-        return PHRASES.get(match[0], match[0])
+def refusal(kind: type[Exception], text: str) -> Exception:
+    """Makes an error of the package's Python code, which names the function that was called."""
+    return make_exception(kind, "", (text,))
 
-    blame = BLAME.search(message)
-    cause = WORDS.sub(replace, message[: blame.start()] if blame else message)
-    names = map(python_name, re.findall(r"`(\w+)`", blame[1]) if blame else [])
-    blamed = [f"`{name}`" for name in dict.fromkeys(names) if name and f"`{name}`" not in cause]
-    if not blamed:
-        return cause
-    *others, last = blamed
-    return f"{cause}; check {', '.join(others)}{' and ' if others else ''}{last}"
+
+def rename(error: BaseException, trace: types.TracebackType | None, function: str) -> None:
+    """Leaves alone an exception that has come through the program's own code, such as a hook."""
+    parts = parts_of(error)
+    if parts is None or not all(is_ours(frame) for frame, _ in traceback.walk_tb(trace)):
+        return
+    pairs, names = FUNCTIONS.get(OPERATOR_ROWS.get(function, function), ((), {}))
+    parts = parts.called_as(function, [pair[0] for pair in pairs], names)
+    vars(error)["_libtensor_parts"] = parts
+    message = as_called(parts).message()
+    error.args = (*error.args[:-1], message)
+    if isinstance(error, OSError) and error.strerror:
+        error.strerror = message

@@ -9,6 +9,7 @@ from typing import Any
 
 from . import _core
 from ._core import Tensor
+from ._errors import refusal
 from ._types import DType, Ints, PinnedFor
 
 DLPACK_VERSION = (1, 0)
@@ -32,7 +33,7 @@ def converted(x: Tensor, dtype: DType | None, device: str | None, copy: bool | N
     if stays and (dtype is None or dtype is x.dtype) and not copy:
         return x
     if copy is False:
-        raise ValueError("another dtype or device needs a copy, and `copy` is False")
+        raise refusal(ValueError, "another dtype or device needs a copy, and `copy` is False")
     result = _core.to(x, dtype or x.dtype, device or _core.device_of(x))
     if copy and _core.is_alias_of(result, x):
         result = _core.empty_like(x, device=device)
@@ -47,7 +48,7 @@ def from_values(obj: Any, dtype: DType | None, device: str | None) -> Tensor:
     if isinstance(obj, int | float):  # an instance of a subclass, such as an IntEnum
         return from_values(int(obj) if isinstance(obj, int) else float(obj), dtype, device)
     if isinstance(obj, str) or not isinstance(obj, Sequence):
-        raise TypeError(f"asarray: a tensor cannot hold {type(obj).__name__}")
+        raise refusal(TypeError, f"a tensor cannot hold {type(obj).__name__}")
     if not isinstance(obj, list | tuple):
         return from_values(list(obj), dtype, device)
     parts = [asarray(item, dtype=dtype, device=device) for item in obj]
@@ -80,7 +81,7 @@ def asarray(
     if hasattr(obj, "__array__"):
         return converted(_core.from_buffer(obj.__array__(), copy is not False), dtype, device, copy)
     if copy is False:
-        raise ValueError(f"asarray: {type(obj).__name__} needs a copy, and `copy` is False")
+        raise refusal(ValueError, f"{type(obj).__name__} needs a copy, and `copy` is False")
     return from_values(obj, dtype, device)
 
 
@@ -149,7 +150,7 @@ def dlpack_device(x: Tensor, /) -> tuple[DLDeviceType, int]:
     if family == "cuda":
         return DLDeviceType.CUDA, int(number)
     if family not in ("cpu", "reference"):
-        raise BufferError(f"__dlpack_device__: DLPack cannot reach a tensor on {family}")
+        raise refusal(BufferError, f"DLPack cannot reach a tensor on {family}")
     return DLDeviceType.CPU, 0
 
 
@@ -169,11 +170,11 @@ def to_dlpack(
     """
     kind, number = dlpack_device(x) if dl_device is None else dl_device
     if kind == DLDeviceType.CPU and stream not in (None, -1):
-        raise ValueError("__dlpack__: host memory has no streams")
+        raise refusal(ValueError, "host memory has no streams")
     moves = _core.device_of(x).startswith("vulkan") or (kind, number) != dlpack_device(x)
     if moves and (copy is False or kind not in (DLDeviceType.CPU, DLDeviceType.CUDA)):
         reason = "without a copy" if copy is False else "at all"
-        raise BufferError(f"__dlpack__: the tensor cannot reach device {dl_device} {reason}")
+        raise refusal(BufferError, f"the tensor cannot reach device {dl_device} {reason}")
     if moves or copy:
         device = "cpu" if kind == DLDeviceType.CPU else f"cuda:{number}"
         x = converted(_core.detach(x), None, device, True)
@@ -188,7 +189,7 @@ def to_numpy(x: Tensor, /, dtype: Any = None, copy: bool | None = None) -> Any:
     array = numpy.asarray(memoryview(x))
     result = array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
     if copy is False and result is not array:
-        raise ValueError("another dtype needs a copy, and `copy` is False")
+        raise refusal(ValueError, "another dtype needs a copy, and `copy` is False")
     return result
 
 

@@ -10,6 +10,7 @@ from typing import Any, NoReturn, TypeAlias
 
 from . import _core
 from ._core import Tensor
+from ._errors import refusal
 from ._exchange import asarray
 from ._state import check_unmixed
 
@@ -70,7 +71,7 @@ def save_safetensors(
     path: AnyPath, tensors: Mapping[str, object], /, *, metadata: Mapping[str, str] | None = None
 ) -> None:
     """Like save(), but it writes this format whatever the file's name is."""
-    check_unmixed("save", tensors)
+    check_unmixed(tensors)
     if metadata is None:
         metadata = tensors.metadata if isinstance(tensors, TensorDict) else {}
     _core.save_safetensors(path, {name: asarray(x) for name, x in tensors.items()}, metadata)
@@ -112,9 +113,9 @@ def save(path: AnyPath, value: object, /, *, metadata: Mapping[str, str] | None 
     suffix = Path(os.fsdecode(path)).suffix.lower()
     if isinstance(value, Mapping):
         if suffix in (".npy", ".npz"):
-            raise ValueError(f"save: a dict is saved as .safetensors, not as {suffix}")
+            raise refusal(ValueError, f"a dict is saved as .safetensors, not as {suffix}")
         save_safetensors(path, value, metadata=metadata)
     elif suffix in (".safetensors", ".npz") or metadata is not None:
-        raise ValueError("save: one array is saved as .npy, without metadata (or pass a dict)")
+        raise refusal(ValueError, "one array is saved as .npy, without metadata (or pass a dict)")
     else:
         save_npy(path, value)

@@ -6,6 +6,7 @@ from __future__ import annotations
 from . import _core
 from ._core import Tensor
 from ._create import as_source
+from ._errors import refusal
 
 
 def index_put(x: Tensor, key: object, value: object, /, accumulate: bool = False) -> Tensor:
@@ -28,5 +29,5 @@ def take(x: Tensor, indices: Tensor, /, axis: int | None = None) -> Tensor:
 def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
     """The positions of the elements that are not zero, as a vector for each axis."""
     if not x.ndim:
-        raise ValueError("nonzero: a 0-d tensor has no positions")
+        raise refusal(ValueError, "a 0-d tensor has no positions")
     return _core.unstack(_core.argwhere(x), 1, x.ndim)

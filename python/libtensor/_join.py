@@ -8,16 +8,17 @@ from typing import Literal, TypeAlias, get_args
 
 from . import _core
 from ._core import Tensor
+from ._errors import refusal
 from ._types import Ints, Number
 from ._views import as_ints, for_each_axis
 
 PadMode: TypeAlias = Literal["constant", "reflect", "replicate", "circular"]
 
 
-def position_among(op: str, name: str, given: object, choices: tuple[str, ...]) -> int:
+def position_among(name: str, given: object, choices: tuple[str, ...]) -> int:
     """Returns the position of `given` among `choices`, which are in the order of C's enum."""
     if given not in choices:
-        raise ValueError(f"{op}: `{name}` is one of {', '.join(choices)}, not {given!r}")
+        raise refusal(ValueError, f"`{name}` is one of {', '.join(choices)}, not {given!r}")
     return choices.index(given)
 
 
@@ -37,10 +38,10 @@ def pad(
     """
     amounts = as_ints(pad)
     if len(amounts) % 2 or len(amounts) > 2 * input.ndim:
-        raise ValueError(f"pad: {amounts} is not a pair for each of up to {input.ndim} axes")
-    number = position_among("pad", "mode", mode, get_args(PadMode))
+        raise refusal(ValueError, f"{amounts} is not a pair for each of up to {input.ndim} axes")
+    number = position_among("mode", mode, get_args(PadMode))
     if number and value:
-        raise ValueError(f"pad: mode {mode!r} takes no value")
+        raise refusal(ValueError, f"mode {mode!r} takes no value")
     axes = [-1 - i for i in range(len(amounts) // 2)]
     return _core.pad(
         input, axes, amounts[::2], amounts[1::2], number, 0 if value is None else value
@@ -59,4 +60,4 @@ def roll(x: Tensor, /, shift: Ints, axis: Ints | None = None) -> Tensor:
     if axis is None:
         return _core.reshape(roll(_core.reshape(x, -1), shift, 0), x.shape)
     axes = as_ints(axis)
-    return _core.roll(x, for_each_axis("roll", "shift", shift, axes), axes)
+    return _core.roll(x, for_each_axis("shift", shift, axes), axes)

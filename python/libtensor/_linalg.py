@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from . import _core
 from ._core import Tensor
+from ._errors import refusal
 from ._types import Ints
 
 # The pickle of a quantized tensor from release 0.2 finds its maker under this name.
@@ -22,7 +23,7 @@ def tensordot(x1: Tensor, x2: Tensor, /, axes: int | Sequence[Ints] = 2) -> Tens
         first, second = axes
         return _core.tensordot(x1, x2, first, second)
     if not 0 <= axes <= min(x1.ndim, x2.ndim):
-        raise ValueError(f"tensordot: {x1.shape} and {x2.shape} cannot share {axes} axes")
+        raise refusal(ValueError, f"{x1.shape} and {x2.shape} cannot share {axes} axes")
     return _core.tensordot(x1, x2, range(-axes, 0), range(axes))
 
 

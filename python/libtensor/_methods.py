@@ -25,6 +25,7 @@ from . import (
     _views,
 )
 from ._core import Tensor
+from ._errors import refusal
 from ._types import DType, Ints
 
 Function = TypeVar("Function", bound=Callable[..., object])
@@ -86,7 +87,7 @@ def with_spread_shape(function: Callable[[Tensor, Any], Tensor]) -> Callable[...
 
 def array_namespace(self: Tensor, /, *, api_version: str | None = None) -> ModuleType:
     if api_version not in (None, *API_VERSIONS):
-        raise ValueError(f"__array_namespace__: version {api_version!r} is not supported")
+        raise refusal(ValueError, f"version {api_version!r} is not supported")
     return sys.modules["libtensor"]
 
 
@@ -111,9 +112,9 @@ def reduce(self: Tensor) -> tuple[object, ...]:
 def assign_product(self: Tensor, other: Tensor) -> Tensor:
     product = _core.matmul(_core.clone(self) if _core.requires_grad(other) else self, other)
     if product.shape != self.shape:
-        raise ValueError(f"@=: the result is {product.shape}, and the target {self.shape}")
+        raise refusal(ValueError, f"the result is {product.shape}, and the target {self.shape}")
     if _dtypes.kind_rank(product.dtype) > _dtypes.kind_rank(self.dtype):
-        raise TypeError(f"@=: the result is {product.dtype}, and the target {self.dtype}")
+        raise refusal(TypeError, f"the result is {product.dtype}, and the target {self.dtype}")
     return _create.copy_(self, product)
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from . import _core, _state
 from ._core import Tensor
+from ._errors import refusal
 from ._types import DType, Ints
 
 # The generators whose seed came from the system.
@@ -132,7 +133,7 @@ os.register_at_fork(before=fork.count, after_in_child=fork.reseed_child)
 
 def handle_of(generator: Generator | None) -> object:
     if not isinstance(generator, Generator | None):
-        raise TypeError(f"expected a libtensor.Generator, not {type(generator).__name__}")
+        raise refusal(TypeError, f"expected a libtensor.Generator, not {type(generator).__name__}")
     return (generator or default_generator)._handle
 
 

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from . import _core
 from ._core import Tensor
+from ._errors import refusal
 from ._join import position_among
 from ._types import DType, Ints, Number
 
@@ -38,9 +39,9 @@ def in_dtype(fold: Callable[..., Tensor], x: Tensor, dtype: DType | None, *rest:
     return fold(x, *rest) if dtype is None else _core.cast(fold(_core.cast(x, dtype), *rest), dtype)
 
 
-def only_axis(op: str, x: Tensor, axis: int | None) -> int:
+def only_axis(x: Tensor, axis: int | None) -> int:
     if axis is None and x.ndim != 1:
-        raise ValueError(f"{op}: `axis` is needed for shape {x.shape}")
+        raise refusal(ValueError, f"`axis` is needed for shape {x.shape}")
     return 0 if axis is None else axis
 
 
@@ -67,7 +68,7 @@ def cumsum(
     include_initial: bool = False,
 ) -> Tensor:
     """Running sums. `include_initial` puts a 0 in front."""
-    return in_dtype(_core.cumsum, x, dtype, only_axis("cumsum", x, axis), include_initial)
+    return in_dtype(_core.cumsum, x, dtype, only_axis(x, axis), include_initial)
 
 
 def cumprod(
@@ -79,7 +80,7 @@ def cumprod(
     include_initial: bool = False,
 ) -> Tensor:
     """Running products. `include_initial` puts a 1 in front."""
-    return in_dtype(_core.cumprod, x, dtype, only_axis("cumprod", x, axis), include_initial)
+    return in_dtype(_core.cumprod, x, dtype, only_axis(x, axis), include_initial)
 
 
 def topk(x: Tensor, /, k: int, axis: int = -1, *, largest: bool = True) -> TopK:
@@ -111,5 +112,5 @@ def searchsorted(
     sorter: Tensor | None = None,
 ) -> Tensor:
     """Where each element of `x2` belongs in the sorted `x1`. `side` decides among equal ones."""
-    right = position_among("searchsorted", "side", side, ("left", "right"))
+    right = position_among("side", side, ("left", "right"))
     return _core.searchsorted(x1, x2, right, sorter)

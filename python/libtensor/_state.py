@@ -15,6 +15,7 @@ from collections.abc import Mapping
 
 from . import _core
 from ._core import Tensor
+from ._errors import refusal
 
 # The owner of each marked value that is still alive, by the value's id.
 owners: dict[int, Owner] = {}
@@ -43,17 +44,18 @@ def get_state(handle: object, owner: Owner, prefix: str) -> dict[str, Tensor]:
     return {key if name == key else name: value for name, value in state.items()}
 
 
-def check_unmixed(op: str, entries: Mapping[str, object]) -> None:
+def check_unmixed(entries: Mapping[str, object]) -> None:
     for key, value in entries.items():
         if isinstance(key, OwnedKey) and owners.get(id(value), key.owner) is not key.owner:
-            raise ValueError(
-                f'{op}: the state of one {key.owner.kind} has replaced another\'s, at "{key}" '
-                "(give each its own `prefix` in state_dict() and load_state_dict())"
+            raise refusal(
+                ValueError,
+                f'the state of one {key.owner.kind} has replaced another\'s, at "{key}" '
+                "(give each its own `prefix` in state_dict() and load_state_dict())",
             )
 
 
 def set_state(handle: object, state: Mapping[str, Tensor], prefix: str) -> None:
     if not isinstance(state, Mapping):
-        raise TypeError(f"load_state_dict: expected a dict, not {type(state).__name__}")
-    check_unmixed("load_state_dict", state)
+        raise refusal(TypeError, f"expected a dict, not {type(state).__name__}")
+    check_unmixed(state)
     _core.set_state(handle, state, prefix)

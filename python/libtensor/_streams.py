@@ -13,6 +13,7 @@ from typing import Self
 from . import _core
 from ._callbacks import Callback, dispatcher
 from ._core import Tensor
+from ._errors import refusal
 from ._types import Device
 
 # In seconds. C takes milliseconds as an int, so a longer timeout is treated as none.
@@ -29,7 +30,7 @@ class Progress(enum.Enum):
 
 def milliseconds(timeout: float | None) -> int:
     if timeout is not None and not timeout >= 0:
-        raise ValueError(f"`timeout` is {timeout}, not a number of seconds or None")
+        raise refusal(ValueError, f"`timeout` is {timeout}, not a number of seconds or None")
     return -1 if timeout is None or timeout > LONGEST_TIMEOUT else math.ceil(timeout * 1000)
 
 
@@ -71,9 +72,9 @@ class Stream:
     ) -> None:
         chosen = [] if cores is None else sorted(set(cores))
         if capacity < 1:
-            raise ValueError(f"stream_new: `capacity` is {capacity}, and must be at least 1")
+            raise refusal(ValueError, f"`capacity` is {capacity}, and must be at least 1")
         if cores is not None and not chosen:
-            raise ValueError("stream_new: `cores` is empty")
+            raise refusal(ValueError, "`cores` is empty")
         self._device = Device(_core.current_device() if device is None else device)
         self._capsule: object = _core.stream_new(self._device, capacity, chosen)
 
@@ -86,7 +87,7 @@ class Stream:
     def _handle(self) -> object:
         capsule = self._capsule
         if capsule is None:
-            raise RuntimeError("the stream is closed")
+            raise refusal(RuntimeError, "the stream is closed")
         return capsule
 
     def __enter__(self) -> Self:
@@ -162,5 +163,5 @@ def on_complete(x: Tensor, callback: Callback, /) -> None:
     that reading them would raise. Callbacks run one at a time, on a thread of their own.
     """
     if not isinstance(x, Tensor):
-        raise TypeError(f"on_complete: expected a Tensor, not {type(x).__name__}")
+        raise refusal(TypeError, f"expected a Tensor, not {type(x).__name__}")
     dispatcher.add(x, callback)

@@ -10,6 +10,7 @@ from typing import SupportsIndex
 
 from . import _core
 from ._core import Tensor
+from ._errors import refusal
 from ._types import Ints
 
 
@@ -19,11 +20,11 @@ def as_ints(given: Ints) -> tuple[int, ...]:
     return (operator.index(given),)
 
 
-def for_each_axis(op: str, name: str, given: Ints, axes: tuple[int, ...]) -> tuple[int, ...]:
+def for_each_axis(name: str, given: Ints, axes: tuple[int, ...]) -> tuple[int, ...]:
     """Returns a number for each axis. If only one is given, it is repeated."""
     numbers = as_ints(given)
     if len(numbers) not in (1, len(axes)):
-        raise ValueError(f"{op}: `{name}` has {len(numbers)} numbers for {len(axes)} axes")
+        raise refusal(ValueError, f"`{name}` has {len(numbers)} numbers for {len(axes)} axes")
     return numbers * len(axes) if len(numbers) == 1 else numbers
 
 
@@ -37,7 +38,7 @@ def reshape(x: Tensor, /, shape: Ints, *, copy: bool | None = None) -> Tensor:
 def matrix_transpose(x: Tensor, /) -> Tensor:
     """Swaps the last two axes."""
     if x.ndim < 2:
-        raise ValueError(f"matrix_transpose: shape {x.shape} holds no matrix")
+        raise refusal(ValueError, f"shape {x.shape} has fewer than two axes")
     return _core.transpose(x, -2, -1)
 
 
@@ -58,7 +59,7 @@ def slice(
     """Takes start:end:step along each of `axes`, by default the first ones, as in ONNX."""
     axes = tuple(range(len(as_ints(starts)))) if axes is None else as_ints(axes)
     lists = {"starts": starts, "ends": ends, "steps": steps}
-    return _core.slice_axes(x, axes, *(for_each_axis("slice", *it, axes) for it in lists.items()))
+    return _core.slice_axes(x, axes, *(for_each_axis(*it, axes) for it in lists.items()))
 
 
 def split(x: Tensor, /, sizes: Ints, axis: int = 0) -> tuple[Tensor, ...]:
@@ -66,7 +67,7 @@ def split(x: Tensor, /, sizes: Ints, axis: int = 0) -> tuple[Tensor, ...]:
     if isinstance(sizes, SupportsIndex) and not getattr(sizes, "ndim", False):
         size, total = operator.index(sizes), _core.dim(x, axis)
         if size <= 0 and (size or total):
-            raise ValueError(f"split: an extent of {total} has no parts of size {size}")
+            raise refusal(ValueError, f"an extent of {total} has no parts of size {size}")
         sizes = [min(size, total - start) for start in range(0, total, size or 1)] or [0]
     return _core.split(x, sizes, axis)
 
@@ -74,7 +75,7 @@ def split(x: Tensor, /, sizes: Ints, axis: int = 0) -> tuple[Tensor, ...]:
 def chunk(x: Tensor, /, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
     """Splits `x` into at most that many parts, of which all but the last have the same size."""
     if chunks < 1:
-        raise ValueError(f"chunk: `chunks` is {chunks}, and must be at least 1")
+        raise refusal(ValueError, f"`chunks` is {chunks}, and must be at least 1")
     return _core.chunk(x, min(chunks, _core.dim(x, axis) or chunks), axis)
 
 

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias, get_args, overload
 from . import _core
 from ._core import Tensor, batch_norm, layer_norm, linear
 from ._dtypes import finfo
+from ._errors import refusal
 from ._join import pad, position_among
 from ._random import Generator, handle_of
 from ._types import DType, Ints
@@ -125,7 +126,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """leaky_relu() with one learned slope, or one for each channel of axis 1."""
     channels = input.shape[1] if input.ndim > 1 else 1
     if weight.ndim > 1 or weight.size not in (1, channels):
-        raise ValueError(f"prelu: a weight of {weight.shape} for {channels} channels")
+        raise refusal(ValueError, f"`weight` {weight.shape} does not match the {channels} channels")
     shape = (weight.size, *[1] * (input.ndim - 2)) if weight.size != 1 else ()
     return _core.prelu(input, _core.reshape(weight, shape))
 
@@ -135,7 +136,7 @@ def hardtanh(
 ) -> Tensor:
     """clamp(input, min_val, max_val)."""
     if min_val > max_val:
-        raise ValueError(f"hardtanh: `min_val` is {min_val}, above `max_val` of {max_val}")
+        raise refusal(ValueError, f"`min_val` is {min_val}, above `max_val` of {max_val}")
     return _core.hardtanh(input, min_val, max_val, out=_target(input, inplace))
 
 
@@ -151,7 +152,7 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 
 def gelu(input: Tensor, approximate: Literal["none", "tanh"] = "none") -> Tensor:
     """input times the normal distribution function, which tanh may approximate."""
-    by_tanh = position_among("gelu", "approximate", approximate, ("none", "tanh"))
+    by_tanh = position_among("approximate", approximate, ("none", "tanh"))
     return _core.gelu_tanh(input) if by_tanh else _core.gelu(input)
 
 
@@ -190,23 +191,21 @@ def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> 
     return _core.embedding(input, weight, padding_idx is not None, padding_idx or 0)
 
 
-def _pair(op: str, name: str, given: Ints, least: int = 1) -> tuple[int, ...]:
+def _pair(name: str, given: Ints, least: int = 1) -> tuple[int, ...]:
     """Returns a value for each axis of the window. It refuses 0, which C takes for the default."""
-    pair = for_each_axis(op, name, given, (-2, -1))
+    pair = for_each_axis(name, given, (-2, -1))
     if min(pair) < least:
-        raise ValueError(f"{op}: `{name}` is {pair}, and must be at least {least}")
+        raise refusal(ValueError, f"`{name}` is {pair}, and must be at least {least}")
     return pair
 
 
-def _conv_window(
-    op: str, stride: Ints, padding: Ints, dilation: Ints, groups: int
-) -> tuple[object, ...]:
+def _conv_window(stride: Ints, padding: Ints, dilation: Ints, groups: int) -> tuple[object, ...]:
     if groups < 1:
-        raise ValueError(f"{op}: `groups` is {groups}, and must be at least 1")
+        raise refusal(ValueError, f"`groups` is {groups}, and must be at least 1")
     return (
-        _pair(op, "stride", stride),
-        _pair(op, "padding", padding, 0),
-        _pair(op, "dilation", dilation),
+        _pair("stride", stride),
+        _pair("padding", padding, 0),
+        _pair("dilation", dilation),
         groups,
     )
 
@@ -214,9 +213,9 @@ def _conv_window(
 def _pad_for_same(
     input: Tensor, weight: Tensor, stride: Ints, dilation: Ints
 ) -> tuple[Tensor, Ints]:
-    if _pair("conv2d", "stride", stride) != (1, 1):
-        raise ValueError('conv2d: padding "same" needs a stride of 1')
-    steps = _pair("conv2d", "dilation", dilation)
+    if _pair("stride", stride) != (1, 1):
+        raise refusal(ValueError, 'padding "same" needs a stride of 1')
+    steps = _pair("dilation", dilation)
     height, width = (
         step * (_core.dim(weight, axis) - 1) for step, axis in zip(steps, (-2, -1), strict=True)
     )
@@ -236,11 +235,9 @@ def conv2d(
 ) -> Tensor:
     """Convolves input [batch, channels, h, w] with weight [out, channels / groups, h, w]."""
     if isinstance(padding, str):
-        is_same = position_among("conv2d", "padding", padding, ("valid", "same"))
+        is_same = position_among("padding", padding, ("valid", "same"))
         input, padding = _pad_for_same(input, weight, stride, dilation) if is_same else (input, 0)
-    return _core.conv2d(
-        input, weight, bias, *_conv_window("conv2d", stride, padding, dilation, groups)
-    )
+    return _core.conv2d(input, weight, bias, *_conv_window(stride, padding, dilation, groups))
 
 
 def conv2d_input_grad(
@@ -253,7 +250,7 @@ def conv2d_input_grad(
     groups: int = 1,
 ) -> Tensor:
     """The gradient of conv2d()'s input, from that of its result."""
-    window = _conv_window("conv2d_input_grad", stride, padding, dilation, groups)
+    window = _conv_window(stride, padding, dilation, groups)
     return _core.conv2d_input_grad(grad, weight, input_shape, *window)
 
 
@@ -267,20 +264,20 @@ def conv2d_weight_grad(
     groups: int = 1,
 ) -> Tensor:
     """The gradient of conv2d()'s weight, from that of its result."""
-    window = _conv_window("conv2d_weight_grad", stride, padding, dilation, groups)
+    window = _conv_window(stride, padding, dilation, groups)
     return _core.conv2d_weight_grad(grad, input, weight_shape, *window)
 
 
 def _pool_window(
-    op: str, kernel_size: Ints, stride: Ints | None, padding: Ints, *dilation: Ints
+    kernel_size: Ints, stride: Ints | None, padding: Ints, *dilation: Ints
 ) -> tuple[object, ...]:
     if stride is None or (isinstance(stride, list | tuple) and not stride):
         stride = kernel_size
     return (
-        _pair(op, "kernel_size", kernel_size),
-        _pair(op, "stride", stride),
-        _pair(op, "padding", padding, 0),
-        *(_pair(op, "dilation", steps) for steps in dilation),
+        _pair("kernel_size", kernel_size),
+        _pair("stride", stride),
+        _pair("padding", padding, 0),
+        *(_pair("dilation", steps) for steps in dilation),
     )
 
 
@@ -316,9 +313,7 @@ def max_pool2d(
 ) -> Tensor | tuple[Tensor, Tensor]:
     """The largest element of each window; with `return_indices`, also its row * width + column."""
     pool = _core.max_pool2d_with_indices if return_indices else _core.max_pool2d
-    return pool(
-        input, *_pool_window("max_pool2d", kernel_size, stride, padding, dilation), ceil_mode
-    )
+    return pool(input, *_pool_window(kernel_size, stride, padding, dilation), ceil_mode)
 
 
 def max_pool2d_with_indices(
@@ -343,7 +338,7 @@ def max_pool2d_grad(
     ceil_mode: bool = False,
 ) -> Tensor:
     """The gradient of max_pool2d()'s input, from that of its result."""
-    window = _pool_window("max_pool2d_grad", kernel_size, stride, padding, dilation)
+    window = _pool_window(kernel_size, stride, padding, dilation)
     return _core.max_pool2d_grad(grad, input, *window, ceil_mode)
 
 
@@ -358,8 +353,8 @@ def avg_pool2d(
 ) -> Tensor:
     """The mean of each window."""
     if divisor_override == 0:
-        raise ValueError("avg_pool2d: `divisor_override` is 0")
-    window = _pool_window("avg_pool2d", kernel_size, stride, padding)
+        raise refusal(ValueError, "`divisor_override` is 0")
+    window = _pool_window(kernel_size, stride, padding)
     return _core.avg_pool2d(input, *window, ceil_mode, count_include_pad, divisor_override or 0)
 
 
@@ -382,7 +377,7 @@ def dropout(
 ) -> Tensor:
     """In training, each element is 0 with probability `p`, and else divided by 1 - p."""
     if not 0 <= p <= 1:
-        raise ValueError(f"dropout: `p` is {p}, and must be from 0 to 1")
+        raise refusal(ValueError, f"`p` is {p}, and must be from 0 to 1")
     if not training:
         return input
     return (_core.dropout_ if inplace else _core.dropout)(handle_of(generator), input, p)
@@ -407,8 +402,8 @@ def scaled_dot_product_attention(
     return _core.scaled_dot_product_attention(query, key, value, attn_mask, *options)
 
 
-def _reduction(op: str, reduction: Reduction) -> int:
-    return position_among(op, "reduction", reduction, get_args(Reduction))
+def _reduction(reduction: Reduction) -> int:
+    return position_among("reduction", reduction, get_args(Reduction))
 
 
 def cross_entropy(
@@ -421,10 +416,10 @@ def cross_entropy(
     label_smoothing: float = 0.0,
 ) -> Tensor:
     """The loss of logits [batch, classes, ...], against labels or each class's probability."""
-    options = _reduction("cross_entropy", reduction), label_smoothing, ignore_index
+    options = _reduction(reduction), label_smoothing, ignore_index
     return _core.cross_entropy(input, target, weight, *options)
 
 
 def mse_loss(input: Tensor, target: Tensor, *, reduction: Reduction = "mean") -> Tensor:
     """The loss (input - target) ** 2, reduced as `reduction` says."""
-    return _core.mse_loss(input, target, _reduction("mse_loss", reduction))
+    return _core.mse_loss(input, target, _reduction(reduction))

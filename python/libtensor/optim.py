@@ -9,6 +9,7 @@ from typing import Any
 
 from . import _core, _state
 from ._core import Tensor
+from ._errors import refusal
 
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
 
@@ -28,7 +29,7 @@ class Optimizer:
         self, make: Callable[..., object], params: Iterable[Tensor], lr: float, *options: object
     ) -> None:
         if isinstance(params, Tensor):
-            raise TypeError(f"{type(self).__name__}: `params` is a Tensor (put it in a list)")
+            raise refusal(TypeError, "`params` is a Tensor (put it in a list)")
         self._params = tuple(params)
         self._handle = make(self._params, lr, *options)
         self._recipe = make, lr, options

@@ -175,7 +175,7 @@ static int read_int(const char *op, PyObject *object, int64_t *value)
 		return -1;
 	if (*value == (int)*value)
 		return 0;
-	PyErr_Format(PyExc_IndexError, "%s: %S is out of range", op, object);
+	raise_in(PyExc_IndexError, op, "%S is out of range", object);
 	return -1;
 }
 
@@ -193,7 +193,7 @@ static int read_bits(const char *op, PyObject *object, uint64_t *value)
 	if (!PyErr_Occurred())
 		return 0;
 	PyErr_Clear();
-	PyErr_Format(PyExc_ValueError, "%s: %S is negative, or past 64 bits", op, object);
+	raise_in(PyExc_ValueError, op, "%S is negative, or past 64 bits", object);
 	return -1;
 }
 
@@ -318,8 +318,8 @@ static int read_short_list(const struct reading *reading, PyObject *object, size
 		return -1;
 	length = argument->list.count;
 	if (length > LT_MAX_RANK) {
-		PyErr_Format(PyExc_ValueError, "%s: %zu axes are past the limit of %d", reading->op,
-			     length, LT_MAX_RANK);
+		raise_in(PyExc_ValueError, reading->op, "%zu axes are past the limit of %d", length,
+			 LT_MAX_RANK);
 		return -1;
 	}
 	argument->shape = (lt_shape){ 0 };
@@ -335,8 +335,7 @@ static int read_dtype(const char *op, PyObject *object, lt_dtype *dtype)
 			return 0;
 	if (object == Py_None)
 		return 0;
-	PyErr_Format(PyExc_TypeError, "%s: expected a dtype such as libtensor.float32, not %R", op,
-		     object);
+	raise_in(PyExc_TypeError, op, "expected a dtype such as libtensor.float32, not %R", object);
 	return -1;
 }
 
@@ -348,7 +347,7 @@ static int read_text(const char *op, PyObject *object, const char **text)
 		return wrong_type(op, "a str", object);
 	*text = PyUnicode_AsUTF8AndSize(object, &length);
 	if (*text && strlen(*text) != (size_t)length)
-		PyErr_Format(PyExc_ValueError, "%s: %R holds a null character", op, object);
+		raise_in(PyExc_ValueError, op, "%R holds a null character", object);
 	return PyErr_Occurred() ? -1 : 0;
 }
 
@@ -479,8 +478,8 @@ int read_arguments(const char *op, const char *signature, PyObject *const *objec
 		   Py_ssize_t count, struct argument *arguments)
 {
 	if ((size_t)count != strlen(signature)) {
-		PyErr_Format(PyExc_TypeError, "%s: expected %zu arguments, not %zd", op,
-			     strlen(signature), count);
+		raise_in(PyExc_TypeError, op, "expected %zu arguments, not %zd", strlen(signature),
+			 count);
 		return -1;
 	}
 	for (Py_ssize_t i = 0; i < count; i++) {

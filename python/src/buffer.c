@@ -59,7 +59,7 @@ static void describe(const lt_tensor *x, struct exported *exported, Py_buffer *v
 
 static int refuse(const char *why)
 {
-	PyErr_Format(PyExc_BufferError, "buffer: the tensor %s", why);
+	raise_in(PyExc_BufferError, "buffer", "the tensor %s", why);
 	return -1;
 }
 
@@ -101,6 +101,7 @@ int get_buffer(PyObject *self, Py_buffer *view, int flags)
 		if (PyErr_Occurred())
 			repeat_exception_if_dropped();
 		raise_error_as(PyExc_BufferError);
+		name_exception("buffer");
 		return -1;
 	}
 	describe(x, exported, view);
@@ -194,7 +195,7 @@ static lt_dtype dtype_of(const Py_buffer *view, bool *is_swapped)
 			if (strchr(kinds[i].letters, *letter) &&
 			    lt_dtype_size(dtype) == (size_t)view->itemsize)
 				return dtype;
-	PyErr_Format(PyExc_TypeError, "asarray: no dtype has the buffer's format '%s'", format);
+	raise_in(PyExc_TypeError, "asarray", "no dtype has the buffer's format '%s'", format);
 	return LT_NO_DTYPE;
 }
 
@@ -211,8 +212,8 @@ static int read_layout(const Py_buffer *view, struct layout *layout)
 	int64_t dense = view->itemsize;
 
 	if (view->ndim > LT_MAX_RANK) {
-		PyErr_Format(PyExc_ValueError, "asarray: rank %d is past the limit of %d",
-			     view->ndim, LT_MAX_RANK);
+		raise_in(PyExc_ValueError, "asarray", "rank %d is past the limit of %d", view->ndim,
+			 LT_MAX_RANK);
 		return -1;
 	}
 	*layout = (struct layout){ { view->ndim },
@@ -265,7 +266,7 @@ int check_numpy_dtype(PyObject *exporter)
 
 	PyErr_Clear();
 	if (letter == 'M' || letter == 'm')
-		PyErr_Format(PyExc_TypeError, "asarray: a tensor cannot hold %S", dtype);
+		raise_in(PyExc_TypeError, "asarray", "a tensor cannot hold %S", dtype);
 	Py_XDECREF(kind);
 	Py_XDECREF(dtype);
 	return PyErr_Occurred() ? -1 : 0;
@@ -310,8 +311,8 @@ PyObject *from_buffer(PyObject *exporter, bool may_copy)
 		if (may_copy)
 			result = copy_buffer(&borrowed->view, layout.shape, dtype, is_swapped);
 		else
-			PyErr_Format(PyExc_ValueError, "asarray: %s data needs a copy",
-				     is_swapped ? "big-endian" : "misaligned");
+			raise_in(PyExc_ValueError, "asarray", "%s data needs a copy",
+				 is_swapped ? "big-endian" : "misaligned");
 	}
 	defer_release(&borrowed->release);
 	run_deferred_releases();
@@ -338,8 +339,8 @@ static PyObject *wrap(PyObject *module, PyObject *const *objects, Py_ssize_t cou
 		return NULL;
 	drop_arguments(given, 4); /* these arguments own no references */
 	if (given[3].shape.ndim != given[0].shape.ndim)
-		return PyErr_Format(PyExc_ValueError, "wrap: %d strides for %d axes",
-				    given[3].shape.ndim, given[0].shape.ndim);
+		return raise_in(PyExc_ValueError, "wrap", "%d strides for %d axes",
+				given[3].shape.ndim, given[0].shape.ndim);
 	borrowed = borrow(objects[0], PyBUF_SIMPLE);
 	return borrowed ? wrap_borrowed(borrowed, 0, borrowed->view.len, given[0].shape,
 					given[1].dtype, given[2].bits, given[3].shape.dims) :
@@ -364,8 +365,8 @@ static PyObject *from_data(PyObject *module, PyObject *const *objects, Py_ssize_
 	if (PyObject_GetBuffer(objects[0], &view, PyBUF_SIMPLE))
 		return NULL;
 	if (view.len != bytes) {
-		PyErr_Format(PyExc_ValueError, "from_data: %lld bytes are needed, not %zd",
-			     (long long)bytes, view.len);
+		raise_in(PyExc_ValueError, "from_data", "%lld bytes are needed, not %zd",
+			 (long long)bytes, view.len);
 		PyBuffer_Release(&view);
 		return NULL;
 	}

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Facts about a running call that lt.compile needs, and that Python's profile hook cannot show. */
-#include "module.h"
+/* What lt.compile needs: facts that Python's profile hook cannot show, and the cache by shape. */
+#include "arguments.h"
+
+#define CACHE_CAPSULE "libtensor.graph_cache"
 
 static _Thread_local const char *obstacle;
 static _Thread_local bool has_used_indices;
@@ -33,35 +35,75 @@ static PyObject *take_use_of_indices(PyObject *module, PyObject *unused)
 	return PyBool_FromLong(result);
 }
 
-/* Returns bytes that are equal for two tensors if one graph serves both as its input. */
-static PyObject *signature_of(PyObject *module, PyObject *object)
-{
-	int64_t words[4 + 2 * LT_MAX_RANK], *next = words;
-	const int64_t *strides;
-	const lt_tensor *x;
-	lt_shape shape;
+/* These caches have no bound on bytes, so adding an entry evicts one other at most. */
+static _Thread_local uint64_t evicted_tag;
 
-	if (!is_tensor(object)) {
-		wrong_type("compile", "a Tensor", object);
+static void note_eviction(uint64_t tag, void *unused)
+{
+	evicted_tag = tag;
+}
+
+static void destroy_cache(PyObject *capsule)
+{
+	lt_graph_cache_free(PyCapsule_GetPointer(capsule, CACHE_CAPSULE));
+}
+
+static PyObject *cache_new(PyObject *module, PyObject *size)
+{
+	lt_graph_cache *cache;
+	struct argument given;
+	PyObject *capsule;
+
+	if (read_arguments("compile", "u", &size, 1, &given))
 		return NULL;
+	drop_arguments(&given, 1);
+	cache = lt_graph_cache_new(
+		LT_GRAPH_CACHE(.max_entries = given.bits, .on_evict = note_eviction));
+	capsule = cache ? PyCapsule_New(cache, CACHE_CAPSULE, destroy_cache) : raise_error();
+	if (!capsule)
+		lt_graph_cache_free(cache);
+	return capsule;
+}
+
+/*
+ * cache_find(cache, tensors, key) returns the entry's tag, and cache_put(cache, tensors, key, tag)
+ * adds an entry and returns the tag of the one that it evicts. Both return 0 if there is none.
+ */
+static PyObject *use_cache(PyObject *module, PyObject *arguments)
+{
+	PyObject *capsule, *tensors;
+	unsigned long long new_tag = 0;
+	struct argument inputs;
+	lt_graph_cache *cache;
+	Py_ssize_t key_bytes;
+	lt_status status;
+	const char *key;
+	lt_graph *graph;
+	uint64_t tag;
+
+	if (!PyArg_ParseTuple(arguments, "OOy#|K", &capsule, &tensors, &key, &key_bytes, &new_tag))
+		return NULL;
+	cache = PyCapsule_GetPointer(capsule, CACHE_CAPSULE);
+	if (!cache || read_arguments("compile", "L", &tensors, 1, &inputs))
+		return NULL;
+	if (new_tag) {
+		evicted_tag = 0;
+		status = lt_graph_cache_put(cache, inputs.list.items, inputs.list.count, key,
+					    key_bytes, LT_NO_GRAPH, new_tag);
+		tag = evicted_tag;
+	} else {
+		status = lt_graph_cache_find(cache, inputs.list.items, inputs.list.count, key,
+					     key_bytes, &graph, &tag);
 	}
-	x = unbox(object);
-	shape = lt_shape_of(x);
-	strides = lt_strides(x);
-	*next++ = (intptr_t)lt_device_of(x); /* a device keeps its name at one address */
-	*next++ = lt_dtype_of(x);
-	*next++ = lt_requires_grad(x);
-	*next++ = lt_is_quantized(x);
-	for (int i = 0; i < shape.ndim; i++) {
-		*next++ = shape.dims[i];
-		*next++ = strides[i];
-	}
-	return PyBytes_FromStringAndSize((char *)words, (char *)next - (char *)words);
+	drop_arguments(&inputs, 1);
+	return status ? raise_error() : PyLong_FromUnsignedLongLong(tag);
 }
 
 PyMethodDef compile_functions[] = {
 	{ "take_obstacle", take_obstacle, METH_NOARGS },
 	{ "take_use_of_indices", take_use_of_indices, METH_NOARGS },
-	{ "signature_of", signature_of, METH_O },
+	{ "cache_new", cache_new, METH_O },
+	{ "cache_find", use_cache, METH_VARARGS },
+	{ "cache_put", use_cache, METH_VARARGS },
 	{ NULL },
 };

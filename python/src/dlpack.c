@@ -149,9 +149,8 @@ static PyObject *from_capsule(PyObject *module, PyObject *arguments)
 		return NULL;
 	is_versioned = PyCapsule_IsValid(capsule, VERSIONED);
 	if (!is_versioned && !PyCapsule_IsValid(capsule, LEGACY))
-		return PyErr_Format(PyExc_ValueError,
-				    "from_dlpack: %R is not a DLPack capsule, or is used up",
-				    capsule);
+		return raise_in(PyExc_ValueError, "from_dlpack",
+				"%R is not a DLPack capsule, or is used up", capsule);
 	managed = PyCapsule_GetPointer(capsule, is_versioned ? VERSIONED : LEGACY);
 	offer = describe(managed, is_versioned);
 	if (may_copy && is_misaligned_on_host(&offer.tensor))

@@ -159,8 +159,9 @@ static PyObject *operate(const struct op *op, PyObject *a, PyObject *b, bool in_
 	if (op->arity > 2) /* no operator has more than two operands */
 		__builtin_unreachable();
 	if (likely(is_tensor(a) && is_tensor(b)))
-		return run(op, operands, in_place ? a : NULL, in_place);
-	return apply(op, operands, in_place ? a : NULL, in_place, &foreign);
+		return run(op, operands, in_place ? a : NULL, in_place) ?: name_exception(op->name);
+	return apply(op, operands, in_place ? a : NULL, in_place, &foreign) ?:
+		       name_exception(op->name);
 }
 
 #include "elementwise_rows.inc"

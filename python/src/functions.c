@@ -243,10 +243,11 @@ PyObject *matrix_multiply(PyObject *a, PyObject *b)
 {
 	if (!is_array(a) || !is_array(b))
 		return NOT_IMPLEMENTED;
-	return call(&matmul_function, &matmul_row, (PyObject *[]){ a, b });
+	return call(&matmul_function, &matmul_row, (PyObject *[]){ a, b }) ?:
+									     name_exception("matmul");
 }
 
-PyObject *get_item(PyObject *self, PyObject *key)
+static PyObject *subscript(PyObject *self, PyObject *key)
 {
 	/* A key without tensors or lists gives a view, for which the GIL need not be released. */
 	static const struct row view_by_key = { "TE", run_index, .is_quick = true, .returned = -1 };
@@ -263,6 +264,11 @@ PyObject *get_item(PyObject *self, PyObject *key)
 	return call(&index_function, &view_by_key, objects);
 }
 
+PyObject *get_item(PyObject *self, PyObject *key)
+{
+	return subscript(self, key) ?: name_exception("__getitem__");
+}
+
 int set_item(PyObject *self, PyObject *key, PyObject *value)
 {
 	PyObject *result;
@@ -276,6 +282,8 @@ int set_item(PyObject *self, PyObject *key, PyObject *value)
 	else
 		result = call(&index_put__function, &index_put__row,
 			      (PyObject *[]){ self, key, value, Py_False });
+	if (!result)
+		name_exception("__setitem__");
 	Py_XDECREF(result);
 	return result ? 0 : -1;
 }

@@ -1,87 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* The module libtensor._core, and how the library's errors become exceptions. */
+/* The module libtensor._core. */
 #include "module.h"
 
 #include "deferred.h"
 #include "parameters.h"
 #include "signals.h"
 
-PyObject *dtype_objects[LT_F64 + 1], *pinned_for_type, *package;
-static PyObject *errors_module;
-
-static PyObject *exception_for(lt_status status)
-{
-	switch (status) {
-	case LT_ERR_ARGUMENT:
-	case LT_ERR_SHAPE:
-	case LT_ERR_LIMIT:
-	case LT_ERR_FORMAT:
-		return PyExc_ValueError;
-	case LT_ERR_DTYPE:
-		return PyExc_TypeError;
-	case LT_ERR_INDEX:
-		return PyExc_IndexError;
-	case LT_ERR_MEMORY:
-		return PyExc_MemoryError;
-	case LT_ERR_SYSTEM:
-		return PyExc_OSError;
-	case LT_ERR_TIMEOUT:
-		return PyExc_TimeoutError;
-	default:
-		return PyExc_RuntimeError;
-	}
-}
-
-static PyObject *decode(const char *text)
-{
-	return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
-}
-
-PyObject *new_exception(lt_status status, const char *message)
-{
-	return PyObject_CallFunction(exception_for(status), "N", decode(message));
-}
-
-PyObject *raise_error_as(PyObject *type)
-{
-	int error_number = lt_error_errno();
-	PyObject *value;
-
-	/* A signal's handler has raised it, and so ended a wait. */
-	if (PyErr_Occurred()) {
-		lt_error_clear();
-		return NULL;
-	}
-	value = decode(lt_error_message());
-	lt_error_clear();
-	note_obstacle("it catches an op's error");
-	if (value)
-		value = PyObject_CallMethod(errors_module, "reword", "N", value);
-	/* Given a number, OSError makes the subclass for it, such as FileNotFoundError. */
-	if (value && type == PyExc_OSError)
-		value = PyObject_CallFunction(type, "iN", error_number, value);
-	if (value)
-		PyErr_SetObject(PyExceptionInstance_Check(value) ? (PyObject *)Py_TYPE(value) :
-								   type,
-				value);
-	Py_XDECREF(value);
-	return NULL;
-}
-
-PyObject *raise_error(void)
-{
-	return raise_error_as(exception_for(lt_error_status()));
-}
-
-int wrong_type(const char *op, const char *wanted, PyObject *given)
-{
-	PyObject *name = PyType_GetName(Py_TYPE(given));
-
-	if (name)
-		PyErr_Format(PyExc_TypeError, "%s: expected %s, not %U", op, wanted, name);
-	Py_XDECREF(name);
-	return -1;
-}
+PyObject *dtype_objects[LT_F64 + 1], *pinned_for_type, *package, *errors_module;
 
 static int find_types(void)
 {

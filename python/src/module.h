@@ -28,14 +28,23 @@
 
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
-/* module.c: the classes of _types.py, the package around this module, and errors. */
-extern PyObject *dtype_objects[LT_F64 + 1], *pinned_for_type, *package;
+/* module.c: the classes of _types.py, the package around this module, and _errors.py. */
+extern PyObject *dtype_objects[LT_F64 + 1], *pinned_for_type, *package, *errors_module;
 
-/* Turns the library's error into an exception, and clears it. */
+/* errors.c. These two turn the library's error into an exception, and clear it. */
 PyObject *raise_error(void);
 PyObject *raise_error_as(PyObject *type);
 PyObject *new_exception(lt_status status, const char *message);
+
+/* These raise an error of the extension's own. The format is that of PyErr_Format(). */
+PyObject *raise_in(PyObject *type, const char *op, const char *format, ...);
 int wrong_type(const char *op, const char *wanted, PyObject *given);
+
+/*
+ * Makes the exception that is set name `function` in place of the inner one that failed, and
+ * returns NULL. What Python code can call directly ends in `return result ?: name_exception(...)`.
+ */
+__attribute__((cold)) PyObject *name_exception(const char *function);
 
 static inline bool is_float(lt_dtype dtype)
 {

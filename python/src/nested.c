@@ -46,8 +46,8 @@ static int follow_first_children(PyObject *object, lt_shape *shape)
 {
 	while (object && is_list_or_tuple(object)) {
 		if (shape->ndim == LT_MAX_RANK) {
-			PyErr_Format(PyExc_ValueError, "asarray: the rank is past the limit of %d",
-				     LT_MAX_RANK);
+			raise_in(PyExc_ValueError, "asarray", "the rank is past the limit of %d",
+				 LT_MAX_RANK);
 			return -1;
 		}
 		shape->dims[shape->ndim++] = Py_SIZE(object);
@@ -71,8 +71,8 @@ static int walk_from(struct walk *walk, PyObject *object, int axis)
 	if (!is_leaf && (!is_list_or_tuple(object) || axis == walk->shape.ndim))
 		return FOREIGN;
 	if (is_leaf || Py_SIZE(object) != walk->shape.dims[axis]) {
-		PyErr_Format(PyExc_ValueError, "asarray: the lists differ in length along axis %d",
-			     axis);
+		raise_in(PyExc_ValueError, "asarray", "the lists differ in length along axis %d",
+			 axis);
 		return -1;
 	}
 	for (Py_ssize_t i = 0; !status && i < Py_SIZE(object); i++)
@@ -112,8 +112,8 @@ static int store_integer(PyObject *number, lt_dtype dtype, union wide *value)
 	if (!PyErr_Occurred() && fits(*value, dtype))
 		return 0;
 	PyErr_Clear();
-	PyErr_Format(PyExc_OverflowError, "asarray: %R does not fit %s", number,
-		     lt_dtype_name(dtype));
+	raise_in(PyExc_OverflowError, "asarray", "%R does not fit %s", number,
+		 lt_dtype_name(dtype));
 	return -1;
 }
 
@@ -198,7 +198,7 @@ static PyObject *nest_from(struct walk *walk, int axis)
 	return list;
 }
 
-static int copy_out(const lt_tensor *x, lt_dtype dtype, void *data)
+static int copy_out(const char *op, const lt_tensor *x, lt_dtype dtype, void *data)
 {
 	size_t count = lt_numel(x);
 	lt_status status;
@@ -207,8 +207,10 @@ static int copy_out(const lt_tensor *x, lt_dtype dtype, void *data)
 	/* Reading one element of host memory is quicker than taking the GIL back would be. */
 	WITHOUT_GIL_IF(count != 1 || lt_is_lazy(x) || may_wait(x),
 		       status = lt_copy_out(x, dtype, data, &count));
-	if (status)
+	if (status) {
 		raise_error();
+		name_exception(op);
+	}
 	return status ? -1 : 0;
 }
 
@@ -218,12 +220,12 @@ PyObject *to_item(PyObject *self, PyObject *unused)
 	union wide value;
 
 	if (lt_numel(x) != 1)
-		return PyErr_Format(
-			PyExc_ValueError,
-			"a tensor of %lld elements is not one value (index or reduce it)",
-			(long long)lt_numel(x));
-	return copy_out(x, widened(lt_dtype_of(x)), &value) ? NULL :
-							      number_of(value, lt_dtype_of(x));
+		return raise_in(PyExc_ValueError, "item",
+				"a tensor of %lld elements is not one value (index or reduce it)",
+				(long long)lt_numel(x));
+	return copy_out("item", x, widened(lt_dtype_of(x)), &value) ?
+		       NULL :
+		       number_of(value, lt_dtype_of(x));
 }
 
 PyObject *to_list(PyObject *self, PyObject *unused)
@@ -235,7 +237,7 @@ PyObject *to_list(PyObject *self, PyObject *unused)
 
 	if (!values)
 		return PyErr_NoMemory();
-	result = copy_out(x, widened(walk.dtype), values) ? NULL : nest_from(&walk, 0);
+	result = copy_out("tolist", x, widened(walk.dtype), values) ? NULL : nest_from(&walk, 0);
 	PyMem_Free(values);
 	return result;
 }
@@ -245,7 +247,7 @@ PyObject *to_bytes(PyObject *self, PyObject *unused)
 	const lt_tensor *x = unbox(self);
 	PyObject *bytes = PyBytes_FromStringAndSize(NULL, lt_nbytes(x));
 
-	if (bytes && copy_out(x, lt_dtype_of(x), PyBytes_AsString(bytes)))
+	if (bytes && copy_out("tobytes", x, lt_dtype_of(x), PyBytes_AsString(bytes)))
 		Py_CLEAR(bytes);
 	return bytes;
 }

@@ -55,9 +55,9 @@ bool bind_keywords(const struct function *function, PyObject *const *objects, Py
 /* The names and the defaults are references that are borrowed from `table`. */
 static int read_parameters(struct function *function, PyObject *table)
 {
-	PyObject *entry = PyMapping_GetItemString(table, function->definition.ml_name), *pairs;
-	bool is_read =
-		entry && PyArg_UnpackTuple(entry, "row", 2, 2, &pairs, &function->python_names);
+	PyObject *entry = PyMapping_GetItemString(table, function->definition.ml_name);
+	PyObject *pairs, *names_for_errors;
+	bool is_read = entry && PyArg_UnpackTuple(entry, "row", 2, 2, &pairs, &names_for_errors);
 
 	for (int i = 0; is_read && i < function->count; i++) {
 		struct parameter *parameter = &function->parameters[i];

@@ -19,7 +19,6 @@ struct function {
 	int positional;	     /* how many of them can be given by position */
 	/* add_functions() fills in the rest from _table.py. */
 	struct parameter *parameters;
-	PyObject *python_names; /* a dict from C's names of arguments to ours, where they differ */
 };
 
 /* Each of these lists ends with NULL. functions.c and elementwise.c define them. */

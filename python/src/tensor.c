@@ -105,7 +105,7 @@ static PyObject *row(PyObject *self, Py_ssize_t position)
 
 static int truth(PyObject *self)
 {
-	PyObject *item = to_item(self, NULL);
+	PyObject *item = to_item(self, NULL) ?: name_exception("bool");
 	int result = item ? PyObject_IsTrue(item) : -1;
 
 	Py_XDECREF(item);
@@ -122,12 +122,12 @@ static PyObject *convert_item(PyObject *self, unaryfunc convert)
 
 static PyObject *to_int(PyObject *self)
 {
-	return convert_item(self, PyNumber_Long);
+	return convert_item(self, PyNumber_Long) ?: name_exception("int");
 }
 
 static PyObject *to_float(PyObject *self)
 {
-	return convert_item(self, PyNumber_Float);
+	return convert_item(self, PyNumber_Float) ?: name_exception("float");
 }
 
 static PyObject *to_index(PyObject *self)
@@ -136,7 +136,7 @@ static PyObject *to_index(PyObject *self)
 
 	if (lt_ndim(unbox(self)) || dtype == LT_BOOL || is_float(dtype))
 		return PyErr_Format(PyExc_TypeError, "only a 0-d integer tensor is an index");
-	return to_item(self, NULL);
+	return to_item(self, NULL) ?: name_exception("__index__");
 }
 
 /* A Tensor is hashed by identity, as in PyTorch, so that a parameter can be a dict's key. */

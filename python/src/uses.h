@@ -11,7 +11,7 @@
 
 static inline int refuse_use(const char *op, const char *other)
 {
-	PyErr_Format(PyExc_RuntimeError, "%s: another thread is %s the tensor", op, other);
+	raise_in(PyExc_RuntimeError, op, "another thread is %s the tensor", other);
 	return -1;
 }
 

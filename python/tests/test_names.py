@@ -23,6 +23,8 @@ OTHER_NAMES = {
     "Generator.load_state_dict": "generator_set_state",
     "Generator.state_dict": "generator_get_state",
     "Compiled": "graph_run graph_run_into graph_free share_grad",
+    "Compiled.cache_info": "graph_cache_find graph_cache_put graph_cache_get_info",
+    "Compiled.cache_clear": "graph_cache_new graph_cache_free",
     "Compiled.info": "graph_get_info",
     "Compiled.save_dot": "graph_save_dot",
     "Event.is_done": "event_is_done",

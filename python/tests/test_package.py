@@ -68,14 +68,14 @@ ENDLESS.append(ENDLESS)
     [
         (lambda x: lt.asarray([[1], [2, 3]]), ValueError, "differ in length"),
         (lambda x: lt.asarray([[1], 2]), ValueError, "differ in length"),
-        (lambda x: lt.asarray([1, [2]]), ValueError, "stack"),
+        (lambda x: lt.asarray([1, [2]]), ValueError, r"asarray: .* is \[\], and .* is \[1\]"),
         (lambda x: lt.asarray(ENDLESS), ValueError, "limit of 16"),
         (lambda x: lt.asarray([300], dtype=lt.uint8), OverflowError, "300 does not fit u8"),
         (lambda x: lt.asarray([-1], dtype=lt.uint64), OverflowError, "-1 does not fit u64"),
         (lambda x: lt.asarray([2**63]), OverflowError, "does not fit i64"),
         (lambda x: lt.asarray(["1"]), TypeError, "cannot hold str"),
         (lambda x: lt.asarray(1j), TypeError, "cannot hold complex"),
-        (lambda x: x @ x, ValueError, r"matmul: \[2, 3\] by \[2, 3\]"),
+        (lambda x: x @ x, ValueError, r"matmul: cannot multiply \[2, 3\] by \[2, 3\]"),
         (lambda x: x & x, TypeError, "bitwise_and: not defined for f32"),
         (lambda x: x + "1", TypeError, "unsupported operand"),
         (lambda x: x + 2**64, OverflowError, "64 bits"),
@@ -237,7 +237,7 @@ def test_a_device_is_a_name_or_an_object():
     info = x.__array_namespace__().__array_namespace_info__()
     assert info.default_device() == lt.current_device() in info.devices()
     assert list(info.dtypes(kind="real floating")) == ["float32", "float64"]
-    with pytest.raises(RuntimeError, match="has none"):
+    with pytest.raises(RuntimeError, match="no native handle"):
         lt.stream_handle("cpu")
 
 

@@ -167,7 +167,7 @@ def test_no_wait_for_a_stream_holds_the_gil(name):
 
 def test_bad_arguments_and_a_closed_stream_are_errors():
     for options in {"capacity": 0}, {"capacity": 1 << 20}, {"cores": []}, {"cores": [1 << 40]}:
-        with pytest.raises(ValueError, match="stream_new"):
+        with pytest.raises(ValueError, match=r"^Stream: "):
             lt.Stream(**options)
     stream = lt.Stream(cores=os.sched_getaffinity(0))
     with pytest.raises(ValueError, match="timeout"):

@@ -82,7 +82,10 @@ def test_a_bad_path_is_an_error(tmp_path):
 
 
 def test_a_file_that_takes_no_byte_is_an_error():
-    assert "OSError: [Errno 28] LT_TRACE=/dev/full: write" in run("/dev/full", "lt.ones(3)").stderr
+    assert (
+        "OSError: [Errno 28] ones: LT_TRACE=/dev/full: write"
+        in run("/dev/full", "lt.ones(3)").stderr
+    )
 
 
 @pytest.mark.parametrize("ops", [3, 1000])

@@ -18,10 +18,11 @@ from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 from .. import _core
-from .._core import Tensor
+from .._errors import STATUS_ARGUMENT, parts_of
 from .arguments import Arguments
+from .cache import Cache, Candidate, Entry
 from .capture import Graph, StateLost, capture
-from .observe import Guard, Observer, is_observing
+from .observe import Observer, is_observing
 from .results import Obstacle
 
 Parameters = ParamSpec("Parameters")
@@ -51,25 +52,10 @@ class CacheInfo(NamedTuple):
     obstacle: str | None  # why the last call that was watched could not become a graph
 
 
-class Candidate(NamedTuple):
-    """A call that was watched, and that a graph could have replaced."""
-
-    guard: Guard
-    leaves: list[Tensor]
-
-
-class Entry:
-    """What the cache knows about the calls whose arguments have one key."""
-
-    def __init__(self, *key: object) -> None:
-        self.graph: Graph | None = None
-        self.candidate: Candidate | None = None
-        self.is_new = True
-
-
 class Compiled(Generic[Parameters, Result]):
     """A function that runs as a graph where it can. compile() makes one."""
 
+    _cache: Cache
     _budget: float
     _captures: int
     _graph_runs: int
@@ -79,7 +65,6 @@ class Compiled(Generic[Parameters, Result]):
     def __init__(self, function: Callable[Parameters, Result], cache_size: int) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._entry_for = functools.lru_cache(cache_size)(Entry)
         self._cache_size = cache_size
         self._full_budget = cache_size + SPARE_WATCHED_CALLS
         self._binds = hasattr(type(function), "__get__") and not isinstance(
@@ -87,14 +72,11 @@ class Compiled(Generic[Parameters, Result]):
         )
         self.cache_clear()
 
-    def _entry(self, arguments: Arguments) -> Entry:
-        return self._entry_for(arguments.key, _core.is_grad_enabled(), _core.current_device())
-
     def __call__(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         if _core.is_capturing() or is_observing():
             return self._function(*args, **kwargs)
         arguments = Arguments(args, kwargs)
-        entry = self._entry(arguments)
+        entry = self._cache.entry_for(arguments)
         graph = entry.graph
         if graph is None or not graph.guard.holds(arguments):
             graph = entry.graph = self._capture_candidate(entry, arguments)
@@ -103,9 +85,10 @@ class Compiled(Generic[Parameters, Result]):
         try:
             result: Result = graph.run(arguments)
         except ValueError as error:
-            # A graph refuses overlapping tensors before it starts. Only eager ops can order writes
-            # to them.
-            if "overlaps another" not in str(error):
+            # The key has matched, so the only bad argument that a run can find is a tensor that it
+            # writes and that overlaps another. Only the eager ops can order such writes.
+            parts = parts_of(error)
+            if not parts or parts.status != STATUS_ARGUMENT or parts.reported_by:
                 raise
             self._obstacle = "it writes to memory that two of its tensors share"
         else:
@@ -152,7 +135,7 @@ class Compiled(Generic[Parameters, Result]):
         return result
 
     def _graph_for(self, arguments: Arguments) -> Graph:
-        entry = self._entry(arguments)
+        entry = self._cache.entry_for(arguments)
         graph = entry.graph
         if graph is None or not graph.guard.holds(arguments):
             try:
@@ -195,7 +178,7 @@ class Compiled(Generic[Parameters, Result]):
 
     def cache_clear(self) -> None:
         """Forgets the graphs and the counts."""
-        self._entry_for.cache_clear()
+        self._cache = Cache(self._cache_size)
         self._budget = self._full_budget
         self._captures = self._graph_runs = self._eager_runs = 0
         self._obstacle = None

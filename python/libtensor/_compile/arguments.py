@@ -50,25 +50,26 @@ class Arguments:
         self.objects: list[object] = []  # kept alive, since the key holds only their ids
         self.key = (*map(self.key_of, args), self.key_of(kwargs) if kwargs else None)
 
-    def key_of(self, value: Any) -> object:
+    def key_of(self, value: Any) -> Any:
+        """The key holds only what marshal can turn into bytes."""
         kind = type(value)
         if kind is Tensor:
             if id(value) in self.positions:
                 return self.positions[id(value)]
             self.positions[id(value)] = len(self.tensors)
             self.tensors.append(value)
-            return _core.signature_of(value)
+            return (_core.requires_grad(value),)  # the cache adds its shape, dtype and device
         if has_value_key(kind):
             return value_key(value)
         if kind in DICTS:
             self.containers.append(value)
-            return kind, *map(self.key_of, value), *map(self.key_of, value.values())
+            return id(kind), *map(self.key_of, value), *map(self.key_of, value.values())
         if is_sequence(value):
             if kind is list:
                 self.containers.append(value)
             elif kind is not tuple:
                 self.objects.append(kind)
-            return kind, *map(self.key_of, value)
+            return id(kind), *map(self.key_of, value)
         if hasattr(kind, "__array_interface__") and kind.__hash__ is None:
             raise TypeError(
                 f"compile: an argument is a {kind.__name__}, which is no Tensor and cannot be "
@@ -76,8 +77,8 @@ class Arguments:
             )
         self.objects.append(value)
         if kind is types.MethodType:  # each access to `model.forward` makes a new method object
-            return kind, id(value.__func__), id(value.__self__)
-        return kind, id(value)
+            return id(kind), id(value.__func__), id(value.__self__)
+        return id(kind), id(value)
 
     def overlap(self, objects: Mapping[int, object]) -> bool:
         """

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from .. import _core
 from .._autograd import grad
 from .._core import Tensor
+from .._errors import parts_of
 from .arguments import Arguments, with_tensors
 from .observe import Guard, Observer
 from .results import Builder, Obstacle, Results
@@ -70,6 +71,20 @@ class Gradients:
     def changed(self) -> dict[Tensor, Tensor | None]:
         now = {leaf: grad(leaf) for leaf in self.saved}
         return {leaf: new for leaf, new in now.items() if differ(new, self.stand_ins[leaf])}
+
+    def explain(self, error: BaseException) -> bool:
+        """Whether `error` is what an op raises for a stand-in. This abandons the capture."""
+        stand_in = next((x for x in self.stand_ins.values() if x is not None), None)
+        parts = parts_of(error)
+        if stand_in is None or parts is None:
+            return False
+        _core.capture_cancel()
+        _core.capture_begin()
+        try:
+            _core.clone(_core.detach(stand_in))
+        except RuntimeError as refusal:
+            return parts.has_cause_of(refusal)
+        return False
 
     def restore(self) -> None:
         for leaf, gradient in self.saved.items():
@@ -157,7 +172,7 @@ def capture(
     except BaseException as error:
         if undo or observer.op_objected or not isinstance(error, Obstacle):
             put_back(observer.state.snapshot, undo)
-        if any(x is not None for x in gradients.saved.values()) and "another capture" in str(error):
+        if gradients.explain(error):
             raise Obstacle("it uses a gradient from before the call") from None
         raise
     finally:

@@ -9,9 +9,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from .. import _core
+from .. import _core, _errors
 from .._core import Tensor
-from .._errors import reword
 from .._random import default_generator
 from . import purity
 from .arguments import Arguments
@@ -32,7 +31,8 @@ def is_ignored(code: types.CodeType) -> bool:
     statement's helpers use hasattr(), which would have every attribute of everything watched.
     """
     is_in_importlib = code.co_filename == "<frozen importlib._bootstrap>"
-    return code is reword.__code__ or (is_in_importlib and code.co_name in IMPORT_HELPERS)
+    words_an_error = code in (_errors.make_exception.__code__, _errors.rename.__code__)
+    return words_an_error or (is_in_importlib and code.co_name in IMPORT_HELPERS)
 
 
 def set_profile(hook: Any) -> None:

@@ -38,7 +38,7 @@ HIGHER_ORDER = (
 # functions.def says which of its rows are pure. These are the extension's other pure functions.
 PURE_IN_CORE = _table.PURE | {
     *("from_buffer", "from_data", "from_nested", "wrap"),
-    *("signature_of", "take_obstacle", "take_use_of_indices"),
+    *("cache_new", "take_obstacle", "take_use_of_indices"),
 }
 
 

@@ -82,7 +82,7 @@ def has_value_key(kind: type) -> bool:
 def value_key(value: Any) -> object:
     """Returns a key that is equal for two values only if no code can tell them apart."""
     kind = type(value)
-    return kind, value if kind in PLAIN else repr(value)
+    return id(kind), value if kind in PLAIN else repr(value)
 
 
 @cached_by_class

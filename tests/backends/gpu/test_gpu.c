@@ -264,7 +264,8 @@ TEST(a_device_pointer_is_wrapped_without_a_copy)
 		lt_wrap(on_stack, 16, LT_SHAPE(4), LT_F32, LT_WRAP(.device = tested_device())),
 		LT_ERR_DEVICE, "not in the memory");
 	assert_int_equal(!!lt_stream_handle(lt_current_stream()), is_cuda());
-	assert_refused(lt_stream_handle(lt_default_stream("cpu")), LT_ERR_DEVICE, "has none");
+	assert_refused(lt_stream_handle(lt_default_stream("cpu")), LT_ERR_DEVICE,
+		       "no native handle");
 }
 
 TEST(operands_on_the_host_and_on_a_gpu_do_not_mix)

@@ -391,7 +391,7 @@ TEST(dlpack_and_the_stream_handle_are_refused)
 {
 	use_device();
 	assert_refused(lt_to_dlpack(floats(1, 2)), LT_ERR_DEVICE, "copy it to cpu");
-	assert_refused(lt_stream_handle(lt_current_stream()), LT_ERR_DEVICE, "has none");
+	assert_refused(lt_stream_handle(lt_current_stream()), LT_ERR_DEVICE, "no native handle");
 }
 
 /* Only test_vulkan.py asks for this, to see the layer object and the runner fail. */
