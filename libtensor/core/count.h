@@ -11,7 +11,10 @@ static inline void count_up(atomic_long *references)
 	atomic_fetch_add_explicit(references, 1, memory_order_relaxed);
 }
 
-/* True for the last reference. A sole owner has no one to race with, and skips the locked write. */
+/*
+ * Returns true if that was the last reference. When the count is 1, no other thread can change it,
+ * so the atomic write is skipped.
+ */
 static inline bool count_down(atomic_long *references)
 {
 	return atomic_load_explicit(references, memory_order_acquire) == 1 ||

@@ -13,18 +13,23 @@
 struct entry {
 	json_t *name;
 	void *value;
-	json_t *unsupported_dtype; /* says why a tensor's value is NULL */
+	/* If a tensor's `value` is NULL, this is the dtype in its file, which we cannot load. */
+	json_t *unsupported_dtype;
 };
 
 struct table {
-	json_t *positions; /* by name; Jansson seeds its hash, so a file cannot pick collisions */
+	/*
+	 * Maps names to positions. Jansson seeds its hash, so a file cannot choose names that
+	 * collide.
+	 */
+	json_t *positions;
 	struct entry *entries;
 	size_t count, room;
 };
 
 struct lt_dict {
-	struct table tensors;  /* of lt_tensor */
-	struct table metadata; /* of JSON strings */
+	struct table tensors;  /* Its values are tensors. */
+	struct table metadata; /* Its values are JSON strings. */
 };
 
 static json_t *copy_text(const char *op, const char *what, const char *text, size_t bytes)
@@ -61,7 +66,7 @@ static bool make_room(struct table *table)
 	return true;
 }
 
-/* A new entry's value is NULL. */
+/* Returns the entry with that name. One that has to be added has a NULL value. */
 static struct entry *find_or_add(const char *op, struct table *table, const char *what,
 				 const char *name)
 {

@@ -40,12 +40,13 @@ lt_status check_dtype(const char *op, lt_dtype dtype)
 {
 	if (is_dtype(dtype))
 		return LT_OK;
-	/* What a failed query gave keeps that query's error, as NULL does. */
+	/* lt_dtype_of() returns LT_NO_DTYPE when it fails, and that earlier error is kept. */
 	if (dtype == LT_NO_DTYPE && lt_error_status())
 		return failed();
 	return fail_on("dtype", LT_ERR_DTYPE, op, "%d is not a dtype", (int)dtype);
 }
 
+/* Returns true if promotion may turn `narrow` into `wide`. */
 static bool holds(lt_dtype wide, lt_dtype narrow)
 {
 	if (wide == narrow || dtypes[wide].kind != dtypes[narrow].kind)

@@ -7,7 +7,7 @@
 
 #define DTYPE_COUNT (LT_F64 + 1)
 
-/* In promotion order. */
+/* An operand is promoted from an earlier kind to a later one. */
 enum dtype_kind { KIND_BOOL, KIND_INTEGER, KIND_FLOAT };
 
 struct dtype_info {
@@ -33,13 +33,13 @@ static inline bool is_integer(lt_dtype dtype)
 	return dtypes[dtype].kind == KIND_INTEGER;
 }
 
-/* For ops whose result is always a float. */
+/* Returns the result's dtype for an op that always gives a float, such as exp(). */
 static inline lt_dtype float_dtype(lt_dtype dtype)
 {
 	return is_float(dtype) ? dtype : LT_F32;
 }
 
-/* bool, f16 and bf16 are only stored: arithmetic happens in one of the other ten. */
+/* Returns the dtype in which arithmetic is done, since bool, f16 and bf16 are only stored. */
 static inline lt_dtype compute_dtype(lt_dtype dtype)
 {
 	if (dtype == LT_F16 || dtype == LT_BF16)

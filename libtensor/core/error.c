@@ -12,7 +12,7 @@
 #include "core/scope_stack.h"
 #include "core/util.h"
 
-#define TEXT_BYTES (PATH_MAX + 512) /* a cause must survive the longest file name before it */
+#define TEXT_BYTES (PATH_MAX + 512) /* The cause must still fit after the longest path. */
 #define MAX_NAMES 8
 #define NAME_BYTES 64
 #define ARGUMENTS_BYTES 160
@@ -34,7 +34,10 @@ struct draft {
 
 _Thread_local const char *error_arg_names;
 
-/* A sequence lock keeps the pair together, and a failing thread never has to wait for a reader. */
+/*
+ * A sequence lock keeps the handler and its context together. A failing thread only reads them, so
+ * it never waits for another failing thread.
+ */
 static atomic_uint handler_sequence;
 static lt_error_handler *_Atomic handler;
 static void *_Atomic handler_context;
@@ -202,7 +205,7 @@ static void list_arguments(struct draft *draft)
 	add_argument(draft, word, length);
 }
 
-/* What the handler calls is its own doing, and no part of the op that failed. */
+/* A call that the error handler makes is the program's own, and no part of the op that failed. */
 static const char *outer_op(void)
 {
 	return current.in_handler ? NULL : outermost_op();

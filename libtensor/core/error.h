@@ -29,9 +29,10 @@ __attribute__((cold)) lt_status rename_error(const char *op);
 #define fail_null(status, op, ...) (record_error(status, 0, op, "" __VA_ARGS__), NULL)
 
 /*
- * An error names the arguments at fault as the header does, each in `...`. A check that many ops
- * share cannot know their names, so its caller says them: an error that is recorded during
- * WITH_ARG_NAMES("a b", check) ends in "; check `a` and `b`", less any that it names already.
+ * An error names the arguments at fault as the header does, each between backquotes. A check that
+ * many ops share cannot know those names, so its caller gives them. An error that is recorded
+ * during WITH_ARG_NAMES("a b", check) lists both in `arguments`, and its message ends in "; check
+ * `a` and `b`", less any that the text names already.
  */
 extern _Thread_local const char *error_arg_names;
 
@@ -44,18 +45,21 @@ extern _Thread_local const char *error_arg_names;
 		check_result;                              \
 	})
 
-/* As fail(), with the names to blame unless the caller has given others. */
+/* Like fail(), with the names of the arguments at fault, unless a caller has given others. */
 #define fail_on(names, status, ...) \
 	WITH_ARG_NAMES(error_arg_names ?: (names), fail(status, __VA_ARGS__))
 #define fail_null_on(names, status, ...) \
 	WITH_ARG_NAMES(error_arg_names ?: (names), fail_null(status, __VA_ARGS__))
 
-/* Appends the text of `error_number`. ENOMEM is LT_ERR_MEMORY, the rest LT_ERR_SYSTEM. */
+/*
+ * These append the text of `error_number`. The status is LT_ERR_MEMORY for ENOMEM, and otherwise
+ * LT_ERR_SYSTEM.
+ */
 #define fail_errno(error_number, op, ...) \
 	(record_error(LT_ERR_SYSTEM, error_number, op, "" __VA_ARGS__), failed())
 #define fail_errno_only(error_number, op) fail_errno(error_number, op, "%s", "")
 
-/* The status of a failure that is already recorded. */
+/* Returns the status of a failure that is already recorded. */
 static inline lt_status failed(void)
 {
 	lt_status status = lt_error_status();
@@ -64,9 +68,9 @@ static inline lt_status failed(void)
 }
 
 /*
- * True for a NULL or LT_NONE argument; NULL keeps an error that is already there. True for a
- * quantized tensor too, so that no function reads one as plain i8 by oversight: the few that take
- * one check with INVALID_HANDLE().
+ * These return true, with an error, for an argument that is NULL or LT_NONE. For NULL, an error
+ * that is already recorded is kept. INVALID_ARG() also refuses a quantized tensor, so that no
+ * function reads one as plain i8 by oversight; the few that accept one use INVALID_HANDLE().
  */
 #define INVALID_ARG(op, argument) invalid_arg(op, #argument, argument)
 #define INVALID_HANDLE(op, argument) invalid_pointer(op, #argument, argument)
@@ -92,7 +96,9 @@ static inline bool invalid_tensor(const char *op, const char *name, const lt_ten
 	return invalid_pointer(op, name, x) || refused_as_quantized(op, name, x);
 }
 
-/* For the length of a list: it catches a negative one before the list is read. */
+/*
+ * Checks the length of a list before the list is read. It catches a negative number cast to size_t.
+ */
 #define CHECK_LENGTH(op, count) check_length(op, #count, count)
 
 static inline lt_status check_length(const char *op, const char *name, size_t count)
@@ -103,7 +109,7 @@ static inline lt_status check_length(const char *op, const char *name, size_t co
 	return LT_OK;
 }
 
-/* Passes a failing status up. */
+/* Returns from the calling function if `call` fails. */
 #define TRY(call)                              \
 	do {                                   \
 		lt_status try_status = (call); \
@@ -111,7 +117,7 @@ static inline lt_status check_length(const char *op, const char *name, size_t co
 			return try_status;     \
 	} while (0)
 
-/* Such as "129.5 MiB", for messages: bytes_text(n).text. */
+/* bytes_text(n).text formats a size for a message, such as "129.5 MiB". */
 struct bytes_text {
 	char text[24];
 };

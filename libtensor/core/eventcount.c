@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A futex word that counts rings, and whose low bit says that someone sleeps on it. */
+/* An event count is one futex word. Its low bit is set while a thread sleeps on it. */
 #include "core/eventcount.h"
 
 #include <limits.h>
@@ -11,21 +11,21 @@
 #include <unistd.h>
 
 #define ASLEEP 1u
-#define RING 2u
+#define ONE_EVENT 2u
 #define NS_PER_SECOND INT64_C(1000000000)
 
-/* Long enough to bridge the serial stretches between the commands of a step. */
+/* A waiter spins this long, which covers the gaps between the commands of a training step. */
 #define SPIN_NS 1000000
 #define SPINS_PER_CLOCK_READING 64
 
 /*
- * A spinner that finds this much time missing has lost its core to another thread. For a while
- * after that, spinners offer their cores to threads that have work.
+ * If the clock jumps by PREEMPTED_NS during a spin, another thread has needed that core. For the
+ * next YIELDING_NS, all spinning threads then yield their cores to threads that have work.
  */
 #define PREEMPTED_NS 500000
-#define CROWDED_NS 20000000
+#define YIELDING_NS 20000000
 
-static _Atomic int64_t crowded_until;
+static _Atomic int64_t yield_until;
 
 int64_t clock_ns(void)
 {
@@ -53,13 +53,13 @@ void eventcount_advance(struct eventcount *event)
 {
 	uint32_t word = atomic_load_explicit(&event->word, memory_order_relaxed);
 
-	while (!atomic_compare_exchange_weak(&event->word, &word, (word & ~ASLEEP) + RING))
+	while (!atomic_compare_exchange_weak(&event->word, &word, (word & ~ASLEEP) + ONE_EVENT))
 		;
 	if (word & ASLEEP)
 		syscall(SYS_futex, &event->word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
-static bool rings_soon(struct eventcount *event, uint32_t seen)
+static bool advances_soon(struct eventcount *event, uint32_t seen)
 {
 	for (int i = 0; i < SPINS_PER_CLOCK_READING; i++) {
 		if (eventcount_read(event) != seen)
@@ -72,20 +72,20 @@ static bool rings_soon(struct eventcount *event, uint32_t seen)
 static void spin(struct eventcount *event, uint32_t seen, int64_t spin_ns)
 {
 	int64_t start, now;
-	bool rang = rings_soon(event, seen);
+	bool has_advanced = advances_soon(event, seen);
 
-	if (rang)
+	if (has_advanced)
 		return;
 	start = now = clock_ns();
-	while (!rang && now - start < spin_ns) {
+	while (!has_advanced && now - start < spin_ns) {
 		int64_t before = now;
 
-		if (now < atomic_load_explicit(&crowded_until, memory_order_relaxed))
+		if (now < atomic_load_explicit(&yield_until, memory_order_relaxed))
 			sched_yield();
-		rang = rings_soon(event, seen);
+		has_advanced = advances_soon(event, seen);
 		now = clock_ns();
 		if (now - before > PREEMPTED_NS)
-			atomic_store_explicit(&crowded_until, now + CROWDED_NS,
+			atomic_store_explicit(&yield_until, now + YIELDING_NS,
 					      memory_order_relaxed);
 	}
 }
@@ -99,7 +99,10 @@ uint32_t eventcount_wait_until(struct eventcount *event, uint32_t seen, int64_t 
 
 	spin(event, seen, spin_ns);
 	while ((count = eventcount_read(event)) == seen && clock_ns() < deadline_ns) {
-		/* If it rings meanwhile, the flag stays clear and the kernel does not wait. */
+		/*
+		 * If the count has advanced meanwhile, this fails, and the futex call returns at
+		 * once.
+		 */
 		atomic_compare_exchange_strong(&event->word, &count, seen | ASLEEP);
 		syscall(SYS_futex, &event->word, FUTEX_WAIT_BITSET_PRIVATE, seen | ASLEEP,
 			deadline_ns == INT64_MAX ? NULL : &deadline, NULL, FUTEX_BITSET_MATCH_ANY);

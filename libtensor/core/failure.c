@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* An error that is kept for later. */
+/* Keeping an error of queued work until a later call reports it. */
 #include "core/failure.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* An error that is kept for later, on the storage that it left unwritten. */
+/* A failure is an error of queued work. It is kept on the storage that the work left unwritten. */
 #ifndef LT_CORE_FAILURE_H
 #define LT_CORE_FAILURE_H
 
@@ -12,10 +12,10 @@ struct failure {
 	lt_error error; /* its strings and names follow the struct, in the same allocation */
 };
 
-/* Never NULL. */
+/* Copies the thread's latest error. If memory has run out, it returns a failure that says so. */
 struct failure *failure_of_last_error(void);
 
-/* Both take NULL. */
+/* Both of these accept NULL. */
 struct failure *failure_retain(struct failure *failure);
 void failure_release(struct failure *failure);
 

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* A quick hash, for tables and for telling a damaged file. */
+/* A quick hash, for hash tables and for detecting a damaged file. */
 #ifndef LT_CORE_HASH_H
 #define LT_CORE_HASH_H
 
 #include <stdint.h>
 #include <string.h>
 
-/* Each step is invertible, so a change within one word always shows. */
+/* Each step can be inverted, so two inputs that differ in one word never have the same hash. */
 static inline uint64_t hash_bytes(const void *data, size_t bytes)
 {
 	uint64_t hash = bytes;

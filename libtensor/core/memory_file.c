@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Printing into the heap. */
+/* A FILE that writes to memory on the heap. */
 #include "core/memory_file.h"
 
 #include <stdbool.h>

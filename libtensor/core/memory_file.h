@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Printing into the heap. glibc's open_memstream() drops what it has no room for, with no error. */
+/*
+ * A FILE that writes to memory on the heap. We cannot use glibc's open_memstream(), which drops the
+ * output and reports no error when memory runs out.
+ */
 #ifndef LT_CORE_MEMORY_FILE_H
 #define LT_CORE_MEMORY_FILE_H
 
@@ -10,10 +13,10 @@ struct memory_file {
 	size_t bytes, room;
 };
 
-/* NULL if memory ran out. */
+/* Returns NULL if memory has run out. */
 FILE *memory_file_open(struct memory_file *file);
 
-/* All that was written and a NUL, for the caller to free; or NULL if memory ran out. */
+/* Returns all that was written, as a string that the caller frees, or NULL if memory ran out. */
 char *memory_file_close(struct memory_file *file, FILE *out);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Reading and filling the public structs that carry their size. */
+/* Reading and filling the public structs whose first field is their size. */
 #include "core/options.h"
 
 #include <string.h>

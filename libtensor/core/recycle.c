@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Per-thread free lists, one for each multiple of a cache line. */
+/* Each thread has a free list for each size, and sizes are rounded up to whole cache lines. */
 #include "core/recycle.h"
 
 #include <sanitizer/asan_interface.h>
@@ -10,7 +10,7 @@
 #include "core/thread_exit.h"
 #include "core/util.h"
 
-#define MAX_SPARES 4096 /* of each size: the tape of a large network */
+#define MAX_SPARES 4096 /* A list can hold the whole tape of a large network. */
 #define MAX_KEPT 64
 
 struct spare {
@@ -21,7 +21,11 @@ static _Thread_local struct {
 	struct spare_list {
 		struct spare *first;
 		int count;
-		int kept; /* by a thread that shares: as many as it has had to make */
+		/*
+		 * A thread that shares its spares keeps this many: as many as it has had to
+		 * allocate.
+		 */
+		int kept;
 	} lists[MAX_RECYCLED_SIZE / CACHE_LINE + 1];
 	struct exit_hook at_exit;
 	bool shares;
@@ -72,12 +76,15 @@ void recycled_share(void)
 	}
 }
 
-/* Taking them all at once leaves no pointer that could go stale. */
+/* This takes the whole shared list at once. Popping one object would risk the ABA problem. */
 static void *take_shared(size_t lines)
 {
 	struct spare_list *list = &spares.lists[lines];
 
-	/* If it took back what it has offered, the others would have to go to the heap. */
+	/*
+	 * A thread that shares never takes objects back, or the other threads would have to call
+	 * malloc().
+	 */
 	if (spares.shares) {
 		list->kept += list->kept < MAX_KEPT;
 		return NULL;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Small objects that a thread frees and soon needs again, without the heap or a lock. */
+/* Free lists for small objects, so that a thread reuses them without the heap or a lock. */
 #ifndef LT_CORE_RECYCLE_H
 #define LT_CORE_RECYCLE_H
 
@@ -7,11 +7,14 @@
 
 #define MAX_RECYCLED_SIZE 1024
 
-/* Not zeroed. Any thread may free what another allocated. */
+/* The memory is not zeroed. Any thread may free an object that another has allocated. */
 void *recycled_allocate(size_t size);
 void recycled_free(void *object, size_t size);
 
-/* For a thread that frees what others allocate: offers them its spares. */
+/*
+ * Offers this thread's spare objects to all threads. A stream's thread calls it, because it frees
+ * objects that other threads allocate.
+ */
 void recycled_share(void);
 
 #endif

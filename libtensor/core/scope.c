@@ -4,7 +4,7 @@
 #include "core/scope_stack.h"
 #include "core/tensor.h"
 
-enum { SERIAL, OUTER_DEPTH }; /* what an lt_scope holds */
+enum { SERIAL, OUTER_DEPTH }; /* the words of an lt_scope */
 
 _Thread_local struct scope_stack scopes;
 
@@ -103,7 +103,7 @@ lt_tensor *lt_keep(lt_tensor *tensor)
 
 	if (tensor == LT_NONE || INVALID_HANDLE("keep", tensor))
 		return tensor;
-	/* A retained reference is the caller's already. */
+	/* No scope owns a reference from lt_retain(), so there is nothing to do for one. */
 	owner = tensor == &tensor_of(tensor)->made ? owner_of(tensor_of(tensor)) : NULL;
 	if (owner && owner != &scopes)
 		return fail_null(LT_ERR_STATE, "keep",
@@ -136,6 +136,9 @@ void lt_release(lt_tensor *tensor)
 	if (owner == &scopes)
 		disown(body);
 	else if (owner)
-		return; /* only its own thread can unlink it, and its scope will */
+		/*
+		 * Only the owning thread can unlink the tensor, and it will when its scope closes.
+		 */
+		return;
 	tensor_release(body);
 }

@@ -26,7 +26,7 @@ static lt_status check_extents(const char *op, const char *name, const lt_shape 
 {
 	int64_t count = 1;
 
-	/* What a failed query gave keeps that query's error, as NULL does. */
+	/* lt_shape_of() gives a rank of -1 when it fails, and that earlier error is kept. */
 	if (shape->ndim == -1 && lt_error_status())
 		return failed();
 	if (shape->ndim < 0 || shape->ndim > LT_MAX_RANK)
@@ -38,7 +38,10 @@ static lt_status check_extents(const char *op, const char *name, const lt_shape 
 		if (shape->dims[i] < 0)
 			return fail_on(name, LT_ERR_SHAPE, op, "shape %s has a negative extent",
 				       SHAPE_TEXT(shape));
-		/* An empty shape's other extents still make its strides. */
+		/*
+		 * An extent of 0 counts as 1, because the other extents must still give valid
+		 * strides.
+		 */
 		if (__builtin_mul_overflow(count, max64(shape->dims[i], 1), &count) ||
 		    count > MAX_ELEMENTS)
 			return fail_on(name, LT_ERR_LIMIT, op,
@@ -90,7 +93,9 @@ lt_shape shape_with_rank(const lt_shape *shape, int ndim)
 	return result;
 }
 
-/* Broadcasts all but the last `skip` axes into `result`, whose ndim is set; the failing place or 0.
+/*
+ * Broadcasts all but the last `skip` axes into `result`, whose ndim is set already. Returns 0, or
+ * the place of the axis that does not fit, where the last axis has place 1.
  */
 static int broadcast_axes(const lt_shape *a, const lt_shape *b, int skip, lt_shape *result)
 {

@@ -9,7 +9,7 @@
 typedef uint32_t axis_set;
 #define ALL_AXES (~(axis_set)0)
 
-/* Such as "[64, 784]", for messages. */
+/* Formats a shape for a message, such as "[64, 784]". */
 #define SHAPE_TEXT(shape) (shape_text(shape).text)
 
 struct shape_text {
@@ -18,10 +18,13 @@ struct shape_text {
 
 struct shape_text shape_text(const lt_shape *shape);
 
-/* Every product of a valid shape's extents, times any dtype's size, fits an int64_t. */
+/*
+ * Checks that the shape is valid. Then any product of its extents, times any dtype's size, fits an
+ * int64_t.
+ */
 lt_status check_shape(const char *op, const lt_shape *shape);
 
-/* The same for a shape that was worked out, and is no argument. */
+/* Like check_shape(), for a shape that the op has computed. Its error blames no argument. */
 lt_status check_result_shape(const char *op, const lt_shape *shape);
 
 static inline int64_t shape_numel(const lt_shape *shape)
@@ -36,7 +39,7 @@ static inline int64_t shape_numel(const lt_shape *shape)
 /* Fails if a result of that rank would be past the limit. */
 lt_status check_rank(const char *op, int ndim);
 
-/* With 1s in front, up to `ndim` axes. */
+/* Returns the shape with extents of 1 in front, so that it has `ndim` axes. */
 lt_shape shape_with_rank(const lt_shape *shape, int ndim);
 
 static inline bool shape_equal(const lt_shape *a, const lt_shape *b)
@@ -51,22 +54,22 @@ static inline bool shape_equal(const lt_shape *a, const lt_shape *b)
 
 void row_major_strides(const lt_shape *shape, int64_t *strides);
 
-/* `result` may be `a`. */
+/* `result` may point to the same shape as `a`. */
 lt_status broadcast_shapes(const char *op, const lt_shape *a, const lt_shape *b, lt_shape *result);
 lt_status check_broadcasts_to(const char *op, const lt_shape *from, const lt_shape *to);
 lt_status matmul_shape(const char *op, const lt_shape *a, const lt_shape *b, lt_shape *result);
 
-/* Makes negative axes positive; refuses those out of range, and repeats. */
+/* These count a negative axis from the end, and refuse one that is out of range or repeated. */
 lt_status resolve_axis(const char *op, int ndim, int *axis);
 lt_status resolve_axes(const char *op, int ndim, const lt_axes *axes, axis_set *set);
 
-/* Axis number i, made positive, of a list that resolve_axes() has passed. */
+/* Returns entry i of a list that resolve_axes() has accepted, as an axis from 0 up. */
 static inline int listed_axis(const lt_axes *axes, int i, int ndim)
 {
 	return axes->axes[i] < 0 ? axes->axes[i] + ndim : axes->axes[i];
 }
 
-/* The permutation that undoes `order`, whose axes are positive. */
+/* Returns the permutation that undoes `order`, whose axes must not be negative. */
 lt_axes inverse_order(const lt_axes *order);
 
 #endif

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Moving a call to a stack of the library's, when the thread's own has too little room. */
+/*
+ * Running a call on a stack that the library allocates, when the thread's own has too little room.
+ */
 #include "core/stack.h"
 
 #include <errno.h>
@@ -11,7 +13,7 @@
 #include "core/thread_exit.h"
 
 #define SPARE_BYTES (2 * GPU_STACK_BYTES)
-#define GUARD_BYTES ((size_t)64 << 10) /* a whole number of pages of any size */
+#define GUARD_BYTES ((size_t)64 << 10) /* This is a multiple of every page size. */
 
 struct call {
 	lt_status (*function)(void *context);
@@ -21,12 +23,12 @@ struct call {
 
 _Thread_local struct stack_bounds thread_stack;
 
-/* The spare stack's mapping begins with its guard. */
+/* This is the mapping of the spare stack, which begins with GUARD_BYTES that cannot be touched. */
 static _Thread_local char *spare;
 static _Thread_local struct call *current_call;
 static _Thread_local struct exit_hook at_exit;
 
-/* If the bounds cannot be learned, they are left empty, and every call moves. */
+/* If the bounds cannot be found, they are left empty, and so every call uses the spare stack. */
 static void find_thread_stack(void)
 {
 	pthread_attr_t attributes;
@@ -91,7 +93,7 @@ lt_status call_with_stack(const char *op, size_t bytes, lt_status (*function)(vo
 {
 	if (!thread_stack.high)
 		find_thread_stack();
-	/* An error handler may call back in, and is then on the spare stack already. */
+	/* If an error handler calls the library, the thread may be on the spare stack already. */
 	if (stack_has_room(bytes) || current_call)
 		return function(context);
 	if (!spare)

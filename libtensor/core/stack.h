@@ -18,7 +18,10 @@ struct stack_bounds {
 	uintptr_t low, high;
 };
 
-/* The stack that the thread is running on. Both are 0 until call_with_stack() has looked. */
+/*
+ * The bounds of the stack that the thread is running on. They are 0 until the first
+ * call_with_stack().
+ */
 extern _Thread_local struct stack_bounds thread_stack;
 
 static inline bool stack_has_room(size_t bytes)

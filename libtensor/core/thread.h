@@ -6,7 +6,10 @@
 #include <pthread.h>
 #include <signal.h>
 
-/* As pthread_create(), but the thread takes no signal: those are the program's. */
+/*
+ * Like pthread_create(), but the new thread blocks all signals, which are for the program to
+ * handle.
+ */
 static inline int thread_start(pthread_t *thread, void *(*run)(void *context), void *context)
 {
 	sigset_t all_signals, caller_signals;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Work that a thread leaves for its own end. */
+/* Functions that run when their thread exits. */
 #include "core/thread_exit.h"
 
 #include <pthread.h>

@@ -1,17 +1,20 @@
 /* SPDX-License-Identifier: MIT */
-/* Work that a thread leaves for its own end. */
+/* Functions that run when their thread exits. */
 #ifndef LT_CORE_THREAD_EXIT_H
 #define LT_CORE_THREAD_EXIT_H
 
 #include <stdbool.h>
 
-/* Lives in thread-local storage. */
+/* A hook must be a thread-local variable. */
 struct exit_hook {
-	void (*run)(void); /* NULL unless it is armed */
+	void (*run)(void); /* This is NULL unless the hook is armed. */
 	struct exit_hook *next;
 };
 
-/* False if the process has no thread-specific key to spare. A hook may arm itself or another. */
+/*
+ * Has `run` called when this thread exits. Returns false if the process is out of thread-specific
+ * keys or memory. A running hook may arm itself or another.
+ */
 bool arm_exit_hook(struct exit_hook *hook, void (*run)(void));
 
 #endif

@@ -18,7 +18,10 @@
 #define MiB ((size_t)1 << 20)
 #define CACHE_LINE 64
 
-/* For a field that other threads write. Cache lines are fetched in pairs. */
+/*
+ * Keeps a field that other threads write off its neighbours' cache lines. It takes two lines,
+ * because processors fetch them in pairs.
+ */
 #define APART _Alignas(2 * CACHE_LINE)
 
 static inline int64_t min64(int64_t a, int64_t b)
@@ -31,7 +34,7 @@ static inline int64_t max64(int64_t a, int64_t b)
 	return a > b ? a : b;
 }
 
-/* For sizes, whose sum or product is not negative: INT64_MAX stands for any that is larger. */
+/* These return INT64_MAX on overflow. The true result must not be negative. */
 static inline int64_t saturating_add(int64_t a, int64_t b)
 {
 	return __builtin_add_overflow(a, b, &a) ? INT64_MAX : a;
@@ -42,7 +45,7 @@ static inline int64_t saturating_multiply(int64_t a, int64_t b)
 	return __builtin_mul_overflow(a, b, &a) ? INT64_MAX : a;
 }
 
-/* For a >= 0 and b > 0. */
+/* Returns a / b rounded up, for a >= 0 and b > 0. */
 static inline int64_t ceil_div(int64_t a, int64_t b)
 {
 	return a / b + (a % b != 0);

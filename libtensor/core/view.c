@@ -62,7 +62,9 @@ bool view_span(const struct view *view, int64_t *low, int64_t *high)
 	return true;
 }
 
-/* No element repeats if each axis steps over all that the axes inside it reach. */
+/*
+ * No element can repeat if each stride is larger than the distance that all the smaller ones reach.
+ */
 bool view_may_repeat(const struct view *view)
 {
 	int order[LT_MAX_RANK] = { 0 };
@@ -83,7 +85,7 @@ bool view_may_repeat(const struct view *view)
 	return false;
 }
 
-/* By address, since two storages may wrap the same memory. */
+/* This compares addresses, since two storages may wrap the same memory. */
 bool views_may_overlap(const struct view *a, const struct view *b)
 {
 	uintptr_t a_base = (uintptr_t)a->storage->base, b_base = (uintptr_t)b->storage->base;
@@ -172,14 +174,19 @@ void view_permute(struct view *view, const int *order)
 void view_narrow(struct view *view, int axis, int64_t start, int64_t count, int64_t step)
 {
 	view->shape.dims[axis] = count;
-	/* An empty view keeps an offset inside its storage, and a lone element needs no step. */
+	/*
+	 * An empty view's offset must stay inside its storage, and the step of a single element is
+	 * never used.
+	 */
 	if (view_numel(view))
 		view->offset += start * view->strides[axis] * dtypes[view->dtype].size;
 	if (count > 1)
 		view->strides[axis] *= step;
 }
 
-/* From the last axis, cuts each new axis out of a run of `room` elements that lie `stride` apart.
+/*
+ * This works from the last axis to the first. It merges old axes into a run of `room` elements that
+ * lie `stride` apart, and cuts each new axis out of that run.
  */
 bool view_reshape(struct view *view, const lt_shape *shape)
 {

@@ -12,8 +12,11 @@ struct view {
 	int64_t offset; /* of the first element, in bytes */
 	lt_dtype dtype;
 	lt_shape shape;
-	int64_t strides[LT_MAX_RANK]; /* in elements; any sign, and of no meaning where the extent
-					 is 1 */
+	/*
+	 * Strides count elements, and may be 0 or negative. Where the extent is 1, the stride has
+	 * no meaning.
+	 */
+	int64_t strides[LT_MAX_RANK];
 };
 
 static inline char *view_data(const struct view *view)
@@ -26,6 +29,7 @@ static inline int64_t view_numel(const struct view *view)
 	return shape_numel(&view->shape);
 }
 
+/* A weak scalar, such as lt_float() makes, has no device, and takes on the other operand's. */
 static inline bool view_is_weak(const struct view *view)
 {
 	return !view->storage->device;
@@ -43,44 +47,53 @@ static inline bool view_is_contiguous(const struct view *view)
 	return true;
 }
 
-/* The axes from the largest stride to the smallest; broadcast axes stay where they are. */
+/* Lists the axes from the largest stride to the smallest. Broadcast axes keep their places. */
 void view_axis_order(const struct view *view, int *order);
 
-/* Strides without gaps, with order[0] outermost. */
+/* Sets strides that leave no gaps, with axis order[0] outermost. */
 void view_set_dense(struct view *view, const int *order);
 
-/* Whether it has no gaps and no repeats, in whatever order. */
+/* Returns true if the elements have no gaps and no repeats, in any order of the axes. */
 bool view_is_dense(const struct view *view);
 
-/* The bytes that a view with elements spans, from its first element's; false on overflow. */
+/*
+ * Sets [*low, *high) to the bytes that the view spans, counted from its first element. The view
+ * must not be empty. Returns false on overflow.
+ */
 bool view_span(const struct view *view, int64_t *low, int64_t *high);
 
-/* Whether two positions may be one element, as in an expanded view. */
+/* Returns true if two positions may be the same element, as in an expanded view. */
 bool view_may_repeat(const struct view *view);
 
-/* Whether they may share a byte; whether each position is the same bytes in both. */
+/* Returns true if the views may share a byte. */
 bool views_may_overlap(const struct view *a, const struct view *b);
+
+/* Returns true if each position is the same bytes in both views. */
 bool views_coincide(const struct view *a, const struct view *b);
 
-/* These edit in place, and trust their arguments. */
+/* These change the view in place, and do not check their arguments. */
 void view_broadcast(struct view *view, const lt_shape *shape);
-void view_unbroadcast(struct view *view, axis_set axes); /* those that repeat get extent 1 */
+/* Gives an extent of 1 to each of `axes` whose stride is 0. */
+void view_unbroadcast(struct view *view, axis_set axes);
 void view_insert_axis(struct view *view, int axis);
 void view_remove_axis(struct view *view, int axis);
 void view_swap_axes(struct view *view, int a, int b);
 void view_permute(struct view *view, const int *order);
 void view_narrow(struct view *view, int axis, int64_t start, int64_t count, int64_t step);
 
-/* False, with the view unchanged, if no strides give the same elements in that shape. */
+/* Returns false, and leaves the view alone, if no strides give its elements in that shape. */
 bool view_reshape(struct view *view, const lt_shape *shape);
 
-/* Part of a shape: along each axis, as many positions as `shape` says, from a start by a step. */
+/*
+ * A part of a shape. Along each axis it has `shape` positions, which begin at `starts` and lie
+ * `steps` apart.
+ */
 struct region {
 	lt_shape shape;
 	int64_t starts[LT_MAX_RANK], steps[LT_MAX_RANK];
 };
 
-/* All of `shape`; and then less of one axis. */
+/* region_start() selects all of `shape`, and region_narrow() then selects a part of one axis. */
 void region_start(struct region *region, const lt_shape *shape);
 void region_narrow(struct region *region, int axis, int64_t start, int64_t count, int64_t step);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Noting a thread's commands, and making a graph of them. */
+/* Recording a thread's commands, and making a graph of them. */
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,13 +20,15 @@ struct capture {
 	lt_graph *graph;
 	lt_scope scope;
 	size_t step_room, parameter_room;
-	void *externals; /* a tree of values, by their storage */
+	void *externals; /* a tsearch() tree of the external values, ordered by their storage */
 
-	/* The graph parameters, as the commands see them. */
+	/*
+	 * The captured commands read the graph parameters from this storage, which has no memory.
+	 */
 	struct storage *parameter_storage;
 	size_t parameter_bytes;
 
-	bool is_broken; /* a command was lost, so the graph would be wrong */
+	bool is_broken; /* A command could not be recorded, so the graph would be wrong. */
 };
 
 static _Thread_local struct exit_hook at_exit;
@@ -95,7 +97,10 @@ static struct value *external_value(const char *op, struct capture *capture,
 		       fail_null(LT_ERR_MEMORY, op, "out of memory");
 }
 
-/* A temporary that is overwritten becomes a new value, so that chains in place fuse too. */
+/*
+ * Returns the value that stands for `storage`. A temporary that is overwritten whole becomes a new
+ * value, so that chains of in-place ops can be fused too.
+ */
 static struct value *value_for(const char *op, struct capture *capture, struct storage *storage,
 			       unsigned access)
 {
@@ -222,7 +227,7 @@ static lt_status check_port(const char *op, const lt_graph *graph, const struct 
 	return device ? LT_OK : failed();
 }
 
-/* Takes over `input`, which is new and may be NULL. */
+/* Makes `input`, a new tensor or NULL, the next port. It releases the tensor if that fails. */
 static lt_tensor *add_input(const char *op, struct capture *capture, lt_tensor *input)
 {
 	lt_graph *graph = capture->graph;
@@ -251,7 +256,10 @@ lt_tensor *lt_capture_input_like(const lt_tensor *x)
 	return capture ? add_input(op, capture, new_with_strides(device_of(x), x->view)) : NULL;
 }
 
-/* A temporary that is just the output's elements is made where the caller wants it. */
+/*
+ * If the output is all of a temporary, row-major, the steps write it straight into the caller's
+ * tensor. Any other output is copied there by a last step.
+ */
 static lt_status add_output(const char *op, struct capture *capture, const lt_tensor *output)
 {
 	const struct view *view;
@@ -274,7 +282,7 @@ static lt_status add_output(const char *op, struct capture *capture, const lt_te
 	return value ? add_port(op, capture->graph, value, *output->view) : failed();
 }
 
-/* They are made on the host. For a GPU, a first step takes them there. */
+/* A run writes the graph parameters in host memory. For a GPU, a first step copies them to it. */
 static lt_status add_parameter_port(const char *op, struct capture *capture)
 {
 	lt_graph *graph = capture->graph;
@@ -325,7 +333,10 @@ static int compare_addresses(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
-/* Two storages may have been laid over the same memory. */
+/*
+ * Returns true if an external value that is written overlaps another. That can happen when two
+ * storages wrap the same memory.
+ */
 static bool written_externals_alias(lt_graph *graph)
 {
 	uintptr_t end = 0, written_end = 0;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Having a product write where the map after it does, and run that map as its epilogue. */
+/*
+ * Joining a product and the map after it. The product writes straight into the map's result, and
+ * then runs the map in place, as its epilogue.
+ */
 #include "graph/graph.h"
 #include "stream/submit.h"
 
@@ -17,7 +20,10 @@ static bool reads(const struct command *command, const struct storage *storage)
 	return false;
 }
 
-/* The map's only read of the product, if it alone reads it and writes something just as large. */
+/*
+ * Returns the view through which the map in `step` reads the product's result. Returns NULL unless
+ * nothing else reads that result, and the map writes a result of the same size and dtype.
+ */
 static const struct view *sole_read(const struct command *product, const struct graph_step *step)
 {
 	const struct command *map = &step->command;

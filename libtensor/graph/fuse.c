@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Dropping what nothing reads, and putting a map's program in front of the one map, reduction or
- * scan that reads its result. Every cast stays in the program, so the bits stay the same.
+ * Two passes. The first drops the steps whose results nothing reads. The second fuses a map, the
+ * producer, into the one map, reduction or scan that reads its result, the consumer. Every cast
+ * stays in the fused program, so the bits stay the same.
  */
 #include <string.h>
 
@@ -9,7 +10,7 @@
 #include "graph/graph.h"
 #include "stream/submit.h"
 
-/* A consumer with one producer's program in front. */
+/* The consumer's program and inputs, with those of one producer put in front. */
 struct fusion {
 	struct program program;
 	struct operand inputs[MAX_INPUTS];
@@ -72,7 +73,7 @@ bool view_follow(struct view *input, const struct view *written, const struct vi
 	return true;
 }
 
-/* These return a register, or -1 if there is no room. */
+/* append() and load() return a register, or -1 if the program has no room. */
 static int append(struct fusion *fusion, struct instruction step)
 {
 	if (fusion->program.length == MAX_INSTRUCTIONS)
@@ -118,7 +119,7 @@ static bool append_program(struct fusion *fusion, const struct graph_step *step,
 	return true;
 }
 
-/* Whether the consumer finds `input` as the producer would have. */
+/* Returns true if the producer's `input` still has the same values when the consumer runs. */
 static bool still_holds(const lt_graph *graph, const struct graph_step *consumer,
 			const struct operand *input)
 {
@@ -134,7 +135,10 @@ static bool still_holds(const lt_graph *graph, const struct graph_step *consumer
 	return input->next_write >= now;
 }
 
-/* The register that then holds what the consumer's `read` would have loaded, or -1. */
+/*
+ * Appends the producer's program. Returns the register that holds what the consumer would have
+ * loaded through `read`, or -1 if the two cannot be fused.
+ */
 static int append_producer(const lt_graph *graph, struct fusion *fusion,
 			   const struct graph_step *producer, const struct graph_step *consumer,
 			   const struct view *read)
@@ -144,7 +148,10 @@ static int append_producer(const lt_graph *graph, struct fusion *fusion,
 	int loaded[MAX_INPUTS];
 	uint8_t result = 0;
 
-	/* A broadcast would repeat the arithmetic, and another shape would move the positions. */
+	/*
+	 * A broadcast read would repeat the producer's arithmetic, and a read in another layout
+	 * would change what OP_POSITION gives.
+	 */
 	if (!view_follow(&probe, written, read) ||
 	    (view_numel(read) > view_numel(written) &&
 	     program_has(producer->program, FIRST_TABLE_OP, OPCODE_COUNT)) ||
@@ -162,7 +169,10 @@ static int append_producer(const lt_graph *graph, struct fusion *fusion,
 	return append_program(fusion, producer, loaded, &result) ? result : -1;
 }
 
-/* The map that alone makes all of a temporary, which only the consumer reads; or NULL. */
+/*
+ * Returns the map that writes all of `value`, if that is a temporary which no other step writes and
+ * only the consumer reads. Otherwise it returns NULL.
+ */
 static struct graph_step *sole_producer(const lt_graph *graph, const struct graph_step *consumer,
 					const struct value *value)
 {
@@ -231,7 +241,10 @@ static lt_status replace(struct graph_step *producer, struct graph_step *consume
 	return LT_OK;
 }
 
-/* From the end, so that a value with several readers is left with one once they have merged. */
+/*
+ * This goes from the last step to the first, so that a value with several readers has only one left
+ * once those have been fused together.
+ */
 lt_status fuse_maps(lt_graph *graph)
 {
 	struct fusion fusion;

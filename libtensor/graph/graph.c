@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A graph's parts, and their end. */
+/* Setting a graph's steps, describing a graph, and freeing it. */
 #include "graph/graph.h"
 
 #include <stdlib.h>

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* A graph: commands in their order, on values that a run binds to memory. */
+/*
+ * A graph is a list of steps, each of which is a command. The steps read and write values, and each
+ * run gives those values their memory.
+ */
 #ifndef LT_GRAPH_GRAPH_H
 #define LT_GRAPH_GRAPH_H
 
@@ -13,23 +16,28 @@
 #define NO_STEP INT32_MAX
 
 enum value_kind {
-	VALUE_TEMPORARY, /* in an arena */
-	VALUE_BOUND,	 /* an input or output, or the graph parameters */
-	VALUE_EXTERNAL,	 /* storage from before the capture */
+	VALUE_TEMPORARY, /* It lies in one of the run's arenas. */
+	VALUE_BOUND,	 /* It is an input, an output, or the block of graph parameters. */
+	VALUE_EXTERNAL,	 /* It is storage from before the capture. */
 };
 
-/* In a step's views, `storage` points at `name`, which has the device and the size. */
+/*
+ * A value stands for one storage. The views of a step point to its `name`, a storage that has a
+ * device and a size but no memory. value_of() leads from there to the value.
+ */
 struct value {
 	struct storage name;
 	enum value_kind kind;
-	int number;		  /* among all the values */
-	int place;		  /* its arena, or its place among the bound ones */
-	int64_t offset;		  /* in its arena */
-	struct storage *external; /* held */
-	unsigned access;	  /* as if all the steps were one */
+	int number; /* This identifies the value in a drawing. */
+	/* A temporary has the number of its arena here, and a bound value that of its port. */
+	int place;
+	int64_t offset;		  /* where a temporary lies in its arena */
+	struct storage *external; /* The graph holds a reference to it. */
+	/* This is how the graph as a whole uses the value: READS, WRITES and OVERWRITES. */
+	unsigned access;
 
-	/* For the passes. */
-	int writers, readers; /* counted by operands */
+	/* The passes use these fields. `writer` is the first step that writes the value. */
+	int writers, readers; /* Each operand of each step counts once. */
 	int writer, first_use, last_use;
 	struct value *next;
 };
@@ -45,12 +53,12 @@ struct operand {
 };
 
 struct graph_step {
-	struct command
-		command; /* whose views are those of `operands`: the inputs, then the outputs */
+	/* The command's views point into `operands`, which has the inputs and then the outputs. */
+	struct command command;
 	struct program *program;
-	struct operand *operands; /* NULL once the step is dropped */
+	struct operand *operands; /* This is NULL once the step has been dropped. */
 	bool is_fused;
-	bool has_epilogue; /* which is the next step */
+	bool has_epilogue; /* The next step is a map that runs as part of this one. */
 };
 
 #define FOR_EACH_STEP(step, graph)                                \
@@ -63,23 +71,26 @@ static inline int operand_count(const struct graph_step *step)
 	return step->command.input_count + step->command.output_count;
 }
 
-/* What a run must be given in one place: a tensor, or the graph parameters. */
+/* A port is a value that each run is given: an input, an output, or the graph parameters. */
 struct port {
-	struct view layout; /* It has no storage; its offset counts from the value's first byte. */
+	/* The layout has no storage, and its offset counts from the value's first byte. */
+	struct view layout;
 	struct value *value;
 };
 
 struct lt_graph {
 	atomic_long references;
-	struct device *device; /* whose streams run it */
+	struct device *device; /* The streams of this device run the graph. */
 	size_t captured_steps;
 
 	struct graph_step *steps;
 	size_t step_count;
-	struct value *values; /* a list */
+	struct value *values; /* a list, linked by `next` */
 	int value_count;
 
-	/* The inputs, the outputs, and the graph parameters if there are any. */
+	/*
+	 * The ports are the inputs, then the outputs, then the graph parameters if there are any.
+	 */
 	struct port ports[LT_MAX_GRAPH_TENSORS + 1];
 	size_t input_count, output_count, port_count;
 	struct graph_parameter *parameters;
@@ -87,7 +98,7 @@ struct lt_graph {
 
 	struct use *externals;
 	size_t external_count;
-	bool externals_alias; /* one that is written shares memory with another */
+	bool externals_alias; /* An external value that is written shares memory with another. */
 
 	struct arena {
 		struct device *device;
@@ -105,25 +116,26 @@ lt_graph *graph_retain(lt_graph *graph);
 /* Returns the memory that one run takes for its temporaries, on all devices together. */
 size_t graph_arena_bytes(const lt_graph *graph);
 
-/* graph.c. The first makes a step own copies of a command's views and program. */
+/* Sets the step to `command`, with its own copies of the command's views and program. */
 lt_status step_set(struct graph_step *step, const struct command *command);
 void step_drop(struct graph_step *step);
 bool storages_overlap(const struct storage *a, int64_t a_offset, size_t a_bytes,
 		      const struct storage *b, int64_t b_offset, size_t b_bytes);
 
-/* The passes, in their order. */
+/* lt_capture_end() runs these passes in this order. */
 void drop_dead_steps(lt_graph *graph);
 lt_status fuse_maps(lt_graph *graph);
 void join_epilogues(lt_graph *graph);
 lt_status plan_arenas(lt_graph *graph);
 
 /*
- * `read` sees the elements of `written`, which is dense: permuted, reshaped or broadcast. This
- * gives another view of that shape the same treatment, if strides can say it.
+ * `written` is dense, and `read` is a view of the same elements that is permuted, reshaped or
+ * broadcast. This changes `input`, which has the shape of `written`, in the same way. It returns
+ * false if no strides can express the result.
  */
 bool view_follow(struct view *input, const struct view *written, const struct view *read);
 
-/* Where one run's values lie. */
+/* A binding says where the values lie in one run. */
 struct binding {
 	const lt_graph *graph;
 	const struct use *ports;
@@ -131,10 +143,10 @@ struct binding {
 	const struct device *preferred;
 };
 
-/* run.c */
+/* Runs the steps from `first` up to but not including `end`, one by one. */
 lt_status run_steps(const struct binding *binding, size_t first, size_t end);
 
-/* sequences.c */
+/* Runs all the steps, as a few sequences that the device has recorded. */
 lt_status run_in_sequences(lt_graph *graph, const struct binding *binding);
 void forget_sequences(lt_graph *graph);
 

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Giving each temporary a place in its device's arena, which it has from first use to last. */
+/*
+ * Placing each temporary in its device's arena. It keeps that place from its first use to its last.
+ */
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,13 +9,13 @@
 #include "core/util.h"
 #include "graph/graph.h"
 
-/* What a GPU's allocations have, and a multiple of the cache line. */
+/* This is the alignment of a GPU's allocations, and a multiple of the cache line. */
 #define ALIGNMENT 256
 
-/* Each step searches the gaps, so past this many the smallest is given up. */
+/* Each step searches all the gaps, so above this number we stop reusing the smallest. */
 #define MAX_GAPS 1024
 
-/* The gaps in one arena, in order, with no two adjacent. */
+/* The free ranges of one arena. They are sorted, and no two are adjacent. */
 struct gaps {
 	struct gap {
 		int64_t start, end;
@@ -31,7 +33,7 @@ static void remove_gap(struct gaps *gaps, struct gap *gap)
 	memmove(gap, gap + 1, (gaps->list + --gaps->count - gap) * sizeof(*gap));
 }
 
-/* The tightest gap, or else the arena's end. */
+/* Returns the offset of `bytes` in the smallest gap that fits. If none does, the arena grows. */
 static int64_t take(struct gaps *gaps, struct arena *arena, int64_t bytes)
 {
 	struct gap *best = NULL, *last = gaps->count ? &gaps->list[gaps->count - 1] : NULL;
@@ -110,7 +112,10 @@ static lt_status plan_arena(lt_graph *graph, int number, struct gaps *gaps)
 	FOR_EACH_STEP(step, graph) {
 		int now = (int)(step - graph->steps);
 
-		/* All of a step's operands get their places before any gives its own up. */
+		/*
+		 * The first round places all the step's operands, and the second frees those whose
+		 * last use this is. So an output never takes an input's place.
+		 */
 		for (int i = 0; i < 2 * operand_count(step); i++) {
 			struct value *value =
 				value_of(&step->operands[i % operand_count(step)].view);

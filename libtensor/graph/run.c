@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Running a graph: one work for a stream, which takes its arenas and runs the steps. */
+/*
+ * Running a graph. A run is one piece of work for a stream: it allocates its arenas, and runs the
+ * steps.
+ */
 #include <libtensor/convert.h>
 
 #include "core/util.h"
@@ -52,7 +55,10 @@ static struct command *bind_step(const struct binding *binding, size_t number,
 	return &bound->command;
 }
 
-/* A product takes its epilogue along even from past `end`, and a later call skips it. */
+/*
+ * A product runs its epilogue even if that step is past `end`, and a later call then skips the
+ * step.
+ */
 lt_status run_steps(const struct binding *binding, size_t first, size_t end)
 {
 	const struct graph_step *steps = binding->graph->steps;
@@ -80,7 +86,10 @@ static lt_status run_graph(const struct work *work, const struct device *device)
 	for (int i = 0; !status && i < graph->arena_count; i++) {
 		struct device *home = graph->arenas[i].device;
 
-		/* A stream on a node has its temporaries there. */
+		/*
+		 * A stream that is bound to a NUMA node keeps its temporaries in that node's
+		 * memory.
+		 */
 		if (is_cpu(home) && is_cpu(device) && device->node != ANY_NODE)
 			home = cpu_device(device->node);
 		binding.arenas[i] = device_allocate_now(home, graph->arenas[i].bytes);
@@ -105,7 +114,7 @@ static void drop_graph(const void *graph)
 	lt_graph_free((lt_graph *)graph);
 }
 
-/* Whether the steps can use a tensor of the port's shape where it lies. */
+/* Returns true if the steps can use this tensor, which has the port's shape, without a copy. */
 static bool has_layout_of(const struct port *port, const struct view *view)
 {
 	for (int i = 0; i < view->shape.ndim; i++)
@@ -143,7 +152,10 @@ static lt_status check_tensor(const char *op, const lt_graph *graph, size_t plac
 	TRY(check_outside_capture(op, x->view->storage));
 	if (is_written)
 		TRY(check_writable(op, x->view));
-	/* A copy would not pass a write on, and an expanded layout has no room for one. */
+	/*
+	 * A tensor with other strides is copied. That cannot work if the graph writes it, or if the
+	 * captured layout repeats elements.
+	 */
 	if (!has_layout_of(port, x->view) && (is_written || view_may_repeat(&port->layout)))
 		return fail(LT_ERR_SHAPE, op,
 			    "the graph %s %s %zu in place, so that tensor must %s",
@@ -153,7 +165,7 @@ static lt_status check_tensor(const char *op, const lt_graph *graph, size_t plac
 	return LT_OK;
 }
 
-/* The passes took the ports for separate memory. */
+/* The passes have assumed that the ports do not overlap each other or the external values. */
 static lt_status check_apart(const char *op, const lt_graph *graph, const struct use *ports)
 {
 	for (size_t i = 0; i < graph->input_count + graph->output_count; i++) {
@@ -206,7 +218,7 @@ static lt_status take_parameters(const lt_graph *graph, struct use *use)
 	return LT_OK;
 }
 
-/* It leaves its temporaries in the scope. */
+/* The copies that this makes of inputs belong to the caller's scope. */
 static lt_status submit_run(const char *op, lt_graph *graph, lt_tensor *const *inputs,
 			    lt_tensor *const *outputs)
 {
@@ -281,7 +293,7 @@ lt_status lt_graph_run_into(lt_graph *graph, lt_tensor *const *inputs, size_t in
 		       run_in_scope(op, graph, inputs, outputs);
 }
 
-/* `outputs` is set last, since it may be the array of inputs. */
+/* `outputs` is set last, since it may be the same array as `inputs`. */
 lt_status lt_graph_run(lt_graph *graph, lt_tensor *const *inputs, size_t input_count,
 		       lt_tensor **outputs, size_t output_count)
 {
@@ -299,7 +311,7 @@ lt_status lt_graph_run(lt_graph *graph, lt_tensor *const *inputs, size_t input_c
 	}
 	if (!status)
 		status = run_in_scope(op, graph, inputs, made);
-	/* A count that no graph has says nothing about the array. */
+	/* A count over the limit cannot be the true length of the array, so nothing is written. */
 	for (size_t i = 0; outputs && output_count <= LT_MAX_GRAPH_TENSORS && i < output_count; i++)
 		outputs[i] = i < count ? unless_failed(made[i], status) : NULL;
 	return status;

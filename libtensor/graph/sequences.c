@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Running a graph as few submissions. A device's sequence has its addresses built in, so one is
- * kept for each of the last few layouts in memory; the caching allocator soon repeats them.
+ * Running a graph on a GPU in few submissions. A sequence is a run of commands that the device has
+ * recorded, such as a CUDA graph. It has its addresses built in, so we keep sequences for each of
+ * the last few layouts in memory. The caching allocator soon repeats those.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -13,10 +14,12 @@
 
 #define LAYOUTS 8
 
-/* Fewer commands are submitted as quickly one by one. */
+/* Fewer commands than this are submitted just as quickly one by one. */
 #define SHORTEST_SEQUENCE 3
 
-/* The addresses of a run's arenas and ports on the device, and whether it may use TF32. */
+/*
+ * A key holds the addresses of a run's arenas and ports on the device, and whether it may use TF32.
+ */
 struct key {
 	size_t count;
 	uintptr_t words[MAX_ARENAS + LT_MAX_GRAPH_TENSORS + 2];
@@ -25,7 +28,8 @@ struct key {
 struct layout {
 	struct key key;
 	uint64_t last_run;
-	void **sequences; /* by their first step; each is made on the second run */
+	/* These are indexed by their first step. They are recorded in the layout's second run. */
+	void **sequences;
 };
 
 struct sequences {
@@ -72,7 +76,7 @@ static void make_key(const struct binding *binding, struct key *key)
 			key->words[key->count++] = (uintptr_t)port->storage->base + port->offset;
 }
 
-/* NULL if these addresses are new; they then take the place of those unused for longest. */
+/* Returns NULL if these addresses are new. They then replace the least recently used layout. */
 static struct layout *find_layout(const lt_graph *graph, const struct binding *binding)
 {
 	struct layout *layouts = graph->sequences->layouts, *oldest = layouts;
@@ -155,7 +159,7 @@ lt_status run_in_sequences(lt_graph *graph, const struct binding *binding)
 	struct layout *layout;
 	lt_status status;
 
-	/* While another thread has the sequences, this one submits its commands one by one. */
+	/* While another thread is using the sequences, this one submits its commands one by one. */
 	if (pthread_mutex_trylock(&graph->sequences_lock))
 		return run_steps(binding, 0, graph->step_count);
 	if (!graph->sequences)
