@@ -24,17 +24,21 @@ prepare_guests = +@export CC='$(CC)'; \
 	tools/vm/prepare.sh $(1) || [ $$? = 77 ]
 in_guests = $(if $(filter debug,$(1)),--timeout 4500) --kernels $(1) --in-guest $(GUEST_TESTS)
 
-define link_selftest
+# The selftests take seconds each to compile. That is a step of its own, because ccache keeps no
+# result of a command that also links.
+define build_selftest
 @mkdir -p $(@D)
-$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) $(GUEST_FLAGS) \
-	$(LDFLAGS) -o $@ $(filter %.c,$^) -pthread $(1)
+$(call quiet,CC)for source in $(filter %.c,$^); do \
+	$(CC) $(CPPFLAGS) $(CFLAGS) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) $(GUEST_FLAGS) -pthread $(1) \
+		-c $$source -o $@.$${source##*/}.o || exit; done
+@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(patsubst %,$@.%.o,$(notdir $(filter %.c,$^))) -pthread $(1)
 endef
 
 $(GUEST)/%: tests/kernel/%.c $(GUEST_SUPPORT)
-	$(call link_selftest)
+	$(call build_selftest)
 
 $(GUEST)/test_abi_32: tests/kernel/test_abi.c $(GUEST_SUPPORT)
-	$(call link_selftest,-m32 -D_FILE_OFFSET_BITS=64)
+	$(call build_selftest,-m32 -D_FILE_OFFSET_BITS=64)
 
 $(GUEST)/library_%: tests/kernel/library_%.c tests/support/support.c tests/support/system.c $(wildcard tests/support/*.h) \
 		$(GUEST_SUPPORT) $(SHARED_LIBRARY)
