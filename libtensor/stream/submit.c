@@ -127,7 +127,7 @@ static lt_stream *stream_for(const struct command *command)
 	const struct storage *target = command->out[0]->storage;
 	lt_stream *stream = queued_stream_for(target->device);
 
-	if (target->writes == 1 && fence_stream(stream_notes(target)->placed_on))
+	if (target->version == 1 && fence_stream(stream_notes(target)->placed_on))
 		return fence_stream(stream_notes(target)->placed_on);
 	if (!stream && command->kind == COMMAND_TRANSFER)
 		stream = queued_stream_for(command->in[0]->storage->device);
