@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What all back ends say alike. */
+/* The errors that every back end reports in the same words. */
 #include "command/command.h"
 
 #include <inttypes.h>

@@ -13,7 +13,7 @@
  */
 /* clang-format off */
 enum command_kind {
-	/* `program` at each position. All operands have one shape. */
+	/* Runs `program` at each position. All operands have one shape. */
 	COMMAND_MAP,
 
 	/*
@@ -29,7 +29,7 @@ enum command_kind {
 	 * given. All have the same leading extents and one dtype, which is not bool. out[0] is
 	 * row-major.
 	 *
-	 * Where the back end takes quantized weights, in[1] of an f32 product with no leading extents
+	 * Where supports() allows it, in[1] of an f32 product with no leading extents
 	 * may be i8, dense along k, with k and n above 1. Two more inputs then come last: its f32 scale
 	 * and i8 zero point, each [n], and both dense or both broadcast. The result has the bits that
 	 * the dequantized weight would give.
@@ -57,21 +57,23 @@ enum command_kind {
 	COMMAND_POOL,
 
 	/*
-	 * out[0] at a position is in[0] at that position, but at in[1]'s value there along `axis`.
-	 * in[1] is i32 or i64 and has out[0]'s shape, as has in[0] except along the axis.
+	 * Each element of out[0] comes from the same position of in[0], except that in[1] supplies
+	 * the index along `axis`. in[1] is i32 or i64 and has out[0]'s shape. in[0] has that shape
+	 * too, except along the axis.
 	 */
 	COMMAND_GATHER,
 
 	/*
-	 * The reverse: puts each element of in[0] in out[0] where in[1] says, in order along the axis,
-	 * so that the last of several stays. With `accumulate` it adds instead, and the dtype is a
-	 * compute dtype. It writes nothing if an index is out of range.
+	 * The reverse of a gather: puts each element of in[0] where in[1] says in out[0]. It goes
+	 * in order along the axis, so the last of several writes to one place stays. With
+	 * `accumulate` it adds instead, and the dtype is a compute dtype. It writes nothing if an
+	 * index is out of range.
 	 */
 	COMMAND_SCATTER,
 
 	/*
-	 * out[0], i64, gets the positions that sort in[0] along `axis`, as lt_argsort() says: the
-	 * first of them only, if out[0] is the shorter along that axis.
+	 * out[0], which is i64, gets the positions that sort in[0] along `axis`, as in
+	 * lt_argsort(). If out[0] is shorter along that axis, it gets only the first positions.
 	 */
 	COMMAND_SORT,
 
@@ -82,21 +84,25 @@ enum command_kind {
 	COMMAND_SCAN,
 
 	/*
-	 * in[0] [..., n] is sorted along its last axis, as lt_argsort() would have it. For each
-	 * element of in[1] [..., m], out[0] [..., m], i64, gets how many of that line sort before it,
-	 * or with `right` not after it. The inputs have one dtype.
+	 * in[0] [..., n] is sorted along its last axis, in the order of lt_argsort(). For each
+	 * element of in[1] [..., m], out[0] [..., m], which is i64, gets the number of elements in
+	 * that line of in[0] that sort before it. With `right`, equal elements count too. The
+	 * inputs have one dtype.
 	 */
 	COMMAND_SEARCH,
 
 	/*
-	 * Optional: where a back end lacks it, the ops are composed of the others. out[0] is in[0]
-	 * normalized along `axis`. A layer or RMS norm is then multiplied by in[1], and in[2] is added,
-	 * as far as they are given. Those two vary along the axis only. All have one shape and float
-	 * dtypes.
+	 * This command is optional: where supports() refuses it, the ops use the other commands.
+	 * out[0] is in[0] normalized along `axis`. A layer or RMS norm then multiplies by in[1] and
+	 * adds in[2], if they are given; those two vary along the axis only. All operands have one
+	 * shape and float dtypes.
 	 */
 	COMMAND_NORMALIZE,
 
-	/* Copies the bytes of in[0] to out[0], which lie alike and dense; just one is in host memory. */
+	/*
+	 * Copies the bytes of in[0] to out[0]. Both are dense with the same strides, and exactly
+	 * one is in host memory.
+	 */
 	COMMAND_TRANSFER,
 
 	COMMAND_KINDS
@@ -111,8 +117,10 @@ enum norm { NORM_SOFTMAX, NORM_LOG_SOFTMAX, NORM_LAYER, NORM_RMS };
 /* The order of an image's axes in memory. */
 static const int channels_last[4] = { 0, 2, 3, 1 };
 
-/* Output row r reads input rows r * stride - padding + i * dilation, for i below kernel. Each is
- * below 2^31. */
+/*
+ * Output row r reads input rows r * stride - padding + i * dilation, for each i below kernel.
+ * Columns work likewise. Every field is below 2^31.
+ */
 struct window {
 	int64_t kernel[2], stride[2], padding[2], dilation[2];
 };
@@ -159,8 +167,8 @@ struct command {
 	};
 
 	/*
-	 * For a matmul, a forward convolution or POOL_MAX_GRAD, where the back end takes them:
-	 * NULL, or a map to run afterwards. Its one output is out[0], and it has no OP_POSITION.
+	 * This is NULL, or a map to run on the result afterwards. Ask supports() before setting it.
+	 * The map's one output is out[0], and it has no OP_POSITION.
 	 */
 	const struct command *epilogue;
 };
@@ -171,7 +179,10 @@ static inline bool is_quantized_matmul(const struct command *command)
 	return command->kind == COMMAND_MATMUL && command->in[1]->dtype != command->in[0]->dtype;
 }
 
-/* How every back end reports the first index, in row-major order, that is out of range. */
+/*
+ * Records the error for an index that is out of range. A back end reports the first such index in
+ * row-major order.
+ */
 lt_status fail_index(const struct command *command, int64_t index, int64_t extent);
 
 #endif

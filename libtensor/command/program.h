@@ -12,10 +12,17 @@
 #define MAX_OUTPUTS 4
 
 enum opcode {
-	OP_LOAD,     /* the element of input number args[0], whose dtype it has */
-	OP_CONSTANT, /* `constant`, in the member of its kind, and exact in its compute dtype */
-	OP_POSITION, /* the element's row-major position in the command's shape, as u64 */
-	OP_CAST,     /* args[0], converted as convert.h says; the dtypes differ */
+	/* Loads the element of input number args[0], in that input's dtype. */
+	OP_LOAD,
+	/*
+	 * Gives `constant`, which is held in the member for the dtype's kind and is exact in its
+	 * compute dtype.
+	 */
+	OP_CONSTANT,
+	/* Gives the element's row-major position in the command's shape, as u64. */
+	OP_POSITION,
+	/* Converts register args[0] to another dtype, by the rules of <libtensor/convert.h>. */
+	OP_CAST,
 #define OP(name, NAME, ...) OP_##NAME,
 #include "command/ops.def"
 	OPCODE_COUNT
@@ -23,7 +30,7 @@ enum opcode {
 
 #define FIRST_TABLE_OP (OP_CAST + 1)
 
-/* How many registers an opcode reads. */
+/* Returns the number of registers that an opcode reads. */
 static inline int opcode_arity(enum opcode op)
 {
 	static const uint8_t arities[OPCODE_COUNT] = {
@@ -49,7 +56,8 @@ struct instruction {
 /* Every instruction is needed for some result. */
 struct program {
 	int length;
-	uint8_t results[MAX_OUTPUTS]; /* the register for each output, whose dtype it has */
+	/* The register that holds each output. It has the output's dtype. */
+	uint8_t results[MAX_OUTPUTS];
 	struct instruction code[MAX_INSTRUCTIONS];
 };
 
@@ -58,7 +66,7 @@ static inline size_t program_bytes(const struct program *program)
 	return offsetof(struct program, code) + program->length * sizeof(*program->code);
 }
 
-/* Whether it has an opcode from `first` to `last`. */
+/* Returns true if the program has any opcode from `first` to `last`. */
 static inline bool program_has(const struct program *program, int first, int last)
 {
 	for (int i = 0; i < program->length; i++)

@@ -19,18 +19,10 @@ union scalar {
 	float f32; /* see map_parameter() */
 };
 
-/* The queued work that uses a storage, as fences; stream/order.c keeps it. */
-struct order {
-	atomic_bool is_tracked; /* false while there is no fence and no failure */
-	bool takes_no_marks;
-	_Atomic uint64_t write, reads[2];
-	_Atomic uint64_t crowd; /* a bit for each queue whose reads found no room */
-	_Atomic uint64_t watched, watched_version; /* a marker behind a GPU's work on it */
-	struct failure *_Atomic failure;
-	uint64_t placed_on; /* a fence of the stream that is to make its first write */
-};
-
-/* Something that was worked out from a frozen storage, and ends with it. */
+/*
+ * Data that a back end has computed from a frozen storage, such as packed weights. It is destroyed
+ * with the storage.
+ */
 struct derived {
 	void (*destroy)(struct derived *derived);
 	struct derived *next;
@@ -57,11 +49,14 @@ struct storage {
 	 */
 	atomic_int foreign_readers, foreign_writers;
 
-	/* After lt_freeze(), one more than `version` was then. */
+	/* This is 0 until lt_freeze(), which sets it to `version` + 1. */
 	uint64_t frozen_version;
 	struct derived *_Atomic derived;
 
-	/* Gives the memory back after the last reference; NULL if it is borrowed. */
+	/*
+	 * Gives the memory back after the last reference. It is NULL if the memory is not ours to
+	 * free.
+	 */
 	void (*release)(struct storage *storage);
 	void *owner;
 	union {
@@ -69,8 +64,10 @@ struct storage {
 		union scalar scalar;
 	};
 
-	/* Room for the structs of those names, which layers above this one declare. It starts as
-	 * zeros. */
+	/*
+	 * Room for `struct stream_notes` and `struct tape_notes`, which those layers declare. It
+	 * starts as zeros.
+	 */
 	_Alignas(uint64_t) char stream_notes[80], tape_notes[32];
 };
 
@@ -83,16 +80,22 @@ struct storage {
 		return (struct name *)storage->name;                               \
 	}
 
-/* With one reference and no memory yet. */
+/* Returns a storage with one reference and no memory yet. */
 struct storage *storage_new(struct device *device);
 void storage_release(struct storage *storage);
 
-/* Queued work's references are counted apart, so that nothing depends on how far a stream is. */
+/*
+ * Queued work counts its references in the upper bits, so that whether a tensor is unique does not
+ * depend on how far a stream has got.
+ */
 #define QUEUED_REFERENCE (1L << 32)
 void storage_retain_queued(struct storage *storage);
 void storage_release_queued(struct storage *storage);
 
-/* A write that was counted after all, such as a device's, outdates what was derived. */
+/*
+ * A device can still write to a frozen storage. Such a write raises the version, and so ends the
+ * use of derived data.
+ */
 static inline bool storage_is_frozen(const struct storage *storage)
 {
 	return storage->frozen_version == storage->version + 1;
@@ -104,7 +107,10 @@ static inline void storage_freeze(struct storage *storage)
 	storage->frozen_version = storage->version + 1;
 }
 
-/* Memory that is read-only to us may be writable to its owner. Freezing ends the sharing. */
+/*
+ * Returns true if another library may write to the memory. That holds even if it is read-only to
+ * us, but the caller of lt_freeze() promises that such writes have ended.
+ */
 static inline bool storage_may_change_unseen(const struct storage *storage)
 {
 	return storage->foreign_writers && !storage->frozen_version;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The life of a tensor. */
+/* Making and releasing tensors. */
 #include "core/tensor.h"
 
 #include "core/error.h"

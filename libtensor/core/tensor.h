@@ -8,7 +8,7 @@
 #include "core/error.h"
 #include "core/view.h"
 
-/* The part of an autograd node that a tensor needs in order to let go of it. */
+/* The part of a tape's variable that a tensor needs in order to release it. */
 struct history {
 	atomic_long references;
 	void (*destroy)(struct history *history);
@@ -23,21 +23,30 @@ struct scope_stack;
 
 struct tensor {
 	struct view view;
-	/* Two handles, so that lt_release() can tell the maker's reference from a retained one. */
+	/*
+	 * A tensor has two handles, so that lt_release() can tell the maker's reference from a
+	 * retained one.
+	 */
 	lt_tensor made, retained;
 	atomic_long references;
 
-	struct scope_stack *_Atomic scopes; /* of the thread whose scope owns it, or NULL */
+	/* The scopes of the thread whose scope owns the tensor, or NULL if no scope does. */
+	struct scope_stack *_Atomic scopes;
 	struct tensor *older, *newer;
 	uint64_t serial;
 
 	struct history *history;
 	/* The storage's version when the tensor got its history, or was made without one. */
 	uint64_t seen_version;
-	/* A leaf's node while the leaf does not require a gradient; otherwise NULL. */
+	/*
+	 * While a leaf does not require a gradient, its history waits here. Otherwise this is NULL.
+	 */
 	struct history *suspended_leaf;
 
-	/* If it is quantized: f32 and i8 tensors of one shape, which broadcasts to its own. */
+	/*
+	 * A quantized tensor has an f32 scale and an i8 zero point. They share one shape, which
+	 * broadcasts to the tensor's.
+	 */
 	lt_tensor *scale, *zero_point;
 };
 
@@ -53,10 +62,12 @@ static inline bool tensor_is_unique(const lt_tensor *x)
 	       x->view->storage->references % QUEUED_REFERENCE == 1;
 }
 
-/* A tensor in the current scope, with its own reference to the view's storage. */
+/* Makes a tensor in the current scope, and retains the view's storage. */
 lt_tensor *tensor_new(const struct view *view);
 
-/* The same, but it takes over the caller's reference, even if it fails. */
+/*
+ * Works like tensor_new(), but takes over the caller's reference to the storage, even if it fails.
+ */
 lt_tensor *tensor_adopting(const struct view *view);
 
 /* Drops a reference that no scope holds. */
@@ -65,10 +76,10 @@ void tensor_release(struct tensor *tensor);
 /* Takes over the caller's reference to `history`, which may be NULL, and drops the old one. */
 void set_history(lt_tensor *x, struct history *history);
 
-/* Retains the two, for a tensor that no one else has seen yet. */
+/* Retains `scale` and `zero_point` in `x`, which must be new and not yet shared. */
 void set_quantization(lt_tensor *x, const lt_tensor *scale, const lt_tensor *zero_point);
 
-/* Another tensor with the same view, history and quantization. */
+/* Makes another tensor with the same view, history and quantization. */
 lt_tensor *tensor_twin(const lt_tensor *x);
 
 /* Gives a new tensor to the thread's innermost scope, if it has one. */

@@ -17,32 +17,48 @@ struct lt_stream {
 struct device {
 	char name[16], description[128];
 	const struct backend *backend;
-	int number;	   /* after the colon in its name, or -1 */
-	int node;	   /* the NUMA node that it is or lies near, or ANY_NODE */
-	struct pool *pool; /* of host memory; NULL for the fake device */
+	/* The number after the colon in the device's name, or -1. */
+	int number;
+	/* The NUMA node that the device is, or is attached to; or ANY_NODE. */
+	int node;
+	/* The pool for the device's host memory. Only the fake device has none. */
+	struct pool *pool;
 	struct gpu *gpu;
 	atomic_bool allows_tf32;
 	lt_stream default_stream;
-	lt_stream *_Atomic watcher; /* whose thread waits for a GPU on behalf of others */
+	/*
+	 * A stream, made on first use, whose thread waits for the GPU so that other threads need
+	 * not.
+	 */
+	lt_stream *_Atomic watcher;
 };
 
-/* Runs the command, or queues it behind the device's others. Any number of threads may call. */
+/*
+ * Runs the command, or queues it behind the device's other commands. Any number of threads may call
+ * it.
+ */
 typedef lt_status command_runner(const struct device *device, const struct command *command);
 
 enum sync_scope { OUR_WORK, ALL_WORK };
 
 enum cache_request { CACHE_GET_STATS, CACHE_TRIM, CACHE_SET_LIMIT };
 
-/* Memory that the host cannot reach. Each of these acts in order with the device's commands. */
+/*
+ * The operations on memory that the host cannot reach. Each takes effect in order with the device's
+ * commands.
+ */
 struct device_memory {
-	/* Sets `base` and `owner`. */
+	/* Allocates the memory, and sets the storage's `base` and `owner`. */
 	lt_status (*allocate)(struct storage *storage, size_t bytes);
 	void (*free)(struct storage *storage);
-	/* A new limit comes in `stats`, which is then filled in. */
+	/*
+	 * Carries out the request and fills in `stats`. CACHE_SET_LIMIT first reads the new limit
+	 * from `stats`.
+	 */
 	lt_status (*manage_cache)(const char *op, const struct device *device,
 				  enum cache_request request, lt_memory_stats *stats);
 
-	/* Both have finished with the host's memory when they return. */
+	/* An upload or a download has finished with the host's memory when it returns. */
 	lt_status (*upload)(const char *op, const struct device *device, void *to, const void *from,
 			    size_t bytes);
 	lt_status (*download)(const char *op, const struct device *device, void *to,
@@ -53,22 +69,25 @@ struct device_memory {
 	 * because code that frees memory calls it. */
 	bool (*try_synchronize)(const struct device *device, enum sync_scope scope);
 
-	bool (*is_idle)(const struct device *device); /* or has failed */
+	/* Returns true when no work is pending. A device that has failed counts as idle. */
+	bool (*is_idle)(const struct device *device);
 
 	lt_status (*check_range)(const char *op, const struct device *device, const void *data,
 				 size_t bytes);
-	/* Lets copies use a pinned buffer directly. The second records no error. */
+	/* These let copies use a pinned buffer directly. try_to_pin() records no error. */
 	lt_status (*pin)(const char *op, const struct device *device, lt_buffer *buffer);
 	bool (*try_to_pin)(const struct device *device, lt_buffer *buffer);
 
 	void *(*stream_handle)(const struct device *device); /* optional */
 };
 
-/* For a device that can take a fixed sequence of commands, on fixed addresses, as one submission.
+/*
+ * A sequencer records a fixed series of commands on fixed addresses, and replays it as one
+ * submission.
  */
 struct sequencer {
 	bool (*can_record)(const struct command *command);
-	/* `issue` runs the commands as usual, and they are noted instead. */
+	/* Calls `issue`, and records the commands that it runs instead of running them. */
 	lt_status (*record)(const char *op, const struct device *device,
 			    lt_status (*issue)(void *context), void *context, void **sequence);
 	lt_status (*play)(const char *op, const struct device *device, void *sequence);
@@ -76,7 +95,9 @@ struct sequencer {
 };
 
 struct backend {
-	/* Optional; before a device's first use. It may set `node` and `description`. */
+	/*
+	 * Optional. It is called before a device's first use, and may set `node` and `description`.
+	 */
 	lt_status (*open)(struct device *device);
 	command_runner *run[COMMAND_KINDS];
 	/*
@@ -84,11 +105,12 @@ struct backend {
 	 * the command's settings, program and inputs, since an op asks before it makes the outputs.
 	 */
 	bool (*supports)(const struct device *device, const struct command *command);
-	const struct device_memory *memory; /* NULL if it uses the host's */
-	const struct sequencer *sequencer;  /* optional */
-	/* Optional: keeps the calling thread's commands to these processors. */
+	/* This is NULL for a device that uses the host's memory. */
+	const struct device_memory *memory;
+	const struct sequencer *sequencer; /* optional */
+	/* Optional. Keeps the calling thread's commands to these processors. */
 	void (*confine)(const cpu_set_t *cores);
-	/* Optional: runs tasks 0 to count - 1 on the threads of `node`, and waits for them. */
+	/* Optional. Runs tasks 0 to count - 1 on the threads of `node`, and waits for them. */
 	void (*parallel_for)(int node, int64_t count,
 			     void (*task)(void *context, int64_t task, int worker), void *context);
 };

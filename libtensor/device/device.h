@@ -21,14 +21,16 @@ static inline bool device_supports(const struct device *device, const struct com
 	return !is_fake(device) && device->backend->supports(device, command);
 }
 
-/* NULL if the host can reach the device's memory, or if there is no device, as for a weak scalar.
+/*
+ * Returns NULL if the host can reach the device's memory, or if there is no device, as for a weak
+ * scalar.
  */
 static inline const struct device_memory *device_memory_of(const struct device *device)
 {
 	return device ? device->backend->memory : NULL;
 }
 
-/* Whether one command can use the memory of both. */
+/* Returns true if one command can use the memory of both devices. */
 static inline bool devices_mix(const struct device *a, const struct device *b)
 {
 	return a == b || (a->backend == b->backend && !device_memory_of(a));
@@ -46,7 +48,10 @@ static inline lt_status device_synchronize(const char *op, const struct device *
 	return device_memory_of(device) ? device_memory_of(device)->synchronize(op, device) : LT_OK;
 }
 
-/* A GPU's driver learns of a pinned buffer at the first such question. This records no error. */
+/*
+ * Returns true if `peer` can copy the storage directly. The first call also registers the buffer
+ * with a GPU's driver. It records no error.
+ */
 static inline bool is_pinned_for(const struct storage *storage, const struct device *peer)
 {
 	return storage->pinned && (!device_memory_of(peer) ||

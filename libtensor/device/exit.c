@@ -31,7 +31,10 @@ static void renew_at_thread_end(void *unused)
 	exit_renew_handler();
 }
 
-/* A compiler registers handlers in mid-compilation, so only the start of exit() is late enough. */
+/*
+ * A GPU's compiler may register exit handlers at any time, so ours is renewed when the main thread
+ * enters exit().
+ */
 __attribute__((constructor)) static void watch_main_thread(void)
 {
 	__cxa_thread_atexit_impl(renew_at_thread_end, NULL, (void *)&__dso_handle);

@@ -18,7 +18,10 @@ static size_t bytes_of(const struct view *view)
 	return view_numel(view) * dtypes[view->dtype].size;
 }
 
-/* The graph keeps the bytes apart, since a run may write to the tensor. */
+/*
+ * In a capture, the bytes go to storage of their own, which each run copies to `target`. A run may
+ * then write to `target` without losing them.
+ */
 static lt_status capture_bytes(const char *op, const struct view *target, const void *data)
 {
 	struct view kept = *target;
@@ -47,13 +50,16 @@ lt_status fill_with_bytes(const char *op, const struct view *target, const void 
 	return LT_OK;
 }
 
-/* Between dense views of one layout, of which one is on the host. */
+/* Copies between dense views with the same strides, of which one is on the host. */
 static lt_status move_bytes(const char *op, const struct view *target, const struct view *source)
 {
 	const struct command command = { COMMAND_TRANSFER, op, 1, 1, { source }, { target } };
 	const struct view *host = device_memory_of(target->storage->device) ? source : target;
 
-	/* If the driver refuses the pages, it copies through its own, which is only slower. */
+	/*
+	 * This registers pinned memory with the driver. If the driver refuses, it copies through
+	 * its own staging memory, which is only slower.
+	 */
 	is_pinned_for(host->storage, command_device(&command));
 	return submit(&command);
 }
@@ -72,7 +78,7 @@ static bool converts_on_host(const struct device *gpu, const struct view *a, con
 	return (a->dtype == LT_F64) != (b->dtype == LT_F64) && !computes_f64(gpu);
 }
 
-/* In the rest, temporaries are left in the scope. */
+/* Copies by way of `stage`. This function and the next two leave their temporaries in the scope. */
 static lt_status through(const char *op, const struct view *target, const struct view *source,
 			 const lt_tensor *stage)
 {
@@ -118,7 +124,10 @@ static lt_status download(const char *op, const struct view *target, const struc
 	return copy_view(op, target, arrived->view);
 }
 
-/* Whether the caller itself will wait for the GPU, and not a stream's thread or a graph's run. */
+/*
+ * Returns true if the calling thread itself will wait for the GPU, rather than a stream's thread or
+ * a graph's run.
+ */
 static bool caller_waits(const struct view *target, const struct view *source)
 {
 	return device_memory_of(source->storage->device) && !thread_recorder &&
@@ -135,7 +144,7 @@ static lt_status transfer(const char *op, const struct view *target, const struc
 		return LT_OK;
 	if (caller_waits(target, source))
 		TRY(interruptibly_await_gpu(op, source->storage->device));
-	/* What is broadcast crosses once. */
+	/* Elements that the broadcast repeats are transferred only once. */
 	view_broadcast(&distinct, &target->shape);
 	view_unbroadcast(&distinct, ALL_AXES);
 	scope = op_scope_open(op);

@@ -5,10 +5,10 @@
 
 #include "lower/result.h"
 
-/* Broadcasts and converts, between any two devices. It leaves no history. */
+/* Broadcasts and converts `source` into `target`. It records nothing on the tape. */
 lt_status copy_view(const char *op, const struct view *target, const struct view *source);
 
-/* The same into a new tensor, which may be NULL. */
+/* Copies `source` into the new tensor `result`, and returns that. A NULL result fails. */
 static inline lt_tensor *copy_into(const char *op, lt_tensor *result, const struct view *source)
 {
 	return result ? unless_failed(result, copy_view(op, result->view, source)) : NULL;

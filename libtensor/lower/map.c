@@ -13,7 +13,10 @@ static struct reg append(struct map *map, struct instruction step)
 		map->overflowed = true;
 		return (struct reg){ map, 0 };
 	}
-	/* Copied whole, it would wait for the byte stores that have just made it. */
+	/*
+	 * The fields are stored one by one. Copying the whole struct would stall on the byte stores
+	 * that have just built it.
+	 */
 	slot = &map->program.code[map->program.length];
 	slot->op = step.op;
 	slot->dtype = step.dtype;
@@ -29,7 +32,10 @@ static struct reg constant(struct map *map, lt_dtype dtype, union scalar value)
 		      (struct instruction){ .op = OP_CONSTANT, .dtype = dtype, .constant = value });
 }
 
-/* Rounding this to a half type gives what rounding `value` would. */
+/*
+ * Rounds to f32 in such a way that a second rounding, to a half type, gives what rounding `value`
+ * directly would.
+ */
 static float rounded_to_odd(double value)
 {
 	union {
@@ -42,7 +48,7 @@ static float rounded_to_odd(double value)
 	return single.real;
 }
 
-/* Only f64 and integers go by way of f64, which some GPUs lack. */
+/* Some GPUs lack f64, so a constant passes through f64 only if `dtype` is f64 or an integer. */
 struct reg map_real(struct map *map, double value, lt_dtype dtype)
 {
 	if (dtype == LT_F32)
@@ -152,7 +158,10 @@ lt_dtype widest_float(const struct device *device, lt_dtype dtype)
 	return is_float(dtype) && dtype != LT_F64 && !computes_f64(device) ? LT_F32 : LT_F64;
 }
 
-/* Points the command at the program and its inputs; those that must broadcast are put in `room`. */
+/*
+ * Points the command at the map's program and inputs. The views of inputs that need a broadcast are
+ * kept in `room`.
+ */
 static void lower(const struct map *map, const lt_shape *shape, struct view *room,
 		  struct command *command)
 {
@@ -191,13 +200,19 @@ lt_status map_copy(const char *op, const struct view *target, const struct view 
 	struct map map;
 
 	map_start(&map, op);
-	/* The detour turns any true byte into 1, which is all that a C bool may hold. */
+	/*
+	 * Loading as u8 and casting back turns any true byte into 1, the only true value that a C
+	 * bool may hold.
+	 */
 	if (source->dtype == LT_BOOL && target->dtype == LT_BOOL)
 		return map_store(map_load(&map, source, LT_U8), target);
 	return map_store(map_load(&map, source, target->dtype), target);
 }
 
-/* Runs the map again with a private copy in place of one input. */
+/*
+ * Stores the map with a private copy in place of one input, which the stores would otherwise
+ * overwrite too early.
+ */
 static lt_status store_from_copy(int input, const struct reg *results,
 				 const struct view *const *targets, int count)
 {

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Writing register programs as expressions, and running them. */
+/*
+ * Building a register program from expressions such as MUL(a, EXP(b)), and running it as a map
+ * command.
+ */
 #ifndef LT_LOWER_MAP_H
 #define LT_LOWER_MAP_H
 
@@ -13,7 +16,10 @@ struct map {
 	int input_count;
 	bool overflowed;
 
-	/* The graph parameter: its value in an eager op, and in a capture where runs find it. */
+	/*
+	 * The map's graph parameter. An eager op has its value; a capture has the view from which
+	 * runs will read it.
+	 */
 	union scalar parameter_value;
 	struct view parameter_view;
 };
@@ -35,8 +41,10 @@ static inline lt_dtype reg_dtype(struct reg value)
 	return value.map->program.code[value.index].dtype;
 }
 
-/* An operand's element, as `dtype`. The view is broadcast when the map runs, and must last till
- * then. */
+/*
+ * Returns a register with the operand's element, as `dtype`. The view is broadcast when the map
+ * runs, and must last until then.
+ */
 struct reg map_load(struct map *map, const struct view *view, lt_dtype dtype);
 struct reg map_real(struct map *map, double value, lt_dtype dtype);
 struct reg map_u64(struct map *map, uint64_t value);
@@ -53,10 +61,10 @@ struct reg map_parameter(struct map *map, lt_dtype dtype);
 struct reg map_cast(struct reg value, lt_dtype dtype);
 struct reg map_apply(enum opcode op, const struct reg *operands);
 
-/* Whether a weak integer or bool is within the precision and sign of `dtype`. */
+/* Returns true if a weak integer or bool is within the precision and sign of `dtype`. */
 bool weak_integer_fits(const struct view *weak, lt_dtype dtype);
 
-/* A function for each row of the op table, by its NAME: MUL(a, EXP(b)). */
+/* Defines a function for each row of the op table, named by its NAME, as in MUL(a, EXP(b)). */
 #define EXPRESSION_1(NAME)                            \
 	static inline struct reg NAME(struct reg a) { \
 		return map_apply(OP_##NAME, &a);      \
@@ -72,8 +80,10 @@ bool weak_integer_fits(const struct view *weak, lt_dtype dtype);
 #define OP(name, NAME, arity, ...) EXPRESSION_##arity(NAME)
 #include "command/ops.def"
 
-/* Returns the dtype for the steps towards a result of `dtype`: f64, or f32 where that will do and
- * the device lacks f64. */
+/*
+ * Returns the dtype for the intermediate steps towards a result of `dtype`. That is f64, unless the
+ * device lacks f64 and the result is a narrower float.
+ */
 lt_dtype widest_float(const struct device *device, lt_dtype dtype);
 bool computes_f64(const struct device *device);
 
@@ -85,18 +95,20 @@ static inline lt_status map_store(struct reg result, const struct view *target)
 	return map_store_all(&result, &target, 1);
 }
 
-/* Fills a new tensor, which may be NULL. */
+/* Stores `value` in the new tensor `result`, and returns that. A NULL result fails. */
 static inline lt_tensor *map_into(lt_tensor *result, struct reg value)
 {
 	return result ? unless_failed(result, map_store(value, result->view)) : NULL;
 }
 
-/* Folds `value`, taken over `shape`, along `axes`, into a new tensor in which they have extent 1.
+/*
+ * Reduces `value`, which has the given shape, along `axes`. In the new tensor those axes have
+ * extent 1.
  */
 lt_tensor *map_fold(struct device *device, enum fold fold, struct reg value, const lt_shape *shape,
 		    axis_set axes);
 
-/* Broadcasts and converts `source` into `target`, which one command can reach together. */
+/* Broadcasts and converts `source` into `target`. One command must be able to reach both. */
 lt_status map_copy(const char *op, const struct view *target, const struct view *source);
 
 lt_tensor *zero_filled(const char *op, lt_tensor *result);

@@ -8,7 +8,10 @@
 #include "stream/stream.h"
 #include "stream/submit.h"
 
-/* Where an op on these runs; the current device if all are weak. LT_NONE entries are skipped. */
+/*
+ * Returns the device on which an op on these operands runs, which is the current one if all are
+ * weak. LT_NONE entries are skipped.
+ */
 struct device *common_device(const char *op, const lt_tensor *const *operands, int count);
 
 static inline struct device *device_of(const lt_tensor *x)
@@ -16,25 +19,33 @@ static inline struct device *device_of(const lt_tensor *x)
 	return view_is_weak(x->view) ? current_device() : x->view->storage->device;
 }
 
-/* Dense and not initialised, with order[0] outermost; NULL is row-major. A NULL device fails. */
+/*
+ * Makes a dense, uninitialized tensor. order[0] is its outermost axis, and a NULL order means
+ * row-major. A NULL device fails.
+ */
 lt_tensor *new_exactly_on(struct device *device, const lt_shape *shape, lt_dtype dtype,
 			  const int *order);
 
-/* The same, but on the node of the current stream if that will write it. */
+/*
+ * Works like new_exactly_on(), but moves to the current stream's NUMA node if that stream will
+ * write the tensor.
+ */
 lt_tensor *new_result(struct device *device, const lt_shape *shape, lt_dtype dtype,
 		      const int *order);
 
-/* The same, with the shape and the order of axes of `like`. */
+/* Works like new_result(), with the shape of `like` and its order of axes in memory. */
 lt_tensor *new_result_like(struct device *device, const struct view *like, lt_dtype dtype);
 
-/* Not initialised, with the shape, dtype and strides of `like`, and so with its gaps and repeats.
+/*
+ * Makes an uninitialized tensor with the shape, dtype and strides of `like`, including any gaps and
+ * repeats.
  */
 lt_tensor *new_with_strides(struct device *device, const struct view *like);
 
-/* `dtype` is bool, i64, u64 or f64. */
+/* Makes a weak scalar. `dtype` is bool, i64, u64 or f64. */
 lt_tensor *new_weak(lt_dtype dtype, union scalar value);
 
-/* `result` if the work that fills it succeeded; otherwise it is released. */
+/* Returns `result` if `status` is LT_OK. Otherwise it releases `result` and returns NULL. */
 static inline lt_tensor *unless_failed(lt_tensor *result, lt_status status)
 {
 	if (!status)
@@ -43,7 +54,7 @@ static inline lt_tensor *unless_failed(lt_tensor *result, lt_status status)
 	return NULL;
 }
 
-/* Gives a further result to a caller that has asked for it, and otherwise releases it. */
+/* Stores an extra result in `*wanted`, or releases it if the caller passed NULL for `wanted`. */
 static inline void pass_on(lt_tensor *result, lt_tensor **wanted)
 {
 	if (wanted)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Buffers, placed by the name of a device. */
+/* The public functions that make buffers, which take a device's name to choose the NUMA node. */
 #include "memory/buffer.h"
 
 #include <unistd.h>

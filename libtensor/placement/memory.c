@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The public face of each device's pool. */
+/* The public functions that report and limit a device's cache of memory. */
 #include "core/error.h"
 #include "core/options.h"
 #include "core/util.h"

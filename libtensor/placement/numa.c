@@ -44,7 +44,7 @@ static lt_status check_source(const char *op, const lt_tensor *x)
 	return cpu_device(ANY_NODE) ? LT_OK : failed();
 }
 
-/* Without gaps, and with the axes in the order that `x` has them. */
+/* Returns a dense view of `storage` with the shape of `x` and its order of axes in memory. */
 static struct view view_like(const lt_tensor *x, struct storage *storage)
 {
 	struct view view = { storage, .dtype = x->view->dtype, .shape = x->view->shape };
@@ -65,7 +65,10 @@ static lt_status fill_now(const char *op, struct storage *storage, const lt_tens
 	return status;
 }
 
-/* Takes `storage` over. */
+/*
+ * Makes a tensor that takes over `storage`. If `status` is a failure, it releases the storage
+ * instead.
+ */
 static lt_tensor *tensor_like(const lt_tensor *x, struct storage *storage, lt_status status)
 {
 	const struct view view = view_like(x, storage);
@@ -76,7 +79,7 @@ static lt_tensor *tensor_like(const lt_tensor *x, struct storage *storage, lt_st
 	return NULL;
 }
 
-/* With one node there is nothing to choose, so it works even where mbind() is forbidden. */
+/* A machine with one node needs only a copy, which works even where mbind() is forbidden. */
 static lt_tensor *plain_copy(const char *op, const lt_tensor *x, bool freezes)
 {
 	struct storage *storage = device_allocate_now(cpu_device(ANY_NODE), bytes_of(x));
@@ -134,7 +137,7 @@ static void release_replicas(struct storage *storage)
 	free((void *)stream_notes(storage)->replicas);
 }
 
-/* The storage itself lies over the first of them. */
+/* Gives the storage a frozen copy of `x` on each node. Its own `base` points at the first copy. */
 static lt_status make_replicas(const char *op, struct storage *storage, const lt_tensor *x)
 {
 	stream_notes(storage)->replicas =
@@ -174,7 +177,7 @@ lt_tensor *lt_numa_replicate(const lt_tensor *x)
 	return storage ? tensor_like(x, storage, make_replicas(op, storage, x)) : NULL;
 }
 
-/* The device that is named, once it and `x` are known to be of the host. */
+/* Returns the named device, after checking that both it and `x` are on the CPU. */
 static struct device *check_on_host(const char *op, const lt_tensor *x, const char *name)
 {
 	struct device *device = INVALID_ARG(op, x) ? NULL : device_named(op, name);

@@ -52,7 +52,10 @@ static lt_tensor *new_pinned(const struct place *place, const lt_shape *shape, l
 	lt_tensor *result = NULL;
 	lt_buffer *buffer;
 
-	/* A graph's runs would all share it, and its own temporaries need no pinning. */
+	/*
+	 * All runs of a graph would share one pinned buffer, and a graph's own temporaries need no
+	 * pinning.
+	 */
 	if (thread_recorder)
 		return fail_null(LT_ERR_STATE, "pin",
 				 "pinned memory cannot be made in a capture (make it before)");

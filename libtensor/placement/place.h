@@ -7,19 +7,22 @@
 
 struct place {
 	struct device *device;
-	lt_stream *stream;	   /* or NULL */
-	struct device *pinned_for; /* or NULL */
+	lt_stream *stream;	   /* NULL if no stream was named */
+	struct device *pinned_for; /* NULL for memory that is not pinned */
 };
 
-/* With no device or stream named, `fallback` is used; NULL is the current device. */
+/*
+ * Checks a caller's placement. If it names no device or stream, `fallback` is used, or the current
+ * device if that is NULL.
+ */
 lt_status read_placement(const char *op, const lt_placement *given, struct device *fallback,
 			 struct place *place);
 
-/* Row-major and not initialised. */
+/* Makes a row-major, uninitialized tensor in that place. */
 lt_tensor *new_in_place(const char *op, const struct place *place, const lt_shape *shape,
 			lt_dtype dtype);
 
-/* The same from a caller's arguments, all of which it checks. */
+/* Checks a caller's shape, dtype and placement, and then works like new_in_place(). */
 lt_tensor *new_checked(const char *op, const lt_shape *shape, lt_dtype dtype,
 		       const lt_placement *given);
 

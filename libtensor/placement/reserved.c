@@ -24,7 +24,10 @@ static lt_status reserve(const char *op, struct storage *storage, size_t bytes)
 	storage->base = start;
 	storage->bytes = bytes;
 	storage->release = unmap;
-	/* A huge page would take 2 MiB for each row that is begun. A kernel without any refuses. */
+	/*
+	 * With huge pages, touching one element would take 2 MiB. A kernel without them refuses
+	 * this advice, which does no harm.
+	 */
 	madvise(start, bytes, MADV_NOHUGEPAGE);
 	error = pages_bind(start, bytes, storage->device->node);
 	return error ? fail_errno(error, op, "on %s", storage->device->name) : LT_OK;

@@ -15,7 +15,7 @@ static void give_back(struct storage *storage)
 {
 	const struct device_memory *memory = device_memory_of(storage->device);
 
-	/* The owner must be free to use the memory. */
+	/* The GPU must have finished with the memory before its owner gets it back. */
 	if (memory) {
 
 		mirror_free(storage);
@@ -58,7 +58,10 @@ static lt_tensor *wrap(const char *op, struct device *device, void *data, size_t
 	if (!device || (bytes && INVALID_ARG(op, data)) || check_shape(op, shape) ||
 	    check_dtype(op, dtype))
 		return NULL;
-	/* Strides that lead to no element stay row-major, so that no later arithmetic overflows. */
+	/*
+	 * The strides of an empty view, and of an axis of extent 1, stay row-major. Arbitrary
+	 * values there could overflow later arithmetic.
+	 */
 	row_major_strides(shape, view.strides);
 	for (int i = 0; options->strides && view_numel(&view) && i < shape->ndim; i++)
 		if (shape->dims[i] > 1)
@@ -77,7 +80,11 @@ static lt_tensor *wrap(const char *op, struct device *device, void *data, size_t
 	if (!result)
 		return NULL;
 	view.storage->base =
-		data ? data : (char *)view.storage; /* lt_data() is NULL only on failure */
+		/*
+		 * An empty tensor gets a non-NULL address too, because lt_data() returns NULL only
+		 * on failure.
+		 */
+		data ? data : (char *)view.storage;
 	view.storage->bytes = bytes;
 	view.storage->read_only = options->read_only;
 	view.storage->is_exposed = true;
@@ -122,7 +129,7 @@ lt_tensor *lt_from_buffer(lt_buffer *buffer, size_t offset, lt_shape shape, lt_d
 	return result;
 }
 
-/* The buffer that lt_from_buffer() laid it over, or NULL. */
+/* Returns the buffer that lt_from_buffer() made the storage from, or NULL. */
 static lt_buffer *buffer_under(const struct storage *storage)
 {
 	return storage->release == give_back && storage->deleter == release_buffer ?

@@ -18,16 +18,22 @@ static void free_device_memory(struct storage *storage)
 {
 	const struct device_memory *memory = device_memory_of(storage->device);
 
-	/* Whoever was given the address may have work on it that is not in the device's queue. */
+	/* Another library that was given the address may have work on it outside our queue. */
 	bool is_idle = !storage->is_exposed || memory->try_synchronize(storage->device, ALL_WORK);
 
 	mirror_free(storage);
-	/* Memory that cannot be waited for is better lost than given to another tensor. */
+	/*
+	 * If the wait failed, the memory is leaked. Another tensor could otherwise get it while it
+	 * is still being written.
+	 */
 	if (is_idle)
 		memory->free(storage);
 }
 
-/* Addresses that no memory has, so that overlap is judged as usual. */
+/*
+ * Gives captured storage a range of addresses that no real memory has, so that the usual checks for
+ * overlap work.
+ */
 static struct storage *name_captured(struct storage *storage, size_t bytes)
 {
 	static atomic_uintptr_t next;

@@ -17,7 +17,10 @@
 #include "stream/recorder.h"
 #include "stream/stream.h"
 
-/* Most waits for a GPU are shorter than this, and would be slowed by a turn through its watcher. */
+/*
+ * Most waits for a GPU are shorter than this. They poll, since a round trip through the watcher
+ * thread would slow them.
+ */
 #define GPU_POLL_NS 2000000
 
 struct callback {
@@ -30,7 +33,10 @@ static int64_t deadline_after(int timeout_ms)
 	return timeout_ms < 0 ? NO_DEADLINE : clock_ns() + timeout_ms * INT64_C(1000000);
 }
 
-/* A stream's thread only hands work to a GPU. To learn of its end, some thread has to wait. */
+/*
+ * Returns the stream whose thread waits for the GPU. Other streams' threads only hand work to the
+ * GPU, and never learn when it ends.
+ */
 static lt_stream *watcher_of(struct device *device)
 {
 	lt_stream *watcher = device->watcher, *others = NULL;
@@ -44,7 +50,10 @@ static lt_stream *watcher_of(struct device *device)
 	return others;
 }
 
-/* The stream on which to wait for this one's work, so that the caller does not. */
+/*
+ * Returns the stream that can wait for the work of `stream` without blocking the caller. For a busy
+ * GPU's default stream, that is the watcher.
+ */
 static lt_stream *waiter_for(lt_stream *stream)
 {
 	return !stream->queue && device_is_busy(stream->device) ? watcher_of(stream->device) :
@@ -98,7 +107,10 @@ lt_status lt_stream_wait_event(lt_stream *stream, lt_event event)
 	return work_submit(stream, &(struct work){ &wait, op, .after = event.opaque[0] }, NULL);
 }
 
-/* A marker also ends if its device fails, and that is then idle. */
+/*
+ * A marker also ends when its device fails, which leaves the device idle. So an idle device is
+ * asked for its error, and that does not block.
+ */
 static lt_status check_unless_busy(const char *op, const struct device *device)
 {
 	return device_is_busy(device) ? LT_OK : device_synchronize(op, device);
@@ -187,7 +199,9 @@ lt_status lt_synchronize_for(const lt_tensor *x, int timeout_ms)
 	return synchronize("synchronize_for", x, deadline_after(timeout_ms));
 }
 
-/* A GPU that is never idle must not keep a tensor pending, so the first question leaves a marker.
+/*
+ * A GPU may never become idle, and the tensor must still become ready. So the first query queues a
+ * marker behind the work so far, and later queries look at that marker.
  */
 static lt_progress progress_on_device(const char *op, struct storage *storage)
 {
@@ -283,7 +297,10 @@ lt_status lt_on_complete(const lt_tensor *x, lt_callback *callback, void *contex
 		TRY(fence_wait(op, stream_notes(use.storage)->write, NO_DEADLINE));
 		return run_callback(&work, use.storage->device);
 	}
-	/* On a GPU's own stream, the wait for the device would hold up the work behind it. */
+	/*
+	 * On a GPU the callback runs on the watcher. On the writing stream, its wait for the GPU
+	 * would hold up the work behind it.
+	 */
 	stream = device_memory_of(use.storage->device) ? watcher_of(use.storage->device) : held;
 	status = stream ? work_submit(stream, &work, NULL) : failed();
 	stream_unhold(held);

@@ -6,8 +6,9 @@
 #include "device/device.h"
 
 /*
- * A GPU's driver cannot be interrupted, so call this before a call of it that waits. If the thread
- * has a check, this waits for the GPU's work in a way that can be. If not, it returns at once.
+ * Call this before a driver call that waits, since the driver cannot be interrupted. If the thread
+ * has an interrupt check, this waits for the GPU's work in a way that the check can end. Otherwise
+ * it returns at once.
  */
 lt_status interruptibly_await_gpu(const char *op, struct device *device);
 

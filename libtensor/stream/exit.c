@@ -2,8 +2,9 @@
 /*
  * A GPU's driver and compiler free their state in exit handlers, and crash if another thread is
  * still using it. So exit() first waits for the work that the streams have been given. A host
- * function may never return, so the exit passes streams that make no progress. Those go on with
- * their work on the host, for which a later exit handler may wait, but can use no GPU again.
+ * function may never return, so exit() abandons streams that make no progress. An abandoned stream
+ * goes on with its work on the host, for which a later exit handler may wait, but it can never use
+ * a GPU again.
  */
 #include "stream/exit.h"
 #include "stream/queue.h"
@@ -20,7 +21,7 @@ static atomic_size_t gpu_count;
 /* These queues were still being given work after the last round, so later handlers skip them. */
 static atomic_bool is_endless[MAX_QUEUES];
 
-/* `ends` holds the number of works that each queue had been given when the round began. */
+/* `ends` holds the number of work items that each queue had been given when the round began. */
 static bool is_unfinished(unsigned number, const uint64_t *ends)
 {
 	const struct queue *queue = queues[number];
@@ -30,7 +31,10 @@ static bool is_unfinished(unsigned number, const uint64_t *ends)
 	       queue->done < ends[number];
 }
 
-/* Returns a number that changes whenever an unfinished queue gets on, or 0 if there is none. */
+/*
+ * Returns a number that changes whenever an unfinished queue makes progress, or 0 if no queue is
+ * unfinished.
+ */
 static uint64_t progress(const uint64_t *ends)
 {
 	uint64_t sum = 0;
@@ -50,7 +54,10 @@ static bool changes_soon(const uint64_t *ends, uint64_t seen)
 	return progress(ends) != seen;
 }
 
-/* A compilation or a kernel may take any time, and is no sign that a stream is stuck. */
+/*
+ * Waits for calls that are in progress on the GPUs. A compilation or a kernel may take any time, so
+ * it is no sign that a stream is stuck.
+ */
 static void wait_for_gpus(void)
 {
 	for (size_t i = 0; i < gpu_count; i++)
@@ -74,7 +81,7 @@ static void wait_for_ends(const uint64_t *ends)
 		for (unsigned number = 1; number < MAX_QUEUES; number++)
 			if (is_unfinished(number, ends))
 				queues[number]->exit_status.is_abandoned = true;
-		/* One of them may have just begun a call. */
+		/* A stream may have begun a GPU call just before it was abandoned. */
 		wait_for_gpus();
 	}
 }

@@ -5,11 +5,13 @@
 
 #include <libtensor/error.h>
 
-/* Returns when a wait that sleeps from now on must wake: at `deadline_ns`, or for the next check.
+/*
+ * Returns the time at which a waiting thread must next wake: the deadline, or its next interrupt
+ * check if that is sooner.
  */
 int64_t interrupt_next_check(int64_t deadline_ns);
 
-/* Calls the thread's check, if it has one, and fails if that says so. */
+/* Calls the thread's interrupt check, if it has one, and fails if the check returns true. */
 lt_status interrupt_check(const char *op);
 
 bool thread_is_interruptible(void);

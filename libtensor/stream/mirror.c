@@ -13,13 +13,18 @@
 #define NEVER UINT64_MAX
 
 struct mirror {
-	pthread_mutex_t lock; /* recursive, because an error handler may call back in */
+	/* The lock is recursive, because an error handler may call back into the library. */
+	pthread_mutex_t lock;
 	char *data;
-	_Atomic uint64_t version; /* the storage's, when the copy was made */
+	/* The storage's version when the copy was made. */
+	_Atomic uint64_t version;
 	atomic_bool is_lent;
 };
 
-/* Those who have the device's address write unseen. */
+/*
+ * A copy of exposed storage is never current, because others may write to the GPU's memory without
+ * changing its version.
+ */
 bool mirror_is_current(struct storage *storage)
 {
 	struct mirror *mirror = stream_notes(storage)->mirror;

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The host's copy of a storage that only a GPU can reach. Once it is lent for writing, the caller
- * may write at any time and unseen, so from then on it is kept in step with every use.
+ * A mirror is the host's copy of a storage that only a GPU can reach. Once lt_mutable_data() has
+ * lent the mirror, the program may write to it at any time. From then on it is uploaded before
+ * every use of the storage, and downloaded after every write.
  */
 #ifndef LT_STREAM_MIRROR_H
 #define LT_STREAM_MIRROR_H
@@ -12,12 +13,18 @@
 
 bool mirror_is_current(struct storage *storage);
 
-/* The copy, brought up to date; or NULL. */
+/*
+ * Brings the copy up to date and returns it, or NULL on failure. With `lends`, the caller may write
+ * to it.
+ */
 char *mirror_read(const char *op, struct storage *storage, bool lends);
 
 bool mirror_is_lent(struct storage *storage);
 
-/* Every use of the storage comes after the first of these, and every write before the second. */
+/*
+ * These keep a lent mirror in step. Call the first before every use of the storage, and the second
+ * after every write.
+ */
 lt_status mirror_before_use(const char *op, struct storage *storage);
 lt_status mirror_after_write(const char *op, struct storage *storage);
 

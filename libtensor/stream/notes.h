@@ -21,10 +21,15 @@ struct stream_notes {
 	/* One bit for each further queue that reads the storage. A writer waits for those queues
 	 * whole. */
 	_Atomic uint64_t overflow_readers;
-	/* The fence of a marker behind a GPU's work on the storage, and 1 + the version that it
-	 * follows. */
+	/*
+	 * The fence of a marker that follows a GPU's work on the storage, and the storage's version
+	 * + 1 when it was queued.
+	 */
 	_Atomic uint64_t marker, marker_version;
-	/* A fence of the stream that is to make the first write. */
+	/*
+	 * If the tensor's placement named a stream, this fence identifies it. That stream makes the
+	 * first write.
+	 */
 	uint64_t placed_on;
 
 	struct mirror *_Atomic mirror; /* the host's copy of GPU memory, or NULL */

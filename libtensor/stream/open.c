@@ -25,8 +25,10 @@ static struct slot cuda_slots[1 + MAX_GPUS], vulkan_slots[1 + MAX_GPUS];
 
 static const struct family {
 	const char *name, *description;
-	const struct backend *backend; /* NULL: not in this build */
-	struct slot *slots;	       /* for the bare name, then for each number */
+	/* This is NULL for a name that is reserved, but has no back end. */
+	const struct backend *backend;
+	/* The first slot is for the name without a number, and the rest are for each number. */
+	struct slot *slots;
 	int numbers;
 } families[] = {
 	{ "cpu", "the host's processors and memory", &cpu_backend, cpu_slots, MAX_NODES },
@@ -38,10 +40,16 @@ static const struct family {
 	{ "metal" },
 };
 
-/* Recursive, because an error handler that runs under it may call back in. */
+/*
+ * The lock is recursive, because an error handler that runs under it may call back into the
+ * library.
+ */
 static pthread_mutex_t opening = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
-/* A child has no use for a lock that some other thread held: that device is simply not open. */
+/*
+ * In a forked child, the thread that held the lock is gone. The device that it was opening simply
+ * stays closed.
+ */
 static void unlock_in_child(void)
 {
 	opening = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
@@ -81,7 +89,10 @@ static lt_status set_up(struct device *device, const struct family *family, int 
 	return LT_OK;
 }
 
-/* A GPU's bare name means number 0. Other families open their bare name first. */
+/*
+ * A GPU's name without a number means number 0. Other families open their unnumbered device first,
+ * since that sets up the back end.
+ */
 static struct device *open_slot(const struct family *family, int number)
 {
 	struct slot *slot = &family->slots[1 + number];

@@ -8,7 +8,10 @@
 struct device *device_named(const char *op, const char *device);
 struct device *cpu_device(int node);
 
-/* The device on which the caller's own memory meets tensors of `device`, which may be NULL. */
+/*
+ * Returns the device to give the caller's own memory, so that one command can copy between that and
+ * `device`. `device` may be NULL.
+ */
 static inline struct device *host_for(struct device *device)
 {
 	return device && !device_memory_of(device) ? device : cpu_device(ANY_NODE);

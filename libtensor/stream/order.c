@@ -13,8 +13,9 @@
 #define OVERFLOW_BITS 64
 
 /*
- * Where a work's waits go. Without a list, or when that is full, the caller waits now; and so it
- * learns of work that a fork left behind.
+ * Collects the fences that a work item must wait for. If there is no list, or the list is full, the
+ * calling thread waits at once. It also does so for work that a fork left in the parent, which
+ * gives it the error.
  */
 struct waiter {
 	const char *op;
@@ -127,7 +128,10 @@ struct failure *work_run_queued(const struct work *work, const struct device *de
 	return failure;
 }
 
-/* Another library uses its memory without a call, so nothing could order that after the work. */
+/*
+ * Another library uses shared memory without calling us, so its use cannot be ordered after queued
+ * work. The caller must then wait for the work itself.
+ */
 static bool conflicts_with_foreign_use(const struct work *work)
 {
 	FOR_EACH_USE(use, work)
@@ -137,7 +141,9 @@ static bool conflicts_with_foreign_use(const struct work *work)
 	return false;
 }
 
-/* The waits are found before the work has a place, so they are for older work, and form no cycle.
+/*
+ * The fences to wait for are found before the item takes its place in the queue. So it waits only
+ * for older work, and no cycle can form.
  */
 lt_status work_submit(lt_stream *stream, const struct work *work, uint64_t *fence)
 {
@@ -172,7 +178,10 @@ lt_status work_submit(lt_stream *stream, const struct work *work, uint64_t *fenc
 	}
 	if (fence)
 		*fence = end;
-	/* This comes last: once it can run, a callback may release all that the work uses. */
+	/*
+	 * This comes last: as soon as the item can run, a callback may release everything that it
+	 * uses.
+	 */
 	queue_fill(end, work, &waits);
 	return must_finish ? fence_wait(waiter.op, end, NO_DEADLINE) : LT_OK;
 }

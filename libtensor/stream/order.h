@@ -5,13 +5,22 @@
 
 #include "stream/work.h"
 
-/* Runs it now on a default stream, and queues it on another; `fence`, if given, is then its end. */
+/*
+ * Runs the work item now on a default stream, or queues it on any other. If `fence` is not NULL, it
+ * gets the fence of the item's end.
+ */
 lt_status work_submit(lt_stream *stream, const struct work *work, uint64_t *fence);
 
-/* For a queue's thread, once the waits are over. Returns its failure, for the caller to release. */
+/*
+ * A queue's thread calls this once the item's waits are over. Returns NULL, or a failure for the
+ * caller to release.
+ */
 struct failure *work_run_queued(const struct work *work, const struct device *device);
 
-/* Waits until the host may read the storage, or write it; then reports a mark. */
+/*
+ * Waits until the host may read or write the storage, as `access` says. Fails if queued work has
+ * left a failure on it.
+ */
 lt_status storage_await(const char *op, struct storage *storage, unsigned access);
 
 lt_status report_failure(const char *op, const struct failure *failure);

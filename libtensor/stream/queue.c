@@ -10,10 +10,14 @@
 #include "core/error.h"
 #include "stream/interrupt.h"
 
-/* Results get their memory when they are queued, so a caller that runs ahead is held back. */
+/*
+ * Results get their memory when they are queued, so a caller that runs this far ahead has to wait.
+ */
 #define MOST_QUEUED_BYTES (1024 * MiB)
 
-/* One who waits for a queue soon leaves the processor to that queue's work. */
+/*
+ * A thread that waits for a queue spins only briefly, to leave the processor to the queue's work.
+ */
 #define WAITER_SPIN_NS 20000
 
 #define SERIAL_MASK ((UINT64_C(1) << SERIAL_BITS) - 1)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The ring and the thread behind an asynchronous stream. */
+/* The ring of work items behind an asynchronous stream, and the fences that count them. */
 #ifndef LT_STREAM_QUEUE_H
 #define LT_STREAM_QUEUE_H
 
@@ -16,8 +16,9 @@
 #define NO_DEADLINE INT64_MAX
 
 /*
- * A fence is a queue's number and a count of its works; 0 is always done. Queues are never freed
- * and their counts never restart, so a fence stays good for ever.
+ * A fence holds a queue's number and the serial number of one of its work items. Fence 0 is always
+ * done. Queues are never freed and their serial numbers never restart, so a fence stays valid for
+ * ever.
  */
 #define SERIAL_BITS 54
 
@@ -29,32 +30,42 @@ static inline unsigned fence_queue(uint64_t fence)
 bool fence_is_done(uint64_t fence);
 lt_status fence_wait(const char *op, uint64_t fence, int64_t deadline_ns);
 
-/* Whether this thread is running that very work, as it is in a callback. */
+/*
+ * Returns true if the calling thread is running the fence's own work item, as it is in a callback.
+ */
 bool fence_is_running_here(uint64_t fence);
 
-/* The stream whose work the fence counts, or NULL if there is none any more. */
+/* Returns the stream that the fence belongs to, or NULL if that stream has been freed. */
 lt_stream *fence_stream(uint64_t fence);
 
-/* The stream of a fence that is not done, which is not freed until stream_unhold(); or NULL. */
+/*
+ * Returns the fence's stream, and keeps it from being freed until stream_unhold(). Returns NULL if
+ * the fence is done.
+ */
 lt_stream *stream_hold(uint64_t fence);
 void stream_unhold(lt_stream *stream);
 
-/* The stream whose thread this is, or NULL. */
+/* Returns the stream whose thread is calling, or NULL on any other thread. */
 const lt_stream *running_stream(void);
 
-/* The end of all that a queue has been given; 0 if there is no such queue. */
+/*
+ * Returns the fence of the last work item that a queue has been given, or 0 if there is no such
+ * queue.
+ */
 uint64_t queue_tail(unsigned number);
 unsigned queue_number(const lt_stream *stream);
 
-/* The fences that a work waits for: one for each queue, as far as there is room. */
+/* The fences that a work item waits for. There is at most one for each queue. */
 struct waits {
 	int count;
 	uint64_t fences[16];
 };
 
 struct slot {
-	_Atomic uint64_t serial; /* set last, when the rest is there */
-	struct work work;	 /* without a kind, it ends the thread */
+	/* This is set last, and so publishes the other fields. */
+	_Atomic uint64_t serial;
+	/* A work item without a kind ends the queue's thread. */
+	struct work work;
 	struct waits waits;
 	femode_t float_mode;
 	size_t bytes;
@@ -79,23 +90,28 @@ struct queue {
 	APART struct eventcount posted;
 	APART _Atomic uint64_t done;
 	struct exit_status exit_status;
-	_Atomic uint64_t awaited; /* the least serial that someone waits for */
+	/* The lowest serial number that any thread is waiting for. */
+	_Atomic uint64_t awaited;
 	struct eventcount progressed;
 };
 
 extern struct queue *_Atomic queues[MAX_QUEUES];
-extern _Thread_local struct queue *own_queue; /* of a stream's thread */
+/* On a stream's thread this is the stream's queue. Elsewhere it is NULL. */
+extern _Thread_local struct queue *own_queue;
 
 lt_status queue_check_open(const char *op, const struct queue *queue);
 
 /* Signals the completion descriptor, if there is one. */
 void queue_signal(struct queue *queue);
 
-/* Waits while the queue is full. Returns a place, which must then be filled, or 0 on failure. */
+/*
+ * Claims the next slot, waiting while the queue is full. Returns its fence, which must then go to
+ * queue_fill(), or 0 on failure.
+ */
 uint64_t queue_claim(const char *op, struct queue *queue);
 void queue_fill(uint64_t fence, const struct work *work, const struct waits *waits);
 
-/* The first failure since the last call, for the caller to release; or NULL. */
+/* Returns the first failure since the last call, for the caller to release, or NULL. */
 struct failure *queue_take_failure(struct queue *queue);
 
 #endif

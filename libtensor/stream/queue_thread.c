@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The thread of an asynchronous stream: what it runs, and its start, its end and its loss in a
- * fork. */
+/*
+ * The thread of an asynchronous stream: starting it, what it runs, stopping it, and losing it in a
+ * fork.
+ */
 #include <errno.h>
 #include <libtensor/stream.h>
 #include <stdlib.h>
@@ -21,7 +23,10 @@
 
 static pthread_mutex_t queues_lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* What it held is let go first, so that whoever waits for it finds the deleters run. */
+/*
+ * The item's storage is released before the item counts as done, so that a thread that waits for it
+ * finds the deleters already run.
+ */
 static void run_slot(struct queue *queue, const struct slot *slot)
 {
 	const struct work *work = &slot->work;
@@ -110,7 +115,7 @@ static lt_status choose_cores(const char *op, const lt_stream_options *options, 
 	return LT_OK;
 }
 
-/* Under queues_lock. */
+/* The caller holds queues_lock. */
 static struct queue *unused_queue(void)
 {
 	for (unsigned number = 1; number < MAX_QUEUES; number++) {
@@ -189,7 +194,10 @@ void lt_stream_free(lt_stream *stream)
 	forget_current_stream(stream);
 	if (queue->state != OPEN)
 		return;
-	/* Callbacks may add work, and any thread may hang one on a pending tensor. */
+	/*
+	 * The wait is repeated, because callbacks may add work, and any thread may attach a
+	 * callback to a pending tensor.
+	 */
 	do {
 		tail = queue_tail(queue->number);
 		if (fence_wait(end.op, tail, NO_DEADLINE) == LT_ERR_INTERRUPTED)
@@ -229,7 +237,8 @@ int lt_stream_completion_fd(lt_stream *stream)
 	else if (!atomic_compare_exchange_strong(&stream->queue->completion_fd, &none, fd))
 		close(fd);
 	else if (stream->queue->done > stream->queue->opened_at)
-		queue_signal(stream->queue); /* for the work that ended before it existed */
+		/* This signals the work that ended before the descriptor existed. */
+		queue_signal(stream->queue);
 	return stream->queue->completion_fd;
 }
 

@@ -8,7 +8,7 @@
 /* This is NULL until the thread first needs a stream; see lt_current_stream(). */
 extern _Thread_local lt_stream *current_stream;
 
-/* The device of the thread's current stream. */
+/* Returns the device of the thread's current stream. */
 struct device *current_device(void);
 
 /* Returns the current stream if it has a queue and serves `device`, or NULL. A NULL device means

@@ -57,7 +57,10 @@ static lt_status run_on(const struct device *device, const struct command *comma
 			       &(struct backend_call){ device, command });
 }
 
-/* Kept apart, so that a plain command does not pay for its stack. */
+/*
+ * Runs a command that may read per-node replicas, or that is traced. It is not inlined, so that
+ * other commands do not pay for its large stack frame.
+ */
 __attribute__((noinline)) static lt_status run_local_and_traced(const struct device *device,
 								struct command command)
 {
@@ -84,7 +87,7 @@ lt_status run_command(const struct command *command, const struct device *prefer
 {
 	const struct device *device = command_device(command);
 
-	/* A stream on a node brings that node's threads. */
+	/* A stream on a NUMA node runs its commands on that node's threads. */
 	if (preferred->node != ANY_NODE && devices_mix(preferred, device))
 		device = preferred;
 	if (likely(device->node == ANY_NODE && !is_tracing))
@@ -160,7 +163,10 @@ static lt_status submit_in_order(const struct command *command)
 			   &(struct work){ &kind, command->op, command, { uses, count } }, NULL);
 }
 
-/* Whether a command on it may be more than a call of the back end. */
+/*
+ * Returns true if a command on this storage may need ordering, or more than a direct call of the
+ * back end.
+ */
 static bool needs_order(const struct storage *storage)
 {
 	return stream_notes(storage)->is_captured ||

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* A JSON array of events, written as they happen. A stream has a thread, and so a track. */
+/*
+ * The trace is a JSON array of events, which are written as they happen. Each thread, and so each
+ * stream, has its own track.
+ */
 #include "stream/trace.h"
 
 #include <errno.h>
@@ -98,7 +101,7 @@ static void stop(int error)
 			file_name, strerror(error));
 }
 
-/* Takes `event` over. It is NULL if there was no memory to make it. */
+/* Writes and releases `event`, which is NULL if there was no memory to make it. */
 static void write_event(json_t *event)
 {
 	char *text = json_dumps(event, JSON_COMPACT | JSON_REAL_PRECISION(15));
@@ -167,7 +170,7 @@ static void after_fork_in_parent(void)
 	pthread_mutex_unlock(&lock);
 }
 
-/* What is buffered is the parent's to write. */
+/* The buffered events belong to the parent, so the child discards them. */
 static void after_fork_in_child(void)
 {
 	if (file) {

@@ -7,10 +7,13 @@
 
 extern atomic_bool is_tracing;
 
-/* Before a device opens, and for one at a time. It does nothing once it has succeeded. */
+/*
+ * Opens the trace if $LT_TRACE asks for one and it is not open yet. The caller holds the lock for
+ * opening devices.
+ */
 lt_status trace_open(void);
 
-/* Notes work that the calling thread began at `start_ns`, and has just finished with. */
+/* Adds an event for work that the calling thread began at `start_ns`, and has just finished. */
 void trace_span(const char *op, const struct view *result, const struct device *device,
 		int64_t start_ns);
 

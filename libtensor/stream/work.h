@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: MIT */
-/* What a stream runs: a command, a graph or a marker, with the storage that it uses. */
+/*
+ * A work item is what a stream runs: a command, a graph, a callback or a marker. It lists the
+ * storage that it uses.
+ */
 #ifndef LT_STREAM_WORK_H
 #define LT_STREAM_WORK_H
 
 #include "device/device.h"
 
-enum { READS = 1, WRITES = 2, OVERWRITES = 4 /* all of it, as well */ };
+/* OVERWRITES goes with WRITES, and says that nothing of the old contents is left. */
+enum { READS = 1, WRITES = 2, OVERWRITES = 4 };
 
 struct use {
 	struct storage *storage;
@@ -13,26 +17,34 @@ struct use {
 	unsigned access;
 };
 
-/* How much a queue keeps for a work's own uses and its subject. */
+/* The bytes that a queue's slot has for a work item's own uses and its subject. */
 #define WORK_ROOM 8192
 
 struct work;
 
 struct work_kind {
-	/* `device` is the stream's. */
+	/* Does the work. `device` is the stream's device. */
 	lt_status (*run)(const struct work *work, const struct device *device);
-	/* For a queue: makes the subject last, in `room` if need be, until the optional drop(). */
+	/*
+	 * When the item is queued, `keep` returns a subject that lasts, which it may copy into
+	 * `room`. The optional `drop` releases that subject.
+	 */
 	const void *(*keep)(const void *subject, void *room);
 	void (*drop)(const void *subject);
-	bool survives_failure; /* it runs even if what it reads has failed */
-	bool signals;	       /* its end is told to the stream's completion descriptor */
+	/* The item runs even if storage that it reads has a failure. */
+	bool survives_failure;
+	/* The item's end is signalled on the stream's completion descriptor. */
+	bool signals;
 };
 
 struct work {
 	const struct work_kind *kind;
 	const char *op;
 	const void *subject;
-	/* A queue copies the first list and holds its storage. The subject holds the second. */
+	/*
+	 * A queue copies the list `own` and retains its storage. The subject keeps the list
+	 * `lasting` alive.
+	 */
 	struct uses {
 		const struct use *first;
 		size_t count;

@@ -79,7 +79,10 @@ struct gradient_rule {
 	/* The op only moves elements, so a half type's gradient may pass through it in f32. */
 	bool only_moves;
 
-	/* The inputs get their gradients from last to first. The order fixes the sums' bits. */
+	/*
+	 * The inputs get their gradients from last to first. That order decides how later sums are
+	 * rounded.
+	 */
 	bool last_input_first;
 
 	/*

@@ -50,10 +50,16 @@ lt_tensor *record(lt_tensor *result, const struct step *step);
 /* For example: RECORD(y, "exp", &exp_rule, INPUTS(x), SAVE({ y })). */
 #define RECORD(result, ...) record(result, &(const struct step){ __VA_ARGS__ })
 
-/* Gives tensors a node whose inputs and saved values are still empty. A leaf needs no more. */
+/*
+ * Gives the tensors a node whose inputs and saved values are still empty, which is all that a leaf
+ * needs.
+ */
 struct node *attach_node(lt_tensor *const *results, int count, const struct step *step);
 
-/* Returns true if an op on these operands must call record(), if only for record() to fail. */
+/*
+ * Returns true if an op on these operands must call record(): one has a history, or fails
+ * check_history().
+ */
 bool tape_follows(const lt_tensor *const *operands, int count);
 
 /* Fails if `x` has been written in a way that its history, or its lack of one, does not show. */

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The values that a node keeps for its gradients. The library's own writes to them are counted, and
- * fail the backward pass. Another library's cannot be, so memory that one can write is copied.
+ * The values that a node keeps for its gradient rule. If the library overwrites one, its version
+ * changes and the backward pass fails. Another library's writes cannot be seen, so memory that
+ * another library can write is copied.
  */
 #include "tape/saved.h"
 
@@ -30,7 +31,10 @@ static bool holds_same_bytes(const char *op, struct storage *snapshot, const str
 	       !memcmp(snapshot->base, view_data(span), snapshot->bytes);
 }
 
-/* A weight that many ops save, as a recurrent one is, is copied once for as long as it stays so. */
+/*
+ * Returns a copy of the span. A weight that many ops save, as in a recurrent network, is copied
+ * only once while its bytes stay the same.
+ */
 static struct storage *snapshot_of(const char *op, const struct view *span)
 {
 	struct storage *origin = span->storage,
@@ -55,7 +59,10 @@ static struct storage *snapshot_of(const char *op, const struct view *span)
 	return snapshot;
 }
 
-/* The strides stay where that is cheap, since the order of a product's sum may depend on them. */
+/*
+ * The copy keeps the view's strides where that is cheap, since the order of a product's sum may
+ * depend on them.
+ */
 static lt_tensor *copy_of(const char *op, struct view view)
 {
 	int64_t low, high;
