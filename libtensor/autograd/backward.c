@@ -14,7 +14,7 @@
 #include "tape/record.h"
 #include "tape/saved.h"
 
-/* How many views of views a gradient is added through in place. */
+/* The longest chain of views through which a pick adds its gradient in place. */
 #define MAX_VIEW_CHAIN 8
 
 static const char pass_op[] = "backward";
@@ -150,7 +150,10 @@ static lt_tensor *converted(const struct variable *variable, const lt_tensor *gr
 	return copy_into(pass_op, new_result_like(variable->device, grad->view, dtype), grad->view);
 }
 
-/* Undoes what the op did to its input on the way in: a broadcast, a cast, a move. */
+/*
+ * Returns `grad` in the variable's shape, dtype and device. That undoes any broadcast, cast or move
+ * of the op's input.
+ */
 static const lt_tensor *fit(const struct variable *variable, const lt_tensor *grad)
 {
 	lt_dtype dtype;
@@ -173,7 +176,7 @@ static const lt_tensor *fit(const struct variable *variable, const lt_tensor *gr
 	return grad;
 }
 
-/* Takes `sum` out of its scope. NULL fails. */
+/* Makes `sum` the visit's gradient, and takes it out of its scope. A NULL sum fails. */
 static lt_status replace_sum(struct visit *visit, lt_tensor *sum)
 {
 	if (!sum)
@@ -183,7 +186,10 @@ static lt_status replace_sum(struct visit *visit, lt_tensor *sum)
 	return LT_OK;
 }
 
-/* The dtype in which to store the next addition. Only the last may be rounded to a half type. */
+/*
+ * Returns the dtype in which to store the next addition. Only the last addition may be rounded to a
+ * half type.
+ */
 static lt_dtype sum_dtype(const struct visit *visit)
 {
 	return visit->awaited > 1 || !visit->grad ? compute_dtype(visit->variable->dtype) :
@@ -228,7 +234,7 @@ static lt_status count_arrival(struct pass *pass, struct visit *visit)
 	return LT_OK;
 }
 
-/* Takes over the caller's reference to `grad`. */
+/* Adds `grad` to the variable's sum, and takes over the caller's reference to it. */
 static lt_status deliver(struct pass *pass, struct variable *variable, lt_tensor *grad)
 {
 	struct visit *visit = visit_of(pass, variable);
@@ -294,7 +300,10 @@ static bool gets_one_gradient(const struct visit *visit)
 	       (node->result_count == 1 || node->reached_results == 1);
 }
 
-/* Makes the sum so far one that the next gradient can be added to in place. */
+/*
+ * Replaces the visit's sum, if need be, with a private tensor that the next gradient can be added
+ * to in place.
+ */
 static lt_status own_sum(struct visit *visit)
 {
 	const struct variable *variable = visit->variable;
@@ -372,7 +381,7 @@ static void end_pass(struct pass *pass)
 	}
 }
 
-/* `name` is what the caller calls `result`. */
+/* `name` is the public function's name for the parameter `result`. */
 static lt_status backward(const char *op, const char *name, const lt_tensor *result,
 			  const lt_tensor *grad, const lt_backward_options *options)
 {
@@ -406,7 +415,11 @@ static lt_status backward(const char *op, const char *name, const lt_tensor *res
 
 	pass.keep_tape = known.keep_tape;
 	recording = lt_set_grad_enabled(false);
-	check = lt_set_interrupt_check(NULL); /* half a pass would leave half the gradients */
+	/*
+	 * The pass cannot be interrupted, since that would leave only some leaves with their
+	 * gradients.
+	 */
+	check = lt_set_interrupt_check(NULL);
 	scope = op_scope_open(op);
 	status = run(&pass, variable_of(result), grad);
 	end_pass(&pass);

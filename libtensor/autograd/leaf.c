@@ -42,7 +42,10 @@ struct leaf *leaf_of(const char *op, const lt_tensor *x)
 	return as_leaf(variable_of(x));
 }
 
-/* Takes over `grad`, which may be NULL. What a hook has been given of the old one still counts. */
+/*
+ * Replaces the leaf's gradient with `grad`, which it takes over. Only a NULL `grad` makes the leaf
+ * forget what its hook has been given.
+ */
 static void store_grad(struct leaf *leaf, lt_tensor *grad)
 {
 	lt_tensor *old, *old_part = NULL;
@@ -60,7 +63,10 @@ static void store_grad(struct leaf *leaf, lt_tensor *grad)
 	lt_release(old_part);
 }
 
-/* The node is kept for later, since it has the hook, and the leaf's views and tapes lead to it. */
+/*
+ * Stops `x` requiring a gradient. Its node is kept for later, because that holds the hook, and
+ * existing views and tapes point at it.
+ */
 static lt_status suspend_leaf(const char *op, lt_tensor *x)
 {
 	struct leaf *leaf = leaf_of(op, x);
@@ -78,7 +84,10 @@ static lt_status resume_leaf(lt_tensor *x)
 {
 	set_history(x, tensor_of(x)->suspended_leaf);
 	tensor_of(x)->suspended_leaf = NULL;
-	/* Meanwhile a pass may have reached it through an older view. */
+	/*
+	 * While the leaf was suspended, a backward pass may have given it a gradient through an
+	 * older view.
+	 */
 	store_grad(as_leaf(variable_of(x)), NULL);
 	return LT_OK;
 }
@@ -131,7 +140,7 @@ static lt_tensor *own_copy(const char *op, const struct leaf *leaf, const lt_ten
 	return lt_keep(copy_into(op, new_gradient(leaf), grad->view));
 }
 
-/* Whether the leaf can keep its gradient in that memory, and later add to it there. */
+/* Returns true if the leaf can keep its gradient in that memory, and later add to it there. */
 static bool can_hold(const struct leaf *leaf, const struct view *grad)
 {
 	struct view wanted = *grad;
@@ -159,12 +168,16 @@ static lt_status accumulate(struct leaf *leaf, const lt_tensor *grad)
 							 own_copy("backward", leaf, grad);
 		return leaf->grad ? LT_OK : failed();
 	}
-	/* The leaf may let go of that tensor at any time, and a graph would go on adding to it. */
+	/*
+	 * A graph would go on adding to the old gradient's memory after the leaf had released it.
+	 */
 	if (thread_recorder && !stream_notes(sum->view->storage)->is_captured &&
 	    !is_fake(leaf->variable->device))
 		return fail(LT_ERR_STATE, "backward",
 			    "a leaf has a gradient from before the capture (clear it first)");
-	/* Whoever else has the old gradient, be it this very tape, goes on seeing the old values.
+	/*
+	 * Anything else that holds the old gradient, even this tape, must keep seeing the old
+	 * values.
 	 */
 	if (!lt_is_unique(sum)) {
 		sum = own_copy("backward", leaf, sum);
@@ -187,7 +200,10 @@ static lt_status add_unhooked(struct leaf *leaf, const lt_tensor *grad)
 	return accumulate(leaf, grad);
 }
 
-/* Takes what no hook has been given out of the leaf's gradient, and returns it. */
+/*
+ * Removes from the leaf's gradient the part that its hook has not been given, and returns that
+ * part.
+ */
 static lt_tensor *split_off_unhooked(struct leaf *leaf)
 {
 	lt_dtype dtype = compute_dtype(leaf->variable->dtype);
@@ -205,7 +221,10 @@ static lt_tensor *split_off_unhooked(struct leaf *leaf)
 	return lt_keep(rest);
 }
 
-/* Leaves in `*grad` what the hook is to be given, or NULL if that is the leaf's whole gradient. */
+/*
+ * Takes `*grad` into the leaf. It leaves in `*grad` what the hook must be given, or NULL if that is
+ * the leaf's whole gradient.
+ */
 static lt_status take_gradient(struct leaf *leaf, lt_tensor **grad)
 {
 	lt_tensor *given = *grad, *apart = NULL;
@@ -252,7 +271,7 @@ lt_tensor *retain_grad(struct leaf *leaf)
 {
 	lt_tensor *grad;
 
-	/* Another thread's backward pass may be replacing it. */
+	/* Another thread's backward pass may be replacing the gradient. */
 	pthread_mutex_lock(&leaf->lock);
 	grad = leaf->grad ? lt_retain(leaf->grad) : NULL;
 	pthread_mutex_unlock(&leaf->lock);

@@ -11,11 +11,13 @@
 /* A leaf is a node without inputs, and these are its arguments. */
 struct leaf {
 	const struct variable *variable;
-	int axis_order[LT_MAX_RANK]; /* of the leaf's memory; its gradient is laid out alike */
+	/* The order of the leaf's axes in memory. Its gradient is laid out alike. */
+	int axis_order[LT_MAX_RANK];
 
 	/* Several threads' passes may reach a leaf at once, unless it has a hook. */
 	pthread_mutex_t lock;
-	struct visit *other_visits; /* of the passes that do not own the node */
+	/* The visits of the passes that have reached the leaf while another pass owns its node. */
+	struct visit *other_visits;
 	lt_tensor *grad;
 
 	lt_grad_hook *hook;

@@ -66,7 +66,7 @@ static int compare_addresses(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
-/* A leaf that has stopped requiring a gradient may start again, and so counts. */
+/* An optimizer accepts a leaf that has stopped requiring a gradient, since it may start again. */
 static const struct leaf *leaf_or_suspended(const char *op, const lt_tensor *x)
 {
 	const struct variable *suspended = (struct variable *)tensor_of(x)->suspended_leaf;
@@ -105,7 +105,10 @@ static lt_status check_parameters(const char *op, lt_tensor *const *parameters, 
 	return check_distinct(op, parameters, count);
 }
 
-/* A step that fails marks the parameters, which the user can clear, and leaves this as it was. */
+/*
+ * Zeroes a new tensor of optimizer state. A failed step leaves its failure on the parameters, where
+ * the user can clear it, and leaves the state valid.
+ */
 static lt_tensor *as_state(const char *op, lt_tensor *new)
 {
 	if (new)
@@ -113,7 +116,9 @@ static lt_tensor *as_state(const char *op, lt_tensor *new)
 	return lt_keep(zero_filled(op, new));
 }
 
-/* An average that was in use before stays where it is, since a graph may hold it. */
+/*
+ * Zeroes running average n. One that exists already keeps its memory, since a graph may hold that.
+ */
 static lt_status reset_state(const char *op, struct parameter *parameter, int n)
 {
 	const lt_tensor *value = parameter->value;
@@ -194,7 +199,10 @@ static lt_optimizer *new_optimizer(const char *op, lt_tensor *const *parameters,
 	optimizer = calloc(1, sizeof(*optimizer) + count * sizeof(struct parameter));
 	if (!optimizer)
 		return fail_null(LT_ERR_MEMORY, op, "out of memory");
-	/* It starts as plain SGD, which has no averages. */
+	/*
+	 * The optimizer starts as plain SGD, which has no averages, and change_settings() then adds
+	 * those that it needs.
+	 */
 	*optimizer = (lt_optimizer){ { 1, take_learning_rate, destroy, check_captured_step },
 				     { ALGORITHM_SGD },
 				     .count = count };
@@ -302,7 +310,8 @@ static lt_status set_option(const char *op, lt_optimizer *optimizer, const char 
 		return fail(LT_ERR_STATE, op,
 			    "a graph's runs would not set `%s` (set it outside the capture)", name);
 	settings = optimizer->settings;
-	settings.options[option] = value ?: 0; /* A graph would take -0 for another value. */
+	/* This turns -0 into 0. Otherwise a graph's hash of the options would see a change. */
+	settings.options[option] = value ?: 0;
 	TRY(WITH_ARG_NAMES(value_name, check_settings(op, &settings)));
 	return change_settings(op, optimizer, &settings);
 }

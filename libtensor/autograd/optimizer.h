@@ -33,7 +33,7 @@ struct settings {
 extern const char *const option_names[OPTION_COUNT];
 extern const struct algorithm_info {
 	const char *name;
-	unsigned options; /* a bit for each that it has */
+	unsigned options; /* a bit for each option that the algorithm has */
 	const char *state_names[MAX_STATES];
 } algorithms[];
 
@@ -42,7 +42,7 @@ static inline bool has_option(const struct settings *settings, enum option optio
 	return algorithms[settings->algorithm].options >> option & 1;
 }
 
-/* How many running averages each parameter needs. */
+/* Returns the number of running averages that each parameter needs. */
 static inline int state_count(const struct settings *settings)
 {
 	return settings->algorithm == ALGORITHM_SGD ? settings->options[OPTION_MOMENTUM] != 0 : 2;
@@ -55,8 +55,9 @@ struct parameter {
 };
 
 /*
- * Consecutive parameters on one device that are computed in one dtype. Their step counts are a
- * tensor there, which commands advance: a queued step that fails then leaves them as they were.
+ * A group is a run of parameters that are on one device and computed in one dtype. Their step
+ * counts are a tensor on that device, which commands advance, so a queued step that fails is not
+ * counted.
  */
 struct group {
 	size_t first, count;
@@ -74,7 +75,10 @@ struct lt_optimizer {
 
 lt_status check_settings(const char *op, const struct settings *settings);
 
-/* Takes checked settings. A running average that they newly need starts at zero. */
+/*
+ * `settings` must have passed check_settings(). A running average that they newly need starts at
+ * zero.
+ */
 lt_status change_settings(const char *op, lt_optimizer *optimizer, const struct settings *settings);
 
 /* step.c defines these functions of `source`, through which a graph takes its parameters. */

@@ -16,9 +16,13 @@
 #include "lower/map.h"
 #include "ops/random/generator.h"
 
-#define WHOLE SIZE_MAX /* in place of a parameter's number */
+/* This stands in for a parameter's number in an entry that belongs to the whole object. */
+#define WHOLE SIZE_MAX
 
-/* One object's entries. Tensors that are made on the way are left in the scope. */
+/*
+ * The dict entries of one optimizer or generator. Functions that take this leave their temporaries
+ * in the scope.
+ */
 struct entries {
 	const char *op;
 	lt_dict *dict;
@@ -109,7 +113,7 @@ static lt_tensor *new_steps(const lt_optimizer *optimizer)
 	return lt_empty(LT_SHAPE(optimizer->count), LT_I64, LT_PLACE(.device = "cpu"));
 }
 
-/* The part of all the step counts that is the group's. */
+/* Returns the group's part of `steps`, which has a count for every parameter. */
 static struct view steps_of(const struct group *group, const lt_tensor *steps)
 {
 	struct view part = *steps->view;
@@ -122,7 +126,10 @@ struct option_key {
 	char text[32];
 };
 
-/* The prefix keeps them apart from a program's own entries. Release 0.1.0 saved only the rate. */
+/*
+ * Returns the dict key of an option. The prefix keeps options apart from a program's own entries.
+ * The learning rate has none, since release 0.1.0 saved it that way.
+ */
 static struct option_key key_of(enum option option)
 {
 	struct option_key key;
@@ -212,7 +219,7 @@ static lt_status find_options(const struct entries *entries, bool all, struct se
 	return check_settings(entries->op, settings);
 }
 
-/* Returns a copy on the host. */
+/* Returns a copy of the saved step counts, on the host. */
 static const lt_tensor *find_steps(const struct entries *entries, const lt_optimizer *optimizer)
 {
 	const lt_tensor *given = find(entries, WHOLE, "steps", &LT_SHAPE(optimizer->count), LT_I64);
@@ -227,7 +234,10 @@ static const lt_tensor *find_steps(const struct entries *entries, const lt_optim
 	return counts ? steps : NULL;
 }
 
-/* The copies are made in place, since graphs hold the tensors. */
+/*
+ * Checks the saved averages and, with `copies`, loads them. They are copied into the existing
+ * tensors, since graphs may hold those.
+ */
 static lt_status match_states(const struct entries *entries, const lt_optimizer *optimizer,
 			      const struct settings *settings, bool copies)
 {

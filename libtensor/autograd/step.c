@@ -18,10 +18,10 @@
 
 static const char op[] = "optimizer_step";
 
-/* The rows of a group's rates: the numbers that change from step to step. */
+/* A group's `rates` has these rows. They hold the numbers that change from step to step. */
 enum { RATE, CORRECTION, KEPT_VALUE, RATE_COUNT };
 
-/* A hash of the options that are constants in a step's programs. */
+/* Returns a hash of the options that are constants in a step's programs. */
 static uint64_t stamp_of(const struct settings *settings)
 {
 	const int first = OPTION_LEARNING_RATE + 1;
@@ -34,7 +34,10 @@ static lt_tensor *retained_grad(const lt_tensor *x)
 	return lt_has_grad(x) ? retain_grad(as_leaf(variable_of(x))) : NULL;
 }
 
-/* A gradient from before a capture is read where it lies, so it must still be the parameter's. */
+/*
+ * A graph reads a gradient from before the capture at its old address. So each run must check that
+ * the parameter still has that gradient.
+ */
 static lt_status note_old_gradients(lt_optimizer *optimizer, const struct group *group)
 {
 	for (size_t i = group->first; i < group->first + group->count; i++) {
@@ -154,9 +157,9 @@ static lt_status do_nothing(const struct work *work, const struct device *device
 }
 
 /*
- * Makes the group's rates fail if any parameter or gradient has failed, or yet does in a queue.
- * Every write of the step reads the rates, so the step is taken whole or not at all. A graph needs
- * none of this, since its run is one work.
+ * Makes the group's rates fail if any parameter or gradient has failed, or later fails in a queue.
+ * Every write of the step reads the rates, so the step happens whole or not at all. A graph does
+ * not need this, since its run is one work item.
  */
 static lt_status depend_on_operands(const lt_optimizer *optimizer, const struct group *group)
 {
@@ -195,7 +198,10 @@ struct update {
 #define LOAD_RATE(row) map_load(&update->map, &update->rates[row], reg_dtype(update->value))
 #define K(number) map_real(&update->map, number, reg_dtype(update->value))
 
-/* State n moves on. A dead unit's would decay into the subnormals, and rounding hold it there. */
+/*
+ * Updates running average n to kept * old + taken * news. Subnormal results become 0: with a zero
+ * gradient the average would decay into that slow range, and rounding would keep it there.
+ */
 static struct reg blend(struct update *update, int n, double kept, struct reg news,
 			struct reg taken)
 {
@@ -273,7 +279,10 @@ static lt_status count_steps(const struct group *group, size_t first, size_t end
 	return copy_view(op, &steps, &next);
 }
 
-/* One command counts the step of each run of parameters that have been updated. */
+/*
+ * Updates the group's parameters. One command advances the step counts of each consecutive run of
+ * them that has gradients.
+ */
 static lt_status update_group(const lt_optimizer *optimizer, const struct group *group)
 {
 	const struct parameter *parameters = &optimizer->parameters[group->first];
@@ -333,7 +342,8 @@ lt_status lt_optimizer_step(lt_optimizer *optimizer)
 	for (size_t i = 0; i < optimizer->count; i++)
 		optimizer->parameters[i].grad = retained_grad(optimizer->parameters[i].value);
 	scope = op_scope_open(op);
-	check = lt_set_interrupt_check(NULL); /* half a step could not be taken back */
+	/* The step cannot be interrupted, since half a step could not be undone. */
+	check = lt_set_interrupt_check(NULL);
 	status = take_step(optimizer);
 	lt_set_interrupt_check(check);
 	lt_scope_close(scope);

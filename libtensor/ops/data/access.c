@@ -90,7 +90,10 @@ void *lt_mutable_device_data(lt_tensor *x)
 	return INVALID_ARG(op, x) ? NULL : device_data(op, x->view, true);
 }
 
-/* The memory that a storage has moved out of, which others still use, and that it has moved to. */
+/*
+ * A storage's move to private memory. It keeps the old memory alive, since another library still
+ * uses that.
+ */
 struct move {
 	struct derived derived;
 	struct storage *from, *to;
@@ -107,7 +110,10 @@ static void end_move(struct derived *derived)
 	free(move);
 }
 
-/* Afterwards the other library's writes reach neither the tensor nor its packed copies. */
+/*
+ * Moves the storage's contents to memory of our own, so that another library's writes reach neither
+ * the tensor nor its packed copies.
+ */
 static lt_status move_to_private_memory(const char *op, struct storage *storage)
 {
 	size_t misalignment = (uintptr_t)storage->base % sizeof(union scalar);
@@ -188,7 +194,7 @@ static bool is_aligned(const void *data, lt_dtype dtype)
 	return (uintptr_t)data % dtypes[dtype].size == 0;
 }
 
-/* The caller's row-major array as a view on `device`, for the length of one call. */
+/* Returns a view of the caller's row-major array, as if on `device`. It is valid for one call. */
 static struct view borrow(struct storage *storage, struct device *device, const void *data,
 			  const lt_shape *shape, lt_dtype dtype)
 {
@@ -239,7 +245,7 @@ lt_status lt_copy_out(const lt_tensor *x, lt_dtype dtype, void *data, size_t *co
 		return fail(LT_ERR_SHAPE, op, "`count` is %zu, and `x` has %zu elements", room,
 			    *count);
 	TRY(check_has_values(op, x->view));
-	/* A conversion on the way must not queue behind work that has nothing to do with it. */
+	/* The default stream is used, so that a conversion does not queue behind unrelated work. */
 	stream = swap_current_stream(NULL);
 	status = copy_out(op, x, dtype, data);
 	swap_current_stream(stream);

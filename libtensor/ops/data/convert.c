@@ -115,7 +115,10 @@ lt_status overwrite(const char *op, lt_tensor *target, const lt_tensor *source)
 
 	if (!tape_follows((const lt_tensor *[]){ target, source }, 2))
 		return copy_view(op, target->view, source->view);
-	/* Whatever can fail comes before the write. */
+	/*
+	 * Everything else that can fail is done before the write, so that an error leaves the
+	 * target unchanged.
+	 */
 	TRY(check_recorded_write(op, target));
 	future = record_identity(op, tensor_new(target->view), source);
 	status = future ? copy_view(op, target->view, source->view) : failed();

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Conversions that other ops build on. All are recorded. */
+/* Conversions that other ops build on. All of them are recorded on the tape. */
 #ifndef LT_OPS_DATA_CONVERT_H
 #define LT_OPS_DATA_CONVERT_H
 
@@ -8,10 +8,16 @@
 /* Records that `result` is `x`, perhaps broadcast, converted or moved. It works like record(). */
 lt_tensor *record_identity(const char *op, lt_tensor *result, const lt_tensor *x);
 
-/* Ordinary storage of that dtype, which `device` can use: a view of `x` if it is that already. */
+/*
+ * Returns `x` in `dtype`, in real storage that `device` can use. That is a new view of `x` if it
+ * needs no conversion or move.
+ */
 lt_tensor *as_operand(const char *op, const lt_tensor *x, lt_dtype dtype, struct device *device);
 
-/* Overwrites `target` with `source`, broadcast and converted, and passes the history on. */
+/*
+ * Overwrites `target` with `source`, broadcast and converted. The target takes the source's
+ * history.
+ */
 lt_status overwrite(const char *op, lt_tensor *target, const lt_tensor *source);
 
 #endif

@@ -33,7 +33,9 @@ lt_tensor *lt_eye(int64_t rows, int64_t columns, int64_t diagonal, lt_dtype dtyp
 	return unless_failed(result, map_store(map_real(&map, 1, dtype), &ones));
 }
 
-/* Each row of the mask is the one above moved right, so one vector holds them all. */
+/*
+ * Each row of the mask is the row above shifted right, so the mask is a strided view of one vector.
+ */
 static lt_tensor *triangle_mask(const char *op, struct device *device, int64_t rows,
 				int64_t columns, int64_t diagonal, enum opcode keeps)
 {

@@ -21,7 +21,11 @@ struct host_call {
 	void *context;
 	size_t context_size, input_count;
 	char name[64];
-	struct view traced; /* the first tensor that it writes, or failing that reads */
+	/*
+	 * The tensor that the trace describes: the first output or, without outputs, the first
+	 * input.
+	 */
+	struct view traced;
 };
 
 _Static_assert(sizeof(struct use[LT_MAX_HOST_TENSORS]) + sizeof(struct host_call) +
@@ -114,7 +118,10 @@ static lt_status submit_call(const struct host_call *call, const struct use *use
 		return failed();
 	for (size_t i = call->input_count; i < count; i++)
 		uses[i].storage->version++;
-	/* A queue keeps the op's name only as a pointer. */
+	/*
+	 * A queue keeps only a pointer to the op's name, so a queued call cannot use the caller's
+	 * string.
+	 */
 	return work_submit(stream,
 			   &(struct work){ &kinds[runs_after_failure],
 					   stream->queue ? "call_host" : call->name,

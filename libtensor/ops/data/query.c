@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a tensor is. */
+/* The public functions that ask about a tensor. */
 #include <libtensor/create.h>
 #include <libtensor/query.h>
 

@@ -40,7 +40,10 @@ static lt_status read_bound(const char *op, const char *name, const lt_tensor *x
 	return LT_OK;
 }
 
-/* Modulo 2^64, which is right for either sign. */
+/*
+ * Returns start + position * step. The arithmetic is modulo 2^64, which is right for signed and
+ * unsigned numbers.
+ */
 static struct reg integer_steps(struct map *map, uint64_t start, uint64_t step)
 {
 	struct reg value = map_position(map);
@@ -78,13 +81,16 @@ static bool holds_both(lt_dtype dtype, __int128 a, __int128 b)
 	return a >= low && a < limit && b >= low && b < limit;
 }
 
-/* In two parts where the distance itself is past the largest f64. */
+/*
+ * Returns (end - start) / divisor. It divides the ends separately if their difference would
+ * overflow.
+ */
 static double distance_over(double start, double end, double divisor)
 {
 	return isinf(end - start) ? end / divisor - start / divisor : (end - start) / divisor;
 }
 
-/* INT64_MAX stands for more. */
+/* Returns the number of elements in the range, or INT64_MAX if there are more than that. */
 static int64_t count_steps(const struct bound *start, const struct bound *end,
 			   const struct bound *step, bool exact)
 {
@@ -146,7 +152,10 @@ lt_tensor *lt_arange(const lt_tensor *start, const lt_tensor *end, const lt_tens
 	return map_into(result, value);
 }
 
-/* Not by way of f64, which would round a large integer. */
+/*
+ * Stores an end of the range exactly. An integer does not pass through f64, which would round a
+ * large one.
+ */
 static lt_status set_end(const char *op, const lt_tensor *vector, int64_t position,
 			 const struct bound *bound)
 {

@@ -5,7 +5,7 @@
 
 #include "lower/result.h"
 
-/* An i64 vector of 0, step, 2 * step and so on. */
+/* Returns an i64 vector of 0, step, 2 * step and so on. */
 lt_tensor *iota(const char *op, struct device *device, int64_t count, int64_t step);
 
 #endif

@@ -17,9 +17,10 @@
 #define ANY_KIND (KIND_SET(KIND_BOOL) | KIND_SET(KIND_INTEGER) | KIND_SET(KIND_FLOAT))
 
 struct dtype_rule {
-	int kinds; /* that the promoted dtype may have */
+	int kinds; /* the kinds that the promoted dtype may have */
 	lt_dtype only;
-	int conditions; /* bit n: operand n is cast to bool, and takes no part in promotion */
+	/* Bit n says that operand n is cast to bool, and takes no part in promotion. */
+	int conditions;
 	bool gives_float, gives_bool, rounds_back;
 };
 
@@ -42,7 +43,7 @@ static const struct dtype_rule rules[OPCODE_COUNT] = {
 #include "command/ops.def"
 };
 
-/* What the headers call the operands: each, and all of them after "out". */
+/* The operands' names in the public headers, for errors. `with_out` lists them all after "out". */
 struct names {
 	const char *each[MAX_ARITY], *with_out;
 };
@@ -121,7 +122,10 @@ static lt_status infer(const struct call *call, struct signature *signature)
 	return WITH_ARG_NAMES(operand_names(call), infer_result(call, signature));
 }
 
-/* An integer outside the other side's range compares as an infinity of its sign does. */
+/*
+ * A weak integer outside the other operand's range compares like an infinity of its sign, so the
+ * answer is a constant.
+ */
 static struct reg compare_out_of_range(struct map *map, const struct call *call, int outside)
 {
 	const struct view *weak = call->operands[outside]->view;
@@ -134,8 +138,9 @@ static struct reg compare_out_of_range(struct map *map, const struct call *call,
 }
 
 /*
- * The step lies between half of the gap and all of it, even below a power of two, so rounding the
- * sum to the half type finishes it. Infinity stands one gap past the largest number.
+ * nextafter for f16 and bf16, computed in f64. It adds a step of between half and all of the gap to
+ * the next number, so that rounding to the half type lands on that number. Infinity is treated as
+ * one gap past the largest number.
  */
 static struct reg next_half(const struct call *call, struct map *map, lt_dtype dtype)
 {
@@ -157,7 +162,7 @@ static bool is_weak_two(const struct view *view)
 							      view->storage->scalar.u == 2);
 }
 
-/* The row that does the work, which is not always the one that was called. */
+/* Returns the row that does the work, which is not always the one that was called. */
 static enum opcode working_opcode(const struct call *call, lt_dtype common)
 {
 	switch (call->opcode) {
@@ -200,7 +205,10 @@ static struct reg express(struct map *map, const struct call *call,
 	return map_cast(map_apply(opcode, operands), signature->result);
 }
 
-/* A result lies in memory as the first operand that fills its shape does. */
+/*
+ * Allocates the result. Its axes lie in memory as those of the first operand that has its whole
+ * shape.
+ */
 static lt_tensor *make_room(const struct call *call, const struct signature *signature)
 {
 	struct device *device = common_device(call->op, call->operands, call->arity);
@@ -214,7 +222,10 @@ static lt_tensor *make_room(const struct call *call, const struct signature *sig
 	return new_result(device, &signature->shape, signature->result, NULL);
 }
 
-/* Constants make a constant, which must not lose precision or widen what it meets next. */
+/*
+ * An op on weak scalars alone gives a weak scalar, so that it neither loses precision nor widens
+ * the tensor that it meets next.
+ */
 static lt_tensor *make_weak(struct reg value, const struct signature *signature)
 {
 	union scalar scalar = { 0 };
@@ -230,7 +241,10 @@ static lt_tensor *make_weak(struct reg value, const struct signature *signature)
 	return result;
 }
 
-/* The commonest call: floats with nothing to promote, broadcast, convert, move or record. */
+/*
+ * Returns true for the commonest call: floats with nothing to promote, broadcast, convert, move or
+ * record.
+ */
 static bool is_plain(const struct call *call)
 {
 	const struct dtype_rule *rule = &rules[call->opcode];
@@ -256,7 +270,10 @@ static bool is_plain(const struct call *call)
 	       !tape_follows(call->operands, call->arity);
 }
 
-/* On a few elements, working the same command out takes longer than running it. */
+/*
+ * Builds a plain call's command directly. On a few elements, the general path takes longer to build
+ * that command than to run it.
+ */
 static lt_tensor *run_plain(const struct call *call)
 {
 	const struct view *first = call->operands[0]->view;
@@ -302,7 +319,9 @@ lt_tensor *elementwise(const struct call *call)
 	return is_plain(call) ? run_plain(call) : run_general(call);
 }
 
-/* The tape needs the old values, so the op runs out of place on copies of what the write destroys.
+/*
+ * Runs a recorded op that writes to `out`. The tape needs the old values, so the op runs out of
+ * place, on copies of the operands that the write will destroy.
  */
 static lt_status write_recorded(lt_tensor *out, struct call call)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Elementwise calls, and the dtype rules that other ops share with them. */
+/* Calls of elementwise ops. */
 #ifndef LT_OPS_ELEMENTWISE_ELEMENTWISE_H
 #define LT_OPS_ELEMENTWISE_ELEMENTWISE_H
 
@@ -12,7 +12,10 @@ struct call {
 	int arity;
 	const lt_tensor *operands[MAX_ARITY];
 
-	/* An op that is no row has the rule of `opcode`, but builds its own program. */
+	/*
+	 * An op that has no row of its own takes the dtype rule of `opcode`, and builds its program
+	 * with this.
+	 */
 	struct reg (*compose)(struct map *map, const struct call *call, lt_dtype common);
 	const void *arguments;
 };

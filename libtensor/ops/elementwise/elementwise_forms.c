@@ -5,7 +5,7 @@
 #include "ops/elementwise/elementwise.h"
 #include "ops/elementwise/promotion.h"
 
-/* A clamp that lacks a bound is another row. */
+/* A clamp that lacks one bound becomes a call of clamp_min or clamp_max. */
 static const struct call *without_absent_bound(struct call *call)
 {
 	const lt_tensor **operands = call->operands;
@@ -73,7 +73,10 @@ struct closeness {
 	bool equal_nan;
 };
 
-/* An integer's distance from another is taken before any rounding, so that neighbours differ. */
+/*
+ * The distance between integers is taken before any rounding to a float, so that large neighbours
+ * still differ.
+ */
 static struct reg compose_isclose(struct map *map, const struct call *call, lt_dtype common)
 {
 	const struct closeness *closeness = call->arguments;

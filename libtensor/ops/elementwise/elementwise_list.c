@@ -11,15 +11,17 @@
 struct list {
 	const char *op;
 	enum opcode opcode;
-	const lt_tensor *head; /* goes before the others, unless it is LT_NONE */
+	/* An extra first term, unless it is LT_NONE. */
+	const lt_tensor *head;
 	lt_tensor *const *others;
 	size_t other_count;
 
-	/* What inspect() finds. */
+	/* inspect() fills in the rest. */
 	size_t count;
 	lt_shape shape;
 	lt_dtype dtype;
-	const lt_tensor *placed; /* the first that is on a device, if any is */
+	/* The first term that is on a device, if any is. */
+	const lt_tensor *placed;
 	bool recorded;
 };
 
@@ -64,7 +66,10 @@ static lt_status inspect(struct list *list)
 	return LT_OK;
 }
 
-/* A map takes as many terms as it has inputs for. What it has so far waits in `partial`. */
+/*
+ * Each map takes as many terms as it has inputs. Between maps, the total so far is kept in
+ * `partial`.
+ */
 static lt_status fold(const struct list *list, const struct view *partial, const struct view *out)
 {
 	lt_dtype dtype = compute_dtype(list->dtype);
@@ -108,7 +113,10 @@ static lt_status store(const struct list *list, const struct view *out)
 	return status;
 }
 
-/* A step at a time, in the scope, on copies of whatever lies in `target`. */
+/*
+ * Folds the list one recorded op at a time, leaving temporaries in the scope. Terms that lie in
+ * `target` are copied first, since the caller will overwrite it.
+ */
 static lt_tensor *fold_recorded(const struct list *list, const struct storage *target)
 {
 	struct device *device = device_of(list->placed);

@@ -5,7 +5,7 @@
 
 #include "core/tensor.h"
 
-/* The operands seen so far; it starts as zeros. */
+/* The widest dtypes of the operands seen so far. It starts as zeros. */
 struct promotion {
 	lt_dtype strong, weak;
 };
@@ -13,12 +13,16 @@ struct promotion {
 lt_status promotion_add(const char *op, struct promotion *promotion, const struct view *view);
 lt_dtype promotion_result(const struct promotion *promotion);
 
-/* The dtype in which the operands meet, weak scalars and all. LT_NONE entries are skipped. */
+/*
+ * Finds the dtype in which the operands meet, weak scalars included. LT_NONE entries are skipped.
+ */
 lt_status common_dtype(const char *op, const lt_tensor *const *operands, int count,
 		       lt_dtype *dtype);
 
-/* Whether `view` is a weak integer and `dtype` an integer dtype that cannot hold it; an error if
- * so. */
+/*
+ * Returns true if `view` is a weak integer that the integer `dtype` cannot hold. check_weak_range()
+ * makes that an error.
+ */
 bool is_out_of_range(const struct view *view, lt_dtype dtype);
 lt_status check_weak_range(const char *op, const struct view *view, lt_dtype dtype);
 

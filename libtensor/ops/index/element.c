@@ -5,7 +5,7 @@
 
 #include "ops/shape/slice.h"
 
-/* A view without history. */
+/* Returns a view of one element, without history. */
 static lt_tensor *element_at(const char *op, const lt_tensor *x, const lt_shape *position)
 {
 	struct region region;

@@ -16,7 +16,10 @@
 #include "stream/recorder.h"
 #include "tape/record.h"
 
-/* Where each element of a mask stands for this many in a row, only the true ones are visited. */
+/*
+ * If each element of a mask covers at least this many consecutive elements, it pays to visit only
+ * the true ones.
+ */
 #define LONG_RUN 256
 
 lt_tensor *lt_index(const lt_tensor *x, const lt_entry *entries, size_t count)
@@ -42,8 +45,9 @@ lt_tensor *lt_index(const lt_tensor *x, const lt_entry *entries, size_t count)
 }
 
 /*
- * `value` converted, broadcast to `shape` with any further leading 1s dropped, and then in the
- * shape `as`. This and the rest leave their temporaries in the scope.
+ * Returns `value` converted to `dtype`, broadcast to `shape`, and reshaped to `as`. Extra leading
+ * axes of extent 1 are dropped first. This function and those below leave their temporaries in the
+ * scope.
  */
 static lt_tensor *fit_value(const struct subscript *subscript, const lt_tensor *value,
 			    lt_dtype dtype, const lt_shape *shape, const lt_shape *as)
@@ -59,7 +63,10 @@ static lt_tensor *fit_value(const struct subscript *subscript, const lt_tensor *
 	return reshape(op, lt_expand(value, *shape), as);
 }
 
-/* x[i] += v writes through a view, and then assigns that view to itself. */
+/*
+ * Returns true for the second half of Python's x[i] += v, which writes through a view and then
+ * assigns that view back to itself.
+ */
 static bool is_written_back(const struct subscript *subscript, const lt_tensor *x,
 			    const lt_tensor *value)
 {
@@ -84,7 +91,10 @@ static lt_status put_region(const struct subscript *subscript, lt_tensor *x, con
 	return LT_OK;
 }
 
-/* One value under one mask needs no positions. */
+/*
+ * Returns true if one value is written under one mask. That is a masked fill, and needs no list of
+ * positions.
+ */
 static bool is_plain_fill(const struct subscript *subscript, const lt_tensor *x,
 			  const lt_tensor *value)
 {
@@ -152,7 +162,7 @@ static lt_status put(const struct subscript *subscript, lt_tensor *x, const lt_t
 
 	if (!subscript->pick_count)
 		return put_region(subscript, x, value, accumulate);
-	/* How many places a fake mask has is unknown, so any value may be the right one. */
+	/* A fake mask has no known number of true elements, so a value of any shape is accepted. */
 	if (has_mask(subscript) && is_fake(subscript->device))
 		return write_region(
 			op, x, &subscript->region,

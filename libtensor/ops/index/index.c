@@ -98,7 +98,7 @@ lt_tensor *spread_index(const char *op, const lt_tensor *index, const lt_shape *
 	return result;
 }
 
-/* Checks the indices by a gather from a line of zeros. It leaves its temporaries in the scope. */
+/* Checks the indices by gathering from a line of zeros. It leaves its temporaries in the scope. */
 static lt_tensor *gather_zeros(const char *op, const lt_tensor *index, int axis, int64_t extent,
 			       bool from_end)
 {

@@ -11,11 +11,11 @@
 #include "ops/shape/slice.h"
 #include "ops/shape/view.h"
 
-/* For each pick, row-major positions in its axes. */
+/* For each pick, the row-major positions that it selects within its axes. */
 struct positions {
 	const lt_tensor *tensors[LT_MAX_RANK];
 	int64_t extents[LT_MAX_RANK];
-	lt_shape shape; /* to which they broadcast */
+	lt_shape shape; /* the shape to which the positions broadcast */
 };
 
 static lt_status find_positions(const struct subscript *subscript, struct positions *positions)
@@ -55,7 +55,10 @@ static lt_status result_shape(const struct subscript *subscript, const lt_shape 
 	return check_result_shape(subscript->op, shape);
 }
 
-/* Puts the picked axes side by side, and gives the shape in which they are one. */
+/*
+ * Orders the axes so that the picked ones are adjacent. `table` gets the shape in which those are
+ * merged into one.
+ */
 static lt_status arrange(const struct subscript *subscript, struct lookup *lookup, lt_shape *table)
 {
 	const lt_shape *shape = &subscript->region.shape;
@@ -93,7 +96,10 @@ static struct reg integer(struct map *map, int64_t value)
 	return map_cast(map_u64(map, value), LT_I64);
 }
 
-/* `start` plus each pick's positions, counted from the front, times its weight. */
+/*
+ * Returns `start` plus the sum of each pick's positions times its weight. Negative positions are
+ * first counted from the end.
+ */
 static lt_tensor *weigh(const struct subscript *subscript, const struct positions *positions,
 			const int64_t *weights, int64_t start)
 {
@@ -126,7 +132,10 @@ static lt_tensor *row_major_index(const struct subscript *subscript,
 	return weigh(subscript, positions, weights, 0);
 }
 
-/* Makes the table all the memory that `part` spans, and the index an offset for each element. */
+/*
+ * Avoids a copy by making the table a flat view of all the memory that `part` spans. The index then
+ * holds each picked element's offset.
+ */
 static void index_memory(const struct subscript *subscript, const struct positions *positions,
 			 const struct view *part, const lt_shape *table, struct lookup *lookup)
 {
@@ -176,7 +185,10 @@ static bool is_worth_sparing(const struct subscript *subscript, struct view part
 	       !view_reshape(&part, table);
 }
 
-/* The gather or scatter itself checks a lone index, if it runs and names the right axis. */
+/*
+ * Checks the indices' ranges. A lone index is left to the gather or scatter, provided that the
+ * command will run and will name the right axis in its error.
+ */
 static lt_status check_positions(const struct subscript *subscript, struct positions *positions,
 				 const struct lookup *lookup)
 {

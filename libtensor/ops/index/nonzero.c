@@ -14,7 +14,7 @@
 #include "ops/index/sort.h"
 #include "ops/shape/view.h"
 
-/* They are the first of a stable descending sort. */
+/* In a stable descending sort, the true elements come first and keep their order. */
 lt_tensor *true_positions(const char *op, const lt_tensor *x)
 {
 	lt_tensor *flags;
@@ -31,7 +31,7 @@ lt_tensor *true_positions(const char *op, const lt_tensor *x)
 	return lt_scope_return(scope, sorted_positions(op, flags, 0, true, count));
 }
 
-/* Splits row-major positions into a column for each axis, and uses them up. */
+/* Splits row-major positions into a column for each axis. It overwrites `positions`. */
 static lt_status unravel(const char *op, const struct view *positions, const lt_shape *shape,
 			 const struct view *table)
 {

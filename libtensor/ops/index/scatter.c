@@ -16,13 +16,18 @@
 #include "stream/submit.h"
 #include "tape/record.h"
 
-/* Sums of bool must not wrap round to false. */
+/*
+ * Returns the dtype in which to scatter. Bool is summed as i64, so that many trues cannot wrap
+ * round to false.
+ */
 static lt_dtype scatter_dtype(lt_dtype dtype, bool accumulate)
 {
 	return !accumulate ? dtype : dtype == LT_BOOL ? LT_I64 : compute_dtype(dtype);
 }
 
-/* `source` in `dtype` and in the shape of `index`. It leaves its temporaries in the scope. */
+/*
+ * Returns `source` in `dtype` and in the shape of `index`. It leaves its temporaries in the scope.
+ */
 static lt_tensor *fit_source(const char *op, const lt_tensor *source, lt_dtype dtype,
 			     const lt_tensor *index, struct device *device)
 {
@@ -41,7 +46,7 @@ static const lt_tensor *apart_from(const struct view *target, const lt_tensor *x
 	return x && views_may_overlap(x->view, target) ? lt_clone(x) : x;
 }
 
-/* It leaves its temporaries in the scope. */
+/* This function leaves its temporaries in the scope. */
 static lt_status submit_scatter(const char *op, const struct view *target, int axis,
 				const lt_tensor *index, const lt_tensor *source, bool accumulate)
 {
@@ -54,15 +59,16 @@ static lt_status submit_scatter(const char *op, const struct view *target, int a
 	status = submit(&(struct command){ COMMAND_SCATTER, op, 2, 1,
 					   .in = { source->view, index->view }, .out = { target },
 					   .index = { axis, true, accumulate } });
-	/* A bad index stops the command before it writes, so what the tape knows still holds. */
+	/* A bad index stops the command before it writes, so the storage keeps its old version. */
 	if (status == LT_ERR_INDEX)
 		target->storage->version--;
 	return status;
 }
 
 /*
- * An index of the same shape, into a tensor of that shape, whose elements are equal where those of
- * `index` name one place. It leaves its temporaries in the scope, as does the next.
+ * Renumbers `index` so that it addresses a tensor of its own shape. Two new indices are equal
+ * exactly where the old ones name the same place. This function and the next leave their
+ * temporaries in the scope.
  */
 static lt_tensor *renumbered(const lt_tensor *index, int axis, int64_t extent)
 {
@@ -78,7 +84,10 @@ static lt_tensor *renumbered(const lt_tensor *index, int axis, int64_t extent)
 	return lt_expand(lt_transpose(ranks, axis, -1), index->view->shape);
 }
 
-/* The sums need a wider copy: of the elements that are named, if those are few, or else of all. */
+/*
+ * Adds into a dtype that is too narrow for the sums. They are made in a wider copy: of the named
+ * elements if those are few, and otherwise of the whole tensor.
+ */
 static lt_status add_widened(const char *op, const lt_tensor *x, int axis, const lt_tensor *index,
 			     const lt_tensor *source)
 {
@@ -114,7 +123,7 @@ lt_status scatter_in_place(const char *op, const lt_tensor *x, int axis, const l
 	target = reach_of(x->view, axis, &index->view->shape);
 	scope = op_scope_open(op);
 	index = as_operand(op, index, index->view->dtype, device_of(x));
-	/* A command without output is not run, so nothing else would look at the indices. */
+	/* An empty target means that no command runs, so the indices are checked here. */
 	if (!target.shape.dims[axis])
 		status = index && checked_index(op, index, axis, 0) ? LT_OK : failed();
 	else if (scatter_dtype(target.dtype, accumulate) != target.dtype)

@@ -43,7 +43,7 @@ lt_tensor *lt_argsort(const lt_tensor *x, int axis, bool descending)
 	return sorted_positions(op, x, axis, descending, x->view->shape.dims[axis]);
 }
 
-/* Without `k`, all the elements. */
+/* A NULL `k` asks for all the elements. */
 static lt_tensor *sorted_elements(const char *op, const lt_tensor *x, int axis, const int64_t *k,
 				  bool descending, lt_tensor **indices)
 {
@@ -73,7 +73,7 @@ lt_tensor *lt_topk(const lt_tensor *x, int axis, int64_t k, bool largest, lt_ten
 
 enum { VALUES, INDICES, RANKS, COUNTS, UNIQUE_RESULTS };
 
-/* Whether each element of a sorted vector begins a run of equals. */
+/* Returns a mask of the elements of a sorted vector that begin a run of equal values. */
 static lt_tensor *run_starts(const char *op, const lt_tensor *sorted, int64_t count)
 {
 	const lt_tensor *parts[2];
@@ -86,7 +86,7 @@ static lt_tensor *run_starts(const char *op, const lt_tensor *sorted, int64_t co
 	return cat(op, parts, 2, 0);
 }
 
-/* It leaves the results, and its temporaries, in the scope. */
+/* This function leaves its results and its temporaries in the scope. */
 static void find_unique(const char *op, const lt_tensor *x, lt_tensor **const *wanted,
 			lt_tensor **results)
 {

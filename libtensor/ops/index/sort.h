@@ -5,7 +5,10 @@
 
 #include "lower/result.h"
 
-/* The first `count` of lt_argsort(), along a resolved axis. NULL fails. */
+/*
+ * Returns the first `count` positions of lt_argsort(), along an axis that is not negative. A NULL
+ * `x` fails.
+ */
 lt_tensor *sorted_positions(const char *op, const lt_tensor *x, int axis, bool descending,
 			    int64_t count);
 

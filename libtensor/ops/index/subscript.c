@@ -26,7 +26,7 @@ static int axes_used(const lt_entry *entry)
 	return entry->kind != LT_ENTRY_ELLIPSIS && entry->kind != LT_ENTRY_NEW_AXIS;
 }
 
-/* How many axes are left for the ellipsis, or for the end if there is none. */
+/* Counts the axes that the ellipsis stands for. Without an ellipsis, those axes come last. */
 static lt_status count_spare_axes(const char *op, const lt_shape *shape, const lt_entry *entries,
 				  size_t count, int *spare)
 {
@@ -61,7 +61,7 @@ static lt_status add_pick(struct subscript *subscript, const lt_entry *entry, in
 	if (subscript->pick_count == LT_MAX_RANK)
 		return fail(LT_ERR_LIMIT, subscript->op,
 			    "past the limit of %d tensors among the entries", LT_MAX_RANK);
-	/* An extent of 0 matches any, as in the array API standard. */
+	/* A mask's extent of 0 matches any extent, as in the array API standard. */
 	for (int i = 0; is_mask(entry->tensor) && i < shape->ndim; i++)
 		if (shape->dims[i] && shape->dims[i] != whole->dims[axis + i])
 			return fail(LT_ERR_INDEX, subscript->op,

@@ -7,7 +7,9 @@
 
 #include "lower/result.h"
 
-/* An entry that is a tensor, and the run of axes that it picks from. */
+/*
+ * A pick is an index entry that is a tensor. It selects from `axis_count` axes, starting at `axis`.
+ */
 struct pick {
 	const lt_tensor *tensor;
 	int axis, axis_count;
@@ -16,12 +18,16 @@ struct pick {
 struct subscript {
 	const char *op;
 	struct device *device;
-	struct region region; /* what integers and slices leave, with all its axes */
-	lt_shape shape;	      /* of the result, without the picks' axes */
+	/* The part that the integers and slices select. It still has all the tensor's axes. */
+	struct region region;
+	/* The result's shape, without the axes that the picks add. */
+	lt_shape shape;
 	int pick_count;
 	struct pick picks[LT_MAX_RANK];
-	int picks_at; /* where their axes go in the result */
-	bool apart;   /* whether other entries stand between them */
+	/* The place in the result where the picks' axes go. */
+	int picks_at;
+	/* Other entries stand between the picks. */
+	bool apart;
 };
 
 static inline bool is_mask(const lt_tensor *tensor)
@@ -29,25 +35,28 @@ static inline bool is_mask(const lt_tensor *tensor)
 	return tensor->view->dtype == LT_BOOL;
 }
 
-/* Checks all that does not depend on the values of tensors. */
+/* Reads the entries, and checks everything that does not depend on the values of tensors. */
 lt_status read_subscript(const char *op, const lt_tensor *x, const lt_entry *entries, size_t count,
 			 struct subscript *subscript);
 
-/* The picks as one gather or scatter, along `axis` of `table`. */
+/* A lookup does all the picks as one gather or scatter, along `axis` of `table`. */
 struct lookup {
-	lt_shape shape; /* of the result */
+	lt_shape shape; /* the result's shape */
 	lt_tensor *table, *index;
 	int axis;
-	/* If there are indices but no result, a tensor that fails on a bad one; or else NULL. */
+	/*
+	 * If there are indices but the result is empty, this tensor fails on a bad index. Otherwise
+	 * it is NULL.
+	 */
 	lt_tensor *check;
-	/* Unless `sparing`, the table is a reshape of the region with its axes in this order. */
+	/* Without `sparing`, the table is a reshape of the region with its axes in this order. */
 	lt_axes order;
 	lt_shape permuted;
 };
 
 /*
- * With `sparing`, the table may be a window on raw memory that has no history, where the
- * alternative is a copy of much more than is picked. It leaves its temporaries in the scope.
+ * With `sparing`, the table may be a flat view of the memory, without history, if that avoids
+ * copying much more than is picked. It leaves its temporaries in the scope.
  */
 lt_status plan_lookup(const struct subscript *subscript, const lt_tensor *x, bool sparing,
 		      struct lookup *lookup);

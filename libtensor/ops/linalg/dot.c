@@ -24,7 +24,10 @@ static lt_status check_factors(const char *op, const lt_tensor *a, const lt_tens
 	return *device ? LT_OK : failed();
 }
 
-/* `x` as a matrix with the `summed` axes, which are `set`, in its rows or its columns. */
+/*
+ * Returns `x` as a matrix. The `summed` axes, which `set` also lists, become its rows or its
+ * columns.
+ */
 static lt_tensor *as_matrix(const char *op, const lt_tensor *x, const lt_axes *summed, axis_set set,
 			    bool in_rows)
 {
@@ -92,7 +95,10 @@ lt_tensor *lt_tensordot(const lt_tensor *a, const lt_tensor *b, lt_axes a_axes, 
 	return lt_scope_return(scope, reshape(op, lt_matmul(a, b), &shape));
 }
 
-/* -1 if the shape lacks that axis of a broadcast of rank `ndim`. */
+/*
+ * Returns the extent along an axis of a broadcast of rank `ndim`, or -1 if the shape lacks that
+ * axis.
+ */
 static int64_t extent_along(const lt_shape *shape, int axis, int ndim)
 {
 	return axis < ndim - shape->ndim ? -1 : shape->dims[axis - ndim + shape->ndim];

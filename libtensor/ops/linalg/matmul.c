@@ -17,7 +17,10 @@ static lt_tensor *transposed(const lt_tensor *matrix)
 	return lt_transpose(matrix, -1, -2);
 }
 
-/* An operand that is stored by columns, as a linear layer's weight is, gets its gradient so too. */
+/*
+ * Multiplies for a gradient. If the operand is stored by columns, as a linear layer's weight is,
+ * its gradient is stored that way too.
+ */
 static lt_tensor *gradient_product(const lt_tensor *left, const lt_tensor *right, bool by_columns)
 {
 	return by_columns ? transposed(lt_matmul(transposed(right), transposed(left))) :
@@ -110,7 +113,10 @@ static struct view for_each_output(const lt_tensor *parameter, int64_t outputs)
 	return view;
 }
 
-/* The operands are given as shapes of at least two axes. It leaves temporaries in the scope. */
+/*
+ * `left` and `right` are the operands' shapes, with at least two axes. It leaves its temporaries in
+ * the scope.
+ */
 static lt_tensor *submit_product(struct product *product, const lt_shape *left,
 				 const lt_shape *right)
 {
@@ -147,7 +153,7 @@ static lt_tensor *submit_product(struct product *product, const lt_shape *left,
 		operands[LEFT], operands[RIGHT], operands[BIAS], by_columns);
 }
 
-/* It leaves its temporaries in the scope. */
+/* This function leaves its temporaries in the scope. */
 static lt_tensor *multiply(struct product product)
 {
 	const lt_tensor *const *operands = product.operands;
@@ -193,7 +199,10 @@ lt_tensor *lt_matmul(const lt_tensor *a, const lt_tensor *b)
 			       multiply((struct product){ "matmul", "a b", { a, b, LT_NONE } }));
 }
 
-/* The tape would need the weight as floats, and a scale along `in` would differ within a sum. */
+/*
+ * Returns true if the command can read the quantized weight as it is. It cannot if the tape needs
+ * the weight as floats, or if the scale varies along `in`, and so within one sum.
+ */
 static bool can_read_directly(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias)
 {
 	const struct view *values = weight->view;

@@ -11,12 +11,12 @@
 #include "lower/map.h"
 #include "ops/shape/view.h"
 
-/* Private copies, shaped to broadcast to the values. */
+/* Private copies of the scale and the zero point, shaped to broadcast to the values. */
 struct parameters {
 	lt_tensor *scale, *zero_point;
 };
 
-/* [channels, 1, ...], or 0-d if neither parameter has an axis. */
+/* The parameters' shape is [channels, 1, ...], or 0-d if neither of them has an axis. */
 static lt_status parameter_shape(const char *op, const lt_shape *values,
 				 const lt_tensor *const *given, int axis, lt_shape *shape)
 {
@@ -61,7 +61,7 @@ static lt_status check_none(const char *op, const lt_tensor *wrong, const char *
 	return count ? fail(LT_ERR_ARGUMENT, op, "%s", complaint) : LT_OK;
 }
 
-/* It leaves its temporaries in the scope. */
+/* This function leaves its temporaries in the scope. */
 static lt_status read_parameters(const char *op, const lt_tensor *x, const lt_tensor *scale,
 				 const lt_tensor *zero_point, int axis,
 				 struct parameters *parameters)
@@ -174,7 +174,7 @@ lt_tensor *lt_quantized_values(const lt_tensor *x)
 	return quantized_body("quantized_values", x) ? tensor_new(x->view) : NULL;
 }
 
-/* As the caller gave it: 0-d or 1-d. */
+/* Returns the parameter in the shape that the caller gave it: 0-d or 1-d. */
 static lt_tensor *copy_of_parameter(const char *op, const lt_tensor *parameter)
 {
 	lt_shape shape = shape_without(&parameter->view->shape, ~1u);

@@ -21,11 +21,14 @@
 #include "ops/nn/attention_values.h"
 #include "ops/shape/view.h"
 
-/* Where no tape keeps them, the scores are made about this many at a time. */
+/* If the tape does not need the scores, they are computed about this many at a time. */
 #define BLOCK_SCORES (1 << 21)
 #define MIN_BLOCK_QUERIES 64
 
-/* A batch is taken in parts whose scores stay in a CPU's caches between their steps. */
+/*
+ * A batch is split into parts of about this many scores, which stay in a CPU's caches from one step
+ * to the next.
+ */
 #define CACHED_SCORES (1 << 18)
 
 static const char op[] = "scaled_dot_product_attention";
@@ -41,7 +44,7 @@ static int64_t extent(const lt_tensor *x, int axis_from_end)
 	return x->view->shape.dims[x->view->shape.ndim + axis_from_end];
 }
 
-/* i64 [count], from `first` up. */
+/* Returns an i64 vector of `count` consecutive numbers, starting at `first`. */
 static lt_tensor *positions(struct device *device, int64_t first, int64_t count)
 {
 	struct map map;
@@ -56,7 +59,7 @@ static bool is_bool(const lt_tensor *mask)
 	return mask && mask->view->dtype == LT_BOOL;
 }
 
-/* The caller's mask and the causal one as one, for a block whose first query is `first`. */
+/* Combines the caller's mask with the causal mask, for a block whose first query is `first`. */
 static const lt_tensor *whole_mask(const struct attention *block, int64_t first)
 {
 	struct device *device = device_of(block->query);
@@ -107,8 +110,10 @@ static lt_tensor *attend(const struct attention *block, int64_t first)
 	if (mask != LT_NONE)
 		scores = lt_where(visible, is_bool(mask) ? scores : lt_add(scores, mask), hidden);
 	weights = lt_softmax(scores, -1);
-	/* A masked row of huge values would overflow its weight's gradient, and softmax spread
-	 * that. */
+	/*
+	 * A masked row of huge values would overflow its weight's gradient, and softmax's gradient
+	 * would spread the overflow. Masking the weights again stops that.
+	 */
 	if (weights && lt_requires_grad(weights) && visible != LT_NONE &&
 	    (options->causal || varies_by_query(block->mask)))
 		weights = lt_where(visible, weights, lt_int(0));
@@ -153,7 +158,7 @@ static lt_status attend_by_queries(const struct attention *whole, int64_t scores
 	return LT_OK;
 }
 
-/* Along the first of `ndim` axes, unless `x` is broadcast there. */
+/* Slices `x` along the first of `ndim` axes, unless `x` is broadcast along that axis. */
 static const lt_tensor *part_of(const lt_tensor *x, int ndim, int64_t first, int64_t end)
 {
 	if (x == LT_NONE || x->view->shape.ndim < ndim || x->view->shape.dims[0] == 1)
@@ -208,8 +213,9 @@ static lt_tensor *attend_in_blocks(const struct attention *whole, lt_dtype dtype
 }
 
 /*
- * With few queries, a pass over the values costs as much as the rest. So they are first taken as
- * they are: one that is not finite then shows in the result. Sets `*result` only if none does.
+ * With few queries, scanning the values for NaNs and infinities costs as much as the attention
+ * itself. So this tries the values as they are: any that is not finite will show in the result. It
+ * sets `*result` only if the result is finite.
  */
 static lt_status try_plain_values(const struct attention *whole, lt_dtype dtype, lt_tensor **result)
 {
@@ -222,7 +228,8 @@ static lt_status try_plain_values(const struct attention *whole, lt_dtype dtype,
 	    !can_try_unsplit(whole->value, whole->mask))
 		return LT_OK;
 	if (whole->options.causal || varies_by_query(whole->mask))
-		non_finite = lt_float(0); /* as after a split, which turns -0 into 0 */
+		/* Adding 0 turns -0 into 0, as the path through split_values() does. */
+		non_finite = lt_float(0);
 	attempt = non_finite ? attend_in_blocks(whole, dtype) : NULL;
 	if (!attempt || is_known_finite(attempt, &is_finite))
 		return failed();
@@ -232,7 +239,7 @@ static lt_status try_plain_values(const struct attention *whole, lt_dtype dtype,
 	return *result ? LT_OK : failed();
 }
 
-/* Repeats each head of the keys or the values for its run of queries' heads. */
+/* Repeats each head of the keys or the values for the query heads that share it. */
 static const lt_tensor *ungrouped(const lt_tensor *x, const lt_tensor *query)
 {
 	int64_t heads = extent(query, -3), own = extent(x, -3);
@@ -289,7 +296,7 @@ static lt_status check_operands(const struct attention *given, lt_dtype *dtype)
 	return LT_OK;
 }
 
-/* Brings the operands to `dtype`, a compute dtype, and the mask to two axes or more. */
+/* Converts the operands to `dtype`, a compute dtype, and gives the mask at least two axes. */
 static lt_status prepare(struct attention *attention, lt_dtype dtype, struct device *device)
 {
 	const lt_tensor **operands[] = { &attention->query, &attention->key, &attention->value };

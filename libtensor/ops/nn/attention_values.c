@@ -26,8 +26,9 @@
 #include "tape/record.h"
 
 /*
- * One product counts both infinities, as two digits in this base. With fewer keys than that, no
- * digit overflows, and the codes and their sums are exact even in TF32.
+ * One product counts the positive and the negative infinities, as two digits in this base. With
+ * fewer keys than the base, no digit overflows, and the codes and their sums are exact even in
+ * TF32.
  */
 #define BASE 1024
 
@@ -43,7 +44,7 @@ bool varies_by_query(const lt_tensor *mask)
 	return mask != LT_NONE && mask->view->shape.dims[mask->view->shape.ndim - 2] > 1;
 }
 
-/* Zeros take the place of the finite elements, or else of the others. */
+/* Returns `x` with either its finite elements or its other elements kept, and zeros elsewhere. */
 static lt_tensor *part_by_finiteness(const char *op, const lt_tensor *x, bool keeps_finite)
 {
 	struct reg element, zero;
@@ -64,7 +65,10 @@ lt_tensor *finite_part(const char *op, const lt_tensor *x)
 	return record_identity(op, part_by_finiteness(op, x, true), x);
 }
 
-/* Query i sees keys 0 to i, so it gets a running sum. */
+/*
+ * Under a causal mask query i sees keys 0 to i, so its share of the values that are not finite is a
+ * running sum.
+ */
 static lt_tensor *causal_non_finite(const char *op, const lt_tensor *value, int64_t queries)
 {
 	int64_t keys = value->view->shape.dims[value->view->shape.ndim - 2];
@@ -77,7 +81,10 @@ static lt_tensor *causal_non_finite(const char *op, const lt_tensor *value, int6
 		       lt_clamp_max(iota(op, device_of(value), queries, 1), lt_int(keys - 1)));
 }
 
-/* The low digit is 1 for +infinity, and the high one for -infinity. NaN, their sum, has both. */
+/*
+ * Encodes each value as two digits: the low one is 1 for +infinity, and the high one is 1 for
+ * -infinity. NaN has both, as their sum is NaN.
+ */
 static lt_tensor *encode(const char *op, const lt_tensor *value)
 {
 	struct reg element, top, code;
@@ -188,7 +195,10 @@ lt_status split_values(const char *op, const lt_tensor *value, const lt_tensor *
 	if (!value || (!causal && !varies_by_query(mask)))
 		return value ? LT_OK : failed();
 
-	/* The product's operand has one layout on either path, so that the bits are the same. */
+	/*
+	 * The product always reads this copy, even if all the values are finite, so that its layout
+	 * and its bits never depend on the values.
+	 */
 	values->factor = finite_part(op, value);
 	value = lt_detach(value);
 	if (!values->factor || !value || is_known_finite(value, &is_finite))

@@ -6,25 +6,30 @@
 #include "lower/result.h"
 
 struct attention_values {
-	const lt_tensor *factor;     /* what the weights are to multiply */
-	const lt_tensor *non_finite; /* what add_non_finite() then adds, or LT_NONE */
+	const lt_tensor *factor;     /* the values that the weights must multiply */
+	const lt_tensor *non_finite; /* what add_non_finite() must add afterwards, or LT_NONE */
 };
 
-/* True where a bool or float mask lets a key take part. */
+/* Returns a tensor that is true where a bool or float mask lets a key take part. */
 const lt_tensor *visible_in(const lt_tensor *mask);
 
-/* Whether `mask`, which is LT_NONE or has two axes or more, may differ between queries. */
+/* Returns true if `mask`, which is LT_NONE or has at least two axes, may differ between queries. */
 bool varies_by_query(const lt_tensor *mask);
 
-/* Zeros take the place of NaN and the infinities. The gradient passes through unchanged. */
+/*
+ * Returns `x` with zeros in place of NaN and the infinities. The gradient passes through unchanged.
+ */
 lt_tensor *finite_part(const char *op, const lt_tensor *x);
 
-/* The answer is false too if it could not be had without a wait. */
+/*
+ * Sets `*is_finite` if all of `x` is finite. It stays false if finding out would mean waiting for a
+ * stream.
+ */
 lt_status is_known_finite(const lt_tensor *x, bool *is_finite);
 
 /*
- * Whether there is a mask, a result can be read without a wait, and a product with `value` itself
- * has the bits of one with the factor that split_values() makes.
+ * Returns true if attention may try `value` without split_values(). That needs a mask, a result
+ * that can be read without waiting, and a layout that gives the same bits as the split would.
  */
 bool can_try_unsplit(const lt_tensor *value, const lt_tensor *mask);
 

@@ -15,11 +15,14 @@ struct geometry {
 	lt_conv_options options;
 	struct window window;
 	int64_t groups;
-	lt_shape x, weight, y; /* the images are batched */
-	int image_rank;	       /* as the caller has them */
+	lt_shape x, weight, y; /* `x` and `y` always have a batch axis here */
+	int image_rank;	       /* the rank of the caller's images */
 };
 
-/* What each pass calls the image and the weight, the two together, and its operands. */
+/*
+ * The arguments' names in each pass's errors: the image, the weight, those two together, and the
+ * tensor operands.
+ */
 static const struct names {
 	const char *x, *weight, *both, *operands;
 } names[] = {

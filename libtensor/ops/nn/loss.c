@@ -41,13 +41,13 @@ static lt_tensor *reduce_losses(lt_tensor *losses, lt_reduction reduction)
 struct entropy {
 	const char *op;
 	lt_loss_options options;
-	int axis; /* of the classes */
+	int axis; /* the axis of the classes */
 	int64_t classes;
 	const lt_tensor *scores; /* the log probabilities */
 	const lt_tensor *weight; /* [classes], or LT_NONE */
 };
 
-/* Minus the sum over the classes of the scores, each times its share and its weight. */
+/* Returns minus the sum, over the classes, of each score times its share and its weight. */
 static lt_tensor *over_all_classes(const struct entropy *entropy, const lt_tensor *shares)
 {
 	if (entropy->weight != LT_NONE) {

@@ -12,7 +12,10 @@
 #include "ops/shape/view.h"
 #include "tape/record.h"
 
-/* `x` brought to a variance of 1 over some axes and, if it is centered, to a mean of 0. */
+/*
+ * Describes standardizing `x`: scaling it to a variance of 1 over some axes and, if `centered`,
+ * shifting it to a mean of 0.
+ */
 struct standard {
 	const char *op;
 	const lt_tensor *x;
@@ -20,7 +23,7 @@ struct standard {
 	bool centered;
 	double epsilon;
 
-	/* In the compute dtype of `x`, with extent 1 along the axes. */
+	/* These have the compute dtype of `x`, and extent 1 along the axes. */
 	const lt_tensor *mean, *variance, *scale;
 };
 
@@ -225,7 +228,10 @@ static lt_status check_operand(const char *op, const char *name, const lt_tensor
 	return LT_OK;
 }
 
-/* `shape` is that of the weight and the bias, and comes from the argument `source`. */
+/*
+ * `shape` is the shape that the weight and the bias must have. `source` names the argument that it
+ * comes from.
+ */
 static lt_status check_layer(const struct layer *layer, const lt_shape *shape, const char *source)
 {
 	const char *op = layer->standard.op;
@@ -240,7 +246,10 @@ static lt_status check_layer(const struct layer *layer, const lt_shape *shape, c
 	return LT_OK;
 }
 
-/* Puts the operands, in the scope, on a device and in these shapes. */
+/*
+ * Moves the operands to the device of `x`, and gives them these shapes. The new tensors stay in the
+ * scope.
+ */
 static lt_status arrange(struct layer *layer, const lt_shape *x_shape, const lt_shape *shape)
 {
 	const lt_tensor **operands[] = { &layer->standard.x, &layer->weight, &layer->bias };
@@ -348,7 +357,7 @@ static lt_tensor *by_batch(struct layer *layer, const struct running *running)
 	return result;
 }
 
-/* With fixed statistics it is elementwise, so the tape follows it a step at a time. */
+/* With fixed statistics a batch norm is elementwise, so the tape can record it as ordinary ops. */
 static lt_tensor *by_running(struct layer *layer, const struct running *running)
 {
 	struct standard *standard = &layer->standard;

@@ -17,10 +17,13 @@
 struct geometry {
 	lt_max_pool_options options;
 	struct window window;
-	lt_shape x, y; /* batched */
+	lt_shape x, y; /* both with a batch axis */
 };
 
-/* Dilation can carry a window that starts in the padding right across a small image. */
+/*
+ * Returns true if a window holds only padding. With dilation, a window that starts in the padding
+ * can step right over a small image.
+ */
 static bool misses_image(const struct geometry *geometry, int i)
 {
 	const struct window *window = &geometry->window;
@@ -64,7 +67,7 @@ static lt_status infer(const char *op, const lt_tensor *x, const lt_max_pool_opt
 	return LT_OK;
 }
 
-/* A pass with one input. NULL fails. */
+/* Submits a pooling pass that has one input. A NULL input fails. */
 static lt_tensor *pool(const char *op, enum pool_pass pass, const struct window *window,
 		       const lt_tensor *input, const lt_shape *shape)
 {
@@ -150,7 +153,10 @@ lt_tensor *lt_max_pool2d_grad(const lt_tensor *grad, const lt_tensor *x,
 	return lt_scope_return(scope, with_rank(op, result, x->view->shape.ndim));
 }
 
-/* How many rows, or columns, each window covers of the image and `margin` around it. */
+/*
+ * Returns how many rows (i = 0) or columns (i = 1) each window covers, of the image and a `margin`
+ * around it.
+ */
 static lt_tensor *window_sizes(const char *op, struct device *device,
 			       const struct geometry *geometry, int i, int64_t margin,
 			       lt_dtype dtype)
@@ -162,7 +168,7 @@ static lt_tensor *window_sizes(const char *op, struct device *device,
 
 	shape.dims[i] = geometry->y.dims[2 + i];
 	map_start(&map, op);
-	/* Both count from the start of the padding. */
+	/* `start` and `end` count from the start of the padding. */
 	start = MUL(map_position(&map), map_u64(&map, window->stride[i]));
 	end = MINIMUM(ADD(start, map_u64(&map, window->kernel[i])),
 		      map_u64(&map, window->padding[i] + geometry->x.dims[2 + i] + margin));
@@ -170,7 +176,7 @@ static lt_tensor *window_sizes(const char *op, struct device *device,
 			SUB(end, MAXIMUM(start, map_u64(&map, window->padding[i] - margin))));
 }
 
-/* It leaves its temporaries in the scope. */
+/* Returns what each window's sum is divided by. It leaves its temporaries in the scope. */
 static lt_tensor *divisors(const char *op, struct device *device, const struct geometry *geometry,
 			   const lt_avg_pool_options *options, lt_dtype dtype)
 {

@@ -7,23 +7,17 @@
 
 #include "lower/map.h"
 #include "ops/data/convert.h"
+#include "ops/reduce/statistics.h"
 #include "stream/submit.h"
 #include "tape/record.h"
 
-/* A fused kernel gives a line to few threads, where folds share it among all. */
+/*
+ * A fused kernel gives each line to few threads. Longer lines use reductions, which share a line
+ * among all threads.
+ */
 #define LONGEST_FUSED_LINE (1 << 18)
 
-/* Starts a map with x - largest, in the dtype of `largest`. */
-static struct reg start_shifted(struct map *map, const char *op, const lt_tensor *x,
-				const lt_tensor *largest)
-{
-	lt_dtype dtype = largest->view->dtype;
-
-	map_start(map, op);
-	return SUB(map_load(map, x->view, dtype), map_load(map, largest->view, dtype));
-}
-
-/* It leaves its temporaries in the scope. */
+/* This function leaves its temporaries in the scope. */
 static lt_status normalize(const char *op, bool logarithm, const lt_tensor *x, int axis,
 			   const struct view *out)
 {
@@ -48,7 +42,7 @@ static lt_status normalize(const char *op, bool logarithm, const lt_tensor *x, i
 			   1u << axis);
 	if (!largest)
 		return failed();
-	sum = map_fold(device_of(x), FOLD_SUM, EXP(start_shifted(&map, op, x, largest)),
+	sum = map_fold(device_of(x), FOLD_SUM, EXP(start_centred(&map, op, x, largest)),
 		       &out->shape, 1u << axis);
 	if (!sum)
 		return failed();
@@ -56,7 +50,7 @@ static lt_status normalize(const char *op, bool logarithm, const lt_tensor *x, i
 		map_start(&map, op);
 		TRY(map_store(LOG(map_load(&map, sum->view, dtype)), sum->view));
 	}
-	shifted = start_shifted(&map, op, x, largest);
+	shifted = start_centred(&map, op, x, largest);
 	divisor = map_load(&map, sum->view, dtype);
 	return map_store(logarithm ? SUB(shifted, divisor) : DIV(EXP(shifted), divisor), out);
 }

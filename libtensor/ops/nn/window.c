@@ -46,7 +46,10 @@ lt_status count_windows(const char *op, const struct window *window, bool ceil_m
 			return fail(LT_ERR_SHAPE, op,
 				    "a window of %" PRId64 " does not fit the image's %s, %" PRId64,
 				    span, i ? "width" : "height", extent);
-		/* A window that hangs over the edge must still start before it. */
+		/*
+		 * In ceil mode the last window may hang over the image's edge, but it must start
+		 * before that edge.
+		 */
 		if (ceil_mode)
 			slack = min64(slack, extent + window->padding[i] - 1);
 		shape->dims[2 + i] = slack / stride + 1;

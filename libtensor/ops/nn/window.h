@@ -5,8 +5,10 @@
 
 #include "lower/result.h"
 
-/* Checks an option against 1 or 0 and its limit. A pair of zeros becomes `fallback`, if there is
- * one. */
+/*
+ * Checks that both numbers are from `least` to 2^31 - 1, and copies them to `pair`. Two zeros stand
+ * for `fallback`, if that is not NULL.
+ */
 lt_status read_pair(const char *op, const char *name, const int64_t *given, const int64_t *fallback,
 		    int64_t least, int64_t *pair);
 
@@ -17,10 +19,10 @@ lt_status batched_shape(const char *op, const char *name, const lt_shape *image,
 lt_status count_windows(const char *op, const struct window *window, bool ceil_mode,
 			lt_shape *shape);
 
-/* A recorded view of a batched result, with `ndim` axes like the caller's images. */
+/* Returns a recorded view of a batched result, with `ndim` axes like the caller's images. */
 lt_tensor *with_rank(const char *op, const lt_tensor *batched, int ndim);
 
-/* Fails unless `grad` has the shape of such a result. */
+/* Fails unless `grad` has the shape that with_rank() would give the result. */
 lt_status check_grad_shape(const char *op, const lt_tensor *grad, const lt_shape *batched,
 			   int ndim);
 

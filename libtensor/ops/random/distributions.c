@@ -6,11 +6,14 @@
 
 #include "core/util.h"
 
-/* These add to the map that `bits` is in. */
+/* These macros add a constant to the map that `bits` is in. */
 #define U64(number) map_u64(bits.map, number)
 #define REAL(number) map_real(bits.map, number, dtype)
 
-/* As many of the top bits as the dtype holds, so that nothing is rounded, least of all up to 1. */
+/*
+ * Uses only as many of the top bits as the dtype can hold, so that no value is rounded, and none
+ * reaches 1.
+ */
 struct reg uniform_from(struct reg bits, lt_dtype dtype)
 {
 	int precision = dtypes[dtype].precision;
@@ -19,13 +22,13 @@ struct reg uniform_from(struct reg bits, lt_dtype dtype)
 	return MUL(top, map_real(bits.map, ldexp(1, -precision), compute_dtype(dtype)));
 }
 
-/* Threefry's output is as good a counter as any. */
+/* Returns 64 more random bits, by using `bits` as another counter for Threefry. */
 static struct reg more_bits(struct reg bits)
 {
 	return THREEFRY(bits, U64(0));
 }
 
-/* The sum of terms[n] * x^(2n + 1). */
+/* Returns the sum of terms[n] * x^(2n + 1). */
 static struct reg odd_series(struct reg x, const double *terms, int count)
 {
 	struct reg square = SQUARE(x), sum = map_real(x.map, terms[count - 1], reg_dtype(x));
@@ -36,9 +39,9 @@ static struct reg odd_series(struct reg x, const double *terms, int count)
 }
 
 /*
- * The root of -2 log(u), for u in (0, 1] from the top 40 bits, or in f64 from all 64. With
- * u = m / 2^k and m in (1/2, 1], the square is 2k log(2) + 4 atanh((1 - m) / (1 + m)). LOG's last
- * bit cannot change the whole number k.
+ * Returns sqrt(-2 log(u)), where u in (0, 1] comes from the top 40 bits, or from all 64 in f64.
+ * With u = m / 2^k and m in (1/2, 1], -2 log(u) is 2k log(2) + 4 atanh((1 - m) / (1 + m)). LOG may
+ * differ between back ends in its last bit, but it is only used to find the whole number k.
  */
 struct reg normal_radius(struct reg bits, lt_dtype dtype)
 {
@@ -56,7 +59,10 @@ struct reg normal_radius(struct reg bits, lt_dtype dtype)
 			odd_series(DIV(SUB(one, m), ADD(one, m)), four_atanh, terms)));
 }
 
-/* The angle lies in (-pi/2, pi/2). It takes the 24 bits that the radius left, or in f64 53 new. */
+/*
+ * Returns the sine of an angle in (-pi/2, pi/2). The angle takes the 24 bits that the radius did
+ * not use, or 53 new bits in f64.
+ */
 struct reg normal_sine(struct reg bits, lt_dtype dtype)
 {
 	static const double sine[] = { 1,
@@ -79,7 +85,7 @@ struct reg normal_sine(struct reg bits, lt_dtype dtype)
 		dtype == LT_F64 ? ARRAY_SIZE(sine) : 6);
 }
 
-/* The top half of the 128-bit product. */
+/* Returns the top half of the 128-bit product. */
 static struct reg high_product(struct reg bits, uint64_t factor)
 {
 	struct reg half = U64(32), mask = U64(UINT32_MAX), small = U64(factor & UINT32_MAX), large,
@@ -94,7 +100,10 @@ static struct reg high_product(struct reg bits, uint64_t factor)
 	return ADD(ADD(MUL(high, large), RIGHT_SHIFT(middle, half)), RIGHT_SHIFT(other, half));
 }
 
-/* `range` times a fraction of 64 bits, or of 128 where 64 would favour some values noticeably. */
+/*
+ * Multiplies `range` by a random fraction. The fraction has 64 bits, or 128 for a range so large
+ * that 64 would favour some values noticeably.
+ */
 struct reg integer_from(struct reg bits, uint64_t range)
 {
 	struct reg whole = high_product(bits, range), part;

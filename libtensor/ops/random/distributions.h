@@ -5,14 +5,17 @@
 
 #include "lower/map.h"
 
-/* It is in the compute dtype of `dtype`, a float. */
+/* Returns a number in [0, 1) that the float `dtype` can hold, in that dtype's compute dtype. */
 struct reg uniform_from(struct reg bits, lt_dtype dtype);
 
-/* Their product is normal, by Box and Muller's transform. `dtype` is f32 or f64. */
+/*
+ * The product of the radius and the sine is normally distributed, by the Box-Muller transform.
+ * `dtype` is f32 or f64.
+ */
 struct reg normal_radius(struct reg bits, lt_dtype dtype);
 struct reg normal_sine(struct reg bits, lt_dtype dtype);
 
-/* A u64 below `range`. */
+/* Returns a u64 below `range`. */
 struct reg integer_from(struct reg bits, uint64_t range);
 
 #endif

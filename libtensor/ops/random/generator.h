@@ -7,7 +7,8 @@
 
 struct lt_generator {
 	struct graph_parameter_source source;
-	uint64_t key; /* a constant in the programs of graphs */
+	/* The key is a constant in the programs of graphs. */
+	uint64_t key;
 	_Atomic uint64_t counter;
 };
 

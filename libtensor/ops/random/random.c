@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Random tensors: Threefry of a running counter, so any element can be made on its own. */
+/*
+ * Random tensors. Each element is Threefry of its own counter, so elements can be computed
+ * independently.
+ */
 #include <inttypes.h>
 #include <libtensor/create.h>
 #include <libtensor/random.h>
@@ -60,7 +63,10 @@ static lt_status store_uniform(struct reg bits, const struct view *target)
 	return map_store(uniform_from(bits, target->dtype), target);
 }
 
-/* The series for f64 are too long for one program, so the first of two hands on the bits. */
+/*
+ * The series for f64 are too long for one program. So one map stores the radius and the bits, and a
+ * second multiplies by the sine.
+ */
 static lt_status store_normal(struct reg bits, const struct view *target)
 {
 	struct map *map = bits.map;
@@ -87,12 +93,12 @@ static lt_status store_normal(struct reg bits, const struct view *target)
 struct request {
 	const char *op;
 	lt_generator *generator;
-	/* It is NULL for whole numbers. */
+	/* This is NULL for a distribution of whole numbers. */
 	lt_status (*store_real)(struct reg bits, const struct view *target);
 	int64_t low, high;
 };
 
-/* A float holds every whole number up to 2 to its precision. */
+/* A float holds every whole number up to 2^precision exactly. */
 static bool holds(lt_dtype dtype, int64_t value)
 {
 	int precision = dtypes[dtype].precision;
@@ -214,7 +220,7 @@ static lt_status check_dropout(const char *op, lt_generator *generator, const lt
 	return LT_OK;
 }
 
-/* An element stays where lt_rand() of f64 would give at least the probability. */
+/* An element is kept where lt_rand() in f64 would give at least `probability`. */
 static lt_status drop(const char *op, lt_generator *generator, const lt_tensor *x,
 		      double probability, lt_tensor *out)
 {
@@ -277,7 +283,10 @@ lt_status lt_dropout_into(lt_tensor *out, lt_generator *generator, const lt_tens
 	return drop_into("dropout_into", generator, x, probability, out);
 }
 
-/* Threefry is a permutation of the counters, so no two keys tie. */
+/*
+ * The permutation sorts random keys. Threefry maps different counters to different keys, so there
+ * are no ties.
+ */
 lt_tensor *lt_randperm(lt_generator *generator, int64_t count, const lt_placement *place)
 {
 	const char *op = "randperm";

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Folds along axes. */
+/* Reductions along axes. */
 #include "ops/reduce/reduce.h"
 
 #include <libtensor/autograd.h>

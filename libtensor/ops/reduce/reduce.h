@@ -7,10 +7,12 @@
 
 int64_t folded_count(const lt_shape *shape, axis_set axes);
 
-/* The dtype of a fold's values: sums and products of integers widen. */
+/* Returns the dtype of a fold's values. Sums and products of integers widen to 64 bits. */
 lt_dtype fold_dtype(enum fold fold, lt_dtype dtype);
 
-/* Casts a result that has kept its axes, drops those in `dropped`, and returns it from the scope.
+/*
+ * Casts a result that still has its folded axes to `dtype`, drops the axes in `dropped`, and closes
+ * the scope around it.
  */
 lt_tensor *finish_fold(const char *op, lt_scope scope, lt_tensor *result, lt_dtype dtype,
 		       axis_set dropped);

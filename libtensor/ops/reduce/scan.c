@@ -46,7 +46,7 @@ static void cumprod_backward(struct node *node, const lt_tensor *grad)
 static const struct gradient_rule cumsum_rule = { cumsum_backward },
 				  cumprod_rule = { cumprod_backward };
 
-/* In a compute dtype. It leaves its temporaries in the scope. */
+/* Scans in `dtype`, which is a compute dtype. It leaves its temporaries in the scope. */
 static lt_tensor *scan_in(const char *op, enum fold fold, const lt_tensor *x, int axis,
 			  lt_dtype dtype)
 {
@@ -133,7 +133,7 @@ lt_tensor *lt_diff(const lt_tensor *x, int axis, int64_t order, const lt_tensor 
 		lt_tensor *earlier = result;
 
 		extent = earlier->view->shape.dims[axis];
-		/* Where no element will be left, the steps between need not be taken. */
+		/* If the result will be empty, the remaining differences need not be computed. */
 		if (order >= extent || !view_numel(earlier->view)) {
 			result = narrow(op, earlier, axis, 0, order >= extent ? 0 : extent - order,
 					1);

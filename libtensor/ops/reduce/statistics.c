@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Folds that need an earlier fold's result. */
+/* Reductions that take two passes: variance, standard deviation and logsumexp. */
 #include "ops/reduce/statistics.h"
 
 #include <libtensor/reduce.h>
@@ -10,9 +10,8 @@
 #include "ops/reduce/reduce.h"
 #include "tape/record.h"
 
-/* Starts a map with x - centre, in the dtype of `centre`. */
-static struct reg start_centred(struct map *map, const char *op, const lt_tensor *x,
-				const lt_tensor *centre)
+struct reg start_centred(struct map *map, const char *op, const lt_tensor *x,
+			 const lt_tensor *centre)
 {
 	lt_dtype dtype = centre->view->dtype;
 
@@ -32,7 +31,10 @@ lt_tensor *divided_sum(struct reg value, const lt_tensor *x, axis_set axes, doub
 	return map_into(sum, DIV(map_load(&map, sum->view, dtype), map_real(&map, divisor, dtype)));
 }
 
-/* By distances from the first element: a rounded sum of equals would leave them a variance. */
+/*
+ * Averages the distances from the first element. A plain sum of equal elements may round, which
+ * would give them a variance.
+ */
 lt_tensor *centre_of(const char *op, const lt_tensor *x, axis_set axes, lt_dtype dtype)
 {
 	double count = (double)folded_count(&x->view->shape, axes);
@@ -56,7 +58,9 @@ lt_tensor *centre_of(const char *op, const lt_tensor *x, axis_set axes, lt_dtype
 			ADD(map_load(&map, mean->view, dtype), map_load(&map, &first, dtype)));
 }
 
-/* In f32, large integers would lose the very differences that these measure. */
+/*
+ * Integers are measured in f64, because in f32 large ones would lose the differences between them.
+ */
 static lt_dtype working_dtype(lt_dtype dtype)
 {
 	return is_float(dtype) ? compute_dtype(dtype) : LT_F64;
@@ -127,7 +131,10 @@ lt_tensor *lt_std(const lt_tensor *x, lt_axes axes, double correction, bool keep
 	return variance("std", x, &axes, correction, keepdim, true);
 }
 
-/* The largest element, but 0 for an infinity, which less itself would be NaN, and for none. */
+/*
+ * Returns the largest element, to subtract before exp(). It gives 0 if there are no elements, or
+ * for an infinity, which minus itself would be NaN.
+ */
 static lt_tensor *safe_shift(const char *op, const lt_tensor *x, axis_set axes, lt_dtype dtype)
 {
 	enum fold fold = folded_count(&x->view->shape, axes) ? FOLD_MAX : FOLD_SUM;

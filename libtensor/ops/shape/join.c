@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Several tensors in one. */
+/* Joining tensors: cat and stack. */
 #include "ops/shape/join.h"
 
 #include <libtensor/join.h>
@@ -18,7 +18,7 @@ struct joining {
 	bool stacks;
 };
 
-/* Tensor i with the rank of the result. */
+/* Returns a view of tensor i that has the rank of the result. */
 static struct view part_of(const struct joining *joining, int i)
 {
 	struct view part = *joining->tensors[i]->view;

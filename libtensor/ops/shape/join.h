@@ -5,7 +5,7 @@
 
 #include "lower/result.h"
 
-/* lt_cat(), under the caller's name. */
+/* Works like lt_cat(), with `op` in its errors. */
 lt_tensor *cat(const char *op, const lt_tensor *const *tensors, size_t count, int axis);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Margins around a tensor. */
+/* Padding a tensor. */
 #include <inttypes.h>
 #include <libtensor/convert.h>
 #include <libtensor/create.h>
@@ -18,8 +18,8 @@
 static const char op[] = "pad";
 
 struct margins {
-	struct region kept;  /* of x */
-	struct region inner; /* where that lies in the result */
+	struct region kept;  /* the part of x that is not cut off */
+	struct region inner; /* where that part lies in the result */
 	lt_shape shape;
 };
 
@@ -46,7 +46,7 @@ static lt_status add_margins(struct margins *margins, lt_pad_mode mode, int axis
 	return check_result_shape(op, &margins->shape);
 }
 
-/* It leaves its temporaries in the scope, as do the next two. */
+/* This function and the next two leave their temporaries in the scope. */
 static lt_tensor *pad_constant(const lt_tensor *x, const struct margins *margins,
 			       const lt_tensor *value)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A tensor's own elements, repeated or moved round. */
+/* Tiling, repeating and rolling a tensor's elements. */
 #include <libtensor/access.h>
 #include <libtensor/convert.h>
 #include <libtensor/create.h>
@@ -16,8 +16,8 @@
 #include "ops/shape/view.h"
 
 /*
- * A copy in which each block of the axes from `first` on comes `times` times, and so stretches
- * `axis`. It leaves its temporaries in the scope.
+ * Returns a copy in which each block, made of the axes from `first` on, occurs `times` times in a
+ * row. The extent of `axis` grows by that factor. It leaves its temporaries in the scope.
  */
 static lt_tensor *repeat_blocks(const char *op, const lt_tensor *x, int first, int axis,
 				int64_t times)
@@ -67,7 +67,10 @@ static lt_status refuse_negative(const char *op, double count)
 	return fail(LT_ERR_ARGUMENT, op, "`times` holds %.0f, which is negative", count);
 }
 
-/* The sum of `times`, or INT64_MAX if it is vast. It leaves its temporaries in the scope. */
+/*
+ * Reads the sum of `times`, or INT64_MAX if that is too large. It leaves its temporaries in the
+ * scope.
+ */
 static lt_status read_total(const char *op, const lt_tensor *times, int64_t *total)
 {
 	const lt_tensor *real;
@@ -90,7 +93,10 @@ static lt_status read_total(const char *op, const lt_tensor *times, int64_t *tot
 	return LT_OK;
 }
 
-/* Which slice each position repeats: as many as have ended by then. */
+/*
+ * Returns, for each position of the result, the number of the slice that it repeats. That is how
+ * many slices' runs have ended before it.
+ */
 static lt_tensor *slice_numbers(const char *op, const lt_tensor *times, int64_t total,
 				struct device *device)
 {
@@ -101,7 +107,7 @@ static lt_tensor *slice_numbers(const char *op, const lt_tensor *times, int64_t 
 	return lt_cumsum(narrow(op, ending, 0, 0, total, 1), 0, false);
 }
 
-/* It leaves its temporaries in the scope. */
+/* This function leaves its temporaries in the scope. */
 static lt_tensor *repeat(const char *op, const lt_tensor *x, int axis, const lt_tensor *times)
 {
 	struct device *device = common_device(op, (const lt_tensor *[]){ x, times }, 2);

@@ -13,7 +13,7 @@
 #include "ops/shape/view.h"
 #include "tape/record.h"
 
-/* Walking backwards, the ends are one lower: from extent - 1 down to -1. */
+/* Clamps a slice's bound as Python does: to 0..extent, or to -1..extent - 1 for a negative step. */
 static int64_t clamp_position(int64_t position, int64_t extent, bool backwards)
 {
 	return min64(max64(position < 0 ? position + extent : position, -backwards),
@@ -112,7 +112,10 @@ static void add_to_region_backward(struct node *node, const lt_tensor *grad)
 	node->inputs[WHOLE].grad = (lt_tensor *)grad;
 }
 
-/* The part gets a copy, so that a run of writes can all clear their regions of one gradient. */
+/*
+ * The part's gradient is a copy. The whole's gradient can then have its region cleared in place, so
+ * a run of writes shares one tensor.
+ */
 static void put_in_region_backward(struct node *node, const lt_tensor *grad)
 {
 	const struct region *region = node->arguments;
@@ -145,7 +148,10 @@ lt_status write_region(const char *op, lt_tensor *x, const struct region *region
 
 	if (!x || !value)
 		return failed();
-	/* Whatever can fail comes before the write. */
+	/*
+	 * Everything else that can fail is done before the write, so that an error leaves `x`
+	 * unchanged.
+	 */
 	if (tape_follows((const lt_tensor *[]){ x, value }, 2)) {
 		TRY(check_recorded_write(op, x));
 		future = RECORD(tensor_new(x->view), op,

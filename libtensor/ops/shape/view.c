@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Other windows on the same storage. */
+/* Ops that return another view of the same storage. */
 #include "ops/shape/view.h"
 
 #include <libtensor/convert.h>

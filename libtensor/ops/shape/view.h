@@ -5,11 +5,17 @@
 
 #include "lower/result.h"
 
-/* A recorded view, or copy if it must be, in a shape with as many elements. NULL fails. */
+/*
+ * Returns a recorded view of `x` in a shape with as many elements, or a copy if no strides allow
+ * that. A NULL `x` fails.
+ */
 lt_tensor *reshape(const char *op, const lt_tensor *x, const lt_shape *shape);
 lt_tensor *flattened(const char *op, const lt_tensor *x);
 
-/* lt_permute(), in a checked order whose axes are positive. NULL fails. */
+/*
+ * Works like lt_permute(), given an order that has been checked and has no negative axis. A NULL
+ * `x` fails.
+ */
 lt_tensor *permute(const char *op, const lt_tensor *x, const lt_axes *order);
 
 lt_shape shape_without(const lt_shape *shape, axis_set axes);
