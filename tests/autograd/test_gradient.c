@@ -236,8 +236,3 @@ TEST(writes_in_place)
 {
 	assert_gradients(written_in_place, LT_SHAPE(3, 3), LT_SHAPE(3));
 }
-
-RUN_TESTS(ROW_CASES(every_float_row_of_the_op_table), CASE(lists_and_dropout), CASE(norms),
-	  CASE(attention), CASE(shared_inputs_add_their_gradients), CASE(views_copies_and_indexing),
-	  CASE(reductions), CASE(matrix_products), CASE(convolution_and_pooling),
-	  CASE(softmax_and_losses), CASE(writes_in_place))

@@ -114,6 +114,3 @@ TEST(a_state_that_does_not_fit_changes_nothing)
 	free_job(&fresh);
 	free_job(&job);
 }
-
-RUN_TESTS(CASE(a_resumed_run_has_the_bits_of_an_unbroken_one),
-	  CASE(a_state_that_does_not_fit_changes_nothing))

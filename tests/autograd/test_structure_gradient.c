@@ -211,9 +211,3 @@ TEST(pools)
 	assert_gradients(averaged, S(2, 4, 3));
 	assert_gradients(largest, S(1, 2, 2, 4));
 }
-
-RUN_TESTS(CASE(views_and_joins), CASE(picks_and_puts), CASE(the_padding_row_gets_no_gradient),
-	  CASE(writes_in_place_are_followed_on_the_base),
-	  CASE(writing_back_part_of_a_wider_write_is_refused),
-	  CASE(many_slices_and_writes_cost_their_own_size), CASE(folds_scans_and_sorts),
-	  CASE(equal_elements_have_a_deviation_with_no_slope), CASE(pools))

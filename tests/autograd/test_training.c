@@ -247,13 +247,3 @@ TEST(a_step_that_fails_is_not_counted)
 	lt_optimizer_free(adam);
 	lt_stream_free(stream);
 }
-
-RUN_TESTS(CASE(a_graph_follows_the_learning_rate_and_refuses_other_changed_options),
-	  CASE(a_step_that_fails_is_not_counted),
-	  CASE(a_captured_step_never_takes_a_gradient_that_has_gone),
-	  CASE(cross_entropy_is_minus_the_labels_log_probability),
-	  CASE(cross_entropy_ignores_weighs_and_smooths),
-	  CASE(loss_options_from_the_first_release_still_work),
-	  CASE(mse_loss_of_half_types_does_not_overflow_on_the_way),
-	  CASE(adam_follows_its_definition), CASE(adam_refuses_what_it_cannot_train),
-	  CASE(adamw_decays_the_parameter_and_not_its_gradient), CASE(sgd_follows_its_definition))

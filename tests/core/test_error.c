@@ -249,14 +249,3 @@ TEST(fake_tensors_have_shapes_and_no_values)
 	assert_refused(lt_data(x), LT_ERR_DEVICE, "no values");
 	assert_refused(lt_to_device(weight, "cpu"), LT_ERR_DEVICE, "no values");
 }
-
-RUN_TESTS(CASE(a_chain_keeps_its_first_error), CASE(null_without_an_error_names_the_argument),
-	  CASE(a_message_shows_what_was_given_and_blames_no_bystander),
-	  CASE(errors_belong_to_their_thread), CASE(the_handler_runs_once_for_a_chain),
-	  CASE(options_may_come_from_an_older_or_newer_header),
-	  CASE(device_names_are_known_missing_or_wrong),
-	  CASE(the_devices_that_a_message_lists_are_those_of_this_build),
-	  CASE(an_error_comes_in_parts), CASE(the_callers_text_is_never_taken_for_a_name),
-	  CASE(a_failure_of_queued_work_keeps_its_parts),
-	  CASE(an_error_in_a_hook_names_the_hooks_own_call), CASE(operands_must_share_a_device),
-	  CASE(fake_tensors_have_shapes_and_no_values))

@@ -195,13 +195,3 @@ TEST(returning_an_argument_makes_a_new_tensor)
 	lt_release(same);
 	assert_values(lt_grad(x), 6);
 }
-
-RUN_TESTS(CASE(a_scope_releases_what_was_made_in_it), CASE(a_kept_tensor_outlives_every_scope),
-	  CASE(a_returned_tensor_goes_to_the_enclosing_scope),
-	  CASE(releasing_inside_a_scope_frees_at_once_and_once),
-	  CASE(a_retained_reference_survives_the_makers_release_and_its_scope),
-	  CASE(a_passing_reference_leaves_the_tensor_in_its_scope),
-	  CASE(a_view_holds_the_storage_until_any_thread_drops_it),
-	  CASE(a_thread_that_ends_closes_its_scopes),
-	  CASE(ops_leave_nothing_behind_without_a_scope), CASE(closing_a_closed_scope_does_nothing),
-	  CASE(returning_an_argument_makes_a_new_tensor))

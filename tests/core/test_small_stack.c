@@ -101,5 +101,3 @@ TEST(ops_run_on_a_small_fiber)
 	munmap(memory, guard + STACK_BYTES);
 	assert_results_are_the_usual_ones();
 }
-
-RUN_TESTS(CASE(ops_run_on_a_small_thread), CASE(ops_run_on_a_small_fiber))

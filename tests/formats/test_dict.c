@@ -113,10 +113,3 @@ TEST(a_hundred_thousand_entries_are_all_found)
 	}
 	lt_dict_free(dict);
 }
-
-RUN_TESTS(CASE(entries_keep_the_order_in_which_they_were_first_set),
-	  CASE(a_dict_holds_a_tensor_until_it_is_replaced_or_freed),
-	  CASE(freeing_a_dict_leaves_the_scope_its_tensor),
-	  CASE(metadata_is_copied_and_apart_from_the_tensors),
-	  CASE(bad_arguments_are_errors_that_change_nothing),
-	  CASE(a_hundred_thousand_entries_are_all_found))

@@ -193,11 +193,3 @@ TEST(what_cannot_be_borrowed_stays_the_callers)
 	assert_refused(lt_to_dlpack(lt_ones(LT_SHAPE(2), LT_F32, LT_PLACE(.device = "fake"))),
 		       LT_ERR_DEVICE, "fake");
 }
-
-RUN_TESTS(CASE(any_tensor_comes_back_over_the_same_memory),
-	  CASE(a_loan_describes_the_tensor_and_outlives_it_until_any_thread_ends_it),
-	  CASE(borrowed_memory_goes_back_once_after_its_last_view),
-	  CASE(what_must_not_be_written_is_lent_read_only),
-	  CASE(shared_memory_is_copied_for_the_tape_and_by_freezing),
-	  CASE(lending_a_saved_value_does_not_spoil_the_tape),
-	  CASE(what_cannot_be_borrowed_stays_the_callers))

@@ -44,7 +44,7 @@ static void assert_load_fails(lt_status status, const char *cause)
 	assert_refused(NULL, status, cause);
 }
 
-TEST(every_version_loads_at_any_alignment)
+CHILD_TEST(every_version_loads_at_any_alignment)
 {
 	char header[128];
 
@@ -56,7 +56,7 @@ TEST(every_version_loads_at_any_alignment)
 	}
 }
 
-TEST(fortran_order_puts_the_first_axis_innermost)
+CHILD_TEST(fortran_order_puts_the_first_axis_innermost)
 {
 	write_by_hand(1, HEADER("'<i2'", True, "(2, 1, 3)"), six, sizeof(six));
 	assert_same(load(), TENSOR(LT_I16, LT_SHAPE(2, 1, 3), 1, 3, 5, 2, 4, -6));
@@ -64,7 +64,7 @@ TEST(fortran_order_puts_the_first_axis_innermost)
 	assert_same(load(), TENSOR(LT_I16, LT_SHAPE_0D, 1));
 }
 
-TEST(big_endian_loads_and_leaves_the_file_as_it_is)
+CHILD_TEST(big_endian_loads_and_leaves_the_file_as_it_is)
 {
 	const uint8_t data[] = { 0x40, 0x08, 0, 0, 0, 0, 0, 0 };
 	lt_tensor *before;
@@ -79,7 +79,7 @@ TEST(big_endian_loads_and_leaves_the_file_as_it_is)
 	assert_same(load(), TENSOR(LT_U16, LT_SHAPE(2, 2), 0x4008, 0, 0, 0));
 }
 
-TEST(other_writers_spell_the_header_otherwise)
+CHILD_TEST(other_writers_spell_the_header_otherwise)
 {
 	static const char *const headers[] = {
 		"{\"shape\":(2,3),\"descr\":\"<i2\",\"fortran_order\":False}",
@@ -93,7 +93,7 @@ TEST(other_writers_spell_the_header_otherwise)
 	}
 }
 
-TEST(a_saved_file_has_exactly_these_bytes)
+CHILD_TEST(a_saved_file_has_exactly_these_bytes)
 {
 	char header[128];
 	lt_tensor *expected;
@@ -105,7 +105,7 @@ TEST(a_saved_file_has_exactly_these_bytes)
 	assert_same(contents_of(FILE_NAME), expected);
 }
 
-TEST(any_dtype_shape_layout_name_and_device_round_trips)
+CHILD_TEST(any_dtype_shape_layout_name_and_device_round_trips)
 {
 	const char *path = "mes données/é à ü.npy";
 
@@ -124,7 +124,7 @@ TEST(any_dtype_shape_layout_name_and_device_round_trips)
 	}
 }
 
-TEST(aligned_data_is_mapped_privately_and_outlives_a_save_over_it)
+CHILD_TEST(aligned_data_is_mapped_privately_and_outlives_a_save_over_it)
 {
 	lt_memory_stats before = { .size = sizeof(before) }, after = before;
 	lt_tensor *x = random_tensor(LT_SHAPE(100000), LT_I32), *mapped;
@@ -141,7 +141,7 @@ TEST(aligned_data_is_mapped_privately_and_outlives_a_save_over_it)
 	assert_same(load(), lt_slice(x, 0, 5, 7, 1));
 }
 
-TEST(a_bad_header_is_an_error_that_says_what_is_wrong)
+CHILD_TEST(a_bad_header_is_an_error_that_says_what_is_wrong)
 {
 	static const struct {
 		const char *header;
@@ -183,7 +183,7 @@ TEST(a_bad_header_is_an_error_that_says_what_is_wrong)
 	assert_load_fails(LT_ERR_LIMIT, "past the limit of 1048576");
 }
 
-TEST(something_else_in_the_files_place_is_named)
+CHILD_TEST(something_else_in_the_files_place_is_named)
 {
 	static const char *const cases[][2] = {
 		{ "", "empty" },
@@ -200,7 +200,7 @@ TEST(something_else_in_the_files_place_is_named)
 	}
 }
 
-TEST(a_file_cut_off_anywhere_says_so)
+CHILD_TEST(a_file_cut_off_anywhere_says_so)
 {
 	assert_ok(lt_save_npy(FILE_NAME, TENSOR(LT_F32, LT_SHAPE(2), 1, 2)));
 	for (off_t bytes = lt_numel(contents_of(FILE_NAME)) - 1; bytes > 0; bytes--) {
@@ -209,7 +209,7 @@ TEST(a_file_cut_off_anywhere_says_so)
 	}
 }
 
-TEST(a_damaged_header_loads_or_fails_cleanly)
+CHILD_TEST(a_damaged_header_loads_or_fails_cleanly)
 {
 	static const char alphabet[] = "0123456789-,:(){}[]'\" <>L\xff";
 	lt_tensor *good;
@@ -235,7 +235,7 @@ static void die_while_saving(void *unused)
 	lt_save_npy(FILE_NAME, lt_int(2));
 }
 
-TEST(a_refused_or_killed_save_leaves_the_old_file)
+CHILD_TEST(a_refused_or_killed_save_leaves_the_old_file)
 {
 	assert_ok(lt_save_npy(FILE_NAME, lt_int(1)));
 	assert_fails(lt_save_npy(FILE_NAME, lt_ones(LT_SHAPE(2), LT_BF16, NULL)), LT_ERR_DTYPE,
@@ -248,7 +248,7 @@ TEST(a_refused_or_killed_save_leaves_the_old_file)
 	assert_values(load(), 1);
 }
 
-TEST(a_save_that_runs_out_of_disk_leaves_the_old_file)
+CHILD_TEST(a_save_that_runs_out_of_disk_leaves_the_old_file)
 {
 	enter_mount_namespace();
 	assert_int_equal(mkdir("disk", 0700) || mount("disk", "disk", "tmpfs", 0, "size=1m"), 0);
@@ -259,17 +259,3 @@ TEST(a_save_that_runs_out_of_disk_leaves_the_old_file)
 	assert_values(load(), 1);
 	assert_int_equal(count_entries("."), 1);
 }
-
-RUN_TESTS(CHILD_CASE(every_version_loads_at_any_alignment),
-	  CHILD_CASE(fortran_order_puts_the_first_axis_innermost),
-	  CHILD_CASE(big_endian_loads_and_leaves_the_file_as_it_is),
-	  CHILD_CASE(other_writers_spell_the_header_otherwise),
-	  CHILD_CASE(a_saved_file_has_exactly_these_bytes),
-	  CHILD_CASE(any_dtype_shape_layout_name_and_device_round_trips),
-	  CHILD_CASE(aligned_data_is_mapped_privately_and_outlives_a_save_over_it),
-	  CHILD_CASE(a_bad_header_is_an_error_that_says_what_is_wrong),
-	  CHILD_CASE(something_else_in_the_files_place_is_named),
-	  CHILD_CASE(a_file_cut_off_anywhere_says_so),
-	  CHILD_CASE(a_damaged_header_loads_or_fails_cleanly),
-	  CHILD_CASE(a_refused_or_killed_save_leaves_the_old_file),
-	  CHILD_CASE(a_save_that_runs_out_of_disk_leaves_the_old_file))

@@ -77,7 +77,7 @@ static void assert_load_fails(lt_status status, const char *cause)
 	assert_false(is_mapped());
 }
 
-TEST(data_at_any_alignment_loads_on_any_device)
+CHILD_TEST(data_at_any_alignment_loads_on_any_device)
 {
 	char header[128];
 
@@ -98,7 +98,7 @@ TEST(data_at_any_alignment_loads_on_any_device)
 	}
 }
 
-TEST(a_saved_file_has_exactly_these_bytes)
+CHILD_TEST(a_saved_file_has_exactly_these_bytes)
 {
 	lt_dict *dict = lt_dict_new();
 	char header[256];
@@ -116,7 +116,7 @@ TEST(a_saved_file_has_exactly_these_bytes)
 	lt_dict_free(dict);
 }
 
-TEST(any_dtype_shape_layout_name_and_device_round_trips)
+CHILD_TEST(any_dtype_shape_layout_name_and_device_round_trips)
 {
 	const char *path = "mes poids/é à ü.safetensors";
 	lt_dict *saved = lt_dict_new(), *loaded;
@@ -145,7 +145,7 @@ TEST(any_dtype_shape_layout_name_and_device_round_trips)
 	lt_dict_free(loaded);
 }
 
-TEST(every_bit_pattern_survives_but_true_becomes_one)
+CHILD_TEST(every_bit_pattern_survives_but_true_becomes_one)
 {
 	lt_tensor *bits = random_tensor(LT_SHAPE(64 * KiB), LT_U8);
 
@@ -160,7 +160,7 @@ TEST(every_bit_pattern_survives_but_true_becomes_one)
 	assert_memory_equal(lt_data(load_x(FILE_NAME, NULL)), "\0\1", 2);
 }
 
-TEST(a_large_view_a_weak_scalar_and_an_empty_dict_are_saved)
+CHILD_TEST(a_large_view_a_weak_scalar_and_an_empty_dict_are_saved)
 {
 	lt_tensor *x = lt_transpose(random_tensor(LT_SHAPE(600000, 2), LT_I64), 0, 1);
 	lt_dict *dict = lt_dict_new();
@@ -177,7 +177,7 @@ TEST(a_large_view_a_weak_scalar_and_an_empty_dict_are_saved)
 	lt_dict_free(dict);
 }
 
-TEST(loaded_tensors_keep_their_values_whatever_becomes_of_the_file)
+CHILD_TEST(loaded_tensors_keep_their_values_whatever_becomes_of_the_file)
 {
 	lt_tensor *x = random_tensor(LT_SHAPE(3 * MiB + 5), LT_I32), *loaded;
 
@@ -188,7 +188,7 @@ TEST(loaded_tensors_keep_their_values_whatever_becomes_of_the_file)
 	assert_same(loaded, x);
 }
 
-TEST(a_load_in_a_capture_gives_each_run_the_files_values)
+CHILD_TEST(a_load_in_a_capture_gives_each_run_the_files_values)
 {
 	lt_tensor *x = random_tensor(LT_SHAPE(MiB + 5), LT_I32), *output;
 	lt_graph *graph;
@@ -203,14 +203,14 @@ TEST(a_load_in_a_capture_gives_each_run_the_files_values)
 	lt_graph_free(graph);
 }
 
-TEST(a_read_that_fails_is_an_error)
+CHILD_TEST(a_read_that_fails_is_an_error)
 {
 	assert_ok(save_x(FILE_NAME, lt_int(1)));
 	forbid_system_call(SYS_pread64, EIO);
 	assert_load_fails(LT_ERR_SYSTEM, strerror(EIO));
 }
 
-TEST(a_file_larger_than_memory_is_refused_unless_it_is_mapped)
+CHILD_TEST(a_file_larger_than_memory_is_refused_unless_it_is_mapped)
 {
 	lt_dict *dict;
 
@@ -222,7 +222,7 @@ TEST(a_file_larger_than_memory_is_refused_unless_it_is_mapped)
 	lt_dict_free(dict);
 }
 
-TEST(a_tensor_of_an_unsupported_dtype_fails_alone_and_is_never_dropped)
+CHILD_TEST(a_tensor_of_an_unsupported_dtype_fails_alone_and_is_never_dropped)
 {
 	lt_dict *dict;
 
@@ -241,7 +241,7 @@ TEST(a_tensor_of_an_unsupported_dtype_fails_alone_and_is_never_dropped)
 	lt_dict_free(dict);
 }
 
-TEST(mapped_tensors_belong_to_the_dict_and_hold_a_private_mapping)
+CHILD_TEST(mapped_tensors_belong_to_the_dict_and_hold_a_private_mapping)
 {
 	lt_memory_stats stats = { .size = sizeof(stats) };
 	lt_scope scope = lt_scope_open();
@@ -266,7 +266,7 @@ TEST(mapped_tensors_belong_to_the_dict_and_hold_a_private_mapping)
 	assert_false(is_mapped());
 }
 
-TEST(the_current_device_and_pinning_get_copies)
+CHILD_TEST(the_current_device_and_pinning_get_copies)
 {
 	lt_tensor *x;
 
@@ -280,7 +280,7 @@ TEST(the_current_device_and_pinning_get_copies)
 	assert_refused(load_x(FILE_NAME, LT_PLACE(.device = "metal")), LT_ERR_UNAVAILABLE, "metal");
 }
 
-TEST(a_bad_header_is_an_error_that_says_what_is_wrong)
+CHILD_TEST(a_bad_header_is_an_error_that_says_what_is_wrong)
 {
 	static const struct {
 		const char *header;
@@ -320,7 +320,7 @@ TEST(a_bad_header_is_an_error_that_says_what_is_wrong)
 	}
 }
 
-TEST(something_else_in_the_files_place_is_named)
+CHILD_TEST(something_else_in_the_files_place_is_named)
 {
 	static const char *const cases[][2] = {
 		{ "", "empty" },
@@ -345,7 +345,7 @@ TEST(something_else_in_the_files_place_is_named)
 	}
 }
 
-TEST(a_header_length_that_looks_like_a_pickle_is_no_error)
+CHILD_TEST(a_header_length_that_looks_like_a_pickle_is_no_error)
 {
 	char header[0x280 + 1];
 
@@ -354,7 +354,7 @@ TEST(a_header_length_that_looks_like_a_pickle_is_no_error)
 	assert_values(load_x(FILE_NAME, NULL), 0, 0);
 }
 
-TEST(a_file_cut_off_anywhere_says_so)
+CHILD_TEST(a_file_cut_off_anywhere_says_so)
 {
 	assert_ok(save_x(FILE_NAME, TENSOR(LT_F32, LT_SHAPE(2), 1, 2)));
 	for (off_t bytes = lt_numel(contents_of(FILE_NAME)) - 1; bytes > 0; bytes--) {
@@ -363,7 +363,7 @@ TEST(a_file_cut_off_anywhere_says_so)
 	}
 }
 
-TEST(a_damaged_header_loads_or_fails_cleanly)
+CHILD_TEST(a_damaged_header_loads_or_fails_cleanly)
 {
 	static const char alphabet[] = "0123456789-,:[]{}\"\\ F\xff";
 	lt_tensor *good;
@@ -383,7 +383,7 @@ TEST(a_damaged_header_loads_or_fails_cleanly)
 	}
 }
 
-TEST(a_header_past_the_limits_is_refused_unparsed)
+CHILD_TEST(a_header_past_the_limits_is_refused_unparsed)
 {
 	size_t bytes = 3 * MiB;
 	char *header = calloc(bytes + 1, 1);
@@ -401,7 +401,7 @@ TEST(a_header_past_the_limits_is_refused_unparsed)
 	free(header);
 }
 
-TEST(saving_over_the_mapped_file_leaves_its_tensors_valid)
+CHILD_TEST(saving_over_the_mapped_file_leaves_its_tensors_valid)
 {
 	lt_tensor *x = random_tensor(LT_SHAPE(100000), LT_F32), *mapped;
 	lt_dict *dict;
@@ -422,7 +422,7 @@ static void assert_only_the_old_file_is_there(void)
 	assert_int_equal(count_entries("."), 1);
 }
 
-TEST(a_refused_save_leaves_the_old_file)
+CHILD_TEST(a_refused_save_leaves_the_old_file)
 {
 	lt_dict *dict = lt_dict_new();
 
@@ -449,7 +449,7 @@ static void assert_disk_is_too_small(void)
 	assert_only_the_old_file_is_there();
 }
 
-TEST(a_save_that_runs_out_of_disk_leaves_the_old_file)
+CHILD_TEST(a_save_that_runs_out_of_disk_leaves_the_old_file)
 {
 	enter_mount_namespace();
 	assert_int_equal(mkdir("disk", 0700) || mount("disk", "disk", "tmpfs", 0, "size=1m"), 0);
@@ -461,7 +461,7 @@ TEST(a_save_that_runs_out_of_disk_leaves_the_old_file)
 }
 
 /* Without /proc, a file that has no name could never be given one. */
-TEST(a_named_temporary_file_does_as_well)
+CHILD_TEST(a_named_temporary_file_does_as_well)
 {
 	enter_mount_namespace();
 	assert_int_equal(mount("none", "/proc", "tmpfs", 0, NULL), 0);
@@ -479,7 +479,7 @@ static void die_while_saving(void *system_call)
 	save_x(FILE_NAME, lt_int(2));
 }
 
-TEST(a_killed_save_leaves_the_old_file_and_no_litter)
+CHILD_TEST(a_killed_save_leaves_the_old_file_and_no_litter)
 {
 	long moments[] = { SYS_write, SYS_fsync, SYS_linkat };
 	int unnamed = open(".", O_TMPFILE | O_WRONLY, 0600);
@@ -503,7 +503,7 @@ static mode_t mode_of(const char *path)
 	return status.st_mode;
 }
 
-TEST(a_save_follows_links_and_keeps_the_mode)
+CHILD_TEST(a_save_follows_links_and_keeps_the_mode)
 {
 	umask(027);
 	assert_int_equal(mkdir("runs", 0700) || symlink("runs/latest", FILE_NAME) ||
@@ -531,7 +531,7 @@ static const struct {
 		   { ACL_MASK, ACL_READ | ACL_WRITE, ACL_UNDEFINED_ID },
 		   { ACL_OTHER, 0, ACL_UNDEFINED_ID } } };
 
-TEST(a_save_keeps_the_acl_or_the_lack_of_one)
+CHILD_TEST(a_save_keeps_the_acl_or_the_lack_of_one)
 {
 	char acl[sizeof(masked_acl)];
 
@@ -562,7 +562,7 @@ __attribute__((visibility("default"))) int fsync(int fd)
 }
 
 /* After a crash, a file that was last synced without a link may be taken for a deleted one. */
-TEST(a_new_and_a_replacing_file_are_synced_with_their_link)
+CHILD_TEST(a_new_and_a_replacing_file_are_synced_with_their_link)
 {
 	for (int i = 0; i < 2; i++) {
 		synced_links = 0;
@@ -578,7 +578,7 @@ static void save_twice(void)
 	assert_only_the_old_file_is_there();
 }
 
-TEST(a_save_works_after_the_main_thread_has_ended)
+CHILD_TEST(a_save_works_after_the_main_thread_has_ended)
 {
 	finish_without_main_thread(save_twice);
 }
@@ -590,7 +590,7 @@ static void give_up_lease(__attribute__((unused)) int signal)
 	close(leased);
 }
 
-TEST(a_load_waits_for_a_lease_to_be_given_up)
+CHILD_TEST(a_load_waits_for_a_lease_to_be_given_up)
 {
 	assert_ok(save_x(FILE_NAME, lt_int(1)));
 	signal(SIGIO, give_up_lease);
@@ -599,32 +599,3 @@ TEST(a_load_waits_for_a_lease_to_be_given_up)
 		skip_in_child("the scratch folder's file system has no leases");
 	assert_values(load_x(FILE_NAME, NULL), 1);
 }
-
-RUN_TESTS(CHILD_CASE(data_at_any_alignment_loads_on_any_device),
-	  CHILD_CASE(a_saved_file_has_exactly_these_bytes),
-	  CHILD_CASE(any_dtype_shape_layout_name_and_device_round_trips),
-	  CHILD_CASE(every_bit_pattern_survives_but_true_becomes_one),
-	  CHILD_CASE(a_large_view_a_weak_scalar_and_an_empty_dict_are_saved),
-	  CHILD_CASE(loaded_tensors_keep_their_values_whatever_becomes_of_the_file),
-	  CHILD_CASE(a_load_in_a_capture_gives_each_run_the_files_values),
-	  CHILD_CASE(a_read_that_fails_is_an_error),
-	  CHILD_CASE(a_file_larger_than_memory_is_refused_unless_it_is_mapped),
-	  CHILD_CASE(a_tensor_of_an_unsupported_dtype_fails_alone_and_is_never_dropped),
-	  CHILD_CASE(mapped_tensors_belong_to_the_dict_and_hold_a_private_mapping),
-	  CHILD_CASE(the_current_device_and_pinning_get_copies),
-	  CHILD_CASE(a_bad_header_is_an_error_that_says_what_is_wrong),
-	  CHILD_CASE(something_else_in_the_files_place_is_named),
-	  CHILD_CASE(a_header_length_that_looks_like_a_pickle_is_no_error),
-	  CHILD_CASE(a_file_cut_off_anywhere_says_so),
-	  CHILD_CASE(a_damaged_header_loads_or_fails_cleanly),
-	  CHILD_CASE(a_header_past_the_limits_is_refused_unparsed),
-	  CHILD_CASE(saving_over_the_mapped_file_leaves_its_tensors_valid),
-	  CHILD_CASE(a_refused_save_leaves_the_old_file),
-	  CHILD_CASE(a_save_that_runs_out_of_disk_leaves_the_old_file),
-	  CHILD_CASE(a_named_temporary_file_does_as_well),
-	  CHILD_CASE(a_killed_save_leaves_the_old_file_and_no_litter),
-	  CHILD_CASE(a_save_follows_links_and_keeps_the_mode),
-	  CHILD_CASE(a_save_keeps_the_acl_or_the_lack_of_one),
-	  CHILD_CASE(a_new_and_a_replacing_file_are_synced_with_their_link),
-	  CHILD_CASE(a_save_works_after_the_main_thread_has_ended),
-	  CHILD_CASE(a_load_waits_for_a_lease_to_be_given_up))

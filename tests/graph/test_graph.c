@@ -665,25 +665,3 @@ TEST(thousands_of_live_temporaries_keep_their_values)
 	assert_values(result, 1 + COUNT * (COUNT + 1) / 2.0);
 	lt_graph_free(graph);
 }
-
-RUN_TESTS(CASE(thousands_of_live_temporaries_keep_their_values),
-	  CASE(chains_of_maps_become_one_command_that_needs_no_arena),
-	  CASE(fused_casts_keep_their_effect), CASE(temporaries_share_the_arena),
-	  CASE(fusion_changes_no_rounding_and_no_winner),
-	  CASE(random_programs_give_the_bits_of_the_calls),
-	  CASE(a_captured_training_step_learns_as_the_calls_do),
-	  CASE(data_given_in_the_capture_is_the_same_at_each_run),
-	  CASE(a_write_through_a_reversed_view_stays_reversed),
-	  CASE(the_check_of_an_index_is_not_dead_work),
-	  CASE(a_good_run_mends_what_a_failed_one_would_have_overwritten),
-	  CASE(filling_under_a_mask_reads_no_value_whatever_the_shape),
-	  CASE(a_capture_does_not_add_to_a_gradient_from_before),
-	  CASE(two_storages_over_one_memory_keep_their_order),
-	  CASE(several_streams_run_one_graph_at_once),
-	  CASE(values_cannot_be_read_in_a_capture_or_left_by_one), CASE(a_run_checks_its_tensors),
-	  CASE(strided_inputs_are_used_where_they_lie),
-	  CASE(repeating_by_a_constant_reads_no_value),
-	  CASE(an_input_with_other_strides_is_copied_unless_the_captured_one_was_expanded),
-	  CASE(graphviz_shows_what_was_fused), CASE(a_map_after_a_product_is_its_epilogue),
-	  CASE(a_frozen_weight_is_packed_once_and_gives_the_same_bits),
-	  CASE(a_graph_or_an_optimizer_from_before_a_freeze_cannot_write))

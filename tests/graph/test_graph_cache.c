@@ -204,9 +204,3 @@ TEST(threads_share_a_cache_that_is_too_small)
 	assert_int_equal(info_of(cache).entries, 3);
 	lt_graph_cache_free(cache);
 }
-
-RUN_TESTS(CASE(a_graph_that_was_found_outlives_the_cache),
-	  CASE(each_part_of_a_key_tells_entries_apart),
-	  CASE(the_least_recently_used_entry_is_evicted), CASE(the_entries_stay_within_their_bytes),
-	  CASE(a_failed_capture_keeps_its_error_and_the_old_entry),
-	  CASE(threads_share_a_cache_that_is_too_small))

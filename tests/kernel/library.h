@@ -15,10 +15,7 @@
 #define NOBODY 65534
 
 /* A test in a child of its own, after which its devices are unbound and the module is empty. */
-#define GUEST_CASE(name)                                                  \
-	{                                                                 \
-#name, run_in_child, NULL, leave_as_found, (void *)(name) \
-	}
+#define GUEST_TEST(name) DEFINE_TEST(name, run_in_child, NULL, leave_as_found, (void *)(name))
 
 static inline int leave_as_found(void **state)
 {

@@ -27,7 +27,7 @@ static int node_of(const void *page)
 	return node;
 }
 
-TEST(the_module_holds_a_buffer_on_the_node_asked_for)
+GUEST_TEST(the_module_holds_a_buffer_on_the_node_asked_for)
 {
 	for (int node = 0; node < 2; node++) {
 		for (enum kind kind = 0; kind < KINDS; kind++) {
@@ -47,7 +47,7 @@ TEST(the_module_holds_a_buffer_on_the_node_asked_for)
 	}
 }
 
-TEST(a_contiguous_buffer_is_one_resident_range_of_frames)
+GUEST_TEST(a_contiguous_buffer_is_one_resident_range_of_frames)
 {
 	lt_buffer *buffer = made_buffer(new_of_kind(33 * PAGE, CONTIGUOUS, NULL));
 
@@ -57,7 +57,7 @@ TEST(a_contiguous_buffer_is_one_resident_range_of_frames)
 	assert_refused(new_of_kind(64 * MiB, CONTIGUOUS, NULL), LT_ERR_LIMIT, "4 MiB at most");
 }
 
-TEST(the_module_holds_reserved_huge_pages)
+GUEST_TEST(the_module_holds_reserved_huge_pages)
 {
 	assert_int_equal(write_text("2", "/proc/sys/vm/nr_hugepages"), 0);
 	for (int shareable = 0; shareable < 2; shareable++) {
@@ -71,7 +71,7 @@ TEST(the_module_holds_reserved_huge_pages)
 	assert_int_equal(write_text("0", "/proc/sys/vm/nr_hugepages"), 0);
 }
 
-TEST(the_memlock_limit_is_named_with_its_remedy)
+GUEST_TEST(the_memlock_limit_is_named_with_its_remedy)
 {
 	drop_capabilities();
 	set_limit(RLIMIT_MEMLOCK, MiB);
@@ -88,7 +88,7 @@ TEST(the_memlock_limit_is_named_with_its_remedy)
 	}
 }
 
-TEST(a_user_outside_the_group_gets_mlock_and_is_told_why)
+GUEST_TEST(a_user_outside_the_group_gets_mlock_and_is_told_why)
 {
 	lt_buffer *buffer;
 
@@ -105,7 +105,7 @@ static void *ask_for_dmabuf(void *buffer)
 	return (void *)(intptr_t)lt_buffer_dmabuf(buffer);
 }
 
-TEST(a_locked_buffer_passes_to_the_module_once_however_many_ask)
+GUEST_TEST(a_locked_buffer_passes_to_the_module_once_however_many_ask)
 {
 	pthread_t threads[4];
 	lt_buffer *buffer;
@@ -156,7 +156,7 @@ static void double_what_arrives(void *socket)
 	assert_ok(lt_buffer_end_cpu_access(buffer));
 }
 
-TEST(another_process_computes_in_a_buffer_sent_as_a_memfd_or_a_dmabuf)
+GUEST_TEST(another_process_computes_in_a_buffer_sent_as_a_memfd_or_a_dmabuf)
 {
 	static const struct {
 		enum kind kind;
@@ -181,7 +181,7 @@ TEST(another_process_computes_in_a_buffer_sent_as_a_memfd_or_a_dmabuf)
 	}
 }
 
-TEST(an_import_fails_rather_than_give_less_than_was_asked)
+GUEST_TEST(an_import_fails_rather_than_give_less_than_was_asked)
 {
 	lt_buffer *private = made_buffer(new_of_kind(PAGE, PRIVATE, NULL));
 	lt_buffer *shared = made_buffer(new_of_kind(2 * PAGE, SHAREABLE, "cpu:1"));
@@ -209,7 +209,7 @@ TEST(an_import_fails_rather_than_give_less_than_was_asked)
 		       LT_ERR_STATE, "another node");
 }
 
-TEST(a_contiguous_import_is_checked)
+GUEST_TEST(a_contiguous_import_is_checked)
 {
 	int scattered = memfd_create("scattered", MFD_ALLOW_SEALING);
 	lt_buffer *whole = made_buffer(new_of_kind(2 * PAGE, CONTIGUOUS, NULL));
@@ -236,7 +236,7 @@ static void use_a_private_copy(void *buffer)
 	assert_int_equal(module_buffers(), 2);
 }
 
-TEST(after_a_fork_each_side_has_dma_into_its_own_private_pages)
+GUEST_TEST(after_a_fork_each_side_has_dma_into_its_own_private_pages)
 {
 	lt_buffer *buffer = made_buffer(new_of_kind(2 * PAGE, PRIVATE, NULL));
 
@@ -255,7 +255,7 @@ static void write_to_shared_pages(void *buffer)
 	lt_buffer_release(buffer);
 }
 
-TEST(a_child_shares_the_pin_of_shared_pages)
+GUEST_TEST(a_child_shares_the_pin_of_shared_pages)
 {
 	for (enum kind kind = SHAREABLE; kind < KINDS; kind++) {
 		lt_buffer *buffer = made_buffer(new_of_kind(PAGE, kind, NULL));
@@ -266,15 +266,3 @@ TEST(a_child_shares_the_pin_of_shared_pages)
 		lt_buffer_release(buffer);
 	}
 }
-
-RUN_TESTS(GUEST_CASE(the_module_holds_a_buffer_on_the_node_asked_for),
-	  GUEST_CASE(a_contiguous_buffer_is_one_resident_range_of_frames),
-	  GUEST_CASE(the_module_holds_reserved_huge_pages),
-	  GUEST_CASE(the_memlock_limit_is_named_with_its_remedy),
-	  GUEST_CASE(a_user_outside_the_group_gets_mlock_and_is_told_why),
-	  GUEST_CASE(a_locked_buffer_passes_to_the_module_once_however_many_ask),
-	  GUEST_CASE(another_process_computes_in_a_buffer_sent_as_a_memfd_or_a_dmabuf),
-	  GUEST_CASE(an_import_fails_rather_than_give_less_than_was_asked),
-	  GUEST_CASE(a_contiguous_import_is_checked),
-	  GUEST_CASE(after_a_fork_each_side_has_dma_into_its_own_private_pages),
-	  GUEST_CASE(a_child_shares_the_pin_of_shared_pages))

@@ -73,7 +73,7 @@ static lt_buffer *held_by_the_module(size_t bytes, const lt_buffer_options *opti
 	return buffer;
 }
 
-TEST(o_direct_reads_into_each_kind_of_buffer)
+GUEST_TEST(o_direct_reads_into_each_kind_of_buffer)
 {
 	const lt_buffer_options *kinds[] = { NULL, LT_BUFFER(.shareable = true),
 					     LT_BUFFER(.contiguous = true) };
@@ -87,7 +87,7 @@ TEST(o_direct_reads_into_each_kind_of_buffer)
 	}
 }
 
-TEST(io_uring_registers_a_buffer_and_fills_it)
+GUEST_TEST(io_uring_registers_a_buffer_and_fills_it)
 {
 	int fd = open_disk(O_RDONLY);
 	struct io_uring ring;
@@ -104,7 +104,7 @@ TEST(io_uring_registers_a_buffer_and_fills_it)
 	}
 }
 
-TEST(a_buffer_that_io_uring_registers_counts_twice_against_the_limit)
+GUEST_TEST(a_buffer_that_io_uring_registers_counts_twice_against_the_limit)
 {
 	struct io_uring ring;
 	lt_buffer *buffer;
@@ -133,7 +133,7 @@ static void open_in_user_space(struct nvme *disk, const char *address)
 	nvme_open(disk, address);
 }
 
-TEST(the_example_driver_reads_any_run_of_blocks_to_any_offset)
+GUEST_TEST(the_example_driver_reads_any_run_of_blocks_to_any_offset)
 {
 	/* One page, two, a list of them, and more than one command can take. */
 	static const struct {
@@ -179,7 +179,7 @@ static void assert_driver_complains(char *address, const char *text)
 	assert_non_null(strstr(read_text("complaint"), text));
 }
 
-TEST(the_example_driver_reports_a_wrong_device_and_a_failed_command)
+GUEST_TEST(the_example_driver_reports_a_wrong_device_and_a_failed_command)
 {
 	assert_driver_complains(EDU, "not an NVMe controller");
 	assert_driver_complains(NVME, "status 0x80 of type 0"); /* LBA out of range */
@@ -223,7 +223,7 @@ static int system_calls_for(size_t reads)
 }
 
 /* So many reads also take the queues round twice, through both phases. */
-TEST(the_example_driver_reads_without_a_system_call)
+GUEST_TEST(the_example_driver_reads_without_a_system_call)
 {
 	const int to_stop_itself = 2;
 
@@ -232,14 +232,5 @@ TEST(the_example_driver_reads_without_a_system_call)
 
 int main(void)
 {
-	const struct CMUnitTest tests[] = {
-		GUEST_CASE(o_direct_reads_into_each_kind_of_buffer),
-		GUEST_CASE(io_uring_registers_a_buffer_and_fills_it),
-		GUEST_CASE(a_buffer_that_io_uring_registers_counts_twice_against_the_limit),
-		GUEST_CASE(the_example_driver_reads_any_run_of_blocks_to_any_offset),
-		GUEST_CASE(the_example_driver_reports_a_wrong_device_and_a_failed_command),
-		GUEST_CASE(the_example_driver_reads_without_a_system_call),
-	};
-
-	return cmocka_run_group_tests(tests, write_sample, erase_sample);
+	return run_all_tests(write_sample, erase_sample);
 }

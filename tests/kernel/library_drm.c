@@ -22,7 +22,7 @@ static uint32_t new_gem_object(int drm)
 	return dumb.handle;
 }
 
-TEST(vgem_is_listed_without_an_address)
+GUEST_TEST(vgem_is_listed_without_an_address)
 {
 	lt_drm_info info = { .size = sizeof(info) };
 
@@ -36,7 +36,7 @@ TEST(vgem_is_listed_without_an_address)
 	assert_int_equal(lt_drm_count(), 1);
 }
 
-TEST(a_tensor_lies_over_a_gem_object_and_a_device_reaches_it)
+GUEST_TEST(a_tensor_lies_over_a_gem_object_and_a_device_reaches_it)
 {
 	int drm = open_vgem();
 	uint32_t handle = new_gem_object(drm);
@@ -63,7 +63,7 @@ TEST(a_tensor_lies_over_a_gem_object_and_a_device_reaches_it)
 	assert_ok(lt_buffer_end_cpu_access(reader));
 }
 
-TEST(a_gem_handle_holds_a_pinned_buffer_and_gives_its_pages_back)
+GUEST_TEST(a_gem_handle_holds_a_pinned_buffer_and_gives_its_pages_back)
 {
 	lt_buffer *buffer = made_buffer(lt_buffer_new(PAGE, LT_BUFFER(.shareable = true)));
 	int drm = open_vgem();
@@ -81,7 +81,3 @@ TEST(a_gem_handle_holds_a_pinned_buffer_and_gives_its_pages_back)
 	assert_int_equal(drmCloseBufferHandle(drm, handle), 0);
 	assert_true(module_becomes_empty());
 }
-
-RUN_TESTS(GUEST_CASE(vgem_is_listed_without_an_address),
-	  GUEST_CASE(a_tensor_lies_over_a_gem_object_and_a_device_reaches_it),
-	  GUEST_CASE(a_gem_handle_holds_a_pinned_buffer_and_gives_its_pages_back))

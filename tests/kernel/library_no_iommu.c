@@ -4,13 +4,13 @@
 
 #define ALLOW_UNISOLATED "/sys/module/tensormem/parameters/allow_unisolated"
 
-TEST(an_absent_iommu_is_named_with_its_remedy)
+GUEST_TEST(an_absent_iommu_is_named_with_its_remedy)
 {
 	assert_int_equal(bind_device(EDU, NULL), 0);
 	assert_refused(lt_pci_open(EDU, NULL), LT_ERR_UNAVAILABLE, "there is no IOMMU (turn it on");
 }
 
-TEST(a_mapping_of_scattered_pages_gives_each_byte_its_address)
+GUEST_TEST(a_mapping_of_scattered_pages_gives_each_byte_its_address)
 {
 	enum { PAGES = 64, SKIPPED = 5 * PAGE + 100, BYTES = 50 * PAGE };
 	lt_buffer *buffer = made_buffer(lt_buffer_new(PAGES * PAGE, NULL));
@@ -37,6 +37,3 @@ TEST(a_mapping_of_scattered_pages_gives_each_byte_its_address)
 				 physical_address(data_of(buffer) + SKIPPED + offset));
 	assert_refused(lt_pci_map_buffer(pci, buffer, NULL), LT_ERR_UNAVAILABLE, "not isolated");
 }
-
-RUN_TESTS(GUEST_CASE(an_absent_iommu_is_named_with_its_remedy),
-	  GUEST_CASE(a_mapping_of_scattered_pages_gives_each_byte_its_address))

@@ -82,7 +82,7 @@ static void assert_all(const lt_tensor *x, double value)
 	assert_values(lt_max(x, LT_ALL_AXES, false), value);
 }
 
-TEST(only_the_nodes_with_memory_are_devices)
+CHILD_TEST(only_the_nodes_with_memory_are_devices)
 {
 	FOR_EACH_NODE(node)
 		assert_made(ones_on(node->device));
@@ -91,7 +91,7 @@ TEST(only_the_nodes_with_memory_are_devices)
 	assert_fails(lt_numa_migrate(ones_on("cpu"), "cpu:2"), LT_ERR_UNAVAILABLE, "with memory");
 }
 
-TEST(only_the_nodes_with_memory_and_processors_are_listed)
+CHILD_TEST(only_the_nodes_with_memory_and_processors_are_listed)
 {
 	assert_int_equal(lt_cpu_nodes(), 2);
 	assert_string_equal(lt_numa_device(0), "cpu:0");
@@ -99,7 +99,7 @@ TEST(only_the_nodes_with_memory_and_processors_are_listed)
 	assert_refused(lt_numa_device(2), LT_ERR_INDEX, "out of range");
 }
 
-TEST(a_tensor_its_results_and_pinned_memory_lie_on_the_node_asked_for)
+CHILD_TEST(a_tensor_its_results_and_pinned_memory_lie_on_the_node_asked_for)
 {
 	FOR_EACH_NODE(node) {
 		lt_tensor *x = ones_on(node->device);
@@ -111,7 +111,7 @@ TEST(a_tensor_its_results_and_pinned_memory_lie_on_the_node_asked_for)
 	}
 }
 
-TEST(a_migration_moves_pages_and_statistics_and_keeps_the_address)
+CHILD_TEST(a_migration_moves_pages_and_statistics_and_keeps_the_address)
 {
 	lt_tensor *x = ones_on("cpu:1");
 	const void *address = lt_data(x);
@@ -130,7 +130,7 @@ TEST(a_migration_moves_pages_and_statistics_and_keeps_the_address)
 		assert_lies_on(ones_on(node->device), node); /* whichever cache got the block */
 }
 
-TEST(interleaved_pages_are_shared_evenly_by_the_nodes_with_processors)
+CHILD_TEST(interleaved_pages_are_shared_evenly_by_the_nodes_with_processors)
 {
 	lt_tensor *x = lt_numa_interleave(ones_on("cpu:0"));
 
@@ -154,7 +154,7 @@ static void run_on(const char *device, lt_graph *graph, lt_tensor *x, const lt_t
 }
 
 /* With the first copy out of reach, work that did not read its own would crash. */
-TEST(ops_and_graphs_on_a_node_read_that_nodes_replica)
+CHILD_TEST(ops_and_graphs_on_a_node_read_that_nodes_replica)
 {
 	lt_tensor *weight = lt_numa_replicate(lt_reshape(ones_on("cpu"), LT_SHAPE(256, 256)));
 	lt_tensor *x = lt_ones(LT_SHAPE(8, 256), LT_F32, NULL), *y;
@@ -177,7 +177,7 @@ TEST(ops_and_graphs_on_a_node_read_that_nodes_replica)
 	lt_graph_free(graph);
 }
 
-TEST(the_results_and_arenas_of_a_nodes_stream_lie_on_that_node)
+CHILD_TEST(the_results_and_arenas_of_a_nodes_stream_lie_on_that_node)
 {
 	lt_tensor *x = ones_on("cpu:0"), *y;
 	lt_graph *graph;
@@ -244,7 +244,7 @@ static void work_on_node(void *context)
 	assert_int_equal(count_threads_kept_to(node->number), 2);
 }
 
-TEST(workers_and_streams_run_on_the_node_that_holds_the_data)
+CHILD_TEST(workers_and_streams_run_on_the_node_that_holds_the_data)
 {
 	assert_child_passes(work_on_node, (void *)&nodes[0]);
 	assert_child_passes(work_on_node, (void *)&nodes[1]);
@@ -257,7 +257,7 @@ static void note_cpu(__attribute__((unused)) lt_status status,
 }
 
 /* With four nodes, that is the CPU without memory. */
-TEST(a_stream_on_the_last_cpu_works_there)
+CHILD_TEST(a_stream_on_the_last_cpu_works_there)
 {
 	int last = 1 + has_four_nodes(), seen = -1;
 	lt_stream *stream = lt_stream_new("cpu", LT_STREAM(.cores = &last, .core_count = 1));
@@ -268,13 +268,3 @@ TEST(a_stream_on_the_last_cpu_works_there)
 	assert_int_equal(seen, last);
 	lt_stream_free(stream);
 }
-
-RUN_TESTS(CHILD_CASE(only_the_nodes_with_memory_are_devices),
-	  CHILD_CASE(only_the_nodes_with_memory_and_processors_are_listed),
-	  CHILD_CASE(a_tensor_its_results_and_pinned_memory_lie_on_the_node_asked_for),
-	  CHILD_CASE(a_migration_moves_pages_and_statistics_and_keeps_the_address),
-	  CHILD_CASE(interleaved_pages_are_shared_evenly_by_the_nodes_with_processors),
-	  CHILD_CASE(ops_and_graphs_on_a_node_read_that_nodes_replica),
-	  CHILD_CASE(the_results_and_arenas_of_a_nodes_stream_lie_on_that_node),
-	  CHILD_CASE(workers_and_streams_run_on_the_node_that_holds_the_data),
-	  CHILD_CASE(a_stream_on_the_last_cpu_works_there))

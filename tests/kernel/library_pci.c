@@ -14,7 +14,7 @@ static lt_tensor *pinned_zeros(lt_shape shape, lt_dtype dtype)
 	return lt_zeros(shape, dtype, LT_PLACE(.pinned_for = "cpu"));
 }
 
-TEST(a_device_is_described_as_sysfs_has_it)
+GUEST_TEST(a_device_is_described_as_sysfs_has_it)
 {
 	lt_pci_info info = { .size = sizeof(info) };
 	lt_pci *pci;
@@ -39,7 +39,7 @@ TEST(a_device_is_described_as_sysfs_has_it)
 	assert_fails(lt_pci_reset(pci), LT_ERR_UNAVAILABLE, "no way to be reset");
 }
 
-TEST(a_device_that_cannot_be_opened_says_why)
+GUEST_TEST(a_device_that_cannot_be_opened_says_why)
 {
 	lt_pci *first;
 
@@ -56,7 +56,7 @@ TEST(a_device_that_cannot_be_opened_says_why)
 	assert_refused(lt_pci_open(EDU, NULL), LT_ERR_UNAVAILABLE, "join the group");
 }
 
-TEST(dma_fills_a_tensor_and_an_interrupt_says_so)
+GUEST_TEST(dma_fills_a_tensor_and_an_interrupt_says_so)
 {
 	struct edu edu = open_edu();
 	lt_tensor *source = pinned_zeros(LT_SHAPE(4), LT_F32),
@@ -77,7 +77,7 @@ TEST(dma_fills_a_tensor_and_an_interrupt_says_so)
 	assert_values(lt_add(whole, whole), 0, 0, 0, 0, 2, 4, 6, 8, 0, 0, 0, 0);
 }
 
-TEST(a_tensor_maps_as_exactly_the_bytes_that_it_spans)
+GUEST_TEST(a_tensor_maps_as_exactly_the_bytes_that_it_spans)
 {
 	lt_pci *pci = bind_and_open(EDU, 0);
 	lt_buffer *buffer = made_buffer(lt_buffer_new(3 * PAGE + 1, NULL));
@@ -109,7 +109,7 @@ TEST(a_tensor_maps_as_exactly_the_bytes_that_it_spans)
 		       "lt_from_buffer");
 }
 
-TEST(the_tape_counts_a_writable_mapping_as_a_write)
+GUEST_TEST(the_tape_counts_a_writable_mapping_as_a_write)
 {
 	lt_pci *pci = bind_and_open(EDU, 0);
 	lt_tensor *saved = pinned_zeros(LT_SHAPE(1), LT_F32),
@@ -124,7 +124,7 @@ TEST(the_tape_counts_a_writable_mapping_as_a_write)
 	assert_int_equal(lt_backward(loss), LT_ERR_STATE);
 }
 
-TEST(a_device_cannot_write_to_what_is_read_only_or_unmapped)
+GUEST_TEST(a_device_cannot_write_to_what_is_read_only_or_unmapped)
 {
 	struct edu edu = open_edu();
 	lt_buffer *buffer = made_buffer(lt_buffer_new(2 * PAGE, LT_BUFFER(.shareable = true)));
@@ -150,7 +150,7 @@ TEST(a_device_cannot_write_to_what_is_read_only_or_unmapped)
 	assert_int_equal(data_of(buffer)[PAGE], 2);
 }
 
-TEST(running_out_of_bus_addresses_is_an_error)
+GUEST_TEST(running_out_of_bus_addresses_is_an_error)
 {
 	lt_pci *pci = bind_and_open(EDU, 24);
 	lt_buffer *large = made_buffer(lt_buffer_new(18 * MiB, NULL));
@@ -159,7 +159,7 @@ TEST(running_out_of_bus_addresses_is_an_error)
 	assert_made(lt_pci_map_tensor(pci, pinned_zeros(LT_SHAPE(1), LT_U8), NULL));
 }
 
-TEST(ops_run_on_tensors_in_a_bar)
+GUEST_TEST(ops_run_on_tensors_in_a_bar)
 {
 	/* Not at the very end: unlike a processor, QEMU 7.2 faults on a load's masked-off lanes. */
 	const size_t offset = IVSHMEM_BYTES - 64;
@@ -188,7 +188,7 @@ TEST(ops_run_on_tensors_in_a_bar)
 	assert_refused(lt_pci_map_bar(pci, 6, NULL), LT_ERR_INDEX, "not 0 to 5");
 }
 
-TEST(a_wait_takes_the_interrupts_so_far_or_times_out)
+GUEST_TEST(a_wait_takes_the_interrupts_so_far_or_times_out)
 {
 	struct edu edu = open_edu();
 	struct pollfd event = { .events = POLLIN };
@@ -205,7 +205,7 @@ TEST(a_wait_takes_the_interrupts_so_far_or_times_out)
 	assert_refused(lt_pci_interrupt_fd(edu.pci, 0) >= 0, LT_ERR_INDEX, "no vector 0");
 }
 
-TEST(a_reset_clears_registers_and_keeps_bars_and_vectors)
+GUEST_TEST(a_reset_clears_registers_and_keeps_bars_and_vectors)
 {
 	enum { NVME_AQA = 0x24 / 4, NVME_CC = 0x14 / 4, NVME_CSTS = 0x1c / 4 };
 	lt_pci *pci = bind_and_open(NVME, 0);
@@ -222,7 +222,7 @@ TEST(a_reset_clears_registers_and_keeps_bars_and_vectors)
 	assert_true(lt_pci_interrupt_fd(pci, 2) >= 0);
 }
 
-TEST(a_mapping_keeps_its_device_and_its_memory)
+GUEST_TEST(a_mapping_keeps_its_device_and_its_memory)
 {
 	int descriptors = count_entries("/proc/self/fd");
 	struct edu edu = open_edu();
@@ -277,7 +277,7 @@ static void try_to_use_then_release(void *context)
 	release_all(use);
 }
 
-TEST(a_child_cannot_undo_its_parents_mappings)
+GUEST_TEST(a_child_cannot_undo_its_parents_mappings)
 {
 	struct in_use use = use_edu();
 
@@ -300,7 +300,7 @@ static void read_a_register(void *edu)
 	assert_int_equal(*(volatile uint32_t *)((struct edu *)edu)->registers, EDU_IDENTIFICATION);
 }
 
-TEST(unplugging_ends_a_wait_and_leaves_everything_releasable)
+GUEST_TEST(unplugging_ends_a_wait_and_leaves_everything_releasable)
 {
 	struct in_use use = use_edu();
 	pthread_t waiter;
@@ -320,17 +320,3 @@ TEST(unplugging_ends_a_wait_and_leaves_everything_releasable)
 	release_all(&use);
 	assert_int_equal(module_buffers(), 0);
 }
-
-RUN_TESTS(GUEST_CASE(a_device_is_described_as_sysfs_has_it),
-	  GUEST_CASE(a_device_that_cannot_be_opened_says_why),
-	  GUEST_CASE(dma_fills_a_tensor_and_an_interrupt_says_so),
-	  GUEST_CASE(a_tensor_maps_as_exactly_the_bytes_that_it_spans),
-	  GUEST_CASE(the_tape_counts_a_writable_mapping_as_a_write),
-	  GUEST_CASE(a_device_cannot_write_to_what_is_read_only_or_unmapped),
-	  GUEST_CASE(running_out_of_bus_addresses_is_an_error),
-	  GUEST_CASE(ops_run_on_tensors_in_a_bar),
-	  GUEST_CASE(a_wait_takes_the_interrupts_so_far_or_times_out),
-	  GUEST_CASE(a_reset_clears_registers_and_keeps_bars_and_vectors),
-	  GUEST_CASE(a_mapping_keeps_its_device_and_its_memory),
-	  GUEST_CASE(a_child_cannot_undo_its_parents_mappings),
-	  GUEST_CASE(unplugging_ends_a_wait_and_leaves_everything_releasable))

@@ -44,7 +44,7 @@ static const char *write_sample(size_t bytes)
 	return sample;
 }
 
-TEST(a_buffer_is_zeroed_aligned_resident_and_locked)
+CHILD_TEST(a_buffer_is_zeroed_aligned_resident_and_locked)
 {
 	for (int shareable = 0; shareable < 2; shareable++) {
 		lt_buffer *buffer = pinned(MiB - 1, shareable);
@@ -61,7 +61,7 @@ TEST(a_buffer_is_zeroed_aligned_resident_and_locked)
 	}
 }
 
-TEST(pinning_129_5_mib_costs_at_most_2_mib_more)
+CHILD_TEST(pinning_129_5_mib_costs_at_most_2_mib_more)
 {
 	size_t bytes = 129 * MiB + MiB / 2, before;
 
@@ -77,7 +77,7 @@ TEST(pinning_129_5_mib_costs_at_most_2_mib_more)
 	}
 }
 
-TEST(the_memlock_limit_is_named_with_its_remedy)
+CHILD_TEST(the_memlock_limit_is_named_with_its_remedy)
 {
 	lt_buffer *first;
 
@@ -96,7 +96,7 @@ TEST(the_memlock_limit_is_named_with_its_remedy)
 	assert_refused(lt_buffer_new(1, NULL), LT_ERR_LIMIT, "memlock limit of 0 bytes");
 }
 
-TEST(impossible_requests_are_errors)
+CHILD_TEST(impossible_requests_are_errors)
 {
 	lt_buffer *buffer = pinned(0, false);
 
@@ -109,7 +109,7 @@ TEST(impossible_requests_are_errors)
 		       "ulimit -f");
 }
 
-TEST(what_needs_the_module_fails_without_it)
+CHILD_TEST(what_needs_the_module_fails_without_it)
 {
 	lt_buffer *buffer = pinned(1, true);
 	const char *remedy = access("/sys/class/misc/tensormem", F_OK) ?
@@ -128,7 +128,7 @@ TEST(what_needs_the_module_fails_without_it)
 	lt_buffer_release(buffer);
 }
 
-TEST(a_pci_address_is_checked_and_spelt_out)
+CHILD_TEST(a_pci_address_is_checked_and_spelt_out)
 {
 	static const char *const malformed[] = {
 		"",	      "4.0",	  "00:04",    "00:20.0",   "00:04.8",		"100:04.0",
@@ -147,7 +147,7 @@ TEST(a_pci_address_is_checked_and_spelt_out)
 
 #define assert_names_null(succeeded) assert_refused(succeeded, LT_ERR_ARGUMENT, "is NULL")
 
-TEST(null_fails_every_call_on_a_buffer_a_device_or_a_mapping)
+CHILD_TEST(null_fails_every_call_on_a_buffer_a_device_or_a_mapping)
 {
 	size_t count = 1;
 
@@ -175,7 +175,7 @@ TEST(null_fails_every_call_on_a_buffer_a_device_or_a_mapping)
 	assert_ok(lt_error_status());
 }
 
-TEST(the_gpus_are_those_with_a_render_node_and_may_be_none)
+CHILD_TEST(the_gpus_are_those_with_a_render_node_and_may_be_none)
 {
 	lt_drm_info info = { .size = sizeof(info) };
 	int count = lt_drm_count(), not_drm = open("/dev/null", O_RDONLY);
@@ -191,7 +191,7 @@ TEST(the_gpus_are_those_with_a_render_node_and_may_be_none)
 	assert_refused(lt_drm_export_buffer(not_drm, 1, NULL), LT_ERR_ARGUMENT, "/dev/dri");
 }
 
-TEST(hugetlb_gives_reserved_pages_or_an_error)
+CHILD_TEST(hugetlb_gives_reserved_pages_or_an_error)
 {
 	if (access("/sys/kernel/mm/hugepages/hugepages-2048kB", F_OK))
 		skip_in_child("this kernel has no reserved huge pages of 2 MiB");
@@ -208,7 +208,7 @@ TEST(hugetlb_gives_reserved_pages_or_an_error)
 	}
 }
 
-TEST(a_buffer_lies_on_the_node_that_was_asked_for)
+CHILD_TEST(a_buffer_lies_on_the_node_that_was_asked_for)
 {
 	char device[16];
 	int node = first_node(device);
@@ -223,7 +223,7 @@ TEST(a_buffer_lies_on_the_node_that_was_asked_for)
 	}
 }
 
-TEST(o_direct_reads_into_a_buffer)
+CHILD_TEST(o_direct_reads_into_a_buffer)
 {
 	const char *sample = write_sample(MiB);
 	int fd = open("sample", O_RDONLY | O_DIRECT);
@@ -245,7 +245,7 @@ static void do_nothing(__attribute__((unused)) void *context)
 }
 
 /* The ring holds the pages themselves, so the read would go astray if the fork had moved them. */
-TEST(io_uring_registers_a_buffer_and_fills_it_after_a_fork)
+CHILD_TEST(io_uring_registers_a_buffer_and_fills_it_after_a_fork)
 {
 	const char *sample = write_sample(64 * KiB);
 	int fd = open("sample", O_RDONLY);
@@ -268,7 +268,7 @@ TEST(io_uring_registers_a_buffer_and_fills_it_after_a_fork)
 	io_uring_queue_exit(&ring);
 }
 
-TEST(a_tensor_keeps_its_buffer)
+CHILD_TEST(a_tensor_keeps_its_buffer)
 {
 	int descriptors = count_entries("/proc/self/fd");
 	lt_buffer *buffer = pinned(64 * KiB, true);
@@ -282,7 +282,7 @@ TEST(a_tensor_keeps_its_buffer)
 	assert_int_equal(count_entries("/proc/self/fd"), descriptors);
 }
 
-TEST(an_imported_buffer_shares_the_pages)
+CHILD_TEST(an_imported_buffer_shares_the_pages)
 {
 	lt_buffer *buffer = pinned(1000, true);
 	int fd = lt_buffer_fd(buffer);
@@ -303,7 +303,7 @@ TEST(an_imported_buffer_shares_the_pages)
 	lt_buffer_release(reader);
 }
 
-TEST(import_refuses_memory_that_it_cannot_rely_on)
+CHILD_TEST(import_refuses_memory_that_it_cannot_rely_on)
 {
 	int fd = memfd_create("test", MFD_ALLOW_SEALING), ends[2];
 
@@ -334,7 +334,7 @@ static void hand_down(void *buffer)
 	assert_child_passes(read_then_write, buffer);
 }
 
-TEST(a_child_copies_a_private_buffer_and_shares_a_shareable_one)
+CHILD_TEST(a_child_copies_a_private_buffer_and_shares_a_shareable_one)
 {
 	for (int shareable = 0; shareable < 2; shareable++) {
 		lt_buffer *buffer = pinned(3 * MiB, shareable);
@@ -347,7 +347,7 @@ TEST(a_child_copies_a_private_buffer_and_shares_a_shareable_one)
 }
 
 /* A page that was shared with the child would fault at the parent's next write. */
-TEST(a_fork_leaves_the_parents_pages_alone)
+CHILD_TEST(a_fork_leaves_the_parents_pages_alone)
 {
 	lt_buffer *buffer = pinned(MiB, false);
 	struct rusage before, after;
@@ -360,20 +360,3 @@ TEST(a_fork_leaves_the_parents_pages_alone)
 	assert_in_range(after.ru_minflt - before.ru_minflt, 0, 8);
 	lt_buffer_release(buffer);
 }
-
-RUN_TESTS(CHILD_CASE(a_buffer_is_zeroed_aligned_resident_and_locked),
-	  CHILD_CASE(pinning_129_5_mib_costs_at_most_2_mib_more),
-	  CHILD_CASE(the_memlock_limit_is_named_with_its_remedy),
-	  CHILD_CASE(impossible_requests_are_errors),
-	  CHILD_CASE(what_needs_the_module_fails_without_it),
-	  CHILD_CASE(a_pci_address_is_checked_and_spelt_out),
-	  CHILD_CASE(null_fails_every_call_on_a_buffer_a_device_or_a_mapping),
-	  CHILD_CASE(the_gpus_are_those_with_a_render_node_and_may_be_none),
-	  CHILD_CASE(hugetlb_gives_reserved_pages_or_an_error),
-	  CHILD_CASE(a_buffer_lies_on_the_node_that_was_asked_for),
-	  CHILD_CASE(o_direct_reads_into_a_buffer),
-	  CHILD_CASE(io_uring_registers_a_buffer_and_fills_it_after_a_fork),
-	  CHILD_CASE(a_tensor_keeps_its_buffer), CHILD_CASE(an_imported_buffer_shares_the_pages),
-	  CHILD_CASE(import_refuses_memory_that_it_cannot_rely_on),
-	  CHILD_CASE(a_child_copies_a_private_buffer_and_shares_a_shareable_one),
-	  CHILD_CASE(a_fork_leaves_the_parents_pages_alone))

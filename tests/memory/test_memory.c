@@ -34,7 +34,7 @@ static size_t random_size(int max_bits)
 	return random_int(1, INT64_C(1) << random_int(0, max_bits));
 }
 
-TEST(a_block_is_aligned_and_wastes_an_eighth_at_most)
+CHILD_TEST(a_block_is_aligned_and_wastes_an_eighth_at_most)
 {
 	for (int i = 0; i < 2000; i++) {
 		size_t bytes = random_size(27);
@@ -48,7 +48,7 @@ TEST(a_block_is_aligned_and_wastes_an_eighth_at_most)
 	assert_int_equal(stats_of("cpu").used_bytes, 0);
 }
 
-TEST(live_blocks_keep_their_contents)
+CHILD_TEST(live_blocks_keep_their_contents)
 {
 	lt_tensor *blocks[250] = { 0 };
 
@@ -71,7 +71,7 @@ TEST(live_blocks_keep_their_contents)
 	assert_int_equal(stats_of("cpu").used_bytes, 0);
 }
 
-TEST(a_repeated_step_is_served_by_the_cache)
+CHILD_TEST(a_repeated_step_is_served_by_the_cache)
 {
 	lt_memory_stats warm = { 0 };
 
@@ -89,7 +89,7 @@ TEST(a_repeated_step_is_served_by_the_cache)
 	assert_in_range(stats_of("cpu").peak_used_bytes, 10 * MiB, 12 * MiB);
 }
 
-TEST(the_cache_is_bounded_and_trim_empties_it)
+CHILD_TEST(the_cache_is_bounded_and_trim_empties_it)
 {
 	size_t mapped;
 
@@ -111,7 +111,7 @@ static void assert_holds_twice_the_peak_at_most(void)
 	assert_true(stats.used_bytes + stats.cached_bytes <= 2 * stats.peak_used_bytes + 16 * MiB);
 }
 
-TEST(a_growing_tensor_leaves_twice_the_peak_mapped_however_often_it_grows)
+CHILD_TEST(a_growing_tensor_leaves_twice_the_peak_mapped_however_often_it_grows)
 {
 	size_t mapped;
 
@@ -135,7 +135,7 @@ TEST(a_growing_tensor_leaves_twice_the_peak_mapped_however_often_it_grows)
 }
 
 /* A block of each of these sizes would take many times the peak. */
-TEST(a_repeated_step_of_many_sizes_is_served_by_the_cache)
+CHILD_TEST(a_repeated_step_of_many_sizes_is_served_by_the_cache)
 {
 	uint64_t warm = 0;
 
@@ -149,7 +149,7 @@ TEST(a_repeated_step_of_many_sizes_is_served_by_the_cache)
 	assert_int_equal(stats_of("cpu").system_allocations, warm);
 }
 
-TEST(blocks_that_borrow_larger_ones_keep_their_contents)
+CHILD_TEST(blocks_that_borrow_larger_ones_keep_their_contents)
 {
 	lt_tensor *blocks[6] = { 0 };
 
@@ -172,7 +172,7 @@ TEST(blocks_that_borrow_larger_ones_keep_their_contents)
 	assert_int_equal(stats_of("cpu").used_bytes, 0);
 }
 
-TEST(a_limit_of_the_programs_own_replaces_the_rule)
+CHILD_TEST(a_limit_of_the_programs_own_replaces_the_rule)
 {
 	size_t first_limit = stats_of("cpu").cache_limit_bytes;
 
@@ -185,7 +185,7 @@ TEST(a_limit_of_the_programs_own_replaces_the_rule)
 	assert_holds_twice_the_peak_at_most();
 }
 
-TEST(a_large_block_asks_for_huge_pages)
+CHILD_TEST(a_large_block_asks_for_huge_pages)
 {
 	const void *data = lt_data(lt_empty(LT_SHAPE(5 * MiB), LT_U8, NULL));
 
@@ -195,14 +195,14 @@ TEST(a_large_block_asks_for_huge_pages)
 	assert_true(mapping_has_flag(data, "hg"));
 }
 
-TEST(an_absurd_request_fails_and_spares_the_cache)
+CHILD_TEST(an_absurd_request_fails_and_spares_the_cache)
 {
 	lt_release(block_of(MiB));
 	assert_refused(block_of((size_t)1 << 50), LT_ERR_MEMORY, "1 PiB");
 	assert_true(stats_of("cpu").cached_bytes >= MiB);
 }
 
-TEST(running_out_trims_then_fails_and_a_smaller_request_works)
+CHILD_TEST(running_out_trims_then_fails_and_a_smaller_request_works)
 {
 	lt_release(block_of(400 * MiB));
 	set_limit(RLIMIT_AS, status_bytes("VmSize") + 64 * MiB);
@@ -211,7 +211,7 @@ TEST(running_out_trims_then_fails_and_a_smaller_request_works)
 	assert_values(lt_ones(LT_SHAPE(2), LT_F32, NULL), 1, 1);
 }
 
-TEST(a_cgroup_memory_limit_is_an_error_rather_than_a_kill)
+CHILD_TEST(a_cgroup_memory_limit_is_an_error_rather_than_a_kill)
 {
 	pretend_cgroup("0::/\n", "/", "cgroup2 cgroup2 rw");
 	write_string("the groups/memory.max", "268435456\n");
@@ -240,7 +240,7 @@ static void assert_can_have_at_most(const char *text)
 	assert_refused(block_of(2000 * MiB), LT_ERR_MEMORY, text);
 }
 
-TEST(a_cgroup_that_allows_no_swap_gets_none_counted)
+CHILD_TEST(a_cgroup_that_allows_no_swap_gets_none_counted)
 {
 	pretend_cgroup("0::/job\n", "/", "cgroup2 cgroup2 rw");
 	assert_int_equal(mkdir("the groups/job", 0700), 0);
@@ -250,7 +250,7 @@ TEST(a_cgroup_that_allows_no_swap_gets_none_counted)
 	assert_can_have_at_most("256 MiB at most");
 }
 
-TEST(a_cgroups_swap_limit_adds_to_its_memory_limit)
+CHILD_TEST(a_cgroups_swap_limit_adds_to_its_memory_limit)
 {
 	pretend_cgroup("0::/\n", "/", "cgroup2 cgroup2 rw");
 	write_string("the groups/memory.max", "268435456\n");
@@ -259,7 +259,7 @@ TEST(a_cgroups_swap_limit_adds_to_its_memory_limit)
 	assert_made(lt_empty(LT_SHAPE(300 * MiB), LT_U8, NULL));
 }
 
-TEST(a_cgroup_without_a_swap_limit_has_the_machines_swap)
+CHILD_TEST(a_cgroup_without_a_swap_limit_has_the_machines_swap)
 {
 	pretend_cgroup("0::/\n", "/", "cgroup2 cgroup2 rw");
 	write_string("the groups/memory.max", "536870912\n");
@@ -267,7 +267,7 @@ TEST(a_cgroup_without_a_swap_limit_has_the_machines_swap)
 	assert_can_have_at_most("1.5 GiB at most");
 }
 
-TEST(a_version_1_cgroup_limits_memory_and_swap_together)
+CHILD_TEST(a_version_1_cgroup_limits_memory_and_swap_together)
 {
 	pretend_cgroup("4:memory:/\n", "/", "cgroup cgroup rw,memory");
 	write_string("the groups/memory.limit_in_bytes", "268435456\n");
@@ -282,12 +282,12 @@ static void see_a_cgroup_limit(void)
 	assert_int_equal(stats_of("cpu").cache_limit_bytes, 32 * MiB);
 }
 
-TEST(a_cgroup_limit_is_seen_after_the_main_thread_has_ended)
+CHILD_TEST(a_cgroup_limit_is_seen_after_the_main_thread_has_ended)
 {
 	finish_without_main_thread(see_a_cgroup_limit);
 }
 
-TEST(a_start_without_descriptors_fails_and_the_next_sees_the_limit)
+CHILD_TEST(a_start_without_descriptors_fails_and_the_next_sees_the_limit)
 {
 	pretend_cgroup("0::/\n", "/", "cgroup2 cgroup2 rw");
 	write_string("the groups/memory.max", "268435456\n");
@@ -298,7 +298,7 @@ TEST(a_start_without_descriptors_fails_and_the_next_sees_the_limit)
 	assert_int_equal(stats_of("cpu").cache_limit_bytes, 32 * MiB);
 }
 
-TEST(a_node_has_its_own_pool_bound_to_it)
+CHILD_TEST(a_node_has_its_own_pool_bound_to_it)
 {
 	char device[16];
 	int node = first_node(device);
@@ -313,7 +313,7 @@ TEST(a_node_has_its_own_pool_bound_to_it)
 	assert_int_equal(stats_of("cpu").used_bytes, 0);
 }
 
-TEST(without_mbind_only_a_request_for_a_node_fails)
+CHILD_TEST(without_mbind_only_a_request_for_a_node_fails)
 {
 	char device[16];
 
@@ -341,7 +341,7 @@ static void use_the_pool(__attribute__((unused)) void *context)
 	assert_int_equal(stats_of("cpu").cached_bytes, 0);
 }
 
-TEST(a_fork_never_catches_the_pool_locked)
+CHILD_TEST(a_fork_never_catches_the_pool_locked)
 {
 	atomic_bool stop = false;
 	pthread_t thread;
@@ -355,7 +355,7 @@ TEST(a_fork_never_catches_the_pool_locked)
 }
 
 #ifdef __SANITIZE_ADDRESS__
-TEST(asan_sees_the_end_and_the_release_of_a_block)
+CHILD_TEST(asan_sees_the_end_and_the_release_of_a_block)
 {
 	for (size_t bytes = 1; bytes <= 16 * MiB; bytes *= 8) {
 		lt_tensor *x = block_of(bytes);
@@ -367,29 +367,4 @@ TEST(asan_sees_the_end_and_the_release_of_a_block)
 		assert_true(__asan_address_is_poisoned(data));
 	}
 }
-#define ASAN_CASES CHILD_CASE(asan_sees_the_end_and_the_release_of_a_block)
-#else
-#define ASAN_CASES
 #endif
-
-RUN_TESTS(CHILD_CASE(a_block_is_aligned_and_wastes_an_eighth_at_most),
-	  CHILD_CASE(live_blocks_keep_their_contents),
-	  CHILD_CASE(a_repeated_step_is_served_by_the_cache),
-	  CHILD_CASE(the_cache_is_bounded_and_trim_empties_it),
-	  CHILD_CASE(a_growing_tensor_leaves_twice_the_peak_mapped_however_often_it_grows),
-	  CHILD_CASE(a_repeated_step_of_many_sizes_is_served_by_the_cache),
-	  CHILD_CASE(blocks_that_borrow_larger_ones_keep_their_contents),
-	  CHILD_CASE(a_limit_of_the_programs_own_replaces_the_rule),
-	  CHILD_CASE(a_large_block_asks_for_huge_pages),
-	  CHILD_CASE(an_absurd_request_fails_and_spares_the_cache),
-	  CHILD_CASE(running_out_trims_then_fails_and_a_smaller_request_works),
-	  CHILD_CASE(a_cgroup_memory_limit_is_an_error_rather_than_a_kill),
-	  CHILD_CASE(a_cgroup_that_allows_no_swap_gets_none_counted),
-	  CHILD_CASE(a_cgroups_swap_limit_adds_to_its_memory_limit),
-	  CHILD_CASE(a_cgroup_without_a_swap_limit_has_the_machines_swap),
-	  CHILD_CASE(a_version_1_cgroup_limits_memory_and_swap_together),
-	  CHILD_CASE(a_cgroup_limit_is_seen_after_the_main_thread_has_ended),
-	  CHILD_CASE(a_start_without_descriptors_fails_and_the_next_sees_the_limit),
-	  CHILD_CASE(a_node_has_its_own_pool_bound_to_it),
-	  CHILD_CASE(without_mbind_only_a_request_for_a_node_fails),
-	  CHILD_CASE(a_fork_never_catches_the_pool_locked), ASAN_CASES)

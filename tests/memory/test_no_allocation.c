@@ -239,8 +239,3 @@ TEST(replays_on_an_asynchronous_stream)
 	assert_replays_allocate_nothing();
 	lt_stream_free(stream);
 }
-
-RUN_TESTS(CASE(the_count_sees_the_librarys_allocations),
-	  CASE(ten_thousand_create_and_release_rounds), CASE(ten_thousand_ops_in_place),
-	  CASE(training_steps), CASE(layers_with_scratch_space),
-	  CASE(replays_on_the_default_stream), CASE(replays_on_an_asynchronous_stream))

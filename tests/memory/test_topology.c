@@ -64,7 +64,7 @@ static void allow_only(const char *nodes)
 	put(nodes, "sys/fs/cgroup/job/cpuset.mems", 0);
 }
 
-TEST(the_nodes_are_those_with_memory_that_the_process_may_use)
+CHILD_TEST(the_nodes_are_those_with_memory_that_the_process_may_use)
 {
 	pretend_machine("0,5,62-63\n");
 	add_node(0, "1\n", true);
@@ -75,7 +75,7 @@ TEST(the_nodes_are_those_with_memory_that_the_process_may_use)
 	assert_int_equal(lt_cpu_nodes(), 2); /* 5 and 63 */
 }
 
-TEST(nodes_past_the_limit_are_left_out)
+CHILD_TEST(nodes_past_the_limit_are_left_out)
 {
 	pretend_machine("0,64\n");
 	add_node(0, "3\n", true);
@@ -84,7 +84,7 @@ TEST(nodes_past_the_limit_are_left_out)
 }
 
 /* Node 0 is nearest to node 1, so hwloc would by default list it with that node's processors. */
-TEST(nodes_without_processors_are_not_listed)
+CHILD_TEST(nodes_without_processors_are_not_listed)
 {
 	pretend_machine("0-2\n");
 	add_node(0, "0\n", true);
@@ -96,13 +96,13 @@ TEST(nodes_without_processors_are_not_listed)
 	assert_int_equal(lt_cpu_nodes(), 1);
 }
 
-TEST(a_second_kind_of_memory_beside_the_same_processors_is_not_listed)
+CHILD_TEST(a_second_kind_of_memory_beside_the_same_processors_is_not_listed)
 {
 	setenv("HWLOC_SYNTHETIC", "package:2 [numa(memory=1GB)] [numa(memory=1GB)] core:2 pu:1", 1);
 	assert_int_equal(lt_cpu_nodes(), 2);
 }
 
-TEST(nodes_without_processors_are_listed_if_the_process_may_use_no_other)
+CHILD_TEST(nodes_without_processors_are_listed_if_the_process_may_use_no_other)
 {
 	pretend_machine("0-2\n");
 	add_node(0, "f\n", true);
@@ -120,14 +120,14 @@ static void assert_node_0_works(void)
 		assert_non_null(strstr(lt_error_message(), "mbind"));
 }
 
-TEST(a_kernel_without_nodes_has_one)
+CHILD_TEST(a_kernel_without_nodes_has_one)
 {
 	pretend_machine(NULL);
 	put("MemTotal: 1048576 kB\n", "proc/meminfo", 0);
 	assert_node_0_works();
 }
 
-TEST(a_root_without_sys_and_proc_has_one_node_and_nothing_is_printed)
+CHILD_TEST(a_root_without_sys_and_proc_has_one_node_and_nothing_is_printed)
 {
 	int output = memfd_create("output", 0), original = dup(STDERR_FILENO);
 
@@ -145,7 +145,7 @@ static int count_loads(struct dl_phdr_info *library, size_t size, void *count)
 	return 1;
 }
 
-TEST(the_start_loads_no_plugin_moves_no_thread_and_keeps_the_environment)
+CHILD_TEST(the_start_loads_no_plugin_moves_no_thread_and_keeps_the_environment)
 {
 	char **environment = environ;
 	uint64_t before, after;
@@ -200,7 +200,7 @@ static const struct product *product_on(const char *machine, const char *threads
 #define SHARED_L2 "l2:1(size=524288) core:4 pu:1"
 
 /* A product's scratch space holds each thread's packed block, and so shows the size of a block. */
-TEST(cores_that_share_an_l2_take_smaller_blocks_and_give_the_same_bits)
+CHILD_TEST(cores_that_share_an_l2_take_smaller_blocks_and_give_the_same_bits)
 {
 	const struct product *own = product_on(OWN_L2, "4"), *shared = product_on(SHARED_L2, "4");
 
@@ -210,21 +210,10 @@ TEST(cores_that_share_an_l2_take_smaller_blocks_and_give_the_same_bits)
 	assert_memory_equal(shared->row, own->row, sizeof(own->row));
 }
 
-TEST(idle_cores_and_hardware_threads_take_no_share_of_the_l2)
+CHILD_TEST(idle_cores_and_hardware_threads_take_no_share_of_the_l2)
 {
 	assert_int_equal(product_on(SHARED_L2, "1")->scratch_bytes,
 			 product_on(OWN_L2, "1")->scratch_bytes);
 	assert_int_equal(product_on("l2:2(size=524288) core:1 pu:2", "4")->scratch_bytes,
 			 product_on(OWN_L2, "4")->scratch_bytes);
 }
-
-RUN_TESTS(CHILD_CASE(the_nodes_are_those_with_memory_that_the_process_may_use),
-	  CHILD_CASE(nodes_past_the_limit_are_left_out),
-	  CHILD_CASE(nodes_without_processors_are_not_listed),
-	  CHILD_CASE(a_second_kind_of_memory_beside_the_same_processors_is_not_listed),
-	  CHILD_CASE(nodes_without_processors_are_listed_if_the_process_may_use_no_other),
-	  CHILD_CASE(a_kernel_without_nodes_has_one),
-	  CHILD_CASE(a_root_without_sys_and_proc_has_one_node_and_nothing_is_printed),
-	  CHILD_CASE(the_start_loads_no_plugin_moves_no_thread_and_keeps_the_environment),
-	  CHILD_CASE(cores_that_share_an_l2_take_smaller_blocks_and_give_the_same_bits),
-	  CHILD_CASE(idle_cores_and_hardware_threads_take_no_share_of_the_l2))

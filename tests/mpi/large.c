@@ -54,5 +54,3 @@ TEST(every_op_takes_more_than_2_to_the_31_elements)
 	lt_mpi_comm_free(world);
 	assert_ok(lt_mpi_finalize());
 }
-
-RUN_TESTS(CASE(every_op_takes_more_than_2_to_the_31_elements))

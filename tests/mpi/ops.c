@@ -512,33 +512,12 @@ TEST(ranks_get_a_node_each_or_else_a_part_of_one)
 
 int main(void)
 {
-	const struct CMUnitTest tests[] = {
-		CASE(folds_are_those_of_the_stacked_tensors_in_every_dtype),
-		CASE(halves_are_rounded_once_integers_wrap_and_nan_wins),
-		CASE(a_tensor_larger_than_the_stage_is_folded_in_rounds),
-		CASE(values_move_unchanged_in_any_layout),
-		CASE(an_input_that_overlaps_the_output_is_read_first),
-		CASE(mpi_is_given_the_tensors_own_memory),
-		CASE(ops_on_several_streams_are_queued_and_keep_their_order),
-		CASE(a_stream_of_the_tested_device_takes_ops_on_its_own_tensors),
-		CASE(ranks_that_disagree_all_fail_and_change_nothing),
-		CASE(one_ranks_bad_argument_fails_all),
-		CASE(one_ranks_unwritable_view_fails_all),
-		CASE(a_bad_argument_is_named_with_its_function),
-		CASE(a_failed_operand_marks_the_outputs_of_all_ranks),
-		CASE(a_hook_sums_each_gradient_of_several_passes_once),
-		CASE(a_fold_that_runs_out_of_memory_fails_on_all_ranks),
-		CASE(a_programs_own_communicator_is_adopted_and_left_as_it_was),
-		CASE(an_error_of_mpi_is_returned_and_ends_that_communicator_alone),
-		CASE(ranks_get_a_node_each_or_else_a_part_of_one),
-	};
-
 	assert_ok(lt_mpi_init());
 	assert_ok(lt_mpi_share_cores());
 	world = lt_mpi_comm_new(MPI_COMM_WORLD);
 	rank = lt_mpi_rank(world);
 	assert_int_equal(lt_mpi_size(world), RANKS);
-	if (cmocka_run_group_tests(tests, NULL, NULL))
+	if (run_all_tests(NULL, NULL))
 		return EXIT_FAILURE;
 	lt_mpi_comm_free(world);
 	return lt_mpi_finalize();

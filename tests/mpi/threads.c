@@ -42,5 +42,3 @@ TEST(the_ops_keep_to_what_the_program_asked_of_mpi)
 	assert_fails(lt_mpi_init(), LT_ERR_STATE, "has ended");
 	lt_mpi_comm_free(comm);
 }
-
-RUN_TESTS(CASE(the_ops_keep_to_what_the_program_asked_of_mpi))

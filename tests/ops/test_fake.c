@@ -159,7 +159,3 @@ TEST(a_shape_that_depends_on_values_is_refused)
 	assert_fails(lt_get_element(x, LT_SHAPE(0), LT_I32, &(int32_t){ 0 }), LT_ERR_DEVICE,
 		     "get_element: a fake");
 }
-
-RUN_TESTS(CASE(no_temporary_outlasts_its_op),
-	  CASE(results_and_gradients_are_fake_and_of_the_real_shape),
-	  CASE(a_shape_that_depends_on_values_is_refused))

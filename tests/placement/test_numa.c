@@ -7,7 +7,7 @@
 
 #include "system.h"
 
-TEST(copies_keep_the_values_of_any_layout)
+CHILD_TEST(copies_keep_the_values_of_any_layout)
 {
 	for (int round = 0; round < 50; round++) {
 		lt_tensor *x =
@@ -19,7 +19,7 @@ TEST(copies_keep_the_values_of_any_layout)
 	}
 }
 
-TEST(a_replica_is_read_only_and_an_interleaved_copy_is_not)
+CHILD_TEST(a_replica_is_read_only_and_an_interleaved_copy_is_not)
 {
 	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(2), 1, 2);
 
@@ -28,7 +28,7 @@ TEST(a_replica_is_read_only_and_an_interleaved_copy_is_not)
 	assert_values(x, 1, 2);
 }
 
-TEST(a_migration_takes_the_storage_to_the_nodes_pool)
+CHILD_TEST(a_migration_takes_the_storage_to_the_nodes_pool)
 {
 	char device[16];
 	int node = first_node(device);
@@ -50,7 +50,7 @@ TEST(a_migration_takes_the_storage_to_the_nodes_pool)
 	assert_values(view, 1);
 }
 
-TEST(only_written_pages_are_counted)
+CHILD_TEST(only_written_pages_are_counted)
 {
 	lt_tensor *x = lt_empty(LT_SHAPE(MiB), LT_U8, NULL);
 
@@ -62,7 +62,7 @@ TEST(only_written_pages_are_counted)
 	assert_int_equal(lt_numa_bytes_on(lt_ones(LT_SHAPE(5), LT_U8, NULL), "cpu"), 5);
 }
 
-TEST(what_cannot_be_done_says_why)
+CHILD_TEST(what_cannot_be_done_says_why)
 {
 	static float values[4];
 	lt_tensor *wrapped = lt_wrap(values, sizeof(values), LT_SHAPE(4), LT_F32, NULL);
@@ -79,7 +79,7 @@ TEST(what_cannot_be_done_says_why)
 	assert_refused(lt_numa_bytes_on(wrapped, "cpu") != -1, LT_ERR_UNAVAILABLE, "move_pages");
 }
 
-TEST(on_one_node_the_copies_need_no_mbind)
+CHILD_TEST(on_one_node_the_copies_need_no_mbind)
 {
 	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(2), 1, 2);
 
@@ -91,16 +91,9 @@ TEST(on_one_node_the_copies_need_no_mbind)
 }
 
 /* As when a container's lxcfs has died. */
-TEST(files_that_can_never_be_read_count_as_missing)
+CHILD_TEST(files_that_can_never_be_read_count_as_missing)
 {
 	forbid_system_call(SYS_read, ENOTCONN);
 	assert_int_equal(lt_cpu_nodes(), 1);
 	assert_values(lt_ones(LT_SHAPE(2), LT_F32, NULL), 1, 1);
 }
-
-RUN_TESTS(CHILD_CASE(files_that_can_never_be_read_count_as_missing),
-	  CHILD_CASE(copies_keep_the_values_of_any_layout),
-	  CHILD_CASE(a_replica_is_read_only_and_an_interleaved_copy_is_not),
-	  CHILD_CASE(a_migration_takes_the_storage_to_the_nodes_pool),
-	  CHILD_CASE(only_written_pages_are_counted), CHILD_CASE(what_cannot_be_done_says_why),
-	  CHILD_CASE(on_one_node_the_copies_need_no_mbind))

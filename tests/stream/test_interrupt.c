@@ -104,7 +104,3 @@ TEST(a_backward_pass_and_a_step_are_taken_whole)
 	assert_values(weight, -24);
 	lt_optimizer_free(sgd);
 }
-
-RUN_TESTS(CASE(a_backward_pass_and_a_step_are_taken_whole),
-	  CASE(each_kind_of_wait_ends_and_the_work_goes_on),
-	  CASE(a_check_that_returns_false_leaves_the_wait_to_go_on))

@@ -605,26 +605,3 @@ TEST(a_forked_child_gets_errors_for_work_that_stayed_behind)
 	assert_values(pending, 1, 1);
 	lt_stream_free(stream);
 }
-
-RUN_TESTS(CASE(an_op_returns_before_it_runs_and_a_read_waits_for_it),
-	  CASE(a_tensor_involves_a_stream_that_is_current_or_has_used_it),
-	  CASE(polling_alone_sees_a_default_streams_work_end),
-	  CASE(a_placement_names_the_stream_that_fills_the_tensor),
-	  CASE(a_write_waits_for_every_stream_that_still_reads),
-	  CASE(a_failure_marks_its_dependants_and_nothing_else),
-	  CASE(a_callback_comes_exactly_once_on_success_and_on_failure),
-	  CASE(a_bad_index_among_several_stops_the_op),
-	  CASE(training_goes_on_once_a_failed_steps_weights_are_cleared),
-	  CASE(queued_work_leaves_a_tensor_unique),
-	  CASE(a_callback_may_write_to_its_tensor_and_release_it),
-	  CASE(freeing_a_stream_finishes_the_work_that_its_callbacks_add),
-	  CASE(a_freed_streams_tensors_do_not_pass_to_the_next_stream),
-	  CASE(lending_a_tensor_for_writing_waits_for_those_that_read_it),
-	  CASE(deleter_runs_once_after_pending_work),
-	  CASE(a_pinned_tensor_is_released_while_a_queued_copy_still_reads_it),
-	  CASE(the_descriptor_is_signalled_when_work_ends),
-	  CASE(a_full_queue_holds_its_callers_back_and_loses_nothing),
-	  CASE(random_programs_over_several_streams_give_the_serial_bits),
-	  CASE(threads_that_share_streams_and_graphs_give_the_serial_bits),
-	  CASE(a_stream_keeps_to_its_cores),
-	  CASE(a_forked_child_gets_errors_for_work_that_stayed_behind))

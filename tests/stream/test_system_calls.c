@@ -101,7 +101,7 @@ static void *submit_and_count(void *context)
 	return NULL;
 }
 
-TEST(submitting_to_an_awake_stream_makes_no_system_call)
+CHILD_TEST(submitting_to_an_awake_stream_makes_no_system_call)
 {
 	struct submitter submitter = { 0 };
 	pthread_t thread;
@@ -157,7 +157,7 @@ static long count_switches(int *threads)
 }
 
 /* A thread that sleeps before and after, with no switch between, has not run. */
-TEST(idle_workers_and_streams_use_no_processor)
+CHILD_TEST(idle_workers_and_streams_use_no_processor)
 {
 	lt_stream *streams[2];
 	long before, after;
@@ -182,6 +182,3 @@ TEST(idle_workers_and_streams_use_no_processor)
 	for (size_t i = 0; i < ARRAY_SIZE(streams); i++)
 		lt_stream_free(streams[i]);
 }
-
-RUN_TESTS(CHILD_CASE(submitting_to_an_awake_stream_makes_no_system_call),
-	  CHILD_CASE(idle_workers_and_streams_use_no_processor))

@@ -17,8 +17,8 @@ static int name_failed_op(void **state)
 	return test_teardown(state);
 }
 
-#define OP_CASE(name) \
-	cmocka_unit_test_prestate_setup_teardown(name, test_setup, name_failed_op, #name)
+/* If such a test fails, it also prints the op that it was checking. */
+#define OP_TEST(name) DEFINE_TEST(name, name, test_setup, name_failed_op, #name)
 
 #define PARTS 4
 
@@ -37,11 +37,10 @@ static inline void check_rows(void (*check)(const struct op *op), size_t part)
 
 /* clang-format off */
 #define TEST_ROWS(name, check)                   \
-	TEST(name##_1) { check_rows(check, 0); } \
-	TEST(name##_2) { check_rows(check, 1); } \
-	TEST(name##_3) { check_rows(check, 2); } \
-	TEST(name##_4) { check_rows(check, 3); }
-#define ROW_CASES(name) OP_CASE(name##_1), OP_CASE(name##_2), OP_CASE(name##_3), OP_CASE(name##_4)
+	OP_TEST(name##_1) { check_rows(check, 0); } \
+	OP_TEST(name##_2) { check_rows(check, 1); } \
+	OP_TEST(name##_3) { check_rows(check, 2); } \
+	OP_TEST(name##_4) { check_rows(check, 3); }
 /* clang-format on */
 
 /* The elements as f64, by way of `dtype`, on the host. They last as long as the scope. */

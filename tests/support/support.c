@@ -55,7 +55,16 @@ bool flushes_subnormals(lt_dtype dtype)
 	return !*is_seen;
 }
 
-int run_share(struct CMUnitTest *tests, size_t count)
+static struct CMUnitTest tests[256];
+static size_t test_count;
+
+void add_test(struct CMUnitTest test)
+{
+	assert_true(test_count < ARRAY_SIZE(tests));
+	tests[test_count++] = test;
+}
+
+int run_all_tests(CMFixtureFunction before_all, CMFixtureFunction after_all)
 {
 	const char *share = getenv("TEST_SHARE");
 	size_t kept = 0, first, step;
@@ -63,9 +72,14 @@ int run_share(struct CMUnitTest *tests, size_t count)
 
 	first = strtoul(share ? share : "0/1", &slash, 10);
 	step = *slash ? strtoul(slash + 1, NULL, 10) : 1;
-	for (size_t i = first; i < count && step; i += step)
+	for (size_t i = first; i < test_count && step; i += step)
 		tests[kept++] = tests[i];
-	return _cmocka_run_group_tests("tests", tests, kept, NULL, NULL);
+	return _cmocka_run_group_tests("tests", tests, kept, before_all, after_all);
+}
+
+__attribute__((weak)) int main(void)
+{
+	return run_all_tests(NULL, NULL);
 }
 
 int test_setup(void **state)

@@ -14,15 +14,20 @@
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
+/*
+ * Defines a test function and adds it to the program's list, in the order of the source's lines.
+ * The arguments after `name` are the rest of its `struct CMUnitTest`.
+ */
+#define DEFINE_TEST(name, ...)                                                     \
+	static void name(void **state);                                            \
+	__attribute__((constructor(1000 + __LINE__))) static void add_##name(void) \
+	{                                                                          \
+		add_test((struct CMUnitTest){ #name, __VA_ARGS__ });               \
+	}                                                                          \
+	static void name(__attribute__((unused)) void **state)
+
 /* A test runs in its own scope, on tested_device(), with no error and a seed from its name. */
-#define TEST(name) static void name(__attribute__((unused)) void **state)
-#define CASE(name) cmocka_unit_test_prestate_setup_teardown(name, test_setup, test_teardown, #name)
-#define RUN_TESTS(...)                                       \
-	int main(void)                                       \
-	{                                                    \
-		struct CMUnitTest tests[] = { __VA_ARGS__ }; \
-		return run_share(tests, ARRAY_SIZE(tests));  \
-	}
+#define TEST(name) DEFINE_TEST(name, name, test_setup, test_teardown, #name)
 #define SKIP(reason) (print_message("skipped: %s\n", reason), skip())
 
 /* $LT_DEVICE, or cpu: the tests of ops and gradients are one suite for all back ends. */
@@ -40,8 +45,13 @@ void skip_without_dlpack(void);
 bool flushes_subnormals(lt_dtype dtype);
 #define FLUSHES "the device flushes subnormal numbers, so the tests leave them out"
 
-/* With TEST_SHARE=i/n, only every n-th from the i-th on. */
-int run_share(struct CMUnitTest *tests, size_t count);
+void add_test(struct CMUnitTest test);
+
+/*
+ * Runs the program's tests; with TEST_SHARE=i/n, only every n-th from the i-th on. The main() in
+ * support.c just calls this, and a program that needs more defines its own.
+ */
+int run_all_tests(CMFixtureFunction before_all, CMFixtureFunction after_all);
 
 int test_setup(void **state);
 int test_teardown(void **state);

@@ -12,10 +12,7 @@
 #define MiB ((size_t)1 << 20)
 
 /* Runs a test in a forked child, in a scope and an empty working folder, with no device opened. */
-#define CHILD_CASE(name)                                        \
-	{                                                       \
-#name, run_in_child, NULL, NULL, (void *)(name) \
-	}
+#define CHILD_TEST(name) DEFINE_TEST(name, run_in_child, NULL, NULL, (void *)(name))
 void run_in_child(void **state);
 
 /* SKIP() for such a test. */

@@ -6,7 +6,7 @@
 #include "fault_sweep.h"
 #include "system.h"
 
-TEST(each_allocation_for_a_gpu_may_fail)
+CHILD_TEST(each_allocation_for_a_gpu_may_fail)
 {
 	/* Short of memory, the loader would pass over the stand-in, and might find a real toolkit.
 	 */
@@ -16,5 +16,3 @@ TEST(each_allocation_for_a_gpu_may_fail)
 	assert_made(lt_default_stream("cpu"));
 	sweep(gpu_steps, true);
 }
-
-RUN_TESTS(CHILD_CASE(each_allocation_for_a_gpu_may_fail))

@@ -457,7 +457,7 @@ static void try_good_call(void)
 	complain("it fails (add a row to good_values.c)");
 }
 
-TEST(each_bad_argument_of_each_function_is_named)
+CHILD_TEST(each_bad_argument_of_each_function_is_named)
 {
 	int functions = 0, untried = 0;
 
@@ -481,5 +481,3 @@ TEST(each_bad_argument_of_each_function_is_named)
 		      functions, calls, refusals, untried);
 	assert_int_equal(complaints, 0);
 }
-
-RUN_TESTS(CHILD_CASE(each_bad_argument_of_each_function_is_named))

@@ -76,14 +76,14 @@ static lt_tensor *of_rank(int rank)
 	return lt_ones(shape, LT_F32, NULL);
 }
 
-TEST(limit_on_rank)
+CHILD_TEST(limit_on_rank)
 {
 	assert_values(lt_neg(of_rank(16)), -1);
 	assert_past(!of_rank(17), LT_ERR_LIMIT, "rank 17");
 	assert_past(!lt_unsqueeze(of_rank(16), LT_AXES(0)), LT_ERR_LIMIT, "rank 16");
 }
 
-TEST(limit_on_elements)
+CHILD_TEST(limit_on_elements)
 {
 	assert_int_equal(lt_numel(fake(LT_SHAPE(MOST_ELEMENTS))), MOST_ELEMENTS);
 	assert_made(lt_empty(LT_SHAPE(0, MOST_ELEMENTS), LT_F64, NULL));
@@ -92,7 +92,7 @@ TEST(limit_on_elements)
 		    "2^59 - 1");
 }
 
-TEST(limit_on_tensors_in_an_index)
+CHILD_TEST(limit_on_tensors_in_an_index)
 {
 	lt_entry entries[17];
 
@@ -103,7 +103,7 @@ TEST(limit_on_tensors_in_an_index)
 }
 
 /* A list at the limit would take 16 GiB. */
-TEST(limit_on_length_of_a_list)
+CHILD_TEST(limit_on_length_of_a_list)
 {
 	lt_tensor *x = of_rank(1);
 
@@ -112,7 +112,7 @@ TEST(limit_on_length_of_a_list)
 	assert_past(!lt_add_n(&x, PAST_INT32), LT_ERR_LIMIT, "2^31 - 1");
 }
 
-TEST(limit_on_window)
+CHILD_TEST(limit_on_window)
 {
 	lt_tensor *x = of_rank(4), *tall = fake(LT_SHAPE(1, 1, PAST_INT32, 1));
 
@@ -132,7 +132,7 @@ TEST(limit_on_window)
 		    "`kernel`");
 }
 
-TEST(limit_on_one_allocation)
+CHILD_TEST(limit_on_one_allocation)
 {
 	assert_past(!lt_zeros(LT_SHAPE(1LL << 50), LT_U8, NULL), LT_ERR_MEMORY, "at most");
 	assert_past(!lt_zeros(LT_SHAPE(GiB), LT_U8, NULL), LT_ERR_MEMORY, "1 GiB");
@@ -140,7 +140,7 @@ TEST(limit_on_one_allocation)
 	assert_made(lt_empty(LT_SHAPE(768 * MiB), LT_U8, NULL));
 }
 
-TEST(limit_on_pinned_memory)
+CHILD_TEST(limit_on_pinned_memory)
 {
 	lt_buffer *buffer;
 
@@ -155,7 +155,7 @@ TEST(limit_on_pinned_memory)
 	lt_buffer_release(buffer);
 }
 
-TEST(limit_on_numbers_of_devices)
+CHILD_TEST(limit_on_numbers_of_devices)
 {
 	assert_past(lt_use_device("cpu:64"), LT_ERR_ARGUMENT, "no device");
 	assert_past(lt_use_device("cuda:64"), LT_ERR_ARGUMENT, "no device");
@@ -163,7 +163,7 @@ TEST(limit_on_numbers_of_devices)
 	assert_int_not_equal(lt_use_device("cpu:63"), LT_ERR_ARGUMENT);
 }
 
-TEST(limit_on_threads)
+CHILD_TEST(limit_on_threads)
 {
 	setenv("LT_NUM_THREADS", "1025", 1);
 	assert_past(lt_cpu_threads() < 0, LT_ERR_ARGUMENT, "1 to 1024");
@@ -193,7 +193,7 @@ static lt_dict *load_safetensors(const char *path, uint64_t bytes, size_t values
 	return lt_load_safetensors(path, NULL);
 }
 
-TEST(limit_on_safetensors_header_that_is_read)
+CHILD_TEST(limit_on_safetensors_header_that_is_read)
 {
 	lt_dict *longest = load_safetensors("a", MOST_HEADER_BYTES, 9, false);
 	lt_dict *fullest = load_safetensors("b", 5 * MiB, MOST_HEADER_VALUES, false);
@@ -207,7 +207,7 @@ TEST(limit_on_safetensors_header_that_is_read)
 		   LT_ERR_LIMIT, "2097152", __LINE__);
 }
 
-TEST(limit_on_safetensors_header_that_is_written)
+CHILD_TEST(limit_on_safetensors_header_that_is_written)
 {
 	char *text = memset(calloc(MOST_HEADER_BYTES + 1, 1), 'a', MOST_HEADER_BYTES), name[16];
 	lt_tensor *x = of_rank(16);
@@ -238,7 +238,7 @@ static void write_npy(uint32_t header_bytes)
 	assert_int_equal(fclose(file), 0);
 }
 
-TEST(limit_on_npy_header)
+CHILD_TEST(limit_on_npy_header)
 {
 	write_npy(MiB);
 	assert_values(lt_clone(lt_load_npy("x.npy", NULL)), 7);
@@ -246,7 +246,7 @@ TEST(limit_on_npy_header)
 	assert_past(!lt_load_npy("x.npy", NULL), LT_ERR_LIMIT, "1048576");
 }
 
-TEST(limit_on_streams)
+CHILD_TEST(limit_on_streams)
 {
 	static lt_stream *streams[MOST_STREAMS];
 	pthread_attr_t small_stack;
@@ -280,7 +280,7 @@ static lt_graph *graph_with(int inputs)
 	return lt_capture_end(&last, 1);
 }
 
-TEST(limit_on_tensors_of_a_graph)
+CHILD_TEST(limit_on_tensors_of_a_graph)
 {
 	lt_graph *graph = graph_with(255);
 
@@ -306,7 +306,7 @@ static lt_status call_host(size_t inputs, size_t context_size)
 			    LT_HOST(.context_size = context_size));
 }
 
-TEST(limit_on_host_function)
+CHILD_TEST(limit_on_host_function)
 {
 	lt_stream *stream = lt_stream_new("cpu", NULL);
 
@@ -315,12 +315,3 @@ TEST(limit_on_host_function)
 	assert_past(call_host(1, 4097), LT_ERR_LIMIT, "4096");
 	lt_stream_free(stream);
 }
-
-RUN_TESTS(CHILD_CASE(limit_on_rank), CHILD_CASE(limit_on_elements),
-	  CHILD_CASE(limit_on_tensors_in_an_index), CHILD_CASE(limit_on_length_of_a_list),
-	  CHILD_CASE(limit_on_window), CHILD_CASE(limit_on_one_allocation),
-	  CHILD_CASE(limit_on_pinned_memory), CHILD_CASE(limit_on_numbers_of_devices),
-	  CHILD_CASE(limit_on_threads), CHILD_CASE(limit_on_safetensors_header_that_is_read),
-	  CHILD_CASE(limit_on_safetensors_header_that_is_written), CHILD_CASE(limit_on_npy_header),
-	  CHILD_CASE(limit_on_streams), CHILD_CASE(limit_on_tensors_of_a_graph),
-	  CHILD_CASE(limit_on_host_function))

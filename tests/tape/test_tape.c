@@ -244,16 +244,3 @@ TEST(a_node_takes_hundreds_of_inputs_and_results)
 	assert_ok(lt_backward_from(lt_stack(reversed, COUNT, 0), weights, NULL));
 	assert_same(lt_grad(x), lt_flip(weights, LT_AXES(0)));
 }
-
-RUN_TESTS(CASE(the_results_of_one_op_may_be_used_released_and_differentiated_apart),
-	  CASE(a_node_takes_hundreds_of_inputs_and_results), CASE(gradients_add_up_until_removed),
-	  CASE(a_gradient_has_its_leafs_dtype), CASE(ties_and_zeros_get_pytorchs_gradients),
-	  CASE(nine_nans_get_nine_equal_gradients),
-	  CASE(nothing_is_recorded_when_paused_or_detached),
-	  CASE(overwriting_a_saved_value_fails_before_any_leaf_changes),
-	  CASE(writes_that_the_tape_cannot_follow_are_refused),
-	  CASE(a_second_pass_needs_the_tape_kept), CASE(a_long_tape_needs_no_stack),
-	  CASE(threads_may_share_a_leaf), CASE(a_pass_leaves_earlier_views_of_a_gradient_alone),
-	  CASE(a_result_that_changed_behind_the_tape_is_refused),
-	  CASE(a_half_gradient_is_summed_in_f32), CASE(only_a_recorded_result_is_no_leaf),
-	  CASE(a_shared_gradient_is_not_copied_and_later_passes_leave_it_alone))

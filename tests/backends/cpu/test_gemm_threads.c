@@ -90,9 +90,7 @@ TEST(the_thread_count_changes_no_bit)
 
 int main(int argc, char **argv)
 {
-	const struct CMUnitTest tests[] = { CASE(the_thread_count_changes_no_bit) };
-
 	if (argc > 1 && !strcmp(argv[1], "digest"))
 		return print_digest();
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_all_tests(NULL, NULL);
 }

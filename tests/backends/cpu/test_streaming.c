@@ -70,5 +70,3 @@ TEST(a_large_target_may_be_unaligned_or_the_operand)
 	assert_ok(lt_exp_(x));
 	assert_memory_equal(lt_data(x), lt_data(y), sizeof(float) * ROWS * COLUMNS);
 }
-
-RUN_TESTS(CASE(a_large_result_is_its_parts), CASE(a_large_target_may_be_unaligned_or_the_operand))

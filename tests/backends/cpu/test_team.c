@@ -124,7 +124,7 @@ static int need_two_cpus(void)
 	return CPU_COUNT(&cpus);
 }
 
-TEST(threads_start_on_first_need_and_then_sleep)
+CHILD_TEST(threads_start_on_first_need_and_then_sleep)
 {
 	int threads = count_entries("/proc/self/task");
 	pid_t workers[MAX_WORKERS];
@@ -139,7 +139,7 @@ TEST(threads_start_on_first_need_and_then_sleep)
 	}
 }
 
-TEST(a_bad_thread_count_is_an_error)
+CHILD_TEST(a_bad_thread_count_is_an_error)
 {
 	static const char *const counts[] = {
 		"0", "-1", "two", "2x", "1025", "99999999999999999999"
@@ -152,21 +152,21 @@ TEST(a_bad_thread_count_is_an_error)
 	}
 }
 
-TEST(the_team_fits_the_affinity_mask)
+CHILD_TEST(the_team_fits_the_affinity_mask)
 {
 	confine_process();
 	assert_int_equal(lt_cpu_threads(), 1);
 	work(2);
 }
 
-TEST(the_mask_counts_on_a_machine_with_thousands_of_processors)
+CHILD_TEST(the_mask_counts_on_a_machine_with_thousands_of_processors)
 {
 	confine_process();
 	possible_cpus = 4096;
 	assert_int_equal(lt_cpu_threads(), 1);
 }
 
-TEST(extra_threads_stay_inside_the_mask)
+CHILD_TEST(extra_threads_stay_inside_the_mask)
 {
 	cpu_set_t one = confine_process();
 	pid_t workers[MAX_WORKERS];
@@ -191,7 +191,7 @@ static void work_confined_to(void *cpu)
 	assert_affinity(0, cpu);
 }
 
-TEST(two_processes_side_by_side_each_stay_inside_their_own_mask)
+CHILD_TEST(two_processes_side_by_side_each_stay_inside_their_own_mask)
 {
 	cpu_set_t all = affinity_of(0), own;
 	pid_t children[2];
@@ -217,7 +217,7 @@ static void *work_from_one_cpu(void *rounds)
 }
 
 /* With the whole mask each, the workers of two processes cannot pile on to the same cores. */
-TEST(workers_get_the_whole_mask_and_a_pinned_caller_keeps_its_own)
+CHILD_TEST(workers_get_the_whole_mask_and_a_pinned_caller_keeps_its_own)
 {
 	cpu_set_t all = affinity_of(0);
 	pid_t workers[MAX_WORKERS];
@@ -231,7 +231,7 @@ TEST(workers_get_the_whole_mask_and_a_pinned_caller_keeps_its_own)
 	assert_affinity(workers[0], &all);
 }
 
-TEST(the_quota_of_an_enclosing_v2_group_counts)
+CHILD_TEST(the_quota_of_an_enclosing_v2_group_counts)
 {
 	need_two_cpus();
 	pretend_cgroup("0::/outer/inner\n", "/", "cgroup2 cgroup2 rw");
@@ -242,7 +242,7 @@ TEST(the_quota_of_an_enclosing_v2_group_counts)
 	assert_int_equal(lt_cpu_threads(), 1);
 }
 
-TEST(the_v1_quota_of_a_container_counts)
+CHILD_TEST(the_v1_quota_of_a_container_counts)
 {
 	need_two_cpus();
 	pretend_cgroup("3:cpuset:/\n2:cpuacct,cpu:/box/job\n", "/box",
@@ -255,7 +255,7 @@ TEST(the_v1_quota_of_a_container_counts)
 	assert_int_equal(lt_cpu_threads(), 1);
 }
 
-TEST(without_a_quota_every_processor_gets_a_thread)
+CHILD_TEST(without_a_quota_every_processor_gets_a_thread)
 {
 	int cpus = need_two_cpus();
 
@@ -265,7 +265,7 @@ TEST(without_a_quota_every_processor_gets_a_thread)
 }
 
 /* If a worker took the signal, it would end the process. */
-TEST(workers_take_no_signals)
+CHILD_TEST(workers_take_no_signals)
 {
 	pid_t workers[MAX_WORKERS];
 	sigset_t signals;
@@ -280,14 +280,14 @@ TEST(workers_take_no_signals)
 	wait_for_sleeping_workers(1, workers);
 }
 
-TEST(the_caller_does_it_all_if_no_thread_can_start)
+CHILD_TEST(the_caller_does_it_all_if_no_thread_can_start)
 {
 	setenv("LT_NUM_THREADS", "4", 1);
 	forbid_system_call(SYS_clone3, EAGAIN);
 	work(3);
 }
 
-TEST(callers_on_several_threads_share_the_team)
+CHILD_TEST(callers_on_several_threads_share_the_team)
 {
 	pthread_t callers[3];
 	int rounds = 40;
@@ -299,7 +299,7 @@ TEST(callers_on_several_threads_share_the_team)
 		pthread_join(callers[i], NULL);
 }
 
-TEST(a_node_has_a_team)
+CHILD_TEST(a_node_has_a_team)
 {
 	pid_t workers[MAX_WORKERS];
 	char device[16];
@@ -312,7 +312,7 @@ TEST(a_node_has_a_team)
 		wait_for_sleeping_workers(1, workers);
 }
 
-TEST(workers_round_as_the_caller_does)
+CHILD_TEST(workers_round_as_the_caller_does)
 {
 	lt_tensor *sum;
 
@@ -332,7 +332,7 @@ static void work_with_fresh_threads(__attribute__((unused)) void *context)
 	wait_for_sleeping_workers(2, (pid_t[MAX_WORKERS]){ 0 });
 }
 
-TEST(a_forked_child_goes_on_with_fresh_threads)
+CHILD_TEST(a_forked_child_goes_on_with_fresh_threads)
 {
 	setenv("LT_NUM_THREADS", "3", 1);
 	/* A thread that is still starting may hold a lock of ASan's, which a child would inherit.
@@ -343,18 +343,3 @@ TEST(a_forked_child_goes_on_with_fresh_threads)
 		assert_child_passes(work_with_fresh_threads, NULL);
 	}
 }
-
-RUN_TESTS(CHILD_CASE(threads_start_on_first_need_and_then_sleep),
-	  CHILD_CASE(a_bad_thread_count_is_an_error), CHILD_CASE(the_team_fits_the_affinity_mask),
-	  CHILD_CASE(the_mask_counts_on_a_machine_with_thousands_of_processors),
-	  CHILD_CASE(extra_threads_stay_inside_the_mask),
-	  CHILD_CASE(two_processes_side_by_side_each_stay_inside_their_own_mask),
-	  CHILD_CASE(workers_get_the_whole_mask_and_a_pinned_caller_keeps_its_own),
-	  CHILD_CASE(the_quota_of_an_enclosing_v2_group_counts),
-	  CHILD_CASE(the_v1_quota_of_a_container_counts),
-	  CHILD_CASE(without_a_quota_every_processor_gets_a_thread),
-	  CHILD_CASE(workers_take_no_signals),
-	  CHILD_CASE(the_caller_does_it_all_if_no_thread_can_start),
-	  CHILD_CASE(callers_on_several_threads_share_the_team), CHILD_CASE(a_node_has_a_team),
-	  CHILD_CASE(workers_round_as_the_caller_does),
-	  CHILD_CASE(a_forked_child_goes_on_with_fresh_threads))

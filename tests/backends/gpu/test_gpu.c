@@ -407,21 +407,3 @@ TEST(a_lost_device_is_an_error_from_then_on)
 }
 
 /* The first case needs a process that has had no large tensor yet. */
-RUN_TESTS(CASE(the_cache_of_a_growing_tensor_follows_the_peak_in_use),
-	  CASE(a_result_stays_on_the_gpu_until_it_is_read),
-	  CASE(a_mutable_host_pointer_loses_no_write_in_either_direction),
-	  CASE(copies_convert_broadcast_and_follow_strides_both_ways), CASE(any_true_byte_is_true),
-	  CASE(an_upload_overtakes_no_queued_work_and_keeps_no_hold_on_its_source),
-	  CASE(a_pinned_tensor_may_be_released_as_soon_as_its_copy_is_made),
-	  CASE(any_buffer_is_registered_on_first_use),
-	  CASE(freed_memory_is_used_again_and_can_be_given_back),
-	  CASE(a_long_filter_takes_little_scratch_space),
-	  CASE(when_memory_runs_out_a_smaller_request_still_works),
-	  CASE(a_device_pointer_is_wrapped_without_a_copy),
-	  CASE(operands_on_the_host_and_on_a_gpu_do_not_mix),
-	  CASE(two_gpus_do_not_mix_but_tensors_and_gradients_move_between_them),
-	  CASE(lines_of_any_length_and_direction_normalize_as_on_the_reference),
-	  CASE(matmul_keeps_all_of_f32_unless_tf32_is_allowed),
-	  CASE(threads_share_a_gpu_and_its_tensors),
-	  CASE(a_forked_child_gets_an_error_and_goes_on_with_the_cpu),
-	  CASE(a_lost_device_is_an_error_from_then_on))

@@ -136,8 +136,3 @@ TEST(offsets_past_two_to_the_31)
 		lt_max_pool2d(lt_view(vast, LT_SHAPE(1, 2, 2)), LT_MAX_POOL(.kernel = { 2, 2 })),
 		7);
 }
-
-RUN_TESTS(CASE(maps_in_packs_with_a_tail_or_a_broadcast_and_off_alignment),
-	  CASE(maps_in_tiles_of_any_proportions), CASE(folds_in_one_pass_or_more_along_and_across),
-	  CASE(products_whole_and_split), CASE(sorting_searching_and_scattering), CASE(normalizing),
-	  CASE(no_long_loop_is_cut_short), CASE(offsets_past_two_to_the_31))

@@ -38,7 +38,7 @@ static lt_tensor *hold_device(void)
 	return x;
 }
 
-TEST(what_a_device_lacks_is_named)
+CHILD_TEST(what_a_device_lacks_is_named)
 {
 	shim.lacks_shared_memory = true;
 	assert_refused(lt_default_stream(DEVICE), LT_ERR_UNAVAILABLE, "lacks 32 KiB of shared");
@@ -48,14 +48,14 @@ TEST(what_a_device_lacks_is_named)
 	assert_refused(lt_default_stream(DEVICE), LT_ERR_UNAVAILABLE, "lacks Vulkan 1.2");
 }
 
-TEST(a_real_gpu_is_numbered_before_a_software_one)
+CHILD_TEST(a_real_gpu_is_numbered_before_a_software_one)
 {
 	shim.second_is_discrete = true;
 	assert_non_null(strstr(lt_device_description("vulkan:0"), "discrete"));
 	assert_non_null(strstr(lt_device_description("vulkan:1"), "llvmpipe"));
 }
 
-TEST(without_f64_only_computing_in_it_is_refused)
+CHILD_TEST(without_f64_only_computing_in_it_is_refused)
 {
 	lt_tensor *wide, *x;
 
@@ -73,7 +73,7 @@ TEST(without_f64_only_computing_in_it_is_refused)
 	assert_values(lt_div(lt_mean(x, LT_ALL_AXES, false), lt_float(2)), 1.5);
 }
 
-TEST(without_f64_narrower_floats_are_made_and_trained_as_usual)
+CHILD_TEST(without_f64_narrower_floats_are_made_and_trained_as_usual)
 {
 	lt_optimizer *sgd;
 	lt_graph *graph;
@@ -98,7 +98,7 @@ TEST(without_f64_narrower_floats_are_made_and_trained_as_usual)
 	lt_optimizer_free(sgd);
 }
 
-TEST(launches_gather_while_the_device_is_busy_and_go_to_it_unasked)
+CHILD_TEST(launches_gather_while_the_device_is_busy_and_go_to_it_unasked)
 {
 	lt_tensor *x = hold_device();
 
@@ -111,7 +111,7 @@ TEST(launches_gather_while_the_device_is_busy_and_go_to_it_unasked)
 	assert_values(x, 100, 101);
 }
 
-TEST(batches_and_their_arguments_are_used_again)
+CHILD_TEST(batches_and_their_arguments_are_used_again)
 {
 	lt_tensor *x;
 
@@ -122,7 +122,7 @@ TEST(batches_and_their_arguments_are_used_again)
 	assert_values(x, 2999 * 1500, 2999 * 1500 + 1);
 }
 
-TEST(an_upload_does_not_wait_for_queued_work)
+CHILD_TEST(an_upload_does_not_wait_for_queued_work)
 {
 	lt_tensor *x = hold_device();
 	lt_tensor *large = lt_to_device(
@@ -134,7 +134,7 @@ TEST(an_upload_does_not_wait_for_queued_work)
 	assert_null(memchr(lt_data(large), 0, lt_nbytes(large)));
 }
 
-TEST(a_device_that_does_not_answer_is_not_taken_for_idle)
+CHILD_TEST(a_device_that_does_not_answer_is_not_taken_for_idle)
 {
 	lt_tensor *x = hold_device();
 
@@ -144,7 +144,7 @@ TEST(a_device_that_does_not_answer_is_not_taken_for_idle)
 	assert_values(x, 0, 1);
 }
 
-TEST(a_failure_is_not_reported_while_earlier_work_may_run)
+CHILD_TEST(a_failure_is_not_reported_while_earlier_work_may_run)
 {
 	lt_tensor *x = hold_device();
 
@@ -155,7 +155,7 @@ TEST(a_failure_is_not_reported_while_earlier_work_may_run)
 	shim.is_held = false;
 }
 
-TEST(memory_that_cannot_be_mapped_gives_way_to_the_next_kind)
+CHILD_TEST(memory_that_cannot_be_mapped_gives_way_to_the_next_kind)
 {
 	shim.cannot_map_its_own = true;
 	use_device();
@@ -176,7 +176,7 @@ static lt_graph *capture_count(lt_tensor *x, int steps)
 	return lt_capture_end(NULL, 0);
 }
 
-TEST(a_replay_is_one_submission_and_may_follow_one_that_is_pending)
+CHILD_TEST(a_replay_is_one_submission_and_may_follow_one_that_is_pending)
 {
 	lt_tensor *x = hold_device();
 	lt_graph *graph;
@@ -196,7 +196,7 @@ TEST(a_replay_is_one_submission_and_may_follow_one_that_is_pending)
 	assert_values(x, 1600, 1601);
 }
 
-TEST(many_tensors_share_few_allocations)
+CHILD_TEST(many_tensors_share_few_allocations)
 {
 	static lt_tensor *tensors[3000];
 
@@ -210,7 +210,7 @@ TEST(many_tensors_share_few_allocations)
 		assert_values(lt_slice(tensors[i], 0, -1, INT64_MAX, 1), (double)i);
 }
 
-TEST(the_drivers_limits_on_allocations_are_errors)
+CHILD_TEST(the_drivers_limits_on_allocations_are_errors)
 {
 	lt_tensor *kept[SHIM_ALLOCATIONS];
 	int count = 0, at_first;
@@ -276,7 +276,7 @@ static void copy_through(lt_buffer *buffer)
 	assert_ok(lt_memory_trim(DEVICE));
 }
 
-TEST(a_pinned_buffer_is_imported_by_address_or_as_a_dmabuf_or_else_staged)
+CHILD_TEST(a_pinned_buffer_is_imported_by_address_or_as_a_dmabuf_or_else_staged)
 {
 	lt_buffer *shared = lt_buffer_new(MiB + 2, LT_BUFFER(.shareable = true));
 	int at_first;
@@ -299,7 +299,7 @@ TEST(a_pinned_buffer_is_imported_by_address_or_as_a_dmabuf_or_else_staged)
 }
 
 /* The layer reports whatever a failed attempt leaves on the device. */
-TEST(opening_survives_a_failure_of_any_call)
+CHILD_TEST(opening_survives_a_failure_of_any_call)
 {
 	int failures = 0;
 
@@ -338,7 +338,7 @@ static void work_with_a_failure(void *calls)
 		assert_values(floats(1, 2), 1, 2);
 }
 
-TEST(work_is_right_or_is_an_error_whichever_call_fails)
+CHILD_TEST(work_is_right_or_is_an_error_whichever_call_fails)
 {
 	int calls = 0, status;
 
@@ -354,7 +354,7 @@ static void note_status(lt_status status, const char *message, void *noted)
 	*(atomic_int *)noted = status;
 }
 
-TEST(a_lost_device_is_an_error_from_then_on)
+CHILD_TEST(a_lost_device_is_an_error_from_then_on)
 {
 	lt_tensor *x = hold_device();
 	atomic_int noted = -1;
@@ -379,7 +379,7 @@ TEST(a_lost_device_is_an_error_from_then_on)
 }
 
 /* The second kernel is compiled with what the first has left for exit() to destroy. */
-TEST(a_process_may_exit_with_new_kernels_still_queued)
+CHILD_TEST(a_process_may_exit_with_new_kernels_still_queued)
 {
 	setenv("MESA_SHADER_CACHE_DISABLE", "true", 1);
 	use_device();
@@ -387,7 +387,7 @@ TEST(a_process_may_exit_with_new_kernels_still_queued)
 	assert_made(lt_abs(floats(1, 2)));
 }
 
-TEST(dlpack_and_the_stream_handle_are_refused)
+CHILD_TEST(dlpack_and_the_stream_handle_are_refused)
 {
 	use_device();
 	assert_refused(lt_to_dlpack(floats(1, 2)), LT_ERR_DEVICE, "copy it to cpu");
@@ -395,7 +395,7 @@ TEST(dlpack_and_the_stream_handle_are_refused)
 }
 
 /* Only test_vulkan.py asks for this, to see the layer object and the runner fail. */
-TEST(two_uploads_with_no_barrier_between)
+static void two_uploads_with_no_barrier_between(void **state)
 {
 	lt_tensor *x = hold_device();
 
@@ -405,30 +405,13 @@ TEST(two_uploads_with_no_barrier_between)
 	shim.is_held = false;
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
-	struct CMUnitTest hazard[] = { CHILD_CASE(two_uploads_with_no_barrier_between) };
-	struct CMUnitTest tests[] = {
-		CHILD_CASE(what_a_device_lacks_is_named),
-		CHILD_CASE(a_real_gpu_is_numbered_before_a_software_one),
-		CHILD_CASE(without_f64_only_computing_in_it_is_refused),
-		CHILD_CASE(without_f64_narrower_floats_are_made_and_trained_as_usual),
-		CHILD_CASE(launches_gather_while_the_device_is_busy_and_go_to_it_unasked),
-		CHILD_CASE(batches_and_their_arguments_are_used_again),
-		CHILD_CASE(an_upload_does_not_wait_for_queued_work),
-		CHILD_CASE(a_device_that_does_not_answer_is_not_taken_for_idle),
-		CHILD_CASE(a_failure_is_not_reported_while_earlier_work_may_run),
-		CHILD_CASE(memory_that_cannot_be_mapped_gives_way_to_the_next_kind),
-		CHILD_CASE(a_replay_is_one_submission_and_may_follow_one_that_is_pending),
-		CHILD_CASE(many_tensors_share_few_allocations),
-		CHILD_CASE(the_drivers_limits_on_allocations_are_errors),
-		CHILD_CASE(a_pinned_buffer_is_imported_by_address_or_as_a_dmabuf_or_else_staged),
-		CHILD_CASE(opening_survives_a_failure_of_any_call),
-		CHILD_CASE(work_is_right_or_is_an_error_whichever_call_fails),
-		CHILD_CASE(a_lost_device_is_an_error_from_then_on),
-		CHILD_CASE(a_process_may_exit_with_new_kernels_still_queued),
-		CHILD_CASE(dlpack_and_the_stream_handle_are_refused),
+	const struct CMUnitTest hazard[] = {
+		{ "hazard", run_in_child,
+		  .initial_state = (void *)two_uploads_with_no_barrier_between }
 	};
 
-	return getenv("TEST_HAZARD") ? run_share(hazard, 1) : run_share(tests, ARRAY_SIZE(tests));
+	return getenv("TEST_HAZARD") ? cmocka_run_group_tests(hazard, NULL, NULL) :
+				       run_all_tests(NULL, NULL);
 }

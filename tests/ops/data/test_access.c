@@ -132,11 +132,3 @@ TEST(any_true_byte_comes_out_as_one)
 	assert_ok(lt_copy_out(x, LT_BOOL, &bytes[1], &(size_t){ 1 }));
 	assert_memory_equal(bytes, "\1\1", 2);
 }
-
-RUN_TESTS(CASE(item_refuses_another_dtype_or_size),
-	  CASE(copy_out_counts_first_and_refuses_too_little_room),
-	  CASE(copy_in_converts_and_writes_through_a_view),
-	  CASE(the_callers_arrays_need_not_be_aligned), CASE(wrapping_shares_the_memory),
-	  CASE(every_wrapped_element_must_lie_inside),
-	  CASE(a_tensor_can_be_made_or_moved_into_pinned_memory),
-	  CASE(text_shows_as_many_values_as_fit), CASE(any_true_byte_comes_out_as_one))

@@ -137,9 +137,3 @@ TEST(transposes_put_each_element_in_its_place)
 		lt_scope_close(scope);
 	}
 }
-
-RUN_TESTS(CASE(any_bits_convert_as_in_the_reference), CASE(every_half_converts_as_in_the_reference),
-	  CASE(limits_and_ties_convert_as_in_the_reference), CASE(halves_are_rounded_once),
-	  CASE(floats_saturate_and_nan_becomes_zero), CASE(any_bool_byte_but_zero_is_one),
-	  CASE(copies_between_layouts_match_the_reference),
-	  CASE(transposes_put_each_element_in_its_place))

@@ -191,10 +191,3 @@ TEST(single_elements_are_read_and_written_through_strides)
 		lt_set_element(lt_expand(x, LT_SHAPE(2, 2, 3)), LT_SHAPE(0, 0, 0), LT_F64, &value),
 		LT_ERR_SHAPE, "overlap");
 }
-
-RUN_TESTS(CASE(a_likeness_has_the_shape_and_by_default_the_dtype_and_device),
-	  CASE(a_range_stops_before_its_end), CASE(integer_ranges_are_exact_over_all_64_bits),
-	  CASE(linspace_hits_both_ends), CASE(diagonals_and_triangles),
-	  CASE(reserved_pages_take_memory_only_once_written), CASE(pinning_copies_once),
-	  CASE(extents_come_as_host_tensors), CASE(shapes_need_no_tensor),
-	  CASE(single_elements_are_read_and_written_through_strides))

@@ -204,9 +204,3 @@ TEST(a_leaf_that_was_frozen_has_its_hook_back)
 	assert_ok(lt_backward(x));
 	assert_values(lt_grad(x), 2);
 }
-
-RUN_TESTS(CASE(a_hook_is_given_each_gradient_once), CASE(a_leaf_that_was_frozen_has_its_hook_back),
-	  CASE(a_host_function_is_ordered_by_what_it_reads_and_writes),
-	  CASE(a_host_function_that_fails_marks_its_outputs),
-	  CASE(a_host_call_refuses_what_it_cannot_do),
-	  CASE(a_hook_sees_the_whole_gradient_while_the_pass_goes_on))

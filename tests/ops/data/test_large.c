@@ -62,5 +62,3 @@ TEST(more_than_two_to_the_31_elements_add_sum_and_index)
 	assert_ok(lt_get_element(square, LT_SHAPE(-1, -1), LT_U8, &element));
 	assert_int_equal(element, 62);
 }
-
-RUN_TESTS(CASE(more_than_two_to_the_31_elements_add_sum_and_index))

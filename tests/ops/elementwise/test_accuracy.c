@@ -93,6 +93,3 @@ TEST(subnormal_numbers_are_kept)
 	assert_values(lt_mul(TENSOR(LT_F32, LT_SHAPE(1), 0x1p-140), lt_float(0.5)), 0x1p-141);
 	assert_values(lt_mul(TENSOR(LT_F64, LT_SHAPE(1), 0x1p-1060), lt_float(0.5)), 0x1p-1061);
 }
-
-RUN_TESTS(CASE(subnormal_numbers_are_kept), ROW_CASES(floats_keep_their_error_bounds),
-	  CASE(exp_is_the_same_beside_an_overflow), CASE(gelu_keeps_its_digits_in_the_tail))

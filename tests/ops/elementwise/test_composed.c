@@ -139,11 +139,3 @@ TEST(conditions_are_cast_to_bool_and_do_not_promote)
 	assert_values(lt_inverse(x), -3, -5, -1);
 	assert_values(lt_inverse(tiny), -1e-300, 0, NAN);
 }
-
-RUN_TESTS(CASE(lists_fold_from_the_left_and_round_once),
-	  CASE(a_list_may_hold_its_target_and_weak_scalars),
-	  CASE(isclose_is_relative_to_its_second_operand), CASE(isclose_tells_large_integers_apart),
-	  CASE(clamp_needs_one_bound), CASE(an_element_at_a_bound_keeps_its_gradient),
-	  CASE(aliases_and_shortcuts_agree_with_their_rows),
-	  CASE(pow_rounded_keeps_the_dtype_of_its_base),
-	  CASE(conditions_are_cast_to_bool_and_do_not_promote))

@@ -60,7 +60,7 @@ static void check_small_operands(const struct op *op)
 
 TEST_ROWS(small_operands_match_the_reference_in_every_form, check_small_operands)
 
-TEST(large_operands_match_the_reference_in_every_form)
+OP_TEST(large_operands_match_the_reference_in_every_form)
 {
 	for (int round = 0; round < 40; round++) {
 		lt_scope scope = lt_scope_open();
@@ -137,7 +137,7 @@ static void check_fakes(const struct op *op)
 	assert_string_equal(lt_device_of(result), "fake");
 }
 
-TEST(every_row_takes_fake_tensors)
+OP_TEST(every_row_takes_fake_tensors)
 {
 	for (size_t part = 0; part < PARTS; part++)
 		check_rows(check_fakes, part);
@@ -264,12 +264,3 @@ TEST(tails_touch_nothing_past_the_end)
 	}
 	munmap(pages, 2 * page);
 }
-
-RUN_TESTS(ROW_CASES(small_operands_match_the_reference_in_every_form),
-	  OP_CASE(large_operands_match_the_reference_in_every_form),
-	  ROW_CASES(special_values_are_right_and_the_same_at_every_position),
-	  OP_CASE(every_row_takes_fake_tensors), CASE(the_forms_with_a_target_allocate_nothing),
-	  CASE(threefry_gives_the_published_answers), CASE(positions_count_on_across_tiles),
-	  CASE(overlapping_operands_are_read_first),
-	  CASE(several_outputs_in_place_match_the_reference),
-	  CASE(tails_touch_nothing_past_the_end))

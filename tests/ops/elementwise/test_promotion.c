@@ -124,10 +124,3 @@ TEST(weak_scalars_alone_make_a_weak_scalar)
 	assert_same(lt_mul(one(LT_F16), lt_neg(lt_float(0.5))), TENSOR(LT_F16, LT_SHAPE(1), -0.5));
 	assert_values(lt_lt(lt_expand(lt_int(1), LT_SHAPE(2)), lt_int(2)), 1, 1);
 }
-
-RUN_TESTS(CASE(dtypes_promote_as_the_array_api_and_pytorch_say),
-	  CASE(weak_scalars_widen_only_across_kinds),
-	  CASE(an_integer_that_does_not_fit_is_refused_but_compares),
-	  CASE(bool_arithmetic_is_logic), CASE(a_target_keeps_its_shape_and_kind),
-	  CASE(shapes_broadcast_and_multiply), CASE(sizes_past_the_limits_are_refused),
-	  CASE(weak_scalars_alone_make_a_weak_scalar))

@@ -268,17 +268,3 @@ TEST(integers_divide_as_floats_without_a_signal)
 			     TENSOR(LT_I32, LT_SHAPE(3), 0, 0, -1)),
 		      INFINITY, NAN, 0x1p31);
 }
-
-RUN_TESTS(CASE(gated_activations_reach_their_limits), CASE(nan_is_never_clamped_away),
-	  CASE(logarithms_of_exponentials_do_not_overflow),
-	  CASE(remainders_are_exact_whatever_the_quotient),
-	  CASE(floor_divide_rounds_the_exact_quotient),
-	  CASE(integer_division_has_a_value_for_every_operand),
-	  CASE(shifts_past_the_width_leave_zero_or_the_sign), CASE(nan_casts_to_the_integer_zero),
-	  CASE(an_activations_gradient_over_nans_is_the_same_at_every_position),
-	  CASE(the_slope_of_atan2_is_finite_at_and_near_the_origin),
-	  CASE(nextafter_steps_in_the_precision_of_half_types), CASE(round_takes_ties_to_even),
-	  CASE(softmax_is_finite_for_large_small_and_masked_scores),
-	  CASE(a_write_through_an_expanded_view_is_an_error_in_every_form),
-	  CASE(zeros_keep_or_flip_their_sign), CASE(nan_passes_through_relu_and_the_extremes),
-	  CASE(integers_divide_as_floats_without_a_signal))

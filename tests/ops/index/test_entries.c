@@ -228,15 +228,3 @@ TEST(reads_and_writes_agree_in_every_layout)
 		lt_scope_close(scope);
 	}
 }
-
-RUN_TESTS(CASE(entries_without_tensors_give_a_view),
-	  CASE(index_axes_stay_in_place_unless_other_entries_part_them),
-	  CASE(a_mask_stands_for_its_positions), CASE(bad_entries_are_refused),
-	  CASE(values_broadcast_and_the_last_stays_or_all_add),
-	  CASE(narrow_dtypes_accumulate_without_wrapping_or_stalling),
-	  CASE(an_overlapping_value_or_index_is_read_before_the_write),
-	  CASE(a_failed_write_changes_neither_the_values_nor_the_history),
-	  CASE(a_few_elements_are_picked_without_a_copy_of_the_rest),
-	  CASE(a_few_elements_are_written_without_touching_the_rest),
-	  CASE(narrow_sums_in_place_are_those_of_a_wider_dtype),
-	  CASE(reads_and_writes_agree_in_every_layout))

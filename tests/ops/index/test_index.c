@@ -160,9 +160,3 @@ TEST(rows_are_embedded_and_lines_taken_along_an_axis)
 	assert_refused(lt_take_along_axis(x, 0, counting(LT_SHAPE(1, 2))), LT_ERR_SHAPE,
 		       "does not fit");
 }
-
-RUN_TESTS(CASE(picked_elements_match_the_reference),
-	  CASE(gradients_match_the_reference_and_are_the_same_in_every_layout),
-	  CASE(repeated_indices_add_in_order), CASE(first_bad_index_in_row_major_order_is_reported),
-	  CASE(scattered_elements_match_the_reference), CASE(scatters_by_hand),
-	  CASE(rows_are_embedded_and_lines_taken_along_an_axis))

@@ -115,9 +115,3 @@ TEST(searches_match_the_reference)
 		lt_scope_close(scope);
 	}
 }
-
-RUN_TESTS(CASE(argsort_matches_the_reference), CASE(argsort_keeps_equals_in_order_and_nan_largest),
-	  CASE(sort_and_topk_give_elements_and_their_positions),
-	  CASE(the_top_k_are_the_start_of_the_sort),
-	  CASE(each_nan_is_distinct_and_the_zeros_are_one), CASE(searches_by_hand),
-	  CASE(searches_match_the_reference))

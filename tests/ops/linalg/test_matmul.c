@@ -216,12 +216,3 @@ TEST(bad_operands_are_refused)
 	assert_refused(lt_matmul(truth, truth), LT_ERR_DTYPE, "bool");
 	assert_refused(lt_linear(a, a, lt_ones(LT_SHAPE(3), LT_F32, NULL)), LT_ERR_SHAPE, "linear");
 }
-
-RUN_TESTS(CASE(multiplies_by_hand), CASE(integers_wrap), CASE(halves_are_summed_in_f32),
-	  CASE(a_long_sum_of_ones_is_exact), CASE(no_depth_leaves_the_bias),
-	  CASE(nan_and_infinity_stay_in_their_rows), CASE(every_tile_size_matches_the_reference),
-	  CASE(deep_tiles_match_the_reference_frozen_or_not),
-	  CASE(a_tall_transposed_operand_matches_the_reference),
-	  CASE(large_products_match_the_reference), CASE(thin_products_match_the_reference),
-	  CASE(deep_products_match_the_reference), CASE(batches_broadcast),
-	  CASE(equal_rows_and_columns_give_equal_bits), CASE(bad_operands_are_refused))

@@ -161,11 +161,3 @@ TEST(bad_parameters_are_named)
 	assert_shape(lt_dequantize(lt_quantize(lt_to_device(x, "fake"), lt_float(1), LT_NONE, 0)),
 		     LT_SHAPE(2, 3));
 }
-
-RUN_TESTS(CASE(values_round_to_even_and_saturate),
-	  CASE(each_channel_has_its_own_parameters_which_are_copies),
-	  CASE(parameters_outlive_their_scope), CASE(linear_takes_quantized_weights),
-	  CASE(linear_has_the_bits_of_the_dequantized_weight),
-	  CASE(a_graph_keeps_its_quantized_weight),
-	  CASE(nothing_else_reads_writes_or_saves_it_as_plain_numbers),
-	  CASE(bad_parameters_are_named))

@@ -148,10 +148,3 @@ TEST(shapes_are_checked_and_may_be_empty)
 	assert_refused(attention(x, x, x, LT_NONE, LT_ATTENTION(.grouped = true)), LT_ERR_SHAPE,
 		       "with heads");
 }
-
-RUN_TESTS(CASE(values_are_weighted_by_the_softmax_of_the_scores),
-	  CASE(a_fully_masked_row_gives_zeros_and_no_nan_gradient),
-	  CASE(what_is_not_finite_reaches_only_the_queries_that_see_it),
-	  CASE(grouped_heads_share_keys_and_values), CASE(long_sequences_give_the_same_in_blocks),
-	  CASE(large_batches_give_the_same_in_parts), CASE(dropout_acts_on_the_weights),
-	  CASE(shapes_are_checked_and_may_be_empty))

@@ -257,13 +257,3 @@ TEST(bad_operands_are_refused)
 	assert_refused(lt_conv2d_weight_grad(x, x, lt_shape_of(weight), NULL), LT_ERR_SHAPE,
 		       "conv2d_weight_grad");
 }
-
-RUN_TESTS(CASE(convolves_by_hand), CASE(random_windows_match_the_reference),
-	  CASE(groups_match_the_reference), CASE(depthwise_matches_the_reference),
-	  CASE(large_layers_match_the_reference), CASE(winograd_layers_match_the_reference),
-	  CASE(winograd_keeps_small_integers_infinities_and_nans),
-	  CASE(a_nan_in_one_image_leaves_the_bits_of_the_others),
-	  CASE(a_captured_layer_with_frozen_filters_gives_the_eager_bits),
-	  CASE(a_batch_that_is_padded_in_chunks_matches_the_reference),
-	  CASE(vast_padding_takes_no_memory), CASE(an_empty_batch_has_a_zero_weight_gradient),
-	  CASE(padding_is_zeros_that_an_infinite_weight_makes_nan), CASE(bad_operands_are_refused))

@@ -201,13 +201,3 @@ TEST(bad_operands_are_named)
 	assert_refused(lt_batch_norm(x, row, row, row, row, true, 2, 0), LT_ERR_ARGUMENT,
 		       "`momentum`");
 }
-
-RUN_TESTS(CASE(layer_and_rms_norm_follow_their_definitions),
-	  CASE(a_line_is_normalized_alike_in_any_layout_and_among_any_others),
-	  CASE(softmax_down_long_columns_is_that_of_the_transpose),
-	  CASE(a_nan_spoils_its_own_line_and_no_other),
-	  CASE(a_large_mean_does_not_swamp_the_variance),
-	  CASE(equal_elements_normalize_to_zero_however_large),
-	  CASE(batch_norm_in_training_follows_its_definition),
-	  CASE(running_statistics_move_in_training_and_serve_in_inference),
-	  CASE(empty_and_fake_tensors_pass_through), CASE(bad_operands_are_named))

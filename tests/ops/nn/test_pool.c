@@ -214,12 +214,3 @@ TEST(bad_operands_are_refused)
 	assert_refused(lt_max_pool2d_grad(x, x, LT_MAX_POOL(.kernel = { 2, 2 })), LT_ERR_SHAPE,
 		       "max_pool2d_grad");
 }
-
-RUN_TESTS(CASE(pools_by_hand), CASE(indices_count_through_the_image),
-	  CASE(means_count_the_padding_unless_told_but_never_the_overhang),
-	  CASE(the_gradient_goes_to_the_first_largest_or_the_first_nan),
-	  CASE(overlapping_windows_add_their_gradients), CASE(random_windows_match_the_reference),
-	  CASE(images_that_several_tasks_share_match_the_reference),
-	  CASE(windows_side_by_side_match_the_reference),
-	  CASE(a_map_after_a_captured_gradient_gives_the_eager_bits),
-	  CASE(bad_operands_are_refused))

@@ -212,11 +212,3 @@ TEST(dropout_keeps_the_mean)
 	assert_refused(lt_dropout(generator, lt_int(1), 0.5), LT_ERR_DTYPE, "dropout: not defined");
 	lt_generator_free(generator);
 }
-
-RUN_TESTS(CASE(rand_is_the_top_bits_of_threefry), CASE(a_seed_gives_the_same_bits_everywhere),
-	  CASE(rand_is_uniform_below_one), CASE(randperm_has_each_number_once),
-	  CASE(every_draw_has_the_references_bits),
-	  CASE(randn_is_box_and_mullers_transform_of_threefry),
-	  CASE(randn_in_f64_is_that_transform_to_53_bits), CASE(randn_is_normal),
-	  CASE(randint_is_even_over_small_and_huge_ranges),
-	  CASE(filling_in_place_draws_the_same_whatever_the_layout), CASE(dropout_keeps_the_mean))

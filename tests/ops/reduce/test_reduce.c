@@ -250,16 +250,3 @@ TEST(products_sum_over_the_chosen_axes)
 	assert_refused(lt_vecdot(a, INDICES(1), -1), LT_ERR_SHAPE, "differ along axis 1");
 	assert_refused(lt_vecdot(MASK(1), MASK(1), 0), LT_ERR_DTYPE, "bool");
 }
-
-RUN_TESTS(CASE(extremes_and_their_positions_match_the_reference),
-	  CASE(exact_sums_and_products_match_the_reference),
-	  CASE(float_sums_are_close_and_the_same_in_every_layout),
-	  CASE(wide_rows_fold_as_their_transpose_does),
-	  CASE(a_row_sums_the_same_alone_and_among_others),
-	  CASE(sum_of_two_to_the_25_ones_is_exact), CASE(positions_count_past_two_to_the_31),
-	  CASE(nan_or_an_extreme_is_found_at_every_position),
-	  CASE(argmax_takes_the_first_tie_or_the_first_nan_at_every_position),
-	  CASE(no_elements_have_a_sum_and_a_product_but_no_maximum), CASE(sixteen_axes_fold),
-	  CASE(variance_takes_any_correction), CASE(variance_survives_a_large_mean),
-	  CASE(logsumexp_keeps_to_the_limits), CASE(anything_but_zero_is_true),
-	  CASE(products_sum_over_the_chosen_axes))

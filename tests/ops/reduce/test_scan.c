@@ -75,7 +75,3 @@ TEST(differences_by_hand)
 	assert_shape(lt_diff(x, 0, INT64_MAX, LT_NONE, x), LT_SHAPE(0));
 	assert_refused(lt_diff(x, 0, -1, LT_NONE, LT_NONE), LT_ERR_ARGUMENT, "order");
 }
-
-RUN_TESTS(CASE(scans_by_hand), CASE(exact_scans_match_the_reference),
-	  CASE(float_scans_are_close_and_the_same_in_every_layout),
-	  CASE(running_sum_of_two_to_the_25_ones_ends_right), CASE(differences_by_hand))

@@ -114,8 +114,3 @@ TEST(rolling_wraps_round)
 	assert_shape(lt_roll(counting(LT_SHAPE(0)), LT_AXES(0), NUMBERS(1)), LT_SHAPE(0));
 	assert_false(lt_is_alias_of(lt_roll(x, LT_AXES(0), NUMBERS(2)), x));
 }
-
-RUN_TESTS(CASE(tensors_join_end_to_end_or_side_by_side),
-	  CASE(splitting_undoes_joining_in_any_layout), CASE(each_mode_pads_its_own_way),
-	  CASE(impossible_padding_is_refused), CASE(tiling_repeats_the_whole),
-	  CASE(repeating_repeats_each_slice), CASE(rolling_wraps_round))

@@ -156,12 +156,3 @@ TEST(parts_are_views_and_chunks_may_be_fewer)
 	assert_fails(lt_chunk(x, 0, parts, &(size_t){ 0 }), LT_ERR_ARGUMENT, "`count` is 0");
 	assert_fails(lt_unstack(x, 0, parts, 4), LT_ERR_SHAPE, "`count` is 4");
 }
-
-RUN_TESTS(CASE(slices_follow_python), CASE(axes_move_appear_and_go),
-	  CASE(reshape_copies_only_if_it_must),
-	  CASE(strides_are_in_elements_and_say_whether_it_is_contiguous),
-	  CASE(any_reshape_of_any_layout_keeps_the_order),
-	  CASE(an_overlapping_source_is_read_before_the_write),
-	  CASE(a_write_through_an_expanded_view_is_refused),
-	  CASE(several_axes_are_sliced_flipped_and_moved),
-	  CASE(parts_are_views_and_chunks_may_be_fewer))
