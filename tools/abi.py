@@ -2,6 +2,7 @@
 """Describe the public interfaces, and compare them with the record in abi/."""
 
 import argparse
+import enum
 import importlib
 import inspect
 import os
@@ -77,7 +78,8 @@ def python_names(prefix: str, owner: object) -> Iterator[str]:
 
 
 def parameters_of(value: object) -> str:
-    if not callable(value):
+    # An enumeration's parameters are Python's own, and differ between its versions.
+    if not callable(value) or isinstance(value, enum.EnumType):
         return ""
     try:
         parameters = inspect.signature(value).parameters.values()

@@ -91,26 +91,31 @@ static void undo_set_up(struct vulkan *vk)
 		vk->api.vkDestroyInstance(vk->api.instance, NULL);
 }
 
-/* Registered after the driver's own exit handlers, so no thread is in it when those run. */
-static void quiesce_newest(void)
+/*
+ * Stops the threads of all open devices at exit. Each attempt to open a device registers this
+ * again, so that it runs before the driver's and the layers' own exit handlers. The validation
+ * layer registers one for each instance, and that handler frees what every instance has.
+ */
+static void quiesce_all(void)
 {
-	struct vulkan *vk = open_devices;
-
-	open_devices = vk->next_open;
-	if (!gpu_is_inherited())
-		queue_stop_flusher(vk);
+	for (struct vulkan *vk = atomic_exchange(&open_devices, NULL); vk; vk = vk->next_open)
+		if (!gpu_is_inherited())
+			queue_stop_flusher(vk);
 }
 
 static lt_status vulkan_open(struct device *device)
 {
 	struct vulkan *vk;
+	lt_status status;
 
 	TRY(gpu_check_usable("open", device));
 	TRY(topology_load());
 	vk = calloc(1, sizeof(*vk));
 	if (!vk)
 		return fail(LT_ERR_MEMORY, NULL, "%s: out of memory", device->name);
-	if (set_up(device, vk)) {
+	status = set_up(device, vk);
+	atexit(quiesce_all);
+	if (status) {
 		undo_set_up(vk);
 		free(vk);
 		return failed();
@@ -119,7 +124,6 @@ static lt_status vulkan_open(struct device *device)
 	device->gpu = &vk->gpu;
 	vk->next_open = open_devices;
 	open_devices = vk;
-	atexit(quiesce_newest);
 	return LT_OK;
 }
 

@@ -26,7 +26,9 @@ check_node() {
 	echo "tensormem:x:$GROUP_ID:" >"$TMPDIR/group"
 	unshare --mount sh -ec "busybox mount --bind $TMPDIR/group /etc/group
 		busybox mount --bind udev /lib/udev/rules.d
-		udevadm test --action=add $2"
+		/lib/systemd/systemd-udevd --daemon
+		udevadm trigger --action=add --settle $2
+		udevadm control --exit"
 	expect "$(stat --format '%a %g' "$1")" "660 $GROUP_ID"
 	opens "$1" --groups=$GROUP_ID
 	[[ $(opens "$1" --clear-groups 2>&1 || true) == *"Permission denied"* ]]

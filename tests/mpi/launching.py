@@ -22,6 +22,11 @@ SETTINGS = {
     "rmaps_base_oversubscribe": "1",
 }
 CONFINED = {f"OMPI_MCA_{name}": value for name, value in SETTINGS.items()}
+# Open MPI 5 has a launcher of its own, with settings of its own.
+CONFINED |= {
+    "PRTE_MCA_oob_tcp_if_include": "lo",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+}
 
 
 def need_mpi():

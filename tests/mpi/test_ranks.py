@@ -160,7 +160,7 @@ def test_a_rank_that_dies_ends_the_job_and_leaves_a_checkpoint_to_resume(data, t
         os.kill(int(victim[1]), signal.SIGKILL)
         rest, _ = process.communicate(timeout=TIMEOUT)
     assert process.returncode
-    assert re.search(r"rank 1 .* exited on signal 9", rest), rest
+    assert re.search(r"rank 1 .* exited on\s+signal 9", rest), rest
 
     epochs = len(LOSS.findall(seen + rest)) + 2
     resumed = output_of(*mpirun(2, JOB, *data, "--checkpoint", killed, "--epochs", epochs))
