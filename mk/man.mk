@@ -51,9 +51,9 @@ FUNCTION_PAGES := $(MAN)/functions$(if $(MPI),-with-mpi)
 $(FUNCTION_PAGES): $(MANUAL_HEADERS) $(wildcard man/*) $(MAN_SOURCES)
 	@rm -rf $(MAN)/xml $(MAN)/functions* $(MAN)/man3/lt_*.3 && mkdir -p $(MAN)/man3
 	@{ cat man/Doxyfile; echo 'INPUT = $(MANUAL_HEADERS)'; echo 'OUTPUT_DIRECTORY = $(MAN)'; } | doxygen -
-	@for header in $(basename $(notdir $(MANUAL_HEADERS))); do \
+	@for header in $(MAN)/xml/*_8h.xml; do \
 		doxygen2man -m -d $(MAN)/xml -o $(MAN)/man3 -i libtensor/ -p 'libtensor $(VERSION)' -D '""' \
-			$${header}_8h.xml >/dev/null || exit; done
+			$${header##*/} >/dev/null || exit; done
 	@sed -i -f man/ending.sed $(MAN)/man3/lt_*.3
 	@touch $@
 
