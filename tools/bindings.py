@@ -13,7 +13,7 @@ from prototypes import ROOT
 
 ROWS = all_rows()
 BANNER = "tools/bindings.py writes this file from functions.def and ops.def. Do not edit it."
-C_PARAMETERS = "PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *keywords"
+C_PARAMETERS = "PyObject *self, PyObject *const *given, Py_ssize_t count, PyObject *keywords"
 
 # For each of Python's operators: the name of its special method, its slot, and the op.
 OPERATORS = [
@@ -44,10 +44,12 @@ def c_function(row: Row, call: str) -> Iterator[str]:
     """The row's struct function, and the entry point that Python calls."""
     groups = [parameter.kind for parameter in row.signature.parameters.values()]
     count = len(groups)
+    needed = [i for i, p in enumerate(row.signature.parameters.values()) if p.default is EMPTY]
     yield f"static struct function {row.name}_function;"
     yield f"static PyObject *call_{row.name}({C_PARAMETERS}) {{"
-    yield f"\tPyObject *room[{count + 1}];"
-    yield f"\tif (!bind_arguments(&{row.name}_function, self, &objects, count, keywords, room))"
+    yield f"\tPyObject *objects[{count + 1}];"
+    yield f"\tif (!bind_arguments(&{row.name}_function, self, given, count, keywords, objects,"
+    yield f"\t\t\t    {count}))"
     yield f'\t\treturn NULL;\n\treturn {call} ?: name_exception("{row.name}");\n}}'
     yield f"static struct function {row.name}_function = {{"
     yield f"\t.definition = {c_definition(row, str(row.signature), row.doc)},"
@@ -55,6 +57,7 @@ def c_function(row: Row, call: str) -> Iterator[str]:
         signature = str(method_signature(row)).replace("(", "($", 1)
         yield f"\t.method = {c_definition(row, signature, row.method_doc or row.doc)},"
     yield f"\t.is_public = {bool(row.doc):d}, .count = {count},"
+    yield f"\t.required = {max(needed, default=-1) + 1},"
     yield f"\t.positional_only = {groups.count(inspect.Parameter.POSITIONAL_ONLY)},"
     yield f"\t.positional = {count - groups.count(inspect.Parameter.KEYWORD_ONLY)},"
     yield f"\t.parameters = (struct parameter[{count + 1}]){{ {{ 0 }} }},\n}};"

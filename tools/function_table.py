@@ -126,8 +126,11 @@ def passed_values(expression: str) -> Iterator[tuple[Declaration, str]]:
     for call in re.finditer(r"\b(lt_\w+)\(", expression):
         if call[1] not in HEADERS.functions:
             raise ValueError(f"no public header declares {call[1]}")
-        parameters, values = HEADERS.functions[call[1]].parameters, expression[call.end() :]
-        for parameter, value in zip(parameters, arguments_from(values), strict=True):
+        parameters = HEADERS.functions[call[1]].parameters
+        values = arguments_from(expression[call.end() :])
+        if len(values) != len(parameters):
+            raise ValueError(f"{call[1]} takes {len(parameters)} arguments, not {len(values)}")
+        for parameter, value in zip(parameters, values, strict=True):
             yield parameter, value
             for field in HEADERS.sized_structs.get(parameter.type.removesuffix(" *"), []):
                 if option := re.search(rf"\.{field.name} = ([^,]*)", value):

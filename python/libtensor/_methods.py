@@ -3,11 +3,10 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from . import (
     _autograd,
@@ -28,19 +27,26 @@ from ._core import Tensor
 from ._errors import refusal
 from ._types import DType, Ints
 
-Function = TypeVar("Function", bound=Callable[..., object])
-
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
 
 
-def through_python(function: Function) -> Function:
-    """lt.compile takes every method that is written in C for pure, so an impure one is wrapped."""
+# lt.compile takes every method that is written in C for pure. So these three are in Python, where
+# it sees their calls of the impure functions.
 
-    @functools.wraps(function)
-    def method(*args: object, **kwargs: object) -> object:
-        return function(*args, **kwargs)
 
-    return cast(Function, method)
+def data_ptr(x: Tensor, /) -> int:
+    """lt.data_ptr() of this tensor."""
+    return _core.data_ptr(x)
+
+
+def masked_select(x: Tensor, /, mask: Tensor) -> Tensor:
+    """lt.masked_select() of this tensor."""
+    return _core.masked_select(x, mask)
+
+
+def pin_memory(x: Tensor, /, device: str = "cpu") -> Tensor:
+    """lt.pin_memory() of this tensor."""
+    return _core.pin_memory(x, device)
 
 
 class Methods:
@@ -68,9 +74,9 @@ class Methods:
     topk = _reduce.topk
     chunk = _views.chunk
     split = _views.split
-    data_ptr = through_python(_core.data_ptr)
-    masked_select = through_python(_core.masked_select)
-    pin_memory = through_python(_core.pin_memory)
+    data_ptr = data_ptr
+    masked_select = masked_select
+    pin_memory = pin_memory
     numpy = __array__ = _exchange.to_numpy
     __array_function__ = _exchange.array_function
     __dlpack__ = _exchange.to_dlpack

@@ -15,6 +15,7 @@ struct function {
 	PyMethodDef method; /* has no name unless the function is also a method of Tensor */
 	bool is_public;
 	int count;	     /* of the parameters */
+	int required;	     /* how many of them must be given, if all are given by position */
 	int positional_only; /* how many of them cannot be given by name */
 	int positional;	     /* how many of them can be given by position */
 	/* add_functions() fills in the rest from _table.py. */
@@ -27,26 +28,30 @@ extern struct function *const table_functions[], *const elementwise_functions[];
 /* Adds each function of the list to the module, and each method to Tensor. */
 int add_functions(PyObject *module, struct function *const *functions);
 
+/* The general case of bind_arguments(). The first `first` of `bound` are filled in already. */
 bool bind_keywords(const struct function *function, PyObject *const *objects, Py_ssize_t count,
 		   PyObject *keywords, PyObject **bound, Py_ssize_t first);
 
 /*
- * Makes *objects point to one borrowed argument for each parameter, in order, which it may put in
- * `room`. `self` is the first argument if it is a Tensor, and otherwise it is the module. If the
- * call does not fit the parameters, this raises TypeError and returns false.
+ * Puts a borrowed argument for each of the function's `size` parameters in `bound`. `self` is the
+ * first argument if it is a Tensor, and otherwise it is the module. If the call does not fit the
+ * parameters, this raises TypeError and returns false. `size` is a constant, so the loop unrolls.
  */
-static inline bool bind_arguments(const struct function *function, PyObject *self,
-				  PyObject *const **objects, Py_ssize_t count, PyObject *keywords,
-				  PyObject **room)
+static inline __attribute__((always_inline)) bool bind_arguments(
+	const struct function *function, PyObject *self, PyObject *const *objects, Py_ssize_t count,
+	PyObject *keywords, PyObject **bound, int size)
 {
-	PyObject *const *given = *objects;
-	bool is_method = is_tensor(self);
+	Py_ssize_t first = is_tensor(self), filled = first + count;
 
-	if (!is_method && !keywords && count == function->count && count == function->positional)
-		return true;
-	*objects = room;
-	room[0] = self;
-	return bind_keywords(function, given, count, keywords, room, is_method);
+	bound[0] = self;
+	if (keywords || filled < function->required || filled > function->positional)
+		return bind_keywords(function, objects, count, keywords, bound, first);
+#pragma GCC unroll 12
+	for (int i = 0; i < size; i++)
+		if (i >= first)
+			bound[i] = i < filled ? objects[i - first] :
+						function->parameters[i].default_value;
+	return true;
 }
 
 #endif

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """The tests import the package from $BUILD/python, as do the programs that they start."""
 
+import contextlib
+import cProfile
 import os
 import subprocess
 import sys
@@ -41,6 +43,35 @@ def pytest_pycollect_makemodule(module_path, parent):
     module = Unavailable.from_parent(parent, path=module_path)
     module.reason = reason
     return module
+
+
+# It records which functions the tests call, for the check in test_names.py that each has a test.
+PROFILE = cProfile.Profile(subcalls=False)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "unprofiled: the test needs the profile hook to be free")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_pyfunc_call(pyfuncitem):
+    with contextlib.nullcontext() if pyfuncitem.get_closest_marker("unprofiled") else PROFILE:
+        yield
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: "called_functions" in item.fixturenames)
+
+
+@pytest.fixture
+def called_functions(pytestconfig):
+    """What all the other tests have called: code objects, and descriptions of functions in C."""
+    folder = Path(__file__).resolve().parent
+    chosen = {Path(argument).resolve() for argument in pytestconfig.args}
+    if pytestconfig.option.keyword or chosen.isdisjoint([folder, *folder.parents]):
+        pytest.skip("only a part of python/tests was run")
+    return {entry.code for entry in PROFILE.getstats()}
 
 
 @pytest.fixture

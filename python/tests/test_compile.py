@@ -351,6 +351,7 @@ def test_a_result_may_be_any_object():
         compiled.info(lt.ones(1))
 
 
+@pytest.mark.unprofiled
 def test_an_exception_cancels_the_capture():
     compiled = lt.compile(lambda x: (x + 1).missing)
     for call in compiled, compiled.info, compiled:
@@ -385,6 +386,7 @@ def test_a_tensor_prints_without_its_values_in_a_capture():
         lt.compile(function).info(lt.ones(2))
 
 
+@pytest.mark.unprofiled
 def test_a_profiler_goes_on_working():
     def afterwards():
         pass

@@ -283,6 +283,9 @@ def test_bfloat16_is_float32_rounded_once(name):
         ("celu", [0.7]),
         ("selu", []),
         ("softplus", [2.0, 5.0]),
+        ("gelu", []),
+        *((name, []) for name in ("relu", "relu6", "hardswish", "silu", "mish")),
+        *((name, []) for name in ("sigmoid", "logsigmoid", "tanh", "softsign")),
     ],
 )
 def test_activations_take_pytorchs_arguments(name, arguments):
@@ -296,6 +299,25 @@ def test_activations_take_pytorchs_arguments(name, arguments):
         [draw(rng, (7, 9), "float64")],
         1e-7,
     )
+
+
+def test_gelu_by_way_of_tanh_is_pytorchs():
+    rng = seeded("gelu_tanh")
+    ours, theirs = (functools.partial(f, approximate="tanh") for f in (lt.nn.gelu, F.gelu))
+    assert_like_torch(rng, ours, theirs, [draw(rng, (7, 9), "float64")])
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["relu", "relu6", "hardswish", "silu", "mish", "hardsigmoid", "selu", "leaky_relu", "elu"],
+)
+def test_an_activation_overwrites_its_input_only_if_asked(name):
+    values = [-7.0, -1.0, 0.5, 7.0]
+    x, expected = lt.asarray(values), getattr(F, name)(torch.tensor(values))
+    getattr(lt.nn, name)(x)
+    assert x.tolist() == values
+    assert getattr(lt.nn, name)(x, inplace=True) is x
+    assert_matches(x, expected, 1e-6)
 
 
 def test_prelu_has_a_slope_for_each_channel():

@@ -86,7 +86,6 @@ def test_pytorch_shares_a_gpus_memory_both_ways(torch):
 
     made = lt.arange(6, dtype=lt.bfloat16, device="cuda:0").reshape(2, 3).T
     assert made.__dlpack_device__() == (2, 0)
-    assert lt.stream_handle("cuda:0") >= 0
     assert lt.from_dlpack(made.__dlpack__(dl_device=(1, 0))).device == "cpu"
     with pytest.raises(BufferError, match="host memory"):
         np.asarray(made)

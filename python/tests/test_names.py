@@ -13,7 +13,6 @@ import libtensor as lt
 
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGE = Path(lt.__file__).parent
-OPS = re.findall(r"^OP\((\w+)", (ROOT / "libtensor/command/ops.def").read_text(), re.MULTILINE)
 
 # Python has objects, exceptions and dicts of its own, and leaves the driver to C. It also leaves
 # it the functions that the library calls back in the middle of its work, without the GIL.
@@ -83,6 +82,7 @@ def test_every_c_function_has_a_python_name():
     assert len(functions) > 400
     for python_name, c_names in OTHER_NAMES.items():
         assert attrgetter(python_name)(lt)
+        assert functions >= set(c_names.split()), python_name
         functions -= set(c_names.split())
     missing = functions - public_names(lt) - public_names(lt.Tensor)
     for name in missing:  # the two other forms of an op may be a keyword
@@ -91,18 +91,33 @@ def test_every_c_function_has_a_python_name():
         assert {"out", "inplace"} & set(inspect.signature(op).parameters), name
 
 
-def test_every_python_function_has_a_test():
-    tests = "".join(path.read_text() for path in Path(__file__).parent.glob("*.py"))
-    words = set(re.findall(r"\w+", tests.replace(Path(__file__).read_text(), "")))
-    named = [(name, getattr(lt, name)) for name in public_names(lt)]
-    named += [
-        (name, getattr(module, name)) for module in (lt.nn, lt.optim) for name in module.__all__
-    ]
-    tested = [value for name, value in named if name in words]
-    untested = {name for name, value in named if inspect.isroutine(value) and value not in tested}
-    # The op table's rows are tested from the table.
-    rows = [getattr(lt, name + end) for name in OPS for end in ("", "_")]
-    assert sorted(name for name in untested if getattr(lt, name, None) not in rows) == []
+def public_functions():
+    """Yields each function and each method of a public class, with its name."""
+    for module in lt, lt.nn, lt.optim:
+        for name in getattr(module, "__all__", public_names(module)):
+            value = getattr(module, name)
+            if inspect.isclass(value) and value is not lt.Tensor:
+                yield from ((f"{name}.{key}", vars(value)[key]) for key in public_names(value))
+            else:
+                yield f"{module.__name__}.{name}", value
+
+
+def was_called(function, called):
+    if inspect.isfunction(function):
+        return inspect.unwrap(function).__code__ in called
+    name = function.__name__
+    spellings = (
+        f"<built-in method libtensor.{name}>",
+        f"<method '{name}' of 'libtensor.Tensor' objects>",
+    )
+    return not called.isdisjoint(spellings)
+
+
+def test_the_other_tests_call_every_function(called_functions, torch):
+    functions = {name: value for name, value in public_functions() if inspect.isroutine(value)}
+    assert len(functions) > 400
+    untested = [name for name, f in functions.items() if not was_called(f, called_functions)]
+    assert not untested, f"no test calls {', '.join(sorted(untested))}"
 
 
 def declared_in(stub):
