@@ -113,7 +113,8 @@ static PyObject *apply(const struct op *op, PyObject *const *objects, PyObject *
 
 	for (count = 0; count < op->arity; count++) {
 		*foreign = objects[count];
-		result = operands[count] = as_operand(*foreign);
+		result = operands[count] =
+			is_tensor(*foreign) ? Py_NewRef(*foreign) : as_operand(*foreign);
 		if (!result || result == Py_NotImplemented)
 			break;
 		all_weak = all_weak && result != *foreign && !PySequence_Check(*foreign);

@@ -9,6 +9,7 @@
 #include <sched.h>
 
 #define MAX_RESULTS 4
+#define MAX_TEXT 256
 
 atomic_bool has_streams;
 
@@ -27,7 +28,7 @@ struct result {
 	size_t part_count;
 	bool has_parts, has_numbers;
 	lt_shape numbers;
-	char room[256];
+	char *text_room; /* MAX_TEXT bytes, for a function that writes a text */
 };
 
 struct row {
@@ -209,7 +210,8 @@ static PyObject *call(const struct function *function, const struct row *row,
 		      PyObject *const *objects)
 {
 	struct argument given[MAX_ARGUMENTS];
-	struct result result = { 0 };
+	char text_room[MAX_TEXT];
+	struct result result = { .text_room = text_room };
 	PyObject *object;
 
 	if (read_arguments(function->definition.ml_name, row->signature, objects, function->count,

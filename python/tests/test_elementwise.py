@@ -288,6 +288,7 @@ def test_bfloat16_is_float32_rounded_once(name):
         *((name, []) for name in ("sigmoid", "logsigmoid", "tanh", "softsign")),
     ],
 )
+@pytest.mark.filterwarnings("ignore:nn.functional.* is deprecated")
 def test_activations_take_pytorchs_arguments(name, arguments):
     rng = seeded(name)
     ours, theirs = getattr(lt.nn, name), getattr(F, name)
