@@ -20,53 +20,6 @@ from ._table import FUNCTIONS
 
 STATUS_ARGUMENT = 1  # LT_ERR_ARGUMENT
 
-# A row of functions.def pairs C's arguments with its own. This does the same for the functions that
-# are written in Python: it gives what they may call an argument, where they lack its name.
-SYNONYMS = {
-    "a": "x1 x input",
-    "a_axes": "axes",
-    "after": "pad",
-    "axes": "axis",
-    "axis": "dim",
-    "b": "x2",
-    "b_axes": "axes",
-    "before": "pad",
-    "columns": "n_cols",
-    "count": "n chunks arrays params",
-    "divisor": "divisor_override",
-    "dropout": "dropout_p",
-    "end": "stop",
-    "entries": "key",
-    "epsilon": "eps",
-    "from": "source",
-    "grad": "gradient",
-    "index": "indices input",
-    "keep_tape": "retain_graph",
-    "kernel": "kernel_size",
-    "labels": "target",
-    "learning_rate": "lr",
-    "logits": "input",
-    "mask": "attn_mask",
-    "max": "max_val",
-    "min": "min_val",
-    "options": "kernel_size",
-    "order": "axes n",
-    "padding_index": "padding_idx",
-    "parameters": "params",
-    "result": "x",
-    "rows": "n_rows",
-    "shape": "normalized_shape",
-    "shifts": "shift",
-    "slope": "negative_slope weight",
-    "sorted": "x1",
-    "tensors": "arrays",
-    "times": "repeats",
-    "value": "fill_value",
-    "values": "x2",
-    "x": "input",
-    "x_shape": "input_shape",
-}
-
 # An error's advice may name a function of C's. Python's has the same name without "lt_", or this.
 FUNCTION_NAMES = {
     "lt_backward_from()": "backward()",
@@ -78,8 +31,13 @@ FUNCTION_NAMES = {
     "lt_stream_new()": "Stream()",
 }
 
-# These operators run a row of functions.def that has another name.
-OPERATOR_ROWS = {"__getitem__": "index", "__setitem__": "index_put_"}
+# These take their arguments' names from another row of functions.def. The operators run that row,
+# and an optimizer's settings have the names that its constructor gives them.
+BORROWED_ROWS = {
+    "__getitem__": "index",
+    "__setitem__": "index_put_",
+    "optimizer_set_option": "adam",
+}
 
 
 class Parts(NamedTuple):
@@ -166,12 +124,10 @@ def as_called(parts: Parts) -> Parts:
         return parts
     positional, spread, _, _ = inspect.getargvalues(outermost)
     parameters = {*positional, spread or ""}
-    names = {
-        name: synonym
-        for name, synonyms in SYNONYMS.items()
-        for synonym in reversed(synonyms.split())
-        if synonym in parameters and name not in parameters
-    }
+    # A private row has its Python function's names. An elementwise op's row is shared, and calls
+    # its first operand `a` or `x`, which the function may call otherwise.
+    first = [name for name in positional[:1] if name != "self"]
+    names = {name: own for name in ("a", "x") if name not in parameters for own in first}
     return parts.called_as(next(names_of(outermost)), parameters, names)
 
 
@@ -194,7 +150,7 @@ def rename(error: BaseException, trace: types.TracebackType | None, function: st
     parts = parts_of(error)
     if parts is None or not all(is_ours(frame) for frame, _ in traceback.walk_tb(trace)):
         return
-    pairs, names = FUNCTIONS.get(OPERATOR_ROWS.get(function, function), ((), {}))
+    pairs, names = FUNCTIONS.get(BORROWED_ROWS.get(function, function), ((), {}))
     parts = parts.called_as(function, [pair[0] for pair in pairs], names)
     vars(error)["_libtensor_parts"] = parts
     message = as_called(parts).message()

@@ -54,7 +54,7 @@ PyObject *as_operand(PyObject *object)
 
 	if (is_tensor(object))
 		return Py_NewRef(object);
-	if (PyFloat_Check(object) || !PyObject_CheckBuffer(object))
+	if (PyLong_CheckExact(object) || PyFloat_Check(object) || !PyObject_CheckBuffer(object))
 		return as_weak_scalar(object);
 	if (!is_foreign_scalar(object))
 		return from_buffer(object, true);
@@ -456,15 +456,13 @@ static PyObject *used_by(const struct argument *argument, Py_ssize_t position)
 }
 
 /* If the call will change the history of the tensor that it writes to, this claims that tensor. */
-static int claim_target(const char *op, const char *signature, const struct argument *arguments)
+static int claim_target(const char *op, const char *signature, const struct argument *arguments,
+			Py_ssize_t target)
 {
-	size_t target = strcspn(signature, "WH");
 	bool changes = signature[target] == 'H';
 	Py_ssize_t own_uses = 0;
 	PyObject *tensor;
 
-	if (!signature[target])
-		return 0;
 	for (size_t i = 0; signature[i]; i++) {
 		for (Py_ssize_t j = 0; (tensor = used_by(&arguments[i], j)); j++) {
 			own_uses += tensor == arguments[target].used;
@@ -477,6 +475,8 @@ static int claim_target(const char *op, const char *signature, const struct argu
 int read_arguments(const char *op, const char *signature, PyObject *const *objects,
 		   Py_ssize_t count, struct argument *arguments)
 {
+	Py_ssize_t target = -1;
+
 	if ((size_t)count != strlen(signature)) {
 		raise_in(PyExc_TypeError, op, "expected %zu arguments, not %zd", strlen(signature),
 			 count);
@@ -489,8 +489,10 @@ int read_arguments(const char *op, const char *signature, PyObject *const *objec
 			drop_arguments(arguments, i + 1);
 			return -1;
 		}
+		if (signature[i] == 'W' || signature[i] == 'H')
+			target = i;
 	}
-	if (!claim_target(op, signature, arguments))
+	if (target < 0 || !claim_target(op, signature, arguments, target))
 		return 0;
 	drop_arguments(arguments, count);
 	return -1;

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """An error names what the Python caller wrote, and not what C calls it."""
 
-import ast
 import inspect
 import operator
 import pickle
@@ -26,6 +25,8 @@ ROOT = Path(__file__).resolve().parents[2]
         (lambda x: lt.where(x, x, x.T), "; check `a`, `b` and `c`"),
         (lambda x: lt.tensordot(x, x, axes=1), "; check `x1`, `x2` and `axes`"),
         (lambda x: lt.concat([x, x.T]), "; check `arrays`"),
+        (lambda x: lt.pad(x, (-9, 0)), "; check `pad`"),
+        (lambda x: nn.relu(x > 0), "; check `input`"),
         (lambda x: lt.take(x, x, axis=0), "`indices` is f32, not i32 or i64"),
         (lambda x: nn.max_pool2d(x[None], 4), "; check `input` and `kernel_size`"),
         (lambda x: nn.layer_norm(x, (2,)), "`input` [2, 3] does not end in `normalized_shape` [2]"),
@@ -143,10 +144,6 @@ def test_an_exception_can_be_sent_to_another_process():
     assert (type(copy), str(copy)) == (FileNotFoundError, str(caught.value))
 
 
-def test_each_synonym_joins_a_name_in_c_to_one_of_a_function_written_in_python():
+def test_each_renamed_function_exists_in_c():
     headers = "".join(path.read_text() for path in ROOT.glob("libtensor/include/libtensor/*.h"))
-    trees = [ast.parse(path.read_text()) for path in ROOT.glob("python/libtensor/*.py")]
-    parameters = {node.arg for tree in trees for node in ast.walk(tree) if type(node) is ast.arg}
-    assert not set(_errors.SYNONYMS) - set(re.findall(r"\w+", headers))
-    assert not set(" ".join(_errors.SYNONYMS.values()).split()) - parameters
     assert all(name.removesuffix(")") in headers for name in _errors.FUNCTION_NAMES)
