@@ -455,27 +455,27 @@ static PyObject *used_by(const struct argument *argument, Py_ssize_t position)
 	return position < Py_SIZE(argument->held) ? PyList_GetItem(argument->held, position) : NULL;
 }
 
-/* If the call will change the history of the tensor that it writes to, this claims that tensor. */
-static int claim_target(const char *op, const char *signature, const struct argument *arguments,
-			Py_ssize_t target)
+/* If the call will change the history of `target`, which it writes to, this claims that tensor. */
+static int claim_target(const char *op, const struct argument *arguments, Py_ssize_t count,
+			PyObject *target, bool changes)
 {
-	bool changes = signature[target] == 'H';
 	Py_ssize_t own_uses = 0;
 	PyObject *tensor;
 
-	for (size_t i = 0; signature[i]; i++) {
+	for (Py_ssize_t i = 0; i < count; i++) {
 		for (Py_ssize_t j = 0; (tensor = used_by(&arguments[i], j)); j++) {
-			own_uses += tensor == arguments[target].used;
+			own_uses += tensor == target;
 			changes = changes || is_recorded(tensor);
 		}
 	}
-	return changes ? begin_change(op, arguments[target].used, own_uses) : 0;
+	return changes ? begin_change(op, target, own_uses) : 0;
 }
 
 int read_arguments(const char *op, const char *signature, PyObject *const *objects,
 		   Py_ssize_t count, struct argument *arguments)
 {
-	Py_ssize_t target = -1;
+	bool changes_history = false;
+	PyObject *target = NULL;
 
 	if ((size_t)count != strlen(signature)) {
 		raise_in(PyExc_TypeError, op, "expected %zu arguments, not %zd", strlen(signature),
@@ -489,10 +489,12 @@ int read_arguments(const char *op, const char *signature, PyObject *const *objec
 			drop_arguments(arguments, i + 1);
 			return -1;
 		}
-		if (signature[i] == 'W' || signature[i] == 'H')
-			target = i;
+		if (signature[i] == 'W' || signature[i] == 'H') {
+			target = arguments[i].used;
+			changes_history = signature[i] == 'H';
+		}
 	}
-	if (target < 0 || !claim_target(op, signature, arguments, target))
+	if (!target || !claim_target(op, arguments, count, target, changes_history))
 		return 0;
 	drop_arguments(arguments, count);
 	return -1;
