@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Quantized tensors. */
+#include <string.h>
+
 #include "compare.h"
 
 TEST(values_round_to_even_and_saturate)
@@ -79,13 +81,46 @@ static lt_tensor *random_weight(int64_t out, int64_t in, int form, int axis)
 				 axis);
 }
 
+/* Rows, inputs and outputs that reach each of the kernels that read i8 weights. */
+static const int64_t cases[][3] = { { 1, 203, 37 },   { 1, 700, 300 }, { 2, 64, 5 },
+				    { 11, 77, 18 },   { 3, 9, 20 },    { 29, 141, 150 },
+				    { 14, 1700, 19 }, { 2, 4300, 7 },  { 30, 90, 3 },
+				    { 5, 70, 1 },     { 5, 1, 20 },    { 0, 8, 8 } };
+
+/* With inputs below 8 and scales of 1 or 2, every partial sum is a whole number that f32 holds. */
+TEST(linear_gives_the_sums_of_its_definition)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		int64_t rows = cases[i][0], in = cases[i][1], out = cases[i][2];
+		lt_tensor *x = lt_bitwise_and(random_tensor(LT_SHAPE(rows, in), LT_I8), lt_int(7));
+		lt_tensor *values = random_tensor(LT_SHAPE(out, in), LT_I8);
+		lt_tensor *zero = random_tensor(LT_SHAPE(out), LT_I8),
+			  *bias = random_tensor(LT_SHAPE(out), LT_I8);
+		lt_tensor *scale = lt_add(lt_bitwise_and(bias, lt_int(1)), lt_int(1));
+		lt_tensor *expected =
+			lt_empty(LT_SHAPE(rows, out), LT_F32, LT_PLACE(.device = "cpu"));
+		const int8_t *a = lt_data(x), *w = lt_data(values), *z = lt_data(zero),
+			     *s = lt_data(scale), *b = lt_data(bias);
+		float *sums = lt_mutable_data(expected);
+
+		for (int64_t n = 0; n < rows * out; n++) {
+			int64_t row = n / out, column = n % out, sum = 0;
+
+			for (int64_t k = 0; k < in; k++)
+				sum += (int64_t)a[row * in + k] * (w[column * in + k] - z[column]);
+			sums[n] = (float)(sum * s[column] + b[column]);
+		}
+		assert_same(lt_linear(lt_cast(x, LT_F32),
+				      lt_quantized_from(values, lt_cast(scale, LT_F32), zero, 0),
+				      lt_cast(bias, LT_F32)),
+			    expected);
+	}
+}
+
 TEST(linear_has_the_bits_of_the_dequantized_weight)
 {
-	static const int64_t cases[][3] = { { 1, 203, 37 },   { 1, 700, 300 }, { 2, 64, 5 },
-					    { 11, 77, 18 },   { 3, 9, 20 },    { 29, 141, 150 },
-					    { 14, 1700, 19 }, { 2, 4300, 7 },  { 30, 90, 3 },
-					    { 5, 70, 1 },     { 5, 1, 20 },    { 0, 8, 8 } };
-
+	if (strncmp(tested_device(), "cpu", 3) != 0)
+		SKIP("only the CPU reads a quantized weight without dequantizing it");
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		for (int form = 0; form < 4; form++) {
 			lt_scope scope = lt_scope_open();
