@@ -136,9 +136,7 @@ void lt_release(lt_tensor *tensor)
 	if (owner == &scopes)
 		disown(body);
 	else if (owner)
-		/*
-		 * Only the owning thread can unlink the tensor, and it will when its scope closes.
-		 */
+		/* Only the owning thread can unlink the tensor, as its scope closes. */
 		return;
 	tensor_release(body);
 }

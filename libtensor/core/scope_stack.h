@@ -8,10 +8,15 @@
 
 #include "core/thread_exit.h"
 
-/* Scopes nest without limit, but only to this depth is a closed one told from its successor. */
+/*
+ * Scopes may nest without limit. Only to this depth do we note which are open, and so ignore a
+ * second close of one.
+ */
 #define CHECKED_DEPTH 256
 
-/* Tensors and scopes draw serial numbers from one sequence; a scope owns the tensors after its own.
+/*
+ * Tensors and scopes take serial numbers from one sequence. A scope owns the tensors whose numbers
+ * are higher than its own.
  */
 struct scope_stack {
 	struct tensor *newest;
