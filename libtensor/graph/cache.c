@@ -15,7 +15,9 @@
 struct input_key {
 	const struct device *device;
 	int64_t dtype, is_quantized, ndim;
-	int64_t dims[LT_MAX_RANK], strides[LT_MAX_RANK];
+	struct {
+		int64_t extent, stride;
+	} axes[LT_MAX_RANK];
 };
 
 /* A key as the caller gives it. */
@@ -54,8 +56,8 @@ static struct input_key key_of(const lt_tensor *x)
 	struct input_key key = { device_of(x), view->dtype, x->quantized, view->shape.ndim };
 
 	for (int i = 0; i < view->shape.ndim; i++) {
-		key.dims[i] = view->shape.dims[i];
-		key.strides[i] = key.dims[i] > 1 ? view->strides[i] : 0;
+		key.axes[i].extent = view->shape.dims[i];
+		key.axes[i].stride = view->shape.dims[i] > 1 ? view->strides[i] : 0;
 	}
 	return key;
 }
@@ -74,7 +76,9 @@ static lt_status check_and_hash(const char *op, struct query *query)
 		if (invalid_pointer(op, "inputs", query->inputs[i]))
 			return failed();
 		key = key_of(query->inputs[i]);
-		query->hash = 31 * query->hash + hash_bytes(&key, sizeof(key));
+		query->hash =
+			31 * query->hash + hash_bytes(&key, offsetof(struct input_key, axes) +
+								    key.ndim * sizeof(*key.axes));
 	}
 	return LT_OK;
 }

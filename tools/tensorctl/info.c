@@ -38,7 +38,7 @@ static json_t *describe_cpu(json_t *shortfalls)
 	const char *isa = lt_cpu_isa();
 
 	if (!isa)
-		add_shortfall(shortfalls, "cpu", lt_error_message(),
+		add_shortfall(shortfalls, "cpu", lt_last_error()->text,
 			      "correct or unset LT_CPU_ISA and LT_NUM_THREADS");
 	return json_pack("{ss? so so}", "isa", isa, "threads", integer_or_null(lt_cpu_threads()),
 			 "usable_nodes", integer_or_null(lt_cpu_nodes()));
@@ -221,7 +221,7 @@ static json_t *describe_family(const char *family, const char *remedy, json_t *d
 						      string_or_null(lt_device_description(name))));
 	}
 	if (!json_array_size(gpus))
-		add_shortfall(shortfalls, family, lt_error_message(), remedy);
+		add_shortfall(shortfalls, family, lt_last_error()->text, remedy);
 	return gpus;
 }
 

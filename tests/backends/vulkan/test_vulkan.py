@@ -81,7 +81,13 @@ def test_built_without_the_headers_tensorctl_says_so(tmp_path):
     )
     options = [f"BUILD={tmp_path}", f"CPPFLAGS=-I{shlex.quote(str(tmp_path))}", f"ISAS={isas}"]
     run("make", "--silent", *options, tmp_path / "lib/libtensor.so")
-    assert "made without" in problem_in(info(LD_PRELOAD=str(tmp_path / "lib/libtensor.so")))
+    library = str(tmp_path / "lib/libtensor.so")
+    assert "made without" in problem_in(info(LD_PRELOAD=library))
+    # One of these tests compares the devices that an error lists with those that are built.
+    tests = subprocess.run(
+        [BUILD / "tests/test_error"], env=os.environ | {"LD_PRELOAD": library}, capture_output=True
+    )
+    assert tests.returncode == 0, tests.stderr
 
 
 @needs_lavapipe
