@@ -47,9 +47,9 @@ def c_function(row: Row, call: str) -> Iterator[str]:
     needed = [i for i, p in enumerate(row.signature.parameters.values()) if p.default is EMPTY]
     yield f"static struct function {row.name}_function;"
     yield f"static PyObject *call_{row.name}({C_PARAMETERS}) {{"
-    yield f"\tPyObject *objects[{count + 1}];"
-    yield f"\tif (!bind_arguments(&{row.name}_function, self, given, count, keywords, objects,"
-    yield f"\t\t\t    {count}))"
+    yield f"\tPyObject *room[{count + 1}], *const *objects ="
+    yield f"\t\tbind_arguments(&{row.name}_function, self, given, count, keywords, room, {count});"
+    yield "\tif (!objects)"
     yield f'\t\treturn NULL;\n\treturn {call} ?: name_exception("{row.name}");\n}}'
     yield f"static struct function {row.name}_function = {{"
     yield f"\t.definition = {c_definition(row, str(row.signature), row.doc)},"

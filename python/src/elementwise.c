@@ -133,7 +133,6 @@ static PyObject *apply(const struct op *op, PyObject *const *objects, PyObject *
 static PyObject *call(const struct op *op, PyObject *const *objects, PyObject *out, bool in_place)
 {
 	PyObject *result, *foreign = NULL;
-	bool has_only_tensors = true;
 
 	if (out == Py_None && !in_place) {
 		out = NULL;
@@ -141,9 +140,8 @@ static PyObject *call(const struct op *op, PyObject *const *objects, PyObject *o
 		wrong_type(op->name, "a Tensor to write to", out);
 		return NULL;
 	}
-	for (int i = 0; i < op->arity; i++)
-		has_only_tensors &= is_tensor(objects[i]);
-	if (has_only_tensors)
+	/* One Tensor or two, which is the commonest call, needs no conversion. */
+	if (is_tensor(objects[op->arity - 1]) && is_tensor(objects[0]) && op->arity <= 2)
 		return run(op, objects, out, in_place);
 	result = apply(op, objects, out, in_place, &foreign);
 	if (result != Py_NotImplemented)

@@ -33,11 +33,12 @@ bool bind_keywords(const struct function *function, PyObject *const *objects, Py
 		   PyObject *keywords, PyObject **bound, Py_ssize_t first);
 
 /*
- * Puts a borrowed argument for each of the function's `size` parameters in `bound`. `self` is the
- * first argument if it is a Tensor, and otherwise it is the module. If the call does not fit the
- * parameters, this raises TypeError and returns false. `size` is a constant, so the loop unrolls.
+ * Returns a borrowed argument for each of the function's `size` parameters: either `objects`, or
+ * `bound`, which it fills in. `self` is the first argument if it is a Tensor, and otherwise it is
+ * the module. If the call does not fit the parameters, this raises TypeError and returns NULL.
+ * `size` is a constant, so that the loop unrolls.
  */
-static inline __attribute__((always_inline)) bool bind_arguments(
+static inline __attribute__((always_inline)) PyObject *const *bind_arguments(
 	const struct function *function, PyObject *self, PyObject *const *objects, Py_ssize_t count,
 	PyObject *keywords, PyObject **bound, int size)
 {
@@ -45,13 +46,16 @@ static inline __attribute__((always_inline)) bool bind_arguments(
 
 	bound[0] = self;
 	if (keywords || filled < function->required || filled > function->positional)
-		return bind_keywords(function, objects, count, keywords, bound, first);
+		return bind_keywords(function, objects, count, keywords, bound, first) ? bound :
+											 NULL;
+	if (size && count == size)
+		return objects;
 #pragma GCC unroll 12
 	for (int i = 0; i < size; i++)
 		if (i >= first)
 			bound[i] = i < filled ? objects[i - first] :
 						function->parameters[i].default_value;
-	return true;
+	return bound;
 }
 
 #endif
