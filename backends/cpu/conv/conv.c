@@ -17,10 +17,13 @@
  * A depthwise convolution, where c and o are 1, is instead one columnwise product over the groups.
  */
 
-/* Of the images that are padded at once; more if the filters, packed each time, are larger. */
+/*
+ * About this many elements of the images are padded at once. If the filters are larger, their size
+ * is used instead, because they are packed again for each chunk.
+ */
 enum { CHUNK_ELEMENTS = 1 << 19 };
 
-/* A weight's gradient of fewer terms does not repay Winograd's transform of it. */
+/* With fewer terms in each sum, a weight's gradient does not repay Winograd's transform. */
 enum { MIN_WINOGRAD_TERMS = 192 };
 
 #define PERMUTE(view, ...) view_permute(view, (const int[]){ __VA_ARGS__ })
@@ -41,7 +44,7 @@ static bool is_depthwise(const struct view *filters)
 	return dims[0] > 1 && dims[1] == 1 && dims[4] == 1;
 }
 
-/* Of a weight [g * o, c, kh, kw]. */
+/* Views a weight [g * o, c, kh, kw] as filters. */
 static struct view filters_of(const struct view *weight, int64_t groups)
 {
 	struct view filters = *weight;
@@ -51,7 +54,7 @@ static struct view filters_of(const struct view *weight, int64_t groups)
 	return filters;
 }
 
-/* Of an image [n, g * o, h, w]. */
+/* Views an image [n, g * o, h, w] as pixels. */
 static struct view pixels_of(const struct view *image, int64_t groups)
 {
 	struct view pixels = *image;
@@ -65,7 +68,7 @@ static lt_status grouped_windows(struct temporary *windows, const struct device 
 				 const struct view *image, const struct sliding sliding[2],
 				 int64_t groups, bool depthwise)
 {
-	/* A columnwise product reads past the last channel, which only a copy allows. */
+	/* A columnwise product reads past the last channel, so it needs a padded copy. */
 	TRY(windows_of(windows, device, image, sliding, depthwise));
 	split_groups(&windows->view, 3, groups);
 	PERMUTE(&windows->view, 3, 0, 1, 2, 4, 5, 6);
@@ -91,7 +94,10 @@ static lt_status multiply_windows(const struct device *device, const struct corr
 	}
 	if (depthwise)
 		view_swap_axes(&filters, 0, 4);
-	/* The image is best read along its channels, but packing dense filters matters more. */
+	/*
+	 * The image is quickest to read with its channels innermost. That order is used unless the
+	 * filters are dense with their taps innermost, which makes them quicker to pack.
+	 */
 	if (filters.strides[3] != 1 ||
 	    filters.strides[1] != filters.shape.dims[2] * filters.shape.dims[3]) {
 		PERMUTE(&windows.view, 0, 1, 2, 3, 5, 6, 4);
@@ -125,7 +131,10 @@ static struct correlation some_images(const struct correlation *job, int64_t fir
 	return part;
 }
 
-/* An image that holds an infinity or a NaN is done again alone, so the others keep their bits. */
+/*
+ * An image whose result is not finite is computed again by direct summation. The other images are
+ * left alone, so their bits do not depend on their neighbours.
+ */
 static lt_status correlate_by_winograd(const struct device *device, const struct correlation *job)
 {
 	int64_t batch = job->out.shape.dims[0];
@@ -148,7 +157,7 @@ static lt_status correlate_by_winograd(const struct device *device, const struct
 	return status;
 }
 
-/* It takes a few images at a time, so that their copy is still in a cache when it is read. */
+/* Takes a few images at a time, so that their padded copy is still in a cache when it is read. */
 static lt_status correlate(const struct device *device, const struct correlation *job)
 {
 	bool winograd = winograd_suits(job);
@@ -156,7 +165,10 @@ static lt_status correlate(const struct device *device, const struct correlation
 	int64_t elements = max64(CHUNK_ELEMENTS, view_numel(&job->filters));
 	int64_t chunk = ceil_div(batch, max64(1, view_numel(&job->image) / elements));
 
-	/* Equal chunks sum in one order, so an image's bits do not depend on its place. */
+	/*
+	 * Chunks of equal size are all summed in the same order, so an image's bits do not depend
+	 * on its position in the batch.
+	 */
 	while (batch % chunk)
 		chunk++;
 	if (winograd && job->image.strides[1] == 1)
@@ -189,7 +201,7 @@ static lt_status forward(const struct device *device, const struct command *comm
 	struct epilogue room;
 	lt_status status = LT_OK;
 
-	/* Otherwise each group has a part of every row. */
+	/* The epilogue can run block by block only if one product makes whole rows of pixels. */
 	if (command->conv.groups == 1 || is_depthwise(&job.filters))
 		job.epilogue = epilogue_of(&room, command, 1);
 	forward_sliding(job.sliding, &command->conv.window, &job.out);
@@ -210,8 +222,9 @@ static int64_t gcd(int64_t a, int64_t b)
 }
 
 /*
- * The positions of x that are `phase` modulo the stride are all reached by the same taps, which are
- * evenly spaced. Narrows x's gradient and the filters to those, and says how they slide over y's.
+ * The positions of x that equal `phase` modulo the stride are all reached by the same taps, which
+ * are evenly spaced. This narrows x's gradient to those positions and the filters to those taps,
+ * and returns how the taps slide over y's gradient.
  */
 static struct sliding select_phase(struct view *x_grad, struct view *filters,
 				   const struct window *window, int axis, int64_t phase)
@@ -234,8 +247,9 @@ static struct sliding select_phase(struct view *x_grad, struct view *filters,
 }
 
 /*
- * Puts the channels of y's gradient last and pads it, once for all the phases, unless the padding
- * would outweigh it. `low` is where the copy starts. The caller frees it, even on failure.
+ * Makes one padded, channels-last copy of y's gradient for all the phases. An axis is left unpadded
+ * if its padding would be longer than its data. `low` gets the position at which the copy starts.
+ * The caller frees `padded`, even on failure.
  */
 static lt_status pad_for_phases(struct temporary *padded, int64_t low[2],
 				const struct device *device, const struct command *command)
@@ -290,8 +304,8 @@ static lt_status input_grad(const struct device *device, const struct command *c
 }
 
 /*
- * The product is [g, kh, kw, c, o], so that a tile's rows are neighbours in the image and its
- * columns in y's gradient. It is then copied to the weight's layout.
+ * The product is computed as [g, kh, kw, c, o], so that a tile's rows are neighbours in the image
+ * and its columns are neighbours in y's gradient. It is then copied to the weight's layout.
  */
 static lt_status weight_grad_by_windows(const struct device *device, const struct command *command)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The windows that a kernel sees of an image, and the padded copy behind them. */
+/* Viewing an image as a convolution's windows, through a padded copy if necessary. */
 #include "cpu/conv/conv_windows.h"
 
 #include <stdlib.h>
@@ -13,27 +13,32 @@
 enum {
 	TASK_BYTES = 32 * KiB,
 
-	/* Pixels a multiple of this apart would crowd a few of L1's sets, so they get a gap. */
+	/*
+	 * Pixels that lie a multiple of this many bytes apart would all map to a few sets of the L1
+	 * cache, so a gap is left after each.
+	 */
 	ALIASING_BYTES = 512,
 
-	/* Fewer do not fill a vector. */
+	/* Fewer channels do not fill a vector, so a transposing copy would not pay. */
 	MIN_TRANSPOSED_CHANNELS = 8,
 };
 
 /*
- * One axis of the copy. It spans all that the windows cover, unless they are so sparse that listing
- * each window's taps in turn is shorter: thus a vast padding or dilation costs no memory.
+ * One axis of the padded copy. It normally spans every position that the windows cover. If the
+ * windows are so sparse that storing each one's taps in turn is shorter, the axis is `listed` in
+ * that way, so a huge padding or dilation costs no memory.
  */
 struct copied_axis {
 	struct sliding sliding;
-	int64_t low, extent; /* of the span */
+	int64_t low, extent; /* the first position in the image, and the copy's length */
 	bool listed;
 };
 
 struct padding_job {
 	const struct view *image, *copy; /* [n, c, h, w] and [n, h, w, c] */
 	struct copied_axis axes[2];
-	bool zeros_only; /* the pixels are left to a transposing copy */
+	/* Only the padding is written. A transposing copy fills in the pixels afterwards. */
+	bool zeros_only;
 	int64_t task_rows;
 };
 
@@ -127,7 +132,10 @@ static void pad_task(void *context, int64_t task, __attribute__((unused)) int wo
 	}
 }
 
-/* Where neither axis is listed, the part of the image that they span is a view of the copy. */
+/*
+ * Copies the image's pixels into the padded copy. Neither axis is listed, so the target is a plain
+ * view of the copy.
+ */
 static lt_status transpose_pixels(const struct device *device, const struct padding_job *job)
 {
 	struct view from = *job->image, to = *job->copy;
@@ -177,7 +185,7 @@ static lt_status make_padded_copy(struct temporary *copy, const struct device *d
 	return job->zeros_only ? transpose_pixels(device, job) : LT_OK;
 }
 
-/* Turns pixels [n, h, w, c], which start where the axes do, into windows. */
+/* Turns a view of pixels [n, h, w, c], which starts at each axis's `low`, into one of windows. */
 static void slide_over(struct view *view, const struct copied_axis axes[2])
 {
 	for (int i = 0; i < 2; i++) {

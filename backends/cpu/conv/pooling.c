@@ -10,27 +10,30 @@
 #include "cpu/runtime/temporary.h"
 #include "cpu/ukernels/conv/pooling.h"
 
-/* The elements of x that make a task. */
+/* One task covers about this many elements of x. */
 enum { TASK_ELEMENTS = 1 << 14 };
 
 struct pooling_job {
 	const struct device *device;
-	const struct epilogue *epilogue; /* or NULL */
+	const struct epilogue *epilogue; /* optional */
 	const struct window *window;
 	pooling_kernel *kernel;
-	const struct view *x, *y, *x_grad; /* where x is not read, its gradient stands for it */
-	const struct view *out;		   /* tasks share out its rows, counted through the batch */
+	/* In the pass that does not read x, `x` is x's gradient, which has the same shape. */
+	const struct view *x, *y, *x_grad;
+	/* Tasks share out the rows of `out`, which are numbered through the whole batch. */
+	const struct view *out;
 	bool overwrites;
 	int64_t task_rows;
-	int64_t inner_first, inner_end; /* the windows across that have every tap inside x */
+	/* The range of columns of windows whose taps all lie inside x. */
+	int64_t inner_first, inner_end;
 };
 
-/* The taps of a window that fall in a range of positions, and where the first of them lies. */
+/* The taps of a window that fall in a range of positions, and the position of the first one. */
 struct taps {
 	int64_t first, end, position;
 };
 
-/* How many of the points 0, step, 2 * step and so on lie below `limit`. */
+/* Counts the points 0, step, 2 * step and so on that lie below `limit`. */
 static int64_t points_below(int64_t limit, int64_t step)
 {
 	return limit <= 0 ? 0 : step == 1 ? limit : ceil_div(limit, step);
@@ -47,7 +50,7 @@ static struct taps taps_within(const struct window *window, int axis, int64_t in
 			      origin + first * dilation };
 }
 
-/* How many windows along the axis have their tap `tap` before `position`. */
+/* Counts the windows along the axis whose tap number `tap` lies before `position`. */
 static int64_t windows_before(const struct pooling_job *job, int axis, int64_t tap,
 			      int64_t position)
 {
@@ -78,7 +81,7 @@ static struct pooling_image image_at(const struct view *image, const struct wind
 				       window->stride[0] * down };
 }
 
-/* One row of windows. A gradient goes only to x's rows from `low` to `high` - 1. */
+/* Pools one row of windows. A gradient is written only to x's rows from `low` to `high` - 1. */
 static void pool_row(const struct pooling_job *job, int64_t n, int64_t row, int64_t low,
 		     int64_t high)
 {
@@ -114,7 +117,7 @@ static void pool_row(const struct pooling_job *job, int64_t n, int64_t row, int6
 	}
 }
 
-/* A task owns rows of x's gradient, and visits in order every window that may reach them. */
+/* A task owns some rows of x's gradient, and visits in order every window that may touch them. */
 static void grad_rows(const struct pooling_job *job, int64_t n, int64_t low, int64_t high)
 {
 	const struct view *x_grad = job->x_grad;
@@ -156,7 +159,7 @@ static void run_job(struct pooling_job *job)
 	int64_t rows = job->out->shape.dims[0] * job->out->shape.dims[2];
 	int64_t task_rows = ceil_div(TASK_ELEMENTS, ceil_div(view_numel(job->x), rows));
 
-	/* A window that straddles two tasks is searched by both: keep those few. */
+	/* A window that straddles two tasks is searched by both, so make such windows rare. */
 	if (job->x_grad)
 		task_rows = round_up(max64(task_rows, 4 * window->kernel[0]), window->stride[0]);
 	job->task_rows = task_rows;
@@ -174,7 +177,7 @@ static bool covers_once(const struct pooling_job *job, int axis)
 		       job->x->shape.dims[2 + axis];
 }
 
-/* A dtype that has a kernel, and holds every value of `dtype`. */
+/* Returns a dtype that has a pooling kernel and holds every value of `dtype`. */
 static lt_dtype kernel_dtype(lt_dtype dtype)
 {
 	if (dtypes[dtype].size < 4)

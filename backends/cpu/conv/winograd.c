@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Running Winograd's method: a block of tiles goes from input to output while it is in a cache. */
+/* Running Winograd's method. A block of tiles goes from input to output while it is in a cache. */
 #include "cpu/conv/winograd.h"
 
 #include <stdlib.h>
@@ -10,10 +10,13 @@
 #include "cpu/runtime/team.h"
 
 enum {
-	/* What it costs, in multiply-adds, to transform one channel of a tile. */
+	/* The cost, in multiply-adds, of transforming one channel of a tile. */
 	TRANSFORM_COST = 64,
 
-	/* Fewer in an image may not repay transforming the filters, or reading them transformed. */
+	/*
+	 * An image with fewer tiles may not repay transforming the filters, or reading their larger
+	 * transformed form.
+	 */
 	MIN_TILES = 16,
 
 	TASKS_PER_THREAD = 8,
@@ -24,9 +27,13 @@ struct job {
 	const struct epilogue *epilogue;
 	const float *bias;
 	_Atomic bool *spoiled;
-	int64_t task_panels, pieces; /* a task is one block by some panels */
+	/* A task multiplies one block by `task_panels` panels, and a block has `pieces` tasks. */
+	int64_t task_panels, pieces;
 
-	/* If NULL, each is used once: its task makes it, in the worker's part of `room`. */
+	/*
+	 * The transformed filters. This is NULL if each panel is used only once: its task then
+	 * makes it in the worker's part of `scratch`.
+	 */
 	const float *panels;
 	float *room;
 };
@@ -52,7 +59,10 @@ bool winograd_suits(const struct correlation *correlation)
 	       ours * tiles < direct;
 }
 
-/* Over as few runs of pixels as it can: whole rows of tiles make one. The output is dense. */
+/*
+ * Runs the epilogue on a block's output, which is dense. Adjacent pixels are joined into as few
+ * runs as possible, so whole rows of tiles take one call.
+ */
 static void run_epilogue(const struct job *job, const struct winograd_block *block, int64_t channel,
 			 int64_t channels)
 {

@@ -5,17 +5,23 @@
 
 #include "cpu/conv/conv_windows.h"
 
-/* Whether the method applies and saves time. Neither the batch nor any stride in memory counts. */
+/*
+ * Returns true if Winograd's method applies and saves time. The answer does not depend on the batch
+ * size or on any stride in memory.
+ */
 bool winograd_suits(const struct correlation *correlation);
 
 /*
- * The method subtracts, so it makes NaNs of infinities. It sets the flag of each image whose result
- * is not finite, which the caller must then sum directly.
+ * Winograd's method subtracts, so it turns infinities into NaNs. This sets non_finite[n] for each
+ * image n whose result is not finite. The caller must compute those images again directly.
  */
 lt_status winograd_correlate(const struct device *device, const struct correlation *correlation,
 			     _Atomic bool *spoiled);
 
-/* Writes the filters' gradient to `filters`, from the output's in `out`. There is one flag. */
+/*
+ * Writes the filters' gradient to `filters`, given the output's gradient in `out`. It sets the
+ * single flag *non_finite if the result is not finite.
+ */
 lt_status winograd_filter_grad(const struct device *device, const struct correlation *correlation,
 			       _Atomic bool *spoiled);
 

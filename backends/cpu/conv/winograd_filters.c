@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Transforming filters for Winograd's method, and keeping those that are frozen. */
+/* Transforming filters for Winograd's method, and caching the result for frozen filters. */
 #include "cpu/conv/winograd_filters.h"
 
 #include <string.h>
@@ -77,7 +77,10 @@ lt_status winograd_frozen_panels(const struct device *device, const struct view 
 		winograd_panel_count(filters) * winograd_panel_length(filters) * sizeof(float);
 	void *copy = NULL;
 
-	/* Broadcast filters would grow without bound. */
+	/*
+	 * Broadcast filters are not cached, since their copy could be far larger than their
+	 * storage.
+	 */
 	if (storage_is_frozen(filters->storage) &&
 	    view_numel(filters) <= (int64_t)(filters->storage->bytes / sizeof(float)))
 		TRY(frozen_copy(

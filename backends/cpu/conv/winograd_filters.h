@@ -9,13 +9,16 @@
 int64_t winograd_panel_count(const struct view *filters);
 int64_t winograd_panel_length(const struct view *filters);
 
-/* The columns that one panel holds. */
+/* Returns the part of the filters that one panel holds. */
 struct winograd_filters winograd_columns(const struct view *filters, int64_t panel);
 
 void winograd_make_panel(float *to, const struct view *filters, int64_t panel);
 void winograd_make_panels(const struct device *device, float *to, const struct view *filters);
 
-/* Those of frozen filters are made once and kept with their storage. For others it gives NULL. */
+/*
+ * Finds the panels of frozen filters, which are made once and kept with their storage. For other
+ * filters it sets *panels to NULL.
+ */
 lt_status winograd_frozen_panels(const struct device *device, const struct view *filters,
 				 const float **panels);
 

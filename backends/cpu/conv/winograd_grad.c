@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The filters' gradient by Winograd's method: summed over the tiles as points, and then restored.
- */
+/* The filters' gradient by Winograd's method: summed in transformed form, and transformed back. */
 #include <string.h>
 
 #include "core/error.h"
@@ -9,13 +8,16 @@
 #include "cpu/conv/winograd_tiles.h"
 #include "cpu/runtime/team.h"
 
-/* The tiles are summed in parts, which do not depend on the threads, and joined in order. */
+/*
+ * The tiles are summed in parts, which are then added in order. The parts do not depend on the
+ * number of threads, so neither does the result.
+ */
 enum { MIN_PART_TILES = 192, MAX_PARTS = 64, MAX_PARTIAL_SUMS = 1 << 19 };
 
 struct job {
 	struct tiling tiling;
 	_Atomic bool *spoiled;
-	int64_t parts, pieces; /* a task is one part by one piece of the panels */
+	int64_t parts, pieces; /* a task sums one part of the tiles for one piece of the panels */
 	float *sums;	       /* [parts][panels] */
 };
 
@@ -66,7 +68,7 @@ static lt_status run_job(struct job *job)
 
 	for (job->parts = 1; 2 * job->parts <= min64(most, MAX_PARTS);)
 		job->parts *= 2;
-	/* Each piece transforms the input again. */
+	/* Each piece transforms the input again, so there are only enough to occupy the threads. */
 	job->pieces = min64(tiling->panels, ceil_div(team_size(device->node), job->parts));
 	bytes = job->parts * length * sizeof(float);
 	job->sums = pool_allocate(device->pool, bytes);

@@ -8,11 +8,15 @@
 #include "core/util.h"
 #include "cpu/runtime/team.h"
 
-/* Of a block; every group divides these. Filters that outgrow L2 must serve many tiles. */
+/*
+ * The sizes of a block, which are multiples of every kernel's group. Filters that do not fit in L2
+ * are slow to read, so they get the larger block.
+ */
 enum { FEW_TILES = 24, MANY_TILES = 72 };
 
 struct worker {
-	int64_t block; /* whose points it holds: consecutive tasks often share theirs */
+	/* The block whose points are in `scratch`. Consecutive tasks often use the same block. */
+	int64_t block;
 	struct winograd_tile tiles[MANY_TILES];
 	_Alignas(CACHE_LINE) float scratch[]; /* the points, and then the sums */
 };

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* Running a matrix product: tasks pack their own blocks, so they never wait for one another. */
+/* Running a matrix product. Each task packs its own blocks, so tasks never wait for one another. */
 #include "cpu/gemm/gemm.h"
 
 #include "core/error.h"
 #include "cpu/gemm/gemm_frozen.h"
 #include "cpu/runtime/team.h"
 
-/* Elements that one task joins. */
+/* One task adds up about this many partial sums. */
 enum { JOIN_ELEMENTS = 1 << 14 };
 
 struct job {
@@ -17,10 +17,13 @@ struct job {
 	int64_t panel_stride, strip_stride;
 	int64_t b_bytes, worker_bytes; /* each worker's scratch holds b's panels, then a's strips */
 	char *scratch;
-	char *partial_sums; /* [depth_parts - 1][batch][rows][columns]; the first part goes to c */
+	/*
+	 * This is [depth_parts - 1][batch][rows][columns]. The first part is written straight to c.
+	 */
+	char *partial_sums;
 };
 
-/* A task: rows and columns of one matrix, with every pointer at the first of those columns. */
+/* One task's rows and columns of one matrix. Every pointer is at the first of those columns. */
 struct piece {
 	const struct job *job;
 	int64_t row, row_end, column, columns;
@@ -30,13 +33,16 @@ struct piece {
 	struct gemm_quantization quantization;
 };
 
-/* Where a block of rows lies. */
+/* The offsets of the rows in a block. */
 struct row_table {
-	int64_t count; /* of the offsets that are filled in */
+	int64_t count; /* how many of the offsets are filled in */
 	int64_t offsets[GEMM_ROW_BLOCK];
 };
 
-/* Evenly spaced rows have the same offsets from the first in every block. */
+/*
+ * Finds `count` rows from `row` on. Evenly spaced rows have the same offsets from the block's first
+ * row in every block, so their table is filled in only once.
+ */
 static struct gemm_rows locate_rows(struct row_table *table, const struct axes *axes, char *data,
 				    int64_t row, int64_t count)
 {
@@ -51,7 +57,7 @@ static struct gemm_rows locate_rows(struct row_table *table, const struct axes *
 	return (struct gemm_rows){ data + row * axes->strides[0], table->offsets };
 }
 
-/* Copies the block's rows of a into strips. Each evenly spaced run of rows starts a new one. */
+/* Packs the block's rows of a into strips. Each evenly spaced run of rows starts a new strip. */
 static struct gemm_rows pack_a(const struct piece *piece, const struct gemm_block *block,
 			       int64_t row, const int64_t *depth_offsets, int64_t *row_offsets)
 {
@@ -112,7 +118,7 @@ static void sweep_rows(const struct piece *piece, struct gemm_block block, int64
 	}
 }
 
-/* Steps p to p + depth - 1 of the sum. */
+/* Adds steps p to p + depth - 1 of the sum to the piece. */
 static void multiply_block(const struct piece *piece, int64_t p, int64_t depth)
 {
 	const struct gemm_plan *plan = &piece->job->plan;
@@ -127,7 +133,10 @@ static void multiply_block(const struct piece *piece, int64_t p, int64_t depth)
 		int64_t next = piece->column + piece->columns;
 		const char *b_next = NULL;
 
-		/* A thread tends to go on to the next piece of the columns. */
+		/*
+		 * Guess the block to prefetch. After the last block of the depth, a thread usually
+		 * goes on to the next piece of the columns.
+		 */
 		if (p + depth < plan->depth)
 			b_next = b + depth * panel_row;
 		else if (next < plan->columns)
@@ -142,7 +151,10 @@ static void multiply_block(const struct piece *piece, int64_t p, int64_t depth)
 			   p, 0);
 		return;
 	}
-	/* The kernel reads whole vectors of b, so a last panel that ends within one is packed. */
+	/*
+	 * The micro-kernel reads b in whole vectors, so a last panel that ends within a vector must
+	 * be packed.
+	 */
 	if (plan->method == GEMM_IN_PLACE && piece->columns % plan->kernel->lanes)
 		in_place = piece->columns - piece->columns % plan->kernel->tile_columns;
 	else if (plan->method != GEMM_PACKED)
@@ -177,7 +189,7 @@ static char *matrix_at(const struct gemm_matrices *matrices, int64_t matrix, int
 	return matrices->data + axes_offset(&matrices->batch, matrix) + offset;
 }
 
-/* `row` counts through the whole batch. */
+/* Finds a row of partial sums. Rows are numbered through the whole batch. */
 static char *partial_row(const struct job *job, int64_t part, int64_t row)
 {
 	const struct gemm_plan *plan = &job->plan;
@@ -232,7 +244,7 @@ static void multiply_task(void *context, int64_t task, int worker)
 	} else if (plan->addend.data) {
 		piece.addend = matrix_at(&plan->addend, matrix, offset);
 	}
-	/* A sum of no depth still writes c. */
+	/* The loop runs at least once, because a product of depth 0 must still write c. */
 	do {
 		multiply_block(&piece, p, min64(plan->block_depth, end - p));
 		piece.addend = piece.c;
@@ -265,7 +277,7 @@ static void join_task(void *context, int64_t task, __attribute__((unused)) int w
 			     plan->columns);
 }
 
-/* Returns the bytes that one worker needs. */
+/* Sets the strides within a worker's scratch space, and returns its size in bytes. */
 static int64_t lay_out_scratch(struct job *job)
 {
 	const struct gemm_plan *plan = &job->plan;
@@ -275,7 +287,10 @@ static int64_t lay_out_scratch(struct job *job)
 	int64_t a_runs = GEMM_ROW_BLOCK / plan->a.rows.extents[0] + 2;
 	int64_t a_strips = plan->pack_a ? GEMM_ROW_BLOCK / height + a_runs : 0;
 
-	/* The extra line spreads those that are written side by side over the cache's sets. */
+	/*
+	 * Panels and strips are written side by side. An extra cache line in their strides spreads
+	 * them over the cache's sets.
+	 */
 	job->panel_stride = plan->block_depth * width * plan->size + CACHE_LINE;
 	job->b_bytes = b_panels * job->panel_stride;
 	job->strip_stride =

@@ -1,19 +1,19 @@
 /* SPDX-License-Identifier: MIT */
-/* Several axes of a view, counted through as one index. */
+/* Several axes of a view, treated as one index. */
 #ifndef LT_BACKENDS_CPU_GEMM_GEMM_AXES_H
 #define LT_BACKENDS_CPU_GEMM_GEMM_AXES_H
 
 #include "core/util.h"
 #include "core/view.h"
 
-/* Innermost first, and at least one. Strides are in bytes. */
+/* There is at least one axis, and the innermost comes first. Strides are in bytes. */
 struct axes {
 	int rank;
 	int64_t count;
 	int64_t extents[LT_MAX_RANK], strides[LT_MAX_RANK];
 };
 
-/* Axes `first` to `end` - 1, merged where one stride serves two. */
+/* Takes axes `first` to `end` - 1 of the view, and merges neighbours that one stride can cover. */
 static inline void axes_of(struct axes *axes, const struct view *view, int first, int end)
 {
 	int64_t size = dtypes[view->dtype].size;
@@ -44,7 +44,7 @@ static inline bool axes_are_dense(const struct axes *axes, int64_t size)
 	return axes->rank == 1 && axes->strides[0] == size;
 }
 
-/* The offsets of `count` positions from `first` on. */
+/* Writes the offsets of `count` positions, starting at position `first`. */
 static inline void axes_offsets(const struct axes *axes, int64_t first, int64_t count,
 				int64_t *offsets)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The panels of a frozen b. */
+/* Packing a frozen b once, and finding its panels again. */
 #include "cpu/gemm/gemm_frozen.h"
 
 #include "core/error.h"
@@ -59,7 +59,7 @@ lt_status find_frozen_panels(const struct device *device, const struct gemm_plan
 	void *copy;
 
 	panels->data = NULL;
-	/* A broadcast b would grow without bound. */
+	/* A broadcast b is not cached, since its copy could be far larger than its storage. */
 	if (plan->method != GEMM_PACKED || plan->b.batch.count != 1 || !plan->depth ||
 	    plan->quantization.scales || !storage_is_frozen(storage) ||
 	    plan->depth > (int64_t)storage->bytes / plan->size / plan->columns)

@@ -5,13 +5,13 @@
 
 #include "cpu/gemm/gemm_plan.h"
 
-/* Each panel has all the depth. */
+/* Each panel spans the whole depth. */
 struct frozen_panels {
 	char *data;
 	int64_t stride;
 };
 
-/* `data` is NULL if b is not frozen, or is not worth packing. */
+/* Sets panels->data to NULL if b is not frozen, or is not worth packing. */
 lt_status find_frozen_panels(const struct device *device, const struct gemm_plan *plan,
 			     struct storage *storage, struct frozen_panels *panels);
 

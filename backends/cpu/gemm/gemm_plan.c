@@ -8,38 +8,54 @@
 #include "memory/topology.h"
 
 enum {
-	/* Up to these, an operand is used too few times to repay packing. */
+	/*
+	 * With no more rows or columns than these, an operand is read too few times to repay
+	 * packing.
+	 */
 	FEW_ROWS = 12,
 	FEW_COLUMNS = 4,
 
-	/* A dot product must outweigh the sum across its lanes; each lane sums a part of the block.
+	/*
+	 * A dot product must be long enough to outweigh the final sum across its lanes. Its blocks
+	 * can be long, because each lane sums only a part of one.
 	 */
 	MIN_DOT_DEPTH = 64,
 	DOT_BLOCK_BYTES = 16 * KiB,
 
-	/* Rows this close are as good as a panel. Of rows further apart, few can stream at once. */
+	/*
+	 * Rows of b that lie this close are as quick to read as a packed panel. Rows that lie
+	 * further apart are read only a few at a time, which the hardware prefetcher can follow.
+	 */
 	NEAR_ROW_BYTES = 256,
 	STREAMED_ROWS = 8,
 
-	/* With more, the wait for a frozen b is too small a part to matter. */
+	/*
+	 * With more rows, waiting for a frozen b takes too little of the time to need prefetching.
+	 */
 	MAX_FETCHING_ROWS = 4 * GEMM_ROW_BLOCK,
 
 	DEPTH_UNIT = 8,
 
-	/* A small result of a deep sum offers threads nothing to share but the depth. */
+	/*
+	 * A product with a small result and a long depth can be shared among threads only by
+	 * splitting the depth into parts.
+	 */
 	MIN_PART_DEPTH = 768,
-	PART_ASPECT = 4, /* a part is this much deeper than the result is long */
+	/* A part is at least this many times as deep as the result's longer side. */
+	PART_ASPECT = 4,
 	MAX_DEPTH_PARTS = 64,
 	MAX_PARTIAL_SUMS = 1 << 18,
 
-	/* What it costs, in multiply-adds, to bring in an element of a and to pack one of b. */
+	/*
+	 * The costs, in multiply-adds, of loading an element of a and of packing an element of b.
+	 */
 	A_COST = 4,
 	B_COST = 16,
 
-	/* In multiply-adds: less is not worth handing to another thread. */
+	/* A task of fewer multiply-adds is not worth handing to another thread. */
 	MIN_TASK_WORK = 1 << 17,
 
-	/* How many tasks are enough, and the smallest that is cut off as a spare. */
+	/* Spare tasks are added up to this many for each thread, if they stay above these sizes. */
 	TASKS_PER_THREAD = 8,
 	MIN_SPARE_ROWS = 768,
 	MIN_SPARE_COLUMNS = 64,
@@ -60,7 +76,10 @@ static bool b_rows_are_near(const struct gemm_plan *plan)
 	return llabs(plan->b.rows.strides[0]) <= NEAR_ROW_BYTES;
 }
 
-/* Vectors that straddle cache lines are slow to read again and again. */
+/*
+ * Returns true if b can stay unpacked although many rows of a read it. Its rows must then keep
+ * their vectors aligned alike, since loads that straddle cache lines are slow.
+ */
 static bool b_rows_suit_many(const struct gemm_plan *plan)
 {
 	return b_rows_are_near(plan) &&
@@ -84,13 +103,13 @@ static enum gemm_method choose_method(const struct gemm_plan *plan)
 	return GEMM_PACKED;
 }
 
-/* The size of the fewest equal blocks, of at most about `limit`, that cover `total`. */
+/* Cuts `total` into the fewest equal blocks of at most about `limit`, and returns their size. */
 static int64_t even_block(int64_t total, int64_t limit, int64_t multiple)
 {
 	return total ? round_up(ceil_div(total, ceil_div(total, limit)), multiple) : multiple;
 }
 
-/* Where each step of depth lands on another cache line, a is copied if several tiles read it. */
+/* Packing a pays if each step of depth lands on another cache line and several tiles read it. */
 static bool should_pack_a(const struct gemm_plan *plan)
 {
 	const struct gemm_matrices *a = &plan->a;
@@ -100,7 +119,7 @@ static bool should_pack_a(const struct gemm_plan *plan)
 	       plan->columns > plan->kernel->tile_columns;
 }
 
-/* A tile's part of a takes up to a third of L1. */
+/* Returns the longest block of depth (BLIS's KC). A tile's rows of a take up to a third of L1. */
 static int64_t longest_block(const struct gemm_plan *plan)
 {
 	int64_t a_step = llabs(plan->a.columns.strides[0]), room = topology_caches()->l1 / 3;
@@ -110,7 +129,7 @@ static int64_t longest_block(const struct gemm_plan *plan)
 		return DOT_BLOCK_BYTES / plan->size;
 	if (plan->method == GEMM_IN_PLACE && !b_rows_are_near(plan))
 		return STREAMED_ROWS;
-	/* A transposed a that stays unpacked brings in a whole line at each step. */
+	/* A transposed a that stays unpacked loads a whole cache line at each step. */
 	if (plan->a.rows.count > 1 && plan->a.rows.strides[0] == plan->size &&
 	    a_step >= CACHE_LINE && !plan->pack_a)
 		step_bytes = CACHE_LINE;
@@ -122,8 +141,10 @@ static void split_depth(struct gemm_plan *plan)
 	int64_t results = plan->batch * plan->rows * plan->columns, parts = 1;
 	int64_t shortest = MIN_PART_DEPTH;
 
-	/* A long result is cut with no join, but a b that is read in place streams best in whole
-	 * rows. */
+	/*
+	 * A large result is better cut into pieces, which need no final addition. But a b that is
+	 * read in place is quickest to read in whole rows, so then the depth is split regardless.
+	 */
 	if (plan->method != GEMM_IN_PLACE)
 		shortest = max64(shortest, PART_ASPECT * max64(plan->rows, plan->columns));
 	while (parts < MAX_DEPTH_PARTS && plan->depth / (2 * parts) >= shortest &&
@@ -145,7 +166,7 @@ static void cut(struct gemm_plan *plan, int64_t row_pieces, int64_t column_piece
 	plan->tasks = plan->batch * plan->depth_parts * plan->row_pieces * plan->column_pieces;
 }
 
-/* The busiest thread's time for each step of depth. */
+/* Estimates the busiest thread's time for each step of depth. */
 static double cost(const struct gemm_plan *plan, int64_t threads)
 {
 	double rows = min64(plan->piece_rows, plan->rows), columns = plan->piece_columns;
@@ -154,8 +175,10 @@ static double cost(const struct gemm_plan *plan, int64_t threads)
 }
 
 /*
- * A packed block of b takes up to 3/8 of L2; unpacked, the few rows of c stay in L1 or L2. But each
- * piece packs a again, so then b is better left to spill, and be fetched a panel at a time.
+ * Returns the fewest pieces into which the columns can be cut. A packed block of b takes up to 3/8
+ * of L2. If b is not packed, the same limit keeps the few rows of c in L1 or L2. If a is packed
+ * too, each piece would pack it again, so b is allowed to outgrow L2 and is prefetched a panel at a
+ * time.
  */
 static int64_t fewest_column_pieces(const struct gemm_plan *plan, int64_t l2)
 {
@@ -167,7 +190,7 @@ static int64_t fewest_column_pieces(const struct gemm_plan *plan, int64_t l2)
 	return ceil_div(plan->columns, max64(panels, 1) * plan->kernel->tile_columns);
 }
 
-/* Spare tasks let a fast thread relieve a slow one, but each reads a or packs b again. */
+/* Spare tasks let a fast thread take work from a slow one, but each reads a or packs b again. */
 static void add_spare_tasks(struct gemm_plan *plan, int64_t row_pieces, int64_t column_pieces,
 			    double wanted)
 {
@@ -226,7 +249,7 @@ static gemm_multiply *choose_multiply(const struct gemm_plan *plan, const struct
 				     kernel->multiply_dots;
 	if (plan->columnwise)
 		return kernel->multiply_columnwise;
-	/* Panels that are not in L2 must arrive while others are multiplied. */
+	/* Panels that are not in L2 must be prefetched while the previous ones are multiplied. */
 	if (plan->method == GEMM_PACKED && (plan->pack_a || (storage_is_frozen(gemm->b->storage) &&
 							     plan->rows <= MAX_FETCHING_ROWS)))
 		return kernel->multiply_by_panels;
@@ -239,7 +262,7 @@ void gemm_plan(struct gemm_plan *plan, const struct gemm *gemm, int threads, siz
 	lt_dtype dtype = gemm->c->dtype;
 
 	plan->size = dtypes[dtype].size;
-	/* Signed sums wrap as unsigned ones do. */
+	/* Signed integers use the unsigned kernels, because their sums wrap in the same way. */
 	plan->kernel = gemm_kernels()->of[is_float(dtype) ? dtype :
 					  plan->size == 4 ? LT_U32 :
 							    LT_U64];

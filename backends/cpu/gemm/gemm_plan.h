@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* How a matrix product is read, blocked and shared out. */
+/* The plan of a matrix product: its method, its cache blocks, and its division among threads. */
 #ifndef LT_BACKENDS_CPU_GEMM_GEMM_PLAN_H
 #define LT_BACKENDS_CPU_GEMM_GEMM_PLAN_H
 
@@ -8,29 +8,34 @@
 #include "cpu/ukernels/gemm/gemm.h"
 
 /*
- * c [batch..., rows..., n] = a [batch..., rows..., depth...] by b [batch..., depth..., n], plus the
- * addend. The batch, the rows and the depth may each span several axes, so a can be the windows of
- * an image where it lies. All have c's dtype: f32, f64, or an integer of 32 or 64 bits.
+ * Describes c [batch..., rows..., n] = a [batch..., rows..., depth...] times b [batch..., depth...,
+ * n], plus the addend. The batch, the rows and the depth may each span several axes, so a can be a
+ * view of an image's windows. All the operands have c's dtype, which is f32, f64, or an integer of
+ * 32 or 64 bits.
  */
 struct gemm {
 	int batch_rank, row_rank;
 	const struct view *a, *b;
 	const struct view *c;	   /* dense along n */
-	const struct view *addend; /* NULL, or of c's shape and dense along n; it may be c */
+	const struct view *addend; /* optional; of c's shape and dense along n; it may be c */
 
 	/*
-	 * Column j meets the element that lies j places after a's, as in a depthwise convolution.
-	 * Floats only; a cache line past the last such element must be readable.
+	 * If this is set, column j of b is multiplied by the element that lies j places after a's
+	 * element, as a depthwise convolution needs. It is for floats only, and a cache line past
+	 * the last such element must be readable.
 	 */
 	bool columnwise;
-	const struct epilogue *epilogue; /* or NULL; c is then whole rows of its output */
+	/* This is optional. If it is set, c must consist of whole rows of the epilogue's output. */
+	const struct epilogue *epilogue;
 
-	/* NULL, or as COMMAND_MATMUL has them: b is then i8, and c is f32. */
+	/* These are NULL unless b is a quantized weight, as in COMMAND_MATMUL. Then c is f32. */
 	const struct view *scale, *zero_point;
 };
 
-/* The longest blocks, and so the lengths of the offset tables. Every tile's height divides the
- * rows. */
+/*
+ * The largest blocks of rows and of depth, which are also the lengths of the offset tables.
+ * GEMM_ROW_BLOCK must be a multiple of every micro-kernel's tile_rows.
+ */
 enum { GEMM_ROW_BLOCK = 96, GEMM_DEPTH_BLOCK = 512 };
 
 struct gemm_matrices {
@@ -41,23 +46,23 @@ struct gemm_matrices {
 enum gemm_method {
 	GEMM_PACKED,   /* b is copied into panels, a block at a time */
 	GEMM_IN_PLACE, /* b's dense rows serve as panels */
-	GEMM_DOTS,     /* the depth is dense on both sides, and one side is thin */
+	GEMM_DOTS,     /* dot products, where a and b are dense along the depth and one is thin */
 };
 
 struct gemm_plan {
 	const struct gemm_kernel *kernel;
 	struct gemm_matrices a, b, c, addend;
-	int64_t size; /* of an element */
+	int64_t size; /* the bytes in an element */
 	int64_t batch, rows, columns, depth;
 	bool columnwise;
-	struct gemm_quantization quantization; /* without scales, unless b is i8 */
+	struct gemm_quantization quantization; /* `scales` is NULL unless b is i8 */
 
 	/* These fix the order of every sum, and never depend on the number of threads. */
 	enum gemm_method method;
 	bool pack_a;
 	gemm_pack *pack_b;
 	gemm_multiply *multiply;
-	int64_t depth_parts; /* summed apart, and then joined in order */
+	int64_t depth_parts; /* the parts are summed separately, and then added in order */
 	int64_t part_depth;
 	int64_t block_depth;
 

@@ -31,7 +31,9 @@ lt_status cpu_matmul(const struct device *device, const struct command *command)
 		gemm.addend = &addend;
 	}
 
-	/* A single column would leave most of every tile idle, so transpose the product. */
+	/*
+	 * A single column would leave most of every tile idle, so compute the transposed product.
+	 */
 	if (c.shape.dims[columns] == 1 && c.shape.dims[rows] > 1) {
 		a = *command->in[1];
 		b = *command->in[0];
@@ -48,7 +50,7 @@ lt_status cpu_matmul(const struct device *device, const struct command *command)
 		gemm.addend = &c;
 	}
 
-	/* Matrices that share b are more rows of one product, which packs it once. */
+	/* Matrices that share one b become further rows of a single product, which packs b once. */
 	while (gemm.batch_rank &&
 	       (!b.strides[gemm.batch_rank - 1] || b.shape.dims[gemm.batch_rank - 1] == 1)) {
 		view_remove_axis(&b, --gemm.batch_rank);

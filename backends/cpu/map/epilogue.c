@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A map that follows a product, a block at a time. */
+/* Running the map that follows a product, a block at a time. */
 #include "cpu/map/epilogue.h"
 
 #include "cpu/runtime/commands.h"
@@ -34,7 +34,7 @@ const struct epilogue *epilogue_of(struct epilogue *epilogue, const struct comma
 	return epilogue;
 }
 
-/* The team is busy with the product, so the map stays on this thread. */
+/* The other threads are busy with the product, so this map runs on the calling thread. */
 void epilogue_run(const struct epilogue *epilogue, const struct device *device, const char *first,
 		  int64_t rows, int64_t columns)
 {

@@ -11,31 +11,36 @@
 
 #define TILE_BYTES (32 * 1024)
 
-/* Threads that scatter into one row keep this far apart, to share few cache lines. */
+/* Threads that scatter into one row take runs this long, so that they share few cache lines. */
 #define MIN_SCATTER_RUN 256
 
-/* How many lines of the table a row may cross, for all of them to stay in the cache. */
+/*
+ * Where each element of a row is in another cache line of the table, a tile takes only this many,
+ * so that all those lines stay in the cache.
+ */
 #define CROSSING_RUN 16
 
-/* A shorter run is added sooner than a kernel is called. */
+/* A shorter run is added in less time than it takes to call a vector kernel. */
 #define MIN_VECTOR_RUN 8
 
-/* The walk's operands: the indices, the elements beside them, and the tensor that they point into.
+/*
+ * The walk's operands: the indices, the element that goes with each index, and the table, which is
+ * the tensor that the indices point into.
  */
 enum { INDEX, ELEMENTS, TABLE };
 
 struct indexing {
 	const struct command *command;
 	lt_dtype dtype;
-	int64_t extent, stride; /* the table's, along the indexed axis */
+	int64_t extent, stride; /* the table's extent and stride along the indexed axis */
 	struct walk walk;
-	const int64_t *strides; /* of each operand along a row */
+	const int64_t *strides; /* each operand's stride along a row */
 	row_visitor *visit;
 };
 
 #define ROW_INLINE static inline __attribute__((always_inline))
 
-/* A row's operands, by value, so that the compiler knows that no store changes them. */
+/* A row's operands are held by value, so that the compiler knows that no store changes them. */
 struct row {
 	const char *index;
 	char *elements, *table;
@@ -64,7 +69,7 @@ ROW_INLINE int64_t index_at(const struct row *row, int64_t i)
 			   ((const int32_t *)row->index)[i * row->strides[INDEX]];
 }
 
-/* Element i of a row, and its place in the table. */
+/* element_at() finds element i of a row, and target_at() finds its partner in the table. */
 ROW_INLINE char *element_at(const struct row *row, int64_t i, int size)
 {
 	return row->elements + i * row->strides[ELEMENTS] * size;
@@ -99,7 +104,7 @@ static void merge_axes(struct indexing *indexing)
 	indexing->strides = indexing->walk.axes[indexing->walk.rank - 1].strides;
 }
 
-/* In row-major order, and once for each index however often it is broadcast. */
+/* Checks the indices in row-major order. An index that is broadcast is checked only once. */
 static lt_status check_indices(struct indexing *indexing)
 {
 	const struct view *index = indexing->command->in[1];
@@ -117,14 +122,14 @@ static lt_status check_indices(struct indexing *indexing)
 	return tile_for_each_row(&all, check_row, indexing) ? LT_OK : failed();
 }
 
-/* Whether one index serves a row that is dense on both sides. */
+/* Returns true if a row has a single index, and its elements and the table are both dense. */
 static bool is_slice(const struct indexing *indexing)
 {
 	return !indexing->strides[INDEX] && indexing->strides[ELEMENTS] == 1 &&
 	       indexing->strides[TABLE] == 1;
 }
 
-/* Whether one index and one element serve a dense row of the table. */
+/* Returns true if a row has a single index and a single element, and the table is dense. */
 static bool is_filled_slice(const struct row *row)
 {
 	return !row->strides[INDEX] && !row->strides[ELEMENTS] && row->strides[TABLE] == 1;
@@ -176,7 +181,7 @@ static bool scatter_row(const void *indexing, const int64_t *offsets, int64_t co
 	for (int64_t i = 0; i < count; i++) \
 	*(type *)target_at(&row, i, sizeof(type)) += *(type *)element_at(&row, i, sizeof(type))
 
-/* Integers wrap, and so add alike with a sign and without. */
+/* Integers wrap, so the signed ones can be added as unsigned ones. */
 static bool add_row(const void *context, const int64_t *offsets, int64_t count)
 {
 	const struct indexing *indexing = context;
@@ -215,8 +220,9 @@ static void index_tile(const void *context, const struct tile *tile,
 }
 
 /*
- * A tile takes all of the indexed axis for a scatter, so that one thread puts in order whatever may
- * meet in one place; and where the table lies along that axis, so that its cache lines are reused.
+ * A tile spans the whole indexed axis in two cases. In a scatter, one thread then makes all the
+ * writes to an element, in order. And if the table is densest along that axis, the tile reuses the
+ * table's cache lines.
  */
 static void cut_tiles(struct indexing *indexing, bool scatter)
 {

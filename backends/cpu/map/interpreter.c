@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Giving a program's registers their places, and running it on a tile. */
+/* Allocating a program's registers, and running the program on a tile. */
 #include "cpu/map/interpreter.h"
 
 #include <string.h>
@@ -36,7 +36,10 @@ void interpreter_start(struct interpreter *interpreter, struct walk *walk,
 	}
 }
 
-/* The processor fetches well enough by itself, but for the time that a long function takes. */
+/*
+ * The hardware prefetcher keeps up by itself, except during a long function such as exp(). So the
+ * program's last such function prefetches the next tile's inputs.
+ */
 void interpreter_fetch_ahead(struct interpreter *interpreter)
 {
 	static const char *const rules[OPCODE_COUNT] = {
@@ -52,7 +55,7 @@ void interpreter_fetch_ahead(struct interpreter *interpreter)
 	}
 }
 
-/* Fills in and gives `traffic`, or gives NULL if instruction n has none. */
+/* Fills in and returns `hints`, or returns NULL if instruction n neither streams nor prefetches. */
 static const struct traffic *traffic_of(const struct interpreter *interpreter, int n,
 					const struct tile *tile, struct traffic *traffic)
 {
@@ -130,7 +133,7 @@ static void compute_uniform(struct interpreter *interpreter, const struct walk *
 				     walk->operands[instruction->args[0]].start);
 	else if (instruction->op != OP_CONSTANT)
 		compute(interpreter, n, computed, NULL, 1, NULL);
-	else if (dtype == LT_F32) /* by far the most common, and quicker than a cast of one */
+	else if (dtype == LT_F32) /* the usual case, and quicker than calling a cast */
 		memcpy(computed, &(float){ (float)instruction->constant.f }, sizeof(float));
 	else
 		cast_kernels()->convert(computed, dtype, &instruction->constant,
@@ -138,7 +141,10 @@ static void compute_uniform(struct interpreter *interpreter, const struct walk *
 	copy_kernels()->fill(interpreter->uniforms[n], value, lanes, dtypes[dtype].size);
 }
 
-/* Whether instruction n may write to an output that may also be an input. */
+/*
+ * Returns true if instruction n may write straight to an output. It may not if the output is also
+ * an input that a later instruction reads.
+ */
 static bool can_overwrite(const struct interpreter *interpreter, const struct walk *walk, int n,
 			  int output)
 {
@@ -152,7 +158,10 @@ static bool can_overwrite(const struct interpreter *interpreter, const struct wa
 	return true;
 }
 
-/* Only the table's kernels stream, and what they stream is slow to read again. */
+/*
+ * Only the kernels of the op table can use streaming stores. A streamed value is slow to read back,
+ * so it must be the program's last and only result.
+ */
 static bool can_stream(const struct interpreter *interpreter, int n)
 {
 	return n == interpreter->program->length - 1 && interpreter->result_count == 1 &&
@@ -160,14 +169,16 @@ static bool can_stream(const struct interpreter *interpreter, int n)
 	       !interpreter->places[n].uniform;
 }
 
-/* The operand whose memory can be register n's tile, which saves a copy. */
+/* Returns the operand whose memory can serve as register n's tile and save a copy, or NOWHERE. */
 static int operand_for(const struct interpreter *interpreter, const struct walk *walk, int n)
 {
 	const struct program *program = interpreter->program;
 	const struct instruction *instruction = &program->code[n];
 	bool is_result = interpreter->places[n].last_reader == program->length;
 
-	/* One of several results must outlast the stores of the others, which may be to its input.
+	/*
+	 * A load that is one of several results needs its own copy, because storing another result
+	 * may overwrite the input.
 	 */
 	if (instruction->op == OP_LOAD && walk->dense >> instruction->args[0] & 1 &&
 	    !(is_result && interpreter->result_count > 1))
@@ -185,7 +196,7 @@ static int operand_for(const struct interpreter *interpreter, const struct walk 
 	return NOWHERE;
 }
 
-/* Gives the bytes that the slots need for each element of a tile. */
+/* Gives each register an operand or a slot. Returns the slots' bytes for each element of a tile. */
 static int place_registers(struct interpreter *interpreter, const struct walk *walk)
 {
 	const struct program *program = interpreter->program;

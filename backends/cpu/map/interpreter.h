@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Runs a register program over a walk's tiles, one instruction at a time. */
+/* The interpreter runs a register program over a walk's tiles, one instruction at a time. */
 #ifndef LT_BACKENDS_CPU_MAP_INTERPRETER_H
 #define LT_BACKENDS_CPU_MAP_INTERPRETER_H
 
@@ -7,11 +7,10 @@
 #include "cpu/map/tile.h"
 #include "cpu/runtime/walk.h"
 
-/* Registers share this much stack, which leaves room in the L1 cache for operands passing through.
- */
+/* The registers share this much stack, which leaves room in the L1 cache for the operands. */
 #define REGISTER_BYTES (24 * 1024)
 
-/* Tiles that need no registers are only as small as sharing them among threads asks. */
+/* A tile that needs no registers is limited only so that threads can share the work. */
 #define MAX_TILE_ELEMENTS (16 * 1024)
 
 #define NOWHERE (-1)
@@ -19,35 +18,51 @@
 /* Where a register's tile lives: in an operand's own memory, or else in a slot. */
 struct place {
 	int8_t operand, slot;
-	uint8_t last_reader; /* the program's length for a result */
-	bool uniform;	     /* one value everywhere, so only a result needs a tile */
+	/*
+	 * The last instruction that reads the register. For a result, this is the program's length.
+	 */
+	uint8_t last_reader;
+	/* The register has one value everywhere, so it needs a tile only if it is a result. */
+	bool uniform;
 };
 
 /* The walk's first operands are the inputs. The caller adds any outputs, and sets first_output. */
 struct interpreter {
 	const struct program *program;
 	int input_count, result_count;
-	int first_output; /* the operand for the first result, or NOWHERE if the caller takes them
-			   */
-	int position;	  /* the counter that OP_POSITION reads */
-	int fetcher; /* the instruction during which the next tile's inputs come in, or NOWHERE */
+	/*
+	 * The operand for the first result, or NOWHERE if the caller takes the result's tile
+	 * itself.
+	 */
+	int first_output;
+	int position; /* the counter that OP_POSITION reads */
+	/* The instruction that prefetches the next tile's inputs, or NOWHERE. */
+	int fetcher;
 
 	size_t slot_bytes, register_bytes;
 	struct place places[MAX_INSTRUCTIONS];
 	_Alignas(WIDEST_VECTOR) char uniforms[MAX_INSTRUCTIONS][WIDEST_VECTOR];
 };
 
-/* Starts a walk over the command's inputs and, if it is read, its position, using `strides`. */
+/*
+ * Starts a walk over the command's inputs. If the program reads its position, the walk also gets a
+ * counter, whose strides are stored in `strides`.
+ */
 void interpreter_start(struct interpreter *interpreter, struct walk *walk,
 		       const struct command *command, int64_t *strides);
 
-/* For operands that outgrow the cache: has memory work while the program computes. */
+/* Makes the program prefetch while it computes. This pays for operands that outgrow the cache. */
 void interpreter_fetch_ahead(struct interpreter *interpreter);
 
-/* Cuts the walk so that register_bytes is at most REGISTER_BYTES, if its whole axes allow. */
+/*
+ * Cuts the walk into tiles and allocates the registers. Afterwards register_bytes is at most
+ * REGISTER_BYTES, unless the walk's uncut axes make that impossible.
+ */
 void interpreter_plan(struct interpreter *interpreter, struct walk *walk, int64_t capacity);
 
-/* Stores the results, if they have outputs, and gives the first one's tile. */
+/*
+ * Runs the program on a tile, stores the results that have outputs, and returns the first result.
+ */
 const char *interpreter_run(const struct interpreter *interpreter, const struct tile *tile,
 			    char *registers);
 

@@ -3,9 +3,9 @@
 #include "cpu/map/interpreter.h"
 #include "cpu/runtime/commands.h"
 
-#define MOST_UNPLANNED 2048 /* elements: too few to share among threads */
+#define MOST_UNPLANNED 2048 /* elements, which are too few to share among threads */
 
-/* Out of the cache, a tile and the next one's inputs should fit L1 together. */
+/* For operands that outgrow the cache, a tile and the next tile's inputs should fit L1 together. */
 #define FAR_TILE_ELEMENTS 2048
 
 static void map_tile(const void *interpreter, const struct tile *tile,
@@ -16,7 +16,10 @@ static void map_tile(const void *interpreter, const struct tile *tile,
 	interpreter_run(interpreter, tile, registers);
 }
 
-/* One op on short, contiguous operands of its own dtype takes less time to run than to plan. */
+/*
+ * A single op on short, contiguous operands of its own dtype takes less time to run than to plan.
+ * This runs such a map directly, and returns false for any other.
+ */
 static bool run_unplanned(const struct command *command)
 {
 	const struct program *program = command->program;
@@ -39,7 +42,7 @@ static bool run_unplanned(const struct command *command)
 	return true;
 }
 
-/* An output that is also an input is in the cache by the time that it is written. */
+/* An output that is also an input is already cached when it is written, so it is not streamed. */
 static void plan_traffic(struct interpreter *interpreter, struct walk *walk)
 {
 	interpreter_fetch_ahead(interpreter);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Reaching the elements of one tile of a walk. */
+/* Loading, storing and visiting the elements of one tile of a walk. */
 #include "cpu/map/tile.h"
 
 #include <stdlib.h>
@@ -7,7 +7,7 @@
 
 #include "cpu/runtime/walk.h"
 
-/* One operand's tile beside a dense buffer, with as few axes as it allows, innermost first. */
+/* The layout of one operand's tile and of its dense copy, with axes merged and innermost first. */
 struct box {
 	int rank, size;
 	bool store, streamed;
@@ -40,7 +40,10 @@ static void describe_box(struct box *box, const struct tile *tile, int operand)
 	box->streamed = walk->operands[operand].streamed;
 }
 
-/* The first two axes go to the kernel. It can transpose, if it gets the operand's dense axis. */
+/*
+ * The copy kernel takes the first two axes, so this moves the best axis into second place. That is
+ * the operand's dense axis, which lets the kernel transpose, or the longest if the first is dense.
+ */
 static void choose_plane(struct box *box)
 {
 	struct box_axis *axes = box->axes;

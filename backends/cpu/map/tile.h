@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The kernels that work on a tile: a run of elements short enough to stay in the L1 cache. */
+/* The kernels that work on a tile, which is a run of elements that fits in the L1 cache. */
 #ifndef LT_BACKENDS_CPU_MAP_TILE_H
 #define LT_BACKENDS_CPU_MAP_TILE_H
 
@@ -12,11 +12,15 @@
 /* An operand of an op from the table. */
 struct source {
 	const char *data;
-	bool uniform; /* `data` is WIDEST_VECTOR bytes of one value, which stands for them all */
+	/*
+	 * If this is set, all the elements are equal, and `data` is WIDEST_VECTOR bytes of that
+	 * value.
+	 */
+	bool uniform;
 };
 
 struct elementwise_kernels {
-	/* `out` may be one of the sources. */
+	/* These compute one op of the op table. `out` may be one of the sources. */
 	void (*apply)(enum opcode op, lt_dtype dtype, char *out, const struct source *sources,
 		      int64_t count);
 	void (*apply_amid)(const struct traffic *traffic, enum opcode op, lt_dtype dtype, char *out,
@@ -25,7 +29,7 @@ struct elementwise_kernels {
 DECLARE_KERNELS(elementwise)
 
 struct cast_kernels {
-	/* The two do not overlap. */
+	/* `in` and `out` must not overlap. */
 	void (*convert)(void *out, lt_dtype to, const void *in, lt_dtype from, int64_t count);
 };
 DECLARE_KERNELS(cast)
@@ -37,20 +41,20 @@ struct plane {
 };
 
 struct copy_kernels {
-	/* The planes are apart, or the same. */
+	/* Copies one plane to another. The two must be identical or not overlap. */
 	void (*plane)(const struct plane *to, const struct plane *from, int64_t rows,
 		      int64_t columns, int size);
-	/* The same, with streaming stores if the rows of both are dense. */
+	/* Copies as plane() does, but with streaming stores if both planes have dense rows. */
 	void (*stream)(const struct plane *to, const struct plane *from, int64_t rows,
 		       int64_t columns, int size);
 	void (*fill)(char *to, const char *element, int64_t count, int size);
 };
 DECLARE_KERNELS(copy)
 
-/* A position in a block fits the narrowest lane. */
+/* A block is at most this long, so that a position within it fits in a byte. */
 #define MAX_FOLD_LENGTH 256
 
-/* Dense elements [outer][length][inner], to be folded along `length`, which is at least 1. */
+/* Dense elements [outer][length][inner], to be reduced along `length`, which is at least 1. */
 struct fold_block {
 	const char *data;
 	int64_t outer, length, inner;
@@ -58,14 +62,17 @@ struct fold_block {
 
 /*
  * Writes [outer][inner] results, and up to WIDEST_VECTOR bytes past them. The order in which a
- * result's elements meet depends on `length` and the dtype alone.
+ * result's elements are combined depends only on `length` and the dtype.
  */
 typedef void fold_kernel(char *results, const struct fold_block *block);
 
-/* Where along `length` each extreme first is. Both arrays have a vector's room to spare. */
+/*
+ * Finds the first position of each extreme along `length`. Both arrays need room for one more
+ * vector at their end.
+ */
 typedef void find_kernel(uint8_t *positions, const char *extremes, const struct fold_block *block);
 
-/* Rows of `width` dense elements, `stride` elements apart, to be folded into one. */
+/* Rows of `width` dense elements, `stride` elements apart, to be reduced to one row. */
 struct fold_rows {
 	const char *data;
 	int64_t count, width, stride;
@@ -75,7 +82,9 @@ struct fold_rows {
 #define MIN_FOLDED_ROW_BYTES (4 * WIDEST_VECTOR)
 #define MAX_FOLDED_ROW_BYTES 4096
 
-/* The same bits as a fold_kernel gives for a dense copy, and nothing past them. */
+/*
+ * Gives the same bits as a fold_kernel does on a dense copy, and writes nothing past the results.
+ */
 typedef void fold_rows_kernel(char *results, const struct fold_rows *rows);
 
 struct fold_kernels {

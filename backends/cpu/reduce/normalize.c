@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The normalize command. A tile is whole lines, made dense and converted if they are not. */
+/* The normalize command. A tile holds whole lines, which are made dense and converted if needed. */
 #include "cpu/ukernels/reduce/normalize.h"
 
 #include "core/error.h"
@@ -11,16 +11,17 @@
 #include "cpu/runtime/walk.h"
 
 #define TILE_ELEMENTS 4096
-#define STREAMED_TILE_ELEMENTS 1024 /* so that reads and writes are on their way together */
-#define COST 6			    /* as walk_run() counts it */
+#define STREAMED_TILE_ELEMENTS 1024 /* smaller, so that reads and writes overlap in time */
+#define COST 6			    /* loads and stores per element, for walk_run() */
 
 enum { INPUT, OUTPUT };
 
 struct normalizing {
 	struct walk walk;
-	struct normalized_lines lines; /* what all tiles have in common */
+	struct normalized_lines lines; /* the settings that all tiles share */
 	lt_dtype dtypes[2], computed;
-	char *buffers; /* two for each worker: in the computed dtype, and in an operand's */
+	/* Each worker has two buffers: one in the compute dtype, and one in an operand's dtype. */
+	char *buffers;
 	size_t buffer_bytes;
 };
 
@@ -85,7 +86,7 @@ static void plan_walk(struct walk *walk, const struct command *command)
 	walk_add_axes_of(walk, &firsts);
 	walk_add_axis(walk, axis, length)->whole = true;
 	walk_merge_axes(walk);
-	/* Lines that lie side by side share their cache lines. */
+	/* Strided lines share cache lines with their neighbours, so a tile takes several. */
 	if (in->strides[axis] != 1 || out->strides[axis] != 1)
 		least_lines = 2 * CACHE_LINE / dtypes[in->dtype].size;
 	walk_cut(walk,
@@ -112,7 +113,7 @@ static lt_status normalize_tiles(struct normalizing *job, const struct device *d
 	return LT_OK;
 }
 
-/* The weight or the bias as one dense line, which is in `copy` if it had to be made. */
+/* Finds the weight or the bias as one dense line of `dtype`, making it in `copy` if necessary. */
 static lt_status find_line(const char **line, struct temporary *copy, const struct device *device,
 			   const struct view *view, int axis, lt_dtype dtype)
 {

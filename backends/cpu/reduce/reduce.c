@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The reduce command. A pass folds blocks of consecutive reduced positions, each of which fits a
- * tile, and the next pass folds their results. The blocks follow from the shape alone, so strides
+ * The reduce command. A pass reduces blocks of consecutive positions, each of which fits in a tile,
+ * and the next pass reduces the blocks' results. The blocks depend only on the shape, so strides
  * and threads cannot change a result, and rounding errors grow with the logarithm of the count.
  */
 #include <stdlib.h>
@@ -14,37 +14,45 @@
 
 #define MAX_TILE_RESULTS 512
 
-/* Shorter rows are turned on their side, so that a vector holds one element of many rows. */
+/* Shorter blocks are transposed, so that a vector holds one element from each of many blocks. */
 #define MIN_ROW_LENGTH 16
 
-/* Across rows this wide, shorter blocks leave room in a tile for long runs of memory. */
+/*
+ * If the kept axes form rows this wide, blocks are made shorter, which leaves room in a tile for
+ * long runs of memory.
+ */
 #define WIDE_ROW 64
 #define WIDE_ROW_FOLD_LENGTH 64
 
 struct reduction {
 	const struct device *device;
-	const struct command *command; /* for the inputs, program and fold */
+	const struct command *command; /* supplies the inputs, the program and the fold */
 	axis_set reduced;
-	const struct view *values;    /* one for each block; NULL if only positions are wanted */
-	const struct view *positions; /* of the extremes, or NULL */
+	/* a result for each block; NULL if only positions are wanted */
+	const struct view *values;
+	const struct view *positions; /* the positions of the extremes, or NULL */
 	const struct view
-		*origins; /* after the first pass: the positions of the input's elements */
+		/*
+		 * In later passes, this holds the position that each input element had in the first
+		 * pass.
+		 */
+		*origins;
 };
 
-/* Blocks of one shape: `step` positions along `axis`, and all of the reduced axes after it. */
+/* Blocks of one shape. Each covers `step` positions along `axis`, and all later reduced axes. */
 struct blocks {
 	int axis;
 	int64_t step, count;
-	int64_t start, first; /* the first one's position along the axis, and its number */
+	int64_t start, first; /* the first block's position along the axis, and its number */
 };
 
 struct pass {
 	const struct reduction *reduction;
 	struct interpreter interpreter;
 	struct walk walk;
-	int values, positions, counter; /* operands */
-	int64_t length;			/* of a block */
-	char *registers;		/* for each worker, if the stack is too small */
+	int values, positions, counter; /* the numbers of these operands in the walk */
+	int64_t length;			/* the elements in a block */
+	char *registers;		/* each worker's registers, if the stack is too small */
 };
 
 static bool has_axis(axis_set set, int axis)
@@ -109,7 +117,10 @@ static void fold_tile(const void *context, const struct tile *tile, int worker)
 		store_positions(pass, &results, values, &block);
 }
 
-/* A last tile that is too narrow for the kernel takes in some of the one before. */
+/*
+ * Reduces a tile without copying it. A last tile that is too narrow for the kernel is widened to
+ * overlap the tile before it.
+ */
 static void fold_tile_in_place(const void *context, const struct tile *tile, int worker)
 {
 	const struct pass *pass = context;
@@ -129,7 +140,7 @@ static void fold_tile_in_place(const void *context, const struct tile *tile, int
 	tile_store(&results, pass->values, values + extra * size);
 }
 
-/* If the blocks are wide rows of an input, which need no copy, this cuts the walk for them. */
+/* Returns true, having cut the walk, if the blocks are wide rows of an input that need no copy. */
 static bool plan_in_place(struct pass *pass)
 {
 	const struct program *program = pass->reduction->command->program;
@@ -148,7 +159,7 @@ static bool plan_in_place(struct pass *pass)
 	       walk->tile_elements == pass->length * across->tile;
 }
 
-/* The input that spans the most elements, whose layout the walk follows. */
+/* Returns the input with the most distinct elements. The walk follows that input's layout. */
 static const struct view *leading_input(const struct command *command)
 {
 	const struct view *leader = command->in[0];
@@ -168,7 +179,7 @@ static const struct view *leading_input(const struct command *command)
 	return leader;
 }
 
-/* Strides that count row-major along the axes in `set`, from `unit`. Gives the next unit. */
+/* Gives the axes in `set` row-major strides, starting at `unit`. Returns the next stride. */
 static int64_t count_along(axis_set set, const lt_shape *shape, int64_t *strides, int64_t unit)
 {
 	for (int axis = shape->ndim - 1; axis >= 0; axis--) {
@@ -180,7 +191,10 @@ static int64_t count_along(axis_set set, const lt_shape *shape, int64_t *strides
 	return unit;
 }
 
-/* Axes that tell one block from another, and lie outside or inside the blocks in memory. */
+/*
+ * Adds the axes that lead from one block to another: either those that lie `inside` a block's own
+ * axes in memory, or those that lie outside them.
+ */
 static void add_kept_axes(struct pass *pass, const struct blocks *blocks, const struct view *leader,
 			  const int *order, int64_t block_stride, bool inside)
 {
@@ -280,7 +294,7 @@ static lt_status fold_blocks(const struct reduction *reduction, const struct blo
 	return LT_OK;
 }
 
-/* The largest blocks that fit. Their axis is -1 if one holds all the reduced positions. */
+/* Chooses the largest blocks that fit. Their axis is -1 if one block holds all that is reduced. */
 static struct blocks choose_blocks(const lt_shape *shape, axis_set reduced)
 {
 	int64_t room = MAX_FOLD_LENGTH, row = 1;
@@ -301,7 +315,9 @@ static struct blocks choose_blocks(const lt_shape *shape, axis_set reduced)
 
 static lt_status reduce(const struct reduction *reduction);
 
-/* Folds the blocks, and the shorter ones that end the axis, and then the results of both. */
+/*
+ * Reduces the full blocks, then the shorter ones at the end of the axis, and then all the results.
+ */
 static lt_status reduce_through(const struct reduction *reduction, const struct blocks *blocks,
 				const struct view *values, const struct view *positions)
 {
@@ -347,7 +363,10 @@ static lt_status reduce_in_passes(const struct reduction *reduction, const struc
 	status = temporary_allocate(&values, reduction->device);
 
 	if (!status && reduction->positions) {
-		/* With the reduced axes innermost, a place in a block is an offset. */
+		/*
+		 * The reduced axes go innermost, so a position in a block is also an offset in this
+		 * array.
+		 */
 		int64_t row = count_along(reduction->reduced, &shape, positions.view.strides, 1);
 
 		count_along(~reduction->reduced, &shape, positions.view.strides, row);

@@ -8,10 +8,12 @@
 #include "cpu/runtime/team.h"
 #include "cpu/runtime/walk.h"
 
-/* Neighbouring lines that a thread takes together, so that it uses whole cache lines. */
+/* A thread takes this many neighbouring lines together, so that it uses whole cache lines. */
 #define MIN_TILE_LINES 64
 
-/* Far beyond what it takes to bring the team in. */
+/*
+ * A line's cost is capped to fit an int. The cap is far above the cost at which threads are used.
+ */
 #define MAX_LINE_COST (1 << 20)
 
 enum { INPUT, OUTPUT };

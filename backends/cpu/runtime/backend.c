@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* The CPU back end as the streams see it. */
+/* The CPU back end's table of functions. */
 #include "core/error.h"
 #include "cpu/runtime/commands.h"
 #include "cpu/runtime/isa.h"
 #include "cpu/runtime/team.h"
 #include "cpu/ukernels/reduce/normalize.h"
 
-/* Devices open one at a time, and `cpu` before any of its nodes. */
+/* Devices are opened one at a time, and `cpu` is opened before any of its NUMA nodes. */
 static lt_status cpu_open(struct device *device)
 {
 	if (device->node != ANY_NODE)

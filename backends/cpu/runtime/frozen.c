@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Finding and keeping the copies of a frozen operand. */
+/* Making and finding the cached copies of a frozen operand. */
 #include "cpu/runtime/frozen.h"
 
 #include <stdlib.h>
@@ -8,12 +8,15 @@
 #include "core/error.h"
 #include "core/util.h"
 
-/* Enough for a weight, its transpose and some slices, on several nodes. */
+/*
+ * A storage keeps at most this many copies: enough for a weight, its transpose and some slices, on
+ * several NUMA nodes.
+ */
 #define MOST_KEPT 16
 
 struct kept {
 	struct derived derived;
-	struct pool *pool; /* each node reads its own */
+	struct pool *pool; /* each NUMA node has its own copy */
 	frozen_maker *make;
 	size_t bytes, key_bytes;
 	void *copy;

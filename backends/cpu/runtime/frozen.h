@@ -12,12 +12,15 @@ struct frozen_form {
 	const void *context;
 	size_t bytes;
 
-	/* With `make`, all that the copy depends on. It has no padding. */
+	/*
+	 * The key and `make` together identify the copy. The key is compared bytewise, so it must
+	 * contain no padding.
+	 */
 	const void *key;
 	size_t key_bytes;
 };
 
-/* Makes it on first use. *copy is NULL if the storage keeps too many others. */
+/* Finds the copy, making it on first use. *copy is NULL if the storage already has too many. */
 lt_status frozen_copy(const struct device *device, struct storage *storage,
 		      const struct frozen_form *form, void **copy);
 

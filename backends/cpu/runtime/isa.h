@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Instruction sets. Each file in ukernels/ is compiled once for each, with ISA naming it. */
+/*
+ * Instruction sets. Each C file in ukernels/ is compiled once for each set, which the macro ISA
+ * names.
+ */
 #ifndef LT_BACKENDS_CPU_RUNTIME_ISA_H
 #define LT_BACKENDS_CPU_RUNTIME_ISA_H
 
@@ -16,15 +19,22 @@
 #define ISA_ENUMERATOR(isa, unused) ISA_##isa,
 enum isa { FOR_EACH_ISA(ISA_ENUMERATOR, ) ISA_COUNT };
 
-/* The best that the processor has, or what $LT_CPU_ISA asks for; set before any command runs. */
+/*
+ * The best set that the processor has, or the one in $LT_CPU_ISA. It is set before any command
+ * runs.
+ */
 extern enum isa cpu_isa;
 
-/* A file in ukernels/ exports one table: `const struct map_kernels KERNELS(map) = { ... };`. */
+/*
+ * Each C file in ukernels/ exports one table: `const struct cast_kernels KERNELS(cast) = { ... };`.
+ */
 #define KERNELS(name) KERNELS_OF(name, ISA)
 #define KERNELS_OF(name, isa) KERNELS_PASTED(name, isa)
 #define KERNELS_PASTED(name, isa) name##_kernels_##isa
 
-/* After `struct name_kernels`, this defines name_kernels(), which gives the chosen set's table. */
+/*
+ * Put this after `struct name_kernels`. It defines name_kernels(), which returns cpu_isa's table.
+ */
 #define DECLARE_KERNELS(name)                                                        \
 	FOR_EACH_ISA(KERNELS_EXTERN, name)                                           \
 	static inline const struct name##_kernels *name##_kernels(void)              \

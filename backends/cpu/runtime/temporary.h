@@ -5,17 +5,22 @@
 
 #include "device/backend.h"
 
-/* The view points at the storage, so it must not move. One that is all zeros can be freed. */
+/* The view points at the storage, so the struct must not move. A zeroed one may safely be freed. */
 struct temporary {
 	struct view view;
 	struct storage storage;
 };
 
-/* Memory for `temporary->view`, whose strides are set and not negative, and a cache line more. */
+/*
+ * Allocates memory for `temporary->view`, whose strides must be set and not negative. A zeroed
+ * cache line follows the data, so that kernels may read past the end.
+ */
 lt_status temporary_allocate(struct temporary *temporary, const struct device *device);
 void temporary_free(struct temporary *temporary, const struct device *device);
 
-/* A dense copy in `dtype`, with order[0] outermost. Broadcast axes stay so, but for the innermost.
+/*
+ * Makes a dense copy in `dtype`, with axis order[0] outermost. Broadcast axes stay broadcast,
+ * except for the innermost.
  */
 lt_status temporary_copy(struct temporary *temporary, const struct device *device,
 			 const struct view *from, lt_dtype dtype, const int *order);

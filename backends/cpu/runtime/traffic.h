@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Moving operands that are too large for the caches. */
+/* Streaming stores and prefetches, for operands that are too large for the caches. */
 #ifndef LT_BACKENDS_CPU_RUNTIME_TRAFFIC_H
 #define LT_BACKENDS_CPU_RUNTIME_TRAFFIC_H
 
@@ -15,20 +15,23 @@
 #define CAN_STREAM false
 #endif
 
-/* A cache that is larger than twice this is shared with many other cores. */
+/* An operand this large outgrows any cache, since a cache of twice the size serves many cores. */
 #define MOST_CACHED (32 * MiB)
 
-/* What a kernel does with memory while it computes. */
+/* Tells a kernel how to treat the caches while it computes. */
 struct traffic {
-	bool streams; /* its stores pass the caches by, which saves reading what they replace */
+	/*
+	 * The kernel uses streaming stores, which bypass the caches and do not read the old data.
+	 */
+	bool streams;
 	int fetch_count;
 	struct fetch {
 		const char *data;
-		int pace; /* the bytes to fetch for each cache line that it writes */
+		int pace; /* how far to advance for each cache line of output */
 	} fetches[MAX_INPUTS];
 };
 
-/* Whether a view and another like it would push each other out of the last cache. */
+/* Returns true if this view and another of its size would not fit in the last-level cache. */
 static inline bool outgrows_cache(const struct view *view)
 {
 	int64_t bytes = view_numel(view) * dtypes[view->dtype].size;
@@ -36,7 +39,7 @@ static inline bool outgrows_cache(const struct view *view)
 	return bytes >= (int64_t)MiB && bytes >= min64(topology_caches()->l3 / 2, MOST_CACHED);
 }
 
-/* Until this, other threads may see a thread's later stores before its streamed ones. */
+/* Until a thread calls this, other threads may see its later stores before its streaming stores. */
 static inline void finish_streaming(void)
 {
 #ifdef __x86_64__

@@ -8,7 +8,10 @@
 #include "cpu/runtime/team.h"
 #include "cpu/runtime/traffic.h"
 
-/* In loads and stores of an element: a few microseconds, and enough to be worth waking a thread. */
+/*
+ * These costs count loads and stores of an element. A task takes a few microseconds, and a walk
+ * that costs TEAM_COST is worth waking other threads for.
+ */
 #define TASK_COST (48 * 1024)
 #define TEAM_COST (128 * 1024)
 
@@ -66,7 +69,7 @@ void walk_merge_axes(struct walk *walk)
 	walk->rank = rank;
 }
 
-/* Lets a tile reach `wanted` along an axis, if the capacity allows. */
+/* Widens the tile to `wanted` along an axis, or as far as the capacity allows. */
 static void widen_tile(struct walk *walk, struct walk_axis *axis, int64_t wanted, int64_t capacity)
 {
 	int64_t others = walk->tile_elements / axis->tile;
@@ -74,13 +77,13 @@ static void widen_tile(struct walk *walk, struct walk_axis *axis, int64_t wanted
 
 	if (room >= axis->extent)
 		room = axis->extent;
-	else if (room > 16) /* whole vectors and cache lines */
+	else if (room > 16) /* round down to whole vectors and cache lines */
 		room -= room % (room > 256 ? 64 : 16);
 	axis->tile = max64(axis->tile, room);
 	walk->tile_elements = others * axis->tile;
 }
 
-/* The axis along which the operand's elements are closest. */
+/* Returns the axis along which the operand has its smallest nonzero stride. */
 static struct walk_axis *closest_axis(struct walk *walk, int operand)
 {
 	struct walk_axis *closest = &walk->axes[walk->rank - 1];
@@ -101,7 +104,9 @@ static void shape_tile(struct walk *walk, int64_t capacity)
 		axis->tile = axis->whole ? axis->extent : 1;
 		walk->tile_elements *= axis->tile;
 	}
-	/* A transposed operand must get to use the whole of each cache line that it brings in. */
+	/*
+	 * Widen each operand's densest axis first, so that a transposed one uses whole cache lines.
+	 */
 	widen_tile(walk, innermost, 16, capacity);
 	for (int i = 0; i < walk->operand_count; i++)
 		if (walk->operands[i].size)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Visiting strided operands of one shape together, a box of positions at a time. */
+/* A walk visits several strided operands of one shape together, a tile of positions at a time. */
 #ifndef LT_BACKENDS_CPU_RUNTIME_WALK_H
 #define LT_BACKENDS_CPU_RUNTIME_WALK_H
 
@@ -11,20 +11,24 @@
 /* A counter is an operand without memory, whose u64 elements are their own offsets. */
 struct walk_operand {
 	char *data;
-	int size;		/* of an element; 0 for a counter */
-	const int64_t *strides; /* by the command's axes */
+	int size;		/* the bytes in an element; 0 for a counter */
+	const int64_t *strides; /* indexed by the command's axes */
 	int64_t start;		/* the offset at which the walk begins */
-	bool streamed;		/* tile_store() passes the caches by; walk_run() finishes that */
+	/* tile_store() uses streaming stores for this operand, and walk_run() fences them. */
+	bool streamed;
 };
 
 struct walk_axis {
 	int64_t extent;
 	int64_t tile; /* a tile's extent, unless the axis ends first */
-	bool whole;   /* tiles never cut it */
+	bool whole;   /* tiles never cut this axis */
 	int64_t strides[WALK_MAX_OPERANDS];
 };
 
-/* Built in this order: start, operands, axes from the outermost, merge, cut. It is not empty. */
+/*
+ * To build a walk, start it, add the operands, add the axes from the outermost, merge the axes, and
+ * cut it. A walk is never empty.
+ */
 struct walk {
 	int operand_count, rank;
 	struct walk_operand operands[WALK_MAX_OPERANDS];
@@ -38,7 +42,7 @@ struct tile {
 	const struct walk *walk;
 	int64_t count;
 	int64_t extents[WALK_MAX_RANK];
-	int64_t offsets[WALK_MAX_OPERANDS]; /* of each operand's first element */
+	int64_t offsets[WALK_MAX_OPERANDS]; /* the offset of each operand's first element */
 };
 
 static inline void walk_start(struct walk *walk)
@@ -46,7 +50,7 @@ static inline void walk_start(struct walk *walk)
 	walk->operand_count = walk->rank = 0;
 }
 
-/* Each gives the operand's number. */
+/* These two functions add an operand and return its number. */
 static inline int walk_add_view(struct walk *walk, const struct view *view)
 {
 	walk->operands[walk->operand_count] =
@@ -66,15 +70,20 @@ struct walk_axis *walk_add_axis(struct walk *walk, int axis, int64_t extent);
 /* Adds all the axes, in the order in which they lie in the view's memory. */
 void walk_add_axes_of(struct walk *walk, const struct view *view);
 
-/* Drops axes of extent 1 and joins neighbours that every operand crosses evenly. One remains. */
+/*
+ * Drops axes of extent 1, and merges neighbouring axes wherever every operand's strides allow. At
+ * least one axis remains.
+ */
 void walk_merge_axes(struct walk *walk);
 
-/* Chooses tiles of at most `capacity` elements, or as few as the whole axes allow. */
+/* Chooses tiles of at most `capacity` elements, or as small as the `whole` axes allow. */
 void walk_cut(struct walk *walk, int64_t capacity);
 
 typedef void tile_visitor(const void *context, const struct tile *tile, int worker);
 
-/* Visits every tile, with the team if that pays. `cost` is the loads and stores per element. */
+/*
+ * Visits every tile, on several threads if that pays. `cost` is the loads and stores per element.
+ */
 void walk_run(const struct walk *walk, const struct device *device, int cost, tile_visitor *visit,
 	      const void *context);
 
@@ -90,11 +99,14 @@ static inline char *tile_data(const struct tile *tile, int operand)
 	return operand_data(&tile->walk->operands[operand], tile->offsets[operand]);
 }
 
-/* Between an operand and a dense buffer. */
+/* These copy an operand's tile to and from a dense buffer. */
 void tile_load(const struct tile *tile, int operand, char *buffer);
 void tile_store(const struct tile *tile, int operand, const char *buffer);
 
-/* Visits the tile's runs along the innermost axis in order, until a visit gives false. */
+/*
+ * tile_for_each_row() visits the runs along the innermost axis in order, until a visit returns
+ * false.
+ */
 typedef bool row_visitor(const void *context, const int64_t *offsets, int64_t count);
 bool tile_for_each_row(const struct tile *tile, row_visitor *visit, const void *context);
 

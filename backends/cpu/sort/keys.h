@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Unsigned keys whose order is that of the elements they stand for. */
+/* Mapping elements to unsigned keys that sort in the same order. */
 #ifndef LT_BACKENDS_CPU_SORT_KEYS_H
 #define LT_BACKENDS_CPU_SORT_KEYS_H
 
@@ -9,13 +9,17 @@
 
 #define KEY_INLINE static inline __attribute__((always_inline))
 
-/* What a loop over elements is compiled for. With these constant, a key takes a few steps. */
+/*
+ * A loop over elements is compiled for each key type. With these fields constant, making a key
+ * takes only a few instructions.
+ */
 struct key_type {
 	int size, kind;
-	uint64_t sign, infinity; /* the sign bit, or 0; and the bits of a float's infinity */
+	/* the sign bit (0 if unsigned), and the bits of a float's infinity */
+	uint64_t sign, infinity;
 };
 
-/* Both zeros have one key, and all NaNs the largest. */
+/* +0 and -0 get the same key, and every NaN gets the largest key. */
 KEY_INLINE uint64_t key_at(const char *elements, int64_t offset, struct key_type type)
 {
 	uint64_t bits = 0, magnitude, negative;

@@ -13,11 +13,11 @@ enum { LINES, VALUES, OUTPUT };
 struct search {
 	lt_dtype dtype;
 	bool right;
-	int64_t length, stride; /* of a sorted line */
+	int64_t length, stride; /* the length and stride of a sorted line */
 	struct walk walk;
 };
 
-/* Every search halves its range in step with the others, and so needs no branch. */
+/* All the searches in a batch halve their ranges in step, so the loop needs no branch. */
 KEY_INLINE void search_batch(const struct search *search, const int64_t *offsets, int64_t first,
 			     int count, struct key_type type)
 {
@@ -33,7 +33,10 @@ KEY_INLINE void search_batch(const struct search *search, const int64_t *offsets
 		uint64_t key = key_at(operands[VALUES].data,
 				      offsets[VALUES] + (first + i) * strides[VALUES], type);
 
-		/* What is not after a key is before the next, if there is one. */
+		/*
+		 * To count the elements up to and including a key, count those below the next key.
+		 * The largest key has no next one, and counts them all.
+		 */
 		last[i] = search->right && key == UINT64_MAX;
 		keys[i] = key + search->right;
 		lines[i] = operand_data(&operands[LINES],

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The sort command: a stable radix sort of each row, by keys whose order is the elements'. */
+/* The sort command: a stable radix sort of each row, by the keys of keys.h. */
 #include <string.h>
 
 #include "core/error.h"
@@ -23,18 +23,18 @@ struct entry {
 
 struct sorting {
 	const struct command *command;
-	struct walk rows; /* a tile is a row's first element */
+	struct walk rows; /* each tile is one row's first element */
 	int64_t length, wanted, rows_per_task;
 	int64_t capacity;      /* how many entries are sorted at once */
-	struct entry *entries; /* twice that for each task */
+	struct entry *entries; /* 2 * capacity entries for each task */
 };
 
-/* One row of the input, and where its positions go. */
+/* One row of the input, and the row of the output that gets its positions. */
 struct row {
 	const char *in;
 	int64_t *out;
 	int64_t in_stride, out_stride;
-	uint64_t flip; /* all ones to sort downwards */
+	uint64_t flip; /* XORed into each key: all ones for a descending sort */
 };
 
 static void insertion_sort(struct entry *entries, int64_t count)
@@ -50,8 +50,9 @@ static void insertion_sort(struct entry *entries, int64_t count)
 }
 
 /*
- * Sorts in place, by the highest bits in which keys differ and then each group by the rest. Groups
- * soon fit the cache, and random keys need few of their bits. Calls nest at most 13 deep.
+ * A most-significant-digit radix sort, in place. It groups the entries by the highest bits in which
+ * their keys differ, and then sorts each group by the other bits. The groups soon fit the cache,
+ * and random keys need few passes. Calls nest at most 13 deep.
  */
 static void radix_sort(struct entry *entries, struct entry *spare, int64_t count)
 {
@@ -92,8 +93,8 @@ static void radix_sort(struct entry *entries, struct entry *spare, int64_t count
 }
 
 /*
- * Collects the row's keys, and gives their count. When there is no more room it keeps only the
- * wanted ones, and from then on takes only what beats the last of those.
+ * Collects the row's keys, and returns their count. When `entries` is full, it sorts them and keeps
+ * only the wanted number. From then on it takes only keys that sort before the last one kept.
  */
 KEY_INLINE int64_t collect(const struct sorting *sorting, struct row row, struct entry *entries,
 			   struct key_type type)
@@ -123,7 +124,10 @@ KEY_INLINE int64_t collect(const struct sorting *sorting, struct row row, struct
 	return count;
 }
 
-/* With two keys there is nothing to sort. Each position is written, and kept if it is right. */
+/*
+ * Booleans need only a pass for each value. To avoid a branch, every position is written, but the
+ * count advances only if the element has that value.
+ */
 static void partition_bools(const struct sorting *sorting, struct row row)
 {
 	const int64_t length = sorting->length, wanted = sorting->wanted;

@@ -24,7 +24,7 @@
 #define VECTOR_BYTES_OF(isa) VECTOR_BYTES_PASTED(isa)
 #define VECTOR_BYTES VECTOR_BYTES_OF(ISA)
 
-/* The intrinsics that work on a whole vector, if any. */
+/* At most one of these is defined. It names the intrinsics that work on a whole vector. */
 #if VECTOR_BYTES == 64 && defined(__AVX512BW__)
 #define VECTOR_AVX512
 #elif VECTOR_BYTES == 32 && defined(__AVX2__)
@@ -37,7 +37,7 @@
 
 #define VECTOR_INLINE static inline __attribute__((always_inline))
 
-/* Compiled once, and called once however often a formula repeats it. */
+/* Marks a function that is compiled once, and called once however often a formula repeats it. */
 #define VECTOR_CALL static __attribute__((noinline, const, unused))
 
 typedef float vf32 __attribute__((vector_size(VECTOR_BYTES)));
@@ -54,17 +54,17 @@ typedef uint64_t vu64 __attribute__((vector_size(VECTOR_BYTES)));
 #define ELEMENT(type) __typeof__(((type){ 0 })[0])
 #define LANES(type) ((int)(sizeof(type) / sizeof(ELEMENT(type))))
 
-/* Subtracting zero, unlike adding it, keeps the sign of -0. */
+/* Puts a scalar in every lane. Subtracting zero, unlike adding it, keeps the sign of -0. */
 #define vsplat(type, scalar) ((ELEMENT(type))(scalar) - (type){ 0 })
 
-/* `yes` in the lanes where the comparison holds, and `no` in the rest. */
+/* Selects `yes` in the lanes where the comparison holds, and `no` in the rest. */
 #define pick(comparison, yes, no) \
 	((__typeof__(yes))blend_bits((vu32)(comparison), (vu32)(yes), (vu32)(no)))
 
-/* Whether the comparison holds in any lane. */
+/* Returns true if the comparison holds in any lane. */
 #define vany(comparison) any_bits((vu64)(comparison))
 
-/* These take their type from a variable named `a`: in a formula, the first operand. */
+/* These take their type from a variable named `a`, which in a formula is the first operand. */
 #define lit(n) vsplat(__typeof__(a), n)
 #define truth(comparison) pick(comparison, lit(1), lit(0))
 
@@ -72,16 +72,21 @@ typedef uint64_t vu64 __attribute__((vector_size(VECTOR_BYTES)));
 #define vload(type, pointer) ((type)load_bytes(pointer))
 #define vstore(pointer, value) store_bytes(pointer, (vu8)(value))
 
-/* To an aligned pointer, past the caches where that can be done. See finish_streaming(). */
+/* Stores to an aligned pointer, bypassing the caches where possible. See finish_streaming(). */
 #define vstream(pointer, value) stream_bytes(pointer, (vu8)(value))
 
-/* Only the first `count` lanes, from 0 to all, touch memory. The others load as zero. */
+/*
+ * These access only the first `count` lanes, which may be none or all. The other lanes load as
+ * zero.
+ */
 #define vload_part(type, pointer, count) \
 	((type)load_some_bytes(pointer, count, sizeof(ELEMENT(type))))
 #define vstore_part(pointer, value, count) \
 	store_some_bytes(pointer, (vu8)(value), count, sizeof((value)[0]))
 
-/* a * b + c, rounded once where the instruction set can. */
+/*
+ * vfma() computes a * b + c, and rounds only once if the instruction set has a fused multiply-add.
+ */
 #if defined(VECTOR_AVX512) || defined(VECTOR_AVX2) || defined(VECTOR_NEON)
 #define VFMA_IS_FUSED true
 #else
@@ -89,7 +94,10 @@ typedef uint64_t vu64 __attribute__((vector_size(VECTOR_BYTES)));
 #endif
 #define vfma(a, b, c) _Generic((a), vf32 : fma_f32, vf64 : fma_f64)(a, b, c)
 
-/* `b` unless `a` is beyond it, so `b` if either is NaN. */
+/*
+ * These return `a` if it is strictly larger or smaller, and otherwise `b`. So a NaN in either gives
+ * `b`.
+ */
 #define vmax(a, b) _Generic((a), vf32 : larger_f32, vf64 : larger_f64)(a, b)
 #define vmin(a, b) _Generic((a), vf32 : smaller_f32, vf64 : smaller_f64)(a, b)
 
@@ -132,7 +140,7 @@ VECTOR_INLINE vf32 smaller_f32(vf32 a, vf32 b) { return EXTREME(min_ps, a < b); 
 VECTOR_INLINE vf64 smaller_f64(vf64 a, vf64 b) { return EXTREME(min_pd, a < b); }
 /* clang-format on */
 
-/* The memory need not exist. */
+/* A prefetch cannot fault, so the memory need not exist. */
 VECTOR_INLINE void prefetch_bytes(const void *first, size_t bytes)
 {
 	for (size_t i = 0; i < bytes; i += CACHE_LINE)
@@ -164,12 +172,12 @@ VECTOR_INLINE void stream_bytes(void *pointer, vu8 value)
 #endif
 }
 
-/* Elements of any dtype move as these. */
+/* These types may alias anything, so they can copy the elements of any dtype. */
 typedef uint16_t any16 __attribute__((may_alias));
 typedef uint32_t any32 __attribute__((may_alias));
 typedef uint64_t any64 __attribute__((may_alias));
 
-/* The element of `size` bytes, in every lane. */
+/* Returns a vector that has one element of `size` bytes in every lane. */
 VECTOR_INLINE vu8 vrepeat(const char *element, int size)
 {
 	if (size == 1)

@@ -4,7 +4,7 @@
 
 #include "cpu/ukernels/vector.h"
 
-/* Windows that go through their taps together, to share the cost of those short loops. */
+/* This many windows go through their taps together, to share the overhead of those short loops. */
 enum { GROUP = 4 };
 
 static inline char *tap_at(const struct pooling_image *image, int64_t window, int64_t row,
@@ -19,7 +19,10 @@ static inline bool is_2x2(const struct pooling_run *run)
 	return run->taps[0] == 2 && run->taps[1] == 2;
 }
 
-/* Only a window whose largest element is NaN has any NaNs. */
+/*
+ * Tests whether x is its window's largest element. A NaN matches, because a window that contains a
+ * NaN has NaN as its largest element.
+ */
 #define holds(x, largest) (((x) == (largest)) | ((x) != (x)))
 
 #define VECTOR vf32

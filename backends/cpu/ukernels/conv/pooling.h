@@ -6,32 +6,45 @@
 #include "command/command.h"
 #include "cpu/runtime/isa.h"
 
-/* An image as a run of windows sees it, from the first window's first tap. */
+/* An image as seen by a run of windows. `data` points at the first window's first tap. */
 struct pooling_image {
 	char *data;
 	int64_t window_stride, tap_strides[2];
-	int64_t below; /* to the next row of windows */
+	int64_t below; /* the stride to the next row of windows */
 };
 
-/* Windows side by side that have the same taps inside the image; for a maximum, at least one. */
+/*
+ * A run of adjacent windows that all have the same taps inside the image. For a maximum, they have
+ * at least one.
+ */
 struct pooling_run {
 	int64_t windows, taps[2], channels;
 	struct pooling_image x;
 	char *y; /* the result, or its gradient */
 	int64_t y_stride;
 
-	/* For the gradient, which is added to these rows of taps only. */
+	/*
+	 * The gradient passes add to x_grad, but only in the rows of taps from first_row to end_row
+	 * - 1.
+	 */
 	struct pooling_image x_grad;
 	int64_t first_row, end_row;
-	bool overwrites; /* instead, for a maximum whose windows cover each pixel once */
+	/*
+	 * The gradient is stored and not added. This suits a maximum whose windows cover each pixel
+	 * once.
+	 */
+	bool overwrites;
 
-	/* For positions: the first tap's, and the steps to the next window and the next taps. */
+	/* For POOL_ARGMAX: the first tap's position, and the steps to the next window and taps. */
 	int64_t position, window_step, tap_steps[2];
 };
 
 typedef void pooling_kernel(const struct pooling_run *run);
 
-/* By x's dtype: f32 and f64, and for the maximum and its position also i32, i64 and u64. */
+/*
+ * The kernels are indexed by pass and by x's dtype. Every pass has f32 and f64. POOL_MAX and
+ * POOL_ARGMAX also have i32, i64 and u64.
+ */
 struct pooling_kernels {
 	pooling_kernel *passes[POOL_SUM_GRAD + 1][DTYPE_COUNT];
 };

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The pooling kernels for one type. pooling.c defines VECTOR, INTEGERS as wide, and TYPED. */
+/*
+ * The pooling kernels for one type. pooling.c defines VECTOR, TYPED, and INTEGERS, which is an
+ * integer vector with lanes of the same width.
+ */
 #define WIDTH LANES(VECTOR)
 
 VECTOR_INLINE VECTOR TYPED(load)(const char *from, int lanes)
@@ -15,7 +18,7 @@ VECTOR_INLINE void TYPED(store)(char *to, VECTOR value, int lanes)
 		vstore_part(to, value, lanes);
 }
 
-/* The processor does not foresee rows that are read side by side, so the next ones are fetched. */
+/* The hardware prefetcher cannot follow several rows at once, so this prefetches the rows below. */
 VECTOR_INLINE VECTOR TYPED(load_tap)(const struct pooling_image *image, int64_t window, int64_t row,
 				     int64_t column, int64_t offset, int lanes)
 {
@@ -25,7 +28,10 @@ VECTOR_INLINE VECTOR TYPED(load_tap)(const struct pooling_image *image, int64_t 
 	return TYPED(load)(tap, lanes);
 }
 
-/* The first largest element of each window, or its first NaN. `offset` leads to the channels. */
+/*
+ * Finds each window's first largest element, or its first NaN. `offset` is the byte offset of the
+ * channels.
+ */
 VECTOR_INLINE void TYPED(find_largest)(VECTOR *largest, const struct pooling_run *run,
 				       int64_t window, int windows, int64_t offset, int lanes)
 {
@@ -71,7 +77,10 @@ VECTOR_INLINE void TYPED(route_grad)(const VECTOR *largest, const struct pooling
 	}
 }
 
-/* From the last tap back, so that the first to match stays. A row or a column fits any lane. */
+/*
+ * Goes from the last tap to the first, so that the first match is kept. Rows and columns are
+ * tracked separately, because each fits in a 32-bit lane where a position might not.
+ */
 VECTOR_INLINE void TYPED(store_position)(VECTOR largest, const struct pooling_run *run,
 					 int64_t window, int64_t channel, int lanes)
 {
@@ -94,7 +103,7 @@ VECTOR_INLINE void TYPED(store_position)(VECTOR largest, const struct pooling_ru
 			       rows[i] * run->tap_steps[0] + columns[i] * run->tap_steps[1];
 }
 
-/* Row by row, which rounds less than one long sum. */
+/* Sums each row of taps separately, which has less rounding error than one long sum. */
 VECTOR_INLINE void TYPED(add_taps)(VECTOR *sums, const struct pooling_run *run, int64_t window,
 				   int windows, int64_t offset, int lanes)
 {
@@ -163,12 +172,15 @@ VECTOR_INLINE void TYPED(pool_group)(const struct pooling_run *run, int64_t wind
 		TYPED(pool_vector)(run, window, windows, channel, run->channels % WIDTH, pass);
 }
 
-/* The run comes by value, so that the compiler knows that no store changes it. */
+/* The run is passed by value, so that the compiler knows that no store changes it. */
 VECTOR_INLINE void TYPED(pool)(struct pooling_run run, enum pool_pass pass)
 {
 	int64_t window = 0;
 
-	/* These two take one window at a time in any case. */
+	/*
+	 * POOL_ARGMAX and POOL_SUM_GRAD handle one window at a time, so they gain nothing from
+	 * groups.
+	 */
 	for (; pass != POOL_ARGMAX && pass != POOL_SUM_GRAD && window + GROUP <= run.windows;
 	     window += GROUP)
 		TYPED(pool_group)(&run, window, GROUP, pass);
@@ -176,7 +188,7 @@ VECTOR_INLINE void TYPED(pool)(struct pooling_run run, enum pool_pass pass)
 		TYPED(pool_group)(&run, window, 1, pass);
 }
 
-/* With the taps known, the loops over them go. */
+/* With the number of taps constant, the compiler unrolls the loops over them. */
 VECTOR_INLINE void TYPED(pool_2x2)(struct pooling_run run, enum pool_pass pass)
 {
 	run.taps[0] = run.taps[1] = run.end_row = 2;

@@ -14,7 +14,9 @@
 #include "core/util.h"
 #include "cpu/ukernels/vector.h"
 
-/* A group's sums fill most of the registers. */
+/*
+ * A group of tiles is multiplied at once. It is sized so that its sums fill most of the registers.
+ */
 #if VECTOR_BYTES == 64
 enum { GROUP = 12, GRAD_CHANNELS = 8 };
 #else
@@ -22,7 +24,7 @@ enum { GROUP = 6, GRAD_CHANNELS = 4 };
 #endif
 enum { WIDTH = LANES(vf32), VECTORS = 2, COLUMNS = VECTORS * WIDTH };
 
-/* The channels of the filters that are moved at once: a cache line, if they are last. */
+/* This many of the filters' channels are copied at once: a cache line, if the channels are last. */
 enum { TAP_CHANNELS = CACHE_LINE / sizeof(float) };
 
 #ifdef __clang__
@@ -31,7 +33,7 @@ enum { TAP_CHANNELS = CACHE_LINE / sizeof(float) };
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
 
-/* Each of these works in place, on values that are `step` apart. */
+/* Each of these one-dimensional transforms works in place, on values that are `step` apart. */
 VECTOR_INLINE void filter_points(vf32 *g, int step)
 {
 	vf32 ends = g[0] + g[2 * step], middle = g[step];
@@ -57,7 +59,7 @@ VECTOR_INLINE void output_pixels(vf32 *m, int step)
 	m[step] = m[step] - m[2 * step] - m[3 * step];
 }
 
-/* The transpose of output_pixels(), but for the last one's sign. */
+/* This is the transpose of output_pixels(), except that the last point has the opposite sign. */
 VECTOR_INLINE void output_grad_points(vf32 *y, int step)
 {
 	y[3 * step] = y[step];
@@ -65,7 +67,7 @@ VECTOR_INLINE void output_grad_points(vf32 *y, int step)
 	y[step] += y[0];
 }
 
-/* The transpose of filter_points(), which puts that sign right. */
+/* This is the transpose of filter_points(). It also undoes the sign from output_grad_points(). */
 VECTOR_INLINE void filter_grad_taps(vf32 *m, int step)
 {
 	vf32 mean = (m[step] + m[2 * step]) * 0.5f;
@@ -100,12 +102,12 @@ VECTOR_INLINE void store_points(float *to, int64_t plane, const vf32 *points)
 		vstore(to, points[i]);
 }
 
-/* The channels or the columns of some filters, with their strides in those and in a copy. */
+/* The channel axis or the column axis of some filters, with its stride there and in `taps`. */
 struct filter_axis {
 	int64_t count, stride, copy_stride;
 };
 
-/* Copies some channels from or to the filters, along whichever axis is denser there. */
+/* Copies some channels between the filters and `taps`, along the filters' denser axis. */
 VECTOR_INLINE void exchange_taps(float taps[TAP_CHANNELS][9][COLUMNS],
 				 struct winograd_filters filters, int64_t first, bool to_filters)
 {
@@ -125,7 +127,10 @@ VECTOR_INLINE void exchange_taps(float taps[TAP_CHANNELS][9][COLUMNS],
 					tap / 3 * strides[1] + tap % 3 * strides[2];
 			float *copy = (float *)taps + tap * COLUMNS + i * outer.copy_stride;
 
-			/* The nine lines of the next channels, whether or not the taps are last. */
+			/*
+			 * Prefetch the nine cache lines of the next channels, whether or not the
+			 * taps are last.
+			 */
 			__builtin_prefetch(weight + TAP_CHANNELS * strides[0] +
 						   (inner.stride > 1 ? 2 * tap * inner.stride :
 								       inner.count - 1),
@@ -175,7 +180,10 @@ VECTOR_INLINE float *pixel_at(const struct winograd_image *image, int64_t n, int
 	       column * image->pixel_stride;
 }
 
-/* The processor does not foresee rows that are visited side by side. The pixels need not exist. */
+/*
+ * The hardware prefetcher cannot follow several rows at once. A prefetch cannot fault, so the
+ * pixels need not exist.
+ */
 VECTOR_INLINE void fetch_tile_below(const struct winograd_image *image, const float *first)
 {
 	UNROLLED
@@ -185,7 +193,9 @@ VECTOR_INLINE void fetch_tile_below(const struct winograd_image *image, const fl
 				   0, 2);
 }
 
-/* The `side` by `side` pixels from (row, column) on; `zeros` stands for those outside. */
+/*
+ * Finds the square of `side` by `side` pixels that starts at `at`. Those outside point to `zeros`.
+ */
 VECTOR_INLINE void find_pixels(const float **pixels, int side, const struct winograd_image *image,
 			       struct winograd_tile at, const float *zeros)
 {
@@ -221,13 +231,16 @@ VECTOR_INLINE void transform_vector(float *to, int64_t plane, const float *const
 	store_points(to, plane, d);
 }
 
-/* A plane is [groups][vectors of channels][GROUP][WIDTH], which is the order it is read in. */
+/*
+ * Each point's plane is [groups][vectors of channels][GROUP][WIDTH], the order that multiply()
+ * reads.
+ */
 static void transform_input(const struct winograd_block *block)
 {
 	const struct winograd_image in = *block->in;
 	int64_t plane = winograd_plane(round_up(block->count, GROUP), block->depth);
 
-	/* The last group is filled up with the last tile. */
+	/* The last group is padded with copies of the last tile. */
 	for (int64_t i = 0; i < round_up(block->count, GROUP); i++) {
 		struct winograd_tile at = block->tiles[min64(i, block->count - 1)];
 		float *to = block->points + (i - i % GROUP) * block->depth + i % GROUP * WIDTH;
@@ -247,7 +260,10 @@ static void transform_input(const struct winograd_block *block)
 	}
 }
 
-/* For each channel, it also fetches `lead` elements from `ahead` into the cache. */
+/*
+ * Multiplies a group of tiles at one point. It prefetches at `ahead`, which advances by `lead`
+ * elements for each channel.
+ */
 VECTOR_INLINE void multiply_group(float *to, const float *points, const float *filters,
 				  int64_t depth, int tiles, const float *ahead, int64_t lead)
 {
@@ -258,7 +274,10 @@ VECTOR_INLINE void multiply_group(float *to, const float *points, const float *f
 	for (int i = 0; i < tiles; i++)
 		sums[i][0] = sums[i][1] = (vf32){ 0 };
 	do {
-		/* Unrolled, the steps would be interleaved and the sums spilled. */
+		/*
+		 * If this loop were unrolled, the compiler would interleave its steps and spill the
+		 * sums.
+		 */
 		_Pragma("GCC unroll 1") for (int c = 0; c < WIDTH;
 					     c++, filters += COLUMNS, ahead += lead)
 		{
@@ -282,7 +301,7 @@ VECTOR_INLINE void multiply_group(float *to, const float *points, const float *f
 	}
 }
 
-/* One point's filters stay in L1 while the tiles pass, and meanwhile the next point's arrive. */
+/* One point's filters stay in L1 for all the tiles, while the next point's are prefetched. */
 static void multiply(const struct winograd_block *block, const float *panel)
 {
 	int64_t depth = block->depth, count = block->count, room = round_up(count, GROUP);
@@ -310,7 +329,10 @@ static void multiply(const struct winograd_block *block, const float *panel)
 	}
 }
 
-/* Returns the sum of the four pixels without their bias, which is finite only if they all are. */
+/*
+ * Transforms a tile's sums into pixels and stores them. Returns the sum of the four pixels without
+ * their bias, which is finite only if they all are.
+ */
 VECTOR_INLINE vf32 restore_vector(const struct winograd_image *out, struct winograd_tile at,
 				  const float *sums, int64_t plane, vf32 bias, int64_t lanes)
 {
@@ -367,7 +389,9 @@ static void transform_output_grad(const struct winograd_block *block, int64_t ch
 
 	out.data += channel;
 	for (int64_t i = 0; i < room; i++) {
-		/* The last group is filled up with tiles outside the image. */
+		/*
+		 * The last group is padded with tiles that lie outside the image, and so are zero.
+		 */
 		struct winograd_tile at =
 			i < block->count ? block->tiles[i] : (struct winograd_tile){ .row = -2 };
 		const float *pixels[4];
@@ -391,7 +415,7 @@ static void transform_output_grad(const struct winograd_block *block, int64_t ch
 	}
 }
 
-/* A few channels of one point, summed over all the tiles. */
+/* Adds the products for a few channels of one point, summed over all the tiles. */
 VECTOR_INLINE void add_products(float *to, const float *points, const float *grads, int64_t tiles,
 				int64_t depth)
 {
@@ -437,7 +461,9 @@ static void multiply_grad(const struct winograd_block *block, float *panel)
 	}
 }
 
-/* Returns the sum of the taps. */
+/*
+ * Adds `count` panels and transforms them into taps. Returns the taps' sum, to test for finiteness.
+ */
 VECTOR_INLINE vf32 restore_taps(float taps[9][COLUMNS], int column, const float *points,
 				int64_t plane, int64_t count, int64_t stride)
 {

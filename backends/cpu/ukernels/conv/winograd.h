@@ -8,22 +8,25 @@
 
 #include "cpu/runtime/isa.h"
 
-/* A tile is 2x2 pixels of the output. Its 4x4 of the input, and each filter, become 16 points. */
+/*
+ * A tile is 2x2 pixels of the output. The 4x4 pixels of input that it reads, and each filter, are
+ * transformed into 16 values, called points.
+ */
 enum { WINOGRAD_POINTS = 16 };
 
-/* With its channels dense. */
+/* An image whose channels are dense. */
 struct winograd_image {
 	float *data;
 	int64_t height, width, channels;
 	int64_t image_stride, row_stride, pixel_stride;
 };
 
-/* Where a tile's first pixel of output is. */
+/* The position of a tile's first output pixel. */
 struct winograd_tile {
 	int64_t image, row, column;
 };
 
-/* [channels, 3, 3, columns] */
+/* Filters of shape [channels, 3, 3, columns]. */
 struct winograd_filters {
 	float *data;
 	int64_t channels, columns, strides[4];
@@ -31,50 +34,61 @@ struct winograd_filters {
 
 struct winograd_block {
 	const struct winograd_image *in, *out;
-	const int64_t *origin; /* of the first tile's input, down and across */
+	const int64_t *origin; /* the row and column at which the first tile's input starts */
 	const float *zeros;    /* a pixel of padding, at least a panel wide */
 	const struct winograd_tile *tiles;
 	int64_t count;
-	int64_t depth; /* the channels in, rounded up to whole vectors */
+	int64_t depth; /* the input channels, rounded up to whole vectors */
 
-	/* Scratch space: winograd_plane() for each point, of `depth` and of a panel's columns. */
+	/*
+	 * Scratch space, with a winograd_plane() for each point. A tile takes `depth` elements of a
+	 * plane in `points`, and a panel's width in `sums`.
+	 */
 	float *points, *sums;
 };
 
-/* The extra line spreads the points, which are written side by side, over the cache's sets. */
+/*
+ * Returns the elements in one point's plane. The planes are written side by side, so an extra cache
+ * line spreads them over the cache's sets.
+ */
 static inline int64_t winograd_plane(int64_t tiles, int64_t length)
 {
 	return tiles * length + 16;
 }
 
 struct winograd_kernels {
-	/* The tiles and the columns that are multiplied at once. Scratch holds whole groups. */
+	/*
+	 * `group` tiles are multiplied by `columns` columns at once. Scratch space holds whole
+	 * groups.
+	 */
 	int lanes, group, columns;
 
 	/* A panel is [point][depth][columns], with zeros past the last channel and column. */
 	void (*transform_filters)(float *panel, const struct winograd_filters *filters);
 
-	/* Fills in the block's points. */
+	/* Transforms the block's input into its points. */
 	void (*transform_input)(const struct winograd_block *block);
 
-	/* From the points and a panel to the sums. */
+	/* Multiplies the block's points by a panel, giving the block's sums. */
 	void (*multiply)(const struct winograd_block *block, const float *panel);
 
 	/*
-	 * From the sums and the bias, if any, to the panel's channels of the output. Sets the flag
-	 * of each image in which it meets an infinity or a NaN.
+	 * Transforms the sums, adds the bias if there is one, and stores the panel's channels of
+	 * the output. Sets non_finite[n] if image n gets an infinity or a NaN.
 	 */
 	void (*transform_output)(const struct winograd_block *block, int64_t channel,
 				 const float *bias, _Atomic bool *spoiled);
 
 	/*
-	 * The filters' gradient runs the last three backwards. `out` is the output's gradient, the
-	 * product is added to the panel, and the filters are the sum of panels `stride` apart.
+	 * The filters' gradient runs the steps above in reverse. The block's `out` is then the
+	 * output's gradient, and multiply_grad() adds its product to the panel. restore_filters()
+	 * adds up `count` panels that lie `stride` apart, and returns false unless all the
+	 * resulting taps are finite.
 	 */
 	void (*transform_output_grad)(const struct winograd_block *block, int64_t channel);
 	void (*multiply_grad)(const struct winograd_block *block, float *panel);
 	bool (*restore_filters)(const struct winograd_filters *filters, const float *panels,
-				int64_t count, int64_t stride); /* false unless all are finite */
+				int64_t count, int64_t stride);
 };
 
 DECLARE_KERNELS(winograd)

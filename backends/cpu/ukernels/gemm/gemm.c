@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* The matrix kernels of one instruction set. */
+/* The matrix micro-kernels of one instruction set. */
 #include "cpu/ukernels/gemm/gemm.h"
 
 #include "core/util.h"
 #include "cpu/ukernels/vector.h"
 
-/* A tile's sums, a row of b and an element of a fill the registers; each row of a takes a pointer.
+/*
+ * A tile is TILE_ROWS rows (BLIS's MR) by TILE_VECTORS vectors (NR). Its sums, one row of b and one
+ * element of a must fit in the vector registers, and each row of a needs a register for its
+ * pointer.
  */
 #if VECTOR_BYTES == 64 || defined(__aarch64__)
 enum { TILE_ROWS = 8, TILE_VECTORS = 3, DOT_ROWS = 4, DOT_COLUMNS = 4 };
@@ -15,14 +18,17 @@ enum { TILE_ROWS = 6, TILE_VECTORS = 2, DOT_ROWS = 3, DOT_COLUMNS = 4 };
 #define FOR_EACH_HEIGHT(X) X(1) X(2) X(3) X(4) X(5) X(6)
 #endif
 
-/* A tile stays in registers only if its loops are unrolled, each size on its own. */
+/* A tile stays in registers only if its loops are unrolled, so each size is compiled separately. */
 #ifdef __clang__
 #define UNROLLED _Pragma("unroll")
 #else
 #define UNROLLED _Pragma("GCC unroll 8")
 #endif
 
-/* The last two tiles share their rows evenly: a low tile has too few sums to hide their latency. */
+/*
+ * The last two tiles share their rows evenly, because a tile of very few rows has too few
+ * independent sums to hide the latency of a multiply-add.
+ */
 static inline int64_t tile_height(int64_t rows_left)
 {
 	return rows_left >= 2 * TILE_ROWS ? TILE_ROWS :
@@ -30,13 +36,18 @@ static inline int64_t tile_height(int64_t rows_left)
 					    rows_left;
 }
 
-/* Emits nothing. It hides where a value came from, or GCC would rework a loop until it spilled. */
+/*
+ * This emits no instruction. It hides a value's origin from GCC, which would otherwise transform
+ * the loop until its registers spilled.
+ */
 #define PIN(integer) __asm__("" : "+r"(integer))
 
-/* Fewer steps do not repay the setting up of a deep tile. */
+/* A shorter depth does not repay the set-up of the prefetching tiles in gemm_deep.h. */
 enum { MIN_DEEP_TILE = 32 };
 
-/* Memory that a later tile needs. A tile asks for `step` bytes of it at every other step of depth.
+/*
+ * Memory that a later tile needs. A tile prefetches `step` bytes of it for every two steps of
+ * depth.
  */
 struct lookahead {
 	const char *next;
@@ -51,7 +62,10 @@ static inline void prefetch_to_l2(const char *address)
 	__builtin_prefetch(address, 0, 2);
 }
 
-/* The processor does not foresee a jump from row to row, so packing asks for a later one. */
+/*
+ * Returns the offset to a row a few steps ahead. Packing prefetches that row, because the hardware
+ * prefetcher cannot follow the jumps between rows.
+ */
 static inline int64_t distance_ahead(const struct gemm_source *source, int64_t p)
 {
 	enum { ROWS_AHEAD = 8 };
@@ -60,7 +74,7 @@ static inline int64_t distance_ahead(const struct gemm_source *source, int64_t p
 	       source->depth_offsets[p];
 }
 
-/* Four lanes out of the eight of two vectors. */
+/* Picks four of the eight lanes of two vectors. */
 #if defined(__clang__) || __GNUC__ >= 12
 #define SHUFFLE __builtin_shufflevector
 #else
@@ -68,7 +82,9 @@ static inline int64_t distance_ahead(const struct gemm_source *source, int64_t p
 #endif
 
 #ifdef VECTOR_AVX2
-/* Four steps of eight columns of 32 bits. The loads fill both halves, so no shuffle has to cross.
+/*
+ * Transposes four steps of eight 32-bit columns. The loads fill the two 128-bit halves separately,
+ * so no shuffle has to cross between them.
  */
 VECTOR_INLINE void transpose_eights(float *to, int64_t step, const char *from,
 				    int64_t column_stride)
@@ -128,7 +144,7 @@ static void multiply_quantized_dots(const struct gemm_block *block)
 		dots_f32(block, B_SCALED);
 }
 
-/* A few steps of a panel's columns at a time become floats in L1, and are packed from there. */
+/* Dequantizes a few steps of a panel's columns at a time into L1, and packs them from there. */
 static void pack_quantized(char *panels, int64_t panel_stride, const struct gemm_source *source)
 {
 	enum { STEPS = 128, WIDTH = TILE_VECTORS * LANES(vf32) };

@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-/* The inner loops of matrix products and convolutions. Strides and offsets are in bytes. */
+/* The micro-kernels of matrix products and convolutions. Strides and offsets are in bytes. */
 #ifndef LT_BACKENDS_CPU_UKERNELS_GEMM_GEMM_H
 #define LT_BACKENDS_CPU_UKERNELS_GEMM_GEMM_H
 
 #include "core/dtype.h"
 #include "cpu/runtime/isa.h"
 
-/* Each row lies at an offset of its own. */
+/* Row i starts at data + offsets[i]. */
 struct gemm_rows {
 	char *data;
 	const int64_t *offsets;
 };
 
-/* An i8 of column j stands for (it - zero_points[j * stride]) * scales[j * stride]. */
+/* A value q in column j stands for (q - zero_points[j * stride]) * scales[j * stride]. */
 struct gemm_quantization {
 	const float *scales;
 	const int8_t *zero_points;
@@ -20,22 +20,25 @@ struct gemm_quantization {
 };
 
 /*
- * c = a by b, plus the addend, which may be c or have no data; their columns are dense. a(i, p)
- * lies a_depth[p] into row i: two tables describe a strided matrix, a packed one and the windows of
- * an image alike. b comes in panels that are one tile wide.
+ * Describes c = a times b, plus the addend. The addend may be c, and there is none if its data is
+ * NULL. The columns of c and of the addend are dense.
+ *
+ * Element (i, p) of a lies a_depth[p] bytes into row i. These two tables of offsets can describe a
+ * strided matrix, a packed one, or the windows of an image. b comes in panels that are one tile
+ * wide.
  */
 struct gemm_block {
 	int64_t rows, columns, depth;
 	struct gemm_rows a;
 	const int64_t *a_depth;
 	const char *b;
-	int64_t b_step;	 /* from p to p + 1 */
-	int64_t b_panel; /* from one panel to the next */
+	int64_t b_step;	 /* the stride from step p to step p + 1 */
+	int64_t b_panel; /* the stride from one panel to the next */
 	struct gemm_rows c, addend;
-	struct gemm_quantization quantization; /* of b, for the kernel that reads i8 */
+	struct gemm_quantization quantization; /* only for the kernel that reads an i8 b */
 
 	/* Optional hints. */
-	bool a_is_dense;    /* each step of a_depth is one element */
+	bool a_is_dense;    /* consecutive offsets in a_depth are one element apart */
 	const char *b_next; /* the first panel of the block that will follow */
 };
 
@@ -45,7 +48,7 @@ struct gemm_source {
 	const int64_t *depth_offsets;
 	int64_t column_stride;
 	int64_t depth, columns;
-	struct gemm_quantization quantization; /* for the kernel that reads i8 */
+	struct gemm_quantization quantization; /* only for the kernel that reads i8 */
 };
 
 typedef void gemm_pack(char *panels, int64_t panel_stride, const struct gemm_source *source);
@@ -57,19 +60,29 @@ struct gemm_kernel {
 	/* Copies into panels of [depth][tile_columns], with zeros after the last column. */
 	gemm_pack *pack;
 
-	/* The same for a transposed a: strips of [depth][tile_rows], with no zeros. */
+	/* Packs a transposed a into strips of [depth][tile_rows], with no zero padding. */
 	gemm_pack *pack_strips;
 
-	/* Vectors run along the columns; b is read in whole vectors. */
+	/*
+	 * The general kernel. Its vectors run along the columns, and it reads b in whole vectors.
+	 */
 	gemm_multiply *multiply;
 
-	/* The same bits, for an a that fits in L2 and packed panels that come from further away. */
+	/*
+	 * Gives the same bits as multiply(), and is quicker if a fits in L2 and the packed panels
+	 * do not.
+	 */
 	gemm_multiply *multiply_by_panels;
 
-	/* The same, but column j meets the element j places after a(i, p). Floats only. */
+	/*
+	 * Multiplies column j by the element j places after a(i, p). Only floats have this kernel.
+	 */
 	gemm_multiply *multiply_columnwise;
 
-	/* Vectors run along the depth, which is dense in a and b; b's panels are single columns. */
+	/*
+	 * Computes dot products, with vectors along the depth, which must be dense in a and b. Each
+	 * panel of b is a single column.
+	 */
 	gemm_multiply *multiply_dots;
 
 	void (*add)(char *sums, const char *terms, int64_t count);
@@ -78,7 +91,9 @@ struct gemm_kernel {
 struct gemm_kernels {
 	const struct gemm_kernel *of[DTYPE_COUNT]; /* f32, f64, u32 and u64 */
 
-	/* As those of f32, for a b of i8 that is dense along the depth. */
+	/*
+	 * These replace f32's pack() and multiply_dots() for an i8 b that is dense along the depth.
+	 */
 	gemm_pack *pack_quantized;
 	gemm_multiply *multiply_quantized_dots;
 };

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* Tiles that are deep enough to fetch what later ones will read; a part of gemm_typed.h. */
+/* The micro-kernel for long depths, which prefetches for later tiles. gemm_typed.h includes it. */
 
-/* Sums the depth two steps at a time, and returns b at the odd step that may be left. */
+/*
+ * Sums the depth two steps at a time. Returns b at the last step, which remains if the depth is
+ * odd.
+ */
 VECTOR_INLINE const char *TYPED(step_pairs)(VECTOR sums[][TILE_VECTORS],
 					    const struct gemm_block *block, const char *const *a,
 					    const char *b, struct lookahead ahead, int rows,
@@ -36,7 +39,10 @@ VECTOR_INLINE void TYPED(deep_tile)(const struct gemm_block *block, const char *
 	UNROLLED
 	for (int i = 0; i < rows; i++) {
 		PIN(a[i]);
-		/* From the end, since the tile before has read a line that the two share. */
+		/*
+		 * Prefetch c's row from its end, since the previous tile has read any cache line
+		 * that the two share.
+		 */
 		for (int at = PANEL_ROW - 1; at > 0; at -= CACHE_LINE)
 			__builtin_prefetch(row_at(&block->c, row + i, column * SIZE + at));
 	}
@@ -50,7 +56,10 @@ VECTOR_INLINE void TYPED(deep_tile)(const struct gemm_block *block, const char *
 	TYPED(store_tile)(sums, block, row, column, rows, TILE_VECTORS);
 }
 
-/* Each height is a function, since the compiler allots registers well only in a small one. */
+/*
+ * Each height gets its own function, since the compiler allocates registers well only in a small
+ * one.
+ */
 #define DEFINE(rows)                                                                             \
 	static void TYPED(deep_tile_##rows)(const struct gemm_block *block, const char *b,       \
 					    int64_t row, int64_t column, struct lookahead ahead) \
@@ -63,7 +72,7 @@ static deep_tile *const TYPED(deep_tiles)[] = { FOR_EACH_HEIGHT(LIST) };
 #undef DEFINE
 #undef LIST
 
-/* Multiplies the columns that deep tiles do not suit. Returns how many come before them. */
+/* Multiplies the last columns, which deep tiles do not suit. Returns the number of columns left. */
 static int64_t TYPED(multiply_rest)(const struct gemm_block *block)
 {
 	int64_t panels = (block->columns + WIDTH - 1) / TILE_COLUMNS, first = panels * TILE_COLUMNS;
@@ -85,7 +94,10 @@ static int64_t TYPED(multiply_rest)(const struct gemm_block *block)
 	return first;
 }
 
-/* A few rows of a meet all of b, which is in L2. Each tile fetches one of the next few rows. */
+/*
+ * Multiplies a few rows of a by all of b, which is in L2. Each tile prefetches one of a's next
+ * rows.
+ */
 static void TYPED(multiply)(const struct gemm_block *block)
 {
 	int64_t columns = TYPED(multiply_rest)(block);
@@ -110,7 +122,10 @@ static void TYPED(multiply)(const struct gemm_block *block)
 	}
 }
 
-/* A panel of b meets all of a, which is in L2. Its tiles share the fetch of the next panel. */
+/*
+ * Multiplies all of a, which is in L2, by one panel of b. The tiles prefetch the next panel
+ * together.
+ */
 static void TYPED(multiply_by_panels)(const struct gemm_block *block)
 {
 	int64_t columns = TYPED(multiply_rest)(block), tiles = ceil_div(block->rows, TILE_ROWS);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Tiles of dot products, for an operand that is not worth packing; a part of gemm_typed.h. */
+/* Tiles of dot products, for an operand that is not worth packing. gemm_typed.h includes it. */
 
 VECTOR_INLINE SCALAR TYPED(sum_lanes)(VECTOR lanes)
 {
@@ -45,7 +45,7 @@ VECTOR_INLINE void TYPED(dot_step)(VECTOR sums[][DOT_COLUMNS], const SCALAR *con
 	}
 }
 
-/* Columns past the last repeat it, and are not stored. */
+/* At the edge, the tile computes the last column several times and stores it once. */
 VECTOR_INLINE void TYPED(dot_tile)(const struct gemm_block *block, int64_t row, int64_t column,
 				   int rows, enum b_form form)
 {
@@ -65,8 +65,10 @@ VECTOR_INLINE void TYPED(dot_tile)(const struct gemm_block *block, int64_t row, 
 			channels[j] =
 				channel_of(&block->quantization, column + min64(j, columns - 1));
 	}
-	/* Converting keeps one row too busy to run ahead of memory, so it fetches the next tile's
-	 * i8. */
+	/*
+	 * With a single row of a, converting i8 keeps the processor too busy to load ahead, so
+	 * prefetch the next tile's weights.
+	 */
 	for (; form != B_PLAIN && rows == 1 && p + CACHE_LINE <= block->depth; p += CACHE_LINE) {
 		UNROLLED
 		for (int j = 0; j < DOT_COLUMNS; j++)

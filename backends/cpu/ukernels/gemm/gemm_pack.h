@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Copying an operand into panels; a part of gemm_typed.h. */
+/* Packing an operand into panels. gemm_typed.h includes it. */
 
 typedef SCALAR TYPED(quad) __attribute__((vector_size(4 * SIZE), aligned(SIZE), may_alias));
 
-/* Four steps of depth of four columns, whose depth is dense. */
+/* Transposes four steps of four columns that are dense along the depth. */
 VECTOR_INLINE void TYPED(transpose_quads)(SCALAR *to, const char *from, int64_t column_stride)
 {
 	typedef TYPED(quad) quad;
@@ -19,7 +19,7 @@ VECTOR_INLINE void TYPED(transpose_quads)(SCALAR *to, const char *from, int64_t 
 	*(quad *)(to + 3 * TILE_COLUMNS) = SHUFFLE(ac_high, bd_high, 2, 6, 3, 7);
 }
 
-/* Columns `first` to `end` - 1 of a panel at one step of depth. */
+/* Copies columns `first` to `end` - 1 of a panel at one step of depth. */
 VECTOR_INLINE void TYPED(gather)(SCALAR *to, const char *from, int64_t column_stride, int first,
 				 int end)
 {
@@ -54,7 +54,7 @@ VECTOR_INLINE void TYPED(pack_panel)(SCALAR *to, const struct gemm_source *sourc
 	}
 }
 
-/* Whole panels of dense rows, in the order in which they lie in memory. */
+/* Packs `count` whole panels from dense rows, reading the rows in the order of their memory. */
 static void TYPED(pack_rows)(char *panels, int64_t panel_stride, const struct gemm_source *source,
 			     int64_t count)
 {

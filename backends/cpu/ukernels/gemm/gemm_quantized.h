@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Reading i8 weights as the very floats that lt_dequantize() makes; a part of gemm.c. */
+/* Reading i8 weights as exactly the floats that lt_dequantize() makes. gemm.c includes it. */
 
-enum b_form { B_PLAIN, B_SCALED, B_SHIFTED /* by a zero point, and then scaled */ };
+enum b_form { B_PLAIN, B_SCALED, B_SHIFTED /* a zero point is subtracted first */ };
 
 struct channel {
 	vf32 scale;
@@ -41,7 +41,7 @@ VECTOR_INLINE vi32 load_widened(const char *from)
 #endif
 }
 
-/* The lanes past `count` are zero. */
+/* Dequantizes `count` values. The remaining lanes are zero. */
 VECTOR_INLINE vf32 load_dequantized(const char *from, int count, struct channel channel,
 				    enum b_form form)
 {
@@ -58,7 +58,7 @@ VECTOR_INLINE vf32 load_dequantized(const char *from, int count, struct channel 
 	return __builtin_convertvector(values, vf32) * channel.scale;
 }
 
-/* It writes whole vectors. */
+/* This writes whole vectors, so `to` needs room past `count`. */
 VECTOR_INLINE void dequantize(float *to, const char *from, int64_t count, struct channel channel)
 {
 	int64_t p;

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* The micro-kernel; a part of gemm_typed.h. Every size of tile sums an element the same way. */
+/*
+ * The basic micro-kernel, which gemm_typed.h includes. Every size of tile sums in the same order.
+ */
 
-/* One step of depth, which lies `offset` into each row of a. */
+/* Adds one step of depth to the sums. That step lies `offset` bytes into each row of a. */
 VECTOR_INLINE void TYPED(step)(VECTOR sums[][TILE_VECTORS], const char *const *a, int64_t offset,
 			       const char *b, int rows, int vectors, bool columnwise)
 {
@@ -77,13 +79,17 @@ VECTOR_INLINE void TYPED(start_tile)(VECTOR sums[][TILE_VECTORS], const char **a
 	}
 }
 
-/* Short tiles over wide rows go through memory in an order that the processor does not foresee. */
+/*
+ * Shallow tiles over wide rows go through memory in an order that the hardware prefetcher misses.
+ */
 static inline bool TYPED(hops)(const struct gemm_block *block)
 {
 	return block->depth && block->depth <= 32 && block->columns > 4 * TILE_COLUMNS;
 }
 
-/* A columnwise tile's only new memory is its last step of a and its part of c. */
+/*
+ * Prefetches for a columnwise tile, whose only new data are its last step of a and its part of c.
+ */
 VECTOR_INLINE void TYPED(fetch_below)(const struct gemm_block *block, int64_t row, int64_t column,
 				      int rows, int vectors)
 {
@@ -142,7 +148,7 @@ VECTOR_INLINE void TYPED(tiles)(const struct gemm_block *block, bool columnwise)
 	}
 }
 
-/* For integers, short sums and narrow edges; gemm_deep.h has the rest. */
+/* This serves integers, short depths and narrow edges. gemm_deep.h has the kernels for the rest. */
 static void TYPED(multiply_plainly)(const struct gemm_block *block)
 {
 	TYPED(tiles)(block, false);

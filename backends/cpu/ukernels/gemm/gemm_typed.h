@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The matrix kernels for one type. gemm.c defines VECTOR, TYPED and perhaps FLOATING. */
+/* The matrix micro-kernels for one type. gemm.c defines VECTOR, TYPED and, for floats, FLOATING. */
 #define SCALAR ELEMENT(VECTOR)
 #define SIZE ((int64_t)sizeof(SCALAR))
 #define WIDTH LANES(VECTOR)
@@ -12,7 +12,7 @@
 #define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
 #endif
 
-/* Finishes a few elements of a row of c. */
+/* Adds the addend to a few sums, and stores them in a row of c. */
 static __attribute__((noinline)) void TYPED(store_scalars)(const struct gemm_block *block,
 							   int64_t row, int64_t column,
 							   const SCALAR *sums, int64_t count)

@@ -5,7 +5,7 @@
 #include "cpu/map/tile.h"
 #include "cpu/ukernels/vector.h"
 
-/* Kernels convert whole groups, which fill a vector of the narrowest dtype, and have no tails. */
+/* A kernel converts only whole groups. A group fills one vector of the narrowest dtype. */
 #define GROUP VECTOR_BYTES
 
 typedef void cast_kernel(void *restrict out, const void *restrict in, size_t groups);
@@ -26,7 +26,10 @@ VECTOR_INLINE float float_of(uint32_t bits)
 	return value;
 }
 
-/* Unlike ?:, this leaves the compiler no branch into which to move arithmetic that may trap. */
+/*
+ * Selects with masks. Given ?:, the compiler could move arithmetic that may trap into a branch, and
+ * then would not vectorise the loop.
+ */
 VECTOR_INLINE uint32_t choose(bool condition, uint32_t yes, uint32_t no)
 {
 	return (yes & -(uint32_t)condition) | (no & ((uint32_t)condition - 1));
@@ -46,7 +49,7 @@ VECTOR_INLINE float from_f16(uint16_t half)
 	return float_of(bits | choose(magnitude >= 0x7c00, 0x7f800000, 0) | (half & 0x8000u) << 16);
 }
 
-/* Drops the low bits, to nearest and ties to even. */
+/* Drops the low bits, rounding to nearest with ties to even. */
 VECTOR_INLINE uint32_t round_off(uint32_t bits, int dropped)
 {
 	return (bits + (1u << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped;
@@ -60,7 +63,9 @@ VECTOR_INLINE uint16_t to_bf16(float value)
 VECTOR_INLINE uint16_t to_f16(float value)
 {
 	float magnitude = fabsf(value);
-	/* The last place of 0.5 in f32 is that of a subnormal f16, so the sum does the rounding. */
+	/*
+	 * One ulp of 0.5 in f32 equals one ulp of a subnormal f16, so adding 0.5 does the rounding.
+	 */
 	uint32_t half = choose(magnitude < 0x1p-14f, bits_of(magnitude + 0.5f) - bits_of(0.5f),
 			       round_off(bits_of(magnitude) - ((127 - 15) << 23), 13));
 
@@ -69,8 +74,8 @@ VECTOR_INLINE uint16_t to_f16(float value)
 }
 
 /*
- * Rounds towards zero and sets the last bit if that lost anything. Rounding the result again, to at
- * least two bits fewer, is the same as rounding once.
+ * Rounds to odd: towards zero, with the last bit set if anything was lost. Rounding this result
+ * again, to at least two bits fewer, gives the same value as rounding once.
  */
 VECTOR_INLINE float odd_float(double value)
 {
@@ -79,7 +84,9 @@ VECTOR_INLINE float odd_float(double value)
 	return float_of((bits_of(nearest) - (fabsf(nearest) > fabs(value))) | (nearest != value));
 }
 
-/* The same idea for 64-bit integers: a large one's low bits become one that a double holds. */
+/*
+ * Rounds a large 64-bit integer to odd: its low bits become one sticky bit that a double can hold.
+ */
 #define STICKY(value) (((value) & ~0x7ffll) | ((((value)&0x7ff) + 0x7ff) & 0x800))
 
 VECTOR_INLINE double odd_double_of_i64(int64_t value)
@@ -131,8 +138,8 @@ VECTOR_INLINE double double_if(bool condition, double value)
 	_Generic((value), float : float_if, double : double_if)(condition, value)
 
 /*
- * Only what is in range reaches C's conversion. `high` may not be exact as a float, but one more
- * than it is.
+ * C's conversion is undefined out of range, so it is given only values in range. The limit is
+ * `high` + 1, which is exact as a float even where `high` is not.
  */
 #define DEFINE_SATURATE(name, from, type, low, high)                                         \
 	VECTOR_INLINE type name(from value)                                                  \
@@ -156,7 +163,7 @@ VECTOR_INLINE double double_if(bool condition, double value)
 	DEFINE_SATURATE(double_to_##type, double, type, low, high)
 INTEGERS(DEFINE_SATURATIONS)
 
-/* From a stored element to a C number, and from any C number to a stored element. */
+/* AS_IS and FROM_ turn a stored element into a C number. The TO_ macros turn any C number back. */
 #define AS_IS(element) (element)
 #define FROM_BOOL(element) ((uint8_t)((element) != 0))
 #define TO_BOOL(type, value) ((value) != 0)
@@ -168,7 +175,7 @@ INTEGERS(DEFINE_SATURATIONS)
 #define TO_F16(type, value) to_f16(BEFORE_HALF(value))
 #define TO_BF16(type, value) to_bf16(BEFORE_HALF(value))
 #ifdef __aarch64__
-/* Clang takes a vector of 64-bit integers to float by way of double, which would round twice. */
+/* Clang converts a vector of 64-bit integers to float by way of double, which would round twice. */
 #define TO_FLOAT(type, value) \
 	_Generic((type)0, float : (float)ODD_DOUBLE(value), default : (type)(value))
 #else
@@ -194,7 +201,7 @@ INTEGERS(DEFINE_SATURATIONS)
 	X(LT_F32, float, TO_FLOAT, __VA_ARGS__)     X(LT_F64, double, TO_FLOAT, __VA_ARGS__)
 /* clang-format on */
 
-/* True if the processor has one instruction for this conversion, and it is done. */
+/* Converts and returns true if the processor has an instruction for this pair of dtypes. */
 VECTOR_INLINE bool convert_natively(void *out, lt_dtype to, const void *in, lt_dtype from,
 				    size_t count)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Strided copies, with a quick way for rows that are dense, repeated, reversed or transposed. */
+/* Strided copies, with fast paths for rows that are dense, repeated, reversed or transposed. */
 #include <stdlib.h>
 
 #include "core/util.h"
@@ -15,14 +15,14 @@ typedef uint16_t square_row16 __attribute__((vector_size(SQUARE_BYTES)));
 typedef uint32_t square_row32 __attribute__((vector_size(SQUARE_BYTES)));
 typedef uint64_t square_row64 __attribute__((vector_size(SQUARE_BYTES)));
 
-/* The processor does not foresee rows that lie far apart, and would wait for each in turn. */
+/* The hardware prefetcher cannot follow rows that lie this many bytes apart. */
 #define FAR_STRIDE 1024
 #define PREFETCH_ROWS 8
 
 #define CACHE_WAYS 8
 #define BUFFER_SIDE 64
 
-/* Whether rows that are `stride` bytes apart fall in just a few sets of the L1 cache. */
+/* Returns true if rows that are `stride` bytes apart map to only a few sets of the L1 cache. */
 static bool is_crowded(int64_t stride)
 {
 	return stride && stride % FAR_STRIDE == 0;
@@ -37,7 +37,7 @@ VECTOR_INLINE void prefetch_row(const char *first, int64_t row, int64_t rows, in
 		__builtin_prefetch(first + row * stride + i);
 }
 
-/* Everything below is compiled once for each size. */
+/* The functions below are inlined, and so compiled once for each element size. */
 VECTOR_INLINE void move(char *to, const char *from, int size)
 {
 	if (size == 1)
@@ -50,7 +50,7 @@ VECTOR_INLINE void move(char *to, const char *from, int size)
 		*(any64 *)to = *(const any64 *)from;
 }
 
-/* It may spill over the `room` bytes that are yet to be written, counted from `to`. */
+/* Fills `bytes` bytes. It may write beyond them, but stays within `room` bytes of `to`. */
 VECTOR_INLINE void fill_row(char *to, const char *element, size_t bytes, size_t room, int size)
 {
 	vu8 value = vrepeat(element, size);
@@ -64,7 +64,9 @@ VECTOR_INLINE void fill_row(char *to, const char *element, size_t bytes, size_t 
 	vstore(to + (bytes > VECTOR_BYTES ? bytes - VECTOR_BYTES : 0), value);
 }
 
-/* For at least SQUARE_BYTES. The last move overlaps the one before, in place of a tail. */
+/*
+ * Copies at least SQUARE_BYTES. The last move overlaps the previous one, so there is no tail loop.
+ */
 VECTOR_INLINE void copy_row(char *to, const char *from, size_t bytes)
 {
 	if (bytes > 16 * VECTOR_BYTES) {
@@ -80,7 +82,9 @@ VECTOR_INLINE void copy_row(char *to, const char *from, size_t bytes)
 	}
 }
 
-/* The elements of the first halves of `a` and `b` in turn, and those of the second halves. */
+/*
+ * Interleaves the first halves of `a` and `b` into pair[0], and their second halves into pair[1].
+ */
 VECTOR_INLINE void interleave(square_row *pair, square_row a, square_row b, int size)
 {
 #define SHUFFLE(type, ...) ((square_row)__builtin_shufflevector((type)a, (type)b, __VA_ARGS__))
@@ -101,7 +105,10 @@ VECTOR_INLINE void interleave(square_row *pair, square_row a, square_row b, int 
 	}
 }
 
-/* Each round of interleaving rotates the bits of an element's row and column by one. */
+/*
+ * Each round of interleaving rotates the bits of an element's (row, column) index by one place.
+ * After log2(side) rounds, the row and the column have changed places.
+ */
 VECTOR_INLINE void transpose_square(char *to, int64_t to_stride, const char *from,
 				    int64_t from_stride, int size)
 {
@@ -170,7 +177,7 @@ VECTOR_INLINE void swap_axes(struct plane *to, struct plane *from, int64_t *rows
 	*columns = old_rows;
 }
 
-/* Makes the first row of a dense plane every row, doubling what is done. */
+/* Copies the first row of a dense plane to all the others, doubling the finished part each time. */
 static void repeat_row(char *data, size_t row_bytes, size_t bytes)
 {
 	for (size_t done = row_bytes; done < bytes; done *= 2)
@@ -217,7 +224,7 @@ VECTOR_INLINE void copy_sized(struct plane to, struct plane from, int64_t rows, 
 static void copy_plane(const struct plane *target, const struct plane *source, int64_t rows,
 		       int64_t columns, int size);
 
-/* With crowded rows on both sides, cache lines would be pushed out half used. */
+/* If the rows on both sides alias in the cache, a direct transpose would evict lines half used. */
 static __attribute__((noinline)) void transpose_through_buffer(struct plane to, struct plane from,
 							       int64_t rows, int64_t columns,
 							       int size)
@@ -277,7 +284,10 @@ static void copy_plane(const struct plane *target, const struct plane *source, i
 		repeat_row(to.data, columns * size, all_rows * columns * size);
 }
 
-/* Only whole cache lines are streamed: a part of one would go to memory on its own. */
+/*
+ * Only whole cache lines are streamed, because a partial line costs a memory transaction of its
+ * own.
+ */
 static void stream_row(char *to, const char *from, size_t bytes)
 {
 	size_t start = min64(-(uintptr_t)to % CACHE_LINE, bytes);

@@ -3,10 +3,15 @@
 #include "cpu/map/tile.h"
 #include "cpu/ukernels/map/formulas.h"
 
-/* More cache lines at once would fill the queue of misses, and stall the arithmetic. */
+/*
+ * A kernel prefetches this many cache lines at a time. More would fill the processor's queue of
+ * cache misses, and stall the arithmetic.
+ */
 #define STRETCH_LINES 4
 
-/* Whole vectors only, and at least one, so that each formula is compiled just once. */
+/*
+ * A kernel takes one or more whole vectors and has no tail loop, so each formula is compiled once.
+ */
 typedef void op_kernel(char *out, const struct source *sources, size_t bytes,
 		       const struct traffic *traffic);
 
@@ -33,7 +38,9 @@ typedef void op_kernel(char *out, const struct source *sources, size_t bytes,
 		}                                                                                 \
 	}
 
-/* Fetches as much as goes with the stretch of results that starts `at`, and gives its end. */
+/*
+ * Prefetches for the chunk of results that starts at byte `at`, and returns the end of that chunk.
+ */
 VECTOR_INLINE size_t start_stretch(const struct traffic *traffic, size_t at, size_t bytes)
 {
 	if (likely(!traffic) || !traffic->fetch_count)
@@ -64,7 +71,9 @@ static op_kernel *const op_kernels[OPCODE_COUNT][DTYPE_COUNT] = {
 #include "cpu/ukernels/map/rows.def"
 };
 
-/* The bytes from `start` to `end`, less than a vector, go through the same kernel with padding. */
+/*
+ * Pads the bytes from `start` to `end`, which are less than a vector, and runs the kernel on them.
+ */
 static __attribute__((noinline)) void apply_to_tail(op_kernel *kernel, int arity, char *out,
 						    const struct source *sources, size_t start,
 						    size_t end)
@@ -99,7 +108,9 @@ static void apply(enum opcode op, lt_dtype dtype, char *out, const struct source
 		apply_to_tail(op_kernels[op][dtype], opcode_arity(op), out, sources, whole, bytes);
 }
 
-/* A streaming store must be aligned, so what comes before the first whole vector goes first. */
+/*
+ * A streaming store must be aligned, so the bytes before the first aligned vector are done apart.
+ */
 static void apply_amid(const struct traffic *traffic, enum opcode op, lt_dtype dtype, char *out,
 		       const struct source *sources, int64_t count)
 {

@@ -20,7 +20,7 @@
 	X(LT_I64, vi64, __VA_ARGS__) X(LT_U64, vu64, __VA_ARGS__)
 #define FOR_ANY(X, ...) FOR_INTEGER(X, __VA_ARGS__) FOR_FLOAT(X, __VA_ARGS__)
 
-/* Those of each rule. */
+/* The compute dtypes that each dtype rule of ops.def allows. */
 #define DTYPES_ANY     by_kind(FOR_INTEGER, FOR_FLOAT)
 #define DTYPES_NUMBER  DTYPES_ANY
 #define DTYPES_COMPARE DTYPES_ANY

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the formulas in ops.def are made of, beyond C's operators and vector.h. */
+/* The functions that the formulas in ops.def use, beyond C's operators and vector.h. */
 #ifndef LT_BACKENDS_CPU_UKERNELS_MAP_FUNCTIONS_H
 #define LT_BACKENDS_CPU_UKERNELS_MAP_FUNCTIONS_H
 
@@ -7,7 +7,7 @@
 #include "cpu/ukernels/map/functions_integer.h"
 #include "cpu/ukernels/map/functions_sleef.h"
 
-/* The function of that name for the type of the formula's first operand. */
+/* These select the version of a function for the type of `a`, the formula's first operand. */
 /* clang-format off */
 #define OF_FLOATS(name) _Generic(a, vf32: name##_f32, vf64: name##_f64)
 #define OF_INTEGERS(name) \

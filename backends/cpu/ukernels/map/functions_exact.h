@@ -40,7 +40,7 @@
 #define ROUNDED(type, scalar, mode, x) EACH_LANE(scalar, x)
 #endif
 
-/* Unlike vfma(), this is fused on every instruction set. */
+/* Unlike vfma(), FUSED() rounds once on every instruction set. */
 #if defined(VECTOR_AVX512) || defined(VECTOR_AVX2) || defined(VECTOR_NEON)
 #define FUSED(scalar, x, y, z) vfma(x, y, z)
 #else
@@ -58,8 +58,10 @@
 /* clang-format on */
 
 /*
- * `f` ends the names of the C library's functions. fmod's rounded quotient, while it is small, is
- * right or one too large, and either leaves an exact residue. SLEEF's gives up on large quotients.
+ * `f` is the suffix of the C library's functions for this type.
+ *
+ * In fmod, a small quotient that has been rounded is either right or one too large, and both cases
+ * leave an exact remainder. The C library handles large quotients, on which SLEEF's fmod gives up.
  */
 #define DEFINE_EXACT_FUNCTIONS(suffix, bits, type, f, epsilon)                                 \
 	DEFINE_UNARY(abs, suffix, (v##suffix)((bits)a & ~(bits)-lit(0)))                       \

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The hot f32 functions, which are inlined. */
+/* The most used f32 functions, written here so that they can be inlined. */
 #ifndef LT_BACKENDS_CPU_UKERNELS_MAP_FUNCTIONS_F32_H
 #define LT_BACKENDS_CPU_UKERNELS_MAP_FUNCTIONS_F32_H
 
@@ -7,8 +7,8 @@
 
 /*
  * `make sweep` checks the bounds in ops.def over all inputs, with and without fused multiply-add.
- * Each polynomial has the least greatest relative error on its interval, with its coefficients
- * rounded to f32 one at a time from the lowest, and the rest fitted again.
+ * Each polynomial is a minimax fit for relative error on its interval. Its coefficients were
+ * rounded to f32 one at a time from the lowest, and the others were fitted again after each.
  */
 
 /* The high part has 15 bits, so that its product with an exponent is exact. */
@@ -29,20 +29,20 @@ VECTOR_INLINE vf32 polynomial(vf32 a, const float *lowest_first, int count)
 	return sum;
 }
 
-/* A sum with this is a whole number, which it holds in its low bits. */
+/* Adding this rounds a float to a whole number, which is then in the low bits of the sum. */
 #define ROUNDER 0x1.8p23f
 #define LOG2_E 0x1.715476p0f
 
-/* (exp(r) - 1 - r) / r^2, for |r| up to log(2) / 2. */
+/* These coefficients approximate (exp(r) - 1 - r) / r^2, for |r| up to log(2) / 2. */
 #define EXP_CURVE 0x1.fffffcp-2f, 0x1.555492p-3f, 0x1.5558aep-5f, 0x1.123982p-7f, 0x1.6a4efp-10f
 
-/* a - n * log(2), for a whole `n` below 256 in size. */
+/* Returns a - n * log(2), for a whole number n with |n| < 256. */
 VECTOR_INLINE vf32 exp_rest(vf32 a, vf32 n)
 {
 	return vfma(n, lit(-LN2_LOW), vfma(n, lit(-LN2_HIGH), a));
 }
 
-/* exp(a) / 2^n, where n is the whole number nearest to a / log(2). */
+/* Returns exp(a) / 2^n, where n is the whole number nearest to a / log(2). */
 VECTOR_INLINE vf32 exp_fraction(vf32 a, vf32 n)
 {
 	vf32 r = exp_rest(a, n);
@@ -50,7 +50,10 @@ VECTOR_INLINE vf32 exp_fraction(vf32 a, vf32 n)
 	return 1 + vfma(r * r, POLYNOMIAL(r, EXP_CURVE), r);
 }
 
-/* exp(a) is the result, which is near 1, times *power over 2^raise. *power must be normal. */
+/*
+ * Returns a y near 1, and sets *power so that exp(a) = y * *power / 2^raise. The caller must make
+ * sure that *power is a normal float.
+ */
 VECTOR_INLINE vf32 exp_parts(vf32 a, int raise, vf32 *power)
 {
 	vf32 rounder = lit(ROUNDER + 127 + raise), shifted = vfma(a, lit(LOG2_E), rounder);
@@ -59,7 +62,9 @@ VECTOR_INLINE vf32 exp_parts(vf32 a, int raise, vf32 *power)
 	return exp_fraction(a, shifted - rounder);
 }
 
-/* The same for exp2(a * factor): quicker, and an ulp or two worse. */
+/*
+ * Works as exp_parts() does, for exp2(a * factor). It is quicker, and an ulp or two less accurate.
+ */
 VECTOR_INLINE vf32 rough_exp2_parts(vf32 a, float factor, int raise, vf32 *power)
 {
 	vf32 rounder = lit(ROUNDER + 127 + raise), slope = lit(factor);
@@ -70,10 +75,13 @@ VECTOR_INLINE vf32 rough_exp2_parts(vf32 a, float factor, int raise, vf32 *power
 			  0x1.c6b6d8p-5f, 0x1.3ce8b2p-7f, 0x1.5bda8ep-10f);
 }
 
-/* Masked scores are often -inf, and underflowing to their zero would be slow. */
+/* Masked attention scores are often -inf. Their zero is selected, since underflowing is slow. */
 #define EXP_VANISHES(a) ((a) < lit(-104))
 
-/* Each half of the exponent is in range even where the result is subnormal or infinite. */
+/*
+ * The power of two is applied in two halves. Each is a normal float even where the result is
+ * subnormal or infinite.
+ */
 VECTOR_INLINE vf32 exp_of_any(vf32 a)
 {
 	vf32 x = pick(EXP_VANISHES(a), lit(0), vmin(lit(89), a));
@@ -84,7 +92,7 @@ VECTOR_INLINE vf32 exp_of_any(vf32 a)
 	return pick(EXP_VANISHES(a), lit(0), y * (vf32)(half << 23) * (vf32)(rest << 23));
 }
 
-/* Where the result is normal, adding to its exponent gives the same bits for less. */
+/* Where the result is normal, adding n to its exponent is quicker and gives the same bits. */
 VECTOR_INLINE vf32 exp_f32(vf32 a)
 {
 	vf32 shifted = vfma(a, lit(LOG2_E), lit(ROUNDER));
@@ -96,12 +104,18 @@ VECTOR_INLINE vf32 exp_f32(vf32 a)
 
 #define EXP_RAISED_BY 0x1p25f
 
-/* exp(a) * EXP_RAISED_BY for a <= 0. It is normal until exp(a) vanishes, and soon after is 0. */
+/*
+ * Returns exp(a) * EXP_SCALE for a <= 0. The result is a normal float wherever exp(a) is nonzero,
+ * and is 0 a little beyond that.
+ */
 VECTOR_INLINE vf32 raised_exp_f32(vf32 a)
 {
 	vf32 x = vmax(lit(-106), a), rounder = lit(ROUNDER + 127 + 25);
 	vf32 shifted = vmax(vfma(x, lit(LOG2_E), rounder), lit(ROUNDER));
-	/* Fused, one step errs by |n| / 30 ulp: less than the subtraction that made `a` did. */
+	/*
+	 * With a fused multiply-add, one step of reduction is enough. It errs by |n| / 30 ulp,
+	 * which is less than the error of the subtraction that made `a`.
+	 */
 	vf32 n = shifted - rounder, r = VFMA_IS_FUSED ? vfma(n, lit(-M_LN2), x) : exp_rest(x, n);
 
 	return POLYNOMIAL(r, 1, 1, EXP_CURVE) * (vf32)((vu32)shifted << 23);
@@ -125,9 +139,9 @@ VECTOR_INLINE vf32 log_f32(vf32 a)
 }
 
 /*
- * |a| is n * log(2) / 2, whose tanh is (1 - w) / (1 + w) for w = 2^-n, and a rest, whose tanh is q.
- * The tanh of their sum is written as 1 - w and a correction, whose rounding errors count for
- * little.
+ * Splits |a| into n * log(2) / 2 and a remainder. The first part has tanh (1 - w) / (1 + w), where
+ * w = 2^-n, and the remainder has tanh q. The tanh of their sum is written as 1 - w plus a small
+ * correction, so the correction's rounding errors matter little.
  */
 VECTOR_INLINE vf32 tanh_f32(vf32 a)
 {
@@ -151,7 +165,9 @@ VECTOR_INLINE vf32 sigmoid_f32(vf32 a)
 	return pick(a < lit(0), e, lit(1)) / (1 + e);
 }
 
-/* From 1 to 4, the polynomial is the logarithm of erfc. */
+/*
+ * Below 1, a polynomial approximates erf. From 1 to 4, another approximates the logarithm of erfc.
+ */
 VECTOR_INLINE vf32 erf_f32(vf32 a)
 {
 	vf32 x = vmin(lit(4), abs_f32(a));
@@ -169,12 +185,13 @@ VECTOR_INLINE vf32 erf_f32(vf32 a)
 	return copysign_f32(pick(x >= lit(1), vfma(-y, power, lit(1)), near), a);
 }
 
-/* Here the power of two in normal_tail() has run out, and is 0. */
+/* At this argument, the power of two in normal_tail() has become 0. */
 #define NORMAL_TAIL_END 14.5f
 
 /*
- * The share of the normal distribution above `a`, from 0 to NORMAL_TAIL_END, which 1 - erf would
- * lose: the bell curve times a ratio that is good to 3e-6, and far better where the share is large.
+ * Returns the probability that a standard normal variable exceeds `a`, for `a` from 0 to
+ * NORMAL_TAIL_END. Computing 1 - erf would lose it to cancellation. This is exp(-a^2 / 2) times a
+ * rational function that is accurate to 3e-6, and far better where the probability is large.
  */
 VECTOR_INLINE vf32 normal_tail(vf32 a)
 {

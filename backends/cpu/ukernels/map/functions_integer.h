@@ -5,7 +5,7 @@
 
 #include "cpu/ukernels/vector.h"
 
-/* No shift reaches the width, where C leaves the result undefined. */
+/* Shift counts are masked, because C leaves a shift by the type's width or more undefined. */
 #define TOP_BIT(x) (8 * (int)sizeof((x)[0]) - 1)
 #define IS_SHIFT(count) (((count)&TOP_BIT(count)) == (count))
 #define fn_left_shift(x, count) pick(IS_SHIFT(count), (x) << ((count)&TOP_BIT(x)), lit(0))
@@ -15,7 +15,7 @@
 VECTOR_INLINE vu64 fn_threefry(vu64 counter, vu64 key)
 {
 	static const int rotations[8] = { 13, 15, 26, 6, 17, 29, 16, 24 };
-	/* Each word is the low half of a lane; the high halves come along unused. */
+	/* Each 32-bit word is the low half of a 64-bit lane. The high halves are ignored. */
 	vu32 keys[3] = { (vu32)key, (vu32)(key >> 32), (vu32)(key ^ key >> 32) ^ 0x1bd11bda };
 	vu32 x0 = (vu32)counter + keys[0], x1 = (vu32)(counter >> 32) + keys[1];
 
@@ -34,8 +34,9 @@ VECTOR_INLINE vu64 fn_threefry(vu64 counter, vu64 key)
 }
 
 /*
- * No processor divides vectors of integers, but a float with more than their bits is never rounded
- * across a whole number. A divisor of 0 or -1, which could trap, gives way to 1.
+ * No processor divides vectors of integers, so the narrower types divide as floats. A float with
+ * more bits than the integers never rounds a quotient across a whole number. A divisor of 0 or -1
+ * could trap, so it is replaced by 1.
  */
 #define DEFINE_INTEGER_FUNCTIONS(suffix, exact)                                                 \
 	VECTOR_CALL v##suffix quotient_##suffix(v##suffix a, v##suffix b)                       \

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The float functions that come from SLEEF: all of f64's, and the long tail of f32's. */
+/* The float functions that come from SLEEF: all those of f64, and the less used ones of f32. */
 #ifndef LT_BACKENDS_CPU_UKERNELS_MAP_FUNCTIONS_SLEEF_H
 #define LT_BACKENDS_CPU_UKERNELS_MAP_FUNCTIONS_SLEEF_H
 
@@ -7,7 +7,9 @@
 
 #include "cpu/ukernels/map/functions_exact.h"
 
-/* Only in the cinz and finz forms is each lane's result sure not to depend on the other lanes. */
+/*
+ * Only SLEEF's cinz and finz variants guarantee that a lane's result is independent of the others.
+ */
 #if defined(VECTOR_AVX512)
 #define SLEEF_f32(name, ulps, ...) Sleef_finz_##name##f16_##ulps##avx512f(__VA_ARGS__)
 #define SLEEF_f64(name, ulps, ...) Sleef_finz_##name##d8_##ulps##avx512f(__VA_ARGS__)
@@ -32,15 +34,15 @@
 	})
 #endif
 
-/* a[i], or a[i], b[i]. */
+/* Expands one argument to `a[i]`, and two arguments to `a[i], b[i]`. */
 #define LANE_OF_EACH(...) THIRD(__VA_ARGS__, LANE_OF_TWO, LANE_OF_ONE, )(__VA_ARGS__)
 #define THIRD(first, second, third, ...) third
 #define LANE_OF_ONE(a) a[i]
 #define LANE_OF_TWO(a, b) a[i], b[i]
 
 /*
- * `beyond` is true where SLEEF does not keep its bound, going by the operands and its result y.
- * There the C library's long double function does the lane.
+ * `beyond` is a test, on the operands and on SLEEF's result y, for the lanes in which SLEEF exceeds
+ * its error bound. The C library's long double function computes those lanes again.
  */
 #define SLEEF_BODY(suffix, name, ulps, beyond, ...)                                            \
 	{                                                                                      \

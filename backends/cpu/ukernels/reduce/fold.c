@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Folds within a tile. Element i of a block joins chain i % CHAINS, in order, and then the second
- * half of the chains joins the first until one is left. A dense block has its chains in the lanes
- * of a few vectors; otherwise a lane is a block of its own. Both give the same bits.
+ * Reductions within a tile. Element i of a block is added, in order, to accumulator i % CHAINS,
+ * called a chain. Then the second half of the chains is added to the first, until one is left. A
+ * dense block keeps its chains in the lanes of a few vectors. Otherwise each lane reduces a block
+ * of its own. Both ways give the same bits.
  */
 #include "core/util.h"
 #include "cpu/map/tile.h"
@@ -10,14 +11,14 @@
 
 #define CHAIN_VECTORS (WIDEST_VECTOR / VECTOR_BYTES)
 
-/* Only for floats does the count matter to the result. */
+/* The number of chains affects the result only for floats. */
 #define CHAINS(size) ((size) == 8 ? 8 : 16)
 
-/* The rest of a fold's code is the same for all dtypes, and is compiled once for each of these. */
+/* The operations of one reduction on one dtype. The code below is inlined for each reducer. */
 struct folder {
 	int size;
 	vu8 (*join)(vu8 a, vu8 b);
-	vu8 (*start)(vu8 first); /* what changes nothing, given the first element */
+	vu8 (*start)(vu8 first); /* returns an identity, given the first element */
 };
 
 static __attribute__((noinline)) vu8 load_last(const char *data, const char *end)
@@ -25,7 +26,7 @@ static __attribute__((noinline)) vu8 load_last(const char *data, const char *end
 	return vload_part(vu8, data, end - data);
 }
 
-/* Lanes past a row's end are read but not used, unless they are past the tile's too. */
+/* Loads a vector. It may read past the end of a row, but never past `end`, the end of the tile. */
 VECTOR_INLINE vu8 load_before(const char *data, size_t offset, const char *end)
 {
 	if (likely(offset + VECTOR_BYTES <= (size_t)(end - data)))
@@ -33,7 +34,7 @@ VECTOR_INLINE vu8 load_before(const char *data, size_t offset, const char *end)
 	return load_last(data + min64(offset, end - data), end);
 }
 
-/* Moves the second `bytes` bytes down to the first. */
+/* Returns a vector whose first `bytes` bytes are the second `bytes` bytes of `value`. */
 VECTOR_INLINE vu8 second_part(vu8 value, int bytes)
 {
 	vu64 words = (vu64)value, moved = { 0 };
@@ -79,8 +80,8 @@ VECTOR_INLINE void fold_lines(char *results, const struct fold_block *block, str
 }
 
 /*
- * A vector's worth of neighbouring blocks, whose elements are `stride` bytes apart. Chains that get
- * no element are left out, which changes nothing.
+ * Reduces one block in each lane. A block's elements are `stride` bytes apart. Chains that would
+ * get no element are skipped, which does not change the result.
  */
 VECTOR_INLINE vu8 fold_columns(const char *data, size_t stride, size_t length, const char *end,
 			       struct folder folder)
@@ -127,7 +128,10 @@ VECTOR_INLINE void fold(char *results, const struct fold_block *block, struct fo
 
 #define ROW_VECTORS 4
 
-/* Chain `first` of ROW_VECTORS from byte `at`, joined to the `waiting` subtrees before it. */
+/*
+ * Reduces chain number `first` for the ROW_VECTORS vectors at byte `at` of each row, and combines
+ * it with the first `waiting` subtrees.
+ */
 VECTOR_INLINE void fold_chain(char *to, const struct fold_rows *rows, size_t at, int first,
 			      char (*subtrees)[MAX_FOLDED_ROW_BYTES], int waiting,
 			      struct folder folder)
@@ -153,8 +157,9 @@ VECTOR_INLINE void fold_chain(char *to, const struct fold_rows *rows, size_t at,
 }
 
 /*
- * Reads along the rows, one chain at a time. Taken in bit-reversed order, chains meet as the
- * carries of a binary count do. A row's last step may overlap the one before.
+ * Reads along the rows, one chain at a time. The chains are taken in bit-reversed order, so that
+ * they combine in the same tree as elsewhere: finished subtrees merge like the carries of a binary
+ * counter. A row's last step may overlap the previous one.
  */
 VECTOR_INLINE void fold_rows(char *results, struct fold_rows rows, struct folder folder)
 {
@@ -214,10 +219,13 @@ FOR_FLOAT(DEFINE_ROWS, mul)
 FOR_FLOAT(DEFINE_ROWS, minimum)
 FOR_FLOAT(DEFINE_ROWS, maximum)
 
-/* All ones in the lanes that hold their extreme. */
+/* Returns all ones in the lanes where the element equals the extreme. */
 typedef vu8 matcher(vu8 elements, vu8 extremes);
 
-/* Of `count` vectors, the first that matches in each lane: in all its bytes, and 255 if none. */
+/*
+ * Returns, in every byte of each lane, the number of the first of `count` vectors that matches in
+ * that lane, or 255 if none does.
+ */
 VECTOR_INLINE vu8 first_matches(const char *data, size_t stride, int count, const char *end,
 				vu8 extremes, matcher *matches)
 {
@@ -238,7 +246,7 @@ VECTOR_INLINE void find(uint8_t *positions, const char *extremes, const struct f
 	size_t stride = inner * size, bytes = length * stride;
 	const char *data = block->data, *end = data + block->outer * bytes;
 
-	/* A match past the end of a row comes after the one in it. */
+	/* Reading past the end of a row is harmless, because the row's own match comes first. */
 	for (; inner == 1 && data < end; data += bytes, extremes += size) {
 		vu8 first = first_matches(data, VECTOR_BYTES, ceil_div(length, lanes), end,
 					  vrepeat(extremes, size), matches);
@@ -259,7 +267,7 @@ VECTOR_INLINE void find(uint8_t *positions, const char *extremes, const struct f
 	}
 }
 
-/* Only an extreme that is NaN has NaNs among its elements. */
+/* A NaN element always matches, because the extreme of a block that contains a NaN is NaN. */
 #define DEFINE_FIND(dtype, type, ...)                                                              \
 	static inline vu8 matches_##type(vu8 a, vu8 b)                                             \
 	{                                                                                          \

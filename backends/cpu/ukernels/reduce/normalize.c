@@ -5,15 +5,20 @@
 #include "core/util.h"
 #include "cpu/ukernels/map/functions.h"
 
-/* Short lines take each pass in groups, so that none waits for its own sum. */
+/* Short lines go through each pass in groups, so that the latencies of their sums overlap. */
 #define GROUP_BYTES 8192
 
-/* A fold takes a few vectors at a time, and a block apart from the rest to limit rounding errors.
+/*
+ * A reduction takes UNROLL vectors at a time. It sums each block separately, which limits the
+ * rounding error.
  */
 #define ABREAST 8
 #define BLOCK_VECTORS (32 * ABREAST)
 
-/* The largest x, or the sum of x - centre, of its square, or of its exponential. */
+/*
+ * What a pass computes: the largest x, or the sum of x - centre, of its square, or of its
+ * exponential. KEPT_EXPONENTIALS also stores the exponentials.
+ */
 enum statistic { LARGEST, DISTANCES, SQUARES, EXPONENTIALS, KEPT_EXPONENTIALS };
 
 #define SCALAR float

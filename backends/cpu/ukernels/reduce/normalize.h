@@ -6,10 +6,10 @@
 #include "command/command.h"
 #include "cpu/runtime/isa.h"
 
-/* Shorter lines are better taken side by side, as folds take them. */
+/* Shorter lines are quicker to process side by side, as the reduce command does. */
 #define MIN_NORMALIZED_LENGTH 4
 
-/* A longer line is better shared among threads, and summed in more than two levels. */
+/* A longer line is better shared among threads, and needs more than two levels of summation. */
 #define MAX_NORMALIZED_LENGTH (1 << 16)
 
 /* `count` lines of `length` elements, one after another. */
@@ -18,14 +18,14 @@ struct normalized_lines {
 	double epsilon;
 	int64_t count, length;
 	const char *in;
-	char *out;		   /* apart from `in`, or the same */
+	char *out;		   /* the same as `in`, or not overlapping it */
 	const char *weight, *bias; /* a line each, or NULL; a bias needs a weight */
 };
 
 /* A line's result depends on nothing but its elements. */
 typedef void normalize_kernel(const struct normalized_lines *lines);
 
-/* For f32 and f64. */
+/* There are kernels for f32 and f64. */
 struct normalize_kernels {
 	normalize_kernel *normalize[DTYPE_COUNT];
 };

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The body of normalize.c, for one SCALAR. RAISED_EXP(x) is exp(x) * RAISED_ONE, for x <= 0. */
+/* The body of normalize.c for one SCALAR type. SCALED_EXP(x) is exp(x) * SCALED_ONE, for x <= 0. */
 #define WIDTH LANES(VECTOR)
 
-/* A line's last vector ends where the line does, and so may overlap the one before. */
+/* A line's last vector ends where the line does, so it may overlap the previous vector. */
 VECTOR_INLINE VECTOR TYPED(load_last)(const SCALAR *line, int64_t length)
 {
 	return likely(length >= WIDTH) ? vload(VECTOR, line + length - WIDTH) :
@@ -26,7 +26,7 @@ VECTOR_INLINE MASK TYPED(lane_numbers)(void)
 	return numbers;
 }
 
-/* The lanes of the last vector that hold elements which no whole vector before it does. */
+/* Returns a mask of the lanes in the last vector that no earlier vector has covered. */
 VECTOR_INLINE MASK TYPED(fresh_lanes)(int64_t length)
 {
 	MASK rest = vsplat(MASK, (size_t)length % WIDTH);
@@ -43,7 +43,7 @@ VECTOR_INLINE VECTOR TYPED(term)(enum statistic statistic, VECTOR x, SCALAR cent
 	return statistic == DISTANCES ? x : statistic == SQUARES ? x * x : RAISED_EXP(x);
 }
 
-/* The largest may miss a NaN, which the sum that follows does not. */
+/* The maximum may miss a NaN, but the sum in the next pass propagates it. */
 VECTOR_INLINE VECTOR TYPED(join)(enum statistic statistic, VECTOR a, VECTOR b)
 {
 	return statistic == LARGEST ? vmax(a, b) : a + b;
@@ -63,13 +63,17 @@ VECTOR_INLINE SCALAR TYPED(join_lanes)(enum statistic statistic, VECTOR total)
 	return total[0];
 }
 
-/* Kept terms go to `kept`. The slower folds meanwhile fetch what lies `ahead` elements on. */
+/*
+ * Computes a statistic of one line, and stores any kept terms in `kept`. The slower statistics also
+ * prefetch the data that lies `ahead` elements further on.
+ */
 VECTOR_INLINE SCALAR TYPED(measure)(enum statistic statistic, const SCALAR *x, int64_t length,
 				    SCALAR centre, SCALAR *kept, int64_t ahead)
 {
 	const VECTOR nothing = vsplat(VECTOR, statistic == LARGEST ? -INFINITY : 0);
 	const bool keeps = statistic == KEPT_EXPONENTIALS;
-	const VECTOR final = TYPED(load_last)(x, length); /* before `kept` may replace it */
+	/* Load the last vector now, because `kept` may be `x` and overwrite part of it. */
+	const VECTOR final = TYPED(load_last)(x, length);
 	VECTOR total = nothing, terms[ABREAST];
 	int64_t i = 0;
 
@@ -111,13 +115,13 @@ VECTOR_INLINE SCALAR TYPED(measure)(enum statistic statistic, const SCALAR *x, i
 	return TYPED(join_lanes)(statistic, total);
 }
 
-/* What makes a line's results of its elements, or for softmax of their exponentials. */
+/* The values that turn a line's elements, or for softmax their exponentials, into results. */
 struct TYPED(finish) {
 	SCALAR centre, scale;
 	const SCALAR *weight, *bias;
 };
 
-/* The last vector of results for the `count` elements from `at`. */
+/* Returns the last vector of results for the `count` elements that start at `at`. */
 VECTOR_INLINE VECTOR TYPED(result)(enum norm norm, struct TYPED(finish) finish, const SCALAR *x,
 				   int64_t at, int64_t count)
 {
@@ -145,7 +149,7 @@ VECTOR_INLINE void TYPED(write_line)(enum norm norm, struct TYPED(finish) finish
 	TYPED(store_last)(out, length, last);
 }
 
-/* Up to WIDTH lines, with a lane for each. */
+/* Normalizes up to WIDTH lines. Each line's centre and scale take one lane of a vector. */
 VECTOR_INLINE void TYPED(normalize_group)(enum norm norm, const struct normalized_lines *lines,
 					  SCALAR *out, const SCALAR *in, int count)
 {
@@ -154,7 +158,10 @@ VECTOR_INLINE void TYPED(normalize_group)(enum norm norm, const struct normalize
 	const SCALAR *weight = (const SCALAR *)lines->weight, *bias = (const SCALAR *)lines->bias;
 	VECTOR centres = { 0 }, scales = vsplat(VECTOR, 1);
 
-	/* A mean is found by distances from the first element, so that of equals is exact. */
+	/*
+	 * A mean is computed from the distances to the first element, so it is exact for a constant
+	 * line.
+	 */
 	for (int i = 0; i < count; i++) {
 		const SCALAR *x = in + i * length;
 

@@ -15,7 +15,7 @@ static bool goes_abreast(const struct scan_lines *lines)
 	       (llabs(lines->out.across) < llabs(lines->out.along) || lines->length < MIN_ABREAST);
 }
 
-/* Integers wrap, and so are alike with a sign and without. */
+/* Integers wrap, so the signed dtypes share the kernels of the unsigned ones. */
 #define SCALAR uint8_t
 #define TOTAL uint32_t
 #define TYPED(name) name##_8

@@ -8,19 +8,24 @@
 
 #define MAX_SCAN_LINES 1024
 
-/* Lines side by side. Strides are in elements: from one line to the next, and along each. */
+/*
+ * Several lines. `across` is the stride between lines, and `along` is within one, both in elements.
+ */
 struct scan_lines {
 	int64_t count, length;
 	struct scan_side {
 		char *data;
 		int64_t across, along;
-	} in, out; /* apart, or the same */
+	} in, out; /* identical, or not overlapping */
 };
 
-/* Each line is folded in order, and f32 in f64: that alone decides the results. */
+/*
+ * Each line is accumulated in order, and f32 is accumulated in f64. Nothing else affects the
+ * results.
+ */
 typedef void scan_kernel(const struct scan_lines *lines);
 
-/* For the sum and the product, and each compute dtype. */
+/* There are kernels for the sum and the product in each compute dtype. */
 struct scan_kernels {
 	scan_kernel *scan[FOLD_PRODUCT + 1][DTYPE_COUNT];
 };

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* The scan kernels for one type. scan.c defines SCALAR, the TOTAL that it is folded in, and TYPED.
+/*
+ * The scan kernels for one type. scan.c defines SCALAR, TYPED, and the accumulator's type, TOTAL.
  */
 
-/* To add -0 changes nothing, not even the sign of a zero. */
+/* The identity of a sum is -0, because adding it keeps even the sign of a zero. */
 SCAN_INLINE TOTAL TYPED(identity)(enum fold fold)
 {
 	return fold == FOLD_SUM ? -(TOTAL)0 : 1;
@@ -27,7 +28,7 @@ SCAN_INLINE void TYPED(one_by_one)(enum fold fold, struct scan_lines lines)
 	}
 }
 
-/* The strides across come apart from the rest, so that they can be constants. */
+/* The strides between lines are separate arguments, so that a caller can make them constants. */
 SCAN_INLINE void TYPED(abreast)(enum fold fold, struct scan_lines lines, int64_t in_across,
 				int64_t out_across)
 {
