@@ -38,7 +38,10 @@ static void *open_version(enum library library, int version)
 	return dlopen(file, RTLD_LAZY | RTLD_LOCAL);
 }
 
-/* Returns why it cannot be had, or NULL. */
+/*
+ * Loads a library and its symbols. Returns NULL on success, and otherwise the reason for the
+ * failure.
+ */
 static const char *load(enum library library)
 {
 	void *handle = library == LIBRARY_DRIVER ? open_version(library, 1) : NULL;

@@ -14,7 +14,10 @@ extern struct api {
 #include "cuda/api.def"
 } api;
 
-/* The driver comes first: the others are of its major version, or else of an older one. */
+/*
+ * Load the driver first. The other libraries are looked for in its major version, then in older
+ * ones.
+ */
 lt_status api_load(const char *op, enum library library);
 
 #endif

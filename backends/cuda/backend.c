@@ -23,7 +23,7 @@ lt_status cuda_check(const char *op, const struct device *device, CUresult resul
 		    "%s failed: %s (CUDA error %d)", device->name, text_of(result), result);
 }
 
-/* A module stays loaded as long as the process. */
+/* A module stays loaded until the process ends. */
 static lt_status load(const struct job *job, const struct binary *binary, void **function)
 {
 	CUfunction found = NULL;
@@ -105,7 +105,10 @@ static CUresult describe(struct device *device, struct cuda *cuda, CUdevice hand
 	return result;
 }
 
-/* It does not wait for the default one, where others in the process may be busy. */
+/*
+ * The stream does not wait for CUDA's default stream, which other code in the process may keep
+ * busy.
+ */
 static CUresult make_stream(CUstream *stream)
 {
 	CUstream made;
@@ -139,7 +142,9 @@ static CUresult make_bad_index_flag(struct gpu *gpu)
 	return result;
 }
 
-/* On failure it leaves none of them. */
+/*
+ * Makes the streams, the events and the bad-index flag. On failure it destroys those that it made.
+ */
 static CUresult make_queues(struct cuda *cuda)
 {
 	CUstream *streams[] = { &cuda->compute, &cuda->capture, &cuda->upload.stream,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Float matmul through cuBLASLt. It is column-major, so it makes the transpose of b by a. */
+/* Float matmul through cuBLASLt. That library is column-major, so it is asked for b^T times a^T. */
 #include <stdlib.h>
 
 #include "core/error.h"
@@ -12,7 +12,7 @@
 #define BEST_ALIGNMENT 256
 #define LEAST_BIAS_ALIGNMENT 16
 
-/* In cuBLAS's order: our b, our a, and the result. */
+/* The matrices in cuBLAS's order: our b, our a, and the result. */
 enum { FIRST, SECOND, RESULT, MATRICES };
 
 /* A column-major matrix as it lies in memory. */
@@ -20,7 +20,7 @@ struct matrix {
 	int64_t rows, columns, leading, batch_stride, is_transposed, alignment;
 };
 
-/* Without padding, so that it can be hashed. */
+/* This struct has no padding, so that it can be hashed and compared bytewise. */
 struct problem {
 	struct matrix matrices[MATRICES];
 	int64_t dtype, batch, allows_tf32;
@@ -37,7 +37,8 @@ struct plan {
 
 struct blas {
 	cublasLtHandle_t handle;
-	struct plan plans[PLANS]; /* by their problem's hash; a new one evicts an old one */
+	/* indexed by the problem's hash; a collision evicts the old plan */
+	struct plan plans[PLANS];
 };
 
 #define SET(setter, object, attribute, type, value) \
@@ -58,7 +59,10 @@ static int64_t alignment_of(uint64_t bytes)
 	return (int64_t)(bytes & -bytes);
 }
 
-/* False unless one stride is 1, nothing within a matrix repeats, and the batch has one stride. */
+/*
+ * Describes a view for cuBLASLt. Returns false unless one of the matrix's strides is 1, no element
+ * of a matrix repeats, and a single stride covers the batch.
+ */
 static bool describe(const struct view *view, struct matrix *matrix)
 {
 	int row = view->shape.ndim - 2, column = row + 1;
@@ -88,7 +92,10 @@ static bool repeats_within_matrix(const struct view *view)
 	return false;
 }
 
-/* Whether it is one packed row, added to every row, and aligned as any algorithm may assume. */
+/*
+ * Returns true if the addend is one dense row that is added to every row, and is aligned well
+ * enough for any algorithm.
+ */
 static bool is_bias(const struct view *addend)
 {
 	int last = addend->shape.ndim - 1;
@@ -148,7 +155,7 @@ static cublasStatus_t choose_algorithm(struct blas *blas, struct plan *plan,
 		{ CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, RESULT },
 		{ CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, RESULT },
 	};
-	/* Partial sums that were kept in a half type would be rounded twice. */
+	/* Partial sums must not be stored in a half type, where they would be rounded twice. */
 	uint32_t schemes =
 		CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE |
 		(dtypes[problem->dtype].size > 2 ? CUBLASLT_REDUCTION_SCHEME_INPLACE : 0);
@@ -190,7 +197,7 @@ static cublasStatus_t prepare(struct blas *blas, struct plan *plan, const struct
 	if (!memcmp(&plan->problem, problem, sizeof(*problem)))
 		return set_bias(plan, bias);
 	forget(plan);
-	/* The choice depends on how the bias is aligned. */
+	/* The bias is set first, because the choice of algorithm depends on its alignment. */
 	status = make_descriptors(plan, problem) ?:
 			 set_bias(plan, bias)	 ?:
 						   choose_algorithm(blas, plan, problem);
@@ -220,7 +227,7 @@ static void *pointer_to(const struct view *view)
 	return (void *)(uintptr_t)view_address(view);
 }
 
-/* `addend` is NULL, a bias if the problem says so, or else anything. */
+/* `addend` may be NULL. It is a bias if problem->bias_alignment is set, and else has any layout. */
 static lt_status multiply(struct job *job, const struct problem *problem, const struct view *views,
 			  const struct view *addend, bool *is_done)
 {
@@ -286,7 +293,7 @@ lt_status cuda_matmul(struct job *job, const struct command *command, bool *is_d
 		TRY(gpu_copy(job, &views[i], &given));
 		describe(&views[i], &problem.matrices[i]);
 	}
-	/* An algorithm reads the bias as widely as it writes the result. */
+	/* An algorithm reads the bias with loads as wide as its stores to the result. */
 	if (problem.bias_alignment)
 		problem.matrices[RESULT].alignment =
 			min64(problem.matrices[RESULT].alignment, problem.bias_alignment);

@@ -7,14 +7,14 @@
 #include "cuda/context.h"
 #include "gpu/templates.h"
 
-/* A kernel asks for each fused multiply-add by name, so that no result depends on fusion. */
+/* A kernel calls fma() where it wants one, so that no result depends on what the compiler fuses. */
 #define NO_CONTRACTION "--fmad=false"
 
 #define MOST_ARCHITECTURES 256
 
 EMBED_TEMPLATE(cuda_dialect, "backends/cuda/dialect.kernel")
 
-/* An NVRTC that will not say is given the benefit of the doubt. The list is sorted. */
+/* If NVRTC does not list its architectures, assume that it knows this one. Its list is sorted. */
 static lt_status check_architecture(const char *op, int capability, int major, int minor)
 {
 	int known[MOST_ARCHITECTURES], count = 0;

@@ -8,7 +8,9 @@
 
 #define LANDINGS 2
 
-/* Where an upload goes while queued work may still be using its target. */
+/*
+ * A staging buffer on the GPU receives an upload while queued work may still be using the target.
+ */
 struct landing {
 	CUdeviceptr address;
 	CUevent emptied;
@@ -19,7 +21,7 @@ struct cuda {
 	CUcontext context;
 	CUstream compute, capture;
 	int capability;	       /* 90 for sm_90 */
-	char architecture[24]; /* the same, as NVRTC's option */
+	char architecture[24]; /* the capability as an option for NVRTC */
 
 	struct {
 		pthread_mutex_t lock;
@@ -42,7 +44,7 @@ static inline struct cuda *cuda_of(const struct gpu *gpu)
 	return container_of(gpu, struct cuda, gpu);
 }
 
-/* Where a job's launches go. */
+/* Returns the stream for a job's launches. */
 static inline CUstream launch_stream(const struct cuda *cuda)
 {
 	return cuda->gpu.sequence ? cuda->capture : cuda->compute;
@@ -56,7 +58,9 @@ static inline CUresult leave_context(CUresult result)
 	return result;
 }
 
-/* The result of `calls`, made in the GPU's context. The thread then has its own context again. */
+/*
+ * Makes `calls` in the GPU's context and gives their result. It then restores the thread's context.
+ */
 #define IN_CONTEXT(cuda, calls) (api.cuCtxPushCurrent_v2((cuda)->context) ?: leave_context(calls))
 
 /* Turns the driver's result into a status. */

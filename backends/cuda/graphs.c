@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Sequences as CUDA graphs, captured on a stream that nothing else uses. */
+/* Recording sequences as CUDA graphs, which are captured on a stream that nothing else uses. */
 #include "core/error.h"
 #include "cuda/context.h"
 
@@ -13,7 +13,7 @@ static CUresult instantiate(CUgraph graph, lt_status status, void **recording)
 	return result;
 }
 
-/* The mode is relaxed because a command may have to allocate, or to load a kernel. */
+/* The capture mode is relaxed because a command may have to allocate, or to load a kernel. */
 lt_status cuda_record(const struct job *job, lt_status (*issue)(void *context), void *context,
 		      void **recording)
 {
@@ -39,7 +39,7 @@ lt_status cuda_play(const struct job *job, void *recording)
 			  IN_CONTEXT(cuda, api.cuGraphLaunch(recording, cuda->compute)));
 }
 
-/* The driver lets a launch that is under way finish. */
+/* No wait is needed, because the driver lets a running launch of the graph finish. */
 void cuda_forget(struct gpu *gpu, void *recording)
 {
 	(void)IN_CONTEXT(cuda_of(gpu), api.cuGraphExecDestroy(recording));

@@ -1,12 +1,17 @@
 /* SPDX-License-Identifier: MIT */
-/* A GPU's memory, and copies to and from it. No copy uses host memory after its call. */
+/*
+ * A GPU's memory, and copies to and from it. A copy has finished with host memory when it returns.
+ */
 #include "core/error.h"
 #include "cuda/context.h"
 #include "memory/buffer.h"
 
 #define LANDING_BYTES (64 * MiB)
 
-/* A download of this much leaves the compute stream to other threads meanwhile. */
+/*
+ * A download this long uses its own stream, so that other threads can keep using the compute
+ * stream.
+ */
 #define LONG_COPY_BYTES MiB
 
 lt_status cuda_allocate(const struct job *job, size_t bytes, uint64_t *address)
@@ -32,7 +37,10 @@ static CUresult upload_now(struct cuda *cuda, CUdeviceptr to, const char *from, 
 		       api.cuStreamSynchronize(cuda->upload.stream);
 }
 
-/* The slow part of the copy overlaps the queued work; only the quick part queues behind it. */
+/*
+ * The slow copy from the host to the staging buffer overlaps the queued work. Only the quick copy
+ * within the GPU waits behind that work.
+ */
 static CUresult upload_through(struct cuda *cuda, const struct landing *landing, CUdeviceptr to,
 			       const char *from, size_t bytes)
 {
@@ -121,7 +129,10 @@ static bool try_synchronize(const struct device *device, enum sync_scope scope)
 		return true;
 	if (scope == OUR_WORK)
 		return !IN_CONTEXT(cuda, api.cuStreamSynchronize(cuda->compute));
-	/* A context cannot be waited for during a capture. The lock keeps our own away. */
+	/*
+	 * CUDA forbids synchronizing a context during a capture. Holding the GPU's lock keeps our
+	 * own captures from running.
+	 */
 	if (job_start(&job, device, "release"))
 		return false;
 	result = IN_CONTEXT(cuda, api.cuCtxSynchronize());
@@ -168,7 +179,9 @@ static void unregister(void *data, void *cuda)
 		(void)IN_CONTEXT((struct cuda *)cuda, api.cuMemHostUnregister(data));
 }
 
-/* One try, whose outcome holds for every GPU and for the buffer's life. */
+/*
+ * Registering is tried only once. The outcome holds for every GPU, and for the buffer's whole life.
+ */
 static CUresult register_once(struct cuda *cuda, lt_buffer *buffer)
 {
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -79,7 +79,10 @@ static struct block *borrow_block(struct allocator *allocator, struct size_class
 	return NULL;
 }
 
-/* Freeing a block waits for the GPU, so a full cache lends a larger one if it can. */
+/*
+ * Freeing a block waits for the GPU, so a full cache hands out a larger block instead if it has
+ * one.
+ */
 static struct block *take_uncached(const struct job *job, struct size_class class, size_t bytes)
 {
 	struct allocator *allocator = &job->gpu->allocator;

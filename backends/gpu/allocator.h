@@ -7,7 +7,10 @@
 
 void allocator_set_up(struct allocator *allocator, size_t memory_bytes);
 
-/* A block may still be in use by queued work, which comes before any that its new owner queues. */
+/*
+ * Queued work may still be using the returned block. That is safe, because the new owner's work is
+ * queued behind it.
+ */
 struct block *allocator_take(const struct job *job, size_t bytes);
 void allocator_give(struct gpu *gpu, struct block *block);
 

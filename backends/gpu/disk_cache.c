@@ -48,7 +48,7 @@ static bool read_entry(int fd, const char *source, struct binary *binary)
 	struct stat file;
 	char *data;
 
-	/* A binary is code, so another user's is not trusted. */
+	/* A binary is code, so it is trusted only if this user or root owns the file. */
 	if (fstat(fd, &file) || (file.st_uid && file.st_uid != geteuid()) ||
 	    read(fd, &header, sizeof(header)) != sizeof(header) || header.source_bytes != length ||
 	    header.binary_bytes > MAX_BINARY_BYTES)
@@ -87,7 +87,7 @@ static void make_folders_for(char *path)
 	}
 }
 
-/* There is no fsync(): what a crash damages is found out, and compiled again. */
+/* No fsync() is needed: a file that a crash has damaged fails its checks, and is compiled again. */
 void disk_cache_write(const char *source, const struct binary *binary)
 {
 	struct header header = { strlen(source), binary->bytes,

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Compiled kernels on disk, by their source. A failure here only costs time, and is no error. */
+/*
+ * A cache of compiled kernels on disk, keyed by source. A failure only costs time, so it is no
+ * error.
+ */
 #ifndef LT_BACKENDS_GPU_DISK_CACHE_H
 #define LT_BACKENDS_GPU_DISK_CACHE_H
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What all GPU back ends share, and what each must bring. */
+/* What all GPU back ends share, and what each must supply. */
 #ifndef LT_BACKENDS_GPU_GPU_H
 #define LT_BACKENDS_GPU_GPU_H
 
@@ -16,7 +16,7 @@ struct gpu;
 struct block {
 	uint64_t address;
 	struct size_class class;
-	size_t used_bytes; /* of the request that it serves, whose class may be smaller */
+	size_t used_bytes; /* the size class of the request, which may be below the block's own */
 	LIST_ENTRY(block) in_class;
 	TAILQ_ENTRY(block) by_age;
 	struct block *next_scratch;
@@ -29,14 +29,14 @@ struct allocator {
 	LIST_HEAD(, block) cached[CLASS_COUNT];
 };
 
-/* One call's work on a GPU, whose lock it holds. */
+/* One call's work on a GPU. A job holds the GPU's lock. */
 struct job {
 	struct gpu *gpu;
 	const char *op;
 	struct block *scratch; /* freed when the job ends */
 };
 
-/* Recorded work, with the scratch space whose addresses it has. */
+/* Recorded work, and the scratch blocks whose addresses the recording uses. */
 struct sequence {
 	void *recording;
 	struct block *scratch;
@@ -47,11 +47,11 @@ struct binary {
 	size_t bytes;
 };
 
-/* All the work that these start runs in one queue, in order. */
+/* All the work that these functions start runs in one queue, in order. */
 struct gpu_driver {
 	const char *dialect;	   /* the source that goes before every kernel */
-	const char *double_suffix; /* without which a literal is not an f64 */
-	/* Optional: writes, after the dialect, the maths that the rest of a source calls. */
+	const char *double_suffix; /* the suffix that makes a literal an f64 */
+	/* Optional. Writes, after the dialect, the maths functions that `kernel` calls. */
 	void (*write_math)(FILE *out, const char *kernel);
 	lt_status (*compile)(const struct job *job, const char *source, struct binary *binary);
 	lt_status (*load)(const struct job *job, const struct binary *binary, void **function);
@@ -60,28 +60,31 @@ struct gpu_driver {
 
 	/* Sets *address to 0, and records no error, if the memory is full. */
 	lt_status (*allocate)(const struct job *job, size_t bytes, uint64_t *address);
-	/* Waits for the work that may use it, and cannot fail. */
+	/* Frees the memory, first waiting if queued work may still use it. This cannot fail. */
 	void (*free)(struct gpu *gpu, uint64_t address);
 
-	/* While `issue` runs, launches are noted and not made. */
+	/* Calls `issue`, and records the launches that it makes instead of running them. */
 	lt_status (*record)(const struct job *job, lt_status (*issue)(void *context), void *context,
 			    void **recording);
 	lt_status (*play)(const struct job *job, void *recording);
 	void (*forget)(struct gpu *gpu, void *recording);
 
-	/* Optional: a library's matmul. It sets *is_done unless it leaves this one to product.c. */
+	/*
+	 * Optional. Runs a matmul in a library and sets *is_done, or leaves the matmul to
+	 * product.c.
+	 */
 	lt_status (*matmul)(struct job *job, const struct command *command, bool *is_done);
 };
 
 struct gpu {
 	const struct device *device;
 	const struct gpu_driver *driver;
-	char compiler[64]; /* all that a binary depends on, beside its source */
+	char compiler[64]; /* names all that a binary depends on, apart from its source */
 	int processors;
 	size_t memory_bytes;
-	bool lacks_f64;	    /* The GPU can hold and move an f64, but cannot compute with it. */
-	int64_t most_turns; /* after which the driver cuts a thread's loops short; 0 if it never
-			       does */
+	bool lacks_f64; /* The GPU can hold and move an f64, but cannot compute with it. */
+	/* The driver ends a thread's loops after this many iterations in all. 0 means no limit. */
+	int64_t most_turns;
 
 	/* A word of host memory that kernels set on finding a bad index. */
 	volatile uint32_t *bad_index_flag;
@@ -90,7 +93,7 @@ struct gpu {
 	pthread_mutex_t lock; /* recursive, because an error handler may call back in */
 	struct allocator allocator;
 	struct kernel_table *kernels;
-	struct sequence *sequence; /* that is being recorded, or NULL */
+	struct sequence *sequence; /* the sequence that is being recorded, or NULL */
 };
 
 /* These go in a back end's `struct backend`. */

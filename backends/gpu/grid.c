@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The items that a kernel walks over. */
+/* Building the grid of work items that a kernel runs over. */
 #include "gpu/grid.h"
 
 #include <math.h>
@@ -26,7 +26,10 @@ void operands_of_program(struct operands *operands, const struct command *comman
 	operands->count = 0;
 	for (int i = 0; i < command->input_count; i++)
 		operands_add(operands, command->in[i]);
-	/* Unless it is wanted, it must not keep axes from being joined. */
+	/*
+	 * If the program does not read its position, the strides stay 0 so that axes can still
+	 * merge.
+	 */
 	position = operands_add(operands, NULL);
 	if (program_has(command->program, OP_POSITION, OP_POSITION))
 		row_major_strides(shape, position);

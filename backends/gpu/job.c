@@ -59,7 +59,7 @@ lt_status job_start(struct job *job, const struct device *device, const char *op
 	return LT_OK;
 }
 
-/* Scratch space is free at once, since whatever uses it next is queued behind this job's work. */
+/* Scratch space is released at once, since its next user's work is queued behind this job's. */
 lt_status job_end(struct job *job, lt_status status)
 {
 	struct sequence *sequence = job->gpu->sequence;
@@ -81,7 +81,7 @@ lt_status job_end(struct job *job, lt_status status)
 	return status;
 }
 
-/* A sequence's commands use its scratch space one after another. */
+/* A sequence's commands run one after another, so they can reuse its scratch blocks. */
 static struct block *take_scratch(struct job *job, size_t bytes)
 {
 	struct sequence *sequence = job->gpu->sequence;

@@ -5,24 +5,30 @@
 
 #include "gpu/allocator.h"
 
-/* Once the back end has filled in the fields above `lock`. */
+/* A back end calls this after it has filled in the fields of `gpu` above `lock`. */
 void gpu_set_up(struct gpu *gpu);
 
-/* A GPU's driver does not survive fork(), and nor may its locks. */
+/*
+ * Returns true in a child that was forked after a GPU was opened. A GPU's driver does not survive
+ * fork(), and its locks may not either.
+ */
 bool gpu_is_inherited(void);
 
-/* The calling thread can use no GPU if they are inherited, or if exit() has passed its stream. */
+/*
+ * Returns true if the calling thread must not use any GPU: either the GPUs are inherited, or the
+ * process is exiting and has given up waiting for this thread's stream.
+ */
 bool gpu_is_off_limits(void);
 lt_status gpu_check_usable(const char *op, const struct device *device);
 
 lt_status job_start(struct job *job, const struct device *device, const char *op);
 lt_status job_end(struct job *job, lt_status status);
 
-/* Gives `view`, which has its dtype and shape, dense memory until the job ends. */
+/* Gives `view` dense memory that lasts until the job ends. Its dtype and shape must be set. */
 lt_status job_scratch(struct job *job, struct view *view, const int *order);
 lt_status job_scratch_bytes(struct job *job, size_t bytes, uint64_t *address);
 
-/* The storage of a view whose offset is its address. */
+/* This storage has base 0, so a view of it has its device address as its offset. */
 extern struct storage address_space;
 
 static inline uint64_t view_address(const struct view *view)

@@ -48,7 +48,10 @@ void kernel_push(struct kernel *kernel, const int64_t *words, int count)
 	kernel->word_count += count;
 }
 
-/* Granlund and Montgomery's division by multiplication, for dividends below 2^31. */
+/*
+ * Pushes a divisor with the multiplier and shift for Granlund and Montgomery's division by
+ * multiplication, which holds for dividends below 2^31.
+ */
 void kernel_push_divisor(struct kernel *kernel, int64_t divisor)
 {
 	uint64_t narrow = min64(divisor, INT32_MAX);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* A launch in the making: a template, the settings that it is compiled with, and its arguments. */
+/*
+ * The description of a launch: a template, the settings that it is compiled with, and its
+ * arguments.
+ */
 #ifndef LT_BACKENDS_GPU_KERNEL_H
 #define LT_BACKENDS_GPU_KERNEL_H
 
@@ -7,17 +10,17 @@
 #include "gpu/templates.h"
 
 #define THREAD_BITS 8
-#define THREADS (1 << THREAD_BITS) /* in every block */
+#define THREADS (1 << THREAD_BITS) /* the threads in every block */
 #define MAX_SETTINGS 16
-#define MAX_WORDS 512 /* 4 KiB, which every driver takes as a kernel's arguments */
+#define MAX_WORDS 512 /* 4 KiB, which every driver accepts as a kernel's arguments */
 
-/* A macro's definition. */
+/* A setting becomes a #define in the kernel's source. */
 struct setting {
 	const char *name;
 	int32_t value, is_dtype;
 };
 
-/* All that a kernel's source depends on, but for its program. */
+/* A variant is all that a kernel's source depends on, apart from its program. */
 struct variant {
 	const char *template;
 	int64_t setting_count;
@@ -26,10 +29,13 @@ struct variant {
 
 struct kernel {
 	struct variant variant;
-	const struct program *program; /* or NULL */
-	int outputs;		       /* of the program */
-	double reach;		       /* no index or offset is further from 0 */
-	double turns; /* that a thread's loops take, if the operands could make them many */
+	const struct program *program; /* optional */
+	int outputs;		       /* the number of the program's results */
+	double reach;		       /* a bound on the magnitude of every index and offset */
+	/*
+	 * The iterations of one thread's loops. It is set only if the operands could make it large.
+	 */
+	double turns;
 	int word_count;
 	int64_t words[MAX_WORDS];
 };
@@ -45,24 +51,27 @@ static inline void kernel_set(struct kernel *kernel, const char *name, int value
 	kernel->variant.settings[kernel->variant.setting_count++] = (struct setting){ name, value };
 }
 
-/* common.kernel says what comes with it. */
+/* Defines `name` as a dtype. common.kernel describes the macros that come with it. */
 static inline void kernel_set_dtype(struct kernel *kernel, const char *name, lt_dtype dtype)
 {
 	kernel->variant.settings[kernel->variant.setting_count++] =
 		(struct setting){ name, dtype, true };
 }
 
-/* The next fields of the template's `arguments`, which are all i64. */
+/* Appends the next fields of the template's `arguments`, which are all i64. */
 #define PUSH(kernel, ...)                                     \
 	kernel_push(kernel, (const int64_t[]){ __VA_ARGS__ }, \
 		    ARRAY_SIZE(((int64_t[]){ __VA_ARGS__ })))
 void kernel_push(struct kernel *kernel, const int64_t *words, int count);
 void kernel_push_divisor(struct kernel *kernel, int64_t divisor);
 
-/* The bits of a value, in the member of its kind, as the compute dtype of `dtype`. */
+/*
+ * Returns the bits of `value` in the compute dtype of `dtype`. It reads the member of that dtype's
+ * kind.
+ */
 int64_t scalar_bits(lt_dtype dtype, union scalar value);
 
-/* Compiles the kernel on its first use, unless the disk has it. */
+/* Launches the kernel. On first use it is loaded from the disk cache, or else compiled. */
 lt_status kernel_launch(struct job *job, struct kernel *kernel, int64_t blocks);
 
 static inline lt_status kernel_launch_items(struct job *job, struct kernel *kernel, int64_t items)
@@ -70,19 +79,21 @@ static inline lt_status kernel_launch_items(struct job *job, struct kernel *kern
 	return kernel_launch(job, kernel, ceil_div(items, THREADS));
 }
 
-/* How many turns a kernel may spend on its operands, which leaves some for its other loops. */
+/*
+ * Returns how many iterations a thread may spend on its operands, leaving some for its other loops.
+ */
 static inline int64_t turns_allowed(const struct gpu *gpu)
 {
 	return gpu->most_turns ? gpu->most_turns / 8 * 7 : (int64_t)1 << 56;
 }
 
-/* The least b for which 2^b is at least `count`. */
+/* Returns the least b for which 2^b is at least `count`. */
 static inline int bits_for(int64_t count)
 {
 	return count > 1 ? 64 - __builtin_clzll(count - 1) : 0;
 }
 
-/* The type in which a kernel sums: a compute dtype, and unsigned so that it wraps. */
+/* Returns the dtype in which a kernel sums. For integers it is unsigned, so that sums wrap. */
 static inline lt_dtype sum_dtype(lt_dtype dtype)
 {
 	if (is_float(dtype))
@@ -90,7 +101,10 @@ static inline lt_dtype sum_dtype(lt_dtype dtype)
 	return dtypes[dtype].size == 8 ? LT_U64 : LT_U32;
 }
 
-/* For kernels that only move elements, or whose arithmetic is the same for either sign. */
+/*
+ * Returns the unsigned dtype of the same size. It serves kernels that only move elements, or whose
+ * arithmetic is the same for either sign.
+ */
 static inline lt_dtype bits_dtype(lt_dtype dtype)
 {
 	return (lt_dtype[]){

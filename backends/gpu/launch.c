@@ -13,10 +13,13 @@
 
 #define BUCKETS 4096
 
-/* Leaves room for the items and tiles that lie past the end. */
+/* 32-bit indices are used up to this bound, which leaves room for items and tiles past the end. */
 #define NARROW_REACH (0x1p31 - 0x1p20)
 
-/* A variant's words, and then one for the results and one for each instruction. */
+/*
+ * A key holds a variant's words, then a word for the program's results, and one for each
+ * instruction.
+ */
 struct key {
 	size_t bytes;
 	uint64_t words[sizeof(struct variant) / sizeof(uint64_t) + 1 + MAX_INSTRUCTIONS];
@@ -58,7 +61,10 @@ static void make_key(const struct kernel *kernel, struct key *key)
 	key->bytes = (word - key->words) * sizeof(*word);
 }
 
-/* A compiler rounds constants as its thread does, and what it makes serves other programs too. */
+/*
+ * A compiler rounds constants in its thread's rounding mode. The binary is cached for other
+ * programs too, so it is built in the default mode.
+ */
 static lt_status build(const struct job *job, const struct kernel *kernel, void **function)
 {
 	const struct gpu_driver *driver = job->gpu->driver;
@@ -134,7 +140,10 @@ lt_status kernel_launch(struct job *job, struct kernel *kernel, int64_t blocks)
 		return failed();
 	status = job->gpu->driver->launch(job, loaded->function, blocks, kernel->words,
 					  kernel->word_count);
-	/* Some drivers compile a kernel only when it is first launched. */
+	/*
+	 * Some drivers compile a kernel only when it is first launched, and their compiler may
+	 * register exit handlers. Ours must run before those.
+	 */
 	if (unlikely(!loaded->has_run)) {
 		loaded->has_run = true;
 		exit_renew_handler();

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* Commands that a GPU notes once, and then takes as one submission. */
+/* A sequence is a series of commands that a GPU records once, and then runs as one submission. */
 #include <stdlib.h>
 
 #include "core/error.h"
 #include "gpu/job.h"
 
-/* The others wait for the GPU, or use the host's memory. */
+/*
+ * Gather and scatter wait for the GPU, and a transfer uses host memory, so they cannot be recorded.
+ */
 static bool can_record(const struct command *command)
 {
 	return command->kind != COMMAND_GATHER && command->kind != COMMAND_SCATTER &&

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The generator: a dialect, the settings as macros, a program's formulas, and a template. */
+/* The source generator. It joins a dialect, the settings, a program's formulas, and a template. */
 #include "gpu/source.h"
 
 #include <stdio.h>
@@ -69,7 +69,10 @@ static void write_saturating_cast(FILE *out, lt_dtype to, lt_dtype from, const c
 	fprintf(out, " ? %s(%s) : %s(0))", type, value, type);
 }
 
-/* The expression `value` converted as convert.h says. Only a saturating cast repeats it. */
+/*
+ * Writes the expression `value`, converted as convert.h says. Only a saturating cast repeats
+ * `value`.
+ */
 static void write_cast(FILE *out, lt_dtype to, lt_dtype from, const char *value)
 {
 	char wide[40];
@@ -87,7 +90,7 @@ static void write_cast(FILE *out, lt_dtype to, lt_dtype from, const char *value)
 	} else if (from == LT_F64 && to == LT_F32) {
 		fprintf(out, "narrow_f64(%s)", value);
 	} else if (is_float(from) && to == LT_BOOL) {
-		/* A comparison might take a subnormal number for zero. */
+		/* Test the bits, because a comparison might treat a subnormal number as zero. */
 		fprintf(out, "b8(bits_of_%s(%s) << 1 != 0)", type_name(from), value);
 	} else if (to == LT_BOOL) {
 		fprintf(out, "b8(%s != 0)", value);
@@ -103,7 +106,7 @@ static void write_cast(FILE *out, lt_dtype to, lt_dtype from, const char *value)
 	}
 }
 
-/* Any byte but 0 is true. */
+/* Writes the conversion of a stored element. A stored bool is true if its byte is not 0. */
 static void write_read(FILE *out, lt_dtype as, lt_dtype dtype, const char *value)
 {
 	write_cast(out, dtype == LT_BOOL ? LT_BOOL : as, dtype == LT_BOOL ? LT_U8 : dtype, value);
@@ -151,7 +154,7 @@ static void write_with_suffixes(FILE *out, const char *formula, const char *suff
 	fputs(formula, out);
 }
 
-/* A function for each row of the op table that the program uses in `dtype`. */
+/* Writes a function for each row of the op table that the program uses in `dtype`. */
 static void write_formulas(FILE *out, const struct program *program, lt_dtype dtype,
 			   const char *suffix)
 {
@@ -211,7 +214,7 @@ static void write_instruction(FILE *out, const struct program *program,
 	}
 }
 
-/* EVALUATE() reads in0 and so on, and declares out0 and so on. */
+/* Writes the program as the macro EVALUATE(), which reads in0, in1... and declares out0, out1... */
 static void write_program(FILE *out, const struct gpu_driver *driver, const struct program *program,
 			  int outputs)
 {
@@ -247,7 +250,7 @@ static void write_program(FILE *out, const struct gpu_driver *driver, const stru
 	fputc('\n', out);
 }
 
-/* The part that differs from kernel to kernel. */
+/* Returns the part of the source that differs from kernel to kernel. */
 static char *write_body(const struct gpu_driver *driver, const struct kernel *kernel)
 {
 	struct memory_file body;

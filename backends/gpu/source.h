@@ -5,7 +5,7 @@
 
 #include "gpu/kernel.h"
 
-/* For the caller to free; NULL, with no error recorded, if memory runs out. */
+/* The caller frees the source. If memory runs out, this returns NULL and records no error. */
 char *write_source(const struct gpu *gpu, const struct kernel *kernel);
 
 #endif

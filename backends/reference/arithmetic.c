@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What each elementwise op means, written apart from the op table's formulas. */
+/* What each elementwise op means, written independently of the op table's formulas. */
 #include <math.h>
 
 #include "reference/commands.h"
@@ -139,7 +139,9 @@ static long double apply_function(enum opcode op, long double a, long double b, 
 	/* clang-format on */
 }
 
-/* The few ops that are defined by a rounded value on the way need to know the precision. */
+/*
+ * A few ops are defined through a rounded intermediate value, so they need to know the precision.
+ */
 static long double apply_real(enum opcode op, bool is_f32, long double a, long double b,
 			      long double c)
 {
@@ -254,13 +256,13 @@ static __int128 apply_integer(enum opcode op, __int128 a, __int128 b, __int128 c
 	case OP_LEFT_SHIFT:     return shift == 64 ? 0 : (uint64_t)a << shift;
 	case OP_RIGHT_SHIFT:    return a >> shift;
 	case OP_THREEFRY:       return threefry(a, b);
-	/* The rest only pick or compare, and a long double holds any 64-bit integer. */
+	/* The other ops only select or compare, and a long double holds any 64-bit integer. */
 	default:                return (__int128)apply_real(op, false, a, b, c);
 	}
 	/* clang-format on */
 }
 
-/* IEEE 754 rounds these once. By way of a long double, one result in 2,000 would differ. */
+/* IEEE 754 rounds these ops once. Through a long double, one result in 2,000 would differ. */
 static long double apply_f64(enum opcode op, double a, double b, double c)
 {
 	/* clang-format off */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The reference back end as the streams see it. */
+/* The reference back end's table of functions. */
 #include "reference/commands.h"
 
 static bool reference_supports(const struct device *device, const struct command *command)

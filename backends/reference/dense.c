@@ -30,7 +30,10 @@ lt_status reference_matmul(const struct device *device, const struct command *co
 	return LT_OK;
 }
 
-/* Fills in the row and column of x that y's position reads through `tap`; false in the padding. */
+/*
+ * Fills in the row and column of x that y's position reads through `tap`. Returns false if they are
+ * in the padding.
+ */
 static bool find_source(const struct window *window, const struct view *x, const int64_t *in_y,
 			const int64_t *tap, int64_t *in_x)
 {
@@ -43,7 +46,9 @@ static bool find_source(const struct window *window, const struct view *x, const
 	return true;
 }
 
-/* The reverse: the row and column of y that read x's position through `tap`, if any does. */
+/*
+ * Fills in the row and column of y that read x's position through `tap`. Returns false if none do.
+ */
 static bool find_reader(const struct window *window, const struct view *y, const int64_t *in_x,
 			const int64_t *tap, int64_t *in_y)
 {
@@ -111,7 +116,7 @@ static struct number conv_weight_grad(const struct command *command, const int64
 	return sum;
 }
 
-/* The position in x of the element that y's position takes. */
+/* Finds the position in x of the largest element in the window at y's position. */
 static void find_largest(const struct window *window, const struct view *x, const int64_t *in_y,
 			 int64_t *largest)
 {
@@ -160,7 +165,7 @@ static struct number pool_argmax(const struct command *command, const int64_t *i
 	return from_integer(LT_I64, largest[2] * command->in[0]->shape.dims[3] + largest[3]);
 }
 
-/* Over what a window reads, or for the gradient over the windows that read an element. */
+/* Sums the elements that a window reads or, for the gradient, the windows that read an element. */
 static struct number pool_sum(const struct command *command, const int64_t *position)
 {
 	const struct window *window = &command->pool.window;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* One element at a time, in a type that holds every dtype's values exactly. */
+/* Single elements, held in types that represent every dtype's values exactly. */
 #ifndef LT_BACKENDS_REFERENCE_ELEMENT_H
 #define LT_BACKENDS_REFERENCE_ELEMENT_H
 
@@ -10,16 +10,19 @@ struct number {
 	__int128 integer; /* for the rest */
 };
 
-/* The nearest value of the dtype, by the rules of convert.h. */
+/* These convert a value to a dtype, by the rules of convert.h. */
 struct number from_integer(lt_dtype dtype, __int128 value);
 struct number convert_number(lt_dtype to, lt_dtype from, struct number value);
 
 struct number load(const struct view *view, const int64_t *position);
 
-/* Rounds or wraps the member of the view's kind. */
+/* Stores `real` or `integer`, whichever suits the view's dtype, and rounds or wraps it. */
 void store(const struct view *view, const int64_t *position, struct number value);
 
-/* Steps in row-major order; false after the last, with `position` back at the first. */
+/*
+ * Advances `position` in row-major order. After the last one it wraps to the first and returns
+ * false.
+ */
 bool next_position(const lt_shape *shape, int64_t *position);
 
 #define FOR_EACH_POSITION(position, shape)                                           \

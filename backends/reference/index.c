@@ -6,7 +6,7 @@
 #include "core/error.h"
 #include "reference/commands.h"
 
-/* The position in `indexed` that the index tensor names at `position`. */
+/* Sets `target` to the position in `indexed` that the index at `position` selects. */
 static lt_status follow_index(const struct command *command, const struct view *indexed,
 			      const int64_t *position, int64_t *target)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What stands for the Vulkan back end in a build that lacks its headers. */
+/* The Vulkan back end of a build that lacks Vulkan's headers. It refuses to open any device. */
 #include "core/error.h"
 #include "device/backend.h"
 

@@ -85,7 +85,10 @@ lt_status vulkan_load_loader(const char *op, struct vulkan_api *api)
 	return LT_OK;
 }
 
-/* A program that holds the library is named as its caller pleased, which is no place to trust. */
+/*
+ * Opens a file in libtensor's own folder. If libtensor is linked into the program, the path is
+ * argv[0], which the program's caller chooses. That path cannot be trusted, so nothing is opened.
+ */
 static void *open_beside_library(const char *name)
 {
 	char path[PATH_MAX];
@@ -102,7 +105,9 @@ static void *open_beside_library(const char *name)
 
 static void *open_shaderc(void)
 {
-	/* The one that mk/vulkan.mk links, then its makers' name for it, then Debian's. */
+	/*
+	 * The names are tried in order: the copy that mk/vulkan.mk links, upstream's, and Debian's.
+	 */
 	static const char *const names[] = { "libtensor-shaderc.so", "libshaderc_shared.so.1",
 					     "libshaderc.so.1" };
 	void *shaderc = open_beside_library(names[0]);

@@ -25,7 +25,7 @@
 	X(vkBeginCommandBuffer) X(vkEndCommandBuffer) X(vkCmdPipelineBarrier) X(vkCmdCopyBuffer) \
 	X(vkCmdBindPipeline) X(vkCmdPushConstants) X(vkCmdDispatch)
 
-/* Only for a device that has their extensions. */
+/* These calls may be used only on a device that has their extensions. */
 #define FOR_EACH_EXTENSION_CALL(X) X(vkGetMemoryHostPointerPropertiesEXT) X(vkGetMemoryFdPropertiesKHR)
 
 #define FOR_EACH_SHADERC_CALL(X) \
@@ -37,7 +37,7 @@
 	X(shaderc_result_get_error_message) X(shaderc_result_get_length) X(shaderc_result_get_bytes)
 /* clang-format on */
 
-/* Each device has an instance of its own, so that one which fails to open leaves nothing. */
+/* Each device has its own instance, so a device that fails to open leaves nothing behind. */
 struct vulkan_api {
 	VkInstance instance;
 #define DECLARE_VULKAN_CALL(name) PFN_##name name;
@@ -50,7 +50,7 @@ struct vulkan_api {
 lt_status vulkan_load_loader(const char *op, struct vulkan_api *api);
 lt_status vulkan_load_shaderc(const char *op, struct vulkan_api *api);
 
-/* The back end's own result for an address that is in none of its memory. */
+/* The back end uses this result for an address that lies in none of its allocations. */
 #define NOT_ALLOCATED VK_ERROR_INVALID_OPAQUE_CAPTURE_ADDRESS
 
 const char *vulkan_result_text(VkResult result);
@@ -60,7 +60,7 @@ static inline bool is_out_of_memory(VkResult result)
 	return result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY;
 }
 
-/* Passes a failing result up. */
+/* Returns from the calling function if the call fails. */
 #define VK_TRY(call)                          \
 	do {                                  \
 		VkResult try_result = (call); \

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* One allocation of the driver's, with a buffer over all of it. */
+/*
+ * Allocating and importing device memory. Each allocation has one VkBuffer that covers all of it.
+ */
 #include <fcntl.h>
 #include <search.h>
 #include <unistd.h>
@@ -15,14 +17,17 @@
 #define KERNEL_USAGE \
 	(VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT)
 
-/* Every device has the second choice of each. */
+/* Each purpose has a preferred kind of memory, and a fallback that every device has. */
 static const VkMemoryPropertyFlags choices[PURPOSE_COUNT][2] = {
 	[FOR_TENSORS] = { LOCAL | MAPPABLE | CACHED, LOCAL },
 	[FOR_SENDING] = { LOCAL | MAPPABLE, MAPPABLE },
 	[FOR_RECEIVING] = { MAPPABLE | CACHED, MAPPABLE },
 };
 
-/* Drivers list the plainer and the faster types first. Other flags need features of their own. */
+/*
+ * Returns the first suitable memory type, since drivers list the plainer and faster types first.
+ * Types with any other flag are skipped, because those flags need device features.
+ */
 static int find_type(const struct vulkan *vk, uint32_t allowed, VkMemoryPropertyFlags wanted)
 {
 	const VkPhysicalDeviceMemoryProperties *memory = &vk->physical.memory;
@@ -104,7 +109,10 @@ static void free_memory(struct vulkan *vk, struct area *area)
 	area->memory = VK_NULL_HANDLE;
 }
 
-/* It is mapped before it is bound, since a buffer is bound only once. */
+/*
+ * The memory is mapped before it is bound. A buffer can be bound only once, so a failure to map
+ * must come while another type can still be tried.
+ */
 static VkResult make_memory_with(struct vulkan *vk, struct area *area,
 				 const VkMemoryRequirements *needs, VkMemoryPropertyFlags wanted)
 {
@@ -149,7 +157,7 @@ VkResult area_allocate(struct vulkan *vk, enum purpose purpose, size_t bytes, st
 	return freed_on_failure(vk, area, allocate(vk, purpose, area));
 }
 
-/* Makes the buffer and the memory, of one of the `types`, from what `source` names. */
+/* Makes the buffer, and imports the memory that `source` describes as one of the memory `types`. */
 static VkResult import(struct vulkan *vk, struct area *area,
 		       VkExternalMemoryHandleTypeFlagBits kind, uint32_t types, const void *source)
 {
@@ -213,7 +221,7 @@ VkResult area_import_dmabuf(struct vulkan *vk, int dmabuf, struct area *area)
 	source.fd = fcntl(dmabuf, F_DUPFD_CLOEXEC, 0);
 	if (source.fd < 0)
 		return VK_ERROR_TOO_MANY_OBJECTS;
-	/* The driver owns the descriptor once it has made memory of it. */
+	/* The driver owns the descriptor only if the import succeeds. */
 	result = import(vk, area, source.handleType, found.memoryTypeBits, &source);
 	if (result)
 		close(source.fd);
@@ -228,7 +236,7 @@ void area_free(struct vulkan *vk, struct area *area)
 	*area = (struct area){ area->address, area->bytes };
 }
 
-/* Ranges that overlap are equal. */
+/* Orders ranges by address. Ranges that overlap compare as equal. */
 static int compare(const void *first, const void *second)
 {
 	const struct area *a = first, *b = second;

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* One allocation of the driver's, with a buffer over all of it. */
+/*
+ * Allocating and importing device memory. Each allocation has one VkBuffer that covers all of it.
+ */
 #ifndef LT_BACKENDS_VULKAN_AREA_H
 #define LT_BACKENDS_VULKAN_AREA_H
 
@@ -14,18 +16,21 @@ enum purpose {
 
 size_t area_heap_bytes(const struct vulkan *vk, enum purpose purpose);
 
-/* These leave nothing behind if they fail. An import has its `address` and `bytes` already. */
+/*
+ * These leave nothing behind if they fail. For an import, the caller sets `address` and `bytes`
+ * first.
+ */
 VkResult area_allocate(struct vulkan *vk, enum purpose purpose, size_t bytes, struct area *area);
 VkResult area_import_host(struct vulkan *vk, struct area *area);
 VkResult area_import_dmabuf(struct vulkan *vk, int dmabuf, struct area *area);
 
-/* No queued work may still use it. It may be one that was never made. */
+/* No queued work may still be using the allocation. A zeroed or failed one may safely be freed. */
 void area_free(struct vulkan *vk, struct area *area);
 
 bool area_set_add(struct area_set *set, struct area *area);
 void area_set_remove(struct area_set *set, struct area *area);
 
-/* The one that holds all of the range, which is not empty; or NULL. */
+/* Returns the allocation that contains the whole range, or NULL. The range must not be empty. */
 struct area *area_set_find(struct area_set *set, uint64_t address, size_t bytes);
 
 #endif

@@ -17,7 +17,10 @@
 
 EMBED_TEMPLATE(vulkan_dialect, "backends/vulkan/dialect.kernel")
 
-/* shaderc's optimizer stays off: every driver has its own, which knows the float controls. */
+/*
+ * shaderc's optimizer stays off. Every driver has its own optimizer, which respects the float
+ * controls.
+ */
 lt_status vulkan_start_compiler(const char *op, struct vulkan *vk)
 {
 	const struct vulkan_api *api = &vk->api;
@@ -90,7 +93,9 @@ static bool needs_f64(const struct binary *binary)
 	return false;
 }
 
-/* The cache on disk serves all devices, so what depends on this one is added only now. */
+/*
+ * The disk cache serves all devices, so this device's float controls are added only when loading.
+ */
 static VkResult make_module(struct vulkan *vk, const struct binary *binary, VkShaderModule *module)
 {
 	struct binary strict = spirv_make_strict(binary, &vk->physical.floats);
@@ -104,7 +109,7 @@ static VkResult make_module(struct vulkan *vk, const struct binary *binary, VkSh
 	return result;
 }
 
-/* A pipeline lasts as long as the process. */
+/* A pipeline lasts until the process ends. */
 lt_status vulkan_load(const struct job *job, const struct binary *binary, void **function)
 {
 	struct vulkan *vk = vulkan_of(job->gpu);
@@ -126,7 +131,10 @@ lt_status vulkan_load(const struct job *job, const struct binary *binary, void *
 						  &pipeline);
 	vk->api.vkDestroyShaderModule(vk->device, info.stage.module, NULL);
 	*function = pipeline;
-	/* Lavapipe compiles when the launch runs, and crashes if the process is exiting by then. */
+	/*
+	 * Lavapipe compiles when the first launch runs, and crashes if the process is exiting by
+	 * then. So that launch is waited for.
+	 */
 	if (vk->physical.driver == VK_DRIVER_ID_MESA_LLVMPIPE)
 		vk->awaited = pipeline;
 	return vulkan_check(job->op, vk, result);

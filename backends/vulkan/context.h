@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* One Vulkan device. Its locks are taken in the order: the GPU's, a copy's, any one other. */
+/*
+ * The state of one Vulkan device. Its locks are taken in this order: the GPU's lock, an upload's or
+ * a download's, and then any one of the others.
+ */
 #ifndef LT_BACKENDS_VULKAN_CONTEXT_H
 #define LT_BACKENDS_VULKAN_CONTEXT_H
 
@@ -15,8 +18,8 @@ enum extension {
 	EXTENSION_MEMORY_FD,
 	EXTENSION_DMABUF,
 	EXTENSION_FOREIGN_QUEUE,
-	EXTENSION_PORTABILITY, /* a device that offers it must be given it */
-	FIRST_ONLY_ASKED,      /* the rest describe the device, and are not enabled */
+	EXTENSION_PORTABILITY, /* it must be enabled if the device offers it */
+	FIRST_ONLY_ASKED,      /* the rest are only queried, and never enabled */
 	EXTENSION_DRM = FIRST_ONLY_ASKED,
 	EXTENSION_PCI,
 	EXTENSION_NVIDIA_CORES,
@@ -35,17 +38,20 @@ struct physical {
 	uint64_t largest_allocation, import_alignment;
 };
 
-/* Whatever is mapped is coherent, so nothing is ever flushed. */
+/*
+ * A VkDeviceMemory and a VkBuffer over all of it. Mapped memory is coherent, so it is never
+ * flushed.
+ */
 struct area {
-	uint64_t address; /* on the device; for an import, on the host */
+	uint64_t address; /* the device address; for an import, the host address */
 	size_t bytes;
-	char *mapping; /* or NULL */
+	char *mapping; /* NULL unless the memory is mapped */
 	VkBuffer buffer;
 	VkDeviceMemory memory;
 	bool is_dmabuf;
 };
 
-/* Areas that do not overlap, by address. */
+/* A set of allocations that do not overlap, ordered by address. */
 struct area_set {
 	pthread_mutex_t lock;
 	void *tree;
@@ -59,20 +65,22 @@ struct timeline {
 	VkSemaphore semaphore;
 	_Atomic uint64_t issued; /* one more than `submitted` while a batch is open */
 	_Atomic uint64_t submitted;
-	_Atomic VkResult failure; /* which lost work, and so is final */
+	_Atomic VkResult failure; /* the first failure; work was lost, so it is never cleared */
 
 	VkCommandPool pool;
-	VkCommandBuffer batches[BATCHES]; /* by ticket, in a ring */
-	struct area arguments;		  /* with a part for each batch */
-	size_t argument_bytes;		  /* that the open batch has used */
+	VkCommandBuffer batches[BATCHES]; /* a ring, indexed by ticket */
+	struct area arguments;		  /* each batch has a part of this */
+	size_t argument_bytes;		  /* how much of its part the open batch has used */
 
-	/* The thread that submits a batch which is left open. */
+	/*
+	 * The flusher is a thread that submits the open batch when the device is about to need it.
+	 */
 	pthread_t flusher;
 	pthread_cond_t batch_opened;
 	bool has_flusher;
 };
 
-/* Under the GPU's lock, but for `all`. */
+/* The GPU's lock protects these fields, except for `all`, which has its own lock. */
 struct slabs {
 	struct area_set all;
 	size_t bytes;
@@ -92,7 +100,7 @@ struct transfers {
 	struct {
 		pthread_mutex_t lock;
 		struct area ring;
-		uint64_t tickets[UPLOAD_PARTS]; /* of the last copy out of each part */
+		uint64_t tickets[UPLOAD_PARTS]; /* the ticket of the last copy out of each part */
 		size_t part, used;
 	} upload;
 
@@ -111,7 +119,7 @@ struct vulkan {
 	shaderc_compiler_t compiler;
 	shaderc_compile_options_t options;
 	VkPipelineLayout layout;
-	VkPipeline awaited; /* whose first launch must be waited for */
+	VkPipeline awaited; /* a pipeline whose first launch must be waited for */
 
 	struct timeline timeline;
 	struct slabs slabs;
@@ -126,7 +134,7 @@ static inline struct vulkan *vulkan_of(const struct gpu *gpu)
 	return container_of(gpu, struct vulkan, gpu);
 }
 
-/* Turns the driver's result into a status. No lock but the GPU's may be held. */
+/* Turns the driver's result into a status. The caller may hold no lock except the GPU's. */
 lt_status vulkan_check(const char *op, const struct vulkan *vk, VkResult result);
 
 /* compile.c */

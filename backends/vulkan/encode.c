@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Writing command buffers. Each command follows all before it on the queue. */
+/* Writing command buffers. A barrier makes each command wait for all earlier ones on the queue. */
 #include "vulkan/encode.h"
 
 #define STAGES (VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT)
@@ -32,7 +32,7 @@ VkResult encode_begin(struct vulkan *vk, VkCommandBuffer commands, VkCommandBuff
 						       .flags = usage });
 }
 
-/* What the host wrote needs none: submitting makes it visible. */
+/* The host's writes need no barrier, because submitting makes them visible. */
 static void barrier(struct vulkan *vk, VkCommandBuffer commands, VkPipelineStageFlags stage,
 		    VkAccessFlags access)
 {
@@ -48,7 +48,7 @@ VkResult encode_end(struct vulkan *vk, VkCommandBuffer commands)
 	return vk->api.vkEndCommandBuffer(commands);
 }
 
-/* Every device allows 65535 rows of 65535, which is more blocks than a launch can have. */
+/* Every device allows 65535 by 65535 workgroups, which is more blocks than a launch can have. */
 void encode_launch(struct vulkan *vk, VkCommandBuffer commands, const struct launch *launch,
 		   uint64_t arguments)
 {
@@ -64,7 +64,10 @@ void encode_launch(struct vulkan *vk, VkCommandBuffer commands, const struct lau
 	vk->api.vkCmdDispatch(commands, ceil_div(launch->blocks, rows), rows, 1);
 }
 
-/* A dma-buf belongs to its other users, and is only borrowed for each copy. */
+/*
+ * A dma-buf belongs to its other users, so our queue acquires it for each copy and releases it
+ * after.
+ */
 static void hand_over(struct vulkan *vk, VkCommandBuffer commands, const struct area *area,
 		      uint32_t from_family, uint32_t to_family)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Writing command buffers. Each command follows all before it on the queue. */
+/* Writing command buffers. A barrier makes each command wait for all earlier ones on the queue. */
 #ifndef LT_BACKENDS_VULKAN_ENCODE_H
 #define LT_BACKENDS_VULKAN_ENCODE_H
 
@@ -25,13 +25,13 @@ struct place_in {
 	size_t offset;
 };
 
-/* A pool, and `count` command buffers in it. The pool is the caller's to destroy in any case. */
+/* Makes a pool with `count` command buffers. The caller destroys the pool, even on failure. */
 VkResult encode_make(struct vulkan *vk, VkCommandPool *pool, VkCommandBuffer *commands,
 		     uint32_t count);
 VkResult encode_begin(struct vulkan *vk, VkCommandBuffer commands, VkCommandBufferUsageFlags usage);
 VkResult encode_end(struct vulkan *vk, VkCommandBuffer commands);
 
-/* The launch's words will be at `arguments` when it runs. */
+/* The caller must put the launch's words at the device address `arguments` before it runs. */
 void encode_launch(struct vulkan *vk, VkCommandBuffer commands, const struct launch *launch,
 		   uint64_t arguments);
 void encode_copy(struct vulkan *vk, VkCommandBuffer commands, struct place_in to,

@@ -7,7 +7,7 @@
 
 #include "gpu/templates.h"
 
-/* Each file, and all those that it calls into, which come before it. */
+/* Each file is listed with all the files that it depends on, which come earlier in the list. */
 #define FOR_EACH_FILE(X)                                         \
 	X(bits, 0)                                               \
 	X(rounding, BIT(bits))                                   \
@@ -41,7 +41,10 @@ static bool mentions(const char *kernel, const char *before, const char *word, c
 	return strstr(kernel, phrase);
 }
 
-/* Formulas call math_exp() as fn_exp(), and templates as MATH(exp)(). */
+/*
+ * Returns true if the kernel calls a function of `file`. Formulas call math_exp() as fn_exp(), and
+ * templates call it as MATH(exp)().
+ */
 static bool calls_into(const char *kernel, const char *file)
 {
 	static const char definition[] = "\nREAL math_";

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* C's maths functions for kernels, since GLSL's own are loose, and few of them take a double. */
+/* C's maths functions for kernels. GLSL's own are too inaccurate, and few of them take a double. */
 #ifndef LT_BACKENDS_VULKAN_MATH_H
 #define LT_BACKENDS_VULKAN_MATH_H
 

@@ -33,14 +33,16 @@ static lt_status synchronize(const char *op, const struct device *device)
 	return vulkan_check(op, vk, queue_finish(vk));
 }
 
-/* No one else has work on the device, and a queue that fails is idle. */
+/*
+ * No other library has work on our VkDevice. This always succeeds, because a failed queue is idle.
+ */
 static bool try_synchronize(const struct device *device, enum sync_scope scope)
 {
 	struct job job;
 
 	if (gpu_is_off_limits())
 		return true;
-	/* Another thread's call, which may be compiling a kernel, ends before the lock is had. */
+	/* Taking the lock waits for any other thread's call, which may be compiling a kernel. */
 	if (scope == ALL_WORK && !job_start(&job, device, "release"))
 		job_end(&job, LT_OK);
 	queue_finish(vulkan_of(device->gpu));
@@ -62,7 +64,9 @@ static lt_status check_range(const char *op, const struct device *device, const 
 	return LT_OK;
 }
 
-/* A buffer that the driver does not take is staged, which is only slower. */
+/*
+ * If the driver cannot import the buffer, copies go through staging memory, which is only slower.
+ */
 static bool try_to_pin(const struct device *device, lt_buffer *buffer)
 {
 	if (gpu_is_off_limits())

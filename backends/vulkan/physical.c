@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Which device a number means, and what it can do. */
+/* Choosing the physical device for a device number, and querying what it can do. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +15,7 @@
 #define MAX_DEVICES 64
 #define MAX_FAMILIES 32
 
-/* The most that any kernel declares. */
+/* No kernel declares more shared memory than this. */
 #define SHARED_BYTES (32 * KiB)
 
 static const char *const extension_names[EXTENSION_COUNT] = {
@@ -67,7 +67,7 @@ static VkBool32 *needed_feature(struct features *features, size_t i)
 	return (VkBool32 *)((char *)features + needed_features[i].offset);
 }
 
-/* Within a kind, the order is the loader's. */
+/* Devices are numbered by kind, and within a kind in the loader's order. */
 static lt_status choose(const struct device *device, struct vulkan *vk)
 {
 	static const VkPhysicalDeviceType kinds[] = {
@@ -80,7 +80,7 @@ static lt_status choose(const struct device *device, struct vulkan *vk)
 	uint32_t count = MAX_DEVICES;
 	int number = 0;
 
-	/* The loader fails if its drivers find nothing. */
+	/* The loader returns an error if its drivers find no device. */
 	if (vk->api.vkEnumeratePhysicalDevices(vk->api.instance, &count, handles) < 0)
 		count = 0;
 	for (size_t kind = 0; kind < ARRAY_SIZE(kinds); kind++)
@@ -106,7 +106,7 @@ static bool find_queue_family(struct vulkan *vk)
 	return false;
 }
 
-/* The first thing that the device lacks, or NULL. */
+/* Returns the name of the first requirement that the device lacks, or NULL. */
 static const char *examine(struct vulkan *vk)
 {
 	struct physical *physical = &vk->physical;
@@ -151,7 +151,10 @@ static VkResult find_extensions(struct vulkan *vk)
 	return result;
 }
 
-/* Fills in one structure of properties, if the device knows it. */
+/*
+ * Fills in one structure of properties if `is_known` says that the device has it. Returns
+ * `is_known`.
+ */
 static bool ask(const struct vulkan *vk, bool is_known, void *answer)
 {
 	VkPhysicalDeviceProperties2 all = { VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
@@ -192,7 +195,7 @@ static void find_limits(struct vulkan *vk)
 	vk->api.vkGetPhysicalDeviceMemoryProperties(physical->handle, &physical->memory);
 }
 
-/* Only how work is split depends on it, so a guess will do where the driver does not say. */
+/* The count affects only how work is split, so a guess will do where the driver does not say. */
 static int count_processors(const struct vulkan *vk)
 {
 	VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia = {

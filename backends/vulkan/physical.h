@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Which device a number means, and what it can do. */
+/* Choosing the physical device for a device number, and querying what it can do. */
 #ifndef LT_BACKENDS_VULKAN_PHYSICAL_H
 #define LT_BACKENDS_VULKAN_PHYSICAL_H
 

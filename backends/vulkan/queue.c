@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Work goes to the device at once while it has little to do, and otherwise gathers in a batch. */
+/*
+ * Work is submitted at once while the device has little to do, and is otherwise gathered in a
+ * batch.
+ */
 #include <string.h>
 #include <unistd.h>
 
@@ -11,7 +14,9 @@
 
 #define BATCH_ARGUMENT_BYTES (64 * KiB)
 
-/* One submission to run and one to follow it, so that the device never waits for the host. */
+/*
+ * One submission runs while another waits behind it, so that the device never waits for the host.
+ */
 #define KEPT_IN_FLIGHT 2
 
 #define RETRY_MICROSECONDS 1000
@@ -40,7 +45,7 @@ static VkResult wait_for(struct vulkan *vk, uint64_t ticket)
 	return result;
 }
 
-/* No answer is no, and leaves the failure for a wait to find. */
+/* A failed query counts as not done. A later wait will report the failure. */
 static bool is_done(struct vulkan *vk, uint64_t ticket)
 {
 	uint64_t done = 0;
@@ -49,7 +54,10 @@ static bool is_done(struct vulkan *vk, uint64_t ticket)
 	       done >= ticket;
 }
 
-/* A wait that fails for want of memory has not waited. A lost device is idle. */
+/*
+ * Waits until the queue is idle. A wait that fails for lack of memory has not waited, so it is
+ * retried. A lost device counts as idle.
+ */
 static void drain(struct vulkan *vk)
 {
 	while (is_out_of_memory(vk->api.vkQueueWaitIdle(vk->timeline.queue)) &&
@@ -57,7 +65,10 @@ static void drain(struct vulkan *vk)
 		usleep(RETRY_MICROSECONDS);
 }
 
-/* Under the lock. Memory is freed without a wait from here on, so earlier work must end first. */
+/*
+ * Records the first failure and returns it. The caller holds the lock. After a failure, memory is
+ * freed without waiting, so the work already submitted must end first.
+ */
 static VkResult note(struct vulkan *vk, VkResult result)
 {
 	struct timeline *timeline = &vk->timeline;
@@ -82,7 +93,7 @@ static VkResult lock(struct vulkan *vk)
 	return vk->timeline.failure;
 }
 
-/* The open batch if there is one, and then `recorded` if it is given. */
+/* Submits the open batch if there is one, followed by `recorded` if that is given. */
 static VkResult submit(struct vulkan *vk, VkCommandBuffer recorded)
 {
 	struct timeline *timeline = &vk->timeline;
@@ -127,7 +138,7 @@ static VkResult start_work(struct vulkan *vk, size_t argument_bytes, bool *is_fi
 	return encode_begin(vk, open_batch(timeline), VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT);
 }
 
-/* The submission at whose end the open batch is due. */
+/* Returns the ticket of the submission at whose end the open batch should be submitted. */
 static uint64_t due_after(const struct timeline *timeline)
 {
 	return max64((int64_t)timeline->issued - KEPT_IN_FLIGHT, 0);
@@ -242,7 +253,7 @@ lt_status queue_start_flusher(struct vulkan *vk)
 	return error ? fail_errno(error, NULL, "%s: start a thread", vk->gpu.device->name) : LT_OK;
 }
 
-/* Later work is submitted piece by piece. */
+/* After this, each piece of work is submitted on its own. */
 void queue_stop_flusher(struct vulkan *vk)
 {
 	lock(vk);

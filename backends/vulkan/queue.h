@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The device's one queue. Submissions are numbered, and a timeline semaphore counts those that are
- * done; a piece of work's ticket is the number of its submission. Any thread may call.
+ * done. A piece of work's ticket is the number of its submission. Any thread may call these
+ * functions.
  */
 #ifndef LT_BACKENDS_VULKAN_QUEUE_H
 #define LT_BACKENDS_VULKAN_QUEUE_H
@@ -19,11 +20,11 @@ VkResult queue_copy(struct vulkan *vk, struct place_in to, struct place_in from,
 		    uint64_t *ticket);
 VkResult queue_play(struct vulkan *vk, VkCommandBuffer commands, uint64_t *ticket);
 
-/* Even if these fail, the device has left off the work. */
+/* Even if these fail, the device is no longer running the work. */
 VkResult queue_wait(struct vulkan *vk, uint64_t ticket);
 VkResult queue_finish(struct vulkan *vk);
 
-/* Or has failed. It does not block. */
+/* Returns true, without blocking, if no work is pending or the queue has failed. */
 bool queue_is_idle(struct vulkan *vk);
 
 #endif

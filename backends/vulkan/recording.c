@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Sequences as command buffers, with their launches' arguments in the device's memory. */
+/* Recording sequences as command buffers, with their launches' arguments in device memory. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,8 +14,9 @@ struct recording {
 	VkCommandPool pool;
 	VkCommandBuffer commands;
 	uint64_t last_played;
-	struct block *pages; /* of arguments, newest first */
-	size_t used;	     /* of the newest, which is gathered here and then uploaded */
+	struct block *pages; /* the pages of arguments, newest first */
+	/* The bytes used in the newest page, which is filled in `page` and then uploaded. */
+	size_t used;
 	char page[PAGE_BYTES];
 };
 
@@ -49,7 +50,7 @@ lt_status vulkan_record_launch(const struct job *job, const struct launch *launc
 	return LT_OK;
 }
 
-/* If this fails, the sequence still forgets what was made. */
+/* If this fails, the caller still calls vulkan_forget() on *made, which frees what was made. */
 lt_status vulkan_record(const struct job *job, lt_status (*issue)(void *context), void *context,
 			void **made)
 {

@@ -9,10 +9,10 @@
 
 #define SMALLEST_SLAB (256 * KiB)
 
-/* A full-sized slab is this share of the memory, and more than half of it is cut into blocks. */
+/* A full-sized slab is 1/1024 of the memory. A block of over half that size gets its own slab. */
 #define SLABS_IN_MEMORY 1024
 
-/* Blocks of one size. */
+/* A slab is one allocation, cut into blocks of one size class. */
 struct slab {
 	struct area area;
 	struct size_class class;
@@ -27,7 +27,7 @@ static bool means_full(VkResult result)
 	       result == VK_ERROR_MEMORY_MAP_FAILED;
 }
 
-/* The heap's size is the limit, though a driver might go on into the host's memory. */
+/* Slabs are limited to the heap's size, although a driver might overflow into host memory. */
 static VkResult add_slab(struct vulkan *vk, struct size_class class, uint32_t blocks)
 {
 	struct slabs *slabs = &vk->slabs;
@@ -56,7 +56,7 @@ static VkResult add_slab(struct vulkan *vk, struct size_class class, uint32_t bl
 	return VK_SUCCESS;
 }
 
-/* Each slab doubles what its class has, until they are full-sized. */
+/* Each new slab doubles the memory of its size class, until slabs reach their full size. */
 static VkResult grow(struct vulkan *vk, struct size_class class)
 {
 	size_t bytes = max64(min64((int64_t)vk->slabs.classes[class.index].bytes,
@@ -67,7 +67,7 @@ static VkResult grow(struct vulkan *vk, struct size_class class)
 	return blocks > 1 && !add_slab(vk, class, blocks) ? VK_SUCCESS : add_slab(vk, class, 1);
 }
 
-/* The largest size class that the driver can allocate. */
+/* Returns the largest size class that the driver can allocate. */
 static size_t largest_block(const struct vulkan *vk)
 {
 	uint64_t limit = vk->physical.largest_allocation;
@@ -102,7 +102,9 @@ lt_status slab_allocate(const struct job *job, size_t bytes, uint64_t *address)
 	return LT_OK;
 }
 
-/* A block's next owner queues its work behind the last one's, so only a slab's end has to wait. */
+/*
+ * A block's next owner queues its work behind the last owner's, so only freeing a whole slab waits.
+ */
 void slab_free(struct gpu *gpu, uint64_t address)
 {
 	struct vulkan *vk = vulkan_of(gpu);

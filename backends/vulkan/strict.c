@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Forbids a driver to fuse or reorder any float operation, and asks for each part of IEEE 754 that
- * the device offers. GLSL's `precise` covers one variable, and glslang gives a mode one width.
+ * Rewrites SPIR-V to forbid the driver to fuse or reorder float operations, and to request each
+ * part of IEEE 754 that the device offers. GLSL cannot do this: `precise` covers only one variable,
+ * and glslang applies an execution mode to only one float width.
  */
 #include "vulkan/strict.h"
 
@@ -10,7 +11,7 @@
 
 #include "core/memory_file.h"
 
-/* From the SPIR-V specification. */
+/* These numbers come from the SPIR-V specification. */
 enum {
 	HEADER_WORDS = 5,
 	EXT_INST = 12,
@@ -56,7 +57,7 @@ static uint32_t opcode_of(const uint32_t *instruction)
 	return *instruction & 0xffff;
 }
 
-/* Mesa would otherwise drop a conversion that is followed by its inverse. */
+/* Conversions are decorated too, or Mesa would drop one that is followed by its inverse. */
 static bool is_conversion(const uint32_t *instruction)
 {
 	uint32_t opcode = opcode_of(instruction);
@@ -72,7 +73,10 @@ static bool is_arithmetic(const uint32_t *instruction)
 	       opcode == F_DIV || (opcode == EXT_INST && instruction[4] == GLSL_FMA);
 }
 
-/* Where the widths are not independent, a mode is for both or for neither. */
+/*
+ * If the device cannot control the float widths independently, a mode is set for both or for
+ * neither.
+ */
 static struct mode mode_of(uint32_t name, bool for_f32, bool for_f64,
 			   VkShaderFloatControlsIndependence independence)
 {
@@ -97,7 +101,9 @@ static void write_decorations(FILE *out, const struct binary *module)
 			WRITE(out, DECORATE, at[2], NO_CONTRACTION);
 }
 
-/* A module's sections have a fixed order, so each addition goes beside one of its own kind. */
+/*
+ * A module's sections have a fixed order, so each new instruction goes beside one of its own kind.
+ */
 static void write_module(FILE *out, const struct binary *module, const struct mode *modes)
 {
 	bool is_decorated = false;

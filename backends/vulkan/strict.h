@@ -7,7 +7,7 @@
 
 #include "gpu/gpu.h"
 
-/* A copy of a SPIR-V module from the compiler. Its data is NULL if memory runs out. */
+/* Returns a strict copy of a SPIR-V module. The copy's data is NULL if memory runs out. */
 struct binary spirv_make_strict(const struct binary *module,
 				const VkPhysicalDeviceFloatControlsProperties *offer);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Copies to and from the host. None uses the host's memory after its call. */
+/* Copies to and from the host. A copy has finished with host memory when it returns. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,10 +11,15 @@
 
 #define PART_BYTES (4 * MiB)
 
-/* Below this, staging a copy is quicker than waiting for the device to fetch it. */
+/*
+ * Below this size, staging an upload is quicker than waiting for the device to read the host's
+ * memory.
+ */
 #define LONG_COPY_BYTES (256 * KiB)
 
-/* Its area has no buffer if the driver refused the pages. */
+/*
+ * A host buffer imported into Vulkan. `allocation` has no VkBuffer if the driver refused the pages.
+ */
 struct import {
 	struct area area;
 	struct attachment attachment;
@@ -52,8 +57,8 @@ static VkResult copy_now(struct vulkan *vk, struct place_in to, struct place_in 
 }
 
 /*
- * The host fills the ring while queued work runs. Where the ring is in the device's own memory,
- * that is the slow part of the copy, and only the quick part queues.
+ * The host fills the staging ring while queued work runs. If the ring is in device memory, filling
+ * it is the slow part of the copy, and only the quick part waits in the queue.
  */
 static VkResult stage_upload(struct vulkan *vk, struct place_in to, const char *from, size_t bytes)
 {
@@ -104,7 +109,7 @@ static struct place_in half_for(const struct vulkan *vk, size_t done)
 	return (struct place_in){ &vk->transfers.download.halves, done % (2 * PART_BYTES) };
 }
 
-/* The device fills one half while the host empties the other. */
+/* The device fills one half of the staging buffer while the host empties the other. */
 static VkResult stage_download(struct vulkan *vk, char *to, struct place_in from, size_t bytes)
 {
 	uint64_t coming;
@@ -155,7 +160,10 @@ static void end_import(struct attachment *attachment)
 	free(import);
 }
 
-/* Some drivers take only anonymous pages by address, and so a shared buffer only as a dma-buf. */
+/*
+ * Some drivers import only anonymous pages by address, so a shared buffer is tried as a dma-buf
+ * next.
+ */
 static void add_import(struct vulkan *vk, lt_buffer *buffer, struct area pages)
 {
 	struct import *import = malloc(sizeof(*import));
@@ -173,7 +181,10 @@ static void add_import(struct vulkan *vk, lt_buffer *buffer, struct area pages)
 	free(import);
 }
 
-/* A buffer gets one try. Short ones get none, to spare the driver's allocations. */
+/*
+ * Importing is tried once for each buffer. Short buffers are skipped, since a driver limits the
+ * number of allocations.
+ */
 void transfer_import(struct vulkan *vk, lt_buffer *buffer)
 {
 	const struct area pages = { (uintptr_t)lt_buffer_data(buffer),
@@ -188,7 +199,10 @@ void transfer_import(struct vulkan *vk, lt_buffer *buffer)
 	pthread_mutex_unlock(&vk->transfers.importing);
 }
 
-/* All at the start, so that values can still be read when the memory is full. */
+/*
+ * All the staging memory is allocated now, so that values can still be read when the memory is
+ * full.
+ */
 VkResult transfers_create(struct vulkan *vk)
 {
 	struct transfers *transfers = &vk->transfers;

@@ -10,17 +10,22 @@ typedef lt_status gpu_command(struct job *job, const struct command *command);
 gpu_command gpu_map, gpu_reduce, gpu_scan, gpu_normalize, gpu_matmul, gpu_conv, gpu_pool,
 	gpu_gather, gpu_scatter, gpu_sort, gpu_search;
 
-/* Between views of one shape and dtype. */
+/* Copies between views of one shape and dtype. */
 lt_status gpu_copy(struct job *job, const struct view *target, const struct view *source);
 
-/* Partial results of a fold, in `chunks` dense arrays that each follow the order of `lines`. */
+/*
+ * The partial results of a reduction: `chunks` dense arrays, each in the order of the grid of
+ * lines.
+ */
 struct partials {
 	uint64_t values, places;
 	lt_dtype dtype;
 	int64_t chunks;
 };
 
-/* Folds them into `out`, whose strides are those of operand `target` of `lines`. */
+/*
+ * Reduces the partial results into `out`, whose strides are those of operand `target` in `lines`.
+ */
 lt_status gpu_fold_partials(struct job *job, enum fold fold, const struct partials *partials,
 			    const struct grid *lines, int target, const struct view *out);
 

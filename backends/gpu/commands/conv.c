@@ -8,13 +8,19 @@
 
 enum { BATCH, CHANNEL, ROW, COLUMN };
 
-/* A stride that leads only into the padding may be any size, and is never followed. */
+/*
+ * Multiplies with wrapping. A stride that leads only into the padding may overflow, but no kernel
+ * reads through it.
+ */
 static int64_t times(int64_t a, int64_t b)
 {
 	return (int64_t)((uint64_t)a * (uint64_t)b);
 }
 
-/* An axis that moves `step` places along one side of the image, and `stride` in another operand. */
+/*
+ * Adds an axis that moves `step` positions along one side of the image (0 for rows, 1 for columns),
+ * and `stride` elements in operand `other`.
+ */
 static void add_side(struct grid *grid, int64_t extent, const struct view *image, int side,
 		     int64_t step, int other, int64_t stride)
 {
@@ -25,7 +31,7 @@ static void add_side(struct grid *grid, int64_t extent, const struct view *image
 	grid_add(grid, &axis);
 }
 
-/* The product's first term lies at this row and column of the image. */
+/* Makes the product's first term read this row and column of the image. */
 static void start_at(struct product *product, const struct view *image, const int64_t *place,
 		     bool is_padded)
 {
@@ -41,7 +47,10 @@ static void start_at(struct product *product, const struct view *image, const in
 	product->is_padded = is_padded;
 }
 
-/* Adds x's windows, one for each of y's places, to `windows`; and their elements to `elements`. */
+/*
+ * Adds two sets of axes. Those that go over x's windows, one for each position in y, are added to
+ * `windows`. Those that go over the elements of a window are added to `elements`.
+ */
 static void add_windows(struct product *product, const struct window *window, const struct view *x,
 			struct grid *windows, const struct view *y, int y_operand,
 			struct grid *elements, const struct view *weight, int weight_operand)
@@ -102,7 +111,10 @@ static lt_status weight_grad(struct job *job, const struct command *command)
 	return product_run(job, &product);
 }
 
-/* The taps, along one side, through which windows reach the places of x that have one phase. */
+/*
+ * The taps, along one side, through which windows read the positions of x in one phase of the
+ * stride.
+ */
 struct taps {
 	int64_t first, step, count;
 };
@@ -125,7 +137,10 @@ static struct taps taps_of(const struct window *window, int side, int64_t phase)
 	return taps;
 }
 
-/* The places of x that have one phase of the stride get a convolution of y with stride 1. */
+/*
+ * The gradient at the positions of x in one phase of the stride is a convolution of y with stride
+ * 1.
+ */
 static lt_status input_grad_phase(struct job *job, const struct command *command,
 				  const int64_t *phase)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Gather and scatter. Both wait for the GPU, so that a bad index is the call's own error. */
+/* Gather and scatter. Both wait for the GPU, so that the call itself can report a bad index. */
 #include <stdlib.h>
 
 #include "core/error.h"
@@ -13,7 +13,10 @@ static int64_t lowest_index(const struct command *command, int64_t extent)
 	return command->index.from_end ? -extent : 0;
 }
 
-/* Some index is out of range: the host looks for the first. */
+/*
+ * A kernel has found an index out of range. This downloads the indices and reports the first bad
+ * one.
+ */
 static lt_status report(struct job *job, const struct command *command, const struct view *index,
 			int64_t extent)
 {
@@ -40,7 +43,10 @@ static lt_status report(struct job *job, const struct command *command, const st
 	return status ? status : fail_index(command, culprit, extent);
 }
 
-/* `target` gets the elements of `source` that `index` names, or without a source their places. */
+/*
+ * Checks the indices, and writes the elements of `source` that they select to `target`. If `source`
+ * is NULL, it writes the indices themselves, as nonnegative positions.
+ */
 static lt_status follow(struct job *job, const struct command *command, const struct view *source,
 			const struct view *index, const struct view *target, int64_t extent)
 {
@@ -78,7 +84,9 @@ lt_status gpu_gather(struct job *job, const struct command *command)
 		      command->in[0]->shape.dims[command->index.axis]);
 }
 
-/* The elements from `first` up to `end` along the axis, in the order of `ranking` if there is one.
+/*
+ * Scatters the elements from `first` to `end` - 1 along the axis, in the order of `ranking` if
+ * given.
  */
 static lt_status scatter_part(struct job *job, const struct command *command,
 			      const struct view *places, const struct view *ranking, int64_t first,
@@ -104,7 +112,10 @@ static lt_status scatter_part(struct job *job, const struct command *command,
 				 out->dtype :
 				 bits_dtype(out->dtype));
 	kernel_push(&kernel, operands.starts, operands.count);
-	kernel_push_steps(&kernel, &operands, axis, 0); /* which it takes in 64 bits */
+	/*
+	 * The kernel takes these steps in 64 bits, so they do not count towards its largest index.
+	 */
+	kernel_push_steps(&kernel, &operands, axis, 0);
 
 	for (int i = 0; i < operands.count; i++)
 		operands.strides[i][axis] = i == operands.count - 1;

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Maps: wide loads where the operands allow, and tiles where they disagree. */
+/*
+ * Maps. They use wide loads where the operands allow, and tiles where the operands' layouts differ.
+ */
 #include <stdlib.h>
 
 #include "core/error.h"
@@ -8,7 +10,10 @@
 #define WIDEST_LOAD 16
 #define MAX_LANES 8
 
-/* A block's items in a tile: along the target's innermost axis, and along an input's. */
+/*
+ * A tile's size in items: its width is along the target's densest axis, and its height along an
+ * input's.
+ */
 #define TILE_WIDTH 16
 #define TILE_HEIGHT 64
 
@@ -38,7 +43,7 @@ static lt_status launch(struct job *job, const struct command *command, const st
 	return kernel_launch_items(job, &kernel, ceil_div(count, plan->items));
 }
 
-/* In bytes; the position counts in ones. */
+/* Returns an operand's element size in bytes, or 1 for an operand that is not memory. */
 static int size_of(const struct command *command, int operand)
 {
 	int output = operand - command->input_count - 1;
@@ -61,7 +66,10 @@ static bool is_packed(const struct plan *plan, int operand, int size, int lanes)
 	       plan->operands.starts[operand] % ((int64_t)size * lanes) == 0;
 }
 
-/* Sets `lanes` and `splats` if each operand is either packed or the same all along a row. */
+/*
+ * Sets `lanes` and `splats` and returns true if, along a row, every operand is either dense and
+ * aligned, or constant.
+ */
 static bool find_lanes(const struct command *command, struct plan *plan)
 {
 	const struct grid_axis *row = &plan->grid.axes[0];
@@ -85,7 +93,7 @@ static bool find_lanes(const struct command *command, struct plan *plan)
 	return true;
 }
 
-/* What does not fill a last pack gets a launch of its own. */
+/* Launches the map on whole packs. The elements after the last whole pack get a second launch. */
 static lt_status launch_packed(struct job *job, const struct command *command, struct plan *plan)
 {
 	const struct grid_axis row = plan->grid.axes[0];
@@ -109,7 +117,9 @@ static lt_status launch_packed(struct job *job, const struct command *command, s
 	return launch(job, command, plan);
 }
 
-/* The axis along which some input is densest, if that is not the target's; or else 0. */
+/*
+ * Returns an axis other than the target's innermost along which some input is densest, or else 0.
+ */
 static int crossing_axis(const struct command *command, const struct grid *grid)
 {
 	for (int i = 0; i < command->input_count; i++) {
@@ -126,14 +136,20 @@ static int crossing_axis(const struct command *command, const struct grid *grid)
 	return 0;
 }
 
-/* A block then reads whole cache lines of both, and needs no shared memory. */
+/*
+ * With tiles, a block uses whole cache lines of both the input and the target, without shared
+ * memory.
+ */
 static void cut_into_tiles(struct plan *plan, int crossing)
 {
 	const struct grid whole = plan->grid;
 	struct grid_axis sides[] = { whole.axes[0], whole.axes[crossing] };
 	int64_t lengths[] = { TILE_WIDTH, TILE_HEIGHT };
 
-	/* A short side takes its whole length, and leaves the rest of the tile to the other. */
+	/*
+	 * If one side is shorter than the tile, the tile shrinks to fit it and grows along the
+	 * other.
+	 */
 	for (int i = 0; i < 2; i++)
 		if (sides[i].extent < lengths[i]) {
 			lengths[!i] = lengths[!i] * lengths[i] / sides[i].extent;

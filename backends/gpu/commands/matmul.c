@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Matmul, by the driver's library or else as a product. */
+/* Matmul, through the driver's library if that accepts it, and otherwise through product.c. */
 #include "core/error.h"
 #include "gpu/commands/commands.h"
 #include "gpu/commands/product.h"

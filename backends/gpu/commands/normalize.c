@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* Softmax and the norms in one kernel, which reads a line of usual length once. */
+/* Softmax and the norms in one kernel, which reads a line only once unless it is very long. */
 #include <stdlib.h>
 
 #include "gpu/commands/commands.h"
 
-/* How many elements a thread should have, and the most that it keeps in registers. */
+/* A thread should get SHARE elements of a line, and keeps at most MAX_KEPT floats in registers. */
 #define SHARE 16
 #define MOST_KEPT 64
 
-#define PASSES 3 /* over a line */
+#define PASSES 3 /* the number of passes over a line */
 
 lt_status gpu_normalize(struct job *job, const struct command *command)
 {

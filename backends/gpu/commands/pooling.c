@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Pooling. The gradient of a maximum first finds each window's winner again. */
+/* Pooling. The gradient of max pooling first finds each window's largest element again. */
 #include <stdlib.h>
 
 #include "core/error.h"

@@ -26,7 +26,7 @@ void product_start(struct product *product, const struct view *a, const struct v
 	}
 }
 
-/* Integers wrap, so the signed ones share the kernels of the unsigned. */
+/* Integers wrap, so the signed dtypes share the kernels of the unsigned ones. */
 static lt_dtype element_dtype(const struct product *product)
 {
 	return is_float(product->out->dtype) ? product->out->dtype :

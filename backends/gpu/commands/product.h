@@ -1,27 +1,32 @@
 /* SPDX-License-Identifier: MIT */
-/* The one product behind convolution, and the matmuls that no library takes. */
+/* The matrix product behind convolution, and behind the matmuls that no library accepts. */
 #ifndef LT_BACKENDS_GPU_COMMANDS_PRODUCT_H
 #define LT_BACKENDS_GPU_COMMANDS_PRODUCT_H
 
 #include "gpu/grid.h"
 
-/* Y and X are a row and a column of the image that A is, if it is one. Tiles have no SPLIT. */
+/*
+ * The operands. If A is an image, Y and X are the row and the column in it. SPLIT numbers the parts
+ * of the depth, and only the dot-product kernel has it.
+ */
 enum { A, B, ADDEND, TARGET, Y, X, SPLIT, PRODUCT_OPERANDS };
 
-/* TARGET = ADDEND + the sum over `depth` of A * B. An operand's offsets in the four grids add up.
+/*
+ * Describes TARGET = ADDEND + the sum of A * B over `depth`. An operand's offset is the sum of its
+ * offsets in the four grids.
  */
 struct product {
 	const struct view *out;
-	int64_t starts[PRODUCT_OPERANDS]; /* that of ADDEND is 0 if there is none */
-	bool is_padded;			  /* A is then zero outside `height` and `width` */
+	int64_t starts[PRODUCT_OPERANDS]; /* starts[ADDEND] is 0 if there is no addend */
+	bool is_padded;			  /* A reads as zero outside `height` and `width` */
 	int64_t height, width;
-	struct grid batch, rows, columns, depth; /* of rank up to 14, 3, 1 and 3 */
+	struct grid batch, rows, columns, depth; /* their ranks are at most 14, 3, 1 and 3 */
 };
 
 void product_start(struct product *product, const struct view *a, const struct view *b,
 		   const struct view *addend, const struct view *out);
 
-/* Adds an axis with some strides, such as [A] = 1, outside a grid's others. */
+/* Adds an axis outside a grid's other axes. The last arguments are its strides, such as [A] = 1. */
 #define ADD_AXIS(grid, extent, ...) grid_add(grid, &(struct grid_axis){ extent, { __VA_ARGS__ } })
 
 lt_status product_run(struct job *job, const struct product *product);
@@ -29,14 +34,17 @@ lt_status product_run(struct job *job, const struct product *product);
 /* product_run() chooses between two plans: tiles, or a dot product for each element of the result.
  */
 struct product_plan {
-	/* Each split of the depth is written `split_step` elements after the last. */
+	/*
+	 * Each part of the depth writes its sums `split_step` elements after those of the previous
+	 * part.
+	 */
 	lt_status (*launch)(struct job *job, const struct product *product,
 			    const struct product_plan *plan, lt_dtype out_dtype,
 			    int64_t split_step);
 	int64_t splits;
 
-	/* For tiles. */
-	int rows, columns; /* that each thread has */
+	/* Only the tiled plan uses the remaining fields. */
+	int rows, columns; /* the rows and columns that each thread computes */
 	int64_t row_tiles, column_tiles, tiles, split_depth;
 };
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A thin product, as a separate sum for each element. */
+/* A product with very few rows or columns, computed as a dot product for each element. */
 #include "gpu/commands/product.h"
 
 /* With no more rows or columns than this, most of each tile would be wasted. */
@@ -15,7 +15,7 @@ bool is_thin_product(const struct product *product)
 	       product->batch.rank + product->rows.rank + product->columns.rank < LT_MAX_RANK;
 }
 
-/* How far apart neighbouring threads would read the larger factor. */
+/* Returns how far apart neighbouring threads would read the larger operand, along this grid. */
 static int64_t spacing(const struct product *product, const struct grid *grid)
 {
 	return grid_spacing(grid,
@@ -62,7 +62,11 @@ struct product_plan plan_dots(const struct gpu *gpu, const struct product *produ
 			 (grid_count(&product->batch) * grid_count(&product->rows) *
 			  grid_count(&product->columns));
 
-	/* Where the sums lie close too, as a filter's do, neighbours stay together for free. */
+	/*
+	 * If the depth is dense and the sums lie far apart, let neighbouring threads share one sum,
+	 * so that their loads coalesce. Sums that lie close together, as a filter's do, coalesce
+	 * already.
+	 */
 	if (spacing(product, &product->depth) == 1 &&
 	    min64(spacing(product, &product->rows), spacing(product, &product->columns)) >=
 		    DOT_NEIGHBOURS)

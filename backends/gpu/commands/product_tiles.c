@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* A product in tiles, each for a square of threads. */
+/* A tiled product. Each tile is computed by one block, whose threads form a square. */
 #include "gpu/commands/product.h"
 
-#define SIDE 16		       /* of the square of threads */
-#define BLOCKS_PER_PROCESSOR 2 /* that keep a GPU busy */
+#define SIDE 16		       /* the side of the square of threads */
+#define BLOCKS_PER_PROCESSOR 2 /* enough to keep a GPU busy */
 #define LEAST_SPLIT_DEPTH 128
 
 static lt_status launch_tiles(struct job *job, const struct product *product,
@@ -43,7 +43,7 @@ static void count_tiles(const struct product *product, struct product_plan *plan
 	plan->tiles = plan->row_tiles * plan->column_tiles * grid_count(&product->batch);
 }
 
-/* The largest tiles that still fill the GPU, with the depth split where that helps. */
+/* Chooses the largest tiles that still fill the GPU, and splits the depth where that helps. */
 struct product_plan plan_tiles(const struct gpu *gpu, const struct product *product)
 {
 	int64_t wanted = (int64_t)BLOCKS_PER_PROCESSOR * gpu->processors;

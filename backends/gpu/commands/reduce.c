@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Reductions. A line is cut into chunks, and a chunk is dealt out to slots. Each slot folds its
- * TERMS in turn, the slots are folded pairwise, and then the chunks are folded as a line. So the
- * order of the terms depends on the line's length alone, whichever threads take them.
+ * Reductions. A line is the set of elements that give one result. It is cut into chunks, and a
+ * chunk's elements are dealt out to slots. Each slot combines its TERMS elements in order, the
+ * slots are combined pairwise, and the chunks' results are then reduced as a new line. So the order
+ * of the terms depends only on the line's length, whichever threads take them.
  */
 #include <math.h>
 
@@ -11,7 +12,7 @@
 
 #define TERMS 16
 
-/* One pass. The last operand is the target. */
+/* One pass of a reduction. The last operand of its grids is the target. */
 struct pass {
 	enum fold fold;
 	const struct program *program;
@@ -39,7 +40,10 @@ static union scalar identity_of(enum fold fold, lt_dtype dtype)
 	return (union scalar){ .u = !is_least ? highest : dtypes[dtype].is_signed ? ~highest : 0 };
 }
 
-/* Judged by the first input that is not broadcast. */
+/*
+ * Returns true if neighbouring lines lie closer in memory than the elements within a line. The
+ * first input that is not broadcast decides.
+ */
 static bool lines_lie_side_by_side(const struct pass *pass)
 {
 	for (int i = 0; i < pass->inputs; i++) {

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Running folds: the totals of short runs, a scan of those, and then the runs again. */
+/*
+ * Scans take three steps: total each short run, scan the totals, and scan each run from its carry.
+ */
 #include "core/error.h"
 #include "gpu/commands/commands.h"
 

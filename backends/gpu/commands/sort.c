@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* A stable merge sort of keys with their places, and searching what is sorted. */
+/* A stable merge sort of keys with their positions, and a binary search in sorted lines. */
 #include "core/error.h"
 #include "gpu/commands/commands.h"
 
 #define RUN 8
 
-/* An entry is a key and a place. */
+/* An entry is a key and a position. */
 #define ENTRY_WORDS 2
 
 static void start(struct kernel *kernel, enum sort_step step, int operands)
@@ -15,7 +15,7 @@ static void start(struct kernel *kernel, enum sort_step step, int operands)
 	kernel_set(kernel, "RUN", RUN);
 }
 
-/* `entries` has the strides of whole entries. */
+/* Sorts each run of RUN elements into `entries`, whose strides count whole entries. */
 static lt_status sort_runs(struct job *job, const struct command *command,
 			   const struct view *entries, const int *order)
 {
