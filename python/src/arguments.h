@@ -58,6 +58,11 @@ int read_arguments(const char *op, const char *signature, PyObject *const *objec
 		   Py_ssize_t count, struct argument *arguments);
 void drop_arguments(struct argument *arguments, Py_ssize_t count);
 
+/* operands.c */
+
+/* Whether it is another library's scalar, such as numpy.float32(1). */
+bool is_foreign_scalar(PyObject *object);
+
 /* Returns a new reference to a Tensor, which for a number is a weak scalar; or NotImplemented. */
 PyObject *as_operand(PyObject *object);
 

@@ -400,21 +400,6 @@ def test_a_profiler_goes_on_working():
     assert compiled.cache_info().captures == 1
 
 
-def test_a_call_from_a_debugger_is_not_taken_for_a_pure_one():
-    calls = []
-    compiled = lt.compile(lambda: calls.append(1))
-
-    def debugger(frame, event, argument):  # no hook is called within another
-        for _ in range(CALLS):
-            compiled()
-
-    previous = sys.gettrace()
-    sys.settrace(debugger)
-    eagerly(None)
-    sys.settrace(previous)
-    assert len(calls) == CALLS
-
-
 class Scaler:
     def __init__(self):
         self.weight = lt.ones(1)

@@ -410,3 +410,18 @@ def test_the_obstacle_says_what_is_new_at_each_call():
         takes(batch)
     assert reads.cache_info().obstacle == "`state.step` changes between calls"
     assert takes.cache_info().obstacle.startswith("an argument is a new object")
+
+
+def test_a_call_from_a_debugger_is_not_taken_for_a_pure_one():
+    calls = []
+    compiled = lt.compile(lambda: calls.append(1))
+
+    def debugger(frame, event, argument):  # no hook is called within another
+        for _ in range(CALLS):
+            compiled()
+
+    previous = sys.gettrace()
+    sys.settrace(debugger)
+    (lambda: None)()  # this call has the interpreter run the debugger
+    sys.settrace(previous)
+    assert len(calls) == CALLS
