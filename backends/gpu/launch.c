@@ -146,7 +146,7 @@ lt_status kernel_launch(struct job *job, struct kernel *kernel, int64_t blocks)
 	 */
 	if (unlikely(!loaded->has_run)) {
 		loaded->has_run = true;
-		exit_renew_handler();
+		exit_renew_handlers();
 	}
 	return status;
 }

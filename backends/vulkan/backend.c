@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/error.h"
+#include "device/exit.h"
 #include "vulkan/math.h"
 #include "vulkan/physical.h"
 #include "vulkan/queue.h"
@@ -91,16 +92,12 @@ static void undo_set_up(struct vulkan *vk)
 		vk->api.vkDestroyInstance(vk->api.instance, NULL);
 }
 
-/*
- * Stops the threads of all open devices at exit. Each attempt to open a device registers this
- * again, so that it runs before the driver's and the layers' own exit handlers. The validation
- * layer registers one for each instance, and that handler frees what every instance has.
+/* Runs before the exit handlers of the driver and of its layers, so that no thread is inside them.
  */
 static void quiesce_all(void)
 {
-	for (struct vulkan *vk = atomic_exchange(&open_devices, NULL); vk; vk = vk->next_open)
-		if (!gpu_is_inherited())
-			queue_stop_flusher(vk);
+	for (struct vulkan *vk = open_devices; vk && !gpu_is_inherited(); vk = vk->next_open)
+		queue_quiesce(vk);
 }
 
 static lt_status vulkan_open(struct device *device)
@@ -114,7 +111,8 @@ static lt_status vulkan_open(struct device *device)
 	if (!vk)
 		return fail(LT_ERR_MEMORY, NULL, "%s: out of memory", device->name);
 	status = set_up(device, vk);
-	atexit(quiesce_all);
+	/* Even a failed attempt leaves the validation layer's handler, which frees every device. */
+	exit_set_handler(EXIT_QUIESCE_VULKAN, quiesce_all);
 	if (status) {
 		undo_set_up(vk);
 		free(vk);

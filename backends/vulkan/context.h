@@ -78,6 +78,7 @@ struct timeline {
 	pthread_t flusher;
 	pthread_cond_t batch_opened;
 	bool has_flusher;
+	uint64_t quiesced; /* the last ticket that exit() has waited for */
 };
 
 /* The GPU's lock protects these fields, except for `all`, which has its own lock. */

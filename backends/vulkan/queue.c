@@ -253,15 +253,25 @@ lt_status queue_start_flusher(struct vulkan *vk)
 	return error ? fail_errno(error, NULL, "%s: start a thread", vk->gpu.device->name) : LT_OK;
 }
 
-/* After this, each piece of work is submitted on its own. */
-void queue_stop_flusher(struct vulkan *vk)
+/*
+ * After this, each piece of work is submitted on its own. A repeated call may come after the
+ * driver's exit handlers, so without new work it does not call the driver.
+ */
+void queue_quiesce(struct vulkan *vk)
 {
-	lock(vk);
-	vk->timeline.has_flusher = false;
-	pthread_cond_signal(&vk->timeline.batch_opened);
-	unlock(vk, VK_SUCCESS);
-	pthread_join(vk->timeline.flusher, NULL);
-	queue_finish(vk);
+	struct timeline *timeline = &vk->timeline;
+	uint64_t issued = timeline->issued;
+
+	if (timeline->has_flusher) {
+		lock(vk);
+		timeline->has_flusher = false;
+		pthread_cond_signal(&timeline->batch_opened);
+		unlock(vk, VK_SUCCESS);
+		pthread_join(timeline->flusher, NULL);
+	}
+	if (issued > timeline->quiesced)
+		queue_wait(vk, issued);
+	timeline->quiesced = issued;
 }
 
 VkResult queue_create(struct vulkan *vk)

@@ -12,7 +12,9 @@
 VkResult queue_create(struct vulkan *vk);
 void queue_destroy(struct vulkan *vk);
 lt_status queue_start_flusher(struct vulkan *vk);
-void queue_stop_flusher(struct vulkan *vk);
+
+/* For exit(): stops that thread, and waits for all the work that has been issued. */
+void queue_quiesce(struct vulkan *vk);
 
 /* The work will run whether or not anything waits for it. */
 VkResult queue_launch(struct vulkan *vk, const struct launch *launch);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Keeps the streams' exit handler ahead of those of the GPUs' drivers. */
+/* Keeps our exit handlers ahead of those of the GPUs' drivers. */
 #include "device/exit.h"
 
 #include <stdlib.h>
@@ -10,29 +10,29 @@ extern void *__dso_handle;
 
 _Thread_local struct exit_status *thread_exit_status;
 
-static void (*_Atomic exit_handler)(void);
+static void (*_Atomic handlers[EXIT_HANDLERS])(void);
 
-void exit_set_handler(void (*handler)(void))
+void exit_set_handler(enum exit_handler which, void (*handler)(void))
 {
-	exit_handler = handler;
-	exit_renew_handler();
+	handlers[which] = handler;
+	exit_renew_handlers();
 }
 
-/* The newest handler runs first. If there is no memory to register it, an older entry still runs.
- */
-void exit_renew_handler(void)
+/* The newest entry runs first. If there is no memory to register one, an older entry still runs. */
+void exit_renew_handlers(void)
 {
-	if (exit_handler)
-		atexit(exit_handler);
+	for (int which = EXIT_HANDLERS; which--;)
+		if (handlers[which])
+			atexit(handlers[which]);
 }
 
 static void renew_at_thread_end(void *unused)
 {
-	exit_renew_handler();
+	exit_renew_handlers();
 }
 
 /*
- * A GPU's compiler may register exit handlers at any time, so ours is renewed when the main thread
+ * A GPU's compiler may register exit handlers at any time, so ours are renewed when the main thread
  * enters exit().
  */
 __attribute__((constructor)) static void watch_main_thread(void)

@@ -16,10 +16,12 @@ struct exit_status {
 /* Only a stream's thread sets this to a status that exit() reads. */
 extern _Thread_local struct exit_status *thread_exit_status;
 
-/* Sets the function that waits for the streams at exit, and registers it. */
-void exit_set_handler(void (*handler)(void));
+/* Our exit handlers, in the order in which they run. Each may run many times. */
+enum exit_handler { EXIT_FINISH_STREAMS, EXIT_QUIESCE_VULKAN, EXIT_HANDLERS };
 
-/* Puts that function ahead of any exit handlers that a driver or a compiler has just registered. */
-void exit_renew_handler(void);
+void exit_set_handler(enum exit_handler which, void (*handler)(void));
+
+/* Puts our handlers ahead of any that a driver or a compiler has just registered. */
+void exit_renew_handlers(void);
 
 #endif

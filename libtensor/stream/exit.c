@@ -105,5 +105,5 @@ void exit_watch_gpu(const struct device *device)
 {
 	gpus[gpu_count] = device;
 	gpu_count++;
-	exit_set_handler(finish_streams);
+	exit_set_handler(EXIT_FINISH_STREAMS, finish_streams);
 }
