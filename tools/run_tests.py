@@ -71,9 +71,10 @@ def parse_tap(label: str, run: Run) -> list[Case]:
             planned = (planned or 0) + int(plan[1])
         elif result := TAP_CASE.fullmatch(line):
             failed, name, skip = result.groups()
-            if skip is not None and failed and not name:
-                # cmocka has the name after SKIP, so SKIP() in support.h prints the reason first.
-                reasons = re.findall(r"^skipped: (.*)", "\n".join(notes), re.MULTILINE)
+            # cmocka has the name after SKIP, so SKIP() in support.h prints the reason first.
+            # Debian 12's also says "not ok".
+            reasons = re.findall(r"^skipped: (.*)", "\n".join(notes), re.MULTILINE)
+            if skip is not None and (failed or reasons) and not name:
                 cases.append(skipped(f"{label}: {skip}", "".join(reasons)))
             elif skip is not None:
                 cases.append(skipped(f"{label}: {name or f'case {len(cases) + 1}'}", skip))

@@ -27,6 +27,7 @@ SKIP = "echo 1..1; echo skipped: {}; echo 'not ok 1 # SKIP name'"
         ("echo 1..1; echo 'ok 1 # SKIP'", (0, 1, 0)),
         (SKIP.format("no device"), (0, 0, 1)),
         (SKIP.format("missing package x"), (0, 1, 0)),
+        (SKIP.replace("not ok", "ok").format("missing package x"), (0, 1, 0)),
         (SKIP.format(""), (0, 1, 0)),
     ],
 )
