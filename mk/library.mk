@@ -39,6 +39,8 @@ TUNING := $(shell $(CC) -mstringop-strategy=libcall -E -x c /dev/null >/dev/null
 	echo -mstringop-strategy=libcall)
 KERNEL_OPTIMIZATION ?= -O3
 KERNEL_FLAGS := $(KERNEL_OPTIMIZATION) -fwrapv -Wno-psabi
+# GCC 14 takes a vector that is filled lane by lane for an uninitialized one.
+KERNEL_FLAGS += $(if $(filter 14,$(shell $(CC) -dumpversion 2>/dev/null)),-Wno-maybe-uninitialized)
 ISA_FLAGS_neon := -DISA_IS_neon
 ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl

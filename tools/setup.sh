@@ -12,7 +12,7 @@ c_tests=(libcmocka-dev liburing-dev)
 python_package=(python3-dev python3-pip python3-setuptools python3-venv python3-wheel)
 module=(kmod xz-utils libelf-dev)
 vm=("${module[@]}" qemu-system-x86 busybox-static)
-guest_tests=("${vm[@]}" gcc-multilib udev util-linux util-linux-extra mount pahole)
+guest_tests=("${vm[@]}" gcc-multilib udev util-linux mount pahole)
 vulkan=(libvulkan-dev libshaderc-dev spirv-tools)
 lavapipe=(mesa-vulkan-drivers vulkan-validationlayers)
 mpi=(libopenmpi-dev openmpi-bin)
@@ -94,7 +94,6 @@ is_present() {
 	libclang-rt-dev) compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" ;;
 	xz-utils) command -v xz ;;
 	udev) command -v udevadm ;;
-	util-linux-extra) PATH=$PATH:/usr/sbin command -v addpart ;;
 	util-linux) command -v unshare ;;
 	build-essential | debhelper | dh-dkms) dpkg-query --status "$1" | grep "^Status: .* installed" ;;
 	debootstrap) PATH=$PATH:/usr/sbin command -v debootstrap ;;

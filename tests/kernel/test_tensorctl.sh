@@ -115,8 +115,11 @@ disk_with_a_swap_partition_is_refused() {
 	local disk
 
 	disk=$(disk_of plain)
-	addpart "$disk" 1 2048 8192
-	undo="busybox swapoff ${disk}p1; delpart $disk 1"
+	# An MBR with one partition: type 0x82, 8,192 sectors from sector 2,048.
+	printf '\0\0\0\0\x82\0\0\0\0\x08\0\0\0\x20\0\0%048d\x55\xaa' 0 | tr 0 '\0' |
+		dd of="$disk" bs=1 seek=446 conv=fsync status=none
+	partx --add "$disk"
+	undo="busybox swapoff ${disk}p1; partx --delete $disk; head -c 512 /dev/zero >$disk"
 	busybox mkswap "${disk}p1"
 	busybox swapon "${disk}p1"
 	fails_with "is swap" bind $NVME

@@ -23,7 +23,7 @@ OUTPUTS = {
     "callback": "",
     "endless": "",
     "error": "",
-    "stuck": ".* is closed to this stream, which stood still while the process was exiting .*\n",
+    "stuck": ".* can no longer use .*, because it made no progress while the process was .*\n",
     "stuck on the host": "3\n",
 }
 

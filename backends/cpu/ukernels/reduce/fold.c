@@ -37,7 +37,7 @@ VECTOR_INLINE vu8 load_before(const char *data, size_t offset, const char *end)
 /* Returns a vector whose first `bytes` bytes are the second `bytes` bytes of `value`. */
 VECTOR_INLINE vu8 second_part(vu8 value, int bytes)
 {
-	vu64 words = (vu64)value, moved = { 0 };
+	vu64 words = (vu64)value, moved;
 
 	if (bytes < 8)
 		return (vu8)(words >> 8 * bytes);

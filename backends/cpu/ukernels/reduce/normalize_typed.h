@@ -53,7 +53,7 @@ VECTOR_INLINE SCALAR TYPED(join_lanes)(enum statistic statistic, VECTOR total)
 {
 #pragma GCC unroll 4
 	for (int half = WIDTH / 2; half; half /= 2) {
-		VECTOR partners = { 0 };
+		VECTOR partners;
 
 #pragma GCC unroll 16
 		for (int i = 0; i < WIDTH; i++)
