@@ -13,7 +13,7 @@ def main() -> None:
     symbols = re.findall(r"<elf-symbol name='(\w+)' version='LIBTENSOR_(\d+)\.(\d+)'", record)
     recorded = {name: (int(major), int(minor)) for name, major, minor in symbols}
     major, minor, _ = map(int, sys.argv[1].split("."))
-    nodes = {name: recorded.get(name, (major, minor + 1)) for name in Headers().functions}
+    nodes = {name: recorded.get(name, (major, minor)) for name in Headers().functions}
     parent = ""
     for node in sorted(set(nodes.values())):
         label = f"LIBTENSOR_{node[0]}.{node[1]}"

@@ -13,7 +13,6 @@
 #include "autograd/optimizer.h"
 #include "core/util.h"
 #include "lower/copy.h"
-#include "lower/map.h"
 #include "ops/random/generator.h"
 
 /* This stands in for a parameter's number in an entry that belongs to the whole object. */

@@ -246,6 +246,13 @@ void record_error(lt_status status, int error_number, const char *op, const char
 	va_end(arguments);
 }
 
+void *failed_in(const char *op)
+{
+	if (lt_error_status() && !*current.function)
+		rename_error(op);
+	return NULL;
+}
+
 lt_status rename_error(const char *op)
 {
 	struct draft draft = { 0 };

@@ -2,6 +2,8 @@
 /* A counted range of one device's memory. */
 #include "core/storage.h"
 
+#include <sys/mman.h>
+
 #include "core/recycle.h"
 
 struct storage *storage_new(struct device *device)
@@ -30,6 +32,11 @@ void storage_release(struct storage *storage)
 {
 	if (count_down(&storage->references))
 		destroy(storage);
+}
+
+void storage_unmap(struct storage *storage)
+{
+	munmap(storage->base, storage->bytes);
 }
 
 void storage_retain_queued(struct storage *storage)

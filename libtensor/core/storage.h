@@ -84,6 +84,9 @@ struct storage {
 struct storage *storage_new(struct device *device);
 void storage_release(struct storage *storage);
 
+/* This is a `release` function for memory that came from mmap(). */
+void storage_unmap(struct storage *storage);
+
 /*
  * Queued work counts its references in the upper bits, so that whether a tensor is unique does not
  * depend on how far a stream has got.

@@ -8,7 +8,6 @@
 #include "core/util.h"
 #include "graph/graph.h"
 #include "lower/copy.h"
-#include "lower/map.h"
 #include "placement/place.h"
 #include "stream/allocate.h"
 #include "stream/notes.h"
@@ -274,7 +273,7 @@ static lt_status add_output(const char *op, struct capture *capture, const lt_te
 	if (stream_notes(view->storage)->is_captured && !value)
 		return failed();
 	if (!value || value->kind != VALUE_TEMPORARY || !view_is_contiguous(view) ||
-	    (size_t)view_numel(view) * dtypes[view->dtype].size != view->storage->bytes) {
+	    view_bytes(view) != view->storage->bytes) {
 		output = copy_into(
 			op, new_result(device_of(output), &view->shape, view->dtype, NULL), view);
 		value = output ? value_for(op, capture, output->view->storage, READS) : NULL;

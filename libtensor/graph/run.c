@@ -3,12 +3,9 @@
  * Running a graph. A run is one piece of work for a stream: it allocates its arenas, and runs the
  * steps.
  */
-#include <libtensor/convert.h>
 
-#include "core/util.h"
 #include "graph/graph.h"
 #include "lower/copy.h"
-#include "lower/map.h"
 #include "stream/allocate.h"
 #include "stream/open.h"
 #include "stream/order.h"

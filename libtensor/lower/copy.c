@@ -13,11 +13,6 @@
 #include "stream/stream.h"
 #include "stream/submit.h"
 
-static size_t bytes_of(const struct view *view)
-{
-	return view_numel(view) * dtypes[view->dtype].size;
-}
-
 /*
  * In a capture, the bytes go to storage of their own, which each run copies to `target`. A run may
  * then write to `target` without losing them.
@@ -27,7 +22,7 @@ static lt_status capture_bytes(const char *op, const struct view *target, const 
 	struct view kept = *target;
 	lt_status status;
 
-	kept.storage = device_allocate_now(target->storage->device, bytes_of(target));
+	kept.storage = device_allocate_now(target->storage->device, view_bytes(target));
 	if (!kept.storage)
 		return failed();
 	status = fill_with_bytes(op, &kept, data) ?: copy_view(op, target, &kept);
@@ -45,8 +40,8 @@ lt_status fill_with_bytes(const char *op, const struct view *target, const void 
 		return capture_bytes(op, target, data);
 	if (device_memory_of(device))
 		return device_memory_of(device)->upload(op, device, view_data(target), data,
-							bytes_of(target));
-	memcpy(view_data(target), data, bytes_of(target));
+							view_bytes(target));
+	memcpy(view_data(target), data, view_bytes(target));
 	return LT_OK;
 }
 

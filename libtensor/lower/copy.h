@@ -11,7 +11,7 @@ lt_status copy_view(const char *op, const struct view *target, const struct view
 /* Copies `source` into the new tensor `result`, and returns that. A NULL result fails. */
 static inline lt_tensor *copy_into(const char *op, lt_tensor *result, const struct view *source)
 {
-	return result ? unless_failed(result, copy_view(op, result->view, source)) : NULL;
+	return result ? unless_failed(result, copy_view(op, result->view, source)) : failed_in(op);
 }
 
 /* Fills a new dense tensor, on any device, from host memory that need not be aligned. */

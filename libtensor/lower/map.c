@@ -274,7 +274,7 @@ lt_tensor *zero_filled(const char *op, lt_tensor *result)
 	struct map map;
 
 	if (!result)
-		return NULL;
+		return failed_in(op);
 	map_start(&map, op);
 	return map_into(result,
 			constant(&map, compute_dtype(result->view->dtype), (union scalar){ 0 }));

@@ -98,7 +98,8 @@ static inline lt_status map_store(struct reg result, const struct view *target)
 /* Stores `value` in the new tensor `result`, and returns that. A NULL result fails. */
 static inline lt_tensor *map_into(lt_tensor *result, struct reg value)
 {
-	return result ? unless_failed(result, map_store(value, result->view)) : NULL;
+	return result ? unless_failed(result, map_store(value, result->view)) :
+			failed_in(value.map->op);
 }
 
 /*

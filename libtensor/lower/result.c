@@ -89,7 +89,7 @@ lt_tensor *new_weak(lt_dtype dtype, union scalar value)
 lt_tensor *submit_into(lt_tensor *result, struct command *command)
 {
 	if (!result)
-		return NULL;
+		return failed_in(command->op);
 	command->out[0] = result->view;
 	command->output_count = 1;
 	return unless_failed(result, submit(command));

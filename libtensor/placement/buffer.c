@@ -6,7 +6,6 @@
 
 #include "core/error.h"
 #include "core/options.h"
-#include "device/device.h"
 #include "memory/drm.h"
 #include "stream/open.h"
 

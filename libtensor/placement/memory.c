@@ -2,7 +2,6 @@
 /* The public functions that report and limit a device's cache of memory. */
 #include "core/error.h"
 #include "core/options.h"
-#include "core/util.h"
 #include "device/device.h"
 #include "stream/open.h"
 

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <libtensor/numa.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "lower/copy.h"
 #include "lower/map.h"
@@ -29,11 +28,6 @@ const char *lt_numa_device(int index)
 	}
 	return fail_null(LT_ERR_INDEX, "numa_device", "`index` %d is out of range for %d node(s)",
 			 index, topology_node_count());
-}
-
-static size_t bytes_of(const lt_tensor *x)
-{
-	return view_numel(x->view) * dtypes[x->view->dtype].size;
 }
 
 static lt_status check_source(const char *op, const lt_tensor *x)
@@ -82,7 +76,7 @@ static lt_tensor *tensor_like(const lt_tensor *x, struct storage *storage, lt_st
 /* A machine with one node needs only a copy, which works even where mbind() is forbidden. */
 static lt_tensor *plain_copy(const char *op, const lt_tensor *x, bool freezes)
 {
-	struct storage *storage = device_allocate_now(cpu_device(ANY_NODE), bytes_of(x));
+	struct storage *storage = device_allocate_now(cpu_device(ANY_NODE), view_bytes(x->view));
 	lt_status status;
 
 	if (!storage)
@@ -91,11 +85,6 @@ static lt_tensor *plain_copy(const char *op, const lt_tensor *x, bool freezes)
 	if (freezes)
 		storage_freeze(storage);
 	return tensor_like(x, storage, status);
-}
-
-static void unmap(struct storage *storage)
-{
-	munmap(storage->base, storage->bytes);
 }
 
 static lt_status map_interleaved(const char *op, struct storage *storage, size_t bytes)
@@ -108,7 +97,7 @@ static lt_status map_interleaved(const char *op, struct storage *storage, size_t
 	if (!storage->base)
 		return fail_errno(errno, op, "map %s", bytes_text(bytes).text);
 	storage->bytes = bytes;
-	storage->release = unmap;
+	storage->release = storage_unmap;
 	error = pages_interleave(storage->base, bytes);
 	return error ? fail_errno(error, op, "mbind") : LT_OK;
 }
@@ -120,13 +109,14 @@ lt_tensor *lt_numa_interleave(const lt_tensor *x)
 
 	if (check_source(op, x))
 		return NULL;
-	if (topology_node_count() == 1 || !bytes_of(x))
+	if (topology_node_count() == 1 || !view_bytes(x->view))
 		return plain_copy(op, x, false);
 	storage = storage_new(cpu_device(ANY_NODE));
 	if (!storage)
 		return NULL;
 	return tensor_like(x, storage,
-			   map_interleaved(op, storage, bytes_of(x)) ?: fill_now(op, storage, x));
+			   map_interleaved(op, storage, view_bytes(x->view)) ?:
+				   fill_now(op, storage, x));
 }
 
 static void release_replicas(struct storage *storage)
@@ -146,7 +136,7 @@ static lt_status make_replicas(const char *op, struct storage *storage, const lt
 		return fail(LT_ERR_MEMORY, op, "out of memory");
 	storage->release = release_replicas;
 	storage_freeze(storage);
-	storage->bytes = bytes_of(x);
+	storage->bytes = view_bytes(x->view);
 	for (int node = 0; node < MAX_NODES; node++) {
 		struct device *device;
 		struct storage *replica;

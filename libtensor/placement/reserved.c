@@ -8,11 +8,6 @@
 #include "placement/place.h"
 #include "stream/recorder.h"
 
-static void unmap(struct storage *storage)
-{
-	munmap(storage->base, storage->bytes);
-}
-
 static lt_status reserve(const char *op, struct storage *storage, size_t bytes)
 {
 	void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
@@ -23,7 +18,7 @@ static lt_status reserve(const char *op, struct storage *storage, size_t bytes)
 		return fail_errno(errno, op, "%s of address space", bytes_text(bytes).text);
 	storage->base = start;
 	storage->bytes = bytes;
-	storage->release = unmap;
+	storage->release = storage_unmap;
 	/*
 	 * With huge pages, touching one element would take 2 MiB. A kernel without them refuses
 	 * this advice, which does no harm.

@@ -98,7 +98,7 @@ lt_status run_command(const struct command *command, const struct device *prefer
 unsigned access_of_output(const struct command *command, int output)
 {
 	const struct view *view = command->out[output];
-	bool is_whole = (size_t)view_numel(view) * dtypes[view->dtype].size == view->storage->bytes;
+	bool is_whole = view_bytes(view) == view->storage->bytes;
 
 	return is_whole && command->kind != COMMAND_SCATTER ? WRITES | OVERWRITES : WRITES;
 }

@@ -7,7 +7,6 @@
 
 #include "core/error.h"
 #include "core/recycle.h"
-#include "device/device.h"
 #include "memory/pool.h"
 #include "stream/allocate.h"
 #include "tape/saved.h"
@@ -209,10 +208,10 @@ lt_status record_results(lt_tensor *const *results, int count, const struct step
 
 lt_tensor *record(lt_tensor *result, const struct step *step)
 {
-	if (!result || !record_results(&result, 1, step))
+	if (result && !record_results(&result, 1, step))
 		return result;
 	lt_release(result);
-	return NULL;
+	return failed_in(step->op);
 }
 
 lt_status check_recorded_write(const char *op, const lt_tensor *target)

@@ -9,7 +9,6 @@
 #include <string.h>
 
 #include "lower/copy.h"
-#include "lower/map.h"
 #include "stream/allocate.h"
 #include "stream/order.h"
 #include "stream/recorder.h"

@@ -249,3 +249,15 @@ TEST(fake_tensors_have_shapes_and_no_values)
 	assert_refused(lt_data(x), LT_ERR_DEVICE, "no values");
 	assert_refused(lt_to_device(weight, "cpu"), LT_ERR_DEVICE, "no values");
 }
+
+TEST(running_out_of_memory_names_the_function_that_was_called)
+{
+	lt_tensor *one = lt_ones(LT_SHAPE(1, 1), LT_F32, NULL);
+	lt_tensor *column = lt_expand(one, LT_SHAPE(INT64_C(1) << 25, 1));
+	lt_tensor *vast = lt_expand(one, LT_SHAPE(INT64_C(1) << 25, INT64_C(1) << 25));
+
+	assert_refused(lt_add(vast, one), LT_ERR_MEMORY, "add: allocate");
+	assert_refused(lt_clone(vast), LT_ERR_MEMORY, "clone: allocate");
+	assert_refused(lt_matmul(column, lt_t(column)), LT_ERR_MEMORY, "matmul: allocate");
+	assert_refused(lt_zeros(lt_shape_of(vast), LT_F32, NULL), LT_ERR_MEMORY, "zeros: allocate");
+}

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "lower/copy.h"
-#include "lower/map.h"
 #include "stream/allocate.h"
 #include "stream/completion.h"
 #include "stream/mirror.h"

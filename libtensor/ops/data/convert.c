@@ -5,7 +5,6 @@
 #include <libtensor/convert.h>
 
 #include "lower/copy.h"
-#include "lower/map.h"
 #include "ops/elementwise/promotion.h"
 #include "placement/place.h"
 #include "stream/open.h"

@@ -9,7 +9,6 @@
 #include "ops/elementwise/promotion.h"
 #include "placement/place.h"
 #include "stream/open.h"
-#include "tape/record.h"
 
 lt_tensor *lt_float(double value)
 {

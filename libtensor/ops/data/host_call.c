@@ -7,7 +7,6 @@
 
 #include "core/eventcount.h"
 #include "core/options.h"
-#include "core/util.h"
 #include "lower/result.h"
 #include "stream/open.h"
 #include "stream/order.h"
@@ -99,7 +98,7 @@ static lt_status check_operand(const char *op, const lt_tensor *x, bool is_outpu
 
 static struct use use_of(const struct view *view, bool is_output)
 {
-	bool is_whole = (size_t)view_numel(view) * dtypes[view->dtype].size == view->storage->bytes;
+	bool is_whole = view_bytes(view) == view->storage->bytes;
 	unsigned writes = is_whole ? WRITES | OVERWRITES : WRITES;
 
 	return (struct use){ view->storage, view->offset, is_output ? writes : READS };

@@ -54,7 +54,7 @@ int64_t lt_numel(const lt_tensor *x)
 
 int64_t lt_nbytes(const lt_tensor *x)
 {
-	return INVALID_HANDLE("nbytes", x) ? -1 : view_numel(x->view) * dtypes[x->view->dtype].size;
+	return INVALID_HANDLE("nbytes", x) ? -1 : (int64_t)view_bytes(x->view);
 }
 
 static lt_tensor *on_host(const int64_t *numbers, lt_shape shape)

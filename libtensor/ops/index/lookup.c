@@ -2,7 +2,6 @@
 /* Turning the tensors among index entries into one index. */
 #include <libtensor/arithmetic.h>
 
-#include "core/util.h"
 #include "lower/map.h"
 #include "ops/data/convert.h"
 #include "ops/data/range.h"

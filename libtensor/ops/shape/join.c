@@ -5,7 +5,6 @@
 #include <libtensor/join.h>
 
 #include "lower/copy.h"
-#include "lower/map.h"
 #include "ops/elementwise/promotion.h"
 #include "ops/shape/slice.h"
 #include "ops/shape/view.h"

@@ -8,12 +8,10 @@
 
 #include "core/util.h"
 #include "lower/copy.h"
-#include "lower/map.h"
 #include "ops/data/convert.h"
 #include "ops/elementwise/promotion.h"
 #include "ops/shape/join.h"
 #include "ops/shape/slice.h"
-#include "tape/record.h"
 
 static const char op[] = "pad";
 
