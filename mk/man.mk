@@ -47,13 +47,13 @@ $(MAN)/man1/%.1: $(BUILD)/programs/% $(MAN_SOURCES)
 		help2man --no-info --name="$${summary%%.*}" --version-string=$(VERSION) --output=$@ $<
 
 # A page for each function, made afresh so that a function that has gone loses its page.
+# doxygen2man can crash on a header that has no function.
 FUNCTION_PAGES := $(MAN)/functions$(if $(MPI),-with-mpi)
 $(FUNCTION_PAGES): $(MANUAL_HEADERS) $(wildcard man/*) $(MAN_SOURCES)
 	@rm -rf $(MAN)/xml $(MAN)/functions* $(MAN)/man3/lt_*.3 && mkdir -p $(MAN)/man3
 	@{ cat man/Doxyfile; echo 'INPUT = $(MANUAL_HEADERS)'; echo 'OUTPUT_DIRECTORY = $(MAN)'; } | doxygen -
-	@for header in $(MAN)/xml/*_8h.xml; do \
-		doxygen2man -m -d $(MAN)/xml -o $(MAN)/man3 -i libtensor/ -p 'libtensor $(VERSION)' -D '""' \
-			$${header##*/} >/dev/null || exit; done
+	@cd $(MAN)/xml && grep -l 'kind="function"' *_8h.xml | \
+		xargs -n 1 doxygen2man -m -d . -o ../man3 -i libtensor/ -p 'libtensor $(VERSION)' -D '""' >/dev/null
 	@sed -i -f man/ending.sed $(MAN)/man3/lt_*.3
 	@touch $@
 
