@@ -48,7 +48,7 @@ ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
 # VULKAN= builds as if its headers were missing.
 VULKAN := $(shell $(CC) $(CPPFLAGS) -E -include vulkan/vulkan_core.h -include shaderc/shaderc.h \
 	-x c /dev/null >/dev/null 2>&1 && echo yes)
-NO_VULKAN := backends/vulkan/absent.c
+NO_VULKAN := backends/vulkan/unavailable.c
 LEFT_OUT := $(if $(VULKAN),$(NO_VULKAN),$(filter-out $(NO_VULKAN),$(wildcard backends/vulkan/*.c)))
 
 # MPI= builds as if Open MPI were missing.

@@ -3,7 +3,7 @@
 #ifndef LT_BACKENDS_VULKAN_ENCODE_H
 #define LT_BACKENDS_VULKAN_ENCODE_H
 
-#include "vulkan/area.h"
+#include "vulkan/allocation.h"
 
 #define ARGUMENT_ALIGNMENT 16
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A Vulkan device's memory, as the rest of the library sees it. */
 #include "core/error.h"
-#include "vulkan/area.h"
+#include "vulkan/allocation.h"
 #include "vulkan/queue.h"
 #include "vulkan/transfer.h"
 

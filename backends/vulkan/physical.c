@@ -9,7 +9,7 @@
 #include "gpu/kernel.h"
 #include "memory/drm.h"
 #include "memory/pci.h"
-#include "vulkan/area.h"
+#include "vulkan/allocation.h"
 #include "vulkan/physical.h"
 
 #define MAX_DEVICES 64

@@ -8,7 +8,7 @@
 
 #include "core/error.h"
 #include "core/thread.h"
-#include "vulkan/area.h"
+#include "vulkan/allocation.h"
 #include "vulkan/encode.h"
 #include "vulkan/queue.h"
 

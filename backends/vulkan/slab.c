@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "core/error.h"
-#include "vulkan/area.h"
+#include "vulkan/allocation.h"
 #include "vulkan/queue.h"
 #include "vulkan/slab.h"
 

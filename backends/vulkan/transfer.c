@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "memory/buffer.h"
-#include "vulkan/area.h"
+#include "vulkan/allocation.h"
 #include "vulkan/queue.h"
 #include "vulkan/transfer.h"
 

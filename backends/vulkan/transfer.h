@@ -5,7 +5,7 @@
 
 #include <libtensor/buffer.h>
 
-#include "vulkan/area.h"
+#include "vulkan/allocation.h"
 
 VkResult transfers_create(struct vulkan *vk);
 void transfers_destroy(struct vulkan *vk);

@@ -4,8 +4,8 @@
 #define LT_BACKENDS_CPU_MAP_TILE_H
 
 #include "command/command.h"
+#include "cpu/runtime/cache_hints.h"
 #include "cpu/runtime/isa.h"
-#include "cpu/runtime/traffic.h"
 
 #define WIDEST_VECTOR 64
 

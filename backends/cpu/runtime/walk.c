@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "core/util.h"
+#include "cpu/runtime/cache_hints.h"
 #include "cpu/runtime/team.h"
-#include "cpu/runtime/traffic.h"
 
 /*
  * These costs count loads and stores of an element. A task takes a few microseconds, and a walk

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Streaming stores and prefetches, for operands that are too large for the caches. */
-#ifndef LT_BACKENDS_CPU_RUNTIME_TRAFFIC_H
-#define LT_BACKENDS_CPU_RUNTIME_TRAFFIC_H
+#ifndef LT_BACKENDS_CPU_RUNTIME_CACHE_HINTS_H
+#define LT_BACKENDS_CPU_RUNTIME_CACHE_HINTS_H
 
 #include "command/program.h"
 #include "core/util.h"

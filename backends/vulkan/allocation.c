@@ -6,7 +6,7 @@
 #include <search.h>
 #include <unistd.h>
 
-#include "vulkan/area.h"
+#include "vulkan/allocation.h"
 
 #define LOCAL VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 #define MAPPABLE (VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT)

@@ -2,8 +2,8 @@
 /*
  * Allocating and importing device memory. Each allocation has one VkBuffer that covers all of it.
  */
-#ifndef LT_BACKENDS_VULKAN_AREA_H
-#define LT_BACKENDS_VULKAN_AREA_H
+#ifndef LT_BACKENDS_VULKAN_ALLOCATION_H
+#define LT_BACKENDS_VULKAN_ALLOCATION_H
 
 #include "vulkan/context.h"
 
