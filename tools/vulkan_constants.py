@@ -178,10 +178,10 @@ def print_terms(curve: Curve, form: Format, interval: tuple[float, float], terms
 
 def main() -> None:
     print("/* SPDX-License-Identifier: MIT */")
-    print("/* Written by tools/vulkan_constants.py. Each curve is fitted at Chebyshev's nodes. */")
+    print("/* Written by tools/vulkan_constants.py. The polynomials are Chebyshev fits. */")
     print_constants()
     for curve in CURVES:
-        print(f"\n/* {curve.meaning} */\nREAL {curve.name}_curve(REAL x)\n{{")
+        print(f"\n/* {curve.meaning} */\nREAL {curve.name}_polynomial(REAL x)\n{{")
         for i, form in enumerate(FORMATS):
             print("#else" if i else "#if BY_TYPE(1, 0)")
             print_terms(curve, form, curve.intervals[i], curve.terms[i])

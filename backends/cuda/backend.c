@@ -149,11 +149,11 @@ static CUresult make_queues(struct cuda *cuda)
 {
 	CUstream *streams[] = { &cuda->compute, &cuda->capture, &cuda->upload.stream,
 				&cuda->download.stream };
-	CUevent *events[1 + LANDINGS] = { &cuda->download.computed };
+	CUevent *events[1 + STAGING_BUFFERS] = { &cuda->download.computed };
 	CUresult result = make_bad_index_flag(&cuda->gpu);
 
-	for (int i = 0; i < LANDINGS; i++)
-		events[1 + i] = &cuda->upload.landings[i].emptied;
+	for (int i = 0; i < STAGING_BUFFERS; i++)
+		events[1 + i] = &cuda->upload.staging_buffers[i].emptied;
 	for (size_t i = 0; !result && i < ARRAY_SIZE(streams); i++)
 		result = make_stream(streams[i]);
 	for (size_t i = 0; !result && i < ARRAY_SIZE(events); i++)

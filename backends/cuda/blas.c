@@ -10,7 +10,7 @@
 #define WORKSPACE_BYTES (32 * MiB) /* what NVIDIA advises for Hopper */
 #define PLANS 1024
 #define BEST_ALIGNMENT 256
-#define LEAST_BIAS_ALIGNMENT 16
+#define MIN_BIAS_ALIGNMENT 16
 
 /* The matrices in cuBLAS's order: our b, our a, and the result. */
 enum { FIRST, SECOND, RESULT, MATRICES };
@@ -103,7 +103,7 @@ static bool is_bias(const struct view *addend)
 	for (int axis = 0; axis <= last; axis++)
 		if (addend->shape.dims[axis] > 1 && addend->strides[axis] != (axis == last))
 			return false;
-	return view_address(addend) % LEAST_BIAS_ALIGNMENT == 0;
+	return view_address(addend) % MIN_BIAS_ALIGNMENT == 0;
 }
 
 static void forget(struct plan *plan)
@@ -159,26 +159,26 @@ static cublasStatus_t choose_algorithm(struct blas *blas, struct plan *plan,
 	uint32_t schemes =
 		CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE |
 		(dtypes[problem->dtype].size > 2 ? CUBLASLT_REDUCTION_SCHEME_INPLACE : 0);
-	cublasLtMatmulPreference_t wish;
-	cublasStatus_t status = api.cublasLtMatmulPreferenceCreate(&wish);
+	cublasLtMatmulPreference_t preference;
+	cublasStatus_t status = api.cublasLtMatmulPreferenceCreate(&preference);
 
 	if (status)
 		return status;
 	status =
-		SET(MatmulPreference, wish, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t, WORKSPACE_BYTES) ?:
-			SET(MatmulPreference, wish, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-			    uint32_t, schemes);
+		SET(MatmulPreference, preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t, WORKSPACE_BYTES) ?:
+			SET(MatmulPreference, preference,
+			    CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t, schemes);
 	for (size_t i = 0; !status && i < ARRAY_SIZE(alignments); i++)
-		status = SET(MatmulPreference, wish, alignments[i][0], uint32_t,
+		status = SET(MatmulPreference, preference, alignments[i][0], uint32_t,
 			     problem->matrices[alignments[i][1]].alignment);
 	if (!status)
 		status = api.cublasLtMatmulAlgoGetHeuristic(
 			blas->handle, plan->matmul, plan->layouts[FIRST], plan->layouts[SECOND],
-			plan->layouts[RESULT], plan->layouts[RESULT], wish, 1, &plan->choice,
+			plan->layouts[RESULT], plan->layouts[RESULT], preference, 1, &plan->choice,
 			&plan->choices);
 	if (status || plan->choice.state)
 		plan->choices = 0;
-	api.cublasLtMatmulPreferenceDestroy(wish);
+	api.cublasLtMatmulPreferenceDestroy(preference);
 	return status == CUBLAS_STATUS_NOT_SUPPORTED ? 0 : status;
 }
 

@@ -10,16 +10,16 @@
 /* A kernel calls fma() where it wants one, so that no result depends on what the compiler fuses. */
 #define NO_CONTRACTION "--fmad=false"
 
-#define MOST_ARCHITECTURES 256
+#define MAX_ARCHITECTURES 256
 
 EMBED_TEMPLATE(cuda_dialect, "backends/cuda/dialect.kernel")
 
 /* If NVRTC does not list its architectures, assume that it knows this one. Its list is sorted. */
 static lt_status check_architecture(const char *op, int capability, int major, int minor)
 {
-	int known[MOST_ARCHITECTURES], count = 0;
+	int known[MAX_ARCHITECTURES], count = 0;
 
-	if (api.nvrtcGetNumSupportedArchs(&count) || count < 1 || count > MOST_ARCHITECTURES ||
+	if (api.nvrtcGetNumSupportedArchs(&count) || count < 1 || count > MAX_ARCHITECTURES ||
 	    api.nvrtcGetSupportedArchs(known))
 		return LT_OK;
 	for (int i = 0; i < count; i++)
@@ -42,7 +42,7 @@ lt_status cuda_describe_compiler(const char *op, struct cuda *cuda)
 	return check_architecture(op, cuda->capability, major, minor);
 }
 
-static lt_status report(const struct job *job, nvrtcProgram program, nvrtcResult result)
+static lt_status report_failure(const struct job *job, nvrtcProgram program, nvrtcResult result)
 {
 	lt_status status = result == NVRTC_ERROR_OUT_OF_MEMORY ? LT_ERR_MEMORY : LT_ERR_DEVICE;
 	size_t bytes = 0;
@@ -76,7 +76,7 @@ lt_status cuda_compile(const struct job *job, const char *source, struct binary 
 		api.nvrtcCreateProgram(&program, source, "kernel.cu", 0, NULL, NULL)   ?:
 			api.nvrtcCompileProgram(program, ARRAY_SIZE(options), options) ?:
 			take_cubin(program, binary);
-	lt_status status = result ? report(job, program, result) : LT_OK;
+	lt_status status = result ? report_failure(job, program, result) : LT_OK;
 
 	if (program)
 		api.nvrtcDestroyProgram(&program);

@@ -6,12 +6,12 @@
 #include "cuda/api.h"
 #include "gpu/job.h"
 
-#define LANDINGS 2
+#define STAGING_BUFFERS 2
 
 /*
  * A staging buffer on the GPU receives an upload while queued work may still be using the target.
  */
-struct landing {
+struct staging_buffer {
 	CUdeviceptr address;
 	CUevent emptied;
 };
@@ -26,8 +26,8 @@ struct cuda {
 	struct {
 		pthread_mutex_t lock;
 		CUstream stream;
-		struct landing landings[LANDINGS];
-		unsigned turn;
+		struct staging_buffer staging_buffers[STAGING_BUFFERS];
+		unsigned next_buffer;
 	} upload;
 
 	struct {

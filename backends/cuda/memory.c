@@ -6,7 +6,7 @@
 #include "cuda/context.h"
 #include "memory/buffer.h"
 
-#define LANDING_BYTES (64 * MiB)
+#define STAGING_BYTES (64 * MiB)
 
 /*
  * A download this long uses its own stream, so that other threads can keep using the compute
@@ -41,13 +41,13 @@ static CUresult upload_now(struct cuda *cuda, CUdeviceptr to, const char *from, 
  * The slow copy from the host to the staging buffer overlaps the queued work. Only the quick copy
  * within the GPU waits behind that work.
  */
-static CUresult upload_through(struct cuda *cuda, const struct landing *landing, CUdeviceptr to,
-			       const char *from, size_t bytes)
+static CUresult upload_through(struct cuda *cuda, const struct staging_buffer *staging,
+			       CUdeviceptr to, const char *from, size_t bytes)
 {
-	return api.cuStreamWaitEvent(cuda->upload.stream, landing->emptied, 0)		    ?:
-		       upload_now(cuda, landing->address, from, bytes)			    ?:
-		       api.cuMemcpyDtoDAsync_v2(to, landing->address, bytes, cuda->compute) ?:
-		       api.cuEventRecord(landing->emptied, cuda->compute);
+	return api.cuStreamWaitEvent(cuda->upload.stream, staging->emptied, 0)		    ?:
+		       upload_now(cuda, staging->address, from, bytes)			    ?:
+		       api.cuMemcpyDtoDAsync_v2(to, staging->address, bytes, cuda->compute) ?:
+		       api.cuEventRecord(staging->emptied, cuda->compute);
 }
 
 static CUresult upload_in_context(struct cuda *cuda, CUdeviceptr to, const char *from, size_t bytes)
@@ -56,16 +56,17 @@ static CUresult upload_in_context(struct cuda *cuda, CUdeviceptr to, const char 
 
 	if (result != CUDA_ERROR_NOT_READY)
 		return result ?: upload_now(cuda, to, from, bytes);
-	for (size_t done = 0; done < bytes; done += LANDING_BYTES) {
-		struct landing *landing = &cuda->upload.landings[cuda->upload.turn++ % LANDINGS];
+	for (size_t done = 0; done < bytes; done += STAGING_BYTES) {
+		struct staging_buffer *staging =
+			&cuda->upload.staging_buffers[cuda->upload.next_buffer++ % STAGING_BUFFERS];
 
-		if (!landing->address && api.cuMemAlloc_v2(&landing->address, LANDING_BYTES)) {
-			landing->address = 0;
+		if (!staging->address && api.cuMemAlloc_v2(&staging->address, STAGING_BYTES)) {
+			staging->address = 0;
 			return api.cuStreamSynchronize(cuda->compute) ?:
 				       upload_now(cuda, to + done, from + done, bytes - done);
 		}
-		result = upload_through(cuda, landing, to + done, from + done,
-					min64((int64_t)(bytes - done), LANDING_BYTES));
+		result = upload_through(cuda, staging, to + done, from + done,
+					min64((int64_t)(bytes - done), STAGING_BYTES));
 		if (result)
 			break;
 	}

@@ -84,7 +84,7 @@ struct gpu {
 	size_t memory_bytes;
 	bool lacks_f64; /* The GPU can hold and move an f64, but cannot compute with it. */
 	/* The driver ends a thread's loops after this many iterations in all. 0 means no limit. */
-	int64_t most_turns;
+	int64_t max_loop_iterations;
 
 	/* A word of host memory that kernels set on finding a bad index. */
 	volatile uint32_t *bad_index_flag;

@@ -44,7 +44,7 @@ void kernel_push_steps(struct kernel *kernel, const struct operands *operands, i
 		PUSH(kernel, operands->strides[i][axis]);
 		longest = max64(longest, llabs(operands->strides[i][axis]));
 	}
-	kernel->reach += (double)longest * (double)steps;
+	kernel->max_index += (double)longest * (double)steps;
 }
 
 static bool continues(const struct grid *grid, const struct grid_axis *inner,
@@ -119,20 +119,20 @@ void kernel_push_axes(struct kernel *kernel, const struct grid *grid, int rank)
 		kernel_push(kernel, axis->strides, grid->operands);
 	}
 	for (int j = 0; j < grid->operands; j++) {
-		double reach = 0;
+		double max_index = 0;
 
 		for (int i = 0; i < grid->rank; i++)
-			reach += fabs((double)grid->axes[i].strides[j]) *
-				 (double)(grid->axes[i].extent - 1);
-		furthest = reach > furthest ? reach : furthest;
+			max_index += fabs((double)grid->axes[i].strides[j]) *
+				     (double)(grid->axes[i].extent - 1);
+		furthest = max_index > furthest ? max_index : furthest;
 	}
-	kernel->reach += furthest;
+	kernel->max_index += furthest;
 }
 
 void kernel_push_grid(struct kernel *kernel, const char *setting, const struct grid *grid,
-		      int least_rank)
+		      int min_rank)
 {
-	int rank = 1 << bits_for(max64(grid->rank, least_rank));
+	int rank = 1 << bits_for(max64(grid->rank, min_rank));
 
 	kernel_set(kernel, setting, rank);
 	kernel_push_axes(kernel, grid, rank);

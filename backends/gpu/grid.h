@@ -72,18 +72,18 @@ void kernel_push_axes(struct kernel *kernel, const struct grid *grid, int rank);
  * power of two, so that few variants are compiled.
  */
 void kernel_push_grid(struct kernel *kernel, const char *setting, const struct grid *grid,
-		      int least_rank);
+		      int min_rank);
 
 /*
  * Where neighbouring lines are adjacent in memory, a block takes at least 2^MIN_LINE_BITS of them,
  * so that it uses all the bytes of each memory transaction.
  */
-#define LEAST_LINE_BITS 3
+#define MIN_LINE_BITS 3
 
 /* Below this many elements a launch costs more than its work, so one general variant serves. */
 #define SMALL_WORK 16384
 
-static inline int least_rank_for(int64_t work)
+static inline int min_rank_for(int64_t work)
 {
 	return work < SMALL_WORK ? 4 : 1;
 }

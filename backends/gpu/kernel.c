@@ -22,7 +22,7 @@ void kernel_start(struct kernel *kernel, const char *template, int operands)
 	kernel->variant.template = template;
 	kernel->variant.setting_count = kernel->word_count = 0;
 	kernel->program = NULL;
-	kernel->reach = kernel->turns = 0;
+	kernel->max_index = kernel->iterations = 0;
 	kernel_set(kernel, "OPERANDS", operands);
 }
 

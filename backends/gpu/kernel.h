@@ -31,11 +31,11 @@ struct kernel {
 	struct variant variant;
 	const struct program *program; /* optional */
 	int outputs;		       /* the number of the program's results */
-	double reach;		       /* a bound on the magnitude of every index and offset */
+	double max_index;	       /* a bound on the magnitude of every index and offset */
 	/*
 	 * The iterations of one thread's loops. It is set only if the operands could make it large.
 	 */
-	double turns;
+	double iterations;
 	int word_count;
 	int64_t words[MAX_WORDS];
 };
@@ -82,9 +82,9 @@ static inline lt_status kernel_launch_items(struct job *job, struct kernel *kern
 /*
  * Returns how many iterations a thread may spend on its operands, leaving some for its other loops.
  */
-static inline int64_t turns_allowed(const struct gpu *gpu)
+static inline int64_t iterations_allowed(const struct gpu *gpu)
 {
-	return gpu->most_turns ? gpu->most_turns / 8 * 7 : (int64_t)1 << 56;
+	return gpu->max_loop_iterations ? gpu->max_loop_iterations / 8 * 7 : (int64_t)1 << 56;
 }
 
 /* Returns the least b for which 2^b is at least `count`. */

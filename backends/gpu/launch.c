@@ -14,7 +14,7 @@
 #define BUCKETS 4096
 
 /* 32-bit indices are used up to this bound, which leaves room for items and tiles past the end. */
-#define NARROW_REACH (0x1p31 - 0x1p20)
+#define MAX_NARROW_INDEX (0x1p31 - 0x1p20)
 
 /*
  * A key holds a variant's words, then a word for the program's results, and one for each
@@ -129,12 +129,12 @@ lt_status kernel_launch(struct job *job, struct kernel *kernel, int64_t blocks)
 	if (blocks > INT32_MAX)
 		return fail(LT_ERR_LIMIT, job->op, "too many elements for one launch on %s",
 			    job->gpu->device->name);
-	if (kernel->turns > (double)turns_allowed(job->gpu))
+	if (kernel->iterations > (double)iterations_allowed(job->gpu))
 		return fail(
 			LT_ERR_LIMIT, job->op,
 			"a line or window is too long for %s, whose driver cuts long loops short",
 			job->gpu->device->name);
-	kernel_set(kernel, "WIDE_INDEX", kernel->reach > NARROW_REACH);
+	kernel_set(kernel, "WIDE_INDEX", kernel->max_index > MAX_NARROW_INDEX);
 	loaded = find_or_build(job, kernel);
 	if (!loaded)
 		return failed();

@@ -20,8 +20,8 @@
 /* Each purpose has a preferred kind of memory, and a fallback that every device has. */
 static const VkMemoryPropertyFlags choices[PURPOSE_COUNT][2] = {
 	[FOR_TENSORS] = { LOCAL | MAPPABLE | CACHED, LOCAL },
-	[FOR_SENDING] = { LOCAL | MAPPABLE, MAPPABLE },
-	[FOR_RECEIVING] = { MAPPABLE | CACHED, MAPPABLE },
+	[FOR_UPLOAD] = { LOCAL | MAPPABLE, MAPPABLE },
+	[FOR_READBACK] = { MAPPABLE | CACHED, MAPPABLE },
 };
 
 /*
@@ -49,29 +49,30 @@ static size_t heap_bytes(const struct vulkan *vk, int type)
 	return type < 0 ? 0 : memory->memoryHeaps[memory->memoryTypes[type].heapIndex].size;
 }
 
-size_t area_heap_bytes(const struct vulkan *vk, enum purpose purpose)
+size_t allocation_heap_bytes(const struct vulkan *vk, enum purpose purpose)
 {
 	return heap_bytes(vk, find_type(vk, ANY_TYPE, choices[purpose][0])) ?:
 		       heap_bytes(vk, find_type(vk, ANY_TYPE, choices[purpose][1]));
 }
 
-static VkResult make_buffer(struct vulkan *vk, struct area *area, VkBufferUsageFlags usage,
-			    const void *extension, VkMemoryRequirements *needs)
+static VkResult make_buffer(struct vulkan *vk, struct allocation *allocation,
+			    VkBufferUsageFlags usage, const void *extension,
+			    VkMemoryRequirements *needs)
 {
 	const VkBufferCreateInfo info = { VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, extension,
-					  .size = area->bytes, .usage = usage };
+					  .size = allocation->bytes, .usage = usage };
 	VkBuffer buffer;
 
-	if (area->bytes > vk->physical.largest_allocation)
+	if (allocation->bytes > vk->physical.largest_allocation)
 		return VK_ERROR_OUT_OF_DEVICE_MEMORY;
 	VK_TRY(vk->api.vkCreateBuffer(vk->device, &info, NULL, &buffer));
-	area->buffer = buffer;
+	allocation->buffer = buffer;
 	vk->api.vkGetBufferMemoryRequirements(vk->device, buffer, needs);
 	return VK_SUCCESS;
 }
 
-static VkResult make_memory(struct vulkan *vk, struct area *area, int type, size_t bytes,
-			    const void *extension)
+static VkResult make_memory(struct vulkan *vk, struct allocation *allocation, int type,
+			    size_t bytes, const void *extension)
 {
 	const VkMemoryAllocateInfo info = { VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, extension,
 					    bytes, type };
@@ -80,40 +81,40 @@ static VkResult make_memory(struct vulkan *vk, struct area *area, int type, size
 
 	if (bytes > heap_bytes(vk, type))
 		return VK_ERROR_OUT_OF_DEVICE_MEMORY;
-	if (vk->allocations++ < vk->physical.properties.limits.maxMemoryAllocationCount)
+	if (vk->allocation_count++ < vk->physical.properties.limits.maxMemoryAllocationCount)
 		result = vk->api.vkAllocateMemory(vk->device, &info, NULL, &memory);
 	if (result)
-		vk->allocations--;
+		vk->allocation_count--;
 	else
-		area->memory = memory;
+		allocation->memory = memory;
 	return result;
 }
 
-static VkResult bind(struct vulkan *vk, const struct area *area)
+static VkResult bind(struct vulkan *vk, const struct allocation *allocation)
 {
-	return vk->api.vkBindBufferMemory(vk->device, area->buffer, area->memory, 0);
+	return vk->api.vkBindBufferMemory(vk->device, allocation->buffer, allocation->memory, 0);
 }
 
-static VkResult freed_on_failure(struct vulkan *vk, struct area *area, VkResult result)
+static VkResult freed_on_failure(struct vulkan *vk, struct allocation *allocation, VkResult result)
 {
 	if (result)
-		area_free(vk, area);
+		allocation_free(vk, allocation);
 	return result;
 }
 
-static void free_memory(struct vulkan *vk, struct area *area)
+static void free_memory(struct vulkan *vk, struct allocation *allocation)
 {
-	vk->api.vkFreeMemory(vk->device, area->memory, NULL);
-	if (area->memory)
-		vk->allocations--;
-	area->memory = VK_NULL_HANDLE;
+	vk->api.vkFreeMemory(vk->device, allocation->memory, NULL);
+	if (allocation->memory)
+		vk->allocation_count--;
+	allocation->memory = VK_NULL_HANDLE;
 }
 
 /*
  * The memory is mapped before it is bound. A buffer can be bound only once, so a failure to map
  * must come while another type can still be tried.
  */
-static VkResult make_memory_with(struct vulkan *vk, struct area *area,
+static VkResult make_memory_with(struct vulkan *vk, struct allocation *allocation,
 				 const VkMemoryRequirements *needs, VkMemoryPropertyFlags wanted)
 {
 	static const VkMemoryAllocateFlagsInfo with_address = {
@@ -123,42 +124,43 @@ static VkResult make_memory_with(struct vulkan *vk, struct area *area,
 	VkResult result;
 	void *mapping;
 
-	VK_TRY(make_memory(vk, area, find_type(vk, needs->memoryTypeBits, wanted), needs->size,
-			   &with_address));
+	VK_TRY(make_memory(vk, allocation, find_type(vk, needs->memoryTypeBits, wanted),
+			   needs->size, &with_address));
 	if (!(wanted & MAPPABLE))
 		return VK_SUCCESS;
-	result = vk->api.vkMapMemory(vk->device, area->memory, 0, VK_WHOLE_SIZE, 0, &mapping);
+	result = vk->api.vkMapMemory(vk->device, allocation->memory, 0, VK_WHOLE_SIZE, 0, &mapping);
 	if (result)
-		free_memory(vk, area);
+		free_memory(vk, allocation);
 	else
-		area->mapping = mapping;
+		allocation->mapping = mapping;
 	return result;
 }
 
-static VkResult allocate(struct vulkan *vk, enum purpose purpose, struct area *area)
+static VkResult allocate(struct vulkan *vk, enum purpose purpose, struct allocation *allocation)
 {
 	VkResult result = VK_ERROR_OUT_OF_DEVICE_MEMORY;
 	VkMemoryRequirements needs;
 
-	VK_TRY(make_buffer(vk, area, COPY_USAGE | KERNEL_USAGE, NULL, &needs));
+	VK_TRY(make_buffer(vk, allocation, COPY_USAGE | KERNEL_USAGE, NULL, &needs));
 	for (size_t i = 0; result && i < ARRAY_SIZE(*choices); i++)
-		result = make_memory_with(vk, area, &needs, choices[purpose][i]);
-	VK_TRY(result ?: bind(vk, area));
-	area->address = vk->api.vkGetBufferDeviceAddress(
+		result = make_memory_with(vk, allocation, &needs, choices[purpose][i]);
+	VK_TRY(result ?: bind(vk, allocation));
+	allocation->address = vk->api.vkGetBufferDeviceAddress(
 		vk->device,
 		&(VkBufferDeviceAddressInfo){ VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
-					      .buffer = area->buffer });
+					      .buffer = allocation->buffer });
 	return VK_SUCCESS;
 }
 
-VkResult area_allocate(struct vulkan *vk, enum purpose purpose, size_t bytes, struct area *area)
+VkResult allocation_create(struct vulkan *vk, enum purpose purpose, size_t bytes,
+			   struct allocation *allocation)
 {
-	*area = (struct area){ .bytes = bytes };
-	return freed_on_failure(vk, area, allocate(vk, purpose, area));
+	*allocation = (struct allocation){ .bytes = bytes };
+	return freed_on_failure(vk, allocation, allocate(vk, purpose, allocation));
 }
 
 /* Makes the buffer, and imports the memory that `source` describes as one of the memory `types`. */
-static VkResult import(struct vulkan *vk, struct area *area,
+static VkResult import(struct vulkan *vk, struct allocation *allocation,
 		       VkExternalMemoryHandleTypeFlagBits kind, uint32_t types, const void *source)
 {
 	const VkPhysicalDeviceExternalBufferInfo question = {
@@ -178,36 +180,36 @@ static VkResult import(struct vulkan *vk, struct area *area,
 	if (!(features & VK_EXTERNAL_MEMORY_FEATURE_IMPORTABLE_BIT) ||
 	    features & VK_EXTERNAL_MEMORY_FEATURE_DEDICATED_ONLY_BIT)
 		return VK_ERROR_FEATURE_NOT_PRESENT;
-	VK_TRY(make_buffer(vk, area, COPY_USAGE, &external, &needs));
-	if (needs.size > area->bytes)
+	VK_TRY(make_buffer(vk, allocation, COPY_USAGE, &external, &needs));
+	if (needs.size > allocation->bytes)
 		return VK_ERROR_INVALID_EXTERNAL_HANDLE;
-	return make_memory(vk, area, find_type(vk, types & needs.memoryTypeBits, MAPPABLE),
-			   area->bytes, source);
+	return make_memory(vk, allocation, find_type(vk, types & needs.memoryTypeBits, MAPPABLE),
+			   allocation->bytes, source);
 }
 
-VkResult area_import_host(struct vulkan *vk, struct area *area)
+VkResult allocation_import_host(struct vulkan *vk, struct allocation *allocation)
 {
 	const VkImportMemoryHostPointerInfoEXT source = {
 		VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT,
 		.handleType = VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT,
-		.pHostPointer = (void *)(uintptr_t)area->address
+		.pHostPointer = (void *)(uintptr_t)allocation->address
 	};
 	VkMemoryHostPointerPropertiesEXT found = {
 		VK_STRUCTURE_TYPE_MEMORY_HOST_POINTER_PROPERTIES_EXT
 	};
 
 	if (!vk->physical.has[EXTENSION_HOST_MEMORY] ||
-	    (area->address | area->bytes) % vk->physical.import_alignment)
+	    (allocation->address | allocation->bytes) % vk->physical.import_alignment)
 		return VK_ERROR_FEATURE_NOT_PRESENT;
 	VK_TRY(vk->api.vkGetMemoryHostPointerPropertiesEXT(vk->device, source.handleType,
 							   source.pHostPointer, &found));
 	return freed_on_failure(
-		vk, area,
-		import(vk, area, source.handleType, found.memoryTypeBits, &source) ?:
-										     bind(vk, area));
+		vk, allocation,
+		import(vk, allocation, source.handleType, found.memoryTypeBits, &source) ?:
+			bind(vk, allocation));
 }
 
-VkResult area_import_dmabuf(struct vulkan *vk, int dmabuf, struct area *area)
+VkResult allocation_import_dmabuf(struct vulkan *vk, int dmabuf, struct allocation *allocation)
 {
 	VkImportMemoryFdInfoKHR source = { VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR,
 					   .handleType =
@@ -222,56 +224,56 @@ VkResult area_import_dmabuf(struct vulkan *vk, int dmabuf, struct area *area)
 	if (source.fd < 0)
 		return VK_ERROR_TOO_MANY_OBJECTS;
 	/* The driver owns the descriptor only if the import succeeds. */
-	result = import(vk, area, source.handleType, found.memoryTypeBits, &source);
+	result = import(vk, allocation, source.handleType, found.memoryTypeBits, &source);
 	if (result)
 		close(source.fd);
-	area->is_dmabuf = true;
-	return freed_on_failure(vk, area, result ?: bind(vk, area));
+	allocation->is_dmabuf = true;
+	return freed_on_failure(vk, allocation, result ?: bind(vk, allocation));
 }
 
-void area_free(struct vulkan *vk, struct area *area)
+void allocation_free(struct vulkan *vk, struct allocation *allocation)
 {
-	vk->api.vkDestroyBuffer(vk->device, area->buffer, NULL);
-	free_memory(vk, area);
-	*area = (struct area){ area->address, area->bytes };
+	vk->api.vkDestroyBuffer(vk->device, allocation->buffer, NULL);
+	free_memory(vk, allocation);
+	*allocation = (struct allocation){ allocation->address, allocation->bytes };
 }
 
 /* Orders ranges by address. Ranges that overlap compare as equal. */
 static int compare(const void *first, const void *second)
 {
-	const struct area *a = first, *b = second;
+	const struct allocation *a = first, *b = second;
 
 	return a->address < b->address ? -(b->address - a->address >= a->bytes) :
 					 a->address - b->address >= b->bytes;
 }
 
-bool area_set_add(struct area_set *set, struct area *area)
+bool allocation_set_add(struct allocation_set *set, struct allocation *allocation)
 {
-	struct area **found;
+	struct allocation **found;
 	bool is_added;
 
 	pthread_mutex_lock(&set->lock);
-	found = tsearch(area, &set->tree, compare);
-	is_added = found && *found == area;
+	found = tsearch(allocation, &set->tree, compare);
+	is_added = found && *found == allocation;
 	pthread_mutex_unlock(&set->lock);
 	return is_added;
 }
 
-void area_set_remove(struct area_set *set, struct area *area)
+void allocation_set_remove(struct allocation_set *set, struct allocation *allocation)
 {
 	pthread_mutex_lock(&set->lock);
-	tdelete(area, &set->tree, compare);
+	tdelete(allocation, &set->tree, compare);
 	pthread_mutex_unlock(&set->lock);
 }
 
-struct area *area_set_find(struct area_set *set, uint64_t address, size_t bytes)
+struct allocation *allocation_set_find(struct allocation_set *set, uint64_t address, size_t bytes)
 {
-	struct area **found, *area = NULL;
+	struct allocation **found, *allocation = NULL;
 
 	pthread_mutex_lock(&set->lock);
-	found = tfind(&(struct area){ address, 1 }, &set->tree, compare);
+	found = tfind(&(struct allocation){ address, 1 }, &set->tree, compare);
 	if (found && bytes <= (*found)->bytes - (address - (*found)->address))
-		area = *found;
+		allocation = *found;
 	pthread_mutex_unlock(&set->lock);
-	return area;
+	return allocation;
 }

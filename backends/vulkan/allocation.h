@@ -9,28 +9,29 @@
 
 enum purpose {
 	FOR_TENSORS, /* mapped only where that is as quick as the host's own memory */
-	FOR_SENDING, /* the host writes it and the device reads it */
-	FOR_RECEIVING,
+	FOR_UPLOAD,  /* the host writes it and the device reads it */
+	FOR_READBACK,
 	PURPOSE_COUNT
 };
 
-size_t area_heap_bytes(const struct vulkan *vk, enum purpose purpose);
+size_t allocation_heap_bytes(const struct vulkan *vk, enum purpose purpose);
 
 /*
  * These leave nothing behind if they fail. For an import, the caller sets `address` and `bytes`
  * first.
  */
-VkResult area_allocate(struct vulkan *vk, enum purpose purpose, size_t bytes, struct area *area);
-VkResult area_import_host(struct vulkan *vk, struct area *area);
-VkResult area_import_dmabuf(struct vulkan *vk, int dmabuf, struct area *area);
+VkResult allocation_create(struct vulkan *vk, enum purpose purpose, size_t bytes,
+			   struct allocation *allocation);
+VkResult allocation_import_host(struct vulkan *vk, struct allocation *allocation);
+VkResult allocation_import_dmabuf(struct vulkan *vk, int dmabuf, struct allocation *allocation);
 
 /* No queued work may still be using the allocation. A zeroed or failed one may safely be freed. */
-void area_free(struct vulkan *vk, struct area *area);
+void allocation_free(struct vulkan *vk, struct allocation *allocation);
 
-bool area_set_add(struct area_set *set, struct area *area);
-void area_set_remove(struct area_set *set, struct area *area);
+bool allocation_set_add(struct allocation_set *set, struct allocation *allocation);
+void allocation_set_remove(struct allocation_set *set, struct allocation *allocation);
 
 /* Returns the allocation that contains the whole range, or NULL. The range must not be empty. */
-struct area *area_set_find(struct area_set *set, uint64_t address, size_t bytes);
+struct allocation *allocation_set_find(struct allocation_set *set, uint64_t address, size_t bytes);
 
 #endif

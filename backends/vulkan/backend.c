@@ -54,7 +54,7 @@ static const struct gpu_driver driver = {
 static VkResult make_layout(struct vulkan *vk)
 {
 	static const VkPushConstantRange range = { VK_SHADER_STAGE_COMPUTE_BIT, 0,
-						   sizeof(struct pushed) };
+						   sizeof(struct push_constants) };
 	static const VkPipelineLayoutCreateInfo info = {
 		VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO, .pushConstantRangeCount = 1,
 		.pPushConstantRanges = &range

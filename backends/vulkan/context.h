@@ -19,8 +19,8 @@ enum extension {
 	EXTENSION_DMABUF,
 	EXTENSION_FOREIGN_QUEUE,
 	EXTENSION_PORTABILITY, /* it must be enabled if the device offers it */
-	FIRST_ONLY_ASKED,      /* the rest are only queried, and never enabled */
-	EXTENSION_DRM = FIRST_ONLY_ASKED,
+	FIRST_QUERIED_ONLY,    /* the rest are only queried, and never enabled */
+	EXTENSION_DRM = FIRST_QUERIED_ONLY,
 	EXTENSION_PCI,
 	EXTENSION_NVIDIA_CORES,
 	EXTENSION_AMD_CORES,
@@ -42,7 +42,7 @@ struct physical {
  * A VkDeviceMemory and a VkBuffer over all of it. Mapped memory is coherent, so it is never
  * flushed.
  */
-struct area {
+struct allocation {
 	uint64_t address; /* the device address; for an import, the host address */
 	size_t bytes;
 	char *mapping; /* NULL unless the memory is mapped */
@@ -52,7 +52,7 @@ struct area {
 };
 
 /* A set of allocations that do not overlap, ordered by address. */
-struct area_set {
+struct allocation_set {
 	pthread_mutex_t lock;
 	void *tree;
 };
@@ -69,7 +69,7 @@ struct timeline {
 
 	VkCommandPool pool;
 	VkCommandBuffer batches[BATCHES]; /* a ring, indexed by ticket */
-	struct area arguments;		  /* each batch has a part of this */
+	struct allocation arguments;	  /* each batch has a part of this */
 	size_t argument_bytes;		  /* how much of its part the open batch has used */
 
 	/*
@@ -83,10 +83,10 @@ struct timeline {
 
 /* The GPU's lock protects these fields, except for `all`, which has its own lock. */
 struct slabs {
-	struct area_set all;
+	struct allocation_set all;
 	size_t bytes;
 	struct slab_class {
-		LIST_HEAD(, slab) with_room;
+		LIST_HEAD(, slab) with_free_blocks;
 		size_t bytes;
 	} classes[CLASS_COUNT];
 };
@@ -94,20 +94,20 @@ struct slabs {
 #define UPLOAD_PARTS 16
 
 struct transfers {
-	struct area_set imports;
+	struct allocation_set imports;
 	pthread_mutex_t importing;
-	struct area bad_index_flag;
+	struct allocation bad_index_flag;
 
 	struct {
 		pthread_mutex_t lock;
-		struct area ring;
+		struct allocation ring;
 		uint64_t tickets[UPLOAD_PARTS]; /* the ticket of the last copy out of each part */
 		size_t part, used;
 	} upload;
 
 	struct {
 		pthread_mutex_t lock;
-		struct area halves;
+		struct allocation double_buffer;
 	} download;
 };
 
@@ -125,7 +125,7 @@ struct vulkan {
 	struct timeline timeline;
 	struct slabs slabs;
 	struct transfers transfers;
-	atomic_uint allocations;
+	atomic_uint allocation_count;
 
 	struct vulkan *next_open;
 };

@@ -52,7 +52,7 @@ VkResult encode_end(struct vulkan *vk, VkCommandBuffer commands)
 void encode_launch(struct vulkan *vk, VkCommandBuffer commands, const struct launch *launch,
 		   uint64_t arguments)
 {
-	const struct pushed pushed = { arguments, launch->blocks };
+	const struct push_constants push_constants = { arguments, launch->blocks };
 	int64_t longest = vk->physical.properties.limits.maxComputeWorkGroupCount[0];
 	int64_t rows = max64(ceil_div(launch->blocks, longest), 1);
 
@@ -60,7 +60,7 @@ void encode_launch(struct vulkan *vk, VkCommandBuffer commands, const struct lau
 		VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT);
 	vk->api.vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, launch->pipeline);
 	vk->api.vkCmdPushConstants(commands, vk->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
-				   sizeof(pushed), &pushed);
+				   sizeof(push_constants), &push_constants);
 	vk->api.vkCmdDispatch(commands, ceil_div(launch->blocks, rows), rows, 1);
 }
 
@@ -68,31 +68,35 @@ void encode_launch(struct vulkan *vk, VkCommandBuffer commands, const struct lau
  * A dma-buf belongs to its other users, so our queue acquires it for each copy and releases it
  * after.
  */
-static void hand_over(struct vulkan *vk, VkCommandBuffer commands, const struct area *area,
-		      uint32_t from_family, uint32_t to_family)
+static void transfer_ownership(struct vulkan *vk, VkCommandBuffer commands,
+			       const struct allocation *allocation, uint32_t from_family,
+			       uint32_t to_family)
 {
 	const VkBufferMemoryBarrier buffer = { VK_STRUCTURE_TYPE_BUFFER_MEMORY_BARRIER,
 					       .srcAccessMask = COPY_ACCESS,
 					       .dstAccessMask = COPY_ACCESS,
 					       .srcQueueFamilyIndex = from_family,
 					       .dstQueueFamilyIndex = to_family,
-					       .buffer = area->buffer,
+					       .buffer = allocation->buffer,
 					       .size = VK_WHOLE_SIZE };
 
-	if (area->is_dmabuf)
+	if (allocation->is_dmabuf)
 		vk->api.vkCmdPipelineBarrier(commands, VK_PIPELINE_STAGE_TRANSFER_BIT,
 					     VK_PIPELINE_STAGE_TRANSFER_BIT, 0, 0, NULL, 1, &buffer,
 					     0, NULL);
 }
 
-void encode_copy(struct vulkan *vk, VkCommandBuffer commands, struct place_in to,
-		 struct place_in from, size_t bytes)
+void encode_copy(struct vulkan *vk, VkCommandBuffer commands, struct buffer_offset to,
+		 struct buffer_offset from, size_t bytes)
 {
-	const struct area *shared = to.area->is_dmabuf ? to.area : from.area;
+	const struct allocation *shared =
+		to.allocation->is_dmabuf ? to.allocation : from.allocation;
 
 	barrier(vk, commands, VK_PIPELINE_STAGE_TRANSFER_BIT, COPY_ACCESS);
-	hand_over(vk, commands, shared, VK_QUEUE_FAMILY_FOREIGN_EXT, vk->physical.queue_family);
-	vk->api.vkCmdCopyBuffer(commands, from.area->buffer, to.area->buffer, 1,
+	transfer_ownership(vk, commands, shared, VK_QUEUE_FAMILY_FOREIGN_EXT,
+			   vk->physical.queue_family);
+	vk->api.vkCmdCopyBuffer(commands, from.allocation->buffer, to.allocation->buffer, 1,
 				&(VkBufferCopy){ from.offset, to.offset, bytes });
-	hand_over(vk, commands, shared, vk->physical.queue_family, VK_QUEUE_FAMILY_FOREIGN_EXT);
+	transfer_ownership(vk, commands, shared, vk->physical.queue_family,
+			   VK_QUEUE_FAMILY_FOREIGN_EXT);
 }

@@ -8,7 +8,7 @@
 #define ARGUMENT_ALIGNMENT 16
 
 /* A kernel's push constants. */
-struct pushed {
+struct push_constants {
 	uint64_t arguments;
 	uint32_t blocks;
 };
@@ -20,8 +20,8 @@ struct launch {
 	size_t bytes;
 };
 
-struct place_in {
-	const struct area *area;
+struct buffer_offset {
+	const struct allocation *allocation;
 	size_t offset;
 };
 
@@ -34,7 +34,7 @@ VkResult encode_end(struct vulkan *vk, VkCommandBuffer commands);
 /* The caller must put the launch's words at the device address `arguments` before it runs. */
 void encode_launch(struct vulkan *vk, VkCommandBuffer commands, const struct launch *launch,
 		   uint64_t arguments);
-void encode_copy(struct vulkan *vk, VkCommandBuffer commands, struct place_in to,
-		 struct place_in from, size_t bytes);
+void encode_copy(struct vulkan *vk, VkCommandBuffer commands, struct buffer_offset to,
+		 struct buffer_offset from, size_t bytes);
 
 #endif

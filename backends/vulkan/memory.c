@@ -58,7 +58,8 @@ static lt_status check_range(const char *op, const struct device *device, const 
 			     size_t bytes)
 {
 	TRY(gpu_check_usable(op, device));
-	if (bytes && !area_set_find(&vulkan_of(device->gpu)->slabs.all, (uintptr_t)data, bytes))
+	if (bytes &&
+	    !allocation_set_find(&vulkan_of(device->gpu)->slabs.all, (uintptr_t)data, bytes))
 		return fail(LT_ERR_DEVICE, op, "the %zu bytes at %p are not in the memory of %s",
 			    bytes, data, device->name);
 	return LT_OK;

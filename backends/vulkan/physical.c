@@ -107,7 +107,7 @@ static bool find_queue_family(struct vulkan *vk)
 }
 
 /* Returns the name of the first requirement that the device lacks, or NULL. */
-static const char *examine(struct vulkan *vk)
+static const char *find_missing_requirement(struct vulkan *vk)
 {
 	struct physical *physical = &vk->physical;
 	const VkPhysicalDeviceLimits *limits = &physical->properties.limits;
@@ -155,7 +155,7 @@ static VkResult find_extensions(struct vulkan *vk)
  * Fills in one structure of properties if `is_known` says that the device has it. Returns
  * `is_known`.
  */
-static bool ask(const struct vulkan *vk, bool is_known, void *answer)
+static bool query_properties(const struct vulkan *vk, bool is_known, void *answer)
 {
 	VkPhysicalDeviceProperties2 all = { VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
 					    answer };
@@ -168,10 +168,10 @@ static bool ask(const struct vulkan *vk, bool is_known, void *answer)
 static void find_limits(struct vulkan *vk)
 {
 	struct physical *physical = &vk->physical;
-	VkPhysicalDeviceMaintenance3Properties allocations = {
+	VkPhysicalDeviceMaintenance3Properties maintenance3 = {
 		VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES
 	};
-	VkPhysicalDeviceMaintenance4Properties buffers = {
+	VkPhysicalDeviceMaintenance4Properties maintenance4 = {
 		VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES
 	};
 	VkPhysicalDeviceExternalMemoryHostPropertiesEXT host = {
@@ -181,17 +181,18 @@ static void find_limits(struct vulkan *vk)
 		VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES
 	};
 
-	ask(vk, true, &driver);
+	query_properties(vk, true, &driver);
 	physical->driver = driver.driverID;
-	ask(vk, true, &allocations);
-	physical->largest_allocation = allocations.maxMemoryAllocationSize;
-	if (ask(vk, physical->properties.apiVersion >= VK_API_VERSION_1_3, &buffers) &&
-	    buffers.maxBufferSize < physical->largest_allocation)
-		physical->largest_allocation = buffers.maxBufferSize;
-	ask(vk, physical->has[EXTENSION_HOST_MEMORY], &host);
+	query_properties(vk, true, &maintenance3);
+	physical->largest_allocation = maintenance3.maxMemoryAllocationSize;
+	if (query_properties(vk, physical->properties.apiVersion >= VK_API_VERSION_1_3,
+			     &maintenance4) &&
+	    maintenance4.maxBufferSize < physical->largest_allocation)
+		physical->largest_allocation = maintenance4.maxBufferSize;
+	query_properties(vk, physical->has[EXTENSION_HOST_MEMORY], &host);
 	physical->import_alignment = host.minImportedHostPointerAlignment;
 	physical->floats.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES;
-	ask(vk, true, &physical->floats);
+	query_properties(vk, true, &physical->floats);
 	vk->api.vkGetPhysicalDeviceMemoryProperties(physical->handle, &physical->memory);
 }
 
@@ -205,9 +206,9 @@ static int count_processors(const struct vulkan *vk)
 		VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_AMD
 	};
 
-	if (ask(vk, vk->physical.has[EXTENSION_NVIDIA_CORES], &nvidia))
+	if (query_properties(vk, vk->physical.has[EXTENSION_NVIDIA_CORES], &nvidia))
 		return (int)nvidia.shaderSMCount;
-	if (ask(vk, vk->physical.has[EXTENSION_AMD_CORES], &amd))
+	if (query_properties(vk, vk->physical.has[EXTENSION_AMD_CORES], &amd))
 		return (int)(amd.shaderEngineCount * amd.shaderArraysPerEngineCount *
 			     amd.computeUnitsPerShaderArray);
 	return vk->physical.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 32 : 8;
@@ -228,40 +229,40 @@ static void describe(struct device *device, const struct vulkan *vk)
 	VkPhysicalDevicePCIBusInfoPropertiesEXT pci = {
 		VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT
 	};
-	lt_drm_info place = { 0 };
+	lt_drm_info location = { 0 };
 
-	if (ask(vk, vk->physical.has[EXTENSION_PCI], &pci))
-		pci_format_address(place.pci_address, pci.pciDomain, pci.pciBus, pci.pciDevice,
+	if (query_properties(vk, vk->physical.has[EXTENSION_PCI], &pci))
+		pci_format_address(location.pci_address, pci.pciDomain, pci.pciBus, pci.pciDevice,
 				   pci.pciFunction);
-	ask(vk, vk->physical.has[EXTENSION_DRM], &drm);
-	drm_locate(drm.hasRender ? makedev(drm.renderMajor, drm.renderMinor) : 0, &place);
-	if (*place.pci_address)
-		device->node = topology_node_near(place.pci_address);
+	query_properties(vk, vk->physical.has[EXTENSION_DRM], &drm);
+	drm_locate(drm.hasRender ? makedev(drm.renderMajor, drm.renderMinor) : 0, &location);
+	if (*location.pci_address)
+		device->node = topology_node_near(location.pci_address);
 	snprintf(device->description, sizeof(device->description),
 		 "%.44s, Vulkan %u.%u, %.12s%s%s%s%.20s", properties->deviceName,
 		 VK_API_VERSION_MAJOR(properties->apiVersion),
 		 VK_API_VERSION_MINOR(properties->apiVersion),
 		 bytes_text(vk->gpu.memory_bytes).text, vk->physical.has_f64 ? "" : ", no f64",
 		 keeps_subnormals(&vk->physical) ? "" : ", may flush subnormals",
-		 *place.render_node ? ", " : "", place.render_node);
+		 *location.render_node ? ", " : "", location.render_node);
 }
 
 lt_status physical_find(struct device *device, struct vulkan *vk)
 {
-	const char *lacked;
+	const char *missing;
 
 	TRY(choose(device, vk));
-	lacked = examine(vk);
-	if (lacked)
+	missing = find_missing_requirement(vk);
+	if (missing)
 		return fail(LT_ERR_UNAVAILABLE, NULL,
 			    "%s: %s lacks %s (a newer driver may have it)", device->name,
-			    vk->physical.properties.deviceName, lacked);
+			    vk->physical.properties.deviceName, missing);
 	TRY(vulkan_check("open", vk, find_extensions(vk)));
 	find_limits(vk);
 	vk->gpu.processors = count_processors(vk);
-	vk->gpu.memory_bytes = area_heap_bytes(vk, FOR_TENSORS);
+	vk->gpu.memory_bytes = allocation_heap_bytes(vk, FOR_TENSORS);
 	if (vk->physical.driver == VK_DRIVER_ID_MESA_LLVMPIPE)
-		vk->gpu.most_turns = UINT16_MAX;
+		vk->gpu.max_loop_iterations = UINT16_MAX;
 	vk->gpu.lacks_f64 = !vk->physical.has_f64;
 	describe(device, vk);
 	return LT_OK;
@@ -285,7 +286,7 @@ VkResult physical_open(struct vulkan *vk)
 	for (size_t i = 0; i < ARRAY_SIZE(needed_features); i++)
 		*needed_feature(&features, i) = VK_TRUE;
 	features.all.features.shaderFloat64 = physical->has_f64;
-	for (int i = 0; i < FIRST_ONLY_ASKED; i++)
+	for (int i = 0; i < FIRST_QUERIED_ONLY; i++)
 		if (physical->has[i])
 			names[info.enabledExtensionCount++] = extension_names[i];
 	VK_TRY(vk->api.vkCreateDevice(physical->handle, &info, NULL, &device));

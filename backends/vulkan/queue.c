@@ -69,7 +69,7 @@ static void drain(struct vulkan *vk)
  * Records the first failure and returns it. The caller holds the lock. After a failure, memory is
  * freed without waiting, so the work already submitted must end first.
  */
-static VkResult note(struct vulkan *vk, VkResult result)
+static VkResult record_failure(struct vulkan *vk, VkResult result)
 {
 	struct timeline *timeline = &vk->timeline;
 
@@ -82,7 +82,7 @@ static VkResult note(struct vulkan *vk, VkResult result)
 
 static VkResult unlock(struct vulkan *vk, VkResult result)
 {
-	result = note(vk, result);
+	result = record_failure(vk, result);
 	pthread_mutex_unlock(&vk->timeline.lock);
 	return result;
 }
@@ -174,8 +174,8 @@ VkResult queue_launch(struct vulkan *vk, const struct launch *launch)
 	return unlock(vk, lock(vk) ?: add_launch(vk, launch));
 }
 
-VkResult queue_copy(struct vulkan *vk, struct place_in to, struct place_in from, size_t bytes,
-		    uint64_t *ticket)
+VkResult queue_copy(struct vulkan *vk, struct buffer_offset to, struct buffer_offset from,
+		    size_t bytes, uint64_t *ticket)
 {
 	bool is_first = false;
 	VkResult result = lock(vk) ?: start_work(vk, 0, &is_first);
@@ -238,7 +238,7 @@ static void *run_flusher(void *context)
 		}
 		unlock(vk, VK_SUCCESS);
 		result = wait_for(vk, due);
-		note(vk, lock(vk) ?: result ?: submit_up_to(vk, ticket));
+		record_failure(vk, lock(vk) ?: result ?: submit_up_to(vk, ticket));
 	}
 	unlock(vk, VK_SUCCESS);
 	return NULL;
@@ -291,12 +291,13 @@ VkResult queue_create(struct vulkan *vk)
 	VK_TRY(vk->api.vkCreateSemaphore(vk->device, &info, NULL, &semaphore));
 	timeline->semaphore = semaphore;
 	VK_TRY(encode_make(vk, &timeline->pool, timeline->batches, BATCHES));
-	return area_allocate(vk, FOR_SENDING, BATCHES * BATCH_ARGUMENT_BYTES, &timeline->arguments);
+	return allocation_create(vk, FOR_UPLOAD, BATCHES * BATCH_ARGUMENT_BYTES,
+				 &timeline->arguments);
 }
 
 void queue_destroy(struct vulkan *vk)
 {
-	area_free(vk, &vk->timeline.arguments);
+	allocation_free(vk, &vk->timeline.arguments);
 	vk->api.vkDestroyCommandPool(vk->device, vk->timeline.pool, NULL);
 	vk->api.vkDestroySemaphore(vk->device, vk->timeline.semaphore, NULL);
 }

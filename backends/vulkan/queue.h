@@ -18,8 +18,8 @@ void queue_quiesce(struct vulkan *vk);
 
 /* The work will run whether or not anything waits for it. */
 VkResult queue_launch(struct vulkan *vk, const struct launch *launch);
-VkResult queue_copy(struct vulkan *vk, struct place_in to, struct place_in from, size_t bytes,
-		    uint64_t *ticket);
+VkResult queue_copy(struct vulkan *vk, struct buffer_offset to, struct buffer_offset from,
+		    size_t bytes, uint64_t *ticket);
 VkResult queue_play(struct vulkan *vk, VkCommandBuffer commands, uint64_t *ticket);
 
 /* Even if these fail, the device is no longer running the work. */

@@ -14,14 +14,14 @@
 
 /* A slab is one allocation, cut into blocks of one size class. */
 struct slab {
-	struct area area;
+	struct allocation allocation;
 	struct size_class class;
 	LIST_ENTRY(slab) link;
 	uint32_t free_count;
 	uint32_t free_blocks[];
 };
 
-static bool means_full(VkResult result)
+static bool is_memory_full(VkResult result)
 {
 	return is_out_of_memory(result) || result == VK_ERROR_TOO_MANY_OBJECTS ||
 	       result == VK_ERROR_MEMORY_MAP_FAILED;
@@ -40,9 +40,9 @@ static VkResult add_slab(struct vulkan *vk, struct size_class class, uint32_t bl
 	slab = malloc(sizeof(*slab) + blocks * sizeof(*slab->free_blocks));
 	if (!slab)
 		return VK_ERROR_OUT_OF_HOST_MEMORY;
-	result = area_allocate(vk, FOR_TENSORS, bytes, &slab->area);
-	if (result || !area_set_add(&slabs->all, &slab->area)) {
-		area_free(vk, &slab->area);
+	result = allocation_create(vk, FOR_TENSORS, bytes, &slab->allocation);
+	if (result || !allocation_set_add(&slabs->all, &slab->allocation)) {
+		allocation_free(vk, &slab->allocation);
 		free(slab);
 		return result ?: VK_ERROR_OUT_OF_HOST_MEMORY;
 	}
@@ -50,7 +50,7 @@ static VkResult add_slab(struct vulkan *vk, struct size_class class, uint32_t bl
 	slab->free_count = blocks;
 	for (uint32_t i = 0; i < blocks; i++)
 		slab->free_blocks[i] = blocks - 1 - i;
-	LIST_INSERT_HEAD(&slabs->classes[class.index].with_room, slab, link);
+	LIST_INSERT_HEAD(&slabs->classes[class.index].with_free_blocks, slab, link);
 	slabs->classes[class.index].bytes += bytes;
 	slabs->bytes += bytes;
 	return VK_SUCCESS;
@@ -91,12 +91,12 @@ lt_status slab_allocate(const struct job *job, size_t bytes, uint64_t *address)
 			    "no room for %s on %s, where one tensor can take %s",
 			    bytes_text(bytes).text, job->gpu->device->name,
 			    bytes_text(largest_block(vk)).text);
-	if (LIST_EMPTY(&slabs->with_room))
+	if (LIST_EMPTY(&slabs->with_free_blocks))
 		result = grow(vk, class);
 	if (result)
-		return means_full(result) ? LT_OK : vulkan_check(job->op, vk, result);
-	slab = LIST_FIRST(&slabs->with_room);
-	*address = slab->area.address + slab->free_blocks[--slab->free_count] * class.bytes;
+		return is_memory_full(result) ? LT_OK : vulkan_check(job->op, vk, result);
+	slab = LIST_FIRST(&slabs->with_free_blocks);
+	*address = slab->allocation.address + slab->free_blocks[--slab->free_count] * class.bytes;
 	if (!slab->free_count)
 		LIST_REMOVE(slab, link);
 	return LT_OK;
@@ -109,19 +109,21 @@ void slab_free(struct gpu *gpu, uint64_t address)
 {
 	struct vulkan *vk = vulkan_of(gpu);
 	struct slabs *slabs = &vk->slabs;
-	struct slab *slab = container_of(area_set_find(&slabs->all, address, 1), struct slab, area);
+	struct slab *slab =
+		container_of(allocation_set_find(&slabs->all, address, 1), struct slab, allocation);
 	struct slab_class *class = &slabs->classes[slab->class.index];
 
 	if (!slab->free_count)
-		LIST_INSERT_HEAD(&class->with_room, slab, link);
-	slab->free_blocks[slab->free_count++] = (address - slab->area.address) / slab->class.bytes;
-	if (slab->free_count * slab->class.bytes < slab->area.bytes)
+		LIST_INSERT_HEAD(&class->with_free_blocks, slab, link);
+	slab->free_blocks[slab->free_count++] =
+		(address - slab->allocation.address) / slab->class.bytes;
+	if (slab->free_count * slab->class.bytes < slab->allocation.bytes)
 		return;
 	LIST_REMOVE(slab, link);
-	class->bytes -= slab->area.bytes;
-	slabs->bytes -= slab->area.bytes;
-	area_set_remove(&slabs->all, &slab->area);
+	class->bytes -= slab->allocation.bytes;
+	slabs->bytes -= slab->allocation.bytes;
+	allocation_set_remove(&slabs->all, &slab->allocation);
 	queue_finish(vk);
-	area_free(vk, &slab->area);
+	allocation_free(vk, &slab->allocation);
 	free(slab);
 }

@@ -21,27 +21,28 @@
  * A host buffer imported into Vulkan. `allocation` has no VkBuffer if the driver refused the pages.
  */
 struct import {
-	struct area area;
+	struct allocation allocation;
 	struct attachment attachment;
 	struct vulkan *vk;
 };
 
-static struct place_in locate(struct area_set *set, uint64_t address, size_t bytes)
+static struct buffer_offset locate(struct allocation_set *set, uint64_t address, size_t bytes)
 {
-	const struct area *area = area_set_find(set, address, bytes);
+	const struct allocation *allocation = allocation_set_find(set, address, bytes);
 
-	return area && area->buffer ? (struct place_in){ area, address - area->address } :
-				      (struct place_in){ 0 };
+	return allocation && allocation->buffer ?
+		       (struct buffer_offset){ allocation, address - allocation->address } :
+		       (struct buffer_offset){ 0 };
 }
 
-static struct place_in moved(struct place_in place, size_t bytes)
+static struct buffer_offset moved(struct buffer_offset at, size_t bytes)
 {
-	return (struct place_in){ place.area, place.offset + bytes };
+	return (struct buffer_offset){ at.allocation, at.offset + bytes };
 }
 
-static char *mapped(struct place_in place)
+static char *mapped(struct buffer_offset at)
 {
-	return place.area->mapping + place.offset;
+	return at.allocation->mapping + at.offset;
 }
 
 static size_t next_part(size_t done, size_t bytes)
@@ -49,7 +50,8 @@ static size_t next_part(size_t done, size_t bytes)
 	return bytes - done < PART_BYTES ? bytes - done : PART_BYTES;
 }
 
-static VkResult copy_now(struct vulkan *vk, struct place_in to, struct place_in from, size_t bytes)
+static VkResult copy_now(struct vulkan *vk, struct buffer_offset to, struct buffer_offset from,
+			 size_t bytes)
 {
 	uint64_t ticket;
 
@@ -60,13 +62,14 @@ static VkResult copy_now(struct vulkan *vk, struct place_in to, struct place_in 
  * The host fills the staging ring while queued work runs. If the ring is in device memory, filling
  * it is the slow part of the copy, and only the quick part waits in the queue.
  */
-static VkResult stage_upload(struct vulkan *vk, struct place_in to, const char *from, size_t bytes)
+static VkResult stage_upload(struct vulkan *vk, struct buffer_offset to, const char *from,
+			     size_t bytes)
 {
 	__auto_type upload = &vk->transfers.upload;
 
 	for (size_t done = 0; done < bytes; done += PART_BYTES) {
 		size_t length = next_part(done, bytes);
-		struct place_in staged = { &upload->ring };
+		struct buffer_offset staged = { &upload->ring };
 
 		if (upload->used + length > PART_BYTES) {
 			upload->part = (upload->part + 1) % UPLOAD_PARTS;
@@ -84,19 +87,19 @@ static VkResult stage_upload(struct vulkan *vk, struct place_in to, const char *
 
 VkResult transfer_upload(struct vulkan *vk, uint64_t to, const char *from, size_t bytes)
 {
-	struct place_in target = locate(&vk->slabs.all, to, bytes), source = { 0 };
+	struct buffer_offset target = locate(&vk->slabs.all, to, bytes), source = { 0 };
 	VkResult result;
 
-	if (!target.area)
+	if (!target.allocation)
 		return NOT_ALLOCATED;
 	if (bytes >= LONG_COPY_BYTES)
 		source = locate(&vk->transfers.imports, (uintptr_t)from, bytes);
-	if (target.area->mapping && queue_is_idle(vk)) {
+	if (target.allocation->mapping && queue_is_idle(vk)) {
 		VK_TRY(vk->timeline.failure);
 		memcpy(mapped(target), from, bytes);
 		return VK_SUCCESS;
 	}
-	if (source.area && queue_is_idle(vk))
+	if (source.allocation && queue_is_idle(vk))
 		return copy_now(vk, target, source, bytes);
 	pthread_mutex_lock(&vk->transfers.upload.lock);
 	result = vk->timeline.failure ?: stage_upload(vk, target, from, bytes);
@@ -104,13 +107,14 @@ VkResult transfer_upload(struct vulkan *vk, uint64_t to, const char *from, size_
 	return result;
 }
 
-static struct place_in half_for(const struct vulkan *vk, size_t done)
+static struct buffer_offset half_for(const struct vulkan *vk, size_t done)
 {
-	return (struct place_in){ &vk->transfers.download.halves, done % (2 * PART_BYTES) };
+	return (struct buffer_offset){ &vk->transfers.download.double_buffer,
+				       done % (2 * PART_BYTES) };
 }
 
 /* The device fills one half of the staging buffer while the host empties the other. */
-static VkResult stage_download(struct vulkan *vk, char *to, struct place_in from, size_t bytes)
+static VkResult stage_download(struct vulkan *vk, char *to, struct buffer_offset from, size_t bytes)
 {
 	uint64_t coming;
 
@@ -130,18 +134,18 @@ static VkResult stage_download(struct vulkan *vk, char *to, struct place_in from
 
 VkResult transfer_download(struct vulkan *vk, char *to, uint64_t from, size_t bytes)
 {
-	struct place_in source = locate(&vk->slabs.all, from, bytes), target;
+	struct buffer_offset source = locate(&vk->slabs.all, from, bytes), target;
 	VkResult result;
 
-	if (!source.area)
+	if (!source.allocation)
 		return NOT_ALLOCATED;
-	if (source.area->mapping) {
+	if (source.allocation->mapping) {
 		VK_TRY(queue_finish(vk));
 		memcpy(to, mapped(source), bytes);
 		return VK_SUCCESS;
 	}
 	target = locate(&vk->transfers.imports, (uintptr_t)to, bytes);
-	if (target.area)
+	if (target.allocation)
 		return copy_now(vk, target, source, bytes);
 	pthread_mutex_lock(&vk->transfers.download.lock);
 	result = stage_download(vk, to, source, bytes);
@@ -154,8 +158,8 @@ static void end_import(struct attachment *attachment)
 	struct import *import = container_of(attachment, struct import, attachment);
 
 	if (!gpu_is_inherited()) {
-		area_set_remove(&import->vk->transfers.imports, &import->area);
-		area_free(import->vk, &import->area);
+		allocation_set_remove(&import->vk->transfers.imports, &import->allocation);
+		allocation_free(import->vk, &import->allocation);
 	}
 	free(import);
 }
@@ -164,20 +168,20 @@ static void end_import(struct attachment *attachment)
  * Some drivers import only anonymous pages by address, so a shared buffer is tried as a dma-buf
  * next.
  */
-static void add_import(struct vulkan *vk, lt_buffer *buffer, struct area pages)
+static void add_import(struct vulkan *vk, lt_buffer *buffer, struct allocation pages)
 {
 	struct import *import = malloc(sizeof(*import));
 
 	if (!import)
 		return;
 	*import = (struct import){ pages, { end_import }, vk };
-	if (!buffer->read_only && area_import_host(vk, &import->area))
-		area_import_dmabuf(vk, buffer->dmabuf, &import->area);
-	if (area_set_add(&vk->transfers.imports, &import->area)) {
+	if (!buffer->read_only && allocation_import_host(vk, &import->allocation))
+		allocation_import_dmabuf(vk, buffer->dmabuf, &import->allocation);
+	if (allocation_set_add(&vk->transfers.imports, &import->allocation)) {
 		buffer_attach(buffer, &import->attachment);
 		return;
 	}
-	area_free(vk, &import->area);
+	allocation_free(vk, &import->allocation);
 	free(import);
 }
 
@@ -187,14 +191,15 @@ static void add_import(struct vulkan *vk, lt_buffer *buffer, struct area pages)
  */
 void transfer_import(struct vulkan *vk, lt_buffer *buffer)
 {
-	const struct area pages = { (uintptr_t)lt_buffer_data(buffer),
-				    round_up((int64_t)lt_buffer_size(buffer), getpagesize()) };
-	uint32_t most = vk->physical.properties.limits.maxMemoryAllocationCount / 4;
+	const struct allocation pages = { (uintptr_t)lt_buffer_data(buffer),
+					  round_up((int64_t)lt_buffer_size(buffer),
+						   getpagesize()) };
+	uint32_t limit = vk->physical.properties.limits.maxMemoryAllocationCount / 4;
 
-	if (pages.bytes < LONG_COPY_BYTES || vk->allocations > most)
+	if (pages.bytes < LONG_COPY_BYTES || vk->allocation_count > limit)
 		return;
 	pthread_mutex_lock(&vk->transfers.importing);
-	if (!area_set_find(&vk->transfers.imports, pages.address, 1))
+	if (!allocation_set_find(&vk->transfers.imports, pages.address, 1))
 		add_import(vk, buffer, pages);
 	pthread_mutex_unlock(&vk->transfers.importing);
 }
@@ -211,16 +216,18 @@ VkResult transfers_create(struct vulkan *vk)
 	pthread_mutex_init(&transfers->importing, NULL);
 	pthread_mutex_init(&transfers->upload.lock, NULL);
 	pthread_mutex_init(&transfers->download.lock, NULL);
-	VK_TRY(area_allocate(vk, FOR_RECEIVING, CACHE_LINE, &transfers->bad_index_flag));
+	VK_TRY(allocation_create(vk, FOR_READBACK, CACHE_LINE, &transfers->bad_index_flag));
 	vk->gpu.bad_index_flag = (uint32_t *)transfers->bad_index_flag.mapping;
 	vk->gpu.bad_index_flag_address = transfers->bad_index_flag.address;
-	VK_TRY(area_allocate(vk, FOR_RECEIVING, 2 * PART_BYTES, &transfers->download.halves));
-	return area_allocate(vk, FOR_SENDING, UPLOAD_PARTS * PART_BYTES, &transfers->upload.ring);
+	VK_TRY(allocation_create(vk, FOR_READBACK, 2 * PART_BYTES,
+				 &transfers->download.double_buffer));
+	return allocation_create(vk, FOR_UPLOAD, UPLOAD_PARTS * PART_BYTES,
+				 &transfers->upload.ring);
 }
 
 void transfers_destroy(struct vulkan *vk)
 {
-	area_free(vk, &vk->transfers.upload.ring);
-	area_free(vk, &vk->transfers.download.halves);
-	area_free(vk, &vk->transfers.bad_index_flag);
+	allocation_free(vk, &vk->transfers.upload.ring);
+	allocation_free(vk, &vk->transfers.download.double_buffer);
+	allocation_free(vk, &vk->transfers.bad_index_flag);
 }

@@ -138,22 +138,22 @@ static struct correlation some_images(const struct correlation *job, int64_t fir
 static lt_status correlate_by_winograd(const struct device *device, const struct correlation *job)
 {
 	int64_t batch = job->out.shape.dims[0];
-	_Atomic bool *spoiled = pool_allocate(device->pool, batch * sizeof(*spoiled));
+	_Atomic bool *non_finite = pool_allocate(device->pool, batch * sizeof(*non_finite));
 	lt_status status;
 
-	if (!spoiled)
+	if (!non_finite)
 		return failed();
 	for (int64_t n = 0; n < batch; n++)
-		atomic_init(&spoiled[n], false);
-	status = winograd_correlate(device, job, spoiled);
+		atomic_init(&non_finite[n], false);
+	status = winograd_correlate(device, job, non_finite);
 	for (int64_t n = 0; n < batch && !status; n++) {
-		if (spoiled[n]) {
+		if (non_finite[n]) {
 			struct correlation one = some_images(job, n, 1);
 
 			status = multiply_windows(device, &one);
 		}
 	}
-	pool_free(device->pool, (void *)spoiled, batch * sizeof(*spoiled));
+	pool_free(device->pool, (void *)non_finite, batch * sizeof(*non_finite));
 	return status;
 }
 
@@ -198,12 +198,12 @@ static lt_status forward(const struct device *device, const struct command *comm
 				   filters_of(command->in[1], command->conv.groups),
 				   .bias = command->input_count > 2 ? command->in[2] : NULL };
 	struct temporary dense_bias = { 0 };
-	struct epilogue room;
+	struct epilogue prepared;
 	lt_status status = LT_OK;
 
 	/* The epilogue can run block by block only if one product makes whole rows of pixels. */
 	if (command->conv.groups == 1 || is_depthwise(&job.filters))
-		job.epilogue = epilogue_of(&room, command, 1);
+		job.epilogue = epilogue_of(&prepared, command, 1);
 	forward_sliding(job.sliding, &command->conv.window, &job.out);
 	if (job.bias && job.bias->strides[0] != 1) {
 		status = temporary_copy(&dense_bias, device, job.bias, job.bias->dtype,
@@ -258,9 +258,9 @@ static lt_status pad_for_phases(struct temporary *padded, int64_t low[2],
 	struct sliding span[2];
 
 	for (int i = 0; i < 2; i++) {
-		int64_t reach = (window->kernel[i] - 1) * window->dilation[i];
+		int64_t kernel_span = (window->kernel[i] - 1) * window->dilation[i];
 		int64_t extent = command->in[0]->shape.dims[2 + i], stride = window->stride[i];
-		int64_t before = max64(reach - window->padding[i], 0) / stride;
+		int64_t before = max64(kernel_span - window->padding[i], 0) / stride;
 		int64_t last =
 			(command->out[0]->shape.dims[2 + i] - 1 + window->padding[i]) / stride;
 		int64_t after = max64(last + 1 - extent, 0);
@@ -346,14 +346,14 @@ static lt_status weight_grad(const struct device *device, const struct command *
 {
 	struct correlation job = { *command->in[0], *command->in[1],
 				   filters_of(command->out[0], command->conv.groups) };
-	_Atomic bool spoiled = false;
+	_Atomic bool non_finite = false;
 
 	forward_sliding(job.sliding, &command->conv.window, &job.out);
 	if (view_numel(&job.out) < MIN_WINOGRAD_TERMS * job.out.shape.dims[1] ||
 	    !winograd_suits(&job))
 		return weight_grad_by_windows(device, command);
-	TRY(winograd_filter_grad(device, &job, &spoiled));
-	return spoiled ? weight_grad_by_windows(device, command) : LT_OK;
+	TRY(winograd_filter_grad(device, &job, &non_finite));
+	return non_finite ? weight_grad_by_windows(device, command) : LT_OK;
 }
 
 lt_status cpu_conv(const struct device *device, const struct command *command)

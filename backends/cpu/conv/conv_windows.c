@@ -44,12 +44,12 @@ struct padding_job {
 
 static struct copied_axis span_of(const struct sliding *sliding)
 {
-	int64_t reach = (sliding->taps - 1) * sliding->dilation;
+	int64_t kernel_span = (sliding->taps - 1) * sliding->dilation;
 
 	return (struct copied_axis){
 		.sliding = *sliding,
-		.low = sliding->origin + min64(reach, 0),
-		.extent = (sliding->windows - 1) * sliding->stride + llabs(reach) + 1,
+		.low = sliding->origin + min64(kernel_span, 0),
+		.extent = (sliding->windows - 1) * sliding->stride + llabs(kernel_span) + 1,
 	};
 }
 

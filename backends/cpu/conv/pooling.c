@@ -192,7 +192,7 @@ lt_status cpu_pool(const struct device *device, const struct command *command)
 	enum pool_pass pass = command->pool.pass;
 	lt_dtype dtype = kernel_dtype(in[0]->dtype);
 	struct temporary copies[2] = { 0 };
-	struct epilogue room;
+	struct epilogue prepared;
 	lt_status status = LT_OK;
 
 	if (pass != POOL_ARGMAX && out->dtype != dtype)
@@ -215,7 +215,7 @@ lt_status cpu_pool(const struct device *device, const struct command *command)
 		job.x_grad = grad ? out : NULL;
 		job.overwrites =
 			pass == POOL_MAX_GRAD && covers_once(&job, 0) && covers_once(&job, 1);
-		job.epilogue = epilogue_of(&room, command, 1);
+		job.epilogue = epilogue_of(&prepared, command, 1);
 		run_job(&job);
 	}
 	temporary_free(&copies[0], device);

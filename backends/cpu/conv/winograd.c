@@ -26,7 +26,7 @@ struct job {
 	struct tiling tiling;
 	const struct epilogue *epilogue;
 	const float *bias;
-	_Atomic bool *spoiled;
+	_Atomic bool *non_finite;
 	/* A task multiplies one block by `task_panels` panels, and a block has `pieces` tasks. */
 	int64_t task_panels, pieces;
 
@@ -35,7 +35,7 @@ struct job {
 	 * makes it in the worker's part of `scratch`.
 	 */
 	const float *panels;
-	float *room;
+	float *scratch;
 };
 
 bool winograd_suits(const struct correlation *correlation)
@@ -106,12 +106,13 @@ static void block_task(void *context, int64_t task, int worker)
 			tiling->kernels->multiply(&block,
 						  job->panels + panel * tiling->panel_length);
 		} else {
-			float *own = job->room + worker * tiling->panel_length;
+			float *own = job->scratch + worker * tiling->panel_length;
 
 			winograd_make_panel(own, &tiling->filters, panel);
 			tiling->kernels->multiply(&block, own);
 		}
-		tiling->kernels->transform_output(&block, panel * width, job->bias, job->spoiled);
+		tiling->kernels->transform_output(&block, panel * width, job->bias,
+						  job->non_finite);
 	}
 	if (job->epilogue)
 		run_epilogue(job, &block, first * width,
@@ -129,29 +130,29 @@ static lt_status run_job(struct job *job)
 
 	TRY(winograd_frozen_panels(device, &tiling->filters, &job->panels));
 	if (!job->panels) {
-		job->room = pool_allocate(device->pool, bytes);
-		if (!job->room)
+		job->scratch = pool_allocate(device->pool, bytes);
+		if (!job->scratch)
 			return failed();
 		if (tiling->blocks > 1) {
-			winograd_make_panels(device, job->room, &tiling->filters);
-			job->panels = job->room;
+			winograd_make_panels(device, job->scratch, &tiling->filters);
+			job->panels = job->scratch;
 		}
 	}
 	job->task_panels = ceil_div(tiling->panels, ceil_div(tasks, tiling->blocks));
 	job->pieces = ceil_div(tiling->panels, job->task_panels);
 	team_run(device->node, tiling->blocks * job->pieces, block_task, job);
-	if (job->room)
-		pool_free(device->pool, job->room, bytes);
+	if (job->scratch)
+		pool_free(device->pool, job->scratch, bytes);
 	return LT_OK;
 }
 
 lt_status winograd_correlate(const struct device *device, const struct correlation *correlation,
-			     _Atomic bool *spoiled)
+			     _Atomic bool *non_finite)
 {
 	const struct view *bias = correlation->bias;
 	struct job job = { .epilogue = correlation->epilogue,
 			   .bias = bias ? (const float *)view_data(bias) : NULL,
-			   .spoiled = spoiled };
+			   .non_finite = non_finite };
 	lt_status status = tiling_open(&job.tiling, device, correlation) ?: run_job(&job);
 
 	tiling_close(&job.tiling);

@@ -16,13 +16,13 @@ bool winograd_suits(const struct correlation *correlation);
  * image n whose result is not finite. The caller must compute those images again directly.
  */
 lt_status winograd_correlate(const struct device *device, const struct correlation *correlation,
-			     _Atomic bool *spoiled);
+			     _Atomic bool *non_finite);
 
 /*
  * Writes the filters' gradient to `filters`, given the output's gradient in `out`. It sets the
  * single flag *non_finite if the result is not finite.
  */
 lt_status winograd_filter_grad(const struct device *device, const struct correlation *correlation,
-			       _Atomic bool *spoiled);
+			       _Atomic bool *non_finite);
 
 #endif

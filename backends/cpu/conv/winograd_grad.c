@@ -16,7 +16,7 @@ enum { MIN_PART_TILES = 192, MAX_PARTS = 64, MAX_PARTIAL_SUMS = 1 << 19 };
 
 struct job {
 	struct tiling tiling;
-	_Atomic bool *spoiled;
+	_Atomic bool *non_finite;
 	int64_t parts, pieces; /* a task sums one part of the tiles for one piece of the panels */
 	float *sums;	       /* [parts][panels] */
 };
@@ -55,7 +55,7 @@ static void restore_task(void *context, int64_t panel, __attribute__((unused)) i
 
 	if (!tiling->kernels->restore_filters(&filters, sums_at(job, 0, panel), job->parts,
 					      tiling->panels * tiling->panel_length))
-		*job->spoiled = true;
+		*job->non_finite = true;
 }
 
 static lt_status run_job(struct job *job)
@@ -81,9 +81,9 @@ static lt_status run_job(struct job *job)
 }
 
 lt_status winograd_filter_grad(const struct device *device, const struct correlation *correlation,
-			       _Atomic bool *spoiled)
+			       _Atomic bool *non_finite)
 {
-	struct job job = { .spoiled = spoiled };
+	struct job job = { .non_finite = non_finite };
 	lt_status status = tiling_open(&job.tiling, device, correlation) ?: run_job(&job);
 
 	tiling_close(&job.tiling);

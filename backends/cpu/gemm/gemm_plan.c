@@ -32,7 +32,7 @@ enum {
 	/*
 	 * With more rows, waiting for a frozen b takes too little of the time to need prefetching.
 	 */
-	MAX_FETCHING_ROWS = 4 * GEMM_ROW_BLOCK,
+	MAX_PREFETCHING_ROWS = 4 * GEMM_ROW_BLOCK,
 
 	DEPTH_UNIT = 8,
 
@@ -122,7 +122,7 @@ static bool should_pack_a(const struct gemm_plan *plan)
 /* Returns the longest block of depth (BLIS's KC). A tile's rows of a take up to a third of L1. */
 static int64_t longest_block(const struct gemm_plan *plan)
 {
-	int64_t a_step = llabs(plan->a.columns.strides[0]), room = topology_caches()->l1 / 3;
+	int64_t a_step = llabs(plan->a.columns.strides[0]), budget = topology_caches()->l1 / 3;
 	int64_t step_bytes = plan->kernel->tile_rows * plan->size;
 
 	if (plan->method == GEMM_DOTS)
@@ -133,7 +133,7 @@ static int64_t longest_block(const struct gemm_plan *plan)
 	if (plan->a.rows.count > 1 && plan->a.rows.strides[0] == plan->size &&
 	    a_step >= CACHE_LINE && !plan->pack_a)
 		step_bytes = CACHE_LINE;
-	return min64(round_up(ceil_div(room, step_bytes), DEPTH_UNIT), GEMM_DEPTH_BLOCK);
+	return min64(round_up(ceil_div(budget, step_bytes), DEPTH_UNIT), GEMM_DEPTH_BLOCK);
 }
 
 static void split_depth(struct gemm_plan *plan)
@@ -184,8 +184,8 @@ static int64_t fewest_column_pieces(const struct gemm_plan *plan, int64_t l2)
 {
 	int64_t height =
 		plan->method == GEMM_DOTS ? FEW_ROWS : max64(plan->block_depth, 2 * FEW_ROWS);
-	int64_t room = plan->pack_a && plan->method == GEMM_PACKED ? 2 * l2 : l2 * 3 / 8;
-	int64_t panels = room / (height * plan->size * plan->kernel->tile_columns);
+	int64_t budget = plan->pack_a && plan->method == GEMM_PACKED ? 2 * l2 : l2 * 3 / 8;
+	int64_t panels = budget / (height * plan->size * plan->kernel->tile_columns);
 
 	return ceil_div(plan->columns, max64(panels, 1) * plan->kernel->tile_columns);
 }
@@ -251,7 +251,7 @@ static gemm_multiply *choose_multiply(const struct gemm_plan *plan, const struct
 		return kernel->multiply_columnwise;
 	/* Panels that are not in L2 must be prefetched while the previous ones are multiplied. */
 	if (plan->method == GEMM_PACKED && (plan->pack_a || (storage_is_frozen(gemm->b->storage) &&
-							     plan->rows <= MAX_FETCHING_ROWS)))
+							     plan->rows <= MAX_PREFETCHING_ROWS)))
 		return kernel->multiply_by_panels;
 	return kernel->multiply;
 }

@@ -8,23 +8,23 @@ void interpreter_start(struct interpreter *interpreter, struct walk *walk,
 		       const struct command *command, int64_t *strides)
 {
 	const struct program *program = command->program;
-	struct place *places = interpreter->places;
+	struct location *locations = interpreter->locations;
 	bool reads_position = false;
 
 	interpreter->program = program;
 	interpreter->input_count = command->input_count;
 	interpreter->result_count = command->output_count;
-	interpreter->first_output = interpreter->fetcher = NOWHERE;
+	interpreter->first_output = interpreter->prefetching_instruction = NOWHERE;
 	for (int n = 0; n < program->length; n++) {
 		const struct instruction *instruction = &program->code[n];
 
 		reads_position |= instruction->op == OP_POSITION;
-		places[n].last_reader = n;
+		locations[n].last_reader = n;
 		for (int i = 0; i < opcode_arity(instruction->op); i++)
-			places[instruction->args[i]].last_reader = n;
+			locations[instruction->args[i]].last_reader = n;
 	}
 	for (int i = 0; i < command->output_count; i++)
-		places[program->results[i]].last_reader = program->length;
+		locations[program->results[i]].last_reader = program->length;
 
 	walk_start(walk);
 	for (int i = 0; i < command->input_count; i++)
@@ -40,7 +40,7 @@ void interpreter_start(struct interpreter *interpreter, struct walk *walk,
  * The hardware prefetcher keeps up by itself, except during a long function such as exp(). So the
  * program's last such function prefetches the next tile's inputs.
  */
-void interpreter_fetch_ahead(struct interpreter *interpreter)
+void interpreter_enable_prefetch(struct interpreter *interpreter)
 {
 	static const char *const rules[OPCODE_COUNT] = {
 #define OP(name, NAME, arity, rule, ...) [OP_##NAME] = #rule,
@@ -51,34 +51,35 @@ void interpreter_fetch_ahead(struct interpreter *interpreter)
 		int op = interpreter->program->code[n].op;
 
 		if (op >= FIRST_TABLE_OP && opcode_arity(op) == 1 && !strcmp(rules[op], "FLOAT"))
-			interpreter->fetcher = n;
+			interpreter->prefetching_instruction = n;
 	}
 }
 
 /* Fills in and returns `hints`, or returns NULL if instruction n neither streams nor prefetches. */
-static const struct traffic *traffic_of(const struct interpreter *interpreter, int n,
-					const struct tile *tile, struct traffic *traffic)
+static const struct cache_hints *hints_of(const struct interpreter *interpreter, int n,
+					  const struct tile *tile, struct cache_hints *hints)
 {
 	const struct walk *walk = tile->walk;
-	int8_t operand = interpreter->places[n].operand;
+	int8_t operand = interpreter->locations[n].operand;
 
-	traffic->streams = operand != NOWHERE && walk->operands[operand].streamed;
-	traffic->fetch_count = 0;
-	for (int i = 0; n == interpreter->fetcher && i < interpreter->input_count; i++) {
+	hints->streams = operand != NOWHERE && walk->operands[operand].streamed;
+	hints->prefetch_count = 0;
+	for (int i = 0; n == interpreter->prefetching_instruction && i < interpreter->input_count;
+	     i++) {
 		int size = walk->operands[i].size;
 
 		if (walk->dense >> i & 1)
-			traffic->fetches[traffic->fetch_count++] = (struct fetch){
+			hints->prefetches[hints->prefetch_count++] = (struct prefetch){
 				tile_data(tile, i) + tile->count * size,
 				CACHE_LINE * size / dtypes[interpreter->program->code[n].dtype].size
 			};
 	}
-	return traffic->streams || traffic->fetch_count ? traffic : NULL;
+	return hints->streams || hints->prefetch_count ? hints : NULL;
 }
 
 /* Runs a cast, or an op from the table. */
 static inline void compute(const struct interpreter *interpreter, int n, char *out,
-			   char *const *tiles, int64_t count, const struct traffic *traffic)
+			   char *const *tiles, int64_t count, const struct cache_hints *hints)
 {
 	const struct instruction *code = interpreter->program->code, *instruction = &code[n];
 	struct source sources[MAX_ARITY];
@@ -93,14 +94,14 @@ static inline void compute(const struct interpreter *interpreter, int n, char *o
 	}
 	for (int i = 0; i < opcode_arity(instruction->op); i++) {
 		int from = instruction->args[i];
-		bool uniform = interpreter->places[from].uniform;
+		bool uniform = interpreter->locations[from].uniform;
 
 		sources[i] = (struct source){ uniform ? interpreter->uniforms[from] : tiles[from],
 					      uniform };
 	}
-	if (traffic)
-		elementwise_kernels()->apply_amid(traffic, instruction->op, instruction->dtype, out,
-						  sources, count);
+	if (hints)
+		elementwise_kernels()->apply_with_hints(hints, instruction->op, instruction->dtype,
+							out, sources, count);
 	else
 		elementwise_kernels()->apply(instruction->op, instruction->dtype, out, sources,
 					     count);
@@ -115,7 +116,7 @@ static bool is_uniform(const struct interpreter *interpreter, const struct walk 
 			if (walk->axes[i].strides[instruction->args[0]])
 				return false;
 	for (int i = 0; i < opcode_arity(instruction->op); i++)
-		if (!interpreter->places[instruction->args[i]].uniform)
+		if (!interpreter->locations[instruction->args[i]].uniform)
 			return false;
 	return instruction->op != OP_POSITION;
 }
@@ -152,7 +153,8 @@ static bool can_overwrite(const struct interpreter *interpreter, const struct wa
 	int done = program->code[n].op == OP_CAST ? n - 1 : n; /* a cast cannot work in place */
 
 	for (int i = 0; i < program->length; i++)
-		if (program->code[i].op == OP_LOAD && interpreter->places[i].last_reader > done &&
+		if (program->code[i].op == OP_LOAD &&
+		    interpreter->locations[i].last_reader > done &&
 		    walk->operands[program->code[i].args[0]].data == walk->operands[output].data)
 			return false;
 	return true;
@@ -166,7 +168,7 @@ static bool can_stream(const struct interpreter *interpreter, int n)
 {
 	return n == interpreter->program->length - 1 && interpreter->result_count == 1 &&
 	       interpreter->program->code[n].op >= FIRST_TABLE_OP &&
-	       !interpreter->places[n].uniform;
+	       !interpreter->locations[n].uniform;
 }
 
 /* Returns the operand whose memory can serve as register n's tile and save a copy, or NOWHERE. */
@@ -174,7 +176,7 @@ static int operand_for(const struct interpreter *interpreter, const struct walk 
 {
 	const struct program *program = interpreter->program;
 	const struct instruction *instruction = &program->code[n];
-	bool is_result = interpreter->places[n].last_reader == program->length;
+	bool is_result = interpreter->locations[n].last_reader == program->length;
 
 	/*
 	 * A load that is one of several results needs its own copy, because storing another result
@@ -197,35 +199,36 @@ static int operand_for(const struct interpreter *interpreter, const struct walk 
 }
 
 /* Gives each register an operand or a slot. Returns the slots' bytes for each element of a tile. */
-static int place_registers(struct interpreter *interpreter, const struct walk *walk)
+static int allocate_registers(struct interpreter *interpreter, const struct walk *walk)
 {
 	const struct program *program = interpreter->program;
-	struct place *places = interpreter->places;
+	struct location *locations = interpreter->locations;
 	int slot_count = 0, widest = 0;
 	uint64_t busy = 0;
 
 	for (int n = 0; n < program->length; n++) {
 		const struct instruction *instruction = &program->code[n];
-		struct place *place = &places[n];
+		struct location *location = &locations[n];
 		uint64_t ending = 0;
 
-		place->operand = place->slot = NOWHERE;
-		if (place->uniform && place->last_reader < program->length)
+		location->operand = location->slot = NOWHERE;
+		if (location->uniform && location->last_reader < program->length)
 			continue;
 		for (int i = 0; i < opcode_arity(instruction->op); i++) {
-			const struct place *source = &places[instruction->args[i]];
+			const struct location *source = &locations[instruction->args[i]];
 
 			if (source->last_reader == n && source->slot != NOWHERE)
 				ending |= (uint64_t)1 << source->slot;
 		}
-		place->operand = operand_for(interpreter, walk, n);
-		if (place->operand != NOWHERE) {
+		location->operand = operand_for(interpreter, walk, n);
+		if (location->operand != NOWHERE) {
 			busy &= ~ending;
 			continue;
 		}
-		place->slot = __builtin_ctzll(instruction->op == OP_CAST ? ~busy : ~busy | ending);
-		busy = (busy & ~ending) | (uint64_t)1 << place->slot;
-		slot_count = max64(slot_count, place->slot + 1);
+		location->slot =
+			__builtin_ctzll(instruction->op == OP_CAST ? ~busy : ~busy | ending);
+		busy = (busy & ~ending) | (uint64_t)1 << location->slot;
+		slot_count = max64(slot_count, location->slot + 1);
 		widest = max64(widest, dtypes[instruction->dtype].size);
 	}
 	interpreter->slot_bytes = round_up(walk->tile_elements * widest, WIDEST_VECTOR);
@@ -236,8 +239,8 @@ static int place_registers(struct interpreter *interpreter, const struct walk *w
 void interpreter_plan(struct interpreter *interpreter, struct walk *walk, int64_t capacity)
 {
 	for (int n = 0; n < interpreter->program->length; n++) {
-		interpreter->places[n].uniform = is_uniform(interpreter, walk, n);
-		if (interpreter->places[n].uniform)
+		interpreter->locations[n].uniform = is_uniform(interpreter, walk, n);
+		if (interpreter->locations[n].uniform)
 			compute_uniform(interpreter, walk, n);
 	}
 	/* Smaller tiles may be dense in fewer operands, and so need more slots. */
@@ -245,7 +248,7 @@ void interpreter_plan(struct interpreter *interpreter, struct walk *walk, int64_
 		int bytes_per_element;
 
 		walk_cut(walk, capacity);
-		bytes_per_element = place_registers(interpreter, walk);
+		bytes_per_element = allocate_registers(interpreter, walk);
 		if (interpreter->register_bytes <= REGISTER_BYTES || walk->tile_elements > capacity)
 			return;
 		capacity = REGISTER_BYTES / bytes_per_element / WIDEST_VECTOR * WIDEST_VECTOR;
@@ -257,32 +260,32 @@ const char *interpreter_run(const struct interpreter *interpreter, const struct 
 {
 	const struct program *program = interpreter->program;
 	char *tiles[MAX_INSTRUCTIONS];
-	struct traffic traffic;
+	struct cache_hints hints;
 
 	for (int n = 0; n < program->length; n++) {
 		const struct instruction *instruction = &program->code[n];
-		const struct place *place = &interpreter->places[n];
+		const struct location *location = &interpreter->locations[n];
 
-		if (place->operand != NOWHERE)
-			tiles[n] = tile_data(tile, place->operand);
-		else if (place->slot != NOWHERE)
-			tiles[n] = registers + place->slot * interpreter->slot_bytes;
+		if (location->operand != NOWHERE)
+			tiles[n] = tile_data(tile, location->operand);
+		else if (location->slot != NOWHERE)
+			tiles[n] = registers + location->slot * interpreter->slot_bytes;
 		else
 			continue;
 
-		if (place->uniform)
+		if (location->uniform)
 			copy_kernels()->fill(tiles[n], interpreter->uniforms[n], tile->count,
 					     dtypes[instruction->dtype].size);
 		else if (instruction->op == OP_POSITION)
 			tile_load(tile, interpreter->position, tiles[n]);
 		else if (instruction->op != OP_LOAD)
 			compute(interpreter, n, tiles[n], tiles, tile->count,
-				traffic_of(interpreter, n, tile, &traffic));
-		else if (place->operand != (int8_t)instruction->args[0])
+				hints_of(interpreter, n, tile, &hints));
+		else if (location->operand != (int8_t)instruction->args[0])
 			tile_load(tile, instruction->args[0], tiles[n]);
 	}
 	for (int i = 0; interpreter->first_output != NOWHERE && i < interpreter->result_count; i++)
-		if (interpreter->places[program->results[i]].operand !=
+		if (interpreter->locations[program->results[i]].operand !=
 		    interpreter->first_output + i)
 			tile_store(tile, interpreter->first_output + i, tiles[program->results[i]]);
 	return tiles[program->results[0]];

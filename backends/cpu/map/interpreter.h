@@ -16,7 +16,7 @@
 #define NOWHERE (-1)
 
 /* Where a register's tile lives: in an operand's own memory, or else in a slot. */
-struct place {
+struct location {
 	int8_t operand, slot;
 	/*
 	 * The last instruction that reads the register. For a result, this is the program's length.
@@ -37,10 +37,10 @@ struct interpreter {
 	int first_output;
 	int position; /* the counter that OP_POSITION reads */
 	/* The instruction that prefetches the next tile's inputs, or NOWHERE. */
-	int fetcher;
+	int prefetching_instruction;
 
 	size_t slot_bytes, register_bytes;
-	struct place places[MAX_INSTRUCTIONS];
+	struct location locations[MAX_INSTRUCTIONS];
 	_Alignas(WIDEST_VECTOR) char uniforms[MAX_INSTRUCTIONS][WIDEST_VECTOR];
 };
 
@@ -52,7 +52,7 @@ void interpreter_start(struct interpreter *interpreter, struct walk *walk,
 		       const struct command *command, int64_t *strides);
 
 /* Makes the program prefetch while it computes. This pays for operands that outgrow the cache. */
-void interpreter_fetch_ahead(struct interpreter *interpreter);
+void interpreter_enable_prefetch(struct interpreter *interpreter);
 
 /*
  * Cuts the walk into tiles and allocates the registers. Afterwards register_bytes is at most

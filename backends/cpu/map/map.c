@@ -3,10 +3,10 @@
 #include "cpu/map/interpreter.h"
 #include "cpu/runtime/commands.h"
 
-#define MOST_UNPLANNED 2048 /* elements, which are too few to share among threads */
+#define MAX_UNPLANNED_ELEMENTS 2048 /* elements, which are too few to share among threads */
 
 /* For operands that outgrow the cache, a tile and the next tile's inputs should fit L1 together. */
-#define FAR_TILE_ELEMENTS 2048
+#define UNCACHED_TILE_ELEMENTS 2048
 
 static void map_tile(const void *interpreter, const struct tile *tile,
 		     __attribute__((unused)) int worker)
@@ -28,8 +28,8 @@ static bool run_unplanned(const struct command *command)
 	struct source sources[MAX_ARITY] = { 0 };
 	int64_t count = view_numel(out);
 
-	if (last->op < FIRST_TABLE_OP || command->output_count != 1 || count > MOST_UNPLANNED ||
-	    !view_is_contiguous(out))
+	if (last->op < FIRST_TABLE_OP || command->output_count != 1 ||
+	    count > MAX_UNPLANNED_ELEMENTS || !view_is_contiguous(out))
 		return false;
 	for (int i = 0; i < opcode_arity(last->op); i++) {
 		const struct instruction *load = &program->code[last->args[i]];
@@ -43,9 +43,9 @@ static bool run_unplanned(const struct command *command)
 }
 
 /* An output that is also an input is already cached when it is written, so it is not streamed. */
-static void plan_traffic(struct interpreter *interpreter, struct walk *walk)
+static void plan_cache_hints(struct interpreter *interpreter, struct walk *walk)
 {
-	interpreter_fetch_ahead(interpreter);
+	interpreter_enable_prefetch(interpreter);
 	for (int i = interpreter->first_output; i < walk->operand_count; i++) {
 		struct walk_operand *output = &walk->operands[i];
 
@@ -70,9 +70,9 @@ lt_status cpu_map(const struct device *device, const struct command *command)
 	walk_add_axes_of(&walk, command->out[0]);
 	walk_merge_axes(&walk);
 	if (outgrows_cache(command->out[0])) {
-		plan_traffic(&interpreter, &walk);
+		plan_cache_hints(&interpreter, &walk);
 		if (walk.rank == 1)
-			capacity = FAR_TILE_ELEMENTS;
+			capacity = UNCACHED_TILE_ELEMENTS;
 	}
 	interpreter_plan(&interpreter, &walk, capacity);
 	walk_run(&walk, device, command->program->length + command->output_count, map_tile,

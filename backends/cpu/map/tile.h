@@ -23,8 +23,8 @@ struct elementwise_kernels {
 	/* These compute one op of the op table. `out` may be one of the sources. */
 	void (*apply)(enum opcode op, lt_dtype dtype, char *out, const struct source *sources,
 		      int64_t count);
-	void (*apply_amid)(const struct traffic *traffic, enum opcode op, lt_dtype dtype, char *out,
-			   const struct source *sources, int64_t count);
+	void (*apply_with_hints)(const struct cache_hints *hints, enum opcode op, lt_dtype dtype,
+				 char *out, const struct source *sources, int64_t count);
 };
 DECLARE_KERNELS(elementwise)
 

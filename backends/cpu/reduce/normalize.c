@@ -75,7 +75,7 @@ static void plan_walk(struct walk *walk, const struct command *command)
 {
 	const struct view *in = command->in[0], *out = command->out[0];
 	int axis = command->normalize.axis;
-	int64_t length = out->shape.dims[axis], least_lines = 1;
+	int64_t length = out->shape.dims[axis], min_lines = 1;
 	struct view firsts = *out;
 
 	firsts.shape.dims[axis] = 1;
@@ -88,10 +88,10 @@ static void plan_walk(struct walk *walk, const struct command *command)
 	walk_merge_axes(walk);
 	/* Strided lines share cache lines with their neighbours, so a tile takes several. */
 	if (in->strides[axis] != 1 || out->strides[axis] != 1)
-		least_lines = 2 * CACHE_LINE / dtypes[in->dtype].size;
+		min_lines = 2 * CACHE_LINE / dtypes[in->dtype].size;
 	walk_cut(walk,
 		 max64(walk->operands[OUTPUT].streamed ? STREAMED_TILE_ELEMENTS : TILE_ELEMENTS,
-		       least_lines * length));
+		       min_lines * length));
 }
 
 static lt_status normalize_tiles(struct normalizing *job, const struct device *device)

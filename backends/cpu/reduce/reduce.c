@@ -297,18 +297,18 @@ static lt_status fold_blocks(const struct reduction *reduction, const struct blo
 /* Chooses the largest blocks that fit. Their axis is -1 if one block holds all that is reduced. */
 static struct blocks choose_blocks(const lt_shape *shape, axis_set reduced)
 {
-	int64_t room = MAX_FOLD_LENGTH, row = 1;
+	int64_t max_length = MAX_FOLD_LENGTH, row = 1;
 
 	for (int axis = shape->ndim - 1; axis >= 0 && !has_axis(reduced, axis); axis--)
 		row *= shape->dims[axis];
 	if (row >= WIDE_ROW)
-		room = WIDE_ROW_FOLD_LENGTH;
+		max_length = WIDE_ROW_FOLD_LENGTH;
 	for (int axis = shape->ndim - 1; axis >= 0; axis--) {
 		if (!has_axis(reduced, axis))
 			continue;
-		if (shape->dims[axis] > room)
-			return (struct blocks){ axis, room, shape->dims[axis] / room };
-		room /= shape->dims[axis];
+		if (shape->dims[axis] > max_length)
+			return (struct blocks){ axis, max_length, shape->dims[axis] / max_length };
+		max_length /= shape->dims[axis];
 	}
 	return (struct blocks){ .axis = -1 };
 }

@@ -16,19 +16,19 @@
 #endif
 
 /* An operand this large outgrows any cache, since a cache of twice the size serves many cores. */
-#define MOST_CACHED (32 * MiB)
+#define MAX_CACHED_BYTES (32 * MiB)
 
 /* Tells a kernel how to treat the caches while it computes. */
-struct traffic {
+struct cache_hints {
 	/*
 	 * The kernel uses streaming stores, which bypass the caches and do not read the old data.
 	 */
 	bool streams;
-	int fetch_count;
-	struct fetch {
+	int prefetch_count;
+	struct prefetch {
 		const char *data;
-		int pace; /* how far to advance for each cache line of output */
-	} fetches[MAX_INPUTS];
+		int bytes_per_line; /* how far to advance for each cache line of output */
+	} prefetches[MAX_INPUTS];
 };
 
 /* Returns true if this view and another of its size would not fit in the last-level cache. */
@@ -36,7 +36,7 @@ static inline bool outgrows_cache(const struct view *view)
 {
 	int64_t bytes = view_numel(view) * dtypes[view->dtype].size;
 
-	return bytes >= (int64_t)MiB && bytes >= min64(topology_caches()->l3 / 2, MOST_CACHED);
+	return bytes >= (int64_t)MiB && bytes >= min64(topology_caches()->l3 / 2, MAX_CACHED_BYTES);
 }
 
 /* Until a thread calls this, other threads may see its later stores before its streaming stores. */

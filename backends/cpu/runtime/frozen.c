@@ -12,9 +12,9 @@
  * A storage keeps at most this many copies: enough for a weight, its transpose and some slices, on
  * several NUMA nodes.
  */
-#define MOST_KEPT 16
+#define MAX_COPIES 16
 
-struct kept {
+struct cache_entry {
 	struct derived derived;
 	struct pool *pool; /* each NUMA node has its own copy */
 	frozen_maker *make;
@@ -25,30 +25,30 @@ struct kept {
 
 static void destroy(struct derived *derived)
 {
-	struct kept *kept = container_of(derived, struct kept, derived);
+	struct cache_entry *entry = container_of(derived, struct cache_entry, derived);
 
-	pool_free(kept->pool, kept->copy, kept->bytes);
-	free(kept);
+	pool_free(entry->pool, entry->copy, entry->bytes);
+	free(entry);
 }
 
-static lt_status keep(const struct device *device, struct storage *storage,
-		      const struct frozen_form *form, void **copy)
+static lt_status add_copy(const struct device *device, struct storage *storage,
+			  const struct frozen_form *form, void **copy)
 {
-	struct kept *kept = malloc(sizeof(*kept) + form->key_bytes);
+	struct cache_entry *entry = malloc(sizeof(*entry) + form->key_bytes);
 
-	if (!kept)
+	if (!entry)
 		return fail(LT_ERR_MEMORY, NULL, "pack a frozen tensor: out of memory");
-	*kept = (struct kept){ { destroy },	device->pool,
-			       form->make,	form->bytes,
-			       form->key_bytes, pool_allocate(device->pool, form->bytes) };
-	if (!kept->copy) {
-		free(kept);
+	*entry = (struct cache_entry){ { destroy },	device->pool,
+				       form->make,	form->bytes,
+				       form->key_bytes, pool_allocate(device->pool, form->bytes) };
+	if (!entry->copy) {
+		free(entry);
 		return failed();
 	}
-	memcpy(kept->key, form->key, form->key_bytes);
-	form->make(device, kept->copy, form->context);
-	*copy = kept->copy;
-	storage_add_derived(storage, &kept->derived);
+	memcpy(entry->key, form->key, form->key_bytes);
+	form->make(device, entry->copy, form->context);
+	*copy = entry->copy;
+	storage_add_derived(storage, &entry->derived);
 	return LT_OK;
 }
 
@@ -59,15 +59,16 @@ lt_status frozen_copy(const struct device *device, struct storage *storage,
 
 	*copy = NULL;
 	for (const struct derived *derived = storage->derived; derived; derived = derived->next) {
-		const struct kept *kept = container_of(derived, struct kept, derived);
+		const struct cache_entry *entry =
+			container_of(derived, struct cache_entry, derived);
 
 		count++;
-		if (derived->destroy == destroy && kept->pool == device->pool &&
-		    kept->make == form->make && kept->key_bytes == form->key_bytes &&
-		    !memcmp(kept->key, form->key, form->key_bytes)) {
-			*copy = kept->copy;
+		if (derived->destroy == destroy && entry->pool == device->pool &&
+		    entry->make == form->make && entry->key_bytes == form->key_bytes &&
+		    !memcmp(entry->key, form->key, form->key_bytes)) {
+			*copy = entry->copy;
 			return LT_OK;
 		}
 	}
-	return count < MOST_KEPT ? keep(device, storage, form, copy) : LT_OK;
+	return count < MAX_COPIES ? add_copy(device, storage, form, copy) : LT_OK;
 }

@@ -173,7 +173,7 @@ void tile_seek(struct tile *tile, const struct walk *walk, int64_t number)
 	}
 }
 
-struct tour {
+struct walk_job {
 	const struct walk *walk;
 	int64_t tiles_per_task;
 	tile_visitor *visit;
@@ -182,30 +182,30 @@ struct tour {
 
 static void visit_tiles(void *context, int64_t task, int worker)
 {
-	const struct tour *tour = context;
-	int64_t first = task * tour->tiles_per_task;
-	int64_t end = min64(first + tour->tiles_per_task, tour->walk->tile_count);
+	const struct walk_job *job = context;
+	int64_t first = task * job->tiles_per_task;
+	int64_t end = min64(first + job->tiles_per_task, job->walk->tile_count);
 	struct tile tile;
 
 	for (int64_t number = first; number < end; number++) {
-		tile_seek(&tile, tour->walk, number);
-		tour->visit(tour->context, &tile, worker);
+		tile_seek(&tile, job->walk, number);
+		job->visit(job->context, &tile, worker);
 	}
-	for (int i = 0; i < tour->walk->operand_count; i++)
-		if (tour->walk->operands[i].streamed)
+	for (int i = 0; i < job->walk->operand_count; i++)
+		if (job->walk->operands[i].streamed)
 			finish_streaming();
 }
 
 void walk_run(const struct walk *walk, const struct device *device, int cost, tile_visitor *visit,
 	      const void *context)
 {
-	struct tour tour = { walk, walk->tile_count, visit, context };
+	struct walk_job job = { walk, walk->tile_count, visit, context };
 	int64_t tile_cost = min64(walk->tile_elements, TEAM_COST) * cost;
 
 	if (walk->tile_count == 1 || walk->tile_count < ceil_div(TEAM_COST, tile_cost)) {
-		visit_tiles(&tour, 0, 0);
+		visit_tiles(&job, 0, 0);
 		return;
 	}
-	tour.tiles_per_task = ceil_div(TASK_COST, tile_cost);
-	team_run(device->node, ceil_div(walk->tile_count, tour.tiles_per_task), visit_tiles, &tour);
+	job.tiles_per_task = ceil_div(TASK_COST, tile_cost);
+	team_run(device->node, ceil_div(walk->tile_count, job.tiles_per_task), visit_tiles, &job);
 }

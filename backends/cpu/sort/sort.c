@@ -106,15 +106,15 @@ KEY_INLINE int64_t collect(const struct sorting *sorting, struct row row, struct
 		entries[i] =
 			(struct entry){ key_at(row.in, i * row.in_stride, type) ^ row.flip, i };
 	for (count = capacity; i < length;) {
-		uint64_t bar;
+		uint64_t threshold;
 
 		radix_sort(entries, entries + capacity, count);
 		count = sorting->wanted;
-		bar = entries[count - 1].key;
+		threshold = entries[count - 1].key;
 		for (; i < length; i++) {
 			uint64_t key = key_at(row.in, i * row.in_stride, type) ^ row.flip;
 
-			if (likely(key >= bar))
+			if (likely(key >= threshold))
 				continue;
 			if (count == capacity)
 				break;

@@ -18,7 +18,7 @@ lt_status gpu_copy(struct job *job, const struct view *target, const struct view
  * lines.
  */
 struct partials {
-	uint64_t values, places;
+	uint64_t values, positions;
 	lt_dtype dtype;
 	int64_t chunks;
 };

@@ -32,15 +32,15 @@ static void add_side(struct grid *grid, int64_t extent, const struct view *image
 }
 
 /* Makes the product's first term read this row and column of the image. */
-static void start_at(struct product *product, const struct view *image, const int64_t *place,
+static void start_at(struct product *product, const struct view *image, const int64_t *position,
 		     bool is_padded)
 {
 	for (int side = 0; side < 2; side++) {
-		product->starts[Y + side] = place[side];
+		product->starts[Y + side] = position[side];
 		product->starts[A] =
 			(int64_t)((uint64_t)product->starts[A] +
-				  times(place[side], times(image->strides[ROW + side],
-							   dtypes[image->dtype].size)));
+				  times(position[side], times(image->strides[ROW + side],
+							      dtypes[image->dtype].size)));
 	}
 	product->height = image->shape.dims[ROW];
 	product->width = image->shape.dims[COLUMN];

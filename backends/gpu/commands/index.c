@@ -17,13 +17,13 @@ static int64_t lowest_index(const struct command *command, int64_t extent)
  * A kernel has found an index out of range. This downloads the indices and reports the first bad
  * one.
  */
-static lt_status report(struct job *job, const struct command *command, const struct view *index,
-			int64_t extent)
+static lt_status report_bad_index(struct job *job, const struct command *command,
+				  const struct view *index, int64_t extent)
 {
 	const struct device *device = job->gpu->device;
 	struct view dense = { .dtype = index->dtype, .shape = index->shape };
 	size_t count = view_numel(index), size = dtypes[index->dtype].size;
-	int64_t culprit = 0;
+	int64_t bad_index = 0;
 	lt_status status;
 	void *values;
 
@@ -35,20 +35,21 @@ static lt_status report(struct job *job, const struct command *command, const st
 	status = device->backend->memory->download(
 		job->op, device, values, (void *)(uintptr_t)view_address(&dense), count * size);
 	for (size_t i = 0; !status && i < count; i++) {
-		culprit = size == 8 ? ((int64_t *)values)[i] : ((int32_t *)values)[i];
-		if (culprit < lowest_index(command, extent) || culprit >= extent)
+		bad_index = size == 8 ? ((int64_t *)values)[i] : ((int32_t *)values)[i];
+		if (bad_index < lowest_index(command, extent) || bad_index >= extent)
 			break;
 	}
 	free(values);
-	return status ? status : fail_index(command, culprit, extent);
+	return status ? status : fail_index(command, bad_index, extent);
 }
 
 /*
  * Checks the indices, and writes the elements of `source` that they select to `target`. If `source`
  * is NULL, it writes the indices themselves, as nonnegative positions.
  */
-static lt_status follow(struct job *job, const struct command *command, const struct view *source,
-			const struct view *index, const struct view *target, int64_t extent)
+static lt_status launch_gather(struct job *job, const struct command *command,
+			       const struct view *source, const struct view *index,
+			       const struct view *target, int64_t extent)
 {
 	const struct device *device = job->gpu->device;
 	int axis = command->index.axis, order[LT_MAX_RANK];
@@ -75,13 +76,13 @@ static lt_status follow(struct job *job, const struct command *command, const st
 	*job->gpu->bad_index_flag = 0;
 	TRY(kernel_launch_items(job, &kernel, grid_count(&grid)));
 	TRY(device->backend->memory->synchronize(job->op, device));
-	return *job->gpu->bad_index_flag ? report(job, command, index, extent) : LT_OK;
+	return *job->gpu->bad_index_flag ? report_bad_index(job, command, index, extent) : LT_OK;
 }
 
 lt_status gpu_gather(struct job *job, const struct command *command)
 {
-	return follow(job, command, command->in[0], command->in[1], command->out[0],
-		      command->in[0]->shape.dims[command->index.axis]);
+	return launch_gather(job, command, command->in[0], command->in[1], command->out[0],
+			     command->in[0]->shape.dims[command->index.axis]);
 }
 
 /*
@@ -89,8 +90,8 @@ lt_status gpu_gather(struct job *job, const struct command *command)
  * given.
  */
 static lt_status scatter_part(struct job *job, const struct command *command,
-			      const struct view *places, const struct view *ranking, int64_t first,
-			      int64_t end)
+			      const struct view *positions, const struct view *ranking,
+			      int64_t first, int64_t end)
 {
 	const struct view *source = command->in[0], *out = command->out[0];
 	int axis = command->index.axis, order[LT_MAX_RANK];
@@ -100,7 +101,7 @@ static lt_status scatter_part(struct job *job, const struct command *command,
 
 	operands.count = 0;
 	operands_add(&operands, source);
-	operands_add(&operands, places);
+	operands_add(&operands, positions);
 	operands_add(&operands, ranking);
 	operands_add(&operands, out);
 	operands_add(&operands, NULL);
@@ -130,31 +131,31 @@ lt_status gpu_scatter(struct job *job, const struct command *command)
 {
 	const struct view *source = command->in[0], *out = command->out[0];
 	int axis = command->index.axis;
-	int64_t length = source->shape.dims[axis], most = turns_allowed(job->gpu);
-	struct view index = *command->in[1], places = { .dtype = LT_I64 }, ranking;
+	int64_t length = source->shape.dims[axis], part_length = iterations_allowed(job->gpu);
+	struct view index = *command->in[1], positions = { .dtype = LT_I64 }, ranking;
 	bool sorts = length > SHORT_LINE;
 
 	if (!view_numel(source))
 		return LT_OK;
 	/* Lines that share their indices share the check and the sort. */
 	view_unbroadcast(&index, ~(1u << axis));
-	places.shape = index.shape;
-	ranking = places;
-	TRY(job_scratch(job, &places, NULL));
-	TRY(follow(job, command, NULL, &index, &places, out->shape.dims[axis]));
+	positions.shape = index.shape;
+	ranking = positions;
+	TRY(job_scratch(job, &positions, NULL));
+	TRY(launch_gather(job, command, NULL, &index, &positions, out->shape.dims[axis]));
 	if (sorts) {
 		TRY(job_scratch(job, &ranking, NULL));
 		TRY(gpu_sort(job, &(struct command){ COMMAND_SORT,
 						     job->op,
 						     1,
 						     1,
-						     { &places },
+						     { &positions },
 						     { &ranking },
 						     .sort = { axis } }));
 	}
 
-	for (int64_t first = 0; first < length; first += most)
-		TRY(scatter_part(job, command, &places, sorts ? &ranking : NULL, first,
-				 min64(first + most, length)));
+	for (int64_t first = 0; first < length; first += part_length)
+		TRY(scatter_part(job, command, &positions, sorts ? &ranking : NULL, first,
+				 min64(first + part_length, length)));
 	return LT_OK;
 }

@@ -39,7 +39,7 @@ static lt_status launch(struct job *job, const struct command *command, const st
 	kernel_set(&kernel, "TILED", plan->is_tiled);
 	kernel_push(&kernel, plan->operands.starts, plan->grid.operands);
 	PUSH(&kernel, count, plan->position_step);
-	kernel_push_grid(&kernel, "AXES", &plan->grid, plan->items > 1 ? 1 : least_rank_for(0));
+	kernel_push_grid(&kernel, "AXES", &plan->grid, plan->items > 1 ? 1 : min_rank_for(0));
 	return kernel_launch_items(job, &kernel, ceil_div(count, plan->items));
 }
 

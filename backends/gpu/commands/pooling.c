@@ -5,7 +5,7 @@
 #include "core/error.h"
 #include "gpu/commands/commands.h"
 
-static int64_t windows_over_a_place(const struct window *window, int side)
+static int64_t windows_per_element(const struct window *window, int side)
 {
 	return (window->kernel[side] - 1) * window->dilation[side] / window->stride[side] + 1;
 }
@@ -35,8 +35,8 @@ static lt_status launch(struct job *job, enum pool_pass pass, const struct windo
 	kernel_push(&kernel, operands.starts, operands.count);
 	PUSH(&kernel, out->shape.dims[1], (is_grad ? out : source)->shape.dims[3],
 	     grid_count(&grid));
-	kernel.reach = (double)view_numel(source);
-	kernel.turns = 1;
+	kernel.max_index = (double)view_numel(source);
+	kernel.iterations = 1;
 	for (int i = 0; i < 2; i++) {
 		int64_t extent = source->shape.dims[2 + i];
 		int64_t step = extent > 1 ? source->strides[2 + i] : 0;
@@ -44,12 +44,13 @@ static lt_status launch(struct job *job, enum pool_pass pass, const struct windo
 		PUSH(&kernel, extent, step, window->kernel[i], window->padding[i]);
 		kernel_push_divisor(&kernel, window->stride[i]);
 		kernel_push_divisor(&kernel, window->dilation[i]);
-		kernel.turns *= (double)(min64(extent, is_grad ? windows_over_a_place(window, i) :
-								 window->kernel[i]) +
-					 1);
-		kernel.reach += (double)llabs(step) * (double)extent +
-				(double)(window->kernel[i] + 1) * (double)window->dilation[i] +
-				2 * (double)(window->padding[i] + window->stride[i]);
+		kernel.iterations *=
+			(double)(min64(extent, is_grad ? windows_per_element(window, i) :
+							 window->kernel[i]) +
+				 1);
+		kernel.max_index += (double)llabs(step) * (double)extent +
+				    (double)(window->kernel[i] + 1) * (double)window->dilation[i] +
+				    2 * (double)(window->padding[i] + window->stride[i]);
 	}
 	kernel_push_grid(&kernel, "AXES", &grid, 4);
 	return kernel_launch_items(job, &kernel, grid_count(&grid));

@@ -42,8 +42,8 @@ void product_start_kernel(struct kernel *kernel, const char *template, int opera
 	kernel_set_dtype(kernel, "OUT", out_dtype);
 	kernel_push(kernel, product->starts, operands);
 	PUSH(kernel, product->height, product->width);
-	kernel->reach += (double)(llabs(product->starts[Y]) + llabs(product->starts[X]) +
-				  product->height + product->width);
+	kernel->max_index += (double)(llabs(product->starts[Y]) + llabs(product->starts[X]) +
+				      product->height + product->width);
 }
 
 lt_status product_run(struct job *job, const struct product *product)

@@ -5,8 +5,8 @@
 /* With no more rows or columns than this, most of each tile would be wasted. */
 #define THIN 2
 #define DOT_THREADS_PER_PROCESSOR 2048
-#define LEAST_DOT_TERMS 16
-#define MOST_DOT_TERMS 4096
+#define MIN_DOT_TERMS 16
+#define MAX_DOT_TERMS 4096
 #define DOT_NEIGHBOURS 32 /* threads that read side by side */
 
 bool is_thin_product(const struct product *product)
@@ -71,7 +71,7 @@ struct product_plan plan_dots(const struct gpu *gpu, const struct product *produ
 	    min64(spacing(product, &product->rows), spacing(product, &product->columns)) >=
 		    DOT_NEIGHBOURS)
 		splits = max64(splits, DOT_NEIGHBOURS);
-	splits = min64(splits, depth / LEAST_DOT_TERMS);
+	splits = min64(splits, depth / MIN_DOT_TERMS);
 	return (struct product_plan){ launch_dots,
-				      max64(max64(splits, 1), ceil_div(depth, MOST_DOT_TERMS)) };
+				      max64(max64(splits, 1), ceil_div(depth, MAX_DOT_TERMS)) };
 }

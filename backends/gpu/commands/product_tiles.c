@@ -4,7 +4,7 @@
 
 #define SIDE 16		       /* the side of the square of threads */
 #define BLOCKS_PER_PROCESSOR 2 /* enough to keep a GPU busy */
-#define LEAST_SPLIT_DEPTH 128
+#define MIN_SPLIT_DEPTH 128
 
 static lt_status launch_tiles(struct job *job, const struct product *product,
 			      const struct product_plan *plan, lt_dtype out_dtype,
@@ -27,13 +27,13 @@ static lt_status launch_tiles(struct job *job, const struct product *product,
 	kernel_push_axes(&kernel, &product->rows, 3);
 	kernel_push_axes(&kernel, &product->columns, 1);
 	kernel_push_axes(&kernel, &product->depth, 3);
-	kernel.reach += (double)plan->split_depth;
+	kernel.max_index += (double)plan->split_depth;
 	return kernel_launch(job, &kernel, plan->tiles * plan->splits);
 }
 
-static int share_of(int64_t extent, int most)
+static int per_thread(int64_t extent, int limit)
 {
-	return (int)min64(most, 1 << min64(bits_for(ceil_div(extent, SIDE)), 3));
+	return (int)min64(limit, 1 << min64(bits_for(ceil_div(extent, SIDE)), 3));
 }
 
 static void count_tiles(const struct product *product, struct product_plan *plan)
@@ -48,19 +48,19 @@ struct product_plan plan_tiles(const struct gpu *gpu, const struct product *prod
 {
 	int64_t wanted = (int64_t)BLOCKS_PER_PROCESSOR * gpu->processors;
 	int64_t depth = grid_count(&product->depth);
-	int64_t most_splits = max64(1, depth / LEAST_SPLIT_DEPTH);
-	int most = dtypes[product->out->dtype].size == 8 ? 4 : 8;
+	int64_t max_splits = max64(1, depth / MIN_SPLIT_DEPTH);
+	int limit = dtypes[product->out->dtype].size == 8 ? 4 : 8;
 	struct product_plan plan = { .launch = launch_tiles,
-				     .rows = share_of(grid_count(&product->rows), most),
-				     .columns = share_of(grid_count(&product->columns), most) };
+				     .rows = per_thread(grid_count(&product->rows), limit),
+				     .columns = per_thread(grid_count(&product->columns), limit) };
 
 	for (count_tiles(product, &plan);
-	     plan.tiles * most_splits < wanted && plan.rows * plan.columns > 4;
+	     plan.tiles * max_splits < wanted && plan.rows * plan.columns > 4;
 	     count_tiles(product, &plan))
 		*(plan.rows >= plan.columns ? &plan.rows : &plan.columns) /= 2;
-	plan.splits = max64(1, min64(most_splits, wanted / plan.tiles));
+	plan.splits = max64(1, min64(max_splits, wanted / plan.tiles));
 	plan.split_depth = max64(SIDE, round_up(ceil_div(depth, plan.splits), SIDE));
-	plan.split_depth = min64(plan.split_depth, SIDE * turns_allowed(gpu));
+	plan.split_depth = min64(plan.split_depth, SIDE * iterations_allowed(gpu));
 	plan.splits = max64(1, ceil_div(depth, plan.split_depth));
 	return plan;
 }

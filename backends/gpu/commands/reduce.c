@@ -18,26 +18,26 @@ struct pass {
 	const struct program *program;
 	int inputs;
 	const int64_t *starts;
-	uint64_t places;
+	uint64_t positions;
 	struct grid kept, folded;
 };
 
-static bool finds_place(enum fold fold)
+static bool finds_position(enum fold fold)
 {
 	return fold == FOLD_ARGMIN || fold == FOLD_ARGMAX;
 }
 
 static union scalar identity_of(enum fold fold, lt_dtype dtype)
 {
-	bool is_least = fold == FOLD_MAX || fold == FOLD_ARGMAX;
+	bool is_lowest = fold == FOLD_MAX || fold == FOLD_ARGMAX;
 	uint64_t highest = UINT64_MAX >> (64 - dtypes[dtype].precision);
 
 	if (fold == FOLD_SUM || fold == FOLD_PRODUCT)
 		return is_float(dtype) ? (union scalar){ .f = fold == FOLD_PRODUCT } :
 					 (union scalar){ .u = fold == FOLD_PRODUCT };
 	if (is_float(dtype))
-		return (union scalar){ .f = is_least ? -INFINITY : INFINITY };
-	return (union scalar){ .u = !is_least ? highest : dtypes[dtype].is_signed ? ~highest : 0 };
+		return (union scalar){ .f = is_lowest ? -INFINITY : INFINITY };
+	return (union scalar){ .u = !is_lowest ? highest : dtypes[dtype].is_signed ? ~highest : 0 };
 }
 
 /*
@@ -70,7 +70,7 @@ static lt_status launch(struct job *job, const struct pass *pass, const struct p
 	struct kernel kernel;
 
 	if (across)
-		line_bits = (int)max64(line_bits, min64(LEAST_LINE_BITS, bits_for(lines)));
+		line_bits = (int)max64(line_bits, min64(MIN_LINE_BITS, bits_for(lines)));
 	groups = ceil_div(lines, 1 << line_bits);
 
 	kernel_start(&kernel, reduce_template, pass->kept.operands);
@@ -78,17 +78,17 @@ static lt_status launch(struct job *job, const struct pass *pass, const struct p
 	kernel_set(&kernel, "FOLD", pass->fold);
 	kernel_set(&kernel, "TERMS", TERMS);
 	kernel_set(&kernel, "BATCH", lines * length < SMALL_WORK ? 1 : TERMS / 2);
-	kernel_set(&kernel, "HAS_PLACES", pass->places != 0);
-	kernel_set(&kernel, "CELLS", THREADS << LEAST_LINE_BITS);
+	kernel_set(&kernel, "HAS_POSITIONS", pass->positions != 0);
+	kernel_set(&kernel, "CELLS", THREADS << MIN_LINE_BITS);
 	kernel_set_dtype(&kernel, "T", dtype);
 	kernel_set_dtype(&kernel, "OUT", to->dtype);
 	kernel_push(&kernel, pass->starts, pass->kept.operands - 1);
-	PUSH(&kernel, to->values, pass->places, to->places,
+	PUSH(&kernel, to->values, pass->positions, to->positions,
 	     scalar_bits(dtype, identity_of(pass->fold, dtype)), lines, length, slot_bits,
 	     line_bits, across ? line_bits : 0, across ? 0 : slot_bits);
 	kernel_push_divisor(&kernel, groups);
 	kernel_push_grid(&kernel, "KEPT_AXES", &pass->kept, 2);
-	kernel_push_grid(&kernel, "FOLDED_AXES", &pass->folded, least_rank_for(lines * length));
+	kernel_push_grid(&kernel, "FOLDED_AXES", &pass->folded, min_rank_for(lines * length));
 	return kernel_launch(job, &kernel, groups * to->chunks);
 }
 
@@ -102,13 +102,13 @@ static lt_status run(struct job *job, const struct pass *pass, const struct view
 	struct pass first;
 
 	if (to.chunks == 1) {
-		*(finds_place(pass->fold) ? &to.places : &to.values) = view_address(out);
-		to.dtype = finds_place(pass->fold) ? to.dtype : out->dtype;
+		*(finds_position(pass->fold) ? &to.positions : &to.values) = view_address(out);
+		to.dtype = finds_position(pass->fold) ? to.dtype : out->dtype;
 		return launch(job, pass, &to);
 	}
 	TRY(job_scratch_bytes(job, lines * to.chunks * dtypes[to.dtype].size, &to.values));
-	if (finds_place(pass->fold))
-		TRY(job_scratch_bytes(job, lines * to.chunks * sizeof(int64_t), &to.places));
+	if (finds_position(pass->fold))
+		TRY(job_scratch_bytes(job, lines * to.chunks * sizeof(int64_t), &to.positions));
 	first = *pass;
 	grid_set_dense(&first.kept, target, 1);
 	TRY(launch(job, &first, &to));
@@ -124,7 +124,7 @@ lt_status gpu_fold_partials(struct job *job, enum fold fold, const struct partia
 			     &load,
 			     1,
 			     (int64_t[]){ (int64_t)partials->values, 0 },
-			     partials->places,
+			     partials->positions,
 			     { OPERANDS },
 			     { OPERANDS } };
 	int64_t step = 1;
@@ -160,6 +160,6 @@ lt_status gpu_reduce(struct job *job, const struct command *command)
 	pass.program = command->program;
 	pass.inputs = command->input_count;
 	pass.starts = operands.starts;
-	pass.places = 0;
+	pass.positions = 0;
 	return run(job, &pass, command->out[0]);
 }

@@ -52,7 +52,7 @@ static lt_status merge(struct job *job, uint64_t from, uint64_t to, int64_t line
 	start(&kernel, SORT_MERGE, grid.operands);
 	PUSH(&kernel, from, to, length, width, grid_count(&grid));
 	kernel_push_grid(&kernel, "AXES", &grid, 2);
-	kernel.reach += 2 * (double)length;
+	kernel.max_index += 2 * (double)length;
 	return kernel_launch_items(job, &kernel, grid_count(&grid));
 }
 

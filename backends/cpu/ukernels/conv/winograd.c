@@ -108,8 +108,8 @@ struct filter_axis {
 };
 
 /* Copies some channels between the filters and `taps`, along the filters' denser axis. */
-VECTOR_INLINE void exchange_taps(float taps[TAP_CHANNELS][9][COLUMNS],
-				 struct winograd_filters filters, int64_t first, bool to_filters)
+VECTOR_INLINE void copy_taps(float taps[TAP_CHANNELS][9][COLUMNS], struct winograd_filters filters,
+			     int64_t first, bool to_filters)
 {
 	const int64_t *strides = filters.strides;
 	struct filter_axis channels = { min64(TAP_CHANNELS, filters.channels - first), strides[0],
@@ -153,7 +153,7 @@ static void transform_filters(float *panel, const struct winograd_filters *filte
 
 	for (int64_t c = 0; c < depth; c++) {
 		if (c % TAP_CHANNELS == 0)
-			exchange_taps(taps, *filters, c, false);
+			copy_taps(taps, *filters, c, false);
 		for (int j = 0; j < COLUMNS; j += WIDTH) {
 			vf32 g[WINOGRAD_POINTS];
 
@@ -184,7 +184,7 @@ VECTOR_INLINE float *pixel_at(const struct winograd_image *image, int64_t n, int
  * The hardware prefetcher cannot follow several rows at once. A prefetch cannot fault, so the
  * pixels need not exist.
  */
-VECTOR_INLINE void fetch_tile_below(const struct winograd_image *image, const float *first)
+VECTOR_INLINE void prefetch_tile_below(const struct winograd_image *image, const float *first)
 {
 	UNROLLED
 	for (int i = 0; i < 4; i++)
@@ -251,8 +251,8 @@ static void transform_input(const struct winograd_block *block)
 		at.column += block->origin[1];
 		find_pixels(pixels, 4, &in, at, block->zeros);
 		for (; c + WIDTH <= in.channels; c += WIDTH) {
-			fetch_tile_below(&in,
-					 pixel_at(&in, at.image, at.row + 2, at.column + 2) + c);
+			prefetch_tile_below(&in,
+					    pixel_at(&in, at.image, at.row + 2, at.column + 2) + c);
 			transform_vector(to + c * GROUP, plane, pixels, c, WIDTH);
 		}
 		if (c < in.channels)
@@ -304,14 +304,14 @@ VECTOR_INLINE void multiply_group(float *to, const float *points, const float *f
 /* One point's filters stay in L1 for all the tiles, while the next point's are prefetched. */
 static void multiply(const struct winograd_block *block, const float *panel)
 {
-	int64_t depth = block->depth, count = block->count, room = round_up(count, GROUP);
-	int64_t lead = ceil_div(COLUMNS, room / GROUP);
+	int64_t depth = block->depth, count = block->count, padded_count = round_up(count, GROUP);
+	int64_t lead = ceil_div(COLUMNS, padded_count / GROUP);
 
 	for (int point = 0; point < WINOGRAD_POINTS; point++) {
 		const float *filters = panel + point * winograd_plane(COLUMNS, depth);
 		const float *ahead = filters + winograd_plane(COLUMNS, depth);
-		const float *points = block->points + point * winograd_plane(room, depth);
-		float *sums = block->sums + point * winograd_plane(room, COLUMNS);
+		const float *points = block->points + point * winograd_plane(padded_count, depth);
+		float *sums = block->sums + point * winograd_plane(padded_count, COLUMNS);
 
 		for (int64_t left = count; left > 0; left -= GROUP) {
 			if (left > 2 * GROUP / 3)
@@ -357,7 +357,7 @@ VECTOR_INLINE vf32 restore_vector(const struct winograd_image *out, struct winog
 }
 
 static void transform_output(const struct winograd_block *block, int64_t channel, const float *bias,
-			     _Atomic bool *spoiled)
+			     _Atomic bool *non_finite)
 {
 	int64_t plane = winograd_plane(round_up(block->count, GROUP), COLUMNS);
 	int64_t columns = min64(COLUMNS, block->out->channels - channel);
@@ -372,23 +372,24 @@ static void transform_output(const struct winograd_block *block, int64_t channel
 		struct winograd_image part = out;
 		vf32 total = { 0 };
 
-		fetch_tile_below(&out, pixel_at(&out, at.image, at.row, at.column));
+		prefetch_tile_below(&out, pixel_at(&out, at.image, at.row, at.column));
 		for (int j = 0; j < columns; j += WIDTH, part.data += WIDTH)
 			total += restore_vector(&part, at, block->sums + i * COLUMNS + j, plane,
 						addends[j / WIDTH], columns - j);
 		if (unlikely(!all_finite(total)))
-			spoiled[at.image] = true;
+			non_finite[at.image] = true;
 	}
 }
 
 static void transform_output_grad(const struct winograd_block *block, int64_t channel)
 {
-	int64_t room = round_up(block->count, GROUP), plane = winograd_plane(room, COLUMNS);
+	int64_t padded_count = round_up(block->count, GROUP),
+		plane = winograd_plane(padded_count, COLUMNS);
 	int64_t columns = min64(COLUMNS, block->out->channels - channel);
 	struct winograd_image out = *block->out;
 
 	out.data += channel;
-	for (int64_t i = 0; i < room; i++) {
+	for (int64_t i = 0; i < padded_count; i++) {
 		/*
 		 * The last group is padded with tiles that lie outside the image, and so are zero.
 		 */
@@ -397,7 +398,7 @@ static void transform_output_grad(const struct winograd_block *block, int64_t ch
 		const float *pixels[4];
 
 		find_pixels(pixels, 2, &out, at, block->zeros);
-		fetch_tile_below(&out, pixel_at(&out, at.image, at.row, at.column));
+		prefetch_tile_below(&out, pixel_at(&out, at.image, at.row, at.column));
 		for (int j = 0; j < COLUMNS; j += WIDTH) {
 			vf32 y[WINOGRAD_POINTS];
 
@@ -447,17 +448,17 @@ VECTOR_INLINE void add_products(float *to, const float *points, const float *gra
 
 static void multiply_grad(const struct winograd_block *block, float *panel)
 {
-	int64_t depth = block->depth, room = round_up(block->count, GROUP);
+	int64_t depth = block->depth, padded_count = round_up(block->count, GROUP);
 	const float *points = block->points, *grads = block->sums;
 
 	for (int point = 0; point < WINOGRAD_POINTS; point++) {
 		for (int64_t c = 0; c < depth; c += GRAD_CHANNELS)
 			add_products(panel + c * COLUMNS,
-				     points + (c - c % WIDTH) * GROUP + c % WIDTH, grads, room,
-				     depth);
+				     points + (c - c % WIDTH) * GROUP + c % WIDTH, grads,
+				     padded_count, depth);
 		panel += winograd_plane(COLUMNS, depth);
-		points += winograd_plane(room, depth);
-		grads += winograd_plane(room, COLUMNS);
+		points += winograd_plane(padded_count, depth);
+		grads += winograd_plane(padded_count, COLUMNS);
 	}
 }
 
@@ -501,7 +502,7 @@ static bool restore_filters(const struct winograd_filters *filters, const float 
 							  panels + c * COLUMNS, plane, count,
 							  stride));
 		if ((c + 1) % TAP_CHANNELS == 0 || c == filters->channels - 1)
-			exchange_taps(taps, *filters, c - c % TAP_CHANNELS, true);
+			copy_taps(taps, *filters, c - c % TAP_CHANNELS, true);
 	}
 	return finite;
 }

@@ -77,7 +77,7 @@ struct winograd_kernels {
 	 * the output. Sets non_finite[n] if image n gets an infinity or a NaN.
 	 */
 	void (*transform_output)(const struct winograd_block *block, int64_t channel,
-				 const float *bias, _Atomic bool *spoiled);
+				 const float *bias, _Atomic bool *non_finite);
 
 	/*
 	 * The filters' gradient runs the steps above in reverse. The block's `out` is then the

@@ -40,7 +40,7 @@ static inline int64_t tile_height(int64_t rows_left)
  * This emits no instruction. It hides a value's origin from GCC, which would otherwise transform
  * the loop until its registers spilled.
  */
-#define PIN(integer) __asm__("" : "+r"(integer))
+#define HIDE_FROM_OPTIMIZER(integer) __asm__("" : "+r"(integer))
 
 /* A shorter depth does not repay the set-up of the prefetching tiles in gemm_deep.h. */
 enum { MIN_DEEP_TILE = 32 };

@@ -15,14 +15,14 @@ VECTOR_INLINE const char *TYPED(step_pairs)(VECTOR sums[][TILE_VECTORS],
 	int64_t at = is_dense ? offsets[0] : 0, end = at + (block->depth & -2) * unit;
 
 	for (; at < end; at += 2 * unit) {
-		PIN(at);
+		HIDE_FROM_OPTIMIZER(at);
 		prefetch_to_l2(ahead.next);
 		ahead.next += ahead.step;
 		UNROLLED
 		for (int p = 0; p < 2; p++, b += b_step) {
 			int64_t offset = is_dense ? at + p * SIZE : offsets[at + p];
 
-			PIN(b);
+			HIDE_FROM_OPTIMIZER(b);
 			TYPED(step)(sums, a, offset, b, rows, TILE_VECTORS, false);
 		}
 	}
@@ -38,7 +38,7 @@ VECTOR_INLINE void TYPED(deep_tile)(const struct gemm_block *block, const char *
 	TYPED(start_tile)(sums, a, block, row, 0, rows, TILE_VECTORS);
 	UNROLLED
 	for (int i = 0; i < rows; i++) {
-		PIN(a[i]);
+		HIDE_FROM_OPTIMIZER(a[i]);
 		/*
 		 * Prefetch c's row from its end, since the previous tile has read any cache line
 		 * that the two share.
@@ -79,7 +79,7 @@ static int64_t TYPED(multiply_rest)(const struct gemm_block *block)
 	struct gemm_block rest;
 
 	if (block->depth < MIN_DEEP_TILE) {
-		TYPED(multiply_plainly)(block);
+		TYPED(multiply_basic)(block);
 		return 0;
 	}
 	if (first >= block->columns)
@@ -90,7 +90,7 @@ static int64_t TYPED(multiply_rest)(const struct gemm_block *block)
 	rest.c.data += first * SIZE;
 	if (rest.addend.data)
 		rest.addend.data += first * SIZE;
-	TYPED(multiply_plainly)(&rest);
+	TYPED(multiply_basic)(&rest);
 	return first;
 }
 

@@ -82,7 +82,7 @@ VECTOR_INLINE void TYPED(start_tile)(VECTOR sums[][TILE_VECTORS], const char **a
 /*
  * Shallow tiles over wide rows go through memory in an order that the hardware prefetcher misses.
  */
-static inline bool TYPED(hops)(const struct gemm_block *block)
+static inline bool TYPED(needs_prefetch)(const struct gemm_block *block)
 {
 	return block->depth && block->depth <= 32 && block->columns > 4 * TILE_COLUMNS;
 }
@@ -90,8 +90,8 @@ static inline bool TYPED(hops)(const struct gemm_block *block)
 /*
  * Prefetches for a columnwise tile, whose only new data are its last step of a and its part of c.
  */
-VECTOR_INLINE void TYPED(fetch_below)(const struct gemm_block *block, int64_t row, int64_t column,
-				      int rows, int vectors)
+VECTOR_INLINE void TYPED(prefetch_below)(const struct gemm_block *block, int64_t row,
+					 int64_t column, int rows, int vectors)
 {
 	int64_t last = block->a_depth[block->depth - 1];
 
@@ -112,8 +112,8 @@ VECTOR_INLINE void TYPED(tile)(const struct gemm_block *block, const char *b, in
 	const char *a[TILE_ROWS];
 
 	TYPED(start_tile)(sums, a, block, row, columnwise ? column * SIZE : 0, rows, vectors);
-	if (columnwise && TYPED(hops)(block) && row + 2 * rows <= block->rows)
-		TYPED(fetch_below)(block, row + rows, column, rows, vectors);
+	if (columnwise && TYPED(needs_prefetch)(block) && row + 2 * rows <= block->rows)
+		TYPED(prefetch_below)(block, row + rows, column, rows, vectors);
 	for (; offset < end; offset++, b += b_step)
 		TYPED(step)(sums, a, *offset, b, rows, vectors, columnwise);
 	TYPED(store_tile)(sums, block, row, column, rows, vectors);
@@ -149,7 +149,7 @@ VECTOR_INLINE void TYPED(tiles)(const struct gemm_block *block, bool columnwise)
 }
 
 /* This serves integers, short depths and narrow edges. gemm_deep.h has the kernels for the rest. */
-static void TYPED(multiply_plainly)(const struct gemm_block *block)
+static void TYPED(multiply_basic)(const struct gemm_block *block)
 {
 	TYPED(tiles)(block, false);
 }

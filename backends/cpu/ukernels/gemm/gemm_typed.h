@@ -49,8 +49,8 @@ static const struct gemm_kernel TYPED(kernel) = {
 	.multiply_by_panels = TYPED(multiply_by_panels),
 	.multiply_columnwise = TYPED(multiply_columnwise),
 #else
-	.multiply = TYPED(multiply_plainly),
-	.multiply_by_panels = TYPED(multiply_plainly),
+	.multiply = TYPED(multiply_basic),
+	.multiply_by_panels = TYPED(multiply_basic),
 #endif
 	.multiply_dots = TYPED(multiply_dots),
 	.add = TYPED(add),

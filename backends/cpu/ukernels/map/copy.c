@@ -23,7 +23,7 @@ typedef uint64_t square_row64 __attribute__((vector_size(SQUARE_BYTES)));
 #define BUFFER_SIDE 64
 
 /* Returns true if rows that are `stride` bytes apart map to only a few sets of the L1 cache. */
-static bool is_crowded(int64_t stride)
+static bool aliases_in_cache(int64_t stride)
 {
 	return stride && stride % FAR_STRIDE == 0;
 }
@@ -264,7 +264,7 @@ static void copy_plane(const struct plane *target, const struct plane *source, i
 		swap_axes(&to, &from, &rows, &columns);
 	}
 	if (to.column_stride == 1 && from.row_stride == 1 && min64(rows, columns) > CACHE_WAYS &&
-	    is_crowded(to.row_stride * size) && is_crowded(from.column_stride * size)) {
+	    aliases_in_cache(to.row_stride * size) && aliases_in_cache(from.column_stride * size)) {
 		transpose_through_buffer(to, from, rows, columns, size);
 		return;
 	}

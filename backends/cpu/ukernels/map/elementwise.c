@@ -7,23 +7,23 @@
  * A kernel prefetches this many cache lines at a time. More would fill the processor's queue of
  * cache misses, and stall the arithmetic.
  */
-#define STRETCH_LINES 4
+#define CHUNK_LINES 4
 
 /*
  * A kernel takes one or more whole vectors and has no tail loop, so each formula is compiled once.
  */
 typedef void op_kernel(char *out, const struct source *sources, size_t bytes,
-		       const struct traffic *traffic);
+		       const struct cache_hints *hints);
 
 #define DEFINE_KERNEL(dtype, type, name, arity)                                                   \
 	static void name##_##type##_kernel(char *out, const struct source *sources, size_t bytes, \
-					   const struct traffic *traffic)                         \
+					   const struct cache_hints *hints)                       \
 	{                                                                                         \
 		struct source a = sources[0], b = sources[arity > 1], c = sources[arity - 1];     \
-		const bool streams = traffic && traffic->streams;                                 \
+		const bool streams = hints && hints->streams;                                     \
                                                                                                   \
 		for (size_t at = 0; at != bytes;) {                                               \
-			size_t end = start_stretch(traffic, at, bytes);                           \
+			size_t end = start_chunk(hints, at, bytes);                               \
                                                                                                   \
 			do {                                                                      \
 				type y = name##_##type((type)next(&a), (type)next(&b),            \
@@ -41,17 +41,18 @@ typedef void op_kernel(char *out, const struct source *sources, size_t bytes,
 /*
  * Prefetches for the chunk of results that starts at byte `at`, and returns the end of that chunk.
  */
-VECTOR_INLINE size_t start_stretch(const struct traffic *traffic, size_t at, size_t bytes)
+VECTOR_INLINE size_t start_chunk(const struct cache_hints *hints, size_t at, size_t bytes)
 {
-	if (likely(!traffic) || !traffic->fetch_count)
+	if (likely(!hints) || !hints->prefetch_count)
 		return bytes;
-	for (int i = 0; i < traffic->fetch_count; i++) {
-		const struct fetch *fetch = &traffic->fetches[i];
+	for (int i = 0; i < hints->prefetch_count; i++) {
+		const struct prefetch *prefetch = &hints->prefetches[i];
 
-		for (size_t line = 0; line < STRETCH_LINES; line++)
-			__builtin_prefetch(fetch->data + (at / CACHE_LINE + line) * fetch->pace);
+		for (size_t line = 0; line < CHUNK_LINES; line++)
+			__builtin_prefetch(prefetch->data +
+					   (at / CACHE_LINE + line) * prefetch->bytes_per_line);
 	}
-	return min64(at + STRETCH_LINES * CACHE_LINE, bytes);
+	return min64(at + CHUNK_LINES * CACHE_LINE, bytes);
 }
 
 VECTOR_INLINE vu8 next(struct source *source)
@@ -111,8 +112,8 @@ static void apply(enum opcode op, lt_dtype dtype, char *out, const struct source
 /*
  * A streaming store must be aligned, so the bytes before the first aligned vector are done apart.
  */
-static void apply_amid(const struct traffic *traffic, enum opcode op, lt_dtype dtype, char *out,
-		       const struct source *sources, int64_t count)
+static void apply_with_hints(const struct cache_hints *hints, enum opcode op, lt_dtype dtype,
+			     char *out, const struct source *sources, int64_t count)
 {
 	size_t bytes = count * dtypes[dtype].size;
 	size_t start = min64(-(uintptr_t)out % VECTOR_BYTES, bytes);
@@ -127,9 +128,9 @@ static void apply_amid(const struct traffic *traffic, enum opcode op, lt_dtype d
 	if (start)
 		apply_to_tail(kernel, opcode_arity(op), out, sources, 0, start);
 	if (start < end)
-		kernel(out + start, middle, end - start, traffic);
+		kernel(out + start, middle, end - start, hints);
 	if (end < bytes)
 		apply_to_tail(kernel, opcode_arity(op), out, sources, end, bytes);
 }
 
-const struct elementwise_kernels KERNELS(elementwise) = { apply, apply_amid };
+const struct elementwise_kernels KERNELS(elementwise) = { apply, apply_with_hints };

@@ -34,7 +34,8 @@ VECTOR_INLINE vf32 polynomial(vf32 a, const float *lowest_first, int count)
 #define LOG2_E 0x1.715476p0f
 
 /* These coefficients approximate (exp(r) - 1 - r) / r^2, for |r| up to log(2) / 2. */
-#define EXP_CURVE 0x1.fffffcp-2f, 0x1.555492p-3f, 0x1.5558aep-5f, 0x1.123982p-7f, 0x1.6a4efp-10f
+#define EXP_COEFFICIENTS \
+	0x1.fffffcp-2f, 0x1.555492p-3f, 0x1.5558aep-5f, 0x1.123982p-7f, 0x1.6a4efp-10f
 
 /* Returns a - n * log(2), for a whole number n with |n| < 256. */
 VECTOR_INLINE vf32 exp_rest(vf32 a, vf32 n)
@@ -47,16 +48,16 @@ VECTOR_INLINE vf32 exp_fraction(vf32 a, vf32 n)
 {
 	vf32 r = exp_rest(a, n);
 
-	return 1 + vfma(r * r, POLYNOMIAL(r, EXP_CURVE), r);
+	return 1 + vfma(r * r, POLYNOMIAL(r, EXP_COEFFICIENTS), r);
 }
 
 /*
- * Returns a y near 1, and sets *power so that exp(a) = y * *power / 2^raise. The caller must make
- * sure that *power is a normal float.
+ * Returns a y near 1, and sets *power so that exp(a) = y * *power / 2^scale_bits. The caller must
+ * make sure that *power is a normal float.
  */
-VECTOR_INLINE vf32 exp_parts(vf32 a, int raise, vf32 *power)
+VECTOR_INLINE vf32 exp_parts(vf32 a, int scale_bits, vf32 *power)
 {
-	vf32 rounder = lit(ROUNDER + 127 + raise), shifted = vfma(a, lit(LOG2_E), rounder);
+	vf32 rounder = lit(ROUNDER + 127 + scale_bits), shifted = vfma(a, lit(LOG2_E), rounder);
 
 	*power = (vf32)((vu32)shifted << 23);
 	return exp_fraction(a, shifted - rounder);
@@ -65,9 +66,9 @@ VECTOR_INLINE vf32 exp_parts(vf32 a, int raise, vf32 *power)
 /*
  * Works as exp_parts() does, for exp2(a * factor). It is quicker, and an ulp or two less accurate.
  */
-VECTOR_INLINE vf32 rough_exp2_parts(vf32 a, float factor, int raise, vf32 *power)
+VECTOR_INLINE vf32 rough_exp2_parts(vf32 a, float factor, int scale_bits, vf32 *power)
 {
-	vf32 rounder = lit(ROUNDER + 127 + raise), slope = lit(factor);
+	vf32 rounder = lit(ROUNDER + 127 + scale_bits), slope = lit(factor);
 	vf32 shifted = vfma(a, slope, rounder);
 
 	*power = (vf32)((vu32)shifted << 23);
@@ -76,7 +77,7 @@ VECTOR_INLINE vf32 rough_exp2_parts(vf32 a, float factor, int raise, vf32 *power
 }
 
 /* Masked attention scores are often -inf. Their zero is selected, since underflowing is slow. */
-#define EXP_VANISHES(a) ((a) < lit(-104))
+#define EXP_UNDERFLOWS(a) ((a) < lit(-104))
 
 /*
  * The power of two is applied in two halves. Each is a normal float even where the result is
@@ -84,12 +85,12 @@ VECTOR_INLINE vf32 rough_exp2_parts(vf32 a, float factor, int raise, vf32 *power
  */
 VECTOR_INLINE vf32 exp_of_any(vf32 a)
 {
-	vf32 x = pick(EXP_VANISHES(a), lit(0), vmin(lit(89), a));
+	vf32 x = pick(EXP_UNDERFLOWS(a), lit(0), vmin(lit(89), a));
 	vf32 shifted = vfma(x, lit(LOG2_E), lit(ROUNDER + 2 * 127));
 	vf32 y = exp_fraction(x, shifted - (ROUNDER + 2 * 127));
 	vu32 half = (vu32)shifted >> 1, rest = (vu32)shifted - half;
 
-	return pick(EXP_VANISHES(a), lit(0), y * (vf32)(half << 23) * (vf32)(rest << 23));
+	return pick(EXP_UNDERFLOWS(a), lit(0), y * (vf32)(half << 23) * (vf32)(rest << 23));
 }
 
 /* Where the result is normal, adding n to its exponent is quicker and gives the same bits. */
@@ -102,13 +103,13 @@ VECTOR_INLINE vf32 exp_f32(vf32 a)
 	return (vf32)((vu32)exp_fraction(a, shifted - ROUNDER) + ((vu32)shifted << 23));
 }
 
-#define EXP_RAISED_BY 0x1p25f
+#define EXP_SCALE 0x1p25f
 
 /*
  * Returns exp(a) * EXP_SCALE for a <= 0. The result is a normal float wherever exp(a) is nonzero,
  * and is 0 a little beyond that.
  */
-VECTOR_INLINE vf32 raised_exp_f32(vf32 a)
+VECTOR_INLINE vf32 scaled_exp_f32(vf32 a)
 {
 	vf32 x = vmax(lit(-106), a), rounder = lit(ROUNDER + 127 + 25);
 	vf32 shifted = vmax(vfma(x, lit(LOG2_E), rounder), lit(ROUNDER));
@@ -118,7 +119,7 @@ VECTOR_INLINE vf32 raised_exp_f32(vf32 a)
 	 */
 	vf32 n = shifted - rounder, r = VFMA_IS_FUSED ? vfma(n, lit(-M_LN2), x) : exp_rest(x, n);
 
-	return POLYNOMIAL(r, 1, 1, EXP_CURVE) * (vf32)((vu32)shifted << 23);
+	return POLYNOMIAL(r, 1, 1, EXP_COEFFICIENTS) * (vf32)((vu32)shifted << 23);
 }
 
 VECTOR_INLINE vf32 log_f32(vf32 a)

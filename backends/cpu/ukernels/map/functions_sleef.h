@@ -47,10 +47,10 @@
 #define SLEEF_BODY(suffix, name, ulps, beyond, ...)                                            \
 	{                                                                                      \
 		v##suffix y = SLEEF_##suffix(name, ulps, __VA_ARGS__);                         \
-		__typeof__(a < a) mend = beyond;                                               \
+		__typeof__(a < a) needs_libm = beyond;                                         \
                                                                                                \
-		for (int i = 0; vany(mend) && i < LANES(v##suffix); i++)                       \
-			if (mend[i])                                                           \
+		for (int i = 0; vany(needs_libm) && i < LANES(v##suffix); i++)                 \
+			if (needs_libm[i])                                                     \
 				y[i] = (ELEMENT(v##suffix))name##l(LANE_OF_EACH(__VA_ARGS__)); \
 		return y;                                                                      \
 	}

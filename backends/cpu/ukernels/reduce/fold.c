@@ -15,7 +15,7 @@
 #define CHAINS(size) ((size) == 8 ? 8 : 16)
 
 /* The operations of one reduction on one dtype. The code below is inlined for each reducer. */
-struct folder {
+struct reducer {
 	int size;
 	vu8 (*join)(vu8 a, vu8 b);
 	vu8 (*start)(vu8 first); /* returns an identity, given the first element */
@@ -47,35 +47,35 @@ VECTOR_INLINE vu8 second_part(vu8 value, int bytes)
 	return (vu8)moved;
 }
 
-VECTOR_INLINE void fold_lines(char *results, const struct fold_block *block, struct folder folder)
+VECTOR_INLINE void fold_lines(char *results, const struct fold_block *block, struct reducer reducer)
 {
 	static const uint8_t masks[2 * WIDEST_VECTOR] = { [0 ... WIDEST_VECTOR - 1] = 0xff };
-	size_t bytes = block->length * folder.size, whole = bytes - bytes % WIDEST_VECTOR;
+	size_t bytes = block->length * reducer.size, whole = bytes - bytes % WIDEST_VECTOR;
 	const uint8_t *tail_mask = masks + WIDEST_VECTOR - (bytes - whole);
 	const char *end = block->data + block->outer * bytes;
 
-	for (const char *row = block->data; row < end; row += bytes, results += folder.size) {
+	for (const char *row = block->data; row < end; row += bytes, results += reducer.size) {
 		vu8 chains[CHAIN_VECTORS];
 
 		for (int v = 0; v < CHAIN_VECTORS; v++)
-			chains[v] = folder.start(vrepeat(row, folder.size));
+			chains[v] = reducer.start(vrepeat(row, reducer.size));
 		for (size_t i = 0; i < whole; i += WIDEST_VECTOR)
 			for (int v = 0; v < CHAIN_VECTORS; v++)
-				chains[v] = folder.join(chains[v],
-							vload(vu8, row + i + v * VECTOR_BYTES));
+				chains[v] = reducer.join(chains[v],
+							 vload(vu8, row + i + v * VECTOR_BYTES));
 		for (int v = 0; whole < bytes && v < CHAIN_VECTORS; v++)
 			chains[v] =
 				pick(vload(vu8, tail_mask + v * VECTOR_BYTES),
-				     folder.join(chains[v],
-						 load_before(row, whole + v * VECTOR_BYTES, end)),
+				     reducer.join(chains[v],
+						  load_before(row, whole + v * VECTOR_BYTES, end)),
 				     chains[v]);
 		for (int half = CHAIN_VECTORS / 2; half; half /= 2)
 			for (int v = 0; v < half; v++)
-				chains[v] = folder.join(chains[v], chains[v + half]);
+				chains[v] = reducer.join(chains[v], chains[v + half]);
 #pragma GCC unroll 8
-		for (int half = VECTOR_BYTES / 2; half >= folder.size; half /= 2)
-			chains[0] = folder.join(chains[0], second_part(chains[0], half));
-		memcpy(results, chains, folder.size);
+		for (int half = VECTOR_BYTES / 2; half >= reducer.size; half /= 2)
+			chains[0] = reducer.join(chains[0], second_part(chains[0], half));
+		memcpy(results, chains, reducer.size);
 	}
 }
 
@@ -84,10 +84,10 @@ VECTOR_INLINE void fold_lines(char *results, const struct fold_block *block, str
  * get no element are skipped, which does not change the result.
  */
 VECTOR_INLINE vu8 fold_columns(const char *data, size_t stride, size_t length, const char *end,
-			       struct folder folder)
+			       struct reducer reducer)
 {
-	size_t count = min64(CHAINS(folder.size), length), step = CHAINS(folder.size) * stride;
-	vu8 chains[CHAINS(1)], start = folder.start(load_before(data, 0, end));
+	size_t count = min64(CHAINS(reducer.size), length), step = CHAINS(reducer.size) * stride;
+	vu8 chains[CHAINS(1)], start = reducer.start(load_before(data, 0, end));
 	size_t room = end - data, limit = length * stride;
 	size_t safe = room < VECTOR_BYTES ? 0 : min64(limit, room - VECTOR_BYTES + 1);
 
@@ -98,32 +98,32 @@ VECTOR_INLINE vu8 fold_columns(const char *data, size_t stride, size_t length, c
 		vu8 chain = start;
 
 		for (; offset < safe; offset += step)
-			chain = folder.join(chain, vload(vu8, data + offset));
+			chain = reducer.join(chain, vload(vu8, data + offset));
 		for (; unlikely(offset < limit); offset += step)
-			chain = folder.join(chain, load_last(data + offset, end));
+			chain = reducer.join(chain, load_last(data + offset, end));
 		chains[i] = chain;
 	}
 #pragma GCC unroll 1
-	for (size_t half = CHAINS(folder.size) / 2; half; count = min64(count, half), half /= 2)
+	for (size_t half = CHAINS(reducer.size) / 2; half; count = min64(count, half), half /= 2)
 #pragma GCC unroll 1
 		for (size_t i = half; i < count; i++)
-			chains[i - half] = folder.join(chains[i - half], chains[i]);
+			chains[i - half] = reducer.join(chains[i - half], chains[i]);
 	return chains[0];
 }
 
-VECTOR_INLINE void fold(char *results, const struct fold_block *block, struct folder folder)
+VECTOR_INLINE void fold(char *results, const struct fold_block *block, struct reducer reducer)
 {
-	size_t stride = block->inner * folder.size, bytes = block->length * stride;
+	size_t stride = block->inner * reducer.size, bytes = block->length * stride;
 	const char *end = block->data + block->outer * bytes;
 
 	if (block->inner == 1) {
-		fold_lines(results, block, folder);
+		fold_lines(results, block, reducer);
 		return;
 	}
 	for (const char *data = block->data; data < end; data += bytes, results += stride)
 		for (size_t i = 0; i < stride; i += VECTOR_BYTES)
 			vstore(results + i,
-			       fold_columns(data + i, stride, block->length, end, folder));
+			       fold_columns(data + i, stride, block->length, end, reducer));
 }
 
 #define ROW_VECTORS 4
@@ -134,24 +134,24 @@ VECTOR_INLINE void fold(char *results, const struct fold_block *block, struct fo
  */
 VECTOR_INLINE void fold_chain(char *to, const struct fold_rows *rows, size_t at, int first,
 			      char (*subtrees)[MAX_FOLDED_ROW_BYTES], int waiting,
-			      struct folder folder)
+			      struct reducer reducer)
 {
-	size_t stride = rows->stride * folder.size;
+	size_t stride = rows->stride * reducer.size;
 	const char *data = rows->data + at;
 	vu8 chain[ROW_VECTORS];
 
 	for (int v = 0; v < ROW_VECTORS; v++)
-		chain[v] = folder.start(vload(vu8, data + v * VECTOR_BYTES));
+		chain[v] = reducer.start(vload(vu8, data + v * VECTOR_BYTES));
 #pragma GCC unroll 1
-	for (int64_t row = first; row < rows->count; row += CHAINS(folder.size))
+	for (int64_t row = first; row < rows->count; row += CHAINS(reducer.size))
 		for (int v = 0; v < ROW_VECTORS; v++)
-			chain[v] = folder.join(chain[v],
-					       vload(vu8, data + row * stride + v * VECTOR_BYTES));
+			chain[v] = reducer.join(chain[v],
+						vload(vu8, data + row * stride + v * VECTOR_BYTES));
 #pragma GCC unroll 1
 	for (int level = 0; level < waiting; level++)
 		for (int v = 0; v < ROW_VECTORS; v++)
-			chain[v] = folder.join(vload(vu8, subtrees[level] + at + v * VECTOR_BYTES),
-					       chain[v]);
+			chain[v] = reducer.join(vload(vu8, subtrees[level] + at + v * VECTOR_BYTES),
+						chain[v]);
 	for (int v = 0; v < ROW_VECTORS; v++)
 		vstore(to + at + v * VECTOR_BYTES, chain[v]);
 }
@@ -161,11 +161,11 @@ VECTOR_INLINE void fold_chain(char *to, const struct fold_rows *rows, size_t at,
  * they combine in the same tree as elsewhere: finished subtrees merge like the carries of a binary
  * counter. A row's last step may overlap the previous one.
  */
-VECTOR_INLINE void fold_rows(char *results, struct fold_rows rows, struct folder folder)
+VECTOR_INLINE void fold_rows(char *results, struct fold_rows rows, struct reducer reducer)
 {
 	_Alignas(WIDEST_VECTOR) char subtrees[4][MAX_FOLDED_ROW_BYTES];
-	const int64_t bytes = rows.width * folder.size, step = ROW_VECTORS * VECTOR_BYTES;
-	const int chains = CHAINS(folder.size);
+	const int64_t bytes = rows.width * reducer.size, step = ROW_VECTORS * VECTOR_BYTES;
+	const int chains = CHAINS(reducer.size);
 
 #pragma GCC unroll 1
 	for (int done = 0, chain = 0; done < chains; done++) {
@@ -174,13 +174,13 @@ VECTOR_INLINE void fold_rows(char *results, struct fold_rows rows, struct folder
 
 		for (int64_t at = 0; at < bytes; at += step)
 			fold_chain(to, &rows, min64(at, bytes - step), chain, subtrees, waiting,
-				   folder);
+				   reducer);
 		chain ^= chains - (chains >> (waiting + 1));
 	}
 }
 
-#define FOLDER(type, op)                                                       \
-	(struct folder)                                                        \
+#define REDUCER(type, op)                                                      \
+	(struct reducer)                                                       \
 	{                                                                      \
 		sizeof(ELEMENT(type)), op##_##type##_join, op##_##type##_start \
 	}
@@ -199,7 +199,7 @@ VECTOR_INLINE void fold_rows(char *results, struct fold_rows rows, struct folder
 	static __attribute__((flatten)) void op##_##type##_fold(char *results,                  \
 								const struct fold_block *block) \
 	{                                                                                       \
-		fold(results, block, FOLDER(type, op));                                         \
+		fold(results, block, REDUCER(type, op));                                        \
 	}
 
 FOR_ANY(DEFINE_FOLD, add, lit(0))
@@ -211,7 +211,7 @@ FOR_ANY(DEFINE_FOLD, maximum, a)
 	static __attribute__((flatten)) void op##_##type##_rows(char *results,                \
 								const struct fold_rows *rows) \
 	{                                                                                     \
-		fold_rows(results, *rows, FOLDER(type, op));                                  \
+		fold_rows(results, *rows, REDUCER(type, op));                                 \
 	}
 
 FOR_FLOAT(DEFINE_ROWS, add)

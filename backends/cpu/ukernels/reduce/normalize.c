@@ -12,8 +12,8 @@
  * A reduction takes UNROLL vectors at a time. It sums each block separately, which limits the
  * rounding error.
  */
-#define ABREAST 8
-#define BLOCK_VECTORS (32 * ABREAST)
+#define UNROLL 8
+#define BLOCK_VECTORS (32 * UNROLL)
 
 /*
  * What a pass computes: the largest x, or the sum of x - centre, of its square, or of its
@@ -25,16 +25,16 @@ enum statistic { LARGEST, DISTANCES, SQUARES, EXPONENTIALS, KEPT_EXPONENTIALS };
 #define VECTOR vf32
 #define MASK vi32
 #define TYPED(name) name##_f32
-#define RAISED_EXP raised_exp_f32
-#define RAISED_ONE EXP_RAISED_BY
+#define SCALED_EXP scaled_exp_f32
+#define SCALED_ONE EXP_SCALE
 #include "cpu/ukernels/reduce/normalize_typed.h"
 
 #define SCALAR double
 #define VECTOR vf64
 #define MASK vi64
 #define TYPED(name) name##_f64
-#define RAISED_EXP exp_f64
-#define RAISED_ONE 1
+#define SCALED_EXP exp_f64
+#define SCALED_ONE 1
 #include "cpu/ukernels/reduce/normalize_typed.h"
 
 const struct normalize_kernels KERNELS(normalize) = {

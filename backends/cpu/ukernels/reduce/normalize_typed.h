@@ -27,7 +27,7 @@ VECTOR_INLINE MASK TYPED(lane_numbers)(void)
 }
 
 /* Returns a mask of the lanes in the last vector that no earlier vector has covered. */
-VECTOR_INLINE MASK TYPED(fresh_lanes)(int64_t length)
+VECTOR_INLINE MASK TYPED(uncovered_lanes)(int64_t length)
 {
 	MASK rest = vsplat(MASK, (size_t)length % WIDTH);
 
@@ -40,7 +40,7 @@ VECTOR_INLINE VECTOR TYPED(term)(enum statistic statistic, VECTOR x, SCALAR cent
 	if (statistic == LARGEST)
 		return x;
 	x -= centre;
-	return statistic == DISTANCES ? x : statistic == SQUARES ? x * x : RAISED_EXP(x);
+	return statistic == DISTANCES ? x : statistic == SQUARES ? x * x : SCALED_EXP(x);
 }
 
 /* The maximum may miss a NaN, but the sum in the next pass propagates it. */
@@ -74,22 +74,22 @@ VECTOR_INLINE SCALAR TYPED(measure)(enum statistic statistic, const SCALAR *x, i
 	const bool keeps = statistic == KEPT_EXPONENTIALS;
 	/* Load the last vector now, because `kept` may be `x` and overwrite part of it. */
 	const VECTOR final = TYPED(load_last)(x, length);
-	VECTOR total = nothing, terms[ABREAST];
+	VECTOR total = nothing, terms[UNROLL];
 	int64_t i = 0;
 
-	while (i + ABREAST * WIDTH <= length) {
+	while (i + UNROLL * WIDTH <= length) {
 		int64_t end = min64(length, i + BLOCK_VECTORS * WIDTH);
 		VECTOR block = nothing;
 
-		for (; i + ABREAST * WIDTH <= end; i += ABREAST * WIDTH) {
+		for (; i + UNROLL * WIDTH <= end; i += UNROLL * WIDTH) {
 			if (statistic >= SQUARES)
 				prefetch_bytes(x + i + ahead, sizeof(terms));
-			for (int v = 0; v < ABREAST; v++)
+			for (int v = 0; v < UNROLL; v++)
 				terms[v] = TYPED(term)(statistic, vload(VECTOR, x + i + v * WIDTH),
 						       centre);
-			for (int v = 0; keeps && v < ABREAST; v++)
+			for (int v = 0; keeps && v < UNROLL; v++)
 				vstore(kept + i + v * WIDTH, terms[v]);
-			for (int half = ABREAST / 2; half; half /= 2)
+			for (int half = UNROLL / 2; half; half /= 2)
 				for (int v = 0; v < half; v++)
 					terms[v] =
 						TYPED(join)(statistic, terms[v], terms[v + half]);
@@ -108,7 +108,7 @@ VECTOR_INLINE SCALAR TYPED(measure)(enum statistic statistic, const SCALAR *x, i
 		VECTOR last = TYPED(term)(statistic, final, centre);
 
 		total = TYPED(join)(statistic, total,
-				    pick(TYPED(fresh_lanes)(length), last, nothing));
+				    pick(TYPED(uncovered_lanes)(length), last, nothing));
 		if (keeps)
 			TYPED(store_last)(kept, length, last);
 	}
@@ -180,7 +180,7 @@ VECTOR_INLINE void TYPED(normalize_group)(enum norm norm, const struct normalize
 	if (norm == NORM_SOFTMAX)
 		scales = 1 / scales;
 	else if (norm == NORM_LOG_SOFTMAX)
-		scales = TYPED(log)(scales / RAISED_ONE);
+		scales = TYPED(log)(scales / SCALED_ONE);
 	else
 		scales = 1 / TYPED(sqrt)(scales / (SCALAR)length + (SCALAR)lines->epsilon);
 	for (int i = 0; i < count; i++) {
@@ -214,5 +214,5 @@ static void TYPED(normalize)(const struct normalized_lines *lines)
 #undef VECTOR
 #undef MASK
 #undef TYPED
-#undef RAISED_EXP
-#undef RAISED_ONE
+#undef SCALED_EXP
+#undef SCALED_ONE

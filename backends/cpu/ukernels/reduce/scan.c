@@ -7,12 +7,13 @@
 #define SCAN_INLINE static inline __attribute__((always_inline))
 
 /* Fewer lines than this are scanned one by one, with the total in a register. */
-#define MIN_ABREAST 4
+#define MIN_SIDE_BY_SIDE 4
 
-static bool goes_abreast(const struct scan_lines *lines)
+static bool goes_side_by_side(const struct scan_lines *lines)
 {
-	return lines->count >= MIN_ABREAST &&
-	       (llabs(lines->out.across) < llabs(lines->out.along) || lines->length < MIN_ABREAST);
+	return lines->count >= MIN_SIDE_BY_SIDE &&
+	       (llabs(lines->out.across) < llabs(lines->out.along) ||
+		lines->length < MIN_SIDE_BY_SIDE);
 }
 
 /* Integers wrap, so the signed dtypes share the kernels of the unsigned ones. */

@@ -29,8 +29,8 @@ SCAN_INLINE void TYPED(one_by_one)(enum fold fold, struct scan_lines lines)
 }
 
 /* The strides between lines are separate arguments, so that a caller can make them constants. */
-SCAN_INLINE void TYPED(abreast)(enum fold fold, struct scan_lines lines, int64_t in_across,
-				int64_t out_across)
+SCAN_INLINE void TYPED(side_by_side)(enum fold fold, struct scan_lines lines, int64_t in_across,
+				     int64_t out_across)
 {
 	const int64_t count = lines.count;
 	TOTAL totals[MAX_SCAN_LINES];
@@ -50,12 +50,12 @@ SCAN_INLINE void TYPED(abreast)(enum fold fold, struct scan_lines lines, int64_t
 
 SCAN_INLINE void TYPED(scan)(enum fold fold, const struct scan_lines *lines)
 {
-	if (!goes_abreast(lines))
+	if (!goes_side_by_side(lines))
 		TYPED(one_by_one)(fold, *lines);
 	else if (lines->in.across == 1 && lines->out.across == 1)
-		TYPED(abreast)(fold, *lines, 1, 1);
+		TYPED(side_by_side)(fold, *lines, 1, 1);
 	else
-		TYPED(abreast)(fold, *lines, lines->in.across, lines->out.across);
+		TYPED(side_by_side)(fold, *lines, lines->in.across, lines->out.across);
 }
 
 static void TYPED(sum)(const struct scan_lines *lines)
