@@ -74,10 +74,12 @@ static lt_status find_gpu(const struct device *device, CUdevice *found)
 	TRY(api_load(device->name, LIBRARY_DRIVER));
 	result = api.cuInit(0) ?: api.cuDeviceGetCount(&count);
 	if (result)
-		return fail(LT_ERR_UNAVAILABLE, NULL, "%s: CUDA does not start: %s (CUDA error %d)",
-			    device->name, text_of(result), result);
+		return fail(LT_ERR_UNAVAILABLE, NULL,
+			    "%s: CUDA failed to start: %s (CUDA error %d)", device->name,
+			    text_of(result), result);
 	if (device->number >= count)
-		return fail(LT_ERR_UNAVAILABLE, NULL, "%s: CUDA sees %d GPU(s)", device->name,
+		return fail(LT_ERR_UNAVAILABLE, NULL,
+			    "%s does not exist: CUDA sees %d GPU(s), numbered from 0", device->name,
 			    count);
 	return cuda_check("open", device, api.cuDeviceGet(found, device->number));
 }

@@ -72,8 +72,7 @@ static bool describe(const struct view *view, struct matrix *matrix)
 	struct operands operands;
 	struct grid batch;
 
-	operands.count = 0;
-	operands_add(&operands, view);
+	operands_of(&operands, &view, 1);
 	grid_of(&batch, &operands, &view->shape, (1u << row) - 1, NULL);
 	*matrix = (struct matrix){ dims[inner], dims[outer],
 				   dims[outer] > 1 ? strides[outer] : dims[inner],
@@ -159,26 +158,26 @@ static cublasStatus_t choose_algorithm(struct blas *blas, struct plan *plan,
 	uint32_t schemes =
 		CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE |
 		(dtypes[problem->dtype].size > 2 ? CUBLASLT_REDUCTION_SCHEME_INPLACE : 0);
-	cublasLtMatmulPreference_t preference;
-	cublasStatus_t status = api.cublasLtMatmulPreferenceCreate(&preference);
+	cublasLtMatmulPreference_t limits;
+	cublasStatus_t status = api.cublasLtMatmulPreferenceCreate(&limits);
 
 	if (status)
 		return status;
 	status =
-		SET(MatmulPreference, preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t, WORKSPACE_BYTES) ?:
-			SET(MatmulPreference, preference,
-			    CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t, schemes);
+		SET(MatmulPreference, limits, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t, WORKSPACE_BYTES) ?:
+			SET(MatmulPreference, limits, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+			    uint32_t, schemes);
 	for (size_t i = 0; !status && i < ARRAY_SIZE(alignments); i++)
-		status = SET(MatmulPreference, preference, alignments[i][0], uint32_t,
+		status = SET(MatmulPreference, limits, alignments[i][0], uint32_t,
 			     problem->matrices[alignments[i][1]].alignment);
 	if (!status)
 		status = api.cublasLtMatmulAlgoGetHeuristic(
 			blas->handle, plan->matmul, plan->layouts[FIRST], plan->layouts[SECOND],
-			plan->layouts[RESULT], plan->layouts[RESULT], preference, 1, &plan->choice,
+			plan->layouts[RESULT], plan->layouts[RESULT], limits, 1, &plan->choice,
 			&plan->choices);
 	if (status || plan->choice.state)
 		plan->choices = 0;
-	api.cublasLtMatmulPreferenceDestroy(preference);
+	api.cublasLtMatmulPreferenceDestroy(limits);
 	return status == CUBLAS_STATUS_NOT_SUPPORTED ? 0 : status;
 }
 

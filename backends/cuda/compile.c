@@ -26,8 +26,7 @@ static lt_status check_architecture(const char *op, int capability, int major, i
 		if (known[i] == capability)
 			return LT_OK;
 	return fail(LT_ERR_UNAVAILABLE, op,
-		    "NVRTC %d.%d cannot compile for this GPU's sm_%d (it needs that of %s CUDA "
-		    "Toolkit)",
+		    "NVRTC %d.%d cannot compile for this GPU's sm_%d (install %s CUDA Toolkit)",
 		    major, minor, capability, capability < known[0] ? "an older" : "a newer");
 }
 

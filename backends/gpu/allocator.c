@@ -39,11 +39,12 @@ void allocator_shrink(struct gpu *gpu, size_t bytes)
 
 static void *fail_full(const struct job *job, size_t bytes)
 {
-	return fail_null(LT_ERR_MEMORY, job->op,
-			 "no room for %s on %s, where tensors take %s of %s",
-			 bytes_text(bytes).text, job->gpu->device->name,
-			 bytes_text(job->gpu->allocator.stats.used_bytes).text,
-			 bytes_text(job->gpu->memory_bytes).text);
+	return fail_null(
+		LT_ERR_MEMORY, job->op,
+		"out of memory: cannot allocate %s on %s, where tensors already use %s of %s",
+		bytes_text(bytes).text, job->gpu->device->name,
+		bytes_text(job->gpu->allocator.stats.used_bytes).text,
+		bytes_text(job->gpu->memory_bytes).text);
 }
 
 static struct block *new_block(const struct job *job, struct size_class class, size_t bytes)

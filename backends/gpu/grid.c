@@ -18,14 +18,19 @@ int64_t *operands_add(struct operands *operands, const struct view *view)
 	return strides;
 }
 
+void operands_of(struct operands *operands, const struct view *const *views, int count)
+{
+	operands->count = 0;
+	for (int i = 0; i < count; i++)
+		operands_add(operands, views[i]);
+}
+
 void operands_of_program(struct operands *operands, const struct command *command,
 			 const lt_shape *shape)
 {
 	int64_t *position;
 
-	operands->count = 0;
-	for (int i = 0; i < command->input_count; i++)
-		operands_add(operands, command->in[i]);
+	operands_of(operands, command->in, command->input_count);
 	/*
 	 * If the program does not read its position, the strides stay 0 so that axes can still
 	 * merge.
@@ -136,4 +141,12 @@ void kernel_push_grid(struct kernel *kernel, const char *setting, const struct g
 
 	kernel_set(kernel, setting, rank);
 	kernel_push_axes(kernel, grid, rank);
+}
+
+lt_status kernel_launch_grid(struct job *job, struct kernel *kernel, const struct grid *grid,
+			     int min_rank)
+{
+	PUSH(kernel, grid_count(grid));
+	kernel_push_grid(kernel, "AXES", grid, min_rank);
+	return kernel_launch(job, kernel, ceil_div(grid_count(grid), THREADS));
 }

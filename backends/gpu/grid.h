@@ -35,6 +35,9 @@ struct operands {
  */
 int64_t *operands_add(struct operands *operands, const struct view *view);
 
+/* Starts `operands` with some views, any of which may be NULL. */
+void operands_of(struct operands *operands, const struct view *const *views, int count);
+
 /* Starts `operands` with the command's inputs, followed by the row-major position in `shape`. */
 void operands_of_program(struct operands *operands, const struct command *command,
 			 const lt_shape *shape);
@@ -73,6 +76,13 @@ void kernel_push_axes(struct kernel *kernel, const struct grid *grid, int rank);
  */
 void kernel_push_grid(struct kernel *kernel, const char *setting, const struct grid *grid,
 		      int min_rank);
+
+/*
+ * Launches a thread for each work item. The template's arguments must end with `count` and
+ * `axes[AXES]`, which this pushes.
+ */
+lt_status kernel_launch_grid(struct job *job, struct kernel *kernel, const struct grid *grid,
+			     int min_rank);
 
 /*
  * Where neighbouring lines are adjacent in memory, a block takes at least 2^MIN_LINE_BITS of them,

@@ -40,8 +40,8 @@ lt_status gpu_check_usable(const char *op, const struct device *device)
 {
 	if (is_inherited)
 		return fail(LT_ERR_STATE, op,
-			    "a forked child cannot use %s, since its parent had used a GPU (fork "
-			    "first, or exec)",
+			    "a forked child cannot use %s, because its parent had used a GPU "
+			    "(fork before any GPU is used, or exec in the child)",
 			    device->name);
 	if (is_abandoned_by_exit())
 		return fail(LT_ERR_STATE, op,

@@ -74,11 +74,6 @@ int64_t scalar_bits(lt_dtype dtype, union scalar value);
 /* Launches the kernel. On first use it is loaded from the disk cache, or else compiled. */
 lt_status kernel_launch(struct job *job, struct kernel *kernel, int64_t blocks);
 
-static inline lt_status kernel_launch_items(struct job *job, struct kernel *kernel, int64_t items)
-{
-	return kernel_launch(job, kernel, ceil_div(items, THREADS));
-}
-
 /*
  * Returns how many iterations a thread may spend on its operands, leaving some for its other loops.
  */

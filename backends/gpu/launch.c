@@ -127,13 +127,14 @@ lt_status kernel_launch(struct job *job, struct kernel *kernel, int64_t blocks)
 	lt_status status;
 
 	if (blocks > INT32_MAX)
-		return fail(LT_ERR_LIMIT, job->op, "too many elements for one launch on %s",
+		return fail(LT_ERR_LIMIT, job->op,
+			    "too many elements for one kernel launch on %s (split the tensor)",
 			    job->gpu->device->name);
 	if (kernel->iterations > (double)iterations_allowed(job->gpu))
-		return fail(
-			LT_ERR_LIMIT, job->op,
-			"a line or window is too long for %s, whose driver cuts long loops short",
-			job->gpu->device->name);
+		return fail(LT_ERR_LIMIT, job->op,
+			    "the axis or window is too long for %s, whose driver limits a loop's "
+			    "iterations (run this op on the CPU)",
+			    job->gpu->device->name);
 	kernel_set(kernel, "WIDE_INDEX", kernel->max_index > MAX_NARROW_INDEX);
 	loaded = find_or_build(job, kernel);
 	if (!loaded)

@@ -41,11 +41,11 @@ const char *vulkan_result_text(VkResult result)
 	case VK_ERROR_INCOMPATIBLE_DRIVER:
 		return "no driver is installed";
 	case VK_ERROR_INITIALIZATION_FAILED:
-		return "the driver does not start";
+		return "the driver failed to initialize";
 	case NOT_ALLOCATED:
 		return "the memory has been freed";
 	default:
-		return "the driver refused";
+		return "the driver reported an error";
 	}
 }
 
@@ -74,10 +74,10 @@ lt_status vulkan_load_loader(const char *op, struct vulkan_api *api)
 		return fail_missing(op, "its loader", dlerror());
 	get_version = (PFN_vkEnumerateInstanceVersion)find(NULL, "vkEnumerateInstanceVersion");
 	if (!get_version || get_version(&version) || version < VK_API_VERSION_1_2)
-		return fail_missing(op, "its loader", "this one is older than 1.2");
+		return fail_missing(op, "its loader", "the installed one is older than 1.2");
 	result = ((PFN_vkCreateInstance)find(NULL, "vkCreateInstance"))(&info, NULL, &instance);
 	if (result)
-		return fail(LT_ERR_UNAVAILABLE, op, "Vulkan does not start: %s (Vulkan error %d)",
+		return fail(LT_ERR_UNAVAILABLE, op, "Vulkan failed to start: %s (Vulkan error %d)",
 			    vulkan_result_text(result), result);
 	api->instance = instance;
 	for (size_t i = 0; i < ARRAY_SIZE(vulkan_symbols); i++)

@@ -11,10 +11,6 @@
 
 #define GLSL_VERSION 460
 
-#define HEADER_WORDS 5
-#define CAPABILITY_INSTRUCTION (2 << 16 | 17)
-#define CAPABILITY_F64 10
-
 EMBED_TEMPLATE(vulkan_dialect, "backends/vulkan/dialect.kernel")
 
 /*
@@ -81,18 +77,6 @@ lt_status vulkan_compile(const struct job *job, const char *source, struct binar
 	return status;
 }
 
-/* A module's first instructions are its capabilities, of two words each. */
-static bool needs_f64(const struct binary *binary)
-{
-	const uint32_t *words = binary->data;
-
-	for (size_t i = HEADER_WORDS;
-	     i + 1 < binary->bytes / sizeof(*words) && words[i] == CAPABILITY_INSTRUCTION; i += 2)
-		if (words[i + 1] == CAPABILITY_F64)
-			return true;
-	return false;
-}
-
 /*
  * The disk cache serves all devices, so this device's float controls are added only when loading.
  */
@@ -122,7 +106,7 @@ lt_status vulkan_load(const struct job *job, const struct binary *binary, void *
 	VkPipeline pipeline = VK_NULL_HANDLE;
 	VkResult result;
 
-	if (!vk->physical.has_f64 && needs_f64(binary))
+	if (!vk->physical.has_f64 && spirv_needs_f64(binary))
 		return fail(LT_ERR_DTYPE, job->op,
 			    "%s cannot compute in f64 (cast to f32 on the CPU)",
 			    job->gpu->device->name);

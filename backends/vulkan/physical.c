@@ -91,7 +91,9 @@ static lt_status choose(const struct device *device, struct vulkan *vk)
 			    number++ == device->number)
 				return LT_OK;
 		}
-	return fail(LT_ERR_UNAVAILABLE, NULL, "%s: Vulkan sees %u device(s)", device->name, count);
+	return fail(LT_ERR_UNAVAILABLE, NULL,
+		    "%s does not exist: Vulkan sees %u device(s), numbered from 0", device->name,
+		    count);
 }
 
 static bool find_queue_family(struct vulkan *vk)

@@ -250,7 +250,9 @@ lt_status queue_start_flusher(struct vulkan *vk)
 
 	vk->timeline.has_flusher = true;
 	error = thread_start(&vk->timeline.flusher, run_flusher, vk);
-	return error ? fail_errno(error, NULL, "%s: start a thread", vk->gpu.device->name) : LT_OK;
+	return error ? fail_errno(error, NULL, "%s: start the thread that submits work",
+				  vk->gpu.device->name) :
+		       LT_OK;
 }
 
 /*

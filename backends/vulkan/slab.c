@@ -88,7 +88,7 @@ lt_status slab_allocate(const struct job *job, size_t bytes, uint64_t *address)
 	TRY(vulkan_check(job->op, vk, result));
 	if (class.bytes > largest_block(vk))
 		return fail(LT_ERR_MEMORY, job->op,
-			    "no room for %s on %s, where one tensor can take %s",
+			    "cannot allocate %s on %s, whose driver limits one tensor to %s",
 			    bytes_text(bytes).text, job->gpu->device->name,
 			    bytes_text(largest_block(vk)).text);
 	if (LIST_EMPTY(&slabs->with_free_blocks))

@@ -7,7 +7,6 @@
 #include "vulkan/strict.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "core/memory_file.h"
 
@@ -29,6 +28,7 @@ enum {
 	F_MUL = 133,
 	F_DIV = 136,
 	GLSL_FMA = 50,
+	FLOAT64_CAPABILITY = 10,
 	NO_CONTRACTION = 42,
 	DENORM_PRESERVE = 4459,
 	SIGNED_ZERO_INF_NAN_PRESERVE = 4461,
@@ -143,4 +143,12 @@ struct binary spirv_make_strict(const struct binary *module,
 	if (!memory_file_close(&strict, out))
 		return (struct binary){ 0 };
 	return (struct binary){ strict.data, strict.bytes };
+}
+
+bool spirv_needs_f64(const struct binary *module)
+{
+	FOR_EACH_INSTRUCTION(at, module)
+		if (opcode_of(at) == CAPABILITY && at[1] == FLOAT64_CAPABILITY)
+			return true;
+	return false;
 }

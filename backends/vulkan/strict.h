@@ -11,4 +11,6 @@
 struct binary spirv_make_strict(const struct binary *module,
 				const VkPhysicalDeviceFloatControlsProperties *offer);
 
+bool spirv_needs_f64(const struct binary *module);
+
 #endif

@@ -7,8 +7,8 @@ static lt_status refuse(struct device *device)
 {
 	return fail(LT_ERR_UNAVAILABLE, NULL,
 		    "%s is not available in this build, which was made without the headers of "
-		    "Vulkan and shaderc (install "
-		    "libvulkan-dev and libshaderc-dev, and build it again)",
+		    "Vulkan and shaderc (install libvulkan-dev and libshaderc-dev, and "
+		    "rebuild)",
 		    device->name);
 }
 

@@ -216,36 +216,6 @@ static lt_status forward(const struct device *device, const struct command *comm
 	return status ?: epilogue_finish(device, command, job.epilogue);
 }
 
-static int64_t gcd(int64_t a, int64_t b)
-{
-	return b ? gcd(b, a % b) : a;
-}
-
-/*
- * The positions of x that equal `phase` modulo the stride are all reached by the same taps, which
- * are evenly spaced. This narrows x's gradient to those positions and the filters to those taps,
- * and returns how the taps slide over y's gradient.
- */
-static struct sliding select_phase(struct view *x_grad, struct view *filters,
-				   const struct window *window, int axis, int64_t phase)
-{
-	int64_t stride = window->stride[axis], dilation = window->dilation[axis];
-	int64_t kernel = window->kernel[axis], padded = phase + window->padding[axis];
-	int64_t common = gcd(stride, dilation), spacing = stride / common, first = 0;
-	struct sliding sliding = { .windows =
-					   ceil_div(x_grad->shape.dims[2 + axis] - phase, stride),
-				   .stride = 1,
-				   .dilation = -dilation / common };
-
-	while (first < kernel && (padded - first * dilation) % stride)
-		first++;
-	sliding.taps = ceil_div(kernel - first, spacing);
-	sliding.origin = (padded - first * dilation) / stride;
-	view_narrow(x_grad, 2 + axis, phase, sliding.windows, stride);
-	view_narrow(filters, 2 + axis, sliding.taps ? first : 0, sliding.taps, spacing);
-	return sliding;
-}
-
 /*
  * Makes one padded, channels-last copy of y's gradient for all the phases. An axis is left unpadded
  * if its padding would be longer than its data. `low` gets the position at which the copy starts.

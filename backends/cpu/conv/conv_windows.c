@@ -111,7 +111,7 @@ static void pad_row(const struct padding_job *job, char *to, const char *from)
 	}
 }
 
-static void pad_task(void *context, int64_t task, __attribute__((unused)) int worker)
+static void pad_task(void *context, int64_t task, int worker)
 {
 	const struct padding_job *job = context;
 	const struct view *image = job->image;

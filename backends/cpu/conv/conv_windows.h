@@ -3,17 +3,9 @@
 #ifndef LT_BACKENDS_CPU_CONV_CONV_WINDOWS_H
 #define LT_BACKENDS_CPU_CONV_CONV_WINDOWS_H
 
+#include "command/sliding.h"
 #include "cpu/map/epilogue.h"
 #include "cpu/runtime/temporary.h"
-
-/*
- * Along one axis, tap t of window i reads position origin + i * stride + t * dilation. Positions
- * outside the image read as zero.
- */
-struct sliding {
-	int64_t windows, taps;
-	int64_t origin, stride, dilation; /* the dilation may be negative */
-};
 
 /*
  * Sets windows->view to [n, windows down, windows across, c, taps down, taps across] for an f32 or

@@ -2,7 +2,6 @@
 /* Pooling and its gradients, on images with their channels last. */
 #include <string.h>
 
-#include "core/error.h"
 #include "core/util.h"
 #include "cpu/map/epilogue.h"
 #include "cpu/runtime/commands.h"
@@ -132,7 +131,7 @@ static void grad_rows(const struct pooling_job *job, int64_t n, int64_t low, int
 		pool_row(job, n, row, low, high);
 }
 
-static void pool_task(void *context, int64_t task, __attribute__((unused)) int worker)
+static void pool_task(void *context, int64_t task, int worker)
 {
 	const struct pooling_job *job = context;
 	int64_t height = job->out->shape.dims[2];
@@ -201,8 +200,7 @@ lt_status cpu_pool(const struct device *device, const struct command *command)
 	ASSUME(command->input_count <= 2);
 	for (int i = 0; i < command->input_count && !status; i++) {
 		if (in[i]->dtype != dtype || (in[i]->shape.dims[1] > 1 && in[i]->strides[1] != 1)) {
-			status = temporary_copy(&copies[i], device, in[i], dtype,
-						(const int[]){ 0, 2, 3, 1 });
+			status = temporary_copy(&copies[i], device, in[i], dtype, channels_last);
 			in[i] = &copies[i].view;
 		}
 	}

@@ -10,7 +10,7 @@
 #include "cpu/runtime/team.h"
 
 struct panels {
-	struct view filters;
+	const struct view *filters;
 	float *data;
 };
 
@@ -48,23 +48,18 @@ void winograd_make_panel(float *to, const struct view *filters, int64_t panel)
 	winograd_kernels()->transform_filters(to, &some);
 }
 
-static void panel_task(void *context, int64_t panel, __attribute__((unused)) int worker)
+static void panel_task(void *context, int64_t panel, int worker)
 {
 	const struct panels *panels = context;
 
-	winograd_make_panel(panels->data + panel * winograd_panel_length(&panels->filters),
-			    &panels->filters, panel);
+	winograd_make_panel(panels->data + panel * winograd_panel_length(panels->filters),
+			    panels->filters, panel);
 }
 
-void winograd_make_panels(const struct device *device, float *to, const struct view *filters)
+void winograd_make_panels(const struct device *device, void *to, const void *filters)
 {
 	team_run(device->node, winograd_panel_count(filters), panel_task,
-		 &(struct panels){ .filters = *filters, .data = to });
-}
-
-static void make_copy(const struct device *device, void *copy, const void *filters)
-{
-	winograd_make_panels(device, copy, filters);
+		 &(struct panels){ filters, to });
 }
 
 lt_status winograd_frozen_panels(const struct device *device, const struct view *filters,
@@ -83,10 +78,10 @@ lt_status winograd_frozen_panels(const struct device *device, const struct view 
 	 */
 	if (storage_is_frozen(filters->storage) &&
 	    view_numel(filters) <= (int64_t)(filters->storage->bytes / sizeof(float)))
-		TRY(frozen_copy(
-			device, filters->storage,
-			&(struct frozen_form){ make_copy, filters, bytes, key, sizeof(key) },
-			&copy));
+		TRY(frozen_copy(device, filters->storage,
+				&(struct frozen_form){ winograd_make_panels, filters, bytes, key,
+						       sizeof(key) },
+				&copy));
 	*panels = copy;
 	return LT_OK;
 }

@@ -13,7 +13,8 @@ int64_t winograd_panel_length(const struct view *filters);
 struct winograd_filters winograd_columns(const struct view *filters, int64_t panel);
 
 void winograd_make_panel(float *to, const struct view *filters, int64_t panel);
-void winograd_make_panels(const struct device *device, float *to, const struct view *filters);
+/* `filters` is a view. The types are those of a frozen_maker. */
+void winograd_make_panels(const struct device *device, void *to, const void *filters);
 
 /*
  * Finds the panels of frozen filters, which are made once and kept with their storage. For other

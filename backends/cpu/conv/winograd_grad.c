@@ -47,7 +47,7 @@ static void sum_task(void *context, int64_t task, int worker)
 	}
 }
 
-static void restore_task(void *context, int64_t panel, __attribute__((unused)) int worker)
+static void restore_task(void *context, int64_t panel, int worker)
 {
 	const struct job *job = context;
 	const struct tiling *tiling = &job->tiling;

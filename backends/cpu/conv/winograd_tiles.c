@@ -71,7 +71,7 @@ static lt_status describe_image(struct winograd_image *image, struct temporary *
 				const struct device *device, const struct view *view)
 {
 	if (view->shape.dims[1] > 1 && view->strides[1] != 1) {
-		TRY(temporary_copy(copy, device, view, LT_F32, (const int[]){ 0, 2, 3, 1 }));
+		TRY(temporary_copy(copy, device, view, LT_F32, channels_last));
 		view = &copy->view;
 	}
 	*image = (struct winograd_image){

@@ -257,7 +257,7 @@ static int64_t rows_per_join(const struct gemm_plan *plan)
 	return ceil_div(JOIN_ELEMENTS, plan->columns * plan->depth_parts);
 }
 
-static void join_task(void *context, int64_t task, __attribute__((unused)) int worker)
+static void join_task(void *context, int64_t task, int worker)
 {
 	const struct job *job = context;
 	const struct gemm_plan *plan = &job->plan;

@@ -21,7 +21,7 @@ static int64_t panel_stride(const struct gemm_plan *plan)
 	return plan->depth * plan->kernel->tile_columns * plan->size + CACHE_LINE;
 }
 
-static void pack_panel(void *context, int64_t panel, __attribute__((unused)) int worker)
+static void pack_panel(void *context, int64_t panel, int worker)
 {
 	const struct packing *packing = context;
 	const struct gemm_matrices *b = &packing->plan->b;

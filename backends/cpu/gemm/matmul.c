@@ -21,7 +21,7 @@ lt_status cpu_matmul(const struct device *device, const struct command *command)
 	if (dtypes[c.dtype].size < 4)
 		return run_widened(device, command, is_float(c.dtype) ? LT_F32 : LT_I32, cpu_matmul) ?:
 			       epilogue_finish(device, command, NULL);
-	if (b.dtype != c.dtype) {
+	if (is_quantized_matmul(command)) {
 		gemm.scale = command->in[inputs - 2];
 		gemm.zero_point = command->in[inputs - 1];
 		inputs -= 2;

@@ -4,13 +4,6 @@
 
 #include "cpu/runtime/commands.h"
 
-static void point_at(struct command *map, struct view *views)
-{
-	for (int i = 0; i < map->input_count; i++)
-		map->in[i] = &views[i];
-	map->out[0] = &views[map->input_count];
-}
-
 const struct epilogue *epilogue_of(struct epilogue *epilogue, const struct command *command,
 				   int axis)
 {
@@ -48,7 +41,9 @@ void epilogue_run(const struct epilogue *epilogue, const struct device *device, 
 		view_narrow(&block[i], 0, position / out->shape.dims[1], rows, 1);
 		view_narrow(&block[i], 1, position % out->shape.dims[1], columns, 1);
 	}
-	point_at(&map, block);
+	for (int i = 0; i < map.input_count; i++)
+		map.in[i] = &block[i];
+	map.out[0] = &block[map.input_count];
 	cpu_map(device, &map);
 }
 

@@ -211,8 +211,7 @@ static bool add_row(const void *context, const int64_t *offsets, int64_t count)
 	return true;
 }
 
-static void index_tile(const void *context, const struct tile *tile,
-		       __attribute__((unused)) int worker)
+static void index_tile(const void *context, const struct tile *tile, int worker)
 {
 	const struct indexing *indexing = context;
 

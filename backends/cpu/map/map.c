@@ -8,8 +8,7 @@
 /* For operands that outgrow the cache, a tile and the next tile's inputs should fit L1 together. */
 #define UNCACHED_TILE_ELEMENTS 2048
 
-static void map_tile(const void *interpreter, const struct tile *tile,
-		     __attribute__((unused)) int worker)
+static void map_tile(const void *interpreter, const struct tile *tile, int worker)
 {
 	_Alignas(WIDEST_VECTOR) char registers[REGISTER_BYTES];
 

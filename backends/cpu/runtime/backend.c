@@ -56,11 +56,6 @@ const struct backend cpu_backend = {
 	},
 };
 
-const char *cpu_isa_name(void)
-{
-	return isa_name(cpu_isa);
-}
-
 int cpu_thread_count(void)
 {
 	return team_size(ANY_NODE);

@@ -6,15 +6,16 @@
 #include <string.h>
 
 #include "core/error.h"
+#include "device/backend.h"
 
 enum isa cpu_isa;
 
-const char *isa_name(enum isa isa)
-{
 #define ISA_NAME(isa, unused) #isa,
-	static const char *const names[] = { FOR_EACH_ISA(ISA_NAME, ) };
+static const char *const names[] = { FOR_EACH_ISA(ISA_NAME, ) };
 
-	return names[isa];
+const char *cpu_isa_name(void)
+{
+	return names[cpu_isa];
 }
 
 /* The levels are those that mk/library.mk compiles for, and each includes the ones before it. */
@@ -44,10 +45,10 @@ lt_status isa_choose(void)
 	if (!wanted || !*wanted)
 		return LT_OK;
 	for (cpu_isa = ISA_generic; cpu_isa <= best; cpu_isa++)
-		if (!strcmp(wanted, isa_name(cpu_isa)))
+		if (!strcmp(wanted, names[cpu_isa]))
 			return LT_OK;
 	return fail(
 		LT_ERR_UNAVAILABLE, NULL,
 		"LT_CPU_ISA=%s: not an instruction set that this processor runs (its best is %s)",
-		wanted, isa_name(best));
+		wanted, names[best]);
 }

@@ -47,6 +47,5 @@ extern enum isa cpu_isa;
 #define KERNELS_ADDRESS(isa, name) &name##_kernels_##isa,
 
 lt_status isa_choose(void);
-const char *isa_name(enum isa isa);
 
 #endif

@@ -161,7 +161,7 @@ static void sort_row(const struct sorting *sorting, const struct tile *first, in
 		row.out[i * row.out_stride] = entries[i].position;
 }
 
-static void sort_rows(void *context, int64_t task, __attribute__((unused)) int worker)
+static void sort_rows(void *context, int64_t task, int worker)
 {
 	const struct sorting *sorting = context;
 	int64_t first = task * sorting->rows_per_task;

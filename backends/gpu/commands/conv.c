@@ -2,6 +2,7 @@
 /* Convolution as an implicit matrix product, in which A is always the image. */
 #include <stdlib.h>
 
+#include "command/sliding.h"
 #include "core/error.h"
 #include "gpu/commands/commands.h"
 #include "gpu/commands/product.h"
@@ -112,32 +113,6 @@ static lt_status weight_grad(struct job *job, const struct command *command)
 }
 
 /*
- * The taps, along one side, through which windows read the positions of x in one phase of the
- * stride.
- */
-struct taps {
-	int64_t first, step, count;
-};
-
-static struct taps taps_of(const struct window *window, int side, int64_t phase)
-{
-	struct taps taps = { .step = 1 };
-
-	for (int64_t tap = 0; tap < window->kernel[side] && taps.count < 2; tap++) {
-		if ((phase + window->padding[side] - tap * window->dilation[side]) %
-		    window->stride[side])
-			continue;
-		if (taps.count++)
-			taps.step = tap - taps.first;
-		else
-			taps.first = tap;
-	}
-	if (taps.count > 1)
-		taps.count = ceil_div(window->kernel[side] - taps.first, taps.step);
-	return taps;
-}
-
-/*
  * The gradient at the positions of x in one phase of the stride is a convolution of y with stride
  * 1.
  */
@@ -152,15 +127,10 @@ static lt_status input_grad_phase(struct job *job, const struct command *command
 	struct product product;
 
 	for (int side = 0; side < 2; side++) {
-		int64_t stride = window->stride[side], dilation = window->dilation[side];
-		struct taps taps = taps_of(window, side, phase[side]);
+		struct sliding sliding = select_phase(&x, &weight, window, side, phase[side]);
 
-		view_narrow(&x, ROW + side, phase[side],
-			    ceil_div(x.shape.dims[ROW + side] - phase[side], stride), stride);
-		view_narrow(&weight, ROW + side, taps.first, taps.count, taps.step);
-		first[side] =
-			(phase[side] + window->padding[side] - taps.first * dilation) / stride;
-		steps[side] = -(taps.step * dilation / stride);
+		first[side] = sliding.origin;
+		steps[side] = sliding.dilation;
 	}
 	product_start(&product, y, &weight, NULL, &x);
 	start_at(&product, y, first, true);

@@ -57,10 +57,8 @@ static lt_status launch_gather(struct job *job, const struct command *command,
 	struct kernel kernel;
 	struct grid grid;
 
-	operands.count = 0;
-	operands_add(&operands, source)[axis] = 0;
-	operands_add(&operands, index);
-	operands_add(&operands, target);
+	operands_of(&operands, (const struct view *[]){ source, index, target }, 3);
+	operands.strides[0][axis] = 0;
 	view_axis_order(target, order);
 	grid_of(&grid, &operands, &index->shape, ALL_AXES, order);
 
@@ -70,11 +68,10 @@ static lt_status launch_gather(struct job *job, const struct command *command,
 		kernel_set_dtype(&kernel, "X", bits_dtype(source->dtype));
 	kernel_push(&kernel, operands.starts, operands.count);
 	PUSH(&kernel, job->gpu->bad_index_flag_address, lowest_index(command, extent), extent,
-	     source ? source->strides[axis] : 0, grid_count(&grid));
-	kernel_push_grid(&kernel, "AXES", &grid, 2);
+	     source ? source->strides[axis] : 0);
 
 	*job->gpu->bad_index_flag = 0;
-	TRY(kernel_launch_items(job, &kernel, grid_count(&grid)));
+	TRY(kernel_launch_grid(job, &kernel, &grid, 2));
 	TRY(device->backend->memory->synchronize(job->op, device));
 	return *job->gpu->bad_index_flag ? report_bad_index(job, command, index, extent) : LT_OK;
 }
@@ -99,12 +96,7 @@ static lt_status scatter_part(struct job *job, const struct command *command,
 	struct kernel kernel;
 	struct grid grid;
 
-	operands.count = 0;
-	operands_add(&operands, source);
-	operands_add(&operands, positions);
-	operands_add(&operands, ranking);
-	operands_add(&operands, out);
-	operands_add(&operands, NULL);
+	operands_of(&operands, (const struct view *[]){ source, positions, ranking, out, NULL }, 5);
 	kernel_start(&kernel, scatter_template, operands.count);
 	kernel_set(&kernel, "SORTED", ranking != NULL);
 	kernel_set(&kernel, "ACCUMULATE", command->index.accumulate);
@@ -122,9 +114,8 @@ static lt_status scatter_part(struct job *job, const struct command *command,
 		operands.strides[i][axis] = i == operands.count - 1;
 	view_axis_order(source, order);
 	grid_of(&grid, &operands, &source->shape, ranking ? ALL_AXES : ~(1u << axis), order);
-	PUSH(&kernel, first, end, grid_count(&grid));
-	kernel_push_grid(&kernel, "AXES", &grid, 4);
-	return kernel_launch_items(job, &kernel, grid_count(&grid));
+	PUSH(&kernel, first, end);
+	return kernel_launch_grid(job, &kernel, &grid, 4);
 }
 
 lt_status gpu_scatter(struct job *job, const struct command *command)

@@ -40,7 +40,7 @@ static lt_status launch(struct job *job, const struct command *command, const st
 	kernel_push(&kernel, plan->operands.starts, plan->grid.operands);
 	PUSH(&kernel, count, plan->position_step);
 	kernel_push_grid(&kernel, "AXES", &plan->grid, plan->items > 1 ? 1 : min_rank_for(0));
-	return kernel_launch_items(job, &kernel, ceil_div(count, plan->items));
+	return kernel_launch(job, &kernel, ceil_div(count, (int64_t)plan->items * THREADS));
 }
 
 /* Returns an operand's element size in bytes, or 1 for an operand that is not memory. */

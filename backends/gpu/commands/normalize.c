@@ -22,9 +22,9 @@ lt_status gpu_normalize(struct job *job, const struct command *command)
 	struct grid lines;
 	bool across;
 
-	operands.count = 0;
-	for (int i = 0; i < 3; i++)
-		operands_add(&operands, i < command->input_count ? command->in[i] : NULL);
+	operands_of(&operands, command->in, command->input_count);
+	while (operands.count < 3)
+		operands_add(&operands, NULL);
 	operands_add(&operands, out);
 	view_axis_order(source, order);
 	grid_of(&lines, &operands, &out->shape, ~(1u << axis), order);

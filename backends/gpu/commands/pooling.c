@@ -19,12 +19,9 @@ static lt_status launch(struct job *job, enum pool_pass pass, const struct windo
 	struct kernel kernel;
 	struct grid grid;
 
-	operands.count = 0;
-	operands_add(&operands, source);
-	operands_add(&operands, winners);
+	operands_of(&operands, (const struct view *[]){ source, winners, out }, 3);
 	for (int i = 0; i < 2; i++)
 		operands.strides[i][2] = operands.strides[i][3] = 0;
-	operands_add(&operands, out);
 	operands_add(&operands, NULL)[2] = 1;
 	operands_add(&operands, NULL)[3] = 1;
 	grid_of(&grid, &operands, &out->shape, ALL_AXES, channels_last);
@@ -33,8 +30,7 @@ static lt_status launch(struct job *job, enum pool_pass pass, const struct windo
 	kernel_set(&kernel, "PASS", pass);
 	kernel_set_dtype(&kernel, "X", source->dtype);
 	kernel_push(&kernel, operands.starts, operands.count);
-	PUSH(&kernel, out->shape.dims[1], (is_grad ? out : source)->shape.dims[3],
-	     grid_count(&grid));
+	PUSH(&kernel, out->shape.dims[1], (is_grad ? out : source)->shape.dims[3]);
 	kernel.max_index = (double)view_numel(source);
 	kernel.iterations = 1;
 	for (int i = 0; i < 2; i++) {
@@ -52,8 +48,7 @@ static lt_status launch(struct job *job, enum pool_pass pass, const struct windo
 				    (double)(window->kernel[i] + 1) * (double)window->dilation[i] +
 				    2 * (double)(window->padding[i] + window->stride[i]);
 	}
-	kernel_push_grid(&kernel, "AXES", &grid, 4);
-	return kernel_launch_items(job, &kernel, grid_count(&grid));
+	return kernel_launch_grid(job, &kernel, &grid, 4);
 }
 
 lt_status gpu_pool(struct job *job, const struct command *command)

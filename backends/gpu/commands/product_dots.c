@@ -49,10 +49,9 @@ static lt_status launch_dots(struct job *job, const struct product *product,
 	}
 	depth.operands = PRODUCT_OPERANDS;
 	product_start_kernel(&kernel, dots_template, PRODUCT_OPERANDS, product, out_dtype);
-	PUSH(&kernel, grid_count(&items), grid_count(&depth), plan->splits);
-	kernel_push_grid(&kernel, "AXES", &items, 4);
+	PUSH(&kernel, grid_count(&depth), plan->splits);
 	kernel_push_axes(&kernel, &depth, 3);
-	return kernel_launch_items(job, &kernel, grid_count(&items));
+	return kernel_launch_grid(job, &kernel, &items, 4);
 }
 
 struct product_plan plan_dots(const struct gpu *gpu, const struct product *product)

@@ -21,11 +21,9 @@ static lt_status launch(struct job *job, const struct command *command,
 	kernel_set_dtype(&kernel, "T", out->dtype);
 	kernel_push(&kernel, operands->starts, operands->count);
 	PUSH(&kernel, totals->storage ? view_address(totals) : 0,
-	     totals->strides[command->scan.axis], grid_count(runs),
-	     out->shape.dims[command->scan.axis]);
+	     totals->strides[command->scan.axis], out->shape.dims[command->scan.axis]);
 	kernel_push_steps(&kernel, operands, command->scan.axis, RUN);
-	kernel_push_grid(&kernel, "AXES", runs, 4);
-	return kernel_launch_items(job, &kernel, grid_count(runs));
+	return kernel_launch_grid(job, &kernel, runs, 4);
 }
 
 lt_status gpu_scan(struct job *job, const struct command *command)

@@ -26,19 +26,17 @@ static lt_status sort_runs(struct job *job, const struct command *command,
 	struct kernel kernel;
 	struct grid grid;
 
-	operands.count = 0;
-	operands_add(&operands, source)[axis] *= RUN;
-	operands_add(&operands, entries)[axis] = RUN;
-	operands_add(&operands, NULL)[axis] = RUN;
+	operands_of(&operands, (const struct view *[]){ source, entries, NULL }, 3);
+	operands.strides[0][axis] *= RUN;
+	operands.strides[1][axis] = operands.strides[2][axis] = RUN;
 	runs.dims[axis] = ceil_div(runs.dims[axis], RUN);
 	grid_of(&grid, &operands, &runs, ALL_AXES, order);
 
 	start(&kernel, SORT_RUNS, operands.count);
 	kernel_set_dtype(&kernel, "X", source->dtype);
 	PUSH(&kernel, operands.starts[0], operands.starts[1], source->strides[axis],
-	     source->shape.dims[axis], -(int64_t)command->sort.descending, grid_count(&grid));
-	kernel_push_grid(&kernel, "AXES", &grid, 4);
-	return kernel_launch_items(job, &kernel, grid_count(&grid));
+	     source->shape.dims[axis], -(int64_t)command->sort.descending);
+	return kernel_launch_grid(job, &kernel, &grid, 4);
 }
 
 static lt_status merge(struct job *job, uint64_t from, uint64_t to, int64_t lines, int64_t length,
@@ -50,10 +48,9 @@ static lt_status merge(struct job *job, uint64_t from, uint64_t to, int64_t line
 	grid_add(&grid, &(struct grid_axis){ ceil_div(length, RUN), { 0, RUN } });
 	grid_add(&grid, &(struct grid_axis){ lines, { length, 0 } });
 	start(&kernel, SORT_MERGE, grid.operands);
-	PUSH(&kernel, from, to, length, width, grid_count(&grid));
-	kernel_push_grid(&kernel, "AXES", &grid, 2);
+	PUSH(&kernel, from, to, length, width);
 	kernel.max_index += 2 * (double)length;
-	return kernel_launch_items(job, &kernel, grid_count(&grid));
+	return kernel_launch_grid(job, &kernel, &grid, 2);
 }
 
 lt_status gpu_sort(struct job *job, const struct command *command)
@@ -90,17 +87,13 @@ lt_status gpu_search(struct job *job, const struct command *command)
 	struct kernel kernel;
 	struct grid grid;
 
-	operands.count = 0;
-	operands_add(&operands, sorted)[last] = 0;
-	operands_add(&operands, command->in[1]);
-	operands_add(&operands, out);
+	operands_of(&operands, (const struct view *[]){ sorted, command->in[1], out }, 3);
+	operands.strides[0][last] = 0;
 	grid_of(&grid, &operands, &out->shape, ALL_AXES, NULL);
 
 	start(&kernel, SORT_SEARCH, operands.count);
 	kernel_set_dtype(&kernel, "X", sorted->dtype);
 	kernel_push(&kernel, operands.starts, operands.count);
-	PUSH(&kernel, sorted->strides[last], sorted->shape.dims[last], command->search.right,
-	     grid_count(&grid));
-	kernel_push_grid(&kernel, "AXES", &grid, 4);
-	return kernel_launch_items(job, &kernel, grid_count(&grid));
+	PUSH(&kernel, sorted->strides[last], sorted->shape.dims[last], command->search.right);
+	return kernel_launch_grid(job, &kernel, &grid, 4);
 }

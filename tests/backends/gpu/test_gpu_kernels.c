@@ -96,7 +96,7 @@ static void assert_right_or_refused(const lt_tensor *result, double expected)
 	if (result)
 		assert_values(lt_min(result, LT_ALL_AXES, false), expected);
 	else
-		assert_refused(result, LT_ERR_LIMIT, "cuts long loops short");
+		assert_refused(result, LT_ERR_LIMIT, "limits a loop's iterations");
 }
 
 /* lavapipe ends a thread's loops after 65,535 turns, and says nothing. */

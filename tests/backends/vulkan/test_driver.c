@@ -218,7 +218,7 @@ CHILD_TEST(the_drivers_limits_on_allocations_are_errors)
 	use_device();
 	at_first = shim.allocations;
 	assert_refused(lt_empty(LT_SHAPE(SHIM_LARGEST_ALLOCATION + 1), LT_U8, NULL), LT_ERR_MEMORY,
-		       "one tensor can take 1.75 GiB");
+		       "limits one tensor to 1.75 GiB");
 	while ((kept[count] = lt_empty(LT_SHAPE(2 * MiB), LT_U8, NULL)))
 		count++;
 	assert_refused(NULL, LT_ERR_MEMORY, "no room");

@@ -17,6 +17,7 @@ enum { TILE_ROWS = 8, TILE_VECTORS = 3, DOT_ROWS = 4, DOT_COLUMNS = 4 };
 enum { TILE_ROWS = 6, TILE_VECTORS = 2, DOT_ROWS = 3, DOT_COLUMNS = 4 };
 #define FOR_EACH_HEIGHT(X) X(1) X(2) X(3) X(4) X(5) X(6)
 #endif
+_Static_assert(TILE_VECTORS <= 3, "row_of_tiles() has edge tiles of only one and two vectors");
 
 /* A tile stays in registers only if its loops are unrolled, so each size is compiled separately. */
 #ifdef __clang__
@@ -75,11 +76,7 @@ static inline int64_t distance_ahead(const struct gemm_source *source, int64_t p
 }
 
 /* Picks four of the eight lanes of two vectors. */
-#if defined(__clang__) || __GNUC__ >= 12
 #define SHUFFLE __builtin_shufflevector
-#else
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (__typeof__(a < b)){ __VA_ARGS__ })
-#endif
 
 #ifdef VECTOR_AVX2
 /*

@@ -215,7 +215,6 @@ VECTOR_INLINE bool convert_natively(void *out, lt_dtype to, const void *in, lt_d
 						 _MM_FROUND_TO_NEAREST_INT));
 	return (to == LT_F32 && from == LT_F16) || (to == LT_F16 && from == LT_F32);
 #else
-	(void)out, (void)to, (void)in, (void)from, (void)count;
 	return false;
 #endif
 }

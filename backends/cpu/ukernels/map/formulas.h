@@ -34,11 +34,10 @@
 #define DTYPES_ROUNDED by_kind(FOR_NONE, FOR_F64)
 /* clang-format on */
 
-#define DEFINE_FORMULA(dtype, type, name, formula)                               \
-	VECTOR_INLINE type name##_##type(type a, __attribute__((unused)) type b, \
-					 __attribute__((unused)) type c)         \
-	{                                                                        \
-		return formula;                                                  \
+#define DEFINE_FORMULA(dtype, type, name, formula)               \
+	VECTOR_INLINE type name##_##type(type a, type b, type c) \
+	{                                                        \
+		return formula;                                  \
 	}
 #define ROW(name, NAME, arity, FOR_DTYPES, formula) FOR_DTYPES(DEFINE_FORMULA, name, formula)
 #include "cpu/ukernels/map/rows.def"
