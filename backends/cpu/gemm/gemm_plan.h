@@ -34,7 +34,7 @@ struct gemm {
 
 /*
  * The largest blocks of rows and of depth, which are also the lengths of the offset tables.
- * GEMM_ROW_BLOCK must be a multiple of every micro-kernel's tile_rows.
+ * GEMM_ROW_BLOCK should be a multiple of every micro-kernel's tile_rows.
  */
 enum { GEMM_ROW_BLOCK = 96, GEMM_DEPTH_BLOCK = 512 };
 
