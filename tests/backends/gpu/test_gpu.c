@@ -230,7 +230,7 @@ TEST(when_memory_runs_out_a_smaller_request_still_works)
 				    LT_U8, NULL);
 
 	assert_made(first);
-	assert_refused(lt_empty(LT_SHAPE(half / 8 * 13), LT_U8, NULL), LT_ERR_MEMORY, "no room");
+	assert_refused(lt_empty(LT_SHAPE(half / 8 * 13), LT_U8, NULL), LT_ERR_MEMORY, "cannot allocate");
 	assert_refused(lt_empty(LT_SHAPE((int64_t)1 << 55), LT_U8, NULL), LT_ERR_MEMORY,
 		       tested_device());
 	assert_values(lt_ones(LT_SHAPE(2), LT_F32, NULL), 1, 1);

@@ -221,7 +221,7 @@ CHILD_TEST(the_drivers_limits_on_allocations_are_errors)
 		       "limits one tensor to 1.75 GiB");
 	while ((kept[count] = lt_empty(LT_SHAPE(2 * MiB), LT_U8, NULL)))
 		count++;
-	assert_refused(NULL, LT_ERR_MEMORY, "no room");
+	assert_refused(NULL, LT_ERR_MEMORY, "cannot allocate");
 	assert_int_equal(count, SHIM_ALLOCATIONS - at_first);
 	while (count)
 		lt_release(kept[--count]);
