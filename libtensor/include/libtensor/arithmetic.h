@@ -27,24 +27,24 @@ LT_API lt_tensor *lt_square(const lt_tensor *a);
 LT_API lt_status lt_square_(lt_tensor *a);
 LT_API lt_status lt_square_into(lt_tensor *out, const lt_tensor *a);
 
-/* A copy of a number. */
+/* Copies a numeric tensor, as the unary plus operator does. */
 LT_API lt_tensor *lt_positive(const lt_tensor *a);
 LT_API lt_status lt_positive_(lt_tensor *a);
 LT_API lt_status lt_positive_into(lt_tensor *out, const lt_tensor *a);
 
-/* neg for floats, and the complement for integers and bool. */
+/* Negates floats, and gives the bitwise complement of integers and bool. */
 LT_API lt_tensor *lt_inverse(const lt_tensor *a);
 LT_API lt_status lt_inverse_(lt_tensor *a);
 LT_API lt_status lt_inverse_into(lt_tensor *out, const lt_tensor *a);
 
-/* -1, 0 or 1, in the operand's dtype; NaN stays. */
+/* Gives -1, 0 or 1, in the operand's dtype. NaN gives NaN. */
 LT_API lt_tensor *lt_sign(const lt_tensor *a);
 LT_API lt_status lt_sign_(lt_tensor *a);
 LT_API lt_status lt_sign_into(lt_tensor *out, const lt_tensor *a);
 
 /*
- * The sum and the product of one or more tensors, from the left; on bool, "or" and "and". In place,
- * `a` comes first. The result is never a weak scalar.
+ * These add or multiply one or more tensors, from left to right; on bool they are "or" and "and".
+ * In the in-place form, `a` is the first operand. The result is never a weak scalar.
  */
 LT_API lt_tensor *lt_add_n(lt_tensor *const *tensors, size_t count);
 LT_API lt_status lt_add_n_(lt_tensor *a, lt_tensor *const *tensors, size_t count);
@@ -53,7 +53,7 @@ LT_API lt_tensor *lt_mul_n(lt_tensor *const *tensors, size_t count);
 LT_API lt_status lt_mul_n_(lt_tensor *a, lt_tensor *const *tensors, size_t count);
 LT_API lt_status lt_mul_n_into(lt_tensor *out, lt_tensor *const *tensors, size_t count);
 
-/* True division: integers become f32. */
+/* These are true division, so integers become f32. */
 LT_API lt_tensor *lt_div(const lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_div_(lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_div_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *b);
@@ -62,10 +62,10 @@ LT_API lt_status lt_reciprocal_(lt_tensor *a);
 LT_API lt_status lt_reciprocal_into(lt_tensor *out, const lt_tensor *a);
 
 /*
- * Division that keeps the dtype, and what it leaves: rounded down, with a remainder that has the
- * sign of `b`; or rounded towards zero, with one that has the sign of `a`. For integers, all four
- * give 0 if `b` is 0, and the least integer divided by -1 wraps to itself and leaves 0. With an
- * infinite operand, floor_divide is floor(a / b).
+ * These divide without changing the dtype. floor_divide rounds down, and `remainder` is what it
+ * leaves, with the sign of `b`. trunc_divide rounds towards zero, and fmod is what it leaves, with
+ * the sign of `a`. For integers, all four give 0 if `b` is 0, and the least integer divided by -1
+ * wraps to itself and leaves 0. With an infinite operand, floor_divide is floor(a / b).
  */
 LT_API lt_tensor *lt_floor_divide(const lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_floor_divide_(lt_tensor *a, const lt_tensor *b);
@@ -80,31 +80,37 @@ LT_API lt_tensor *lt_fmod(const lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_fmod_(lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_fmod_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *b);
 
-/* Integers wrap. To a negative integer power, 1 and -1 give 1 or -1, and all others give 0. */
+/*
+ * Raises `a` to the power `b`. Integers wrap. With a negative integer exponent, a base of 1 or -1
+ * gives 1 or -1, and any other integer base gives 0.
+ */
 LT_API lt_tensor *lt_pow(const lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_pow_(lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_pow_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *b);
 
 /*
- * An integer `a` to any power: computed in f64, rounded to nearest with ties to even, and cast to
- * the dtype of `a`, so that it saturates and NaN becomes 0.
+ * Raises an integer `a` to any power. The power is computed in f64, rounded to nearest with ties to
+ * even, and cast to the dtype of `a`, so that it saturates and NaN becomes 0.
  */
 LT_API lt_tensor *lt_pow_rounded(const lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_pow_rounded_(lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_pow_rounded_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *b);
 
-/* Integers become f32. The magnitude of `a` with the sign of `b`. */
+/* Gives the magnitude of `a` with the sign of `b`. Integers become f32. */
 LT_API lt_tensor *lt_copysign(const lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_copysign_(lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_copysign_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *b);
 
-/* a + weight * (b - a), which is exactly `a` and `b` at weights 0 and 1. */
+/* Computes a + weight * (b - a). The result is exactly `a` at weight 0, and exactly `b` at 1. */
 LT_API lt_tensor *lt_lerp(const lt_tensor *a, const lt_tensor *b, const lt_tensor *weight);
 LT_API lt_status lt_lerp_(lt_tensor *a, const lt_tensor *b, const lt_tensor *weight);
 LT_API lt_status lt_lerp_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *b,
 			      const lt_tensor *weight);
 
-/* log(exp(a) + exp(b)) and sqrt(a * a + b * b), with no overflow on the way. */
+/*
+ * logaddexp is log(exp(a) + exp(b)), and hypot is sqrt(a * a + b * b). Their intermediate values
+ * never overflow.
+ */
 LT_API lt_tensor *lt_logaddexp(const lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_logaddexp_(lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_logaddexp_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *b);
@@ -112,12 +118,12 @@ LT_API lt_tensor *lt_hypot(const lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_hypot_(lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_hypot_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *b);
 
-/* The next number of the result's dtype after `a`, towards `b`. */
+/* Gives the next number of the result's dtype after `a`, in the direction of `b`. */
 LT_API lt_tensor *lt_nextafter(const lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_nextafter_(lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_nextafter_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *b);
 
-/* To a whole number of the same dtype. lt_round() takes ties to even. */
+/* These round to a whole number, and keep the dtype. lt_round() rounds ties to even. */
 LT_API lt_tensor *lt_trunc(const lt_tensor *a);
 LT_API lt_status lt_trunc_(lt_tensor *a);
 LT_API lt_status lt_trunc_into(lt_tensor *out, const lt_tensor *a);

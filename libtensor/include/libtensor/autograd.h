@@ -8,22 +8,29 @@
 LT_BEGIN_DECLS
 
 /*
- * Makes a float tensor a leaf whose gradient is wanted, or stops that. Stopping removes its
- * gradient, so optimizers pass over it until it is a leaf again; it then has its hook back.
+ * Makes a float tensor a leaf, whose gradient the backward pass computes. With `required` false,
+ * the tensor stops being a leaf and loses its gradient, so optimizers skip it. If it becomes a leaf
+ * again, it gets its gradient hook back.
  */
 LT_API lt_status lt_set_requires_grad(lt_tensor *x, bool required);
 
-/* True for such a leaf, and for what was computed from one while recording. */
+/*
+ * Returns true for a leaf that requires a gradient, and for a tensor that was computed from such a
+ * leaf while recording was on.
+ */
 LT_API bool lt_requires_grad(const lt_tensor *x);
 
-/* False only for what was computed from such a leaf while recording. */
+/*
+ * Returns false only for a tensor that was computed, while recording was on, from a leaf that
+ * requires a gradient.
+ */
 LT_API bool lt_is_leaf(const lt_tensor *x);
 
-/* Turns this thread's recording on or off, and returns what it was. It starts on. */
+/* Turns this thread's recording on or off, and returns the old setting. Recording starts on. */
 LT_API bool lt_set_grad_enabled(bool enabled);
 LT_API bool lt_grad_enabled(void);
 
-/* A view without the history. */
+/* Returns a view of `x` that has no history, so that no gradient flows through it. */
 LT_API lt_tensor *lt_detach(const lt_tensor *x);
 
 typedef struct lt_backward_options {
@@ -34,26 +41,34 @@ typedef struct lt_backward_options {
 #define LT_BACKWARD(...) LT_OPTIONS(lt_backward_options, __VA_ARGS__)
 
 /*
- * Adds the gradient of a one-element `loss` to each leaf that it came from, and frees the values
- * saved for that. If one of them has been overwritten since, it fails before any leaf changes.
- * Where a value of a half type was used several times, its gradients are summed in f32.
+ * Adds the gradient of a one-element `loss` to each leaf that the loss was computed from, and frees
+ * the values that the tape saved for this pass. If a saved value has been overwritten, the call
+ * fails before any leaf changes. Where a value of a half type was used several times, its gradients
+ * are summed in f32.
  */
 LT_API lt_status lt_backward(const lt_tensor *loss);
 
-/* The same for a result of any shape, given its gradient; LT_NONE stands for a lone 1. */
+/*
+ * Works like lt_backward() for a `result` of any shape, whose gradient is `grad`. LT_NONE stands
+ * for the gradient 1 of a one-element result.
+ */
 LT_API lt_status lt_backward_from(const lt_tensor *result, const lt_tensor *grad,
 				  const lt_backward_options *options);
 
 LT_API bool lt_has_grad(const lt_tensor *x);
-/* A view of a leaf's gradient, which later passes leave as it is; an error while it has none. */
+/*
+ * Returns a view of a leaf's gradient, which later backward passes do not change. It is an error if
+ * the leaf has no gradient.
+ */
 LT_API lt_tensor *lt_grad(const lt_tensor *x);
 
 /* Replaces a leaf's gradient with a copy of `grad`; LT_NONE removes it. */
 LT_API lt_status lt_set_grad(lt_tensor *x, const lt_tensor *grad);
 
 /*
- * The same without the copy, where `grad` has the leaf's dtype, device and layout and lies in the
- * library's own memory, as a graph's output does. A write to `grad` then changes the gradient.
+ * Works like lt_set_grad(), but makes no copy if `grad` has the leaf's dtype, device and layout and
+ * lies in the library's own memory, as a graph's output does. A write to `grad` then changes the
+ * gradient.
  */
 LT_API lt_status lt_share_grad(lt_tensor *x, const lt_tensor *grad);
 

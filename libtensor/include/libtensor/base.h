@@ -14,13 +14,14 @@
 /*
  * These rules hold in every header, unless a function says otherwise.
  *
- * An object from *_new(), or from a loader or an optimizer's maker, has one owner, who calls its
- * *_free(). One with a *_release() is counted. One from *_open() is closed. All three ignore NULL.
- * A string that a call returns belongs to the library, and lasts as long as what it describes. A
- * call copies what it needs from the strings, arrays and options that it is given.
+ * An object from *_new(), from a loader, or from a function such as lt_adam() has one owner, who
+ * calls its *_free(). An object that has a *_release() is reference-counted. An object from
+ * *_open() is given to *_close(). All three functions ignore NULL. A string that a call returns
+ * belongs to the library, and lasts as long as the object that it describes. A call copies what it
+ * needs from the strings, arrays and options that it is given.
  *
- * Any thread may call. An object may be read by many threads at once; a call that changes it needs
- * it alone, and nothing may be using it when it is freed.
+ * Any thread may call any function. Many threads may read an object at once, but a call that
+ * changes an object needs exclusive access, and nothing may be using an object when it is freed.
  *
  * A later release may add functions, values to an enum, and fields to a struct that has a `size`.
  * Everything else stays as it is.
@@ -30,9 +31,10 @@
 #define LT_USE_RESULT __attribute__((warn_unused_result))
 
 /*
- * Options travel in structs that begin with their own size, so that a later release can add fields.
- * Each has a macro that fills the size in: LT_CONV(.padding = { 1, 1 }). NULL, or a field left at
- * zero, asks for the default. In C++ the pointer is good until the end of the statement.
+ * Options are passed in structs that begin with their own size, so that a later release can add
+ * fields. Each struct has a macro that fills the size in: LT_CONV(.padding = { 1, 1 }). NULL, or a
+ * field left at zero, asks for the default. In C++ the macro's pointer is valid until the end of
+ * the statement.
  */
 /* clang-format off */
 #ifdef __cplusplus
@@ -53,13 +55,16 @@ template <typename T> inline const T *lt_address_of(const T &options) { return &
 
 LT_BEGIN_DECLS
 
-/* A typed, strided window on counted storage. scope.h says who releases it. */
+/* A tensor is a typed, strided view of reference-counted storage. scope.h says who releases it. */
 typedef struct lt_tensor lt_tensor;
 
-/* An operand that is left out on purpose, such as a bias. NULL means "an earlier call failed". */
+/*
+ * LT_NONE stands for an operand that is left out on purpose, such as a bias. NULL cannot, because
+ * it means that an earlier call failed.
+ */
 #define LT_NONE ((lt_tensor *)1)
 
-/* The version of the library that is running, as "major.minor.patch". */
+/* Returns the version of the library that is running, as "major.minor.patch". */
 LT_API const char *lt_version(void);
 
 LT_END_DECLS

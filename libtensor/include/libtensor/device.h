@@ -25,16 +25,19 @@ LT_BEGIN_DECLS
  */
 typedef struct lt_stream lt_stream;
 
-/* Such as "NVIDIA H100 80GB HBM3, sm_90, 79.2 GiB". */
+/* Returns a description such as "NVIDIA H100 80GB HBM3, sm_90, 79.2 GiB". */
 LT_API const char *lt_device_description(const char *device);
 
 /* Lets a GPU's f32 matmul round its operands to 11 bits, for speed. It is off at first. */
 LT_API lt_status lt_allow_tf32(const char *device, bool allowed);
 
-/* A device's default stream, which lasts as long as the process. */
+/* Returns a device's default stream, which lasts as long as the process. */
 LT_API lt_stream *lt_default_stream(const char *device);
 
-/* Where this thread's new tensors go: at first the default stream of $LT_DEVICE, or of cpu. */
+/*
+ * A thread's new tensors go to its current stream. At first that is the default stream of
+ * $LT_DEVICE, or of cpu.
+ */
 LT_API lt_stream *lt_current_stream(void);
 LT_API lt_status lt_use_stream(lt_stream *stream);
 LT_API lt_status lt_use_device(const char *device);
@@ -44,12 +47,15 @@ LT_API const char *lt_stream_device(const lt_stream *stream);
 /* Waits for all the work that the stream has been given. */
 LT_API lt_status lt_stream_synchronize(lt_stream *stream);
 
-/* The CUstream behind a stream of cuda:N, on that GPU's primary context. Others have none. */
+/*
+ * Returns the CUstream behind a stream of cuda:N, on that GPU's primary context. Streams of other
+ * devices have no handle.
+ */
 LT_API void *lt_stream_handle(const lt_stream *stream);
 
 /*
- * Where a new tensor goes. With neither device nor stream, that is the current stream: so check a
- * stream for NULL before you put it here.
+ * A placement says where a new tensor goes. If it names neither a device nor a stream, the tensor
+ * goes to the current stream, so check a stream for NULL before you put it here.
  */
 typedef struct lt_placement {
 	size_t size;
@@ -61,10 +67,10 @@ typedef struct lt_placement {
 #define LT_PLACE(...) LT_OPTIONS(lt_placement, __VA_ARGS__)
 
 /*
- * What the cpu device runs on: the instruction set ("avx512", "avx2", "neon" or "generic";
- * $LT_CPU_ISA chooses), the threads ($LT_NUM_THREADS), and the NUMA nodes that lt_numa_device()
- * lists. A setting that cannot be met makes these fail with NULL or -1, as it does every use of the
- * device.
+ * These describe the cpu device: its instruction set ("avx512", "avx2", "neon" or "generic", which
+ * $LT_CPU_ISA can choose), its number of threads ($LT_NUM_THREADS), and the number of NUMA nodes
+ * that lt_numa_device() lists. A setting that cannot be met makes these fail with NULL or -1, and
+ * makes every use of the device fail too.
  */
 LT_API const char *lt_cpu_isa(void);
 LT_API int lt_cpu_threads(void);

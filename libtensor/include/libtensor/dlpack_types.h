@@ -61,7 +61,7 @@ struct DLManagedTensorVersioned {
 	void *context;
 	void (*deleter)(struct DLManagedTensorVersioned *self);
 	uint64_t flags;
-	struct lt_dl_tensor tensor; /* another major version may lay it out otherwise */
+	struct lt_dl_tensor tensor; /* another major version may have another layout */
 };
 
 #endif

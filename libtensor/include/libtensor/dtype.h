@@ -24,13 +24,17 @@ typedef enum lt_dtype {
 	LT_F64 = 13
 } lt_dtype;
 
-/* Bytes per element, and a name such as "f32"; 0 and "invalid" for any other number. */
+/*
+ * These return the bytes per element, and a name such as "f32". For a number that is not a dtype
+ * they return 0 and "invalid".
+ */
 LT_API size_t lt_dtype_size(lt_dtype dtype);
 LT_API const char *lt_dtype_name(lt_dtype dtype);
 
 /*
- * The dtype in which tensors of dtypes `a` and `b` meet: the higher kind of bool, integer and
- * float, and within a kind the smallest dtype that holds both. u64 with a signed integer has none.
+ * Returns the dtype to which operands of dtypes `a` and `b` are converted. The kinds rank as bool,
+ * integer, float, and the higher kind wins. Within a kind, the result is the smallest dtype that
+ * holds both. No dtype holds both u64 and a signed integer.
  */
 LT_API lt_dtype lt_promote(lt_dtype a, lt_dtype b);
 

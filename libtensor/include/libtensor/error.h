@@ -20,9 +20,9 @@ typedef enum lt_status {
 	LT_ERR_INDEX = 4,	 /* an index or axis out of range, or an unknown name */
 	LT_ERR_MEMORY = 5,	 /* out of memory */
 	LT_ERR_LIMIT = 6,	 /* past a limit of the library or of the process */
-	LT_ERR_STATE = 7,	 /* right in itself, but not now or not on this object */
+	LT_ERR_STATE = 7,	 /* not allowed at this time, or on this object */
 	LT_ERR_SYSTEM = 8,	 /* a system call failed: see lt_error_errno() */
-	LT_ERR_FORMAT = 9,	 /* a file's contents are not what they must be */
+	LT_ERR_FORMAT = 9,	 /* a malformed file */
 	LT_ERR_DEVICE = 10,	 /* operands on different devices, or a device that failed */
 	LT_ERR_UNAVAILABLE = 11, /* not in this build or not on this machine */
 	LT_ERR_TIMEOUT = 12,	 /* the time given for a wait ran out */
@@ -35,8 +35,9 @@ typedef struct lt_error_name {
 } lt_error_name;
 
 /*
- * An error in parts, for a program that words errors itself, such as a binding with other names.
- * No string is NULL. The library owns the struct, and a later release may add fields at its end.
+ * This is an error in parts, for a program that writes its own messages, such as a binding whose
+ * functions have other names. No string is NULL. The library owns the struct, and a later release
+ * may add fields at its end.
  */
 typedef struct lt_error {
 	lt_status status;
@@ -50,13 +51,15 @@ typedef struct lt_error {
 	 */
 	const lt_error_name *names;
 	size_t name_count;
-	/* If `function` failed on a stream's thread, this is the later call that found it; or "".
+	/*
+	 * If `function` failed on a stream's thread, this names the later call that reported the
+	 * failure. Otherwise it is "".
 	 */
 	const char *reported_by;
 	const char *message; /* all of the above in one line */
 } lt_error;
 
-/* Returns the calling thread's latest error. It is good until the thread's next error. */
+/* Returns the calling thread's latest error, which is valid until the thread's next error. */
 LT_API const lt_error *lt_last_error(void);
 
 /*
@@ -71,24 +74,26 @@ LT_API int lt_error_errno(void);
 LT_API void lt_error_clear(void);
 
 /*
- * Has `handler` called on the failing thread whenever an error is recorded, in any thread. A
- * program that wants calls that cannot fail prints and exits there. If the handler returns, the
- * call fails as usual; it must not jump or throw out. NULL removes it.
+ * Sets a handler that is called on the failing thread whenever any thread records an error. A
+ * program that does not want to check its calls can print and exit there. If the handler returns,
+ * the call fails as usual. The handler must not leave by longjmp() or an exception. NULL removes
+ * the handler.
  */
 typedef void lt_error_handler(lt_status status, const char *message, void *context);
 LT_API void lt_set_error_handler(lt_error_handler *handler, void *context);
 
 /*
- * Records an error for the calling thread as the library's functions do, the handler's call
- * included, and returns `status`, which cannot be LT_OK. lt_error_message() may be an argument.
- * With LT_ERR_SYSTEM, errno is kept for lt_error_errno().
+ * Records an error for the calling thread and calls the handler, as the library's functions do. It
+ * returns `status`, which cannot be LT_OK. lt_error_message() may be an argument. With
+ * LT_ERR_SYSTEM, errno is kept for lt_error_errno().
  */
 LT_API __attribute__((format(printf, 2, 3))) lt_status lt_error_set(lt_status status,
 								    const char *format, ...);
 
 /*
- * The same, for an error of the function named `function`, which then begins the message. In both,
- * what `format` itself puts between backquotes is listed in the error's `names`.
+ * Works like lt_error_set(), and records `function` as the function that failed; its name begins
+ * the message. In both calls, each word that `format` itself puts between backquotes is listed in
+ * the error's `names`.
  */
 LT_API __attribute__((format(printf, 3, 4))) lt_status lt_error_set_in(lt_status status,
 								       const char *function,

@@ -57,7 +57,7 @@ LT_API lt_tensor *lt_atan(const lt_tensor *a);
 LT_API lt_status lt_atan_(lt_tensor *a);
 LT_API lt_status lt_atan_into(lt_tensor *out, const lt_tensor *a);
 
-/* The angle of the point with y = a and x = b. */
+/* Gives the angle of the point with y = a and x = b. */
 LT_API lt_tensor *lt_atan2(const lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_atan2_(lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_atan2_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *b);

@@ -17,11 +17,11 @@ LT_BEGIN_DECLS
  *   ...
  *   lt_graph_run(graph, &batch, 1, &result, 1);
  *
- * In between, the calling thread's ops are noted and not run, lt_backward() and optimizers' steps
- * among them. Reading any tensor's values is an error there. A run gives the same bits as the calls
- * would: it reads and writes the tensors from before the capture where they lie, draws new random
- * numbers, and takes the optimizer's next step at its present learning rate. Which leaves get
- * gradients, and so which parameters that step updates, is fixed at the capture.
+ * During a capture, the calling thread's ops are recorded and not run, including lt_backward() and
+ * optimizers' steps. It is an error to read any tensor's values meanwhile. A run gives the same
+ * bits as the calls would: it reads and writes the tensors from before the capture in place, draws
+ * new random numbers, and takes the optimizer's next step at its current learning rate. The capture
+ * fixes which leaves get gradients, and so which parameters that step updates.
  *
  * A capture is also a scope. The tensors made in it never have values, even if they are kept; so a
  * gradient that is wanted afterwards must be one of the outputs. Clear the leaves' gradients before
@@ -35,18 +35,20 @@ typedef struct lt_graph lt_graph;
 LT_API lt_status lt_capture_begin(void);
 LT_API bool lt_is_capturing(void);
 
-/* Stands for the next input, row-major. What is written to it, a run writes to the caller's tensor.
+/*
+ * Returns a row-major placeholder for the graph's next input. If the captured ops write to it, each
+ * run writes to the tensor that the caller passes.
  */
 LT_API lt_tensor *lt_capture_input(lt_shape shape, lt_dtype dtype, const lt_placement *place);
 
 /*
- * The same, with the shape, dtype, device and strides of `x`. Use it for an input that is
- * transposed, sliced or expanded: a run then reads it without a copy, and a product sums it in the
- * calls' order.
+ * Works like lt_capture_input(), with the shape, dtype, device and strides of `x`. Use it for an
+ * input that is transposed, sliced or expanded: a run then reads the input without a copy, and a
+ * matrix product sums it in the same order as outside a graph.
  */
 LT_API lt_tensor *lt_capture_input_like(const lt_tensor *x);
 
-/* Ends the capture even if it fails, as it does if an output is NULL. */
+/* lt_capture_end() ends the capture even if it fails, for example because an output is NULL. */
 LT_API lt_graph *lt_capture_end(lt_tensor *const *outputs, size_t count);
 LT_API void lt_capture_cancel(void);
 
@@ -54,18 +56,21 @@ LT_API void lt_capture_cancel(void);
 LT_API void lt_graph_free(lt_graph *graph);
 
 /*
- * Runs it as one op on the current stream. The inputs have the captured shapes, dtypes and devices,
- * and are copied unless they have the captured strides. The outputs are new row-major tensors with
- * no history, or NULL after a failure. Any number of threads and streams may run a graph at once,
- * unless it writes to tensors from before the capture, as an optimizer's step does.
+ * Runs the graph as one op on the current stream. The inputs must have the captured shapes, dtypes
+ * and devices, and are copied unless they have the captured strides. The outputs are new row-major
+ * tensors with no history, or NULL after a failure. Any number of threads and streams may run a
+ * graph at once, unless it writes to tensors from before the capture, as an optimizer's step does.
  *
- * Work that leads to no output and no such write is dropped, and so cannot fail. A run that fails
- * stops there, and the writes that it has made stay.
+ * Work that leads to no output and no such write is dropped, and so cannot fail. A run stops at its
+ * first failure, and does not undo the writes that it has made.
  */
 LT_API lt_status lt_graph_run(lt_graph *graph, lt_tensor *const *inputs, size_t input_count,
 			      lt_tensor **outputs, size_t output_count);
 
-/* The same into contiguous tensors that overlap nothing else that the graph uses. */
+/*
+ * Works like lt_graph_run(), but writes into the caller's `outputs`. They must be contiguous, and
+ * overlap nothing else that the graph uses.
+ */
 LT_API lt_status lt_graph_run_into(lt_graph *graph, lt_tensor *const *inputs, size_t input_count,
 				   lt_tensor *const *outputs, size_t output_count);
 
@@ -73,12 +78,12 @@ typedef struct lt_graph_info {
 	size_t size; /* set by the caller, to sizeof(lt_graph_info) */
 	size_t input_count, output_count;
 	size_t captured_commands, commands; /* before and after optimizing */
-	size_t arena_bytes;		    /* that a run takes for its temporaries */
+	size_t arena_bytes;		    /* the memory for one run's temporaries */
 } lt_graph_info;
 
 LT_API lt_status lt_graph_get_info(const lt_graph *graph, lt_graph_info *info);
 
-/* In Graphviz's language. */
+/* Writes a drawing of the graph to a file, in Graphviz's DOT language. */
 LT_API lt_status lt_graph_save_dot(const char *path, const lt_graph *graph);
 
 /*
@@ -100,8 +105,9 @@ typedef struct lt_graph_cache_options {
 	size_t size;
 	size_t max_entries; /* 32 by default */
 	/*
-	 * No bound by default. An entry counts its key, its graph's commands and `arena_bytes`, but
-	 * not the tensors from before the capture, such as weights, which graphs share.
+	 * There is no bound by default. An entry's size counts its key, its graph's commands and
+	 * `arena_bytes`, but not the tensors from before the capture, such as weights, which graphs
+	 * share.
 	 */
 	size_t max_bytes;
 	lt_evict_callback *on_evict;

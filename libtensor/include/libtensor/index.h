@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Picking elements by index tensors: i32 or i64, negative from the end, an error out of range. */
+/* Picking elements by index tensors. */
 #ifndef LIBTENSOR_INDEX_H
 #define LIBTENSOR_INDEX_H
 
@@ -8,22 +8,27 @@
 
 LT_BEGIN_DECLS
 
-/* Whole slices along `axis`: that axis gives way to the shape of `index`. */
+/*
+ * Picks whole slices along `axis`. In the result, the shape of `index` replaces that axis. In this
+ * header, an index tensor is i32 or i64, a negative index counts from the end, and an index out of
+ * range is an error.
+ */
 LT_API lt_tensor *lt_take(const lt_tensor *x, int axis, const lt_tensor *index);
 
 /*
- * Single elements: for axis 1 of a matrix, result[i][j] = x[i][index[i][j]]. `index` has the rank
- * of `x` and is no larger on the other axes; the result has its shape.
+ * Picks single elements: for axis 1 of a matrix, result[i][j] = x[i][index[i][j]]. `index` has the
+ * rank of `x` and is no larger on the other axes. The result has the shape of `index`.
  */
 LT_API lt_tensor *lt_gather(const lt_tensor *x, int axis, const lt_tensor *index);
 
-/* The same, but on the other axes `x` and `index` broadcast, as in NumPy. */
+/* Works like lt_gather(), but `x` and `index` broadcast on the other axes, as in NumPy. */
 LT_API lt_tensor *lt_take_along_axis(const lt_tensor *x, int axis, const lt_tensor *index);
 
 /*
- * The reverse of lt_gather(), on a copy of `x` or in place: x[i][index[i][j]] = source[i][j], or
- * +=. `source` is 0-d, or nowhere smaller than `index`; it is converted to the dtype of `x`. Of
- * several elements for one place the last stays. A call that fails changes nothing.
+ * These reverse lt_gather(), on a copy of `x` or in place: x[i][index[i][j]] = source[i][j], or +=
+ * for scatter_add. `source` is 0-d, or at least as large as `index` on every axis; it is converted
+ * to the dtype of `x`. If scatter sends several elements to one place, the last one wins. A call
+ * that fails changes nothing.
  */
 LT_API lt_tensor *lt_scatter(const lt_tensor *x, int axis, const lt_tensor *index,
 			     const lt_tensor *source);
@@ -36,20 +41,23 @@ LT_API lt_status lt_scatter_add_(lt_tensor *x, int axis, const lt_tensor *index,
 
 typedef struct lt_embedding_options {
 	size_t size;
-	bool has_padding_index; /* a `padding_index` without it is an error */
+	bool has_padding_index; /* must be true if `padding_index` is given */
 	int64_t padding_index;	/* a row that gets no gradient; it may count from the end */
 } lt_embedding_options;
 
 #define LT_EMBEDDING(...) LT_OPTIONS(lt_embedding_options, __VA_ARGS__)
 
-/* The row of weight [rows, width] for each element of `index`. A negative index is an error. */
+/*
+ * Looks up a row of weight [rows, width] for each element of `index`. A negative index is an error.
+ */
 LT_API lt_tensor *lt_embedding(const lt_tensor *index, const lt_tensor *weight,
 			       const lt_embedding_options *options);
 
 /*
- * In row-major order: the elements where a bool `mask` is true, once the two are broadcast; and the
- * i64 positions [count, ndim] of the elements that are not zero. The shapes depend on the values,
- * so these wait for them, and refuse fake tensors.
+ * lt_masked_select() broadcasts `x` and a bool `mask`, and gives the elements where the mask is
+ * true. lt_nonzero() gives the i64 positions [count, ndim] of the elements that are not zero. Both
+ * results are in row-major order. Their shapes depend on the values, so these calls wait for the
+ * values, and refuse fake tensors.
  */
 LT_API lt_tensor *lt_masked_select(const lt_tensor *x, const lt_tensor *mask);
 LT_API lt_tensor *lt_nonzero(const lt_tensor *x);
@@ -62,7 +70,7 @@ typedef enum lt_entry_kind {
 	LT_ENTRY_TENSOR = 4
 } lt_entry_kind;
 
-/* What stands between two commas in NumPy's x[1, 2:8:2, ..., None, index, mask]. */
+/* An entry is one of the comma-separated parts of NumPy's x[1, 2:8:2, ..., None, index, mask]. */
 typedef struct lt_entry {
 	lt_entry_kind kind;
 	int64_t start, end, step; /* as for lt_slice(); an integer is `start` */
@@ -80,16 +88,18 @@ typedef struct lt_entry {
 /* clang-format on */
 
 /*
- * NumPy's x[entries]: a view if no entry is a tensor, and else a copy. Index tensors broadcast, and
- * a mask stands for its lt_nonzero(). Their axes take the place of those that they index if they,
- * and any integers, are next to each other; if not, they come first.
+ * Computes NumPy's x[entries]. The result is a view if no entry is a tensor, and else a copy. Index
+ * tensors broadcast, and a mask stands for its lt_nonzero(). If the index tensors and any integers
+ * are next to each other, their broadcast axes replace the axes that they index; if not, the
+ * broadcast axes come first.
  */
 LT_API lt_tensor *lt_index(const lt_tensor *x, const lt_entry *entries, size_t count);
 
 /*
- * x[entries] = value, broadcast and converted, on a copy of `x` or in place. Of several values for
- * one element the last stays; with `accumulate` all are added to it. `value` may overlap `x`, the
- * tape follows the write on `x` itself, and a call that fails changes nothing.
+ * These do x[entries] = value, on a copy of `x` or in place; `value` is broadcast and converted. If
+ * several values go to one element the last one wins, or with `accumulate` all are added to the
+ * element. `value` may overlap `x`. The tape records the in-place write as history of `x` itself. A
+ * call that fails changes nothing.
  */
 LT_API lt_tensor *lt_index_put(const lt_tensor *x, const lt_entry *entries, size_t count,
 			       const lt_tensor *value, bool accumulate);

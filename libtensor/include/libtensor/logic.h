@@ -28,8 +28,9 @@ LT_API lt_status lt_ne_(lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_ne_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *b);
 
 /*
- * Whether a == b, or both are finite and |a - b| <= atol + rtol * |b|; with `equal_nan`, also
- * whether both are NaN. The tolerances are not negative; 1e-5 and 1e-8 are usual.
+ * Gives true where a == b, or where both are finite and |a - b| <= atol + rtol * |b|. With
+ * `equal_nan` it also gives true where both are NaN. The tolerances must not be negative; an rtol
+ * of 1e-5 and an atol of 1e-8 are usual.
  */
 LT_API lt_tensor *lt_isclose(const lt_tensor *a, const lt_tensor *b, double rtol, double atol,
 			     bool equal_nan);
@@ -38,7 +39,10 @@ LT_API lt_status lt_isclose_(lt_tensor *a, const lt_tensor *b, double rtol, doub
 LT_API lt_status lt_isclose_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *b,
 				 double rtol, double atol, bool equal_nan);
 
-/* Classes of numbers, as bool. lt_isinf() is true of both signs; lt_signbit() is true of -0. */
+/*
+ * These classify numbers, and give bool. lt_isinf() is true for both signs, and lt_signbit() is
+ * true for -0.
+ */
 LT_API lt_tensor *lt_isnan(const lt_tensor *a);
 LT_API lt_status lt_isnan_(lt_tensor *a);
 LT_API lt_status lt_isnan_into(lt_tensor *out, const lt_tensor *a);
@@ -72,7 +76,7 @@ LT_API lt_tensor *lt_logical_not(const lt_tensor *a);
 LT_API lt_status lt_logical_not_(lt_tensor *a);
 LT_API lt_status lt_logical_not_into(lt_tensor *out, const lt_tensor *a);
 
-/* For integers and bool. */
+/* The bitwise ops take integers and bool. */
 LT_API lt_tensor *lt_bitwise_and(const lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_bitwise_and_(lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_bitwise_and_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *b);
@@ -86,8 +90,10 @@ LT_API lt_tensor *lt_bitwise_not(const lt_tensor *a);
 LT_API lt_status lt_bitwise_not_(lt_tensor *a);
 LT_API lt_status lt_bitwise_not_into(lt_tensor *out, const lt_tensor *a);
 
-/* For integers. A count that is negative or past the width shifts everything out; the sign fills
- * from the left. */
+/*
+ * The shifts take integers. A count that is negative or past the width shifts every bit out. A
+ * right shift fills with the sign bit.
+ */
 LT_API lt_tensor *lt_left_shift(const lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_left_shift_(lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_left_shift_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *b);
@@ -95,24 +101,27 @@ LT_API lt_tensor *lt_right_shift(const lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_right_shift_(lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_right_shift_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *b);
 
-/* Threefry-2x32 with 20 rounds, of u64 counters `a` and keys `b`; the low half is word 0. */
+/*
+ * Computes Threefry-2x32 with 20 rounds, from u64 counters `a` and keys `b`. The low half of each
+ * u64 is word 0.
+ */
 LT_API lt_tensor *lt_threefry(const lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_threefry_(lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_threefry_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *b);
 
-/* `b` where `a` is true, else `c`. The condition `a` takes no part in promotion. */
+/* Gives `b` where `a` is true, and else `c`. The condition `a` takes no part in promotion. */
 LT_API lt_tensor *lt_where(const lt_tensor *a, const lt_tensor *b, const lt_tensor *c);
 LT_API lt_status lt_where_(lt_tensor *a, const lt_tensor *b, const lt_tensor *c);
 LT_API lt_status lt_where_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *b,
 			       const lt_tensor *c);
 
-/* `value` where `mask` is true, else `a`. The mask takes no part in promotion. */
+/* Gives `value` where `mask` is true, and else `a`. The mask takes no part in promotion. */
 LT_API lt_tensor *lt_masked_fill(const lt_tensor *a, const lt_tensor *mask, const lt_tensor *value);
 LT_API lt_status lt_masked_fill_(lt_tensor *a, const lt_tensor *mask, const lt_tensor *value);
 LT_API lt_status lt_masked_fill_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *mask,
 				     const lt_tensor *value);
 
-/* A NaN operand gives NaN, here and below. */
+/* In maximum, minimum and the clamp functions, a NaN operand gives NaN. */
 LT_API lt_tensor *lt_maximum(const lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_maximum_(lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_maximum_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *b);
@@ -120,7 +129,10 @@ LT_API lt_tensor *lt_minimum(const lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_minimum_(lt_tensor *a, const lt_tensor *b);
 LT_API lt_status lt_minimum_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *b);
 
-/* minimum(maximum(a, min), max). One bound may be LT_NONE. lt_clip() is another name for it. */
+/*
+ * lt_clamp() computes minimum(maximum(a, min), max), and lt_clip() is another name for it. One
+ * bound may be LT_NONE.
+ */
 LT_API lt_tensor *lt_clamp(const lt_tensor *a, const lt_tensor *min, const lt_tensor *max);
 LT_API lt_status lt_clamp_(lt_tensor *a, const lt_tensor *min, const lt_tensor *max);
 LT_API lt_status lt_clamp_into(lt_tensor *out, const lt_tensor *a, const lt_tensor *min,

@@ -24,8 +24,8 @@ LT_API lt_status lt_memory_get_stats(const char *device, lt_memory_stats *stats)
 LT_API lt_status lt_memory_trim(const char *device);
 
 /*
- * By default a pool keeps its used and cached memory to about twice `peak_used_bytes`, as well as
- * its cache to `cache_limit_bytes`. Any other limit than that default is the only bound.
+ * With the default limit, a pool keeps its cache under `cache_limit_bytes`, and also keeps its used
+ * and cached memory together to about twice `peak_used_bytes`. Any other limit is the only bound.
  */
 LT_API lt_status lt_memory_set_cache_limit(const char *device, size_t bytes);
 

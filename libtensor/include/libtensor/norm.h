@@ -8,28 +8,30 @@
 LT_BEGIN_DECLS
 
 /*
- * `x` is a float tensor, and the result has its dtype. `weight` and `bias` may be LT_NONE.
- * `epsilon` is not negative; 1e-5 is usual.
+ * In all these functions, `x` is a float tensor, and the result has its dtype. `weight` and `bias`
+ * may be LT_NONE. `epsilon` must not be negative; 1e-5 is usual.
  */
 
 /*
- * (x - mean) / sqrt(variance + epsilon) * weight + bias, over the last axes of `x`. Their extents
- * are `shape`, which is also that of `weight` and `bias`. The variance is the biased one.
+ * Computes (x - mean) / sqrt(variance + epsilon) * weight + bias, over the last axes of `x`.
+ * `shape` gives the extents of those axes, and is also the shape of `weight` and `bias`. The
+ * variance is the biased one.
  */
 LT_API lt_tensor *lt_layer_norm(const lt_tensor *x, lt_shape shape, const lt_tensor *weight,
 				const lt_tensor *bias, double epsilon);
 
-/* x / sqrt(mean(x * x) + epsilon) * weight, likewise. */
+/* Computes x / sqrt(mean(x * x) + epsilon) * weight, over the same axes as lt_layer_norm(). */
 LT_API lt_tensor *lt_rms_norm(const lt_tensor *x, lt_shape shape, const lt_tensor *weight,
 			      double epsilon);
 
 /*
  * Normalizes each channel of x [batch, channels, ...]; the other operands are [channels].
  *
- * In training it uses the batch's mean and biased variance, and needs more than one value for each
- * channel. The running statistics, unless both are LT_NONE, then move in place towards that mean
- * and the unbiased variance by the fraction `momentum`, of which 0.1 is usual. Otherwise it uses
- * the running statistics, and leaves them as they are. They have no gradient.
+ * With `training` it uses the batch's mean and biased variance, and needs more than one value for
+ * each channel. The running statistics, unless both are LT_NONE, then move in place towards the
+ * batch's mean and unbiased variance by the fraction `momentum`, which is usually 0.1. Without
+ * `training` it uses the running statistics, and does not change them. The running statistics have
+ * no gradient.
  */
 LT_API lt_tensor *lt_batch_norm(const lt_tensor *x, lt_tensor *running_mean, lt_tensor *running_var,
 				const lt_tensor *weight, const lt_tensor *bias, bool training,

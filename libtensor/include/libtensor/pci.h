@@ -8,10 +8,11 @@
 LT_BEGIN_DECLS
 
 /*
- * Mappings and BARs keep their device open, so all may be released in any order; after the last
- * the kernel stops and resets it. Any number of threads may use them at once, except as noted. A
- * forked child may only release them, and keeps the device busy until it does, exits or execs.
- * Once the device is unplugged, calls fail with LT_ERR_DEVICE and touching a BAR raises SIGBUS.
+ * Mappings and BARs keep their device open, so a device, its mappings and its BARs may be released
+ * in any order. After the last release the kernel stops and resets the device. Any number of
+ * threads may use these objects at once, except as noted. A forked child may only release them, and
+ * keeps the device busy until it does so, exits or execs. Once the device is unplugged, calls fail
+ * with LT_ERR_DEVICE and touching a BAR raises SIGBUS.
  */
 typedef struct lt_pci lt_pci;
 typedef struct lt_mapping lt_mapping;
@@ -27,8 +28,8 @@ typedef struct lt_pci_options {
 #define LT_PCI(...) LT_OPTIONS(lt_pci_options, __VA_ARGS__)
 
 /*
- * `address` is such as "0000:00:04.0" or "00:04.0". The device must be bound to the module, with
- * `tensorctl bind`, and isolated by an IOMMU. It has one opener at a time.
+ * Opens the device at an address such as "0000:00:04.0" or "00:04.0". The device must be bound to
+ * the module, with `tensorctl bind`, and isolated by an IOMMU. It can be open only once at a time.
  */
 LT_API lt_pci *lt_pci_open(const char *address, const lt_pci_options *options);
 LT_API void lt_pci_close(lt_pci *pci);
@@ -53,7 +54,7 @@ typedef struct lt_pci_info {
 
 LT_API lt_status lt_pci_get_info(const lt_pci *pci, lt_pci_info *info);
 
-/* Mappings, BARs and interrupt vectors stay. */
+/* Resets the device. Its mappings, BARs and interrupt vectors stay valid. */
 LT_API lt_status lt_pci_reset(lt_pci *pci);
 
 typedef struct lt_bar_options {
@@ -64,9 +65,9 @@ typedef struct lt_bar_options {
 #define LT_BAR(...) LT_OPTIONS(lt_bar_options, __VA_ARGS__)
 
 /*
- * The whole of a BAR, for the caller to release. Reach registers through a volatile pointer to
- * lt_buffer_data(). lt_from_buffer() lays tensors over device memory; ops on those use loads and
- * stores of any width, in any order.
+ * Maps the whole of a BAR as a buffer, which the caller releases. Access registers through a
+ * volatile pointer to lt_buffer_data(). lt_from_buffer() makes tensors over the device's memory,
+ * but ops on such tensors use loads and stores of any width, in any order.
  */
 LT_API lt_buffer *lt_pci_map_bar(lt_pci *pci, int bar, const lt_bar_options *options);
 
@@ -78,17 +79,18 @@ typedef struct lt_mapping_options {
 #define LT_MAPPING(...) LT_OPTIONS(lt_mapping_options, __VA_ARGS__)
 
 /*
- * Gives the device bus addresses for a buffer, or for the bytes from the lowest to the highest of
- * a tensor that lies in one; either way it can reach the whole buffer. The mapping keeps the
- * memory alive. The tape counts a writable mapping as one write, made now.
+ * These give the device bus addresses for a buffer, or for a tensor that lies in a buffer. A
+ * tensor's mapping runs from its lowest byte to its highest, but either way the device can reach
+ * the whole buffer. The mapping keeps the memory alive. The tape counts a writable mapping as one
+ * write, made by this call.
  */
 LT_API lt_mapping *lt_pci_map_buffer(lt_pci *pci, lt_buffer *buffer,
 				     const lt_mapping_options *options);
 LT_API lt_mapping *lt_pci_map_tensor(lt_pci *pci, lt_tensor *x, const lt_mapping_options *options);
 
 /*
- * Unmaps and frees it. When this returns, an isolated device can no longer use its addresses. The
- * memory keeps what the CPU sees in it.
+ * Unmaps and frees the mapping. When this returns, an isolated device can no longer use its
+ * addresses. The memory keeps the contents that the CPU sees in it.
  */
 LT_API void lt_mapping_free(lt_mapping *mapping);
 
@@ -97,35 +99,42 @@ typedef struct lt_segment {
 	uint64_t bytes;
 } lt_segment;
 
-/* The mapped bytes in order; good as long as the mapping. An IOMMU usually makes them one. */
+/*
+ * lt_mapping_segments() returns the ranges of bus addresses, in the order of the mapped bytes. The
+ * array lasts as long as the mapping. With an IOMMU there is usually one range.
+ */
 LT_API const lt_segment *lt_mapping_segments(const lt_mapping *mapping, size_t *count);
 LT_API size_t lt_mapping_size(const lt_mapping *mapping);
 
 #define LT_NO_BUS_ADDRESS UINT64_MAX
 
-/* Where the device sees the byte `offset` into the mapping. LT_NO_BUS_ADDRESS on failure. */
+/*
+ * Returns the bus address of the byte at `offset` in the mapping, or LT_NO_BUS_ADDRESS on failure.
+ */
 LT_API uint64_t lt_mapping_bus_address(const lt_mapping *mapping, size_t offset);
 
 /*
- * Hand the memory to the device before it reads or writes, and back to the CPU after it wrote.
- * They order the CPU's accesses, and make a system call only where DMA is not coherent. There they
- * act on the whole buffer, so give each transfer that is in flight its own.
+ * Call lt_mapping_sync_for_device() before the device reads or writes the memory, and
+ * lt_mapping_sync_for_cpu() after it has written. They order the CPU's accesses, and make a system
+ * call only where DMA is not coherent. That call acts on the whole buffer, so give each transfer in
+ * flight its own buffer.
  */
 LT_API lt_status lt_mapping_sync_for_device(lt_mapping *mapping);
 LT_API lt_status lt_mapping_sync_for_cpu(lt_mapping *mapping);
 
 /*
- * Replaces the device's MSI-X or MSI vectors with `count` new ones; 0 turns interrupts off. It
- * must not run beside itself or the two calls below. After a failure there are no vectors.
+ * Replaces the device's MSI-X or MSI vectors with `count` new ones; 0 turns interrupts off. No
+ * other thread may be in this call, lt_pci_interrupt_fd() or lt_pci_wait_interrupt() for the device
+ * meanwhile. After a failure there are no vectors.
  */
 LT_API lt_status lt_pci_set_interrupts(lt_pci *pci, int count);
 
-/* A vector's non-blocking eventfd, for poll(); borrowed. -1 on failure. */
+/* Returns a vector's non-blocking eventfd, for poll(), or -1 on failure. It is borrowed. */
 LT_API int lt_pci_interrupt_fd(const lt_pci *pci, int vector);
 
 /*
  * Returns once the vector has fired since the last wait, or fails with LT_ERR_TIMEOUT. A negative
- * time-out never ends.
+ * time-out waits forever.
  */
 LT_API lt_status lt_pci_wait_interrupt(lt_pci *pci, int vector, int timeout_ms);
 

@@ -47,13 +47,13 @@ template <typename... T> inline lt_axes lt_make_axes(T... axes)
 LT_API lt_status lt_shape_validate(lt_shape shape);
 LT_API bool lt_shape_equal(lt_shape a, lt_shape b);
 
-/* The element count; -1 if the shape is not valid. */
+/* Returns the number of elements, or -1 if the shape is not valid. */
 LT_API int64_t lt_shape_numel(lt_shape shape);
 
-/* Row-major strides, in elements; `strides` has room for shape.ndim of them. */
+/* Writes the row-major strides, in elements. `strides` must have room for shape.ndim of them. */
 LT_API lt_status lt_shape_strides(lt_shape shape, int64_t *strides);
 
-/* The shape of an elementwise op's result, and of lt_matmul()'s. */
+/* These compute the shape of the result of an elementwise op, and of lt_matmul(). */
 LT_API lt_status lt_shape_broadcast(lt_shape a, lt_shape b, lt_shape *result);
 LT_API lt_status lt_shape_matmul(lt_shape a, lt_shape b, lt_shape *result);
 
