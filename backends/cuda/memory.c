@@ -193,14 +193,14 @@ static CUresult register_once(struct cuda *cuda, lt_buffer *buffer)
 	pthread_mutex_lock(&lock);
 	if (!registration->owner) {
 		registration->owner = cuda;
-		registration->refusal = IN_CONTEXT(
+		registration->error = IN_CONTEXT(
 			cuda,
 			api.cuMemHostRegister_v2(lt_buffer_data(buffer),
 						 max64((int64_t)lt_buffer_size(buffer), 1), flags));
-		registration->end = registration->refusal ? NULL : unregister;
+		registration->end = registration->error ? NULL : unregister;
 	}
 	pthread_mutex_unlock(&lock);
-	return registration->refusal;
+	return registration->error;
 }
 
 static bool try_to_pin(const struct device *device, lt_buffer *buffer)

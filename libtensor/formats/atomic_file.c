@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Write a new file, sync it, rename it over the old one, sync the folder. */
+/* An atomic save writes a new file, syncs it, renames it over the old one, and syncs the folder. */
 #include "formats/atomic_file.h"
 
 #include <errno.h>
@@ -19,7 +19,10 @@
 #define ACCESS_ACL "system.posix_acl_access"
 #define NOT_DURABLE "the new file is in place, but may not survive a crash"
 
-/* Sets `folder` and `name` from a path that is relative to the present folder, and spoils it. */
+/*
+ * Sets `folder` and `name` from a path that is relative to the current `folder`. It overwrites the
+ * path.
+ */
 static lt_status enter_folder(struct atomic_file *file, char *path)
 {
 	char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
@@ -38,7 +41,10 @@ static lt_status enter_folder(struct atomic_file *file, char *path)
 	return LT_OK;
 }
 
-/* realpath() will not do: the last link may lead to a file that does not exist yet. */
+/*
+ * Finds the file that `path` leads to. realpath() would fail where the last link leads to a file
+ * that does not exist yet.
+ */
 static lt_status follow_links(struct atomic_file *file, const char *path)
 {
 	char target[PATH_MAX];
@@ -57,7 +63,10 @@ static lt_status follow_links(struct atomic_file *file, const char *path)
 	return fail_errno_only(ELOOP, file->op);
 }
 
-/* Leaves st_mode 0 if there is no old file. The path goes through the kernel's checks on links. */
+/*
+ * Checks that the old file may be replaced, and leaves st_mode 0 if there is none. stat() gets the
+ * whole path, so that the kernel applies its restrictions on following links.
+ */
 static lt_status check_old_file(const char *op, const char *path, struct stat *old)
 {
 	if (stat(path, old)) {
@@ -68,7 +77,7 @@ static lt_status check_old_file(const char *op, const char *path, struct stat *o
 		return fail_errno(EISDIR, op, "a folder, not a file");
 	if (!S_ISREG(old->st_mode))
 		return fail(LT_ERR_ARGUMENT, op, "a pipe or device, not a regular file");
-	/* A rename would override the protection that its owner asked for. */
+	/* A rename needs no right to write the file, so it would override the protection. */
 	if (faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) && errno == EACCES)
 		return fail_errno(EACCES, op, "the file is write-protected");
 	return LT_OK;
@@ -82,7 +91,10 @@ static int link_as(const struct atomic_file *file, const char *name)
 	return linkat(AT_FDCWD, path, file->folder, name, AT_SYMLINK_FOLLOW);
 }
 
-/* Links the open file under a fresh name; if none is open, creates one there with `mode`. */
+/*
+ * Links the open file under an unused temporary name. If no file is open, it creates one under that
+ * name, with `mode`.
+ */
 static lt_status take_temporary_name(struct atomic_file *file, mode_t mode)
 {
 	static atomic_uint serial;
@@ -103,7 +115,10 @@ static lt_status take_temporary_name(struct atomic_file *file, mode_t mode)
 	return fail_errno(errno, file->op, "create a file in its folder");
 }
 
-/* If the old file has none, the new one must not keep that which its folder gave it. */
+/*
+ * Copies the old file's ACL. If it has none, this removes the ACL that the new file inherited from
+ * its folder.
+ */
 static bool copy_acl(const char *old_path, int fd)
 {
 	char acl[4096];
@@ -117,8 +132,9 @@ static bool copy_acl(const char *old_path, int fd)
 }
 
 /*
- * Only root can keep the owner. The mode's group bits are the old group's, or the mask of the old
- * ACL, and must not pass to anyone else.
+ * Copies the owner, group, ACL and mode; only root can keep the owner. The mode's group bits apply
+ * to the old group, or are the mask of the old ACL. If either cannot be copied, the group gets no
+ * more rights than everyone else.
  */
 static void copy_rights(const char *old_path, const struct stat *old, int fd)
 {
@@ -130,7 +146,7 @@ static void copy_rights(const char *old_path, const struct stat *old, int fd)
 	fchmod(fd, mode); /* fails only where a file system has no modes */
 }
 
-/* A file without a name leaves nothing behind if the process is killed. */
+/* Prefers a file without a name, which leaves nothing behind if the process is killed. */
 static lt_status create(struct atomic_file *file, const char *path, const struct stat *old)
 {
 	mode_t mode = old->st_mode ? 0600 : 0666;
@@ -189,7 +205,10 @@ static lt_status sync_file(const struct atomic_file *file, const char *failure)
 	return fsync(file->fd) ? fail_errno(errno, file->op, "%s", failure) : LT_OK;
 }
 
-/* The count of links is the file's own, so syncing the folder need not write it. */
+/*
+ * Gives the new file its final name. The file is synced again after each link, because the link
+ * count is in its inode, which syncing the folder need not write.
+ */
 static lt_status put_in_place(struct atomic_file *file)
 {
 	if (!*file->temporary_name) {
@@ -204,7 +223,9 @@ static lt_status put_in_place(struct atomic_file *file)
 	return LT_OK;
 }
 
-/* A folder that cannot be listed cannot be synced, and some file systems sync none. */
+/*
+ * An unreadable folder cannot be synced, and some file systems sync no folder. Neither is an error.
+ */
 static lt_status sync_folder(const struct atomic_file *file)
 {
 	int fd = openat(file->folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -15,8 +15,8 @@ struct atomic_file {
 };
 
 /*
- * Begins a file of `bytes` beside the one at `path`, or beside what a symbolic link there leads to.
- * It takes over the old file's mode. After success, atomic_file_close() must follow.
+ * Creates a file of `bytes` beside the file at `path`, or beside the target of a symbolic link
+ * there. The new file gets the old file's mode. After success, atomic_file_close() must follow.
  */
 lt_status atomic_file_open(struct atomic_file *file, const char *op, const char *path,
 			   int64_t bytes);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Big-endian elements. */
+/* Converting big-endian elements. */
 #ifndef LT_FORMATS_BYTE_ORDER_H
 #define LT_FORMATS_BYTE_ORDER_H
 
@@ -15,7 +15,7 @@
 		memcpy(data + i * size, &element, sizeof(element)); \
 	}
 
-/* Reverses each of `count` elements of `size` bytes, which need not be aligned. */
+/* Reverses the bytes of each of `count` elements of `size` bytes, which need not be aligned. */
 static inline void swap_bytes(char *data, size_t count, size_t size)
 {
 	SWAP_EACH(16)

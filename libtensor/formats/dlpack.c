@@ -30,7 +30,10 @@ static const uint8_t codes[DTYPE_COUNT] = {
 	[LT_F64] = LT_DL_FLOAT,
 };
 
-/* It holds the storage alone, so that a consumer does not keep a tape alive. */
+/*
+ * A loan is memory that a DLPack consumer is using. It holds the storage and not the tensor, so
+ * that the consumer does not keep a tape alive.
+ */
 struct loan {
 	union {
 		struct DLManagedTensorVersioned versioned;
@@ -67,7 +70,7 @@ static struct lt_dl_device describe_device(const lt_tensor *x)
 				      (int32_t)strtol(name + strlen(CUDA_PREFIX), NULL, 10) };
 }
 
-/* Why a write by the consumer would do harm, or NULL. */
+/* Returns why the consumer must not write to `x`, or NULL if it may. */
 static const char *why_protected(const lt_tensor *x)
 {
 	if (lt_requires_grad(x))
@@ -82,7 +85,7 @@ static bool is_read_only(const lt_tensor *x)
 	return why_protected(x) || view_may_repeat(x->view);
 }
 
-/* PyTorch ignores the read-only mark, and aborts on a negative stride. */
+/* PyTorch ignores the read-only flag, and aborts on a negative stride. */
 static bool needs_copy(const lt_tensor *x)
 {
 	for (int i = 0; view_numel(x->view) && i < x->view->shape.ndim; i++)
@@ -109,7 +112,7 @@ static struct loan *lend(const char *op, const lt_tensor *x, bool writable,
 	struct loan *loan;
 	void *data;
 
-	/* The host's copy of a GPU's memory must not outlive what the consumer may write. */
+	/* The consumer may write a GPU's memory, so the host's copy of it must be dropped. */
 	data = device.type == LT_DL_CUDA && !is_read_only(x) ?
 		       lt_mutable_device_data((lt_tensor *)x) :
 		       (void *)lt_device_data(x);
@@ -124,7 +127,7 @@ static struct loan *lend(const char *op, const lt_tensor *x, bool writable,
 	loan->holders = writable ? &storage->foreign_writers : &storage->foreign_readers;
 	++*loan->holders;
 	storage_retain(storage);
-	/* Consumers judge the layout by every stride, even those that lead nowhere. */
+	/* Consumers judge the layout by every stride, even that of an axis of extent 1. */
 	for (int i = 0; i < loan->view.shape.ndim; i++)
 		if (loan->view.shape.dims[i] == 1 && loan->view.strides[i] < 0)
 			loan->view.strides[i] = 1;
@@ -164,7 +167,7 @@ static struct DLManagedTensorVersioned *lend_versioned(const char *op, const lt_
 	if (INVALID_ARG(op, x) || check_reachable(op, x))
 		return NULL;
 	if (may_copy && needs_copy(x)) {
-		/* A consumer that heeds the mark then refuses a write that would be lost. */
+		/* A consumer that obeys the flag then refuses a write, which would be lost. */
 		flags = LT_DL_READ_ONLY | LT_DL_IS_COPIED;
 		loan = lend_copy(op, x, &tensor);
 	} else {
@@ -261,7 +264,10 @@ static lt_status read_layout(const char *op, const struct lt_dl_tensor *tensor, 
 	return LT_OK;
 }
 
-/* `options` says who owns the memory. DLPack gives no size, so it is what the elements span. */
+/*
+ * Wraps a producer's memory, whose owner is in `options`. DLPack gives no size, so the size is the
+ * range that the elements span.
+ */
 static lt_tensor *borrow(const char *op, const struct lt_dl_tensor *tensor, lt_wrap_options options)
 {
 	uintptr_t first = (uintptr_t)tensor->data + tensor->byte_offset;

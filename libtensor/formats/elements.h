@@ -5,7 +5,10 @@
 
 #include "formats/atomic_file.h"
 
-/* Row-major, from any strides and device, through a few MiB of memory; true is written as 1. */
+/*
+ * Writes the elements in row-major order, from any strides and any device, through a staging buffer
+ * of a few MiB. A true bool is written as 1.
+ */
 lt_status write_elements(struct atomic_file *file, const lt_tensor *x);
 
 #endif

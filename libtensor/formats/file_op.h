@@ -6,7 +6,10 @@
 #include <limits.h>
 #include <stdio.h>
 
-/* Such as `load_safetensors "weights.safetensors"`: the `op` of the functions in this folder. */
+/*
+ * This is the `op` that the functions in this folder put in their errors, such as `load_safetensors
+ * "weights.safetensors"`.
+ */
 struct file_op {
 	char text[PATH_MAX + 32];
 };

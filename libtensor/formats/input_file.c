@@ -22,10 +22,10 @@
 #include "stream/notes.h"
 #include "stream/open.h"
 
-/* A multiple of a huge page, so that no two threads fault the same one in. */
+/* A request is a whole number of huge pages, so that no two threads fault the same page in. */
 #define REQUEST_BYTES (4 * MiB)
 
-/* In place of an errno value, for a read that met the end of the file. */
+/* This stands in for an errno value when a read meets the end of the file. */
 #define END_OF_FILE (-1)
 
 struct mapping {
@@ -59,7 +59,7 @@ static const struct {
 	{ "<!doctype", "a web page (download the raw file)" },
 };
 
-/* An empty tensor shows whether the placement is valid, and which device it means. */
+/* Makes an empty tensor, to learn whether the placement is valid and which device it means. */
 static lt_status read_placement(struct input_file *file, bool *can_map)
 {
 	const char *op = file->op;
@@ -81,7 +81,7 @@ static lt_status read_placement(struct input_file *file, bool *can_map)
 }
 
 /* Returns 0, an errno value or END_OF_FILE. It records no error, because workers call it. */
-static int perform(int fd, const struct read_request *request)
+static int perform_read(int fd, const struct read_request *request)
 {
 	for (size_t done = 0; done < request->bytes;) {
 		ssize_t got =
@@ -127,7 +127,7 @@ static lt_status inspect(struct input_file *file)
 	file->bytes = status.st_size;
 	file->modified = status.st_mtim;
 	start.bytes = min64(file->bytes, sizeof(file->start));
-	return check_read(op, perform(file->fd, &start));
+	return check_read(op, perform_read(file->fd, &start));
 }
 
 static lt_status map(struct input_file *file)
@@ -157,13 +157,16 @@ static void release_mapping(void *context)
 	free(mapping);
 }
 
-lt_status input_file_open(struct input_file *file, const char *op, const char *path,
+lt_status input_file_open(struct input_file *file, const char *verb, const char *path,
 			  const lt_placement *place, enum load_mode mode)
 {
 	int flags = O_RDONLY | O_CLOEXEC | O_NOCTTY;
 	bool can_map = false;
 
-	*file = (struct input_file){ .op = op, .place = place };
+	if (INVALID_ARG(verb, path))
+		return failed();
+	*file = (struct input_file){ .op = file->op_text.text, .place = place };
+	name_file_op(&file->op_text, verb, path);
 	TRY(read_placement(file, &can_map));
 	/* Opening a named pipe would otherwise wait for a writer. */
 	file->fd = open(path, flags | O_NONBLOCK);
@@ -171,7 +174,7 @@ lt_status input_file_open(struct input_file *file, const char *op, const char *p
 	if (file->fd < 0 && errno == EWOULDBLOCK)
 		file->fd = TEMP_FAILURE_RETRY(open(path, flags));
 	if (file->fd < 0)
-		return fail_errno_only(errno, op);
+		return fail_errno_only(errno, file->op);
 	if (inspect(file) || (mode == LOAD_MAP && can_map && map(file)))
 		return input_file_close(file, failed());
 	return LT_OK;
@@ -192,7 +195,7 @@ char *input_file_read(const struct input_file *file, size_t offset, size_t bytes
 	if (!request.data)
 		return fail_null(LT_ERR_MEMORY, file->op, "out of memory for a header of %s",
 				 bytes_text(bytes).text);
-	if (!check_read(file->op, perform(file->fd, &request)))
+	if (!check_read(file->op, perform_read(file->fd, &request)))
 		return request.data;
 	free(request.data);
 	return NULL;
@@ -225,7 +228,7 @@ static lt_status defer(struct input_file *file, struct read_request whole, char 
 	return LT_OK;
 }
 
-/* A GPU's memory, or a capture's, is filled through a few MiB of the host's. */
+/* Fills a tensor on a GPU or in a capture, through a staging buffer of a few MiB. */
 static lt_status read_staged(const struct input_file *file, struct read_request whole, lt_tensor *x)
 {
 	lt_dtype dtype = x->view->dtype;
@@ -241,7 +244,7 @@ static lt_status read_staged(const struct input_file *file, struct read_request 
 		lt_tensor *part = tensor_new(&(struct view){
 			x->view->storage, (int64_t)start, dtype, LT_SHAPE(count), { 1 } });
 
-		status = check_read("upload", perform(file->fd, &request)) ?:
+		status = check_read("upload", perform_read(file->fd, &request)) ?:
 				 lt_copy_in(part, dtype, request.data, count);
 		lt_release(part);
 	}
@@ -250,8 +253,8 @@ static lt_status read_staged(const struct input_file *file, struct read_request 
 }
 
 /*
- * A last huge page that is mostly unused would add up to an eighth to a model's memory. The blocks
- * of smaller tensors are cut finely enough already.
+ * A last huge page that is mostly unused would add up to an eighth to a model's memory. Small
+ * tensors need no such care, because the pool's size classes are fine enough for them.
  */
 static void use_small_pages_for_tail(const struct storage *storage)
 {
@@ -310,7 +313,10 @@ struct reading {
 	atomic_int error;
 };
 
-/* One call maps the pages in less time than a fault for each. Before Linux 5.14 it does nothing. */
+/*
+ * Maps the pages with one call, which is faster than a fault for each. Before Linux 5.14 the call
+ * does nothing.
+ */
 static void populate(const struct read_request *request)
 {
 	size_t page = getpagesize(), before = (uintptr_t)request->data % page;
@@ -328,7 +334,7 @@ static void read_task(void *context, int64_t task, int worker)
 	if (reading->error)
 		return;
 	populate(request);
-	error = perform(reading->file->fd, request);
+	error = perform_read(reading->file->fd, request);
 	if (error)
 		reading->error = error;
 }
@@ -357,7 +363,10 @@ static lt_status read_deferred(struct input_file *file)
 	return check_read(file->op, reading.error);
 }
 
-/* Otherwise the tensors could be part old and part new. A rename over the file changes neither. */
+/*
+ * If the file was rewritten while it was read, the tensors could be part old and part new. Renaming
+ * another file over it is harmless, and changes neither its size nor its time.
+ */
 static lt_status check_unchanged(const struct input_file *file)
 {
 	struct stat status;

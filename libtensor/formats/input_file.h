@@ -7,6 +7,8 @@
 
 #include <libtensor/create.h>
 
+#include "formats/file_op.h"
+
 enum load_mode { LOAD_READ, LOAD_MAP };
 
 struct input_file {
@@ -14,7 +16,8 @@ struct input_file {
 	size_t bytes;	/* never 0 */
 	char start[32]; /* the first bytes, and zeros past the file's end */
 
-	/* The rest is for input_file.c alone. */
+	/* The remaining fields are private to input_file.c. */
+	struct file_op op_text;
 	int fd;
 	struct timespec modified;
 	const lt_placement *place;
@@ -24,20 +27,23 @@ struct input_file {
 	size_t request_count, request_room;
 };
 
-/* `place` says where the file's tensors are to go. After success, input_file_close() must follow.
+/*
+ * Opens `path` for the public function `verb`. `place` says where the file's tensors are to go.
+ * After success, input_file_close() must follow.
  */
-lt_status input_file_open(struct input_file *file, const char *op, const char *path,
+lt_status input_file_open(struct input_file *file, const char *verb, const char *path,
 			  const lt_placement *place, enum load_mode mode);
 
-/* What the first bytes suggest that the file is, such as "a gzip file (unpack it)"; or NULL. */
+/* Guesses the format from the first bytes, and returns a phrase such as "a gzip file", or NULL. */
 const char *input_file_guess_kind(const struct input_file *file);
 
 /* Returns a copy of a part of the file, which the caller frees. */
 char *input_file_read(const struct input_file *file, size_t offset, size_t bytes);
 
 /*
- * Makes a tensor for the row-major elements at `offset`. Its values may arrive as late as
- * input_file_close(), so it must live until then. The error does not name the file.
+ * Makes a tensor for the row-major elements at `offset`. Its values may be read as late as
+ * input_file_close(), so the tensor must live until then. An error from here does not name the
+ * file.
  */
 lt_tensor *input_file_tensor(struct input_file *file, size_t offset, const lt_shape *shape,
 			     lt_dtype dtype, bool big_endian);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * NumPy's npy format: a mark, a major and a minor version, the header's length (a little-endian u16
- * in version 1, and a u32 later), the header, then the elements. The header is a Python literal:
- * {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
+ * An npy file holds a magic string, a major and a minor version, the header's length (a
+ * little-endian u16 in version 1, and a u32 later), the header, and then the elements. The header
+ * is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
  */
 #ifndef LT_FORMATS_NPY_H
 #define LT_FORMATS_NPY_H
@@ -10,8 +10,8 @@
 #include "core/dtype.h"
 #include "core/shape.h"
 
-#define NPY_MARK "\x93NUMPY"
-#define NPY_MARK_BYTES 6
+#define NPY_MAGIC "\x93NUMPY"
+#define NPY_MAGIC_BYTES 6
 #define NPY_LENGTH_OFFSET 8
 #define NPY_MAX_HEADER_BYTES (1 << 20)
 
@@ -21,10 +21,10 @@ struct npy_header {
 	lt_shape shape;
 };
 
-/* Such as "f4"; NULL for a dtype that NumPy lacks. */
+/* This holds NumPy's code for each dtype, such as "f4", or NULL if NumPy lacks the dtype. */
 extern const char *const npy_dtype_codes[DTYPE_COUNT];
 
-/* The shape that it gives is valid. */
+/* After success, the header's shape is valid. */
 lt_status npy_parse_header(const char *op, const char *text, size_t bytes,
 			   struct npy_header *header);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Reading an npy header: as much of Python's literals as a plain array's needs. */
+/* Parsing an npy header. Only the Python literals that a plain array needs are understood. */
 #include <string.h>
 
 #include "core/error.h"
@@ -12,7 +12,7 @@ const char *const npy_dtype_codes[DTYPE_COUNT] = {
 	[LT_U64] = "u8",  [LT_F16] = "f2", [LT_F32] = "f4", [LT_F64] = "f8",
 };
 
-/* What else numpy.dtype() takes for each, on every machine alike: a letter, and a name. */
+/* numpy.dtype() also takes these letters and names, which mean the same on every machine. */
 static const char *const other_spellings[DTYPE_COUNT][2] = {
 	[LT_BOOL] = { "?", "bool" },   [LT_I8] = { "b", "int8" },     [LT_I16] = { "h", "int16" },
 	[LT_I32] = { "i", "int32" },   [LT_I64] = { "q", "int64" },   [LT_U8] = { "B", "uint8" },
@@ -145,7 +145,7 @@ static lt_status read_extent(struct parser *parser, int64_t *extent)
 				    "an extent is past the limit of 2^59");
 	if (parser->next == first)
 		return expected(parser, "a whole number from 0 up");
-	accept(parser, "L"); /* as Python 2 wrote it */
+	accept(parser, "L"); /* Python 2 wrote this after a long integer */
 	return LT_OK;
 }
 

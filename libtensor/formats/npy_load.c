@@ -10,15 +10,14 @@
 
 #include "core/error.h"
 #include "core/util.h"
-#include "formats/file_op.h"
 #include "formats/input_file.h"
 #include "formats/npy.h"
 
-static lt_status check_mark(const char *op, const struct input_file *file)
+static lt_status check_magic(const char *op, const struct input_file *file)
 {
 	const char *kind = input_file_guess_kind(file);
 
-	if (!memcmp(file->start, NPY_MARK, min64(file->bytes, NPY_MARK_BYTES)))
+	if (!memcmp(file->start, NPY_MAGIC, min64(file->bytes, NPY_MAGIC_BYTES)))
 		return LT_OK;
 	if (file->bytes >= 2 && !memcmp(file->start, "PK", 2))
 		kind = "a zip archive, such as an .npz (unpack its npy files with `unzip`)";
@@ -38,13 +37,13 @@ static lt_status check_reaches(const char *op, const struct input_file *file, si
 static lt_status read_header(const char *op, const struct input_file *file,
 			     struct npy_header *header, size_t *data_start)
 {
-	const uint8_t *version = (const uint8_t *)file->start + NPY_MARK_BYTES;
+	const uint8_t *version = (const uint8_t *)file->start + NPY_MAGIC_BYTES;
 	uint32_t length = 0;
 	lt_status status;
 	size_t start;
 	char *text;
 
-	TRY(check_mark(op, file));
+	TRY(check_magic(op, file));
 	TRY(check_reaches(op, file, NPY_LENGTH_OFFSET));
 	if (version[0] < 1 || version[0] > 3 || version[1])
 		return fail(LT_ERR_FORMAT, op, "npy version %d.%d is unknown (1.0 to 3.0 are read)",
@@ -63,7 +62,10 @@ static lt_status read_header(const char *op, const struct input_file *file,
 	return status;
 }
 
-/* What lies past the array would be lost without a word, or shows that the header is wrong. */
+/*
+ * Bytes after the array are an error: they are data that would be ignored silently, or a sign that
+ * the header is wrong.
+ */
 static lt_status check_ends_at(const char *op, const struct input_file *file, size_t end)
 {
 	bool holds_another;
@@ -72,11 +74,11 @@ static lt_status check_ends_at(const char *op, const struct input_file *file, si
 	TRY(check_reaches(op, file, end));
 	if (file->bytes == end)
 		return LT_OK;
-	next = input_file_read(file, end, min64(file->bytes - end, NPY_MARK_BYTES));
+	next = input_file_read(file, end, min64(file->bytes - end, NPY_MAGIC_BYTES));
 	if (!next)
 		return failed();
 	holds_another =
-		file->bytes - end > NPY_MARK_BYTES && !memcmp(next, NPY_MARK, NPY_MARK_BYTES);
+		file->bytes - end > NPY_MAGIC_BYTES && !memcmp(next, NPY_MAGIC, NPY_MAGIC_BYTES);
 	free(next);
 	if (holds_another)
 		return fail(LT_ERR_FORMAT, op, "the file holds several arrays (give each a file)");
@@ -125,15 +127,11 @@ static lt_tensor *load(const char *verb, const char *path, const lt_placement *p
 		       enum load_mode mode)
 {
 	struct input_file file;
-	struct file_op op;
 	lt_tensor *x;
 
-	if (INVALID_ARG(verb, path))
+	if (input_file_open(&file, verb, path, place, mode))
 		return NULL;
-	name_file_op(&op, verb, path);
-	if (input_file_open(&file, op.text, path, place, mode))
-		return NULL;
-	x = make_tensor(op.text, &file);
+	x = make_tensor(file.op, &file);
 	if (!input_file_close(&file, x ? LT_OK : failed()))
 		return x;
 	lt_release(x);

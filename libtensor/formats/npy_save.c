@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Saving npy: version 1.0, row-major and little-endian, with the elements on a cache line. */
+/* Saving npy: version 1.0, row-major, little-endian, with the data aligned to a cache line. */
 #include <libtensor/io.h>
 
 #include <inttypes.h>
@@ -15,7 +15,7 @@
 
 #define HEADER_OFFSET (NPY_LENGTH_OFFSET + sizeof(uint16_t))
 
-/* All that precedes the elements. The longest shape fits. */
+/* The preamble is all that precedes the elements. `text` has room for the longest shape. */
 struct preamble {
 	char text[512];
 	size_t bytes;
@@ -29,7 +29,7 @@ static void describe(struct preamble *preamble, lt_dtype dtype, lt_shape shape)
 {
 	uint16_t length;
 
-	*preamble = (struct preamble){ NPY_MARK "\1", HEADER_OFFSET };
+	*preamble = (struct preamble){ NPY_MAGIC "\1", HEADER_OFFSET };
 	APPEND(preamble, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
 	       dtypes[dtype].size == 1 ? '|' : '<', npy_dtype_codes[dtype]);
 	for (int i = 0; i < shape.ndim; i++)

@@ -13,8 +13,8 @@ const char *const safetensors_dtype_names[DTYPE_COUNT] = {
 };
 
 /*
- * Each value within the outermost follows a comma or is the first in its brackets. The loop has no
- * branch to mispredict, so no text slows a refusal.
+ * Counts the JSON values inside the outermost one: each follows a comma or an opening bracket. The
+ * loop has no branch to mispredict, so no choice of text can make it slow.
  */
 static size_t count_values(const char *json, size_t bytes)
 {
@@ -53,7 +53,7 @@ lt_status safetensors_measure_header(const char *op, const char *header, uint64_
 	return safetensors_check_header(op, bytes, *values);
 }
 
-lt_status safetensors_blame(const char *op, const char *name)
+lt_status safetensors_fail_for_tensor(const char *op, const char *name)
 {
 	record_error(failed(), 0, op, "tensor \"%.200s\": %s", name, lt_last_error()->text);
 	return failed();

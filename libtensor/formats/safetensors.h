@@ -12,18 +12,24 @@
 #define LENGTH_BYTES sizeof(uint64_t)
 #define METADATA_NAME "__metadata__"
 
-/* The format's limit; and one on the parser's memory, which allows about 250,000 tensors. */
+/*
+ * The limit on bytes is the format's own. The limit on values bounds the parser's memory, and
+ * allows about 250,000 tensors.
+ */
 #define MAX_HEADER_BYTES 100000000
 #define MAX_HEADER_VALUES (1 << 21)
 
 extern const char *const safetensors_dtype_names[DTYPE_COUNT];
 
-/* Checks both limits without parsing. Saving does too, so that what is saved can be loaded. */
+/*
+ * These check both limits without parsing; safetensors_measure_header() counts the values first.
+ * Saving checks them too, so that every saved file can be loaded.
+ */
 lt_status safetensors_measure_header(const char *op, const char *header, uint64_t bytes,
 				     size_t *values);
 lt_status safetensors_check_header(const char *op, uint64_t bytes, size_t values);
 
-/* Puts the file and the tensor in front of an error that another layer has recorded. */
-lt_status safetensors_blame(const char *op, const char *name);
+/* Puts the file's and the tensor's names in front of an error that another layer has recorded. */
+lt_status safetensors_fail_for_tensor(const char *op, const char *name);
 
 #endif

@@ -14,16 +14,18 @@
 #include "core/dict.h"
 #include "core/error.h"
 #include "core/shape.h"
-#include "formats/file_op.h"
 #include "formats/input_file.h"
 #include "formats/safetensors.h"
 #include "memory/pages.h"
 
-/* What Jansson needs at worst: for a member that is an object, and for a byte of a long string. */
+/*
+ * Jansson needs at most this much memory for each value (the worst is a member that is an object)
+ * and for each byte (the worst is a long string).
+ */
 #define PARSER_BYTES_PER_VALUE 352
 #define PARSER_BYTES_PER_BYTE 5
 
-/* One tensor's part of the header. Offsets count from the start of the data. */
+/* A record is one tensor's part of the header. Its offsets count from the start of the data. */
 struct record {
 	const char *name, *dtype_name;
 	lt_dtype dtype; /* LT_NO_DTYPE for one that the library lacks, such as F8_E4M3 */
@@ -49,7 +51,7 @@ static lt_status read_header_length(const char *op, const struct input_file *fil
 	bool has_length = file->bytes > LENGTH_BYTES;
 	const char *kind = input_file_guess_kind(file);
 
-	/* A length can look like another format's mark, so the header's first byte decides. */
+	/* A length can look like another format's magic, so the header's first byte decides. */
 	if (!has_length || !file->start[LENGTH_BYTES] ||
 	    !strchr("{ \t\r\n", file->start[LENGTH_BYTES])) {
 		if (kind)
@@ -70,7 +72,10 @@ static lt_status read_header_length(const char *op, const struct input_file *fil
 		    file->bytes, *length);
 }
 
-/* Jansson's parser does not survive every failed allocation, so it must not meet one. */
+/*
+ * Jansson's parser can crash on a failed allocation, so this checks first that its worst case fits
+ * in memory.
+ */
 static bool parser_has_room(size_t bytes, size_t values)
 {
 	size_t room = MiB + values * PARSER_BYTES_PER_VALUE + bytes * PARSER_BYTES_PER_BYTE;
@@ -84,7 +89,10 @@ struct feed {
 	bool met_shortage;
 };
 
-/* A byte at a time, because the parser's next number would clear errno. */
+/*
+ * Feeds the parser one byte at a time, in order to notice ENOMEM before the parser clears errno to
+ * read a number.
+ */
 static size_t feed_byte(void *buffer, size_t room, void *context)
 {
 	struct feed *feed = context;
@@ -96,7 +104,7 @@ static size_t feed_byte(void *buffer, size_t room, void *context)
 	return 1;
 }
 
-/* True if memory ran short, even for a moment. */
+/* Parses the text, and returns true if memory ran short at any moment. */
 static bool parse(const char *text, size_t bytes, size_t values, json_t **json, json_error_t *error)
 {
 	struct feed feed = { text, text + bytes };
@@ -110,9 +118,12 @@ static bool parse(const char *text, size_t bytes, size_t values, json_t **json, 
 	return feed.met_shortage || errno == ENOMEM;
 }
 
-/* Short of memory, Jansson drops letters without a word. So then a second parse must agree. */
-static bool runs_out(const char *text, size_t bytes, size_t values, json_t **json,
-		     json_error_t *error)
+/*
+ * Parses the text, and returns true if the result cannot be trusted for lack of memory. When memory
+ * is short, Jansson silently drops characters, so a second parse must then agree with the first.
+ */
+static bool parse_runs_out_of_memory(const char *text, size_t bytes, size_t values, json_t **json,
+				     json_error_t *error)
 {
 	json_t *again = NULL;
 	bool agrees;
@@ -133,7 +144,7 @@ static lt_status parse_header(struct loader *loader, const char *text, size_t le
 	size_t values;
 
 	TRY(safetensors_measure_header(op, text, length, &values));
-	if (runs_out(text, length, values, &loader->header, &error))
+	if (parse_runs_out_of_memory(text, length, values, &loader->header, &error))
 		return fail(LT_ERR_MEMORY, op, "out of memory for a header of %s",
 			    bytes_text(length).text);
 	loader->data_start = LENGTH_BYTES + length;
@@ -199,7 +210,8 @@ static lt_status read_shape(const char *op, const json_t *json, struct record *r
 	if (!read_counts(json, record->shape.dims))
 		return fail_record(LT_ERR_FORMAT, op, record,
 				   "\"shape\" is not a list of whole numbers from 0 up");
-	return lt_shape_validate(record->shape) ? safetensors_blame(op, record->name) : LT_OK;
+	return lt_shape_validate(record->shape) ? safetensors_fail_for_tensor(op, record->name) :
+						  LT_OK;
 }
 
 static lt_status read_offsets(const char *op, const json_t *json, struct record *record)
@@ -331,7 +343,7 @@ static lt_status fill_dict(struct loader *loader)
 		return failed();
 	for (size_t i = 0; i < loader->count; i++)
 		if (add_entry(loader, &loader->records[i]))
-			return safetensors_blame(loader->op, loader->records[i].name);
+			return safetensors_fail_for_tensor(loader->op, loader->records[i].name);
 	return LT_OK;
 }
 
@@ -339,15 +351,11 @@ static lt_dict *load(const char *verb, const char *path, const lt_placement *pla
 		     enum load_mode mode)
 {
 	struct input_file file;
-	struct file_op op;
-	struct loader loader = { op.text, &file };
+	struct loader loader;
 
-	if (INVALID_ARG(verb, path))
+	if (input_file_open(&file, verb, path, place, mode))
 		return NULL;
-	name_file_op(&op, verb, path);
-	if (input_file_open(&file, op.text, path, place, mode))
-		return NULL;
-	loader.dict = lt_dict_new();
+	loader = (struct loader){ file.op, &file, .dict = lt_dict_new() };
 	if (input_file_close(&file, fill_dict(&loader))) {
 		lt_dict_free(loader.dict);
 		loader.dict = NULL;

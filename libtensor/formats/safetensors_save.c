@@ -18,9 +18,10 @@
 #include "formats/safetensors.h"
 
 #define MAX_WIDTH 8
-#define VALUES_PER_TENSOR 6 /* its object, three members and two offsets; then its extents */
+/* A tensor adds these values, and its extents: an object, three members and two offsets. */
+#define VALUES_PER_TENSOR 6
 
-/* Where the tensors of each element size begin, and where the data ends. */
+/* The layout says where the tensors of each element size begin, and how long the data is. */
 struct layout {
 	int64_t starts[MAX_WIDTH + 1];
 	int64_t bytes;
@@ -36,8 +37,11 @@ static int width_of(const lt_tensor *x)
 	return dtypes[lt_dtype_of(x)].size;
 }
 
-/* Building a header that is past a limit could take seconds, and more memory than there is. */
-static lt_status check_least_header(const char *op, const lt_dict *dict)
+/*
+ * Checks a lower bound on the header's size. Building a header that is past a limit could take
+ * seconds, and more memory than there is.
+ */
+static lt_status check_header_lower_bound(const char *op, const lt_dict *dict)
 {
 	size_t values = lt_dict_metadata_count(dict);
 	uint64_t bytes = 0;
@@ -73,7 +77,7 @@ static lt_status plan(const char *op, const lt_dict *dict, struct layout *layout
 	return LT_OK;
 }
 
-/* The functions that build JSON give NULL or -1 when out of memory, and accept NULL values. */
+/* Jansson's builders give NULL or -1 when out of memory, and accept NULL values. */
 static json_t *describe_metadata(const lt_dict *dict)
 {
 	json_t *metadata = json_object();
@@ -135,7 +139,7 @@ static json_t *describe(const lt_dict *dict, struct layout layout)
 	return NULL;
 }
 
-/* All that precedes the data, padded with spaces to a whole number of cache lines. */
+/* Makes all that precedes the data, padded with spaces to a whole number of cache lines. */
 static char *make_preamble(const lt_dict *dict, const struct layout *layout, size_t *bytes)
 {
 	json_t *header = describe(dict, *layout);
@@ -168,7 +172,7 @@ static lt_status write_data(struct atomic_file *file, const lt_dict *dict)
 			/* A failed write names the file already. */
 			return lt_error_errno() ?
 				       failed() :
-				       safetensors_blame(file->op, lt_dict_name(dict, i));
+				       safetensors_fail_for_tensor(file->op, lt_dict_name(dict, i));
 		}
 	}
 	return LT_OK;
@@ -201,7 +205,7 @@ lt_status lt_save_safetensors(const char *path, const lt_dict *dict)
 	if (INVALID_ARG("save_safetensors", path) || INVALID_ARG("save_safetensors", dict))
 		return failed();
 	name_file_op(&op, "save_safetensors", path);
-	TRY(check_least_header(op.text, dict));
+	TRY(check_header_lower_bound(op.text, dict));
 	TRY(plan(op.text, dict, &layout));
 	preamble = make_preamble(dict, &layout, &preamble_bytes);
 	if (!preamble)

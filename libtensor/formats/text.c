@@ -7,7 +7,7 @@
 
 #include "lower/result.h"
 
-/* The element at a row-major position, with the separator that goes before it. */
+/* Writes the element at a row-major position, with the separator that goes before it. */
 static lt_status format_element(const struct view *view, int64_t position, char *text, size_t size)
 {
 	lt_dtype wide = is_float(view->dtype) ? LT_F64 : view->dtype == LT_U64 ? LT_U64 : LT_I64;

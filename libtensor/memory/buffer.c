@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A buffer's life, and what can be asked of it. */
+/* Making, releasing and querying a buffer. */
 #include <errno.h>
 #include <linux/dma-buf.h>
 #include <stdlib.h>

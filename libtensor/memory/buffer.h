@@ -9,14 +9,20 @@
 
 #include "memory/topology.h"
 
-/* A GPU driver's hold on the pages. The buffer calls `end`, if it is set, before it unmaps them. */
+/*
+ * This records that a GPU driver has registered the pages. The buffer calls `end`, if it is set,
+ * before it unmaps them.
+ */
 struct registration {
 	void *owner;
-	int refusal;
+	int error; /* the driver's code, if it refused to register the pages */
 	void (*end)(void *data, void *owner);
 };
 
-/* Any other hold on the pages. A buffer may have many, and ends each before it unmaps the pages. */
+/*
+ * An attachment is any other user of the pages. A buffer may have many, and calls the `end` of each
+ * before it unmaps the pages.
+ */
 struct attachment {
 	void (*end)(struct attachment *attachment);
 	struct attachment *next;
@@ -25,7 +31,7 @@ struct attachment {
 enum buffer_kind {
 	BUFFER_PRIVATE,
 	BUFFER_MEMFD,
-	BUFFER_DMABUF, /* the module's */
+	BUFFER_DMABUF, /* a dma-buf that the module exported */
 	BUFFER_FOREIGN_DMABUF,
 	BUFFER_BAR,
 };
@@ -36,11 +42,11 @@ struct lt_buffer {
 	void *data;
 	size_t bytes;
 	size_t mapped_bytes;
-	int fd;		   /* what is mapped, or -1 */
+	int fd;		   /* the file that is mapped, or -1 */
 	atomic_int dmabuf; /* the module's pin, or `fd` if that is a dma-buf, or -1 */
 	int node;
 	bool read_only;
-	bool locked; /* by mlock(), for as long as there is no `dmabuf` */
+	bool locked; /* mlock() pins the pages, until there is a `dmabuf` */
 
 	struct registration registration;
 	struct attachment *_Atomic attachments;
@@ -49,11 +55,11 @@ struct lt_buffer {
 	void *copy_for_child;
 };
 
-/* `options` has been read and its `device` turned into `node`, which may be ANY_NODE. */
+/* The caller has read `options`, and turned its `device` into `node`, which may be ANY_NODE. */
 lt_buffer *buffer_new(size_t bytes, int node, const lt_buffer_options *options);
 lt_buffer *buffer_import(int fd, int node, const lt_buffer_options *options);
 
-/* Takes over a mapping of a device's memory, even if it fails. */
+/* Makes a buffer that owns a mapping of a device's memory. On failure it unmaps the memory. */
 lt_buffer *buffer_adopting_bar(void *data, size_t bytes);
 
 bool buffer_is_pinned(const lt_buffer *buffer);
@@ -62,24 +68,30 @@ void buffer_attach(lt_buffer *buffer, struct attachment *attachment);
 /* Does what lt_buffer_dmabuf() does, with `op` in its errors. */
 int buffer_dmabuf(const char *op, lt_buffer *buffer);
 
-/* The rest are the steps of making and freeing a buffer, which the buffer_*.c files share. */
+/* The functions below are the steps of making and freeing a buffer, for the buffer_*.c files. */
 
-/* buffer.c. The second frees a buffer that has failed, and lists one that has not. */
+/*
+ * In buffer.c. buffer_finish() destroys a buffer that has failed, and otherwise adds it to the list
+ * of live buffers.
+ */
 lt_buffer *buffer_start(enum buffer_kind kind, size_t bytes, size_t page, int node);
 lt_buffer *buffer_finish(lt_buffer *buffer, bool has_failed);
 void buffer_destroy(lt_buffer *buffer);
 
-/* buffer_map.c */
+/* In buffer_map.c. */
 lt_status buffer_check_room(size_t bytes, int node);
 lt_status buffer_map_file(lt_buffer *buffer, bool hugetlb);
 lt_status buffer_place(const lt_buffer *buffer);
 
-/* buffer_pin.c. The first sets `locked`, and records no error. */
+/* In buffer_pin.c. buffer_lock() sets `locked`, and records no error. */
 bool buffer_lock(lt_buffer *buffer);
 lt_status buffer_pin(lt_buffer *buffer);
 lt_status buffer_allocate_contiguous(lt_buffer *buffer);
 
-/* buffer_fork.c. The second also destroys it, so that no child inherits half a buffer. */
+/*
+ * In buffer_fork.c, which keeps the list of live buffers. buffer_unlist() also destroys the buffer,
+ * under the list's lock, so that no forked child inherits half a buffer.
+ */
 void buffer_list(lt_buffer *buffer);
 void buffer_unlist(lt_buffer *buffer);
 

@@ -27,9 +27,10 @@ void buffer_unlist(lt_buffer *buffer)
 }
 
 /*
- * Copy-on-write would give the parent a new page at its next write. So a private buffer is not
- * inherited: the child gets a copy made now, as the kernel does for pages that it has pinned
- * itself. Only if there is no room for the copy does the child share the pages after all.
+ * Copy-on-write would move the parent to a new page at its next write, away from the pinned one. So
+ * a private buffer is not inherited: the child gets a copy that is made here, as the kernel does
+ * for pages that it has pinned itself. The child shares the pages only if there is no room for the
+ * copy.
  */
 static void before_fork(void)
 {
@@ -50,10 +51,11 @@ static void before_fork(void)
 }
 
 /*
- * Locks are not inherited, and a private buffer's pin is of the parent's pages. A new pin would
- * come out of the allowance that the two share, so it waits until the child asks for a dma-buf.
+ * A child does not inherit mlock(), and a private buffer's dma-buf pins the parent's pages. So the
+ * child locks its pages again. A new pin by the module would count against the limit that parent
+ * and child share, so it waits until the child asks for a dma-buf.
  */
-static void hold_in_child(lt_buffer *buffer)
+static void lock_in_child(lt_buffer *buffer)
 {
 	if (buffer->kind == BUFFER_PRIVATE && buffer->dmabuf >= 0)
 		close(atomic_exchange(&buffer->dmabuf, -1));
@@ -77,7 +79,7 @@ static void after_fork(bool is_child)
 		if (buffer->kind == BUFFER_PRIVATE)
 			madvise(buffer->data, bytes, MADV_DONTFORK);
 		if (is_child)
-			hold_in_child(buffer);
+			lock_in_child(buffer);
 	}
 	pthread_mutex_unlock(&buffers_lock);
 }
@@ -92,7 +94,10 @@ static void after_fork_in_child(void)
 	after_fork(true);
 }
 
-/* The first to register is the first to run in the child, before anything can map into a gap. */
+/*
+ * The handler that is registered first runs first in the child. This one must run before other code
+ * can map something at a private buffer's address.
+ */
 __attribute__((constructor(101))) static void watch_forks(void)
 {
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Buffers over memory that a descriptor brings: a memfd's, or a dma-buf's. */
+/* Buffers over the memory of a memfd or a dma-buf. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -23,7 +23,7 @@ static lt_status map_duplicate(lt_buffer *buffer, int fd, bool hugetlb,
 	return buffer_map_file(buffer, hugetlb);
 }
 
-/* Only the module can tell where a dma-buf's pages lie, and only for its own. */
+/* Only the module can tell where a dma-buf's pages lie, and only for the dma-bufs that it made. */
 static lt_status check_pages(lt_buffer *buffer, int fd, bool contiguous)
 {
 	const char *op = "import a buffer";
@@ -52,7 +52,7 @@ static lt_buffer *import_dmabuf(int fd, int node, const lt_buffer_options *optio
 {
 	struct tensormem_query query = { .size = sizeof(query), .fd = fd };
 	off_t bytes = lseek(fd, 0, SEEK_END); /* a dma-buf has no position for this to move */
-	bool has_demands = node != ANY_NODE || options->contiguous;
+	bool needs_check = node != ANY_NODE || options->contiguous;
 	lt_buffer *buffer;
 
 	if (bytes < 0) {
@@ -66,12 +66,12 @@ static lt_buffer *import_dmabuf(int fd, int node, const lt_buffer_options *optio
 		return NULL;
 	return buffer_finish(buffer,
 			     map_duplicate(buffer, fd, false, options) ||
-				     (has_demands && check_pages(buffer, fd, options->contiguous)));
+				     (needs_check && check_pages(buffer, fd, options->contiguous)));
 }
 
 static lt_status check_memfd(int fd, struct stat *file)
 {
-	/* The seals come first: only after them is the size final. */
+	/* Read the seals first, because only a sealed file's size is final. */
 	int seals = fcntl(fd, F_GET_SEALS);
 
 	if (fstat(fd, file))
@@ -90,7 +90,7 @@ static lt_status place_and_pin(lt_buffer *buffer)
 {
 	TRY(buffer_place(buffer));
 	TRY(buffer_pin(buffer));
-	/* Where existing pages lie shows only once pinning has brought them into the mapping. */
+	/* mbind() can check existing pages only after pinning has faulted them into the mapping. */
 	return buffer_place(buffer);
 }
 

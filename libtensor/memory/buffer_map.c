@@ -65,7 +65,7 @@ lt_status buffer_map_file(lt_buffer *buffer, bool hugetlb)
 	return LT_OK;
 }
 
-/* The seals let an importer trust that no page will vanish from under it. */
+/* The seals let an importer trust that the file will not shrink while it is mapped. */
 static lt_status map_shareable(lt_buffer *buffer, bool hugetlb)
 {
 	size_t file_bytes = hugetlb || !buffer->bytes ? buffer->mapped_bytes : buffer->bytes;
@@ -99,7 +99,9 @@ lt_status buffer_place(const lt_buffer *buffer)
 	return LT_OK;
 }
 
-/* The module places and holds these pages; what is left is to spare the first touch its fault. */
+/*
+ * The module places and pins these pages. Populating the mapping spares the first access a fault.
+ */
 static lt_status map_contiguous(lt_buffer *buffer)
 {
 	TRY(buffer_allocate_contiguous(buffer));

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Holding a buffer's pages: by the module where it can be used, and by mlock() elsewhere. */
+/* Pinning a buffer's pages: by the module where it can be used, and by mlock() elsewhere. */
 #include <errno.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -12,7 +12,10 @@
 #include "memory/control.h"
 #include "memory/pool.h"
 
-/* `error` is what the module said, or would have. `what` is the part that cannot do without it. */
+/*
+ * `error` is the errno value that the module gave, or its equivalent from mlock(). `what` names the
+ * feature that needs the module.
+ */
 static lt_status fail_to_pin(const lt_buffer *buffer, int error, const char *op, const char *what)
 {
 	struct bytes_text bytes = bytes_text(buffer->bytes);
@@ -26,21 +29,25 @@ static lt_status fail_to_pin(const lt_buffer *buffer, int error, const char *op,
 			    buffer->mapped_bytes > limit.rlim_cur ? "" :
 								    "with what is pinned already, ",
 			    bytes_text(limit.rlim_cur).text);
-	/* The range is mapped, so a fault means that a page could not be had, such as a huge one.
+	/*
+	 * The range is mapped, so EFAULT means that a page, such as a huge one, was not available.
 	 */
 	if (error == ENOMEM || error == EFAULT)
 		return fail(LT_ERR_MEMORY, NULL, "pin %s: out of memory", bytes.text);
 	return control_fail(op, what, error);
 }
 
-/* A bare system call, because the sanitizers replace mlock() with a function that does nothing. */
+/* This makes the system call itself, because the sanitizers turn mlock() into a no-op. */
 bool buffer_lock(lt_buffer *buffer)
 {
 	buffer->locked = !syscall(SYS_mlock, buffer->data, buffer->mapped_bytes);
 	return buffer->locked;
 }
 
-/* mlock() says ENOMEM for the limit and for missing pages; with MLOCK_ONFAULT, only the former. */
+/*
+ * mlock() gives ENOMEM both for the memlock limit and for a lack of pages. With MLOCK_ONFAULT it
+ * fails only for the limit, which tells the two apart.
+ */
 static int pin_by_mlock(lt_buffer *buffer)
 {
 	if (buffer_lock(buffer))
@@ -67,11 +74,11 @@ static int pin_by_module(lt_buffer *buffer)
 	return buffer->dmabuf >= 0 ? 0 : -dmabuf;
 }
 
-static int pin_somehow(lt_buffer *buffer)
+static int pin_by_module_or_mlock(lt_buffer *buffer)
 {
 	int error = pin_by_module(buffer);
 
-	return control_is_out_of_reach(error) ? pin_by_mlock(buffer) : error;
+	return control_is_unavailable(error) ? pin_by_mlock(buffer) : error;
 }
 
 static int allocate_contiguous(lt_buffer *buffer)
@@ -91,14 +98,14 @@ static int allocate_contiguous(lt_buffer *buffer)
 	return 0;
 }
 
-static lt_status hold_new_pages(lt_buffer *buffer, int (*hold)(lt_buffer *buffer), const char *what)
+static lt_status pin_new_pages(lt_buffer *buffer, int (*pin)(lt_buffer *buffer), const char *what)
 {
-	int error = hold(buffer);
+	int error = pin(buffer);
 	char op[sizeof("pin ") + sizeof(struct bytes_text)];
 
 	if (error == ENOMEM) {
 		pool_trim_all();
-		error = hold(buffer);
+		error = pin(buffer);
 	}
 	if (!error)
 		return LT_OK;
@@ -108,7 +115,7 @@ static lt_status hold_new_pages(lt_buffer *buffer, int (*hold)(lt_buffer *buffer
 
 lt_status buffer_pin(lt_buffer *buffer)
 {
-	return hold_new_pages(buffer, pin_somehow, "pinning");
+	return pin_new_pages(buffer, pin_by_module_or_mlock, "pinning");
 }
 
 lt_status buffer_allocate_contiguous(lt_buffer *buffer)
@@ -122,7 +129,7 @@ lt_status buffer_allocate_contiguous(lt_buffer *buffer)
 			    "needs none)",
 			    bytes_text(buffer->bytes).text,
 			    bytes_text(info.max_contiguous_bytes).text);
-	return hold_new_pages(buffer, allocate_contiguous, "contiguous memory");
+	return pin_new_pages(buffer, allocate_contiguous, "contiguous memory");
 }
 
 int buffer_dmabuf(const char *op, lt_buffer *buffer)

@@ -7,7 +7,7 @@
 
 #include "core/util.h"
 
-/* A small program's blocks all fit in this, whatever their sizes. */
+/* The cache may always hold this much, so that a small program keeps all its blocks. */
 #define CACHE_SLACK_BYTES (16 * MiB)
 
 /*

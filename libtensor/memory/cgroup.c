@@ -15,10 +15,13 @@
 #define NO_LIMIT INT64_MAX
 #define OWN_FOLDER "/proc/thread-self" /* /proc/self has no mounts once the main thread ends */
 
-/* Reads one group's own limit. */
+/* A limit reader returns the limit of the one group in `folder`. */
 typedef int64_t limit_reader(const char *folder);
 
-/* What kept this thread from reading a file that may well be there; 0 if nothing has. */
+/*
+ * This is the errno value if a lack of memory or descriptors kept this thread from reading a file,
+ * and else 0.
+ */
 static _Thread_local int shortage;
 
 static void note_shortage(void)
@@ -56,7 +59,7 @@ static bool list_has(const char *list, const char *word)
 	}
 }
 
-/* The path of the process's group. Version 2 is the hierarchy whose controller is "". */
+/* Finds the path of the process's group. The controller "" stands for the version 2 hierarchy. */
 static bool find_group(const char *controller, char group[PATH_MAX])
 {
 	FILE *file = open_file(OWN_FOLDER "/cgroup");
@@ -79,7 +82,7 @@ static bool find_group(const char *controller, char group[PATH_MAX])
 	return found;
 }
 
-/* mountinfo writes a space, tab, newline or backslash as three octal digits: \040. */
+/* mountinfo writes a space, tab, newline or backslash as three octal digits, such as \040. */
 static char *unescape(char *path)
 {
 	char *out = path;
@@ -118,7 +121,10 @@ static bool parse_mount(char *line, const char *controller, char **root, char **
 	return !strcmp(type, "cgroup") && list_has(options, controller);
 }
 
-/* A container's mount shows only the groups from `root` down. */
+/*
+ * Returns the tightest limit of the group and its ancestors. A container's mount, at `point`, shows
+ * only the groups from `root` down.
+ */
 static int64_t walk_up(const char *group, const char *root, const char *point, limit_reader *read)
 {
 	size_t hidden = strcmp(root, "/") ? strlen(root) : 0;
@@ -156,7 +162,7 @@ static int64_t tightest_limit(const char *controller, limit_reader *read)
 	return limit;
 }
 
-/* The number at `position` in a file. "max", -1 and a missing file all mean no limit. */
+/* Returns the number at `position` in a file. "max", -1 and a missing file all mean no limit. */
 static int64_t read_number(const char *folder, const char *name, int position)
 {
 	char path[PATH_MAX + NAME_MAX], text[64], *rest = text;

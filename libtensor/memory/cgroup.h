@@ -11,8 +11,8 @@ struct memory_limits {
 };
 
 /*
- * In processors, rounded up, and in bytes. INT64_MAX where there is none, or none can be read. They
- * fail only for want of memory or descriptors.
+ * These give the limits in processors, rounded up, and in bytes. A limit is INT64_MAX if there is
+ * none, or if it cannot be read. The calls fail only for lack of memory or descriptors.
  */
 lt_status cgroup_cpu_limit(int64_t *limit);
 lt_status cgroup_memory_limits(struct memory_limits *limits);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Calls on /dev/tensormem. It is opened for each, so the module may come and go between them. */
+/* Calls on /dev/tensormem. Each call opens it, so the module may be reloaded between calls. */
 #include "memory/control.h"
 
 #include <errno.h>
@@ -20,7 +20,10 @@ int control_call(unsigned long request, void *arguments)
 {
 	int control = open(CONTROL_NODE, O_RDWR | O_CLOEXEC), result;
 
-	/* A node can outlast its driver, and ENODEV means something else from an ioctl. */
+	/*
+	 * A device node can outlast its driver. That becomes ENOENT, because ENODEV means something
+	 * else when an ioctl gives it.
+	 */
 	if (control < 0)
 		return errno == ENODEV || errno == ENXIO ? -ENOENT : -errno;
 	result = ioctl(control, request, arguments);
@@ -30,7 +33,7 @@ int control_call(unsigned long request, void *arguments)
 	return result;
 }
 
-bool control_is_out_of_reach(int error)
+bool control_is_unavailable(int error)
 {
 	return error == ENOENT || error == EACCES || error == EPERM || error == EMFILE ||
 	       error == ENFILE;

@@ -12,13 +12,13 @@
 
 bool module_is_loaded(void);
 
-/* The ioctl's result, or minus an errno value. It records no error. */
+/* Returns the ioctl's result, or a negative errno value. It records no error. */
 int control_call(unsigned long request, void *arguments);
 
-/* Whether that errno value says that the module cannot be used, rather than that it refused. */
-bool control_is_out_of_reach(int error);
+/* Returns whether `error` means that the module cannot be used, rather than that it refused. */
+bool control_is_unavailable(int error);
 
-/* Records why `what`, which `op` needs, could not be had of the module. */
+/* Records why the module could not provide `what`, which `op` needs. */
 lt_status control_fail(const char *op, const char *what, int error);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Listing GPUs, and PRIME. */
+/* Listing GPUs, and sharing buffers with them through PRIME. */
 #include "memory/drm.h"
 
 #include <errno.h>
@@ -35,13 +35,13 @@ static int by_render_node(const void *a, const void *b)
 			  render_node(*(const drmDevicePtr *)b));
 }
 
-/* Returns an errno. */
+/* Returns 0 or an errno value. */
 static int list_gpus(struct gpus *gpus)
 {
 	int found = drmGetDevices2(0, gpus->devices, MAX_DRM_DEVICES);
 
 	gpus->count = 0;
-	if (found < 0 && found != -ENOENT) /* a machine without any has no /dev/dri */
+	if (found < 0 && found != -ENOENT) /* a machine with no GPU has no /dev/dri */
 		return -found;
 	for (int i = 0; i < found; i++) {
 		if (gpus->devices[i]->available_nodes & 1 << DRM_NODE_RENDER)
@@ -71,8 +71,9 @@ int lt_drm_count(void)
 }
 
 /*
- * The node knows best; for those who may not open it, sysfs names the driver on its bus.
- * drmGetVersion() would crash if an allocation failed. The kernel does not end the name.
+ * Asks the render node for its driver's name. If the process may not open the node, it takes the
+ * name of the bus driver from sysfs. drmGetVersion() is avoided because it crashes when an
+ * allocation fails. The kernel does not terminate the name.
  */
 static void find_driver(lt_drm_info *gpu)
 {
@@ -139,7 +140,7 @@ lt_status lt_drm_get_info(int index, lt_drm_info *info)
 	return WRITE_ANSWER(op, info, &known);
 }
 
-/* Another driver could take DRM's request numbers for its own. */
+/* Another driver could give DRM's ioctl numbers a different meaning. */
 static lt_status check_drm_node(const char *op, int drm_fd)
 {
 	if (drmGetNodeTypeFromFd(drm_fd) < 0)
@@ -154,7 +155,9 @@ int drm_export_dmabuf(const char *op, int drm_fd, uint32_t handle)
 
 	if (check_drm_node(op, drm_fd))
 		return -1;
-	/* An object keeps the mode of its first export, so a read-only one would bind later users.
+	/*
+	 * An object keeps the mode of its first export, so a read-only export would restrict later
+	 * users.
 	 */
 	if (!drmPrimeHandleToFD(drm_fd, handle, DRM_CLOEXEC | DRM_RDWR, &dmabuf))
 		return dmabuf;

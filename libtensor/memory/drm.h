@@ -7,12 +7,12 @@
 #include <sys/types.h>
 
 /*
- * Fills in `gpu` for the one with that render node, or else with the PCI address that `gpu` has.
- * If there is none, `gpu` is left alone and no error is recorded.
+ * Fills in `gpu` for the GPU whose render node is `node`, or, if `node` is 0, whose PCI address is
+ * in `gpu` already. If there is no such GPU, `gpu` is left alone and no error is recorded.
  */
 void drm_locate(dev_t node, lt_drm_info *gpu);
 
-/* A GEM object's dma-buf, for the caller to close; or -1. */
+/* Returns a GEM object's dma-buf, which the caller closes, or -1. */
 int drm_export_dmabuf(const char *op, int drm_fd, uint32_t handle);
 
 #endif

@@ -12,11 +12,11 @@
 #include "core/error.h"
 #include "memory/cgroup.h"
 
-#define PAGES_PER_QUESTION 256
+#define PAGES_PER_QUERY 256
 
 _Static_assert(MAX_NODES <= sizeof(long) * CHAR_BIT, "one word holds a set of nodes");
 
-/* `ram_limit` is set last, and is 0 until all are known. */
+/* `ram_limit` is set last, so it is 0 until all three are known. */
 static _Atomic int64_t ram_limit, swap_limit, combined_limit;
 
 void *pages_map(size_t bytes, size_t alignment)
@@ -42,7 +42,10 @@ void *pages_map(size_t bytes, size_t alignment)
 	return start;
 }
 
-/* mbind() is libnuma's bare system call; its numa_*() functions print or exit on failure. */
+/*
+ * This uses mbind(), a bare system call, because libnuma's numa_*() functions print or exit on
+ * failure.
+ */
 static int set_policy(void *start, size_t bytes, int policy, unsigned long nodes, unsigned flags)
 {
 	/* The kernel reads one bit fewer than it is told. */
@@ -78,18 +81,18 @@ int pages_count_on(const char *start, size_t bytes, int node, int64_t *count)
 	size_t page = getpagesize();
 
 	while (start < end) {
-		void *pages[PAGES_PER_QUESTION];
-		int64_t lengths[PAGES_PER_QUESTION];
-		int homes[PAGES_PER_QUESTION], asked = 0;
+		void *pages[PAGES_PER_QUERY];
+		int64_t lengths[PAGES_PER_QUERY];
+		int nodes[PAGES_PER_QUERY], asked = 0;
 
-		for (; asked < PAGES_PER_QUESTION && start < end; start += lengths[asked++]) {
+		for (; asked < PAGES_PER_QUERY && start < end; start += lengths[asked++]) {
 			pages[asked] = (char *)start - (uintptr_t)start % page;
 			lengths[asked] = min64(page - (uintptr_t)start % page, end - start);
 		}
-		if (move_pages(0, asked, pages, NULL, homes, 0))
+		if (move_pages(0, asked, pages, NULL, nodes, 0))
 			return errno;
 		for (int i = 0; i < asked; i++)
-			if (node == ANY_NODE ? homes[i] >= 0 : homes[i] == node)
+			if (node == ANY_NODE ? nodes[i] >= 0 : nodes[i] == node)
 				*count += lengths[i];
 	}
 	return 0;

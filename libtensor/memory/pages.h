@@ -9,31 +9,41 @@
 #define HUGE_PAGE (2 * MiB)
 
 /*
- * Private zero pages, aligned to a power of two, that munmap() gives back. From HUGE_PAGE up they
- * are aligned to that, and transparent huge pages where offered. NULL sets errno only.
+ * Maps private zero pages, which munmap() gives back. `alignment` is a power of two. A mapping of
+ * HUGE_PAGE or more is aligned to HUGE_PAGE, and asks for transparent huge pages. On failure this
+ * returns NULL and sets errno, but records no error.
  */
 void *pages_map(size_t bytes, size_t alignment);
 
-/* Keeps a mapping's pages on `node`; gives an errno value, EIO if some already lie elsewhere. */
+/*
+ * Keeps a mapping's pages on `node`. It returns 0 or an errno value, which is EIO if some pages
+ * already lie elsewhere.
+ */
 int pages_bind(void *start, size_t bytes, int node);
 
-/* These give an errno value too. The first moves pages that lie elsewhere, unless ANY_NODE. */
+/*
+ * These also return 0 or an errno value. pages_move() binds the pages to `node`, and moves those
+ * that lie elsewhere; with ANY_NODE it only removes the binding.
+ */
 int pages_move(void *start, size_t bytes, int node);
 int pages_interleave(void *start, size_t bytes);
 
-/* Adds to `count` the bytes of any range that are resident on `node`, or on any. */
+/* Adds to `count` the bytes of the range that are resident on `node`, which may be ANY_NODE. */
 int pages_count_on(const char *start, size_t bytes, int node, int64_t *count);
 
-/* Whether pages can be placed on `node`, and if not, why. The two below need it to have passed. */
+/*
+ * Fails, with the reason, if pages cannot be placed on `node`. It must have succeeded before
+ * pages_ram_limit() or pages_memory_limit() is called.
+ */
 lt_status pages_check_node(int node);
 
 /*
- * The RAM that this process can have at most, by the machine, the node and the control group. The
- * kernel grants mappings beyond that, and kills the process that touches them.
+ * Returns the most RAM that the machine, the node and the control group let this process have. The
+ * kernel grants mappings beyond that, and kills the process when it touches them.
  */
 size_t pages_ram_limit(int node);
 
-/* The same, with the swap that the machine has and the control group allows. */
+/* Returns pages_ram_limit() plus the swap that the machine has and the control group allows. */
 size_t pages_memory_limit(int node);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A PCI device's life, its description and its BARs. */
+/* Opening, describing and resetting a PCI device, and mapping its BARs. */
 #include "memory/pci.h"
 
 #include <errno.h>
@@ -146,13 +146,14 @@ lt_status lt_pci_reset(lt_pci *pci)
 		return fail(LT_ERR_STATE, op, "%s: the kernel is busy with the device (try again)",
 			    pci->address);
 	case EIO:
-		return fail(LT_ERR_DEVICE, op, "%s: the device did not come back", pci->address);
+		return fail(LT_ERR_DEVICE, op, "%s: the device did not answer after the reset",
+			    pci->address);
 	default:
 		return pci_fail(op, pci, error);
 	}
 }
 
-/* Why it cannot be mapped so, or NULL. */
+/* Returns why the BAR cannot be mapped in this way, or NULL if it can. */
 static const char *bar_fault(const struct tensormem_bar *bar, bool write_combined)
 {
 	if (!bar->length)

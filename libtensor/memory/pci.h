@@ -8,7 +8,7 @@
 #include <sys/types.h>
 
 struct lt_pci {
-	atomic_long references; /* the opener's, and each mapping's */
+	atomic_long references; /* one for the opener, and one for each mapping */
 	char address[LT_PCI_ADDRESS_MAX];
 	int fd;
 	pid_t opener;
@@ -16,21 +16,26 @@ struct lt_pci {
 	int vector_count;
 };
 
-/* Spells an address as sysfs does. */
+/* Writes an address in the form that sysfs uses. */
 void pci_format_address(char address[static LT_PCI_ADDRESS_MAX], unsigned domain, unsigned bus,
 			unsigned slot, unsigned function);
 
-/* Spells `given` out in `address`, and returns a descriptor of its node; or -1. */
+/*
+ * Writes the full form of `given` to `address`, and opens its device node. Returns -1 on failure.
+ */
 int pci_open_node(const char *given, char address[static LT_PCI_ADDRESS_MAX]);
 
-/* Records what keeps the device from being isolated. */
+/* Records an error that says why the device is not isolated. */
 lt_status pci_fail_unisolated(const char *op, const char *address);
 
 /* Fails for NULL, and in a forked child: its calls would act on the parent's device. */
 lt_status pci_check_usable(const char *op, const lt_pci *pci);
 bool pci_is_inherited(const lt_pci *pci);
 
-/* The first gives 0 or an errno value; the second records one that has no meaning of its own. */
+/*
+ * pci_call() makes an ioctl, and returns 0 or an errno value. pci_fail() records the error for an
+ * errno value that the caller has no better message for.
+ */
 int pci_call(const lt_pci *pci, unsigned long request, void *arguments);
 lt_status pci_fail(const char *op, const lt_pci *pci, int error);
 
@@ -39,7 +44,7 @@ lt_status pci_describe(const char *op, const lt_pci *pci, struct tensormem_devic
 
 void pci_close_eventfds(lt_pci *pci);
 
-/* A mapping of `buffer` whose segments cover `bytes` from `offset`. */
+/* Maps `buffer` for the device. The mapping's segments cover `bytes` from `offset`. */
 lt_mapping *pci_map(const char *op, lt_pci *pci, lt_buffer *buffer, size_t offset, size_t bytes,
 		    const lt_mapping_options *options);
 bool mapping_is_read_only(const lt_mapping *mapping);

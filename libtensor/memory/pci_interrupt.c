@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-/* A device's interrupts, each vector an eventfd. */
+/* A device's interrupts, with an eventfd for each vector. */
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <tensormem.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "core/error.h"
+#include "core/eventcount.h"
 #include "core/util.h"
 #include "memory/pci.h"
 
-/* A device that has gone signals nothing, so a long wait asks after it this often. */
+/* An unplugged device signals nothing, so a long wait checks this often that it is still there. */
 #define PRESENCE_CHECK_MS 1000
 #define NS_PER_MS 1000000
 
@@ -24,7 +24,7 @@ void pci_close_eventfds(lt_pci *pci)
 	pci->eventfds = NULL;
 }
 
-/* These two give 0 or an errno value. */
+/* This and connect_eventfds() return 0 or an errno value. */
 static int open_eventfds(lt_pci *pci, int count)
 {
 	pci->eventfds = calloc(count, sizeof(*pci->eventfds));
@@ -98,26 +98,19 @@ int lt_pci_interrupt_fd(const lt_pci *pci, int vector)
 	return eventfd_of("pci_interrupt_fd", pci, vector);
 }
 
-static int64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (int64_t)now.tv_sec * 1000 * NS_PER_MS + now.tv_nsec;
-}
-
 lt_status lt_pci_wait_interrupt(lt_pci *pci, int vector, int timeout_ms)
 {
 	const char *op = "pci_wait_interrupt";
 	struct pollfd event = { .fd = eventfd_of(op, pci, vector), .events = POLLIN };
-	int64_t deadline = timeout_ms < 0 ? INT64_MAX : now_ns() + (int64_t)timeout_ms * NS_PER_MS;
+	int64_t deadline =
+		timeout_ms < 0 ? INT64_MAX : clock_ns() + (int64_t)timeout_ms * NS_PER_MS;
 	struct tensormem_device_info device;
 	eventfd_t count;
 
 	if (event.fd < 0)
 		return failed();
 	for (;;) {
-		int64_t left_ms = ceil_div(max64(deadline - now_ns(), 0), NS_PER_MS);
+		int64_t left_ms = ceil_div(max64(deadline - clock_ns(), 0), NS_PER_MS);
 
 		if (poll(&event, 1, min64(left_ms, PRESENCE_CHECK_MS)) < 0 && errno != EINTR)
 			return pci_fail(op, pci, errno);

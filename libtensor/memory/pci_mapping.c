@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Buffers as a device sees them. */
+/* Mapping buffers for a device's DMA. */
 #include <errno.h>
 #include <stdlib.h>
 #include <tensormem.h>
@@ -13,7 +13,7 @@
 struct lt_mapping {
 	lt_pci *pci;
 	lt_buffer *buffer;
-	uint32_t id; /* 0 until the module has it */
+	uint32_t id; /* 0 until the module has made the mapping */
 	bool read_only;
 	bool needs_sync;
 	size_t bytes;
@@ -27,7 +27,7 @@ _Static_assert(sizeof(lt_segment) == sizeof(struct tensormem_segment) &&
 		       offsetof(lt_segment, bytes) == offsetof(struct tensormem_segment, length),
 	       "the two segments are one layout");
 
-/* Gives 0 or an errno value. */
+/* Returns 0 or an errno value. */
 static int map_whole(lt_mapping *mapping, int dmabuf)
 {
 	struct tensormem_map map = {
@@ -152,7 +152,7 @@ void lt_mapping_free(lt_mapping *mapping)
 {
 	if (!mapping)
 		return;
-	/* It fails only once the device has gone, and has taken its mappings with it. */
+	/* The ioctl fails only if the device has gone, and then so have its mappings. */
 	if (mapping->id && !pci_is_inherited(mapping->pci))
 		call(mapping, TENSORMEM_UNMAP, 0);
 	lt_pci_close(mapping->pci);
@@ -205,7 +205,10 @@ uint64_t lt_mapping_bus_address(const lt_mapping *mapping, size_t offset)
 	return mapping->segments[low].bus_address + (offset - mapping->starts[low]);
 }
 
-/* A C fence orders accesses for other processors only: not for devices, nor combined writes. */
+/*
+ * A C fence orders accesses only as other processors see them. It does not order them for devices,
+ * and does not flush write-combined stores.
+ */
 static void fence_for_devices(void)
 {
 #if defined(__x86_64__)
@@ -219,7 +222,7 @@ static void fence_for_devices(void)
 #endif
 }
 
-static lt_status hand_over(const char *op, const lt_mapping *mapping, uint32_t side)
+static lt_status sync_mapping(const char *op, const lt_mapping *mapping, uint32_t side)
 {
 	int error;
 
@@ -235,10 +238,10 @@ static lt_status hand_over(const char *op, const lt_mapping *mapping, uint32_t s
 
 lt_status lt_mapping_sync_for_device(lt_mapping *mapping)
 {
-	return hand_over("mapping_sync_for_device", mapping, TENSORMEM_SYNC_FOR_DEVICE);
+	return sync_mapping("mapping_sync_for_device", mapping, TENSORMEM_SYNC_FOR_DEVICE);
 }
 
 lt_status lt_mapping_sync_for_cpu(lt_mapping *mapping)
 {
-	return hand_over("mapping_sync_for_cpu", mapping, TENSORMEM_SYNC_FOR_CPU);
+	return sync_mapping("mapping_sync_for_cpu", mapping, TENSORMEM_SYNC_FOR_CPU);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* From a PCI address to an open node, or to the reason why there is none. */
+/* Opening the device node for a PCI address, and explaining why that failed. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -14,7 +14,7 @@
 
 #define BIND_AGAIN "bind it with `tensorctl bind`, which makes the domain strict"
 
-/* By the word in the device's `isolation` attribute. */
+/* The key is the word in the device's `isolation` attribute in sysfs. */
 static const struct {
 	const char *word, *reason;
 } isolation_faults[] = {
@@ -37,7 +37,7 @@ void pci_format_address(char address[static LT_PCI_ADDRESS_MAX], unsigned domain
 		 function & 7);
 }
 
-/* Takes up to `digits` hexadecimal digits and then `end`. */
+/* Parses up to `digits` hexadecimal digits, which the character `end` must follow. */
 static bool take_field(const char **text, size_t digits, char end, unsigned *value)
 {
 	size_t length = strspn(*text, "0123456789abcdefABCDEF");

@@ -22,10 +22,10 @@
 
 #define SLAB_BYTES (256 * KiB)
 #define MAX_SMALL_BYTES (32 * KiB)
-#define DEFAULT_CACHE_SHARE 8 /* of the RAM */
+#define DEFAULT_CACHE_SHARE 8 /* the cache may hold 1/8 of the RAM */
 #define TAIL_BUCKETS 251
 
-/* Under ASan all but the bytes asked for are poisoned, and with them the pool's own records. */
+/* Under ASan, all but the bytes asked for are poisoned, including the pool's own records. */
 #if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 #define RED_ZONE CACHE_LINE
 #else
@@ -33,7 +33,7 @@
 #endif
 #define TOUCHES_POISON __attribute__((no_sanitize_address))
 
-/* The first bytes of a cached span, or of the tail of a borrowed one. */
+/* This header is in the first bytes of a cached span, and of the tail of a borrowed span. */
 struct span {
 	LIST_ENTRY(span) in_class; /* a tail is in the bucket for its address instead */
 	TAILQ_ENTRY(span) by_age;
@@ -42,10 +42,10 @@ struct span {
 
 LIST_HEAD(span_list, span);
 
-/* The first cache line of a slab. It is listed while it has room. */
+/* This header is in the first cache line of a slab. A slab is on its list while it has room. */
 struct slab {
 	LIST_ENTRY(slab) in_class;
-	void *free_blocks; /* each holds the address of the next */
+	void *free_blocks; /* each free block holds the address of the next */
 	size_t cut_bytes;
 	size_t live_blocks;
 };
@@ -315,7 +315,10 @@ bool pool_gives_own_pages(size_t bytes)
 	return bytes > MAX_SMALL_BYTES;
 }
 
-/* Counts a span in use as the pool's, if there is room; or with a negative size, no longer. */
+/*
+ * Adds a span that is in use to the pool's totals, and returns false if there is no room. A
+ * negative size takes the span out of the totals.
+ */
 static bool count_span(struct pool *pool, int64_t bytes)
 {
 	bool fits;
@@ -427,7 +430,10 @@ static void after_fork(void)
 	pthread_mutex_unlock(&pools_lock);
 }
 
-/* The first to register is the last to run before a fork, as befits the innermost locks. */
+/*
+ * The handler that is registered first runs last before a fork. That is the right order for these
+ * locks, since other code takes them while it holds its own.
+ */
 __attribute__((constructor(101))) static void watch_forks(void)
 {
 	pthread_atfork(before_fork, after_fork, after_fork);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The caching allocator for host memory: a pool for each NUMA node, and one for any. */
+/* The caching allocator for host memory: a pool for each NUMA node, and one for ANY_NODE. */
 #ifndef LT_MEMORY_POOL_H
 #define LT_MEMORY_POOL_H
 
@@ -9,16 +9,22 @@
 
 struct pool;
 
-/* Fails, naming the cause, if memory cannot be placed on that node. Pools last for ever. */
+/* Fails, naming the cause, if memory cannot be placed on that node. A pool is never freed. */
 struct pool *pool_of_node(int node);
 
-/* At least cache-line aligned, not zeroed, and never NULL for 0 bytes. Trims before it gives up. */
+/*
+ * Returns a block that is aligned to at least a cache line and is not zeroed, even for 0 bytes. It
+ * empties all the pools' caches before it gives up.
+ */
 void *pool_allocate(struct pool *pool, size_t bytes);
 
-/* `bytes` as allocated. Any thread may call. */
+/* `bytes` must be the size that was allocated. Any thread may free a block. */
 void pool_free(struct pool *pool, void *block, size_t bytes);
 
-/* A block that shares its pages with no other can go to another pool's node, and is then its. */
+/*
+ * pool_gives_own_pages() returns whether a block of this size shares its pages with no other.
+ * pool_move() moves such a block to the node of the pool `to`, which then owns it.
+ */
 bool pool_gives_own_pages(size_t bytes);
 lt_status pool_move(const char *op, struct pool *from, struct pool *to, void *block, size_t bytes);
 

@@ -5,7 +5,10 @@
 
 #include "core/util.h"
 
-/* Eight classes to each doubling, and none finer than a cache line: at most an eighth is wasted. */
+/*
+ * There are eight classes to each doubling, so at most an eighth of a block is wasted. No step
+ * between classes is finer than a cache line.
+ */
 #define STEP_BITS 3
 #define LINE_BITS 6
 #define MAX_BLOCK_BITS 47
