@@ -11,7 +11,7 @@ unsigned long tm_memlock_limit(void)
 {
 	unsigned long limit = rlimit(RLIMIT_MEMLOCK);
 
-	/* Most callers lack the capability and stay within the limit: that is no denial to log. */
+	/* Most callers lack the capability and stay within the limit, so do not audit the check. */
 	if (limit == RLIM_INFINITY || ns_capable_noaudit(&init_user_ns, CAP_IPC_LOCK))
 		return ULONG_MAX;
 	return limit >> PAGE_SHIFT;

@@ -7,15 +7,16 @@
 #include <linux/sched/user.h>
 
 /*
- * The charge is on the user, not on the process, and lasts as long as the
- * buffer: neither a fork nor a descriptor given away makes room for more.
+ * Pages are charged to the user, not to the process, for as long as the buffer lasts. So neither
+ * forking nor giving the descriptor away lets a user pin more.
  */
 struct tm_charge {
-	const struct cred *cred;	/* holds the user: not every kernel exports free_uid() */
+	/* The cred keeps the user alive, because not every kernel exports free_uid(). */
+	const struct cred *cred;
 	unsigned long pages;
 };
 
-/* In pages, for the calling task; ULONG_MAX if it has none. */
+/* Returns the calling task's limit in pages, or ULONG_MAX if it has no limit. */
 unsigned long tm_memlock_limit(void);
 
 /* Raises the charge to @pages, on the calling task's user, or fails with -EDQUOT. */

@@ -20,7 +20,7 @@ static void tm_free_pages(struct tm_buffer *buffer)
 	}
 }
 
-/* Appends @count consecutive pages, each counted on its own so that it can be mapped. */
+/* Appends @count consecutive pages. Each has its own refcount, so that it can be mapped. */
 static bool tm_add_run(struct tm_buffer *buffer, unsigned long count, int node, gfp_t effort)
 {
 	gfp_t gfp = GFP_HIGHUSER | __GFP_ACCOUNT | __GFP_ZERO | __GFP_NOWARN | effort;
@@ -45,7 +45,7 @@ static bool tm_add_run(struct tm_buffer *buffer, unsigned long count, int node, 
 	return true;
 }
 
-/* __GFP_RETRY_MAYFAIL reclaims, but fails rather than have anyone killed. */
+/* __GFP_RETRY_MAYFAIL reclaims memory, but fails rather than invoke the OOM killer. */
 static int tm_add_pages(struct tm_buffer *buffer, unsigned long count, int node)
 {
 	bool try_runs = true;

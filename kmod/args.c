@@ -25,7 +25,7 @@ int tm_read_args(void *args, size_t size, size_t first_size, u32 flags, const vo
 	err = copy_struct_from_user(args, size, from, given);
 	if (err)
 		return err;
-	/* Another thread may have changed it between the two reads. */
+	/* Another thread may have changed the size between the two reads. */
 	header->size = given;
 	return header->flags & ~flags ? -EINVAL : 0;
 }

@@ -7,7 +7,9 @@
 
 #include "tensormem.h"
 
-/* @first_size is the size of the struct's first version; @flags are those that the call knows. */
+/*
+ * @first_size is the size of the struct's first version, and @flags are the flags that are valid.
+ */
 int tm_read_args(void *args, size_t size, size_t first_size, u32 flags, const void __user *from);
 
 /* Writes no more than the caller's struct holds. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* BARs in user space. Pages come in by faults, so that they can be taken away again. */
+/* Mapping BARs into user space. Pages are inserted on fault, so that they can be revoked. */
 #include <linux/io.h>
 #include <linux/nospec.h>
 
@@ -25,7 +25,9 @@ void tm_bars_init(struct tm_device *device)
 		bar->device = device;
 		bar->start = resource->start;
 		bar->length = pci_resource_len(device->pdev, i);
-		/* A BAR that is less than a page may share it with another device's. */
+		/*
+		 * A BAR that is smaller than a page may share that page with another device's BAR.
+		 */
 		if (resource->flags & IORESOURCE_MEM && resource->parent && bar->length &&
 		    !offset_in_page(bar->start | bar->length))
 			bar->properties |= TENSORMEM_BAR_MAPPABLE;
@@ -34,7 +36,7 @@ void tm_bars_init(struct tm_device *device)
 	}
 }
 
-/* The BAR that an mmap() offset names, or NULL if that range of it cannot be mapped. */
+/* Returns the BAR that an mmap() offset names, or NULL if that range cannot be mapped. */
 struct tm_bar *tm_find_bar(struct tm_bar *bars, pgoff_t pgoff, unsigned long pages, bool *combined)
 {
 	unsigned long slot = pgoff >> TM_BAR_PGOFF_SHIFT, index = slot & ~TM_COMBINED_SLOT;
@@ -92,7 +94,10 @@ static vm_fault_t tm_bar_fault(struct vm_fault *vmf)
 	if (state != TM_BARS_SUSPENDED)
 		return result;
 
-	/* A reset takes locks that come before mmap_lock: let go of it, and fault again. */
+	/*
+	 * Do not wait for the reset here: it takes locks that are ordered before mmap_lock. Return,
+	 * which drops mmap_lock, and let the access fault again.
+	 */
 	schedule_timeout_killable(1);
 	return VM_FAULT_NOPAGE;
 }
@@ -103,7 +108,7 @@ static const struct vm_operations_struct tm_bar_vm_ops = {
 	.fault = tm_bar_fault,
 };
 
-/* Processors do not allow one page two memory types, so the first mapping decides. */
+/* A page cannot have two memory types at once, so the first mapping decides the type. */
 static int tm_bar_add_vma(struct tm_bar *bar, bool combined)
 {
 	if (bar->device->bar_state == TM_BARS_GONE)
@@ -145,7 +150,7 @@ int tm_bar_mmap(struct file *file, struct vm_area_struct *vma)
 	return 0;
 }
 
-/* Unless they are to be live, no page of a BAR is mapped when this returns. */
+/* Unless @state is TM_BARS_LIVE, no page of a BAR is mapped when this returns. */
 void tm_bars_set_state(struct tm_device *device, enum tm_bar_state state)
 {
 	int i;

@@ -11,7 +11,10 @@
 static DEFINE_MUTEX(all_buffers_lock);
 static LIST_HEAD(all_buffers);
 
-/* Charged already, so that a request far past the limit costs nothing. */
+/*
+ * Charges the pages before anything large is allocated, so that a request far past the limit fails
+ * cheaply.
+ */
 struct tm_buffer *tm_buffer_new(u64 length, void (*put_pages)(struct tm_buffer *buffer))
 {
 	unsigned long count = length >> PAGE_SHIFT;
@@ -38,7 +41,10 @@ struct tm_buffer *tm_buffer_new(u64 length, void (*put_pages)(struct tm_buffer *
 	if (err)
 		goto free;
 
-	/* The list alone may be too much for the cgroup, which is no reason to kill anyone. */
+	/*
+	 * The page array alone may exceed the cgroup's limit. Fail rather than invoke the OOM
+	 * killer.
+	 */
 	buffer->pages = kvmalloc_array(count, sizeof(*buffer->pages),
 				       GFP_KERNEL_ACCOUNT | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
 	if (buffer->pages)
@@ -49,7 +55,7 @@ free:
 	return ERR_PTR(err);
 }
 
-/* Notes where the pages turned out to lie, and lists the buffer. */
+/* Records where the pages lie, and adds the buffer to the list of all buffers. */
 void tm_buffer_complete(struct tm_buffer *buffer)
 {
 	unsigned long first = page_to_pfn(buffer->pages[0]), i;
@@ -71,7 +77,7 @@ void tm_buffer_complete(struct tm_buffer *buffer)
 
 void tm_buffer_free(struct tm_buffer *buffer)
 {
-	/* The pages go first, so that the totals never show less than is held. */
+	/* Release the pages first, so that the totals never show less than is held. */
 	buffer->put_pages(buffer);
 
 	mutex_lock(&all_buffers_lock);
@@ -99,7 +105,10 @@ void tm_buffer_totals(unsigned long *buffers, u64 *bytes)
 	mutex_unlock(&all_buffers_lock);
 }
 
-/* Including those that only a mapping or a device still holds, which no descriptor shows. */
+/*
+ * The listing includes buffers that have no descriptor left, and that only a mapping or a device
+ * still holds.
+ */
 void tm_buffer_list(struct seq_file *out, bool all_users)
 {
 	struct tm_buffer *buffer;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
-/* A buffer is an array of pages that stay where they are, behind a dma-buf. */
+/* A buffer is an array of pinned or allocated pages, exported as a dma-buf. */
 #ifndef TENSORMEM_BUFFER_H
 #define TENSORMEM_BUFFER_H
 
@@ -15,16 +15,16 @@ struct seq_file;
 
 /**
  * struct tm_buffer - pinned or allocated pages
- * @pages: room for all of them
- * @count: how many are held so far
+ * @pages: the array, with room for the whole buffer
+ * @count: how many pages are held so far
  * @properties: TENSORMEM_BUFFER_*
- * @node: of every page, or NUMA_NO_NODE
+ * @node: the NUMA node of every page, or NUMA_NO_NODE
  * @put_pages: gives the @count pages back
- * @charge: on the user who made it
- * @maker: the process that did, for listings
+ * @charge: the charge on the user who made the buffer
+ * @maker: the process that made the buffer, for listings
  * @link: in the list of all buffers, once it is complete
  * @lock: protects @mappings
- * @mappings: for each device that has it mapped, a struct tm_attachment
+ * @mappings: a struct tm_attachment for each device that has the buffer mapped
  */
 struct tm_buffer {
 	struct page **pages;
@@ -57,10 +57,10 @@ struct tm_buffer *tm_allocate(u64 length, int node, bool contiguous);
 
 #define TM_MAX_CONTIGUOUS_BYTES ((u64)MAX_ORDER_NR_PAGES << PAGE_SHIFT)
 
-/* export.c: the descriptor takes the buffer over, even on failure. */
+/* In export.c. Returns a descriptor that owns the buffer. On failure it frees the buffer. */
 int tm_export(struct tm_buffer *buffer);
 
-/* NULL for another driver's. */
+/* Returns NULL for another driver's dma-buf. */
 struct tm_buffer *tm_buffer_of(struct dma_buf *dmabuf);
 
 #endif

@@ -13,7 +13,10 @@ static bool tm_is_resettable(const struct pci_dev *pdev)
 	return pdev->reset_methods[0];
 }
 
-/* Unbinding holds the device's lock and then takes ours, so a reset may only try for it. */
+/*
+ * Unbinding holds the PCI device's lock and then takes ours. A reset takes them in the other order,
+ * so it may only trylock.
+ */
 static int tm_reset(struct tm_device *device)
 {
 	int err = pci_try_reset_function(device->pdev);
@@ -37,8 +40,8 @@ static int tm_hand_out(struct tm_device *device, struct file *file)
 		return err;
 
 	/*
-	 * So that an IOMMU makes one range of a whole buffer. At a boundary it
-	 * would pad a segment, and map whatever memory follows it.
+	 * Lift the limits on segments, so that an IOMMU maps a whole buffer as one range. At a
+	 * boundary it would pad a segment, and so map whatever memory follows.
 	 */
 	dma_set_max_seg_size(&pdev->dev, UINT_MAX);
 	dma_set_seg_boundary(&pdev->dev, ULONG_MAX);
@@ -49,7 +52,7 @@ static int tm_hand_out(struct tm_device *device, struct file *file)
 	return 0;
 }
 
-/* No BAR is mapped by now. */
+/* The caller has made sure that no BAR is mapped. */
 void tm_device_take_back(struct tm_device *device, int (*reset)(struct pci_dev *pdev))
 {
 	struct pci_dev *pdev = device->pdev;
@@ -128,7 +131,7 @@ static long tm_ioctl_reset(struct tm_device *device, void __user *user)
 	if (err)
 		return err;
 	if (tm_is_resettable(device->pdev)) {
-		/* On some machines an access that a device does not answer is fatal. */
+		/* On some machines it is fatal to access a device that is resetting. */
 		tm_bars_set_state(device, TM_BARS_SUSPENDED);
 		err = tm_reset(device);
 		tm_bars_set_state(device, TM_BARS_LIVE);

@@ -17,7 +17,7 @@
  * @length: in bytes
  * @properties: TENSORMEM_BAR_*
  * @vmas: how many mappings there are
- * @combined: whether they are write-combined, and the memory type is reserved so
+ * @combined: the mappings are write-combined, and that memory type is reserved
  */
 struct tm_bar {
 	struct tm_device *device;
@@ -30,33 +30,33 @@ struct tm_bar {
 
 enum tm_bar_state {
 	TM_BARS_LIVE,
-	TM_BARS_SUSPENDED,	/* the device cannot answer, so an access waits */
+	TM_BARS_SUSPENDED,	/* accesses wait for a reset to end */
 	TM_BARS_GONE,		/* an access raises SIGBUS */
 };
 
 /**
- * struct tm_device - it outlives the binding for as long as a file is open
+ * struct tm_device - a bound device, which outlives its binding while a file is open
  * @dev: the class device, which counts the references
  * @cdev: its node
- * @lock: protects all down to @vector_count. It is never held across an access
+ * @lock: protects the fields down to @vector_count. It is never held across an access
  *	to user memory, which could stall an unplug for ever.
  * @pdev: NULL once unbound
  * @file: the one opener, or NULL
- * @clean: it has been reset since anyone last drove it
- * @was_opened: user space has driven it
+ * @clean: the device has been reset since it was last used
+ * @was_opened: user space has opened the device
  * @mappings: struct tm_mapping, by id
  * @vectors: an eventfd for each interrupt
- * @vector_count: how many
- * @bar_lock: inside @lock and mmap_lock; protects @bars and @bar_state
- * @bars: as they were at probe
- * @bar_state: what an access to them does
- * @old_dma_parms: what the next driver expects to find
+ * @vector_count: the number of @vectors
+ * @bar_lock: nests inside @lock and mmap_lock; protects @bars and @bar_state
+ * @bars: the BARs, as they were at probe
+ * @bar_state: what an access to a BAR does
+ * @old_dma_parms: the DMA parameters to restore for the next driver
  */
 struct tm_device {
 	struct device dev;
 	struct cdev cdev;
 
-	struct mutex lock;	/* outside bar_lock and any buffer's lock */
+	struct mutex lock;	/* taken before bar_lock and any buffer's lock */
 	struct pci_dev *pdev;
 	struct file *file;
 	bool clean;
@@ -72,7 +72,7 @@ struct tm_device {
 	struct device_dma_parameters old_dma_parms;
 };
 
-/* Takes @lock, unless it fails with -ENODEV. */
+/* Takes @lock, or returns -ENODEV without it if the device has been unbound. */
 static inline int tm_lock_bound(struct tm_device *device)
 {
 	mutex_lock(&device->lock);
@@ -86,7 +86,10 @@ static inline int tm_lock_bound(struct tm_device *device)
 extern const struct file_operations tm_device_fops;
 void tm_device_take_back(struct tm_device *device, int (*reset)(struct pci_dev *pdev));
 
-/* isolation.c: NULL if it is isolated, and otherwise a word for why not. */
+/*
+ * In isolation.c. tm_isolation_fault() returns NULL if the device is isolated, and otherwise a word
+ * that says why not.
+ */
 const char *tm_isolation_fault(struct pci_dev *pdev);
 int tm_check_isolation(struct pci_dev *pdev, struct file *file);
 

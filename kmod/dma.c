@@ -29,7 +29,7 @@ long tm_ioctl_set_dma_mask(struct tm_device *device, void __user *user)
 	return err;
 }
 
-/* Joins entries that follow one another on the bus. @segments has room for every entry. */
+/* Merges entries that are adjacent on the bus. @segments must have room for every entry. */
 u32 tm_list_segments(const struct sg_table *table, struct tensormem_segment *segments)
 {
 	struct tensormem_segment *last = NULL;

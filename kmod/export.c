@@ -39,8 +39,9 @@ static struct sg_table *tm_map_dma_buf(struct dma_buf_attachment *importer,
 	attachment->dev = dev;
 	attachment->direction = direction;
 	/*
-	 * Our own users sync explicitly, and may have written to the pages since.
-	 * Other drivers count on an unmap to bring back what their device wrote.
+	 * This module's users sync explicitly, and the CPU may have written to the pages since, so
+	 * their unmap must not sync. Other drivers rely on the unmap to bring back what their
+	 * device wrote.
 	 */
 	if (dev->driver && dev->driver->owner == THIS_MODULE)
 		attachment->unmap_attrs = DMA_ATTR_SKIP_CPU_SYNC;
@@ -51,8 +52,8 @@ static struct sg_table *tm_map_dma_buf(struct dma_buf_attachment *importer,
 	if (err)
 		goto free_attachment;
 	/*
-	 * The DMA API lets pages be mapped several times only if they are synced
-	 * apart. The ways of running out of bus addresses are one to the caller.
+	 * The DMA API lets pages be mapped several times only if the mapping skips the CPU sync.
+	 * Every way of running out of bus addresses is reported as -ENOMEM.
 	 */
 	if (dma_map_sgtable(dev, &attachment->table, direction,
 			    DMA_ATTR_NO_WARN | DMA_ATTR_SKIP_CPU_SYNC)) {
@@ -115,7 +116,7 @@ static vm_fault_t tm_buffer_fault(struct vm_fault *vmf)
 
 	if (vmf->pgoff >= buffer->count)
 		return VM_FAULT_SIGBUS;
-	/* Pinned pages are another file's, whose map counts must not include this mapping. */
+	/* Pinned pages belong to another file, whose map counts must not include this mapping. */
 	if (vmf->vma->vm_flags & VM_PFNMAP)
 		return vmf_insert_pfn(vmf->vma, vmf->address,
 				      page_to_pfn(buffer->pages[vmf->pgoff]));
@@ -135,7 +136,10 @@ static int tm_mmap_dma_buf(struct dma_buf *dmabuf, struct vm_area_struct *vma)
 		return -ENODEV;
 	if (!(vma->vm_flags & VM_MAYSHARE))
 		return -EINVAL;
-	/* The descriptor's mode is not enough: an importer can map it through its own file. */
+	/*
+	 * Checking the descriptor's mode is not enough, because an importer can map the buffer
+	 * through its own file.
+	 */
 	if (tm_is_read_only(buffer) && vma->vm_flags & VM_WRITE)
 		return -EACCES;
 

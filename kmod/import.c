@@ -63,9 +63,8 @@ static void tm_unmap_and_unpin(struct tm_mapping *mapping)
 }
 
 /*
- * If only one of importer and exporter is dynamic, the dma-buf core maps the
- * buffer itself, and writable whatever was asked. So the importer is of the
- * exporter's kind.
+ * If only one of importer and exporter is dynamic, the dma-buf core maps the buffer itself, and
+ * makes it writable whatever was asked. So attach dynamically only to a dynamic exporter.
  */
 static int tm_attach_and_map(struct tm_mapping *mapping, struct dma_buf *dmabuf,
 			     struct device *dev)
@@ -93,7 +92,7 @@ struct tm_mapping *tm_mapping_new(struct device *dev, int fd, bool read_only)
 
 	if (IS_ERR(dmabuf))
 		return ERR_CAST(dmabuf);
-	/* A device must not do for its user what the descriptor forbids. */
+	/* The device must not get more access than the descriptor grants. */
 	err = -EACCES;
 	if (!(dmabuf->file->f_mode & FMODE_READ) ||
 	    (!read_only && !(dmabuf->file->f_mode & FMODE_WRITE)))
@@ -119,7 +118,10 @@ void tm_mapping_free(struct tm_mapping *mapping)
 	struct dma_buf_attachment *attachment = mapping->attachment;
 	struct dma_buf *dmabuf = attachment->dmabuf;
 
-	/* Another exporter may copy a bounce buffer back, so that must be up to date first. */
+	/*
+	 * Another exporter's unmap may copy a bounce buffer back, so update the bounce buffer
+	 * first.
+	 */
 	if (!tm_buffer_of(dmabuf) && mapping->direction != DMA_TO_DEVICE)
 		tm_sync(attachment->dev, mapping->table, mapping->direction, false);
 	if (tm_is_movable(dmabuf))

@@ -6,14 +6,14 @@
 #include <linux/dma-buf.h>
 
 struct tm_mapping {
-	struct dma_buf_attachment *attachment;	/* its dma-buf's reference is ours */
+	struct dma_buf_attachment *attachment;	/* we hold a reference to its dma-buf */
 	struct sg_table *table;			/* only its bus addresses may be read */
 	enum dma_data_direction direction;
 };
 
 struct tm_mapping *tm_mapping_new(struct device *dev, int fd, bool read_only);
 
-/* The buffer keeps what the CPU sees in it: nothing comes back from a bounce buffer. */
+/* The buffer keeps the contents that the CPU sees: nothing is copied back from a bounce buffer. */
 void tm_mapping_free(struct tm_mapping *mapping);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* MSI and MSI-X, each vector to an eventfd. */
+/* MSI and MSI-X interrupts, with each vector signalling an eventfd. */
 #include <linux/interrupt.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
@@ -47,7 +47,7 @@ static void tm_free_vectors(struct pci_dev *pdev, struct eventfd_ctx **eventfds,
 	while (count--)
 		free_irq(pci_irq_vector(pdev, count), eventfds[count]);
 	pci_free_irq_vectors(pdev);
-	/* That turned the legacy line back on, where nothing would answer it. */
+	/* Freeing the vectors enabled the legacy INTx line again, which has no handler. */
 	pci_intx(pdev, 0);
 }
 
@@ -61,7 +61,7 @@ void tm_irqs_off(struct tm_device *device)
 	device->vector_count = 0;
 }
 
-/* The PCI_IRQ_* kinds that @flags allows and of which the device has enough. */
+/* Returns the PCI_IRQ_* kinds that @flags allows and of which the device has @count vectors. */
 static unsigned int tm_irq_kinds(struct pci_dev *pdev, u32 flags, int count)
 {
 	bool msi = (!flags || flags & TENSORMEM_IRQS_MSI) && pci_msi_vec_count(pdev) >= count;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* Whether a device in a user's hands can reach only what that user maps for it. */
+/* Checking that an IOMMU confines a device to the memory that its user maps for it. */
 #include <linux/module.h>
 #include <linux/security.h>
 
@@ -48,7 +48,7 @@ int tm_check_isolation(struct pci_dev *pdev, struct file *file)
 {
 	if (!tm_isolation_fault(pdev))
 		return 0;
-	/* Such a device can rewrite the kernel, which is what lockdown is there to stop. */
+	/* An unisolated device can overwrite the kernel, which lockdown is there to prevent. */
 	if (!READ_ONCE(allow_unisolated) || !file_ns_capable(file, &init_user_ns, CAP_SYS_RAWIO) ||
 	    security_locked_down(LOCKDOWN_PCI_ACCESS))
 		return -EPERM;

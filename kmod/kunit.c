@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* What user space cannot see or cannot provoke. The rest is in tests/kernel. */
+/* Tests of what user space cannot see or provoke. The other tests are in tests/kernel. */
 #include <kunit/test.h>
 #include <linux/cred.h>
 #include <linux/highmem.h>
@@ -53,7 +53,7 @@ static void tm_expect_new_pages(struct kunit *test, unsigned long count, int nod
 		void *data = kmap_local_page(page);
 		bool zeroed = !memchr_inv(data, 0, PAGE_SIZE);
 
-		/* So that the next round would find it if it came back uncleared. */
+		/* Dirty the page, so that the next round notices if it is not cleared. */
 		memset(data, 0xa5, PAGE_SIZE);
 		kunmap_local(data);
 		KUNIT_EXPECT_TRUE(test, zeroed);

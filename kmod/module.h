@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
-/* The module's two halves. */
+/* The module's two parts: the control node, and the PCI driver. */
 #ifndef TENSORMEM_MODULE_H
 #define TENSORMEM_MODULE_H
 

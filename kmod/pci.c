@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* Binding and unbinding. With no table of ids, only an administrator binds a device. */
+/*
+ * Binding and unbinding. The driver has no table of ids, so only an administrator binds a device.
+ */
 #include <linux/dma-mapping.h>
 #include <linux/idr.h>
 #include <linux/module.h>
@@ -69,7 +71,7 @@ static struct tm_device *tm_device_new(struct pci_dev *pdev)
 	return device;
 }
 
-/* The regions go last, as Documentation/PCI/pci.rst asks. */
+/* Release the regions last, as Documentation/PCI/pci.rst asks. */
 static void tm_disable(struct pci_dev *pdev)
 {
 	pci_disable_device(pdev);
@@ -83,7 +85,10 @@ static int tm_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 
 	if (pdev->hdr_type != PCI_HEADER_TYPE_NORMAL)
 		return -EINVAL;
-	/* Its driver has a hand in its virtual functions, which someone else may be using. */
+	/*
+	 * The driver of a physical function can affect its virtual functions, which someone else
+	 * may be using.
+	 */
 	if (pci_num_vf(pdev))
 		return -EBUSY;
 
@@ -117,8 +122,9 @@ disable:
 }
 
 /*
- * The reset of a hot-plug slot takes a lock that its driver may hold while it
- * waits for this very removal. A function-level reset is tried before that one.
+ * Resetting a hot-plug slot takes a lock that the slot's driver may hold while it waits for this
+ * removal. So reset such a device only if it has a function-level reset, which the kernel tries
+ * first.
  */
 static int tm_reset_in_remove(struct pci_dev *pdev)
 {
@@ -127,7 +133,7 @@ static int tm_reset_in_remove(struct pci_dev *pdev)
 	return pci_reset_function_locked(pdev);
 }
 
-/* It never waits for user space: an opener is left with a file on which everything fails. */
+/* Removal never waits for user space. An opener is left with a file on which every call fails. */
 static void tm_remove(struct pci_dev *pdev)
 {
 	struct tm_device *device = pci_get_drvdata(pdev);
@@ -140,7 +146,7 @@ static void tm_remove(struct pci_dev *pdev)
 	if (device->file)
 		tm_device_take_back(device, tm_reset_in_remove);
 	else if (device->was_opened && !device->clean && pci_device_is_present(pdev))
-		/* Closing could only try, and the next driver must not inherit a user's queues. */
+		/* The reset at close failed. The next driver must not inherit the user's queues. */
 		tm_reset_in_remove(pdev);
 	device->pdev = NULL;
 	mutex_unlock(&device->lock);

@@ -5,7 +5,7 @@
 
 #include "buffer.h"
 
-/* Pages between chances to reschedule, or to be killed. */
+/* After this many pages, the task may be rescheduled or killed. */
 #define TM_PIN_BATCH 4096UL
 
 static void tm_unpin(struct tm_buffer *buffer)
@@ -21,9 +21,9 @@ static void tm_unpin(struct tm_buffer *buffer)
 }
 
 /*
- * Private memory that has not been written is a shared page, which the first
- * write replaces. Older kernels would pin that page, and miss the write, unless
- * they are asked for a writable pin. Cuts @count down to the pages of one mapping.
+ * Private memory that has not been written maps a shared page, which the first write replaces.
+ * Older kernels would pin the shared page, and miss the write, unless they are asked for a writable
+ * pin. This also cuts @count down to the pages of one VMA.
  */
 static bool tm_is_copied_on_write(unsigned long address, unsigned long *count)
 {
@@ -61,7 +61,7 @@ static int tm_pin_pages(struct tm_buffer *buffer, unsigned long address, unsigne
 	return 0;
 }
 
-/* Judges the pages by what they are: the mappings that led to them may be gone already. */
+/* Inspects the pages themselves, because the VMAs that led to them may be gone already. */
 static int tm_inspect_pages(struct tm_buffer *buffer, bool read_only)
 {
 	struct folio *previous = NULL;
@@ -102,7 +102,7 @@ struct tm_buffer *tm_pin(u64 address, u64 length, bool read_only)
 	if (IS_ERR(buffer))
 		return buffer;
 
-	/* Nothing is written before the pages are accepted, so a refusal dirties none. */
+	/* Stay read-only until the pages are accepted, so that a refusal marks no page dirty. */
 	buffer->properties = TENSORMEM_BUFFER_READ_ONLY;
 	err = tm_pin_pages(buffer, address, length >> PAGE_SHIFT, read_only);
 	if (!err)

@@ -18,8 +18,8 @@ bool tm_needs_sync(struct device *dev, const struct sg_table *table)
 	int i;
 
 	/*
-	 * Behind an IOMMU, dma_need_sync() may say yes whatever the truth. Only
-	 * an untrusted device is ever given bounce buffers there.
+	 * Behind an IOMMU, dma_need_sync() may return true for every address. Only an untrusted
+	 * device is ever given bounce buffers there.
 	 */
 	if (domain && iommu_is_dma_domain(domain) &&
 	    !(dev_is_pci(dev) && to_pci_dev(dev)->untrusted))
@@ -30,7 +30,7 @@ bool tm_needs_sync(struct device *dev, const struct sg_table *table)
 	return false;
 }
 
-/* It goes a page at a time, since an IOMMU joins scattered pages into one segment. */
+/* Syncs one page at a time, because an IOMMU joins scattered pages into one segment. */
 static void tm_sync_segment(struct device *dev, dma_addr_t address, size_t length,
 			    enum dma_data_direction direction, bool for_cpu)
 {

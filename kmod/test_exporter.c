@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
- * A module for the tests alone. Its dma-bufs do what those of other drivers may,
- * and no device that QEMU emulates has such a driver: they must be pinned, as a
- * GPU's must; their tables show no pages; and unmapping one hands it to the CPU.
- * Any ioctl on /dev/test_exporter returns a buffer of one page.
+ * This module is only for the tests. Its dma-bufs behave as those of some other drivers do, none of
+ * which drives a device that QEMU emulates: they must be pinned, as a GPU's must; their tables list
+ * no pages; and unmapping one syncs it for the CPU. Any ioctl on /dev/test_exporter returns a
+ * buffer of one page.
  */
 #include <linux/dma-mapping.h>
 #include <linux/miscdevice.h>
@@ -19,7 +19,7 @@ struct movable {
 
 struct movable_mapping {
 	struct scatterlist with_page, without_page;
-	struct sg_table table;	/* the importer's, of @without_page */
+	struct sg_table table;	/* the importer gets this; it lists @without_page */
 };
 
 static int movable_pin(struct dma_buf_attachment *attachment)

@@ -16,13 +16,14 @@ static lt_status run_call(const lt_host_data *data, void *context)
 	const struct queued_call *queued = context;
 	const struct call *call = &queued->call;
 	struct exchange exchange = call->exchange;
-	struct claim claim = data->status ? failed_claim(data->status, data->message) : call->claim;
+	struct signature signature =
+		data->status ? failed_signature(data->status, data->message) : call->signature;
 	lt_status status;
 
 	exchange.comm->begun = call->number;
-	status = agree(exchange.op, exchange.comm, call->partner, &claim);
+	status = agree(exchange.op, exchange.comm, call->partner, &signature);
 	/* This rank's own failure has been reported already, or is about to be. */
-	if (claim.status)
+	if (signature.status)
 		return LT_OK;
 	if (status || !exchange.bytes)
 		return status;
@@ -51,18 +52,18 @@ static lt_status enqueue(const struct call *call, const lt_tensor *in, lt_tensor
 
 lt_status check_usable(const char *op, const lt_mpi_comm *comm)
 {
-	if (ABSENT(op, comm))
+	if (INVALID_ARG(op, comm))
 		return failed();
 	if (lt_is_capturing())
 		return lt_error_set_in(LT_ERR_STATE, op, "a graph cannot exchange tensors");
 	return check_running(op);
 }
 
-lt_status call_refuse(struct call *call)
+lt_status call_submit_failure(struct call *call)
 {
 	lt_status status = failed();
 
-	call->claim = failed_claim(status, lt_error_message());
+	call->signature = failed_signature(status, lt_error_message());
 	call->number = ++call->exchange.comm->calls;
 	return enqueue(call, NULL, NULL) ?: status;
 }
@@ -75,8 +76,10 @@ static bool is_on_host(const lt_tensor *x)
 }
 
 /*
- * `out`, or a tensor to copy to it afterwards. By then the others have their results, so a copy of
- * `out` onto itself first finds whether it takes one. A marked tensor cannot be read for that.
+ * Returns `out` if it is contiguous host memory, and else a temporary to copy to `out` afterwards.
+ * That copy must not fail, since the other ranks will have their results by then. So this first
+ * copies `out` onto itself, to check that it can be written. A tensor that has failed cannot be
+ * read, and skips the check.
  */
 static lt_tensor *writable_for(const char *op, lt_tensor *out)
 {
@@ -89,7 +92,10 @@ static lt_tensor *writable_for(const char *op, lt_tensor *out)
 	return lt_empty_like(out, LT_NO_DTYPE, LT_PLACE(.device = "cpu"));
 }
 
-/* As if it were copied first, should the op write to the same storage. */
+/*
+ * Returns `in` as contiguous host memory. It is copied if the op writes to another view of its
+ * storage.
+ */
 static const lt_tensor *readable_for(const lt_tensor *in, const lt_tensor *target)
 {
 	if (!is_on_host(in))
@@ -99,7 +105,7 @@ static const lt_tensor *readable_for(const lt_tensor *in, const lt_tensor *targe
 	return lt_contiguous(in);
 }
 
-/* It leaves the copies in the scope. */
+/* The copies that this makes belong to the caller's scope. */
 static lt_status submit_staged(struct call *call, const lt_tensor *in, lt_tensor *out)
 {
 	lt_tensor *target = out ? writable_for(call->exchange.op, out) : NULL;
@@ -107,10 +113,10 @@ static lt_status submit_staged(struct call *call, const lt_tensor *in, lt_tensor
 	lt_mpi_comm *comm = call->exchange.comm;
 
 	if ((out && !target) || (in && !source))
-		return call_refuse(call);
+		return call_submit_failure(call);
 	call->number = ++comm->calls;
 	if (enqueue(call, source, target))
-		return comm->begun == call->number ? failed() : call_refuse(call);
+		return comm->begun == call->number ? failed() : call_submit_failure(call);
 	return target == out ? LT_OK : lt_copy_(out, target);
 }
 

@@ -9,18 +9,21 @@
 struct call {
 	struct exchange exchange;
 	lt_status (*run)(const struct exchange *exchange);
-	int partner; /* who must make the same claim: one rank, or ALL_RANKS */
-	struct claim claim;
+	int partner; /* the rank whose signature must match, or ALL_RANKS */
+	struct signature signature;
 	uint64_t number;
 };
 
-/* Fails if this rank could not even tell the others of a failure. */
+/* Fails if this rank cannot communicate at all, not even to report a failure to the others. */
 lt_status check_usable(const char *op, const lt_mpi_comm *comm);
 
 /* Either tensor may be NULL, if the op has none. */
 lt_status call_submit(struct call *call, const lt_tensor *in, lt_tensor *out);
 
-/* Takes the op's place, to give the others the thread's error. Returns its status. */
-lt_status call_refuse(struct call *call);
+/*
+ * Queues the thread's error in place of the op, so that the other ranks fail too. It returns the
+ * error's status.
+ */
+lt_status call_submit_failure(struct call *call);
 
 #endif

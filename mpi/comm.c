@@ -48,7 +48,9 @@ lt_mpi_comm *lt_mpi_comm_new(MPI_Comm parent)
 
 void lt_mpi_comm_free(lt_mpi_comm *comm)
 {
-	/* Clearing waits for all the work that uses the stage, and reports none of its failures. */
+	/*
+	 * Clearing a failure waits for all the ops that use the stage, and reports none of theirs.
+	 */
 	if (!comm || lt_clear_failure(comm->stage))
 		return;
 	handle_free(comm->handle);
@@ -58,10 +60,10 @@ void lt_mpi_comm_free(lt_mpi_comm *comm)
 
 int lt_mpi_rank(const lt_mpi_comm *comm)
 {
-	return ABSENT("mpi_rank", comm) ? -1 : comm->rank;
+	return INVALID_ARG("mpi_rank", comm) ? -1 : comm->rank;
 }
 
 int lt_mpi_size(const lt_mpi_comm *comm)
 {
-	return ABSENT("mpi_size", comm) ? -1 : comm->size;
+	return INVALID_ARG("mpi_size", comm) ? -1 : comm->size;
 }

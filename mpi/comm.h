@@ -7,7 +7,7 @@
 
 #include "status.h"
 
-/* Bounds the memory of a fold, whatever the tensor's size. */
+/* The stage's size bounds the memory that a reduction takes, whatever the tensor's size. */
 #define STAGE_BYTES ((size_t)8 << 20)
 
 struct lt_mpi_comm {
@@ -15,13 +15,13 @@ struct lt_mpi_comm {
 	int rank, size;
 
 	/*
-	 * Where the others' parts arrive to be folded. Every op lists it as an output, which is
-	 * what keeps them in the order of their calls across streams.
+	 * The other ranks' parts arrive in this staging buffer to be reduced. Every op lists it as
+	 * an output, which keeps the ops in the order of their calls across streams.
 	 */
 	lt_tensor *stage;
 
-	uint64_t calls;		/* made so far */
-	_Atomic uint64_t begun; /* the number of the latest that began to run */
+	uint64_t calls;		/* how many calls have been made */
+	_Atomic uint64_t begun; /* the number of the latest call that began to run */
 	int failure;		/* MPI's first error, after which its state is unknown */
 };
 

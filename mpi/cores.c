@@ -10,18 +10,25 @@
 #include "runtime.h"
 #include "share.h"
 
-/* The processors that a rank divides with every other that has the same ones. */
-struct territory {
+/* A pool is the processors that a rank shares out with every other rank that has the same ones. */
+struct cpu_pool {
 	hwloc_topology_t machine;
 	hwloc_bitmap_t cpus;
-	int name;
-	int position; /* of its present binding. Shares go in this order, so no rank changes node */
+	int color; /* equal on the ranks that have this pool */
+	/*
+	 * This is where the rank's current binding starts. Shares are given in this order, so that
+	 * no rank changes node.
+	 */
+	int position;
 };
 
-/* Containers on one machine have host names of their own, but the same cores. */
-static void name_kernel(char *name, int size)
+/*
+ * Identifies the machine by its boot id, because containers on one machine have different host
+ * names but the same cores.
+ */
+static void read_machine_id(char *name, int size)
 {
-	FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+	FILE *file = fopen("/proc/sys/machine_id/random/boot_id", "re");
 
 	if (!file || !fgets(name, size, file))
 		gethostname(name, size - 1);
@@ -29,21 +36,21 @@ static void name_kernel(char *name, int size)
 		fclose(file);
 }
 
-static int name_of(hwloc_const_cpuset_t cpus)
+static int color_of(hwloc_const_cpuset_t cpus)
 {
-	char kernel[HOST_NAME_MAX + 1] = "";
+	char machine_id[HOST_NAME_MAX + 1] = "";
 	uint64_t hash;
 
-	name_kernel(kernel, sizeof(kernel));
-	hash = hash_of(kernel, sizeof(kernel));
+	read_machine_id(machine_id, sizeof(machine_id));
+	hash = hash_of(machine_id, sizeof(machine_id));
 	for (int i = 0; i < hwloc_bitmap_nr_ulongs(cpus); i++)
 		hash = hash_of((uint64_t[]){ hash, hwloc_bitmap_to_ith_ulong(cpus, i) },
 			       2 * sizeof(hash));
 	return (int)(hash >> 33);
 }
 
-/* These fail as hwloc does, with errno. */
-static int survey(struct territory *own)
+/* This and bind_to_share() fail as hwloc does: they return nonzero and set errno. */
+static int find_pool(struct cpu_pool *own)
 {
 	hwloc_obj_t first;
 
@@ -56,11 +63,11 @@ static int survey(struct territory *own)
 	if (is_default_binding(own->machine, own->cpus) &&
 	    hwloc_get_proc_cpubind(own->machine, launcher_process(), own->cpus, 0))
 		return -1;
-	own->name = name_of(own->cpus);
+	own->color = color_of(own->cpus);
 	return 0;
 }
 
-static int bind_to_share(const struct territory *own, MPI_Comm neighbours)
+static int bind_to_share(const struct cpu_pool *own, MPI_Comm neighbours)
 {
 	int index = 0, count = 1;
 
@@ -70,13 +77,13 @@ static int bind_to_share(const struct territory *own, MPI_Comm neighbours)
 	       hwloc_set_cpubind(own->machine, own->cpus, HWLOC_CPUBIND_PROCESS);
 }
 
-/* A rank whose survey fails still meets the others, which would wait for it. */
-static lt_status take_share(const char *op, struct territory *own)
+/* A rank that cannot find its pool still joins the split, because the others wait for it. */
+static lt_status take_share(const char *op, struct cpu_pool *own)
 {
-	int error = survey(own) ? errno ?: EINVAL : 0;
+	int error = find_pool(own) ? errno ?: EINVAL : 0;
 	MPI_Comm neighbours;
 
-	TRY(handle_split(op, MPI_COMM_WORLD, own->name, own->position, &neighbours));
+	TRY(handle_split(op, MPI_COMM_WORLD, own->color, own->position, &neighbours));
 	if (!error && bind_to_share(own, neighbours))
 		error = errno ?: EINVAL;
 	handle_free(neighbours);
@@ -86,7 +93,7 @@ static lt_status take_share(const char *op, struct territory *own)
 
 lt_status lt_mpi_share_cores(void)
 {
-	struct territory own = { 0 };
+	struct cpu_pool own = { 0 };
 	lt_status status = take_share("mpi_share_cores", &own);
 
 	hwloc_bitmap_free(own.cpus);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What each op does to memory. MPI only moves bytes: its own reductions know no half types, need
- * not give all ranks the same bits, and leave NaN and overflow open. Here one rank folds each
- * element, with libtensor's kernels.
+ * What each op does to memory. MPI only moves bytes: its own reductions have no half types, need
+ * not give all ranks the same bits, and leave NaN and overflow undefined. Here each element is
+ * reduced by one rank, with libtensor's kernels.
  */
 #include "exchange.h"
 
@@ -25,7 +25,7 @@ const char *fold_name(lt_mpi_fold fold)
 	return (size_t)fold < sizeof(folds) / sizeof(*folds) ? folds[fold].name : NULL;
 }
 
-/* A run of bytes for each rank, of which the last ones may be cut short by the end. */
+/* Rank i's part is `length` bytes at first + i * stride, cut short at `end`. */
 struct parts {
 	size_t first, stride, length, end;
 };
@@ -42,14 +42,14 @@ static struct message part_for(int peer, const char *base, const struct parts *p
 	return (struct message){ peer, base + start, least(parts->length, parts->end - start) };
 }
 
-/* At each step, every rank sends to one other and hears from one other. */
+/* At each step, every rank sends to one rank and receives from one rank. */
 static int rank_after(const lt_mpi_comm *comm, int step)
 {
 	return (comm->rank + comm->size + step) % comm->size;
 }
 
-/* Brings every rank's copy of this rank's part to the stage, as rows. */
-static lt_status collect(const struct exchange *exchange, const struct parts *parts)
+/* Gathers this rank's part of every rank's input into the stage, with a row for each rank. */
+static lt_status gather_parts(const struct exchange *exchange, const struct parts *parts)
 {
 	lt_mpi_comm *comm = exchange->comm;
 	struct message own = part_for(comm->rank, exchange->in, parts, comm->rank);
@@ -78,8 +78,8 @@ static lt_status fold_stage(const struct exchange *exchange, void *target, size_
 	return status;
 }
 
-/* Gives this rank's part of the output to the others, and takes theirs. */
-static lt_status spread(const struct exchange *exchange, const struct parts *parts)
+/* Sends this rank's part of the output to the other ranks, and receives their parts. */
+static lt_status distribute_parts(const struct exchange *exchange, const struct parts *parts)
 {
 	lt_mpi_comm *comm = exchange->comm;
 
@@ -92,13 +92,16 @@ static lt_status spread(const struct exchange *exchange, const struct parts *par
 	return LT_OK;
 }
 
-/* Of whole elements of any dtype. */
+/* Returns the longest row that the stage has room for, in bytes that fit any dtype evenly. */
 static size_t longest_row(const lt_mpi_comm *comm)
 {
 	return STAGE_BYTES / comm->size / sizeof(double) * sizeof(double);
 }
 
-/* A rank whose fold runs out of memory keeps in step with the others, and then tells them. */
+/*
+ * A rank whose reduction runs out of memory goes on exchanging, and reports the failure to the
+ * others at the end.
+ */
 lt_status exchange_all_reduce(const struct exchange *exchange)
 {
 	lt_mpi_comm *comm = exchange->comm;
@@ -111,10 +114,10 @@ lt_status exchange_all_reduce(const struct exchange *exchange)
 		const struct parts parts = { done, share, share, done + bytes };
 		struct message own = part_for(comm->rank, exchange->out, &parts, comm->rank);
 
-		TRY(collect(exchange, &parts));
+		TRY(gather_parts(exchange, &parts));
 		if (!status && own.bytes)
 			status = fold_stage(exchange, (void *)own.data, own.bytes);
-		TRY(spread(exchange, &parts));
+		TRY(distribute_parts(exchange, &parts));
 	}
 	return agree_on_outcome(exchange->op, comm, status);
 }
@@ -127,7 +130,7 @@ lt_status exchange_reduce_scatter(const struct exchange *exchange)
 	for (size_t done = 0; done < row; done += round) {
 		const struct parts parts = { done, row, least(round, row - done), exchange->bytes };
 
-		TRY(collect(exchange, &parts));
+		TRY(gather_parts(exchange, &parts));
 		status = status ?: fold_stage(exchange, exchange->out + done, parts.length);
 	}
 	return agree_on_outcome(exchange->op, exchange->comm, status);
@@ -138,7 +141,8 @@ lt_status exchange_all_gather(const struct exchange *exchange)
 	size_t row = exchange->bytes;
 
 	memcpy(exchange->out + exchange->comm->rank * row, exchange->in, row);
-	return spread(exchange, &(struct parts){ 0, row, row, row * exchange->comm->size });
+	return distribute_parts(exchange,
+				&(struct parts){ 0, row, row, row * exchange->comm->size });
 }
 
 lt_status exchange_broadcast(const struct exchange *exchange)

@@ -9,11 +9,11 @@ struct exchange {
 	const char *op;
 	lt_mpi_comm *comm;
 	lt_dtype dtype;
-	size_t bytes; /* of the input, or without one, of the output */
+	size_t bytes; /* the size of the input, or of the output if there is no input */
 	lt_mpi_fold fold;
-	int peer; /* the root, or the other end */
+	int peer; /* the root of a broadcast, or the other end of a transfer */
 
-	/* Only an all-reduce may have the same memory as both. */
+	/* Only an all-reduce may have the same memory as `in` and `out`. */
 	const char *in;
 	char *out, *stage;
 };
@@ -25,7 +25,7 @@ lt_status exchange_broadcast(const struct exchange *exchange);
 lt_status exchange_send(const struct exchange *exchange);
 lt_status exchange_receive(const struct exchange *exchange);
 
-/* NULL if there is no such fold. */
+/* Returns NULL if there is no such fold. */
 const char *fold_name(lt_mpi_fold fold);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* FNV-1a, so that ranks compare a number rather than what it stands for. */
+/* The FNV-1a hash, which lets ranks compare a number in place of a text. */
 #ifndef LT_MPI_HASH_H
 #define LT_MPI_HASH_H
 

@@ -8,10 +8,13 @@
 
 #include "pmix.h"
 
-/* mpirun sets this for its ranks, and has none itself. */
+/* mpirun sets this variable for its ranks, but does not have it itself. */
 #define WORLD_SIZE "OMPI_COMM_WORLD_SIZE"
 
-/* Returns the first record of a process's file in /proc that `matches`, to be freed; or NULL. */
+/*
+ * Returns the first record that `matches` in a process's file in /proc, or NULL. The caller frees
+ * the record.
+ */
 static char *find_record(pid_t process, const char *name, char delimiter,
 			 bool (*matches)(const char *record, const char *key), const char *key)
 {
@@ -87,21 +90,22 @@ static bool is_all_of(hwloc_obj_t part, hwloc_const_cpuset_t cpus)
 	return part && hwloc_bitmap_isequal(part->cpuset, cpus);
 }
 
-static bool is_a_whole(hwloc_topology_t machine, hwloc_obj_type_t type, hwloc_const_cpuset_t cpus)
+static bool is_one_object(hwloc_topology_t machine, hwloc_obj_type_t type,
+			  hwloc_const_cpuset_t cpus)
 {
 	return is_all_of(hwloc_get_next_obj_covering_cpuset_by_type(machine, cpus, type, NULL),
 			 cpus);
 }
 
-/* A wrapper such as taskset leaves no trace but a binding of another shape than mpirun's. */
+/* A wrapper such as taskset can be detected only by a binding that mpirun would not have made. */
 static bool is_default_of_version_4(hwloc_topology_t machine, hwloc_const_cpuset_t cpus)
 {
 	unsigned core = number_in("OMPI_COMM_WORLD_LOCAL_RANK");
 
 	if (number_in(WORLD_SIZE) <= 2)
 		return is_all_of(hwloc_get_obj_by_type(machine, HWLOC_OBJ_CORE, core), cpus);
-	return is_a_whole(machine, HWLOC_OBJ_PACKAGE, cpus) ||
-	       is_a_whole(machine, HWLOC_OBJ_NUMANODE, cpus);
+	return is_one_object(machine, HWLOC_OBJ_PACKAGE, cpus) ||
+	       is_one_object(machine, HWLOC_OBJ_NUMANODE, cpus);
 }
 
 /* A default policy reads like "CORE:IF-SUPPORTED", and gives a rank one object of that type. */
@@ -116,10 +120,13 @@ static bool policy_is_default(hwloc_topology_t machine, hwloc_const_cpuset_t cpu
 		is_default = !hwloc_type_sscanf(policy, &type, NULL, 0);
 	}
 	free(policy);
-	return is_default && is_a_whole(machine, type, cpus);
+	return is_default && is_one_object(machine, type, cpus);
 }
 
-/* A list of processors and a rank file show in the mapping; PE=1 only in mpirun's arguments. */
+/*
+ * A list of processors or a rank file shows in the mapping policy. PE=1 shows only in mpirun's
+ * arguments.
+ */
 static bool mapping_chooses_cores(void)
 {
 	char *policy = pmix_job_string("pmix.mapby");
@@ -147,7 +154,7 @@ static bool is_as_launched(hwloc_const_cpuset_t cpus)
 	return is_same;
 }
 
-/* Open MPI 4 tells a rank of its binding through the environment, and 5 through PMIx alone. */
+/* Open MPI 4 tells a rank about its binding through the environment, and 5 only through PMIx. */
 bool is_default_binding(hwloc_topology_t machine, hwloc_const_cpuset_t cpus)
 {
 	if (!getenv(WORLD_SIZE) || options_choose_binding())

@@ -7,10 +7,10 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* Whether `cpus`, which this rank is bound to, are what mpirun gives when it is told nothing. */
+/* Returns whether `cpus`, this rank's binding, is what mpirun gives when it has no options. */
 bool is_default_binding(hwloc_topology_t machine, hwloc_const_cpuset_t cpus);
 
-/* mpirun, or its daemon on this machine, however many wrappers stand between. */
+/* Returns mpirun, or its daemon on this machine, however many wrappers stand in between. */
 pid_t launcher_process(void);
 
 #endif

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* The ops: checks, shapes, and the words in which the ranks compare them. */
+/* The public ops: their checks, their results' shapes, and their signatures. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "call.h"
 
-/* Such as "f32 [2, 3]". */
+/* This is a dtype and a shape as text, such as "f32 [2, 3]". */
 struct type_text {
 	char text[16 + LT_MAX_RANK * 22];
 };
@@ -24,7 +24,7 @@ static struct type_text type_text(lt_dtype dtype, lt_shape shape)
 
 static lt_status check_tensor(const char *op, const char *name, const lt_tensor *x)
 {
-	if (absent(op, name, x))
+	if (is_invalid_arg(op, name, x))
 		return failed();
 	if (lt_is_fake(x))
 		return lt_error_set_in(LT_ERR_DEVICE, op, "`%s` is fake, and has no values", name);
@@ -38,13 +38,13 @@ static lt_status check_tensor(const char *op, const char *name, const lt_tensor 
 	return LT_OK;
 }
 
-/* The claim is `what` of a tensor like `x`. */
+/* Checks `x`, and writes the call's signature from `what` and the dtype and shape of `x`. */
 static lt_status take_operand(struct call *call, const char *what, const lt_tensor *x)
 {
 	TRY(check_tensor(call->exchange.op, "x", x));
 	call->exchange.dtype = lt_dtype_of(x);
 	call->exchange.bytes = lt_nbytes(x);
-	snprintf(call->claim.text, sizeof(call->claim.text), "%s of %s", what,
+	snprintf(call->signature.text, sizeof(call->signature.text), "%s of %s", what,
 		 type_text(lt_dtype_of(x), lt_shape_of(x)).text);
 	return LT_OK;
 }
@@ -57,11 +57,11 @@ static lt_status check_rank(const char *op, const char *name, const lt_mpi_comm 
 	return LT_OK;
 }
 
-/* The ops in which every rank both gives and gets. */
+/* In a collective, every rank has both an input and an output. */
 struct collective {
 	const char *name;
 	lt_status (*run)(const struct exchange *exchange);
-	int added_axes; /* that of the ranks comes, stays away or goes */
+	int added_axes; /* 1 adds an axis of the ranks, and -1 removes it */
 };
 
 static const struct collective all_gather = { "an all-gather", exchange_all_gather, 1 };
@@ -95,7 +95,7 @@ static bool is_float(lt_dtype dtype)
 	return dtype == LT_F16 || dtype == LT_BF16 || dtype == LT_F32 || dtype == LT_F64;
 }
 
-/* Gives the shape of the result. */
+/* Checks the arguments, writes the signature, and sets `shape` to that of the result. */
 static lt_status prepare(struct call *call, const struct collective *kind, const lt_tensor *x,
 			 lt_shape *shape)
 {
@@ -105,7 +105,7 @@ static lt_status prepare(struct call *call, const struct collective *kind, const
 
 	if (!fold)
 		return lt_error_set_in(LT_ERR_ARGUMENT, exchange->op,
-				       "`fold` is %d, which is not a way to fold",
+				       "`fold` is %d, which is not a value of lt_mpi_fold",
 				       (int)exchange->fold);
 	snprintf(what, sizeof(what), kind == &all_gather ? "%s" : "%s (%s)", kind->name, fold);
 	TRY(take_operand(call, what, x));
@@ -123,7 +123,7 @@ static lt_status check_out(const struct exchange *exchange, const lt_tensor *out
 	if (lt_dtype_of(out) == exchange->dtype && lt_shape_equal(lt_shape_of(out), shape))
 		return LT_OK;
 	return lt_error_set_in(lt_dtype_of(out) == exchange->dtype ? LT_ERR_SHAPE : LT_ERR_DTYPE,
-			       exchange->op, "`out` is %s, and the result %s",
+			       exchange->op, "`out` is %s, but the result is %s",
 			       type_text(lt_dtype_of(out), lt_shape_of(out)).text,
 			       type_text(exchange->dtype, shape).text);
 }
@@ -136,7 +136,7 @@ static lt_status collective_into(const char *op, const struct collective *kind, 
 
 	TRY(check_usable(op, comm));
 	if (prepare(&call, kind, x, &shape) || check_out(&call.exchange, out, shape))
-		return call_refuse(&call);
+		return call_submit_failure(&call);
 	return call_submit(&call, x, out);
 }
 
@@ -151,7 +151,7 @@ static lt_tensor *collective(const char *op, const struct collective *kind, lt_m
 		return NULL;
 	if (!prepare(&call, kind, x, &shape))
 		result = lt_empty(shape, lt_dtype_of(x), LT_PLACE(.device = lt_device_of(x)));
-	if (!(result ? call_submit(&call, x, result) : call_refuse(&call)))
+	if (!(result ? call_submit(&call, x, result) : call_submit_failure(&call)))
 		return result;
 	lt_release(result);
 	return NULL;
@@ -203,7 +203,7 @@ lt_status lt_mpi_broadcast_(lt_mpi_comm *comm, lt_tensor *x, int root)
 	TRY(check_usable(op, comm));
 	snprintf(what, sizeof(what), "a broadcast from rank %d", root);
 	if (check_rank(op, "root", comm, root) || take_operand(&call, what, x))
-		return call_refuse(&call);
+		return call_submit_failure(&call);
 	return root == comm->rank ? call_submit(&call, x, NULL) : call_submit(&call, NULL, x);
 }
 
@@ -221,7 +221,7 @@ static lt_status transfer(const char *op, lt_mpi_comm *comm, lt_tensor *x, int p
 		return lt_error_set_in(LT_ERR_ARGUMENT, op, "`%s` is this rank itself", name);
 	snprintf(what, sizeof(what), "a transfer to rank %d", sends ? peer : comm->rank);
 	if (take_operand(&call, what, x))
-		return call_refuse(&call);
+		return call_submit_failure(&call);
 	return sends ? call_submit(&call, x, NULL) : call_submit(&call, NULL, x);
 }
 
@@ -235,7 +235,7 @@ lt_status lt_mpi_receive_(lt_mpi_comm *comm, lt_tensor *x, int from)
 	return transfer("mpi_receive_", comm, x, from, false);
 }
 
-/* The agreement is all that it takes. */
+/* Comparing the signatures already makes every rank wait for the others. */
 lt_status lt_mpi_barrier(lt_mpi_comm *comm)
 {
 	const char *op = "mpi_barrier";

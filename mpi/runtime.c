@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* MPI's own life, and the handles that must not outlive it. */
+/* Starting and ending MPI, and counting the communicators that must be freed before the end. */
 #include "runtime.h"
 
 #include <stdatomic.h>
@@ -7,7 +7,7 @@
 static bool was_started_here;
 static atomic_int handle_count;
 
-static bool holds(int (*query)(int *flag))
+static bool query_flag(int (*query)(int *flag))
 {
 	int flag = 0;
 
@@ -30,12 +30,12 @@ bool allows_any_thread(void)
 
 lt_status check_running(const char *op)
 {
-	if (holds(MPI_Finalized))
+	if (query_flag(MPI_Finalized))
 		return lt_error_set_in(LT_ERR_STATE, op, "MPI has ended, and cannot start again");
-	if (!holds(MPI_Initialized))
+	if (!query_flag(MPI_Initialized))
 		return lt_error_set_in(LT_ERR_STATE, op,
 				       "MPI has not started (call `lt_mpi_init()`)");
-	if (thread_level() < MPI_THREAD_SERIALIZED && !holds(MPI_Is_thread_main))
+	if (thread_level() < MPI_THREAD_SERIALIZED && !query_flag(MPI_Is_thread_main))
 		return lt_error_set_in(LT_ERR_STATE, op,
 				       "MPI was started for its main thread alone (ask it for "
 				       "MPI_THREAD_MULTIPLE)");
@@ -47,11 +47,11 @@ lt_status lt_mpi_init(void)
 	const char *op = "mpi_init";
 	int level;
 
-	if (holds(MPI_Initialized))
+	if (query_flag(MPI_Initialized))
 		return check_running(op);
 	TRY(check_mpi(op, MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &level)));
 	was_started_here = true;
-	/* An error that belongs to no communicator goes to this one. */
+	/* MPI reports an error that belongs to no communicator to MPI_COMM_WORLD. */
 	return check_mpi(op, MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
 }
 
@@ -59,9 +59,9 @@ lt_status lt_mpi_finalize(void)
 {
 	const char *op = "mpi_finalize";
 
-	if (!was_started_here || holds(MPI_Finalized))
+	if (!was_started_here || query_flag(MPI_Finalized))
 		return LT_OK;
-	if (!holds(MPI_Is_thread_main))
+	if (!query_flag(MPI_Is_thread_main))
 		return lt_error_set_in(LT_ERR_STATE, op, "another thread called `lt_mpi_init()`");
 	if (handle_count)
 		return lt_error_set_in(LT_ERR_STATE, op, "%d communicator(s) have not been freed",
@@ -81,26 +81,26 @@ static lt_status split_returning_errors(const char *op, MPI_Comm parent, int col
 	return check_mpi(op, MPI_Comm_split(parent, color, key, handle));
 }
 
-/* The new handle inherits the error handler that the parent has for the moment. */
+/* The new handle inherits the parent's error handler, so that is changed for the split. */
 lt_status handle_split(const char *op, MPI_Comm parent, int color, int key, MPI_Comm *handle)
 {
-	MPI_Errhandler programs;
+	MPI_Errhandler saved_handler;
 	lt_status status;
 
 	TRY(check_running(op));
 	if (!parent || parent == MPI_COMM_NULL)
 		return lt_error_set_in(LT_ERR_ARGUMENT, op, "`parent` is MPI_COMM_NULL");
-	TRY(check_mpi(op, MPI_Comm_get_errhandler(parent, &programs)));
+	TRY(check_mpi(op, MPI_Comm_get_errhandler(parent, &saved_handler)));
 	status = split_returning_errors(op, parent, color, key, handle);
-	MPI_Comm_set_errhandler(parent, programs);
-	MPI_Errhandler_free(&programs);
+	MPI_Comm_set_errhandler(parent, saved_handler);
+	MPI_Errhandler_free(&saved_handler);
 	handle_count += !status;
 	return status;
 }
 
 void handle_free(MPI_Comm handle)
 {
-	if (!holds(MPI_Finalized))
+	if (!query_flag(MPI_Finalized))
 		MPI_Comm_free(&handle);
 	handle_count--;
 }

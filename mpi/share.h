@@ -8,8 +8,9 @@
 #include <stdlib.h>
 
 /*
- * Narrows `cpus` to share `index` of `count`. The shares part along the machine's own lines: nodes,
- * then caches, then cores. It cuts `machine` down too. On failure it returns -1 and sets errno.
+ * Narrows `cpus` to share `index` of `count`. The shares follow the machine's topology: nodes, then
+ * caches, then cores. `machine` is restricted to the old `cpus`. On failure this returns -1 and
+ * sets errno.
  */
 static inline int narrow_to_share(hwloc_topology_t machine, hwloc_bitmap_t cpus, int index,
 				  int count)

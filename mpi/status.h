@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Failing as libtensor does. */
+/* libtensor's conventions for errors, on the public API alone. */
 #ifndef LT_MPI_STATUS_H
 #define LT_MPI_STATUS_H
 
@@ -12,7 +12,7 @@
 			return try_status;     \
 	} while (0)
 
-/* The status of a failure that is already recorded. */
+/* Returns the status of a failure that is already recorded. */
 static inline lt_status failed(void)
 {
 	lt_status status = lt_error_status();
@@ -20,10 +20,10 @@ static inline lt_status failed(void)
 	return status ? status : LT_ERR_STATE;
 }
 
-/* True for a NULL or LT_NONE argument; NULL keeps an error that is already there. */
-#define ABSENT(op, argument) absent(op, #argument, argument)
+/* Returns true for a NULL or LT_NONE argument. NULL keeps an error that is already recorded. */
+#define INVALID_ARG(op, argument) is_invalid_arg(op, #argument, argument)
 
-static inline bool absent(const char *op, const char *name, const void *argument)
+static inline bool is_invalid_arg(const char *op, const char *name, const void *argument)
 {
 	if (argument == LT_NONE)
 		lt_error_set_in(LT_ERR_ARGUMENT, op, "`%s` cannot be LT_NONE", name);
@@ -32,7 +32,7 @@ static inline bool absent(const char *op, const char *name, const void *argument
 	return !argument || argument == LT_NONE;
 }
 
-/* Of what an MPI function returned. */
+/* Turns the code that an MPI function returned into a status, and records any error. */
 static inline lt_status check_mpi(const char *op, int code)
 {
 	char text[MPI_MAX_ERROR_STRING] = "";

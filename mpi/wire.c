@@ -5,18 +5,18 @@
 #include <sched.h>
 #include <time.h>
 
-#define MOST_BYTES ((size_t)1 << 30) /* in one message: MPI counts in an int */
-#define SPIN_SECONDS 20e-6	     /* a peer that is running answers by then */
+#define MAX_MESSAGE_BYTES ((size_t)1 << 30) /* MPI counts a message's bytes in an int */
+#define SPIN_SECONDS 20e-6		    /* a peer that is running answers within this time */
 #define YIELD_SECONDS 1e-3
-#define NAP_NS 50000
+#define SLEEP_NS 50000
 
-static lt_status note(const char *op, lt_mpi_comm *comm, int code)
+static lt_status check_and_remember(const char *op, lt_mpi_comm *comm, int code)
 {
 	comm->failure = comm->failure ?: code;
 	return check_mpi(op, code);
 }
 
-/* MPI_Wait() alone would spin, on a core that the work beside this one needs. */
+/* MPI_Wait() alone would spin, and take a core from other work. */
 static void poll_until_done(MPI_Request request, bool may_sleep)
 {
 	double start = MPI_Wtime();
@@ -26,13 +26,16 @@ static void poll_until_done(MPI_Request request, bool may_sleep)
 		double waited = MPI_Wtime() - start;
 
 		if (may_sleep && waited > YIELD_SECONDS)
-			nanosleep(&(struct timespec){ .tv_nsec = NAP_NS }, NULL);
+			nanosleep(&(struct timespec){ .tv_nsec = SLEEP_NS }, NULL);
 		else if (waited > SPIN_SECONDS)
 			sched_yield();
 	}
 }
 
-/* Returns `code`, that of the request's start, or else that of its end. */
+/*
+ * Waits for a request. Returns `code`, the result of starting it, or if that is 0, the result of
+ * the wait.
+ */
 static int finish(int code, MPI_Request *request, bool may_sleep)
 {
 	int ended;
@@ -42,11 +45,12 @@ static int finish(int code, MPI_Request *request, bool may_sleep)
 	return code ?: ended;
 }
 
-/* Takes the next piece off the front. */
+/* Takes the next piece, of at most MAX_MESSAGE_BYTES, off the front of `rest`. */
 static struct message next_piece(struct message *rest)
 {
 	struct message piece = { rest->bytes ? rest->peer : MPI_PROC_NULL, rest->data,
-				 rest->bytes < MOST_BYTES ? rest->bytes : MOST_BYTES };
+				 rest->bytes < MAX_MESSAGE_BYTES ? rest->bytes :
+								   MAX_MESSAGE_BYTES };
 
 	if (piece.bytes)
 		rest->data = (const char *)rest->data + piece.bytes;
@@ -54,7 +58,7 @@ static struct message next_piece(struct message *rest)
 	return piece;
 }
 
-/* Whatever fails, no request is left that could touch the memory later. */
+/* Even after a failure, no request is left that could touch the memory later. */
 static int swap_pieces(MPI_Comm handle, struct message out, struct message in, bool may_sleep)
 {
 	MPI_Request receive = MPI_REQUEST_NULL, send = MPI_REQUEST_NULL;
@@ -70,25 +74,26 @@ static int swap_pieces(MPI_Comm handle, struct message out, struct message in, b
 	return finish(code, &receive, may_sleep);
 }
 
-lt_status wire_least(const char *op, lt_mpi_comm *comm, struct ranked *values, int count)
+lt_status wire_min(const char *op, lt_mpi_comm *comm, struct ranked *values, int count)
 {
 	MPI_Request request = MPI_REQUEST_NULL;
 	int code = MPI_Iallreduce(MPI_IN_PLACE, values, count, MPI_LONG_INT, MPI_MINLOC,
 				  comm->handle, &request);
 
-	return note(op, comm, finish(code, &request, true));
+	return check_and_remember(op, comm, finish(code, &request, true));
 }
 
-lt_status wire_greet(const char *op, lt_mpi_comm *comm, struct message out, struct message in)
+lt_status wire_handshake(const char *op, lt_mpi_comm *comm, struct message out, struct message in)
 {
-	return note(op, comm, swap_pieces(comm->handle, out, in, true));
+	return check_and_remember(op, comm, swap_pieces(comm->handle, out, in, true));
 }
 
 lt_status wire_swap(const char *op, lt_mpi_comm *comm, struct message out, struct message in)
 {
 	while (out.bytes || in.bytes)
-		TRY(note(op, comm,
-			 swap_pieces(comm->handle, next_piece(&out), next_piece(&in), false)));
+		TRY(check_and_remember(
+			op, comm,
+			swap_pieces(comm->handle, next_piece(&out), next_piece(&in), false)));
 	return LT_OK;
 }
 
@@ -100,7 +105,7 @@ lt_status wire_broadcast(const char *op, lt_mpi_comm *comm, struct message from_
 		int code = MPI_Ibcast((void *)piece.data, (int)piece.bytes, MPI_BYTE, piece.peer,
 				      comm->handle, &request);
 
-		TRY(note(op, comm, finish(code, &request, false)));
+		TRY(check_and_remember(op, comm, finish(code, &request, false)));
 	}
 	return LT_OK;
 }

@@ -5,24 +5,29 @@
 
 #include "comm.h"
 
-/* One direction of a swap. Nothing moves if it has no bytes. */
+/* A message is one direction of a swap. Nothing moves if it has no bytes. */
 struct message {
 	int peer;
 	const void *data;
 	size_t bytes;
 };
 
-/* MPI_LONG_INT. */
+/* This has the layout of MPI_LONG_INT. */
 struct ranked {
 	long value;
 	int rank;
 };
 
-/* These wait for a peer that may be far behind, and so sleep. */
-lt_status wire_least(const char *op, lt_mpi_comm *comm, struct ranked *values, int count);
-lt_status wire_greet(const char *op, lt_mpi_comm *comm, struct message out, struct message in);
+/*
+ * These may wait for a peer that is far behind, so they sleep while they wait. wire_min() replaces
+ * each value with its minimum over the ranks, and the lowest rank that has it.
+ */
+lt_status wire_min(const char *op, lt_mpi_comm *comm, struct ranked *values, int count);
+lt_status wire_handshake(const char *op, lt_mpi_comm *comm, struct message out, struct message in);
 
-/* These come after one of those, when the peers are known to be there. */
+/*
+ * These follow one of the calls above, when the peers are known to be ready, so they never sleep.
+ */
 lt_status wire_swap(const char *op, lt_mpi_comm *comm, struct message out, struct message in);
 lt_status wire_broadcast(const char *op, lt_mpi_comm *comm, struct message from_root);
 

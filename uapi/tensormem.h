@@ -21,25 +21,25 @@
 #include <linux/ioctl.h>
 #include <linux/types.h>
 
-/* Grows when something is added; nothing is ever taken away. */
+/* The version grows when something is added. Nothing is ever removed. */
 #define TENSORMEM_ABI_VERSION	1
 
 #define TENSORMEM_IOCTL_TYPE	0xBD
 
-/* As a request, no preference; as an answer, unknown or more than one. */
+/* In a request this means no preference; in an answer, an unknown node or several nodes. */
 #define TENSORMEM_ANY_NODE	(-1)
 
 /* /dev/tensormem */
 
 /**
- * struct tensormem_info - the driver, and the caller's allowance
+ * struct tensormem_info - describe the driver, and the caller's memlock limit
  * @size: sizeof(struct tensormem_info)
  * @flags: 0
  * @abi_version: out: the driver's TENSORMEM_ABI_VERSION
  * @reserved: 0
  * @locked_bytes: out: what the caller's user has pinned, in all its processes,
  *	through this driver and others such as io_uring
- * @limit_bytes: out: the most that it may, or all ones for no limit
+ * @limit_bytes: out: the most that the user may pin, or all ones for no limit
  * @max_contiguous_bytes: out: the largest TENSORMEM_ALLOCATE_CONTIGUOUS
  */
 struct tensormem_info {
@@ -64,7 +64,7 @@ struct tensormem_info {
  * @address: page-aligned
  * @length: a multiple of the page size
  *
- * The pages stay until the buffer goes, whatever becomes of the mapping. A huge
+ * The pages stay pinned until the buffer is freed, even if they are unmapped. A huge
  * page that the range touches is charged whole.
  *
  * Return: a close-on-exec dma-buf descriptor, or
@@ -83,7 +83,7 @@ struct tensormem_pin {
 
 #define TENSORMEM_PIN		_IO(TENSORMEM_IOCTL_TYPE, 0x01)
 
-/* One range of physical memory. */
+/* The buffer is one range of physical memory. */
 #define TENSORMEM_ALLOCATE_CONTIGUOUS	0x1U
 
 /**
@@ -148,8 +148,8 @@ struct tensormem_query {
 /*
  * /dev/tensormem-<pci address>
  *
- * open() resets the device, and fails with EAGAIN or EIO if that does. It fails
- * with EBUSY while another has the device, and with EPERM unless its `isolation`
+ * open() resets the device, and fails with EAGAIN or EIO if the reset fails. It fails
+ * with EBUSY while the device is open already, and with EPERM unless its `isolation`
  * attribute in /sys/class/tensormem reads "strict" or the allow_unisolated
  * parameter applies. Once the device is unplugged or unbound, every call fails
  * with ENODEV, and an access to a mapped BAR raises SIGBUS.
@@ -235,7 +235,7 @@ struct tensormem_segment {
 /* The device can only read the buffer. */
 #define TENSORMEM_MAP_READ_ONLY		0x1U
 
-/* out: there are caches or bounce buffers between, so TENSORMEM_SYNC is needed. */
+/* out: caches or bounce buffers are in the way, so TENSORMEM_SYNC is needed. */
 #define TENSORMEM_MAPPING_NEEDS_SYNC	0x1U
 
 #define TENSORMEM_MAX_MAPPINGS	4096
@@ -259,7 +259,7 @@ struct tensormem_segment {
  * ENOSPC	the device has TENSORMEM_MAX_MAPPINGS already
  * ENOMEM	no bus addresses are left under the DMA mask
  * EPERM	the device is no longer isolated
- * and whatever another driver says about its own buffer.
+ * or any error that another driver gives for its own buffer.
  */
 struct tensormem_map {
 	__u32 size;
@@ -277,14 +277,14 @@ struct tensormem_map {
 #define TENSORMEM_SYNC_FOR_DEVICE	0x2U	/* before it reads or writes */
 
 /**
- * struct tensormem_mapping - unmap a buffer, or hand it to one side
+ * struct tensormem_mapping - unmap a buffer, or sync it for the CPU or the device
  * @size: sizeof(struct tensormem_mapping)
  * @flags: 0 for TENSORMEM_UNMAP; one TENSORMEM_SYNC_* for TENSORMEM_SYNC
  * @id: from TENSORMEM_MAP
  * @reserved: 0
  *
  * When TENSORMEM_UNMAP returns, an isolated device can no longer reach the
- * buffer. A later mapping may get the same bus addresses. Unmapping is no sync:
+ * buffer. A later mapping may get the same bus addresses. Unmapping does not sync:
  * the buffer keeps what the CPU sees in it.
  *
  * Return: 0, or
@@ -308,7 +308,7 @@ struct tensormem_mapping {
 /**
  * struct tensormem_irqs - have interrupts signal eventfds
  * @size: sizeof(struct tensormem_irqs)
- * @flags: the kinds that will do; 0 is both. MSI-X is tried first.
+ * @flags: the kinds that are acceptable; 0 is both. MSI-X is tried first.
  * @eventfds: the address of @count descriptors (__s32), one for each vector
  * @count: 0 turns interrupts off
  * @reserved: 0
@@ -341,7 +341,7 @@ struct tensormem_irqs {
  * Return: 0, or
  * EOPNOTSUPP	the device cannot be reset
  * EAGAIN	the kernel is busy with it
- * EIO		it did not come back
+ * EIO		it did not answer after the reset
  */
 struct tensormem_reset {
 	__u32 size;
