@@ -9,10 +9,11 @@
 LT_BEGIN_DECLS
 
 /*
- * Picks whole slices along `axis`. In the result, the shape of `index` replaces that axis. In this
- * header, an index tensor is i32 or i64, a negative index counts from the end, and an index out of
- * range is an error.
+ * An index tensor is i32 or i64. A negative index counts from the end, and an index out of range is
+ * an error.
  */
+
+/* Picks whole slices along `axis`. In the result, the shape of `index` replaces that axis. */
 LT_API lt_tensor *lt_take(const lt_tensor *x, int axis, const lt_tensor *index);
 
 /*

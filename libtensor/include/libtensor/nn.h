@@ -10,7 +10,11 @@
 
 LT_BEGIN_DECLS
 
-/* In these options, each pair is { height, width }. */
+/*
+ * An image is [batch, channels, height, width], or [channels, height, width]. Each pair in the
+ * options is { height, width }.
+ */
+
 typedef struct lt_conv_options {
 	size_t size;
 	int64_t stride[2];   /* default 1 */
@@ -23,8 +27,8 @@ typedef struct lt_conv_options {
 
 /*
  * Cross-correlates `x` with weight [out, channels / groups, height, width], and adds bias [out]
- * unless it is LT_NONE. Here and in pooling, `x` is [batch, channels, height, width] or [channels,
- * height, width]. The dtypes must promote to a float. The result's strides put the channels last.
+ * unless it is LT_NONE. The dtypes must promote to a float. The result's strides put the channels
+ * last.
  */
 LT_API lt_tensor *lt_conv2d(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias,
 			    const lt_conv_options *options);
