@@ -18,7 +18,10 @@ struct checksum {
 	char text[9];
 };
 
-/* Safetensors has none of its own. A sum, since a file keeps its tensors in another order. */
+/*
+ * Safetensors has no checksum of its own. This adds up a CRC of each tensor, so that the order of
+ * the tensors in the file does not matter.
+ */
 static struct checksum checksum_of(const lt_dict *state)
 {
 	lt_scope scope = lt_scope_open();

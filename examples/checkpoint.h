@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* All that training changes, in one file, so that a job that was stopped can go on. */
+/* A checkpoint holds all that training changes, so that a job that was stopped can resume. */
 #ifndef CHECKPOINT_H
 #define CHECKPOINT_H
 
@@ -12,13 +12,13 @@ struct training {
 	int64_t epochs_done;
 };
 
-/* The file is also one of weights, for network_load(). */
+/* A checkpoint is also a valid file of weights, which network_load() can read. */
 void checkpoint_save(const struct training *training, const char *path);
 
-/* False if there is no such file. */
+/* Returns false if there is no such file. */
 bool checkpoint_load(struct training *training, const char *path);
 
-/* Gives every rank the state of rank 0, which alone touches the files. */
+/* Gives every rank the state of rank 0, which is the only rank that reads or writes the files. */
 void checkpoint_share(struct training *training);
 
 #endif

@@ -16,7 +16,7 @@
 
 #include <tensormem.h>
 
-/* The device: its 64-bit registers, the bits of COMMAND, and the address of its own memory. */
+/* These are the device's 64-bit registers, the bits of COMMAND, and the address of its memory. */
 enum { SOURCE = 0x80 / 8, DESTINATION, COUNT, COMMAND };
 enum { RUN = 1, TO_HOST = 2, THEN_INTERRUPT = 4 };
 enum { DEVICE_MEMORY = 0x40000, DMA_BITS = 28 };
@@ -62,7 +62,7 @@ int main(int argc, char **argv)
 					    TENSORMEM_BAR_UNCACHED(0));
 	if (registers == MAP_FAILED)
 		err(1, "map the registers");
-	/* edu has no reset, and may still be busy for whoever had it last. */
+	/* edu cannot be reset, so it may still be busy with its last user's transfer. */
 	while (registers[COMMAND] & RUN)
 		usleep(1000);
 

@@ -34,8 +34,8 @@ struct options {
 struct job {
 	struct training training;
 	struct dataset train, test;
-	struct dataset stage;	    /* one batch, in pinned memory */
-	lt_graph *steps[BATCH + 1]; /* by the size of their batch */
+	struct dataset stage;	    /* room for one batch, in pinned memory */
+	lt_graph *steps[BATCH + 1]; /* a captured step for each size of batch */
 };
 
 /* Copies some rows to pinned memory, and from there to the current device. */
@@ -47,7 +47,7 @@ static lt_tensor *stage_rows(lt_tensor *stage, const lt_tensor *from, const lt_t
 	return lt_to(used, LT_U8, NULL);
 }
 
-/* From this rank's part of a batch of `size`, to its part of the mean loss. */
+/* Trains on this rank's part of a batch of `size`, and returns its part of the mean loss. */
 static lt_tensor *take_step(struct training *training, lt_tensor *const batch[2], int64_t size)
 {
 	lt_tensor *logits = network_forward(&training->network, batch[0]);
@@ -61,7 +61,7 @@ static lt_tensor *take_step(struct training *training, lt_tensor *const batch[2]
 	return loss;
 }
 
-/* The same as a graph, which is faster, but cannot exchange gradients on its way. */
+/* Runs take_step() as a graph, which is faster but cannot exchange gradients between ranks. */
 static lt_tensor *replay_step(struct job *job, lt_tensor *const batch[2], int64_t size)
 {
 	lt_tensor *inputs[2], *loss;
@@ -87,7 +87,7 @@ static double sum_over_ranks(double value)
 	return value;
 }
 
-/* Returns the mean loss. All ranks shuffle alike. */
+/* Returns the mean loss. All ranks shuffle the images in the same way. */
 static double train_epoch(struct job *job)
 {
 	int64_t count = lt_numel(job->train.labels);
@@ -148,7 +148,7 @@ static double seconds_now(void)
 	return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-/* Only rank 0 speaks for the job. */
+/* Prints on rank 0 only. */
 __attribute__((format(printf, 1, 2))) static void report(const char *format, ...)
 {
 	va_list arguments;
@@ -188,7 +188,7 @@ static void begin_training(struct training *training, const struct options *opti
 		checkpoint_share(training);
 }
 
-/* Better now than after an epoch. */
+/* Checks the path at the start, so that a bad one does not cost an epoch of training. */
 static void check_can_save(const char *path)
 {
 	struct stat file;
@@ -211,7 +211,10 @@ static bool is_same_file(const char *path, const char *other)
 	       a.st_ino == b.st_ino;
 }
 
-/* A checkpoint is also a file of weights, and must not give way to a plain one even briefly. */
+/*
+ * If --save names the checkpoint's file, only the checkpoint is written. It holds the weights too,
+ * and must not be replaced by plain weights even briefly.
+ */
 static void save(const struct training *training, const struct options *options)
 {
 	if (own_rank() != 0)

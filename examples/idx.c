@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* An IDX file is 0, 0, a type code and a rank; a big-endian u32 for each extent; then the elements.
+/*
+ * An IDX file holds the bytes 0, 0, a type code and a rank, then a big-endian u32 for each extent,
+ * and then the elements.
  */
 #include "idx.h"
 
@@ -38,12 +40,12 @@ static void open_file(struct file *file, const char *folder, const char *part, c
 		err(EXIT_FAILURE, "%s", file->path);
 }
 
-/* How many of the bytes were there. */
+/* Returns how many bytes it could read. */
 static size_t read_bytes(struct file *file, void *data, size_t bytes)
 {
 	size_t count = gzfread(data, 1, bytes, file->stream);
 	int status;
-	const char *message = gzerror(file->stream, &status); /* it begins with the path */
+	const char *message = gzerror(file->stream, &status); /* the message begins with the path */
 
 	if (status == Z_BUF_ERROR)
 		errx(EXIT_FAILURE, "%s: cut off in the middle of the gzip data", file->path);
@@ -81,7 +83,9 @@ static lt_tensor *read_array(struct file *file, int rank, const char *what)
 	count = read_bytes(file, lt_mutable_data(array), bytes);
 	if (count < bytes)
 		errx(EXIT_FAILURE, "%s: cut off after %zu of %zu bytes", file->path, count, bytes);
-	/* Read on, even if zlib has seen the file end: only then does it miss a cut-off checksum.
+	/*
+	 * Read again, even if zlib has seen the end of the file. Only then does it notice that the
+	 * gzip checksum is cut off.
 	 */
 	gzclearerr(file->stream);
 	if (read_bytes(file, header, 1))

@@ -13,7 +13,10 @@ struct dataset {
 	lt_tensor *labels; /* u8 [count] */
 };
 
-/* `part` is "train" or "t10k"; the files may be gzipped. A bad one ends the program, saying why. */
+/*
+ * `part` is "train" or "t10k", and the files may be gzipped. A bad file ends the program with a
+ * message.
+ */
 struct dataset read_dataset(const char *folder, const char *part);
 
 #endif

@@ -14,10 +14,13 @@ struct network {
 
 struct network network_new(lt_generator *random);
 
-/* From u8 images [count, 28, 28] to logits [count, 10]. */
+/* Takes u8 images [count, 28, 28], and returns logits [count, 10]. */
 lt_tensor *network_forward(const struct network *network, const lt_tensor *images);
 
-/* A new dict of views; and copying from a dict, which errors call `origin`. */
+/*
+ * network_weights() returns a new dict of views of the parameters. network_set_weights() copies
+ * from a dict, which its errors call `origin`.
+ */
 lt_dict *network_weights(const struct network *network);
 void network_set_weights(struct network *network, const lt_dict *weights, const char *origin);
 

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* One command at a time, polled for. Names in capitals are those of the NVMe base specification. */
+/*
+ * The driver submits one command at a time, and polls for its completion. Names in capitals are
+ * those of the NVMe base specification.
+ */
 #include "nvme.h"
 
 #include <endian.h>
@@ -11,7 +14,7 @@
 #include <time.h>
 
 #define NVME_CLASS 0x010802
-#define PAGE ((size_t)4096) /* the controller's, with CC.MPS at 0 */
+#define PAGE ((size_t)4096) /* the controller's page size when CC.MPS is 0 */
 #define NAMESPACE 1
 #define COMMAND_TIMEOUT_MS 30000
 
@@ -21,7 +24,7 @@ enum { CAP = 0x00, CC = 0x14, CSTS = 0x1c, AQA = 0x24, ASQ = 0x28, ACQ = 0x30, D
 enum { CC_EN = 1, CC_IOSQES_64 = 6 << 16, CC_IOCQES_16 = 4 << 20 };
 enum { CSTS_RDY = 1, CSTS_CFS = 2 };
 
-/* These are all the commands there are: nothing here can change what the disk holds. */
+/* The driver uses only these commands, none of which can change what the disk holds. */
 enum { CREATE_SQ = 0x01, CREATE_CQ = 0x05, IDENTIFY = 0x06, SET_FEATURES = 0x09 };
 enum { READ = 0x02 };
 
@@ -29,7 +32,7 @@ enum { CNS_NAMESPACE = 0, CNS_CONTROLLER = 1 };
 enum { FEATURE_NUMBER_OF_QUEUES = 7 };
 enum { QUEUE_IS_CONTIGUOUS = 1 };
 
-/* Byte offsets in what Identify returns. */
+/* These are byte offsets in the data that Identify returns. */
 enum { CONTROLLER_MN = 24, CONTROLLER_MDTS = 77 };
 enum { NAMESPACE_NSZE = 0, NAMESPACE_FLBAS = 26, NAMESPACE_LBAF = 128 };
 
@@ -50,14 +53,17 @@ struct completion {
 _Static_assert(sizeof(struct command) == 64 && sizeof(struct completion) == 16, "as CC says");
 _Static_assert(BYTE_ORDER == LITTLE_ENDIAN, "NVMe is little-endian, and nothing here is swapped");
 
-/* Each is a buffer of its own, because a sync acts on a whole buffer. */
+/* Each page is a buffer of its own, because a sync acts on a whole buffer. */
 struct page {
 	lt_mapping *mapping;
 	void *data;
 	uint64_t bus_address;
 };
 
-/* With one command in flight, the tail of the first ring is the head of the second. */
+/*
+ * Only one command is in flight, so `next` is both the tail of the submission queue and the head of
+ * the completion queue.
+ */
 struct queue {
 	struct page commands, completions;
 	unsigned id, next;
@@ -77,7 +83,7 @@ static volatile uint32_t *reg(const struct controller *controller, size_t offset
 	return (volatile uint32_t *)((char *)lt_buffer_data(controller->registers) + offset);
 }
 
-/* Not every bus takes 64 bits at once. */
+/* Writes two halves, because not every bus can write 64 bits at once. */
 static void write_address(const struct controller *controller, size_t offset, uint64_t address)
 {
 	*reg(controller, offset) = (uint32_t)address;
@@ -118,7 +124,7 @@ static struct page new_page(lt_pci *pci, bool device_writes)
 		lt_pci_map_buffer(pci, buffer, LT_MAPPING(.read_only = !device_writes));
 	struct page page = { mapping, lt_buffer_data(buffer), lt_mapping_bus_address(mapping, 0) };
 
-	lt_buffer_release(buffer); /* the mapping keeps it */
+	lt_buffer_release(buffer); /* the mapping keeps the buffer alive */
 	return page;
 }
 
@@ -241,7 +247,7 @@ static void identify_namespace(struct nvme *disk)
 	disk->block_bytes = (size_t)1 << lbads;
 }
 
-/* The counts in these commands start from 0. The completion queue raises no interrupt. */
+/* These commands count from 0, so 0 means one. The completion queue raises no interrupt. */
 static void create_io_queue(struct controller *controller)
 {
 	uint32_t size_and_id = (controller->depth - 1) << 16 | controller->io.id;
@@ -283,7 +289,10 @@ void nvme_open(struct nvme *disk, const char *address)
 	create_io_queue(controller);
 }
 
-/* PRP1 is where the data starts. PRP2 is its second page, or if there are more, a list of them. */
+/*
+ * PRP1 is the address where the data starts. PRP2 is the address of its second page or, if it has
+ * more than two, of a list of the remaining pages.
+ */
 static void point_at(struct command *command, const struct page *list, const lt_mapping *target,
 		     size_t offset, size_t bytes)
 {
@@ -334,7 +343,7 @@ void nvme_close(struct nvme *disk)
 		return;
 	disk->controller = NULL;
 	if (!set_enabled(controller, false)) {
-		/* Its memory stays until the process ends, when the module cuts it off the bus. */
+		/* Keep its memory until the process ends, when the module stops its DMA. */
 		warnx("%s: the controller does not stop", controller->info.address);
 		free(controller);
 		return;

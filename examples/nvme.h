@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A read-only NVMe driver for a disk's first namespace. A failure ends the program, saying why. */
+/* A read-only NVMe driver for a disk's first namespace. A failure ends the program. */
 #ifndef NVME_H
 #define NVME_H
 
@@ -12,8 +12,8 @@ struct nvme {
 	char model[41];
 	uint64_t blocks;
 	size_t block_bytes;
-	size_t max_read_bytes; /* of one command */
-	uint64_t reads;	       /* the commands so far */
+	size_t max_read_bytes; /* the most that one command reads */
+	uint64_t reads;	       /* how many read commands have run */
 	struct controller *controller;
 };
 
@@ -21,8 +21,8 @@ struct nvme {
 void nvme_open(struct nvme *disk, const char *address);
 
 /*
- * Has the disk fill the mapping, which is whole blocks and starts at a multiple of 4 bytes, from
- * `block` on. Where DMA is coherent, this makes no system call.
+ * Fills the mapping with the disk's blocks from `block` on. The mapping must be whole blocks, and
+ * start at a multiple of 4 bytes. Where DMA is coherent, this makes no system call.
  */
 void nvme_read(struct nvme *disk, uint64_t block, lt_mapping *target);
 

@@ -16,7 +16,7 @@
 
 #define BATCH 64
 #define IMAGE_BYTES ((uint64_t)SIDE * SIDE)
-#define IDX_OF_BYTES 0x800 /* an IDX file's first word, less its rank */
+#define IDX_OF_BYTES 0x800 /* an IDX file's first word, without the rank */
 #define WRITE_THE_DISK "write it with `zcat t10k-images-idx3-ubyte.gz t10k-labels-idx1-ubyte.gz`"
 
 struct options {
@@ -56,7 +56,7 @@ static uint64_t header_bytes(unsigned rank)
 	return (1 + rank) * sizeof(uint32_t);
 }
 
-/* How many items the IDX file at `start` holds. */
+/* Returns how many items the IDX file at `start` holds. */
 static uint64_t read_header(const char *address, uint64_t start, unsigned rank, const char *what)
 {
 	lt_scope scope = lt_scope_open();

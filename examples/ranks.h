@@ -1,22 +1,22 @@
 /* SPDX-License-Identifier: MIT */
-/* The processes that train together. ranks_alone.c has one, and ranks_mpi.c those of mpirun. */
+/* The processes that train together: one in ranks_alone.c, and those of mpirun in ranks_mpi.c. */
 #ifndef RANKS_H
 #define RANKS_H
 
 #include <libtensor/tensor.h>
 
-/* The first comes before any use of a device. */
+/* Call ranks_start() before any use of a device. */
 void ranks_start(char **argv);
 void ranks_finish(void);
 
 int own_rank(void);
 int rank_count(void);
 
-/* Every rank calls these, which replace `x` with the sum of all, or with that of rank 0. */
+/* Every rank calls these. They replace `x` with its sum over the ranks, or with rank 0's `x`. */
 void ranks_sum(lt_tensor *x);
 void ranks_copy_first(lt_tensor *x);
 
-/* From now on, backward passes sum this leaf's gradient over the ranks while they go on. */
+/* Makes later backward passes sum this leaf's gradient over the ranks, in the background. */
 void ranks_sum_gradients(lt_tensor *leaf);
 
 #endif

@@ -9,7 +9,10 @@
 
 #include "ranks.h"
 
-/* Under mpirun, each copy would train by itself. Its twin, which links MPI, takes over. */
+/*
+ * Under mpirun, each copy of this program would train by itself. So it executes the build of itself
+ * that links MPI.
+ */
 void ranks_start(char **argv)
 {
 	const char *count = getenv("OMPI_COMM_WORLD_SIZE");

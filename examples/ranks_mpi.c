@@ -59,7 +59,7 @@ void ranks_copy_first(lt_tensor *x)
 	lt_mpi_broadcast_(world, x, 0);
 }
 
-/* It only queues the sum. The optimizer's step reads the gradient, and so waits for it. */
+/* This hook only queues the sum. The optimizer's step reads the gradient, and so waits for it. */
 static lt_status sum_in_background(lt_tensor *grad, void *context)
 {
 	lt_stream *computing = lt_current_stream();

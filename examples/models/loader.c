@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Reading a weights file, and checking that it is the model's, whole and nothing more. */
+/* Reading a weights file, and checking that it has exactly the model's tensors. */
 #include "loader.h"
 
 #include <err.h>
@@ -76,7 +76,10 @@ void *new_model(size_t size)
 	return model;
 }
 
-/* A deeper model of the same family has all the right tensors, and would give wrong answers. */
+/*
+ * A deeper model of the same family has all the right tensors and more, and would give wrong
+ * answers.
+ */
 static void check_nothing_is_left(const struct loader *loader, const char *model)
 {
 	for (size_t i = 0; i < lt_dict_count(loader->file); i++)

@@ -131,7 +131,7 @@ struct model *load_minilm(struct loader *loader)
 				     .outputs = width,
 				     .forward = forward };
 	net->words = keep_weight(loader, words);
-	/* Every token of a lone sentence has type 0. */
+	/* Every token of a single sentence has type 0. */
 	net->positions = keep_weight(loader, lt_add(positions, lt_select(types, 0, 0)));
 	net->counting =
 		keep_weight(loader, lt_arange(lt_int(0), lt_int(net->model.max_tokens), lt_int(1),

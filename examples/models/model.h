@@ -15,9 +15,9 @@ struct model {
 	int64_t outputs;
 
 	/*
-	 * From i32 token ids [batch, tokens] and their i32 lengths [batch], or from u8 RGB pixels
-	 * [batch, IMAGE_SIDE, IMAGE_SIDE, 3] and LT_NONE, to f32 [batch, outputs]. It can be
-	 * captured, and leaves its temporaries in the caller's scope.
+	 * This takes i32 token ids [batch, tokens] and their i32 lengths [batch], or u8 RGB pixels
+	 * [batch, IMAGE_SIDE, IMAGE_SIDE, 3] and LT_NONE. It returns f32 [batch, outputs]. It can
+	 * be captured, and leaves its temporaries in the caller's scope.
 	 */
 	lt_tensor *(*forward)(const struct model *model, const lt_tensor *input,
 			      const lt_tensor *lengths);
@@ -25,8 +25,8 @@ struct model {
 };
 
 enum weights {
-	WEIGHTS_COPIED, /* and frozen: each run is quicker, and the file may then change */
-	WEIGHTS_MAPPED, /* where they can be: the first run comes sooner */
+	WEIGHTS_COPIED, /* copied and frozen: runs are faster, and the file may change */
+	WEIGHTS_MAPPED, /* mapped where possible: the first run starts sooner */
 };
 
 /* If the file is not that model's, this says which tensor is wrong and ends the program. */

@@ -92,7 +92,7 @@ static void load_block(struct loader *loader, const char *prefix, int64_t in, in
 						   LT_SHAPE(out, in, 1, 1), stride);
 }
 
-/* From a fraction of full brightness for each colour, to the scale of u8 pixels. */
+/* Keeps a constant for each colour, scaled from a fraction of full brightness to u8 pixels. */
 static lt_tensor *keep_colours(struct loader *loader, const double fractions[3])
 {
 	lt_tensor *x = lt_from_data(fractions, LT_SHAPE(3), LT_F64, LT_PLACE(.device = "cpu"));
@@ -105,7 +105,7 @@ struct model *load_resnet18(struct loader *loader)
 	struct resnet *net = new_model(sizeof(*net));
 	int64_t channels, classes;
 
-	/* ImageNet's, as the model's config.json gives them. */
+	/* These are ImageNet's statistics, as the model's config.json gives them. */
 	net->mean = keep_colours(loader, (const double[]){ 0.485, 0.456, 0.406 });
 	net->deviation = keep_colours(loader, (const double[]){ 0.229, 0.224, 0.225 });
 	net->stem = load_convolution(loader, "conv1", "bn1", LT_SHAPE(-1, 3, 7, 7), 2);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the server and the load client both need. */
+/* Helpers for sockets, which the server and the load client share. */
 #include "common.h"
 
 #include <argp.h>

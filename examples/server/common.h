@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the server and the load client both need. A failure ends the program with a message. */
+/* Helpers for the server and the load client. A failure ends the program with a message. */
 #ifndef SERVER_COMMON_H
 #define SERVER_COMMON_H
 
@@ -13,11 +13,11 @@ void *allocate(size_t count, size_t size);
 int parse_number(const char *option, const char *text, int least, int most);
 lt_error_handler exit_on_error;
 
-/* The first is for freeaddrinfo(). */
+/* The caller frees the result of tcp_address() with freeaddrinfo(). */
 struct addrinfo *tcp_address(const char *host, int port);
 struct sockaddr_un unix_address(const char *path);
 
-/* Small frames must not wait for one another. On a Unix socket it does nothing. */
+/* Turns Nagle's algorithm off, so that small frames go at once. A Unix socket ignores this. */
 void send_at_once(int fd);
 
 #endif

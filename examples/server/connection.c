@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Accepting clients, and moving their bytes without ever waiting for one. */
+/* Accepting clients, and moving their bytes without ever blocking on one of them. */
 #include <err.h>
 #include <errno.h>
 #include <stdarg.h>
@@ -17,7 +17,10 @@
 #define DEFAULT_CONNECTIONS 256
 #define MOST_PINNED_BYTES (1 << 30)
 
-/* Its socket, its buffer's two, and one that it has passed; and those of the rest of the server. */
+/*
+ * A connection holds its socket, two descriptors for its buffer, and one that the client has
+ * passed. OTHER_FDS is for the rest of the server.
+ */
 #define FDS_PER_CONNECTION 4
 #define OTHER_FDS 128
 
@@ -31,7 +34,7 @@ static rlim_t raise_limit(int resource)
 	return limit.rlim_cur;
 }
 
-/* Such as the batches that a GPU fetches. */
+/* Returns the bytes that are pinned already, such as the batches that a GPU fetches. */
 static size_t pinned_already(void)
 {
 	FILE *status = fopen("/proc/self/status", "re");
@@ -122,7 +125,10 @@ void connection_close(struct server *server, struct connection *connection)
 	server->connection_count--;
 }
 
-/* One event at a time: a busy client takes its turn, and one whose request runs is not heard. */
+/*
+ * Asks for one event at a time. So a busy client cannot starve the others, and a client is not read
+ * while its request runs.
+ */
 static void await_socket(struct server *server, struct connection *connection, int operation)
 {
 	struct epoll_event event = {
@@ -171,8 +177,8 @@ static bool has_its_fill(const struct server *server, const struct peer *peer)
 }
 
 /*
- * When all are taken, that of the client which has got nowhere for longest, if long enough.
- * A peer that has all that it may can replace only its own.
+ * Returns a free connection. If all are taken, it evicts the client that has been inactive longest,
+ * if that is at least `patience`. A peer at its limit can only replace one of its own connections.
  */
 static struct connection *find_place(struct server *server, const struct peer *peer, double now)
 {
@@ -255,7 +261,7 @@ void answer_text(struct connection *connection, enum status status, const char *
 	answer(connection, status, strlen(answer_body(connection)));
 }
 
-/* With room for just one descriptor, the kernel closes any others. */
+/* The control buffer has room for one descriptor, so the kernel closes any others. */
 static ssize_t receive_frame(struct connection *connection)
 {
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
@@ -322,7 +328,7 @@ void connection_advance(struct server *server, struct connection *connection)
 			return;
 		}
 		connection->moved += MAX(count, 0);
-		/* A message that comes in pieces gets one of them read in each turn. */
+		/* If a message arrives in pieces, read one piece for each event. */
 		if (connection->moved < connection->bytes) {
 			await_socket(server, connection, EPOLL_CTL_MOD);
 			return;

@@ -7,7 +7,7 @@
 
 #include "common.h"
 
-/* A batch of longer inputs has fewer rows, so that it holds up the others no longer. */
+/* A batch of longer inputs has fewer rows, so that it takes no longer than a full one. */
 #define FULL_BATCH_TOKENS 32
 
 static const size_t class_tokens[MAX_LENGTH_CLASSES] = { 8,  16,  24,  32,  48,	 64,
@@ -52,7 +52,7 @@ static lt_shape input_shape(const struct model *model, int rows, size_t bytes)
 				     LT_SHAPE(rows, IMAGE_SIDE, IMAGE_SIDE, 3);
 }
 
-/* Returns the bytes of the largest batch. */
+/* Chooses the length classes, and returns the size of the largest batch in bytes. */
 static size_t choose_classes(struct lane *lane, int max_rows)
 {
 	size_t longest = max_input_bytes(lane->model), largest = 0, bytes = 0;
@@ -168,7 +168,10 @@ static const struct length_class *class_of(const struct lane *lane, const struct
 	return class;
 }
 
-/* Rounded down: the rest wait for the next batch, and no row is computed for nothing. */
+/*
+ * Returns how many requests of the class to run, rounded down to a power of two. The rest wait for
+ * the next batch, so no row is computed as padding.
+ */
 static int rows_waiting(const struct lane *lane, const struct requests *waiting,
 			const struct length_class *class)
 {
@@ -182,7 +185,10 @@ static int rows_waiting(const struct lane *lane, const struct requests *waiting,
 	return rows;
 }
 
-/* It is the copy that is checked: the client cannot reach that. A bad id would fail the batch. */
+/*
+ * Copies a request's input into the batch. The ids are checked in the copy, which the client cannot
+ * change. A bad id is replaced, because it would fail the whole batch.
+ */
 static void fill_row(const struct model *model, struct batch *batch, int row, size_t row_bytes,
 		     struct request *request)
 {
@@ -274,7 +280,7 @@ bool lane_start(struct lane *lane, struct requests *waiting)
 		return false;
 	class = class_of(lane, request);
 	rows = rows_waiting(lane, waiting, class);
-	/* While the stream is busy anyway, a batch may as well grow. */
+	/* While the stream is busy anyway, wait for the batch to fill. */
 	if (running && rows < class->max_rows)
 		return false;
 	for (int row = 0; request && row < rows; request = next) {
@@ -297,7 +303,10 @@ static void clear_failures(const struct operands *operands)
 	lt_clear_failure(operands->outputs);
 }
 
-/* A failure, such as for want of memory, must not outlast the batches that are under way. */
+/*
+ * Returns whether the batch succeeded. It clears a failure, such as a lack of memory, so that later
+ * batches can use the same tensors.
+ */
 static bool succeeded(const struct lane *lane, const struct batch *batch)
 {
 	if (lt_progress_of(batch->on_host.outputs) != LT_FAILED)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A stream with its own copy of the model, which runs batches of requests. */
+/* An instance is a stream with its own copy of the model, which runs batches of requests. */
 #ifndef SERVER_LANE_H
 #define SERVER_LANE_H
 
@@ -12,27 +12,30 @@
 #define MAX_LENGTH_CLASSES 12
 #define MAX_TOKENS 512
 
-/* One runs while the next is filled. */
+/* One batch runs while the next is filled. */
 #define LANE_BATCHES 2
 
 struct request {
 	TAILQ_ENTRY(request) link;
-	const void *input; /* a client may be rewriting it */
+	const void *input; /* the client may be rewriting this memory */
 	size_t input_bytes;
 	void *output;
 	enum status status;
-	const char *reason; /* unless it is STATUS_OK */
+	const char *reason; /* why it failed, unless `status` is STATUS_OK */
 };
 
 TAILQ_HEAD(requests, request);
 
-/* Inputs that are padded to the same length, with a graph for each 2^i of them up to max_rows. */
+/*
+ * A class holds inputs that are padded to the same length. It has a graph for each power of two
+ * rows, up to max_rows.
+ */
 struct length_class {
 	size_t bytes;
 	int max_rows;
 };
 
-/* Flat, with room for the largest batch. */
+/* These tensors are 1-d, with room for the largest batch. */
 struct operands {
 	lt_tensor *inputs, *lengths, *outputs;
 };
@@ -46,7 +49,7 @@ struct batch {
 	lt_event done;
 
 	bool failed;
-	double start, end; /* on the stream's thread */
+	double start, end; /* written on the stream's thread */
 };
 
 struct lane {
@@ -54,10 +57,11 @@ struct lane {
 	lt_stream *stream;
 	struct model *model;
 	struct length_class classes[MAX_LENGTH_CLASSES];
-	lt_graph_cache *graphs; /* It is filled at the start, so no request waits for a capture. */
+	/* The cache is filled at the start, so no request waits for a capture. */
+	lt_graph_cache *graphs;
 	struct batch batches[LANE_BATCHES];
-	struct operands on_gpu;	    /* unless the device reads the host's where they lie */
-	uint64_t started, finished; /* batches */
+	struct operands on_gpu;	    /* all NULL if the device reads host memory in place */
+	uint64_t started, finished; /* counts of batches */
 	uint64_t requests;
 	double model_seconds;
 };
@@ -71,7 +75,10 @@ void lane_open(struct lane *lane, const char *device, const char *model, const c
 	       int max_rows);
 void lane_close(struct lane *lane);
 
-/* Starts a batch with the first of `waiting` and others of its length, if now is the time. */
+/*
+ * Starts a batch with the first request of `waiting` and others of its length class. Returns false
+ * if there is no request, or if it is better to wait.
+ */
 bool lane_start(struct lane *lane, struct requests *waiting);
 
 /* Moves to `done` the requests whose output or status has been written. */

@@ -29,7 +29,7 @@ int listen_on_tcp(const char *host, int port)
 	return fd;
 }
 
-/* As a server that was killed leaves it. */
+/* Returns whether the path is a socket that nobody listens on, as a killed server leaves it. */
 static bool is_abandoned(const struct sockaddr_un *address)
 {
 	struct stat file;

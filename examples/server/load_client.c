@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Loads a server from many connections, and checks each answer against the model run here alone. */
+/* Loads a server from many connections, and checks each answer against a local run of the model. */
 #include <argp.h>
 #include <err.h>
 #include <inttypes.h>
@@ -17,9 +17,9 @@
 #include "common.h"
 #include "protocol.h"
 
-#define SENTENCES 127 /* distinct inputs */
+#define SENTENCES 127 /* the number of distinct inputs */
 #define IMAGES 7
-#define STRIDE INT64_C(1009) /* through them, so that lengths mix */
+#define STRIDE INT64_C(1009) /* the step through the inputs, so that lengths mix */
 #define EMBEDDING_TOLERANCE 1e-4F
 #define LOGIT_TOLERANCE 1e-3F
 #define FEWEST_TOKENS 4
@@ -51,7 +51,7 @@ struct client {
 	struct load *load;
 	pthread_t thread;
 	int fd;
-	lt_buffer *buffer; /* shared: an output, and then an input */
+	lt_buffer *buffer; /* holds an output, and then an input */
 	float *output;
 };
 
@@ -85,7 +85,7 @@ static void receive(int fd, void *data, size_t bytes)
 		errx(EXIT_FAILURE, "an answer was lost: the server hung up or fell silent");
 }
 
-/* A failure shows when the answer is read, which may say why. */
+/* A failure to send is ignored here. It shows when the answer is read, which may say why. */
 static void send_request(int fd, const struct frame *frame, void *body, int passed_fd)
 {
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = { 0 };

@@ -23,7 +23,7 @@ static void on_tick(int number)
 /*
  * A local client can pass a descriptor that is slow to close, such as a lingering socket, and the
  * kernel may close it within any recv() or close() of ours. A signal ends that wait, so a timer
- * ticks while the loop is awake. Its signals go to the main thread, which is this one.
+ * ticks while the loop is awake. The timer's signals go to the main thread, which runs the loop.
  */
 static void set_ticking(const struct server *server, bool is_on)
 {
@@ -71,7 +71,10 @@ static void handle_event(struct server *server, uint64_t source)
 		connection_accept(server, server->listeners[index]);
 }
 
-/* The streams get their next work before the last is answered. Returns whether any has some. */
+/*
+ * Gives the streams their next batches, and then answers the finished requests. Returns whether any
+ * stream has work.
+ */
 static bool run_batches(struct server *server)
 {
 	struct requests done = TAILQ_HEAD_INITIALIZER(done);
@@ -81,7 +84,7 @@ static bool run_batches(struct server *server)
 		has_started = false;
 		for (int i = 0; i < server->lane_count; i++)
 			lane_collect(&server->lanes[i], &done);
-		/* Those that are idle come first. */
+		/* Idle instances get work first. */
 		for (uint64_t running = 0; running < LANE_BATCHES; running++)
 			for (struct lane *lane = server->lanes;
 			     lane < server->lanes + server->lane_count; lane++)

@@ -60,7 +60,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	}
 }
 
-/* A container may forbid placing memory on a node. One stream then serves them all. */
+/* A container may forbid placing memory on a node. One stream then serves all the nodes. */
 static bool can_use_nodes(void)
 {
 	for (int i = 0; i < lt_cpu_nodes(); i++) {
@@ -105,7 +105,9 @@ int main(int argc, char **argv)
 
 	argp_parse(&parser, argc, argv, 0, NULL, &options);
 	setlinebuf(stdout);
-	/* Before there are other threads, so that none of them takes these. */
+	/*
+	 * Block these signals before other threads start, so that only the signalfd receives them.
+	 */
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGINT);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Frames to and from bytes. It needs nothing else of the server. */
+/* Encoding and decoding frames. This file needs nothing else of the server. */
 #include "protocol.h"
 
 #include <string.h>
@@ -47,7 +47,7 @@ enum status frame_decode(const uint8_t bytes[FRAME_BYTES], struct frame *frame, 
 	return STATUS_OK;
 }
 
-/* What a request leaves unused must be zero, so that it can be given a meaning. */
+/* The fields that a request does not use must be zero, so that a later version can use them. */
 enum status frame_decode_request(const uint8_t bytes[FRAME_BYTES], uint32_t max_body_bytes,
 				 struct frame *frame, const char **reason)
 {

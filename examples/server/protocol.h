@@ -17,14 +17,14 @@ enum kind { KIND_INFO = 1, KIND_ATTACH = 2, KIND_RUN = 3, KIND_RUN_SHARED = 4 };
 enum status {
 	STATUS_OK = 0,
 	STATUS_BAD_FRAME = 1,	/* the server then hangs up */
-	STATUS_UNSUPPORTED = 2, /* likewise */
+	STATUS_UNSUPPORTED = 2, /* the server then hangs up */
 	STATUS_BAD_INPUT = 3,
 	STATUS_BAD_BUFFER = 4,
 	STATUS_BUSY = 5,
 	STATUS_FAILED = 6
 };
 
-/* Every message, in either direction, is one of these and then `body_bytes` more. */
+/* Every message, in either direction, is a frame followed by `body_bytes` of body. */
 struct frame {
 	uint16_t kind;
 	uint64_t id;

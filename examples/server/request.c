@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What each kind of request means, and what a client is not trusted with. */
+/* Handling each kind of request, and checking what the client sent. */
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <string.h>
@@ -43,7 +43,10 @@ void drop_buffer(struct server *server, struct connection *connection)
 	connection->extra_bytes = 0;
 }
 
-/* Holes can be punched in a sealed file. Where no huge page is left to fill one, that is SIGBUS. */
+/*
+ * A client can punch holes even in a sealed file. If no huge page is left to fill a hole, the
+ * server would get SIGBUS.
+ */
 static bool has_reserved_pages(int fd)
 {
 	struct statfs system;
@@ -51,7 +54,10 @@ static bool has_reserved_pages(int fd)
 	return !fstatfs(fd, &system) && system.f_type == HUGETLBFS_MAGIC;
 }
 
-/* The size is asked first so as not to pin too much, and again since the file may have grown. */
+/*
+ * Checks the size first, so as not to pin too much, and again after the import, because the file
+ * may have grown.
+ */
 static lt_buffer *import(struct connection *connection, size_t most)
 {
 	int fd = connection->passed_fd;
@@ -137,7 +143,10 @@ static void run_shared(struct server *server, struct connection *connection)
 			frame->input_bytes, (char *)lt_buffer_data(buffer) + frame->output_offset);
 }
 
-/* With a body unread, there is no telling where the next frame starts. */
+/*
+ * Answers and then closes the connection, because with a body unread the server cannot tell where
+ * the next frame starts.
+ */
 static void hang_up(struct connection *connection, enum status status, const char *reason)
 {
 	connection->is_last_answer = true;

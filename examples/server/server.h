@@ -10,7 +10,9 @@
 
 enum phase { UNUSED, READING_FRAME, READING_BODY, RUNNING, WRITING };
 
-/* Whom a connection is from: an address, or a user of the Unix socket. It has no padding. */
+/*
+ * A peer is an IP address, or a user of the Unix socket. The struct has no padding, for memcmp().
+ */
 struct peer {
 	int family;
 	uid_t user;
@@ -18,9 +20,11 @@ struct peer {
 	struct in6_addr ipv6;
 };
 
-/* It has one request at a time and memory of its own, so it can hold up only itself. */
+/*
+ * A connection has one request at a time and its own memory, so a slow client delays only itself.
+ */
 struct connection {
-	struct request request; /* first, so that a request leads to its connection */
+	struct request request; /* first, so that a request can be cast to its connection */
 	enum phase phase;
 	int fd, passed_fd;
 	struct peer peer;
@@ -28,15 +32,15 @@ struct connection {
 
 	struct frame frame;
 	uint8_t *message;    /* the frame that is arriving, or the answer that is leaving */
-	size_t bytes, moved; /* in this phase: to be read or written, and done so far */
+	size_t bytes, moved; /* the bytes to move in this phase, and those moved so far */
 	bool is_last_answer;
 
-	lt_buffer *buffer; /* the client's if `is_attached`; or else where bodies arrive */
+	lt_buffer *buffer; /* the client's if `is_attached`, and else ours, for bodies */
 	bool is_attached;
-	size_t extra_bytes; /* that it has taken of the server's `spare_bytes` */
+	size_t extra_bytes; /* what its buffer has taken from the server's `spare_bytes` */
 };
 
-/* What an epoll event is about: its data is SOURCE(kind, index). */
+/* An epoll event's data is SOURCE(kind, index), which says where the event comes from. */
 enum source { FROM_SIGNAL, FROM_LISTENER, FROM_LANE, FROM_CONNECTION };
 #define SOURCE(kind, index) ((uint64_t)(index) << 2 | (kind))
 
@@ -50,8 +54,10 @@ struct server {
 	int max_connections, max_per_peer, connection_count;
 	int patience; /* in seconds */
 
-	/* Of the memlock limit, each connection is sure of a share. Larger buffers draw on the
-	 * rest. */
+	/*
+	 * Each connection is guaranteed `share_bytes` of the memlock limit. Larger buffers draw on
+	 * `spare_bytes`, which is the rest.
+	 */
 	size_t share_bytes, spare_bytes;
 
 	int epoll, listeners[2], listener_count;
@@ -59,7 +65,7 @@ struct server {
 	bool is_stopping;
 };
 
-/* connection.c: moving bytes. `wanted` is 0 for as many connections as the limits allow. */
+/* In connection.c. `wanted` is 0 for as many connections as the limits allow. */
 void connections_open(struct server *server, int wanted);
 void connections_close(struct server *server);
 void connection_accept(struct server *server, int listener);
@@ -67,24 +73,27 @@ void connection_advance(struct server *server, struct connection *connection);
 void connection_close(struct server *server, struct connection *connection);
 void connection_expect_body(struct connection *connection);
 
-/* The body of an answer is put at answer_body() first; it has room for MAX_TEXT or an output. */
+/* Write the body to answer_body(), which has room for MAX_TEXT or an output, then call answer(). */
 #define MAX_TEXT 1024
 void *answer_body(const struct connection *connection);
 void answer(struct connection *connection, enum status status, size_t body_bytes);
 __attribute__((format(printf, 3, 4))) void answer_text(struct connection *connection,
 						       enum status status, const char *format, ...);
 
-/* request.c: what they mean. Each of these moves the connection to another phase. */
+/* In request.c. Each handler moves the connection to another phase. */
 void handle_frame(struct server *server, struct connection *connection);
 void handle_body(struct server *server, struct connection *connection);
 void handle_result(struct server *server, struct connection *connection);
 void drop_buffer(struct server *server, struct connection *connection);
 
-/* listen.c. These print where they listen. */
+/* In listen.c. These print where they listen. */
 int listen_on_tcp(const char *host, int port);
 int listen_on_unix(const char *path);
 
-/* loop.c. After one of `signals`, it answers what it has read and closes the connections. */
+/*
+ * In loop.c. After one of `signals` arrives, it answers the requests that it has read and closes
+ * the connections.
+ */
 void serve(struct server *server, const sigset_t *signals);
 
 #endif

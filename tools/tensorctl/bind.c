@@ -14,7 +14,7 @@ static bool refuse_unisolated(const char *address, const char *fault)
 			shortfall.problem, shortfall.remedy);
 }
 
-/* The module has the last word on isolation, and can give it only once the device is bound. */
+/* Only the module can tell for sure whether a device is isolated, and only once it is bound. */
 static bool take(const struct arguments *arguments, const struct binding *from,
 		 struct claims *claims)
 {
@@ -24,7 +24,7 @@ static bool take(const struct arguments *arguments, const struct binding *from,
 
 	if (fault && !arguments->allow_unisolated)
 		return refuse_unisolated(address, fault);
-	/* The domain is absent, or is other devices' too. */
+	/* Leave the domain alone if there is none, or if other devices share it. */
 	if (fault && !equal(fault, "no-interrupt-remapping"))
 		*to.domain.s = '\0';
 	if (!claim_device(address, claims) ||

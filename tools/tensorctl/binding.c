@@ -23,7 +23,7 @@ bool begin_change(const char *address)
 		return complain("only root can change a device's driver");
 	if (mkdir(STATE_FOLDER, 0700) && errno != EEXIST)
 		return complain("make " STATE_FOLDER ": %s", strerror(errno));
-	/* Held until the process ends. */
+	/* The lock is held until the process ends. */
 	lock = open(STATE_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (lock < 0 || flock(lock, LOCK_EX))
 		return complain("lock " STATE_FOLDER ": %s", strerror(errno));
@@ -54,7 +54,7 @@ static bool set(const char *value, struct text path)
 	       complain("write '%s' to %s: %s", value, path.s, strerror(errno));
 }
 
-/* The override goes first, so that no other driver takes the device while it has none. */
+/* Sets the override first, so that no other driver takes the device while it has none. */
 static bool apply(const char *address, const struct binding *to, struct claims *claims)
 {
 	struct binding now = read_binding(address);
@@ -78,7 +78,7 @@ bool rebind(const char *address, const struct binding *to, struct claims *claims
 	struct binding from = read_binding(address);
 	sigset_t all;
 
-	/* From here the process runs to its end, so that the device is never left half-way. */
+	/* Block all signals for good, so that the device is never left half changed. */
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, NULL);
 	if (apply(address, to, claims))
@@ -100,7 +100,7 @@ bool remember_binding(const char *address, const struct binding *binding)
 	return saved;
 }
 
-/* Having no record is no error, and leaves `binding` alone. */
+/* If there is no record, this succeeds and leaves `binding` alone. */
 bool recall_binding(const char *address, struct binding *binding)
 {
 	const char *driver, *override, *domain;

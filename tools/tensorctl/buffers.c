@@ -13,7 +13,7 @@
 
 struct buffer {
 	unsigned int uid;
-	int pid; /* of its maker; 0 if that is in another namespace */
+	int pid; /* the process that made it; 0 if that is in another namespace */
 	int node;
 	long long bytes, charged_bytes;
 };
@@ -37,7 +37,7 @@ static void add(json_t *owner, const char *key, long long amount)
 	json_integer_set(sum, json_integer_value(sum) + amount);
 }
 
-/* `index` finds the one entry of `owners` that each user, process and node has. */
+/* `owners` has an entry for each user, process and node. `index` finds the entry by those three. */
 static bool count_buffer(const struct buffer *buffer, json_t *owners, json_t *index)
 {
 	struct text key = format_text("%u %d %d", buffer->uid, buffer->pid, buffer->node);

@@ -16,7 +16,7 @@
 
 #define NODE_PREFIX "/sys/devices/system/node/node"
 
-/* The kernel's default limit, which a model's weights seldom fit in. */
+/* This is the kernel's default limit, which a model's weights seldom fit in. */
 #define DEFAULT_MEMLOCK_BYTES (8 << 20)
 
 static void add_shortfall(json_t *shortfalls, const char *topic, const char *problem,
@@ -50,7 +50,7 @@ static void add_if_usable(json_t *devices, const char *name)
 		json_array_append_new(devices, json_string(name));
 }
 
-/* Lists in `devices` those of the nodes that this process may use. */
+/* Also adds the nodes that this process may use to `devices`. */
 static json_t *describe_nodes(json_t *devices)
 {
 	glob_t folders = find_paths(NODE_PREFIX "{?,??,???,????}");
@@ -155,7 +155,7 @@ static json_t *describe_bound_devices(json_t *shortfalls)
 	return devices;
 }
 
-/* Locking one page under a limit of none shows whether CAP_IPC_LOCK counts in this namespace. */
+/* Locking one page under a limit of 0 shows whether CAP_IPC_LOCK counts in this namespace. */
 static bool is_exempt_from(struct rlimit limit)
 {
 	struct rlimit none = { 0, limit.rlim_max };

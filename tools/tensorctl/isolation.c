@@ -43,7 +43,7 @@ static size_t count_paths(glob_t paths)
 	return count;
 }
 
-/* x86 prefixes the names of remapped interrupt chips. Elsewhere only the module can tell. */
+/* On x86, remapped interrupt chips have names with "IR-". Elsewhere only the module can tell. */
 static bool may_remap_interrupts(void)
 {
 #if defined(__x86_64__) || defined(__i386__)

@@ -106,7 +106,7 @@ static void check_request(const struct request *request, struct argp_state *stat
 {
 	const struct arguments *arguments = &request->arguments;
 	const struct command *command = request->command;
-	/* In the order of `options`. */
+	/* These are in the order of `options`. */
 	const bool given[] = { arguments->json, arguments->allow_unisolated, arguments->force };
 
 	if (command->takes_address && !*arguments->address)

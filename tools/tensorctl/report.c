@@ -8,7 +8,7 @@
 
 #define LABEL_WIDTH 15
 
-/* Any process can name itself with bytes that are not UTF-8, or that steer a terminal. */
+/* A process can give itself a name that is not UTF-8, or that holds terminal escapes. */
 json_t *string_or_null(const char *string)
 {
 	struct text safe = format_text("%s", string);
@@ -50,7 +50,7 @@ static struct text label_of(const char *key)
 
 static void print_value(const char *key, json_t *value);
 
-/* Leaves out what is unknown. */
+/* Prints an object's fields, except those that are null. */
 static void print_fields(json_t *object)
 {
 	const char *key, *separator = "";

@@ -92,7 +92,7 @@ int write_line(const char *line, const char *path, ...)
 	return fclose(file) ? -1 : 0;
 }
 
-/* With no memory, an empty answer would pass for "nothing uses this device". */
+/* Exits if memory runs out, because an empty list would look as if nothing used the device. */
 glob_t find_paths(const char *pattern, ...)
 {
 	glob_t paths = { 0 };

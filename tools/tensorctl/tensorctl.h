@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the parts of tensorctl share. A function that returns bool has said why it is false. */
+/* What tensorctl's files share. A function that fails has printed why before it returns false. */
 #ifndef TENSORCTL_H
 #define TENSORCTL_H
 
@@ -19,7 +19,7 @@
 /* main.c */
 
 struct arguments {
-	char address[20]; /* as sysfs spells it */
+	char address[20]; /* in the form that sysfs uses */
 	bool json;
 	bool force;
 	bool allow_unisolated;
@@ -33,7 +33,10 @@ bool run_buffers(const struct arguments *arguments);
 /* Prints the message, and returns false. */
 bool complain(const char *format, ...) PRINTF_LIKE(1);
 
-/* sysfs.c. Paths are formats. What cannot be read is empty, and nothing here prints. */
+/*
+ * In sysfs.c. Each path is a printf() format. A file that cannot be read gives an empty text, and
+ * no message.
+ */
 
 struct text {
 	char s[PATH_MAX];
@@ -44,24 +47,29 @@ struct text read_line(const char *path, ...) PRINTF_LIKE(1);
 struct text real_path(const char *path, ...) PRINTF_LIKE(1);
 bool exists(const char *path, ...) PRINTF_LIKE(1);
 
-/* What follows `key` on the first line that has it; as a number, -1 if no line does. */
+/*
+ * These return what follows `key` on the first line that has it. read_number() returns -1 if no
+ * line has it.
+ */
 struct text read_after(const char *key, const char *path, ...) PRINTF_LIKE(2);
 long long read_number(const char *key, const char *path, ...) PRINTF_LIKE(2);
 
-/* 0, or -1 with errno set. */
 int write_line(const char *line, const char *path, ...) PRINTF_LIKE(2);
 
-/* For the caller to globfree(). */
+/* The caller frees the result with globfree(). */
 glob_t find_paths(const char *pattern, ...) PRINTF_LIKE(1);
 
 bool equal(const char *a, const char *b);
 
-/* isolation.c. The words are those of the module's `isolation` attribute. */
+/* In isolation.c. A fault is one of the words of the module's `isolation` attribute. */
 
-/* What the module says of a device that is bound to it. */
+/* Returns that attribute, for a device that is bound to the module. */
 struct text isolation_of(const char *address);
 
-/* What would keep the device, or with NULL any device, from being isolated; NULL if nothing. */
+/*
+ * Returns the fault that would keep the device from being isolated, or NULL if there is none. If
+ * `address` is NULL, it returns a fault that all devices would have.
+ */
 const char *foreseen_isolation_fault(const char *address);
 
 struct shortfall {
@@ -73,19 +81,19 @@ struct shortfall explain_isolation(const char *word);
 
 /* usage.c */
 
-/* Descriptors that keep others from starting to use a device. */
+/* Claims are open descriptors that keep other processes from starting to use a device. */
 struct claims {
 	int *fds;
 	size_t count;
 };
 
-/* Fails if the device is in use. Either way the caller releases the claims. */
+/* Fails if the device is in use. The caller releases the claims even after a failure. */
 bool claim_device(const char *address, struct claims *claims);
 void release_claims(struct claims *claims);
 
 /* binding.c */
 
-/* An empty driver or override is none, and an empty domain is whichever the device has. */
+/* An empty driver or override means none. An empty domain means the one that the device has. */
 struct binding {
 	struct text driver, override, domain;
 };
@@ -95,23 +103,25 @@ bool begin_change(const char *address);
 
 struct binding read_binding(const char *address);
 
-/* Also true of a device that the module left when it was unloaded. */
+/* Returns whether the device is bound to the module, or was when the module was unloaded. */
 bool is_ours(const struct binding *binding);
 
-/* Releases the claims once the old driver has let go. On failure it puts things back. */
+/* Releases the claims once the old driver has let go. On failure it restores the old binding. */
 bool rebind(const char *address, const struct binding *to, struct claims *claims);
 
-/* The binding that the device had before, kept until the machine restarts. */
+/*
+ * These save, load and delete a device's earlier binding, which lasts until the machine restarts.
+ */
 bool remember_binding(const char *address, const struct binding *binding);
 bool recall_binding(const char *address, struct binding *binding);
 void forget_binding(const char *address);
 
 /* report.c */
 
-/* Prints an object as JSON or for people, and frees it. NULL stands for a lack of memory. */
+/* Prints an object as JSON or as text, and frees it. A NULL report means that memory ran out. */
 bool print_report(json_t *report, bool as_json);
 
-/* null for "" and for a negative number. */
+/* These give JSON's null for "" and for a negative number. */
 json_t *string_or_null(const char *string);
 json_t *integer_or_null(long long number);
 

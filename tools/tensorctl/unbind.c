@@ -18,7 +18,7 @@ bool run_unbind(const struct arguments *arguments)
 		return complain("%s is not bound to " DRIVER, address);
 	if (!recall_binding(address, &old))
 		return false;
-	/* With the override gone, it will find the device when it is loaded. */
+	/* Without the override, the old driver will find the device when it is loaded again. */
 	if (*old.driver.s && !exists(PCI_DRIVER, old.driver.s)) {
 		printf("Its old driver, %s, is no longer loaded.\n", old.driver.s);
 		*old.driver.s = '\0';

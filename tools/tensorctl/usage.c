@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Finding out whether taking a device from its driver would take it from someone. */
+/* Finding out whether anything is using a device, before it is taken from its driver. */
 #include <errno.h>
 #include <fcntl.h>
 #include <net/if.h>
@@ -16,11 +16,11 @@
 struct search {
 	const char *address;
 	struct text device;    /* its folder in sysfs */
-	struct text subsystem; /* with NVMe multipath its disks are here instead */
+	struct text subsystem; /* with NVMe multipath, its disks are in this folder instead */
 	struct claims *claims;
 };
 
-/* A device file that the device is behind. */
+/* A node is a device file that belongs to the device. */
 struct node {
 	struct text path;
 	mode_t type;
@@ -49,7 +49,7 @@ static struct text find_nvme_subsystem(const char *device)
 	return subsystem;
 }
 
-/* Without asking a network file system's server, which may never answer. */
+/* This does not ask a network file system's server, which may never answer. */
 static bool is_node(const char *path, const struct node *node)
 {
 	struct statx status;
@@ -76,7 +76,7 @@ static bool has_no_opener(const struct search *search, const struct node *node)
 	return idle;
 }
 
-/* These users in the kernel do not claim a disk, but each names it in a file. */
+/* These users in the kernel do not open a disk exclusively, but each names it in a file. */
 static bool backs_nothing(const struct search *search, const struct node *node)
 {
 	static const struct {
@@ -100,7 +100,7 @@ static bool backs_nothing(const struct search *search, const struct node *node)
 	return idle;
 }
 
-/* Has the kernel judge, since it knows of users that /proc does not show. */
+/* Opens the node exclusively, because the kernel knows of users that /proc does not show. */
 static bool claim_node(const struct search *search, const struct node *node, const char *if_busy)
 {
 	struct claims *claims = search->claims;
@@ -155,7 +155,9 @@ static bool claim_character_node(const struct search *search, const char *folder
 
 	if (!has_no_opener(search, &node))
 		return false;
-	/* Opening an unisolated device would taint the kernel, and another driver's might start it.
+	/*
+	 * Open only the module's isolated devices. Opening an unisolated one would taint the
+	 * kernel, and opening another driver's device might start it.
 	 */
 	return !equal(read_line("%s/isolation", folder).s, "strict") ||
 	       claim_node(search, &node, "is still open or mapped");
@@ -168,7 +170,7 @@ static bool interface_is_down(const struct search *search, const char *folder)
 			basename(folder));
 }
 
-/* Applies `check` to the device's own among the sysfs entries that match `pattern`. */
+/* Applies `check` to each sysfs entry that matches `pattern` and belongs to the device. */
 static bool check_each(const struct search *search, const char *pattern,
 		       bool (*check)(const struct search *search, const char *folder))
 {
@@ -185,7 +187,7 @@ static bool check_each(const struct search *search, const char *pattern,
 	return passed;
 }
 
-/* sysfs hides the interfaces of other namespaces, but their folder still counts them as links. */
+/* sysfs hides the interfaces of other namespaces, but the folder's link count includes them. */
 static bool hides_no_interface(const struct search *search, const char *folder)
 {
 	glob_t visible = find_paths("%s/*", folder);
@@ -207,7 +209,10 @@ static bool serves_no_other_device(const char *address)
 	return true;
 }
 
-/* VFIO's device files are not under the device, which it enables only while one is open. */
+/*
+ * VFIO's device files are not under the device in sysfs. But VFIO enables the device only while one
+ * of them is open.
+ */
 static bool is_not_lent_to_vfio(const char *address)
 {
 	return !strstr(read_binding(address).driver.s, "vfio") ||
