@@ -3,11 +3,11 @@
 
 SERVER_PROGRAMS := $(addprefix $(BUILD)/bin/,tensor_server load_client)
 SERVER_SHARED := $(wildcard examples/models/*.[ch] examples/server/*.h) \
-	$(addprefix examples/server/,common.c protocol.c)
+	$(addprefix examples/server/,sockets.c protocol.c)
 
 all: $(SERVER_PROGRAMS)
 
-$(BUILD)/bin/tensor_server: $(addprefix examples/server/,connection.c lane.c listen.c loop.c main.c request.c) \
+$(BUILD)/bin/tensor_server: $(addprefix examples/server/,connection.c instance.c listen.c loop.c main.c request.c) \
 		$(SERVER_SHARED) $(SHARED_LIBRARY)
 	$(call link_program)
 

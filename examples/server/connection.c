@@ -11,8 +11,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "common.h"
 #include "server.h"
+#include "sockets.h"
 
 #define DEFAULT_CONNECTIONS 256
 #define MOST_PINNED_BYTES (1 << 30)

@@ -14,8 +14,8 @@
 #include <unistd.h>
 
 #include "../models/model.h"
-#include "common.h"
 #include "protocol.h"
+#include "sockets.h"
 
 #define SENTENCES 127 /* the number of distinct inputs */
 #define IMAGES 7

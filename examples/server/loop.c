@@ -10,8 +10,8 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "common.h"
 #include "server.h"
+#include "sockets.h"
 
 #define MAX_EVENTS 256
 #define TICK_MICROSECONDS 1000

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common.h"
 #include "server.h"
+#include "sockets.h"
 
 struct options {
 	const char *model, *weights, *device, *host, *socket;

@@ -8,8 +8,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "common.h"
 #include "server.h"
+#include "sockets.h"
 
 static void describe(const struct server *server, struct connection *connection)
 {

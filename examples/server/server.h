@@ -6,7 +6,7 @@
 #include <netinet/in.h>
 #include <signal.h>
 
-#include "lane.h"
+#include "instance.h"
 
 enum phase { UNUSED, READING_FRAME, READING_BODY, RUNNING, WRITING };
 

@@ -10,8 +10,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "../../examples/server/common.h"
 #include "../../examples/server/server.h"
+#include "../../examples/server/sockets.h"
 #include "fuzz.h"
 
 #define VOCABULARY 100

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Helpers for the server and the load client. A failure ends the program with a message. */
-#ifndef SERVER_COMMON_H
-#define SERVER_COMMON_H
+#ifndef SERVER_SOCKETS_H
+#define SERVER_SOCKETS_H
 
 #include <libtensor/error.h>
 #include <netdb.h>

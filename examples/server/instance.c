@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* Capturing a graph for each size class, and replaying them on batches of requests. */
-#include "lane.h"
+#include "instance.h"
 
 #include <err.h>
 #include <string.h>
 
-#include "common.h"
+#include "sockets.h"
 
 /* A batch of longer inputs has fewer rows, so that it takes no longer than a full one. */
 #define FULL_BATCH_TOKENS 32

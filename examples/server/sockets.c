@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Helpers for sockets, which the server and the load client share. */
-#include "common.h"
+#include "sockets.h"
 
 #include <argp.h>
 #include <ctype.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* An instance is a stream with its own copy of the model, which runs batches of requests. */
-#ifndef SERVER_LANE_H
-#define SERVER_LANE_H
+#ifndef SERVER_INSTANCE_H
+#define SERVER_INSTANCE_H
 
 #include <sys/queue.h>
 
