@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What is measured. A case is a row; an op is an entry in each contestant's OPS."""
+"""The cases that are measured. Each names an op, which is an entry in each contestant's OPS."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ Array: TypeAlias = NDArray[Any]
 Shape = tuple[int, ...]
 
 
-# Of the largest element: f32 sums in two orders differ by far less, a lost term by far more.
+# Tolerances are relative to the largest element. Two orders of an f32 sum differ by far less than
+# this, and a lost term makes a far larger difference.
 TOLERANCES = {"float64": 1e-12, "float32": 5e-5, "bfloat16": 2e-2}
 
 
@@ -25,17 +26,17 @@ class Case:
     op: str
     shapes: tuple[Shape, ...]
     peers: tuple[str, ...]
-    group: str = ""  # by which targets.py finds it
+    group: str = ""  # targets.py selects cases by this name
     flops: int = 0
-    moved: int = 0  # bytes, where memory is the limit
+    moved: int = 0  # the bytes read and written, if memory bandwidth is the limit
     options: dict[str, Any] = field(default_factory=dict)
     dtype: str = "float32"
-    transposed: str = ""  # which of the operands "a" and "b" lie column by column
-    tolerance: float = 0  # if not the dtype's
+    transposed: str = ""  # which of the operands "a" and "b" are column-major
+    tolerance: float = 0  # 0 stands for the dtype's entry in TOLERANCES
     scales: bool = False  # whether one thread is timed too
 
     def inputs(self) -> list[Array]:
-        """The same values in every process. Images and filters have their channels last."""
+        """Returns the same values in every process. Images and filters are channels-last."""
         generator = np.random.default_rng(0)
         dtype = np.float64 if self.dtype == "float64" else np.float32
         arrays = [generator.standard_normal(shape, dtype) for shape in self.shapes]
@@ -50,8 +51,8 @@ class Prepared:
 
     run: Callable[[], Any]
     result: Callable[[], Array] | None
-    borrowed: object = None  # what must stay alive meanwhile
-    runs: float = 1  # that make up the case
+    borrowed: object = None  # objects that must stay alive while it runs
+    runs: float = 1  # how many calls of `run` make up the case
 
 
 def channels_last(image: Array) -> Array:
@@ -146,7 +147,7 @@ def resnet(batch: int) -> Case:
 
 def streamed(op: str, operands: int, bytes_each: int) -> Case:
     shapes = ((1 << 24,),) * operands
-    tolerance = 1e-3 if op == "sum" else 0  # of a sum whose terms cancel
+    tolerance = 1e-3 if op == "sum" else 0  # the terms cancel, so the sum is small
     return Case(
         f"{op} 2^24",
         op,
@@ -177,7 +178,7 @@ ADDS = 1000
 
 
 def add_repeatedly(a: Any, b: Any) -> Any:
-    """One add is too short to time alone."""
+    """Adds ADDS times, because one add is too short to time."""
     for _ in range(ADDS - 1):
         a + b
     return a + b

@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 TURN_SECONDS = 0.1
 MIN_RUNS = 3
 
-# ONNX Runtime and ggml have no such switch.
+# These variables limit the peers to AVX2. ONNX Runtime and ggml have no such variable.
 HELD_TO_AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
@@ -32,7 +32,7 @@ prepared_cases: dict[str, Prepared] = {}
 
 
 def peer_environment(threads: int) -> dict[str, str]:
-    """With glibc's defaults the peers would lose much of their time to page faults."""
+    """Sets the peers' threads, and tunes malloc, whose defaults would cost them page faults."""
     pinned = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
     environment = {name: value for name, value in os.environ.items() if name not in pinned}
     for name in "MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_":
@@ -62,18 +62,23 @@ class Process:
         set_environment(own)
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        return self.executor.submit(call_and_settle, function, *arguments).result()
+        return self.executor.submit(call_and_wait_until_idle, function, *arguments).result()
 
     def call_in(self, module: str, function: str, *arguments: Any) -> Any:
-        """For a module that only that process should import."""
+        """Calls a function by name, so that only the other process imports its module."""
         return self.call(call_by_name, module, function, *arguments)
+
+
+def call_in_new_process(function: Callable[..., Result], *arguments: Any) -> Result:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        return executor.submit(function, *arguments).result()
 
 
 def call_by_name(module: str, function: str, *arguments: Any) -> Any:
     return getattr(importlib.import_module(module), function)(*arguments)
 
 
-def call_and_settle(function: Callable[..., Result], *arguments: Any) -> Result:
+def call_and_wait_until_idle(function: Callable[..., Result], *arguments: Any) -> Result:
     """Returns only once this process's threads have stopped spinning."""
     result = function(*arguments)
     for _ in range(400):
@@ -92,7 +97,7 @@ def prepare(contestant: str, case: Case) -> Array | None:
 
 
 def take_turn(contestant: str) -> float:
-    """The median seconds of a run of the prepared case."""
+    """Returns the median seconds of a run of the prepared case."""
     run = prepared_cases[contestant].run
     seconds: list[float] = []
     deadline = time.perf_counter() + TURN_SECONDS

@@ -36,21 +36,21 @@ def network() -> nn.Module:
 
 
 def read_idx(path: Path) -> Tensor:
-    """A gzipped IDX file of bytes."""
+    """Reads a gzipped IDX file of bytes."""
     data = gzip.decompress(path.read_bytes())
     shape = np.frombuffer(data, ">u4", count=data[3], offset=4)
     return torch.tensor(np.frombuffer(data, np.uint8, offset=4 + shape.nbytes).reshape(shape))
 
 
 def read_split(split: str, folder: Path = DATA) -> tuple[Tensor, Tensor]:
-    """Images [n, 1, 28, 28] in [0, 1] and labels, of "train" or "t10k"."""
+    """Returns the images [n, 1, 28, 28] in [0, 1] and the labels of "train" or "t10k"."""
     images = read_idx(folder / f"{split}-images-idx3-ubyte.gz")
     labels = read_idx(folder / f"{split}-labels-idx1-ubyte.gz")
     return images.unsqueeze(1) / 255, labels.long()
 
 
 def accuracy(weights: Mapping[str, Tensor], folder: Path = DATA) -> float:
-    """The percentage of the test images that these weights classify correctly."""
+    """Returns the percentage of the test images that these weights classify correctly."""
     model = network()
     model.load_state_dict(weights)
     images, labels = read_split("t10k", folder)
@@ -64,7 +64,7 @@ def loss_of(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
 
 
 def train(images: Tensor, labels: Tensor, compiled: bool = False) -> tuple[nn.Module, float]:
-    """A new model after one epoch in PyTorch's fastest settings, and the epoch's seconds."""
+    """Trains a new model for an epoch in PyTorch's fastest settings; also returns the seconds."""
     model = network().to(images.device, memory_format=torch.channels_last)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
     loss = torch.compile(loss_of, dynamic=False) if compiled else loss_of

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "../examples/common.h"
 #include "../examples/models/model.h"
 
 #define TOKENS 16
@@ -22,8 +23,7 @@ int main(int argc, char **argv)
 	model = model_load("minilm", argv[1], "cpu", WEIGHTS_MAPPED);
 	values = lt_data(model->forward(model, lt_from_data(ids, LT_SHAPE(1, TOKENS), LT_I32, NULL),
 					lt_from_data(&length, LT_SHAPE(1), LT_I32, NULL)));
-	if (!values)
-		errx(EXIT_FAILURE, "%s", lt_error_message());
+	require(values);
 	fwrite(values, sizeof(float), model->outputs, stdout);
 	lt_scope_close(scope);
 	model_free(model);

@@ -18,7 +18,7 @@ import torch
 ROUNDS = 7
 TURN_SECONDS = 0.01
 
-# Of the largest element.
+# Tolerances are relative to the largest element.
 TOLERANCES = {torch.float64: 1e-12, torch.float32: 5e-5, torch.float16: 2e-3, torch.bfloat16: 2e-2}
 TF32_TOLERANCE = 2e-3
 
@@ -41,18 +41,18 @@ def seconds_of(work: Work, calls: int) -> float:
     return (time.perf_counter() - start) / calls
 
 
-def race(*works: Work) -> list[float]:
-    """Each one's median seconds for a call. They take turns."""
+def time_in_turns(*works: Work) -> list[float]:
+    """Times the functions in turns, and returns the median seconds of a call of each."""
     calls = [max(2, round(TURN_SECONDS / min(seconds_of(w, 2), seconds_of(w, 2)))) for w in works]
     turns = [list(map(seconds_of, works, calls)) for _ in range(ROUNDS)]
     return [statistics.median(column) for column in zip(*turns, strict=True)]
 
 
 def copy_bandwidth() -> float:
-    """Bytes read and written in a second, by the driver's own copy."""
+    """Returns the bytes that the driver's own copy reads and writes in a second."""
     source = torch.rand(1 << 28, device="cuda")
     target = torch.empty_like(source)
-    return 2 * int(source.nbytes) / race(lambda: target.copy_(source))[0]
+    return 2 * int(source.nbytes) / time_in_turns(lambda: target.copy_(source))[0]
 
 
 def check_agreement(name: str, ours: torch.Tensor, theirs: torch.Tensor, tf32: bool) -> None:
@@ -85,7 +85,7 @@ def run_cases(words: list[str]) -> None:
         ours, theirs = case.prepare()
         result = torch.from_dlpack(lt.to_device(ours(), "cpu"))
         check_agreement(case.name, result.cuda(), theirs().cuda(), case.tf32)
-        seconds, peer_seconds = race(ours, theirs)
+        seconds, peer_seconds = time_in_turns(ours, theirs)
         remark = ""
         if case.flops:
             remark = f"{case.flops / seconds / 1e12:.1f} TFLOP/s"

@@ -33,7 +33,7 @@ class Case:
 
 
 def shared(x: torch.Tensor) -> lt.Tensor:
-    """The same memory on CUDA, and a copy on Vulkan."""
+    """Returns a tensor over the same memory on CUDA, and a copy on Vulkan."""
     if DEVICE.startswith("cuda"):
         return lt.from_dlpack(x)
     return lt.to_device(lt.from_dlpack(x.cpu()), DEVICE)
@@ -45,7 +45,7 @@ def on(
     theirs: Function | None = None,
     dtype: torch.dtype = torch.float32,
 ) -> Callable[[], Pair]:
-    """Images have their channels last, which suits both."""
+    """Prepares both functions on random inputs. Images are channels-last, which suits both."""
 
     def prepare() -> Pair:
         inputs = [torch.randn(shape, device="cuda", dtype=dtype) for shape in shapes]
@@ -117,7 +117,7 @@ def upload_beside_matmul() -> Pair:
     return ours, theirs
 
 
-def fold(name: str, axis: int) -> Case:
+def reduction(name: str, axis: int) -> Case:
     def call(module: Any) -> Function:
         return lambda x: getattr(module, name)(x, axis=axis)
 
@@ -150,9 +150,9 @@ CASES = [
     Case("tanh(a*b+c)*a+1, 2^24", on([(1 << 24,)] * 3, chain)),
     Case("captured tanh(a*b+c)*a+1, 2^24", on([(1 << 24,)] * 3, lt.compile(chain), chain), 1 << 28),
     Case("max of 2^27", on([LINE], lt.max, torch.max), 4 * LARGE),
-    fold("sum", 0),
-    fold("sum", 1),
-    fold("argmax", 1),
+    reduction("sum", 0),
+    reduction("sum", 1),
+    reduction("argmax", 1),
     Case("cumsum 2^24", on([(1 << 24,)], lambda x: lt.cumsum(x, axis=0), lambda x: x.cumsum(0))),
     Case("argsort 2^22", on([(1 << 22,)], lt.argsort, lambda x: x.argsort(stable=True))),
     Case(

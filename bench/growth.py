@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import re
 import statistics
 import tempfile
@@ -14,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from contestant import Process
+from contestant import call_in_new_process
 
 NAME = "growth"
 ROUNDS = 3
@@ -40,7 +39,7 @@ def chain_of_nodes(lt: ModuleType, count: int) -> None:
 
 
 def live_nodes(lt: ModuleType, count: int) -> None:
-    """All are alive at once, and then every other one dies: the memory plan's worst case."""
+    """This is the memory plan's worst case: all products live at once, and alternate ones die."""
 
     def fan(x: Any) -> Any:
         products = [x @ (x + i) for i in range(count // 3)]
@@ -64,7 +63,7 @@ def tensors_in_a_file(lt: ModuleType, count: int) -> None:
 
 
 def streams(lt: ModuleType, count: int) -> None:
-    """Each reads what the one before it wrote, and all read one weight."""
+    """Each stream reads what the one before it wrote, and all read one weight."""
     x = weight = lt.ones(16)
     for stream in [lt.Stream("cpu") for _ in range(count)] * 50:
         with stream:
@@ -87,23 +86,19 @@ def peak_mib() -> float:
 
 
 def run(name: str, count: int) -> tuple[float, float]:
-    """Seconds, and the MiB that it adds to a new process's peak."""
+    """Returns the job's seconds, and the MiB that it adds to a new process's peak memory."""
     import libtensor as lt
 
     lt.ones(1 << 16).sum().item()  # starts the threads
     ctypes.CDLL(None).malloc_trim(0)  # or a small job would fit in what the imports have freed
-    Path("/proc/self/clear_refs").write_text("5")  # starts the peak afresh
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     memory, start = peak_mib(), time.perf_counter()
     JOBS[name][0](lt, count)
     return time.perf_counter() - start, peak_mib() - memory
 
 
 def medians(name: str, count: int) -> list[float]:
-    turns = []
-    for _ in range(ROUNDS):
-        process = Process(dict(os.environ))
-        turns.append(process.call(run, name, count))
-        process.executor.shutdown()
+    turns = [call_in_new_process(run, name, count) for _ in range(ROUNDS)]
     return list(map(statistics.median, zip(*turns, strict=True)))
 
 

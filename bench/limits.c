@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The machine's limits, in the vectors that libtensor uses on it. */
+/* Loops that measure the machine's limits, with the vector width that libtensor uses on it. */
 #include <libtensor/device.h>
 #include <string.h>
 
@@ -10,12 +10,16 @@
 #endif
 
 #define TURNS (1 << 20)
-#define CHAINS 12 /* enough to hide the latency, and few enough for the registers */
-#define STREAMS 4 /* that a thread reads at once, which keeps more lines on their way */
+#define CHAINS 12 /* enough to hide the latency, and few enough to fit in registers */
+/* A thread reads this many ranges at once, which keeps more cache misses in flight. */
+#define STREAMS 4
 
 static volatile float unknown = 1;
 
-/* The asm hides each vector, so that no chain is merged with another and no load is dropped. */
+/*
+ * The asm statements hide each vector from the compiler, so that it merges no chains and drops no
+ * load.
+ */
 #define DEFINE_LOOPS(isa, features, bytes, held, multiply_add, store)                             \
 	typedef float isa##_vector __attribute__((vector_size(bytes)));                           \
                                                                                                   \

@@ -5,14 +5,13 @@ from __future__ import annotations
 
 import hashlib
 import importlib
-import multiprocessing
 import statistics
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from contestant import call_in_new_process
 from growth import peak_mib
 from record import Record
 
@@ -58,17 +57,13 @@ def take_turn(contestant: str, path: Path) -> Turn:
 
 
 def measure(rounds: int) -> tuple[Record, str]:
-    """The medians, and a line about memory. Each load has a new process, as a program's does."""
-    context = multiprocessing.get_context("spawn")
+    """Returns the median times, and a line about memory. Each load runs in a new process."""
     turns: dict[str, list[Turn]] = {OURS: [], PEER: []}
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        ProcessPoolExecutor(1, context, max_tasks_per_child=1) as executor,
-    ):
+    with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "weights.safetensors")
-        executor.submit(write_file, path).result()
+        call_in_new_process(write_file, path)
         for contestant in [OURS, PEER] * rounds:
-            turns[contestant].append(executor.submit(take_turn, contestant, path).result())
+            turns[contestant].append(call_in_new_process(take_turn, contestant, path))
     if len({turn.digest for turn in turns[OURS] + turns[PEER]}) > 1:
         raise RuntimeError(f"{NAME}: the tensors differ from {PEER}'s")
     ours, theirs = (statistics.median(turn.seconds for turn in own) for own in turns.values())

@@ -18,12 +18,12 @@ NAME = "fashion_mnist epoch"
 ROUNDS = 3
 TARGET_MIB = 250
 
-# The example prints tenths of a percent, and rounding may tip an image or two.
+# The example prints tenths of a percent, and rounding may change the class of an image or two.
 ACCURACY_TOLERANCE = 0.08
 
 
 def last_epoch(program: Path, options: list[str]) -> tuple[float, float]:
-    """Seconds and accuracy."""
+    """Runs the example, and returns the seconds and the accuracy of its last epoch."""
     output = subprocess.check_output([program, *options], text=True)
     lines = re.findall(r"test accuracy ([\d.]+)%\s+[\d.]+ s\s+(\d+) images/s", output)
     if not lines:
@@ -33,7 +33,7 @@ def last_epoch(program: Path, options: list[str]) -> tuple[float, float]:
 
 
 def libtensor_epoch(program: Path, weights: Path) -> tuple[float, float, float]:
-    """Seconds, accuracy and peak MiB. The peak counts this process's own, so keep it small."""
+    """Returns seconds, accuracy and peak MiB. The peak includes this process, so keep it small."""
     seconds, accuracy = last_epoch(program, ["--epochs", "1", "--save", str(weights)])
     return seconds, accuracy, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
 
@@ -43,7 +43,7 @@ def pytorch_epoch(compiled: bool) -> tuple[float, float]:
     import torch
 
     images, labels = fashion_torch.read_split("train")
-    warm_up = 1024 + len(labels) % fashion_torch.BATCH  # it meets both sizes of batch
+    warm_up = 1024 + len(labels) % fashion_torch.BATCH  # covers both sizes of batch
     fashion_torch.train(images[:warm_up], labels[:warm_up], compiled)
     torch.manual_seed(0)
     model, seconds = fashion_torch.train(images, labels, compiled)
@@ -58,7 +58,7 @@ def accuracy_in_pytorch(weights: Path) -> float:
 
 
 def measure(build: Path, pytorch: Process) -> tuple[Record, str]:
-    """The medians, and a line about memory and accuracy."""
+    """Returns the median times, and a line about memory and accuracy."""
     launcher = Process(dict(os.environ))
     lone_launcher = Process({**os.environ, "LT_NUM_THREADS": "1"})
     program = build / "bin/fashion_mnist"

@@ -19,7 +19,7 @@ def weights(model: str) -> str:
 
 
 def token_ids(batch: int, tokens: int) -> Array:
-    """first_answer.c has the same."""
+    """Returns made-up token ids. first_answer.c makes the same ones."""
     return 1000 + 7 * np.arange(batch * tokens, dtype=np.int32).reshape(batch, tokens)
 
 

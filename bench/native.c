@@ -2,22 +2,13 @@
 /* The cases that libtensor runs from C. The benchmark's process ends on any failure. */
 #include "native.h"
 
-#include <err.h>
-#include <stdlib.h>
-#include <time.h>
-
+#include "../examples/common.h"
 #include "../examples/models/model.h"
 
 struct captured {
 	lt_graph *graph;
 	lt_tensor *inputs[2], *output;
 };
-
-static void require(bool succeeded)
-{
-	if (!succeeded)
-		errx(EXIT_FAILURE, "%s", lt_error_message());
-}
 
 static lt_tensor *wrap(void *data, lt_shape shape, lt_dtype dtype)
 {
@@ -29,13 +20,13 @@ static lt_tensor *input_like(const lt_tensor *x)
 	return lt_capture_input(lt_shape_of(x), lt_dtype_of(x), NULL);
 }
 
-/* One at a time: the next call frees it. */
+/* Only one captured model exists at a time: the next call frees this one. */
 struct captured *capture_model(const char *name, const char *path, int64_t batch, int64_t tokens,
 			       void *input, float *output)
 {
 	static struct captured captured;
 	static struct model *model;
-	lt_tensor *stand_in, *lengths, *result;
+	lt_tensor *placeholder, *lengths, *result;
 
 	if (model) {
 		lt_graph_free(captured.graph);
@@ -51,9 +42,9 @@ struct captured *capture_model(const char *name, const char *path, int64_t batch
 	captured.inputs[1] = lt_full(lt_int(tokens), LT_SHAPE(batch), LT_I32, NULL);
 	captured.output = wrap(output, LT_SHAPE(batch, model->outputs), LT_F32);
 	lt_capture_begin();
-	stand_in = input_like(captured.inputs[0]);
+	placeholder = input_like(captured.inputs[0]);
 	lengths = input_like(captured.inputs[1]);
-	result = model->forward(model, stand_in, model->vocabulary ? lengths : LT_NONE);
+	result = model->forward(model, placeholder, model->vocabulary ? lengths : LT_NONE);
 	captured.graph = lt_capture_end(&result, 1);
 	require(captured.graph);
 	return &captured;
@@ -80,19 +71,19 @@ void add_repeatedly(float *a_data, float *b_data, float *sums, int count, int ti
 
 double seconds_to_capture_chain(void)
 {
-	struct timespec start, end;
+	double start, seconds;
 	lt_tensor *x[3], *y;
 	lt_graph *graph;
 
-	require(lt_cpu_threads() > 0); /* the library's start is no part of a capture */
-	clock_gettime(CLOCK_MONOTONIC, &start);
+	require(lt_cpu_threads() > 0); /* start the library before the timing */
+	start = seconds_on(CLOCK_MONOTONIC);
 	lt_capture_begin();
 	for (int i = 0; i < 3; i++)
 		x[i] = lt_capture_input(LT_SHAPE(1 << 24), LT_F32, NULL);
 	y = lt_add(lt_mul(lt_tanh(lt_add(lt_mul(x[0], x[1]), x[2])), x[0]), lt_int(1));
 	graph = lt_capture_end(&y, 1);
-	clock_gettime(CLOCK_MONOTONIC, &end);
+	seconds = seconds_on(CLOCK_MONOTONIC) - start;
 	require(graph);
 	lt_graph_free(graph);
-	return (double)(end.tv_sec - start.tv_sec) + (double)(end.tv_nsec - start.tv_nsec) * 1e-9;
+	return seconds;
 }

@@ -12,10 +12,13 @@ void run_model(struct captured *captured);
 void add_repeatedly(float *a_data, float *b_data, float *sums, int count, int times);
 double seconds_to_capture_chain(void);
 
-/* Returns how many operations it did. */
+/* Runs multiply-adds on each thread, and returns how many floating-point operations it did. */
 double multiply_and_add(int threads);
 
-/* sums = a + b; with neither b nor sums, it only reads a. All are aligned to a cache line. */
+/*
+ * Computes sums = a + b, or only reads `a` if the other two are NULL. All must be aligned to a
+ * cache line.
+ */
 void stream(int threads, const float *a, const float *b, float *sums, size_t count);
 
 #endif

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What placement is worth: a stream on each node reads one large weight, placed in three ways."""
+"""Compares three NUMA placements of one large weight, which a stream on each node reads."""
 
 from __future__ import annotations
 

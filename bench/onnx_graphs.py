@@ -53,7 +53,7 @@ class Graph:
 
 
 def resnet18(batch: int) -> Graph:
-    """The pixels come normalized, with their channels first, which libtensor's own do not."""
+    """Unlike libtensor's model, this graph takes normalized pixels with their channels first."""
     graph, weights = Graph(), load_file(models.weights("resnet18"))
 
     def constants(prefix: str, *names: str) -> list[str]:
@@ -82,7 +82,7 @@ def resnet18(batch: int) -> Graph:
 
 
 def fused_minilm(folder: Path) -> str:
-    """After ONNX Runtime's own optimizer for transformers, which fuses attention and the norms."""
+    """Returns the path of MiniLM after ONNX Runtime's optimizer has fused attention and norms."""
     path = folder / "minilm.onnx"
     if not path.exists():
         from onnxruntime.transformers.optimizer import optimize_model

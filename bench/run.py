@@ -54,7 +54,7 @@ def check_agreement(case: Case, peer: str, ours: Array, theirs: Array) -> None:
 
 
 def measure(case: Case, rounds: int) -> Record:
-    """The contestants take turns, so that a noisy spell hits them all."""
+    """The contestants take turns, so that a period of noise affects them all."""
     names = [OURS, *case.peers] + [ONE_THREAD] * case.scales
     names += [MACHINE] * bool(case.flops or case.moved)
     ours = process_of(OURS).call(contestant.prepare, OURS, case)

@@ -28,14 +28,14 @@ def download(repository: str) -> str:
 
 
 def resident_mib(process: subprocess.Popen[str]) -> float:
-    """Without the pinned buffers, which come and go with their connections."""
+    """Leaves out the pinned buffers, which come and go with their connections."""
     status = Path(f"/proc/{process.pid}/status").read_text()
     kib = {name: int(size) for name, size in re.findall(r"(Vm\w+):\s*(\d+)", status)}
     return (kib["VmRSS"] - kib["VmLck"] - kib["VmPin"]) / 1024
 
 
 def wait_until_ready(server: subprocess.Popen[str]) -> str:
-    """Returns its TCP port."""
+    """Returns the server's TCP port."""
     assert server.stdout
     said = ""
     for line in server.stdout:
@@ -47,7 +47,7 @@ def wait_until_ready(server: subprocess.Popen[str]) -> str:
 
 
 def load(command: list[str], server: subprocess.Popen[str]) -> tuple[dict[str, str], list[float]]:
-    """The client's figures; and the server's memory before, and each second from then on."""
+    """Returns the client's figures, and the server's memory at the start and every second."""
     memory = [resident_mib(server)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as client:
         while client.returncode is None:

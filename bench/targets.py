@@ -13,19 +13,19 @@ import main_job
 from record import Record
 
 Measure = Callable[[Record], float]
-Fold = Callable[[list[float]], float]
+Combine = Callable[[list[float]], float]
 
 RATIO: Measure = attrgetter("ratio")
 SHARE: Measure = attrgetter("share")
 F32_LINEAR, I8_LINEAR = "linear 1x4096x4096", "linear 1x4096x4096, i8 weights"
 
 
-def beside(peer: str) -> Measure:
+def ratio_to(peer: str) -> Measure:
     return lambda record: record.peers[peer] / record.seconds
 
 
-# The label; the name or group of its cases; what is measured, and how it is folded; the goal.
-TARGETS: list[tuple[str, str, Measure, Fold, float]] = [
+# A row has a label, the name or group of its cases, a measure, how to combine them, and the goal.
+TARGETS: list[tuple[str, str, Measure, Combine, float]] = [
     ("Main job, x PyTorch's best", main_job.NAME, RATIO, min, 2),
     ("MiniLM, geometric mean", "minilm", RATIO, geometric_mean, 1.2),
     ("MiniLM, worst", "minilm", RATIO, min, 1),
@@ -38,7 +38,7 @@ TARGETS: list[tuple[str, str, Measure, Fold, float]] = [
     ("i8 linear, x ggml", I8_LINEAR, RATIO, min, 1),
     ("add, sum, cast: worst share of bandwidth", "streamed", SHARE, min, 0.85),
     ("Functions, norms, copy, sum: worst", "eager", RATIO, min, 1.2),
-    ("Fused chain, x torch.compile", cases.CHAIN, beside("torch_compile"), min, 1),
+    ("Fused chain, x torch.compile", cases.CHAIN, ratio_to("torch_compile"), min, 1),
     ("Add from C, x NumPy", cases.C_ADD, RATIO, min, 5),
     ("First answer", cases.FIRST_ANSWER, RATIO, min, 3),
     ("Loading, x the safetensors package", loading.NAME, RATIO, min, 1),
@@ -46,10 +46,10 @@ TARGETS: list[tuple[str, str, Measure, Fold, float]] = [
 
 
 def outcomes(records: list[Record]) -> Iterator[tuple[str, float, float]]:
-    """The label, the figure and the goal of each target whose cases were run."""
-    for label, key, measure, fold, goal in TARGETS:
+    """Yields the label, the figure and the goal of each target whose cases were run."""
+    for label, key, measure, combine, goal in TARGETS:
         if figures := [measure(record) for record in records if key in (record.name, record.group)]:
-            yield label, fold(figures), goal
+            yield label, combine(figures), goal
     seconds = {record.name: record.seconds for record in records}
     if F32_LINEAR in seconds and I8_LINEAR in seconds:
         yield "i8 linear, x our f32", seconds[F32_LINEAR] / seconds[I8_LINEAR], 3

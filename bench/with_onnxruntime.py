@@ -81,7 +81,7 @@ def sentences(batch: int, tokens: int) -> dict[str, Array]:
 
 
 def pooled(states: Array) -> Array:
-    """This step is timed only in libtensor."""
+    """Pools and normalizes the states. Only libtensor's time includes this step."""
     sums = states.sum(1)
     return sums / np.linalg.norm(sums, axis=1, keepdims=True)
 

@@ -2,9 +2,7 @@
 /* Trains the network of network.c on Fashion-MNIST. Several ranks each take a part of every batch.
  */
 #include <argp.h>
-#include <ctype.h>
 #include <err.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <libtensor/tensor.h>
@@ -14,11 +12,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include "checkpoint.h"
+#include "common.h"
 #include "idx.h"
 #include "ranks.h"
 
@@ -140,14 +138,6 @@ static double test_accuracy(struct job *job)
 	return 100 * sum_over_ranks((double)right) / (double)count;
 }
 
-static double seconds_now(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 /* Prints on rank 0 only. */
 __attribute__((format(printf, 1, 2))) static void report(const char *format, ...)
 {
@@ -248,8 +238,8 @@ static void run(const struct options *options)
 	if (training->epochs_done >= options->epochs)
 		save(training, options);
 	while (training->epochs_done < options->epochs) {
-		double start = seconds_now(), loss = train_epoch(&job),
-		       seconds = seconds_now() - start;
+		double start = seconds_on(CLOCK_MONOTONIC), loss = train_epoch(&job);
+		double seconds = seconds_on(CLOCK_MONOTONIC) - start;
 
 		report("epoch %d/%d  loss %.4f  test accuracy %.1f%%  %.1f s  %.0f images/s\n",
 		       (int)training->epochs_done, options->epochs, loss, test_accuracy(&job),
@@ -279,27 +269,14 @@ static const struct argp_option option_list[] = {
 	{ 0 },
 };
 
-static uint64_t parse_number(const char *option, const char *text, uint64_t most)
-{
-	unsigned long long number;
-	char *end;
-
-	errno = 0;
-	number = strtoull(text, &end, 10);
-	if (!isdigit((unsigned char)*text) || *end || errno || number > most)
-		errx(argp_err_exit_status, "%s: \"%s\" is not a whole number from 0 to %llu",
-		     option, text, (unsigned long long)most);
-	return number;
-}
-
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
 	struct options *options = state->input;
 
 	/* clang-format off */
 	switch (key) {
-	case EPOCHS: options->epochs = (int)parse_number("--epochs", text, INT_MAX - 1); return 0;
-	case SEED:   options->seed = parse_number("--seed", text, UINT64_MAX); return 0;
+	case EPOCHS: options->epochs = (int)parse_number("--epochs", text, 0, INT_MAX - 1); return 0;
+	case SEED:   options->seed = parse_number("--seed", text, 0, UINT64_MAX); return 0;
 	case DATA:   options->data = text; return 0;
 	case DEVICE: options->device = text; return 0;
 	case SAVE:   options->save = text; return 0;
@@ -313,11 +290,6 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 static void print_version(FILE *stream, struct argp_state *state)
 {
 	fprintf(stream, "%s %s\n", state->name, lt_version());
-}
-
-static void exit_on_error(lt_status status, const char *message, void *context)
-{
-	errx(EXIT_FAILURE, "%s", message);
 }
 
 int main(int argc, char **argv)

@@ -293,7 +293,7 @@ void nvme_open(struct nvme *disk, const char *address)
  * PRP1 is the address where the data starts. PRP2 is the address of its second page or, if it has
  * more than two, of a list of the remaining pages.
  */
-static void point_at(struct command *command, const struct page *list, const lt_mapping *target,
+static void set_prps(struct command *command, const struct page *list, const lt_mapping *target,
 		     size_t offset, size_t bytes)
 {
 	uint64_t *pages = list->data;
@@ -323,7 +323,7 @@ void nvme_read(struct nvme *disk, uint64_t block, lt_mapping *target)
 
 		bytes = MIN(total - offset, disk->max_read_bytes);
 		command.cdw12 = bytes / disk->block_bytes - 1;
-		point_at(&command, &controller->prp_list, target, offset, bytes);
+		set_prps(&command, &controller->prp_list, target, offset, bytes);
 		run(controller, &controller->io, "read", command);
 	}
 	lt_mapping_sync_for_cpu(target);

@@ -10,6 +10,7 @@
 #include <sys/param.h>
 #include <zlib.h>
 
+#include "common.h"
 #include "idx.h"
 #include "network.h"
 #include "nvme.h"
@@ -172,19 +173,14 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	}
 }
 
-static void exit_on_error(lt_status status, const char *message, void *context)
-{
-	errx(EXIT_FAILURE, "%s", message);
-}
-
 int main(int argc, char **argv)
 {
 	const struct argp parser = {
 		option_list, parse_option, "WEIGHTS PCI_ADDRESS\nWEIGHTS --data=DIR",
 		"Classifies the Fashion-MNIST test images on an NVMe disk, which is only read.\v"
 		"WEIGHTS is from `fashion_mnist --save`. The disk is bound with `tensorctl bind`, "
-		"and "
-		"begins with the IDX file of the images and then that of the labels, uncompressed."
+		"and begins with the IDX file of the images and then that of the labels, "
+		"uncompressed."
 	};
 	struct options options = { .count = INT64_MAX };
 	lt_scope scope = lt_scope_open();

@@ -16,15 +16,16 @@
 void ranks_start(char **argv)
 {
 	const char *count = getenv("OMPI_COMM_WORLD_SIZE");
-	char self[PATH_MAX], twin[PATH_MAX + 8];
+	char self[PATH_MAX], mpi_program[PATH_MAX + 8];
 
 	if (!count || strcmp(count, "1") == 0)
 		return;
 	if (!realpath("/proc/self/exe", self))
 		err(EXIT_FAILURE, "/proc/self/exe");
-	snprintf(twin, sizeof(twin), "%s%cmpi", self, strchr(basename(self), '-') ? '-' : '_');
-	execv(twin, argv);
-	err(EXIT_FAILURE, "%s ranks need %s, which is built where Open MPI is", count, twin);
+	snprintf(mpi_program, sizeof(mpi_program), "%s%cmpi", self,
+		 strchr(basename(self), '-') ? '-' : '_');
+	execv(mpi_program, argv);
+	err(EXIT_FAILURE, "%s ranks need %s, which is built where Open MPI is", count, mpi_program);
 }
 
 void ranks_finish(void)

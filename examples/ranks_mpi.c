@@ -2,7 +2,6 @@
 /* The ranks of mpirun. The program's error handler exits, and mpirun then ends the others. */
 #include <libtensor/mpi.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "ranks.h"
@@ -10,7 +9,7 @@
 static lt_mpi_comm *world;
 static lt_stream *exchanges;
 
-static void introduce_rank(void)
+static void print_rank(void)
 {
 	FILE *status = fopen("/proc/self/status", "re");
 	char line[256], cores[sizeof(line)] = "unknown";
@@ -29,7 +28,7 @@ void ranks_start(char **argv)
 	lt_mpi_share_cores();
 	world = lt_mpi_comm_new(MPI_COMM_WORLD);
 	exchanges = lt_stream_new("cpu", NULL);
-	introduce_rank();
+	print_rank();
 }
 
 void ranks_finish(void)

@@ -11,7 +11,7 @@ $(PEERS)/installed: bench/requirements.txt | setup
 	$(PEERS)/bin/python -m pip install --quiet --no-compile --requirement $<
 	@touch $@
 
-BENCH_MODELS := $(wildcard examples/models/*.[ch])
+BENCH_MODELS := $(wildcard examples/common.[ch] examples/models/*.[ch])
 
 $(BUILD)/bench/libnative.so: $(addprefix bench/,native.c limits.c native.h) $(BENCH_MODELS) $(SHARED_LIBRARY)
 	$(call link_program,-O2 -fPIC -shared -fopenmp)

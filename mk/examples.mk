@@ -3,7 +3,7 @@
 
 all: $(addprefix $(BUILD)/bin/,fashion_mnist nvme_to_tensor edu)
 
-NETWORK_SOURCES := $(addprefix examples/,idx.c idx.h network.c network.h)
+NETWORK_SOURCES := $(addprefix examples/,common.c common.h idx.c idx.h network.c network.h)
 NVME_SOURCES := examples/nvme.c examples/nvme.h
 TRAINING_SOURCES := $(addprefix examples/,fashion_mnist.c checkpoint.c checkpoint.h ranks.h) $(NETWORK_SOURCES)
 MAIN_JOB_SOURCES := $(TRAINING_SOURCES) examples/ranks_alone.c

@@ -21,7 +21,8 @@ $(FUZZERS): $(FUZZ)/%: $(call fuzzed,tests/fuzz/%.c tests/fuzz/file.c $(PARSER_S
 
 $(FUZZ)/fuzz_idx: $(call fuzzed,examples/idx.c)
 $(FUZZ)/fuzz_idx: WRAPPED := errx gzopen gzclose
-$(FUZZ)/fuzz_server: $(call fuzzed,$(addprefix examples/server/,sockets.c connection.c instance.c protocol.c request.c))
+$(FUZZ)/fuzz_server: $(call fuzzed,examples/common.c \
+	$(addprefix examples/server/,sockets.c connection.c instance.c protocol.c request.c))
 
 .PHONY: fuzzers fuzz
 # Without clang's runtime it builds nothing, and the tests count the skips.

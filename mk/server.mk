@@ -2,7 +2,7 @@
 # The model server, its load client, their tests and their benchmark. ARGS= passes options to that.
 
 SERVER_PROGRAMS := $(addprefix $(BUILD)/bin/,tensor_server load_client)
-SERVER_SHARED := $(wildcard examples/models/*.[ch] examples/server/*.h) \
+SERVER_SHARED := $(wildcard examples/common.[ch] examples/models/*.[ch] examples/server/*.h) \
 	$(addprefix examples/server/,sockets.c protocol.c)
 
 all: $(SERVER_PROGRAMS)

@@ -7,6 +7,7 @@
 #include "exchange.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "agree.h"
 #include "wire.h"
@@ -30,16 +31,11 @@ struct parts {
 	size_t first, stride, length, end;
 };
 
-static size_t least(size_t a, size_t b)
-{
-	return a < b ? a : b;
-}
-
 static struct message part_for(int peer, const char *base, const struct parts *parts, int owner)
 {
-	size_t start = least(parts->first + owner * parts->stride, parts->end);
+	size_t start = MIN(parts->first + owner * parts->stride, parts->end);
 
-	return (struct message){ peer, base + start, least(parts->length, parts->end - start) };
+	return (struct message){ peer, base + start, MIN(parts->length, parts->end - start) };
 }
 
 /* At each step, every rank sends to one rank and receives from one rank. */
@@ -109,7 +105,7 @@ lt_status exchange_all_reduce(const struct exchange *exchange)
 	lt_status status = LT_OK;
 
 	for (size_t done = 0; done < exchange->bytes; done += round) {
-		size_t bytes = least(round, exchange->bytes - done);
+		size_t bytes = MIN(round, exchange->bytes - done);
 		size_t share = (bytes / element + comm->size - 1) / comm->size * element;
 		const struct parts parts = { done, share, share, done + bytes };
 		struct message own = part_for(comm->rank, exchange->out, &parts, comm->rank);
@@ -128,7 +124,7 @@ lt_status exchange_reduce_scatter(const struct exchange *exchange)
 	lt_status status = LT_OK;
 
 	for (size_t done = 0; done < row; done += round) {
-		const struct parts parts = { done, row, least(round, row - done), exchange->bytes };
+		const struct parts parts = { done, row, MIN(round, row - done), exchange->bytes };
 
 		TRY(gather_parts(exchange, &parts));
 		status = status ?: fold_stage(exchange, exchange->out + done, parts.length);

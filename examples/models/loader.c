@@ -9,11 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void require(bool succeeded)
-{
-	if (!succeeded)
-		errx(EXIT_FAILURE, "%s", lt_error_message());
-}
+#include "../common.h"
 
 const char *format_name(char *name, const char *format, ...)
 {
@@ -65,15 +61,6 @@ lt_tensor *keep_weight(struct loader *loader, const lt_tensor *x)
 
 	require((!freezes || !lt_freeze(kept)) && !lt_dict_set(loader->kept, name, kept));
 	return lt_dict_get(loader->kept, name);
-}
-
-void *new_model(size_t size)
-{
-	void *model = calloc(1, size);
-
-	if (!model)
-		err(EXIT_FAILURE, "load a model");
-	return model;
 }
 
 /*

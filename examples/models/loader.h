@@ -30,9 +30,6 @@ void skip_weight(struct loader *loader, const char *name);
  */
 lt_tensor *keep_weight(struct loader *loader, const lt_tensor *x);
 
-/* Allocates a zeroed block, which must start with a struct model. */
-void *new_model(size_t size);
-
 struct model *load_minilm(struct loader *loader);
 struct model *load_resnet18(struct loader *loader);
 

@@ -3,6 +3,7 @@
 #include <err.h>
 #include <stdlib.h>
 
+#include "../common.h"
 #include "loader.h"
 
 #define LAYERS 6
@@ -15,13 +16,14 @@ struct affine {
 };
 
 struct layer {
-	struct affine query, key, value, mix, attention_norm, widen, narrow, output_norm;
+	struct affine query, key, value, attention_output, attention_norm, intermediate, output,
+		output_norm;
 };
 
 struct minilm {
 	struct model model;
 	lt_tensor *words, *positions;
-	lt_tensor *counting; /* 0, 1, 2 and so on */
+	lt_tensor *indices; /* 0, 1, 2 and so on */
 	struct affine embedding_norm;
 	struct layer layers[LAYERS];
 };
@@ -54,10 +56,10 @@ static lt_tensor *attend(const lt_tensor *x, const struct layer *layer, const lt
 
 static lt_tensor *encode(const lt_tensor *x, const struct layer *layer, const lt_tensor *mask)
 {
-	lt_tensor *update = dense(attend(x, layer, mask), layer->mix);
+	lt_tensor *update = dense(attend(x, layer, mask), layer->attention_output);
 
 	x = normalize(lt_add(x, update), layer->attention_norm);
-	update = dense(lt_gelu(dense(x, layer->widen)), layer->narrow);
+	update = dense(lt_gelu(dense(x, layer->intermediate)), layer->output);
 	return normalize(lt_add(x, update), layer->output_norm);
 }
 
@@ -76,7 +78,7 @@ static lt_tensor *forward(const struct model *model, const lt_tensor *ids, const
 	const struct minilm *net = (const struct minilm *)model;
 	int64_t tokens = lt_dim(ids, 1);
 	lt_tensor *is_token =
-		lt_lt(lt_slice(net->counting, 0, 0, tokens, 1), lt_unsqueeze(lengths, LT_AXES(1)));
+		lt_lt(lt_slice(net->indices, 0, 0, tokens, 1), lt_unsqueeze(lengths, LT_AXES(1)));
 	lt_tensor *x = lt_add(lt_embedding(ids, net->words, NULL),
 			      lt_slice(net->positions, 0, 0, tokens, 1));
 
@@ -104,18 +106,19 @@ static void load_layer(struct loader *loader, const char *prefix, int64_t width,
 	layer->query = load_affine(loader, prefix, "attention.self.query", square);
 	layer->key = load_affine(loader, prefix, "attention.self.key", square);
 	layer->value = load_affine(loader, prefix, "attention.self.value", square);
-	layer->mix = load_affine(loader, prefix, "attention.output.dense", square);
+	layer->attention_output = load_affine(loader, prefix, "attention.output.dense", square);
 	layer->attention_norm =
 		load_affine(loader, prefix, "attention.output.LayerNorm", LT_SHAPE(width));
-	layer->widen = load_affine(loader, prefix, "intermediate.dense", LT_SHAPE(-1, width));
-	layer->narrow = load_affine(loader, prefix, "output.dense",
-				    LT_SHAPE(width, lt_dim(layer->widen.weight, 0)));
+	layer->intermediate =
+		load_affine(loader, prefix, "intermediate.dense", LT_SHAPE(-1, width));
+	layer->output = load_affine(loader, prefix, "output.dense",
+				    LT_SHAPE(width, lt_dim(layer->intermediate.weight, 0)));
 	layer->output_norm = load_affine(loader, prefix, "output.LayerNorm", LT_SHAPE(width));
 }
 
 struct model *load_minilm(struct loader *loader)
 {
-	struct minilm *net = new_model(sizeof(*net));
+	struct minilm *net = allocate(1, sizeof(*net));
 	lt_tensor *words = read_weight(loader, WORDS, LT_SHAPE(-1, -1)), *positions, *types;
 	int64_t width = lt_dim(words, 1);
 
@@ -133,9 +136,8 @@ struct model *load_minilm(struct loader *loader)
 	net->words = keep_weight(loader, words);
 	/* Every token of a single sentence has type 0. */
 	net->positions = keep_weight(loader, lt_add(positions, lt_select(types, 0, 0)));
-	net->counting =
-		keep_weight(loader, lt_arange(lt_int(0), lt_int(net->model.max_tokens), lt_int(1),
-					      LT_F32, LT_PLACE(.device = "cpu")));
+	net->indices = keep_weight(loader, lt_arange(lt_int(0), lt_int(net->model.max_tokens),
+						     lt_int(1), LT_F32, LT_PLACE(.device = "cpu")));
 	net->embedding_norm = load_affine(loader, "embeddings", "LayerNorm", LT_SHAPE(width));
 	for (int i = 0; i < LAYERS; i++)
 		load_layer(loader, NAMED("encoder.layer.%d", i), width, &net->layers[i]);

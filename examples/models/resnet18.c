@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* timm/resnet18.a1_in1k, with each batch norm folded into the convolution before it. */
+#include "../common.h"
 #include "loader.h"
 
 #define BLOCKS 8 /* two to a stage */
@@ -31,11 +32,11 @@ static lt_tensor *channels_first(const lt_tensor *x)
 
 static lt_tensor *convolve(const lt_tensor *x, struct convolution with)
 {
-	int64_t margin = lt_dim(with.filters, 1) / 2;
+	int64_t padding = lt_dim(with.filters, 1) / 2;
 
 	return lt_conv2d(
 		x, channels_first(with.filters), with.bias,
-		LT_CONV(.stride = { with.stride, with.stride }, .padding = { margin, margin }));
+		LT_CONV(.stride = { with.stride, with.stride }, .padding = { padding, padding }));
 }
 
 static lt_tensor *run_block(const lt_tensor *x, const struct block *block)
@@ -102,7 +103,7 @@ static lt_tensor *keep_colours(struct loader *loader, const double fractions[3])
 
 struct model *load_resnet18(struct loader *loader)
 {
-	struct resnet *net = new_model(sizeof(*net));
+	struct resnet *net = allocate(1, sizeof(*net));
 	int64_t channels, classes;
 
 	/* These are ImageNet's statistics, as the model's config.json gives them. */

@@ -37,7 +37,7 @@ class ServerError(Exception):
 
 
 class Client:
-    """To a (host, port), inputs are sent. With a Unix socket's path, they go in shared memory."""
+    """Sends inputs over TCP to a (host, port), or in shared memory to a Unix socket's path."""
 
     def __init__(self, address: tuple[str, int] | str) -> None:
         if isinstance(address, str):
@@ -95,7 +95,7 @@ class Client:
         return answer
 
     def run(self, data: bytes) -> list[float]:
-        """From i32 token ids or RGB pixels, to an embedding or logits."""
+        """Takes i32 token ids or RGB pixels, and returns an embedding or logits."""
         if len(data) > self.info["max_input_bytes"]:
             raise ValueError(f"the input is over {self.info['max_input_bytes']} bytes long")
         if not self.memory:
@@ -116,7 +116,7 @@ def load_tokenizer(source: str) -> Callable[[str], Any]:
             tokenizer = tokenizers.Tokenizer.from_pretrained(source)
     except Exception as error:  # the package raises nothing narrower
         raise ValueError(f"cannot load the tokenizer {source}: {error}") from error
-    if tokenizers.__version__.startswith("0."):  # which transformers asks for
+    if tokenizers.__version__.startswith("0."):  # the versions that transformers requires
         tokenizer.no_padding()
         tokenizer.enable_truncation(MAX_TOKENS)
     else:
@@ -134,7 +134,7 @@ def embed(client: Client, sentences: list[str], tokenizer: str) -> Iterator[dict
 
 
 def read_pixels(path: str) -> bytes:
-    """The middle of the picture, scaled as timm scales it."""
+    """Returns the middle of the picture, scaled as timm scales it."""
     from PIL import Image, ImageOps
 
     with Image.open(path) as file:

@@ -11,11 +11,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "../common.h"
 #include "server.h"
 #include "sockets.h"
 
 #define DEFAULT_CONNECTIONS 256
-#define MOST_PINNED_BYTES (1 << 30)
+#define MAX_PINNED_BYTES (1 << 30)
 
 /*
  * A connection holds its socket, two descriptors for its buffer, and one that the client has
@@ -58,15 +59,14 @@ static void divide_limits(struct server *server, size_t wanted)
 	size_t by_fds = fds > OTHER_FDS ? (fds - OTHER_FDS) / FDS_PER_CONNECTION : 0;
 	size_t pinned = pinned_already();
 
-	memlock = MIN(memlock > pinned ? memlock - pinned : 0,
-		      MAX(MOST_PINNED_BYTES, wanted * share));
+	memlock =
+		MIN(memlock > pinned ? memlock - pinned : 0, MAX(MAX_PINNED_BYTES, wanted * share));
 	if (!wanted)
 		wanted = MAX(1, MIN(MIN(DEFAULT_CONNECTIONS, by_fds), memlock / 8 * 7 / share));
 	if (wanted * share > memlock)
 		errx(EXIT_FAILURE,
 		     "%zu connection(s) pin %zu KiB: the memlock limit leaves %zu KiB (raise it "
-		     "with "
-		     "`ulimit -l` or LimitMEMLOCK=)",
+		     "with `ulimit -l` or LimitMEMLOCK=)",
 		     wanted, wanted * share >> 10, memlock >> 10);
 	if (wanted > by_fds)
 		errx(EXIT_FAILURE,
@@ -167,7 +167,7 @@ static bool is_from(const struct connection *connection, const struct peer *peer
 	return connection->phase != UNUSED && !memcmp(&connection->peer, peer, sizeof(*peer));
 }
 
-static bool has_its_fill(const struct server *server, const struct peer *peer)
+static bool peer_is_at_limit(const struct server *server, const struct peer *peer)
 {
 	int count = 0;
 
@@ -180,9 +180,9 @@ static bool has_its_fill(const struct server *server, const struct peer *peer)
  * Returns a free connection. If all are taken, it evicts the client that has been inactive longest,
  * if that is at least `patience`. A peer at its limit can only replace one of its own connections.
  */
-static struct connection *find_place(struct server *server, const struct peer *peer, double now)
+static struct connection *find_slot(struct server *server, const struct peer *peer, double now)
 {
-	bool only_its_own = has_its_fill(server, peer);
+	bool only_its_own = peer_is_at_limit(server, peer);
 	struct connection *stalest = NULL;
 
 	for (int i = 0; i < server->max_connections; i++) {
@@ -202,7 +202,7 @@ static struct connection *find_place(struct server *server, const struct peer *p
 	return stalest;
 }
 
-static void turn_away(int fd)
+static void reject_as_busy(int fd)
 {
 	uint8_t message[FRAME_BYTES + MAX_TEXT];
 	struct connection refused = { .message = message };
@@ -222,12 +222,12 @@ void connection_accept(struct server *server, int listener)
 	if (fd < 0)
 		return;
 	peer = peer_of(fd);
-	connection = find_place(server, &peer, now);
+	connection = find_slot(server, &peer, now);
 	if (!connection) {
-		turn_away(fd);
+		reject_as_busy(fd);
 		return;
 	}
-	send_at_once(fd);
+	set_no_delay(fd);
 	connection->fd = fd;
 	connection->peer = peer;
 	connection->passed_fd = -1;

@@ -4,19 +4,15 @@
 
 #include <err.h>
 #include <string.h>
+#include <sys/param.h>
 
-#include "sockets.h"
+#include "../common.h"
 
 /* A batch of longer inputs has fewer rows, so that it takes no longer than a full one. */
 #define FULL_BATCH_TOKENS 32
 
 static const size_t class_tokens[MAX_LENGTH_CLASSES] = { 8,  16,  24,  32,  48,	 64,
 							 96, 128, 192, 256, 384, MAX_TOKENS };
-
-static size_t smaller(size_t a, size_t b)
-{
-	return a < b ? a : b;
-}
 
 static bool takes_tokens(const struct model *model)
 {
@@ -25,7 +21,7 @@ static bool takes_tokens(const struct model *model)
 
 size_t max_input_bytes(const struct model *model)
 {
-	return takes_tokens(model) ? smaller(model->max_tokens, MAX_TOKENS) * sizeof(int32_t) :
+	return takes_tokens(model) ? MIN(model->max_tokens, MAX_TOKENS) * sizeof(int32_t) :
 				     IMAGE_BYTES;
 }
 
@@ -53,19 +49,19 @@ static lt_shape input_shape(const struct model *model, int rows, size_t bytes)
 }
 
 /* Chooses the length classes, and returns the size of the largest batch in bytes. */
-static size_t choose_classes(struct lane *lane, int max_rows)
+static size_t choose_classes(struct instance *instance, int max_rows)
 {
-	size_t longest = max_input_bytes(lane->model), largest = 0, bytes = 0;
-	bool is_text = takes_tokens(lane->model);
+	size_t longest = max_input_bytes(instance->model), largest = 0, bytes = 0;
+	bool is_text = takes_tokens(instance->model);
 	size_t room = max_rows * (is_text ? FULL_BATCH_TOKENS * sizeof(int32_t) : longest);
 
 	for (int i = 0; bytes < longest; i++) {
 		int rows = 1;
 
-		bytes = is_text ? smaller(class_tokens[i] * sizeof(int32_t), longest) : longest;
+		bytes = is_text ? MIN(class_tokens[i] * sizeof(int32_t), longest) : longest;
 		while (2 * rows <= max_rows && 2 * bytes * rows <= room)
 			rows *= 2;
-		lane->classes[i] = (struct length_class){ bytes, rows };
+		instance->classes[i] = (struct length_class){ bytes, rows };
 		if (rows * bytes > largest)
 			largest = rows * bytes;
 	}
@@ -103,11 +99,12 @@ static struct operands first_rows(const struct model *model, const struct operan
 				  front_of(all->outputs, LT_SHAPE(rows, model->outputs)) };
 }
 
-static void capture(const struct lane *lane, int rows, size_t row_bytes)
+static void capture(const struct instance *instance, int rows, size_t row_bytes)
 {
-	const struct model *model = lane->model;
+	const struct model *model = instance->model;
 	lt_scope scope = lt_scope_open();
-	const struct operands *all = lane->on_gpu.inputs ? &lane->on_gpu : &lane->batches->on_host;
+	const struct operands *all =
+		instance->on_gpu.inputs ? &instance->on_gpu : &instance->batches->on_host;
 	struct operands like = first_rows(model, all, rows, row_bytes);
 	lt_tensor *input, *lengths, *output;
 	lt_graph *graph;
@@ -117,51 +114,53 @@ static void capture(const struct lane *lane, int rows, size_t row_bytes)
 	lengths = lt_capture_input_like(like.lengths);
 	output = model->forward(model, input, takes_tokens(model) ? lengths : LT_NONE);
 	graph = lt_capture_end(&output, 1);
-	lt_graph_cache_put(lane->graphs, &like.inputs, 1, NULL, 0, graph, 0);
+	lt_graph_cache_put(instance->graphs, &like.inputs, 1, NULL, 0, graph, 0);
 	lt_graph_free(graph);
 	lt_scope_close(scope);
 }
 
-void lane_open(struct lane *lane, const char *device, const char *model, const char *weights,
-	       int max_rows)
+void instance_open(struct instance *instance, const char *device, const char *model,
+		   const char *weights, int max_rows)
 {
 	const lt_placement *on_device = LT_PLACE(.device = device);
 	bool is_gpu = !strncmp(device, "cuda", strlen("cuda")) ||
 		      !strncmp(device, "vulkan", strlen("vulkan"));
 	size_t input_bytes;
 
-	*lane = (struct lane){ device, lt_stream_new(device, NULL) };
-	lane->model = model_load(model, weights, device, WEIGHTS_COPIED);
-	input_bytes = choose_classes(lane, max_rows);
+	*instance = (struct instance){ device, lt_stream_new(device, NULL) };
+	instance->model = model_load(model, weights, device, WEIGHTS_COPIED);
+	input_bytes = choose_classes(instance, max_rows);
 	if (is_gpu)
-		lane->on_gpu = new_operands(lane->model, input_bytes, max_rows, on_device);
-	for (struct batch *batch = lane->batches; batch < lane->batches + LANE_BATCHES; batch++) {
+		instance->on_gpu = new_operands(instance->model, input_bytes, max_rows, on_device);
+	for (struct batch *batch = instance->batches; batch < instance->batches + INSTANCE_BATCHES;
+	     batch++) {
 		TAILQ_INIT(&batch->requests);
-		batch->on_host = new_operands(lane->model, input_bytes, max_rows,
+		batch->on_host = new_operands(instance->model, input_bytes, max_rows,
 					      is_gpu ? LT_PLACE(.pinned_for = device) : on_device);
 		batch->input_data = lt_mutable_data(batch->on_host.inputs);
 		batch->length_data = lt_mutable_data(batch->on_host.lengths);
 		batch->output_data = lt_data(batch->on_host.outputs);
 	}
-	lane->graphs = lt_graph_cache_new(LT_GRAPH_CACHE(.max_entries = SIZE_MAX));
+	instance->graphs = lt_graph_cache_new(LT_GRAPH_CACHE(.max_entries = SIZE_MAX));
 	for (int i = 0; i < MAX_LENGTH_CLASSES; i++)
-		for (int rows = 1; rows <= lane->classes[i].max_rows; rows *= 2)
-			capture(lane, rows, lane->classes[i].bytes);
+		for (int rows = 1; rows <= instance->classes[i].max_rows; rows *= 2)
+			capture(instance, rows, instance->classes[i].bytes);
 }
 
-void lane_close(struct lane *lane)
+void instance_close(struct instance *instance)
 {
-	lt_stream_free(lane->stream);
-	lt_graph_cache_free(lane->graphs);
-	for (int i = 0; i < LANE_BATCHES; i++)
-		release_operands(&lane->batches[i].on_host);
-	release_operands(&lane->on_gpu);
-	model_free(lane->model);
+	lt_stream_free(instance->stream);
+	lt_graph_cache_free(instance->graphs);
+	for (int i = 0; i < INSTANCE_BATCHES; i++)
+		release_operands(&instance->batches[i].on_host);
+	release_operands(&instance->on_gpu);
+	model_free(instance->model);
 }
 
-static const struct length_class *class_of(const struct lane *lane, const struct request *request)
+static const struct length_class *class_of(const struct instance *instance,
+					   const struct request *request)
 {
-	const struct length_class *class = lane->classes;
+	const struct length_class *class = instance->classes;
 
 	while (class->bytes < request->input_bytes)
 		class ++;
@@ -172,14 +171,14 @@ static const struct length_class *class_of(const struct lane *lane, const struct
  * Returns how many requests of the class to run, rounded down to a power of two. The rest wait for
  * the next batch, so no row is computed as padding.
  */
-static int rows_waiting(const struct lane *lane, const struct requests *waiting,
+static int rows_waiting(const struct instance *instance, const struct requests *waiting,
 			const struct length_class *class)
 {
 	const struct request *request = TAILQ_FIRST(waiting);
 	int count = 0, rows = 1;
 
 	for (; request && count < class->max_rows; request = TAILQ_NEXT(request, link))
-		count += class_of(lane, request) == class;
+		count += class_of(instance, request) == class;
 	while (2 * rows <= count)
 		rows *= 2;
 	return rows;
@@ -187,7 +186,7 @@ static int rows_waiting(const struct lane *lane, const struct requests *waiting,
 
 /*
  * Copies a request's input into the batch. The ids are checked in the copy, which the client cannot
- * change. A bad id is replaced, because it would fail the whole batch.
+ * change. A bad id is replaced, reject it would fail the whole batch.
  */
 static void fill_row(const struct model *model, struct batch *batch, int row, size_t row_bytes,
 		     struct request *request)
@@ -210,12 +209,12 @@ static void fill_row(const struct model *model, struct batch *batch, int row, si
 	}
 }
 
-static void note_start(lt_status status, const char *message, void *context)
+static void record_start(lt_status status, const char *message, void *context)
 {
 	((struct batch *)context)->start = seconds_on(CLOCK_MONOTONIC);
 }
 
-static void note_end(lt_status status, const char *message, void *context)
+static void record_end(lt_status status, const char *message, void *context)
 {
 	struct batch *batch = context;
 
@@ -225,11 +224,11 @@ static void note_end(lt_status status, const char *message, void *context)
 		warnx("%s", message);
 }
 
-static lt_status replay(const struct lane *lane, const struct operands *operands)
+static lt_status replay(const struct instance *instance, const struct operands *operands)
 {
 	lt_tensor *inputs[] = { operands->inputs, operands->lengths };
 	lt_graph *graph;
-	lt_status status = lt_graph_cache_find(lane->graphs, inputs, 1, NULL, 0, &graph, NULL);
+	lt_status status = lt_graph_cache_find(instance->graphs, inputs, 1, NULL, 0, &graph, NULL);
 
 	if (!status)
 		status = lt_graph_run_into(graph, inputs, 2, &operands->outputs, 1);
@@ -237,62 +236,64 @@ static lt_status replay(const struct lane *lane, const struct operands *operands
 	return status;
 }
 
-static lt_status run_model(const struct lane *lane, const struct batch *batch,
+static lt_status run_model(const struct instance *instance, const struct batch *batch,
 			   const struct length_class *class, int rows)
 {
-	struct operands host = first_rows(lane->model, &batch->on_host, rows, class->bytes), gpu;
+	struct operands host = first_rows(instance->model, &batch->on_host, rows, class->bytes),
+			gpu;
 
-	if (!lane->on_gpu.inputs)
-		return replay(lane, &host);
-	gpu = first_rows(lane->model, &lane->on_gpu, rows, class->bytes);
+	if (!instance->on_gpu.inputs)
+		return replay(instance, &host);
+	gpu = first_rows(instance->model, &instance->on_gpu, rows, class->bytes);
 	if (lt_copy_(gpu.inputs, host.inputs) || lt_copy_(gpu.lengths, host.lengths) ||
-	    replay(lane, &gpu))
+	    replay(instance, &gpu))
 		return lt_error_status();
 	return lt_copy_(host.outputs, gpu.outputs);
 }
 
-static void submit(struct lane *lane, struct batch *batch, const struct length_class *class,
+static void submit(struct instance *instance, struct batch *batch, const struct length_class *class,
 		   int rows)
 {
 	lt_scope scope = lt_scope_open();
 
-	if (lt_use_stream(lane->stream) || lt_stream_on_complete(lane->stream, note_start, batch) ||
-	    run_model(lane, batch, class, rows) ||
-	    lt_stream_on_complete(lane->stream, note_end, batch) ||
-	    lt_event_record(lane->stream, &batch->done)) {
+	if (lt_use_stream(instance->stream) ||
+	    lt_stream_on_complete(instance->stream, record_start, batch) ||
+	    run_model(instance, batch, class, rows) ||
+	    lt_stream_on_complete(instance->stream, record_end, batch) ||
+	    lt_event_record(instance->stream, &batch->done)) {
 		warnx("%s", lt_error_message());
-		lt_stream_synchronize(lane->stream);
+		lt_stream_synchronize(instance->stream);
 		batch->done = (lt_event){ 0 };
 		batch->failed = true;
 	}
 	lt_scope_close(scope);
 }
 
-bool lane_start(struct lane *lane, struct requests *waiting)
+bool instance_start(struct instance *instance, struct requests *waiting)
 {
-	struct batch *batch = &lane->batches[lane->started % LANE_BATCHES];
+	struct batch *batch = &instance->batches[instance->started % INSTANCE_BATCHES];
 	struct request *request = TAILQ_FIRST(waiting), *next;
-	uint64_t running = lane->started - lane->finished;
+	uint64_t running = instance->started - instance->finished;
 	const struct length_class *class;
 	int rows;
 
-	if (!request || running == LANE_BATCHES)
+	if (!request || running == INSTANCE_BATCHES)
 		return false;
-	class = class_of(lane, request);
-	rows = rows_waiting(lane, waiting, class);
+	class = class_of(instance, request);
+	rows = rows_waiting(instance, waiting, class);
 	/* While the stream is busy anyway, wait for the batch to fill. */
 	if (running && rows < class->max_rows)
 		return false;
 	for (int row = 0; request && row < rows; request = next) {
 		next = TAILQ_NEXT(request, link);
-		if (class_of(lane, request) != class)
+		if (class_of(instance, request) != class)
 			continue;
 		TAILQ_REMOVE(waiting, request, link);
 		TAILQ_INSERT_TAIL(&batch->requests, request, link);
-		fill_row(lane->model, batch, row++, class->bytes, request);
+		fill_row(instance->model, batch, row++, class->bytes, request);
 	}
-	submit(lane, batch, class, rows);
-	lane->started++;
+	submit(instance, batch, class, rows);
+	instance->started++;
 	return true;
 }
 
@@ -307,22 +308,22 @@ static void clear_failures(const struct operands *operands)
  * Returns whether the batch succeeded. It clears a failure, such as a lack of memory, so that later
  * batches can use the same tensors.
  */
-static bool succeeded(const struct lane *lane, const struct batch *batch)
+static bool succeeded(const struct instance *instance, const struct batch *batch)
 {
 	if (lt_progress_of(batch->on_host.outputs) != LT_FAILED)
 		return !batch->failed;
 	lt_synchronize(batch->on_host.outputs);
 	warnx("%s", lt_error_message());
 	clear_failures(&batch->on_host);
-	if (lane->on_gpu.inputs)
-		clear_failures(&lane->on_gpu);
+	if (instance->on_gpu.inputs)
+		clear_failures(&instance->on_gpu);
 	return false;
 }
 
-static void hand_out(struct lane *lane, struct batch *batch)
+static void deliver_results(struct instance *instance, struct batch *batch)
 {
 	const float *row = batch->output_data;
-	bool is_good = succeeded(lane, batch);
+	bool is_good = succeeded(instance, batch);
 	struct request *request;
 
 	TAILQ_FOREACH(request, &batch->requests, link)
@@ -331,23 +332,23 @@ static void hand_out(struct lane *lane, struct batch *batch)
 			request->status = STATUS_FAILED;
 			request->reason = "the model could not be run: see the server's log";
 		} else if (!request->status) {
-			memcpy(request->output, row, output_bytes(lane->model));
-			lane->requests++;
+			memcpy(request->output, row, output_bytes(instance->model));
+			instance->requests++;
 		}
-		row += lane->model->outputs;
+		row += instance->model->outputs;
 	}
 	if (is_good)
-		lane->model_seconds += batch->end - batch->start;
+		instance->model_seconds += batch->end - batch->start;
 }
 
-void lane_collect(struct lane *lane, struct requests *done)
+void instance_collect(struct instance *instance, struct requests *done)
 {
-	for (; lane->finished < lane->started; lane->finished++) {
-		struct batch *batch = &lane->batches[lane->finished % LANE_BATCHES];
+	for (; instance->finished < instance->started; instance->finished++) {
+		struct batch *batch = &instance->batches[instance->finished % INSTANCE_BATCHES];
 
 		if (!lt_event_is_done(batch->done))
 			return;
-		hand_out(lane, batch);
+		deliver_results(instance, batch);
 		TAILQ_CONCAT(done, &batch->requests, link);
 	}
 }

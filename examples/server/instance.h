@@ -13,7 +13,7 @@
 #define MAX_TOKENS 512
 
 /* One batch runs while the next is filled. */
-#define LANE_BATCHES 2
+#define INSTANCE_BATCHES 2
 
 struct request {
 	TAILQ_ENTRY(request) link;
@@ -52,14 +52,14 @@ struct batch {
 	double start, end; /* written on the stream's thread */
 };
 
-struct lane {
+struct instance {
 	const char *device;
 	lt_stream *stream;
 	struct model *model;
 	struct length_class classes[MAX_LENGTH_CLASSES];
 	/* The cache is filled at the start, so no request waits for a capture. */
 	lt_graph_cache *graphs;
-	struct batch batches[LANE_BATCHES];
+	struct batch batches[INSTANCE_BATCHES];
 	struct operands on_gpu;	    /* all NULL if the device reads host memory in place */
 	uint64_t started, finished; /* counts of batches */
 	uint64_t requests;
@@ -71,17 +71,17 @@ size_t output_bytes(const struct model *model);
 bool is_input_size(const struct model *model, size_t bytes);
 
 /* Errors are left to the library's error handler. */
-void lane_open(struct lane *lane, const char *device, const char *model, const char *weights,
-	       int max_rows);
-void lane_close(struct lane *lane);
+void instance_open(struct instance *instance, const char *device, const char *model,
+		   const char *weights, int max_rows);
+void instance_close(struct instance *instance);
 
 /*
  * Starts a batch with the first request of `waiting` and others of its length class. Returns false
  * if there is no request, or if it is better to wait.
  */
-bool lane_start(struct lane *lane, struct requests *waiting);
+bool instance_start(struct instance *instance, struct requests *waiting);
 
 /* Moves to `done` the requests whose output or status has been written. */
-void lane_collect(struct lane *lane, struct requests *done);
+void instance_collect(struct instance *instance, struct requests *done);
 
 #endif

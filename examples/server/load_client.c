@@ -13,6 +13,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "../common.h"
 #include "../models/model.h"
 #include "protocol.h"
 #include "sockets.h"
@@ -22,9 +23,9 @@
 #define STRIDE INT64_C(1009) /* the step through the inputs, so that lengths mix */
 #define EMBEDDING_TOLERANCE 1e-4F
 #define LOGIT_TOLERANCE 1e-3F
-#define FEWEST_TOKENS 4
+#define MIN_TOKENS 4
 #define MAX_TEXT 65536
-#define LOST_AFTER_SECONDS 120
+#define TIMEOUT_SECONDS 120
 
 struct options {
 	const char *weights, *host, *socket;
@@ -57,7 +58,7 @@ struct client {
 
 static int connect_to(const struct options *options)
 {
-	const struct timeval timeout = { LOST_AFTER_SECONDS };
+	const struct timeval timeout = { TIMEOUT_SECONDS };
 	int fd;
 
 	if (options->socket) {
@@ -74,7 +75,7 @@ static int connect_to(const struct options *options)
 			err(EXIT_FAILURE, "connect to %s port %d", options->host, options->port);
 		freeaddrinfo(address);
 	}
-	send_at_once(fd);
+	set_no_delay(fd);
 	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
 	return fd;
 }
@@ -173,7 +174,7 @@ static void make_samples(struct load *load, const char *name)
 {
 	struct model *model = model_load(name, load->options.weights, "cpu", WEIGHTS_COPIED);
 	lt_generator *random = lt_generator_new(1);
-	int lengths = load->options.tokens - FEWEST_TOKENS + 1;
+	int lengths = load->options.tokens - MIN_TOKENS + 1;
 
 	if (model->vocabulary && load->options.tokens > model->max_tokens)
 		errx(EXIT_FAILURE, "--tokens: %s takes at most %" PRId64, name, model->max_tokens);
@@ -204,7 +205,7 @@ static void open_client(struct client *client, struct load *load)
 	receive_answer(client->fd, &attach, NULL, 0);
 }
 
-static bool is_answered_rightly(const struct client *client, int id)
+static bool request_and_check(const struct client *client, int id)
 {
 	const struct load *load = client->load;
 	const struct sample *sample = &load->samples[id * STRIDE % load->sample_count];
@@ -233,7 +234,7 @@ static void *run_client(void *context)
 	for (int id = load->next++; id < load->options.requests; id = load->next++) {
 		double start = seconds_on(CLOCK_MONOTONIC);
 
-		if (!is_answered_rightly(client, id))
+		if (!request_and_check(client, id))
 			load->wrong++;
 		load->latencies[id] = seconds_on(CLOCK_MONOTONIC) - start;
 	}
@@ -320,7 +321,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	case SOCKET:       options->socket = text; return 0;
 	case CONNECTIONS:  options->connections = parse_number("--connections", text, 1, 16384); return 0;
 	case REQUESTS:     options->requests = parse_number("--requests", text, 1, INT_MAX / 2); return 0;
-	case TOKENS:       options->tokens = parse_number("--tokens", text, FEWEST_TOKENS, 512); return 0;
+	case TOKENS:       options->tokens = parse_number("--tokens", text, MIN_TOKENS, 512); return 0;
 	case ARGP_KEY_ARG: options->weights = text; return 0;
 	/* clang-format on */
 	case ARGP_KEY_END:

@@ -10,8 +10,8 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "../common.h"
 #include "server.h"
-#include "sockets.h"
 
 #define MAX_EVENTS 256
 #define TICK_MICROSECONDS 1000
@@ -63,8 +63,8 @@ static void handle_event(struct server *server, uint64_t source)
 
 	if (source == SOURCE(FROM_CONNECTION, index))
 		connection_advance(server, &server->connections[index]);
-	else if (source == SOURCE(FROM_LANE, index))
-		eventfd_read(lt_stream_completion_fd(server->lanes[index].stream), &count);
+	else if (source == SOURCE(FROM_INSTANCE, index))
+		eventfd_read(lt_stream_completion_fd(server->instances[index].stream), &count);
 	else if (source == SOURCE(FROM_SIGNAL, index))
 		begin_stopping(server);
 	else if (!server->is_stopping)
@@ -82,14 +82,14 @@ static bool run_batches(struct server *server)
 
 	do {
 		has_started = false;
-		for (int i = 0; i < server->lane_count; i++)
-			lane_collect(&server->lanes[i], &done);
+		for (int i = 0; i < server->instance_count; i++)
+			instance_collect(&server->instances[i], &done);
 		/* Idle instances get work first. */
-		for (uint64_t running = 0; running < LANE_BATCHES; running++)
-			for (struct lane *lane = server->lanes;
-			     lane < server->lanes + server->lane_count; lane++)
-				if (lane->started - lane->finished == running)
-					has_started |= lane_start(lane, &server->waiting);
+		for (uint64_t running = 0; running < INSTANCE_BATCHES; running++)
+			for (struct instance *instance = server->instances;
+			     instance < server->instances + server->instance_count; instance++)
+				if (instance->started - instance->finished == running)
+					has_started |= instance_start(instance, &server->waiting);
 	} while (has_started);
 
 	for (struct request *request = TAILQ_FIRST(&done), *next; request; request = next) {
@@ -97,8 +97,8 @@ static bool run_batches(struct server *server)
 		handle_result(server, (struct connection *)request);
 		connection_advance(server, (struct connection *)request);
 	}
-	for (int i = 0; i < server->lane_count; i++)
-		is_busy |= server->lanes[i].started != server->lanes[i].finished;
+	for (int i = 0; i < server->instance_count; i++)
+		is_busy |= server->instances[i].started != server->instances[i].finished;
 	return is_busy;
 }
 
@@ -139,9 +139,9 @@ void serve(struct server *server, const sigset_t *signals)
 	watch(server, signal_fd, EPOLLONESHOT, SOURCE(FROM_SIGNAL, 0));
 	for (int i = 0; i < server->listener_count; i++)
 		watch(server, server->listeners[i], 0, SOURCE(FROM_LISTENER, i));
-	for (int i = 0; i < server->lane_count; i++)
-		watch(server, lt_stream_completion_fd(server->lanes[i].stream), 0,
-		      SOURCE(FROM_LANE, i));
+	for (int i = 0; i < server->instance_count; i++)
+		watch(server, lt_stream_completion_fd(server->instances[i].stream), 0,
+		      SOURCE(FROM_INSTANCE, i));
 	puts("ready");
 
 	while (run_batches(server) || !server->is_stopping)

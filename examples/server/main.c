@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../common.h"
 #include "server.h"
-#include "sockets.h"
 
 struct options {
 	const char *model, *weights, *device, *host, *socket;
@@ -75,21 +75,21 @@ static bool can_use_nodes(void)
 	return lt_cpu_nodes() > 1;
 }
 
-static void open_lanes(struct server *server, const struct options *options)
+static void open_instances(struct server *server, const struct options *options)
 {
 	bool by_node = !strcmp(options->device, "cpu") && can_use_nodes();
 	int batch = options->batch ?: strcmp(options->model, "minilm") ? 8 : 32;
 
 	lt_set_error_handler(exit_on_error, NULL);
-	server->lane_count = by_node ? lt_cpu_nodes() : 1;
-	server->lanes = allocate(server->lane_count, sizeof(*server->lanes));
-	for (int i = 0; i < server->lane_count; i++) {
-		lane_open(&server->lanes[i], by_node ? lt_numa_device(i) : options->device,
-			  options->model, options->weights, batch);
-		printf("%s on %s: %s\n", options->model, server->lanes[i].device,
-		       lt_device_description(server->lanes[i].device));
+	server->instance_count = by_node ? lt_cpu_nodes() : 1;
+	server->instances = allocate(server->instance_count, sizeof(*server->instances));
+	for (int i = 0; i < server->instance_count; i++) {
+		instance_open(&server->instances[i], by_node ? lt_numa_device(i) : options->device,
+			      options->model, options->weights, batch);
+		printf("%s on %s: %s\n", options->model, server->instances[i].device,
+		       lt_device_description(server->instances[i].device));
 	}
-	server->model = server->lanes[0].model;
+	server->model = server->instances[0].model;
 	lt_set_error_handler(NULL, NULL);
 }
 
@@ -113,7 +113,7 @@ int main(int argc, char **argv)
 	sigaddset(&signals, SIGINT);
 	sigprocmask(SIG_SETMASK, &signals, NULL);
 
-	open_lanes(&server, &options);
+	open_instances(&server, &options);
 	connections_open(&server, options.connections);
 	printf("up to %d connections\n", server.max_connections);
 	server.max_per_peer = options.per_peer ?: server.max_connections;
@@ -127,8 +127,8 @@ int main(int argc, char **argv)
 
 	serve(&server, &signals);
 
-	for (int i = 0; i < server.lane_count; i++)
-		lane_close(&server.lanes[i]);
-	free(server.lanes);
+	for (int i = 0; i < server.instance_count; i++)
+		instance_close(&server.instances[i]);
+	free(server.instances);
 	return EXIT_SUCCESS;
 }

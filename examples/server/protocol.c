@@ -31,7 +31,7 @@ void frame_encode(const struct frame *frame, uint8_t bytes[FRAME_BYTES])
 	FIELDS(PUT)
 }
 
-static enum status because(enum status status, const char **reason, const char *text)
+static enum status reject(enum status status, const char **reason, const char *text)
 {
 	*reason = text;
 	return status;
@@ -41,9 +41,9 @@ enum status frame_decode(const uint8_t bytes[FRAME_BYTES], struct frame *frame, 
 {
 	FIELDS(GET)
 	if (memcmp(bytes, magic, sizeof(magic)))
-		return because(STATUS_BAD_FRAME, reason, "the frame does not start with LTSV");
+		return reject(STATUS_BAD_FRAME, reason, "the frame does not start with LTSV");
 	if (memcmp(bytes + VERSION_AT, &version, sizeof(version)))
-		return because(STATUS_UNSUPPORTED, reason, "the protocol's version is not 1");
+		return reject(STATUS_UNSUPPORTED, reason, "the protocol's version is not 1");
 	return STATUS_OK;
 }
 
@@ -57,16 +57,16 @@ enum status frame_decode_request(const uint8_t bytes[FRAME_BYTES], uint32_t max_
 	if (status)
 		return status;
 	if (frame->kind < KIND_INFO || frame->kind > KIND_RUN_SHARED)
-		return because(STATUS_UNSUPPORTED, reason, "there is no such kind of request");
+		return reject(STATUS_UNSUPPORTED, reason, "there is no such kind of request");
 	if (memcmp(bytes + RESERVED_AT, zeros, sizeof(zeros)))
-		return because(STATUS_UNSUPPORTED, reason, "a reserved byte is not zero");
+		return reject(STATUS_UNSUPPORTED, reason, "a reserved byte is not zero");
 	if (frame->status || (frame->kind != KIND_RUN && frame->body_bytes) ||
 	    (frame->kind != KIND_RUN_SHARED &&
 	     (frame->input_offset || frame->output_offset || frame->input_bytes)))
-		return because(STATUS_BAD_FRAME, reason,
-			       "a field that this kind of request does not use is not zero");
+		return reject(STATUS_BAD_FRAME, reason,
+			      "a field that this kind of request does not use is not zero");
 	if (frame->body_bytes > max_body_bytes)
-		return because(STATUS_BAD_FRAME, reason,
-			       "the body is longer than the model's longest input");
+		return reject(STATUS_BAD_FRAME, reason,
+			      "the body is longer than the model's longest input");
 	return STATUS_OK;
 }

@@ -8,8 +8,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "../common.h"
 #include "server.h"
-#include "sockets.h"
 
 static void describe(const struct server *server, struct connection *connection)
 {
@@ -17,10 +17,10 @@ static void describe(const struct server *server, struct connection *connection)
 	uint64_t requests = 0, batches = 0;
 	double model_seconds = 0;
 
-	for (int i = 0; i < server->lane_count; i++) {
-		requests += server->lanes[i].requests;
-		batches += server->lanes[i].finished;
-		model_seconds += server->lanes[i].model_seconds;
+	for (int i = 0; i < server->instance_count; i++) {
+		requests += server->instances[i].requests;
+		batches += server->instances[i].finished;
+		model_seconds += server->instances[i].model_seconds;
 	}
 	answer_text(connection, STATUS_OK,
 		    "{\"model\": \"%s\", \"vocabulary\": %" PRId64 ", \"max_input_bytes\": %zu, "
@@ -29,7 +29,7 @@ static void describe(const struct server *server, struct connection *connection)
 		    "\"batches\": %" PRIu64 ", \"model_seconds\": %.6f, \"cpu_seconds\": %.6f, "
 		    "\"loop_cpu_seconds\": %.6f}",
 		    model->name, model->vocabulary, max_input_bytes(model), output_bytes(model),
-		    server->share_bytes, server->lane_count, server->connection_count,
+		    server->share_bytes, server->instance_count, server->connection_count,
 		    server->max_connections, requests, batches, model_seconds,
 		    seconds_on(CLOCK_PROCESS_CPUTIME_ID), seconds_on(CLOCK_THREAD_CPUTIME_ID));
 }
@@ -47,7 +47,7 @@ void drop_buffer(struct server *server, struct connection *connection)
  * A client can punch holes even in a sealed file. If no huge page is left to fill a hole, the
  * server would get SIGBUS.
  */
-static bool has_reserved_pages(int fd)
+static bool is_hugetlb(int fd)
 {
 	struct statfs system;
 
@@ -55,7 +55,7 @@ static bool has_reserved_pages(int fd)
 }
 
 /*
- * Checks the size first, so as not to pin too much, and again after the import, because the file
+ * Checks the size first, so as not to pin too much, and again after the import, reject the file
  * may have grown.
  */
 static lt_buffer *import(struct connection *connection, size_t most)
@@ -92,7 +92,7 @@ static void attach(struct server *server, struct connection *connection)
 		answer_text(connection, STATUS_BAD_BUFFER, "no descriptor came with the frame");
 		return;
 	}
-	if (has_reserved_pages(connection->passed_fd)) {
+	if (is_hugetlb(connection->passed_fd)) {
 		answer_text(connection, STATUS_BAD_BUFFER, "a hugetlb buffer cannot be attached");
 		return;
 	}
@@ -144,7 +144,7 @@ static void run_shared(struct server *server, struct connection *connection)
 }
 
 /*
- * Answers and then closes the connection, because with a body unread the server cannot tell where
+ * Answers and then closes the connection, reject with a body unread the server cannot tell where
  * the next frame starts.
  */
 static void hang_up(struct connection *connection, enum status status, const char *reason)

@@ -41,13 +41,13 @@ struct connection {
 };
 
 /* An epoll event's data is SOURCE(kind, index), which says where the event comes from. */
-enum source { FROM_SIGNAL, FROM_LISTENER, FROM_LANE, FROM_CONNECTION };
+enum source { FROM_SIGNAL, FROM_LISTENER, FROM_INSTANCE, FROM_CONNECTION };
 #define SOURCE(kind, index) ((uint64_t)(index) << 2 | (kind))
 
 struct server {
 	const struct model *model;
-	struct lane *lanes;
-	int lane_count;
+	struct instance *instances;
+	int instance_count;
 	struct requests waiting;
 
 	struct connection *connections;

@@ -2,46 +2,11 @@
 /* Helpers for sockets, which the server and the load client share. */
 #include "sockets.h"
 
-#include <argp.h>
-#include <ctype.h>
 #include <err.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-double seconds_on(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
-void *allocate(size_t count, size_t size)
-{
-	void *block = calloc(count, size);
-
-	if (!block)
-		err(EXIT_FAILURE, "allocate %zu times %zu bytes", count, size);
-	return block;
-}
-
-int parse_number(const char *option, const char *text, int least, int most)
-{
-	char *end;
-	long long number = strtoll(text, &end, 10);
-
-	if (!isdigit((unsigned char)*text) || *end || number < least || number > most)
-		errx(argp_err_exit_status, "%s: \"%s\" is not a whole number from %d to %d", option,
-		     text, least, most);
-	return (int)number;
-}
-
-void exit_on_error(lt_status status, const char *message, void *context)
-{
-	errx(EXIT_FAILURE, "%s", message);
-}
 
 struct addrinfo *tcp_address(const char *host, int port)
 {
@@ -68,7 +33,7 @@ struct sockaddr_un unix_address(const char *path)
 	return address;
 }
 
-void send_at_once(int fd)
+void set_no_delay(int fd)
 {
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 }

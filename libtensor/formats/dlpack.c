@@ -17,7 +17,6 @@
 #include "core/tensor.h"
 #include "stream/order.h"
 #include "stream/stream.h"
-#include "stream/work.h"
 #include "tape/node.h"
 
 #define CUDA_PREFIX "cuda:"

@@ -11,14 +11,13 @@
 #include <unistd.h>
 
 #include "../../examples/server/server.h"
-#include "../../examples/server/sockets.h"
 #include "fuzz.h"
 
 #define VOCABULARY 100
 #define OUTPUTS 4
 
-static struct lane lane;
-static struct server server = { .lanes = &lane, .lane_count = 1, .max_per_peer = 1 };
+static struct instance instance;
+static struct server server = { .instances = &instance, .instance_count = 1, .max_per_peer = 1 };
 static struct sockaddr_un address = { AF_UNIX };
 static socklen_t address_bytes = sizeof(address);
 static int listener;
@@ -48,8 +47,8 @@ void model_free(struct model *model)
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
-	lane_open(&lane, "cpu", "tiny", NULL, 1);
-	server.model = lane.model;
+	instance_open(&instance, "cpu", "tiny", NULL, 1);
+	server.model = instance.model;
 	server.epoll = epoll_create1(0);
 	TAILQ_INIT(&server.waiting);
 	connections_open(&server, 1);
@@ -117,10 +116,10 @@ static void serve_until_idle(void)
 		struct requests done = TAILQ_HEAD_INITIALIZER(done);
 
 		connection_advance(&server, connection);
-		if (!lane_start(&lane, &server.waiting))
+		if (!instance_start(&instance, &server.waiting))
 			continue;
-		REQUIRE(!lt_stream_synchronize(lane.stream));
-		lane_collect(&lane, &done);
+		REQUIRE(!lt_stream_synchronize(instance.stream));
+		instance_collect(&instance, &done);
 		REQUIRE(TAILQ_FIRST(&done) == &connection->request);
 		handle_result(&server, connection);
 		connection_advance(&server, connection);

@@ -15,10 +15,10 @@ static bool refuse_unisolated(const char *address, const char *fault)
 }
 
 /* Only the module can tell for sure whether a device is isolated, and only once it is bound. */
-static bool take(const struct arguments *arguments, const struct binding *from,
-		 struct claims *claims)
+static bool bind_to_module(const struct arguments *arguments, const struct binding *from,
+			   struct claims *claims)
 {
-	const char *address = arguments->address, *fault = foreseen_isolation_fault(address);
+	const char *address = arguments->address, *fault = predict_isolation_fault(address);
 	struct binding to = { { DRIVER }, { DRIVER }, { STRICT_DOMAIN } };
 	struct text isolation;
 
@@ -27,8 +27,8 @@ static bool take(const struct arguments *arguments, const struct binding *from,
 	/* Leave the domain alone if there is none, or if other devices share it. */
 	if (fault && !equal(fault, "no-interrupt-remapping"))
 		*to.domain.s = '\0';
-	if (!claim_device(address, claims) ||
-	    (!is_ours(from) && !remember_binding(address, from)) || !rebind(address, &to, claims))
+	if (!claim_device(address, claims) || (!is_ours(from) && !save_binding(address, from)) ||
+	    !rebind(address, &to, claims))
 		return false;
 
 	isolation = isolation_of(address);
@@ -52,12 +52,13 @@ bool run_bind(const struct arguments *arguments)
 		return complain("the module is not loaded (run `modprobe " DRIVER "`)");
 
 	binding = read_binding(address);
-	bound = equal(isolation_of(address).s, "strict") || take(arguments, &binding, &claims);
+	bound = equal(isolation_of(address).s, "strict") ||
+		bind_to_module(arguments, &binding, &claims);
 	release_claims(&claims);
 	if (!bound) {
 		binding = read_binding(address);
 		if (!is_ours(&binding))
-			forget_binding(address);
+			delete_saved_binding(address);
 		return false;
 	}
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -48,9 +49,14 @@ bool is_ours(const struct binding *binding)
 	return equal(*binding->driver.s ? binding->driver.s : binding->override.s, DRIVER);
 }
 
-static bool set(const char *value, struct text path)
+static bool write_line(const char *value, struct text path)
 {
-	return !write_line(value, "%s", path.s) ||
+	FILE *file = fopen(path.s, "we");
+
+	if (file)
+		fprintf(file, "%s\n", value);
+	/* The kernel's refusal shows when fclose() flushes the line. */
+	return (file && !fclose(file)) ||
 	       complain("write '%s' to %s: %s", value, path.s, strerror(errno));
 }
 
@@ -61,16 +67,18 @@ static bool apply(const char *address, const struct binding *to, struct claims *
 	bool new_domain = *to->domain.s && !equal(now.domain.s, to->domain.s);
 	bool stays = !new_domain && equal(now.driver.s, to->driver.s);
 
-	if (!set(to->override.s, format_text(PCI_DEVICE "/driver_override", address)))
+	if (!write_line(to->override.s, format_text(PCI_DEVICE "/driver_override", address)))
 		return false;
 	if (stays)
 		return true;
-	if (*now.driver.s && !set(address, format_text(PCI_DEVICE "/driver/unbind", address)))
+	if (*now.driver.s &&
+	    !write_line(address, format_text(PCI_DEVICE "/driver/unbind", address)))
 		return false;
 	release_claims(claims);
-	if (new_domain && !set(to->domain.s, format_text(PCI_DEVICE "/iommu_group/type", address)))
+	if (new_domain &&
+	    !write_line(to->domain.s, format_text(PCI_DEVICE "/iommu_group/type", address)))
 		return false;
-	return !*to->driver.s || set(address, format_text(PCI_DRIVER "/bind", to->driver.s));
+	return !*to->driver.s || write_line(address, format_text(PCI_DRIVER "/bind", to->driver.s));
 }
 
 bool rebind(const char *address, const struct binding *to, struct claims *claims)
@@ -88,7 +96,7 @@ bool rebind(const char *address, const struct binding *to, struct claims *claims
 	return complain("%s could not be put back as it was", address);
 }
 
-bool remember_binding(const char *address, const struct binding *binding)
+bool save_binding(const char *address, const struct binding *binding)
 {
 	json_t *record = json_pack("{ss ss ss}", "driver", binding->driver.s, "override",
 				   binding->override.s, "domain", binding->domain.s);
@@ -101,7 +109,7 @@ bool remember_binding(const char *address, const struct binding *binding)
 }
 
 /* If there is no record, this succeeds and leaves `binding` alone. */
-bool recall_binding(const char *address, struct binding *binding)
+bool load_binding(const char *address, struct binding *binding)
 {
 	const char *driver, *override, *domain;
 	json_error_t error;
@@ -121,7 +129,7 @@ bool recall_binding(const char *address, struct binding *binding)
 	       complain("read " RECORD ": %s (remove it to unbind anyway)", address, error.text);
 }
 
-void forget_binding(const char *address)
+void delete_saved_binding(const char *address)
 {
 	unlink(format_text(RECORD, address).s);
 }

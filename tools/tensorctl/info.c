@@ -125,7 +125,7 @@ static json_t *describe_module(json_t *shortfalls)
 
 static json_t *describe_iommu(json_t *shortfalls)
 {
-	const char *fault = foreseen_isolation_fault(NULL);
+	const char *fault = predict_isolation_fault(NULL);
 
 	if (fault)
 		add_isolation_shortfall(shortfalls, "iommu", fault);

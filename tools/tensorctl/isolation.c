@@ -27,7 +27,7 @@ struct shortfall explain_isolation(const char *word)
 	for (size_t i = 0; i < sizeof(faults) / sizeof(*faults); i++)
 		if (equal(faults[i].word, word))
 			return faults[i].shortfall;
-	return (struct shortfall){ "the module does not call it isolated", "see `dmesg`" };
+	return (struct shortfall){ "the module does not report it as isolated", "see `dmesg`" };
 }
 
 struct text isolation_of(const char *address)
@@ -53,7 +53,7 @@ static bool may_remap_interrupts(void)
 #endif
 }
 
-const char *foreseen_isolation_fault(const char *address)
+const char *predict_isolation_fault(const char *address)
 {
 	size_t members = count_paths(
 		find_paths(PCI_DEVICE "/iommu_group/devices/*", address ? address : "*"));

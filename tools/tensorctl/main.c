@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* tensorctl's command line. */
+#include <err.h>
 #include <errno.h>
 #include <regex.h>
 #include <stdarg.h>
@@ -54,9 +55,7 @@ bool complain(const char *format, ...)
 	va_list values;
 
 	va_start(values, format);
-	fputs("tensorctl: ", stderr);
-	vfprintf(stderr, format, values);
-	fputc('\n', stderr);
+	vwarnx(format, values);
 	va_end(values);
 	return false;
 }

@@ -79,19 +79,6 @@ bool exists(const char *path, ...)
 	return !access(name.s, F_OK);
 }
 
-int write_line(const char *line, const char *path, ...)
-{
-	struct text name;
-	FILE *file;
-
-	EXPAND(name, path);
-	file = fopen(name.s, "we");
-	if (!file)
-		return -1;
-	fprintf(file, "%s\n", line);
-	return fclose(file) ? -1 : 0;
-}
-
 /* Exits if memory runs out, because an empty list would look as if nothing used the device. */
 glob_t find_paths(const char *pattern, ...)
 {

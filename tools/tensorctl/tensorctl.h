@@ -54,8 +54,6 @@ bool exists(const char *path, ...) PRINTF_LIKE(1);
 struct text read_after(const char *key, const char *path, ...) PRINTF_LIKE(2);
 long long read_number(const char *key, const char *path, ...) PRINTF_LIKE(2);
 
-int write_line(const char *line, const char *path, ...) PRINTF_LIKE(2);
-
 /* The caller frees the result with globfree(). */
 glob_t find_paths(const char *pattern, ...) PRINTF_LIKE(1);
 
@@ -70,7 +68,7 @@ struct text isolation_of(const char *address);
  * Returns the fault that would keep the device from being isolated, or NULL if there is none. If
  * `address` is NULL, it returns a fault that all devices would have.
  */
-const char *foreseen_isolation_fault(const char *address);
+const char *predict_isolation_fault(const char *address);
 
 struct shortfall {
 	const char *problem;
@@ -112,9 +110,9 @@ bool rebind(const char *address, const struct binding *to, struct claims *claims
 /*
  * These save, load and delete a device's earlier binding, which lasts until the machine restarts.
  */
-bool remember_binding(const char *address, const struct binding *binding);
-bool recall_binding(const char *address, struct binding *binding);
-void forget_binding(const char *address);
+bool save_binding(const char *address, const struct binding *binding);
+bool load_binding(const char *address, struct binding *binding);
+void delete_saved_binding(const char *address);
 
 /* report.c */
 

@@ -16,7 +16,7 @@ bool run_unbind(const struct arguments *arguments)
 	now = read_binding(address);
 	if (!is_ours(&now))
 		return complain("%s is not bound to " DRIVER, address);
-	if (!recall_binding(address, &old))
+	if (!load_binding(address, &old))
 		return false;
 	/* Without the override, the old driver will find the device when it is loaded again. */
 	if (*old.driver.s && !exists(PCI_DRIVER, old.driver.s)) {
@@ -31,7 +31,7 @@ bool run_unbind(const struct arguments *arguments)
 	release_claims(&claims);
 	if (!done)
 		return false;
-	forget_binding(address);
+	delete_saved_binding(address);
 	printf("%s has %s%s\n", address, *old.driver.s ? "the driver " : "no driver", old.driver.s);
 	return true;
 }

@@ -213,7 +213,7 @@ static bool serves_no_other_device(const char *address)
  * VFIO's device files are not under the device in sysfs. But VFIO enables the device only while one
  * of them is open.
  */
-static bool is_not_lent_to_vfio(const char *address)
+static bool is_not_open_in_vfio(const char *address)
 {
 	return !strstr(read_binding(address).driver.s, "vfio") ||
 	       read_number("", PCI_DEVICE "/enable", address) == 0 ||
@@ -225,7 +225,7 @@ bool claim_device(const char *address, struct claims *claims)
 	struct search search = { address, real_path(PCI_DEVICE, address), .claims = claims };
 
 	search.subsystem = find_nvme_subsystem(search.device.s);
-	return serves_no_other_device(address) && is_not_lent_to_vfio(address) &&
+	return serves_no_other_device(address) && is_not_open_in_vfio(address) &&
 	       check_each(&search, "/sys/class/net/*", interface_is_down) &&
 	       check_each(&search, format_text(PCI_DEVICE "/{,virtio*/}net", address).s,
 			  hides_no_interface) &&
