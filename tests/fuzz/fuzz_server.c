@@ -8,6 +8,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "../../examples/server/server.h"
