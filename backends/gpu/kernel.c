@@ -37,7 +37,7 @@ void kernel_set_program(struct kernel *kernel, const struct program *program, in
 		if (step->op == OP_CONSTANT)
 			PUSH(kernel, scalar_bits(step->dtype, step->constant));
 	if (!kernel->word_count)
-		PUSH(kernel, 0); /* an array cannot be empty */
+		PUSH(kernel, 0); /* the array of constants cannot be empty */
 	kernel_set(kernel, "CONSTANTS", kernel->word_count);
 }
 

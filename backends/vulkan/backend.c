@@ -92,8 +92,7 @@ static void undo_set_up(struct vulkan *vk)
 		vk->api.vkDestroyInstance(vk->api.instance, NULL);
 }
 
-/* Runs before the exit handlers of the driver and of its layers, so that no thread is inside them.
- */
+/* Runs before the driver's and the layers' exit handlers, so that no thread is in their code. */
 static void quiesce_all(void)
 {
 	for (struct vulkan *vk = open_devices; vk && !gpu_is_inherited(); vk = vk->next_open)

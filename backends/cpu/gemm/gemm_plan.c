@@ -77,8 +77,8 @@ static bool b_rows_are_near(const struct gemm_plan *plan)
 }
 
 /*
- * Returns true if b can stay unpacked although many rows of a read it. Its rows must then keep
- * their vectors aligned alike, since loads that straddle cache lines are slow.
+ * Returns true if b can stay unpacked although many rows of a read it. Its rows must lie close, and
+ * a whole number of vectors apart, because loads that straddle cache lines are slow.
  */
 static bool b_rows_suit_many(const struct gemm_plan *plan)
 {

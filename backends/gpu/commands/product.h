@@ -31,8 +31,7 @@ void product_start(struct product *product, const struct view *a, const struct v
 
 lt_status product_run(struct job *job, const struct product *product);
 
-/* product_run() chooses between two plans: tiles, or a dot product for each element of the result.
- */
+/* product_run() chooses between two plans: tiles, or a dot product for each element. */
 struct product_plan {
 	/*
 	 * Each part of the depth writes its sums `split_step` elements after those of the previous

@@ -20,7 +20,7 @@ struct pooling_image {
 struct pooling_run {
 	int64_t windows, taps[2], channels;
 	struct pooling_image x;
-	char *y; /* the result, or its gradient */
+	char *y; /* the pooled result, or its gradient */
 	int64_t y_stride;
 
 	/*

@@ -16,7 +16,7 @@ struct gemm_rows {
 struct gemm_quantization {
 	const float *scales;
 	const int8_t *zero_points;
-	int64_t stride; /* 0 or 1 */
+	int64_t stride; /* 1, or 0 if all the columns share one scale */
 };
 
 /*

@@ -72,7 +72,7 @@ static deep_tile *const TYPED(deep_tiles)[] = { FOR_EACH_HEIGHT(LIST) };
 #undef DEFINE
 #undef LIST
 
-/* Multiplies the last columns, which deep tiles do not suit. Returns the number of columns left. */
+/* Multiplies the last columns, which deep tiles do not suit. Returns how many precede them. */
 static int64_t TYPED(multiply_rest)(const struct gemm_block *block)
 {
 	int64_t panels = (block->columns + WIDTH - 1) / TILE_COLUMNS, first = panels * TILE_COLUMNS;

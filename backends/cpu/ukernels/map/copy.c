@@ -6,8 +6,7 @@
 #include "cpu/map/tile.h"
 #include "cpu/ukernels/vector.h"
 
-/* Transposes use 16 bytes on every instruction set: wider shuffles cost more, and fit less often.
- */
+/* Transposes use 16 bytes on every processor. Wider shuffles cost more and fit less often. */
 #define SQUARE_BYTES 16
 
 typedef uint8_t square_row __attribute__((vector_size(SQUARE_BYTES)));

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Each row of ops.def as a function on vectors, such as add_vf32(), for each dtype that it allows.
- */
+/* Each row of ops.def as a function on vectors, such as add_vf32(), for each of its dtypes. */
 #ifndef LT_BACKENDS_CPU_UKERNELS_MAP_FORMULAS_H
 #define LT_BACKENDS_CPU_UKERNELS_MAP_FORMULAS_H
 

@@ -204,7 +204,7 @@ static void TYPED(normalize)(const struct normalized_lines *lines)
 			TYPED(normalize_group)(NORM_SOFTMAX, lines, out, in, count);
 		else if (lines->norm == NORM_LOG_SOFTMAX)
 			TYPED(normalize_group)(NORM_LOG_SOFTMAX, lines, out, in, count);
-		else /* an RMS norm's centre stays 0 */
+		else /* an RMS norm runs as a layer norm whose centre stays 0 */
 			TYPED(normalize_group)(NORM_LAYER, lines, out, in, count);
 	}
 }
