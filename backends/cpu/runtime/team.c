@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Teams of threads. A job's tasks are dealt into one share for each worker, the caller being worker
- * 0. A worker looks at the job only while it holds a task that it has claimed and not yet reported,
- * so the caller waits for tasks, never for threads, and a late worker simply finds nothing to do.
+ * A team is a pool of threads with work stealing. A job's tasks are dealt into one share for each
+ * worker, and the caller is worker 0. A worker reads the job only while it holds a task that it has
+ * claimed and not yet reported. So the caller waits for tasks, never for threads, and a worker that
+ * wakes late simply finds nothing to do.
  */
 #include "cpu/runtime/team.h"
 
@@ -21,7 +22,10 @@
 #define MAX_THREADS 1024
 #define MAX_JOB_TASKS INT32_MAX
 
-/* Unclaimed tasks. One word says it all, so a claim that succeeds is always on the current job. */
+/*
+ * The range of a worker's unclaimed tasks. It fits in one atomic word, so a claim that succeeds is
+ * always a claim on the current job.
+ */
 struct share {
 	alignas(uint64_t) uint32_t first;
 	uint32_t end;
@@ -36,8 +40,11 @@ struct job {
 	team_task *task;
 	void *context;
 	int64_t first_task;
-	femode_t float_mode; /* the caller's rounding and flushing, for the same bits on any thread
-			      */
+	/*
+	 * Workers adopt the caller's rounding and flushing modes, so every thread gives the same
+	 * bits.
+	 */
+	femode_t float_mode;
 };
 
 struct team {
@@ -57,7 +64,7 @@ struct team {
 	bool has_cpus;
 	cpu_set_t cpus;
 	struct worker *workers;
-	struct team *next; /* among those for chosen cores */
+	struct team *next; /* the next team in `chosen_teams` */
 };
 
 static struct team teams[1 + MAX_NODES];
@@ -70,7 +77,10 @@ static struct team *team_of(int node)
 	return own_team ?: &teams[node - ANY_NODE];
 }
 
-/* The owner takes from the front and helpers from the back, so that each works on a run. */
+/*
+ * The owner takes tasks from the front and others steal from the back, so each gets consecutive
+ * tasks.
+ */
 static bool claim(struct worker *owner, bool is_owner, uint32_t *task)
 {
 	struct share share = atomic_load_explicit(&owner->share, memory_order_relaxed), rest;
@@ -84,7 +94,9 @@ static bool claim(struct worker *owner, bool is_owner, uint32_t *task)
 	return true;
 }
 
-/* Runs tasks until none can be claimed. True if they were the last of the job to finish. */
+/*
+ * Runs tasks until none can be claimed. Returns true if this worker finished the job's last task.
+ */
 static bool work(struct team *team, int self)
 {
 	int shares = atomic_load_explicit(&team->share_count, memory_order_relaxed);
@@ -109,7 +121,10 @@ static void *run_worker(void *argument)
 	struct team *team = worker->team;
 
 	pthread_setname_np(pthread_self(), "lt-worker");
-	/* All of the team's processors: given one each, two processes would pick the same ones. */
+	/*
+	 * A worker may use all the team's processors. If each were bound to one, two processes
+	 * would choose the same ones.
+	 */
 	if (team->has_cpus)
 		sched_setaffinity(0, sizeof(team->cpus), &team->cpus);
 	for (uint32_t seen = 0;;) {
@@ -120,7 +135,10 @@ static void *run_worker(void *argument)
 	return NULL;
 }
 
-/* The shares of threads that fail to start are taken by the others, while it is tried ever less. */
+/*
+ * Starts the team's threads. If one fails to start, the others take its share, and starting it is
+ * retried at doubling intervals.
+ */
 __attribute__((cold)) static bool start(struct team *team, int node)
 {
 	size_t bytes = team->size * sizeof(*team->workers);
@@ -135,7 +153,7 @@ __attribute__((cold)) static bool start(struct team *team, int node)
 		memset(team->workers, 0, bytes);
 		if (team != own_team)
 			team->has_cpus = topology_cpu_set(node, &team->cpus);
-		team->started_workers = 1; /* the caller */
+		team->started_workers = 1; /* the caller is the first worker */
 	}
 	for (; !(jobs & (jobs - 1)) && team->started_workers < team->size;
 	     team->started_workers++) {
@@ -158,7 +176,7 @@ static void run_job(struct team *team, const struct job *job, int64_t count)
 	atomic_store_explicit(&team->share_count, shares, memory_order_relaxed);
 	team->job = *job;
 	for (int i = 0; i < shares; i++) {
-		/* Rounding up favours the caller, who starts first. */
+		/* Rounding up gives any larger share to the caller, which starts first. */
 		struct share share = { first, (uint32_t)ceil_div(count * (i + 1), shares) };
 
 		atomic_store_explicit(&team->workers[i].share, share, memory_order_release);
@@ -202,7 +220,7 @@ size_t team_l2_share(int node)
 	return team_of(node)->l2_share ?: topology_caches()->l2;
 }
 
-/* A team lasts for ever, and serves all who choose its cores. */
+/* A team is never freed, and serves every thread that chooses the same processors. */
 void team_confine(const cpu_set_t *cpus)
 {
 	static struct team alone = { .size = 1 };

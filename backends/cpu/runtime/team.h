@@ -10,16 +10,19 @@
 /* Reads $LT_NUM_THREADS, the affinity mask and the cgroup quota. It starts no thread. */
 lt_status teams_open(void);
 
-/* How many threads may work for `node`, or for ANY_NODE, the caller among them. */
+/* Returns how many threads, counting the caller, may work for `node`, which may be ANY_NODE. */
 int team_size(int node);
 
-/* The bytes of L2 that each of that team's cores can count on. */
+/* Returns the bytes of L2 cache that each of the team's cores can count on. */
 size_t team_l2_share(int node);
 
-/* From now on the calling thread's tasks run on these processors only, whatever the node. */
+/* Confines the calling thread's later tasks to these processors, whatever their node. */
 void team_confine(const cpu_set_t *cpus);
 
-/* `worker` is below team_size(), and no two tasks of a call run at once with the same one. */
+/*
+ * `worker` is below team_size(). Tasks of one call that run at the same time have different
+ * workers.
+ */
 typedef void team_task(void *context, int64_t task, int worker);
 
 /*
