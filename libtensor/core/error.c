@@ -96,9 +96,8 @@ static void compose_message(const lt_error *error)
 		 *error->reported_by ? ": queued work failed: " : "", error->function,
 		 *error->function ? ": " : "", error->text);
 	FOR_EACH_WORD(word, length, error->arguments)
-	count += !text_names(error, word, length);
-	FOR_EACH_WORD(word, length, error->arguments)
-	{
+		count += !text_names(error, word, length);
+	FOR_EACH_WORD(word, length, error->arguments) {
 		const char *separator = done + 1 < count ? ", " : " and ";
 
 		if (!text_names(error, word, length))
@@ -184,8 +183,8 @@ static void add_argument(struct draft *draft, const char *name, int name_length)
 	int length;
 
 	FOR_EACH_WORD(word, length, draft->arguments)
-	if (length == name_length && !memcmp(word, name, length))
-		return;
+		if (length == name_length && !memcmp(word, name, length))
+			return;
 	APPEND(draft->arguments, "%s%.*s", *draft->arguments ? " " : "", name_length, name);
 }
 
@@ -202,7 +201,7 @@ static void list_arguments(struct draft *draft)
 			add_argument(draft, name, length);
 	}
 	FOR_EACH_WORD(word, length, error_arg_names ?: "")
-	add_argument(draft, word, length);
+		add_argument(draft, word, length);
 }
 
 /* A call that the error handler makes is the program's own, and no part of the op that failed. */

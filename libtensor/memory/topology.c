@@ -13,6 +13,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
@@ -211,7 +212,10 @@ static int with_hwloc_settings(int (*run)(void))
 		extended[i] = i < count ? original[i] : settings[i - count];
 	__atomic_store_n(&environ, extended, __ATOMIC_RELEASE);
 	error = run();
-	__atomic_store_n(&environ, original, __ATOMIC_RELEASE);
+	/* If another thread has changed the environment meanwhile, its change must stay. */
+	if (environ == extended &&
+	    (!count || !memcmp((void *)extended, (void *)original, count * sizeof(*original))))
+		__atomic_store_n(&environ, original, __ATOMIC_RELEASE);
 	return error;
 }
 
