@@ -20,7 +20,8 @@
 static const char pass_op[] = "backward";
 
 struct pass {
-	/* The visit of the first result of each node that the pass has claimed, linked by `next`.
+	/*
+	 * The visit of the first result of each node that the pass has claimed, linked by `next`.
 	 */
 	struct visit *first, *last;
 	struct node *ready; /* the nodes whose results have their whole gradients */

@@ -24,7 +24,8 @@ __attribute__((cold)) void record_kept_error(const lt_error *error);
 /* Makes the error that has just been recorded an error of `op`, and returns its status. */
 __attribute__((cold)) lt_status rename_error(const char *op);
 
-/* Names `op` in the error that has just been recorded, if that names no function yet. Returns NULL.
+/*
+ * Names `op` in the error that has just been recorded, if that names no function yet. Returns NULL.
  */
 __attribute__((cold)) void *failed_in(const char *op);
 

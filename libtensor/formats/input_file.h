@@ -48,7 +48,8 @@ char *input_file_read(const struct input_file *file, size_t offset, size_t bytes
 lt_tensor *input_file_tensor(struct input_file *file, size_t offset, const lt_shape *shape,
 			     lt_dtype dtype, bool big_endian);
 
-/* If `status` is LT_OK, fills the tensors, and fails if the file has changed since it was opened.
+/*
+ * If `status` is LT_OK, fills the tensors, and fails if the file has changed since it was opened.
  */
 lt_status input_file_close(struct input_file *file, lt_status status);
 

@@ -22,7 +22,8 @@ struct graph_parameter_source {
 	/* Writes the number for the next run. */
 	void (*next)(struct graph_parameter_source *source, int64_t argument, union scalar *values);
 	void (*destroy)(struct graph_parameter_source *source);
-	/* Fails a run if the source has changed in a way that the graph cannot follow. May be NULL.
+	/*
+	 * Fails a run if the source has changed in a way that the graph cannot follow. May be NULL.
 	 */
 	lt_status (*check)(const char *op, const struct graph_parameter *parameter);
 };
@@ -35,7 +36,8 @@ static inline void graph_parameter_source_release(struct graph_parameter_source 
 
 struct recorder {
 	lt_status (*command)(struct recorder *recorder, const struct command *command);
-	/* Adds a parameter to the graph, and sets `place` to where a run will find it on `device`.
+	/*
+	 * Adds a parameter to the graph, and sets `place` to where a run will find it on `device`.
 	 */
 	lt_status (*parameter)(struct recorder *recorder, const char *op,
 			       const struct graph_parameter *parameter, struct device *device,

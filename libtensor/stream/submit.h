@@ -11,7 +11,8 @@ lt_status submit(const struct command *command);
 /* Returns the device of the command's first output, or the GPU of a transfer. */
 struct device *command_device(const struct command *command);
 
-/* Runs the command now, without waiting for queued work. A `preferred` NUMA node runs it if it can.
+/*
+ * Runs the command now, without waiting for queued work. A `preferred` NUMA node runs it if it can.
  */
 lt_status run_command(const struct command *command, const struct device *preferred);
 

@@ -71,8 +71,9 @@ struct node {
 struct gradient_rule {
 	/*
 	 * Sets `grad` in each input that wants a gradient; leaving NULL there fails the pass.
-	 * `grad` is the first result's gradient, and result_grad() gives the others. The function
-	 * runs in a scope. The pass itself undoes any broadcast, cast or move of an input.
+	 * `grad` is the first result's gradient, and result_grad() gives the others. With several
+	 * results, any of those may be NULL, `grad` included. The function runs in a scope. The
+	 * pass itself undoes any broadcast, cast or move of an input.
 	 */
 	void (*backward)(struct node *node, const lt_tensor *grad);
 

@@ -25,8 +25,7 @@ struct step {
 		const struct save *items;
 		int count;
 	} saves;
-	/* These bytes are copied to the node's `arguments`. With NULL, the op fills those itself.
-	 */
+	/* These bytes are copied to the node's `arguments`. With NULL, the op fills them in. */
 	struct {
 		const void *data;
 		size_t size;
@@ -41,10 +40,13 @@ struct step {
 #define ARGUMENTS(pointer) .arguments = { pointer, sizeof(*(pointer)) }
 /* clang-format on */
 
-/* Gives the new float tensors in `results` one node, if any of the step's inputs has a history. */
+/*
+ * Gives the new float tensors in `results` one node, if any of the step's inputs has a history. On
+ * failure the caller must release them.
+ */
 lt_status record_results(lt_tensor *const *results, int count, const struct step *step);
 
-/* Records an op with one result, and returns that. On failure it releases it. NULL fails. */
+/* Records an op and returns its one result, which it releases on failure. A NULL result fails. */
 lt_tensor *record(lt_tensor *result, const struct step *step);
 
 /* For example: RECORD(y, "exp", &exp_rule, INPUTS(x), SAVE({ y })). */

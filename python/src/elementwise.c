@@ -68,7 +68,10 @@ static int claim_target(const char *name, PyObject *const *tensors, int count, P
 	return changes ? begin_change(name, out, own_uses) : 0;
 }
 
-/* `out` is NULL for a new result, or a Tensor; with `in_place` it is the first operand. */
+/*
+ * Runs the op on Tensors. It writes to `out`, or makes a new result if that is NULL. With
+ * `in_place`, `out` is the first operand.
+ */
 static PyObject *run(const struct op *op, PyObject *const *operands, PyObject *out, bool in_place)
 {
 	PyObject *tensors[MAX_ARITY + 1], *result = NULL;

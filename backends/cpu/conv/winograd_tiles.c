@@ -9,13 +9,17 @@
 #include "cpu/runtime/team.h"
 
 /*
- * The sizes of a block, which are multiples of every kernel's group. Filters that do not fit in L2
- * are slow to read, so they get the larger block.
+ * These are the limits on the tiles in a block. Both are multiples of the number of tiles that any
+ * kernel takes at once. Filters that do not fit in L2 are slow to read, so they get the larger
+ * block.
  */
 enum { FEW_TILES = 24, MANY_TILES = 72 };
 
 struct worker {
-	/* The block whose points are in `scratch`. Consecutive tasks often use the same block. */
+	/*
+	 * This is the block whose transformed input, its points, is in `scratch`. Consecutive tasks
+	 * often use the same block.
+	 */
 	int64_t block;
 	struct winograd_tile tiles[MANY_TILES];
 	_Alignas(CACHE_LINE) float scratch[]; /* the points, and then the sums */

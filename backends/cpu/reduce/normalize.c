@@ -11,8 +11,9 @@
 #include "cpu/runtime/walk.h"
 
 #define TILE_ELEMENTS 4096
-#define STREAMED_TILE_ELEMENTS 1024 /* smaller, so that reads and writes overlap in time */
-#define COST 6			    /* loads and stores per element, for walk_run() */
+/* A tile is smaller when its output is streamed, so that reads and writes overlap in time. */
+#define STREAMED_TILE_ELEMENTS 1024
+#define COST 6 /* loads and stores per element, for walk_run() */
 
 enum { INPUT, OUTPUT };
 

@@ -14,7 +14,10 @@
 
 #define MAX_TILE_RESULTS 512
 
-/* Shorter blocks are transposed, so that a vector holds one element from each of many blocks. */
+/*
+ * A block with fewer elements than this is transposed, so that a vector holds one element from each
+ * of many blocks.
+ */
 #define MIN_ROW_LENGTH 16
 
 /*
@@ -28,15 +31,11 @@ struct reduction {
 	const struct device *device;
 	const struct command *command; /* supplies the inputs, the program and the fold */
 	axis_set reduced;
-	/* a result for each block; NULL if only positions are wanted */
+	/* This gets a result for each block. It is NULL if only positions are wanted. */
 	const struct view *values;
 	const struct view *positions; /* the positions of the extremes, or NULL */
-	const struct view
-		/*
-		 * In later passes, this holds the position that each input element had in the first
-		 * pass.
-		 */
-		*origins;
+	/* In later passes, this holds each input element's position in the first pass. */
+	const struct view *origins;
 };
 
 /* Blocks of one shape. Each covers `step` positions along `axis`, and all later reduced axes. */

@@ -14,8 +14,8 @@ gpu_command gpu_map, gpu_reduce, gpu_scan, gpu_normalize, gpu_matmul, gpu_conv, 
 lt_status gpu_copy(struct job *job, const struct view *target, const struct view *source);
 
 /*
- * The partial results of a reduction: `chunks` dense arrays, each in the order of the grid of
- * lines.
+ * The partial results of a reduction. `values` and `positions` are addresses on the GPU. Each holds
+ * `chunks` dense arrays, one after another, with an element for each final result.
  */
 struct partials {
 	uint64_t values, positions;
@@ -24,7 +24,8 @@ struct partials {
 };
 
 /*
- * Reduces the partial results into `out`, whose strides are those of operand `target` in `lines`.
+ * Reduces the partial results into `out`. The grid `lines` has a position for each final result, in
+ * the order of the partial arrays, and its operand number `target` has the strides of `out`.
  */
 lt_status gpu_fold_partials(struct job *job, enum fold fold, const struct partials *partials,
 			    const struct grid *lines, int target, const struct view *out);

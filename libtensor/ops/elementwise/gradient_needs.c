@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* The compiler finds which values a gradient formula mentions, by evaluating it over sets of bits.
+/*
+ * The compiler finds which values a gradient formula mentions, by evaluating it over sets of bits.
  */
 #include "ops/elementwise/gradient_needs.h"
 

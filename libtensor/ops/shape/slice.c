@@ -280,7 +280,8 @@ static void cut_backward(struct node *node, const lt_tensor *first)
 	lt_dtype dtype = 0;
 	lt_tensor *sum;
 
-	/* A lone part's gradient keeps its dtype. Several may differ, so they meet in the widest.
+	/*
+	 * A lone part's gradient keeps its dtype. Several may differ, so they meet in the widest.
 	 */
 	for (int i = 0; i < node->result_count; i++)
 		if (result_grad(node, i))

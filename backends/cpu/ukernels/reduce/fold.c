@@ -18,7 +18,11 @@
 struct reducer {
 	int size;
 	vu8 (*join)(vu8 a, vu8 b);
-	vu8 (*start)(vu8 first); /* returns an identity, given the first element */
+	/*
+	 * Returns a chain's starting value: 0 for a sum, 1 for a product, and the block's `first`
+	 * element for a minimum or maximum.
+	 */
+	vu8 (*start)(vu8 first);
 };
 
 static __attribute__((noinline)) vu8 load_last(const char *data, const char *end)
