@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Trains the network of network.c on Fashion-MNIST. Several ranks each take a part of every batch.
+/*
+ * Trains the network of network.c on Fashion-MNIST. Several ranks each take a part of every batch.
  */
 #include <argp.h>
 #include <err.h>

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* A small convolutional network for 28 x 28 images. Its weights have PyTorch's names and layouts.
+/*
+ * A small convolutional network for 28 x 28 images. Its weights have PyTorch's names and layouts.
  */
 #ifndef NETWORK_H
 #define NETWORK_H

@@ -65,8 +65,10 @@ struct device_memory {
 			      const void *from, size_t bytes);
 
 	lt_status (*synchronize)(const char *op, const struct device *device);
-	/* Waits for our work on the device, or for all of this process's. It records no error,
-	 * because code that frees memory calls it. */
+	/*
+	 * Waits for our work on the device, or for all of this process's. It records no error,
+	 * because code that frees memory calls it.
+	 */
 	bool (*try_synchronize)(const struct device *device, enum sync_scope scope);
 
 	/* Returns true when no work is pending. A device that has failed counts as idle. */

@@ -129,8 +129,10 @@ static void copy_cores(hwloc_topology_t topology)
 		}
 }
 
-/* The machine's first cache of a level stands for all, so that blocking does not vary with the
- * mask. */
+/*
+ * The machine's first cache of a level stands for all, so that blocking does not vary with the
+ * mask.
+ */
 static size_t cache_size(hwloc_topology_t topology, hwloc_obj_type_t level, size_t guess)
 {
 	hwloc_obj_t cache = hwloc_get_obj_by_type(topology, level, 0);
@@ -149,8 +151,10 @@ static int load_needed_parts(hwloc_topology_t topology)
 	hwloc_topology_set_type_filter(topology, HWLOC_OBJ_GROUP, HWLOC_TYPE_FILTER_KEEP_STRUCTURE);
 	for (size_t i = 0; i < ARRAY_SIZE(needed); i++)
 		hwloc_topology_set_type_filter(topology, needed[i], HWLOC_TYPE_FILTER_KEEP_ALL);
-	/* DONT_CHANGE_BINDING leaves out the x86 pass, which would move the caller to each
-	 * processor. */
+	/*
+	 * DONT_CHANGE_BINDING leaves out the x86 pass, which would move the caller to each
+	 * processor.
+	 */
 	hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED |
 						   HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING |
 						   HWLOC_TOPOLOGY_FLAG_NO_DISTANCES |
@@ -193,8 +197,8 @@ static int with_hwloc_settings(int (*run)(void))
 	static char *const settings[] = {
 		"HWLOC_PLUGINS_PATH=", /* its plugins would load X11, OpenCL and libxml2: 5 ms */
 		"HWLOC_HIDE_ERRORS=2", /* a library must not print */
-		"HWLOC_USE_NUMA_DISTANCES=0", /* a node without processors is given no neighbour's
-					       */
+		/* a node without processors is given no neighbour's */
+		"HWLOC_USE_NUMA_DISTANCES=0",
 		"HWLOC_KEEP_NVIDIA_GPU_NUMA_NODES=1",
 		NULL,
 	};

@@ -7,19 +7,25 @@
 #include "memory/topology.h"
 
 struct stream_notes {
-	/* This stays false until the storage is first used in a queue, so other ops skip all
-	 * ordering. */
+	/*
+	 * This stays false until the storage is first used in a queue, so other ops skip all
+	 * ordering.
+	 */
 	atomic_bool is_tracked;
-	/* A capture made the storage, so it has no memory. Its `owner` and `scalar` are the
-	 * capture's. */
+	/*
+	 * A capture made the storage, so it has no memory. Its `owner` and `scalar` are the
+	 * capture's.
+	 */
 	bool is_captured;
 	/* Failed work leaves the old contents valid, so no failure is kept on the storage. */
 	bool ignores_failures;
 
 	/* The fences of the last queued write, and of the reads since then. */
 	_Atomic uint64_t write, reads[2];
-	/* One bit for each further queue that reads the storage. A writer waits for those queues
-	 * whole. */
+	/*
+	 * One bit for each further queue that reads the storage. A writer waits for those queues
+	 * whole.
+	 */
 	_Atomic uint64_t overflow_readers;
 	/*
 	 * The fence of a marker that follows a GPU's work on the storage, and the storage's version

@@ -11,8 +11,10 @@ extern _Thread_local lt_stream *current_stream;
 /* Returns the device of the thread's current stream. */
 struct device *current_device(void);
 
-/* Returns the current stream if it has a queue and serves `device`, or NULL. A NULL device means
- * any. */
+/*
+ * Returns the current stream if it has a queue and serves `device`, or NULL. A NULL device means
+ * any.
+ */
 static inline lt_stream *queued_stream_for(const struct device *device)
 {
 	lt_stream *stream = current_stream;

@@ -4,8 +4,10 @@
 
 #include "gpu/commands/commands.h"
 
-/* A thread should get ELEMENTS_PER_THREAD elements of a line, and keeps at most MAX_KEPT floats in
- * registers. */
+/*
+ * A thread should get ELEMENTS_PER_THREAD elements of a line, and keeps at most MAX_KEPT floats in
+ * registers.
+ */
 #define ELEMENTS_PER_THREAD 16
 #define MAX_KEPT 64
 

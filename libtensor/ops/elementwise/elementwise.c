@@ -195,8 +195,10 @@ static struct reg express(struct map *map, const struct call *call,
 			return map_cast(compare_out_of_range(map, call, i), LT_BOOL);
 	for (int i = 0; i < opcode_arity(opcode); i++) {
 		const struct view *view = call->operands[i]->view;
-		/* Arithmetic on half types sees a weak scalar at f32's precision; a comparison
-		 * rounds it. */
+		/*
+		 * Arithmetic on half types sees a weak scalar at f32's precision; a comparison
+		 * rounds it.
+		 */
 		lt_dtype as = view_is_weak(view) && !rule->gives_bool ? compute : signature->common;
 
 		operands[i] = map_cast(map_load(map, view, is_condition(opcode, i) ? LT_BOOL : as),
