@@ -21,6 +21,10 @@ fill_root() {
 require_privileges
 root=$(cached debian13 fill_root)
 mkdir -p "$1"
-shared=("$tools/.." /src "$(realpath "$1")" /build)
+# Process ids repeat from run to run, so files that are named after them must not outlive a run.
+scratch=$(mktemp --directory)
+trap 'rm -rf "$scratch"' EXIT
+chmod 1777 "$scratch"
+shared=("$tools/.." /src "$(realpath "$1")" /build "$scratch" /tmp)
 run_in_root "$root" /src PATH=/usr/lib/ccache:/usr/sbin:/usr/bin BUILD=/build LANG=C.UTF-8 \
 	PIP_CERT=/etc/ssl/certs/ca-certificates.crt "${@:2}"

@@ -367,6 +367,7 @@ def test_no_path_leaks_an_object_or_a_byte(tmp_path):
 
     tracemalloc.start()
     try:
+        counts_after(20)  # a free-threaded Python 3.13 enlarges a buffer at its second collection
         before, traced = counts_after(20), tracemalloc.get_traced_memory()[0]
         assert counts_after(200) == before
         assert tracemalloc.get_traced_memory()[0] - traced < 200 * 16

@@ -19,14 +19,8 @@ SETTINGS = {
     "btl_vader_single_copy_mechanism": "none",  # containers forbid reading another process
     "btl_tcp_if_include": "lo",
     "oob_tcp_if_include": "lo",
-    "rmaps_base_oversubscribe": "1",
 }
 CONFINED = {f"OMPI_MCA_{name}": value for name, value in SETTINGS.items()}
-# Open MPI 5 has a launcher of its own, with settings of its own.
-CONFINED |= {
-    "PRTE_MCA_oob_tcp_if_include": "lo",
-    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-}
 
 
 def need_mpi():
@@ -56,7 +50,9 @@ def started(*command, **variables):
 
 
 def mpirun(ranks, *arguments):
-    return "mpirun", "--allow-run-as-root", "-n", ranks, *arguments
+    # Allowing oversubscription can change how Open MPI 5 binds, and one rank does not need it.
+    options = ["--oversubscribe"] if ranks > 1 else []
+    return "mpirun", "--allow-run-as-root", *options, "-n", ranks, *arguments
 
 
 def finished(*command, **variables):

@@ -69,7 +69,7 @@ def openings(on_stand_in, build, settings):
 
 def test_a_failed_open_leaves_nothing_with_the_driver(on_stand_in, build):
     *failures, last = openings(on_stand_in, build, [(80, call) for call in range(1, 11)])
-    assert set(failures) == {"0 open: cuda:0 failed: an unknown error (CUDA error 2)"}
+    assert set(failures) == {"0 use_device: cuda:0 failed: an unknown error (CUDA error 2)"}
     assert last == "9 open"
 
 

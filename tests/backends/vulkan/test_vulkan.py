@@ -168,5 +168,5 @@ def test_python_takes_the_device_by_name():
     assert output.splitlines() == [
         "vulkan:0 [3.0, 6.0] cpu [3.0, 6.0]",
         "True",
-        "__dlpack_device__: DLPack cannot reach a tensor on vulkan",
+        "__dlpack__: DLPack cannot reach a tensor on vulkan",
     ]
