@@ -34,7 +34,7 @@ run_on_first_host() {
 	on_second_host "$0" --set-up second veth2 2
 	# mpirun splits the name of its agent at spaces, so it finds this script by a descriptor.
 	exec 8<"$0"
-	exec mpirun --allow-run-as-root -n 2 --host "$subnet.1,$subnet.2" \
+	exec mpirun --allow-run-as-root -n 2 --host first,second \
 		--mca plm ^slurm --mca plm_rsh_agent "/proc/$$/fd/8 --agent" \
 		--mca pml ob1 --mca btl self,tcp \
 		--mca btl_tcp_if_include "$subnet.0/24" --mca oob_tcp_if_include "$subnet.0/24" "$@"
