@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The gradients of the ops that move, pick and fold elements. */
+#include <math.h>
+
 #include "differences.h"
 #include "lists.h"
 
@@ -210,4 +212,14 @@ TEST(pools)
 {
 	assert_gradients(averaged, S(2, 4, 3));
 	assert_gradients(largest, S(1, 2, 2, 4));
+}
+
+TEST(a_lone_parts_gradient_keeps_the_sign_of_zero)
+{
+	lt_tensor *x = TENSOR(LT_F32, S(2), 3, 3), *parts[2];
+
+	assert_ok(lt_set_requires_grad(x, true));
+	assert_ok(lt_unstack(x, 0, parts, 2));
+	assert_ok(lt_backward_from(parts[0], lt_float(-0.0), NULL));
+	assert_values(lt_div(lt_float(1), lt_grad(x)), -INFINITY, INFINITY);
 }

@@ -258,7 +258,7 @@ static struct view part_of(const struct view *whole, const struct cut *cut, int6
 	return part;
 }
 
-static lt_status add_part_gradients(const struct node *node, const lt_tensor *first, lt_tensor *sum)
+static lt_status write_part_gradients(const struct node *node, lt_tensor *sum, bool accumulate)
 {
 	const struct cut *cut = node->arguments;
 	int64_t start = 0;
@@ -268,10 +268,16 @@ static lt_status add_part_gradients(const struct node *node, const lt_tensor *fi
 		struct view part = part_of(sum->view, cut, start, length);
 
 		if (result_grad(node, i))
-			TRY(add_view("backward", &part, result_grad(node, i)->view));
+			TRY((accumulate ? add_view : copy_view)("backward", &part,
+								result_grad(node, i)->view));
 		start += length;
 	}
 	return LT_OK;
+}
+
+static lt_status add_part_gradients(const struct node *node, const lt_tensor *first, lt_tensor *sum)
+{
+	return write_part_gradients(node, sum, true);
 }
 
 static void cut_backward(struct node *node, const lt_tensor *first)
@@ -287,7 +293,8 @@ static void cut_backward(struct node *node, const lt_tensor *first)
 		if (result_grad(node, i))
 			dtype = dtype ? compute_dtype(dtype) : result_grad(node, i)->view->dtype;
 	sum = zero_filled("backward", new_result(whole->device, &whole->shape, dtype, NULL));
-	if (sum && !add_part_gradients(node, first, sum))
+	/* A lone part's gradient is copied, as a slice's is, since adding would turn -0 into 0. */
+	if (sum && !write_part_gradients(node, sum, node->reached_results > 1))
 		node->inputs[0].grad = sum;
 }
 
