@@ -160,6 +160,9 @@ static void find_names(struct draft *draft, size_t start, const char *format, va
 	char head[512];
 	size_t opening = 0;
 
+	/* With numbered arguments, such as %2$s, a format's head may not give all their types. */
+	if (strchr(format, '$'))
+		return;
 	snprintf(head, sizeof(head), "%s", format);
 	for (char *quote = strchr(head, '`'); quote && draft->name_count < MAX_NAMES;
 	     quote = strchr(quote + 1, '`')) {

@@ -261,3 +261,9 @@ TEST(running_out_of_memory_names_the_function_that_was_called)
 	assert_refused(lt_matmul(column, lt_t(column)), LT_ERR_MEMORY, "matmul: allocate");
 	assert_refused(lt_zeros(lt_shape_of(vast), LT_F32, NULL), LT_ERR_MEMORY, "zeros: allocate");
 }
+
+TEST(a_format_may_number_its_arguments)
+{
+	lt_error_set(LT_ERR_FORMAT, "%2$s: `depth` is %1$g, not %3$d", 0.5, "a.jpg", 8);
+	assert_string_equal(lt_error_message(), "a.jpg: `depth` is 0.5, not 8");
+}

@@ -93,7 +93,7 @@ LT_API __attribute__((format(printf, 2, 3))) lt_status lt_error_set(lt_status st
 /*
  * Works like lt_error_set(), and records `function` as the function that failed; its name begins
  * the message. In both calls, each word that `format` itself puts between backquotes is listed in
- * the error's `names`.
+ * the error's `names`, unless `format` holds a dollar sign, as for numbered arguments.
  */
 LT_API __attribute__((format(printf, 3, 4))) lt_status lt_error_set_in(lt_status status,
 								       const char *function,
