@@ -425,3 +425,10 @@ def test_a_call_from_a_debugger_is_not_taken_for_a_pure_one():
     (lambda: None)()  # this call has the interpreter run the debugger
     sys.settrace(previous)
     assert len(calls) == CALLS
+
+
+def test_a_function_may_read_the_stride_of_an_axis_of_one_element():
+    scaled = lt.compile(lambda x: x * x.strides[0])
+    for x in [lt.ones((1, 3))] * 3 + [lt.ones((3, 1)).T]:
+        assert scaled(x).tolist() == [[x.strides[0]] * 3]
+    assert scaled.cache_info().graph_runs

@@ -58,7 +58,9 @@ class Arguments:
                 return self.positions[id(value)]
             self.positions[id(value)] = len(self.tensors)
             self.tensors.append(value)
-            return (_core.requires_grad(value),)  # the cache adds its shape, dtype and device
+            # The cache adds the shape, the dtype and the device. It ignores the stride of an axis
+            # of one element, but the function may read that.
+            return _core.requires_grad(value), value.strides
         if has_value_key(kind):
             return value_key(value)
         if kind in DICTS:
