@@ -14,9 +14,9 @@ $(BUILD)/bin/tensor_server: $(addprefix examples/server/,connection.c instance.c
 $(BUILD)/bin/load_client: examples/server/load_client.c $(SERVER_SHARED) $(SHARED_LIBRARY)
 	$(call link_program,$(shell $(PKG_CONFIG) --cflags --libs jansson))
 
-$(BUILD)/tests/count_allocations.so: tests/server/count_allocations.c
+$(BUILD)/tests/count_allocations.so: tests/server/count_allocations.c tests/support/counted_heap.h
 	@mkdir -p $(@D)
-	$(call quiet,CC)$(CC) -O2 $(PUBLIC_FLAGS) -fPIC -shared -o $@ $<
+	$(call quiet,CC)$(CC) -O2 $(PUBLIC_FLAGS) $(TEST_FLAGS) -fPIC -shared -o $@ $<
 
 test-build: $(BUILD)/tests/count_allocations.so
 

@@ -45,10 +45,8 @@ static lt_shape broadcastable(lt_shape shape)
 
 static void check_row(const struct op *op)
 {
-	lt_tensor *one = lt_ones(LT_SHAPE(1), LT_F64, NULL);
-
 	row = op;
-	if (lt_dtype_of(op->make((lt_tensor *[]){ one, one, one })) != LT_F64)
+	if (!strstr("ANY NUMBER FLOAT SELECT MASKED", op->rule))
 		return;
 	for (int round = 0; round < 3; round++) {
 		lt_shape shape = round ? random_shape(0, 3, 1, 3) : LT_SHAPE(12);

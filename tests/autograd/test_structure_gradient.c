@@ -100,9 +100,8 @@ TEST(picks_and_puts)
 
 TEST(the_padding_row_gets_no_gradient)
 {
-	lt_tensor *weight = TENSOR(LT_F32, S(3, 1), 5, 6, 7), *rows;
+	lt_tensor *weight = as_leaf(TENSOR(LT_F32, S(3, 1), 5, 6, 7)), *rows;
 
-	assert_ok(lt_set_requires_grad(weight, true));
 	rows = lt_embedding(INDICES(2, 0, 0), weight,
 			    LT_EMBEDDING(.has_padding_index = true, .padding_index = -1));
 	assert_values(rows, 7, 5, 5);
@@ -135,10 +134,9 @@ TEST(writes_in_place_are_followed_on_the_base)
 
 TEST(writing_back_part_of_a_wider_write_is_refused)
 {
-	lt_tensor *leaf = VECTOR(LT_F32, 1, 2), *out = VECTOR(LT_F32, 0, 0, 0);
+	lt_tensor *leaf = as_leaf(VECTOR(LT_F32, 1, 2)), *out = VECTOR(LT_F32, 0, 0, 0);
 	lt_tensor *both = lt_slice(out, 0, 0, 2, 1);
 
-	assert_ok(lt_set_requires_grad(leaf, true));
 	assert_ok(lt_add_(both, leaf));
 	assert_fails(lt_index_put_(out, ENTRIES(LT_AT(0)), lt_select(both, 0, 0), false),
 		     LT_ERR_STATE, "another view");
@@ -190,9 +188,8 @@ TEST(folds_scans_and_sorts)
 
 TEST(equal_elements_have_a_deviation_with_no_slope)
 {
-	lt_tensor *x = TENSOR(LT_F32, S(1, 2), 3, 3);
+	lt_tensor *x = as_leaf(TENSOR(LT_F32, S(1, 2), 3, 3));
 
-	assert_ok(lt_set_requires_grad(x, true));
 	assert_ok(lt_backward(deviation(&x)));
 	assert_values(lt_grad(x), 0, 0);
 }

@@ -75,15 +75,27 @@ TEST(mse_loss_of_half_types_does_not_overflow_on_the_way)
 		       "mse_loss: not defined");
 }
 
+static lt_tensor *leaf(double value)
+{
+	return as_leaf(TENSOR(LT_F64, LT_SHAPE(1), value));
+}
+
+/* One step down x * x. */
+static void assert_steps_to(lt_optimizer *optimizer, lt_tensor *x, double value)
+{
+	assert_ok(lt_backward(lt_square(x)) || lt_optimizer_step(optimizer) ||
+		  lt_optimizer_zero_grad(optimizer));
+	assert_close(x, TENSOR(LT_F64, LT_SHAPE(1), value), 0, 1e-12);
+}
+
 TEST(adam_follows_its_definition)
 {
 	lt_adam_options options = LT_ADAM_DEFAULTS;
-	lt_tensor *x = TENSOR(LT_F64, LT_SHAPE(1), 1.5), *unused = TENSOR(LT_F64, LT_SHAPE(1), 7);
+	lt_tensor *x = leaf(1.5), *unused = leaf(7);
 	double value = 1.5, mean = 0, square = 0, rate = 0.1;
 	lt_optimizer *adam;
 
 	options.weight_decay = 0.25;
-	assert_ok(lt_set_requires_grad(x, true) || lt_set_requires_grad(unused, true));
 	adam = lt_adam((lt_tensor *[]){ x, unused }, 2, rate, &options);
 	for (int step = 1; step <= 30; step++) {
 		double grad = 2 * value + 0.25 * value;
@@ -92,9 +104,7 @@ TEST(adam_follows_its_definition)
 		square = 0.999 * square + 0.001 * grad * grad;
 		value -= rate * mean / (1 - pow(0.9, step)) /
 			 (sqrt(square / (1 - pow(0.999, step))) + 1e-8);
-		assert_ok(lt_backward(lt_square(x)) || lt_optimizer_step(adam) ||
-			  lt_optimizer_zero_grad(adam));
-		assert_close(x, TENSOR(LT_F64, LT_SHAPE(1), value), 0, 1e-12);
+		assert_steps_to(adam, x, value);
 		rate *= 0.95;
 		assert_ok(lt_optimizer_set_learning_rate(adam, rate));
 	}
@@ -115,22 +125,6 @@ TEST(adam_refuses_what_it_cannot_train)
 	assert_refused(lt_adam(&x, 1, NAN, NULL), LT_ERR_ARGUMENT, "`learning_rate`");
 	options.beta2 = 1;
 	assert_refused(lt_adam(&x, 1, 0.1, &options), LT_ERR_ARGUMENT, "`beta2`");
-}
-
-static lt_tensor *leaf(double value)
-{
-	lt_tensor *x = TENSOR(LT_F64, LT_SHAPE(1), value);
-
-	assert_ok(lt_set_requires_grad(x, true));
-	return x;
-}
-
-/* One step down x * x. */
-static void assert_steps_to(lt_optimizer *optimizer, lt_tensor *x, double value)
-{
-	assert_ok(lt_backward(lt_square(x)) || lt_optimizer_step(optimizer) ||
-		  lt_optimizer_zero_grad(optimizer));
-	assert_close(x, TENSOR(LT_F64, LT_SHAPE(1), value), 0, 1e-12);
 }
 
 TEST(adamw_decays_the_parameter_and_not_its_gradient)

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Errors, options structs and device names. */
 #include <errno.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -70,10 +69,8 @@ static void *fail_on_own_thread(void *status)
 TEST(errors_belong_to_their_thread)
 {
 	lt_status status = LT_OK;
-	pthread_t thread;
 
-	pthread_create(&thread, NULL, fail_on_own_thread, &status);
-	pthread_join(thread, NULL);
+	run_on_threads(1, fail_on_own_thread, &status);
 	assert_int_equal(status, LT_ERR_ARGUMENT);
 	assert_int_equal(lt_error_status(), LT_OK);
 }

@@ -1,14 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Ownership: a deleter shows the moment when storage goes. */
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "support.h"
-
-static void count_deletion(void *count)
-{
-	++*(atomic_int *)count;
-}
 
 static lt_tensor *watched(atomic_int *deletions)
 {
@@ -17,14 +11,6 @@ static lt_tensor *watched(atomic_int *deletions)
 	*deletions = 0;
 	return lt_wrap(data, sizeof(data), LT_SHAPE(4), LT_F32,
 		       LT_WRAP(.deleter = count_deletion, .context = deletions));
-}
-
-static void on_another_thread(void *(*function)(void *), void *argument)
-{
-	pthread_t thread;
-
-	assert_int_equal(pthread_create(&thread, NULL, function, argument), 0);
-	pthread_join(thread, NULL);
 }
 
 TEST(a_scope_releases_what_was_made_in_it)
@@ -119,7 +105,7 @@ TEST(a_view_holds_the_storage_until_any_thread_drops_it)
 	assert_true(lt_is_alias_of(x, view) && !lt_is_same(x, view) && !lt_is_unique(view));
 	lt_release(x);
 	assert_true(gone == 0 && lt_is_unique(view));
-	on_another_thread(release, view);
+	run_on_threads(1, release, view);
 	assert_int_equal(gone, 1);
 }
 
@@ -134,7 +120,7 @@ TEST(a_thread_that_ends_closes_its_scopes)
 {
 	atomic_int gone;
 
-	on_another_thread(leave_a_scope_open, &gone);
+	run_on_threads(1, leave_a_scope_open, &gone);
 	assert_int_equal(gone, 1);
 }
 
@@ -159,14 +145,12 @@ static void *work_without_a_scope(void *gone)
 
 TEST(ops_leave_nothing_behind_without_a_scope)
 {
-	lt_memory_stats before = { sizeof(before) }, after = before;
+	size_t before = stats_of("cpu").used_bytes;
 	atomic_int gone;
 
-	assert_ok(lt_memory_get_stats("cpu", &before));
-	on_another_thread(work_without_a_scope, &gone);
-	assert_ok(lt_memory_get_stats("cpu", &after));
+	run_on_threads(1, work_without_a_scope, &gone);
 	assert_int_equal(gone, 1);
-	assert_int_equal(after.used_bytes, before.used_bytes);
+	assert_int_equal(stats_of("cpu").used_bytes, before);
 }
 
 TEST(closing_a_closed_scope_does_nothing)
@@ -187,9 +171,8 @@ TEST(closing_a_closed_scope_does_nothing)
 
 TEST(returning_an_argument_makes_a_new_tensor)
 {
-	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(1), 3), *same;
+	lt_tensor *x = as_leaf(TENSOR(LT_F32, LT_SHAPE(1), 3)), *same;
 
-	assert_ok(lt_set_requires_grad(x, true));
 	same = lt_scope_return(lt_scope_open(), x);
 	assert_ok(lt_backward(lt_square(same)));
 	lt_release(same);

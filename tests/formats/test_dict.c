@@ -19,22 +19,18 @@ TEST(entries_keep_the_order_in_which_they_were_first_set)
 	lt_dict_free(dict);
 }
 
-static void count_call(void *calls)
-{
-	++*(int *)calls;
-}
-
 TEST(a_dict_holds_a_tensor_until_it_is_replaced_or_freed)
 {
 	lt_scope scope = lt_scope_open();
 	lt_dict *dict = lt_dict_new();
 	float value = 3;
-	int calls = 0;
+	atomic_int calls = 0;
 
 	for (const char *const *name = (const char *[]){ "a", "b", NULL }; *name; name++)
-		assert_ok(lt_dict_set(dict, *name,
-				      lt_wrap(&value, sizeof(value), LT_SHAPE(1), LT_F32,
-					      LT_WRAP(.deleter = count_call, .context = &calls))));
+		assert_ok(lt_dict_set(
+			dict, *name,
+			lt_wrap(&value, sizeof(value), LT_SHAPE(1), LT_F32,
+				LT_WRAP(.deleter = count_deletion, .context = &calls))));
 	lt_scope_close(scope);
 	assert_ok(lt_dict_set(dict, lt_dict_name(dict, 0), lt_dict_get(dict, "a")));
 	assert_int_equal(calls, 0);

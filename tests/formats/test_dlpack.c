@@ -1,20 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /* Lending and borrowing through DLPack. The Python tests meet real producers and consumers. */
-#include <pthread.h>
 #include <string.h>
 
 #include "support.h"
 #include <libtensor/dlpack_types.h>
 
 static float numbers[] = { 0, 1, 2, 3, 4, 5 };
-static int deletions;
+static atomic_int deletions;
 
-static void count_deletion(struct DLManagedTensorVersioned *managed)
-{
-	deletions++;
-}
-
-static void count_wrap_deletion(void *context)
+static void count_return(struct DLManagedTensorVersioned *managed)
 {
 	deletions++;
 }
@@ -28,7 +22,7 @@ static struct DLManagedTensorVersioned offer(void)
 	return (struct DLManagedTensorVersioned){
 		.major = 1,
 		.minor = 99,
-		.deleter = count_deletion,
+		.deleter = count_return,
 		.tensor = { numbers, { LT_DL_CPU }, 2, { LT_DL_FLOAT, 32, 1 }, shape },
 	};
 }
@@ -63,10 +57,9 @@ TEST(a_loan_describes_the_tensor_and_outlives_it_until_any_thread_ends_it)
 {
 	lt_scope scope = lt_scope_open();
 	lt_tensor *x = lt_wrap(numbers, sizeof(numbers), LT_SHAPE(2, 3), LT_F32,
-			       LT_WRAP(.deleter = count_wrap_deletion));
+			       LT_WRAP(.deleter = count_deletion, .context = &deletions));
 	struct DLManagedTensorVersioned *loan =
 		lt_to_dlpack_no_copy(lt_slice(x, 1, 2, INT64_MIN, -2));
-	pthread_t thread;
 
 	deletions = 0;
 	lt_scope_close(scope);
@@ -80,8 +73,7 @@ TEST(a_loan_describes_the_tensor_and_outlives_it_until_any_thread_ends_it)
 	assert_memory_equal(loan->tensor.shape, ((int64_t[]){ 2, 2 }), 16);
 	assert_memory_equal(loan->tensor.strides, ((int64_t[]){ 3, -2 }), 16);
 	assert_int_equal(deletions, 0);
-	assert_int_equal(pthread_create(&thread, NULL, end_loan, loan), 0);
-	assert_int_equal(pthread_join(thread, NULL), 0);
+	run_on_threads(1, end_loan, loan);
 	assert_int_equal(deletions, 1);
 }
 
@@ -139,7 +131,8 @@ TEST(shared_memory_is_copied_for_the_tape_and_by_freezing)
 	memcpy(bytes, numbers, sizeof(bytes));
 	deletions = 0;
 	x = lt_wrap(bytes + 1, sizeof(bytes) - 1, LT_SHAPE(2), LT_F32,
-		    LT_WRAP(.offset = 3, .deleter = count_wrap_deletion, .shared = true));
+		    LT_WRAP(.offset = 3, .deleter = count_deletion, .context = &deletions,
+			    .shared = true));
 	assert_ok(lt_set_requires_grad(weight, true));
 	loss = lt_sum(lt_mul(x, weight), LT_ALL_AXES, false);
 	memcpy(bytes, numbers + 3, sizeof(bytes));

@@ -1,18 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* Loading and saving npy. test_safetensors.c has more on how a file is replaced. */
-#include <errno.h>
-#include <signal.h>
+/* Loading and saving npy. test_files.c has what holds for every format. */
 #include <stdio.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "files.h"
 
-#define FILE_NAME "x.npy"
+const char *file_name = "x.npy";
+
 #define HEADER(descr, fortran_order, shape) \
 	"{'descr': " descr ", 'fortran_order': " #fortran_order ", 'shape': " shape ", }"
 
@@ -23,8 +19,8 @@ static void write_by_hand(int version, const char *header, const void *data, siz
 	uint32_t length = strlen(header);
 	FILE *file;
 
-	unlink(FILE_NAME); /* tensors may still lie over it */
-	file = fopen(FILE_NAME, "w");
+	unlink(file_name); /* tensors may still lie over it */
+	file = fopen(file_name, "w");
 	fprintf(file, "\x93NUMPY%c%c", version, 0);
 	fwrite(&length, version == 1 ? 2 : 4, 1, file);
 	fputs(header, file);
@@ -34,14 +30,7 @@ static void write_by_hand(int version, const char *header, const void *data, siz
 
 static lt_tensor *load(void)
 {
-	return lt_load_npy(FILE_NAME, NULL);
-}
-
-static void assert_load_fails(lt_status status, const char *cause)
-{
-	assert_null(load());
-	assert_non_null(strstr(lt_error_message(), FILE_NAME));
-	assert_refused(NULL, status, cause);
+	return lt_load_npy(file_name, NULL);
 }
 
 CHILD_TEST(every_version_loads_at_any_alignment)
@@ -70,9 +59,9 @@ CHILD_TEST(big_endian_loads_and_leaves_the_file_as_it_is)
 	lt_tensor *before;
 
 	write_by_hand(1, HEADER("'>f8'", False, "()"), data, 8);
-	before = contents_of(FILE_NAME);
+	before = contents_of(file_name);
 	assert_same(load(), TENSOR(LT_F64, LT_SHAPE_0D, 3));
-	assert_same(contents_of(FILE_NAME), before);
+	assert_same(contents_of(file_name), before);
 	write_by_hand(2, HEADER("'>f4'", False, "(2,)"), data, 8);
 	assert_same(load(), TENSOR(LT_F32, LT_SHAPE(2), 2.125, 0));
 	write_by_hand(3, HEADER("'>u2'", True, "(2, 2)"), data, 8);
@@ -100,9 +89,9 @@ CHILD_TEST(a_saved_file_has_exactly_these_bytes)
 
 	snprintf(header, sizeof(header), "%-117s\n", HEADER("'<i2'", False, "(6,)"));
 	write_by_hand(1, header, six, sizeof(six));
-	expected = contents_of(FILE_NAME);
-	assert_ok(lt_save_npy(FILE_NAME, TENSOR(LT_I16, LT_SHAPE(6), 1, 2, 3, 4, 5, -6)));
-	assert_same(contents_of(FILE_NAME), expected);
+	expected = contents_of(file_name);
+	assert_ok(lt_save_npy(file_name, TENSOR(LT_I16, LT_SHAPE(6), 1, 2, 3, 4, 5, -6)));
+	assert_same(contents_of(file_name), expected);
 }
 
 CHILD_TEST(any_dtype_shape_layout_name_and_device_round_trips)
@@ -126,17 +115,16 @@ CHILD_TEST(any_dtype_shape_layout_name_and_device_round_trips)
 
 CHILD_TEST(aligned_data_is_mapped_privately_and_outlives_a_save_over_it)
 {
-	lt_memory_stats before = { .size = sizeof(before) }, after = before;
 	lt_tensor *x = random_tensor(LT_SHAPE(100000), LT_I32), *mapped;
+	size_t before;
 
-	assert_ok(lt_save_npy(FILE_NAME, x));
-	assert_ok(lt_memory_get_stats("cpu", &before));
-	mapped = lt_mmap_npy(FILE_NAME, NULL);
-	assert_ok(lt_memory_get_stats("cpu", &after));
-	assert_int_equal(after.used_bytes, before.used_bytes);
-	assert_ok(lt_neg_(lt_mmap_npy(FILE_NAME, NULL)));
+	assert_ok(lt_save_npy(file_name, x));
+	before = stats_of("cpu").used_bytes;
+	mapped = lt_mmap_npy(file_name, NULL);
+	assert_int_equal(stats_of("cpu").used_bytes, before);
+	assert_ok(lt_neg_(lt_mmap_npy(file_name, NULL)));
 	assert_same(load(), x);
-	assert_ok(lt_save_npy(FILE_NAME, lt_slice(mapped, 0, 5, 7, 1)));
+	assert_ok(lt_save_npy(file_name, lt_slice(mapped, 0, 5, 7, 1)));
 	assert_same(mapped, x);
 	assert_same(load(), lt_slice(x, 0, 5, 7, 1));
 }
@@ -179,83 +167,26 @@ CHILD_TEST(a_bad_header_is_an_error_that_says_what_is_wrong)
 	assert_load_fails(LT_ERR_FORMAT, "version 4.0");
 	write_by_hand(1, HEADER("'<i2'", False, "(0,)"), "\x93NUMPY\1\0", 8);
 	assert_load_fails(LT_ERR_FORMAT, "several arrays");
-	write_file(FILE_NAME, "\x93NUMPY\2\0\1\0\x10\0", 12);
+	write_file(file_name, "\x93NUMPY\2\0\1\0\x10\0", 12);
 	assert_load_fails(LT_ERR_LIMIT, "past the limit of 1048576");
-}
-
-CHILD_TEST(something_else_in_the_files_place_is_named)
-{
-	static const char *const cases[][2] = {
-		{ "", "empty" },
-		{ "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n", "Git LFS" },
-		{ "PK\3\4 and so on", ".npz" },
-		{ "\x1f\x8b\x08 and so on", "gzip" },
-		{ "1,2,3\n", "not npy" },
-	};
-
-	assert_load_fails(LT_ERR_SYSTEM, strerror(ENOENT));
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		write_string(FILE_NAME, cases[i][0]);
-		assert_load_fails(LT_ERR_FORMAT, cases[i][1]);
-	}
-}
-
-CHILD_TEST(a_file_cut_off_anywhere_says_so)
-{
-	assert_ok(lt_save_npy(FILE_NAME, TENSOR(LT_F32, LT_SHAPE(2), 1, 2)));
-	for (off_t bytes = lt_numel(contents_of(FILE_NAME)) - 1; bytes > 0; bytes--) {
-		assert_int_equal(truncate(FILE_NAME, bytes), 0);
-		assert_load_fails(LT_ERR_FORMAT, "cut off");
-	}
 }
 
 CHILD_TEST(a_damaged_header_loads_or_fails_cleanly)
 {
 	static const char alphabet[] = "0123456789-,:(){}[]'\" <>L\xff";
-	lt_tensor *good;
 
 	write_by_hand(1, HEADER("'<i2'", False, "(2, 3)"), six, sizeof(six));
-	good = contents_of(FILE_NAME);
-	for (int i = 0; i < 1000; i++) {
-		lt_tensor *x;
-
-		write_damaged(FILE_NAME, good, alphabet);
-		lt_error_clear();
-		x = load();
-		if (x)
-			assert_int_equal(lt_nbytes(lt_clone(x)), sizeof(six));
-		else
-			assert_int_not_equal(lt_error_status(), LT_OK);
-	}
+	assert_damage_is_survived(alphabet, sizeof(six));
 }
 
-static void die_while_saving(void *unused)
+CHILD_TEST(a_refused_save_leaves_the_old_file)
 {
-	forbid_system_call(SYS_fsync, 0);
-	lt_save_npy(FILE_NAME, lt_int(2));
-}
-
-CHILD_TEST(a_refused_or_killed_save_leaves_the_old_file)
-{
-	assert_ok(lt_save_npy(FILE_NAME, lt_int(1)));
-	assert_fails(lt_save_npy(FILE_NAME, lt_ones(LT_SHAPE(2), LT_BF16, NULL)), LT_ERR_DTYPE,
+	assert_ok(lt_save_npy(file_name, lt_int(1)));
+	assert_fails(lt_save_npy(file_name, lt_ones(LT_SHAPE(2), LT_BF16, NULL)), LT_ERR_DTYPE,
 		     "npy has no bf16");
 	assert_fails(
-		lt_save_npy(FILE_NAME, lt_ones(LT_SHAPE(2), LT_F32, LT_PLACE(.device = "fake"))),
-		LT_ERR_DEVICE, FILE_NAME);
+		lt_save_npy(file_name, lt_ones(LT_SHAPE(2), LT_F32, LT_PLACE(.device = "fake"))),
+		LT_ERR_DEVICE, file_name);
 	assert_int_equal(count_entries("."), 1);
-	assert_int_equal(WTERMSIG(wait_for(start_child(die_while_saving, NULL))), SIGSYS);
 	assert_values(load(), 1);
-}
-
-CHILD_TEST(a_save_that_runs_out_of_disk_leaves_the_old_file)
-{
-	enter_mount_namespace();
-	assert_int_equal(mkdir("disk", 0700) || mount("disk", "disk", "tmpfs", 0, "size=1m"), 0);
-	assert_int_equal(chdir("disk"), 0);
-	assert_ok(lt_save_npy(FILE_NAME, lt_int(1)));
-	assert_fails(lt_save_npy(FILE_NAME, lt_zeros(LT_SHAPE(MiB), LT_F32, NULL)), LT_ERR_SYSTEM,
-		     strerror(ENOSPC));
-	assert_values(load(), 1);
-	assert_int_equal(count_entries("."), 1);
 }

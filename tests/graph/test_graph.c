@@ -162,8 +162,7 @@ TEST(fusion_changes_no_rounding_and_no_winner)
  */
 TEST(random_programs_give_the_bits_of_the_calls)
 {
-	for (int round = 0; round < 40; round++) {
-		lt_scope scope = lt_scope_open();
+	FOR_ROUNDS(round, 40) {
 		lt_generator *generators[] = { lt_generator_new(round), lt_generator_new(round) };
 		lt_tensor *plain[SLOTS], *given[SLOTS], *slots[SLOTS], *results[SLOTS];
 		int length = (int)random_int(0, 20), outputs = (int)random_int(1, SLOTS);
@@ -203,7 +202,6 @@ TEST(random_programs_give_the_bits_of_the_calls)
 			lt_release(results[i]);
 		lt_graph_free(graph);
 		lt_generator_free(generators[0]);
-		lt_scope_close(scope);
 	}
 }
 
@@ -603,7 +601,7 @@ TEST(a_frozen_weight_is_packed_once_and_gives_the_same_bits)
 {
 	lt_tensor *x = random_tensor(LT_SHAPE(30, 600), LT_F32),
 		  *image = random_tensor(LT_SHAPE(1, 5, 8, 8), LT_F32);
-	lt_memory_stats stats[3] = { { sizeof(*stats) }, { sizeof(*stats) }, { sizeof(*stats) } };
+	lt_memory_stats stats[3];
 	lt_tensor *rows, *pixels, *part;
 
 	frozen_weight = random_tensor(LT_SHAPE(70, 600), LT_F32);
@@ -613,14 +611,11 @@ TEST(a_frozen_weight_is_packed_once_and_gives_the_same_bits)
 	part = lt_linear(x, rows_of(frozen_weight, 3, 40), LT_NONE);
 	assert_ok(lt_freeze(frozen_weight) || lt_freeze(frozen_filters));
 	assert_fails(lt_neg_(frozen_weight), LT_ERR_STATE, "read-only");
-	for (int i = 0; i < 3; i++) {
-		lt_scope scope = lt_scope_open();
-
-		assert_ok(lt_memory_get_stats(tested_device(), &stats[i]));
+	FOR_ROUNDS(i, 3) {
+		stats[i] = stats_of(tested_device());
 		assert_same(residual_layer(x), rows);
 		assert_same(conv_layer(image), pixels);
 		assert_same(lt_linear(x, rows_of(frozen_weight, 3, 40), LT_NONE), part);
-		lt_scope_close(scope);
 	}
 	assert_true(strcmp(tested_device(), "cpu") != 0 ||
 		    stats[1].used_bytes >= stats[0].used_bytes + 110 * 600 * sizeof(float));

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* The cache of graphs: what tells keys apart, what is evicted, and use by many threads. */
-#include <pthread.h>
 #include <string.h>
 
 #include "support.h"
@@ -192,15 +191,8 @@ static void *run_many_shapes(void *cache)
 TEST(threads_share_a_cache_that_is_too_small)
 {
 	lt_graph_cache *cache = lt_graph_cache_new(LT_GRAPH_CACHE(.max_entries = 3));
-	pthread_t threads[4];
-	void *wrong;
 
-	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
-		assert_int_equal(pthread_create(&threads[i], NULL, run_many_shapes, cache), 0);
-	for (size_t i = 0; i < ARRAY_SIZE(threads); i++) {
-		assert_int_equal(pthread_join(threads[i], &wrong), 0);
-		assert_null(wrong);
-	}
+	run_on_threads(4, run_many_shapes, cache);
 	assert_int_equal(info_of(cache).entries, 3);
 	lt_graph_cache_free(cache);
 }

@@ -27,10 +27,6 @@
 #define TEST_TIMEOUT_DEFAULT 300
 
 #define READ_WRITE (PROT_READ | PROT_WRITE)
-#define PCI_DEVICE "/sys/bus/pci/devices/%s"
-#define ISOLATION "/sys/class/tensormem/tensormem-%s/isolation"
-#define ALLOW_UNISOLATED "/sys/module/tensormem/parameters/allow_unisolated"
-#define HUGE_PAGES "/proc/sys/vm/nr_hugepages"
 
 /* Neither needs an entry in /etc. */
 #define USER 4242
@@ -138,18 +134,11 @@ static inline bool is_zero(const void *memory, size_t length)
 	return !*(const char *)memory && !memcmp(memory, (const char *)memory + 1, length - 1);
 }
 
-/* The page's physical frame, as the page tables have it. */
-static inline uint64_t frame_of(ASSERTING, const volatile char *address)
+/* Reads a byte so that its page gets mapped, and returns its physical address. */
+static inline uint64_t touched_address(const void *byte)
 {
-	int pagemap = open("/proc/self/pagemap", O_RDONLY);
-	uint64_t entry = 0;
-
-	(void)*address;
-	ASSERT_EQ(8, pread(pagemap, &entry, 8, (uintptr_t)address / PAGE * 8));
-	close(pagemap);
-	entry &= (1ULL << 55) - 1;
-	ASSERT_NE(0U, entry);
-	return entry;
+	(void)*(const volatile char *)byte;
+	return physical_address(byte);
 }
 
 static sigjmp_buf after_bus_error;
@@ -210,34 +199,6 @@ static inline void become_root(ASSERTING)
 	ASSERT_EQ(0, setresgid(0, 0, 0));
 }
 
-union descriptor_message {
-	struct cmsghdr header;
-	char room[CMSG_SPACE(sizeof(int))];
-};
-
-static inline int send_descriptor(int socket, int fd)
-{
-	union descriptor_message rights = { .header = { .cmsg_len = CMSG_LEN(sizeof(fd)),
-							.cmsg_level = SOL_SOCKET,
-							.cmsg_type = SCM_RIGHTS } };
-	struct msghdr message = { .msg_control = &rights, .msg_controllen = sizeof(rights) };
-
-	memcpy(CMSG_DATA(&rights.header), &fd, sizeof(fd));
-	return or_errno(sendmsg(socket, &message, 0));
-}
-
-/* The socket is a SOCK_DGRAM, on which a message needs no data. */
-static inline int receive_descriptor(int socket)
-{
-	union descriptor_message rights = { 0 };
-	struct msghdr message = { .msg_control = &rights, .msg_controllen = sizeof(rights) };
-	int fd = -1;
-
-	if (!recvmsg(socket, &message, MSG_DONTWAIT) && CMSG_FIRSTHDR(&message))
-		memcpy(&fd, CMSG_DATA(&rights.header), sizeof(fd));
-	return fd;
-}
-
 /* Devices */
 
 static inline int bind_and_open(ASSERTING, const char *address)
@@ -248,6 +209,14 @@ static inline int bind_and_open(ASSERTING, const char *address)
 	device = or_errno(open_device(address));
 	ASSERT_LE(0, device);
 	return device;
+}
+
+static inline void expect_refusal(ASSERTING, const char *address, const char *domain,
+				  const char *reason)
+{
+	ASSERT_EQ(0, or_errno(bind_device(address, domain)));
+	EXPECT_STREQ(reason, read_text(ISOLATION, address));
+	EXPECT_EQ(-EPERM, or_errno(open_device(address)));
 }
 
 struct edu {

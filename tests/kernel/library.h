@@ -23,7 +23,7 @@ static inline int leave_as_found(void **state)
 	bool is_empty = module_becomes_empty();
 
 	for (size_t i = 0; i < ARRAY_SIZE(devices); i++)
-		if (*read_text("/sys/class/tensormem/tensormem-%s/isolation", devices[i]))
+		if (*read_text(ISOLATION, devices[i]))
 			assert_int_equal(unbind_device(devices[i]), 0);
 	assert_true(is_empty);
 	return 0;
@@ -33,23 +33,6 @@ static inline lt_buffer *made_buffer(lt_buffer *buffer)
 {
 	assert_made(buffer);
 	return buffer;
-}
-
-static inline char *data_of(const lt_buffer *buffer)
-{
-	return lt_buffer_data(buffer);
-}
-
-/* Of a byte whose page is resident and mapped. */
-static inline uint64_t physical_address(const void *byte)
-{
-	int pagemap = open("/proc/self/pagemap", O_RDONLY);
-	uint64_t entry = 0;
-
-	assert_int_equal(pread(pagemap, &entry, 8, (uintptr_t)byte / PAGE * 8), 8);
-	close(pagemap);
-	assert_true(entry >> 63);
-	return (entry & ((1ULL << 55) - 1)) * PAGE + (uintptr_t)byte % PAGE;
 }
 
 static inline lt_pci *bind_and_open(const char *address, int dma_bits)

@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* The library's buffers, with the module loaded. */
 #include <fcntl.h>
-#include <linux/mempolicy.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
 #include "library.h"
 
@@ -16,15 +14,6 @@ static lt_buffer *new_of_kind(size_t bytes, enum kind kind, const char *device)
 {
 	return lt_buffer_new(bytes, LT_BUFFER(.device = device, .shareable = kind == SHAREABLE,
 					      .contiguous = kind == CONTIGUOUS));
-}
-
-static int node_of(const void *page)
-{
-	int node = -1;
-
-	assert_int_equal(
-		syscall(SYS_get_mempolicy, &node, NULL, 0, page, MPOL_F_NODE | MPOL_F_ADDR), 0);
-	return node;
 }
 
 GUEST_TEST(the_module_holds_a_buffer_on_the_node_asked_for)
@@ -59,7 +48,7 @@ GUEST_TEST(a_contiguous_buffer_is_one_resident_range_of_frames)
 
 GUEST_TEST(the_module_holds_reserved_huge_pages)
 {
-	assert_int_equal(write_text("2", "/proc/sys/vm/nr_hugepages"), 0);
+	assert_int_equal(write_text("2", HUGE_PAGES), 0);
 	for (int shareable = 0; shareable < 2; shareable++) {
 		lt_buffer *buffer = made_buffer(
 			lt_buffer_new(MiB, LT_BUFFER(.hugetlb = true, .shareable = shareable)));
@@ -68,7 +57,7 @@ GUEST_TEST(the_module_holds_reserved_huge_pages)
 		assert_int_equal(module_bytes(), 2 * MiB);
 		lt_buffer_release(buffer);
 	}
-	assert_int_equal(write_text("0", "/proc/sys/vm/nr_hugepages"), 0);
+	assert_int_equal(write_text("0", HUGE_PAGES), 0);
 }
 
 GUEST_TEST(the_memlock_limit_is_named_with_its_remedy)
@@ -126,27 +115,9 @@ GUEST_TEST(a_locked_buffer_passes_to_the_module_once_however_many_ask)
 	assert_int_equal(status_bytes("VmLck"), 0);
 }
 
-/* Sends `fd`, or if that is -1 receives one. */
-static int pass_descriptor(int socket, int fd)
-{
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(fd))] = { 0 };
-	struct msghdr message = { .msg_iov = &(struct iovec){ &(char){ 0 }, 1 },
-				  .msg_iovlen = 1,
-				  .msg_control = control,
-				  .msg_controllen = sizeof(control) };
-	struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-
-	*header = (struct cmsghdr){ CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS };
-	memcpy(CMSG_DATA(header), &fd, sizeof(fd));
-	assert_int_equal(fd < 0 ? recvmsg(socket, &message, 0) : sendmsg(socket, &message, 0), 1);
-	memcpy(&fd, CMSG_DATA(header), sizeof(fd));
-	return fd;
-}
-
 static void double_what_arrives(void *socket)
 {
-	lt_buffer *buffer =
-		made_buffer(lt_buffer_import(pass_descriptor(*(int *)socket, -1), NULL));
+	lt_buffer *buffer = made_buffer(lt_buffer_import(receive_descriptor(*(int *)socket), NULL));
 	lt_tensor *x = lt_from_buffer(buffer, 0, LT_SHAPE(2), LT_I32);
 
 	assert_string_equal(lt_buffer_pinning(buffer), "tensormem");
@@ -164,16 +135,16 @@ GUEST_TEST(another_process_computes_in_a_buffer_sent_as_a_memfd_or_a_dmabuf)
 	} ways[] = { { SHAREABLE, false }, { SHAREABLE, true }, { CONTIGUOUS, false } };
 	int ends[2];
 
-	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+	assert_int_equal(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends), 0);
 	for (size_t i = 0; i < ARRAY_SIZE(ways); i++) {
 		pid_t child = start_child(double_what_arrives, &ends[1]);
 		lt_buffer *buffer = made_buffer(new_of_kind(PAGE, ways[i].kind, NULL));
+		int fd = (ways[i].as_dmabuf ? lt_buffer_dmabuf : lt_buffer_fd)(buffer);
 		int32_t *values = lt_buffer_data(buffer);
 
 		values[0] = 3;
 		values[1] = -4;
-		pass_descriptor(ends[0], ways[i].as_dmabuf ? lt_buffer_dmabuf(buffer) :
-							     lt_buffer_fd(buffer));
+		assert_int_equal(send_descriptor(ends[0], fd), 0);
 		assert_int_equal(wait_for(child), 0);
 		assert_int_equal(values[0], 6);
 		assert_int_equal(values[1], -8);

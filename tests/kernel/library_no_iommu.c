@@ -2,8 +2,6 @@
 /* The library on a machine without an IOMMU, where bus addresses are physical ones. */
 #include "library.h"
 
-#define ALLOW_UNISOLATED "/sys/module/tensormem/parameters/allow_unisolated"
-
 GUEST_TEST(an_absent_iommu_is_named_with_its_remedy)
 {
 	assert_int_equal(bind_device(EDU, NULL), 0);

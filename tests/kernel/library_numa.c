@@ -4,10 +4,8 @@
  * CPU n is on node n. The kernel, not the library, says where things are.
  */
 #include <glob.h>
-#include <linux/mempolicy.h>
 #include <sched.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 
 #include "library.h"
 
@@ -43,14 +41,8 @@ static size_t bytes_on(const lt_tensor *x, int wanted)
 	size_t bytes = 0;
 
 	assert_made(data);
-	for (int64_t offset = 0; offset < lt_nbytes(x); offset += PAGE) {
-		int node = -1;
-
-		assert_int_equal(syscall(SYS_get_mempolicy, &node, NULL, 0, data + offset,
-					 MPOL_F_NODE | MPOL_F_ADDR),
-				 0);
-		bytes += node == wanted ? PAGE : 0;
-	}
+	for (int64_t offset = 0; offset < lt_nbytes(x); offset += PAGE)
+		bytes += node_of(data + offset) == wanted ? PAGE : 0;
 	return bytes;
 }
 
@@ -61,14 +53,6 @@ static void assert_lies_on(const lt_tensor *x, const struct node *node)
 		assert_int_equal(lt_numa_bytes_on(x, other->device),
 				 other == node ? lt_nbytes(x) : 0);
 	assert_string_equal(lt_device_of(x), node->device);
-}
-
-static lt_memory_stats stats_of(const char *device)
-{
-	lt_memory_stats stats = { sizeof(stats) };
-
-	assert_ok(lt_memory_get_stats(device, &stats));
-	return stats;
 }
 
 static lt_tensor *ones_on(const char *device)

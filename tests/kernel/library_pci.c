@@ -133,6 +133,8 @@ GUEST_TEST(a_device_cannot_write_to_what_is_read_only_or_unmapped)
 	lt_mapping *forced = lt_pci_map_buffer(edu.pci, reader, NULL);
 	lt_mapping *writable = lt_pci_map_buffer(edu.pci, buffer, NULL);
 	uint64_t stale = lt_mapping_bus_address(writable, PAGE);
+	uint64_t targets[] = { stale, lt_mapping_bus_address(asked, PAGE),
+			       lt_mapping_bus_address(forced, PAGE) };
 
 	assert_ok(lt_error_status());
 	data_of(buffer)[0] = 1;
@@ -140,13 +142,8 @@ GUEST_TEST(a_device_cannot_write_to_what_is_read_only_or_unmapped)
 	assert_int_equal(data_of(buffer)[PAGE], 1);
 	data_of(buffer)[PAGE] = 2;
 	lt_mapping_free(writable);
-	assert_int_equal(edu_transfer(edu.registers, EDU_TO_MEMORY, stale, 1), 0);
-	assert_int_equal(
-		edu_transfer(edu.registers, EDU_TO_MEMORY, lt_mapping_bus_address(asked, PAGE), 1),
-		0);
-	assert_int_equal(
-		edu_transfer(edu.registers, EDU_TO_MEMORY, lt_mapping_bus_address(forced, PAGE), 1),
-		0);
+	for (size_t i = 0; i < ARRAY_SIZE(targets); i++)
+		assert_int_equal(edu_transfer(edu.registers, EDU_TO_MEMORY, targets[i], 1), 0);
 	assert_int_equal(data_of(buffer)[PAGE], 2);
 }
 

@@ -1,21 +1,21 @@
 // SPDX-License-Identifier: MIT
 /* What the programs that run in the virtual machine share, whatever their test framework. */
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE
-#endif
 #include "support.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/capability.h>
+#include <linux/mempolicy.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-#define PCI_DEVICE "/sys/bus/pci/devices/%s"
 #define PATIENCE_MS 10000
 #define POLL_MS 5
 
@@ -161,6 +161,67 @@ uint64_t wait_for_event(int eventfd)
 	if (poll(&request, 1, PATIENCE_MS) != 1 || read(eventfd, &count, sizeof(count)) < 0)
 		return 0;
 	return count;
+}
+
+int node_of(const void *address)
+{
+	int node = -1;
+
+	if (syscall(SYS_get_mempolicy, &node, NULL, 0, address, MPOL_F_NODE | MPOL_F_ADDR))
+		abort();
+	return node;
+}
+
+uint64_t physical_address(const void *byte)
+{
+	const uint64_t page = getpagesize(), is_present = 1ULL << 63, frame = (1ULL << 55) - 1;
+	int pagemap = open("/proc/self/pagemap", O_RDONLY);
+	uint64_t entry = 0;
+
+	if (pread(pagemap, &entry, 8, (uintptr_t)byte / page * 8) != 8 || !(entry & is_present) ||
+	    !(entry & frame))
+		abort();
+	close(pagemap);
+	return (entry & frame) * page + (uintptr_t)byte % page;
+}
+
+void drop_capability(int capability)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+
+	if (syscall(SYS_capget, &header, sets))
+		abort();
+	sets[CAP_TO_INDEX(capability)].effective &= ~CAP_TO_MASK(capability);
+	if (syscall(SYS_capset, &header, sets))
+		abort();
+}
+
+union descriptor_message {
+	struct cmsghdr header;
+	char room[CMSG_SPACE(sizeof(int))];
+};
+
+int send_descriptor(int socket, int fd)
+{
+	union descriptor_message rights = { .header = { .cmsg_len = CMSG_LEN(sizeof(fd)),
+							.cmsg_level = SOL_SOCKET,
+							.cmsg_type = SCM_RIGHTS } };
+	struct msghdr message = { .msg_control = &rights, .msg_controllen = sizeof(rights) };
+
+	memcpy(CMSG_DATA(&rights.header), &fd, sizeof(fd));
+	return (int)sendmsg(socket, &message, 0);
+}
+
+int receive_descriptor(int socket)
+{
+	union descriptor_message rights = { 0 };
+	struct msghdr message = { .msg_control = &rights, .msg_controllen = sizeof(rights) };
+	int fd = -1;
+
+	if (!recvmsg(socket, &message, 0) && CMSG_FIRSTHDR(&message))
+		memcpy(&fd, CMSG_DATA(&rights.header), sizeof(fd));
+	return fd;
 }
 
 /* Registers, and where the device's own buffer lies for a transfer. */

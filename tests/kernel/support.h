@@ -16,6 +16,11 @@
 #define IVSHMEM_BAR 2
 #define IVSHMEM_BYTES (4 << 20)
 
+#define PCI_DEVICE "/sys/bus/pci/devices/%s"
+#define ISOLATION "/sys/class/tensormem/tensormem-%s/isolation"
+#define ALLOW_UNISOLATED "/sys/module/tensormem/parameters/allow_unisolated"
+#define HUGE_PAGES "/proc/sys/vm/nr_hugepages"
+
 #define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
 
 /* Unless it says otherwise, a function here returns 0, or -1 with errno set. Paths are formats. */
@@ -57,6 +62,18 @@ bool module_becomes_empty(void);
 
 /* Waits for an eventfd and returns its count, or 0 if it is never signalled. */
 uint64_t wait_for_event(int eventfd);
+
+/* These three abort on failure. physical_address() needs the page to be resident and mapped. */
+int node_of(const void *address);
+uint64_t physical_address(const void *byte);
+void drop_capability(int capability);
+
+/*
+ * The socket must be a SOCK_DGRAM, on which a message needs no data. receive_descriptor() waits for
+ * a message, and returns its descriptor or -1.
+ */
+int send_descriptor(int socket, int fd);
+int receive_descriptor(int socket);
 
 /* QEMU's edu device copies between the bus and a buffer of its own. `bar` is its BAR 0, mapped. */
 #define EDU_VENDOR_ID 0x1234

@@ -18,14 +18,6 @@ static struct tensormem_query described(ASSERTING, int buffer)
 	return answer;
 }
 
-static int node_of(const char *address)
-{
-	int node = -1;
-
-	syscall(SYS_get_mempolicy, &node, NULL, 0, address, MPOL_F_NODE | MPOL_F_ADDR);
-	return node;
-}
-
 static void bind_to_node(ASSERTING, void *memory, size_t length, int node)
 {
 	unsigned long mask = 1UL << node;
@@ -110,11 +102,11 @@ TEST_F(tensormem, a_contiguous_buffer_is_one_physical_range)
 		int buffer =
 			allocate_on(TENSORMEM_ANY_NODE, lengths[i], TENSORMEM_ALLOCATE_CONTIGUOUS);
 		char *memory = shared_memory(_metadata, buffer, 0, lengths[i]);
-		uint64_t first = frame_of(_metadata, memory);
+		uint64_t first = touched_address(memory);
 
 		EXPECT_TRUE(described(_metadata, buffer).properties & TENSORMEM_BUFFER_CONTIGUOUS);
 		for (size_t page = 1; page < lengths[i] / PAGE; page += 1 + page / 32) {
-			ASSERT_EQ(first + page, frame_of(_metadata, memory + page * PAGE));
+			ASSERT_EQ(first + page * PAGE, touched_address(memory + page * PAGE));
 		}
 	}
 }
@@ -215,7 +207,7 @@ static int make_and_send(int socket)
 	if (!memory)
 		return errno;
 	fill(memory, PAGE, 1);
-	return -send_descriptor(socket, buffer);
+	return send_descriptor(socket, buffer) ? errno : 0;
 }
 
 static int receive_and_refill(int socket)

@@ -73,6 +73,7 @@ TEST_F(tensormem, interrupts_follow_the_latest_setting)
 	ASSERT_EQ(0, set_irqs(edu.fd, 0, &first, 1));
 	edu_raise_interrupt(edu.bar);
 	EXPECT_EQ(1U, wait_for_event(first));
+	EXPECT_NE(NULL, strstr(read_text("/proc/interrupts"), "tensormem-" EDU));
 
 	ASSERT_EQ(0, set_irqs(edu.fd, 0, &second, 1));
 	/* A refused setting changes nothing. */

@@ -8,13 +8,6 @@
 /* One of the functions of the chipset's own device. */
 #define SMBUS "0000:00:1f.3"
 
-static void expect_refusal(ASSERTING, const char *domain, const char *reason)
-{
-	ASSERT_EQ(0, or_errno(bind_device(EDU, domain)));
-	EXPECT_STREQ(reason, read_text(ISOLATION, EDU));
-	EXPECT_EQ(-EPERM, or_errno(open_device(EDU)));
-}
-
 TEST_F(tensormem, a_strict_domain_is_accepted)
 {
 	bind_and_open(_metadata, EDU);
@@ -23,19 +16,17 @@ TEST_F(tensormem, a_strict_domain_is_accepted)
 
 TEST_F(tensormem, a_lazy_domain_is_refused)
 {
-	expect_refusal(_metadata, DOMAIN_LAZY, "lazy");
+	expect_refusal(_metadata, EDU, DOMAIN_LAZY, "lazy");
 }
 
 TEST_F(tensormem, a_passthrough_domain_is_refused)
 {
-	expect_refusal(_metadata, DOMAIN_PASSTHROUGH, "passthrough");
+	expect_refusal(_metadata, EDU, DOMAIN_PASSTHROUGH, "passthrough");
 }
 
 TEST_F(tensormem, a_device_that_shares_its_group_is_refused)
 {
-	ASSERT_EQ(0, or_errno(bind_device(SMBUS, NULL)));
-	EXPECT_STREQ("shared-group", read_text(ISOLATION, SMBUS));
-	EXPECT_EQ(-EPERM, or_errno(open_device(SMBUS)));
+	expect_refusal(_metadata, SMBUS, NULL, "shared-group");
 	/* Its last step may fail, since not every kernel sets the domain of such a group. */
 	unbind_device(SMBUS);
 	EXPECT_EQ(-ENOENT, or_errno(open_device(SMBUS)));
@@ -54,14 +45,7 @@ TEST_F(tensormem, a_domain_made_lazy_while_in_use_takes_no_more_mappings)
 
 static int open_without_rawio(void)
 {
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
-
-	if (syscall(SYS_capget, &header, sets))
-		abort();
-	sets[CAP_TO_INDEX(CAP_SYS_RAWIO)].effective &= ~CAP_TO_MASK(CAP_SYS_RAWIO);
-	if (syscall(SYS_capset, &header, sets))
-		abort();
+	drop_capability(CAP_SYS_RAWIO);
 	return open_device(EDU) < 0 ? errno : 0;
 }
 

@@ -6,9 +6,7 @@
 
 TEST_F(tensormem, a_device_is_refused_with_the_reason)
 {
-	ASSERT_EQ(0, or_errno(bind_device(EDU, NULL)));
-	EXPECT_STREQ("no-iommu", read_text(ISOLATION, EDU));
-	EXPECT_EQ(-EPERM, or_errno(open_device(EDU)));
+	expect_refusal(_metadata, EDU, NULL, "no-iommu");
 }
 
 TEST_F(tensormem, buffers_need_no_iommu)
@@ -30,7 +28,7 @@ TEST_F(tensormem, allow_unisolated_gives_physical_addresses_and_taints_the_kerne
 	ASSERT_EQ(0, set_dma_mask(device, 64));
 	ASSERT_EQ(0, map(device, buffer, 0, &mapping));
 	EXPECT_EQ(0U, mapping.properties);
-	EXPECT_EQ(frame_of(_metadata, shared_memory(_metadata, buffer, 0, PAGE)) * PAGE,
+	EXPECT_EQ(touched_address(shared_memory(_metadata, buffer, 0, PAGE)),
 		  mapping.segment.bus_address);
 }
 

@@ -93,7 +93,7 @@ TEST_F(tensormem, passing_descriptors_does_not_pass_the_limit)
 
 	ASSERT_EQ(0, socketpair(AF_UNIX, SOCK_DGRAM, 0, sockets));
 	become_user(_metadata, GROUP, LIMIT);
-	ASSERT_EQ(0, IN_CHILD(-send_descriptor(sockets[1], allocate(LIMIT))));
+	ASSERT_EQ(0, IN_CHILD(send_descriptor(sockets[1], allocate(LIMIT))));
 	/* Its maker has gone, and no process has it. */
 	EXPECT_EQ(-EDQUOT, allocate(PAGE));
 	buffer = receive_descriptor(sockets[0]);

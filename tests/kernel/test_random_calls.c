@@ -10,7 +10,6 @@
 #include <linux/dma-buf.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <sys/syscall.h>
 
 #define THREADS 2
 #define CALLS_PER_THREAD 5000
@@ -296,18 +295,6 @@ static void lay_out_arena(ASSERTING)
 	memcpy(ARENA + ARRAYS * PART, eventfds, sizeof(eventfds));
 }
 
-/* Root stays, for sysfs, but a damaged length must not take all of the machine's memory. */
-static void accept_memlock_limit(ASSERTING)
-{
-	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
-
-	ASSERT_EQ(0, setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ MEMLOCK, MEMLOCK }));
-	ASSERT_EQ(0, syscall(SYS_capget, &header, sets));
-	sets[CAP_TO_INDEX(CAP_IPC_LOCK)].effective &= ~CAP_TO_MASK(CAP_IPC_LOCK);
-	ASSERT_EQ(0, syscall(SYS_capset, &header, sets));
-}
-
 TEST_F(tensormem, random_calls_fail_only_as_documented_and_leave_nothing_behind)
 {
 	uint64_t seed = strtoull(getenv("TEST_SEED") ?: "1", NULL, 0), seeds[THREADS];
@@ -322,7 +309,9 @@ TEST_F(tensormem, random_calls_fail_only_as_documented_and_leave_nothing_behind)
 	for (size_t i = 0; i < ARRAY_SIZE(devices); i++)
 		devices[i] = bind_and_open(_metadata, addresses[i]);
 	lay_out_arena(_metadata);
-	accept_memlock_limit(_metadata);
+	/* The test stays root to use sysfs, but a damaged length must not take all the memory. */
+	ASSERT_EQ(0, setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ MEMLOCK, MEMLOCK }));
+	drop_capability(CAP_IPC_LOCK);
 
 	for (size_t i = 0; i < THREADS; i++) {
 		seeds[i] = seed * THREADS + i;

@@ -31,11 +31,6 @@ static lt_buffer *pinned(size_t bytes, bool shareable)
 	return buffer;
 }
 
-static char *data_of(const lt_buffer *buffer)
-{
-	return lt_buffer_data(buffer);
-}
-
 static const char *write_sample(size_t bytes)
 {
 	const void *sample = lt_data(random_tensor(LT_SHAPE(bytes), LT_U8));

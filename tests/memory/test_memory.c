@@ -16,14 +16,6 @@
 #include <sanitizer/asan_interface.h>
 #endif
 
-static lt_memory_stats stats_of(const char *device)
-{
-	lt_memory_stats stats = { .size = sizeof(stats) };
-
-	assert_ok(lt_memory_get_stats(device, &stats));
-	return stats;
-}
-
 static lt_tensor *block_of(size_t bytes)
 {
 	return lt_keep(lt_empty(LT_SHAPE(bytes), LT_U8, NULL));
@@ -211,11 +203,16 @@ CHILD_TEST(running_out_trims_then_fails_and_a_smaller_request_works)
 	assert_values(lt_ones(LT_SHAPE(2), LT_F32, NULL), 1, 1);
 }
 
-CHILD_TEST(a_cgroup_memory_limit_is_an_error_rather_than_a_kill)
+static void see_a_cgroup_limit(void)
 {
 	pretend_cgroup("0::/\n", "/", "cgroup2 cgroup2 rw");
 	write_string("the groups/memory.max", "268435456\n");
 	assert_int_equal(stats_of("cpu").cache_limit_bytes, 32 * MiB);
+}
+
+CHILD_TEST(a_cgroup_memory_limit_is_an_error_rather_than_a_kill)
+{
+	see_a_cgroup_limit();
 	assert_refused(lt_buffer_new(300 * MiB, NULL), LT_ERR_MEMORY, "256 MiB at most");
 	while (lt_empty(LT_SHAPE(100 * MiB), LT_U8, NULL))
 		;
@@ -273,13 +270,6 @@ CHILD_TEST(a_version_1_cgroup_limits_memory_and_swap_together)
 	write_string("the groups/memory.limit_in_bytes", "268435456\n");
 	write_string("the groups/memory.memsw.limit_in_bytes", "335544320\n");
 	assert_can_have_at_most("320 MiB at most");
-}
-
-static void see_a_cgroup_limit(void)
-{
-	pretend_cgroup("0::/\n", "/", "cgroup2 cgroup2 rw");
-	write_string("the groups/memory.max", "268435456\n");
-	assert_int_equal(stats_of("cpu").cache_limit_bytes, 32 * MiB);
 }
 
 CHILD_TEST(a_cgroup_limit_is_seen_after_the_main_thread_has_ended)

@@ -1,63 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /* After warm-up, work takes nothing from the heap or the kernel. */
-#include <errno.h>
-#include <stdatomic.h>
-#include <stdlib.h>
-
+#include "counted_heap.h"
 #include "support.h"
-
-static atomic_ulong heap_calls;
-
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-void __sanitizer_malloc_hook(const volatile void *block, size_t size);
-void __sanitizer_malloc_hook(const volatile void *block, size_t size)
-{
-	heap_calls++;
-}
-#else
-void *__libc_malloc(size_t size);
-void *__libc_calloc(size_t count, size_t size);
-void *__libc_realloc(void *block, size_t size);
-void *__libc_memalign(size_t alignment, size_t size);
-
-void *malloc(size_t size)
-{
-	heap_calls++;
-	return __libc_malloc(size);
-}
-
-void *calloc(size_t nmemb, size_t size)
-{
-	heap_calls++;
-	return __libc_calloc(nmemb, size);
-}
-
-void *realloc(void *ptr, size_t size)
-{
-	heap_calls++;
-	return __libc_realloc(ptr, size);
-}
-
-void *aligned_alloc(size_t alignment, size_t size)
-{
-	heap_calls++;
-	return __libc_memalign(alignment, size);
-}
-
-int posix_memalign(void **memptr, size_t alignment, size_t size)
-{
-	*memptr = aligned_alloc(alignment, size);
-	return *memptr ? 0 : ENOMEM;
-}
-#endif
 
 /* The pool maps its large blocks, and counts those itself. */
 static uint64_t allocations(void)
 {
-	lt_memory_stats stats = { sizeof(stats) };
-
-	assert_ok(lt_memory_get_stats("cpu", &stats));
-	return heap_calls + stats.system_allocations;
+	return *heap_calls + stats_of("cpu").system_allocations;
 }
 
 static void assert_no_allocation(lt_status (*round)(void *context), void *context, int rounds)
@@ -138,12 +87,10 @@ TEST(training_steps)
 	struct model model = {
 		.images = random_tensor(LT_SHAPE(16, 2, 18, 18), LT_F32),
 		.labels = lt_zeros(LT_SHAPE(16), LT_I64, NULL),
-		.weights = { random_tensor(LT_SHAPE(8, 2, 3, 3), LT_F32),
-			     random_tensor(LT_SHAPE(10, 512), LT_F32) },
+		.weights = { as_leaf(random_tensor(LT_SHAPE(8, 2, 3, 3), LT_F32)),
+			     as_leaf(random_tensor(LT_SHAPE(10, 512), LT_F32)) },
 	};
 
-	assert_ok(lt_set_requires_grad(model.weights[0], true) ||
-		  lt_set_requires_grad(model.weights[1], true));
 	model.adam = lt_adam(model.weights, 2, 1e-3, NULL);
 	assert_no_allocation(train_step, &model, 20);
 	lt_optimizer_free(model.adam);

@@ -1,10 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Machines other than this one, which hwloc reads from a folder or from a description. */
-#include <errno.h>
 #include <link.h>
 #include <sched.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -167,7 +165,6 @@ struct product {
 static void multiply_on_machine(void *context)
 {
 	struct product *product = context;
-	lt_memory_stats stats = { sizeof(stats) };
 	lt_generator *generator = lt_generator_new(1);
 	lt_tensor *a, *b, *c;
 
@@ -178,8 +175,7 @@ static void multiply_on_machine(void *context)
 	c = lt_matmul(a, b);
 	assert_made(c);
 	memcpy(product->row, lt_data(c), sizeof(product->row));
-	assert_ok(lt_memory_get_stats("cpu", &stats));
-	product->scratch_bytes = stats.peak_used_bytes - stats.used_bytes;
+	product->scratch_bytes = stats_of("cpu").peak_used_bytes - stats_of("cpu").used_bytes;
 	lt_generator_free(generator);
 }
 

@@ -57,11 +57,6 @@ static lt_tensor *filled(double value, int64_t count)
 	return lt_full(lt_float(value), LT_SHAPE(count), LT_F32, NULL);
 }
 
-static lt_tensor *on_reference(const lt_tensor *x)
-{
-	return lt_to_device(x, "reference");
-}
-
 TEST(folds_are_those_of_the_stacked_tensors_in_every_dtype)
 {
 	lt_tensor *(*const folds[])(const lt_tensor *, lt_axes, bool) = { lt_sum, lt_prod, lt_min,
@@ -235,10 +230,9 @@ TEST(ranks_that_disagree_all_fail_and_change_nothing)
 
 TEST(one_ranks_bad_argument_fails_all)
 {
-	lt_tensor *x = filled(1, 2), *leaf = filled(1, 2),
+	lt_tensor *x = filled(1, 2), *leaf = as_leaf(filled(1, 2)),
 		  *frozen = lt_ones(LT_SHAPE(2), LT_F32, LT_PLACE(.device = "cpu"));
 
-	assert_ok(lt_set_requires_grad(leaf, true));
 	assert_ok(lt_freeze(frozen));
 	assert_fails(lt_mpi_all_reduce_(world, rank == 1 ? NULL : x, LT_MPI_SUM), LT_ERR_ARGUMENT,
 		     rank == 1 ? "`x` is NULL" : "rank 1 failed: mpi_all_reduce_: `x` is NULL");

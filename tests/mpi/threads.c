@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Two ranks of a program that starts and ends MPI itself, for its main thread alone. */
 #include <libtensor/mpi.h>
-#include <pthread.h>
 
 #include "support.h"
 
@@ -15,7 +14,6 @@ TEST(the_ops_keep_to_what_the_program_asked_of_mpi)
 {
 	lt_stream *stream = lt_stream_new("cpu", NULL);
 	lt_mpi_comm *comm;
-	pthread_t thread;
 	lt_tensor *x;
 	int level;
 
@@ -32,8 +30,7 @@ TEST(the_ops_keep_to_what_the_program_asked_of_mpi)
 	assert_ptr_equal(lt_current_stream(), stream);
 	assert_values(x, 2, 2);
 	lt_stream_free(stream);
-	assert_int_equal(pthread_create(&thread, NULL, call_from_another_thread, comm), 0);
-	pthread_join(thread, NULL);
+	run_on_threads(1, call_from_another_thread, comm);
 
 	assert_ok(lt_mpi_finalize());
 	assert_ok(lt_mpi_barrier(comm));

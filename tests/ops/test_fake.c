@@ -10,14 +10,6 @@ struct results {
 	lt_tensor *leaves[2];
 };
 
-static size_t bytes_in_use(void)
-{
-	lt_memory_stats stats = { sizeof(stats) };
-
-	assert_ok(lt_memory_get_stats(tested_device(), &stats));
-	return stats.used_bytes;
-}
-
 static struct results run_all(const char *device)
 {
 	lt_tensor *x, *index, *line, *image, *mask, *parts[8] = { 0 };
@@ -35,7 +27,8 @@ static struct results run_all(const char *device)
 	assert_ok(lt_split(x, 1, NUMBERS(1, 2), parts, 2));
 	assert_ok(lt_chunk(x, 1, parts + 2, &chunks));
 	assert_ok(lt_unstack(x, 0, parts + 4, 2));
-	results = (struct results){ .operand_bytes = bytes_in_use(), .leaves = { x, image } };
+	results = (struct results){ .operand_bytes = stats_of(tested_device()).used_bytes,
+				    .leaves = { x, image } };
 
 	lt_tensor *made[] = {
 		parts[1],
@@ -130,7 +123,7 @@ TEST(no_temporary_outlasts_its_op)
 		lt_release(results.tensors[i]);
 	}
 	lt_release(mask);
-	assert_int_equal(bytes_in_use(), results.operand_bytes);
+	assert_int_equal(stats_of(tested_device()).used_bytes, results.operand_bytes);
 }
 
 TEST(results_and_gradients_are_fake_and_of_the_real_shape)

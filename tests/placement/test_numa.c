@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What holds on any machine. kernel/library_numa.c has several nodes. */
 #include <errno.h>
-#include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -34,19 +33,17 @@ CHILD_TEST(a_migration_takes_the_storage_to_the_nodes_pool)
 	int node = first_node(device);
 	lt_tensor *x = lt_ones(LT_SHAPE(MiB), LT_U8, NULL), *view = lt_select(x, 0, 5);
 	lt_tensor *small = lt_ones(LT_SHAPE(32 * KiB), LT_U8, NULL);
-	lt_memory_stats stats = { sizeof(stats) };
 
 	assert_string_equal(lt_numa_device(0), device);
 	assert_ok(lt_numa_migrate(view, device) || lt_numa_migrate(small, device));
 	assert_true(is_bound_to_node(lt_data(x), node));
 	assert_string_equal(lt_device_of(x), device);
 	assert_string_equal(lt_device_of(small), "cpu");
-	assert_ok(lt_memory_get_stats(device, &stats));
-	assert_in_range(stats.used_bytes, MiB, MiB + MiB / 8);
+	assert_in_range(stats_of(device).used_bytes, MiB, MiB + MiB / 8);
 
-	assert_ok(lt_numa_migrate(x, "cpu") || lt_memory_get_stats(device, &stats));
+	assert_ok(lt_numa_migrate(x, "cpu"));
 	assert_false(is_bound_to_node(lt_data(x), node));
-	assert_int_equal(stats.used_bytes, 0);
+	assert_int_equal(stats_of(device).used_bytes, 0);
 	assert_values(view, 1);
 }
 

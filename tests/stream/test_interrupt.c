@@ -94,10 +94,9 @@ static lt_status step(void *optimizer)
 
 TEST(a_backward_pass_and_a_step_are_taken_whole)
 {
-	lt_tensor *weight = TENSOR(LT_F32, LT_SHAPE(1), 3);
+	lt_tensor *weight = as_leaf(TENSOR(LT_F32, LT_SHAPE(1), 3));
 	lt_optimizer *sgd;
 
-	assert_ok(lt_set_requires_grad(weight, true));
 	sgd = lt_sgd(&weight, 1, 0.25, NULL);
 	assert_ok(call_behind_gate(backward, lt_square(lt_square(weight))));
 	assert_ok(call_behind_gate(step, sgd));

@@ -8,7 +8,6 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "held_stream.h"
@@ -322,18 +321,13 @@ TEST(lending_a_tensor_for_writing_waits_for_those_that_read_it)
 	lt_stream_free(other);
 }
 
-static void count_call(void *calls)
-{
-	++*(atomic_int *)calls;
-}
-
 TEST(deleter_runs_once_after_pending_work)
 {
 	float values[] = { 1, 2 };
 	atomic_int calls = 0;
 	lt_stream *stream = held_stream(NULL);
 	lt_tensor *x = lt_wrap(values, sizeof(values), LT_SHAPE(2), LT_F32,
-			       LT_WRAP(.deleter = count_call, .context = &calls));
+			       LT_WRAP(.deleter = count_deletion, .context = &calls));
 	lt_tensor *copy = lt_empty(LT_SHAPE(2), LT_F32, NULL);
 
 	assert_ok(lt_copy_(copy, x));
@@ -426,8 +420,7 @@ TEST(random_programs_over_several_streams_give_the_serial_bits)
 
 	for (size_t i = 1; i < ARRAY_SIZE(streams); i++)
 		streams[i] = lt_stream_new(tested_device(), LT_STREAM(.capacity = i * i));
-	for (int round = 0; round < 15; round++) {
-		lt_scope scope = lt_scope_open();
+	FOR_ROUNDS(round, 15) {
 		lt_generator *generators[] = { lt_generator_new(round), lt_generator_new(round) };
 		lt_tensor *serial[SLOTS], *spread[SLOTS];
 		struct statement program[60];
@@ -446,7 +439,6 @@ TEST(random_programs_over_several_streams_give_the_serial_bits)
 			assert_same_bits(spread[i], serial[i]);
 		lt_generator_free(generators[0]);
 		lt_generator_free(generators[1]);
-		lt_scope_close(scope);
 	}
 	for (size_t i = 1; i < ARRAY_SIZE(streams); i++)
 		lt_stream_free(streams[i]);

@@ -69,15 +69,13 @@ static void keep_stream_awake(struct submitter *submitter)
 /* Each round adds 2 to the total, by an op, a replay, an op in place and an event. */
 static void submit_rounds(struct submitter *submitter)
 {
-	for (int round = 0; round < ROUNDS; round++) {
-		lt_scope scope = lt_scope_open();
+	FOR_ROUNDS(round, ROUNDS) {
 		lt_tensor *x = lt_add(submitter->total, lt_float(1));
 		lt_event event;
 
 		lt_graph_run(submitter->graph, &x, 1, &x, 1);
 		lt_copy_(submitter->total, x);
 		lt_event_record(submitter->stream, &event);
-		lt_scope_close(scope);
 	}
 }
 

@@ -11,11 +11,6 @@
 /* Around the widths of vectors, and many of them. */
 static const int64_t awkward_lengths[] = { 1, 7, 8, 9, 17, 1000 };
 
-static inline lt_tensor *on_reference(const lt_tensor *x)
-{
-	return lt_to_device(x, "reference");
-}
-
 /* The elements as unsigned integers of the same size. */
 static inline lt_tensor *bits_of(const lt_tensor *x)
 {

@@ -8,11 +8,6 @@
 #define PICK(...) \
 	((int64_t[]){ __VA_ARGS__ }[random_int(0, ARRAY_SIZE(((int64_t[]){ __VA_ARGS__ })) - 1)])
 
-static inline lt_tensor *on_reference(const lt_tensor *x)
-{
-	return x == LT_NONE ? LT_NONE : lt_to_device(x, "reference");
-}
-
 static inline lt_tensor *channels_last(const lt_tensor *x)
 {
 	return lt_permute(lt_contiguous(lt_permute(x, LT_AXES(0, 2, 3, 1))), LT_AXES(0, 3, 1, 2));

@@ -3,7 +3,7 @@
 #include "support.h"
 
 #include <math.h>
-#include <stdlib.h>
+#include <pthread.h>
 #include <string.h>
 
 static lt_scope test_scope;
@@ -189,6 +189,44 @@ void check_close(const lt_tensor *actual, const lt_tensor *expected, double rela
 bool is_float(lt_dtype dtype)
 {
 	return dtype >= LT_F16 && dtype <= LT_F64;
+}
+
+lt_tensor *on_reference(const lt_tensor *x)
+{
+	return x == LT_NONE ? LT_NONE : lt_to_device(x, "reference");
+}
+
+lt_tensor *as_leaf(lt_tensor *x)
+{
+	assert_ok(lt_set_requires_grad(x, true));
+	return x;
+}
+
+lt_memory_stats stats_of(const char *device)
+{
+	lt_memory_stats stats = { .size = sizeof(stats) };
+
+	assert_ok(lt_memory_get_stats(device, &stats));
+	return stats;
+}
+
+void count_deletion(void *count)
+{
+	++*(atomic_int *)count;
+}
+
+void run_on_threads(int count, void *(*body)(void *argument), void *argument)
+{
+	pthread_t threads[8];
+	void *result;
+
+	assert_in_range(count, 1, ARRAY_SIZE(threads));
+	for (int i = 0; i < count; i++)
+		assert_int_equal(pthread_create(&threads[i], NULL, body, argument), 0);
+	for (int i = 0; i < count; i++) {
+		assert_int_equal(pthread_join(threads[i], &result), 0);
+		assert_null(result);
+	}
 }
 
 /* The high halves of two steps of a linear congruential generator. */

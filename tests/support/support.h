@@ -5,6 +5,7 @@
 
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -29,6 +30,12 @@
 /* A test runs in its own scope, on tested_device(), with no error and a seed from its name. */
 #define TEST(name) DEFINE_TEST(name, name, test_setup, test_teardown, #name)
 #define SKIP(reason) (print_message("skipped: %s\n", reason), skip())
+
+/* Loops `count` times. Each round has a scope of its own, which `break` would leave open. */
+#define FOR_ROUNDS(round, count)                                                 \
+	for (int round = 0; round < (count); round++)                            \
+		for (lt_scope scope_ = lt_scope_open(), *open_ = &scope_; open_; \
+		     lt_scope_close(scope_), open_ = NULL)
 
 /* $LT_DEVICE, or cpu: the tests of ops and gradients are one suite for all back ends. */
 const char *tested_device(void);
@@ -102,5 +109,19 @@ lt_tensor *random_tensor(lt_shape shape, lt_dtype dtype);
 lt_tensor *random_layout(const lt_tensor *x);
 
 bool is_float(lt_dtype dtype);
+
+/* Copies `x` to the reference device. LT_NONE stays LT_NONE. */
+lt_tensor *on_reference(const lt_tensor *x);
+
+/* Makes `x` require a gradient, and returns it. */
+lt_tensor *as_leaf(lt_tensor *x);
+
+lt_memory_stats stats_of(const char *device);
+
+/* This deleter for lt_wrap() adds one to the atomic_int that its context points to. */
+void count_deletion(void *count);
+
+/* Runs `body` on `count` new threads at once, and asserts that each returns NULL. */
+void run_on_threads(int count, void *(*body)(void *argument), void *argument);
 
 #endif

@@ -38,6 +38,11 @@ void enter_mount_namespace(void);
 /* Makes the process seem to be in `groups`, with the working folder holding the hierarchy. */
 void pretend_cgroup(const char *groups, const char *root, const char *type_and_options);
 
+static inline char *data_of(const lt_buffer *buffer)
+{
+	return lt_buffer_data(buffer);
+}
+
 void write_file(const char *path, const void *data, size_t bytes);
 void write_string(const char *path, const char *text);
 int count_entries(const char *folder);

@@ -8,7 +8,6 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -87,14 +86,6 @@ static void *drop_spares(void *unused)
 	return NULL;
 }
 
-static void run_thread(void *(*run)(void *argument), void *argument)
-{
-	pthread_t thread;
-
-	assert_int_equal(pthread_create(&thread, NULL, run, argument), 0);
-	assert_int_equal(pthread_join(thread, NULL), 0);
-}
-
 static uint64_t digest_of_file(const char *path)
 {
 	int fd = open(path, O_RDONLY);
@@ -109,7 +100,7 @@ static uint64_t digest_of_file(const char *path)
 
 static void run_program(struct outcome *outcomes)
 {
-	run_thread(run_steps, outcomes);
+	run_on_threads(1, run_steps, outcomes);
 	for (int i = 0; steps[i].name; i++)
 		if (steps[i].saved_file)
 			outcomes[i].file_digest = digest_of_file(steps[i].saved_file);
@@ -128,7 +119,7 @@ static void measure(void)
 {
 	struct stat output;
 
-	run_thread(drop_spares, NULL);
+	run_on_threads(1, drop_spares, NULL);
 	record->pooled_bytes = pooled_bytes("cpu") + pooled_bytes(lt_numa_device(0));
 	if (steps == traced_steps)
 		record->pooled_bytes += pooled_bytes("reference");

@@ -236,11 +236,6 @@ static lt_tensor *left_by_a_capture(const lt_tensor *x)
 	return (lt_tensor *)x;
 }
 
-static lt_tensor *on_another_device(const lt_tensor *x)
-{
-	return lt_to_device(x, "reference");
-}
-
 static lt_tensor *without_values(const lt_tensor *x)
 {
 	return lt_to_device(x, "fake");
@@ -250,7 +245,7 @@ static lt_tensor *without_values(const lt_tensor *x)
 static void try_unusable_tensors(void)
 {
 	static lt_tensor *(*const spoilers[])(const lt_tensor *x) = {
-		marked_as_failed, left_by_a_capture, on_another_device, without_values
+		marked_as_failed, left_by_a_capture, on_reference, without_values
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(spoilers); i++) {

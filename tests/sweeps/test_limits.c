@@ -149,7 +149,7 @@ CHILD_TEST(limit_on_pinned_memory)
 	assert_past(!lt_buffer_new(64 * KiB + 1, NULL), LT_ERR_LIMIT, "memlock limit");
 	assert_past(!lt_buffer_new(512 * MiB, NULL), LT_ERR_LIMIT, "memlock limit");
 	if (!access("/dev/tensormem", F_OK))
-		return; /* the module counts the pins of all the user's processes */
+		skip_in_child("the module counts the pins of the user's other processes too");
 	buffer = lt_buffer_new(64 * KiB, NULL);
 	assert_made(buffer);
 	lt_buffer_release(buffer);

@@ -1,15 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* What the tape allows, refuses and keeps. */
 #include <math.h>
-#include <pthread.h>
 
 #include "support.h"
-
-static lt_tensor *leaf(lt_tensor *x)
-{
-	assert_ok(lt_set_requires_grad(x, true));
-	return x;
-}
 
 static lt_tensor *total(const lt_tensor *x)
 {
@@ -18,8 +11,8 @@ static lt_tensor *total(const lt_tensor *x)
 
 TEST(gradients_add_up_until_removed)
 {
-	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(2), 1, 2)),
-		  *y = leaf(TENSOR(LT_F32, LT_SHAPE(2), 1, 2));
+	lt_tensor *x = as_leaf(TENSOR(LT_F32, LT_SHAPE(2), 1, 2)),
+		  *y = as_leaf(TENSOR(LT_F32, LT_SHAPE(2), 1, 2));
 
 	assert_refused(lt_grad(x), LT_ERR_STATE, "no backward pass");
 	assert_ok(lt_backward(total(lt_square(lt_add(x, y)))));
@@ -36,7 +29,7 @@ TEST(gradients_add_up_until_removed)
 
 TEST(a_shared_gradient_is_not_copied_and_later_passes_leave_it_alone)
 {
-	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(2), 1, 2));
+	lt_tensor *x = as_leaf(TENSOR(LT_F32, LT_SHAPE(2), 1, 2));
 	lt_tensor *given = TENSOR(LT_F32, LT_SHAPE(2), 5, 7);
 
 	assert_ok(lt_share_grad(x, given));
@@ -54,14 +47,14 @@ TEST(only_a_recorded_result_is_no_leaf)
 	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(2), 1, 2);
 
 	assert_true(lt_is_leaf(lt_neg(x)));
-	assert_true(lt_is_leaf(leaf(x)));
+	assert_true(lt_is_leaf(as_leaf(x)));
 	assert_false(lt_is_leaf(lt_neg(x)));
 }
 
 TEST(a_gradient_has_its_leafs_dtype)
 {
-	lt_tensor *half = leaf(TENSOR(LT_BF16, LT_SHAPE(1), 3)),
-		  *wide = leaf(TENSOR(LT_F64, LT_SHAPE(2), 1, 4));
+	lt_tensor *half = as_leaf(TENSOR(LT_BF16, LT_SHAPE(1), 3)),
+		  *wide = as_leaf(TENSOR(LT_F64, LT_SHAPE(2), 1, 4));
 
 	assert_ok(lt_backward(total(lt_mul(half, wide))));
 	assert_same(lt_grad(half), TENSOR(LT_BF16, LT_SHAPE(1), 5));
@@ -72,7 +65,7 @@ TEST(a_gradient_has_its_leafs_dtype)
 
 TEST(ties_and_zeros_get_pytorchs_gradients)
 {
-	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(2, 3), 2, 0, 3, 0, 0, 5));
+	lt_tensor *x = as_leaf(TENSOR(LT_F32, LT_SHAPE(2, 3), 2, 0, 3, 0, 0, 5));
 
 	assert_ok(lt_backward(total(lt_prod(x, LT_AXES(1), false))));
 	assert_values(lt_grad(x), 0, 6, 0, 0, 0, 0);
@@ -86,7 +79,7 @@ TEST(ties_and_zeros_get_pytorchs_gradients)
 
 TEST(nine_nans_get_nine_equal_gradients)
 {
-	lt_tensor *x = leaf(lt_full(lt_float(NAN), LT_SHAPE(9), LT_F32, NULL));
+	lt_tensor *x = as_leaf(lt_full(lt_float(NAN), LT_SHAPE(9), LT_F32, NULL));
 
 	assert_ok(lt_backward(total(lt_relu(x))));
 	assert_same(lt_grad(x), lt_ones(LT_SHAPE(9), LT_F32, NULL));
@@ -94,7 +87,7 @@ TEST(nine_nans_get_nine_equal_gradients)
 
 TEST(nothing_is_recorded_when_paused_or_detached)
 {
-	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(1), 3));
+	lt_tensor *x = as_leaf(TENSOR(LT_F32, LT_SHAPE(1), 3));
 
 	assert_ok(lt_backward(lt_mul(x, lt_detach(x))));
 	assert_values(lt_grad(x), 3);
@@ -106,7 +99,7 @@ TEST(nothing_is_recorded_when_paused_or_detached)
 
 TEST(overwriting_a_saved_value_fails_before_any_leaf_changes)
 {
-	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(2), 1, 2)),
+	lt_tensor *x = as_leaf(TENSOR(LT_F32, LT_SHAPE(2), 1, 2)),
 		  *factor = TENSOR(LT_F32, LT_SHAPE(2), 3, 4);
 	lt_tensor *loss = total(lt_add(x, lt_mul(x, factor)));
 
@@ -122,7 +115,7 @@ TEST(overwriting_a_saved_value_fails_before_any_leaf_changes)
 
 TEST(writes_that_the_tape_cannot_follow_are_refused)
 {
-	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(2), 1, 2)),
+	lt_tensor *x = as_leaf(TENSOR(LT_F32, LT_SHAPE(2), 1, 2)),
 		  *whole = lt_zeros(LT_SHAPE(4), LT_F32, NULL);
 
 	assert_fails(lt_add_(x, lt_int(1)), LT_ERR_STATE, "leaf");
@@ -135,7 +128,7 @@ TEST(writes_that_the_tape_cannot_follow_are_refused)
 
 TEST(a_second_pass_needs_the_tape_kept)
 {
-	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(1), 3)), *y = lt_square(x);
+	lt_tensor *x = as_leaf(TENSOR(LT_F32, LT_SHAPE(1), 3)), *y = lt_square(x);
 
 	assert_ok(lt_backward_from(y, LT_NONE, LT_BACKWARD(.keep_tape = true)));
 	assert_ok(lt_backward(y));
@@ -146,7 +139,7 @@ TEST(a_second_pass_needs_the_tape_kept)
 
 TEST(a_long_tape_needs_no_stack)
 {
-	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(1), 3)), *y = lt_neg(x);
+	lt_tensor *x = as_leaf(TENSOR(LT_F32, LT_SHAPE(1), 3)), *y = lt_neg(x);
 
 	for (int i = 0; i < 100000; i++) {
 		lt_tensor *next = lt_transpose(y, 0, 0);
@@ -160,31 +153,24 @@ TEST(a_long_tape_needs_no_stack)
 
 static void *add_gradients(void *shared)
 {
-	for (int i = 0; i < 500; i++) {
-		lt_scope scope = lt_scope_open();
-
+	FOR_ROUNDS(i, 500) {
 		lt_backward(total(lt_square(shared)));
-		lt_scope_close(scope);
 	}
 	return NULL;
 }
 
 TEST(threads_may_share_a_leaf)
 {
-	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(2), 1, 2));
-	pthread_t threads[3];
+	lt_tensor *x = as_leaf(TENSOR(LT_F32, LT_SHAPE(2), 1, 2));
 
-	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
-		pthread_create(&threads[i], NULL, add_gradients, x);
-	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
-		pthread_join(threads[i], NULL);
+	run_on_threads(3, add_gradients, x);
 	assert_values(lt_grad(x), 3000, 6000);
 }
 
 TEST(a_pass_leaves_earlier_views_of_a_gradient_alone)
 {
-	lt_tensor *w = leaf(TENSOR(LT_F32, LT_SHAPE(1), 1)),
-		  *u = leaf(TENSOR(LT_F32, LT_SHAPE(1), 1));
+	lt_tensor *w = as_leaf(TENSOR(LT_F32, LT_SHAPE(1), 1)),
+		  *u = as_leaf(TENSOR(LT_F32, LT_SHAPE(1), 1));
 
 	assert_ok(lt_set_grad(w, TENSOR(LT_F32, LT_SHAPE(1), 10)));
 	assert_ok(lt_backward(lt_add(w, lt_mul(u, lt_grad(w)))));
@@ -194,7 +180,7 @@ TEST(a_pass_leaves_earlier_views_of_a_gradient_alone)
 
 TEST(a_result_that_changed_behind_the_tape_is_refused)
 {
-	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(1), 1)), *view = lt_transpose(x, 0, 0);
+	lt_tensor *x = as_leaf(TENSOR(LT_F32, LT_SHAPE(1), 1)), *view = lt_transpose(x, 0, 0);
 	lt_tensor *results[] = { lt_neg(x), lt_neg(x), lt_neg(x) };
 
 	assert_ok(lt_copy_in(results[0], LT_F32, &(float){ 5 }, 1));
@@ -210,7 +196,7 @@ TEST(a_result_that_changed_behind_the_tape_is_refused)
 
 TEST(a_half_gradient_is_summed_in_f32)
 {
-	lt_tensor *x = leaf(lt_zeros(LT_SHAPE(70000), LT_F16, NULL));
+	lt_tensor *x = as_leaf(lt_zeros(LT_SHAPE(70000), LT_F16, NULL));
 
 	assert_ok(lt_backward_from(lt_log_softmax(x, 0), lt_ones(LT_SHAPE(70000), LT_F16, NULL),
 				   NULL));
@@ -220,7 +206,7 @@ TEST(a_half_gradient_is_summed_in_f32)
 
 TEST(the_results_of_one_op_may_be_used_released_and_differentiated_apart)
 {
-	lt_tensor *x = leaf(TENSOR(LT_F32, LT_SHAPE(4), 1, 2, 3, 4)), *parts[3];
+	lt_tensor *x = as_leaf(TENSOR(LT_F32, LT_SHAPE(4), 1, 2, 3, 4)), *parts[3];
 
 	assert_ok(lt_split(lt_neg(x), 0, (int64_t[]){ 1, 2, 1 }, parts, 3));
 	lt_release(parts[0]);
@@ -235,7 +221,7 @@ TEST(a_node_takes_hundreds_of_inputs_and_results)
 {
 	enum { COUNT = 300 };
 	lt_tensor *weights = lt_cast(random_tensor(LT_SHAPE(COUNT, 2), LT_I8), LT_F32);
-	lt_tensor *x = leaf(lt_zeros(LT_SHAPE(COUNT, 2), LT_F32, NULL));
+	lt_tensor *x = as_leaf(lt_zeros(LT_SHAPE(COUNT, 2), LT_F32, NULL));
 	lt_tensor *rows[COUNT], *reversed[COUNT];
 
 	assert_ok(lt_unstack(x, 0, rows, COUNT));

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Matmul, convolution and pooling give the same bits on any number of threads. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

@@ -8,7 +8,6 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -221,12 +220,10 @@ CHILD_TEST(workers_get_the_whole_mask_and_a_pinned_caller_keeps_its_own)
 {
 	cpu_set_t all = affinity_of(0);
 	pid_t workers[MAX_WORKERS];
-	pthread_t thread;
 
 	need_two_cpus();
 	setenv("LT_NUM_THREADS", "2", 1);
-	assert_int_equal(pthread_create(&thread, NULL, work_from_one_cpu, &(int){ 2 }), 0);
-	pthread_join(thread, NULL);
+	run_on_threads(1, work_from_one_cpu, &(int){ 2 });
 	wait_for_sleeping_workers(1, workers);
 	assert_affinity(workers[0], &all);
 }
@@ -282,21 +279,18 @@ CHILD_TEST(workers_take_no_signals)
 
 CHILD_TEST(the_caller_does_it_all_if_no_thread_can_start)
 {
+	int threads = count_entries("/proc/self/task");
+
 	setenv("LT_NUM_THREADS", "4", 1);
 	forbid_system_call(SYS_clone3, EAGAIN);
 	work(3);
+	assert_int_equal(count_entries("/proc/self/task"), threads);
 }
 
 CHILD_TEST(callers_on_several_threads_share_the_team)
 {
-	pthread_t callers[3];
-	int rounds = 40;
-
 	setenv("LT_NUM_THREADS", "5", 1);
-	for (size_t i = 0; i < ARRAY_SIZE(callers); i++)
-		assert_int_equal(pthread_create(&callers[i], NULL, count_in_parallel, &rounds), 0);
-	for (size_t i = 0; i < ARRAY_SIZE(callers); i++)
-		pthread_join(callers[i], NULL);
+	run_on_threads(3, count_in_parallel, &(int){ 40 });
 }
 
 CHILD_TEST(a_node_has_a_team)
@@ -308,8 +302,9 @@ CHILD_TEST(a_node_has_a_team)
 	setenv("LT_NUM_THREADS", "2", 1);
 	assert_ok(lt_use_device(device));
 	work(3);
-	if (lt_cpu_nodes() == 1)
-		wait_for_sleeping_workers(1, workers);
+	if (lt_cpu_nodes() > 1)
+		skip_in_child("with several nodes, the first may get no worker");
+	wait_for_sleeping_workers(1, workers);
 }
 
 CHILD_TEST(workers_round_as_the_caller_does)

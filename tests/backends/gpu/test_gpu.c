@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* What a GPU adds to the common suite: memory of its own, queued work, and ways to fail. */
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -28,14 +27,6 @@ static const char *sibling(const char *suffix)
 
 	snprintf(name, sizeof(name), "%s%s", is_cuda() ? "cuda" : "vulkan", suffix);
 	return name;
-}
-
-static lt_memory_stats gpu_stats(void)
-{
-	lt_memory_stats stats = { .size = sizeof(stats) };
-
-	assert_ok(lt_memory_get_stats(tested_device(), &stats));
-	return stats;
 }
 
 TEST(a_result_stays_on_the_gpu_until_it_is_read)
@@ -81,8 +72,7 @@ TEST(a_mutable_host_pointer_loses_no_write_in_either_direction)
 
 TEST(copies_convert_broadcast_and_follow_strides_both_ways)
 {
-	for (int round = 0; round < 200; round++) {
-		lt_scope scope = lt_scope_open();
+	FOR_ROUNDS(round, 200) {
 		lt_shape shape = round % 20 ? random_shape(0, 4, 0, 5) : random_large_shape(50000);
 		lt_dtype from = random_dtype(), to = random_int(0, 1) ? from : random_dtype();
 		lt_tensor *source = random_tensor(random_narrowing(shape), from);
@@ -96,7 +86,6 @@ TEST(copies_convert_broadcast_and_follow_strides_both_ways)
 		target = random_layout(target);
 		assert_ok(lt_copy_(target, random_layout(source)));
 		assert_same(target, expected);
-		lt_scope_close(scope);
 	}
 }
 
@@ -176,19 +165,19 @@ TEST(freed_memory_is_used_again_and_can_be_given_back)
 	lt_memory_stats before;
 
 	lt_release(lt_zeros(LT_SHAPE(100000), LT_U8, NULL));
-	before = gpu_stats();
+	before = stats_of(tested_device());
 	for (int i = 0; i < 10; i++)
 		lt_release(lt_zeros(LT_SHAPE(100000), LT_U8, NULL));
-	assert_int_equal(gpu_stats().system_allocations, before.system_allocations);
-	assert_int_equal(gpu_stats().used_bytes, before.used_bytes);
+	assert_int_equal(stats_of(tested_device()).system_allocations, before.system_allocations);
+	assert_int_equal(stats_of(tested_device()).used_bytes, before.used_bytes);
 	assert_true(before.cached_bytes >= 100000);
 
 	/* Work on the block is still queued. */
 	assert_ok(lt_memory_trim(tested_device()));
-	assert_int_equal(gpu_stats().cached_bytes, 0);
+	assert_int_equal(stats_of(tested_device()).cached_bytes, 0);
 	assert_ok(lt_memory_set_cache_limit(tested_device(), 0));
 	assert_values(lt_sum(lt_ones(LT_SHAPE(10000), LT_F32, NULL), LT_ALL_AXES, false), 10000);
-	assert_int_equal(gpu_stats().cached_bytes, 0);
+	assert_int_equal(stats_of(tested_device()).cached_bytes, 0);
 	assert_ok(lt_memory_set_cache_limit(tested_device(), before.cache_limit_bytes));
 }
 
@@ -199,15 +188,16 @@ TEST(the_cache_of_a_growing_tensor_follows_the_peak_in_use)
 	assert_ok(lt_memory_trim(tested_device()));
 	for (int64_t bytes = MiB; bytes <= 64 * MiB; bytes += MiB) {
 		lt_release(lt_empty(LT_SHAPE(bytes), LT_U8, NULL));
-		assert_true(gpu_stats().cached_bytes <= 2 * gpu_stats().peak_used_bytes + 16 * MiB);
+		assert_true(stats_of(tested_device()).cached_bytes <=
+			    2 * stats_of(tested_device()).peak_used_bytes + 16 * MiB);
 	}
 	/* Sizes that vary, as batches do, are served by the blocks of the largest. */
 	for (int step = 0; step < 5; step++) {
 		for (int64_t bytes = 36 * MiB; bytes <= 64 * MiB; bytes += 4 * MiB)
 			lt_release(lt_empty(LT_SHAPE(bytes), LT_U8, NULL));
-		warm = step == 1 ? gpu_stats().system_allocations : warm;
+		warm = step == 1 ? stats_of(tested_device()).system_allocations : warm;
 	}
-	assert_int_equal(gpu_stats().system_allocations, warm);
+	assert_int_equal(stats_of(tested_device()).system_allocations, warm);
 	assert_ok(lt_memory_trim(tested_device()));
 }
 
@@ -219,18 +209,19 @@ TEST(a_long_filter_takes_little_scratch_space)
 
 	assert_ok(lt_memory_trim(tested_device()));
 	filtered = lt_conv2d(signal, taps, LT_NONE, NULL);
-	assert_true(gpu_stats().cached_bytes < 2 * MiB);
+	assert_true(stats_of(tested_device()).cached_bytes < 2 * MiB);
 	assert_values(lt_sum(filtered, LT_ALL_AXES, false), 512 * 16384);
 }
 
 TEST(when_memory_runs_out_a_smaller_request_still_works)
 {
-	int64_t half = (int64_t)gpu_stats().cache_limit_bytes;
+	int64_t half = (int64_t)stats_of(tested_device()).cache_limit_bytes;
 	lt_tensor *first = lt_empty(LT_SHAPE(is_cuda() || half < 1024 * MiB ? half / 2 : 512 * MiB),
 				    LT_U8, NULL);
 
 	assert_made(first);
-	assert_refused(lt_empty(LT_SHAPE(half / 8 * 13), LT_U8, NULL), LT_ERR_MEMORY, "cannot allocate");
+	assert_refused(lt_empty(LT_SHAPE(half / 8 * 13), LT_U8, NULL), LT_ERR_MEMORY,
+		       "cannot allocate");
 	assert_refused(lt_empty(LT_SHAPE((int64_t)1 << 55), LT_U8, NULL), LT_ERR_MEMORY,
 		       tested_device());
 	assert_values(lt_ones(LT_SHAPE(2), LT_F32, NULL), 1, 1);
@@ -238,21 +229,16 @@ TEST(when_memory_runs_out_a_smaller_request_still_works)
 	assert_ok(lt_memory_trim(tested_device()));
 }
 
-static void count_call(void *calls)
-{
-	++*(int *)calls;
-}
-
 TEST(a_device_pointer_is_wrapped_without_a_copy)
 {
 	lt_tensor *owner = lt_zeros(LT_SHAPE(4), LT_F32, NULL), *wrapped;
 	float *address = lt_mutable_device_data(owner), on_stack[4];
-	int calls = 0;
+	atomic_int calls = 0;
 
 	wrapped =
 		lt_wrap(address, 16, LT_SHAPE(2), LT_F32,
 			LT_WRAP(.device = tested_device(), .offset = 4, .strides = (int64_t[]){ 2 },
-				.deleter = count_call, .context = &calls));
+				.deleter = count_deletion, .context = &calls));
 	assert_ptr_equal(lt_device_data(wrapped), address + 1);
 	assert_memory_equal(lt_data(owner), ((float[]){ 0, 0, 0, 0 }), 16);
 	assert_ok(lt_add_(wrapped, lt_int(3)));
@@ -338,21 +324,12 @@ static void *work_on(void *shared)
 			   ((const float *)lt_data(shared))[3] == 4;
 		lt_scope_close(scope);
 	}
-	return is_right ? shared : NULL;
+	return is_right ? NULL : shared;
 }
 
 TEST(threads_share_a_gpu_and_its_tensors)
 {
-	lt_tensor *shared = TENSOR(LT_F32, LT_SHAPE(2, 2), 1, 2, 3, 4);
-	pthread_t threads[4];
-	void *outcome;
-
-	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
-		assert_int_equal(pthread_create(&threads[i], NULL, work_on, shared), 0);
-	for (size_t i = 0; i < ARRAY_SIZE(threads); i++) {
-		assert_int_equal(pthread_join(threads[i], &outcome), 0);
-		assert_non_null(outcome);
-	}
+	run_on_threads(4, work_on, TENSOR(LT_F32, LT_SHAPE(2, 2), 1, 2, 3, 4));
 }
 
 TEST(a_forked_child_gets_an_error_and_goes_on_with_the_cpu)
@@ -381,7 +358,7 @@ TEST(a_forked_child_gets_an_error_and_goes_on_with_the_cpu)
 TEST(a_lost_device_is_an_error_from_then_on)
 {
 	const lt_placement *second = LT_PLACE(.device = "cuda:1");
-	lt_memory_stats before = { sizeof(before) }, after = before;
+	size_t cached;
 	lt_tensor *owner, *dangling, *bystander, *lent;
 
 	if (!strstr(lt_device_description(tested_device()), "stand-in"))
@@ -399,11 +376,8 @@ TEST(a_lost_device_is_an_error_from_then_on)
 	assert_refused(lt_neg(bystander), LT_ERR_DEVICE, "cuda:1 failed");
 
 	/* Its borrower cannot be waited for, so its memory is not used again. */
-	assert_ok(lt_memory_get_stats("cuda:1", &before));
+	cached = stats_of("cuda:1").cached_bytes;
 	lt_release(lent);
-	assert_ok(lt_memory_get_stats("cuda:1", &after));
-	assert_int_equal(after.cached_bytes, before.cached_bytes);
+	assert_int_equal(stats_of("cuda:1").cached_bytes, cached);
 	assert_values(lt_ones(LT_SHAPE(1), LT_F32, NULL), 1);
 }
-
-/* The first case needs a process that has had no large tensor yet. */

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The Vulkan back end on the shim: what it asks of a driver, and how it takes a refusal. */
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>

@@ -104,8 +104,7 @@ TEST(any_bool_byte_but_zero_is_one)
 
 TEST(copies_between_layouts_match_the_reference)
 {
-	for (int round = 0; round < 500; round++) {
-		lt_scope scope = lt_scope_open();
+	FOR_ROUNDS(round, 500) {
 		lt_shape shape =
 			round % 10 ? random_shape(0, 3, 1, 20) : random_large_shape(100000);
 		lt_dtype from = random_dtype(), to = random_int(0, 2) ? from : random_dtype();
@@ -116,15 +115,13 @@ TEST(copies_between_layouts_match_the_reference)
 
 		assert_ok(lt_copy_(out, source));
 		assert_same(out, lt_expand(lt_cast(on_reference(values), to), shape));
-		lt_scope_close(scope);
 	}
 }
 
 /* The library's copies take part in every other comparison, so this one reads memory itself. */
 TEST(transposes_put_each_element_in_its_place)
 {
-	for (int round = 0; round < 200; round++) {
-		lt_scope scope = lt_scope_open();
+	FOR_ROUNDS(round, 200) {
 		lt_shape shape = random_shape(2, 2, 1, round % 10 ? 40 : 300);
 		lt_tensor *x = random_tensor(shape, (lt_dtype)random_int(LT_U8, LT_U64));
 		const char *before = lt_data(x), *after = lt_data(lt_clone(lt_transpose(x, 0, 1)));
@@ -134,6 +131,5 @@ TEST(transposes_put_each_element_in_its_place)
 		for (int64_t i = 0; i < rows * columns; i++)
 			assert_memory_equal(after + (i % columns * rows + i / columns) * size,
 					    before + i * size, size);
-		lt_scope_close(scope);
 	}
 }

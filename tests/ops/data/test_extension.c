@@ -93,10 +93,9 @@ static lt_status fail_silently(const lt_host_data *data, void *context)
 
 TEST(a_host_call_refuses_what_it_cannot_do)
 {
-	lt_tensor *x = pair(1, 2), *leaf = pair(3, 4), *loss;
+	lt_tensor *x = pair(1, 2), *leaf = as_leaf(pair(3, 4)), *loss;
 	const struct scaling twice = { 2 };
 
-	assert_ok(lt_set_requires_grad(leaf, true));
 	assert_fails(scale(x, leaf, twice), LT_ERR_STATE, "scale: one of the `inputs` requires");
 	assert_fails(scale(lt_float(1), x, twice), LT_ERR_STATE, "weak scalar");
 	assert_fails(scale(x, lt_to_device(x, "fake"), twice), LT_ERR_DEVICE, "no values");

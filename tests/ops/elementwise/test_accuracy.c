@@ -44,8 +44,7 @@ static void check_bound_in(const struct op *op, lt_dtype dtype)
 	}
 	result = op->make(x);
 	assert_made(result);
-	if (lt_dtype_of(result) != dtype)
-		return;
+	assert_int_equal(lt_dtype_of(result), dtype);
 	if (by_f64)
 		assert_within(op, x, result, op->make(wide), bound_of(op, dtype));
 	else

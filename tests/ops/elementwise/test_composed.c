@@ -95,11 +95,10 @@ TEST(clamp_needs_one_bound)
 /* Releases of PyTorch differ here. */
 TEST(an_element_at_a_bound_keeps_its_gradient)
 {
-	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(4), -1, 0, 1, 2), *low = lt_int(0),
+	lt_tensor *x = as_leaf(TENSOR(LT_F32, LT_SHAPE(4), -1, 0, 1, 2)), *low = lt_int(0),
 		  *high = lt_int(1);
 	lt_tensor *clamped[3];
 
-	assert_ok(lt_set_requires_grad(x, true));
 	clamped[0] = lt_clamp(x, low, high);
 	clamped[1] = lt_mul(lt_clamp_min(x, low), lt_int(10));
 	clamped[2] = lt_mul(lt_clamp_max(x, high), lt_int(100));

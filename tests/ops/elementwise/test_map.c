@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* Every row of the op table, on the CPU against the reference. */
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -62,12 +61,9 @@ TEST_ROWS(small_operands_match_the_reference_in_every_form, check_small_operands
 
 OP_TEST(large_operands_match_the_reference_in_every_form)
 {
-	for (int round = 0; round < 40; round++) {
-		lt_scope scope = lt_scope_open();
-
+	FOR_ROUNDS(round, 40) {
 		check_forms(&ops[random_int(0, ARRAY_SIZE(ops) - 1)], random_large_shape(60000),
 			    random_dtype(), true);
-		lt_scope_close(scope);
 	}
 	current = NULL;
 }
@@ -143,20 +139,12 @@ OP_TEST(every_row_takes_fake_tensors)
 		check_rows(check_fakes, part);
 }
 
-static uint64_t allocations(void)
-{
-	lt_memory_stats stats = { sizeof(stats) };
-
-	assert_ok(lt_memory_get_stats(tested_device(), &stats));
-	return stats.allocations;
-}
-
 TEST(the_forms_with_a_target_allocate_nothing)
 {
 	lt_tensor *reals = random_tensor(LT_SHAPE(64, 64), LT_F32), *words = lt_cast(reals, LT_U64);
 	lt_tensor *out = lt_clone(reals), *terms[12];
 	lt_generator *generator = lt_generator_new(0);
-	uint64_t before = allocations();
+	uint64_t before = stats_of(tested_device()).allocations;
 
 	for (const struct op *op = ops; op < ops + OP_COUNT; op++) {
 		lt_tensor *x = strcmp(op->rule, "FLOAT") != 0 ? words : reals,
@@ -168,7 +156,7 @@ TEST(the_forms_with_a_target_allocate_nothing)
 		terms[i] = reals;
 	assert_ok(lt_add_n_(out, terms, ARRAY_SIZE(terms)) ||
 		  lt_isclose_(out, reals, 0, 0, false) || lt_dropout_(generator, out, 0.5));
-	assert_int_equal(allocations(), before);
+	assert_int_equal(stats_of(tested_device()).allocations, before);
 	lt_generator_free(generator);
 }
 

@@ -160,9 +160,8 @@ TEST(an_activations_gradient_over_nans_is_the_same_at_every_position)
 
 TEST(the_slope_of_atan2_is_finite_at_and_near_the_origin)
 {
-	lt_tensor *y = TENSOR(LT_F32, LT_SHAPE(3), 0, 0, 0);
+	lt_tensor *y = as_leaf(TENSOR(LT_F32, LT_SHAPE(3), 0, 0, 0));
 
-	assert_ok(lt_set_requires_grad(y, true));
 	assert_ok(lt_backward(lt_sum(lt_atan2(y, TENSOR(LT_F32, LT_SHAPE(3), 0, 0x1p-100, 0x1p100)),
 				     LT_ALL_AXES, false)));
 	assert_close(lt_grad(y), TENSOR(LT_F32, LT_SHAPE(3), 0, 0x1p100, 0x1p-100), 1e-6, 0);

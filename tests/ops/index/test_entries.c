@@ -121,9 +121,8 @@ TEST(an_overlapping_value_or_index_is_read_before_the_write)
 
 TEST(a_failed_write_changes_neither_the_values_nor_the_history)
 {
-	lt_tensor *leaf = VECTOR(LT_F32, 1, 2), *x, *bad = INDICES(0, 2);
+	lt_tensor *leaf = as_leaf(VECTOR(LT_F32, 1, 2)), *x, *bad = INDICES(0, 2);
 
-	assert_ok(lt_set_requires_grad(leaf, true));
 	x = lt_mul(leaf, leaf);
 	assert_fails(lt_index_put_(x, ENTRIES(LT_BY(bad)), lt_int(0), false), LT_ERR_INDEX,
 		     "index 2");
@@ -206,8 +205,7 @@ static lt_entry random_entry(int64_t extent, int64_t picks)
 /* The positions that a read picks say where a write must go. */
 TEST(reads_and_writes_agree_in_every_layout)
 {
-	for (int round = 0; round < 300; round++) {
-		lt_scope scope = lt_scope_open();
+	FOR_ROUNDS(round, 300) {
 		lt_shape shape = random_shape(1, 4, 1, 6);
 		lt_tensor *plain = random_tensor(shape, random_dtype()), *x = random_layout(plain);
 		size_t count = random_int(1, shape.ndim);
@@ -225,6 +223,5 @@ TEST(reads_and_writes_agree_in_every_layout)
 		assert_same(lt_flatten(x, 0, -1),
 			    (round % 2 ? lt_scatter_add : lt_scatter)(
 				    plain, 0, lt_flatten(where, 0, -1), lt_flatten(value, 0, -1)));
-		lt_scope_close(scope);
 	}
 }

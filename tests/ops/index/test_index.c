@@ -37,21 +37,18 @@ static struct picking random_picking(int round, lt_dtype dtype)
 
 TEST(picked_elements_match_the_reference)
 {
-	for (int round = 0; round < 500; round++) {
-		lt_scope scope = lt_scope_open();
+	FOR_ROUNDS(round, 500) {
 		struct picking p = random_picking(round, random_dtype());
 
 		assert_same(p.pick(p.x, p.axis, p.index),
 			    p.pick(on_reference(p.x), p.axis, on_reference(p.index)));
-		lt_scope_close(scope);
 	}
 }
 
 static lt_tensor *gradient_on(const char *device, struct picking p, const lt_tensor *grad)
 {
-	lt_tensor *x = lt_detach(lt_to_device(p.x, device));
+	lt_tensor *x = as_leaf(lt_detach(lt_to_device(p.x, device)));
 
-	assert_ok(lt_set_requires_grad(x, true));
 	assert_ok(lt_backward_from(p.pick(x, p.axis, lt_to_device(p.index, device)),
 				   lt_to_device(grad, device), NULL));
 	return lt_grad(x);
@@ -59,8 +56,7 @@ static lt_tensor *gradient_on(const char *device, struct picking p, const lt_ten
 
 TEST(gradients_match_the_reference_and_are_the_same_in_every_layout)
 {
-	for (int round = 0; round < 300; round++) {
-		lt_scope scope = lt_scope_open();
+	FOR_ROUNDS(round, 300) {
 		lt_dtype dtype = random_float_dtype();
 		struct picking p = random_picking(round, dtype);
 		lt_shape shape = lt_shape_of(p.pick(p.x, p.axis, p.index));
@@ -71,7 +67,6 @@ TEST(gradients_match_the_reference_and_are_the_same_in_every_layout)
 			    gradient_on("reference", p, whole));
 		assert_same_bits(gradient_on(tested_device(), p, random_layout(inexact)),
 				 gradient_on(tested_device(), p, inexact));
-		lt_scope_close(scope);
 	}
 }
 
@@ -92,7 +87,7 @@ TEST(first_bad_index_in_row_major_order_is_reported)
 
 	assert_refused(lt_gather(x, 1, index), LT_ERR_INDEX, "55");
 	assert_refused(lt_take(x, 1, TENSOR(LT_I32, LT_SHAPE(2), -3, -4)), LT_ERR_INDEX, "-4");
-	assert_refused(lt_take(x, 1, TENSOR(LT_I64, LT_SHAPE(1), 3)), LT_ERR_INDEX, "3");
+	assert_refused(lt_take(x, 1, TENSOR(LT_I64, LT_SHAPE(1), 3)), LT_ERR_INDEX, "index 3");
 	assert_refused(lt_take(x, 0, TENSOR(LT_I64, LT_SHAPE(1), -0x1p63)), LT_ERR_INDEX,
 		       "-9223372036854775808");
 	assert_refused(lt_take(lt_slice(x, 0, 0, 0, 1), 0, TENSOR(LT_I64, LT_SHAPE(1), 0)),
@@ -102,8 +97,7 @@ TEST(first_bad_index_in_row_major_order_is_reported)
 /* Small whole numbers add without rounding. */
 TEST(scattered_elements_match_the_reference)
 {
-	for (int round = 0; round < 200; round++) {
-		lt_scope scope = lt_scope_open();
+	FOR_ROUNDS(round, 200) {
 		lt_dtype dtype = random_dtype();
 		struct picking p = random_picking(round, is_float(dtype) ? LT_I8 : dtype);
 		__typeof__(lt_scatter) *scatter = random_int(0, 1) ? lt_scatter : lt_scatter_add;
@@ -126,7 +120,6 @@ TEST(scattered_elements_match_the_reference)
 		assert_ok((scatter == lt_scatter ? lt_scatter_ : lt_scatter_add_)(x, p.axis,
 										  p.index, source));
 		assert_same(x, expected);
-		lt_scope_close(scope);
 	}
 }
 

@@ -5,8 +5,7 @@
 
 TEST(argsort_matches_the_reference)
 {
-	for (int round = 0; round < 300; round++) {
-		lt_scope scope = lt_scope_open();
+	FOR_ROUNDS(round, 300) {
 		lt_shape shape = round % 6 ? random_shape(1, 3, 0, 9) : random_large_shape(20000);
 		lt_tensor *x = random_layout(random_with_ties(shape, random_dtype()));
 		int axis = (int)random_int(0, shape.ndim - 1);
@@ -14,7 +13,6 @@ TEST(argsort_matches_the_reference)
 
 		assert_same(lt_argsort(x, axis, descending),
 			    lt_argsort(on_reference(x), axis, descending));
-		lt_scope_close(scope);
 	}
 }
 
@@ -44,8 +42,7 @@ TEST(sort_and_topk_give_elements_and_their_positions)
 /* Input that is in order already makes every element a candidate, or none. */
 TEST(the_top_k_are_the_start_of_the_sort)
 {
-	for (int round = 0; round < 150; round++) {
-		lt_scope scope = lt_scope_open();
+	FOR_ROUNDS(round, 150) {
 		lt_shape shape = LT_SHAPE(random_int(1, 3), random_int(1, round % 5 ? 200 : 4000));
 		lt_tensor *x = random_with_ties(shape, random_dtype()), *indices, *expected;
 		int64_t k = random_int(1, round % 2 ? shape.dims[1] : shape.dims[1] / 16 + 1);
@@ -58,7 +55,6 @@ TEST(the_top_k_are_the_start_of_the_sort)
 		assert_same(indices, expected);
 		lt_topk(on_reference(x), 1, k, largest, &indices);
 		assert_same(indices, expected);
-		lt_scope_close(scope);
 	}
 }
 
@@ -99,8 +95,7 @@ TEST(searches_by_hand)
 
 TEST(searches_match_the_reference)
 {
-	for (int round = 0; round < 200; round++) {
-		lt_scope scope = lt_scope_open();
+	FOR_ROUNDS(round, 200) {
 		lt_shape lines = random_shape(1, 3, 1, 4), shape = lines;
 		lt_dtype dtype = random_dtype();
 		lt_tensor *sorted, *sought;
@@ -112,6 +107,5 @@ TEST(searches_match_the_reference)
 		assert_same(lt_searchsorted(sorted, sought, round % 2, LT_NONE),
 			    lt_searchsorted(on_reference(sorted), on_reference(sought), round % 2,
 					    LT_NONE));
-		lt_scope_close(scope);
 	}
 }

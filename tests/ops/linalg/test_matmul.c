@@ -169,8 +169,7 @@ TEST(deep_products_match_the_reference)
 
 TEST(batches_broadcast)
 {
-	for (int i = 0; i < 150; i++) {
-		lt_scope scope = lt_scope_open();
+	FOR_ROUNDS(i, 150) {
 		lt_dtype dtype = random_number_dtype();
 		lt_shape a = random_shape(3, 5, 1, 3), b = a;
 		int rows = a.ndim - 2;
@@ -182,14 +181,12 @@ TEST(batches_broadcast)
 		a.dims[rows + 1] = b.dims[rows] = i % 15 ? random_int(1, 80) : 1600;
 		b.dims[rows + 1] = random_int(1, 20);
 		check_product(random_operand(a, dtype), random_operand(b, dtype));
-		lt_scope_close(scope);
 	}
 }
 
 TEST(equal_rows_and_columns_give_equal_bits)
 {
-	for (int i = 0; i < 40; i++) {
-		lt_scope scope = lt_scope_open();
+	FOR_ROUNDS(i, 40) {
 		int64_t m = PICK(2, 7, 23, 101), k = random_int(1, 700), n = PICK(3, 9, 17, 75);
 		lt_tensor *a =
 			lt_clone(lt_expand(random_tensor(LT_SHAPE(1, k), LT_F32), LT_SHAPE(m, k)));
@@ -199,7 +196,6 @@ TEST(equal_rows_and_columns_give_equal_bits)
 
 		assert_same(c, lt_expand(lt_slice(lt_slice(c, 0, 0, 1, 1), 1, 0, 1, 1),
 					 LT_SHAPE(m, n)));
-		lt_scope_close(scope);
 	}
 }
 

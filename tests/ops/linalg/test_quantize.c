@@ -53,10 +53,9 @@ TEST(linear_takes_quantized_weights)
 					lt_int(-7), 0);
 
 	for (lt_dtype dtype = LT_F16; dtype <= LT_F64; dtype++) {
-		lt_tensor *x = random_tensor(LT_SHAPE(2, 3, 9), dtype),
+		lt_tensor *x = as_leaf(random_tensor(LT_SHAPE(2, 3, 9), dtype)),
 			  *bias = random_tensor(LT_SHAPE(5), dtype);
 
-		assert_ok(lt_set_requires_grad(x, true));
 		assert_same(lt_linear(x, weight, bias),
 			    lt_cast(lt_linear(x, lt_dequantize(weight), bias), dtype));
 		assert_ok(lt_backward(lt_sum(lt_linear(x, weight, LT_NONE), LT_ALL_AXES, false)));
@@ -122,8 +121,7 @@ TEST(linear_has_the_bits_of_the_dequantized_weight)
 	if (strncmp(tested_device(), "cpu", 3) != 0)
 		SKIP("only the CPU reads a quantized weight without dequantizing it");
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		for (int form = 0; form < 4; form++) {
-			lt_scope scope = lt_scope_open();
+		FOR_ROUNDS(form, 4) {
 			int64_t rows = cases[i][0], in = cases[i][1], out = cases[i][2];
 			lt_dtype dtype = i == 3 && form ? LT_BF16 : LT_F32;
 			lt_tensor *weight = random_weight(out, in, form, i == 4 && form == 3);
@@ -133,7 +131,6 @@ TEST(linear_has_the_bits_of_the_dequantized_weight)
 
 			assert_same(lt_linear(x, weight, bias),
 				    lt_cast(lt_linear(x, lt_dequantize(weight), bias), dtype));
-			lt_scope_close(scope);
 		}
 	}
 }

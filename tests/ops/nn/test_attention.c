@@ -38,14 +38,13 @@ TEST(a_fully_masked_row_gives_zeros_and_no_nan_gradient)
 	for (size_t i = 0; i < 2 * ARRAY_SIZE(awkward_lengths); i++) {
 		int64_t length = awkward_lengths[i / 2], rows = length < 1000 ? length : 3;
 		lt_tensor *query = random_tensor(LT_SHAPE(rows, rows, 2), LT_F32),
-			  *key = random_tensor(LT_SHAPE(length, 2), LT_F32);
+			  *key = as_leaf(random_tensor(LT_SHAPE(length, 2), LT_F32));
 		/* In batch n, row n sees nothing. */
 		lt_tensor *blind = lt_unsqueeze(lt_eye(rows, rows, 0, LT_BOOL, NULL), LT_AXES(2));
 		lt_tensor *mask = i % 2 ? lt_logical_not(blind) :
 					  lt_where(blind, lt_float(-INFINITY), lt_float(0)),
 			  *result;
 
-		assert_ok(lt_set_requires_grad(key, true));
 		result = attention(query, key, key, lt_expand(mask, LT_SHAPE(rows, rows, length)),
 				   NULL);
 		assert_same(result, lt_masked_fill(attention(query, key, key, LT_NONE, NULL), blind,
@@ -57,13 +56,12 @@ TEST(a_fully_masked_row_gives_zeros_and_no_nan_gradient)
 
 TEST(what_is_not_finite_reaches_only_the_queries_that_see_it)
 {
-	lt_tensor *query = lt_zeros(LT_SHAPE(4, 1), LT_F32, NULL);
+	lt_tensor *query = as_leaf(lt_zeros(LT_SHAPE(4, 1), LT_F32, NULL));
 	lt_tensor *key = TENSOR(LT_F32, LT_SHAPE(5, 1), 1, 1, 1, 1, NAN);
 	lt_tensor *value = TENSOR(LT_F32, LT_SHAPE(5, 2), 1, 2, 3, -INFINITY, INFINITY, 4,
 				  -INFINITY, NAN, NAN, INFINITY);
 	const lt_tensor *masks[] = { LT_NONE, lt_tril(lt_ones(LT_SHAPE(4, 5), LT_BOOL, NULL), 0) };
 
-	assert_ok(lt_set_requires_grad(query, true));
 	for (size_t i = 0; i < ARRAY_SIZE(masks); i++) {
 		lt_tensor *result =
 			attention(query, key, value, masks[i], LT_ATTENTION(.causal = !i));

@@ -19,9 +19,8 @@ static lt_tensor *random_ties(lt_shape shape, lt_dtype dtype)
 /* The means, and the gradient that `grad` gives. */
 static lt_tensor *averaged(const lt_tensor *x, const lt_avg_pool_options *options, lt_tensor **grad)
 {
-	lt_tensor *leaf = lt_detach(x), *y;
+	lt_tensor *leaf = as_leaf(lt_detach(x)), *y;
 
-	assert_ok(lt_set_requires_grad(leaf, true));
 	y = lt_avg_pool2d(leaf, options);
 	assert_ok(lt_backward_from(y, *grad, NULL));
 	*grad = lt_grad(leaf);

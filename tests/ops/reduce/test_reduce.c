@@ -26,8 +26,7 @@ TEST(extremes_and_their_positions_match_the_reference)
 {
 	reducer *reducers[] = { lt_min, lt_max, lt_argmin, lt_argmax };
 
-	for (int round = 0; round < 600; round++) {
-		lt_scope scope = lt_scope_open();
+	FOR_ROUNDS(round, 600) {
 		lt_shape shape = shape_for_round(round, 1);
 		lt_tensor *x = lt_expand(random_layout(random_with_ties(
 						 random_int(0, 3) ? shape : random_narrowing(shape),
@@ -37,15 +36,13 @@ TEST(extremes_and_their_positions_match_the_reference)
 		lt_axes axes = random_axes(shape.ndim);
 
 		assert_same(reduce(x, axes, round % 2), reduce(on_reference(x), axes, round % 2));
-		lt_scope_close(scope);
 	}
 }
 
 /* Small whole numbers add, and signs multiply, without rounding; odd integers never wrap to 0. */
 TEST(exact_sums_and_products_match_the_reference)
 {
-	for (int round = 0; round < 500; round++) {
-		lt_scope scope = lt_scope_open();
+	FOR_ROUNDS(round, 500) {
 		lt_shape shape = shape_for_round(round, 0);
 		lt_dtype dtype = random_dtype();
 		lt_tensor *x = random_tensor(shape, is_float(dtype) ? LT_I8 : dtype);
@@ -58,14 +55,12 @@ TEST(exact_sums_and_products_match_the_reference)
 			x = lt_bitwise_or(x, lt_int(1));
 		x = random_layout(lt_cast(x, dtype));
 		assert_same(reduce(x, axes, round % 2), reduce(on_reference(x), axes, round % 2));
-		lt_scope_close(scope);
 	}
 }
 
 TEST(float_sums_are_close_and_the_same_in_every_layout)
 {
-	for (int round = 0; round < 60; round++) {
-		lt_scope scope = lt_scope_open();
+	FOR_ROUNDS(round, 60) {
 		lt_dtype dtype = round % 3 ? LT_F32 : LT_F64;
 		lt_tensor *x =
 			lt_abs(random_tensor(random_large_shape(round % 2 ? 100000 : 2000), dtype));
@@ -75,7 +70,6 @@ TEST(float_sums_are_close_and_the_same_in_every_layout)
 		assert_close(sum, lt_sum(on_reference(x), axes, false), 8 * epsilon_of(dtype), 0);
 		for (int layout = 0; layout < 3; layout++)
 			assert_same_bits(lt_sum(random_layout(x), axes, false), sum);
-		lt_scope_close(scope);
 	}
 }
 

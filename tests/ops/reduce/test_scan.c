@@ -21,8 +21,7 @@ TEST(scans_by_hand)
 /* Small whole numbers add, and signs multiply, without rounding; odd integers never wrap to 0. */
 TEST(exact_scans_match_the_reference)
 {
-	for (int round = 0; round < 250; round++) {
-		lt_scope scope = lt_scope_open();
+	FOR_ROUNDS(round, 250) {
 		lt_shape shape = round % 10 ? random_shape(1, 4, 0, 7) : random_large_shape(50000);
 		lt_dtype dtype = random_dtype();
 		lt_tensor *x = random_tensor(random_int(0, 3) ? shape : random_narrowing(shape),
@@ -36,14 +35,12 @@ TEST(exact_scans_match_the_reference)
 			x = lt_bitwise_or(x, lt_int(1));
 		x = lt_expand(random_layout(lt_cast(x, dtype)), shape);
 		assert_same(scan(x, axis, false), scan(on_reference(x), axis, false));
-		lt_scope_close(scope);
 	}
 }
 
 TEST(float_scans_are_close_and_the_same_in_every_layout)
 {
-	for (int round = 0; round < 20; round++) {
-		lt_scope scope = lt_scope_open();
+	FOR_ROUNDS(round, 20) {
 		lt_tensor *x =
 			lt_abs(random_tensor(random_large_shape(round % 2 ? 50000 : 2000), LT_F32));
 		int axis = (int)random_int(0, lt_ndim(x) - 1);
@@ -52,7 +49,6 @@ TEST(float_scans_are_close_and_the_same_in_every_layout)
 		assert_close(sums, lt_cumsum(on_reference(x), axis, false), 8 * FLT_EPSILON, 0);
 		for (int layout = 0; layout < 3; layout++)
 			assert_same_bits(lt_cumsum(random_layout(x), axis, false), sums);
-		lt_scope_close(scope);
 	}
 }
 
