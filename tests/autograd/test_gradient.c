@@ -20,7 +20,7 @@ static lt_tensor *in_domain(lt_tensor *x, int operand)
 	    (operand &&
 	     strstr(" div remainder fmod floor_divide trunc_divide celu softplus ", name)))
 		return lt_add(lt_mul(x, lt_float(0.5)), lt_float(2.25));
-	/* Far enough to pass the bends of the piecewise activations. */
+	/* The factor takes the operands past the bends of the piecewise activations. */
 	return operand || !strstr(" relu6 hardswish remainder fmod ", name) ? x :
 									      lt_mul(x, lt_int(4));
 }

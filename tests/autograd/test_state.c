@@ -64,7 +64,8 @@ TEST(a_resumed_run_has_the_bits_of_an_unbroken_one)
 		for (int i = 0; i < 2; i++)
 			assert_ok(lt_copy_(lt_detach(resumed.parameters[i]),
 					   lt_detach(unbroken.parameters[i])));
-		step(&unbroken); /* which must leave the dict as it is */
+		/* This step must leave the saved state as it is. */
+		step(&unbroken);
 
 		assert_ok(lt_optimizer_set_state(resumed.optimizer, saved, "optimizer."));
 		assert_ok(lt_generator_set_state(resumed.random, saved, "random."));

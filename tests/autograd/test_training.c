@@ -80,7 +80,7 @@ static lt_tensor *leaf(double value)
 	return as_leaf(TENSOR(LT_F64, LT_SHAPE(1), value));
 }
 
-/* One step down x * x. */
+/* Takes one step that minimizes x * x, and checks where it leads. */
 static void assert_steps_to(lt_optimizer *optimizer, lt_tensor *x, double value)
 {
 	assert_ok(lt_backward(lt_square(x)) || lt_optimizer_step(optimizer) ||

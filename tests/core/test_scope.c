@@ -124,7 +124,7 @@ TEST(a_thread_that_ends_closes_its_scopes)
 	assert_int_equal(gone, 1);
 }
 
-/* Uses no scope, so that a temporary that an op forgets would hold the storage. */
+/* This thread uses no scope, so a temporary that an op forgets would hold the storage. */
 static void *work_without_a_scope(void *gone)
 {
 	lt_tensor *x = watched(gone), *label = lt_int(1);

@@ -13,7 +13,7 @@ static void count_return(struct DLManagedTensorVersioned *managed)
 	deletions++;
 }
 
-/* `numbers` as [2, 3]. */
+/* Returns a DLPack tensor that presents `numbers` with the shape [2, 3]. */
 static struct DLManagedTensorVersioned offer(void)
 {
 	static int64_t shape[] = { 2, 3 };

@@ -167,7 +167,7 @@ CHILD_TEST(a_save_follows_links_and_keeps_the_mode)
 
 #define ACCESS_ACL "system.posix_acl_access"
 
-/* Its mask shows as the group's bits of the mode, though the group may do nothing. */
+/* This ACL's mask shows as the group's bits of the mode, though the group may do nothing. */
 static const struct {
 	struct posix_acl_xattr_header header;
 	struct posix_acl_xattr_entry entries[4];

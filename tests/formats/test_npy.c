@@ -19,7 +19,8 @@ static void write_by_hand(int version, const char *header, const void *data, siz
 	uint32_t length = strlen(header);
 	FILE *file;
 
-	unlink(file_name); /* tensors may still lie over it */
+	/* Tensors may still map the old file, so it is not overwritten. */
+	unlink(file_name);
 	file = fopen(file_name, "w");
 	fprintf(file, "\x93NUMPY%c%c", version, 0);
 	fwrite(&length, version == 1 ? 2 : 4, 1, file);

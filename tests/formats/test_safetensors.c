@@ -18,7 +18,7 @@ const char *file_name = "w.safetensors";
 
 static const float sample[] = { 1.5f, -2, 3, 4 };
 
-/* A file with the sample's first bytes for data. In the header, ' stands for ". */
+/* Writes a file whose data is the start of `sample`. In the header, ' stands for ". */
 static void write_by_hand(const char *path, const char *header, size_t data_bytes)
 {
 	uint64_t length = strlen(header);

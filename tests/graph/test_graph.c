@@ -69,7 +69,7 @@ static lt_tensor *diamond_in_place(const lt_tensor *a)
 	lt_tensor *shared = lt_exp(a);
 
 	lt_relu_(shared);
-	lt_sin(shared); /* dead */
+	lt_sin(shared); /* This result is never used. */
 	return lt_sum(
 		lt_mul(lt_neg(lt_transpose(shared, 0, 1)), lt_sqrt(lt_transpose(shared, 0, 1))),
 		LT_AXES(0), false);

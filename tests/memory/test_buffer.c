@@ -11,7 +11,7 @@
 
 #include "system.h"
 
-/* On a machine that has the module, puts it out of this process's reach. */
+/* On a machine that has the module, this puts it out of the process's reach. */
 static void do_without_the_module(void)
 {
 	if (!access("/dev/tensormem", F_OK))

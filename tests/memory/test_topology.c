@@ -70,7 +70,7 @@ CHILD_TEST(the_nodes_are_those_with_memory_that_the_process_may_use)
 	add_node(62, "4\n", false);
 	add_node(63, "8\n", true);
 	allow_only("1-63\n");
-	assert_int_equal(lt_cpu_nodes(), 2); /* 5 and 63 */
+	assert_int_equal(lt_cpu_nodes(), 2); /* They are nodes 5 and 63. */
 }
 
 CHILD_TEST(nodes_past_the_limit_are_left_out)

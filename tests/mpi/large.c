@@ -5,7 +5,8 @@
 
 #include "support.h"
 
-#define PERIOD 251 /* a prime, so that no misplaced piece looks right */
+/* The period is a prime, so that no misplaced piece looks right. */
+#define PERIOD 251
 #define ROWS 8555716
 #define HALF (ROWS / 2)
 

@@ -265,7 +265,10 @@ TEST(one_ranks_bad_argument_fails_all)
 	assert_ok(lt_mpi_barrier(world));
 }
 
-/* It would be written through a copy, and so only after the others have been. */
+/*
+ * Such a view is written through a copy, so its error would otherwise come after the other ranks
+ * had written theirs.
+ */
 TEST(one_ranks_unwritable_view_fails_all)
 {
 	lt_tensor *x = filled(1, 2), *frozen = lt_slice(filled(1, 4), 0, 0, 4, 2);
@@ -369,7 +372,7 @@ static void sweep_op(size_t op, struct arguments good)
 	}
 }
 
-/* All make the same mistake, so each has an error of its own. */
+/* All ranks make the same mistake, so each has an error of its own. */
 TEST(a_bad_argument_is_named_with_its_function)
 {
 	struct arguments good = { world, filled(1, RANKS), filled(1, RANKS), LT_MPI_MEAN, !rank };

@@ -105,7 +105,7 @@ static struct results with_gradients(struct results results)
 	return results;
 }
 
-/* For a caller without a scope, one that stayed would be a leak. */
+/* For a caller without a scope, a temporary that stayed would be a leak. */
 TEST(no_temporary_outlasts_its_op)
 {
 	struct results results = run_all(tested_device());

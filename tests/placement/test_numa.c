@@ -87,7 +87,7 @@ CHILD_TEST(on_one_node_the_copies_need_no_mbind)
 	assert_values(lt_numa_interleave(x), 1, 2);
 }
 
-/* As when a container's lxcfs has died. */
+/* Reads fail in this way when a container's lxcfs has died. */
 CHILD_TEST(files_that_can_never_be_read_count_as_missing)
 {
 	forbid_system_call(SYS_read, ENOTCONN);

@@ -62,7 +62,8 @@ TEST(a_check_that_returns_false_leaves_the_wait_to_go_on)
 
 static void *open_gate_later(void *unused)
 {
-	usleep(200000); /* longer than a wait goes without a check */
+	/* This is longer than a wait goes without a check. */
+	usleep(200000);
 	sem_post(&gate);
 	return NULL;
 }

@@ -82,7 +82,7 @@ TEST(a_placement_names_the_stream_that_fills_the_tensor)
 	lt_stream_free(stream);
 }
 
-/* More streams read it than a storage has places to note. */
+/* More streams read the tensor than its storage can list one by one. */
 TEST(a_write_waits_for_every_stream_that_still_reads)
 {
 	lt_tensor *x = TENSOR(LT_I32, LT_SHAPE(1), 5), *copies[20];
@@ -259,7 +259,8 @@ TEST(a_callback_may_write_to_its_tensor_and_release_it)
 	assert_ok(lt_on_complete(x, negate_and_release, lt_retain(x)));
 	sem_post(&gate);
 	lt_stream_free(stream);
-	assert_ok(lt_clear_failure(x)); /* which waits for all that reads it */
+	/* This waits for all the work that reads `x`. */
+	assert_ok(lt_clear_failure(x));
 	assert_values(x, -1, -1);
 }
 
@@ -452,8 +453,9 @@ TEST(random_programs_over_several_streams_give_the_serial_bits)
 struct runner {
 	struct statement program[STRETCHES][STRETCH];
 	lt_stream *streams[STRETCHES][STRETCH];
-	lt_tensor *weight; /* which all the runners read */
-	lt_graph *product; /* of its input and the weight; NULL for the serial run */
+	lt_tensor *weight; /* All the runners read it. */
+	/* This graph multiplies its input by the weight. It is NULL for the serial run. */
+	lt_graph *product;
 	lt_tensor *slots[SLOTS];
 	lt_status status;
 };
@@ -520,7 +522,7 @@ static void check_threads_on(lt_stream *const *streams, lt_tensor *weight, lt_gr
 		assert_int_equal(pthread_create(&threads[i], NULL, run_program, &spread[i]), 0);
 	for (int i = 0; i < 3; i++)
 		pthread_join(threads[i], NULL);
-	/* It must wait for all the streams that still read it. */
+	/* This write must wait for all the streams that still read the weight. */
 	assert_ok(lt_neg_(weight));
 	for (int i = 0; i < 3; i++) {
 		assert_int_equal(serial[i].status | spread[i].status, LT_OK);

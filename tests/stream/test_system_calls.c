@@ -85,7 +85,8 @@ static void *submit_and_count(void *context)
 
 	assert_ok(lt_use_stream(submitter->stream));
 	keep_stream_awake(submitter);
-	submit_rounds(submitter); /* so that the caches hold enough */
+	/* A first pass fills the caches. */
+	submit_rounds(submitter);
 	sem_post(&submitter->may_go);
 	assert_ok(lt_stream_synchronize(submitter->stream));
 
@@ -95,7 +96,8 @@ static void *submit_and_count(void *context)
 	submitter->calls_to_submit = system_calls;
 	submitter->status = lt_error_status();
 	syscall(SYS_getpid);
-	syscall(SYS_exit, 0); /* returning would take other calls */
+	/* Returning would make other system calls. */
+	syscall(SYS_exit, 0);
 	return NULL;
 }
 
@@ -121,13 +123,14 @@ CHILD_TEST(submitting_to_an_awake_stream_makes_no_system_call)
 	sem_post(&submitter.may_go);
 	assert_int_equal(submitter.status, LT_OK);
 	assert_int_equal(submitter.calls_to_submit, 0);
-	assert_int_equal(system_calls, 1); /* the count does see one */
+	/* The getpid() shows that the count works. */
+	assert_int_equal(system_calls, 1);
 	assert_values(submitter.total, 4 * ROUNDS, 4 * ROUNDS);
 	lt_graph_free(submitter.graph);
 	lt_stream_free(submitter.stream);
 }
 
-/* How often the library's threads have left a processor; or -1 if one is not asleep now. */
+/* Returns how often the library's threads have left a processor, or -1 if one is awake. */
 static long count_switches(int *threads)
 {
 	long switches = 0;

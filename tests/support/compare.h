@@ -8,10 +8,10 @@
 
 #include "support.h"
 
-/* Around the widths of vectors, and many of them. */
+/* These lengths lie around the widths of vectors, and the last spans many vectors. */
 static const int64_t awkward_lengths[] = { 1, 7, 8, 9, 17, 1000 };
 
-/* The elements as unsigned integers of the same size. */
+/* Returns the elements as unsigned integers of the same size. */
 static inline lt_tensor *bits_of(const lt_tensor *x)
 {
 	static const lt_dtype by_size[] = { [1] = LT_U8, [2] = LT_U16, [4] = LT_U32, [8] = LT_U64 };
@@ -23,7 +23,7 @@ static inline lt_tensor *bits_of(const lt_tensor *x)
 
 #define assert_same_bits(actual, expected) assert_same(bits_of(actual), bits_of(expected))
 
-/* The distance from 1 to the next number, and from 0; both are 0 for an integer. */
+/* Returns the distance from 1 to the next number, or 0 for an integer dtype. */
 static inline double epsilon_of(lt_dtype dtype)
 {
 	return (double[]){ [LT_F16] = 0x1p-10,
@@ -32,7 +32,7 @@ static inline double epsilon_of(lt_dtype dtype)
 			   [LT_F64] = DBL_EPSILON }[dtype];
 }
 
-/* A row of the values at which ops tend to go wrong. */
+/* Returns a row of the values at which ops tend to go wrong. */
 static inline lt_tensor *special_values(lt_dtype dtype)
 {
 	static const double floats[] = { 0,	    -0.0,     1,	 -1,	    0.5,
@@ -52,7 +52,9 @@ static inline lt_tensor *special_values(lt_dtype dtype)
 	return lt_cast(lt_from_data(integers, LT_SHAPE(ARRAY_SIZE(integers)), LT_I64, NULL), dtype);
 }
 
-/* Up to four axes, of which some may be long: often more than a tile, or than one thread's share.
+/*
+ * Draws up to four axes, of which some may be long. The shape is often larger than a tile, or than
+ * one thread's share.
  */
 static inline lt_shape random_large_shape(int64_t most)
 {
@@ -68,7 +70,7 @@ static inline lt_shape random_large_shape(int64_t most)
 	return shape;
 }
 
-/* `shape` with some extents made 1, to be broadcast back. */
+/* Returns `shape` with some extents made 1, so that it broadcasts to `shape`. */
 static inline lt_shape random_narrowing(lt_shape shape)
 {
 	for (int i = 0; i < shape.ndim; i++)

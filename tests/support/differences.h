@@ -16,7 +16,10 @@ typedef lt_tensor *function(lt_tensor **x);
 		return expression;            \
 	}
 
-/* With one input moved by `step` at one row-major position. */
+/*
+ * Returns the weighted sum of f(x), with one element of one input moved by `step`. `position`
+ * counts in row-major order.
+ */
 static inline double weighted_sum(function *f, lt_tensor **x, int input, int64_t position,
 				  double step, const lt_tensor *weights)
 {
@@ -47,7 +50,7 @@ static inline lt_tensor *differences(function *f, lt_tensor **x, int input,
 	return result;
 }
 
-/* At the values in `x`, which become leaves. */
+/* Checks the gradients of `f` at the values in `x`, which become leaves. */
 static inline void check_gradients_at(function *f, lt_tensor **x, size_t count)
 {
 	lt_tensor *y, *weights;

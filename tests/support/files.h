@@ -9,7 +9,7 @@
 
 #include "system.h"
 
-/* The start of a file, as u8. */
+/* Returns the first 4096 bytes of a file, as u8. */
 static inline lt_tensor *contents_of(const char *path)
 {
 	static char bytes[4096];

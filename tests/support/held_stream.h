@@ -14,7 +14,7 @@ static inline void wait_at_gate(lt_status status, const char *message, void *con
 	sem_wait(&gate);
 }
 
-/* It becomes the current stream, and runs nothing until the gate is opened. */
+/* The new stream becomes the current one, and runs nothing until `gate` is posted. */
 static inline lt_stream *held_stream(const lt_stream_options *options)
 {
 	lt_stream *stream = lt_stream_new(tested_device(), options);

@@ -5,7 +5,7 @@
 
 #include "support.h"
 
-/* Each of the last two stands for an array and its length. */
+/* LIST and ENTRIES each stand for two arguments: an array and its length. */
 #define NUMBERS(...) ((const int64_t[]){ __VA_ARGS__ })
 #define LIST(...) (lt_tensor *[]){ __VA_ARGS__ }, ARRAY_SIZE(((lt_tensor *[]){ __VA_ARGS__ }))
 #define ENTRIES(...) (lt_entry[]){ __VA_ARGS__ }, ARRAY_SIZE(((lt_entry[]){ __VA_ARGS__ }))
@@ -15,7 +15,7 @@
 #define INDICES(...) VECTOR(LT_I64, __VA_ARGS__)
 #define MASK(...) VECTOR(LT_BOOL, __VA_ARGS__)
 
-/* 0, 1, 2 and so on, as i32. */
+/* Returns 0, 1, 2 and so on, as i32. */
 static inline lt_tensor *counting(lt_shape shape)
 {
 	return lt_view(lt_arange(lt_int(0), lt_int(lt_shape_numel(shape)), lt_int(1), LT_I32, NULL),

@@ -6,7 +6,7 @@
 #include "compare.h"
 #include "op_table.h"
 
-/* What is being tried, for a failure's report. */
+/* This is the op being checked, which a failure's report names. */
 static const struct op *current;
 
 static int name_failed_op(void **state)
@@ -43,7 +43,10 @@ static inline void check_rows(void (*check)(const struct op *op), size_t part)
 	OP_TEST(name##_4) { check_rows(check, 3); }
 /* clang-format on */
 
-/* The elements as f64, by way of `dtype`, on the host. They last as long as the scope. */
+/*
+ * Returns the elements on the host, rounded to `dtype` and then widened to f64. They last as long
+ * as the scope.
+ */
 static inline const double *reals_of(const lt_tensor *x, lt_dtype dtype, lt_shape shape)
 {
 	const double *reals = lt_data(lt_contiguous(
@@ -53,7 +56,7 @@ static inline const double *reals_of(const lt_tensor *x, lt_dtype dtype, lt_shap
 	return reals;
 }
 
-/* Whether it is so near the subnormal numbers that a step on the way may be one. */
+/* Returns whether `x` is so small that an intermediate result may be subnormal. */
 static inline bool is_tiny(double x, lt_dtype dtype)
 {
 	return x != 0 &&
@@ -92,7 +95,10 @@ static inline void assert_within(const struct op *op, lt_tensor *const *x, const
 	}
 }
 
-/* The table's bound. The makers of GPUs allow their functions up to 4 ulp, where ours have 1. */
+/*
+ * Returns the table's bound. The makers of GPUs allow their functions up to 4 ulp, where ours have
+ * 1.
+ */
 static inline double bound_of(const struct op *op, lt_dtype dtype)
 {
 	double ulps = dtype == LT_F32 ? op->f32_ulps : op->f64_ulps;
@@ -102,8 +108,9 @@ static inline double bound_of(const struct op *op, lt_dtype dtype)
 }
 
 /*
- * Against the reference in the same dtype. That is itself half an ulp out; and where it should
- * agree to the bit, in f64 it has rounded to long double first.
+ * Compares a result with the reference's in the same dtype. The reference is itself half an ulp
+ * out. Where the two should agree to the bit, the reference's f64 may still differ, because it was
+ * rounded to long double first.
  */
 static inline void assert_result(const struct op *op, lt_tensor *const *x, const lt_tensor *actual,
 				 const lt_tensor *expected)

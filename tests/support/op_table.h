@@ -58,7 +58,7 @@ static inline const struct op *op_named(const char *name)
 	return NULL;
 }
 
-/* The gap between the numbers of a float dtype at a magnitude that is finite in f64. */
+/* Returns the gap between neighbouring floats of `dtype` at a magnitude that is finite in f64. */
 static inline double ulp_at(double magnitude, lt_dtype dtype)
 {
 	static const double formats[][2] = {
@@ -96,7 +96,10 @@ static inline double at_least(double magnitude, double other)
 	return fabs(other) > magnitude && isfinite(other) ? fabs(other) : magnitude;
 }
 
-/* How far `have` is from `want`, in ulp of the op's scale. An infinity stands just past the end. */
+/*
+ * Returns how far `have` is from `want`, in ulp of the op's scale. An infinity counts as the number
+ * just past the largest finite one.
+ */
 static inline double error_of(const struct op *op, lt_dtype dtype, const double *operands,
 			      double have, double want)
 {

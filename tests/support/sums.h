@@ -13,7 +13,10 @@ static inline lt_tensor *channels_last(const lt_tensor *x)
 	return lt_permute(lt_contiguous(lt_permute(x, LT_AXES(0, 2, 3, 1))), LT_AXES(0, 3, 1, 2));
 }
 
-/* Row-major, with the channels last if it has four axes, or anyhow; now and then broadcast. */
+/*
+ * The operand is row-major, has its channels last if it has four axes, or has a random layout. Now
+ * and then it is broadcast.
+ */
 static inline lt_tensor *random_operand(lt_shape shape, lt_dtype dtype)
 {
 	lt_shape distinct = shape;

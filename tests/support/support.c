@@ -117,7 +117,7 @@ void check_error(bool failed, lt_status status, const char *text, const char *fi
 	lt_error_clear();
 }
 
-/* The elements as `dtype`, which is 8 bytes wide. */
+/* Copies the elements into a new array of `dtype`, which must be 8 bytes wide. */
 static void *elements_of(const lt_tensor *x, lt_dtype dtype, const char *file, int line)
 {
 	size_t count = 0;
@@ -229,7 +229,7 @@ void run_on_threads(int count, void *(*body)(void *argument), void *argument)
 	}
 }
 
-/* The high halves of two steps of a linear congruential generator. */
+/* Joins the high halves of two steps of a linear congruential generator. */
 static uint64_t random_bits(void)
 {
 	uint64_t bits = 0;

@@ -37,18 +37,21 @@
 		for (lt_scope scope_ = lt_scope_open(), *open_ = &scope_; open_; \
 		     lt_scope_close(scope_), open_ = NULL)
 
-/* $LT_DEVICE, or cpu: the tests of ops and gradients are one suite for all back ends. */
+/* Returns $LT_DEVICE, or "cpu". The tests of ops and gradients serve every back end. */
 const char *tested_device(void);
 
-/* For a test that the GPU stand-in, or an emulated processor, would need minutes for. */
+/* Skips a test that would take minutes on the CUDA stand-in or on an emulated processor. */
 void skip_when_emulated(void);
 
-/* For one that would take a minute even on Vulkan's software device. */
+/* Skips a test that would take a minute on Vulkan's software device. */
 void skip_on_lavapipe(void);
 
 void skip_without_dlpack(void);
 
-/* Whether the device says that it may, and then does, in the type in which it computes `dtype`. */
+/*
+ * Returns whether the device flushes subnormal numbers in the compute dtype of `dtype`. It must
+ * both say that it may, and do so when tried.
+ */
 bool flushes_subnormals(lt_dtype dtype);
 #define FLUSHES "the device flushes subnormal numbers, so the tests leave them out"
 
@@ -63,7 +66,7 @@ int run_all_tests(CMFixtureFunction before_all, CMFixtureFunction after_all);
 int test_setup(void **state);
 int test_teardown(void **state);
 
-/* A tensor on the current device from a list of numbers: TENSOR(LT_F32, LT_SHAPE(2), 1, 2). */
+/* Makes a tensor on the current device from numbers: TENSOR(LT_F32, LT_SHAPE(2), 1, 2). */
 #define TENSOR(dtype, shape, ...) \
 	lt_cast(lt_from_data((double[]){ __VA_ARGS__ }, shape, LT_F64, NULL), dtype)
 
@@ -81,8 +84,10 @@ int test_teardown(void **state);
 		     __FILE__, __LINE__)
 #define assert_shape(x, shape) check_shape(x, shape, __FILE__, __LINE__)
 
-/* Same shape and dtype, on any devices; integers equal, floats within absolute + relative *
- * |expected|. */
+/*
+ * The tensors must have the same shape and dtype, but may be on any devices. Integers must be
+ * equal, and floats within absolute + relative * |expected|.
+ */
 #define assert_close(actual, expected, relative, absolute) \
 	check_close(actual, expected, relative, absolute, __FILE__, __LINE__)
 #define assert_same(actual, expected) assert_close(actual, expected, 0, 0)
@@ -95,17 +100,23 @@ void check_shape(const lt_tensor *x, lt_shape shape, const char *file, int line)
 void check_close(const lt_tensor *actual, const lt_tensor *expected, double relative,
 		 double absolute, const char *file, int line);
 
-/* Seeded, and independent of the library's generator. Both ends are included. */
+/*
+ * These draws are seeded, and independent of the library's generator. A range includes both ends.
+ */
 int64_t random_int(int64_t low, int64_t high);
 lt_dtype random_dtype(void);
 lt_dtype random_float_dtype(void);
 lt_shape random_shape(int min_rank, int max_rank, int64_t min_extent, int64_t max_extent);
 
-/* Row-major, on the current device. Floats lie in [-2, 2); integers use all their bits. */
+/*
+ * The tensor is row-major and on the current device. Floats lie in [-2, 2), and integers use all
+ * their bits.
+ */
 lt_tensor *random_tensor(lt_shape shape, lt_dtype dtype);
 
-/* The same values on the same device, with axes reordered, reversed, spaced out and offset at
- * random. */
+/*
+ * Copies `x` on its own device, with the axes reordered, reversed, spaced out and offset at random.
+ */
 lt_tensor *random_layout(const lt_tensor *x);
 
 bool is_float(lt_dtype dtype);

@@ -78,7 +78,8 @@ static void run_child_test(void *context)
 	assert_int_equal(chdir(test->folder), 0);
 	test->body(NULL);
 	lt_scope_close(scope);
-	exit(0); /* with the leak check */
+	/* Unlike _exit(), this runs the leak check. */
+	exit(0);
 }
 
 static int remove_entry(const char *path, __attribute__((unused)) const struct stat *status,
@@ -227,7 +228,7 @@ void write_string(const char *path, const char *text)
 int count_entries(const char *folder)
 {
 	DIR *entries = opendir(folder);
-	int count = -2; /* . and .. */
+	int count = -2; /* "." and ".." do not count. */
 
 	if (!entries)
 		return -1;

@@ -15,10 +15,10 @@
 #define CHILD_TEST(name) DEFINE_TEST(name, run_in_child, NULL, NULL, (void *)(name))
 void run_in_child(void **state);
 
-/* SKIP() for such a test. */
+/* A CHILD_TEST calls this in place of SKIP(). */
 _Noreturn void skip_in_child(const char *reason);
 
-/* For a fork within such a test: a failed assertion in `body` aborts that process. */
+/* Forks within a CHILD_TEST. A failed assertion in `body` aborts the new process. */
 pid_t start_child(void (*body)(void *context), void *context);
 int wait_for(pid_t child);
 #define assert_child_passes(body, context) assert_int_equal(wait_for(start_child(body, context)), 0)
@@ -51,13 +51,16 @@ int count_entries(const char *folder);
 struct io_uring;
 void read_through_ring(struct io_uring *ring, int fd, const struct iovec *range);
 
-/* A line of /proc/self/status, such as "VmLck", in bytes. */
+/* Returns the value of a line of /proc/self/status, such as "VmLck", in bytes. */
 size_t status_bytes(const char *name);
 
 /* Whether the mapping at `address` has this flag among its VmFlags in /proc/self/smaps. */
 bool mapping_has_flag(const void *address, const char *flag);
 
-/* The first NUMA node that memory may be bound to, and its device; skips the test if none. */
+/*
+ * Returns the first NUMA node that memory may be bound to, and names its device. It skips the test
+ * if there is none.
+ */
 int first_node(char device[static 16]);
 bool is_bound_to_node(const void *address, int node);
 

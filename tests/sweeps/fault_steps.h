@@ -12,7 +12,7 @@
 struct step {
 	const char *name;
 	bool (*run)(void);
-	const char *saved_file; /* in the working folder */
+	const char *saved_file; /* The step saves it in the working folder. */
 };
 
 extern uint64_t digest;

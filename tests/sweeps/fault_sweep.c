@@ -24,7 +24,7 @@
 #define HANG_SECONDS 60
 #define OLD_CONTENTS "the old file"
 
-/* Of one kind. TEST_ALL_FAULTS=1 tries them all. */
+/* At most this many faults of one kind are tried, unless TEST_ALL_FAULTS=1. */
 #ifdef __SANITIZE_ADDRESS__
 #define MOST_FAULTS 250
 #else
@@ -38,7 +38,7 @@ struct outcome {
 	uint64_t digest, file_digest;
 };
 
-/* What one process did. It is shared with the parent. */
+/* This records what one process did, in memory that it shares with its parent. */
 struct record {
 	struct fault fault;
 	bool is_armed;
@@ -173,7 +173,7 @@ static const char *judge_step(int number, const struct outcome *outcome, bool ma
 		return "a failure that lasts";
 	if (!*outcome->message)
 		return "a failure without an error";
-	/* pthread_create() says EAGAIN for any want. */
+	/* pthread_create() reports any lack of resources as EAGAIN. */
 	if (record->fault.kind == ALLOCATION && outcome->status != LT_ERR_MEMORY &&
 	    outcome->error_number != EAGAIN)
 		return "another error than LT_ERR_MEMORY";
@@ -183,7 +183,7 @@ static const char *judge_step(int number, const struct outcome *outcome, bool ma
 	return NULL;
 }
 
-/* What is wrong with the process that has just ended, or NULL. */
+/* Returns what is wrong with the process that has just ended, or NULL. */
 static const char *judge(int status)
 {
 	const char *wrong = NULL;

@@ -9,7 +9,7 @@
 
 #include "fault_steps.h"
 
-/* For a CHILD_TEST(). TEST_SHOW_OUTPUT=1 shows what the processes print. */
+/* Call this from a CHILD_TEST(). TEST_SHOW_OUTPUT=1 shows what the processes print. */
 void sweep(const struct step *program, bool of_allocations);
 
 #endif

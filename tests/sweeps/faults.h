@@ -8,26 +8,35 @@
 
 #define SYSTEM_CALLS 512
 
-/* What a fault may strike, apart from the system call of some number. */
+/* A fault's kind is one of these, or the number of a system call. */
 enum { ALLOCATION = SYSTEM_CALLS, FAULT_KINDS, EVERY_SYSTEM_CALL = FAULT_KINDS };
 
 struct fault {
 	int kind;
-	long ordinal;	      /* among those of its kind, from 1; with 0 they are only counted */
-	bool spares_stand_in; /* which is a test's, and does not check its allocations */
+	/*
+	 * This says which call of that kind fails, counting from 1. With 0, calls are only counted.
+	 */
+	long ordinal;
+	/*
+	 * The CUDA stand-in is test code that does not check its allocations, so it can be spared.
+	 */
+	bool spares_stand_in;
 
 	atomic_long seen[FAULT_KINDS];
 	atomic_bool has_struck;
 };
 
-/* Once in a process, and before the thread that is to suffer starts. */
+/* Call this once in a process, before starting the thread that will meet the fault. */
 void prepare_fault(struct fault *given);
 
-/* For the calling thread and those that it starts. False if the kernel cannot do it. */
+/*
+ * Arms the fault for the calling thread and those that it starts. Returns false if the kernel
+ * cannot do that.
+ */
 bool arm_fault(void);
 void disarm_fault(void);
 
-/* It grows with the heap that is in use. */
+/* Returns a number that grows with the heap in use: bytes under ASan, and otherwise blocks. */
 long heap_in_use(void);
 
 #endif

@@ -21,7 +21,7 @@ bool is_among(const char *name, const char *patterns);
 void make_objects(void);
 void free_objects(void);
 
-/* False for a handle that needs hardware. */
+/* Returns false for a handle that needs hardware. */
 bool has_good_value(const struct parameter *parameter);
 
 /* Tensors are made in the scope, and are of `dtype` unless the function needs another. */

@@ -35,7 +35,10 @@ union value {
 	lt_axes axes;
 };
 
-/* Or a field of an options struct. Each list ends with one that has no name. */
+/*
+ * This describes a parameter, or a field of an options struct. Each list ends with an entry that
+ * has no name.
+ */
 struct parameter {
 	enum kind kind;
 	const char *type, *name;

@@ -20,7 +20,7 @@ enum verdict {
 	UNUSABLE, /* The fault may show only deep inside the call, where no argument is known. */
 };
 
-/* Where the headers give a bad value a meaning. */
+/* In these cases the headers give a meaning to a value that is otherwise bad. */
 static const struct {
 	const char *functions, *parameters, *values;
 } meanings[] = {
@@ -42,9 +42,9 @@ static const struct {
 	/* Each has an answer for any value. */
 	{ "dtype_size|dtype_name|shape_equal|memory_set_cache_limit", "dtype|a|b|bytes", "*" },
 	{ "*", "timeout_ms", "*" },
-	/* It is ignored when one scale serves the whole tensor. */
+	/* The axis is ignored when one scale serves the whole tensor. */
 	{ "quantize|quantized_from", "axis", "*" },
-	/* It says how much room there is, and more does no harm. */
+	/* The parameter says how much room there is, and more does no harm. */
 	{ "to_string|copy_out", "size|count", "*" },
 	{ "wrap", "bytes", "2305843009213693952" },
 };
@@ -55,7 +55,7 @@ static const struct {
 /* The good call would free what the others need. */
 #define FREE_AN_OBJECT "*_free|buffer_release"
 
-/* Its job is to record an error, of any status. */
+/* These functions exist to record an error, of any status. */
 #define ALWAYS_FAILS "error_set|error_set_in"
 
 /* One call, of which `values[number]` is spoilt, unless that is -1. */
@@ -127,7 +127,7 @@ static lt_status call(void)
 	return status;
 }
 
-/* Such as `tensors`, `tensors[1]` or `options->size`. */
+/* The message may have a form such as `tensors`, `tensors[1]` or `options->size`. */
 static bool message_names(const char *name)
 {
 	char patterns[200];
@@ -191,7 +191,7 @@ static void try_null(void)
 		complain("the earlier error is lost");
 }
 
-/* The second of a list stands for all. */
+/* In a list of tensors, only the second is spoilt. */
 static lt_tensor **start_tensor(const char *format, int number)
 {
 	union value *value = start(format, number);

@@ -18,7 +18,7 @@
 #define MOST_ELEMENTS ((INT64_C(1) << 59) - 1)
 #define PAST_INT32 (INT64_C(1) << 31)
 
-/* Several times what the slowest needs, so that no busy machine reaches it. */
+/* This is several times what the slowest case needs, so that no busy machine reaches it. */
 #define MOST_SECONDS 3
 
 static double started_at, slowest;
@@ -172,8 +172,9 @@ CHILD_TEST(limit_on_threads)
 }
 
 /*
- * Of one empty tensor. A member that is no part of the format holds the values that are left, and
- * nothing in its name counts as one.
+ * Writes and loads a file of one empty tensor, whose header has `bytes` bytes and `values` JSON
+ * values. A member that is no part of the format holds the spare values. Its name has punctuation,
+ * which must not be counted as values.
  */
 static lt_dict *load_safetensors(const char *path, uint64_t bytes, size_t values, bool is_past)
 {

@@ -4,7 +4,7 @@
 
 #include "compare.h"
 
-/* Over 32 MiB of f32, in rows that start at every alignment. */
+/* The operand has over 32 MiB of f32, in rows that start at every alignment. */
 #define ROWS 2111
 #define COLUMNS 4001
 #define BAND 19
@@ -22,7 +22,7 @@ static lt_tensor *large_operand(void)
 		      random_tensor(LT_SHAPE(COLUMNS), LT_F32));
 }
 
-/* The first rows, the last, and some between. */
+/* Checks the first rows, the last rows, and some between. */
 static void check_bands(const lt_tensor *y, function *make, const lt_tensor *x)
 {
 	int64_t last = lt_shape_of(x).dims[0] - BAND, firsts[] = { 0, random_int(0, last), last };

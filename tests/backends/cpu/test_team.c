@@ -18,7 +18,7 @@
 #define ELEMENTS (1 << 20)
 #define MAX_WORKERS 8
 
-/* Work that is shared out, and that comes out wrong if a task runs twice or never. */
+/* The threads share this work, which comes out wrong if a task runs twice or never. */
 static void *count_in_parallel(void *rounds)
 {
 	lt_scope scope = lt_scope_open();
@@ -39,7 +39,7 @@ static void work(int rounds)
 	count_in_parallel(&rounds);
 }
 
-/* The threads whose /proc stat line holds `text`. */
+/* Lists the threads whose /proc stat line holds `text`, and returns their number. */
 static int find_threads(const char *text, pid_t *found)
 {
 	glob_t files;
@@ -103,7 +103,10 @@ static cpu_set_t stay_on_this_cpu(pid_t thread)
 	return one;
 }
 
-/* As taskset does. A sanitizer may have a thread of its own. */
+/*
+ * Confines every thread to one processor, as taskset does. A sanitizer may have started a thread of
+ * its own.
+ */
 static cpu_set_t confine_process(void)
 {
 	cpu_set_t one = stay_on_this_cpu(0);

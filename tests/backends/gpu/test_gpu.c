@@ -20,7 +20,7 @@ static bool is_cuda(void)
 	return tested_device()[0] == 'c';
 }
 
-/* The tested device's family, with `suffix` in place of its number. */
+/* Returns the name of the tested device, with `suffix` in place of its number. */
 static const char *sibling(const char *suffix)
 {
 	static char name[32];
@@ -102,7 +102,7 @@ static void fill_on_host(lt_tensor *bytes, int value)
 	memset(lt_mutable_data(bytes), value, lt_nbytes(bytes));
 }
 
-/* The largest passes through each of the areas where uploads wait, and then the first again. */
+/* The largest upload passes through each staging buffer, and then through the first again. */
 TEST(an_upload_overtakes_no_queued_work_and_keeps_no_hold_on_its_source)
 {
 	for (int64_t bytes = 5; bytes < 200 * MiB; bytes *= 320) {
@@ -137,7 +137,8 @@ TEST(a_pinned_tensor_may_be_released_as_soon_as_its_copy_is_made)
 
 		assert_string_equal(lt_device_of(source), "cpu");
 		assert_true(lt_is_pinned(source, tested_device()));
-		assert_made(lt_ones(LT_SHAPE(1), LT_U8, NULL)); /* so that the copy has to queue */
+		/* This op is pending, so the copy has to queue. */
+		assert_made(lt_ones(LT_SHAPE(1), LT_U8, NULL));
 		copies[i] = lt_to_device(source, tested_device());
 		lt_release(source);
 	}
@@ -354,7 +355,7 @@ TEST(a_forked_child_gets_an_error_and_goes_on_with_the_cpu)
 	assert_values(pinned, -1, -1);
 }
 
-/* It comes last, and uses the second GPU, because a context does not recover. */
+/* This test comes last, and uses the second GPU, because a context does not recover. */
 TEST(a_lost_device_is_an_error_from_then_on)
 {
 	const lt_placement *second = LT_PLACE(.device = "cuda:1");
@@ -375,7 +376,7 @@ TEST(a_lost_device_is_an_error_from_then_on)
 	assert_refused(lt_data(bystander), LT_ERR_DEVICE, "illegal memory access");
 	assert_refused(lt_neg(bystander), LT_ERR_DEVICE, "cuda:1 failed");
 
-	/* Its borrower cannot be waited for, so its memory is not used again. */
+	/* Whoever borrowed `lent` cannot be waited for, so its memory is not used again. */
 	cached = stats_of("cuda:1").cached_bytes;
 	lt_release(lent);
 	assert_int_equal(stats_of("cuda:1").cached_bytes, cached);

@@ -2,7 +2,7 @@
 /* Each variant of each GPU kernel once, against the reference. */
 #include "compare.h"
 
-/* Small whole numbers, whose sums are exact in any order. */
+/* Returns small whole numbers, whose sums are exact in any order. */
 static lt_tensor *whole_numbers(lt_shape shape, lt_dtype dtype)
 {
 	return lt_cast(lt_right_shift(random_tensor(shape, LT_I8), lt_int(5)), dtype);

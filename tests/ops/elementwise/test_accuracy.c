@@ -9,7 +9,10 @@ static double random_fraction(void)
 	return (double)random_int(0, (1L << 53) - 1) * 0x1p-52 - 1;
 }
 
-/* Any magnitude; the range in which functions bend, and overflow; close to whole numbers. */
+/*
+ * Draws from four kinds of value: any magnitude, near a whole number, where functions overflow, and
+ * where they bend.
+ */
 static double sample(lt_dtype dtype)
 {
 	int widest = dtype == LT_F32 ? 128 : 1024;

@@ -6,7 +6,7 @@
 
 #include "op_checks.h"
 
-/* NULL if the op does not take these dtypes. */
+/* Returns the reference's result, or NULL if the op does not take these dtypes. */
 static lt_tensor *expected_result(const struct op *op, lt_tensor **x)
 {
 	lt_tensor *copies[3] = { 0 }, *expected;
@@ -20,7 +20,7 @@ static lt_tensor *expected_result(const struct op *op, lt_tensor **x)
 	return expected;
 }
 
-/* False if the op does not take the dtypes. */
+/* Checks the op's three forms. Returns false if the op does not take the dtypes. */
 static bool check_forms(const struct op *op, lt_shape shape, lt_dtype dtype, bool mixed)
 {
 	lt_tensor *x[3] = { 0 }, *expected, *result, *out;

@@ -138,7 +138,7 @@ TEST(a_failed_write_changes_neither_the_values_nor_the_history)
 	assert_values(lt_grad(leaf), 2, 4);
 }
 
-/* It would take a terabyte to bring the two indexed axes together. */
+/* A copy that brought the two indexed axes together would take a terabyte. */
 TEST(a_few_elements_are_picked_without_a_copy_of_the_rest)
 {
 	lt_tensor *x = lt_expand(counting(LT_SHAPE(3, 1, 2, 1)), LT_SHAPE(3, 1LL << 38, 2, 2));

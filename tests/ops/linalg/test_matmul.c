@@ -23,7 +23,7 @@ static void check_product(const lt_tensor *a, const lt_tensor *b)
 			  lt_dim(a, -1));
 }
 
-/* Extents up to the limits, and at least half of them. */
+/* Each extent is drawn between half of its limit and the limit. */
 static void check_random_products(int count, int64_t rows, int64_t depth, int64_t columns)
 {
 	while (count--) {
@@ -113,7 +113,7 @@ TEST(every_tile_size_matches_the_reference)
 	}
 }
 
-/* Each height, with an odd and an even depth, in both orders of walking the tiles. */
+/* This tries each height, with an odd and an even depth, in both orders of walking the tiles. */
 TEST(deep_tiles_match_the_reference_frozen_or_not)
 {
 	for (int64_t m = 1; m <= 26; m++) {

@@ -80,7 +80,7 @@ static lt_tensor *random_weight(int64_t out, int64_t in, int form, int axis)
 				 axis);
 }
 
-/* Rows, inputs and outputs that reach each of the kernels that read i8 weights. */
+/* These counts of rows, inputs and outputs reach each of the kernels that read i8 weights. */
 static const int64_t cases[][3] = { { 1, 203, 37 },   { 1, 700, 300 }, { 2, 64, 5 },
 				    { 11, 77, 18 },   { 3, 9, 20 },    { 29, 141, 150 },
 				    { 14, 1700, 19 }, { 2, 4300, 7 },  { 30, 90, 3 },

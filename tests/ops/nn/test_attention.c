@@ -84,7 +84,7 @@ TEST(grouped_heads_share_keys_and_values)
 		       "scaled_dot_product_attention");
 }
 
-/* Recording keeps the scores whole. */
+/* While gradients are recorded, attention computes all the scores at once, not in blocks. */
 TEST(long_sequences_give_the_same_in_blocks)
 {
 	lt_tensor *query = random_tensor(LT_SHAPE(1500, 2), LT_F32),

@@ -4,7 +4,7 @@
 
 #include "sums.h"
 
-/* The forward pass and both gradients. */
+/* Checks the forward pass and both gradients. */
 static void check_passes(lt_shape x_shape, lt_shape weight_shape, const lt_conv_options *options,
 			 lt_dtype dtype)
 {
@@ -193,7 +193,8 @@ TEST(a_captured_layer_with_frozen_filters_gives_the_eager_bits)
 	assert_ok(lt_freeze(weight) || lt_capture_begin());
 	y = lt_permute(lt_capture_input(lt_shape_of(x), LT_F32, NULL), LT_AXES(0, 3, 1, 2));
 	y = lt_permute(residual_layer(y, weight, bias), LT_AXES(0, 2, 3, 1));
-	y = lt_clone(lt_flip(y, LT_AXES(0))); /* a graph's output is no epilogue's */
+	/* This copy lets the layer have an epilogue, which cannot write a graph's output. */
+	y = lt_clone(lt_flip(y, LT_AXES(0)));
 	graph = lt_capture_end(&y, 1);
 	assert_made(graph);
 	for (int i = 0; i < 2; i++) {

@@ -4,7 +4,7 @@
 
 #include "sums.h"
 
-/* Few distinct values, so that windows hold ties, and now and then an infinity or a NaN. */
+/* Draws few distinct values, so that windows hold ties, and now and then an infinity or a NaN. */
 static lt_tensor *random_ties(lt_shape shape, lt_dtype dtype)
 {
 	static const float choices[] = { NAN, INFINITY, -INFINITY, -1, 0, 1 };
@@ -16,7 +16,7 @@ static lt_tensor *random_ties(lt_shape shape, lt_dtype dtype)
 	return random_layout(lt_cast(x, dtype));
 }
 
-/* The means, and the gradient that `grad` gives. */
+/* Returns the means, and replaces `*grad` with the gradient that it gives `x`. */
 static lt_tensor *averaged(const lt_tensor *x, const lt_avg_pool_options *options, lt_tensor **grad)
 {
 	lt_tensor *leaf = as_leaf(lt_detach(x)), *y;

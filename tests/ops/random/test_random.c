@@ -42,7 +42,7 @@ TEST(rand_is_uniform_below_one)
 
 	assert_values(lt_min(x, LT_ALL_AXES, false), 0);
 	assert_values(lt_max(x, LT_ALL_AXES, false), 255.0 / 256);
-	/* Five standard errors. */
+	/* The tolerance is five standard errors. */
 	assert_close(lt_mean(lt_cast(x, LT_F64), LT_ALL_AXES, false),
 		     TENSOR(LT_F64, LT_SHAPE_0D, 255.0 / 512), 0, 5 / sqrt(12e5));
 }
@@ -68,7 +68,7 @@ static double mean_of(const lt_tensor *x)
 	return mean;
 }
 
-/* Within five standard errors. */
+/* Asserts that the share of true events is within five standard errors of `probability`. */
 static void assert_share(const lt_tensor *events, double probability)
 {
 	double error = sqrt(probability * (1 - probability) / (double)lt_numel(events));

@@ -73,8 +73,7 @@ TEST(float_sums_are_close_and_the_same_in_every_layout)
 	}
 }
 
-/* The whole is shared among threads, and a single row is too small for that. */
-/* Rows this wide are folded where they lie; the last columns are a tile of their own. */
+/* Rows this wide are reduced where they lie, and the last columns are a tile of their own. */
 TEST(wide_rows_fold_as_their_transpose_does)
 {
 	for (int round = 0; round < 6; round++) {
@@ -136,7 +135,10 @@ TEST(nan_or_an_extreme_is_found_at_every_position)
 		lt_tensor *x = lt_zeros(LT_SHAPE(length), LT_F32, NULL);
 		float *values = lt_mutable_data(x);
 
-		/* Those already passed stay, as later ties. */
+		/*
+		 * The positions already tried keep their infinity, so there are ties after this
+		 * one.
+		 */
 		for (int64_t at = length - 1; at >= 0; at--) {
 			values[at] = NAN;
 			assert_values(lt_max(x, LT_ALL_AXES, false), NAN);
