@@ -1,19 +1,13 @@
 # SPDX-License-Identifier: MIT
 """Nothing that abi/ records may go or change, and the comparison notices when it does."""
 
-import os
 import platform
 import shutil
-import sys
-from pathlib import Path
 
 import pytest
+from project import BUILD
 
-ROOT = Path(__file__).resolve().parent.parent
-BUILD = Path(os.environ.get("BUILD", ROOT / "build"))
-sys.path.insert(0, str(ROOT / "tools"))
-
-import abi  # noqa: E402
+import abi
 
 NEEDS = {
     "libtensor-mpi.abi": ("lib/libtensor-mpi.so", "libopenmpi-dev"),

@@ -5,12 +5,11 @@ import os
 import re
 import shlex
 import subprocess
-from pathlib import Path
 
 import pytest
+from project import BUILD, ROOT
 
-ROOT = Path(__file__).resolve().parent.parent
-LIBRARIES = Path(os.environ.get("BUILD", ROOT / "build")).resolve() / "lib"
+LIBRARIES = BUILD / "lib"
 CC = shlex.split(os.environ.get("CC", "cc"))
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 FLAGS = ["-O1", "-Wall", "-Wextra", "-Wno-unused-parameter", "-Werror", f"-I{ROOT}/uapi"]

@@ -6,8 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).resolve().parent.parent
+from project import ROOT
 
 # Each of the library's folders may use those before it.
 LIBRARY = [
@@ -147,6 +146,7 @@ def test_no_includes_form_a_circle():
 
 @pytest.mark.parametrize("folder", ON_THE_PUBLIC_API)
 def test_a_program_includes_none_of_the_librarys_own_headers(folder):
+    assert read_code(folder)
     own = {name for allowed in MAY_USE.values() for name in allowed}
     strays = [
         f"{path}: {header}"

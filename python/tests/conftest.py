@@ -6,17 +6,14 @@ import cProfile
 import os
 import subprocess
 import sys
-import sysconfig
 import textwrap
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from project import BUILD, TEST_PACKAGES
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("BUILD", ROOT / "build")).resolve()
 PACKAGE_FOLDER = str(BUILD / "python")
-TEST_PACKAGES = str(BUILD / "test-packages" / sysconfig.get_config_var("SOABI"))
 
 # A free-threaded Python would otherwise warn, in every program, that the package turns the GIL on.
 os.environ["PYTHON_GIL"] = "1"
@@ -90,19 +87,31 @@ def torch():
     return pytest.importorskip("torch")
 
 
+def python_result(program, timeout=300, **variables):
+    """Runs a program in a new interpreter that finds the package, and returns how it ended."""
+    path = os.pathsep.join([PACKAGE_FOLDER, TEST_PACKAGES, os.environ.get("PYTHONPATH", "")])
+    variables |= {"PYTHONPATH": path.rstrip(os.pathsep), "PYTHONMALLOC": "debug"}
+    command = [sys.executable, "-B", "-c", program]
+    return subprocess.run(
+        command, env=os.environ | variables, capture_output=True, text=True, timeout=timeout
+    )
+
+
+@pytest.fixture
+def keep_gil():
+    """The test's thread then never loses the GIL unless it lets go of it."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    yield
+    sys.setswitchinterval(interval)
+
+
 @pytest.fixture
 def run_python():
     """Runs a program in a new interpreter. It must end well and quietly; its output comes back."""
 
     def run(program):
-        path = os.pathsep.join([PACKAGE_FOLDER, TEST_PACKAGES, os.environ.get("PYTHONPATH", "")])
-        result = subprocess.run(
-            [sys.executable, "-B", "-c", textwrap.dedent(program)],
-            env=os.environ | {"PYTHONPATH": path.rstrip(os.pathsep), "PYTHONMALLOC": "debug"},
-            capture_output=True,
-            text=True,
-            timeout=300,
-        )
+        result = python_result(textwrap.dedent(program))
         assert (result.returncode, result.stderr) == (0, "")
         return result.stdout
 

@@ -4,16 +4,11 @@
 import functools
 import inspect
 import pickle
-import sys
-
-import pytest
-from conftest import ROOT
-
-import libtensor as lt
-
-sys.path.insert(0, str(ROOT / "tools"))
 
 import function_table
+import pytest
+
+import libtensor as lt
 
 
 def test_an_argument_may_come_by_position_by_name_or_from_its_default():

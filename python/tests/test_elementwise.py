@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from conftest import ROOT
 from operands import (
     FLOATS,
     INTEGERS,
@@ -22,6 +21,7 @@ from operands import (
     seeded,
     tensor,
 )
+from project import ROOT
 
 import libtensor as lt
 

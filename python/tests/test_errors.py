@@ -5,14 +5,12 @@ import inspect
 import operator
 import pickle
 import re
-from pathlib import Path
 
 import pytest
+from project import ROOT
 
 import libtensor as lt
 from libtensor import _errors, nn
-
-ROOT = Path(__file__).resolve().parents[2]
 
 
 @pytest.mark.parametrize(

@@ -281,7 +281,7 @@ def test_a_file_that_cannot_be_loaded_says_why(tmp_path):
     (tmp_path / "lfs.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
     (tmp_path / "cut.npy").write_bytes(b"\x93NU")
     for name, error, cause in [
-        ("x.npz", ValueError, "npz"),
+        ("x.npz", ValueError, r"x\.npz.*\.npz"),
         ("objects.npy", TypeError, "pickled"),
         ("lfs.safetensors", ValueError, "Git LFS"),
         ("cut.npy", ValueError, "cut off"),

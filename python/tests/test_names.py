@@ -8,10 +8,10 @@ from operator import attrgetter
 from pathlib import Path
 
 import pytest
+from project import ROOT
 
 import libtensor as lt
 
-ROOT = Path(__file__).resolve().parents[2]
 PACKAGE = Path(lt.__file__).parent
 
 # Python has objects, exceptions and dicts of its own, and leaves the driver to C. It also leaves

@@ -148,9 +148,9 @@ def test_an_index_is_checked_even_if_the_result_is_empty(device):
         (lambda index: lt.ones((3, 9, 4))[index, index, :0], 3),
         (lambda index: lt.nn.embedding(index, table, padding_idx=0), 3),
     ]:
-        with pytest.raises(IndexError, match=str(bad)):
+        with pytest.raises(IndexError, match=f"index {bad} "):
             pick(lt.asarray([0, bad])).tolist()
-        with lt.Stream(device), pytest.raises(IndexError, match=str(bad)):
+        with lt.Stream(device), pytest.raises(IndexError, match=f"index {bad} "):
             pick(lt.asarray([0, bad])).tolist()
     rows = lt.nn.embedding(lt.asarray([[2, 0]]), table)
     rows.sum().backward()

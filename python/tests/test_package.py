@@ -13,10 +13,10 @@ import threading
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
+from project import ROOT
 
 import libtensor as lt
 
@@ -80,10 +80,10 @@ ENDLESS.append(ENDLESS)
         (lambda x: x + "1", TypeError, "unsupported operand"),
         (lambda x: x + 2**64, OverflowError, "64 bits"),
         (lambda x: x + x.to("fake"), RuntimeError, "the operands are on"),
-        (lambda x: x[2], IndexError, "2"),
+        (lambda x: x[2], IndexError, "index 2 is out of range"),
         (lambda x: x[2**70], IndexError, "int"),
         (lambda x: x[0.5], TypeError, "an integer, a slice"),
-        (lambda x: x.sum(axis=2), IndexError, "axis"),
+        (lambda x: x.sum(axis=2), IndexError, "axis 2 is out of range"),
         (lambda x: x.sum(axis=2**32), IndexError, "out of range"),
         (lambda x: x.item(), ValueError, "6 elements"),
         (lambda x: bool(x), ValueError, "6 elements"),
@@ -376,11 +376,9 @@ def test_no_path_leaks_an_object_or_a_byte(tmp_path):
 
 
 @pytest.mark.parametrize("op", [lt.exp, lambda x: x @ x])
-def test_a_large_op_lets_other_threads_run(op):
+def test_a_large_op_lets_other_threads_run(op, keep_gil):
     x, go, ran = lt.ones((300, 300)), threading.Event(), []
     other = threading.Thread(target=lambda: ran.append(go.wait()))
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1000)  # so that this thread never loses the GIL unless it lets go
     try:
         other.start()
         go.set()
@@ -388,7 +386,6 @@ def test_a_large_op_lets_other_threads_run(op):
             op(x)
         assert ran
     finally:
-        sys.setswitchinterval(interval)
         other.join()
 
 
@@ -491,7 +488,7 @@ def test_a_forked_child_and_an_exit_in_the_middle_of_work_go_well(run_python):
     assert output.split() == ["0", "False"]
 
 
-MANUAL = (Path(__file__).resolve().parents[2] / "docs/python.md").read_text()
+MANUAL = (ROOT / "docs/python.md").read_text()
 EXAMPLES = [part.split("```")[0] for part in MANUAL.split("```python\n")[1:]]
 
 

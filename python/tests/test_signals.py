@@ -1,14 +1,11 @@
 # SPDX-License-Identifier: MIT
 """Ctrl-C and other signals, while the program waits for a stream."""
 
-import os
 import signal
-import subprocess
-import sys
 import textwrap
 
 import pytest
-from conftest import PACKAGE_FOLDER
+from conftest import python_result
 
 # The reference back end takes hours over this work, so it is pending whenever the test looks.
 PRELUDE = """
@@ -32,13 +29,7 @@ def new_stream():
 
 
 def run(program):
-    return subprocess.run(
-        [sys.executable, "-B", "-c", PRELUDE + textwrap.dedent(program)],
-        env=os.environ | {"PYTHONPATH": PACKAGE_FOLDER, "PYTHONMALLOC": "debug"},
-        capture_output=True,
-        text=True,
-        timeout=60,
-    )
+    return python_result(PRELUDE + textwrap.dedent(program), timeout=60)
 
 
 def test_ctrl_c_ends_every_kind_of_wait(tmp_path):

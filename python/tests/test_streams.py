@@ -145,7 +145,7 @@ WAITS = {
 
 
 @pytest.mark.parametrize("name", WAITS)
-def test_no_wait_for_a_stream_holds_the_gil(name):
+def test_no_wait_for_a_stream_holds_the_gil(name, keep_gil):
     def lets_another_thread_run(effort):
         stream, go, ran = lt.Stream("cpu", capacity=16), threading.Event(), []
         thread = threading.Thread(target=lambda: ran.append(go.wait()))
@@ -157,12 +157,7 @@ def test_no_wait_for_a_stream_holds_the_gil(name):
         thread.join()
         return answer
 
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1000)
-    try:
-        assert is_seen_while_pending(lets_another_thread_run)
-    finally:
-        sys.setswitchinterval(interval)
+    assert is_seen_while_pending(lets_another_thread_run)
 
 
 def test_bad_arguments_and_a_closed_stream_are_errors():

@@ -2,22 +2,15 @@
 """$LT_TRACE, which is read once, so each test has a process of its own."""
 
 import json
-import os
-import subprocess
-import sys
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
-
-import libtensor as lt
+from conftest import python_result
 
 
 def run(trace, program):
-    home = str(Path(lt.__file__).parents[1])
-    environment = {**os.environ, "LT_TRACE": str(trace), "LT_DEVICE": "cpu", "PYTHONPATH": home}
-    command = [sys.executable, "-c", "import os, sys, subprocess, libtensor as lt\n" + program]
-    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    program = "import os, sys, subprocess, libtensor as lt\n" + program
+    return python_result(program, LT_TRACE=str(trace), LT_DEVICE="cpu")
 
 
 def tracks_of(trace):
@@ -109,17 +102,18 @@ def test_what_the_programs_allocator_gave_jansson_goes_back_to_it(tmp_path):
 import ctypes
 libc, jansson = ctypes.CDLL(None), ctypes.CDLL("libjansson.so.4")
 libc.malloc.restype = ctypes.c_void_p
-live = set()
+live, sizes = set(), []
 
 @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)
 def allocate(size):
+    sizes.append(size)
     live.add(block := libc.malloc(size))
     return block
 
 release = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(live.remove)
 jansson.json_set_alloc_funcs(allocate, release)
 lt.exp(lt.ones(3))
-print(len(live))
+print(len(live), bool(sizes))
 """
-    assert run(tmp_path / "trace.json", program).stdout == "0\n"
+    assert run(tmp_path / "trace.json", program).stdout == "0 True\n"
     assert tracks_of(tmp_path / "trace.json")["default streams"]

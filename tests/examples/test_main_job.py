@@ -5,16 +5,14 @@ import gzip
 import json
 import os
 import pty
-import random
 import re
-import struct
 import subprocess
 from pathlib import Path
 
 import pytest
+from project import BUILD, ROOT, idx, write_data
 
-ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = Path(os.environ.get("BUILD", ROOT / "build")) / "bin/fashion_mnist"
+PROGRAM = BUILD / "bin/fashion_mnist"
 DATA = Path("/usr/share/datasets/fashion-mnist")
 EPOCH = re.compile(
     r"^epoch (\d+)/\d+  loss (\d+\.\d{4})  test accuracy (\d+\.\d)%  \d+\.\d s  \d+ images/s$", re.M
@@ -36,21 +34,6 @@ def output_of(*arguments, **variables):
 def assert_refused(result, *words):
     assert result.returncode > 0
     assert all(str(word) in result.stderr for word in words), result.stderr
-
-
-def idx(*extents, data):
-    return struct.pack(f">{1 + len(extents)}I", 0x800 + len(extents), *extents) + data
-
-
-def write_data(folder, count):
-    folder.mkdir()
-    noise = random.Random(1)
-    for part in "train", "t10k":
-        images = idx(count, 28, 28, data=noise.randbytes(count * 784))
-        labels = idx(count, data=bytes(i % 10 for i in range(count)))
-        (folder / f"{part}-images-idx3-ubyte").write_bytes(images)
-        (folder / f"{part}-labels-idx1-ubyte").write_bytes(labels)
-    return folder
 
 
 @pytest.fixture

@@ -7,11 +7,10 @@ import os
 import re
 import struct
 import subprocess
-from pathlib import Path
 
 import pytest
+from project import BUILD
 
-BUILD = Path(os.environ.get("BUILD", "build")).resolve()
 SECONDS = os.environ.get("FUZZ_SECONDS")
 
 

@@ -7,8 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from project import ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 SKIP_STATUS = 77
 
 

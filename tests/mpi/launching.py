@@ -5,12 +5,10 @@ import contextlib
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
+from project import BUILD
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("BUILD", ROOT / "build")).resolve()
 TIMEOUT = 300
 SETTINGS = {
     "plm": "isolated",

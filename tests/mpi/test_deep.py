@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 import pytest
-from launching import BUILD, assert_all_pass
+from launching import assert_all_pass
+from project import BUILD
 
 
 def test_the_ops_under_the_address_sanitizer():

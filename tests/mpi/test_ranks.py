@@ -3,15 +3,14 @@
 
 import json
 import os
-import random
 import re
 import shutil
 import signal
-import struct
 from array import array
 
 import pytest
-from launching import BUILD, ROOT, TIMEOUT, assert_all_pass, finished, mpirun, output_of, started
+from launching import TIMEOUT, assert_all_pass, finished, mpirun, output_of, started
+from project import BUILD, ROOT, stand_in_variables, write_data
 
 JOB = BUILD / "bin/fashion_mnist"
 IMAGES = 129  # the last batch leaves rank 1 nothing
@@ -20,13 +19,7 @@ LOSS = re.compile(r"^epoch \d+/\d+  loss (\S+)", re.M)
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    folder, noise = tmp_path_factory.mktemp("data"), random.Random(1)
-    for part in "train", "t10k":
-        images = struct.pack(">4I", 0x803, IMAGES, 28, 28) + noise.randbytes(IMAGES * 784)
-        labels = struct.pack(">2I", 0x801, IMAGES) + bytes(i % 10 for i in range(IMAGES))
-        (folder / f"{part}-images-idx3-ubyte").write_bytes(images)
-        (folder / f"{part}-labels-idx1-ubyte").write_bytes(labels)
-    return "--data", folder
+    return "--data", write_data(tmp_path_factory.mktemp("job") / "data", IMAGES)
 
 
 @pytest.fixture(scope="module")
@@ -52,11 +45,7 @@ def test_the_ops():
 
 
 def test_the_ops_on_a_gpus_tensors():
-    stand_in = BUILD / "stand-in"
-    if not (stand_in / "libcuda.so.1").exists():
-        pytest.skip("missing package libtcc-dev")
-    variables = {"LD_LIBRARY_PATH": str(stand_in), "LT_CACHE_DIR": str(stand_in / "cache")}
-    assert_all_pass(3, BUILD / "tests/mpi/ops", LT_DEVICE="cuda:0", **variables)
+    assert_all_pass(3, BUILD / "tests/mpi/ops", **stand_in_variables(BUILD / "stand-in/cache"))
 
 
 def test_a_program_that_starts_mpi_itself():

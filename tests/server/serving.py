@@ -11,12 +11,12 @@ import socket
 import struct
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import time
 from pathlib import Path
 
 import pytest
+from project import BUILD, TEST_PACKAGES
 
 np = pytest.importorskip("numpy", reason="missing package python3-numpy")
 torch = pytest.importorskip("torch", reason="missing package python3-torch")
@@ -24,9 +24,6 @@ torch.set_num_threads(1)
 
 import torch_models  # noqa: E402
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("BUILD", ROOT / "build")).resolve()
-TEST_PACKAGES = str(BUILD / "test-packages" / sysconfig.get_config_var("SOABI"))
 DEVICE = os.environ.get("LT_DEVICE", "cpu")
 sys.path.append(TEST_PACKAGES)
 

@@ -7,11 +7,10 @@ import subprocess
 import sys
 
 import pytest
+import vulkan_checks
+from project import BUILD, ROOT, TEST_PACKAGES, stand_in_variables
 from serving import (
-    BUILD,
-    ROOT,
     RUN,
-    TEST_PACKAGES,
     VOCABULARY,
     Server,
     assert_close,
@@ -166,10 +165,8 @@ def test_weights_file_may_be_rewritten_while_serving(tmp_path):
 
 
 def test_request_on_the_stand_in(tmp_path):
-    if not (BUILD / "stand-in/libcuda.so.1").exists():
-        pytest.skip("missing package libtcc-dev")
     model, weights = tiny("minilm")
-    variables = {"LD_LIBRARY_PATH": str(BUILD / "stand-in"), "LT_CACHE_DIR": str(tmp_path)}
+    variables = stand_in_variables(tmp_path)
     with Server("minilm", weights, "--device=cuda:0", "--batch=1", **variables) as server:
         assert "minilm on cuda:0" in server.said
         connection = server.connect()
@@ -178,10 +175,7 @@ def test_request_on_the_stand_in(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["minilm", "resnet18"])
-def test_vulkan_gives_the_answers_of_the_cpu(name, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "tools")
-    import vulkan_checks
-
+def test_vulkan_gives_the_answers_of_the_cpu(name):
     if reason := vulkan_checks.missing(BUILD):
         pytest.skip(reason)
     weights = tiny(name)[1]

@@ -15,12 +15,12 @@ import threading
 from pathlib import Path
 
 import pytest
+from project import BUILD
 from serving import (
     ATTACH,
     BAD_BUFFER,
     BAD_FRAME,
     BAD_INPUT,
-    BUILD,
     BUSY,
     DEVICE,
     FAILED,

@@ -6,6 +6,8 @@ import os
 import subprocess
 import sys
 
+from project import BUILD
+
 PROGRAM = "tests/test_promotion"
 OPENING = """
 import ctypes, sys
@@ -60,21 +62,21 @@ def test_the_cache_is_in_the_users_folder_by_default(on_stand_in, tmp_path):
     assert entries(home / ".cache/libtensor")
 
 
-def openings(on_stand_in, build, settings):
+def openings(on_stand_in, settings):
     """For each capability and failing call: how many objects the driver has, and the error."""
     arguments = [f"{capability} {call}" for capability, call in settings]
-    output = on_stand_in(sys.executable, "-c", OPENING, build / "lib/libtensor.so", *arguments)
+    output = on_stand_in(sys.executable, "-c", OPENING, BUILD / "lib/libtensor.so", *arguments)
     return output.splitlines()
 
 
-def test_a_failed_open_leaves_nothing_with_the_driver(on_stand_in, build):
-    *failures, last = openings(on_stand_in, build, [(80, call) for call in range(1, 11)])
+def test_a_failed_open_leaves_nothing_with_the_driver(on_stand_in):
+    *failures, last = openings(on_stand_in, [(80, call) for call in range(1, 11)])
     assert set(failures) == {"0 use_device: cuda:0 failed: an unknown error (CUDA error 2)"}
     assert last == "9 open"
 
 
-def test_a_gpu_that_nvrtc_does_not_know_does_not_open(on_stand_in, build):
-    old, new, known = openings(on_stand_in, build, [(70, 0), (120, 0), (90, 0)])
+def test_a_gpu_that_nvrtc_does_not_know_does_not_open(on_stand_in):
+    old, new, known = openings(on_stand_in, [(70, 0), (120, 0), (90, 0)])
     assert "cannot compile for this GPU's sm_70" in old and "an older CUDA" in old
     assert "cannot compile for this GPU's sm_120" in new and "a newer CUDA" in new
     assert known == "9 open"
@@ -86,9 +88,9 @@ def test_tensorctl_lists_the_gpus(on_stand_in):
     assert report["cuda"][0] == {"device": "cuda:0", "description": "stand-in, sm_80, 3 GiB"}
 
 
-def test_without_a_driver_tensorctl_says_what_is_missing(build, tmp_path):
+def test_without_a_driver_tensorctl_says_what_is_missing(tmp_path):
     (tmp_path / "libcuda.so.1").write_text("not a library")
-    command = [build / "bin/tensorctl", "info", "--json"]
+    command = [BUILD / "bin/tensorctl", "info", "--json"]
     output = subprocess.check_output(command, env=os.environ | {"LD_LIBRARY_PATH": str(tmp_path)})
     report = json.loads(output)
     problems = [item["problem"] for item in report["shortfalls"] if item["topic"] == "cuda"]

@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from project import BUILD, ROOT
 
-ROOT = Path(__file__).resolve().parents[3]
 TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 HEADER = struct.Struct("<3Q")
 
@@ -75,8 +75,8 @@ def compile_errors(nvrtc, source):
     return errors
 
 
-def test_the_generated_kernels_compile_for_sm_80_and_sm_90(build, on_stand_in, tmp_path):
-    cache = build / "stand-in/cache"
+def test_the_generated_kernels_compile_for_sm_80_and_sm_90(on_stand_in, tmp_path):
+    cache = BUILD / "stand-in/cache"
     if not os.environ.get("EVERY_KERNEL"):
         cache = tmp_path / "cache"
         on_stand_in("tests/test_gpu_kernels")

@@ -4,16 +4,10 @@
 import os
 import re
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).resolve().parents[3]
-BUILD = Path(os.environ.get("BUILD", ROOT / "build")).resolve()
-sys.path.append(str(ROOT / "tools"))
-
-import vulkan_checks  # noqa: E402
+import vulkan_checks
+from project import BUILD, stand_in_variables
 
 EXIT_STATUS = 7
 OUTPUTS = {
@@ -31,9 +25,7 @@ OUTPUTS = {
 @pytest.fixture(params=["stand-in", "lavapipe"])
 def environment(request, tmp_path):
     if request.param == "stand-in":
-        if not (BUILD / "stand-in/libcuda.so.1").exists():
-            pytest.skip("missing package libtcc-dev")
-        variables = {"LT_DEVICE": "cuda:0", "LD_LIBRARY_PATH": str(BUILD / "stand-in")}
+        variables = stand_in_variables(tmp_path)
     else:
         if missing := vulkan_checks.missing(BUILD):
             pytest.skip(str(missing))

@@ -6,19 +6,15 @@ import json
 import os
 import re
 import shlex
-import struct
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import vulkan_checks
+from project import BUILD, ROOT, idx
 
-ROOT = Path(__file__).resolve().parents[3]
-BUILD = Path(os.environ.get("BUILD", ROOT / "build")).resolve()
 DATA = Path("/usr/share/datasets/fashion-mnist")
-sys.path.append(str(ROOT / "tools"))
-
-import vulkan_checks  # noqa: E402
 
 MISSING = vulkan_checks.missing(BUILD)
 needs_lavapipe = pytest.mark.skipif(bool(MISSING), reason=str(MISSING))
@@ -105,7 +101,7 @@ def test_a_message_from_the_layer_fails_the_run():
 
 def write_first_images(folder, part, count):
     for kind, extents in ("images-idx3", (count, 28, 28)), ("labels-idx1", (count,)):
-        header = struct.pack(f">{1 + len(extents)}I", 0x800 + len(extents), *extents)
+        header = idx(*extents, data=b"")
         with gzip.open(DATA / f"{part}-{kind}-ubyte.gz") as whole:
             whole.seek(len(header))
             data = whole.read(count * 784 if extents[1:] else count)

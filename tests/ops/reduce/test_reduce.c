@@ -94,6 +94,7 @@ TEST(wide_rows_fold_as_their_transpose_does)
 	}
 }
 
+/* The whole tensor is shared among threads, and a single row is too small for that. */
 TEST(a_row_sums_the_same_alone_and_among_others)
 {
 	for (int64_t length = 1; length < 9000; length = length * 2 + 1) {
