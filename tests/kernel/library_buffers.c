@@ -139,7 +139,7 @@ GUEST_TEST(another_process_computes_in_a_buffer_sent_as_a_memfd_or_a_dmabuf)
 	for (size_t i = 0; i < ARRAY_SIZE(ways); i++) {
 		pid_t child = start_child(double_what_arrives, &ends[1]);
 		lt_buffer *buffer = made_buffer(new_of_kind(PAGE, ways[i].kind, NULL));
-		int fd = (ways[i].as_dmabuf ? lt_buffer_dmabuf : lt_buffer_fd)(buffer);
+		int fd = ways[i].as_dmabuf ? lt_buffer_dmabuf(buffer) : lt_buffer_fd(buffer);
 		int32_t *values = lt_buffer_data(buffer);
 
 		values[0] = 3;

@@ -30,7 +30,8 @@ TEST(a_likeness_has_the_shape_and_by_default_the_dtype_and_device)
 	assert_string_equal(lt_device_of(lt_empty_like(x, LT_U8, NULL)), "reference");
 	assert_true(lt_is_fake(lt_ones_like(x, LT_U8, LT_PLACE(.device = "fake"))));
 	assert_refused(lt_full_like(lt_int(300), x, LT_U8, NULL), LT_ERR_DTYPE, "full_like: 300");
-	assert_refused(lt_zeros_like(x, (lt_dtype)99, NULL), LT_ERR_DTYPE, "zeros_like");
+	assert_refused(lt_zeros_like(x, (lt_dtype)99, NULL), LT_ERR_DTYPE,
+		       "zeros_like: 99 is not a dtype");
 }
 
 TEST(a_range_stops_before_its_end)
@@ -44,7 +45,7 @@ TEST(a_range_stops_before_its_end)
 	assert_values(lt_arange(lt_int(0), lt_float(1e-300), lt_float(1e300), LT_F64, NULL), 0);
 	assert_refused(integers(0, 5, 0, LT_I64), LT_ERR_ARGUMENT, "no range");
 	assert_refused(integers(0, 257, 1, LT_U8), LT_ERR_DTYPE, "does not fit u8");
-	assert_refused(integers(INT64_MIN, INT64_MAX, 1, LT_I64), LT_ERR_LIMIT, "arange");
+	assert_refused(integers(INT64_MIN, INT64_MAX, 1, LT_I64), LT_ERR_LIMIT, "2^59 - 1");
 	assert_refused(lt_arange(lt_int(0), lt_float(NAN), lt_int(1), LT_F32, NULL),
 		       LT_ERR_ARGUMENT, "no range");
 	assert_refused(lt_arange(INDICES(0), lt_int(1), lt_int(1), LT_F32, NULL), LT_ERR_SHAPE,
@@ -99,7 +100,7 @@ TEST(diagonals_and_triangles)
 	assert_same(lt_tril(x, INT64_MAX), x);
 	assert_same(lt_triu(x, INT64_MIN), x);
 	assert_values(lt_triu(lt_t(x), INT64_MAX), 0, 0, 0, 0, 0, 0);
-	assert_refused(lt_tril(INDICES(1), 0), LT_ERR_SHAPE, "tril");
+	assert_refused(lt_tril(INDICES(1), 0), LT_ERR_SHAPE, "is not [..., rows, columns]");
 }
 
 static int resident_pages(const void *start, int count)
@@ -139,7 +140,8 @@ TEST(pinning_copies_once)
 	assert_same(pinned, x);
 	assert_true(lt_is_pinned(pinned, "cpu"));
 	assert_true(lt_is_alias_of(lt_pin_memory(pinned, "cpu"), pinned));
-	assert_refused(lt_pin_memory(x, "abacus"), LT_ERR_ARGUMENT, "pin_memory");
+	assert_refused(lt_pin_memory(x, "abacus"), LT_ERR_ARGUMENT,
+		       "pin_memory: there is no device");
 }
 
 TEST(extents_come_as_host_tensors)
@@ -157,22 +159,6 @@ TEST(extents_come_as_host_tensors)
 	assert_true(lt_is_fake(x) && lt_is_defined(x));
 	assert_false(lt_is_fake(INDICES(1)) || lt_is_defined(NULL) || lt_is_defined(LT_NONE));
 	assert_int_equal(lt_error_status(), LT_OK);
-}
-
-TEST(shapes_need_no_tensor)
-{
-	int64_t strides[3];
-	lt_shape shape;
-
-	assert_ok(lt_shape_strides(LT_SHAPE(2, 3, 4), strides));
-	assert_memory_equal(strides, NUMBERS(12, 4, 1), sizeof(strides));
-	assert_int_equal(lt_shape_numel(LT_SHAPE(2, 3, 4)), 24);
-	assert_ok(lt_shape_broadcast(LT_SHAPE(3, 1), LT_SHAPE(2, 1, 0), &shape));
-	assert_true(lt_shape_equal(shape, LT_SHAPE(2, 3, 0)));
-	assert_ok(lt_shape_matmul(LT_SHAPE(5, 1, 2, 3), LT_SHAPE(4, 3, 7), &shape));
-	assert_true(lt_shape_equal(shape, LT_SHAPE(5, 4, 2, 7)));
-	assert_fails(lt_shape_validate(LT_SHAPE(1LL << 40, 1LL << 40)), LT_ERR_LIMIT, "2^59");
-	assert_fails(lt_shape_broadcast(LT_SHAPE(2), LT_SHAPE(3), &shape), LT_ERR_SHAPE, "2 != 3");
 }
 
 TEST(single_elements_are_read_and_written_through_strides)

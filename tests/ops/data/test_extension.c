@@ -151,7 +151,8 @@ TEST(a_hook_sees_the_whole_gradient_while_the_pass_goes_on)
 	lt_tensor *second = TENSOR(LT_F32, LT_SHAPE(2), 3, 4), *before;
 	struct watch watch = { 0, first };
 
-	assert_fails(lt_set_grad_hook(second, double_grad, &watch), LT_ERR_STATE, "set_grad_hook");
+	assert_fails(lt_set_grad_hook(second, double_grad, &watch), LT_ERR_STATE,
+		     "does not require a gradient");
 	assert_ok(lt_set_requires_grad(first, true));
 	assert_ok(lt_set_requires_grad(second, true));
 	assert_ok(lt_set_grad_hook(second, double_grad, &watch));

@@ -46,7 +46,7 @@ TEST(a_list_may_hold_its_target_and_weak_scalars)
 	assert_ok(lt_mul_n_(x, NULL, 0));
 	assert_refused(lt_add_n(terms, 0), LT_ERR_ARGUMENT, "`count` is 0");
 	assert_refused(lt_add_n((lt_tensor *[]){ x, lt_ones(LT_SHAPE(3), LT_I32, NULL) }, 2),
-		       LT_ERR_SHAPE, "add_n");
+		       LT_ERR_SHAPE, "add_n: cannot broadcast");
 	assert_refused(lt_add_n((lt_tensor *[]){ x, lt_int(1L << 40) }, 2), LT_ERR_DTYPE,
 		       "does not fit");
 	assert_fails(lt_add_n_into(x, (lt_tensor *[]){ x, lt_float(1) }, 2), LT_ERR_DTYPE,

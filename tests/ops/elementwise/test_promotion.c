@@ -89,6 +89,8 @@ TEST(shapes_broadcast_and_multiply)
 
 	assert_ok(lt_shape_broadcast(LT_SHAPE(5, 1, 0), LT_SHAPE(4, 1), &shape));
 	assert_true(lt_shape_equal(shape, LT_SHAPE(5, 4, 0)));
+	assert_ok(lt_shape_broadcast(LT_SHAPE(3, 1), LT_SHAPE(2, 1, 0), &shape));
+	assert_true(lt_shape_equal(shape, LT_SHAPE(2, 3, 0)));
 	assert_fails(lt_shape_broadcast(LT_SHAPE(2, 3), LT_SHAPE(2), &shape), LT_ERR_SHAPE,
 		     "3 != 2");
 	assert_ok(lt_shape_matmul(LT_SHAPE(7, 1, 2, 3), LT_SHAPE(5, 3, 4), &shape));
@@ -102,6 +104,7 @@ TEST(shapes_broadcast_and_multiply)
 	assert_ok(lt_shape_strides(LT_SHAPE(2, 3, 4), strides));
 	assert_memory_equal(strides, ((int64_t[]){ 12, 4, 1 }), sizeof(strides));
 	assert_int_equal(lt_shape_numel(LT_SHAPE_0D), 1);
+	assert_int_equal(lt_shape_numel(LT_SHAPE(2, 3, 4)), 24);
 }
 
 TEST(sizes_past_the_limits_are_refused)
@@ -109,6 +112,7 @@ TEST(sizes_past_the_limits_are_refused)
 	lt_tensor *tall = lt_expand(one(LT_U8), LT_SHAPE(1L << 40, 1));
 
 	assert_fails(lt_shape_validate((lt_shape){ .ndim = 17 }), LT_ERR_LIMIT, "rank 17");
+	assert_fails(lt_shape_validate(LT_SHAPE(1L << 40, 1L << 40)), LT_ERR_LIMIT, "2^59");
 	assert_fails(lt_shape_validate(LT_SHAPE(2, -3)), LT_ERR_SHAPE, "negative");
 	assert_fails(lt_shape_validate(LT_SHAPE(1L << 32, 0, 1L << 32)), LT_ERR_LIMIT, "2^59");
 	assert_refused(lt_add(tall, lt_transpose(tall, 0, 1)), LT_ERR_LIMIT, "2^59");

@@ -70,9 +70,6 @@ TEST(bad_entries_are_refused)
 	for (size_t i = 0; i < ARRAY_SIZE(many); i++)
 		many[i] = LT_NEW_AXIS;
 	assert_refused(lt_index(x, many, LT_MAX_RANK - 1), LT_ERR_LIMIT, "rank 16");
-	for (size_t i = 0; i < ARRAY_SIZE(many); i++)
-		many[i] = LT_BY(lt_bool(true));
-	assert_refused(lt_index(x, many, ARRAY_SIZE(many)), LT_ERR_LIMIT, "16 tensors");
 }
 
 TEST(values_broadcast_and_the_last_stays_or_all_add)

@@ -91,7 +91,7 @@ TEST(first_bad_index_in_row_major_order_is_reported)
 	assert_refused(lt_take(x, 0, TENSOR(LT_I64, LT_SHAPE(1), -0x1p63)), LT_ERR_INDEX,
 		       "-9223372036854775808");
 	assert_refused(lt_take(lt_slice(x, 0, 0, 0, 1), 0, TENSOR(LT_I64, LT_SHAPE(1), 0)),
-		       LT_ERR_INDEX, "take");
+		       LT_ERR_INDEX, "take: index 0");
 }
 
 /* Small whole numbers add without rounding. */

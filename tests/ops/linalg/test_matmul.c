@@ -205,10 +205,12 @@ TEST(bad_operands_are_refused)
 		  *truth = lt_ones(LT_SHAPE(2), LT_BOOL, NULL);
 
 	assert_refused(lt_matmul(a, a), LT_ERR_SHAPE, "3 != 2");
-	assert_refused(lt_matmul(a, lt_ones(LT_SHAPE_0D, LT_F32, NULL)), LT_ERR_SHAPE, "matmul");
+	assert_refused(lt_matmul(a, lt_ones(LT_SHAPE_0D, LT_F32, NULL)), LT_ERR_SHAPE,
+		       "an operand is 0-d");
 	assert_refused(lt_matmul(lt_ones(LT_SHAPE(2, 1, 1), LT_F32, NULL),
 				 lt_ones(LT_SHAPE(3, 1, 1), LT_F32, NULL)),
-		       LT_ERR_SHAPE, "matmul");
+		       LT_ERR_SHAPE, "2 != 3");
 	assert_refused(lt_matmul(truth, truth), LT_ERR_DTYPE, "bool");
-	assert_refused(lt_linear(a, a, lt_ones(LT_SHAPE(3), LT_F32, NULL)), LT_ERR_SHAPE, "linear");
+	assert_refused(lt_linear(a, a, lt_ones(LT_SHAPE(3), LT_F32, NULL)), LT_ERR_SHAPE,
+		       "`bias` [3]");
 }

@@ -80,8 +80,7 @@ TEST(grouped_heads_share_keys_and_values)
 
 	assert_same(attention(query, key, key, LT_NONE, LT_ATTENTION(.grouped = true)),
 		    attention(query, repeated, repeated, LT_NONE, NULL));
-	assert_refused(attention(query, key, key, LT_NONE, NULL), LT_ERR_SHAPE,
-		       "scaled_dot_product_attention");
+	assert_refused(attention(query, key, key, LT_NONE, NULL), LT_ERR_SHAPE, "6 != 2");
 }
 
 /* While gradients are recorded, attention computes all the scores at once, not in blocks. */

@@ -244,9 +244,10 @@ TEST(bad_operands_are_refused)
 	lt_tensor *x = lt_ones(LT_SHAPE(1, 4, 3, 3), LT_F32, NULL),
 		  *weight = lt_ones(LT_SHAPE(2, 4, 3, 3), LT_F32, NULL);
 
-	assert_refused(lt_conv2d(x, weight, LT_NONE, LT_CONV(.groups = 2)), LT_ERR_SHAPE, "conv2d");
+	assert_refused(lt_conv2d(x, weight, LT_NONE, LT_CONV(.groups = 2)), LT_ERR_SHAPE,
+		       "differ: ");
 	assert_refused(lt_conv2d(x, weight, LT_NONE, LT_CONV(.dilation = { 2, 2 })), LT_ERR_SHAPE,
-		       "conv2d");
+		       "a window of 5 does not fit");
 	assert_refused(lt_conv2d(x, weight, lt_ones(LT_SHAPE(3), LT_F32, NULL), NULL), LT_ERR_SHAPE,
 		       "bias");
 	assert_refused(lt_conv2d(x, weight, LT_NONE, LT_CONV(.stride = { -1, 1 })), LT_ERR_ARGUMENT,
@@ -254,7 +255,7 @@ TEST(bad_operands_are_refused)
 	assert_refused(lt_conv2d(lt_cast(x, LT_I32), lt_cast(weight, LT_I32), LT_NONE, NULL),
 		       LT_ERR_DTYPE, "i32");
 	assert_refused(lt_conv2d_input_grad(x, weight, lt_shape_of(x), NULL), LT_ERR_SHAPE,
-		       "conv2d_input_grad");
+		       "conv2d_input_grad: `grad` is");
 	assert_refused(lt_conv2d_weight_grad(x, x, lt_shape_of(weight), NULL), LT_ERR_SHAPE,
-		       "conv2d_weight_grad");
+		       "conv2d_weight_grad: `grad` is");
 }

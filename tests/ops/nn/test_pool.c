@@ -207,9 +207,9 @@ TEST(bad_operands_are_refused)
 	assert_refused(lt_max_pool2d(x, LT_MAX_POOL(.kernel = { 2, 2 }, .padding = { 2, 0 })),
 		       LT_ERR_ARGUMENT, "padding");
 	assert_refused(lt_max_pool2d(x, LT_MAX_POOL(.kernel = { 5, 5 })), LT_ERR_SHAPE,
-		       "max_pool2d");
+		       "a window of 5 does not fit");
 	assert_refused(lt_max_pool2d(lt_cast(x, LT_BOOL), LT_MAX_POOL(.kernel = { 2, 2 })),
 		       LT_ERR_DTYPE, "bool");
 	assert_refused(lt_max_pool2d_grad(x, x, LT_MAX_POOL(.kernel = { 2, 2 })), LT_ERR_SHAPE,
-		       "max_pool2d_grad");
+		       "`grad` is [1, 1, 4, 4]");
 }

@@ -172,7 +172,7 @@ TEST(no_elements_have_a_sum_and_a_product_but_no_maximum)
 
 	assert_values(lt_sum(none, LT_AXES(1), false), 0, 0);
 	assert_values(lt_prod(none, LT_AXES(1), false), 1, 1);
-	assert_refused(lt_max(none, LT_AXES(1), false), LT_ERR_SHAPE, "max");
+	assert_refused(lt_max(none, LT_AXES(1), false), LT_ERR_SHAPE, "has no elements");
 }
 
 TEST(sixteen_axes_fold)

@@ -15,7 +15,7 @@ TEST(scans_by_hand)
 	assert_same(lt_cumprod(lt_zeros(LT_SHAPE(0), LT_F16, NULL), 0, true), VECTOR(LT_F16, 1));
 	assert_values(lt_cumsum(VECTOR(LT_F32, 1, INFINITY, -INFINITY, 1), 0, false), 1, INFINITY,
 		      NAN, NAN);
-	assert_refused(lt_cumsum(x, 2, false), LT_ERR_INDEX, "cumsum");
+	assert_refused(lt_cumsum(x, 2, false), LT_ERR_INDEX, "cumsum: axis 2");
 }
 
 /* Small whole numbers add, and signs multiply, without rounding; odd integers never wrap to 0. */

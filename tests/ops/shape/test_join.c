@@ -15,9 +15,9 @@ TEST(tensors_join_end_to_end_or_side_by_side)
 	assert_false(lt_is_alias_of(lt_cat(&a, 1, 0), a));
 	assert_refused(lt_cat(LIST(a, b), 0), LT_ERR_SHAPE, "tensor 1 is [2, 1]");
 	assert_refused(lt_cat(LIST(a, INDICES(1, 2)), 1), LT_ERR_SHAPE, "tensor 1 is [2]");
-	assert_refused(lt_stack(LIST(a, b), 1), LT_ERR_SHAPE, "stack");
+	assert_refused(lt_stack(LIST(a, b), 1), LT_ERR_SHAPE, "tensor 1 is [2, 1]");
 	assert_refused(lt_cat(&a, 0, 0), LT_ERR_ARGUMENT, "no tensors");
-	assert_refused(lt_cat(LIST(a, lt_to_device(a, "fake")), 0), LT_ERR_DEVICE, "cat");
+	assert_refused(lt_cat(LIST(a, lt_to_device(a, "fake")), 0), LT_ERR_DEVICE, "cpu and fake");
 }
 
 TEST(splitting_undoes_joining_in_any_layout)
@@ -64,14 +64,14 @@ TEST(impossible_padding_is_refused)
 	assert_refused(padded(LT_PAD_REPLICATE, -3, 1), LT_ERR_SHAPE, "too few");
 	assert_refused(padded(LT_PAD_CONSTANT, -2, -2), LT_ERR_SHAPE, "cut more off");
 	assert_refused(padded(LT_PAD_CONSTANT, INT64_MIN, INT64_MIN), LT_ERR_SHAPE, "cut more");
-	assert_refused(padded(LT_PAD_CONSTANT, INT64_MAX, INT64_MAX), LT_ERR_LIMIT, "pad");
+	assert_refused(padded(LT_PAD_CONSTANT, INT64_MAX, INT64_MAX), LT_ERR_LIMIT, "2^59 - 1");
 	assert_refused(padded((lt_pad_mode)4, 0, 0), LT_ERR_ARGUMENT, "`mode` 4");
 	assert_refused(
 		lt_pad(INDICES(1), LT_ALL_AXES, NUMBERS(1), NUMBERS(1), LT_PAD_CONSTANT, LT_NONE),
 		LT_ERR_ARGUMENT, "must list");
 	assert_refused(lt_pad(INDICES(1), LT_AXES(0), NUMBERS(1), NUMBERS(1), LT_PAD_CONSTANT,
 			      lt_select(INDICES(1), 0, 5)),
-		       LT_ERR_INDEX, "select");
+		       LT_ERR_INDEX, "select: index 5");
 	assert_refused(
 		lt_pad(INDICES(1), LT_AXES(0), NUMBERS(1), NUMBERS(1), LT_PAD_CIRCULAR, lt_int(1)),
 		LT_ERR_ARGUMENT, "only the constant mode");
@@ -87,7 +87,7 @@ TEST(tiling_repeats_the_whole)
 	assert_shape(lt_tile(x, LT_SHAPE(0, 1LL << 40)), LT_SHAPE(0, 1LL << 41));
 	assert_false(lt_is_alias_of(lt_tile(x, LT_SHAPE_0D), x));
 	assert_refused(lt_tile(x, LT_SHAPE(-1)), LT_ERR_SHAPE, "negative");
-	assert_refused(lt_tile(x, LT_SHAPE(1LL << 58)), LT_ERR_LIMIT, "tile");
+	assert_refused(lt_tile(x, LT_SHAPE(1LL << 58)), LT_ERR_LIMIT, "2^59 - 1");
 }
 
 TEST(repeating_repeats_each_slice)
@@ -99,9 +99,9 @@ TEST(repeating_repeats_each_slice)
 	assert_shape(lt_repeat(x, 1, INDICES(0)), LT_SHAPE(2, 0));
 	assert_shape(lt_repeat(x, 0, INDICES(0, 0)), LT_SHAPE(0, 3));
 	assert_refused(lt_repeat(x, 0, INDICES(3, -1)), LT_ERR_ARGUMENT, "negative");
-	assert_refused(lt_repeat(x, 1, INDICES(1, 1)), LT_ERR_SHAPE, "repeat");
+	assert_refused(lt_repeat(x, 1, INDICES(1, 1)), LT_ERR_SHAPE, "does not broadcast");
 	assert_refused(lt_repeat(x, 1, lt_float(2)), LT_ERR_DTYPE, "not an integer");
-	assert_refused(lt_repeat(x, 0, VECTOR(LT_U64, 0x1p63, 0x1p63)), LT_ERR_LIMIT, "repeat");
+	assert_refused(lt_repeat(x, 0, VECTOR(LT_U64, 0x1p63, 0x1p63)), LT_ERR_LIMIT, "2^59 - 1");
 }
 
 TEST(rolling_wraps_round)
