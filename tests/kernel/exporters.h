@@ -51,7 +51,9 @@ static inline int udmabuf_page(ASSERTING)
 	return buffer;
 }
 
-/* A page from kmod/test_exporter.c, which says how it differs from the others. */
+/*
+ * Returns a page from kmod/test_exporter.c, which says how that exporter differs from the others.
+ */
 static inline int movable_page(ASSERTING)
 {
 	int buffer = call(open("/dev/test_exporter", O_RDWR), 0, NULL);

@@ -28,7 +28,7 @@
 
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 
-/* Neither needs an entry in /etc. */
+/* Neither id needs an entry in /etc. */
 #define USER 4242
 #define GROUP 4243
 
@@ -43,7 +43,7 @@ static struct {
 } regions[64];
 static size_t region_count;
 
-/* mmap(), until unmap_regions(). NULL on failure. */
+/* Calls mmap(), and returns NULL on failure. The mapping lasts until unmap_regions(). */
 static inline void *map_region(size_t length, int protection, int flags, int fd, uint64_t offset)
 {
 	void *address;
@@ -66,7 +66,7 @@ static inline void unmap_regions(void)
 	}
 }
 
-/* What mmap() says: 0 or minus its errno. Nothing stays mapped. */
+/* Tries an mmap(), and returns 0 or minus its errno. Nothing stays mapped. */
 static inline int try_mmap(size_t length, int protection, int flags, int fd, uint64_t offset)
 {
 	void *address = mmap(NULL, length, protection, flags, fd, offset);
@@ -162,7 +162,7 @@ static inline bool raises_sigbus(const volatile void *address)
 
 /* Processes and users */
 
-/* The child's exit status, or minus the signal that ended it. */
+/* Returns the child's exit status, or minus the signal that ended it. */
 static inline int wait_for(pid_t child)
 {
 	int status;
@@ -176,7 +176,10 @@ static inline int wait_for(pid_t child)
 #define START_CHILD(status) (fork() ?: (_exit(status), 0))
 #define IN_CHILD(status) wait_for(START_CHILD(status))
 
-/* Real and effective ids change and the capabilities go, but there is a way back. */
+/*
+ * Changes the real and effective ids, which drops the capabilities. The saved ids stay root's, for
+ * become_root().
+ */
 static inline void become_user(ASSERTING, gid_t group, rlim_t memlock)
 {
 	struct rlimit limit;
@@ -189,7 +192,7 @@ static inline void become_user(ASSERTING, gid_t group, rlim_t memlock)
 	ASSERT_EQ(0, setgroups(1, &group));
 	ASSERT_EQ(0, setresgid(USER, USER, 0));
 	ASSERT_EQ(0, setresuid(USER, USER, 0));
-	/* Or its own files in /proc would stay root's. */
+	/* Without this, the process's own files in /proc would stay root's. */
 	ASSERT_EQ(0, prctl(PR_SET_DUMPABLE, 1));
 }
 
@@ -311,7 +314,7 @@ FIXTURE_TEARDOWN(tensormem)
 	EXPECT_EQ(0, locked_bytes());
 	EXPECT_EQ(self->pins, kernel_pins());
 
-	/* Only now, since unbinding would release what closing had not. */
+	/* Unbinding comes last, because it would release what closing had leaked. */
 	unbind_all(_metadata);
 	write_text("0", ALLOW_UNISOLATED);
 	write_text("0", HUGE_PAGES);

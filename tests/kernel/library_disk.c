@@ -135,7 +135,9 @@ static void open_in_user_space(struct nvme *disk, const char *address)
 
 GUEST_TEST(the_example_driver_reads_any_run_of_blocks_to_any_offset)
 {
-	/* One page, two, a list of them, and more than one command can take. */
+	/*
+	 * The reads span one page, two pages, a list of pages, and more than one command can take.
+	 */
 	static const struct {
 		size_t block, offset, bytes;
 	} reads[] = { { 0, 0, BLOCK },	  { 1, 0, PAGE },     { 2, PAGE - 4, BLOCK },
@@ -185,7 +187,7 @@ GUEST_TEST(the_example_driver_reports_a_wrong_device_and_a_failed_command)
 	assert_driver_complains(NVME, "status 0x80 of type 0"); /* LBA out of range */
 }
 
-/* It stops itself before the reads and after them. */
+/* This child stops itself before the reads and after them. */
 static void read_under_trace(void *count)
 {
 	lt_mapping *mapping;
@@ -219,7 +221,8 @@ static int system_calls_for(size_t reads)
 	} while (WSTOPSIG(status) == SIGTRAP);
 	assert_int_equal(ptrace(PTRACE_DETACH, child, NULL, NULL), 0);
 	assert_int_equal(wait_for(child), 0);
-	return stops / 2; /* one on the way in, and one on the way out */
+	/* Each system call stops the child twice: on entry and on exit. */
+	return stops / 2;
 }
 
 /* So many reads also take the queues round twice, through both phases. */

@@ -111,7 +111,8 @@ CHILD_TEST(a_migration_moves_pages_and_statistics_and_keeps_the_address)
 	assert_all(x, 1);
 	lt_release(x);
 	FOR_EACH_NODE(node)
-		assert_lies_on(ones_on(node->device), node); /* whichever cache got the block */
+		/* A new tensor lies on its own node, whichever cache got the released block. */
+		assert_lies_on(ones_on(node->device), node);
 }
 
 CHILD_TEST(interleaved_pages_are_shared_evenly_by_the_nodes_with_processors)
@@ -186,7 +187,7 @@ CHILD_TEST(the_results_and_arenas_of_a_nodes_stream_lie_on_that_node)
 	lt_graph_free(graph);
 }
 
-/* How many threads but this one there are; each must be kept to that CPU. */
+/* Returns how many other threads there are, and asserts that each is kept to `cpu`. */
 static int count_threads_kept_to(int cpu)
 {
 	glob_t tasks;
@@ -240,7 +241,7 @@ static void note_cpu(__attribute__((unused)) lt_status status,
 	*(int *)cpu = sched_getcpu();
 }
 
-/* With four nodes, that is the CPU without memory. */
+/* With four nodes, the last CPU is on the node without memory. */
 CHILD_TEST(a_stream_on_the_last_cpu_works_there)
 {
 	int last = 1 + has_four_nodes(), seen = -1;

@@ -158,7 +158,10 @@ GUEST_TEST(running_out_of_bus_addresses_is_an_error)
 
 GUEST_TEST(ops_run_on_tensors_in_a_bar)
 {
-	/* Not at the very end: unlike a processor, QEMU 7.2 faults on a load's masked-off lanes. */
+	/*
+	 * The tensor is not at the very end: unlike a processor, QEMU 7.2 faults on a load's
+	 * masked-off lanes.
+	 */
 	const size_t offset = IVSHMEM_BYTES - 64;
 	lt_pci *pci = bind_and_open(IVSHMEM, 0);
 	lt_buffer *bar =
@@ -212,7 +215,8 @@ GUEST_TEST(a_reset_clears_registers_and_keeps_bars_and_vectors)
 		       "not prefetchable");
 	assert_ok(lt_pci_set_interrupts(pci, 3));
 	registers[NVME_AQA] = 0;
-	registers[NVME_CC] = 1; /* enabled without queues, it reports a fatal status */
+	/* A controller that is enabled without queues reports a fatal status. */
+	registers[NVME_CC] = 1;
 	assert_int_not_equal(registers[NVME_CSTS], 0);
 	assert_ok(lt_pci_reset(pci));
 	assert_int_equal(registers[NVME_CSTS], 0);

@@ -236,7 +236,9 @@ enum {
 
 enum { EDU_RUN = 1, EDU_RUN_TO_MEMORY = 2, EDU_RUN_THEN_INTERRUPT = 4 };
 
-/* Its bus addresses are narrow enough for 32-bit accesses, which every register takes. */
+/*
+ * The edu device's bus addresses are narrow enough for 32-bit accesses, which every register takes.
+ */
 static volatile uint32_t *edu_register(const volatile void *bar, size_t offset)
 {
 	return (volatile uint32_t *)bar + offset / sizeof(uint32_t);

@@ -27,10 +27,13 @@
 
 int write_text(const char *text, const char *path, ...) PRINTF_LIKE(2);
 
-/* Without its last newline, and empty on failure. It lasts until the thread's next call. */
+/*
+ * Returns the file's text without its last newline, or "" on failure. The text lasts until the
+ * thread's next call.
+ */
 const char *read_text(const char *path, ...) PRINTF_LIKE(1);
 
-/* The number that follows `key` in the file, or -1. The key "" gives the first number. */
+/* Returns the number that follows `key` in the file, or -1. The key "" gives the first number. */
 long long read_number(const char *key, const char *path, ...) PRINTF_LIKE(2);
 
 /* Types of IOMMU domain, as sysfs spells them. */
@@ -44,14 +47,14 @@ int bind_device(const char *address, const char *domain);
 /* Leaves the device as it was at boot: without a driver, in the default domain. */
 int unbind_device(const char *address);
 
-/* A descriptor of the bound device's node, or -1. */
+/* Returns a descriptor of the bound device's node, or -1. */
 int open_device(const char *address);
 
-/* What the module holds, for all users. */
+/* These two return what the module holds, for all users. */
 long long module_buffers(void);
 long long module_bytes(void);
 
-/* Pages that anything in the kernel has pinned and not yet released. */
+/* Returns how many pages anything in the kernel has pinned and not yet released. */
 long long kernel_pins(void);
 
 /* Polls, and is false if the condition stays false for so long that something must be wrong. */
@@ -92,12 +95,12 @@ void edu_start(volatile void *bar, enum edu_direction direction, uint64_t bus_ad
 	       size_t length, bool interrupt);
 
 /*
- * Waits until it is idle. It has no reset, so whoever opens it calls this before mapping a
+ * Waits until the device is idle. It has no reset, so whoever opens it calls this before mapping a
  * buffer, which a transfer left by the last opener could otherwise reach.
  */
 int edu_drain(volatile void *bar);
 
-/* One whole transfer, without an interrupt. */
+/* Makes one whole transfer, without an interrupt. */
 int edu_transfer(volatile void *bar, enum edu_direction direction, uint64_t bus_address,
 		 size_t length);
 

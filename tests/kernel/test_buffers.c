@@ -258,7 +258,7 @@ TEST_F(tensormem, a_pin_outlasts_munmap)
 	int buffer = pin(memory, 4 * PAGE, 0);
 
 	fill(memory, 4 * PAGE, 1);
-	/* That is the end of the memfd too. */
+	/* Unmapping frees the memfd too. */
 	unmap_regions();
 	memset(private_memory(_metadata, 64 * PAGE), 0xa5, 64 * PAGE);
 	EXPECT_EQ(self->pins + 4, kernel_pins());

@@ -13,7 +13,7 @@ struct request {
 	unsigned long number;
 	int fd, result;
 	size_t size, reserved;
-	/* With room for a later version of the struct. */
+	/* The array has room for a later version of the struct. */
 	_Alignas(uint64_t) uint32_t words[64];
 };
 
@@ -55,7 +55,9 @@ static void list_requests(ASSERTING, struct request *requests)
 		REQUEST(TENSORMEM_SET_IRQS, device, 0, RESERVED(tensormem_irqs),
 			ARGS(tensormem_irqs)),
 		REQUEST(TENSORMEM_RESET, device, -EOPNOTSUPP, 0, ARGS(tensormem_reset)),
-		/* Last, since the mask cannot be set once something is mapped. */
+		/*
+		 * This request comes last, since the mask cannot be set once something is mapped.
+		 */
 		REQUEST(TENSORMEM_MAP, device, 0, 0,
 			ARGS(tensormem_map, .fd = buffer, .segment_count = 1,
 			     .segments = (uintptr_t)&segment)),

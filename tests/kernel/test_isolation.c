@@ -27,7 +27,10 @@ TEST_F(tensormem, a_passthrough_domain_is_refused)
 TEST_F(tensormem, a_device_that_shares_its_group_is_refused)
 {
 	expect_refusal(_metadata, SMBUS, NULL, "shared-group");
-	/* Its last step may fail, since not every kernel sets the domain of such a group. */
+	/*
+	 * The last step of unbinding may fail, since not every kernel sets the domain of such a
+	 * group.
+	 */
 	unbind_device(SMBUS);
 	EXPECT_EQ(-ENOENT, or_errno(open_device(SMBUS)));
 }

@@ -35,7 +35,7 @@ TEST_F(tensormem, the_nodes_are_for_root_until_they_are_given_to_a_group)
 	ASSERT_EQ(0, bind_device(EDU, DOMAIN_STRICT));
 	EXPECT_EQ(-EACCES, open_both_nodes(_metadata, GROUP));
 
-	/* As the udev rules do. */
+	/* The udev rules set the same access. */
 	set_access(_metadata, GROUP, 0660);
 	EXPECT_EQ(-EACCES, open_both_nodes(_metadata, GROUP + 1));
 	EXPECT_EQ(0, open_both_nodes(_metadata, GROUP));
@@ -94,7 +94,7 @@ TEST_F(tensormem, passing_descriptors_does_not_pass_the_limit)
 	ASSERT_EQ(0, socketpair(AF_UNIX, SOCK_DGRAM, 0, sockets));
 	become_user(_metadata, GROUP, LIMIT);
 	ASSERT_EQ(0, IN_CHILD(send_descriptor(sockets[1], allocate(LIMIT))));
-	/* Its maker has gone, and no process has it. */
+	/* The buffer's maker has gone, and only the message in the socket holds it. */
 	EXPECT_EQ(-EDQUOT, allocate(PAGE));
 	buffer = receive_descriptor(sockets[0]);
 	EXPECT_EQ(-EDQUOT, allocate(PAGE));

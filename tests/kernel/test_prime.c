@@ -2,7 +2,7 @@
 /* dma-bufs to and from other drivers. */
 #include "exporters.h"
 
-/* The handle, or minus the errno. */
+/* Returns the handle, or minus the errno. */
 static int import(int vgem, int buffer)
 {
 	struct drm_prime_handle prime = { .fd = buffer };

@@ -16,7 +16,10 @@
 #define SLOTS 8
 #define MEMLOCK (16 * MIB)
 
-/* Far from all else, so that a damaged pointer cannot make the kernel write to this program. */
+/*
+ * The arena lies far from all else, so that a damaged pointer cannot make the kernel write to this
+ * program.
+ */
 #define ARENA ((char *)(1ULL << 44))
 #define PART_PAGES 64
 #define PART (PART_PAGES * PAGE)
@@ -191,7 +194,7 @@ static int reopen_device(void)
 	return keep(&devices[i], or_errno(open_device(addresses[i])));
 }
 
-/* While it is open: calls on it then fail until it is opened again. */
+/* Rebinds a device while it is open. Calls on it then fail until it is opened again. */
 static int rebind_device(void)
 {
 	static pthread_mutex_t sysfs = PTHREAD_MUTEX_INITIALIZER;

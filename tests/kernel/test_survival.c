@@ -65,7 +65,7 @@ TEST_F(tensormem, an_exec_during_dma_stops_the_device_before_the_pages_go)
 	expect_no_dma_after(_metadata, self->pins, become_another_program, 0);
 }
 
-/* A device with everything in use, and only its mappings holding the buffers. */
+/* Returns a device with everything in use, whose buffers are held by its mappings alone. */
 static struct edu take_busy_edu(ASSERTING, const char *address)
 {
 	struct edu edu = take_edu(_metadata, address);
@@ -166,7 +166,7 @@ TEST_F(tensormem, unbinding_revokes_a_write_combined_bar_in_a_child_too)
 	EXPECT_TRUE(raises_sigbus(bar));
 }
 
-/* It lies in shared memory, so that racers can be threads or processes. */
+/* A race lies in shared memory, so that its racers can be threads or processes. */
 struct race {
 	int device;
 	void *memory;
@@ -282,7 +282,7 @@ TEST_F(tensormem, the_module_unloads_once_nothing_uses_it_and_loads_again)
 	EXPECT_EQ(-EWOULDBLOCK, unload());
 	close(device);
 
-	/* With the device still bound, which its driver_override then binds again. */
+	/* The device is still bound. After the reload, its driver_override binds it again. */
 	ASSERT_EQ(0, unload());
 	EXPECT_EQ(-ENOENT, or_errno(open(CONTROL_NODE, O_RDWR)));
 	EXPECT_EQ(-ENOENT, or_errno(open_device(EDU)));
