@@ -18,8 +18,7 @@ $(BUILD)/bin/nvme_to_tensor $(BUILD)/guest/library_disk: $(NVME_SOURCES)
 
 # It uses the module's ioctls, and nothing of the library.
 $(BUILD)/bin/edu: examples/edu.c uapi/tensormem.h
-	@mkdir -p $(@D)
-	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) -std=gnu11 -D_GNU_SOURCE -Iuapi $(WARNINGS) $(LDFLAGS) -o $@ $<
+	$(call build,CC)$(CC) $(CPPFLAGS) $(CFLAGS) -std=gnu11 -D_GNU_SOURCE -Iuapi $(WARNINGS) $(LDFLAGS) -o $@ $<
 
 IMAGES ?= 300
 FASHION_MNIST := /usr/share/datasets/fashion-mnist

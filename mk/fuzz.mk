@@ -11,12 +11,11 @@ fuzzed = $(patsubst %.c,$(FUZZ)/obj/%.o,$(1))
 PARSER_SOURCES := $(wildcard libtensor/formats/*.c) $(addprefix libtensor/core/,error.c shape.c)
 
 $(FUZZ)/obj/%.o: %.c mk/fuzz.mk
-	@mkdir -p $(@D)
-	$(call quiet,CC)clang $(CPPFLAGS) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link $(LIBRARY_FLAGS) -MMD -MP -c $< -o $@
+	$(call build,CC)clang $(CPPFLAGS) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link $(LIBRARY_FLAGS) -MMD -MP -c $< -o $@
 
 $(FUZZERS): $(FUZZ)/%: $(call fuzzed,tests/fuzz/%.c tests/fuzz/file.c $(PARSER_SOURCES)) \
 		$(filter-out $(PARSER_SOURCES:%.c=$(BUILD)/obj/%.o),$(LIBRARY_OBJECTS))
-	$(call quiet,LD)clang $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBRARY_LIBS) -lz \
+	$(call build,LD)clang $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBRARY_LIBS) -lz \
 		$(foreach name,mmap munmap $(WRAPPED),-Xlinker --wrap=$(name))
 
 $(FUZZ)/fuzz_idx: $(call fuzzed,examples/idx.c)

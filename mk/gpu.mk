@@ -7,8 +7,7 @@ HAS_LIBTCC = $(shell $(CC) -E -include libtcc.h -x c /dev/null >/dev/null 2>&1 &
 
 # Never instrumented: it switches stacks, and runs code that was compiled in memory.
 $(STAND_IN): $(wildcard $(addprefix tests/backends/cuda/,*.[ch] *.kernel)) backends/cuda/api.def backends/cuda/abi.h
-	@mkdir -p $(@D)
-	$(call quiet,CC)$(CC) -O2 -g $(PUBLIC_FLAGS) -Ibackends -fPIC -fvisibility=hidden -shared -o $@ \
+	$(call build,CC)$(CC) -O2 -g $(PUBLIC_FLAGS) -Ibackends -fPIC -fvisibility=hidden -shared -o $@ \
 		$(filter %.c,$^) -ltcc -lm -pthread \
 		-Wl,--exclude-libs,ALL,--wrap=stdout,--wrap=stderr,--wrap=environ
 	@ln -sf $(@F) $(@D)/libnvrtc.so.13

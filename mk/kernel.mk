@@ -27,8 +27,7 @@ in_guests = $(if $(filter debug,$(1)),--timeout 4500) --kernels $(1) --in-guest 
 # The selftests take seconds each to compile. That is a step of its own, because ccache keeps no
 # result of a command that also links.
 define build_selftest
-@mkdir -p $(@D)
-$(call quiet,CC)for source in $(filter %.c,$^); do \
+$(call build,CC)for source in $(filter %.c,$^); do \
 	$(CC) $(CPPFLAGS) $(CFLAGS) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) $(GUEST_FLAGS) -pthread $(1) \
 		-c $$source -o $@.$${source##*/}.o || exit; done
 @$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(patsubst %,$@.%.o,$(notdir $(filter %.c,$^))) -pthread $(1)

@@ -9,7 +9,8 @@ PKG_CONFIG ?= pkg-config
 OBJCOPY ?= objcopy
 REQUIRES := hwloc numa jansson sleef libdrm
 
-quiet = $(if $(V),,@printf '  %-4s %s\n' $(1) $@;)
+# Begins the command that builds a file. It makes the file's folder and, unless V=1, says just $(1).
+build = $(if $(V),,@printf '  %-4s %s\n' $(1) $@;)mkdir -p $(@D);
 
 # Scripts write these from the public prototypes and the op table.
 GENERATED := $(BUILD)/obj/generated
@@ -18,8 +19,7 @@ VERSION_SCRIPT := $(GENERATED)/libtensor.map
 
 # Runs the first prerequisite, a Python script, with the arguments $(1). What it prints is the target.
 define generate
-@mkdir -p $(@D)
-$(call quiet,GEN)PYTHONPATH=tools '$(PYTHON)' -B $< $(1) >$@
+$(call build,GEN)PYTHONPATH=tools '$(PYTHON)' -B $< $(1) >$@
 endef
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
@@ -65,8 +65,7 @@ STATIC_LIBRARY := $(BUILD)/lib/libtensor.a
 all: $(SHARED_LIBRARY) $(STATIC_LIBRARY)
 
 $(BUILD)/obj/%.o: %.c mk/library.mk
-	@mkdir -p $(@D)
-	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(LIBRARY_FLAGS) $(TUNING) -MMD -MP -c $< -o $@
+	$(call build,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(LIBRARY_FLAGS) $(TUNING) -MMD -MP -c $< -o $@
 
 $(VERSION_SCRIPT): tools/exports.py abi/libtensor.abi $(PROTOTYPES)
 	$(call generate,$(VERSION))
@@ -85,16 +84,14 @@ $(BUILD)/obj/backends/vulkan/compile.o: backends/vulkan/dialect.kernel
 
 define kernel_rule
 $$(BUILD)/obj/%.$(1).o: %.c mk/library.mk
-	@mkdir -p $$(@D)
-	$$(call quiet,CC)$$(CC) $$(CPPFLAGS) $$(CFLAGS) $$(LIBRARY_FLAGS) $$(KERNEL_FLAGS) \
+	$$(call build,CC)$$(CC) $$(CPPFLAGS) $$(CFLAGS) $$(LIBRARY_FLAGS) $$(KERNEL_FLAGS) \
 		$$(ISA_FLAGS_$(1)) -DISA=$(1) -MMD -MP -c $$< -o $$@
 endef
 $(foreach isa,$(ISAS),$(eval $(call kernel_rule,$(isa))))
 
 # Worker threads and thread-exit hooks run the library's code, so dlclose() must not unmap it.
 $(SHARED_LIBRARY): $(LIBRARY_OBJECTS) $(VERSION_SCRIPT)
-	@mkdir -p $(@D)
-	$(call quiet,LD)$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@.$(VERSION) $(LIBRARY_OBJECTS) $(LIBRARY_LIBS) \
+	$(call build,LD)$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@.$(VERSION) $(LIBRARY_OBJECTS) $(LIBRARY_LIBS) \
 		-Wl,-soname,$(SONAME),--version-script=$(VERSION_SCRIPT),-Bsymbolic-functions,-z,nodelete
 	@ln -sf libtensor.so.$(VERSION) $(@D)/$(SONAME)
 	@ln -sf $(SONAME) $@
@@ -104,15 +101,14 @@ $(STATIC_LIBRARY): $(LIBRARY_OBJECTS)
 	@mkdir -p $(@D)
 	@$(CC) -r -nostdlib -o $(BUILD)/obj/libtensor.o $^
 	@$(OBJCOPY) --localize-hidden $(BUILD)/obj/libtensor.o
-	$(call quiet,AR)$(AR) rcs $@ $(BUILD)/obj/libtensor.o
+	$(call build,AR)$(AR) rcs $@ $(BUILD)/obj/libtensor.o
 
 # RUNPATH= leaves it to the loader to find the library, as in the system's own folders it does.
 RUNPATH := -Wl,-rpath,'$$ORIGIN/../lib'
 
 # Links the C files among the prerequisites, which see the public headers only, and the libraries $(1).
 define link_program
-@mkdir -p $(@D)
-$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(LDFLAGS) -o $@ $(filter %.c %.o,$^) \
+$(call build,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(LDFLAGS) -o $@ $(filter %.c %.o,$^) \
 	-L$(BUILD)/lib $(RUNPATH) -ltensor -lm -pthread $(1)
 endef
 

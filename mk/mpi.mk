@@ -11,12 +11,11 @@ MPI_TESTS := $(addprefix $(BUILD)/tests/mpi/,ops threads large)
 
 # It sees libtensor's public headers only.
 $(BUILD)/obj/mpi/%.o: mpi/%.c mk/mpi.mk
-	@mkdir -p $(@D)
-	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(MPI_FLAGS) -fPIC -fvisibility=hidden \
+	$(call build,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(MPI_FLAGS) -fPIC -fvisibility=hidden \
 		-MMD -MP -c $< -o $@
 
 $(MPI_LIBRARY): $(MPI_OBJECTS) mpi/libtensor-mpi.map $(SHARED_LIBRARY)
-	$(call quiet,LD)$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@.$(VERSION) $(MPI_OBJECTS) \
+	$(call build,LD)$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@.$(VERSION) $(MPI_OBJECTS) \
 		-L$(BUILD)/lib -ltensor $(MPI_LIBS) \
 		-Wl,-soname,$(MPI_SONAME),--version-script=mpi/libtensor-mpi.map
 	@ln -sf libtensor-mpi.so.$(VERSION) $(@D)/$(MPI_SONAME)

@@ -5,8 +5,7 @@ OP_TABLE := libtensor/command/ops.def
 FUNCTIONS ?= exp log tanh erf sigmoid gelu silu
 
 $(BUILD)/tools/op_reference: tools/op_reference.c $(OP_TABLE)
-	@mkdir -p $(@D)
-	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(LDFLAGS) -o $@ $<
+	$(call build,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(LDFLAGS) -o $@ $<
 
 $(BUILD)/tests/sweep: tests/ops/elementwise/sweep.c tests/support/op_table.h $(OP_TABLE) $(SHARED_LIBRARY)
 	$(call link_program,$(TEST_FLAGS))

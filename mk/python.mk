@@ -38,13 +38,11 @@ $(foreach name,functions elementwise,$(BUILD)/obj/python/src/$(name).$(PYTHON_AB
 
 # The extension sees the library's public headers only.
 $(BUILD)/obj/python/%.$(PYTHON_ABI).o: python/%.c mk/python.mk
-	@mkdir -p $(@D)
-	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(PYTHON_FLAGS) -I$(GENERATED) \
+	$(call build,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(PYTHON_FLAGS) -I$(GENERATED) \
 		-fPIC -fvisibility=hidden -fno-plt -pthread -MMD -MP -c $< -o $@
 
 $(EXTENSION): $(EXTENSION_OBJECTS) $(STATIC_LIBRARY)
-	@mkdir -p $(@D)
-	$(call quiet,LD)$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@ $^ $(LIBRARY_LIBS) \
+	$(call build,LD)$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@ $^ $(LIBRARY_LIBS) \
 		-Wl,--exclude-libs,ALL,-z,nodelete
 
 $(PACKAGE_FILES): $(BUILD)/%: %

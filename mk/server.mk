@@ -15,8 +15,7 @@ $(BUILD)/bin/load_client: examples/server/load_client.c $(SERVER_SHARED) $(SHARE
 	$(call link_program,$(shell $(PKG_CONFIG) --cflags --libs jansson))
 
 $(BUILD)/tests/count_allocations.so: tests/server/count_allocations.c tests/support/counted_heap.h
-	@mkdir -p $(@D)
-	$(call quiet,CC)$(CC) -O2 $(PUBLIC_FLAGS) $(TEST_FLAGS) -fPIC -shared -o $@ $<
+	$(call build,CC)$(CC) -O2 $(PUBLIC_FLAGS) $(TEST_FLAGS) -fPIC -shared -o $@ $<
 
 test-build: $(BUILD)/tests/count_allocations.so
 

@@ -43,8 +43,7 @@ WITH_JOB_SLOTS := $(if $(findstring n,$(firstword -$(MAKEFLAGS))),,+)
 built_for = $(patsubst $(BUILD)/%,$(BUILD)/$(1)/%,$(2))
 
 $(BUILD)/tests/%.o: %.c
-	@mkdir -p $(@D)
-	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(TEST_FLAGS) \
+	$(call build,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(TEST_FLAGS) \
 		$(shell $(PKG_CONFIG) --cflags cmocka liburing) -MMD -MP -c $< -o $@
 
 $(BUILD)/tests/test_%: $(BUILD)/tests/test_%.o $(BUILD)/tests/support.o $(SHARED_LIBRARY)
@@ -56,7 +55,7 @@ $(BUILD)/tests/public_calls.c: tests/sweeps/public_calls.py $(PROTOTYPES)
 	$(call generate)
 
 $(BUILD)/tests/public_calls.o: $(BUILD)/tests/public_calls.c tests/sweeps/public_calls.h
-	$(call quiet,CC)$(CC) $(CPPFLAGS) $(CFLAGS) -O0 $(PUBLIC_FLAGS) -Wno-format-security -Itests/sweeps -c $< -o $@
+	$(call build,CC)$(CC) $(CPPFLAGS) $(CFLAGS) -O0 $(PUBLIC_FLAGS) -Wno-format-security -Itests/sweeps -c $< -o $@
 
 $(BUILD)/tests/test_arguments: $(BUILD)/tests/public_calls.o $(BUILD)/tests/good_values.o
 FAULT_OBJECTS := $(addprefix $(BUILD)/tests/,faults.o fault_steps.o fault_sweep.o)

@@ -13,8 +13,7 @@ ifneq ($(OWN_SHADERC),)
 $(SHARED_LIBRARY) $(STATIC_LIBRARY): | $(OWN_SHADERC)
 
 $(OWN_SHADERC): mk/vulkan.mk
-	@mkdir -p $(@D)
-	$(call quiet,LD)$(CC) $(LDFLAGS) -shared -s -o $@ -Wl,-soname,$(@F) \
+	$(call build,LD)$(CC) $(LDFLAGS) -shared -s -o $@ -Wl,-soname,$(@F) \
 		-Wl,-Bsymbolic,--no-allow-shlib-undefined,--no-as-needed \
 		-Wl,--whole-archive -l:libSPIRV.a -Wl,--no-whole-archive -l:libshaderc.so.1 \
 		-Wl,--start-group $(addprefix -l:,$(GLSLANG_ARCHIVES)) -Wl,--end-group \
@@ -31,8 +30,7 @@ DRIVER_TEST := $(BUILD)/tests/vulkan_driver
 SHIM_TESTS = $(DRIVER_TEST) $(GPU_ONLY_TESTS)
 
 $(VULKAN_SHIM): tests/backends/vulkan/shim.c tests/backends/vulkan/shim.h
-	@mkdir -p $(@D)
-	$(call quiet,CC)$(CC) -O1 -g $(PUBLIC_FLAGS) -fPIC -shared -o $@ $< -Wl,-soname,$(@F)
+	$(call build,CC)$(CC) -O1 -g $(PUBLIC_FLAGS) -fPIC -shared -o $@ $< -Wl,-soname,$(@F)
 
 $(DRIVER_TEST): $(addprefix $(BUILD)/tests/,test_driver.o support.o system.o) $(VULKAN_SHIM) \
 		$(SHARED_LIBRARY)
