@@ -13,115 +13,24 @@ import os as _os
 import sys as _sys
 
 from . import _core, _methods, nn as nn, optim as optim
-from ._autograd import (
-    backward as backward,
-    enable_grad as enable_grad,
-    grad as grad,
-    no_grad as no_grad,
-    requires_grad_ as requires_grad_,
-    set_grad as set_grad,
-    set_grad_enabled as set_grad_enabled,
-)
+from ._autograd import *
 from ._compile import Compiled as Compiled, compile as compile
 from ._core import Tensor as Tensor
-from ._create import (
-    arange as arange,
-    astype as astype,
-    copy_ as copy_,
-    eye as eye,
-    full as full,
-    meshgrid as meshgrid,
-    to as to,
-    to_device as to_device,
-)
-from ._devices import (
-    __array_namespace_info__ as __array_namespace_info__,
-    current_device as current_device,
-    device_of as device_of,
-    memory_stats as memory_stats,
-    numa_devices as numa_devices,
-)
-from ._dtypes import (
-    can_cast as can_cast,
-    finfo as finfo,
-    iinfo as iinfo,
-    isdtype as isdtype,
-    promote as promote,
-    result_type as result_type,
-)
-from ._elementwise import (
-    add_n as add_n,
-    clamp as clamp,
-    clamp_ as clamp_,
-    clip as clip,
-    isclose as isclose,
-    mul_n as mul_n,
-)
-from ._exchange import (
-    asarray as asarray,
-    from_data as from_data,
-    from_dlpack as from_dlpack,
-    wrap as wrap,
-)
-from ._files import (
-    TensorDict as TensorDict,
-    load as load,
-    load_safetensors as load_safetensors,
-    save as save,
-    save_npy as save_npy,
-    save_safetensors as save_safetensors,
-)
-from ._index import (
-    index_put as index_put,
-    index_put_ as index_put_,
-    nonzero as nonzero,
-    take as take,
-)
-from ._join import cat as cat, pad as pad, repeat as repeat, roll as roll
-from ._linalg import quantized_axis as quantized_axis, tensordot as tensordot
-from ._random import (
-    Generator as Generator,
-    default_generator as default_generator,
-    manual_seed as manual_seed,
-    rand as rand,
-    rand_ as rand_,
-    randint as randint,
-    randint_ as randint_,
-    randn as randn,
-    randn_ as randn_,
-    randperm as randperm,
-)
-from ._reduce import (
-    cumprod as cumprod,
-    cumsum as cumsum,
-    prod as prod,
-    searchsorted as searchsorted,
-    sum as sum,
-    topk as topk,
-    unique_all as unique_all,
-    unique_counts as unique_counts,
-    unique_inverse as unique_inverse,
-)
+from ._create import *
+from ._devices import *
+from ._dtypes import *
+from ._elementwise import *
+from ._exchange import *
+from ._files import *
+from ._index import *
+from ._join import *
+from ._linalg import *
+from ._random import *
+from ._reduce import *
 from ._rows import *
-from ._streams import (
-    Event as Event,
-    Progress as Progress,
-    Stream as Stream,
-    on_complete as on_complete,
-    progress_of as progress_of,
-    synchronize as synchronize,
-)
+from ._streams import *
 from ._types import Device as Device, DType as DType, PinnedFor as PinnedFor
-from ._views import (
-    broadcast_arrays as broadcast_arrays,
-    chunk as chunk,
-    matrix_transpose as matrix_transpose,
-    reshape as reshape,
-    shape_broadcast as shape_broadcast,
-    slice as slice,
-    split as split,
-    unstack as unstack,
-)
+from ._views import *
 from .nn import (
     avg_pool2d as avg_pool2d,
     conv2d as conv2d,

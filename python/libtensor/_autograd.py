@@ -9,6 +9,16 @@ from collections.abc import Iterator
 from . import _core
 from ._core import Tensor
 
+__all__ = [
+    "backward",
+    "enable_grad",
+    "grad",
+    "no_grad",
+    "requires_grad_",
+    "set_grad",
+    "set_grad_enabled",
+]
+
 
 def requires_grad_(x: Tensor, /, requires_grad: bool = True) -> Tensor:
     """Makes a float tensor a leaf whose gradient is wanted, or stops that. Returns `x`."""

@@ -12,6 +12,8 @@ from ._errors import refusal
 from ._exchange import asarray, converted
 from ._types import DType, Ints, Number
 
+__all__ = ["arange", "astype", "copy_", "eye", "full", "meshgrid", "to", "to_device"]
+
 
 def full(
     shape: Ints,

@@ -12,6 +12,14 @@ from ._core import Tensor
 from ._dtypes import Kind, isdtype
 from ._types import Device, DType
 
+__all__ = [
+    "__array_namespace_info__",
+    "current_device",
+    "device_of",
+    "memory_stats",
+    "numa_devices",
+]
+
 
 class MemoryStats(NamedTuple):
     used_bytes: int

@@ -12,6 +12,8 @@ from ._core import Tensor
 from ._errors import refusal
 from ._types import DType, Number
 
+__all__ = ["can_cast", "finfo", "iinfo", "isdtype", "promote", "result_type"]
+
 Kind: TypeAlias = DType | str | tuple[DType | str, ...]
 
 SIGNED = (DType.int8, DType.int16, DType.int32, DType.int64)

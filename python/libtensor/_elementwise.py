@@ -14,6 +14,8 @@ from ._errors import refusal
 from ._exchange import asarray, converted
 from ._types import Number
 
+__all__ = ["add_n", "clamp", "clamp_", "clip", "isclose", "mul_n"]
+
 Operand: TypeAlias = Tensor | Number
 
 

@@ -12,6 +12,8 @@ from ._core import Tensor
 from ._errors import refusal
 from ._types import DType, Ints, PinnedFor
 
+__all__ = ["asarray", "from_data", "from_dlpack", "wrap"]
+
 DLPACK_VERSION = (1, 0)
 CUDA_LEGACY_STREAM = 1  # DLPack's name for the null stream
 

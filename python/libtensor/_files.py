@@ -14,6 +14,8 @@ from ._errors import refusal
 from ._exchange import asarray
 from ._state import check_unmixed
 
+__all__ = ["TensorDict", "load", "load_safetensors", "save", "save_npy", "save_safetensors"]
+
 AnyPath: TypeAlias = str | bytes | os.PathLike[str]
 
 NPY_MARK = b"\x93NUMPY"

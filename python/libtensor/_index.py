@@ -8,6 +8,8 @@ from ._core import Tensor
 from ._create import as_source
 from ._errors import refusal
 
+__all__ = ["index_put", "index_put_", "nonzero", "take"]
+
 
 def index_put(x: Tensor, key: object, value: object, /, accumulate: bool = False) -> Tensor:
     """A copy of `x` after x[key] = value; with `accumulate`, every value is added."""

@@ -12,6 +12,8 @@ from ._errors import refusal
 from ._types import Ints, Number
 from ._views import as_ints, for_each_axis
 
+__all__ = ["cat", "pad", "repeat", "roll"]
+
 PadMode: TypeAlias = Literal["constant", "reflect", "replicate", "circular"]
 
 

@@ -10,6 +10,8 @@ from ._core import Tensor
 from ._errors import refusal
 from ._types import Ints
 
+__all__ = ["quantized_axis", "tensordot"]
+
 # The pickle of a quantized tensor from release 0.2 finds its maker under this name.
 quantized_from = _core.quantized_from
 

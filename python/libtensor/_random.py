@@ -17,6 +17,19 @@ from ._core import Tensor
 from ._errors import refusal
 from ._types import DType, Ints
 
+__all__ = [
+    "Generator",
+    "default_generator",
+    "manual_seed",
+    "rand",
+    "rand_",
+    "randint",
+    "randint_",
+    "randn",
+    "randn_",
+    "randperm",
+]
+
 # The generators whose seed came from the system.
 unseeded: weakref.WeakSet[Generator] = weakref.WeakSet()
 

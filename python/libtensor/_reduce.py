@@ -12,6 +12,18 @@ from ._errors import refusal
 from ._join import position_among
 from ._types import DType, Ints, Number
 
+__all__ = [
+    "cumprod",
+    "cumsum",
+    "prod",
+    "searchsorted",
+    "sum",
+    "topk",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+]
+
 
 class TopK(NamedTuple):
     values: Tensor

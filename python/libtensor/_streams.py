@@ -16,6 +16,8 @@ from ._core import Tensor
 from ._errors import refusal
 from ._types import Device
 
+__all__ = ["Event", "Progress", "Stream", "on_complete", "progress_of", "synchronize"]
+
 # In seconds. C takes milliseconds as an int, so a longer timeout is treated as none.
 LONGEST_TIMEOUT = 2_000_000
 

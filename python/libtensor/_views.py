@@ -13,6 +13,17 @@ from ._core import Tensor
 from ._errors import refusal
 from ._types import Ints
 
+__all__ = [
+    "broadcast_arrays",
+    "chunk",
+    "matrix_transpose",
+    "reshape",
+    "shape_broadcast",
+    "slice",
+    "split",
+    "unstack",
+]
+
 
 def as_ints(given: Ints) -> tuple[int, ...]:
     if isinstance(given, Sequence) or getattr(given, "ndim", False):
