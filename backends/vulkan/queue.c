@@ -9,7 +9,6 @@
 #include "core/error.h"
 #include "core/thread.h"
 #include "vulkan/allocation.h"
-#include "vulkan/encode.h"
 #include "vulkan/queue.h"
 
 #define BATCH_ARGUMENT_BYTES (64 * KiB)

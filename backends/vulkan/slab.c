@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "core/error.h"
-#include "vulkan/allocation.h"
 #include "vulkan/queue.h"
 #include "vulkan/slab.h"
 

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "memory/buffer.h"
-#include "vulkan/allocation.h"
 #include "vulkan/queue.h"
 #include "vulkan/transfer.h"
 

@@ -305,12 +305,14 @@ static lt_status set_generator(const struct entries *entries, void *object)
 }
 
 static lt_status in_scope(const char *op, lt_status (*job)(const struct entries *, void *),
-			  const void *object, const lt_dict *dict, const char *prefix)
+			  const char *name, const void *object, const lt_dict *dict,
+			  const char *prefix)
 {
 	lt_status status;
 	lt_scope scope;
 
-	if (INVALID_ARG(op, dict) || INVALID_ARG(op, prefix) || check_outside_capture(op, NULL))
+	if (invalid_pointer(op, name, object) || INVALID_ARG(op, dict) || INVALID_ARG(op, prefix) ||
+	    check_outside_capture(op, NULL))
 		return failed();
 	scope = op_scope_open(op);
 	status = job(&(struct entries){ op, (lt_dict *)dict, prefix }, (void *)object);
@@ -320,32 +322,20 @@ static lt_status in_scope(const char *op, lt_status (*job)(const struct entries 
 
 lt_status lt_optimizer_get_state(const lt_optimizer *optimizer, lt_dict *dict, const char *prefix)
 {
-	const char *op = "optimizer_get_state";
-
-	return INVALID_ARG(op, optimizer) ? failed() :
-					    in_scope(op, get_optimizer, optimizer, dict, prefix);
+	return in_scope("optimizer_get_state", get_optimizer, "optimizer", optimizer, dict, prefix);
 }
 
 lt_status lt_optimizer_set_state(lt_optimizer *optimizer, const lt_dict *dict, const char *prefix)
 {
-	const char *op = "optimizer_set_state";
-
-	return INVALID_ARG(op, optimizer) ? failed() :
-					    in_scope(op, set_optimizer, optimizer, dict, prefix);
+	return in_scope("optimizer_set_state", set_optimizer, "optimizer", optimizer, dict, prefix);
 }
 
 lt_status lt_generator_get_state(const lt_generator *generator, lt_dict *dict, const char *prefix)
 {
-	const char *op = "generator_get_state";
-
-	return INVALID_ARG(op, generator) ? failed() :
-					    in_scope(op, get_generator, generator, dict, prefix);
+	return in_scope("generator_get_state", get_generator, "generator", generator, dict, prefix);
 }
 
 lt_status lt_generator_set_state(lt_generator *generator, const lt_dict *dict, const char *prefix)
 {
-	const char *op = "generator_set_state";
-
-	return INVALID_ARG(op, generator) ? failed() :
-					    in_scope(op, set_generator, generator, dict, prefix);
+	return in_scope("generator_set_state", set_generator, "generator", generator, dict, prefix);
 }

@@ -151,11 +151,6 @@ static lt_status prepare_rates(lt_optimizer *optimizer, struct group *group)
 	return map_store_all(results, targets, RATE_COUNT + 1);
 }
 
-static lt_status do_nothing(const struct work *work, const struct device *device)
-{
-	return LT_OK;
-}
-
 /*
  * Makes the group's rates fail if any parameter or gradient has failed, or later fails in a queue.
  * Every write of the step reads the rates, so the step happens whole or not at all. A graph does
@@ -163,7 +158,6 @@ static lt_status do_nothing(const struct work *work, const struct device *device
  */
 static lt_status depend_on_operands(const lt_optimizer *optimizer, const struct group *group)
 {
-	static const struct work_kind kind = { do_nothing };
 	struct device *device = device_of(group->rates);
 	struct use uses[64] = { { group->rates->view->storage, .access = WRITES },
 				{ group->next_steps->view->storage, .access = WRITES } };
@@ -180,7 +174,7 @@ static lt_status depend_on_operands(const lt_optimizer *optimizer, const struct 
 		if (count == 2 || (i + 1 < optimizer->count && count + 2 <= ARRAY_SIZE(uses)))
 			continue;
 		TRY(work_submit(queued_stream_for(device) ?: &device->default_stream,
-				&(struct work){ &kind, op, NULL, { uses, count } }, NULL));
+				&(struct work){ &ordering_only, op, NULL, { uses, count } }, NULL));
 		count = 2;
 	}
 	return LT_OK;

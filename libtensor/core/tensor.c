@@ -2,7 +2,6 @@
 /* Making and releasing tensors. */
 #include "core/tensor.h"
 
-#include "core/error.h"
 #include "core/recycle.h"
 
 lt_tensor *tensor_adopting(const struct view *view)

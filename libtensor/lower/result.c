@@ -4,8 +4,6 @@
 
 #include "core/util.h"
 #include "stream/allocate.h"
-#include "stream/stream.h"
-#include "stream/submit.h"
 
 struct device *common_device(const char *op, const lt_tensor *const *operands, int count)
 {

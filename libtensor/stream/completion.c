@@ -65,11 +65,6 @@ static lt_status reach_marker(const struct work *work, const struct device *devi
 	return device_synchronize(work->op, device);
 }
 
-static lt_status pass(const struct work *work, const struct device *device)
-{
-	return LT_OK;
-}
-
 static lt_status add_marker(const char *op, lt_stream *stream, uint64_t *fence)
 {
 	static const struct work_kind marker = { reach_marker, .signals = true };
@@ -99,12 +94,12 @@ lt_status lt_event_wait(lt_event event, int timeout_ms)
 
 lt_status lt_stream_wait_event(lt_stream *stream, lt_event event)
 {
-	static const struct work_kind wait = { pass };
 	const char *op = "stream_wait_event";
 
 	if (INVALID_ARG(op, stream) || check_outside_capture(op, NULL))
 		return failed();
-	return work_submit(stream, &(struct work){ &wait, op, .after = event.opaque[0] }, NULL);
+	return work_submit(stream, &(struct work){ &ordering_only, op, .after = event.opaque[0] },
+			   NULL);
 }
 
 /*

@@ -23,6 +23,8 @@ struct waiter {
 	struct waits *waits;
 };
 
+const struct work_kind ordering_only = { 0 };
+
 static lt_status wait_for(const struct waiter *waiter, uint64_t fence)
 {
 	struct waits *waits = waiter->waits;
@@ -105,7 +107,8 @@ static lt_status run(const struct work *work, const struct device *device)
 	FOR_EACH_USE(use, work)
 		if (!work->kind->survives_failure)
 			TRY(mirror_before_use(work->op, use->storage));
-	TRY(work->kind->run(work, device));
+	if (work->kind != &ordering_only)
+		TRY(work->kind->run(work, device));
 	FOR_EACH_USE(use, work) {
 		if (use->access & WRITES)
 			TRY(mirror_after_write(work->op, use->storage));

@@ -25,4 +25,7 @@ lt_status storage_await(const char *op, struct storage *storage, unsigned access
 
 lt_status report_failure(const char *op, const struct failure *failure);
 
+/* A work item of this kind does nothing but wait, and pass on the failures of what it reads. */
+extern const struct work_kind ordering_only;
+
 #endif

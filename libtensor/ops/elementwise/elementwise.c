@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "core/util.h"
-#include "lower/map.h"
 #include "ops/data/convert.h"
 #include "ops/elementwise/gradient.h"
 #include "ops/elementwise/promotion.h"

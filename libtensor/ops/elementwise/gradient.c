@@ -5,7 +5,6 @@
 #include <math.h>
 
 #include "lower/map.h"
-#include "ops/elementwise/gradient_needs.h"
 
 enum { INCOMING = SLOT_COUNT, VALUE_COUNT };
 

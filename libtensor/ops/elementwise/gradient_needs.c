@@ -2,7 +2,7 @@
 /*
  * The compiler finds which values a gradient formula mentions, by evaluating it over sets of bits.
  */
-#include "ops/elementwise/gradient_needs.h"
+#include "ops/elementwise/gradient.h"
 
 /* In this file, each op in a formula returns the union of its operands' sets. */
 /* clang-format off */

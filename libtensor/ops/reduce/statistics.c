@@ -5,7 +5,6 @@
 #include <libtensor/reduce.h>
 #include <math.h>
 
-#include "lower/map.h"
 #include "ops/data/convert.h"
 #include "ops/reduce/reduce.h"
 #include "tape/record.h"
