@@ -3,12 +3,11 @@
 
 from __future__ import annotations
 
-import ast
 import inspect
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from prototypes import ROOT, Declaration, ElementwiseOp, Headers, elementwise_ops
 
@@ -82,29 +81,10 @@ class Row:
 
 def read_signature(text: str) -> tuple[str, inspect.Signature]:
     """Returns the function's name, and a signature whose annotations are strings."""
-    (definition,) = ast.parse(f"def {text}: ...").body
-    assert isinstance(definition, ast.FunctionDef)
-    given = definition.args
-    positional = [*given.posonlyargs, *given.args]
-    defaults = [*[None] * (len(positional) - len(given.defaults)), *given.defaults]
-    groups = [
-        *[inspect.Parameter.POSITIONAL_ONLY] * len(given.posonlyargs),
-        *[inspect.Parameter.POSITIONAL_OR_KEYWORD] * len(given.args),
-        *[inspect.Parameter.KEYWORD_ONLY] * len(given.kwonlyargs),
-    ]
-    parameters = [
-        inspect.Parameter(
-            parameter.arg,
-            group,
-            default=ast.literal_eval(default) if default else EMPTY,
-            annotation=ast.unparse(parameter.annotation) if parameter.annotation else EMPTY,
-        )
-        for parameter, group, default in zip(
-            [*positional, *given.kwonlyargs], groups, [*defaults, *given.kw_defaults], strict=True
-        )
-    ]
-    result = ast.unparse(definition.returns) if definition.returns else EMPTY
-    return definition.name, inspect.Signature(parameters, return_annotation=result)
+    defined: dict[str, Any] = {}
+    exec(f"def {text}: ...", {}, defined)  # This file's __future__ import holds there too.
+    ((name, function),) = defined.items()
+    return name, inspect.signature(function)
 
 
 def arguments_from(text: str) -> list[str]:
