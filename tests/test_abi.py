@@ -2,10 +2,9 @@
 """Nothing that abi/ records may go or change, and the comparison notices when it does."""
 
 import platform
-import shutil
 
 import pytest
-from project import BUILD
+from project import BUILD, need
 
 import abi
 
@@ -17,8 +16,7 @@ NEEDS = {
 
 @pytest.fixture(autouse=True)
 def libabigail():
-    if not shutil.which("abidw"):
-        pytest.skip("missing package abigail-tools")
+    need("abidw", "abigail-tools")
     if platform.machine() != "x86_64":
         pytest.skip("the record is that of x86-64")
 

@@ -1,16 +1,12 @@
 # SPDX-License-Identifier: MIT
 """The manual's C compiles, its programs print what it shows, and its links lead somewhere."""
 
-import os
 import re
-import shlex
-import subprocess
 
 import pytest
-from project import BUILD, ROOT
+from project import BUILD, CC, ROOT, need_file, run
 
 LIBRARIES = BUILD / "lib"
-CC = shlex.split(os.environ.get("CC", "cc"))
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 FLAGS = ["-O1", "-Wall", "-Wextra", "-Wno-unused-parameter", "-Werror", f"-I{ROOT}/uapi"]
 FLAGS += [f"-I{folder}" for folder in ROOT.glob("*/include")]
@@ -29,20 +25,13 @@ def examples():
                 yield pytest.param(source, shown, id=f"{page.stem}-{number}")
 
 
-def run(*command, **options):
-    result = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
-
-
 @pytest.mark.parametrize(("source", "shown"), examples())
 def test_example(source, shown, tmp_path):
     (tmp_path / "example.c").write_text(source)
     is_whole = "int main(" in source
     assumed = [] if is_whole else [f"-include{header}" for header in ASSUMED]
     if "libtensor/mpi.h" in source:
-        if not (LIBRARIES / "libtensor-mpi.so").exists():
-            pytest.skip("missing package libopenmpi-dev")
+        need_file(LIBRARIES / "libtensor-mpi.so", "libopenmpi-dev")
         assumed += run("pkg-config", "--cflags", "ompi-c").split()
     run(*CC, *FLAGS, *assumed, "-c", "example.c", cwd=tmp_path)
     if is_whole and shown:

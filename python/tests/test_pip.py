@@ -3,21 +3,22 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import sysconfig
 import tarfile
 import tempfile
 import time
 import zipfile
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
+import project
 import pytest
+from project import ROOT, need
 
 import libtensor as lt
 
-ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(lt.__file__).parents[2]
 PROGRAM = """
 import libtensor as lt
@@ -25,13 +26,8 @@ print(lt.__file__, lt.nn.relu(lt.asarray([-1, 2]) * 2).tolist())
 """
 
 
-def run(*command, cwd, **variables):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    result = subprocess.run(
-        command, cwd=cwd, env=environment | variables, capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+# The package must be found where pip has put it.
+run = partial(project.run, PYTHONPATH="")
 
 
 @pytest.fixture(scope="module")
@@ -97,8 +93,7 @@ def test_make_wheel_gives_a_wheel_that_works_in_a_new_environment(unpacked, tmp_
 
 
 def test_pip_installs_from_a_git_url(unpacked, tmp_path):
-    if not shutil.which("git"):
-        pytest.skip("missing package git")
+    need("git", "git")
     repository = tmp_path / "repository"
     shutil.copytree(unpacked.with_name("checkout"), repository)
     identity = "-c", "user.name=test", "-c", "user.email=test@libtensor.invalid"

@@ -7,22 +7,17 @@ import os
 import pty
 import re
 import subprocess
-from pathlib import Path
+from functools import partial
 
 import pytest
-from project import BUILD, ROOT, idx, write_data
+from project import BUILD, FASHION_MNIST, ROOT, attempt, idx, need_file, write_data
 
 PROGRAM = BUILD / "bin/fashion_mnist"
-DATA = Path("/usr/share/datasets/fashion-mnist")
 EPOCH = re.compile(
     r"^epoch (\d+)/\d+  loss (\d+\.\d{4})  test accuracy (\d+\.\d)%  \d+\.\d s  \d+ images/s$", re.M
 )
 IMAGES, LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"
-
-
-def run(*arguments, **variables):
-    command = [PROGRAM, *map(str, arguments)]
-    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+run = partial(attempt, PROGRAM)
 
 
 def output_of(*arguments, **variables):
@@ -43,8 +38,7 @@ def data(tmp_path):
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
-    if not DATA.is_dir():
-        pytest.skip("missing package dataset-fashion-mnist")
+    need_file(FASHION_MNIST, "dataset-fashion-mnist")
     weights = tmp_path_factory.mktemp("trained") / "weights.safetensors"
     return weights, EPOCH.findall(output_of("--save", weights))
 

@@ -9,7 +9,7 @@ import struct
 import subprocess
 
 import pytest
-from project import BUILD
+from project import BUILD, need_file
 
 SECONDS = os.environ.get("FUZZ_SECONDS")
 
@@ -74,8 +74,7 @@ TARGETS = {
 @pytest.mark.parametrize("name", TARGETS)
 def test_no_input_breaks_the_parser(name, tmp_path):
     program = BUILD / "fuzz" / f"fuzz_{name}"
-    if not program.exists():
-        pytest.skip("missing package libclang-rt-dev")
+    need_file(program, "libclang-rt-dev")
     inputs, words = TARGETS[name]
     corpus = tmp_path / "corpus"
     corpus.mkdir()

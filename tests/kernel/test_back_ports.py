@@ -2,13 +2,9 @@
 """The module goes by what a kernel has, not by its version."""
 
 import platform
-import subprocess
-from pathlib import Path
 
 import pytest
-
-RIG = Path(__file__).resolve().parents[2] / "tools/vm"
-SKIP_STATUS = 77
+from project import run
 
 # Linux 6.3 brought this. The module's own stand-in for it would clash with the declaration.
 BACK_PORT = """
@@ -19,15 +15,11 @@ void vm_flags_mod(struct vm_area_struct *vma, unsigned long set, unsigned long c
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the stock kernels are x86-64")
 def test_the_module_builds_for_6_1_with_a_later_interface(tmp_path):
-    kernel = subprocess.run([RIG / "kernel.sh", "6.1"], capture_output=True, text=True)
-    if kernel.returncode == SKIP_STATUS:
-        pytest.skip(kernel.stderr.splitlines()[-1])
+    kernel = run("tools/vm/kernel.sh", "6.1").strip()
     header, folder = tmp_path / "back_port.h", tmp_path / "module"
     header.write_text(BACK_PORT)
     # Only the file that calls it is built, so the rest stays undefined.
     options = ["tensormem-y=kmod/module.o kmod/bar.o", "KBUILD_MODPOST_WARN=1"]
     options += ["KBUILD_MODPOST_NOFINAL=1", f"KCFLAGS=-include {header}"]
-    command = [RIG / "build_module.sh", f"{kernel.stdout.strip()}/build", folder, *options]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+    run("tools/vm/build_module.sh", f"{kernel}/build", folder, *options)
     assert "HAVE_VM_FLAGS_MOD" in (folder / "probed.h").read_text()

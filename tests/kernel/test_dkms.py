@@ -3,34 +3,19 @@
 
 import os
 import platform
-import subprocess
 from pathlib import Path
 
 import pytest
-from project import ROOT
+from project import files_under, run
 
-SKIP_STATUS = 77
-
-
-def run(*command, **variables):
-    path = f"{os.environ['PATH']}:/usr/sbin:/sbin"
-    environment = os.environ | {"PATH": path} | variables
-    result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
-    if result.returncode == SKIP_STATUS:
-        pytest.skip(result.stderr.splitlines()[-1])
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout.strip()
-
-
-def files_under(folder):
-    return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
+SYSTEM_PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the stock kernels are for x86-64")
 @pytest.mark.parametrize("name", ["6.1", "6.12"])
 def test_dkms_builds_the_module(tmp_path, name):
-    dkms = Path(run("tools/vm/kernel.sh", "dkms")) / "usr/sbin/dkms"
-    kernel = Path(run("tools/vm/kernel.sh", name))
+    dkms = Path(run("tools/vm/kernel.sh", "dkms").strip()) / "usr/sbin/dkms"
+    kernel = Path(run("tools/vm/kernel.sh", name).strip())
     release = (kernel / "release").read_text().strip()
     run("make", "install-driver", f"DESTDIR={tmp_path}")
     (source,) = (tmp_path / "usr/src").iterdir()
@@ -41,12 +26,13 @@ def test_dkms_builds_the_module(tmp_path, name):
         *(dkms, "build", f"tensormem/{version}", "-k", release),
         *("--sourcetree", source.parent, "--kernelsourcedir", kernel / "build"),
         *("--dkmstree", tmp_path / "dkms", "--installtree", tmp_path / "modules"),
+        PATH=SYSTEM_PATH,
         # DKMS would otherwise make its signing key in /var/lib/dkms.
         mok_signing_key=str(tmp_path / "mok.key"),
         mok_certificate=str(tmp_path / "mok.pub"),
     )
     (module,) = (tmp_path / "dkms/tensormem" / version / release).glob("*/module/tensormem.ko*")
-    assert run("modinfo", "--field", "vermagic", module).split()[0] == release
+    assert run("modinfo", "--field", "vermagic", module, PATH=SYSTEM_PATH).split()[0] == release
 
 
 def test_uninstall_removes_what_install_added(tmp_path):

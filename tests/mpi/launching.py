@@ -3,11 +3,9 @@
 
 import contextlib
 import os
-import shutil
 import subprocess
 
-import pytest
-from project import BUILD
+from project import BUILD, need, need_file
 
 TIMEOUT = 300
 SETTINGS = {
@@ -22,10 +20,8 @@ CONFINED = {f"OMPI_MCA_{name}": value for name, value in SETTINGS.items()}
 
 
 def need_mpi():
-    if not (BUILD / "lib/libtensor-mpi.so").exists():
-        pytest.skip("missing package libopenmpi-dev")
-    if not shutil.which("mpirun"):
-        pytest.skip("missing package openmpi-bin")
+    need_file(BUILD / "lib/libtensor-mpi.so", "libopenmpi-dev")
+    need("mpirun", "openmpi-bin")
 
 
 @contextlib.contextmanager

@@ -3,36 +3,27 @@
 
 import os
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
+from project import BUILD, ROOT, attempt, need, run
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("BUILD", ROOT / "build"))
 CORE = {"libtensor0", "libtensor-dev", "libtensor-tools", "tensormem-dkms"}
-
-
-def run(*command, **variables):
-    environment = os.environ | variables
-    result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
-    if "make deb needs" in result.stderr:
-        pytest.skip(f"missing package: {result.stderr.splitlines()[0]}")
-    assert result.returncode == 0, result.stdout[-5000:] + result.stderr
-    return result.stdout
 
 
 @pytest.fixture(scope="module")
 def packages():
     """Built quickly: hardly optimized, without debugging information, and not compressed."""
     build = Path(os.path.relpath(BUILD, ROOT)) / "quick"
-    run(
+    made = attempt(
         *("make", "deb", f"BUILD={build}"),
         DEB_BUILD_OPTIONS="noopt nostrip terse",
         DEB_CFLAGS_APPEND="-g0",
         DPKG_DEB_COMPRESSOR_LEVEL="0",
     )
+    if "make deb needs" in made.stderr:
+        pytest.skip(f"missing package: {made.stderr.splitlines()[0]}")
+    assert made.returncode == 0, made.stdout[-5000:] + made.stderr
     return {path.name.split("_")[0]: path for path in (ROOT / build).glob("deb/*.deb")}
 
 
@@ -81,8 +72,7 @@ def test_nothing_has_a_search_path(unpacked):
 
 
 def test_lintian_finds_no_error(packages):
-    if not shutil.which("lintian"):
-        pytest.skip("missing package lintian")
+    need("lintian", "lintian")
     # Stripping is left out above, and formatting each page under each name would take minutes.
     options = "--suppress-tags", "unstripped-binary-or-object", "-X", "documentation/manual"
     run("lintian", "--fail-on", "error", *options, *packages.values())

@@ -6,30 +6,19 @@ import re
 import shlex
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
+from project import BUILD, CC, ROOT, files_under, need, run
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("BUILD", ROOT / "build"))
-CC = shlex.split(os.environ.get("CC", "cc"))
 CXX = shlex.split(os.environ.get("CXX", "c++"))
 HEADERS = sorted(path.name for path in (ROOT / "libtensor/include/libtensor").glob("*.h"))
 STRICT = ["-Wall", "-Wextra", "-Werror"]
 
 
-def run(*command, cwd=None, **variables):
-    result = subprocess.run(
-        command, cwd=cwd, env=os.environ | variables, capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
 def make(*arguments):
     # make cannot take a BUILD with spaces, and the path to the checkout may have some.
     build = BUILD.relative_to(ROOT) if BUILD.is_relative_to(ROOT) else BUILD
-    run("make", f"BUILD={build}", *arguments, cwd=ROOT)
+    run("make", f"BUILD={build}", *arguments)
 
 
 def pkg_config(libdir, *options):
@@ -37,20 +26,11 @@ def pkg_config(libdir, *options):
     return shlex.split(run(*command, PKG_CONFIG_PATH=str(libdir / "pkgconfig")))
 
 
-def files_under(folder):
-    return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
-
-
 def readme_example():
     """The README's program, and what it prints."""
     blocks = re.findall(r"^```(\w*)\n(.*?)^```$", (ROOT / "README.md").read_text(), re.S | re.M)
     first = [language for language, _ in blocks].index("c")
     return blocks[first][1], blocks[first + 1][1]
-
-
-def need(program, package):
-    if not shutil.which(program):
-        pytest.skip(f"missing package {package}")
 
 
 def exported(libdir):

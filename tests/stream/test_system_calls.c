@@ -1,15 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /* What streams ask of the kernel: nothing to take work, and no processor when they have none. */
 #include <glob.h>
-#include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -35,12 +32,9 @@ static void trap_system_calls(void)
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
-	struct sock_fprog filter = { ARRAY_SIZE(steps), steps };
 
 	signal(SIGSYS, count_call);
-	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter))
-		skip_in_child("seccomp filters are not allowed here");
+	filter_system_calls(steps, ARRAY_SIZE(steps));
 }
 
 struct submitter {

@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: MIT
-"""What the tests in Python share: where things are, the CUDA stand-in, and data to train on."""
+"""What the tests in Python share: paths, running programs, the CUDA stand-in, and training data."""
 
 import os
 import random
+import shlex
+import shutil
 import struct
+import subprocess
 import sysconfig
 from pathlib import Path
 
@@ -12,12 +15,44 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BUILD", ROOT / "build")).resolve()
 TEST_PACKAGES = str(BUILD / "test-packages" / sysconfig.get_config_var("SOABI"))
+CC = shlex.split(os.environ.get("CC", "cc"))
+SKIP_STATUS = 77
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+
+
+def attempt(*command, cwd=ROOT, **variables):
+    """Runs a program, which may fail. One that says that it cannot run here skips the test."""
+    options = {"cwd": cwd, "env": os.environ | variables, "capture_output": True, "text": True}
+    result = subprocess.run(list(map(str, command)), **options)
+    if result.returncode == SKIP_STATUS:
+        pytest.skip(result.stderr.splitlines()[-1])
+    return result
+
+
+def run(*command, **options):
+    """Returns the output of a program that must succeed."""
+    result = attempt(*command, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def need(program, package):
+    if not shutil.which(program):
+        pytest.skip(f"missing package {package}")
+
+
+def need_file(path, package):
+    if not path.exists():
+        pytest.skip(f"missing package {package}")
+
+
+def files_under(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
 
 
 def stand_in_variables(cache):
     """Returns the variables that put a program on the CUDA stand-in, or skips the test."""
-    if not (BUILD / "stand-in/libcuda.so.1").exists():
-        pytest.skip("missing package libtcc-dev")
+    need_file(BUILD / "stand-in/libcuda.so.1", "libtcc-dev")
     folder = str(BUILD / "stand-in")
     return {"LD_LIBRARY_PATH": folder, "LT_CACHE_DIR": str(cache), "LT_DEVICE": "cuda:0"}
 

@@ -7,7 +7,6 @@
 #include <liburing.h>
 #include <limits.h>
 #include <linux/capability.h>
-#include <linux/filter.h>
 #include <linux/mempolicy.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -136,6 +135,13 @@ void finish_without_main_thread(void (*body)(void))
 	syscall(SYS_exit, 0);
 }
 
+void filter_system_calls(struct sock_filter *steps, size_t count)
+{
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ count, steps }))
+		skip_in_child("seccomp filters are not allowed here");
+}
+
 void forbid_system_call(long number, int error)
 {
 	struct sock_filter steps[] = {
@@ -145,11 +151,8 @@ void forbid_system_call(long number, int error)
 			 error ? SECCOMP_RET_ERRNO | error : SECCOMP_RET_KILL_PROCESS),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
-	struct sock_fprog filter = { ARRAY_SIZE(steps), steps };
 
-	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter))
-		skip_in_child("this kernel has no seccomp filters");
+	filter_system_calls(steps, ARRAY_SIZE(steps));
 }
 
 void set_limit(int resource, size_t value)

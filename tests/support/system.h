@@ -3,6 +3,7 @@
 #ifndef LT_TESTS_SYSTEM_H
 #define LT_TESTS_SYSTEM_H
 
+#include <linux/filter.h>
 #include <sys/types.h>
 #include <sys/uio.h>
 
@@ -25,6 +26,9 @@ int wait_for(pid_t child);
 
 /* Ends such a test's main thread, and then runs `body` on another. It does not return. */
 void finish_without_main_thread(void (*body)(void));
+
+/* Puts this thread under a seccomp filter, or skips the test. */
+void filter_system_calls(struct sock_filter *steps, size_t count);
 
 /* From now on this thread's system call fails with `error`; or, if that is 0, kills the process. */
 void forbid_system_call(long number, int error);

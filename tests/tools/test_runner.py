@@ -4,11 +4,11 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from project import ROOT
 
-RUNNER = Path(__file__).resolve().parents[2] / "tools/run_tests.py"
+RUNNER = ROOT / "tools/run_tests.py"
 SKIP = "echo 1..1; echo skipped: {}; echo 'not ok 1 # SKIP name'"
 
 

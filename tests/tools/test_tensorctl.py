@@ -8,8 +8,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from project import BUILD
 
-BUILD = Path(os.environ.get("BUILD", Path(__file__).resolve().parents[2] / "build"))
 ABSENT = "fffe:ff:1f.7"
 
 

@@ -3,11 +3,11 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
+from project import ROOT
 
-TIDY = Path(__file__).resolve().parents[2] / "tools/tidy.sh"
+TIDY = ROOT / "tools/tidy.sh"
 OBJECTS_TO_A_WORD = """#!/bin/sh
 [ "$1" = --quiet ] || { echo version; exit; }
 echo >>runs

@@ -2,11 +2,9 @@
 """Whole programs on the stand-in: the kernel cache, and what is said when CUDA is missing."""
 
 import json
-import os
-import subprocess
 import sys
 
-from project import BUILD
+from project import BUILD, run
 
 PROGRAM = "tests/test_promotion"
 OPENING = """
@@ -90,9 +88,7 @@ def test_tensorctl_lists_the_gpus(on_stand_in):
 
 def test_without_a_driver_tensorctl_says_what_is_missing(tmp_path):
     (tmp_path / "libcuda.so.1").write_text("not a library")
-    command = [BUILD / "bin/tensorctl", "info", "--json"]
-    output = subprocess.check_output(command, env=os.environ | {"LD_LIBRARY_PATH": str(tmp_path)})
-    report = json.loads(output)
+    report = json.loads(run(BUILD / "bin/tensorctl", "info", "--json", LD_LIBRARY_PATH=tmp_path))
     problems = [item["problem"] for item in report["shortfalls"] if item["topic"] == "cuda"]
     assert report["cuda"] == [] and "cpu" in report["devices"]
     assert len(problems) == 1 and "the NVIDIA driver" in problems[0]

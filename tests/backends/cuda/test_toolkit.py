@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from project import BUILD, ROOT
+from project import BUILD, CC, ROOT
 
 TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 HEADER = struct.Struct("<3Q")
@@ -45,7 +45,7 @@ THEIRS = """
 
 def output_of_c(source, folder):
     includes = [f"-I{ROOT}/backends", f"-I{TOOLKIT}/include"]
-    command = [*os.environ.get("CC", "cc").split(), *includes, "-xc", "-", "-o", folder / "probe"]
+    command = [*CC, *includes, "-xc", "-", "-o", folder / "probe"]
     subprocess.run(command, input=source, text=True, check=True)
     return subprocess.check_output([folder / "probe"])
 

@@ -6,25 +6,18 @@ import json
 import os
 import re
 import shlex
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import vulkan_checks
-from project import BUILD, ROOT, idx
-
-DATA = Path("/usr/share/datasets/fashion-mnist")
+from project import BUILD, FASHION_MNIST, ROOT, attempt, idx, need_file
 
 MISSING = vulkan_checks.missing(BUILD)
 needs_lavapipe = pytest.mark.skipif(bool(MISSING), reason=str(MISSING))
 
 
 def run(*command, **variables):
-    environment = os.environ | vulkan_checks.on_lavapipe() | variables
-    result = subprocess.run(
-        list(map(str, command)), env=environment, cwd=ROOT, capture_output=True, text=True
-    )
+    result = attempt(*command, **vulkan_checks.on_lavapipe() | variables)
     assert (result.returncode, result.stderr) == (0, ""), result.stdout
     assert not vulkan_checks.complaints(result.stdout)
     return result.stdout
@@ -80,21 +73,14 @@ def test_built_without_the_headers_tensorctl_says_so(tmp_path):
     library = str(tmp_path / "lib/libtensor.so")
     assert "made without" in problem_in(info(LD_PRELOAD=library))
     # One of these tests compares the devices that an error lists with those that are built.
-    tests = subprocess.run(
-        [BUILD / "tests/test_error"], env=os.environ | {"LD_PRELOAD": library}, capture_output=True
-    )
+    tests = attempt(BUILD / "tests/test_error", LD_PRELOAD=library)
     assert tests.returncode == 0, tests.stderr
 
 
 @needs_lavapipe
 def test_a_message_from_the_layer_fails_the_run():
     command = [sys.executable, "-B", ROOT / "tools/run_tests.py", "--build", BUILD, "--on-shim"]
-    result = subprocess.run(
-        [*command, BUILD / "tests/vulkan_driver"],
-        env=os.environ | {"TEST_HAZARD": "1"},
-        capture_output=True,
-        text=True,
-    )
+    result = attempt(*command, BUILD / "tests/vulkan_driver", TEST_HAZARD="1")
     assert "SYNC-HAZARD-WRITE-AFTER-WRITE" in result.stdout
     assert result.returncode == 1 and result.stdout.endswith("1 passed, 1 failed, 0 skipped\n")
 
@@ -102,14 +88,14 @@ def test_a_message_from_the_layer_fails_the_run():
 def write_first_images(folder, part, count):
     for kind, extents in ("images-idx3", (count, 28, 28)), ("labels-idx1", (count,)):
         header = idx(*extents, data=b"")
-        with gzip.open(DATA / f"{part}-{kind}-ubyte.gz") as whole:
+        with gzip.open(FASHION_MNIST / f"{part}-{kind}-ubyte.gz") as whole:
             whole.seek(len(header))
             data = whole.read(count * 784 if extents[1:] else count)
         (folder / f"{part}-{kind}-ubyte").write_bytes(header + data)
 
 
 @needs_lavapipe
-@pytest.mark.skipif(not DATA.is_dir(), reason="missing package dataset-fashion-mnist")
+@pytest.mark.skipif(not FASHION_MNIST.is_dir(), reason="missing package dataset-fashion-mnist")
 def test_the_main_jobs_first_20_losses_are_the_cpus(tmp_path):
     """With one batch of images, each epoch is one step. Lavapipe needs seconds for a full one."""
     write_first_images(tmp_path, "train", 4)
@@ -126,8 +112,7 @@ def test_the_main_jobs_first_20_losses_are_the_cpus(tmp_path):
 
 @needs_lavapipe
 def test_the_callers_rounding_mode_does_not_reach_the_kernel_cache(tmp_path):
-    if not (BUILD / "python/libtensor/_core.abi3.so").exists():
-        pytest.skip("missing package python3-dev")
+    need_file(BUILD / "python/libtensor/_core.abi3.so", "python3-dev")
     program = """if True:
         import ctypes, sys
         import libtensor as lt
@@ -148,8 +133,7 @@ def test_the_callers_rounding_mode_does_not_reach_the_kernel_cache(tmp_path):
 
 @needs_lavapipe
 def test_python_takes_the_device_by_name():
-    if not (BUILD / "python/libtensor/_core.abi3.so").exists():
-        pytest.skip("missing package python3-dev")
+    need_file(BUILD / "python/libtensor/_core.abi3.so", "python3-dev")
     program = """if True:
         import libtensor as lt
         x = lt.asarray([1.0, 2.0], device="vulkan:0") * 3
