@@ -126,7 +126,7 @@ TEST(what_must_not_be_written_is_lent_read_only)
 TEST(shared_memory_is_copied_for_the_tape_and_by_freezing)
 {
 	_Alignas(float) char bytes[3 * sizeof(float)];
-	lt_tensor *weight = lt_ones(LT_SHAPE(2), LT_F32, LT_PLACE(.device = "cpu")), *x, *loss;
+	lt_tensor *weight = lt_ones(LT_SHAPE(2), LT_F32, ON_HOST), *x, *loss;
 
 	memcpy(bytes, numbers, sizeof(bytes));
 	deletions = 0;

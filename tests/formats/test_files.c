@@ -231,7 +231,7 @@ CHILD_TEST(a_save_works_after_the_main_thread_has_ended)
 
 static int leased;
 
-static void give_up_lease(__attribute__((unused)) int signal)
+static void give_up_lease(int signal)
 {
 	close(leased);
 }

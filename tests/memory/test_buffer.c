@@ -235,7 +235,7 @@ CHILD_TEST(o_direct_reads_into_a_buffer)
 	}
 }
 
-static void do_nothing(__attribute__((unused)) void *context)
+static void do_nothing(void *context)
 {
 }
 

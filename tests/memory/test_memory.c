@@ -325,7 +325,7 @@ static void *keep_allocating(void *stop)
 	return NULL;
 }
 
-static void use_the_pool(__attribute__((unused)) void *context)
+static void use_the_pool(void *context)
 {
 	assert_ok(lt_memory_trim("cpu"));
 	assert_int_equal(stats_of("cpu").cached_bytes, 0);

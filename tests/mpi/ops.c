@@ -150,7 +150,7 @@ TEST(an_input_that_overlaps_the_output_is_read_first)
 
 TEST(mpi_is_given_the_tensors_own_memory)
 {
-	lt_tensor *x = lt_zeros(LT_SHAPE(RANKS, 8), LT_F32, LT_PLACE(.device = "cpu"));
+	lt_tensor *x = lt_zeros(LT_SHAPE(RANKS, 8), LT_F32, ON_HOST);
 
 	assert_ok(lt_mpi_all_reduce_(world, x, LT_MPI_SUM));
 	assert_ptr_equal(last_sent, lt_data(own_row(x)));
@@ -172,7 +172,7 @@ TEST(ops_on_several_streams_are_queued_and_keep_their_order)
 
 	sem_init(&gate, 0, 0);
 	for (int i = 0; i < RANKS; i++)
-		x[i] = lt_ones(LT_SHAPE(2), LT_F32, LT_PLACE(.device = "cpu"));
+		x[i] = lt_ones(LT_SHAPE(2), LT_F32, ON_HOST);
 	for (int i = 0; i < RANKS; i++) {
 		streams[i] = lt_stream_new("cpu", NULL);
 		assert_ok(lt_use_stream(streams[i]));
@@ -231,7 +231,7 @@ TEST(ranks_that_disagree_all_fail_and_change_nothing)
 TEST(one_ranks_bad_argument_fails_all)
 {
 	lt_tensor *x = filled(1, 2), *leaf = as_leaf(filled(1, 2)),
-		  *frozen = lt_ones(LT_SHAPE(2), LT_F32, LT_PLACE(.device = "cpu"));
+		  *frozen = lt_ones(LT_SHAPE(2), LT_F32, ON_HOST);
 
 	assert_ok(lt_freeze(frozen));
 	assert_fails(lt_mpi_all_reduce_(world, rank == 1 ? NULL : x, LT_MPI_SUM), LT_ERR_ARGUMENT,
@@ -396,7 +396,7 @@ static lt_status break_down(const lt_host_data *data, void *context)
 
 TEST(a_failed_operand_marks_the_outputs_of_all_ranks)
 {
-	lt_tensor *x = lt_ones(LT_SHAPE(2), LT_F32, LT_PLACE(.device = "cpu")), *sum;
+	lt_tensor *x = lt_ones(LT_SHAPE(2), LT_F32, ON_HOST), *sum;
 	lt_stream *stream = lt_stream_new("cpu", NULL);
 
 	assert_ok(lt_use_stream(stream));

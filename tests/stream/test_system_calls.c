@@ -13,12 +13,11 @@
 
 #include "system.h"
 
-#define UNUSED __attribute__((unused))
 #define ROUNDS 50
 
 static atomic_int system_calls;
 
-static void count_call(UNUSED int signal)
+static void count_call(int signal)
 {
 	system_calls++;
 }
@@ -47,7 +46,7 @@ struct submitter {
 	lt_status status;
 };
 
-static void stay_busy(UNUSED lt_status status, UNUSED const char *message, void *context)
+static void stay_busy(lt_status status, const char *message, void *context)
 {
 	struct submitter *submitter = context;
 

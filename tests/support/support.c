@@ -95,7 +95,7 @@ int test_setup(void **state)
 	return lt_use_device(tested_device());
 }
 
-int test_teardown(__attribute__((unused)) void **state)
+int test_teardown(void **state)
 {
 	lt_scope_close(test_scope);
 	return 0;

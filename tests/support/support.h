@@ -14,6 +14,7 @@
 #include <libtensor/tensor.h>
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define ON_HOST LT_PLACE(.device = "cpu")
 
 /*
  * Defines a test function and adds it to the program's list, in the order of the source's lines.

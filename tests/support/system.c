@@ -81,8 +81,7 @@ static void run_child_test(void *context)
 	exit(0);
 }
 
-static int remove_entry(const char *path, __attribute__((unused)) const struct stat *status,
-			__attribute__((unused)) int kind, __attribute__((unused)) struct FTW *place)
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
 {
 	return remove(path);
 }

@@ -324,7 +324,7 @@ CHILD_TEST(workers_round_as_the_caller_does)
 	assert_same(sum, lt_full(lt_float(1 + 16 * 0x1p-23), LT_SHAPE(ELEMENTS), LT_F32, NULL));
 }
 
-static void work_with_fresh_threads(__attribute__((unused)) void *context)
+static void work_with_fresh_threads(void *context)
 {
 	work(3);
 	wait_for_sleeping_workers(2, (pid_t[MAX_WORKERS]){ 0 });

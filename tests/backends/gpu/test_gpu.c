@@ -8,7 +8,6 @@
 #include "compare.h"
 
 #define MiB ((int64_t)1 << 20)
-#define ON_HOST LT_PLACE(.device = "cpu")
 
 static lt_tensor *on_host(const lt_tensor *x)
 {

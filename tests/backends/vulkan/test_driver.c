@@ -124,8 +124,7 @@ CHILD_TEST(batches_and_their_arguments_are_used_again)
 CHILD_TEST(an_upload_does_not_wait_for_queued_work)
 {
 	lt_tensor *x = hold_device();
-	lt_tensor *large = lt_to_device(
-		lt_ones(LT_SHAPE(20 * MiB + 1), LT_U8, LT_PLACE(.device = "cpu")), DEVICE);
+	lt_tensor *large = lt_to_device(lt_ones(LT_SHAPE(20 * MiB + 1), LT_U8, ON_HOST), DEVICE);
 
 	assert_made(large);
 	assert_int_equal(lt_progress_of(x), LT_PENDING);

@@ -6,8 +6,6 @@
 
 #include "support.h"
 
-#define ON_HOST LT_PLACE(.device = "cpu")
-
 struct scaling {
 	float factor;
 	sem_t *gate;
