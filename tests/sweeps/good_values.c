@@ -3,10 +3,10 @@
 #include "good_values.h"
 
 #include <fnmatch.h>
+#include <libtensor/dlpack_types.h>
 #include <stdio.h>
 #include <string.h>
 
-#include <libtensor/dlpack_types.h>
 #include "support.h"
 
 enum state { PLAIN, LEAF, QUANTIZED };
