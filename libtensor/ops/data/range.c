@@ -31,8 +31,10 @@ static lt_status read_bound(const char *op, const char *name, const lt_tensor *x
 	dtype = x->view->dtype;
 	*bound = (struct bound){ !is_float(dtype) };
 	if (is_float(dtype) ? lt_copy_out(x, LT_F64, &bound->real, &count) :
-			      lt_copy_out(x, LT_U64, &bits, &count))
-		return rename_error(op);
+			      lt_copy_out(x, LT_U64, &bits, &count)) {
+		rename_error(op);
+		return failed();
+	}
 	if (is_float(dtype))
 		return LT_OK;
 	bound->integer = dtypes[dtype].is_signed ? (__int128)(int64_t)bits : (__int128)bits;
