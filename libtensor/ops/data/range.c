@@ -18,6 +18,7 @@ struct bound {
 static lt_status read_bound(const char *op, const char *name, const lt_tensor *x,
 			    struct bound *bound)
 {
+	lt_status status;
 	lt_dtype dtype;
 	size_t count = 1;
 	uint64_t bits = 0;
@@ -30,16 +31,12 @@ static lt_status read_bound(const char *op, const char *name, const lt_tensor *x
 	TRY(check_has_values(op, x->view));
 	dtype = x->view->dtype;
 	*bound = (struct bound){ !is_float(dtype) };
-	if (is_float(dtype) ? lt_copy_out(x, LT_F64, &bound->real, &count) :
-			      lt_copy_out(x, LT_U64, &bits, &count)) {
-		rename_error(op);
-		return failed();
-	}
 	if (is_float(dtype))
-		return LT_OK;
+		return lt_copy_out(x, LT_F64, &bound->real, &count) ? rename_error(op) : LT_OK;
+	status = lt_copy_out(x, LT_U64, &bits, &count);
 	bound->integer = dtypes[dtype].is_signed ? (__int128)(int64_t)bits : (__int128)bits;
 	bound->real = (double)bound->integer;
-	return LT_OK;
+	return status ? rename_error(op) : LT_OK;
 }
 
 /*
