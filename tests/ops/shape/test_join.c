@@ -17,7 +17,7 @@ TEST(tensors_join_end_to_end_or_side_by_side)
 	assert_refused(lt_cat(LIST(a, INDICES(1, 2)), 1), LT_ERR_SHAPE, "tensor 1 is [2]");
 	assert_refused(lt_stack(LIST(a, b), 1), LT_ERR_SHAPE, "tensor 1 is [2, 1]");
 	assert_refused(lt_cat(&a, 0, 0), LT_ERR_ARGUMENT, "no tensors");
-	assert_refused(lt_cat(LIST(a, lt_to_device(a, "fake")), 0), LT_ERR_DEVICE, "cpu and fake");
+	assert_refused(lt_cat(LIST(a, lt_to_device(a, "fake")), 0), LT_ERR_DEVICE, " and fake (");
 }
 
 TEST(splitting_undoes_joining_in_any_layout)
