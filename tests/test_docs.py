@@ -37,7 +37,7 @@ def test_example(source, shown, tmp_path):
     if is_whole and shown:
         run(*CC, "example.o", f"-L{LIBRARIES}", f"-Wl,-rpath,{LIBRARIES}", "-ltensor", cwd=tmp_path)
         # The second run finds what the first has saved.
-        assert [run("./a.out", cwd=tmp_path) for _ in range(2)] == [shown, shown]
+        assert [run("./a.out", cwd=tmp_path, timeout=300) for _ in range(2)] == [shown, shown]
 
 
 def anchors_of(page):

@@ -15,7 +15,7 @@ void vm_flags_mod(struct vm_area_struct *vma, unsigned long set, unsigned long c
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the stock kernels are x86-64")
 def test_the_module_builds_for_6_1_with_a_later_interface(tmp_path):
-    kernel = run("tools/vm/kernel.sh", "6.1").strip()
+    kernel = run("tools/vm/kernel.sh", "6.1", may_skip=True).strip()
     header, folder = tmp_path / "back_port.h", tmp_path / "module"
     header.write_text(BACK_PORT)
     # Only the file that calls it is built, so the rest stays undefined.

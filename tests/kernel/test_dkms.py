@@ -14,8 +14,8 @@ SYSTEM_PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the stock kernels are for x86-64")
 @pytest.mark.parametrize("name", ["6.1", "6.12"])
 def test_dkms_builds_the_module(tmp_path, name):
-    dkms = Path(run("tools/vm/kernel.sh", "dkms").strip()) / "usr/sbin/dkms"
-    kernel = Path(run("tools/vm/kernel.sh", name).strip())
+    dkms = Path(run("tools/vm/kernel.sh", "dkms", may_skip=True).strip()) / "usr/sbin/dkms"
+    kernel = Path(run("tools/vm/kernel.sh", name, may_skip=True).strip())
     release = (kernel / "release").read_text().strip()
     run("make", "install-driver", f"DESTDIR={tmp_path}")
     (source,) = (tmp_path / "usr/src").iterdir()

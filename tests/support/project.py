@@ -20,11 +20,11 @@ SKIP_STATUS = 77
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 
 
-def attempt(*command, cwd=ROOT, **variables):
-    """Runs a program, which may fail. One that says that it cannot run here skips the test."""
+def attempt(*command, cwd=ROOT, timeout=None, may_skip=False, **variables):
+    """Runs a program, which may fail. With `may_skip`, it can say that it cannot run here."""
     options = {"cwd": cwd, "env": os.environ | variables, "capture_output": True, "text": True}
-    result = subprocess.run(list(map(str, command)), **options)
-    if result.returncode == SKIP_STATUS:
+    result = subprocess.run(list(map(str, command)), timeout=timeout, **options)
+    if may_skip and result.returncode == SKIP_STATUS:
         pytest.skip(result.stderr.splitlines()[-1])
     return result
 
