@@ -4,6 +4,9 @@
  * worker, and the caller is worker 0. A worker reads the job only while it holds a task that it has
  * claimed and not yet reported. So the caller waits for tasks, never for threads, and a worker that
  * wakes late simply finds nothing to do.
+ *
+ * Each caller puts its job in a slot of its own, and works on that job alone. The team's threads
+ * visit the slots in turn, and keep their own numbers in every job.
  */
 #include "cpu/runtime/team.h"
 
@@ -21,6 +24,7 @@
 
 #define MAX_THREADS 1024
 #define MAX_JOB_TASKS INT32_MAX
+#define JOB_SLOTS 16
 
 /*
  * The range of a worker's unclaimed tasks. It fits in one atomic word, so a claim that succeeds is
@@ -32,7 +36,9 @@ struct share {
 };
 
 struct worker {
-	APART _Atomic struct share share;
+	struct {
+		APART _Atomic struct share share;
+	} slots[JOB_SLOTS];
 	struct team *team;
 };
 
@@ -47,16 +53,28 @@ struct job {
 	femode_t float_mode;
 };
 
-struct team {
-	APART struct eventcount posted;
+struct slot {
+	/* This counts the slot's jobs, so that a worker can skip a slot that has no new one. */
+	_Atomic uint32_t serial;
 	atomic_int share_count;
 	struct job job;
+};
 
+struct progress {
 	APART struct eventcount finished;
 	_Atomic int64_t unreported_tasks;
+};
 
-	APART atomic_bool is_busy;
-	int started_workers;
+struct team {
+	/* A lone caller takes the first slot, which reaches a worker in the cache line it spins on.
+	 */
+	APART struct eventcount posted;
+	struct slot slots[JOB_SLOTS];
+	struct progress progress[JOB_SLOTS];
+
+	APART atomic_bool is_taken[JOB_SLOTS];
+	atomic_int started_workers;
+	atomic_bool is_starting;
 	uint64_t short_handed_jobs;
 
 	APART int size;
@@ -71,6 +89,8 @@ static struct team teams[1 + MAX_NODES];
 
 static struct team *_Atomic chosen_teams;
 static _Thread_local struct team *own_team;
+/* This is true on a team's threads, and on a caller while its job is open. */
+static _Thread_local bool is_in_job;
 
 static struct team *team_of(int node)
 {
@@ -81,45 +101,63 @@ static struct team *team_of(int node)
  * The owner takes tasks from the front and others steal from the back, so each gets consecutive
  * tasks.
  */
-static bool claim(struct worker *owner, bool is_owner, uint32_t *task)
+static bool claim(_Atomic struct share *unclaimed, bool is_owner, uint32_t *task)
 {
-	struct share share = atomic_load_explicit(&owner->share, memory_order_relaxed), rest;
+	struct share share = atomic_load_explicit(unclaimed, memory_order_relaxed), rest;
 
 	do {
 		if (share.first == share.end)
 			return false;
 		rest = share;
 		*task = is_owner ? rest.first++ : --rest.end;
-	} while (!atomic_compare_exchange_weak(&owner->share, &share, rest));
+	} while (!atomic_compare_exchange_weak(unclaimed, &share, rest));
 	return true;
 }
 
 /*
- * Runs tasks until none can be claimed. Returns true if this worker finished the job's last task.
+ * Runs a slot's tasks until none can be claimed. Returns true if this worker finished the job's
+ * last task.
  */
-static bool work(struct team *team, int self)
+static bool work(struct team *team, int slot, int self)
 {
-	int shares = atomic_load_explicit(&team->share_count, memory_order_relaxed);
-	const struct job *job = &team->job;
+	int shares = atomic_load_explicit(&team->slots[slot].share_count, memory_order_relaxed);
+	const struct job *job = &team->slots[slot].job;
 	int64_t done = 0;
 	uint32_t task;
 
 	for (int i = 0, owner = self % shares; i < shares; i++) {
-		while (claim(&team->workers[owner], owner == self, &task)) {
+		while (claim(&team->workers[owner].slots[slot].share, owner == self, &task)) {
 			if (!done++ && self)
 				fesetmode(&job->float_mode);
 			job->task(job->context, job->first_task + task, self);
 		}
 		owner = owner + 1 < shares ? owner + 1 : 0;
 	}
-	return done && atomic_fetch_sub(&team->unreported_tasks, done) == done;
+	return done && atomic_fetch_sub(&team->progress[slot].unreported_tasks, done) == done;
+}
+
+/* `visited` holds, for each slot, the serial number of the last job that this worker has seen. */
+static void help_new_jobs(struct team *team, int self, uint32_t *visited)
+{
+	for (int slot = 0; slot < JOB_SLOTS; slot++) {
+		uint32_t serial =
+			atomic_load_explicit(&team->slots[slot].serial, memory_order_acquire);
+
+		if (serial == visited[slot])
+			continue;
+		visited[slot] = serial;
+		if (work(team, slot, self))
+			eventcount_advance(&team->progress[slot].finished);
+	}
 }
 
 static void *run_worker(void *argument)
 {
 	struct worker *worker = argument;
 	struct team *team = worker->team;
+	uint32_t visited[JOB_SLOTS] = { 0 };
 
+	is_in_job = true;
 	pthread_setname_np(pthread_self(), "lt-worker");
 	/*
 	 * A worker may use all the team's processors. If each were bound to one, two processes
@@ -129,8 +167,7 @@ static void *run_worker(void *argument)
 		sched_setaffinity(0, sizeof(team->cpus), &team->cpus);
 	for (uint32_t seen = 0;;) {
 		seen = eventcount_wait(&team->posted, seen);
-		if (work(team, (int)(worker - team->workers)))
-			eventcount_advance(&team->finished);
+		help_new_jobs(team, (int)(worker - team->workers), visited);
 	}
 	return NULL;
 }
@@ -139,7 +176,7 @@ static void *run_worker(void *argument)
  * Starts the team's threads. If one fails to start, the others take its share, and starting it is
  * retried at doubling intervals.
  */
-__attribute__((cold)) static bool start(struct team *team, int node)
+static void start_threads(struct team *team, int node)
 {
 	size_t bytes = team->size * sizeof(*team->workers);
 	uint64_t jobs = team->short_handed_jobs++;
@@ -148,7 +185,7 @@ __attribute__((cold)) static bool start(struct team *team, int node)
 	if (!team->workers)
 		team->workers = aligned_alloc(alignof(struct worker), bytes);
 	if (!team->workers)
-		return false;
+		return;
 	if (!team->started_workers) {
 		memset(team->workers, 0, bytes);
 		if (team != own_team)
@@ -164,42 +201,74 @@ __attribute__((cold)) static bool start(struct team *team, int node)
 			break;
 		pthread_detach(thread);
 	}
-	return true;
 }
 
-static void run_job(struct team *team, const struct job *job, int64_t count)
+/* Returns true if the team can take a job. A caller never waits for another to start the threads.
+ */
+__attribute__((cold)) static bool start(struct team *team, int node)
 {
-	uint32_t finished = eventcount_read(&team->finished), first = 0;
+	if (!atomic_exchange(&team->is_starting, true)) {
+		start_threads(team, node);
+		team->is_starting = false;
+	}
+	return team->started_workers;
+}
+
+/* Returns the first free slot, or JOB_SLOTS if there is none. */
+static int take_slot(struct team *team)
+{
+	int slot = 0;
+
+	while (slot < JOB_SLOTS &&
+	       atomic_exchange_explicit(&team->is_taken[slot], true, memory_order_acquire))
+		slot++;
+	return slot;
+}
+
+static void run_job(struct team *team, int slot, const struct job *job, int64_t count)
+{
+	struct progress *progress = &team->progress[slot];
+	struct slot *own = &team->slots[slot];
+	uint32_t finished = eventcount_read(&progress->finished), first = 0;
 	int shares = (int)min64(team->size, count);
 
-	atomic_store_explicit(&team->unreported_tasks, count, memory_order_relaxed);
-	atomic_store_explicit(&team->share_count, shares, memory_order_relaxed);
-	team->job = *job;
+	atomic_store_explicit(&progress->unreported_tasks, count, memory_order_relaxed);
+	atomic_store_explicit(&own->share_count, shares, memory_order_relaxed);
+	own->job = *job;
 	for (int i = 0; i < shares; i++) {
 		/* Rounding up gives any larger share to the caller, which starts first. */
 		struct share share = { first, (uint32_t)ceil_div(count * (i + 1), shares) };
 
-		atomic_store_explicit(&team->workers[i].share, share, memory_order_release);
+		atomic_store_explicit(&team->workers[i].slots[slot].share, share,
+				      memory_order_release);
 		first = share.end;
 	}
+	atomic_store_explicit(&own->serial,
+			      atomic_load_explicit(&own->serial, memory_order_relaxed) + 1,
+			      memory_order_release);
 	eventcount_advance(&team->posted);
-	if (!work(team, 0))
-		eventcount_wait(&team->finished, finished);
+	if (!work(team, slot, 0))
+		eventcount_wait(&progress->finished, finished);
 }
 
 static bool run_on_team(int node, int64_t count, struct job job)
 {
 	struct team *team = team_of(node);
-	bool has_started;
+	int slot;
 
-	if (team->size < 2 || atomic_exchange_explicit(&team->is_busy, true, memory_order_acquire))
+	if (team->size < 2 || is_in_job ||
+	    (unlikely(team->started_workers < team->size) && !start(team, node)))
 		return false;
-	has_started = likely(team->started_workers == team->size) || start(team, node);
+	slot = take_slot(team);
+	if (slot == JOB_SLOTS)
+		return false;
+	is_in_job = true;
 	fegetmode(&job.float_mode);
-	for (; has_started && job.first_task < count; job.first_task += MAX_JOB_TASKS)
-		run_job(team, &job, min64(count - job.first_task, MAX_JOB_TASKS));
-	atomic_store_explicit(&team->is_busy, false, memory_order_release);
-	return has_started;
+	for (; job.first_task < count; job.first_task += MAX_JOB_TASKS)
+		run_job(team, slot, &job, min64(count - job.first_task, MAX_JOB_TASKS));
+	is_in_job = false;
+	atomic_store_explicit(&team->is_taken[slot], false, memory_order_release);
+	return true;
 }
 
 void team_run(int node, int64_t count, team_task *task, void *context)
@@ -279,7 +348,9 @@ static void forget_threads_of(struct team *team)
 {
 	team->started_workers = 0;
 	team->short_handed_jobs = 0;
-	team->is_busy = false;
+	team->is_starting = false;
+	for (int slot = 0; slot < JOB_SLOTS; slot++)
+		team->is_taken[slot] = false;
 	team->posted.word = 0;
 }
 
@@ -287,7 +358,8 @@ static void forget_threads_of(struct team *team)
 static void forget_threads(void)
 {
 	for (struct team *team = teams; team < teams + ARRAY_SIZE(teams); team++)
-		forget_threads_of(team);
+		if (team->size > 1)
+			forget_threads_of(team);
 	for (struct team *team = chosen_teams; team; team = team->next)
 		forget_threads_of(team);
 }

@@ -28,8 +28,9 @@ typedef void team_task(void *context, int64_t task, int worker);
 /*
  * Runs tasks 0 to count - 1 and returns when all are done. Each worker starts on its own
  * consecutive share, so that data stays in the cache that last wrote it, and then helps the others.
- * If the team is busy or cannot start, the caller does it all; a single task always runs on the
- * caller.
+ * Several threads may call it at once, and the workers then help each of them. The caller does it
+ * all if there is a single task, if the call comes from a task that a team runs, if the team cannot
+ * start, or if it has 16 jobs already.
  */
 void team_run(int node, int64_t count, team_task *task, void *context);
 

@@ -13,6 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "open_jobs.h"
 #include "system.h"
 
 #define ELEMENTS (1 << 20)
@@ -340,4 +341,98 @@ CHILD_TEST(a_forked_child_goes_on_with_fresh_threads)
 		work(1);
 		assert_child_passes(work_with_fresh_threads, NULL);
 	}
+}
+
+CHILD_TEST(a_worker_helps_sixteen_open_jobs_and_a_further_caller_works_alone)
+{
+	struct loader loaders[JOB_SLOTS], further;
+	lt_tensor *expected = make_file_for_two_threads();
+
+	fill_every_slot(loaders);
+	open_job(&further);
+	finish_job(&further, expected);
+	assert_int_equal(sem_trywait(&further.helped), -1);
+
+	finish_job(&loaders[5], expected);
+	open_job(&loaders[5]);
+	await(&loaders[5].helped);
+	for (int i = 0; i < JOB_SLOTS; i++)
+		finish_job(&loaders[i], expected);
+}
+
+static void load_with_help(void *expected)
+{
+	struct loader *loader = malloc(sizeof(*loader));
+
+	open_job(loader);
+	await(&loader->helped);
+	finish_job(loader, expected);
+	free(loader);
+}
+
+CHILD_TEST(a_child_forked_among_open_jobs_gets_free_slots_and_a_worker)
+{
+	struct loader loaders[JOB_SLOTS];
+	lt_tensor *expected = make_file_for_two_threads();
+
+	fill_every_slot(loaders);
+	assert_child_passes(load_with_help, expected);
+	for (int i = 0; i < JOB_SLOTS; i++)
+		finish_job(&loaders[i], expected);
+}
+
+#define RESULTS 3
+
+struct workload {
+	lt_tensor *x, *weight;
+	lt_graph *layer;
+	lt_tensor *expected[RESULTS];
+};
+
+/*
+ * The products and the strided softmax keep scratch space for each worker, so two threads with one
+ * number would spoil them. The graph's epilogue is a call from inside a task.
+ */
+static void compute(const struct workload *workload, lt_tensor **results)
+{
+	results[0] = lt_matmul(workload->x, workload->weight);
+	results[1] = lt_contiguous(lt_softmax(workload->x, 0));
+	assert_ok(lt_graph_run(workload->layer, &workload->x, 1, &results[2], 1));
+}
+
+static void *compute_and_compare(void *argument)
+{
+	const struct workload *workload = argument;
+
+	assert_ok(lt_use_device("cpu"));
+	FOR_ROUNDS(round, 10) {
+		lt_tensor *results[RESULTS];
+
+		compute(workload, results);
+		for (int i = 0; i < RESULTS; i++)
+			assert_int_equal(memcmp(lt_data(results[i]), lt_data(workload->expected[i]),
+						lt_numel(results[i]) * sizeof(float)),
+					 0);
+	}
+	return NULL;
+}
+
+CHILD_TEST(callers_that_share_the_workers_get_the_bits_of_a_lone_caller)
+{
+	struct workload workload;
+	lt_tensor *y;
+
+	setenv("LT_NUM_THREADS", "6", 1);
+	assert_ok(lt_use_device("cpu"));
+	workload.x = random_tensor(LT_SHAPE(600, 64), LT_F32);
+	workload.weight = random_tensor(LT_SHAPE(64, 400), LT_F32);
+	assert_ok(lt_capture_begin());
+	y = lt_matmul(lt_capture_input_like(workload.x), workload.weight);
+	y = lt_tanh(lt_add(lt_square(lt_tanh(y)), lt_int(1)));
+	y = lt_matmul(y, lt_t(workload.weight));
+	workload.layer = lt_capture_end(&y, 1);
+	assert_made(workload.layer);
+	compute(&workload, workload.expected);
+	run_on_threads(4, compute_and_compare, &workload);
+	lt_graph_free(workload.layer);
 }
