@@ -103,7 +103,7 @@ static lt_status normalize_tiles(struct normalizing *job, const struct device *d
 	if (!is_direct(job, INPUT) || !is_direct(job, OUTPUT)) {
 		job->buffer_bytes = round_up(job->walk.tile_elements * sizeof(double), CACHE_LINE);
 		bytes = 2 * job->buffer_bytes *
-			min64(team_size(device->node), job->walk.tile_count);
+			(job->walk.tile_count > 1 ? team_size(device->node) : 1);
 		job->buffers = pool_allocate(device->pool, bytes);
 		if (!job->buffers)
 			return failed();
