@@ -51,47 +51,4 @@ struct copy_kernels {
 };
 DECLARE_KERNELS(copy)
 
-/* A block is at most this long, so that a position within it fits in a byte. */
-#define MAX_FOLD_LENGTH 256
-
-/* Dense elements [outer][length][inner], to be reduced along `length`, which is at least 1. */
-struct fold_block {
-	const char *data;
-	int64_t outer, length, inner;
-};
-
-/*
- * Writes [outer][inner] results, and up to WIDEST_VECTOR bytes past them. The order in which a
- * result's elements are combined depends only on `length` and the dtype.
- */
-typedef void fold_kernel(char *results, const struct fold_block *block);
-
-/*
- * Finds the first position of each extreme along `length`. Both arrays need room for one more
- * vector at their end.
- */
-typedef void find_kernel(uint8_t *positions, const char *extremes, const struct fold_block *block);
-
-/* Rows of `width` dense elements, `stride` elements apart, to be reduced to one row. */
-struct fold_rows {
-	const char *data;
-	int64_t count, width, stride;
-};
-
-#define MIN_FOLDED_ROWS 16
-#define MIN_FOLDED_ROW_BYTES (4 * WIDEST_VECTOR)
-#define MAX_FOLDED_ROW_BYTES 4096
-
-/*
- * Gives the same bits as a fold_kernel does on a dense copy, and writes nothing past the results.
- */
-typedef void fold_rows_kernel(char *results, const struct fold_rows *rows);
-
-struct fold_kernels {
-	fold_rows_kernel *fold_rows[FOLD_MAX + 1][DTYPE_COUNT]; /* for floats only */
-	fold_kernel *fold[FOLD_MAX + 1][DTYPE_COUNT];
-	find_kernel *find[DTYPE_COUNT];
-};
-DECLARE_KERNELS(fold)
-
 #endif

@@ -94,6 +94,35 @@ TEST(wide_rows_fold_as_their_transpose_does)
 	}
 }
 
+/* The largest elements would overflow any partial sum that is kept in too few bits. */
+TEST(narrow_integers_sum_without_overflow)
+{
+	for (lt_dtype dtype = LT_BOOL; dtype < LT_F16; dtype++) {
+		lt_tensor *special = special_values(dtype);
+		lt_tensor *x = lt_clone(lt_expand(lt_unsqueeze(special, LT_AXES(1)),
+						  LT_SHAPE(lt_numel(special), 4099)));
+
+		assert_same(lt_sum(x, LT_AXES(1), false),
+			    lt_sum(on_reference(x), LT_AXES(1), false));
+	}
+}
+
+TEST(stacks_of_wide_rows_fold_in_any_dtype)
+{
+	reducer *reducers[] = { lt_sum, lt_min, lt_max, lt_count_nonzero };
+
+	FOR_ROUNDS(round, 52) {
+		int64_t rows = random_int(2, round % 2 ? 20 : 300);
+		lt_shape shape = LT_SHAPE(rows, random_int(5000, 40000) / rows);
+		lt_tensor *x =
+			lt_cast(random_tensor(shape, LT_I8), (lt_dtype)(LT_BOOL + round / 4));
+		reducer *reduce = reducers[round % 4];
+
+		assert_same(reduce(x, LT_AXES(0), false),
+			    reduce(on_reference(x), LT_AXES(0), false));
+	}
+}
+
 /* The whole tensor is shared among threads, and a single row is too small for that. */
 TEST(a_row_sums_the_same_alone_and_among_others)
 {

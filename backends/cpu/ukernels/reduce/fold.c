@@ -1,18 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Reductions within a tile. Element i of a block is added, in order, to accumulator i % CHAINS,
- * called a chain. Then the second half of the chains is added to the first, until one is left. A
- * dense block keeps its chains in the lanes of a few vectors. Otherwise each lane reduces a block
- * of its own. Both ways give the same bits.
+ * Reductions within a tile. A dense block keeps its chains in the lanes of a few vectors. Otherwise
+ * each lane reduces a block of its own.
  */
+#include "cpu/ukernels/reduce/fold.h"
+
 #include "core/util.h"
-#include "cpu/map/tile.h"
+#include "cpu/ukernels/lanes.h"
 #include "cpu/ukernels/map/formulas.h"
 
 #define CHAIN_VECTORS (WIDEST_VECTOR / VECTOR_BYTES)
-
-/* The number of chains affects the result only for floats. */
-#define CHAINS(size) ((size) == 8 ? 8 : 16)
 
 /* The operations of one reduction on one dtype. The code below is inlined for each reducer. */
 struct reducer {
@@ -38,6 +35,14 @@ VECTOR_INLINE vu8 load_before(const char *data, size_t offset, const char *end)
 	return load_last(data + min64(offset, end - data), end);
 }
 
+/* Returns the address of WIDEST_VECTOR bytes, of which the first `bytes` are all ones. */
+VECTOR_INLINE const uint8_t *mask_of_first(size_t bytes)
+{
+	static const uint8_t masks[2 * WIDEST_VECTOR] = { [0 ... WIDEST_VECTOR - 1] = 0xff };
+
+	return masks + WIDEST_VECTOR - bytes;
+}
+
 /* Returns a vector whose first `bytes` bytes are the second `bytes` bytes of `value`. */
 VECTOR_INLINE vu8 second_part(vu8 value, int bytes)
 {
@@ -53,12 +58,11 @@ VECTOR_INLINE vu8 second_part(vu8 value, int bytes)
 
 VECTOR_INLINE void fold_lines(char *results, const struct fold_block *block, struct reducer reducer)
 {
-	static const uint8_t masks[2 * WIDEST_VECTOR] = { [0 ... WIDEST_VECTOR - 1] = 0xff };
 	size_t bytes = block->length * reducer.size, whole = bytes - bytes % WIDEST_VECTOR;
-	const uint8_t *tail_mask = masks + WIDEST_VECTOR - (bytes - whole);
-	const char *end = block->data + block->outer * bytes;
+	const uint8_t *tail_mask = mask_of_first(bytes - whole);
+	const char *last = block->data + block->outer * bytes, *end = block->end;
 
-	for (const char *row = block->data; row < end; row += bytes, results += reducer.size) {
+	for (const char *row = block->data; row < last; row += bytes, results += reducer.size) {
 		vu8 chains[CHAIN_VECTORS];
 
 		for (int v = 0; v < CHAIN_VECTORS; v++)
@@ -118,68 +122,70 @@ VECTOR_INLINE vu8 fold_columns(const char *data, size_t stride, size_t length, c
 VECTOR_INLINE void fold(char *results, const struct fold_block *block, struct reducer reducer)
 {
 	size_t stride = block->inner * reducer.size, bytes = block->length * stride;
-	const char *end = block->data + block->outer * bytes;
+	const char *last = block->data + block->outer * bytes, *end = block->end;
 
 	if (block->inner == 1) {
 		fold_lines(results, block, reducer);
 		return;
 	}
-	for (const char *data = block->data; data < end; data += bytes, results += stride)
+	for (const char *data = block->data; data < last; data += bytes, results += stride)
 		for (size_t i = 0; i < stride; i += VECTOR_BYTES)
 			vstore(results + i,
 			       fold_columns(data + i, stride, block->length, end, reducer));
 }
 
-#define ROW_VECTORS 4
+/* A sweep along the rows reads this many of them together, a strip of vectors at a time. */
+#define SWEPT_ROWS 4
+#define STRIP_VECTORS 4
 
-/*
- * Reduces chain number `first` for the ROW_VECTORS vectors at byte `at` of each row, and combines
- * it with the first `waiting` subtrees.
- */
-VECTOR_INLINE void fold_chain(char *to, const struct fold_rows *rows, size_t at, int first,
-			      char (*subtrees)[MAX_FOLDED_ROW_BYTES], int waiting,
-			      struct reducer reducer)
+VECTOR_INLINE void accumulate_strip(char *chains, struct fold_rows rows, size_t at, int vectors,
+				    bool starts, struct reducer reducer)
 {
-	size_t stride = rows->stride * reducer.size;
-	const char *data = rows->data + at;
-	vu8 chain[ROW_VECTORS];
+	const char *data = rows.data + at;
+	vu8 strip[STRIP_VECTORS];
 
-	for (int v = 0; v < ROW_VECTORS; v++)
-		chain[v] = reducer.start(vload(vu8, data + v * VECTOR_BYTES));
+	for (int v = 0; v < vectors; v++)
+		strip[v] = starts ? reducer.start(vload(vu8, data + v * VECTOR_BYTES)) :
+				    vload(vu8, chains + at + v * VECTOR_BYTES);
 #pragma GCC unroll 1
-	for (int64_t row = first; row < rows->count; row += CHAINS(reducer.size))
-		for (int v = 0; v < ROW_VECTORS; v++)
-			chain[v] = reducer.join(chain[v],
-						vload(vu8, data + row * stride + v * VECTOR_BYTES));
-#pragma GCC unroll 1
-	for (int level = 0; level < waiting; level++)
-		for (int v = 0; v < ROW_VECTORS; v++)
-			chain[v] = reducer.join(vload(vu8, subtrees[level] + at + v * VECTOR_BYTES),
-						chain[v]);
-	for (int v = 0; v < ROW_VECTORS; v++)
-		vstore(to + at + v * VECTOR_BYTES, chain[v]);
+	for (int64_t row = 0; row < rows.count; row++, data += rows.stride)
+		for (int v = 0; v < vectors; v++)
+			strip[v] = reducer.join(strip[v], vload(vu8, data + v * VECTOR_BYTES));
+	for (int v = 0; v < vectors; v++)
+		vstore(chains + at + v * VECTOR_BYTES, strip[v]);
 }
 
-/*
- * Reads along the rows, one chain at a time. The chains are taken in bit-reversed order, so that
- * they combine in the same tree as elsewhere: finished subtrees merge like the carries of a binary
- * counter. A row's last step may overlap the previous one.
- */
-VECTOR_INLINE void fold_rows(char *results, struct fold_rows rows, struct reducer reducer)
+/* Accumulates the rows' bytes from `at` on, which are less than a vector. */
+VECTOR_INLINE void accumulate_tail(char *chains, struct fold_rows rows, size_t at, bool starts,
+				   struct reducer reducer)
 {
-	_Alignas(WIDEST_VECTOR) char subtrees[4][MAX_FOLDED_ROW_BYTES];
-	const int64_t bytes = rows.width * reducer.size, step = ROW_VECTORS * VECTOR_BYTES;
-	const int chains = CHAINS(reducer.size);
-
 #pragma GCC unroll 1
-	for (int done = 0, chain = 0; done < chains; done++) {
-		int waiting = __builtin_ctz(~done);
-		char *to = done == chains - 1 ? results : subtrees[waiting];
+	for (int64_t row = 0; row < rows.count; row++, starts = false) {
+		vu8 part = load_some_bytes(rows.data + row * rows.stride + at,
+					   (rows.bytes - at) / reducer.size, reducer.size);
 
-		for (int64_t at = 0; at < bytes; at += step)
-			fold_chain(to, &rows, min64(at, bytes - step), chain, subtrees, waiting,
-				   reducer);
-		chain ^= chains - (chains >> (waiting + 1));
+		vstore(chains + at,
+		       reducer.join(starts ? reducer.start(part) : vload(vu8, chains + at), part));
+	}
+}
+
+VECTOR_INLINE void accumulate(char *chains, struct fold_rows rows, bool starts,
+			      struct reducer reducer)
+{
+	const size_t bytes = rows.bytes, strip = STRIP_VECTORS * VECTOR_BYTES;
+
+	for (int64_t left = rows.count; left > 0; left -= SWEPT_ROWS, starts = false) {
+		size_t at = 0;
+
+		rows.count = min64(left, SWEPT_ROWS);
+		for (; at + strip <= bytes; at += strip)
+			accumulate_strip(chains, rows, at, STRIP_VECTORS, starts, reducer);
+#pragma GCC unroll 1
+		for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES)
+			accumulate_strip(chains, rows, at, 1, starts, reducer);
+		if (at < bytes)
+			accumulate_tail(chains, rows, at, starts, reducer);
+		rows.data += SWEPT_ROWS * rows.stride;
 	}
 }
 
@@ -204,24 +210,101 @@ VECTOR_INLINE void fold_rows(char *results, struct fold_rows rows, struct reduce
 								const struct fold_block *block) \
 	{                                                                                       \
 		fold(results, block, REDUCER(type, op));                                        \
+	}                                                                                       \
+	static __attribute__((flatten)) void op##_##type##_accumulate(                          \
+		char *chains, const struct fold_rows *rows, bool starts)                        \
+	{                                                                                       \
+		accumulate(chains, *rows, starts, REDUCER(type, op));                           \
 	}
+
+/*
+ * These take half the instructions of the op table's minimum and maximum. They keep `a` on a tie
+ * or if it is NaN, and turn a NaN in `b` into the NaN whose bits are all ones.
+ */
+#define DEFINE_EXTREME(dtype, type, name, extreme)                    \
+	VECTOR_INLINE type name##_##type(type a, type b, type unused) \
+	{                                                             \
+		return (type)((vu8)extreme(b, a) | (vu8)(b != b));    \
+	}
+FOR_FLOAT(DEFINE_EXTREME, least, vmin)
+FOR_FLOAT(DEFINE_EXTREME, greatest, vmax)
 
 FOR_ANY(DEFINE_FOLD, add, lit(0))
 FOR_ANY(DEFINE_FOLD, mul, lit(1))
-FOR_ANY(DEFINE_FOLD, minimum, a)
-FOR_ANY(DEFINE_FOLD, maximum, a)
+FOR_INTEGER(DEFINE_FOLD, minimum, a)
+FOR_INTEGER(DEFINE_FOLD, maximum, a)
+FOR_FLOAT(DEFINE_FOLD, least, a)
+FOR_FLOAT(DEFINE_FOLD, greatest, a)
 
-#define DEFINE_ROWS(dtype, type, op)                                                          \
-	static __attribute__((flatten)) void op##_##type##_rows(char *results,                \
-								const struct fold_rows *rows) \
-	{                                                                                     \
-		fold_rows(results, *rows, REDUCER(type, op));                                 \
+/* Adds each pair of unsigned fields of `size` bytes, into one field of twice that size. */
+VECTOR_INLINE vu64 add_pairs(vu64 fields, int size)
+{
+	const uint64_t evens = UINT64_MAX / (((uint64_t)1 << 8 * size) + 1);
+
+	return (fields & evens) + (fields >> 8 * size & evens);
+}
+
+/* This many sums of two bytes fit in 16 bits. */
+#define MAX_PAIR_SUMS 128
+
+/* A signed element is made unsigned by adding `bias`, which is the value of its sign bit. */
+VECTOR_INLINE vu64 unsigned_fields(vu8 elements, int size, uint64_t bias, bool is_bool)
+{
+	if (is_bool)
+		return (vu64)((elements != 0) & 1);
+	return (vu64)elements ^ bias * (UINT64_MAX / (((uint64_t)1 << 8 * size) - 1));
+}
+
+VECTOR_INLINE void widening_sum(char *results, const struct fold_block *block, int size,
+				uint64_t bias, bool is_bool)
+{
+	const size_t bytes = block->length * size, whole = bytes - bytes % VECTOR_BYTES;
+	const vu64 tail_mask = vload(vu64, mask_of_first(bytes - whole));
+
+	for (int64_t line = 0; line < block->outer; line++) {
+		const char *data = block->data + line * bytes;
+		vu64 total = { 0 }, sums = { 0 };
+		uint64_t sum = -bias * block->length;
+		size_t at = 0;
+
+		if (whole < bytes)
+			sums = add_pairs(unsigned_fields(load_before(data, whole, block->end), size,
+							 bias, is_bool) &
+						 tail_mask,
+					 size);
+		do {
+			size_t stop = min64(whole, at + (MAX_PAIR_SUMS - 1) * VECTOR_BYTES);
+
+#pragma GCC unroll 2
+			for (; at < stop; at += VECTOR_BYTES)
+				sums += add_pairs(
+					unsigned_fields(vload(vu8, data + at), size, bias, is_bool),
+					size);
+			for (int field = 2 * size; field < 8; field *= 2)
+				sums = add_pairs(sums, field);
+			total += sums;
+			sums = (vu64){ 0 };
+		} while (at < whole);
+		for (int i = 0; i < LANES(vu64); i++)
+			sum += total[i];
+		memcpy(results + line * sizeof(sum), &sum, sizeof(sum));
 	}
+}
 
-FOR_FLOAT(DEFINE_ROWS, add)
-FOR_FLOAT(DEFINE_ROWS, mul)
-FOR_FLOAT(DEFINE_ROWS, minimum)
-FOR_FLOAT(DEFINE_ROWS, maximum)
+/* clang-format off */
+#define FOR_NARROW(X)                                  \
+	X(LT_BOOL, 1, 0)                               \
+	X(LT_I8, 1, 0x80)         X(LT_U8, 1, 0)       \
+	X(LT_I16, 2, 0x8000)      X(LT_U16, 2, 0)      \
+	X(LT_I32, 4, 0x80000000u) X(LT_U32, 4, 0)
+/* clang-format on */
+
+#define DEFINE_WIDENING_SUM(dtype, size, bias)                                 \
+	static void sum_##dtype(char *results, const struct fold_block *block) \
+	{                                                                      \
+		widening_sum(results, block, size, bias, dtype == LT_BOOL);    \
+	}
+FOR_NARROW(DEFINE_WIDENING_SUM)
 
 /* Returns all ones in the lanes where the element equals the extreme. */
 typedef vu8 matcher(vu8 elements, vu8 extremes);
@@ -243,24 +326,28 @@ VECTOR_INLINE vu8 first_matches(const char *data, size_t stride, int count, cons
 	return first;
 }
 
-VECTOR_INLINE void find(uint8_t *positions, const char *extremes, const struct fold_block *block,
+VECTOR_INLINE void find(uint16_t *positions, const char *extremes, const struct fold_block *block,
 			int size, matcher *matches)
 {
 	const int lanes = VECTOR_BYTES / size, inner = block->inner, length = block->length;
 	size_t stride = inner * size, bytes = length * stride;
-	const char *data = block->data, *end = data + block->outer * bytes;
+	const char *data = block->data, *last = data + block->outer * bytes, *end = block->end;
 
 	/* Reading past the end of a row is harmless, because the row's own match comes first. */
-	for (; inner == 1 && data < end; data += bytes, extremes += size) {
-		vu8 first = first_matches(data, VECTOR_BYTES, ceil_div(length, lanes), end,
-					  vrepeat(extremes, size), matches);
-		int least = length - 1;
+	for (; inner == 1 && data < last; data += bytes, extremes += size) {
+		const vu8 extreme = vrepeat(extremes, size);
+		uint64_t found = 0;
+		size_t at = 0;
 
-		for (int i = 0; i < lanes; i++)
-			least = min64(least, first[i * size] * lanes + i);
-		*positions++ = least;
+		for (; at < bytes; at += VECTOR_BYTES) {
+			found = byte_bits(matches(load_before(data, at, end), extreme));
+			if (found)
+				break;
+		}
+		*positions++ =
+			min64((at + (found ? __builtin_ctzll(found) : 0)) / size, length - 1);
 	}
-	for (; data < end; data += bytes, extremes += stride, positions += inner) {
+	for (; data < last; data += bytes, extremes += stride, positions += inner) {
 		for (int j = 0; j < inner; j += lanes) {
 			vu8 first = first_matches(data + j * size, stride, length, end,
 						  vload(vu8, extremes + j * size), matches);
@@ -272,34 +359,34 @@ VECTOR_INLINE void find(uint8_t *positions, const char *extremes, const struct f
 }
 
 /* A NaN element always matches, because the extreme of a block that contains a NaN is NaN. */
-#define DEFINE_FIND(dtype, type, ...)                                                              \
-	static inline vu8 matches_##type(vu8 a, vu8 b)                                             \
-	{                                                                                          \
-		return (vu8)(((type)a == (type)b) | ((type)a != (type)a));                         \
-	}                                                                                          \
-	static __attribute__((flatten)) void find_##type(uint8_t *positions, const char *extremes, \
-							 const struct fold_block *block)           \
-	{                                                                                          \
-		find(positions, extremes, block, sizeof(ELEMENT(type)), matches_##type);           \
+#define DEFINE_FIND(dtype, type, ...)                                                      \
+	static inline vu8 matches_##type(vu8 a, vu8 b)                                     \
+	{                                                                                  \
+		return (vu8)(((type)a == (type)b) | ((type)a != (type)a));                 \
+	}                                                                                  \
+	static __attribute__((flatten)) void find_##type(                                  \
+		uint16_t *positions, const char *extremes, const struct fold_block *block) \
+	{                                                                                  \
+		find(positions, extremes, block, sizeof(ELEMENT(type)), matches_##type);   \
 	}
 FOR_ANY(DEFINE_FIND, )
 
-#define FOLD_ENTRY(dtype, type, op) [dtype] = op##_##type##_fold,
-#define ROWS_ENTRY(dtype, type, op) [dtype] = op##_##type##_rows,
+#define ENTRY(dtype, type, op, kernel) [dtype] = op##_##type##_##kernel,
 #define FIND_ENTRY(dtype, type, ...) [dtype] = find_##type,
+#define WIDENING_ENTRY(dtype, ...) [dtype] = sum_##dtype,
+
+/* clang-format off */
+#define BY_FOLD(kernel) {                                                                       \
+	[FOLD_SUM] = { FOR_ANY(ENTRY, add, kernel) },                                           \
+	[FOLD_PRODUCT] = { FOR_ANY(ENTRY, mul, kernel) },                                       \
+	[FOLD_MIN] = { FOR_INTEGER(ENTRY, minimum, kernel) FOR_FLOAT(ENTRY, least, kernel) },    \
+	[FOLD_MAX] = { FOR_INTEGER(ENTRY, maximum, kernel) FOR_FLOAT(ENTRY, greatest, kernel) }, \
+}
+/* clang-format on */
 
 const struct fold_kernels KERNELS(fold) = {
-	.fold_rows = {
-		[FOLD_SUM] = { FOR_FLOAT(ROWS_ENTRY, add) },
-		[FOLD_PRODUCT] = { FOR_FLOAT(ROWS_ENTRY, mul) },
-		[FOLD_MIN] = { FOR_FLOAT(ROWS_ENTRY, minimum) },
-		[FOLD_MAX] = { FOR_FLOAT(ROWS_ENTRY, maximum) },
-	},
-	.fold = {
-		[FOLD_SUM] = { FOR_ANY(FOLD_ENTRY, add) },
-		[FOLD_PRODUCT] = { FOR_ANY(FOLD_ENTRY, mul) },
-		[FOLD_MIN] = { FOR_ANY(FOLD_ENTRY, minimum) },
-		[FOLD_MAX] = { FOR_ANY(FOLD_ENTRY, maximum) },
-	},
+	.fold = BY_FOLD(fold),
+	.accumulate = BY_FOLD(accumulate),
 	.find = { FOR_ANY(FIND_ENTRY, ) },
+	.widening_sum = { FOR_NARROW(WIDENING_ENTRY) },
 };

@@ -1,0 +1,280 @@
+/* SPDX-License-Identifier: MIT */
+/* Laying out a pass of a reduction, and reducing its blocks a tile at a time. */
+#include "cpu/reduce/pass.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/error.h"
+#include "cpu/runtime/team.h"
+
+#define MAX_TILE_RESULTS 512
+
+/*
+ * A block with fewer elements than this is transposed, so that a vector holds one element from each
+ * of many blocks.
+ */
+#define MIN_ROW_LENGTH 16
+
+static void store_positions(const struct pass *pass, const struct tile *results,
+			    const char *extremes, const struct fold_block *block)
+{
+	const struct reduction *reduction = pass->reduction;
+	const int64_t *origins =
+		reduction->origins ? (int64_t *)view_data(reduction->origins) : NULL;
+	uint16_t found[MAX_TILE_RESULTS + WIDEST_VECTOR];
+	int64_t positions[MAX_TILE_RESULTS];
+
+	fold_kernels()->find[result_dtype(reduction->command->program)](found, extremes, block);
+	tile_load(results, pass->counter, (char *)positions);
+	for (int64_t i = 0; i < results->count; i++) {
+		int64_t position = positions[i] + found[i];
+
+		positions[i] = origins ? origins[position] : position;
+	}
+	tile_store(results, pass->positions, (char *)positions);
+}
+
+/* A piece is longer than half of MAX_FOLD_LENGTH, so a tile has at most MAX_TILE_RESULTS. */
+static void fold_in_pieces(const struct pass *pass, char *results, const struct fold_block *lines,
+			   int size)
+{
+	_Alignas(WIDEST_VECTOR) char partials[MAX_TILE_RESULTS * sizeof(double) + WIDEST_VECTOR];
+	int64_t full = lines->length / pass->piece, rest = lines->length % pass->piece;
+	int64_t pieces = full + (rest > 0);
+
+	for (int64_t line = 0; line < lines->outer; line++) {
+		const char *data = lines->data + line * lines->length * size;
+		char *own = partials + line * pieces * size;
+
+		pass->fold(own, &(struct fold_block){ data, lines->end, full, pass->piece, 1 });
+		if (rest)
+			pass->fold(own + full * size,
+				   &(struct fold_block){ data + full * pass->piece * size,
+							 lines->end, 1, rest, 1 });
+	}
+	memset(partials + lines->outer * pieces * size, 0, WIDEST_VECTOR);
+	pass->fold(results, &(struct fold_block){ partials, partials + sizeof(partials),
+						  lines->outer, pieces, 1 });
+}
+
+static void fold_tile(const void *context, const struct tile *tile, int worker)
+{
+	const struct pass *pass = context;
+	int size = dtypes[result_dtype(pass->interpreter.program)].size;
+	_Alignas(WIDEST_VECTOR) char stack[REGISTER_BYTES];
+	_Alignas(WIDEST_VECTOR) char values[MAX_TILE_RESULTS * sizeof(double) + WIDEST_VECTOR];
+	char *registers = pass->registers ?
+				  pass->registers + worker * pass->interpreter.register_bytes :
+				  stack;
+	const char *data = interpreter_run(&pass->interpreter, tile, registers);
+	struct fold_block block = { data, data + tile->count * size, 1, pass->length, 1 };
+	struct tile results = *tile;
+
+	for (int i = 0; i < pass->walk.rank; i++) {
+		if (pass->walk.axes[i].whole) {
+			block.outer *= block.inner;
+			block.inner = results.extents[i] = 1;
+		} else {
+			block.inner *= tile->extents[i];
+		}
+	}
+	results.count = block.outer * block.inner;
+	if (pass->piece)
+		fold_in_pieces(pass, values, &block, size);
+	else
+		pass->fold(values, &block);
+	if (pass->reduction->values)
+		tile_store(&results, pass->values, values);
+	if (pass->reduction->positions)
+		store_positions(pass, &results, values, &block);
+}
+
+int leading_input(const struct command *command)
+{
+	int64_t most = 0;
+	int leader = 0;
+
+	for (int i = 0; i < command->input_count; i++) {
+		const struct view *input = command->in[i];
+		int64_t count = 1;
+
+		for (int axis = 0; axis < input->shape.ndim; axis++)
+			count *= input->strides[axis] ? input->shape.dims[axis] : 1;
+		if (count > most) {
+			most = count;
+			leader = i;
+		}
+	}
+	return leader;
+}
+
+bool reduces_lines(const struct reduction *reduction)
+{
+	const struct view *leader = reduction->command->in[leading_input(reduction->command)];
+
+	for (int axis = leader->shape.ndim - 1; axis >= 0; axis--)
+		if (has_axis(reduction->reduced, axis) && leader->shape.dims[axis] > 1)
+			return llabs(leader->strides[axis]) == 1;
+	return false;
+}
+
+int64_t count_along(axis_set set, const lt_shape *shape, int64_t *strides, int64_t unit)
+{
+	for (int axis = shape->ndim - 1; axis >= 0; axis--) {
+		if (has_axis(set, axis)) {
+			strides[axis] = unit;
+			unit *= shape->dims[axis];
+		}
+	}
+	return unit;
+}
+
+/*
+ * Adds the axes that lead from one block to another: either those that lie `inside` a block's own
+ * axes in memory, or those that lie outside them.
+ */
+static void add_kept_axes(struct pass *pass, const struct blocks *blocks, const struct view *leader,
+			  const int *order, int64_t block_stride, bool inside)
+{
+	for (int i = 0; i < leader->shape.ndim; i++) {
+		int axis = order[i];
+		bool split = axis == blocks->axis;
+		int64_t extent = split ? blocks->count : leader->shape.dims[axis];
+		int64_t step = split ? blocks->step : 1, stride;
+		struct walk_axis *added;
+
+		if (extent == 1 ||
+		    (axis > blocks->axis && has_axis(pass->reduction->reduced, axis)))
+			continue;
+		stride = llabs(leader->strides[axis]) * step;
+		if (inside != (pass->length < MIN_ROW_LENGTH || (stride && stride < block_stride)))
+			continue;
+		added = walk_add_axis(&pass->walk, axis, extent);
+		for (int operand = 0; operand < pass->values; operand++)
+			added->strides[operand] *= step;
+	}
+}
+
+/* Returns a block's extent along any axis. */
+static int64_t block_extent(const struct reduction *reduction, const struct blocks *blocks,
+			    int axis)
+{
+	if (axis < blocks->axis || !has_axis(reduction->reduced, axis))
+		return 1;
+	return axis == blocks->axis ? blocks->step : reduction->command->in[0]->shape.dims[axis];
+}
+
+static void add_axes(struct pass *pass, const struct blocks *blocks)
+{
+	const struct view *leader = pass->reduction->command->in[pass->leader];
+	int64_t extents[LT_MAX_RANK], block_stride = INT64_MAX;
+	int order[LT_MAX_RANK];
+
+	for (int axis = 0; axis < leader->shape.ndim; axis++) {
+		extents[axis] = block_extent(pass->reduction, blocks, axis);
+		if (extents[axis] > 1 && leader->strides[axis])
+			block_stride = min64(block_stride, llabs(leader->strides[axis]));
+	}
+	view_axis_order(leader, order);
+	add_kept_axes(pass, blocks, leader, order, block_stride, false);
+	for (int axis = 0; axis < leader->shape.ndim; axis++) {
+		struct walk_axis *added;
+
+		if (extents[axis] == 1)
+			continue;
+		added = walk_add_axis(&pass->walk, axis, extents[axis]);
+		added->whole = true;
+		for (int operand = pass->values; operand < pass->walk.operand_count; operand++)
+			added->strides[operand] = 0;
+	}
+	add_kept_axes(pass, blocks, leader, order, block_stride, true);
+	walk_merge_axes(&pass->walk);
+}
+
+/*
+ * A sum of narrow integers ends with a cast to 64 bits, which a kernel for lines can do in its
+ * registers. If so, this chooses that kernel, and puts the rest of the program in `shorter`.
+ */
+static bool absorbs_cast(struct pass *pass, struct program *shorter)
+{
+	const struct command *command = pass->reduction->command;
+	const struct program *program = command->program;
+	const struct instruction *cast = &program->code[program->length - 1];
+	fold_kernel *kernel;
+
+	if (command->fold != FOLD_SUM || cast->op != OP_CAST ||
+	    (cast->dtype != LT_I64 && cast->dtype != LT_U64) || pass->piece ||
+	    pass->length < MIN_ROW_LENGTH || !reduces_lines(pass->reduction))
+		return false;
+	kernel = fold_kernels()->widening_sum[program->code[cast->args[0]].dtype];
+	if (!kernel)
+		return false;
+	pass->fold = kernel;
+	memcpy(shorter, program, program_bytes(program));
+	shorter->length--;
+	shorter->results[0] = cast->args[0];
+	return true;
+}
+
+static lt_status fold_tiles(struct pass *pass, const struct blocks *blocks)
+{
+	const struct device *device = pass->reduction->device;
+	int64_t capacity = min64(MAX_TILE_ELEMENTS, MAX_TILE_RESULTS * pass->length);
+	int64_t line = blocks->count * pass->length;
+	size_t bytes = 0;
+
+	/* A tile that keeps to one line is dense, and so is not copied. */
+	if (line >= MAX_LINE_LENGTH / 2 && reduces_lines(pass->reduction))
+		capacity = min64(capacity, line);
+	interpreter_plan(&pass->interpreter, &pass->walk, capacity);
+	pass->registers = NULL;
+	if (pass->interpreter.register_bytes > REGISTER_BYTES) {
+		bytes = pass->interpreter.register_bytes * team_size(device->node);
+		pass->registers = pool_allocate(device->pool, bytes);
+		if (!pass->registers)
+			return failed();
+	}
+	walk_run(&pass->walk, device, pass->interpreter.program->length + 1, fold_tile, pass);
+	if (pass->registers)
+		pool_free(device->pool, pass->registers, bytes);
+	return LT_OK;
+}
+
+lt_status fold_blocks(const struct reduction *reduction, const struct blocks *blocks)
+{
+	struct command command = *reduction->command;
+	enum fold fold = command.fold == FOLD_ARGMIN ? FOLD_MIN :
+			 command.fold == FOLD_ARGMAX ? FOLD_MAX :
+						       command.fold;
+	int64_t position_strides[LT_MAX_RANK], counter_strides[LT_MAX_RANK] = { 0 };
+	struct program shorter;
+	struct pass pass;
+	struct walk *walk = &pass.walk;
+
+	pass.reduction = reduction;
+	pass.leader = leading_input(&command);
+	pass.piece = blocks->piece;
+	pass.length = 1;
+	for (int axis = 0; axis < command.in[0]->shape.ndim; axis++)
+		pass.length *= block_extent(reduction, blocks, axis);
+	pass.fold = fold_kernels()->fold[fold][result_dtype(command.program)];
+	if (absorbs_cast(&pass, &shorter))
+		command.program = &shorter;
+	interpreter_start(&pass.interpreter, walk, &command, position_strides);
+	if (reduction->positions) {
+		count_along(reduction->reduced, &command.in[0]->shape, counter_strides, 1);
+		pass.counter = walk_add_counter(
+			walk, reduction->origins ? reduction->origins->strides : counter_strides);
+	}
+	pass.values = walk->operand_count;
+	if (reduction->values)
+		walk_add_view(walk, reduction->values);
+	if (reduction->positions)
+		pass.positions = walk_add_view(walk, reduction->positions);
+	for (int i = 0; blocks->start && i < walk->operand_count; i++)
+		walk->operands[i].start = walk->operands[i].strides[blocks->axis] *
+					  (i < pass.values ? blocks->start : blocks->first);
+	add_axes(&pass, blocks);
+	return fold_wide_rows(&pass) ? LT_OK : fold_tiles(&pass, blocks);
+}
