@@ -4,6 +4,11 @@
 
 #include <string.h>
 
+#include "cpu/ukernels/map/divide.h"
+
+/* A row of this many elements pays for the start of a tile. */
+#define MIN_LONG_ROW 768
+
 void interpreter_start(struct interpreter *interpreter, struct walk *walk,
 		       const struct command *command, int64_t *strides)
 {
@@ -20,11 +25,16 @@ void interpreter_start(struct interpreter *interpreter, struct walk *walk,
 
 		reads_position |= instruction->op == OP_POSITION;
 		locations[n].last_reader = n;
+		locations[n].needs_tile = false;
+		if (instruction->op == OP_CAST)
+			locations[instruction->args[0]].needs_tile = true;
 		for (int i = 0; i < opcode_arity(instruction->op); i++)
 			locations[instruction->args[i]].last_reader = n;
 	}
-	for (int i = 0; i < command->output_count; i++)
+	for (int i = 0; i < command->output_count; i++) {
 		locations[program->results[i]].last_reader = program->length;
+		locations[program->results[i]].needs_tile = true;
+	}
 
 	walk_start(walk);
 	for (int i = 0; i < command->input_count; i++)
@@ -94,11 +104,15 @@ static inline void compute(const struct interpreter *interpreter, int n, char *o
 	}
 	for (int i = 0; i < opcode_arity(instruction->op); i++) {
 		int from = instruction->args[i];
-		bool uniform = interpreter->locations[from].uniform;
+		const struct location *location = &interpreter->locations[from];
 
-		sources[i] = (struct source){ uniform ? interpreter->uniforms[from] : tiles[from],
-					      uniform };
+		sources[i] = location->uniform ?
+				     (struct source){ interpreter->uniforms[from], true } :
+				     (struct source){ tiles[from], location->repeats };
 	}
+	if (is_division(instruction->op) &&
+	    divide_kernels()->try_apply(instruction->op, instruction->dtype, out, sources, count))
+		return;
 	if (hints)
 		elementwise_kernels()->apply_with_hints(hints, instruction->op, instruction->dtype,
 							out, sources, count);
@@ -198,6 +212,19 @@ static int operand_for(const struct interpreter *interpreter, const struct walk 
 	return NOWHERE;
 }
 
+static bool repeats_in_tile(const struct interpreter *interpreter, const struct walk *walk, int n)
+{
+	const struct instruction *load = &interpreter->program->code[n];
+	const struct location *location = &interpreter->locations[n];
+
+	if (load->op != OP_LOAD || location->uniform || location->needs_tile)
+		return false;
+	for (int i = 0; i < walk->rank; i++)
+		if (walk->axes[i].tile > 1 && walk->axes[i].strides[load->args[0]])
+			return false;
+	return true;
+}
+
 /* Gives each register an operand or a slot. Returns the slots' bytes for each element of a tile. */
 static int allocate_registers(struct interpreter *interpreter, const struct walk *walk)
 {
@@ -212,7 +239,9 @@ static int allocate_registers(struct interpreter *interpreter, const struct walk
 		uint64_t ending = 0;
 
 		location->operand = location->slot = NOWHERE;
-		if (location->uniform && location->last_reader < program->length)
+		location->repeats = repeats_in_tile(interpreter, walk, n);
+		if (location->repeats ||
+		    (location->uniform && location->last_reader < program->length))
 			continue;
 		for (int i = 0; i < opcode_arity(instruction->op); i++) {
 			const struct location *source = &locations[instruction->args[i]];
@@ -236,6 +265,26 @@ static int allocate_registers(struct interpreter *interpreter, const struct walk
 	return slot_count * widest;
 }
 
+/*
+ * Returns true if a tile of several rows would have to copy some input, and a tile of one long row
+ * would not.
+ */
+static bool is_better_by_row(const struct interpreter *interpreter, const struct walk *walk)
+{
+	const struct walk_axis *row = &walk->axes[walk->rank - 1];
+	bool copies = false;
+
+	if (walk->rank < 2 || row->extent < MIN_LONG_ROW)
+		return false;
+	for (int i = 0; i < walk->operand_count; i++) {
+		if (row->strides[i] != 0 && row->strides[i] != 1)
+			return false;
+		copies |= i < interpreter->input_count &&
+			  row[-1].strides[i] != row->strides[i] * row->extent;
+	}
+	return copies;
+}
+
 void interpreter_plan(struct interpreter *interpreter, struct walk *walk, int64_t capacity)
 {
 	for (int n = 0; n < interpreter->program->length; n++) {
@@ -243,6 +292,8 @@ void interpreter_plan(struct interpreter *interpreter, struct walk *walk, int64_
 		if (interpreter->locations[n].uniform)
 			compute_uniform(interpreter, walk, n);
 	}
+	if (is_better_by_row(interpreter, walk))
+		capacity = min64(capacity, walk->axes[walk->rank - 1].extent);
 	/* Smaller tiles may be dense in fewer operands, and so need more slots. */
 	for (;;) {
 		int bytes_per_element;
@@ -259,6 +310,7 @@ const char *interpreter_run(const struct interpreter *interpreter, const struct 
 			    char *registers)
 {
 	const struct program *program = interpreter->program;
+	_Alignas(WIDEST_VECTOR) char repeated[MAX_INPUTS][WIDEST_VECTOR];
 	char *tiles[MAX_INSTRUCTIONS];
 	struct cache_hints hints;
 
@@ -266,6 +318,14 @@ const char *interpreter_run(const struct interpreter *interpreter, const struct 
 		const struct instruction *instruction = &program->code[n];
 		const struct location *location = &interpreter->locations[n];
 
+		if (location->repeats) {
+			int input = instruction->args[0], size = dtypes[instruction->dtype].size;
+
+			tiles[n] = repeated[input];
+			copy_kernels()->fill(tiles[n], tile_data(tile, input), WIDEST_VECTOR / size,
+					     size);
+			continue;
+		}
 		if (location->operand != NOWHERE)
 			tiles[n] = tile_data(tile, location->operand);
 		else if (location->slot != NOWHERE)

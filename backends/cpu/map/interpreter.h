@@ -24,6 +24,10 @@ struct location {
 	uint8_t last_reader;
 	/* The register has one value everywhere, so it needs a tile only if it is a result. */
 	bool uniform;
+	/* The register is a load that has one value in each tile, and one vector stands for the
+	 * tile. */
+	bool repeats;
+	bool needs_tile; /* a cast reads it, or it is a result */
 };
 
 /* The walk's first operands are the inputs. The caller adds any outputs, and sets first_output. */
