@@ -24,6 +24,13 @@
 #define MIN_VECTOR_RUN 8
 
 /*
+ * Starting a row costs as much as several elements. So where rows are shorter than this, the loops
+ * run down the columns instead, in strips that stay in the cache.
+ */
+#define MIN_ROW_LENGTH 8
+#define STRIP_ROWS 512
+
+/*
  * The walk's operands: the indices, the element that goes with each index, and the table, which is
  * the tensor that the indices point into.
  */
@@ -36,6 +43,8 @@ struct indexing {
 	struct walk walk;
 	const int64_t *strides; /* each operand's stride along a row */
 	row_visitor *visit;
+	int64_t max_row_length;
+	atomic_bool *has_bad_index;
 };
 
 #define ROW_INLINE static inline __attribute__((always_inline))
@@ -45,7 +54,8 @@ struct row {
 	const char *index;
 	char *elements, *table;
 	int64_t strides[3], extent, table_stride;
-	bool wide; /* the indices are i64 */
+	uint64_t below; /* how far below zero an index may be */
+	bool wide;	/* the indices are i64 */
 };
 
 ROW_INLINE struct row row_at(const struct indexing *indexing, const int64_t *offsets, int operands)
@@ -54,6 +64,7 @@ ROW_INLINE struct row row_at(const struct indexing *indexing, const int64_t *off
 	struct row row = { operand_data(&all[INDEX], offsets[INDEX]), .extent = indexing->extent,
 			   .table_stride = indexing->stride, .wide = all[INDEX].size == 8 };
 
+	row.below = indexing->command->index.from_end ? row.extent : 0;
 	for (int i = 0; i < operands; i++)
 		row.strides[i] = indexing->strides[i];
 	if (operands > 1) {
@@ -83,19 +94,50 @@ ROW_INLINE char *target_at(const struct row *row, int64_t i, int size)
 	return row->table + (i * row->strides[TABLE] + index * row->table_stride) * size;
 }
 
-static bool check_row(const void *context, const int64_t *offsets, int64_t count)
+ROW_INLINE bool is_in_range(const struct row *row, int64_t i)
+{
+	return likely(index_at(row, i) + row->below < row->extent + row->below);
+}
+
+static bool check_row(const void *indexing, const int64_t *offsets, int64_t count)
+{
+	const struct row row = row_at(indexing, offsets, 1);
+
+#pragma GCC unroll 4
+	for (int64_t i = 0; i < count; i++)
+		if (!is_in_range(&row, i))
+			return false;
+	return true;
+}
+
+static bool report_row(const void *context, const int64_t *offsets, int64_t count)
 {
 	const struct indexing *indexing = context;
 	const struct row row = row_at(indexing, offsets, 1);
-	uint64_t below = indexing->command->index.from_end ? row.extent : 0;
 
 	for (int64_t i = 0; i < count; i++) {
-		if (unlikely(index_at(&row, i) + below >= row.extent + below)) {
+		if (!is_in_range(&row, i)) {
 			fail_index(indexing->command, index_at(&row, i), row.extent);
 			return false;
 		}
 	}
 	return true;
+}
+
+/* A visit returns false if it meets an index that is out of range. */
+static void index_tile(const void *context, const struct tile *tile, int worker)
+{
+	const struct indexing *indexing = context;
+	const int last = indexing->walk.rank - 1;
+	struct tile strip = *tile;
+
+	for (int64_t left = tile->extents[last]; left; left -= strip.extents[last]) {
+		strip.extents[last] = min64(left, indexing->max_row_length);
+		if (!tile_for_each_row(&strip, indexing->visit, indexing))
+			*indexing->has_bad_index = true;
+		for (int i = 0; i < indexing->walk.operand_count; i++)
+			strip.offsets[i] += strip.extents[last] * indexing->strides[i];
+	}
 }
 
 static void merge_axes(struct indexing *indexing)
@@ -104,12 +146,11 @@ static void merge_axes(struct indexing *indexing)
 	indexing->strides = indexing->walk.axes[indexing->walk.rank - 1].strides;
 }
 
-/* Checks the indices in row-major order. An index that is broadcast is checked only once. */
-static lt_status check_indices(struct indexing *indexing)
+/* Makes the walk visit the indices in row-major order, and an index that is broadcast only once. */
+static void walk_indices(struct indexing *indexing, int64_t capacity)
 {
 	const struct view *index = indexing->command->in[1];
 	struct walk *walk = &indexing->walk;
-	struct tile all;
 
 	walk_start(walk);
 	walk_add_view(walk, index);
@@ -117,9 +158,27 @@ static lt_status check_indices(struct indexing *indexing)
 		if (index->strides[axis])
 			walk_add_axis(walk, axis, index->shape.dims[axis]);
 	merge_axes(indexing);
-	walk_cut(walk, INT64_MAX);
-	tile_seek(&all, walk, 0);
-	return tile_for_each_row(&all, check_row, indexing) ? LT_OK : failed();
+	walk_cut(walk, capacity);
+}
+
+/* Threads meet bad indices in any order, so the first one is then looked for again. */
+static lt_status report_bad_index(struct indexing *indexing)
+{
+	struct tile all;
+
+	if (!*indexing->has_bad_index)
+		return LT_OK;
+	walk_indices(indexing, INT64_MAX);
+	tile_seek(&all, &indexing->walk, 0);
+	return tile_for_each_row(&all, report_row, indexing) ? LT_OK : failed();
+}
+
+static lt_status check_indices(struct indexing *indexing, const struct device *device)
+{
+	indexing->visit = check_row;
+	walk_indices(indexing, TILE_BYTES / sizeof(int64_t));
+	walk_run(&indexing->walk, device, 2, index_tile, indexing);
+	return report_bad_index(indexing);
 }
 
 /* Returns true if a row has a single index, and its elements and the table are both dense. */
@@ -129,52 +188,62 @@ static bool is_slice(const struct indexing *indexing)
 	       indexing->strides[TABLE] == 1;
 }
 
-/* Returns true if a row has a single index and a single element, and the table is dense. */
-static bool is_filled_slice(const struct row *row)
-{
-	return !row->strides[INDEX] && !row->strides[ELEMENTS] && row->strides[TABLE] == 1;
-}
-
-ROW_INLINE void move_elements(const struct row *row, int64_t count, int size, bool scatter)
+/* A gather checks each index as it uses it. A scatter's have all been checked before. */
+ROW_INLINE bool move_elements(const struct row *row, int64_t count, int size, bool scatter)
 {
 	for (int64_t i = 0; i < count; i++) {
-		char *element = element_at(row, i, size), *target = target_at(row, i, size);
+		char *element = element_at(row, i, size), *target;
 
+		if (!scatter && !is_in_range(row, i))
+			return false;
+		target = target_at(row, i, size);
 		memcpy(scatter ? target : element, scatter ? element : target, size);
 	}
+	return true;
 }
 
-ROW_INLINE void move_row(const struct indexing *indexing, const int64_t *offsets, int64_t count,
+/* Moves a row that has a single index. */
+ROW_INLINE bool move_slice(const struct row *row, int64_t count, int size, bool scatter)
+{
+	struct plane elements = { row->elements, 1, row->strides[ELEMENTS] };
+	struct plane slice = { NULL, 1, row->strides[TABLE] };
+	const struct plane *to = scatter ? &slice : &elements, *from = scatter ? &elements : &slice;
+
+	if (!is_in_range(row, 0))
+		return false;
+	slice.data = target_at(row, 0, size);
+	if (to->column_stride == 1 && from->column_stride == 1)
+		memcpy(to->data, from->data, count * size);
+	else
+		copy_kernels()->plane(to, from, 1, count, size);
+	return true;
+}
+
+ROW_INLINE bool move_row(const struct indexing *indexing, const int64_t *offsets, int64_t count,
 			 bool scatter)
 {
 	const struct row row = row_at(indexing, offsets, 3);
 	int size = dtypes[indexing->dtype].size;
 
-	if (is_slice(indexing))
-		memcpy(scatter ? target_at(&row, 0, size) : row.elements,
-		       scatter ? row.elements : target_at(&row, 0, size), count * size);
-	else if (scatter && is_filled_slice(&row))
-		copy_kernels()->fill(target_at(&row, 0, size), row.elements, count, size);
-	else if (size == 1)
-		move_elements(&row, count, 1, scatter);
-	else if (size == 2)
-		move_elements(&row, count, 2, scatter);
-	else if (size == 4)
-		move_elements(&row, count, 4, scatter);
-	else
-		move_elements(&row, count, 8, scatter);
+	if (!row.strides[INDEX] && row.strides[TABLE])
+		return move_slice(&row, count, size, scatter);
+	if (size == 1)
+		return move_elements(&row, count, 1, scatter);
+	if (size == 2)
+		return move_elements(&row, count, 2, scatter);
+	if (size == 4)
+		return move_elements(&row, count, 4, scatter);
+	return move_elements(&row, count, 8, scatter);
 }
 
 static bool gather_row(const void *indexing, const int64_t *offsets, int64_t count)
 {
-	move_row(indexing, offsets, count, false);
-	return true;
+	return move_row(indexing, offsets, count, false);
 }
 
 static bool scatter_row(const void *indexing, const int64_t *offsets, int64_t count)
 {
-	move_row(indexing, offsets, count, true);
-	return true;
+	return move_row(indexing, offsets, count, true);
 }
 
 #define ADD_ELEMENTS(type)                  \
@@ -211,13 +280,6 @@ static bool add_row(const void *context, const int64_t *offsets, int64_t count)
 	return true;
 }
 
-static void index_tile(const void *context, const struct tile *tile, int worker)
-{
-	const struct indexing *indexing = context;
-
-	tile_for_each_row(tile, indexing->visit, indexing);
-}
-
 /*
  * A tile spans the whole indexed axis in two cases. In a scatter, one thread then makes all the
  * writes to an element, in order. And if the table is densest along that axis, the tile reuses the
@@ -240,12 +302,26 @@ static void cut_tiles(struct indexing *indexing, bool scatter)
 	walk_cut(walk, capacity);
 }
 
+/* Either order of the loops keeps the order along the indexed axis, which a scatter needs. */
+static void lengthen_rows(struct indexing *indexing)
+{
+	struct walk *walk = &indexing->walk;
+	struct walk_axis *inner = &walk->axes[walk->rank - 1], short_axis = *inner;
+
+	if (walk->rank < 2 || inner->tile >= MIN_ROW_LENGTH || inner[-1].tile <= inner->tile)
+		return;
+	*inner = inner[-1];
+	inner[-1] = short_axis;
+	indexing->max_row_length = STRIP_ROWS;
+}
+
 static lt_status run_indexed(const struct device *device, const struct command *command,
 			     const struct view *elements, const struct view *table)
 {
 	int axis = command->index.axis;
 	bool scatter = command->kind == COMMAND_SCATTER;
 	struct view first_slice = *table;
+	atomic_bool has_bad_index = false;
 	struct indexing indexing;
 	struct walk *walk = &indexing.walk;
 
@@ -255,9 +331,12 @@ static lt_status run_indexed(const struct device *device, const struct command *
 	indexing.dtype = table->dtype;
 	indexing.extent = table->shape.dims[axis];
 	indexing.stride = table->strides[axis];
-	indexing.visit = !scatter ? gather_row : command->index.accumulate ? add_row : scatter_row;
-	TRY(check_indices(&indexing));
+	indexing.max_row_length = INT64_MAX;
+	indexing.has_bad_index = &has_bad_index;
+	if (scatter)
+		TRY(check_indices(&indexing, device));
 
+	indexing.visit = !scatter ? gather_row : command->index.accumulate ? add_row : scatter_row;
 	first_slice.strides[axis] = 0;
 	walk_start(walk);
 	walk_add_view(walk, command->in[1]);
@@ -266,8 +345,9 @@ static lt_status run_indexed(const struct device *device, const struct command *
 	walk_add_axes_of(walk, elements);
 	merge_axes(&indexing);
 	cut_tiles(&indexing, scatter);
+	lengthen_rows(&indexing);
 	walk_run(walk, device, is_slice(&indexing) ? 1 : 8, index_tile, &indexing);
-	return LT_OK;
+	return report_bad_index(&indexing);
 }
 
 lt_status cpu_gather(const struct device *device, const struct command *command)
