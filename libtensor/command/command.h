@@ -74,8 +74,17 @@ enum command_kind {
 	/*
 	 * out[0], which is i64, gets the positions that sort in[0] along `axis`, as in
 	 * lt_argsort(). If out[0] is shorter along that axis, it gets only the first positions.
+	 * Where supports() allows `gives_elements`, out[0] has the shape and the dtype of in[0], and
+	 * gets the elements at those positions.
 	 */
 	COMMAND_SORT,
+
+	/*
+	 * This command is optional. out[0] gets the elements of in[1] at which in[0], a bool mask, is
+	 * true; or without in[1], their positions as i64. All are dense vectors, and out[0] is as
+	 * long as the number of true elements.
+	 */
+	COMMAND_COMPRESS,
 
 	/*
 	 * out[0] gets the running sum or product, along `axis`, of the one result of `program`, which
@@ -98,6 +107,15 @@ enum command_kind {
 	 * shape and float dtypes.
 	 */
 	COMMAND_NORMALIZE,
+
+	/*
+	 * This command is optional. It gives the gradients of a normalize command on the rows of a
+	 * matrix. in[0] is a norm's input or a softmax's result, and in[1] is the result's gradient.
+	 * in[2], if given, is a norm's weight, as a vector. out[0] gets the input's gradient. A norm
+	 * may also have both out[1] and out[2], vectors for the gradients of the weight and the bias.
+	 * The outputs are row-major, in the compute dtype of in[0].
+	 */
+	COMMAND_NORMALIZE_GRAD,
 
 	/*
 	 * Copies the bytes of in[0] to out[0]. Both are dense with the same strides, and exactly
@@ -150,7 +168,7 @@ struct command {
 		} index;
 		struct {
 			int axis;
-			bool descending;
+			bool descending, gives_elements;
 		} sort;
 		struct {
 			int axis;
@@ -177,6 +195,13 @@ struct command {
 static inline bool is_quantized_matmul(const struct command *command)
 {
 	return command->kind == COMMAND_MATMUL && command->in[1]->dtype != command->in[0]->dtype;
+}
+
+/* Returns true for an optional command that only saves time over a few of the others. */
+static inline bool is_shortcut(const struct command *command)
+{
+	return command->kind == COMMAND_COMPRESS || command->kind == COMMAND_NORMALIZE_GRAD ||
+	       (command->kind == COMMAND_SORT && command->sort.gives_elements);
 }
 
 /*

@@ -28,7 +28,7 @@ static bool cpu_supports(const struct device *device, const struct command *comm
 {
 	if (command->epilogue)
 		return takes_epilogue(command);
-	if (command->kind == COMMAND_NORMALIZE) {
+	if (command->kind == COMMAND_NORMALIZE || command->kind == COMMAND_NORMALIZE_GRAD) {
 		int64_t length = command->in[0]->shape.dims[command->normalize.axis];
 
 		return length >= MIN_NORMALIZED_LENGTH && length <= MAX_NORMALIZED_LENGTH;
@@ -50,9 +50,11 @@ const struct backend cpu_backend = {
 		[COMMAND_GATHER] = cpu_gather,
 		[COMMAND_SCATTER] = cpu_scatter,
 		[COMMAND_SORT] = cpu_sort,
+		[COMMAND_COMPRESS] = cpu_compress,
 		[COMMAND_SCAN] = cpu_scan,
 		[COMMAND_SEARCH] = cpu_search,
 		[COMMAND_NORMALIZE] = cpu_normalize,
+		[COMMAND_NORMALIZE_GRAD] = cpu_normalize_grad,
 	},
 };
 

@@ -7,6 +7,7 @@
 
 command_runner cpu_map, cpu_reduce, cpu_matmul, cpu_conv, cpu_pool, cpu_gather, cpu_scatter,
 	cpu_sort, cpu_scan, cpu_search, cpu_normalize;
+command_runner cpu_compress, cpu_normalize_grad;
 
 /* Copies and converts between views of one shape that do not overlap, for a command's own use. */
 lt_status cpu_copy(const struct device *device, const struct view *to, const struct view *from);

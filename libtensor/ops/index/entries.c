@@ -22,6 +22,15 @@
  */
 #define LONG_RUN 256
 
+/* Returns true for x[mask], where the mask has the shape of all that the other entries leave. */
+static bool is_masked_select(const struct subscript *subscript)
+{
+	const lt_tensor *mask = subscript->picks[0].tensor;
+
+	return subscript->pick_count == 1 && is_mask(mask) && !subscript->shape.ndim &&
+	       shape_equal(&mask->view->shape, &subscript->region.shape);
+}
+
 lt_tensor *lt_index(const lt_tensor *x, const lt_entry *entries, size_t count)
 {
 	const char *op = "index";
@@ -36,6 +45,10 @@ lt_tensor *lt_index(const lt_tensor *x, const lt_entry *entries, size_t count)
 	if (!subscript.pick_count)
 		return lt_scope_return(
 			scope, reshape(op, crop(op, x, &subscript.region), &subscript.shape));
+	if (is_masked_select(&subscript))
+		return lt_scope_return(scope, compress(op, crop(op, x, &subscript.region),
+						       as_operand(op, subscript.picks[0].tensor,
+								  LT_BOOL, subscript.device)));
 	if (plan_lookup(&subscript, x, !tape_follows(&x, 1), &lookup))
 		return lt_scope_return(scope, NULL);
 	picked = gather(op, lookup.table, lookup.axis, lookup.index, true);

@@ -66,6 +66,9 @@ bool scatters_in_place(const lt_tensor *x, const lt_tensor *source);
 lt_status scatter_in_place(const char *op, const lt_tensor *x, int axis, const lt_tensor *index,
 			   const lt_tensor *source, bool accumulate);
 
+/* Returns the elements of `x` at which `mask`, of the same shape, is not zero, as a vector. */
+lt_tensor *compress(const char *op, const lt_tensor *x, const lt_tensor *mask);
+
 /* Returns the row-major positions of the elements that are not zero, as an i64 vector. */
 lt_tensor *true_positions(const char *op, const lt_tensor *x);
 

@@ -13,22 +13,53 @@
 #include "ops/index/index.h"
 #include "ops/index/sort.h"
 #include "ops/shape/view.h"
+#include "tape/record.h"
 
-/* In a stable descending sort, the true elements come first and keep their order. */
-lt_tensor *true_positions(const char *op, const lt_tensor *x)
+/*
+ * Returns the elements of `x` at which `mask` is not zero, or for LT_NONE their positions. It
+ * leaves its temporaries in the scope.
+ */
+static lt_tensor *selected(const char *op, const lt_tensor *x, const lt_tensor *mask)
 {
-	lt_tensor *flags;
-	lt_scope scope;
+	struct command command = { COMMAND_COMPRESS, op, 1 };
+	lt_tensor *flags, *positions;
 	int64_t count;
 
-	if (!x || check_has_values(op, x->view))
+	if (!x || !mask || check_has_values(op, mask->view))
 		return NULL;
-	scope = op_scope_open(op);
-	flags = flattened(op, lt_cast(lt_detach(x), LT_BOOL));
+	flags = lt_contiguous(flattened(op, lt_cast(lt_detach(mask), LT_BOOL)));
 	if (!flags || check_has_values(op, flags->view) ||
 	    lt_item(lt_count_nonzero(flags, LT_ALL_AXES, false), LT_I64, &count))
-		return lt_scope_return(scope, NULL);
-	return lt_scope_return(scope, sorted_positions(op, flags, 0, true, count));
+		return NULL;
+	if (x != LT_NONE && !(x = flattened(op, x)))
+		return NULL;
+	command.in[0] = flags->view;
+	if (!device_supports(device_of(flags), &command)) {
+		/* In a stable descending sort, the true elements come first and keep their order.
+		 */
+		positions = sorted_positions(op, flags, 0, true, count);
+	} else if (x == LT_NONE || tape_follows(&x, 1) || view_is_weak(x->view) ||
+		   device_of(x) != device_of(flags) || !view_is_contiguous(x->view)) {
+		positions = submit_into(
+			new_result(device_of(flags), &LT_SHAPE(count), LT_I64, NULL), &command);
+	} else {
+		command.in[command.input_count++] = x->view;
+		return submit_into(new_result(device_of(x), &LT_SHAPE(count), x->view->dtype, NULL),
+				   &command);
+	}
+	return x == LT_NONE ? positions : gather(op, x, 0, positions, false);
+}
+
+lt_tensor *compress(const char *op, const lt_tensor *x, const lt_tensor *mask)
+{
+	lt_scope scope = op_scope_open(op);
+
+	return lt_scope_return(scope, selected(op, x, mask));
+}
+
+lt_tensor *true_positions(const char *op, const lt_tensor *x)
+{
+	return compress(op, LT_NONE, x);
 }
 
 /* Splits row-major positions into a column for each axis. It overwrites `positions`. */
@@ -58,13 +89,14 @@ lt_tensor *lt_nonzero(const lt_tensor *x)
 {
 	const char *op = "nonzero";
 	lt_tensor *positions = INVALID_ARG(op, x) ? NULL : true_positions(op, x), *result;
+	lt_shape shape;
 
 	if (!positions)
 		return NULL;
-	result = new_result(device_of(positions),
-			    &LT_SHAPE(view_numel(positions->view), x->view->shape.ndim), LT_I64,
-			    NULL);
-	if (result)
+	shape = LT_SHAPE(view_numel(positions->view), x->view->shape.ndim);
+	if (x->view->shape.ndim == 1)
+		result = reshape(op, positions, &shape);
+	else if ((result = new_result(device_of(positions), &shape, LT_I64, NULL)))
 		result = unless_failed(result,
 				       unravel(op, positions->view, &x->view->shape, result->view));
 	lt_release(positions);
@@ -75,7 +107,6 @@ lt_tensor *lt_masked_select(const lt_tensor *x, const lt_tensor *mask)
 {
 	const char *op = "masked_select";
 	struct device *device;
-	lt_tensor *positions;
 	lt_shape shape;
 	lt_scope scope;
 
@@ -88,7 +119,6 @@ lt_tensor *lt_masked_select(const lt_tensor *x, const lt_tensor *mask)
 				 dtypes[mask->view->dtype].name);
 	device = common_device(op, (const lt_tensor *[]){ x, mask }, 2);
 	scope = op_scope_open(op);
-	positions = true_positions(op, lt_expand(as_operand(op, mask, LT_BOOL, device), shape));
-	x = positions ? flattened(op, lt_expand(x, shape)) : NULL;
-	return lt_scope_return(scope, gather(op, x, 0, positions, false));
+	mask = lt_expand(as_operand(op, mask, LT_BOOL, device), shape);
+	return lt_scope_return(scope, mask ? selected(op, lt_expand(x, shape), mask) : NULL);
 }

@@ -16,6 +16,7 @@
 #include "ops/shape/join.h"
 #include "ops/shape/slice.h"
 #include "ops/shape/view.h"
+#include "tape/record.h"
 
 lt_tensor *sorted_positions(const char *op, const lt_tensor *x, int axis, bool descending,
 			    int64_t count)
@@ -31,6 +32,26 @@ lt_tensor *sorted_positions(const char *op, const lt_tensor *x, int axis, bool d
 			     &(struct command){ COMMAND_SORT, op, 1, .in = { keys->view },
 						.sort = { axis, descending } });
 	lt_release(keys);
+	return result;
+}
+
+/* Sorts without the positions where the device can, and where no gradient needs them. */
+static lt_tensor *sorted_whole(const char *op, const lt_tensor *x, int axis, bool descending)
+{
+	struct command command;
+	lt_tensor *positions, *result;
+
+	if (!x)
+		return NULL;
+	command = (struct command){ COMMAND_SORT, op, 1, .in = { x->view },
+				    .sort = { axis, descending, .gives_elements = true } };
+	if (!view_is_weak(x->view) && !tape_follows(&x, 1) &&
+	    device_supports(device_of(x), &command))
+		return submit_into(new_result(device_of(x), &x->view->shape, x->view->dtype, NULL),
+				   &command);
+	positions = sorted_positions(op, x, axis, descending, x->view->shape.dims[axis]);
+	result = gather(op, x, axis, positions, false);
+	lt_release(positions);
 	return result;
 }
 
@@ -55,6 +76,8 @@ static lt_tensor *sorted_elements(const char *op, const lt_tensor *x, int axis, 
 	if (k && (*k < 0 || *k > x->view->shape.dims[axis]))
 		return fail_null(LT_ERR_ARGUMENT, op, "`k` is %" PRId64 ", for axis %d of `x` %s",
 				 *k, axis, SHAPE_TEXT(&x->view->shape));
+	if (!k && !indices)
+		return sorted_whole(op, x, axis, descending);
 	positions = sorted_positions(op, x, axis, descending, k ? *k : x->view->shape.dims[axis]);
 	result = gather(op, x, axis, positions, false);
 	pass_on(positions, result ? indices : NULL);
@@ -92,13 +115,15 @@ static void find_unique(const char *op, const lt_tensor *x, lt_tensor **const *w
 {
 	int64_t count = view_numel(x->view);
 	lt_tensor *flat = flattened(op, lt_detach(x));
-	lt_tensor *order = sorted_positions(op, flat, 0, false, count);
-	lt_tensor *sorted = gather(op, flat, 0, order, false);
-	lt_tensor *flags = run_starts(op, sorted, count), *starts = true_positions(op, flags);
+	bool needs_order = wanted[INDICES] || wanted[RANKS];
+	lt_tensor *order = needs_order ? sorted_positions(op, flat, 0, false, count) : NULL;
+	lt_tensor *sorted =
+		needs_order ? gather(op, flat, 0, order, false) : sorted_whole(op, flat, 0, false);
+	lt_tensor *flags = run_starts(op, sorted, count);
 
-	results[VALUES] = gather(op, sorted, 0, starts, false);
+	results[VALUES] = compress(op, sorted, flags);
 	if (wanted[INDICES])
-		results[INDICES] = gather(op, order, 0, starts, false);
+		results[INDICES] = compress(op, order, flags);
 	if (wanted[RANKS])
 		results[RANKS] =
 			reshape(op,
@@ -106,8 +131,8 @@ static void find_unique(const char *op, const lt_tensor *x, lt_tensor **const *w
 					lt_sub(lt_cumsum(flags, 0, false), lt_int(1)), false),
 				&x->view->shape);
 	if (wanted[COUNTS])
-		results[COUNTS] =
-			lt_diff(starts, 0, 1, LT_NONE, lt_expand(lt_int(count), LT_SHAPE(1)));
+		results[COUNTS] = lt_diff(true_positions(op, flags), 0, 1, LT_NONE,
+					  lt_expand(lt_int(count), LT_SHAPE(1)));
 }
 
 lt_tensor *lt_unique(const lt_tensor *x, lt_tensor **indices, lt_tensor **inverse,

@@ -8,6 +8,7 @@
 #include "lower/map.h"
 #include "ops/data/convert.h"
 #include "ops/reduce/statistics.h"
+#include "ops/shape/view.h"
 #include "stream/submit.h"
 #include "tape/record.h"
 
@@ -60,19 +61,50 @@ static lt_tensor *widened(const lt_tensor *x)
 	return lt_cast(x, compute_dtype(x->view->dtype));
 }
 
+/* Finds the gradient with one command. Returns false if the device has none for these lines. */
+static bool fused_backward(struct node *node, const lt_tensor *grad, enum norm norm)
+{
+	const char *op = "backward";
+	const lt_tensor *y = saved_tensor(node, 0);
+	const lt_shape *shape = &y->view->shape;
+	int64_t length = shape->dims[shape->ndim - 1];
+	struct view rows = *y->view;
+	struct command command = { COMMAND_NORMALIZE_GRAD, op, 2, .in = { &rows },
+				   .normalize = { 1, norm } };
+	lt_tensor *result;
+
+	if (*(int *)node->arguments != shape->ndim - 1 || !shape_numel(shape) ||
+	    !view_reshape(&rows, &LT_SHAPE(shape_numel(shape) / length, length)) ||
+	    !device_supports(device_of(y), &command))
+		return false;
+	grad = reshape(op, grad, &rows.shape);
+	if (!grad)
+		return true;
+	command.in[1] = grad->view;
+	result = new_result(device_of(y), &rows.shape, compute_dtype(rows.dtype), NULL);
+	node->inputs[0].grad = reshape(op, submit_into(result, &command), shape);
+	return true;
+}
+
 static void softmax_backward(struct node *node, const lt_tensor *grad)
 {
-	const lt_tensor *y = widened(saved_tensor(node, 0));
 	lt_axes axes = LT_AXES(*(int *)node->arguments);
+	const lt_tensor *y;
 
+	if (fused_backward(node, grad, NORM_SOFTMAX))
+		return;
+	y = widened(saved_tensor(node, 0));
 	node->inputs[0].grad = lt_mul(y, lt_sub(grad, lt_sum(lt_mul(grad, y), axes, true)));
 }
 
 static void log_softmax_backward(struct node *node, const lt_tensor *grad)
 {
-	const lt_tensor *y = widened(saved_tensor(node, 0));
 	lt_axes axes = LT_AXES(*(int *)node->arguments);
+	const lt_tensor *y;
 
+	if (fused_backward(node, grad, NORM_LOG_SOFTMAX))
+		return;
+	y = widened(saved_tensor(node, 0));
 	node->inputs[0].grad = lt_sub(grad, lt_mul(lt_exp(y), lt_sum(widened(grad), axes, true)));
 }
 

@@ -153,3 +153,55 @@ TEST(rows_are_embedded_and_lines_taken_along_an_axis)
 	assert_refused(lt_take_along_axis(x, 0, counting(LT_SHAPE(1, 2))), LT_ERR_SHAPE,
 		       "does not fit");
 }
+
+TEST(long_masks_of_any_density_select_as_the_reference_does)
+{
+	FOR_ROUNDS(round, 40) {
+		lt_shape shape = random_large_shape(round % 4 ? 500 : 70000);
+		lt_tensor *x = random_tensor(shape, random_dtype());
+		lt_tensor *mask = lt_lt(random_tensor(shape, LT_U8),
+					lt_int((int[]){ 0, 2, 128, 254, 255 }[round % 5]));
+
+		if (round % 3 == 0) {
+			x = random_layout(x);
+			mask = random_layout(mask);
+		}
+		assert_same(lt_masked_select(x, mask),
+			    lt_masked_select(on_reference(x), on_reference(mask)));
+		assert_same(lt_index(x, ENTRIES(LT_BY(mask))), lt_masked_select(x, mask));
+		assert_same(lt_nonzero(mask), lt_nonzero(on_reference(mask)));
+	}
+}
+
+/* Sums of floats show the order of the additions to one place. */
+TEST(many_short_rows_are_gathered_and_scattered_in_order)
+{
+	FOR_ROUNDS(round, 24) {
+		lt_shape shape = LT_SHAPE(random_int(500, 3000), random_int(2, 9));
+		int axis = round % 2;
+		lt_tensor *x = random_tensor(shape, LT_F32), *source = random_tensor(shape, LT_F32);
+		lt_tensor *index = random_tensor(random_narrowing(shape), LT_I32);
+		lt_tensor *operands[3];
+
+		index = lt_expand(lt_fmod(index, lt_int(shape.dims[axis])), shape);
+		for (int i = 0; i < 3; i++)
+			operands[i] = on_reference((lt_tensor *[]){ x, index, source }[i]);
+		assert_same(lt_gather(x, axis, index), lt_gather(operands[0], axis, operands[1]));
+		assert_same(lt_scatter(x, axis, index, source),
+			    lt_scatter(operands[0], axis, operands[1], operands[2]));
+		assert_same(lt_scatter_add(x, axis, index, source),
+			    lt_scatter_add(operands[0], axis, operands[1], operands[2]));
+	}
+}
+
+TEST(of_bad_indices_in_several_threads_the_first_is_reported)
+{
+	lt_tensor *x = lt_zeros(LT_SHAPE(10), LT_F32, NULL);
+	lt_tensor *index = lt_zeros(LT_SHAPE(200000), LT_I64, NULL);
+
+	assert_ok(lt_copy_(lt_slice(index, 0, 99000, 99001, 1), lt_int(-11)));
+	assert_ok(lt_copy_(lt_slice(index, 0, 100000, 200000, 1), lt_int(12)));
+	assert_refused(lt_gather(x, 0, index), LT_ERR_INDEX, "index -11 is");
+	assert_fails(lt_scatter_add_(x, 0, index, lt_int(1)), LT_ERR_INDEX, "index -11 is");
+	assert_values(lt_sum(x, LT_ALL_AXES, false), 0);
+}

@@ -58,6 +58,102 @@ TEST(the_top_k_are_the_start_of_the_sort)
 	}
 }
 
+/* Returns the bits of a tensor on any device. */
+static lt_tensor *host_bits(const lt_tensor *x)
+{
+	return bits_of(lt_to_device(x, "cpu"));
+}
+
+static void check_sorts(const lt_tensor *x, int axis, bool descending)
+{
+	lt_tensor *order = lt_argsort(on_reference(x), axis, descending), *top;
+	int64_t length = lt_shape_of(x).dims[axis];
+	int64_t k = random_int(1, random_int(0, 1) ? length : length / 40 + 1);
+
+	assert_same(lt_argsort(x, axis, descending), order);
+	assert_same(host_bits(lt_sort(x, axis, descending, NULL)),
+		    host_bits(lt_gather(x, axis, lt_to_device(order, lt_device_of(x)))));
+	lt_topk(x, axis, k, descending, &top);
+	assert_same(top, lt_slice(order, axis, 0, k, 1));
+}
+
+/* The lengths pass every size of sorting network, and every remainder of a partition. */
+TEST(lines_of_every_short_length_are_sorted)
+{
+	skip_when_emulated();
+	skip_on_lavapipe();
+	FOR_ROUNDS(round, 400) {
+		check_sorts(random_tensor(LT_SHAPE(3, round + 1), LT_F32), 1, round % 2);
+		check_sorts(random_tensor(LT_SHAPE(3, round + 1), LT_I64), 1, round % 2);
+	}
+}
+
+/* Random bits make NaNs of many kinds, which count as equal, as the two zeros do. */
+TEST(sorted_elements_keep_their_own_bits_and_order)
+{
+	FOR_ROUNDS(round, 60) {
+		lt_dtype dtype = random_dtype();
+		lt_shape shape = round % 10 ? random_shape(1, 3, 1, 12) : LT_SHAPE(40000);
+		lt_tensor *bytes = lt_to_device(random_tensor(shape, LT_U64), "cpu");
+		lt_tensor *x = is_float(dtype) ? lt_from_data(lt_data(bytes), shape, dtype, NULL) :
+						 random_tensor(shape, dtype);
+
+		if (is_float(dtype))
+			x = lt_where(random_tensor(shape, LT_BOOL), x,
+				     lt_mul(random_tensor(shape, dtype), lt_int(0)));
+		check_sorts(random_layout(x), (int)random_int(0, shape.ndim - 1), round % 2);
+	}
+}
+
+/* Such keys do not fit in a word beside their positions, so they are sorted in several rounds. */
+TEST(keys_that_differ_only_in_their_low_bits_are_told_apart)
+{
+	FOR_ROUNDS(round, 24) {
+		lt_shape shape = round % 4 ? LT_SHAPE(random_int(1, 30), random_int(2, 700)) :
+					     LT_SHAPE(1, random_int(33000, 50000));
+		lt_tensor *high = lt_left_shift(lt_cast(random_tensor(shape, LT_I8), LT_I64),
+						lt_int(random_int(56, 62)));
+		lt_tensor *low = random_tensor(shape, round % 3 ? LT_U16 : LT_BOOL);
+
+		check_sorts(lt_add(high, lt_cast(low, LT_I64)), 1, random_int(0, 1));
+	}
+}
+
+TEST(long_lines_with_patterns_are_sorted)
+{
+	skip_when_emulated();
+	FOR_ROUNDS(round, 12) {
+		int64_t length = random_int(33000, 40000);
+		lt_tensor *rising = counting(LT_SHAPE(length));
+		lt_tensor *patterns[] = {
+			rising,
+			lt_abs(lt_sub(rising, lt_int(length / 2))),
+			lt_remainder(rising, lt_int(random_int(2, 2000))),
+			lt_mul(rising, lt_int(0)),
+			lt_mul(rising, lt_eq(lt_remainder(rising, lt_int(50)), lt_int(7))),
+			lt_where(random_tensor(LT_SHAPE(length), LT_BOOL), lt_int(INT32_MAX),
+				 lt_full(lt_int(INT32_MIN), LT_SHAPE(length), LT_I32, NULL)),
+		};
+
+		check_sorts(lt_cast(patterns[round / 2], round % 2 ? LT_I32 : LT_F64), 0,
+			    random_int(0, 1));
+	}
+}
+
+TEST(distinct_elements_and_their_counts_match_the_reference)
+{
+	FOR_ROUNDS(round, 30) {
+		lt_tensor *x = random_with_ties(random_large_shape(round % 5 ? 300 : 50000),
+						random_dtype());
+		lt_tensor *counts, *expected;
+
+		x = random_layout(x);
+		assert_same(lt_unique(x, NULL, NULL, &counts),
+			    lt_unique(on_reference(x), NULL, NULL, &expected));
+		assert_same(counts, expected);
+	}
+}
+
 TEST(each_nan_is_distinct_and_the_zeros_are_one)
 {
 	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(2, 4), 3, NAN, -0.0, 3, 0, NAN, -1, 3);

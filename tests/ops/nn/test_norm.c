@@ -80,6 +80,43 @@ TEST(a_line_is_normalized_alike_in_any_layout_and_among_any_others)
 	}
 }
 
+/* Returns the gradients of the input and, for a norm, of the weight, which is also the bias. */
+static void find_gradients(int norm, const lt_tensor *x, const lt_tensor *weight,
+			   const lt_tensor *grad, lt_tensor **grads)
+{
+	lt_tensor *leaves[] = { as_leaf(lt_detach(x)), as_leaf(lt_detach(weight)) };
+
+	assert_ok(lt_backward_from(normalized(norm, leaves[0], leaves[1]), grad, NULL));
+	for (int i = 0; i < (norm < 2 ? 1 : 2); i++)
+		grads[i] = lt_cast(lt_grad(leaves[i]), LT_F64);
+}
+
+/* A gradient is a difference of sums, so its error is relative to the largest of them. */
+TEST(gradients_of_many_lines_are_those_of_the_reference)
+{
+	static const int64_t lengths[] = { 4, 7, 16, 21, 77, 384, 2500 };
+
+	FOR_ROUNDS(round, 4 * (int)ARRAY_SIZE(lengths)) {
+		int64_t length = lengths[round / 4], rows = random_int(1, 20 + 3000 / length);
+		lt_dtype dtype = round % 3 ? LT_F32 : LT_F64;
+		lt_tensor *x = random_tensor(LT_SHAPE(rows, length), dtype);
+		lt_tensor *grad = random_tensor(LT_SHAPE(round % 5 ? rows : 1, length), dtype);
+		lt_tensor *weight = random_tensor(LT_SHAPE(length), dtype), *actual[2],
+			  *expected[2];
+
+		grad = lt_expand(round % 7 ? grad : random_layout(grad), lt_shape_of(x));
+		find_gradients(round % 4, round % 6 ? x : random_layout(x), weight, grad, actual);
+		find_gradients(round % 4, wide(x), wide(weight), wide(grad), expected);
+		for (int i = 0; i < (round % 4 < 2 ? 1 : 2); i++) {
+			double largest;
+
+			assert_ok(lt_item(lt_max(lt_abs(expected[i]), LT_ALL_AXES, false), LT_F64,
+					  &largest));
+			assert_close(actual[i], expected[i], 0, 32 * epsilon_of(dtype) * largest);
+		}
+	}
+}
+
 /* Both the tensor's rows and the lines are a power of two long, which the CPU copies in two steps.
  */
 TEST(softmax_down_long_columns_is_that_of_the_transpose)

@@ -3,6 +3,7 @@
 #include "cpu/ukernels/reduce/normalize.h"
 
 #include "core/util.h"
+#include "cpu/ukernels/lanes.h"
 #include "cpu/ukernels/map/functions.h"
 
 /* Short lines go through each pass in groups, so that the latencies of their sums overlap. */
@@ -14,6 +15,7 @@
  */
 #define UNROLL 8
 #define BLOCK_VECTORS (32 * UNROLL)
+#define GRADIENT_BLOCK_VECTORS 64
 
 /*
  * What a pass computes: the largest x, or the sum of x - centre, of its square, or of its
@@ -39,4 +41,5 @@ enum statistic { LARGEST, DISTANCES, SQUARES, EXPONENTIALS, KEPT_EXPONENTIALS };
 
 const struct normalize_kernels KERNELS(normalize) = {
 	{ [LT_F32] = normalize_f32, [LT_F64] = normalize_f64 },
+	{ [LT_F32] = gradient_f32, [LT_F64] = gradient_f64 },
 };

@@ -25,9 +25,24 @@ struct normalized_lines {
 /* A line's result depends on nothing but its elements. */
 typedef void normalize_kernel(const struct normalized_lines *lines);
 
+/* `count` dense lines of `length` elements. The inputs' lines lie a stride of elements apart. */
+struct normalized_gradients {
+	enum norm norm;
+	double epsilon;
+	int64_t count, length;
+	const char *in, *grad; /* a norm's input or a softmax's result, and the result's gradient */
+	int64_t in_stride, grad_stride;
+	const char *weight; /* a line, or NULL */
+	char *out;
+	char *weight_grad, *bias_grad; /* a line each, to which every line adds; or both NULL */
+};
+
+typedef void normalize_grad_kernel(const struct normalized_gradients *lines);
+
 /* There are kernels for f32 and f64. */
 struct normalize_kernels {
 	normalize_kernel *normalize[DTYPE_COUNT];
+	normalize_grad_kernel *gradient[DTYPE_COUNT];
 };
 DECLARE_KERNELS(normalize)
 

@@ -17,22 +17,12 @@ VECTOR_INLINE void TYPED(store_last)(SCALAR *line, int64_t length, VECTOR value)
 		vstore_part(line, value, length);
 }
 
-VECTOR_INLINE MASK TYPED(lane_numbers)(void)
-{
-	MASK numbers;
-
-	for (int i = 0; i < WIDTH; i++)
-		numbers[i] = i;
-	return numbers;
-}
-
 /* Returns a mask of the lanes in the last vector that no earlier vector has covered. */
 VECTOR_INLINE MASK TYPED(uncovered_lanes)(int64_t length)
 {
 	MASK rest = vsplat(MASK, (size_t)length % WIDTH);
 
-	return length < WIDTH ? TYPED(lane_numbers)() < rest :
-				TYPED(lane_numbers)() >= WIDTH - rest;
+	return length < WIDTH ? LANE_NUMBERS(MASK) < rest : LANE_NUMBERS(MASK) >= WIDTH - rest;
 }
 
 VECTOR_INLINE VECTOR TYPED(term)(enum statistic statistic, VECTOR x, SCALAR centre)
@@ -115,6 +105,17 @@ VECTOR_INLINE SCALAR TYPED(measure)(enum statistic statistic, const SCALAR *x, i
 	return TYPED(join_lanes)(statistic, total);
 }
 
+/* The mean is found from the distances to the first element, so it is exact for a constant line. */
+VECTOR_INLINE SCALAR TYPED(mean)(const SCALAR *x, int64_t length)
+{
+	return TYPED(measure)(DISTANCES, x, length, *x, NULL, 0) / length + *x;
+}
+
+VECTOR_INLINE VECTOR TYPED(inverse_deviations)(VECTOR squares, int64_t length, double epsilon)
+{
+	return 1 / TYPED(sqrt)(squares / (SCALAR)length + (SCALAR)epsilon);
+}
+
 /* The values that turn a line's elements, or for softmax their exponentials, into results. */
 struct TYPED(finish) {
 	SCALAR centre, scale;
@@ -158,18 +159,13 @@ VECTOR_INLINE void TYPED(normalize_group)(enum norm norm, const struct normalize
 	const SCALAR *weight = (const SCALAR *)lines->weight, *bias = (const SCALAR *)lines->bias;
 	VECTOR centres = { 0 }, scales = vsplat(VECTOR, 1);
 
-	/*
-	 * A mean is computed from the distances to the first element, so it is exact for a constant
-	 * line.
-	 */
 	for (int i = 0; i < count; i++) {
 		const SCALAR *x = in + i * length;
 
 		if (is_softmax)
 			centres[i] = TYPED(measure)(LARGEST, x, length, 0, NULL, 0);
 		else if (lines->norm == NORM_LAYER)
-			centres[i] =
-				TYPED(measure)(DISTANCES, x, length, *x, NULL, 0) / length + *x;
+			centres[i] = TYPED(mean)(x, length);
 	}
 	for (int i = 0; i < count; i++)
 		scales[i] = TYPED(measure)(norm == NORM_SOFTMAX ? KEPT_EXPONENTIALS :
@@ -182,7 +178,7 @@ VECTOR_INLINE void TYPED(normalize_group)(enum norm norm, const struct normalize
 	else if (norm == NORM_LOG_SOFTMAX)
 		scales = TYPED(log)(scales / SCALED_ONE);
 	else
-		scales = 1 / TYPED(sqrt)(scales / (SCALAR)length + (SCALAR)lines->epsilon);
+		scales = TYPED(inverse_deviations)(scales, length, lines->epsilon);
 	for (int i = 0; i < count; i++) {
 		struct TYPED(finish) finish = { centres[i], scales[i], weight, bias };
 		const SCALAR *from = norm == NORM_SOFTMAX ? out : in;
@@ -208,6 +204,8 @@ static void TYPED(normalize)(const struct normalized_lines *lines)
 			TYPED(normalize_group)(NORM_LAYER, lines, out, in, count);
 	}
 }
+
+#include "cpu/ukernels/reduce/normalize_grad_typed.h"
 
 #undef WIDTH
 #undef SCALAR
