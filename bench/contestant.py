@@ -96,11 +96,11 @@ def prepare(contestant: str, case: Case) -> Array | None:
     return prepared.result() if prepared.result else None
 
 
-def take_turn(contestant: str) -> float:
+def take_turn(contestant: str, turn_seconds: float = TURN_SECONDS) -> float:
     """Returns the median seconds of a run of the prepared case."""
     run = prepared_cases[contestant].run
     seconds: list[float] = []
-    deadline = time.perf_counter() + TURN_SECONDS
+    deadline = time.perf_counter() + turn_seconds
     while len(seconds) < MIN_RUNS or time.perf_counter() < deadline:
         start = time.perf_counter()
         run()

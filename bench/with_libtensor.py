@@ -11,6 +11,7 @@ from typing import Any
 
 import models
 import numpy as np
+from array_ops import ArrayCase
 from cases import ADDS, Array, Case, Prepared, add_repeatedly, chain
 from native import BUILD, library
 
@@ -96,6 +97,8 @@ FROM_C: dict[str, Callable[[Case], Prepared]] = {
 
 
 def prepare(case: Case) -> Prepared:
+    if isinstance(case, ArrayCase):
+        return case.prepare("libtensor", lt, lt.asarray, lt.Tensor.numpy)
     if case.op in FROM_C:
         return FROM_C[case.op](case)
     inputs = [lt.asarray(x).astype(getattr(lt, case.dtype), copy=False) for x in case.inputs()]

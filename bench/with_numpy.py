@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from array_ops import ArrayCase
 from cases import Array, Case, Prepared, add_repeatedly, chain
 
 OPS: dict[str, Callable[..., Array]] = {
@@ -28,5 +29,7 @@ def describe() -> str:
 
 
 def prepare(case: Case) -> Prepared:
+    if isinstance(case, ArrayCase):
+        return case.prepare("numpy", np, np.asarray, np.asarray)
     run = partial(OPS[case.op], *case.inputs())
     return Prepared(run, run)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
+from array_ops import ArrayCase
 from cases import Case, Prepared, add_repeatedly, chain
 from torch import Tensor
 from torch.nn import functional
@@ -57,6 +58,8 @@ def describe() -> str:
 
 
 def prepare(case: Case, wrap: Callable[[Op], Op] = lambda op: op) -> Prepared:
+    if isinstance(case, ArrayCase):
+        return case.prepare("pytorch", torch, torch.from_numpy, Tensor.numpy)
     inputs = (torch.from_numpy(x).to(getattr(torch, case.dtype)) for x in case.inputs())
     run = partial(wrap(OPS[case.op]), *inputs, **case.options)
     return Prepared(run, lambda: run().double().numpy())
