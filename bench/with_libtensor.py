@@ -17,7 +17,16 @@ from native import BUILD, library
 
 import libtensor as lt
 
+
+def attention_backward(*operands: lt.Tensor, **options: Any) -> lt.Tensor | None:
+    query, key, value = (x.detach().requires_grad_() for x in operands[:3])
+    lt.nn.scaled_dot_product_attention(query, key, value, **options).backward(operands[3])
+    return key.grad
+
+
 OPS: dict[str, Callable[..., Any]] = {
+    "attention": lt.nn.scaled_dot_product_attention,
+    "attention_backward": attention_backward,
     "matmul": lt.matmul,
     "linear": lt.nn.linear,
     "quantized_linear": lt.nn.linear,

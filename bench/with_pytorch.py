@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from array_ops import ArrayCase
@@ -31,7 +32,15 @@ def conv_grad(
     return grads[which]
 
 
+def attention_backward(*operands: Tensor, **options: Any) -> Tensor:
+    query, key, value = leaves = [x.detach().requires_grad_() for x in operands[:3]]
+    result = functional.scaled_dot_product_attention(query, key, value, **options)
+    return torch.autograd.grad(result, leaves, operands[3])[1]
+
+
 OPS: dict[str, Op] = {
+    "attention": functional.scaled_dot_product_attention,
+    "attention_backward": attention_backward,
     "matmul": torch.matmul,
     "linear": functional.linear,
     "add": torch.add,

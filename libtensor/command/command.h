@@ -108,6 +108,9 @@ enum command_kind {
 	 */
 	COMMAND_NORMALIZE,
 
+	/* Attention or its gradients, as command/attention.h says. This command is optional too. */
+	COMMAND_ATTENTION,
+
 	/*
 	 * This command is optional. It gives the gradients of a normalize command on the rows of a
 	 * matrix. in[0] is a norm's input or a softmax's result, and in[1] is the result's gradient.
@@ -182,6 +185,12 @@ struct command {
 			enum norm norm;
 			double epsilon;
 		} normalize;
+		struct {
+			/* Each has a bit for every enum attention_operand that is given. */
+			unsigned inputs, outputs;
+			bool causal;
+			double scale;
+		} attention;
 	};
 
 	/*
@@ -200,7 +209,8 @@ static inline bool is_quantized_matmul(const struct command *command)
 /* Returns true for an optional command that only saves time over a few of the others. */
 static inline bool is_shortcut(const struct command *command)
 {
-	return command->kind == COMMAND_COMPRESS || command->kind == COMMAND_NORMALIZE_GRAD ||
+	return command->kind == COMMAND_ATTENTION || command->kind == COMMAND_COMPRESS ||
+	       command->kind == COMMAND_NORMALIZE_GRAD ||
 	       (command->kind == COMMAND_SORT && command->sort.gives_elements);
 }
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Literal, TypeAlias, get_args, overload
 
 from . import _core
-from ._core import Tensor, batch_norm, layer_norm, linear
+from ._core import Tensor, batch_norm, layer_norm, linear, rotary_embedding
 from ._dtypes import finfo
 from ._errors import refusal
 from ._join import pad, position_among
@@ -45,6 +45,7 @@ __all__ = [
     "relu",
     "relu6",
     "rms_norm",
+    "rotary_embedding",
     "scaled_dot_product_attention",
     "selu",
     "sigmoid",
@@ -393,13 +394,23 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
     *,
+    offsets: Tensor | int | None = None,
+    lengths: Tensor | int | None = None,
+    page_table: Tensor | None = None,
     generator: Generator | None = None,
 ) -> Tensor:
-    """softmax(query @ key.mT * scale) @ value. A query that sees no key gives zeros."""
+    """
+    softmax(query @ key.mT * scale) @ value. A query that sees no key gives zeros.
+
+    A sequence is a position on the first axis. With `is_causal`, its query i sees keys 0 to
+    offsets[sequence] + i. Its keys from lengths[sequence] on are masked. With `page_table`, the
+    first axis of `key` and `value` counts pages, and page_table[sequence] lists the sequence's.
+    """
     if scale == 0:  # C would take a scale of 0 for the default
         query = _core.mul(query, 0)
     options = scale or 0, is_causal, enable_gqa, dropout_p, handle_of(generator)
-    return _core.scaled_dot_product_attention(query, key, value, attn_mask, *options)
+    cache = offsets, lengths, page_table
+    return _core.scaled_dot_product_attention(query, key, value, attn_mask, *cache, *options)
 
 
 def _reduction(reduction: Reduction) -> int:

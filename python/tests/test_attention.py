@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A masked key takes no part in attention, whatever it and its value hold."""
+"""Attention, in which a masked key takes no part whatever it holds, and rotary embedding."""
 
 import numpy as np
 import pytest
@@ -34,9 +34,9 @@ def by_definition(query, key, value, visible, weighting):
     return result, *grads
 
 
-def case(random, form, causal, queries, keys):
+def case(random, form, causal, queries, keys, precision="f"):
     """Gives query, key, value, the mask, and which keys each query sees."""
-    operands = [random.normal(size=(2, n, 4)).astype("f") for n in (queries, keys, keys)]
+    operands = [random.normal(size=(2, n, 4)).astype(precision) for n in (queries, keys, keys)]
     shape = {"keys": (2, 1, keys), "pairs": (2, queries, keys), "queries": (queries, 1)}.get(form)
     mask = random.random(shape) < 0.6 if shape else None
     if form == "pairs":
@@ -49,6 +49,10 @@ def as_tensor(mask, dtype):
     if mask is None or dtype == "bool":
         return mask if mask is None else lt.asarray(mask)
     return lt.asarray(np.where(mask, 0, -np.inf).astype(dtype))
+
+
+# The CPU runs float32 as a command, and float64 in the composed form.
+each_precision = pytest.mark.parametrize("precision", ["f", "d"])
 
 
 def with_gradients(query, key, value, mask, causal, weighting):
@@ -70,9 +74,10 @@ each_form = pytest.mark.parametrize(("form", "causal"), [*FORMS, (None, True)])
 @each_form
 @pytest.mark.parametrize("junk", JUNK)
 @pytest.mark.parametrize("dtype", ["bool", "float32"])
-def test_what_no_query_sees_takes_no_part_forward_or_backward(form, causal, junk, dtype):
+@each_precision
+def test_what_no_query_sees_takes_no_part_forward_or_backward(form, causal, junk, dtype, precision):
     random = np.random.default_rng(1)
-    query, key, value, mask, visible = case(random, form, causal, 5, 8)
+    query, key, value, mask, visible = case(random, form, causal, 5, 8, precision)
     key[~visible.any(axis=1)] = value[~visible.any(axis=1)] = query[~visible.any(axis=2)] = junk
     weighting = random.normal(size=query.shape).astype("f")
     expected = by_definition(query, key, value, visible, weighting)
@@ -86,11 +91,12 @@ def test_what_no_query_sees_takes_no_part_forward_or_backward(form, causal, junk
 @each_form
 @pytest.mark.parametrize(("queries", "keys"), [(6, 9), (9, 6), (3, 2100), (1100, 1050)])
 @pytest.mark.parametrize("queued", [False, True])
+@each_precision
 def test_a_value_that_is_not_finite_reaches_just_those_who_see_it(
-    form, causal, queries, keys, queued
+    form, causal, queries, keys, queued, precision
 ):
     random = np.random.default_rng(2)
-    query, key, value, mask, visible = case(random, form, causal, queries, keys)
+    query, key, value, mask, visible = case(random, form, causal, queries, keys, precision)
     for column, junk in [(0, np.nan), (1, np.inf), (2, np.inf), (2, -np.inf)]:
         value[[0, 1], random.integers(0, keys, 2), column] = junk
     value[0, :, 1] = np.inf
@@ -104,9 +110,10 @@ def test_a_value_that_is_not_finite_reaches_just_those_who_see_it(
 
 
 @pytest.mark.parametrize("junk", JUNK[:3])
-def test_a_later_value_spoils_the_gradients_only_if_the_loss_depends_on_it(junk):
+@each_precision
+def test_a_later_value_spoils_the_gradients_only_if_the_loss_depends_on_it(junk, precision):
     random = np.random.default_rng(3)
-    query, key, value, _, visible = case(random, None, True, 6, 6)
+    query, key, value, _, visible = case(random, None, True, 6, 6, precision)
     value[:, 4:] = junk
     weighting = random.normal(size=query.shape).astype("f")
     assert not lt.isfinite(with_gradients(query, key, value, None, True, weighting)[1]).all()
@@ -156,3 +163,52 @@ def test_the_bits_do_not_depend_on_what_is_masked_or_on_the_stream(layout, queri
             expected = attention(query, key, value, mask).tobytes()
         assert attention(query, key, value, mask).tobytes() == expected
         assert attention(query, key, spoilt, mask).tobytes() == expected
+
+
+@each_precision
+def test_a_compiled_step_follows_its_offsets_lengths_and_pages(precision):
+    random = np.random.default_rng(6)
+    query, pages = (random.normal(size=s).astype(precision) for s in [(2, 4, 3, 8), (9, 2, 5, 8)])
+
+    @lt.compile
+    def step(query, pages, offsets, lengths, table):
+        cache = {"offsets": offsets, "lengths": lengths, "page_table": table}
+        return attention(query, pages, pages, is_causal=True, enable_gqa=True, **cache)
+
+    for _ in range(5):
+        offsets, lengths = random.integers(-3, 21, 2), random.integers(0, 21, 2)
+        table = random.integers(0, 9, (2, 4))
+        keys = pages[table].swapaxes(1, 2).reshape(2, 2, 20, 8).repeat(2, axis=1)
+        ends = np.minimum(offsets[:, None] + np.arange(1, 4), lengths[:, None])
+        visible = np.broadcast_to(np.arange(20) < ends[:, None, :, None], (2, 4, 3, 20))
+        expected = by_definition(query, keys, keys, visible, np.zeros(query.shape))
+        found = step(*map(lt.asarray, (query, pages, offsets, lengths, table)))
+        assert_all_close([found], expected[:1])
+    assert step.cache_info().graph_runs
+
+
+def test_errors_about_the_cache_have_pythons_names():
+    x = lt.ones((2, 3, 4))
+    with pytest.raises(IndexError, match="scaled_dot_product_attention: `lengths` holds 4"):
+        attention(x, x, x, lengths=4)
+    with pytest.raises(ValueError, match="`offsets` needs `is_causal`"):
+        attention(x, x, x, offsets=1)
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+@pytest.mark.parametrize("pairs", [3, 20])
+def test_rotary_embedding_multiplies_complex_numbers(interleaved, pairs):
+    random = np.random.default_rng(7)
+    x = random.normal(size=(2, 3, 5, 40)).astype("f")
+    angles = np.arange(50)[:, None] * 1e4 ** -(np.arange(pairs) / pairs)
+    positions = random.integers(0, 50, (2, 1, 5))
+    real = np.arange(pairs) * (1 + interleaved)
+    imaginary = real + (1 if interleaved else pairs)
+    turned = (x[..., real] + 1j * x[..., imaginary]) * np.exp(1j * angles[positions])
+    expected = x.copy()
+    expected[..., real], expected[..., imaginary] = turned.real, turned.imag
+    cos, sin = (lt.asarray(f(angles).astype("f")) for f in (np.cos, np.sin))
+    x, positions = lt.asarray(x), lt.asarray(positions)
+    found = lt.nn.rotary_embedding(x, cos, sin, positions, interleaved=interleaved)
+    picked = lt.nn.rotary_embedding(x, cos[positions], sin[positions], interleaved=interleaved)
+    assert_all_close([found, picked], [expected] * 2)

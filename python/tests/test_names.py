@@ -50,6 +50,7 @@ OTHER_NAMES = {
     "load": "mmap_npy mmap_safetensors",
     "memory_stats": "memory_get_stats",
     "requires_grad_": "set_requires_grad",
+    "scaled_dot_product_attention": "attention",
     "slice": "slice_axes",
     "synchronize": "stream_synchronize stream_synchronize_for synchronize_for",
     "use_device": "use_stream",

@@ -100,7 +100,7 @@ struct layers {
 	lt_tensor *image, *filters, *weight, *heads;
 };
 
-/* Runs Winograd's method, i8 weights, a norm, and attention that takes its batch in parts. */
+/* Runs Winograd's method, i8 weights, a norm, and attention. */
 static lt_status run_layers(void *context)
 {
 	const struct layers *layers = context;

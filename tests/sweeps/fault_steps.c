@@ -88,6 +88,10 @@ static bool run_composed_ops(void)
 		  mix(lt_linear(x, lt_quantize(frozen, lt_float(0.1), LT_NONE, 0), LT_NONE)) &&
 		  mix(lt_scaled_dot_product_attention(x, x, x, LT_NONE,
 						      LT_ATTENTION(.causal = true))) &&
+		  mix(lt_attention(
+			  x, x, x, LT_NONE, lt_int(1), lt_int(3), LT_NONE,
+			  LT_ATTENTION(.causal = true, .dropout = 0.5, .generator = generator))) &&
+		  mix(lt_rotary_embedding(x, lt_t(x), lt_t(x), lt_int(1), NULL)) &&
 		  mix(lt_index(x, &LT_BY(mask), 1)) && mix(lt_unique(mask, NULL, NULL, &counts)) &&
 		  mix(counts) && !lt_unstack(lt_reshape(x, LT_SHAPE(2, -1)), 0, halves, 2) &&
 		  mix(lt_cat(halves, 2, 0)) && mix(lt_var(x, LT_AXES(1), 1, false)) &&

@@ -27,6 +27,12 @@ static const struct good {
 	const void *pointer;
 } goods[] = {
 	{ "*", "index|sorter", MATRIX, LT_I64 },
+	{ "attention", "query|key|value", { 4, { 2, 1, 2, 2 } } },
+	{ "attention", "offsets|lengths", VECTOR, LT_I64 },
+	{ "attention", "page_table", { 2, { 2, 1 } }, LT_I64 },
+	{ "attention", "options", .pointer = LT_ATTENTION(.causal = true) },
+	{ "rotary_embedding", "cos|sin", { 2, { 2, 1 } } },
+	{ "rotary_embedding", "positions", VECTOR, LT_I64 },
 	{ "*", "mask", MATRIX, LT_BOOL },
 	{ "*", "labels", VECTOR, LT_I64 },
 	{ "repeat", "times", VECTOR, LT_I64 },

@@ -28,6 +28,8 @@ static bool cpu_supports(const struct device *device, const struct command *comm
 {
 	if (command->epilogue)
 		return takes_epilogue(command);
+	if (command->kind == COMMAND_ATTENTION)
+		return cpu_supports_attention(command);
 	if (command->kind == COMMAND_NORMALIZE || command->kind == COMMAND_NORMALIZE_GRAD) {
 		int64_t length = command->in[0]->shape.dims[command->normalize.axis];
 
@@ -55,6 +57,7 @@ const struct backend cpu_backend = {
 		[COMMAND_SEARCH] = cpu_search,
 		[COMMAND_NORMALIZE] = cpu_normalize,
 		[COMMAND_NORMALIZE_GRAD] = cpu_normalize_grad,
+		[COMMAND_ATTENTION] = cpu_attention,
 	},
 };
 

@@ -1,364 +1,249 @@
 /* SPDX-License-Identifier: MIT */
-/* Scaled dot-product attention, written in terms of other ops. */
-#include <libtensor/attention.h>
-#include <libtensor/autograd.h>
-#include <libtensor/convert.h>
-#include <libtensor/create.h>
-#include <libtensor/elementwise.h>
-#include <libtensor/linalg.h>
-#include <libtensor/nn.h>
-#include <libtensor/random.h>
-#include <libtensor/reduce.h>
-#include <libtensor/view.h>
+/* Attention: checking a call, and choosing between the command and the composed form. */
+#include "ops/nn/attention.h"
+
 #include <math.h>
 
 #include "core/options.h"
 #include "core/util.h"
-#include "lower/map.h"
 #include "ops/data/convert.h"
 #include "ops/elementwise/promotion.h"
-#include "ops/linalg/matmul.h"
-#include "ops/nn/attention_values.h"
+#include "ops/index/index.h"
 #include "ops/shape/view.h"
+#include "tape/record.h"
 
-/* If the tape does not need the scores, they are computed about this many at a time. */
-#define BLOCK_SCORES (1 << 21)
-#define MIN_BLOCK_QUERIES 64
-
-/*
- * A batch is split into parts of about this many scores, which stay in a CPU's caches from one step
- * to the next.
- */
-#define CACHED_SCORES (1 << 18)
-
-static const char op[] = "scaled_dot_product_attention";
-
-struct attention {
-	const lt_tensor *query, *key, *value, *mask;
-	lt_attention_options options;
-	lt_shape scores;
-};
+static const lt_shape *shape_of(const lt_tensor *x)
+{
+	return &x->view->shape;
+}
 
 static int64_t extent(const lt_tensor *x, int axis_from_end)
 {
-	return x->view->shape.dims[x->view->shape.ndim + axis_from_end];
+	return extent_from_last(shape_of(x), axis_from_end);
 }
 
-/* Returns an i64 vector of `count` consecutive numbers, starting at `first`. */
-static lt_tensor *positions(struct device *device, int64_t first, int64_t count)
+static lt_status check_options(struct attention *call)
 {
-	struct map map;
+	lt_attention_options *options = &call->options;
 
-	map_start(&map, op);
-	return map_into(new_result(device, &LT_SHAPE(count), LT_I64, NULL),
-			ADD(map_position(&map), map_u64(&map, first)));
-}
-
-static bool is_bool(const lt_tensor *mask)
-{
-	return mask && mask->view->dtype == LT_BOOL;
-}
-
-/* Combines the caller's mask with the causal mask, for a block whose first query is `first`. */
-static const lt_tensor *whole_mask(const struct attention *block, int64_t first)
-{
-	struct device *device = device_of(block->query);
-	const lt_tensor *earlier;
-
-	if (!block->options.causal)
-		return block->mask;
-	earlier =
-		lt_le(positions(device, 0, extent(block->key, -2)),
-		      lt_unsqueeze(positions(device, first, extent(block->query, -2)), LT_AXES(1)));
-	if (block->mask == LT_NONE)
-		return earlier;
-	return lt_where(earlier, block->mask,
-			is_bool(block->mask) ? lt_bool(false) : lt_float(-INFINITY));
-}
-
-/*
- * A masked score's gradient is zero, but zero times NaN or an infinity is NaN. So the tape is told
- * that the scores came from the finite elements alone.
- */
-static lt_tensor *score(const lt_tensor *query, const lt_tensor *key, bool is_masked)
-{
-	lt_tensor *scores;
-
-	if (!query || !key || !is_masked || !tape_follows((const lt_tensor *[]){ query, key }, 2))
-		return lt_matmul(query, key);
-	scores = lt_matmul(lt_detach(query), lt_detach(key));
-	query = finite_part(op, query);
-	key = finite_part(op, key);
-	return record_matmul(op, query && key ? scores : NULL, query, key, LT_NONE,
-			     (bool[]){ false, true });
-}
-
-/* A query that sees no key gets equal scores, which keeps NaN out of softmax and its gradient. */
-static lt_tensor *attend(const struct attention *block, int64_t first)
-{
-	const lt_attention_options *options = &block->options;
-	const lt_tensor *mask = extent(block->key, -2) ? whole_mask(block, first) : LT_NONE;
-	const lt_tensor *visible = mask == LT_NONE ? LT_NONE : visible_in(mask);
-	lt_tensor *scores = score(lt_mul(block->query, lt_float(options->scale)),
-				  lt_transpose(block->key, -1, -2), mask != LT_NONE);
-	lt_tensor *blind = LT_NONE, *hidden = lt_float(-INFINITY), *weights, *result;
-
-	if (mask != LT_NONE && block->mask != LT_NONE) {
-		blind = lt_logical_not(lt_max(visible, LT_AXES(-1), true));
-		hidden = lt_where(blind, lt_int(0), hidden);
-	}
-	if (mask != LT_NONE)
-		scores = lt_where(visible, is_bool(mask) ? scores : lt_add(scores, mask), hidden);
-	weights = lt_softmax(scores, -1);
-	/*
-	 * A masked row of huge values would overflow its weight's gradient, and softmax's gradient
-	 * would spread the overflow. Masking the weights again stops that.
-	 */
-	if (weights && lt_requires_grad(weights) && visible != LT_NONE &&
-	    (options->causal || varies_by_query(block->mask)))
-		weights = lt_where(visible, weights, lt_int(0));
-	if (options->dropout != 0)
-		weights = lt_dropout(options->generator, weights, options->dropout);
-	result = lt_matmul(weights, block->value);
-	return blind == LT_NONE ? result : lt_masked_fill(result, blind, lt_int(0));
-}
-
-/* A causal block leaves out the keys that come after its last query. */
-static lt_status attend_block(const struct attention *whole, int64_t first, int64_t end,
-			      lt_tensor *result)
-{
-	int64_t keys = whole->options.causal ? end : INT64_MAX;
-	struct attention block = *whole;
-	lt_scope scope = op_scope_open(op);
-	lt_status status;
-
-	block.query = lt_slice(whole->query, -2, first, end, 1);
-	block.key = lt_slice(whole->key, -2, 0, keys, 1);
-	block.value = lt_slice(whole->value, -2, 0, keys, 1);
-	if (whole->mask != LT_NONE) {
-		block.mask = lt_slice(whole->mask, -1, 0, keys, 1);
-		if (extent(whole->mask, -2) > 1)
-			block.mask = lt_slice(block.mask, -2, first, end, 1);
-	}
-	if (block.query && block.key && block.value && block.mask)
-		status = lt_copy_(lt_slice(result, -2, first, end, 1), attend(&block, first));
-	else
-		status = failed();
-	lt_scope_close(scope);
-	return status;
-}
-
-static lt_status attend_by_queries(const struct attention *whole, int64_t scores, lt_tensor *result)
-{
-	int64_t queries = extent(whole->query, -2);
-	int64_t step = max64(MIN_BLOCK_QUERIES, BLOCK_SCORES / (scores / queries));
-
-	for (int64_t first = 0; first < queries; first += step)
-		TRY(attend_block(whole, first, first + step, result));
-	return LT_OK;
-}
-
-/* Slices `x` along the first of `ndim` axes, unless `x` is broadcast along that axis. */
-static const lt_tensor *part_of(const lt_tensor *x, int ndim, int64_t first, int64_t end)
-{
-	if (x == LT_NONE || x->view->shape.ndim < ndim || x->view->shape.dims[0] == 1)
-		return x;
-	return lt_slice(x, 0, first, end, 1);
-}
-
-static lt_status attend_by_batch(const struct attention *whole, int64_t scores, lt_tensor *result)
-{
-	int ndim = whole->scores.ndim;
-	int64_t batch = whole->scores.dims[0], each = scores / batch;
-	int64_t step = max64(1, CACHED_SCORES / each);
-	lt_status status = LT_OK;
-
-	for (int64_t first = 0; !status && first < batch; first += step) {
-		lt_scope scope = op_scope_open(op);
-		lt_tensor *target = lt_slice(result, 0, first, first + step, 1);
-		struct attention part = { part_of(whole->query, ndim, first, first + step),
-					  part_of(whole->key, ndim, first, first + step),
-					  part_of(whole->value, ndim, first, first + step),
-					  part_of(whole->mask, ndim, first, first + step),
-					  whole->options };
-
-		status = target && part.query && part.key && part.value && part.mask ?
-				 attend_by_queries(&part, each * step, target) :
-				 failed();
-		lt_scope_close(scope);
-	}
-	return status;
-}
-
-static lt_tensor *attend_in_blocks(const struct attention *whole, lt_dtype dtype)
-{
-	const lt_tensor *operands[] = { whole->query, whole->key, whole->value, whole->mask };
-	struct device *device = device_of(whole->query);
-	int64_t scores = shape_numel(&whole->scores);
-	int ndim = whole->scores.ndim;
-	bool by_batch = !device_memory_of(device) && ndim > 2 && whole->scores.dims[0] > 1 &&
-			whole->value->view->shape.ndim <= ndim;
-	lt_tensor *result;
-	lt_shape shape;
-
-	if (scores <= (by_batch ? CACHED_SCORES : BLOCK_SCORES) || whole->options.dropout != 0 ||
-	    tape_follows(operands, 4) || is_fake(device))
-		return lt_cast(attend(whole, 0), dtype);
-	if (matmul_shape(op, &whole->scores, &whole->value->view->shape, &shape))
-		return NULL;
-	result = new_result(device, &shape, dtype, NULL);
-	if (!result || (by_batch ? attend_by_batch : attend_by_queries)(whole, scores, result))
-		return NULL;
-	return result;
-}
-
-/*
- * With few queries, scanning the values for NaNs and infinities costs as much as the attention
- * itself. So this tries the values as they are: any that is not finite will show in the result. It
- * sets `*result` only if the result is finite.
- */
-static lt_status try_plain_values(const struct attention *whole, lt_dtype dtype, lt_tensor **result)
-{
-	const lt_tensor *operands[] = { whole->query, whole->key, whole->value, whole->mask };
-	const lt_tensor *non_finite = LT_NONE;
-	lt_tensor *attempt;
-	bool is_finite;
-
-	if (whole->options.dropout != 0 || tape_follows(operands, 4) ||
-	    !can_try_unsplit(whole->value, whole->mask))
-		return LT_OK;
-	if (whole->options.causal || varies_by_query(whole->mask))
-		/* Adding 0 turns -0 into 0, as the path through split_values() does. */
-		non_finite = lt_float(0);
-	attempt = non_finite ? attend_in_blocks(whole, dtype) : NULL;
-	if (!attempt || is_known_finite(attempt, &is_finite))
-		return failed();
-	if (!is_finite)
-		return LT_OK;
-	*result = add_non_finite(op, attempt, non_finite);
-	return *result ? LT_OK : failed();
-}
-
-/* Repeats each head of the keys or the values for the query heads that share it. */
-static const lt_tensor *ungrouped(const lt_tensor *x, const lt_tensor *query)
-{
-	int64_t heads = extent(query, -3), own = extent(x, -3);
-	lt_shape shape = x->view->shape;
-	const lt_tensor *runs;
-
-	if (own == heads || own == 1)
-		return x;
-	if (!own || heads % own)
-		return fail_null(LT_ERR_SHAPE, op,
-				 "the heads of `query` %s are not a multiple of those of %s",
-				 SHAPE_TEXT(&query->view->shape), SHAPE_TEXT(&shape));
-	shape.dims[shape.ndim - 3] = heads;
-	runs = lt_unsqueeze(lt_flatten(x, 0, -3), LT_AXES(1));
-	return reshape(op, lt_expand(runs, LT_SHAPE(-1, heads / own, -1, -1)), &shape);
-}
-
-static lt_status check_options(lt_attention_options *options, int64_t width)
-{
 	if (!(options->dropout >= 0 && options->dropout <= 1))
-		return fail(LT_ERR_ARGUMENT, op, "`dropout` is %g, outside [0, 1]",
+		return fail(LT_ERR_ARGUMENT, call->op, "`dropout` is %g, outside [0, 1]",
 			    options->dropout);
 	if (options->dropout != 0 && !options->generator)
-		return fail(LT_ERR_ARGUMENT, op, "`dropout` needs a `generator`");
+		return fail(LT_ERR_ARGUMENT, call->op, "`dropout` needs a `generator`");
+	if (call->offsets != LT_NONE && !options->causal)
+		return fail_on("options", LT_ERR_ARGUMENT, call->op, "`offsets` needs `causal`");
 	if (options->scale == 0)
-		options->scale = 1 / sqrt((double)max64(width, 1));
+		options->scale = 1 / sqrt((double)max64(extent(call->query, -1), 1));
 	return LT_OK;
 }
 
-static lt_status check_operands(const struct attention *given, lt_dtype *dtype)
+static lt_status check_operands(struct attention *call)
 {
-	const lt_tensor *operands[] = { given->query, given->key, given->value };
-	const lt_tensor *mask = given->mask;
+	const lt_tensor *operands[] = { call->query, call->key, call->value };
+	const char *op = call->op;
 	bool fit = true;
 
-	TRY(WITH_ARG_NAMES("query key value", common_dtype(op, operands, 3, dtype)));
-	if (!is_float(*dtype))
+	TRY(WITH_ARG_NAMES("query key value", common_dtype(op, operands, 3, &call->dtype)));
+	if (!is_float(call->dtype))
 		return fail_on("query key value", LT_ERR_DTYPE, op, "not defined for %s",
-			       dtypes[*dtype].name);
-	if (mask != LT_NONE && is_integer(mask->view->dtype))
+			       dtypes[call->dtype].name);
+	if (call->mask != LT_NONE && is_integer(call->mask->view->dtype))
 		return fail(LT_ERR_DTYPE, op, "`mask` is %s, not bool or a float",
-			    dtypes[mask->view->dtype].name);
+			    dtypes[call->mask->view->dtype].name);
 	for (int i = 0; i < 3; i++)
-		fit &= operands[i]->view->shape.ndim >= 2 + given->options.grouped;
-	if (!fit || extent(given->query, -1) != extent(given->key, -1) ||
-	    extent(given->key, -2) != extent(given->value, -2))
+		fit &= shape_of(operands[i])->ndim >= 2 + call->options.grouped;
+	if (!fit || extent(call->query, -1) != extent(call->key, -1) ||
+	    extent(call->key, -2) != extent(call->value, -2))
 		return fail(LT_ERR_SHAPE, op,
 			    "`query` %s, `key` %s and `value` %s are not [..., queries, width], "
 			    "[..., keys, width] and [..., keys, out]%s",
-			    SHAPE_TEXT(&given->query->view->shape),
-			    SHAPE_TEXT(&given->key->view->shape),
-			    SHAPE_TEXT(&given->value->view->shape),
-			    given->options.grouped ? ", with heads" : "");
+			    SHAPE_TEXT(shape_of(call->query)), SHAPE_TEXT(shape_of(call->key)),
+			    SHAPE_TEXT(shape_of(call->value)),
+			    call->options.grouped ? ", with heads" : "");
 	return LT_OK;
 }
 
-/* Converts the operands to `dtype`, a compute dtype, and gives the mask at least two axes. */
-static lt_status prepare(struct attention *attention, lt_dtype dtype, struct device *device)
+static lt_status check_pages(const struct attention *call)
 {
-	const lt_tensor **operands[] = { &attention->query, &attention->key, &attention->value };
-	const lt_tensor *mask = attention->mask;
-	lt_shape result;
-	struct view keys;
+	const lt_shape *query = shape_of(call->query), *key = shape_of(call->key);
+	const lt_shape *value = shape_of(call->value), *table = shape_of(call->page_table);
 
-	for (int i = 0; i < 3; i++) {
-		*operands[i] = as_operand(op, *operands[i], dtype, device);
-		if (*operands[i] && i && attention->options.grouped)
-			*operands[i] = ungrouped(*operands[i], attention->query);
-		if (!*operands[i])
-			return failed();
+	TRY(check_index_dtype(call->op, "page_table", call->page_table->view));
+	if (table->ndim != 2 || query->ndim != 4 || table->dims[0] != query->dims[0])
+		return fail(LT_ERR_SHAPE, call->op,
+			    "`page_table` %s and `query` %s are not [sequences, entries] and "
+			    "[sequences, heads, queries, width]",
+			    SHAPE_TEXT(table), SHAPE_TEXT(query));
+	if (key->ndim != 4 || value->ndim != 4 || key->dims[0] != value->dims[0] || !key->dims[0])
+		return fail(LT_ERR_SHAPE, call->op,
+			    "`page_table` needs `key` %s and `value` %s to be [pages, heads, page "
+			    "size, width], with the same pages, and at least one",
+			    SHAPE_TEXT(key), SHAPE_TEXT(value));
+	return LT_OK;
+}
+
+/* Finds the shape that the keys or the values would have without pages and without shared heads. */
+static lt_status plain_shape(const struct attention *call, const char *name, const lt_tensor *x,
+			     lt_shape *shape)
+{
+	int64_t heads = extent(call->query, -3), own = extent(x, -3);
+
+	*shape = *shape_of(x);
+	if (call->page_table != LT_NONE) {
+		shape->dims[0] = extent(call->page_table, -2);
+		shape->dims[2] = saturating_multiply(shape->dims[2], extent(call->page_table, -1));
 	}
-	keys = *attention->key->view;
-	view_swap_axes(&keys, keys.shape.ndim - 2, keys.shape.ndim - 1);
-	TRY(WITH_ARG_NAMES("query key", matmul_shape(op, &attention->query->view->shape,
-						     &keys.shape, &attention->scores)));
-	TRY(WITH_ARG_NAMES(
-		"query key value",
-		matmul_shape(op, &attention->scores, &attention->value->view->shape, &result)));
-	if (!shape_numel(&attention->scores))
-		attention->options.causal = false;
-	if (mask == LT_NONE)
+	if (call->options.grouped && own != heads && own != 1) {
+		if (!own || heads % own)
+			return fail(
+				LT_ERR_SHAPE, call->op,
+				"the heads of `query` %s are not a multiple of those of `%s` %s",
+				SHAPE_TEXT(shape_of(call->query)), name, SHAPE_TEXT(shape_of(x)));
+		shape->dims[shape->ndim - 3] = heads;
+	}
+	return check_result_shape(call->op, shape);
+}
+
+static lt_status infer_shapes(struct attention *call)
+{
+	const char *op = call->op;
+	lt_shape keys, values;
+
+	if (call->page_table != LT_NONE)
+		TRY(check_pages(call));
+	TRY(plain_shape(call, "key", call->key, &keys));
+	TRY(plain_shape(call, "value", call->value, &values));
+	keys.dims[keys.ndim - 1] = keys.dims[keys.ndim - 2];
+	keys.dims[keys.ndim - 2] = extent(call->key, -1);
+	TRY(WITH_ARG_NAMES("query key",
+			   matmul_shape(op, shape_of(call->query), &keys, &call->scores)));
+	TRY(WITH_ARG_NAMES("query key value",
+			   matmul_shape(op, &call->scores, &values, &call->result)));
+	if (call->mask == LT_NONE)
 		return LT_OK;
-	TRY(WITH_ARG_NAMES("mask query key",
-			   check_broadcasts_to(op, &mask->view->shape, &attention->scores)));
-	mask = as_operand(op, mask, is_bool(mask) ? LT_BOOL : dtype, device);
-	if (mask && mask->view->shape.ndim < 2)
-		mask = reshape(op, mask, &LT_SHAPE(1, view_numel(mask->view)));
-	attention->mask = mask;
-	return mask ? LT_OK : failed();
+	return WITH_ARG_NAMES("mask query key",
+			      check_broadcasts_to(op, shape_of(call->mask), &call->scores));
+}
+
+/* Replaces `*x` with a tensor that the device can use, in `dtype`. */
+static lt_status convert(const char *op, const lt_tensor **x, lt_dtype dtype, struct device *device)
+{
+	if (device_of(*x) != device || view_is_weak((*x)->view) || (*x)->view->dtype != dtype)
+		*x = as_operand(op, *x, dtype, device);
+	return *x ? LT_OK : failed();
+}
+
+/* A float that the arithmetic can hold keeps its dtype, so that a cache is never widened whole. */
+static lt_dtype operand_dtype(const struct attention *call, const lt_tensor *x)
+{
+	lt_dtype own = x->view->dtype, computed = compute_dtype(call->dtype);
+
+	return is_float(own) && compute_dtype(own) == computed ? own : computed;
+}
+
+static lt_status prepare_mask(struct attention *call, struct device *device)
+{
+	bool is_bool = call->mask->view->dtype == LT_BOOL;
+
+	TRY(convert(call->op, &call->mask, is_bool ? LT_BOOL : operand_dtype(call, call->mask),
+		    device));
+	if (shape_of(call->mask)->ndim < 2)
+		call->mask =
+			reshape(call->op, call->mask, &LT_SHAPE(1, view_numel(call->mask->view)));
+	return call->mask ? LT_OK : failed();
+}
+
+/* Checks the offsets or the lengths, and gives them the scores' rank. */
+static lt_status prepare_per_sequence(const struct attention *call, const char *name,
+				      const lt_tensor **x, struct device *device)
+{
+	lt_shape shape = shape_with_rank(&LT_SHAPE_0D, call->scores.ndim);
+	const lt_shape *given;
+
+	if (*x == LT_NONE)
+		return LT_OK;
+	given = shape_of(*x);
+	TRY(check_index_dtype(call->op, name, (*x)->view));
+	if (given->ndim &&
+	    (given->ndim > 1 || shape.ndim < 3 || given->dims[0] != call->scores.dims[0]))
+		return fail(LT_ERR_SHAPE, call->op,
+			    "`%s` %s is not 0-d, nor [sequences] for the scores %s, which are "
+			    "[sequences, ..., queries, keys]",
+			    name, SHAPE_TEXT(given), SHAPE_TEXT(&call->scores));
+	shape.dims[0] = shape_numel(given);
+	TRY(convert(call->op, x, (*x)->view->dtype, device));
+	*x = reshape(call->op, *x, &shape);
+	return *x ? LT_OK : failed();
+}
+
+static lt_status prepare(struct attention *call)
+{
+	const lt_tensor *all[] = { call->query,	  call->key,	 call->value,	  call->mask,
+				   call->offsets, call->lengths, call->page_table };
+	const lt_tensor **floats[] = { &call->query, &call->key, &call->value };
+	struct device *device = common_device(call->op, all, ARRAY_SIZE(all));
+
+	if (!device)
+		return failed();
+	for (size_t i = 0; i < ARRAY_SIZE(floats); i++)
+		TRY(convert(call->op, floats[i], operand_dtype(call, *floats[i]), device));
+	if (call->mask != LT_NONE)
+		TRY(prepare_mask(call, device));
+	TRY(prepare_per_sequence(call, "offsets", &call->offsets, device));
+	return prepare_per_sequence(call, "lengths", &call->lengths, device);
+}
+
+static lt_tensor *attend(struct attention *call)
+{
+	int64_t key_heads = extent(call->key, -3), value_heads = extent(call->value, -3);
+	lt_tensor *result = NULL;
+
+	/* The command's backward pass takes no pages. Gathering them has a gradient of its own. */
+	if (call->page_table != LT_NONE &&
+	    tape_follows((const lt_tensor *[]){ call->query, call->key, call->value }, 3) &&
+	    gather_pages(call))
+		return NULL;
+	/* The command has one number of heads for the keys and the values. */
+	if (key_heads != value_heads && min64(key_heads, value_heads) > 1 && repeat_heads(call))
+		return NULL;
+	if (attend_by_command(call, &result) || result)
+		return result;
+	if (call->page_table != LT_NONE && gather_pages(call))
+		return NULL;
+	return attend_by_other_ops(call);
+}
+
+static lt_tensor *attention(const char *op, const lt_tensor *query, const lt_tensor *key,
+			    const lt_tensor *value, const lt_tensor *mask, const lt_tensor *offsets,
+			    const lt_tensor *lengths, const lt_tensor *page_table,
+			    const lt_attention_options *options)
+{
+	struct attention call = { op, query, key, value, mask, offsets, lengths, page_table };
+	lt_scope scope;
+
+	if (INVALID_ARG(op, query) || INVALID_ARG(op, key) || INVALID_ARG(op, value) ||
+	    INVALID_OPTIONAL(op, mask) || INVALID_OPTIONAL(op, offsets) ||
+	    INVALID_OPTIONAL(op, lengths) || INVALID_OPTIONAL(op, page_table) ||
+	    READ_OPTIONS(op, &call.options, options) || check_operands(&call) ||
+	    check_options(&call) || infer_shapes(&call))
+		return NULL;
+	scope = op_scope_open(op);
+	return lt_scope_return(scope, prepare(&call) ? NULL : attend(&call));
+}
+
+lt_tensor *lt_attention(const lt_tensor *query, const lt_tensor *key, const lt_tensor *value,
+			const lt_tensor *mask, const lt_tensor *offsets, const lt_tensor *lengths,
+			const lt_tensor *page_table, const lt_attention_options *options)
+{
+	return attention("attention", query, key, value, mask, offsets, lengths, page_table,
+			 options);
 }
 
 lt_tensor *lt_scaled_dot_product_attention(const lt_tensor *query, const lt_tensor *key,
 					   const lt_tensor *value, const lt_tensor *mask,
 					   const lt_attention_options *options)
 {
-	struct attention attention = { query, key, value, mask };
-	struct attention_values values;
-	lt_tensor *result = NULL;
-	struct device *device;
-	lt_dtype dtype;
-	lt_scope scope;
-
-	if (INVALID_ARG(op, query) || INVALID_ARG(op, key) || INVALID_ARG(op, value) ||
-	    INVALID_OPTIONAL(op, mask) || READ_OPTIONS(op, &attention.options, options) ||
-	    check_operands(&attention, &dtype) ||
-	    check_options(&attention.options, extent(query, -1)))
-		return NULL;
-	device = common_device(op, (const lt_tensor *[]){ query, key, value, mask }, 4);
-	scope = op_scope_open(op);
-	if (prepare(&attention, compute_dtype(dtype), device))
-		return lt_scope_return(scope, NULL);
-	if (!shape_numel(&attention.scores))
-		return lt_scope_return(scope, attend_in_blocks(&attention, dtype));
-	if (try_plain_values(&attention, dtype, &result) || result)
-		return lt_scope_return(scope, result);
-	if (split_values(op, attention.value, attention.mask, attention.options.causal,
-			 extent(query, -2), &values))
-		return lt_scope_return(scope, NULL);
-	attention.value = values.factor;
-	return lt_scope_return(
-		scope, add_non_finite(op, attend_in_blocks(&attention, dtype), values.non_finite));
+	return attention("scaled_dot_product_attention", query, key, value, mask, LT_NONE, LT_NONE,
+			 LT_NONE, options);
 }

@@ -155,31 +155,15 @@ static lt_tensor *masked_non_finite(const char *op, const lt_tensor *value, cons
 	return sum;
 }
 
-static bool reads_without_waiting(const struct device *device)
-{
-	return !thread_recorder && !queued_stream_for(NULL) && !device_memory_of(device) &&
-	       !is_fake(device);
-}
-
-bool can_try_unsplit(const lt_tensor *value, const lt_tensor *mask)
-{
-	const struct view *view = value->view;
-	int ndim = view->shape.ndim;
-
-	if (mask == LT_NONE || !reads_without_waiting(device_of(value)) ||
-	    view->strides[ndim - 1] != 1 || view->strides[ndim - 2] != view->shape.dims[ndim - 1] ||
-	    view_may_repeat(view) || mask->view->shape.ndim > ndim)
-		return false;
-	for (int i = 3; i <= mask->view->shape.ndim; i++)
-		if (mask->view->shape.dims[mask->view->shape.ndim - i] > view->shape.dims[ndim - i])
-			return false;
-	return true;
-}
-
-lt_status is_known_finite(const lt_tensor *x, bool *is_finite)
+/*
+ * Sets `*is_finite` if all of `x` is finite. It stays false if finding out would mean waiting for a
+ * stream.
+ */
+static lt_status is_known_finite(const lt_tensor *x, bool *is_finite)
 {
 	*is_finite = false;
-	if (!reads_without_waiting(device_of(x)))
+	if (thread_recorder || queued_stream_for(NULL) || device_memory_of(device_of(x)) ||
+	    is_fake(device_of(x)))
 		return LT_OK;
 	return lt_item(lt_all(lt_isfinite(x), LT_ALL_AXES, false), LT_BOOL, is_finite);
 }

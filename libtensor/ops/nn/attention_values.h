@@ -21,18 +21,6 @@ bool varies_by_query(const lt_tensor *mask);
  */
 lt_tensor *finite_part(const char *op, const lt_tensor *x);
 
-/*
- * Sets `*is_finite` if all of `x` is finite. It stays false if finding out would mean waiting for a
- * stream.
- */
-lt_status is_known_finite(const lt_tensor *x, bool *is_finite);
-
-/*
- * Returns true if attention may try `value` without split_values(). That needs a mask, a result
- * that can be read without waiting, and a layout that gives the same bits as the split would.
- */
-bool can_try_unsplit(const lt_tensor *value, const lt_tensor *mask);
-
 /* `value` has a compute dtype and at least one key, and there is at least one query. */
 lt_status split_values(const char *op, const lt_tensor *value, const lt_tensor *mask, bool causal,
 		       int64_t queries, struct attention_values *values);

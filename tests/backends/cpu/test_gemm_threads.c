@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Matmul, convolution and pooling give the same bits on any number of threads. */
+/* Matmul, convolution, pooling and attention give the same bits on any number of threads. */
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -44,6 +44,19 @@ static void absorb_layer(lt_shape x_shape, lt_shape weight_shape)
 	absorb(lt_max_pool2d_grad(lt_max_pool2d(y, pool), y, pool));
 }
 
+static void absorb_attention(lt_shape query_shape, lt_shape key_shape, bool causal)
+{
+	lt_tensor *query = as_leaf(random_tensor(query_shape, LT_F32));
+	lt_tensor *key = as_leaf(random_tensor(key_shape, LT_F32));
+	lt_tensor *result = lt_scaled_dot_product_attention(
+		query, key, key, LT_NONE, LT_ATTENTION(.causal = causal, .grouped = true));
+
+	absorb(result);
+	assert_ok(lt_backward_from(result, lt_detach(query), NULL));
+	absorb(lt_grad(query));
+	absorb(lt_grad(key));
+}
+
 static int print_digest(void)
 {
 	lt_scope scope = lt_scope_open();
@@ -55,6 +68,8 @@ static int print_digest(void)
 	absorb_layer(LT_SHAPE(9, 16, 20, 20), LT_SHAPE(35, 16, 3, 3));
 	absorb_layer(LT_SHAPE(8, 31, 14, 13), LT_SHAPE(61, 31, 3, 3));
 	absorb_layer(LT_SHAPE(4, 70, 22, 22), LT_SHAPE(70, 1, 3, 3));
+	absorb_attention(LT_SHAPE(2, 450, 12), LT_SHAPE(2, 450, 12), true);
+	absorb_attention(LT_SHAPE(9, 1, 24), LT_SHAPE(3, 1500, 24), false);
 	lt_scope_close(scope);
 	printf("%d %llx\n", lt_cpu_threads(), (unsigned long long)digest);
 	return 0;

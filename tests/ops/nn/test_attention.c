@@ -83,31 +83,40 @@ TEST(grouped_heads_share_keys_and_values)
 	assert_refused(attention(query, key, key, LT_NONE, NULL), LT_ERR_SHAPE, "6 != 2");
 }
 
-/* While gradients are recorded, attention computes all the scores at once, not in blocks. */
+/* f64 takes the composed form, which works in blocks unless gradients are recorded. */
 TEST(long_sequences_give_the_same_in_blocks)
 {
-	lt_tensor *query = random_tensor(LT_SHAPE(1500, 2), LT_F32),
-		  *key = random_tensor(LT_SHAPE(1400, 2), LT_F32);
+	lt_tensor *query = random_tensor(LT_SHAPE(1500, 2), LT_F64),
+		  *key = random_tensor(LT_SHAPE(1400, 2), LT_F64);
 	lt_tensor *mask = lt_logical_or(random_tensor(LT_SHAPE(1500, 1), LT_BOOL),
 					random_tensor(LT_SHAPE(1400), LT_BOOL));
 	lt_tensor *blocked = attention(query, key, key, mask, LT_ATTENTION(.causal = true));
 
 	assert_ok(lt_set_requires_grad(query, true));
 	assert_close(blocked, attention(query, key, key, mask, LT_ATTENTION(.causal = true)), 0,
-		     1e-5);
+		     1e-12);
 }
 
-TEST(large_batches_give_the_same_in_parts)
+TEST(leading_axes_broadcast_forward_and_backward)
 {
-	lt_tensor *query = random_tensor(LT_SHAPE(5, 2, 200, 2), LT_F32);
-	lt_tensor *key = random_tensor(LT_SHAPE(2, 150, 2), LT_F32);
-	lt_tensor *value = random_tensor(LT_SHAPE(1, 1, 150, 3), LT_F32);
-	lt_tensor *mask = random_tensor(LT_SHAPE(5, 1, 1, 150), LT_BOOL);
-	lt_tensor *parts = attention(query, key, value, mask, LT_ATTENTION(.causal = true));
+	lt_tensor *ours[] = { random_tensor(LT_SHAPE(3, 1, 2, 5, 2), LT_F32),
+			      random_tensor(LT_SHAPE(2, 1, 7, 2), LT_F32),
+			      random_tensor(LT_SHAPE(2, 1, 1, 2, 7, 3), LT_F32) };
+	lt_tensor *mask = random_tensor(LT_SHAPE(3, 1, 1, 1, 7), LT_BOOL), *theirs[3], *results[2];
 
-	assert_ok(lt_set_requires_grad(query, true));
-	assert_close(parts, attention(query, key, value, mask, LT_ATTENTION(.causal = true)), 0,
-		     1e-5);
+	for (int i = 0; i < 3; i++) {
+		theirs[i] = as_leaf(on_reference(ours[i]));
+		as_leaf(ours[i]);
+	}
+	results[0] = attention(ours[0], ours[1], ours[2], mask, NULL);
+	results[1] = attention(theirs[0], theirs[1], theirs[2], on_reference(mask), NULL);
+	assert_close(results[0], results[1], 0, 1e-5);
+	/* The gradients must not need the result, which a residual connection may overwrite. */
+	for (int i = 0; i < 2; i++)
+		assert_ok(lt_neg_(results[i]) ||
+			  lt_backward(lt_sum(results[i], LT_ALL_AXES, false)));
+	for (int i = 0; i < 3; i++)
+		assert_close(lt_grad(ours[i]), lt_grad(theirs[i]), 1e-5, 1e-5);
 }
 
 TEST(dropout_acts_on_the_weights)

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* The attention micro-kernels of one instruction set. */
+#include "cpu/ukernels/attention/attention.h"
+
+#include <endian.h>
+
+#include "cpu/map/tile.h"
+#include "cpu/ukernels/map/functions_f32.h"
+
+#define WIDTH LANES(vf32)
+
+/* Vectors stay in registers only if the loops over them are unrolled. */
+#ifdef __clang__
+#define UNROLLED _Pragma("unroll")
+#else
+#define UNROLLED _Pragma("GCC unroll 8")
+#endif
+
+#include "cpu/ukernels/attention/attention_pack.h"
+#include "cpu/ukernels/attention/attention_product.h"
+#include "cpu/ukernels/attention/attention_softmax.h"
+
+const struct attention_kernels KERNELS(attention) = {
+	.pack = pack,
+	.pack_transposed = pack_transposed,
+	.unmasked_keys = unmasked_keys,
+	.is_finite = is_finite,
+	.zero_non_finite = zero_non_finite,
+	.multiply = multiply,
+	.exponentiate = exponentiate,
+	.merge = merge,
+	.scale_row = scale_row,
+	.dot = dot,
+	.differentiate = differentiate,
+};
