@@ -114,6 +114,7 @@ def conv(op: str, x: Shape, out: int, kernel: int, stride: int = 1, groups: int 
         op,
         (x, weight, (batch, out, height, width)),
         ("pytorch",),
+        "convolution",
         flops=2 * batch * height * width * math.prod(weight),
         options={"stride": stride, "padding": kernel // 2, "groups": groups},
     )

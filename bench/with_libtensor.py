@@ -37,6 +37,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "conv_weight_grad": lambda x, weight, grad, **options: lt.nn.conv2d_weight_grad(
         grad, x, weight.shape, **options
     ),
+    "layer": lambda x, weight, function, **options: getattr(lt.nn, function)(x, weight, **options),
     "add": lt.add,
     "sum": lt.sum,
     "cast_to_f16": lambda x: x.astype(lt.float16),

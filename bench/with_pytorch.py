@@ -55,6 +55,7 @@ OPS: dict[str, Op] = {
     "sum_of_rows": lambda x: x.sum(0),
     "python_add": add_repeatedly,
     "chain": partial(chain, torch.tanh),
+    "layer": lambda x, weight, function, **rest: getattr(functional, function)(x, weight, **rest),
     "conv": conv,
     "conv_input_grad": partial(conv_grad, 0),
     "conv_weight_grad": partial(conv_grad, 1),

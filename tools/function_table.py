@@ -114,8 +114,8 @@ def passed_values(expression: str) -> Iterator[tuple[Declaration, str]]:
             yield parameter, value
             for field in HEADERS.sized_structs.get(parameter.type.removesuffix(" *"), []):
                 if option := re.search(rf"\.{field.name} = ([^,]*)", value):
-                    is_pair = option[1].startswith("PAIR")
-                    yield field._replace(type=field.type + "[]" * is_pair), option[1]
+                    is_list = option[1].startswith(("PAIR", "TRIPLE"))
+                    yield field._replace(type=field.type + "[]" * is_list), option[1]
 
 
 def kind_of(parameter: inspect.Parameter, declared: Declaration | None) -> Kind:

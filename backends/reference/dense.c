@@ -31,13 +31,13 @@ lt_status reference_matmul(const struct device *device, const struct command *co
 }
 
 /*
- * Fills in the row and column of x that y's position reads through `tap`. Returns false if they are
- * in the padding.
+ * Fills in the spatial position of x that y's position reads through `tap`. Returns false if that
+ * is in the padding.
  */
 static bool find_source(const struct window *window, const struct view *x, const int64_t *in_y,
 			const int64_t *tap, int64_t *in_x)
 {
-	for (int i = 0; i < 2; i++) {
+	for (int i = 0; i < WINDOW_AXES; i++) {
 		in_x[2 + i] = in_y[2 + i] * window->stride[i] - window->padding[i] +
 			      tap[i] * window->dilation[i];
 		if (in_x[2 + i] < 0 || in_x[2 + i] >= x->shape.dims[2 + i])
@@ -47,12 +47,13 @@ static bool find_source(const struct window *window, const struct view *x, const
 }
 
 /*
- * Fills in the row and column of y that read x's position through `tap`. Returns false if none do.
+ * Fills in the spatial position of y that reads x's position through `tap`. Returns false if none
+ * does.
  */
 static bool find_reader(const struct window *window, const struct view *y, const int64_t *in_x,
 			const int64_t *tap, int64_t *in_y)
 {
-	for (int i = 0; i < 2; i++) {
+	for (int i = 0; i < WINDOW_AXES; i++) {
 		int64_t start = in_x[2 + i] + window->padding[i] - tap[i] * window->dilation[i];
 
 		in_y[2 + i] = start / window->stride[i];
@@ -62,21 +63,30 @@ static bool find_reader(const struct window *window, const struct view *y, const
 	return true;
 }
 
+static struct number bias_at(const struct command *command, int64_t channel)
+{
+	return command->input_count > 2 ? load(command->in[2], &channel) : (struct number){ 0 };
+}
+
+static struct number weight_at(const struct view *weight, int64_t out, int64_t in,
+			       const int64_t *tap)
+{
+	return load(weight, (int64_t[]){ out, in, tap[0], tap[1], tap[2] });
+}
+
 static struct number conv_forward(const struct command *command, const int64_t *in_y)
 {
 	const struct view *x = command->in[0], *weight = command->in[1];
 	const int64_t *dims = weight->shape.dims,
 		      group = in_y[1] / (dims[0] / command->conv.groups);
-	struct number sum =
-		command->input_count > 2 ? load(command->in[2], &in_y[1]) : (struct number){ 0 };
+	struct number sum = bias_at(command, in_y[1]);
 
-	FOR_EACH_POSITION(term, &LT_SHAPE(dims[1], dims[2], dims[3])) {
-		int64_t in_x[4] = { in_y[0], group * dims[1] + term[0] };
+	FOR_EACH_POSITION(term, &LT_SHAPE(dims[1], dims[2], dims[3], dims[4])) {
+		int64_t in_x[IMAGE_AXES] = { in_y[0], group * dims[1] + term[0] };
 
 		if (find_source(&command->conv.window, x, in_y, &term[1], in_x))
-			add_product(
-				x->dtype, &sum, load(x, in_x),
-				load(weight, (int64_t[]){ in_y[1], term[0], term[1], term[2] }));
+			add_product(x->dtype, &sum, load(x, in_x),
+				    weight_at(weight, in_y[1], term[0], &term[1]));
 	}
 	return sum;
 }
@@ -85,15 +95,14 @@ static struct number conv_input_grad(const struct command *command, const int64_
 {
 	const struct view *y = command->in[0], *weight = command->in[1];
 	const int64_t *dims = weight->shape.dims, outputs = dims[0] / command->conv.groups;
-	struct number sum = { 0 };
+	struct number sum = bias_at(command, in_x[1]);
 
-	FOR_EACH_POSITION(term, &LT_SHAPE(outputs, dims[2], dims[3])) {
-		int64_t in_y[4] = { in_x[0], in_x[1] / dims[1] * outputs + term[0] };
+	FOR_EACH_POSITION(term, &LT_SHAPE(outputs, dims[2], dims[3], dims[4])) {
+		int64_t in_y[IMAGE_AXES] = { in_x[0], in_x[1] / dims[1] * outputs + term[0] };
 
 		if (find_reader(&command->conv.window, y, in_x, &term[1], in_y))
 			add_product(y->dtype, &sum, load(y, in_y),
-				    load(weight, (int64_t[]){ in_y[1], in_x[1] % dims[1], term[1],
-							      term[2] }));
+				    weight_at(weight, in_y[1], in_x[1] % dims[1], &term[1]));
 	}
 	return sum;
 }
@@ -105,10 +114,10 @@ static struct number conv_weight_grad(const struct command *command, const int64
 		      group = in_weight[0] / (dims[1] / command->conv.groups);
 	struct number sum = { 0 };
 
-	FOR_EACH_POSITION(term, &LT_SHAPE(dims[0], dims[2], dims[3])) {
-		int64_t in_y[4] = { term[0], in_weight[0], term[1], term[2] };
-		int64_t in_x[4] = { term[0],
-				    group * command->out[0]->shape.dims[1] + in_weight[1] };
+	FOR_EACH_POSITION(term, &LT_SHAPE(dims[0], dims[2], dims[3], dims[4])) {
+		int64_t in_y[IMAGE_AXES] = { term[0], in_weight[0], term[1], term[2], term[3] };
+		int64_t in_x[IMAGE_AXES] = { term[0], group * command->out[0]->shape.dims[1] +
+							      in_weight[1] };
 
 		if (find_source(&command->conv.window, x, in_y, &in_weight[2], in_x))
 			add_product(y->dtype, &sum, load(y, in_y), load(x, in_x));
@@ -116,14 +125,17 @@ static struct number conv_weight_grad(const struct command *command, const int64
 	return sum;
 }
 
+#define KERNEL_SHAPE(window) \
+	&LT_SHAPE((window)->kernel[0], (window)->kernel[1], (window)->kernel[2])
+
 /* Finds the position in x of the largest element in the window at y's position. */
 static void find_largest(const struct window *window, const struct view *x, const int64_t *in_y,
 			 int64_t *largest)
 {
-	int64_t in_x[4] = { in_y[0], in_y[1] };
+	int64_t in_x[IMAGE_AXES] = { in_y[0], in_y[1] };
 	bool found = false;
 
-	FOR_EACH_POSITION(tap, &LT_SHAPE(window->kernel[0], window->kernel[1])) {
+	FOR_EACH_POSITION(tap, KERNEL_SHAPE(window)) {
 		if (!find_source(window, x, in_y, tap, in_x))
 			continue;
 		if (!found || beats(x->dtype, true, load(x, in_x), load(x, largest)))
@@ -134,7 +146,7 @@ static void find_largest(const struct window *window, const struct view *x, cons
 
 static struct number pool_max(const struct command *command, const int64_t *in_y)
 {
-	int64_t largest[4] = { 0 };
+	int64_t largest[IMAGE_AXES] = { 0 };
 
 	find_largest(&command->pool.window, command->in[0], in_y, largest);
 	return load(command->in[0], largest);
@@ -145,8 +157,8 @@ static struct number pool_max_grad(const struct command *command, const int64_t 
 	const struct window *window = &command->pool.window;
 	struct number sum = { 0 };
 
-	FOR_EACH_POSITION(tap, &LT_SHAPE(window->kernel[0], window->kernel[1])) {
-		int64_t in_y[4] = { in_x[0], in_x[1] }, largest[4] = { 0 };
+	FOR_EACH_POSITION(tap, KERNEL_SHAPE(window)) {
+		int64_t in_y[IMAGE_AXES] = { in_x[0], in_x[1] }, largest[IMAGE_AXES] = { 0 };
 
 		if (!find_reader(window, command->in[0], in_x, tap, in_y))
 			continue;
@@ -159,10 +171,11 @@ static struct number pool_max_grad(const struct command *command, const int64_t 
 
 static struct number pool_argmax(const struct command *command, const int64_t *in_y)
 {
-	int64_t largest[4] = { 0 };
+	const int64_t *dims = command->in[0]->shape.dims;
+	int64_t largest[IMAGE_AXES] = { 0 };
 
 	find_largest(&command->pool.window, command->in[0], in_y, largest);
-	return from_integer(LT_I64, largest[2] * command->in[0]->shape.dims[3] + largest[3]);
+	return from_integer(LT_I64, (largest[2] * dims[3] + largest[3]) * dims[4] + largest[4]);
 }
 
 /* Sums the elements that a window reads or, for the gradient, the windows that read an element. */
@@ -172,8 +185,8 @@ static struct number pool_sum(const struct command *command, const int64_t *posi
 	const struct view *in = command->in[0];
 	struct number sum = { 0 };
 
-	FOR_EACH_POSITION(tap, &LT_SHAPE(window->kernel[0], window->kernel[1])) {
-		int64_t term[4] = { position[0], position[1] };
+	FOR_EACH_POSITION(tap, KERNEL_SHAPE(window)) {
+		int64_t term[IMAGE_AXES] = { position[0], position[1] };
 
 		if ((command->pool.pass == POOL_SUM ? find_source :
 						      find_reader)(window, in, position, tap, term))

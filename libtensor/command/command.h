@@ -37,18 +37,19 @@ enum command_kind {
 	COMMAND_MATMUL,
 
 	/*
-	 * With x [n, c, h, w], weight [o, c / groups, kh, kw], y [n, o, oh, ow] and one float dtype:
-	 *   CONV_FORWARD      x, weight and, if given, bias [o]  ->  y
-	 *   CONV_INPUT_GRAD   y's gradient, weight               ->  x's gradient
-	 *   CONV_WEIGHT_GRAD  y's gradient, x                    ->  weight's gradient
+	 * With x [n, c, d, h, w], weight [o, c / groups, kd, kh, kw], y [n, o, od, oh, ow] and one
+	 * float dtype:
+	 *   CONV_FORWARD      x, weight and, if given, bias [o]             ->  y
+	 *   CONV_INPUT_GRAD   y's gradient, weight and, if given, bias [c]  ->  x's gradient
+	 *   CONV_WEIGHT_GRAD  y's gradient, x                               ->  weight's gradient
 	 * An image that comes out is dense with its channels last; a weight gradient is row-major.
 	 */
 	COMMAND_CONV,
 
 	/*
-	 * With x [n, c, h, w] and y [n, c, oh, ow]; out[0] is dense with its channels last:
+	 * With x [n, c, d, h, w] and y [n, c, od, oh, ow]; out[0] is dense with its channels last:
 	 *   POOL_MAX       x                ->  y; NaN wins; any dtype but bool
-	 *   POOL_ARGMAX    x                ->  y, i64: row * w + column of the first such element
+	 *   POOL_ARGMAX    x                ->  y, i64: (plane * h + row) * w + column of the first one
 	 *   POOL_MAX_GRAD  y's gradient, x  ->  x's gradient, all of it written; floats
 	 *   POOL_SUM       x                ->  y, the sum of the elements in each window; floats
 	 *   POOL_SUM_GRAD  y's gradient     ->  x's gradient, all of it written; floats
@@ -135,15 +136,22 @@ enum conv_pass { CONV_FORWARD, CONV_INPUT_GRAD, CONV_WEIGHT_GRAD };
 enum pool_pass { POOL_MAX, POOL_ARGMAX, POOL_MAX_GRAD, POOL_SUM, POOL_SUM_GRAD };
 enum norm { NORM_SOFTMAX, NORM_LOG_SOFTMAX, NORM_LAYER, NORM_RMS };
 
+/*
+ * A command's images have three spatial axes. An op with fewer puts axes of extent 1 before its
+ * own.
+ */
+enum { WINDOW_AXES = 3, IMAGE_AXES = 2 + WINDOW_AXES };
+
 /* The order of an image's axes in memory. */
-static const int channels_last[4] = { 0, 2, 3, 1 };
+static const int channels_last[IMAGE_AXES] = { 0, 2, 3, 4, 1 };
 
 /*
- * Output row r reads input rows r * stride - padding + i * dilation, for each i below kernel.
- * Columns work likewise. Every field is below 2^31.
+ * Along each spatial axis, position r of y reads x at r * stride - padding + i * dilation, for each
+ * i below kernel. The padding after x is whatever y's extent then needs. Every field is below 2^31.
  */
 struct window {
-	int64_t kernel[2], stride[2], padding[2], dilation[2];
+	int64_t kernel[WINDOW_AXES], stride[WINDOW_AXES], padding[WINDOW_AXES],
+		dilation[WINDOW_AXES];
 };
 
 struct command {

@@ -31,17 +31,11 @@ from ._rows import *
 from ._streams import *
 from ._types import Device as Device, DType as DType, PinnedFor as PinnedFor
 from ._views import *
+from ._windows import *
 from .nn import (
-    avg_pool2d as avg_pool2d,
-    conv2d as conv2d,
-    conv2d_input_grad as conv2d_input_grad,
-    conv2d_weight_grad as conv2d_weight_grad,
     cross_entropy as cross_entropy,
     dropout as dropout,
     embedding as embedding,
-    max_pool2d as max_pool2d,
-    max_pool2d_grad as max_pool2d_grad,
-    max_pool2d_with_indices as max_pool2d_with_indices,
     mse_loss as mse_loss,
     rms_norm as rms_norm,
     scaled_dot_product_attention as scaled_dot_product_attention,

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Literal, TypeAlias, get_args, overload
+from typing import Literal, TypeAlias, get_args
 
 from . import _core
 from ._core import Tensor, batch_norm, layer_norm, linear, rotary_embedding
@@ -13,15 +13,41 @@ from ._errors import refusal
 from ._join import pad, position_among
 from ._random import Generator, handle_of
 from ._types import DType, Ints
-from ._views import for_each_axis
+from ._windows import (
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    conv1d,
+    conv2d,
+    conv2d_input_grad,
+    conv2d_weight_grad,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+    max_pool1d,
+    max_pool1d_with_indices,
+    max_pool2d,
+    max_pool2d_grad,
+    max_pool2d_with_indices,
+    max_pool3d,
+    max_pool3d_with_indices,
+)
 
 __all__ = [
+    "avg_pool1d",
     "avg_pool2d",
+    "avg_pool3d",
     "batch_norm",
     "celu",
+    "conv1d",
     "conv2d",
     "conv2d_input_grad",
     "conv2d_weight_grad",
+    "conv3d",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
     "cross_entropy",
     "dropout",
     "elu",
@@ -35,9 +61,13 @@ __all__ = [
     "linear",
     "log_softmax",
     "logsigmoid",
+    "max_pool1d",
+    "max_pool1d_with_indices",
     "max_pool2d",
     "max_pool2d_grad",
     "max_pool2d_with_indices",
+    "max_pool3d",
+    "max_pool3d_with_indices",
     "mish",
     "mse_loss",
     "pad",
@@ -190,173 +220,6 @@ def log_softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = 
 def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
     """The row of `weight` for each index. Row `padding_idx` gets no gradient."""
     return _core.embedding(input, weight, padding_idx is not None, padding_idx or 0)
-
-
-def _pair(name: str, given: Ints, least: int = 1) -> tuple[int, ...]:
-    """Returns a value for each axis of the window. It refuses 0, which C takes for the default."""
-    pair = for_each_axis(name, given, (-2, -1))
-    if min(pair) < least:
-        raise refusal(ValueError, f"`{name}` is {pair}, and must be at least {least}")
-    return pair
-
-
-def _conv_window(stride: Ints, padding: Ints, dilation: Ints, groups: int) -> tuple[object, ...]:
-    if groups < 1:
-        raise refusal(ValueError, f"`groups` is {groups}, and must be at least 1")
-    return (
-        _pair("stride", stride),
-        _pair("padding", padding, 0),
-        _pair("dilation", dilation),
-        groups,
-    )
-
-
-def _pad_for_same(
-    input: Tensor, weight: Tensor, stride: Ints, dilation: Ints
-) -> tuple[Tensor, Ints]:
-    if _pair("stride", stride) != (1, 1):
-        raise refusal(ValueError, 'padding "same" needs a stride of 1')
-    steps = _pair("dilation", dilation)
-    height, width = (
-        step * (_core.dim(weight, axis) - 1) for step, axis in zip(steps, (-2, -1), strict=True)
-    )
-    if height % 2 or width % 2:
-        input = pad(input, (0, width % 2, 0, height % 2))
-    return input, (height // 2, width // 2)
-
-
-def conv2d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Ints = 1,
-    padding: Ints | Literal["valid", "same"] = 0,
-    dilation: Ints = 1,
-    groups: int = 1,
-) -> Tensor:
-    """Convolves input [batch, channels, h, w] with weight [out, channels / groups, h, w]."""
-    if isinstance(padding, str):
-        is_same = position_among("padding", padding, ("valid", "same"))
-        input, padding = _pad_for_same(input, weight, stride, dilation) if is_same else (input, 0)
-    return _core.conv2d(input, weight, bias, *_conv_window(stride, padding, dilation, groups))
-
-
-def conv2d_input_grad(
-    grad: Tensor,
-    weight: Tensor,
-    input_shape: Ints,
-    stride: Ints = 1,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    groups: int = 1,
-) -> Tensor:
-    """The gradient of conv2d()'s input, from that of its result."""
-    window = _conv_window(stride, padding, dilation, groups)
-    return _core.conv2d_input_grad(grad, weight, input_shape, *window)
-
-
-def conv2d_weight_grad(
-    grad: Tensor,
-    input: Tensor,
-    weight_shape: Ints,
-    stride: Ints = 1,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    groups: int = 1,
-) -> Tensor:
-    """The gradient of conv2d()'s weight, from that of its result."""
-    window = _conv_window(stride, padding, dilation, groups)
-    return _core.conv2d_weight_grad(grad, input, weight_shape, *window)
-
-
-def _pool_window(
-    kernel_size: Ints, stride: Ints | None, padding: Ints, *dilation: Ints
-) -> tuple[object, ...]:
-    if stride is None or (isinstance(stride, list | tuple) and not stride):
-        stride = kernel_size
-    return (
-        _pair("kernel_size", kernel_size),
-        _pair("stride", stride),
-        _pair("padding", padding, 0),
-        *(_pair("dilation", steps) for steps in dilation),
-    )
-
-
-@overload
-def max_pool2d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: Literal[False] = False,
-) -> Tensor: ...
-@overload
-def max_pool2d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    *,
-    return_indices: Literal[True],
-) -> tuple[Tensor, Tensor]: ...
-def max_pool2d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Tensor | tuple[Tensor, Tensor]:
-    """The largest element of each window; with `return_indices`, also its row * width + column."""
-    pool = _core.max_pool2d_with_indices if return_indices else _core.max_pool2d
-    return pool(input, *_pool_window(kernel_size, stride, padding, dilation), ceil_mode)
-
-
-def max_pool2d_with_indices(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-) -> tuple[Tensor, Tensor]:
-    """max_pool2d() with `return_indices`."""
-    return max_pool2d(input, kernel_size, stride, padding, dilation, ceil_mode, return_indices=True)
-
-
-def max_pool2d_grad(
-    grad: Tensor,
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-) -> Tensor:
-    """The gradient of max_pool2d()'s input, from that of its result."""
-    window = _pool_window(kernel_size, stride, padding, dilation)
-    return _core.max_pool2d_grad(grad, input, *window, ceil_mode)
-
-
-def avg_pool2d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-) -> Tensor:
-    """The mean of each window."""
-    if divisor_override == 0:
-        raise refusal(ValueError, "`divisor_override` is 0")
-    window = _pool_window(kernel_size, stride, padding)
-    return _core.avg_pool2d(input, *window, ceil_mode, count_include_pad, divisor_override or 0)
 
 
 def rms_norm(

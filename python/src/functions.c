@@ -138,6 +138,8 @@ DEFINE_HANDLE(graph, GRAPH_CAPSULE, WITHOUT_GIL(lt_graph_free(handle)))
 		 lt_generator *: keep_generator, lt_optimizer *: keep_optimizer,             \
 		 lt_stream *: keep_stream, lt_graph *: keep_graph, double: keep_real)(result, value)
 #define PAIR(shape) { (shape).dims[0], (shape).dims[1] }
+#define TRIPLE(shape) \
+	{ (shape).dims[0], (shape).ndim > 1 ? (shape).dims[1] : 0, (shape).ndim > 2 ? (shape).dims[2] : 0 }
 #define EVENT(shape) (lt_event){ PAIR(shape) }
 /* clang-format on */
 

@@ -10,7 +10,13 @@
 
 static inline lt_tensor *channels_last(const lt_tensor *x)
 {
-	return lt_permute(lt_contiguous(lt_permute(x, LT_AXES(0, 2, 3, 1))), LT_AXES(0, 3, 1, 2));
+	lt_axes there = { lt_ndim(x) }, back = there;
+
+	for (int i = 1; i < there.count; i++) {
+		there.axes[i] = i + 1 < there.count ? i + 1 : 1;
+		back.axes[there.axes[i]] = i;
+	}
+	return lt_permute(lt_contiguous(lt_permute(x, there)), back);
 }
 
 /*

@@ -46,9 +46,9 @@ static const struct good {
 	{ "backward", "loss", .state = LEAF },
 	{ "backward_from|*grad|adam*|sgd", "result|parameters", MATRIX, .state = LEAF },
 	{ "grad|set_grad|share_grad|*hook*", "x", MATRIX, .state = LEAF },
-	{ "conv2d*|*pool2d*", "x|x_shape|grad", IMAGE },
-	{ "conv2d*", "weight|weight_shape", FILTER },
-	{ "conv2d", "bias", { 1, { 1 } } },
+	{ "conv2d*|conv*_nd|*pool2d*|*pool_nd*", "x|x_shape|grad", IMAGE },
+	{ "conv2d*|conv*_nd", "weight|weight_shape", FILTER },
+	{ "conv2d|conv*_nd", "bias", { 1, { 1 } } },
 	{ "linear", "bias", VECTOR },
 	{ "*_norm|weighted_cross_entropy", "shape|weight|bias|running_*", VECTOR },
 	{ "squeeze", "x", { 2, { 1, 2 } } },
@@ -69,6 +69,7 @@ static const struct good {
 	{ "*_safetensors", "path", .pointer = "x.safetensors" },
 	{ "max_pool2d*", "options", .pointer = LT_MAX_POOL(.kernel = { 1, 1 }) },
 	{ "avg_pool2d", "options", .pointer = LT_AVG_POOL(.kernel = { 1, 1 }) },
+	{ "*_pool_nd*", "options", .pointer = LT_POOL_ND(.kernel = { 1, 1 }) },
 	{ "adam*", "options", .pointer = &(const lt_adam_options)LT_ADAM_DEFAULTS },
 };
 /* clang-format on */

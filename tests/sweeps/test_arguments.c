@@ -28,7 +28,7 @@ static const struct {
 	{ "*_free|*release|*_close|is_defined|scope_return", "*", "NULL|LT_NONE" },
 	{ "keep|retain", "tensor", "LT_NONE" },
 	{ "set_error_handler|*hook*|set_interrupt_check", "handler|hook|check", "NULL" },
-	{ "sort|topk|unique|max_pool2d_with_indices", "indices|inverse|counts", "NULL" },
+	{ "sort|topk|unique|max_pool*_with_indices", "indices|inverse|counts", "NULL" },
 	{ "slice_axes", "steps", "NULL" },
 	{ "graph_cache_find", "tag", "NULL" },
 	{ "graph_cache_new", "max_entries|max_bytes", "*" },

@@ -1,125 +1,37 @@
 /* SPDX-License-Identifier: MIT */
-/* Convolution and its gradients: each is a matrix product with a view of an image's windows. */
+/* Convolution and its gradients: cutting each pass into correlations, and choosing their method. */
 #include "core/error.h"
 #include "core/util.h"
+#include "cpu/conv/conv_product.h"
 #include "cpu/conv/conv_windows.h"
+#include "cpu/conv/depthwise.h"
 #include "cpu/conv/winograd.h"
-#include "cpu/gemm/gemm.h"
 #include "cpu/runtime/commands.h"
 
 /*
- * The operands of the products. With g groups, each of c channels in and o out:
- *
- *   windows  [g, n, h, w, c, kh, kw]
- *   filters  [g, c, kh, kw, o]
- *   pixels   [g, n, h, w, o]
- *
- * A depthwise convolution, where c and o are 1, is instead one columnwise product over the groups.
- */
-
-/*
- * About this many elements of the images are padded at once. If the filters are larger, their size
- * is used instead, because they are packed again for each chunk.
+ * About this many elements of the images are copied at once, so that the copy is still in a cache
+ * when it is read. If the filters are larger, their size is used instead, because they are packed
+ * again for each chunk.
  */
 enum { CHUNK_ELEMENTS = 1 << 19 };
+
+/* A chunk of one image is at least this many windows' spans long, since neighbours overlap by one.
+ */
+enum { MIN_CHUNK_SPANS = 8 };
 
 /* With fewer terms in each sum, a weight's gradient does not repay Winograd's transform. */
 enum { MIN_WINOGRAD_TERMS = 192 };
 
-#define PERMUTE(view, ...) view_permute(view, (const int[]){ __VA_ARGS__ })
+typedef lt_status correlation_method(const struct device *device, const struct correlation *job);
 
-/* Splits an axis in two: the groups, and the channels of each. */
-static void split_groups(struct view *view, int axis, int64_t groups)
-{
-	view_insert_axis(view, axis);
-	view->shape.dims[axis] = groups;
-	view->shape.dims[axis + 1] /= groups;
-	view->strides[axis] = view->strides[axis + 1] * view->shape.dims[axis + 1];
-}
-
-static bool is_depthwise(const struct view *filters)
-{
-	const int64_t *dims = filters->shape.dims;
-
-	return dims[0] > 1 && dims[1] == 1 && dims[4] == 1;
-}
-
-/* Views a weight [g * o, c, kh, kw] as filters. */
+/* Views a weight [g * o, c, kd, kh, kw] as filters. */
 static struct view filters_of(const struct view *weight, int64_t groups)
 {
 	struct view filters = *weight;
 
 	split_groups(&filters, 0, groups);
-	PERMUTE(&filters, 0, 2, 3, 4, 1);
+	PERMUTE(&filters, 0, 2, 3, 4, 5, 1);
 	return filters;
-}
-
-/* Views an image [n, g * o, h, w] as pixels. */
-static struct view pixels_of(const struct view *image, int64_t groups)
-{
-	struct view pixels = *image;
-
-	split_groups(&pixels, 1, groups);
-	PERMUTE(&pixels, 1, 0, 3, 4, 2);
-	return pixels;
-}
-
-static lt_status grouped_windows(struct temporary *windows, const struct device *device,
-				 const struct view *image, const struct sliding sliding[2],
-				 int64_t groups, bool depthwise)
-{
-	/* A columnwise product reads past the last channel, so it needs a padded copy. */
-	TRY(windows_of(windows, device, image, sliding, depthwise));
-	split_groups(&windows->view, 3, groups);
-	PERMUTE(&windows->view, 3, 0, 1, 2, 4, 5, 6);
-	if (depthwise)
-		windows->view.shape.dims[0] = 1;
-	return LT_OK;
-}
-
-static lt_status multiply_windows(const struct device *device, const struct correlation *job)
-{
-	struct view filters = job->filters;
-	const struct view *bias = job->bias;
-	bool depthwise = is_depthwise(&filters);
-	int64_t groups = filters.shape.dims[0];
-	struct view pixels = pixels_of(&job->out, depthwise ? 1 : groups), addend;
-	struct temporary windows;
-	lt_status status =
-		grouped_windows(&windows, device, &job->image, job->sliding, groups, depthwise);
-
-	if (status) {
-		temporary_free(&windows, device);
-		return status;
-	}
-	if (depthwise)
-		view_swap_axes(&filters, 0, 4);
-	/*
-	 * The image is quickest to read with its channels innermost. That order is used unless the
-	 * filters are dense with their taps innermost, which makes them quicker to pack.
-	 */
-	if (filters.strides[3] != 1 ||
-	    filters.strides[1] != filters.shape.dims[2] * filters.shape.dims[3]) {
-		PERMUTE(&windows.view, 0, 1, 2, 3, 5, 6, 4);
-		PERMUTE(&filters, 0, 2, 3, 1, 4);
-	}
-	if (bias) {
-		addend = (struct view){ bias->storage,
-					bias->offset,
-					bias->dtype,
-					pixels.shape,
-					{ pixels.shape.dims[4], 0, 0, 0, 1 } };
-	}
-	status = cpu_gemm(device, &(struct gemm){ .batch_rank = 1,
-						  .row_rank = 3,
-						  .a = &windows.view,
-						  .b = &filters,
-						  .c = &pixels,
-						  .addend = bias ? &addend : NULL,
-						  .epilogue = job->epilogue,
-						  .columnwise = depthwise });
-	temporary_free(&windows, device);
-	return status;
 }
 
 static struct correlation some_images(const struct correlation *job, int64_t first, int64_t count)
@@ -135,7 +47,9 @@ static struct correlation some_images(const struct correlation *job, int64_t fir
  * An image whose result is not finite is computed again by direct summation. The other images are
  * left alone, so their bits do not depend on their neighbours.
  */
-static lt_status correlate_by_winograd(const struct device *device, const struct correlation *job)
+static lt_status correlate_or_redo(const struct device *device, const struct correlation *job,
+				   lt_status (*run)(const struct device *,
+						    const struct correlation *, _Atomic bool *))
 {
 	int64_t batch = job->out.shape.dims[0];
 	_Atomic bool *non_finite = pool_allocate(device->pool, batch * sizeof(*non_finite));
@@ -145,25 +59,81 @@ static lt_status correlate_by_winograd(const struct device *device, const struct
 		return failed();
 	for (int64_t n = 0; n < batch; n++)
 		atomic_init(&non_finite[n], false);
-	status = winograd_correlate(device, job, non_finite);
+	status = run(device, job, non_finite);
 	for (int64_t n = 0; n < batch && !status; n++) {
 		if (non_finite[n]) {
 			struct correlation one = some_images(job, n, 1);
 
-			status = multiply_windows(device, &one);
+			status = correlate_by_product(device, &one);
 		}
 	}
 	pool_free(device->pool, (void *)non_finite, batch * sizeof(*non_finite));
 	return status;
 }
 
-/* Takes a few images at a time, so that their padded copy is still in a cache when it is read. */
-static lt_status correlate(const struct device *device, const struct correlation *job)
+static lt_status correlate_by_tiles(const struct device *device, const struct correlation *job)
 {
-	bool winograd = winograd_suits(job);
-	int64_t batch = job->out.shape.dims[0];
-	int64_t elements = max64(CHUNK_ELEMENTS, view_numel(&job->filters));
-	int64_t chunk = ceil_div(batch, max64(1, view_numel(&job->image) / elements));
+	return correlate_or_redo(device, job, winograd_correlate);
+}
+
+static lt_status correlate_by_pairs(const struct device *device, const struct correlation *job)
+{
+	return correlate_or_redo(device, job, winograd_pairs_correlate);
+}
+
+/* Takes some of the windows along one side, and the part of the image that they read. */
+static struct correlation some_windows(const struct correlation *job, int side, int64_t first,
+				       int64_t count)
+{
+	struct correlation part = *job;
+	struct sliding *sliding = &part.sliding[side];
+	int64_t extent = job->image.shape.dims[2 + side], low, high;
+
+	part.must_copy = leaves_image(sliding, extent);
+	sliding->origin += first * sliding->stride;
+	sliding->windows = count;
+	low = min64(max64(sliding->origin, 0), extent - 1);
+	high = min64(max64(sliding->origin + covered_extent(sliding), low + 1), extent);
+	sliding->origin -= low;
+	view_narrow(&part.out, 2 + side, first, count, 1);
+	view_narrow(&part.image, 2 + side, low, high - low, 1);
+	return part;
+}
+
+static int64_t chunks_of(const struct correlation *job)
+{
+	return max64(1, view_numel(&job->image) / max64(CHUNK_ELEMENTS, view_numel(&job->filters)));
+}
+
+/*
+ * Cuts one large image along its outermost side. The chunks are of equal size, so that they are
+ * summed in the same order, and therefore the last one may repeat a few windows.
+ */
+static lt_status correlate_image(const struct device *device, const struct correlation *job,
+				 correlation_method *method)
+{
+	int side = job->sliding[0].windows > 1 ? 0 : job->sliding[1].windows > 1 ? 1 : 2;
+	const struct sliding *sliding = &job->sliding[side];
+	int64_t span = max64(sliding->taps - 1, 0) * sliding->dilation / sliding->stride + 1;
+	int64_t chunks = min64(chunks_of(job), sliding->windows / span / MIN_CHUNK_SPANS), length;
+
+	if (chunks <= 1)
+		return method(device, job);
+	length = ceil_div(sliding->windows, chunks);
+	for (int64_t first = 0; first < sliding->windows; first += length) {
+		struct correlation part =
+			some_windows(job, side, min64(first, sliding->windows - length), length);
+
+		TRY(method(device, &part));
+	}
+	return LT_OK;
+}
+
+/* Runs a method that copies its images on one chunk at a time. */
+static lt_status correlate_in_chunks(const struct device *device, const struct correlation *job,
+				     correlation_method *method)
+{
+	int64_t batch = job->out.shape.dims[0], chunk = ceil_div(batch, chunks_of(job));
 
 	/*
 	 * Chunks of equal size are all summed in the same order, so an image's bits do not depend
@@ -171,144 +141,195 @@ static lt_status correlate(const struct device *device, const struct correlation
 	 */
 	while (batch % chunk)
 		chunk++;
-	if (winograd && job->image.strides[1] == 1)
-		chunk = batch;
 	for (int64_t first = 0; first < batch; first += chunk) {
 		struct correlation part = some_images(job, first, chunk);
 
-		TRY((winograd ? correlate_by_winograd : multiply_windows)(device, &part));
+		TRY(chunk > 1 ? method(device, &part) : correlate_image(device, &part, method));
 	}
 	return LT_OK;
 }
 
-static void forward_sliding(struct sliding sliding[2], const struct window *window,
-			    const struct view *y)
+/* With frozen filters, the choice does not depend on the number of images. */
+static correlation_method *choose_method(const struct correlation *job)
 {
-	for (int i = 0; i < 2; i++)
-		sliding[i] = (struct sliding){ .windows = y->shape.dims[2 + i],
-					       .taps = window->kernel[i],
-					       .origin = -window->padding[i],
-					       .stride = window->stride[i],
-					       .dilation = window->dilation[i] };
+	if (is_depthwise(&job->filters))
+		return depthwise_correlate;
+	if (winograd_suits(job))
+		return correlate_by_tiles;
+	return winograd_pairs_suit(job) ? correlate_by_pairs : correlate_by_product;
+}
+
+static lt_status correlate(const struct device *device, const struct correlation *job)
+{
+	correlation_method *method = choose_method(job);
+
+	if (method != correlate_by_product && has_channels_last(&job->image))
+		return method(device, job);
+	return correlate_in_chunks(device, job, method);
+}
+
+/*
+ * Points the job at the command's bias, if it has one, made dense and repeated `times` times. The
+ * caller frees `copy`, even on failure.
+ */
+static lt_status take_bias(struct correlation *job, struct temporary *copy,
+			   const struct device *device, const struct command *command,
+			   int64_t times)
+{
+	struct view repeated;
+
+	job->bias = command->input_count > 2 ? command->in[2] : NULL;
+	if (!job->bias || (job->bias->strides[0] == 1 && times == 1))
+		return LT_OK;
+	repeated = *job->bias;
+	view_broadcast(&repeated, &LT_SHAPE(times, repeated.shape.dims[0]));
+	copy->view = repeated;
+	row_major_strides(&copy->view.shape, copy->view.strides);
+	job->bias = &copy->view;
+	return temporary_allocate(copy, device) ?: cpu_copy(device, &copy->view, &repeated);
 }
 
 static lt_status forward(const struct device *device, const struct command *command)
 {
 	struct correlation job = { *command->out[0], *command->in[0],
-				   filters_of(command->in[1], command->conv.groups),
-				   .bias = command->input_count > 2 ? command->in[2] : NULL };
-	struct temporary dense_bias = { 0 };
+				   filters_of(command->in[1], command->conv.groups) };
+	struct temporary bias = { 0 };
 	struct epilogue prepared;
-	lt_status status = LT_OK;
+	lt_status status;
 
 	/* The epilogue can run block by block only if one product makes whole rows of pixels. */
 	if (command->conv.groups == 1 || is_depthwise(&job.filters))
 		job.epilogue = epilogue_of(&prepared, command, 1);
 	forward_sliding(job.sliding, &command->conv.window, &job.out);
-	if (job.bias && job.bias->strides[0] != 1) {
-		status = temporary_copy(&dense_bias, device, job.bias, job.bias->dtype,
-					(const int[]){ 0 });
-		job.bias = &dense_bias.view;
-	}
-	if (!status)
-		status = correlate(device, &job);
-	temporary_free(&dense_bias, device);
+	status = take_bias(&job, &bias, device, command, 1) ?: correlate(device, &job);
+	temporary_free(&bias, device);
 	return status ?: epilogue_finish(device, command, job.epilogue);
 }
 
 /*
- * Makes one padded, channels-last copy of y's gradient for all the phases. An axis is left unpadded
- * if its padding would be longer than its data. `low` gets the position at which the copy starts.
- * The caller frees `padded`, even on failure.
+ * Replaces y's gradient with one padded, channels-last copy for all the phases. An axis is left
+ * unpadded if its padding would be longer than its data. Each sliding's origin gets the position in
+ * the copy at which the data start. The caller frees `padded`, even on failure.
  */
-static lt_status pad_for_phases(struct temporary *padded, int64_t low[2],
-				const struct device *device, const struct command *command)
+static lt_status pad_for_phases(struct correlation *whole, struct temporary *padded,
+				const struct device *device, const struct window *window)
 {
-	const struct window *window = &command->conv.window;
-	struct sliding span[2];
+	struct sliding span[WINDOW_AXES];
 
-	for (int i = 0; i < 2; i++) {
+	if (is_depthwise(&whole->filters))
+		return put_channels_last(&whole->image, padded, device);
+	for (int i = 0; i < WINDOW_AXES; i++) {
 		int64_t kernel_span = (window->kernel[i] - 1) * window->dilation[i];
-		int64_t extent = command->in[0]->shape.dims[2 + i], stride = window->stride[i];
+		int64_t extent = whole->image.shape.dims[2 + i], stride = window->stride[i];
 		int64_t before = max64(kernel_span - window->padding[i], 0) / stride;
-		int64_t last =
-			(command->out[0]->shape.dims[2 + i] - 1 + window->padding[i]) / stride;
+		int64_t last = (whole->out.shape.dims[2 + i] - 1 + window->padding[i]) / stride;
 		int64_t after = max64(last + 1 - extent, 0);
 
 		if (before + after > extent)
 			before = after = 0;
-		low[i] = -before;
+		whole->sliding[i].origin = before;
 		span[i] = (struct sliding){ before + extent + after, 1, -before, 1, 1 };
 	}
-	TRY(windows_of(padded, device, command->in[0], span, false));
-	padded->view.shape.ndim = 4;
-	PERMUTE(&padded->view, 0, 3, 1, 2);
+	TRY(windows_of(padded, device, &whole->image, span, false));
+	whole->image = padded->view;
+	whole->image.shape.ndim = IMAGE_AXES;
+	PERMUTE(&whole->image, 0, 4, 1, 2, 3);
 	return LT_OK;
 }
 
-/* Each phase is a convolution of stride 1, so nothing is scattered and no zeros are interleaved. */
-static lt_status input_grad(const struct device *device, const struct command *command)
+/*
+ * Each phase takes only a few elements from each cache line of filters whose taps are last. So this
+ * replaces them with a copy that has its outputs last, unless they are frozen, and so packed only
+ * once. The caller frees `copy`, even on failure.
+ */
+static lt_status arrange_for_phases(struct view *filters, struct temporary *copy,
+				    const struct device *device)
 {
-	const struct window *window = &command->conv.window;
-	int64_t down = min64(window->stride[0], command->out[0]->shape.dims[2]);
-	int64_t across = min64(window->stride[1], command->out[0]->shape.dims[3]);
-	struct view transposed = filters_of(command->in[1], command->conv.groups);
-	struct temporary y_grad = { .view = *command->in[0] };
-	int64_t low[2] = { 0 };
-	lt_status status =
-		down * across > 1 ? pad_for_phases(&y_grad, low, device, command) : LT_OK;
-
-	view_swap_axes(&transposed, 1, 4);
-	for (int64_t phase = 0; phase < down * across && !status; phase++) {
-		struct correlation job = { *command->out[0], y_grad.view, transposed };
-
-		for (int i = 0; i < 2; i++) {
-			job.sliding[i] = select_phase(&job.out, &job.filters, window, i,
-						      i ? phase % across : phase / across);
-			job.sliding[i].origin -= low[i];
-		}
-		status = correlate(device, &job);
-	}
-	temporary_free(&y_grad, device);
-	return status;
+	if (filters->shape.dims[FILTER_OUTPUTS] == 1 || filters->strides[FILTER_OUTPUTS] == 1 ||
+	    storage_is_frozen(filters->storage))
+		return LT_OK;
+	TRY(temporary_copy(copy, device, filters, filters->dtype,
+			   (const int[]){ 0, 1, 2, 3, 4, 5 }));
+	*filters = copy->view;
+	return LT_OK;
 }
 
 /*
- * The product is computed as [g, kh, kw, c, o], so that a tile's rows are neighbours in the image
- * and its columns are neighbours in y's gradient. It is then copied to the weight's layout.
+ * Neighbouring phases along the last side read the same windows through neighbouring taps. Returns
+ * true if those taps can serve as further outputs of one filter, which matters if there are few.
  */
-static lt_status weight_grad_by_windows(const struct device *device, const struct command *command)
+static bool can_join_phases(const struct view *filters, const struct window *window)
 {
-	int64_t groups = command->conv.groups;
-	struct view filters = filters_of(command->out[0], groups);
-	bool depthwise = is_depthwise(&filters);
-	struct view pixels = pixels_of(command->in[0], depthwise ? 1 : groups);
-	struct temporary windows, sums = { 0 };
-	struct sliding sliding[2];
-	lt_status status;
+	int64_t outputs = filters->shape.dims[FILTER_OUTPUTS];
 
-	forward_sliding(sliding, &command->conv.window, command->in[0]);
-	if (depthwise)
-		view_swap_axes(&filters, 0, 4);
-	PERMUTE(&filters, 0, 2, 3, 1, 4);
-	sums.view = filters;
-	row_major_strides(&sums.view.shape, sums.view.strides);
-	status = grouped_windows(&windows, device, command->in[1], sliding, groups, depthwise);
+	return filters->shape.dims[FILTER_GROUPS] == 1 && window->dilation[2] == 1 &&
+	       (outputs == 1 ||
+		filters->strides[FILTER_TAPS + 2] == outputs * filters->strides[FILTER_OUTPUTS]);
+}
+
+/*
+ * Widens one phase's job to the later phases along the last side that have the same sliding.
+ * Returns how many phases it then covers.
+ */
+static int64_t join_phases(struct correlation *job, const struct correlation *whole,
+			   const struct window *window, int64_t phase)
+{
+	int64_t stride = window->stride[2], tap = (phase + window->padding[2]) % stride;
+	int64_t longer_filters = window->kernel[2] % stride;
+	int64_t longer_phases = whole->out.shape.dims[4] % stride;
+	int64_t count = min64((tap < longer_filters ? longer_filters : stride) - tap,
+			      (phase < longer_phases ? longer_phases : stride) - phase);
+
+	if (job->out.shape.dims[1] == 1)
+		job->filters.strides[FILTER_OUTPUTS] = whole->filters.strides[FILTER_TAPS + 2];
+	job->filters.shape.dims[FILTER_OUTPUTS] *= count;
+	job->out.shape.dims[1] *= count;
+	job->out.strides[1] = 1;
+	return count;
+}
+
+/* Each phase is a convolution of stride 1, so nothing is scattered and no zeros are interleaved. */
+static lt_status correlate_phases(const struct device *device, const struct correlation *whole,
+				  const struct window *window)
+{
+	bool joins = can_join_phases(&whole->filters, window);
+	int64_t phase[WINDOW_AXES] = { 0 };
+
+	do {
+		struct correlation job = *whole;
+
+		for (int i = 0; i < WINDOW_AXES; i++) {
+			job.sliding[i] = select_phase(&job.out, &job.filters, window, i, phase[i]);
+			job.sliding[i].origin += whole->sliding[i].origin;
+		}
+		if (joins)
+			phase[2] += join_phases(&job, whole, window, phase[2]) - 1;
+		TRY(correlate(device, &job));
+	} while (next_phase(phase, &whole->out, window));
+	return LT_OK;
+}
+
+static lt_status input_grad(const struct device *device, const struct command *command)
+{
+	const struct window *window = &command->conv.window;
+	struct correlation whole = { *command->out[0], *command->in[0],
+				     filters_of(command->in[1], command->conv.groups) };
+	struct temporary image = { 0 }, filters = { 0 }, bias = { 0 };
+	lt_status status =
+		take_bias(&whole, &bias, device, command, phase_count(&whole.out, window, 2));
+	int64_t phases = 1;
+
+	view_swap_axes(&whole.filters, FILTER_INPUTS, FILTER_OUTPUTS);
+	for (int i = 0; i < WINDOW_AXES; i++)
+		phases *= phase_count(&whole.out, window, i);
+	if (!status && phases > 1)
+		status = pad_for_phases(&whole, &image, device, window) ?:
+				 arrange_for_phases(&whole.filters, &filters, device);
 	if (!status)
-		status = temporary_allocate(&sums, device);
-	if (!status) {
-		PERMUTE(&windows.view, 0, 5, 6, 4, 1, 2, 3);
-		status = cpu_gemm(device, &(struct gemm){ .batch_rank = 1,
-							  .row_rank = 3,
-							  .a = &windows.view,
-							  .b = &pixels,
-							  .c = &sums.view,
-							  .columnwise = depthwise });
-	}
-	if (!status)
-		status = cpu_copy(device, &filters, &sums.view);
-	temporary_free(&sums, device);
-	temporary_free(&windows, device);
+		status = correlate_phases(device, &whole, window);
+	temporary_free(&image, device);
+	temporary_free(&filters, device);
+	temporary_free(&bias, device);
 	return status;
 }
 
@@ -319,11 +340,13 @@ static lt_status weight_grad(const struct device *device, const struct command *
 	_Atomic bool non_finite = false;
 
 	forward_sliding(job.sliding, &command->conv.window, &job.out);
+	if (is_depthwise(&job.filters))
+		return depthwise_filter_grad(device, &job);
 	if (view_numel(&job.out) < MIN_WINOGRAD_TERMS * job.out.shape.dims[1] ||
 	    !winograd_suits(&job))
-		return weight_grad_by_windows(device, command);
+		return filter_grad_by_product(device, &job);
 	TRY(winograd_filter_grad(device, &job, &non_finite));
-	return non_finite ? weight_grad_by_windows(device, command) : LT_OK;
+	return non_finite ? filter_grad_by_product(device, &job) : LT_OK;
 }
 
 lt_status cpu_conv(const struct device *device, const struct command *command)

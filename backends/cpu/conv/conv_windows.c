@@ -2,7 +2,6 @@
 /* Viewing an image as a convolution's windows, through a padded copy if necessary. */
 #include "cpu/conv/conv_windows.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/error.h"
@@ -30,35 +29,24 @@ enum {
  */
 struct copied_axis {
 	struct sliding sliding;
-	int64_t low, extent; /* the first position in the image, and the copy's length */
+	int64_t extent;
 	bool listed;
 };
 
 struct padding_job {
-	const struct view *image, *copy; /* [n, c, h, w] and [n, h, w, c] */
-	struct copied_axis axes[2];
+	const struct view *image, *copy; /* [n, c, d, h, w] and [n, d, h, w, c] */
+	struct copied_axis axes[WINDOW_AXES];
 	/* Only the padding is written. A transposing copy fills in the pixels afterwards. */
 	bool zeros_only;
-	int64_t task_rows;
+	int64_t pixels, task_pixels;
 };
-
-static struct copied_axis span_of(const struct sliding *sliding)
-{
-	int64_t kernel_span = (sliding->taps - 1) * sliding->dilation;
-
-	return (struct copied_axis){
-		.sliding = *sliding,
-		.low = sliding->origin + min64(kernel_span, 0),
-		.extent = (sliding->windows - 1) * sliding->stride + llabs(kernel_span) + 1,
-	};
-}
 
 static int64_t source_of(const struct copied_axis *axis, int64_t position)
 {
 	const struct sliding *sliding = &axis->sliding;
 
 	if (!axis->listed)
-		return axis->low + position;
+		return sliding->origin + position;
 	return sliding->origin + position / sliding->taps * sliding->stride +
 	       position % sliding->taps * sliding->dilation;
 }
@@ -72,15 +60,15 @@ static inline void gather(char *to, const char *from, int64_t stride, int64_t co
 static void copy_pixels(char *to, const char *from, const struct padding_job *job, int64_t count)
 {
 	const struct view *image = job->image;
-	int64_t pitch = job->copy->strides[2];
+	int64_t pitch = job->copy->strides[3];
 	int64_t size = dtypes[image->dtype].size, channels = image->shape.dims[1];
-	bool dense = channels == 1 || image->strides[1] == 1;
+	bool dense = has_channels_last(image);
 
-	if (dense && image->strides[3] == channels && pitch == channels) {
+	if (dense && image->strides[4] == channels && pitch == channels) {
 		memcpy(to, from, count * channels * size);
 		return;
 	}
-	for (; count--; to += pitch * size, from += image->strides[3] * size) {
+	for (; count--; to += pitch * size, from += image->strides[4] * size) {
 		if (dense)
 			memcpy(to, from, channels * size);
 		else if (size == sizeof(float))
@@ -90,66 +78,82 @@ static void copy_pixels(char *to, const char *from, const struct padding_job *jo
 	}
 }
 
-static void pad_row(const struct padding_job *job, char *to, const char *from)
+/* Writes the positions from `first` to `end` - 1 of a row of the copy, starting at `to`. */
+static void pad_row(const struct padding_job *job, char *to, const char *from, int64_t first,
+		    int64_t end)
 {
 	const struct view *image = job->image;
-	const struct copied_axis *across = &job->axes[1];
-	int64_t size = dtypes[image->dtype].size, pixel = job->copy->strides[2] * size;
-	int64_t width = image->shape.dims[3];
+	const struct copied_axis *across = &job->axes[2];
+	int64_t size = dtypes[image->dtype].size, pixel = job->copy->strides[3] * size;
+	int64_t width = image->shape.dims[4];
 
-	for (int64_t position = 0, run; position < across->extent; position += run) {
+	for (int64_t position = first, run; position < end; position += run, to += run * pixel) {
 		int64_t x = source_of(across, position);
 
-		run = across->listed ? 1 : across->extent - position;
+		run = across->listed ? 1 : end - position;
 		if (x < width)
 			run = min64(run, x < 0 ? -x : width - x);
 		if (x < 0 || x >= width)
-			memset(to + position * pixel, 0, run * pixel);
+			memset(to, 0, run * pixel);
 		else if (!job->zeros_only)
-			copy_pixels(to + position * pixel, from + x * image->strides[3] * size, job,
-				    run);
+			copy_pixels(to, from + x * image->strides[4] * size, job, run);
 	}
+}
+
+/* Finds the image's row that a row of the copy holds. Returns NULL if that is all padding. */
+static const char *source_row(const struct padding_job *job, int64_t row)
+{
+	const struct view *image = job->image;
+	int64_t offset = 0;
+
+	for (int side = 1; side >= 0; side--) {
+		int64_t position = source_of(&job->axes[side], row % job->axes[side].extent);
+
+		if (position < 0 || position >= image->shape.dims[2 + side])
+			return NULL;
+		offset += position * image->strides[2 + side];
+		row /= job->axes[side].extent;
+	}
+	return view_data(image) + (offset + row * image->strides[0]) * dtypes[image->dtype].size;
 }
 
 static void pad_task(void *context, int64_t task, int worker)
 {
 	const struct padding_job *job = context;
-	const struct view *image = job->image;
-	int64_t size = dtypes[image->dtype].size, row_bytes = job->copy->strides[1] * size;
-	int64_t height = job->axes[0].extent;
-	int64_t end = min64((task + 1) * job->task_rows, image->shape.dims[0] * height);
+	int64_t pixel = job->copy->strides[3] * dtypes[job->copy->dtype].size;
+	int64_t width = job->axes[2].extent,
+		end = min64((task + 1) * job->task_pixels, job->pixels);
 
-	for (int64_t row = task * job->task_rows; row < end; row++) {
-		int64_t n = row / height, y = source_of(&job->axes[0], row % height);
-		char *to = view_data(job->copy) + row * row_bytes;
+	for (int64_t at = task * job->task_pixels, count; at < end; at += count) {
+		const char *from = source_row(job, at / width);
+		char *to = view_data(job->copy) + at * pixel;
+		int64_t first = at % width;
 
-		if (y < 0 || y >= image->shape.dims[2])
-			memset(to, 0, row_bytes);
+		count = min64(end - at, width - first);
+		if (from)
+			pad_row(job, to, from, first, first + count);
 		else
-			pad_row(job, to,
-				view_data(image) +
-					(n * image->strides[0] + y * image->strides[2]) * size);
+			memset(to, 0, count * pixel);
 	}
 }
 
 /*
- * Copies the image's pixels into the padded copy. Neither axis is listed, so the target is a plain
- * view of the copy.
+ * Copies the image's pixels into the padded copy. No axis is listed, so the target is a plain view
+ * of the copy.
  */
 static lt_status transpose_pixels(const struct device *device, const struct padding_job *job)
 {
 	struct view from = *job->image, to = *job->copy;
 
-	view_permute(&to, (const int[]){ 0, 3, 1, 2 });
-	for (int i = 0; i < 2; i++) {
-		const struct copied_axis *axis = &job->axes[i];
-		int64_t first = max64(axis->low, 0);
-		int64_t count = min64(axis->low + axis->extent, from.shape.dims[2 + i]) - first;
+	PERMUTE(&to, 0, 4, 1, 2, 3);
+	for (int i = 0; i < WINDOW_AXES; i++) {
+		int64_t origin = job->axes[i].sliding.origin, first = max64(origin, 0);
+		int64_t count = min64(origin + job->axes[i].extent, from.shape.dims[2 + i]) - first;
 
 		if (count <= 0)
 			return LT_OK;
 		view_narrow(&from, 2 + i, first, count, 1);
-		view_narrow(&to, 2 + i, first - axis->low, count, 1);
+		view_narrow(&to, 2 + i, first - origin, count, 1);
 	}
 	return cpu_copy(device, &to, &from);
 }
@@ -158,82 +162,85 @@ static lt_status make_padded_copy(struct temporary *copy, const struct device *d
 				  struct padding_job *job)
 {
 	const struct view *image = job->image;
-	int64_t size = dtypes[image->dtype].size;
+	int64_t size = dtypes[image->dtype].size, channels = image->shape.dims[1];
 	struct view *view = &copy->view;
 
-	for (int i = 0; i < 2; i++) {
+	view->shape = LT_SHAPE(image->shape.dims[0], 0, 0, 0, channels);
+	job->zeros_only = channels >= MIN_TRANSPOSED_CHANNELS && !has_channels_last(image);
+	for (int i = 0; i < WINDOW_AXES; i++) {
 		struct copied_axis *axis = &job->axes[i];
 
+		axis->extent = covered_extent(&axis->sliding);
 		axis->listed = axis->sliding.windows <= (axis->extent - 1) / axis->sliding.taps;
 		if (axis->listed)
 			axis->extent = axis->sliding.windows * axis->sliding.taps;
+		job->zeros_only &= !axis->listed;
+		view->shape.dims[1 + i] = axis->extent;
 	}
-	view->shape = LT_SHAPE(image->shape.dims[0], job->axes[0].extent, job->axes[1].extent,
-			       image->shape.dims[1]);
-	if (view->shape.dims[3] * size % ALIASING_BYTES == 0)
-		view->shape.dims[3] += CACHE_LINE / size;
+	if (channels * size % ALIASING_BYTES == 0)
+		view->shape.dims[4] += CACHE_LINE / size;
 	TRY(check_result_shape("the padded image of a convolution", &view->shape));
 	row_major_strides(&view->shape, view->strides);
 	TRY(temporary_allocate(copy, device));
-	view->shape.dims[3] = image->shape.dims[1];
+	view->shape.dims[4] = channels;
 	job->copy = view;
-	job->zeros_only = image->shape.dims[1] >= MIN_TRANSPOSED_CHANNELS &&
-			  image->strides[1] != 1 && !job->axes[0].listed && !job->axes[1].listed;
-	job->task_rows = ceil_div(TASK_BYTES, view->strides[1] * size);
-	team_run(device->node, ceil_div(view->shape.dims[0] * view->shape.dims[1], job->task_rows),
-		 pad_task, job);
+	job->pixels = view_numel(view) / channels;
+	job->task_pixels = ceil_div(TASK_BYTES, view->strides[3] * size);
+	team_run(device->node, ceil_div(job->pixels, job->task_pixels), pad_task, job);
 	return job->zeros_only ? transpose_pixels(device, job) : LT_OK;
 }
 
-/* Turns a view of pixels [n, h, w, c], which starts at each axis's `low`, into one of windows. */
-static void slide_over(struct view *view, const struct copied_axis axes[2])
+/* Turns a view of pixels [n, d, h, w, c], which starts at each axis's origin, into one of windows.
+ */
+static void slide_over(struct view *view, const struct copied_axis *axes)
 {
-	for (int i = 0; i < 2; i++) {
+	for (int i = 0; i < WINDOW_AXES; i++) {
 		const struct sliding *sliding = &axes[i].sliding;
 		int64_t pitch = view->strides[1 + i];
+		int64_t stride = axes[i].listed ? sliding->taps : sliding->stride;
+		int64_t dilation = axes[i].listed ? 1 : sliding->dilation;
 
 		view->shape.dims[1 + i] = sliding->windows;
-		view->shape.dims[4 + i] = sliding->taps;
-		if (axes[i].listed) {
-			view->strides[1 + i] = sliding->taps * pitch;
-			view->strides[4 + i] = pitch;
-			continue;
-		}
-		view->strides[1 + i] = sliding->windows > 1 ? sliding->stride * pitch : 0;
-		view->strides[4 + i] = sliding->taps > 1 ? sliding->dilation * pitch : 0;
-		view->offset += (sliding->origin - axes[i].low) * pitch * dtypes[view->dtype].size;
+		view->shape.dims[IMAGE_AXES + i] = sliding->taps;
+		view->strides[1 + i] = sliding->windows > 1 ? stride * pitch : 0;
+		view->strides[IMAGE_AXES + i] = sliding->taps > 1 ? dilation * pitch : 0;
 	}
-	view->shape.ndim = 6;
+	view->shape.ndim = IMAGE_AXES + WINDOW_AXES;
 }
 
 lt_status windows_of(struct temporary *windows, const struct device *device,
-		     const struct view *image, const struct sliding sliding[2], bool must_copy)
+		     const struct view *image, const struct sliding *sliding, bool must_copy)
 {
-	struct padding_job job = { image, .axes = { span_of(&sliding[0]), span_of(&sliding[1]) } };
-	const int64_t *dims = image->shape.dims;
+	struct padding_job job = { image,
+				   .axes = { { sliding[0] }, { sliding[1] }, { sliding[2] } } };
 	struct view *view = &windows->view;
+	bool is_empty = !image->shape.dims[0] || !image->shape.dims[1];
 
 	*windows = (struct temporary){ .view = *image };
-	view->shape = LT_SHAPE(dims[0], sliding[0].windows, sliding[1].windows, dims[1],
-			       sliding[0].taps, sliding[1].taps);
-	if (!view_numel(view)) {
-		memset(view->strides, 0, sizeof(view->strides));
-		return LT_OK;
+	view_permute(view, channels_last);
+	must_copy |= !has_channels_last(image);
+	for (int i = 0; i < WINDOW_AXES; i++) {
+		is_empty |= !sliding[i].taps;
+		must_copy |= leaves_image(&sliding[i], image->shape.dims[2 + i]);
 	}
-	must_copy |= dims[1] > 1 && image->strides[1] != 1;
-	for (int i = 0; i < 2; i++)
-		must_copy |=
-			job.axes[i].low < 0 || job.axes[i].low + job.axes[i].extent > dims[2 + i];
-	if (must_copy) {
+	if (is_empty) {
+		memset(view->strides, 0, sizeof(view->strides));
+	} else if (must_copy) {
 		TRY(make_padded_copy(windows, device, &job));
 	} else {
-		for (int i = 0; i < 2; i++) {
-			view->strides[1 + i] = image->strides[2 + i];
-			view->offset +=
-				job.axes[i].low * image->strides[2 + i] * dtypes[view->dtype].size;
-		}
-		view->strides[3] = 1;
+		for (int i = 0; i < WINDOW_AXES; i++)
+			view_narrow(view, 1 + i, sliding[i].origin, covered_extent(&sliding[i]), 1);
+		view->strides[4] = 1;
 	}
 	slide_over(view, job.axes);
+	return LT_OK;
+}
+
+lt_status put_channels_last(struct view *image, struct temporary *copy, const struct device *device)
+{
+	if (has_channels_last(image))
+		return LT_OK;
+	TRY(temporary_copy(copy, device, image, image->dtype, channels_last));
+	*image = copy->view;
 	return LT_OK;
 }

@@ -2,8 +2,6 @@
 /* Running Winograd's method. A block of tiles goes from input to output while it is in a cache. */
 #include "cpu/conv/winograd.h"
 
-#include <stdlib.h>
-
 #include "core/error.h"
 #include "core/util.h"
 #include "cpu/conv/winograd_tiles.h"
@@ -24,7 +22,7 @@ enum {
 
 struct job {
 	struct tiling tiling;
-	const struct epilogue *epilogue;
+	const struct correlation *correlation;
 	const float *bias;
 	_Atomic bool *non_finite;
 	/* A task multiplies one block by `task_panels` panels, and a block has `pieces` tasks. */
@@ -41,56 +39,46 @@ struct job {
 bool winograd_suits(const struct correlation *correlation)
 {
 	const struct winograd_kernels *kernels = winograd_kernels();
+	const struct sliding *planes = &correlation->sliding[0];
 	const int64_t *dims = correlation->filters.shape.dims;
-	double depth = round_up(dims[1], kernels->lanes);
-	double columns = round_up(dims[4], kernels->columns);
+	double depth = round_up(dims[FILTER_INPUTS], kernels->lanes);
+	double columns = round_up(dims[FILTER_OUTPUTS], kernels->columns);
 	double ours = WINOGRAD_POINTS * depth * columns + TRANSFORM_COST * (depth + columns);
-	double tiles = 1, direct = 9.0 * dims[1] * round_up(dims[4], kernels->lanes);
+	double tiles = 1,
+	       direct = 9.0 * dims[FILTER_INPUTS] * round_up(dims[FILTER_OUTPUTS], kernels->lanes);
 
-	for (int i = 0; i < 2; i++) {
+	if (planes->windows != 1 || planes->taps != 1 || planes->origin)
+		return false;
+	for (int i = 1; i < WINDOW_AXES; i++) {
 		const struct sliding *sliding = &correlation->sliding[i];
 
-		if (sliding->taps != 3 || sliding->stride != 1 || llabs(sliding->dilation) != 1)
+		if (sliding->taps != 3 || sliding->stride != 1 || sliding->dilation != 1)
 			return false;
 		tiles *= ceil_div(sliding->windows, 2);
 		direct *= sliding->windows;
 	}
-	return correlation->out.dtype == LT_F32 && dims[0] == 1 && tiles >= MIN_TILES &&
+	return correlation->out.dtype == LT_F32 && dims[FILTER_GROUPS] == 1 && tiles >= MIN_TILES &&
 	       ours * tiles < direct;
 }
 
-/*
- * Runs the epilogue on a block's output, which is dense. Adjacent pixels are joined into as few
- * runs as possible, so whole rows of tiles take one call.
- */
+/* Runs the epilogue on a block's output, which is dense. */
 static void run_epilogue(const struct job *job, const struct winograd_block *block, int64_t channel,
 			 int64_t channels)
 {
-	const struct epilogue *epilogue = job->epilogue;
 	const struct winograd_image *out = &job->tiling.out;
-	const float *start = NULL;
-	int64_t pixels = 0;
+	struct pixel_run run = { job->correlation, job->tiling.device, channels };
 
 	for (int64_t i = 0, count; i < block->count; i += count) {
 		struct winograd_tile at = block->tiles[i];
+		const float *first = out->data + at.image * out->image_stride +
+				     at.column * out->pixel_stride + channel;
 
 		count = min64(block->count - i, job->tiling.across - at.column / 2);
-		for (int64_t row = at.row; row < min64(at.row + 2, out->height); row++) {
-			const float *next = out->data + at.image * out->image_stride +
-					    row * out->row_stride + at.column * out->pixel_stride +
-					    channel;
-
-			if (pixels && next != start + pixels * out->pixel_stride) {
-				epilogue_run(epilogue, job->tiling.device, (const char *)start,
-					     pixels, channels);
-				pixels = 0;
-			}
-			if (!pixels)
-				start = next;
-			pixels += min64(2 * count, out->width - at.column);
-		}
+		for (int64_t row = at.row; row < min64(at.row + 2, out->height); row++)
+			pixel_run_add(&run, first + row * out->row_stride,
+				      min64(2 * count, out->width - at.column));
 	}
-	epilogue_run(epilogue, job->tiling.device, (const char *)start, pixels, channels);
+	pixel_run_finish(&run);
 }
 
 static void block_task(void *context, int64_t task, int worker)
@@ -114,7 +102,7 @@ static void block_task(void *context, int64_t task, int worker)
 		tiling->kernels->transform_output(&block, panel * width, job->bias,
 						  job->non_finite);
 	}
-	if (job->epilogue)
+	if (job->correlation->epilogue)
 		run_epilogue(job, &block, first * width,
 			     min64(end * width, tiling->out.channels) - first * width);
 }
@@ -150,7 +138,7 @@ lt_status winograd_correlate(const struct device *device, const struct correlati
 			     _Atomic bool *non_finite)
 {
 	const struct view *bias = correlation->bias;
-	struct job job = { .epilogue = correlation->epilogue,
+	struct job job = { .correlation = correlation,
 			   .bias = bias ? (const float *)view_data(bias) : NULL,
 			   .non_finite = non_finite };
 	lt_status status = tiling_open(&job.tiling, device, correlation) ?: run_job(&job);

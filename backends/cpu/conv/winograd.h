@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* 3x3 convolution by Winograd's method, which takes 16 multiplications where the sum has 36. */
+/* Convolution by Winograd's methods, which trade multiplications for additions. */
 #ifndef LT_BACKENDS_CPU_CONV_WINOGRAD_H
 #define LT_BACKENDS_CPU_CONV_WINOGRAD_H
 
-#include "cpu/conv/conv_windows.h"
+#include "cpu/conv/correlation.h"
 
 /*
- * Returns true if Winograd's method applies and saves time. The answer does not depend on the batch
- * size or on any stride in memory.
+ * Returns true if F(2x2, 3x3), which takes 16 multiplications where the sum has 36, applies and
+ * saves time. The answer does not depend on the batch size or on any stride in memory.
  */
 bool winograd_suits(const struct correlation *correlation);
 
@@ -17,6 +17,15 @@ bool winograd_suits(const struct correlation *correlation);
  */
 lt_status winograd_correlate(const struct device *device, const struct correlation *correlation,
 			     _Atomic bool *non_finite);
+
+/*
+ * These work like the two above, by F(2, 3) along the last side alone. That saves up to a third of
+ * the multiplications, for windows of any rank, length, stride and dilation. With frozen filters,
+ * the choice does not depend on the batch size.
+ */
+bool winograd_pairs_suit(const struct correlation *correlation);
+lt_status winograd_pairs_correlate(const struct device *device,
+				   const struct correlation *correlation, _Atomic bool *non_finite);
 
 /*
  * Writes the filters' gradient to `filters`, given the output's gradient in `out`. It sets the

@@ -6,7 +6,7 @@
 
 #include "core/error.h"
 #include "core/util.h"
-#include "cpu/runtime/frozen.h"
+#include "cpu/conv/packed_filters.h"
 #include "cpu/runtime/team.h"
 
 struct panels {
@@ -65,23 +65,13 @@ void winograd_make_panels(const struct device *device, void *to, const void *fil
 lt_status winograd_frozen_panels(const struct device *device, const struct view *filters,
 				 const float **panels)
 {
-	const int64_t *dims = filters->shape.dims, *strides = filters->strides;
-	const int64_t key[] = { filters->offset, dims[0],    dims[3],	strides[0],
-				strides[1],	 strides[2], strides[3] };
 	size_t bytes =
 		winograd_panel_count(filters) * winograd_panel_length(filters) * sizeof(float);
-	void *copy = NULL;
+	void *copy;
 
-	/*
-	 * Broadcast filters are not cached, since their copy could be far larger than their
-	 * storage.
-	 */
-	if (storage_is_frozen(filters->storage) &&
-	    view_numel(filters) <= (int64_t)(filters->storage->bytes / sizeof(float)))
-		TRY(frozen_copy(device, filters->storage,
-				&(struct frozen_form){ winograd_make_panels, filters, bytes, key,
-						       sizeof(key) },
-				&copy));
+	TRY(find_frozen_filters(
+		device, &(struct filter_form){ filters, winograd_make_panels, filters, bytes },
+		&copy));
 	*panels = copy;
 	return LT_OK;
 }

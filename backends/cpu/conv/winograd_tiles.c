@@ -72,20 +72,17 @@ struct winograd_block tiling_block(const struct tiling *tiling, int64_t number, 
 }
 
 static lt_status describe_image(struct winograd_image *image, struct temporary *copy,
-				const struct device *device, const struct view *view)
+				const struct device *device, struct view view)
 {
-	if (view->shape.dims[1] > 1 && view->strides[1] != 1) {
-		TRY(temporary_copy(copy, device, view, LT_F32, channels_last));
-		view = &copy->view;
-	}
+	TRY(put_channels_last(&view, copy, device));
 	*image = (struct winograd_image){
-		.data = (float *)view_data(view),
-		.height = view->shape.dims[2],
-		.width = view->shape.dims[3],
-		.channels = view->shape.dims[1],
-		.image_stride = view->strides[0],
-		.row_stride = view->strides[2],
-		.pixel_stride = view->strides[3],
+		.data = (float *)view_data(&view),
+		.height = view.shape.dims[3],
+		.width = view.shape.dims[4],
+		.channels = view.shape.dims[1],
+		.image_stride = view.strides[0],
+		.row_stride = view.strides[3],
+		.pixel_stride = view.strides[4],
 	};
 	return LT_OK;
 }
@@ -93,14 +90,10 @@ static lt_status describe_image(struct winograd_image *image, struct temporary *
 static void describe_filters(struct tiling *tiling, const struct correlation *correlation)
 {
 	tiling->filters = correlation->filters;
-	view_remove_axis(&tiling->filters, 0);
-	for (int i = 0; i < 2; i++) {
-		tiling->origin[i] = correlation->sliding[i].origin;
-		if (correlation->sliding[i].dilation < 0) {
-			tiling->origin[i] -= 2;
-			view_narrow(&tiling->filters, 1 + i, 2, 3, -1);
-		}
-	}
+	view_remove_axis(&tiling->filters, FILTER_TAPS);
+	view_remove_axis(&tiling->filters, FILTER_GROUPS);
+	for (int i = 0; i < 2; i++)
+		tiling->origin[i] = correlation->sliding[1 + i].origin;
 	tiling->depth = round_up(tiling->in.channels, tiling->kernels->lanes);
 	tiling->panels = winograd_panel_count(&tiling->filters);
 	tiling->panel_length = winograd_panel_length(&tiling->filters);
@@ -143,8 +136,8 @@ lt_status tiling_open(struct tiling *tiling, const struct device *device,
 		      const struct correlation *correlation)
 {
 	*tiling = (struct tiling){ device, winograd_kernels() };
-	TRY(describe_image(&tiling->in, &tiling->copies[0], device, &correlation->image));
-	TRY(describe_image(&tiling->out, &tiling->copies[1], device, &correlation->out));
+	TRY(describe_image(&tiling->in, &tiling->copies[0], device, correlation->image));
+	TRY(describe_image(&tiling->out, &tiling->copies[1], device, correlation->out));
 	describe_filters(tiling, correlation);
 	cut_blocks(tiling, correlation->out.shape.dims[0]);
 	return allocate_scratch(tiling);

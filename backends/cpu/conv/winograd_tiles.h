@@ -10,7 +10,7 @@ struct tiling {
 	const struct device *device;
 	const struct winograd_kernels *kernels;
 	struct winograd_image in, out;
-	struct view filters; /* [c, 3, 3, o], with the taps in the image's order */
+	struct view filters; /* [c, 3, 3, o] */
 	int64_t panels, panel_length;
 	int64_t origin[2], depth;
 

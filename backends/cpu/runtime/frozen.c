@@ -58,6 +58,9 @@ lt_status frozen_copy(const struct device *device, struct storage *storage,
 	int count = 0;
 
 	*copy = NULL;
+	/* A temporary has no references, and nothing would free a copy that it kept. */
+	if (!storage->references)
+		return LT_OK;
 	for (const struct derived *derived = storage->derived; derived; derived = derived->next) {
 		const struct cache_entry *entry =
 			container_of(derived, struct cache_entry, derived);

@@ -47,6 +47,8 @@ lt_status temporary_copy(struct temporary *temporary, const struct device *devic
 	if (view_numel(from))
 		TRY(cpu_copy(device, &temporary->view, &distinct));
 	view_broadcast(&temporary->view, &from->shape);
+	if (storage_is_frozen(from->storage))
+		storage_freeze(&temporary->storage);
 	return LT_OK;
 }
 

@@ -20,7 +20,7 @@ void temporary_free(struct temporary *temporary, const struct device *device);
 
 /*
  * Makes a dense copy in `dtype`, with axis order[0] outermost. Broadcast axes stay broadcast,
- * except for the innermost.
+ * except for the innermost. A copy of a frozen tensor is frozen, so it is summed in the same order.
  */
 lt_status temporary_copy(struct temporary *temporary, const struct device *device,
 			 const struct view *from, lt_dtype dtype, const int *order);

@@ -7,7 +7,7 @@
 #include "gpu/commands/commands.h"
 #include "gpu/commands/product.h"
 
-enum { BATCH, CHANNEL, ROW, COLUMN };
+enum { BATCH, CHANNEL, PLANE, ROW, COLUMN };
 
 /*
  * Multiplies with wrapping. A stride that leads only into the padding may overflow, but no kernel
@@ -19,33 +19,37 @@ static int64_t times(int64_t a, int64_t b)
 }
 
 /*
- * Adds an axis that moves `step` positions along one side of the image (0 for rows, 1 for columns),
- * and `stride` elements in operand `other`.
+ * Adds an axis that moves `step` positions along one side of the image (0 for planes, 1 for rows,
+ * 2 for columns), and `stride` elements in operand `other`.
  */
 static void add_side(struct grid *grid, int64_t extent, const struct view *image, int side,
 		     int64_t step, int other, int64_t stride)
 {
-	struct grid_axis axis = { extent, { [A] = times(step, image->strides[ROW + side]) } };
+	struct grid_axis axis = { extent, { [A] = times(step, image->strides[PLANE + side]) } };
 
-	axis.strides[Y + side] = step;
+	axis.strides[Z + side] = step;
 	axis.strides[other] = stride;
 	grid_add(grid, &axis);
 }
 
-/* Makes the product's first term read this row and column of the image. */
-static void start_at(struct product *product, const struct view *image, const int64_t *position,
-		     bool is_padded)
+/*
+ * Makes the product's first term read the first tap of the first window. The kernel checks the
+ * bounds of the first side along which the windows leave the image, and of all later sides.
+ */
+static void start_at(struct product *product, const struct view *image,
+		     const struct sliding *sliding)
 {
-	for (int side = 0; side < 2; side++) {
-		product->starts[Y + side] = position[side];
-		product->starts[A] =
-			(int64_t)((uint64_t)product->starts[A] +
-				  times(position[side], times(image->strides[ROW + side],
-							      dtypes[image->dtype].size)));
+	for (int side = WINDOW_AXES - 1; side >= 0; side--) {
+		int64_t origin = sliding[side].origin, extent = image->shape.dims[PLANE + side];
+
+		product->starts[Z + side] = origin;
+		product->starts[A] = (int64_t)((uint64_t)product->starts[A] +
+					       times(origin, times(image->strides[PLANE + side],
+								   dtypes[image->dtype].size)));
+		product->extents[side] = extent;
+		if (leaves_image(&sliding[side], extent))
+			product->padded_sides = WINDOW_AXES - side;
 	}
-	product->height = image->shape.dims[ROW];
-	product->width = image->shape.dims[COLUMN];
-	product->is_padded = is_padded;
 }
 
 /*
@@ -59,22 +63,23 @@ static void add_windows(struct product *product, const struct window *window, co
 	bool channels_are_last = llabs(x->strides[CHANNEL]) < llabs(x->strides[COLUMN]);
 	struct grid_axis channels = { weight->shape.dims[CHANNEL], { [A] = x->strides[CHANNEL] } };
 	struct grid_axis batch = { y->shape.dims[BATCH], { [A] = x->strides[BATCH] } };
+	struct sliding sliding[WINDOW_AXES];
 
 	channels.strides[weight_operand] = weight->strides[CHANNEL];
 	batch.strides[y_operand] = y->strides[BATCH];
 	if (channels_are_last)
 		grid_add(elements, &channels);
-	for (int side = 1; side >= 0; side--) {
-		add_side(windows, y->shape.dims[ROW + side], x, side, window->stride[side],
-			 y_operand, y->strides[ROW + side]);
+	for (int side = WINDOW_AXES - 1; side >= 0; side--) {
+		add_side(windows, y->shape.dims[PLANE + side], x, side, window->stride[side],
+			 y_operand, y->strides[PLANE + side]);
 		add_side(elements, window->kernel[side], x, side, window->dilation[side],
-			 weight_operand, weight->strides[ROW + side]);
+			 weight_operand, weight->strides[PLANE + side]);
 	}
 	if (!channels_are_last)
 		grid_add(elements, &channels);
 	grid_add(windows, &batch);
-	start_at(product, x, (int64_t[]){ -window->padding[0], -window->padding[1] },
-		 window->padding[0] || window->padding[1]);
+	forward_sliding(sliding, window, y);
+	start_at(product, x, sliding);
 }
 
 static lt_status forward(struct job *job, const struct command *command)
@@ -121,40 +126,39 @@ static lt_status input_grad_phase(struct job *job, const struct command *command
 {
 	const struct window *window = &command->conv.window;
 	const struct view *y = command->in[0];
+	const struct view *bias = command->input_count > 2 ? command->in[2] : NULL;
 	struct view weight = *command->in[1], x = *command->out[0];
-	int64_t outputs = y->shape.dims[CHANNEL] / command->conv.groups, first[2], steps[2];
-	int64_t inputs = weight.shape.dims[CHANNEL];
+	int64_t outputs = y->shape.dims[CHANNEL] / command->conv.groups;
+	int64_t inputs = weight.shape.dims[CHANNEL], bias_stride = bias ? bias->strides[0] : 0;
+	struct sliding sliding[WINDOW_AXES];
 	struct product product;
 
-	for (int side = 0; side < 2; side++) {
-		struct sliding sliding = select_phase(&x, &weight, window, side, phase[side]);
-
-		first[side] = sliding.origin;
-		steps[side] = sliding.dilation;
-	}
-	product_start(&product, y, &weight, NULL, &x);
-	start_at(&product, y, first, true);
+	for (int side = 0; side < WINDOW_AXES; side++)
+		sliding[side] = select_phase(&x, &weight, window, side, phase[side]);
+	product_start(&product, y, &weight, bias, &x);
+	start_at(&product, y, sliding);
 	ADD_AXIS(&product.depth, outputs, y->strides[CHANNEL], weight.strides[0]);
-	for (int side = 1; side >= 0; side--) {
-		add_side(&product.rows, x.shape.dims[ROW + side], y, side, 1, TARGET,
-			 x.strides[ROW + side]);
-		add_side(&product.depth, weight.shape.dims[ROW + side], y, side, steps[side], B,
-			 weight.strides[ROW + side]);
+	for (int side = WINDOW_AXES - 1; side >= 0; side--) {
+		add_side(&product.rows, x.shape.dims[PLANE + side], y, side, 1, TARGET,
+			 x.strides[PLANE + side]);
+		add_side(&product.depth, weight.shape.dims[PLANE + side], y, side,
+			 sliding[side].dilation, B, weight.strides[PLANE + side]);
 	}
 	ADD_AXIS(&product.rows, x.shape.dims[BATCH], y->strides[BATCH], 0, 0, x.strides[BATCH]);
-	ADD_AXIS(&product.columns, inputs, 0, weight.strides[CHANNEL], 0, x.strides[CHANNEL]);
+	ADD_AXIS(&product.columns, inputs, 0, weight.strides[CHANNEL], bias_stride,
+		 x.strides[CHANNEL]);
 	ADD_AXIS(&product.batch, command->conv.groups, outputs * y->strides[CHANNEL],
-		 outputs * weight.strides[0], 0, inputs * x.strides[CHANNEL]);
+		 outputs * weight.strides[0], inputs * bias_stride, inputs * x.strides[CHANNEL]);
 	return product_run(job, &product);
 }
 
 static lt_status input_grad(struct job *job, const struct command *command)
 {
-	const int64_t *stride = command->conv.window.stride, *x = command->out[0]->shape.dims;
+	int64_t phase[WINDOW_AXES] = { 0 };
 
-	for (int64_t row = 0; row < min64(stride[0], x[ROW]); row++)
-		for (int64_t column = 0; column < min64(stride[1], x[COLUMN]); column++)
-			TRY(input_grad_phase(job, command, (int64_t[]){ row, column }));
+	do
+		TRY(input_grad_phase(job, command, phase));
+	while (next_phase(phase, command->out[0], &command->conv.window));
 	return LT_OK;
 }
 

@@ -17,9 +17,10 @@ void product_start(struct product *product, const struct view *a, const struct v
 	product->starts[B] = (int64_t)view_address(b);
 	product->starts[ADDEND] = addend ? (int64_t)view_address(addend) : 0;
 	product->starts[TARGET] = (int64_t)view_address(out);
-	product->starts[Y] = product->starts[X] = product->starts[SPLIT] = 0;
-	product->height = product->width = 0;
-	product->is_padded = false;
+	product->starts[SPLIT] = 0;
+	for (int side = 0; side < WINDOW_AXES; side++)
+		product->starts[Z + side] = product->extents[side] = 0;
+	product->padded_sides = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(grids); i++) {
 		grids[i]->operands = SPLIT;
 		grids[i]->rank = 0;
@@ -37,13 +38,23 @@ void product_start_kernel(struct kernel *kernel, const char *template, int opera
 			  const struct product *product, lt_dtype out_dtype)
 {
 	kernel_start(kernel, template, operands);
-	kernel_set(kernel, "PADDED", product->is_padded);
+	kernel_set(kernel, "PADDED_SIDES", product->padded_sides);
 	kernel_set_dtype(kernel, "E", element_dtype(product));
 	kernel_set_dtype(kernel, "OUT", out_dtype);
 	kernel_push(kernel, product->starts, operands);
-	PUSH(kernel, product->height, product->width);
-	kernel->max_index += (double)(llabs(product->starts[Y]) + llabs(product->starts[X]) +
-				      product->height + product->width);
+	kernel_push(kernel, product->extents, WINDOW_AXES);
+	for (int side = 0; side < WINDOW_AXES; side++)
+		kernel->max_index +=
+			(double)(llabs(product->starts[Z + side]) + product->extents[side]);
+}
+
+/* Only windows of rank 3 need a fourth axis, so all other products share one variant. */
+void product_push_axes(struct kernel *kernel, const char *setting, const struct grid *grid)
+{
+	int rank = (int)max64(grid->rank, 3);
+
+	kernel_set(kernel, setting, rank);
+	kernel_push_axes(kernel, grid, rank);
 }
 
 lt_status product_run(struct job *job, const struct product *product)

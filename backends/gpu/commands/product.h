@@ -6,10 +6,10 @@
 #include "gpu/grid.h"
 
 /*
- * The operands. If A is an image, Y and X are the row and the column in it. SPLIT numbers the parts
- * of the depth, and only the dot-product kernel has it.
+ * The operands. If A is an image, Z, Y and X are the plane, the row and the column in it. SPLIT
+ * numbers the parts of the depth, and only the dot-product kernel has it.
  */
-enum { A, B, ADDEND, TARGET, Y, X, SPLIT, PRODUCT_OPERANDS };
+enum { A, B, ADDEND, TARGET, Z, Y, X, SPLIT, PRODUCT_OPERANDS };
 
 /*
  * Describes TARGET = ADDEND + the sum of A * B over `depth`. An operand's offset is the sum of its
@@ -18,9 +18,9 @@ enum { A, B, ADDEND, TARGET, Y, X, SPLIT, PRODUCT_OPERANDS };
 struct product {
 	const struct view *out;
 	int64_t starts[PRODUCT_OPERANDS]; /* starts[ADDEND] is 0 if there is no addend */
-	bool is_padded;			  /* A reads as zero outside `height` and `width` */
-	int64_t height, width;
-	struct grid batch, rows, columns, depth; /* their ranks are at most 14, 3, 1 and 3 */
+	int64_t extents[WINDOW_AXES];	  /* the image's, along Z, Y and X */
+	int padded_sides; /* A reads as zero outside the last so many of those extents */
+	struct grid batch, rows, columns, depth; /* their ranks are at most 14, 4, 1 and 4 */
 };
 
 void product_start(struct product *product, const struct view *a, const struct view *b,
@@ -51,6 +51,9 @@ struct product_plan plan_tiles(const struct gpu *gpu, const struct product *prod
 
 bool is_thin_product(const struct product *product);
 struct product_plan plan_dots(const struct gpu *gpu, const struct product *product);
+
+/* Pushes the rows or the depth, and defines `setting` as the number of axes. */
+void product_push_axes(struct kernel *kernel, const char *setting, const struct grid *grid);
 
 void product_start_kernel(struct kernel *kernel, const char *template, int operands,
 			  const struct product *product, lt_dtype out_dtype);

@@ -50,7 +50,7 @@ static lt_status launch_dots(struct job *job, const struct product *product,
 	depth.operands = PRODUCT_OPERANDS;
 	product_start_kernel(&kernel, dots_template, PRODUCT_OPERANDS, product, out_dtype);
 	PUSH(&kernel, grid_count(&depth), plan->splits);
-	kernel_push_axes(&kernel, &depth, 3);
+	product_push_axes(&kernel, "TERM_AXES", &depth);
 	return kernel_launch_grid(job, &kernel, &items, 4);
 }
 

@@ -24,9 +24,9 @@ static lt_status launch_tiles(struct job *job, const struct product *product,
 	kernel_push_divisor(&kernel, plan->row_tiles);
 	kernel_push_divisor(&kernel, grid_count(&product->batch));
 	kernel_push_grid(&kernel, "BATCH_AXES", &product->batch, 1);
-	kernel_push_axes(&kernel, &product->rows, 3);
+	product_push_axes(&kernel, "ROW_AXES", &product->rows);
 	kernel_push_axes(&kernel, &product->columns, 1);
-	kernel_push_axes(&kernel, &product->depth, 3);
+	product_push_axes(&kernel, "TERM_AXES", &product->depth);
 	kernel.max_index += (double)plan->split_depth;
 	return kernel_launch(job, &kernel, plan->tiles * plan->splits);
 }

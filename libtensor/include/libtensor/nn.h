@@ -46,7 +46,7 @@ typedef struct lt_max_pool_options {
 	size_t size;
 	int64_t kernel[2];   /* required */
 	int64_t stride[2];   /* default: the kernel */
-	int64_t padding[2];  /* at most half the kernel; never the maximum */
+	int64_t padding[2];  /* shorter than a window; never the maximum */
 	int64_t dilation[2]; /* default 1 */
 	bool ceil_mode;	     /* keep a last window that hangs over the edge */
 } lt_max_pool_options;
@@ -72,7 +72,7 @@ typedef struct lt_avg_pool_options {
 	size_t size;
 	int64_t kernel[2];    /* required */
 	int64_t stride[2];    /* default: the kernel */
-	int64_t padding[2];   /* zeros on each side, at most half the kernel */
+	int64_t padding[2];   /* zeros on each side, fewer than the kernel */
 	int64_t divisor;      /* default: how many elements the window holds */
 	bool ceil_mode;	      /* keep a last window that hangs over the edge */
 	bool exclude_padding; /* do not count the padding in the default divisor */
@@ -82,6 +82,58 @@ typedef struct lt_avg_pool_options {
 
 /* Gives the mean of each window. Integers become f32. */
 LT_API lt_tensor *lt_avg_pool2d(const lt_tensor *x, const lt_avg_pool_options *options);
+
+/*
+ * The functions named _nd slide their windows along 1, 2 or 3 axes, which is the windows' rank. `x`
+ * is [batch, channels] or [channels], and then those axes. Each list in the options has a number
+ * for each such axis, outermost first, and zeros after those. In all else they work like the
+ * functions above.
+ */
+
+typedef struct lt_conv_nd_options {
+	size_t size;
+	int64_t stride[3];	   /* default 1 */
+	int64_t padding_before[3]; /* zeros before the first element */
+	int64_t padding_after[3];  /* zeros after the last element */
+	int64_t dilation[3];	   /* default 1 */
+	int64_t output_padding[3]; /* only for lt_conv_transpose_nd() */
+	int64_t groups;		   /* default 1 */
+} lt_conv_nd_options;
+
+#define LT_CONV_ND(...) LT_OPTIONS(lt_conv_nd_options, __VA_ARGS__)
+
+/* The weight is [out, channels / groups], and then the window's axes, which give its rank. */
+LT_API lt_tensor *lt_conv_nd(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias,
+			     const lt_conv_nd_options *options);
+
+/*
+ * A transposed convolution is the gradient of lt_conv_nd() for its input, with `x` as the gradient
+ * of its result, plus bias [out] unless that is LT_NONE. So the weight is [channels, out / groups],
+ * and then the window's axes, and the padding is cut from the result. An axis of extent n becomes
+ * (n - 1) * stride + (kernel - 1) * dilation + 1 - padding_before - padding_after + output_padding.
+ */
+LT_API lt_tensor *lt_conv_transpose_nd(const lt_tensor *x, const lt_tensor *weight,
+				       const lt_tensor *bias, const lt_conv_nd_options *options);
+
+typedef struct lt_pool_nd_options {
+	size_t size;
+	int64_t kernel[3];	   /* required; it gives the rank */
+	int64_t stride[3];	   /* default: the kernel */
+	int64_t padding_before[3]; /* shorter than a window */
+	int64_t padding_after[3];  /* shorter than a window */
+	int64_t dilation[3];	   /* default 1 */
+	int64_t divisor;	   /* only for lt_avg_pool_nd() */
+	bool ceil_mode;		   /* keep a last window that hangs over the edge */
+	bool exclude_padding;	   /* do not count the padding in a mean's default divisor */
+} lt_pool_nd_options;
+
+#define LT_POOL_ND(...) LT_OPTIONS(lt_pool_nd_options, __VA_ARGS__)
+
+/* An index is the row-major position of the chosen element among those of its channel and image. */
+LT_API lt_tensor *lt_max_pool_nd(const lt_tensor *x, const lt_pool_nd_options *options);
+LT_API lt_tensor *lt_max_pool_nd_with_indices(const lt_tensor *x, const lt_pool_nd_options *options,
+					      lt_tensor **indices);
+LT_API lt_tensor *lt_avg_pool_nd(const lt_tensor *x, const lt_pool_nd_options *options);
 
 /*
  * softmax divides exp(x) by its sum along `axis`, and log_softmax is the logarithm of softmax.

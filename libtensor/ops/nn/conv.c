@@ -3,24 +3,24 @@
 #include <inttypes.h>
 #include <libtensor/nn.h>
 #include <libtensor/reduce.h>
+#include <string.h>
 
 #include "core/options.h"
+#include "core/util.h"
 #include "ops/data/convert.h"
 #include "ops/elementwise/promotion.h"
 #include "ops/nn/window.h"
-#include "ops/shape/view.h"
 #include "tape/record.h"
 
-struct geometry {
-	lt_conv_options options;
-	struct window window;
+/* One pass, apart from its operands. A transposed convolution is the input's gradient. */
+struct convolution {
+	enum conv_pass pass;
+	struct windows windows;
 	int64_t groups;
-	lt_shape x, weight, y; /* `x` and `y` always have a batch axis here */
-	int image_rank;	       /* the rank of the caller's images */
 };
 
 /*
- * The arguments' names in each pass's errors: the image, the weight, those two together, and the
+ * The arguments' names in a function's errors: the image, the weight, those two together, and the
  * tensor operands.
  */
 static const struct names {
@@ -31,54 +31,109 @@ static const struct names {
 	[CONV_WEIGHT_GRAD] = { "x", "weight_shape", "x weight_shape", "grad x" },
 };
 
-static lt_status infer(const char *op, const struct names *name, const lt_shape *x,
-		       const lt_shape *weight, const lt_conv_options *given,
-		       struct geometry *geometry)
+/* A public function's arguments, apart from the tensors' values. */
+struct call {
+	const char *op;
+	const struct names *names;
+	const lt_shape *x, *weight;
+	lt_conv_nd_options options;
+	bool is_2d, is_transposed;
+};
+
+static lt_status read_2d_options(struct call *call, const lt_conv_options *given)
 {
-	static const int64_t ones[2] = { 1, 1 };
-	lt_conv_options *options = &geometry->options;
-	struct window *window = &geometry->window;
-	int64_t groups;
+	lt_conv_options known = { 0 };
 
-	*geometry = (struct geometry){ .weight = *weight, .image_rank = x->ndim };
-	if (READ_OPTIONS(op, options, given) || WITH_ARG_NAMES(name->x, check_shape(op, x)) ||
-	    WITH_ARG_NAMES(name->weight, check_shape(op, weight)) ||
-	    batched_shape(op, name->x, x, &geometry->x))
-		return failed();
-	options->size = sizeof(*options);
-	if (weight->ndim != 4)
-		return fail(LT_ERR_SHAPE, op,
-			    "`%s` %s is not [out, channels / groups, height, width]", name->weight,
-			    SHAPE_TEXT(weight));
-	TRY(read_pair(op, name->weight, &weight->dims[2], NULL, 1, window->kernel));
-	TRY(read_pair(op, "stride", options->stride, ones, 1, window->stride));
-	TRY(read_pair(op, "padding", options->padding, NULL, 0, window->padding));
-	TRY(read_pair(op, "dilation", options->dilation, ones, 1, window->dilation));
+	TRY(READ_OPTIONS(call->op, &known, given));
+	call->is_2d = true;
+	call->options = (lt_conv_nd_options){ .stride = FROM_PAIR(known.stride),
+					      .padding_before = FROM_PAIR(known.padding),
+					      .padding_after = FROM_PAIR(known.padding),
+					      .dilation = FROM_PAIR(known.dilation),
+					      .groups = known.groups };
+	return LT_OK;
+}
 
-	groups = geometry->groups = options->groups ? options->groups : 1;
+/* The weight's shape gives the windows their rank and their kernel. */
+static lt_status read_kernel(const struct call *call, struct windows *windows)
+{
+	const lt_shape *weight = call->weight;
+	int64_t kernel[WINDOW_AXES] = { 0 };
+
+	TRY(WITH_ARG_NAMES(call->names->weight, check_shape(call->op, weight)));
+	windows->rank = weight->ndim - 2;
+	if (call->is_2d ? windows->rank != 2 : windows->rank < 1 || windows->rank > WINDOW_AXES)
+		return fail(LT_ERR_SHAPE, call->op, "`%s` %s is not [%s / groups, %s]",
+			    call->names->weight, SHAPE_TEXT(weight),
+			    call->is_transposed ? "channels, out" : "out, channels",
+			    call->is_2d ? spatial_axis_names(2) : "1 to 3 more axes");
+	memcpy(kernel, &weight->dims[2], windows->rank * sizeof(*kernel));
+	return read_list(call->op, call->names->weight, windows->rank, kernel, 1,
+			 windows->window.kernel);
+}
+
+static lt_status check_channels(const struct call *call, int64_t channels, int64_t groups)
+{
+	const struct names *name = call->names;
+	const lt_shape *x = call->x, *weight = call->weight;
+	int64_t expected = weight->dims[!call->is_transposed];
+
 	if (groups < 0 || groups > INT32_MAX)
-		return fail(LT_ERR_ARGUMENT, op, "`groups` is %" PRId64 ", and must be at least 1",
-			    groups);
-	if (weight->dims[0] % groups || geometry->x.dims[1] % groups)
-		return fail(LT_ERR_SHAPE, op,
+		return fail(LT_ERR_ARGUMENT, call->op,
+			    "`groups` is %" PRId64 ", and must be at least 1", groups);
+	if (weight->dims[0] % groups || channels % groups)
+		return fail(LT_ERR_SHAPE, call->op,
 			    "`%s` %s by `%s` %s: the channels do not split into %" PRId64
 			    " `groups`",
 			    name->x, SHAPE_TEXT(x), name->weight, SHAPE_TEXT(weight), groups);
-	if (geometry->x.dims[1] / groups != weight->dims[1])
-		return fail(LT_ERR_SHAPE, op,
+	if (call->is_transposed)
+		groups = 1;
+	if (channels / groups != expected)
+		return fail(LT_ERR_SHAPE, call->op,
 			    "`%s` %s by `%s` %s: the channels%s differ: %" PRId64 " != %" PRId64,
 			    name->x, SHAPE_TEXT(x), name->weight, SHAPE_TEXT(weight),
-			    groups > 1 ? " of a group" : "", geometry->x.dims[1] / groups,
-			    weight->dims[1]);
-	geometry->y = geometry->x;
-	geometry->y.dims[1] = weight->dims[0];
-	return WITH_ARG_NAMES(name->both, count_windows(op, window, false, &geometry->y));
+			    groups > 1 ? " of a group" : "", channels / groups, expected);
+	return LT_OK;
 }
 
-struct conv_arguments {
-	enum conv_pass pass;
-	lt_conv_options options;
-};
+/* Checks the call, and sets `result` to the shape that its convolution of `x` has. */
+static lt_status infer(const struct call *call, struct convolution *conv, lt_shape *result)
+{
+	const lt_conv_nd_options *options = &call->options;
+	struct windows *windows = &conv->windows;
+	int64_t output_padding[WINDOW_AXES], *channels;
+	const char *op = call->op;
+
+	TRY(WITH_ARG_NAMES(call->names->x, check_shape(op, call->x)));
+	TRY(read_kernel(call, windows));
+	TRY(WITH_ARG_NAMES(call->is_2d ? NULL : call->names->both,
+			   check_image(op, call->names->x, call->x, windows->rank)));
+	TRY(read_windows(op,
+			 &(struct window_options){ options->stride, options->padding_before,
+						   options->padding_after, options->dilation,
+						   .has_one_padding = call->is_2d },
+			 windows));
+	TRY(read_list(op, "output_padding", windows->rank, options->output_padding, 0,
+		      output_padding));
+	*result = *call->x;
+	channels = &result->dims[channel_axis(result, windows->rank)];
+	conv->groups = options->groups ?: 1;
+	TRY(check_channels(call, *channels, conv->groups));
+	if (call->is_transposed) {
+		*channels = saturating_multiply(call->weight->dims[1], conv->groups);
+		return WITH_ARG_NAMES(call->names->both,
+				      measure_windows(op, windows, output_padding, result));
+	}
+	if (output_padding[0] || output_padding[1] || output_padding[2])
+		return fail(LT_ERR_ARGUMENT, op,
+			    "`output_padding` is only for `lt_conv_transpose_nd()`");
+	*channels = call->weight->dims[0];
+	return WITH_ARG_NAMES(call->names->both, count_windows(op, windows, false, result));
+}
+
+static lt_tensor *submit_conv(const char *op, const char *operand_names,
+			      const struct convolution *conv, const lt_tensor **operands,
+			      const lt_shape *shape);
 
 /* Each pass is linear in both its operands, and its gradients are the other two passes. */
 static lt_tensor *operand_gradient(const struct node *node, int input, const lt_tensor *grad)
@@ -87,18 +142,31 @@ static lt_tensor *operand_gradient(const struct node *node, int input, const lt_
 	static const int operands[][2] = {
 		[Y] = { X, WEIGHT }, [X] = { Y, WEIGHT }, [WEIGHT] = { Y, X }
 	};
-	const struct conv_arguments *conv = node->arguments;
+	static const char *const ops[] = {
+		[Y] = "conv", [X] = "conv_input_grad", [WEIGHT] = "conv_weight_grad"
+	};
+	struct convolution conv = *(const struct convolution *)node->arguments;
 	const lt_tensor *known[3] = { 0 };
 
-	known[conv->pass] = grad;
-	known[operands[conv->pass][!input]] = saved_tensor(node, !input);
-	if (operands[conv->pass][input] == X)
-		return lt_conv2d_input_grad(known[Y], known[WEIGHT], *input_shape(node, input),
-					    &conv->options);
-	if (operands[conv->pass][input] == WEIGHT)
-		return lt_conv2d_weight_grad(known[Y], known[X], *input_shape(node, input),
-					     &conv->options);
-	return lt_conv2d(known[X], known[WEIGHT], LT_NONE, &conv->options);
+	known[conv.pass] = grad;
+	known[operands[conv.pass][!input]] = saved_tensor(node, !input);
+	conv.pass = (enum conv_pass)operands[conv.pass][input];
+	return submit_conv(ops[conv.pass], NULL, &conv,
+			   (const lt_tensor *[]){ known[operands[conv.pass][0]],
+						  known[operands[conv.pass][1]], LT_NONE },
+			   input_shape(node, input));
+}
+
+static lt_tensor *bias_gradient(const struct node *node, const lt_tensor *grad)
+{
+	const struct convolution *conv = node->arguments;
+	const lt_shape *shape = &grad->view->shape;
+	lt_axes axes = { 0 };
+
+	for (int i = 0; i < shape->ndim; i++)
+		if (i != channel_axis(shape, conv->windows.rank))
+			axes.axes[axes.count++] = i;
+	return lt_sum(grad, axes, false);
 }
 
 static void conv_backward(struct node *node, const lt_tensor *grad)
@@ -107,96 +175,126 @@ static void conv_backward(struct node *node, const lt_tensor *grad)
 		if (wants_gradient(node, i))
 			node->inputs[i].grad = operand_gradient(node, i, grad);
 	if (wants_gradient(node, 2))
-		node->inputs[2].grad = lt_sum(grad, LT_AXES(0, 2, 3), false);
+		node->inputs[2].grad = bias_gradient(node, grad);
 }
 
 static const struct gradient_rule conv_rule = { conv_backward };
 
-static lt_tensor *submit_conv(const char *op, enum conv_pass pass, const struct geometry *geometry,
-			      const lt_tensor **operands)
+/* The operands are the pass's two, and a bias or LT_NONE. `shape` is the result's. */
+static lt_tensor *submit_conv(const char *op, const char *operand_names,
+			      const struct convolution *conv, const lt_tensor **operands,
+			      const lt_shape *shape)
 {
-	const lt_shape *roles[][3] = {
-		[CONV_FORWARD] = { &geometry->x, &geometry->weight, &geometry->y },
-		[CONV_INPUT_GRAD] = { &geometry->y, &geometry->weight, &geometry->x },
-		[CONV_WEIGHT_GRAD] = { &geometry->y, &geometry->x, &geometry->weight },
-	};
 	struct command command = { COMMAND_CONV, op,
-				   .conv = { pass, geometry->window, geometry->groups } };
+				   .conv = { conv->pass, conv->windows.window, conv->groups } };
 	struct device *device = common_device(op, operands, 3);
-	struct conv_arguments arguments = { pass, geometry->options };
-	bool makes_image = pass != CONV_WEIGHT_GRAD;
+	int rank = conv->windows.rank;
 	lt_tensor *result;
 	lt_scope scope;
 	lt_dtype dtype;
 
-	if (!device || WITH_ARG_NAMES(names[pass].operands, common_dtype(op, operands, 3, &dtype)))
+	if (!device || WITH_ARG_NAMES(operand_names, common_dtype(op, operands, 3, &dtype)))
 		return NULL;
 	if (!is_float(dtype))
-		return fail_null_on(names[pass].operands, LT_ERR_DTYPE, op,
+		return fail_null_on(operand_names, LT_ERR_DTYPE, op,
 				    "not defined for %s (cast to a float)", dtypes[dtype].name);
 	scope = op_scope_open(op);
 	for (int i = 0; i < 3 && operands[i] != LT_NONE; i++) {
 		operands[i] = as_operand(op, operands[i], dtype, device);
-		if (i < 2)
-			operands[i] = reshape(op, operands[i], roles[pass][i]);
 		if (!operands[i])
 			return lt_scope_return(scope, NULL);
 		command.in[command.input_count++] = operands[i]->view;
 	}
-	result = submit_into(
-		new_result(device, roles[pass][2], dtype, makes_image ? channels_last : NULL),
-		&command);
-	result = RECORD(result, op, &conv_rule, { operands, 3 },
+	result = conv->pass == CONV_WEIGHT_GRAD ? new_result(device, shape, dtype, NULL) :
+						  new_image(device, shape, rank, dtype);
+	result = RECORD(submit_windows(result, command, rank), op, &conv_rule, { operands, 3 },
 			SAVE({ operands[0], FOR_INPUT(1) }, { operands[1], FOR_INPUT(0) }),
-			ARGUMENTS(&arguments));
-	return lt_scope_return(scope,
-			       makes_image ? with_rank(op, result, geometry->image_rank) : result);
+			ARGUMENTS(conv));
+	return lt_scope_return(scope, result);
+}
+
+static lt_tensor *convolve(struct call *call, const lt_tensor *x, const lt_tensor *weight,
+			   const lt_tensor *bias)
+{
+	struct convolution conv = { call->is_transposed ? CONV_INPUT_GRAD : CONV_FORWARD };
+	const char *op = call->op;
+	lt_shape y;
+
+	if (INVALID_ARG(op, x) || INVALID_ARG(op, weight) || INVALID_OPTIONAL(op, bias))
+		return NULL;
+	call->names = &names[CONV_FORWARD];
+	call->x = &x->view->shape;
+	call->weight = &weight->view->shape;
+	if (infer(call, &conv, &y))
+		return NULL;
+	if (bias != LT_NONE && !shape_equal(&bias->view->shape,
+					    &LT_SHAPE(y.dims[channel_axis(&y, conv.windows.rank)])))
+		return fail_null(LT_ERR_SHAPE, op, "`bias` %s does not match `weight` %s",
+				 SHAPE_TEXT(&bias->view->shape), SHAPE_TEXT(call->weight));
+	return submit_conv(op, call->names->operands, &conv,
+			   (const lt_tensor *[]){ x, weight, bias }, &y);
 }
 
 lt_tensor *lt_conv2d(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias,
 		     const lt_conv_options *options)
 {
-	const char *op = "conv2d";
-	struct geometry geometry;
+	struct call call = { "conv2d" };
 
-	if (INVALID_ARG(op, x) || INVALID_ARG(op, weight) || INVALID_OPTIONAL(op, bias) ||
-	    infer(op, &names[CONV_FORWARD], &x->view->shape, &weight->view->shape, options,
-		  &geometry))
+	return read_2d_options(&call, options) ? NULL : convolve(&call, x, weight, bias);
+}
+
+lt_tensor *lt_conv_nd(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias,
+		      const lt_conv_nd_options *options)
+{
+	struct call call = { "conv_nd" };
+
+	return READ_OPTIONS(call.op, &call.options, options) ? NULL :
+							       convolve(&call, x, weight, bias);
+}
+
+lt_tensor *lt_conv_transpose_nd(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias,
+				const lt_conv_nd_options *options)
+{
+	struct call call = { "conv_transpose_nd", .is_transposed = true };
+
+	return READ_OPTIONS(call.op, &call.options, options) ? NULL :
+							       convolve(&call, x, weight, bias);
+}
+
+/* `other` is whichever of the image and the weight the pass does not give the gradient of. */
+static lt_tensor *gradient_2d(struct call *call, enum conv_pass pass, const lt_tensor *grad,
+			      const lt_tensor *other, const lt_conv_options *options)
+{
+	struct convolution conv = { pass };
+	lt_shape y;
+
+	call->names = &names[pass];
+	if (read_2d_options(call, options) || infer(call, &conv, &y) ||
+	    WITH_ARG_NAMES(call->names->both, check_grad_shape(call->op, grad, &y)))
 		return NULL;
-	if (bias != LT_NONE && !shape_equal(&bias->view->shape, &LT_SHAPE(geometry.weight.dims[0])))
-		return fail_null(LT_ERR_SHAPE, op, "`bias` %s does not match `weight` %s",
-				 SHAPE_TEXT(&bias->view->shape), SHAPE_TEXT(&geometry.weight));
-	return submit_conv(op, CONV_FORWARD, &geometry, (const lt_tensor *[]){ x, weight, bias });
+	return submit_conv(call->op, call->names->operands, &conv,
+			   (const lt_tensor *[]){ grad, other, LT_NONE },
+			   pass == CONV_INPUT_GRAD ? call->x : call->weight);
 }
 
 lt_tensor *lt_conv2d_input_grad(const lt_tensor *grad, const lt_tensor *weight, lt_shape x_shape,
 				const lt_conv_options *options)
 {
 	const char *op = "conv2d_input_grad";
-	struct geometry geometry;
 
-	if (INVALID_ARG(op, grad) || INVALID_ARG(op, weight) ||
-	    infer(op, &names[CONV_INPUT_GRAD], &x_shape, &weight->view->shape, options,
-		  &geometry) ||
-	    WITH_ARG_NAMES(names[CONV_INPUT_GRAD].both,
-			   check_grad_shape(op, grad, &geometry.y, geometry.image_rank)))
+	if (INVALID_ARG(op, grad) || INVALID_ARG(op, weight))
 		return NULL;
-	return submit_conv(op, CONV_INPUT_GRAD, &geometry,
-			   (const lt_tensor *[]){ grad, weight, LT_NONE });
+	return gradient_2d(&(struct call){ op, .x = &x_shape, .weight = &weight->view->shape },
+			   CONV_INPUT_GRAD, grad, weight, options);
 }
 
 lt_tensor *lt_conv2d_weight_grad(const lt_tensor *grad, const lt_tensor *x, lt_shape weight_shape,
 				 const lt_conv_options *options)
 {
 	const char *op = "conv2d_weight_grad";
-	struct geometry geometry;
 
-	if (INVALID_ARG(op, grad) || INVALID_ARG(op, x) ||
-	    infer(op, &names[CONV_WEIGHT_GRAD], &x->view->shape, &weight_shape, options,
-		  &geometry) ||
-	    WITH_ARG_NAMES(names[CONV_WEIGHT_GRAD].both,
-			   check_grad_shape(op, grad, &geometry.y, geometry.image_rank)))
+	if (INVALID_ARG(op, grad) || INVALID_ARG(op, x))
 		return NULL;
-	return submit_conv(op, CONV_WEIGHT_GRAD, &geometry,
-			   (const lt_tensor *[]){ grad, x, LT_NONE });
+	return gradient_2d(&(struct call){ op, .x = &x->view->shape, .weight = &weight_shape },
+			   CONV_WEIGHT_GRAD, grad, x, options);
 }

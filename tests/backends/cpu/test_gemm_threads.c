@@ -70,6 +70,7 @@ static int print_digest(void)
 	absorb_layer(LT_SHAPE(4, 70, 22, 22), LT_SHAPE(70, 1, 3, 3));
 	absorb_attention(LT_SHAPE(2, 450, 12), LT_SHAPE(2, 450, 12), true);
 	absorb_attention(LT_SHAPE(9, 1, 24), LT_SHAPE(3, 1500, 24), false);
+	absorb_layer(LT_SHAPE(3, 50, 9, 40), LT_SHAPE(140, 50, 2, 5));
 	lt_scope_close(scope);
 	printf("%d %llx\n", lt_cpu_threads(), (unsigned long long)digest);
 	return 0;

@@ -7,16 +7,25 @@
 /* This many windows go through their taps together, to share the overhead of those short loops. */
 enum { GROUP = 4 };
 
-static inline char *tap_at(const struct pooling_image *image, int64_t window, int64_t row,
-			   int64_t column)
+struct tap {
+	int64_t plane, row, column;
+};
+
+/* Goes through the rows of taps in the planes from `first` to `end` - 1. */
+#define FOR_EACH_TAP_ROW(at, run, first, end)                         \
+	for (struct tap at = { first }; at.plane < (end); at.plane++) \
+		for (at.row = 0; at.row < (run)->taps[1]; at.row++)
+
+static inline char *tap_at(const struct pooling_image *image, int64_t window, struct tap tap)
 {
-	return image->data + window * image->window_stride + row * image->tap_strides[0] +
-	       column * image->tap_strides[1];
+	return image->data + window * image->window_stride + tap.plane * image->tap_strides[0] +
+	       tap.row * image->tap_strides[1] + tap.column * image->tap_strides[2];
 }
 
+/* The rows of an image of rank 2 come as planes, each of one row. */
 static inline bool is_2x2(const struct pooling_run *run)
 {
-	return run->taps[0] == 2 && run->taps[1] == 2;
+	return run->taps[0] == 2 && run->taps[1] == 1 && run->taps[2] == 2;
 }
 
 /*

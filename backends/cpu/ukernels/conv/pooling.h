@@ -9,7 +9,7 @@
 /* An image as seen by a run of windows. `data` points at the first window's first tap. */
 struct pooling_image {
 	char *data;
-	int64_t window_stride, tap_strides[2];
+	int64_t window_stride, tap_strides[WINDOW_AXES];
 	int64_t below; /* the stride to the next row of windows */
 };
 
@@ -18,17 +18,17 @@ struct pooling_image {
  * at least one.
  */
 struct pooling_run {
-	int64_t windows, taps[2], channels;
+	int64_t windows, taps[WINDOW_AXES], channels;
 	struct pooling_image x;
 	char *y; /* the pooled result, or its gradient */
 	int64_t y_stride;
 
 	/*
-	 * The gradient passes add to x_grad, but only in the rows of taps from first_row to end_row
-	 * - 1.
+	 * The gradient passes add to x_grad, but only in the planes of taps from first_plane to
+	 * end_plane - 1.
 	 */
 	struct pooling_image x_grad;
-	int64_t first_row, end_row;
+	int64_t first_plane, end_plane;
 	/*
 	 * The gradient is stored and not added. This suits a maximum whose windows cover each pixel
 	 * once.
@@ -36,7 +36,7 @@ struct pooling_run {
 	bool overwrites;
 
 	/* For POOL_ARGMAX: the first tap's position, and the steps to the next window and taps. */
-	int64_t position, window_step, tap_steps[2];
+	int64_t position, window_step, tap_steps[WINDOW_AXES];
 };
 
 typedef void pooling_kernel(const struct pooling_run *run);

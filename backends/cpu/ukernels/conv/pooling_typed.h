@@ -19,13 +19,13 @@ VECTOR_INLINE void TYPED(store)(char *to, VECTOR value, int lanes)
 }
 
 /* The hardware prefetcher cannot follow several rows at once, so this prefetches the rows below. */
-VECTOR_INLINE VECTOR TYPED(load_tap)(const struct pooling_image *image, int64_t window, int64_t row,
-				     int64_t column, int64_t offset, int lanes)
+VECTOR_INLINE VECTOR TYPED(load_tap)(const struct pooling_image *image, int64_t window,
+				     struct tap tap, int64_t offset, int lanes)
 {
-	const char *tap = tap_at(image, window, row, column) + offset;
+	const char *from = tap_at(image, window, tap) + offset;
 
-	__builtin_prefetch(tap + image->below, 0, 2);
-	return TYPED(load)(tap, lanes);
+	__builtin_prefetch(from + image->below, 0, 2);
+	return TYPED(load)(from, lanes);
 }
 
 /*
@@ -36,13 +36,12 @@ VECTOR_INLINE void TYPED(find_largest)(VECTOR *largest, const struct pooling_run
 				       int64_t window, int windows, int64_t offset, int lanes)
 {
 	for (int i = 0; i < windows; i++)
-		largest[i] = TYPED(load_tap)(&run->x, window + i, 0, 0, offset, lanes);
-	for (int64_t row = 0; row < run->taps[0]; row++) {
-		for (int64_t column = !row; column < run->taps[1]; column++) {
+		largest[i] = TYPED(load_tap)(&run->x, window + i, (struct tap){ 0 }, offset, lanes);
+	FOR_EACH_TAP_ROW(tap, run, 0, run->taps[0]) {
+		for (tap.column = !tap.plane && !tap.row; tap.column < run->taps[2]; tap.column++) {
 			for (int i = 0; i < windows; i++) {
 				VECTOR old = largest[i];
-				VECTOR x = TYPED(load_tap)(&run->x, window + i, row, column, offset,
-							   lanes);
+				VECTOR x = TYPED(load_tap)(&run->x, window + i, tap, offset, lanes);
 
 				largest[i] = pick((x <= old) | (old != old), old, x);
 			}
@@ -58,16 +57,16 @@ VECTOR_INLINE void TYPED(route_grad)(const VECTOR *largest, const struct pooling
 
 	for (int i = 0; i < windows; i++)
 		grad[i] = TYPED(load)(run->y + (window + i) * run->y_stride + offset, lanes);
-	for (int64_t row = 0; row < run->end_row; row++) {
-		for (int64_t column = 0; column < run->taps[1]; column++) {
+	FOR_EACH_TAP_ROW(tap, run, 0, run->end_plane) {
+		for (tap.column = 0; tap.column < run->taps[2]; tap.column++) {
 			for (int i = 0; i < windows; i++) {
-				VECTOR x = TYPED(load)(
-					tap_at(&run->x, window + i, row, column) + offset, lanes);
+				VECTOR x = TYPED(load)(tap_at(&run->x, window + i, tap) + offset,
+						       lanes);
 				VECTOR share = pick(holds(x, largest[i]), grad[i], zero);
-				char *to = tap_at(&run->x_grad, window + i, row, column) + offset;
+				char *to = tap_at(&run->x_grad, window + i, tap) + offset;
 
 				grad[i] = (VECTOR)((vu32)grad[i] ^ (vu32)share);
-				if (row < run->first_row)
+				if (tap.plane < run->first_plane)
 					continue;
 				__builtin_prefetch(to + run->x_grad.below, 1, 2);
 				share += run->overwrites ? zero : TYPED(load)(to, lanes);
@@ -78,29 +77,32 @@ VECTOR_INLINE void TYPED(route_grad)(const VECTOR *largest, const struct pooling
 }
 
 /*
- * Goes from the last tap to the first, so that the first match is kept. Rows and columns are
+ * Goes from the last tap to the first, so that the first match is kept. The three sides are
  * tracked separately, because each fits in a 32-bit lane where a position might not.
  */
 VECTOR_INLINE void TYPED(store_position)(VECTOR largest, const struct pooling_run *run,
 					 int64_t window, int64_t channel, int lanes)
 {
 	int64_t *positions = (int64_t *)(run->y + window * run->y_stride) + channel;
-	INTEGERS rows = { 0 }, columns = { 0 };
+	INTEGERS planes = { 0 }, rows = { 0 }, columns = { 0 };
 
-	for (int64_t row = run->taps[0] - 1; row >= 0; row--) {
-		for (int64_t column = run->taps[1] - 1; column >= 0; column--) {
-			VECTOR x = TYPED(load)(tap_at(&run->x, window, row, column) +
-						       channel * sizeof(x[0]),
-					       lanes);
+	FOR_EACH_TAP_ROW(back, run, 0, run->taps[0]) {
+		struct tap tap = { run->taps[0] - 1 - back.plane, run->taps[1] - 1 - back.row };
+
+		for (tap.column = run->taps[2] - 1; tap.column >= 0; tap.column--) {
+			VECTOR x = TYPED(load)(
+				tap_at(&run->x, window, tap) + channel * sizeof(x[0]), lanes);
 			INTEGERS matches = holds(x, largest);
 
-			rows = pick(matches, vsplat(INTEGERS, row), rows);
-			columns = pick(matches, vsplat(INTEGERS, column), columns);
+			planes = pick(matches, vsplat(INTEGERS, tap.plane), planes);
+			rows = pick(matches, vsplat(INTEGERS, tap.row), rows);
+			columns = pick(matches, vsplat(INTEGERS, tap.column), columns);
 		}
 	}
 	for (int i = 0; i < lanes; i++)
 		positions[i] = run->position + window * run->window_step +
-			       rows[i] * run->tap_steps[0] + columns[i] * run->tap_steps[1];
+			       planes[i] * run->tap_steps[0] + rows[i] * run->tap_steps[1] +
+			       columns[i] * run->tap_steps[2];
 }
 
 /* Sums each row of taps separately, which has less rounding error than one long sum. */
@@ -109,13 +111,13 @@ VECTOR_INLINE void TYPED(add_taps)(VECTOR *sums, const struct pooling_run *run, 
 {
 	for (int i = 0; i < windows; i++)
 		sums[i] = (VECTOR){ 0 };
-	for (int64_t row = 0; row < run->taps[0]; row++) {
+	FOR_EACH_TAP_ROW(tap, run, 0, run->taps[0]) {
 		VECTOR parts[GROUP] = { 0 };
 
-		for (int64_t column = 0; column < run->taps[1]; column++)
+		for (tap.column = 0; tap.column < run->taps[2]; tap.column++)
 			for (int i = 0; i < windows; i++)
-				parts[i] += TYPED(load_tap)(&run->x, window + i, row, column,
-							    offset, lanes);
+				parts[i] +=
+					TYPED(load_tap)(&run->x, window + i, tap, offset, lanes);
 		for (int i = 0; i < windows; i++)
 			sums[i] += parts[i];
 	}
@@ -126,9 +128,9 @@ VECTOR_INLINE void TYPED(spread_grad)(const struct pooling_run *run, int64_t win
 {
 	VECTOR grad = TYPED(load)(run->y + window * run->y_stride + offset, lanes);
 
-	for (int64_t row = run->first_row; row < run->end_row; row++) {
-		for (int64_t column = 0; column < run->taps[1]; column++) {
-			char *to = tap_at(&run->x_grad, window, row, column) + offset;
+	FOR_EACH_TAP_ROW(tap, run, run->first_plane, run->end_plane) {
+		for (tap.column = 0; tap.column < run->taps[2]; tap.column++) {
+			char *to = tap_at(&run->x_grad, window, tap) + offset;
 
 			TYPED(store)(to, TYPED(load)(to, lanes) + grad, lanes);
 		}
@@ -191,8 +193,9 @@ VECTOR_INLINE void TYPED(pool)(struct pooling_run run, enum pool_pass pass)
 /* With the number of taps constant, the compiler unrolls the loops over them. */
 VECTOR_INLINE void TYPED(pool_2x2)(struct pooling_run run, enum pool_pass pass)
 {
-	run.taps[0] = run.taps[1] = run.end_row = 2;
-	run.first_row = 0;
+	run.taps[0] = run.taps[2] = run.end_plane = 2;
+	run.taps[1] = 1;
+	run.first_plane = 0;
 	run.overwrites = true;
 	for (int64_t window = 0; window < run.windows; window++)
 		TYPED(pool_group)(&run, window, 1, pass);
@@ -213,7 +216,7 @@ static void TYPED(argmax)(const struct pooling_run *run)
 
 static __attribute__((unused)) void TYPED(max_grad)(const struct pooling_run *run)
 {
-	if (is_2x2(run) && run->overwrites && run->first_row == 0 && run->end_row == 2)
+	if (is_2x2(run) && run->overwrites && run->first_plane == 0 && run->end_plane == 2)
 		TYPED(pool_2x2)(*run, POOL_MAX_GRAD);
 	else
 		TYPED(pool)(*run, POOL_MAX_GRAD);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "core/util.h"
+#include "cpu/ukernels/conv/lanes.h"
 #include "cpu/ukernels/conv/winograd_transforms.h"
 
 /*
@@ -19,30 +20,6 @@ enum { WIDTH = LANES(vf32), VECTORS = 2, COLUMNS = VECTORS * WIDTH };
 
 /* This many of the filters' channels are copied at once: a cache line, if the channels are last. */
 enum { TAP_CHANNELS = CACHE_LINE / sizeof(float) };
-
-#ifdef __clang__
-#define UNROLLED _Pragma("unroll")
-#else
-#define UNROLLED _Pragma("GCC unroll 16")
-#endif
-
-VECTOR_INLINE bool all_finite(vf32 x)
-{
-	return !vany(x * 0 != 0);
-}
-
-VECTOR_INLINE vf32 load_lanes(const float *from, int64_t lanes)
-{
-	return lanes >= WIDTH ? vload(vf32, from) : vload_part(vf32, from, lanes);
-}
-
-VECTOR_INLINE void store_lanes(float *to, vf32 value, int64_t lanes)
-{
-	if (lanes >= WIDTH)
-		vstore(to, value);
-	else
-		vstore_part(to, value, lanes);
-}
 
 VECTOR_INLINE void store_points(float *to, int64_t plane, const vf32 *points)
 {

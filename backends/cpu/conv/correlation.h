@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: MIT */
+/* The form in which the CPU's methods of convolution take their work. */
+#ifndef LT_BACKENDS_CPU_CONV_CORRELATION_H
+#define LT_BACKENDS_CPU_CONV_CORRELATION_H
+
+#include "command/sliding.h"
+#include "cpu/map/epilogue.h"
+
+/* The axes of a weight that is viewed as filters: g groups, each of c channels in and o out. */
+enum { FILTER_GROUPS, FILTER_INPUTS, FILTER_TAPS, FILTER_OUTPUTS = FILTER_TAPS + WINDOW_AXES };
+
+/*
+ * Filters sliding over a batch of images: a forward pass, or one phase of an input's gradient. For
+ * a weight's gradient, `out` is y's gradient in any layout, and `filters` is the result.
+ */
+struct correlation {
+	struct view out;     /* [n, g * o, d, h, w], with the channels last */
+	struct view image;   /* [n, g * c, d, h, w] */
+	struct view filters; /* [g, c, kd, kh, kw, o] */
+	struct sliding sliding[WINDOW_AXES];
+	const struct view *bias;	 /* optional; dense */
+	const struct epilogue *epilogue; /* optional */
+
+	/*
+	 * This is a part of a correlation that needs a padded copy. Every part then makes one, so
+	 * that all are summed in the same order.
+	 */
+	bool must_copy;
+};
+
+static inline bool has_channels_last(const struct view *image)
+{
+	return image->shape.dims[1] <= 1 || image->strides[1] == 1;
+}
+
+/* Adjacent pixels of an output that still wait for its epilogue, in some of its channels. */
+struct pixel_run {
+	const struct correlation *job;
+	const struct device *device;
+	int64_t channels;
+	const float *start;
+	int64_t pixels;
+};
+
+static inline void pixel_run_finish(struct pixel_run *run)
+{
+	if (run->pixels)
+		epilogue_run(run->job->epilogue, run->device, (const char *)run->start, run->pixels,
+			     run->channels);
+	run->pixels = 0;
+}
+
+/* Joins more pixels to the run if they follow it, so that the epilogue takes as few calls as
+ * possible. */
+static inline void pixel_run_add(struct pixel_run *run, const float *start, int64_t pixels)
+{
+	if (run->pixels && start != run->start + run->pixels * run->job->out.shape.dims[1])
+		pixel_run_finish(run);
+	if (!run->pixels)
+		run->start = start;
+	run->pixels += pixels;
+}
+
+#define PERMUTE(view, ...) view_permute(view, (const int[]){ __VA_ARGS__ })
+
+/* Splits an axis in two: the groups, and the channels of each. */
+static inline void split_groups(struct view *view, int axis, int64_t groups)
+{
+	view_insert_axis(view, axis);
+	view->shape.dims[axis] = groups;
+	view->shape.dims[axis + 1] /= groups;
+	view->strides[axis] = view->strides[axis + 1] * view->shape.dims[axis + 1];
+}
+
+#endif

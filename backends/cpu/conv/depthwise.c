@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: MIT */
+/* Running a depthwise convolution and its filters' gradient. */
+#include "cpu/conv/depthwise.h"
+
+#include <string.h>
+
+#include "core/error.h"
+#include "cpu/conv/depthwise_tiles.h"
+#include "cpu/conv/packed_filters.h"
+#include "cpu/runtime/team.h"
+#include "cpu/ukernels/gemm/gemm.h"
+
+enum {
+	/* A task has about this many multiply-adds, or packs about this many taps. */
+	TASK_WORK = 1 << 18,
+	TASK_TAPS = 1 << 12,
+
+	/*
+	 * The filters' gradient is summed in parts, which are then added in order. The parts do not
+	 * depend on the number of threads, so neither does the result.
+	 */
+	MAX_PARTS = 64,
+	MAX_PARTIAL_SUMS = 1 << 19,
+};
+
+struct job {
+	struct strips strips;
+	int64_t size, taps, vectors, task_vectors;
+	/* The packed filters, or for their gradient, the sums of each part in the same layout. */
+	char *packed;
+	int64_t packed_bytes, parts;
+};
+
+/* The caller must call strips_close(), even on failure. */
+static lt_status job_open(struct job *job, const struct device *device,
+			  const struct correlation *correlation)
+{
+	const struct strips *strips = &job->strips;
+
+	TRY(strips_open(&job->strips, device, correlation));
+	job->size = dtypes[correlation->out.dtype].size;
+	job->taps = strips->tile.rows * strips->tile.taps;
+	job->vectors = ceil_div(correlation->out.shape.dims[1], strips->kernel->lanes);
+	job->task_vectors = ceil_div(TASK_TAPS, (job->taps + 1) * strips->kernel->lanes);
+	job->packed_bytes =
+		saturating_multiply(job->vectors * job->taps, strips->kernel->lanes * job->size);
+	job->parts = ceil_div(strips->count, ceil_div(TASK_WORK, strip_work(strips)));
+	return LT_OK;
+}
+
+static inline void copy_lanes(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+			      int64_t count, size_t size)
+{
+	for (int64_t i = 0; i < count; i++)
+		memcpy(to + i * to_stride, from + i * from_stride, size);
+}
+
+/* Copies the taps of one vector of channels between the filters and their packed form. */
+static inline void copy_vector(const struct job *job, int64_t vector, bool packs, int64_t size)
+{
+	const struct view *filters = &job->strips.job.filters;
+	const int64_t *dims = &filters->shape.dims[FILTER_TAPS],
+		      *steps = &filters->strides[FILTER_TAPS];
+	int64_t lanes = job->strips.kernel->lanes, stride = filters->strides[FILTER_GROUPS] * size;
+	int64_t count = min64(lanes, filters->shape.dims[FILTER_GROUPS] - vector * lanes);
+	char *packed = job->packed + vector * job->taps * lanes * size;
+	char *first = view_data(filters) + vector * lanes * stride;
+
+	if (packs && count < lanes)
+		memset(packed, 0, job->taps * lanes * size);
+	for (int64_t i = 0; i < dims[0]; i++) {
+		for (int64_t j = 0; j < dims[1]; j++) {
+			for (int64_t k = 0; k < dims[2]; k++, packed += lanes * size) {
+				char *tap =
+					first + (i * steps[0] + j * steps[1] + k * steps[2]) * size;
+
+				if (packs)
+					copy_lanes(packed, size, tap, stride, count, size);
+				else
+					copy_lanes(tap, stride, packed, size, count, size);
+			}
+		}
+	}
+}
+
+static inline void copy_vectors(const struct job *job, int64_t task, bool packs)
+{
+	int64_t end = min64((task + 1) * job->task_vectors, job->vectors);
+
+	for (int64_t vector = task * job->task_vectors; vector < end; vector++) {
+		if (job->size == sizeof(float))
+			copy_vector(job, vector, packs, sizeof(float));
+		else
+			copy_vector(job, vector, packs, sizeof(double));
+	}
+}
+
+static void pack_task(void *context, int64_t task, int worker)
+{
+	copy_vectors(context, task, true);
+}
+
+/* `context` is the job. The types are those of a frozen_maker. */
+static void pack_vectors(const struct device *device, void *packed, const void *context)
+{
+	struct job *job = (struct job *)context;
+
+	job->packed = packed;
+	team_run(device->node, ceil_div(job->vectors, job->task_vectors), pack_task, job);
+}
+
+/* A task has one block of the channels in one part of the strips. */
+static struct strip_range range_of(const struct job *job, int64_t task)
+{
+	int64_t part = task / job->strips.blocks, count = job->strips.count;
+	int64_t each = count / job->parts, longer = count % job->parts;
+
+	return (struct strip_range){ part * each + min64(part, longer),
+				     (part + 1) * each + min64(part + 1, longer),
+				     task % job->strips.blocks };
+}
+
+static void correlate_task(void *context, int64_t task, int worker)
+{
+	const struct job *job = context;
+
+	sweep_strips(&job->strips, range_of(job, task), job->strips.kernel->correlate, job->packed,
+		     worker);
+}
+
+static lt_status run_correlation(struct job *job)
+{
+	const struct device *device = job->strips.device;
+	struct packed_filters packed;
+	lt_status status =
+		pack_filters(&packed, device,
+			     &(struct filter_form){ &job->strips.job.filters, pack_vectors, job,
+						    job->packed_bytes });
+
+	job->packed = packed.data;
+	if (!status)
+		team_run(device->node, job->parts * job->strips.blocks, correlate_task, job);
+	packed_filters_free(&packed, device);
+	return status;
+}
+
+lt_status depthwise_correlate(const struct device *device, const struct correlation *correlation)
+{
+	struct job job;
+	lt_status status = job_open(&job, device, correlation) ?: run_correlation(&job);
+
+	strips_close(&job.strips);
+	return status;
+}
+
+static void sum_task(void *context, int64_t task, int worker)
+{
+	const struct job *job = context;
+	const struct strips *strips = &job->strips;
+	struct strip_range range = range_of(job, task);
+	char *sums = job->packed + task / strips->blocks * job->packed_bytes;
+	int64_t block_bytes = strips->block_channels * job->taps * job->size;
+	int64_t start = range.block * block_bytes;
+
+	memset(sums + start, 0, min64(block_bytes, job->packed_bytes - start));
+	if (range.first < range.end)
+		sweep_strips(strips, range, strips->kernel->add_filter_grad, sums, worker);
+}
+
+/* Adds some channels of the later parts to those of the first, and unpacks them. */
+static void join_task(void *context, int64_t task, int worker)
+{
+	const struct job *job = context;
+	const struct gemm_kernel *kernel = gemm_kernels()->of[job->strips.job.out.dtype];
+	int64_t task_bytes = job->packed_bytes / job->vectors * job->task_vectors;
+	int64_t bytes = min64(task_bytes, job->packed_bytes - task * task_bytes);
+	char *sums = job->packed + task * task_bytes;
+
+	for (int64_t part = 1; part < job->parts; part++)
+		kernel->add(sums, sums + part * job->packed_bytes, bytes / job->size);
+	copy_vectors(job, task, false);
+}
+
+static lt_status run_filter_grad(struct job *job)
+{
+	const struct device *device = job->strips.device;
+	int64_t most = min64(MAX_PARTS, MAX_PARTIAL_SUMS * job->size / job->packed_bytes);
+
+	job->parts = max64(min64(job->parts, most), 1);
+	job->packed = pool_allocate(device->pool, job->parts * job->packed_bytes);
+	if (!job->packed)
+		return failed();
+	team_run(device->node, job->parts * job->strips.blocks, sum_task, job);
+	team_run(device->node, ceil_div(job->vectors, job->task_vectors), join_task, job);
+	pool_free(device->pool, job->packed, job->parts * job->packed_bytes);
+	return LT_OK;
+}
+
+lt_status depthwise_filter_grad(const struct device *device, const struct correlation *correlation)
+{
+	struct job job;
+	lt_status status = job_open(&job, device, correlation) ?: run_filter_grad(&job);
+
+	strips_close(&job.strips);
+	return status;
+}

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+/* Depthwise convolution, in which each channel has one filter of its own. */
+#ifndef LT_BACKENDS_CPU_CONV_DEPTHWISE_H
+#define LT_BACKENDS_CPU_CONV_DEPTHWISE_H
+
+#include "cpu/conv/correlation.h"
+
+static inline bool is_depthwise(const struct view *filters)
+{
+	const int64_t *dims = filters->shape.dims;
+
+	return dims[FILTER_GROUPS] > 1 && dims[FILTER_INPUTS] == 1 && dims[FILTER_OUTPUTS] == 1;
+}
+
+/* These read an image in place if its channels are last, and otherwise copy it. */
+lt_status depthwise_correlate(const struct device *device, const struct correlation *correlation);
+lt_status depthwise_filter_grad(const struct device *device, const struct correlation *correlation);
+
+#endif

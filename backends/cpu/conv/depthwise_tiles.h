@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: MIT */
+/* A depthwise correlation's windows, cut into the tiles that its kernels take. */
+#ifndef LT_BACKENDS_CPU_CONV_DEPTHWISE_TILES_H
+#define LT_BACKENDS_CPU_CONV_DEPTHWISE_TILES_H
+
+#include "cpu/conv/conv_windows.h"
+#include "cpu/ukernels/conv/depthwise.h"
+
+/*
+ * A strip is a run of adjacent windows along the last side, which `spacing` tiles cover together.
+ * The windows of one tile lie `spacing` apart, so that they share pixels whatever the dilation.
+ */
+struct strips {
+	const struct device *device;
+	const struct depthwise_kernel *kernel;
+	struct correlation job; /* both its images have their channels last */
+
+	/* Strips are numbered through the whole batch. */
+	int64_t spacing, per_row, count;
+
+	/* Without overlap, each tap is a row of the tile. Entries lie `pitch` pixels apart. */
+	bool overlaps;
+	int64_t pitch;
+	struct depthwise_tile tile; /* the fields that all the tiles share */
+
+	/* The channels come in blocks, each with few enough filters to stay in L1. */
+	int64_t block_channels, blocks;
+
+	struct temporary copies[2];
+	char *scratch; /* a pixel of zeros, and then each worker's table of pixels */
+	int64_t zero_bytes, table_bytes, scratch_bytes;
+};
+
+/* The caller must call strips_close(), even on failure. */
+lt_status strips_open(struct strips *strips, const struct device *device,
+		      const struct correlation *correlation);
+void strips_close(struct strips *strips);
+
+/* Returns the multiply-adds in one block of one strip. */
+int64_t strip_work(const struct strips *strips);
+
+/* Some strips, in one block of the channels. */
+struct strip_range {
+	int64_t first, end, block;
+};
+
+/* Calls `function` for each tile in the range, and then runs the correlation's epilogue on them. */
+void sweep_strips(const struct strips *strips, struct strip_range range,
+		  depthwise_function *function, char *filters, int worker);
+
+#endif

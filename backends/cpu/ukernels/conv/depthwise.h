@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: MIT */
+/* The inner loops of a depthwise convolution, whose vectors run along the channels. */
+#ifndef LT_BACKENDS_CPU_UKERNELS_CONV_DEPTHWISE_H
+#define LT_BACKENDS_CPU_UKERNELS_CONV_DEPTHWISE_H
+
+#include "core/dtype.h"
+#include "cpu/runtime/isa.h"
+
+/* A tile has up to this many windows, whose sums are independent and so hide one another's latency.
+ */
+enum { DEPTHWISE_WINDOWS = 8 };
+
+/*
+ * A few windows along the image's last side. Their taps come in rows, and the windows overlap along
+ * each row, so that a pixel is loaded once for all the windows that read it.
+ */
+struct depthwise_tile {
+	int64_t windows, rows, taps;
+	int step; /* 1 or 2 */
+
+	/*
+	 * Tap t of window i reads the pixel at entry i * step + t of its row of this table. A row
+	 * has depthwise_row_length() entries, even if some windows are missing. Padding points to
+	 * zeros.
+	 */
+	const char *const *pixels;
+
+	/* The first window's pixel of the output, or of its gradient, and the bytes to the next. */
+	char *y;
+	int64_t y_stride;
+
+	/*
+	 * The kernel prefetches for a later tile, whose pixels and y lie these many bytes on. Only
+	 * the last `new_rows` rows of the table have not been read by the windows above.
+	 */
+	int64_t pixels_ahead, y_ahead, new_rows;
+
+	/* The tile covers the channels from `channel`, which starts a vector, to `end` - 1. */
+	int64_t channel, end;
+	char *filters;	  /* [vectors of channels][rows][taps][lanes], from channel 0 */
+	const char *bias; /* optional; from channel 0 */
+};
+
+static inline int64_t depthwise_row_length(int64_t taps, int step)
+{
+	return (DEPTHWISE_WINDOWS - 1) * step + taps;
+}
+
+typedef void depthwise_function(const struct depthwise_tile *tile);
+
+struct depthwise_kernel {
+	int lanes;
+
+	/* Writes y. Each sum starts from the bias and takes the taps in order, in any kind of tile.
+	 */
+	depthwise_function *correlate;
+
+	/* Adds the tile's terms to the filters' gradient, which is in `filters`. */
+	depthwise_function *add_filter_grad;
+};
+
+struct depthwise_kernels {
+	const struct depthwise_kernel *of[DTYPE_COUNT]; /* f32 and f64 */
+};
+
+DECLARE_KERNELS(depthwise)
+
+#endif

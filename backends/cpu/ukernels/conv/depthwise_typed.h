@@ -1,0 +1,148 @@
+/* SPDX-License-Identifier: MIT */
+/* The depthwise kernels for one type. depthwise.c defines VECTOR and TYPED. */
+#define WIDTH LANES(VECTOR)
+#define SIZE ((int64_t)sizeof(ELEMENT(VECTOR)))
+
+VECTOR_INLINE VECTOR TYPED(load)(const char *from, int lanes)
+{
+	return lanes == WIDTH ? vload(VECTOR, from) : vload_part(VECTOR, from, lanes);
+}
+
+/* Adds a few taps of one row to each window's sum. `offset` is the byte offset of the channels. */
+VECTOR_INLINE void TYPED(add_taps)(VECTOR *sums, const char *const *pixels, const char *filters,
+				   int64_t offset, int lanes, int step, int taps)
+{
+	VECTOR weights[HELD_TAPS];
+
+	UNROLLED
+	for (int t = 0; t < taps; t++)
+		weights[t] = vload(VECTOR, filters + t * VECTOR_BYTES);
+	UNROLLED
+	for (int entry = 0; entry < (WINDOWS - 1) * step + taps; entry++) {
+		VECTOR x = TYPED(load)(pixels[entry] + offset, lanes);
+
+		UNROLLED
+		for (int t = 0; t < taps; t++) {
+			int i = (entry - t) / step;
+
+			if (entry >= t && (entry - t) % step == 0 && i < WINDOWS)
+				sums[i] = vfma(x, weights[t], sums[i]);
+		}
+	}
+}
+
+/*
+ * Adds each window's term to the gradients of a few taps of one row. A missing window is skipped
+ * and not multiplied by zero, because its pixels may be infinite.
+ */
+VECTOR_INLINE void TYPED(add_windows)(const VECTOR *grads, int64_t windows,
+				      const char *const *pixels, char *filters, int64_t offset,
+				      int lanes, int step, int taps)
+{
+	VECTOR sums[HELD_TAPS] = { 0 };
+
+	UNROLLED
+	for (int i = 0; i < WINDOWS; i++) {
+		if (i == windows)
+			break;
+		UNROLLED
+		for (int t = 0; t < taps; t++)
+			sums[t] = vfma(TYPED(load)(pixels[i * step + t] + offset, lanes), grads[i],
+				       sums[t]);
+	}
+	UNROLLED
+	for (int t = 0; t < taps; t++, filters += VECTOR_BYTES)
+		vstore(filters, vload(VECTOR, filters) + sums[t]);
+}
+
+/*
+ * Goes through all the taps for one vector of channels. `values` has each window's sum or, for the
+ * filters' gradient, its gradient.
+ */
+VECTOR_INLINE void TYPED(sweep_taps)(VECTOR *values, const struct depthwise_tile *tile,
+				     int64_t offset, int lanes, int step, bool is_grad)
+{
+	char *filters = tile->filters + offset * tile->rows * tile->taps;
+	const char *const *pixels = tile->pixels;
+
+	for (int64_t row = 0; row < tile->rows; row++, pixels += (WINDOWS - 1) * step) {
+		for (int64_t left = tile->taps, count; left; left -= count) {
+			count = min64(left, HELD_TAPS);
+			UNROLLED
+			for (int taps = HELD_TAPS; taps > 0; taps--) {
+				if (taps == count && is_grad)
+					TYPED(add_windows)
+				(values, tile->windows, pixels, filters, offset, lanes, step, taps);
+				else if (taps == count) TYPED(add_taps)(values, pixels, filters,
+									offset, lanes, step, taps);
+			}
+			pixels += count;
+			filters += count * VECTOR_BYTES;
+		}
+	}
+}
+
+VECTOR_INLINE void TYPED(vector)(const struct depthwise_tile *tile, int64_t channel, int lanes,
+				 int step, bool is_grad)
+{
+	int64_t offset = channel * SIZE;
+	VECTOR bias = tile->bias ? TYPED(load)(tile->bias + offset, lanes) : (VECTOR){ 0 };
+	VECTOR values[WINDOWS];
+	char *y = tile->y + offset;
+
+	if (tile->new_rows && offset % CACHE_LINE == 0)
+		prefetch_tile(tile, offset, step);
+	UNROLLED
+	for (int i = 0; i < WINDOWS; i++)
+		values[i] = is_grad && i < tile->windows ?
+				    TYPED(load)(y + i * tile->y_stride, lanes) :
+				    bias;
+	TYPED(sweep_taps)(values, tile, offset, lanes, step, is_grad);
+	UNROLLED
+	for (int i = 0; i < WINDOWS; i++, y += tile->y_stride) {
+		if (is_grad || i == tile->windows)
+			break;
+		if (lanes == WIDTH)
+			vstore(y, values[i]);
+		else
+			vstore_part(y, values[i], lanes);
+	}
+}
+
+/* The tile is passed by value, so that the compiler knows that no store changes it. */
+VECTOR_INLINE void TYPED(vectors)(struct depthwise_tile tile, int step, bool is_grad)
+{
+	int64_t channel = tile.channel;
+
+	for (; channel + WIDTH <= tile.end; channel += WIDTH)
+		TYPED(vector)(&tile, channel, WIDTH, step, is_grad);
+	if (channel < tile.end)
+		TYPED(vector)(&tile, channel, (int)((tile.end - channel) % WIDTH), step, is_grad);
+}
+
+static void TYPED(correlate)(const struct depthwise_tile *tile)
+{
+	if (tile->step == 1)
+		TYPED(vectors)(*tile, 1, false);
+	else
+		TYPED(vectors)(*tile, 2, false);
+}
+
+static void TYPED(add_filter_grad)(const struct depthwise_tile *tile)
+{
+	if (tile->step == 1)
+		TYPED(vectors)(*tile, 1, true);
+	else
+		TYPED(vectors)(*tile, 2, true);
+}
+
+static const struct depthwise_kernel TYPED(kernel) = {
+	.lanes = WIDTH,
+	.correlate = TYPED(correlate),
+	.add_filter_grad = TYPED(add_filter_grad),
+};
+
+#undef SIZE
+#undef TYPED
+#undef VECTOR
+#undef WIDTH

@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: MIT */
+/* The CPU's depthwise kernels and Winograd's F(2, 3), and an image's bits in any batch. */
+#include <math.h>
+
+#include "convolutions.h"
+
+/* With frozen filters over this many channels, F(2, 3) is chosen on every instruction set. */
+enum { MANY_CHANNELS = 45 };
+
+static lt_tensor *frozen(lt_tensor *x)
+{
+	assert_ok(lt_freeze(x));
+	return x;
+}
+
+static lt_tensor *run_layer(const struct layer *layer, const lt_tensor *x, const lt_tensor *weight,
+			    const lt_tensor *bias)
+{
+	return layer->run(x, weight, bias, &layer->options);
+}
+
+static int64_t outputs_of(const struct layer *layer)
+{
+	return layer->run == lt_conv_nd ? layer->weight.dims[0] :
+					  layer->weight.dims[1] * layer->options.groups;
+}
+
+TEST(depthwise_layers_match_the_reference)
+{
+	for (int i = 0; i < 90; i++) {
+		struct layer layer = random_layer(i % 5 ? lt_conv_nd : lt_conv_transpose_nd,
+						  (int)PICK(1, 1, 2, 2, 3), random_int(2, 35), 1, 1,
+						  i % 2 ? 40 : 10);
+
+		check_layer(&layer, i % 4 ? LT_F32 : LT_F64);
+	}
+}
+
+TEST(long_depthwise_filters_take_the_channels_in_blocks)
+{
+	check_layer(&(struct layer){ lt_conv_nd, LT_SHAPE(1, 150, 150), LT_SHAPE(150, 1, 101),
+				     *LT_CONV_ND(.padding_before = { 7 }, .groups = 150) },
+		    LT_F32);
+}
+
+/* Sums of small integers are exact, so every method must give the reference's values. */
+static lt_tensor *small_integers(lt_shape shape)
+{
+	return lt_round(lt_mul(random_tensor(shape, LT_F32), lt_float(4)));
+}
+
+static void set_random_element(lt_tensor *x, double value)
+{
+	assert_ok(lt_copy_(lt_select(lt_view(x, LT_SHAPE(-1)), 0, random_int(0, lt_numel(x) - 1)),
+			   lt_float(value)));
+}
+
+/* The tile that has the last windows also reads the last pixel through windows that do not exist.
+ */
+TEST(a_depthwise_tap_that_reads_no_infinity_has_a_finite_gradient)
+{
+	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(2, 1, 4), 1, 2, 3, INFINITY, 1, 1, 1, 1);
+
+	assert_values(lt_conv2d_weight_grad(lt_ones(LT_SHAPE(2, 1, 2), LT_F32, NULL), x,
+					    LT_SHAPE(2, 1, 1, 3), LT_CONV(.groups = 2)),
+		      3, 5, INFINITY, 2, 2, 2);
+}
+
+static void check_exactly(const struct layer *layer, bool with_infinity)
+{
+	lt_tensor *x = small_integers(layer->x), *weight = frozen(small_integers(layer->weight));
+	lt_tensor *bias = random_int(0, 1) ? small_integers(LT_SHAPE(outputs_of(layer))) : LT_NONE;
+
+	if (with_infinity)
+		set_random_element(x, INFINITY);
+	assert_same(run_layer(layer, random_int(0, 1) ? channels_last(x) : random_layout(x), weight,
+			      bias),
+		    run_layer(layer, on_reference(x), on_reference(weight), on_reference(bias)));
+}
+
+TEST(winograd_pairs_keep_small_integers_and_infinities)
+{
+	FOR_ROUNDS(round, 30) {
+		struct layer layer = random_layer(
+			round % 3 ? lt_conv_nd : lt_conv_transpose_nd, round % 5 ? 1 : 2, 1,
+			MANY_CHANNELS - random_int(0, 5), MANY_CHANNELS + random_int(0, 5), 70);
+
+		layer.x.dims[0] = 1;
+		check_exactly(&layer, round % 7 == 0);
+	}
+}
+
+TEST(winograd_pairs_take_volumes_and_many_channels_in_blocks)
+{
+	check_exactly(&(struct layer){ lt_conv_nd, LT_SHAPE(1, 32, 3, 3, 13),
+				       LT_SHAPE(33, 32, 2, 3, 3),
+				       *LT_CONV_ND(.padding_before = { 1, 1, 1 }) },
+		      false);
+	check_exactly(&(struct layer){ lt_conv_nd, LT_SHAPE(1, 261, 37), LT_SHAPE(131, 261, 3),
+				       *LT_CONV_ND(.dilation = { 2 }) },
+		      false);
+}
+
+/* A model that is causal in exact arithmetic must be so in its bits too. */
+TEST(an_output_does_not_depend_on_pixels_outside_its_window)
+{
+	FOR_ROUNDS(round, 8) {
+		int64_t taps = 2 + round, at = random_int(50, 100);
+		lt_tensor *weight = frozen(random_tensor(LT_SHAPE(64, 64, taps), LT_F32));
+		lt_tensor *x = random_tensor(LT_SHAPE(1, 64, 150), LT_F32);
+		lt_tensor *before = lt_conv_nd(x, weight, LT_NONE, NULL), *after;
+
+		assert_ok(lt_copy_(lt_select(x, 2, at), lt_float(1e20)));
+		after = lt_conv_nd(x, weight, LT_NONE, NULL);
+		assert_same(lt_slice(after, 2, 0, at - taps + 1, 1),
+			    lt_slice(before, 2, 0, at - taps + 1, 1));
+		assert_same(lt_slice(after, 2, at + 1, 140, 1),
+			    lt_slice(before, 2, at + 1, 140, 1));
+	}
+}
+
+static lt_tensor *activated(const struct layer *layer, const lt_tensor *x, const lt_tensor *weight)
+{
+	lt_tensor *y = lt_mul(lt_relu(run_layer(layer, x, weight, LT_NONE)), lt_float(3));
+
+	/* This copy lets the layer have an epilogue, which cannot write a graph's output. */
+	return lt_clone(lt_flip(y, LT_AXES(1)));
+}
+
+TEST(an_epilogue_runs_once_on_every_element)
+{
+	FOR_ROUNDS(round, 24) {
+		int rank = 1 + round % 2;
+		struct layer layer =
+			round % 3 ? random_layer(lt_conv_nd, rank, 1, MANY_CHANNELS, PICK(48, 150),
+						 400) :
+				    random_layer(lt_conv_nd, rank, PICK(20, 500), 1, 1, 400);
+		lt_tensor *x = random_tensor(layer.x, LT_F32), *y;
+		lt_tensor *weight = frozen(random_tensor(layer.weight, LT_F32));
+		lt_graph *graph;
+
+		assert_ok(lt_capture_begin());
+		y = activated(&layer, lt_capture_input(layer.x, LT_F32, NULL), weight);
+		graph = lt_capture_end(&y, 1);
+		assert_made(graph);
+		assert_ok(lt_graph_run(graph, &x, 1, &y, 1));
+		assert_same(y, activated(&layer, x, weight));
+		lt_graph_free(graph);
+	}
+}
