@@ -68,7 +68,7 @@ enum command_kind {
 	 * The reverse of a gather: puts each element of in[0] where in[1] says in out[0]. It goes
 	 * in order along the axis, so the last of several writes to one place stays. With
 	 * `accumulate` it adds instead, and the dtype is a compute dtype. It writes nothing if an
-	 * index is out of range.
+	 * index is out of range, unless `may_write_first` is set.
 	 */
 	COMMAND_SCATTER,
 
@@ -120,6 +120,15 @@ enum command_kind {
 	 * The outputs are row-major, in the compute dtype of in[0].
 	 */
 	COMMAND_NORMALIZE_GRAD,
+
+	/*
+	 * This command is optional. It gives the gradients of a batch norm in training. in[0], the
+	 * input, and in[1], the result's gradient, are [outer, channels, inner]. in[2], in[3] and
+	 * in[4] are each channel's mean, inverse deviation, and inverse deviation times weight. The
+	 * outputs get the gradients of the input, the weight and the bias. All are row-major, and
+	 * have one compute dtype.
+	 */
+	COMMAND_BATCH_NORM_GRAD,
 
 	/*
 	 * Copies the bytes of in[0] to out[0]. Both are dense with the same strides, and exactly
@@ -175,7 +184,7 @@ struct command {
 		struct {
 			int axis;
 			bool from_end; /* a negative index counts from the end */
-			bool accumulate;
+			bool accumulate, may_write_first;
 		} index;
 		struct {
 			int axis;
@@ -219,6 +228,7 @@ static inline bool is_shortcut(const struct command *command)
 {
 	return command->kind == COMMAND_ATTENTION || command->kind == COMMAND_COMPRESS ||
 	       command->kind == COMMAND_NORMALIZE_GRAD ||
+	       command->kind == COMMAND_BATCH_NORM_GRAD ||
 	       (command->kind == COMMAND_SORT && command->sort.gives_elements);
 }
 

@@ -13,14 +13,14 @@
 #define MIN_CUT_WIDTH 256
 
 /* The program runs on a band of whole rows, which has up to this many elements. */
-#define BAND_ELEMENTS 4096
+#define BAND_ELEMENTS 2048
 
 struct stacks {
 	const struct pass *pass;
-	accumulate_kernel *accumulate;
+	accumulate_kernel *add_rows, *add_chains;
 	int size, chains;
 	int64_t pitch; /* the bytes from one chain's row of totals to the next */
-	/* The program only loads, so the kernel reads the input where it lies. */
+	/* The kernel does all of the program, and so reads the input where it lies. */
 	bool is_plain;
 	struct walk bands; /* its one tile has the shape of a band */
 	int64_t band_rows;
@@ -33,11 +33,11 @@ static void add_rows(const struct stacks *stacks, char *totals, int64_t first,
 	const int chains = stacks->chains;
 
 	for (int64_t i = 0; i < min64(rows.count, chains); i++)
-		stacks->accumulate(totals + ((first + i) & (chains - 1)) * stacks->pitch,
-				   &(struct fold_rows){ rows.data + i * rows.stride,
-							(rows.count - i - 1) / chains + 1,
-							rows.bytes, chains * rows.stride },
-				   first + i < chains);
+		stacks->add_rows(totals + ((first + i) & (chains - 1)) * stacks->pitch,
+				 &(struct fold_rows){ rows.data + i * rows.stride,
+						      (rows.count - i - 1) / chains + 1, rows.bytes,
+						      chains * rows.stride },
+				 first + i < chains);
 }
 
 /* Bands that feed the same chains follow one another, so that those totals stay in the cache. */
@@ -80,12 +80,12 @@ static void fold_stack(const void *context, const struct tile *stack, int worker
 		add_rows(stacks, totals, 0,
 			 (struct fold_rows){ tile_data(stack, pass->leader), pass->length, bytes,
 					     pass->walk.axes[down].strides[pass->leader] *
-						     stacks->size });
+						     pass->walk.operands[pass->leader].size });
 	else
 		add_bands(stacks, totals, stack);
 	for (int64_t half = stacks->chains / 2; half; count = min64(count, half), half /= 2)
 		for (int64_t i = half; i < count; i++)
-			stacks->accumulate(totals + (i - half) * pitch,
+			stacks->add_chains(totals + (i - half) * pitch,
 					   &(struct fold_rows){ totals + i * pitch, 1, bytes },
 					   false);
 	results.extents[down] = 1;
@@ -144,6 +144,21 @@ static int64_t plan_bands(struct stacks *stacks, struct interpreter *interpreter
 	}
 }
 
+/* Returns a kernel that does the whole program as it reads the only input, or NULL. */
+static accumulate_kernel *kernel_for_input(const struct command *command, accumulate_kernel *plain)
+{
+	const struct program *program = command->program;
+	const struct instruction *load = &program->code[0], *cast = &program->code[1];
+
+	if (command->input_count > 1 || load->op != OP_LOAD || program->length > 2)
+		return NULL;
+	if (program->length == 1)
+		return plain;
+	return command->fold == FOLD_SUM && cast->op == OP_CAST && cast->dtype == LT_F32 ?
+		       fold_kernels()->accumulate_halves[load->dtype] :
+		       NULL;
+}
+
 bool fold_wide_rows(struct pass *pass)
 {
 	const struct command *command = pass->reduction->command;
@@ -159,11 +174,13 @@ bool fold_wide_rows(struct pass *pass)
 	    across[-1].extent != pass->length || pass->length * across->extent < MIN_STACK_ELEMENTS)
 		return false;
 	stacks.pass = pass;
-	stacks.accumulate = fold_kernels()->accumulate[command->fold][dtype];
+	stacks.add_chains = fold_kernels()->accumulate[command->fold][dtype];
 	stacks.size = dtypes[dtype].size;
 	stacks.chains = CHAINS(stacks.size);
-	stacks.is_plain = program->length == 1 && program->code[0].op == OP_LOAD &&
-			  program->code[0].args[0] == pass->leader;
+	stacks.add_rows = kernel_for_input(command, stacks.add_chains);
+	stacks.is_plain = stacks.add_rows;
+	if (!stacks.is_plain)
+		stacks.add_rows = stacks.add_chains;
 	width = choose_width(pass, stacks.size);
 	if (!stacks.is_plain) {
 		stacks.bands = *walk;

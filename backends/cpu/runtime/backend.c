@@ -30,6 +30,11 @@ static bool cpu_supports(const struct device *device, const struct command *comm
 		return takes_epilogue(command);
 	if (command->kind == COMMAND_ATTENTION)
 		return cpu_supports_attention(command);
+	if (command->kind == COMMAND_BATCH_NORM_GRAD) {
+		const int64_t *dims = command->in[0]->shape.dims;
+
+		return (dims[2] > 1 ? dims[2] : dims[1]) >= MIN_BATCH_RUN;
+	}
 	if (command->kind == COMMAND_NORMALIZE || command->kind == COMMAND_NORMALIZE_GRAD) {
 		int64_t length = command->in[0]->shape.dims[command->normalize.axis];
 
@@ -58,6 +63,7 @@ const struct backend cpu_backend = {
 		[COMMAND_NORMALIZE] = cpu_normalize,
 		[COMMAND_NORMALIZE_GRAD] = cpu_normalize_grad,
 		[COMMAND_ATTENTION] = cpu_attention,
+		[COMMAND_BATCH_NORM_GRAD] = cpu_batch_norm_grad,
 	},
 };
 

@@ -46,9 +46,10 @@ static const lt_tensor *apart_from(const struct view *target, const lt_tensor *x
 	return x && views_may_overlap(x->view, target) ? lt_clone(x) : x;
 }
 
-/* This function leaves its temporaries in the scope. */
+/* A target that `is_new` is dropped on failure. This leaves its temporaries in the scope. */
 static lt_status submit_scatter(const char *op, const struct view *target, int axis,
-				const lt_tensor *index, const lt_tensor *source, bool accumulate)
+				const lt_tensor *index, const lt_tensor *source, bool accumulate,
+				bool is_new)
 {
 	lt_status status;
 
@@ -58,7 +59,7 @@ static lt_status submit_scatter(const char *op, const struct view *target, int a
 		return failed();
 	status = submit(&(struct command){ COMMAND_SCATTER, op, 2, 1,
 					   .in = { source->view, index->view }, .out = { target },
-					   .index = { axis, true, accumulate } });
+					   .index = { axis, true, accumulate, is_new } });
 	/* A bad index stops the command before it writes, so the storage keeps its old version. */
 	if (status == LT_ERR_INDEX)
 		target->storage->version--;
@@ -111,8 +112,8 @@ bool scatters_in_place(const lt_tensor *x, const lt_tensor *source)
 	return !tape_follows((const lt_tensor *[]){ x, source }, 2);
 }
 
-lt_status scatter_in_place(const char *op, const lt_tensor *x, int axis, const lt_tensor *index,
-			   const lt_tensor *source, bool accumulate)
+static lt_status scatter_into(const char *op, const lt_tensor *x, int axis, const lt_tensor *index,
+			      const lt_tensor *source, bool accumulate, bool is_new)
 {
 	struct view target;
 	lt_status status;
@@ -131,9 +132,15 @@ lt_status scatter_in_place(const char *op, const lt_tensor *x, int axis, const l
 	else
 		status = submit_scatter(op, &target, axis, index,
 					fit_source(op, source, target.dtype, index, device_of(x)),
-					accumulate);
+					accumulate, is_new);
 	lt_scope_close(scope);
 	return status;
+}
+
+lt_status scatter_in_place(const char *op, const lt_tensor *x, int axis, const lt_tensor *index,
+			   const lt_tensor *source, bool accumulate)
+{
+	return scatter_into(op, x, axis, index, source, accumulate, false);
 }
 
 lt_tensor *scatter_sum(const char *op, const lt_shape *shape, int axis, const lt_tensor *index,
@@ -142,7 +149,7 @@ lt_tensor *scatter_sum(const char *op, const lt_shape *shape, int axis, const lt
 	lt_dtype dtype = compute_dtype(values->view->dtype);
 	lt_tensor *result = zero_filled(op, new_result(device_of(index), shape, dtype, NULL));
 
-	return unless_failed(result, scatter_in_place(op, result, axis, index, values, true));
+	return unless_failed(result, scatter_into(op, result, axis, index, values, true, true));
 }
 
 /* The inputs of a scatter. */
@@ -206,7 +213,7 @@ lt_tensor *scatter(const char *op, const lt_tensor *x, int axis, const lt_tensor
 	result = copy_into(op, new_result_like(device, x->view, scatter_dtype(dtype, accumulate)),
 			   x->view);
 	result = unless_failed(result,
-			       scatter_in_place(op, result, axis, index, source, accumulate));
+			       scatter_into(op, result, axis, index, source, accumulate, true));
 	result = RECORD(result, op, accumulate ? &scatter_add_rule : &scatter_rule,
 			INPUTS(source, x), SAVE({ index, accumulate ? FOR_INPUT(SOURCE) : 0 }),
 			ARGUMENTS(&axis));

@@ -5,8 +5,16 @@
 #include <libtensor/create.h>
 #include <libtensor/norm.h>
 
+#include "lower/copy.h"
 #include "ops/nn/norm.h"
 #include "tape/record.h"
+
+/* Returns the factor by which each channel's deviations are multiplied. */
+static const lt_tensor *gain_of(const struct standard *standard, const lt_tensor *weight)
+{
+	return weight ? lt_mul(standard->scale, lt_cast(weight, working_dtype(standard))) :
+			standard->scale;
+}
 
 /*
  * Returns the gradient, less its parts along the standardized values and their mean. The weight is
@@ -19,18 +27,74 @@ static lt_tensor *batch_input_gradient(const struct standard *standard, const lt
 	lt_dtype dtype = working_dtype(standard);
 	lt_tensor *count = lt_int(count_over(standard)), *mean = lt_div(bias_grad, count);
 	lt_tensor *slope = lt_mul(lt_div(weight_grad, count), standard->scale);
-	const lt_tensor *scale =
-		weight ? lt_mul(standard->scale, lt_cast(weight, dtype)) : standard->scale;
+	const lt_tensor *gain = gain_of(standard, weight);
 	struct map map;
 	struct reg g;
 
-	if (!mean || !slope || !scale)
+	if (!mean || !slope || !gain)
 		return NULL;
 	g = start_weighted(&map, grad, NULL);
 	g = SUB(g, map_load(&map, mean->view, dtype));
 	g = SUB(g, MUL(deviation(&map, standard), map_load(&map, slope->view, dtype)));
 	return map_into(new_result_like(device_of(grad), standard->x->view, dtype),
-			MUL(g, map_load(&map, scale->view, dtype)));
+			MUL(g, map_load(&map, gain->view, dtype)));
+}
+
+/* Views a tensor that is laid out like `x` as [outer, channels, inner]. Returns true if that is
+ * dense. */
+static bool view_by_channel(struct view *view, const struct view *x)
+{
+	lt_shape shape = LT_SHAPE(1, x->shape.dims[1], 1);
+	int order[LT_MAX_RANK], side = 0;
+
+	view_axis_order(x, order);
+	for (int i = 0; i < x->shape.ndim; i++) {
+		if (order[i] == 1)
+			side = 2;
+		else
+			shape.dims[side] *= x->shape.dims[order[i]];
+	}
+	view_permute(view, order);
+	return view_is_contiguous(view) && view_reshape(view, &shape);
+}
+
+/* Finds all the gradients with one command. Returns false if the device has none for this input. */
+static bool fused_backward(struct node *node, const struct standard *standard,
+			   const lt_tensor *grad)
+{
+	const struct view *x = standard->x->view;
+	struct device *device = device_of(grad);
+	struct view views[3] = { *x, *grad->view };
+	struct command command = { COMMAND_BATCH_NORM_GRAD, standard->op, 5, 3,
+				   .in = { &views[0], &views[1], standard->mean->view,
+					   standard->scale->view } };
+	const lt_tensor *gain;
+	lt_tensor *grads[3];
+
+	if (x->dtype != working_dtype(standard) || !view_numel(x) ||
+	    !view_by_channel(&views[0], x) || !device_supports(device, &command))
+		return false;
+	if (!view_by_channel(&views[1], x)) {
+		grad = copy_into(standard->op, new_result_like(device, x, x->dtype), grad->view);
+		if (!grad)
+			return true;
+		views[1] = *grad->view;
+		view_by_channel(&views[1], x);
+	}
+	gain = gain_of(standard, saved_tensor(node, 1));
+	for (int i = 0; i < 3; i++)
+		grads[i] = new_result_like(device, i ? standard->mean->view : x, x->dtype);
+	if (!gain || !grads[0] || !grads[1] || !grads[2])
+		return true;
+	views[2] = *grads[0]->view;
+	view_by_channel(&views[2], x);
+	command.in[4] = gain->view;
+	for (int i = 0; i < 3; i++)
+		command.out[i] = i ? grads[i]->view : &views[2];
+	if (!submit(&command))
+		for (int i = 0; i < 3; i++)
+			node->inputs[i].grad = grads[i];
+	return true;
 }
 
 static void batch_backward(struct node *node, const lt_tensor *grad)
@@ -43,8 +107,11 @@ static void batch_backward(struct node *node, const lt_tensor *grad)
 	const lt_shape *shape = &grad->view->shape;
 	lt_tensor *weight_grad, *bias_grad;
 	struct map map;
-	struct reg g = start_weighted(&map, grad, NULL);
+	struct reg g;
 
+	if (wants_gradient(node, 0) && fused_backward(node, &standard, grad))
+		return;
+	g = start_weighted(&map, grad, NULL);
 	bias_grad = map_fold(device_of(grad), FOLD_SUM, g, shape, standard.axes);
 	node->inputs[2].grad = bias_grad;
 	if (!standard.x || !bias_grad)

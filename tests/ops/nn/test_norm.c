@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "compare.h"
+#include "sums.h"
 
 static lt_tensor *wide(const lt_tensor *x)
 {
@@ -92,6 +93,14 @@ static void find_gradients(int norm, const lt_tensor *x, const lt_tensor *weight
 }
 
 /* A gradient is a difference of sums, so its error is relative to the largest of them. */
+static void assert_gradient(const lt_tensor *actual, const lt_tensor *expected, lt_dtype dtype)
+{
+	double largest;
+
+	assert_ok(lt_item(lt_max(lt_abs(expected), LT_ALL_AXES, false), LT_F64, &largest));
+	assert_close(actual, expected, 0, 32 * epsilon_of(dtype) * largest);
+}
+
 TEST(gradients_of_many_lines_are_those_of_the_reference)
 {
 	static const int64_t lengths[] = { 4, 7, 16, 21, 77, 384, 2500 };
@@ -107,13 +116,8 @@ TEST(gradients_of_many_lines_are_those_of_the_reference)
 		grad = lt_expand(round % 7 ? grad : random_layout(grad), lt_shape_of(x));
 		find_gradients(round % 4, round % 6 ? x : random_layout(x), weight, grad, actual);
 		find_gradients(round % 4, wide(x), wide(weight), wide(grad), expected);
-		for (int i = 0; i < (round % 4 < 2 ? 1 : 2); i++) {
-			double largest;
-
-			assert_ok(lt_item(lt_max(lt_abs(expected[i]), LT_ALL_AXES, false), LT_F64,
-					  &largest));
-			assert_close(actual[i], expected[i], 0, 32 * epsilon_of(dtype) * largest);
-		}
+		for (int i = 0; i < (round % 4 < 2 ? 1 : 2); i++)
+			assert_gradient(actual[i], expected[i], dtype);
 	}
 }
 
@@ -177,6 +181,40 @@ TEST(batch_norm_in_training_follows_its_definition)
 		assert_normalized(lt_batch_norm(x, LT_NONE, LT_NONE, weight, bias, true, 0.1, 0.01),
 				  defined(x, LT_AXES(0, 2), true, lt_unsqueeze(weight, LT_AXES(1)),
 					  lt_unsqueeze(bias, LT_AXES(1))));
+	}
+}
+
+static void find_batch_gradients(lt_tensor *const *operands, const lt_tensor *grad,
+				 lt_tensor **grads)
+{
+	lt_tensor *leaves[3];
+
+	for (int i = 0; i < 3; i++)
+		leaves[i] = as_leaf(lt_detach(operands[i]));
+	assert_ok(lt_backward_from(
+		lt_batch_norm(leaves[0], LT_NONE, LT_NONE, leaves[1], leaves[2], true, 0.1, 0.01),
+		grad, NULL));
+	for (int i = 0; i < 3; i++)
+		grads[i] = lt_cast(lt_grad(leaves[i]), LT_F64);
+}
+
+TEST(batch_norm_has_the_gradients_of_the_reference_in_any_layout)
+{
+	FOR_ROUNDS(round, 18) {
+		lt_dtype dtype = round % 2 ? LT_F32 : LT_F64;
+		lt_shape shape = LT_SHAPE(random_int(2, 9), random_int(round % 3 == 1 ? 14 : 1, 45),
+					  random_int(3, 9), random_int(4, 9));
+		lt_tensor *x = random_tensor(shape, dtype), *grad = random_tensor(shape, dtype);
+		lt_tensor *weight = random_tensor(LT_SHAPE(shape.dims[1]), dtype);
+		lt_tensor *actual[3], *expected[3];
+
+		x = round % 3 == 0 ? x : round % 3 == 1 ? channels_last(x) : random_layout(x);
+		find_batch_gradients((lt_tensor *[]){ x, weight, weight },
+				     round < 9 ? grad : channels_last(grad), actual);
+		find_batch_gradients((lt_tensor *[]){ wide(x), wide(weight), wide(weight) },
+				     wide(grad), expected);
+		for (int i = 0; i < 3; i++)
+			assert_gradient(actual[i], expected[i], dtype);
 	}
 }
 

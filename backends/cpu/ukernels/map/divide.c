@@ -21,21 +21,26 @@ static struct divisor divisor_of(uint64_t value, int bits)
 	int logarithm = value == 1 ? 0 : 64 - __builtin_clzll(value - 1); /* rounded up */
 	unsigned __int128 excess = ((unsigned __int128)1 << logarithm) - value;
 
+	if (bits == 8)
+		return (struct divisor){ value, UINT16_MAX / value };
 	return (struct divisor){ value, (uint64_t)((excess << bits) / value) + 1, logarithm > 0,
 				 logarithm - (logarithm > 0) };
 }
 
-/* Returns the high half of each product. The even and the odd lanes each take a wide product. */
-#define DEFINE_HIGH_PRODUCT(type, wide, bits)                                             \
-	VECTOR_INLINE type high_product_##type(type a, uint64_t multiplier)               \
-	{                                                                                 \
-		const ELEMENT(wide) low = (ELEMENT(type)) - 1, factor = multiplier & low; \
-                                                                                          \
-		return (type)(((wide)a & low) * factor >> bits |                          \
-			      (((wide)a >> bits) * factor & (ELEMENT(wide)) ~low));       \
-	}
-DEFINE_HIGH_PRODUCT(vu8, vu16, 8)
-DEFINE_HIGH_PRODUCT(vu16, vu32, 16)
+/* These return the high half of each product. */
+VECTOR_INLINE vu16 high_product_vu16(vu16 a, uint64_t multiplier)
+{
+#if defined(VECTOR_AVX512)
+	return (vu16)_mm512_mulhi_epu16((__m512i)a, (__m512i)vsplat(vu16, multiplier));
+#elif defined(VECTOR_AVX2)
+	return (vu16)_mm256_mulhi_epu16((__m256i)a, (__m256i)vsplat(vu16, multiplier));
+#else
+	const uint32_t factor = (uint16_t)multiplier;
+
+	return (vu16)(((vu32)a & UINT16_MAX) * factor >> 16 |
+		      (((vu32)a >> 16) * factor & 0xffff0000));
+#endif
+}
 
 VECTOR_INLINE vu64 product_of_low_halves(vu64 a, vu64 b)
 {
@@ -65,14 +70,25 @@ VECTOR_INLINE vu64 high_product_vu64(vu64 a, uint64_t multiplier)
 	return product_of_low_halves(a >> 32, high) + (middle >> 32) + (other >> 32);
 }
 
-/* No instruction shifts bytes, and the compiler would take them one by one. */
-VECTOR_INLINE vu8 shift_bytes(vu8 a, int count)
-{
-	return (vu8)((vu16)a >> count) & (uint8_t)(UINT8_MAX >> count);
-}
+#define DEFINE_QUOTIENT(type)                                                                \
+	VECTOR_INLINE type quotient_##type(type a, struct divisor divisor)                   \
+	{                                                                                    \
+		type high = high_product_##type(a, divisor.multiplier);                      \
+                                                                                             \
+		return (high + ((a - high) >> divisor.first_shift)) >> divisor.second_shift; \
+	}
+DEFINE_QUOTIENT(vu16)
+DEFINE_QUOTIENT(vu32)
+DEFINE_QUOTIENT(vu64)
 
-#define SHIFT(a, count) \
-	(sizeof((a)[0]) == 1 ? (__typeof__(a))shift_bytes((vu8)(a), count) : (a) >> (count))
+/* In 16 bits, a byte's quotient needs no shifts: it is (a + 1) * (65535 / divisor) >> 16. */
+VECTOR_INLINE vu8 quotient_vu8(vu8 a, struct divisor divisor)
+{
+	const uint64_t multiplier = divisor.multiplier;
+
+	return (vu8)(high_product_vu16(((vu16)a & UINT8_MAX) + 1, multiplier) |
+		     high_product_vu16(((vu16)a >> 8) + 1, multiplier) << 8);
+}
 
 /*
  * A negative dividend is inverted before and after the division, which rounds down. Negating it
@@ -83,10 +99,8 @@ VECTOR_INLINE vu8 shift_bytes(vu8 a, int count)
 	{                                                                                        \
 		type negative = (type)((signed_type)a < 0) & (ELEMENT(type)) - mode.is_signed;   \
 		type carry = negative & (ELEMENT(type)) - mode.truncates;                        \
-		type dividend = (a ^ negative) - carry;                                          \
-		type high = high_product_##type(dividend, divisor.multiplier);                   \
-		type sum = high + SHIFT(dividend - high, divisor.first_shift);                   \
-		type quotient = (SHIFT(sum, divisor.second_shift) ^ negative) - carry;           \
+		type quotient =                                                                  \
+			(quotient_##type((a ^ negative) - carry, divisor) ^ negative) - carry;   \
                                                                                                  \
 		return mode.gives_remainder ? a - quotient * (ELEMENT(type))divisor.value :      \
 					      quotient;                                          \
@@ -96,8 +110,11 @@ VECTOR_INLINE vu8 shift_bytes(vu8 a, int count)
 				      struct divisor divisor, struct mode mode)                  \
 	{                                                                                        \
 		size_t rest = count % LANES(type), end = (count - rest) * sizeof(ELEMENT(type)); \
+		size_t at = 0;                                                                   \
                                                                                                  \
-		for (size_t at = 0; at < end; at += VECTOR_BYTES)                                \
+		for (; !mode.is_signed && !mode.gives_remainder && at < end; at += VECTOR_BYTES) \
+			vstore(out + at, quotient_##type(vload(type, in + at), divisor));        \
+		for (; at < end; at += VECTOR_BYTES)                                             \
 			vstore(out + at, divide_##type(vload(type, in + at), divisor, mode));    \
 		if (rest)                                                                        \
 			vstore_part(                                                             \

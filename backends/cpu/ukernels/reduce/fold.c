@@ -11,6 +11,9 @@
 
 #define CHAIN_VECTORS (WIDEST_VECTOR / VECTOR_BYTES)
 
+/* A line fetches this far ahead, so that memory stays busy while a block's chains are joined. */
+#define PREFETCH_BYTES 2048
+
 /* The operations of one reduction on one dtype. The code below is inlined for each reducer. */
 struct reducer {
 	int size;
@@ -20,6 +23,8 @@ struct reducer {
 	 * element for a minimum or maximum.
 	 */
 	vu8 (*start)(vu8 first);
+	/* This is NULL, or makes a vector from half as many bytes. Only accumulate() uses it. */
+	vu8 (*widen)(const char *halves);
 };
 
 static __attribute__((noinline)) vu8 load_last(const char *data, const char *end)
@@ -67,10 +72,12 @@ VECTOR_INLINE void fold_lines(char *results, const struct fold_block *block, str
 
 		for (int v = 0; v < CHAIN_VECTORS; v++)
 			chains[v] = reducer.start(vrepeat(row, reducer.size));
-		for (size_t i = 0; i < whole; i += WIDEST_VECTOR)
+		for (size_t i = 0; i < whole; i += WIDEST_VECTOR) {
+			__builtin_prefetch(row + i + PREFETCH_BYTES);
 			for (int v = 0; v < CHAIN_VECTORS; v++)
 				chains[v] = reducer.join(chains[v],
 							 vload(vu8, row + i + v * VECTOR_BYTES));
+		}
 		for (int v = 0; whole < bytes && v < CHAIN_VECTORS; v++)
 			chains[v] =
 				pick(vload(vu8, tail_mask + v * VECTOR_BYTES),
@@ -138,19 +145,26 @@ VECTOR_INLINE void fold(char *results, const struct fold_block *block, struct re
 #define SWEPT_ROWS 4
 #define STRIP_VECTORS 4
 
+/* Loads the elements that belong to the chains at byte `at`. */
+VECTOR_INLINE vu8 load_row(const char *row, size_t at, struct reducer reducer)
+{
+	return reducer.widen ? reducer.widen(row + at / 2) : vload(vu8, row + at);
+}
+
 VECTOR_INLINE void accumulate_strip(char *chains, struct fold_rows rows, size_t at, int vectors,
 				    bool starts, struct reducer reducer)
 {
-	const char *data = rows.data + at;
+	const char *data = rows.data;
 	vu8 strip[STRIP_VECTORS];
 
 	for (int v = 0; v < vectors; v++)
-		strip[v] = starts ? reducer.start(vload(vu8, data + v * VECTOR_BYTES)) :
+		strip[v] = starts ? reducer.start(load_row(data, at + v * VECTOR_BYTES, reducer)) :
 				    vload(vu8, chains + at + v * VECTOR_BYTES);
 #pragma GCC unroll 1
 	for (int64_t row = 0; row < rows.count; row++, data += rows.stride)
 		for (int v = 0; v < vectors; v++)
-			strip[v] = reducer.join(strip[v], vload(vu8, data + v * VECTOR_BYTES));
+			strip[v] = reducer.join(strip[v],
+						load_row(data, at + v * VECTOR_BYTES, reducer));
 	for (int v = 0; v < vectors; v++)
 		vstore(chains + at + v * VECTOR_BYTES, strip[v]);
 }
@@ -161,9 +175,13 @@ VECTOR_INLINE void accumulate_tail(char *chains, struct fold_rows rows, size_t a
 {
 #pragma GCC unroll 1
 	for (int64_t row = 0; row < rows.count; row++, starts = false) {
-		vu8 part = load_some_bytes(rows.data + row * rows.stride + at,
-					   (rows.bytes - at) / reducer.size, reducer.size);
+		const int shrinks = reducer.widen ? 2 : 1;
+		vu8 part =
+			load_some_bytes(rows.data + row * rows.stride + at / shrinks,
+					(rows.bytes - at) / reducer.size, reducer.size / shrinks);
 
+		if (reducer.widen)
+			part = reducer.widen((const char *)&part);
 		vstore(chains + at,
 		       reducer.join(starts ? reducer.start(part) : vload(vu8, chains + at), part));
 	}
@@ -235,6 +253,40 @@ FOR_INTEGER(DEFINE_FOLD, minimum, a)
 FOR_INTEGER(DEFINE_FOLD, maximum, a)
 FOR_FLOAT(DEFINE_FOLD, least, a)
 FOR_FLOAT(DEFINE_FOLD, greatest, a)
+
+typedef uint16_t half_vector __attribute__((vector_size(VECTOR_BYTES / 2), aligned(2), may_alias));
+
+static inline vu8 widen_bf16(const char *halves)
+{
+	return (vu8)(__builtin_convertvector(*(const half_vector *)halves, vu32) << 16);
+}
+
+static __attribute__((flatten)) void accumulate_bf16(char *chains, const struct fold_rows *rows,
+						     bool starts)
+{
+	accumulate(chains, *rows, starts,
+		   (struct reducer){ sizeof(float), add_vf32_join, add_vf32_start, widen_bf16 });
+}
+
+#if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
+static inline vu8 widen_f16(const char *halves)
+{
+#ifdef VECTOR_AVX512
+	return (vu8)_mm512_cvtph_ps((__m256i) * (const half_vector *)halves);
+#else
+	return (vu8)_mm256_cvtph_ps((__m128i) * (const half_vector *)halves);
+#endif
+}
+
+static __attribute__((flatten)) void accumulate_f16(char *chains, const struct fold_rows *rows,
+						    bool starts)
+{
+	accumulate(chains, *rows, starts,
+		   (struct reducer){ sizeof(float), add_vf32_join, add_vf32_start, widen_f16 });
+}
+#else
+#define accumulate_f16 NULL
+#endif
 
 /* Adds each pair of unsigned fields of `size` bytes, into one field of twice that size. */
 VECTOR_INLINE vu64 add_pairs(vu64 fields, int size)
@@ -387,6 +439,7 @@ FOR_ANY(DEFINE_FIND, )
 const struct fold_kernels KERNELS(fold) = {
 	.fold = BY_FOLD(fold),
 	.accumulate = BY_FOLD(accumulate),
+	.accumulate_halves = { [LT_F16] = accumulate_f16, [LT_BF16] = accumulate_bf16 },
 	.find = { FOR_ANY(FIND_ENTRY, ) },
 	.widening_sum = { FOR_NARROW(WIDENING_ENTRY) },
 };

@@ -48,6 +48,9 @@ typedef void accumulate_kernel(char *chains, const struct fold_rows *rows, bool 
 struct fold_kernels {
 	fold_kernel *fold[FOLD_MAX + 1][DTYPE_COUNT];
 	accumulate_kernel *accumulate[FOLD_MAX + 1][DTYPE_COUNT];
+	/* These sum rows of a half type in f32, and `bytes` counts the chains'. Either may be NULL.
+	 */
+	accumulate_kernel *accumulate_halves[DTYPE_COUNT];
 	find_kernel *find[DTYPE_COUNT];
 	/* These sum bool and the integers of up to 32 bits in 64 bits. `inner` must be 1. */
 	fold_kernel *widening_sum[DTYPE_COUNT];

@@ -16,6 +16,7 @@
 #define UNROLL 8
 #define BLOCK_VECTORS (32 * UNROLL)
 #define GRADIENT_BLOCK_VECTORS 64
+#define COLUMN_ROWS 4
 
 /*
  * What a pass computes: the largest x, or the sum of x - centre, of its square, or of its
@@ -42,4 +43,7 @@ enum statistic { LARGEST, DISTANCES, SQUARES, EXPONENTIALS, KEPT_EXPONENTIALS };
 const struct normalize_kernels KERNELS(normalize) = {
 	{ [LT_F32] = normalize_f32, [LT_F64] = normalize_f64 },
 	{ [LT_F32] = gradient_f32, [LT_F64] = gradient_f64 },
+	{ [LT_F32] = channel_gradient_f32, [LT_F64] = channel_gradient_f64 },
+	{ [LT_F32] = column_sums_f32, [LT_F64] = column_sums_f64 },
+	{ [LT_F32] = column_gradient_f32, [LT_F64] = column_gradient_f64 },
 };

@@ -12,6 +12,9 @@
 /* A longer line is better shared among threads, and needs more than two levels of summation. */
 #define MAX_NORMALIZED_LENGTH (1 << 16)
 
+/* The kernels for a batch norm's gradient need runs that fill the widest vector of f32. */
+#define MIN_BATCH_RUN 16
+
 /* `count` lines of `length` elements, one after another. */
 struct normalized_lines {
 	enum norm norm;
@@ -39,10 +42,31 @@ struct normalized_gradients {
 
 typedef void normalize_grad_kernel(const struct normalized_gradients *lines);
 
+/* A part of a batch norm's gradient: `count` runs of `length` elements, `stride` elements apart. */
+struct batch_gradients {
+	int64_t count, length, stride;
+	int64_t total; /* the elements of a channel in the whole batch */
+	const char *in, *grad;
+	char *out;
+	/* These have an element for each channel of the part. `gain` is `scale` times the weight.
+	 */
+	const char *mean, *scale, *gain;
+	char *weight_grad, *bias_grad;
+};
+
+typedef void batch_grad_kernel(const struct batch_gradients *part);
+
 /* There are kernels for f32 and f64. */
 struct normalize_kernels {
 	normalize_kernel *normalize[DTYPE_COUNT];
 	normalize_grad_kernel *gradient[DTYPE_COUNT];
+	/* This finds all three gradients of one channel, whose elements are the runs. */
+	batch_grad_kernel *channel_gradient[DTYPE_COUNT];
+	/*
+	 * For these, a run has an element of each channel. The first sums the part's gradients of
+	 * the weight and the bias. Given those of the whole batch, the second finds the input's.
+	 */
+	batch_grad_kernel *column_sums[DTYPE_COUNT], *column_gradient[DTYPE_COUNT];
 };
 DECLARE_KERNELS(normalize)
 
