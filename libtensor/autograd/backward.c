@@ -353,15 +353,22 @@ static lt_status run_pick(struct pass *pass, struct node *node)
 	return status ?: count_arrival(pass, whole);
 }
 
+/*
+ * The caller's gradient may have another shape, dtype or device than the result. If not, it needs
+ * no copy: the pass writes to no gradient that something else holds.
+ */
+static lt_tensor *seed_of(const struct variable *root, const struct view *grad)
+{
+	if (grad->dtype == root->dtype && grad->storage->device == root->device &&
+	    shape_equal(&grad->shape, &root->shape))
+		return tensor_new(grad);
+	return copy_into(pass_op, new_result(root->device, &root->shape, root->dtype, NULL), grad);
+}
+
 static lt_status run(struct pass *pass, struct variable *root, const lt_tensor *grad)
 {
-	lt_tensor *seed;
-
 	TRY(plan(pass, root));
-	/* The caller's gradient may have another dtype or device than the result. */
-	seed = copy_into(pass_op, new_result(root->device, &root->shape, root->dtype, NULL),
-			 grad->view);
-	TRY(deliver(pass, root, lt_keep(seed)));
+	TRY(deliver(pass, root, lt_keep(seed_of(root, grad->view))));
 	while (pass->ready) {
 		struct node *node = pass->ready;
 

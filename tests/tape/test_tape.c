@@ -230,3 +230,16 @@ TEST(a_node_takes_hundreds_of_inputs_and_results)
 	assert_ok(lt_backward_from(lt_stack(reversed, COUNT, 0), weights, NULL));
 	assert_same(lt_grad(x), lt_flip(weights, LT_AXES(0)));
 }
+
+/* An addition hands its gradient on unchanged, and a slice then adds its own to that sum. */
+TEST(a_pass_neither_changes_nor_keeps_the_gradient_that_it_is_given)
+{
+	lt_tensor *x = as_leaf(TENSOR(LT_F32, LT_SHAPE(2), 1, 2));
+	lt_tensor *given = TENSOR(LT_F32, LT_SHAPE(2), 3, 4);
+
+	assert_ok(lt_backward_from(lt_add(x, lt_int(1)), given, NULL));
+	assert_ok(lt_backward_from(lt_add(x, lt_slice(x, 0, 0, 1, 1)), given, NULL));
+	assert_values(given, 3, 4);
+	assert_ok(lt_copy_(given, lt_int(0)));
+	assert_values(lt_grad(x), 13, 8);
+}
