@@ -9,7 +9,9 @@
 /* A shorter run is added in less time than it takes to call a vector kernel. */
 #define MIN_VECTOR_RUN 8
 
+/* The loops fetch this many elements or slices ahead. */
 #define PREFETCH_DISTANCE 32
+#define PREFETCHED_SLICES 8
 
 #define ROW_INLINE static inline __attribute__((always_inline))
 
@@ -130,6 +132,15 @@ ROW_INLINE bool act_on_rows(const struct rows *rows, enum action action)
 	return size == 4 ? act_on_sized(rows, action, 4) : act_on_sized(rows, action, 8);
 }
 
+/* Fetches the start of a later row's slice. The processor follows a long one by itself. */
+ROW_INLINE void prefetch_slice(struct rows rows, int size)
+{
+	rows.data[INDEX] += PREFETCHED_SLICES * rows.down[INDEX] * (rows.wide ? 8 : 4);
+	rows.data[TABLE] += PREFETCHED_SLICES * rows.down[TABLE] * size;
+	prefetch_target(&rows, 0, size);
+	prefetch_target(&rows, min64(rows.length - 1, CACHE_LINE / size), size);
+}
+
 /* Slices that are added must be dense. */
 ROW_INLINE bool act_on_slices(struct rows rows, enum action action)
 {
@@ -144,6 +155,8 @@ ROW_INLINE bool act_on_slices(struct rows rows, enum action action)
 
 		if (row)
 			next_row(&rows, size);
+		if (rows.prefetches && row + PREFETCHED_SLICES < rows.count)
+			prefetch_slice(rows, size);
 		index = index_at(&rows, 0);
 		if (!resolve(&rows, &index))
 			return false;

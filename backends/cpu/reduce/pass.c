@@ -12,9 +12,10 @@
 
 /*
  * A block with fewer elements than this is transposed, so that a vector holds one element from each
- * of many blocks.
+ * of many blocks, unless as many blocks lie side by side already.
  */
 #define MIN_ROW_LENGTH 16
+#define ALL_INSIDE 0
 
 static void store_positions(const struct pass *pass, const struct tile *results,
 			    const char *extremes, const struct fold_block *block)
@@ -58,6 +59,24 @@ static void fold_in_pieces(const struct pass *pass, char *results, const struct 
 						  lines->outer, pieces, 1 });
 }
 
+/*
+ * The order in which a minimum or maximum of floats is found decides only the sign of a zero. So
+ * this takes each line as one piece, and returns true unless some result is a zero.
+ */
+static bool try_whole_lines(const struct pass *pass, char *results, const struct fold_block *lines,
+			    int size)
+{
+	enum fold fold = pass->reduction->command->fold;
+
+	if (fold != FOLD_MIN && fold != FOLD_MAX)
+		return false;
+	pass->fold(results, lines);
+	for (int64_t i = 0; i < lines->outer; i++)
+		if ((size == sizeof(float) ? ((float *)results)[i] : ((double *)results)[i]) == 0)
+			return false;
+	return true;
+}
+
 static void fold_tile(const void *context, const struct tile *tile, int worker)
 {
 	const struct pass *pass = context;
@@ -80,10 +99,10 @@ static void fold_tile(const void *context, const struct tile *tile, int worker)
 		}
 	}
 	results.count = block.outer * block.inner;
-	if (pass->piece)
-		fold_in_pieces(pass, values, &block, size);
-	else
+	if (!pass->piece)
 		pass->fold(values, &block);
+	else if (!try_whole_lines(pass, values, &block, size))
+		fold_in_pieces(pass, values, &block, size);
 	if (pass->reduction->values)
 		tile_store(&results, pass->values, values);
 	if (pass->reduction->positions)
@@ -132,10 +151,10 @@ int64_t count_along(axis_set set, const lt_shape *shape, int64_t *strides, int64
 
 /*
  * Adds the axes that lead from one block to another: either those that lie `inside` a block's own
- * axes in memory, or those that lie outside them.
+ * axes in memory, with a stride below `inner_limit`, or the others.
  */
 static void add_kept_axes(struct pass *pass, const struct blocks *blocks, const struct view *leader,
-			  const int *order, int64_t block_stride, bool inside)
+			  const int *order, int64_t inner_limit, bool inside)
 {
 	for (int i = 0; i < leader->shape.ndim; i++) {
 		int axis = order[i];
@@ -148,7 +167,7 @@ static void add_kept_axes(struct pass *pass, const struct blocks *blocks, const 
 		    (axis > blocks->axis && has_axis(pass->reduction->reduced, axis)))
 			continue;
 		stride = llabs(leader->strides[axis]) * step;
-		if (inside != (pass->length < MIN_ROW_LENGTH || (stride && stride < block_stride)))
+		if (inside != (inner_limit == ALL_INSIDE || (stride && stride < inner_limit)))
 			continue;
 		added = walk_add_axis(&pass->walk, axis, extent);
 		for (int operand = 0; operand < pass->values; operand++)
@@ -168,7 +187,7 @@ static int64_t block_extent(const struct reduction *reduction, const struct bloc
 static void add_axes(struct pass *pass, const struct blocks *blocks)
 {
 	const struct view *leader = pass->reduction->command->in[pass->leader];
-	int64_t extents[LT_MAX_RANK], block_stride = INT64_MAX;
+	int64_t extents[LT_MAX_RANK], block_stride = INT64_MAX, side_by_side = 1;
 	int order[LT_MAX_RANK];
 
 	for (int axis = 0; axis < leader->shape.ndim; axis++) {
@@ -176,6 +195,12 @@ static void add_axes(struct pass *pass, const struct blocks *blocks)
 		if (extents[axis] > 1 && leader->strides[axis])
 			block_stride = min64(block_stride, llabs(leader->strides[axis]));
 	}
+	for (int axis = 0; axis < leader->shape.ndim; axis++)
+		if (!has_axis(pass->reduction->reduced, axis) && leader->strides[axis] &&
+		    llabs(leader->strides[axis]) < block_stride)
+			side_by_side *= leader->shape.dims[axis];
+	if (pass->length < MIN_ROW_LENGTH && (pass->length == 1 || side_by_side < MIN_ROW_LENGTH))
+		block_stride = ALL_INSIDE;
 	view_axis_order(leader, order);
 	add_kept_axes(pass, blocks, leader, order, block_stride, false);
 	for (int axis = 0; axis < leader->shape.ndim; axis++) {

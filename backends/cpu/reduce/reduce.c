@@ -173,6 +173,43 @@ static lt_status fold_nothing(const struct device *device, const struct command 
 	return cpu_copy(device, command->out[0], &everywhere);
 }
 
+/* Returns true for any() or all() of many elements, whose program gives 0 or 1. */
+static bool is_long_truth_test(const struct command *command)
+{
+	const struct program *program = command->program;
+	const struct instruction *last = &program->code[program->results[0]];
+
+	return (command->fold == FOLD_MIN || command->fold == FOLD_MAX) && last->op == OP_CAST &&
+	       last->dtype == LT_U8 && program->code[last->args[0]].dtype == LT_BOOL &&
+	       !program_has(program, OP_POSITION, OP_POSITION) &&
+	       view_numel(command->out[0]) == 1 &&
+	       view_numel(command->in[0]) >= 16 * MAX_LINE_LENGTH;
+}
+
+/* Reduces a corner of the inputs that has the leading one's first elements in memory. */
+static lt_status reduce_sample(struct reduction reduction)
+{
+	struct command command = *reduction.command;
+	const struct view *leader = command.in[leading_input(&command)];
+	struct view corners[MAX_INPUTS];
+	lt_shape shape = leader->shape;
+	int64_t room = MAX_LINE_LENGTH;
+	int order[LT_MAX_RANK];
+
+	view_axis_order(leader, order);
+	for (int i = shape.ndim - 1; i >= 0; i--) {
+		shape.dims[order[i]] = min64(shape.dims[order[i]], room);
+		room /= shape.dims[order[i]];
+	}
+	for (int i = 0; i < command.input_count; i++) {
+		corners[i] = *command.in[i];
+		corners[i].shape = shape;
+		command.in[i] = &corners[i];
+	}
+	reduction.command = &command;
+	return reduce(&reduction);
+}
+
 lt_status cpu_reduce(const struct device *device, const struct command *command)
 {
 	const struct view *out = command->out[0];
@@ -187,5 +224,11 @@ lt_status cpu_reduce(const struct device *device, const struct command *command)
 		reduction.positions = out;
 	else
 		reduction.values = out;
+	if (is_long_truth_test(command)) {
+		/* One true element decides any(), and one false element decides all(). */
+		TRY(reduce_sample(reduction));
+		if (*view_data(out) == (command->fold == FOLD_MAX))
+			return LT_OK;
+	}
 	return reduce(&reduction);
 }

@@ -3,7 +3,7 @@
 #include "cpu/reduce/pass.h"
 #include "cpu/runtime/team.h"
 
-/* A stack with fewer elements than this is reduced as one tile. */
+/* A stack of short rows with fewer elements than this is reduced as one tile. */
 #define MIN_STACK_ELEMENTS 4097
 
 /* Rows are cut into parts that are no longer than this. */
@@ -73,7 +73,6 @@ static void fold_stack(const void *context, const struct tile *stack, int worker
 	const int down = pass->walk.rank - 2, across = down + 1;
 	const int64_t pitch = stacks->pitch, bytes = stack->extents[across] * stacks->size;
 	_Alignas(WIDEST_VECTOR) char totals[CHAINS(1) * MAX_ROW_BYTES];
-	int64_t count = min64(pass->length, stacks->chains);
 	struct tile results = *stack;
 
 	if (stacks->is_plain)
@@ -83,8 +82,8 @@ static void fold_stack(const void *context, const struct tile *stack, int worker
 						     pass->walk.operands[pass->leader].size });
 	else
 		add_bands(stacks, totals, stack);
-	for (int64_t half = stacks->chains / 2; half; count = min64(count, half), half /= 2)
-		for (int64_t i = half; i < count; i++)
+	for (int64_t half = stacks->chains / 2; half; half /= 2)
+		for (int64_t i = half; i < 2 * half; i++)
 			stacks->add_chains(totals + (i - half) * pitch,
 					   &(struct fold_rows){ totals + i * pitch, 1, bytes },
 					   false);
@@ -144,6 +143,19 @@ static int64_t plan_bands(struct stacks *stacks, struct interpreter *interpreter
 	}
 }
 
+/*
+ * Where no chain would get two rows, the first step of joining the chains adds one row to another.
+ * Half as many chains do the same additions as they read.
+ */
+static int count_chains(int64_t length, int size)
+{
+	int chains = CHAINS(size);
+
+	while (chains >= length && chains > 1)
+		chains /= 2;
+	return chains;
+}
+
 /* Returns a kernel that does the whole program as it reads the only input, or NULL. */
 static accumulate_kernel *kernel_for_input(const struct command *command, accumulate_kernel *plain)
 {
@@ -171,12 +183,13 @@ bool fold_wide_rows(struct pass *pass)
 
 	if (pass->reduction->positions || walk->rank < 2 || across->whole ||
 	    across->strides[pass->leader] != 1 || !across[-1].whole ||
-	    across[-1].extent != pass->length || pass->length * across->extent < MIN_STACK_ELEMENTS)
+	    across[-1].extent != pass->length ||
+	    (pass->length * across->extent < MIN_STACK_ELEMENTS && across->extent < MIN_CUT_WIDTH))
 		return false;
 	stacks.pass = pass;
 	stacks.add_chains = fold_kernels()->accumulate[command->fold][dtype];
 	stacks.size = dtypes[dtype].size;
-	stacks.chains = CHAINS(stacks.size);
+	stacks.chains = count_chains(pass->length, stacks.size);
 	stacks.add_rows = kernel_for_input(command, stacks.add_chains);
 	stacks.is_plain = stacks.add_rows;
 	if (!stacks.is_plain)

@@ -264,6 +264,21 @@ TEST(anything_but_zero_is_true)
 		      1000);
 }
 
+TEST(one_element_anywhere_decides_any_and_all)
+{
+	FOR_ROUNDS(round, 8) {
+		lt_tensor *x = random_layout(lt_zeros(LT_SHAPE(300, 301), LT_BOOL, NULL));
+		lt_shape position =
+			round < 2 ? LT_SHAPE(-round, -round) : random_shape(2, 2, 0, 299);
+
+		assert_values(lt_any(x, LT_ALL_AXES, false), 0);
+		assert_values(lt_all(lt_logical_not(x), LT_ALL_AXES, false), 1);
+		assert_ok(lt_set_element(x, position, LT_BOOL, &(bool){ true }));
+		assert_values(lt_any(x, LT_ALL_AXES, false), 1);
+		assert_values(lt_all(lt_logical_not(x), LT_ALL_AXES, false), 0);
+	}
+}
+
 TEST(products_sum_over_the_chosen_axes)
 {
 	lt_tensor *a = counting(LT_SHAPE(2, 3)), *b = counting(LT_SHAPE(3, 2));

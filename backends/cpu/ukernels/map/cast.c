@@ -137,6 +137,13 @@ VECTOR_INLINE double double_if(bool condition, double value)
 #define KEEP_IF(condition, value) \
 	_Generic((value), float : float_if, double : double_if)(condition, value)
 
+/* Where floats become 64-bit integers one at a time anyway, a branch is quicker than masks. */
+#if defined(VECTOR_AVX2) || defined(VECTOR_SSE2)
+#define CONVERTS_WIDE_VECTORS false
+#else
+#define CONVERTS_WIDE_VECTORS true
+#endif
+
 /*
  * C's conversion is undefined out of range, so it is given only values in range. The limit is
  * `high` + 1, which is exact as a float even where `high` is not.
@@ -148,6 +155,9 @@ VECTOR_INLINE double double_if(bool condition, double value)
 		type below = -(type)(value <= (from)(low)), above = -(type)(value >= limit); \
 		from inside = KEEP_IF((value > (from)(low)) & (value < limit), value);       \
                                                                                              \
+		if (sizeof(type) == 8 && !CONVERTS_WIDE_VECTORS &&                           \
+		    likely(value > (from)(low) && value < limit))                            \
+			return (type)value;                                                  \
 		return (type)inside | (below & (low)) | (above & (high));                    \
 	}
 
@@ -234,12 +244,25 @@ SOURCES(DEFINE_CASTS_FROM)
 #define CAST_ENTRIES_FROM(from, ...) TARGETS(CAST_ENTRY, from)
 static cast_kernel *const casts[DTYPE_COUNT][DTYPE_COUNT] = { SOURCES(CAST_ENTRIES_FROM) };
 
+/* Converts f16 by way of f32, which holds it exactly, and which both steps take in vectors. */
+static void convert_halves(char *out, lt_dtype to, const uint16_t *in, size_t groups)
+{
+	for (size_t i = 0; i < groups; i++) {
+		float floats[GROUP];
+
+		casts[LT_F16][LT_F32](floats, in + i * GROUP, 1);
+		casts[LT_F32][to](out + i * GROUP * dtypes[to].size, floats, 1);
+	}
+}
+
 static void convert(void *out, lt_dtype to, const void *in, lt_dtype from, int64_t count)
 {
 	size_t rest = (size_t)count % GROUP, whole = count - rest;
 	vu8 padded[sizeof(double)], converted[sizeof(double)];
 
-	if (whole)
+	if (from == LT_F16 && is_integer(to))
+		convert_halves(out, to, in, whole / GROUP);
+	else if (whole)
 		casts[from][to](out, in, whole / GROUP);
 	if (!rest)
 		return;

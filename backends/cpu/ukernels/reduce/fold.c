@@ -25,6 +25,7 @@ struct reducer {
 	vu8 (*start)(vu8 first);
 	/* This is NULL, or makes a vector from half as many bytes. Only accumulate() uses it. */
 	vu8 (*widen)(const char *halves);
+	bool is_associative; /* this is false for floats' sums and products, which round */
 };
 
 static __attribute__((noinline)) vu8 load_last(const char *data, const char *end)
@@ -61,6 +62,16 @@ VECTOR_INLINE vu8 second_part(vu8 value, int bytes)
 	return (vu8)moved;
 }
 
+/* Joins a chain's next four elements with each other, which need not wait for the chain. */
+VECTOR_INLINE vu8 join_four(const char *data, struct reducer reducer)
+{
+	vu8 joined = vload(vu8, data);
+
+	for (int i = 1; i < 4; i++)
+		joined = reducer.join(joined, vload(vu8, data + i * WIDEST_VECTOR));
+	return joined;
+}
+
 VECTOR_INLINE void fold_lines(char *results, const struct fold_block *block, struct reducer reducer)
 {
 	size_t bytes = block->length * reducer.size, whole = bytes - bytes % WIDEST_VECTOR;
@@ -69,10 +80,19 @@ VECTOR_INLINE void fold_lines(char *results, const struct fold_block *block, str
 
 	for (const char *row = block->data; row < last; row += bytes, results += reducer.size) {
 		vu8 chains[CHAIN_VECTORS];
+		size_t i = 0;
 
 		for (int v = 0; v < CHAIN_VECTORS; v++)
 			chains[v] = reducer.start(vrepeat(row, reducer.size));
-		for (size_t i = 0; i < whole; i += WIDEST_VECTOR) {
+		for (; reducer.is_associative && i + 4 * WIDEST_VECTOR <= whole;
+		     i += 4 * WIDEST_VECTOR) {
+			prefetch_bytes(row + i + PREFETCH_BYTES, 4 * WIDEST_VECTOR);
+			for (int v = 0; v < CHAIN_VECTORS; v++)
+				chains[v] = reducer.join(
+					chains[v], join_four(row + i + v * VECTOR_BYTES, reducer));
+		}
+#pragma GCC unroll 2
+		for (; i < whole; i += WIDEST_VECTOR) {
 			__builtin_prefetch(row + i + PREFETCH_BYTES);
 			for (int v = 0; v < CHAIN_VECTORS; v++)
 				chains[v] = reducer.join(chains[v],
@@ -207,13 +227,13 @@ VECTOR_INLINE void accumulate(char *chains, struct fold_rows rows, bool starts,
 	}
 }
 
-#define REDUCER(type, op)                                                      \
-	(struct reducer)                                                       \
-	{                                                                      \
-		sizeof(ELEMENT(type)), op##_##type##_join, op##_##type##_start \
+#define REDUCER(type, op, associative)                                                            \
+	(struct reducer)                                                                          \
+	{                                                                                         \
+		sizeof(ELEMENT(type)), op##_##type##_join, op##_##type##_start, NULL, associative \
 	}
 
-#define DEFINE_FOLD(dtype, type, op, identity)                                                  \
+#define DEFINE_FOLD(dtype, type, op, identity, associative)                                     \
 	static inline vu8 op##_##type##_join(vu8 a, vu8 b)                                      \
 	{                                                                                       \
 		return (vu8)op##_##type((type)a, (type)b, (type)b);                             \
@@ -227,12 +247,12 @@ VECTOR_INLINE void accumulate(char *chains, struct fold_rows rows, bool starts,
 	static __attribute__((flatten)) void op##_##type##_fold(char *results,                  \
 								const struct fold_block *block) \
 	{                                                                                       \
-		fold(results, block, REDUCER(type, op));                                        \
+		fold(results, block, REDUCER(type, op, associative));                           \
 	}                                                                                       \
 	static __attribute__((flatten)) void op##_##type##_accumulate(                          \
 		char *chains, const struct fold_rows *rows, bool starts)                        \
 	{                                                                                       \
-		accumulate(chains, *rows, starts, REDUCER(type, op));                           \
+		accumulate(chains, *rows, starts, REDUCER(type, op, associative));              \
 	}
 
 /*
@@ -247,12 +267,14 @@ VECTOR_INLINE void accumulate(char *chains, struct fold_rows rows, bool starts,
 FOR_FLOAT(DEFINE_EXTREME, least, vmin)
 FOR_FLOAT(DEFINE_EXTREME, greatest, vmax)
 
-FOR_ANY(DEFINE_FOLD, add, lit(0))
-FOR_ANY(DEFINE_FOLD, mul, lit(1))
-FOR_INTEGER(DEFINE_FOLD, minimum, a)
-FOR_INTEGER(DEFINE_FOLD, maximum, a)
-FOR_FLOAT(DEFINE_FOLD, least, a)
-FOR_FLOAT(DEFINE_FOLD, greatest, a)
+FOR_FLOAT(DEFINE_FOLD, add, lit(0), false)
+FOR_FLOAT(DEFINE_FOLD, mul, lit(1), false)
+FOR_INTEGER(DEFINE_FOLD, add, lit(0), true)
+FOR_INTEGER(DEFINE_FOLD, mul, lit(1), true)
+FOR_INTEGER(DEFINE_FOLD, minimum, a, true)
+FOR_INTEGER(DEFINE_FOLD, maximum, a, true)
+FOR_FLOAT(DEFINE_FOLD, least, a, true)
+FOR_FLOAT(DEFINE_FOLD, greatest, a, true)
 
 typedef uint16_t half_vector __attribute__((vector_size(VECTOR_BYTES / 2), aligned(2), may_alias));
 
@@ -378,6 +400,15 @@ VECTOR_INLINE vu8 first_matches(const char *data, size_t stride, int count, cons
 	return first;
 }
 
+VECTOR_INLINE bool any_of_four(const char *data, vu8 extreme, matcher *matches)
+{
+	vu8 found = { 0 };
+
+	for (int v = 0; v < 4; v++)
+		found |= matches(vload(vu8, data + v * VECTOR_BYTES), extreme);
+	return byte_bits(found);
+}
+
 VECTOR_INLINE void find(uint16_t *positions, const char *extremes, const struct fold_block *block,
 			int size, matcher *matches)
 {
@@ -391,6 +422,8 @@ VECTOR_INLINE void find(uint16_t *positions, const char *extremes, const struct 
 		uint64_t found = 0;
 		size_t at = 0;
 
+		while (at + 4 * VECTOR_BYTES <= bytes && !any_of_four(data + at, extreme, matches))
+			at += 4 * VECTOR_BYTES;
 		for (; at < bytes; at += VECTOR_BYTES) {
 			found = byte_bits(matches(load_before(data, at, end), extreme));
 			if (found)
