@@ -15,6 +15,9 @@
  *   pixels   [g, n, d, h, w, o]
  */
 
+/* With this many windows in an image, packing the filters takes little of the time. */
+enum { MANY_WINDOWS = 512 };
+
 /* Views an image [n, g * o, d, h, w] as pixels. */
 static struct view pixels_of(const struct view *image, int64_t groups)
 {
@@ -25,11 +28,23 @@ static struct view pixels_of(const struct view *image, int64_t groups)
 	return pixels;
 }
 
+/*
+ * Returns true if the windows are the pixels. The product reads such a matrix well in any layout.
+ */
+static bool is_pointwise(const struct correlation *job)
+{
+	for (int side = 0; side < WINDOW_AXES; side++)
+		if (job->sliding[side].taps != 1 || job->sliding[side].stride != 1)
+			return false;
+	return true;
+}
+
 /* The caller frees `windows`, even on failure. */
 static lt_status grouped_windows(struct temporary *windows, const struct device *device,
 				 const struct correlation *job)
 {
-	TRY(windows_of(windows, device, &job->image, job->sliding, job->must_copy));
+	TRY(windows_of(windows, device, &job->image, job->sliding,
+		       job->must_copy || (!has_channels_last(&job->image) && !is_pointwise(job))));
 	split_groups(&windows->view, 4, job->filters.shape.dims[FILTER_GROUPS]);
 	PERMUTE(&windows->view, 4, 0, 1, 2, 3, 5, 6, 7, 8);
 	return LT_OK;
@@ -53,13 +68,15 @@ static lt_status multiply_windows(const struct device *device, const struct corr
 {
 	struct view filters = job->filters, addend;
 	struct view pixels = pixels_of(&job->out, filters.shape.dims[FILTER_GROUPS]);
-	const struct view *bias = job->bias;
+	const struct view *bias = job->bias.storage ? &job->bias : NULL;
 
 	/*
-	 * The image is quickest to read with its channels innermost. That order is used unless the
-	 * filters are dense with their taps innermost, which makes them quicker to pack.
+	 * The image is quickest to read with its channels innermost, and filters whose taps are
+	 * innermost are quickest to pack in that order. The second matters only for small images.
 	 */
-	if (!has_taps_last(&filters)) {
+	if (!has_taps_last(&filters) ||
+	    job->sliding[0].windows * job->sliding[1].windows * job->sliding[2].windows >=
+		    MANY_WINDOWS) {
 		PERMUTE(&windows, 0, 1, 2, 3, 4, 6, 7, 8, 5);
 		PERMUTE(&filters, 0, 2, 3, 4, 1, 5);
 	}

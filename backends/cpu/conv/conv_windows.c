@@ -190,7 +190,8 @@ static lt_status make_padded_copy(struct temporary *copy, const struct device *d
 	return job->zeros_only ? transpose_pixels(device, job) : LT_OK;
 }
 
-/* Turns a view of pixels [n, d, h, w, c], which starts at each axis's origin, into one of windows.
+/*
+ * Turns a view of pixels [n, d, h, w, c], which starts at each axis's origin, into one of windows.
  */
 static void slide_over(struct view *view, const struct copied_axis *axes)
 {
@@ -218,7 +219,6 @@ lt_status windows_of(struct temporary *windows, const struct device *device,
 
 	*windows = (struct temporary){ .view = *image };
 	view_permute(view, channels_last);
-	must_copy |= !has_channels_last(image);
 	for (int i = 0; i < WINDOW_AXES; i++) {
 		is_empty |= !sliding[i].taps;
 		must_copy |= leaves_image(&sliding[i], image->shape.dims[2 + i]);
@@ -230,9 +230,22 @@ lt_status windows_of(struct temporary *windows, const struct device *device,
 	} else {
 		for (int i = 0; i < WINDOW_AXES; i++)
 			view_narrow(view, 1 + i, sliding[i].origin, covered_extent(&sliding[i]), 1);
-		view->strides[4] = 1;
 	}
 	slide_over(view, job.axes);
+	return LT_OK;
+}
+
+lt_status pad_image(struct view *image, const int64_t *first, const int64_t *extents,
+		    bool must_copy, struct temporary *copy, const struct device *device)
+{
+	struct sliding pixels[WINDOW_AXES];
+
+	for (int i = 0; i < WINDOW_AXES; i++)
+		pixels[i] = (struct sliding){ extents[i], 1, first[i], 1, 1 };
+	TRY(windows_of(copy, device, image, pixels, must_copy || !has_channels_last(image)));
+	*image = copy->view;
+	image->shape.ndim = IMAGE_AXES;
+	PERMUTE(image, 0, 4, 1, 2, 3);
 	return LT_OK;
 }
 
@@ -242,5 +255,28 @@ lt_status put_channels_last(struct view *image, struct temporary *copy, const st
 		return LT_OK;
 	TRY(temporary_copy(copy, device, image, image->dtype, channels_last));
 	*image = copy->view;
+	return LT_OK;
+}
+
+lt_status repeat_along(struct view *view, int axis, enum repetition repetition, int64_t times,
+		       struct temporary *copy, const struct device *device)
+{
+	int last = view->shape.ndim - 1, added = last + (repetition == REPEAT_EACH);
+
+	for (int i = axis; i < last; i++)
+		view_swap_axes(view, i, i + 1);
+	view_insert_axis(view, added);
+	view->shape.dims[added] = times;
+	view->strides[added] = 0;
+	copy->view = *view;
+	TRY(check_result_shape("a copy for a convolution", &view->shape));
+	row_major_strides(&view->shape, copy->view.strides);
+	TRY(temporary_allocate(copy, device));
+	TRY(cpu_copy(device, &copy->view, view));
+	*view = copy->view;
+	view->shape.dims[last + 1] *= view->shape.dims[last];
+	view_remove_axis(view, last);
+	for (int i = last; i > axis; i--)
+		view_swap_axes(view, i, i - 1);
 	return LT_OK;
 }

@@ -18,7 +18,7 @@ struct correlation {
 	struct view image;   /* [n, g * c, d, h, w] */
 	struct view filters; /* [g, c, kd, kh, kw, o] */
 	struct sliding sliding[WINDOW_AXES];
-	const struct view *bias;	 /* optional; dense */
+	struct view bias;		 /* dense; it has no storage if there is none */
 	const struct epilogue *epilogue; /* optional */
 
 	/*
@@ -27,6 +27,14 @@ struct correlation {
 	 */
 	bool must_copy;
 };
+
+typedef lt_status correlation_method(const struct device *device, const struct correlation *job);
+
+/* Returns NULL if the correlation has no bias. */
+static inline const void *bias_data(const struct correlation *job)
+{
+	return job->bias.storage ? view_data(&job->bias) : NULL;
+}
 
 static inline bool has_channels_last(const struct view *image)
 {
@@ -50,8 +58,10 @@ static inline void pixel_run_finish(struct pixel_run *run)
 	run->pixels = 0;
 }
 
-/* Joins more pixels to the run if they follow it, so that the epilogue takes as few calls as
- * possible. */
+/*
+ * Joins more pixels to the run if they follow it, so that the epilogue takes as few calls as
+ * possible.
+ */
 static inline void pixel_run_add(struct pixel_run *run, const float *start, int64_t pixels)
 {
 	if (run->pixels && start != run->start + run->pixels * run->job->out.shape.dims[1])

@@ -12,7 +12,7 @@
 
 enum {
 	/* A task has about this many multiply-adds, or packs about this many taps. */
-	TASK_WORK = 1 << 18,
+	TASK_WORK = 1 << 17,
 	TASK_TAPS = 1 << 12,
 
 	/*
@@ -109,62 +109,80 @@ static void pack_vectors(const struct device *device, void *packed, const void *
 	team_run(device->node, ceil_div(job->vectors, job->task_vectors), pack_task, job);
 }
 
-/* A task has one block of the channels in one part of the strips. */
-static struct strip_range range_of(const struct job *job, int64_t task)
+/* Returns the first strip of a part. */
+static int64_t part_start(const struct job *job, int64_t part)
 {
-	int64_t part = task / job->strips.blocks, count = job->strips.count;
-	int64_t each = count / job->parts, longer = count % job->parts;
+	int64_t count = job->strips.count;
 
-	return (struct strip_range){ part * each + min64(part, longer),
-				     (part + 1) * each + min64(part + 1, longer),
-				     task % job->strips.blocks };
+	return part * (count / job->parts) + min64(part, count % job->parts);
 }
 
-static void correlate_task(void *context, int64_t task, int worker)
-{
-	const struct job *job = context;
+struct phases {
+	int count;
+	struct job jobs[MAX_INTERLEAVED_PHASES]; /* all with the same number of parts */
+	struct packed_filters filters[MAX_INTERLEAVED_PHASES];
+};
 
-	sweep_strips(&job->strips, range_of(job, task), job->strips.kernel->correlate, job->packed,
-		     worker);
+static void correlate_task(void *context, int64_t part, int worker)
+{
+	const struct phases *phases = context;
+
+	for (const struct job *job = phases->jobs; job < phases->jobs + phases->count; job++)
+		sweep_strips(&job->strips, part_start(job, part), part_start(job, part + 1),
+			     job->strips.kernel->correlate, job->packed, worker);
 }
 
-static lt_status run_correlation(struct job *job)
+/* The caller must close the job and free its filters, even on failure. */
+static lt_status add_phase(struct phases *phases, const struct device *device,
+			   const struct correlation *correlation)
 {
-	const struct device *device = job->strips.device;
-	struct packed_filters packed;
-	lt_status status =
-		pack_filters(&packed, device,
-			     &(struct filter_form){ &job->strips.job.filters, pack_vectors, job,
-						    job->packed_bytes });
+	struct packed_filters *filters = &phases->filters[phases->count];
+	struct job *job = &phases->jobs[phases->count++];
 
-	job->packed = packed.data;
-	if (!status)
-		team_run(device->node, job->parts * job->strips.blocks, correlate_task, job);
-	packed_filters_free(&packed, device);
+	*filters = (struct packed_filters){ 0 };
+	TRY(job_open(job, device, correlation));
+	TRY(pack_filters(filters, device,
+			 &(struct filter_form){ &correlation->filters, pack_vectors, job,
+						job->packed_bytes }));
+	job->packed = filters->data;
+	return LT_OK;
+}
+
+lt_status depthwise_correlate_phases(const struct device *device,
+				     const struct correlation *correlations, int count)
+{
+	lt_status status = LT_OK;
+	struct phases phases;
+	int64_t parts = 0;
+
+	for (phases.count = 0; phases.count < count && !status;)
+		status = add_phase(&phases, device, &correlations[phases.count]);
+	if (!status) {
+		for (int i = 0; i < count; i++)
+			parts += phases.jobs[i].parts;
+		for (int i = 0; i < count; i++)
+			phases.jobs[i].parts = parts;
+		team_run(device->node, parts, correlate_task, &phases);
+	}
+	for (int i = 0; i < phases.count; i++) {
+		packed_filters_free(&phases.filters[i], device);
+		strips_close(&phases.jobs[i].strips);
+	}
 	return status;
 }
 
 lt_status depthwise_correlate(const struct device *device, const struct correlation *correlation)
 {
-	struct job job;
-	lt_status status = job_open(&job, device, correlation) ?: run_correlation(&job);
-
-	strips_close(&job.strips);
-	return status;
+	return depthwise_correlate_phases(device, correlation, 1);
 }
 
-static void sum_task(void *context, int64_t task, int worker)
+static void sum_task(void *context, int64_t part, int worker)
 {
 	const struct job *job = context;
-	const struct strips *strips = &job->strips;
-	struct strip_range range = range_of(job, task);
-	char *sums = job->packed + task / strips->blocks * job->packed_bytes;
-	int64_t block_bytes = strips->block_channels * job->taps * job->size;
-	int64_t start = range.block * block_bytes;
+	char *sums = memset(job->packed + part * job->packed_bytes, 0, job->packed_bytes);
 
-	memset(sums + start, 0, min64(block_bytes, job->packed_bytes - start));
-	if (range.first < range.end)
-		sweep_strips(strips, range, strips->kernel->add_filter_grad, sums, worker);
+	sweep_strips(&job->strips, part_start(job, part), part_start(job, part + 1),
+		     job->strips.kernel->add_filter_grad, sums, worker);
 }
 
 /* Adds some channels of the later parts to those of the first, and unpacks them. */
@@ -190,7 +208,7 @@ static lt_status run_filter_grad(struct job *job)
 	job->packed = pool_allocate(device->pool, job->parts * job->packed_bytes);
 	if (!job->packed)
 		return failed();
-	team_run(device->node, job->parts * job->strips.blocks, sum_task, job);
+	team_run(device->node, job->parts, sum_task, job);
 	team_run(device->node, ceil_div(job->vectors, job->task_vectors), join_task, job);
 	pool_free(device->pool, job->packed, job->parts * job->packed_bytes);
 	return LT_OK;

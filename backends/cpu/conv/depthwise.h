@@ -16,4 +16,14 @@ static inline bool is_depthwise(const struct view *filters)
 lt_status depthwise_correlate(const struct device *device, const struct correlation *correlation);
 lt_status depthwise_filter_grad(const struct device *device, const struct correlation *correlation);
 
+/*
+ * The phases of an input's gradient write to neighbouring pixels, and have too little arithmetic to
+ * hide their traffic to memory. This runs a few of them together, over one part of the images at a
+ * time.
+ */
+enum { MAX_INTERLEAVED_PHASES = 4 };
+
+lt_status depthwise_correlate_phases(const struct device *device,
+				     const struct correlation *correlations, int count);
+
 #endif

@@ -7,11 +7,16 @@
 #include "core/error.h"
 #include "cpu/runtime/team.h"
 
-/* A narrower block of channels would not repay filling in a tile's table. */
-enum { MIN_BLOCK_BYTES = 256 };
+enum {
+	/*
+	 * Smaller images and outputs are likely to be in a near cache, where prefetches only cost
+	 * time.
+	 */
+	MIN_PREFETCHED_BYTES = 4 * MiB,
 
-/* Prefetches run at least this far ahead in the output. */
-enum { PREFETCH_BYTES = 2 * KiB };
+	/* Prefetches run at least this far ahead in the output. */
+	PREFETCH_DISTANCE = 8 * KiB,
+};
 
 /* The position of a tile's first window. */
 struct position {
@@ -21,13 +26,14 @@ struct position {
 static void shape_tiles(struct strips *strips)
 {
 	const struct sliding *sliding = strips->job.sliding, *across = &sliding[2];
-	const struct view *out = &strips->job.out, *bias = strips->job.bias;
+	const struct view *out = &strips->job.out;
 	int64_t common = gcd(across->stride, across->dilation), spacing = across->dilation / common;
 	int64_t step = across->stride / common;
 
+	ASSUME(spacing > 0);
 	/* Spaced windows do not pay if they leave most of each tile empty. */
 	strips->overlaps = step <= 2 && across->taps > step &&
-			   (spacing == 1 || across->windows / spacing >= DEPTHWISE_WINDOWS / 2);
+			   (spacing == 1 || across->windows >= spacing * DEPTHWISE_WINDOWS / 2);
 	strips->spacing = strips->overlaps ? spacing : 1;
 	strips->pitch = strips->overlaps ? across->dilation : across->stride;
 	strips->per_row = ceil_div(across->windows, strips->spacing * DEPTHWISE_WINDOWS);
@@ -40,38 +46,38 @@ static void shape_tiles(struct strips *strips)
 		.y_stride = across->windows > 1 ?
 				    strips->spacing * out->strides[4] * dtypes[out->dtype].size :
 				    0,
-		.bias = bias ? view_data(bias) : NULL,
+		.channels = out->shape.dims[1],
+		.bias = bias_data(&strips->job),
 	};
+}
+
+/*
+ * Returns the bytes to prefetch for each vector of channels, if windows lie `stride` elements
+ * apart.
+ */
+static int64_t stream_step(const struct strips *strips, int64_t stride)
+{
+	int64_t channels = strips->job.out.shape.dims[1], size = dtypes[strips->job.out.dtype].size;
+
+	/* Of pixels with wide gaps between them, too little would be of use. */
+	if (stride <= 0 || stride > 2 * channels)
+		return 0;
+	return ceil_div(DEPTHWISE_WINDOWS * stride * size,
+			ceil_div(channels, strips->kernel->lanes));
 }
 
 static void plan_prefetches(struct strips *strips)
 {
 	const struct sliding *down = &strips->job.sliding[1], *across = &strips->job.sliding[2];
 	const struct view *image = &strips->job.image, *out = &strips->job.out;
-	int64_t size = dtypes[out->dtype].size, l2 = (int64_t)topology_caches()->l2;
-	int64_t windows = round_up(ceil_div(PREFETCH_BYTES, out->shape.dims[1] * size),
-				   strips->spacing * DEPTHWISE_WINDOWS);
-	struct depthwise_tile *tile = &strips->tile;
+	struct depthwise_stream *streams = strips->tile.streams;
 
-	if ((int64_t)(view_bytes(image) + view_bytes(out)) <= 2 * l2 ||
-	    windows > across->windows * 4 || across->stride > image->shape.dims[4])
+	if (across->windows == 1 || across->stride > 2 ||
+	    view_bytes(image) + view_bytes(out) < MIN_PREFETCHED_BYTES)
 		return;
-	tile->new_rows = min64(tile->rows, min64(down->stride, down->taps) *
-						   (strips->overlaps ? 1 : across->taps));
-	tile->pixels_ahead = windows * across->stride * image->strides[4] * size;
-	tile->y_ahead = windows * out->strides[4] * size;
-}
-
-static void cut_channels(struct strips *strips)
-{
-	const struct view *out = &strips->job.out;
-	int64_t size = dtypes[out->dtype].size, channels = out->shape.dims[1];
-	int64_t taps = max64(strips->tile.rows * strips->tile.taps, 1);
-	int64_t most = max64((int64_t)topology_caches()->l1 / 2 / taps, MIN_BLOCK_BYTES) / size;
-
-	strips->block_channels =
-		round_up(ceil_div(channels, ceil_div(channels, most)), CACHE_LINE / size);
-	strips->blocks = ceil_div(channels, strips->block_channels);
+	streams[0].step = stream_step(strips, out->strides[4]);
+	streams[1].step = stream_step(strips, across->stride * image->strides[4]);
+	streams[2].step = down->stride > 1 && down->taps > 1 ? streams[1].step : 0;
 }
 
 static lt_status allocate_scratch(struct strips *strips)
@@ -102,7 +108,6 @@ lt_status strips_open(struct strips *strips, const struct device *device,
 	TRY(put_channels_last(&strips->job.out, &strips->copies[1], device));
 	shape_tiles(strips);
 	plan_prefetches(strips);
-	cut_channels(strips);
 	return allocate_scratch(strips);
 }
 
@@ -116,17 +121,18 @@ void strips_close(struct strips *strips)
 
 int64_t strip_work(const struct strips *strips)
 {
-	return saturating_multiply(strips->spacing * DEPTHWISE_WINDOWS * strips->block_channels,
+	return saturating_multiply(strips->spacing * DEPTHWISE_WINDOWS * strips->tile.channels,
 				   strips->tile.rows * strips->tile.taps + 1);
 }
 
+/* The position may be outside the image, for a prefetch, so the arithmetic is allowed to wrap. */
 static char *pixel_at(const struct view *image, int64_t n, const int64_t *position)
 {
-	int64_t offset = n * image->strides[0];
+	uintptr_t offset = (uintptr_t)n * image->strides[0];
 
 	for (int side = 0; side < WINDOW_AXES; side++)
-		offset += position[side] * image->strides[2 + side];
-	return view_data(image) + offset * dtypes[image->dtype].size;
+		offset += (uintptr_t)position[side] * image->strides[2 + side];
+	return (char *)((uintptr_t)view_data(image) + offset * dtypes[image->dtype].size);
 }
 
 /* Fills in the rows of the table that lie in one row of the image. That is NULL in the padding. */
@@ -170,6 +176,25 @@ static void list_pixels(const struct strips *strips, const char **table, const s
 	}
 }
 
+/* Points the streams at the pixels that the windows from `at` on are the first to use. */
+static void aim_streams(const struct strips *strips, struct depthwise_stream *streams,
+			const struct position *at)
+{
+	const struct correlation *job = &strips->job;
+	int64_t last[WINDOW_AXES];
+
+	for (int side = 0; side < WINDOW_AXES; side++) {
+		const struct sliding *sliding = &job->sliding[side];
+
+		last[side] = sliding->origin + at->window[side] * sliding->stride +
+			     (sliding->taps - 1) * sliding->dilation;
+	}
+	streams[0].next = (uintptr_t)pixel_at(&job->out, at->image, at->window);
+	streams[1].next = (uintptr_t)pixel_at(&job->image, at->image, last);
+	last[1] -= job->sliding[1].dilation;
+	streams[2].next = (uintptr_t)pixel_at(&job->image, at->image, last);
+}
+
 static struct position position_of(const struct strips *strips, int64_t strip)
 {
 	const struct sliding *sliding = strips->job.sliding;
@@ -181,7 +206,7 @@ static struct position position_of(const struct strips *strips, int64_t strip)
 					    DEPTHWISE_WINDOWS } };
 }
 
-/* Moves on by `windows`, which must not lead past the end of the row. */
+/* Moves on by `windows`, or to the start of the next row if that is nearer. */
 static void advance(struct position *at, const struct sliding *sliding, int64_t windows)
 {
 	for (int side = WINDOW_AXES - 1; side >= 0; side--, windows = 1) {
@@ -193,37 +218,48 @@ static void advance(struct position *at, const struct sliding *sliding, int64_t 
 	at->image++;
 }
 
-void sweep_strips(const struct strips *strips, struct strip_range range,
+/* Runs the tiles of one strip of `length` windows. They prefetch the strip at `ahead` together. */
+static void sweep_strip(const struct strips *strips, struct depthwise_tile *tile,
+			depthwise_function *function, struct position at, int64_t length,
+			struct position ahead)
+{
+	int64_t spacing = strips->spacing;
+
+	for (int64_t i = 0; i < min64(spacing, length); i++) {
+		if (tile->streams[0].step)
+			aim_streams(strips, tile->streams, &ahead);
+		list_pixels(strips, tile->pixels, &at);
+		tile->windows = spacing == 1 ? length : ceil_div(length - i, spacing);
+		tile->y = pixel_at(&strips->job.out, at.image, at.window);
+		function(tile);
+		at.window[2]++;
+		ahead.window[2] += DEPTHWISE_WINDOWS;
+	}
+}
+
+void sweep_strips(const struct strips *strips, int64_t first, int64_t end,
 		  depthwise_function *function, char *filters, int worker)
 {
 	const struct correlation *job = &strips->job;
-	const char **table = (const char **)(strips->scratch + strips->zero_bytes +
-					     worker * strips->table_bytes);
-	struct position at = position_of(strips, range.first);
-	const char *start = pixel_at(&job->out, at.image, at.window);
 	struct depthwise_tile tile = strips->tile;
-	int64_t spacing = strips->spacing, pixels = 0;
+	int64_t windows = strips->spacing * DEPTHWISE_WINDOWS, pixels = 0;
+	int64_t strip_bytes = windows * tile.channels * dtypes[job->out.dtype].size;
+	struct position at = position_of(strips, first);
+	struct position ahead =
+		position_of(strips, first + ceil_div(PREFETCH_DISTANCE, strip_bytes));
+	const char *start = pixel_at(&job->out, at.image, at.window);
 
-	tile.pixels = table;
+	tile.pixels = (const char **)(strips->scratch + strips->zero_bytes +
+				      worker * strips->table_bytes);
 	tile.filters = filters;
-	tile.channel = range.block * strips->block_channels;
-	tile.end = min64(tile.channel + strips->block_channels, job->out.shape.dims[1]);
-	for (int64_t strip = range.first; strip < range.end; strip++) {
-		int64_t length =
-			min64(spacing * DEPTHWISE_WINDOWS, job->sliding[2].windows - at.window[2]);
-		struct position first = at;
+	for (int64_t strip = first; strip < end; strip++) {
+		int64_t length = min64(windows, job->sliding[2].windows - at.window[2]);
 
-		for (int64_t i = 0; i < min64(spacing, length); i++, first.window[2]++) {
-			list_pixels(strips, table, &first);
-			tile.windows = spacing == 1 ? length : ceil_div(length - i, spacing);
-			tile.y = pixel_at(&job->out, first.image, first.window);
-			function(&tile);
-		}
-		advance(&at, job->sliding, length);
+		sweep_strip(strips, &tile, function, at, length, ahead);
+		advance(&at, job->sliding, windows);
+		advance(&ahead, job->sliding, windows);
 		pixels += length;
 	}
 	if (job->epilogue)
-		epilogue_run(job->epilogue, strips->device,
-			     start + tile.channel * dtypes[job->out.dtype].size, pixels,
-			     tile.end - tile.channel);
+		epilogue_run(job->epilogue, strips->device, start, pixels, tile.channels);
 }

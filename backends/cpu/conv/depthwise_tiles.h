@@ -23,9 +23,6 @@ struct strips {
 	int64_t pitch;
 	struct depthwise_tile tile; /* the fields that all the tiles share */
 
-	/* The channels come in blocks, each with few enough filters to stay in L1. */
-	int64_t block_channels, blocks;
-
 	struct temporary copies[2];
 	char *scratch; /* a pixel of zeros, and then each worker's table of pixels */
 	int64_t zero_bytes, table_bytes, scratch_bytes;
@@ -36,16 +33,14 @@ lt_status strips_open(struct strips *strips, const struct device *device,
 		      const struct correlation *correlation);
 void strips_close(struct strips *strips);
 
-/* Returns the multiply-adds in one block of one strip. */
+/* Returns about how many multiply-adds a strip takes. */
 int64_t strip_work(const struct strips *strips);
 
-/* Some strips, in one block of the channels. */
-struct strip_range {
-	int64_t first, end, block;
-};
-
-/* Calls `function` for each tile in the range, and then runs the correlation's epilogue on them. */
-void sweep_strips(const struct strips *strips, struct strip_range range,
+/*
+ * Calls `function` for each tile of the strips from `first` to `end` - 1, and then runs the
+ * correlation's epilogue on them.
+ */
+void sweep_strips(const struct strips *strips, int64_t first, int64_t end,
 		  depthwise_function *function, char *filters, int worker);
 
 #endif

@@ -12,7 +12,8 @@ lt_status find_frozen_filters(const struct device *device, const struct filter_f
 	int64_t *word = key + 3;
 
 	*data = NULL;
-	/* Broadcast filters are not kept, since their copy could be far larger than their storage.
+	/*
+	 * Broadcast filters are not kept, since their copy could be far larger than their storage.
 	 */
 	if (!storage_is_frozen(filters->storage) || !form->bytes ||
 	    view_bytes(filters) > filters->storage->bytes)

@@ -22,8 +22,10 @@ struct packed_filters {
 	size_t own_bytes; /* 0 if the filters' storage owns the data */
 };
 
-/* Finds the form or makes it. The caller frees `packed`, even on failure. A zeroed one may be
- * freed. */
+/*
+ * Finds the form or makes it. The caller frees `packed`, even on failure. A zeroed one may be
+ * freed.
+ */
 lt_status pack_filters(struct packed_filters *packed, const struct device *device,
 		       const struct filter_form *form);
 void packed_filters_free(struct packed_filters *packed, const struct device *device);

@@ -145,7 +145,8 @@ static struct pooling_run start_run(const struct pooling_job *job)
 	};
 }
 
-/* A task that owns some planes of x's gradient visits, in order, every window that may touch them.
+/*
+ * A task that owns some planes of x's gradient visits, in order, every window that may touch them.
  */
 static void pool_task(void *context, int64_t task, int worker)
 {

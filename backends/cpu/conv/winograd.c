@@ -137,9 +137,8 @@ static lt_status run_job(struct job *job)
 lt_status winograd_correlate(const struct device *device, const struct correlation *correlation,
 			     _Atomic bool *non_finite)
 {
-	const struct view *bias = correlation->bias;
 	struct job job = { .correlation = correlation,
-			   .bias = bias ? (const float *)view_data(bias) : NULL,
+			   .bias = bias_data(correlation),
 			   .non_finite = non_finite };
 	lt_status status = tiling_open(&job.tiling, device, correlation) ?: run_job(&job);
 

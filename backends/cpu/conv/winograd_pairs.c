@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Running Winograd's F(2, 3). Each point is a product, whose left operand is transformed a block at
- * a time. */
+/*
+ * Running Winograd's F(2, 3). Each point is a product, whose left operand is transformed a block at
+ * a time.
+ */
 #include <string.h>
 
 #include "core/error.h"
@@ -15,8 +17,10 @@ enum {
 	BLOCK_DEPTH = 256,
 	PIECE_COLUMNS = 128,
 
-	/* Narrower pieces are made only to occupy the threads, since each transforms the input
-	   again. */
+	/*
+	 * Narrower pieces are made only to occupy the threads, since each transforms the input
+	 * again.
+	 */
 	MIN_PIECE_COLUMNS = 32,
 	TASKS_PER_THREAD = 4,
 
@@ -31,8 +35,10 @@ enum {
 	/* Frozen filters are blended only once, but their blends take longer to read. */
 	FROZEN_BLEND_COST = 4,
 
-	/* The distance between rows of the scratch space. A spare line spreads them over the
-	   cache's sets. */
+	/*
+	 * The distance between rows of the scratch space. A spare line spreads them over the
+	 * cache's sets.
+	 */
 	LINE_FLOATS = CACHE_LINE / sizeof(float),
 	INPUT_PITCH = BLOCK_DEPTH + LINE_FLOATS,
 };
@@ -49,8 +55,10 @@ struct job {
 	struct pair_terms terms;
 	_Atomic bool *non_finite;
 
-	/* Pairs are numbered through the whole batch. A task has a block of them, in a piece of the
-	 * columns. */
+	/*
+	 * Pairs are numbered through the whole batch. A task has a block of them, in a piece of the
+	 * columns.
+	 */
 	int64_t row_pairs, pairs, block_pairs;
 	int64_t piece_columns, pieces, sum_pitch;
 
@@ -75,13 +83,16 @@ bool winograd_pairs_suit(const struct correlation *correlation)
 	const int64_t *dims = correlation->filters.shape.dims;
 	double channels = dims[FILTER_INPUTS],
 	       rows = (double)sliding[0].windows * sliding[1].windows;
-	double columns, terms, pairs, ours, direct;
+	double pieces = ceil_div(dims[FILTER_OUTPUTS], PIECE_COLUMNS), columns, terms, pairs, ours,
+	       direct;
 	struct pair_terms counted;
 
 	if (correlation->out.dtype != LT_F32 || dims[FILTER_GROUPS] != 1 || sliding[2].taps < 2)
 		return false;
-	/* Windows that are mostly padding are left to the product. This also keeps every offset
-	 * small. */
+	/*
+	 * Windows that are mostly padding are left to the product. This also keeps every offset
+	 * small.
+	 */
 	for (int side = 0; side < WINDOW_AXES; side++)
 		if (covered_extent(&sliding[side]) / 3 > correlation->image.shape.dims[2 + side])
 			return false;
@@ -89,8 +100,8 @@ bool winograd_pairs_suit(const struct correlation *correlation)
 	terms = counted.starts[PAIR_POINTS];
 	columns = round_up(dims[FILTER_OUTPUTS], counted.kernel->lanes);
 	pairs = rows * pairs_in_row(sliding[2].windows, counted.spacing);
-	ours = pairs *
-	       (terms * (TERM_COST + channels * (INPUT_COST + columns)) + OUTPUT_COST * columns);
+	ours = pairs * (terms * (TERM_COST + channels * (INPUT_COST * pieces + columns)) +
+			OUTPUT_COST * columns);
 	ours += terms * channels * columns *
 		(storage_is_frozen(correlation->filters.storage) ?
 			 FROZEN_BLEND_COST :
@@ -100,7 +111,8 @@ bool winograd_pairs_suit(const struct correlation *correlation)
 	return ours < 0.9 * direct;
 }
 
-/* Describes the first pair of a row of windows, as if it had both its windows and all its columns.
+/*
+ * Describes the first pair of a row of windows, as if it had both its windows and all its columns.
  */
 static struct pair start_of_row(const struct job *job, int64_t row)
 {
@@ -189,7 +201,8 @@ static void sum_point(const struct job *job, const struct pair_block *block, str
 
 	product.c = (struct gemm_rows){ (char *)(own->sums + point * block->count * job->sum_pitch),
 					job->sum_rows };
-	/* Filters with no segment of three taps leave a point without terms, and its sums are zero.
+	/*
+	 * Filters with no segment of three taps leave a point without terms, and its sums are zero.
 	 */
 	if (terms->starts[point] == end)
 		memset(product.c.data, 0, block->count * job->sum_pitch * sizeof(float));
@@ -240,7 +253,6 @@ static void block_task(void *context, int64_t task, int worker)
 {
 	const struct job *job = context;
 	const struct pair_terms *terms = &job->terms;
-	const struct view *bias = job->correlation.bias;
 	struct worker *own = (struct worker *)(job->scratch + worker * job->worker_bytes);
 	struct pair_block block = locate_block(job, own->pairs, task / job->pieces);
 	int64_t column = task % job->pieces * job->piece_columns,
@@ -259,9 +271,9 @@ static void block_task(void *context, int64_t task, int worker)
 
 	for (int point = 0; point < PAIR_POINTS; point++)
 		sum_point(job, &block, own, product, point);
-	winograd_pairs_kernels()->transform_output(
-		&block, own->sums, job->sum_pitch, column, product.columns,
-		bias ? (const float *)view_data(bias) : NULL, job->non_finite);
+	winograd_pairs_kernels()->transform_output(&block, own->sums, job->sum_pitch, column,
+						   product.columns, bias_data(&job->correlation),
+						   job->non_finite);
 	if (job->correlation.epilogue)
 		run_epilogue(job, &block, column, product.columns);
 }

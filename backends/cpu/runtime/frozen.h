@@ -20,8 +20,10 @@ struct frozen_form {
 	size_t key_bytes;
 };
 
-/* Finds the copy, making it on first use. *copy is NULL if the storage already has too many, or is
- * a temporary. */
+/*
+ * Finds the copy, making it on first use. *copy is NULL if the storage already has too many, or is
+ * a temporary.
+ */
 lt_status frozen_copy(const struct device *device, struct storage *storage,
 		      const struct frozen_form *form, void **copy);
 

@@ -44,7 +44,8 @@ static lt_status launch(struct job *job, enum pool_pass pass, const struct windo
 		PUSH(&kernel, extent, step, window->kernel[i], window->padding[i]);
 		kernel_push_divisor(&kernel, window->stride[i]);
 		kernel_push_divisor(&kernel, window->dilation[i]);
-		/* A side's loop takes one more step, to end, each time that the outer sides step.
+		/*
+		 * A side's loop takes one more step, to end, each time that the outer sides step.
 		 */
 		kernel.iterations += sources * (double)(steps + 1);
 		sources *= (double)steps;

@@ -24,7 +24,8 @@ lt_status read_list(const char *op, const char *name, int rank, const int64_t *g
 	return LT_OK;
 }
 
-/* Reads a stride or a dilation. A list of zeros stands for `fallback`, or for ones if that is NULL.
+/*
+ * Reads a stride or a dilation. A list of zeros stands for `fallback`, or for ones if that is NULL.
  */
 static lt_status read_steps(const char *op, const char *name, int rank, const int64_t *given,
 			    const int64_t *fallback, int64_t *list)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The CPU's depthwise kernels and Winograd's F(2, 3), and an image's bits in any batch. */
+/* The CPU's depthwise kernels, and Winograd's F(2, 3). */
 #include <math.h>
 
 #include "convolutions.h"
@@ -36,7 +36,29 @@ TEST(depthwise_layers_match_the_reference)
 	}
 }
 
-TEST(long_depthwise_filters_take_the_channels_in_blocks)
+TEST(channel_multipliers_match_the_reference)
+{
+	for (int i = 0; i < 24; i++) {
+		struct layer layer =
+			random_layer(i % 3 ? lt_conv_nd : lt_conv_transpose_nd, 1 + i % 2,
+				     random_int(5, 11), 1, random_int(2, 4), 12);
+
+		check_layer(&layer, i % 5 ? LT_F32 : LT_F64);
+	}
+}
+
+TEST(long_rows_of_few_channels_match_the_reference)
+{
+	for (int i = 0; i < 40; i++) {
+		struct layer layer =
+			random_layer(i % 3 ? lt_conv_nd : lt_conv_transpose_nd, 1 + i % 2,
+				     random_int(1, 4), 1, 1, i % 4 ? 200 : 900);
+
+		check_layer(&layer, i % 5 ? LT_F32 : LT_F64);
+	}
+}
+
+TEST(a_long_depthwise_filter_is_packed_and_summed_by_several_tasks)
 {
 	check_layer(&(struct layer){ lt_conv_nd, LT_SHAPE(1, 150, 150), LT_SHAPE(150, 1, 101),
 				     *LT_CONV_ND(.padding_before = { 7 }, .groups = 150) },
@@ -55,7 +77,8 @@ static void set_random_element(lt_tensor *x, double value)
 			   lt_float(value)));
 }
 
-/* The tile that has the last windows also reads the last pixel through windows that do not exist.
+/*
+ * The tile that has the last windows also reads the last pixel through windows that do not exist.
  */
 TEST(a_depthwise_tap_that_reads_no_infinity_has_a_finite_gradient)
 {
@@ -119,6 +142,22 @@ TEST(an_output_does_not_depend_on_pixels_outside_its_window)
 	}
 }
 
+/* Only a batch of several MiB is prefetched. */
+TEST(a_large_depthwise_batch_gives_each_image_its_own_result)
+{
+	const lt_conv_options *options =
+		LT_CONV(.stride = { 2, 2 }, .padding = { 1, 1 }, .groups = 20);
+	lt_shape shape = LT_SHAPE(1, 20, 61, 59), batch = LT_SHAPE(16, 20, 61, 59);
+	lt_tensor *x = channels_last(random_tensor(shape, LT_F32));
+	lt_tensor *weight = random_tensor(LT_SHAPE(20, 1, 3, 3), LT_F32);
+	lt_tensor *one = lt_conv2d(x, weight, LT_NONE, options);
+	lt_tensor *all = lt_conv2d(lt_expand(x, batch), weight, LT_NONE, options);
+
+	assert_same(all, lt_expand(one, lt_shape_of(all)));
+	assert_same(lt_conv2d_input_grad(all, weight, batch, options),
+		    lt_expand(lt_conv2d_input_grad(one, weight, shape, options), batch));
+}
+
 static lt_tensor *activated(const struct layer *layer, const lt_tensor *x, const lt_tensor *weight)
 {
 	lt_tensor *y = lt_mul(lt_relu(run_layer(layer, x, weight, LT_NONE)), lt_float(3));
@@ -134,7 +173,7 @@ TEST(an_epilogue_runs_once_on_every_element)
 		struct layer layer =
 			round % 3 ? random_layer(lt_conv_nd, rank, 1, MANY_CHANNELS, PICK(48, 150),
 						 400) :
-				    random_layer(lt_conv_nd, rank, PICK(20, 500), 1, 1, 400);
+				    random_layer(lt_conv_nd, rank, PICK(3, 20, 500), 1, 1, 400);
 		lt_tensor *x = random_tensor(layer.x, LT_F32), *y;
 		lt_tensor *weight = frozen(random_tensor(layer.weight, LT_F32));
 		lt_graph *graph;

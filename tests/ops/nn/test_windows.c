@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Windows of rank 1 to 3, uneven padding and transposed convolution, by hand and against the
- * reference. */
+/*
+ * Windows of rank 1 to 3, uneven padding and transposed convolution, by hand and against the
+ * reference.
+ */
 #include "convolutions.h"
 
 #define LINE(...) \

@@ -7,24 +7,13 @@
 /* This many taps of a row stay in registers, beside the tile's sums. */
 enum { WINDOWS = DEPTHWISE_WINDOWS, HELD_TAPS = 4 };
 
-/*
- * Prefetches one cache line of each pixel that a later tile is the first to use. The hardware
- * prefetcher cannot follow a tile, which visits all its pixels for each vector of channels.
- */
-VECTOR_INLINE void prefetch_tile(const struct depthwise_tile *tile, int64_t offset, int step)
+VECTOR_INLINE void prefetch_stream(struct depthwise_stream *stream)
 {
-	int64_t length = depthwise_row_length(tile->taps, step);
-
-	for (int64_t row = tile->rows - tile->new_rows; row < tile->rows; row++) {
-		const char *const *last = tile->pixels + (row + 1) * length - 1;
-
-		UNROLLED
-		for (int i = 0; i < WINDOWS * step; i++)
-			__builtin_prefetch(last[-i] + (offset + tile->pixels_ahead), 0, 2);
+	for (uintptr_t end = stream->next + stream->step; stream->next < end;
+	     stream->next += 2 * CACHE_LINE) {
+		__builtin_prefetch((const char *)stream->next, 0, 2);
+		__builtin_prefetch((const char *)stream->next + CACHE_LINE, 0, 2);
 	}
-	UNROLLED
-	for (int i = 0; i < WINDOWS; i++)
-		__builtin_prefetch(tile->y + (i * tile->y_stride + offset + tile->y_ahead), 0, 2);
 }
 
 #define VECTOR vf32

@@ -6,9 +6,23 @@
 #include "core/dtype.h"
 #include "cpu/runtime/isa.h"
 
-/* A tile has up to this many windows, whose sums are independent and so hide one another's latency.
+/*
+ * A tile has up to this many windows, whose sums are independent and so hide one another's latency.
  */
 enum { DEPTHWISE_WINDOWS = 8 };
+
+/*
+ * The hardware prefetcher cannot follow a tile, which visits all its pixels for each vector of
+ * channels. So each vector also prefetches `step` more bytes of what a later tile needs, in the
+ * order of their addresses. There is a stream for y, and one for each of the image's last two rows
+ * of taps.
+ */
+enum { DEPTHWISE_STREAMS = 3 };
+
+struct depthwise_stream {
+	uintptr_t next;
+	int64_t step; /* 0 if the stream is not in use */
+};
 
 /*
  * A few windows along the image's last side. Their taps come in rows, and the windows overlap along
@@ -23,22 +37,17 @@ struct depthwise_tile {
 	 * has depthwise_row_length() entries, even if some windows are missing. Padding points to
 	 * zeros.
 	 */
-	const char *const *pixels;
+	const char **pixels;
 
 	/* The first window's pixel of the output, or of its gradient, and the bytes to the next. */
 	char *y;
 	int64_t y_stride;
 
-	/*
-	 * The kernel prefetches for a later tile, whose pixels and y lie these many bytes on. Only
-	 * the last `new_rows` rows of the table have not been read by the windows above.
-	 */
-	int64_t pixels_ahead, y_ahead, new_rows;
+	struct depthwise_stream streams[DEPTHWISE_STREAMS];
 
-	/* The tile covers the channels from `channel`, which starts a vector, to `end` - 1. */
-	int64_t channel, end;
-	char *filters;	  /* [vectors of channels][rows][taps][lanes], from channel 0 */
-	const char *bias; /* optional; from channel 0 */
+	int64_t channels;
+	char *filters;	  /* [vectors of channels][rows][taps][lanes] */
+	const char *bias; /* optional */
 };
 
 static inline int64_t depthwise_row_length(int64_t taps, int step)
@@ -51,7 +60,8 @@ typedef void depthwise_function(const struct depthwise_tile *tile);
 struct depthwise_kernel {
 	int lanes;
 
-	/* Writes y. Each sum starts from the bias and takes the taps in order, in any kind of tile.
+	/*
+	 * Writes y. Each sum starts from the bias and takes the taps in order, in any kind of tile.
 	 */
 	depthwise_function *correlate;
 

@@ -59,13 +59,15 @@ VECTOR_INLINE void TYPED(add_windows)(const VECTOR *grads, int64_t windows,
  * Goes through all the taps for one vector of channels. `values` has each window's sum or, for the
  * filters' gradient, its gradient.
  */
-VECTOR_INLINE void TYPED(sweep_taps)(VECTOR *values, const struct depthwise_tile *tile,
-				     int64_t offset, int lanes, int step, bool is_grad)
+VECTOR_INLINE void TYPED(sweep_taps)(VECTOR *values, struct depthwise_tile *tile, int64_t offset,
+				     int lanes, int step, bool is_grad)
 {
 	char *filters = tile->filters + offset * tile->rows * tile->taps;
 	const char *const *pixels = tile->pixels;
 
 	for (int64_t row = 0; row < tile->rows; row++, pixels += (WINDOWS - 1) * step) {
+		if (row == 1)
+			prefetch_stream(&tile->streams[2]);
 		for (int64_t left = tile->taps, count; left; left -= count) {
 			count = min64(left, HELD_TAPS);
 			UNROLLED
@@ -82,22 +84,23 @@ VECTOR_INLINE void TYPED(sweep_taps)(VECTOR *values, const struct depthwise_tile
 	}
 }
 
-VECTOR_INLINE void TYPED(vector)(const struct depthwise_tile *tile, int64_t channel, int lanes,
-				 int step, bool is_grad)
+/* The streams are prefetched at different moments, because a long burst would stall the loads. */
+VECTOR_INLINE void TYPED(vector)(struct depthwise_tile *tile, int64_t channel, int lanes, int step,
+				 bool is_grad)
 {
 	int64_t offset = channel * SIZE;
 	VECTOR bias = tile->bias ? TYPED(load)(tile->bias + offset, lanes) : (VECTOR){ 0 };
 	VECTOR values[WINDOWS];
 	char *y = tile->y + offset;
 
-	if (tile->new_rows && offset % CACHE_LINE == 0)
-		prefetch_tile(tile, offset, step);
 	UNROLLED
 	for (int i = 0; i < WINDOWS; i++)
 		values[i] = is_grad && i < tile->windows ?
 				    TYPED(load)(y + i * tile->y_stride, lanes) :
 				    bias;
+	prefetch_stream(&tile->streams[1]);
 	TYPED(sweep_taps)(values, tile, offset, lanes, step, is_grad);
+	prefetch_stream(&tile->streams[0]);
 	UNROLLED
 	for (int i = 0; i < WINDOWS; i++, y += tile->y_stride) {
 		if (is_grad || i == tile->windows)
@@ -112,12 +115,12 @@ VECTOR_INLINE void TYPED(vector)(const struct depthwise_tile *tile, int64_t chan
 /* The tile is passed by value, so that the compiler knows that no store changes it. */
 VECTOR_INLINE void TYPED(vectors)(struct depthwise_tile tile, int step, bool is_grad)
 {
-	int64_t channel = tile.channel;
+	int64_t channel = 0;
 
-	for (; channel + WIDTH <= tile.end; channel += WIDTH)
+	for (; channel + WIDTH <= tile.channels; channel += WIDTH)
 		TYPED(vector)(&tile, channel, WIDTH, step, is_grad);
-	if (channel < tile.end)
-		TYPED(vector)(&tile, channel, (int)((tile.end - channel) % WIDTH), step, is_grad);
+	if (channel < tile.channels)
+		TYPED(vector)(&tile, channel, (int)(tile.channels % WIDTH), step, is_grad);
 }
 
 static void TYPED(correlate)(const struct depthwise_tile *tile)

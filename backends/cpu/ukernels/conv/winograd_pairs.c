@@ -4,7 +4,7 @@
 
 #include "cpu/ukernels/conv/lanes.h"
 
-enum { WIDTH = LANES(vf32) };
+enum { WIDTH = LANES(vf32), MAX_VECTORS = 4 };
 
 VECTOR_INLINE bool reads_image(const struct pair_block *block, const struct pair *pair,
 			       const struct pair_term *term, int which)
@@ -12,6 +12,24 @@ VECTOR_INLINE bool reads_image(const struct pair_block *block, const struct pair
 	return (uint64_t)(pair->position[0] + term->plane) < (uint64_t)block->extents[0] &&
 	       (uint64_t)(pair->position[1] + term->row) < (uint64_t)block->extents[1] &&
 	       (uint64_t)(pair->position[2] + term->columns[which]) < (uint64_t)block->extents[2];
+}
+
+/*
+ * Writes a few vectors of one term. Taking several at once shortens a loop that is often very
+ * short.
+ */
+VECTOR_INLINE void combine(float *to, const float *const *pixels, int64_t channel, vf32 sign,
+			   int vectors)
+{
+	vf32 sums[MAX_VECTORS];
+
+	UNROLLED
+	for (int i = 0; i < vectors; i++)
+		sums[i] = vfma(sign, vload(vf32, pixels[1] + channel + i * WIDTH),
+			       vload(vf32, pixels[0] + channel + i * WIDTH));
+	UNROLLED
+	for (int i = 0; i < vectors; i++)
+		vstore(to + channel + i * WIDTH, sums[i]);
 }
 
 VECTOR_INLINE void transform_pair(float *to, const struct pair_block *block,
@@ -30,9 +48,10 @@ VECTOR_INLINE void transform_pair(float *to, const struct pair_block *block,
 			pixels[i] = is_inside || reads_image(block, pair, term, i) ?
 					    data + (offset + term->offsets[i]) :
 					    block->zeros;
+		for (; c + MAX_VECTORS * WIDTH <= channels; c += MAX_VECTORS * WIDTH)
+			combine(to, pixels, c, sign, MAX_VECTORS);
 		for (; c + WIDTH <= channels; c += WIDTH)
-			vstore(to + c,
-			       vfma(sign, vload(vf32, pixels[1] + c), vload(vf32, pixels[0] + c)));
+			combine(to, pixels, c, sign, 1);
 		if (c < channels)
 			vstore(to + c, vfma(sign, vload_part(vf32, pixels[1] + c, channels % WIDTH),
 					    vload_part(vf32, pixels[0] + c, channels % WIDTH)));

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* The inner loops of Winograd's F(2, 3) along an image's last side, in f32. Strides count elements.
+/*
+ * The inner loops of Winograd's F(2, 3) along an image's last side, in f32. Strides count elements.
  */
 #ifndef LT_BACKENDS_CPU_UKERNELS_CONV_WINOGRAD_PAIRS_H
 #define LT_BACKENDS_CPU_UKERNELS_CONV_WINOGRAD_PAIRS_H
@@ -13,7 +14,8 @@
  */
 enum { PAIR_POINTS = 4, MAX_SEGMENT_TAPS = 3 };
 
-/* A term of a point's sum: (one pixel + sign * another) times a blend of some of the filter's taps.
+/*
+ * A term of a point's sum: (one pixel + sign * another) times a blend of some of the filter's taps.
  */
 struct pair_term {
 	/* How far the pixels lie from the pair's first tap: along each side, and in memory. */
@@ -26,8 +28,10 @@ struct pair_term {
 };
 
 struct pair {
-	/* The first tap's position, which may be in the padding, and its offset from the images'
-	 * data. */
+	/*
+	 * The first tap's position, which may be in the padding, and its offset from the images'
+	 * data.
+	 */
 	int64_t image, position[WINDOW_AXES], offset;
 	bool is_inside;	   /* no tap of either window is in the padding */
 	float *outputs[2]; /* the second is NULL where a row has no window left for it */
