@@ -28,7 +28,7 @@ struct cpu_pool {
  */
 static void read_machine_id(char *name, int size)
 {
-	FILE *file = fopen("/proc/sys/machine_id/random/boot_id", "re");
+	FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
 
 	if (!file || !fgets(name, size, file))
 		gethostname(name, size - 1);

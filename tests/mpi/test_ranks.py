@@ -180,6 +180,10 @@ def test_two_hosts_get_the_weights_of_two_ranks_on_one(two_ranks, data):
         pytest.skip(output.splitlines()[-1])
     assert status == 0, output
     assert checksums(output) == checksums(two_ranks[0])
+    # The hosts differ in name, as containers do, but they have the same cores to divide.
+    assert sorted(map(sorted, cores_of_ranks(output))) == sorted(
+        map(sorted, cores_of_ranks(two_ranks[0]))
+    )
 
 
 def test_the_plain_job_needs_no_mpi_and_says_when_it_would(data, tmp_path):
