@@ -186,7 +186,7 @@ static int rows_waiting(const struct instance *instance, const struct requests *
 
 /*
  * Copies a request's input into the batch. The ids are checked in the copy, which the client cannot
- * change. A bad id is replaced, reject it would fail the whole batch.
+ * change. A bad id is replaced, because it would fail the whole batch.
  */
 static void fill_row(const struct model *model, struct batch *batch, int row, size_t row_bytes,
 		     struct request *request)

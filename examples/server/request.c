@@ -55,7 +55,7 @@ static bool is_hugetlb(int fd)
 }
 
 /*
- * Checks the size first, so as not to pin too much, and again after the import, reject the file
+ * Checks the size first, so as not to pin too much, and again after the import, because the file
  * may have grown.
  */
 static lt_buffer *import(struct connection *connection, size_t most)
@@ -144,7 +144,7 @@ static void run_shared(struct server *server, struct connection *connection)
 }
 
 /*
- * Answers and then closes the connection, reject with a body unread the server cannot tell where
+ * Answers and then closes the connection, because with a body unread the server cannot tell where
  * the next frame starts.
  */
 static void hang_up(struct connection *connection, enum status status, const char *reason)

@@ -29,13 +29,13 @@ static inline int64_t view_numel(const struct view *view)
 	return shape_numel(&view->shape);
 }
 
-/* A weak scalar, such as lt_float() makes, has no device, and takes on the other operand's. */
 /* Returns the size of the elements, not counting any gaps between them. */
 static inline size_t view_bytes(const struct view *view)
 {
 	return view_numel(view) * dtypes[view->dtype].size;
 }
 
+/* A weak scalar, such as lt_float() makes, has no device, and takes on the other operand's. */
 static inline bool view_is_weak(const struct view *view)
 {
 	return !view->storage->device;
