@@ -59,6 +59,7 @@ static const struct gpu_driver driver = {
 	.launch = launch,
 	.allocate = cuda_allocate,
 	.free = cuda_free,
+	.holds = cuda_holds,
 	.record = cuda_record,
 	.play = cuda_play,
 	.forget = cuda_forget,

@@ -81,6 +81,7 @@ lt_status cuda_play(const struct job *job, void *recording);
 void cuda_forget(struct gpu *gpu, void *recording);
 
 /* memory.c */
+bool cuda_holds(const struct device *device, uint64_t address, size_t bytes);
 extern const struct device_memory cuda_memory;
 lt_status cuda_allocate(const struct job *job, size_t bytes, uint64_t *address);
 void cuda_free(struct gpu *gpu, uint64_t address);

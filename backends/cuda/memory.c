@@ -163,15 +163,9 @@ static bool is_on(const struct device *device, CUdeviceptr address)
 }
 
 /* Only the ends are checked, since one range may be made of several mappings. */
-static lt_status check_range(const char *op, const struct device *device, const void *data,
-			     size_t bytes)
+bool cuda_holds(const struct device *device, uint64_t address, size_t bytes)
 {
-	TRY(gpu_check_usable(op, device));
-	if (bytes &&
-	    (!is_on(device, (uintptr_t)data) || !is_on(device, (uintptr_t)data + bytes - 1)))
-		return fail(LT_ERR_DEVICE, op, "the %zu bytes at %p are not in the memory of %s",
-			    bytes, data, device->name);
-	return LT_OK;
+	return is_on(device, address) && is_on(device, address + bytes - 1);
 }
 
 static void unregister(void *data, void *cuda)
@@ -228,7 +222,7 @@ const struct device_memory cuda_memory = {
 	.synchronize = synchronize,
 	.try_synchronize = try_synchronize,
 	.is_idle = is_idle,
-	.check_range = check_range,
+	.check_range = gpu_check_range,
 	.pin = pin,
 	.try_to_pin = try_to_pin,
 	.stream_handle = stream_handle,

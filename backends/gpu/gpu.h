@@ -62,6 +62,8 @@ struct gpu_driver {
 	lt_status (*allocate)(const struct job *job, size_t bytes, uint64_t *address);
 	/* Frees the memory, first waiting if queued work may still use it. This cannot fail. */
 	void (*free)(struct gpu *gpu, uint64_t address);
+	/* Returns true if the range, which is not empty, lies in this GPU's memory. */
+	bool (*holds)(const struct device *device, uint64_t address, size_t bytes);
 
 	/* Calls `issue`, and records the launches that it makes instead of running them. */
 	lt_status (*record)(const struct job *job, lt_status (*issue)(void *context), void *context,

@@ -149,6 +149,16 @@ void gpu_free(struct storage *storage)
 	job_end(&job, LT_OK);
 }
 
+lt_status gpu_check_range(const char *op, const struct device *device, const void *data,
+			  size_t bytes)
+{
+	TRY(gpu_check_usable(op, device));
+	if (bytes && !device->gpu->driver->holds(device, (uintptr_t)data, bytes))
+		return fail(LT_ERR_DEVICE, op, "the %zu bytes at %p are not in the memory of %s",
+			    bytes, data, device->name);
+	return LT_OK;
+}
+
 lt_status gpu_manage_cache(const char *op, const struct device *device, enum cache_request request,
 			   lt_memory_stats *stats)
 {

@@ -39,6 +39,8 @@ static inline uint64_t view_address(const struct view *view)
 /* These go in a back end's `struct device_memory`. */
 lt_status gpu_allocate(struct storage *storage, size_t bytes);
 void gpu_free(struct storage *storage);
+lt_status gpu_check_range(const char *op, const struct device *device, const void *data,
+			  size_t bytes);
 lt_status gpu_manage_cache(const char *op, const struct device *device, enum cache_request request,
 			   lt_memory_stats *stats);
 

@@ -46,6 +46,7 @@ static const struct gpu_driver driver = {
 	.launch = launch,
 	.allocate = slab_allocate,
 	.free = slab_free,
+	.holds = vulkan_holds,
 	.record = vulkan_record,
 	.play = vulkan_play,
 	.forget = vulkan_forget,

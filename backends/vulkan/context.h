@@ -146,6 +146,7 @@ lt_status vulkan_compile(const struct job *job, const char *source, struct binar
 lt_status vulkan_load(const struct job *job, const struct binary *binary, void **function);
 
 /* memory.c */
+bool vulkan_holds(const struct device *device, uint64_t address, size_t bytes);
 extern const struct device_memory vulkan_memory;
 
 /* recording.c */

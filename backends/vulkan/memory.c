@@ -54,15 +54,9 @@ static bool is_idle(const struct device *device)
 	return gpu_is_off_limits() || queue_is_idle(vulkan_of(device->gpu));
 }
 
-static lt_status check_range(const char *op, const struct device *device, const void *data,
-			     size_t bytes)
+bool vulkan_holds(const struct device *device, uint64_t address, size_t bytes)
 {
-	TRY(gpu_check_usable(op, device));
-	if (bytes &&
-	    !allocation_set_find(&vulkan_of(device->gpu)->slabs.all, (uintptr_t)data, bytes))
-		return fail(LT_ERR_DEVICE, op, "the %zu bytes at %p are not in the memory of %s",
-			    bytes, data, device->name);
-	return LT_OK;
+	return allocation_set_find(&vulkan_of(device->gpu)->slabs.all, address, bytes);
 }
 
 /*
@@ -90,7 +84,7 @@ const struct device_memory vulkan_memory = {
 	.synchronize = synchronize,
 	.try_synchronize = try_synchronize,
 	.is_idle = is_idle,
-	.check_range = check_range,
+	.check_range = gpu_check_range,
 	.pin = pin,
 	.try_to_pin = try_to_pin,
 };
