@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from project import ROOT
+from prototypes import HEADERS, Headers
 
 # Each of the library's folders may use those before it.
 LIBRARY = [
@@ -53,13 +54,8 @@ DEFINED_IN = {
     for path, code in CODE.items()
     for name in re.findall(r"^(?:\w[^(\n]*\W)?(lt_\w+)\([^;{]*\{", code, re.MULTILINE)
 }
-
-
-def declared_in(header):
-    return re.findall(r"LT_API[^(;]*\b(lt_\w+)\(", PUBLIC[header])
-
-
-DECLARED = {name for header in PUBLIC for name in declared_in(header)}
+DECLARED_IN = {path.name: set(Headers([path]).functions) for path in HEADERS}
+DECLARED = set().union(*DECLARED_IN.values())
 
 
 def folder_of(function):
@@ -80,7 +76,7 @@ def is_public_header_allowed(header, code, allowed):
     types = re.findall(r"typedef (?:struct|enum) (lt_\w+)", PUBLIC[header])
     if set(types).intersection(re.findall(r"\w+", code)):
         return True
-    if functions := declared_in(header):
+    if functions := DECLARED_IN[header]:
         return any(folder_of(function) in allowed for function in functions)
     inner = public_includes(PUBLIC[header])
     return all(is_public_header_allowed(one, code, allowed) for one in inner)

@@ -14,7 +14,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from prototypes import ROOT
+
 RECORD = ROOT / "abi"
 HEADERS = sorted(ROOT.glob("*/include/libtensor/*.h"))
 IOCTL_HEADER = ROOT / "uapi/tensormem.h"

@@ -115,7 +115,7 @@ lt_status job_scratch(struct job *job, struct view *view, const int *order)
 
 	uint64_t address = 0;
 
-	TRY(job_scratch_bytes(job, view_numel(view) * dtypes[view->dtype].size, &address));
+	TRY(job_scratch_bytes(job, view_bytes(view), &address));
 	view->storage = &address_space;
 	view->offset = (int64_t)address;
 	if (order)

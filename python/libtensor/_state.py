@@ -58,4 +58,4 @@ def set_state(handle: object, state: Mapping[str, Tensor], prefix: str) -> None:
     if not isinstance(state, Mapping):
         raise refusal(TypeError, f"expected a dict, not {type(state).__name__}")
     check_unmixed(state)
-    _core.set_state(handle, state, prefix)
+    _core.set_state(handle, prefix, state)

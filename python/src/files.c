@@ -143,50 +143,33 @@ static PyObject *save_safetensors(PyObject *module, PyObject *arguments)
 	return result;
 }
 
-/* Takes (handle, prefix), where the handle is an optimizer's or else a generator's. */
-static PyObject *get_state(PyObject *module, PyObject *arguments)
+/*
+ * get_state(handle, prefix) returns the state of an optimizer or a generator, and set_state(handle,
+ * prefix, tensors) loads it.
+ */
+static PyObject *transfer_state(PyObject *module, PyObject *arguments)
 {
-	lt_status status = LT_ERR_MEMORY;
-	PyObject *handle, *result;
-	struct argument given;
-	const char *prefix;
-	bool is_optimizer;
-	lt_dict *dict;
-
-	if (!PyArg_ParseTuple(arguments, "Os:state_dict", &handle, &prefix))
-		return NULL;
-	is_optimizer = PyCapsule_IsValid(handle, OPTIMIZER_CAPSULE);
-	if (read_arguments("state_dict", is_optimizer ? "Z" : "G", &handle, 1, &given))
-		return NULL;
-	dict = lt_dict_new();
-	if (dict)
-		WITHOUT_GIL(status = is_optimizer ?
-					     lt_optimizer_get_state(given.handle, dict, prefix) :
-					     lt_generator_get_state(given.handle, dict, prefix));
-	result = status ? raise_error() : unpack(dict);
-	lt_dict_free(dict);
-	drop_arguments(&given, 1);
-	return result;
-}
-
-/* Takes (handle, tensors, prefix). */
-static PyObject *set_state(PyObject *module, PyObject *arguments)
-{
-	PyObject *handle, *tensors, *result = NULL;
+	const char *format = Py_SIZE(arguments) > 2 ? "OsO:load_state_dict" : "Os:state_dict";
+	PyObject *handle, *tensors = NULL, *result = NULL;
 	struct argument given;
 	const char *prefix;
 	bool is_optimizer;
 	lt_status status;
 	lt_dict *dict;
 
-	if (!PyArg_ParseTuple(arguments, "OOs:load_state_dict", &handle, &tensors, &prefix))
+	if (!PyArg_ParseTuple(arguments, format, &handle, &prefix, &tensors))
 		return NULL;
 	is_optimizer = PyCapsule_IsValid(handle, OPTIMIZER_CAPSULE);
-	if (read_arguments("load_state_dict", is_optimizer ? "Z" : "G", &handle, 1, &given))
+	if (read_arguments(strchr(format, ':') + 1, is_optimizer ? "Z" : "G", &handle, 1, &given))
 		return NULL;
 	dict = lt_dict_new();
 	if (!dict) {
 		raise_error();
+	} else if (!tensors) {
+		WITHOUT_GIL(status = is_optimizer ?
+					     lt_optimizer_get_state(given.handle, dict, prefix) :
+					     lt_generator_get_state(given.handle, dict, prefix));
+		result = status ? raise_error() : unpack(dict);
 	} else if (!pack(dict, tensors, STATE)) {
 		WITHOUT_GIL(status = is_optimizer ?
 					     lt_optimizer_set_state(given.handle, dict, prefix) :
@@ -202,7 +185,7 @@ static PyObject *set_state(PyObject *module, PyObject *arguments)
 PyMethodDef file_functions[] = {
 	{ "load_safetensors", AS_METHOD(load_safetensors), METH_FASTCALL },
 	{ "save_safetensors", save_safetensors, METH_VARARGS },
-	{ "get_state", get_state, METH_VARARGS },
-	{ "set_state", set_state, METH_VARARGS },
+	{ "get_state", transfer_state, METH_VARARGS },
+	{ "set_state", transfer_state, METH_VARARGS },
 	{ NULL },
 };

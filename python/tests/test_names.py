@@ -8,7 +8,7 @@ from operator import attrgetter
 from pathlib import Path
 
 import pytest
-from project import ROOT
+from prototypes import HEADERS, Headers
 
 import libtensor as lt
 
@@ -81,9 +81,8 @@ def public_names(module):
 
 
 def test_every_c_function_has_a_python_name():
-    headers = (ROOT / "libtensor/include/libtensor").glob("*.h")
-    text = "".join(path.read_text() for path in headers if path.stem not in C_HEADERS)
-    functions = set(re.findall(r"^LT_API [^(]*\blt_(\w+)\(", text, re.MULTILINE))
+    declared = Headers(path for path in HEADERS if path.stem not in C_HEADERS).functions
+    functions = {name.removeprefix("lt_") for name in declared}
     assert len(functions) > 400
     for python_name, c_names in OTHER_NAMES.items():
         assert attrgetter(python_name)(lt)

@@ -11,6 +11,7 @@ from array import array
 import pytest
 from launching import TIMEOUT, assert_all_pass, finished, mpirun, output_of, started
 from project import BUILD, ROOT, stand_in_variables, write_data
+from prototypes import Headers
 
 JOB = BUILD / "bin/fashion_mnist"
 IMAGES = 129  # the last batch leaves rank 1 nothing
@@ -181,9 +182,7 @@ def test_two_hosts_get_the_weights_of_two_ranks_on_one(two_ranks, data):
     assert status == 0, output
     assert checksums(output) == checksums(two_ranks[0])
     # The hosts differ in name, as containers do, but they have the same cores to divide.
-    assert sorted(map(sorted, cores_of_ranks(output))) == sorted(
-        map(sorted, cores_of_ranks(two_ranks[0]))
-    )
+    assert sorted(cores_of_ranks(output), key=min) == sorted(cores_of_ranks(two_ranks[0]), key=min)
 
 
 def test_the_plain_job_needs_no_mpi_and_says_when_it_would(data, tmp_path):
@@ -196,8 +195,7 @@ def test_the_plain_job_needs_no_mpi_and_says_when_it_would(data, tmp_path):
 
 
 def test_the_exports_are_the_declared_names():
-    header = (ROOT / "mpi/include/libtensor/mpi.h").read_text()
-    declared = re.findall(r"^LT_API [^(]*\b(lt_mpi_\w+)\(", header, re.M)
+    declared = Headers([ROOT / "mpi/include/libtensor/mpi.h"]).functions
     table = output_of("nm", "-D", "--defined-only", BUILD / "lib/libtensor-mpi.so")
     exported = re.findall(r"^\w+ [^A] (\w+)@@LIBTENSOR_MPI_\S+$", table, re.M)
     assert sorted(exported) == sorted(declared)

@@ -34,7 +34,7 @@ struct cache_hints {
 /* Returns true if this view and another of its size would not fit in the last-level cache. */
 static inline bool outgrows_cache(const struct view *view)
 {
-	int64_t bytes = view_numel(view) * dtypes[view->dtype].size;
+	int64_t bytes = (int64_t)view_bytes(view);
 
 	return bytes >= (int64_t)MiB && bytes >= min64(topology_caches()->l3 / 2, MAX_CACHED_BYTES);
 }

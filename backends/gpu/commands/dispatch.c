@@ -20,7 +20,7 @@ static lt_status run_transfer(const struct device *device, const struct command 
 
 	return (target->storage->device == device ? memory->upload : memory->download)(
 		command->op, device, view_data(target), view_data(command->in[0]),
-		view_numel(target) * dtypes[target->dtype].size);
+		view_bytes(target));
 }
 
 lt_status gpu_run(const struct device *device, const struct command *command)
