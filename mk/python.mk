@@ -48,13 +48,14 @@ $(EXTENSION): $(EXTENSION_OBJECTS) $(STATIC_LIBRARY)
 $(PACKAGE_FILES): $(BUILD)/%: %
 	@install -D -m 644 $< $@
 
-# Where pip fails, the tests that need these are skipped, and the next run tries again.
+# Where pip fails, the tests that need these are skipped, and the next run tries again. The NumPy
+# that pip brings along is removed, since it would hide the one that Debian's PyTorch was built for.
 TEST_PACKAGES := $(BUILD)/test-packages/$(PYTHON_ABI)
 $(TEST_PACKAGES)/installed: python/tests/requirements.txt
 	@rm -rf $(@D)
 	@'$(PYTHON)' -m pip install --quiet --no-compile --no-cache-dir --disable-pip-version-check \
 		--root-user-action=ignore --no-warn-conflicts --retries 1 --only-binary :all: \
-		--target $(@D) --requirement $< && \
+		--target $(@D) --requirement $< && rm -rf $(@D)/numpy* && \
 		touch $@ || echo "Could not install $<. Going on without the tests that need it." >&2
 
 test-build: $(TEST_PACKAGES)/installed

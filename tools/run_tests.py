@@ -187,13 +187,13 @@ class Runner:
         shim = {"LD_LIBRARY_PATH": str(self.build / "vulkan-shim")} if through_shim else {}
         return self.run_on_device(program, where, **vulkan_checks.on_lavapipe(), **shim)
 
-    def run_on_arm(self, program: str) -> list[Case]:
-        label = f"{self.label(program)} [neon]"
+    def run_on_arm(self, program: str, isa: str) -> list[Case]:
+        label = f"{self.label(program)} [{isa}]"
         root = self.run([f"{TOOLS}/arm_root.sh"])
         said = root.output.splitlines()[-1]
         if root.status == SKIP_STATUS:
             return [skipped(label, said)]
-        variables = {"LT_CPU_ISA": "neon", "TEST_EMULATED": "1", "CMOCKA_MESSAGE_OUTPUT": "TAP"}
+        variables = {"LT_CPU_ISA": isa, "TEST_EMULATED": "1", "CMOCKA_MESSAGE_OUTPUT": "TAP"}
         return parse_tap(label, self.run(["qemu-aarch64", "-L", said, program], **variables))
 
     def run_in_guest(self, kernel: str, options: list[str], programs: list[str]) -> list[Case]:
@@ -230,6 +230,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--once", nargs="*", default=[], help="programs to run once")
     parser.add_argument("--each-isa", nargs="*", default=[], help="programs to run for each set")
     parser.add_argument("--isas", nargs="*", default=[], help="the values of $LT_CPU_ISA")
+    parser.add_argument("--with-dot", nargs="*", default=[], help="names to run with +dot too")
     parser.add_argument("--isa-probe", help=f"exits with {SKIP_STATUS} if a set cannot run")
     parser.add_argument("--on-gpu", nargs="*", default=[], help="programs to run on a GPU")
     parser.add_argument("--gpu", default="cuda:0", help="its name")
@@ -265,6 +266,12 @@ def by_folder(paths: list[str]) -> list[list[str]]:
     return list(groups.values())
 
 
+def with_dots(program: str, isas: list[str], names: list[str]) -> list[str]:
+    """The sets to run a program on: with their dot products too, if it is among `names`."""
+    uses_dots = Path(program).name in names
+    return isas + [f"{isa}+dot" for isa in isas if uses_dots and isa != "generic"]
+
+
 def list_jobs(runner: Runner, arguments: argparse.Namespace) -> list[Job]:
     """The long jobs come first, so that the short ones fill the end."""
     jobs: list[Job] = []
@@ -283,12 +290,16 @@ def list_jobs(runner: Runner, arguments: argparse.Namespace) -> list[Job]:
     ]
     jobs += [partial(runner.run_on_lavapipe, one, False) for one in arguments.on_lavapipe]
     jobs += [partial(runner.run_on_lavapipe, one, True) for one in arguments.on_shim]
-    jobs += [partial(runner.run_on_arm, program) for program in arguments.on_arm]
+    jobs += [
+        partial(runner.run_on_arm, program, isa)
+        for program in arguments.on_arm
+        for isa in with_dots(program, ["neon"], arguments.with_dot)
+    ]
     jobs += [partial(runner.run_once, program) for program in arguments.once]
     jobs += [
         partial(runner.run_on_isa, program, isa, arguments.isa_probe)
         for program in arguments.each_isa
-        for isa in arguments.isas
+        for isa in with_dots(program, arguments.isas, arguments.with_dot)
     ]
     return jobs
 

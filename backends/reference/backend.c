@@ -4,8 +4,7 @@
 
 static bool reference_supports(const struct device *device, const struct command *command)
 {
-	return command->kind != COMMAND_NORMALIZE && !command->epilogue &&
-	       !is_quantized_matmul(command) && !is_shortcut(command);
+	return command->kind != COMMAND_NORMALIZE && !command->epilogue && !is_shortcut(command);
 }
 
 const struct backend reference_backend = {

@@ -4,6 +4,7 @@
 #define LT_COMMAND_COMMAND_H
 
 #include "command/program.h"
+#include "core/encoding.h"
 #include "core/view.h"
 
 /*
@@ -28,13 +29,21 @@ enum command_kind {
 	 * out[0] [..., m, n] = in[0] [..., m, k] by in[1] [..., k, n], plus in[2] [..., m, n] if
 	 * given. All have the same leading extents and one dtype, which is not bool. out[0] is
 	 * row-major.
-	 *
-	 * Where supports() allows it, in[1] of an f32 product with no leading extents
-	 * may be i8, dense along k, with k and n above 1. Two more inputs then come last: its f32 scale
-	 * and i8 zero point, each [n], and both dense or both broadcast. The result has the bits that
-	 * the dequantized weight would give.
 	 */
 	COMMAND_MATMUL,
+
+	/*
+	 * This command is optional. out[0] [m, n], which is row-major, is in[0] [m, k] by the
+	 * transpose of an encoded weight [n, k], where k is at least 1. in[1] has the weight's values,
+	 * as in `struct quantization`, and is dense along its rows. An affine weight's scale and zero
+	 * point follow. They are [n, blocks], and their stride along n is 1 or 0. A dense bias [n]
+	 * may come last.
+	 *
+	 * in[0], the bias and out[0] have one dtype: f32, f16 or bf16. Unless `rounds_rows` is set,
+	 * the result has the bits of a matmul in fixed order by the decoded weight. For an integer
+	 * product, in[0] and the weight are i8 or u8, and the bias and out[0] are i32.
+	 */
+	COMMAND_LINEAR,
 
 	/*
 	 * With x [n, c, d, h, w], weight [o, c / groups, kd, kh, kw], y [n, o, od, oh, ow] and one
@@ -140,6 +149,9 @@ enum command_kind {
 };
 /* clang-format on */
 
+/* When a product rounds its rows to 8 bits, this many consecutive elements share a scale. */
+#define ROUNDED_GROUP 32
+
 enum fold { FOLD_SUM, FOLD_PRODUCT, FOLD_MIN, FOLD_MAX, FOLD_ARGMIN, FOLD_ARGMAX };
 enum conv_pass { CONV_FORWARD, CONV_INPUT_GRAD, CONV_WEIGHT_GRAD };
 enum pool_pass { POOL_MAX, POOL_ARGMAX, POOL_MAX_GRAD, POOL_SUM, POOL_SUM_GRAD };
@@ -172,6 +184,17 @@ struct command {
 	const struct program *program;
 	union {
 		enum fold fold;
+		struct {
+			/* A row's sums must not depend on the other rows, as with a frozen in[1].
+			 */
+			bool has_fixed_order;
+		} matmul;
+		struct {
+			enum encoding_id encoding;
+			bool is_packed, has_bias;
+			bool rounds_rows; /* as LT_ROUND_TO_I8 says */
+			int64_t block; /* the elements that share an affine scale, or 0 for a row */
+		} linear;
 		struct {
 			enum conv_pass pass;
 			struct window window;
@@ -217,17 +240,11 @@ struct command {
 	const struct command *epilogue;
 };
 
-/* Returns true for a matmul whose second operand is a quantized weight. */
-static inline bool is_quantized_matmul(const struct command *command)
-{
-	return command->kind == COMMAND_MATMUL && command->in[1]->dtype != command->in[0]->dtype;
-}
-
 /* Returns true for an optional command that only saves time over a few of the others. */
 static inline bool is_shortcut(const struct command *command)
 {
-	return command->kind == COMMAND_ATTENTION || command->kind == COMMAND_COMPRESS ||
-	       command->kind == COMMAND_NORMALIZE_GRAD ||
+	return command->kind == COMMAND_LINEAR || command->kind == COMMAND_ATTENTION ||
+	       command->kind == COMMAND_COMPRESS || command->kind == COMMAND_NORMALIZE_GRAD ||
 	       command->kind == COMMAND_BATCH_NORM_GRAD ||
 	       (command->kind == COMMAND_SORT && command->sort.gives_elements);
 }

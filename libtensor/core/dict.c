@@ -96,12 +96,20 @@ static const char *name_at(const char *op, const struct table *table, size_t pos
 	return json_string_value(table->entries[position].name);
 }
 
-static void free_table(struct table *table)
+static void free_entry(const struct entry *entry, bool is_tensor)
 {
-	for (size_t i = 0; i < table->count; i++) {
-		json_decref(table->entries[i].name);
-		json_decref(table->entries[i].unsupported_dtype);
-	}
+	if (is_tensor)
+		lt_release(entry->value);
+	else
+		json_decref(entry->value);
+	json_decref(entry->name);
+	json_decref(entry->unsupported_dtype);
+}
+
+static void free_table(struct table *table, bool has_tensors)
+{
+	for (size_t i = 0; i < table->count; i++)
+		free_entry(&table->entries[i], has_tensors);
 	free(table->entries);
 	json_decref(table->positions);
 }
@@ -124,12 +132,8 @@ void lt_dict_free(lt_dict *dict)
 {
 	if (!dict)
 		return;
-	for (size_t i = 0; i < dict->tensors.count; i++)
-		lt_release(dict->tensors.entries[i].value);
-	for (size_t i = 0; i < dict->metadata.count; i++)
-		json_decref(dict->metadata.entries[i].value);
-	free_table(&dict->tensors);
-	free_table(&dict->metadata);
+	free_table(&dict->tensors, true);
+	free_table(&dict->metadata, false);
 	free(dict);
 }
 
@@ -139,7 +143,7 @@ lt_status lt_dict_set(lt_dict *dict, const char *name, const lt_tensor *tensor)
 	struct entry *entry;
 	lt_tensor *old;
 
-	if (INVALID_ARG(op, dict) || INVALID_ARG(op, name) || INVALID_ARG(op, tensor))
+	if (INVALID_ARG(op, dict) || INVALID_ARG(op, name) || INVALID_HANDLE(op, tensor))
 		return failed();
 	entry = find_or_add(op, &dict->tensors, "name", name);
 	if (!entry)
@@ -158,6 +162,31 @@ lt_status dict_add_unsupported(lt_dict *dict, const char *name, const char *dtyp
 	if (entry)
 		entry->unsupported_dtype = copy_text(op, "dtype", dtype, strlen(dtype));
 	return entry && entry->unsupported_dtype ? LT_OK : failed();
+}
+
+static void remove_if(struct table *table, bool (*matches)(const char *name), bool has_tensors)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < table->count; i++) {
+		const struct entry *entry = &table->entries[i];
+		const char *name = json_string_value(entry->name);
+
+		if (!matches(name)) {
+			json_integer_set(json_object_get(table->positions, name), (json_int_t)kept);
+			table->entries[kept++] = *entry;
+			continue;
+		}
+		json_object_del(table->positions, name);
+		free_entry(entry, has_tensors);
+	}
+	table->count = kept;
+}
+
+void dict_remove_if(lt_dict *dict, bool (*matches)(const char *name))
+{
+	remove_if(&dict->tensors, matches, true);
+	remove_if(&dict->metadata, matches, false);
 }
 
 bool lt_dict_has(const lt_dict *dict, const char *name)

@@ -41,8 +41,9 @@ void tensor_release(struct tensor *tensor)
 	history_release(tensor->history);
 	history_release(tensor->suspended_leaf);
 	if (tensor->made.quantized) {
-		lt_release(tensor->scale);
-		lt_release(tensor->zero_point);
+		lt_release(tensor->quantization.values);
+		lt_release(tensor->quantization.scale);
+		lt_release(tensor->quantization.zero_point);
 	}
 	storage_release(tensor->view.storage);
 	recycled_free(tensor, sizeof(*tensor));
@@ -57,13 +58,31 @@ void set_history(lt_tensor *x, struct history *history)
 	tensor->seen_version = x->view->storage->version;
 }
 
-void set_quantization(lt_tensor *x, const lt_tensor *scale, const lt_tensor *zero_point)
+lt_tensor *quantized_new(const lt_shape *shape, const struct quantization *parts)
 {
-	struct tensor *tensor = tensor_of(x);
+	struct tensor *tensor;
+	struct view view;
+	lt_tensor *x;
 
+	if (!parts->values)
+		return NULL;
+	view = *parts->values->view;
+	if (parts->is_packed || !shape_equal(&view.shape, shape)) {
+		view.shape = *shape;
+		lt_shape_strides(*shape, view.strides);
+	}
+	x = tensor_new(&view);
+	if (!x)
+		return NULL;
+	tensor = tensor_of(x);
 	tensor->made.quantized = tensor->retained.quantized = true;
-	tensor->scale = lt_retain(scale);
-	tensor->zero_point = lt_retain(zero_point);
+	tensor->quantization = *parts;
+	tensor->quantization.values = lt_retain(parts->values);
+	if (parts->scale) {
+		tensor->quantization.scale = lt_retain(parts->scale);
+		tensor->quantization.zero_point = lt_retain(parts->zero_point);
+	}
+	return x;
 }
 
 bool refused_as_quantized(const char *op, const char *name, const lt_tensor *x)
@@ -79,7 +98,8 @@ bool refused_as_quantized(const char *op, const char *name, const lt_tensor *x)
 lt_tensor *tensor_twin(const lt_tensor *x)
 {
 	const struct tensor *original = tensor_of(x);
-	lt_tensor *twin = tensor_new(x->view);
+	lt_tensor *twin = x->quantized ? quantized_new(&x->view->shape, quantization_of(x)) :
+					 tensor_new(x->view);
 
 	if (!twin)
 		return NULL;
@@ -87,7 +107,5 @@ lt_tensor *tensor_twin(const lt_tensor *x)
 		count_up(&original->history->references);
 	tensor_of(twin)->history = original->history;
 	tensor_of(twin)->seen_version = original->seen_version;
-	if (x->quantized)
-		set_quantization(twin, original->scale, original->zero_point);
 	return twin;
 }

@@ -5,6 +5,7 @@
 
 #include <libtensor/scope.h>
 
+#include "core/encoding.h"
 #include "core/error.h"
 #include "core/view.h"
 
@@ -17,6 +18,24 @@ struct history {
 struct lt_tensor {
 	struct view *view;
 	bool quantized;
+};
+
+/*
+ * The parts of a quantized tensor, which are plain tensors. The tensor's own view has the storage
+ * of `values` and the shape of the numbers that they stand for.
+ */
+struct quantization {
+	enum encoding_id encoding;
+	bool is_packed;
+	/* The blocks, in the encoding's dtype. Each row holds one of the tensor's, or a strip. */
+	lt_tensor *values;
+	/*
+	 * These are NULL unless the encoding is affine. The scale is f32, and the zero point is i8
+	 * or u8 in the same shape. If `block` is 0, that shape broadcasts to the tensor's.
+	 * Otherwise it is [..., blocks], and the last axis is the outermost in memory.
+	 */
+	lt_tensor *scale, *zero_point;
+	int64_t block;
 };
 
 struct scope_stack;
@@ -43,11 +62,7 @@ struct tensor {
 	 */
 	struct history *suspended_leaf;
 
-	/*
-	 * A quantized tensor has an f32 scale and an i8 zero point. They share one shape, which
-	 * broadcasts to the tensor's.
-	 */
-	lt_tensor *scale, *zero_point;
+	struct quantization quantization; /* This is set only if the handles say `quantized`. */
 };
 
 static inline struct tensor *tensor_of(const lt_tensor *handle)
@@ -76,8 +91,13 @@ void tensor_release(struct tensor *tensor);
 /* Takes over the caller's reference to `history`, which may be NULL, and drops the old one. */
 void set_history(lt_tensor *x, struct history *history);
 
-/* Retains `scale` and `zero_point` in `x`, which must be new and not yet shared. */
-void set_quantization(lt_tensor *x, const lt_tensor *scale, const lt_tensor *zero_point);
+/* Makes a quantized tensor of that shape, which retains the parts. A NULL `values` fails. */
+lt_tensor *quantized_new(const lt_shape *shape, const struct quantization *parts);
+
+static inline const struct quantization *quantization_of(const lt_tensor *x)
+{
+	return &tensor_of(x)->quantization;
+}
 
 /* Makes another tensor with the same view, history and quantization. */
 lt_tensor *tensor_twin(const lt_tensor *x);

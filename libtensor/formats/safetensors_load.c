@@ -15,6 +15,7 @@
 #include "core/error.h"
 #include "core/shape.h"
 #include "formats/input_file.h"
+#include "formats/quantized_entries.h"
 #include "formats/safetensors.h"
 #include "memory/pages.h"
 
@@ -356,7 +357,8 @@ static lt_dict *load(const char *verb, const char *path, const lt_placement *pla
 	if (input_file_open(&file, verb, path, place, mode))
 		return NULL;
 	loader = (struct loader){ file.op, &file, .dict = lt_dict_new() };
-	if (input_file_close(&file, fill_dict(&loader))) {
+	if (input_file_close(&file, fill_dict(&loader)) ||
+	    join_quantized_entries(file.op, loader.dict)) {
 		lt_dict_free(loader.dict);
 		loader.dict = NULL;
 	}

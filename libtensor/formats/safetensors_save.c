@@ -15,6 +15,7 @@
 #include "core/util.h"
 #include "formats/elements.h"
 #include "formats/file_op.h"
+#include "formats/quantized_entries.h"
 #include "formats/safetensors.h"
 
 #define MAX_WIDTH 8
@@ -52,8 +53,6 @@ static lt_status check_header_lower_bound(const char *op, const lt_dict *dict)
 		bytes += strlen(key) + lt_dict_metadata_length(dict, key);
 	}
 	for (size_t i = 0; i < lt_dict_count(dict) && values <= MAX_HEADER_VALUES; i++) {
-		if (!tensor_at(dict, i))
-			return rename_error(op);
 		bytes += strlen(lt_dict_name(dict, i));
 		values += VALUES_PER_TENSOR + max64(1, lt_ndim(tensor_at(dict, i)));
 	}
@@ -194,23 +193,34 @@ static lt_status write_file(const char *op, const char *path, const lt_dict *dic
 	return atomic_file_close(&file, status);
 }
 
-lt_status lt_save_safetensors(const char *path, const lt_dict *dict)
+static lt_status save_plain(const char *op, const char *path, const lt_dict *dict)
 {
 	struct layout layout = { 0 };
-	struct file_op op;
 	size_t preamble_bytes;
 	lt_status status;
 	char *preamble;
 
+	TRY(check_header_lower_bound(op, dict));
+	TRY(plan(op, dict, &layout));
+	preamble = make_preamble(dict, &layout, &preamble_bytes);
+	if (!preamble)
+		return fail(LT_ERR_MEMORY, op, "out of memory for the header");
+	status = write_file(op, path, dict, preamble, preamble_bytes, layout.bytes);
+	free(preamble);
+	return status;
+}
+
+lt_status lt_save_safetensors(const char *path, const lt_dict *dict)
+{
+	struct file_op op;
+	lt_status status;
+	lt_dict *plain;
+
 	if (INVALID_ARG("save_safetensors", path) || INVALID_ARG("save_safetensors", dict))
 		return failed();
 	name_file_op(&op, "save_safetensors", path);
-	TRY(check_header_lower_bound(op.text, dict));
-	TRY(plan(op.text, dict, &layout));
-	preamble = make_preamble(dict, &layout, &preamble_bytes);
-	if (!preamble)
-		return fail(LT_ERR_MEMORY, op.text, "out of memory for the header");
-	status = write_file(op.text, path, dict, preamble, preamble_bytes, layout.bytes);
-	free(preamble);
+	status = split_quantized_entries(op.text, dict, &plain) ?:
+			 save_plain(op.text, path, plain ?: dict);
+	lt_dict_free(plain);
 	return status;
 }

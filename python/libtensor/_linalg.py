@@ -30,6 +30,32 @@ def tensordot(x1: Tensor, x2: Tensor, /, axes: int | Sequence[Ints] = 2) -> Tens
 
 
 def quantized_axis(x: Tensor, /) -> int | None:
-    """The axis of the channels, or None if one scale serves the whole tensor."""
+    """The axis of the channels, or None if the scales are not by channel."""
     axis = _core.quantized_axis(x)
     return None if axis < 0 else axis
+
+
+def parts_of(x: Tensor) -> tuple[object, ...]:
+    """The arguments from which restore_quantized() makes `x` again."""
+    encoding = _core.encoding_of(x)
+    parts = _core.quantized_values(x), x.shape, encoding, _core.is_packed(x)
+    if not encoding.startswith("affine_"):
+        return parts
+    scales = _core.quantized_scale(x), _core.quantized_zero_point(x)
+    return *parts, *scales, _core.quantized_block(x), quantized_axis(x) or 0
+
+
+def restore_quantized(
+    values: Tensor,
+    shape: Ints,
+    encoding: str,
+    packed: bool,
+    scale: Tensor | None = None,
+    zero_point: Tensor | None = None,
+    block: int = 0,
+    axis: int = 0,
+) -> Tensor:
+    x = values
+    if encoding != _core.encoding_of(values):
+        x = _core.encoded_from(values, shape, encoding, scale, zero_point, block=block, axis=axis)
+    return _core.pack(x) if packed else x

@@ -18,6 +18,7 @@ from . import (
     _exchange,
     _index,
     _join,
+    _linalg,
     _random,
     _reduce,
     _text,
@@ -109,8 +110,7 @@ def restore(data: bytes, shape: Ints, dtype: DType, device: str, requires_grad: 
 def reduce(self: Tensor) -> tuple[object, ...]:
     """Serves pickle and copy, which get the values, but not the history or the gradient."""
     if _core.is_quantized(self):
-        parts = _core.quantized_values, _core.quantized_scale, _core.quantized_zero_point
-        return _core.quantized_from, (*(part(self) for part in parts), _core.quantized_axis(self))
+        return _linalg.restore_quantized, _linalg.parts_of(self)
     facts = self.shape, self.dtype, _core.device_of(self), _core.requires_grad(self)
     return restore, (self.tobytes(), *facts)
 

@@ -60,6 +60,7 @@ def represent(x: Tensor) -> str:
         fields.append(f"shape={x.shape}")
     fields.append(f"dtype={x.dtype.name}")
     fields += [f"device={device!r}"] * (device != "cpu")
-    fields += ["quantized=True"] * _core.is_quantized(x)
+    if _core.is_quantized(x):
+        fields += [f"encoding={_core.encoding_of(x)!r}"] + ["packed=True"] * _core.is_packed(x)
     fields += ["requires_grad=True"] * _core.requires_grad(x)
     return OPENING + ", ".join(fields) + ")"

@@ -51,6 +51,7 @@ OTHER_NAMES = {
     "index": "get_element",
     "index_put_": "set_element",
     "is_grad_enabled": "grad_enabled",
+    "linear": "linear_rounded",
     "load": "mmap_npy mmap_safetensors",
     "memory_stats": "memory_get_stats",
     "requires_grad_": "set_requires_grad",

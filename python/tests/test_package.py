@@ -193,7 +193,7 @@ def test_a_tensor_prints_its_values_and_what_is_unusual():
     assert text([1], "fake") == "Tensor(..., shape=(1,), dtype=int64, device='fake')"
     assert text([1] * 2000) == "Tensor([1, 1, 1, ..., 1, 1, 1], shape=(2000,), dtype=int64)"
     assert "requires_grad=True" in repr(lt.ones(1).requires_grad_())
-    assert "quantized=True" in repr(lt.quantize(lt.ones(1), 0.5))
+    assert "encoding='affine_i8'" in repr(lt.quantize(lt.ones(1), 0.5))
     assert lt.to_string(lt.arange(2)) == "i64 [2] {0, 1}"
 
 

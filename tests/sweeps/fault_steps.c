@@ -86,6 +86,9 @@ static bool run_composed_ops(void)
 	bool ok = mix(lt_dropout(generator, x, 0.5)) && mix(lt_randperm(generator, 9, NULL)) &&
 		  !lt_freeze(frozen) && mix(lt_linear(x, frozen, LT_NONE)) &&
 		  mix(lt_linear(x, lt_quantize(frozen, lt_float(0.1), LT_NONE, 0), LT_NONE)) &&
+		  mix(lt_linear_rounded(x, lt_pack(lt_encode(frozen, "affine_u4", NULL)), LT_NONE,
+					LT_ROUND_TO_I8)) &&
+		  mix(lt_dequantize(lt_encode(lt_flatten(x, 0, 1), "Q4_0", NULL))) &&
 		  mix(lt_scaled_dot_product_attention(x, x, x, LT_NONE,
 						      LT_ATTENTION(.causal = true))) &&
 		  mix(lt_attention(

@@ -44,7 +44,7 @@ static const struct {
 	{ "dtype_size|dtype_name|shape_equal|memory_set_cache_limit", "dtype|a|b|bytes", "*" },
 	{ "*", "timeout_ms", "*" },
 	/* The axis is ignored when one scale serves the whole tensor. */
-	{ "quantize|quantized_from", "axis", "*" },
+	{ "quantize|quantized_from|encoded_from", "axis", "*" },
 	/* The parameter says how much room there is, and more does no harm. */
 	{ "to_string|copy_out", "size|count", "*" },
 	{ "wrap", "bytes", "2305843009213693952" },

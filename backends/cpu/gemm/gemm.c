@@ -30,7 +30,6 @@ struct piece {
 	char *a, *b, *c, *addend;
 	const struct axes *c_rows;
 	char *a_strips, *b_panels;
-	struct gemm_quantization quantization;
 };
 
 /* The offsets of the rows in a block. */
@@ -99,7 +98,6 @@ static void sweep_rows(const struct piece *piece, struct gemm_block block, int64
 		strip_depth[i] = i * plan->kernel->tile_rows * plan->size;
 	block.a_depth = plan->pack_a ? strip_depth : a_depth;
 	block.a_is_dense = axes_are_dense(&plan->a.columns, plan->size);
-	block.quantization = piece->quantization;
 
 	for (int64_t row = piece->row; row < piece->row_end; row += GEMM_ROW_BLOCK) {
 		block.rows = min64(GEMM_ROW_BLOCK, piece->row_end - row);
@@ -171,10 +169,9 @@ static void multiply_block(const struct piece *piece, int64_t p, int64_t depth)
 	if (in_place == piece->columns)
 		return;
 	axes_offsets(&plan->b.rows, p, depth, b_depth);
-	plan->pack_b(piece->b_panels, piece->job->panel_stride,
-		     &(struct gemm_source){ piece->b + in_place * b_column, b_depth, b_column,
-					    depth, piece->columns - in_place,
-					    piece->quantization });
+	plan->kernel->pack(piece->b_panels, piece->job->panel_stride,
+			   &(struct gemm_source){ piece->b + in_place * b_column, b_depth, b_column,
+						  depth, piece->columns - in_place });
 	sweep_rows(piece,
 		   (struct gemm_block){ .columns = piece->columns - in_place,
 					.depth = depth,
@@ -230,11 +227,6 @@ static void multiply_task(void *context, int64_t task, int worker)
 		.a_strips = job->scratch + worker * job->worker_bytes + job->b_bytes,
 	};
 
-	if (plan->quantization.scales) {
-		piece.quantization = plan->quantization;
-		piece.quantization.scales += column * plan->quantization.stride;
-		piece.quantization.zero_points += column * plan->quantization.stride;
-	}
 	if (part) {
 		partial_rows = (struct axes){ .rank = 1,
 					      .extents = { plan->rows },

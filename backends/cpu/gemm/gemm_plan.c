@@ -90,15 +90,14 @@ static bool b_rows_suit_many(const struct gemm_plan *plan)
 static enum gemm_method choose_method(const struct gemm_plan *plan)
 {
 	const struct gemm_matrices *b = &plan->b;
-	bool few_rows = plan->rows <= FEW_ROWS;
+	bool few_rows = plan->rows <= FEW_ROWS && !plan->has_fixed_order;
 
-	if ((few_rows || plan->columns <= FEW_COLUMNS) && plan->depth >= MIN_DOT_DEPTH &&
-	    !plan->columnwise && axes_are_dense(&plan->a.columns, plan->size) &&
-	    (plan->quantization.scales || axes_are_dense(&b->rows, plan->size)))
+	if (!plan->has_fixed_order && (few_rows || plan->columns <= FEW_COLUMNS) &&
+	    plan->depth >= MIN_DOT_DEPTH && !plan->columnwise &&
+	    axes_are_dense(&plan->a.columns, plan->size) && axes_are_dense(&b->rows, plan->size))
 		return GEMM_DOTS;
-	if (!plan->quantization.scales && b->rows.rank == 1 &&
-	    axes_are_dense(&b->columns, plan->size) && plan->columns >= plan->kernel->lanes &&
-	    (few_rows || b_rows_suit_many(plan)))
+	if (b->rows.rank == 1 && axes_are_dense(&b->columns, plan->size) &&
+	    plan->columns >= plan->kernel->lanes && (few_rows || b_rows_suit_many(plan)))
 		return GEMM_IN_PLACE;
 	return GEMM_PACKED;
 }
@@ -141,6 +140,12 @@ static void split_depth(struct gemm_plan *plan)
 	int64_t results = plan->batch * plan->rows * plan->columns, parts = 1;
 	int64_t shortest = MIN_PART_DEPTH;
 
+	if (plan->has_fixed_order) {
+		plan->depth_parts = 1;
+		plan->part_depth = plan->depth;
+		plan->block_depth = min64(FIXED_DEPTH_BLOCK, round_up(plan->depth + 1, DEPTH_UNIT));
+		return;
+	}
 	/*
 	 * A large result is better cut into pieces, which need no final addition. But a b that is
 	 * read in place is quickest to read in whole rows, so then the depth is split regardless.
@@ -233,20 +238,12 @@ static void share_out(struct gemm_plan *plan, int64_t threads, int64_t l2)
 				fmin(TASKS_PER_THREAD * threads, work / MIN_SPARE_WORK));
 }
 
-static struct gemm_quantization quantization_of(const struct gemm *gemm)
-{
-	return (struct gemm_quantization){ (const float *)view_data(gemm->scale),
-					   (const int8_t *)view_data(gemm->zero_point),
-					   gemm->scale->strides[gemm->scale->shape.ndim - 1] };
-}
-
 static gemm_multiply *choose_multiply(const struct gemm_plan *plan, const struct gemm *gemm)
 {
 	const struct gemm_kernel *kernel = plan->kernel;
 
 	if (plan->method == GEMM_DOTS)
-		return gemm->scale ? gemm_kernels()->multiply_quantized_dots :
-				     kernel->multiply_dots;
+		return kernel->multiply_dots;
 	if (plan->columnwise)
 		return kernel->multiply_columnwise;
 	/* Panels that are not in L2 must be prefetched while the previous ones are multiplied. */
@@ -278,9 +275,8 @@ void gemm_plan(struct gemm_plan *plan, const struct gemm *gemm, int threads, siz
 	plan->columns = plan->c.columns.count;
 	plan->depth = plan->a.columns.count;
 
-	plan->quantization = gemm->scale ? quantization_of(gemm) : (struct gemm_quantization){ 0 };
+	plan->has_fixed_order = has_fixed_order(gemm);
 	plan->method = choose_method(plan);
-	plan->pack_b = gemm->scale ? gemm_kernels()->pack_quantized : plan->kernel->pack;
 	plan->pack_a = should_pack_a(plan);
 	plan->multiply = choose_multiply(plan, gemm);
 	split_depth(plan);

@@ -27,9 +27,11 @@ struct gemm {
 	bool columnwise;
 	/* This is optional. If it is set, c must consist of whole rows of the epilogue's output. */
 	const struct epilogue *epilogue;
-
-	/* These are NULL unless b is a quantized weight, as in COMMAND_MATMUL. Then c is f32. */
-	const struct view *scale, *zero_point;
+	/*
+	 * If this is set, or if b is frozen, the order of each sum depends on the depth
+	 * alone. A row then has the same bits in any batch.
+	 */
+	bool has_fixed_order;
 };
 
 /*
@@ -54,13 +56,11 @@ struct gemm_plan {
 	struct gemm_matrices a, b, c, addend;
 	int64_t size; /* the bytes in an element */
 	int64_t batch, rows, columns, depth;
-	bool columnwise;
-	struct gemm_quantization quantization; /* `scales` is NULL unless b is i8 */
+	bool columnwise, has_fixed_order;
 
 	/* These fix the order of every sum, and never depend on the number of threads. */
 	enum gemm_method method;
 	bool pack_a;
-	gemm_pack *pack_b;
 	gemm_multiply *multiply;
 	int64_t depth_parts; /* the parts are summed separately, and then added in order */
 	int64_t part_depth;
@@ -71,6 +71,11 @@ struct gemm_plan {
 	int64_t row_pieces, column_pieces;
 	int64_t tasks;
 };
+
+static inline bool has_fixed_order(const struct gemm *gemm)
+{
+	return gemm->has_fixed_order || storage_is_frozen(gemm->b->storage);
+}
 
 void gemm_plan(struct gemm_plan *plan, const struct gemm *gemm, int threads, size_t l2_share);
 

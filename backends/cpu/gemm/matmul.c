@@ -13,28 +13,29 @@ static bool is_dense_along(const struct view *view, int axis)
 lt_status cpu_matmul(const struct device *device, const struct command *command)
 {
 	struct view a = *command->in[0], b = *command->in[1], c = *command->out[0], addend;
-	int rows = c.shape.ndim - 2, columns = rows + 1, inputs = command->input_count;
-	struct gemm gemm = { .batch_rank = rows, .row_rank = 1, .a = &a, .b = &b, .c = &c };
+	int rows = c.shape.ndim - 2, columns = rows + 1;
+	struct gemm gemm = { .batch_rank = rows,
+			     .row_rank = 1,
+			     .a = &a,
+			     .b = &b,
+			     .c = &c,
+			     .has_fixed_order = command->matmul.has_fixed_order };
 	struct epilogue epilogue;
 
 	/* The low bits of an integer product depend on the operands' low bits alone. */
 	if (dtypes[c.dtype].size < 4)
 		return run_widened(device, command, is_float(c.dtype) ? LT_F32 : LT_I32, cpu_matmul) ?:
 			       epilogue_finish(device, command, NULL);
-	if (is_quantized_matmul(command)) {
-		gemm.scale = command->in[inputs - 2];
-		gemm.zero_point = command->in[inputs - 1];
-		inputs -= 2;
-	}
-	if (inputs > 2) {
+	if (command->input_count > 2) {
 		addend = *command->in[2];
 		gemm.addend = &addend;
 	}
 
 	/*
 	 * A single column would leave most of every tile idle, so compute the transposed product.
+	 * That would change the order of the sums.
 	 */
-	if (c.shape.dims[columns] == 1 && c.shape.dims[rows] > 1) {
+	if (c.shape.dims[columns] == 1 && c.shape.dims[rows] > 1 && !has_fixed_order(&gemm)) {
 		a = *command->in[1];
 		b = *command->in[0];
 		view_swap_axes(&a, rows, columns);

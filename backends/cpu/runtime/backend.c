@@ -4,6 +4,7 @@
 #include "cpu/runtime/commands.h"
 #include "cpu/runtime/isa.h"
 #include "cpu/runtime/team.h"
+#include "cpu/ukernels/linear/strips.h"
 #include "cpu/ukernels/reduce/normalize.h"
 
 /* Devices are opened one at a time, and `cpu` is opened before any of its NUMA nodes. */
@@ -19,7 +20,7 @@ static lt_status cpu_open(struct device *device)
 /* Max pooling's gradient takes an epilogue, since an activation's gradient so often follows it. */
 static bool takes_epilogue(const struct command *command)
 {
-	return command->kind == COMMAND_MATMUL ||
+	return command->kind == COMMAND_MATMUL || command->kind == COMMAND_LINEAR ||
 	       (command->kind == COMMAND_CONV && command->conv.pass == CONV_FORWARD) ||
 	       (command->kind == COMMAND_POOL && command->pool.pass == POOL_MAX_GRAD);
 }
@@ -35,6 +36,8 @@ static bool cpu_supports(const struct device *device, const struct command *comm
 
 		return (dims[2] > 1 ? dims[2] : dims[1]) >= MIN_BATCH_RUN;
 	}
+	if (command->kind == COMMAND_LINEAR)
+		return command->linear.block % MIN_GROUP == 0;
 	if (command->kind == COMMAND_NORMALIZE || command->kind == COMMAND_NORMALIZE_GRAD) {
 		int64_t length = command->in[0]->shape.dims[command->normalize.axis];
 
@@ -52,6 +55,7 @@ const struct backend cpu_backend = {
 		[COMMAND_MAP] = cpu_map,
 		[COMMAND_REDUCE] = cpu_reduce,
 		[COMMAND_MATMUL] = cpu_matmul,
+		[COMMAND_LINEAR] = cpu_linear,
 		[COMMAND_CONV] = cpu_conv,
 		[COMMAND_POOL] = cpu_pool,
 		[COMMAND_GATHER] = cpu_gather,

@@ -7,7 +7,7 @@
 
 command_runner cpu_map, cpu_reduce, cpu_matmul, cpu_conv, cpu_pool, cpu_gather, cpu_scatter,
 	cpu_sort, cpu_scan, cpu_search, cpu_normalize;
-command_runner cpu_compress, cpu_normalize_grad, cpu_batch_norm_grad, cpu_attention;
+command_runner cpu_linear, cpu_compress, cpu_normalize_grad, cpu_batch_norm_grad, cpu_attention;
 
 bool cpu_supports_attention(const struct command *command);
 

@@ -8,7 +8,14 @@
 #include "core/error.h"
 #include "device/backend.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
 enum isa cpu_isa;
+unsigned cpu_features;
 
 #define ISA_NAME(isa, unused) #isa,
 static const char *const names[] = { FOR_EACH_ISA(ISA_NAME, ) };
@@ -36,19 +43,46 @@ static enum isa best_isa(void)
 #endif
 }
 
+/* Returns the feature that lets `isa` multiply bytes directly, or 0 if the processor lacks it. */
+static unsigned dot_feature(enum isa isa)
+{
+#ifdef __x86_64__
+	enum { LEAF = 7, AVX_VNNI_IN_EAX = 1 << 4, AVX512_VNNI_IN_ECX = 1 << 11 };
+	unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+
+	__get_cpuid_count(LEAF, isa == ISA_avx2, &eax, &ebx, &ecx, &edx);
+	if (isa == ISA_avx2 && eax & AVX_VNNI_IN_EAX)
+		return FEATURE_AVX_VNNI;
+	if (isa == ISA_avx512 && ecx & AVX512_VNNI_IN_ECX)
+		return FEATURE_AVX512_VNNI;
+#elif defined(__aarch64__)
+	if (isa == ISA_neon && getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
+		return FEATURE_NEON_DOT;
+#endif
+	return 0;
+}
+
+/* $LT_CPU_ISA names a set, and allows that set's dot products only if "+dot" follows. */
 lt_status isa_choose(void)
 {
 	const char *wanted = getenv("LT_CPU_ISA");
 	enum isa best = best_isa();
 
 	cpu_isa = best;
+	cpu_features = dot_feature(best);
 	if (!wanted || !*wanted)
 		return LT_OK;
-	for (cpu_isa = ISA_generic; cpu_isa <= best; cpu_isa++)
-		if (!strcmp(wanted, names[cpu_isa]))
+	for (cpu_isa = ISA_generic; cpu_isa <= best; cpu_isa++) {
+		size_t length = strlen(names[cpu_isa]);
+
+		if (strncmp(wanted, names[cpu_isa], length) != 0)
+			continue;
+		cpu_features = strcmp(wanted + length, "+dot") ? 0 : dot_feature(cpu_isa);
+		if (!wanted[length] || cpu_features)
 			return LT_OK;
+	}
 	return fail(
 		LT_ERR_UNAVAILABLE, NULL,
-		"LT_CPU_ISA=%s: not an instruction set that this processor runs (its best is %s)",
-		wanted, names[best]);
+		"LT_CPU_ISA=%s: not an instruction set that this processor runs (its best is %s%s)",
+		wanted, names[best], dot_feature(best) ? "+dot" : "");
 }

@@ -25,6 +25,16 @@ enum isa { FOR_EACH_ISA(ISA_ENUMERATOR, ) ISA_COUNT };
  */
 extern enum isa cpu_isa;
 
+/* A processor may have these instructions beside its set. A micro-kernel says which it needs. */
+enum feature {
+	FEATURE_AVX_VNNI = 1,
+	FEATURE_AVX512_VNNI = 2,
+	FEATURE_NEON_DOT = 4,
+};
+
+/* The features that the processor has, less those that $LT_CPU_ISA leaves out. */
+extern unsigned cpu_features;
+
 /*
  * Each C file in ukernels/ exports one table: `const struct cast_kernels KERNELS(cast) = { ... };`.
  */

@@ -37,6 +37,15 @@
 
 #define VECTOR_INLINE static inline __attribute__((always_inline))
 
+/* A tile stays in registers only if its loops are unrolled, so each size is compiled separately. */
+#ifdef __clang__
+#define UNROLLED _Pragma("unroll")
+#define NOT_UNROLLED _Pragma("nounroll")
+#else
+#define UNROLLED _Pragma("GCC unroll 32")
+#define NOT_UNROLLED _Pragma("GCC unroll 1")
+#endif
+
 /* Marks a function that is compiled once, and called once however often a formula repeats it. */
 #define VECTOR_CALL static __attribute__((noinline, const, unused))
 

@@ -10,7 +10,7 @@ bool gpu_supports(const struct device *device, const struct command *command)
 	for (int i = 0; device->gpu->lacks_f64 && program && i < program->length; i++)
 		if (program->code[i].dtype == LT_F64 && program->code[i].op != OP_LOAD)
 			return false;
-	return !command->epilogue && !is_quantized_matmul(command) && !is_shortcut(command);
+	return !command->epilogue && !is_shortcut(command);
 }
 
 static lt_status run_transfer(const struct device *device, const struct command *command)

@@ -50,6 +50,7 @@ typedef struct lt_embedding_options {
 
 /*
  * Looks up a row of weight [rows, width] for each element of `index`. A negative index is an error.
+ * A quantized weight gives f32 rows, and a packed one of plain elements gives those.
  */
 LT_API lt_tensor *lt_embedding(const lt_tensor *index, const lt_tensor *weight,
 			       const lt_embedding_options *options);

@@ -16,12 +16,37 @@ LT_API lt_tensor *lt_matmul(const lt_tensor *a, const lt_tensor *b);
 
 /*
  * Multiplies x [..., in] by the transpose of weight [out, in], and adds bias [out] unless it is
- * LT_NONE. If `x` is a float, the weight may be quantized; the result is then the same as with
- * lt_dequantize(weight). On cpu the i8 values are read in place, if they are dense along `in` and
- * have one scale in all or one for each `out`. Otherwise, and for f64 or a call that the tape
- * records, each call makes a temporary f32 copy of the weight.
+ * LT_NONE. If `x` is a float, the weight may be quantized; the result is then the same as with a
+ * frozen lt_dequantize(weight). On cpu, a row of the result does not depend on the other rows of
+ * `x` if the weight is frozen, quantized, f16 or bf16.
+ *
+ * The CPU reads such a weight as it is stored, if its rows are dense. A call makes a temporary f32
+ * copy of the weight if the tape records it, for f64, on other devices, and for an affine encoding
+ * whose scale changes within 16 elements of a row.
  */
 LT_API lt_tensor *lt_linear(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias);
+
+typedef enum lt_rounding {
+	LT_ROUND_NOTHING = 0,
+	/*
+	 * Each 32 elements of a row of `x` become whole multiples of a 127th of their largest
+	 * magnitude, so that the CPU can multiply integers. An element moves by at most a 254th of
+	 * that magnitude. A row that holds an infinity gives NaN. Gradients pass the rounding
+	 * unchanged.
+	 */
+	LT_ROUND_TO_I8 = 1
+} lt_rounding;
+
+/* Works like lt_linear() on a rounded `x`, which is much faster with a quantized weight. */
+LT_API lt_tensor *lt_linear_rounded(const lt_tensor *x, const lt_tensor *weight,
+				    const lt_tensor *bias, lt_rounding rounding);
+
+/*
+ * Works like lt_linear() for an `x` and a `weight` that are each i8 or u8, and an i32 `bias`. The
+ * result is i32, and exact modulo 2^32. The weight may be packed.
+ */
+LT_API lt_tensor *lt_integer_linear(const lt_tensor *x, const lt_tensor *weight,
+				    const lt_tensor *bias);
 
 /*
  * Multiplies and sums over each pair of axes a_axes[i] and b_axes[i]. The result has the remaining

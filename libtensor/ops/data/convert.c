@@ -72,11 +72,33 @@ lt_tensor *lt_cast(const lt_tensor *x, lt_dtype dtype)
 	return convert("cast", x, dtype, device_of(x));
 }
 
+/* Moves a quantized tensor's parts. With `clones`, its values are copied even if they stay. */
+static lt_tensor *move_quantized(const char *op, const lt_tensor *x, struct device *device,
+				 bool clones)
+{
+	struct quantization parts = *quantization_of(x);
+	lt_scope scope = op_scope_open(op);
+
+	if (parts.scale) {
+		parts.scale = convert(op, parts.scale, LT_F32, device);
+		parts.zero_point =
+			convert(op, parts.zero_point, parts.zero_point->view->dtype, device);
+		if (!parts.scale || !parts.zero_point)
+			return lt_scope_return(scope, NULL);
+	}
+	parts.values =
+		clones ? lt_clone(parts.values) : convert(op, parts.values, x->view->dtype, device);
+	return lt_scope_return(scope, quantized_new(&x->view->shape, &parts));
+}
+
 lt_tensor *lt_to_device(const lt_tensor *x, const char *device)
 {
-	return INVALID_ARG("to_device", x) ?
-		       NULL :
-		       convert("to_device", x, x->view->dtype, device_named("to_device", device));
+	const char *op = "to_device";
+
+	if (INVALID_HANDLE(op, x))
+		return NULL;
+	return x->quantized ? move_quantized(op, x, device_named(op, device), false) :
+			      convert(op, x, x->view->dtype, device_named(op, device));
 }
 
 lt_tensor *lt_to(const lt_tensor *x, lt_dtype dtype, const lt_placement *place)
@@ -84,7 +106,12 @@ lt_tensor *lt_to(const lt_tensor *x, lt_dtype dtype, const lt_placement *place)
 	const char *op = "to";
 	struct place where;
 
-	if (INVALID_ARG(op, x) || check_dtype(op, dtype) || read_placement(op, place, NULL, &where))
+	if (INVALID_HANDLE(op, x) || check_dtype(op, dtype) ||
+	    read_placement(op, place, NULL, &where))
+		return NULL;
+	if (x->quantized && dtype == x->view->dtype && !where.pinned_for)
+		return move_quantized(op, x, where.device, false);
+	if (INVALID_ARG(op, x))
 		return NULL;
 	if (where.pinned_for && (!is_pinned_for(x->view->storage, where.pinned_for) ||
 				 x->view->dtype != dtype || device_of(x) != where.device))
@@ -94,8 +121,10 @@ lt_tensor *lt_to(const lt_tensor *x, lt_dtype dtype, const lt_placement *place)
 
 lt_tensor *lt_clone(const lt_tensor *x)
 {
-	if (INVALID_ARG("clone", x))
+	if (INVALID_HANDLE("clone", x))
 		return NULL;
+	if (x->quantized)
+		return move_quantized("clone", x, device_of(x), true);
 	return recorded_copy("clone",
 			     new_result(device_of(x), &x->view->shape, x->view->dtype, NULL), x);
 }

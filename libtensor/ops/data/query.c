@@ -54,7 +54,9 @@ int64_t lt_numel(const lt_tensor *x)
 
 int64_t lt_nbytes(const lt_tensor *x)
 {
-	return INVALID_HANDLE("nbytes", x) ? -1 : (int64_t)view_bytes(x->view);
+	if (INVALID_HANDLE("nbytes", x))
+		return -1;
+	return (int64_t)view_bytes((x->quantized ? quantization_of(x)->values : x)->view);
 }
 
 static lt_tensor *on_host(const int64_t *numbers, lt_shape shape)

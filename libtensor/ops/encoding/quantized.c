@@ -1,145 +1,159 @@
 /* SPDX-License-Identifier: MIT */
-/* Quantized tensors. */
-#include <libtensor/access.h>
+/* Making quantized tensors, and taking them apart. */
+#include <inttypes.h>
+#include <libtensor/autograd.h>
 #include <libtensor/convert.h>
-#include <libtensor/create.h>
-#include <libtensor/elementwise.h>
-#include <libtensor/quantize.h>
-#include <libtensor/reduce.h>
+#include <libtensor/logic.h>
+#include <stdio.h>
+#include <strings.h>
 
-#include "lower/copy.h"
-#include "lower/map.h"
+#include "core/options.h"
+#include "ops/encoding/parts.h"
 #include "ops/shape/view.h"
 
-/* Private copies of the scale and the zero point, shaped to broadcast to the values. */
-struct parameters {
-	lt_tensor *scale, *zero_point;
-};
-
-/* The parameters' shape is [channels, 1, ...], or 0-d if neither of them has an axis. */
-static lt_status parameter_shape(const char *op, const lt_shape *values,
-				 const lt_tensor *const *given, int axis, lt_shape *shape)
+static lt_status find_encoding(const char *op, const char *encoding, enum encoding_id *id)
 {
-	*shape = LT_SHAPE_0D;
-	for (int i = 0; i < 2; i++) {
-		if (given[i] == LT_NONE || !given[i]->view->shape.ndim)
+	char list[ENCODING_COUNT * 16], *end = list;
+
+	if (INVALID_ARG(op, encoding))
+		return failed();
+	for (*id = 0; *id < ENCODING_COUNT; ++*id) {
+		if (encodings[*id].scaling == SCALING_NONE)
 			continue;
-		TRY(resolve_axis(op, values->ndim, &axis));
-		if (!shape_equal(&given[i]->view->shape, &LT_SHAPE(values->dims[axis])))
-			return fail(LT_ERR_SHAPE, op, "`%s` %s does not match axis %d of %s",
-				    i ? "zero_point" : "scale", SHAPE_TEXT(&given[i]->view->shape),
-				    axis, SHAPE_TEXT(values));
-		shape->ndim = values->ndim - axis;
-		for (int n = 0; n < shape->ndim; n++)
-			shape->dims[n] = n ? 1 : values->dims[axis];
+		if (!strcasecmp(encoding, encodings[*id].name))
+			return LT_OK;
+		end += sprintf(end, ", %s", encodings[*id].name);
 	}
+	return fail(LT_ERR_ARGUMENT, op, "`encoding` is \"%.40s\", not one of %s", encoding,
+		    list + 2);
+}
+
+/* Sets the encoding and the block of `parts`, if they suit a tensor of `shape`. */
+static lt_status read_encoding(const char *op, const char *name, const lt_shape *shape,
+			       const lt_encoding_options *given, lt_encoding_options *options,
+			       struct quantization *parts)
+{
+	const struct encoding *encoding;
+
+	TRY(READ_OPTIONS(op, options, given));
+	TRY(find_encoding(op, name, &parts->encoding));
+	encoding = &encodings[parts->encoding];
+	parts->block = options->block;
+	if (options->block < 0 || (options->block && (options->by_tensor || !shape->ndim)))
+		return fail(LT_ERR_ARGUMENT, op, "`block` is %" PRId64 ", and must be %s",
+			    options->block,
+			    options->block < 0 ? "at least 0" :
+						 "0 where one scale serves the tensor");
+	if (!has_scales_inside(encoding))
+		return LT_OK;
+	if (options->block || options->axis || options->by_tensor)
+		return fail(LT_ERR_ARGUMENT, op,
+			    "%s has blocks of its own, and takes no `block`, `axis` or `by_tensor`",
+			    encoding->name);
+	if (row_length(shape) % encoding->elements)
+		return fail(LT_ERR_SHAPE, op,
+			    "a row of %" PRId64 " is no multiple of %s's block of %d",
+			    row_length(shape), encoding->name, encoding->elements);
 	return LT_OK;
 }
 
-static lt_tensor *private_copy(const char *op, const lt_tensor *given, struct device *device,
-			       const lt_shape *shape, lt_dtype dtype)
+static lt_status check_floats(const char *op, const lt_tensor *x)
 {
-	struct view source;
-
-	if (!given)
-		return NULL;
-	source = *given->view;
-	if (source.shape.ndim)
-		view_reshape(&source, shape);
-	return copy_into(op, new_result(device, shape, dtype, NULL), &source);
-}
-
-/* Fails with `complaint` if any element of `wrong` is true. A fake tensor has none. */
-static lt_status check_none(const char *op, const lt_tensor *wrong, const char *complaint)
-{
-	int64_t count = 0;
-
-	if (!wrong)
+	if (INVALID_ARG(op, x))
 		return failed();
-	if (!is_fake(device_of(wrong)))
-		TRY(lt_item(lt_sum(wrong, LT_ALL_AXES, false), LT_I64, &count));
-	return count ? fail(LT_ERR_ARGUMENT, op, "%s", complaint) : LT_OK;
-}
-
-/* This function leaves its temporaries in the scope. */
-static lt_status read_parameters(const char *op, const lt_tensor *x, const lt_tensor *scale,
-				 const lt_tensor *zero_point, int axis,
-				 struct parameters *parameters)
-{
-	lt_tensor *wide;
-	lt_shape shape;
-
-	if (INVALID_ARG(op, scale) || INVALID_OPTIONAL(op, zero_point) ||
-	    !common_device(op, (const lt_tensor *[]){ x, scale, zero_point }, 3) ||
-	    parameter_shape(op, &x->view->shape, (const lt_tensor *[]){ scale, zero_point }, axis,
-			    &shape))
-		return failed();
-	if (zero_point != LT_NONE && !is_integer(zero_point->view->dtype))
-		return fail(LT_ERR_DTYPE, op, "`zero_point` is %s, not an integer",
-			    dtypes[zero_point->view->dtype].name);
-	parameters->scale = private_copy(op, scale, device_of(x), &shape, LT_F32);
-	wide = private_copy(op, zero_point == LT_NONE ? lt_int(0) : zero_point, device_of(x),
-			    &shape, LT_F32);
-	parameters->zero_point = lt_cast(wide, LT_I8);
-	TRY(check_none(op, lt_ne(wide, parameters->zero_point),
-		       "`zero_point` is outside -128 to 127"));
-	return check_none(op,
-			  lt_logical_not(lt_mul(lt_gt(parameters->scale, lt_int(0)),
-						lt_isfinite(parameters->scale))),
-			  "`scale` is not a positive, finite f32");
-}
-
-static lt_tensor *quantized(lt_scope scope, lt_tensor *values, const struct parameters *parameters)
-{
-	if (values)
-		set_quantization(values, parameters->scale, parameters->zero_point);
-	return lt_scope_return(scope, values);
+	if (!is_float(x->view->dtype))
+		return fail_on("x", LT_ERR_DTYPE, op, "not defined for %s",
+			       dtypes[x->view->dtype].name);
+	return LT_OK;
 }
 
 lt_tensor *lt_quantize(const lt_tensor *x, const lt_tensor *scale, const lt_tensor *zero_point,
 		       int axis)
 {
 	const char *op = "quantize";
-	struct parameters parameters;
-	struct reg steps;
-	struct map map;
-	lt_dtype dtype;
+	struct quantization parts = { ENCODING_affine_i8 };
 	lt_scope scope;
 
-	if (INVALID_ARG(op, x))
+	if (check_floats(op, x))
 		return NULL;
-	if (!is_float(x->view->dtype))
-		return fail_null_on("x", LT_ERR_DTYPE, op, "not defined for %s",
-				    dtypes[x->view->dtype].name);
 	scope = op_scope_open(op);
-	if (read_parameters(op, x, scale, zero_point, axis, &parameters))
+	if (!affine_parameters(op, x, &x->view->shape, scale, zero_point, axis, &parts))
+		parts.values = affine_values(op, x, &parts);
+	return lt_scope_return(scope, quantized_new(&x->view->shape, &parts));
+}
+
+lt_tensor *lt_encode(const lt_tensor *x, const char *encoding, const lt_encoding_options *options)
+{
+	const char *op = "encode";
+	lt_encoding_options known = { 0 };
+	struct quantization parts = { 0 };
+	lt_scope scope;
+
+	if (check_floats(op, x) || WITH_ARG_NAMES("x", read_encoding(op, encoding, &x->view->shape,
+								     options, &known, &parts)))
+		return NULL;
+	scope = op_scope_open(op);
+	x = lt_detach(x);
+	if (check_none(op, lt_logical_not(lt_isfinite(x)), "`x` holds NaN or an infinity"))
 		return lt_scope_return(scope, NULL);
-	dtype = compute_dtype(x->view->dtype);
-	map_start(&map, op);
-	steps = ROUND(
-		DIV(map_load(&map, x->view, dtype), map_load(&map, parameters.scale->view, dtype)));
-	steps = WHERE(ISNAN(steps), map_real(&map, 0, dtype), steps);
-	steps = ADD(steps, map_load(&map, parameters.zero_point->view, dtype));
-	return quantized(scope, map_into(new_result_like(device_of(x), x->view, LT_I8), steps),
-			 &parameters);
+	if (has_scales_inside(&encodings[parts.encoding]))
+		parts.values = gguf_values(op, x, &encodings[parts.encoding]);
+	else if (!choose_parameters(op, x, &known, &parts))
+		parts.values = affine_values(op, x, &parts);
+	return lt_scope_return(scope, quantized_new(&x->view->shape, &parts));
+}
+
+static lt_tensor *joined(const char *op, const lt_tensor *values, const lt_shape *shape,
+			 const lt_tensor *scale, const lt_tensor *zero_point, int axis,
+			 struct quantization parts)
+{
+	const struct encoding *encoding = &encodings[parts.encoding];
+	lt_shape wanted = values_shape(encoding, shape);
+	lt_scope scope;
+
+	if (values->view->dtype != encoding->dtype)
+		return fail_null(LT_ERR_DTYPE, op, "`values` is %s, not %s",
+				 dtypes[values->view->dtype].name, dtypes[encoding->dtype].name);
+	if (!shape_equal(&values->view->shape, &wanted))
+		return fail_null(LT_ERR_SHAPE, op, "`values` is %s, and `shape` %s in %s needs %s",
+				 SHAPE_TEXT(&values->view->shape), SHAPE_TEXT(shape),
+				 encoding->name, SHAPE_TEXT(&wanted));
+	if (INVALID_OPTIONAL(op, scale) || INVALID_OPTIONAL(op, zero_point))
+		return NULL;
+	if (has_scales_inside(encoding) && (scale != LT_NONE || zero_point != LT_NONE))
+		return fail_null(LT_ERR_ARGUMENT, op,
+				 "%s holds its own scales, and takes no `scale` or `zero_point`",
+				 encoding->name);
+	scope = op_scope_open(op);
+	if (has_scales_inside(encoding) ||
+	    !affine_parameters(op, values, shape, scale, zero_point, axis, &parts))
+		parts.values = tensor_new(values->view);
+	return lt_scope_return(scope, quantized_new(shape, &parts));
 }
 
 lt_tensor *lt_quantized_from(const lt_tensor *values, const lt_tensor *scale,
 			     const lt_tensor *zero_point, int axis)
 {
 	const char *op = "quantized_from";
-	struct parameters parameters;
-	lt_scope scope;
 
 	if (INVALID_ARG(op, values))
 		return NULL;
-	if (values->view->dtype != LT_I8)
-		return fail_null(LT_ERR_DTYPE, op, "`values` is %s, not i8",
-				 dtypes[values->view->dtype].name);
-	scope = op_scope_open(op);
-	if (read_parameters(op, values, scale, zero_point, axis, &parameters))
-		return lt_scope_return(scope, NULL);
-	return quantized(scope, tensor_new(values->view), &parameters);
+	return joined(op, values, &values->view->shape, scale, zero_point, axis,
+		      (struct quantization){ ENCODING_affine_i8 });
+}
+
+lt_tensor *lt_encoded_from(const lt_tensor *values, lt_shape shape, const char *encoding,
+			   const lt_tensor *scale, const lt_tensor *zero_point,
+			   const lt_encoding_options *options)
+{
+	const char *op = "encoded_from";
+	lt_encoding_options known = { 0 };
+	struct quantization parts = { 0 };
+
+	if (INVALID_ARG(op, values) || check_shape(op, &shape) ||
+	    WITH_ARG_NAMES("shape", read_encoding(op, encoding, &shape, options, &known, &parts)))
+		return NULL;
+	return joined(op, values, &shape, scale, zero_point, known.axis, parts);
 }
 
 bool lt_is_quantized(const lt_tensor *x)
@@ -147,59 +161,83 @@ bool lt_is_quantized(const lt_tensor *x)
 	return !INVALID_HANDLE("is_quantized", x) && x->quantized;
 }
 
-static const struct tensor *quantized_body(const char *op, const lt_tensor *x)
+const char *lt_encoding_of(const lt_tensor *x)
+{
+	if (INVALID_HANDLE("encoding_of", x))
+		return NULL;
+	return x->quantized ? encodings[quantization_of(x)->encoding].name :
+			      dtypes[x->view->dtype].name;
+}
+
+static const struct quantization *parts_of(const char *op, const lt_tensor *x)
 {
 	if (INVALID_HANDLE(op, x))
 		return NULL;
-	return x->quantized ? tensor_of(x) : fail_null(LT_ERR_DTYPE, op, "`x` is not quantized");
+	return x->quantized ? quantization_of(x) :
+			      fail_null(LT_ERR_DTYPE, op, "`x` is not quantized");
 }
 
 lt_tensor *lt_dequantize(const lt_tensor *x)
 {
-	const struct tensor *body = quantized_body("dequantize", x);
-	struct reg steps;
-	struct map map;
+	const char *op = "dequantize";
+	lt_scope scope;
 
-	if (!body)
+	if (!parts_of(op, x))
 		return NULL;
-	map_start(&map, "dequantize");
-	steps = SUB(map_load(&map, x->view, LT_F32),
-		    map_load(&map, body->zero_point->view, LT_F32));
-	return map_into(new_result_like(device_of(x), x->view, LT_F32),
-			MUL(steps, map_load(&map, body->scale->view, LT_F32)));
+	scope = op_scope_open(op);
+	return lt_scope_return(scope, lt_cast(decoded(op, x, NULL), LT_F32));
 }
 
 lt_tensor *lt_quantized_values(const lt_tensor *x)
 {
-	return quantized_body("quantized_values", x) ? tensor_new(x->view) : NULL;
+	const char *op = "quantized_values";
+	lt_scope scope;
+
+	if (!parts_of(op, x))
+		return NULL;
+	scope = op_scope_open(op);
+	return lt_scope_return(scope, unpacked_values(op, x, NULL));
 }
 
-/* Returns the parameter in the shape that the caller gave it: 0-d or 1-d. */
-static lt_tensor *copy_of_parameter(const char *op, const lt_tensor *parameter)
+/* Returns a parameter in the shape that the caller gave it. */
+static lt_tensor *copy_of_parameter(const char *op, const lt_tensor *x, bool is_scale)
 {
-	lt_shape shape = shape_without(&parameter->view->shape, ~1u);
+	const struct quantization *parts = parts_of(op, x);
+	lt_shape shape;
+	lt_scope scope;
 
-	return private_copy(op, parameter, device_of(parameter), &shape, parameter->view->dtype);
+	if (!parts)
+		return NULL;
+	if (!parts->scale)
+		return fail_null(LT_ERR_DTYPE, op, "`x` is %s, which is not an affine encoding",
+				 lt_encoding_of(x));
+	shape = shape_without(&parts->scale->view->shape, parts->block ? 0 : ~1u);
+	scope = op_scope_open(op);
+	return lt_scope_return(
+		scope, reshape(op, lt_clone(is_scale ? parts->scale : parts->zero_point), &shape));
 }
 
 lt_tensor *lt_quantized_scale(const lt_tensor *x)
 {
-	const struct tensor *body = quantized_body("quantized_scale", x);
-
-	return body ? copy_of_parameter("quantized_scale", body->scale) : NULL;
+	return copy_of_parameter("quantized_scale", x, true);
 }
 
 lt_tensor *lt_quantized_zero_point(const lt_tensor *x)
 {
-	const struct tensor *body = quantized_body("quantized_zero_point", x);
-
-	return body ? copy_of_parameter("quantized_zero_point", body->zero_point) : NULL;
+	return copy_of_parameter("quantized_zero_point", x, false);
 }
 
 int lt_quantized_axis(const lt_tensor *x)
 {
-	const struct tensor *body = quantized_body("quantized_axis", x);
-	int spanned = body ? body->scale->view->shape.ndim : 0;
+	const struct quantization *parts = parts_of("quantized_axis", x);
+	int spanned = parts && parts->scale && !parts->block ? parts->scale->view->shape.ndim : 0;
 
 	return spanned ? x->view->shape.ndim - spanned : -1;
+}
+
+int64_t lt_quantized_block(const lt_tensor *x)
+{
+	const struct quantization *parts = parts_of("quantized_block", x);
+
+	return parts ? parts->block : -1;
 }

@@ -2,9 +2,7 @@
 /* Matrix products. */
 #include "ops/linalg/matmul.h"
 
-#include <libtensor/convert.h>
 #include <libtensor/linalg.h>
-#include <libtensor/quantize.h>
 #include <libtensor/view.h>
 #include <stdlib.h>
 
@@ -74,7 +72,8 @@ struct product {
 	const char *op, *names;
 	const lt_tensor *operands[OPERAND_COUNT];
 	bool is_linear; /* The right operand is a weight [out, in], and is read transposed. */
-	lt_dtype dtype; /* If this is 0, the operands' promotion decides. */
+	bool has_fixed_order;
+	lt_dtype dtype;
 	struct device *device;
 	bool is_recorded;
 };
@@ -92,8 +91,8 @@ static lt_status prepare_operand(struct product *product, int i, const lt_shape 
 	*view = *x->view;
 	if (is_weight)
 		view_swap_axes(view, 0, 1);
-	if (x->quantized || (!product->is_recorded && !view_is_weak(view) &&
-			     view->dtype == product->dtype && view_reshape(view, shape)))
+	if (!product->is_recorded && !view_is_weak(view) && view->dtype == product->dtype &&
+	    view_reshape(view, shape))
 		return LT_OK;
 	x = as_operand(product->op, is_weight ? transposed(x) : x, product->dtype, product->device);
 	x = product->operands[i] = i == BIAS ? x : reshape(product->op, x, shape);
@@ -101,16 +100,6 @@ static lt_status prepare_operand(struct product *product, int i, const lt_shape 
 		return failed();
 	*view = *x->view;
 	return LT_OK;
-}
-
-/* Returns a weight's scale or zero point as a vector with an element for each output. */
-static struct view for_each_output(const lt_tensor *parameter, int64_t outputs)
-{
-	struct view view = *parameter->view;
-
-	view.strides[0] = view.shape.ndim > 0;
-	view.shape = LT_SHAPE(outputs);
-	return view;
 }
 
 /*
@@ -121,9 +110,10 @@ static lt_tensor *submit_product(struct product *product, const lt_shape *left,
 				 const lt_shape *right)
 {
 	const lt_tensor *const *operands = product->operands;
-	struct command command = { COMMAND_MATMUL, product->op, .input_count = 2 };
+	struct command command = { COMMAND_MATMUL, product->op, .input_count = 2,
+				   .matmul = { product->has_fixed_order } };
 	lt_shape shape = LT_SHAPE(left->dims[0], right->dims[1]);
-	struct view views[OPERAND_COUNT + 2];
+	struct view views[OPERAND_COUNT];
 	bool by_columns[2];
 
 	if (prepare_operand(product, LEFT, left, &views[LEFT]) ||
@@ -138,12 +128,6 @@ static lt_tensor *submit_product(struct product *product, const lt_shape *left,
 		if (prepare_operand(product, BIAS, &operands[BIAS]->view->shape, &views[BIAS]))
 			return NULL;
 		view_broadcast(&views[command.input_count++], &shape);
-	}
-	if (operands[RIGHT]->quantized) {
-		const struct tensor *weight = tensor_of(operands[RIGHT]);
-
-		views[command.input_count++] = for_each_output(weight->scale, shape.dims[1]);
-		views[command.input_count++] = for_each_output(weight->zero_point, shape.dims[1]);
 	}
 	for (int i = 0; i < command.input_count; i++)
 		command.in[i] = &views[i];
@@ -164,9 +148,8 @@ static lt_tensor *multiply(struct product product)
 	if (product.is_linear)
 		right = LT_SHAPE(right.dims[1], right.dims[0]);
 	if (WITH_ARG_NAMES(product.names, matmul_shape(op, &left, &right, &shape)) ||
-	    (!product.dtype &&
-	     WITH_ARG_NAMES(product.names,
-			    common_dtype(op, operands, OPERAND_COUNT, &product.dtype))))
+	    WITH_ARG_NAMES(product.names,
+			   common_dtype(op, operands, OPERAND_COUNT, &product.dtype)))
 		return NULL;
 	if (product.dtype == LT_BOOL)
 		return fail_null_on(product.names, LT_ERR_DTYPE, op, "not defined for bool");
@@ -199,65 +182,14 @@ lt_tensor *lt_matmul(const lt_tensor *a, const lt_tensor *b)
 			       multiply((struct product){ "matmul", "a b", { a, b, LT_NONE } }));
 }
 
-/*
- * Returns true if the command can read the quantized weight as it is. It cannot if the tape needs
- * the weight as floats, or if the scale varies along `in`, and so within one sum.
- */
-static bool can_read_directly(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias)
+lt_tensor *plain_linear(const char *op, const lt_tensor *x, const lt_tensor *weight,
+			const lt_tensor *bias, bool has_fixed_order)
 {
-	const struct view *values = weight->view;
-	const struct command command = { COMMAND_MATMUL, .input_count = 2,
-					 .in = { x->view, values } };
-
-	return device_supports(device_of(weight), &command) && values->shape.dims[0] > 1 &&
-	       values->shape.dims[1] > 1 && values->strides[1] == 1 &&
-	       lt_quantized_axis(weight) != 1 && !tape_follows((const lt_tensor *[]){ x, bias }, 2);
-}
-
-/* The weight takes no part in promotion. It leaves its temporaries in the scope. */
-static lt_tensor *multiply_quantized(struct product product)
-{
-	const lt_tensor *x = product.operands[LEFT], *weight = product.operands[RIGHT],
-			*bias = product.operands[BIAS];
-	const char *op = product.op;
-	struct device *device;
-	lt_dtype dtype;
-
-	if (!is_float(x->view->dtype))
-		return fail_null(LT_ERR_DTYPE, op,
-				 "`x` is %s, and a quantized weight needs a float",
-				 dtypes[x->view->dtype].name);
-	if (common_dtype(op, (const lt_tensor *[]){ x, bias }, 2, &dtype))
+	if (!x || !weight)
 		return NULL;
-	device = common_device(op, product.operands, OPERAND_COUNT);
-	if (!device)
-		return NULL;
-	if (dtype != LT_F64 && device == device_of(weight) && can_read_directly(x, weight, bias))
-		product.dtype = LT_F32;
-	else
-		product.operands[RIGHT] = lt_dequantize(weight);
-	return product.operands[RIGHT] ? lt_cast(multiply(product), dtype) : NULL;
-}
-
-lt_tensor *lt_linear(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias)
-{
-	const char *op = "linear";
-	const lt_shape *in, *matrix;
-	lt_scope scope;
-
-	if (INVALID_ARG(op, x) || INVALID_HANDLE(op, weight) || INVALID_OPTIONAL(op, bias))
-		return NULL;
-	in = &x->view->shape;
-	matrix = &weight->view->shape;
-	if (matrix->ndim != 2 || !in->ndim || in->dims[in->ndim - 1] != matrix->dims[1])
-		return fail_null(LT_ERR_SHAPE, op,
-				 "`x` %s and `weight` %s are not [..., in] and [out, in]",
-				 SHAPE_TEXT(in), SHAPE_TEXT(matrix));
-	if (bias != LT_NONE && !shape_equal(&bias->view->shape, &LT_SHAPE(matrix->dims[0])))
-		return fail_null(LT_ERR_SHAPE, op, "`bias` %s does not match `weight` %s",
-				 SHAPE_TEXT(&bias->view->shape), SHAPE_TEXT(matrix));
-	scope = op_scope_open(op);
-	return lt_scope_return(
-		scope, (weight->quantized ? multiply_quantized : multiply)((struct product){
-			       op, "x weight bias", { x, weight, bias }, .is_linear = true }));
+	return multiply((struct product){ op,
+					  "x weight bias",
+					  { x, weight, bias },
+					  .is_linear = true,
+					  .has_fixed_order = has_fixed_order });
 }

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* Quantized tensors. */
-#include <string.h>
-
 #include "compare.h"
 
 TEST(values_round_to_even_and_saturate)
@@ -69,18 +67,7 @@ TEST(linear_takes_quantized_weights)
 		       "needs a float");
 }
 
-/* The bits of `form` choose a scale for each channel, and zero points. */
-static lt_tensor *random_weight(int64_t out, int64_t in, int form, int axis)
-{
-	lt_shape shape = form & 1 ? LT_SHAPE(axis ? in : out) : LT_SHAPE_0D;
-	lt_tensor *scale = lt_add(lt_abs(random_tensor(shape, LT_F32)), lt_float(0.01));
-	lt_tensor *values = lt_slice(random_tensor(LT_SHAPE(out, in + 3), LT_I8), 1, 1, in + 1, 1);
-
-	return lt_quantized_from(values, scale, form & 2 ? random_tensor(shape, LT_I8) : LT_NONE,
-				 axis);
-}
-
-/* These counts of rows, inputs and outputs reach each of the kernels that read i8 weights. */
+/* Each case has a count of rows, of inputs and of outputs. */
 static const int64_t cases[][3] = { { 1, 203, 37 },   { 1, 700, 300 }, { 2, 64, 5 },
 				    { 11, 77, 18 },   { 3, 9, 20 },    { 29, 141, 150 },
 				    { 14, 1700, 19 }, { 2, 4300, 7 },  { 30, 90, 3 },
@@ -116,31 +103,12 @@ TEST(linear_gives_the_sums_of_its_definition)
 	}
 }
 
-TEST(linear_has_the_bits_of_the_dequantized_weight)
-{
-	if (strncmp(tested_device(), "cpu", 3) != 0)
-		SKIP("only the CPU reads a quantized weight without dequantizing it");
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		FOR_ROUNDS(form, 4) {
-			int64_t rows = cases[i][0], in = cases[i][1], out = cases[i][2];
-			lt_dtype dtype = i == 3 && form ? LT_BF16 : LT_F32;
-			lt_tensor *weight = random_weight(out, in, form, i == 4 && form == 3);
-			lt_tensor *x = random_tensor(LT_SHAPE(rows, in), dtype);
-			lt_tensor *bias =
-				random_int(0, 1) ? random_tensor(LT_SHAPE(out), dtype) : LT_NONE;
-
-			assert_same(lt_linear(x, weight, bias),
-				    lt_cast(lt_linear(x, lt_dequantize(weight), bias), dtype));
-		}
-	}
-}
-
 TEST(a_graph_keeps_its_quantized_weight)
 {
 	lt_tensor *x = random_tensor(LT_SHAPE(2, 3, 80), LT_F32), *y, *expected, *result;
 	lt_scope scope = lt_scope_open();
-	lt_tensor *weight = random_weight(21, 80, 3, 0),
-		  *bias = random_tensor(LT_SHAPE(21), LT_F32);
+	lt_tensor *weight = lt_encode(random_tensor(LT_SHAPE(21, 80), LT_F32), "affine_u8", NULL);
+	lt_tensor *bias = random_tensor(LT_SHAPE(21), LT_F32);
 	lt_graph *graph;
 
 	expected = lt_relu(lt_linear(x, weight, bias));
@@ -153,11 +121,10 @@ TEST(a_graph_keeps_its_quantized_weight)
 	lt_graph_free(graph);
 }
 
-TEST(nothing_else_reads_writes_or_saves_it_as_plain_numbers)
+TEST(nothing_else_reads_or_writes_it_as_plain_numbers)
 {
 	lt_tensor *plain = lt_ones(LT_SHAPE(2, 2), LT_I8, NULL),
 		  *q = lt_quantized_from(plain, lt_float(0.5), LT_NONE, 0);
-	lt_dict *dict = lt_dict_new();
 
 	assert_refused(lt_add(plain, q), LT_ERR_DTYPE, "add: `b` is quantized");
 	assert_refused(lt_add_n((lt_tensor *[]){ plain, q }, 2), LT_ERR_DTYPE, "is quantized");
@@ -171,8 +138,6 @@ TEST(nothing_else_reads_writes_or_saves_it_as_plain_numbers)
 	assert_refused(lt_data(q), LT_ERR_DTYPE, "is quantized");
 	assert_fails(lt_neg_into(q, plain), LT_ERR_DTYPE, "is quantized");
 	assert_fails(lt_copy_(plain, q), LT_ERR_DTYPE, "is quantized");
-	assert_fails(lt_dict_set(dict, "q", q), LT_ERR_DTYPE, "is quantized");
-	lt_dict_free(dict);
 }
 
 TEST(bad_parameters_are_named)

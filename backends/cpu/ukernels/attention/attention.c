@@ -9,13 +9,6 @@
 
 #define WIDTH LANES(vf32)
 
-/* Vectors stay in registers only if the loops over them are unrolled. */
-#ifdef __clang__
-#define UNROLLED _Pragma("unroll")
-#else
-#define UNROLLED _Pragma("GCC unroll 8")
-#endif
-
 #include "cpu/ukernels/attention/attention_pack.h"
 #include "cpu/ukernels/attention/attention_product.h"
 #include "cpu/ukernels/attention/attention_softmax.h"

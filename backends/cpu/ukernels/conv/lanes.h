@@ -5,13 +5,6 @@
 
 #include "cpu/ukernels/vector.h"
 
-/* A tile stays in registers only if its loops are unrolled. */
-#ifdef __clang__
-#define UNROLLED _Pragma("unroll")
-#else
-#define UNROLLED _Pragma("GCC unroll 32")
-#endif
-
 VECTOR_INLINE bool all_finite(vf32 x)
 {
 	return !vany(x * 0 != 0);

@@ -19,13 +19,6 @@ enum { TILE_ROWS = 6, TILE_VECTORS = 2, DOT_ROWS = 3, DOT_COLUMNS = 4 };
 #endif
 _Static_assert(TILE_VECTORS <= 3, "row_of_tiles() has edge tiles of only one and two vectors");
 
-/* A tile stays in registers only if its loops are unrolled, so each size is compiled separately. */
-#ifdef __clang__
-#define UNROLLED _Pragma("unroll")
-#else
-#define UNROLLED _Pragma("GCC unroll 8")
-#endif
-
 /*
  * The last two tiles share their rows evenly, because a tile of very few rows has too few
  * independent sums to hide the latency of a multiply-add.
@@ -113,8 +106,6 @@ static inline char *row_at(const struct gemm_rows *rows, int64_t row, int64_t of
 	return rows->data + rows->offsets[row] + offset;
 }
 
-#include "cpu/ukernels/gemm/gemm_quantized.h"
-
 #define VECTOR vf32
 #define TYPED(name) name##_f32
 #define FLOATING
@@ -133,47 +124,9 @@ static inline char *row_at(const struct gemm_rows *rows, int64_t row, int64_t of
 #define TYPED(name) name##_u64
 #include "cpu/ukernels/gemm/gemm_typed.h"
 
-static void multiply_quantized_dots(const struct gemm_block *block)
-{
-	if (has_zero_points(&block->quantization, block->columns))
-		dots_f32(block, B_SHIFTED);
-	else
-		dots_f32(block, B_SCALED);
-}
-
-/* Dequantizes a few steps of a panel's columns at a time into L1, and packs them from there. */
-static void pack_quantized(char *panels, int64_t panel_stride, const struct gemm_source *source)
-{
-	enum { STEPS = 128, WIDTH = TILE_VECTORS * LANES(vf32) };
-	float floats[WIDTH][STEPS];
-	int64_t offsets[STEPS];
-	struct gemm_source part = { .data = (char *)floats,
-				    .depth_offsets = offsets,
-				    .column_stride = sizeof(floats[0]) };
-
-	for (int p = 0; p < STEPS; p++)
-		offsets[p] = p * sizeof(float);
-	for (int64_t column = 0; column < source->columns;
-	     column += WIDTH, panels += panel_stride) {
-		part.columns = min64(WIDTH, source->columns - column);
-		for (int64_t p = 0; p < source->depth; p += STEPS) {
-			part.depth = min64(STEPS, source->depth - p);
-			for (int64_t j = 0; j < part.columns; j++)
-				dequantize(floats[j],
-					   source->data + source->depth_offsets[p] +
-						   (column + j) * source->column_stride,
-					   part.depth,
-					   channel_of(&source->quantization, column + j));
-			pack_f32(panels + p * WIDTH * sizeof(float), 0, &part);
-		}
-	}
-}
-
 const struct gemm_kernels KERNELS(gemm) = {
 	.of = { [LT_F32] = &kernel_f32,
 		[LT_F64] = &kernel_f64,
 		[LT_U32] = &kernel_u32,
 		[LT_U64] = &kernel_u64 },
-	.pack_quantized = pack_quantized,
-	.multiply_quantized_dots = multiply_quantized_dots,
 };

@@ -6,17 +6,16 @@
 #include "core/dtype.h"
 #include "cpu/runtime/isa.h"
 
+/*
+ * In a fixed order, each block of this many steps is summed in order from zero, and is then added
+ * to the total of the addend and the earlier blocks.
+ */
+enum { FIXED_DEPTH_BLOCK = 256 };
+
 /* Row i starts at data + offsets[i]. */
 struct gemm_rows {
 	char *data;
 	const int64_t *offsets;
-};
-
-/* A value q in column j stands for (q - zero_points[j * stride]) * scales[j * stride]. */
-struct gemm_quantization {
-	const float *scales;
-	const int8_t *zero_points;
-	int64_t stride; /* 1, or 0 if all the columns share one scale */
 };
 
 /*
@@ -35,7 +34,6 @@ struct gemm_block {
 	int64_t b_step;	 /* the stride from step p to step p + 1 */
 	int64_t b_panel; /* the stride from one panel to the next */
 	struct gemm_rows c, addend;
-	struct gemm_quantization quantization; /* only for the kernel that reads an i8 b */
 
 	/* Optional hints. */
 	bool a_is_dense;    /* consecutive offsets in a_depth are one element apart */
@@ -48,7 +46,6 @@ struct gemm_source {
 	const int64_t *depth_offsets;
 	int64_t column_stride;
 	int64_t depth, columns;
-	struct gemm_quantization quantization; /* only for the kernel that reads i8 */
 };
 
 typedef void gemm_pack(char *panels, int64_t panel_stride, const struct gemm_source *source);
@@ -90,12 +87,6 @@ struct gemm_kernel {
 
 struct gemm_kernels {
 	const struct gemm_kernel *of[DTYPE_COUNT]; /* f32, f64, u32 and u64 */
-
-	/*
-	 * These replace f32's pack() and multiply_dots() for an i8 b that is dense along the depth.
-	 */
-	gemm_pack *pack_quantized;
-	gemm_multiply *multiply_quantized_dots;
 };
 
 DECLARE_KERNELS(gemm)

@@ -25,8 +25,7 @@ VECTOR_INLINE VECTOR TYPED(load_lanes)(const SCALAR *from, int count)
 }
 
 VECTOR_INLINE void TYPED(dot_step)(VECTOR sums[][DOT_COLUMNS], const SCALAR *const *a,
-				   const char *const *b, const struct channel *channels, int64_t p,
-				   int count, int rows, enum b_form form)
+				   const char *const *b, int64_t p, int count, int rows)
 {
 	VECTOR left[DOT_ROWS];
 
@@ -35,9 +34,7 @@ VECTOR_INLINE void TYPED(dot_step)(VECTOR sums[][DOT_COLUMNS], const SCALAR *con
 		left[i] = TYPED(load_lanes)(a[i] + p, count);
 	UNROLLED
 	for (int j = 0; j < DOT_COLUMNS; j++) {
-		VECTOR right = form == B_PLAIN ?
-				       TYPED(load_lanes)((const SCALAR *)b[j] + p, count) :
-				       (VECTOR)load_dequantized(b[j] + p, count, channels[j], form);
+		VECTOR right = TYPED(load_lanes)((const SCALAR *)b[j] + p, count);
 
 		UNROLLED
 		for (int i = 0; i < rows; i++)
@@ -47,40 +44,22 @@ VECTOR_INLINE void TYPED(dot_step)(VECTOR sums[][DOT_COLUMNS], const SCALAR *con
 
 /* At the edge, the tile computes the last column several times and stores it once. */
 VECTOR_INLINE void TYPED(dot_tile)(const struct gemm_block *block, int64_t row, int64_t column,
-				   int rows, enum b_form form)
+				   int rows)
 {
 	int64_t columns = min64(DOT_COLUMNS, block->columns - column), p = 0;
 	VECTOR sums[DOT_ROWS][DOT_COLUMNS] = { 0 };
-	int64_t ahead = column + DOT_COLUMNS < block->columns ? DOT_COLUMNS * block->b_panel : 0;
-	struct channel channels[DOT_COLUMNS];
 	const SCALAR *a[DOT_ROWS];
 	const char *b[DOT_COLUMNS];
 
 	for (int i = 0; i < rows; i++)
 		a[i] = (const SCALAR *)row_at(&block->a, row + i, block->a_depth[0]);
 	UNROLLED
-	for (int j = 0; j < DOT_COLUMNS; j++) {
+	for (int j = 0; j < DOT_COLUMNS; j++)
 		b[j] = block->b + (column + min64(j, columns - 1)) * block->b_panel;
-		if (form != B_PLAIN)
-			channels[j] =
-				channel_of(&block->quantization, column + min64(j, columns - 1));
-	}
-	/*
-	 * With a single row of a, converting i8 keeps the processor too busy to load ahead, so
-	 * prefetch the next tile's weights.
-	 */
-	for (; form != B_PLAIN && rows == 1 && p + CACHE_LINE <= block->depth; p += CACHE_LINE) {
-		UNROLLED
-		for (int j = 0; j < DOT_COLUMNS; j++)
-			prefetch_to_l2(b[j] + p + ahead);
-		UNROLLED
-		for (int at = 0; at < CACHE_LINE; at += WIDTH)
-			TYPED(dot_step)(sums, a, b, channels, p + at, WIDTH, rows, form);
-	}
 	for (; p + WIDTH <= block->depth; p += WIDTH)
-		TYPED(dot_step)(sums, a, b, channels, p, WIDTH, rows, form);
+		TYPED(dot_step)(sums, a, b, p, WIDTH, rows);
 	if (p < block->depth)
-		TYPED(dot_step)(sums, a, b, channels, p, (int)(block->depth - p), rows, form);
+		TYPED(dot_step)(sums, a, b, p, (int)(block->depth - p), rows);
 	UNROLLED
 	for (int i = 0; i < rows; i++) {
 		SCALAR totals[DOT_COLUMNS];
@@ -92,7 +71,7 @@ VECTOR_INLINE void TYPED(dot_tile)(const struct gemm_block *block, int64_t row, 
 	}
 }
 
-VECTOR_INLINE void TYPED(dots)(const struct gemm_block *block, enum b_form form)
+static void TYPED(multiply_dots)(const struct gemm_block *block)
 {
 	for (int64_t column = 0; column < block->columns; column += DOT_COLUMNS) {
 		for (int64_t row = 0; row < block->rows; row += DOT_ROWS) {
@@ -101,12 +80,7 @@ VECTOR_INLINE void TYPED(dots)(const struct gemm_block *block, enum b_form form)
 			UNROLLED
 			for (int rows = DOT_ROWS; rows > 0; rows--)
 				if (rows == height)
-					TYPED(dot_tile)(block, row, column, rows, form);
+					TYPED(dot_tile)(block, row, column, rows);
 		}
 	}
-}
-
-static void TYPED(multiply_dots)(const struct gemm_block *block)
-{
-	TYPED(dots)(block, B_PLAIN);
 }

@@ -1,0 +1,306 @@
+/* SPDX-License-Identifier: MIT */
+/* The linear command: choosing its kernels, and sharing its rows and strips among threads. */
+#include <string.h>
+
+#include "core/error.h"
+#include "cpu/gemm/gemm_plan.h"
+#include "cpu/linear/layer.h"
+#include "cpu/map/tile.h"
+#include "cpu/runtime/commands.h"
+#include "cpu/runtime/team.h"
+
+enum {
+	/* From this many rows on, decoding a slice once into panels repays the stores. */
+	MIN_PANEL_ROWS = 17,
+	/* This many strips fill whole panels on every instruction set. */
+	PANEL_STRIPS = 3,
+	PANEL_COLUMNS = PANEL_STRIPS * PACKED_ROWS,
+
+	/* A piece's rows share the cost of reading the weight, and their sums should stay in L2. */
+	MAX_FLOAT_PIECE_ROWS = 3 * GEMM_ROW_BLOCK,
+	MAX_INTEGER_PIECE_ROWS = 128,
+	BATCH_ELEMENTS = 1 << 21,
+
+	/* Reading a weight costs about as much as multiplying this many rows by it. */
+	READING_ROWS = 4,
+	MIN_TASK_WORK = 1 << 18,
+	TASKS_PER_THREAD = 8,
+};
+
+/* One task's rows, and the strips that it is working on. */
+struct piece {
+	const struct layer *layer;
+	int64_t row, rows, strip, strips;
+	struct weight_reader *reader;
+	char *panels;
+	char *sums; /* [rows][sum_columns(layer)], and one more row for the row of ones */
+};
+
+static int64_t strips_at_once(const struct layer *layer)
+{
+	return layer->method == FLOATS_IN_PANELS ? PANEL_STRIPS : 1;
+}
+
+static int64_t sum_stride(const struct layer *layer)
+{
+	return strips_at_once(layer) * WORD_ROW;
+}
+
+static lt_dtype sum_dtype(const struct layer *layer)
+{
+	return compute_dtype(layer->command->out[0]->dtype);
+}
+
+static int64_t piece_columns(const struct piece *piece)
+{
+	return min64(piece->strips * PACKED_ROWS,
+		     piece->layer->columns - piece->strip * PACKED_ROWS);
+}
+
+static const struct gemm_kernel *panel_kernel(void)
+{
+	return gemm_kernels()->of[LT_F32];
+}
+
+static int64_t panel_stride(void)
+{
+	return SLICE_DEPTH * sizeof(float) * panel_kernel()->tile_columns + CACHE_LINE;
+}
+
+/* Converts a run of numbers, or copies it if the dtypes are the same. */
+static void convert(void *to, lt_dtype to_dtype, const void *from, lt_dtype dtype, int64_t count)
+{
+	if (to_dtype == dtype)
+		memcpy(to, from, count * dtypes[dtype].size);
+	else
+		cast_kernels()->convert(to, to_dtype, from, dtype, count);
+}
+
+static void start_sums(const struct piece *piece)
+{
+	const struct layer *layer = piece->layer;
+	const struct command *command = layer->command;
+	const struct view *bias = command->in[command->input_count - 1];
+	int64_t stride = sum_stride(layer);
+
+	memset(piece->sums, 0, (piece->rows + 1) * stride);
+	if (!command->linear.has_bias)
+		return;
+	convert(piece->sums, sum_dtype(layer),
+		view_data(bias) + piece->strip * PACKED_ROWS * dtypes[bias->dtype].size,
+		bias->dtype, piece_columns(piece));
+	for (int64_t row = 1; row < piece->rows; row++)
+		memcpy(piece->sums + row * stride, piece->sums, stride);
+}
+
+static char *result_at(const struct layer *layer, int64_t row, int64_t strip)
+{
+	const struct view *out = layer->command->out[0];
+
+	return view_data(out) + ((layer->first_row + row) * layer->columns + strip * PACKED_ROWS) *
+					dtypes[out->dtype].size;
+}
+
+static void store_sums(const struct piece *piece)
+{
+	const struct layer *layer = piece->layer;
+	int64_t stride = sum_stride(layer);
+	const uint32_t *of_ones = (uint32_t *)(piece->sums + piece->rows * stride);
+
+	for (int64_t row = 0; row < piece->rows; row++) {
+		char *sums = piece->sums + row * stride;
+
+		for (int i = 0; has_row_of_ones(layer) && i < PACKED_ROWS; i++)
+			((uint32_t *)sums)[i] += 128 * of_ones[i];
+		convert(result_at(layer, piece->row + row, piece->strip),
+			layer->command->out[0]->dtype, sums, sum_dtype(layer),
+			piece_columns(piece));
+	}
+}
+
+static void multiply_panels(const struct piece *piece, int64_t slice, const char *left)
+{
+	const struct layer *layer = piece->layer;
+	const struct gemm_kernel *kernel = panel_kernel();
+	int64_t steps[SLICE_DEPTH], left_rows[GEMM_ROW_BLOCK], sum_rows[GEMM_ROW_BLOCK];
+	struct gemm_block block = { .columns = piece->strips * PACKED_ROWS,
+				    .depth = slice_depth(layer, slice),
+				    .a_depth = steps,
+				    .b = piece->panels,
+				    .b_step = kernel->tile_columns * sizeof(float),
+				    .b_panel = panel_stride(),
+				    .a_is_dense = true };
+
+	for (int i = 0; i < piece->strips; i++)
+		float_strip_kernels()->expand[layer->form](
+			&piece->reader->slice, piece->panels, panel_stride(), kernel->tile_columns,
+			i * PACKED_ROWS, read_slice(layer, piece->reader, piece->strip + i, slice));
+	for (int64_t p = 0; p < SLICE_DEPTH; p++)
+		steps[p] = p * sizeof(float);
+	for (int64_t i = 0; i < GEMM_ROW_BLOCK; i++) {
+		left_rows[i] = i * layer->left_stride;
+		sum_rows[i] = i * sum_stride(layer);
+	}
+	for (int64_t row = 0; row < piece->rows; row += GEMM_ROW_BLOCK) {
+		block.rows = min64(GEMM_ROW_BLOCK, piece->rows - row);
+		block.a = (struct gemm_rows){ (char *)left + row * layer->left_stride, left_rows };
+		block.c = (struct gemm_rows){ piece->sums + row * sum_stride(layer), sum_rows };
+		block.addend = block.c;
+		kernel->multiply(&block);
+	}
+}
+
+static void multiply_slice(const struct piece *piece, int64_t slice)
+{
+	const struct layer *layer = piece->layer;
+	const char *left = layer->left + slice * layer->slice_stride;
+	struct strip_rows rows = { left + piece->row * layer->left_stride, layer->left_stride,
+				   piece->rows, piece->sums };
+	const struct slice *weight = &piece->reader->slice;
+	int zero = layer->method == EXACT_INTEGERS ? layer->encoding->zero : -1;
+	struct read_ahead ahead;
+
+	if (layer->method == FLOATS_IN_PANELS) {
+		multiply_panels(piece, slice, rows.left);
+		return;
+	}
+	ahead = read_slice(layer, piece->reader, piece->strip, slice);
+	if (layer->method == FLOATS_IN_REGISTERS) {
+		float_strip_kernels()->multiply[layer->form](weight, rows, ahead);
+		return;
+	}
+	layer->integer_kernel->multiply(weight, rows, zero, ahead);
+	if (has_row_of_ones(layer))
+		layer->integer_kernel->multiply(
+			weight,
+			(struct strip_rows){ left + layer->rows * layer->left_stride, 0, 1,
+					     piece->sums + piece->rows * WORD_ROW },
+			zero, (struct read_ahead){ left });
+}
+
+static int64_t panel_bytes(const struct layer *layer)
+{
+	if (layer->method != FLOATS_IN_PANELS)
+		return 0;
+	return PANEL_COLUMNS / panel_kernel()->tile_columns * panel_stride();
+}
+
+static void multiply_task(void *context, int64_t task, int worker)
+{
+	const struct layer *layer = context;
+	int64_t first = task % layer->strip_pieces * layer->piece_strips;
+	int64_t end = min64(first + layer->piece_strips, layer->strips);
+	char *scratch = layer->scratch + worker * layer->worker_bytes;
+	struct piece piece = { layer, task / layer->strip_pieces * layer->piece_rows,
+			       .reader = (struct weight_reader *)scratch,
+			       .panels = scratch + sizeof(struct weight_reader) };
+
+	piece.rows = min64(layer->piece_rows, layer->rows - piece.row);
+	piece.sums = piece.panels + panel_bytes(layer);
+	for (piece.strip = first; piece.strip < end; piece.strip += piece.strips) {
+		piece.strips = min64(strips_at_once(layer), end - piece.strip);
+		start_sums(&piece);
+		for (int64_t slice = 0; slice < layer->slices; slice++)
+			multiply_slice(&piece, slice);
+		store_sums(&piece);
+	}
+	if (layer->epilogue)
+		epilogue_run(layer->epilogue, layer->device, result_at(layer, piece.row, first),
+			     piece.rows,
+			     min64(end * PACKED_ROWS, layer->columns) - first * PACKED_ROWS);
+}
+
+/* Takes the first kernel that the processor has, and whose sums cannot overflow. */
+static void choose_integer_kernel(struct layer *layer)
+{
+	const struct integer_kernel *kernel = integer_strip_kernels()->kernels;
+
+	while (kernel->features & ~cpu_features || kernel->code_bits < code_bits(layer->encoding))
+		kernel++;
+	layer->integer_kernel = kernel;
+	layer->group = (int)min64(layer->group, kernel->longest_group);
+}
+
+static void choose_method(struct layer *layer, int64_t rows)
+{
+	const struct command *command = layer->command;
+	const struct encoding *encoding = layer->encoding;
+
+	layer->group = command->linear.block % SLICE_UNIT ? MIN_GROUP : group_length(encoding);
+	layer->form = encoding->dtype == LT_F32	 ? WORDS_F32 :
+		      encoding->dtype == LT_F16	 ? WORDS_F16 :
+		      encoding->dtype == LT_BF16 ? WORDS_BF16 :
+						   WORDS_OFFSET;
+	if (command->out[0]->dtype == LT_I32) {
+		layer->method = EXACT_INTEGERS;
+		layer->group = SLICE_DEPTH;
+		choose_integer_kernel(layer);
+	} else if (command->linear.rounds_rows) {
+		layer->method = ROUNDED_ROWS;
+		choose_integer_kernel(layer);
+	} else {
+		layer->method = rows < MIN_PANEL_ROWS ? FLOATS_IN_REGISTERS : FLOATS_IN_PANELS;
+		if (encoding->scaling == SCALING_AFFINE)
+			layer->form = WORDS_ZERO_POINT;
+	}
+}
+
+static int64_t longest_piece(const struct layer *layer)
+{
+	return layer->integer_kernel ? MAX_INTEGER_PIECE_ROWS : MAX_FLOAT_PIECE_ROWS;
+}
+
+/* Cuts the strips before the rows, since each piece of the rows reads the weight again. */
+static int64_t share_out(struct layer *layer, int threads)
+{
+	double work =
+		(double)(layer->rows + READING_ROWS) * (double)(layer->columns * layer->depth);
+	int64_t unit = strips_at_once(layer), units = ceil_div(layer->strips, unit);
+	int64_t tasks = threads == 1 ? 1 :
+			work >= (double)MIN_TASK_WORK * TASKS_PER_THREAD * threads ?
+				       (int64_t)TASKS_PER_THREAD * threads :
+				       (int64_t)(work / MIN_TASK_WORK) + 1;
+	int64_t row_pieces =
+		max64(ceil_div(layer->rows, longest_piece(layer)),
+		      min64(ceil_div(tasks, units), layer->rows / (2L * MIN_PANEL_ROWS)));
+
+	layer->piece_rows =
+		min64(round_up(ceil_div(layer->rows, row_pieces), 12), longest_piece(layer));
+	row_pieces = ceil_div(layer->rows, layer->piece_rows);
+	layer->piece_strips = unit * max64(units / ceil_div(tasks, row_pieces), 1);
+	layer->strip_pieces = ceil_div(layer->strips, layer->piece_strips);
+	return row_pieces * layer->strip_pieces;
+}
+
+lt_status cpu_linear(const struct device *device, const struct command *command)
+{
+	const lt_shape *shape = &command->out[0]->shape;
+	int64_t depth = command->in[0]->shape.dims[1], rows = shape->dims[0], batch, bytes;
+	int threads = team_size(device->node);
+	struct epilogue epilogue;
+	struct layer layer = { device,
+			       command,
+			       &encodings[command->linear.encoding],
+			       epilogue_of(&epilogue, command, 1),
+			       shape->dims[1],
+			       depth,
+			       ceil_div(shape->dims[1], PACKED_ROWS),
+			       ceil_div(depth, SLICE_DEPTH) };
+
+	choose_method(&layer, rows);
+	batch = min64(rows, round_up(ceil_div(BATCH_ELEMENTS / SLICE_DEPTH, layer.slices),
+				     longest_piece(&layer)));
+	layer.worker_bytes = (int64_t)sizeof(struct weight_reader) + panel_bytes(&layer) +
+			     (min64(batch, longest_piece(&layer)) + 1) * sum_stride(&layer);
+	bytes = saturating_add(threads * layer.worker_bytes, left_bytes(&layer, batch));
+	layer.scratch = pool_allocate(device->pool, bytes);
+	if (!layer.scratch)
+		return failed();
+	for (; layer.first_row < rows; layer.first_row += batch) {
+		layer.rows = min64(batch, rows - layer.first_row);
+		prepare_left(&layer, layer.scratch + threads * layer.worker_bytes);
+		team_run(device->node, share_out(&layer, threads), multiply_task, &layer);
+	}
+	pool_free(device->pool, layer.scratch, bytes);
+	return epilogue_finish(device, command, layer.epilogue);
+}

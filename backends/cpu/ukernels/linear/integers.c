@@ -1,0 +1,275 @@
+/* SPDX-License-Identifier: MIT */
+/* Multiplying rows of i8 by a slice of codes, and preparing such rows. */
+#include <math.h>
+
+#include "cpu/ukernels/linear/words.h"
+
+/* These are the ways to add four products of a code and an i8 to each 32-bit lane. */
+enum dot {
+	/* Widens the codes to 16 bits, and takes the rows as i16. Every instruction set has this.
+	 */
+	DOT_WIDE,
+	/* x86's PMADDUBSW, with two 16-bit sums in a lane. It is twice as fast, for short codes. */
+	DOT_NARROW,
+	/* x86's VPDPBUSD, or Arm's SDOT. */
+	DOT_DIRECT,
+};
+
+/* SDOT takes signed codes, so it is given q - 128. */
+#ifdef VECTOR_NEON
+#define DIRECT_ZERO 128
+#else
+#define DIRECT_ZERO 0
+#endif
+
+#if defined(VECTOR_AVX512)
+#define X86(name, a, b) (vi32) _mm512_##name((__m512i)(a), (__m512i)(b))
+#elif defined(VECTOR_AVX2)
+#define X86(name, a, b) (vi32) _mm256_##name((__m256i)(a), (__m256i)(b))
+#elif defined(VECTOR_SSE2)
+#define X86(name, a, b) (vi32) _mm_##name((__m128i)(a), (__m128i)(b))
+#endif
+
+#if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
+#define KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
+#else
+#define KEEP_IN_REGISTER(vector) (void)(vector)
+#endif
+
+/* Multiplies 16-bit integers, and adds the two products in each lane. */
+VECTOR_INLINE vi32 dot_pairs(vi16 a, vi16 b)
+{
+#if defined(X86)
+	return X86(madd_epi16, a, b);
+#elif defined(VECTOR_NEON)
+	return vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
+#else
+	return ((vi32)((vu32)a << 16) >> 16) * ((vi32)((vu32)b << 16) >> 16) +
+	       ((vi32)a >> 16) * ((vi32)b >> 16);
+#endif
+}
+
+/* The instructions are written out, since this file is compiled for the set without its features.
+ */
+VECTOR_INLINE vi32 dot_direct(vi32 sums, vu32 codes, vu32 values)
+{
+#if defined(VECTOR_AVX512)
+	__asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(values));
+#elif defined(VECTOR_AVX2)
+	__asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(codes), "x"(values));
+#elif defined(VECTOR_NEON)
+	__asm__(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+		: "+w"(sums)
+		: "w"(codes ^ 0x80808080), "w"(values));
+#endif
+	return sums;
+}
+
+/* `half` is 0, except for the odd elements in DOT_WIDE. */
+VECTOR_INLINE vi32 add_dots(enum dot dot, vi32 sums, vu32 codes, vu32 values, int half)
+{
+	if (dot == DOT_DIRECT)
+		return dot_direct(sums, codes, values);
+#if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
+	if (dot == DOT_NARROW)
+		sums = (vi32)((vi16)sums + (vi16)X86(maddubs_epi16, codes, values));
+	else
+#endif
+		sums += dot_pairs((vi16)(half ? (vu16)codes >> 8 : (vu16)codes & 0xff),
+				  (vi16)values);
+	/* Without this the compiler would add the products up as a tree, and run out of registers.
+	 */
+	KEEP_IN_REGISTER(sums);
+	return sums;
+}
+
+VECTOR_INLINE int value_bytes_of(enum dot dot)
+{
+	return dot == DOT_WIDE ? 2 : 1;
+}
+
+VECTOR_INLINE const struct integer_row *row_at(enum dot dot, const char *left, int row)
+{
+	return (const void *)(left + row * integer_row_bytes(value_bytes_of(dot)));
+}
+
+/* Adds the MIN_GROUP steps from `p` on. */
+VECTOR_INLINE void add_steps(enum dot dot, vi32 sums[][TILE_SUMS], const char *words,
+			     const char *left, int64_t p, int rows, int vectors)
+{
+	UNROLLED
+	for (int step = 0; step < MIN_GROUP / 4 * value_bytes_of(dot); step++) {
+		int word = step % (MIN_GROUP / 4);
+
+		UNROLLED
+		for (int i = 0; i < rows; i++) {
+			const char *values = row_at(dot, left, i)->values + p * value_bytes_of(dot);
+
+			UNROLLED
+			for (int v = 0; v < vectors; v++)
+				sums[i][v] = add_dots(
+					dot, sums[i][v],
+					vload(vu32,
+					      words + (p / 4 + word) * WORD_ROW + v * VECTOR_BYTES),
+					(vu32)vrepeat(values + 4L * step, 4), step != word);
+		}
+	}
+}
+
+/* Adds one group's sum of products with the codes to the total of a row of the left operand. */
+VECTOR_INLINE void add_group(enum dot dot, char *total, vi32 sums, const struct slice *slice,
+			     const struct integer_row *left, int group, int first, int zero)
+{
+	int own_zero = dot == DOT_DIRECT ? DIRECT_ZERO : 0;
+	vf32 products;
+
+	if (dot == DOT_NARROW)
+		sums = dot_pairs((vi16)sums, vsplat(vi16, 1));
+	if (dot != DOT_NARROW && zero >= 0) {
+		vstore(total,
+		       vload(vu32, total) + (vu32)(sums + (own_zero - zero) * (int)left->sums[0]));
+		return;
+	}
+	if (own_zero)
+		sums += own_zero * (int)left->sums[group];
+	products = vfma(vload(vf32, &slice->shifts[group][first]), vsplat(vf32, left->sums[group]),
+			vload(vf32, &slice->scales[group][first]) *
+				__builtin_convertvector(sums, vf32));
+	vstore(total, vfma(products, vsplat(vf32, left->scales[group]), vload(vf32, total)));
+}
+
+VECTOR_INLINE void tile(enum dot dot, const struct slice *slice, struct strip_rows left, int zero,
+			int first, struct prefetcher *prefetcher, int rows, int vectors)
+{
+	const char *words = slice->words + 4L * first;
+	const int depth = slice->depth, length = slice->group;
+
+	for (int p = 0, group = 0; p < depth; group++) {
+		vi32 sums[TILE_ROWS][TILE_SUMS] = { 0 };
+
+		prefetch_turn(prefetcher);
+		NOT_UNROLLED
+		for (int end = p + length; p < end; p += MIN_GROUP)
+			add_steps(dot, sums, words, left.left, p, rows, vectors);
+		UNROLLED
+		for (int i = 0; i < rows; i++) {
+			UNROLLED
+			for (int v = 0; v < vectors; v++)
+				add_group(dot,
+					  left.sums + i * WORD_ROW + 4L * first + v * VECTOR_BYTES,
+					  sums[i][v], slice, row_at(dot, left.left, i), group,
+					  first + v * WIDTH, zero);
+		}
+	}
+}
+
+#define DEFINE_MULTIPLY(name, dot)                                                     \
+	__attribute__((unused)) static void name(const struct slice *slice,            \
+						 struct strip_rows rows, int zero,     \
+						 struct read_ahead ahead)              \
+	{                                                                              \
+		struct prefetcher prefetcher =                                         \
+			prefetcher_for(ahead, multiply_turns(slice, rows.count));      \
+                                                                                       \
+		FOR_EACH_TILE(rows, height, first,                                     \
+			      tile(dot, slice, rows, zero, first, &prefetcher, height, \
+				   tile_vectors(height)));                             \
+	}
+DEFINE_MULTIPLY(multiply_wide, DOT_WIDE)
+DEFINE_MULTIPLY(multiply_narrow, DOT_NARROW)
+DEFINE_MULTIPLY(multiply_direct, DOT_DIRECT)
+
+/* A 16-bit sum holds 16 products of 15 and 127, or 8 of 31 and 127, and takes half of a group's. */
+static const struct integer_kernel kernels[] = {
+#if defined(VECTOR_AVX512)
+	{ FEATURE_AVX512_VNNI, 8, SLICE_DEPTH, 1, multiply_direct },
+#elif defined(VECTOR_AVX2)
+	{ FEATURE_AVX_VNNI, 8, SLICE_DEPTH, 1, multiply_direct },
+#elif defined(VECTOR_NEON)
+	{ FEATURE_NEON_DOT, 8, SLICE_DEPTH, 1, multiply_direct },
+#endif
+#if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
+	{ 0, 4, 32, 1, multiply_narrow },
+	{ 0, 5, 16, 1, multiply_narrow },
+#endif
+	{ 0, 8, SLICE_DEPTH, 2, multiply_wide },
+};
+
+/* Stores the MIN_GROUP values from step `p` on, and returns their sum. */
+VECTOR_INLINE int store_values(struct integer_row *row, int p, const int8_t *from, int value_bytes)
+{
+	typedef int16_t pairs __attribute__((vector_size(MIN_GROUP)));
+	typedef uint16_t unsigned_pairs __attribute__((vector_size(MIN_GROUP)));
+	pairs both, halves[2];
+	int16_t sum = 0;
+
+	memcpy(&both, from, sizeof(both));
+	halves[0] = (pairs)((unsigned_pairs)both << 8) >> 8;
+	halves[1] = both >> 8;
+	if (value_bytes == 1)
+		memcpy(row->values + p, &both, sizeof(both));
+	else
+		memcpy(row->values + 2L * p, halves, sizeof(halves));
+	both = halves[0] + halves[1];
+	for (int i = 0; i < LANES(pairs); i++)
+		sum = (int16_t)(sum + both[i]);
+	return sum;
+}
+
+/* Rounds ROUNDED_GROUP floats, and returns their scale. That is NaN unless all are finite. */
+VECTOR_INLINE float round_group(int8_t *restrict to, const float *restrict from)
+{
+	/* Adding this leaves a whole number in the low bits. */
+	const float rounder = 0x1.8p23f;
+	int32_t bits[ROUNDED_GROUP], largest = 0;
+	float scale, divisor, steps[ROUNDED_GROUP];
+
+	/* Magnitudes are in the order of their bits, with NaN above the rest. */
+	memcpy(bits, from, sizeof(bits));
+	for (int i = 0; i < ROUNDED_GROUP; i++)
+		largest = (bits[i] & INT32_MAX) > largest ? bits[i] & INT32_MAX : largest;
+	memcpy(&scale, &largest, sizeof(scale));
+	scale = isfinite(scale) ? scale / INT8_MAX : NAN;
+	divisor = scale > 0 ? scale : 1;
+	for (int i = 0; i < ROUNDED_GROUP; i += WIDTH)
+		vstore(steps + i,
+		       vmin(vmax(vload(vf32, from + i) / divisor, vsplat(vf32, -INT8_MAX)),
+			    vsplat(vf32, INT8_MAX)) +
+			       rounder);
+	memcpy(bits, steps, sizeof(bits));
+	for (int i = 0; i < ROUNDED_GROUP; i++)
+		to[i] = (int8_t)bits[i];
+	return scale;
+}
+
+static void round_row(struct integer_row *row, const float *from, int depth, int group,
+		      int value_bytes)
+{
+	_Static_assert(ROUNDED_GROUP == 2 * MIN_GROUP, "a rounded group is one or two groups");
+
+	for (int p = 0, index = 0; p < depth; p += ROUNDED_GROUP) {
+		int8_t values[ROUNDED_GROUP];
+		float scale = round_group(values, from + p);
+		int sum = store_values(row, p, values, value_bytes);
+
+		if (group == MIN_GROUP) {
+			row->scales[index] = scale;
+			row->sums[index++] = (float)sum;
+			sum = 0;
+		}
+		row->scales[index] = scale;
+		row->sums[index++] = (float)(sum + store_values(row, p + MIN_GROUP,
+								values + MIN_GROUP, value_bytes));
+	}
+}
+
+static void take_row(struct integer_row *row, const int8_t *from, int depth, int value_bytes)
+{
+	int sum = 0;
+
+	for (int p = 0; p < depth; p += MIN_GROUP)
+		sum += store_values(row, p, from + p, value_bytes);
+	row->sums[0] = (float)sum;
+}
+
+const struct integer_strip_kernels KERNELS(integer_strip) = { kernels, round_row, take_row };

@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The micro-kernels for an encoded weight. They take a slice at a time: FIXED_DEPTH_BLOCK steps of
+ * the depth for one strip, whose rows are PACKED_ROWS columns of the result. A slice passes through
+ * up to three stages, all in the L1 cache:
+ *
+ *   interleave  puts rows of blocks in the packed order, unless the weight is packed already
+ *   unpack      turns any encoding of integers into one byte for each code, and f32 scales
+ *   multiply    reads those bytes, or the packed words of a float weight
+ *
+ * Lanes run along the result's columns, so no sum crosses lanes.
+ */
+#ifndef LT_BACKENDS_CPU_UKERNELS_LINEAR_STRIPS_H
+#define LT_BACKENDS_CPU_UKERNELS_LINEAR_STRIPS_H
+
+#include "command/command.h"
+#include "cpu/ukernels/gemm/gemm.h"
+
+enum {
+	SLICE_DEPTH = FIXED_DEPTH_BLOCK,
+	/* The last slice's depth is rounded up to a multiple of this, with zeros in the left
+	   operand. */
+	SLICE_UNIT = 32,
+	/* The fewest steps that may share a scale. */
+	MIN_GROUP = 16,
+	/* The bytes in one word of each of a strip's rows. */
+	WORD_ROW = 4 * PACKED_ROWS,
+};
+_Static_assert(SLICE_DEPTH % MAX_BLOCK_ELEMENTS == 0, "a slice must hold whole blocks");
+
+/* These are the forms of the words that a multiplying kernel reads. */
+enum word_form {
+	WORDS_F32,
+	WORDS_F16,
+	WORDS_BF16,
+	WORDS_OFFSET,	  /* four codes q, which stand for q * scale + shift */
+	WORDS_ZERO_POINT, /* four codes q, which stand for (q - shift) * scale */
+	WORD_FORMS
+};
+
+struct slice {
+	const char *words; /* [words][PACKED_ROWS] */
+	int depth, group;  /* `group` steps share a scale, and divide the depth */
+	_Alignas(CACHE_LINE) float scales[SLICE_DEPTH / MIN_GROUP][PACKED_ROWS];
+	float shifts[SLICE_DEPTH / MIN_GROUP][PACKED_ROWS];
+	char codes[SLICE_DEPTH * PACKED_ROWS];
+};
+
+/* The memory that a later slice needs. The kernels prefetch it bit by bit as they compute. */
+struct read_ahead {
+	const char *next;
+	int64_t bytes;
+};
+
+/* An affine weight's parameters for a strip. The strides count elements. */
+struct affine_strip {
+	const float *scales;
+	const uint8_t *zero_points;
+	int64_t block, blocks, block_stride;
+	int row_stride, rows; /* `row_stride` is 1 or 0 */
+};
+
+/* Fills in the slice's codes, and its scales if those are in the packed `blocks`. */
+typedef void unpack_kernel(struct slice *slice, const char *blocks, struct read_ahead ahead);
+
+struct unpack_kernels {
+	/* Packs `blocks` whole blocks from each of PACKED_ROWS rows. */
+	void (*interleave)(const struct encoding *encoding, char *to, const char *from,
+			   int64_t row_stride, int blocks, struct read_ahead ahead);
+	unpack_kernel *unpack[ENCODING_COUNT];
+	/* Fills in the scales of the slice that begins at step `first`. */
+	void (*unpack_affine)(struct slice *slice, const struct encoding *encoding,
+			      const struct affine_strip *affine, int64_t first,
+			      enum word_form form);
+};
+DECLARE_KERNELS(unpack)
+
+/* Rows of the left operand over one slice's depth, and their sums. The strides are in bytes. */
+struct strip_rows {
+	const char *left;
+	int64_t left_stride, count;
+	char *sums; /* [count][PACKED_ROWS], of f32 or i32 */
+};
+
+struct float_strip_kernels {
+	/* Adds the product of f32 rows and the slice to the sums, with the bits of a fixed order.
+	 */
+	void (*multiply[WORD_FORMS])(const struct slice *slice, struct strip_rows rows,
+				     struct read_ahead ahead);
+	/* Decodes the slice to column `column` and up of f32 panels, for a gemm_kernel. */
+	void (*expand[WORD_FORMS])(const struct slice *slice, char *panels, int64_t panel_stride,
+				   int panel_columns, int column, struct read_ahead ahead);
+};
+DECLARE_KERNELS(float_strip)
+
+/* One row of the left operand over one slice's depth, as an integer kernel reads it. */
+struct integer_row {
+	/* These have each group's scale, and the sum of its values. */
+	float scales[SLICE_DEPTH / MIN_GROUP], sums[SLICE_DEPTH / MIN_GROUP];
+	char values[]; /* i8; or i16, where each MIN_GROUP has its even elements first */
+};
+
+static inline int64_t integer_row_bytes(int value_bytes)
+{
+	return (int64_t)sizeof(struct integer_row) + (int64_t)SLICE_DEPTH * value_bytes;
+}
+
+/* A micro-kernel that multiplies rows of i8 by codes. */
+struct integer_kernel {
+	unsigned features; /* the features that it needs */
+	/* Its sums are exact for codes of this many bits, in groups of this length. */
+	int code_bits, longest_group;
+	int value_bytes; /* the size of a value in `struct integer_row` */
+	/*
+	 * Adds to f32 sums the product of rounded rows and a slice in WORDS_OFFSET. If `zero` is
+	 * not negative, it adds the exact product with q - zero to i32 sums instead. The slice is
+	 * then one group.
+	 */
+	void (*multiply)(const struct slice *slice, struct strip_rows rows, int zero,
+			 struct read_ahead ahead);
+};
+
+struct integer_strip_kernels {
+	/* The faster kernels come first. The last needs no feature, and takes any codes. */
+	const struct integer_kernel *kernels;
+	/* Rounds `depth` floats as LT_ROUND_TO_I8 says. The depth is a multiple of SLICE_UNIT. */
+	void (*round)(struct integer_row *row, const float *from, int depth, int group,
+		      int value_bytes);
+	/* Takes `depth` values of i8, as one group. */
+	void (*take)(struct integer_row *row, const int8_t *from, int depth, int value_bytes);
+};
+DECLARE_KERNELS(integer_strip)
+
+#endif

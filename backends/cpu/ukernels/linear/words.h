@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: MIT */
+/* Operations on vectors of 32-bit words, which the kernels of this folder share. */
+#ifndef LT_BACKENDS_CPU_UKERNELS_LINEAR_WORDS_H
+#define LT_BACKENDS_CPU_UKERNELS_LINEAR_WORDS_H
+
+#include "cpu/ukernels/linear/strips.h"
+#include "cpu/ukernels/vector.h"
+
+enum { WIDTH = LANES(vu32), STRIP_VECTORS = PACKED_ROWS / WIDTH };
+
+/*
+ * A tile has up to TILE_ROWS rows, and as many of a strip's vectors as leave it TILE_SUMS sums.
+ * Eight independent sums hide the latency of a multiply-add, and leave registers for decoding.
+ */
+enum { TILE_ROWS = 4, TILE_SUMS = 8 };
+
+VECTOR_INLINE int tile_vectors(int rows)
+{
+	int vectors = TILE_SUMS / (rows > 2 ? TILE_ROWS : rows);
+
+	return vectors < STRIP_VECTORS ? vectors : STRIP_VECTORS;
+}
+
+/* The last two tiles share their rows evenly, because a tile of one row does the least work. */
+VECTOR_INLINE int tile_height(int64_t rows_left)
+{
+	return (int)(rows_left == TILE_ROWS + 1 ? TILE_ROWS - 1 : min64(rows_left, TILE_ROWS));
+}
+
+/*
+ * Runs `statement` for each tile, with `rows` advanced to the tile's first row, `height` a
+ * constant, and `first` the first of the strip's rows that the tile takes.
+ */
+#define FOR_EACH_TILE(rows, height, first, statement)                                   \
+	for (int next_; (rows).count; (rows).count -= next_,                            \
+				      (rows).left += next_ * (rows).left_stride,        \
+				      (rows).sums += (int64_t)next_ * WORD_ROW) {       \
+		next_ = tile_height((rows).count);                                      \
+		UNROLLED                                                                \
+		for (int height = TILE_ROWS; (height) > 0; (height)--) {                \
+			NOT_UNROLLED                                                    \
+			for (int first = 0; (height) == next_ && (first) < PACKED_ROWS; \
+			     (first) += tile_vectors(height) * WIDTH)                   \
+				statement;                                              \
+		}                                                                       \
+	}
+
+/* Spreads a read_ahead over the turns of a loop. */
+struct prefetcher {
+	const char *next, *end;
+	int64_t step;
+};
+
+VECTOR_INLINE struct prefetcher prefetcher_for(struct read_ahead ahead, int64_t turns)
+{
+	return (struct prefetcher){ ahead.next, ahead.next + ahead.bytes,
+				    (uint32_t)ahead.bytes / (uint32_t)turns + 1 };
+}
+
+VECTOR_INLINE void prefetch_turn(struct prefetcher *prefetcher)
+{
+	for (const char *stop = prefetcher->next + prefetcher->step;
+	     prefetcher->next < stop && prefetcher->next < prefetcher->end;
+	     prefetcher->next += CACHE_LINE)
+		__builtin_prefetch(prefetcher->next, 0, 2);
+}
+
+/* Returns the turns that a multiplying kernel takes, at one for each group of each tile. */
+VECTOR_INLINE int64_t multiply_turns(const struct slice *slice, int64_t rows)
+{
+	return (uint32_t)slice->depth / (uint32_t)slice->group * ceil_div(rows, TILE_ROWS) *
+	       (STRIP_VECTORS / tile_vectors((int)min64(rows, TILE_ROWS)));
+}
+
+/* Looks each byte of `indices`, which must be below 16, up in a table of 16 bytes. */
+VECTOR_INLINE vu32 look_up_bytes(const void *table, vu32 indices)
+{
+#if defined(VECTOR_AVX512)
+	return (vu32)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(table)),
+					 (__m512i)indices);
+#elif defined(VECTOR_AVX2)
+	return (vu32)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(table)),
+					 (__m256i)indices);
+#elif defined(VECTOR_NEON)
+	return (vu32)vqtbl1q_u8(vld1q_u8(table), (uint8x16_t)indices);
+#else
+	vu8 bytes = (vu8)indices;
+
+	for (int i = 0; i < VECTOR_BYTES; i++)
+		bytes[i] = ((const uint8_t *)table)[bytes[i]];
+	return (vu32)bytes;
+#endif
+}
+
+/* Returns byte `which` of each word, as a float. */
+VECTOR_INLINE vf32 byte_of(vu32 words, int which)
+{
+	vu32 bytes = words >> 8 * which & 0xff;
+
+#ifdef VECTOR_AVX2
+	/* One shuffle does the work of a shift and a mask. */
+	if (which == 1 || which == 2)
+		bytes = (vu32)_mm256_shuffle_epi8(
+			(__m256i)words,
+			(__m256i)((vu32){ 0, 4, 8, 12, 0, 4, 8, 12 } + (0x80808000 + which)));
+#endif
+	return __builtin_convertvector((vi32)bytes, vf32);
+}
+
+/* Widens one f16 for each lane. */
+VECTOR_INLINE vf32 load_halves(const char *from)
+{
+#if defined(VECTOR_AVX512)
+	return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i_u *)from));
+#elif defined(VECTOR_AVX2)
+	return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i_u *)from));
+#elif defined(VECTOR_NEON)
+	return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8((const uint8_t *)from)));
+#else
+	typedef uint16_t halves
+		__attribute__((vector_size(VECTOR_BYTES / 2), aligned(1), may_alias));
+	vi32 half = __builtin_convertvector(*(const halves *)from, vi32), magnitude = half & 0x7fff;
+	vi32 bits =
+		pick(magnitude < 0x400, (vi32)(__builtin_convertvector(magnitude, vf32) * 0x1p-24f),
+		     (magnitude << 13) + ((127 - 15) << 23));
+
+	return (vf32)((vu32)(bits | ((magnitude >= 0x7c00) & 0x7f800000)) | (vu32)(half & 0x8000)
+										    << 16);
+#endif
+}
+
+/* Widens the f16 in the low (0) or the high (1) half of each word. */
+VECTOR_INLINE vf32 half_of(vu32 words, int which)
+{
+#ifdef VECTOR_AVX2
+	/* Both halves come from one pair of shuffles, which the compiler shares between two calls.
+	 */
+	const vu32 order = { 0x05040100, 0x0d0c0908, 0x07060302, 0x0f0e0b0a,
+			     0x05040100, 0x0d0c0908, 0x07060302, 0x0f0e0b0a };
+	__m256i sorted =
+		_mm256_permute4x64_epi64(_mm256_shuffle_epi8((__m256i)words, (__m256i)order), 0xd8);
+
+	return _mm256_cvtph_ps(which ? _mm256_extracti128_si256(sorted, 1) :
+				       _mm256_castsi256_si128(sorted));
+#else
+	typedef uint16_t halves __attribute__((vector_size(VECTOR_BYTES / 2)));
+	halves narrow = __builtin_convertvector(words >> 16 * which, halves);
+
+	return load_halves((const char *)&narrow);
+#endif
+}
+
+#endif
