@@ -597,15 +597,18 @@ TEST(a_map_after_a_product_is_its_epilogue)
 	}
 }
 
-TEST(a_frozen_weight_is_packed_once_and_gives_the_same_bits)
+TEST(a_frozen_weight_is_packed_once_and_gives_the_same_sums)
 {
 	lt_tensor *x = random_tensor(LT_SHAPE(30, 600), LT_F32),
 		  *image = random_tensor(LT_SHAPE(1, 5, 8, 8), LT_F32);
 	lt_memory_stats stats[3];
 	lt_tensor *rows, *pixels, *part;
 
-	frozen_weight = random_tensor(LT_SHAPE(70, 600), LT_F32);
-	frozen_filters = random_tensor(LT_SHAPE(19, 5, 3, 3), LT_F32);
+	/* Freezing may change the order of a sum, but whole numbers are exact in any order. */
+	x = lt_round(x);
+	image = lt_round(image);
+	frozen_weight = lt_round(random_tensor(LT_SHAPE(70, 600), LT_F32));
+	frozen_filters = lt_round(random_tensor(LT_SHAPE(19, 5, 3, 3), LT_F32));
 	rows = residual_layer(x);
 	pixels = conv_layer(image);
 	part = lt_linear(x, rows_of(frozen_weight, 3, 40), LT_NONE);

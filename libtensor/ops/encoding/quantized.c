@@ -30,12 +30,10 @@ static lt_status find_encoding(const char *op, const char *encoding, enum encodi
 
 /* Sets the encoding and the block of `parts`, if they suit a tensor of `shape`. */
 static lt_status read_encoding(const char *op, const char *name, const lt_shape *shape,
-			       const lt_encoding_options *given, lt_encoding_options *options,
-			       struct quantization *parts)
+			       const lt_encoding_options *options, struct quantization *parts)
 {
 	const struct encoding *encoding;
 
-	TRY(READ_OPTIONS(op, options, given));
 	TRY(find_encoding(op, name, &parts->encoding));
 	encoding = &encodings[parts->encoding];
 	parts->block = options->block;
@@ -89,8 +87,8 @@ lt_tensor *lt_encode(const lt_tensor *x, const char *encoding, const lt_encoding
 	struct quantization parts = { 0 };
 	lt_scope scope;
 
-	if (check_floats(op, x) || WITH_ARG_NAMES("x", read_encoding(op, encoding, &x->view->shape,
-								     options, &known, &parts)))
+	if (check_floats(op, x) || READ_OPTIONS(op, &known, options) ||
+	    WITH_ARG_NAMES("x", read_encoding(op, encoding, &x->view->shape, &known, &parts)))
 		return NULL;
 	scope = op_scope_open(op);
 	x = lt_detach(x);
@@ -151,7 +149,8 @@ lt_tensor *lt_encoded_from(const lt_tensor *values, lt_shape shape, const char *
 	struct quantization parts = { 0 };
 
 	if (INVALID_ARG(op, values) || check_shape(op, &shape) ||
-	    WITH_ARG_NAMES("shape", read_encoding(op, encoding, &shape, options, &known, &parts)))
+	    READ_OPTIONS(op, &known, options) ||
+	    WITH_ARG_NAMES("shape", read_encoding(op, encoding, &shape, &known, &parts)))
 		return NULL;
 	return joined(op, values, &shape, scale, zero_point, known.axis, parts);
 }

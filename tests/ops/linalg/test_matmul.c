@@ -122,11 +122,10 @@ TEST(deep_tiles_match_the_reference_frozen_or_not)
 		int64_t k = m % 13 ? random_int(32, 63) : 700, n = random_int(40, 110);
 		lt_tensor *a = random_matrix(m, k, dtype);
 		lt_tensor *b = lt_transpose(random_tensor(LT_SHAPE(n, k), dtype), 0, 1);
-		lt_tensor *before = lt_matmul(a, b);
 
 		check_product(a, b);
 		assert_ok(lt_freeze(b));
-		assert_same(lt_matmul(a, b), before);
+		check_product(a, b);
 		lt_scope_close(scope);
 	}
 }

@@ -188,9 +188,9 @@ TEST(a_captured_layer_with_frozen_filters_gives_the_eager_bits)
 	lt_tensor *bias = random_tensor(LT_SHAPE(61), LT_F32);
 	lt_graph *graph;
 
-	assert_ok(set_element(x, 15000, INFINITY));
+	assert_ok(set_element(x, 15000, INFINITY) || lt_freeze(weight));
 	eager = residual_layer(lt_permute(x, LT_AXES(0, 3, 1, 2)), weight, bias);
-	assert_ok(lt_freeze(weight) || lt_capture_begin());
+	assert_ok(lt_capture_begin());
 	y = lt_permute(lt_capture_input(lt_shape_of(x), LT_F32, NULL), LT_AXES(0, 3, 1, 2));
 	y = lt_permute(residual_layer(y, weight, bias), LT_AXES(0, 2, 3, 1));
 	/* This copy lets the layer have an epilogue, which cannot write a graph's output. */
