@@ -41,22 +41,25 @@ static void fold_in_pieces(const struct pass *pass, char *results, const struct 
 			   int size)
 {
 	_Alignas(WIDEST_VECTOR) char partials[MAX_TILE_RESULTS * sizeof(double) + WIDEST_VECTOR];
-	int64_t full = lines->length / pass->piece, rest = lines->length % pass->piece;
-	int64_t pieces = full + (rest > 0);
+	const int64_t count = lines->outer, length = lines->length, piece = pass->piece;
+	const int64_t pieces = ceil_div(length, piece);
 
-	for (int64_t line = 0; line < lines->outer; line++) {
-		const char *data = lines->data + line * lines->length * size;
-		char *own = partials + line * pieces * size;
+	for (int64_t line = 0; line < count; line += 2) {
+		for (int64_t i = 0; i < pieces; i++) {
+			int64_t taken = min64(piece, length - i * piece);
+			struct fold_block pair = { lines->data + (line * length + i * piece) * size,
+						   lines->end,
+						   min64(2, count - line),
+						   taken,
+						   1,
+						   length - taken };
 
-		pass->fold(own, &(struct fold_block){ data, lines->end, full, pass->piece, 1 });
-		if (rest)
-			pass->fold(own + full * size,
-				   &(struct fold_block){ data + full * pass->piece * size,
-							 lines->end, 1, rest, 1 });
+			pass->fold(partials + (i * count + line) * size, &pair);
+		}
 	}
-	memset(partials + lines->outer * pieces * size, 0, WIDEST_VECTOR);
-	pass->fold(results, &(struct fold_block){ partials, partials + sizeof(partials),
-						  lines->outer, pieces, 1 });
+	memset(partials + pieces * count * size, 0, WIDEST_VECTOR);
+	pass->fold(results,
+		   &(struct fold_block){ partials, partials + sizeof(partials), 1, pieces, count });
 }
 
 /*

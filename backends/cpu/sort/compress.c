@@ -17,11 +17,11 @@ static void count_chunk(void *context, int64_t chunk, int worker)
 {
 	struct compressing *job = context;
 	const char *mask = view_data(job->command->in[0]) + chunk_start(&job->chunks, chunk);
-	int64_t length = chunk_length(&job->chunks, chunk), counts[1 + WIDEST_VECTOR / 8];
+	int64_t length = chunk_length(&job->chunks, chunk);
 
 	fold_kernels()->widening_sum[LT_BOOL](
-		(char *)counts, &(struct fold_block){ mask, mask + length, 1, length, 1 });
-	job->starts[chunk + 1] = counts[0];
+		(char *)&job->starts[chunk + 1],
+		&(struct fold_block){ mask, mask + length, 1, length, 1 });
 }
 
 static void compress_chunk(void *context, int64_t chunk, int worker)

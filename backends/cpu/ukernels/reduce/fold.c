@@ -11,9 +11,6 @@
 
 #define CHAIN_VECTORS (WIDEST_VECTOR / VECTOR_BYTES)
 
-/* A line fetches this far ahead, so that memory stays busy while a block's chains are joined. */
-#define PREFETCH_BYTES 2048
-
 /* The operations of one reduction on one dtype. The code below is inlined for each reducer. */
 struct reducer {
 	int size;
@@ -72,46 +69,74 @@ VECTOR_INLINE vu8 join_four(const char *data, struct reducer reducer)
 	return joined;
 }
 
-VECTOR_INLINE void fold_lines(char *results, const struct fold_block *block, struct reducer reducer)
+/* Adds a line's elements from byte `whole` on, which are few, and joins its chains. */
+VECTOR_INLINE void finish_line(char *result, vu8 *chains, const char *line, size_t whole,
+			       size_t bytes, const char *end, struct reducer reducer)
 {
-	size_t bytes = block->length * reducer.size, whole = bytes - bytes % WIDEST_VECTOR;
 	const uint8_t *tail_mask = mask_of_first(bytes - whole);
-	const char *last = block->data + block->outer * bytes, *end = block->end;
 
-	for (const char *row = block->data; row < last; row += bytes, results += reducer.size) {
-		vu8 chains[CHAIN_VECTORS];
-		size_t i = 0;
-
-		for (int v = 0; v < CHAIN_VECTORS; v++)
-			chains[v] = reducer.start(vrepeat(row, reducer.size));
-		for (; reducer.is_associative && i + 4 * WIDEST_VECTOR <= whole;
-		     i += 4 * WIDEST_VECTOR) {
-			prefetch_bytes(row + i + PREFETCH_BYTES, 4 * WIDEST_VECTOR);
-			for (int v = 0; v < CHAIN_VECTORS; v++)
-				chains[v] = reducer.join(
-					chains[v], join_four(row + i + v * VECTOR_BYTES, reducer));
-		}
-#pragma GCC unroll 2
-		for (; i < whole; i += WIDEST_VECTOR) {
-			__builtin_prefetch(row + i + PREFETCH_BYTES);
-			for (int v = 0; v < CHAIN_VECTORS; v++)
-				chains[v] = reducer.join(chains[v],
-							 vload(vu8, row + i + v * VECTOR_BYTES));
-		}
-		for (int v = 0; whole < bytes && v < CHAIN_VECTORS; v++)
-			chains[v] =
-				pick(vload(vu8, tail_mask + v * VECTOR_BYTES),
-				     reducer.join(chains[v],
-						  load_before(row, whole + v * VECTOR_BYTES, end)),
-				     chains[v]);
-		for (int half = CHAIN_VECTORS / 2; half; half /= 2)
-			for (int v = 0; v < half; v++)
-				chains[v] = reducer.join(chains[v], chains[v + half]);
+	for (int v = 0; whole < bytes && v < CHAIN_VECTORS; v++)
+		chains[v] = pick(
+			vload(vu8, tail_mask + v * VECTOR_BYTES),
+			reducer.join(chains[v], load_before(line, whole + v * VECTOR_BYTES, end)),
+			chains[v]);
+	for (int half = CHAIN_VECTORS / 2; half; half /= 2)
+		for (int v = 0; v < half; v++)
+			chains[v] = reducer.join(chains[v], chains[v + half]);
 #pragma GCC unroll 8
-		for (int half = VECTOR_BYTES / 2; half >= reducer.size; half /= 2)
-			chains[0] = reducer.join(chains[0], second_part(chains[0], half));
-		memcpy(results, chains, reducer.size);
+	for (int half = VECTOR_BYTES / 2; half >= reducer.size; half /= 2)
+		chains[0] = reducer.join(chains[0], second_part(chains[0], half));
+	memcpy(result, chains, reducer.size);
+}
+
+/* Reduces one line, or two that are `apart` lines apart. A line starts every `pitch` bytes. */
+VECTOR_INLINE void fold_together(int count, char *results, const char *data, size_t pitch,
+				 size_t apart, size_t bytes, const char *end,
+				 struct reducer reducer)
+{
+	const size_t stride = apart * pitch;
+	const size_t whole = bytes - bytes % WIDEST_VECTOR, four = 4 * WIDEST_VECTOR;
+	vu8 chains[2][CHAIN_VECTORS];
+	size_t i = 0;
+
+	for (int line = 0; line < count; line++)
+		for (int v = 0; v < CHAIN_VECTORS; v++)
+			chains[line][v] =
+				reducer.start(vrepeat(data + line * stride, reducer.size));
+	for (; count == 1 && reducer.is_associative && i + four <= whole; i += four)
+		for (int v = 0; v < CHAIN_VECTORS; v++)
+			chains[0][v] = reducer.join(
+				chains[0][v], join_four(data + i + v * VECTOR_BYTES, reducer));
+	for (; i < whole; i += WIDEST_VECTOR) {
+		for (int line = 0; line < count; line++) {
+			const char *next = data + line * stride + i;
+
+			for (int v = 0; v < CHAIN_VECTORS; v++)
+				chains[line][v] = reducer.join(chains[line][v],
+							       vload(vu8, next + v * VECTOR_BYTES));
+		}
 	}
+#pragma GCC unroll 2
+	for (int line = 0; line < count; line++)
+		finish_line(results + line * apart * reducer.size, chains[line],
+			    data + line * stride, whole, bytes, end, reducer);
+}
+
+/*
+ * Where each addition must wait for the one before it, two lines take turns. They come from the two
+ * halves of the block, because memory serves two distant streams faster than one.
+ */
+VECTOR_INLINE void fold_lines(char *results, struct fold_block block, struct reducer reducer)
+{
+	const size_t bytes = block.length * reducer.size, pitch = bytes + block.gap * reducer.size;
+	const int64_t pairs = reducer.is_associative ? 0 : block.outer / 2;
+
+	for (int64_t line = 0; line < pairs; line++)
+		fold_together(2, results + line * reducer.size, block.data + line * pitch, pitch,
+			      pairs, bytes, block.end, reducer);
+	for (int64_t line = 2 * pairs; line < block.outer; line++)
+		fold_together(1, results + line * reducer.size, block.data + line * pitch, pitch, 0,
+			      bytes, block.end, reducer);
 }
 
 /*
@@ -152,7 +177,7 @@ VECTOR_INLINE void fold(char *results, const struct fold_block *block, struct re
 	const char *last = block->data + block->outer * bytes, *end = block->end;
 
 	if (block->inner == 1) {
-		fold_lines(results, block, reducer);
+		fold_lines(results, *block, reducer);
 		return;
 	}
 	for (const char *data = block->data; data < last; data += bytes, results += stride)
@@ -380,81 +405,7 @@ VECTOR_INLINE void widening_sum(char *results, const struct fold_block *block, i
 	}
 FOR_NARROW(DEFINE_WIDENING_SUM)
 
-/* Returns all ones in the lanes where the element equals the extreme. */
-typedef vu8 matcher(vu8 elements, vu8 extremes);
-
-/*
- * Returns, in every byte of each lane, the number of the first of `count` vectors that matches in
- * that lane, or 255 if none does.
- */
-VECTOR_INLINE vu8 first_matches(const char *data, size_t stride, int count, const char *end,
-				vu8 extremes, matcher *matches)
-{
-	vu8 first = vsplat(vu8, 255), number = vsplat(vu8, count);
-
-	while (count--) {
-		number -= 1;
-		first = pick(matches(load_before(data, count * stride, end), extremes), number,
-			     first);
-	}
-	return first;
-}
-
-VECTOR_INLINE bool any_of_four(const char *data, vu8 extreme, matcher *matches)
-{
-	vu8 found = { 0 };
-
-	for (int v = 0; v < 4; v++)
-		found |= matches(vload(vu8, data + v * VECTOR_BYTES), extreme);
-	return byte_bits(found);
-}
-
-VECTOR_INLINE void find(uint16_t *positions, const char *extremes, const struct fold_block *block,
-			int size, matcher *matches)
-{
-	const int lanes = VECTOR_BYTES / size, inner = block->inner, length = block->length;
-	size_t stride = inner * size, bytes = length * stride;
-	const char *data = block->data, *last = data + block->outer * bytes, *end = block->end;
-
-	/* Reading past the end of a row is harmless, because the row's own match comes first. */
-	for (; inner == 1 && data < last; data += bytes, extremes += size) {
-		const vu8 extreme = vrepeat(extremes, size);
-		uint64_t found = 0;
-		size_t at = 0;
-
-		while (at + 4 * VECTOR_BYTES <= bytes && !any_of_four(data + at, extreme, matches))
-			at += 4 * VECTOR_BYTES;
-		for (; at < bytes; at += VECTOR_BYTES) {
-			found = byte_bits(matches(load_before(data, at, end), extreme));
-			if (found)
-				break;
-		}
-		*positions++ =
-			min64((at + (found ? __builtin_ctzll(found) : 0)) / size, length - 1);
-	}
-	for (; data < last; data += bytes, extremes += stride, positions += inner) {
-		for (int j = 0; j < inner; j += lanes) {
-			vu8 first = first_matches(data + j * size, stride, length, end,
-						  vload(vu8, extremes + j * size), matches);
-
-			for (int i = 0; i < lanes; i++)
-				positions[j + i] = first[i * size];
-		}
-	}
-}
-
-/* A NaN element always matches, because the extreme of a block that contains a NaN is NaN. */
-#define DEFINE_FIND(dtype, type, ...)                                                      \
-	static inline vu8 matches_##type(vu8 a, vu8 b)                                     \
-	{                                                                                  \
-		return (vu8)(((type)a == (type)b) | ((type)a != (type)a));                 \
-	}                                                                                  \
-	static __attribute__((flatten)) void find_##type(                                  \
-		uint16_t *positions, const char *extremes, const struct fold_block *block) \
-	{                                                                                  \
-		find(positions, extremes, block, sizeof(ELEMENT(type)), matches_##type);   \
-	}
-FOR_ANY(DEFINE_FIND, )
+#include "cpu/ukernels/reduce/fold_find.h"
 
 #define ENTRY(dtype, type, op, kernel) [dtype] = op##_##type##_##kernel,
 #define FIND_ENTRY(dtype, type, ...) [dtype] = find_##type,

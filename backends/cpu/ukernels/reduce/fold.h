@@ -22,9 +22,10 @@
 struct fold_block {
 	const char *data, *end;
 	int64_t outer, length, inner;
+	int64_t gap; /* where `inner` is 1, fold[] skips this many elements after each line */
 };
 
-/* Writes [outer][inner] results, and up to WIDEST_VECTOR bytes past them. */
+/* Writes [outer][inner] results. Unless `inner` is 1, it may write WIDEST_VECTOR bytes more. */
 typedef void fold_kernel(char *results, const struct fold_block *block);
 
 /*
