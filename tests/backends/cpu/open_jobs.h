@@ -26,8 +26,7 @@
 
 /* A thread that loads the file, and stops in its first task until it is resumed. */
 struct loader {
-	pthread_t thread;
-	sem_t stopped, resumed, helped;
+	sem_t stopped, resumed, helped, finished;
 	lt_tensor *result;
 };
 
@@ -60,23 +59,29 @@ static void *load(void *loader)
 {
 	own_loader = loader;
 	own_loader->result = lt_load_npy(FILE_NAME, ON_HOST);
+	sem_post(&own_loader->finished);
 	return NULL;
 }
 
+/* The thread is detached, because ThreadSanitizer stops a child that reuses a joinable one's id. */
 static void open_job(struct loader *loader)
 {
+	pthread_t thread;
+
+	sem_init(&loader->finished, 0, 0);
 	sem_init(&loader->stopped, 0, 0);
 	sem_init(&loader->resumed, 0, 0);
 	sem_init(&loader->helped, 0, 0);
 	latest_loader = loader;
-	assert_int_equal(pthread_create(&loader->thread, NULL, load, loader), 0);
+	assert_int_equal(pthread_create(&thread, NULL, load, loader), 0);
+	pthread_detach(thread);
 	await(&loader->stopped);
 }
 
 static void finish_job(struct loader *loader, const lt_tensor *expected)
 {
 	sem_post(&loader->resumed);
-	assert_int_equal(pthread_join(loader->thread, NULL), 0);
+	await(&loader->finished);
 	assert_made(loader->result);
 	assert_memory_equal(lt_data(loader->result), lt_data(expected),
 			    lt_numel(expected) * sizeof(int32_t));

@@ -345,7 +345,7 @@ CHILD_TEST(a_forked_child_goes_on_with_fresh_threads)
 
 CHILD_TEST(a_worker_helps_sixteen_open_jobs_and_a_further_caller_works_alone)
 {
-	struct loader loaders[JOB_SLOTS], further;
+	static struct loader loaders[JOB_SLOTS], further, next;
 	lt_tensor *expected = make_file_for_two_threads();
 
 	fill_every_slot(loaders);
@@ -353,26 +353,26 @@ CHILD_TEST(a_worker_helps_sixteen_open_jobs_and_a_further_caller_works_alone)
 	finish_job(&further, expected);
 	assert_int_equal(sem_trywait(&further.helped), -1);
 
-	finish_job(&loaders[5], expected);
-	open_job(&loaders[5]);
-	await(&loaders[5].helped);
-	for (int i = 0; i < JOB_SLOTS; i++)
+	finish_job(&loaders[0], expected);
+	open_job(&next);
+	await(&next.helped);
+	finish_job(&next, expected);
+	for (int i = 1; i < JOB_SLOTS; i++)
 		finish_job(&loaders[i], expected);
 }
 
 static void load_with_help(void *expected)
 {
-	struct loader *loader = malloc(sizeof(*loader));
+	static struct loader loader;
 
-	open_job(loader);
-	await(&loader->helped);
-	finish_job(loader, expected);
-	free(loader);
+	open_job(&loader);
+	await(&loader.helped);
+	finish_job(&loader, expected);
 }
 
 CHILD_TEST(a_child_forked_among_open_jobs_gets_free_slots_and_a_worker)
 {
-	struct loader loaders[JOB_SLOTS];
+	static struct loader loaders[JOB_SLOTS];
 	lt_tensor *expected = make_file_for_two_threads();
 
 	fill_every_slot(loaders);
