@@ -36,30 +36,35 @@ static void store_positions(const struct pass *pass, const struct tile *results,
 	tile_store(results, pass->positions, (char *)positions);
 }
 
-/* A piece is longer than half of MAX_FOLD_LENGTH, so a tile has at most MAX_TILE_RESULTS. */
+/*
+ * Each line in the first half of the tile is paired with one in the second, so that memory is read
+ * in two unbroken streams. A piece is longer than half of MAX_FOLD_LENGTH, so a tile's pieces and
+ * lines together are fewer than MAX_TILE_RESULTS.
+ */
 static void fold_in_pieces(const struct pass *pass, char *results, const struct fold_block *lines,
 			   int size)
 {
 	_Alignas(WIDEST_VECTOR) char partials[MAX_TILE_RESULTS * sizeof(double) + WIDEST_VECTOR];
 	const int64_t count = lines->outer, length = lines->length, piece = pass->piece;
-	const int64_t pieces = ceil_div(length, piece);
+	const int64_t pieces = ceil_div(length, piece), half = ceil_div(count, 2);
+	char *paired = partials + pieces * count * size;
 
-	for (int64_t line = 0; line < count; line += 2) {
+	for (int64_t line = 0; line < half; line++) {
 		for (int64_t i = 0; i < pieces; i++) {
 			int64_t taken = min64(piece, length - i * piece);
 			struct fold_block pair = { lines->data + (line * length + i * piece) * size,
 						   lines->end,
-						   min64(2, count - line),
-						   taken,
-						   1,
-						   length - taken };
+						   .outer = line + half < count ? 2 : 1,
+						   .length = taken,
+						   .inner = 1,
+						   .gap = half * length - taken };
 
-			pass->fold(partials + (i * count + line) * size, &pair);
+			pass->fold(partials + (i * count + 2 * line) * size, &pair);
 		}
 	}
-	memset(partials + pieces * count * size, 0, WIDEST_VECTOR);
-	pass->fold(results,
-		   &(struct fold_block){ partials, partials + sizeof(partials), 1, pieces, count });
+	pass->fold(paired, &(struct fold_block){ partials, paired, 1, pieces, count });
+	for (int64_t i = 0; i < count; i++)
+		memcpy(results + (i / 2 + i % 2 * half) * size, paired + i * size, size);
 }
 
 /*
