@@ -51,6 +51,19 @@ static void shape_tiles(struct strips *strips)
 	};
 }
 
+static void find_inside(struct strips *strips)
+{
+	const struct sliding *across = &strips->job.sliding[2];
+
+	for (int side = 0; side < WINDOW_AXES; side++) {
+		const struct sliding *sliding = &strips->job.sliding[side];
+
+		strips->inside_ends[side] = strips->job.image.shape.dims[2 + side] -
+					    (sliding->taps - 1) * sliding->dilation;
+	}
+	strips->inside_ends[2] -= (DEPTHWISE_WINDOWS - 1) * strips->spacing * across->stride;
+}
+
 /*
  * Returns the bytes to prefetch for each vector of channels, if windows lie `stride` elements
  * apart.
@@ -107,6 +120,7 @@ lt_status strips_open(struct strips *strips, const struct device *device,
 	TRY(put_channels_last(&strips->job.image, &strips->copies[0], device));
 	TRY(put_channels_last(&strips->job.out, &strips->copies[1], device));
 	shape_tiles(strips);
+	find_inside(strips);
 	plan_prefetches(strips);
 	return allocate_scratch(strips);
 }
@@ -218,20 +232,59 @@ static void advance(struct position *at, const struct sliding *sliding, int64_t 
 	at->image++;
 }
 
-/* Runs the tiles of one strip of `length` windows. They prefetch the strip at `ahead` together. */
-static void sweep_strip(const struct strips *strips, struct depthwise_tile *tile,
-			depthwise_function *function, struct position at, int64_t length,
-			struct position ahead)
+/*
+ * Returns true if no entry of this tile's table is in the padding. Any such table is then that of
+ * another, moved by the distance between their first pixels, which this stores in *first.
+ */
+static bool is_inside(const struct strips *strips, const struct position *at, const char **first)
 {
+	const struct correlation *job = &strips->job;
+	int64_t position[WINDOW_AXES];
+
+	for (int side = 0; side < WINDOW_AXES; side++) {
+		position[side] =
+			job->sliding[side].origin + at->window[side] * job->sliding[side].stride;
+		if (position[side] < 0 || position[side] >= strips->inside_ends[side])
+			return false;
+	}
+	*first = pixel_at(&job->image, at->image, position);
+	return true;
+}
+
+/* What a worker keeps from one tile to the next. */
+struct sweep {
+	struct depthwise_tile tile;
+	depthwise_function *function;
+	const char *listed; /* the table's first pixel, or NULL if the table has padding */
+};
+
+static void find_pixels(const struct strips *strips, struct sweep *sweep, const struct position *at)
+{
+	const char *first = NULL;
+
+	if (is_inside(strips, at, &first) && sweep->listed) {
+		sweep->tile.shift = first - sweep->listed;
+		return;
+	}
+	list_pixels(strips, sweep->tile.pixels, at);
+	sweep->tile.shift = 0;
+	sweep->listed = first;
+}
+
+/* Runs the tiles of one strip of `length` windows. They prefetch the strip at `ahead` together. */
+static void sweep_strip(const struct strips *strips, struct sweep *sweep, struct position at,
+			int64_t length, struct position ahead)
+{
+	struct depthwise_tile *tile = &sweep->tile;
 	int64_t spacing = strips->spacing;
 
 	for (int64_t i = 0; i < min64(spacing, length); i++) {
 		if (tile->streams[0].step)
 			aim_streams(strips, tile->streams, &ahead);
-		list_pixels(strips, tile->pixels, &at);
+		find_pixels(strips, sweep, &at);
 		tile->windows = spacing == 1 ? length : ceil_div(length - i, spacing);
 		tile->y = pixel_at(&strips->job.out, at.image, at.window);
-		function(tile);
+		sweep->function(tile);
 		at.window[2]++;
 		ahead.window[2] += DEPTHWISE_WINDOWS;
 	}
@@ -241,25 +294,25 @@ void sweep_strips(const struct strips *strips, int64_t first, int64_t end,
 		  depthwise_function *function, char *filters, int worker)
 {
 	const struct correlation *job = &strips->job;
-	struct depthwise_tile tile = strips->tile;
+	struct sweep sweep = { strips->tile, function };
 	int64_t windows = strips->spacing * DEPTHWISE_WINDOWS, pixels = 0;
-	int64_t strip_bytes = windows * tile.channels * dtypes[job->out.dtype].size;
+	int64_t strip_bytes = windows * sweep.tile.channels * dtypes[job->out.dtype].size;
 	struct position at = position_of(strips, first);
 	struct position ahead =
 		position_of(strips, first + ceil_div(PREFETCH_DISTANCE, strip_bytes));
 	const char *start = pixel_at(&job->out, at.image, at.window);
 
-	tile.pixels = (const char **)(strips->scratch + strips->zero_bytes +
-				      worker * strips->table_bytes);
-	tile.filters = filters;
+	sweep.tile.pixels = (const char **)(strips->scratch + strips->zero_bytes +
+					    worker * strips->table_bytes);
+	sweep.tile.filters = filters;
 	for (int64_t strip = first; strip < end; strip++) {
 		int64_t length = min64(windows, job->sliding[2].windows - at.window[2]);
 
-		sweep_strip(strips, &tile, function, at, length, ahead);
+		sweep_strip(strips, &sweep, at, length, ahead);
 		advance(&at, job->sliding, windows);
 		advance(&ahead, job->sliding, windows);
 		pixels += length;
 	}
 	if (job->epilogue)
-		epilogue_run(job->epilogue, strips->device, start, pixels, tile.channels);
+		epilogue_run(job->epilogue, strips->device, start, pixels, sweep.tile.channels);
 }

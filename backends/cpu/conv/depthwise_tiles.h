@@ -23,6 +23,9 @@ struct strips {
 	int64_t pitch;
 	struct depthwise_tile tile; /* the fields that all the tiles share */
 
+	/* A tile reads no padding if its first tap lies from 0 to just before these positions. */
+	int64_t inside_ends[WINDOW_AXES];
+
 	struct temporary copies[2];
 	char *scratch; /* a pixel of zeros, and then each worker's table of pixels */
 	int64_t zero_bytes, table_bytes, scratch_bytes;

@@ -38,6 +38,7 @@ struct depthwise_tile {
 	 * zeros.
 	 */
 	const char **pixels;
+	int64_t shift; /* bytes to add to every entry, so that many tiles can share a table */
 
 	/* The first window's pixel of the output, or of its gradient, and the bytes to the next. */
 	char *y;

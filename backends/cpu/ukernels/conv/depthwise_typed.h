@@ -8,7 +8,7 @@ VECTOR_INLINE VECTOR TYPED(load)(const char *from, int lanes)
 	return lanes == WIDTH ? vload(VECTOR, from) : vload_part(VECTOR, from, lanes);
 }
 
-/* Adds a few taps of one row to each window's sum. `offset` is the byte offset of the channels. */
+/* Adds a few taps of one row to each window's sum. `offset` is added to each pixel's address. */
 VECTOR_INLINE void TYPED(add_taps)(VECTOR *sums, const char *const *pixels, const char *filters,
 				   int64_t offset, int lanes, int step, int taps)
 {
@@ -65,6 +65,7 @@ VECTOR_INLINE void TYPED(sweep_taps)(VECTOR *values, struct depthwise_tile *tile
 	char *filters = tile->filters + offset * tile->rows * tile->taps;
 	const char *const *pixels = tile->pixels;
 
+	offset += tile->shift;
 	for (int64_t row = 0; row < tile->rows; row++, pixels += (WINDOWS - 1) * step) {
 		if (row == 1)
 			prefetch_stream(&tile->streams[2]);

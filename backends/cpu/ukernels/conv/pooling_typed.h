@@ -190,6 +190,13 @@ VECTOR_INLINE void TYPED(pool)(struct pooling_run run, enum pool_pass pass)
 		TYPED(pool_group)(&run, window, 1, pass);
 }
 
+/* Windows of rank 1 and 2 have one row in each plane. With that constant, a loop disappears. */
+VECTOR_INLINE void TYPED(pool_flat)(struct pooling_run run, enum pool_pass pass)
+{
+	run.taps[1] = 1;
+	TYPED(pool)(run, pass);
+}
+
 /* With the number of taps constant, the compiler unrolls the loops over them. */
 VECTOR_INLINE void TYPED(pool_2x2)(struct pooling_run run, enum pool_pass pass)
 {
@@ -205,6 +212,8 @@ static void TYPED(max)(const struct pooling_run *run)
 {
 	if (is_2x2(run))
 		TYPED(pool_2x2)(*run, POOL_MAX);
+	else if (run->taps[1] == 1)
+		TYPED(pool_flat)(*run, POOL_MAX);
 	else
 		TYPED(pool)(*run, POOL_MAX);
 }
@@ -218,6 +227,8 @@ static __attribute__((unused)) void TYPED(max_grad)(const struct pooling_run *ru
 {
 	if (is_2x2(run) && run->overwrites && run->first_plane == 0 && run->end_plane == 2)
 		TYPED(pool_2x2)(*run, POOL_MAX_GRAD);
+	else if (run->taps[1] == 1)
+		TYPED(pool_flat)(*run, POOL_MAX_GRAD);
 	else
 		TYPED(pool)(*run, POOL_MAX_GRAD);
 }
