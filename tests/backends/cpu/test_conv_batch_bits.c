@@ -5,6 +5,7 @@
 #include "convolutions.h"
 
 #define MAX_BATCH 200
+#define MAX_ELEMENTS (1 << 22) /* in a batch */
 
 static void assert_same_bits(const lt_tensor *a, const lt_tensor *b)
 {
@@ -21,7 +22,11 @@ static void check_batches(struct layer layer)
 	if (strcmp(tested_device(), "cpu") != 0)
 		SKIP("only the CPU promises the same bits in any batch");
 	assert_ok(lt_freeze(weight));
-	layer.x.dims[0] = most = PICK(MAX_BATCH, random_int(2, MAX_BATCH), random_int(2, 20));
+	layer.x.dims[0] = 1;
+	most = PICK(MAX_BATCH, random_int(2, MAX_BATCH), random_int(2, 20));
+	while (most > 2 && most * lt_shape_numel(layer.x) > MAX_ELEMENTS)
+		most--;
+	layer.x.dims[0] = most;
 	x = random_tensor(layer.x, dtype);
 	if (random_int(0, 1))
 		x = channels_last(x);
@@ -60,4 +65,35 @@ TEST(winograd_layers)
 		check_batches((struct layer){ lt_conv_nd, LT_SHAPE(1, 45, 50), LT_SHAPE(48, 45, 3),
 					      *LT_CONV_ND(.dilation = { 1 + round }) });
 	}
+}
+
+TEST(dense_and_grouped_layers)
+{
+	FOR_ROUNDS(round, 30)
+		check_batches(random_layer(either_way(), 1 + round % 3, PICK(1, 1, 1, 2),
+					   PICK(1, 3, 16, 37), PICK(1, 3, 16, 21), 4));
+}
+
+/*
+ * These are the products whose depth is worth splitting, or summing as dot products, for few rows.
+ */
+TEST(deep_filters_on_small_images)
+{
+	FOR_ROUNDS(round, 10) {
+		int64_t channels = PICK(70, 600, 2100), taps = PICK(1, 1, 3);
+
+		check_batches(
+			(struct layer){ lt_conv_nd, LT_SHAPE(1, channels, taps + random_int(0, 2)),
+					LT_SHAPE(PICK(1, 4, 19), channels, taps), *LT_CONV_ND() });
+	}
+}
+
+/* The CPU takes several of the smaller images at a time, and each larger one in parts. */
+TEST(batches_that_are_taken_in_chunks)
+{
+	skip_when_emulated();
+	FOR_ROUNDS(round, 4)
+		check_batches((struct layer){ lt_conv_nd, LT_SHAPE(1, 45, round % 2 ? 24001 : 3001),
+					      LT_SHAPE(round < 2 ? 48 : 2, 45, 3),
+					      *LT_CONV_ND(.padding_before = { 2 }) });
 }
