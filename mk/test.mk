@@ -19,8 +19,8 @@ ISA_FREE_TESTS := $(SWEEPS) $(call tests_named,buffer dict files large memory np
 ISA_TESTS := $(filter-out $(ISA_FREE_TESTS),$(C_TESTS))
 # All but those about the host itself run on a GPU too.
 GPU_TESTS := $(GPU_ONLY_TESTS) $(filter-out $(SWEEPS) \
-	$(call tests_named,buffer dict error fake gemm_threads memory no_allocation numa \
-	system_calls team topology),$(C_TESTS))
+	$(call tests_named,buffer conv_batch_bits conv_methods dict error fake gemm_threads memory \
+	no_allocation numa system_calls team topology),$(C_TESTS))
 TEST_PROGRAMS += $(ISA_FREE_TESTS)
 DEEP_PYTESTS := tests/mpi/test_deep.py tests/fuzz/test_fuzz.py tests/packages/test_deb.py
 PYTEST_PATHS += $(filter-out $(DEEP_PYTESTS),$(call in_tests,test_*.py))

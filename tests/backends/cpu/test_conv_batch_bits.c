@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* With frozen filters, an image has the same bits alone and in any batch. */
-#include <string.h>
-
 #include "convolutions.h"
 
 #define MAX_BATCH 200
@@ -19,8 +17,6 @@ static void check_batches(struct layer layer)
 	lt_tensor *weight = random_tensor(layer.weight, dtype), *x, *alone;
 	int64_t most, row;
 
-	if (strcmp(tested_device(), "cpu") != 0)
-		SKIP("only the CPU promises the same bits in any batch");
 	assert_ok(lt_freeze(weight));
 	layer.x.dims[0] = 1;
 	most = PICK(MAX_BATCH, random_int(2, MAX_BATCH), random_int(2, 20));
