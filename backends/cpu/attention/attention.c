@@ -167,8 +167,8 @@ key_set find_visible_keys(const struct attention_job *job, const struct query_ro
 	return any;
 }
 
-void find_key_rows(const struct attention_job *job, const struct view *view,
-		   struct row_position first, key_set wanted, const char **addresses)
+int find_key_rows(const struct attention_job *job, const struct view *view,
+		  struct row_position first, key_set wanted, const char **addresses)
 {
 	const struct key_range range = range_of_keys(wanted);
 	int64_t page_size = extent(view, -2);
@@ -184,16 +184,18 @@ void find_key_rows(const struct attention_job *job, const struct view *view,
 		}
 		row = row_address(view, at);
 		end = (int)min64(range.end, n + page_size - at.row);
-		for (int i = n; i < end; i++)
-			addresses[i] = row + (i - n) * step;
+		for (int i = n; i < end; i++, row += step)
+			addresses[i - range.first] = row;
 	}
-	for (key_set rest = ~wanted & first_keys(range.end); rest; rest &= rest - 1)
+	for (key_set rest = ~wanted >> range.first & first_keys(range.end - range.first); rest;
+	     rest &= rest - 1)
 		addresses[first_key_of(rest)] = NULL;
+	return range.end - range.first;
 }
 
 void compute_scores(const struct attention_job *job, const struct score_rows *scores,
 		    const struct query_row *rows, int64_t first_key, struct matrix queries,
-		    struct matrix transposed_keys)
+		    struct matrix transposed_keys, const struct row_list *listed_keys)
 {
 	const struct view *mask = job->views[ATTENTION_MASK];
 	const struct key_range range = scores->range;
@@ -205,6 +207,7 @@ void compute_scores(const struct attention_job *job, const struct score_rows *sc
 		range.end - range.first,
 		job->width,
 		.accumulates = mask && mask->dtype != LT_BOOL,
+		.listed_b = listed_keys,
 	};
 
 	for (int64_t i = 0; product.accumulates && i < scores->count; i++) {
@@ -215,7 +218,7 @@ void compute_scores(const struct attention_job *job, const struct score_rows *sc
 		biases.width = product.columns;
 		job->kernels->pack(submatrix(product.c, i, 0), &biases, 1);
 	}
-	job->kernels->multiply(&product);
+	(listed_keys ? job->kernels->multiply_transposed : job->kernels->multiply)(&product);
 }
 
 void run_attention_tasks(const struct attention_job *job, int64_t count, team_task *task,

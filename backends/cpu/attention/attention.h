@@ -75,16 +75,17 @@ key_set find_visible_keys(const struct attention_job *job, const struct query_ro
 			  int64_t count, int64_t first_key, key_set *visible);
 
 /*
- * Finds the keys or the values of the block that starts at `first`. It sets addresses[n] for each n
- * in the range of `wanted`, to NULL if n is not in that set.
+ * Lists the keys or the values in the range of `wanted`, of the block that starts at `first`, and
+ * returns how many there are. Those that are not wanted get a NULL address.
  */
-void find_key_rows(const struct attention_job *job, const struct view *view,
-		   struct row_position first, key_set wanted, const char **addresses);
+int find_key_rows(const struct attention_job *job, const struct view *view,
+		  struct row_position first, key_set wanted, const char **addresses);
 
-/* Computes the scores of some rows, with the bias of a float mask, from their packed operands. */
+/* Computes the scores of some rows, with the bias of a float mask, from the packed queries. The
+ * keys are packed too, unless `listed_keys` gives those of the rows' range. */
 void compute_scores(const struct attention_job *job, const struct score_rows *scores,
 		    const struct query_row *rows, int64_t first_key, struct matrix queries,
-		    struct matrix transposed_keys);
+		    struct matrix transposed_keys, const struct row_list *listed_keys);
 
 /*
  * Scratch space is laid out twice by the same code: with a NULL `base` to find its size, and then

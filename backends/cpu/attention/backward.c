@@ -125,7 +125,8 @@ static void differentiate_strip(struct workspace *space, const struct score_rows
 	pack_strip(space, space->queries, ATTENTION_QUERY, strip->count, job->scale);
 	pack_strip(space, space->result_grads, ATTENTION_RESULT_GRAD, strip->count, 1);
 	find_statistics(space, strip->count);
-	compute_scores(job, strip, space->rows, first_key, space->queries, space->transposed_keys);
+	compute_scores(job, strip, space->rows, first_key, space->queries, space->transposed_keys,
+		       NULL);
 	job->kernels->multiply(&(struct matrix_product){
 		submatrix(space->score_grads, 0, range.first), space->result_grads,
 		submatrix(space->transposed_values, 0, range.first), strip->count,

@@ -14,6 +14,13 @@
 #define STRIP_ROWS 24
 #define MAX_TILE_ROWS (16 * STRIP_ROWS)
 
+/* A tile of at most this many rows reads keys and values where they lie, since packing would not
+ * pay. */
+#define MAX_UNPACKED_ROWS 8
+
+/* While a key or a value is read, the one that will be read this much later is prefetched. */
+#define PREFETCH_ROWS 32
+
 /* With this many tasks for each thread, the threads finish at about the same time. */
 #define TASKS_PER_THREAD 4
 
@@ -43,6 +50,7 @@ struct workspace {
 	struct query_tile tile;
 	struct query_row *rows;
 	key_set *visible;
+	int64_t end; /* No row sees a key from here on. */
 	const char **addresses;
 	struct matrix queries, keys, values, spare, scores;
 	struct partial_results strip, total;
@@ -69,7 +77,7 @@ static void lay_out(struct workspace *space, const struct forward *pass, struct 
 
 	space->rows = scratch_take(scratch, rows * sizeof(*space->rows));
 	space->visible = scratch_take(scratch, rows * sizeof(*space->visible));
-	space->addresses = scratch_take(scratch, max64(rows, KEY_BLOCK) * sizeof(char *));
+	space->addresses = scratch_take(scratch, rows * sizeof(char *));
 	space->queries = scratch_matrix(scratch, rows, job->width);
 	space->keys = scratch_matrix(scratch, round_up(job->width, LINE_FLOATS), KEY_BLOCK);
 	space->values = scratch_matrix(scratch, KEY_BLOCK, job->value_width);
@@ -87,6 +95,9 @@ static void start_tile(struct workspace *space, const struct forward *pass, int6
 	space->tile = pass->tiles[tile];
 	find_query_rows(pass->job, space->tile.key_head, space->tile.first_row, space->tile.rows,
 			space->rows);
+	space->end = 0;
+	for (int64_t i = 0; i < space->tile.rows; i++)
+		space->end = max64(space->end, space->rows[i].end);
 	memset(space->total.states, 0, space->tile.rows * sizeof(*space->total.states));
 }
 
@@ -100,87 +111,129 @@ static void pack_queries(const struct workspace *space)
 	space->job->kernels->pack(space->queries, &list, space->job->scale);
 }
 
-/* Returns how many blocks hold a key that is before some row's end. */
 static int64_t count_blocks(const struct workspace *space)
 {
-	int64_t end = 0;
-
-	for (int64_t i = 0; i < space->tile.rows; i++)
-		end = max64(end, space->rows[i].end);
-	return ceil_div(end, KEY_BLOCK);
+	return ceil_div(space->end, KEY_BLOCK);
 }
 
-/* Packs the keys or the values that are `wanted`. The others are not read. */
-static void pack_block(const struct workspace *space, enum attention_operand operand,
-		       int64_t first_key, key_set wanted)
+/* The keys of a block that some row of the tile sees. The others are never read. */
+struct block {
+	int64_t first_key;
+	key_set seen;
+	struct key_range range;
+	struct row_list keys, values; /* those in the range */
+	enum { VALUES_IN_PLACE, VALUES_PACKED, VALUES_BY_ROW } reading;
+	/* The keys, the values and the start of the next block follow in the order of their use. */
+	const char *addresses[2 * KEY_BLOCK + PREFETCH_ROWS];
+};
+
+static struct row_list list_keys(const struct workspace *space, enum attention_operand operand,
+				 int64_t first_key, key_set wanted, const char **addresses)
 {
-	const struct attention_job *job = space->job;
+	const struct view *view = space->job->views[operand];
 	struct row_position first = { space->rows[0].position.batch, space->tile.key_head,
 				      first_key };
-	struct key_range range = range_of_keys(wanted);
-	struct row_list list = list_rows(job->views[operand], space->addresses + range.first,
-					 range.end - range.first);
 
-	find_key_rows(job, job->views[operand], first, wanted, space->addresses);
-	if (operand == ATTENTION_KEY)
-		job->kernels->pack_transposed(submatrix(space->keys, 0, range.first), &list,
-					      space->spare);
+	return list_rows(view, addresses,
+			 find_key_rows(space->job, view, first, wanted, addresses));
+}
+
+static void list_block(const struct workspace *space, struct block *block)
+{
+	int64_t next_key = block->first_key + KEY_BLOCK,
+		count = block->range.end - block->range.first;
+	const char **next = block->addresses + 2 * count;
+
+	block->keys =
+		list_keys(space, ATTENTION_KEY, block->first_key, block->seen, block->addresses);
+	block->values = list_keys(space, ATTENTION_VALUE, block->first_key, block->seen,
+				  block->addresses + count);
+	block->keys.upcoming = block->keys.rows + PREFETCH_ROWS;
+	block->values.upcoming = block->values.rows + PREFETCH_ROWS;
+	if (next_key + PREFETCH_ROWS <= space->end)
+		list_keys(space, ATTENTION_KEY, next_key, first_keys(PREFETCH_ROWS), next);
 	else
-		job->kernels->pack(submatrix(space->values, range.first, 0), &list, 1);
+		memset(next, 0, PREFETCH_ROWS * sizeof(*next));
 }
 
 /*
- * A hidden key's weight is zero, but zero times NaN or an infinity is NaN. This returns true if the
- * packed values could spoil a row in that way.
+ * A hidden key's weight is zero, but zero times NaN or an infinity is NaN. So where the rows see
+ * different keys, and a value is not finite, each row gets a copy of just the values that it sees.
  */
-static bool hides_non_finite(const struct workspace *space, key_set packed)
+static void prepare_values(const struct workspace *space, struct block *block)
 {
-	struct key_range range = range_of_keys(packed);
+	const struct row_list *values = &block->values;
+	bool rows_differ = false;
 
 	for (int64_t i = 0; i < space->tile.rows; i++)
-		if (space->visible[i] && space->visible[i] != packed)
-			return !space->job->kernels->is_finite(
-				submatrix(space->values, range.first, 0), range.end - range.first,
-				space->job->value_width);
-	return false;
+		rows_differ |= space->visible[i] && space->visible[i] != block->seen;
+	if (!rows_differ && space->tile.rows <= MAX_UNPACKED_ROWS && has_dense_rows(values)) {
+		block->reading = VALUES_IN_PLACE;
+		return;
+	}
+	space->job->kernels->pack(space->values, values, 1);
+	if (rows_differ &&
+	    !space->job->kernels->is_finite(space->values, values->count, values->width))
+		block->reading = VALUES_BY_ROW;
+	else
+		block->reading = VALUES_PACKED;
 }
 
-static void weigh_values(const struct workspace *space, struct matrix results,
-			 struct matrix weights, int64_t rows, struct key_range range)
-{
-	space->job->kernels->multiply(
-		&(struct matrix_product){ results, submatrix(weights, 0, range.first),
-					  submatrix(space->values, range.first, 0), rows,
-					  space->job->value_width, range.end - range.first });
-}
-
-/* Gives each row a copy of the values in which those that it does not see are zero. */
-static void weigh_values_by_row(const struct workspace *space, struct matrix results,
-				const struct score_rows *weights, int64_t first_key)
+static void weigh_values_by_row(const struct workspace *space, const struct block *block,
+				const struct score_rows *weights, struct matrix results)
 {
 	for (int64_t i = 0; i < weights->count; i++) {
+		const char *addresses[KEY_BLOCK];
+		struct row_list own;
+
 		if (!weights->visible[i])
 			continue;
-		pack_block(space, ATTENTION_VALUE, first_key, weights->visible[i]);
-		weigh_values(space, submatrix(results, i, 0), submatrix(weights->scores, i, 0), 1,
-			     range_of_keys(weights->visible[i]));
+		own = list_keys(space, ATTENTION_VALUE, block->first_key, weights->visible[i],
+				addresses);
+		space->job->kernels->pack(space->values, &own, 1);
+		space->job->kernels->multiply(&(struct matrix_product){
+			submatrix(results, i, 0),
+			submatrix(weights->scores, i, range_of_keys(weights->visible[i]).first),
+			space->values, 1, own.width, own.count });
 	}
 }
 
+static void weigh_values(const struct workspace *space, const struct block *block,
+			 const struct score_rows *weights, struct matrix results)
+{
+	const struct key_range range = weights->range;
+
+	if (block->reading == VALUES_BY_ROW) {
+		weigh_values_by_row(space, block, weights, results);
+		return;
+	}
+	space->job->kernels->multiply(&(struct matrix_product){
+		results, submatrix(weights->scores, 0, range.first),
+		submatrix(space->values, range.first - block->range.first, 0), weights->count,
+		block->values.width, range.end - range.first,
+		.listed_b = block->reading == VALUES_IN_PLACE ? &block->values : NULL });
+}
+
 /* Merges the block's partial results into the tile's total, or stores them if `stored` is given. */
-static void attend_to_block(const struct workspace *space, int64_t block,
+static void attend_to_block(const struct workspace *space, int64_t number,
 			    const struct partial_results *stored)
 {
 	const struct attention_job *job = space->job;
-	int64_t first_key = block * KEY_BLOCK, rows = space->tile.rows;
-	key_set packed = find_visible_keys(job, space->rows, rows, first_key, space->visible);
-	bool by_row;
+	int64_t rows = space->tile.rows;
+	struct block block;
+	bool packs_keys;
 
-	if (!packed)
+	block.first_key = number * KEY_BLOCK;
+	block.seen = find_visible_keys(job, space->rows, rows, block.first_key, space->visible);
+	if (!block.seen)
 		return;
-	pack_block(space, ATTENTION_KEY, first_key, packed);
-	pack_block(space, ATTENTION_VALUE, first_key, packed);
-	by_row = hides_non_finite(space, packed);
+	block.range = range_of_keys(block.seen);
+	list_block(space, &block);
+	packs_keys = rows > MAX_UNPACKED_ROWS || !has_dense_rows(&block.keys);
+	if (packs_keys)
+		job->kernels->pack_transposed(submatrix(space->keys, 0, block.range.first),
+					      &block.keys, space->spare);
+	prepare_values(space, &block);
 	for (int64_t first = 0; first < rows; first += STRIP_ROWS) {
 		struct partial_results results =
 			stored ? results_from(*stored, first) : space->strip;
@@ -193,13 +246,11 @@ static void attend_to_block(const struct workspace *space, int64_t block,
 		if (!seen)
 			continue;
 		strip.range = range_of_keys(seen);
-		compute_scores(job, &strip, space->rows + first, first_key,
-			       submatrix(space->queries, first, 0), space->keys);
+		compute_scores(job, &strip, space->rows + first, block.first_key,
+			       submatrix(space->queries, first, 0), space->keys,
+			       packs_keys ? NULL : &block.keys);
 		job->kernels->exponentiate(&strip, results.states);
-		if (by_row)
-			weigh_values_by_row(space, results.rows, &strip, first_key);
-		else
-			weigh_values(space, results.rows, strip.scores, strip.count, strip.range);
+		weigh_values(space, &block, &strip, results.rows);
 		if (!stored)
 			job->kernels->merge(results_from(space->total, first), results, strip.count,
 					    job->value_width);

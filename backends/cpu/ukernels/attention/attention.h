@@ -65,7 +65,16 @@ struct row_list {
 	int64_t count, width;
 	int64_t step; /* between a row's elements, in bytes */
 	lt_dtype dtype;
+	/* If this is given, a kernel prefetches upcoming[i], unless it is NULL, as it reads row i.
+	 */
+	const char *const *upcoming;
 };
+
+/* Returns true if the rows can be read where they lie, in whole vectors. */
+static inline bool has_dense_rows(const struct row_list *list)
+{
+	return list->step == dtypes[list->dtype].size && list->width % LINE_FLOATS == 0;
+}
 
 /*
  * c = a b, or c += a b. Each element is one chain of multiply-adds along the depth, so its bits
@@ -75,6 +84,11 @@ struct matrix_product {
 	struct matrix c, a, b;
 	int64_t rows, columns, depth;
 	bool transposes_a, accumulates;
+	/*
+	 * If this is given, it stands for b, and a is not transposed. It has dense rows and an
+	 * `upcoming` list.
+	 */
+	const struct row_list *listed_b;
 };
 
 /* The scores of some queries on a block. Column n is for key n. */
@@ -119,6 +133,12 @@ struct attention_kernels {
 	void (*zero_non_finite)(struct matrix matrix, int64_t rows, int64_t columns);
 
 	void (*multiply)(const struct matrix_product *product);
+
+	/*
+	 * Multiplies by the transpose of `listed_b`, whose last row must not be NULL. The column
+	 * for any other NULL row gets numbers that mean nothing.
+	 */
+	void (*multiply_transposed)(const struct matrix_product *product);
 
 	/* Replaces each score with exp(score - maximum), or with 0 if its key is hidden. */
 	void (*exponentiate)(const struct score_rows *rows, struct softmax_state *states);

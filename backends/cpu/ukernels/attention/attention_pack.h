@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Reading attention's operands into scratch space. attention.c includes it. */
 
+typedef uint64_t unaligned64 __attribute__((aligned(1), may_alias));
 typedef uint16_t halves __attribute__((vector_size(VECTOR_BYTES / 2), aligned(2), may_alias));
 
 VECTOR_INLINE vu32 load_extended(const void *from)
@@ -30,6 +31,11 @@ VECTOR_INLINE vf32 load_f16(const void *from)
 #endif
 }
 
+VECTOR_INLINE int64_t size_of(lt_dtype dtype)
+{
+	return dtype == LT_F32 ? 4 : 2;
+}
+
 VECTOR_INLINE vf32 load_floats(const void *from, lt_dtype dtype)
 {
 	if (dtype == LT_F32)
@@ -40,7 +46,7 @@ VECTOR_INLINE vf32 load_floats(const void *from, lt_dtype dtype)
 VECTOR_INLINE void widen_row(float *to, const char *row, int64_t width, int64_t step, float scale,
 			     lt_dtype dtype)
 {
-	const int size = dtype == LT_F32 ? 4 : 2;
+	const int64_t size = size_of(dtype);
 	int64_t i = 0;
 
 	if (unlikely(!row)) {
@@ -63,10 +69,18 @@ VECTOR_INLINE void widen_row(float *to, const char *row, int64_t width, int64_t 
 	}
 }
 
+VECTOR_INLINE void prefetch_upcoming(const struct row_list *list, int64_t row)
+{
+	if (list->upcoming && list->upcoming[row])
+		prefetch_bytes(list->upcoming[row], list->width * size_of(list->dtype));
+}
+
 VECTOR_INLINE void pack_dtype(struct matrix to, struct row_list from, float scale, lt_dtype dtype)
 {
-	for (int64_t i = 0; i < from.count; i++)
+	for (int64_t i = 0; i < from.count; i++) {
+		prefetch_upcoming(&from, i);
 		widen_row(matrix_row(to, i), from.rows[i], from.width, from.step, scale, dtype);
+	}
 }
 
 static void pack(struct matrix to, const struct row_list *from, float scale)
@@ -79,24 +93,35 @@ static void pack(struct matrix to, const struct row_list *from, float scale)
 		pack_dtype(to, *from, scale, LT_BF16);
 }
 
-/* Fills each 128-bit part of a vector from a row of its own: rows[0], rows[4] and so on. */
-VECTOR_INLINE vf32 load_quads(const float *const *rows, int64_t column)
+/*
+ * Fills each 128-bit part of a vector with four elements from a row of its own: rows[0], rows[4]
+ * and so on.
+ */
+VECTOR_INLINE vf32 load_quads(const char *const *rows, int64_t column, lt_dtype dtype)
 {
-#if defined(VECTOR_AVX512)
-	__m512 quads = _mm512_castps128_ps512(_mm_loadu_ps(rows[0] + column));
-
-	quads = _mm512_insertf32x4(quads, _mm_loadu_ps(rows[4] + column), 1);
-	quads = _mm512_insertf32x4(quads, _mm_loadu_ps(rows[8] + column), 2);
-	return _mm512_insertf32x4(quads, _mm_loadu_ps(rows[12] + column), 3);
-#elif defined(VECTOR_AVX2)
-	return _mm256_loadu2_m128(rows[4] + column, rows[0] + column);
-#else
+	const int64_t at = column * size_of(dtype);
+	uint64_t pieces __attribute__((vector_size(VECTOR_BYTES / 2)));
 	vf32 quads;
 
+	if (dtype != LT_F32) {
+		FOR_EACH(i, WIDTH / 4)
+		pieces[i] = *(const unaligned64 *)(rows[4 * i] + at);
+		return load_floats(&pieces, dtype);
+	}
+#if defined(VECTOR_AVX512)
+	quads = _mm512_castps128_ps512(_mm_loadu_ps((const float *)(rows[0] + at)));
+	quads = _mm512_insertf32x4(quads, _mm_loadu_ps((const float *)(rows[4] + at)), 1);
+	quads = _mm512_insertf32x4(quads, _mm_loadu_ps((const float *)(rows[8] + at)), 2);
+	quads = _mm512_insertf32x4(quads, _mm_loadu_ps((const float *)(rows[12] + at)), 3);
+#elif defined(VECTOR_AVX2)
+	/* More of the processor's units can blend than can insert. */
+	quads = _mm256_blend_ps(_mm256_castps128_ps256(_mm_loadu_ps((const float *)(rows[0] + at))),
+				_mm256_broadcast_ps((const __m128 *)(rows[4] + at)), 0xf0);
+#else
 	for (int i = 0; i < WIDTH; i += 4)
-		memcpy((float *)&quads + i, rows[i] + column, 4 * sizeof(float));
-	return quads;
+		memcpy((float *)&quads + i, rows[i] + at, 4 * sizeof(float));
 #endif
+	return quads;
 }
 
 /* Interleaves two lanes of `a` and of `b`, from lane `first` on, within each 128-bit part. */
@@ -110,57 +135,93 @@ VECTOR_INLINE vf32 load_quads(const float *const *rows, int64_t column)
 #endif
 #define ZIP(a, b, first) __builtin_shufflevector(a, b, ZIP_LANES(first))
 
-/* Transposes WIDTH rows, four columns at a time. */
-VECTOR_INLINE void transpose(struct matrix to, const float *const *rows, int64_t width)
+/* Loads four columns of WIDTH rows, each into a vector. */
+VECTOR_INLINE void load_columns(vf32 *columns, const char *const *rows, int64_t first,
+				lt_dtype dtype)
 {
-	for (int64_t i = 0; i < width; i += 4) {
-		vf32 a = load_quads(rows, i), b = load_quads(rows + 1, i);
-		vf32 c = load_quads(rows + 2, i), d = load_quads(rows + 3, i);
-		vf32 ac_low = ZIP(a, c, 0), ac_high = ZIP(a, c, 2);
-		vf32 bd_low = ZIP(b, d, 0), bd_high = ZIP(b, d, 2);
+	vf32 a = load_quads(rows, first, dtype), b = load_quads(rows + 1, first, dtype);
+	vf32 c = load_quads(rows + 2, first, dtype), d = load_quads(rows + 3, first, dtype);
+	vf32 ac_low = ZIP(a, c, 0), ac_high = ZIP(a, c, 2);
+	vf32 bd_low = ZIP(b, d, 0), bd_high = ZIP(b, d, 2);
 
-		vstore(matrix_row(to, i), ZIP(ac_low, bd_low, 0));
-		vstore(matrix_row(to, i + 1), ZIP(ac_low, bd_low, 2));
-		vstore(matrix_row(to, i + 2), ZIP(ac_high, bd_high, 0));
-		vstore(matrix_row(to, i + 3), ZIP(ac_high, bd_high, 2));
+	columns[0] = ZIP(ac_low, bd_low, 0);
+	columns[1] = ZIP(ac_low, bd_low, 2);
+	columns[2] = ZIP(ac_high, bd_high, 0);
+	columns[3] = ZIP(ac_high, bd_high, 2);
+}
+
+/* Rows are transposed in panels of LINE_FLOATS, whose columns take this many vectors each. */
+enum { PANEL_VECTORS = LINE_FLOATS / WIDTH };
+
+/* Finds the rows of the panel that starts at `first`. `stand_in` replaces those that are missing.
+ */
+VECTOR_INLINE void find_panel(const char **rows, const struct row_list *list, int64_t first,
+			      const void *stand_in)
+{
+	for (int i = 0; i < LINE_FLOATS; i++)
+		rows[i] = first + i < list->count && list->rows[first + i] ? list->rows[first + i] :
+									     stand_in;
+}
+
+/*
+ * A panel is read in LINE_FLOATS turns. This prefetches the upcoming row for one of them, and
+ * returns the column at which that turn ends. Memory is thus asked for in order, and at an even
+ * pace.
+ */
+VECTOR_INLINE int64_t start_turn(const struct row_list *list, int64_t first, int64_t turn)
+{
+	if (first + turn < list->count)
+		prefetch_upcoming(list, first + turn);
+	return (turn + 1) * (list->width / LINE_FLOATS) & -4;
+}
+
+VECTOR_INLINE void transpose_columns(struct matrix to, const char *const *rows, int64_t first,
+				     int64_t end)
+{
+	for (int64_t column = first; column < end; column += 4) {
+		FOR_EACH(v, PANEL_VECTORS)
+		{
+			vf32 columns[4];
+
+			load_columns(columns, rows + v * WIDTH, column, LT_F32);
+			FOR_EACH(i, 4)
+			vstore(matrix_row(to, column + i) + v * WIDTH, columns[i]);
+		}
+	}
+}
+
+static void transpose_dense(struct matrix to, struct row_list from, const float *zeros)
+{
+	const char *rows[LINE_FLOATS];
+
+	for (int64_t first = 0; first < from.count; first += LINE_FLOATS) {
+		find_panel(rows, &from, first, zeros);
+		NOT_UNROLLED
+		for (int64_t turn = 0, column = 0, end; turn < LINE_FLOATS; turn++, column = end) {
+			end = start_turn(&from, first, turn);
+			transpose_columns(submatrix(to, 0, first), rows, column, end);
+		}
 	}
 }
 
 static void pack_transposed(struct matrix to, const struct row_list *from, struct matrix spare)
 {
-	bool is_direct = from->dtype == LT_F32 && from->step == sizeof(float) && !(from->width % 4);
-
-	if (is_direct)
-		memset(spare.data, 0, from->width * sizeof(float));
-	for (int64_t first = 0; first < from->count; first += WIDTH) {
-		struct row_list group = *from;
-		const float *rows[WIDTH];
-
-		group.rows += first;
-		group.count = min64(WIDTH, from->count - first);
-		if (!is_direct)
-			pack(spare, &group, 1);
-		for (int i = 0; i < WIDTH; i++) {
-			if (i >= group.count || !group.rows[i])
-				rows[i] = spare.data;
-			else
-				rows[i] = is_direct ? (const float *)group.rows[i] :
-						      matrix_row(spare, i);
-		}
-		transpose(submatrix(to, 0, first), rows, from->width);
+	if (from->dtype == LT_F32 && has_dense_rows(from)) {
+		transpose_dense(to, *from, memset(spare.data, 0, from->width * sizeof(float)));
+		return;
 	}
-}
+	for (int64_t first = 0; first < from->count; first += LINE_FLOATS) {
+		struct row_list panel = *from;
+		const char *rows[LINE_FLOATS];
 
-/* Returns a bit for each of 8 bytes, which is set unless the byte is 0. */
-VECTOR_INLINE uint64_t nonzero_bytes(const void *bytes)
-{
-	const uint64_t low_bits = 0x7f7f7f7f7f7f7f7f;
-	uint64_t word;
-
-	memcpy(&word, bytes, sizeof(word));
-	word = le64toh(word);
-	/* The sum sets a byte's top bit, and the product gathers those bits in the top byte. */
-	return ((((word & low_bits) + low_bits) | word) & ~low_bits) * 0x0002040810204081 >> 56;
+		panel.rows += first;
+		panel.upcoming = from->upcoming ? from->upcoming + first : NULL;
+		panel.count = min64(LINE_FLOATS, from->count - first);
+		pack(spare, &panel, 1);
+		for (int i = 0; i < LINE_FLOATS; i++)
+			rows[i] = (const char *)matrix_row(spare, i < panel.count ? i : 0);
+		transpose_columns(submatrix(to, 0, first), rows, 0, from->width);
+	}
 }
 
 static key_set unmasked_keys(const struct row_list *mask)
@@ -183,8 +244,8 @@ static key_set unmasked_keys(const struct row_list *mask)
 		flags = copy;
 	}
 	UNROLLED
-	for (int i = 0; i < KEY_BLOCK; i += 8)
-		words[i / 64] |= nonzero_bytes(flags + i) << i % 64;
+	for (int i = 0; i < KEY_BLOCK; i += VECTOR_BYTES)
+		words[i / 64] |= byte_bits((vu8)(vload(vu8, flags + i) != 0)) << i % 64;
 	return ((key_set)words[1] << 64 | words[0]) & first_keys((int)mask->width);
 }
 

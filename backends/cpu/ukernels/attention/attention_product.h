@@ -12,38 +12,43 @@ enum { TILE_SUMS = 12 };
 #endif
 enum { TILE_ROWS = 6, MAX_TILE_VECTORS = 8 };
 
-VECTOR_INLINE void multiply_tile(const struct matrix_product *product, int64_t row, int64_t column,
-				 int rows, int vectors)
-{
-	const int64_t a_row = product->transposes_a ? 1 : product->a.stride;
-	const int64_t a_step = product->transposes_a ? product->a.stride : 1;
-	const int64_t b_step = product->b.stride;
-	const float *a = product->a.data + row * a_row, *b = product->b.data + column;
-	const struct matrix c = submatrix(product->c, row, column);
-	vf32 sums[TILE_ROWS][MAX_TILE_VECTORS];
+typedef vf32 tile_sums[TILE_ROWS][MAX_TILE_VECTORS];
 
+VECTOR_INLINE void clear_tile(tile_sums sums, int rows, int vectors)
+{
 	UNROLLED
 	for (int i = 0; i < rows; i++) {
 		UNROLLED
 		for (int v = 0; v < vectors; v++)
 			sums[i][v] = (vf32){ 0 };
 	}
-#pragma GCC unroll 2
-	for (int64_t left = product->depth; left; left--, a += a_step, b += b_step) {
-		/* The shorter side of the tile goes in the inner loop, and stays in registers. */
-		UNROLLED
-		for (int outer = 0; outer < (rows < vectors ? vectors : rows); outer++) {
-			UNROLLED
-			for (int inner = 0; inner < (rows < vectors ? rows : vectors); inner++) {
-				int i = rows < vectors ? inner : outer;
-				int v = rows < vectors ? outer : inner;
+}
 
-				sums[i][v] = vfma(vsplat(vf32, a[i * a_row]),
-						  vload(vf32, b + v * WIDTH), sums[i][v]);
-			}
+/* Adds the outer product of a column of a, whose elements lie `a_row` apart, and a row of b. */
+VECTOR_INLINE void add_step(tile_sums sums, const float *a, int64_t a_row, const char *b,
+			    lt_dtype dtype, int rows, int vectors)
+{
+	const bool is_wide = rows < vectors;
+	const int longer = is_wide ? vectors : rows, shorter = is_wide ? rows : vectors;
+
+	/* The shorter side of the tile goes in the inner loop, and stays in registers. */
+	UNROLLED
+	for (int outer = 0; outer < longer; outer++) {
+		UNROLLED
+		for (int inner = 0; inner < shorter; inner++) {
+			int i = is_wide ? inner : outer, v = is_wide ? outer : inner;
+
+			sums[i][v] = vfma(vsplat(vf32, a[i * a_row]),
+					  load_floats(b + v * WIDTH * size_of(dtype), dtype),
+					  sums[i][v]);
 		}
 	}
-	if (product->accumulates) {
+}
+
+VECTOR_INLINE void store_tile(tile_sums sums, struct matrix c, bool accumulates, int rows,
+			      int vectors)
+{
+	if (accumulates) {
 		UNROLLED
 		for (int i = 0; i < rows; i++) {
 			UNROLLED
@@ -59,9 +64,48 @@ VECTOR_INLINE void multiply_tile(const struct matrix_product *product, int64_t r
 	}
 }
 
-/* Computes rows `first` to `end` - 1 in tiles of one height, each as wide as the columns allow. */
+VECTOR_INLINE void multiply_tile(const struct matrix_product *product, int64_t row, int64_t column,
+				 int rows, int vectors)
+{
+	const int64_t a_row = product->transposes_a ? 1 : product->a.stride;
+	const int64_t a_step = product->transposes_a ? product->a.stride : 1;
+	const int64_t b_step = product->b.stride;
+	const float *a = product->a.data + row * a_row, *b = product->b.data + column;
+	tile_sums sums;
+
+	clear_tile(sums, rows, vectors);
+#pragma GCC unroll 2
+	for (int64_t left = product->depth; left; left--, a += a_step, b += b_step)
+		add_step(sums, a, a_row, (const char *)b, LT_F32, rows, vectors);
+	store_tile(sums, submatrix(product->c, row, column), product->accumulates, rows, vectors);
+}
+
+/* Works like multiply_tile(), but reads the rows of b where they lie. */
+VECTOR_INLINE void multiply_listed_tile(const struct matrix_product *product, int64_t row,
+					int64_t column, int rows, int vectors, lt_dtype dtype)
+{
+	const char *const *b = product->listed_b->rows, *const *upcoming = product->listed_b->upcoming;
+	const int64_t a_row = product->a.stride, offset = column * size_of(dtype);
+	const int64_t depth = product->depth;
+	const float *a = matrix_row(product->a, row);
+	tile_sums sums;
+
+	clear_tile(sums, rows, vectors);
+	for (int64_t i = 0; i < depth; i++) {
+		if (upcoming[i])
+			prefetch_bytes(upcoming[i] + offset, vectors * WIDTH * size_of(dtype));
+		if (b[i])
+			add_step(sums, a + i, a_row, b[i] + offset, dtype, rows, vectors);
+	}
+	store_tile(sums, submatrix(product->c, row, column), product->accumulates, rows, vectors);
+}
+
+/*
+ * Computes the rows from `first` to `end` - 1 in tiles of one height, each as wide as the columns
+ * allow. `listed` is the dtype of `listed_b`, or 0 if there is none.
+ */
 VECTOR_INLINE void multiply_rows(const struct matrix_product *product, int64_t first, int64_t end,
-				 int height)
+				 int height, lt_dtype listed)
 {
 	int64_t column = 0, columns = round_up(product->columns, WIDTH);
 
@@ -71,22 +115,44 @@ VECTOR_INLINE void multiply_rows(const struct matrix_product *product, int64_t f
 
 		if (height * vectors > TILE_SUMS)
 			continue;
-		for (; column + vectors * WIDTH <= columns; column += vectors * WIDTH)
-			for (int64_t row = first; row < end; row += height)
-				multiply_tile(product, row, column, height, vectors);
+		for (; column + vectors * WIDTH <= columns; column += vectors * WIDTH) {
+			for (int64_t row = first; row < end; row += height) {
+				if (listed)
+					multiply_listed_tile(product, row, column, height, vectors,
+							     listed);
+				else
+					multiply_tile(product, row, column, height, vectors);
+			}
+		}
 	}
 }
 
-static void multiply(const struct matrix_product *given)
+/* Each height has a function of its own, which keeps the compiler from spilling registers. */
+#define DEFINE_HEIGHT(height)                                                                    \
+	static void multiply_##height(const struct matrix_product *product, int64_t first,       \
+				      int64_t end)                                               \
+	{                                                                                        \
+		if (!product->listed_b)                                                          \
+			multiply_rows(product, first, end, height, 0);                           \
+		else if (product->listed_b->dtype == LT_F32)                                     \
+			multiply_rows(product, first, end, height, LT_F32);                      \
+		else if (product->listed_b->dtype == LT_F16)                                     \
+			multiply_rows(product, first, end, height, LT_F16);                      \
+		else                                                                             \
+			multiply_rows(product, first, end, height, LT_BF16);                     \
+	}
+#define HEIGHT_ENTRY(height) [height] = multiply_##height,
+#define FOR_EACH_HEIGHT(X) X(1) X(2) X(3) X(4) X(5) X(6)
+FOR_EACH_HEIGHT(DEFINE_HEIGHT)
+
+static void multiply(const struct matrix_product *product)
 {
-	/* The compiler can tell that no store changes this copy. */
-	const struct matrix_product product = *given;
-	int64_t whole = product.rows - product.rows % TILE_ROWS;
+	static void (*const by_height[])(const struct matrix_product *, int64_t,
+					 int64_t) = { FOR_EACH_HEIGHT(HEIGHT_ENTRY) };
+	int64_t rest = product->rows % TILE_ROWS, whole = product->rows - rest;
 
 	if (whole)
-		multiply_rows(&product, 0, whole, TILE_ROWS);
-	UNROLLED
-	for (int height = 1; height < TILE_ROWS; height++)
-		if (height == product.rows - whole)
-			multiply_rows(&product, whole, product.rows, height);
+		by_height[TILE_ROWS](product, 0, whole);
+	if (rest)
+		by_height[rest](product, whole, product->rows);
 }

@@ -9,24 +9,14 @@ VECTOR_INLINE vf32 exp_of_difference(vf32 a)
 	return fraction * power;
 }
 
-/* Returns a mask of the lanes that hold no key of the set, when the first lane holds key `first`.
- */
-VECTOR_INLINE vi32 hidden_lanes(key_set visible, int first)
+/* Returns a mask of the lanes that hold a key of the set, when the first lane holds key `first`. */
+VECTOR_INLINE vi32 lanes_in(key_set keys, int first)
 {
 	vu32 bits;
 
-	UNROLLED
 	for (int i = 0; i < WIDTH; i++)
 		bits[i] = 1u << i;
-	return (vsplat(vu32, (uint32_t)(visible >> first)) & bits) == 0;
-}
-
-/* Returns the first key of a vector in the range, such that all earlier keys there are visible. */
-VECTOR_INLINE int first_hidden(key_set visible, struct key_range range)
-{
-	key_set hidden = ~visible & ~first_keys(range.first);
-
-	return hidden ? first_key_of(hidden) & -WIDTH : KEY_BLOCK;
+	return (vsplat(vu32, (uint32_t)(keys >> first)) & bits) == bits;
 }
 
 /* Returns the largest lane, or the sum of the lanes. */
@@ -44,62 +34,88 @@ VECTOR_INLINE float fold_lanes(vf32 a, bool finds_maximum)
 	return a[0];
 }
 
-/*
- * Sets the hidden keys' scores to minus infinity, and returns the largest score. That is never
- * minus infinity or NaN, so that subtracting it from a hidden key's score leaves minus infinity.
- */
-VECTOR_INLINE float hide_and_find_maximum(float *scores, key_set visible, struct key_range range)
+/* Sets the hidden keys' elements to `filler`. */
+VECTOR_INLINE void fill_hidden(const struct score_rows *rows, struct matrix matrix, float filler)
 {
-	int j = range.first, plain_end = (int)min64(first_hidden(visible, range), range.end);
+	const struct key_range range = rows->range;
+	const key_set covered =
+		first_keys((int)round_up(range.end, WIDTH)) & ~first_keys(range.first);
+
+	for (int64_t i = 0; i < rows->count; i++) {
+		const key_set hidden = covered & ~rows->visible[i];
+		float *row = matrix_row(matrix, i);
+
+		if (!hidden)
+			continue;
+		for (int j = first_key_of(hidden) & -WIDTH; j < range.end; j += WIDTH)
+			vstore(row + j, pick(lanes_in(hidden, j), vsplat(vf32, filler),
+					     vload(vf32, row + j)));
+	}
+}
+
+/* The result is never minus infinity or NaN, so that a hidden key's weight is always 0. */
+VECTOR_INLINE float find_maximum(const float *scores, int64_t vectors)
+{
 	vf32 maxima = vsplat(vf32, -FLT_MAX);
 
-#pragma GCC unroll 4
-	for (; j < plain_end; j += WIDTH)
-		maxima = vmax(vload(vf32, scores + j), maxima);
-	for (; j < range.end; j += WIDTH) {
-		vf32 a = vload(vf32, scores + j);
-
-		a = pick(hidden_lanes(visible, j), lit(-INFINITY), a);
-		vstore(scores + j, a);
-		maxima = vmax(a, maxima);
-	}
+	for (int64_t v = 0; v < vectors; v++)
+		maxima = vmax(vload(vf32, scores + v * WIDTH), maxima);
 	return fold_lanes(maxima, true);
 }
 
-static void exponentiate(const struct score_rows *given, struct softmax_state *states)
+/* A key's lane follows from its position, so the hidden keys at either end do not change the sum.
+ */
+VECTOR_INLINE float exponentiate_row(float *scores, int64_t vectors, float maximum)
 {
-	const struct score_rows rows = *given;
+	vf32 sums = { 0 };
 
-	for (int64_t i = 0; i < rows.count; i++)
-		states[i].maximum = hide_and_find_maximum(matrix_row(rows.scores, i),
-							  rows.visible[i], rows.range);
-	for (int64_t i = 0; i < rows.count; i++) {
-		float *scores = matrix_row(rows.scores, i), maximum = states[i].maximum;
-		/* A key's lane follows from its position, so the range does not change the sum. */
-		vf32 sums = { 0 };
+	for (int64_t v = 0; v < vectors; v++) {
+		vf32 weights = exp_of_difference(vload(vf32, scores + v * WIDTH) - maximum);
 
-		for (int j = rows.range.first; j < rows.range.end; j += WIDTH) {
-			vf32 weights = exp_of_difference(vload(vf32, scores + j) - maximum);
-
-			vstore(scores + j, weights);
-			sums += weights;
-		}
-		states[i].sum = fold_lanes(sums, false);
+		vstore(scores + v * WIDTH, weights);
+		sums += weights;
 	}
+	return fold_lanes(sums, false);
 }
 
+VECTOR_INLINE void exponentiate_rows(struct matrix scores, int64_t rows, int64_t vectors,
+				     struct softmax_state *states)
+{
+	for (int64_t i = 0; i < rows; i++)
+		states[i].maximum = find_maximum(matrix_row(scores, i), vectors);
+	for (int64_t i = 0; i < rows; i++)
+		states[i].sum = exponentiate_row(matrix_row(scores, i), vectors, states[i].maximum);
+}
+
+static void exponentiate(const struct score_rows *rows, struct softmax_state *states)
+{
+	const struct matrix scores = submatrix(rows->scores, 0, rows->range.first);
+	int64_t vectors = ceil_div(rows->range.end - rows->range.first, WIDTH);
+
+	fill_hidden(rows, rows->scores, -INFINITY);
+	/* With a constant count, the compiler unrolls the loops of a whole block. */
+	if (vectors == KEY_BLOCK / WIDTH)
+		exponentiate_rows(scores, rows->count, KEY_BLOCK / WIDTH, states);
+	else
+		exponentiate_rows(scores, rows->count, vectors, states);
+}
+
+/* The side with the smaller maximum is scaled down to the other's. */
 VECTOR_INLINE void merge_row(float *total, struct softmax_state *state, const float *part,
 			     struct softmax_state added, int64_t width)
 {
-	vf32 maxima = vmax(vsplat(vf32, state->maximum), vsplat(vf32, added.maximum));
-	vf32 old_factor = exp_of_difference(state->maximum - maxima);
-	vf32 new_factor = exp_of_difference(added.maximum - maxima);
+	const struct softmax_state sides[2] = { *state, added };
+	const float *rows[2] = { total, part };
+	const int high = added.maximum > state->maximum, low = !high;
+	const vf32 factor =
+		exp_of_difference(vsplat(vf32, sides[low].maximum - sides[high].maximum));
 
-	*state = (struct softmax_state){ maxima[0],
-					 state->sum * old_factor[0] + added.sum * new_factor[0] };
+	*state = (struct softmax_state){ sides[high].maximum,
+					 sides[low].sum * factor[0] + sides[high].sum };
+#pragma GCC unroll 4
 	for (int64_t j = 0; j < width; j += WIDTH)
-		vstore(total + j, vfma(vload(vf32, total + j), old_factor,
-				       vload(vf32, part + j) * new_factor));
+		vstore(total + j,
+		       vfma(vload(vf32, rows[low] + j), factor, vload(vf32, rows[high] + j)));
 }
 
 static void merge(struct partial_results total, struct partial_results part, int64_t rows,
@@ -149,28 +165,23 @@ static float dot(const float *grad, const float *result, int64_t width)
 	return fold_lanes(pick(non_finite_lanes(sums), vsplat(vf32, NAN), sums), false);
 }
 
-static void differentiate(const struct score_rows *given, struct matrix grads,
+static void differentiate(const struct score_rows *rows, struct matrix grads,
 			  const struct query_statistics *statistics)
 {
-	const struct score_rows rows = *given;
+	const struct key_range range = rows->range;
 
-	for (int64_t i = 0; i < rows.count; i++) {
-		float *scores = matrix_row(rows.scores, i), *row = matrix_row(grads, i);
+	for (int64_t i = 0; i < rows->count; i++) {
+		float *scores = matrix_row(rows->scores, i), *row = matrix_row(grads, i);
 		const struct query_statistics query = statistics[i];
-		const key_set visible = rows.visible[i];
 
-		for (int j = rows.range.first; j < rows.range.end; j += WIDTH) {
+		for (int64_t j = range.first; j < range.end; j += WIDTH) {
 			vf32 weights = exp_of_difference(vload(vf32, scores + j) - query.maximum) *
 				       query.inverse_sum;
 
 			vstore(scores + j, weights);
 			vstore(row + j, weights * (vload(vf32, row + j) - query.mean_grad));
 		}
-		for (int j = first_hidden(visible, rows.range); j < rows.range.end; j += WIDTH) {
-			vi32 kept = ~hidden_lanes(visible, j);
-
-			vstore(scores + j, vload(vi32, scores + j) & kept);
-			vstore(row + j, vload(vi32, row + j) & kept);
-		}
 	}
+	fill_hidden(rows, rows->scores, 0);
+	fill_hidden(rows, grads, 0);
 }
