@@ -16,6 +16,9 @@
 /* Packing a key and its value takes about as long as multiplying this many queries by them. */
 #define PACKING_ROWS 6
 
+/* While one query's part of the mask is read, that of the query this much later is prefetched. */
+#define MASK_ROWS_AHEAD 6
+
 static int64_t extent(const struct view *view, int axis_from_end)
 {
 	int axis = view->shape.ndim + axis_from_end;
@@ -60,7 +63,7 @@ static int64_t length_of(const struct attention_job *job, struct row_position qu
 	return lengths ? integer_at(lengths, query, 0) : job->keys;
 }
 
-static int64_t end_of_keys(const struct attention_job *job, struct row_position query)
+static inline int64_t end_of_keys(const struct attention_job *job, struct row_position query)
 {
 	int64_t length = length_of(job, query);
 
@@ -141,25 +144,45 @@ void find_query_rows(const struct attention_job *job, int64_t key_head, int64_t 
 	}
 }
 
+/* Some columns of one row of the mask, as a list for the kernels. */
+struct mask_part {
+	struct row_list list;
+	const char *start, *upcoming;
+};
+
+/* Describes `keys` columns for the first of `count` rows. */
+static inline const struct row_list *find_mask_part(struct mask_part *part,
+						    const struct attention_job *job,
+						    const struct query_row *rows, int64_t count,
+						    int64_t first_key, int64_t keys)
+{
+	int64_t offset;
+
+	part->list = list_rows(job->views[ATTENTION_MASK], &part->start, 1);
+	part->list.width = keys;
+	part->list.upcoming = &part->upcoming;
+	offset = first_key * part->list.step;
+	part->start = rows->mask + offset;
+	part->upcoming = count > MASK_ROWS_AHEAD ? rows[MASK_ROWS_AHEAD].mask + offset : NULL;
+	return &part->list;
+}
+
 key_set find_visible_keys(const struct attention_job *job, const struct query_row *rows,
 			  int64_t count, int64_t first_key, key_set *visible)
 {
-	const struct view *mask = job->views[ATTENTION_MASK];
-	const char *last_mask = NULL;
+	int64_t block_keys = min64(KEY_BLOCK, job->keys - first_key);
 	key_set any = 0, unmasked = ~(key_set)0;
+	const char *last_mask = NULL;
+	struct mask_part part;
 
 	for (int64_t i = 0; i < count; i++) {
 		int keys = (int)min64(max64(rows[i].end - first_key, 0), KEY_BLOCK);
 
 		/* Neighbouring rows often share a row of the mask, which is then read once. */
-		if (keys && mask && rows[i].mask != last_mask) {
-			const char *start;
-			struct row_list part = list_rows(mask, &start, 1);
-
+		if (keys && rows[i].mask != last_mask) {
 			last_mask = rows[i].mask;
-			start = last_mask + first_key * part.step;
-			part.width = min64(KEY_BLOCK, job->keys - first_key);
-			unmasked = job->kernels->unmasked_keys(&part);
+			unmasked = job->kernels->unmasked_keys(find_mask_part(
+				&part, job, rows + i, count - i, first_key, block_keys));
 		}
 		visible[i] = first_keys(keys) & unmasked;
 		any |= visible[i];
@@ -172,6 +195,7 @@ int find_key_rows(const struct attention_job *job, const struct view *view,
 {
 	const struct key_range range = range_of_keys(wanted);
 	int64_t page_size = extent(view, -2);
+	key_set unwanted;
 	int64_t step = view->strides[view->shape.ndim - 2] * dtypes[view->dtype].size;
 
 	for (int n = range.first, end; n < range.end; n = end) {
@@ -187,9 +211,10 @@ int find_key_rows(const struct attention_job *job, const struct view *view,
 		for (int i = n; i < end; i++, row += step)
 			addresses[i - range.first] = row;
 	}
-	for (key_set rest = ~wanted >> range.first & first_keys(range.end - range.first); rest;
-	     rest &= rest - 1)
-		addresses[first_key_of(rest)] = NULL;
+	unwanted = ~wanted >> range.first & first_keys(range.end - range.first);
+	for (int n = 0; unwanted; n += 64, unwanted >>= 64)
+		for (uint64_t rest = (uint64_t)unwanted; rest; rest &= rest - 1)
+			addresses[n + __builtin_ctzll(rest)] = NULL;
 	return range.end - range.first;
 }
 
@@ -209,15 +234,13 @@ void compute_scores(const struct attention_job *job, const struct score_rows *sc
 		.accumulates = mask && mask->dtype != LT_BOOL,
 		.listed_b = listed_keys,
 	};
+	struct mask_part biases;
 
-	for (int64_t i = 0; product.accumulates && i < scores->count; i++) {
-		const char *start;
-		struct row_list biases = list_rows(mask, &start, 1);
-
-		start = rows[i].mask + (first_key + range.first) * biases.step;
-		biases.width = product.columns;
-		job->kernels->pack(submatrix(product.c, i, 0), &biases, 1);
-	}
+	for (int64_t i = 0; product.accumulates && i < scores->count; i++)
+		job->kernels->pack(submatrix(product.c, i, 0),
+				   find_mask_part(&biases, job, rows + i, scores->count - i,
+						  first_key + range.first, product.columns),
+				   1);
 	(listed_keys ? job->kernels->multiply_transposed : job->kernels->multiply)(&product);
 }
 

@@ -9,6 +9,9 @@
 #include "cpu/ukernels/attention/attention.h"
 #include "device/backend.h"
 
+/* While a row of an operand is read, the one that will be read this much later is prefetched. */
+#define PREFETCH_ROWS 32
+
 /*
  * A batch is one position on the axes in front of the heads. For each head of the keys, the queries
  * that it serves are numbered as rows: by batch, then by query, and then by head within the group.

@@ -68,17 +68,19 @@ static void pack_block(const struct workspace *space, int64_t first_key, int cou
 	const struct attention_job *job = space->job;
 	const struct view *key = job->views[ATTENTION_KEY], *value = job->views[ATTENTION_VALUE];
 	const struct row_position first = { space->batch, space->key_head, first_key };
-	const char *addresses[KEY_BLOCK];
+	const char *addresses[2 * KEY_BLOCK + PREFETCH_ROWS] = { 0 };
 	struct row_list list = list_rows(key, addresses, count);
 
 	find_key_rows(job, key, first, first_keys(count), addresses);
+	find_key_rows(job, value, first, first_keys(count), addresses + count);
+	list.upcoming = list.rows + PREFETCH_ROWS;
 	job->kernels->pack_transposed(space->transposed_keys, &list, space->spare);
 	if (space->query_grad) {
 		job->kernels->pack(space->keys, &list, 1);
 		job->kernels->zero_non_finite(space->keys, count, job->width);
 	}
-	list = list_rows(value, addresses, count);
-	find_key_rows(job, value, first, first_keys(count), addresses);
+	list = list_rows(value, addresses + count, count);
+	list.upcoming = list.rows + PREFETCH_ROWS;
 	job->kernels->pack_transposed(space->transposed_values, &list, space->spare);
 	job->kernels->zero_non_finite(space->transposed_values, job->value_width, count);
 	memset(space->key_grads.data, 0, count * space->key_grads.stride * sizeof(float));

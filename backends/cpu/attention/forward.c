@@ -18,9 +18,6 @@
  * pay. */
 #define MAX_UNPACKED_ROWS 8
 
-/* While a key or a value is read, the one that will be read this much later is prefetched. */
-#define PREFETCH_ROWS 32
-
 /* With this many tasks for each thread, the threads finish at about the same time. */
 #define TASKS_PER_THREAD 4
 
@@ -77,7 +74,7 @@ static void lay_out(struct workspace *space, const struct forward *pass, struct 
 
 	space->rows = scratch_take(scratch, rows * sizeof(*space->rows));
 	space->visible = scratch_take(scratch, rows * sizeof(*space->visible));
-	space->addresses = scratch_take(scratch, rows * sizeof(char *));
+	space->addresses = scratch_take(scratch, (rows + PREFETCH_ROWS) * sizeof(char *));
 	space->queries = scratch_matrix(scratch, rows, job->width);
 	space->keys = scratch_matrix(scratch, round_up(job->width, LINE_FLOATS), KEY_BLOCK);
 	space->values = scratch_matrix(scratch, KEY_BLOCK, job->value_width);
@@ -108,6 +105,8 @@ static void pack_queries(const struct workspace *space)
 
 	for (int64_t i = 0; i < list.count; i++)
 		space->addresses[i] = row_address(query, space->rows[i].position);
+	memset(space->addresses + list.count, 0, PREFETCH_ROWS * sizeof(char *));
+	list.upcoming = list.rows + PREFETCH_ROWS;
 	space->job->kernels->pack(space->queries, &list, space->job->scale);
 }
 

@@ -31,9 +31,10 @@ VECTOR_INLINE vf32 load_f16(const void *from)
 #endif
 }
 
+/* Unlike the table of dtypes, this gives the compiler a constant. */
 VECTOR_INLINE int64_t size_of(lt_dtype dtype)
 {
-	return dtype == LT_F32 ? 4 : 2;
+	return dtype == LT_F32 ? 4 : dtype == LT_BOOL ? 1 : 2;
 }
 
 VECTOR_INLINE vf32 load_floats(const void *from, lt_dtype dtype)
@@ -228,25 +229,30 @@ static key_set unmasked_keys(const struct row_list *mask)
 {
 	const char *flags = mask->rows[0];
 	uint64_t words[KEY_BLOCK / 64] = { 0 };
+	float biases[KEY_BLOCK];
 	char copy[KEY_BLOCK];
 
 	if (mask->dtype != LT_BOOL) {
-		float biases[KEY_BLOCK] = { 0 };
+		vi32 hidden = { 0 };
 
 		pack((struct matrix){ biases }, mask, 1);
-		for (int i = 0; i < KEY_BLOCK; i++)
+		for (int64_t i = 0; i < mask->width; i += WIDTH)
+			hidden |= vload(vf32, biases + i) == -INFINITY;
+		if (!vany(hidden))
+			return first_keys((int)mask->width);
+		flags = memset(copy, 0, sizeof(copy));
+		for (int64_t i = 0; i < mask->width; i++)
 			copy[i] = (char)(biases[i] != -INFINITY);
-		flags = copy;
 	} else if (mask->step != 1 || mask->width < KEY_BLOCK) {
-		memset(copy, 0, sizeof(copy));
-		for (int i = 0; i < mask->width; i++)
-			copy[i] = flags[i * mask->step];
-		flags = copy;
+		flags = memset(copy, 0, sizeof(copy));
+		for (int64_t i = 0; i < mask->width; i++)
+			copy[i] = mask->rows[0][i * mask->step];
+	} else {
+		prefetch_upcoming(mask, 0);
 	}
-	UNROLLED
 	for (int i = 0; i < KEY_BLOCK; i += VECTOR_BYTES)
 		words[i / 64] |= byte_bits((vu8)(vload(vu8, flags + i) != 0)) << i % 64;
-	return ((key_set)words[1] << 64 | words[0]) & first_keys((int)mask->width);
+	return (key_set)words[1] << 64 | words[0];
 }
 
 VECTOR_INLINE vi32 non_finite_lanes(vf32 a)
