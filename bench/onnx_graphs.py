@@ -19,6 +19,7 @@ MINILM_IN_ONNX = "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"
 
 class Graph:
     def __init__(self) -> None:
+        self.opset = 20
         self.nodes: list[onnx.NodeProto] = []
         self.inputs: dict[str, Array] = {}
         self.constants: list[TensorProto] = []
@@ -46,7 +47,7 @@ class Graph:
         ]
         output = onnx.ValueInfoProto(name=self.nodes[-1].output[0])
         graph = helper.make_graph(self.nodes, "case", inputs, [output], self.constants)
-        sets = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
+        sets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
         return bytes(
             helper.make_model(graph, opset_imports=sets, ir_version=10).SerializeToString()
         )

@@ -27,11 +27,17 @@ def matmul(graph: Graph, a: Array, b: Array) -> str:
     )
 
 
+def attention(graph: Graph, *operands: Array, is_causal: bool, **_: object) -> str:
+    graph.opset = 23
+    return graph.op("Attention", *map(graph.input, operands), is_causal=is_causal)
+
+
 def one_op(kind: str, **attributes: object) -> Callable[..., str]:
     return lambda graph, *inputs: graph.op(kind, *map(graph.input, inputs), **attributes)
 
 
 OPS: dict[str, Callable[..., str]] = {
+    "attention": attention,
     "matmul": matmul,
     "linear": lambda graph, x, weight, bias: graph.op(
         "Gemm", graph.input(x), graph.constant(weight), graph.constant(bias), transB=1
@@ -100,5 +106,5 @@ def prepare(case: Case) -> Prepared:
         graph = onnx_graphs.resnet18(**case.options)
     else:
         graph = Graph()
-        OPS[case.op](graph, *case.inputs())
+        OPS[case.op](graph, *case.inputs(), **case.options)
     return bound(graph.serialized(), graph.inputs, lambda output: output)
