@@ -33,6 +33,12 @@ static inline lt_tensor *random_integers(int64_t count, int64_t low, int64_t hig
 	return lt_cast(lt_to_device(numbers, tested_device()), random_int(0, 1) ? LT_I32 : LT_I64);
 }
 
+/* Half the widths are multiples of 16, which the CPU reads in place when there are few queries. */
+static inline int64_t random_width(int64_t most)
+{
+	return most >= 16 && random_int(0, 1) ? 16 * random_int(1, most / 16) : random_int(1, most);
+}
+
 static inline lt_dtype random_narrow_float(void)
 {
 	return (lt_dtype[]){ LT_F32, LT_F32, LT_F16, LT_BF16 }[random_int(0, 3)];

@@ -28,8 +28,8 @@ TEST(both_passes_take_memory_in_proportion_to_the_length)
 
 static struct attention_sizes random_sizes(int64_t sequences, int64_t queries, int64_t keys)
 {
-	return (struct attention_sizes){ sequences, random_int(1, 2),  random_int(1, 4), queries,
-					 keys,	    random_int(1, 40), random_int(1, 40) };
+	return (struct attention_sizes){ sequences, random_int(1, 2), random_int(1, 4), queries,
+					 keys,	    random_width(80), random_width(80) };
 }
 
 /* An axis along which `x` is broadcast stays as it is. */
@@ -72,7 +72,7 @@ TEST(a_sequence_has_the_same_bits_alone_and_in_batches_of_2_to_200)
 TEST(a_prompt_has_the_same_bits_whole_in_pieces_and_token_by_token)
 {
 	skip_off_the_cpu();
-	FOR_ROUNDS(round, 9) {
+	FOR_ROUNDS(round, 30) {
 		int64_t tokens = random_int(100, 450), most = (int64_t[]){ 1, 9, 200 }[round % 3];
 		struct attention_case call = random_case(random_sizes(1, tokens, tokens));
 		lt_tensor *whole;
@@ -99,8 +99,8 @@ TEST(pages_padding_layouts_groups_and_the_form_of_the_mask_change_no_bit)
 {
 	skip_off_the_cpu();
 	FOR_ROUNDS(round, 40) {
-		struct attention_sizes sizes =
-			random_sizes(random_int(1, 3), random_int(1, 30), random_int(1, 600));
+		struct attention_sizes sizes = random_sizes(
+			random_int(1, 3), random_int(1, round % 3 ? 3 : 30), random_int(1, 600));
 		struct attention_case call = random_case(sizes), other = call;
 		lt_tensor *expected = attend(&call, LT_NONE), *table;
 

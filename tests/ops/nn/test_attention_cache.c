@@ -66,10 +66,10 @@ TEST(random_calls_and_their_gradients_match_the_reference)
 		struct attention_sizes sizes = { random_int(1, 2),
 						 random_int(1, 2),
 						 random_int(1, 3),
-						 random_int(1, round % 3 ? 7 : 60),
+						 random_int(1, round % 3 ? 4 : 60),
 						 random_int(1, round % 4 ? 300 : 20),
-						 random_int(1, round % 3 ? 70 : 9),
-						 random_int(1, round % 3 ? 70 : 9) };
+						 random_width(round % 3 ? 70 : 9),
+						 random_width(round % 3 ? 70 : 9) };
 
 		check_case(random_case(sizes), round % 2 ? random_int(1, 150) : 0);
 	}
@@ -78,7 +78,7 @@ TEST(random_calls_and_their_gradients_match_the_reference)
 TEST(small_calls_match_the_reference_on_every_device)
 {
 	FOR_ROUNDS(round, 6)
-		check_case(random_case((struct attention_sizes){ 2, 2, 2, 4, 19, 20, 5 }),
+		check_case(random_case((struct attention_sizes){ 2, 2, 2, 3, 19, 16, 16 }),
 			   round % 2 ? 4 : 0);
 }
 

@@ -84,7 +84,8 @@ VECTOR_INLINE void multiply_tile(const struct matrix_product *product, int64_t r
 VECTOR_INLINE void multiply_listed_tile(const struct matrix_product *product, int64_t row,
 					int64_t column, int rows, int vectors, lt_dtype dtype)
 {
-	const char *const *b = product->listed_b->rows, *const *upcoming = product->listed_b->upcoming;
+	const char *const *b = product->listed_b->rows, *const *upcoming =
+								product->listed_b->upcoming;
 	const int64_t a_row = product->a.stride, offset = column * size_of(dtype);
 	const int64_t depth = product->depth;
 	const float *a = matrix_row(product->a, row);
@@ -128,18 +129,18 @@ VECTOR_INLINE void multiply_rows(const struct matrix_product *product, int64_t f
 }
 
 /* Each height has a function of its own, which keeps the compiler from spilling registers. */
-#define DEFINE_HEIGHT(height)                                                                    \
-	static void multiply_##height(const struct matrix_product *product, int64_t first,       \
-				      int64_t end)                                               \
-	{                                                                                        \
-		if (!product->listed_b)                                                          \
-			multiply_rows(product, first, end, height, 0);                           \
-		else if (product->listed_b->dtype == LT_F32)                                     \
-			multiply_rows(product, first, end, height, LT_F32);                      \
-		else if (product->listed_b->dtype == LT_F16)                                     \
-			multiply_rows(product, first, end, height, LT_F16);                      \
-		else                                                                             \
-			multiply_rows(product, first, end, height, LT_BF16);                     \
+#define DEFINE_HEIGHT(height)                                                              \
+	static void multiply_##height(const struct matrix_product *product, int64_t first, \
+				      int64_t end)                                         \
+	{                                                                                  \
+		if (!product->listed_b)                                                    \
+			multiply_rows(product, first, end, height, 0);                     \
+		else if (product->listed_b->dtype == LT_F32)                               \
+			multiply_rows(product, first, end, height, LT_F32);                \
+		else if (product->listed_b->dtype == LT_F16)                               \
+			multiply_rows(product, first, end, height, LT_F16);                \
+		else                                                                       \
+			multiply_rows(product, first, end, height, LT_BF16);               \
 	}
 #define HEIGHT_ENTRY(height) [height] = multiply_##height,
 #define FOR_EACH_HEIGHT(X) X(1) X(2) X(3) X(4) X(5) X(6)
