@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import contestant
+import numpy as np
 from array_ops import ACTIVATIONS, FUNCTIONS, Operand, array_case
 from cases import Case, Shape
 from run import OURS, check_agreement, process_of
@@ -185,7 +186,8 @@ def measure(case: Case) -> tuple[float, float, str]:
     ours, *theirs = (process_of(name).call(contestant.prepare, name, case) for name in names)
     for peer, result in zip(case.peers, theirs, strict=True):
         assert ours is not None and result is not None
-        check_agreement(case, peer, ours, result)
+        if not np.array_equal(ours, result):  # the error of equal zeros would be 0 / 0
+            check_agreement(case, peer, ours, result)
     seconds = dict.fromkeys(names, math.inf)
     for name in names * TURNS:
         turn = process_of(name).call(contestant.take_turn, name, TURN_SECONDS)
