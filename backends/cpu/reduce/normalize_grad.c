@@ -121,8 +121,9 @@ lt_status cpu_normalize_grad(const struct device *device, const struct command *
 	lt_dtype dtype = command->out[0]->dtype;
 	lt_status status = LT_OK;
 
-	for (int i = 0; i < INPUTS && in[i] && !status; i++) {
-		if (in[i]->dtype == dtype && in[i]->strides[in[i]->shape.ndim - 1] == 1)
+	for (int i = 0; i < INPUTS && !status; i++) {
+		if ((i == WEIGHT && !in[i]) ||
+		    (in[i]->dtype == dtype && in[i]->strides[in[i]->shape.ndim - 1] == 1))
 			continue;
 		status = temporary_copy(&copies[i], device, in[i], dtype, (int[]){ 0, 1 });
 		in[i] = &copies[i].view;

@@ -195,7 +195,7 @@ static int64_t block_extent(const struct reduction *reduction, const struct bloc
 static void add_axes(struct pass *pass, const struct blocks *blocks)
 {
 	const struct view *leader = pass->reduction->command->in[pass->leader];
-	int64_t extents[LT_MAX_RANK], block_stride = INT64_MAX, side_by_side = 1;
+	int64_t extents[LT_MAX_RANK] = { 0 }, block_stride = INT64_MAX, side_by_side = 1;
 	int order[LT_MAX_RANK];
 
 	for (int axis = 0; axis < leader->shape.ndim; axis++) {
