@@ -87,6 +87,7 @@ static void lay_out(struct workspace *space, const struct forward *pass, struct 
 static void start_tile(struct workspace *space, const struct forward *pass, int64_t tile,
 		       int worker)
 {
+	ASSUME(pass->workspaces);
 	lay_out(space, pass,
 		&(struct scratch){ pass->workspaces + worker * pass->workspace_bytes });
 	space->tile = pass->tiles[tile];

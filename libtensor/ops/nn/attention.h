@@ -30,7 +30,7 @@ static inline int64_t extent_from_last(const lt_shape *shape, int axis)
 lt_status attend_by_command(const struct attention *call, lt_tensor **result);
 
 /* The call must have no page table. */
-lt_tensor *attend_by_other_ops(const struct attention *call);
+lt_tensor *attend_by_other_ops(const struct attention *given);
 
 /* Copies each sequence's keys and values out of their pages, and leaves the call without a table.
  */

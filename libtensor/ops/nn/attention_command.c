@@ -60,12 +60,12 @@ static void add_input(struct attention_command *built, const struct settings *se
 }
 
 /* Makes a tensor for the output, and returns it. */
-static lt_tensor *add_output(struct command *command, enum attention_operand operand,
-			     const lt_shape *shape, lt_dtype dtype)
+static lt_tensor *add_output(struct command *command, struct device *device,
+			     enum attention_operand operand, const lt_shape *shape, lt_dtype dtype)
 {
 	lt_tensor *output = check_result_shape(command->op, shape) ?
 				    NULL :
-				    new_result(command->in[0]->storage->device, shape, dtype, NULL);
+				    new_result(device, shape, dtype, NULL);
 
 	if (output) {
 		command->out[command->output_count++] = output->view;
@@ -100,7 +100,7 @@ static void attention_backward(struct node *node, const lt_tensor *grad)
 	for (int i = ATTENTION_QUERY; i <= ATTENTION_VALUE; i++) {
 		if (!wants_gradient(node, i))
 			continue;
-		grads[i] = add_output(&built.command, ATTENTION_QUERY_GRAD + i,
+		grads[i] = add_output(&built.command, device_of(grad), ATTENTION_QUERY_GRAD + i,
 				      &built.views[i].shape, LT_F32);
 		if (!grads[i])
 			return;
@@ -134,6 +134,7 @@ lt_status attend_by_command(const struct attention *call, lt_tensor **result)
 		call->options.causal,
 		call->page_table != LT_NONE,
 	};
+	struct device *device = device_of(call->query);
 	lt_tensor *output, *saved = LT_NONE;
 	struct attention_command built;
 	lt_shape shape = call->result;
@@ -143,12 +144,12 @@ lt_status attend_by_command(const struct attention *call, lt_tensor **result)
 	start_command(&built.command, call->op, &settings);
 	for (int i = ATTENTION_QUERY; i <= ATTENTION_PAGE_TABLE; i++)
 		add_input(&built, &settings, i, inputs[i]);
-	if (!device_supports(device_of(call->query), &built.command))
+	if (!device_supports(device, &built.command))
 		return LT_OK;
-	output = add_output(&built.command, ATTENTION_RESULT, &shape, call->dtype);
+	output = add_output(&built.command, device, ATTENTION_RESULT, &shape, call->dtype);
 	shape.dims[shape.ndim - 1] += SAVED_STATISTICS;
 	if (output && tape_follows(inputs, ATTENTION_VALUE + 1))
-		saved = add_output(&built.command, ATTENTION_SAVED, &shape, LT_F32);
+		saved = add_output(&built.command, device, ATTENTION_SAVED, &shape, LT_F32);
 	if (!output || !saved || submit(&built.command))
 		return failed();
 	*result = RECORD(output, call->op, &attention_rule,
