@@ -6,10 +6,14 @@
 VECTOR_INLINE VECTOR TYPED(shuffle)(VECTOR a, VECTOR b, VECTOR lanes)
 {
 #ifdef __clang__
-	VECTOR picked;
+	WORD both[2 * WIDTH];
+	VECTOR picked = { 0 };
 
+	vstore(both, a);
+	vstore(both + WIDTH, b);
+#pragma GCC unroll 16
 	for (int i = 0; i < WIDTH; i++)
-		picked[i] = (lanes[i] < WIDTH ? a : b)[lanes[i] % WIDTH];
+		picked[i] = both[lanes[i]];
 	return picked;
 #else
 	return __builtin_shuffle(a, b, lanes);
