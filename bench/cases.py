@@ -59,7 +59,7 @@ def channels_last(image: Array) -> Array:
     return np.ascontiguousarray(image.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)
 
 
-BLAS_PEERS = ("pytorch", "openblas", "onnxruntime")
+BLAS_PEERS = ("pytorch", "openblas", "onnxruntime", "openvino")
 EAGER_PEERS = ("pytorch", "numpy", "onnxruntime")
 
 
@@ -89,16 +89,15 @@ def matmul(
     )
 
 
-def linear(m: int, k: int, n: int, quantized: bool = False) -> Case:
+def linear(m: int, k: int, n: int) -> Case:
     """The weight is a constant, which each contestant may pack once."""
     return Case(
-        f"linear {m}x{k}x{n}" + ", i8 weights" * quantized,
-        "quantized_linear" if quantized else "linear",
+        f"linear {m}x{k}x{n}",
+        "linear",
         ((m, k), (n, k), (n,)),
-        ("ggml",) if quantized else BLAS_PEERS,
+        BLAS_PEERS,
         flops=2 * m * k * n * (m > 1),
-        moved=(1 if quantized else 4) * k * n * (m == 1),
-        tolerance=0.02 * quantized,  # each quantizes in its own way
+        moved=4 * k * n * (m == 1),
     )
 
 
@@ -138,7 +137,7 @@ def resnet(batch: int) -> Case:
         f"ResNet-18, batch {batch}",
         "resnet18",
         (),
-        ("onnxruntime",),
+        ("onnxruntime", "openvino"),
         "resnet18",
         flops=batch * 3_628_000_000,
         options={"batch": batch},
@@ -222,7 +221,6 @@ CASES = [
     matmul(1024, 1024, 1024, dtype="float64"),
     matmul(1024, 1024, 1024, dtype="bfloat16"),
     linear(1, 4096, 4096),
-    linear(1, 4096, 4096, quantized=True),
     linear(16, 384, 1536),
     linear(2048, 384, 1536),
     conv("conv", (64, 1, 28, 28), 16, 3),

@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 TURN_SECONDS = 0.1
 MIN_RUNS = 3
 
-# These variables limit the peers to AVX2. ONNX Runtime and ggml have no such variable.
+# These variables limit the peers to AVX2. ONNX Runtime and llama.cpp have no such variable.
 HELD_TO_AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
@@ -39,6 +39,7 @@ def peer_environment(threads: int) -> dict[str, str]:
         environment[name] = str(1 << 30)
     for name in "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS":
         environment[name] = str(threads)
+    environment["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # Its import would send usage data.
     return environment | (HELD_TO_AVX2 if os.environ.get("LT_CPU_ISA") == "avx2" else {})
 
 

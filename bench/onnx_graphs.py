@@ -10,6 +10,7 @@ import models
 import numpy as np
 import onnx
 from cases import Array
+from cases_linear import AFFINE_BLOCK, LinearCase
 from huggingface_hub import hf_hub_download
 from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
@@ -42,7 +43,9 @@ class Graph:
     def serialized(self) -> bytes:
         """The last op's result is the output."""
         inputs = [
-            helper.make_tensor_value_info(name, TensorProto.FLOAT, array.shape)
+            helper.make_tensor_value_info(
+                name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape
+            )
             for name, array in self.inputs.items()
         ]
         output = onnx.ValueInfoProto(name=self.nodes[-1].output[0])
@@ -51,6 +54,24 @@ class Graph:
         return bytes(
             helper.make_model(graph, opset_imports=sets, ir_version=10).SerializeToString()
         )
+
+
+def encoded_linear(case: LinearCase) -> Graph:
+    graph, weight, (columns, depth) = Graph(), case.weight(), case.shapes[1]
+    x = graph.input(case.rows())
+    if case.encoding == "i8":
+        graph.op("MatMulInteger", x, graph.constant(weight.view(np.int8).T))
+    elif case.encoding == "f16":
+        floats = graph.op("Cast", graph.constant(weight.view(np.float16)), to=TensorProto.FLOAT)
+        graph.op("Gemm", x, floats, transB=1)
+    else:
+        blocks = graph.constant(weight.reshape(columns, depth // AFFINE_BLOCK, -1))
+        form = {"bits": int(case.encoding[-1]), "block_size": AFFINE_BLOCK}
+        # Level 4 lets the rows be rounded to 8 bits, and level 1 keeps them as f32.
+        form |= {"K": depth, "N": columns, "accuracy_level": 4 if case.rounds_rows else 1}
+        scales = graph.constant(case.affine_scales().ravel())
+        graph.op("MatMulNBits", x, blocks, scales, domain="com.microsoft", **form)
+    return graph
 
 
 def resnet18(batch: int) -> Graph:

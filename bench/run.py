@@ -14,6 +14,11 @@ import sys
 from functools import cache
 from pathlib import Path
 
+import cases
+import cases_attention
+import cases_data
+import cases_linear
+import cases_windows
 import chart
 import contestant
 import growth
@@ -22,11 +27,16 @@ import main_job
 import numa_case
 import numpy as np
 import targets
-from cases import CASES, CHAIN, TOLERANCES, Array, Case
+from cases import CHAIN, TOLERANCES, Array, Case
 from contestant import Process
 from record import Record
 
 OURS, ONE_THREAD, MACHINE = "libtensor", "libtensor on one thread", "machine"
+CASES = [
+    case
+    for topic in (cases, cases_linear, cases_attention, cases_windows, cases_data)
+    for case in topic.CASES
+]
 
 
 def processor() -> str:
@@ -101,20 +111,20 @@ def main() -> None:
     def is_wanted(name: str) -> bool:
         return any(word in name for word in words)
 
-    cases = [case for case in CASES if is_wanted(case.name)]
-    if not (cases or any(is_wanted(part.NAME) for part in (main_job, loading, numa_case, growth))):
+    chosen = [case for case in CASES if is_wanted(case.name)]
+    if not (chosen or any(is_wanted(part.NAME) for part in (main_job, loading, numa_case, growth))):
         parser.error(f"no case has {' or '.join(words)} in its name")
-    cases = [case for case in cases if case.dtype != "bfloat16" or has_bf16()]
+    chosen = [case for case in chosen if case.dtype != "bfloat16" or has_bf16()]
     os.environ["LT_BENCH_BUILD"] = str(build)
     sys.path.insert(0, str(build / "python"))  # a spawned process takes this one's path
 
     print(processor())
-    for name in OURS, *sorted({peer for case in cases for peer in case.peers}), MACHINE:
+    for name in OURS, *sorted({peer for case in chosen for peer in case.peers}), MACHINE:
         print(process_of(name).call_in(f"with_{name}", "describe"))
     print(
         "\n| Case | ms | Rate | Of the limit | x peer | Fastest peer |\n|---|--:|--:|--:|--:|---|"
     )
-    records = [report(measure(case, arguments.rounds)) for case in cases]
+    records = [report(measure(case, arguments.rounds)) for case in chosen]
     remarks = []
     if is_wanted(main_job.NAME):
         record, remark = main_job.measure(build, process_of("pytorch"))

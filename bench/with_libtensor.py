@@ -13,6 +13,7 @@ import models
 import numpy as np
 from array_ops import ArrayCase
 from cases import ADDS, Array, Case, Prepared, add_repeatedly, chain
+from cases_linear import AFFINE_BLOCK, LinearCase
 from native import BUILD, library
 
 import libtensor as lt
@@ -29,7 +30,6 @@ OPS: dict[str, Callable[..., Any]] = {
     "attention_backward": attention_backward,
     "matmul": lt.matmul,
     "linear": lt.nn.linear,
-    "quantized_linear": lt.nn.linear,
     "conv": lambda x, weight, _, **options: lt.nn.conv2d(x, weight, **options),
     "conv_input_grad": lambda x, weight, grad, **options: lt.nn.conv2d_input_grad(
         grad, weight, x.shape, **options
@@ -98,6 +98,25 @@ def c_add(case: Case) -> Prepared:
     return filling(output, partial(library.add_repeatedly, *operands, len(output), ADDS), inputs)
 
 
+def encoded_linear(case: LinearCase) -> Prepared:
+    x, values, name = lt.asarray(case.rows()), case.weight(), case.encoding
+    function: Callable[..., lt.Tensor] = partial(lt.nn.linear, round_input=case.rounds_rows)
+    if name == "i8":
+        function, weight = lt.integer_linear, lt.asarray(values.view(np.int8))
+    elif name.endswith("f16"):
+        x = x.astype(lt.float16 if name == "f16" else lt.bfloat16)
+        weight = lt.from_data(values.data, case.shapes[1], x.dtype)
+    elif name.startswith("affine"):
+        scales = lt.asarray(case.affine_scales()), lt.asarray(1 << int(name[-1]) - 1)
+        weight = lt.encoded_from(
+            lt.asarray(values), case.shapes[1], name, *scales, block=AFFINE_BLOCK
+        )
+    else:
+        weight = lt.encoded_from(lt.asarray(values), case.shapes[1], name)
+    run = partial(function, x, lt.pack(weight))
+    return Prepared(run, lambda: run().astype(lt.float64).numpy())
+
+
 FROM_C: dict[str, Callable[[Case], Prepared]] = {
     "minilm": lambda case: network("minilm", models.token_ids(**case.options), 384),
     "resnet18": lambda case: network("resnet18", models.pixels(**case.options), 1000),
@@ -109,12 +128,12 @@ FROM_C: dict[str, Callable[[Case], Prepared]] = {
 def prepare(case: Case) -> Prepared:
     if isinstance(case, ArrayCase):
         return case.prepare("libtensor", lt, lt.asarray, lt.Tensor.numpy)
+    if isinstance(case, LinearCase):
+        return encoded_linear(case)
     if case.op in FROM_C:
         return FROM_C[case.op](case)
     inputs = [lt.asarray(x).astype(getattr(lt, case.dtype), copy=False) for x in case.inputs()]
-    if case.op == "quantized_linear":
-        inputs[1] = lt.quantize(inputs[1], lt.max(abs(inputs[1]), axis=1) / 127)
-    elif case.op == "linear":
+    if case.op == "linear":
         inputs[1] = lt.freeze(inputs[1].clone())
     run = partial(OPS[case.op], *inputs, **case.options)
     return Prepared(run, lambda: run().astype(lt.float64).numpy())

@@ -12,7 +12,7 @@ from contestant import peer_threads
 from native import library
 
 STREAMED_FLOATS = 1 << 24
-READS_ONLY = ("sum", "sum_of_rows", "matmul", "linear", "quantized_linear")
+READS_ONLY = ("sum", "sum_of_rows", "matmul", "linear")
 
 
 def describe() -> str:

@@ -11,6 +11,7 @@ import numpy as np
 import onnx_graphs
 import onnxruntime
 from cases import Array, Case, Prepared
+from cases_linear import LinearCase
 from contestant import peer_threads
 from native import BUILD
 from onnx import TensorProto
@@ -92,6 +93,16 @@ def pooled(states: Array) -> Array:
     return sums / np.linalg.norm(sums, axis=1, keepdims=True)
 
 
+def graph_of(case: Case) -> Graph:
+    if case.op == "resnet18":
+        return onnx_graphs.resnet18(**case.options)
+    if isinstance(case, LinearCase):
+        return onnx_graphs.encoded_linear(case)
+    graph = Graph()
+    OPS[case.op](graph, *case.inputs(), **case.options)
+    return graph
+
+
 def prepare(case: Case) -> Prepared:
     if case.op == "minilm":
         return bound(onnx_graphs.fused_minilm(BUILD / "bench"), sentences(**case.options), pooled)
@@ -102,9 +113,5 @@ def prepare(case: Case) -> Prepared:
             return pooled(start(path).run(None, inputs)[0])
 
         return Prepared(run, run)
-    if case.op == "resnet18":
-        graph = onnx_graphs.resnet18(**case.options)
-    else:
-        graph = Graph()
-        OPS[case.op](graph, *case.inputs(), **case.options)
+    graph = graph_of(case)
     return bound(graph.serialized(), graph.inputs, lambda output: output)

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from array_ops import ArrayCase
 from cases import Case, Prepared, add_repeatedly, chain
+from cases_linear import LinearCase
 from torch import Tensor
 from torch.nn import functional
 
@@ -70,6 +71,13 @@ def describe() -> str:
 def prepare(case: Case, wrap: Callable[[Op], Op] = lambda op: op) -> Prepared:
     if isinstance(case, ArrayCase):
         return case.prepare("pytorch", torch, torch.from_numpy, Tensor.numpy)
-    inputs = (torch.from_numpy(x).to(getattr(torch, case.dtype)) for x in case.inputs())
+    if isinstance(case, LinearCase):
+        dtype = torch.float16 if case.encoding == "f16" else torch.bfloat16
+        inputs = [
+            torch.from_numpy(case.rows()).to(dtype),
+            torch.from_numpy(case.weight()).view(dtype),
+        ]
+    else:
+        inputs = [torch.from_numpy(x).to(getattr(torch, case.dtype)) for x in case.inputs()]
     run = partial(wrap(OPS[case.op]), *inputs, **case.options)
     return Prepared(run, lambda: run().double().numpy())

@@ -28,4 +28,5 @@ bench: setup $(if $(filter $(PEERS)/bin/python,$(PEER_PYTHON)),$(PEERS)/installe
 	$(call set_up,bench)
 	@$(MAKE) bench-build
 	@$(PEER_PYTHON) -B bench/run.py --build $(BUILD) $(BENCH)
+	$(if $(BENCH),,@$(PEER_PYTHON) -B bench/sweep.py --build $(BUILD))
 	$(if $(BENCH),,@$(MAKE) bench-server)
