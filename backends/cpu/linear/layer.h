@@ -23,8 +23,9 @@ struct layer {
 
 	enum linear_method method;
 	enum word_form form;
-	int group;
+	int group, zero; /* as in `struct slice` */
 	const struct integer_kernel *integer_kernel;
+	enum integer_total total;
 
 	/* The rows are taken a batch at a time, which bounds the memory of their prepared copy. */
 	int64_t first_row, rows;

@@ -63,6 +63,7 @@ static void prepare_slice(const struct layer *layer, int64_t row, int64_t slice)
 {
 	void *to = (char *)layer->left + row * layer->left_stride + slice * layer->slice_stride;
 	int depth = (int)round_up(slice_depth(layer, slice), SLICE_UNIT);
+	struct integer_form form = { layer->integer_kernel, layer->group, layer->zero };
 	float floats[SLICE_DEPTH];
 	int8_t bytes[SLICE_DEPTH];
 
@@ -70,8 +71,7 @@ static void prepare_slice(const struct layer *layer, int64_t row, int64_t slice)
 		load_slice(layer, row, slice, to, LT_F32);
 	} else if (layer->method == ROUNDED_ROWS) {
 		load_slice(layer, row, slice, floats, LT_F32);
-		integer_strip_kernels()->round(to, floats, depth, layer->group,
-					       layer->integer_kernel->value_bytes);
+		integer_strip_kernels()->round(to, floats, depth, form);
 	} else {
 		if (row < layer->rows) {
 			load_slice(layer, row, slice, bytes, LT_I8);
@@ -79,7 +79,7 @@ static void prepare_slice(const struct layer *layer, int64_t row, int64_t slice)
 			memset(bytes, 0, sizeof(bytes));
 			memset(bytes, 1, slice_depth(layer, slice));
 		}
-		integer_strip_kernels()->take(to, bytes, depth, layer->integer_kernel->value_bytes);
+		integer_strip_kernels()->take(to, bytes, depth, form);
 	}
 }
 

@@ -11,12 +11,13 @@
 
 enum {
 	/* From this many rows on, decoding a slice once into panels repays the stores. */
-	MIN_PANEL_ROWS = 17,
+	MIN_PANEL_ROWS = 9,
 	/* This many strips fill whole panels on every instruction set. */
 	PANEL_STRIPS = 3,
 	PANEL_COLUMNS = PANEL_STRIPS * PACKED_ROWS,
 
 	/* A piece's rows share the cost of reading the weight, and their sums should stay in L2. */
+	MIN_PIECE_ROWS = 36,
 	MAX_FLOAT_PIECE_ROWS = 3 * GEMM_ROW_BLOCK,
 	MAX_INTEGER_PIECE_ROWS = 128,
 	BATCH_ELEMENTS = 1 << 21,
@@ -157,7 +158,6 @@ static void multiply_slice(const struct piece *piece, int64_t slice)
 	struct strip_rows rows = { left + piece->row * layer->left_stride, layer->left_stride,
 				   piece->rows, piece->sums };
 	const struct slice *weight = &piece->reader->slice;
-	int zero = layer->method == EXACT_INTEGERS ? layer->encoding->zero : -1;
 	struct read_ahead ahead;
 
 	if (layer->method == FLOATS_IN_PANELS) {
@@ -169,13 +169,13 @@ static void multiply_slice(const struct piece *piece, int64_t slice)
 		float_strip_kernels()->multiply[layer->form](weight, rows, ahead);
 		return;
 	}
-	layer->integer_kernel->multiply(weight, rows, zero, ahead);
+	layer->integer_kernel->multiply(weight, rows, layer->total, ahead);
 	if (has_row_of_ones(layer))
 		layer->integer_kernel->multiply(
 			weight,
 			(struct strip_rows){ left + layer->rows * layer->left_stride, 0, 1,
 					     piece->sums + piece->rows * WORD_ROW },
-			zero, (struct read_ahead){ left });
+			layer->total, (struct read_ahead){ left });
 }
 
 static int64_t panel_bytes(const struct layer *layer)
@@ -215,10 +215,10 @@ static void choose_integer_kernel(struct layer *layer)
 {
 	const struct integer_kernel *kernel = integer_strip_kernels()->kernels;
 
-	while (kernel->features & ~cpu_features || kernel->code_bits < code_bits(layer->encoding))
+	while (kernel->features & ~cpu_features || kernel->code_bits < code_bits(layer->encoding) ||
+	       kernel->longest_group < layer->group)
 		kernel++;
 	layer->integer_kernel = kernel;
-	layer->group = (int)min64(layer->group, kernel->longest_group);
 }
 
 static void choose_method(struct layer *layer, int64_t rows)
@@ -233,10 +233,16 @@ static void choose_method(struct layer *layer, int64_t rows)
 						   WORDS_OFFSET;
 	if (command->out[0]->dtype == LT_I32) {
 		layer->method = EXACT_INTEGERS;
+		layer->total = TOTAL_EXACT;
 		layer->group = SLICE_DEPTH;
+		layer->zero = encoding->zero;
 		choose_integer_kernel(layer);
 	} else if (command->linear.rounds_rows) {
 		layer->method = ROUNDED_ROWS;
+		/* The middle code keeps the sums small. A symmetric encoding then has no shifts. */
+		layer->zero = 1 << (code_bits(encoding) - 1);
+		layer->total = has_scales_inside(encoding) && encoding->zero ? TOTAL_SCALED :
+									       TOTAL_SHIFTED;
 		choose_integer_kernel(layer);
 	} else {
 		layer->method = rows < MIN_PANEL_ROWS ? FLOATS_IN_REGISTERS : FLOATS_IN_PANELS;
@@ -260,9 +266,8 @@ static int64_t share_out(struct layer *layer, int threads)
 			work >= (double)MIN_TASK_WORK * TASKS_PER_THREAD * threads ?
 				       (int64_t)TASKS_PER_THREAD * threads :
 				       (int64_t)(work / MIN_TASK_WORK) + 1;
-	int64_t row_pieces =
-		max64(ceil_div(layer->rows, longest_piece(layer)),
-		      min64(ceil_div(tasks, units), layer->rows / (2L * MIN_PANEL_ROWS)));
+	int64_t row_pieces = max64(ceil_div(layer->rows, longest_piece(layer)),
+				   min64(ceil_div(tasks, units), layer->rows / MIN_PIECE_ROWS));
 
 	layer->piece_rows =
 		min64(round_up(ceil_div(layer->rows, row_pieces), 12), longest_piece(layer));

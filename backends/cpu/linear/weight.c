@@ -17,7 +17,8 @@ static struct read_ahead take_part(struct read_ahead *ahead, int parts)
 	return part;
 }
 
-/* Packs a slice of rows into reader->blocks. A ragged one is first copied, and padded with zeros.
+/*
+ * Packs a slice of rows into reader->blocks. A ragged one is first copied, and padded with zeros.
  */
 static void interleave_slice(const struct layer *layer, struct weight_reader *reader,
 			     const char *from, int64_t row_stride, int64_t rows, int64_t depth,
@@ -83,6 +84,7 @@ struct read_ahead read_slice(const struct layer *layer, struct weight_reader *re
 				 take_part(&ahead, 2 + has_codes));
 	}
 	reader->slice.depth = (int)round_up(depth, SLICE_UNIT);
+	reader->slice.zero = layer->zero;
 	reader->slice.group = (int)min64(layer->group, reader->slice.depth);
 	unpack_kernels()->unpack[layer->command->linear.encoding](
 		&reader->slice, blocks, has_codes ? take_part(&ahead, 3) : ahead);

@@ -32,6 +32,7 @@ VECTOR_INLINE void tile(enum word_form form, const struct slice *slice, struct s
 {
 	const int steps = steps_per_word(form);
 	const char *words = slice->words + 4L * first;
+	const int64_t stride = left.left_stride / (int64_t)sizeof(float);
 	vf32 sums[TILE_ROWS][TILE_SUMS] = { 0 };
 
 	for (int p = 0, group = 0; p < slice->depth; group++) {
@@ -40,7 +41,7 @@ VECTOR_INLINE void tile(enum word_form form, const struct slice *slice, struct s
 		for (int end = p + slice->group; p < end; p += steps, words += WORD_ROW) {
 			UNROLLED
 			for (int step = 0; step < steps; step++) {
-				const char *at = left.left + sizeof(float) * (p + step);
+				const float *at = (const float *)left.left + p + step;
 
 				UNROLLED
 				for (int v = 0; v < vectors; v++) {
@@ -50,12 +51,8 @@ VECTOR_INLINE void tile(enum word_form form, const struct slice *slice, struct s
 
 					UNROLLED
 					for (int i = 0; i < rows; i++)
-						sums[i][v] = vfma(
-							vsplat(vf32,
-							       *(const float
-									 *)(at +
-									    i * left.left_stride)),
-							right, sums[i][v]);
+						sums[i][v] = vfma(vsplat(vf32, at[i * stride]),
+								  right, sums[i][v]);
 				}
 			}
 		}

@@ -6,7 +6,8 @@
 
 /* These are the ways to add four products of a code and an i8 to each 32-bit lane. */
 enum dot {
-	/* Widens the codes to 16 bits, and takes the rows as i16. Every instruction set has this.
+	/*
+	 * Widens the codes to 16 bits, and takes the rows as i16. Every instruction set has this.
 	 */
 	DOT_WIDE,
 	/* x86's PMADDUBSW, with two 16-bit sums in a lane. It is twice as fast, for short codes. */
@@ -14,13 +15,6 @@ enum dot {
 	/* x86's VPDPBUSD, or Arm's SDOT. */
 	DOT_DIRECT,
 };
-
-/* SDOT takes signed codes, so it is given q - 128. */
-#ifdef VECTOR_NEON
-#define DIRECT_ZERO 128
-#else
-#define DIRECT_ZERO 0
-#endif
 
 #if defined(VECTOR_AVX512)
 #define X86(name, a, b) (vi32) _mm512_##name((__m512i)(a), (__m512i)(b))
@@ -49,7 +43,8 @@ VECTOR_INLINE vi32 dot_pairs(vi16 a, vi16 b)
 #endif
 }
 
-/* The instructions are written out, since this file is compiled for the set without its features.
+/*
+ * The instructions are written out, since this file is compiled for the set without its features.
  */
 VECTOR_INLINE vi32 dot_direct(vi32 sums, vu32 codes, vu32 values)
 {
@@ -58,6 +53,7 @@ VECTOR_INLINE vi32 dot_direct(vi32 sums, vu32 codes, vu32 values)
 #elif defined(VECTOR_AVX2)
 	__asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(codes), "x"(values));
 #elif defined(VECTOR_NEON)
+	/* SDOT takes signed codes, so it is given q - 128. */
 	__asm__(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
 		: "+w"(sums)
 		: "w"(codes ^ 0x80808080), "w"(values));
@@ -77,7 +73,8 @@ VECTOR_INLINE vi32 add_dots(enum dot dot, vi32 sums, vu32 codes, vu32 values, in
 #endif
 		sums += dot_pairs((vi16)(half ? (vu16)codes >> 8 : (vu16)codes & 0xff),
 				  (vi16)values);
-	/* Without this the compiler would add the products up as a tree, and run out of registers.
+	/*
+	 * Without this the compiler would add the products up as a tree, and run out of registers.
 	 */
 	KEEP_IN_REGISTER(sums);
 	return sums;
@@ -93,9 +90,9 @@ VECTOR_INLINE const struct integer_row *row_at(enum dot dot, const char *left, i
 	return (const void *)(left + row * integer_row_bytes(value_bytes_of(dot)));
 }
 
-/* Adds the MIN_GROUP steps from `p` on. */
+/* Adds MIN_GROUP steps. `values` points into the first row of the left operand. */
 VECTOR_INLINE void add_steps(enum dot dot, vi32 sums[][TILE_SUMS], const char *words,
-			     const char *left, int64_t p, int rows, int vectors)
+			     const char *values, int rows, int vectors)
 {
 	UNROLLED
 	for (int step = 0; step < MIN_GROUP / 4 * value_bytes_of(dot); step++) {
@@ -103,117 +100,145 @@ VECTOR_INLINE void add_steps(enum dot dot, vi32 sums[][TILE_SUMS], const char *w
 
 		UNROLLED
 		for (int i = 0; i < rows; i++) {
-			const char *values = row_at(dot, left, i)->values + p * value_bytes_of(dot);
+			vu32 left = (vu32)vrepeat(
+				values + i * integer_row_bytes(value_bytes_of(dot)) + 4L * step, 4);
 
 			UNROLLED
 			for (int v = 0; v < vectors; v++)
 				sums[i][v] = add_dots(
 					dot, sums[i][v],
-					vload(vu32,
-					      words + (p / 4 + word) * WORD_ROW + v * VECTOR_BYTES),
-					(vu32)vrepeat(values + 4L * step, 4), step != word);
+					vload(vu32, words + word * WORD_ROW + v * VECTOR_BYTES),
+					left, step != word);
 		}
 	}
 }
 
-/* Adds one group's sum of products with the codes to the total of a row of the left operand. */
-VECTOR_INLINE void add_group(enum dot dot, char *total, vi32 sums, const struct slice *slice,
-			     const struct integer_row *left, int group, int first, int zero)
+/* Adds one group's products to the running sums of a row of the left operand. */
+VECTOR_INLINE void add_group(enum dot dot, enum integer_total total, char *sums, vi32 products,
+			     const struct slice *slice, const struct integer_row *left,
+			     int64_t group, int first)
 {
-	int own_zero = dot == DOT_DIRECT ? DIRECT_ZERO : 0;
-	vf32 products;
+	vf32 before, scale;
 
-	if (dot == DOT_NARROW)
-		sums = dot_pairs((vi16)sums, vsplat(vi16, 1));
-	if (dot != DOT_NARROW && zero >= 0) {
-		vstore(total,
-		       vload(vu32, total) + (vu32)(sums + (own_zero - zero) * (int)left->sums[0]));
+	if (dot == DOT_NARROW) {
+		products = dot_pairs((vi16)products, vsplat(vi16, 1));
+	} else if (total == TOTAL_EXACT) {
+		vstore(sums, vload(vu32, sums) + (vu32)products);
 		return;
 	}
-	if (own_zero)
-		sums += own_zero * (int)left->sums[group];
-	products = vfma(vload(vf32, &slice->shifts[group][first]), vsplat(vf32, left->sums[group]),
-			vload(vf32, &slice->scales[group][first]) *
-				__builtin_convertvector(sums, vf32));
-	vstore(total, vfma(products, vsplat(vf32, left->scales[group]), vload(vf32, total)));
+	before = vload(vf32, sums);
+	if (total == TOTAL_SHIFTED)
+		before = vfma(vload(vf32, &slice->shifts[group][first]),
+			      vsplat(vf32, left->sums[group]), before);
+	scale = vload(vf32, &slice->scales[group][first]) * left->scales[group];
+	vstore(sums, vfma(__builtin_convertvector(products, vf32), scale, before));
 }
 
-VECTOR_INLINE void tile(enum dot dot, const struct slice *slice, struct strip_rows left, int zero,
-			int first, struct prefetcher *prefetcher, int rows, int vectors)
+VECTOR_INLINE void tile(enum dot dot, const struct slice *slice, struct strip_rows left,
+			enum integer_total total, int first, struct prefetcher *prefetcher,
+			int rows, int vectors)
 {
-	const char *words = slice->words + 4L * first;
-	const int depth = slice->depth, length = slice->group;
+	const char *words = slice->words + 4L * first, *values = row_at(dot, left.left, 0)->values;
+	const int64_t group_bytes = (int64_t)slice->group * PACKED_ROWS;
+	const char *end = words + (int64_t)slice->depth * PACKED_ROWS;
 
-	for (int p = 0, group = 0; p < depth; group++) {
-		vi32 sums[TILE_ROWS][TILE_SUMS] = { 0 };
+	for (int64_t group = 0; words < end; group++) {
+		const char *group_end = words + group_bytes;
+		vi32 products[TILE_ROWS][TILE_SUMS];
 
 		prefetch_turn(prefetcher);
+		UNROLLED
+		for (int i = 0; i < rows * vectors; i++)
+			products[i / vectors][i % vectors] = (vi32)vsplat(
+				vu32, row_at(dot, left.left, i / vectors)->starts[group]);
 		NOT_UNROLLED
-		for (int end = p + length; p < end; p += MIN_GROUP)
-			add_steps(dot, sums, words, left.left, p, rows, vectors);
+		do {
+			add_steps(dot, products, words, values, rows, vectors);
+			words += (int64_t)MIN_GROUP * PACKED_ROWS;
+			values += (int64_t)MIN_GROUP * value_bytes_of(dot);
+		} while (words < group_end);
 		UNROLLED
 		for (int i = 0; i < rows; i++) {
 			UNROLLED
 			for (int v = 0; v < vectors; v++)
-				add_group(dot,
+				add_group(dot, total,
 					  left.sums + i * WORD_ROW + 4L * first + v * VECTOR_BYTES,
-					  sums[i][v], slice, row_at(dot, left.left, i), group,
-					  first + v * WIDTH, zero);
+					  products[i][v], slice, row_at(dot, left.left, i), group,
+					  first + v * WIDTH);
 		}
 	}
 }
 
-#define DEFINE_MULTIPLY(name, dot)                                                     \
-	__attribute__((unused)) static void name(const struct slice *slice,            \
-						 struct strip_rows rows, int zero,     \
-						 struct read_ahead ahead)              \
-	{                                                                              \
-		struct prefetcher prefetcher =                                         \
-			prefetcher_for(ahead, multiply_turns(slice, rows.count));      \
-                                                                                       \
-		FOR_EACH_TILE(rows, height, first,                                     \
-			      tile(dot, slice, rows, zero, first, &prefetcher, height, \
-				   tile_vectors(height)));                             \
+#define DEFINE_MULTIPLY(name, dot)                                                                 \
+	__attribute__((unused)) static void name(const struct slice *slice,                        \
+						 struct strip_rows rows, enum integer_total total, \
+						 struct read_ahead ahead)                          \
+	{                                                                                          \
+		struct prefetcher prefetcher =                                                     \
+			prefetcher_for(ahead, multiply_turns(slice, rows.count));                  \
+                                                                                                   \
+		FOR_EACH_TILE(rows, height, first,                                                 \
+			      tile(dot, slice, rows, total, first, &prefetcher, height,            \
+				   tile_vectors(height)));                                         \
 	}
 DEFINE_MULTIPLY(multiply_wide, DOT_WIDE)
 DEFINE_MULTIPLY(multiply_narrow, DOT_NARROW)
 DEFINE_MULTIPLY(multiply_direct, DOT_DIRECT)
 
-/* A 16-bit sum holds 16 products of 15 and 127, or 8 of 31 and 127, and takes half of a group's. */
+/*
+ * A 16-bit sum takes half of a group's products. It may wrap on the way, but must end in range, as
+ * 16 products of 16 and 127 do, or 8 of 32 and 127.
+ */
 static const struct integer_kernel kernels[] = {
 #if defined(VECTOR_AVX512)
 	{ FEATURE_AVX512_VNNI, 8, SLICE_DEPTH, 1, multiply_direct },
 #elif defined(VECTOR_AVX2)
 	{ FEATURE_AVX_VNNI, 8, SLICE_DEPTH, 1, multiply_direct },
 #elif defined(VECTOR_NEON)
-	{ FEATURE_NEON_DOT, 8, SLICE_DEPTH, 1, multiply_direct },
+	{ FEATURE_NEON_DOT, 8, SLICE_DEPTH, 1, multiply_direct, .own_zero = 128 },
 #endif
 #if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
-	{ 0, 4, 32, 1, multiply_narrow },
-	{ 0, 5, 16, 1, multiply_narrow },
+	{ 0, 5, 32, 1, multiply_narrow },
+	{ 0, 6, 16, 1, multiply_narrow },
 #endif
 	{ 0, 8, SLICE_DEPTH, 2, multiply_wide },
 };
 
-/* Stores the MIN_GROUP values from step `p` on, and returns their sum. */
-VECTOR_INLINE int store_values(struct integer_row *row, int p, const int8_t *from, int value_bytes)
+/*
+ * Stores `count` values from step `p` on, and what their group's sums start from. Returns the sum
+ * of the values.
+ */
+VECTOR_INLINE int store_group(struct integer_row *row, int group, int p, const int8_t *from,
+			      int count, struct integer_form form)
 {
 	typedef int16_t pairs __attribute__((vector_size(MIN_GROUP)));
 	typedef uint16_t unsigned_pairs __attribute__((vector_size(MIN_GROUP)));
-	pairs both, halves[2];
-	int16_t sum = 0;
+	pairs sums = { 0 };
+	int low, high;
 
-	memcpy(&both, from, sizeof(both));
-	halves[0] = (pairs)((unsigned_pairs)both << 8) >> 8;
-	halves[1] = both >> 8;
-	if (value_bytes == 1)
-		memcpy(row->values + p, &both, sizeof(both));
+	for (int i = 0; i < count; i += MIN_GROUP) {
+		pairs both, halves[2];
+
+		memcpy(&both, from + i, sizeof(both));
+		halves[0] = (pairs)((unsigned_pairs)both << 8) >> 8;
+		halves[1] = both >> 8;
+		if (form.kernel->value_bytes == 1)
+			memcpy(row->values + p + i, &both, sizeof(both));
+		else
+			memcpy(row->values + 2L * (p + i), halves, sizeof(halves));
+		sums += halves[0] + halves[1];
+	}
+	sums += __builtin_shufflevector(sums, sums, 4, 5, 6, 7, 0, 1, 2, 3);
+	sums += __builtin_shufflevector(sums, sums, 2, 3, 0, 1, 6, 7, 4, 5);
+	low = sums[0];
+	high = sums[1];
+	/* Only DOT_NARROW cannot take whole bytes. */
+	if (form.kernel->code_bits < 8)
+		row->starts[group] = (uint16_t)(-form.zero * low) | (uint32_t)(-form.zero * high)
+									    << 16;
 	else
-		memcpy(row->values + 2L * p, halves, sizeof(halves));
-	both = halves[0] + halves[1];
-	for (int i = 0; i < LANES(pairs); i++)
-		sum = (int16_t)(sum + both[i]);
-	return sum;
+		row->starts[group] = (form.kernel->own_zero - form.zero) * (low + high);
+	return low + high;
 }
 
 /* Rounds ROUNDED_GROUP floats, and returns their scale. That is NaN unless all are finite. */
@@ -242,34 +267,26 @@ VECTOR_INLINE float round_group(int8_t *restrict to, const float *restrict from)
 	return scale;
 }
 
-static void round_row(struct integer_row *row, const float *from, int depth, int group,
-		      int value_bytes)
+static void round_row(struct integer_row *row, const float *from, int depth,
+		      struct integer_form form)
 {
-	_Static_assert(ROUNDED_GROUP == 2 * MIN_GROUP, "a rounded group is one or two groups");
-
-	for (int p = 0, index = 0; p < depth; p += ROUNDED_GROUP) {
+	for (int p = 0, group = 0; p < depth; p += ROUNDED_GROUP) {
 		int8_t values[ROUNDED_GROUP];
 		float scale = round_group(values, from + p);
-		int sum = store_values(row, p, values, value_bytes);
 
-		if (group == MIN_GROUP) {
-			row->scales[index] = scale;
-			row->sums[index++] = (float)sum;
-			sum = 0;
+		for (int i = 0; i < ROUNDED_GROUP; i += form.group, group++) {
+			int sum = store_group(row, group, p + i, values + i, form.group, form);
+
+			row->scales[group] = scale;
+			row->sums[group] = (float)sum * scale;
 		}
-		row->scales[index] = scale;
-		row->sums[index++] = (float)(sum + store_values(row, p + MIN_GROUP,
-								values + MIN_GROUP, value_bytes));
 	}
 }
 
-static void take_row(struct integer_row *row, const int8_t *from, int depth, int value_bytes)
+static void take_row(struct integer_row *row, const int8_t *from, int depth,
+		     struct integer_form form)
 {
-	int sum = 0;
-
-	for (int p = 0; p < depth; p += MIN_GROUP)
-		sum += store_values(row, p, from + p, value_bytes);
-	row->sums[0] = (float)sum;
+	store_group(row, 0, 0, from, depth, form);
 }
 
 const struct integer_strip_kernels KERNELS(integer_strip) = { kernels, round_row, take_row };

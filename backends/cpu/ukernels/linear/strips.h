@@ -18,8 +18,10 @@
 
 enum {
 	SLICE_DEPTH = FIXED_DEPTH_BLOCK,
-	/* The last slice's depth is rounded up to a multiple of this, with zeros in the left
-	   operand. */
+	/*
+	 * The last slice's depth is rounded up to a multiple of this, with zeros in the left
+	 * operand.
+	 */
 	SLICE_UNIT = 32,
 	/* The fewest steps that may share a scale. */
 	MIN_GROUP = 16,
@@ -41,6 +43,8 @@ enum word_form {
 struct slice {
 	const char *words; /* [words][PACKED_ROWS] */
 	int depth, group;  /* `group` steps share a scale, and divide the depth */
+	int zero; /* An integer kernel subtracts this from each code, and the shifts allow for that.
+		   */
 	_Alignas(CACHE_LINE) float scales[SLICE_DEPTH / MIN_GROUP][PACKED_ROWS];
 	float shifts[SLICE_DEPTH / MIN_GROUP][PACKED_ROWS];
 	char codes[SLICE_DEPTH * PACKED_ROWS];
@@ -83,7 +87,8 @@ struct strip_rows {
 };
 
 struct float_strip_kernels {
-	/* Adds the product of f32 rows and the slice to the sums, with the bits of a fixed order.
+	/*
+	 * Adds the product of f32 rows and the slice to the sums, with the bits of a fixed order.
 	 */
 	void (*multiply[WORD_FORMS])(const struct slice *slice, struct strip_rows rows,
 				     struct read_ahead ahead);
@@ -95,8 +100,10 @@ DECLARE_KERNELS(float_strip)
 
 /* One row of the left operand over one slice's depth, as an integer kernel reads it. */
 struct integer_row {
-	/* These have each group's scale, and the sum of its values. */
+	/* These have each group's scale, and the sum of its numbers. */
 	float scales[SLICE_DEPTH / MIN_GROUP], sums[SLICE_DEPTH / MIN_GROUP];
+	/* A group's integer sums start from this, which takes the slice's `zero` off every code. */
+	uint32_t starts[SLICE_DEPTH / MIN_GROUP];
 	char values[]; /* i8; or i16, where each MIN_GROUP has its even elements first */
 };
 
@@ -105,29 +112,39 @@ static inline int64_t integer_row_bytes(int value_bytes)
 	return (int64_t)sizeof(struct integer_row) + (int64_t)SLICE_DEPTH * value_bytes;
 }
 
+/* These are the ways in which an integer kernel adds a group's products to the sums. */
+enum integer_total {
+	TOTAL_EXACT,  /* The sums are i32, and the slice is one group. */
+	TOTAL_SCALED, /* The sums are f32. The slice is in WORDS_OFFSET, and its shifts are 0. */
+	TOTAL_SHIFTED,
+};
+
 /* A micro-kernel that multiplies rows of i8 by codes. */
 struct integer_kernel {
 	unsigned features; /* the features that it needs */
-	/* Its sums are exact for codes of this many bits, in groups of this length. */
+	/* It is exact for codes of this many bits, less their middle, in groups of this length. */
 	int code_bits, longest_group;
 	int value_bytes; /* the size of a value in `struct integer_row` */
-	/*
-	 * Adds to f32 sums the product of rounded rows and a slice in WORDS_OFFSET. If `zero` is
-	 * not negative, it adds the exact product with q - zero to i32 sums instead. The slice is
-	 * then one group.
-	 */
-	void (*multiply)(const struct slice *slice, struct strip_rows rows, int zero,
-			 struct read_ahead ahead);
+	void (*multiply)(const struct slice *slice, struct strip_rows rows,
+			 enum integer_total total, struct read_ahead ahead);
+	int own_zero; /* what its instruction takes off each code by itself */
+};
+
+/* How rows are prepared: for which kernel, and for slices with which `group` and `zero`. */
+struct integer_form {
+	const struct integer_kernel *kernel;
+	int group, zero;
 };
 
 struct integer_strip_kernels {
 	/* The faster kernels come first. The last needs no feature, and takes any codes. */
 	const struct integer_kernel *kernels;
 	/* Rounds `depth` floats as LT_ROUND_TO_I8 says. The depth is a multiple of SLICE_UNIT. */
-	void (*round)(struct integer_row *row, const float *from, int depth, int group,
-		      int value_bytes);
+	void (*round)(struct integer_row *row, const float *from, int depth,
+		      struct integer_form form);
 	/* Takes `depth` values of i8, as one group. */
-	void (*take)(struct integer_row *row, const int8_t *from, int depth, int value_bytes);
+	void (*take)(struct integer_row *row, const int8_t *from, int depth,
+		     struct integer_form form);
 };
 DECLARE_KERNELS(integer_strip)
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Interleaving and unpacking a slice. One loop is compiled for each row of the table of encodings.
+/*
+ * Interleaving and unpacking a slice. One loop is compiled for each row of the table of encodings.
  */
 #include "cpu/ukernels/linear/words.h"
 
@@ -95,16 +96,16 @@ VECTOR_INLINE vu32 field_of(const struct encoding *encoding, struct bit_field fi
 			    const char *block, int row, unsigned element)
 {
 	unsigned at = field_byte(field, element), mask = (1 << field.width) - 1;
-	vu32 word = word_at(encoding, block, row, at) >>
-		    ((at - words_start(encoding)) % 4 * 8 + field_shift(field, element));
+	unsigned byte = (at - words_start(encoding)) % 4;
+	vu32 word = word_at(encoding, block, row, at);
 
-	if (field.run > 1)
-		return word & EACH_BYTE(mask);
-	/* The four elements' bits are neighbours, and must be spread out. */
-	if (field.width == 1)
-		return (word & 15) * 0x00204081 & EACH_BYTE(mask);
-	word = ((word & 0xffff) | (word & 0xff00) << 8) & 0x00ff00ff;
-	return (word | word << 4) & EACH_BYTE(mask);
+	/* In a run of one byte, the four elements' bits are neighbours, and must be spread out. */
+	if (field.run == 1 && field.width == 4) {
+		word = bytes_as_halves(word, byte);
+		return (word | word << 4) & EACH_BYTE(mask);
+	}
+	word >>= 8 * byte + field_shift(field, element);
+	return (field.run == 1 ? (word & 15) * 0x00204081 : word) & EACH_BYTE(mask);
 }
 
 VECTOR_INLINE vu32 codes_of(const struct encoding *encoding, const char *block, int row,
@@ -138,21 +139,17 @@ VECTOR_INLINE vf32 six_bits_of(const struct encoding *encoding, const char *bloc
 			 (first >> 2 & 48));
 }
 
-/* Unpacks the scales of the SLICE_UNIT elements from `element` of the block, and `first` of the
- * slice. */
+/* Unpacks the scales of SLICE_UNIT elements: from `element` of the block, and `first` of the slice.
+ */
 VECTOR_INLINE void unpack_scales(const struct encoding *encoding, struct slice *slice,
-				 const char *block, int row, unsigned element, int first, vf32 d,
-				 vf32 m)
+				 const char *block, int row, unsigned element, unsigned first,
+				 vf32 d, vf32 m, int zero)
 {
-	bool are_halved = slice->group == MIN_GROUP;
-
 	UNROLLED
-	for (int half = 0; half < SLICE_UNIT; half += MIN_GROUP) {
-		unsigned group = (element + half) / group_length(encoding);
+	for (int i = 0; i < SLICE_UNIT; i += group_length(encoding)) {
+		unsigned group = (element + i) / group_length(encoding);
 		vf32 scale = d, shift = m;
 
-		if (half && !are_halved)
-			break;
 		if (encoding->scaling == SCALING_GROUPS_SYMMETRIC) {
 			vu32 word =
 				word_at(encoding, block, row, encoding->group_scales_at + group);
@@ -163,8 +160,10 @@ VECTOR_INLINE void unpack_scales(const struct encoding *encoding, struct slice *
 			shift *= -six_bits_of(encoding, block, row, group, 1);
 		}
 		if (encoding->zero)
-			shift = scale * (float)-encoding->zero;
-		group = (first + half) / (are_halved ? MIN_GROUP : SLICE_UNIT);
+			shift = scale * (float)(zero - encoding->zero);
+		else if (zero)
+			shift = vfma(scale, vsplat(vf32, (float)zero), shift);
+		group = (first + i) / group_length(encoding);
 		vstore(&slice->scales[group][row], scale);
 		vstore(&slice->shifts[group][row], shift);
 	}
@@ -173,6 +172,7 @@ VECTOR_INLINE void unpack_scales(const struct encoding *encoding, struct slice *
 VECTOR_INLINE void unpack_block(const struct encoding *encoding, struct slice *slice,
 				const char *block, int row, int first)
 {
+	const int zero = slice->zero;
 	vf32 d = { 0 }, m = { 0 };
 
 	if (has_lone_half(encoding)) {
@@ -194,7 +194,7 @@ VECTOR_INLINE void unpack_block(const struct encoding *encoding, struct slice *s
 		for (int i = 0; i < SLICE_UNIT / 4; i++)
 			vstore(to + (int64_t)i * WORD_ROW, codes[i]);
 		if (has_scales_inside(encoding))
-			unpack_scales(encoding, slice, block, row, unit, first + unit, d, m);
+			unpack_scales(encoding, slice, block, row, unit, first + unit, d, m, zero);
 	}
 }
 
@@ -233,6 +233,9 @@ VECTOR_INLINE void copy_parameters(void *to, const void *from, const struct affi
 				   size_t size)
 {
 	if (affine->row_stride && affine->rows == PACKED_ROWS) {
+		/* The next strip's follow, but each block's are a stream of their own. */
+		for (size_t at = 0; at < PACKED_ROWS * size; at += CACHE_LINE)
+			__builtin_prefetch((const char *)from + PACKED_ROWS * size + at, 0, 2);
 		memcpy(to, from, PACKED_ROWS * size);
 		return;
 	}
@@ -247,11 +250,11 @@ static void unpack_affine(struct slice *slice, const struct encoding *encoding,
 {
 	int64_t block = first / affine->block, end = (block + 1) * affine->block;
 	uint8_t flip = encoding->is_signed ? 0x80 : 0;
-	int bias = encoding->zero - flip;
+	int bias = encoding->zero - flip - slice->zero;
 
 	for (int group = 0; group * slice->group < slice->depth; group++, first += slice->group) {
-		float *restrict scales = slice->scales[group], *restrict shifts =
-								       slice->shifts[group];
+		float *restrict scales = slice->scales[group];
+		float *restrict shifts = slice->shifts[group];
 		uint8_t zero_points[PACKED_ROWS];
 
 		/* The padding after the last block takes that block's parameters. */

@@ -107,6 +107,19 @@ VECTOR_INLINE vf32 byte_of(vu32 words, int which)
 	return __builtin_convertvector((vi32)bytes, vf32);
 }
 
+/* Returns bytes `first` and `first` + 1 of each word, widened to its two halves. */
+VECTOR_INLINE vu32 bytes_as_halves(vu32 words, unsigned first)
+{
+#ifdef VECTOR_AVX2
+	vu32 order = (vu32){ 0, 4, 8, 12, 0, 4, 8, 12 } + first;
+
+	return (vu32)_mm256_shuffle_epi8((__m256i)words, (__m256i)(order * 0x10001 + 0x80018000));
+#else
+	words >>= 8 * first;
+	return (words & 0xff) | (words & 0xff00) << 8;
+#endif
+}
+
 /* Widens one f16 for each lane. */
 VECTOR_INLINE vf32 load_halves(const char *from)
 {
@@ -133,7 +146,8 @@ VECTOR_INLINE vf32 load_halves(const char *from)
 VECTOR_INLINE vf32 half_of(vu32 words, int which)
 {
 #ifdef VECTOR_AVX2
-	/* Both halves come from one pair of shuffles, which the compiler shares between two calls.
+	/*
+	 * Both halves come from one pair of shuffles, which the compiler shares between two calls.
 	 */
 	const vu32 order = { 0x05040100, 0x0d0c0908, 0x07060302, 0x0f0e0b0a,
 			     0x05040100, 0x0d0c0908, 0x07060302, 0x0f0e0b0a };
