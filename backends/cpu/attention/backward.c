@@ -93,11 +93,12 @@ static void pack_strip(const struct workspace *space, struct matrix to,
 {
 	const struct view *view = space->job->views[operand];
 	const char *addresses[STRIP_ROWS];
-	struct row_list list = list_rows(view, addresses, count);
+	struct row_list list;
 
 	for (int64_t i = 0; i < count; i++)
 		addresses[i] =
 			space->visible[i] ? row_address(view, space->rows[i].position) : NULL;
+	list = list_rows(view, addresses, count);
 	space->job->kernels->pack(to, &list, scale);
 }
 

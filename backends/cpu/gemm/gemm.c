@@ -89,7 +89,6 @@ static void sweep_rows(const struct piece *piece, struct gemm_block block, int64
 	const struct gemm_plan *plan = &job->plan;
 	int64_t a_depth[GEMM_DEPTH_BLOCK], strip_depth[GEMM_DEPTH_BLOCK];
 	int64_t offset = column * plan->size;
-	char *a = piece->a + (plan->columnwise ? offset : 0);
 	struct row_table a_rows, c_rows, addend_rows;
 
 	a_rows.count = c_rows.count = addend_rows.count = 0;
@@ -101,8 +100,9 @@ static void sweep_rows(const struct piece *piece, struct gemm_block block, int64
 
 	for (int64_t row = piece->row; row < piece->row_end; row += GEMM_ROW_BLOCK) {
 		block.rows = min64(GEMM_ROW_BLOCK, piece->row_end - row);
-		block.a = plan->pack_a ? pack_a(piece, &block, row, a_depth, a_rows.offsets) :
-					 locate_rows(&a_rows, &plan->a.rows, a, row, block.rows);
+		block.a = plan->pack_a ?
+				  pack_a(piece, &block, row, a_depth, a_rows.offsets) :
+				  locate_rows(&a_rows, &plan->a.rows, piece->a, row, block.rows);
 		block.c = locate_rows(&c_rows, piece->c_rows, piece->c + offset, row, block.rows);
 		if (piece->addend == piece->c)
 			block.addend = block.c;
@@ -219,7 +219,7 @@ static void multiply_task(void *context, int64_t task, int worker)
 		.row_end = min64(row + plan->piece_rows, plan->rows),
 		.column = column,
 		.columns = min64(plan->piece_columns, plan->columns - column),
-		.a = matrix_at(&plan->a, matrix, plan->columnwise ? offset : 0),
+		.a = matrix_at(&plan->a, matrix, 0),
 		.b = matrix_at(&plan->b, matrix, column * plan->b.columns.strides[0]),
 		.c = matrix_at(&plan->c, matrix, offset),
 		.c_rows = &plan->c.rows,

@@ -59,12 +59,9 @@ lt_status find_frozen_panels(const struct device *device, const struct gemm_plan
 	void *copy;
 
 	panels->data = NULL;
-	/*
-	 * A broadcast b is not cached, since its copy could be far larger than its storage. Nor is
-	 * a command's temporary, whose storage has no count.
-	 */
+	/* A broadcast b is not cached, since its copy could be far larger than its storage. */
 	if (plan->method != GEMM_PACKED || plan->b.batch.count != 1 || !plan->depth ||
-	    !storage->references || !storage_is_frozen(storage) ||
+	    !storage_is_frozen(storage) ||
 	    plan->depth > (int64_t)storage->bytes / plan->size / plan->columns)
 		return LT_OK;
 	*word++ = (intptr_t)plan->kernel;

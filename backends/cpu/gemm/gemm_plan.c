@@ -83,8 +83,7 @@ static bool b_rows_are_near(const struct gemm_plan *plan)
 static bool b_rows_suit_many(const struct gemm_plan *plan)
 {
 	return b_rows_are_near(plan) &&
-	       (plan->columnwise ||
-		plan->b.rows.strides[0] % (plan->kernel->lanes * plan->size) == 0);
+	       plan->b.rows.strides[0] % (plan->kernel->lanes * plan->size) == 0;
 }
 
 static enum gemm_method choose_method(const struct gemm_plan *plan)
@@ -93,8 +92,8 @@ static enum gemm_method choose_method(const struct gemm_plan *plan)
 	bool few_rows = plan->rows <= FEW_ROWS && !plan->has_fixed_order;
 
 	if (!plan->has_fixed_order && (few_rows || plan->columns <= FEW_COLUMNS) &&
-	    plan->depth >= MIN_DOT_DEPTH && !plan->columnwise &&
-	    axes_are_dense(&plan->a.columns, plan->size) && axes_are_dense(&b->rows, plan->size))
+	    plan->depth >= MIN_DOT_DEPTH && axes_are_dense(&plan->a.columns, plan->size) &&
+	    axes_are_dense(&b->rows, plan->size))
 		return GEMM_DOTS;
 	if (b->rows.rank == 1 && axes_are_dense(&b->columns, plan->size) &&
 	    plan->columns >= plan->kernel->lanes && (few_rows || b_rows_suit_many(plan)))
@@ -113,7 +112,7 @@ static bool should_pack_a(const struct gemm_plan *plan)
 {
 	const struct gemm_matrices *a = &plan->a;
 
-	return plan->method != GEMM_DOTS && !plan->columnwise && a->rows.extents[0] > FEW_ROWS &&
+	return plan->method != GEMM_DOTS && a->rows.extents[0] > FEW_ROWS &&
 	       llabs(a->columns.strides[0]) > max64(NEAR_ROW_BYTES, llabs(a->rows.strides[0])) &&
 	       plan->columns > plan->kernel->tile_columns;
 }
@@ -244,8 +243,6 @@ static gemm_multiply *choose_multiply(const struct gemm_plan *plan, const struct
 
 	if (plan->method == GEMM_DOTS)
 		return kernel->multiply_dots;
-	if (plan->columnwise)
-		return kernel->multiply_columnwise;
 	/* Panels that are not in L2 must be prefetched while the previous ones are multiplied. */
 	if (plan->method == GEMM_PACKED && (plan->pack_a || (storage_is_frozen(gemm->b->storage) &&
 							     plan->rows <= MAX_PREFETCHING_ROWS)))
@@ -263,7 +260,6 @@ void gemm_plan(struct gemm_plan *plan, const struct gemm *gemm, int threads, siz
 	plan->kernel = gemm_kernels()->of[is_float(dtype) ? dtype :
 					  plan->size == 4 ? LT_U32 :
 							    LT_U64];
-	plan->columnwise = gemm->columnwise;
 	describe(&plan->a, gemm->a, batch_rank, first_column);
 	describe(&plan->b, gemm->b, batch_rank, gemm->b->shape.ndim - 1);
 	describe(&plan->c, gemm->c, batch_rank, first_column);

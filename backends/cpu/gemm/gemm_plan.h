@@ -19,12 +19,6 @@ struct gemm {
 	const struct view *c;	   /* dense along n */
 	const struct view *addend; /* optional; of c's shape and dense along n; it may be c */
 
-	/*
-	 * If this is set, column j of b is multiplied by the element that lies j places after a's
-	 * element, as a depthwise convolution needs. It is for floats only, and a cache line past
-	 * the last such element must be readable.
-	 */
-	bool columnwise;
 	/* This is optional. If it is set, c must consist of whole rows of the epilogue's output. */
 	const struct epilogue *epilogue;
 	/*
@@ -56,7 +50,7 @@ struct gemm_plan {
 	struct gemm_matrices a, b, c, addend;
 	int64_t size; /* the bytes in an element */
 	int64_t batch, rows, columns, depth;
-	bool columnwise, has_fixed_order;
+	bool has_fixed_order;
 
 	/* These fix the order of every sum, and never depend on the number of threads. */
 	enum gemm_method method;

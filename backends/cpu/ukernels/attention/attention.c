@@ -3,6 +3,7 @@
 #include "cpu/ukernels/attention/attention.h"
 
 #include "cpu/map/tile.h"
+#include "cpu/ukernels/halves.h"
 #include "cpu/ukernels/lanes.h"
 #include "cpu/ukernels/map/functions_f32.h"
 

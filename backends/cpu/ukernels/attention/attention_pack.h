@@ -2,34 +2,6 @@
 /* Reading attention's operands into scratch space. attention.c includes it. */
 
 typedef uint64_t unaligned64 __attribute__((aligned(1), may_alias));
-typedef uint16_t halves __attribute__((vector_size(VECTOR_BYTES / 2), aligned(2), may_alias));
-
-VECTOR_INLINE vu32 load_extended(const void *from)
-{
-#if defined(VECTOR_AVX512)
-	return (vu32)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from));
-#elif defined(VECTOR_AVX2)
-	return (vu32)_mm256_cvtepu16_epi32(_mm_loadu_si128(from));
-#else
-	return __builtin_convertvector(*(const halves *)from, vu32);
-#endif
-}
-
-VECTOR_INLINE vf32 load_f16(const void *from)
-{
-#if defined(VECTOR_AVX512)
-	return _mm512_cvtph_ps(_mm256_loadu_si256(from));
-#elif defined(VECTOR_AVX2)
-	return _mm256_cvtph_ps(_mm_loadu_si128(from));
-#elif defined(VECTOR_NEON)
-	return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
-#else
-	vf32 floats;
-
-	cast_kernels()->convert(&floats, LT_F32, from, LT_F16, WIDTH);
-	return floats;
-#endif
-}
 
 /* Unlike the table of dtypes, this gives the compiler a constant. */
 VECTOR_INLINE int64_t size_of(lt_dtype dtype)

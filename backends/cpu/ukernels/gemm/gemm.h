@@ -72,11 +72,6 @@ struct gemm_kernel {
 	gemm_multiply *multiply_by_panels;
 
 	/*
-	 * Multiplies column j by the element j places after a(i, p). Only floats have this kernel.
-	 */
-	gemm_multiply *multiply_columnwise;
-
-	/*
 	 * Computes dot products, with vectors along the depth, which must be dense in a and b. Each
 	 * panel of b is a single column.
 	 */

@@ -23,7 +23,7 @@ VECTOR_INLINE const char *TYPED(step_pairs)(VECTOR sums[][TILE_VECTORS],
 			int64_t offset = is_dense ? at + p * SIZE : offsets[at + p];
 
 			HIDE_FROM_OPTIMIZER(b);
-			TYPED(step)(sums, a, offset, b, rows, TILE_VECTORS, false);
+			TYPED(step)(sums, a, offset, b, rows, TILE_VECTORS);
 		}
 	}
 	return b;
@@ -35,7 +35,7 @@ VECTOR_INLINE void TYPED(deep_tile)(const struct gemm_block *block, const char *
 	VECTOR sums[TILE_ROWS][TILE_VECTORS];
 	const char *a[TILE_ROWS];
 
-	TYPED(start_tile)(sums, a, block, row, 0, rows, TILE_VECTORS);
+	TYPED(start_tile)(sums, a, block, row, rows, TILE_VECTORS);
 	UNROLLED
 	for (int i = 0; i < rows; i++) {
 		HIDE_FROM_OPTIMIZER(a[i]);
@@ -52,7 +52,7 @@ VECTOR_INLINE void TYPED(deep_tile)(const struct gemm_block *block, const char *
 		b = TYPED(step_pairs)(sums, block, a, b, ahead, rows, false);
 	if (block->depth & 1)
 		TYPED(step)
-	(sums, a, block->a_depth[block->depth - 1], b, rows, TILE_VECTORS, false);
+	(sums, a, block->a_depth[block->depth - 1], b, rows, TILE_VECTORS);
 	TYPED(store_tile)(sums, block, row, column, rows, TILE_VECTORS);
 }
 

@@ -5,7 +5,7 @@
 
 /* Adds one step of depth to the sums. That step lies `offset` bytes into each row of a. */
 VECTOR_INLINE void TYPED(step)(VECTOR sums[][TILE_VECTORS], const char *const *a, int64_t offset,
-			       const char *b, int rows, int vectors, bool columnwise)
+			       const char *b, int rows, int vectors)
 {
 	VECTOR right[TILE_VECTORS];
 
@@ -14,15 +14,11 @@ VECTOR_INLINE void TYPED(step)(VECTOR sums[][TILE_VECTORS], const char *const *a
 		right[v] = vload(VECTOR, b + v * VECTOR_BYTES);
 	UNROLLED
 	for (int i = 0; i < rows; i++) {
-		const SCALAR *at = (const SCALAR *)(a[i] + offset);
+		VECTOR left = vsplat(VECTOR, *(const SCALAR *)(a[i] + offset));
 
 		UNROLLED
-		for (int v = 0; v < vectors; v++) {
-			VECTOR left =
-				columnwise ? vload(VECTOR, at + v * WIDTH) : vsplat(VECTOR, *at);
-
+		for (int v = 0; v < vectors; v++)
 			sums[i][v] = MULTIPLY_ADD(left, right[v], sums[i][v]);
-		}
 	}
 }
 
@@ -67,60 +63,33 @@ VECTOR_INLINE void TYPED(store_tile)(VECTOR sums[][TILE_VECTORS], const struct g
 
 /* Clears the sums, and finds the rows of a. */
 VECTOR_INLINE void TYPED(start_tile)(VECTOR sums[][TILE_VECTORS], const char **a,
-				     const struct gemm_block *block, int64_t row, int64_t offset,
-				     int rows, int vectors)
+				     const struct gemm_block *block, int64_t row, int rows,
+				     int vectors)
 {
 	UNROLLED
 	for (int i = 0; i < rows; i++) {
-		a[i] = row_at(&block->a, row + i, offset);
+		a[i] = row_at(&block->a, row + i, 0);
 		UNROLLED
 		for (int v = 0; v < vectors; v++)
 			sums[i][v] = (VECTOR){ 0 };
 	}
 }
 
-/*
- * Shallow tiles over wide rows go through memory in an order that the hardware prefetcher misses.
- */
-static inline bool TYPED(needs_prefetch)(const struct gemm_block *block)
-{
-	return block->depth && block->depth <= 32 && block->columns > 4 * TILE_COLUMNS;
-}
-
-/*
- * Prefetches for a columnwise tile, whose only new data are its last step of a and its part of c.
- */
-VECTOR_INLINE void TYPED(prefetch_below)(const struct gemm_block *block, int64_t row,
-					 int64_t column, int rows, int vectors)
-{
-	int64_t last = block->a_depth[block->depth - 1];
-
-	UNROLLED
-	for (int i = 0; i < rows; i++) {
-		prefetch_bytes(row_at(&block->a, row + i, column * SIZE + last),
-			       vectors * VECTOR_BYTES);
-		prefetch_bytes(row_at(&block->c, row + i, column * SIZE), vectors * VECTOR_BYTES);
-	}
-}
-
 VECTOR_INLINE void TYPED(tile)(const struct gemm_block *block, const char *b, int64_t row,
-			       int64_t column, int rows, int vectors, bool columnwise)
+			       int64_t column, int rows, int vectors)
 {
 	const int64_t *offset = block->a_depth, *end = offset + block->depth;
 	int64_t b_step = block->b_step;
 	VECTOR sums[TILE_ROWS][TILE_VECTORS];
 	const char *a[TILE_ROWS];
 
-	TYPED(start_tile)(sums, a, block, row, columnwise ? column * SIZE : 0, rows, vectors);
-	if (columnwise && TYPED(needs_prefetch)(block) && row + 2 * rows <= block->rows)
-		TYPED(prefetch_below)(block, row + rows, column, rows, vectors);
+	TYPED(start_tile)(sums, a, block, row, rows, vectors);
 	for (; offset < end; offset++, b += b_step)
-		TYPED(step)(sums, a, *offset, b, rows, vectors, columnwise);
+		TYPED(step)(sums, a, *offset, b, rows, vectors);
 	TYPED(store_tile)(sums, block, row, column, rows, vectors);
 }
 
-VECTOR_INLINE void TYPED(row_of_tiles)(const struct gemm_block *block, int64_t row, int rows,
-				       bool columnwise)
+VECTOR_INLINE void TYPED(row_of_tiles)(const struct gemm_block *block, int64_t row, int rows)
 {
 	const char *b = block->b;
 
@@ -128,35 +97,23 @@ VECTOR_INLINE void TYPED(row_of_tiles)(const struct gemm_block *block, int64_t r
 		int64_t left = block->columns - column;
 
 		if (left > TILE_COLUMNS - WIDTH)
-			TYPED(tile)(block, b, row, column, rows, TILE_VECTORS, columnwise);
+			TYPED(tile)(block, b, row, column, rows, TILE_VECTORS);
 		else if (left > WIDTH)
-			TYPED(tile)(block, b, row, column, rows, 2, columnwise);
+			TYPED(tile)(block, b, row, column, rows, 2);
 		else
-			TYPED(tile)(block, b, row, column, rows, 1, columnwise);
+			TYPED(tile)(block, b, row, column, rows, 1);
 		b += block->b_panel;
-	}
-}
-
-VECTOR_INLINE void TYPED(tiles)(const struct gemm_block *block, bool columnwise)
-{
-	for (int64_t row = 0, height; row < block->rows; row += height) {
-		height = tile_height(block->rows - row);
-		UNROLLED
-		for (int rows = TILE_ROWS; rows > 0; rows--)
-			if (rows == height)
-				TYPED(row_of_tiles)(block, row, rows, columnwise);
 	}
 }
 
 /* This serves integers, short depths and narrow edges. gemm_deep.h has the kernels for the rest. */
 static void TYPED(multiply_basic)(const struct gemm_block *block)
 {
-	TYPED(tiles)(block, false);
+	for (int64_t row = 0, height; row < block->rows; row += height) {
+		height = tile_height(block->rows - row);
+		UNROLLED
+		for (int rows = TILE_ROWS; rows > 0; rows--)
+			if (rows == height)
+				TYPED(row_of_tiles)(block, row, rows);
+	}
 }
-
-#ifdef FLOATING
-static void TYPED(multiply_columnwise)(const struct gemm_block *block)
-{
-	TYPED(tiles)(block, true);
-}
-#endif

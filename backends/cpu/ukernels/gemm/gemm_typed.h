@@ -47,7 +47,6 @@ static const struct gemm_kernel TYPED(kernel) = {
 #ifdef FLOATING
 	.multiply = TYPED(multiply),
 	.multiply_by_panels = TYPED(multiply_by_panels),
-	.multiply_columnwise = TYPED(multiply_columnwise),
 #else
 	.multiply = TYPED(multiply_basic),
 	.multiply_by_panels = TYPED(multiply_basic),

@@ -217,16 +217,16 @@ VECTOR_INLINE int store_group(struct integer_row *row, int group, int p, const i
 	int low, high;
 
 	for (int i = 0; i < count; i += MIN_GROUP) {
-		pairs both, halves[2];
+		pairs both, widened[2];
 
 		memcpy(&both, from + i, sizeof(both));
-		halves[0] = (pairs)((unsigned_pairs)both << 8) >> 8;
-		halves[1] = both >> 8;
+		widened[0] = (pairs)((unsigned_pairs)both << 8) >> 8;
+		widened[1] = both >> 8;
 		if (form.kernel->value_bytes == 1)
 			memcpy(row->values + p + i, &both, sizeof(both));
 		else
-			memcpy(row->values + 2L * (p + i), halves, sizeof(halves));
-		sums += halves[0] + halves[1];
+			memcpy(row->values + 2L * (p + i), widened, sizeof(widened));
+		sums += widened[0] + widened[1];
 	}
 	sums += __builtin_shufflevector(sums, sums, 4, 5, 6, 7, 0, 1, 2, 3);
 	sums += __builtin_shufflevector(sums, sums, 2, 3, 0, 1, 6, 7, 4, 5);

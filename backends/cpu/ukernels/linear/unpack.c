@@ -176,7 +176,7 @@ VECTOR_INLINE void unpack_block(const struct encoding *encoding, struct slice *s
 	vf32 d = { 0 }, m = { 0 };
 
 	if (has_lone_half(encoding)) {
-		d = load_halves(block + encoding->bytes / 4 * WORD_ROW + 2L * row);
+		d = load_f16(block + encoding->bytes / 4 * WORD_ROW + 2L * row);
 	} else if (has_scales_inside(encoding)) {
 		d = half_of(word_at(encoding, block, row, encoding->scale_at), 0);
 		m = half_of(word_at(encoding, block, row, encoding->scale_at), 1);

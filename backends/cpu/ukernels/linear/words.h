@@ -3,8 +3,8 @@
 #ifndef LT_BACKENDS_CPU_UKERNELS_LINEAR_WORDS_H
 #define LT_BACKENDS_CPU_UKERNELS_LINEAR_WORDS_H
 
+#include "cpu/ukernels/halves.h"
 #include "cpu/ukernels/linear/strips.h"
-#include "cpu/ukernels/vector.h"
 
 enum { WIDTH = LANES(vu32), STRIP_VECTORS = PACKED_ROWS / WIDTH };
 
@@ -120,28 +120,6 @@ VECTOR_INLINE vu32 bytes_as_halves(vu32 words, unsigned first)
 #endif
 }
 
-/* Widens one f16 for each lane. */
-VECTOR_INLINE vf32 load_halves(const char *from)
-{
-#if defined(VECTOR_AVX512)
-	return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i_u *)from));
-#elif defined(VECTOR_AVX2)
-	return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i_u *)from));
-#elif defined(VECTOR_NEON)
-	return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8((const uint8_t *)from)));
-#else
-	typedef uint16_t halves
-		__attribute__((vector_size(VECTOR_BYTES / 2), aligned(1), may_alias));
-	vi32 half = __builtin_convertvector(*(const halves *)from, vi32), magnitude = half & 0x7fff;
-	vi32 bits =
-		pick(magnitude < 0x400, (vi32)(__builtin_convertvector(magnitude, vf32) * 0x1p-24f),
-		     (magnitude << 13) + ((127 - 15) << 23));
-
-	return (vf32)((vu32)(bits | ((magnitude >= 0x7c00) & 0x7f800000)) | (vu32)(half & 0x8000)
-										    << 16);
-#endif
-}
-
 /* Widens the f16 in the low (0) or the high (1) half of each word. */
 VECTOR_INLINE vf32 half_of(vu32 words, int which)
 {
@@ -157,10 +135,9 @@ VECTOR_INLINE vf32 half_of(vu32 words, int which)
 	return _mm256_cvtph_ps(which ? _mm256_extracti128_si256(sorted, 1) :
 				       _mm256_castsi256_si128(sorted));
 #else
-	typedef uint16_t halves __attribute__((vector_size(VECTOR_BYTES / 2)));
 	halves narrow = __builtin_convertvector(words >> 16 * which, halves);
 
-	return load_halves((const char *)&narrow);
+	return load_f16(&narrow);
 #endif
 }
 
