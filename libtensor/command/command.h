@@ -185,7 +185,8 @@ struct command {
 	union {
 		enum fold fold;
 		struct {
-			/* A row's sums must not depend on the other rows, as with a frozen in[1].
+			/*
+			 * A row's sums must not depend on the other rows, as with a frozen in[1].
 			 */
 			bool has_fixed_order;
 		} matmul;

@@ -10,7 +10,8 @@
 #include "core/dtype.h"
 #include "core/util.h"
 
-/* How a code q becomes a number. `d` and `m` are f16 numbers that follow each other in the block.
+/*
+ * How a code q becomes a number. `d` and `m` are f16 numbers that follow each other in the block.
  */
 enum scaling {
 	/* The block holds plain elements of the dtype. Such an encoding serves to pack them. */
@@ -47,7 +48,8 @@ struct encoding {
 	int elements, bytes; /* the size of a block */
 	enum scaling scaling;
 	struct bit_field low, high; /* `high` has the bits above those of `low`, or a width of 0 */
-	/* The code is in two's complement. Flipping its top bit gives q, which is never negative.
+	/*
+	 * The code is in two's complement. Flipping its top bit gives q, which is never negative.
 	 */
 	bool is_signed;
 	/* If this is set, q is 128 plus the level that the code selects. */

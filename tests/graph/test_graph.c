@@ -158,7 +158,8 @@ TEST(fusion_changes_no_rounding_and_no_winner)
 	lt_graph_free(argmax);
 }
 
-/* Half of the slots start as inputs, and half as tensors from before; the program writes to both.
+/*
+ * Half of the slots start as inputs, and half as tensors from before; the program writes to both.
  */
 TEST(random_programs_give_the_bits_of_the_calls)
 {

@@ -7,7 +7,8 @@
 
 enum { QUERY, KEY, VALUE };
 
-/* The operands are [sequences, heads, rows, width], and the keys and the values are not in pages.
+/*
+ * The operands are [sequences, heads, rows, width], and the keys and the values are not in pages.
  */
 struct attention_case {
 	lt_tensor *operands[3], *mask, *offsets, *lengths;

@@ -53,7 +53,8 @@ static inline void check_sums_close(const lt_tensor *actual, const lt_tensor *ex
 	double unit = dtype == LT_F64 ? 0x1p-53 : 0x1p-24;
 	double last_place = dtype == LT_F16 ? 0x1p-10 : dtype == LT_BF16 ? 0x1p-7 : 0;
 
-	/* Broadcast operands repeat a term, so that the sum is large and its errors lean one way.
+	/*
+	 * Broadcast operands repeat a term, so that the sum is large and its errors lean one way.
 	 */
 	check_close(actual, expected, last_place + terms * unit, 16 * (terms + 1) * unit, file,
 		    line);

@@ -84,8 +84,10 @@ key_set find_visible_keys(const struct attention_job *job, const struct query_ro
 int find_key_rows(const struct attention_job *job, const struct view *view,
 		  struct row_position first, key_set wanted, const char **addresses);
 
-/* Computes the scores of some rows, with the bias of a float mask, from the packed queries. The
- * keys are packed too, unless `listed_keys` gives those of the rows' range. */
+/*
+ * Computes the scores of some rows, with the bias of a float mask, from the packed queries. The
+ * keys are packed too, unless `listed_keys` gives those of the rows' range.
+ */
 void compute_scores(const struct attention_job *job, const struct score_rows *scores,
 		    const struct query_row *rows, int64_t first_key, struct matrix queries,
 		    struct matrix transposed_keys, const struct row_list *listed_keys);

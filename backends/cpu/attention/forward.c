@@ -14,8 +14,10 @@
 #define STRIP_ROWS 24
 #define MAX_TILE_ROWS (16 * STRIP_ROWS)
 
-/* A tile of at most this many rows reads keys and values where they lie, since packing would not
- * pay. */
+/*
+ * A tile of at most this many rows reads keys and values where they lie, since packing would not
+ * pay.
+ */
 #define MAX_UNPACKED_ROWS 8
 
 /* With this many tasks for each thread, the threads finish at about the same time. */

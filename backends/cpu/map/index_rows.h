@@ -28,7 +28,8 @@ typedef bool rows_visitor(const struct rows *rows);
 
 rows_visitor gather_rows, scatter_rows, add_rows, check_rows;
 
-/* Returns true if all the indices are in range, and otherwise sets *bad to the first that is not.
+/*
+ * Returns true if all the indices are in range, and otherwise sets *bad to the first that is not.
  */
 bool are_in_range(struct rows rows, int64_t *bad);
 

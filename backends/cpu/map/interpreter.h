@@ -24,8 +24,10 @@ struct location {
 	uint8_t last_reader;
 	/* The register has one value everywhere, so it needs a tile only if it is a result. */
 	bool uniform;
-	/* The register is a load that has one value in each tile, and one vector stands for the
-	 * tile. */
+	/*
+	 * The register is a load that has one value in each tile, and one vector stands for the
+	 * tile.
+	 */
 	bool repeats;
 	bool needs_tile; /* a cast reads it, or it is a result */
 };

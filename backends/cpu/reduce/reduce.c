@@ -128,8 +128,10 @@ static lt_status reduce_in_passes(const struct reduction *reduction, const struc
 	return status;
 }
 
-/* Reduces `axis` and the later axes to the end, so that a line may be taken whole, and then the
- * rest. */
+/*
+ * Reduces `axis` and the later axes to the end, so that a line may be taken whole, and then the
+ * rest.
+ */
 static lt_status reduce_later_axes_first(const struct reduction *reduction, int axis)
 {
 	struct reduction first = *reduction, rest = *reduction;

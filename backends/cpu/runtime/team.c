@@ -66,7 +66,8 @@ struct progress {
 };
 
 struct team {
-	/* A lone caller takes the first slot, which reaches a worker in the cache line it spins on.
+	/*
+	 * A lone caller takes the first slot, which reaches a worker in the cache line it spins on.
 	 */
 	APART struct eventcount posted;
 	struct slot slots[JOB_SLOTS];
@@ -203,7 +204,8 @@ static void start_threads(struct team *team, int node)
 	}
 }
 
-/* Returns true if the team can take a job. A caller never waits for another to start the threads.
+/*
+ * Returns true if the team can take a job. A caller never waits for another to start the threads.
  */
 __attribute__((cold)) static bool start(struct team *team, int node)
 {

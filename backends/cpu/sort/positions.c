@@ -109,7 +109,8 @@ static void sort_listed(const struct keyed *keyed, int64_t *positions, int64_t c
 
 struct sorting {
 	const struct lines *lines;
-	/* This has `room` words for each of its users. It is NULL if the output can hold the words.
+	/*
+	 * This has `room` words for each of its users. It is NULL if the output can hold the words.
 	 */
 	int64_t *scratch, room;
 	int64_t parts; /* how many tasks search each line */

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* The sort command. It brings its operands into the form of dense lines of 4 or 8 bytes an element.
+/*
+ * The sort command. It brings its operands into the form of dense lines of 4 or 8 bytes an element.
  */
 #include "core/error.h"
 #include "cpu/runtime/commands.h"

@@ -59,7 +59,8 @@ LT_API lt_tensor *lt_encoded_from(const lt_tensor *values, lt_shape shape, const
 LT_API lt_tensor *lt_pack(const lt_tensor *weight);
 LT_API bool lt_is_packed(const lt_tensor *x);
 
-/* Returns the name of the encoding. For plain numbers, packed or not, that is their dtype's name.
+/*
+ * Returns the name of the encoding. For plain numbers, packed or not, that is their dtype's name.
  */
 LT_API const char *lt_encoding_of(const lt_tensor *x);
 

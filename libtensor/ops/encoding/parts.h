@@ -55,7 +55,8 @@ lt_status check_none(const char *op, const lt_tensor *wrong, const char *complai
 /* In gguf_encode.c. Returns the blocks for finite floats, whose rows are whole blocks. */
 lt_tensor *gguf_values(const char *op, const lt_tensor *x, const struct encoding *encoding);
 
-/* In pack.c. Returns the unpacked values of a quantized tensor, or of the rows that `index` lists.
+/*
+ * In pack.c. Returns the unpacked values of a quantized tensor, or of the rows that `index` lists.
  */
 lt_tensor *unpacked_values(const char *op, const lt_tensor *x, const lt_tensor *index);
 

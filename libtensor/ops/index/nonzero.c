@@ -35,7 +35,8 @@ static lt_tensor *selected(const char *op, const lt_tensor *x, const lt_tensor *
 		return NULL;
 	command.in[0] = flags->view;
 	if (!device_supports(device_of(flags), &command)) {
-		/* In a stable descending sort, the true elements come first and keep their order.
+		/*
+		 * In a stable descending sort, the true elements come first and keep their order.
 		 */
 		positions = sorted_positions(op, flags, 0, true, count);
 	} else if (x == LT_NONE || tape_follows(&x, 1) || view_is_weak(x->view) ||

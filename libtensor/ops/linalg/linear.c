@@ -20,7 +20,8 @@ struct layer {
 	bool rounds_rows;
 	lt_dtype dtype; /* the result's */
 	struct device *device;
-	/* A plain weight is its own values. Its encoding is ENCODING_COUNT if its dtype has none.
+	/*
+	 * A plain weight is its own values. Its encoding is ENCODING_COUNT if its dtype has none.
 	 */
 	struct quantization parts;
 };

@@ -25,14 +25,17 @@ static inline int64_t extent_from_last(const lt_shape *shape, int axis)
 	return shape->ndim + axis < 0 ? 1 : shape->dims[shape->ndim + axis];
 }
 
-/* Sets `*result` only if the device has a command for this call, and the command's gradient rule
- * will do. */
+/*
+ * Sets `*result` only if the device has a command for this call, and the command's gradient rule
+ * will do.
+ */
 lt_status attend_by_command(const struct attention *call, lt_tensor **result);
 
 /* The call must have no page table. */
 lt_tensor *attend_by_other_ops(const struct attention *given);
 
-/* Copies each sequence's keys and values out of their pages, and leaves the call without a table.
+/*
+ * Copies each sequence's keys and values out of their pages, and leaves the call without a table.
  */
 lt_status gather_pages(struct attention *call);
 

@@ -40,8 +40,10 @@ static lt_tensor *batch_input_gradient(const struct standard *standard, const lt
 			MUL(g, map_load(&map, gain->view, dtype)));
 }
 
-/* Views a tensor that is laid out like `x` as [outer, channels, inner]. Returns true if that is
- * dense. */
+/*
+ * Views a tensor that is laid out like `x` as [outer, channels, inner]. Returns true if that is
+ * dense.
+ */
 static bool view_by_channel(struct view *view, const struct view *x)
 {
 	lt_shape shape = LT_SHAPE(1, x->shape.dims[1], 1);

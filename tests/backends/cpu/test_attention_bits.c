@@ -135,7 +135,8 @@ TEST(a_later_value_that_is_not_finite_changes_no_bit_of_an_earlier_query)
 	}
 }
 
-/* A server gives each token as a sequence of one query, with its own sequence's row of the table.
+/*
+ * A server gives each token as a sequence of one query, with its own sequence's row of the table.
  */
 TEST(a_list_of_tokens_has_the_bits_of_its_prompts)
 {

@@ -334,7 +334,8 @@ static void work_with_fresh_threads(void *context)
 CHILD_TEST(a_forked_child_goes_on_with_fresh_threads)
 {
 	setenv("LT_NUM_THREADS", "3", 1);
-	/* A thread that is still starting may hold a lock of ASan's, which a child would inherit.
+	/*
+	 * A thread that is still starting may hold a lock of ASan's, which a child would inherit.
 	 */
 	work_with_fresh_threads(NULL);
 	for (int i = 0; i < 5; i++) {

@@ -121,7 +121,8 @@ TEST(gradients_of_many_lines_are_those_of_the_reference)
 	}
 }
 
-/* Both the tensor's rows and the lines are a power of two long, which the CPU copies in two steps.
+/*
+ * Both the tensor's rows and the lines are a power of two long, which the CPU copies in two steps.
  */
 TEST(softmax_down_long_columns_is_that_of_the_transpose)
 {

@@ -65,7 +65,8 @@ struct row_list {
 	int64_t count, width;
 	int64_t step; /* between a row's elements, in bytes */
 	lt_dtype dtype;
-	/* If this is given, a kernel prefetches upcoming[i], unless it is NULL, as it reads row i.
+	/*
+	 * If this is given, a kernel prefetches upcoming[i], unless it is NULL, as it reads row i.
 	 */
 	const char *const *upcoming;
 };

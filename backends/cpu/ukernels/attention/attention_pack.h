@@ -126,7 +126,8 @@ VECTOR_INLINE void load_columns(vf32 *columns, const char *const *rows, int64_t 
 /* Rows are transposed in panels of LINE_FLOATS, whose columns take this many vectors each. */
 enum { PANEL_VECTORS = LINE_FLOATS / WIDTH };
 
-/* Finds the rows of the panel that starts at `first`. `stand_in` replaces those that are missing.
+/*
+ * Finds the rows of the panel that starts at `first`. `stand_in` replaces those that are missing.
  */
 VECTOR_INLINE void find_panel(const char **rows, const struct row_list *list, int64_t first,
 			      const void *stand_in)

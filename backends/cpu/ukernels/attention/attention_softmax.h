@@ -63,7 +63,8 @@ VECTOR_INLINE float find_maximum(const float *scores, int64_t vectors)
 	return fold_lanes(maxima, true);
 }
 
-/* A key's lane follows from its position, so the hidden keys at either end do not change the sum.
+/*
+ * A key's lane follows from its position, so the hidden keys at either end do not change the sum.
  */
 VECTOR_INLINE float exponentiate_row(float *scores, int64_t vectors, float maximum)
 {

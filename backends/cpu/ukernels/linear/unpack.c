@@ -139,7 +139,8 @@ VECTOR_INLINE vf32 six_bits_of(const struct encoding *encoding, const char *bloc
 			 (first >> 2 & 48));
 }
 
-/* Unpacks the scales of SLICE_UNIT elements: from `element` of the block, and `first` of the slice.
+/*
+ * Unpacks the scales of SLICE_UNIT elements: from `element` of the block, and `first` of the slice.
  */
 VECTOR_INLINE void unpack_scales(const struct encoding *encoding, struct slice *slice,
 				 const char *block, int row, unsigned element, unsigned first,

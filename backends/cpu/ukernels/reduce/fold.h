@@ -49,7 +49,8 @@ typedef void accumulate_kernel(char *chains, const struct fold_rows *rows, bool 
 struct fold_kernels {
 	fold_kernel *fold[FOLD_MAX + 1][DTYPE_COUNT];
 	accumulate_kernel *accumulate[FOLD_MAX + 1][DTYPE_COUNT];
-	/* These sum rows of a half type in f32, and `bytes` counts the chains'. Either may be NULL.
+	/*
+	 * These sum rows of a half type in f32, and `bytes` counts the chains'. Either may be NULL.
 	 */
 	accumulate_kernel *accumulate_halves[DTYPE_COUNT];
 	find_kernel *find[DTYPE_COUNT];

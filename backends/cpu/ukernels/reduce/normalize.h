@@ -48,7 +48,8 @@ struct batch_gradients {
 	int64_t total; /* the elements of a channel in the whole batch */
 	const char *in, *grad;
 	char *out;
-	/* These have an element for each channel of the part. `gain` is `scale` times the weight.
+	/*
+	 * These have an element for each channel of the part. `gain` is `scale` times the weight.
 	 */
 	const char *mean, *scale, *gain;
 	char *weight_grad, *bias_grad;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* The gradients of softmax and the norms, for the type of normalize_typed.h, which includes this.
+/*
+ * The gradients of softmax and the norms, for the type of normalize_typed.h, which includes this.
  */
 
 struct TYPED(line) {
@@ -7,7 +8,8 @@ struct TYPED(line) {
 	SCALAR *weight_grad, *bias_grad;
 	SCALAR centre, scale;
 	SCALAR gain; /* the last factor of a norm's gradient */
-	/* The next line's elements and gradient are fetched from these while this one is written.
+	/*
+	 * The next line's elements and gradient are fetched from these while this one is written.
 	 */
 	const SCALAR *next_x, *next_grad;
 };

@@ -15,13 +15,16 @@
 struct keyed {
 	const char *elements;
 	int size;
-	/* For a float, these are the mask of all bits but the sign, and two magnitudes. Otherwise
-	 * 0. */
+	/*
+	 * For a float, these are the mask of all bits but the sign, and two magnitudes. Otherwise
+	 * 0.
+	 */
 	int64_t magnitude, infinity, nan;
 	int64_t flip; /* the bits of each key that are inverted */
 };
 
-/* The elements at `count` positions: those in the list, or if that is NULL, those from `first` on.
+/*
+ * The elements at `count` positions: those in the list, or if that is NULL, those from `first` on.
  */
 struct selection {
 	const int64_t *positions;
