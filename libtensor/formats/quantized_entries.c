@@ -135,6 +135,16 @@ static lt_status join_parts(lt_dict *dict, const char *name, const lt_tensor *va
 				    .axis = (int)max64(min64(numbers[2], LT_MAX_RANK), 0))));
 }
 
+/* Parts that do not fit together are a fault of the file, and not of the caller's arguments. */
+static lt_status as_format_error(const char *op)
+{
+	lt_status status = failed();
+
+	if (status == LT_ERR_ARGUMENT || status == LT_ERR_SHAPE || status == LT_ERR_INDEX)
+		return fail(LT_ERR_FORMAT, op, "%s", lt_last_error()->text);
+	return status;
+}
+
 lt_status join_quantized_entries(const char *op, lt_dict *dict)
 {
 	bool has_quantized = false;
@@ -145,7 +155,8 @@ lt_status join_quantized_entries(const char *op, lt_dict *dict)
 		if (!is_reserved(name))
 			continue;
 		name += strlen(PREFIX);
-		TRY(run_step(op, join_parts, dict, name, lt_dict_get(dict, name)));
+		if (run_step(op, join_parts, dict, name, lt_dict_get(dict, name)))
+			return as_format_error(op);
 		has_quantized = true;
 	}
 	if (has_quantized)

@@ -90,3 +90,30 @@ def test_files_pickles_and_copies_keep_the_encoding(tmp_path, name, options, pac
 def test_a_packed_plain_weight_survives_a_pickle():
     weight = lt.pack(lt.ones((3, 5), dtype=lt.bfloat16))
     assert "encoding='bf16', packed=True" in repr(pickle.loads(pickle.dumps(weight)))
+
+
+@pytest.mark.parametrize(
+    ("key", "description", "cause"),
+    [
+        ("w", "Q4_0 32 0", "does not describe an encoding"),
+        ("w", "Q3_K 32 0 0", "not one of"),
+        ("w", "Q4_0 64 0 0", "needs"),
+        ("w", f"Q4_0 {2**70} 0 0", "elements|large"),
+        ("w", "affine_u8 18 0 0", "scale"),
+        ("other", "Q4_0 32 0 0", "other"),
+    ],
+)
+def test_a_wrong_description_in_a_file_is_named(tmp_path, key, description, cause):
+    writer = pytest.importorskip("safetensors.numpy")
+    path, metadata = tmp_path / "w.safetensors", {f"__encoding__.{key}": description}
+    writer.save_file({"w": np.zeros((1, 18), np.uint8)}, path, metadata)
+    with pytest.raises(ValueError, match=cause):
+        lt.load(path)
+
+
+def test_reserved_names_and_npy_files_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="reserved"):
+        lt.save(tmp_path / "w.safetensors", {"__encoding__.w": lt.ones(1)})
+    with pytest.raises(TypeError, match="quantized"):
+        lt.save(tmp_path / "w.npy", lt.encode(lt.ones(32), "Q8_0"))
+    assert not list(tmp_path.iterdir())

@@ -38,6 +38,14 @@ ARRAYS = {dtype: extremes(dtype) for dtype in NUMPY_DTYPES.split()}
 ARRAYS |= {"scalar": np.array(2.5), "empty": np.zeros((0, 3), "int8")}
 BFLOAT16 = [1.5, -(2.0**127), 2.0**-133]
 
+# Each of these encodings holds the numbers exactly.
+STEPS = np.tile(np.arange(-8, 8, dtype="float32"), (2, 2)) / 4
+QUANTIZED = {
+    "Q4_0": lambda x: lt.encode(x, "Q4_0"),
+    "affine_u4": lambda x: lt.encode(x, "affine_u4", block=16),
+    "affine_i8": lambda x: lt.quantize(x, lt.full((32,), 0.125), 3, axis=1),
+}
+
 
 def assert_holds(tensor, array):
     found = np.asarray(tensor)
@@ -110,6 +118,14 @@ def test_a_state_from_after_the_first_release_has_its_algorithm_and_settings(fol
         lt.optim.AdamW(leaves).load_state_dict(saved, prefix="optimizer.")
 
 
+@pytest.mark.parametrize("folder", sorted(SAVED.glob("*"))[1:], ids=lambda path: path.name)
+def test_quantized_tensors_from_after_the_first_release_keep_their_numbers(folder):
+    tensors = lt.load(folder / "quantized.safetensors")
+    assert [lt.encoding_of(x) for x in tensors.values()] == list(tensors) == list(QUANTIZED)
+    for x in tensors.values():
+        assert x.dequantize().tolist() == STEPS.tolist()
+
+
 def main_job(*arguments):
     return subprocess.check_output([MAIN_JOB, "--epochs", "0", *arguments], text=True)
 
@@ -141,6 +157,8 @@ if __name__ == "__main__":
     lt.save(folder / "tensors.safetensors", tensors, metadata=METADATA)
     for name, array in ARRAYS.items():
         lt.save(folder / f"{name}.npy", array)
+    quantized = {name: encode(lt.asarray(STEPS)) for name, encode in QUANTIZED.items()}
+    lt.save(folder / "quantized.safetensors", quantized)
     for name in OPTIMIZERS:
         lt.save(folder / f"{name}.safetensors", train(name, 3))
     with tempfile.TemporaryDirectory() as scratch:

@@ -51,6 +51,14 @@ static void pack(const struct device *device, void *copy, const void *plan)
 		 &(struct packing){ plan, { copy, panel_stride(plan) } });
 }
 
+/* Returns false if a copy would be far larger than the storage: b is broadcast, or very narrow. */
+static bool is_compact(const struct gemm_plan *plan, const struct storage *storage)
+{
+	int64_t row_bytes = panel_count(plan) * plan->kernel->tile_columns * plan->size;
+
+	return plan->depth <= max64(2 * (int64_t)storage->bytes, MiB) / row_bytes;
+}
+
 lt_status find_frozen_panels(const struct device *device, const struct gemm_plan *plan,
 			     struct storage *storage, struct frozen_panels *panels)
 {
@@ -59,10 +67,8 @@ lt_status find_frozen_panels(const struct device *device, const struct gemm_plan
 	void *copy;
 
 	panels->data = NULL;
-	/* A broadcast b is not cached, since its copy could be far larger than its storage. */
 	if (plan->method != GEMM_PACKED || plan->b.batch.count != 1 || !plan->depth ||
-	    !storage_is_frozen(storage) ||
-	    plan->depth > (int64_t)storage->bytes / plan->size / plan->columns)
+	    !storage_is_frozen(storage) || !is_compact(plan, storage))
 		return LT_OK;
 	*word++ = (intptr_t)plan->kernel;
 	*word++ = (intptr_t)plan->b.data;

@@ -296,3 +296,13 @@ TEST(a_packed_weight_costs_its_own_bytes_once)
 		assert_in_range(bytes_held() - before, bytes, 2 * bytes - 1);
 	}
 }
+
+TEST(a_narrow_frozen_weight_is_not_kept_as_whole_panels)
+{
+	const int64_t in = 1 << 20;
+	lt_tensor *weight = frozen(lt_ones(LT_SHAPE(1, in), LT_F32, ON_HOST));
+	uint64_t before = stats_of("cpu").used_bytes;
+
+	assert_values(lt_linear(weight, weight, LT_NONE), (double)in);
+	assert_in_range(stats_of("cpu").used_bytes - before, 0, in * sizeof(float));
+}
