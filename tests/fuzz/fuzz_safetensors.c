@@ -24,6 +24,8 @@ static bool sum_tensors(const lt_dict *dict, uint64_t *sum)
 			lt_error_clear();
 			return false;
 		}
+		if (lt_is_quantized(tensor))
+			tensor = lt_quantized_values(tensor);
 		REQUIRE(lt_is_contiguous(tensor));
 		*sum += sum_of(lt_data(tensor), lt_nbytes(tensor));
 	}

@@ -206,7 +206,8 @@ static lt_status by_columns(const struct device *device, const struct command *c
 	return status;
 }
 
-/* Where each channel has long runs, one task takes it through both passes while it is in the cache.
+/*
+ * Where each channel has long runs, one task takes it through both passes while it is in the cache.
  */
 lt_status cpu_batch_norm_grad(const struct device *device, const struct command *command)
 {

@@ -30,6 +30,13 @@ enum dot {
 #define KEEP_IN_REGISTER(vector) (void)(vector)
 #endif
 
+/* Clang 14 does not know the extension by name. Its `.arch` lasts for one statement only. */
+#ifdef __clang__
+#define ALLOW_SDOT ".arch armv8.2-a+dotprod"
+#else
+#define ALLOW_SDOT ".arch_extension dotprod"
+#endif
+
 /* Multiplies 16-bit integers, and adds the two products in each lane. */
 VECTOR_INLINE vi32 dot_pairs(vi16 a, vi16 b)
 {
@@ -54,7 +61,7 @@ VECTOR_INLINE vi32 dot_direct(vi32 sums, vu32 codes, vu32 values)
 	__asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(codes), "x"(values));
 #elif defined(VECTOR_NEON)
 	/* SDOT takes signed codes, so it is given q - 128. */
-	__asm__(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+	__asm__(ALLOW_SDOT "\n\tsdot %0.4s, %1.16b, %2.16b"
 		: "+w"(sums)
 		: "w"(codes ^ 0x80808080), "w"(values));
 #endif

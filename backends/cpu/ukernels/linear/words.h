@@ -31,18 +31,18 @@ VECTOR_INLINE int tile_height(int64_t rows_left)
  * Runs `statement` for each tile, with `rows` advanced to the tile's first row, `height` a
  * constant, and `first` the first of the strip's rows that the tile takes.
  */
-#define FOR_EACH_TILE(rows, height, first, statement)                                   \
-	for (int next_; (rows).count; (rows).count -= next_,                            \
-				      (rows).left += next_ * (rows).left_stride,        \
-				      (rows).sums += (int64_t)next_ * WORD_ROW) {       \
-		next_ = tile_height((rows).count);                                      \
-		UNROLLED                                                                \
-		for (int height = TILE_ROWS; (height) > 0; (height)--) {                \
-			NOT_UNROLLED                                                    \
-			for (int first = 0; (height) == next_ && (first) < PACKED_ROWS; \
-			     (first) += tile_vectors(height) * WIDTH)                   \
-				statement;                                              \
-		}                                                                       \
+#define FOR_EACH_TILE(rows, height, first, statement)                                        \
+	for (int next_; (rows).count; (rows).count -= next_,                                 \
+				      (rows).left += next_ * (rows).left_stride,             \
+				      (rows).sums += (int64_t)next_ * WORD_ROW) {            \
+		next_ = tile_height((rows).count);                                           \
+		UNROLLED                                                                     \
+		for (int height = TILE_ROWS; (height) > 0; (height)--) {                     \
+			NOT_UNROLLED                                                         \
+			for (int first = (height) == next_ ? 0 : PACKED_ROWS;                \
+			     (first) < PACKED_ROWS; (first) += tile_vectors(height) * WIDTH) \
+				statement;                                                   \
+		}                                                                            \
 	}
 
 /* Spreads a read_ahead over the turns of a loop. */

@@ -6,6 +6,7 @@
 #include "cpu/ukernels/reduce/fold.h"
 
 #include "core/util.h"
+#include "cpu/ukernels/halves.h"
 #include "cpu/ukernels/lanes.h"
 #include "cpu/ukernels/map/formulas.h"
 
@@ -21,7 +22,7 @@ struct reducer {
 	 */
 	vu8 (*start)(vu8 first);
 	/* This is NULL, or makes a vector from half as many bytes. Only accumulate() uses it. */
-	vu8 (*widen)(const char *halves);
+	vu8 (*widen)(const char *from);
 	bool is_associative; /* this is false for floats' sums and products, which round */
 };
 
@@ -301,11 +302,9 @@ FOR_INTEGER(DEFINE_FOLD, maximum, a, true)
 FOR_FLOAT(DEFINE_FOLD, least, a, true)
 FOR_FLOAT(DEFINE_FOLD, greatest, a, true)
 
-typedef uint16_t half_vector __attribute__((vector_size(VECTOR_BYTES / 2), aligned(2), may_alias));
-
-static inline vu8 widen_bf16(const char *halves)
+static inline vu8 widen_bf16(const char *from)
 {
-	return (vu8)(__builtin_convertvector(*(const half_vector *)halves, vu32) << 16);
+	return (vu8)(load_extended(from) << 16);
 }
 
 static __attribute__((flatten)) void accumulate_bf16(char *chains, const struct fold_rows *rows,
@@ -316,13 +315,9 @@ static __attribute__((flatten)) void accumulate_bf16(char *chains, const struct 
 }
 
 #if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
-static inline vu8 widen_f16(const char *halves)
+static inline vu8 widen_f16(const char *from)
 {
-#ifdef VECTOR_AVX512
-	return (vu8)_mm512_cvtph_ps((__m256i) * (const half_vector *)halves);
-#else
-	return (vu8)_mm256_cvtph_ps((__m128i) * (const half_vector *)halves);
-#endif
+	return (vu8)load_f16(from);
 }
 
 static __attribute__((flatten)) void accumulate_f16(char *chains, const struct fold_rows *rows,
