@@ -95,4 +95,6 @@ test-deep:
 		--once $(call built_for,asan,$(ISA_FREE_TESTS)) \
 		$(call built_for,tsan,$(filter-out $(SWEEPS),$(C_TESTS)))
 
+# A test that has moved to another folder is still listed under its old path, until it is rebuilt.
+tests/%.c: ;
 -include $(wildcard $(BUILD)/tests/*.d)

@@ -75,7 +75,7 @@ static inline lt_status failed(void)
 /*
  * These return true, with an error, for an argument that is NULL or LT_NONE. For NULL, an error
  * that is already recorded is kept. INVALID_ARG() also refuses a quantized tensor, so that no
- * function reads one as plain i8 by oversight; the few that accept one use INVALID_HANDLE().
+ * function reads one as plain data by oversight; the few that accept one use INVALID_HANDLE().
  */
 #define INVALID_ARG(op, argument) invalid_arg(op, #argument, argument)
 #define INVALID_HANDLE(op, argument) invalid_pointer(op, #argument, argument)

@@ -50,7 +50,7 @@ static lt_status add_parts(lt_dict *dict, const char *name, const lt_tensor *x, 
 	const struct quantization *parts = quantization_of(x);
 	char description[96];
 
-	TRY(lt_dict_set(dict, name, x->quantized ? lt_quantized_values(x) : x));
+	TRY(lt_dict_set(dict, name, x));
 	if (!x->quantized || encodings[parts->encoding].scaling == SCALING_NONE)
 		return LT_OK;
 	snprintf(description, sizeof(description), "%s %" PRId64 " %" PRId64 " %d",

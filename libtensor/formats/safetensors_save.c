@@ -17,6 +17,7 @@
 #include "formats/file_op.h"
 #include "formats/quantized_entries.h"
 #include "formats/safetensors.h"
+#include "ops/encoding/parts.h"
 
 #define MAX_WIDTH 8
 /* A tensor adds these values, and its extents: an object, three members and two offsets. */
@@ -33,9 +34,24 @@ static const lt_tensor *tensor_at(const lt_dict *dict, size_t position)
 	return lt_dict_get(dict, lt_dict_name(dict, position));
 }
 
+/* A quantized tensor is stored as its unpacked values. */
+static lt_shape stored_shape(const lt_tensor *x)
+{
+	if (!x->quantized)
+		return x->view->shape;
+	return values_shape(&encodings[quantization_of(x)->encoding], &x->view->shape);
+}
+
 static int width_of(const lt_tensor *x)
 {
 	return dtypes[lt_dtype_of(x)].size;
+}
+
+static int64_t stored_bytes(const lt_tensor *x)
+{
+	lt_shape shape = stored_shape(x);
+
+	return shape_numel(&shape) * width_of(x);
 }
 
 /*
@@ -67,11 +83,11 @@ static lt_status plan(const char *op, const lt_dict *dict, struct layout *layout
 	for (size_t i = 0; i < lt_dict_count(dict); i++) {
 		const lt_tensor *x = tensor_at(dict, i);
 
-		if (lt_nbytes(x) > INT64_MAX / 2 - layout->bytes)
+		if (stored_bytes(x) > INT64_MAX / 2 - layout->bytes)
 			return fail(LT_ERR_LIMIT, op, "the tensors are past the limit of 4 EiB");
-		layout->bytes += lt_nbytes(x);
+		layout->bytes += stored_bytes(x);
 		for (int narrower = 1; narrower < width_of(x); narrower++)
-			layout->starts[narrower] += lt_nbytes(x);
+			layout->starts[narrower] += stored_bytes(x);
 	}
 	return LT_OK;
 }
@@ -109,8 +125,8 @@ static json_t *list_of(const int64_t *numbers, int count)
 
 static json_t *describe_tensor(const lt_tensor *x, int64_t begin)
 {
-	int64_t offsets[] = { begin, begin + lt_nbytes(x) };
-	lt_shape shape = lt_shape_of(x);
+	int64_t offsets[] = { begin, begin + stored_bytes(x) };
+	lt_shape shape = stored_shape(x);
 
 	return json_pack("{s:s, s:o, s:o}", "dtype", safetensors_dtype_names[lt_dtype_of(x)],
 			 "shape", list_of(shape.dims, shape.ndim), "data_offsets",
@@ -130,7 +146,7 @@ static json_t *describe(const lt_dict *dict, struct layout layout)
 
 		error = json_object_set_new(header, lt_dict_name(dict, i),
 					    describe_tensor(x, *next));
-		*next += lt_nbytes(x);
+		*next += stored_bytes(x);
 	}
 	if (!error)
 		return header;
@@ -160,13 +176,24 @@ static char *make_preamble(const lt_dict *dict, const struct layout *layout, siz
 	return preamble;
 }
 
+/* Packed weights are unpacked one at a time, so that a save never holds a model twice. */
+static lt_status write_tensor(struct atomic_file *file, const lt_tensor *x)
+{
+	lt_scope scope = lt_scope_open();
+	const lt_tensor *values = x->quantized ? lt_quantized_values(x) : x;
+	lt_status status = values ? write_elements(file, values) : failed();
+
+	lt_scope_close(scope);
+	return status;
+}
+
 static lt_status write_data(struct atomic_file *file, const lt_dict *dict)
 {
 	for (int width = MAX_WIDTH; width; width /= 2) {
 		for (size_t i = 0; i < lt_dict_count(dict); i++) {
 			const lt_tensor *x = tensor_at(dict, i);
 
-			if (width_of(x) != width || !write_elements(file, x))
+			if (width_of(x) != width || !write_tensor(file, x))
 				continue;
 			/* A failed write names the file already. */
 			return lt_error_errno() ?
@@ -193,7 +220,7 @@ static lt_status write_file(const char *op, const char *path, const lt_dict *dic
 	return atomic_file_close(&file, status);
 }
 
-static lt_status save_plain(const char *op, const char *path, const lt_dict *dict)
+static lt_status save_entries(const char *op, const char *path, const lt_dict *dict)
 {
 	struct layout layout = { 0 };
 	size_t preamble_bytes;
@@ -220,7 +247,7 @@ lt_status lt_save_safetensors(const char *path, const lt_dict *dict)
 		return failed();
 	name_file_op(&op, "save_safetensors", path);
 	status = split_quantized_entries(op.text, dict, &plain) ?:
-			 save_plain(op.text, path, plain ?: dict);
+			 save_entries(op.text, path, plain ?: dict);
 	lt_dict_free(plain);
 	return status;
 }

@@ -126,7 +126,7 @@ def as_called(parts: Parts) -> Parts:
     parameters = {*positional, spread or ""}
     # A private row has its Python function's names. An elementwise op's row is shared, and calls
     # its first operand `a` or `x`, which the function may call otherwise.
-    first = [name for name in positional[:1] if name != "self"]
+    first = [name for name in positional[:1] if name not in ("self", "path")]
     names = {name: own for name in ("a", "x") if name not in parameters for own in first}
     return parts.called_as(next(names_of(outermost)), parameters, names)
 

@@ -212,3 +212,15 @@ def test_rotary_embedding_multiplies_complex_numbers(interleaved, pairs):
     found = lt.nn.rotary_embedding(x, cos, sin, positions, interleaved=interleaved)
     picked = lt.nn.rotary_embedding(x, cos[positions], sin[positions], interleaved=interleaved)
     assert_all_close([found, picked], [expected] * 2)
+
+
+def test_many_threads_do_not_store_all_the_scores(run_python, monkeypatch):
+    monkeypatch.setenv("LT_NUM_THREADS", "16")
+    program = """
+        import libtensor as lt
+        lt.use_device("cpu")
+        query, key = lt.ones((1, 8, 256, 32)), lt.ones((1, 1, 8192, 32))
+        lt.nn.scaled_dot_product_attention(query, key, key, enable_gqa=True)
+        print(lt.memory_stats().peak_used_bytes)
+    """
+    assert int(run_python(program)) < 8 << 20

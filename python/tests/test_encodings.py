@@ -114,6 +114,17 @@ def test_a_wrong_description_in_a_file_is_named(tmp_path, key, description, caus
 def test_reserved_names_and_npy_files_are_refused(tmp_path):
     with pytest.raises(ValueError, match="reserved"):
         lt.save(tmp_path / "w.safetensors", {"__encoding__.w": lt.ones(1)})
-    with pytest.raises(TypeError, match="quantized"):
+    with pytest.raises(TypeError, match="`x` is quantized"):
         lt.save(tmp_path / "w.npy", lt.encode(lt.ones(32), "Q8_0"))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_save_unpacks_one_weight_at_a_time(run_python, tmp_path):
+    program = f"""
+        import libtensor as lt
+        lt.use_device("cpu")
+        weights = {{str(i): lt.pack(lt.ones((512, 512))) for i in range(16)}}
+        lt.save({str(tmp_path / "w.safetensors")!r}, weights)
+        print(lt.memory_stats().peak_used_bytes)
+    """
+    assert int(run_python(program)) < 20 << 20

@@ -214,3 +214,10 @@ def test_quantization(axis):
         lambda x, bias: F.linear(x, expected.dequantize(), bias),
         [x, bias],
     )
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (2, 3, 0)])
+def test_an_empty_batch_gives_the_weight_of_batch_norm_no_gradient(shape):
+    weight, x = lt.ones(3).requires_grad_(), lt.zeros(shape).requires_grad_()
+    lt.nn.batch_norm(x, None, None, weight, None, True).sum().backward()
+    assert weight.grad.tolist() == [0, 0, 0]

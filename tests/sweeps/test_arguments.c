@@ -263,6 +263,17 @@ static void try_unusable_tensors(void)
 	}
 }
 
+/* A packed matrix has the shape and the dtype of a plain one, but not its order in memory. */
+static void try_packed(void)
+{
+	lt_tensor **x = start_tensor("packed", 0);
+	bool can_pack = lt_ndim(*x) == 2 && lt_dtype_of(*x) == LT_F32 && !lt_is_capturing();
+
+	if (can_pack)
+		*x = lt_pack(*x);
+	finish(can_pack ? BAD : DOUBTFUL);
+}
+
 static void try_tensors(void)
 {
 	static const int ranks[] = { 0, 1, 2, 3, 4, 5, LT_MAX_RANK };
@@ -270,6 +281,7 @@ static void try_tensors(void)
 
 	try_null();
 	try_unusable_tensors();
+	try_packed();
 	if (spoilt_parameter()->kind == TENSORS) {
 		*start_tensor("with NULL at %d", 1) = NULL;
 		finish(BAD);

@@ -32,6 +32,7 @@ struct forward {
 	const struct attention_job *job;
 	struct query_tile *tiles;
 	int64_t tile_count, tile_rows, blocks;
+	int64_t key_lists; /* how many separate lists of keys the tiles read */
 	char *workspaces;
 	size_t workspace_bytes;
 
@@ -370,6 +371,7 @@ static void cut_into_tiles(struct forward *pass, int64_t most_rows)
 		step = round_up(ceil_div(rows, ceil_div(rows, most_rows)), STRIP_ROWS);
 		count = ceil_div(rows, step);
 		pass->tile_rows = max64(pass->tile_rows, min64(step, rows));
+		pass->key_lists += job->key_heads;
 		/* Causality gives the last rows the most work, so those go first. */
 		for (int64_t head = 0; head < job->key_heads; head++)
 			for (int64_t first = (count - 1) * step; first >= 0; first -= step)
@@ -388,6 +390,19 @@ static void lay_out_pass(struct forward *pass, struct scratch *scratch)
 					pass->job->value_width);
 }
 
+/*
+ * Splitting stores a row for each query and block. With no more queries than a block has keys, that
+ * takes at most the room of the values in f32.
+ */
+static bool should_split_keys(const struct forward *pass)
+{
+	int64_t threads = pass->job->threads;
+
+	return threads > 1 && pass->tile_count < TASKS_PER_THREAD * threads &&
+	       pass->tile_rows <= 2 * STRIP_ROWS &&
+	       pass->tile_count * pass->tile_rows <= pass->key_lists * KEY_BLOCK;
+}
+
 static lt_status run_tiles(struct forward *pass)
 {
 	const struct attention_job *job = pass->job;
@@ -396,8 +411,7 @@ static lt_status run_tiles(struct forward *pass)
 
 	lay_out(&space, pass, &one);
 	pass->workspace_bytes = one.bytes;
-	if (job->threads > 1 && pass->tile_count < TASKS_PER_THREAD * job->threads &&
-	    pass->tile_rows <= 2 * STRIP_ROWS)
+	if (should_split_keys(pass))
 		pass->parts = min64(pass->blocks, job->threads);
 	lay_out_pass(pass, &all);
 	all.base = pool_allocate(job->device->pool, all.bytes);

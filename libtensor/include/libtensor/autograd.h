@@ -50,7 +50,7 @@ LT_API lt_status lt_backward(const lt_tensor *loss);
 
 /*
  * Works like lt_backward() for a `result` of any shape, whose gradient is `grad`. LT_NONE stands
- * for the gradient 1 of a one-element result.
+ * for the gradient 1 of a one-element result. A hook must not write to `grad`.
  */
 LT_API lt_status lt_backward_from(const lt_tensor *result, const lt_tensor *grad,
 				  const lt_backward_options *options);

@@ -16,13 +16,13 @@ LT_API lt_tensor *lt_matmul(const lt_tensor *a, const lt_tensor *b);
 
 /*
  * Multiplies x [..., in] by the transpose of weight [out, in], and adds bias [out] unless it is
- * LT_NONE. If `x` is a float, the weight may be quantized; the result is then the same as with a
- * frozen lt_dequantize(weight). On cpu, a row of the result does not depend on the other rows of
- * `x` if the weight is frozen, quantized, f16 or bf16.
+ * LT_NONE. If `x` is a float, the weight may be quantized. The result is then that of a frozen
+ * lt_dequantize(weight), but has the dtype of `x` and `bias`. On cpu, a row of the result does not
+ * depend on the other rows of `x` if the weight is frozen, quantized, f16 or bf16.
  *
- * The CPU reads such a weight as it is stored, if its rows are dense. A call makes a temporary f32
- * copy of the weight if the tape records it, for f64, on other devices, and for an affine encoding
- * whose scale changes within 16 elements of a row.
+ * The CPU reads such a weight as it is stored, if its rows are dense. A temporary f32 copy of the
+ * weight is made in a backward pass, for f64, on other devices, and for an affine encoding whose
+ * scale changes within 16 elements of a row.
  */
 LT_API lt_tensor *lt_linear(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias);
 

@@ -257,7 +257,7 @@ static bool is_plain(const struct call *call)
 	for (int i = 0; i < call->arity; i++) {
 		const lt_tensor *x = call->operands[i];
 
-		if (!x || x == LT_NONE)
+		if (!x || x == LT_NONE || x->quantized)
 			return false;
 		if (!first)
 			first = x->view;

@@ -161,6 +161,8 @@ lt_status choose_parameters(const char *op, const lt_tensor *x, const lt_encodin
 	else
 		scale = lt_sub(lt_div(high, top), lt_div(low, top));
 	scale = lt_where(scale, lt_clamp_min(scale, lt_float(FLT_MIN)), lt_int(1));
+	TRY(check_none(op, lt_isinf(lt_mul(scale, lt_int(1 << code_bits(encoding)))),
+		       "`x` has values so large that their codes could stand for an infinity"));
 	if (!encoding->is_signed)
 		zero_point = lt_cast(lt_round(lt_div(lt_neg(low), scale)), LT_U8);
 	return zero_point ? affine_parameters(op, x, shape, scale, zero_point, axis, parts) :

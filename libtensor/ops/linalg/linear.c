@@ -12,6 +12,7 @@
 #include "ops/encoding/parts.h"
 #include "ops/linalg/matmul.h"
 #include "ops/shape/view.h"
+#include "tape/record.h"
 
 /* The functions that take a layer leave their temporaries in the scope. */
 struct layer {
@@ -184,6 +185,47 @@ static lt_tensor *float_layer(struct layer *layer)
 		layer->dtype);
 }
 
+/* The node saves the weight's parts, and these say how they fit together. */
+struct weight_form {
+	lt_shape shape;
+	struct quantization parts;
+};
+
+static void quantized_backward(struct node *node, const lt_tensor *grad)
+{
+	struct weight_form form = *(const struct weight_form *)node->arguments;
+	const lt_tensor *weight;
+
+	node->inputs[1].grad = lt_detach(grad);
+	if (!wants_gradient(node, 0))
+		return;
+	form.parts.values = (lt_tensor *)saved_tensor(node, 0);
+	form.parts.scale = (lt_tensor *)saved_tensor(node, 1);
+	form.parts.zero_point = (lt_tensor *)saved_tensor(node, 2);
+	weight = quantized_new(&form.shape, &form.parts);
+	node->inputs[0].grad = weight ? lt_matmul(grad, decoded("backward", weight, NULL)) : NULL;
+}
+
+static const struct gradient_rule quantized_rule = { quantized_backward };
+
+/* The tape keeps the weight encoded, so that training through a model needs no f32 copy of it. */
+static lt_tensor *quantized_layer(struct layer layer)
+{
+	const lt_tensor *x = layer.x, *bias = layer.bias;
+	const struct weight_form form = { layer.weight->view->shape,
+					  *quantization_of(layer.weight) };
+
+	if (!tape_follows((const lt_tensor *[]){ x, bias }, 2))
+		return float_layer(&layer);
+	layer.x = lt_detach(x);
+	layer.bias = bias == LT_NONE ? bias : lt_detach(bias);
+	return RECORD(layer.x && layer.bias ? float_layer(&layer) : NULL, layer.op, &quantized_rule,
+		      INPUTS(x, bias),
+		      SAVE({ form.parts.values, FOR_INPUT(0) }, { form.parts.scale, FOR_INPUT(0) },
+			   { form.parts.zero_point, FOR_INPUT(0) }),
+		      ARGUMENTS(&form));
+}
+
 static lt_tensor *linear(struct layer layer)
 {
 	const lt_tensor *weight = layer.weight;
@@ -192,8 +234,9 @@ static lt_tensor *linear(struct layer layer)
 	if (check_layer(&layer))
 		return NULL;
 	scope = op_scope_open(layer.op);
-	if (weight->quantized || layer.rounds_rows ||
-	    (is_half(weight->view->dtype) && is_float(layer.x->view->dtype)))
+	if (weight->quantized)
+		return lt_scope_return(scope, quantized_layer(layer));
+	if (layer.rounds_rows || (is_half(weight->view->dtype) && is_float(layer.x->view->dtype)))
 		return lt_scope_return(scope, float_layer(&layer));
 	return lt_scope_return(scope, plain_linear(layer.op, layer.x, weight, layer.bias,
 						   storage_is_frozen(weight->view->storage)));

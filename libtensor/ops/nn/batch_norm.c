@@ -119,9 +119,11 @@ static void batch_backward(struct node *node, const lt_tensor *grad)
 	if (!standard.x || !bias_grad)
 		return;
 	g = start_weighted(&map, grad, NULL);
-	weight_grad = lt_mul(map_fold(device_of(grad), FOLD_SUM, MUL(g, deviation(&map, &standard)),
-				      shape, standard.axes),
-			     standard.scale);
+	weight_grad = map_fold(device_of(grad), FOLD_SUM, MUL(g, deviation(&map, &standard)), shape,
+			       standard.axes);
+	/* An empty batch has a scale of NaN, and must leave the weight as it is. */
+	if (shape_numel(shape))
+		weight_grad = lt_mul(weight_grad, standard.scale);
 	node->inputs[1].grad = weight_grad;
 	if (wants_gradient(node, 0))
 		node->inputs[0].grad = batch_input_gradient(&standard, grad, saved_tensor(node, 1),

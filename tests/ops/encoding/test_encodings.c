@@ -141,6 +141,8 @@ TEST(bad_encodings_are_named)
 		       "blocks of its own");
 	assert_refused(lt_encode(lt_div(x, lt_int(0)), "Q8_0", NULL), LT_ERR_ARGUMENT, "infinity");
 	assert_refused(lt_encode(lt_mul(x, lt_float(1e30)), "Q8_0", NULL), LT_ERR_ARGUMENT, "f16");
+	assert_refused(lt_encode(TENSOR(LT_F32, LT_SHAPE(2), FLT_MAX, -FLT_MAX), "affine_u8", NULL),
+		       LT_ERR_ARGUMENT, "so large");
 	assert_refused(lt_encoded_from(bytes, LT_SHAPE(2, 96), "Q8_0", LT_NONE, LT_NONE, NULL),
 		       LT_ERR_SHAPE, "needs [2, 102]");
 	assert_refused(lt_quantized_scale(lt_encode(x, "Q8_0", NULL)), LT_ERR_DTYPE,

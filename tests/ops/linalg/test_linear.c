@@ -174,6 +174,30 @@ TEST(gradients_pass_the_rounding)
 	assert_same(lt_grad(x), lt_dequantize(weight));
 }
 
+TEST(gradients_are_those_of_the_numbers_and_the_tape_keeps_no_copy)
+{
+	FOR_ROUNDS(round, 4) {
+		lt_tensor *numbers = lt_round(random_tensor(LT_SHAPE(96, 200), LT_F32));
+		lt_tensor *weight = round % 2 ? lt_quantize(numbers, lt_float(0.5), lt_int(3), 0) :
+						lt_cast(numbers, LT_BF16);
+		lt_tensor *x = as_leaf(
+			random_tensor(round < 2 ? LT_SHAPE(200) : LT_SHAPE(2, 1, 200), LT_F32));
+		lt_tensor *bias = as_leaf(random_tensor(LT_SHAPE(96), LT_F32)), *y, *grad, *rows;
+		uint64_t before;
+
+		weight = round == 1 ? weight : lt_pack(weight);
+		before = stats_of(tested_device()).used_bytes;
+		y = lt_linear(x, weight, bias);
+		assert_in_range(stats_of(tested_device()).used_bytes - before, 0,
+				lt_nbytes(numbers) / 2);
+		grad = lt_round(random_tensor(lt_shape_of(y), LT_F32));
+		rows = lt_reshape(grad, LT_SHAPE(-1, 96));
+		assert_ok(lt_backward_from(y, grad, NULL));
+		assert_same(lt_grad(x), lt_matmul(grad, numbers));
+		assert_same(lt_grad(bias), lt_sum(rows, LT_AXES(0), false));
+	}
+}
+
 static void assert_rows_ignore_their_batch(const lt_tensor *weight, lt_dtype dtype,
 					   lt_rounding rounding)
 {
