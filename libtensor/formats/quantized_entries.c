@@ -72,11 +72,11 @@ static lt_status check_unreserved(const char *op, const char *name)
 	return LT_OK;
 }
 
-lt_status split_quantized_entries(const char *op, const lt_dict *dict, lt_dict **plain)
+lt_status split_quantized_entries(const char *op, const lt_dict *dict, lt_dict **split)
 {
 	bool has_quantized = false;
 
-	*plain = NULL;
+	*split = NULL;
 	for (size_t i = 0; i < lt_dict_metadata_count(dict); i++)
 		TRY(check_unreserved(op, lt_dict_metadata_key(dict, i)));
 	for (size_t i = 0; i < lt_dict_count(dict); i++) {
@@ -89,20 +89,20 @@ lt_status split_quantized_entries(const char *op, const lt_dict *dict, lt_dict *
 	}
 	if (!has_quantized)
 		return LT_OK;
-	*plain = lt_dict_new();
-	for (size_t i = 0; *plain && i < lt_dict_metadata_count(dict); i++) {
+	*split = lt_dict_new();
+	for (size_t i = 0; *split && i < lt_dict_metadata_count(dict); i++) {
 		const char *key = lt_dict_metadata_key(dict, i);
 
-		if (lt_dict_set_metadata_bytes(*plain, key, lt_dict_metadata(dict, key),
+		if (lt_dict_set_metadata_bytes(*split, key, lt_dict_metadata(dict, key),
 					       lt_dict_metadata_length(dict, key)))
 			return rename_error(op);
 	}
-	for (size_t i = 0; *plain && i < lt_dict_count(dict); i++) {
+	for (size_t i = 0; *split && i < lt_dict_count(dict); i++) {
 		const char *name = lt_dict_name(dict, i);
 
-		TRY(run_step(op, add_parts, *plain, name, lt_dict_get(dict, name)));
+		TRY(run_step(op, add_parts, *split, name, lt_dict_get(dict, name)));
 	}
-	return *plain ? LT_OK : rename_error(op);
+	return *split ? LT_OK : rename_error(op);
 }
 
 static const lt_tensor *part_named(const lt_dict *dict, const char *name)

@@ -241,13 +241,13 @@ lt_status lt_save_safetensors(const char *path, const lt_dict *dict)
 {
 	struct file_op op;
 	lt_status status;
-	lt_dict *plain;
+	lt_dict *split;
 
 	if (INVALID_ARG("save_safetensors", path) || INVALID_ARG("save_safetensors", dict))
 		return failed();
 	name_file_op(&op, "save_safetensors", path);
-	status = split_quantized_entries(op.text, dict, &plain) ?:
-			 save_entries(op.text, path, plain ?: dict);
-	lt_dict_free(plain);
+	status = split_quantized_entries(op.text, dict, &split) ?:
+			 save_entries(op.text, path, split ?: dict);
+	lt_dict_free(split);
 	return status;
 }

@@ -214,7 +214,7 @@ static void encode_with_offset(struct block *block)
 static void encode_symmetric_groups(struct block *block)
 {
 	int length = group_length(block->encoding), groups = block->encoding->elements / length;
-	float scales[MAX_GROUPS], d;
+	float scales[MAX_GROUPS] = { 0 }, d;
 
 	for (int g = 0; g < groups; g++)
 		scales[g] = search(block, g * length).scale;
