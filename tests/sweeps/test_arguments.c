@@ -45,6 +45,11 @@ static const struct {
 	{ "*", "timeout_ms", "*" },
 	/* The axis is ignored when one scale serves the whole tensor. */
 	{ "quantize|quantized_from|encoded_from", "axis", "*" },
+	/* These take a quantized tensor: as a weight, as a whole, or only to describe it. */
+	{ "linear*|embedding|pack", "weight", "packed" },
+	{ "to|to_device|clone|freeze|dict_set|keep|retain|release|scope_return", "*", "packed" },
+	{ "synchronize*|involves_stream|on_complete|clear_failure|graph_cache_*", "*", "packed" },
+	{ "is_*|*_of|*dim|numel|nbytes|*_tensor|strides|requires_grad|has_grad", "*", "packed" },
 	/* The parameter says how much room there is, and more does no harm. */
 	{ "to_string|copy_out", "size|count", "*" },
 	{ "wrap", "bytes", "2305843009213693952" },
