@@ -30,11 +30,13 @@ enum dot {
 #define KEEP_IN_REGISTER(vector) (void)(vector)
 #endif
 
-/* Clang 14 does not know the extension by name. Its `.arch` lasts for one statement only. */
-#ifdef __clang__
-#define ALLOW_SDOT ".arch armv8.2-a+dotprod"
+/* GNU as allows SDOT after a directive, and Clang 14 only in a function with an attribute. */
+#if defined(VECTOR_NEON) && defined(__clang__)
+#define ALLOW_SDOT ""
+#define MAY_USE_SDOT __attribute__((target("dotprod")))
 #else
 #define ALLOW_SDOT ".arch_extension dotprod"
+#define MAY_USE_SDOT
 #endif
 
 /* Multiplies 16-bit integers, and adds the two products in each lane. */
@@ -176,21 +178,21 @@ VECTOR_INLINE void tile(enum dot dot, const struct slice *slice, struct strip_ro
 	}
 }
 
-#define DEFINE_MULTIPLY(name, dot)                                                                 \
-	__attribute__((unused)) static void name(const struct slice *slice,                        \
-						 struct strip_rows rows, enum integer_total total, \
-						 struct read_ahead ahead)                          \
-	{                                                                                          \
-		struct prefetcher prefetcher =                                                     \
-			prefetcher_for(ahead, multiply_turns(slice, rows.count));                  \
-                                                                                                   \
-		FOR_EACH_TILE(rows, height, first,                                                 \
-			      tile(dot, slice, rows, total, first, &prefetcher, height,            \
-				   tile_vectors(height)));                                         \
+#define DEFINE_MULTIPLY(name, dot, ...)                                                      \
+	__attribute__((unused)) __VA_ARGS__ static void name(                                \
+		const struct slice *slice, struct strip_rows rows, enum integer_total total, \
+		struct read_ahead ahead)                                                     \
+	{                                                                                    \
+		struct prefetcher prefetcher =                                               \
+			prefetcher_for(ahead, multiply_turns(slice, rows.count));            \
+                                                                                             \
+		FOR_EACH_TILE(rows, height, first,                                           \
+			      tile(dot, slice, rows, total, first, &prefetcher, height,      \
+				   tile_vectors(height)));                                   \
 	}
 DEFINE_MULTIPLY(multiply_wide, DOT_WIDE)
 DEFINE_MULTIPLY(multiply_narrow, DOT_NARROW)
-DEFINE_MULTIPLY(multiply_direct, DOT_DIRECT)
+DEFINE_MULTIPLY(multiply_direct, DOT_DIRECT, MAY_USE_SDOT)
 
 /*
  * A 16-bit sum takes half of a group's products. It may wrap on the way, but must end in range, as
