@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "encodings.h"
+#include "sums.h"
 
 static bool is_on_cpu(void)
 {
@@ -149,8 +150,10 @@ TEST(rounded_rows_do_not_saturate)
 			lt_tensor *weight =
 				lt_encode(round & 2 ? lt_neg(ones) : ones, encoding->name, NULL);
 
-			assert_product(lt_linear_rounded(x, weight, LT_NONE, LT_ROUND_TO_I8), x,
-				       lt_dequantize(weight), LT_NONE);
+			/* Equal terms round the same way, so this takes the bound for any sum. */
+			assert_sums_close(lt_linear_rounded(x, weight, LT_NONE, LT_ROUND_TO_I8),
+					  lt_linear(on_reference(x), on_reference(weight), LT_NONE),
+					  256);
 		}
 	}
 }
