@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "cpu/gemm/gemm_plan.h"
+#include "cpu/linear/alone.h"
 #include "cpu/linear/layer.h"
 #include "cpu/map/tile.h"
 #include "cpu/runtime/commands.h"
@@ -277,35 +278,78 @@ static int64_t share_out(struct layer *layer, int threads)
 	return row_pieces * layer->strip_pieces;
 }
 
-lt_status cpu_linear(const struct device *device, const struct command *command)
+static int64_t batch_rows(const struct layer *layer)
+{
+	return min64(layer->command->out[0]->shape.dims[0],
+		     round_up(ceil_div(BATCH_ELEMENTS / SLICE_DEPTH, layer->slices),
+			      longest_piece(layer)));
+}
+
+/* Fills in the layer, and returns the bytes of scratch space that it needs. */
+static int64_t plan_layer(struct layer *layer, const struct device *device,
+			  const struct command *command, int threads)
 {
 	const lt_shape *shape = &command->out[0]->shape;
-	int64_t depth = command->in[0]->shape.dims[1], rows = shape->dims[0], batch, bytes;
+	int64_t depth = command->in[0]->shape.dims[1], batch;
+
+	*layer = (struct layer){ device,
+				 command,
+				 &encodings[command->linear.encoding],
+				 NULL,
+				 shape->dims[1],
+				 depth,
+				 ceil_div(shape->dims[1], PACKED_ROWS),
+				 ceil_div(depth, SLICE_DEPTH) };
+	choose_method(layer, shape->dims[0]);
+	batch = batch_rows(layer);
+	layer->worker_bytes = (int64_t)sizeof(struct weight_reader) + panel_bytes(layer) +
+			      (min64(batch, longest_piece(layer)) + 1) * sum_stride(layer);
+	return saturating_add(threads * layer->worker_bytes, left_bytes(layer, batch));
+}
+
+static void run_layer(struct layer *layer, int threads)
+{
+	int64_t rows = layer->command->out[0]->shape.dims[0], batch = batch_rows(layer), tasks;
+
+	for (; layer->first_row < rows; layer->first_row += batch) {
+		layer->rows = min64(batch, rows - layer->first_row);
+		prepare_left(layer, layer->scratch + threads * layer->worker_bytes);
+		tasks = share_out(layer, threads);
+		if (threads > 1)
+			team_run(layer->device->node, tasks, multiply_task, layer);
+		for (int64_t task = 0; threads == 1 && task < tasks; task++)
+			multiply_task(layer, task, 0);
+	}
+}
+
+int64_t linear_alone_bytes(const struct device *device, const struct command *command)
+{
+	struct layer layer;
+
+	return plan_layer(&layer, device, command, 1);
+}
+
+void linear_alone(const struct device *device, const struct command *command, char *scratch)
+{
+	struct layer layer;
+
+	plan_layer(&layer, device, command, 1);
+	layer.scratch = scratch;
+	run_layer(&layer, 1);
+}
+
+lt_status cpu_linear(const struct device *device, const struct command *command)
+{
 	int threads = team_size(device->node);
 	struct epilogue epilogue;
-	struct layer layer = { device,
-			       command,
-			       &encodings[command->linear.encoding],
-			       epilogue_of(&epilogue, command, 1),
-			       shape->dims[1],
-			       depth,
-			       ceil_div(shape->dims[1], PACKED_ROWS),
-			       ceil_div(depth, SLICE_DEPTH) };
+	struct layer layer;
+	int64_t bytes = plan_layer(&layer, device, command, threads);
 
-	choose_method(&layer, rows);
-	batch = min64(rows, round_up(ceil_div(BATCH_ELEMENTS / SLICE_DEPTH, layer.slices),
-				     longest_piece(&layer)));
-	layer.worker_bytes = (int64_t)sizeof(struct weight_reader) + panel_bytes(&layer) +
-			     (min64(batch, longest_piece(&layer)) + 1) * sum_stride(&layer);
-	bytes = saturating_add(threads * layer.worker_bytes, left_bytes(&layer, batch));
+	layer.epilogue = epilogue_of(&epilogue, command, 1);
 	layer.scratch = pool_allocate(device->pool, bytes);
 	if (!layer.scratch)
 		return failed();
-	for (; layer.first_row < rows; layer.first_row += batch) {
-		layer.rows = min64(batch, rows - layer.first_row);
-		prepare_left(&layer, layer.scratch + threads * layer.worker_bytes);
-		team_run(device->node, share_out(&layer, threads), multiply_task, &layer);
-	}
+	run_layer(&layer, threads);
 	pool_free(device->pool, layer.scratch, bytes);
 	return epilogue_finish(device, command, layer.epilogue);
 }
