@@ -52,6 +52,7 @@ enum command_kind {
 	 *   CONV_INPUT_GRAD   y's gradient, weight and, if given, bias [c]  ->  x's gradient
 	 *   CONV_WEIGHT_GRAD  y's gradient, x                               ->  weight's gradient
 	 * An image that comes out is dense with its channels last; a weight gradient is row-major.
+	 * The form that `is_typed` is optional, and takes other dtypes, as command/conv.h says.
 	 */
 	COMMAND_CONV,
 
@@ -200,6 +201,10 @@ struct command {
 			enum conv_pass pass;
 			struct window window;
 			int64_t groups;
+			bool is_typed;
+			/* An image's sums must not depend on the other images, as with a frozen
+			 * in[1]. */
+			bool has_fixed_order;
 		} conv;
 		struct {
 			enum pool_pass pass;
@@ -247,6 +252,7 @@ static inline bool is_shortcut(const struct command *command)
 	return command->kind == COMMAND_LINEAR || command->kind == COMMAND_ATTENTION ||
 	       command->kind == COMMAND_COMPRESS || command->kind == COMMAND_NORMALIZE_GRAD ||
 	       command->kind == COMMAND_BATCH_NORM_GRAD ||
+	       (command->kind == COMMAND_CONV && command->conv.is_typed) ||
 	       (command->kind == COMMAND_SORT && command->sort.gives_elements);
 }
 

@@ -29,6 +29,7 @@ __all__ = [
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "integer_conv",
     "max_pool1d",
     "max_pool1d_with_indices",
     "max_pool2d",
@@ -36,6 +37,7 @@ __all__ = [
     "max_pool2d_with_indices",
     "max_pool3d",
     "max_pool3d_with_indices",
+    "requantized_conv",
 ]
 
 Padding: TypeAlias = SupportsIndex | Sequence[Ints]
@@ -79,16 +81,10 @@ def _groups(groups: int) -> int:
     return groups
 
 
-def _conv(
-    rank: int,
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    stride: Ints,
-    padding: ConvPadding,
-    dilation: Ints,
-    groups: int,
-) -> Tensor:
+def _window(
+    rank: int, weight: Tensor, stride: Ints, padding: ConvPadding, dilation: Ints
+) -> tuple[Numbers, Numbers, Numbers, Numbers]:
+    """Returns the stride, the padding before and after, and the dilation."""
     kernel = _kernel_of(rank, weight)
     strides, steps = _numbers(rank, "stride", stride), _numbers(rank, "dilation", dilation)
     if isinstance(padding, str):
@@ -99,9 +95,21 @@ def _conv(
             step * max(taps - 1, 0) * is_same for step, taps in zip(steps, kernel, strict=True)
         ]
         padding = [(total // 2, total - total // 2) for total in totals]
-    return _core.conv_nd(
-        input, weight, bias, strides, *_ends(rank, padding), steps, _groups(groups)
-    )
+    return strides, *_ends(rank, padding), steps
+
+
+def _conv(
+    rank: int,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Ints,
+    padding: ConvPadding,
+    dilation: Ints,
+    groups: int,
+) -> Tensor:
+    window = _window(rank, weight, stride, padding, dilation)
+    return _core.conv_nd(input, weight, bias, *window, _groups(groups))
 
 
 def _conv_transpose(
@@ -161,6 +169,57 @@ def conv3d(
 ) -> Tensor:
     """Convolves [batch, channels, d, h, w] with a weight [out, channels / groups, d, h, w]."""
     return _conv(3, input, weight, bias, stride, padding, dilation, groups)
+
+
+def _rank_of(weight: Tensor) -> int:
+    """A weight that no rank suits gets the nearest, and _kernel_of() then refuses it."""
+    return min(max(weight.ndim - 2, 1), 3) if isinstance(weight, Tensor) else 1
+
+
+def integer_conv(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: ConvPadding = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+    *,
+    input_zero_point: Tensor | int | None = None,
+    weight_zero_point: Tensor | int | None = None,
+) -> Tensor:
+    """
+    Convolves int8 or uint8 operands, less their zero points, and adds an int32 bias.
+
+    The weight gives the rank, from 1 to 3. The result is int32, and exact modulo 2^32.
+    """
+    window = _window(_rank_of(weight), weight, stride, padding, dilation)
+    zero_points = input_zero_point, weight_zero_point
+    return _core.integer_conv_nd(input, weight, bias, *zero_points, *window, _groups(groups))
+
+
+def requantized_conv(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: ConvPadding = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+    *,
+    scale: Tensor | float,
+    zero_point: Tensor | int | None = None,
+    input_zero_point: Tensor | int | None = None,
+    weight_zero_point: Tensor | int | None = None,
+) -> Tensor:
+    """
+    round(integer_conv() * scale) + zero_point, which saturates.
+
+    The result has the dtype of `zero_point` if that is a tensor, and otherwise the input's.
+    """
+    window = _window(_rank_of(weight), weight, stride, padding, dilation)
+    parameters = input_zero_point, weight_zero_point, scale, zero_point
+    return _core.requantized_conv_nd(input, weight, bias, *parameters, *window, _groups(groups))
 
 
 def conv_transpose1d(

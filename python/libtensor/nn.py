@@ -25,6 +25,7 @@ from ._windows import (
     conv_transpose1d,
     conv_transpose2d,
     conv_transpose3d,
+    integer_conv,
     max_pool1d,
     max_pool1d_with_indices,
     max_pool2d,
@@ -32,6 +33,7 @@ from ._windows import (
     max_pool2d_with_indices,
     max_pool3d,
     max_pool3d_with_indices,
+    requantized_conv,
 )
 
 __all__ = [
@@ -56,6 +58,7 @@ __all__ = [
     "hardsigmoid",
     "hardswish",
     "hardtanh",
+    "integer_conv",
     "layer_norm",
     "leaky_relu",
     "linear",
@@ -74,6 +77,7 @@ __all__ = [
     "prelu",
     "relu",
     "relu6",
+    "requantized_conv",
     "rms_norm",
     "rotary_embedding",
     "scaled_dot_product_attention",

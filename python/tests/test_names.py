@@ -41,6 +41,8 @@ OTHER_NAMES = {
     "avg_pool3d": "avg_pool_nd",
     "conv3d": "conv_nd",
     "conv_transpose3d": "conv_transpose_nd",
+    "nn.integer_conv": "integer_conv_nd",
+    "nn.requantized_conv": "requantized_conv_nd",
     "max_pool3d": "max_pool_nd max_pool_nd_with_indices",
     "copy_": "copy_in",
     "cross_entropy": "weighted_cross_entropy",

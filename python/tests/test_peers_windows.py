@@ -64,6 +64,24 @@ def test_conv_with_uneven_padding(d):
     )
 
 
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_integer_and_requantized_conv(rank):
+    generator = np.random.default_rng(rank)
+    x = generator.integers(0, 256, (2, 6, *[5] * rank), np.uint8)
+    weight = generator.integers(-128, 128, (4, 3, *[3] * rank), np.int8)
+    zeros, bias = np.array([0, 5, -128, 127], np.int8), np.arange(4, dtype=np.int32)
+    centered = x - 9.0, weight - zeros.astype(float).reshape(4, 1, *[1] * rank), bias.astype(float)
+    window = {"stride": 2, "padding": 1, "groups": 2}
+    sums = getattr(functional, f"conv{rank}d")(*map(torch.from_numpy, centered), **window).numpy()
+    operands = [lt.asarray(array) for array in (x, weight, bias)]
+    options = {"input_zero_point": 9, "weight_zero_point": lt.asarray(zeros), **window}
+    result = lt.nn.integer_conv(*operands, **options)
+    np.testing.assert_array_equal(result.numpy(), sums.astype(np.int32), strict=True)
+    result = lt.nn.requantized_conv(*operands, scale=2**-11, zero_point=100, **options)
+    codes = np.clip(np.rint(sums / 2**11) + 100, 0, 255).astype(np.uint8)
+    np.testing.assert_array_equal(result.numpy(), codes, strict=True)
+
+
 @against_peers(peers=["torch"])
 def test_conv_transpose(d):
     rank, groups = d.randint(1, 3), d.randint(1, 3)

@@ -33,7 +33,7 @@ static const struct {
 	{ "graph_cache_find", "tag", "NULL" },
 	{ "graph_cache_new", "max_entries|max_bytes", "*" },
 	{ "copy_out", "data", "NULL" },
-	{ "*", "bias|sorter|zero_point|prepend|append", "LT_NONE" },
+	{ "*", "bias|sorter|*zero_point|prepend|append", "LT_NONE" },
 	{ "*_norm|weighted_cross_entropy", "weight", "LT_NONE" },
 	{ "clamp|clamp_|clamp_into|clip*", "min|max", "LT_NONE" },
 	{ "scaled_dot_product_attention|pad|backward_from|set_grad|share_grad", "mask|value|grad",

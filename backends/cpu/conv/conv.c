@@ -1,12 +1,17 @@
 /* SPDX-License-Identifier: MIT */
 /* The convolution command: each pass, put in the form of a correlation. */
+#include "command/conv.h"
 #include "core/error.h"
+#include "cpu/conv/conv_integers.h"
 #include "cpu/conv/correlate.h"
 #include "cpu/conv/depthwise.h"
 #include "cpu/conv/depthwise_forms.h"
 #include "cpu/conv/phases.h"
 #include "cpu/runtime/commands.h"
 #include "cpu/runtime/temporary.h"
+
+/* Filters of this many elements fill 1 MiB when they are widened, as a product's panels may. */
+enum { MAX_WIDENED_FILTERS = 1 << 18 };
 
 /* Views a weight [g * o, c, kd, kh, kw] as filters. */
 static struct view filters_of(const struct view *weight, int64_t groups)
@@ -32,29 +37,53 @@ static lt_status take_bias(struct correlation *job, struct temporary *copy,
 	return LT_OK;
 }
 
+/* Returns the other operands of a convolution of floats, or NULL unless it is typed. */
+static const struct typed_operands *typed_floats(struct typed_operands *typed,
+						 const struct command *command)
+{
+	lt_dtype dtype = command->in[CONV_FILTERS]->dtype;
+
+	if (!command->conv.is_typed)
+		return NULL;
+	*typed = is_float(dtype) ? (struct typed_operands){ plain_encoding(dtype) } :
+				   (struct typed_operands){ dtype == LT_I8 ? ENCODING_affine_i8 :
+									     ENCODING_affine_u8,
+							    command->in[CONV_SCALE],
+							    command->in[CONV_FILTER_ZERO_POINT] };
+	return typed;
+}
+
 static lt_status forward(const struct device *device, const struct command *command)
 {
 	struct correlation job = { *command->out[0], *command->in[0],
 				   filters_of(command->in[1], command->conv.groups) };
+	bool has_floats = is_float(job.out.dtype);
 	struct temporary bias = { 0 };
+	struct typed_operands typed;
 	struct epilogue prepared;
 	lt_status status;
 
 	forward_sliding(job.sliding, &command->conv.window, &job.out);
+	job.typed = has_floats ? typed_floats(&typed, command) : NULL;
 	/*
 	 * The epilogue can run block by block only if the method makes whole pixels of the output.
 	 */
 	if ((command->conv.groups == 1 || is_depthwise(&job.filters)) && !runs_suit(&job))
 		job.epilogue = epilogue_of(&prepared, command, 1);
-	status = take_bias(&job, &bias, device, command) ?: correlate(device, &job);
+	status = take_bias(&job, &bias, device, command);
+	if (!status)
+		status = has_floats ? correlate(device, &job) :
+				      correlate_integers(device, job, command);
 	temporary_free(&bias, device);
 	return status ?: epilogue_finish(device, command, job.epilogue);
 }
 
 static lt_status input_grad(const struct device *device, const struct command *command)
 {
+	struct typed_operands typed;
 	struct correlation job = { *command->out[0], *command->in[0],
-				   filters_of(command->in[1], command->conv.groups) };
+				   filters_of(command->in[1], command->conv.groups),
+				   .typed = typed_floats(&typed, command) };
 	struct temporary bias = { 0 };
 	lt_status status;
 
@@ -74,7 +103,19 @@ static lt_status weight_grad(const struct device *device, const struct command *
 	return correlation_filter_grad(device, &job);
 }
 
-lt_status cpu_conv(const struct device *device, const struct command *command)
+/*
+ * Filters that are small, or have one input each, are better widened for the call. Winograd's
+ * methods and the depthwise kernels can then take them.
+ */
+bool cpu_supports_typed_conv(const struct command *command)
+{
+	const struct view *filters = command->in[CONV_FILTERS];
+
+	return !is_float(command->in[CONV_IMAGE]->dtype) ||
+	       (view_numel(filters) > MAX_WIDENED_FILTERS && filters->shape.dims[1] > 1);
+}
+
+static lt_status run_pass(const struct device *device, const struct command *command)
 {
 	static command_runner *const passes[] = {
 		[CONV_FORWARD] = forward,
@@ -84,8 +125,28 @@ lt_status cpu_conv(const struct device *device, const struct command *command)
 	lt_dtype dtype = command->out[0]->dtype;
 	command_runner *pass = passes[command->conv.pass];
 
-	if (dtype != compute_dtype(dtype))
+	if (!command->conv.is_typed && dtype != compute_dtype(dtype))
 		return run_widened(device, command, compute_dtype(dtype), pass) ?:
 			       epilogue_finish(device, command, NULL);
 	return pass(device, command);
+}
+
+/* The methods keep a fixed order for frozen filters, so others pose as a frozen temporary. */
+lt_status cpu_conv(const struct device *device, const struct command *command)
+{
+	const struct storage *storage = command->in[CONV_FILTERS]->storage;
+	struct temporary filters;
+	struct command fixed;
+
+	if (!command->conv.has_fixed_order || storage_is_frozen(storage))
+		return run_pass(device, command);
+	filters = (struct temporary){
+		*command->in[CONV_FILTERS],
+		{ .base = storage->base, .bytes = storage->bytes, .device = storage->device }
+	};
+	filters.view.storage = &filters.storage;
+	storage_freeze(&filters.storage);
+	fixed = *command;
+	fixed.in[CONV_FILTERS] = &filters.view;
+	return run_pass(device, &fixed);
 }

@@ -39,17 +39,6 @@ static bool is_pointwise(const struct correlation *job)
 	return true;
 }
 
-/* The caller frees `windows`, even on failure. */
-static lt_status grouped_windows(struct temporary *windows, const struct device *device,
-				 const struct correlation *job)
-{
-	TRY(windows_of(windows, device, &job->image, job->sliding,
-		       job->must_copy || (!has_channels_last(&job->image) && !is_pointwise(job))));
-	split_groups(&windows->view, 4, job->filters.shape.dims[FILTER_GROUPS]);
-	PERMUTE(&windows->view, 4, 0, 1, 2, 3, 5, 6, 7, 8);
-	return LT_OK;
-}
-
 /* Returns true if each output's filter is dense, with its taps innermost. */
 static bool has_taps_last(const struct view *filters)
 {
@@ -99,8 +88,9 @@ static lt_status multiply_windows(const struct device *device, const struct corr
 lt_status correlate_by_product(const struct device *device, const struct correlation *correlation)
 {
 	struct temporary windows;
-	lt_status status = grouped_windows(&windows, device, correlation) ?:
-				   multiply_windows(device, correlation, windows.view);
+	lt_status status =
+		grouped_windows(&windows, device, correlation, is_pointwise(correlation)) ?:
+			multiply_windows(device, correlation, windows.view);
 
 	temporary_free(&windows, device);
 	return status;
@@ -120,8 +110,8 @@ lt_status filter_grad_by_product(const struct device *device, const struct corre
 	PERMUTE(&filters, 0, 2, 3, 4, 1, 5);
 	sums.view = filters;
 	row_major_strides(&sums.view.shape, sums.view.strides);
-	status =
-		grouped_windows(&windows, device, correlation) ?: temporary_allocate(&sums, device);
+	status = grouped_windows(&windows, device, correlation, is_pointwise(correlation)) ?:
+			 temporary_allocate(&sums, device);
 	if (!status) {
 		PERMUTE(&windows.view, 0, 6, 7, 8, 5, 1, 2, 3, 4);
 		status = cpu_gemm(device, &(struct gemm){ .batch_rank = 1,

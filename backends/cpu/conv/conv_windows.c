@@ -35,9 +35,10 @@ struct copied_axis {
 
 struct padding_job {
 	const struct view *image, *copy; /* [n, c, d, h, w] and [n, d, h, w, c] */
+	int padding;			 /* the value of each of its bytes */
 	struct copied_axis axes[WINDOW_AXES];
 	/* Only the padding is written. A transposing copy fills in the pixels afterwards. */
-	bool zeros_only;
+	bool padding_only;
 	int64_t pixels, task_pixels;
 };
 
@@ -71,6 +72,10 @@ static void copy_pixels(char *to, const char *from, const struct padding_job *jo
 	for (; count--; to += pitch * size, from += image->strides[4] * size) {
 		if (dense)
 			memcpy(to, from, channels * size);
+		else if (size == 1)
+			gather(to, from, image->strides[1], channels, 1);
+		else if (size == sizeof(uint16_t))
+			gather(to, from, image->strides[1], channels, sizeof(uint16_t));
 		else if (size == sizeof(float))
 			gather(to, from, image->strides[1], channels, sizeof(float));
 		else
@@ -94,8 +99,8 @@ static void pad_row(const struct padding_job *job, char *to, const char *from, i
 		if (x < width)
 			run = min64(run, x < 0 ? -x : width - x);
 		if (x < 0 || x >= width)
-			memset(to, 0, run * pixel);
-		else if (!job->zeros_only)
+			memset(to, job->padding, run * pixel);
+		else if (!job->padding_only)
 			copy_pixels(to, from + x * image->strides[4] * size, job, run);
 	}
 }
@@ -133,7 +138,7 @@ static void pad_task(void *context, int64_t task, int worker)
 		if (from)
 			pad_row(job, to, from, first, first + count);
 		else
-			memset(to, 0, count * pixel);
+			memset(to, job->padding, count * pixel);
 	}
 }
 
@@ -166,7 +171,7 @@ static lt_status make_padded_copy(struct temporary *copy, const struct device *d
 	struct view *view = &copy->view;
 
 	view->shape = LT_SHAPE(image->shape.dims[0], 0, 0, 0, channels);
-	job->zeros_only = channels >= MIN_TRANSPOSED_CHANNELS && !has_channels_last(image);
+	job->padding_only = channels >= MIN_TRANSPOSED_CHANNELS && !has_channels_last(image);
 	for (int i = 0; i < WINDOW_AXES; i++) {
 		struct copied_axis *axis = &job->axes[i];
 
@@ -174,7 +179,7 @@ static lt_status make_padded_copy(struct temporary *copy, const struct device *d
 		axis->listed = axis->sliding.windows <= (axis->extent - 1) / axis->sliding.taps;
 		if (axis->listed)
 			axis->extent = axis->sliding.windows * axis->sliding.taps;
-		job->zeros_only &= !axis->listed;
+		job->padding_only &= !axis->listed;
 		view->shape.dims[1 + i] = axis->extent;
 	}
 	if (channels * size % ALIASING_BYTES == 0)
@@ -187,7 +192,7 @@ static lt_status make_padded_copy(struct temporary *copy, const struct device *d
 	job->pixels = view_numel(view) / channels;
 	job->task_pixels = ceil_div(TASK_BYTES, view->strides[3] * size);
 	team_run(device->node, ceil_div(job->pixels, job->task_pixels), pad_task, job);
-	return job->zeros_only ? transpose_pixels(device, job) : LT_OK;
+	return job->padding_only ? transpose_pixels(device, job) : LT_OK;
 }
 
 /*
@@ -209,10 +214,12 @@ static void slide_over(struct view *view, const struct copied_axis *axes)
 	view->shape.ndim = IMAGE_AXES + WINDOW_AXES;
 }
 
-lt_status windows_of(struct temporary *windows, const struct device *device,
-		     const struct view *image, const struct sliding *sliding, bool must_copy)
+/* Sets windows->view to [n, three axes of windows, c, three axes of taps]. */
+static lt_status windows_of(struct temporary *windows, const struct device *device,
+			    const struct view *image, const struct sliding *sliding, int padding,
+			    bool must_copy)
 {
-	struct padding_job job = { image,
+	struct padding_job job = { image, .padding = padding,
 				   .axes = { { sliding[0] }, { sliding[1] }, { sliding[2] } } };
 	struct view *view = &windows->view;
 	bool is_empty = !image->shape.dims[0] || !image->shape.dims[1];
@@ -235,6 +242,16 @@ lt_status windows_of(struct temporary *windows, const struct device *device,
 	return LT_OK;
 }
 
+lt_status grouped_windows(struct temporary *windows, const struct device *device,
+			  const struct correlation *job, bool takes_any_layout)
+{
+	TRY(windows_of(windows, device, &job->image, job->sliding, padding_byte(job),
+		       job->must_copy || !(takes_any_layout || has_channels_last(&job->image))));
+	split_groups(&windows->view, 4, job->filters.shape.dims[FILTER_GROUPS]);
+	PERMUTE(&windows->view, 4, 0, 1, 2, 3, 5, 6, 7, 8);
+	return LT_OK;
+}
+
 lt_status pad_image(struct view *image, const int64_t *first, const int64_t *extents,
 		    bool must_copy, struct temporary *copy, const struct device *device)
 {
@@ -242,7 +259,7 @@ lt_status pad_image(struct view *image, const int64_t *first, const int64_t *ext
 
 	for (int i = 0; i < WINDOW_AXES; i++)
 		pixels[i] = (struct sliding){ extents[i], 1, first[i], 1, 1 };
-	TRY(windows_of(copy, device, image, pixels, must_copy || !has_channels_last(image)));
+	TRY(windows_of(copy, device, image, pixels, 0, must_copy || !has_channels_last(image)));
 	*image = copy->view;
 	image->shape.ndim = IMAGE_AXES;
 	PERMUTE(image, 0, 4, 1, 2, 3);

@@ -7,13 +7,13 @@
 #include "cpu/runtime/temporary.h"
 
 /*
- * Sets windows->view to [n, three axes of windows, c, three axes of taps] for an f32 or f64 image
- * [n, c, d, h, w]. The view points into the image if that needs no padding and `must_copy` is
- * false. Otherwise it points into a padded, channels-last copy. The caller frees `windows`, even on
+ * Sets windows->view to [g, n, three axes of windows, c, three axes of taps]. The view points into
+ * the image if that needs no padding, and either has its channels last or `takes_any_layout` is
+ * set. Otherwise it points into a padded, channels-last copy. The caller frees `windows`, even on
  * failure.
  */
-lt_status windows_of(struct temporary *windows, const struct device *device,
-		     const struct view *image, const struct sliding *sliding, bool must_copy);
+lt_status grouped_windows(struct temporary *windows, const struct device *device,
+			  const struct correlation *job, bool takes_any_layout);
 
 /*
  * Replaces an image with its part that starts at `first` and has these extents, with zeros where

@@ -3,6 +3,7 @@
 #include "cpu/conv/correlate.h"
 
 #include "core/error.h"
+#include "cpu/conv/conv_linear.h"
 #include "cpu/conv/conv_product.h"
 #include "cpu/conv/depthwise.h"
 #include "cpu/conv/depthwise_forms.h"
@@ -141,6 +142,9 @@ static lt_status correlate_in_chunks(const struct device *device, const struct c
 /* With frozen filters, the choice does not depend on the number of images. */
 static correlation_method *choose_method(const struct correlation *job)
 {
+	/* Of typed filters, only those that were made i32 for the depthwise kernels go there. */
+	if (job->typed && job->filters.dtype != LT_I32)
+		return correlate_by_linear;
 	if (runs_suit(job))
 		return runs_correlate;
 	if (has_channel_multiplier(&job->filters))
@@ -155,8 +159,8 @@ static correlation_method *choose_method(const struct correlation *job)
 lt_status correlate(const struct device *device, const struct correlation *job)
 {
 	correlation_method *method = choose_method(job);
-	bool may_copy = method == correlate_by_product || method == runs_correlate ||
-			method == multiplier_correlate;
+	bool may_copy = method == correlate_by_product || method == correlate_by_linear ||
+			method == runs_correlate || method == multiplier_correlate;
 
 	if (!may_copy && has_channels_last(&job->image))
 		return method(device, job);

@@ -5,9 +5,21 @@
 
 #include "command/sliding.h"
 #include "cpu/map/epilogue.h"
+#include "cpu/ukernels/conv/requantization.h"
 
 /* The axes of a weight that is viewed as filters: g groups, each of c channels in and o out. */
 enum { FILTER_GROUPS, FILTER_INPUTS, FILTER_TAPS, FILTER_OUTPUTS = FILTER_TAPS + WINDOW_AXES };
+
+/* What a typed convolution has beside its image, filters and bias. */
+struct typed_operands {
+	enum encoding_id encoding;	       /* the filters' */
+	const struct view *scale, *zero_point; /* the command's, if the encoding is affine */
+
+	/* These are for integers. The padding holds `image_zero`. */
+	int image_zero;
+	const int32_t *filter_zeros; /* one for each output, or NULL if all are 0 */
+	struct requantization requantization;
+};
 
 /*
  * Filters sliding over a batch of images: a forward pass, or one phase of an input's gradient. For
@@ -18,8 +30,9 @@ struct correlation {
 	struct view image;   /* [n, g * c, d, h, w] */
 	struct view filters; /* [g, c, kd, kh, kw, o] */
 	struct sliding sliding[WINDOW_AXES];
-	struct view bias;		 /* dense; it has no storage if there is none */
-	const struct epilogue *epilogue; /* optional */
+	struct view bias;		    /* dense; it has no storage if there is none */
+	const struct epilogue *epilogue;    /* optional */
+	const struct typed_operands *typed; /* NULL unless the convolution is typed */
 
 	/*
 	 * This is a part of a correlation that needs a padded copy. Every part then makes one, so
@@ -34,6 +47,12 @@ typedef lt_status correlation_method(const struct device *device, const struct c
 static inline const void *bias_data(const struct correlation *job)
 {
 	return job->bias.storage ? view_data(&job->bias) : NULL;
+}
+
+/* Returns the value of each byte of the image's padding. */
+static inline int padding_byte(const struct correlation *job)
+{
+	return job->typed ? job->typed->image_zero : 0;
 }
 
 static inline bool has_channels_last(const struct view *image)

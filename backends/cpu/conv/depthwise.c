@@ -38,7 +38,7 @@ static lt_status job_open(struct job *job, const struct device *device,
 	const struct strips *strips = &job->strips;
 
 	TRY(strips_open(&job->strips, device, correlation));
-	job->size = dtypes[correlation->out.dtype].size;
+	job->size = dtypes[correlation->filters.dtype].size;
 	job->taps = strips->tile.rows * strips->tile.taps;
 	job->vectors = ceil_div(correlation->out.shape.dims[1], strips->kernel->lanes);
 	job->task_vectors = ceil_div(TASK_TAPS, (job->taps + 1) * strips->kernel->lanes);
@@ -51,6 +51,10 @@ static lt_status job_open(struct job *job, const struct device *device,
 static inline void copy_lanes(char *to, int64_t to_stride, const char *from, int64_t from_stride,
 			      int64_t count, size_t size)
 {
+	if (to_stride == from_stride) {
+		memcpy(to, from, count * size);
+		return;
+	}
 	for (int64_t i = 0; i < count; i++)
 		memcpy(to + i * to_stride, from + i * from_stride, size);
 }

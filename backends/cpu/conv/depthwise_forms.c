@@ -56,9 +56,9 @@ bool runs_suit(const struct correlation *correlation)
 	const int64_t *dims = correlation->filters.shape.dims;
 
 	/* The rows get a padded copy, so they must not be mostly padding. */
-	return dims[FILTER_GROUPS] <= FEW_CHANNELS && dims[FILTER_INPUTS] == 1 &&
-	       dims[FILTER_OUTPUTS] == 1 && across->taps && across->stride == 1 &&
-	       across->windows >= (int64_t)DEPTHWISE_WINDOWS * MIN_RUN &&
+	return !correlation->typed && dims[FILTER_GROUPS] <= FEW_CHANNELS &&
+	       dims[FILTER_INPUTS] == 1 && dims[FILTER_OUTPUTS] == 1 && across->taps &&
+	       across->stride == 1 && across->windows >= (int64_t)DEPTHWISE_WINDOWS * MIN_RUN &&
 	       correlation->out.strides[4] == dims[FILTER_GROUPS] &&
 	       covered_extent(across) / 3 <= correlation->image.shape.dims[4];
 }

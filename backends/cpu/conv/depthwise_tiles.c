@@ -49,6 +49,8 @@ static void shape_tiles(struct strips *strips)
 		.channels = out->shape.dims[1],
 		.bias = bias_data(&strips->job),
 	};
+	if (strips->job.typed)
+		strips->tile.requantization = strips->job.typed->requantization;
 }
 
 static void find_inside(struct strips *strips)
@@ -68,9 +70,9 @@ static void find_inside(struct strips *strips)
  * Returns the bytes to prefetch for each vector of channels, if windows lie `stride` elements
  * apart.
  */
-static int64_t stream_step(const struct strips *strips, int64_t stride)
+static int64_t stream_step(const struct strips *strips, const struct view *image, int64_t stride)
 {
-	int64_t channels = strips->job.out.shape.dims[1], size = dtypes[strips->job.out.dtype].size;
+	int64_t channels = image->shape.dims[1], size = dtypes[image->dtype].size;
 
 	/* Of pixels with wide gaps between them, too little would be of use. */
 	if (stride <= 0 || stride > 2 * channels)
@@ -88,34 +90,35 @@ static void plan_prefetches(struct strips *strips)
 	if (across->windows == 1 || across->stride > 2 ||
 	    view_bytes(image) + view_bytes(out) < MIN_PREFETCHED_BYTES)
 		return;
-	streams[0].step = stream_step(strips, out->strides[4]);
-	streams[1].step = stream_step(strips, across->stride * image->strides[4]);
+	streams[0].step = stream_step(strips, out, out->strides[4]);
+	streams[1].step = stream_step(strips, image, across->stride * image->strides[4]);
 	streams[2].step = down->stride > 1 && down->taps > 1 ? streams[1].step : 0;
 }
 
 static lt_status allocate_scratch(struct strips *strips)
 {
 	const struct depthwise_tile *tile = &strips->tile;
-	const struct view *out = &strips->job.out;
+	const struct view *image = &strips->job.image;
 	int64_t row_bytes = depthwise_row_length(tile->taps, tile->step) * (int64_t)sizeof(char *);
 
-	strips->zero_bytes = round_up(out->shape.dims[1] * dtypes[out->dtype].size, 2 * CACHE_LINE);
+	strips->padding_bytes =
+		round_up(image->shape.dims[1] * dtypes[image->dtype].size, 2 * CACHE_LINE);
 	strips->table_bytes = saturating_multiply(tile->rows * ceil_div(row_bytes, 2 * CACHE_LINE),
 						  2 * CACHE_LINE);
 	strips->scratch_bytes = saturating_add(
-		strips->zero_bytes,
+		strips->padding_bytes,
 		saturating_multiply(strips->table_bytes, team_size(strips->device->node)));
 	strips->scratch = pool_allocate(strips->device->pool, strips->scratch_bytes);
 	if (!strips->scratch)
 		return failed();
-	memset(strips->scratch, 0, strips->zero_bytes);
+	memset(strips->scratch, padding_byte(&strips->job), strips->padding_bytes);
 	return LT_OK;
 }
 
 lt_status strips_open(struct strips *strips, const struct device *device,
 		      const struct correlation *correlation)
 {
-	*strips = (struct strips){ device, depthwise_kernels()->of[correlation->out.dtype],
+	*strips = (struct strips){ device, depthwise_kernels()->of[correlation->image.dtype],
 				   *correlation };
 	TRY(put_channels_last(&strips->job.image, &strips->copies[0], device));
 	TRY(put_channels_last(&strips->job.out, &strips->copies[1], device));
@@ -158,11 +161,11 @@ static const char **list_row(const struct strips *strips, const char **entry, co
 	int64_t length = depthwise_row_length(strips->tile.taps, strips->tile.step);
 	int64_t pixel = image->strides[4] * dtypes[image->dtype].size, pitch = strips->pitch;
 	uint64_t width = row ? image->shape.dims[4] : 0;
-	const char *zeros = strips->scratch;
+	const char *padding = strips->scratch;
 
 	for (int64_t rows = strips->overlaps ? 1 : across->taps; rows; rows--) {
 		for (int64_t i = 0, x = first; i < length; i++, x += pitch)
-			*entry++ = (uint64_t)x < width ? row + x * pixel : zeros;
+			*entry++ = (uint64_t)x < width ? row + x * pixel : padding;
 		first += across->dilation;
 	}
 	return entry;
@@ -302,7 +305,7 @@ void sweep_strips(const struct strips *strips, int64_t first, int64_t end,
 		position_of(strips, first + ceil_div(PREFETCH_DISTANCE, strip_bytes));
 	const char *start = pixel_at(&job->out, at.image, at.window);
 
-	sweep.tile.pixels = (const char **)(strips->scratch + strips->zero_bytes +
+	sweep.tile.pixels = (const char **)(strips->scratch + strips->padding_bytes +
 					    worker * strips->table_bytes);
 	sweep.tile.filters = filters;
 	for (int64_t strip = first; strip < end; strip++) {

@@ -27,8 +27,8 @@ struct strips {
 	int64_t inside_ends[WINDOW_AXES];
 
 	struct temporary copies[2];
-	char *scratch; /* a pixel of zeros, and then each worker's table of pixels */
-	int64_t zero_bytes, table_bytes, scratch_bytes;
+	char *scratch; /* a pixel of padding, and then each worker's table of pixels */
+	int64_t padding_bytes, table_bytes, scratch_bytes;
 };
 
 /* The caller must call strips_close(), even on failure. */

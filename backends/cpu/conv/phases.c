@@ -56,11 +56,13 @@ static lt_status arrange_for_phases(struct view *filters, struct temporary *copy
  * Neighbouring phases along the last side read the same windows through neighbouring taps. Returns
  * true if those taps can serve as further outputs of one filter, which matters if there are few.
  */
-static bool can_join_phases(const struct view *filters, const struct window *window)
+static bool can_join_phases(const struct correlation *whole, const struct window *window)
 {
+	const struct view *filters = &whole->filters;
 	int64_t outputs = filters->shape.dims[FILTER_OUTPUTS];
 
-	return filters->shape.dims[FILTER_GROUPS] == 1 && window->dilation[2] == 1 &&
+	return !whole->typed && filters->shape.dims[FILTER_GROUPS] == 1 &&
+	       window->dilation[2] == 1 &&
 	       (outputs == 1 ||
 		filters->strides[FILTER_TAPS + 2] == outputs * filters->strides[FILTER_OUTPUTS]);
 }
@@ -120,7 +122,7 @@ static lt_status correlate_depthwise_phases(const struct device *device,
 static lt_status correlate_phases(const struct device *device, const struct correlation *whole,
 				  const struct window *window)
 {
-	bool joins = can_join_phases(&whole->filters, window);
+	bool joins = can_join_phases(whole, window);
 	int64_t phase[WINDOW_AXES] = { 0 };
 
 	do {
@@ -159,7 +161,7 @@ lt_status correlate_transposed(const struct device *device, struct correlation w
 	status = pad_for_phases(&whole, &image, device, &window) ?:
 			 arrange_for_phases(&whole.filters, &filters, device);
 	/* Joined phases have the bias once for each of them. */
-	if (!status && whole.bias.storage && can_join_phases(&whole.filters, &window))
+	if (!status && whole.bias.storage && can_join_phases(&whole, &window))
 		status = repeat_along(&whole.bias, 0, REPEAT_ALL, across, &bias, device);
 	if (!status && is_depthwise(&whole.filters))
 		status = correlate_depthwise_phases(device, &whole, &window);

@@ -31,6 +31,8 @@ static bool cpu_supports(const struct device *device, const struct command *comm
 		return takes_epilogue(command);
 	if (command->kind == COMMAND_ATTENTION)
 		return cpu_supports_attention(command);
+	if (command->kind == COMMAND_CONV && command->conv.is_typed)
+		return cpu_supports_typed_conv(command);
 	if (command->kind == COMMAND_BATCH_NORM_GRAD) {
 		const int64_t *dims = command->in[0]->shape.dims;
 

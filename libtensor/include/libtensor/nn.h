@@ -27,8 +27,8 @@ typedef struct lt_conv_options {
 
 /*
  * Cross-correlates `x` with weight [out, channels / groups, height, width], and adds bias [out]
- * unless it is LT_NONE. The dtypes must promote to a float. The result's strides put the channels
- * last.
+ * unless it is LT_NONE. The dtypes must promote to a float. The weight may be quantized, and then
+ * takes no part in promotion. The result's strides put the channels last.
  */
 LT_API lt_tensor *lt_conv2d(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias,
 			    const lt_conv_options *options);
@@ -114,6 +114,30 @@ LT_API lt_tensor *lt_conv_nd(const lt_tensor *x, const lt_tensor *weight, const 
  */
 LT_API lt_tensor *lt_conv_transpose_nd(const lt_tensor *x, const lt_tensor *weight,
 				       const lt_tensor *bias, const lt_conv_nd_options *options);
+
+/*
+ * Works like lt_conv_nd() on x - x_zero_point and weight - weight_zero_point, so the padding stands
+ * for `x_zero_point`. `x` and `weight` are each i8 or u8, and `bias` is i32. The result is i32, and
+ * exact modulo 2^32. A zero point has its operand's dtype, or is LT_NONE for 0. It is 0-d, though
+ * the weight's may also be [out]. This is ONNX's ConvInteger.
+ */
+LT_API lt_tensor *lt_integer_conv_nd(const lt_tensor *x, const lt_tensor *weight,
+				     const lt_tensor *bias, const lt_tensor *x_zero_point,
+				     const lt_tensor *weight_zero_point,
+				     const lt_conv_nd_options *options);
+
+/*
+ * Gives round(sum * scale) + zero_point for each sum of lt_integer_conv_nd(), with no i32 image in
+ * between. The product is in f32, ties go to even, and the result saturates. `scale` is finite, and
+ * is 0-d or [out]. `zero_point` is 0-d, and the result has its dtype, i8 or u8. If it is LT_NONE or
+ * a weak scalar, the result has the dtype of `x`. This is ONNX's QLinearConv, with x_scale *
+ * w_scale / y_scale as `scale`.
+ */
+LT_API lt_tensor *lt_requantized_conv_nd(const lt_tensor *x, const lt_tensor *weight,
+					 const lt_tensor *bias, const lt_tensor *x_zero_point,
+					 const lt_tensor *weight_zero_point, const lt_tensor *scale,
+					 const lt_tensor *zero_point,
+					 const lt_conv_nd_options *options);
 
 typedef struct lt_pool_nd_options {
 	size_t size;

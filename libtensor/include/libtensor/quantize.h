@@ -9,9 +9,9 @@ LT_BEGIN_DECLS
 
 /*
  * A quantized tensor holds floats in an encoding, which works along the last axis. It answers
- * queries, may be the weight of lt_linear() and lt_embedding(), and may be cloned, moved, kept in a
- * dict and saved as safetensors. Every other function refuses it, so that its bytes are never taken
- * for numbers. lt_dtype_of() and lt_nbytes() describe its values.
+ * queries, may be the weight of lt_linear(), lt_embedding() and a convolution, and may be cloned,
+ * moved, kept in a dict and saved as safetensors. Every other function refuses it, so that its
+ * bytes are never taken for numbers. lt_dtype_of() and lt_nbytes() describe its values.
  *
  * In "affine_i8", "affine_u8", "affine_i4" and "affine_u4", a value stands for (value - zero_point)
  * * scale. `scale` is positive and finite, and is kept as f32. `zero_point` is in the range of the

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Convolution and its two gradients: each makes one of x, weight and y from the other two. */
+#include "ops/nn/conv.h"
+
 #include <inttypes.h>
-#include <libtensor/nn.h>
 #include <libtensor/reduce.h>
 #include <string.h>
 
@@ -9,21 +10,13 @@
 #include "core/util.h"
 #include "ops/data/convert.h"
 #include "ops/elementwise/promotion.h"
-#include "ops/nn/window.h"
 #include "tape/record.h"
-
-/* One pass, apart from its operands. A transposed convolution is the input's gradient. */
-struct convolution {
-	enum conv_pass pass;
-	struct windows windows;
-	int64_t groups;
-};
 
 /*
  * The arguments' names in a function's errors: the image, the weight, those two together, and the
  * tensor operands.
  */
-static const struct names {
+static const struct conv_names {
 	const char *x, *weight, *both, *operands;
 } names[] = {
 	[CONV_FORWARD] = { "x", "weight", "x weight", "x weight bias" },
@@ -31,16 +24,7 @@ static const struct names {
 	[CONV_WEIGHT_GRAD] = { "x", "weight_shape", "x weight_shape", "grad x" },
 };
 
-/* A public function's arguments, apart from the tensors' values. */
-struct call {
-	const char *op;
-	const struct names *names;
-	const lt_shape *x, *weight;
-	lt_conv_nd_options options;
-	bool is_2d, is_transposed;
-};
-
-static lt_status read_2d_options(struct call *call, const lt_conv_options *given)
+static lt_status read_2d_options(struct conv_call *call, const lt_conv_options *given)
 {
 	lt_conv_options known = { 0 };
 
@@ -55,7 +39,7 @@ static lt_status read_2d_options(struct call *call, const lt_conv_options *given
 }
 
 /* The weight's shape gives the windows their rank and their kernel. */
-static lt_status read_kernel(const struct call *call, struct windows *windows)
+static lt_status read_kernel(const struct conv_call *call, struct windows *windows)
 {
 	const lt_shape *weight = call->weight;
 	int64_t kernel[WINDOW_AXES] = { 0 };
@@ -72,9 +56,9 @@ static lt_status read_kernel(const struct call *call, struct windows *windows)
 			 windows->window.kernel);
 }
 
-static lt_status check_channels(const struct call *call, int64_t channels, int64_t groups)
+static lt_status check_channels(const struct conv_call *call, int64_t channels, int64_t groups)
 {
-	const struct names *name = call->names;
+	const struct conv_names *name = call->names;
 	const lt_shape *x = call->x, *weight = call->weight;
 	int64_t expected = weight->dims[!call->is_transposed];
 
@@ -97,7 +81,7 @@ static lt_status check_channels(const struct call *call, int64_t channels, int64
 }
 
 /* Checks the call, and sets `result` to the shape that its convolution of `x` has. */
-static lt_status infer(const struct call *call, struct convolution *conv, lt_shape *result)
+static lt_status infer(const struct conv_call *call, struct convolution *conv, lt_shape *result)
 {
 	const lt_conv_nd_options *options = &call->options;
 	struct windows *windows = &conv->windows;
@@ -180,14 +164,36 @@ static void conv_backward(struct node *node, const lt_tensor *grad)
 
 static const struct gradient_rule conv_rule = { conv_backward };
 
+struct command conv_command(const char *op, const struct convolution *conv)
+{
+	return (struct command){ COMMAND_CONV, op,
+				 .conv = { conv->pass, conv->windows.window, conv->groups } };
+}
+
+bool takes_typed_filters(const struct device *device, struct command *command,
+			 const struct view *image, const struct view *filters)
+{
+	command->in[CONV_IMAGE] = image;
+	command->in[CONV_FILTERS] = filters;
+	command->conv.is_typed = true;
+	command->conv.is_typed = image->dtype != LT_F64 && view_numel(image) &&
+				 view_numel(filters) && device_supports(device, command);
+	return command->conv.is_typed;
+}
+
+static bool is_frozen_half(const struct view *weight)
+{
+	return weight->dtype != compute_dtype(weight->dtype) && storage_is_frozen(weight->storage);
+}
+
 /* The operands are the pass's two, and a bias or LT_NONE. `shape` is the result's. */
 static lt_tensor *submit_conv(const char *op, const char *operand_names,
 			      const struct convolution *conv, const lt_tensor **operands,
 			      const lt_shape *shape)
 {
-	struct command command = { COMMAND_CONV, op,
-				   .conv = { conv->pass, conv->windows.window, conv->groups } };
+	struct command command = conv_command(op, conv);
 	struct device *device = common_device(op, operands, 3);
+	const struct view *weight = operands[1]->view;
 	int rank = conv->windows.rank;
 	lt_tensor *result;
 	lt_scope scope;
@@ -199,8 +205,15 @@ static lt_tensor *submit_conv(const char *op, const char *operand_names,
 		return fail_null_on(operand_names, LT_ERR_DTYPE, op,
 				    "not defined for %s (cast to a float)", dtypes[dtype].name);
 	scope = op_scope_open(op);
+	command.conv.has_fixed_order = conv->has_fixed_order || storage_is_frozen(weight->storage);
 	for (int i = 0; i < 3 && operands[i] != LT_NONE; i++) {
-		operands[i] = as_operand(op, operands[i], dtype, device);
+		bool stays_narrow =
+			i == CONV_FILTERS && conv->pass != CONV_WEIGHT_GRAD &&
+			is_frozen_half(weight) &&
+			takes_typed_filters(device, &command, operands[0]->view, weight);
+
+		operands[i] =
+			as_operand(op, operands[i], stays_narrow ? weight->dtype : dtype, device);
 		if (!operands[i])
 			return lt_scope_return(scope, NULL);
 		command.in[command.input_count++] = operands[i]->view;
@@ -213,32 +226,47 @@ static lt_tensor *submit_conv(const char *op, const char *operand_names,
 	return lt_scope_return(scope, result);
 }
 
-static lt_tensor *convolve(struct call *call, const lt_tensor *x, const lt_tensor *weight,
-			   const lt_tensor *bias)
+lt_tensor *plain_conv(const char *op, const struct convolution *conv, const lt_tensor *x,
+		      const lt_tensor *weight, const lt_tensor *bias, const lt_shape *shape)
 {
-	struct convolution conv = { call->is_transposed ? CONV_INPUT_GRAD : CONV_FORWARD };
-	const char *op = call->op;
-	lt_shape y;
-
-	if (INVALID_ARG(op, x) || INVALID_ARG(op, weight) || INVALID_OPTIONAL(op, bias))
+	if (!x || !weight || !bias)
 		return NULL;
+	return submit_conv(op, names[CONV_FORWARD].operands, conv,
+			   (const lt_tensor *[]){ x, weight, bias }, shape);
+}
+
+lt_status check_layer_shapes(struct conv_call *call, const lt_tensor *x, const lt_tensor *weight,
+			     const lt_tensor *bias, struct convolution *conv, lt_shape *result)
+{
+	*conv = (struct convolution){ call->is_transposed ? CONV_INPUT_GRAD : CONV_FORWARD };
 	call->names = &names[CONV_FORWARD];
 	call->x = &x->view->shape;
 	call->weight = &weight->view->shape;
-	if (infer(call, &conv, &y))
+	TRY(infer(call, conv, result));
+	if (bias != LT_NONE &&
+	    !shape_equal(&bias->view->shape, &LT_SHAPE(channels_of(result, conv))))
+		return fail(LT_ERR_SHAPE, call->op, "`bias` %s does not match `weight` %s",
+			    SHAPE_TEXT(&bias->view->shape), SHAPE_TEXT(call->weight));
+	return LT_OK;
+}
+
+static lt_tensor *convolve(struct conv_call *call, const lt_tensor *x, const lt_tensor *weight,
+			   const lt_tensor *bias)
+{
+	const char *op = call->op;
+	struct convolution conv;
+	lt_shape y;
+
+	if (INVALID_ARG(op, x) || INVALID_HANDLE(op, weight) || INVALID_OPTIONAL(op, bias) ||
+	    check_layer_shapes(call, x, weight, bias, &conv, &y))
 		return NULL;
-	if (bias != LT_NONE && !shape_equal(&bias->view->shape,
-					    &LT_SHAPE(y.dims[channel_axis(&y, conv.windows.rank)])))
-		return fail_null(LT_ERR_SHAPE, op, "`bias` %s does not match `weight` %s",
-				 SHAPE_TEXT(&bias->view->shape), SHAPE_TEXT(call->weight));
-	return submit_conv(op, call->names->operands, &conv,
-			   (const lt_tensor *[]){ x, weight, bias }, &y);
+	return (weight->quantized ? quantized_conv : plain_conv)(op, &conv, x, weight, bias, &y);
 }
 
 lt_tensor *lt_conv2d(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias,
 		     const lt_conv_options *options)
 {
-	struct call call = { "conv2d" };
+	struct conv_call call = { "conv2d" };
 
 	return read_2d_options(&call, options) ? NULL : convolve(&call, x, weight, bias);
 }
@@ -246,7 +274,7 @@ lt_tensor *lt_conv2d(const lt_tensor *x, const lt_tensor *weight, const lt_tenso
 lt_tensor *lt_conv_nd(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias,
 		      const lt_conv_nd_options *options)
 {
-	struct call call = { "conv_nd" };
+	struct conv_call call = { "conv_nd" };
 
 	return READ_OPTIONS(call.op, &call.options, options) ? NULL :
 							       convolve(&call, x, weight, bias);
@@ -255,14 +283,14 @@ lt_tensor *lt_conv_nd(const lt_tensor *x, const lt_tensor *weight, const lt_tens
 lt_tensor *lt_conv_transpose_nd(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias,
 				const lt_conv_nd_options *options)
 {
-	struct call call = { "conv_transpose_nd", .is_transposed = true };
+	struct conv_call call = { "conv_transpose_nd", .is_transposed = true };
 
 	return READ_OPTIONS(call.op, &call.options, options) ? NULL :
 							       convolve(&call, x, weight, bias);
 }
 
 /* `other` is whichever of the image and the weight the pass does not give the gradient of. */
-static lt_tensor *gradient_2d(struct call *call, enum conv_pass pass, const lt_tensor *grad,
+static lt_tensor *gradient_2d(struct conv_call *call, enum conv_pass pass, const lt_tensor *grad,
 			      const lt_tensor *other, const lt_conv_options *options)
 {
 	struct convolution conv = { pass };
@@ -284,7 +312,7 @@ lt_tensor *lt_conv2d_input_grad(const lt_tensor *grad, const lt_tensor *weight, 
 
 	if (INVALID_ARG(op, grad) || INVALID_ARG(op, weight))
 		return NULL;
-	return gradient_2d(&(struct call){ op, .x = &x_shape, .weight = &weight->view->shape },
+	return gradient_2d(&(struct conv_call){ op, .x = &x_shape, .weight = &weight->view->shape },
 			   CONV_INPUT_GRAD, grad, weight, options);
 }
 
@@ -295,6 +323,6 @@ lt_tensor *lt_conv2d_weight_grad(const lt_tensor *grad, const lt_tensor *x, lt_s
 
 	if (INVALID_ARG(op, grad) || INVALID_ARG(op, x))
 		return NULL;
-	return gradient_2d(&(struct call){ op, .x = &x->view->shape, .weight = &weight_shape },
+	return gradient_2d(&(struct conv_call){ op, .x = &x->view->shape, .weight = &weight_shape },
 			   CONV_WEIGHT_GRAD, grad, x, options);
 }

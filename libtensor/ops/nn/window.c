@@ -137,10 +137,11 @@ lt_tensor *new_image(struct device *device, const lt_shape *shape, int rank, lt_
 	return new_result(device, shape, dtype, order);
 }
 
-/* Adds a batch and spatial axes of extent 1 to a view that lacks them. A bias stays as it is. */
+/* Adds a batch and spatial axes of extent 1 to a view that lacks them. A vector or a scalar stays
+ * as it is. */
 static const struct view *with_all_axes(struct view *room, const struct view *view, int rank)
 {
-	if (view->shape.ndim == 1)
+	if (view->shape.ndim <= 1)
 		return view;
 	*room = *view;
 	if (!channel_axis(&view->shape, rank))
@@ -152,7 +153,7 @@ static const struct view *with_all_axes(struct view *room, const struct view *vi
 
 lt_tensor *submit_windows(lt_tensor *result, struct command command, int rank)
 {
-	struct view in[3], out;
+	struct view in[MAX_INPUTS], out;
 
 	if (!result)
 		return failed_in(command.op);

@@ -2,7 +2,7 @@
 /* The depthwise kernels of one instruction set. */
 #include "cpu/ukernels/conv/depthwise.h"
 
-#include "cpu/ukernels/conv/lanes.h"
+#include "cpu/ukernels/conv/byte_lanes.h"
 
 /* This many taps of a row stay in registers, beside the tile's sums. */
 enum { WINDOWS = DEPTHWISE_WINDOWS, HELD_TAPS = 4 };
@@ -16,6 +16,28 @@ VECTOR_INLINE void prefetch_stream(struct depthwise_stream *stream)
 	}
 }
 
+/* Adds products of numbers that fit in 16 bits. */
+VECTOR_INLINE vu32 add_short_products(vu32 x, vu32 weights, vu32 sums)
+{
+	/* x86 multiplies 16-bit halves faster than whole lanes, and the upper halves then give 0.
+	 */
+#if defined(VECTOR_AVX512)
+	sums += (vu32)_mm512_madd_epi16((__m512i)x, (__m512i)(weights & 0xffff));
+#elif defined(VECTOR_AVX2)
+	sums += (vu32)_mm256_madd_epi16((__m256i)x, (__m256i)(weights & 0xffff));
+#elif defined(VECTOR_SSE2)
+	sums += (vu32)_mm_madd_epi16((__m128i)x, (__m128i)(weights & 0xffff));
+#else
+	sums += x * weights;
+#endif
+#if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
+	/* Without this the compiler would add the products up as a tree, and run out of registers.
+	 */
+	__asm__("" : "+v"(sums));
+#endif
+	return sums;
+}
+
 #define VECTOR vf32
 #define TYPED(name) name##_f32
 #include "cpu/ukernels/conv/depthwise_typed.h"
@@ -24,6 +46,19 @@ VECTOR_INLINE void prefetch_stream(struct depthwise_stream *stream)
 #define TYPED(name) name##_f64
 #include "cpu/ukernels/conv/depthwise_typed.h"
 
+#define VECTOR vu32
+#define TYPED(name) name##_i8
+#define BYTES_ARE_SIGNED true
+#include "cpu/ukernels/conv/depthwise_typed.h"
+
+#define VECTOR vu32
+#define TYPED(name) name##_u8
+#define BYTES_ARE_SIGNED false
+#include "cpu/ukernels/conv/depthwise_typed.h"
+
 const struct depthwise_kernels KERNELS(depthwise) = {
-	.of = { [LT_F32] = &kernel_f32, [LT_F64] = &kernel_f64 },
+	.of = { [LT_F32] = &kernel_f32,
+		[LT_F64] = &kernel_f64,
+		[LT_I8] = &kernel_i8,
+		[LT_U8] = &kernel_u8 },
 };

@@ -5,6 +5,7 @@
 
 #include "core/dtype.h"
 #include "cpu/runtime/isa.h"
+#include "cpu/ukernels/conv/requantization.h"
 
 /*
  * A tile has up to this many windows, whose sums are independent and so hide one another's latency.
@@ -35,7 +36,7 @@ struct depthwise_tile {
 	/*
 	 * Tap t of window i reads the pixel at entry i * step + t of its row of this table. A row
 	 * has depthwise_row_length() entries, even if some windows are missing. Padding points to
-	 * zeros.
+	 * a pixel of its own.
 	 */
 	const char **pixels;
 	int64_t shift; /* bytes to add to every entry, so that many tiles can share a table */
@@ -49,6 +50,7 @@ struct depthwise_tile {
 	int64_t channels;
 	char *filters;	  /* [vectors of channels][rows][taps][lanes] */
 	const char *bias; /* optional */
+	struct requantization requantization;
 };
 
 static inline int64_t depthwise_row_length(int64_t taps, int step)
@@ -71,7 +73,11 @@ struct depthwise_kernel {
 };
 
 struct depthwise_kernels {
-	const struct depthwise_kernel *of[DTYPE_COUNT]; /* f32 and f64 */
+	/*
+	 * There is one for images of f32, f64, i8 and u8. The last two take i32 filters whose taps
+	 * fit in 16 bits, and an i32 bias, and have no gradient.
+	 */
+	const struct depthwise_kernel *of[DTYPE_COUNT];
 };
 
 DECLARE_KERNELS(depthwise)

@@ -1,11 +1,37 @@
 /* SPDX-License-Identifier: MIT */
-/* The depthwise kernels for one type. depthwise.c defines VECTOR and TYPED. */
+/*
+ * The depthwise kernels for one type. depthwise.c defines VECTOR and TYPED and, for an image of
+ * bytes, BYTES_ARE_SIGNED.
+ */
 #define WIDTH LANES(VECTOR)
 #define SIZE ((int64_t)sizeof(ELEMENT(VECTOR)))
 
 VECTOR_INLINE VECTOR TYPED(load)(const char *from, int lanes)
 {
 	return lanes == WIDTH ? vload(VECTOR, from) : vload_part(VECTOR, from, lanes);
+}
+
+#ifdef BYTES_ARE_SIGNED
+#define IMAGE_SIZE 1
+#define LOAD_IMAGE(from, lanes) load_widened(from, lanes, BYTES_ARE_SIGNED)
+#define MULTIPLY_ADD add_short_products
+#else
+#define IMAGE_SIZE SIZE
+#define LOAD_IMAGE TYPED(load)
+#define MULTIPLY_ADD vfma
+#endif
+
+VECTOR_INLINE void TYPED(store)(const struct depthwise_tile *tile, char *pixel, int64_t channel,
+				VECTOR sums, int lanes)
+{
+#ifdef BYTES_ARE_SIGNED
+	store_sums(pixel, channel, sums, lanes, tile->requantization);
+#else
+	if (lanes == WIDTH)
+		vstore(pixel + channel * SIZE, sums);
+	else
+		vstore_part(pixel + channel * SIZE, sums, lanes);
+#endif
 }
 
 /* Adds a few taps of one row to each window's sum. `offset` is added to each pixel's address. */
@@ -19,14 +45,14 @@ VECTOR_INLINE void TYPED(add_taps)(VECTOR *sums, const char *const *pixels, cons
 		weights[t] = vload(VECTOR, filters + t * VECTOR_BYTES);
 	UNROLLED
 	for (int entry = 0; entry < (WINDOWS - 1) * step + taps; entry++) {
-		VECTOR x = TYPED(load)(pixels[entry] + offset, lanes);
+		VECTOR x = LOAD_IMAGE(pixels[entry] + offset, lanes);
 
 		UNROLLED
 		for (int t = 0; t < taps; t++) {
 			int i = (entry - t) / step;
 
 			if (entry >= t && (entry - t) % step == 0 && i < WINDOWS)
-				sums[i] = vfma(x, weights[t], sums[i]);
+				sums[i] = MULTIPLY_ADD(x, weights[t], sums[i]);
 		}
 	}
 }
@@ -47,8 +73,8 @@ VECTOR_INLINE void TYPED(add_windows)(const VECTOR *grads, int64_t windows,
 			break;
 		UNROLLED
 		for (int t = 0; t < taps; t++)
-			sums[t] = vfma(TYPED(load)(pixels[i * step + t] + offset, lanes), grads[i],
-				       sums[t]);
+			sums[t] = MULTIPLY_ADD(LOAD_IMAGE(pixels[i * step + t] + offset, lanes),
+					       grads[i], sums[t]);
 	}
 	UNROLLED
 	for (int t = 0; t < taps; t++, filters += VECTOR_BYTES)
@@ -59,13 +85,13 @@ VECTOR_INLINE void TYPED(add_windows)(const VECTOR *grads, int64_t windows,
  * Goes through all the taps for one vector of channels. `values` has each window's sum or, for the
  * filters' gradient, its gradient.
  */
-VECTOR_INLINE void TYPED(sweep_taps)(VECTOR *values, struct depthwise_tile *tile, int64_t offset,
+VECTOR_INLINE void TYPED(sweep_taps)(VECTOR *values, struct depthwise_tile *tile, int64_t channel,
 				     int lanes, int step, bool is_grad)
 {
-	char *filters = tile->filters + offset * tile->rows * tile->taps;
+	char *filters = tile->filters + channel * SIZE * tile->rows * tile->taps;
 	const char *const *pixels = tile->pixels;
+	int64_t offset = channel * IMAGE_SIZE + tile->shift;
 
-	offset += tile->shift;
 	for (int64_t row = 0; row < tile->rows; row++, pixels += (WINDOWS - 1) * step) {
 		if (row == 1)
 			prefetch_stream(&tile->streams[2]);
@@ -92,24 +118,21 @@ VECTOR_INLINE void TYPED(vector)(struct depthwise_tile *tile, int64_t channel, i
 	int64_t offset = channel * SIZE;
 	VECTOR bias = tile->bias ? TYPED(load)(tile->bias + offset, lanes) : (VECTOR){ 0 };
 	VECTOR values[WINDOWS];
-	char *y = tile->y + offset;
+	char *y = tile->y;
 
 	UNROLLED
 	for (int i = 0; i < WINDOWS; i++)
 		values[i] = is_grad && i < tile->windows ?
-				    TYPED(load)(y + i * tile->y_stride, lanes) :
+				    TYPED(load)(y + i * tile->y_stride + offset, lanes) :
 				    bias;
 	prefetch_stream(&tile->streams[1]);
-	TYPED(sweep_taps)(values, tile, offset, lanes, step, is_grad);
+	TYPED(sweep_taps)(values, tile, channel, lanes, step, is_grad);
 	prefetch_stream(&tile->streams[0]);
 	UNROLLED
 	for (int i = 0; i < WINDOWS; i++, y += tile->y_stride) {
 		if (is_grad || i == tile->windows)
 			break;
-		if (lanes == WIDTH)
-			vstore(y, values[i]);
-		else
-			vstore_part(y, values[i], lanes);
+		TYPED(store)(tile, y, channel, values[i], lanes);
 	}
 }
 
@@ -132,6 +155,7 @@ static void TYPED(correlate)(const struct depthwise_tile *tile)
 		TYPED(vectors)(*tile, 2, false);
 }
 
+#ifndef BYTES_ARE_SIGNED
 static void TYPED(add_filter_grad)(const struct depthwise_tile *tile)
 {
 	if (tile->step == 1)
@@ -139,13 +163,20 @@ static void TYPED(add_filter_grad)(const struct depthwise_tile *tile)
 	else
 		TYPED(vectors)(*tile, 2, true);
 }
+#endif
 
 static const struct depthwise_kernel TYPED(kernel) = {
 	.lanes = WIDTH,
 	.correlate = TYPED(correlate),
+#ifndef BYTES_ARE_SIGNED
 	.add_filter_grad = TYPED(add_filter_grad),
+#endif
 };
 
+#undef BYTES_ARE_SIGNED
+#undef IMAGE_SIZE
+#undef LOAD_IMAGE
+#undef MULTIPLY_ADD
 #undef SIZE
 #undef TYPED
 #undef VECTOR

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: MIT */
+/* Packing filters into the strips that core/encoding.h describes. */
+#include "cpu/conv/filter_strips.h"
+
+#include <string.h>
+
+#include "core/error.h"
+#include "cpu/conv/correlation.h"
+#include "cpu/gemm/gemm_axes.h"
+#include "cpu/runtime/team.h"
+#include "cpu/ukernels/conv/bytes.h"
+
+/* This many elements of each filter are packed at once, so that their words stay in L1. */
+enum { PART_DEPTH = 256, WORD = 4 };
+
+struct packing {
+	const struct filter_strips *strips;
+	const struct view *filters;
+	struct axes depth;
+	char *data;
+};
+
+static int64_t strip_count(const struct packing *packing)
+{
+	return packing->filters->shape.dims[FILTER_GROUPS] * packing->strips->group_strips;
+}
+
+static inline void pick_elements(char *to, const char *filter, const int64_t *offsets,
+				 int64_t count, size_t size)
+{
+	for (int64_t i = 0; i < count; i++)
+		memcpy(to + i * size, filter + offsets[i], size);
+}
+
+/* Packs `count` elements of one filter. Returns their sum, if they are bytes. */
+static uint32_t pack_part(const struct packing *packing, char *words, const char *filter,
+			  const int64_t *offsets, int64_t count)
+{
+	lt_dtype dtype = packing->filters->dtype;
+	int64_t size = dtypes[dtype].size;
+	char row[PART_DEPTH * sizeof(uint16_t) + WORD];
+
+	if (axes_are_dense(&packing->depth, size))
+		memcpy(row, filter + offsets[0], count * size);
+	else if (size == 1)
+		pick_elements(row, filter, offsets, count, 1);
+	else
+		pick_elements(row, filter, offsets, count, sizeof(uint16_t));
+	memset(row + count * size, 0, WORD);
+	for (int64_t at = 0; at < count * size; at += WORD)
+		memcpy(words + at * PACKED_ROWS, row + at, WORD);
+	return size == 1 ? conv_byte_kernels()->total(row, count, dtype) : 0;
+}
+
+static void pack_strip(void *context, int64_t strip, int worker)
+{
+	const struct packing *packing = context;
+	const struct filter_strips *strips = packing->strips;
+	const struct view *filters = packing->filters;
+	int64_t size = dtypes[filters->dtype].size, offsets[PART_DEPTH];
+	int64_t first = strip % strips->group_strips * PACKED_ROWS;
+	int64_t rows = min64(PACKED_ROWS, filters->shape.dims[FILTER_OUTPUTS] - first);
+	const char *group = view_data(filters) +
+			    strip / strips->group_strips * filters->strides[FILTER_GROUPS] * size;
+	char *words = memset(packing->data + strip * strips->strip_bytes, 0, strips->strip_bytes);
+	uint32_t totals[PACKED_ROWS] = { 0 };
+
+	for (int64_t p = 0; p < packing->depth.count; p += PART_DEPTH) {
+		int64_t count = min64(PART_DEPTH, packing->depth.count - p);
+
+		axes_offsets(&packing->depth, p, count, offsets);
+		for (int64_t row = 0; row < rows; row++)
+			totals[row] += pack_part(
+				packing, words + p * size * PACKED_ROWS + row * WORD,
+				group + (first + row) * filters->strides[FILTER_OUTPUTS] * size,
+				offsets, count);
+	}
+	memcpy(packing->data + strip_count(packing) * strips->strip_bytes + strip * sizeof(totals),
+	       totals, sizeof(totals));
+}
+
+/* `context` is the packing. The types are those of a frozen_maker. */
+static void pack_strips(const struct device *device, void *data, const void *context)
+{
+	struct packing packing = *(const struct packing *)context;
+
+	packing.data = data;
+	team_run(device->node, strip_count(&packing), pack_strip, &packing);
+}
+
+lt_status make_filter_strips(struct filter_strips *strips, const struct device *device,
+			     const struct view *filters)
+{
+	struct packing packing = { strips, filters };
+	struct view rows = *filters;
+	int64_t bytes;
+
+	PERMUTE(&rows, 0, 5, 2, 3, 4, 1);
+	axes_of(&packing.depth, &rows, 2, rows.shape.ndim);
+	strips->depth = max64(packing.depth.count, 1);
+	strips->group_strips = ceil_div(filters->shape.dims[FILTER_OUTPUTS], PACKED_ROWS);
+	strips->strip_bytes =
+		strip_bytes(&encodings[plain_encoding(filters->dtype)], strips->depth);
+	bytes = saturating_multiply(strip_count(&packing),
+				    strips->strip_bytes + PACKED_ROWS * (int64_t)sizeof(int32_t));
+	TRY(pack_filters(&strips->packed, device,
+			 &(struct filter_form){ filters, pack_strips, &packing, bytes }));
+	strips->totals = (const int32_t *)((const char *)strips->packed.data +
+					   strip_count(&packing) * strips->strip_bytes);
+	return LT_OK;
+}

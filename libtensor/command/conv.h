@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: MIT */
+/* The operands of a typed COMMAND_CONV, whose filters are not widened to the dtype of its sums. */
+#ifndef LT_LIBTENSOR_COMMAND_CONV_H
+#define LT_LIBTENSOR_COMMAND_CONV_H
+
+#include "command/command.h"
+
+/*
+ * A typed convolution is a forward pass or, with floats, an input's gradient. No operand is empty.
+ * The inputs are a prefix of this list, and each vector has an element for each channel that comes
+ * out.
+ *
+ * With floats, the image, the bias and the result have one dtype: f32, f16 or bf16. The sums have a
+ * fixed order. Filters of f16 or bf16 end the list at CONV_FILTERS or CONV_BIAS. Filters of i8 or
+ * u8 end it at CONV_SCALE, and stand for (filters - zero point) * scale.
+ *
+ * With an image of i8 or u8, the filters are i8 or u8 too. Each sum is the i32 bias plus the
+ * products of (image - zero point) and (filters - zero point), modulo 2^32. If the list ends at
+ * CONV_IMAGE_ZERO_POINT, that is the i32 result. Otherwise the result is round(sum * scale) + zero
+ * point, which is computed in f32 and saturates.
+ */
+enum conv_operand {
+	CONV_IMAGE,
+	CONV_FILTERS,
+	CONV_BIAS,
+
+	/* These two are vectors with a stride of 1 or 0. The first has the filters' dtype. */
+	CONV_FILTER_ZERO_POINT,
+	CONV_SCALE, /* f32; an i32 result does not use it */
+
+	/* These two are 0-d, and have the dtypes of the image and of the result. */
+	CONV_IMAGE_ZERO_POINT,
+	CONV_RESULT_ZERO_POINT,
+
+	CONV_OPERANDS
+};
+
+#endif
