@@ -60,6 +60,7 @@ def channels_last(image: Array) -> Array:
 
 
 BLAS_PEERS = ("pytorch", "openblas", "onnxruntime", "openvino")
+CONV_PEERS = ("pytorch", "onnxruntime", "openvino")
 EAGER_PEERS = ("pytorch", "numpy", "onnxruntime")
 
 
@@ -102,7 +103,11 @@ def linear(m: int, k: int, n: int) -> Case:
 
 
 def conv(op: str, x: Shape, out: int, kernel: int, stride: int = 1, groups: int = 1) -> Case:
-    """Every pass takes x, the weight and a tensor of y's shape. The padding is half the kernel."""
+    """
+    Every pass takes x, the weight and a tensor of y's shape. The padding is half the kernel.
+
+    A forward pass's weight is a constant, which each contestant may pack once.
+    """
     batch, channels, *image = x
     weight = (out, channels // groups, kernel, kernel)
     height, width = ((extent - 1) // stride + 1 for extent in image)
@@ -112,7 +117,7 @@ def conv(op: str, x: Shape, out: int, kernel: int, stride: int = 1, groups: int 
         name,
         op,
         (x, weight, (batch, out, height, width)),
-        ("pytorch",),
+        CONV_PEERS if op == "conv" else ("pytorch",),
         "convolution",
         flops=2 * batch * height * width * math.prod(weight),
         options={"stride": stride, "padding": kernel // 2, "groups": groups},

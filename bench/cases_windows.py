@@ -1,11 +1,32 @@
 # SPDX-License-Identifier: MIT
-"""Depthwise, 1x1, one-dimensional and transposed convolutions, at the sizes of real models."""
+"""Depthwise, 1x1, one-dimensional, transposed and 8-bit convolutions, at real models' sizes."""
 
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
-from cases import Case, Shape, conv, text
+import numpy as np
+from cases import CONV_PEERS, Array, Case, Shape, channels_last, conv, text
+
+ZERO_POINT = 120  # of an 8-bit image
+
+
+@dataclass(frozen=True)
+class IntegerConv(Case):
+    """A u8 image by constant i8 filters. With a bias and scales, the result is u8 too."""
+
+    def inputs(self) -> list[Array]:
+        generator, (x, weight) = np.random.default_rng(0), self.shapes
+        arrays = [
+            channels_last(generator.integers(0, 256, x, np.uint8)),
+            generator.integers(-127, 128, weight, np.int8),
+        ]
+        if self.op == "requantized_conv":
+            scales = generator.uniform(0.005, 0.01, weight[0]) / math.sqrt(math.prod(weight[1:]))
+            bias = generator.integers(-1000, 1000, weight[0], np.int32)
+            arrays += [bias, scales.astype(np.float32)]
+        return arrays
 
 
 def layer(
@@ -30,7 +51,7 @@ def layer(
         f"{function} {text(x)} to {out} k{kernel}{suffix}",
         "layer",
         (x, weight),
-        ("pytorch",),
+        CONV_PEERS,
         "convolution",
         flops=2 * batch * windows * math.prod(weight),
         options={"function": function, "padding": padding, **steps},
@@ -39,6 +60,14 @@ def layer(
 
 def depthwise(op: str, x: Shape, kernel: int, stride: int = 1) -> Case:
     return conv(op, x, x[1], kernel, stride, groups=x[1])
+
+
+def integers(op: str, x: Shape, out: int, kernel: int, stride: int = 1, groups: int = 1) -> Case:
+    """Its speed is no share of the f32 peak, so it counts no flops."""
+    floats = conv(op, x, out, kernel, stride, groups)
+    return IntegerConv(
+        floats.name, op, floats.shapes[:2], ("onnxruntime",), floats.group, options=floats.options
+    )
 
 
 CASES = [
@@ -66,4 +95,12 @@ CASES = [
     layer("conv_transpose2d", (16, 256, 8, 8), 128, 4, stride=2),
     layer("conv_transpose2d", (1, 128, 64, 64), 64, 2, stride=2),
     layer("conv3d", (1, 32, 16, 32, 32), 32, 3),
+    # ResNet and MobileNet, quantized
+    integers("integer_conv", (8, 64, 56, 56), 64, 3),
+    integers("requantized_conv", (1, 3, 224, 224), 64, 7, stride=2),
+    integers("requantized_conv", (8, 64, 56, 56), 64, 3),
+    integers("requantized_conv", (1, 512, 7, 7), 512, 3),
+    integers("requantized_conv", (8, 24, 56, 56), 144, 1),
+    integers("requantized_conv", (1, 1024, 14, 14), 256, 1),
+    integers("requantized_conv", (8, 144, 56, 56), 144, 3, groups=144),
 ]

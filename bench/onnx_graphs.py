@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 from cases import Array
 from cases_linear import AFFINE_BLOCK, LinearCase
+from cases_windows import ZERO_POINT
 from huggingface_hub import hf_hub_download
 from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
@@ -24,6 +25,7 @@ class Graph:
         self.nodes: list[onnx.NodeProto] = []
         self.inputs: dict[str, Array] = {}
         self.constants: list[TensorProto] = []
+        self.has_channels_last = False  # whether the output is an image in that layout
 
     def input(self, array: Array) -> str:
         name = f"input{len(self.inputs)}"
@@ -39,6 +41,29 @@ class Graph:
         name = f"result{len(self.nodes)}"
         self.nodes.append(helper.make_node(kind, operands, [name], **attributes))
         return name
+
+    def image(self, array: Array) -> str:
+        """Takes an image in the layout that it has in memory."""
+        if array.flags.c_contiguous:
+            return self.input(array)
+        order = [0, array.ndim - 1, *range(1, array.ndim - 1)]
+        return self.op("Transpose", self.input(np.moveaxis(array, 1, -1)), perm=order)
+
+    def windows(self, kind: str, rank: int, *operands: str, **options: int) -> str:
+        """The result has its channels last, so that no contestant has to rearrange its own."""
+        result = self.op(
+            kind,
+            *operands,
+            strides=[options["stride"]] * rank,
+            pads=[options["padding"]] * 2 * rank,
+            dilations=[options.get("dilation", 1)] * rank,
+            group=options["groups"],
+        )
+        self.has_channels_last = True
+        return self.op("Transpose", result, perm=[0, *range(2, rank + 2), 1])
+
+    def result(self, output: Array) -> Array:
+        return np.moveaxis(output, -1, 1) if self.has_channels_last else output
 
     def serialized(self) -> bytes:
         """The last op's result is the output."""
@@ -72,6 +97,28 @@ def encoded_linear(case: LinearCase) -> Graph:
         scales = graph.constant(case.affine_scales().ravel())
         graph.op("MatMulNBits", x, blocks, scales, domain="com.microsoft", **form)
     return graph
+
+
+def conv(
+    graph: Graph, x: Array, weight: Array, *_: Array, function: str = "", **options: int
+) -> str:
+    kind = "ConvTranspose" if "transpose" in function else "Conv"
+    return graph.windows(kind, x.ndim - 2, graph.image(x), graph.constant(weight), **options)
+
+
+def integer_conv(graph: Graph, x: Array, weight: Array, **options: int) -> str:
+    constants = map(graph.constant, (weight, np.array(ZERO_POINT, np.uint8)))
+    return graph.windows("ConvInteger", 2, graph.image(x), *constants, **options)
+
+
+def requantized_conv(
+    graph: Graph, x: Array, weight: Array, bias: Array, scales: Array, **options: int
+) -> str:
+    image = np.array(1, np.float32), np.array(ZERO_POINT, np.uint8)
+    constants = *image, weight, scales, np.zeros(len(weight), np.int8), *image, bias
+    return graph.windows(
+        "QLinearConv", 2, graph.image(x), *map(graph.constant, constants), **options
+    )
 
 
 def resnet18(batch: int) -> Graph:

@@ -14,6 +14,7 @@ import numpy as np
 from array_ops import ArrayCase
 from cases import ADDS, Array, Case, Prepared, add_repeatedly, chain
 from cases_linear import AFFINE_BLOCK, LinearCase
+from cases_windows import ZERO_POINT, IntegerConv
 from native import BUILD, library
 
 import libtensor as lt
@@ -117,6 +118,15 @@ def encoded_linear(case: LinearCase) -> Prepared:
     return Prepared(run, lambda: run().astype(lt.float64).numpy())
 
 
+def integer_conv(case: IntegerConv) -> Prepared:
+    x, weight, *rest = map(lt.asarray, case.inputs())
+    options = {"input_zero_point": ZERO_POINT, **case.options}
+    if rest:
+        options |= {"bias": rest[0], "scale": rest[1], "zero_point": ZERO_POINT}
+    run = partial(getattr(lt.nn, case.op), x, lt.freeze(weight.clone()), **options)
+    return Prepared(run, lambda: run().astype(lt.float64).numpy())
+
+
 FROM_C: dict[str, Callable[[Case], Prepared]] = {
     "minilm": lambda case: network("minilm", models.token_ids(**case.options), 384),
     "resnet18": lambda case: network("resnet18", models.pixels(**case.options), 1000),
@@ -130,10 +140,12 @@ def prepare(case: Case) -> Prepared:
         return case.prepare("libtensor", lt, lt.asarray, lt.Tensor.numpy)
     if isinstance(case, LinearCase):
         return encoded_linear(case)
+    if isinstance(case, IntegerConv):
+        return integer_conv(case)
     if case.op in FROM_C:
         return FROM_C[case.op](case)
     inputs = [lt.asarray(x).astype(getattr(lt, case.dtype), copy=False) for x in case.inputs()]
-    if case.op == "linear":
+    if case.op in ("linear", "conv", "layer"):
         inputs[1] = lt.freeze(inputs[1].clone())
     run = partial(OPS[case.op], *inputs, **case.options)
     return Prepared(run, lambda: run().astype(lt.float64).numpy())

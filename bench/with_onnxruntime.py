@@ -43,6 +43,10 @@ OPS: dict[str, Callable[..., str]] = {
     "linear": lambda graph, x, weight, bias: graph.op(
         "Gemm", graph.input(x), graph.constant(weight), graph.constant(bias), transB=1
     ),
+    "conv": onnx_graphs.conv,
+    "layer": onnx_graphs.conv,
+    "integer_conv": onnx_graphs.integer_conv,
+    "requantized_conv": onnx_graphs.requantized_conv,
     "add": one_op("Add"),
     "sum": one_op("ReduceSum", keepdims=0),
     "cast_to_f16": one_op("Cast", to=TensorProto.FLOAT16),
@@ -114,4 +118,4 @@ def prepare(case: Case) -> Prepared:
 
         return Prepared(run, run)
     graph = graph_of(case)
-    return bound(graph.serialized(), graph.inputs, lambda output: output)
+    return bound(graph.serialized(), graph.inputs, graph.result)

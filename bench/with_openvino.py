@@ -31,4 +31,4 @@ def prepare(case: Case) -> Prepared:
     for name, array in graph.inputs.items():
         request.set_tensor(name, openvino.Tensor(array, shared_memory=True))
     run = partial(request.infer, share_outputs=True)
-    return Prepared(run, lambda: np.array(run()[0]), graph.inputs)
+    return Prepared(run, lambda: graph.result(np.array(run()[0])), graph.inputs)
