@@ -12,7 +12,7 @@
 
 /* A tile goes through a block in strips of this many rows, whose scores stay in the L1 cache. */
 #define STRIP_ROWS 24
-#define MAX_TILE_ROWS (16 * STRIP_ROWS)
+#define MAX_TILE_ROWS (32 * STRIP_ROWS)
 
 /*
  * A tile of at most this many rows reads keys and values where they lie, since packing would not
@@ -50,10 +50,11 @@ struct workspace {
 	struct query_tile tile;
 	struct query_row *rows;
 	key_set *visible;
-	int64_t end; /* No row sees a key from here on. */
+	int64_t end;	    /* No row sees a key from here on. */
+	int64_t common_end; /* Every row sees all the keys before this one. */
 	const char **addresses;
 	struct matrix queries, keys, values, spare, scores;
-	struct partial_results strip, total;
+	struct partial_results total;
 };
 
 static struct partial_results scratch_results(struct scratch *scratch, int64_t rows, int64_t width)
@@ -83,7 +84,6 @@ static void lay_out(struct workspace *space, const struct forward *pass, struct 
 	space->values = scratch_matrix(scratch, KEY_BLOCK, job->value_width);
 	space->spare = scratch_matrix(scratch, LINE_FLOATS, job->width);
 	space->scores = scratch_matrix(scratch, strip_rows, KEY_BLOCK);
-	space->strip = scratch_results(scratch, strip_rows, job->value_width);
 	space->total = scratch_results(scratch, rows, job->value_width);
 }
 
@@ -97,8 +97,11 @@ static void start_tile(struct workspace *space, const struct forward *pass, int6
 	find_query_rows(pass->job, space->tile.key_head, space->tile.first_row, space->tile.rows,
 			space->rows);
 	space->end = 0;
-	for (int64_t i = 0; i < space->tile.rows; i++)
+	space->common_end = pass->job->views[ATTENTION_MASK] ? 0 : INT64_MAX;
+	for (int64_t i = 0; i < space->tile.rows; i++) {
 		space->end = max64(space->end, space->rows[i].end);
+		space->common_end = min64(space->common_end, space->rows[i].end);
+	}
 	memset(space->total.states, 0, space->tile.rows * sizeof(*space->total.states));
 }
 
@@ -123,6 +126,7 @@ static int64_t count_blocks(const struct workspace *space)
 struct block {
 	int64_t first_key;
 	key_set seen;
+	bool is_whole; /* Every row sees every key, and the workspace's `visible` is not set. */
 	struct key_range range;
 	struct row_list keys, values; /* those in the range */
 	enum { VALUES_IN_PLACE, VALUES_PACKED, VALUES_BY_ROW } reading;
@@ -168,7 +172,7 @@ static void prepare_values(const struct workspace *space, struct block *block)
 	const struct row_list *values = &block->values;
 	bool rows_differ = false;
 
-	for (int64_t i = 0; i < space->tile.rows; i++)
+	for (int64_t i = 0; !block->is_whole && i < space->tile.rows; i++)
 		rows_differ |= space->visible[i] && space->visible[i] != block->seen;
 	if (!rows_differ && space->tile.rows <= MAX_UNPACKED_ROWS && has_dense_rows(values)) {
 		block->reading = VALUES_IN_PLACE;
@@ -183,7 +187,8 @@ static void prepare_values(const struct workspace *space, struct block *block)
 }
 
 static void weigh_values_by_row(const struct workspace *space, const struct block *block,
-				const struct score_rows *weights, struct matrix results)
+				const struct score_rows *weights, struct matrix results,
+				const struct merge_factors *merges)
 {
 	for (int64_t i = 0; i < weights->count; i++) {
 		const char *addresses[KEY_BLOCK];
@@ -197,23 +202,25 @@ static void weigh_values_by_row(const struct workspace *space, const struct bloc
 		space->job->kernels->multiply(&(struct matrix_product){
 			submatrix(results, i, 0),
 			submatrix(weights->scores, i, range_of_keys(weights->visible[i]).first),
-			space->values, 1, own.width, own.count });
+			space->values, 1, own.width, own.count,
+			.merges = merges ? merges + i : NULL });
 	}
 }
 
 static void weigh_values(const struct workspace *space, const struct block *block,
-			 const struct score_rows *weights, struct matrix results)
+			 const struct score_rows *weights, struct matrix results,
+			 const struct merge_factors *merges)
 {
 	const struct key_range range = weights->range;
 
 	if (block->reading == VALUES_BY_ROW) {
-		weigh_values_by_row(space, block, weights, results);
+		weigh_values_by_row(space, block, weights, results, merges);
 		return;
 	}
 	space->job->kernels->multiply(&(struct matrix_product){
 		results, submatrix(weights->scores, 0, range.first),
 		submatrix(space->values, range.first - block->range.first, 0), weights->count,
-		block->values.width, range.end - range.first,
+		block->values.width, range.end - range.first, .merges = merges,
 		.listed_b = block->reading == VALUES_IN_PLACE ? &block->values : NULL });
 }
 
@@ -227,7 +234,10 @@ static void attend_to_block(const struct workspace *space, int64_t number,
 	bool packs_keys;
 
 	block.first_key = number * KEY_BLOCK;
-	block.seen = find_visible_keys(job, space->rows, rows, block.first_key, space->visible);
+	block.is_whole = block.first_key + KEY_BLOCK <= space->common_end;
+	block.seen = block.is_whole ? first_keys(KEY_BLOCK) :
+				      find_visible_keys(job, space->rows, rows, block.first_key,
+							space->visible);
 	if (!block.seen)
 		return;
 	block.range = range_of_keys(block.seen);
@@ -239,12 +249,15 @@ static void attend_to_block(const struct workspace *space, int64_t number,
 	prepare_values(space, &block);
 	for (int64_t first = 0; first < rows; first += STRIP_ROWS) {
 		struct partial_results results =
-			stored ? results_from(*stored, first) : space->strip;
-		struct score_rows strip = { space->scores, space->visible + first,
+			results_from(stored ? *stored : space->total, first);
+		struct softmax_state states[STRIP_ROWS];
+		struct merge_factors merges[STRIP_ROWS];
+		struct score_rows strip = { space->scores,
+					    block.is_whole ? NULL : space->visible + first,
 					    min64(STRIP_ROWS, rows - first) };
-		key_set seen = 0;
+		key_set seen = block.is_whole ? block.seen : 0;
 
-		for (int64_t i = 0; i < strip.count; i++)
+		for (int64_t i = 0; strip.visible && i < strip.count; i++)
 			seen |= strip.visible[i];
 		if (!seen)
 			continue;
@@ -252,11 +265,10 @@ static void attend_to_block(const struct workspace *space, int64_t number,
 		compute_scores(job, &strip, space->rows + first, block.first_key,
 			       submatrix(space->queries, first, 0), space->keys,
 			       packs_keys ? NULL : &block.keys);
-		job->kernels->exponentiate(&strip, results.states);
-		weigh_values(space, &block, &strip, results.rows);
+		job->kernels->exponentiate(&strip, stored ? results.states : states);
 		if (!stored)
-			job->kernels->merge(results_from(space->total, first), results, strip.count,
-					    job->value_width);
+			job->kernels->merge_states(results.states, states, strip.count, merges);
+		weigh_values(space, &block, &strip, results.rows, stored ? NULL : merges);
 	}
 }
 

@@ -25,6 +25,7 @@ const struct attention_kernels KERNELS(attention) = {
 	.multiply = multiply,
 	.multiply_transposed = multiply_transposed,
 	.exponentiate = exponentiate,
+	.merge_states = merge_states,
 	.merge = merge,
 	.scale_row = scale_row,
 	.dot = dot,

@@ -78,6 +78,16 @@ static inline bool has_dense_rows(const struct row_list *list)
 }
 
 /*
+ * A query's attention over further keys is merged as total * `total` + part * `part`. A side whose
+ * keys have no weight has the factor NO_KEYS, and is not read.
+ */
+struct merge_factors {
+	float total, part;
+};
+
+#define NO_KEYS (-1)
+
+/*
  * c = a b, or c += a b. Each element is one chain of multiply-adds along the depth, so its bits
  * depend neither on the other rows and columns nor on terms that are zero.
  */
@@ -85,6 +95,7 @@ struct matrix_product {
 	struct matrix c, a, b;
 	int64_t rows, columns, depth;
 	bool transposes_a, accumulates;
+	const struct merge_factors *merges; /* If these are given, each row is merged into c's. */
 	/*
 	 * If this is given, it stands for b, and a is not transposed. It has dense rows and an
 	 * `upcoming` list.
@@ -95,7 +106,8 @@ struct matrix_product {
 /* The scores of some queries on a block. Column n is for key n. */
 struct score_rows {
 	struct matrix scores;
-	const key_set *visible; /* the keys that each query sees, which are all in `range` */
+	/* The keys that each query sees are all in `range`. NULL stands for the whole block. */
+	const key_set *visible;
 	int64_t count;
 	struct key_range range;
 };
@@ -143,6 +155,10 @@ struct attention_kernels {
 
 	/* Replaces each score with exp(score - maximum), or with 0 if its key is hidden. */
 	void (*exponentiate)(const struct score_rows *rows, struct softmax_state *states);
+
+	/* Adds further keys to the states in `total`, and finds the factors for their rows. */
+	void (*merge_states)(struct softmax_state *total, const struct softmax_state *part,
+			     int64_t rows, struct merge_factors *factors);
 
 	/* Adds attention over further keys to `total`. It reads no row whose sum is 0. */
 	void (*merge)(struct partial_results total, struct partial_results part, int64_t rows,

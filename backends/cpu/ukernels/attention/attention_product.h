@@ -45,10 +45,33 @@ VECTOR_INLINE void add_step(tile_sums sums, const float *a, int64_t a_row, const
 	}
 }
 
-VECTOR_INLINE void store_tile(tile_sums sums, struct matrix c, bool accumulates, int rows,
-			      int vectors)
+VECTOR_INLINE void merge_vectors(float *total, const vf32 *part, int vectors,
+				 struct merge_factors factors)
 {
-	if (accumulates) {
+	if (unlikely(factors.part < 0))
+		return;
+	if (factors.total < 0) {
+		FOR_EACH(v, vectors)
+		vstore(total + v * WIDTH, part[v]);
+		return;
+	}
+	FOR_EACH(v, vectors)
+	vstore(total + v * WIDTH, vfma(vload(vf32, total + v * WIDTH), vsplat(vf32, factors.total),
+				       part[v] * factors.part));
+}
+
+VECTOR_INLINE void store_tile(tile_sums sums, const struct matrix_product *product, int64_t row,
+			      int64_t column, int rows, int vectors)
+{
+	const struct matrix c = submatrix(product->c, row, column);
+	const struct merge_factors *factors = product->merges;
+
+	if (factors) {
+		FOR_EACH(i, rows)
+		merge_vectors(matrix_row(c, i), sums[i], vectors, factors[row + i]);
+		return;
+	}
+	if (product->accumulates) {
 		UNROLLED
 		for (int i = 0; i < rows; i++) {
 			UNROLLED
@@ -77,7 +100,7 @@ VECTOR_INLINE void multiply_tile(const struct matrix_product *product, int64_t r
 #pragma GCC unroll 2
 	for (int64_t left = product->depth; left; left--, a += a_step, b += b_step)
 		add_step(sums, a, a_row, (const char *)b, LT_F32, rows, vectors);
-	store_tile(sums, submatrix(product->c, row, column), product->accumulates, rows, vectors);
+	store_tile(sums, product, row, column, rows, vectors);
 }
 
 /* Works like multiply_tile(), but reads the rows of b where they lie. */
@@ -98,7 +121,7 @@ VECTOR_INLINE void multiply_listed_tile(const struct matrix_product *product, in
 		if (b[i])
 			add_step(sums, a + i, a_row, b[i] + offset, dtype, rows, vectors);
 	}
-	store_tile(sums, submatrix(product->c, row, column), product->accumulates, rows, vectors);
+	store_tile(sums, product, row, column, rows, vectors);
 }
 
 /*
@@ -152,8 +175,15 @@ static void multiply(const struct matrix_product *product)
 					 int64_t) = { FOR_EACH_HEIGHT(HEIGHT_ENTRY) };
 	int64_t rest = product->rows % TILE_ROWS, whole = product->rows - rest;
 
+	/* A tile of one or two rows is slow, so it takes some rows from the tile before it. */
+	if (whole && rest && rest <= 2) {
+		whole -= TILE_ROWS;
+		rest += TILE_ROWS;
+	}
 	if (whole)
 		by_height[TILE_ROWS](product, 0, whole);
-	if (rest)
-		by_height[rest](product, whole, product->rows);
+	for (int64_t height; rest; rest -= height, whole += height) {
+		height = rest > TILE_ROWS ? rest / 2 : rest;
+		by_height[height](product, whole, whole + height);
+	}
 }

@@ -34,8 +34,7 @@ VECTOR_INLINE void score_panel(const struct matrix_product *product, const char 
 			}
 		}
 	}
-	store_tile(sums, submatrix(product->c, row, first), product->accumulates, rows,
-		   PANEL_VECTORS);
+	store_tile(sums, product, row, first, rows, PANEL_VECTORS);
 }
 
 VECTOR_INLINE void score_keys(const struct matrix_product *product, lt_dtype dtype)
