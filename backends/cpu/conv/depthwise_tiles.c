@@ -15,7 +15,7 @@ enum {
 	MIN_PREFETCHED_BYTES = 4 * MiB,
 
 	/* Prefetches run at least this far ahead in the output. */
-	PREFETCH_DISTANCE = 8 * KiB,
+	PREFETCH_DISTANCE = 2 * KiB,
 };
 
 /* The position of a tile's first window. */
@@ -26,7 +26,7 @@ struct position {
 static void shape_tiles(struct strips *strips)
 {
 	const struct sliding *sliding = strips->job.sliding, *across = &sliding[2];
-	const struct view *out = &strips->job.out;
+	const struct view *image = &strips->job.image, *out = &strips->job.out;
 	int64_t common = gcd(across->stride, across->dilation), spacing = across->dilation / common;
 	int64_t step = across->stride / common;
 
@@ -46,6 +46,10 @@ static void shape_tiles(struct strips *strips)
 		.y_stride = across->windows > 1 ?
 				    strips->spacing * out->strides[4] * dtypes[out->dtype].size :
 				    0,
+		.shift_step = across->windows > 1 ?
+				      DEPTHWISE_WINDOWS * across->stride * image->strides[4] *
+					      dtypes[image->dtype].size :
+				      0,
 		.channels = out->shape.dims[1],
 		.bias = bias_data(&strips->job),
 	};
@@ -107,7 +111,7 @@ static lt_status allocate_scratch(struct strips *strips)
 						  2 * CACHE_LINE);
 	strips->scratch_bytes = saturating_add(
 		strips->padding_bytes,
-		saturating_multiply(strips->table_bytes, team_size(strips->device->node)));
+		saturating_multiply(strips->table_bytes, 2 * team_size(strips->device->node)));
 	strips->scratch = pool_allocate(strips->device->pool, strips->scratch_bytes);
 	if (!strips->scratch)
 		return failed();
@@ -258,46 +262,76 @@ static bool is_inside(const struct strips *strips, const struct position *at, co
 struct sweep {
 	struct depthwise_tile tile;
 	depthwise_function *function;
-	const char *listed; /* the table's first pixel, or NULL if the table has padding */
+	/* The tiles that read no padding share one table. Each of the others fills in the second.
+	 */
+	const char **shared, **own;
+	const char *listed; /* the shared table's first pixel, or NULL until it is filled in */
 };
 
 static void find_pixels(const struct strips *strips, struct sweep *sweep, const struct position *at)
 {
-	const char *first = NULL;
+	struct depthwise_tile *tile = &sweep->tile;
+	const char *first;
 
-	if (is_inside(strips, at, &first) && sweep->listed) {
-		sweep->tile.shift = first - sweep->listed;
+	if (!is_inside(strips, at, &first)) {
+		tile->pixels = sweep->own;
+		tile->shift = 0;
+		list_pixels(strips, sweep->own, at);
 		return;
 	}
-	list_pixels(strips, sweep->tile.pixels, at);
-	sweep->tile.shift = 0;
-	sweep->listed = first;
+	if (!sweep->listed) {
+		sweep->listed = first;
+		list_pixels(strips, sweep->shared, at);
+	}
+	tile->pixels = sweep->shared;
+	tile->shift = first - sweep->listed;
 }
 
-/* Runs the tiles of one strip of `length` windows. They prefetch the strip at `ahead` together. */
-static void sweep_strip(const struct strips *strips, struct sweep *sweep, struct position at,
-			int64_t length, struct position ahead)
+/* Returns how many whole tiles follow one another from `at` on, and read no padding. */
+static int64_t count_inside(const struct strips *strips, const struct position *at)
+{
+	const struct sliding *across = &strips->job.sliding[2];
+	int64_t room = strips->inside_ends[2] - across->origin - at->window[2] * across->stride;
+
+	return min64(ceil_div(room, DEPTHWISE_WINDOWS * across->stride),
+		     (across->windows - at->window[2]) / DEPTHWISE_WINDOWS);
+}
+
+/*
+ * Runs from one to `most` strips, and returns their number. The tiles of one strip prefetch the
+ * strip at `ahead` together.
+ */
+static int64_t sweep_some(const struct strips *strips, struct sweep *sweep, struct position at,
+			  int64_t most, struct position ahead)
 {
 	struct depthwise_tile *tile = &sweep->tile;
 	int64_t spacing = strips->spacing;
+	int64_t length =
+		min64(spacing * DEPTHWISE_WINDOWS, strips->job.sliding[2].windows - at.window[2]);
 
+	tile->count = 1;
 	for (int64_t i = 0; i < min64(spacing, length); i++) {
 		if (tile->streams[0].step)
 			aim_streams(strips, tile->streams, &ahead);
 		find_pixels(strips, sweep, &at);
+		if (spacing == 1 && tile->pixels == sweep->shared)
+			tile->count = max64(min64(count_inside(strips, &at), most), 1);
 		tile->windows = spacing == 1 ? length : ceil_div(length - i, spacing);
 		tile->y = pixel_at(&strips->job.out, at.image, at.window);
 		sweep->function(tile);
 		at.window[2]++;
 		ahead.window[2] += DEPTHWISE_WINDOWS;
 	}
+	return tile->count;
 }
 
 void sweep_strips(const struct strips *strips, int64_t first, int64_t end,
 		  depthwise_function *function, char *filters, int worker)
 {
 	const struct correlation *job = &strips->job;
-	struct sweep sweep = { strips->tile, function };
+	char *tables = strips->scratch + strips->padding_bytes + 2L * worker * strips->table_bytes;
+	struct sweep sweep = { strips->tile, function, (const char **)tables,
+			       (const char **)(tables + strips->table_bytes) };
 	int64_t windows = strips->spacing * DEPTHWISE_WINDOWS, pixels = 0;
 	int64_t strip_bytes = windows * sweep.tile.channels * dtypes[job->out.dtype].size;
 	struct position at = position_of(strips, first);
@@ -305,16 +339,13 @@ void sweep_strips(const struct strips *strips, int64_t first, int64_t end,
 		position_of(strips, first + ceil_div(PREFETCH_DISTANCE, strip_bytes));
 	const char *start = pixel_at(&job->out, at.image, at.window);
 
-	sweep.tile.pixels = (const char **)(strips->scratch + strips->padding_bytes +
-					    worker * strips->table_bytes);
 	sweep.tile.filters = filters;
-	for (int64_t strip = first; strip < end; strip++) {
-		int64_t length = min64(windows, job->sliding[2].windows - at.window[2]);
-
-		sweep_strip(strips, &sweep, at, length, ahead);
-		advance(&at, job->sliding, windows);
-		advance(&ahead, job->sliding, windows);
-		pixels += length;
+	for (int64_t strip = first, count; strip < end; strip += count) {
+		count = sweep_some(strips, &sweep, at, end - strip, ahead);
+		pixels += min64(count * windows, job->sliding[2].windows - at.window[2]);
+		advance(&at, job->sliding, count * windows);
+		for (int64_t i = 0; i < count; i++)
+			advance(&ahead, job->sliding, windows);
 	}
 	if (job->epilogue)
 		epilogue_run(job->epilogue, strips->device, start, pixels, sweep.tile.channels);

@@ -27,7 +27,7 @@ struct strips {
 	int64_t inside_ends[WINDOW_AXES];
 
 	struct temporary copies[2];
-	char *scratch; /* a pixel of padding, and then each worker's table of pixels */
+	char *scratch; /* a pixel of padding, and then each worker's two tables of pixels */
 	int64_t padding_bytes, table_bytes, scratch_bytes;
 };
 

@@ -11,8 +11,8 @@ VECTOR_INLINE void prefetch_stream(struct depthwise_stream *stream)
 {
 	for (uintptr_t end = stream->next + stream->step; stream->next < end;
 	     stream->next += 2 * CACHE_LINE) {
-		__builtin_prefetch((const char *)stream->next, 0, 2);
-		__builtin_prefetch((const char *)stream->next + CACHE_LINE, 0, 2);
+		__builtin_prefetch((const char *)stream->next);
+		__builtin_prefetch((const char *)stream->next + CACHE_LINE);
 	}
 }
 

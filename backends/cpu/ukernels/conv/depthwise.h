@@ -45,6 +45,9 @@ struct depthwise_tile {
 	char *y;
 	int64_t y_stride;
 
+	/* The kernel takes `count` such tiles, each DEPTHWISE_WINDOWS windows after the last. */
+	int64_t count, shift_step;
+
 	struct depthwise_stream streams[DEPTHWISE_STREAMS];
 
 	int64_t channels;

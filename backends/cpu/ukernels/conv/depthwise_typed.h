@@ -139,12 +139,14 @@ VECTOR_INLINE void TYPED(vector)(struct depthwise_tile *tile, int64_t channel, i
 /* The tile is passed by value, so that the compiler knows that no store changes it. */
 VECTOR_INLINE void TYPED(vectors)(struct depthwise_tile tile, int step, bool is_grad)
 {
-	int64_t channel = 0;
+	for (; tile.count--; tile.shift += tile.shift_step, tile.y += WINDOWS * tile.y_stride) {
+		int64_t channel = 0;
 
-	for (; channel + WIDTH <= tile.channels; channel += WIDTH)
-		TYPED(vector)(&tile, channel, WIDTH, step, is_grad);
-	if (channel < tile.channels)
-		TYPED(vector)(&tile, channel, (int)(tile.channels % WIDTH), step, is_grad);
+		for (; channel + WIDTH <= tile.channels; channel += WIDTH)
+			TYPED(vector)(&tile, channel, WIDTH, step, is_grad);
+		if (channel < tile.channels)
+			TYPED(vector)(&tile, channel, (int)(tile.channels % WIDTH), step, is_grad);
+	}
 }
 
 static void TYPED(correlate)(const struct depthwise_tile *tile)
