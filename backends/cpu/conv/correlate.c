@@ -7,6 +7,7 @@
 #include "cpu/conv/conv_product.h"
 #include "cpu/conv/depthwise.h"
 #include "cpu/conv/depthwise_forms.h"
+#include "cpu/conv/few_outputs.h"
 #include "cpu/conv/winograd.h"
 
 /*
@@ -151,6 +152,8 @@ static correlation_method *choose_method(const struct correlation *job)
 		return multiplier_correlate;
 	if (is_depthwise(&job->filters))
 		return depthwise_correlate;
+	if (few_outputs_suit(job))
+		return few_outputs_correlate;
 	if (winograd_suits(job))
 		return correlate_by_tiles;
 	return winograd_pairs_suit(job) ? correlate_by_pairs : correlate_by_product;
@@ -159,10 +162,10 @@ static correlation_method *choose_method(const struct correlation *job)
 lt_status correlate(const struct device *device, const struct correlation *job)
 {
 	correlation_method *method = choose_method(job);
-	bool may_copy = method == correlate_by_product || method == correlate_by_linear ||
-			method == runs_correlate || method == multiplier_correlate;
+	bool reads_in_place = method == depthwise_correlate || method == correlate_by_tiles ||
+			      method == correlate_by_pairs;
 
-	if (!may_copy && has_channels_last(&job->image))
+	if (reads_in_place && has_channels_last(&job->image))
 		return method(device, job);
 	return correlate_in_chunks(device, job, method);
 }

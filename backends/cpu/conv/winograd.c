@@ -42,10 +42,9 @@ bool winograd_suits(const struct correlation *correlation)
 	const struct sliding *planes = &correlation->sliding[0];
 	const int64_t *dims = correlation->filters.shape.dims;
 	double depth = round_up(dims[FILTER_INPUTS], kernels->lanes);
-	double columns = round_up(dims[FILTER_OUTPUTS], kernels->columns);
+	double columns = round_up(dims[FILTER_OUTPUTS], kernels->lanes);
 	double ours = WINOGRAD_POINTS * depth * columns + TRANSFORM_COST * (depth + columns);
-	double tiles = 1,
-	       direct = 9.0 * dims[FILTER_INPUTS] * round_up(dims[FILTER_OUTPUTS], kernels->lanes);
+	double tiles = 1, direct = 9.0 * dims[FILTER_INPUTS] * columns;
 
 	if (planes->windows != 1 || planes->taps != 1 || planes->origin)
 		return false;
@@ -91,13 +90,13 @@ static void block_task(void *context, int64_t task, int worker)
 
 	for (int64_t panel = first; panel < end; panel++) {
 		if (job->panels) {
-			tiling->kernels->multiply(&block,
-						  job->panels + panel * tiling->panel_length);
+			tiling->kernels->multiply(
+				&block, job->panels + panel * tiling->panel_length, panel * width);
 		} else {
 			float *own = job->scratch + worker * tiling->panel_length;
 
 			winograd_make_panel(own, &tiling->filters, panel);
-			tiling->kernels->multiply(&block, own);
+			tiling->kernels->multiply(&block, own, panel * width);
 		}
 		tiling->kernels->transform_output(&block, panel * width, job->bias,
 						  job->non_finite);

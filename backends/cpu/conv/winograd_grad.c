@@ -40,9 +40,10 @@ static void sum_task(void *context, int64_t task, int worker)
 		struct winograd_block block = tiling_block(tiling, number, worker);
 
 		for (int64_t panel = first; panel < end; panel++) {
-			tiling->kernels->transform_output_grad(&block,
-							       panel * tiling->kernels->columns);
-			tiling->kernels->multiply_grad(&block, sums_at(job, part, panel));
+			int64_t channel = panel * tiling->kernels->columns;
+
+			tiling->kernels->transform_output_grad(&block, channel);
+			tiling->kernels->multiply_grad(&block, sums_at(job, part, panel), channel);
 		}
 	}
 }

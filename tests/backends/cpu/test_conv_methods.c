@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The CPU's depthwise kernels, and Winograd's F(2, 3). */
+/* The CPU's depthwise kernels, Winograd's methods, and the method for few outputs. */
 #include <math.h>
 
 #include "convolutions.h"
@@ -124,6 +124,26 @@ TEST(winograd_pairs_take_volumes_and_many_channels_in_blocks)
 		      false);
 }
 
+TEST(few_outputs_keep_small_integers_and_infinities)
+{
+	FOR_ROUNDS(round, 24) {
+		struct layer layer = random_layer(round % 3 ? lt_conv_nd : lt_conv_transpose_nd,
+						  round % 4 ? 1 : 2, 1, 37, PICK(1, 1, 2, 3), 40);
+
+		check_exactly(&layer, round % 7 == 0);
+	}
+}
+
+/* The last panel is at most one vector wide on every instruction set, as is the input gradient's.
+ */
+TEST(winograd_tiles_take_a_narrow_panel)
+{
+	check_layer(&(struct layer){ lt_conv_nd, LT_SHAPE(3, 35, 8, 8), LT_SHAPE(35, 35, 3, 3),
+				     *LT_CONV_ND(.padding_before = { 1, 1 },
+						 .padding_after = { 1, 1 }) },
+		    LT_F32);
+}
+
 /* A model that is causal in exact arithmetic must be so in its bits too. */
 TEST(an_output_does_not_depend_on_pixels_outside_its_window)
 {
@@ -171,8 +191,8 @@ TEST(an_epilogue_runs_once_on_every_element)
 	FOR_ROUNDS(round, 24) {
 		int rank = 1 + round % 2;
 		struct layer layer =
-			round % 3 ? random_layer(lt_conv_nd, rank, 1, MANY_CHANNELS, PICK(48, 150),
-						 400) :
+			round % 3 ? random_layer(lt_conv_nd, rank, 1, MANY_CHANNELS,
+						 PICK(2, 48, 150), 400) :
 				    random_layer(lt_conv_nd, rank, PICK(3, 20, 500), 1, 1, 400);
 		lt_tensor *x = random_tensor(layer.x, LT_F32), *y;
 		lt_tensor *weight = frozen(random_tensor(layer.weight, LT_F32));

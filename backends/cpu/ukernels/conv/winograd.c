@@ -191,7 +191,8 @@ static void transform_input(const struct winograd_block *block)
  * elements for each channel.
  */
 VECTOR_INLINE void multiply_group(float *to, const float *points, const float *filters,
-				  int64_t depth, int tiles, const float *ahead, int64_t lead)
+				  int64_t depth, int tiles, int vectors, const float *ahead,
+				  int64_t lead)
 {
 	const float *end = filters + depth * COLUMNS;
 	vf32 sums[GROUP][VECTORS];
@@ -215,7 +216,8 @@ VECTOR_INLINE void multiply_group(float *to, const float *points, const float *f
 				vf32 point = vsplat(vf32, points[i * WIDTH + c]);
 
 				sums[i][0] = vfma(point, left, sums[i][0]);
-				sums[i][1] = vfma(point, right, sums[i][1]);
+				if (vectors > 1)
+					sums[i][1] = vfma(point, right, sums[i][1]);
 			}
 		}
 		points += GROUP * WIDTH;
@@ -223,12 +225,14 @@ VECTOR_INLINE void multiply_group(float *to, const float *points, const float *f
 	UNROLLED
 	for (int i = 0; i < tiles; i++) {
 		vstore(to + i * COLUMNS, sums[i][0]);
-		vstore(to + i * COLUMNS + WIDTH, sums[i][1]);
+		if (vectors > 1)
+			vstore(to + i * COLUMNS + WIDTH, sums[i][1]);
 	}
 }
 
 /* One point's filters stay in L1 for all the tiles, while the next point's are prefetched. */
-static void multiply(const struct winograd_block *block, const float *panel)
+VECTOR_INLINE void multiply_vectors(const struct winograd_block *block, const float *panel,
+				    int vectors)
 {
 	int64_t depth = block->depth, count = block->count, padded_count = round_up(count, GROUP);
 	int64_t lead = ceil_div(COLUMNS, padded_count / GROUP);
@@ -241,18 +245,27 @@ static void multiply(const struct winograd_block *block, const float *panel)
 
 		for (int64_t left = count; left > 0; left -= GROUP) {
 			if (left > 2 * GROUP / 3)
-				multiply_group(sums, points, filters, depth, GROUP, ahead, lead);
+				multiply_group(sums, points, filters, depth, GROUP, vectors, ahead,
+					       lead);
 			else if (left > GROUP / 3)
-				multiply_group(sums, points, filters, depth, 2 * GROUP / 3, ahead,
-					       lead);
+				multiply_group(sums, points, filters, depth, 2 * GROUP / 3, vectors,
+					       ahead, lead);
 			else
-				multiply_group(sums, points, filters, depth, GROUP / 3, ahead,
-					       lead);
+				multiply_group(sums, points, filters, depth, GROUP / 3, vectors,
+					       ahead, lead);
 			sums += GROUP * COLUMNS;
 			points += GROUP * depth;
 			ahead += lead * depth;
 		}
 	}
+}
+
+static void multiply(const struct winograd_block *block, const float *panel, int64_t channel)
+{
+	if (block->out->channels - channel > WIDTH)
+		multiply_vectors(block, panel, VECTORS);
+	else
+		multiply_vectors(block, panel, 1);
 }
 
 /*
@@ -325,13 +338,12 @@ static void transform_output_grad(const struct winograd_block *block, int64_t ch
 
 		find_pixels(pixels, 2, &out, at, block->zeros);
 		prefetch_tile_below(&out, pixel_at(&out, at.image, at.row, at.column));
-		for (int j = 0; j < COLUMNS; j += WIDTH) {
+		for (int j = 0; j < columns; j += WIDTH) {
 			vf32 y[WINOGRAD_POINTS];
 
 			UNROLLED
 			for (int k = 0; k < 4; k++)
-				y[k / 2 * 4 + k % 2] =
-					load_lanes(pixels[k] + j, max64(columns - j, 0));
+				y[k / 2 * 4 + k % 2] = load_lanes(pixels[k] + j, columns - j);
 			output_grad_points(y, 1);
 			output_grad_points(y + 4, 1);
 			UNROLLED
@@ -344,7 +356,7 @@ static void transform_output_grad(const struct winograd_block *block, int64_t ch
 
 /* Adds the products for a few channels of one point, summed over all the tiles. */
 VECTOR_INLINE void add_products(float *to, const float *points, const float *grads, int64_t tiles,
-				int64_t depth)
+				int64_t depth, int vectors)
 {
 	vf32 sums[GRAD_CHANNELS][VECTORS];
 
@@ -363,16 +375,19 @@ VECTOR_INLINE void add_products(float *to, const float *points, const float *gra
 				vf32 point = vsplat(vf32, points[i * WIDTH + c]);
 
 				sums[c][0] = vfma(point, left, sums[c][0]);
-				sums[c][1] = vfma(point, right, sums[c][1]);
+				if (vectors > 1)
+					sums[c][1] = vfma(point, right, sums[c][1]);
 			}
 		}
 	}
 	UNROLLED
 	for (int i = 0; i < GRAD_CHANNELS * VECTORS; i++, to += WIDTH)
-		vstore(to, vload(vf32, to) + sums[i / VECTORS][i % VECTORS]);
+		if (i % VECTORS < vectors)
+			vstore(to, vload(vf32, to) + sums[i / VECTORS][i % VECTORS]);
 }
 
-static void multiply_grad(const struct winograd_block *block, float *panel)
+VECTOR_INLINE void multiply_grad_vectors(const struct winograd_block *block, float *panel,
+					 int vectors)
 {
 	int64_t depth = block->depth, padded_count = round_up(block->count, GROUP);
 	const float *points = block->points, *grads = block->sums;
@@ -381,11 +396,19 @@ static void multiply_grad(const struct winograd_block *block, float *panel)
 		for (int64_t c = 0; c < depth; c += GRAD_CHANNELS)
 			add_products(panel + c * COLUMNS,
 				     points + (c - c % WIDTH) * GROUP + c % WIDTH, grads,
-				     padded_count, depth);
+				     padded_count, depth, vectors);
 		panel += winograd_plane(COLUMNS, depth);
 		points += winograd_plane(padded_count, depth);
 		grads += winograd_plane(padded_count, COLUMNS);
 	}
+}
+
+static void multiply_grad(const struct winograd_block *block, float *panel, int64_t channel)
+{
+	if (block->out->channels - channel > WIDTH)
+		multiply_grad_vectors(block, panel, VECTORS);
+	else
+		multiply_grad_vectors(block, panel, 1);
 }
 
 /*

@@ -69,8 +69,8 @@ struct winograd_kernels {
 	/* Transforms the block's input into its points. */
 	void (*transform_input)(const struct winograd_block *block);
 
-	/* Multiplies the block's points by a panel, giving the block's sums. */
-	void (*multiply)(const struct winograd_block *block, const float *panel);
+	/* Multiplies the block's points by the panel that starts at `channel`, giving its sums. */
+	void (*multiply)(const struct winograd_block *block, const float *panel, int64_t channel);
 
 	/*
 	 * Transforms the sums, adds the bias if there is one, and stores the panel's channels of
@@ -86,7 +86,7 @@ struct winograd_kernels {
 	 * resulting taps are finite.
 	 */
 	void (*transform_output_grad)(const struct winograd_block *block, int64_t channel);
-	void (*multiply_grad)(const struct winograd_block *block, float *panel);
+	void (*multiply_grad)(const struct winograd_block *block, float *panel, int64_t channel);
 	bool (*restore_filters)(const struct winograd_filters *filters, const float *panels,
 				int64_t count, int64_t stride);
 };
