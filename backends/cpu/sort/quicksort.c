@@ -2,7 +2,10 @@
 /* A quicksort that partitions on whole vectors, and finishes with sorting networks. */
 #include "cpu/sort/quicksort.h"
 
+#include <string.h>
+
 #include "core/util.h"
+#include "cpu/map/tile.h"
 #include "cpu/runtime/team.h"
 #include "cpu/ukernels/sort/words.h"
 
@@ -15,6 +18,10 @@
  * range of values instead, which no input can make slow.
  */
 #define MAX_LOPSIDED_SPLITS 8
+
+/* A span is sorted by counting if it has at most so many values, each this often on average. */
+#define MAX_COUNTED_VALUES 1024
+#define MIN_COUNTED_REPEATS 16
 
 #define SPANS_PER_THREAD 8
 #define MAX_SPANS 128
@@ -88,12 +95,43 @@ static struct span split(const struct word_kernel *kernel, struct span *span)
 	return upper;
 }
 
+static bool has_few_values(const struct span *span)
+{
+	uint64_t spread = (uint64_t)span->highest - span->lowest;
+
+	return spread < MAX_COUNTED_VALUES && span->count <= UINT32_MAX &&
+	       (uint64_t)span->count > spread * MIN_COUNTED_REPEATS;
+}
+
+static __attribute__((noinline)) void sort_by_counting(const struct span *span, int size)
+{
+	const int64_t lowest = span->lowest, values = span->highest - lowest + 1;
+	uint32_t counts[MAX_COUNTED_VALUES];
+	char *words = span->words;
+
+	memset(counts, 0, values * sizeof(*counts));
+#pragma GCC unroll 4
+	for (int64_t i = 0; i < span->count; i++)
+		counts[word_at(words, i, size) - lowest]++;
+	for (int64_t i = 0; i < values; words += (size_t)counts[i++] * size) {
+		/* The low bytes come first, so this serves as a word of either size. */
+		int64_t word = lowest + i;
+
+		copy_kernels()->fill(words, (const char *)&word, counts[i], size);
+	}
+}
+
 /* Only the shorter side is sorted by a call, so calls nest less than 64 deep. */
 static void sort_span(const struct word_kernel *kernel, struct span span)
 {
 	while (!is_sorted(&span) && span.count > kernel->network_length) {
-		struct span upper = split(kernel, &span);
+		struct span upper;
 
+		if (has_few_values(&span)) {
+			sort_by_counting(&span, kernel->size);
+			return;
+		}
+		upper = split(kernel, &span);
 		if (upper.count < span.count) {
 			sort_span(kernel, upper);
 		} else {
@@ -138,7 +176,7 @@ struct spans {
 
 static bool is_long(const struct span *span)
 {
-	return !is_sorted(span) && span->count >= MIN_SAMPLED_LENGTH;
+	return !is_sorted(span) && span->count >= MIN_SAMPLED_LENGTH && !has_few_values(span);
 }
 
 static void split_task(void *context, int64_t task, int worker)

@@ -74,13 +74,17 @@ VECTOR_INLINE void TYPED(network)(VECTOR *words, int count)
 	TYPED(transpose)(words, count);
 }
 
-/* Sorts lines that need more than half of `count` vectors. The largest word pads them. */
-VECTOR_INLINE void TYPED(sort_in)(int count, WORD *line, int64_t lines, int64_t length)
+/*
+ * Sorts lines that need more than half of `count` vectors, and start `pitch` words apart. The
+ * largest word pads them.
+ */
+VECTOR_INLINE void TYPED(sort_in)(int count, WORD *line, int64_t lines, int64_t length,
+				  int64_t pitch)
 {
 	const VECTOR padding = vsplat(VECTOR, LARGEST);
 	const int whole = (int)(length / WIDTH), rest = (int)(length % WIDTH);
 
-	for (; lines; lines--, line += length) {
+	for (; lines; lines--, line += pitch) {
 		VECTOR words[NETWORK_VECTORS];
 		VECTOR last = pick(LANE_NUMBERS(VECTOR) < rest,
 				   vload_part(VECTOR, line + whole * WIDTH, rest), padding);
@@ -103,18 +107,32 @@ VECTOR_INLINE void TYPED(sort_in)(int count, WORD *line, int64_t lines, int64_t 
 	}
 }
 
-static void TYPED(sort_short)(char *words, int64_t lines, int64_t length)
+static void TYPED(sort_spaced)(WORD *words, int64_t lines, int64_t length, int64_t pitch)
 {
 	if (length > 8 * WIDTH)
-		TYPED(sort_in)(16, (WORD *)words, lines, length);
+		TYPED(sort_in)(16, words, lines, length, pitch);
 	else if (length > 4 * WIDTH)
-		TYPED(sort_in)(8, (WORD *)words, lines, length);
+		TYPED(sort_in)(8, words, lines, length, pitch);
 	else if (length > 2 * WIDTH)
-		TYPED(sort_in)(4, (WORD *)words, lines, length);
+		TYPED(sort_in)(4, words, lines, length, pitch);
 	else if (length > WIDTH)
-		TYPED(sort_in)(2, (WORD *)words, lines, length);
+		TYPED(sort_in)(2, words, lines, length, pitch);
 	else if (length > 1)
-		TYPED(sort_in)(1, (WORD *)words, lines, length);
+		TYPED(sort_in)(1, words, lines, length, pitch);
+}
+
+/*
+ * A load waits for an earlier store whose vector overlaps it, even in lanes that are masked out. So
+ * neighbouring lines are sorted in different rounds.
+ */
+static void TYPED(sort_short)(char *words, int64_t lines, int64_t length)
+{
+	const int64_t rounds = lines == 1 || length % WIDTH == 0 ? 1 : WIDTH / length + 2;
+
+	for (int64_t first = 0; first < min64(rounds, lines); first++)
+		TYPED(sort_spaced)
+		((WORD *)words + first * length, ceil_div(lines - first, rounds), length,
+		 rounds * length);
 }
 
 /*
@@ -146,7 +164,7 @@ static int64_t TYPED(partition)(char *words, int64_t count, int64_t pivot)
 			group[v] = vload(VECTOR, from + v * VECTOR_BYTES);
 #pragma GCC unroll 8
 		for (int v = 0; v < GROUP_VECTORS; v++)
-			place_vector(&gap, (vu8)group[v], (vu8)(group[v] > pivots), sizeof(WORD));
+			place_vector(&gap, (vu8)group[v], (vu8)pivots, sizeof(WORD));
 	}
 	for (int v = 0; v < GROUP_VECTORS; v++)
 		aside[2 * GROUP_VECTORS + v] = vload(VECTOR, unread + v * VECTOR_BYTES);
@@ -156,7 +174,7 @@ static int64_t TYPED(partition)(char *words, int64_t count, int64_t pivot)
 		place_word(&gap, &word, word > pivot, sizeof(WORD));
 	}
 	for (size_t v = 0; v < left / WIDTH; v++)
-		place_vector(&gap, (vu8)aside[v], (vu8)(aside[v] > pivots), sizeof(WORD));
+		place_vector(&gap, (vu8)aside[v], (vu8)pivots, sizeof(WORD));
 	return (WORD *)gap.start - (WORD *)words;
 }
 
