@@ -2,7 +2,7 @@
 # What is made from the op table: its reference page, and the exhaustive check of its bounds.
 
 OP_TABLE := libtensor/command/ops.def
-FUNCTIONS ?= exp log tanh erf sigmoid gelu silu
+FUNCTIONS ?= exp log log1p tanh erf sigmoid gelu silu
 
 $(BUILD)/tools/op_reference: tools/op_reference.c $(OP_TABLE)
 	$(call build,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(LDFLAGS) -o $@ $<

@@ -4,8 +4,8 @@
 #define LT_BACKENDS_CPU_UKERNELS_MAP_FUNCTIONS_H
 
 #include "cpu/ukernels/map/functions_f32.h"
+#include "cpu/ukernels/map/functions_f64.h"
 #include "cpu/ukernels/map/functions_integer.h"
-#include "cpu/ukernels/map/functions_sleef.h"
 
 /* These select the version of a function for the type of `a`, the formula's first operand. */
 /* clang-format off */

@@ -122,21 +122,61 @@ VECTOR_INLINE vf32 scaled_exp_f32(vf32 a)
 	return POLYNOMIAL(r, 1, 1, EXP_COEFFICIENTS) * (vf32)((vu32)shifted << 23);
 }
 
-VECTOR_INLINE vf32 log_f32(vf32 a)
+/*
+ * Writes a positive, normal `a` as (1 + f) * 2^n, with 1 + f between the square roots of 1/2 and of
+ * 2. It returns f.
+ */
+VECTOR_INLINE vf32 log_parts(vf32 a, vf32 *n)
 {
-	vi32 subnormal = a < lit(0x1p-126f);
-	vi32 bits = (vi32)pick(subnormal, a * 0x1p23f, a);
-	/* a = (1 + f) * 2^n, with 1 + f between the square roots of 1/2 and of 2. */
-	vi32 exponent = (bits - (vi32)lit(0x1.6a09e6p-1f)) >> 23;
-	vf32 f = (vf32)((vu32)bits - ((vu32)exponent << 23)) - 1;
-	vf32 n = __builtin_convertvector(exponent - (subnormal & 23), vf32);
-	vf32 curve = POLYNOMIAL(f, -0.5f, 0x1.555554p-2f, -0x1.000226p-2f, 0x1.99a01cp-3f,
+	vi32 exponent = ((vi32)a - (vi32)lit(0x1.6a09e6p-1f)) >> 23;
+
+	*n = __builtin_convertvector(exponent, vf32);
+	return (vf32)((vu32)a - ((vu32)exponent << 23)) - 1;
+}
+
+/* Returns n * LN2_HIGH + log(1 + a) + small. */
+VECTOR_INLINE vf32 log_of_parts(vf32 a, vf32 n, vf32 small)
+{
+	vf32 curve = POLYNOMIAL(a, -0.5f, 0x1.555554p-2f, -0x1.000226p-2f, 0x1.99a01cp-3f,
 				-0x1.547288p-3f, 0x1.22d92ap-3f, -0x1.0d825cp-3f, 0x1.055f04p-3f,
 				-0x1.38c9eep-4f);
-	vf32 y = vfma(n, lit(LN2_HIGH), f + vfma(f * f, curve, n * LN2_LOW));
 
+	return vfma(n, lit(LN2_HIGH), a + vfma(a * a, curve, small));
+}
+
+VECTOR_INLINE bool all_are_positive_normal(vf32 a)
+{
+	return !vany((vu32)a - (vu32)lit(FLT_MIN) > (vu32)lit(FLT_MAX) - (vu32)lit(FLT_MIN));
+}
+
+/* Returns y where `a` is positive and finite, and the logarithm of `a` elsewhere. */
+VECTOR_INLINE vf32 with_special_logs(vf32 a, vf32 y)
+{
 	y = pick(a < lit(INFINITY), y, a);
 	return pick(a <= lit(0), pick(a == lit(0), lit(-INFINITY), lit(NAN)), y);
+}
+
+VECTOR_INLINE vf32 log_f32(vf32 a)
+{
+	vi32 subnormal = a < lit(FLT_MIN);
+	vf32 n, f = log_parts(a, &n);
+
+	if (likely(all_are_positive_normal(a)))
+		return log_of_parts(f, n, n * LN2_LOW);
+	f = log_parts(pick(subnormal, a * 0x1p23f, a), &n);
+	n -= pick(subnormal, lit(23), lit(0));
+	return with_special_logs(a, log_of_parts(f, n, n * LN2_LOW));
+}
+
+/* This adds back what rounding 1 + a has lost. Where n is 0, `a` itself serves as f. */
+VECTOR_INLINE vf32 log1p_f32(vf32 a)
+{
+	vf32 sum = 1 + a, n, f = log_parts(sum, &n);
+	vf32 small = vfma(n, lit(LN2_LOW), (a - (sum - 1)) / sum);
+	vf32 y = log_of_parts(pick(n == lit(0), a, f), n, pick(n == lit(0), lit(0), small));
+
+	y = copysign_f32(y, a);
+	return likely(all_are_positive_normal(sum)) ? y : with_special_logs(sum, y);
 }
 
 /*

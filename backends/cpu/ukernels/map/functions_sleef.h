@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The float functions that come from SLEEF: all those of f64, and the less used ones of f32. */
+/* The float functions that come from SLEEF: the less used ones, and the hard cases of others. */
 #ifndef LT_BACKENDS_CPU_UKERNELS_MAP_FUNCTIONS_SLEEF_H
 #define LT_BACKENDS_CPU_UKERNELS_MAP_FUNCTIONS_SLEEF_H
 
@@ -54,11 +54,13 @@
 				y[i] = (ELEMENT(v##suffix))name##l(LANE_OF_EACH(__VA_ARGS__)); \
 		return y;                                                                      \
 	}
-#define SLEEF_1(suffix, name, ulps, beyond) \
-	VECTOR_CALL v##suffix name##_##suffix(v##suffix a) SLEEF_BODY(suffix, name, ulps, beyond, a)
-#define SLEEF_2(suffix, name, ulps, beyond)                             \
-	VECTOR_CALL v##suffix name##_##suffix(v##suffix a, v##suffix b) \
+#define SLEEF_1_AS(function, suffix, name, ulps, beyond) \
+	VECTOR_CALL v##suffix function(v##suffix a) SLEEF_BODY(suffix, name, ulps, beyond, a)
+#define SLEEF_2_AS(function, suffix, name, ulps, beyond)         \
+	VECTOR_CALL v##suffix function(v##suffix a, v##suffix b) \
 		SLEEF_BODY(suffix, name, ulps, beyond, a, b)
+#define SLEEF_1(suffix, name, ...) SLEEF_1_AS(name##_##suffix, suffix, name, __VA_ARGS__)
+#define SLEEF_2(suffix, name, ...) SLEEF_2_AS(name##_##suffix, suffix, name, __VA_ARGS__)
 
 #define NO_LANE (lit(0) > lit(0))
 #define MAGNITUDE(x) _Generic(a, vf32 : abs_f32, vf64 : abs_f64)(x)
@@ -71,7 +73,6 @@
 	SLEEF_1(suffix, expm1, u10, NO_LANE) \
 	SLEEF_1(suffix, log2,  u10, NO_LANE) \
 	SLEEF_1(suffix, log10, u10, NO_LANE) \
-	SLEEF_1(suffix, log1p, u10, ABOVE(a, square_limit)) \
 	SLEEF_1(suffix, sin,   u10, NO_LANE) \
 	SLEEF_1(suffix, cos,   u10, NO_LANE) \
 	SLEEF_1(suffix, tan,   u10, NO_LANE) \
@@ -84,34 +85,18 @@
 	SLEEF_1(suffix, acosh, u10, ABOVE(a, square_limit)) \
 	SLEEF_1(suffix, atanh, u10, NO_LANE) \
 	SLEEF_2(suffix, atan2, u10, BELOW(a, tiny) | BELOW(b, tiny) | BELOW(y, tiny)) \
-	SLEEF_2(suffix, pow,   u10, MAGNITUDE(y) == lit(INFINITY)) \
 	SLEEF_2(suffix, hypot, u05, BELOW(y, tiny))
 
 DEFINE_SLEEF_FUNCTIONS(f32, 88, 0x1p63, 0x1p-100)
 DEFINE_SLEEF_FUNCTIONS(f64, 709, 0x1p511, 0x1p-960)
-SLEEF_1(f64, exp,  u10, (a > lit(709)) & (a < lit(710)))
-SLEEF_1(f64, log,  u10, NO_LANE)
-SLEEF_1(f64, tanh, u10, NO_LANE)
-SLEEF_1(f64, erf,  u10, NO_LANE)
-SLEEF_1(f64, erfc, u15, NO_LANE)
+SLEEF_1(f64, erf, u10, NO_LANE)
+
+/* functions_f64.h falls back on these. */
+SLEEF_1_AS(sleef_exp_f64,  f64, exp,  u10, (a > lit(709)) & (a < lit(710)))
+SLEEF_1_AS(sleef_log_f64,  f64, log,  u10, NO_LANE)
+SLEEF_1_AS(sleef_tanh_f64, f64, tanh, u10, NO_LANE)
+SLEEF_2_AS(sleef_pow_f32,  f32, pow,  u10, MAGNITUDE(y) == lit(INFINITY))
+SLEEF_2_AS(sleef_pow_f64,  f64, pow,  u10, MAGNITUDE(y) == lit(INFINITY))
 /* clang-format on */
-
-VECTOR_INLINE vf64 gelu_gate_f64(vf64 a)
-{
-	return 0.5 * erfc_f64(a * -M_SQRT1_2);
-}
-
-VECTOR_INLINE vf64 gelu_f64(vf64 a)
-{
-	return vmax(lit(-DBL_MAX), a) * gelu_gate_f64(a);
-}
-
-/* The exponential is at most 1, so nothing overflows and tiny results keep their digits. */
-VECTOR_INLINE vf64 sigmoid_f64(vf64 a)
-{
-	vf64 e = exp_f64(-abs_f64(a));
-
-	return pick(a < lit(0), e, lit(1)) / (1 + e);
-}
 
 #endif
