@@ -9,6 +9,40 @@
 /* A row of this many elements pays for the start of a tile. */
 #define MIN_LONG_ROW 768
 
+static const char *const rules[OPCODE_COUNT] = {
+#define OP(name, NAME, arity, rule, ...) [OP_##NAME] = #rule,
+#include "command/ops.def"
+};
+
+static bool is_comparison(enum opcode op)
+{
+	return rules[op] && !strcmp(rules[op], "COMPARE");
+}
+
+/* A comparison that only a cast to bool reads can give bool at once, which saves a pass. */
+static void absorb_comparison(struct interpreter *interpreter, int cast)
+{
+	const struct instruction *code = interpreter->program->code;
+	struct location *locations = interpreter->locations;
+	const int n = cast - 1;
+
+	if (code[cast].args[0] != n || locations[n].last_reader != cast ||
+	    !is_comparison(code[n].op))
+		return;
+	locations[n].is_absorbed = true;
+	for (int i = 0; i < opcode_arity(code[n].op); i++) {
+		struct location *source = &locations[code[n].args[i]];
+
+		source->last_reader = max64(source->last_reader, cast);
+	}
+}
+
+/* Returns the instruction whose op and operands give register n. */
+static const struct instruction *work_of(const struct interpreter *interpreter, int n)
+{
+	return &interpreter->program->code[n - (n && interpreter->locations[n - 1].is_absorbed)];
+}
+
 void interpreter_start(struct interpreter *interpreter, struct walk *walk,
 		       const struct command *command, int64_t *strides)
 {
@@ -25,7 +59,7 @@ void interpreter_start(struct interpreter *interpreter, struct walk *walk,
 
 		reads_position |= instruction->op == OP_POSITION;
 		locations[n].last_reader = n;
-		locations[n].needs_tile = false;
+		locations[n].needs_tile = locations[n].is_absorbed = false;
 		if (instruction->op == OP_CAST)
 			locations[instruction->args[0]].needs_tile = true;
 		for (int i = 0; i < opcode_arity(instruction->op); i++)
@@ -35,6 +69,9 @@ void interpreter_start(struct interpreter *interpreter, struct walk *walk,
 		locations[program->results[i]].last_reader = program->length;
 		locations[program->results[i]].needs_tile = true;
 	}
+	for (int n = 1; n < program->length; n++)
+		if (program->code[n].op == OP_CAST && program->code[n].dtype == LT_BOOL)
+			absorb_comparison(interpreter, n);
 
 	walk_start(walk);
 	for (int i = 0; i < command->input_count; i++)
@@ -52,11 +89,6 @@ void interpreter_start(struct interpreter *interpreter, struct walk *walk,
  */
 void interpreter_enable_prefetch(struct interpreter *interpreter)
 {
-	static const char *const rules[OPCODE_COUNT] = {
-#define OP(name, NAME, arity, rule, ...) [OP_##NAME] = #rule,
-#include "command/ops.def"
-	};
-
 	for (int n = 0; n < interpreter->program->length; n++) {
 		int op = interpreter->program->code[n].op;
 
@@ -91,7 +123,8 @@ static const struct cache_hints *hints_of(const struct interpreter *interpreter,
 static inline void compute(const struct interpreter *interpreter, int n, char *out,
 			   char *const *tiles, int64_t count, const struct cache_hints *hints)
 {
-	const struct instruction *code = interpreter->program->code, *instruction = &code[n];
+	const struct instruction *code = interpreter->program->code;
+	const struct instruction *instruction = work_of(interpreter, n);
 	struct source sources[MAX_ARITY];
 
 	if (instruction->op == OP_CAST) {
@@ -109,6 +142,11 @@ static inline void compute(const struct interpreter *interpreter, int n, char *o
 		sources[i] = location->uniform ?
 				     (struct source){ interpreter->uniforms[from], true } :
 				     (struct source){ tiles[from], location->repeats };
+	}
+	if (instruction != &code[n]) {
+		elementwise_kernels()->test(instruction->op, instruction->dtype, out, sources,
+					    count);
+		return;
 	}
 	if (is_division(instruction->op) &&
 	    divide_kernels()->try_apply(instruction->op, instruction->dtype, out, sources, count))
@@ -235,16 +273,17 @@ static int allocate_registers(struct interpreter *interpreter, const struct walk
 
 	for (int n = 0; n < program->length; n++) {
 		const struct instruction *instruction = &program->code[n];
+		const struct instruction *work = work_of(interpreter, n);
 		struct location *location = &locations[n];
 		uint64_t ending = 0;
 
 		location->operand = location->slot = NOWHERE;
 		location->repeats = repeats_in_tile(interpreter, walk, n);
-		if (location->repeats ||
+		if (location->repeats || location->is_absorbed ||
 		    (location->uniform && location->last_reader < program->length))
 			continue;
-		for (int i = 0; i < opcode_arity(instruction->op); i++) {
-			const struct location *source = &locations[instruction->args[i]];
+		for (int i = 0; i < opcode_arity(work->op); i++) {
+			const struct location *source = &locations[work->args[i]];
 
 			if (source->last_reader == n && source->slot != NOWHERE)
 				ending |= (uint64_t)1 << source->slot;

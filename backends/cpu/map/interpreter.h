@@ -30,6 +30,9 @@ struct location {
 	 */
 	bool repeats;
 	bool needs_tile; /* a cast reads it, or it is a result */
+	/* The register is a comparison that the next instruction, a cast to bool, computes itself.
+	 */
+	bool is_absorbed;
 };
 
 /* The walk's first operands are the inputs. The caller adds any outputs, and sets first_output. */

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The map command, and the copy that other commands use. */
+#include <stdlib.h>
+
 #include "cpu/map/interpreter.h"
 #include "cpu/runtime/commands.h"
 
@@ -54,6 +56,28 @@ static void plan_cache_hints(struct interpreter *interpreter, struct walk *walk)
 	}
 }
 
+static void copy_tile(const void *context, const struct tile *tile, int worker)
+{
+	tile_copy(tile, 1, 0);
+}
+
+/*
+ * Returns true for a plain copy that needs no registers. A transpose is quicker through them, and
+ * so is a streamed copy unless its source has dense rows.
+ */
+static bool copies_directly(const struct command *command, const struct walk *walk)
+{
+	const int64_t step = walk->axes[walk->rank - 1].strides[0];
+
+	if (command->program->length > 1 || command->program->code[0].op != OP_LOAD ||
+	    walk->operand_count > 2 || (walk->operands[1].streamed && step != 1))
+		return false;
+	for (int i = 0; i < walk->rank; i++)
+		if (walk->axes[i].strides[0] && llabs(walk->axes[i].strides[0]) < llabs(step))
+			return false;
+	return true;
+}
+
 lt_status cpu_map(const struct device *device, const struct command *command)
 {
 	int64_t position_strides[LT_MAX_RANK], capacity = MAX_TILE_ELEMENTS;
@@ -72,6 +96,11 @@ lt_status cpu_map(const struct device *device, const struct command *command)
 		plan_cache_hints(&interpreter, &walk);
 		if (walk.rank == 1)
 			capacity = UNCACHED_TILE_ELEMENTS;
+	}
+	if (copies_directly(command, &walk)) {
+		walk_cut(&walk, min64(capacity, REGISTER_BYTES / walk.operands[0].size));
+		walk_run(&walk, device, 2, copy_tile, NULL);
+		return LT_OK;
 	}
 	interpreter_plan(&interpreter, &walk, capacity);
 	walk_run(&walk, device, command->program->length + command->output_count, map_tile,

@@ -7,16 +7,23 @@
 
 #include "cpu/runtime/walk.h"
 
-/* The layout of one operand's tile and of its dense copy, with axes merged and innermost first. */
+/* This stands in for an operand's number, and means a dense buffer. */
+#define BUFFER (-1)
+
+/* A transposing kernel needs this many bytes along both of its axes. */
+#define MIN_TRANSPOSED_BYTES 16
+#define MIN_PLANE_ELEMENTS 32
+
+/* The layouts of a tile's source and target, with axes merged and innermost first. */
 struct box {
 	int rank, size;
-	bool store, streamed;
+	bool streamed;
 	struct box_axis {
-		int64_t extent, stride, buffer_stride;
+		int64_t extent, to, from;
 	} axes[WALK_MAX_RANK];
 };
 
-static void describe_box(struct box *box, const struct tile *tile, int operand)
+static void describe_box(struct box *box, const struct tile *tile, int to, int from)
 {
 	const struct walk *walk = tile->walk;
 	struct box_axis *axes = box->axes;
@@ -25,97 +32,107 @@ static void describe_box(struct box *box, const struct tile *tile, int operand)
 
 	axes[0] = axes[1] = (struct box_axis){ 1, 1, 1 };
 	for (int i = walk->rank - 1; i >= 0; i--) {
-		int64_t extent = tile->extents[i], stride = walk->axes[i].strides[operand];
+		const int64_t *strides = walk->axes[i].strides;
+		struct box_axis axis = { tile->extents[i], to == BUFFER ? run : strides[to],
+					 from == BUFFER ? run : strides[from] };
 
-		if (extent == 1)
+		if (axis.extent == 1)
 			continue;
-		if (rank && stride == axes[rank - 1].stride * axes[rank - 1].extent)
-			axes[rank - 1].extent *= extent;
+		if (rank && axis.to == axes[rank - 1].to * axes[rank - 1].extent &&
+		    axis.from == axes[rank - 1].from * axes[rank - 1].extent)
+			axes[rank - 1].extent *= axis.extent;
 		else
-			axes[rank++] = (struct box_axis){ extent, stride, run };
-		run *= extent;
+			axes[rank++] = axis;
+		run *= axis.extent;
 	}
 	box->rank = rank < 2 ? 2 : rank;
-	box->size = walk->operands[operand].size;
-	box->streamed = walk->operands[operand].streamed;
+	box->size = walk->operands[to == BUFFER ? from : to].size;
+	box->streamed = to != BUFFER && walk->operands[to].streamed;
+}
+
+/* Returns true if the copy kernel can transpose the plane of this axis and the first one. */
+static bool transposes(const struct box *box, const struct box_axis *axis)
+{
+	const struct box_axis *first = &box->axes[0];
+
+	return ((axis->from == 1 && llabs(first->from) > 1) ||
+		(axis->to == 1 && llabs(first->to) > 1)) &&
+	       axis->extent * box->size >= MIN_TRANSPOSED_BYTES &&
+	       axis->extent * first->extent >= MIN_PLANE_ELEMENTS;
 }
 
 /*
  * The copy kernel takes the first two axes, so this moves the best axis into second place. That is
- * the operand's dense axis, which lets the kernel transpose, or the longest if the first is dense.
+ * one that lets the kernel transpose, or else the longest.
  */
 static void choose_plane(struct box *box)
 {
 	struct box_axis *axes = box->axes;
-	bool by_length = llabs(axes[0].stride) <= 1;
 
-	for (int i = 2; i < box->rank; i++) {
+	for (int i = 2; i < box->rank && !transposes(box, &axes[1]); i++) {
 		struct box_axis other = axes[i];
 
-		if (by_length ? other.extent > axes[1].extent : other.stride == 1) {
+		if (other.extent > axes[1].extent || transposes(box, &other)) {
 			axes[i] = axes[1];
 			axes[1] = other;
 		}
 	}
 }
 
-static void copy_box(const struct box *box, int axis, char *data, char *buffer)
+static void copy_box(const struct box *box, int axis, char *to, const char *from)
 {
 	const struct box_axis *along = &box->axes[axis], *columns = &box->axes[0];
 
 	if (axis == 1) {
-		struct plane strided = { data, along->stride, columns->stride };
-		struct plane dense = { buffer, along->buffer_stride, 1 };
-
-		if (!box->store)
-			copy_kernels()->plane(&dense, &strided, along->extent, columns->extent,
-					      box->size);
-		else if (box->streamed)
-			copy_kernels()->stream(&strided, &dense, along->extent, columns->extent,
-					       box->size);
-		else
-			copy_kernels()->plane(&strided, &dense, along->extent, columns->extent,
-					      box->size);
+		(box->streamed ? copy_kernels()->stream : copy_kernels()->plane)(
+			&(struct plane){ to, along->to, columns->to },
+			&(struct plane){ (char *)from, along->from, columns->from }, along->extent,
+			columns->extent, box->size);
 		return;
 	}
 	for (int64_t i = 0; i < along->extent; i++)
-		copy_box(box, axis - 1, data + i * along->stride * box->size,
-			 buffer + i * along->buffer_stride * box->size);
+		copy_box(box, axis - 1, to + i * along->to * box->size,
+			 from + i * along->from * box->size);
 }
 
 static void count_box(const struct box *box, int axis, int64_t offset, int64_t *buffer)
 {
 	struct box_axis along = box->axes[axis];
 
-	for (int64_t i = 0; i < along.extent; i++, offset += along.stride) {
+	for (int64_t i = 0; i < along.extent; i++, offset += along.from) {
 		if (axis)
-			count_box(box, axis - 1, offset, buffer + i * along.buffer_stride);
+			count_box(box, axis - 1, offset, buffer + i * along.to);
 		else
 			buffer[i] = offset;
 	}
 }
 
-static void transfer(const struct tile *tile, int operand, char *buffer, bool store)
+static void transfer(const struct tile *tile, int to, int from, char *buffer)
 {
 	struct box box;
 
-	describe_box(&box, tile, operand);
+	describe_box(&box, tile, to, from);
 	choose_plane(&box);
-	box.store = store;
 	if (box.size)
-		copy_box(&box, box.rank - 1, tile_data(tile, operand), buffer);
+		copy_box(&box, box.rank - 1, to == BUFFER ? buffer : tile_data(tile, to),
+			 from == BUFFER ? buffer : tile_data(tile, from));
 	else
-		count_box(&box, box.rank - 1, tile->offsets[operand], (int64_t *)buffer);
+		count_box(&box, box.rank - 1, tile->offsets[from], (int64_t *)buffer);
 }
 
 void tile_load(const struct tile *tile, int operand, char *buffer)
 {
-	transfer(tile, operand, buffer, false);
+	transfer(tile, BUFFER, operand, buffer);
 }
 
 void tile_store(const struct tile *tile, int operand, const char *buffer)
 {
-	transfer(tile, operand, (char *)buffer, true);
+	transfer(tile, operand, BUFFER, (char *)buffer);
+}
+
+void tile_copy(const struct tile *tile, int to, int from)
+{
+	transfer(tile, to, from, NULL);
 }
 
 bool tile_for_each_row(const struct tile *tile, row_visitor *visit, const void *context)

@@ -25,6 +25,9 @@ struct elementwise_kernels {
 		      int64_t count);
 	void (*apply_with_hints)(const struct cache_hints *hints, enum opcode op, lt_dtype dtype,
 				 char *out, const struct source *sources, int64_t count);
+	/* This computes an op whose rule is COMPARE, and writes bool. `out` overlaps no source. */
+	void (*test)(enum opcode op, lt_dtype dtype, char *out, const struct source *sources,
+		     int64_t count);
 };
 DECLARE_KERNELS(elementwise)
 

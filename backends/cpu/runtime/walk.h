@@ -103,6 +103,9 @@ static inline char *tile_data(const struct tile *tile, int operand)
 void tile_load(const struct tile *tile, int operand, char *buffer);
 void tile_store(const struct tile *tile, int operand, const char *buffer);
 
+/* Copies one operand's tile to another's. The two must coincide or not overlap. */
+void tile_copy(const struct tile *tile, int to, int from);
+
 /*
  * tile_for_each_row() visits the runs along the innermost axis in order, until a visit returns
  * false.

@@ -119,23 +119,21 @@ VECTOR_INLINE float exact_float(float value)
 		 : odd_float, default  \
 		 : exact_float)(ODD_DOUBLE(value))
 
-VECTOR_INLINE float float_if(bool condition, float value)
+VECTOR_INLINE float choose_float(bool condition, float yes, float no)
 {
-	return float_of(choose(condition, bits_of(value), 0));
+	return float_of(choose(condition, bits_of(yes), bits_of(no)));
 }
 
-VECTOR_INLINE double double_if(bool condition, double value)
+VECTOR_INLINE double choose_double(bool condition, double yes, double no)
 {
-	uint64_t bits;
+	uint64_t bits, other;
 
-	memcpy(&bits, &value, sizeof(bits));
-	bits &= -(uint64_t)condition;
-	memcpy(&value, &bits, sizeof(value));
-	return value;
+	memcpy(&bits, &yes, sizeof(bits));
+	memcpy(&other, &no, sizeof(other));
+	bits = (bits & -(uint64_t)condition) | (other & ((uint64_t)condition - 1));
+	memcpy(&yes, &bits, sizeof(yes));
+	return yes;
 }
-
-#define KEEP_IF(condition, value) \
-	_Generic((value), float : float_if, double : double_if)(condition, value)
 
 /* Where floats become 64-bit integers one at a time anyway, a branch is quicker than masks. */
 #if defined(VECTOR_AVX2) || defined(VECTOR_SSE2)
@@ -146,19 +144,24 @@ VECTOR_INLINE double double_if(bool condition, double value)
 
 /*
  * C's conversion is undefined out of range, so it is given only values in range. The limit is
- * `high` + 1, which is exact as a float even where `high` is not.
+ * `high` + 1, which is exact as a float even where `high` is not. A narrower integer's bounds are
+ * both exact, so the value is clamped before it is narrowed, which is quicker.
  */
-#define DEFINE_SATURATE(name, from, type, low, high)                                         \
-	VECTOR_INLINE type name(from value)                                                  \
-	{                                                                                    \
-		from limit = (from)(((high) >> 1) + 1) * 2;                                  \
-		type below = -(type)(value <= (from)(low)), above = -(type)(value >= limit); \
-		from inside = KEEP_IF((value > (from)(low)) & (value < limit), value);       \
-                                                                                             \
-		if (sizeof(type) == 8 && !CONVERTS_WIDE_VECTORS &&                           \
-		    likely(value > (from)(low) && value < limit))                            \
-			return (type)value;                                                  \
-		return (type)inside | (below & (low)) | (above & (high));                    \
+#define DEFINE_SATURATE(name, from, type, low, high)                                            \
+	VECTOR_INLINE type name(from value)                                                     \
+	{                                                                                       \
+		from limit = (from)(((high) >> 1) + 1) * 2;                                     \
+		type below = -(type)(value <= (from)(low)), above = -(type)(value >= limit);    \
+		from inside = choose_##from((value > (from)(low)) & (value < limit), value, 0); \
+                                                                                                \
+		if (sizeof(type) < sizeof(from))                                                \
+			return (type)choose_##from(                                             \
+				value <= (from)(low), (from)(low),                              \
+				choose_##from(value >= limit, (from)(high), inside));           \
+		if (sizeof(type) == 8 && !CONVERTS_WIDE_VECTORS &&                              \
+		    likely(value > (from)(low) && value < limit))                               \
+			return (type)value;                                                     \
+		return (type)inside | (below & (low)) | (above & (high));                       \
 	}
 
 /* clang-format off */
@@ -215,7 +218,16 @@ INTEGERS(DEFINE_SATURATIONS)
 VECTOR_INLINE bool convert_natively(void *out, lt_dtype to, const void *in, lt_dtype from,
 				    size_t count)
 {
-#ifdef __F16C__
+#if defined(VECTOR_AVX512)
+	for (size_t i = 0; to == LT_F32 && from == LT_F16 && i < count / 16; i++)
+		vstore((float *)out + 16 * i,
+		       _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i_u *)in + i)));
+	for (size_t i = 0; to == LT_F16 && from == LT_F32 && i < count / 16; i++)
+		_mm256_storeu_si256((__m256i_u *)out + i,
+				    _mm512_cvtps_ph(vload(vf32, (const float *)in + 16 * i),
+						    _MM_FROUND_TO_NEAREST_INT));
+	return (to == LT_F32 && from == LT_F16) || (to == LT_F16 && from == LT_F32);
+#elif defined(__F16C__)
 	for (size_t i = 0; to == LT_F32 && from == LT_F16 && i < count / 8; i++)
 		_mm256_storeu_ps((float *)out + 8 * i,
 				 _mm256_cvtph_ps(_mm_loadu_si128((const __m128i_u *)in + i)));
@@ -229,9 +241,23 @@ VECTOR_INLINE bool convert_natively(void *out, lt_dtype to, const void *in, lt_d
 #endif
 }
 
+/*
+ * f32 holds every f16, and every integer that is finite as an f16. So those go by way of f32, in
+ * two steps that the processor may have instructions for.
+ */
+#define GOES_BY_F32(from, to)                                  \
+	((from) == LT_F16 ? (to) != LT_F16 && (to) != LT_F32 : \
+			    (to) == LT_F16 && (from) != LT_F32 && (from) != LT_F64)
+
+static void convert_by_f32(char *out, lt_dtype to, const char *in, lt_dtype from, size_t groups);
+
 #define DEFINE_CAST(to, to_type, write, from, from_type, read)                                  \
 	static void from##_to_##to(void *restrict out, const void *restrict in, size_t groups)  \
 	{                                                                                       \
+		if (GOES_BY_F32(from, to)) {                                                    \
+			convert_by_f32(out, to, in, from, groups);                              \
+			return;                                                                 \
+		}                                                                               \
 		if (convert_natively(out, to, in, from, groups * GROUP))                        \
 			return;                                                                 \
 		for (size_t i = 0; i < groups * GROUP; i++)                                     \
@@ -244,14 +270,16 @@ SOURCES(DEFINE_CASTS_FROM)
 #define CAST_ENTRIES_FROM(from, ...) TARGETS(CAST_ENTRY, from)
 static cast_kernel *const casts[DTYPE_COUNT][DTYPE_COUNT] = { SOURCES(CAST_ENTRIES_FROM) };
 
-/* Converts f16 by way of f32, which holds it exactly, and which both steps take in vectors. */
-static void convert_halves(char *out, lt_dtype to, const uint16_t *in, size_t groups)
+static void convert_by_f32(char *out, lt_dtype to, const char *in, lt_dtype from, size_t groups)
 {
-	for (size_t i = 0; i < groups; i++) {
-		float floats[GROUP];
+	_Alignas(VECTOR_BYTES) float floats[16 * GROUP];
+	const size_t step = ARRAY_SIZE(floats) / GROUP;
 
-		casts[LT_F16][LT_F32](floats, in + i * GROUP, 1);
-		casts[LT_F32][to](out + i * GROUP * dtypes[to].size, floats, 1);
+	for (size_t i = 0; i < groups; i += step) {
+		casts[from][LT_F32](floats, in + i * GROUP * dtypes[from].size,
+				    min64(step, groups - i));
+		casts[LT_F32][to](out + i * GROUP * dtypes[to].size, floats,
+				  min64(step, groups - i));
 	}
 }
 
@@ -260,9 +288,7 @@ static void convert(void *out, lt_dtype to, const void *in, lt_dtype from, int64
 	size_t rest = (size_t)count % GROUP, whole = count - rest;
 	vu8 padded[sizeof(double)], converted[sizeof(double)];
 
-	if (from == LT_F16 && is_integer(to))
-		convert_halves(out, to, in, whole / GROUP);
-	else if (whole)
+	if (whole)
 		casts[from][to](out, in, whole / GROUP);
 	if (!rest)
 		return;

@@ -4,9 +4,9 @@
 
 #include "core/util.h"
 #include "cpu/map/tile.h"
-#include "cpu/ukernels/vector.h"
+#include "cpu/ukernels/lanes.h"
 
-/* Transposes use 16 bytes on every processor. Wider shuffles cost more and fit less often. */
+/* Every processor can transpose squares whose rows have this many bytes. */
 #define SQUARE_BYTES 16
 
 typedef uint8_t square_row __attribute__((vector_size(SQUARE_BYTES)));
@@ -17,6 +17,8 @@ typedef uint64_t square_row64 __attribute__((vector_size(SQUARE_BYTES)));
 /* The hardware prefetcher cannot follow rows that lie this many bytes apart. */
 #define FAR_STRIDE 1024
 #define PREFETCH_ROWS 8
+
+#define SHORT_ROW_BYTES 64
 
 #define CACHE_WAYS 8
 #define BUFFER_SIDE 64
@@ -81,6 +83,37 @@ VECTOR_INLINE void copy_row(char *to, const char *from, size_t bytes)
 	}
 }
 
+/* Copies rows of `width` to twice `width` bytes, each with two moves that may overlap. */
+VECTOR_INLINE void copy_in_two_moves(struct plane to, struct plane from, int64_t rows, size_t bytes,
+				     size_t width)
+{
+	for (int64_t row = 0; row < rows; row++) {
+		char *out = to.data + row * to.row_stride;
+		const char *in = from.data + row * from.row_stride;
+
+		memcpy(out, in, width);
+		memcpy(out + bytes - width, in + bytes - width, width);
+	}
+}
+
+/* Copies dense rows of 2 to SHORT_ROW_BYTES bytes. */
+static void copy_short_rows(struct plane to, struct plane from, int64_t rows, size_t bytes,
+			    int size)
+{
+	to.row_stride *= size;
+	from.row_stride *= size;
+	if (bytes > 32)
+		copy_in_two_moves(to, from, rows, bytes, 32);
+	else if (bytes > 16)
+		copy_in_two_moves(to, from, rows, bytes, 16);
+	else if (bytes > 8)
+		copy_in_two_moves(to, from, rows, bytes, 8);
+	else if (bytes > 4)
+		copy_in_two_moves(to, from, rows, bytes, 4);
+	else
+		copy_in_two_moves(to, from, rows, bytes, 2);
+}
+
 /*
  * Interleaves the first halves of `a` and `b` into pair[0], and their second halves into pair[1].
  */
@@ -128,14 +161,45 @@ VECTOR_INLINE void transpose_square(char *to, int64_t to_stride, const char *fro
 		memcpy(to + i * to_stride, &rows[rounds & 1][i], SQUARE_BYTES);
 }
 
+#ifdef VECTOR_AVX512
+#define HAS_WIDE_SQUARES true
+
+/* This works as transpose_square() does, on whole vectors of elements of 4 or 8 bytes. */
+VECTOR_INLINE void transpose_wide_square(char *to, int64_t to_stride, const char *from,
+					 int64_t from_stride, int size)
+{
+	const int side = VECTOR_BYTES / size, rounds = __builtin_ctz(side), words = size / 4;
+	const vi32 element = LANE_NUMBERS(vi32) / words;
+	const vi32 zipped = (element / 2 + element % 2 * side) * words + LANE_NUMBERS(vi32) % words;
+	__m512i rows[2][LANES(vi32)];
+
+#pragma GCC unroll 16
+	for (int i = 0; i < side; i++)
+		rows[0][i] = vload(__m512i, from + i * from_stride);
+#pragma GCC unroll 4
+	for (int round = 0; round < rounds; round++)
+#pragma GCC unroll 16
+		for (int i = 0; i < side; i++)
+			rows[~round & 1][i] = _mm512_permutex2var_epi32(
+				rows[round & 1][i / 2], (__m512i)(zipped + i % 2 * 8),
+				rows[round & 1][i / 2 + side / 2]);
+#pragma GCC unroll 16
+	for (int i = 0; i < side; i++)
+		vstore(to + i * to_stride, rows[rounds & 1][i]);
+}
+#else
+#define HAS_WIDE_SQUARES false
+#define transpose_wide_square transpose_square
+#endif
+
 /*
  * Squares at the edges overlap their neighbours. Rows that lie far apart may all compete for one
  * set of the cache, so the side with the longer stride is finished a few rows at a time.
  */
 VECTOR_INLINE void transpose(struct plane to, struct plane from, int64_t rows, int64_t columns,
-			     int size)
+			     int size, bool is_wide)
 {
-	int64_t side = SQUARE_BYTES / size;
+	int64_t side = (is_wide ? VECTOR_BYTES : SQUARE_BYTES) / size;
 	int64_t to_stride = to.row_stride * size, from_stride = from.column_stride * size;
 	bool by_rows = llabs(to_stride) > llabs(from_stride);
 	int64_t outer = by_rows ? rows : columns, inner = by_rows ? columns : rows;
@@ -152,10 +216,15 @@ VECTOR_INLINE void transpose(struct plane to, struct plane from, int64_t rows, i
 			prefetch_row(by_rows ? to.data : from.data,
 				     i + k + max64(side, PREFETCH_ROWS), outer,
 				     by_rows ? to_outer : from_outer, inner * size);
-		for (int64_t j = 0; j < inner; j += side)
-			transpose_square(to_strip + min64(j, inner - side) * to_inner, to_stride,
-					 from_strip + min64(j, inner - side) * from_inner,
-					 from_stride, size);
+		for (int64_t j = 0; j < inner; j += side) {
+			char *out = to_strip + min64(j, inner - side) * to_inner;
+			const char *in = from_strip + min64(j, inner - side) * from_inner;
+
+			if (is_wide)
+				transpose_wide_square(out, to_stride, in, from_stride, size);
+			else
+				transpose_square(out, to_stride, in, from_stride, size);
+		}
 	}
 }
 
@@ -164,6 +233,44 @@ VECTOR_INLINE void copy_strided(char *restrict to, int64_t to_stride, const char
 {
 	for (int64_t i = 0; i < count; i++)
 		move(to + i * to_stride * size, from + i * from_stride * size, size);
+}
+
+/* Elements that move one at a time go in fours, because the loop costs as much as a move. */
+VECTOR_INLINE void copy_scattered(char *restrict to, int64_t to_stride, const char *restrict from,
+				  int64_t from_stride, int64_t count, int size)
+{
+#pragma GCC unroll 4
+	for (int64_t i = 0; i < count; i++)
+		move(to + i * to_stride * size, from + i * from_stride * size, size);
+}
+
+/* With a small constant step, the compiler loads whole vectors and picks from their lanes. */
+VECTOR_INLINE void copy_stepped(char *restrict to, const char *restrict from, int64_t step,
+				int64_t count, int size)
+{
+	if (step == 2)
+		copy_strided(to, 1, from, 2, count, size);
+	else if (step == 3)
+		copy_strided(to, 1, from, 3, count, size);
+	else if (step == 4)
+		copy_strided(to, 1, from, 4, count, size);
+	else
+		copy_strided(to, 1, from, -1, count, size);
+}
+
+VECTOR_INLINE bool is_small_step(int64_t step)
+{
+	return step == -1 || (step >= 2 && step <= 4);
+}
+
+/* Makes dense rows from a few dense columns, as when planes of colour become pixels. */
+VECTOR_INLINE void zip_columns(char *restrict to, const char *restrict from, int64_t stride,
+			       int64_t rows, int columns, int size)
+{
+	for (int64_t row = 0; row < rows; row++)
+		for (int i = 0; i < columns; i++)
+			move(to + (row * columns + i) * size, from + (i * stride + row) * size,
+			     size);
 }
 
 VECTOR_INLINE void swap_axes(struct plane *to, struct plane *from, int64_t *rows, int64_t *columns)
@@ -195,8 +302,11 @@ VECTOR_INLINE void copy_sized(struct plane to, struct plane from, int64_t rows, 
 {
 	size_t bytes = columns * size;
 	bool dense = to.column_stride == 1, wide = bytes >= SQUARE_BYTES;
+	bool zips = dense && to.row_stride == columns && from.row_stride == 1;
 
-	if (dense && from.column_stride == 1 && wide) {
+	if (dense && from.column_stride == 1 && columns > 1 && bytes <= SHORT_ROW_BYTES) {
+		copy_short_rows(to, from, rows, bytes, size);
+	} else if (dense && from.column_stride == 1 && wide) {
 		FOR_EACH_ROW({
 			prefetch_row(from.data, row + PREFETCH_ROWS, rows, from.row_stride * size,
 				     bytes);
@@ -208,15 +318,24 @@ VECTOR_INLINE void copy_sized(struct plane to, struct plane from, int64_t rows, 
 		FOR_EACH_ROW(fill_row(out, in, bytes,
 				      to.row_stride == columns ? (rows - row) * bytes : bytes,
 				      size))
+	} else if (zips && columns == 2) {
+		zip_columns(to.data, from.data, from.column_stride, rows, 2, size);
+	} else if (zips && columns == 3) {
+		zip_columns(to.data, from.data, from.column_stride, rows, 3, size);
+	} else if (zips && columns == 4) {
+		zip_columns(to.data, from.data, from.column_stride, rows, 4, size);
+	} else if (dense && is_small_step(from.column_stride) && bytes >= 2 * VECTOR_BYTES) {
+		FOR_EACH_ROW(copy_stepped(out, in, from.column_stride, columns, size))
 	} else if (dense && from.row_stride == 1 && wide && rows * size >= SQUARE_BYTES) {
-		transpose(to, from, rows, columns, size);
-	} else if (dense && from.column_stride == -1 && wide) {
-		FOR_EACH_ROW(copy_strided(out, 1, in, -1, columns, size))
+		if (HAS_WIDE_SQUARES && size >= 4 && min64(rows, columns) * size >= VECTOR_BYTES)
+			transpose(to, from, rows, columns, size, true);
+		else
+			transpose(to, from, rows, columns, size, false);
 	} else {
 		if (columns < 8 && rows > columns)
 			swap_axes(&to, &from, &rows, &columns);
-		FOR_EACH_ROW(
-			copy_strided(out, to.column_stride, in, from.column_stride, columns, size))
+		FOR_EACH_ROW(copy_scattered(out, to.column_stride, in, from.column_stride, columns,
+					    size))
 	}
 }
 

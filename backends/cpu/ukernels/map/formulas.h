@@ -31,6 +31,19 @@
 #define DTYPES_U64     by_kind(FOR_U64, FOR_NONE)
 #define DTYPES_FLOAT   by_kind(FOR_NONE, FOR_FLOAT)
 #define DTYPES_ROUNDED by_kind(FOR_NONE, FOR_F64)
+
+/* The dtypes in which each rule's ops also have a kernel that gives bool. */
+#define TESTED_COMPARE FOR_ANY
+#define TESTED_ANY     FOR_NONE
+#define TESTED_NUMBER  FOR_NONE
+#define TESTED_SELECT  FOR_NONE
+#define TESTED_MASKED  FOR_NONE
+#define TESTED_INTEGER FOR_NONE
+#define TESTED_BITS    FOR_NONE
+#define TESTED_LOGICAL FOR_NONE
+#define TESTED_U64     FOR_NONE
+#define TESTED_FLOAT   FOR_NONE
+#define TESTED_ROUNDED FOR_NONE
 /* clang-format on */
 
 #define DEFINE_FORMULA(dtype, type, name, formula)               \
