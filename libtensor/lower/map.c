@@ -249,6 +249,18 @@ lt_status map_store_all(const struct reg *results, const struct view *const *tar
 	return submit(&command);
 }
 
+/* Returns the order in memory of the first input that repeats nothing, or NULL for row-major. */
+static const int *order_of_inputs(const struct command *command, int *order)
+{
+	for (int i = 0; i < command->input_count && !view_is_contiguous(command->in[i]); i++) {
+		if (!view_may_repeat(command->in[i])) {
+			view_axis_order(command->in[i], order);
+			return order;
+		}
+	}
+	return NULL;
+}
+
 lt_tensor *map_fold(struct device *device, enum fold fold, struct reg value, const lt_shape *shape,
 		    axis_set axes)
 {
@@ -256,6 +268,7 @@ lt_tensor *map_fold(struct device *device, enum fold fold, struct reg value, con
 	struct command command = { .kind = COMMAND_REDUCE, .fold = fold };
 	struct view room[MAX_INPUTS];
 	lt_shape folded = *shape;
+	int order[LT_MAX_RANK];
 
 	if (check_size(value.map))
 		return NULL;
@@ -264,9 +277,9 @@ lt_tensor *map_fold(struct device *device, enum fold fold, struct reg value, con
 	for (int axis = 0; axis < folded.ndim; axis++)
 		if (axes >> axis & 1)
 			folded.dims[axis] = 1;
-	return submit_into(
-		new_result(device, &folded, finds_position ? LT_I64 : reg_dtype(value), NULL),
-		&command);
+	return submit_into(new_result(device, &folded, finds_position ? LT_I64 : reg_dtype(value),
+				      order_of_inputs(&command, order)),
+			   &command);
 }
 
 lt_tensor *zero_filled(const char *op, lt_tensor *result)

@@ -61,6 +61,7 @@ lt_tensor *gather(const char *op, const lt_tensor *x, int axis, const lt_tensor 
 {
 	struct device *device;
 	struct view source;
+	int order[LT_MAX_RANK];
 	lt_tensor *result;
 	lt_scope scope;
 
@@ -73,7 +74,9 @@ lt_tensor *gather(const char *op, const lt_tensor *x, int axis, const lt_tensor 
 	if (!x || !index)
 		return lt_scope_return(scope, NULL);
 	source = reach_of(x->view, axis, &index->view->shape);
-	result = submit_into(new_result(device, &index->view->shape, source.dtype, NULL),
+	/* An index that is broadcast picks whole slices, which keep their layout. */
+	view_axis_order(view_may_repeat(index->view) ? &source : index->view, order);
+	result = submit_into(new_result(device, &index->view->shape, source.dtype, order),
 			     &(struct command){ COMMAND_GATHER, op, 2,
 						.in = { &source, index->view },
 						.index = { axis, from_end } });

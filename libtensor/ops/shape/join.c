@@ -54,6 +54,22 @@ static lt_status infer(struct joining *joining, lt_shape *shape, lt_dtype *dtype
 	return LT_OK;
 }
 
+/*
+ * Returns the order in memory of the longest part's axes, so that most is copied without a
+ * transpose.
+ */
+static const int *order_of_parts(const struct joining *joining, int *order)
+{
+	struct view longest = part_of(joining, 0);
+
+	for (int i = 1; !joining->stacks && i < joining->count; i++)
+		if (joining->tensors[i]->view->shape.dims[joining->axis] >
+		    longest.shape.dims[joining->axis])
+			longest = part_of(joining, i);
+	view_axis_order(&longest, order);
+	return order;
+}
+
 static lt_status fill(const struct joining *joining, const struct view *whole)
 {
 	int64_t start = 0;
@@ -109,6 +125,7 @@ static lt_tensor *join(const char *op, const char *names, const lt_tensor *const
 		       size_t count, int axis, bool stacks)
 {
 	struct joining joining = { op, tensors, (int)count, axis, stacks };
+	int order[LT_MAX_RANK];
 	lt_tensor *result;
 	lt_shape shape;
 	lt_dtype dtype;
@@ -123,7 +140,8 @@ static lt_tensor *join(const char *op, const char *names, const lt_tensor *const
 	if (resolve_axis(op, tensors[0]->view->shape.ndim + stacks, &joining.axis) ||
 	    WITH_ARG_NAMES(names, infer(&joining, &shape, &dtype)))
 		return NULL;
-	result = new_result(common_device(op, tensors, joining.count), &shape, dtype, NULL);
+	result = new_result(common_device(op, tensors, joining.count), &shape, dtype,
+			    order_of_parts(&joining, order));
 	return result ? record_join(&joining, unless_failed(result, fill(&joining, result->view))) :
 			NULL;
 }
