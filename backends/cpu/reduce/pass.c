@@ -67,10 +67,7 @@ static void fold_in_pieces(const struct pass *pass, char *results, const struct 
 		memcpy(results + (i / 2 + i % 2 * half) * size, paired + i * size, size);
 }
 
-/*
- * The order in which a minimum or maximum of floats is found decides only the sign of a zero. So
- * this takes each line as one piece, and returns true unless some result is a zero.
- */
+/* Takes each line of an extreme as one piece, and returns true unless some result is a zero. */
 static bool try_whole_lines(const struct pass *pass, char *results, const struct fold_block *lines,
 			    int size)
 {
@@ -79,10 +76,7 @@ static bool try_whole_lines(const struct pass *pass, char *results, const struct
 	if (fold != FOLD_MIN && fold != FOLD_MAX)
 		return false;
 	pass->fold(results, lines);
-	for (int64_t i = 0; i < lines->outer; i++)
-		if ((size == sizeof(float) ? ((float *)results)[i] : ((double *)results)[i]) == 0)
-			return false;
-	return true;
+	return !has_zero(results, lines->outer, size);
 }
 
 static void fold_tile(const void *context, const struct tile *tile, int worker)
@@ -277,9 +271,6 @@ static lt_status fold_tiles(struct pass *pass, const struct blocks *blocks)
 lt_status fold_blocks(const struct reduction *reduction, const struct blocks *blocks)
 {
 	struct command command = *reduction->command;
-	enum fold fold = command.fold == FOLD_ARGMIN ? FOLD_MIN :
-			 command.fold == FOLD_ARGMAX ? FOLD_MAX :
-						       command.fold;
 	int64_t position_strides[LT_MAX_RANK], counter_strides[LT_MAX_RANK] = { 0 };
 	struct program shorter;
 	struct pass pass;
@@ -291,7 +282,7 @@ lt_status fold_blocks(const struct reduction *reduction, const struct blocks *bl
 	pass.length = 1;
 	for (int axis = 0; axis < command.in[0]->shape.ndim; axis++)
 		pass.length *= block_extent(reduction, blocks, axis);
-	pass.fold = fold_kernels()->fold[fold][result_dtype(command.program)];
+	pass.fold = fold_kernels()->fold[value_fold(command.fold)][result_dtype(command.program)];
 	if (absorbs_cast(&pass, &shorter))
 		command.program = &shorter;
 	interpreter_start(&pass.interpreter, walk, &command, position_strides);

@@ -57,6 +57,22 @@ static inline lt_dtype result_dtype(const struct program *program)
 	return program->code[program->results[0]].dtype;
 }
 
+/* Returns the fold that finds the values whose positions `fold` wants, or else `fold` itself. */
+static inline enum fold value_fold(enum fold fold)
+{
+	return fold == FOLD_ARGMIN ? FOLD_MIN : fold == FOLD_ARGMAX ? FOLD_MAX : fold;
+}
+
+/* The order in which a minimum or maximum of floats is found decides only the sign of a zero. */
+static inline bool has_zero(const void *floats, int64_t count, int size)
+{
+	for (int64_t i = 0; i < count; i++)
+		if ((size == sizeof(float) ? ((const float *)floats)[i] :
+					     ((const double *)floats)[i]) == 0)
+			return true;
+	return false;
+}
+
 /* Returns the number of the input with the most distinct elements. A walk follows its layout. */
 int leading_input(const struct command *command);
 
@@ -70,5 +86,8 @@ lt_status fold_blocks(const struct reduction *reduction, const struct blocks *bl
 
 /* Runs a pass whose blocks are stacks of wide rows. For any other, it only returns false. */
 bool fold_wide_rows(struct pass *pass);
+
+/* Reduces a short, dense input to one result. If it returns false, the result is still to find. */
+bool fold_short_line(const struct command *command);
 
 #endif

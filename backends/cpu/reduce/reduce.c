@@ -219,6 +219,8 @@ lt_status cpu_reduce(const struct device *device, const struct command *command)
 
 	if (!view_numel(command->in[0]))
 		return fold_nothing(device, command);
+	if (fold_short_line(command))
+		return LT_OK;
 	for (int axis = 0; axis < out->shape.ndim; axis++)
 		if (out->shape.dims[axis] != command->in[0]->shape.dims[axis])
 			reduction.reduced |= 1u << axis;

@@ -22,6 +22,7 @@ struct stacks {
 	int64_t pitch; /* the bytes from one chain's row of totals to the next */
 	/* The kernel does all of the program, and so reads the input where it lies. */
 	bool is_plain;
+	int centres;	   /* the operand that such a kernel subtracts, or NOWHERE */
 	struct walk bands; /* its one tile has the shape of a band */
 	int64_t band_rows;
 };
@@ -36,7 +37,7 @@ static void add_rows(const struct stacks *stacks, char *totals, int64_t first,
 		stacks->add_rows(totals + ((first + i) & (chains - 1)) * stacks->pitch,
 				 &(struct fold_rows){ rows.data + i * rows.stride,
 						      (rows.count - i - 1) / chains + 1, rows.bytes,
-						      chains * rows.stride },
+						      chains * rows.stride, rows.centres },
 				 first + i < chains);
 }
 
@@ -79,7 +80,10 @@ static void fold_stack(const void *context, const struct tile *stack, int worker
 		add_rows(stacks, totals, 0,
 			 (struct fold_rows){ tile_data(stack, pass->leader), pass->length, bytes,
 					     pass->walk.axes[down].strides[pass->leader] *
-						     pass->walk.operands[pass->leader].size });
+						     pass->walk.operands[pass->leader].size,
+					     stacks->centres == NOWHERE ?
+						     NULL :
+						     tile_data(stack, stacks->centres) });
 	else
 		add_bands(stacks, totals, stack);
 	for (int64_t half = stacks->chains / 2; half; half /= 2)
@@ -171,6 +175,51 @@ static accumulate_kernel *kernel_for_input(const struct command *command, accumu
 		       NULL;
 }
 
+/*
+ * Returns a kernel for a sum of distances from a row of centres, or of their squares, as in a
+ * variance. For any other reduction it returns NULL.
+ */
+static accumulate_kernel *kernel_for_distances(struct stacks *stacks, const struct command *command)
+{
+	const struct walk *walk = &stacks->pass->walk;
+	const struct instruction *code = command->program->code, *difference = &code[2];
+	const int length = command->program->length;
+	int centres;
+
+	if (command->fold != FOLD_SUM || length < 3 || length > 4 || code[0].op != OP_LOAD ||
+	    code[1].op != OP_LOAD || difference->op != OP_SUB || !is_float(difference->dtype) ||
+	    (length == 4 && code[3].op != OP_SQUARE) ||
+	    code[difference->args[0]].args[0] != stacks->pass->leader)
+		return NULL;
+	centres = code[difference->args[1]].args[0];
+	if (walk->axes[walk->rank - 2].strides[centres] ||
+	    walk->axes[walk->rank - 1].strides[centres] != 1)
+		return NULL;
+	stacks->centres = centres;
+	return length == 4 ? fold_kernels()->accumulate_squares[difference->dtype] :
+			     fold_kernels()->accumulate_distances[difference->dtype];
+}
+
+/*
+ * Returns true if the blocks are stacks of wide rows. It then moves their axis next to that of the
+ * rows, past any kept axes that could not be merged with it.
+ */
+static bool arrange_stacks(struct pass *pass)
+{
+	struct walk *walk = &pass->walk;
+	struct walk_axis *across = &walk->axes[walk->rank - 1], *down = walk->axes, moved;
+
+	while (down < across && !down->whole)
+		down++;
+	if (down == across || down->extent != pass->length || across->strides[pass->leader] != 1 ||
+	    (pass->length * across->extent < MIN_STACK_ELEMENTS && across->extent < MIN_CUT_WIDTH))
+		return false;
+	for (moved = *down; down + 1 < across; down++)
+		down[0] = down[1];
+	*down = moved;
+	return true;
+}
+
 bool fold_wide_rows(struct pass *pass)
 {
 	const struct command *command = pass->reduction->command;
@@ -181,16 +230,15 @@ bool fold_wide_rows(struct pass *pass)
 	struct stacks stacks;
 	int64_t width;
 
-	if (pass->reduction->positions || walk->rank < 2 || across->whole ||
-	    across->strides[pass->leader] != 1 || !across[-1].whole ||
-	    across[-1].extent != pass->length ||
-	    (pass->length * across->extent < MIN_STACK_ELEMENTS && across->extent < MIN_CUT_WIDTH))
+	if (pass->reduction->positions || !arrange_stacks(pass))
 		return false;
 	stacks.pass = pass;
 	stacks.add_chains = fold_kernels()->accumulate[command->fold][dtype];
 	stacks.size = dtypes[dtype].size;
 	stacks.chains = count_chains(pass->length, stacks.size);
-	stacks.add_rows = kernel_for_input(command, stacks.add_chains);
+	stacks.centres = NOWHERE;
+	stacks.add_rows = kernel_for_input(command, stacks.add_chains) ?:
+				  kernel_for_distances(&stacks, command);
 	stacks.is_plain = stacks.add_rows;
 	if (!stacks.is_plain)
 		stacks.add_rows = stacks.add_chains;

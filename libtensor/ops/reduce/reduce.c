@@ -90,7 +90,10 @@ lt_tensor *finish_fold(const char *op, lt_scope scope, lt_tensor *result, lt_dty
 		result = lt_cast(result, dtype);
 	if (result && dropped) {
 		shape = shape_without(&result->view->shape, dropped);
-		result = reshape(op, result, &shape);
+		/* Nothing else knows of a result that is not on the tape, so it needs no new view.
+		 */
+		if (variable_of(result) || !view_reshape(result->view, &shape))
+			result = reshape(op, result, &shape);
 	}
 	return lt_scope_return(scope, result);
 }
@@ -174,7 +177,8 @@ static lt_tensor *fold_truth(const char *op, enum fold fold, const lt_tensor *x,
 	if (!folded_count(&x->view->shape, set))
 		fold = fold == FOLD_MIN ? FOLD_PRODUCT : FOLD_SUM;
 	scope = op_scope_open(op);
-	x = as_operand(op, lt_detach(x), x->view->dtype, device_of(x));
+	if (view_is_weak(x->view))
+		x = lt_clone(x);
 	map_start(&map, op);
 	if (x)
 		folded = map_fold(device_of(x), fold,

@@ -12,6 +12,12 @@
 
 #define CHAIN_VECTORS (WIDEST_VECTOR / VECTOR_BYTES)
 
+/*
+ * How far the order of a fold's steps is free. The sums and products of floats round, and their
+ * extremes keep the first of two zeros.
+ */
+enum order { FIXED_ORDER, ANY_GROUPING, ANY_ORDER };
+
 /* The operations of one reduction on one dtype. The code below is inlined for each reducer. */
 struct reducer {
 	int size;
@@ -23,7 +29,10 @@ struct reducer {
 	vu8 (*start)(vu8 first);
 	/* This is NULL, or makes a vector from half as many bytes. Only accumulate() uses it. */
 	vu8 (*widen)(const char *from);
-	bool is_associative; /* this is false for floats' sums and products, which round */
+	enum order order;
+	/* This is NULL, or makes a term from an element and its centre. Only accumulate() uses it.
+	 */
+	vu8 (*term)(vu8 element, vu8 centre);
 };
 
 static __attribute__((noinline)) vu8 load_last(const char *data, const char *end)
@@ -104,7 +113,7 @@ VECTOR_INLINE void fold_together(int count, char *results, const char *data, siz
 		for (int v = 0; v < CHAIN_VECTORS; v++)
 			chains[line][v] =
 				reducer.start(vrepeat(data + line * stride, reducer.size));
-	for (; count == 1 && reducer.is_associative && i + four <= whole; i += four)
+	for (; count == 1 && reducer.order != FIXED_ORDER && i + four <= whole; i += four)
 		for (int v = 0; v < CHAIN_VECTORS; v++)
 			chains[0][v] = reducer.join(
 				chains[0][v], join_four(data + i + v * VECTOR_BYTES, reducer));
@@ -130,7 +139,7 @@ VECTOR_INLINE void fold_together(int count, char *results, const char *data, siz
 VECTOR_INLINE void fold_lines(char *results, struct fold_block block, struct reducer reducer)
 {
 	const size_t bytes = block.length * reducer.size, pitch = bytes + block.gap * reducer.size;
-	const int64_t pairs = reducer.is_associative ? 0 : block.outer / 2;
+	const int64_t pairs = reducer.order == FIXED_ORDER ? block.outer / 2 : 0;
 
 	for (int64_t line = 0; line < pairs; line++)
 		fold_together(2, results + line * reducer.size, block.data + line * pitch, pitch,
@@ -140,51 +149,73 @@ VECTOR_INLINE void fold_lines(char *results, struct fold_block block, struct red
 			      bytes, block.end, reducer);
 }
 
-/*
- * Reduces one block in each lane. A block's elements are `stride` bytes apart. Chains that would
- * get no element are skipped, which does not change the result.
- */
-VECTOR_INLINE vu8 fold_columns(const char *data, size_t stride, size_t length, const char *end,
-			       struct reducer reducer)
+/* A padded copy of a tile's last bytes, from which a whole vector can be loaded. */
+struct tile_end {
+	const char *start; /* a load from here on would pass the end of the tile */
+	char copy[2 * VECTOR_BYTES];
+};
+
+static __attribute__((noinline)) void copy_tile_end(struct tile_end *end,
+						    const struct fold_block *block)
 {
-	size_t count = min64(CHAINS(reducer.size), length), step = CHAINS(reducer.size) * stride;
-	vu8 chains[CHAINS(1)], start = reducer.start(load_before(data, 0, end));
-	size_t room = end - data, limit = length * stride;
-	size_t safe = room < VECTOR_BYTES ? 0 : min64(limit, room - VECTOR_BYTES + 1);
+	end->start = block->end - min64(block->end - block->data, VECTOR_BYTES - 1);
+	vstore(end->copy, load_last(end->start, block->end));
+	vstore(end->copy + VECTOR_BYTES, (vu8){ 0 });
+}
 
-	chains[0] = start;
-#pragma GCC unroll 1
-	for (size_t i = 0; i < count; i++) {
-		size_t offset = i * stride;
-		vu8 chain = start;
+VECTOR_INLINE vu8 load_within(const char *data, const struct tile_end *end)
+{
+	return vload(vu8, likely(data < end->start) ? data : end->copy + (data - end->start));
+}
 
-		for (; offset < safe; offset += step)
-			chain = reducer.join(chain, vload(vu8, data + offset));
-		for (; unlikely(offset < limit); offset += step)
-			chain = reducer.join(chain, load_last(data + offset, end));
-		chains[i] = chain;
+/* A block of up to this many elements needs only as many chains. The others would stay empty. */
+#define FEW_CHAINS 4
+
+/* Reduces one block in each lane, with `count` chains. Its elements are `stride` bytes apart. */
+VECTOR_INLINE vu8 fold_columns(int count, const char *data, size_t stride, int64_t length,
+			       const struct tile_end *end, struct reducer reducer)
+{
+	vu8 chains[CHAINS(1)];
+
+#pragma GCC unroll 16
+	for (int i = 0; i < count; i++)
+		chains[i] = reducer.start(load_within(data, end));
+	for (; length > 0; length -= count) {
+#pragma GCC unroll 16
+		for (int i = 0; i < count; i++, data += stride) {
+			if (i == length)
+				break;
+			chains[i] = reducer.join(chains[i], load_within(data, end));
+		}
 	}
-#pragma GCC unroll 1
-	for (size_t half = CHAINS(reducer.size) / 2; half; count = min64(count, half), half /= 2)
-#pragma GCC unroll 1
-		for (size_t i = half; i < count; i++)
-			chains[i - half] = reducer.join(chains[i - half], chains[i]);
+#pragma GCC unroll 4
+	for (int round = 1; round <= __builtin_ctz(count); round++)
+#pragma GCC unroll 8
+		for (int i = 0; i < count >> round; i++)
+			chains[i] = reducer.join(chains[i], chains[i + (count >> round)]);
 	return chains[0];
 }
 
 VECTOR_INLINE void fold(char *results, const struct fold_block *block, struct reducer reducer)
 {
-	size_t stride = block->inner * reducer.size, bytes = block->length * stride;
-	const char *last = block->data + block->outer * bytes, *end = block->end;
+	const int64_t length = block->length;
+	const size_t stride = block->inner * reducer.size, bytes = length * stride;
+	const char *last = block->data + block->outer * bytes;
+	const bool needs_few = reducer.order == ANY_ORDER || length <= FEW_CHAINS;
+	struct tile_end end;
 
 	if (block->inner == 1) {
 		fold_lines(results, *block, reducer);
 		return;
 	}
+	copy_tile_end(&end, block);
 	for (const char *data = block->data; data < last; data += bytes, results += stride)
 		for (size_t i = 0; i < stride; i += VECTOR_BYTES)
-			vstore(results + i,
-			       fold_columns(data + i, stride, block->length, end, reducer));
+			vstore(results + i, needs_few ?
+						    fold_columns(FEW_CHAINS, data + i, stride,
+								 length, &end, reducer) :
+						    fold_columns(CHAINS(reducer.size), data + i,
+								 stride, length, &end, reducer));
 }
 
 /* A sweep along the rows reads this many of them together, a strip of vectors at a time. */
@@ -192,8 +223,10 @@ VECTOR_INLINE void fold(char *results, const struct fold_block *block, struct re
 #define STRIP_VECTORS 4
 
 /* Loads the elements that belong to the chains at byte `at`. */
-VECTOR_INLINE vu8 load_row(const char *row, size_t at, struct reducer reducer)
+VECTOR_INLINE vu8 load_row(const char *row, const char *centres, size_t at, struct reducer reducer)
 {
+	if (reducer.term)
+		return reducer.term(vload(vu8, row + at), vload(vu8, centres + at));
 	return reducer.widen ? reducer.widen(row + at / 2) : vload(vu8, row + at);
 }
 
@@ -204,13 +237,14 @@ VECTOR_INLINE void accumulate_strip(char *chains, struct fold_rows rows, size_t 
 	vu8 strip[STRIP_VECTORS];
 
 	for (int v = 0; v < vectors; v++)
-		strip[v] = starts ? reducer.start(load_row(data, at + v * VECTOR_BYTES, reducer)) :
+		strip[v] = starts ? reducer.start(load_row(data, rows.centres,
+							   at + v * VECTOR_BYTES, reducer)) :
 				    vload(vu8, chains + at + v * VECTOR_BYTES);
 #pragma GCC unroll 1
 	for (int64_t row = 0; row < rows.count; row++, data += rows.stride)
 		for (int v = 0; v < vectors; v++)
-			strip[v] = reducer.join(strip[v],
-						load_row(data, at + v * VECTOR_BYTES, reducer));
+			strip[v] = reducer.join(strip[v], load_row(data, rows.centres,
+								   at + v * VECTOR_BYTES, reducer));
 	for (int v = 0; v < vectors; v++)
 		vstore(chains + at + v * VECTOR_BYTES, strip[v]);
 }
@@ -228,6 +262,10 @@ VECTOR_INLINE void accumulate_tail(char *chains, struct fold_rows rows, size_t a
 
 		if (reducer.widen)
 			part = reducer.widen((const char *)&part);
+		if (reducer.term)
+			part = reducer.term(part, load_some_bytes(rows.centres + at,
+								  (rows.bytes - at) / reducer.size,
+								  reducer.size));
 		vstore(chains + at,
 		       reducer.join(starts ? reducer.start(part) : vload(vu8, chains + at), part));
 	}
@@ -253,13 +291,13 @@ VECTOR_INLINE void accumulate(char *chains, struct fold_rows rows, bool starts,
 	}
 }
 
-#define REDUCER(type, op, associative)                                                            \
-	(struct reducer)                                                                          \
-	{                                                                                         \
-		sizeof(ELEMENT(type)), op##_##type##_join, op##_##type##_start, NULL, associative \
+#define REDUCER(type, op, order)                                                            \
+	(struct reducer)                                                                    \
+	{                                                                                   \
+		sizeof(ELEMENT(type)), op##_##type##_join, op##_##type##_start, NULL, order \
 	}
 
-#define DEFINE_FOLD(dtype, type, op, identity, associative)                                     \
+#define DEFINE_FOLD(dtype, type, op, identity, order)                                           \
 	static inline vu8 op##_##type##_join(vu8 a, vu8 b)                                      \
 	{                                                                                       \
 		return (vu8)op##_##type((type)a, (type)b, (type)b);                             \
@@ -273,12 +311,12 @@ VECTOR_INLINE void accumulate(char *chains, struct fold_rows rows, bool starts,
 	static __attribute__((flatten)) void op##_##type##_fold(char *results,                  \
 								const struct fold_block *block) \
 	{                                                                                       \
-		fold(results, block, REDUCER(type, op, associative));                           \
+		fold(results, block, REDUCER(type, op, order));                                 \
 	}                                                                                       \
 	static __attribute__((flatten)) void op##_##type##_accumulate(                          \
 		char *chains, const struct fold_rows *rows, bool starts)                        \
 	{                                                                                       \
-		accumulate(chains, *rows, starts, REDUCER(type, op, associative));              \
+		accumulate(chains, *rows, starts, REDUCER(type, op, order));                    \
 	}
 
 /*
@@ -293,14 +331,32 @@ VECTOR_INLINE void accumulate(char *chains, struct fold_rows rows, bool starts,
 FOR_FLOAT(DEFINE_EXTREME, least, vmin)
 FOR_FLOAT(DEFINE_EXTREME, greatest, vmax)
 
-FOR_FLOAT(DEFINE_FOLD, add, lit(0), false)
-FOR_FLOAT(DEFINE_FOLD, mul, lit(1), false)
-FOR_INTEGER(DEFINE_FOLD, add, lit(0), true)
-FOR_INTEGER(DEFINE_FOLD, mul, lit(1), true)
-FOR_INTEGER(DEFINE_FOLD, minimum, a, true)
-FOR_INTEGER(DEFINE_FOLD, maximum, a, true)
-FOR_FLOAT(DEFINE_FOLD, least, a, true)
-FOR_FLOAT(DEFINE_FOLD, greatest, a, true)
+FOR_FLOAT(DEFINE_FOLD, add, lit(0), FIXED_ORDER)
+FOR_FLOAT(DEFINE_FOLD, mul, lit(1), FIXED_ORDER)
+FOR_INTEGER(DEFINE_FOLD, add, lit(0), ANY_ORDER)
+FOR_INTEGER(DEFINE_FOLD, mul, lit(1), ANY_ORDER)
+FOR_INTEGER(DEFINE_FOLD, minimum, a, ANY_ORDER)
+FOR_INTEGER(DEFINE_FOLD, maximum, a, ANY_ORDER)
+FOR_FLOAT(DEFINE_FOLD, least, a, ANY_GROUPING)
+FOR_FLOAT(DEFINE_FOLD, greatest, a, ANY_GROUPING)
+
+#define DEFINE_CENTRED_SUM(dtype, type, name, power)                       \
+	static inline vu8 name##_##type##_term(vu8 element, vu8 centre)    \
+	{                                                                  \
+		type distance = (type)element - (type)centre;              \
+                                                                           \
+		return (vu8)(power == 2 ? distance * distance : distance); \
+	}                                                                  \
+	static __attribute__((flatten)) void name##_##type##_accumulate(   \
+		char *chains, const struct fold_rows *rows, bool starts)   \
+	{                                                                  \
+		struct reducer reducer = REDUCER(type, add, FIXED_ORDER);  \
+                                                                           \
+		reducer.term = name##_##type##_term;                       \
+		accumulate(chains, *rows, starts, reducer);                \
+	}
+FOR_FLOAT(DEFINE_CENTRED_SUM, distances, 1)
+FOR_FLOAT(DEFINE_CENTRED_SUM, squares, 2)
 
 static inline vu8 widen_bf16(const char *from)
 {
@@ -330,77 +386,8 @@ static __attribute__((flatten)) void accumulate_f16(char *chains, const struct f
 #define accumulate_f16 NULL
 #endif
 
-/* Adds each pair of unsigned fields of `size` bytes, into one field of twice that size. */
-VECTOR_INLINE vu64 add_pairs(vu64 fields, int size)
-{
-	const uint64_t evens = UINT64_MAX / (((uint64_t)1 << 8 * size) + 1);
-
-	return (fields & evens) + (fields >> 8 * size & evens);
-}
-
-/* This many sums of two bytes fit in 16 bits. */
-#define MAX_PAIR_SUMS 128
-
-/* A signed element is made unsigned by adding `bias`, which is the value of its sign bit. */
-VECTOR_INLINE vu64 unsigned_fields(vu8 elements, int size, uint64_t bias, bool is_bool)
-{
-	if (is_bool)
-		return (vu64)((elements != 0) & 1);
-	return (vu64)elements ^ bias * (UINT64_MAX / (((uint64_t)1 << 8 * size) - 1));
-}
-
-VECTOR_INLINE void widening_sum(char *results, const struct fold_block *block, int size,
-				uint64_t bias, bool is_bool)
-{
-	const size_t bytes = block->length * size, whole = bytes - bytes % VECTOR_BYTES;
-	const vu64 tail_mask = vload(vu64, mask_of_first(bytes - whole));
-
-	for (int64_t line = 0; line < block->outer; line++) {
-		const char *data = block->data + line * bytes;
-		vu64 total = { 0 }, sums = { 0 };
-		uint64_t sum = -bias * block->length;
-		size_t at = 0;
-
-		if (whole < bytes)
-			sums = add_pairs(unsigned_fields(load_before(data, whole, block->end), size,
-							 bias, is_bool) &
-						 tail_mask,
-					 size);
-		do {
-			size_t stop = min64(whole, at + (MAX_PAIR_SUMS - 1) * VECTOR_BYTES);
-
-#pragma GCC unroll 2
-			for (; at < stop; at += VECTOR_BYTES)
-				sums += add_pairs(
-					unsigned_fields(vload(vu8, data + at), size, bias, is_bool),
-					size);
-			for (int field = 2 * size; field < 8; field *= 2)
-				sums = add_pairs(sums, field);
-			total += sums;
-			sums = (vu64){ 0 };
-		} while (at < whole);
-		for (int i = 0; i < LANES(vu64); i++)
-			sum += total[i];
-		memcpy(results + line * sizeof(sum), &sum, sizeof(sum));
-	}
-}
-
-/* clang-format off */
-#define FOR_NARROW(X)                                  \
-	X(LT_BOOL, 1, 0)                               \
-	X(LT_I8, 1, 0x80)         X(LT_U8, 1, 0)       \
-	X(LT_I16, 2, 0x8000)      X(LT_U16, 2, 0)      \
-	X(LT_I32, 4, 0x80000000u) X(LT_U32, 4, 0)
-/* clang-format on */
-
-#define DEFINE_WIDENING_SUM(dtype, size, bias)                                 \
-	static void sum_##dtype(char *results, const struct fold_block *block) \
-	{                                                                      \
-		widening_sum(results, block, size, bias, dtype == LT_BOOL);    \
-	}
-FOR_NARROW(DEFINE_WIDENING_SUM)
-
 #include "cpu/ukernels/reduce/fold_find.h"
+#include "cpu/ukernels/reduce/fold_widening.h"
 
 #define ENTRY(dtype, type, op, kernel) [dtype] = op##_##type##_##kernel,
 #define FIND_ENTRY(dtype, type, ...) [dtype] = find_##type,
@@ -419,6 +406,8 @@ const struct fold_kernels KERNELS(fold) = {
 	.fold = BY_FOLD(fold),
 	.accumulate = BY_FOLD(accumulate),
 	.accumulate_halves = { [LT_F16] = accumulate_f16, [LT_BF16] = accumulate_bf16 },
+	.accumulate_distances = { FOR_FLOAT(ENTRY, distances, accumulate) },
+	.accumulate_squares = { FOR_FLOAT(ENTRY, squares, accumulate) },
 	.find = { FOR_ANY(FIND_ENTRY, ) },
 	.widening_sum = { FOR_NARROW(WIDENING_ENTRY) },
 };

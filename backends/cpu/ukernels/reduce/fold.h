@@ -38,6 +38,7 @@ typedef void find_kernel(uint16_t *positions, const char *extremes, const struct
 struct fold_rows {
 	const char *data;
 	int64_t count, bytes, stride;
+	const char *centres; /* a row, for the kernels that sum distances */
 };
 
 /*
@@ -53,6 +54,8 @@ struct fold_kernels {
 	 * These sum rows of a half type in f32, and `bytes` counts the chains'. Either may be NULL.
 	 */
 	accumulate_kernel *accumulate_halves[DTYPE_COUNT];
+	/* These sum the distances of floats from the centres, and the squares of those. */
+	accumulate_kernel *accumulate_distances[DTYPE_COUNT], *accumulate_squares[DTYPE_COUNT];
 	find_kernel *find[DTYPE_COUNT];
 	/* These sum bool and the integers of up to 32 bits in 64 bits. `inner` must be 1. */
 	fold_kernel *widening_sum[DTYPE_COUNT];
