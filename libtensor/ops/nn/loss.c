@@ -10,11 +10,13 @@
 #include <libtensor/view.h>
 
 #include "core/options.h"
+#include "lower/map.h"
 #include "ops/data/convert.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/elementwise/promotion.h"
 #include "ops/index/index.h"
 #include "ops/shape/view.h"
+#include "tape/record.h"
 
 static lt_status read_loss_options(const char *op, const lt_loss_options *given,
 				   lt_loss_options *options)
@@ -167,13 +169,60 @@ lt_tensor *lt_weighted_cross_entropy(const lt_tensor *logits, const lt_tensor *l
 	return cross_entropy("weighted_cross_entropy", logits, labels, weight, options);
 }
 
+/* Starts a map with x - target, in the dtype of `x`. */
+static struct reg start_errors(struct map *map, const char *op, const lt_tensor *x,
+			       const lt_tensor *target)
+{
+	map_start(map, op);
+	return SUB(map_load(map, x->view, x->view->dtype),
+		   map_load(map, target->view, x->view->dtype));
+}
+
+static void squared_errors_backward(struct node *node, const lt_tensor *grad)
+{
+	const lt_tensor *x = saved_tensor(node, 0), *target = saved_tensor(node, 1);
+	const lt_shape *shape = node->arguments;
+	const lt_dtype dtype = x->view->dtype;
+	int order[LT_MAX_RANK];
+
+	view_axis_order(x->view, order);
+	for (int i = 0; i < 2; i++) {
+		struct reg errors, slope;
+		struct map map;
+
+		if (!wants_gradient(node, i))
+			continue;
+		errors = start_errors(&map, "backward", x, target);
+		slope = MUL(map_load(&map, grad->view, dtype), map_real(&map, i ? -2 : 2, dtype));
+		node->inputs[i].grad =
+			map_into(new_result(device_of(grad), shape, dtype,
+					    x->view->shape.ndim == shape->ndim ? order : NULL),
+				 MUL(errors, slope));
+	}
+}
+
+static const struct gradient_rule squared_errors_rule = { squared_errors_backward };
+
+/* Sums the squared errors in one pass, without storing them. `shape` is that of the errors. */
+static lt_tensor *sum_squared_errors(const char *op, const lt_tensor *x, const lt_tensor *target,
+				     const lt_shape *shape)
+{
+	struct map map;
+	lt_tensor *sum = map_fold(device_of(x), FOLD_SUM, SQUARE(start_errors(&map, op, x, target)),
+				  shape, (1u << shape->ndim) - 1);
+
+	sum = RECORD(sum, op, &squared_errors_rule, INPUTS(x, target), SAVE({ x }, { target }),
+		     ARGUMENTS(shape));
+	return reshape(op, sum, &LT_SHAPE_0D);
+}
+
 lt_tensor *lt_mse_loss(const lt_tensor *x, const lt_tensor *target, const lt_loss_options *options)
 {
 	const char *op = "mse_loss";
 	const lt_tensor *operands[] = { x, target };
 	lt_loss_options known = { 0 };
 	struct device *device;
-	lt_tensor *errors;
+	lt_tensor *loss;
 	lt_shape shape;
 	lt_dtype dtype;
 	lt_scope scope;
@@ -190,7 +239,11 @@ lt_tensor *lt_mse_loss(const lt_tensor *x, const lt_tensor *target, const lt_los
 	device = common_device(op, operands, 2);
 	scope = op_scope_open(op);
 	x = as_operand(op, x, compute_dtype(dtype), device);
-	errors = elementwise(&(struct call){ op, OP_SUB, 2, { x, target } });
-	return lt_scope_return(scope,
-			       lt_cast(reduce_losses(lt_square(errors), known.reduction), dtype));
+	if (!x || known.reduction == LT_REDUCE_NONE)
+		loss = lt_square(elementwise(&(struct call){ op, OP_SUB, 2, { x, target } }));
+	else
+		loss = sum_squared_errors(op, x, target, &shape);
+	if (known.reduction == LT_REDUCE_MEAN)
+		loss = lt_div(loss, lt_int(shape_numel(&shape)));
+	return lt_scope_return(scope, lt_cast(loss, dtype));
 }
