@@ -7,6 +7,12 @@
 /* This many windows go through their taps together, to share the overhead of those short loops. */
 enum { GROUP = 4 };
 
+/*
+ * With up to this many channels, a sum's gradient is added an element at a time. A vector would
+ * overlap the next pixels, and each load would wait for the store before it.
+ */
+enum { FEW_CHANNELS = 4 };
+
 struct tap {
 	int64_t plane, row, column;
 };

@@ -238,9 +238,29 @@ static __attribute__((unused)) void TYPED(sum)(const struct pooling_run *run)
 	TYPED(pool)(*run, POOL_SUM);
 }
 
+/* Taking the taps from the last keeps the order in which windows add to a pixel. */
+VECTOR_INLINE void TYPED(spread_elements)(struct pooling_run run)
+{
+	FOR_EACH_TAP_ROW(tap, &run, run.first_plane, run.end_plane) {
+		for (tap.column = run.taps[2] - 1; tap.column >= 0; tap.column--) {
+			for (int64_t window = 0; window < run.windows; window++) {
+				ELEMENT(VECTOR) *to = (void *)tap_at(&run.x_grad, window, tap);
+				const ELEMENT(VECTOR) *grad =
+					(void *)(run.y + window * run.y_stride);
+
+				for (int i = 0; i < FEW_CHANNELS && i < run.channels; i++)
+					to[i] += grad[i];
+			}
+		}
+	}
+}
+
 static __attribute__((unused)) void TYPED(sum_grad)(const struct pooling_run *run)
 {
-	TYPED(pool)(*run, POOL_SUM_GRAD);
+	if (run->channels <= FEW_CHANNELS)
+		TYPED(spread_elements)(*run);
+	else
+		TYPED(pool)(*run, POOL_SUM_GRAD);
 }
 
 #undef INTEGERS
