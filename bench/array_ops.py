@@ -230,7 +230,7 @@ class ArrayCase(Case):
             )
             leaves = [x.requires_grad_() for x in floats]
             result = run()
-            gradient = module.empty_like(result)  # laid out like the result, as in a network
+            gradient = result.detach() * 0  # laid out like the result, as in a network
             gradient.copy_(wrap(np.asarray(np.random.default_rng(1).standard_normal(result.shape))))
             run = partial(run_backward, result, gradient, leaves)
         return Prepared(run, lambda: np.asarray(unwrap(run()), np.float64))
