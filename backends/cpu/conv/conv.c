@@ -68,7 +68,7 @@ static lt_status forward(const struct device *device, const struct command *comm
 	/*
 	 * The epilogue can run block by block only if the method makes whole pixels of the output.
 	 */
-	if ((command->conv.groups == 1 || is_depthwise(&job.filters)) && !runs_suit(&job))
+	if ((command->conv.groups == 1 || depthwise_suits(&job.filters)) && !runs_suit(&job))
 		job.epilogue = epilogue_of(&prepared, command, 1);
 	status = take_bias(&job, &bias, device, command);
 	if (!status)

@@ -150,7 +150,7 @@ static correlation_method *choose_method(const struct correlation *job)
 		return runs_correlate;
 	if (has_channel_multiplier(&job->filters))
 		return multiplier_correlate;
-	if (is_depthwise(&job->filters))
+	if (depthwise_suits(&job->filters))
 		return depthwise_correlate;
 	if (few_outputs_suit(job))
 		return few_outputs_correlate;
@@ -174,7 +174,7 @@ lt_status correlation_filter_grad(const struct device *device, const struct corr
 {
 	_Atomic bool non_finite = false;
 
-	if (is_depthwise(&job->filters))
+	if (depthwise_suits(&job->filters))
 		return depthwise_filter_grad(device, job);
 	if (has_channel_multiplier(&job->filters))
 		return multiplier_filter_grad(device, job);

@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "cpu/conv/depthwise_tiles.h"
 #include "cpu/conv/packed_filters.h"
+#include "cpu/gemm/gemm_axes.h"
 #include "cpu/runtime/team.h"
 #include "cpu/ukernels/gemm/gemm.h"
 
@@ -14,6 +15,7 @@ enum {
 	/* A task has about this many multiply-adds, or packs about this many taps. */
 	TASK_WORK = 1 << 17,
 	TASK_TAPS = 1 << 12,
+	LISTED_TAPS = 64,
 
 	/*
 	 * The filters' gradient is summed in parts, which are then added in order. The parts do not
@@ -25,21 +27,38 @@ enum {
 
 struct job {
 	struct strips strips;
+	struct axes output_axes,
+		tap_axes; /* the filters'; each input of a group has its own taps */
 	int64_t size, taps, vectors, task_vectors;
 	/* The packed filters, or for their gradient, the sums of each part in the same layout. */
 	char *packed;
 	int64_t packed_bytes, parts;
 };
 
+bool depthwise_suits(const struct view *filters)
+{
+	const struct depthwise_kernel *kernel = depthwise_kernels()->of_groups;
+	const int64_t *dims = filters->shape.dims, channels = dims[FILTER_INPUTS];
+
+	return is_depthwise(filters) ||
+	       (kernel && filters->dtype == LT_F32 && dims[FILTER_GROUPS] > 1 && channels &&
+		channels == dims[FILTER_OUTPUTS] && channels < kernel->lanes &&
+		kernel->lanes % channels == 0);
+}
+
 /* The caller must call strips_close(), even on failure. */
 static lt_status job_open(struct job *job, const struct device *device,
 			  const struct correlation *correlation)
 {
 	const struct strips *strips = &job->strips;
+	struct view filters = correlation->filters;
 
 	TRY(strips_open(&job->strips, device, correlation));
+	PERMUTE(&filters, 0, 5, 1, 2, 3, 4);
+	axes_of(&job->output_axes, &filters, 0, 2);
+	axes_of(&job->tap_axes, &filters, 2, filters.shape.ndim);
 	job->size = dtypes[correlation->filters.dtype].size;
-	job->taps = strips->tile.rows * strips->tile.taps;
+	job->taps = job->tap_axes.count;
 	job->vectors = ceil_div(correlation->out.shape.dims[1], strips->kernel->lanes);
 	job->task_vectors = ceil_div(TASK_TAPS, (job->taps + 1) * strips->kernel->lanes);
 	job->packed_bytes =
@@ -48,42 +67,32 @@ static lt_status job_open(struct job *job, const struct device *device,
 	return LT_OK;
 }
 
-static inline void copy_lanes(char *to, int64_t to_stride, const char *from, int64_t from_stride,
-			      int64_t count, size_t size)
+/* Copies one tap of `count` channels between the filters and their packed form. */
+static inline void copy_tap(char *packed, char *tap, const int64_t *offsets, int64_t count,
+			    bool packs, int64_t size)
 {
-	if (to_stride == from_stride) {
-		memcpy(to, from, count * size);
-		return;
-	}
-	for (int64_t i = 0; i < count; i++)
-		memcpy(to + i * to_stride, from + i * from_stride, size);
+	for (int64_t lane = 0; lane < count; lane++, packed += size)
+		memcpy(packs ? packed : tap + offsets[lane], packs ? tap + offsets[lane] : packed,
+		       size);
 }
 
-/* Copies the taps of one vector of channels between the filters and their packed form. */
+/* Copies all the taps of one vector of channels. */
 static inline void copy_vector(const struct job *job, int64_t vector, bool packs, int64_t size)
 {
 	const struct view *filters = &job->strips.job.filters;
-	const int64_t *dims = &filters->shape.dims[FILTER_TAPS],
-		      *steps = &filters->strides[FILTER_TAPS];
-	int64_t lanes = job->strips.kernel->lanes, stride = filters->strides[FILTER_GROUPS] * size;
-	int64_t count = min64(lanes, filters->shape.dims[FILTER_GROUPS] - vector * lanes);
+	int64_t lanes = job->strips.kernel->lanes, offsets[MAX_DEPTHWISE_LANES];
+	int64_t count = min64(lanes, job->strips.tile.channels - vector * lanes);
 	char *packed = job->packed + vector * job->taps * lanes * size;
-	char *first = view_data(filters) + vector * lanes * stride;
 
 	if (packs && count < lanes)
 		memset(packed, 0, job->taps * lanes * size);
-	for (int64_t i = 0; i < dims[0]; i++) {
-		for (int64_t j = 0; j < dims[1]; j++) {
-			for (int64_t k = 0; k < dims[2]; k++, packed += lanes * size) {
-				char *tap =
-					first + (i * steps[0] + j * steps[1] + k * steps[2]) * size;
+	axes_offsets(&job->output_axes, vector * lanes, count, offsets);
+	for (int64_t first = 0, taps[LISTED_TAPS]; first < job->taps; first += LISTED_TAPS) {
+		int64_t listed = min64(LISTED_TAPS, job->taps - first);
 
-				if (packs)
-					copy_lanes(packed, size, tap, stride, count, size);
-				else
-					copy_lanes(tap, stride, packed, size, count, size);
-			}
-		}
+		axes_offsets(&job->tap_axes, first, listed, taps);
+		for (int64_t i = 0; i < listed; i++, packed += lanes * size)
+			copy_tap(packed, view_data(filters) + taps[i], offsets, count, packs, size);
 	}
 }
 

@@ -12,6 +12,9 @@ static inline bool is_depthwise(const struct view *filters)
 	return dims[FILTER_GROUPS] > 1 && dims[FILTER_INPUTS] == 1 && dims[FILTER_OUTPUTS] == 1;
 }
 
+/* Returns true if the filters are depthwise, or have square groups that the kernels can take. */
+bool depthwise_suits(const struct view *filters);
+
 /* These read an image in place if its channels are last, and otherwise copy it. */
 lt_status depthwise_correlate(const struct device *device, const struct correlation *correlation);
 lt_status depthwise_filter_grad(const struct device *device, const struct correlation *correlation);

@@ -51,6 +51,7 @@ static void shape_tiles(struct strips *strips)
 					      dtypes[image->dtype].size :
 				      0,
 		.channels = out->shape.dims[1],
+		.group = (int)strips->job.filters.shape.dims[FILTER_INPUTS],
 		.bias = bias_data(&strips->job),
 	};
 	if (strips->job.typed)
@@ -122,7 +123,12 @@ static lt_status allocate_scratch(struct strips *strips)
 lt_status strips_open(struct strips *strips, const struct device *device,
 		      const struct correlation *correlation)
 {
-	*strips = (struct strips){ device, depthwise_kernels()->of[correlation->image.dtype],
+	const struct depthwise_kernels *kernels = depthwise_kernels();
+
+	*strips = (struct strips){ device,
+				   correlation->filters.shape.dims[FILTER_INPUTS] > 1 ?
+					   kernels->of_groups :
+					   kernels->of[correlation->image.dtype],
 				   *correlation };
 	TRY(put_channels_last(&strips->job.image, &strips->copies[0], device));
 	TRY(put_channels_last(&strips->job.out, &strips->copies[1], device));
@@ -143,7 +149,7 @@ void strips_close(struct strips *strips)
 int64_t strip_work(const struct strips *strips)
 {
 	return saturating_multiply(strips->spacing * DEPTHWISE_WINDOWS * strips->tile.channels,
-				   strips->tile.rows * strips->tile.taps + 1);
+				   strips->tile.group * strips->tile.rows * strips->tile.taps + 1);
 }
 
 /* The position may be outside the image, for a prefetch, so the arithmetic is allowed to wrap. */

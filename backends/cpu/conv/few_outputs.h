@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A correlation with so few outputs that they would leave most of each vector idle. Each tap along
- * the last side is then an output of its own, and a window's sum is that of its taps' outputs.
+ * A correlation with so few outputs that they would leave most of each vector idle. Each tap is
+ * then an output of its own, and a window's sum is that of its taps' outputs.
  */
 #ifndef LT_BACKENDS_CPU_CONV_FEW_OUTPUTS_H
 #define LT_BACKENDS_CPU_CONV_FEW_OUTPUTS_H

@@ -17,7 +17,7 @@ static lt_status pad_for_phases(struct correlation *whole, struct temporary *pad
 {
 	int64_t first[WINDOW_AXES], extents[WINDOW_AXES];
 
-	if (is_depthwise(&whole->filters))
+	if (depthwise_suits(&whole->filters))
 		return put_channels_last(&whole->image, padded, device);
 	for (int i = 0; i < WINDOW_AXES; i++) {
 		int64_t kernel_span = (window->kernel[i] - 1) * window->dilation[i];
@@ -163,7 +163,7 @@ lt_status correlate_transposed(const struct device *device, struct correlation w
 	/* Joined phases have the bias once for each of them. */
 	if (!status && whole.bias.storage && can_join_phases(&whole, &window))
 		status = repeat_along(&whole.bias, 0, REPEAT_ALL, across, &bias, device);
-	if (!status && is_depthwise(&whole.filters))
+	if (!status && depthwise_suits(&whole.filters))
 		status = correlate_depthwise_phases(device, &whole, &window);
 	else if (!status)
 		status = correlate_phases(device, &whole, &window);

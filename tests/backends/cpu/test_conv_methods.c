@@ -47,6 +47,18 @@ TEST(channel_multipliers_match_the_reference)
 	}
 }
 
+TEST(groups_narrower_than_a_vector_match_the_reference)
+{
+	for (int i = 0; i < 18; i++) {
+		int64_t channels = 2 << i % 3;
+		struct layer layer = random_layer(i % 4 ? lt_conv_nd : lt_conv_transpose_nd,
+						  1 + i % 2, random_int(2, 40 / channels), channels,
+						  channels, i % 2 ? 5 : 30);
+
+		check_layer(&layer, LT_F32);
+	}
+}
+
 TEST(long_rows_of_few_channels_match_the_reference)
 {
 	for (int i = 0; i < 40; i++) {
@@ -128,7 +140,8 @@ TEST(few_outputs_keep_small_integers_and_infinities)
 {
 	FOR_ROUNDS(round, 24) {
 		struct layer layer = random_layer(round % 3 ? lt_conv_nd : lt_conv_transpose_nd,
-						  round % 4 ? 1 : 2, 1, 37, PICK(1, 1, 2, 3), 40);
+						  1 + round % 4 % 3, 1, 37, PICK(1, 1, 2, 3, 6),
+						  round % 4 % 3 ? 9 : 40);
 
 		check_exactly(&layer, round % 7 == 0);
 	}

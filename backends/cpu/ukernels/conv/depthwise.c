@@ -3,9 +3,17 @@
 #include "cpu/ukernels/conv/depthwise.h"
 
 #include "cpu/ukernels/conv/byte_lanes.h"
+#include "cpu/ukernels/lanes.h"
 
 /* This many taps of a row stay in registers, beside the tile's sums. */
 enum { WINDOWS = DEPTHWISE_WINDOWS, HELD_TAPS = 4 };
+
+/* Where a vector's lanes of the image come from. */
+struct image_lanes {
+	int64_t offset; /* This is added to each pixel's address. */
+	int count;
+	vi32 order; /* In groups, each lane then takes the one that this names. */
+};
 
 VECTOR_INLINE void prefetch_stream(struct depthwise_stream *stream)
 {
@@ -56,9 +64,23 @@ VECTOR_INLINE vu32 add_short_products(vu32 x, vu32 weights, vu32 sums)
 #define BYTES_ARE_SIGNED false
 #include "cpu/ukernels/conv/depthwise_typed.h"
 
+#if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
+#define VECTOR vf32
+#define TYPED(name) name##_groups
+#ifdef VECTOR_AVX512
+#define SHUFFLE(x, lanes) _mm512_permutexvar_ps((__m512i)(lanes), x)
+#else
+#define SHUFFLE(x, lanes) _mm256_permutevar8x32_ps(x, (__m256i)(lanes))
+#endif
+#include "cpu/ukernels/conv/depthwise_typed.h"
+#endif
+
 const struct depthwise_kernels KERNELS(depthwise) = {
 	.of = { [LT_F32] = &kernel_f32,
 		[LT_F64] = &kernel_f64,
 		[LT_I8] = &kernel_i8,
 		[LT_U8] = &kernel_u8 },
+#if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
+	.of_groups = &kernel_groups,
+#endif
 };

@@ -12,6 +12,8 @@
  */
 enum { DEPTHWISE_WINDOWS = 8 };
 
+enum { MAX_DEPTHWISE_LANES = 16 };
+
 /*
  * The hardware prefetcher cannot follow a tile, which visits all its pixels for each vector of
  * channels. So each vector also prefetches `step` more bytes of what a later tile needs, in the
@@ -51,7 +53,8 @@ struct depthwise_tile {
 	struct depthwise_stream streams[DEPTHWISE_STREAMS];
 
 	int64_t channels;
-	char *filters;	  /* [vectors of channels][rows][taps][lanes] */
+	int group; /* Each output reads this many channels, and as many outputs read the same. */
+	char *filters;	  /* [vectors of channels][group][rows][taps][lanes] */
 	const char *bias; /* optional */
 	struct requantization requantization;
 };
@@ -81,6 +84,10 @@ struct depthwise_kernels {
 	 * fit in 16 bits, and an i32 bias, and have no gradient.
 	 */
 	const struct depthwise_kernel *of[DTYPE_COUNT];
+
+	/* This is for f32 in groups whose size divides the lanes. It is NULL if the lanes are few.
+	 */
+	const struct depthwise_kernel *of_groups;
 };
 
 DECLARE_KERNELS(depthwise)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The depthwise kernels for one type. depthwise.c defines VECTOR and TYPED and, for an image of
- * bytes, BYTES_ARE_SIGNED.
+ * The depthwise kernels for one type. depthwise.c defines VECTOR and TYPED. It also defines
+ * BYTES_ARE_SIGNED for an image of bytes, and SHUFFLE for groups of several channels.
  */
 #define WIDTH LANES(VECTOR)
 #define SIZE ((int64_t)sizeof(ELEMENT(VECTOR)))
@@ -13,13 +13,22 @@ VECTOR_INLINE VECTOR TYPED(load)(const char *from, int lanes)
 
 #ifdef BYTES_ARE_SIGNED
 #define IMAGE_SIZE 1
-#define LOAD_IMAGE(from, lanes) load_widened(from, lanes, BYTES_ARE_SIGNED)
 #define MULTIPLY_ADD add_short_products
 #else
 #define IMAGE_SIZE SIZE
-#define LOAD_IMAGE TYPED(load)
 #define MULTIPLY_ADD vfma
 #endif
+
+VECTOR_INLINE VECTOR TYPED(load_image)(const char *pixel, struct image_lanes lanes)
+{
+#if defined(BYTES_ARE_SIGNED)
+	return load_widened(pixel + lanes.offset, lanes.count, BYTES_ARE_SIGNED);
+#elif defined(SHUFFLE)
+	return SHUFFLE(TYPED(load)(pixel + lanes.offset, lanes.count), lanes.order);
+#else
+	return TYPED(load)(pixel + lanes.offset, lanes.count);
+#endif
+}
 
 VECTOR_INLINE void TYPED(store)(const struct depthwise_tile *tile, char *pixel, int64_t channel,
 				VECTOR sums, int lanes)
@@ -34,9 +43,9 @@ VECTOR_INLINE void TYPED(store)(const struct depthwise_tile *tile, char *pixel, 
 #endif
 }
 
-/* Adds a few taps of one row to each window's sum. `offset` is added to each pixel's address. */
+/* Adds a few taps of one row to each window's sum. */
 VECTOR_INLINE void TYPED(add_taps)(VECTOR *sums, const char *const *pixels, const char *filters,
-				   int64_t offset, int lanes, int step, int taps)
+				   struct image_lanes lanes, int step, int taps)
 {
 	VECTOR weights[HELD_TAPS];
 
@@ -45,7 +54,7 @@ VECTOR_INLINE void TYPED(add_taps)(VECTOR *sums, const char *const *pixels, cons
 		weights[t] = vload(VECTOR, filters + t * VECTOR_BYTES);
 	UNROLLED
 	for (int entry = 0; entry < (WINDOWS - 1) * step + taps; entry++) {
-		VECTOR x = LOAD_IMAGE(pixels[entry] + offset, lanes);
+		VECTOR x = TYPED(load_image)(pixels[entry], lanes);
 
 		UNROLLED
 		for (int t = 0; t < taps; t++) {
@@ -62,8 +71,8 @@ VECTOR_INLINE void TYPED(add_taps)(VECTOR *sums, const char *const *pixels, cons
  * and not multiplied by zero, because its pixels may be infinite.
  */
 VECTOR_INLINE void TYPED(add_windows)(const VECTOR *grads, int64_t windows,
-				      const char *const *pixels, char *filters, int64_t offset,
-				      int lanes, int step, int taps)
+				      const char *const *pixels, char *filters,
+				      struct image_lanes lanes, int step, int taps)
 {
 	VECTOR sums[HELD_TAPS] = { 0 };
 
@@ -73,7 +82,7 @@ VECTOR_INLINE void TYPED(add_windows)(const VECTOR *grads, int64_t windows,
 			break;
 		UNROLLED
 		for (int t = 0; t < taps; t++)
-			sums[t] = MULTIPLY_ADD(LOAD_IMAGE(pixels[i * step + t] + offset, lanes),
+			sums[t] = MULTIPLY_ADD(TYPED(load_image)(pixels[i * step + t], lanes),
 					       grads[i], sums[t]);
 	}
 	UNROLLED
@@ -82,31 +91,36 @@ VECTOR_INLINE void TYPED(add_windows)(const VECTOR *grads, int64_t windows,
 }
 
 /*
- * Goes through all the taps for one vector of channels. `values` has each window's sum or, for the
- * filters' gradient, its gradient.
+ * Goes through all the taps for one input of each group, in one vector of channels. `values` has
+ * each window's sum or, for the filters' gradient, its gradient.
  */
 VECTOR_INLINE void TYPED(sweep_taps)(VECTOR *values, struct depthwise_tile *tile, int64_t channel,
-				     int lanes, int step, bool is_grad)
+				     int input, int count, int step, bool is_grad)
 {
-	char *filters = tile->filters + channel * SIZE * tile->rows * tile->taps;
+	const struct image_lanes lanes = { channel * IMAGE_SIZE + tile->shift, count,
+					   (LANE_NUMBERS(vi32) & -tile->group) + input };
+	char *filters = tile->filters +
+			(channel * tile->group + input * WIDTH) * SIZE * tile->rows * tile->taps;
 	const char *const *pixels = tile->pixels;
-	int64_t offset = channel * IMAGE_SIZE + tile->shift;
 
 	for (int64_t row = 0; row < tile->rows; row++, pixels += (WINDOWS - 1) * step) {
-		if (row == 1)
+		if (row == 1 && !input)
 			prefetch_stream(&tile->streams[2]);
-		for (int64_t left = tile->taps, count; left; left -= count) {
-			count = min64(left, HELD_TAPS);
+		for (int64_t left = tile->taps, held; left; left -= held) {
+			held = min64(left, HELD_TAPS);
 			UNROLLED
 			for (int taps = HELD_TAPS; taps > 0; taps--) {
-				if (taps == count && is_grad)
+				if (taps != held)
+					continue;
+				if (is_grad) {
 					TYPED(add_windows)
-				(values, tile->windows, pixels, filters, offset, lanes, step, taps);
-				else if (taps == count) TYPED(add_taps)(values, pixels, filters,
-									offset, lanes, step, taps);
+					(values, tile->windows, pixels, filters, lanes, step, taps);
+				} else {
+					TYPED(add_taps)(values, pixels, filters, lanes, step, taps);
+				}
 			}
-			pixels += count;
-			filters += count * VECTOR_BYTES;
+			pixels += held;
+			filters += held * VECTOR_BYTES;
 		}
 	}
 }
@@ -126,7 +140,9 @@ VECTOR_INLINE void TYPED(vector)(struct depthwise_tile *tile, int64_t channel, i
 				    TYPED(load)(y + i * tile->y_stride + offset, lanes) :
 				    bias;
 	prefetch_stream(&tile->streams[1]);
-	TYPED(sweep_taps)(values, tile, channel, lanes, step, is_grad);
+	for (int input = 0; input < tile->group; input++) {
+		TYPED(sweep_taps)(values, tile, channel, input, lanes, step, is_grad);
+	}
 	prefetch_stream(&tile->streams[0]);
 	UNROLLED
 	for (int i = 0; i < WINDOWS; i++, y += tile->y_stride) {
@@ -139,6 +155,9 @@ VECTOR_INLINE void TYPED(vector)(struct depthwise_tile *tile, int64_t channel, i
 /* The tile is passed by value, so that the compiler knows that no store changes it. */
 VECTOR_INLINE void TYPED(vectors)(struct depthwise_tile tile, int step, bool is_grad)
 {
+#ifndef SHUFFLE
+	tile.group = 1; /* The compiler then leaves out the loop over a group. */
+#endif
 	for (; tile.count--; tile.shift += tile.shift_step, tile.y += WINDOWS * tile.y_stride) {
 		int64_t channel = 0;
 
@@ -177,8 +196,8 @@ static const struct depthwise_kernel TYPED(kernel) = {
 
 #undef BYTES_ARE_SIGNED
 #undef IMAGE_SIZE
-#undef LOAD_IMAGE
 #undef MULTIPLY_ADD
+#undef SHUFFLE
 #undef SIZE
 #undef TYPED
 #undef VECTOR
