@@ -39,15 +39,14 @@ struct job {
 bool winograd_suits(const struct correlation *correlation)
 {
 	const struct winograd_kernels *kernels = winograd_kernels();
-	const struct sliding *planes = &correlation->sliding[0];
+	const struct sliding *slices = &correlation->sliding[0];
 	const int64_t *dims = correlation->filters.shape.dims;
-	double depth = round_up(dims[FILTER_INPUTS], kernels->lanes);
+	double depth = (double)round_up(dims[FILTER_INPUTS], kernels->lanes) * slices->taps;
 	double columns = round_up(dims[FILTER_OUTPUTS], kernels->lanes);
 	double ours = WINOGRAD_POINTS * depth * columns + TRANSFORM_COST * (depth + columns);
-	double tiles = 1, direct = 9.0 * dims[FILTER_INPUTS] * columns;
+	double tiles = slices->windows;
+	double direct = 9 * tiles * slices->taps * dims[FILTER_INPUTS] * columns;
 
-	if (planes->windows != 1 || planes->taps != 1 || planes->origin)
-		return false;
 	for (int i = 1; i < WINDOW_AXES; i++) {
 		const struct sliding *sliding = &correlation->sliding[i];
 
@@ -69,11 +68,10 @@ static void run_epilogue(const struct job *job, const struct winograd_block *blo
 
 	for (int64_t i = 0, count; i < block->count; i += count) {
 		struct winograd_tile at = block->tiles[i];
-		const float *first = out->data + at.image * out->image_stride +
-				     at.column * out->pixel_stride + channel;
+		const float *first = winograd_pixel(out, at) + channel;
 
 		count = min64(block->count - i, job->tiling.across - at.column / 2);
-		for (int64_t row = at.row; row < min64(at.row + 2, out->height); row++)
+		for (int64_t row = 0; row < min64(2, out->height - at.row); row++)
 			pixel_run_add(&run, first + row * out->row_stride,
 				      min64(2 * count, out->width - at.column));
 	}

@@ -2,8 +2,6 @@
 /* Transforming filters for Winograd's method, and caching the result for frozen filters. */
 #include "cpu/conv/winograd_filters.h"
 
-#include <string.h>
-
 #include "core/error.h"
 #include "core/util.h"
 #include "cpu/conv/packed_filters.h"
@@ -14,31 +12,38 @@ struct panels {
 	float *data;
 };
 
+int64_t winograd_depth(const struct view *filters)
+{
+	return round_up(filters->shape.dims[0], winograd_kernels()->lanes) * filters->shape.dims[1];
+}
+
 int64_t winograd_panel_count(const struct view *filters)
 {
-	return ceil_div(filters->shape.dims[3], winograd_kernels()->columns);
+	return ceil_div(filters->shape.dims[4], winograd_kernels()->columns);
 }
 
 int64_t winograd_panel_length(const struct view *filters)
 {
-	const struct winograd_kernels *kernels = winograd_kernels();
-
 	return WINOGRAD_POINTS *
-	       winograd_plane(kernels->columns, round_up(filters->shape.dims[0], kernels->lanes));
+	       winograd_plane(winograd_kernels()->columns, winograd_depth(filters));
 }
 
 struct winograd_filters winograd_columns(const struct view *filters, int64_t panel)
 {
-	const struct winograd_kernels *kernels = winograd_kernels();
-	int64_t first = panel * kernels->columns;
-	struct winograd_filters some = {
-		.data = (float *)view_data(filters) + first * filters->strides[3],
-		.channels = filters->shape.dims[0],
-		.columns = min64(kernels->columns, filters->shape.dims[3] - first),
-	};
+	const int64_t *dims = filters->shape.dims, *strides = filters->strides;
+	int64_t width = winograd_kernels()->columns, first = panel * width;
 
-	memcpy(some.strides, filters->strides, sizeof(some.strides));
-	return some;
+	return (struct winograd_filters){
+		.data = (float *)view_data(filters) + first * strides[4],
+		.channels = dims[0],
+		.slices = dims[1],
+		.columns = min64(width, dims[4] - first),
+		.channel_stride = strides[0],
+		.slice_stride = strides[1],
+		.row_stride = strides[2],
+		.tap_stride = strides[3],
+		.column_stride = strides[4],
+	};
 }
 
 void winograd_make_panel(float *to, const struct view *filters, int64_t panel)

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* 3x3 filters [c, 3, 3, o] as Winograd's kernels read them: panels of a few columns each. */
+/* 3x3 filters [c, slices, 3, 3, o] as Winograd's kernels read them: panels of a few columns each.
+ */
 #ifndef LT_BACKENDS_CPU_CONV_WINOGRAD_FILTERS_H
 #define LT_BACKENDS_CPU_CONV_WINOGRAD_FILTERS_H
 
 #include "cpu/ukernels/conv/winograd.h"
 #include "device/backend.h"
 
+int64_t winograd_depth(const struct view *filters);
 int64_t winograd_panel_count(const struct view *filters);
 int64_t winograd_panel_length(const struct view *filters);
 

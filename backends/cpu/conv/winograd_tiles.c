@@ -33,7 +33,8 @@ static struct worker *worker_at(const struct tiling *tiling, int index)
 static void locate_tiles(const struct tiling *tiling, struct winograd_tile *tiles, int64_t first,
 			 int64_t count)
 {
-	struct winograd_tile at = { first / tiling->across / tiling->down,
+	int64_t slice = first / tiling->across / tiling->down;
+	struct winograd_tile at = { slice / tiling->out.slices, slice % tiling->out.slices,
 				    first / tiling->across % tiling->down * 2,
 				    first % tiling->across * 2 };
 
@@ -41,9 +42,11 @@ static void locate_tiles(const struct tiling *tiling, struct winograd_tile *tile
 		tiles[i] = at;
 		at.column += 2;
 		if (at.column >= tiling->out.width)
-			at = (struct winograd_tile){ at.image, at.row + 2, 0 };
+			at = (struct winograd_tile){ at.image, at.slice, at.row + 2 };
 		if (at.row >= tiling->out.height)
-			at = (struct winograd_tile){ at.image + 1, 0, 0 };
+			at = (struct winograd_tile){ at.image, at.slice + 1 };
+		if (at.slice >= tiling->out.slices)
+			at = (struct winograd_tile){ at.image + 1 };
 	}
 }
 
@@ -54,7 +57,7 @@ struct winograd_block tiling_block(const struct tiling *tiling, int64_t number, 
 	struct winograd_block block = {
 		.in = &tiling->in,
 		.out = &tiling->out,
-		.origin = tiling->origin,
+		.sliding = tiling->sliding,
 		.zeros = tiling->zeros,
 		.tiles = own->tiles,
 		.count = min64(tiling->block_tiles, tiling->tiles - first),
@@ -77,10 +80,12 @@ static lt_status describe_image(struct winograd_image *image, struct temporary *
 	TRY(put_channels_last(&view, copy, device));
 	*image = (struct winograd_image){
 		.data = (float *)view_data(&view),
+		.slices = view.shape.dims[2],
 		.height = view.shape.dims[3],
 		.width = view.shape.dims[4],
 		.channels = view.shape.dims[1],
 		.image_stride = view.strides[0],
+		.slice_stride = view.strides[2],
 		.row_stride = view.strides[3],
 		.pixel_stride = view.strides[4],
 	};
@@ -90,11 +95,9 @@ static lt_status describe_image(struct winograd_image *image, struct temporary *
 static void describe_filters(struct tiling *tiling, const struct correlation *correlation)
 {
 	tiling->filters = correlation->filters;
-	view_remove_axis(&tiling->filters, FILTER_TAPS);
 	view_remove_axis(&tiling->filters, FILTER_GROUPS);
-	for (int i = 0; i < 2; i++)
-		tiling->origin[i] = correlation->sliding[1 + i].origin;
-	tiling->depth = round_up(tiling->in.channels, tiling->kernels->lanes);
+	tiling->sliding = correlation->sliding;
+	tiling->depth = winograd_depth(&tiling->filters);
 	tiling->panels = winograd_panel_count(&tiling->filters);
 	tiling->panel_length = winograd_panel_length(&tiling->filters);
 }
@@ -106,7 +109,7 @@ static void cut_blocks(struct tiling *tiling, int64_t images)
 
 	tiling->down = ceil_div(tiling->out.height, 2);
 	tiling->across = ceil_div(tiling->out.width, 2);
-	tiling->tiles = images * tiling->down * tiling->across;
+	tiling->tiles = images * tiling->out.slices * tiling->down * tiling->across;
 	tiling->block_tiles = round_up(ceil_div(tiling->tiles, ceil_div(tiling->tiles, most)),
 				       tiling->kernels->group);
 	tiling->blocks = ceil_div(tiling->tiles, tiling->block_tiles);

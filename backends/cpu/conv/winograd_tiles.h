@@ -10,9 +10,10 @@ struct tiling {
 	const struct device *device;
 	const struct winograd_kernels *kernels;
 	struct winograd_image in, out;
-	struct view filters; /* [c, 3, 3, o] */
+	struct view filters; /* [c, slices, 3, 3, o] */
 	int64_t panels, panel_length;
-	int64_t origin[2], depth;
+	const struct sliding *sliding;
+	int64_t depth;
 
 	/* Tiles are numbered through the whole batch. The blocks do not depend on the threads. */
 	int64_t down, across, tiles;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The CPU's depthwise kernels, Winograd's methods, and the method for few outputs. */
 #include <math.h>
+#include <string.h>
 
 #include "convolutions.h"
 
@@ -128,7 +129,7 @@ TEST(winograd_pairs_keep_small_integers_and_infinities)
 TEST(winograd_pairs_take_volumes_and_many_channels_in_blocks)
 {
 	check_exactly(&(struct layer){ lt_conv_nd, LT_SHAPE(1, 32, 3, 3, 13),
-				       LT_SHAPE(33, 32, 2, 3, 3),
+				       LT_SHAPE(33, 32, 2, 2, 3),
 				       *LT_CONV_ND(.padding_before = { 1, 1, 1 }) },
 		      false);
 	check_exactly(&(struct layer){ lt_conv_nd, LT_SHAPE(1, 261, 37), LT_SHAPE(131, 261, 3),
@@ -155,6 +156,23 @@ TEST(winograd_tiles_take_a_narrow_panel)
 				     *LT_CONV_ND(.padding_before = { 1, 1 },
 						 .padding_after = { 1, 1 }) },
 		    LT_F32);
+}
+
+static const struct layer volume = { lt_conv_nd,
+				     { 5, { 2, 15, 5, 8, 8 } },
+				     { 5, { 16, 15, 2, 3, 3 } },
+				     { sizeof(lt_conv_nd_options), .padding_before = { 1, 1, 1 },
+				       .padding_after = { 0, 1, 1 }, .dilation = { 2, 1, 1 },
+				       .groups = 1 } };
+
+TEST(winograd_tiles_take_volumes)
+{
+	struct layer strided = volume;
+
+	check_layer(&volume, LT_F32);
+	memcpy(strided.options.stride, (int64_t[]){ 2, 1, 1 }, sizeof(strided.options.stride));
+	check_exactly(&strided, false);
+	check_exactly(&strided, true);
 }
 
 /* A model that is causal in exact arithmetic must be so in its bits too. */

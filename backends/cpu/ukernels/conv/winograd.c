@@ -37,10 +37,9 @@ struct filter_axis {
 VECTOR_INLINE void copy_taps(float taps[TAP_CHANNELS][9][COLUMNS], struct winograd_filters filters,
 			     int64_t first, bool to_filters)
 {
-	const int64_t *strides = filters.strides;
-	struct filter_axis channels = { min64(TAP_CHANNELS, filters.channels - first), strides[0],
-					9 * COLUMNS };
-	struct filter_axis columns = { filters.columns, strides[3], 1 };
+	struct filter_axis channels = { min64(TAP_CHANNELS, filters.channels - first),
+					filters.channel_stride, 9 * COLUMNS };
+	struct filter_axis columns = { filters.columns, filters.column_stride, 1 };
 	bool by_columns = llabs(columns.stride) < llabs(channels.stride);
 	struct filter_axis outer = by_columns ? channels : columns;
 	struct filter_axis inner = by_columns ? columns : channels;
@@ -49,15 +48,15 @@ VECTOR_INLINE void copy_taps(float taps[TAP_CHANNELS][9][COLUMNS], struct winogr
 		memset(taps, 0, TAP_CHANNELS * sizeof(*taps));
 	for (int64_t i = 0; i < outer.count; i++) {
 		for (int tap = 0; tap < 9; tap++) {
-			float *weight = filters.data + first * strides[0] + i * outer.stride +
-					tap / 3 * strides[1] + tap % 3 * strides[2];
+			float *weight = filters.data + first * channels.stride + i * outer.stride +
+					tap / 3 * filters.row_stride + tap % 3 * filters.tap_stride;
 			float *copy = (float *)taps + tap * COLUMNS + i * outer.copy_stride;
 
 			/*
 			 * Prefetch the nine cache lines of the next channels, whether or not the
 			 * taps are last.
 			 */
-			__builtin_prefetch(weight + TAP_CHANNELS * strides[0] +
+			__builtin_prefetch(weight + TAP_CHANNELS * channels.stride +
 						   (inner.stride > 1 ? 2 * tap * inner.stride :
 								       inner.count - 1),
 					   0, 2);
@@ -72,14 +71,13 @@ VECTOR_INLINE void copy_taps(float taps[TAP_CHANNELS][9][COLUMNS], struct winogr
 	}
 }
 
-static void transform_filters(float *panel, const struct winograd_filters *filters)
+static void transform_slice(float *panel, int64_t plane, struct winograd_filters filters)
 {
-	int64_t depth = round_up(filters->channels, WIDTH);
 	float taps[TAP_CHANNELS][9][COLUMNS];
 
-	for (int64_t c = 0; c < depth; c++) {
+	for (int64_t c = 0; c < round_up(filters.channels, WIDTH); c++) {
 		if (c % TAP_CHANNELS == 0)
-			copy_taps(taps, *filters, c, false);
+			copy_taps(taps, filters, c, false);
 		for (int j = 0; j < COLUMNS; j += WIDTH) {
 			vf32 g[WINOGRAD_POINTS];
 
@@ -94,16 +92,24 @@ static void transform_filters(float *panel, const struct winograd_filters *filte
 			UNROLLED
 			for (int i = 0; i < 4; i++)
 				filter_points(g + i, 4);
-			store_points(panel + c * COLUMNS + j, winograd_plane(COLUMNS, depth), g);
+			store_points(panel + c * COLUMNS + j, plane, g);
 		}
 	}
 }
 
-VECTOR_INLINE float *pixel_at(const struct winograd_image *image, int64_t n, int64_t row,
-			      int64_t column)
+static void transform_filters(float *panel, const struct winograd_filters *filters)
 {
-	return image->data + n * image->image_stride + row * image->row_stride +
-	       column * image->pixel_stride;
+	int64_t depth = round_up(filters->channels, WIDTH);
+	struct winograd_filters slice = *filters;
+
+	for (int64_t i = 0; i < filters->slices; i++, slice.data += slice.slice_stride)
+		transform_slice(panel + i * depth * COLUMNS,
+				winograd_plane(COLUMNS, filters->slices * depth), slice);
+}
+
+VECTOR_INLINE struct winograd_tile moved(struct winograd_tile at, int64_t rows, int64_t columns)
+{
+	return (struct winograd_tile){ at.image, at.slice, at.row + rows, at.column + columns };
 }
 
 /*
@@ -127,8 +133,9 @@ VECTOR_INLINE void find_pixels(const float **pixels, int side, const struct wino
 {
 	UNROLLED
 	for (int i = 0; i < side; i++) {
-		bool inside = (uint64_t)(at.row + i) < (uint64_t)image->height;
-		const float *row = inside ? pixel_at(image, at.image, at.row + i, 0) : zeros;
+		bool inside = (uint64_t)at.slice < (uint64_t)image->slices &&
+			      (uint64_t)(at.row + i) < (uint64_t)image->height;
+		const float *row = inside ? winograd_pixel(image, moved(at, i, -at.column)) : zeros;
 		int64_t step = inside ? image->pixel_stride : 0;
 
 		UNROLLED
@@ -157,6 +164,23 @@ VECTOR_INLINE void transform_vector(float *to, int64_t plane, const float *const
 	store_points(to, plane, d);
 }
 
+/* Transforms all the channels of the 4x4 pixels that start at `at`. */
+VECTOR_INLINE void transform_pixels(float *to, int64_t plane, const struct winograd_image *in,
+				    struct winograd_tile at, const float *zeros)
+{
+	const float *pixels[WINOGRAD_POINTS], *ahead;
+	int64_t c = 0;
+
+	find_pixels(pixels, 4, in, at, zeros);
+	ahead = pixels[10];
+	for (; c + WIDTH <= in->channels; c += WIDTH) {
+		prefetch_tile_below(in, ahead + c);
+		transform_vector(to + c * GROUP, plane, pixels, c, WIDTH);
+	}
+	if (c < in->channels)
+		transform_vector(to + c * GROUP, plane, pixels, c, in->channels % WIDTH);
+}
+
 /*
  * Each point's plane is [groups][vectors of channels][GROUP][WIDTH], the order that multiply()
  * reads.
@@ -164,25 +188,21 @@ VECTOR_INLINE void transform_vector(float *to, int64_t plane, const float *const
 static void transform_input(const struct winograd_block *block)
 {
 	const struct winograd_image in = *block->in;
+	const struct sliding *sliding = block->sliding;
 	int64_t plane = winograd_plane(round_up(block->count, GROUP), block->depth);
 
 	/* The last group is padded with copies of the last tile. */
 	for (int64_t i = 0; i < round_up(block->count, GROUP); i++) {
-		struct winograd_tile at = block->tiles[min64(i, block->count - 1)];
+		struct winograd_tile at = moved(block->tiles[min64(i, block->count - 1)],
+						sliding[1].origin, sliding[2].origin);
 		float *to = block->points + (i - i % GROUP) * block->depth + i % GROUP * WIDTH;
-		const float *pixels[WINOGRAD_POINTS];
-		int64_t c = 0;
 
-		at.row += block->origin[0];
-		at.column += block->origin[1];
-		find_pixels(pixels, 4, &in, at, block->zeros);
-		for (; c + WIDTH <= in.channels; c += WIDTH) {
-			prefetch_tile_below(&in,
-					    pixel_at(&in, at.image, at.row + 2, at.column + 2) + c);
-			transform_vector(to + c * GROUP, plane, pixels, c, WIDTH);
+		at.slice = sliding[0].origin + at.slice * sliding[0].stride;
+		for (int64_t tap = 0; tap < sliding[0].taps; tap++) {
+			transform_pixels(to, plane, &in, at, block->zeros);
+			at.slice += sliding[0].dilation;
+			to += round_up(in.channels, WIDTH) * GROUP;
 		}
-		if (c < in.channels)
-			transform_vector(to + c * GROUP, plane, pixels, c, in.channels % WIDTH);
 	}
 }
 
@@ -290,7 +310,7 @@ VECTOR_INLINE vf32 restore_vector(const struct winograd_image *out, struct winog
 	for (int i = 0; i < 4; i++)
 		if ((i < 2 || at.row + 1 < out->height) &&
 		    (i % 2 == 0 || at.column + 1 < out->width))
-			store_lanes(pixel_at(out, at.image, at.row + i / 2, at.column + i % 2),
+			store_lanes(winograd_pixel(out, moved(at, i / 2, i % 2)),
 				    m[i / 2 * 4 + i % 2] + bias, lanes);
 	return (m[0] + m[1]) + (m[4] + m[5]);
 }
@@ -311,7 +331,7 @@ static void transform_output(const struct winograd_block *block, int64_t channel
 		struct winograd_image part = out;
 		vf32 total = { 0 };
 
-		prefetch_tile_below(&out, pixel_at(&out, at.image, at.row, at.column));
+		prefetch_tile_below(&out, winograd_pixel(&out, at));
 		for (int j = 0; j < columns; j += WIDTH, part.data += WIDTH)
 			total += restore_vector(&part, at, block->sums + i * COLUMNS + j, plane,
 						addends[j / WIDTH], columns - j);
@@ -337,7 +357,7 @@ static void transform_output_grad(const struct winograd_block *block, int64_t ch
 		const float *pixels[4];
 
 		find_pixels(pixels, 2, &out, at, block->zeros);
-		prefetch_tile_below(&out, pixel_at(&out, at.image, at.row, at.column));
+		prefetch_tile_below(&out, winograd_pixel(&out, at));
 		for (int j = 0; j < columns; j += WIDTH) {
 			vf32 y[WINOGRAD_POINTS];
 
@@ -441,17 +461,21 @@ VECTOR_INLINE vf32 restore_taps(float taps[9][COLUMNS], int column, const float 
 static bool restore_filters(const struct winograd_filters *filters, const float *panels,
 			    int64_t count, int64_t stride)
 {
-	int64_t plane = winograd_plane(COLUMNS, round_up(filters->channels, WIDTH));
+	int64_t depth = round_up(filters->channels, WIDTH);
+	int64_t plane = winograd_plane(COLUMNS, filters->slices * depth);
+	struct winograd_filters slice = *filters;
 	float taps[TAP_CHANNELS][9][COLUMNS];
 	bool finite = true;
 
-	for (int64_t c = 0; c < filters->channels; c++) {
-		for (int j = 0; j < COLUMNS; j += WIDTH)
-			finite &= all_finite(restore_taps(taps[c % TAP_CHANNELS], j,
-							  panels + c * COLUMNS, plane, count,
-							  stride));
-		if ((c + 1) % TAP_CHANNELS == 0 || c == filters->channels - 1)
-			copy_taps(taps, *filters, c - c % TAP_CHANNELS, true);
+	for (int64_t i = 0; i < filters->slices; i++, slice.data += slice.slice_stride) {
+		for (int64_t c = 0; c < filters->channels; c++) {
+			for (int j = 0; j < COLUMNS; j += WIDTH)
+				finite &= all_finite(restore_taps(
+					taps[c % TAP_CHANNELS], j,
+					panels + (i * depth + c) * COLUMNS, plane, count, stride));
+			if ((c + 1) % TAP_CHANNELS == 0 || c == filters->channels - 1)
+				copy_taps(taps, slice, c - c % TAP_CHANNELS, true);
+		}
 	}
 	return finite;
 }

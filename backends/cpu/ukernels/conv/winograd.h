@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: MIT */
-/* The inner loops of Winograd's F(2x2, 3x3), in f32. Strides count elements. */
+/*
+ * The inner loops of Winograd's F(2x2, 3x3), in f32. Strides count elements. In a volume, the taps
+ * across the slices are summed directly, as further channels are.
+ */
 #ifndef LT_BACKENDS_CPU_UKERNELS_CONV_WINOGRAD_H
 #define LT_BACKENDS_CPU_UKERNELS_CONV_WINOGRAD_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "command/sliding.h"
 #include "cpu/runtime/isa.h"
 
 /*
@@ -17,28 +21,35 @@ enum { WINOGRAD_POINTS = 16 };
 /* An image whose channels are dense. */
 struct winograd_image {
 	float *data;
-	int64_t height, width, channels;
-	int64_t image_stride, row_stride, pixel_stride;
+	int64_t slices, height, width, channels;
+	int64_t image_stride, slice_stride, row_stride, pixel_stride;
 };
 
 /* The position of a tile's first output pixel. */
 struct winograd_tile {
-	int64_t image, row, column;
+	int64_t image, slice, row, column;
 };
 
-/* Filters of shape [channels, 3, 3, columns]. */
+static inline float *winograd_pixel(const struct winograd_image *image, struct winograd_tile at)
+{
+	return image->data + at.image * image->image_stride + at.slice * image->slice_stride +
+	       at.row * image->row_stride + at.column * image->pixel_stride;
+}
+
+/* Filters of shape [channels, slices, 3, 3, columns]. */
 struct winograd_filters {
 	float *data;
-	int64_t channels, columns, strides[4];
+	int64_t channels, slices, columns;
+	int64_t channel_stride, slice_stride, row_stride, tap_stride, column_stride;
 };
 
 struct winograd_block {
 	const struct winograd_image *in, *out;
-	const int64_t *origin; /* the row and column at which the first tile's input starts */
-	const float *zeros;    /* a pixel of padding, at least a panel wide */
+	const struct sliding *sliding; /* along each side */
+	const float *zeros;	       /* a pixel of padding, at least a panel wide */
 	const struct winograd_tile *tiles;
 	int64_t count;
-	int64_t depth; /* the input channels, rounded up to whole vectors */
+	int64_t depth; /* the input channels in whole vectors, for each slice of the filters */
 
 	/*
 	 * Scratch space, with a winograd_plane() for each point. A tile takes `depth` elements of a
