@@ -23,9 +23,11 @@ struct layer {
 
 	enum linear_method method;
 	enum word_form form;
-	int group, zero; /* as in `struct slice` */
+	int group, zero;       /* as in `struct slice` */
+	unpack_kernel *unpack; /* NULL if the multiplying kernel reads the packed blocks */
 	const struct integer_kernel *integer_kernel;
 	enum integer_total total;
+	one_row_kernel *one_row; /* If this is set, it replaces the integer kernel. */
 
 	/* The rows are taken a batch at a time, which bounds the memory of their prepared copy. */
 	int64_t first_row, rows;
@@ -44,14 +46,8 @@ static inline int slice_depth(const struct layer *layer, int64_t slice)
 	return (int)min64(SLICE_DEPTH, layer->depth - slice * SLICE_DEPTH);
 }
 
-/*
- * An exact product takes u8 as its value minus 128. The kernels are then also given a row of ones,
- * after the batch's last, whose product with the weight shows how much that leaves out.
- */
-static inline bool has_row_of_ones(const struct layer *layer)
-{
-	return layer->command->in[0]->dtype == LT_U8;
-}
+/* In method.c. Sets the fields from `method` to `one_row`, for a product of `rows` rows. */
+void choose_method(struct layer *layer, int64_t rows);
 
 /* In left.c. Returns the bytes that prepare_left() needs for `rows` rows. */
 int64_t left_bytes(const struct layer *layer, int64_t rows);

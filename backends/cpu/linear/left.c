@@ -8,11 +8,17 @@
 
 enum { TASK_ELEMENTS = 1 << 14 };
 
+/* Returns the dtype in which a kernel for floats takes the rows. */
+static lt_dtype row_dtype(const struct layer *layer)
+{
+	return layer->form == WORDS_BF16_PAIRS ? LT_BF16 : LT_F32;
+}
+
 static bool is_read_in_place(const struct layer *layer)
 {
 	const struct view *x = layer->command->in[0];
 
-	return !layer->integer_kernel && x->dtype == LT_F32 && x->strides[1] == 1 &&
+	return !layer->integer_kernel && x->dtype == row_dtype(layer) && x->strides[1] == 1 &&
 	       layer->depth % SLICE_UNIT == 0;
 }
 
@@ -20,21 +26,23 @@ static bool is_read_in_place(const struct layer *layer)
 static int64_t prepared_stride(const struct layer *layer)
 {
 	if (layer->integer_kernel)
-		return integer_row_bytes(layer->integer_kernel->value_bytes);
-	return SLICE_DEPTH * sizeof(float) + CACHE_LINE;
+		return integer_row_bytes(layer->integer_kernel->dot);
+	return SLICE_DEPTH * dtypes[row_dtype(layer)].size + CACHE_LINE;
 }
 
 int64_t left_bytes(const struct layer *layer, int64_t rows)
 {
 	if (is_read_in_place(layer))
 		return 0;
-	return saturating_multiply((rows + has_row_of_ones(layer)) * prepared_stride(layer),
-				   layer->slices);
+	return saturating_multiply(rows * prepared_stride(layer), layer->slices);
 }
 
-/* Copies one slice of a row to `to` as `dtype`, with zeros up to a multiple of SLICE_UNIT. */
-static void load_slice(const struct layer *layer, int64_t row, int64_t slice, void *to,
-		       lt_dtype dtype)
+/*
+ * Returns one slice of a row as `dtype`, with zeros up to a multiple of SLICE_UNIT. It is copied to
+ * `room` unless it already has that form.
+ */
+static const void *load_slice(const struct layer *layer, int64_t row, int64_t slice, void *room,
+			      lt_dtype dtype)
 {
 	const struct view *x = layer->command->in[0];
 	int64_t size = dtypes[x->dtype].size, depth = slice_depth(layer, slice);
@@ -48,38 +56,38 @@ static void load_slice(const struct layer *layer, int64_t row, int64_t slice, vo
 				      &(struct plane){ from, 0, x->strides[1] }, 1, depth,
 				      (int)size);
 		from = (char *)dense;
+	} else if (x->dtype == dtype && depth % SLICE_UNIT == 0) {
+		return from;
 	}
-	if (size == dtypes[dtype].size)
-		memcpy(to, from, depth * size);
+	if (x->dtype == dtype)
+		memcpy(room, from, depth * size);
 	else
-		cast_kernels()->convert(to, dtype, from, x->dtype, depth);
-	for (int64_t i = 0; x->dtype == LT_U8 && i < depth; i++)
-		((uint8_t *)to)[i] ^= 0x80;
-	memset((char *)to + depth * dtypes[dtype].size, 0,
+		cast_kernels()->convert(room, dtype, from, x->dtype, depth);
+	memset((char *)room + depth * dtypes[dtype].size, 0,
 	       (round_up(depth, SLICE_UNIT) - depth) * dtypes[dtype].size);
+	return room;
 }
 
 static void prepare_slice(const struct layer *layer, int64_t row, int64_t slice)
 {
 	void *to = (char *)layer->left + row * layer->left_stride + slice * layer->slice_stride;
 	int depth = (int)round_up(slice_depth(layer, slice), SLICE_UNIT);
-	struct integer_form form = { layer->integer_kernel, layer->group, layer->zero };
-	float floats[SLICE_DEPTH];
-	int8_t bytes[SLICE_DEPTH];
+	lt_dtype dtype = layer->command->in[0]->dtype;
+	struct integer_form form = { layer->integer_kernel, layer->group, layer->zero,
+				     dtype == LT_U8 };
+	float room[SLICE_DEPTH];
+	const void *floats;
 
-	if (!layer->integer_kernel) {
-		load_slice(layer, row, slice, to, LT_F32);
-	} else if (layer->method == ROUNDED_ROWS) {
-		load_slice(layer, row, slice, floats, LT_F32);
-		integer_strip_kernels()->round(to, floats, depth, form);
+	if (layer->method == ROUNDED_ROWS) {
+		integer_strip_kernels()->round(to, load_slice(layer, row, slice, room, LT_F32),
+					       depth, form);
+	} else if (layer->method == EXACT_INTEGERS) {
+		integer_strip_kernels()->take(to, load_slice(layer, row, slice, room, dtype), depth,
+					      form);
 	} else {
-		if (row < layer->rows) {
-			load_slice(layer, row, slice, bytes, LT_I8);
-		} else {
-			memset(bytes, 0, sizeof(bytes));
-			memset(bytes, 1, slice_depth(layer, slice));
-		}
-		integer_strip_kernels()->take(to, bytes, depth, form);
+		floats = load_slice(layer, row, slice, to, row_dtype(layer));
+		if (floats != to)
+			memcpy(to, floats, (size_t)depth * dtypes[dtype].size);
 	}
 }
 
@@ -92,7 +100,7 @@ static void prepare_task(void *context, int64_t task, int worker)
 {
 	const struct layer *layer = context;
 	int64_t first = task * rows_per_task(layer);
-	int64_t end = min64(first + rows_per_task(layer), layer->rows + has_row_of_ones(layer));
+	int64_t end = min64(first + rows_per_task(layer), layer->rows);
 
 	for (int64_t row = first; row < end; row++)
 		for (int64_t slice = 0; slice < layer->slices; slice++)
@@ -102,11 +110,11 @@ static void prepare_task(void *context, int64_t task, int worker)
 void prepare_left(struct layer *layer, char *room)
 {
 	const struct view *x = layer->command->in[0];
-	int64_t rows = layer->rows + has_row_of_ones(layer);
+	int64_t rows = layer->rows;
 
 	if (is_read_in_place(layer)) {
-		layer->left_stride = x->strides[0] * (int64_t)sizeof(float);
-		layer->slice_stride = SLICE_DEPTH * sizeof(float);
+		layer->left_stride = x->strides[0] * dtypes[x->dtype].size;
+		layer->slice_stride = SLICE_DEPTH * dtypes[x->dtype].size;
 		layer->left = view_data(x) + layer->first_row * layer->left_stride;
 		return;
 	}

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The linear command: choosing its kernels, and sharing its rows and strips among threads. */
+/* The linear command: sharing its rows and strips among threads. */
 #include <string.h>
 
 #include "core/error.h"
@@ -11,8 +11,6 @@
 #include "cpu/runtime/team.h"
 
 enum {
-	/* From this many rows on, decoding a slice once into panels repays the stores. */
-	MIN_PANEL_ROWS = 9,
 	/* This many strips fill whole panels on every instruction set. */
 	PANEL_STRIPS = 3,
 	PANEL_COLUMNS = PANEL_STRIPS * PACKED_ROWS,
@@ -35,7 +33,7 @@ struct piece {
 	int64_t row, rows, strip, strips;
 	struct weight_reader *reader;
 	char *panels;
-	char *sums; /* [rows][sum_columns(layer)], and one more row for the row of ones */
+	char *sums; /* [rows][sum_columns(layer)] */
 };
 
 static int64_t strips_at_once(const struct layer *layer)
@@ -85,7 +83,7 @@ static void start_sums(const struct piece *piece)
 	const struct view *bias = command->in[command->input_count - 1];
 	int64_t stride = sum_stride(layer);
 
-	memset(piece->sums, 0, (piece->rows + 1) * stride);
+	memset(piece->sums, 0, piece->rows * stride);
 	if (!command->linear.has_bias)
 		return;
 	convert(piece->sums, sum_dtype(layer),
@@ -106,18 +104,11 @@ static char *result_at(const struct layer *layer, int64_t row, int64_t strip)
 static void store_sums(const struct piece *piece)
 {
 	const struct layer *layer = piece->layer;
-	int64_t stride = sum_stride(layer);
-	const uint32_t *of_ones = (uint32_t *)(piece->sums + piece->rows * stride);
 
-	for (int64_t row = 0; row < piece->rows; row++) {
-		char *sums = piece->sums + row * stride;
-
-		for (int i = 0; has_row_of_ones(layer) && i < PACKED_ROWS; i++)
-			((uint32_t *)sums)[i] += 128 * of_ones[i];
+	for (int64_t row = 0; row < piece->rows; row++)
 		convert(result_at(layer, piece->row + row, piece->strip),
-			layer->command->out[0]->dtype, sums, sum_dtype(layer),
-			piece_columns(piece));
-	}
+			layer->command->out[0]->dtype, piece->sums + row * sum_stride(layer),
+			sum_dtype(layer), piece_columns(piece));
 }
 
 static void multiply_panels(const struct piece *piece, int64_t slice, const char *left)
@@ -166,17 +157,12 @@ static void multiply_slice(const struct piece *piece, int64_t slice)
 		return;
 	}
 	ahead = read_slice(layer, piece->reader, piece->strip, slice);
-	if (layer->method == FLOATS_IN_REGISTERS) {
+	if (layer->method == FLOATS_IN_REGISTERS)
 		float_strip_kernels()->multiply[layer->form](weight, rows, ahead);
-		return;
-	}
-	layer->integer_kernel->multiply(weight, rows, layer->total, ahead);
-	if (has_row_of_ones(layer))
-		layer->integer_kernel->multiply(
-			weight,
-			(struct strip_rows){ left + layer->rows * layer->left_stride, 0, 1,
-					     piece->sums + piece->rows * WORD_ROW },
-			layer->total, (struct read_ahead){ left });
+	else if (layer->one_row)
+		layer->one_row(weight, (const void *)rows.left, rows.sums, ahead);
+	else
+		layer->integer_kernel->multiply(weight, rows, layer->total, ahead);
 }
 
 static int64_t panel_bytes(const struct layer *layer)
@@ -209,47 +195,6 @@ static void multiply_task(void *context, int64_t task, int worker)
 		epilogue_run(layer->epilogue, layer->device, result_at(layer, piece.row, first),
 			     piece.rows,
 			     min64(end * PACKED_ROWS, layer->columns) - first * PACKED_ROWS);
-}
-
-/* Takes the first kernel that the processor has, and whose sums cannot overflow. */
-static void choose_integer_kernel(struct layer *layer)
-{
-	const struct integer_kernel *kernel = integer_strip_kernels()->kernels;
-
-	while (kernel->features & ~cpu_features || kernel->code_bits < code_bits(layer->encoding) ||
-	       kernel->longest_group < layer->group)
-		kernel++;
-	layer->integer_kernel = kernel;
-}
-
-static void choose_method(struct layer *layer, int64_t rows)
-{
-	const struct command *command = layer->command;
-	const struct encoding *encoding = layer->encoding;
-
-	layer->group = command->linear.block % SLICE_UNIT ? MIN_GROUP : group_length(encoding);
-	layer->form = encoding->dtype == LT_F32	 ? WORDS_F32 :
-		      encoding->dtype == LT_F16	 ? WORDS_F16 :
-		      encoding->dtype == LT_BF16 ? WORDS_BF16 :
-						   WORDS_OFFSET;
-	if (command->out[0]->dtype == LT_I32) {
-		layer->method = EXACT_INTEGERS;
-		layer->total = TOTAL_EXACT;
-		layer->group = SLICE_DEPTH;
-		layer->zero = encoding->zero;
-		choose_integer_kernel(layer);
-	} else if (command->linear.rounds_rows) {
-		layer->method = ROUNDED_ROWS;
-		/* The middle code keeps the sums small. A symmetric encoding then has no shifts. */
-		layer->zero = 1 << (code_bits(encoding) - 1);
-		layer->total = has_scales_inside(encoding) && encoding->zero ? TOTAL_SCALED :
-									       TOTAL_SHIFTED;
-		choose_integer_kernel(layer);
-	} else {
-		layer->method = rows < MIN_PANEL_ROWS ? FLOATS_IN_REGISTERS : FLOATS_IN_PANELS;
-		if (encoding->scaling == SCALING_AFFINE)
-			layer->form = WORDS_ZERO_POINT;
-	}
 }
 
 static int64_t longest_piece(const struct layer *layer)
@@ -303,7 +248,7 @@ static int64_t plan_layer(struct layer *layer, const struct device *device,
 	choose_method(layer, shape->dims[0]);
 	batch = batch_rows(layer);
 	layer->worker_bytes = (int64_t)sizeof(struct weight_reader) + panel_bytes(layer) +
-			      (min64(batch, longest_piece(layer)) + 1) * sum_stride(layer);
+			      min64(batch, longest_piece(layer)) * sum_stride(layer);
 	return saturating_add(threads * layer->worker_bytes, left_bytes(layer, batch));
 }
 

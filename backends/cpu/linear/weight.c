@@ -5,7 +5,7 @@
 #include "cpu/linear/layer.h"
 
 /* A packed weight is prefetched this far beyond the slice that is being read. */
-enum { PACKED_LEAD = 2 * KiB };
+enum { PACKED_LEAD = 8 * KiB };
 
 /* Takes one of `parts` equal parts off the front of `ahead`. */
 static struct read_ahead take_part(struct read_ahead *ahead, int parts)
@@ -70,7 +70,6 @@ struct read_ahead read_slice(const struct layer *layer, struct weight_reader *re
 	int64_t depth = slice_depth(layer, slice),
 		at = encoded_row_bytes(encoding, slice * SLICE_DEPTH);
 	struct read_ahead ahead = { .bytes = strip_bytes(encoding, depth) };
-	bool has_codes = code_bits(encoding);
 	const char *blocks = reader->blocks;
 
 	if (layer->command->linear.is_packed) {
@@ -81,13 +80,14 @@ struct read_ahead read_slice(const struct layer *layer, struct weight_reader *re
 
 		ahead.next = from + (stride + at) * PACKED_ROWS;
 		interleave_slice(layer, reader, from + at, stride, rows, depth,
-				 take_part(&ahead, 2 + has_codes));
+				 take_part(&ahead, layer->unpack ? 3 : 2));
 	}
 	reader->slice.depth = (int)round_up(depth, SLICE_UNIT);
 	reader->slice.zero = layer->zero;
 	reader->slice.group = (int)min64(layer->group, reader->slice.depth);
-	unpack_kernels()->unpack[layer->command->linear.encoding](
-		&reader->slice, blocks, has_codes ? take_part(&ahead, 3) : ahead);
+	reader->slice.words = blocks;
+	if (layer->unpack)
+		layer->unpack(&reader->slice, blocks, take_part(&ahead, 3));
 	if (encoding->scaling == SCALING_AFFINE)
 		read_affine(layer, &reader->slice, row, rows, slice * SLICE_DEPTH);
 	return ahead;

@@ -43,18 +43,22 @@ static enum isa best_isa(void)
 #endif
 }
 
-/* Returns the feature that lets `isa` multiply bytes directly, or 0 if the processor lacks it. */
-static unsigned dot_feature(enum isa isa)
+/* Returns the features with which `isa` multiplies narrow numbers directly on this processor. */
+static unsigned dot_features(enum isa isa)
 {
 #ifdef __x86_64__
-	enum { LEAF = 7, AVX_VNNI_IN_EAX = 1 << 4, AVX512_VNNI_IN_ECX = 1 << 11 };
+	enum { LEAF = 7, SUBLEAF = 1, AVX_VNNI_IN_EAX = 1 << 4 };
 	unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
 
-	__get_cpuid_count(LEAF, isa == ISA_avx2, &eax, &ebx, &ecx, &edx);
+	__get_cpuid_count(LEAF, SUBLEAF, &eax, &ebx, &ecx, &edx);
 	if (isa == ISA_avx2 && eax & AVX_VNNI_IN_EAX)
 		return FEATURE_AVX_VNNI;
-	if (isa == ISA_avx512 && ecx & AVX512_VNNI_IN_ECX)
-		return FEATURE_AVX512_VNNI;
+	/* On Intel's cores the bf16 instruction is slower than the two f32 ones that it replaces.
+	 */
+	if (isa == ISA_avx512 && __builtin_cpu_supports("avx512vnni"))
+		return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd") ?
+			       FEATURE_AVX512_VNNI | FEATURE_AVX512_BF16 :
+			       FEATURE_AVX512_VNNI;
 #elif defined(__aarch64__)
 	if (isa == ISA_neon && getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
 		return FEATURE_NEON_DOT;
@@ -69,7 +73,7 @@ lt_status isa_choose(void)
 	enum isa best = best_isa();
 
 	cpu_isa = best;
-	cpu_features = dot_feature(best);
+	cpu_features = dot_features(best);
 	if (!wanted || !*wanted)
 		return LT_OK;
 	for (cpu_isa = ISA_generic; cpu_isa <= best; cpu_isa++) {
@@ -77,12 +81,12 @@ lt_status isa_choose(void)
 
 		if (strncmp(wanted, names[cpu_isa], length) != 0)
 			continue;
-		cpu_features = strcmp(wanted + length, "+dot") ? 0 : dot_feature(cpu_isa);
+		cpu_features = strcmp(wanted + length, "+dot") ? 0 : dot_features(cpu_isa);
 		if (!wanted[length] || cpu_features)
 			return LT_OK;
 	}
 	return fail(
 		LT_ERR_UNAVAILABLE, NULL,
 		"LT_CPU_ISA=%s: not an instruction set that this processor runs (its best is %s%s)",
-		wanted, names[best], dot_feature(best) ? "+dot" : "");
+		wanted, names[best], dot_features(best) ? "+dot" : "");
 }

@@ -30,6 +30,7 @@ enum feature {
 	FEATURE_AVX_VNNI = 1,
 	FEATURE_AVX512_VNNI = 2,
 	FEATURE_NEON_DOT = 4,
+	FEATURE_AVX512_BF16 = 8,
 };
 
 /* The features that the processor has, less those that $LT_CPU_ISA leaves out. */

@@ -7,13 +7,25 @@ VECTOR_INLINE int steps_per_word(enum word_form form)
 	return form == WORDS_F32 ? 1 : form < WORDS_OFFSET ? 2 : 4;
 }
 
+/* The instruction is written out, since this file is compiled for the set without its features. */
+VECTOR_INLINE vf32 add_products(enum word_form form, vf32 left, vf32 right, vf32 sums)
+{
+#ifdef VECTOR_AVX512
+	if (form == WORDS_BF16_PAIRS) {
+		__asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(left), "v"(right));
+		return sums;
+	}
+#endif
+	return vfma(left, right, sums);
+}
+
 /* Decodes one of the steps in a word, for the strip's rows from `row` on. */
 VECTOR_INLINE vf32 decode(enum word_form form, vu32 word, int step, const struct slice *slice,
 			  int group, int row)
 {
 	vf32 scale, shift;
 
-	if (form == WORDS_F32)
+	if (form == WORDS_F32 || form == WORDS_BF16_PAIRS)
 		return (vf32)word;
 	if (form == WORDS_F16)
 		return half_of(word, step);
@@ -30,9 +42,8 @@ VECTOR_INLINE vf32 decode(enum word_form form, vu32 word, int step, const struct
 VECTOR_INLINE void tile(enum word_form form, const struct slice *slice, struct strip_rows left,
 			int first, struct prefetcher *prefetcher, int rows, int vectors)
 {
-	const int steps = steps_per_word(form);
-	const char *words = slice->words + 4L * first;
-	const int64_t stride = left.left_stride / (int64_t)sizeof(float);
+	const int steps = steps_per_word(form), products = form == WORDS_BF16_PAIRS ? 1 : steps;
+	const char *words = slice->words + 4L * first, *at = left.left;
 	vf32 sums[TILE_ROWS][TILE_SUMS] = { 0 };
 
 	for (int p = 0, group = 0; p < slice->depth; group++) {
@@ -40,9 +51,7 @@ VECTOR_INLINE void tile(enum word_form form, const struct slice *slice, struct s
 		NOT_UNROLLED
 		for (int end = p + slice->group; p < end; p += steps, words += WORD_ROW) {
 			UNROLLED
-			for (int step = 0; step < steps; step++) {
-				const float *at = (const float *)left.left + p + step;
-
+			for (int step = 0; step < products; step++, at += 4) {
 				UNROLLED
 				for (int v = 0; v < vectors; v++) {
 					vf32 right =
@@ -51,8 +60,10 @@ VECTOR_INLINE void tile(enum word_form form, const struct slice *slice, struct s
 
 					UNROLLED
 					for (int i = 0; i < rows; i++)
-						sums[i][v] = vfma(vsplat(vf32, at[i * stride]),
-								  right, sums[i][v]);
+						sums[i][v] = add_products(
+							form,
+							(vf32)vrepeat(at + i * left.left_stride, 4),
+							right, sums[i][v]);
 				}
 			}
 		}
@@ -123,4 +134,20 @@ VECTOR_INLINE void expand(enum word_form form, const struct slice *slice, char *
 FOR_EACH_FORM(DEFINE)
 
 #define LIST(form) .multiply[WORDS_##form] = multiply_##form, .expand[WORDS_##form] = expand_##form,
-const struct float_strip_kernels KERNELS(float_strip) = { FOR_EACH_FORM(LIST) };
+
+#ifdef VECTOR_AVX512
+static void multiply_pairs(const struct slice *slice, struct strip_rows rows,
+			   struct read_ahead ahead)
+{
+	multiply(WORDS_BF16_PAIRS, slice, rows, ahead);
+}
+#endif
+
+const struct float_strip_kernels KERNELS(float_strip) = {
+	/* Tall tiles share each decoded word among so many rows that panels never pay. */
+	.min_panel_rows = TILE_ROWS > 4 ? INT64_MAX : 2 * TILE_ROWS + 1,
+#ifdef VECTOR_AVX512
+	.multiply[WORDS_BF16_PAIRS] = multiply_pairs,
+#endif
+	FOR_EACH_FORM(LIST)
+};

@@ -1,116 +1,37 @@
 /* SPDX-License-Identifier: MIT */
-/* Multiplying rows of i8 by a slice of codes, and preparing such rows. */
+/* Multiplying rows of bytes by a slice of codes, and preparing such rows. */
 #include <math.h>
 
-#include "cpu/ukernels/linear/words.h"
-
-/* These are the ways to add four products of a code and an i8 to each 32-bit lane. */
-enum dot {
-	/*
-	 * Widens the codes to 16 bits, and takes the rows as i16. Every instruction set has this.
-	 */
-	DOT_WIDE,
-	/* x86's PMADDUBSW, with two 16-bit sums in a lane. It is twice as fast, for short codes. */
-	DOT_NARROW,
-	/* x86's VPDPBUSD, or Arm's SDOT. */
-	DOT_DIRECT,
-};
-
-#if defined(VECTOR_AVX512)
-#define X86(name, a, b) (vi32) _mm512_##name((__m512i)(a), (__m512i)(b))
-#elif defined(VECTOR_AVX2)
-#define X86(name, a, b) (vi32) _mm256_##name((__m256i)(a), (__m256i)(b))
-#elif defined(VECTOR_SSE2)
-#define X86(name, a, b) (vi32) _mm_##name((__m128i)(a), (__m128i)(b))
-#endif
-
-#if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
-#define KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
-#else
-#define KEEP_IN_REGISTER(vector) (void)(vector)
-#endif
-
-/* GNU as allows SDOT after a directive, and Clang 14 only in a function with an attribute. */
-#if defined(VECTOR_NEON) && defined(__clang__)
-#define ALLOW_SDOT ""
-#define MAY_USE_SDOT __attribute__((target("dotprod")))
-#else
-#define ALLOW_SDOT ".arch_extension dotprod"
-#define MAY_USE_SDOT
-#endif
-
-/* Multiplies 16-bit integers, and adds the two products in each lane. */
-VECTOR_INLINE vi32 dot_pairs(vi16 a, vi16 b)
-{
-#if defined(X86)
-	return X86(madd_epi16, a, b);
-#elif defined(VECTOR_NEON)
-	return vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
-#else
-	return ((vi32)((vu32)a << 16) >> 16) * ((vi32)((vu32)b << 16) >> 16) +
-	       ((vi32)a >> 16) * ((vi32)b >> 16);
-#endif
-}
-
-/*
- * The instructions are written out, since this file is compiled for the set without its features.
- */
-VECTOR_INLINE vi32 dot_direct(vi32 sums, vu32 codes, vu32 values)
-{
-#if defined(VECTOR_AVX512)
-	__asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(values));
-#elif defined(VECTOR_AVX2)
-	__asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(codes), "x"(values));
-#elif defined(VECTOR_NEON)
-	/* SDOT takes signed codes, so it is given q - 128. */
-	__asm__(ALLOW_SDOT "\n\tsdot %0.4s, %1.16b, %2.16b"
-		: "+w"(sums)
-		: "w"(codes ^ 0x80808080), "w"(values));
-#endif
-	return sums;
-}
-
-/* `half` is 0, except for the odd elements in DOT_WIDE. */
-VECTOR_INLINE vi32 add_dots(enum dot dot, vi32 sums, vu32 codes, vu32 values, int half)
-{
-	if (dot == DOT_DIRECT)
-		return dot_direct(sums, codes, values);
-#if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
-	if (dot == DOT_NARROW)
-		sums = (vi32)((vi16)sums + (vi16)X86(maddubs_epi16, codes, values));
-	else
-#endif
-		sums += dot_pairs((vi16)(half ? (vu16)codes >> 8 : (vu16)codes & 0xff),
-				  (vi16)values);
-	/*
-	 * Without this the compiler would add the products up as a tree, and run out of registers.
-	 */
-	KEEP_IN_REGISTER(sums);
-	return sums;
-}
-
-VECTOR_INLINE int value_bytes_of(enum dot dot)
-{
-	return dot == DOT_WIDE ? 2 : 1;
-}
+#include "cpu/ukernels/linear/dots.h"
 
 VECTOR_INLINE const struct integer_row *row_at(enum dot dot, const char *left, int row)
 {
-	return (const void *)(left + row * integer_row_bytes(value_bytes_of(dot)));
+	return (const void *)(left + row * integer_row_bytes(dot));
 }
 
-/* Adds MIN_GROUP steps. `values` points into the first row of the left operand. */
+/*
+ * Returns the steps that one turn of a tile's loop adds. Unrolling a tile of many sums would gain
+ * nothing, and makes GCC spill them.
+ */
+VECTOR_INLINE int steps_per_turn(enum dot dot, int sums)
+{
+	return dot == DOT_WIDE || sums <= 8 ? MIN_GROUP : 4;
+}
+
+/* Adds one turn's steps. `values` points into the first row of the left operand. */
 VECTOR_INLINE void add_steps(enum dot dot, vi32 sums[][TILE_SUMS], const char *words,
 			     const char *values, int rows, int vectors)
 {
+	const int count = steps_per_turn(dot, rows * vectors) / 4;
+
 	UNROLLED
-	for (int step = 0; step < MIN_GROUP / 4 * value_bytes_of(dot); step++) {
-		int word = step % (MIN_GROUP / 4);
+	for (int step = 0; step < count * value_bytes_of(dot); step++) {
+		int word = step % count;
 
 		UNROLLED
 		for (int i = 0; i < rows; i++) {
-			vu32 left = (vu32)vrepeat(
-				values + i * integer_row_bytes(value_bytes_of(dot)) + 4L * step, 4);
+			vu32 left =
+				(vu32)vrepeat(values + i * integer_row_bytes(dot) + 4L * step, 4);
 
 			UNROLLED
 			for (int v = 0; v < vectors; v++)
@@ -122,25 +43,20 @@ VECTOR_INLINE void add_steps(enum dot dot, vi32 sums[][TILE_SUMS], const char *w
 	}
 }
 
-/* Adds one group's products to the running sums of a row of the left operand. */
-VECTOR_INLINE void add_group(enum dot dot, enum integer_total total, char *sums, vi32 products,
-			     const struct slice *slice, const struct integer_row *left,
-			     int64_t group, int first)
+VECTOR_INLINE void add_groups(enum dot dot, enum integer_total total, vi32 products[][TILE_SUMS],
+			      const struct slice *slice, struct strip_rows left, int64_t group,
+			      int first, int rows, int vectors)
 {
-	vf32 before, scale;
+	UNROLLED
+	for (int v = 0; v < vectors; v++) {
+		struct group_scales scales = scales_at(slice, group, first + v * WIDTH);
 
-	if (dot == DOT_NARROW) {
-		products = dot_pairs((vi16)products, vsplat(vi16, 1));
-	} else if (total == TOTAL_EXACT) {
-		vstore(sums, vload(vu32, sums) + (vu32)products);
-		return;
+		UNROLLED
+		for (int i = 0; i < rows; i++)
+			add_group(dot, total,
+				  left.sums + i * WORD_ROW + 4L * first + v * VECTOR_BYTES,
+				  products[i][v], scales, row_at(dot, left.left, i), group);
 	}
-	before = vload(vf32, sums);
-	if (total == TOTAL_SHIFTED)
-		before = vfma(vload(vf32, &slice->shifts[group][first]),
-			      vsplat(vf32, left->sums[group]), before);
-	scale = vload(vf32, &slice->scales[group][first]) * left->scales[group];
-	vstore(sums, vfma(__builtin_convertvector(products, vf32), scale, before));
 }
 
 VECTOR_INLINE void tile(enum dot dot, const struct slice *slice, struct strip_rows left,
@@ -149,6 +65,7 @@ VECTOR_INLINE void tile(enum dot dot, const struct slice *slice, struct strip_ro
 {
 	const char *words = slice->words + 4L * first, *values = row_at(dot, left.left, 0)->values;
 	const int64_t group_bytes = (int64_t)slice->group * PACKED_ROWS;
+	const int64_t steps = steps_per_turn(dot, rows * vectors);
 	const char *end = words + (int64_t)slice->depth * PACKED_ROWS;
 
 	for (int64_t group = 0; words < end; group++) {
@@ -157,24 +74,27 @@ VECTOR_INLINE void tile(enum dot dot, const struct slice *slice, struct strip_ro
 
 		prefetch_turn(prefetcher);
 		UNROLLED
-		for (int i = 0; i < rows * vectors; i++)
+		for (int i = 0; i < rows * vectors; i++) {
 			products[i / vectors][i % vectors] = (vi32)vsplat(
 				vu32, row_at(dot, left.left, i / vectors)->starts[group]);
+			/* If two sums began as one value, GCC would copy them at every step. */
+			KEEP_IN_REGISTER(products[i / vectors][i % vectors]);
+		}
 		NOT_UNROLLED
 		do {
 			add_steps(dot, products, words, values, rows, vectors);
-			words += (int64_t)MIN_GROUP * PACKED_ROWS;
-			values += (int64_t)MIN_GROUP * value_bytes_of(dot);
+			words += steps * PACKED_ROWS;
+			values += steps * value_bytes_of(dot);
 		} while (words < group_end);
-		UNROLLED
-		for (int i = 0; i < rows; i++) {
-			UNROLLED
-			for (int v = 0; v < vectors; v++)
-				add_group(dot, total,
-					  left.sums + i * WORD_ROW + 4L * first + v * VECTOR_BYTES,
-					  products[i][v], slice, row_at(dot, left.left, i), group,
-					  first + v * WIDTH);
-		}
+		if (dot == DOT_DIRECT_U8 || (dot != DOT_NARROW && total == TOTAL_EXACT))
+			add_groups(dot, TOTAL_EXACT, products, slice, left, group, first, rows,
+				   vectors);
+		else if (total == TOTAL_SCALED)
+			add_groups(dot, TOTAL_SCALED, products, slice, left, group, first, rows,
+				   vectors);
+		else
+			add_groups(dot, TOTAL_SHIFTED, products, slice, left, group, first, rows,
+				   vectors);
 	}
 }
 
@@ -193,6 +113,7 @@ VECTOR_INLINE void tile(enum dot dot, const struct slice *slice, struct strip_ro
 DEFINE_MULTIPLY(multiply_wide, DOT_WIDE)
 DEFINE_MULTIPLY(multiply_narrow, DOT_NARROW)
 DEFINE_MULTIPLY(multiply_direct, DOT_DIRECT, MAY_USE_SDOT)
+DEFINE_MULTIPLY(multiply_direct_u8, DOT_DIRECT_U8, MAY_USE_SDOT)
 
 /*
  * A 16-bit sum takes half of a group's products. It may wrap on the way, but must end in range, as
@@ -200,17 +121,20 @@ DEFINE_MULTIPLY(multiply_direct, DOT_DIRECT, MAY_USE_SDOT)
  */
 static const struct integer_kernel kernels[] = {
 #if defined(VECTOR_AVX512)
-	{ FEATURE_AVX512_VNNI, 8, SLICE_DEPTH, 1, multiply_direct },
+	{ FEATURE_AVX512_VNNI, 8, SLICE_DEPTH, DOT_DIRECT, multiply_direct },
+	{ FEATURE_AVX512_VNNI, 8, SLICE_DEPTH, DOT_DIRECT_U8, multiply_direct_u8, 128, true },
 #elif defined(VECTOR_AVX2)
-	{ FEATURE_AVX_VNNI, 8, SLICE_DEPTH, 1, multiply_direct },
+	{ FEATURE_AVX_VNNI, 8, SLICE_DEPTH, DOT_DIRECT, multiply_direct },
+	{ FEATURE_AVX_VNNI, 8, SLICE_DEPTH, DOT_DIRECT_U8, multiply_direct_u8, 128, true },
 #elif defined(VECTOR_NEON)
-	{ FEATURE_NEON_DOT, 8, SLICE_DEPTH, 1, multiply_direct, .own_zero = 128 },
+	{ FEATURE_NEON_DOT, 8, SLICE_DEPTH, DOT_DIRECT, multiply_direct, 128 },
+	{ FEATURE_NEON_DOT, 8, SLICE_DEPTH, DOT_DIRECT_U8, multiply_direct_u8 },
 #endif
 #if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
-	{ 0, 5, 32, 1, multiply_narrow },
-	{ 0, 6, 16, 1, multiply_narrow },
+	{ 0, 5, 32, DOT_NARROW, multiply_narrow },
+	{ 0, 6, 16, DOT_NARROW, multiply_narrow },
 #endif
-	{ 0, 8, SLICE_DEPTH, 2, multiply_wide },
+	{ 0, 8, SLICE_DEPTH, DOT_WIDE, multiply_wide },
 };
 
 /*
@@ -222,6 +146,7 @@ VECTOR_INLINE int store_group(struct integer_row *row, int group, int p, const i
 {
 	typedef int16_t pairs __attribute__((vector_size(MIN_GROUP)));
 	typedef uint16_t unsigned_pairs __attribute__((vector_size(MIN_GROUP)));
+	const int16_t mask = form.is_unsigned ? 0xff : -1;
 	pairs sums = { 0 };
 	int low, high;
 
@@ -231,7 +156,9 @@ VECTOR_INLINE int store_group(struct integer_row *row, int group, int p, const i
 		memcpy(&both, from + i, sizeof(both));
 		widened[0] = (pairs)((unsigned_pairs)both << 8) >> 8;
 		widened[1] = both >> 8;
-		if (form.kernel->value_bytes == 1)
+		widened[0] &= mask;
+		widened[1] &= mask;
+		if (form.kernel->dot != DOT_WIDE)
 			memcpy(row->values + p + i, &both, sizeof(both));
 		else
 			memcpy(row->values + 2L * (p + i), widened, sizeof(widened));
@@ -241,8 +168,7 @@ VECTOR_INLINE int store_group(struct integer_row *row, int group, int p, const i
 	sums += __builtin_shufflevector(sums, sums, 2, 3, 0, 1, 6, 7, 4, 5);
 	low = sums[0];
 	high = sums[1];
-	/* Only DOT_NARROW cannot take whole bytes. */
-	if (form.kernel->code_bits < 8)
+	if (form.kernel->dot == DOT_NARROW)
 		row->starts[group] = (uint16_t)(-form.zero * low) | (uint32_t)(-form.zero * high)
 									    << 16;
 	else
@@ -292,8 +218,7 @@ static void round_row(struct integer_row *row, const float *from, int depth,
 	}
 }
 
-static void take_row(struct integer_row *row, const int8_t *from, int depth,
-		     struct integer_form form)
+static void take_row(struct integer_row *row, const void *from, int depth, struct integer_form form)
 {
 	store_group(row, 0, 0, from, depth, form);
 }

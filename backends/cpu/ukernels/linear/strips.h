@@ -35,6 +35,7 @@ enum word_form {
 	WORDS_F32,
 	WORDS_F16,
 	WORDS_BF16,
+	WORDS_BF16_PAIRS, /* the same, where the rows are bf16 too and a word is multiplied whole */
 	WORDS_OFFSET,	  /* four codes q, which stand for q * scale + shift */
 	WORDS_ZERO_POINT, /* four codes q, which stand for (q - shift) * scale */
 	WORD_FORMS
@@ -87,8 +88,11 @@ struct strip_rows {
 };
 
 struct float_strip_kernels {
+	/* From this many rows on, decoding a slice once into panels repays the stores. */
+	int64_t min_panel_rows;
 	/*
 	 * Adds the product of f32 rows and the slice to the sums, with the bits of a fixed order.
+	 * WORDS_BF16_PAIRS has an order of its own, and needs FEATURE_AVX512_BF16.
 	 */
 	void (*multiply[WORD_FORMS])(const struct slice *slice, struct strip_rows rows,
 				     struct read_ahead ahead);
@@ -104,13 +108,8 @@ struct integer_row {
 	float scales[SLICE_DEPTH / MIN_GROUP], sums[SLICE_DEPTH / MIN_GROUP];
 	/* A group's integer sums start from this, which takes the slice's `zero` off every code. */
 	uint32_t starts[SLICE_DEPTH / MIN_GROUP];
-	char values[]; /* i8; or i16, where each MIN_GROUP has its even elements first */
+	char values[]; /* i8 or u8; or i16, where each MIN_GROUP has its even elements first */
 };
-
-static inline int64_t integer_row_bytes(int value_bytes)
-{
-	return (int64_t)sizeof(struct integer_row) + (int64_t)SLICE_DEPTH * value_bytes;
-}
 
 /* These are the ways in which an integer kernel adds a group's products to the sums. */
 enum integer_total {
@@ -119,21 +118,60 @@ enum integer_total {
 	TOTAL_SHIFTED,
 };
 
-/* A micro-kernel that multiplies rows of i8 by codes. */
+/* With rounded rows the middle code is taken off each code, which keeps the sums small. */
+static inline int middle_code(const struct encoding *encoding)
+{
+	return 1 << code_bits(encoding) >> 1;
+}
+
+/* That leaves a symmetric encoding with no shifts. */
+static inline enum integer_total rounded_total(const struct encoding *encoding)
+{
+	return has_scales_inside(encoding) && encoding->zero ? TOTAL_SCALED : TOTAL_SHIFTED;
+}
+
+/* These are the ways to add four products of a code and a byte to each 32-bit lane. */
+enum dot {
+	/*
+	 * Widens the codes to 16 bits, and takes the rows as i16. Every instruction set has this.
+	 */
+	DOT_WIDE,
+	/* x86's PMADDUBSW, with two 16-bit sums in a lane. It is twice as fast, for short codes. */
+	DOT_NARROW,
+	/* x86's VPDPBUSD, or Arm's SDOT. */
+	DOT_DIRECT,
+	/* The same for rows of u8: VPDPBUSD with its operands swapped, or UDOT. */
+	DOT_DIRECT_U8,
+	DOT_KINDS
+};
+
+static inline int value_bytes_of(enum dot dot)
+{
+	return dot == DOT_WIDE ? 2 : 1;
+}
+
+static inline int64_t integer_row_bytes(enum dot dot)
+{
+	return (int64_t)sizeof(struct integer_row) + (int64_t)SLICE_DEPTH * value_bytes_of(dot);
+}
+
+/* A micro-kernel that multiplies rows of bytes by codes. */
 struct integer_kernel {
 	unsigned features; /* the features that it needs */
 	/* It is exact for codes of this many bits, less their middle, in groups of this length. */
 	int code_bits, longest_group;
-	int value_bytes; /* the size of a value in `struct integer_row` */
+	enum dot dot;
 	void (*multiply)(const struct slice *slice, struct strip_rows rows,
 			 enum integer_total total, struct read_ahead ahead);
-	int own_zero; /* what its instruction takes off each code by itself */
+	int own_zero;		 /* what its instruction takes off each code by itself */
+	bool takes_signed_codes; /* The slice's words must hold q - 128, and not q. */
 };
 
 /* How rows are prepared: for which kernel, and for slices with which `group` and `zero`. */
 struct integer_form {
 	const struct integer_kernel *kernel;
 	int group, zero;
+	bool is_unsigned; /* The values are u8, which only an exact product has. */
 };
 
 struct integer_strip_kernels {
@@ -142,10 +180,23 @@ struct integer_strip_kernels {
 	/* Rounds `depth` floats as LT_ROUND_TO_I8 says. The depth is a multiple of SLICE_UNIT. */
 	void (*round)(struct integer_row *row, const float *from, int depth,
 		      struct integer_form form);
-	/* Takes `depth` values of i8, as one group. */
-	void (*take)(struct integer_row *row, const int8_t *from, int depth,
+	/* Takes `depth` bytes as one group. */
+	void (*take)(struct integer_row *row, const void *from, int depth,
 		     struct integer_form form);
 };
 DECLARE_KERNELS(integer_strip)
+
+/*
+ * Unpacks and multiplies in one pass, for a single rounded row, and gives the same bits. The
+ * slice's words are packed blocks, and its groups have the encoding's length. It has its scales
+ * only if the encoding is affine.
+ */
+typedef void one_row_kernel(const struct slice *slice, const struct integer_row *row, char *sums,
+			    struct read_ahead ahead);
+
+struct one_row_kernels {
+	one_row_kernel *of[DOT_KINDS][ENCODING_COUNT]; /* NULL where there is none */
+};
+DECLARE_KERNELS(one_row)
 
 #endif

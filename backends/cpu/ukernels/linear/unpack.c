@@ -2,9 +2,7 @@
 /*
  * Interleaving and unpacking a slice. One loop is compiled for each row of the table of encodings.
  */
-#include "cpu/ukernels/linear/words.h"
-
-#define EACH_BYTE(byte) (0x01010101u * (byte))
+#include "cpu/ukernels/linear/codes.h"
 
 /* Loads 16 bytes from every fourth row, each into its own 128 bits of the vector. */
 VECTOR_INLINE vu32 load_quads(const char *from, int64_t row_stride)
@@ -85,196 +83,123 @@ static void interleave(const struct encoding *encoding, char *to, const char *fr
 	}
 }
 
-/* Loads, for the rows from `row` on, the word that holds byte `at` of each one's block. */
-VECTOR_INLINE vu32 word_at(const struct encoding *encoding, const char *block, int row, unsigned at)
+VECTOR_INLINE void store_scales(struct slice *slice, int group, int row, struct group_scales scales)
 {
-	return vload(vu32, block + (at - words_start(encoding)) / 4 * WORD_ROW + 4L * row);
+	vstore(&slice->scales[group][row], scales.scale);
+	vstore(&slice->shifts[group][row], scales.shift);
 }
 
-/* Returns the field's bits of four consecutive elements, one in each byte of a word. */
-VECTOR_INLINE vu32 field_of(const struct encoding *encoding, struct bit_field field,
-			    const char *block, int row, unsigned element)
+/* Unpacks SLICE_UNIT elements from `unit` on, of the block that begins at step `first`. */
+VECTOR_INLINE void unpack_unit(const struct encoding *encoding, struct slice *slice,
+			       const char *block, int row, int first, int unit,
+			       struct group_scales scales)
 {
-	unsigned at = field_byte(field, element), mask = (1 << field.width) - 1;
-	unsigned byte = (at - words_start(encoding)) % 4;
-	vu32 word = word_at(encoding, block, row, at);
+	const int zero = slice->zero, length = group_length(encoding);
+	char *to = slice->codes + (int64_t)(first + unit) * PACKED_ROWS + 4L * row;
+	vu32 codes[SLICE_UNIT / 4];
 
-	/* In a run of one byte, the four elements' bits are neighbours, and must be spread out. */
-	if (field.run == 1 && field.width == 4) {
-		word = bytes_as_halves(word, byte);
-		return (word | word << 4) & EACH_BYTE(mask);
-	}
-	word >>= 8 * byte + field_shift(field, element);
-	return (field.run == 1 ? (word & 15) * 0x00204081 : word) & EACH_BYTE(mask);
-}
-
-VECTOR_INLINE vu32 codes_of(const struct encoding *encoding, const char *block, int row,
-			    unsigned element)
-{
-	vu32 codes = field_of(encoding, encoding->low, block, row, element);
-
-	if (encoding->high.width)
-		codes |= field_of(encoding, encoding->high, block, row, element)
-			 << encoding->low.width;
-	if (encoding->levels)
-		codes = look_up_bytes(encoding->levels, codes);
-	return encoding->is_signed || encoding->levels ? codes ^ EACH_BYTE(encoding->zero) : codes;
-}
-
-VECTOR_INLINE vf32 to_floats(vu32 integers)
-{
-	return __builtin_convertvector((vi32)integers, vf32);
-}
-
-/* Returns a group's six-bit `s` (0) or `t` (1). */
-VECTOR_INLINE vf32 six_bits_of(const struct encoding *encoding, const char *block, int row,
-			       unsigned group, unsigned which)
-{
-	unsigned at = encoding->group_scales_at, shift = group % 4 * 8;
-	vu32 first = word_at(encoding, block, row, at + 4 * which) >> shift;
-
-	if (group < 4)
-		return to_floats(first & 63);
-	return to_floats((word_at(encoding, block, row, at + 8) >> (shift + 4 * which) & 15) |
-			 (first >> 2 & 48));
-}
-
-/*
- * Unpacks the scales of SLICE_UNIT elements: from `element` of the block, and `first` of the slice.
- */
-VECTOR_INLINE void unpack_scales(const struct encoding *encoding, struct slice *slice,
-				 const char *block, int row, unsigned element, unsigned first,
-				 vf32 d, vf32 m, int zero)
-{
+	/* All the loads come first, so that those of one word can be shared. */
 	UNROLLED
-	for (int i = 0; i < SLICE_UNIT; i += group_length(encoding)) {
-		unsigned group = (element + i) / group_length(encoding);
-		vf32 scale = d, shift = m;
-
-		if (encoding->scaling == SCALING_GROUPS_SYMMETRIC) {
-			vu32 word =
-				word_at(encoding, block, row, encoding->group_scales_at + group);
-
-			scale *= to_floats((vu32)((vi32)(word << (24 - group % 4 * 8)) >> 24));
-		} else if (encoding->scaling == SCALING_GROUPS_OFFSET) {
-			scale *= six_bits_of(encoding, block, row, group, 0);
-			shift *= -six_bits_of(encoding, block, row, group, 1);
-		}
-		if (encoding->zero)
-			shift = scale * (float)(zero - encoding->zero);
-		else if (zero)
-			shift = vfma(scale, vsplat(vf32, (float)zero), shift);
-		group = (first + i) / group_length(encoding);
-		vstore(&slice->scales[group][row], scale);
-		vstore(&slice->shifts[group][row], shift);
-	}
-}
-
-VECTOR_INLINE void unpack_block(const struct encoding *encoding, struct slice *slice,
-				const char *block, int row, int first)
-{
-	const int zero = slice->zero;
-	vf32 d = { 0 }, m = { 0 };
-
-	if (has_lone_half(encoding)) {
-		d = load_f16(block + encoding->bytes / 4 * WORD_ROW + 2L * row);
-	} else if (has_scales_inside(encoding)) {
-		d = half_of(word_at(encoding, block, row, encoding->scale_at), 0);
-		m = half_of(word_at(encoding, block, row, encoding->scale_at), 1);
-	}
+	for (int i = 0; i < SLICE_UNIT / 4; i++)
+		codes[i] = codes_of(encoding, block, row, unit + 4 * i);
 	UNROLLED
-	for (int unit = 0; unit < encoding->elements; unit += SLICE_UNIT) {
-		char *to = slice->codes + (int64_t)(first + unit) * PACKED_ROWS + 4L * row;
-		vu32 codes[SLICE_UNIT / 4];
-
-		/* All the loads come first, so that those of one word can be shared. */
-		UNROLLED
-		for (int i = 0; i < SLICE_UNIT / 4; i++)
-			codes[i] = codes_of(encoding, block, row, unit + 4 * i);
-		UNROLLED
-		for (int i = 0; i < SLICE_UNIT / 4; i++)
-			vstore(to + (int64_t)i * WORD_ROW, codes[i]);
-		if (has_scales_inside(encoding))
-			unpack_scales(encoding, slice, block, row, unit, first + unit, d, m, zero);
-	}
+	for (int i = 0; i < SLICE_UNIT / 4; i++)
+		vstore(to + (int64_t)i * WORD_ROW, codes[i]);
+	if (!has_scales_inside(encoding))
+		return;
+	UNROLLED
+	for (int p = unit; p < unit + SLICE_UNIT; p += length)
+		store_scales(slice, (first + p) / length, row,
+			     scales_of_group(encoding, block, row, p / length, scales, zero));
 }
 
+/* A block is read in the order of its memory, which the hardware prefetcher needs. */
 VECTOR_INLINE void unpack(const struct encoding *encoding, struct slice *slice, const char *block,
 			  struct read_ahead ahead)
 {
 	const int depth = slice->depth;
-	struct prefetcher prefetcher =
-		prefetcher_for(ahead, (int64_t)depth / encoding->elements * STRIP_VECTORS);
+	struct prefetcher prefetcher = prefetcher_for(ahead, depth / SLICE_UNIT);
 
 	slice->words = slice->codes;
 	for (int first = 0; first < depth; first += encoding->elements) {
-		NOT_UNROLLED
-		for (int row = 0; row < PACKED_ROWS; row += WIDTH) {
+		struct group_scales scales[STRIP_VECTORS];
+
+		for (int v = 0; v < STRIP_VECTORS; v++)
+			scales[v] = block_scales(encoding, block, v * WIDTH);
+		UNROLLED
+		for (int unit = 0; unit < encoding->elements; unit += SLICE_UNIT) {
 			prefetch_turn(&prefetcher);
-			unpack_block(encoding, slice, block, row, first);
+			NOT_UNROLLED
+			for (int v = 0; v < STRIP_VECTORS; v++)
+				unpack_unit(encoding, slice, block, v * WIDTH, first, unit,
+					    scales[v]);
 		}
 		block += (int64_t)encoding->bytes * PACKED_ROWS;
 	}
 }
 
-/* The words of a float weight need no unpacking. */
+/* The words of a float weight need no unpacking, so its function is empty. */
 #define DEFINE_UNPACK(name, ...)                                                   \
 	static void unpack_##name(struct slice *slice, const char *blocks,         \
 				  struct read_ahead ahead)                         \
 	{                                                                          \
 		if (code_bits(&encodings[ENCODING_##name]))                        \
 			unpack(&encodings[ENCODING_##name], slice, blocks, ahead); \
-		else                                                               \
-			slice->words = blocks;                                     \
 	}
 FOR_EACH_ENCODING(DEFINE_UNPACK)
 
-/* Copies a parameter for each of a strip's rows, with zeros for the rows that it lacks. */
-VECTOR_INLINE void copy_parameters(void *to, const void *from, const struct affine_strip *affine,
-				   size_t size)
+/* Returns a parameter for each of a strip's rows. If it must be copied, the copy is in `room`. */
+VECTOR_INLINE const void *parameters_of(const void *from, const struct affine_strip *affine,
+					size_t size, void *room)
 {
 	if (affine->row_stride && affine->rows == PACKED_ROWS) {
 		/* The next strip's follow, but each block's are a stream of their own. */
 		for (size_t at = 0; at < PACKED_ROWS * size; at += CACHE_LINE)
 			__builtin_prefetch((const char *)from + PACKED_ROWS * size + at, 0, 2);
-		memcpy(to, from, PACKED_ROWS * size);
-		return;
+		return from;
 	}
-	memset(to, 0, PACKED_ROWS * size);
+	memset(room, 0, PACKED_ROWS * size);
 	for (int i = 0; i < affine->rows; i++)
-		memcpy((char *)to + i * size, (const char *)from + i * size * affine->row_stride,
+		memcpy((char *)room + i * size, (const char *)from + i * size * affine->row_stride,
 		       size);
+	return room;
+}
+
+/* Gives groups `group` to `end` - 1 of the slice the parameters of one block. */
+VECTOR_INLINE void unpack_parameters(struct slice *slice, const struct encoding *encoding,
+				     const struct affine_strip *affine, int64_t block,
+				     enum word_form form, int group, int end)
+{
+	const int flip = encoding->is_signed ? 0x80 : 0, bias = encoding->zero - flip - slice->zero;
+	const int64_t at = block * affine->block_stride;
+	float room[2][PACKED_ROWS];
+	const float *scales = parameters_of(affine->scales + at, affine, sizeof(float), room[0]);
+	const uint8_t *zero_points = parameters_of(affine->zero_points + at, affine, 1, room[1]);
+
+	for (int row = 0; row < PACKED_ROWS; row += WIDTH) {
+		vi32 zero_point = widen_bytes(zero_points + row);
+		struct group_scales own = { vload(vf32, scales + row),
+					    to_floats((vu32)((zero_point ^ flip) + bias)) };
+
+		if (form == WORDS_OFFSET)
+			own.shift *= -own.scale;
+		for (int i = group; i < end; i++)
+			store_scales(slice, i, row, own);
+	}
 }
 
 static void unpack_affine(struct slice *slice, const struct encoding *encoding,
 			  const struct affine_strip *affine, int64_t first, enum word_form form)
 {
-	int64_t block = first / affine->block, end = (block + 1) * affine->block;
-	uint8_t flip = encoding->is_signed ? 0x80 : 0;
-	int bias = encoding->zero - flip - slice->zero;
+	const int groups = slice->depth / slice->group;
 
-	for (int group = 0; group * slice->group < slice->depth; group++, first += slice->group) {
-		float *restrict scales = slice->scales[group];
-		float *restrict shifts = slice->shifts[group];
-		uint8_t zero_points[PACKED_ROWS];
-
+	for (int64_t block = first / affine->block, group = 0, end; group < groups;
+	     block++, group = end) {
 		/* The padding after the last block takes that block's parameters. */
-		if (first >= end && block + 1 < affine->blocks) {
-			block++;
-			end += affine->block;
-		} else if (group) {
-			memcpy(scales, slice->scales[group - 1], sizeof(slice->scales[0]));
-			memcpy(shifts, slice->shifts[group - 1], sizeof(slice->shifts[0]));
-			continue;
-		}
-		copy_parameters(scales, affine->scales + block * affine->block_stride, affine,
-				sizeof(*scales));
-		copy_parameters(zero_points, affine->zero_points + block * affine->block_stride,
-				affine, 1);
-		for (int i = 0; i < PACKED_ROWS; i++)
-			shifts[i] = (float)((zero_points[i] ^ flip) + bias);
-		for (int i = 0; form == WORDS_OFFSET && i < PACKED_ROWS; i++)
-			shifts[i] *= -scales[i];
+		end = block + 1 < affine->blocks ?
+			      min64(((block + 1) * affine->block - first) / slice->group, groups) :
+			      groups;
+		unpack_parameters(slice, encoding, affine, block, form, (int)group, (int)end);
 	}
 }
 

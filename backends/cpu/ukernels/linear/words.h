@@ -10,9 +10,10 @@ enum { WIDTH = LANES(vu32), STRIP_VECTORS = PACKED_ROWS / WIDTH };
 
 /*
  * A tile has up to TILE_ROWS rows, and as many of a strip's vectors as leave it TILE_SUMS sums.
- * Eight independent sums hide the latency of a multiply-add, and leave registers for decoding.
+ * The sums take half of the registers, which hides the latency of a multiply-add and leaves the
+ * rest for decoding.
  */
-enum { TILE_ROWS = 4, TILE_SUMS = 8 };
+enum { TILE_ROWS = VECTOR_BYTES == 64 ? 8 : 4, TILE_SUMS = 2 * TILE_ROWS };
 
 VECTOR_INLINE int tile_vectors(int rows)
 {
@@ -21,10 +22,12 @@ VECTOR_INLINE int tile_vectors(int rows)
 	return vectors < STRIP_VECTORS ? vectors : STRIP_VECTORS;
 }
 
-/* The last two tiles share their rows evenly, because a tile of one row does the least work. */
+/* The last two tiles share their rows evenly, because a tile of few rows does the least work. */
 VECTOR_INLINE int tile_height(int64_t rows_left)
 {
-	return (int)(rows_left == TILE_ROWS + 1 ? TILE_ROWS - 1 : min64(rows_left, TILE_ROWS));
+	if (rows_left > TILE_ROWS && rows_left < TILE_ROWS * 3 / 2)
+		return (int)(rows_left + 1) / 2;
+	return (int)min64(rows_left, TILE_ROWS);
 }
 
 /*
@@ -62,7 +65,7 @@ VECTOR_INLINE void prefetch_turn(struct prefetcher *prefetcher)
 	for (const char *stop = prefetcher->next + prefetcher->step;
 	     prefetcher->next < stop && prefetcher->next < prefetcher->end;
 	     prefetcher->next += CACHE_LINE)
-		__builtin_prefetch(prefetcher->next, 0, 2);
+		__builtin_prefetch(prefetcher->next);
 }
 
 /* Returns the turns that a multiplying kernel takes, at one for each group of each tile. */
@@ -70,6 +73,27 @@ VECTOR_INLINE int64_t multiply_turns(const struct slice *slice, int64_t rows)
 {
 	return (uint32_t)slice->depth / (uint32_t)slice->group * ceil_div(rows, TILE_ROWS) *
 	       (STRIP_VECTORS / tile_vectors((int)min64(rows, TILE_ROWS)));
+}
+
+/* One group's scales and shifts, for WIDTH of a strip's rows. */
+struct group_scales {
+	vf32 scale, shift;
+};
+
+VECTOR_INLINE struct group_scales scales_at(const struct slice *slice, int64_t group, int row)
+{
+	return (struct group_scales){ vload(vf32, &slice->scales[group][row]),
+				      vload(vf32, &slice->shifts[group][row]) };
+}
+
+/* Loads WIDTH bytes, each into a lane of its own. */
+VECTOR_INLINE vi32 widen_bytes(const uint8_t *from)
+{
+	int32_t lanes[WIDTH];
+
+	for (int i = 0; i < WIDTH; i++)
+		lanes[i] = from[i];
+	return vload(vi32, lanes);
 }
 
 /* Looks each byte of `indices`, which must be below 16, up in a table of 16 bytes. */
@@ -92,17 +116,24 @@ VECTOR_INLINE vu32 look_up_bytes(const void *table, vu32 indices)
 #endif
 }
 
+/* PSHUFB picks bytes within each 128 bits. An index with its top bit set gives 0. */
+#if defined(VECTOR_AVX512)
+#define SHUFFLE_BYTES(words, order) (vu32) _mm512_shuffle_epi8((__m512i)(words), (__m512i)(order))
+#define WORD_STARTS ((vu32){ 0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12 })
+#elif defined(VECTOR_AVX2)
+#define SHUFFLE_BYTES(words, order) (vu32) _mm256_shuffle_epi8((__m256i)(words), (__m256i)(order))
+#define WORD_STARTS ((vu32){ 0, 4, 8, 12, 0, 4, 8, 12 })
+#endif
+
 /* Returns byte `which` of each word, as a float. */
 VECTOR_INLINE vf32 byte_of(vu32 words, int which)
 {
 	vu32 bytes = words >> 8 * which & 0xff;
 
-#ifdef VECTOR_AVX2
+#ifdef SHUFFLE_BYTES
 	/* One shuffle does the work of a shift and a mask. */
 	if (which == 1 || which == 2)
-		bytes = (vu32)_mm256_shuffle_epi8(
-			(__m256i)words,
-			(__m256i)((vu32){ 0, 4, 8, 12, 0, 4, 8, 12 } + (0x80808000 + which)));
+		bytes = SHUFFLE_BYTES(words, WORD_STARTS + (0x80808000 + which));
 #endif
 	return __builtin_convertvector((vi32)bytes, vf32);
 }
@@ -110,10 +141,8 @@ VECTOR_INLINE vf32 byte_of(vu32 words, int which)
 /* Returns bytes `first` and `first` + 1 of each word, widened to its two halves. */
 VECTOR_INLINE vu32 bytes_as_halves(vu32 words, unsigned first)
 {
-#ifdef VECTOR_AVX2
-	vu32 order = (vu32){ 0, 4, 8, 12, 0, 4, 8, 12 } + first;
-
-	return (vu32)_mm256_shuffle_epi8((__m256i)words, (__m256i)(order * 0x10001 + 0x80018000));
+#ifdef SHUFFLE_BYTES
+	return SHUFFLE_BYTES(words, (WORD_STARTS + first) * 0x10001 + 0x80018000);
 #else
 	words >>= 8 * first;
 	return (words & 0xff) | (words & 0xff00) << 8;
@@ -123,10 +152,15 @@ VECTOR_INLINE vu32 bytes_as_halves(vu32 words, unsigned first)
 /* Widens the f16 in the low (0) or the high (1) half of each word. */
 VECTOR_INLINE vf32 half_of(vu32 words, int which)
 {
-#ifdef VECTOR_AVX2
-	/*
-	 * Both halves come from one pair of shuffles, which the compiler shares between two calls.
-	 */
+	/* Both halves come from the same shuffles, which the compiler shares between two calls. */
+#if defined(VECTOR_AVX512)
+	const vu16 order = { 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30,
+			     1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31 };
+	__m512i sorted = _mm512_permutexvar_epi16((__m512i)order, (__m512i)words);
+
+	return _mm512_cvtph_ps(which ? _mm512_extracti64x4_epi64(sorted, 1) :
+				       _mm512_castsi512_si256(sorted));
+#elif defined(VECTOR_AVX2)
 	const vu32 order = { 0x05040100, 0x0d0c0908, 0x07060302, 0x0f0e0b0a,
 			     0x05040100, 0x0d0c0908, 0x07060302, 0x0f0e0b0a };
 	__m256i sorted =

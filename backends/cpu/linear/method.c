@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: MIT */
+/* Choosing the micro-kernels of a product by an encoded weight. */
+#include "cpu/linear/layer.h"
+
+/* Returns true if the processor has the kernel, it takes these rows, and its sums cannot overflow.
+ */
+static bool suits(const struct integer_kernel *kernel, const struct layer *layer)
+{
+	bool is_unsigned = layer->command->in[0]->dtype == LT_U8;
+
+	return !(kernel->features & ~cpu_features) &&
+	       (kernel->dot == DOT_WIDE || (kernel->dot == DOT_DIRECT_U8) == is_unsigned) &&
+	       kernel->code_bits >= code_bits(layer->encoding) &&
+	       kernel->longest_group >= layer->group;
+}
+
+static void choose_integer_kernel(struct layer *layer)
+{
+	layer->integer_kernel = integer_strip_kernels()->kernels;
+	while (!suits(layer->integer_kernel, layer))
+		layer->integer_kernel++;
+}
+
+static void choose_exact(struct layer *layer)
+{
+	layer->method = EXACT_INTEGERS;
+	layer->total = TOTAL_EXACT;
+	layer->group = SLICE_DEPTH;
+	layer->zero = layer->encoding->zero;
+	choose_integer_kernel(layer);
+	/* Unpacking i8 flips the top bit of each byte, which turns either form into the other. */
+	layer->unpack = layer->integer_kernel->takes_signed_codes == layer->encoding->is_signed ?
+				NULL :
+				unpack_kernels()->unpack[ENCODING_i8];
+}
+
+static void choose_rounded(struct layer *layer, int64_t rows)
+{
+	layer->method = ROUNDED_ROWS;
+	layer->total = rounded_total(layer->encoding);
+	layer->zero = middle_code(layer->encoding);
+	choose_integer_kernel(layer);
+	if (rows == 1 && layer->group == group_length(layer->encoding))
+		layer->one_row =
+			one_row_kernels()
+				->of[layer->integer_kernel->dot][layer->command->linear.encoding];
+	if (layer->one_row)
+		layer->unpack = NULL;
+}
+
+static enum word_form form_for_floats(const struct layer *layer)
+{
+	const struct encoding *encoding = layer->encoding;
+
+	if (code_bits(encoding))
+		return encoding->scaling == SCALING_AFFINE ? WORDS_ZERO_POINT : WORDS_OFFSET;
+	if (encoding->dtype != LT_BF16)
+		return encoding->dtype == LT_F16 ? WORDS_F16 : WORDS_F32;
+	return layer->command->in[0]->dtype == LT_BF16 && cpu_features & FEATURE_AVX512_BF16 ?
+		       WORDS_BF16_PAIRS :
+		       WORDS_BF16;
+}
+
+void choose_method(struct layer *layer, int64_t rows)
+{
+	const struct command *command = layer->command;
+	const struct encoding *encoding = layer->encoding;
+
+	layer->group = command->linear.block % SLICE_UNIT ? MIN_GROUP : group_length(encoding);
+	layer->form = WORDS_OFFSET;
+	layer->unpack =
+		code_bits(encoding) ? unpack_kernels()->unpack[command->linear.encoding] : NULL;
+	if (command->out[0]->dtype == LT_I32) {
+		choose_exact(layer);
+	} else if (command->linear.rounds_rows) {
+		choose_rounded(layer, rows);
+	} else {
+		layer->form = form_for_floats(layer);
+		layer->method = rows < float_strip_kernels()->min_panel_rows ||
+						layer->form == WORDS_BF16_PAIRS ?
+					FLOATS_IN_REGISTERS :
+					FLOATS_IN_PANELS;
+	}
+}
