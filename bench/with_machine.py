@@ -11,7 +11,6 @@ from cases import Case, Prepared
 from contestant import peer_threads
 from native import library
 
-STREAMED_FLOATS = 1 << 24
 READS_ONLY = ("sum", "sum_of_rows", "matmul", "linear")
 
 
@@ -23,9 +22,11 @@ def prepare(case: Case) -> Prepared:
     if case.flops:
         run = partial(library.multiply_and_add, peer_threads())
         return Prepared(run, None, runs=case.flops * (1 + (case.dtype == "float64")) / run())
-    arrays = [np.ones(STREAMED_FLOATS + 16, np.float32) for _ in range(3)]
-    a, b, sums = (c_void_p(array.ctypes.data + 63 & -64) for array in arrays)
-    operands = (a, None, None) if case.op in READS_ONLY else (a, b, sums)
-    run = partial(library.stream, peer_threads(), *operands, c_size_t(STREAMED_FLOATS))
-    moved = 4 * STREAMED_FLOATS * sum(map(bool, operands))
-    return Prepared(run, None, arrays, case.moved / moved)
+    # The loop moves as many bytes as the case, so that the last cache helps both alike.
+    count = 1 if case.op in READS_ONLY else 3
+    floats = case.moved // (4 * count)
+    arrays = [np.ones(floats + 16, np.float32) for _ in range(count)]
+    operands = [c_void_p(array.ctypes.data + 63 & -64) for array in arrays] + [None] * (3 - count)
+    return Prepared(
+        partial(library.stream, peer_threads(), *operands, c_size_t(floats)), None, arrays
+    )

@@ -38,7 +38,7 @@ SANITIZER_OPTIONS := ASAN_OPTIONS=detect_leaks=1:allocator_may_return_null=1 \
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 RUN_TESTS = $(SYSTEM_PYTHON) -B tools/run_tests.py --build $(BUILD) --isas $(ISAS) \
-	--with-dot test_linear
+	--with-dot test_linear test_conv_typed
 # A recipe that starts with + gets make's job slots, but would also run under `make -n`.
 WITH_JOB_SLOTS := $(if $(findstring n,$(firstword -$(MAKEFLAGS))),,+)
 built_for = $(patsubst $(BUILD)/%,$(BUILD)/$(1)/%,$(2))

@@ -2,6 +2,7 @@
 /* Batched matrix products. */
 #include "core/error.h"
 #include "cpu/gemm/gemm.h"
+#include "cpu/linear/half_matmul.h"
 #include "cpu/runtime/commands.h"
 #include "cpu/runtime/temporary.h"
 
@@ -22,6 +23,8 @@ lt_status cpu_matmul(const struct device *device, const struct command *command)
 			     .has_fixed_order = command->matmul.has_fixed_order };
 	struct epilogue epilogue;
 
+	if (suits_half_matmul(command))
+		return half_matmul(device, command);
 	/* The low bits of an integer product depend on the operands' low bits alone. */
 	if (dtypes[c.dtype].size < 4)
 		return run_widened(device, command, is_float(c.dtype) ? LT_F32 : LT_I32, cpu_matmul) ?:

@@ -17,6 +17,7 @@ enum {
 
 	/* A piece's rows share the cost of reading the weight, and their sums should stay in L2. */
 	MIN_PIECE_ROWS = 36,
+	ROW_UNIT = 24, /* a multiple of every tile's height */
 	MAX_FLOAT_PIECE_ROWS = 3 * GEMM_ROW_BLOCK,
 	MAX_INTEGER_PIECE_ROWS = 128,
 	BATCH_ELEMENTS = 1 << 21,
@@ -216,7 +217,7 @@ static int64_t share_out(struct layer *layer, int threads)
 				   min64(ceil_div(tasks, units), layer->rows / MIN_PIECE_ROWS));
 
 	layer->piece_rows =
-		min64(round_up(ceil_div(layer->rows, row_pieces), 12), longest_piece(layer));
+		min64(round_up(ceil_div(layer->rows, row_pieces), ROW_UNIT), longest_piece(layer));
 	row_pieces = ceil_div(layer->rows, layer->piece_rows);
 	layer->piece_strips = unit * max64(units / ceil_div(tasks, row_pieces), 1);
 	layer->strip_pieces = ceil_div(layer->strips, layer->piece_strips);

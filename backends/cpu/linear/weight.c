@@ -75,6 +75,11 @@ struct read_ahead read_slice(const struct layer *layer, struct weight_reader *re
 	if (layer->command->linear.is_packed) {
 		blocks = view_data(values) + strip * stride + at * PACKED_ROWS;
 		ahead.next = blocks + ahead.bytes + PACKED_LEAD;
+	} else if (values->strides[1] != 1 && values->shape.dims[1] > 1) {
+		unpack_kernels()->interleave_steps(
+			reader->blocks, view_data(values) + row * stride + at * values->strides[1],
+			values->strides[1] * dtypes[values->dtype].size, (int)depth, (int)rows);
+		ahead = (struct read_ahead){ blocks };
 	} else {
 		const char *from = view_data(values) + row * stride;
 

@@ -85,6 +85,44 @@ TEST(a_weight_of_floats_is_read_as_it_is)
 	}
 }
 
+static lt_tensor *random_matrices(int64_t count, int64_t rows, int64_t columns, lt_dtype dtype)
+{
+	if (random_int(0, 1))
+		return random_operand(LT_SHAPE(count, rows, columns), dtype);
+	return lt_transpose(random_operand(LT_SHAPE(count, columns, rows), dtype), 1, 2);
+}
+
+/* Few matrices are each shared among the threads, and many are dealt out whole. */
+TEST(a_matmul_of_halves_matches_the_reference_in_any_layout)
+{
+	FOR_ROUNDS(round, 18) {
+		lt_dtype dtype = round % 2 ? LT_F16 : LT_BF16;
+		int64_t count = round % 6 < 4 ? random_int(1, 2) : 17, rows = random_int(0, 19);
+		int64_t depth = random_int(32, count > 2 ? 40 : 300), columns = random_int(32, 70);
+		lt_tensor *a = random_matrices(count, rows, depth, dtype);
+		lt_tensor *b = random_matrices(random_int(0, 3) ? count : 1, depth, columns, dtype);
+
+		if (round % 3 == 0)
+			b = lt_select(b, 0, 0);
+		assert_sums_close(lt_matmul(a, b), lt_matmul(on_reference(a), on_reference(b)),
+				  depth);
+	}
+}
+
+TEST(a_recorded_layer_of_halves_has_the_same_bits)
+{
+	if (!is_on_cpu())
+		SKIP("only the CPU promises this");
+	for (lt_dtype dtype = LT_F16; dtype <= LT_BF16; dtype++) {
+		lt_tensor *x = random_tensor(LT_SHAPE(9, 301), dtype);
+		lt_tensor *weight = random_tensor(LT_SHAPE(45, 301), dtype);
+		lt_tensor *bias = random_layout(random_tensor(LT_SHAPE(45), dtype));
+		lt_tensor *product = lt_linear(x, weight, bias);
+
+		assert_same_bits(lt_linear(as_leaf(x), weight, bias), product);
+	}
+}
+
 TEST(special_values_in_a_narrow_weight_keep_their_meaning)
 {
 	for (lt_dtype dtype = LT_F16; dtype <= LT_BF16; dtype++) {

@@ -72,6 +72,12 @@ struct unpack_kernels {
 	/* Packs `blocks` whole blocks from each of PACKED_ROWS rows. */
 	void (*interleave)(const struct encoding *encoding, char *to, const char *from,
 			   int64_t row_stride, int blocks, struct read_ahead ahead);
+	/*
+	 * Packs 16-bit elements from memory in which a strip's `rows` rows are adjacent at each
+	 * step. Zeros pad the strip, and the depth to a multiple of SLICE_UNIT.
+	 */
+	void (*interleave_steps)(char *to, const char *from, int64_t step_stride, int depth,
+				 int rows);
 	unpack_kernel *unpack[ENCODING_COUNT];
 	/* Fills in the scales of the slice that begins at step `first`. */
 	void (*unpack_affine)(struct slice *slice, const struct encoding *encoding,

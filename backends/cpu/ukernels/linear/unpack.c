@@ -83,6 +83,29 @@ static void interleave(const struct encoding *encoding, char *to, const char *fr
 	}
 }
 
+VECTOR_INLINE void interleave_pair(uint32_t *restrict to, const uint16_t *restrict low,
+				   const uint16_t *restrict high, int rows)
+{
+	for (int i = 0; i < rows; i++)
+		to[i] = low[i] | (uint32_t)high[i] << 16;
+}
+
+static void interleave_steps(char *to, const char *from, int64_t step_stride, int depth, int rows)
+{
+	static const uint16_t zeros[PACKED_ROWS];
+
+	if (rows < PACKED_ROWS || depth % SLICE_UNIT)
+		memset(to, 0, round_up(depth, SLICE_UNIT) / 2 * WORD_ROW);
+	for (int p = 0; p < depth; p += 2, from += 2 * step_stride, to += WORD_ROW) {
+		const void *high = p + 1 < depth ? (const void *)(from + step_stride) : zeros;
+
+		if (rows == PACKED_ROWS)
+			interleave_pair((uint32_t *)to, (const uint16_t *)from, high, PACKED_ROWS);
+		else
+			interleave_pair((uint32_t *)to, (const uint16_t *)from, high, rows);
+	}
+}
+
 VECTOR_INLINE void store_scales(struct slice *slice, int group, int row, struct group_scales scales)
 {
 	vstore(&slice->scales[group][row], scales.scale);
@@ -204,6 +227,6 @@ static void unpack_affine(struct slice *slice, const struct encoding *encoding,
 }
 
 #define LIST_UNPACK(name, ...) unpack_##name,
-const struct unpack_kernels KERNELS(unpack) = { interleave,
-						{ FOR_EACH_ENCODING(LIST_UNPACK) },
-						unpack_affine };
+const struct unpack_kernels KERNELS(unpack) = {
+	interleave, interleave_steps, { FOR_EACH_ENCODING(LIST_UNPACK) }, unpack_affine
+};
