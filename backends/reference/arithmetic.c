@@ -95,6 +95,7 @@ static long double apply_activation(enum opcode op, long double a, long double b
 	case OP_GELU_GATE:      return normal_distribution(a);
 	case OP_MISH_GATE:      return tanhl(softplus(a, 1));
 	case OP_GATED_SLOPE:    return sigmoid(a) + b * sigmoid(a) * sigmoid(-a);
+	case OP_HARDSWISH_GRAD: return a <= -3 ? 0 : a < 3 ? b * (a / 3 + 0.5L) : b;
 	case OP_MASKED_SCALE:   return b != 0 ? a * c : 0;
 	case OP_UNLESS_NONPOSITIVE: return a > 0 || isnan(a) ? b : 0;
 	case OP_FLUSH:          return fabsl(a) < b ? 0 : a;
