@@ -108,16 +108,19 @@ ROW_INLINE bool act_on_sized(const struct rows *rows, enum action action, int si
 	struct rows usual = *rows;
 
 	usual.wide = true;
-	usual.along[INDEX] = usual.along[ELEMENTS] = usual.stride = 1;
+	usual.along[INDEX] = usual.along[ELEMENTS] = 1;
 	usual.along[TABLE] = 0;
-	if (!rows->wide || rows->stride != 1 || rows->along[INDEX] != 1 ||
-	    rows->along[ELEMENTS] != 1 || rows->along[TABLE])
+	if (!rows->wide || rows->along[INDEX] != 1 || rows->along[ELEMENTS] != 1 ||
+	    rows->along[TABLE])
 		return act_on_elements(*rows, action, size);
 	if (rows->prefetches) {
 		usual.prefetches = true;
 		return act_on_elements(usual, action, size);
 	}
 	usual.prefetches = false;
+	if (rows->stride != 1)
+		return act_on_elements(usual, action, size);
+	usual.stride = 1;
 	return act_on_elements(usual, action, size);
 }
 
@@ -139,6 +142,26 @@ ROW_INLINE void prefetch_slice(struct rows rows, int size)
 	rows.data[TABLE] += PREFETCHED_SLICES * rows.down[TABLE] * size;
 	prefetch_target(&rows, 0, size);
 	prefetch_target(&rows, min64(rows.length - 1, CACHE_LINE / size), size);
+}
+
+/* Copies `width` to twice `width` bytes, with two moves that may overlap. */
+ROW_INLINE void move_twice(char *to, const char *from, size_t bytes, size_t width)
+{
+	memcpy(to, from, width);
+	memcpy(to + bytes - width, from + bytes - width, width);
+}
+
+/* A short slice is copied in less time than it takes to call memcpy(). */
+ROW_INLINE void copy_slice(char *to, const char *from, size_t bytes)
+{
+	if (bytes > 64 || bytes < 8)
+		memcpy(to, from, bytes);
+	else if (bytes > 32)
+		move_twice(to, from, bytes, 32);
+	else if (bytes > 16)
+		move_twice(to, from, bytes, 16);
+	else
+		move_twice(to, from, bytes, 8);
 }
 
 /* Slices that are added must be dense. */
@@ -167,7 +190,7 @@ ROW_INLINE bool act_on_slices(struct rows rows, enum action action)
 				OP_ADD, rows.dtype, to->data,
 				(struct source[]){ { to->data }, { from->data } }, rows.length);
 		else if (are_dense_slices(&rows))
-			memcpy(to->data, from->data, rows.length * size);
+			copy_slice(to->data, from->data, rows.length * size);
 		else
 			copy_kernels()->plane(to, from, 1, rows.length, size);
 	}

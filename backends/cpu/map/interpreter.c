@@ -6,17 +6,36 @@
 
 #include "cpu/ukernels/map/divide.h"
 
-/* A row of this many elements pays for the start of a tile. */
-#define MIN_LONG_ROW 768
+/* Starting an instruction on a tile takes as long as copying this many bytes. */
+#define INSTRUCTION_BYTES 768
 
-static const char *const rules[OPCODE_COUNT] = {
-#define OP(name, NAME, arity, rule, ...) [OP_##NAME] = #rule,
+/* A long function, such as exp(), costs as much as this many loads. */
+#define LONG_FUNCTION_COST 12
+
+enum rule {
+	RULE_NONE,
+	RULE_ANY,
+	RULE_NUMBER,
+	RULE_BITS,
+	RULE_INTEGER,
+	RULE_U64,
+	RULE_FLOAT,
+	RULE_COMPARE,
+	RULE_SELECT,
+	RULE_MASKED,
+	RULE_LOGICAL,
+	RULE_ROUNDED
+};
+
+static const uint8_t rules[OPCODE_COUNT] = {
+#define OP(name, NAME, arity, rule, ...) [OP_##NAME] = RULE_##rule,
 #include "command/ops.def"
 };
 
-static bool is_comparison(enum opcode op)
+static bool is_long_function(enum opcode op)
 {
-	return rules[op] && !strcmp(rules[op], "COMPARE");
+	return (rules[op] == RULE_FLOAT && opcode_arity(op) == 1) || op == OP_POW ||
+	       op == OP_SOFTPLUS || op == OP_GATED_SLOPE;
 }
 
 /* A comparison that only a cast to bool reads can give bool at once, which saves a pass. */
@@ -27,7 +46,7 @@ static void absorb_comparison(struct interpreter *interpreter, int cast)
 	const int n = cast - 1;
 
 	if (code[cast].args[0] != n || locations[n].last_reader != cast ||
-	    !is_comparison(code[n].op))
+	    rules[code[n].op] != RULE_COMPARE)
 		return;
 	locations[n].is_absorbed = true;
 	for (int i = 0; i < opcode_arity(code[n].op); i++) {
@@ -89,12 +108,21 @@ void interpreter_start(struct interpreter *interpreter, struct walk *walk,
  */
 void interpreter_enable_prefetch(struct interpreter *interpreter)
 {
-	for (int n = 0; n < interpreter->program->length; n++) {
-		int op = interpreter->program->code[n].op;
-
-		if (op >= FIRST_TABLE_OP && opcode_arity(op) == 1 && !strcmp(rules[op], "FLOAT"))
+	for (int n = 0; n < interpreter->program->length; n++)
+		if (is_long_function(interpreter->program->code[n].op))
 			interpreter->prefetching_instruction = n;
-	}
+}
+
+int interpreter_cost(const struct interpreter *interpreter)
+{
+	const struct program *program = interpreter->program;
+	int bytes =
+		interpreter->result_count * dtypes[program->code[program->results[0]].dtype].size;
+
+	for (int n = 0; n < program->length; n++)
+		bytes += dtypes[program->code[n].dtype].size *
+			 (is_long_function(program->code[n].op) ? LONG_FUNCTION_COST : 1);
+	return ceil_div(bytes, sizeof(float));
 }
 
 /* Fills in and returns `hints`, or returns NULL if instruction n neither streams nor prefetches. */
@@ -305,32 +333,38 @@ static int allocate_registers(struct interpreter *interpreter, const struct walk
 }
 
 /*
- * Returns true if a tile of several rows would have to copy some input, and a tile of one long row
- * would not.
+ * Returns true if a tile of several rows would have to copy some inputs, and a tile for each row
+ * would take less time.
  */
 static bool is_better_by_row(const struct interpreter *interpreter, const struct walk *walk)
 {
 	const struct walk_axis *row = &walk->axes[walk->rank - 1];
-	bool copies = false;
+	int64_t copied = 0;
 
-	if (walk->rank < 2 || row->extent < MIN_LONG_ROW)
+	if (walk->rank < 2)
 		return false;
 	for (int i = 0; i < walk->operand_count; i++) {
 		if (row->strides[i] != 0 && row->strides[i] != 1)
 			return false;
-		copies |= i < interpreter->input_count &&
-			  row[-1].strides[i] != row->strides[i] * row->extent;
+		if (i < interpreter->input_count &&
+		    row[-1].strides[i] != row->strides[i] * row->extent)
+			copied += row->extent * walk->operands[i].size;
 	}
-	return copies;
+	return copied >= INSTRUCTION_BYTES * interpreter->program->length;
 }
 
-void interpreter_plan(struct interpreter *interpreter, struct walk *walk, int64_t capacity)
+void interpreter_find_uniforms(struct interpreter *interpreter, const struct walk *walk)
 {
 	for (int n = 0; n < interpreter->program->length; n++) {
 		interpreter->locations[n].uniform = is_uniform(interpreter, walk, n);
 		if (interpreter->locations[n].uniform)
 			compute_uniform(interpreter, walk, n);
 	}
+}
+
+void interpreter_plan(struct interpreter *interpreter, struct walk *walk, int64_t capacity)
+{
+	interpreter_find_uniforms(interpreter, walk);
 	if (is_better_by_row(interpreter, walk))
 		capacity = min64(capacity, walk->axes[walk->rank - 1].extent);
 	/* Smaller tiles may be dense in fewer operands, and so need more slots. */

@@ -63,6 +63,12 @@ void interpreter_start(struct interpreter *interpreter, struct walk *walk,
 /* Makes the program prefetch while it computes. This pays for operands that outgrow the cache. */
 void interpreter_enable_prefetch(struct interpreter *interpreter);
 
+/* Computes the registers that have one value everywhere. interpreter_plan() does this too. */
+void interpreter_find_uniforms(struct interpreter *interpreter, const struct walk *walk);
+
+/* Estimates the program's time for each element, in the unit of walk_run(). */
+int interpreter_cost(const struct interpreter *interpreter);
+
 /*
  * Cuts the walk into tiles and allocates the registers. Afterwards register_bytes is at most
  * REGISTER_BYTES, unless the walk's uncut axes make that impossible.

@@ -3,12 +3,23 @@
 #include <stdlib.h>
 
 #include "cpu/map/interpreter.h"
+#include "cpu/map/select.h"
 #include "cpu/runtime/commands.h"
 
 #define MAX_UNPLANNED_ELEMENTS 2048 /* elements, which are too few to share among threads */
 
 /* For operands that outgrow the cache, a tile and the next tile's inputs should fit L1 together. */
 #define UNCACHED_TILE_ELEMENTS 2048
+
+/*
+ * Operands this large come from beyond L2. A program of several steps then takes short tiles, so
+ * that it reads and writes all of them at about the same time.
+ */
+#define MIN_FAR_BYTES (2 * MiB)
+#define FAR_TILE_ELEMENTS 1024
+
+/* A tile of a costly program is smaller, so that threads can share fewer elements. */
+#define MAX_TILE_COST (64 * 1024)
 
 static void map_tile(const void *interpreter, const struct tile *tile, int worker)
 {
@@ -78,33 +89,76 @@ static bool copies_directly(const struct command *command, const struct walk *wa
 	return true;
 }
 
+/* Returns the most elements that a tile should have. */
+static int64_t tile_capacity(const struct command *command, const struct walk *walk, int cost)
+{
+	const struct view *out = command->out[0];
+	const bool has_steps = command->program->length > command->input_count + 1;
+
+	if (walk->rank == 1 && has_steps && view_bytes(out) >= MIN_FAR_BYTES)
+		return FAR_TILE_ELEMENTS;
+	if (walk->rank == 1 && outgrows_cache(out))
+		return UNCACHED_TILE_ELEMENTS;
+	return min64(MAX_TILE_ELEMENTS, max64(MAX_TILE_COST / cost, UNCACHED_TILE_ELEMENTS));
+}
+
+/* The abs or neg of a half type changes only the sign bit, so it needs no conversion to f32. */
+static bool changes_sign_of_half(const struct program *program)
+{
+	const struct instruction *code = program->code;
+
+	return program->length == 4 && code[0].op == OP_LOAD &&
+	       (code[0].dtype == LT_F16 || code[0].dtype == LT_BF16) && code[1].op == OP_CAST &&
+	       code[1].dtype == LT_F32 && (code[2].op == OP_ABS || code[2].op == OP_NEG) &&
+	       code[3].op == OP_CAST && code[3].dtype == code[0].dtype;
+}
+
+static lt_status change_sign_bits(const struct device *device, struct command command)
+{
+	const bool clears = command.program->code[2].op == OP_ABS;
+	struct program bits;
+
+	bits.code[0] = command.program->code[0];
+	bits.code[0].dtype = LT_U16;
+	bits.code[1] =
+		(struct instruction){ OP_CONSTANT, LT_U16, .constant.u = clears ? 0x7fff : 0x8000 };
+	bits.code[2] =
+		(struct instruction){ clears ? OP_BITWISE_AND : OP_BITWISE_XOR, LT_U16, { 0, 1 } };
+	bits.length = 3;
+	bits.results[0] = 2;
+	command.program = &bits;
+	return cpu_map(device, &command);
+}
+
 lt_status cpu_map(const struct device *device, const struct command *command)
 {
-	int64_t position_strides[LT_MAX_RANK], capacity = MAX_TILE_ELEMENTS;
+	int64_t position_strides[LT_MAX_RANK];
 	struct interpreter interpreter;
 	struct walk walk;
+	int cost;
 
 	if (run_unplanned(command))
 		return LT_OK;
+	if (command->output_count == 1 && changes_sign_of_half(command->program))
+		return change_sign_bits(device, *command);
 	interpreter_start(&interpreter, &walk, command, position_strides);
 	interpreter.first_output = walk.operand_count;
 	for (int i = 0; i < command->output_count; i++)
 		walk_add_view(&walk, command->out[i]);
 	walk_add_axes_of(&walk, command->out[0]);
 	walk_merge_axes(&walk);
-	if (outgrows_cache(command->out[0])) {
+	if (outgrows_cache(command->out[0]))
 		plan_cache_hints(&interpreter, &walk);
-		if (walk.rank == 1)
-			capacity = UNCACHED_TILE_ELEMENTS;
-	}
 	if (copies_directly(command, &walk)) {
-		walk_cut(&walk, min64(capacity, REGISTER_BYTES / walk.operands[0].size));
-		walk_run(&walk, device, 2, copy_tile, NULL);
+		walk_cut(&walk, min64(MAX_TILE_ELEMENTS, REGISTER_BYTES / walk.operands[0].size));
+		walk_run(&walk, device, interpreter_cost(&interpreter), copy_tile, NULL);
 		return LT_OK;
 	}
-	interpreter_plan(&interpreter, &walk, capacity);
-	walk_run(&walk, device, command->program->length + command->output_count, map_tile,
-		 &interpreter);
+	if (run_selection(device, &interpreter, &walk))
+		return LT_OK;
+	cost = interpreter_cost(&interpreter);
+	interpreter_plan(&interpreter, &walk, tile_capacity(command, &walk, cost));
+	walk_run(&walk, device, cost, map_tile, &interpreter);
 	return LT_OK;
 }
 

@@ -262,7 +262,7 @@ static lt_status fold_tiles(struct pass *pass, const struct blocks *blocks)
 		if (!pass->registers)
 			return failed();
 	}
-	walk_run(&pass->walk, device, pass->interpreter.program->length + 1, fold_tile, pass);
+	walk_run(&pass->walk, device, interpreter_cost(&pass->interpreter), fold_tile, pass);
 	if (pass->registers)
 		pool_free(device->pool, pass->registers, bytes);
 	return LT_OK;

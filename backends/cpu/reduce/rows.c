@@ -5,6 +5,7 @@
 
 /* A stack of short rows with fewer elements than this is reduced as one tile. */
 #define MIN_STACK_ELEMENTS 4097
+#define MIN_WIDE_ROW_BYTES 1024
 
 /* Rows are cut into parts that are no longer than this. */
 #define MAX_ROW_BYTES 4096
@@ -149,11 +150,11 @@ static int64_t plan_bands(struct stacks *stacks, struct interpreter *interpreter
 
 /*
  * Where no chain would get two rows, the first step of joining the chains adds one row to another.
- * Half as many chains do the same additions as they read.
+ * Half as many chains do the same additions as they read. The order of integers is free.
  */
-static int count_chains(int64_t length, int size)
+static int count_chains(int64_t length, lt_dtype dtype)
 {
-	int chains = CHAINS(size);
+	int chains = is_float(dtype) ? CHAINS(dtypes[dtype].size) : 1;
 
 	while (chains >= length && chains > 1)
 		chains /= 2;
@@ -208,11 +209,13 @@ static bool arrange_stacks(struct pass *pass)
 {
 	struct walk *walk = &pass->walk;
 	struct walk_axis *across = &walk->axes[walk->rank - 1], *down = walk->axes, moved;
+	const int size = dtypes[result_dtype(pass->interpreter.program)].size;
 
 	while (down < across && !down->whole)
 		down++;
 	if (down == across || down->extent != pass->length || across->strides[pass->leader] != 1 ||
-	    (pass->length * across->extent < MIN_STACK_ELEMENTS && across->extent < MIN_CUT_WIDTH))
+	    (pass->length * across->extent < MIN_STACK_ELEMENTS &&
+	     across->extent * size < MIN_WIDE_ROW_BYTES))
 		return false;
 	for (moved = *down; down + 1 < across; down++)
 		down[0] = down[1];
@@ -235,7 +238,7 @@ bool fold_wide_rows(struct pass *pass)
 	stacks.pass = pass;
 	stacks.add_chains = fold_kernels()->accumulate[command->fold][dtype];
 	stacks.size = dtypes[dtype].size;
-	stacks.chains = count_chains(pass->length, stacks.size);
+	stacks.chains = count_chains(pass->length, dtype);
 	stacks.centres = NOWHERE;
 	stacks.add_rows = kernel_for_input(command, stacks.add_chains) ?:
 				  kernel_for_distances(&stacks, command);
@@ -254,6 +257,7 @@ bool fold_wide_rows(struct pass *pass)
 	across->tile = width;
 	walk->tile_elements = pass->length * width;
 	walk->tile_count = count_stacks(walk) * ceil_div(across->extent, width);
-	walk_run(walk, pass->reduction->device, program->length + 1, fold_stack, &stacks);
+	walk_run(walk, pass->reduction->device, interpreter_cost(&pass->interpreter), fold_stack,
+		 &stacks);
 	return true;
 }

@@ -3,6 +3,7 @@
 #include <libtensor/convert.h>
 #include <libtensor/create.h>
 #include <libtensor/elementwise.h>
+#include <stdlib.h>
 
 #include "core/util.h"
 #include "lower/map.h"
@@ -37,17 +38,22 @@ lt_tensor *lt_eye(int64_t rows, int64_t columns, int64_t diagonal, lt_dtype dtyp
  * Each row of the mask is the row above shifted right, so the mask is a strided view of one vector.
  */
 static lt_tensor *triangle_mask(const char *op, struct device *device, int64_t rows,
-				int64_t columns, int64_t diagonal, enum opcode keeps)
+				int64_t columns, int64_t diagonal, bool is_lower)
 {
-	struct reg sides[2];
-	lt_tensor *mask;
+	const int64_t on_diagonal = rows + diagonal;
+	const int64_t first = is_lower ? 0 : on_diagonal;
+	const int64_t end = is_lower ? min64(on_diagonal + 1, rows + columns) : rows + columns;
+	lt_tensor *mask =
+		zero_filled(op, new_result(device, &LT_SHAPE(rows + columns), LT_BOOL, NULL));
+	struct view kept;
 	struct map map;
 
+	if (!mask)
+		return NULL;
+	kept = *mask->view;
+	view_narrow(&kept, 0, first, end - first, 1);
 	map_start(&map, op);
-	sides[0] = map_position(&map);
-	sides[1] = map_u64(&map, rows + min64(max64(diagonal, -rows), columns));
-	mask = map_into(new_result(device, &LT_SHAPE(rows + columns), LT_BOOL, NULL),
-			map_apply(keeps, sides));
+	mask = unless_failed(mask, map_store(map_cast(map_real(&map, 1, LT_F32), LT_BOOL), &kept));
 	if (mask)
 		*mask->view = (struct view){
 			mask->view->storage, rows, LT_BOOL, LT_SHAPE(rows, columns), { -1, 1 }
@@ -55,7 +61,23 @@ static lt_tensor *triangle_mask(const char *op, struct device *device, int64_t r
 	return mask;
 }
 
-static lt_tensor *triangle(const char *op, const lt_tensor *x, int64_t diagonal, enum opcode keeps)
+/* The mask is dense along the same axis as the matrices are. */
+static lt_tensor *mask_like(const char *op, const lt_tensor *x, int64_t diagonal, bool is_lower)
+{
+	const int down = x->view->shape.ndim - 2;
+	const int64_t rows = x->view->shape.dims[down], columns = x->view->shape.dims[down + 1];
+	lt_tensor *mask;
+
+	diagonal = min64(max64(diagonal, -rows), columns);
+	if (llabs(x->view->strides[down]) >= llabs(x->view->strides[down + 1]))
+		return triangle_mask(op, device_of(x), rows, columns, diagonal, is_lower);
+	mask = triangle_mask(op, device_of(x), columns, rows, -diagonal, !is_lower);
+	if (mask)
+		view_swap_axes(mask->view, 0, 1);
+	return mask;
+}
+
+static lt_tensor *triangle(const char *op, const lt_tensor *x, int64_t diagonal, bool is_lower)
 {
 	const lt_shape *shape;
 	lt_tensor *mask;
@@ -70,17 +92,16 @@ static lt_tensor *triangle(const char *op, const lt_tensor *x, int64_t diagonal,
 	if (!shape_numel(shape))
 		return lt_clone(x);
 	scope = op_scope_open(op);
-	mask = triangle_mask(op, device_of(x), shape->dims[shape->ndim - 2],
-			     shape->dims[shape->ndim - 1], diagonal, keeps);
+	mask = mask_like(op, x, diagonal, is_lower);
 	return lt_scope_return(scope, lt_where(mask, x, lt_bool(false)));
 }
 
 lt_tensor *lt_tril(const lt_tensor *x, int64_t diagonal)
 {
-	return triangle("tril", x, diagonal, OP_LE);
+	return triangle("tril", x, diagonal, true);
 }
 
 lt_tensor *lt_triu(const lt_tensor *x, int64_t diagonal)
 {
-	return triangle("triu", x, diagonal, OP_GE);
+	return triangle("triu", x, diagonal, false);
 }

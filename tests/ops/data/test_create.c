@@ -99,6 +99,8 @@ TEST(diagonals_and_triangles)
 	assert_values(lt_triu(x, 1), 0, 2, NAN, 0, 0, 6);
 	assert_same(lt_tril(x, INT64_MAX), x);
 	assert_same(lt_triu(x, INT64_MIN), x);
+	assert_values(lt_tril(lt_t(x), -1), 0, 0, 2, 0, NAN, 6);
+	assert_values(lt_triu(lt_t(x), 0), 1, 4, 0, 5, 0, 0);
 	assert_values(lt_triu(lt_t(x), INT64_MAX), 0, 0, 0, 0, 0, 0);
 	assert_refused(lt_tril(INDICES(1), 0), LT_ERR_SHAPE, "is not [..., rows, columns]");
 }

@@ -88,6 +88,22 @@ TEST(exp_is_the_same_beside_an_overflow)
 	assert_same_bits(lt_slice(lt_exp(x), 1, 0, 1, 1), alone);
 }
 
+/* Few of the table's random pairs have a power that is finite and not 0. */
+TEST(powers_keep_their_bound_from_end_to_end)
+{
+	FOR_ROUNDS(round, 2) {
+		lt_dtype dtype = round ? LT_F64 : LT_F32;
+		lt_tensor *logarithm = random_tensor(LT_SHAPE(COUNT), dtype);
+		lt_tensor *x[3] = { lt_exp(logarithm),
+				    lt_div(lt_mul(random_tensor(LT_SHAPE(COUNT), dtype),
+						  lt_int(round ? 60 : 40)),
+					   logarithm) };
+
+		assert_result(op_named("pow"), x, lt_pow(x[0], x[1]),
+			      lt_pow(on_reference(x[0]), on_reference(x[1])));
+	}
+}
+
 TEST(subnormal_numbers_are_kept)
 {
 	if (flushes_subnormals(LT_F32) || flushes_subnormals(LT_F64))

@@ -187,6 +187,56 @@ TEST(positions_count_on_across_tiles)
 	lt_generator_free(theirs);
 }
 
+/* The mask has long stretches that are all false, mixed, and all true. */
+TEST(long_rows_are_selected_in_any_dtype)
+{
+	FOR_ROUNDS(round, 13) {
+		lt_dtype dtype = LT_BOOL + round;
+		lt_shape shape = LT_SHAPE(3, random_int(200, 300));
+		lt_tensor *x = random_tensor(shape, dtype), *mask = random_tensor(shape, LT_BOOL);
+		lt_tensor *row = random_tensor(LT_SHAPE(shape.dims[1]), dtype), *filled;
+
+		assert_ok(lt_copy_(lt_slice(mask, 1, 0, 64, 1), lt_bool(false)));
+		assert_ok(lt_copy_(lt_slice(mask, 1, 128, 192, 1), lt_bool(true)));
+		assert_same(lt_where(mask, x, row),
+			    lt_where(on_reference(mask), on_reference(x), on_reference(row)));
+		filled = lt_masked_fill(on_reference(x), on_reference(mask), lt_bool(true));
+		assert_ok(lt_masked_fill_(x, mask, lt_bool(true)));
+		assert_same(x, filled);
+	}
+}
+
+TEST(long_rows_are_compared_in_any_dtype)
+{
+	FOR_ROUNDS(round, 13) {
+		lt_shape shape = LT_SHAPE(random_int(130, 200));
+		lt_tensor *x = random_tensor(shape, LT_BOOL + round);
+		lt_tensor *y = random_tensor(shape, LT_BOOL + round);
+
+		assert_same(lt_lt(x, y), lt_lt(on_reference(x), on_reference(y)));
+		assert_same(lt_ge(x, lt_bool(true)), lt_ge(on_reference(x), lt_bool(true)));
+	}
+}
+
+/* Each extent on either side takes another kernel: for pixels, steps, short rows or squares. */
+TEST(copies_between_layouts_keep_every_element)
+{
+	static const lt_dtype dtypes[] = { LT_U8, LT_I16, LT_I32, LT_I64 };
+	static const int64_t widths[] = { 2, 3, 4, 7, 19, 37 };
+
+	FOR_ROUNDS(round, 24) {
+		int64_t width = widths[round / 4];
+		lt_tensor *x =
+			random_tensor(LT_SHAPE(random_int(130, 150), width), dtypes[round % 4]);
+		lt_tensor *planes = lt_contiguous(lt_t(x));
+
+		assert_same(planes, lt_t(on_reference(x)));
+		assert_same(lt_contiguous(lt_t(planes)), x);
+		assert_same(lt_roll(x, LT_AXES(1), (int64_t[]){ 1 }),
+			    lt_roll(on_reference(x), LT_AXES(1), (int64_t[]){ 1 }));
+	}
+}
+
 TEST(overlapping_operands_are_read_first)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(awkward_lengths); i++) {

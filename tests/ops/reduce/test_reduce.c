@@ -94,6 +94,22 @@ TEST(wide_rows_fold_as_their_transpose_does)
 	}
 }
 
+TEST(a_variance_of_wide_rows_is_that_of_their_transpose)
+{
+	FOR_ROUNDS(round, 4) {
+		lt_dtype dtype = round % 2 ? LT_F64 : LT_F32;
+		lt_tensor *x = random_tensor(LT_SHAPE(random_int(20, 70), 2, 270), dtype);
+		lt_tensor *rows = lt_slice(x, 2, 0, round < 2 ? 270 : 261, 1);
+		lt_tensor *turned = lt_transpose(lt_contiguous(lt_transpose(rows, 0, 2)), 0, 2);
+		lt_tensor *variance = lt_var(rows, LT_AXES(0), 1, false);
+
+		assert_close(variance, lt_var(on_reference(rows), LT_AXES(0), 1, false),
+			     16 * epsilon_of(dtype), 0);
+		if (!strcmp(tested_device(), "cpu"))
+			assert_same_bits(variance, lt_var(turned, LT_AXES(0), 1, false));
+	}
+}
+
 /* The largest elements would overflow any partial sum that is kept in too few bits. */
 TEST(narrow_integers_sum_without_overflow)
 {

@@ -119,21 +119,23 @@ VECTOR_INLINE float exact_float(float value)
 		 : odd_float, default  \
 		 : exact_float)(ODD_DOUBLE(value))
 
-VECTOR_INLINE float choose_float(bool condition, float yes, float no)
+VECTOR_INLINE float float_if(bool condition, float value)
 {
-	return float_of(choose(condition, bits_of(yes), bits_of(no)));
+	return float_of(choose(condition, bits_of(value), 0));
 }
 
-VECTOR_INLINE double choose_double(bool condition, double yes, double no)
+VECTOR_INLINE double double_if(bool condition, double value)
 {
-	uint64_t bits, other;
+	uint64_t bits;
 
-	memcpy(&bits, &yes, sizeof(bits));
-	memcpy(&other, &no, sizeof(other));
-	bits = (bits & -(uint64_t)condition) | (other & ((uint64_t)condition - 1));
-	memcpy(&yes, &bits, sizeof(yes));
-	return yes;
+	memcpy(&bits, &value, sizeof(bits));
+	bits &= -(uint64_t)condition;
+	memcpy(&value, &bits, sizeof(value));
+	return value;
 }
+
+#define KEEP_IF(condition, value) \
+	_Generic((value), float : float_if, double : double_if)(condition, value)
 
 /* Where floats become 64-bit integers one at a time anyway, a branch is quicker than masks. */
 #if defined(VECTOR_AVX2) || defined(VECTOR_SSE2)
@@ -144,24 +146,19 @@ VECTOR_INLINE double choose_double(bool condition, double yes, double no)
 
 /*
  * C's conversion is undefined out of range, so it is given only values in range. The limit is
- * `high` + 1, which is exact as a float even where `high` is not. A narrower integer's bounds are
- * both exact, so the value is clamped before it is narrowed, which is quicker.
+ * `high` + 1, which is exact as a float even where `high` is not.
  */
-#define DEFINE_SATURATE(name, from, type, low, high)                                            \
-	VECTOR_INLINE type name(from value)                                                     \
-	{                                                                                       \
-		from limit = (from)(((high) >> 1) + 1) * 2;                                     \
-		type below = -(type)(value <= (from)(low)), above = -(type)(value >= limit);    \
-		from inside = choose_##from((value > (from)(low)) & (value < limit), value, 0); \
-                                                                                                \
-		if (sizeof(type) < sizeof(from))                                                \
-			return (type)choose_##from(                                             \
-				value <= (from)(low), (from)(low),                              \
-				choose_##from(value >= limit, (from)(high), inside));           \
-		if (sizeof(type) == 8 && !CONVERTS_WIDE_VECTORS &&                              \
-		    likely(value > (from)(low) && value < limit))                               \
-			return (type)value;                                                     \
-		return (type)inside | (below & (low)) | (above & (high));                       \
+#define DEFINE_SATURATE(name, from, type, low, high)                                         \
+	VECTOR_INLINE type name(from value)                                                  \
+	{                                                                                    \
+		from limit = (from)(((high) >> 1) + 1) * 2;                                  \
+		type below = -(type)(value <= (from)(low)), above = -(type)(value >= limit); \
+		from inside = KEEP_IF((value > (from)(low)) & (value < limit), value);       \
+                                                                                             \
+		if (sizeof(type) == 8 && !CONVERTS_WIDE_VECTORS &&                           \
+		    likely(value > (from)(low) && value < limit))                            \
+			return (type)value;                                                  \
+		return (type)inside | (below & (low)) | (above & (high));                    \
 	}
 
 /* clang-format off */
@@ -251,11 +248,50 @@ VECTOR_INLINE bool convert_natively(void *out, lt_dtype to, const void *in, lt_d
 
 static void convert_by_f32(char *out, lt_dtype to, const char *in, lt_dtype from, size_t groups);
 
+/* Both bounds of an integer that is narrower than a float are exact in that float. */
+#define NARROWS_FLOAT(from, from_type, to, to_type)                                              \
+	((from == LT_F32 || from == LT_F64) && to != LT_BOOL && to != LT_F16 && to != LT_BF16 && \
+	 to != LT_F32 && sizeof(to_type) < sizeof(from_type))
+
+#define CLAMPED(a, low, high) vmin(lit(high), vmax(lit(low), pick(a == a, a, lit(0))))
+
+/* Copies a group of floats, clamped to the range of an integer, and with 0 in place of a NaN. */
+VECTOR_INLINE void clamp_group(void *out, const void *in, size_t size, size_t to_size,
+			       bool is_signed)
+{
+	const double values = (double)(UINT64_MAX >> (64 - 8 * to_size)) + 1;
+	const double low = is_signed ? -values / 2 : 0, high = low + values - 1;
+
+	for (size_t i = 0; i < GROUP * size; i += VECTOR_BYTES) {
+		if (size == sizeof(float)) {
+			vf32 a = vload(vf32, (const char *)in + i);
+
+			vstore((char *)out + i, CLAMPED(a, low, high));
+		} else {
+			vf64 a = vload(vf64, (const char *)in + i);
+
+			vstore((char *)out + i, CLAMPED(a, low, high));
+		}
+	}
+}
+
 #define DEFINE_CAST(to, to_type, write, from, from_type, read)                                  \
 	static void from##_to_##to(void *restrict out, const void *restrict in, size_t groups)  \
 	{                                                                                       \
 		if (GOES_BY_F32(from, to)) {                                                    \
 			convert_by_f32(out, to, in, from, groups);                              \
+			return;                                                                 \
+		}                                                                               \
+		if (NARROWS_FLOAT(from, from_type, to, to_type)) {                              \
+			for (size_t at = 0; at < groups * GROUP; at += GROUP) {                 \
+				from_type clamped[GROUP];                                       \
+                                                                                                \
+				clamp_group(clamped, (const from_type *)in + at,                \
+					    sizeof(from_type), sizeof(to_type),                 \
+					    (to_type)-1 < (to_type)1);                          \
+				for (int i = 0; i < GROUP; i++)                                 \
+					((to_type *)out)[at + i] = (to_type)clamped[i];         \
+			}                                                                       \
 			return;                                                                 \
 		}                                                                               \
 		if (convert_natively(out, to, in, from, groups * GROUP))                        \
