@@ -67,7 +67,10 @@ static void normalize_tile(const void *context, const struct tile *tile, int wor
 	lines.out = is_direct(job, OUTPUT) ? tile_data(tile, OUTPUT) : buffer;
 	if (!is_direct(job, INPUT))
 		load_lines(job, tile, buffer);
-	normalize_kernels()->normalize[job->computed](&lines);
+	if (lines.length < MIN_NORMALIZED_LENGTH)
+		normalize_kernels()->normalize_columns[job->computed](&lines);
+	else
+		normalize_kernels()->normalize[job->computed](&lines);
 	if (!is_direct(job, OUTPUT))
 		store_lines(job, tile, buffer);
 }
@@ -84,8 +87,11 @@ static void plan_walk(struct walk *walk, const struct command *command)
 	walk_add_view(walk, in);
 	walk_add_view(walk, out);
 	walk->operands[OUTPUT].streamed = CAN_STREAM && outgrows_cache(out);
+	if (length < MIN_NORMALIZED_LENGTH)
+		walk_add_axis(walk, axis, length)->whole = true;
 	walk_add_axes_of(walk, &firsts);
-	walk_add_axis(walk, axis, length)->whole = true;
+	if (length >= MIN_NORMALIZED_LENGTH)
+		walk_add_axis(walk, axis, length)->whole = true;
 	walk_merge_axes(walk);
 	/* Strided lines share cache lines with their neighbours, so a tile takes several. */
 	if (in->strides[axis] != 1 || out->strides[axis] != 1)

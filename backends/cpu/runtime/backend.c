@@ -43,7 +43,8 @@ static bool cpu_supports(const struct device *device, const struct command *comm
 	if (command->kind == COMMAND_NORMALIZE || command->kind == COMMAND_NORMALIZE_GRAD) {
 		int64_t length = command->in[0]->shape.dims[command->normalize.axis];
 
-		return length >= MIN_NORMALIZED_LENGTH && length <= MAX_NORMALIZED_LENGTH;
+		return (command->kind == COMMAND_NORMALIZE || length >= MIN_GRADIENT_LENGTH) &&
+		       length <= MAX_NORMALIZED_LENGTH;
 	}
 	return true;
 }

@@ -60,10 +60,10 @@ static lt_tensor *normalized(int norm, const lt_tensor *x, const lt_tensor *weig
 			   lt_rms_norm(x, lt_shape_of(weight), weight, 0.01);
 }
 
-/* The shortest and the longest are outside what the CPU does in one kernel. */
+/* The CPU takes the shortest side by side, and the longest with maps and folds. */
 TEST(a_line_is_normalized_alike_in_any_layout_and_among_any_others)
 {
-	static const int64_t lengths[] = { 3, 5, 16, 21, 77, 384, 2500, 65537 };
+	static const int64_t lengths[] = { 3, 15, 16, 21, 77, 384, 2500, 65537 };
 
 	for (int round = 0; round < 4 * (int)ARRAY_SIZE(lengths); round++) {
 		int64_t length = lengths[round / 4], count = length > 9999 ? 1 : 19 + 9000 / length;

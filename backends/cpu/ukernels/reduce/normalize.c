@@ -42,6 +42,7 @@ enum statistic { LARGEST, DISTANCES, SQUARES, EXPONENTIALS, KEPT_EXPONENTIALS };
 
 const struct normalize_kernels KERNELS(normalize) = {
 	{ [LT_F32] = normalize_f32, [LT_F64] = normalize_f64 },
+	{ [LT_F32] = normalize_columns_f32, [LT_F64] = normalize_columns_f64 },
 	{ [LT_F32] = gradient_f32, [LT_F64] = gradient_f64 },
 	{ [LT_F32] = channel_gradient_f32, [LT_F64] = channel_gradient_f64 },
 	{ [LT_F32] = column_sums_f32, [LT_F64] = column_sums_f64 },

@@ -6,8 +6,11 @@
 #include "command/command.h"
 #include "cpu/runtime/isa.h"
 
-/* Shorter lines are quicker to process side by side, as the reduce command does. */
-#define MIN_NORMALIZED_LENGTH 4
+/* Shorter lines are normalized side by side, one in each lane. */
+#define MIN_NORMALIZED_LENGTH 16
+
+/* The gradients of shorter lines are quicker to find with maps and folds. */
+#define MIN_GRADIENT_LENGTH 4
 
 /* A longer line is better shared among threads, and needs more than two levels of summation. */
 #define MAX_NORMALIZED_LENGTH (1 << 16)
@@ -60,6 +63,8 @@ typedef void batch_grad_kernel(const struct batch_gradients *part);
 /* There are kernels for f32 and f64. */
 struct normalize_kernels {
 	normalize_kernel *normalize[DTYPE_COUNT];
+	/* This takes short lines as the columns of [length][count] elements. */
+	normalize_kernel *normalize_columns[DTYPE_COUNT];
 	normalize_grad_kernel *gradient[DTYPE_COUNT];
 	/* This finds all three gradients of one channel, whose elements are the runs. */
 	batch_grad_kernel *channel_gradient[DTYPE_COUNT];

@@ -205,6 +205,68 @@ static void TYPED(normalize)(const struct normalized_lines *lines)
 	}
 }
 
+/* Replaces the columns of `length` vectors with their softmax, or its logarithm. */
+VECTOR_INLINE void TYPED(softmax_lanes)(VECTOR *rows, int64_t length, bool logarithm)
+{
+	VECTOR largest = rows[0], sum = { 0 };
+
+	for (int64_t i = 1; i < length; i++)
+		largest = vmax(rows[i], largest);
+	for (int64_t i = 0; i < length; i++) {
+		VECTOR shifted = rows[i] - largest, term = SCALED_EXP(shifted);
+
+		sum += term;
+		rows[i] = logarithm ? shifted : term;
+	}
+	sum = logarithm ? TYPED(log)(sum / SCALED_ONE) : 1 / sum;
+	for (int64_t i = 0; i < length; i++)
+		rows[i] = logarithm ? rows[i] - sum : rows[i] * sum;
+}
+
+VECTOR_INLINE void TYPED(standardize_lanes)(VECTOR *rows, const struct normalized_lines *lines)
+{
+	const SCALAR *weight = (const SCALAR *)lines->weight, *bias = (const SCALAR *)lines->bias;
+	const int64_t length = lines->length;
+	VECTOR centre = { 0 }, squares = { 0 }, scale;
+
+	if (lines->norm == NORM_LAYER) {
+		for (int64_t i = 0; i < length; i++)
+			centre += rows[i] - rows[0];
+		centre = centre / (SCALAR)length + rows[0];
+	}
+	for (int64_t i = 0; i < length; i++) {
+		rows[i] -= centre;
+		squares += rows[i] * rows[i];
+	}
+	scale = TYPED(inverse_deviations)(squares, length, lines->epsilon);
+	for (int64_t i = 0; i < length; i++)
+		rows[i] = vfma(rows[i] * scale, vsplat(VECTOR, weight ? weight[i] : 1),
+			       vsplat(VECTOR, bias ? bias[i] : -(SCALAR)0));
+}
+
+static void TYPED(normalize_columns)(const struct normalized_lines *lines)
+{
+	const int64_t count = lines->count, length = lines->length;
+
+	ASSUME(length > 0 && length < MIN_NORMALIZED_LENGTH);
+	for (int64_t first = 0; first < count; first += WIDTH) {
+		const int64_t lanes = min64(WIDTH, count - first);
+		VECTOR rows[MIN_NORMALIZED_LENGTH];
+
+		for (int64_t i = 0; i < length; i++)
+			rows[i] = TYPED(load_last)((const SCALAR *)lines->in + i * count + first,
+						   lanes);
+		if (lines->norm == NORM_SOFTMAX)
+			TYPED(softmax_lanes)(rows, length, false);
+		else if (lines->norm == NORM_LOG_SOFTMAX)
+			TYPED(softmax_lanes)(rows, length, true);
+		else
+			TYPED(standardize_lanes)(rows, lines);
+		for (int64_t i = 0; i < length; i++)
+			TYPED(store_last)((SCALAR *)lines->out + i * count + first, lanes, rows[i]);
+	}
+}
+
 #include "cpu/ukernels/reduce/normalize_grad_typed.h"
 
 #undef WIDTH
