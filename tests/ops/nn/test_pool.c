@@ -173,6 +173,15 @@ TEST(windows_side_by_side_match_the_reference)
 	}
 }
 
+TEST(overlapping_windows_over_few_channels_match_the_reference)
+{
+	for (int i = 0; i < 24; i++)
+		check_passes(LT_SHAPE(1, 1 + i % 4, 5, random_int(20, 40)),
+			     LT_MAX_POOL(.kernel = { 3, 3 }, .stride = { 2, PICK(1, 2, 2) },
+					 .padding = { 1, PICK(0, 1) }),
+			     i % 3 ? LT_F32 : LT_F64);
+}
+
 static lt_tensor *scaled_gradient(const lt_tensor *grad, const lt_tensor *x)
 {
 	lt_tensor *routed = lt_max_pool2d_grad(grad, x, LT_MAX_POOL(.kernel = { 2, 2 }));

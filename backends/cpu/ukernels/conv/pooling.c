@@ -8,7 +8,7 @@
 enum { GROUP = 4 };
 
 /*
- * With up to this many channels, a sum's gradient is added an element at a time. A vector would
+ * With up to this many channels, gradients are added an element at a time. A vector would
  * overlap the next pixels, and each load would wait for the store before it.
  */
 enum { FEW_CHANNELS = 4 };

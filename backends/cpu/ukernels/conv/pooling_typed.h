@@ -80,10 +80,9 @@ VECTOR_INLINE void TYPED(route_grad)(const VECTOR *largest, const struct pooling
  * Goes from the last tap to the first, so that the first match is kept. The three sides are
  * tracked separately, because each fits in a 32-bit lane where a position might not.
  */
-VECTOR_INLINE void TYPED(store_position)(VECTOR largest, const struct pooling_run *run,
-					 int64_t window, int64_t channel, int lanes)
+VECTOR_INLINE void TYPED(find_taps)(struct tap *taps, VECTOR largest, const struct pooling_run *run,
+				    int64_t window, int64_t channel, int lanes)
 {
-	int64_t *positions = (int64_t *)(run->y + window * run->y_stride) + channel;
 	INTEGERS planes = { 0 }, rows = { 0 }, columns = { 0 };
 
 	FOR_EACH_TAP_ROW(back, run, 0, run->taps[0]) {
@@ -100,9 +99,20 @@ VECTOR_INLINE void TYPED(store_position)(VECTOR largest, const struct pooling_ru
 		}
 	}
 	for (int i = 0; i < lanes; i++)
+		taps[i] = (struct tap){ planes[i], rows[i], columns[i] };
+}
+
+VECTOR_INLINE void TYPED(store_position)(VECTOR largest, const struct pooling_run *run,
+					 int64_t window, int64_t channel, int lanes)
+{
+	int64_t *positions = (int64_t *)(run->y + window * run->y_stride) + channel;
+	struct tap taps[WIDTH];
+
+	TYPED(find_taps)(taps, largest, run, window, channel, lanes);
+	for (int i = 0; i < lanes; i++)
 		positions[i] = run->position + window * run->window_step +
-			       planes[i] * run->tap_steps[0] + rows[i] * run->tap_steps[1] +
-			       columns[i] * run->tap_steps[2];
+			       taps[i].plane * run->tap_steps[0] + taps[i].row * run->tap_steps[1] +
+			       taps[i].column * run->tap_steps[2];
 }
 
 /* Sums each row of taps separately, which has less rounding error than one long sum. */
@@ -223,10 +233,43 @@ static void TYPED(argmax)(const struct pooling_run *run)
 	TYPED(pool)(*run, POOL_ARGMAX);
 }
 
+/*
+ * Adds each gradient to the tap that it came from. The channels are so few that a vector, with the
+ * pixels between them, holds those of several windows.
+ */
+VECTOR_INLINE void TYPED(route_elements)(struct pooling_run run)
+{
+	const int64_t step = run.x.window_stride / (int64_t)sizeof(ELEMENT(VECTOR));
+	const int64_t most = step > 0 ? (WIDTH - run.channels) / step + 1 : 1;
+
+	for (int64_t first = 0; first < run.windows; first += most) {
+		const int64_t windows = min64(most, run.windows - first);
+		const int lanes = (windows - 1) * step + run.channels;
+		struct tap taps[WIDTH];
+		VECTOR largest;
+
+		TYPED(find_largest)(&largest, &run, first, 1, 0, lanes);
+		TYPED(find_taps)(taps, largest, &run, first, 0, lanes);
+		for (int64_t window = first; window < first + windows; window++) {
+			const ELEMENT(VECTOR) *grad = (void *)(run.y + window * run.y_stride);
+
+			for (int i = 0; i < run.channels; i++) {
+				struct tap tap = taps[(window - first) * step + i];
+
+				if (tap.plane >= run.first_plane && tap.plane < run.end_plane)
+					((ELEMENT(VECTOR) *)tap_at(&run.x_grad, window, tap))[i] +=
+						grad[i];
+			}
+		}
+	}
+}
+
 static __attribute__((unused)) void TYPED(max_grad)(const struct pooling_run *run)
 {
 	if (is_2x2(run) && run->overwrites && run->first_plane == 0 && run->end_plane == 2)
 		TYPED(pool_2x2)(*run, POOL_MAX_GRAD);
+	else if (run->channels <= FEW_CHANNELS && run->channels < WIDTH && !run->overwrites)
+		TYPED(route_elements)(*run);
 	else if (run->taps[1] == 1)
 		TYPED(pool_flat)(*run, POOL_MAX_GRAD);
 	else
