@@ -147,8 +147,13 @@ lt_tensor *scatter_sum(const char *op, const lt_shape *shape, int axis, const lt
 		       const lt_tensor *values)
 {
 	lt_dtype dtype = compute_dtype(values->view->dtype);
-	lt_tensor *result = zero_filled(op, new_result(device_of(index), shape, dtype, NULL));
+	const bool has_layout = values->view->shape.ndim == shape->ndim;
+	int order[LT_MAX_RANK];
+	lt_tensor *result;
 
+	view_axis_order(values->view, order);
+	result = zero_filled(op,
+			     new_result(device_of(index), shape, dtype, has_layout ? order : NULL));
 	return unless_failed(result, scatter_into(op, result, axis, index, values, true, true));
 }
 

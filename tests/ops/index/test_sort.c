@@ -119,6 +119,16 @@ TEST(keys_that_differ_only_in_their_low_bits_are_told_apart)
 	}
 }
 
+TEST(lines_of_few_values_are_sorted)
+{
+	FOR_ROUNDS(round, 4) {
+		lt_tensor *x = lt_remainder(random_tensor(LT_SHAPE(3000), LT_I16), lt_int(60));
+
+		x = lt_sub(lt_cast(x, round % 2 ? LT_I32 : LT_I64), lt_int(30));
+		check_sorts(x, 0, round / 2);
+	}
+}
+
 TEST(long_lines_with_patterns_are_sorted)
 {
 	skip_when_emulated();

@@ -114,3 +114,12 @@ TEST(rolling_wraps_round)
 	assert_shape(lt_roll(counting(LT_SHAPE(0)), LT_AXES(0), NUMBERS(1)), LT_SHAPE(0));
 	assert_false(lt_is_alias_of(lt_roll(x, LT_AXES(0), NUMBERS(2)), x));
 }
+
+TEST(joins_picks_and_folds_keep_their_operands_layout)
+{
+	lt_tensor *x = lt_transpose(counting(LT_SHAPE(4, 3, 2)), 0, 2);
+
+	assert_true(lt_is_contiguous(lt_transpose(lt_cat(LIST(x, x), 1), 0, 2)));
+	assert_true(lt_is_contiguous(lt_transpose(lt_take(x, 1, INDICES(2, 0)), 0, 2)));
+	assert_true(lt_is_contiguous(lt_t(lt_sum(x, LT_AXES(1), false))));
+}
