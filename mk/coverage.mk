@@ -10,4 +10,4 @@ coverage:
 	@find $(wildcard $(COVERED)) /dev/null -name '*.gcda' -delete
 	@$(MAKE) BUILD=$(COVERED) CFLAGS='$(COVERAGE_FLAGS)' KERNEL_OPTIMIZATION= STOCK_KERNELS= \
 		PYTEST_PATHS='python/tests tests/mpi/test_ranks.py' test
-	@gcovr --print-summary --output $(COVERED)/lines.txt --filter '(libtensor|backends|mpi)/' $(COVERED)/obj
+	@gcovr --print-summary --output $(COVERED)/lines.txt --filter '(libtensor|backends|models|mpi)/' $(COVERED)/obj

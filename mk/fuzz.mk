@@ -8,16 +8,19 @@ FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_SECONDS ?= 600
 
 fuzzed = $(patsubst %.c,$(FUZZ)/obj/%.o,$(1))
-PARSER_SOURCES := $(wildcard libtensor/formats/*.c) $(addprefix libtensor/core/,error.c shape.c)
+PARSER_SOURCES := $(wildcard libtensor/formats/*.c) $(addprefix libtensor/core/,error.c shape.c) \
+	$(MODEL_SOURCES)
 
 $(FUZZ)/obj/%.o: %.c mk/fuzz.mk
-	$(call build,CC)clang $(CPPFLAGS) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link $(LIBRARY_FLAGS) -MMD -MP -c $< -o $@
+	$(call build,CC)clang $(CPPFLAGS) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link $(LIBRARY_FLAGS) \
+		$(MODEL_FLAGS) -MMD -MP -c $< -o $@
 
 $(FUZZERS): $(FUZZ)/%: $(call fuzzed,tests/fuzz/%.c tests/fuzz/file.c $(PARSER_SOURCES)) \
 		$(filter-out $(PARSER_SOURCES:%.c=$(BUILD)/obj/%.o),$(LIBRARY_OBJECTS))
-	$(call build,LD)clang $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBRARY_LIBS) -lz \
+	$(call build,LD)clang $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^ $(ARCHIVES) $(LIBRARY_LIBS) -lz \
 		$(foreach name,mmap munmap $(WRAPPED),-Xlinker --wrap=$(name))
 
+$(call fuzzed,$(wildcard models/onnx/read/*.c)): $(GENERATED)/onnx.pb.h
 $(FUZZ)/fuzz_idx: $(call fuzzed,examples/idx.c)
 $(FUZZ)/fuzz_idx: WRAPPED := errx gzopen gzclose
 $(FUZZ)/fuzz_server: $(call fuzzed,examples/common.c \
@@ -38,4 +41,4 @@ fuzz:
 	@CC='$(CC)' tools/vm.sh --build $(BUILD) --kernel debug --timeout $$(($(FUZZ_SECONDS) + 1200)) -- bash -ec \
 		'while ((SECONDS < $(FUZZ_SECONDS))); do TEST_SEED=$$SRANDOM "$$BUILD"/guest/test_random_calls; done'
 
--include $(wildcard $(FUZZ)/obj/*/*.d $(FUZZ)/obj/*/*/*.d)
+-include $(wildcard $(FUZZ)/obj/*/*.d $(FUZZ)/obj/*/*/*.d $(FUZZ)/obj/*/*/*/*.d)

@@ -30,7 +30,7 @@ TEST_FLAGS := -iquote tests/support
 LIBRARY_FLAGS = $(PUBLIC_FLAGS) -Ilibtensor -Ibackends -Iuapi -I$(GENERATED) -fPIC \
 	-fvisibility=hidden -pthread -fno-semantic-interposition -ffp-contract=off -fno-math-errno \
 	$(shell $(PKG_CONFIG) --cflags $(REQUIRES))
-LIBRARY_LIBS = $(shell $(PKG_CONFIG) --libs $(REQUIRES)) -lm -pthread
+LIBRARY_LIBS = $(shell $(PKG_CONFIG) --libs $(REQUIRES) $(if $(ONNX),kissfft-float)) -lm -pthread
 
 MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null || :)
 ISAS := generic $(if $(filter x86_64-%,$(MACHINE)),avx2 avx512) $(if $(filter aarch64-%,$(MACHINE)),neon)
@@ -54,10 +54,20 @@ LEFT_OUT := $(if $(VULKAN),$(NO_VULKAN),$(filter-out $(NO_VULKAN),$(wildcard bac
 # MPI= builds as if Open MPI were missing.
 MPI := $(shell $(PKG_CONFIG) --exists ompi-c 2>/dev/null && echo yes)
 
+# ONNX= builds as if nanopb or KISS FFT were missing. nanopb comes as an archive, which goes inside.
+NANOPB_GENERATOR := $(shell command -v nanopb_generator.py || command -v nanopb_generator)
+NANOPB_ARCHIVE := $(wildcard $(shell $(CC) $(LDFLAGS) -print-file-name=libprotobuf-nanopb.a 2>/dev/null))
+ONNX := $(and $(NANOPB_GENERATOR),$(NANOPB_ARCHIVE),$(shell $(PKG_CONFIG) --exists kissfft-float && echo yes))
+NO_ONNX := models/onnx/unavailable.c
+ONNX_SOURCES := $(filter-out $(NO_ONNX),$(wildcard models/onnx/*.c models/onnx/*/*.c))
+MODEL_SOURCES := $(if $(ONNX),$(ONNX_SOURCES),$(NO_ONNX))
+MODEL_OBJECTS := $(MODEL_SOURCES:%.c=$(BUILD)/obj/%.o) $(if $(ONNX),$(GENERATED)/onnx.pb.o)
+ARCHIVES := $(if $(ONNX),$(NANOPB_ARCHIVE))
+
 KERNEL_SOURCES := $(wildcard backends/cpu/ukernels/*/*.c)
 LIBRARY_SOURCES := $(filter-out $(LEFT_OUT),$(wildcard $(foreach top,libtensor backends,$(top)/*/*.c $(top)/*/*/*.c)))
 LIBRARY_OBJECTS := $(foreach isa,$(ISAS),$(KERNEL_SOURCES:%.c=$(BUILD)/obj/%.$(isa).o)) \
-	$(LIBRARY_SOURCES:%.c=$(BUILD)/obj/%.o)
+	$(LIBRARY_SOURCES:%.c=$(BUILD)/obj/%.o) $(MODEL_OBJECTS)
 
 SHARED_LIBRARY := $(BUILD)/lib/libtensor.so
 STATIC_LIBRARY := $(BUILD)/lib/libtensor.a
@@ -91,7 +101,7 @@ $(foreach isa,$(ISAS),$(eval $(call kernel_rule,$(isa))))
 
 # Worker threads and thread-exit hooks run the library's code, so dlclose() must not unmap it.
 $(SHARED_LIBRARY): $(LIBRARY_OBJECTS) $(VERSION_SCRIPT)
-	$(call build,LD)$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@.$(VERSION) $(LIBRARY_OBJECTS) $(LIBRARY_LIBS) \
+	$(call build,LD)$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@.$(VERSION) $(LIBRARY_OBJECTS) $(ARCHIVES) $(LIBRARY_LIBS) \
 		-Wl,-soname,$(SONAME),--version-script=$(VERSION_SCRIPT),-Bsymbolic-functions,-z,nodelete
 	@ln -sf libtensor.so.$(VERSION) $(@D)/$(SONAME)
 	@ln -sf $(SONAME) $@
@@ -99,8 +109,8 @@ $(SHARED_LIBRARY): $(LIBRARY_OBJECTS) $(VERSION_SCRIPT)
 # One object whose internal names are local, so that they cannot clash with a program's.
 $(STATIC_LIBRARY): $(LIBRARY_OBJECTS)
 	@mkdir -p $(@D)
-	@$(CC) -r -nostdlib -o $(BUILD)/obj/libtensor.o $^
-	@$(OBJCOPY) --localize-hidden $(BUILD)/obj/libtensor.o
+	@$(CC) -r -nostdlib -o $(BUILD)/obj/libtensor.o $^ $(ARCHIVES)
+	@$(OBJCOPY) --localize-hidden --wildcard --localize-symbol='pb_*' $(BUILD)/obj/libtensor.o
 	$(call build,AR)$(AR) rcs $@ $(BUILD)/obj/libtensor.o
 
 # RUNPATH= leaves it to the loader to find the library, as in the system's own folders it does.

@@ -13,6 +13,8 @@ $(BUILD)/tests/sweep: tests/ops/elementwise/sweep.c tests/support/op_table.h $(O
 .PHONY: docs sweep
 docs: $(BUILD)/tools/op_reference
 	@$< >$(BUILD)/ops.md && cp $(BUILD)/ops.md docs/ops.md
+	@PYTHONPATH=tools '$(PYTHON)' -B tools/onnx_operators.py >$(BUILD)/operators.md && \
+		cp $(BUILD)/operators.md docs/operators.md
 
 # LT_CPU_ISA chooses the instruction set.
 sweep: $(BUILD)/tests/sweep

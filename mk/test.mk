@@ -14,7 +14,7 @@ ISA_PROBE := $(BUILD)/tests/cpu_isa
 
 # The other C tests run once for each instruction set.
 SWEEPS := $(call tests_named,arguments faults limits)
-ISA_FREE_TESTS := $(SWEEPS) $(call tests_named,buffer dict files large memory npy numa \
+ISA_FREE_TESTS := $(SWEEPS) $(call tests_named,buffer dict files large memory model npy numa \
 	safetensors system_calls team topology)
 ISA_TESTS := $(filter-out $(ISA_FREE_TESTS),$(C_TESTS))
 # All but those about the host itself run on a GPU too.
@@ -23,7 +23,8 @@ GPU_TESTS := $(GPU_ONLY_TESTS) $(filter-out $(SWEEPS) \
 	no_allocation numa system_calls team topology),$(C_TESTS))
 TEST_PROGRAMS += $(ISA_FREE_TESTS)
 DEEP_PYTESTS := tests/mpi/test_deep.py tests/fuzz/test_fuzz.py tests/packages/test_deb.py
-PYTEST_PATHS += $(filter-out $(DEEP_PYTESTS),$(call in_tests,test_*.py))
+# Those in tests/models are for `make test-onnx`.
+PYTEST_PATHS += $(filter-out $(DEEP_PYTESTS) tests/models/%,$(call in_tests,test_*.py))
 
 ASAN_FLAGS := -O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined,float-cast-overflow \
 	-fno-sanitize-recover=all

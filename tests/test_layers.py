@@ -32,7 +32,7 @@ MAY_USE = {f"libtensor/{name}": LIBRARY[: i + 1] for i, name in enumerate(LIBRAR
     "backends/cuda": [*BELOW_BACKENDS, "gpu", "cuda"],
     "backends/vulkan": [*BELOW_BACKENDS, "gpu", "vulkan"],
 }
-ON_THE_PUBLIC_API = ["bench", "examples", "mpi", "python/src", "tools/tensorctl"]
+ON_THE_PUBLIC_API = ["bench", "examples", "models", "mpi", "python/src", "tools/tensorctl"]
 
 
 def read_code(*folders):
@@ -56,6 +56,10 @@ DEFINED_IN = {
 }
 DECLARED_IN = {path.name: set(Headers([path]).functions) for path in HEADERS}
 DECLARED = set().union(*DECLARED_IN.values())
+
+
+MODELS = read_code("models")
+DEFINED_IN |= dict.fromkeys(DECLARED_IN["model.h"], "models")
 
 
 def folder_of(function):
@@ -127,13 +131,19 @@ def test_a_layer_uses_only_what_lies_below_it(layer):
 )
 def test_an_upward_use_is_seen(line):
     assert upward_uses(line, MAY_USE["libtensor/tape"])
-    assert not upward_uses(line, MAY_USE["libtensor/graph"])
+    assert not upward_uses(line, [*LIBRARY, "models"])
+
+
+def test_the_models_include_only_their_own_headers_and_the_public_ones():
+    assert MODELS
+    for path, code in MODELS.items():
+        assert all(name.startswith(f"{path.parts[1]}/") for name in quoted_includes(code)), path
 
 
 def test_no_includes_form_a_circle():
     """A source file and its header count as one."""
     uses = {}
-    for path, code in CODE.items():
+    for path, code in (CODE | MODELS).items():
         name = Path(*path.parts[1:]).with_suffix("")
         headers = {Path(header.removesuffix(".h")) for header in quoted_includes(code)}
         uses.setdefault(name, set()).update(headers - {name})

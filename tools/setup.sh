@@ -7,7 +7,7 @@ set -euo pipefail
 : "${CC:=cc}" "${CXX:=c++}" "${PKG_CONFIG:=pkg-config}" "${PYTHON:=/usr/bin/python3}"
 
 build=(gcc libc6-dev binutils pkgconf libhwloc-dev libnuma-dev libjansson-dev libsleef-dev
-	libdrm-dev python3)
+	libdrm-dev python3 nanopb libnanopb-dev libkissfft-dev)
 c_tests=(libcmocka-dev liburing-dev)
 python_package=(python3-dev python3-pip python3-setuptools python3-venv python3-wheel)
 module=(kmod xz-utils libelf-dev)
@@ -26,7 +26,7 @@ run)
 	required=("${build[@]}" zlib1g-dev)
 	optional=(dataset-fashion-mnist "${vulkan[@]}")
 	;;
-bench)
+bench | run-model | test-onnx)
 	required=("${build[@]}" zlib1g-dev g++ python3-dev python3-venv)
 	;;
 run-vm)
@@ -70,7 +70,7 @@ ci)
 	optional=(gcc g++ ccache)
 	;;
 *)
-	echo "usage: $0 ci|coverage|run|run-vm|bench|test|test-deep|test-arm|test-kernel|test-packages|test-debian13|gpu-kit|lint" >&2
+	echo "usage: $0 ci|coverage|run|run-model|run-vm|bench|test|test-onnx|test-deep|test-arm|test-kernel|test-packages|test-debian13|gpu-kit|lint" >&2
 	exit 2
 	;;
 esac
@@ -105,6 +105,9 @@ is_present() {
 	pkgconf) $PKG_CONFIG --version ;;
 	libc6-dev) $CC -E -include stdio.h -x c /dev/null ;;
 	liburing-dev | libdrm-dev | libelf-dev) $PKG_CONFIG --exists "${1%-dev}" ;;
+	nanopb) command -v nanopb_generator.py || command -v nanopb_generator ;;
+	libnanopb-dev) $CC -E -include pb_decode.h -x c /dev/null ;;
+	libkissfft-dev) $PKG_CONFIG --exists kissfft-float ;;
 	libtcc-dev) $CC -E -include libtcc.h -x c /dev/null ;;
 	spirv-tools) $PKG_CONFIG --exists SPIRV-Tools ;;
 	mesa-vulkan-drivers) compgen -G '/usr/share/vulkan/icd.d/lvp_icd*.json' ;;

@@ -31,11 +31,13 @@ struct capture {
 };
 
 static _Thread_local struct exit_hook at_exit;
+static _Thread_local struct recorder *paused_recorder;
 
 static struct capture *current_capture(const char *op)
 {
 	if (!thread_recorder)
-		return fail_null(LT_ERR_STATE, op, "this thread is not capturing");
+		return fail_null(LT_ERR_STATE, op, "this thread %s",
+				 paused_recorder ? "has paused its capture" : "is not capturing");
 	return container_of(thread_recorder, struct capture, recorder);
 }
 
@@ -182,7 +184,7 @@ lt_status lt_capture_begin(void)
 	struct capture *capture;
 	lt_graph *graph;
 
-	if (thread_recorder)
+	if (thread_recorder || paused_recorder)
 		return fail(LT_ERR_STATE, op, "this thread is capturing already");
 	capture = malloc(sizeof(*capture));
 	graph = calloc(1, sizeof(*graph));
@@ -203,6 +205,16 @@ lt_status lt_capture_begin(void)
 bool lt_is_capturing(void)
 {
 	return thread_recorder;
+}
+
+bool lt_set_capture_paused(bool paused)
+{
+	struct recorder *recorder = thread_recorder ?: paused_recorder;
+	bool was_paused = paused_recorder;
+
+	thread_recorder = paused ? NULL : recorder;
+	paused_recorder = paused ? recorder : NULL;
+	return was_paused;
 }
 
 static lt_status add_port(const char *op, lt_graph *graph, struct value *value, struct view layout)
@@ -421,13 +433,16 @@ static lt_graph *end_capture(struct capture *capture, bool succeeded)
 lt_graph *lt_capture_end(lt_tensor *const *outputs, size_t count)
 {
 	const char *op = "capture_end";
-	struct capture *capture = current_capture(op);
+	struct capture *capture;
 
+	lt_set_capture_paused(false);
+	capture = current_capture(op);
 	return capture ? end_capture(capture, !complete(op, capture, outputs, count)) : NULL;
 }
 
 void lt_capture_cancel(void)
 {
+	lt_set_capture_paused(false);
 	if (thread_recorder)
 		end_capture(current_capture("capture_cancel"), false);
 }

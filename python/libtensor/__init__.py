@@ -25,6 +25,7 @@ from ._files import *
 from ._index import *
 from ._join import *
 from ._linalg import *
+from ._model import *
 from ._random import *
 from ._reduce import *
 from ._rows import *

@@ -10,7 +10,7 @@ from ._core import Tensor
 from ._errors import refusal
 from ._types import Ints
 
-__all__ = ["quantized_axis", "tensordot"]
+__all__ = ["einsum", "quantized_axis", "tensordot"]
 
 # The pickle of a quantized tensor from release 0.2 finds its maker under this name.
 quantized_from = _core.quantized_from
@@ -27,6 +27,11 @@ def tensordot(x1: Tensor, x2: Tensor, /, axes: int | Sequence[Ints] = 2) -> Tens
     if not 0 <= axes <= min(x1.ndim, x2.ndim):
         raise refusal(ValueError, f"{x1.shape} and {x2.shape} cannot share {axes} axes")
     return _core.tensordot(x1, x2, range(-axes, 0), range(axes))
+
+
+def einsum(equation: str, /, *operands: Tensor) -> Tensor:
+    """Sums products as an equation such as "bij,bjk->bik" says, from left to right."""
+    return _core.einsum(equation, operands)
 
 
 def quantized_axis(x: Tensor, /) -> int | None:

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from typing import Literal, TypeAlias, get_args
 
 from . import _core
-from ._core import Tensor, batch_norm, layer_norm, linear, rotary_embedding
+from ._core import Tensor, batch_norm, group_norm, layer_norm, linear, rotary_embedding
 from ._dtypes import finfo
 from ._errors import refusal
 from ._join import pad, position_among
 from ._random import Generator, handle_of
+from ._resize import interpolate
 from ._types import DType, Ints
 from ._windows import (
     avg_pool1d,
@@ -55,10 +56,12 @@ __all__ = [
     "elu",
     "embedding",
     "gelu",
+    "group_norm",
     "hardsigmoid",
     "hardswish",
     "hardtanh",
     "integer_conv",
+    "interpolate",
     "layer_norm",
     "leaky_relu",
     "linear",

@@ -38,8 +38,7 @@ struct row {
 	int returned;  /* the position of the argument that Python gets back, or -1 */
 };
 
-/* Takes over all the tensors, even if it fails. The tuple leaves out those that are NULL. */
-static PyObject *tuple_of_tensors(lt_tensor **tensors, size_t count)
+PyObject *tuple_of_tensors(lt_tensor **tensors, size_t count)
 {
 	PyObject *list = PyList_New(0), *tuple;
 

@@ -92,7 +92,8 @@ int add_tensor_type(PyObject *module);
 /* elementwise.c */
 extern const PyType_Slot operator_slots[];
 
-/* functions.c */
+/* functions.c. This takes over all the tensors, even if it fails, and leaves out any NULL. */
+PyObject *tuple_of_tensors(lt_tensor **tensors, size_t count);
 PyObject *matrix_multiply(PyObject *a, PyObject *b);
 PyObject *get_item(PyObject *self, PyObject *key);
 int set_item(PyObject *self, PyObject *key, PyObject *value);
@@ -119,7 +120,7 @@ void note_obstacle(const char *reason);
 /* Tells lt.compile that an op was given indices, and so could raise IndexError. */
 void note_indices(void);
 
-/* completions.c, dlpack.c and files.c */
-extern PyMethodDef dlpack_functions[], file_functions[], completion_functions[];
+/* completions.c, dlpack.c, files.c and model.c */
+extern PyMethodDef dlpack_functions[], file_functions[], completion_functions[], model_functions[];
 
 #endif

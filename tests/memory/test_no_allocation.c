@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* After warm-up, work takes nothing from the heap or the kernel. */
 #include "counted_heap.h"
+#include "onnx_bytes.h"
 #include "support.h"
 
 /* The pool maps its large blocks, and counts those itself. */
@@ -185,4 +186,25 @@ TEST(replays_on_an_asynchronous_stream)
 	assert_ok(lt_use_stream(stream));
 	assert_replays_allocate_nothing();
 	lt_stream_free(stream);
+}
+
+static lt_status run_model(void *model)
+{
+	lt_scope scope = lt_scope_open();
+	lt_tensor *x = lt_ones(LT_SHAPE(3, 2), LT_F32, NULL), *inputs[] = { x, x }, *outputs[2];
+	lt_status status = lt_model_run(model, inputs, 2, outputs, 2) ?:
+				   lt_model_run_into(model, inputs, 2, outputs, 2);
+
+	lt_scope_close(scope);
+	return status;
+}
+
+TEST(runs_of_a_model_on_a_shape_seen_before)
+{
+	struct message bytes = layer_model();
+	lt_model *model = lt_model_load_memory(bytes.data, bytes.size, NULL);
+
+	assert_ok(run_model(model));
+	assert_no_allocation(run_model, model, 20);
+	lt_model_free(model);
 }

@@ -29,7 +29,7 @@ def pkg_config(libdir, *options):
 def readme_example():
     """The README's program, and what it prints."""
     blocks = re.findall(r"^```(\w*)\n(.*?)^```$", (ROOT / "README.md").read_text(), re.S | re.M)
-    first = [language for language, _ in blocks].index("c")
+    first = ["int main(" in source for _, source in blocks].index(True)
     return blocks[first][1], blocks[first + 1][1]
 
 

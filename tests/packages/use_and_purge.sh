@@ -32,7 +32,8 @@ as_user() {
 }
 
 readme_block() {
-	sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`\`\`\$/q;/^\`\`\`/!p}" README.md
+	sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`\`\`\$/q;/^\`\`\`/!p}" \
+		<(sed -n '/^## A whole program$/,$p' README.md)
 }
 
 list_files() {

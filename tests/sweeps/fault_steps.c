@@ -8,6 +8,8 @@
 
 #include <libtensor/dlpack_types.h>
 
+#include "onnx_bytes.h"
+
 #define LONG_NAME "a name that outgrows the first buffer of a JSON parser"
 
 uint64_t digest;
@@ -298,6 +300,25 @@ static bool replay_on_the_gpu(void)
 	return ok;
 }
 
+static bool run_model(const struct message *bytes, size_t count)
+{
+	lt_model *model = lt_model_load_memory(bytes->data, bytes->size, NULL);
+	lt_tensor *x = model ? ramp(LT_SHAPE(3, 2)) : NULL, *inputs[] = { x, x }, *outputs[2];
+	bool ok = x;
+
+	for (int round = 0; ok && round < 2; round++)
+		ok = !lt_model_run(model, inputs, count, outputs, count) && mix(outputs[0]);
+	lt_model_free(model);
+	return ok;
+}
+
+static bool run_models(void)
+{
+	struct message layer = layer_model(), filter = filter_model();
+
+	return run_model(&layer, 2) && run_model(&filter, 1);
+}
+
 /* clang-format off */
 #define STEP(name, ...) { #name, name, __VA_ARGS__ }
 /* clang-format on */
@@ -316,6 +337,7 @@ const struct step host_steps[] = {
 	STEP(save_and_load_npy, "x.npy"),
 	STEP(lend_and_borrow),
 	STEP(place_on_a_node),
+	STEP(run_models),
 	{ 0 },
 };
 

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "onnx_bytes.h"
 #include "support.h"
 
 enum state { PLAIN, LEAF, QUANTIZED };
@@ -16,6 +17,8 @@ enum state { PLAIN, LEAF, QUANTIZED };
 #define MATRIX { 2, { 2, 2 } }
 #define IMAGE { 4, { 1, 1, 2, 2 } }
 #define FILTER { 4, { 1, 1, 1, 1 } }
+
+static struct message model_bytes;
 
 /* The first that matches counts. A tensor is full of ones. */
 static const struct good {
@@ -65,6 +68,11 @@ static const struct good {
 	{ "error_set|error_set_in", "status", .integer = LT_ERR_STATE },
 	/* The key is not the one that was put, so that no reference to a graph comes back. */
 	{ "graph_cache_find", "key_bytes", .integer = 1 },
+	{ "model_load", "path", .pointer = "x.onnx" },
+	{ "model_load_memory", "data", .pointer = model_bytes.data },
+	{ "model_input|model_output", "position", .integer = 0 },
+	{ "einsum", "equation", .pointer = "ij,jk" },
+	{ "resample", "positions", VECTOR },
 	{ "*", "bytes", .integer = 64 },
 	{ "to_string", "size", .integer = 64 },
 	{ "*", "timeout_ms", .integer = -1 },
@@ -87,6 +95,7 @@ static struct {
 	lt_generator *generator;
 	lt_graph *graph;
 	lt_graph_cache *cache;
+	lt_model *model;
 	lt_optimizer *optimizer;
 	lt_stream *stream;
 } objects;
@@ -110,11 +119,23 @@ static lt_tensor *make_tensor(const struct good *good, lt_dtype dtype)
 	return x;
 }
 
+static void make_model(void)
+{
+	FILE *file = fopen("x.onnx", "we");
+
+	model_bytes = layer_model();
+	assert_non_null(file);
+	assert_int_equal(fwrite(model_bytes.data, model_bytes.size, 1, file), 1);
+	assert_int_equal(fclose(file), 0);
+	objects.model = lt_model_load("x.onnx", NULL);
+}
+
 void make_objects(void)
 {
 	lt_tensor *leaf = make_tensor(&(struct good){ .shape = MATRIX, .state = LEAF }, LT_F32);
 	lt_tensor *outputs[2];
 
+	make_model();
 	objects.buffer = lt_buffer_new(64, LT_BUFFER(.shareable = true));
 	objects.cache = lt_graph_cache_new(NULL);
 	objects.dict = lt_dict_new();
@@ -140,6 +161,7 @@ void free_objects(void)
 	lt_generator_free(objects.generator);
 	lt_graph_free(objects.graph);
 	lt_graph_cache_free(objects.cache);
+	lt_model_free(objects.model);
 	lt_optimizer_free(objects.optimizer);
 	lt_stream_free(objects.stream);
 }
@@ -158,7 +180,7 @@ static void *good_handle(const char *type)
 		{ "lt_buffer *", objects.buffer },	 { "lt_dict *", objects.dict },
 		{ "lt_generator *", objects.generator }, { "lt_graph *", objects.graph },
 		{ "lt_optimizer *", objects.optimizer }, { "lt_stream *", objects.stream },
-		{ "lt_graph_cache *", objects.cache },
+		{ "lt_graph_cache *", objects.cache },	 { "lt_model *", objects.model },
 	};
 
 	if (!strcmp(type, "struct DLManagedTensorVersioned *"))
@@ -243,9 +265,12 @@ void make_good_value(const struct function *function, int number, lt_dtype dtype
 		break;
 	case ARRAY:
 		fill_array(parameter, room);
+		value->pointer = good->pointer ? (void *)good->pointer : room;
 		break;
 	default:
-		value->integer = good->integer;
+		value->integer = is_among(function->name, "model_load_memory") ?
+					 (int64_t)model_bytes.size :
+					 good->integer;
 	}
 }
 
@@ -265,6 +290,8 @@ void clean_up_after(const struct function *function, void *result)
 		lt_graph_free(result);
 	else if (!strcmp(type, "lt_graph_cache *"))
 		lt_graph_cache_free(result);
+	else if (!strcmp(type, "lt_model *"))
+		lt_model_free(result);
 	else if (!strcmp(type, "lt_optimizer *"))
 		lt_optimizer_free(result);
 	else if (!strcmp(type, "lt_stream *"))

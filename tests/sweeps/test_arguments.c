@@ -39,7 +39,7 @@ static const struct {
 	{ "scaled_dot_product_attention|pad|backward_from|set_grad|share_grad", "mask|value|grad",
 	  "LT_NONE" },
 	{ "attention|rotary_embedding", "mask|offsets|lengths|page_table|positions", "LT_NONE" },
-	{ "*_like|arange|linspace", "dtype", "0" },
+	{ "*_like|arange|linspace|model_load*", "dtype|precision", "0" },
 	/* Each has an answer for any value. */
 	{ "dtype_size|dtype_name|shape_equal|memory_set_cache_limit", "dtype|a|b|bytes", "*" },
 	{ "*", "timeout_ms", "*" },

@@ -36,6 +36,13 @@ LT_API lt_status lt_capture_begin(void);
 LT_API bool lt_is_capturing(void);
 
 /*
+ * Pauses or resumes this thread's capture, and returns the old setting; without a capture it does
+ * nothing. During a pause, ops run at once and values can be read, except those of tensors that
+ * were made in the capture. A tensor that is made meanwhile counts as one from before the capture.
+ */
+LT_API bool lt_set_capture_paused(bool paused);
+
+/*
  * Returns a row-major placeholder for the graph's next input. If the captured ops write to it, each
  * run writes to the tensor that the caller passes.
  */

@@ -61,6 +61,13 @@ LT_API lt_tensor *lt_tensordot(const lt_tensor *a, const lt_tensor *b, lt_axes a
  */
 LT_API lt_tensor *lt_vecdot(const lt_tensor *a, const lt_tensor *b, int axis);
 
+/*
+ * Computes NumPy's einsum() of up to 32 tensors, for an equation such as "bij,bjk->bik". The
+ * tensors are multiplied from left to right, so their order decides the cost. Axes of extent 1
+ * broadcast, dtypes promote, and the result may be a view of a single operand.
+ */
+LT_API lt_tensor *lt_einsum(const char *equation, lt_tensor *const *tensors, size_t count);
+
 LT_END_DECLS
 
 #endif

@@ -25,6 +25,14 @@ LT_API lt_tensor *lt_rms_norm(const lt_tensor *x, lt_shape shape, const lt_tenso
 			      double epsilon);
 
 /*
+ * Cuts the channels of each item of x [batch, channels, ...] into `groups` runs, and normalizes
+ * each run as lt_layer_norm() would. `weight` and `bias` are [channels]. With a group for each
+ * channel, this is instance normalization.
+ */
+LT_API lt_tensor *lt_group_norm(const lt_tensor *x, int64_t groups, const lt_tensor *weight,
+				const lt_tensor *bias, double epsilon);
+
+/*
  * Normalizes each channel of x [batch, channels, ...]; the other operands are [channels].
  *
  * With `training` it uses the batch's mean and biased variance, and needs more than one value for

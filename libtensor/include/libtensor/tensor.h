@@ -23,6 +23,7 @@
 #include <libtensor/join.h>
 #include <libtensor/linalg.h>
 #include <libtensor/memory.h>
+#include <libtensor/model.h>
 #include <libtensor/nn.h>
 #include <libtensor/numa.h>
 #include <libtensor/optim.h>
@@ -31,6 +32,7 @@
 #include <libtensor/query.h>
 #include <libtensor/random.h>
 #include <libtensor/reduce.h>
+#include <libtensor/resample.h>
 #include <libtensor/scope.h>
 #include <libtensor/shape.h>
 #include <libtensor/state.h>

@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: MIT
+# The ONNX runtime, which mk/library.mk links into the library. It sees the public headers only.
+
+MODEL_FLAGS = -Imodels -I$(GENERATED) $(if $(ONNX),$(shell $(PKG_CONFIG) --cflags kissfft-float))
+READER_SOURCES := $(wildcard models/onnx/read/*.c)
+
+define compile_model
+$(call build,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(MODEL_FLAGS) -fPIC \
+	-fvisibility=hidden -fno-semantic-interposition -ffp-contract=off -MMD -MP -c $< -o $@
+endef
+
+$(MODEL_SOURCES:%.c=$(BUILD)/obj/%.o): $(BUILD)/obj/%.o: %.c mk/onnx.mk
+	$(compile_model)
+
+$(GENERATED)/onnx.pb.o: $(GENERATED)/onnx.pb.c mk/onnx.mk
+	$(compile_model)
+
+# The generator is a script of the system's Python, which pip's build environment would mislead.
+$(GENERATED)/onnx.pb.c $(GENERATED)/onnx.pb.h &: models/onnx/read/onnx.proto
+	$(call build,GEN)env -u PYTHONPATH $(NANOPB_GENERATOR) --quiet -I $(<D) -D $(GENERATED) $(<F)
+
+$(READER_SOURCES:%.c=$(BUILD)/obj/%.o) $(READER_SOURCES:%=tidy/%): $(GENERATED)/onnx.pb.h
+
+# Each of these has a virtual environment of its own, for the Python packages that only it needs.
+$(BUILD)/run-model/installed: examples/requirements.txt
+$(BUILD)/test-onnx/installed: tests/models/requirements.txt
+$(BUILD)/run-model/installed $(BUILD)/test-onnx/installed: | setup
+	@echo "Installing $< in $(@D)"
+	@$(SYSTEM_PYTHON) -m venv $(@D)
+	@$(@D)/bin/python -m pip install --quiet --no-compile --disable-pip-version-check --requirement $<
+	@touch $@
+
+.PHONY: run-model test-onnx
+run-model: $(BUILD)/run-model/installed
+	$(call set_up,run-model)
+	@$(MAKE) --silent python
+	@PYTHONPATH=$(BUILD)/python $(<D)/bin/python -B examples/rank_sentences.py $(ARGS)
+
+test-onnx: $(BUILD)/test-onnx/installed
+	$(call set_up,test-onnx)
+	@$(MAKE) --silent python
+	@PYTHONPATH=$(BUILD)/python $(<D)/bin/python -B -m pytest -p no:cacheprovider --quiet -rsP \
+		tests/models $(ARGS)

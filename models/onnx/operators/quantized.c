@@ -1,0 +1,202 @@
+/* SPDX-License-Identifier: MIT */
+/* Quantizing, dequantizing, and the products and convolutions of integers. */
+#include "onnx/operators/shared.h"
+
+/* pack_integer_weight() adds the sum of each of the weight's columns, less its zero point, here. */
+#define COLUMN_SUMS 12
+
+lt_tensor *quantize_to(lt_dtype dtype, const lt_tensor *x, const lt_tensor *scale,
+		       const lt_tensor *zero_point)
+{
+	return lt_cast(plus(widened(lt_round(lt_div(x, scale))), zero_point), dtype);
+}
+
+static lt_tensor *minus(const lt_tensor *x, const lt_tensor *zero_point)
+{
+	return zero_point == LT_NONE ? (lt_tensor *)x : lt_sub(x, zero_point);
+}
+
+lt_tensor *dequantized(const lt_tensor *x, const lt_tensor *scale, const lt_tensor *zero_point)
+{
+	return lt_mul(minus(lt_cast(x, LT_F32), zero_point), scale);
+}
+
+/* Returns a parameter of one element as 0-d, and any other as it is. */
+static lt_tensor *scalar_if_single(const lt_tensor *x)
+{
+	return x != LT_NONE && lt_numel(x) == 1 ? lt_reshape(x, LT_SHAPE_0D) : (lt_tensor *)x;
+}
+
+/* Shapes a scale or a zero point so that it broadcasts to the first input. */
+static lt_tensor *spread(const struct call *call, size_t input)
+{
+	int64_t block = integer_attribute(call->node, "block_size", 0), extent;
+	lt_tensor *x = call->in[input];
+	int axis;
+
+	if (x == LT_NONE || lt_numel(x) == 1)
+		return scalar_if_single(x);
+	if (axis_attribute(call, 1, &axis) || check_extent("block_size", block, 0))
+		return NULL;
+	extent = lt_dim(call->in[0], axis);
+	if (block)
+		return lt_take(x, axis, lt_floor_divide(count_to(extent), lt_int(block)));
+	return along(lt_reshape(x, LT_SHAPE(extent)), axis, lt_ndim(call->in[0]));
+}
+
+static lt_tensor *quantize(struct call *call)
+{
+	lt_dtype dtype = has(call, 2) ? lt_dtype_of(call->in[2]) : LT_U8;
+	lt_dtype precision = dtype_attribute(call->node, "precision", lt_dtype_of(call->in[1]));
+
+	precision = is_float(precision) ? precision : LT_F64;
+	return quantize_to(dtype_attribute(call->node, "output_dtype", dtype),
+			   lt_cast(call->in[0], precision), lt_cast(spread(call, 1), precision),
+			   spread(call, 2));
+}
+
+static lt_tensor *dequantize(struct call *call)
+{
+	return lt_cast(dequantized(call->in[0], spread(call, 1), spread(call, 2)),
+		       dtype_attribute(call->node, "output_dtype", lt_dtype_of(call->in[1])));
+}
+
+lt_tensor *quantize_dynamically(const lt_tensor *x, lt_tensor **scale, lt_tensor **zero_point)
+{
+	const lt_tensor *some = lt_numel(x) ? x : lt_zeros(LT_SHAPE(1), LT_F32, NULL);
+	lt_tensor *low = lt_minimum(lt_min(some, LT_ALL_AXES, false), lt_int(0));
+	lt_tensor *range = lt_sub(lt_maximum(lt_max(some, LT_ALL_AXES, false), lt_int(0)), low);
+
+	*scale = lt_where(lt_eq(range, lt_int(0)), lt_int(1), lt_div(range, lt_int(UINT8_MAX)));
+	*zero_point = quantize_to(LT_U8, lt_neg(low), *scale, LT_NONE);
+	return quantize_to(LT_U8, x, *scale, *zero_point);
+}
+
+static lt_tensor *dynamic_quantize(struct call *call)
+{
+	return quantize_dynamically(call->in[0], &call->out[1], &call->out[2]);
+}
+
+static bool is_byte(const lt_tensor *x)
+{
+	return lt_dtype_of(x) == LT_I8 || lt_dtype_of(x) == LT_U8;
+}
+
+lt_status pack_integer_weight(lt_model *model, struct node *node, size_t b, size_t b_zero)
+{
+	const lt_tensor *weight = constant_of(node, b);
+	const lt_tensor *zero = input_of(node, b_zero) ? constant_of(node, b_zero) : LT_NONE;
+	struct value *source = input_of(node, b);
+	struct integers any;
+	lt_tensor *sums;
+
+	if (!model->is_on_cpu || !weight || !zero || lt_ndim(weight) != 2 || !lt_numel(weight) ||
+	    !is_byte(weight) || (zero != LT_NONE && lt_ndim(zero) > 1))
+		return LT_OK;
+	sums = lt_sum(weight, LT_AXES(0), false);
+	if (zero != LT_NONE) {
+		sums = lt_sub(sums, lt_mul(lt_cast(zero, LT_I64), lt_int(lt_dim(weight, 0))));
+		any = integers_of(lt_any(zero, LT_ALL_AXES, false));
+		if (!any.at)
+			return failed();
+		if (!*any.at)
+			drop_input(node, b_zero);
+	}
+	TRY(set_input(model, node, COLUMN_SUMS, constant_new(model, lt_cast(sums, LT_I32))));
+	if (!source->forms[PACKED_TRANSPOSE])
+		source->forms[PACKED_TRANSPOSE] = constant_new(model, lt_pack(lt_t(weight)));
+	return set_input(model, node, b, source->forms[PACKED_TRANSPOSE]);
+}
+
+/* A vector of the left operand's parameters has one for each of its rows. */
+static lt_tensor *by_row(const lt_tensor *x)
+{
+	return x != LT_NONE && lt_numel(x) != 1 && lt_ndim(x) == 1 ? along(x, 0, 2) :
+								     scalar_if_single(x);
+}
+
+/* With a packed weight, (a - za)(b - zb) is computed as ab - za * sum(b - zb) - sum(a) * zb. */
+lt_tensor *integer_product(const struct call *call, const lt_tensor *a, const lt_tensor *a_zero,
+			   size_t b, size_t b_zero)
+{
+	lt_tensor *offsets = LT_NONE, *y;
+
+	a_zero = by_row(a_zero);
+	if (!lt_is_packed(call->in[b]))
+		return lt_matmul(minus(lt_cast(a, LT_I32), a_zero),
+				 minus(lt_cast(call->in[b], LT_I32), call->in[b_zero]));
+	if (a_zero != LT_NONE)
+		offsets = lt_neg(lt_mul(call->in[COLUMN_SUMS], a_zero));
+	if (offsets == LT_NONE || lt_ndim(offsets) == 1)
+		y = lt_integer_linear(a, call->in[b], offsets);
+	else
+		y = lt_add(lt_integer_linear(a, call->in[b], LT_NONE), offsets);
+	if (!has(call, b_zero))
+		return y;
+	return lt_sub(y, lt_mul(lt_cast(lt_sum(a, LT_AXES(-1), true), LT_I32), call->in[b_zero]));
+}
+
+static lt_status prepare_matmul_integer(lt_model *model, struct node *node)
+{
+	return pack_integer_weight(model, node, 1, 3);
+}
+
+static lt_tensor *matmul_integer(struct call *call)
+{
+	return integer_product(call, call->in[0], call->in[2], 1, 3);
+}
+
+static lt_status prepare_quantized_matmul(lt_model *model, struct node *node)
+{
+	return pack_integer_weight(model, node, 3, 5);
+}
+
+/* Gives the factor from the sums to the result, for inputs in the order of QLinearConv's. */
+static lt_tensor *requantizing_scale(const struct call *call)
+{
+	return lt_div(lt_mul(widened(by_row(call->in[1])), scalar_if_single(call->in[4])),
+		      scalar_if_single(call->in[6]));
+}
+
+static lt_tensor *quantized_matmul(struct call *call)
+{
+	lt_tensor *y = lt_mul(integer_product(call, call->in[0], call->in[2], 3, 5),
+			      requantizing_scale(call));
+
+	return cast_like(lt_add(lt_round(y), scalar_if_single(call->in[7])), call->in[7]);
+}
+
+static lt_tensor *conv_integer(struct call *call)
+{
+	lt_conv_nd_options options;
+	lt_tensor **in = call->in;
+
+	if (read_conv_options(call->node, in[0], in[1], &options))
+		return NULL;
+	return lt_integer_conv_nd(in[0], in[1], LT_NONE, scalar_if_single(in[2]),
+				  scalar_if_single(in[3]), &options);
+}
+
+static lt_tensor *quantized_conv(struct call *call)
+{
+	lt_conv_nd_options options;
+	lt_tensor **in = call->in;
+
+	if (read_conv_options(call->node, in[0], in[3], &options))
+		return NULL;
+	return lt_requantized_conv_nd(in[0], in[3], in[8], scalar_if_single(in[2]),
+				      scalar_if_single(in[5]), requantizing_scale(call),
+				      scalar_if_single(in[7]), &options);
+}
+
+const struct operator_row quantized_operators[] = {
+	{ "ConvInteger", 10, conv_integer, "TTtt", WINDOW " group:i" },
+	{ "DequantizeLinear", 10, dequantize, "TTt", "axis:i block_size:i output_dtype:d" },
+	{ "DynamicQuantizeLinear", 11, dynamic_quantize, "T", .outputs = 3 },
+	{ "MatMulInteger", 10, matmul_integer, "TTtt", .prepare = prepare_matmul_integer },
+	{ "QLinearConv", 10, quantized_conv, "TTTTTTTTt", WINDOW " group:i" },
+	{ "QLinearMatMul", 10, quantized_matmul, "TTTTTTTT", .prepare = prepare_quantized_matmul },
+	{ "QuantizeLinear", 10, quantize, "TTt",
+	  "axis:i block_size:i output_dtype:d precision:d saturate:i" },
+	{ NULL },
+};
