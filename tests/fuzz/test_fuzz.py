@@ -9,7 +9,8 @@ import struct
 import subprocess
 
 import pytest
-from project import BUILD, need_file
+from onnx_files import Reference, external_tensor, function, graph, model, node, port, raw_tensor
+from project import BUILD, ROOT, need_file
 
 SECONDS = os.environ.get("FUZZ_SECONDS")
 
@@ -59,6 +60,28 @@ def server_inputs():
     yield piece(2, descriptor=4 << 2 | 3) + piece(4, shared=(0, 64, 8))
 
 
+def onnx_inputs():
+    ports = [port("x", "float32", ["batch", 2, 3]), port("i", "int64", [2])]
+    weights = [
+        raw_tensor("w", "float32", [3, 3], (9, bytes(36))),
+        raw_tensor("n", "int64", [2], (7, 0, -1)),
+    ]
+    branch = graph("", ["a = Neg x"], "a")
+    body = graph("total row", ["next = Add total row"], "next row")
+    leak = function("F", "a", [node("b = Elu a", alpha=Reference("k"))], "b", k=0.5)
+    for nodes in [
+        ["p = MatMul x w", "s = Softmax p", "y = Reshape s n"],
+        [node("y = Gather x i", axis=1)],
+        [node("y = MaxPool x", kernel_shape=[2], pads=[1, 0], auto_pad="NOTSET")],
+        ["c = Size x", node("y = If c", then_branch=branch, else_branch=branch)],
+        [node("t y = Scan x x", body=body, num_scan_inputs=1)],
+        [node("y = local.F x", k=2.0)],
+    ]:
+        yield model(ports, nodes, "y", weights, functions=[leak])
+    yield model("", [], "w", [external_tensor("w", "int4", [3], location="data", offset=1)])
+
+
+OPERATORS = re.findall(r"^\| (\w+) \| \d", (ROOT / "docs/operators.md").read_text(), re.MULTILINE)
 LARGE = ["9223372036854775807", "576460752303423488", "4294967296", "-1", "1e3", "0,"]
 TARGETS = {
     "safetensors": (
@@ -67,6 +90,7 @@ TARGETS = {
     ),
     "npy": (npy_inputs, [*LARGE, "True", "False", "<f8", ">f2", "=u4", "|O", "<c8", "L"]),
     "idx": (idx_inputs, ["LABELS"]),
+    "onnx": (onnx_inputs, OPERATORS),
     "server": (server_inputs, ["LTSV"]),
 }
 
