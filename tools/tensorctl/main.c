@@ -8,22 +8,32 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <libtensor/tensor.h>
-
 #include "tensorctl.h"
 
-enum key { KEY_JSON = 'j', KEY_FORCE = 'f', KEY_ALLOW_UNISOLATED = 256 };
+enum key {
+	KEY_JSON = 'j',
+	KEY_FORCE = 'f',
+	KEY_DEVICE = 'd',
+	KEY_OUTPUT = 'o',
+	KEY_ALLOW_UNISOLATED = 256,
+	KEY_BF16,
+};
+
+enum operands { NOTHING, ADDRESS, MODEL, MODEL_AND_INPUTS };
 
 static const struct command {
 	const char *name;
 	bool (*run)(const struct arguments *arguments);
-	bool takes_address;
-	enum key option;
+	enum operands operands;
+	int keys[3];
 } commands[] = {
-	{ "info", run_info, false, KEY_JSON },
-	{ "buffers", run_buffers, false, KEY_JSON },
-	{ "bind", run_bind, true, KEY_ALLOW_UNISOLATED },
-	{ "unbind", run_unbind, true, KEY_FORCE },
+	{ "info", run_info, NOTHING, { KEY_JSON } },
+	{ "buffers", run_buffers, NOTHING, { KEY_JSON } },
+	{ "bind", run_bind, ADDRESS, { KEY_ALLOW_UNISOLATED } },
+	{ "unbind", run_unbind, ADDRESS, { KEY_FORCE } },
+	{ "inspect", run_inspect, MODEL },
+	{ "run", run_model, MODEL_AND_INPUTS, { KEY_DEVICE, KEY_BF16, KEY_OUTPUT } },
+	{ "bench", run_bench, MODEL_AND_INPUTS, { KEY_DEVICE, KEY_BF16 } },
 };
 
 static const struct argp_option options[] = {
@@ -31,19 +41,29 @@ static const struct argp_option options[] = {
 	{ "allow-unisolated", KEY_ALLOW_UNISOLATED, NULL, 0,
 	  "bind: even a device that no IOMMU would isolate" },
 	{ "force", KEY_FORCE, NULL, 0, "unbind: even from a process that has the device open" },
+	{ "device", KEY_DEVICE, "NAME", 0, "run, bench: such as cpu:1 or cuda" },
+	{ "bf16", KEY_BF16, NULL, 0, "run, bench: round the weights of matrix products to bf16" },
+	{ "output", KEY_OUTPUT, "FILE", 0, "run: save the outputs as safetensors" },
 	{ 0 },
 };
 
-static const char usage[] = "info\nbuffers\nbind ADDRESS\nunbind ADDRESS";
+static const char usage[] = "info\nbuffers\nbind ADDRESS\nunbind ADDRESS\ninspect MODEL\n"
+			    "run MODEL [NAME=INPUT...]\nbench MODEL [NAME=INPUT...]";
 
 static const char summary[] =
-	"Inspect what libtensor runs on, and hand PCI devices to the tensormem module.\v"
+	"Run ONNX models, inspect what libtensor runs on, and hand PCI devices to the tensormem "
+	"module.\v"
 	"  info     the machine, and each shortfall with its remedy\n"
 	"  buffers  who pins how much on which node; root sees every user's\n"
 	"  bind     give an idle device to the module, in a strict IOMMU domain\n"
-	"  unbind   give it back its old driver and domain\n\n"
-	"ADDRESS is such as 0000:00:04.0 or 00:04.0. The status is 1 on failure, and 2 for a "
-	"mistake in the arguments.";
+	"  unbind   give it back its old driver and domain\n"
+	"  inspect  a model's inputs, outputs and weights, and what we lack to run it\n"
+	"  run      run a model once, and print its outputs\n"
+	"  bench    a model's time to load and to run, and the time by operator\n\n"
+	"ADDRESS is such as 0000:00:04.0 or 00:04.0. INPUT is an npy file, or a shape such as "
+	"1x128 "
+	"that is filled with ones. The status is 1 on failure, and 2 for a mistake in the "
+	"arguments.";
 
 struct request {
 	const struct command *command;
@@ -94,7 +114,12 @@ static void parse_word(const char *word, struct request *request, struct argp_st
 		request->command = find_command(word);
 		if (!request->command)
 			argp_error(state, "unknown command '%s'", word);
-	} else if (state->arg_num > 1 || !request->command->takes_address) {
+	} else if (request->command->operands == MODEL_AND_INPUTS ||
+		   (request->command->operands == MODEL && state->arg_num == 1)) {
+		/* argp has moved the options to the front, so the other words lie side by side. */
+		if (!request->arguments.word_count++)
+			request->arguments.words = state->argv + state->next - 1;
+	} else if (state->arg_num > 1 || request->command->operands != ADDRESS) {
 		argp_error(state, "unexpected argument '%s'", word);
 	} else if (!parse_address(word, &request->arguments)) {
 		argp_error(state, "'%s' is not a PCI address such as 0000:00:04.0", word);
@@ -106,13 +131,22 @@ static void check_request(const struct request *request, struct argp_state *stat
 	const struct arguments *arguments = &request->arguments;
 	const struct command *command = request->command;
 	/* These are in the order of `options`. */
-	const bool given[] = { arguments->json, arguments->allow_unisolated, arguments->force };
+	const bool given[] = { arguments->json,	 arguments->allow_unisolated,
+			       arguments->force, arguments->device,
+			       arguments->bf16,	 arguments->output };
 
-	if (command->takes_address && !*arguments->address)
+	if (command->operands == ADDRESS && !*arguments->address)
 		argp_error(state, "%s needs a PCI address", command->name);
-	for (size_t i = 0; i < sizeof(given) / sizeof(*given); i++)
-		if (given[i] && options[i].key != (int)command->option)
+	if (command->operands >= MODEL && !arguments->word_count)
+		argp_error(state, "%s needs a model", command->name);
+	for (size_t i = 0; i < sizeof(given) / sizeof(*given); i++) {
+		bool is_taken = false;
+
+		for (size_t j = 0; j < sizeof(command->keys) / sizeof(*command->keys); j++)
+			is_taken |= command->keys[j] == options[i].key;
+		if (given[i] && !is_taken)
 			argp_error(state, "%s does not take --%s", command->name, options[i].name);
+	}
 }
 
 static error_t parse(int key, char *word, struct argp_state *state)
@@ -128,6 +162,15 @@ static error_t parse(int key, char *word, struct argp_state *state)
 		return 0;
 	case KEY_ALLOW_UNISOLATED:
 		request->arguments.allow_unisolated = true;
+		return 0;
+	case KEY_DEVICE:
+		request->arguments.device = word;
+		return 0;
+	case KEY_BF16:
+		request->arguments.bf16 = true;
+		return 0;
+	case KEY_OUTPUT:
+		request->arguments.output = word;
 		return 0;
 	case ARGP_KEY_ARG:
 		parse_word(word, request, state);

@@ -6,6 +6,7 @@
 #include <argp.h>
 #include <glob.h>
 #include <jansson.h>
+#include <libtensor/tensor.h>
 #include <limits.h>
 #include <stdbool.h>
 
@@ -23,15 +24,39 @@ struct arguments {
 	bool json;
 	bool force;
 	bool allow_unisolated;
+	bool bf16;
+	const char *device, *output;
+	char **words; /* a model, and then its inputs */
+	int word_count;
 };
 
 bool run_info(const struct arguments *arguments);
 bool run_bind(const struct arguments *arguments);
 bool run_unbind(const struct arguments *arguments);
 bool run_buffers(const struct arguments *arguments);
+bool run_inspect(const struct arguments *arguments);
+bool run_model(const struct arguments *arguments);
+bool run_bench(const struct arguments *arguments);
 
 /* Prints the message, and returns false. */
 bool complain(const char *format, ...) PRINTF_LIKE(1);
+
+/* model.c: a model with its inputs. end_job() follows start_job(), even if that has failed. */
+
+struct job {
+	lt_model *model;
+	lt_model_info info;
+	lt_tensor **inputs, **outputs;
+	lt_scope scope;
+};
+
+bool start_job(struct job *job, const struct arguments *arguments, lt_model_observer *observer,
+	       void *context);
+bool run_job(struct job *job);
+void end_job(struct job *job);
+
+/* Prints the library's latest error, and returns false. */
+bool complain_of_library(void);
 
 /*
  * In sysfs.c. Each path is a printf() format. A file that cannot be read gives an empty text, and
