@@ -173,7 +173,8 @@ static void cut(struct gemm_plan *plan, int64_t row_pieces, int64_t column_piece
 /* Estimates the busiest thread's time for each step of depth. */
 static double cost(const struct gemm_plan *plan, int64_t threads)
 {
-	double rows = min64(plan->piece_rows, plan->rows), columns = plan->piece_columns;
+	double rows = min64(plan->piece_rows, plan->rows);
+	double columns = min64(plan->piece_columns, round_up(plan->columns, plan->kernel->lanes));
 
 	return ceil_div(plan->tasks, threads) * (rows * columns + A_COST * rows + B_COST * columns);
 }
@@ -256,10 +257,7 @@ void gemm_plan(struct gemm_plan *plan, const struct gemm *gemm, int threads, siz
 	lt_dtype dtype = gemm->c->dtype;
 
 	plan->size = dtypes[dtype].size;
-	/* Signed integers use the unsigned kernels, because their sums wrap in the same way. */
-	plan->kernel = gemm_kernels()->of[is_float(dtype) ? dtype :
-					  plan->size == 4 ? LT_U32 :
-							    LT_U64];
+	plan->kernel = gemm_kernel_for(dtype);
 	describe(&plan->a, gemm->a, batch_rank, first_column);
 	describe(&plan->b, gemm->b, batch_rank, gemm->b->shape.ndim - 1);
 	describe(&plan->c, gemm->c, batch_rank, first_column);

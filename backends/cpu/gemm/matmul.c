@@ -2,6 +2,7 @@
 /* Batched matrix products. */
 #include "core/error.h"
 #include "cpu/gemm/gemm.h"
+#include "cpu/gemm/small.h"
 #include "cpu/linear/half_matmul.h"
 #include "cpu/runtime/commands.h"
 #include "cpu/runtime/temporary.h"
@@ -29,6 +30,8 @@ lt_status cpu_matmul(const struct device *device, const struct command *command)
 	if (dtypes[c.dtype].size < 4)
 		return run_widened(device, command, is_float(c.dtype) ? LT_F32 : LT_I32, cpu_matmul) ?:
 			       epilogue_finish(device, command, NULL);
+	if (multiply_if_small(device, command))
+		return epilogue_finish(device, command, NULL);
 	if (command->input_count > 2) {
 		addend = *command->in[2];
 		gemm.addend = &addend;

@@ -36,6 +36,8 @@ static inline int64_t tile_height(int64_t rows_left)
  */
 #define HIDE_FROM_OPTIMIZER(integer) __asm__("" : "+r"(integer))
 
+enum { SMALL_ROWS = 4 };
+
 /* A shorter depth does not repay the set-up of the prefetching tiles in gemm_deep.h. */
 enum { MIN_DEEP_TILE = 32 };
 

@@ -48,6 +48,16 @@ struct gemm_source {
 	int64_t depth, columns;
 };
 
+/*
+ * Describes `count` products of one shape. Each table of offsets here finds whole matrices. c is
+ * row-major, and the columns of the addend are dense.
+ */
+struct gemm_batch {
+	int64_t count, rows, columns, depth;
+	struct gemm_rows a, b, c, addend;
+	int64_t a_row, a_step, b_step, b_column, addend_row;
+};
+
 typedef void gemm_pack(char *panels, int64_t panel_stride, const struct gemm_source *source);
 typedef void gemm_multiply(const struct gemm_block *block);
 
@@ -77,6 +87,9 @@ struct gemm_kernel {
 	 */
 	gemm_multiply *multiply_dots;
 
+	/* Gives the same bits as multiply(), for small matrices, and reads b in any layout. */
+	void (*multiply_small)(const struct gemm_batch *batch);
+
 	void (*add)(char *sums, const char *terms, int64_t count);
 };
 
@@ -85,5 +98,13 @@ struct gemm_kernels {
 };
 
 DECLARE_KERNELS(gemm)
+
+/* Signed integers use the unsigned kernels, because their sums wrap in the same way. */
+static inline const struct gemm_kernel *gemm_kernel_for(lt_dtype dtype)
+{
+	return gemm_kernels()->of[is_float(dtype)	  ? dtype :
+				  dtypes[dtype].size == 4 ? LT_U32 :
+							    LT_U64];
+}
 
 #endif

@@ -27,6 +27,7 @@ static __attribute__((noinline)) void TYPED(store_scalars)(const struct gemm_blo
 
 #include "cpu/ukernels/gemm/gemm_dots.h"
 #include "cpu/ukernels/gemm/gemm_pack.h"
+#include "cpu/ukernels/gemm/gemm_small.h"
 #include "cpu/ukernels/gemm/gemm_tiles.h"
 #ifdef FLOATING
 #include "cpu/ukernels/gemm/gemm_deep.h"
@@ -52,6 +53,7 @@ static const struct gemm_kernel TYPED(kernel) = {
 	.multiply_by_panels = TYPED(multiply_basic),
 #endif
 	.multiply_dots = TYPED(multiply_dots),
+	.multiply_small = TYPED(multiply_small),
 	.add = TYPED(add),
 };
 
