@@ -207,7 +207,8 @@ static void multiply_task(void *context, int64_t task, int worker)
 {
 	const struct job *job = context;
 	const struct gemm_plan *plan = &job->plan;
-	int64_t column = next_digit(&task, plan->column_pieces) * plan->piece_columns;
+	int64_t column_piece = next_digit(&task, plan->column_pieces);
+	int64_t column = piece_start(plan, column_piece);
 	int64_t row = next_digit(&task, plan->row_pieces) * plan->piece_rows;
 	int64_t part = next_digit(&task, plan->depth_parts), matrix = task;
 	int64_t p = part * plan->part_depth, end = min64(p + plan->part_depth, plan->depth);
@@ -218,7 +219,7 @@ static void multiply_task(void *context, int64_t task, int worker)
 		.row = row,
 		.row_end = min64(row + plan->piece_rows, plan->rows),
 		.column = column,
-		.columns = min64(plan->piece_columns, plan->columns - column),
+		.columns = piece_start(plan, column_piece + 1) - column,
 		.a = matrix_at(&plan->a, matrix, 0),
 		.b = matrix_at(&plan->b, matrix, column * plan->b.columns.strides[0]),
 		.c = matrix_at(&plan->c, matrix, offset),

@@ -23,8 +23,8 @@ enum {
 	DOT_BLOCK_BYTES = 16 * KiB,
 
 	/*
-	 * Rows of b that lie this close are as quick to read as a packed panel. Rows that lie
-	 * further apart are read only a few at a time, which the hardware prefetcher can follow.
+	 * Rows of b that lie this close, or all within half of L1, are as quick to read as a packed
+	 * panel. Others are read only a few at a time, which the hardware prefetcher can follow.
 	 */
 	NEAR_ROW_BYTES = 256,
 	STREAMED_ROWS = 8,
@@ -73,7 +73,9 @@ static void describe(struct gemm_matrices *matrices, const struct view *view, in
 
 static bool b_rows_are_near(const struct gemm_plan *plan)
 {
-	return llabs(plan->b.rows.strides[0]) <= NEAR_ROW_BYTES;
+	int64_t stride = llabs(plan->b.rows.strides[0]);
+
+	return stride <= NEAR_ROW_BYTES || plan->depth <= (int64_t)topology_caches()->l1 / 2 / stride;
 }
 
 /*
@@ -166,7 +168,8 @@ static void cut(struct gemm_plan *plan, int64_t row_pieces, int64_t column_piece
 	plan->piece_columns =
 		round_up(ceil_div(plan->columns, column_pieces), plan->kernel->tile_columns);
 	plan->row_pieces = ceil_div(plan->rows, plan->piece_rows);
-	plan->column_pieces = ceil_div(plan->columns, plan->piece_columns);
+	plan->column_pieces =
+		min64(column_pieces, ceil_div(plan->columns, plan->kernel->tile_columns));
 	plan->tasks = plan->batch * plan->depth_parts * plan->row_pieces * plan->column_pieces;
 }
 
@@ -176,6 +179,8 @@ static double cost(const struct gemm_plan *plan, int64_t threads)
 	double rows = min64(plan->piece_rows, plan->rows);
 	double columns = min64(plan->piece_columns, round_up(plan->columns, plan->kernel->lanes));
 
+	if (plan->column_pieces > threads)
+		columns = (double)plan->columns / (double)plan->column_pieces;
 	return ceil_div(plan->tasks, threads) * (rows * columns + A_COST * rows + B_COST * columns);
 }
 

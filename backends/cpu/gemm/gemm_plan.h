@@ -61,7 +61,7 @@ struct gemm_plan {
 	int64_t block_depth;
 
 	/* A task is one part of the depth of one piece of one matrix. */
-	int64_t piece_rows, piece_columns;
+	int64_t piece_rows, piece_columns; /* at most; see piece_start() */
 	int64_t row_pieces, column_pieces;
 	int64_t tasks;
 };
@@ -69,6 +69,15 @@ struct gemm_plan {
 static inline bool has_fixed_order(const struct gemm *gemm)
 {
 	return gemm->has_fixed_order || storage_is_frozen(gemm->b->storage);
+}
+
+/* The panels are dealt out evenly. Piece `column_pieces` starts at the end of the columns. */
+static inline int64_t piece_start(const struct gemm_plan *plan, int64_t piece)
+{
+	int64_t width = plan->kernel->tile_columns;
+
+	return min64(ceil_div(plan->columns, width) * piece / plan->column_pieces * width,
+		     plan->columns);
 }
 
 void gemm_plan(struct gemm_plan *plan, const struct gemm *gemm, int threads, size_t l2_share);

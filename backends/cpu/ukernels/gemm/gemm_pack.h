@@ -54,38 +54,45 @@ VECTOR_INLINE void TYPED(pack_panel)(SCALAR *to, const struct gemm_source *sourc
 	}
 }
 
-/* Packs `count` whole panels from dense rows, reading the rows in the order of their memory. */
-static void TYPED(pack_rows)(char *panels, int64_t panel_stride, const struct gemm_source *source,
-			     int64_t count)
+/* Packs dense rows, reading them in the order of their memory. */
+static void TYPED(pack_rows)(char *panels, int64_t panel_stride, const struct gemm_source *source)
 {
+	const int64_t whole = source->columns / TILE_COLUMNS, rest = source->columns % TILE_COLUMNS;
+
 	for (int64_t p = 0; p < source->depth; p++) {
 		const char *from = source->data + source->depth_offsets[p];
 		int64_t ahead = distance_ahead(source, p);
 		char *to = panels + p * PANEL_ROW;
 
-		for (int64_t i = 0; i < count; i++, from += PANEL_ROW, to += panel_stride) {
+		for (int64_t i = 0; i < whole; i++, from += PANEL_ROW, to += panel_stride) {
 			for (int at = 0; at < PANEL_ROW; at += CACHE_LINE)
 				prefetch_to_l2(from + ahead + at);
 			for (int v = 0; v < PANEL_ROW; v += VECTOR_BYTES)
 				vstore(to + v, vload(VECTOR, from + v));
 		}
+		for (int64_t j = 0; rest && j < TILE_COLUMNS; j += WIDTH)
+			vstore(to + j * SIZE,
+			       j < rest ? TYPED(load_lanes)((const SCALAR *)from + j,
+							    (int)min64(rest - j, WIDTH)) :
+					  (VECTOR){ 0 });
 	}
 }
 
 static void TYPED(pack)(char *panels, int64_t panel_stride, const struct gemm_source *source)
 {
-	int64_t whole = source->columns / TILE_COLUMNS;
-	int rest = source->columns % TILE_COLUMNS;
+	if (source->column_stride == SIZE) {
+		TYPED(pack_rows)(panels, panel_stride, source);
+		return;
+	}
+	for (int64_t column = 0; column < source->columns; column += TILE_COLUMNS) {
+		SCALAR *to = (SCALAR *)(panels + column / TILE_COLUMNS * panel_stride);
+		int rest = (int)min64(source->columns - column, TILE_COLUMNS);
 
-	if (source->column_stride == SIZE)
-		TYPED(pack_rows)(panels, panel_stride, source, whole);
-	else
-		for (int64_t i = 0; i < whole; i++)
-			TYPED(pack_panel)
-	((SCALAR *)(panels + i * panel_stride), source, i * TILE_COLUMNS, TILE_COLUMNS);
-	if (rest)
-		TYPED(pack_panel)
-	((SCALAR *)(panels + whole * panel_stride), source, whole * TILE_COLUMNS, rest);
+		if (rest == TILE_COLUMNS)
+			TYPED(pack_panel)(to, source, column, TILE_COLUMNS);
+		else
+			TYPED(pack_panel)(to, source, column, rest);
+	}
 }
 
 static void TYPED(pack_strips)(char *strips, int64_t strip_stride, const struct gemm_source *source)
