@@ -28,6 +28,12 @@ enum {
 	 */
 	NEAR_ROW_BYTES = 256,
 	STREAMED_ROWS = 8,
+	/*
+	 * The cores that have 64-byte vectors follow more rows, unless these are a multiple of
+	 * ALIASING_BYTES apart, and so compete for a few of L2's sets.
+	 */
+	MANY_STREAMED_ROWS = 32,
+	ALIASING_BYTES = 16 * KiB,
 
 	/*
 	 * With more rows, waiting for a frozen b takes too little of the time to need prefetching.
@@ -75,7 +81,8 @@ static bool b_rows_are_near(const struct gemm_plan *plan)
 {
 	int64_t stride = llabs(plan->b.rows.strides[0]);
 
-	return stride <= NEAR_ROW_BYTES || plan->depth <= (int64_t)topology_caches()->l1 / 2 / stride;
+	return stride <= NEAR_ROW_BYTES ||
+	       plan->depth <= (int64_t)topology_caches()->l1 / 2 / stride;
 }
 
 /*
@@ -128,7 +135,10 @@ static int64_t longest_block(const struct gemm_plan *plan)
 	if (plan->method == GEMM_DOTS)
 		return DOT_BLOCK_BYTES / plan->size;
 	if (plan->method == GEMM_IN_PLACE && !b_rows_are_near(plan))
-		return STREAMED_ROWS;
+		return plan->kernel->lanes * plan->size == 64 &&
+				       plan->b.rows.strides[0] % ALIASING_BYTES ?
+			       MANY_STREAMED_ROWS :
+			       STREAMED_ROWS;
 	/* A transposed a that stays unpacked loads a whole cache line at each step. */
 	if (plan->a.rows.count > 1 && plan->a.rows.strides[0] == plan->size &&
 	    a_step >= CACHE_LINE && !plan->pack_a)
