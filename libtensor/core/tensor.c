@@ -2,23 +2,56 @@
 /* Making and releasing tensors. */
 #include "core/tensor.h"
 
+#include <string.h>
+
 #include "core/recycle.h"
 
-lt_tensor *tensor_adopting(const struct view *view)
+/* Returns a tensor whose view is still to be filled in. It takes over a reference to `storage`. */
+static inline struct tensor *allocate_tensor(struct storage *storage)
 {
 	struct tensor *tensor = recycled_allocate(sizeof(*tensor));
 
 	if (!tensor) {
-		storage_release(view->storage);
+		storage_release(storage);
 		return NULL;
 	}
-	tensor->view = *view;
-	tensor->made = tensor->retained = (lt_tensor){ &tensor->view };
+	tensor->made.view = tensor->retained.view = &tensor->view;
+	tensor->made.quantized = tensor->retained.quantized = false;
 	atomic_init(&tensor->references, 1);
 	atomic_init(&tensor->scopes, NULL);
 	tensor->history = tensor->suspended_leaf = NULL;
-	tensor->seen_version = atomic_load_explicit(&view->storage->version, memory_order_relaxed);
+	tensor->seen_version = atomic_load_explicit(&storage->version, memory_order_relaxed);
 	scope_adopt(tensor);
+	return tensor;
+}
+
+lt_tensor *tensor_adopting(const struct view *view)
+{
+	struct tensor *tensor = allocate_tensor(view->storage);
+
+	if (!tensor)
+		return NULL;
+	tensor->view = *view;
+	return &tensor->made;
+}
+
+/* The view is built in its place, since copying one is a tenth of the time of a small op. */
+lt_tensor *tensor_filling(struct storage *storage, const lt_shape *shape, lt_dtype dtype,
+			  const int *order)
+{
+	struct tensor *tensor = allocate_tensor(storage);
+
+	if (!tensor)
+		return NULL;
+	tensor->view.storage = storage;
+	tensor->view.offset = 0;
+	tensor->view.dtype = dtype;
+	tensor->view.shape = *shape;
+	memset(tensor->view.strides, 0, sizeof(tensor->view.strides));
+	if (order)
+		view_set_dense(&tensor->view, order);
+	else
+		row_major_strides(shape, tensor->view.strides);
 	return &tensor->made;
 }
 

@@ -85,6 +85,10 @@ lt_tensor *tensor_new(const struct view *view);
  */
 lt_tensor *tensor_adopting(const struct view *view);
 
+/* The same for a dense view of all of `storage`. A NULL `order` makes it row-major. */
+lt_tensor *tensor_filling(struct storage *storage, const lt_shape *shape, lt_dtype dtype,
+			  const int *order);
+
 /* Drops a reference that no scope holds. */
 void tensor_release(struct tensor *tensor);
 

@@ -27,16 +27,10 @@ struct device *common_device(const char *op, const lt_tensor *const *operands, i
 lt_tensor *new_exactly_on(struct device *device, const lt_shape *shape, lt_dtype dtype,
 			  const int *order)
 {
-	struct view view = { .dtype = dtype, .shape = *shape };
+	struct storage *storage =
+		device ? device_allocate(device, shape_numel(shape) * dtypes[dtype].size) : NULL;
 
-	if (!device)
-		return NULL;
-	if (order)
-		view_set_dense(&view, order);
-	else
-		row_major_strides(shape, view.strides);
-	view.storage = device_allocate(device, shape_numel(shape) * dtypes[dtype].size);
-	return view.storage ? tensor_adopting(&view) : NULL;
+	return storage ? tensor_filling(storage, shape, dtype, order) : NULL;
 }
 
 lt_tensor *new_result(struct device *device, const lt_shape *shape, lt_dtype dtype,
