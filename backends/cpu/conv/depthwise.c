@@ -63,7 +63,8 @@ static lt_status job_open(struct job *job, const struct device *device,
 	job->task_vectors = ceil_div(TASK_TAPS, (job->taps + 1) * strips->kernel->lanes);
 	job->packed_bytes =
 		saturating_multiply(job->vectors * job->taps, strips->kernel->lanes * job->size);
-	job->parts = ceil_div(strips->count, ceil_div(TASK_WORK, strip_work(strips)));
+	job->parts = ceil_div(strips->count, round_up(ceil_div(TASK_WORK, strip_work(strips)),
+						      strips_per_unit(strips)));
 	return LT_OK;
 }
 
@@ -125,9 +126,9 @@ static void pack_vectors(const struct device *device, void *packed, const void *
 /* Returns the first strip of a part. */
 static int64_t part_start(const struct job *job, int64_t part)
 {
-	int64_t count = job->strips.count;
+	int64_t unit = strips_per_unit(&job->strips), count = job->strips.count / unit;
 
-	return part * (count / job->parts) + min64(part, count % job->parts);
+	return unit * (part * (count / job->parts) + min64(part, count % job->parts));
 }
 
 struct phases {

@@ -16,12 +16,34 @@ enum {
 
 	/* Prefetches run at least this far ahead in the output. */
 	PREFETCH_DISTANCE = 2 * KiB,
+
+	/* Bands are made lower if there would be too few of them to share among threads. */
+	MAX_BAND_LINES = 4,
+	MIN_BANDS = 16,
 };
 
 /* The position of a tile's first window. */
 struct position {
 	int64_t image, window[WINDOW_AXES];
 };
+
+static int64_t choose_band_lines(const struct strips *strips)
+{
+	const struct sliding *sliding = strips->job.sliding, *down = &sliding[1];
+	int64_t lines = strips->job.out.shape.dims[0] * sliding[0].windows * down->windows;
+
+	if (!strips->overlaps || sliding[0].taps != 1 || down->dilation != 1 ||
+	    down->taps <= down->stride)
+		return 1;
+	return ceil_div(down->windows,
+			ceil_div(down->windows, min64(ceil_div(lines, MIN_BANDS), MAX_BAND_LINES)));
+}
+
+/* Returns how many more rows of pixels a band reads than its first line does. */
+static int64_t further_rows(const struct strips *strips)
+{
+	return (strips->band_lines - 1) * strips->job.sliding[1].stride;
+}
 
 static void shape_tiles(struct strips *strips)
 {
@@ -36,9 +58,10 @@ static void shape_tiles(struct strips *strips)
 			   (spacing == 1 || across->windows >= spacing * DEPTHWISE_WINDOWS / 2);
 	strips->spacing = strips->overlaps ? spacing : 1;
 	strips->pitch = strips->overlaps ? across->dilation : across->stride;
-	strips->per_row = ceil_div(across->windows, strips->spacing * DEPTHWISE_WINDOWS);
-	strips->count =
-		out->shape.dims[0] * sliding[0].windows * sliding[1].windows * strips->per_row;
+	strips->per_band = ceil_div(across->windows, strips->spacing * DEPTHWISE_WINDOWS);
+	strips->band_lines = choose_band_lines(strips);
+	strips->count = out->shape.dims[0] * sliding[0].windows *
+			ceil_div(sliding[1].windows, strips->band_lines) * strips->per_band;
 	strips->tile = (struct depthwise_tile){
 		.rows = sliding[0].taps * sliding[1].taps * (strips->overlaps ? 1 : across->taps),
 		.taps = strips->overlaps ? across->taps : 1,
@@ -54,6 +77,11 @@ static void shape_tiles(struct strips *strips)
 		.group = (int)strips->job.filters.shape.dims[FILTER_INPUTS],
 		.bias = bias_data(&strips->job),
 	};
+	if (strips->band_lines > 1) {
+		strips->tile.line_entries =
+			sliding[1].stride * depthwise_row_length(across->taps, (int)step);
+		strips->tile.y_line_stride = out->strides[3] * dtypes[out->dtype].size;
+	}
 	if (strips->job.typed)
 		strips->tile.requantization = strips->job.typed->requantization;
 }
@@ -68,6 +96,7 @@ static void find_inside(struct strips *strips)
 		strips->inside_ends[side] = strips->job.image.shape.dims[2 + side] -
 					    (sliding->taps - 1) * sliding->dilation;
 	}
+	strips->inside_ends[1] -= further_rows(strips);
 	strips->inside_ends[2] -= (DEPTHWISE_WINDOWS - 1) * strips->spacing * across->stride;
 }
 
@@ -98,6 +127,11 @@ static void plan_prefetches(struct strips *strips)
 	streams[0].step = stream_step(strips, out, out->strides[4]);
 	streams[1].step = stream_step(strips, image, across->stride * image->strides[4]);
 	streams[2].step = down->stride > 1 && down->taps > 1 ? streams[1].step : 0;
+	if (strips->band_lines == 1)
+		return;
+	streams[0].line_stride = strips->tile.y_line_stride;
+	streams[1].line_stride = down->stride * image->strides[3] * dtypes[image->dtype].size;
+	streams[2].line_stride = streams[1].line_stride;
 }
 
 static lt_status allocate_scratch(struct strips *strips)
@@ -108,7 +142,8 @@ static lt_status allocate_scratch(struct strips *strips)
 
 	strips->padding_bytes =
 		round_up(image->shape.dims[1] * dtypes[image->dtype].size, 2 * CACHE_LINE);
-	strips->table_bytes = saturating_multiply(tile->rows * ceil_div(row_bytes, 2 * CACHE_LINE),
+	strips->table_bytes = saturating_multiply((tile->rows + further_rows(strips)) *
+							  ceil_div(row_bytes, 2 * CACHE_LINE),
 						  2 * CACHE_LINE);
 	strips->scratch_bytes = saturating_add(
 		strips->padding_bytes,
@@ -148,7 +183,8 @@ void strips_close(struct strips *strips)
 
 int64_t strip_work(const struct strips *strips)
 {
-	return saturating_multiply(strips->spacing * DEPTHWISE_WINDOWS * strips->tile.channels,
+	return saturating_multiply(strips->band_lines * strips->spacing * DEPTHWISE_WINDOWS *
+					   strips->tile.channels,
 				   strips->tile.group * strips->tile.rows * strips->tile.taps + 1);
 }
 
@@ -190,7 +226,7 @@ static void list_pixels(const struct strips *strips, const char **table, const s
 	for (int side = 0; side < WINDOW_AXES; side++)
 		first[side] = sliding[side].origin + at->window[side] * sliding[side].stride;
 	for (int64_t i = 0; i < sliding[0].taps; i++) {
-		for (int64_t j = 0; j < sliding[1].taps; j++) {
+		for (int64_t j = 0; j < sliding[1].taps + further_rows(strips); j++) {
 			int64_t row[WINDOW_AXES] = { first[0] + i * sliding[0].dilation,
 						     first[1] + j * sliding[1].dilation };
 			bool is_inside = (uint64_t)row[0] < (uint64_t)image->shape.dims[2] &&
@@ -225,19 +261,23 @@ static void aim_streams(const struct strips *strips, struct depthwise_stream *st
 static struct position position_of(const struct strips *strips, int64_t strip)
 {
 	const struct sliding *sliding = strips->job.sliding;
-	int64_t row = strip / strips->per_row, plane = row / sliding[1].windows;
+	int64_t bands = ceil_div(sliding[1].windows, strips->band_lines);
+	int64_t band = strip / strips->per_band, plane = band / bands;
 
 	return (struct position){ plane / sliding[0].windows,
-				  { plane % sliding[0].windows, row % sliding[1].windows,
-				    strip % strips->per_row * strips->spacing *
+				  { plane % sliding[0].windows, band % bands * strips->band_lines,
+				    strip % strips->per_band * strips->spacing *
 					    DEPTHWISE_WINDOWS } };
 }
 
-/* Moves on by `windows`, or to the start of the next row if that is nearer. */
-static void advance(struct position *at, const struct sliding *sliding, int64_t windows)
+/* Moves on by `windows`, or to the start of the next band if that is nearer. */
+static void advance(const struct strips *strips, struct position *at, int64_t windows)
 {
-	for (int side = WINDOW_AXES - 1; side >= 0; side--, windows = 1) {
-		at->window[side] += windows;
+	const struct sliding *sliding = strips->job.sliding;
+	const int64_t steps[WINDOW_AXES] = { 1, strips->band_lines, windows };
+
+	for (int side = WINDOW_AXES - 1; side >= 0; side--) {
+		at->window[side] += steps[side];
 		if (at->window[side] < sliding[side].windows)
 			return;
 		at->window[side] = 0;
@@ -316,6 +356,7 @@ static int64_t sweep_some(const struct strips *strips, struct sweep *sweep, stru
 		min64(spacing * DEPTHWISE_WINDOWS, strips->job.sliding[2].windows - at.window[2]);
 
 	tile->count = 1;
+	tile->lines = min64(strips->band_lines, strips->job.sliding[1].windows - at.window[1]);
 	for (int64_t i = 0; i < min64(spacing, length); i++) {
 		if (tile->streams[0].step)
 			aim_streams(strips, tile->streams, &ahead);
@@ -348,10 +389,11 @@ void sweep_strips(const struct strips *strips, int64_t first, int64_t end,
 	sweep.tile.filters = filters;
 	for (int64_t strip = first, count; strip < end; strip += count) {
 		count = sweep_some(strips, &sweep, at, end - strip, ahead);
-		pixels += min64(count * windows, job->sliding[2].windows - at.window[2]);
-		advance(&at, job->sliding, count * windows);
+		pixels += sweep.tile.lines *
+			  min64(count * windows, job->sliding[2].windows - at.window[2]);
+		advance(strips, &at, count * windows);
 		for (int64_t i = 0; i < count; i++)
-			advance(&ahead, job->sliding, windows);
+			advance(strips, &ahead, windows);
 	}
 	if (job->epilogue)
 		epilogue_run(job->epilogue, strips->device, start, pixels, sweep.tile.channels);

@@ -8,7 +8,8 @@
 
 /*
  * A strip is a run of adjacent windows along the last side, which `spacing` tiles cover together.
- * The windows of one tile lie `spacing` apart, so that they share pixels whatever the dilation.
+ * The windows of one tile lie `spacing` apart, so that they share pixels whatever the dilation. A
+ * strip may also take the same windows of the next few lines, and those lines are then a band.
  */
 struct strips {
 	const struct device *device;
@@ -16,7 +17,7 @@ struct strips {
 	struct correlation job; /* both its images have their channels last */
 
 	/* Strips are numbered through the whole batch. */
-	int64_t spacing, per_row, count;
+	int64_t spacing, band_lines, per_band, count;
 
 	/* Without overlap, each tap is a row of the tile. Entries lie `pitch` pixels apart. */
 	bool overlaps;
@@ -38,6 +39,13 @@ void strips_close(struct strips *strips);
 
 /* Returns about how many multiply-adds a strip takes. */
 int64_t strip_work(const struct strips *strips);
+
+/* Returns the number of strips in which a sweep must begin and end, to cover whole pixels in order.
+ */
+static inline int64_t strips_per_unit(const struct strips *strips)
+{
+	return strips->band_lines > 1 ? strips->per_band : 1;
+}
 
 /*
  * Calls `function` for each tile of the strips from `first` to `end` - 1, and then runs the

@@ -37,6 +37,30 @@ TEST(depthwise_layers_match_the_reference)
 	}
 }
 
+/* The images have enough lines to be taken in bands, of which the last is lower. */
+static struct layer tall_depthwise_layer(convolution *run, int64_t channels)
+{
+	struct layer layer = random_layer(run, 2, channels, 1, 1, 30);
+
+	layer.x.dims[0] = 2;
+	layer.x.dims[2] = run == lt_conv_nd ? 53 : 27;
+	layer.weight.dims[2] = random_int(3, 4);
+	layer.options.stride[0] = PICK(1, 1, 2);
+	layer.options.dilation[0] = 1;
+	layer.options.padding_before[0] = layer.options.padding_after[0] = 1;
+	return layer;
+}
+
+TEST(bands_of_depthwise_lines_match_the_reference)
+{
+	for (int i = 0; i < 10; i++) {
+		struct layer layer =
+			tall_depthwise_layer(i % 5 ? lt_conv_nd : lt_conv_transpose_nd, 5);
+
+		check_layer(&layer, LT_F32);
+	}
+}
+
 TEST(channel_multipliers_match_the_reference)
 {
 	for (int i = 0; i < 24; i++) {
@@ -219,12 +243,13 @@ static lt_tensor *activated(const struct layer *layer, const lt_tensor *x, const
 
 TEST(an_epilogue_runs_once_on_every_element)
 {
-	FOR_ROUNDS(round, 24) {
+	FOR_ROUNDS(round, 28) {
 		int rank = 1 + round % 2;
 		struct layer layer =
-			round % 3 ? random_layer(lt_conv_nd, rank, 1, MANY_CHANNELS,
-						 PICK(2, 48, 150), 400) :
-				    random_layer(lt_conv_nd, rank, PICK(3, 20, 500), 1, 1, 400);
+			round >= 24 ? tall_depthwise_layer(lt_conv_nd, 50) :
+			round % 3   ? random_layer(lt_conv_nd, rank, 1, MANY_CHANNELS,
+						   PICK(2, 48, 150), 400) :
+				      random_layer(lt_conv_nd, rank, PICK(3, 20, 500), 1, 1, 400);
 		lt_tensor *x = random_tensor(layer.x, LT_F32), *y;
 		lt_tensor *weight = frozen(random_tensor(layer.weight, LT_F32));
 		lt_graph *graph;

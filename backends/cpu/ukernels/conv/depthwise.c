@@ -5,8 +5,15 @@
 #include "cpu/ukernels/conv/byte_lanes.h"
 #include "cpu/ukernels/lanes.h"
 
-/* This many taps of a row stay in registers, beside the tile's sums. */
-enum { WINDOWS = DEPTHWISE_WINDOWS, HELD_TAPS = 4 };
+/*
+ * This many taps of a row are taken at once. With 32 registers their pixels are held beside the
+ * tile's sums, and with 16 their weights are.
+ */
+enum {
+	WINDOWS = DEPTHWISE_WINDOWS,
+	HOLDS_PIXELS = VECTOR_BYTES == 64,
+	HELD_TAPS = HOLDS_PIXELS ? 7 : 4,
+};
 
 /* Where a vector's lanes of the image come from. */
 struct image_lanes {
@@ -15,12 +22,13 @@ struct image_lanes {
 	vi32 order; /* In groups, each lane then takes the one that this names. */
 };
 
-VECTOR_INLINE void prefetch_stream(struct depthwise_stream *stream)
+VECTOR_INLINE void prefetch_stream(const struct depthwise_stream *stream, int64_t line)
 {
-	for (uintptr_t end = stream->next + stream->step; stream->next < end;
-	     stream->next += 2 * CACHE_LINE) {
-		__builtin_prefetch((const char *)stream->next);
-		__builtin_prefetch((const char *)stream->next + CACHE_LINE);
+	uintptr_t first = stream->next + (uintptr_t)line * stream->line_stride;
+
+	for (int64_t i = 0; i < stream->step; i += 2 * CACHE_LINE) {
+		__builtin_prefetch((const char *)(first + i));
+		__builtin_prefetch((const char *)(first + i + CACHE_LINE));
 	}
 }
 

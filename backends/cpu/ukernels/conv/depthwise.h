@@ -24,7 +24,8 @@ enum { DEPTHWISE_STREAMS = 3 };
 
 struct depthwise_stream {
 	uintptr_t next;
-	int64_t step; /* 0 if the stream is not in use */
+	int64_t step;	     /* 0 if the stream is not in use */
+	int64_t line_stride; /* from what one line of windows needs to what the next does */
 };
 
 /*
@@ -46,6 +47,13 @@ struct depthwise_tile {
 	/* The first window's pixel of the output, or of its gradient, and the bytes to the next. */
 	char *y;
 	int64_t y_stride;
+
+	/*
+	 * The tile has `lines` such lines of windows, one below another. They take each vector of
+	 * channels in turn, and so find the pixels that they share in L1. Each line's rows start
+	 * `line_entries` later in the table.
+	 */
+	int64_t lines, line_entries, y_line_stride;
 
 	/* The kernel takes `count` such tiles, each DEPTHWISE_WINDOWS windows after the last. */
 	int64_t count, shift_step;

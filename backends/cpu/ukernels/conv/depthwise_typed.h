@@ -47,8 +47,24 @@ VECTOR_INLINE void TYPED(store)(const struct depthwise_tile *tile, char *pixel, 
 VECTOR_INLINE void TYPED(add_taps)(VECTOR *sums, const char *const *pixels, const char *filters,
 				   struct image_lanes lanes, int step, int taps)
 {
-	VECTOR weights[HELD_TAPS];
+	VECTOR weights[HELD_TAPS], held[2 * WINDOWS + HELD_TAPS];
 
+	/* Taking a tap at a time keeps dependent multiply-adds furthest apart. */
+	if (HOLDS_PIXELS) {
+		UNROLLED
+		for (int t = 0; t < taps; t++) {
+			weights[t] = vload(VECTOR, filters + t * VECTOR_BYTES);
+			UNROLLED
+			for (int i = 0; i < WINDOWS; i++) {
+				int entry = i * step + t;
+
+				if (t < step || i == WINDOWS - 1)
+					held[entry] = TYPED(load_image)(pixels[entry], lanes);
+				sums[i] = MULTIPLY_ADD(held[entry], weights[t], sums[i]);
+			}
+		}
+		return;
+	}
 	UNROLLED
 	for (int t = 0; t < taps; t++)
 		weights[t] = vload(VECTOR, filters + t * VECTOR_BYTES);
@@ -95,17 +111,17 @@ VECTOR_INLINE void TYPED(add_windows)(const VECTOR *grads, int64_t windows,
  * each window's sum or, for the filters' gradient, its gradient.
  */
 VECTOR_INLINE void TYPED(sweep_taps)(VECTOR *values, struct depthwise_tile *tile, int64_t channel,
-				     int input, int count, int step, bool is_grad)
+				     int64_t line, int input, int count, int step, bool is_grad)
 {
 	const struct image_lanes lanes = { channel * IMAGE_SIZE + tile->shift, count,
 					   (LANE_NUMBERS(vi32) & -tile->group) + input };
 	char *filters = tile->filters +
 			(channel * tile->group + input * WIDTH) * SIZE * tile->rows * tile->taps;
-	const char *const *pixels = tile->pixels;
+	const char *const *pixels = tile->pixels + line * tile->line_entries;
 
 	for (int64_t row = 0; row < tile->rows; row++, pixels += (WINDOWS - 1) * step) {
 		if (row == 1 && !input)
-			prefetch_stream(&tile->streams[2]);
+			prefetch_stream(&tile->streams[2], line);
 		for (int64_t left = tile->taps, held; left; left -= held) {
 			held = min64(left, HELD_TAPS);
 			UNROLLED
@@ -126,30 +142,41 @@ VECTOR_INLINE void TYPED(sweep_taps)(VECTOR *values, struct depthwise_tile *tile
 }
 
 /* The streams are prefetched at different moments, because a long burst would stall the loads. */
-VECTOR_INLINE void TYPED(vector)(struct depthwise_tile *tile, int64_t channel, int lanes, int step,
-				 bool is_grad)
+VECTOR_INLINE void TYPED(line)(struct depthwise_tile *tile, int64_t channel, int64_t line,
+			       int lanes, int step, bool is_grad)
 {
 	int64_t offset = channel * SIZE;
 	VECTOR bias = tile->bias ? TYPED(load)(tile->bias + offset, lanes) : (VECTOR){ 0 };
 	VECTOR values[WINDOWS];
-	char *y = tile->y;
+	char *y = tile->y + line * tile->y_line_stride;
 
 	UNROLLED
 	for (int i = 0; i < WINDOWS; i++)
 		values[i] = is_grad && i < tile->windows ?
 				    TYPED(load)(y + i * tile->y_stride + offset, lanes) :
 				    bias;
-	prefetch_stream(&tile->streams[1]);
+	prefetch_stream(&tile->streams[1], line);
 	for (int input = 0; input < tile->group; input++) {
-		TYPED(sweep_taps)(values, tile, channel, input, lanes, step, is_grad);
+		TYPED(sweep_taps)(values, tile, channel, line, input, lanes, step, is_grad);
 	}
-	prefetch_stream(&tile->streams[0]);
+	prefetch_stream(&tile->streams[0], line);
 	UNROLLED
 	for (int i = 0; i < WINDOWS; i++, y += tile->y_stride) {
 		if (is_grad || i == tile->windows)
 			break;
 		TYPED(store)(tile, y, channel, values[i], lanes);
 	}
+}
+
+VECTOR_INLINE void TYPED(vector)(struct depthwise_tile *tile, int64_t channel, int lanes, int step,
+				 bool is_grad)
+{
+	for (int64_t line = 0; line < tile->lines; line++) {
+		TYPED(line)(tile, channel, line, lanes, step, is_grad);
+	}
+	UNROLLED
+	for (int i = 0; i < DEPTHWISE_STREAMS; i++)
+		tile->streams[i].next += tile->streams[i].step;
 }
 
 /* The tile is passed by value, so that the compiler knows that no store changes it. */
