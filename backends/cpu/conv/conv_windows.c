@@ -42,6 +42,11 @@ struct padding_job {
 	int64_t pixels, task_pixels;
 };
 
+static bool pixels_alias(const struct view *image)
+{
+	return image->shape.dims[1] * dtypes[image->dtype].size % ALIASING_BYTES == 0;
+}
+
 static int64_t source_of(const struct copied_axis *axis, int64_t position)
 {
 	const struct sliding *sliding = &axis->sliding;
@@ -182,7 +187,7 @@ static lt_status make_padded_copy(struct temporary *copy, const struct device *d
 		job->padding_only &= !axis->listed;
 		view->shape.dims[1 + i] = axis->extent;
 	}
-	if (channels * size % ALIASING_BYTES == 0)
+	if (pixels_alias(image))
 		view->shape.dims[4] += CACHE_LINE / size;
 	TRY(check_result_shape("the padded image of a convolution", &view->shape));
 	row_major_strides(&view->shape, view->strides);
@@ -270,6 +275,10 @@ lt_status put_channels_last(struct view *image, struct temporary *copy, const st
 {
 	if (has_channels_last(image))
 		return LT_OK;
+	/* A padded copy leaves gaps between such pixels, but cannot keep a broadcast axis. */
+	if (pixels_alias(image) && !view_may_repeat(image))
+		return pad_image(image, (const int64_t[WINDOW_AXES]){ 0 }, &image->shape.dims[2],
+				 true, copy, device);
 	TRY(temporary_copy(copy, device, image, image->dtype, channels_last));
 	*image = copy->view;
 	return LT_OK;

@@ -95,6 +95,13 @@ TEST(long_rows_of_few_channels_match_the_reference)
 	}
 }
 
+TEST(pixels_that_would_alias_are_copied_with_gaps)
+{
+	check_layer(&(struct layer){ lt_conv_nd, LT_SHAPE(2, 128, 11), LT_SHAPE(128, 1, 3),
+				     *LT_CONV_ND(.groups = 128) },
+		    LT_F32);
+}
+
 TEST(a_long_depthwise_filter_is_packed_and_summed_by_several_tasks)
 {
 	check_layer(&(struct layer){ lt_conv_nd, LT_SHAPE(1, 150, 150), LT_SHAPE(150, 1, 101),

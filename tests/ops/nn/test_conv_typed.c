@@ -242,6 +242,54 @@ TEST(a_large_weight_is_read_in_its_own_type)
 	}
 }
 
+TEST(gradients_pass_a_large_narrow_weight)
+{
+	struct layer layer = large_layer(1);
+	lt_tensor *weight, *x[2], *grad;
+
+	skip_off_the_cpu();
+	skip_when_emulated();
+	weight = frozen(random_tensor(layer.weight, LT_BF16));
+	x[0] = as_leaf(random_tensor(layer.x, LT_F32));
+	x[1] = as_leaf(widened(lt_detach(x[0])));
+	grad = random_tensor(LT_SHAPE(1, layer.weight.dims[0], 3), LT_F32);
+	for (int i = 0; i < 2; i++)
+		assert_ok(lt_backward_from(lt_conv_nd(x[i], weight, LT_NONE, &layer.options),
+					   lt_cast(grad, lt_dtype_of(x[i])), NULL));
+	assert_sums_close(lt_grad(x[0]), lt_cast(lt_grad(x[1]), LT_F32), layer.weight.dims[0]);
+}
+
+/* The copy lets the layer have an epilogue, which cannot write a graph's output. */
+static lt_tensor *with_epilogue(const lt_tensor *x, const lt_tensor *zero, const lt_tensor *weight,
+				int64_t groups)
+{
+	const lt_conv_nd_options *options = LT_CONV_ND(.padding_before = { 1 }, .groups = groups);
+	lt_tensor *y = lt_integer_conv_nd(x, weight, LT_NONE, zero, LT_NONE, options);
+
+	return lt_clone(lt_flip(lt_add(y, lt_int(3)), LT_AXES(1)));
+}
+
+TEST(a_graph_takes_a_zero_point_as_an_input)
+{
+	FOR_ROUNDS(round, 3) {
+		int64_t groups = round == 2 ? 8 : 1 + round;
+		lt_tensor *weight = frozen(random_tensor(LT_SHAPE(8, 8 / groups, 3), LT_I8));
+		lt_tensor *inputs[] = { random_tensor(LT_SHAPE(2, 8, 700), LT_U8),
+					random_tensor(LT_SHAPE_0D, LT_U8) };
+		lt_tensor *x, *y;
+		lt_graph *graph;
+
+		assert_ok(lt_capture_begin());
+		x = lt_capture_input(lt_shape_of(inputs[0]), LT_U8, NULL);
+		y = with_epilogue(x, lt_capture_input(LT_SHAPE_0D, LT_U8, NULL), weight, groups);
+		graph = lt_capture_end(&y, 1);
+		assert_made(graph);
+		assert_ok(lt_graph_run(graph, inputs, 2, &y, 1));
+		assert_same(y, with_epilogue(inputs[0], inputs[1], weight, groups));
+		lt_graph_free(graph);
+	}
+}
+
 TEST(an_image_has_the_same_bits_in_any_batch)
 {
 	skip_off_the_cpu();
