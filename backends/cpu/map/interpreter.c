@@ -9,6 +9,9 @@
 /* Starting an instruction on a tile takes as long as copying this many bytes. */
 #define INSTRUCTION_BYTES 768
 
+/* A cast that prefetches converts this many elements at a time. */
+#define CAST_CHUNK 256
+
 /* A long function, such as exp(), costs as much as this many loads. */
 #define LONG_FUNCTION_COST 12
 
@@ -104,10 +107,15 @@ void interpreter_start(struct interpreter *interpreter, struct walk *walk,
 
 /*
  * The hardware prefetcher keeps up by itself, except during a long function such as exp(). So the
- * program's last such function prefetches the next tile's inputs.
+ * program's last such function prefetches the next tile's inputs. Without one, a cast does, because
+ * it waits for its results to be stored.
  */
 void interpreter_enable_prefetch(struct interpreter *interpreter)
 {
+	for (int n = interpreter->program->length - 1; n >= 0; n--)
+		if (interpreter->program->code[n].op == OP_CAST &&
+		    interpreter->program->code[interpreter->program->code[n].args[0]].op == OP_LOAD)
+			interpreter->prefetching_instruction = n;
 	for (int n = 0; n < interpreter->program->length; n++)
 		if (is_long_function(interpreter->program->code[n].op))
 			interpreter->prefetching_instruction = n;
@@ -147,6 +155,24 @@ static const struct cache_hints *hints_of(const struct interpreter *interpreter,
 	return hints->streams || hints->prefetch_count ? hints : NULL;
 }
 
+static void cast_and_prefetch(char *out, lt_dtype to, const char *in, lt_dtype from, int64_t count,
+			      const struct cache_hints *hints)
+{
+	const int64_t to_size = dtypes[to].size;
+
+	for (int64_t at = 0; at < count; at += CAST_CHUNK) {
+		for (int i = 0; i < hints->prefetch_count; i++) {
+			const struct prefetch *prefetch = &hints->prefetches[i];
+			const int64_t size = prefetch->bytes_per_line * to_size / CACHE_LINE;
+
+			for (int64_t byte = 0; byte < CAST_CHUNK * size; byte += CACHE_LINE)
+				__builtin_prefetch(prefetch->data + at * size + byte);
+		}
+		cast_kernels()->convert(out + at * to_size, to, in + at * dtypes[from].size, from,
+					min64(CAST_CHUNK, count - at));
+	}
+}
+
 /* Runs a cast, or an op from the table. */
 static inline void compute(const struct interpreter *interpreter, int n, char *out,
 			   char *const *tiles, int64_t count, const struct cache_hints *hints)
@@ -158,9 +184,13 @@ static inline void compute(const struct interpreter *interpreter, int n, char *o
 	if (instruction->op == OP_CAST) {
 		int from = instruction->args[0];
 
-		cast_kernels()->convert(out, instruction->dtype,
-					tiles ? tiles[from] : interpreter->uniforms[from],
-					code[from].dtype, count);
+		if (hints)
+			cast_and_prefetch(out, instruction->dtype, tiles[from], code[from].dtype,
+					  count, hints);
+		else
+			cast_kernels()->convert(out, instruction->dtype,
+						tiles ? tiles[from] : interpreter->uniforms[from],
+						code[from].dtype, count);
 		return;
 	}
 	for (int i = 0; i < opcode_arity(instruction->op); i++) {

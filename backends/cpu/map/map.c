@@ -13,9 +13,10 @@
 
 /*
  * Operands this large come from beyond L2. A program of several steps then takes short tiles, so
- * that it reads and writes all of them at about the same time.
+ * that it reads and writes all of them at about the same time. Narrower elements would make
+ * those tiles too brief to pay for their start.
  */
-#define MIN_FAR_BYTES (2 * MiB)
+#define MIN_FAR_ELEMENTS (384 * 1024)
 #define FAR_TILE_ELEMENTS 1024
 
 /* A tile of a costly program is smaller, so that threads can share fewer elements. */
@@ -89,13 +90,27 @@ static bool copies_directly(const struct command *command, const struct walk *wa
 	return true;
 }
 
+/* Counts the instructions that compute from something other than a constant. */
+static int count_steps(const struct program *program)
+{
+	int steps = 0;
+
+	for (int n = 0; n < program->length; n++) {
+		const struct instruction *step = &program->code[n];
+
+		steps += step->op >= FIRST_TABLE_OP ||
+			 (step->op == OP_CAST && program->code[step->args[0]].op != OP_CONSTANT);
+	}
+	return steps;
+}
+
 /* Returns the most elements that a tile should have. */
 static int64_t tile_capacity(const struct command *command, const struct walk *walk, int cost)
 {
 	const struct view *out = command->out[0];
-	const bool has_steps = command->program->length > command->input_count + 1;
 
-	if (walk->rank == 1 && has_steps && view_bytes(out) >= MIN_FAR_BYTES)
+	if (walk->rank == 1 && view_numel(out) >= MIN_FAR_ELEMENTS &&
+	    dtypes[out->dtype].size >= sizeof(float) && count_steps(command->program) > 1)
 		return FAR_TILE_ELEMENTS;
 	if (walk->rank == 1 && outgrows_cache(out))
 		return UNCACHED_TILE_ELEMENTS;
@@ -150,7 +165,7 @@ lt_status cpu_map(const struct device *device, const struct command *command)
 	if (outgrows_cache(command->out[0]))
 		plan_cache_hints(&interpreter, &walk);
 	if (copies_directly(command, &walk)) {
-		walk_cut(&walk, min64(MAX_TILE_ELEMENTS, REGISTER_BYTES / walk.operands[0].size));
+		walk_cut(&walk, REGISTER_BYTES / walk.operands[0].size);
 		walk_run(&walk, device, interpreter_cost(&interpreter), copy_tile, NULL);
 		return LT_OK;
 	}

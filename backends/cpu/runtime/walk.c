@@ -161,10 +161,11 @@ void tile_seek(struct tile *tile, const struct walk *walk, int64_t number)
 		int64_t start = 0;
 
 		if (number && axis->tile < axis->extent) {
-			int64_t tiles = ceil_div(axis->extent, axis->tile);
+			/* The outermost axis takes what is left of the number, with no division. */
+			int64_t tiles = i ? ceil_div(axis->extent, axis->tile) : 0;
 
-			start = number % tiles * axis->tile;
-			number /= tiles;
+			start = (i ? number % tiles : number) * axis->tile;
+			number = i ? number / tiles : 0;
 			for (int operand = 0; operand < walk->operand_count; operand++)
 				tile->offsets[operand] += start * axis->strides[operand];
 		}

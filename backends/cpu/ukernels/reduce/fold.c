@@ -12,6 +12,9 @@
 
 #define CHAIN_VECTORS (WIDEST_VECTOR / VECTOR_BYTES)
 
+/* The hardware prefetcher stops at the end of a page, so a line is fetched one page ahead. */
+#define PREFETCH_BYTES 4096
+
 /*
  * How far the order of a fold's steps is free. The sums and products of floats round, and their
  * extremes keep the first of two zeros.
@@ -121,6 +124,7 @@ VECTOR_INLINE void fold_together(int count, char *results, const char *data, siz
 		for (int line = 0; line < count; line++) {
 			const char *next = data + line * stride + i;
 
+			__builtin_prefetch(next + PREFETCH_BYTES);
 			for (int v = 0; v < CHAIN_VECTORS; v++)
 				chains[line][v] = reducer.join(chains[line][v],
 							       vload(vu8, next + v * VECTOR_BYTES));
