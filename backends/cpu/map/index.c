@@ -9,6 +9,7 @@
 #include "cpu/runtime/walk.h"
 
 #define TILE_BYTES (32 * 1024)
+#define ELEMENT_COST 8 /* for walk_run() */
 
 /* Threads that scatter into one row take runs this long, so that they share few cache lines. */
 #define MIN_SCATTER_RUN 256
@@ -174,6 +175,30 @@ static void lengthen_rows(struct indexing *indexing)
 	indexing->max_row_length = STRIP_ROWS;
 }
 
+/* A dense slice costs little for each element, but its start costs as much as four lone ones. */
+static int cost_of(const struct indexing *indexing)
+{
+	const struct walk *walk = &indexing->walk;
+
+	if (!are_dense_slices(&indexing->rows))
+		return ELEMENT_COST;
+	return 1 + 4 * ELEMENT_COST / walk->axes[walk->rank - 1].tile;
+}
+
+/* The walk follows the elements' layout, unless the indices lie in longer runs. */
+static const struct view *leader_of(const struct view *elements, const struct view *index)
+{
+	int64_t own = 0, other = 0;
+
+	for (int axis = 0; axis < index->shape.ndim; axis++) {
+		if (elements->strides[axis] == 1)
+			own = max64(own, index->shape.dims[axis]);
+		if (index->strides[axis] == 1)
+			other = max64(other, index->shape.dims[axis]);
+	}
+	return other > max64(own, MIN_SCATTER_RUN) && !view_may_repeat(index) ? index : elements;
+}
+
 static lt_status run_indexed(const struct device *device, const struct command *command,
 			     const struct view *elements, const struct view *table)
 {
@@ -208,12 +233,15 @@ static lt_status run_indexed(const struct device *device, const struct command *
 	walk_add_view(walk, command->in[1]);
 	walk_add_view(walk, elements);
 	walk_add_view(walk, &first_slice);
-	walk_add_axes_of(walk, elements);
+	walk_add_axes_of(walk, leader_of(elements, command->in[1]));
 	walk_merge_axes(walk);
 	cut_tiles(&indexing, scatter);
-	lengthen_rows(&indexing);
 	note_strides(&indexing);
-	walk_run(walk, device, are_dense_slices(&indexing.rows) ? 1 : 8, index_tile, &indexing);
+	if (scatter || !are_dense_slices(&indexing.rows) ||
+	    walk->axes[walk->rank - 1].tile * dtypes[table->dtype].size < MIN_SLICE_BYTES)
+		lengthen_rows(&indexing);
+	note_strides(&indexing);
+	walk_run(walk, device, cost_of(&indexing), index_tile, &indexing);
 	return report_bad_index(&indexing);
 }
 

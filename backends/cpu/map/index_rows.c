@@ -11,7 +11,7 @@
 
 /* The loops fetch this many elements or slices ahead. */
 #define PREFETCH_DISTANCE 32
-#define PREFETCHED_SLICES 8
+#define PREFETCHED_SLICES 16
 
 #define ROW_INLINE static inline __attribute__((always_inline))
 
@@ -144,24 +144,45 @@ ROW_INLINE void prefetch_slice(struct rows rows, int size)
 	prefetch_target(&rows, min64(rows.length - 1, CACHE_LINE / size), size);
 }
 
-/* Copies `width` to twice `width` bytes, with two moves that may overlap. */
-ROW_INLINE void move_twice(char *to, const char *from, size_t bytes, size_t width)
+/*
+ * Copies `width` to twice `width` bytes with two moves, which is quicker than a call. A width of 0
+ * stands for any number of bytes.
+ */
+ROW_INLINE void copy_slice(char *to, const char *from, size_t bytes, size_t width)
 {
-	memcpy(to, from, width);
+	memcpy(to, from, width ?: bytes);
 	memcpy(to + bytes - width, from + bytes - width, width);
 }
 
-/* A short slice is copied in less time than it takes to call memcpy(). */
-ROW_INLINE void copy_slice(char *to, const char *from, size_t bytes)
+ROW_INLINE bool gather_slices_of(struct rows rows, size_t width)
 {
-	if (bytes > 64 || bytes < 8)
-		memcpy(to, from, bytes);
-	else if (bytes > 32)
-		move_twice(to, from, bytes, 32);
-	else if (bytes > 16)
-		move_twice(to, from, bytes, 16);
-	else
-		move_twice(to, from, bytes, 8);
+	const int size = dtypes[rows.dtype].size;
+
+	for (int64_t row = 0; row < rows.count; row++) {
+		int64_t index;
+
+		if (row)
+			next_row(&rows, size);
+		if (rows.prefetches && row + PREFETCHED_SLICES < rows.count)
+			prefetch_slice(rows, size);
+		index = index_at(&rows, 0);
+		if (!resolve(&rows, &index))
+			return false;
+		copy_slice(rows.data[ELEMENTS], target_at(&rows, 0, index, size),
+			   rows.length * size, width);
+	}
+	return true;
+}
+
+static bool gather_dense_slices(const struct rows *rows)
+{
+	const int64_t bytes = rows->length * dtypes[rows->dtype].size;
+
+	if (bytes < MIN_SLICE_BYTES || bytes > 64)
+		return gather_slices_of(*rows, 0);
+	return bytes > 32 ? gather_slices_of(*rows, 32) :
+	       bytes > 16 ? gather_slices_of(*rows, 16) :
+			    gather_slices_of(*rows, MIN_SLICE_BYTES);
 }
 
 /* Slices that are added must be dense. */
@@ -190,7 +211,7 @@ ROW_INLINE bool act_on_slices(struct rows rows, enum action action)
 				OP_ADD, rows.dtype, to->data,
 				(struct source[]){ { to->data }, { from->data } }, rows.length);
 		else if (are_dense_slices(&rows))
-			copy_slice(to->data, from->data, rows.length * size);
+			memcpy(to->data, from->data, rows.length * size);
 		else
 			copy_kernels()->plane(to, from, 1, rows.length, size);
 	}
@@ -199,6 +220,8 @@ ROW_INLINE bool act_on_slices(struct rows rows, enum action action)
 
 bool gather_rows(const struct rows *rows)
 {
+	if (are_dense_slices(rows))
+		return gather_dense_slices(rows);
 	return are_slices(rows) ? act_on_slices(*rows, GATHER) : act_on_rows(rows, GATHER);
 }
 

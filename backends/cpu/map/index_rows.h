@@ -11,6 +11,9 @@
  */
 enum { INDEX, ELEMENTS, TABLE, OPERANDS };
 
+/* A gather copies dense slices of this many bytes whole, however few elements they have. */
+#define MIN_SLICE_BYTES 8
+
 /* The last two axes of a tile. It is held by value, so that no store can seem to change it. */
 struct rows {
 	int64_t count, length;
