@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Conversions between all dtypes, as loops without branches that the compiler vectorises. */
+#include <float.h>
 #include <math.h>
 
 #include "cpu/map/tile.h"
-#include "cpu/ukernels/vector.h"
+#include "cpu/ukernels/halves.h"
 
 /* A kernel converts only whole groups. A group fills one vector of the narrowest dtype. */
 #define GROUP VECTOR_BYTES
@@ -137,13 +138,6 @@ VECTOR_INLINE double double_if(bool condition, double value)
 #define KEEP_IF(condition, value) \
 	_Generic((value), float : float_if, double : double_if)(condition, value)
 
-/* Where floats become 64-bit integers one at a time anyway, a branch is quicker than masks. */
-#if defined(VECTOR_AVX2) || defined(VECTOR_SSE2)
-#define CONVERTS_WIDE_VECTORS false
-#else
-#define CONVERTS_WIDE_VECTORS true
-#endif
-
 /*
  * C's conversion is undefined out of range, so it is given only values in range. The limit is
  * `high` + 1, which is exact as a float even where `high` is not.
@@ -155,9 +149,6 @@ VECTOR_INLINE double double_if(bool condition, double value)
 		type below = -(type)(value <= (from)(low)), above = -(type)(value >= limit); \
 		from inside = KEEP_IF((value > (from)(low)) & (value < limit), value);       \
                                                                                              \
-		if (sizeof(type) == 8 && !CONVERTS_WIDE_VECTORS &&                           \
-		    likely(value > (from)(low) && value < limit))                            \
-			return (type)value;                                                  \
 		return (type)inside | (below & (low)) | (above & (high));                    \
 	}
 
@@ -211,27 +202,22 @@ INTEGERS(DEFINE_SATURATIONS)
 	X(LT_F32, float, TO_FLOAT, __VA_ARGS__)     X(LT_F64, double, TO_FLOAT, __VA_ARGS__)
 /* clang-format on */
 
-/* Converts and returns true if the processor has an instruction for this pair of dtypes. */
-VECTOR_INLINE bool convert_natively(void *out, lt_dtype to, const void *in, lt_dtype from,
-				    size_t count)
-{
 #if defined(VECTOR_AVX512)
-	for (size_t i = 0; to == LT_F32 && from == LT_F16 && i < count / 16; i++)
-		vstore((float *)out + 16 * i,
-		       _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i_u *)in + i)));
-	for (size_t i = 0; to == LT_F16 && from == LT_F32 && i < count / 16; i++)
-		_mm256_storeu_si256((__m256i_u *)out + i,
-				    _mm512_cvtps_ph(vload(vf32, (const float *)in + 16 * i),
-						    _MM_FROUND_TO_NEAREST_INT));
-	return (to == LT_F32 && from == LT_F16) || (to == LT_F16 && from == LT_F32);
-#elif defined(__F16C__)
-	for (size_t i = 0; to == LT_F32 && from == LT_F16 && i < count / 8; i++)
-		_mm256_storeu_ps((float *)out + 8 * i,
-				 _mm256_cvtph_ps(_mm_loadu_si128((const __m128i_u *)in + i)));
-	for (size_t i = 0; to == LT_F16 && from == LT_F32 && i < count / 8; i++)
-		_mm_storeu_si128((__m128i_u *)out + i,
-				 _mm256_cvtps_ph(_mm256_loadu_ps((const float *)in + 8 * i),
-						 _MM_FROUND_TO_NEAREST_INT));
+#define store_f16(to, x) \
+	_mm256_storeu_si256((void *)(to), _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT))
+#elif defined(VECTOR_AVX2)
+#define store_f16(to, x) \
+	_mm_storeu_si128((void *)(to), _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT))
+#endif
+
+/* Converts a group and returns true if the processor has an instruction for this pair of dtypes. */
+VECTOR_INLINE bool convert_natively(void *out, lt_dtype to, const void *in, lt_dtype from)
+{
+#if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
+	for (int i = 0; to == LT_F32 && from == LT_F16 && i < GROUP; i += LANES(vf32))
+		vstore((float *)out + i, load_f16((const uint16_t *)in + i));
+	for (int i = 0; to == LT_F16 && from == LT_F32 && i < GROUP; i += LANES(vf32))
+		store_f16((uint16_t *)out + i, vload(vf32, (const float *)in + i));
 	return (to == LT_F32 && from == LT_F16) || (to == LT_F16 && from == LT_F32);
 #else
 	return false;
@@ -239,23 +225,24 @@ VECTOR_INLINE bool convert_natively(void *out, lt_dtype to, const void *in, lt_d
 }
 
 /*
- * f32 holds every f16, and every integer that is finite as an f16. So those go by way of f32, in
- * two steps that the processor may have instructions for.
+ * f32 holds every f16, and every integer that is finite as an f16. So f16 is converted by way of
+ * f32, in two steps that the processor may have instructions for.
  */
-#define GOES_BY_F32(from, to)                                  \
-	((from) == LT_F16 ? (to) != LT_F16 && (to) != LT_F32 : \
-			    (to) == LT_F16 && (from) != LT_F32 && (from) != LT_F64)
+#define GOES_BY_F32(from, to) \
+	((from) == LT_F16 ? (to) != LT_F16 && (to) != LT_F32 : (to) == LT_F16 && (from) != LT_F32)
 
 static void convert_by_f32(char *out, lt_dtype to, const char *in, lt_dtype from, size_t groups);
 
-/* Both bounds of an integer that is narrower than a float are exact in that float. */
-#define NARROWS_FLOAT(from, from_type, to, to_type)                                              \
-	((from == LT_F32 || from == LT_F64) && to != LT_BOOL && to != LT_F16 && to != LT_BF16 && \
-	 to != LT_F32 && sizeof(to_type) < sizeof(from_type))
+/* This is true for a cast from f32 or f64 to an integer. */
+#define TRUNCATES(from, to) \
+	(((from) == LT_F32 || (from) == LT_F64) && (to) != LT_BOOL && (to) < LT_F16)
 
 #define CLAMPED(a, low, high) vmin(lit(high), vmax(lit(low), pick(a == a, a, lit(0))))
 
-/* Copies a group of floats, clamped to the range of an integer, and with 0 in place of a NaN. */
+/*
+ * Copies a group of floats, clamped to the range of an integer, and with 0 in place of a NaN. The
+ * integer must be narrower than the floats, which then hold its bounds exactly.
+ */
 VECTOR_INLINE void clamp_group(void *out, const void *in, size_t size, size_t to_size,
 			       bool is_signed)
 {
@@ -275,29 +262,55 @@ VECTOR_INLINE void clamp_group(void *out, const void *in, size_t size, size_t to
 	}
 }
 
-#define DEFINE_CAST(to, to_type, write, from, from_type, read)                                  \
-	static void from##_to_##to(void *restrict out, const void *restrict in, size_t groups)  \
-	{                                                                                       \
-		if (GOES_BY_F32(from, to)) {                                                    \
-			convert_by_f32(out, to, in, from, groups);                              \
-			return;                                                                 \
-		}                                                                               \
-		if (NARROWS_FLOAT(from, from_type, to, to_type)) {                              \
-			for (size_t at = 0; at < groups * GROUP; at += GROUP) {                 \
-				from_type clamped[GROUP];                                       \
-                                                                                                \
-				clamp_group(clamped, (const from_type *)in + at,                \
-					    sizeof(from_type), sizeof(to_type),                 \
-					    (to_type)-1 < (to_type)1);                          \
-				for (int i = 0; i < GROUP; i++)                                 \
-					((to_type *)out)[at + i] = (to_type)clamped[i];         \
-			}                                                                       \
-			return;                                                                 \
-		}                                                                               \
-		if (convert_natively(out, to, in, from, groups * GROUP))                        \
-			return;                                                                 \
-		for (size_t i = 0; i < groups * GROUP; i++)                                     \
-			((to_type *)out)[i] = write(to_type, read(((const from_type *)in)[i])); \
+/* Returns true if a 64-bit integer can hold each float of a group, as it nearly always can. */
+VECTOR_INLINE bool group_fits(const void *in, size_t size, bool is_signed)
+{
+	const double low = is_signed ? -0x1p63 : -1, limit = is_signed ? 0x1p63 : 0x1p64;
+	vu8 fits = vsplat(vu8, 0xff);
+
+	for (size_t i = 0; i < GROUP * size; i += VECTOR_BYTES) {
+		vf32 floats = vload(vf32, (const char *)in + i);
+		vf64 doubles = (vf64)floats;
+
+		fits &= size == sizeof(float) ?
+				(vu8)((floats > (float)low) & (floats < (float)limit)) :
+				(vu8)((doubles > low) & (doubles < limit));
+	}
+	return !vany(~fits);
+}
+
+/* The tests of dtypes and sizes are constants, so each kernel keeps only its own way. */
+#define DEFINE_CAST(to, to_type, write, from, from_type, read)                                   \
+	VECTOR_INLINE void from##_to_##to##_group(to_type *restrict out,                         \
+						  const from_type *restrict in)                  \
+	{                                                                                        \
+		const bool is_signed = (to_type)-1 < (to_type)1;                                 \
+		from_type clamped[GROUP];                                                        \
+                                                                                                 \
+		if (convert_natively(out, to, in, from))                                         \
+			return;                                                                  \
+		if (TRUNCATES(from, to) && sizeof(to_type) < sizeof(from_type)) {                \
+			clamp_group(clamped, in, sizeof(from_type), sizeof(to_type), is_signed); \
+			for (int i = 0; i < GROUP; i++)                                          \
+				out[i] = (to_type)clamped[i];                                    \
+		} else if (TRUNCATES(from, to) && sizeof(to_type) == 8 &&                        \
+			   likely(group_fits(in, sizeof(from_type), is_signed))) {               \
+			for (int i = 0; i < GROUP; i++)                                          \
+				out[i] = (to_type)in[i];                                         \
+		} else {                                                                         \
+			for (int i = 0; i < GROUP; i++)                                          \
+				out[i] = write(to_type, read(in[i]));                            \
+		}                                                                                \
+	}                                                                                        \
+                                                                                                 \
+	static void from##_to_##to(void *restrict out, const void *restrict in, size_t groups)   \
+	{                                                                                        \
+		if (GOES_BY_F32(from, to))                                                       \
+			convert_by_f32(out, to, in, from, groups);                               \
+		else                                                                             \
+			for (size_t at = 0; at < groups * GROUP; at += GROUP)                    \
+				from##_to_##to##_group((to_type *)out + at,                      \
+						       (const from_type *)in + at);              \
 	}
 #define DEFINE_CASTS_FROM(...) TARGETS(DEFINE_CAST, __VA_ARGS__)
 SOURCES(DEFINE_CASTS_FROM)
@@ -306,14 +319,29 @@ SOURCES(DEFINE_CASTS_FROM)
 #define CAST_ENTRIES_FROM(from, ...) TARGETS(CAST_ENTRY, from)
 static cast_kernel *const casts[DTYPE_COUNT][DTYPE_COUNT] = { SOURCES(CAST_ENTRIES_FROM) };
 
+/* Works as odd_float() does, more quickly, for the range of numbers that f16 can hold. */
+static void doubles_to_odd(void *restrict out, const void *restrict in, size_t groups)
+{
+	const uint64_t lost = (UINT64_C(1) << (DBL_MANT_DIG - FLT_MANT_DIG)) - 1;
+
+	for (size_t i = 0; i < groups * GROUP; i++) {
+		uint64_t bits = ((const any64 *)in)[i];
+		double odd;
+
+		bits = (bits | ((bits & lost) + lost)) & ~lost;
+		memcpy(&odd, &bits, sizeof(odd));
+		((float *)out)[i] = (float)odd;
+	}
+}
+
 static void convert_by_f32(char *out, lt_dtype to, const char *in, lt_dtype from, size_t groups)
 {
+	cast_kernel *to_floats = from == LT_F64 ? doubles_to_odd : casts[from][LT_F32];
 	_Alignas(VECTOR_BYTES) float floats[16 * GROUP];
 	const size_t step = ARRAY_SIZE(floats) / GROUP;
 
 	for (size_t i = 0; i < groups; i += step) {
-		casts[from][LT_F32](floats, in + i * GROUP * dtypes[from].size,
-				    min64(step, groups - i));
+		to_floats(floats, in + i * GROUP * dtypes[from].size, min64(step, groups - i));
 		casts[LT_F32][to](out + i * GROUP * dtypes[to].size, floats,
 				  min64(step, groups - i));
 	}

@@ -187,6 +187,40 @@ VECTOR_INLINE void transpose_wide_square(char *to, int64_t to_stride, const char
 	for (int i = 0; i < side; i++)
 		vstore(to + i * to_stride, rows[rounds & 1][i]);
 }
+#elif defined(VECTOR_AVX2)
+#define HAS_WIDE_SQUARES true
+
+/* Interleaving keeps to the halves of a vector, so each half takes a narrow square of its own. */
+VECTOR_INLINE void transpose_wide_square(char *to, int64_t to_stride, const char *from,
+					 int64_t from_stride, int size)
+{
+	const int side = SQUARE_BYTES / size, rounds = __builtin_ctz(side);
+	__m256i rows[2][SQUARE_BYTES / 4];
+
+#pragma GCC unroll 2
+	for (int half = 0; half < 2; half++, from += SQUARE_BYTES, to += side * to_stride) {
+#pragma GCC unroll 4
+		for (int i = 0; i < side; i++)
+			rows[0][i] =
+				_mm256_loadu2_m128i((const void *)(from + (side + i) * from_stride),
+						    (const void *)(from + i * from_stride));
+#pragma GCC unroll 2
+		for (int round = 0; round < rounds; round++) {
+#pragma GCC unroll 2
+			for (int i = 0; i < side / 2; i++) {
+				__m256i a = rows[round][i], b = rows[round][i + side / 2];
+
+				rows[!round][2 * i] = size == 4 ? _mm256_unpacklo_epi32(a, b) :
+								  _mm256_unpacklo_epi64(a, b);
+				rows[!round][2 * i + 1] = size == 4 ? _mm256_unpackhi_epi32(a, b) :
+								      _mm256_unpackhi_epi64(a, b);
+			}
+		}
+#pragma GCC unroll 4
+		for (int i = 0; i < side; i++)
+			vstore(to + i * to_stride, rows[rounds & 1][i]);
+	}
+}
 #else
 #define HAS_WIDE_SQUARES false
 #define transpose_wide_square transpose_square

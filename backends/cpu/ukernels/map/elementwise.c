@@ -115,7 +115,7 @@ VECTOR_INLINE void store_truths(char *out, vu8 lanes, int size)
 	{                                                                                        \
 		struct source a = sources[0], b = sources[arity - 1];                            \
                                                                                                  \
-		for (; bytes; bytes -= VECTOR_BYTES, out += LANES(type))                         \
+		_Pragma("GCC unroll 2") for (; bytes; bytes -= VECTOR_BYTES, out += LANES(type)) \
 			store_truths(                                                            \
 				out,                                                             \
 				(vu8)name##_##type((type)next(&a), (type)next(&b), (type){ 0 }), \

@@ -14,16 +14,24 @@ VECTOR_INLINE vu8 blend(uint64_t truths, const char *mask, vu8 yes, vu8 no, int 
 		     size == 2 ? _mm512_mask_blend_epi16(truths, a, b) :
 		     size == 4 ? _mm512_mask_blend_epi32(truths, a, b) :
 				 _mm512_mask_blend_epi64(truths, a, b));
-#else
-	/* This is the bit of `truths` for the first element in each 32-bit word. */
-	const vu32 bit = 1u << (vu32)(LANE_NUMBERS(vi32) * 4 / size % 32);
-	vi32 chosen = (bit & (uint32_t)truths) == bit;
+#elif defined(VECTOR_AVX2)
+	__m128i bytes = { 0 };
+	__m256i is_false;
 
-	if (size == 1)
-		chosen = (vi32)(vload(vu8, mask) != 0);
-	else if (size == 2)
-		chosen = (chosen & 0xffff) | (((bit & (uint32_t)(truths >> 1)) == bit) & ~0xffff);
-	return pick(chosen, yes, no);
+	memcpy(&bytes, mask, size > 1 ? VECTOR_BYTES / size : 0);
+	is_false = size == 1 ? (__m256i)(vload(vu8, mask) == 0) :
+		   size == 2 ? (__m256i)((vu16)_mm256_cvtepu8_epi16(bytes) == 0) :
+		   size == 4 ? (__m256i)((vu32)_mm256_cvtepu8_epi32(bytes) == 0) :
+			       (__m256i)((vu64)_mm256_cvtepu8_epi64(bytes) == 0);
+	return (vu8)_mm256_blendv_epi8((__m256i)yes, (__m256i)no, is_false);
+#else
+	vu8 spread = { 0 }, bytes = { 0 };
+
+	memcpy(&bytes, mask, VECTOR_BYTES / size);
+#pragma GCC unroll 64
+	for (int i = 0; i < VECTOR_BYTES; i++)
+		spread[i] = bytes[i / size];
+	return pick(spread != 0, yes, no);
 #endif
 }
 
@@ -51,11 +59,15 @@ VECTOR_INLINE void select_sized(char *out, const char *mask, struct source no, s
 	for (int64_t done = 0; done < count; done += SELECT_GROUP) {
 		const int64_t at = min64(done, count - SELECT_GROUP);
 		const uint64_t truths = true_bits(mask + at);
-		const char *when_true = yes.data + (yes.uniform ? 0 : at * size);
-		const char *when_false = no.data + (no.uniform ? 0 : at * size);
-		const char *a = truths ? when_true : when_false;
-		const char *b = truths == UINT64_MAX ? when_true : when_false;
+		const char *a = yes.data + (yes.uniform ? 0 : at * size);
+		const char *b = no.data + (no.uniform ? 0 : at * size);
 
+		if (!truths || truths == UINT64_MAX) {
+#pragma GCC unroll 16
+			for (int i = 0; i < SELECT_GROUP * size; i += VECTOR_BYTES)
+				vstore(out + at * size + i, vload(vu8, (truths ? a : b) + i));
+			continue;
+		}
 #pragma GCC unroll 8
 		for (int i = 0; i < SELECT_GROUP; i += VECTOR_BYTES / size)
 			vstore(out + (at + i) * size,
