@@ -116,10 +116,12 @@ VECTOR_INLINE void fold_together(int count, char *results, const char *data, siz
 		for (int v = 0; v < CHAIN_VECTORS; v++)
 			chains[line][v] =
 				reducer.start(vrepeat(data + line * stride, reducer.size));
-	for (; count == 1 && reducer.order != FIXED_ORDER && i + four <= whole; i += four)
+	for (; count == 1 && reducer.order != FIXED_ORDER && i + four <= whole; i += four) {
+		prefetch_bytes(data + i + PREFETCH_BYTES, four);
 		for (int v = 0; v < CHAIN_VECTORS; v++)
 			chains[0][v] = reducer.join(
 				chains[0][v], join_four(data + i + v * VECTOR_BYTES, reducer));
+	}
 	for (; i < whole; i += WIDEST_VECTOR) {
 		for (int line = 0; line < count; line++) {
 			const char *next = data + line * stride + i;
