@@ -7,7 +7,6 @@
 #include <libtensor/reduce.h>
 #include <libtensor/view.h>
 
-#include "lower/copy.h"
 #include "lower/map.h"
 #include "ops/data/convert.h"
 #include "ops/index/index.h"
@@ -63,25 +62,42 @@ lt_tensor *true_positions(const char *op, const lt_tensor *x)
 	return compress(op, LT_NONE, x);
 }
 
-/* Splits row-major positions into a column for each axis. It overwrites `positions`. */
+static struct view column_of(struct view table, int axis)
+{
+	view_narrow(&table, 1, axis, 1, 1);
+	view_remove_axis(&table, 1);
+	return table;
+}
+
+/*
+ * Splits row-major positions into a column for each axis, as many with each map as it has outputs.
+ * It overwrites `positions`.
+ */
 static lt_status unravel(const char *op, const struct view *positions, const lt_shape *shape,
 			 const struct view *table)
 {
-	for (int axis = shape->ndim - 1; axis >= 0; axis--) {
-		struct reg position, extent, results[2];
-		struct view column = *table;
+	for (int axis = shape->ndim - 1; axis > 0;) {
+		const struct view *targets[MAX_OUTPUTS];
+		struct view columns[MAX_OUTPUTS];
+		struct reg rest, results[MAX_OUTPUTS];
 		struct map map;
+		int count = 0;
 
-		view_narrow(&column, 1, axis, 1, 1);
-		view_remove_axis(&column, 1);
-		if (!axis)
-			return copy_view(op, &column, positions);
 		map_start(&map, op);
-		position = map_load(&map, positions, LT_I64);
-		extent = map_cast(map_u64(&map, shape->dims[axis]), LT_I64);
-		results[0] = TRUNC_DIVIDE(position, extent);
-		results[1] = SUB(position, MUL(results[0], extent));
-		TRY(map_store_all(results, (const struct view *[]){ positions, &column }, 2));
+		rest = map_load(&map, positions, LT_I64);
+		for (; axis > 0 && count < MAX_OUTPUTS - 1; axis--, count++) {
+			struct reg extent = map_cast(map_u64(&map, shape->dims[axis]), LT_I64);
+			struct reg quotient = TRUNC_DIVIDE(rest, extent);
+
+			results[count] = SUB(rest, MUL(quotient, extent));
+			columns[count] = column_of(*table, axis);
+			rest = quotient;
+		}
+		results[count] = rest;
+		columns[count++] = axis ? *positions : column_of(*table, 0);
+		for (int i = 0; i < count; i++)
+			targets[i] = &columns[i];
+		TRY(map_store_all(results, targets, count));
 	}
 	return LT_OK;
 }
