@@ -35,4 +35,7 @@ enum conv_operand {
 	CONV_OPERANDS
 };
 
+/* Filters of this many elements fill 1 MiB when they are widened, as a product's panels may. */
+enum { MAX_WIDENED_FILTERS = 1 << 18 };
+
 #endif

@@ -10,8 +10,8 @@
 #include "cpu/runtime/commands.h"
 #include "cpu/runtime/temporary.h"
 
-/* Filters of this many elements fill 1 MiB when they are widened, as a product's panels may. */
-enum { MAX_WIDENED_FILTERS = 1 << 18 };
+/* On an image of this many pixels, Winograd's method repays widening and transforming filters. */
+enum { MANY_PIXELS = 144 };
 
 /* Views a weight [g * o, c, kd, kh, kw] as filters. */
 static struct view filters_of(const struct view *weight, int64_t groups)
@@ -103,16 +103,28 @@ static lt_status weight_grad(const struct device *device, const struct command *
 	return correlation_filter_grad(device, &job);
 }
 
-/*
- * Filters that are small, or have one input each, are better widened for the call. Winograd's
- * methods and the depthwise kernels can then take them.
- */
+/* The image here may lack the axes that a command's has. */
+static bool suits_winograd(const struct command *command)
+{
+	const lt_shape *image = &command->in[CONV_IMAGE]->shape;
+	const struct window *window = &command->conv.window;
+
+	for (int side = 1; side < WINDOW_AXES; side++)
+		if (window->kernel[side] != 3 || window->stride[side] != 1 ||
+		    window->dilation[side] != 1)
+			return false;
+	return command->conv.pass == CONV_FORWARD && command->conv.groups == 1 &&
+	       image->dims[image->ndim - 2] * image->dims[image->ndim - 1] >= MANY_PIXELS;
+}
+
+/* Filters are better widened if they are small, or can then take a much faster method. */
 bool cpu_supports_typed_conv(const struct command *command)
 {
 	const struct view *filters = command->in[CONV_FILTERS];
 
 	return !is_float(command->in[CONV_IMAGE]->dtype) ||
-	       (view_numel(filters) > MAX_WIDENED_FILTERS && filters->shape.dims[1] > 1);
+	       (view_numel(filters) > MAX_WIDENED_FILTERS && filters->shape.dims[1] > 1 &&
+		!suits_winograd(command));
 }
 
 static lt_status run_pass(const struct device *device, const struct command *command)

@@ -260,7 +260,9 @@ static lt_tensor *convolve(struct conv_call *call, const lt_tensor *x, const lt_
 	if (INVALID_ARG(op, x) || INVALID_HANDLE(op, weight) || INVALID_OPTIONAL(op, bias) ||
 	    check_layer_shapes(call, x, weight, bias, &conv, &y))
 		return NULL;
-	return (weight->quantized ? quantized_conv : plain_conv)(op, &conv, x, weight, bias, &y);
+	if (weight->quantized || is_frozen_half(weight->view))
+		return narrow_conv(op, &conv, x, weight, bias, &y);
+	return plain_conv(op, &conv, x, weight, bias, &y);
 }
 
 lt_tensor *lt_conv2d(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias,

@@ -1,16 +1,21 @@
 /* SPDX-License-Identifier: MIT */
-/* Convolution by a quantized weight, and convolution of 8-bit integers. */
+/* Convolution by a quantized or narrow weight, and convolution of 8-bit integers. */
 #include <libtensor/convert.h>
 #include <libtensor/create.h>
 #include <libtensor/elementwise.h>
 #include <libtensor/view.h>
 
 #include "core/options.h"
+#include "lower/copy.h"
 #include "ops/data/convert.h"
+#include "ops/data/range.h"
 #include "ops/elementwise/promotion.h"
 #include "ops/encoding/parts.h"
 #include "ops/nn/conv.h"
 #include "tape/record.h"
+
+/* A slab of a weight has a multiple of this many outputs, which fill the kernels' panels. */
+enum { SLAB_UNIT = 64 };
 
 /* The functions that take a layer leave their temporaries in the scope. */
 struct layer {
@@ -92,44 +97,105 @@ static bool is_scaled_by_output(const struct convolution *conv, const lt_tensor 
 	       (conv->pass == CONV_FORWARD ? axis == 0 : axis == 1 && conv->groups == 1);
 }
 
-/* The weight is decoded for the call where the device has no better way, or a tape follows. */
-static lt_tensor *run_quantized(struct layer *layer, const lt_tensor *weight)
+/* Computes `count` of the result's channels, from `first` on. */
+static lt_status run_slab(const struct layer *layer, const lt_tensor *weight, struct view result,
+			  int64_t first, int64_t count)
 {
-	const lt_tensor **operands = layer->operands;
-	const lt_tensor *floats[] = { operands[CONV_IMAGE], operands[CONV_BIAS] };
+	const lt_tensor *bias = layer->operands[CONV_BIAS], *part;
+	const char *op = layer->op;
+	lt_scope scope = op_scope_open(op);
+	lt_status status;
+
+	view_narrow(&result, channel_axis(&result.shape, layer->conv.windows.rank), first, count,
+		    1);
+	if (weight->quantized) {
+		const lt_tensor *index = lt_add(iota(op, layer->device, count, 1), lt_int(first));
+
+		weight = index ? decoded(op, weight, index) : NULL;
+	} else {
+		weight = lt_cast(lt_slice(weight, 0, first, first + count, 1), LT_F32);
+	}
+	if (bias != LT_NONE)
+		bias = lt_slice(bias, 0, first, first + count, 1);
+	part = plain_conv(op, &layer->conv, layer->operands[CONV_IMAGE], weight, bias,
+			  &result.shape);
+	status = part ? copy_view(op, &result, part->view) : failed();
+	lt_scope_close(scope);
+	return status;
+}
+
+/* Widens the weight a slab of its outputs at a time. */
+static lt_tensor *run_slabs(struct layer layer, const lt_tensor *weight)
+{
+	int64_t outputs = weight->view->shape.dims[0];
+	int64_t slabs = ceil_div(view_numel(weight->view), MAX_WIDENED_FILTERS);
+	int64_t slab = round_up(ceil_div(outputs, slabs), SLAB_UNIT);
+	lt_tensor *result =
+		new_image(layer.device, &layer.shape, layer.conv.windows.rank, layer.dtype);
+
+	layer.operands[CONV_IMAGE] =
+		lt_cast(layer.operands[CONV_IMAGE], compute_dtype(layer.dtype));
+	for (int64_t first = 0; result && first < outputs; first += slab)
+		if (run_slab(&layer, weight, *result->view, first, min64(slab, outputs - first)))
+			return NULL;
+	return result;
+}
+
+/* A GPU needs whole layers to keep it busy. */
+static bool suits_slabs(const struct layer *layer, const lt_tensor *weight)
+{
+	return layer->conv.pass == CONV_FORWARD && layer->conv.groups == 1 &&
+	       view_numel(weight->view) > MAX_WIDENED_FILTERS && !layer->device->backend->memory;
+}
+
+/* A quantized weight takes no part in promotion. */
+static lt_tensor *run_narrow(struct layer *layer, const lt_tensor *weight)
+{
+	const lt_tensor *x = layer->operands[CONV_IMAGE], *bias = layer->operands[CONV_BIAS];
+	const lt_tensor *floats[] = { x, bias, weight->quantized ? LT_NONE : weight };
+	bool is_recorded = tape_follows(floats, 3), is_typed;
 	const char *op = layer->op;
 	struct command command;
 
-	if (!is_float(floats[0]->view->dtype))
+	if (weight->quantized && !is_float(x->view->dtype))
 		return fail_null(LT_ERR_DTYPE, op,
 				 "`x` is %s, and a quantized weight needs a float",
-				 dtypes[floats[0]->view->dtype].name);
-	layer->device = common_device(op, operands, CONV_BIAS + 1);
-	if (!layer->device || WITH_ARG_NAMES("x bias", common_dtype(op, floats, 2, &layer->dtype)))
+				 dtypes[x->view->dtype].name);
+	layer->device = common_device(op, layer->operands, CONV_BIAS + 1);
+	if (!layer->device ||
+	    WITH_ARG_NAMES("x weight bias", common_dtype(op, floats, 3, &layer->dtype)))
 		return NULL;
-	operands[CONV_IMAGE] = as_operand(op, floats[0], layer->dtype, layer->device);
-	if (!operands[CONV_IMAGE])
+	x = layer->operands[CONV_IMAGE] = as_operand(op, x, layer->dtype, layer->device);
+	if (!x)
 		return NULL;
-	if (is_scaled_by_output(&layer->conv, weight) && !tape_follows(floats, 2) &&
-	    plan_command(layer, &command))
-		return submit_layer(layer, &command);
 	layer->conv.has_fixed_order = true;
-	return lt_cast(plain_conv(op, &layer->conv, floats[0], decoded(op, weight, NULL), floats[1],
-				  &layer->shape),
-		       layer->dtype);
+	is_typed = (!weight->quantized || is_scaled_by_output(&layer->conv, weight)) &&
+		   plan_command(layer, &command);
+	if (!is_recorded && is_typed)
+		return submit_layer(layer, &command);
+	if (!is_recorded && suits_slabs(layer, weight))
+		return run_slabs(*layer, weight);
+	if (weight->quantized)
+		weight = decoded(op, weight, NULL);
+	return lt_cast(plain_conv(op, &layer->conv, x, weight, bias, &layer->shape), layer->dtype);
 }
 
-lt_tensor *quantized_conv(const char *op, const struct convolution *conv, const lt_tensor *x,
-			  const lt_tensor *weight, const lt_tensor *bias, const lt_shape *shape)
+lt_tensor *narrow_conv(const char *op, const struct convolution *conv, const lt_tensor *x,
+		       const lt_tensor *weight, const lt_tensor *bias, const lt_shape *shape)
 {
-	const struct quantization *parts = quantization_of(weight);
-	struct layer layer = {
-		op, *conv, .operands = { x, parts->values, bias, parts->zero_point, parts->scale },
-		.count = CONV_SCALE + 1, .shape = *shape
-	};
+	struct layer layer = { op, *conv, .operands = { x, weight, bias }, .count = CONV_BIAS + 1,
+			       .shape = *shape };
 	lt_scope scope = op_scope_open(op);
 
-	return lt_scope_return(scope, run_quantized(&layer, weight));
+	if (weight->quantized) {
+		const struct quantization *parts = quantization_of(weight);
+
+		layer.operands[CONV_FILTERS] = parts->values;
+		layer.operands[CONV_FILTER_ZERO_POINT] = parts->zero_point;
+		layer.operands[CONV_SCALE] = parts->scale;
+		layer.count = CONV_SCALE + 1;
+	}
+	return lt_scope_return(scope, run_narrow(&layer, weight));
 }
 
 static bool is_byte(lt_dtype dtype)

@@ -242,6 +242,30 @@ TEST(a_large_weight_is_read_in_its_own_type)
 	}
 }
 
+/* The first suits Winograd's method, and the others have no kernel. Each has a short last slab. */
+TEST(a_large_weight_is_widened_in_slabs)
+{
+	static const char *const encodings[] = { "affine_u4", "Q8_0" };
+
+	skip_off_the_cpu();
+	skip_when_emulated();
+	FOR_ROUNDS(round, 3) {
+		struct layer layer = { lt_conv_nd, LT_SHAPE(2, 60, 33), LT_SHAPE(140, 60, 32),
+				       *LT_CONV_ND() };
+		lt_tensor *weight;
+
+		if (!round) {
+			layer = large_layer(0);
+			layer.x = LT_SHAPE(171, 12, 12);
+			layer.options = *LT_CONV_ND();
+		}
+		weight = random_tensor(layer.weight, LT_F16);
+		weight = round ? lt_encode(weight, encodings[round - 1], NULL) : frozen(weight);
+		check_floats(&layer, weight, round ? lt_dequantize(weight) : weight,
+			     round == 1 ? LT_BF16 : LT_F32);
+	}
+}
+
 TEST(gradients_pass_a_large_narrow_weight)
 {
 	struct layer layer = large_layer(1);
