@@ -15,6 +15,8 @@ enum {
 	/* A task has about this many multiply-adds, or packs about this many taps. */
 	TASK_WORK = 1 << 17,
 	TASK_TAPS = 1 << 12,
+
+	/* The offsets of this many taps are found at once. */
 	LISTED_TAPS = 64,
 
 	/*
@@ -27,8 +29,8 @@ enum {
 
 struct job {
 	struct strips strips;
-	struct axes output_axes,
-		tap_axes; /* the filters'; each input of a group has its own taps */
+	/* These are axes of the filters. Each input of a group has its own taps. */
+	struct axes output_axes, tap_axes;
 	int64_t size, taps, vectors, task_vectors;
 	/* The packed filters, or for their gradient, the sums of each part in the same layout. */
 	char *packed;
@@ -81,14 +83,15 @@ static inline void copy_tap(char *packed, char *tap, const int64_t *offsets, int
 static inline void copy_vector(const struct job *job, int64_t vector, bool packs, int64_t size)
 {
 	const struct view *filters = &job->strips.job.filters;
-	int64_t lanes = job->strips.kernel->lanes, offsets[MAX_DEPTHWISE_LANES];
+	int64_t lanes = job->strips.kernel->lanes;
+	int64_t offsets[MAX_DEPTHWISE_LANES] = { 0 }, taps[LISTED_TAPS] = { 0 };
 	int64_t count = min64(lanes, job->strips.tile.channels - vector * lanes);
 	char *packed = job->packed + vector * job->taps * lanes * size;
 
 	if (packs && count < lanes)
 		memset(packed, 0, job->taps * lanes * size);
 	axes_offsets(&job->output_axes, vector * lanes, count, offsets);
-	for (int64_t first = 0, taps[LISTED_TAPS]; first < job->taps; first += LISTED_TAPS) {
+	for (int64_t first = 0; first < job->taps; first += LISTED_TAPS) {
 		int64_t listed = min64(LISTED_TAPS, job->taps - first);
 
 		axes_offsets(&job->tap_axes, first, listed, taps);

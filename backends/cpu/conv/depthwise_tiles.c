@@ -32,8 +32,8 @@ static int64_t choose_band_lines(const struct strips *strips)
 	const struct sliding *sliding = strips->job.sliding, *down = &sliding[1];
 	int64_t lines = strips->job.out.shape.dims[0] * sliding[0].windows * down->windows;
 
-	if (!strips->overlaps || sliding[0].taps != 1 || down->dilation != 1 ||
-	    down->taps <= down->stride)
+	if (lines <= MIN_BANDS || !strips->overlaps || sliding[0].taps != 1 ||
+	    down->dilation != 1 || down->taps <= down->stride)
 		return 1;
 	return ceil_div(down->windows,
 			ceil_div(down->windows, min64(ceil_div(lines, MIN_BANDS), MAX_BAND_LINES)));

@@ -40,8 +40,7 @@ void strips_close(struct strips *strips);
 /* Returns about how many multiply-adds a strip takes. */
 int64_t strip_work(const struct strips *strips);
 
-/* Returns the number of strips in which a sweep must begin and end, to cover whole pixels in order.
- */
+/* A sweep starts and ends at multiples of this many strips, so that its pixels are adjacent. */
 static inline int64_t strips_per_unit(const struct strips *strips)
 {
 	return strips->band_lines > 1 ? strips->per_band : 1;

@@ -57,7 +57,7 @@ static void pack_strip(void *context, int64_t strip, int worker)
 	const struct packing *packing = context;
 	const struct filter_strips *strips = packing->strips;
 	const struct view *filters = packing->filters;
-	int64_t size = dtypes[filters->dtype].size, offsets[PART_DEPTH];
+	int64_t size = dtypes[filters->dtype].size, offsets[PART_DEPTH] = { 0 };
 	int64_t first = strip % strips->group_strips * PACKED_ROWS;
 	int64_t rows = min64(PACKED_ROWS, filters->shape.dims[FILTER_OUTPUTS] - first);
 	const char *group = view_data(filters) +

@@ -63,7 +63,7 @@ static bool plan_command(const struct layer *layer, struct command *command)
 				   layer->operands[CONV_FILTERS]->view);
 }
 
-static lt_tensor *submit_layer(const struct layer *layer, struct command *command)
+static lt_tensor *submit_layer(const struct layer *layer, struct command command)
 {
 	int rank = layer->conv.windows.rank;
 	struct view views[CONV_OPERANDS];
@@ -78,9 +78,9 @@ static lt_tensor *submit_layer(const struct layer *layer, struct command *comman
 		if (!operand)
 			return NULL;
 		views[i] = *operand->view;
-		command->in[command->input_count++] = &views[i];
+		command.in[command.input_count++] = &views[i];
 	}
-	return submit_windows(new_image(layer->device, &layer->shape, rank, layer->dtype), *command,
+	return submit_windows(new_image(layer->device, &layer->shape, rank, layer->dtype), command,
 			      rank);
 }
 
@@ -172,7 +172,7 @@ static lt_tensor *run_narrow(struct layer *layer, const lt_tensor *weight)
 	is_typed = (!weight->quantized || is_scaled_by_output(&layer->conv, weight)) &&
 		   plan_command(layer, &command);
 	if (!is_recorded && is_typed)
-		return submit_layer(layer, &command);
+		return submit_layer(layer, command);
 	if (!is_recorded && suits_slabs(layer, weight))
 		return run_slabs(*layer, weight);
 	if (weight->quantized)
@@ -289,7 +289,7 @@ static lt_tensor *run_integers(const struct layer *layer)
 	lt_tensor *sums;
 
 	if (plan_command(layer, &command))
-		return lt_scope_return(scope, submit_layer(layer, &command));
+		return lt_scope_return(scope, submit_layer(layer, command));
 	sums = composed_sums(layer);
 	return lt_scope_return(scope, layer->dtype == LT_I32 ? sums : composed_bytes(layer, sums));
 }

@@ -61,6 +61,14 @@ TEST(bands_of_depthwise_lines_match_the_reference)
 	}
 }
 
+TEST(an_empty_batch_gives_depthwise_filters_no_gradient)
+{
+	assert_same(lt_conv2d_weight_grad(lt_ones(LT_SHAPE(0, 2, 3, 3), LT_F32, NULL),
+					  lt_ones(LT_SHAPE(0, 2, 5, 5), LT_F32, NULL),
+					  LT_SHAPE(2, 1, 3, 3), LT_CONV(.groups = 2)),
+		    lt_zeros(LT_SHAPE(2, 1, 3, 3), LT_F32, NULL));
+}
+
 TEST(channel_multipliers_match_the_reference)
 {
 	for (int i = 0; i < 24; i++) {

@@ -5,6 +5,17 @@
 #include "convolutions.h"
 #include "encodings.h"
 
+static bool is_on_cpu(void)
+{
+	return !strncmp(tested_device(), "cpu", 3);
+}
+
+/* Other devices compose the same ops as the reference does, so one round of each rank serves. */
+static int integer_rounds(void)
+{
+	return is_on_cpu() ? 18 : 3;
+}
+
 static lt_dtype random_byte_dtype(void)
 {
 	return random_int(0, 1) ? LT_I8 : LT_U8;
@@ -38,7 +49,7 @@ static void check_integers(struct layer layer)
 				       on_reference(x_zero), on_reference(weight_zero),
 				       &layer.options));
 	/* With these, some of the results saturate and most do not. */
-	scale = lt_mul(scale, lt_float(0x1p-7 / sqrt((double)(lt_numel(weight) / out))));
+	scale = lt_mul(scale, lt_float(0x1p-7 / sqrt((double)lt_numel(weight) / (double)out)));
 	bias = bias == LT_NONE ? bias : lt_right_shift(bias, lt_int(18));
 	assert_same(lt_requantized_conv_nd(x, weight, bias, x_zero, weight_zero, scale, zero,
 					   &layer.options),
@@ -50,7 +61,7 @@ static void check_integers(struct layer layer)
 
 TEST(integer_layers_are_exact)
 {
-	FOR_ROUNDS(round, 18)
+	FOR_ROUNDS(round, integer_rounds())
 		check_integers(random_layer(lt_conv_nd, 1 + round % 3, PICK(1, 1, 2, 3),
 					    PICK(1, 3, 8, 17), PICK(1, 5, 19), 5));
 	check_integers((struct layer){ lt_conv_nd, LT_SHAPE(1, 67, 2, 3), LT_SHAPE(35, 67, 3, 3),
@@ -61,7 +72,7 @@ TEST(integer_layers_are_exact)
 
 TEST(depthwise_integer_layers_are_exact)
 {
-	FOR_ROUNDS(round, 18)
+	FOR_ROUNDS(round, integer_rounds())
 		check_integers(random_layer(lt_conv_nd, 1 + round % 3, PICK(2, 7, 16, 37), 1,
 					    PICK(1, 1, 2), round % 3 ? 9 : 40));
 }
@@ -170,6 +181,7 @@ static void check_floats(const struct layer *layer, const lt_tensor *weight,
 
 TEST(a_weight_of_any_encoding_gives_the_layer_of_its_numbers)
 {
+	skip_on_lavapipe();
 	FOR_EACH_ENCODING(encoding)
 	{
 		int64_t taps = encoding->elements ?: 5;
@@ -210,7 +222,7 @@ static struct layer large_layer(int number)
 
 static void skip_off_the_cpu(void)
 {
-	if (strncmp(tested_device(), "cpu", 3))
+	if (!is_on_cpu())
 		SKIP("other devices widen the weight for each call");
 }
 

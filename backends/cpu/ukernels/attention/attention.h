@@ -78,8 +78,8 @@ static inline bool has_dense_rows(const struct row_list *list)
 }
 
 /*
- * A query's attention over further keys is merged as total * `total` + part * `part`. A side whose
- * keys have no weight has the factor NO_KEYS, and is not read.
+ * A query's attention over further keys is merged by scaling the total and the new part, and adding
+ * them. A side whose keys have no weight has the factor NO_KEYS, and takes no part.
  */
 struct merge_factors {
 	float total, part;

@@ -50,25 +50,9 @@ VECTOR_INLINE void prefetch_upcoming(const struct row_list *list, int64_t row)
 
 VECTOR_INLINE void pack_dtype(struct matrix to, struct row_list from, float scale, lt_dtype dtype)
 {
-	const bool has_whole_lines = has_dense_rows(&from);
-	const int64_t size = size_of(dtype);
-
 	for (int64_t i = 0; i < from.count; i++) {
-		const char *row = from.rows[i];
-		const char *upcoming = from.upcoming && from.upcoming[i] ? from.upcoming[i] : row;
-		float *packed = matrix_row(to, i);
-
-		if (unlikely(!has_whole_lines || !row)) {
-			prefetch_upcoming(&from, i);
-			widen_row(packed, row, from.width, from.step, scale, dtype);
-			continue;
-		}
-		for (int64_t j = 0; j < from.width; j += LINE_FLOATS) {
-			__builtin_prefetch(upcoming + j * size);
-			FOR_EACH(v, LINE_FLOATS / WIDTH)
-			vstore(packed + j + v * WIDTH,
-			       load_floats(row + (j + v * WIDTH) * size, dtype) * scale);
-		}
+		prefetch_upcoming(&from, i);
+		widen_row(matrix_row(to, i), from.rows[i], from.width, from.step, scale, dtype);
 	}
 }
 

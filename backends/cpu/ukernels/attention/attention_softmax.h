@@ -6,38 +6,15 @@ VECTOR_INLINE vf32 exp_of_difference(vf32 a)
 {
 #ifdef VECTOR_AVX512
 	/* One shuffle looks up 2^(i / 32), which leaves little for the polynomial to do. */
-	static const float powers[32] = { 1,
-					  0x1.059b0ep0f,
-					  0x1.0b5586p0f,
-					  0x1.11301ep0f,
-					  0x1.172b84p0f,
-					  0x1.1d4874p0f,
-					  0x1.2387a6p0f,
-					  0x1.29e9e0p0f,
-					  0x1.306fe0p0f,
-					  0x1.371a74p0f,
-					  0x1.3dea64p0f,
-					  0x1.44e086p0f,
-					  0x1.4bfdaep0f,
-					  0x1.5342b6p0f,
-					  0x1.5ab07ep0f,
-					  0x1.6247ecp0f,
-					  0x1.6a09e6p0f,
-					  0x1.71f75ep0f,
-					  0x1.7a1148p0f,
-					  0x1.82589ap0f,
-					  0x1.8ace54p0f,
-					  0x1.93737cp0f,
-					  0x1.9c4918p0f,
-					  0x1.a5503cp0f,
-					  0x1.ae89fap0f,
-					  0x1.b7f770p0f,
-					  0x1.c199bep0f,
-					  0x1.cb720ep0f,
-					  0x1.d5818ep0f,
-					  0x1.dfc974p0f,
-					  0x1.ea4afap0f,
-					  0x1.f50766p0f };
+	static const float powers[32] = {
+		0x1.000000p0f, 0x1.059b0ep0f, 0x1.0b5586p0f, 0x1.11301ep0f, 0x1.172b84p0f,
+		0x1.1d4874p0f, 0x1.2387a6p0f, 0x1.29e9e0p0f, 0x1.306fe0p0f, 0x1.371a74p0f,
+		0x1.3dea64p0f, 0x1.44e086p0f, 0x1.4bfdaep0f, 0x1.5342b6p0f, 0x1.5ab07ep0f,
+		0x1.6247ecp0f, 0x1.6a09e6p0f, 0x1.71f75ep0f, 0x1.7a1148p0f, 0x1.82589ap0f,
+		0x1.8ace54p0f, 0x1.93737cp0f, 0x1.9c4918p0f, 0x1.a5503cp0f, 0x1.ae89fap0f,
+		0x1.b7f770p0f, 0x1.c199bep0f, 0x1.cb720ep0f, 0x1.d5818ep0f, 0x1.dfc974p0f,
+		0x1.ea4afap0f, 0x1.f50766p0f,
+	};
 	vf32 shifted = vfma(a, lit(LOG2_E), lit(ROUNDER / 32)), rounded = shifted - ROUNDER / 32;
 	vf32 rest = POLYNOMIAL(vfma(a, lit(LOG2_E), -rounded), 1, 0x1.62e584p-1f, 0x1.ebfbe0p-3f);
 	vf32 power = _mm512_permutex2var_ps(vload(vf32, powers), (__m512i)shifted,
@@ -204,9 +181,9 @@ static void merge_states(struct softmax_state *total, const struct softmax_state
 		int64_t count = min64(WIDTH / 2, rows - first);
 		vf32 old = vload_part(vf32, total + first, 2 * count);
 		vf32 added = vload_part(vf32, part + first, 2 * count);
-		vf32 maxima = zip_pairs(old, added, 0), sums = zip_pairs(old, added, 1), larger,
-		     scales;
+		vf32 maxima = zip_pairs(old, added, 0), sums = zip_pairs(old, added, 1);
 		vi32 is_empty = sums == 0;
+		vf32 larger, scales;
 
 		maxima = pick(is_empty, vsplat(vf32, -FLT_MAX), maxima);
 		larger = fold_halves(maxima, maxima, 1, true);
