@@ -2,8 +2,8 @@
 # The NEON kernels' tests, cross-built for qemu-user. Debian's cross GCC would displace gcc-multilib.
 
 ARM_TESTS = $(call built_for,arm,$(call tests_named,accuracy attention attention_cache cast conv \
-	conv_methods divide index linear map matmul norm pool quantize reduce scan sort special_values \
-	training windows))
+	conv_methods conv_typed divide index linear map matmul norm pool quantize reduce scan sort \
+	special_values training windows))
 
 .PHONY: arm-build test-arm
 # Without the tools or the libraries it builds nothing, and the runner counts the skips.
