@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The scan command. Threads share out whole lines, so they cannot change a result. */
+/*
+ * The scan command. Threads share out whole lines, or parts of one line of integers, so they cannot
+ * change a result.
+ */
 #include "cpu/ukernels/reduce/scan.h"
 
 #include "core/error.h"
@@ -7,6 +10,8 @@
 #include "cpu/runtime/commands.h"
 #include "cpu/runtime/team.h"
 #include "cpu/runtime/walk.h"
+#include "cpu/sort/chunks.h"
+#include "cpu/ukernels/reduce/fold.h"
 
 /* A thread takes this many neighbouring lines together, so that it uses whole cache lines. */
 #define MIN_TILE_LINES 64
@@ -15,6 +20,9 @@
  * A line's cost is capped to fit an int. The cap is far above the cost at which threads are used.
  */
 #define MAX_LINE_COST (1 << 20)
+
+/* Sharing a line reads it twice, which pays from this length on. */
+#define MIN_SHARED_LINE (1 << 17)
 
 enum { INPUT, OUTPUT };
 
@@ -41,6 +49,55 @@ static void scan_tile(const void *scan, const struct tile *tile, int worker)
 	tile_for_each_row(tile, scan_row, scan);
 }
 
+struct shared_line {
+	scan_kernel *scan;
+	fold_kernel *fold;
+	const char *in;
+	char *out;
+	int size;
+	struct chunks chunks;
+	_Alignas(int64_t) char totals[MAX_CHUNKS * sizeof(int64_t)];
+};
+
+static void fold_chunk(void *context, int64_t chunk, int worker)
+{
+	struct shared_line *job = context;
+	const char *in = job->in + chunk_start(&job->chunks, chunk) * job->size;
+	int64_t length = chunk_length(&job->chunks, chunk);
+
+	job->fold(job->totals + chunk * job->size,
+		  &(struct fold_block){ in, in + length * job->size, 1, length, 1 });
+}
+
+static void scan_chunk(void *context, int64_t chunk, int worker)
+{
+	const struct shared_line *job = context;
+	int64_t offset = chunk_start(&job->chunks, chunk) * job->size;
+
+	job->scan(&(struct scan_lines){ 1,
+					chunk_length(&job->chunks, chunk),
+					{ (char *)job->in + offset, 0, 1 },
+					{ job->out + offset, 0, 1 },
+					chunk ? job->totals + (chunk - 1) * job->size : NULL });
+}
+
+/* The running total of the chunks' totals gives each chunk its start. */
+static void share_line(const struct device *device, enum fold fold, const struct view *in,
+		       const struct view *out)
+{
+	struct shared_line job = { scan_kernels()->scan[fold][out->dtype],
+				   fold_kernels()->fold[fold][out->dtype],
+				   view_data(in),
+				   view_data(out),
+				   dtypes[out->dtype].size,
+				   cut_chunks(view_numel(out)) };
+	const struct scan_side totals = { job.totals, 0, 1 };
+
+	team_run(device->node, job.chunks.count, fold_chunk, &job);
+	job.scan(&(struct scan_lines){ 1, job.chunks.count, totals, totals });
+	team_run(device->node, job.chunks.count, scan_chunk, &job);
+}
+
 static void scan_view(const struct device *device, const struct command *command,
 		      const struct view *in)
 {
@@ -51,6 +108,11 @@ static void scan_view(const struct device *device, const struct command *command
 	struct view firsts = *out;
 	const int64_t *across;
 
+	if (length == view_numel(out) && length >= MIN_SHARED_LINE && is_integer(out->dtype) &&
+	    in->strides[axis] == 1 && out->strides[axis] == 1 && team_size(device->node) > 1) {
+		share_line(device, command->scan.fold, in, out);
+		return;
+	}
 	firsts.shape.dims[axis] = 1;
 	walk_add_view(&scan.firsts, in);
 	walk_add_view(&scan.firsts, out);

@@ -71,3 +71,11 @@ TEST(differences_by_hand)
 	assert_shape(lt_diff(x, 0, INT64_MAX, LT_NONE, x), LT_SHAPE(0));
 	assert_refused(lt_diff(x, 0, -1, LT_NONE, LT_NONE), LT_ERR_ARGUMENT, "order");
 }
+
+TEST(a_long_line_of_integers_is_summed_across_its_chunks)
+{
+	lt_tensor *x = random_tensor(LT_SHAPE(140001), LT_I64);
+
+	skip_when_emulated();
+	assert_same(lt_cumsum(x, 0, false), lt_cumsum(on_reference(x), 0, false));
+}

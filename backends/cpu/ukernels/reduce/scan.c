@@ -9,6 +9,10 @@
 /* Fewer lines than this are scanned one by one, with the total in a register. */
 #define MIN_SIDE_BY_SIDE 4
 
+/* After each run of this many elements, a line prefetches one page ahead. */
+#define RUN 8
+#define PREFETCH_BYTES 4096
+
 static bool goes_side_by_side(const struct scan_lines *lines)
 {
 	return lines->count >= MIN_SIDE_BY_SIDE &&

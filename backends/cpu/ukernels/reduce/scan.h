@@ -16,7 +16,8 @@ struct scan_lines {
 	struct scan_side {
 		char *data;
 		int64_t across, along;
-	} in, out; /* identical, or not overlapping */
+	} in, out;	   /* identical, or not overlapping */
+	const char *start; /* if there is one line, this may be an element that comes before it */
 };
 
 /*

@@ -19,9 +19,20 @@ SCAN_INLINE void TYPED(one_by_one)(enum fold fold, struct scan_lines lines)
 	for (int64_t i = 0; i < lines.count; i++) {
 		const SCALAR *in = (const SCALAR *)lines.in.data + i * lines.in.across;
 		SCALAR *out = (SCALAR *)lines.out.data + i * lines.out.across;
-		TOTAL total = TYPED(identity)(fold);
+		TOTAL total = lines.start ? *(const SCALAR *)lines.start : TYPED(identity)(fold);
+		int64_t at = 0;
 
-		for (int64_t at = 0; at < lines.length; at++) {
+		for (; at + RUN <= lines.length; at += RUN) {
+			__builtin_prefetch((const char *)(in + at * lines.in.along) +
+					   PREFETCH_BYTES);
+			__builtin_prefetch(
+				(const char *)(out + at * lines.out.along) + PREFETCH_BYTES, 1);
+			for (int64_t k = at; k < at + RUN; k++) {
+				total = TYPED(join)(fold, total, in[k * lines.in.along]);
+				out[k * lines.out.along] = (SCALAR)total;
+			}
+		}
+		for (; at < lines.length; at++) {
 			total = TYPED(join)(fold, total, in[at * lines.in.along]);
 			out[at * lines.out.along] = (SCALAR)total;
 		}
