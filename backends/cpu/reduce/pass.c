@@ -37,34 +37,37 @@ static void store_positions(const struct pass *pass, const struct tile *results,
 }
 
 /*
- * Each line in the first half of the tile is paired with one in the second, so that memory is read
- * in two unbroken streams. A piece is longer than half of MAX_FOLD_LENGTH, so a tile's pieces and
- * lines together are fewer than MAX_TILE_RESULTS.
+ * A call folds one piece of several lines. For lines from memory, those are one from each half of
+ * the tile, which is then read in two unbroken streams. A piece is longer than half of
+ * MAX_FOLD_LENGTH, so a tile's pieces and lines together are fewer than MAX_TILE_RESULTS.
  */
 static void fold_in_pieces(const struct pass *pass, char *results, const struct fold_block *lines,
 			   int size)
 {
 	_Alignas(WIDEST_VECTOR) char partials[MAX_TILE_RESULTS * sizeof(double) + WIDEST_VECTOR];
 	const int64_t count = lines->outer, length = lines->length, piece = pass->piece;
-	const int64_t pieces = ceil_div(length, piece), half = ceil_div(count, 2);
-	char *paired = partials + pieces * count * size;
+	const int64_t pieces = ceil_div(length, piece);
+	const int64_t apart = pass->outgrows_cache ? ceil_div(count, 2) : 1,
+		      most = ceil_div(count, apart);
+	char *totals = partials + pieces * count * size;
 
-	for (int64_t line = 0; line < half; line++) {
+	for (int64_t line = 0; line < apart; line++) {
 		for (int64_t i = 0; i < pieces; i++) {
 			int64_t taken = min64(piece, length - i * piece);
-			struct fold_block pair = { lines->data + (line * length + i * piece) * size,
+			struct fold_block some = { lines->data + (line * length + i * piece) * size,
 						   lines->end,
-						   .outer = line + half < count ? 2 : 1,
+						   .outer = min64(most, count - line * most),
 						   .length = taken,
 						   .inner = 1,
-						   .gap = half * length - taken };
+						   .gap = apart * length - taken };
 
-			pass->fold(partials + (i * count + 2 * line) * size, &pair);
+			pass->fold(partials + (i * count + line * most) * size, &some);
 		}
 	}
-	pass->fold(paired, &(struct fold_block){ partials, paired, 1, pieces, count });
-	for (int64_t i = 0; i < count; i++)
-		memcpy(results + (i / 2 + i % 2 * half) * size, paired + i * size, size);
+	pass->fold(apart > 1 ? totals : results,
+		   &(struct fold_block){ partials, totals, 1, pieces, count });
+	for (int64_t i = 0; apart > 1 && i < count; i++)
+		memcpy(results + (i / 2 + i % 2 * apart) * size, totals + i * size, size);
 }
 
 /* Takes each line of an extreme as one piece, and returns true unless some result is a zero. */
@@ -279,6 +282,7 @@ lt_status fold_blocks(const struct reduction *reduction, const struct blocks *bl
 	pass.reduction = reduction;
 	pass.leader = leading_input(&command);
 	pass.piece = blocks->piece;
+	pass.outgrows_cache = outgrows_cache(command.in[pass.leader]);
 	pass.length = 1;
 	for (int axis = 0; axis < command.in[0]->shape.ndim; axis++)
 		pass.length *= block_extent(reduction, blocks, axis);

@@ -42,6 +42,7 @@ struct pass {
 	int values, positions, counter; /* the numbers of these operands in the walk */
 	int leader;			/* the number of leading_input() */
 	int64_t length, piece;		/* the elements in a block, and in a piece of it */
+	bool outgrows_cache;
 	fold_kernel *fold;
 	char *registers; /* each worker's registers, if the stack is too small */
 };

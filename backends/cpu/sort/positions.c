@@ -13,7 +13,7 @@
 
 /* A line is searched for its top k if it is this many times as long as the list of candidates. */
 #define MIN_SEARCH_RATIO 8
-#define MIN_CANDIDATES 64
+#define MIN_CANDIDATES 32
 
 /* Returns the packing that keeps the most bits of these keys, beside positions up to `last`. */
 static struct packing packing_for(struct key_range range, int64_t last)

@@ -152,6 +152,19 @@ TEST(a_row_sums_the_same_alone_and_among_others)
 	}
 }
 
+/* Lines that outgrow the cache are read in another order. A repeated matrix counts as large. */
+TEST(rows_sum_the_same_from_memory_as_from_the_cache)
+{
+	lt_tensor *x = random_tensor(LT_SHAPE(21, 700), LT_F64);
+	lt_tensor *sums;
+
+	if (strcmp(tested_device(), "cpu") != 0)
+		SKIP("only the CPU promises the same bits");
+	skip_when_emulated();
+	sums = lt_sum(lt_expand(x, LT_SHAPE(300, 21, 700)), LT_AXES(2), false);
+	assert_same_bits(sums, lt_expand(lt_sum(x, LT_AXES(1), false), LT_SHAPE(300, 21)));
+}
+
 TEST(sum_of_two_to_the_25_ones_is_exact)
 {
 	lt_tensor *ones;
