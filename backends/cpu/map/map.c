@@ -30,7 +30,7 @@ static void map_tile(const void *interpreter, const struct tile *tile, int worke
 }
 
 /*
- * A single op on short, contiguous operands of its own dtype takes less time to run than to plan.
+ * A single op or cast on short, contiguous operands takes less time to run than to plan.
  * This runs such a map directly, and returns false for any other.
  */
 static bool run_unplanned(const struct command *command)
@@ -41,8 +41,8 @@ static bool run_unplanned(const struct command *command)
 	struct source sources[MAX_ARITY] = { 0 };
 	int64_t count = view_numel(out);
 
-	if (last->op < FIRST_TABLE_OP || command->output_count != 1 ||
-	    count > MAX_UNPLANNED_ELEMENTS || !view_is_contiguous(out))
+	if (last->op < OP_CAST || command->output_count != 1 || count > MAX_UNPLANNED_ELEMENTS ||
+	    !view_is_contiguous(out))
 		return false;
 	for (int i = 0; i < opcode_arity(last->op); i++) {
 		const struct instruction *load = &program->code[last->args[i]];
@@ -51,7 +51,13 @@ static bool run_unplanned(const struct command *command)
 			return false;
 		sources[i].data = view_data(command->in[load->args[0]]);
 	}
-	elementwise_kernels()->apply(last->op, last->dtype, view_data(out), sources, count);
+	if (last->op != OP_CAST)
+		elementwise_kernels()->apply(last->op, last->dtype, view_data(out), sources, count);
+	else if (sources[0].data != view_data(out))
+		cast_kernels()->convert(view_data(out), last->dtype, sources[0].data,
+					program->code[last->args[0]].dtype, count);
+	else
+		return false; /* a cast cannot work in place */
 	return true;
 }
 
