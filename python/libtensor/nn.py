@@ -196,12 +196,16 @@ def gelu(input: Tensor, approximate: Literal["none", "tanh"] = "none") -> Tensor
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """log(1 + exp(beta * input)) / beta; but input itself where beta * input > threshold."""
-    result = _core.softplus(input, beta)
+    if threshold < 20:
+        is_linear = _core.gt(_core.mul(input, beta), threshold)
+        return _core.where(is_linear, input, _core.softplus(input, beta))
     # Our softplus is stable without a threshold. A threshold of 20 or more changes nothing but the
-    # last digits of a float64.
-    if threshold >= 20 and result.dtype is not DType.float64:
-        return result
-    return _core.where(_core.gt(_core.mul(input, beta), threshold), input, result)
+    # last digits of a float64, and there a doubled beta gives the input itself. That leaves the
+    # backward pass one op.
+    if not isinstance(input, Tensor) or input.dtype is not DType.float64:
+        return _core.softplus(input, beta)
+    is_linear = _core.gt(_core.mul(input, beta), threshold)
+    return _core.softplus(input, _core.where(is_linear, 2 * beta, _core.full_like(input, beta)))
 
 
 def _along(

@@ -302,6 +302,16 @@ def test_activations_take_pytorchs_arguments(name, arguments):
     )
 
 
+@pytest.mark.parametrize("beta", [1.0, 0.3, -2.0])
+def test_softplus_is_its_input_beyond_the_threshold(beta):
+    values = np.array([19.5, 20.001, 25.0, 1e300]) / beta
+    x = lt.asarray(values).requires_grad_()
+    y = lt.nn.softplus(x, beta)
+    y.sum().backward()
+    assert (y.detach().numpy() == values).tolist() == [False, True, True, True]
+    assert (x.grad.numpy() == 1).tolist() == [False, True, True, True]
+
+
 def test_gelu_by_way_of_tanh_is_pytorchs():
     rng = seeded("gelu_tanh")
     ours, theirs = (functools.partial(f, approximate="tanh") for f in (lt.nn.gelu, F.gelu))
