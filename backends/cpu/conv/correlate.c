@@ -143,8 +143,11 @@ static lt_status correlate_in_chunks(const struct device *device, const struct c
 /* With frozen filters, the choice does not depend on the number of images. */
 static correlation_method *choose_method(const struct correlation *job)
 {
-	/* Of typed filters, only those that were made i32 for the depthwise kernels go there. */
-	if (job->typed && job->filters.dtype != LT_I32)
+	bool has_depthwise_integers =
+		!is_float(job->image.dtype) &&
+		(is_depthwise(&job->filters) || has_channel_multiplier(&job->filters));
+
+	if (job->typed && !has_depthwise_integers)
 		return correlate_by_linear;
 	if (runs_suit(job))
 		return runs_correlate;

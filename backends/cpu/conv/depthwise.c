@@ -59,7 +59,7 @@ static lt_status job_open(struct job *job, const struct device *device,
 	PERMUTE(&filters, 0, 5, 1, 2, 3, 4);
 	axes_of(&job->output_axes, &filters, 0, 2);
 	axes_of(&job->tap_axes, &filters, 2, filters.shape.ndim);
-	job->size = dtypes[correlation->filters.dtype].size;
+	job->size = is_float(filters.dtype) ? dtypes[filters.dtype].size : (int64_t)sizeof(int32_t);
 	job->taps = job->tap_axes.count;
 	job->vectors = ceil_div(correlation->out.shape.dims[1], strips->kernel->lanes);
 	job->task_vectors = ceil_div(TASK_TAPS, (job->taps + 1) * strips->kernel->lanes);
@@ -79,6 +79,14 @@ static inline void copy_tap(char *packed, char *tap, const int64_t *offsets, int
 		       size);
 }
 
+static void widen_tap(int32_t *packed, const char *tap, const int64_t *offsets, int64_t count,
+		      lt_dtype dtype)
+{
+	for (int64_t lane = 0; lane < count; lane++)
+		packed[lane] =
+			dtype == LT_I8 ? (int8_t)tap[offsets[lane]] : (uint8_t)tap[offsets[lane]];
+}
+
 /* Copies all the taps of one vector of channels. */
 static inline void copy_vector(const struct job *job, int64_t vector, bool packs, int64_t size)
 {
@@ -95,8 +103,14 @@ static inline void copy_vector(const struct job *job, int64_t vector, bool packs
 		int64_t listed = min64(LISTED_TAPS, job->taps - first);
 
 		axes_offsets(&job->tap_axes, first, listed, taps);
-		for (int64_t i = 0; i < listed; i++, packed += lanes * size)
-			copy_tap(packed, view_data(filters) + taps[i], offsets, count, packs, size);
+		for (int64_t i = 0; i < listed; i++, packed += lanes * size) {
+			char *tap = view_data(filters) + taps[i];
+
+			if (is_float(filters->dtype))
+				copy_tap(packed, tap, offsets, count, packs, size);
+			else
+				widen_tap((int32_t *)packed, tap, offsets, count, filters->dtype);
+		}
 	}
 }
 

@@ -82,8 +82,11 @@ static void shape_tiles(struct strips *strips)
 			sliding[1].stride * depthwise_row_length(across->taps, (int)step);
 		strips->tile.y_line_stride = out->strides[3] * dtypes[out->dtype].size;
 	}
-	if (strips->job.typed)
+	if (strips->job.typed) {
+		strips->tile.image_zero = strips->job.typed->image_zero;
+		strips->tile.filter_zeros = strips->job.typed->filter_zeros;
 		strips->tile.requantization = strips->job.typed->requantization;
+	}
 }
 
 static void find_inside(struct strips *strips)

@@ -15,11 +15,12 @@ enum {
 	HELD_TAPS = HOLDS_PIXELS ? 7 : 4,
 };
 
-/* Where a vector's lanes of the image come from. */
-struct image_lanes {
+/* How the image and the filters are read for one vector of channels. */
+struct vector_lanes {
 	int64_t offset; /* This is added to each pixel's address. */
 	int count;
-	vi32 order; /* In groups, each lane then takes the one that this names. */
+	vi32 order;	   /* In groups, each lane of the image takes the one that this names. */
+	vu32 filter_zeros; /* These are taken off filters of bytes. */
 };
 
 VECTOR_INLINE void prefetch_stream(const struct depthwise_stream *stream, int64_t line)

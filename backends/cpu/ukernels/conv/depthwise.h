@@ -64,6 +64,10 @@ struct depthwise_tile {
 	int group; /* Each output reads this many channels, and as many outputs read the same. */
 	char *filters;	  /* [vectors of channels][group][rows][taps][lanes] */
 	const char *bias; /* optional */
+
+	/* These are for an image of bytes. */
+	int image_zero;
+	const int32_t *filter_zeros; /* optional */
 	struct requantization requantization;
 };
 
@@ -88,8 +92,8 @@ struct depthwise_kernel {
 
 struct depthwise_kernels {
 	/*
-	 * There is one for images of f32, f64, i8 and u8. The last two take i32 filters whose taps
-	 * fit in 16 bits, and an i32 bias, and have no gradient.
+	 * There is one for images of f32, f64, i8 and u8. The last two take bytes widened to i32 as
+	 * filters, and an i32 bias, and have no gradient.
 	 */
 	const struct depthwise_kernel *of[DTYPE_COUNT];
 

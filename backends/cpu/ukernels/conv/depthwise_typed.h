@@ -19,7 +19,7 @@ VECTOR_INLINE VECTOR TYPED(load)(const char *from, int lanes)
 #define MULTIPLY_ADD vfma
 #endif
 
-VECTOR_INLINE VECTOR TYPED(load_image)(const char *pixel, struct image_lanes lanes)
+VECTOR_INLINE VECTOR TYPED(load_image)(const char *pixel, struct vector_lanes lanes)
 {
 #if defined(BYTES_ARE_SIGNED)
 	return load_widened(pixel + lanes.offset, lanes.count, BYTES_ARE_SIGNED);
@@ -28,6 +28,33 @@ VECTOR_INLINE VECTOR TYPED(load_image)(const char *pixel, struct image_lanes lan
 #else
 	return TYPED(load)(pixel + lanes.offset, lanes.count);
 #endif
+}
+
+VECTOR_INLINE VECTOR TYPED(load_tap)(const char *tap, struct vector_lanes lanes)
+{
+#ifdef BYTES_ARE_SIGNED
+	return vload(VECTOR, tap) - lanes.filter_zeros;
+#else
+	return vload(VECTOR, tap);
+#endif
+}
+
+/* Returns what the sums start from. For bytes, that allows for the image's zero point. */
+VECTOR_INLINE VECTOR TYPED(find_start)(const struct depthwise_tile *tile, int64_t channel,
+				       struct vector_lanes lanes)
+{
+	VECTOR start =
+		tile->bias ? TYPED(load)(tile->bias + channel * SIZE, lanes.count) : (VECTOR){ 0 };
+#ifdef BYTES_ARE_SIGNED
+	const int64_t taps = tile->rows * tile->taps;
+	VECTOR total = { 0 };
+
+	for (int64_t t = 0; t < taps; t++)
+		total +=
+			TYPED(load_tap)(tile->filters + (channel * taps + t * WIDTH) * SIZE, lanes);
+	start -= total * (uint32_t)tile->image_zero;
+#endif
+	return start;
 }
 
 VECTOR_INLINE void TYPED(store)(const struct depthwise_tile *tile, char *pixel, int64_t channel,
@@ -45,7 +72,7 @@ VECTOR_INLINE void TYPED(store)(const struct depthwise_tile *tile, char *pixel, 
 
 /* Adds a few taps of one row to each window's sum. */
 VECTOR_INLINE void TYPED(add_taps)(VECTOR *sums, const char *const *pixels, const char *filters,
-				   struct image_lanes lanes, int step, int taps)
+				   struct vector_lanes lanes, int step, int taps)
 {
 	VECTOR weights[HELD_TAPS], held[2 * WINDOWS + HELD_TAPS];
 
@@ -53,7 +80,7 @@ VECTOR_INLINE void TYPED(add_taps)(VECTOR *sums, const char *const *pixels, cons
 	if (HOLDS_PIXELS) {
 		UNROLLED
 		for (int t = 0; t < taps; t++) {
-			weights[t] = vload(VECTOR, filters + t * VECTOR_BYTES);
+			weights[t] = TYPED(load_tap)(filters + t * VECTOR_BYTES, lanes);
 			UNROLLED
 			for (int i = 0; i < WINDOWS; i++) {
 				int entry = i * step + t;
@@ -67,7 +94,7 @@ VECTOR_INLINE void TYPED(add_taps)(VECTOR *sums, const char *const *pixels, cons
 	}
 	UNROLLED
 	for (int t = 0; t < taps; t++)
-		weights[t] = vload(VECTOR, filters + t * VECTOR_BYTES);
+		weights[t] = TYPED(load_tap)(filters + t * VECTOR_BYTES, lanes);
 	UNROLLED
 	for (int entry = 0; entry < (WINDOWS - 1) * step + taps; entry++) {
 		VECTOR x = TYPED(load_image)(pixels[entry], lanes);
@@ -88,7 +115,7 @@ VECTOR_INLINE void TYPED(add_taps)(VECTOR *sums, const char *const *pixels, cons
  */
 VECTOR_INLINE void TYPED(add_windows)(const VECTOR *grads, int64_t windows,
 				      const char *const *pixels, char *filters,
-				      struct image_lanes lanes, int step, int taps)
+				      struct vector_lanes lanes, int step, int taps)
 {
 	VECTOR sums[HELD_TAPS] = { 0 };
 
@@ -111,14 +138,14 @@ VECTOR_INLINE void TYPED(add_windows)(const VECTOR *grads, int64_t windows,
  * each window's sum or, for the filters' gradient, its gradient.
  */
 VECTOR_INLINE void TYPED(sweep_taps)(VECTOR *values, struct depthwise_tile *tile, int64_t channel,
-				     int64_t line, int input, int count, int step, bool is_grad)
+				     int64_t line, int input, struct vector_lanes lanes, int step,
+				     bool is_grad)
 {
-	const struct image_lanes lanes = { channel * IMAGE_SIZE + tile->shift, count,
-					   (LANE_NUMBERS(vi32) & -tile->group) + input };
 	char *filters = tile->filters +
 			(channel * tile->group + input * WIDTH) * SIZE * tile->rows * tile->taps;
 	const char *const *pixels = tile->pixels + line * tile->line_entries;
 
+	lanes.order = (LANE_NUMBERS(vi32) & -tile->group) + input;
 	for (int64_t row = 0; row < tile->rows; row++, pixels += (WINDOWS - 1) * step) {
 		if (row == 1 && !input)
 			prefetch_stream(&tile->streams[2], line);
@@ -143,18 +170,17 @@ VECTOR_INLINE void TYPED(sweep_taps)(VECTOR *values, struct depthwise_tile *tile
 
 /* The streams are prefetched at different moments, because a long burst would stall the loads. */
 VECTOR_INLINE void TYPED(line)(struct depthwise_tile *tile, int64_t channel, int64_t line,
-			       int lanes, int step, bool is_grad)
+			       struct vector_lanes lanes, VECTOR start, int step, bool is_grad)
 {
 	int64_t offset = channel * SIZE;
-	VECTOR bias = tile->bias ? TYPED(load)(tile->bias + offset, lanes) : (VECTOR){ 0 };
 	VECTOR values[WINDOWS];
 	char *y = tile->y + line * tile->y_line_stride;
 
 	UNROLLED
 	for (int i = 0; i < WINDOWS; i++)
 		values[i] = is_grad && i < tile->windows ?
-				    TYPED(load)(y + i * tile->y_stride + offset, lanes) :
-				    bias;
+				    TYPED(load)(y + i * tile->y_stride + offset, lanes.count) :
+				    start;
 	prefetch_stream(&tile->streams[1], line);
 	for (int input = 0; input < tile->group; input++) {
 		TYPED(sweep_taps)(values, tile, channel, line, input, lanes, step, is_grad);
@@ -164,15 +190,24 @@ VECTOR_INLINE void TYPED(line)(struct depthwise_tile *tile, int64_t channel, int
 	for (int i = 0; i < WINDOWS; i++, y += tile->y_stride) {
 		if (is_grad || i == tile->windows)
 			break;
-		TYPED(store)(tile, y, channel, values[i], lanes);
+		TYPED(store)(tile, y, channel, values[i], lanes.count);
 	}
 }
 
-VECTOR_INLINE void TYPED(vector)(struct depthwise_tile *tile, int64_t channel, int lanes, int step,
+VECTOR_INLINE void TYPED(vector)(struct depthwise_tile *tile, int64_t channel, int count, int step,
 				 bool is_grad)
 {
+	struct vector_lanes lanes = { channel * IMAGE_SIZE + tile->shift, count };
+	VECTOR start;
+
+#ifdef BYTES_ARE_SIGNED
+	if (tile->filter_zeros)
+		lanes.filter_zeros =
+			TYPED(load)((const char *)(tile->filter_zeros + channel), count);
+#endif
+	start = TYPED(find_start)(tile, channel, lanes);
 	for (int64_t line = 0; line < tile->lines; line++) {
-		TYPED(line)(tile, channel, line, lanes, step, is_grad);
+		TYPED(line)(tile, channel, line, lanes, start, step, is_grad);
 	}
 	UNROLLED
 	for (int i = 0; i < DEPTHWISE_STREAMS; i++)
