@@ -27,7 +27,7 @@ struct layer {
 	unpack_kernel *unpack; /* NULL if the multiplying kernel reads the packed blocks */
 	const struct integer_kernel *integer_kernel;
 	enum integer_total total;
-	one_row_kernel *one_row; /* If this is set, it replaces the integer kernel. */
+	one_row_kernel *one_row; /* If this is set, it replaces the other kernels. */
 
 	/* The rows are taken a batch at a time, which bounds the memory of their prepared copy. */
 	int64_t first_row, rows;

@@ -158,10 +158,10 @@ static void multiply_slice(const struct piece *piece, int64_t slice)
 		return;
 	}
 	ahead = read_slice(layer, piece->reader, piece->strip, slice);
-	if (layer->method == FLOATS_IN_REGISTERS)
+	if (layer->one_row)
+		layer->one_row(weight, rows.left, rows.sums, ahead);
+	else if (layer->method == FLOATS_IN_REGISTERS)
 		float_strip_kernels()->multiply[layer->form](weight, rows, ahead);
-	else if (layer->one_row)
-		layer->one_row(weight, (const void *)rows.left, rows.sums, ahead);
 	else
 		layer->integer_kernel->multiply(weight, rows, layer->total, ahead);
 }

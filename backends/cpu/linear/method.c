@@ -34,18 +34,22 @@ static void choose_exact(struct layer *layer)
 				unpack_kernels()->unpack[ENCODING_i8];
 }
 
+/* `kernels` has an entry for each encoding. */
+static void choose_one_row(struct layer *layer, int64_t rows, one_row_kernel *const *kernels)
+{
+	if (rows == 1 && layer->unpack && layer->group == group_length(layer->encoding))
+		layer->one_row = kernels[layer->command->linear.encoding];
+	if (layer->one_row)
+		layer->unpack = NULL;
+}
+
 static void choose_rounded(struct layer *layer, int64_t rows)
 {
 	layer->method = ROUNDED_ROWS;
 	layer->total = rounded_total(layer->encoding);
 	layer->zero = middle_code(layer->encoding);
 	choose_integer_kernel(layer);
-	if (rows == 1 && layer->group == group_length(layer->encoding))
-		layer->one_row =
-			one_row_kernels()
-				->of[layer->integer_kernel->dot][layer->command->linear.encoding];
-	if (layer->one_row)
-		layer->unpack = NULL;
+	choose_one_row(layer, rows, one_row_kernels()->rounded[layer->integer_kernel->dot]);
 }
 
 static enum word_form form_for_floats(const struct layer *layer)
@@ -53,7 +57,7 @@ static enum word_form form_for_floats(const struct layer *layer)
 	const struct encoding *encoding = layer->encoding;
 
 	if (code_bits(encoding))
-		return encoding->scaling == SCALING_AFFINE ? WORDS_ZERO_POINT : WORDS_OFFSET;
+		return form_of_codes(encoding);
 	if (encoding->dtype != LT_BF16)
 		return encoding->dtype == LT_F16 ? WORDS_F16 : WORDS_F32;
 	return layer->command->in[0]->dtype == LT_BF16 && cpu_features & FEATURE_AVX512_BF16 ?
@@ -80,5 +84,6 @@ void choose_method(struct layer *layer, int64_t rows)
 						layer->form == WORDS_BF16_PAIRS ?
 					FLOATS_IN_REGISTERS :
 					FLOATS_IN_PANELS;
+		choose_one_row(layer, rows, one_row_kernels()->floats);
 	}
 }

@@ -10,10 +10,12 @@ static bool is_on_cpu(void)
 	return !strncmp(tested_device(), "cpu", 3);
 }
 
-/* The counts lie on both sides of each tile's height, and of the change to panels. */
+/* One row has kernels of its own. The other counts lie on both sides of each tile's height. */
 static int64_t random_rows(void)
 {
-	return random_int(0, 3) ? random_int(1, 9) : random_int(10, 40);
+	int64_t kind = random_int(0, 3);
+
+	return kind == 0 ? 1 : kind < 3 ? random_int(2, 9) : random_int(10, 40);
 }
 
 static lt_tensor *maybe_packed(lt_tensor *weight)

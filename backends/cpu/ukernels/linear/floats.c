@@ -23,19 +23,13 @@ VECTOR_INLINE vf32 add_products(enum word_form form, vf32 left, vf32 right, vf32
 VECTOR_INLINE vf32 decode(enum word_form form, vu32 word, int step, const struct slice *slice,
 			  int group, int row)
 {
-	vf32 scale, shift;
-
 	if (form == WORDS_F32 || form == WORDS_BF16_PAIRS)
 		return (vf32)word;
 	if (form == WORDS_F16)
 		return half_of(word, step);
 	if (form == WORDS_BF16)
 		return (vf32)(step ? word & 0xffff0000 : word << 16);
-	scale = vload(vf32, &slice->scales[group][row]);
-	shift = vload(vf32, &slice->shifts[group][row]);
-	/* In every encoding with an offset the product is exact, so a fused one gives the same. */
-	return form == WORDS_OFFSET ? vfma(byte_of(word, step), scale, shift) :
-				      (byte_of(word, step) - shift) * scale;
+	return decode_code(form, word, step, scales_at(slice, group, row));
 }
 
 /* Multiplies `rows` rows by `vectors` vectors of the strip's rows, from row `first` on. */

@@ -8,7 +8,8 @@
  *   unpack      turns any encoding of integers into one byte for each code, and f32 scales
  *   multiply    reads those bytes, or the packed words of a float weight
  *
- * Lanes run along the result's columns, so no sum crosses lanes.
+ * For a single row, one kernel does the last two. Lanes run along the result's columns, so no sum
+ * crosses lanes.
  */
 #ifndef LT_BACKENDS_CPU_UKERNELS_LINEAR_STRIPS_H
 #define LT_BACKENDS_CPU_UKERNELS_LINEAR_STRIPS_H
@@ -40,6 +41,11 @@ enum word_form {
 	WORDS_ZERO_POINT, /* four codes q, which stand for (q - shift) * scale */
 	WORD_FORMS
 };
+
+static inline enum word_form form_of_codes(const struct encoding *encoding)
+{
+	return encoding->scaling == SCALING_AFFINE ? WORDS_ZERO_POINT : WORDS_OFFSET;
+}
 
 struct slice {
 	const char *words; /* [words][PACKED_ROWS] */
@@ -193,15 +199,17 @@ struct integer_strip_kernels {
 DECLARE_KERNELS(integer_strip)
 
 /*
- * Unpacks and multiplies in one pass, for a single rounded row, and gives the same bits. The
- * slice's words are packed blocks, and its groups have the encoding's length. It has its scales
- * only if the encoding is affine.
+ * Unpacks and multiplies in one pass, for a single row, and gives the same bits. The slice's words
+ * are packed blocks, and its groups have the encoding's length. It has its scales only if the
+ * encoding is affine.
  */
-typedef void one_row_kernel(const struct slice *slice, const struct integer_row *row, char *sums,
+typedef void one_row_kernel(const struct slice *slice, const char *row, char *sums,
 			    struct read_ahead ahead);
 
+/* An entry is NULL where two passes are as fast. */
 struct one_row_kernels {
-	one_row_kernel *of[DOT_KINDS][ENCODING_COUNT]; /* NULL where there is none */
+	one_row_kernel *rounded[DOT_KINDS][ENCODING_COUNT]; /* for a `struct integer_row` */
+	one_row_kernel *floats[ENCODING_COUNT];
 };
 DECLARE_KERNELS(one_row)
 

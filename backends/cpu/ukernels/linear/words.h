@@ -138,6 +138,15 @@ VECTOR_INLINE vf32 byte_of(vu32 words, int which)
 	return __builtin_convertvector((vi32)bytes, vf32);
 }
 
+/* Decodes code `which` of each word, in the form WORDS_OFFSET or WORDS_ZERO_POINT. */
+VECTOR_INLINE vf32 decode_code(enum word_form form, vu32 words, int which,
+			       struct group_scales scales)
+{
+	/* In every encoding with an offset the product is exact, so a fused one gives the same. */
+	return form == WORDS_OFFSET ? vfma(byte_of(words, which), scales.scale, scales.shift) :
+				      (byte_of(words, which) - scales.shift) * scales.scale;
+}
+
 /* Returns bytes `first` and `first` + 1 of each word, widened to its two halves. */
 VECTOR_INLINE vu32 bytes_as_halves(vu32 words, unsigned first)
 {
