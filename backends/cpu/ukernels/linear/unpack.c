@@ -171,14 +171,16 @@ VECTOR_INLINE void unpack(const struct encoding *encoding, struct slice *slice, 
 	}
 FOR_EACH_ENCODING(DEFINE_UNPACK)
 
-/* Returns a parameter for each of a strip's rows. If it must be copied, the copy is in `room`. */
+/*
+ * Returns a parameter for each of a strip's rows. If it must be copied, the copy is in `room`. It
+ * prefetches those that lie `lead` elements further on.
+ */
 VECTOR_INLINE const void *parameters_of(const void *from, const struct affine_strip *affine,
-					size_t size, void *room)
+					int64_t size, int64_t lead, void *room)
 {
 	if (affine->row_stride && affine->rows == PACKED_ROWS) {
-		/* The next strip's follow, but each block's are a stream of their own. */
-		for (size_t at = 0; at < PACKED_ROWS * size; at += CACHE_LINE)
-			__builtin_prefetch((const char *)from + PACKED_ROWS * size + at, 0, 2);
+		for (int64_t at = 0; at < PACKED_ROWS * size; at += CACHE_LINE)
+			__builtin_prefetch((const char *)from + lead * size + at);
 		return from;
 	}
 	memset(room, 0, PACKED_ROWS * size);
@@ -193,11 +195,22 @@ VECTOR_INLINE void unpack_parameters(struct slice *slice, const struct encoding 
 				     const struct affine_strip *affine, int64_t block,
 				     enum word_form form, int group, int end)
 {
+	enum { BLOCKS_AHEAD = 8 };
 	const int flip = encoding->is_signed ? 0x80 : 0, bias = encoding->zero - flip - slice->zero;
 	const int64_t at = block * affine->block_stride;
+	/* Each block's are a stream of their own. After a strip's last blocks come the next one's.
+	 */
+	const int64_t later = block + min64(BLOCKS_AHEAD, affine->blocks);
+	const int64_t lead =
+		(later < affine->blocks ?
+			 later * affine->block_stride :
+			 (later - affine->blocks) * affine->block_stride + PACKED_ROWS) -
+		at;
 	float room[2][PACKED_ROWS];
-	const float *scales = parameters_of(affine->scales + at, affine, sizeof(float), room[0]);
-	const uint8_t *zero_points = parameters_of(affine->zero_points + at, affine, 1, room[1]);
+	const float *scales =
+		parameters_of(affine->scales + at, affine, sizeof(float), lead, room[0]);
+	const uint8_t *zero_points =
+		parameters_of(affine->zero_points + at, affine, 1, lead, room[1]);
 
 	for (int row = 0; row < PACKED_ROWS; row += WIDTH) {
 		vi32 zero_point = widen_bytes(zero_points + row);
