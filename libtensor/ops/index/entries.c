@@ -151,6 +151,8 @@ static lt_status put_picked(const struct subscript *subscript, lt_tensor *x, con
 	TRY(plan_lookup(subscript, x, in_place, &lookup));
 	value = fit_value(subscript, value, x->view->dtype, &lookup.shape,
 			  &lookup.index->view->shape);
+	if (!value)
+		return failed();
 	if (in_place && lt_is_alias_of(lookup.table, x))
 		return scatter_in_place(op, lookup.table, lookup.axis, lookup.index, value,
 					accumulate);

@@ -222,3 +222,12 @@ TEST(reads_and_writes_agree_in_every_layout)
 				    plain, 0, lt_flatten(where, 0, -1), lt_flatten(value, 0, -1)));
 	}
 }
+
+TEST(a_value_that_does_not_fit_is_refused_even_by_an_empty_tensor)
+{
+	lt_tensor *x = lt_zeros(LT_SHAPE(0, 4), LT_F32, NULL);
+
+	assert_refused(lt_index_put(x, &LT_BY(TENSOR(LT_I64, LT_SHAPE_0D, 0)), 1,
+				    lt_ones(LT_SHAPE(2, 4), LT_F32, NULL), true),
+		       LT_ERR_SHAPE, "does not broadcast");
+}
