@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""einsum, group norm and resizing against PyTorch, with their gradients."""
+"""einsum, group norm, resizing and recurrent cells against PyTorch, with their gradients."""
 
 import numpy as np
 import pytest
@@ -89,3 +89,15 @@ def test_resample_has_a_gradient_for_its_positions():
     y = lt.resample(lt.asarray([0, 4, 10]), 0, positions)
     lt.backward(lt.sum(y))
     assert (y.tolist(), lt.grad(positions).tolist()[1:]) == ([0, 1, 7], [4, 6])
+
+
+def test_recurrent_cells():
+    def ours(x, hidden, cell, w, r, b):
+        states = lt.lstm_cell(lt.linear(x, w), hidden, cell, r, b)
+        return lt.stack([*states, lt.gru_cell(lt.linear(x, w[:12]), hidden, r[:12], b[:12])])
+
+    def theirs(x, hidden, cell, w, r, b):
+        states = torch.lstm_cell(x, (hidden, cell), w, r, 0 * b, b)
+        return torch.stack([*states, torch.gru_cell(x, hidden, w[:12], r[:12], 0 * b[:12], b[:12])])
+
+    check(ours, theirs, (2, 3), (2, 4), (2, 4), (16, 3), (16, 4), (16,))

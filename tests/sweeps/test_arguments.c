@@ -46,7 +46,7 @@ static const struct {
 	/* The axis is ignored when one scale serves the whole tensor. */
 	{ "quantize|quantized_from|encoded_from", "axis", "*" },
 	/* These take a quantized tensor: as a weight, as a whole, or only to describe it. */
-	{ "linear*|embedding|pack", "weight", "packed" },
+	{ "linear*|*_cell|embedding|pack", "weight", "packed" },
 	{ "to|to_device|clone|freeze|dict_set|keep|retain|release|scope_return", "*", "packed" },
 	{ "synchronize*|involves_stream|on_complete|clear_failure|graph_cache_*", "*", "packed" },
 	{ "is_*|*_of|*dim|numel|nbytes|*_tensor|strides|requires_grad|has_grad", "*", "packed" },

@@ -31,6 +31,7 @@
 #include <libtensor/quantize.h>
 #include <libtensor/query.h>
 #include <libtensor/random.h>
+#include <libtensor/recurrent.h>
 #include <libtensor/reduce.h>
 #include <libtensor/resample.h>
 #include <libtensor/scope.h>
