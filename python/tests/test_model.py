@@ -2,6 +2,7 @@
 """Running ONNX models. `make test-onnx` has the operators' own cases."""
 
 import math
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -349,3 +350,116 @@ def test_threads_share_a_model():
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(run, range(40)))
+
+
+def dequantized(codes, scale, zero_point):
+    return (codes.astype(float) - zero_point) * scale
+
+
+@pytest.mark.parametrize("bias_scale", [1, 3])
+def test_a_convolution_in_the_qdq_form(bias_scale):
+    """A bias that is not in the units of the sums leaves the convolution in floats."""
+    draw = np.random.default_rng(0).integers
+    x, w, b = (
+        draw(0, 256, (2, 3, 9), np.uint8),
+        draw(-128, 128, (4, 3, 1), np.int8),
+        draw(-999, 999, 4, np.int32),
+    )
+    scales, zero = np.float32([0.5, 0.25, 2, 1]), np.uint8(100)
+    nodes = [
+        "a = DequantizeLinear x half zero",
+        node("filters = DequantizeLinear w scales", axis=0),
+        node("bias = DequantizeLinear b units", axis=0),
+        node("c = Conv a filters bias", pads=[1, 0]),
+        "y = QuantizeLinear c step zero",
+    ]
+    y = result(
+        nodes,
+        x,
+        w=w,
+        b=b,
+        scales=scales,
+        units=scales / 2 * bias_scale,
+        half=0.5,
+        step=128.0,
+        zero=zero,
+    )
+    sums = (
+        np.einsum("nci,oc->nio", np.pad(x - 100.0, [(0, 0), (0, 0), (1, 0)]), w[..., 0])
+        + b * bias_scale
+    )
+    assert_array_equal(y.swapaxes(1, 2), np.clip(np.round(sums * scales / 256) + 100, 0, 255))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("transposed", [0, 1])
+def test_a_product_in_the_qdq_form(axis, transposed):
+    draw = np.random.default_rng(0).integers
+    x, w, zeros = (
+        draw(0, 256, (3, 20), np.uint8),
+        draw(-128, 128, (20, 20), np.int8),
+        draw(-9, 9, 20, np.int8),
+    )
+    nodes = [
+        "a = DequantizeLinear x half zero",
+        node("b = DequantizeLinear w scales zeros", axis=axis),
+        node("y = Gemm a b scales", transB=transposed),
+    ]
+    y = result(nodes, x, w=w, scales=floats(20), zeros=zeros, half=0.5, zero=np.uint8(7))
+    b = dequantized(w, *(np.expand_dims(vector, 1 - axis) for vector in (floats(20), zeros)))
+    assert_allclose(y, dequantized(x, 0.5, 7) @ (b.T if transposed else b) + floats(20), 1e-5, 0.02)
+
+
+@pytest.mark.parametrize("dtype", ["int4", "int8"])
+@pytest.mark.parametrize(
+    ("axis", "block", "shape"), [(1, 0, (6,)), (0, 0, (40,)), (0, 16, (3, 6)), (0, 8, (5, 6))]
+)
+def test_a_product_whose_weight_alone_is_quantized(dtype, axis, block, shape):
+    codes, x, scales = (
+        np.random.default_rng(0).integers(-8, 8, (40, 6), np.int8),
+        floats(3, 40),
+        floats(*shape),
+    )
+    pairs = (codes.ravel()[::2] & 15) | codes.ravel()[1::2] << 4
+    weight = raw_tensor("w", dtype, (40, 6), (9, (pairs if dtype == "int4" else codes).tobytes()))
+    nodes = [node("b = DequantizeLinear w scales", axis=axis, block_size=block), "y = MatMul x b"]
+    loaded = lt.Model(model("x", nodes, "y", [weight, *weights(scales=scales)], opset=21))
+    spread = scales.repeat(block, 0)[:40] if block else np.expand_dims(scales, 1 - axis)
+    assert_allclose(outputs_of(loaded, x=x), x @ dequantized(codes, spread, 0), 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("pads", "value", "own"),
+    [
+        ([0, 0, 2, 0, 0, 1], 0.0, 0),
+        ([0, 0, 2, 0, 0, 1], 1.0, 0),
+        ([0, 0, 2, 0, 0, 1], 0.0, 1),
+        ([1, 0, 0, 0, 0, 0], 0.0, 0),
+    ],
+)
+def test_padding_before_a_convolution(pads, value, own):
+    x, w = floats(2, 3, 4), floats(5, 3, 1, seed=1)
+    y = result(
+        ["p = Pad x pads value", node("y = Conv p w", pads=[own, 0])],
+        x,
+        w=w,
+        pads=pads,
+        value=value,
+    )
+    padded = np.pad(
+        np.pad(x, np.reshape(pads, (2, 3)).T, constant_values=value), [(0, 0), (0, 0), (own, 0)]
+    )
+    assert_allclose(y, np.einsum("nci,oc->noi", padded, w[..., 0]), 1e-5, 1e-5)
+
+
+def test_a_signal_ends_an_endless_loop():
+    def ring(*_):
+        raise TimeoutError
+
+    body = graph("i c a", ["b = Neg a"], "c b")
+    loaded = lt.Model(model("x", [node("y = Loop _ _ x", body=body)], "y"))
+    before = signal.signal(signal.SIGVTALRM, ring)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+    with pytest.raises(TimeoutError):
+        loaded.run({"x": floats(2)})
+    signal.signal(signal.SIGVTALRM, before)

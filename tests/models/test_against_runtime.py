@@ -19,7 +19,7 @@ def codes(*shape, dtype=np.uint8):
     return DRAW.integers(np.iinfo(dtype).min // 2, np.iinfo(dtype).max // 2, shape, dtype)
 
 
-def compare(operator, operands, outputs="y", constants=(), opset=19, atol=2e-5, **attributes):
+def compare(operator, operands, outputs="y", constants=(), version=19, atol=2e-5, **attributes):
     """An operand is an array or None. Those whose positions are in `constants` are weights."""
     names = ["_" if x is None else f"x{i}" for i, x in enumerate(operands)]
     arrays = {name: np.asarray(x) for name, x in zip(names, operands, strict=True) if x is not None}
@@ -28,7 +28,7 @@ def compare(operator, operands, outputs="y", constants=(), opset=19, atol=2e-5, 
     ]
     ports = [port(name, x.dtype.name, x.shape) for name, x in arrays.items()]
     only = node(f"{outputs} = {operator} {' '.join(names)}", **attributes)
-    data = model(ports, [only], outputs.replace("_", ""), weights, opset=opset)
+    data = model(ports, [only], outputs.replace("_", ""), weights, opset=version)
     # With more threads, its quantized LSTM would choose a scale for each thread's rows.
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -274,7 +274,7 @@ def test_quantized_lstm():
 def test_resize_in_older_opsets(mode, scales, opset):
     scales = np.maximum(np.float32(scales), 1 if opset == 9 else 0)
     operands = [floats(1, 2, 10, 9), *[np.float32([])] * (opset == 11), scales]
-    compare("Upsample" if opset == 9 else "Resize", operands, opset=opset, mode=mode)
+    compare("Upsample" if opset == 9 else "Resize", operands, version=opset, mode=mode)
 
 
 def test_attributes_that_later_became_inputs():
@@ -289,9 +289,9 @@ def test_attributes_that_later_became_inputs():
         ("LogSoftmax", {"axis": 0}),
         ("Hardmax", {"axis": 0}),
     ]:
-        compare(name, [x], opset=9, **attributes)
-    compare("TopK", [x], "y places", opset=9, k=2, axis=1)
-    compare("Split", [x], "a b", opset=9, split=[1, 2])
+        compare(name, [x], version=9, **attributes)
+    compare("TopK", [x], "y places", version=9, k=2, axis=1)
+    compare("Split", [x], "a b", version=9, split=[1, 2])
 
 
 def test_long_fourier_transforms():
@@ -311,3 +311,40 @@ def test_a_window_that_hangs_over_the_padding():
     window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1], "ceil_mode": 1}
     compare("AveragePool", [floats(2, 2, 6, 8)], count_include_pad=1, **window)
     compare("MaxPool", [floats(2, 2, 6, 8)], "y places", storage_order=1, **window)
+
+
+def test_other_quantized_operators():
+    a, b, y = [
+        (np.float32(scale), np.uint8(zero))
+        for scale, zero in [(0.0713, 60), (0.217, 40), (0.0917, 11)]
+    ]
+    x, unit = codes(1, 3, 5, 6), (np.float32(1 / 256), np.uint8(0))
+    compare("com.microsoft.QLinearSigmoid", [x, *a, *unit], constants=range(1, 5))
+    compare("com.microsoft.QLinearLeakyRelu", [x, *a, *y], constants=range(1, 5), alpha=0.2)
+    compare("com.microsoft.QLinearSoftmax", [x, *a, *unit], constants=range(1, 5), axis=1, opset=13)
+    compare("com.microsoft.QLinearAveragePool", [x, *a, *y], kernel_shape=[3, 2], strides=[2, 2])
+    compare("com.microsoft.QLinearConcat", [*y, x, *a, codes(1, 2, 5, 6), *b], axis=1)
+    compare("com.microsoft.QuantizeLinear", [floats(4), *a])
+    compare("com.microsoft.DequantizeLinear", [x, *a])
+    weight = [
+        codes(7, 20, dtype=np.int8),
+        abs(floats(7)) / 99,
+        np.zeros(7, np.int8),
+        np.arange(7, dtype=np.int32),
+    ]
+    for result in (), y:
+        compare(
+            "com.microsoft.QGemm",
+            [codes(3, 20), *a, *weight, *result],
+            constants=[3, 4, 5],
+            transB=1,
+            alpha=0.5,
+        )
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_a_lookup_in_a_table_of_blocks(bits):
+    operands = [codes(5, 64 * bits // 8) * 2, np.int64([[4, -2], [0, 0]]), floats(5, 2)]
+    compare(
+        "com.microsoft.GatherBlockQuantized", operands, constants=[0, 2], bits=bits, block_size=32
+    )

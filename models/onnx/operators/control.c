@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Branches and loops. A branch is part of the walk, and a loop's body runs eagerly. */
-#include <stdlib.h>
+#include <time.h>
 
 #include "onnx/operators/call.h"
 #include "onnx/walk.h"
@@ -80,6 +80,7 @@ struct loop {
 	const struct node *node;
 	const struct graph *body;
 	size_t carried_count, skipped_inputs, skipped_outputs;
+	int64_t checked_ms; /* when it last asked whether to stop */
 	struct arena arena;
 	struct slot *carried;
 	struct list *collected; /* for each of the node's outputs, tensors with references of their
@@ -99,12 +100,32 @@ static lt_status start_loop(struct loop *loop)
 	return LT_OK;
 }
 
+#define CHECK_INTERVAL_MS 50
+
+/* A loop may never end, so it asks the thread's check now and then, as a wait does. */
+static lt_status check_interrupt(struct loop *loop)
+{
+	lt_interrupt_check *check = lt_set_interrupt_check(NULL);
+	struct timespec time;
+	int64_t ms;
+
+	lt_set_interrupt_check(check);
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	ms = time.tv_sec * 1000 + time.tv_nsec / 1000000;
+	loop->checked_ms = loop->checked_ms ?: ms;
+	if (!check || ms - loop->checked_ms < CHECK_INTERVAL_MS)
+		return LT_OK;
+	loop->checked_ms = ms;
+	return check() ? fail(LT_ERR_INTERRUPTED, "the loop was interrupted") : LT_OK;
+}
+
 /* The caller has assigned the body's other inputs. */
 static lt_status take_step(struct loop *loop)
 {
 	const struct graph *body = loop->body;
 	struct run *run = loop->run;
 
+	TRY(check_interrupt(loop));
 	for (size_t i = 0; i < loop->carried_count; i++)
 		assign(run, list_at(&body->inputs, loop->skipped_inputs + i), loop->carried[i]);
 	TRY(walk_graph(run, body));

@@ -21,8 +21,7 @@ lt_tensor *dequantized(const lt_tensor *x, const lt_tensor *scale, const lt_tens
 	return lt_mul(minus(lt_cast(x, LT_F32), zero_point), scale);
 }
 
-/* Returns a parameter of one element as 0-d, and any other as it is. */
-static lt_tensor *scalar_if_single(const lt_tensor *x)
+lt_tensor *scalar_if_single(const lt_tensor *x)
 {
 	return x != LT_NONE && lt_numel(x) == 1 ? lt_reshape(x, LT_SHAPE_0D) : (lt_tensor *)x;
 }
@@ -44,7 +43,7 @@ static lt_tensor *spread(const struct call *call, size_t input)
 	return along(lt_reshape(x, LT_SHAPE(extent)), axis, lt_ndim(call->in[0]));
 }
 
-static lt_tensor *quantize(struct call *call)
+lt_tensor *quantize_input(struct call *call)
 {
 	lt_dtype dtype = has(call, 2) ? lt_dtype_of(call->in[2]) : LT_U8;
 	lt_dtype precision = dtype_attribute(call->node, "precision", lt_dtype_of(call->in[1]));
@@ -55,7 +54,7 @@ static lt_tensor *quantize(struct call *call)
 			   spread(call, 2));
 }
 
-static lt_tensor *dequantize(struct call *call)
+lt_tensor *dequantize_input(struct call *call)
 {
 	return lt_cast(dequantized(call->in[0], spread(call, 1), spread(call, 2)),
 		       dtype_attribute(call->node, "output_dtype", lt_dtype_of(call->in[1])));
@@ -75,6 +74,31 @@ lt_tensor *quantize_dynamically(const lt_tensor *x, lt_tensor **scale, lt_tensor
 static lt_tensor *dynamic_quantize(struct call *call)
 {
 	return quantize_dynamically(call->in[0], &call->out[1], &call->out[2]);
+}
+
+/*
+ * An encoding's scales are positive. Complementing the codes and the zero point of a block negates
+ * its numbers, and a block whose scale is 0 gets codes and a zero point of 0.
+ */
+lt_tensor *encode_blocks(const lt_tensor *codes, const lt_tensor *scales,
+			 const lt_tensor *zero_points, int64_t depth, int64_t block, int bits)
+{
+	lt_tensor *flips = lt_mul(lt_cast(lt_lt(scales, lt_int(0)), LT_U8), lt_int(UINT8_MAX));
+	lt_tensor *counts = lt_ne(scales, lt_int(0));
+	lt_shape shape = lt_shape_of(scales);
+
+	if (!scales)
+		return NULL;
+	zero_points = lt_mul(lt_bitwise_xor(zero_points, lt_right_shift(flips, lt_int(8 - bits))),
+			     counts);
+	codes = lt_reshape(codes, LT_SHAPE(shape.dims[0], shape.dims[1], block * bits / 8));
+	codes = lt_mul(lt_bitwise_xor(codes, lt_unsqueeze(flips, LT_AXES(2))),
+		       lt_unsqueeze(counts, LT_AXES(2)));
+	codes = lt_contiguous(lt_slice(lt_flatten(codes, 1, 2), 1, 0, (depth * bits + 7) / 8, 1));
+	return lt_encoded_from(codes, LT_SHAPE(shape.dims[0], depth),
+			       bits == 4 ? "affine_u4" : "affine_u8",
+			       lt_where(counts, lt_abs(widened(scales)), lt_int(1)), zero_points,
+			       LT_ENCODING(.block = block));
 }
 
 static bool is_byte(const lt_tensor *x)
@@ -191,12 +215,12 @@ static lt_tensor *quantized_conv(struct call *call)
 
 const struct operator_row quantized_operators[] = {
 	{ "ConvInteger", 10, conv_integer, "TTtt", WINDOW " group:i" },
-	{ "DequantizeLinear", 10, dequantize, "TTt", "axis:i block_size:i output_dtype:d" },
+	{ "DequantizeLinear", 10, dequantize_input, "TTt", "axis:i block_size:i output_dtype:d" },
 	{ "DynamicQuantizeLinear", 11, dynamic_quantize, "T", .outputs = 3 },
 	{ "MatMulInteger", 10, matmul_integer, "TTtt", .prepare = prepare_matmul_integer },
 	{ "QLinearConv", 10, quantized_conv, "TTTTTTTTt", WINDOW " group:i" },
 	{ "QLinearMatMul", 10, quantized_matmul, "TTTTTTTT", .prepare = prepare_quantized_matmul },
-	{ "QuantizeLinear", 10, quantize, "TTt",
+	{ "QuantizeLinear", 10, quantize_input, "TTt",
 	  "axis:i block_size:i output_dtype:d precision:d saturate:i" },
 	{ NULL },
 };

@@ -216,6 +216,8 @@ static lt_tensor *start_direction(struct direction *direction, const lt_tensor *
 	direction->recurrence = own_part(direction, call->in[RECURRENCE]);
 	direction->recurrence_bias = gates_of(direction, bias, 0, gates, gates);
 	direction->peepholes = own_part(direction, call->in[PEEPHOLES]);
+	if (!direction->recurrence || !direction->recurrence_bias || !direction->peepholes)
+		return NULL;
 	for (int i = 0; i < direction->kind->state_count; i++) {
 		const lt_tensor *given =
 			has(call, HIDDEN + i) ?
@@ -280,7 +282,7 @@ static lt_tensor *run_layer(struct call *call, const struct cell_kind *kind, boo
 
 		if (!inputs || !own)
 			return NULL;
-		for (int64_t step = 0; step < steps; step++)
+		for (int64_t step = 0; step < steps && lt_numel(y); step++)
 			if (take_step(&direction, inputs, own,
 				      is_reversed ? steps - 1 - step : step))
 				return NULL;

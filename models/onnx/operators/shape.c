@@ -182,14 +182,16 @@ static lt_tensor *pad_and_cut(const lt_tensor *x, lt_axes axes, const int64_t *p
 			      const lt_tensor *value)
 {
 	int64_t added[2 * LT_MAX_RANK], cut[2 * LT_MAX_RANK];
-	bool cuts = false;
+	bool adds = false, cuts = false;
 
 	for (int i = 0; i < 2 * axes.count; i++) {
 		added[i] = max64(pads[i], 0);
 		cut[i] = min64(pads[i], 0);
+		adds |= added[i];
 		cuts |= cut[i];
 	}
-	x = lt_pad(x, axes, added, added + axes.count, LT_PAD_CONSTANT, value);
+	if (adds || !value)
+		x = lt_pad(x, axes, added, added + axes.count, LT_PAD_CONSTANT, value);
 	return cuts ? lt_pad(x, axes, cut, cut + axes.count, LT_PAD_CONSTANT, LT_NONE) :
 		      (lt_tensor *)x;
 }

@@ -32,6 +32,17 @@ lt_tensor *normalize_rms(const lt_tensor *x, int axis, const lt_tensor *weight, 
 lt_tensor *quantize_to(lt_dtype dtype, const lt_tensor *x, const lt_tensor *scale,
 		       const lt_tensor *zero_point);
 lt_tensor *dequantized(const lt_tensor *x, const lt_tensor *scale, const lt_tensor *zero_point);
+/* Returns a parameter of one element as 0-d, and any other as it is. */
+lt_tensor *scalar_if_single(const lt_tensor *x);
+/* These are QuantizeLinear and DequantizeLinear. */
+lt_tensor *quantize_input(struct call *call);
+lt_tensor *dequantize_input(struct call *call);
+/*
+ * Makes a quantized tensor [rows, depth]. `codes` is u8 that fills whole blocks, and the scales,
+ * which may have any sign, and the u8 zero points are [rows, blocks].
+ */
+lt_tensor *encode_blocks(const lt_tensor *codes, const lt_tensor *scales,
+			 const lt_tensor *zero_points, int64_t depth, int64_t block, int bits);
 /* Quantizes to u8, and chooses the parameters from the range of `x`. */
 lt_tensor *quantize_dynamically(const lt_tensor *x, lt_tensor **scale, lt_tensor **zero_point);
 /* `b` and `b_zero` are positions among the inputs, as given to pack_integer_weight(). */

@@ -26,6 +26,7 @@ static const struct {
 	{ "", signal_operators },
 	{ "com.microsoft", microsoft_operators },
 	{ "com.microsoft", microsoft_attention_operators },
+	{ "com.microsoft", microsoft_quantized_operators },
 	{ "com.microsoft", microsoft_recurrent_operators },
 };
 

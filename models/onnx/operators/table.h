@@ -69,7 +69,7 @@ extern const struct operator_row activation_operators[], arithmetic_operators[],
 	pooling_operators[], product_operators[], quantized_operators[], recurrent_operators[],
 	reduction_operators[], resize_operators[], sampling_operators[], shape_operators[],
 	signal_operators[], microsoft_operators[], microsoft_attention_operators[],
-	microsoft_recurrent_operators[], fused_operators[];
+	microsoft_quantized_operators[], microsoft_recurrent_operators[], fused_operators[];
 
 /* Returns NULL, and records no error, for an operator that the library lacks. */
 const struct operator_row *find_operator(const char *domain, const char *name);

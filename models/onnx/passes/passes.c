@@ -4,18 +4,23 @@
 #include <sys/random.h>
 
 #include "onnx/operators/call.h"
+#include "onnx/passes/rewrite.h"
 #include "onnx/walk.h"
 
 static bool can_fold(const struct node *node)
 {
 	for (size_t i = 0; i < node->input_count; i++)
-		if (node->inputs[i] && !node->inputs[i]->constant)
+		if (node->inputs[i] &&
+		    (!constant_of(node, i) || lt_is_packed(constant_of(node, i))))
 			return false;
 	return node->op->function && !(node->op->traits & (IS_RANDOM | NEEDS_PREPARING));
 }
 
-/* A branch may never be taken, so only those of its nodes that cannot fail are folded. */
-static lt_status fold_constants(lt_model *model)
+/*
+ * Folds the nodes of any operator but `spared`. A branch may never be taken, so only those of its
+ * nodes that cannot fail are folded.
+ */
+static lt_status fold_constants(lt_model *model, const char *spared)
 {
 	for (size_t i = 0; i < model->graphs.count; i++) {
 		const struct graph *graph = list_at(&model->graphs, i);
@@ -23,14 +28,48 @@ static lt_status fold_constants(lt_model *model)
 		for (size_t j = 0; j < graph->nodes.count; j++) {
 			struct node *node = list_at(&graph->nodes, j);
 
-			if (!can_fold(node) || (i && !same_text(node->op->name, "Constant") &&
-						!same_text(node->op->name, "Identity")))
+			if (!can_fold(node) || same_text(node->op->name, spared) ||
+			    (i && !same_text(node->op->name, "Constant") &&
+			     !same_text(node->op->name, "Identity")))
 				continue;
 			TRY(fold_node(node));
 			remove_node(node);
 		}
 	}
 	prune_nodes(model);
+	return LT_OK;
+}
+
+static lt_status rewrite_graph(lt_model *model, const struct rewrite *rewrite,
+			       const struct graph *graph, bool *has_matched)
+{
+	lt_status status = LT_OK;
+
+	for (size_t i = 0; !status && i < graph->nodes.count; i++) {
+		struct match match;
+		lt_scope scope;
+
+		if (!match_pattern(rewrite->pattern, list_at(&graph->nodes, i), &match))
+			continue;
+		*has_matched = true;
+		scope = lt_scope_open();
+		status = rewrite->apply(model, rewrite, &match);
+		lt_scope_close(scope);
+	}
+	return status;
+}
+
+static lt_status rewrite_patterns(lt_model *model, const struct rewrite *rewrites)
+{
+	for (const struct rewrite *rewrite = rewrites; rewrite->pattern; rewrite++) {
+		bool has_matched = false;
+
+		for (size_t i = 0; i < model->graphs.count; i++)
+			TRY(rewrite_graph(model, rewrite, list_at(&model->graphs, i),
+					  &has_matched));
+		if (has_matched)
+			prune_nodes(model);
+	}
 	return LT_OK;
 }
 
@@ -83,8 +122,10 @@ lt_status run_passes(lt_model *model)
 {
 	count_uses(model);
 	prune_nodes(model);
-	TRY(fold_constants(model));
-	TRY(rewrite_patterns(model));
+	TRY(fold_constants(model, "DequantizeLinear"));
+	TRY(rewrite_patterns(model, qdq_rewrites));
+	TRY(fold_constants(model, ""));
+	TRY(rewrite_patterns(model, fusing_rewrites));
 	for (size_t i = 0; i < model->graphs.count; i++) {
 		const struct graph *graph = list_at(&model->graphs, i);
 

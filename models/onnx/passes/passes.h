@@ -8,7 +8,4 @@
 /* Folds constants, fuses patterns, packs the weights, and freezes them on the model's device. */
 lt_status run_passes(lt_model *model);
 
-/* rewrite.c: replaces the patterns that the library has one op for. */
-lt_status rewrite_patterns(lt_model *model);
-
 #endif

@@ -1,23 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Patterns, and what replaces them. The last node of a pattern is changed in place, and the others
- * are pruned once nothing uses them. Chains of elementwise nodes need no pattern: a capture fuses
- * those.
- */
+/* The patterns that the library has one op for. */
 #include <math.h>
 
 #include "onnx/operators/call.h"
-#include "onnx/passes/match.h"
-#include "onnx/passes/passes.h"
-
-struct rewrite {
-	const char *pattern;
-	/* It may look closer and leave the nodes as they are. */
-	lt_status (*apply)(lt_model *model, const struct rewrite *rewrite,
-			   const struct match *match);
-	const char *fused;  /* the name of the operator that replaces the pattern */
-	const char *inputs; /* the letters of that operator's inputs */
-};
+#include "onnx/passes/rewrite.h"
 
 static lt_status become(lt_model *model, const char *name, struct node *node,
 			struct value *const *inputs, size_t count)
@@ -198,6 +184,50 @@ static lt_status fold_batch_norm(lt_model *model, const struct rewrite *rewrite,
 	return LT_OK;
 }
 
+/* Returns whether a Pad only puts zeros around the spatial axes of a tensor of `rank`. */
+static bool pads_with_zeros(const struct node *pad, struct integers amounts, int rank)
+{
+	double value = real_attribute(pad, "value", 0);
+
+	if (amounts.count != 2 * rank || input_of(pad, 3) ||
+	    (input_of(pad, 2) && !is_number(pad->inputs[2], &value)))
+		return false;
+	for (int i = 0; i < 2 * rank; i++)
+		if (amounts.at[i] < 0 || amounts.at[i] > (i % rank < 2 ? 0 : MAX_EXTENT))
+			return false;
+	return value == 0 && same_text(text_attribute(pad, "mode", "constant"), "constant");
+}
+
+/* A convolution that has no padding of its own takes that of a Pad before it. */
+static lt_status fold_padding(lt_model *model, const struct rewrite *rewrite,
+			      const struct match *match)
+{
+	const struct node *pad = matched(match, 'p')->producer;
+	struct integers amounts = constant_of(pad, 1) ? integers_of(constant_of(pad, 1)) :
+							integers_attribute(pad, "pads");
+	struct node *conv = match->root;
+	struct integers own = integers_attribute(conv, "pads");
+	int rank = lt_ndim(constant_of(conv, 1)), spatial = rank - 2;
+	struct attribute *attribute = (struct attribute *)find_attribute(conv, "pads");
+	int64_t *pads;
+
+	if (spatial < 1 || !pads_with_zeros(pad, amounts, rank) ||
+	    !same_text(text_attribute(conv, "auto_pad", "NOTSET"), "NOTSET"))
+		return LT_OK;
+	for (int64_t i = 0; i < own.count; i++)
+		if (own.at[i])
+			return LT_OK;
+	pads = NEW(&model->arena, int64_t, 2 * spatial);
+	attribute =
+		attribute ?: list_extend(&model->arena, &conv->attributes, 1, sizeof(*attribute));
+	if (!pads || !attribute)
+		return failed();
+	for (int i = 0; i < 2 * spatial; i++)
+		pads[i] = amounts.at[i / spatial * rank + 2 + i % spatial];
+	*attribute = (struct attribute){ "pads", INTEGERS, 2 * spatial, .integers = pads };
+	return set_input(model, conv, 0, pad->inputs[0]);
+}
+
 #define CENTRED "d=Sub(x, m=ReduceMean(x))"
 #define DEVIATION(x) "Sqrt(Add(v=ReduceMean(Pow(" x ", 2)|Mul(" x ", " x ")), E))"
 #define TIMES_HALF_X(y) "Mul(Mul(x, " y "), 0.5)|Mul(Mul(x, 0.5), " y ")|Mul(Mul(" y ", 0.5), x)"
@@ -207,9 +237,9 @@ static lt_status fold_batch_norm(lt_model *model, const struct rewrite *rewrite,
 	"1)"
 #define SOFTMAX "p=Softmax(Add(a, b)|a)"
 
-/* The rows are applied in order, each to the whole model. */
-static const struct rewrite rewrites[] = {
+const struct rewrite fusing_rewrites[] = {
 	{ "BatchNormalization(c=Conv(x, W))", fold_batch_norm },
+	{ "Conv(p=Pad(x), W)", fold_padding },
 	{ "Div(" CENTRED ", " DEVIATION("d") ")", fuse_norm, "FusedLayerNorm", "xE" },
 	{ "Div(x, " DEVIATION("x") ")", fuse_norm, "FusedRMSNorm", "xE" },
 	{ "Mul(x, Div(1, " DEVIATION("x") ")|Reciprocal(" DEVIATION("x") "))", fuse_norm,
@@ -225,38 +255,5 @@ static const struct rewrite rewrites[] = {
 	{ "MatMul(Where(n=IsNaN(" SOFTMAX "), 0, p), v)", fuse_attention, "FusedGuardedAttention" },
 	{ "MatMul(" SOFTMAX ", v)", fuse_attention, "FusedAttention" },
 	{ "Add(MatMul(x, W), B)", fuse_linear, "FusedLinear", "xWB" },
+	{ NULL },
 };
-
-static lt_status apply_to_graph(lt_model *model, const struct rewrite *rewrite,
-				const struct graph *graph, bool *has_matched)
-{
-	lt_status status = LT_OK;
-
-	for (size_t i = 0; !status && i < graph->nodes.count; i++) {
-		struct node *node = list_at(&graph->nodes, i);
-		struct match match;
-		lt_scope scope;
-
-		if (!match_pattern(rewrite->pattern, node, &match))
-			continue;
-		*has_matched = true;
-		scope = lt_scope_open();
-		status = rewrite->apply(model, rewrite, &match);
-		lt_scope_close(scope);
-	}
-	return status;
-}
-
-lt_status rewrite_patterns(lt_model *model)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(rewrites); i++) {
-		bool has_matched = false;
-
-		for (size_t j = 0; j < model->graphs.count; j++)
-			TRY(apply_to_graph(model, &rewrites[i], list_at(&model->graphs, j),
-					   &has_matched));
-		if (has_matched)
-			prune_nodes(model);
-	}
-	return LT_OK;
-}
