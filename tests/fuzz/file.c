@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Files in memory for the loaders, mapped so that ASan sees a read past their end. */
+#include <errno.h>
 #include <sanitizer/asan_interface.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -7,6 +8,8 @@
 #include <unistd.h>
 
 #include "fuzz.h"
+
+size_t max_mapping_bytes = SIZE_MAX;
 
 const char *file_holding(struct bytes first, struct bytes second)
 {
@@ -43,7 +46,13 @@ static size_t rest_of_page(size_t length)
 
 void *__wrap_mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset)
 {
-	char *start = __real_mmap(address, length, protection, flags, fd, offset);
+	char *start;
+
+	if (length > max_mapping_bytes) {
+		errno = ENOMEM;
+		return MAP_FAILED;
+	}
+	start = __real_mmap(address, length, protection, flags, fd, offset);
 
 	if (start != MAP_FAILED && fd >= 0)
 		ASAN_POISON_MEMORY_REGION(start + length, rest_of_page(length));

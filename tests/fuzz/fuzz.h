@@ -24,6 +24,9 @@ struct bytes {
 /* The path of a file that holds the two parts, until the next call. */
 const char *file_holding(struct bytes first, struct bytes second);
 
+/* A larger mapping fails, as if memory had run out. There is no limit at first. */
+extern size_t max_mapping_bytes;
+
 /* A loader has refused a file: the error must blame that, and name it. */
 void require_refusal(const char *path);
 

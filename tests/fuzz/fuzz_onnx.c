@@ -43,6 +43,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	lt_model_info info = { sizeof(info) };
 	lt_model *model;
 
+	max_mapping_bytes = 16 << 20;
 	lt_error_clear();
 	model = lt_model_load_memory(data, size, NULL);
 	REQUIRE(!model == !!lt_error_status());
