@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 import libtensor as lt
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+PADDING = 0
 SENTENCES = [
     "The bakery on the corner opens at seven.",
     "Air scatters short wavelengths of sunlight the most, so we see blue overhead.",
@@ -20,11 +21,11 @@ SENTENCES = [
 def embed(texts: list[str], device: str | None) -> lt.Tensor:
     """Returns a vector of length 1 for each text: the direction of its tokens' sum."""
     model = lt.Model(hf_hub_download(REPOSITORY, "onnx/model.onnx"), device=device)
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.enable_padding()
-    batch = tokenizer.encode_batch(texts)
-    ids = lt.asarray([text.ids for text in batch], device=device)
-    mask = lt.asarray([text.attention_mask for text in batch], device=device)
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
+    rows = [list(tokenizer.encode(text).ids) for text in texts]
+    length = max(map(len, rows))
+    ids = lt.asarray([[*row, *[PADDING] * (length - len(row))] for row in rows], device=device)
+    mask = lt.astype(ids != PADDING, lt.int64)
     inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": lt.zeros_like(ids)}
     sums = lt.sum(model.run(inputs)["last_hidden_state"] * mask[..., None], axis=1)
     return sums / lt.sqrt(lt.sum(sums * sums, axis=1, keepdims=True))

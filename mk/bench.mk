@@ -30,3 +30,10 @@ bench: setup $(if $(filter $(PEERS)/bin/python,$(PEER_PYTHON)),$(PEERS)/installe
 	@$(PEER_PYTHON) -B bench/run.py --build $(BUILD) $(BENCH)
 	$(if $(BENCH),,@$(PEER_PYTHON) -B bench/sweep.py --build $(BUILD))
 	$(if $(BENCH),,@$(MAKE) bench-server)
+
+# Real ONNX models. The first run downloads about 3 GiB, and exports 4 GiB more into $(BUILD)/models.
+.PHONY: bench-models
+bench-models: setup $(if $(filter $(PEERS)/bin/python,$(PEER_PYTHON)),$(PEERS)/installed)
+	$(call set_up,bench)
+	@$(MAKE) python $(BUILD)/bin/tensorctl
+	@$(PEER_PYTHON) -B bench/model_runs.py --build $(BUILD) $(BENCH)

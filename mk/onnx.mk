@@ -39,5 +39,5 @@ run-model: $(BUILD)/run-model/installed
 test-onnx: $(BUILD)/test-onnx/installed
 	$(call set_up,test-onnx)
 	@$(MAKE) --silent python
-	@PYTHONPATH=$(BUILD)/python $(<D)/bin/python -B -m pytest -p no:cacheprovider --quiet -rsP \
+	@PYTHONPATH=$(BUILD)/python:bench $(<D)/bin/python -B -m pytest -p no:cacheprovider --quiet -rsP \
 		tests/models $(ARGS)
