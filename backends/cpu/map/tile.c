@@ -113,16 +113,20 @@ static void transfer(const struct tile *tile, int to, int from, char *buffer)
 
 	describe_box(&box, tile, to, from);
 	choose_plane(&box);
-	if (box.size)
-		copy_box(&box, box.rank - 1, to == BUFFER ? buffer : tile_data(tile, to),
-			 from == BUFFER ? buffer : tile_data(tile, from));
-	else
-		count_box(&box, box.rank - 1, tile->offsets[from], (int64_t *)buffer);
+	copy_box(&box, box.rank - 1, to == BUFFER ? buffer : tile_data(tile, to),
+		 from == BUFFER ? buffer : tile_data(tile, from));
 }
 
 void tile_load(const struct tile *tile, int operand, char *buffer)
 {
-	transfer(tile, BUFFER, operand, buffer);
+	struct box box;
+
+	if (tile->walk->operands[operand].size) {
+		transfer(tile, BUFFER, operand, buffer);
+		return;
+	}
+	describe_box(&box, tile, BUFFER, operand);
+	count_box(&box, box.rank - 1, tile->offsets[operand], (int64_t *)buffer);
 }
 
 void tile_store(const struct tile *tile, int operand, const char *buffer)
