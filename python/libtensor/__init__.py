@@ -26,6 +26,7 @@ from ._index import *
 from ._join import *
 from ._linalg import *
 from ._model import *
+from ._pooling import *
 from ._random import *
 from ._reduce import *
 from ._rows import *

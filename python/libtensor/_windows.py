@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 """
-Convolution and pooling, with the names and arguments of torch.nn.functional.
+Convolution, with the names and arguments of torch.nn.functional. Pooling shares its windows.
 
 Beyond PyTorch, an axis's padding may be a pair: the amount before, and the amount after.
 """
@@ -8,7 +8,7 @@ Beyond PyTorch, an axis's padding may be a pair: the amount before, and the amou
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, SupportsIndex, TypeAlias, overload
+from typing import Literal, SupportsIndex, TypeAlias
 
 from . import _core
 from ._core import Tensor
@@ -18,9 +18,6 @@ from ._types import Ints
 from ._views import as_ints, for_each_axis
 
 __all__ = [
-    "avg_pool1d",
-    "avg_pool2d",
-    "avg_pool3d",
     "conv1d",
     "conv2d",
     "conv2d_input_grad",
@@ -30,13 +27,6 @@ __all__ = [
     "conv_transpose2d",
     "conv_transpose3d",
     "integer_conv",
-    "max_pool1d",
-    "max_pool1d_with_indices",
-    "max_pool2d",
-    "max_pool2d_grad",
-    "max_pool2d_with_indices",
-    "max_pool3d",
-    "max_pool3d_with_indices",
     "requantized_conv",
 ]
 
@@ -45,7 +35,7 @@ ConvPadding: TypeAlias = Padding | Literal["valid", "same"]
 Numbers: TypeAlias = tuple[int, ...]
 
 
-def _numbers(rank: int, name: str, given: Ints, least: int = 1) -> Numbers:
+def per_axis(rank: int, name: str, given: Ints, least: int = 1) -> Numbers:
     """Returns a number for each axis of the window. It refuses 0, which C takes for the default."""
     numbers = (given,) * rank if isinstance(given, int) else for_each_axis(name, given, (0,) * rank)
     if min(numbers) < least:
@@ -53,17 +43,17 @@ def _numbers(rank: int, name: str, given: Ints, least: int = 1) -> Numbers:
     return numbers
 
 
-def _ends(rank: int, padding: Padding) -> tuple[Numbers, Numbers]:
+def padding_ends(rank: int, padding: Padding) -> tuple[Numbers, Numbers]:
     """Returns the padding before each axis, and the padding after it."""
     if not isinstance(padding, list | tuple):
-        both = _numbers(rank, "padding", padding, 0)  # type: ignore[arg-type]
+        both = per_axis(rank, "padding", padding, 0)  # type: ignore[arg-type]
         return both, both
     pairs = [as_ints(entry) for entry in padding]
     if any(len(pair) not in (1, 2) for pair in pairs):
         raise refusal(ValueError, f"`padding` is {padding}: give each axis a number or a pair")
     return (
-        _numbers(rank, "padding", [pair[0] for pair in pairs], 0),
-        _numbers(rank, "padding", [pair[-1] for pair in pairs], 0),
+        per_axis(rank, "padding", [pair[0] for pair in pairs], 0),
+        per_axis(rank, "padding", [pair[-1] for pair in pairs], 0),
     )
 
 
@@ -86,7 +76,7 @@ def _window(
 ) -> tuple[Numbers, Numbers, Numbers, Numbers]:
     """Returns the stride, the padding before and after, and the dilation."""
     kernel = _kernel_of(rank, weight)
-    strides, steps = _numbers(rank, "stride", stride), _numbers(rank, "dilation", dilation)
+    strides, steps = per_axis(rank, "stride", stride), per_axis(rank, "dilation", dilation)
     if isinstance(padding, str):
         is_same = position_among("padding", padding, ("valid", "same"))
         if is_same and max(strides) > 1:
@@ -95,7 +85,7 @@ def _window(
             step * max(taps - 1, 0) * is_same for step, taps in zip(steps, kernel, strict=True)
         ]
         padding = [(total // 2, total - total // 2) for total in totals]
-    return strides, *_ends(rank, padding), steps
+    return strides, *padding_ends(rank, padding), steps
 
 
 def _conv(
@@ -124,11 +114,11 @@ def _conv_transpose(
     dilation: Ints,
 ) -> Tensor:
     _kernel_of(rank, weight)
-    strides, steps = _numbers(rank, "stride", stride), _numbers(rank, "dilation", dilation)
-    extra = _numbers(rank, "output_padding", output_padding, 0)
+    strides, steps = per_axis(rank, "stride", stride), per_axis(rank, "dilation", dilation)
+    extra = per_axis(rank, "output_padding", output_padding, 0)
     if any(n >= max(limits) for n, *limits in zip(extra, strides, steps, strict=True)):
         raise refusal(ValueError, f"`output_padding` {extra} is not below `stride` or `dilation`")
-    window = strides, *_ends(rank, padding), steps
+    window = strides, *padding_ends(rank, padding), steps
     return _core.conv_transpose_nd(input, weight, bias, *window, _groups(groups), extra)
 
 
@@ -270,11 +260,11 @@ def conv_transpose3d(
     )
 
 
-def _even_window(stride: Ints, padding: Ints, dilation: Ints) -> tuple[Numbers, Numbers, Numbers]:
+def even_window(stride: Ints, padding: Ints, dilation: Ints) -> tuple[Numbers, Numbers, Numbers]:
     return (
-        _numbers(2, "stride", stride),
-        _numbers(2, "padding", padding, 0),
-        _numbers(2, "dilation", dilation),
+        per_axis(2, "stride", stride),
+        per_axis(2, "padding", padding, 0),
+        per_axis(2, "dilation", dilation),
     )
 
 
@@ -288,7 +278,7 @@ def conv2d_input_grad(
     groups: int = 1,
 ) -> Tensor:
     """The gradient of conv2d()'s input, from that of its result."""
-    window = _even_window(stride, padding, dilation)
+    window = even_window(stride, padding, dilation)
     return _core.conv2d_input_grad(grad, weight, input_shape, *window, _groups(groups))
 
 
@@ -302,238 +292,5 @@ def conv2d_weight_grad(
     groups: int = 1,
 ) -> Tensor:
     """The gradient of conv2d()'s weight, from that of its result."""
-    window = _even_window(stride, padding, dilation)
+    window = even_window(stride, padding, dilation)
     return _core.conv2d_weight_grad(grad, input, weight_shape, *window, _groups(groups))
-
-
-def _pool_window(rank: int, kernel_size: Ints, stride: Ints | None) -> tuple[Numbers, Numbers]:
-    if stride is None or (isinstance(stride, list | tuple) and not stride):
-        stride = kernel_size
-    return _numbers(rank, "kernel_size", kernel_size), _numbers(rank, "stride", stride)
-
-
-def _max_pool(
-    rank: int,
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None,
-    padding: Padding,
-    dilation: Ints,
-    ceil_mode: bool,
-    return_indices: bool,
-) -> Tensor | tuple[Tensor, Tensor]:
-    pool = _core.max_pool_nd_with_indices if return_indices else _core.max_pool_nd
-    window = *_pool_window(rank, kernel_size, stride), *_ends(rank, padding)
-    return pool(input, *window, _numbers(rank, "dilation", dilation), ceil_mode)
-
-
-@overload
-def max_pool1d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: Literal[False] = False,
-) -> Tensor: ...
-@overload
-def max_pool1d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    *,
-    return_indices: Literal[True],
-) -> tuple[Tensor, Tensor]: ...
-def max_pool1d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Tensor | tuple[Tensor, Tensor]:
-    """The largest element of each window; with `return_indices`, also its position."""
-    return _max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
-
-
-def max_pool1d_with_indices(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-) -> tuple[Tensor, Tensor]:
-    """max_pool1d() with `return_indices`."""
-    return max_pool1d(input, kernel_size, stride, padding, dilation, ceil_mode, return_indices=True)
-
-
-@overload
-def max_pool2d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: Literal[False] = False,
-) -> Tensor: ...
-@overload
-def max_pool2d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    *,
-    return_indices: Literal[True],
-) -> tuple[Tensor, Tensor]: ...
-def max_pool2d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Tensor | tuple[Tensor, Tensor]:
-    """The largest element of each window; with `return_indices`, also its row * width + column."""
-    return _max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
-
-
-def max_pool2d_with_indices(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-) -> tuple[Tensor, Tensor]:
-    """max_pool2d() with `return_indices`."""
-    return max_pool2d(input, kernel_size, stride, padding, dilation, ceil_mode, return_indices=True)
-
-
-@overload
-def max_pool3d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: Literal[False] = False,
-) -> Tensor: ...
-@overload
-def max_pool3d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    *,
-    return_indices: Literal[True],
-) -> tuple[Tensor, Tensor]: ...
-def max_pool3d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Tensor | tuple[Tensor, Tensor]:
-    """The largest element of each window; with `return_indices`, also its row-major position."""
-    return _max_pool(3, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
-
-
-def max_pool3d_with_indices(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-) -> tuple[Tensor, Tensor]:
-    """max_pool3d() with `return_indices`."""
-    return max_pool3d(input, kernel_size, stride, padding, dilation, ceil_mode, return_indices=True)
-
-
-def max_pool2d_grad(
-    grad: Tensor,
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-) -> Tensor:
-    """The gradient of max_pool2d()'s input, from that of its result."""
-    kernel, strides = _pool_window(2, kernel_size, stride)
-    return _core.max_pool2d_grad(
-        grad, input, kernel, *_even_window(strides, padding, dilation), ceil_mode
-    )
-
-
-def _avg_pool(
-    rank: int,
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None,
-    padding: Padding,
-    ceil_mode: bool,
-    count_include_pad: bool,
-    divisor: int | None = None,
-) -> Tensor:
-    if divisor == 0:
-        raise refusal(ValueError, "`divisor_override` is 0")
-    window = *_pool_window(rank, kernel_size, stride), *_ends(rank, padding)
-    return _core.avg_pool_nd(input, *window, ceil_mode, count_include_pad, divisor or 0)
-
-
-def avg_pool1d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-) -> Tensor:
-    """The mean of each window."""
-    return _avg_pool(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad)
-
-
-def avg_pool2d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-) -> Tensor:
-    """The mean of each window."""
-    return _avg_pool(
-        2, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
-    )
-
-
-def avg_pool3d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-) -> Tensor:
-    """The mean of each window."""
-    return _avg_pool(
-        3, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
-    )

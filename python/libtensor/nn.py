@@ -11,13 +11,22 @@ from ._core import Tensor, batch_norm, group_norm, layer_norm, linear, rotary_em
 from ._dtypes import finfo
 from ._errors import refusal
 from ._join import pad, position_among
+from ._pooling import (
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    max_pool1d,
+    max_pool1d_with_indices,
+    max_pool2d,
+    max_pool2d_grad,
+    max_pool2d_with_indices,
+    max_pool3d,
+    max_pool3d_with_indices,
+)
 from ._random import Generator, handle_of
 from ._resize import interpolate
 from ._types import DType, Ints
 from ._windows import (
-    avg_pool1d,
-    avg_pool2d,
-    avg_pool3d,
     conv1d,
     conv2d,
     conv2d_input_grad,
@@ -27,13 +36,6 @@ from ._windows import (
     conv_transpose2d,
     conv_transpose3d,
     integer_conv,
-    max_pool1d,
-    max_pool1d_with_indices,
-    max_pool2d,
-    max_pool2d_grad,
-    max_pool2d_with_indices,
-    max_pool3d,
-    max_pool3d_with_indices,
     requantized_conv,
 )
 
