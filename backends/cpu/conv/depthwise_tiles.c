@@ -30,8 +30,12 @@ struct position {
 static int64_t choose_band_lines(const struct strips *strips)
 {
 	const struct sliding *sliding = strips->job.sliding, *down = &sliding[1];
-	int64_t lines = strips->job.out.shape.dims[0] * sliding[0].windows * down->windows;
+	const struct view *out = &strips->job.out;
+	int64_t lines = out->shape.dims[0] * sliding[0].windows * down->windows;
 
+	/* The phases of a stride write between one another's pixels, so they must keep in step. */
+	if (sliding[2].windows > 1 && out->strides[4] >= 2 * out->shape.dims[1])
+		return 1;
 	if (lines <= MIN_BANDS || !strips->overlaps || sliding[0].taps != 1 ||
 	    down->dilation != 1 || down->taps <= down->stride)
 		return 1;
