@@ -49,7 +49,9 @@ static void choose_rounded(struct layer *layer, int64_t rows)
 	layer->total = rounded_total(layer->encoding);
 	layer->zero = middle_code(layer->encoding);
 	choose_integer_kernel(layer);
-	choose_one_row(layer, rows, one_row_kernels()->rounded[layer->integer_kernel->dot]);
+	/* Whole bytes need so little unpacking that two passes keep memory busier than one. */
+	if (layer->encoding->low.width < 8)
+		choose_one_row(layer, rows, one_row_kernels()->rounded[layer->integer_kernel->dot]);
 }
 
 static enum word_form form_for_floats(const struct layer *layer)

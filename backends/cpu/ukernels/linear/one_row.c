@@ -110,7 +110,10 @@ VECTOR_INLINE void multiply(const struct encoding *encoding, enum dot dot,
 /* The kernels that can never be chosen are left empty. */
 VECTOR_INLINE bool is_compiled(const struct encoding *encoding, enum dot dot)
 {
-	return encoding->scaling != SCALING_NONE && (dot != DOT_NARROW || code_bits(encoding) < 8);
+	if (encoding->scaling == SCALING_NONE)
+		return false;
+	return dot == DOT_KINDS ||
+	       (dot == DOT_NARROW ? code_bits(encoding) : encoding->low.width) < 8;
 }
 
 #define DEFINE(function, name, dot, ...)                                                         \

@@ -206,7 +206,7 @@ DECLARE_KERNELS(integer_strip)
 typedef void one_row_kernel(const struct slice *slice, const char *row, char *sums,
 			    struct read_ahead ahead);
 
-/* An entry is NULL where two passes are as fast. */
+/* An entry is NULL where two passes are as fast. `rounded` serves codes shorter than a byte. */
 struct one_row_kernels {
 	one_row_kernel *rounded[DOT_KINDS][ENCODING_COUNT]; /* for a `struct integer_row` */
 	one_row_kernel *floats[ENCODING_COUNT];
