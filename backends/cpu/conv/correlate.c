@@ -3,6 +3,7 @@
 #include "cpu/conv/correlate.h"
 
 #include "core/error.h"
+#include "cpu/conv/conv_dots.h"
 #include "cpu/conv/conv_linear.h"
 #include "cpu/conv/conv_product.h"
 #include "cpu/conv/depthwise.h"
@@ -148,7 +149,7 @@ static correlation_method *choose_method(const struct correlation *job)
 		(is_depthwise(&job->filters) || has_channel_multiplier(&job->filters));
 
 	if (job->typed && !has_depthwise_integers)
-		return correlate_by_linear;
+		return dots_suit(job) ? correlate_by_dots : correlate_by_linear;
 	if (runs_suit(job))
 		return runs_correlate;
 	if (has_channel_multiplier(&job->filters))

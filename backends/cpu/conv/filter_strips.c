@@ -5,10 +5,8 @@
 #include <string.h>
 
 #include "core/error.h"
-#include "cpu/conv/correlation.h"
 #include "cpu/gemm/gemm_axes.h"
 #include "cpu/runtime/team.h"
-#include "cpu/ukernels/conv/bytes.h"
 
 /* This many elements of each filter are packed at once, so that their words stay in L1. */
 enum { PART_DEPTH = 256, WORD = 4 };
@@ -36,20 +34,30 @@ static inline void pick_elements(char *to, const char *filter, const int64_t *of
 static uint32_t pack_part(const struct packing *packing, char *words, const char *filter,
 			  const int64_t *offsets, int64_t count)
 {
+	const uint32_t flip = packing->strips->dtype == packing->filters->dtype ? 0 : 0x80808080;
+	const int64_t start = 0;
 	lt_dtype dtype = packing->filters->dtype;
 	int64_t size = dtypes[dtype].size;
-	char row[PART_DEPTH * sizeof(uint16_t) + WORD];
+	uint32_t row[PART_DEPTH * sizeof(uint16_t) / WORD + 1];
+	int32_t total = 0;
 
 	if (axes_are_dense(&packing->depth, size))
 		memcpy(row, filter + offsets[0], count * size);
 	else if (size == 1)
-		pick_elements(row, filter, offsets, count, 1);
+		pick_elements((char *)row, filter, offsets, count, 1);
 	else
-		pick_elements(row, filter, offsets, count, sizeof(uint16_t));
-	memset(row + count * size, 0, WORD);
-	for (int64_t at = 0; at < count * size; at += WORD)
-		memcpy(words + at * PACKED_ROWS, row + at, WORD);
-	return size == 1 ? conv_byte_kernels()->total(row, count, dtype) : 0;
+		pick_elements((char *)row, filter, offsets, count, sizeof(uint16_t));
+	/* The last word's spare bytes end up as zeros. */
+	memset((char *)row + count * size, (uint8_t)flip, WORD);
+	for (int64_t i = 0; i * WORD < count * size; i++) {
+		row[i] ^= flip;
+		memcpy(words + i * WORD * PACKED_ROWS, &row[i], WORD);
+	}
+	if (size == 1)
+		conv_byte_kernels()->totals(
+			&total, &(struct window_runs){ (char *)row, &start, &start, 1, 1, count },
+			packing->strips->dtype);
+	return total;
 }
 
 static void pack_strip(void *context, int64_t strip, int worker)
@@ -89,7 +97,7 @@ static void pack_strips(const struct device *device, void *data, const void *con
 }
 
 lt_status make_filter_strips(struct filter_strips *strips, const struct device *device,
-			     const struct view *filters)
+			     const struct view *filters, lt_dtype dtype)
 {
 	struct packing packing = { strips, filters };
 	struct view rows = *filters;
@@ -97,6 +105,7 @@ lt_status make_filter_strips(struct filter_strips *strips, const struct device *
 
 	PERMUTE(&rows, 0, 5, 2, 3, 4, 1);
 	axes_of(&packing.depth, &rows, 2, rows.shape.ndim);
+	strips->dtype = dtype;
 	strips->depth = max64(packing.depth.count, 1);
 	strips->group_strips = ceil_div(filters->shape.dims[FILTER_OUTPUTS], PACKED_ROWS);
 	strips->strip_bytes =
@@ -104,8 +113,46 @@ lt_status make_filter_strips(struct filter_strips *strips, const struct device *
 	bytes = saturating_multiply(strip_count(&packing),
 				    strips->strip_bytes + PACKED_ROWS * (int64_t)sizeof(int32_t));
 	TRY(pack_filters(&strips->packed, device,
-			 &(struct filter_form){ filters, pack_strips, &packing, bytes }));
+			 &(struct filter_form){ filters, pack_strips, &packing, bytes, dtype }));
 	strips->totals = (const int32_t *)((const char *)strips->packed.data +
 					   strip_count(&packing) * strips->strip_bytes);
 	return LT_OK;
+}
+
+int64_t centring_bytes(const struct correlation *correlation)
+{
+	return round_up(2 * correlation->out.shape.dims[1] * (int64_t)sizeof(int32_t), CACHE_LINE);
+}
+
+struct centring make_centring(void *room, const struct correlation *correlation,
+			      const struct filter_strips *strips)
+{
+	const struct typed_operands *typed = correlation->typed;
+	const int64_t *dims = correlation->filters.shape.dims;
+	const uint32_t *given = bias_data(correlation), image_zero = typed->image_zero;
+	int32_t *bias = room, *zeros = bias + correlation->out.shape.dims[1], any = 0;
+	int shift = strips->dtype == correlation->filters.dtype ? 0 :
+		    strips->dtype == LT_U8			? 128 :
+								  -128;
+
+	for (int64_t group = 0, i = 0; group < dims[FILTER_GROUPS]; group++) {
+		const int32_t *totals = strips->totals + group * strips->group_strips * PACKED_ROWS;
+
+		for (int64_t output = 0; output < dims[FILTER_OUTPUTS]; output++, i++) {
+			zeros[i] = shift + (typed->filter_zeros ? typed->filter_zeros[i] : 0);
+			bias[i] = (int32_t)(given[i] -
+					    image_zero * (totals[output] -
+							  zeros[i] * (uint32_t)strips->depth));
+			any |= zeros[i];
+		}
+	}
+	return (struct centring){ bias, any ? zeros : NULL, typed->requantization };
+}
+
+void aim_at_channel(struct pixel_sums *sums, const struct centring *centring, int64_t channel)
+{
+	sums->filter_zeros = centring->filter_zeros ? centring->filter_zeros + channel : NULL;
+	sums->requantization = centring->requantization;
+	if (sums->requantization.scales)
+		sums->requantization.scales += channel;
 }

@@ -68,6 +68,11 @@ TEST(integer_layers_are_exact)
 				       *LT_CONV_ND(.padding_before = { 1, 1 }) });
 	check_integers((struct layer){ lt_conv_nd, LT_SHAPE(2, 70, 3, 2), LT_SHAPE(33, 70, 1, 1),
 				       *LT_CONV_ND() });
+	/* These have tiles of every size, and runs of whole words. */
+	FOR_ROUNDS(round, 4)
+		check_integers((struct layer){ lt_conv_nd, LT_SHAPE(1, 4, 11 + round),
+					       LT_SHAPE(115, 4, 2),
+					       *LT_CONV_ND(.dilation = { 1 + round % 2 }) });
 }
 
 TEST(depthwise_integer_layers_are_exact)

@@ -39,24 +39,38 @@ static void gather(char *to, int64_t pitch, const struct window_runs *from)
 	}
 }
 
-static int32_t total(const char *from, int64_t count, lt_dtype dtype)
+/* Adds up each lane's four bytes. */
+VECTOR_INLINE vu32 add_bytes(vu8 bytes)
+{
+	vu32 pairs = (vu32)(((vu16)bytes & 0xff) + ((vu16)bytes >> 8));
+
+	return (pairs & 0xffff) + (pairs >> 16);
+}
+
+static void totals(int32_t *to, const struct window_runs *from, lt_dtype dtype)
 {
 	/* Flipping the top bit of an i8 adds 128 to it, and so does to a missing lane. */
-	const uint32_t flip = dtype == LT_I8 ? 0x80 : 0;
-	uint32_t sum = -flip * (uint32_t)round_up(count, VECTOR_BYTES);
-	vu32 sums = { 0 };
+	const uint8_t flip = dtype == LT_I8 ? 0x80 : 0;
+	const int64_t rest = from->run_bytes % VECTOR_BYTES, whole = from->run_bytes - rest;
 
-	for (int64_t i = 0; i < count; i += VECTOR_BYTES) {
-		vu8 bytes = count - i >= VECTOR_BYTES ? vload(vu8, from + i) :
-							vload_part(vu8, from + i, count - i);
-		vu16 pairs = (vu16)(bytes ^ (uint8_t)flip);
-		vu32 quads = (vu32)((pairs & 0xff) + (pairs >> 8));
+	for (int64_t i = 0; i < from->windows; i++) {
+		uint32_t sum =
+			-flip * (uint32_t)(from->runs * round_up(from->run_bytes, VECTOR_BYTES));
+		vu32 sums = { 0 };
 
-		sums += (quads & 0xffff) + (quads >> 16);
+		for (int64_t j = 0; j < from->runs; j++) {
+			const char *run =
+				from->data + from->window_offsets[i] + from->run_offsets[j];
+
+			for (int64_t at = 0; at < whole; at += VECTOR_BYTES)
+				sums += add_bytes(vload(vu8, run + at) ^ flip);
+			if (rest)
+				sums += add_bytes(vload_part(vu8, run + whole, rest) ^ flip);
+		}
+		for (int lane = 0; lane < WIDTH; lane++)
+			sum += sums[lane];
+		to[i] = (int32_t)sum;
 	}
-	for (int i = 0; i < WIDTH; i++)
-		sum += sums[i];
-	return (int32_t)sum;
 }
 
 VECTOR_INLINE void store_vector(const struct pixel_sums *from, int64_t pixel, char *to,
@@ -87,4 +101,4 @@ static void store(const struct pixel_sums *sums)
 	}
 }
 
-const struct conv_byte_kernels KERNELS(conv_byte) = { gather, total, store };
+const struct conv_byte_kernels KERNELS(conv_byte) = { gather, totals, store };

@@ -28,8 +28,8 @@ struct pixel_sums {
 struct conv_byte_kernels {
 	/* Puts each window's runs end to end in a row of `to`. */
 	void (*gather)(char *to, int64_t pitch, const struct window_runs *from);
-	/* Returns the sum of `count` elements of i8 or u8. */
-	int32_t (*total)(const char *from, int64_t count, lt_dtype dtype);
+	/* Finds the sum of each window of i8 or u8. */
+	void (*totals)(int32_t *to, const struct window_runs *from, lt_dtype dtype);
 	void (*store)(const struct pixel_sums *sums);
 };
 DECLARE_KERNELS(conv_byte)
