@@ -72,35 +72,41 @@ static deep_tile *const TYPED(deep_tiles)[] = { FOR_EACH_HEIGHT(LIST) };
 #undef DEFINE
 #undef LIST
 
-/* Multiplies the last columns, which deep tiles do not suit. Returns how many precede them. */
-static int64_t TYPED(multiply_rest)(const struct gemm_block *block)
+/* Returns how many of the first columns suit deep tiles. */
+static int64_t TYPED(deep_columns)(const struct gemm_block *block)
 {
-	int64_t panels = (block->columns + WIDTH - 1) / TILE_COLUMNS, first = panels * TILE_COLUMNS;
+	if (block->depth < MIN_DEEP_TILE)
+		return 0;
+	return min64((block->columns + WIDTH - 1) / TILE_COLUMNS * TILE_COLUMNS, block->columns);
+}
+
+/* Multiplies the columns from `first` on. They come last, when a is in the cache. */
+static void TYPED(multiply_rest)(const struct gemm_block *block, int64_t first)
+{
 	struct gemm_block rest;
 
-	if (block->depth < MIN_DEEP_TILE) {
-		TYPED(multiply_basic)(block);
-		return 0;
-	}
-	if (first >= block->columns)
-		return block->columns;
+	if (first == block->columns)
+		return;
 	rest = *block;
 	rest.columns -= first;
-	rest.b += panels * block->b_panel;
+	rest.b += first / TILE_COLUMNS * block->b_panel;
 	rest.c.data += first * SIZE;
 	if (rest.addend.data)
 		rest.addend.data += first * SIZE;
 	TYPED(multiply_basic)(&rest);
-	return first;
 }
 
 /*
  * Multiplies a few rows of a by all of b, which is in L2. Each tile prefetches one of a's next
- * rows.
+ * rows. If the rows lie end to end, it takes enough of them that a few panels fetch them all.
  */
 static void TYPED(multiply)(const struct gemm_block *block)
 {
-	int64_t columns = TYPED(multiply_rest)(block);
+	const int64_t columns = TYPED(deep_columns)(block), row_bytes = block->depth * SIZE;
+	const bool is_one_run = columns && block->a_is_dense && block->rows > 1 &&
+				block->a.offsets[1] - block->a.offsets[0] == row_bytes;
+	const int64_t together =
+		is_one_run ? ceil_div(TILE_ROWS, ceil_div(columns, TILE_COLUMNS)) : 1;
 
 	for (int64_t row = 0, height; columns && row < block->rows; row += height) {
 		const char *b = block->b;
@@ -109,17 +115,24 @@ static void TYPED(multiply)(const struct gemm_block *block)
 		height = tile_height(block->rows - row);
 		next = row + height;
 		end = min64(next + TILE_ROWS, block->rows);
-		for (int64_t column = 0; column < columns; column += TILE_COLUMNS) {
+		for (int64_t column = 0; column < columns;
+		     column += TILE_COLUMNS, next += together) {
 			struct lookahead ahead = { b, 0 };
 
-			if (next < end)
+			if (together > 1)
+				ahead = (struct lookahead){ row_at(&block->a, row,
+								   block->a_depth[0]) +
+								    (next - row) * row_bytes,
+							    2 * SIZE * together };
+			else if (next < end)
 				ahead = (struct lookahead){
-					row_at(&block->a, next++, block->a_depth[0]), 2 * SIZE
+					row_at(&block->a, next, block->a_depth[0]), 2 * SIZE
 				};
 			TYPED(deep_tiles)[height](block, b, row, column, ahead);
 			b += block->b_panel;
 		}
 	}
+	TYPED(multiply_rest)(block, columns);
 }
 
 /*
@@ -128,7 +141,7 @@ static void TYPED(multiply)(const struct gemm_block *block)
  */
 static void TYPED(multiply_by_panels)(const struct gemm_block *block)
 {
-	int64_t columns = TYPED(multiply_rest)(block), tiles = ceil_div(block->rows, TILE_ROWS);
+	int64_t columns = TYPED(deep_columns)(block), tiles = ceil_div(block->rows, TILE_ROWS);
 	int64_t step = min64(ceil_div(2 * PANEL_ROW, tiles), CACHE_LINE);
 	const char *b = block->b;
 
@@ -143,4 +156,5 @@ static void TYPED(multiply_by_panels)(const struct gemm_block *block)
 			ahead.next += block->depth / 2 * step;
 		}
 	}
+	TYPED(multiply_rest)(block, columns);
 }
