@@ -262,7 +262,8 @@ lt_status cpu_pool(const struct device *device, const struct command *command)
 		job.kernel = pooling_kernels()->passes[pass][dtype];
 		job.x = *(pass == POOL_SUM_GRAD ? out : in[job.is_grad]);
 		job.y = *(job.is_grad ? in[0] : out);
-		job.overwrites = pass == POOL_MAX_GRAD && covers_once(&job);
+		job.overwrites = pass == POOL_MAX_GRAD && job.x.shape.dims[1] > FEW_CHANNELS &&
+				 covers_once(&job);
 		job.epilogue = epilogue_of(&prepared, command, 1);
 		run_job(&job);
 	}

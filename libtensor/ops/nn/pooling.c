@@ -11,6 +11,7 @@
 #include "ops/data/convert.h"
 #include "ops/elementwise/promotion.h"
 #include "ops/nn/window.h"
+#include "ops/shape/view.h"
 #include "tape/record.h"
 
 /* A public function's options, and the windows and the shape that infer() finds from them. */
@@ -107,11 +108,45 @@ static lt_tensor *pool(const char *op, enum pool_pass pass, const struct windows
 			      windows->rank);
 }
 
+/*
+ * An image with this few channels, and those first, is taken as a batch of single planes. That
+ * saves copying it to have its channels last, where they would not fill a vector.
+ */
+#define MAX_PLANAR_CHANNELS 4
+
+static lt_tensor *as_planes(const char *op, const lt_tensor *image)
+{
+	lt_shape shape = image->view->shape;
+
+	shape.dims[0] *= shape.dims[1];
+	shape.dims[1] = 1;
+	return reshape(op, image, &shape);
+}
+
+static lt_tensor *route_gradient(const char *op, const struct windows *windows,
+				 const lt_tensor *grad, const lt_tensor *x)
+{
+	const lt_shape *shape;
+
+	if (!grad || !x)
+		return NULL;
+	shape = &x->view->shape;
+	if (shape->ndim == windows->rank + 2 && shape->dims[1] > 1 &&
+	    shape->dims[1] <= MAX_PLANAR_CHANNELS && view_is_contiguous(x->view))
+		return reshape(op,
+			       route_gradient(op, windows, as_planes(op, grad), as_planes(op, x)),
+			       shape);
+	return submit_windows(new_image(device_of(x), shape, windows->rank, x->view->dtype),
+			      (struct command){ COMMAND_POOL, op, 2, .in = { grad->view, x->view },
+						.pool = { POOL_MAX_GRAD, windows->window } },
+			      windows->rank);
+}
+
 static lt_tensor *max_pool_grad(const char *op, const struct windows *windows,
 				const lt_tensor *grad, const lt_tensor *x)
 {
 	const lt_tensor *operands[] = { grad, x };
-	lt_tensor *result = NULL;
+	lt_tensor *result;
 	struct device *device;
 	lt_scope scope;
 	lt_dtype dtype;
@@ -125,12 +160,7 @@ static lt_tensor *max_pool_grad(const char *op, const struct windows *windows,
 	scope = op_scope_open(op);
 	grad = as_operand(op, grad, dtype, device);
 	x = as_operand(op, x, dtype, device);
-	if (grad && x)
-		result = submit_windows(
-			new_image(device, &x->view->shape, windows->rank, dtype),
-			(struct command){ COMMAND_POOL, op, 2, .in = { grad->view, x->view },
-					  .pool = { POOL_MAX_GRAD, windows->window } },
-			windows->rank);
+	result = route_gradient(op, windows, grad, x);
 	return lt_scope_return(scope, RECORD(result, op, NULL, INPUTS(grad, x)));
 }
 

@@ -182,6 +182,18 @@ TEST(overlapping_windows_over_few_channels_match_the_reference)
 			     i % 3 ? LT_F32 : LT_F64);
 }
 
+TEST(a_few_channels_that_come_first_get_their_own_gradients)
+{
+	const lt_max_pool_options *options = LT_MAX_POOL(.kernel = { 2, 2 });
+	lt_tensor *x = random_tensor(LT_SHAPE(2, 3, 5, 37), LT_F32);
+	lt_tensor *grad = random_tensor(LT_SHAPE(2, 3, 2, 18), LT_F32);
+
+	assert_same(lt_max_pool2d_grad(grad, x, options),
+		    lt_permute(lt_max_pool2d_grad(lt_transpose(on_reference(grad), 0, 1),
+						  lt_transpose(on_reference(x), 0, 1), options),
+			       LT_AXES(1, 0, 2, 3)));
+}
+
 static lt_tensor *scaled_gradient(const lt_tensor *grad, const lt_tensor *x)
 {
 	lt_tensor *routed = lt_max_pool2d_grad(grad, x, LT_MAX_POOL(.kernel = { 2, 2 }));

@@ -7,12 +7,6 @@
 /* This many windows go through their taps together, to share the overhead of those short loops. */
 enum { GROUP = 4 };
 
-/*
- * With up to this many channels, gradients are added an element at a time. A vector would
- * overlap the next pixels, and each load would wait for the store before it.
- */
-enum { FEW_CHANNELS = 4 };
-
 struct tap {
 	int64_t plane, row, column;
 };
@@ -28,6 +22,23 @@ static inline char *tap_at(const struct pooling_image *image, int64_t window, st
 	       tap.row * image->tap_strides[1] + tap.column * image->tap_strides[2];
 }
 
+/* Returns the bytes from a window's first tap in x_grad to another, or -1 if that is not written.
+ */
+static inline int64_t offset_in_grad(const struct pooling_run *run, struct tap tap)
+{
+	if (tap.plane < run->first_plane || tap.plane >= run->end_plane)
+		return -1;
+	return tap_at(&run->x_grad, 0, tap) - run->x_grad.data;
+}
+
+/* Returns true if all those offsets fit a 32-bit lane. */
+static inline bool has_short_offsets(const struct pooling_run *run)
+{
+	const struct tap last = { run->taps[0] - 1, run->taps[1] - 1, run->taps[2] - 1 };
+
+	return tap_at(&run->x_grad, 0, last) - run->x_grad.data <= INT32_MAX;
+}
+
 /* The rows of an image of rank 2 come as planes, each of one row. */
 static inline bool is_2x2(const struct pooling_run *run)
 {
@@ -39,6 +50,9 @@ static inline bool is_2x2(const struct pooling_run *run)
  * NaN has NaN as its largest element.
  */
 #define holds(x, largest) (((x) == (largest)) | ((x) != (x)))
+
+/* Tests whether the largest element so far stays so beside x. The first of equals or NaNs does. */
+#define keeps(largest, x) (((x) <= (largest)) | ((largest) != (largest)))
 
 #define VECTOR vf32
 #define INTEGERS vi32

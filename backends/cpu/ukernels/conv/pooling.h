@@ -6,6 +6,12 @@
 #include "command/command.h"
 #include "cpu/runtime/isa.h"
 
+/*
+ * With up to this many channels, gradients are added an element at a time. A vector would
+ * overlap the next pixels, and each load would wait for the store before it.
+ */
+enum { FEW_CHANNELS = 4 };
+
 /* An image as seen by a run of windows. `data` points at the first window's first tap. */
 struct pooling_image {
 	char *data;

@@ -43,7 +43,7 @@ VECTOR_INLINE void TYPED(find_largest)(VECTOR *largest, const struct pooling_run
 				VECTOR old = largest[i];
 				VECTOR x = TYPED(load_tap)(&run->x, window + i, tap, offset, lanes);
 
-				largest[i] = pick((x <= old) | (old != old), old, x);
+				largest[i] = pick(keeps(old, x), old, x);
 			}
 		}
 	}
@@ -80,9 +80,10 @@ VECTOR_INLINE void TYPED(route_grad)(const VECTOR *largest, const struct pooling
  * Goes from the last tap to the first, so that the first match is kept. The three sides are
  * tracked separately, because each fits in a 32-bit lane where a position might not.
  */
-VECTOR_INLINE void TYPED(find_taps)(struct tap *taps, VECTOR largest, const struct pooling_run *run,
-				    int64_t window, int64_t channel, int lanes)
+VECTOR_INLINE void TYPED(store_position)(VECTOR largest, const struct pooling_run *run,
+					 int64_t window, int64_t channel, int lanes)
 {
+	int64_t *positions = (int64_t *)(run->y + window * run->y_stride) + channel;
 	INTEGERS planes = { 0 }, rows = { 0 }, columns = { 0 };
 
 	FOR_EACH_TAP_ROW(back, run, 0, run->taps[0]) {
@@ -99,20 +100,9 @@ VECTOR_INLINE void TYPED(find_taps)(struct tap *taps, VECTOR largest, const stru
 		}
 	}
 	for (int i = 0; i < lanes; i++)
-		taps[i] = (struct tap){ planes[i], rows[i], columns[i] };
-}
-
-VECTOR_INLINE void TYPED(store_position)(VECTOR largest, const struct pooling_run *run,
-					 int64_t window, int64_t channel, int lanes)
-{
-	int64_t *positions = (int64_t *)(run->y + window * run->y_stride) + channel;
-	struct tap taps[WIDTH];
-
-	TYPED(find_taps)(taps, largest, run, window, channel, lanes);
-	for (int i = 0; i < lanes; i++)
 		positions[i] = run->position + window * run->window_step +
-			       taps[i].plane * run->tap_steps[0] + taps[i].row * run->tap_steps[1] +
-			       taps[i].column * run->tap_steps[2];
+			       planes[i] * run->tap_steps[0] + rows[i] * run->tap_steps[1] +
+			       columns[i] * run->tap_steps[2];
 }
 
 /* Sums each row of taps separately, which has less rounding error than one long sum. */
@@ -234,32 +224,48 @@ static void TYPED(argmax)(const struct pooling_run *run)
 }
 
 /*
+ * Returns each lane's first tap that holds its largest element, as a byte offset in x_grad. A tap
+ * in a plane that is not written gives -1.
+ */
+VECTOR_INLINE INTEGERS TYPED(find_offsets)(const struct pooling_run *run, int64_t window, int lanes)
+{
+	VECTOR largest = TYPED(load)(tap_at(&run->x, window, (struct tap){ 0 }), lanes);
+	INTEGERS offsets = vsplat(INTEGERS, offset_in_grad(run, (struct tap){ 0 }));
+
+	FOR_EACH_TAP_ROW(tap, run, 0, run->taps[0]) {
+		for (tap.column = !tap.plane && !tap.row; tap.column < run->taps[2]; tap.column++) {
+			VECTOR x = TYPED(load)(tap_at(&run->x, window, tap), lanes);
+			INTEGERS stays = keeps(largest, x);
+
+			largest = pick(stays, largest, x);
+			offsets = pick(stays, offsets, vsplat(INTEGERS, offset_in_grad(run, tap)));
+		}
+	}
+	return offsets;
+}
+
+/*
  * Adds each gradient to the tap that it came from. The channels are so few that a vector, with the
  * pixels between them, holds those of several windows.
  */
-VECTOR_INLINE void TYPED(route_elements)(struct pooling_run run)
+VECTOR_INLINE void TYPED(route_elements)(struct pooling_run run, int64_t channels)
 {
-	const int64_t step = run.x.window_stride / (int64_t)sizeof(ELEMENT(VECTOR));
-	const int64_t most = step > 0 ? (WIDTH - run.channels) / step + 1 : 1;
+	typedef ELEMENT(VECTOR) scalar;
+	const int64_t step = run.x.window_stride / (int64_t)sizeof(scalar);
+	const int64_t most = step > 0 ? (WIDTH - channels) / step + 1 : 1;
 
 	for (int64_t first = 0; first < run.windows; first += most) {
 		const int64_t windows = min64(most, run.windows - first);
-		const int lanes = (windows - 1) * step + run.channels;
-		struct tap taps[WIDTH];
-		VECTOR largest;
+		const INTEGERS offsets =
+			TYPED(find_offsets)(&run, first, (windows - 1) * step + channels);
 
-		TYPED(find_largest)(&largest, &run, first, 1, 0, lanes);
-		TYPED(find_taps)(taps, largest, &run, first, 0, lanes);
-		for (int64_t window = first; window < first + windows; window++) {
-			const ELEMENT(VECTOR) *grad = (void *)(run.y + window * run.y_stride);
+		for (int64_t window = 0; window < windows; window++) {
+			const scalar *grad = (void *)(run.y + (first + window) * run.y_stride);
+			char *to = tap_at(&run.x_grad, first + window, (struct tap){ 0 });
 
-			for (int i = 0; i < run.channels; i++) {
-				struct tap tap = taps[(window - first) * step + i];
-
-				if (tap.plane >= run.first_plane && tap.plane < run.end_plane)
-					((ELEMENT(VECTOR) *)tap_at(&run.x_grad, window, tap))[i] +=
-						grad[i];
-			}
+			for (int i = 0; i < channels; i++)
+				if (offsets[window * step + i] >= 0)
+					((scalar *)(to + offsets[window * step + i]))[i] += grad[i];
 		}
 	}
 }
@@ -268,8 +274,10 @@ static __attribute__((unused)) void TYPED(max_grad)(const struct pooling_run *ru
 {
 	if (is_2x2(run) && run->overwrites && run->first_plane == 0 && run->end_plane == 2)
 		TYPED(pool_2x2)(*run, POOL_MAX_GRAD);
-	else if (run->channels <= FEW_CHANNELS && run->channels < WIDTH && !run->overwrites)
-		TYPED(route_elements)(*run);
+	else if (run->channels == 1 && has_short_offsets(run))
+		TYPED(route_elements)(*run, 1);
+	else if (run->channels <= min64(FEW_CHANNELS, WIDTH) && has_short_offsets(run))
+		TYPED(route_elements)(*run, run->channels);
 	else if (run->taps[1] == 1)
 		TYPED(pool_flat)(*run, POOL_MAX_GRAD);
 	else
