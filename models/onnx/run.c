@@ -304,13 +304,16 @@ static lt_status walk_model(const struct request *request, enum run_mode mode, b
 static lt_status answer(struct request *request)
 {
 	lt_model *model = request->model;
+	bool is_paused = lt_set_capture_paused(true);
 	lt_graph *graph = NULL;
 	lt_status status;
 
+	lt_set_capture_paused(is_paused);
 	TRY(gather_arguments(request));
 	if (lt_is_capturing())
 		return walk_model(request, RUN_IN_CAPTURE, false);
-	if (model->options.observer)
+	/* A thread has one capture at a time, even if that is paused. */
+	if (model->options.observer || is_paused)
 		return walk_model(request, RUN_EAGERLY, false);
 	if (request->input_count > LT_MAX_GRAPH_TENSORS / 2)
 		return walk_model(request, RUN_LAZILY, false);

@@ -463,3 +463,25 @@ def test_a_signal_ends_an_endless_loop():
     with pytest.raises(TimeoutError):
         loaded.run({"x": floats(2)})
     signal.signal(signal.SIGVTALRM, before)
+
+
+@pytest.mark.parametrize("precision", [None, "bf16"])
+def test_tied_embeddings_are_in_memory_once(on_cpu, precision):
+    """The rows that are looked up keep the file's precision, so with bf16 there are two tables."""
+    table, ids = floats(3000, 96), np.int64([[2999, -3, 0]])
+    nodes = ["rows = Gather table ids", "columns = Transpose table", "y = MatMul rows columns"]
+    before = lt.memory_stats("cpu").used_bytes
+    loaded = lt.Model(model("ids", nodes, "rows y", weights(table=table)), precision=precision)
+    assert lt.memory_stats("cpu").used_bytes - before < table.nbytes * (1.7 if precision else 1.2)
+    rows, y = outputs_of(loaded, ids=ids)
+    assert_array_equal(rows, table[ids])
+    assert_allclose(y, table[ids] @ table.T, atol=0.3 if precision else 1e-4)
+
+
+@pytest.mark.parametrize(("opset", "expected"), [(23, 2), (24, 1)])
+def test_a_mask_of_one_key_broadcasts_or_hides_the_others(opset, expected):
+    x, values = np.zeros((1, 1, 2, 1), "f"), np.float32([[[[1], [3]]]])
+    y = result(
+        ["y = Attention x x values mask"], x, opset, values=values, mask=np.ones((2, 1), bool)
+    )
+    assert_array_equal(y, x + expected)

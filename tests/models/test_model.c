@@ -114,6 +114,10 @@ TEST(a_model_can_be_part_of_the_callers_graph_and_be_freed_before_it)
 
 	assert_ok(lt_capture_begin());
 	input = lt_capture_input_like(x);
+	lt_set_capture_paused(true);
+	assert_ok(lt_model_run(model, (lt_tensor *[]){ x, x }, 2, outputs, 2));
+	assert_close(outputs[0], layer_by_ops(x, x), 1e-6, 1e-6);
+	lt_set_capture_paused(false);
 	assert_ok(lt_model_run(model, (lt_tensor *[]){ lt_neg(input), input }, 2, outputs, 2));
 	graph = lt_capture_end(outputs, 1);
 	lt_model_free(model);

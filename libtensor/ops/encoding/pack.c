@@ -49,29 +49,29 @@ static struct view view_part(const struct view *values, bool is_packed,
 	return view;
 }
 
-/* Returns `values`, which are rows or strips, in the other of those forms. */
-static lt_tensor *rearranged(const char *op, const lt_tensor *values, bool is_packed,
-			     const struct encoding *encoding)
+/* Copies `values`, which are rows or strips, to `target`, which is the other of those forms. */
+static lt_status rearrange(const char *op, const lt_tensor *target, const lt_tensor *values,
+			   bool is_packed, const struct encoding *encoding)
 {
-	const int64_t *dims = values ? values->view->shape.dims : NULL;
-	lt_tensor *result;
-
-	if (!dims)
-		return NULL;
-	result =
-		new_exactly_on(device_of(values),
-			       is_packed ? &LT_SHAPE(dims[0] * PACKED_ROWS, dims[1] / PACKED_ROWS) :
-					   &LT_SHAPE(dims[0] / PACKED_ROWS, dims[1] * PACKED_ROWS),
-			       encoding->dtype, NULL);
-	for (int part = 0; result && view_numel(result->view) && part < part_count(encoding);
-	     part++) {
-		struct view to = view_part(result->view, !is_packed, encoding, part);
+	if (!target || !values)
+		return failed();
+	for (int part = 0; view_numel(target->view) && part < part_count(encoding); part++) {
+		struct view to = view_part(target->view, !is_packed, encoding, part);
 		struct view from = view_part(values->view, is_packed, encoding, part);
 
-		if (copy_view(op, &to, &from))
-			return NULL;
+		TRY(copy_view(op, &to, &from));
 	}
-	return result;
+	return LT_OK;
+}
+
+static lt_tensor *as_rows(const char *op, const lt_tensor *strips, const struct encoding *encoding)
+{
+	const int64_t *dims = strips->view->shape.dims;
+	lt_tensor *rows = new_exactly_on(device_of(strips),
+					 &LT_SHAPE(dims[0] * PACKED_ROWS, dims[1] / PACKED_ROWS),
+					 encoding->dtype, NULL);
+
+	return rearrange(op, rows, strips, true, encoding) ? NULL : rows;
 }
 
 /* Gathers whole blocks of some rows from strips. The indices have been checked. */
@@ -116,8 +116,7 @@ lt_tensor *unpacked_values(const char *op, const lt_tensor *x, const lt_tensor *
 		return index ? take(op, parts->values, 0, index, false) :
 			       tensor_new(parts->values->view);
 	if (!index || !view_numel(parts->values->view)) {
-		rows = lt_slice(rearranged(op, parts->values, true, encoding), 0, 0, shape.dims[0],
-				1);
+		rows = lt_slice(as_rows(op, parts->values, encoding), 0, 0, shape.dims[0], 1);
 		rows = index ? take(op, rows, 0, index, false) : rows;
 	} else {
 		/* The padding has rows too, so the indices are checked by picking from zeros. */
@@ -128,19 +127,51 @@ lt_tensor *unpacked_values(const char *op, const lt_tensor *x, const lt_tensor *
 	return lt_slice(rows, 1, 0, shape.dims[1], 1);
 }
 
+static int64_t padded_length(const lt_tensor *values, const struct encoding *encoding)
+{
+	return round_up(values->view->shape.dims[1],
+			encoding->bytes / dtypes[encoding->dtype].size);
+}
+
 /* Returns the values, contiguous, and padded with zeros to whole strips and blocks. */
 static lt_tensor *padded(const lt_tensor *values, const struct encoding *encoding)
 {
 	const int64_t *dims = values->view->shape.dims;
 	int64_t after[] = {
 		round_up(dims[0], PACKED_ROWS) - dims[0],
-		round_up(dims[1], encoding->bytes / dtypes[encoding->dtype].size) - dims[1],
+		padded_length(values, encoding) - dims[1],
 	};
 
 	if (after[0] || after[1])
 		values = lt_pad(values, LT_AXES(0, 1), (int64_t[]){ 0, 0 }, after, LT_PAD_CONSTANT,
 				LT_NONE);
 	return lt_contiguous(values);
+}
+
+/* Rows that must first be padded or made contiguous are taken in pieces of about this many
+ * elements. */
+#define PIECE_ELEMENTS (1 << 18)
+
+static lt_tensor *as_strips(const char *op, const lt_tensor *values,
+			    const struct encoding *encoding)
+{
+	int64_t count = ceil_div(values->view->shape.dims[0], PACKED_ROWS);
+	int64_t length = padded_length(values, encoding) * PACKED_ROWS;
+	int64_t piece = length ? ceil_div(PIECE_ELEMENTS, length) : count;
+	lt_tensor *strips =
+		new_exactly_on(device_of(values), &LT_SHAPE(count, length), encoding->dtype, NULL);
+
+	for (int64_t first = 0; strips && first < count; first += piece) {
+		lt_scope scope = op_scope_open(op);
+		lt_tensor *rows =
+			lt_slice(values, 0, first * PACKED_ROWS, (first + piece) * PACKED_ROWS, 1);
+
+		if (!rows || rearrange(op, lt_slice(strips, 0, first, first + piece, 1),
+				       padded(rows, encoding), false, encoding))
+			strips = NULL;
+		lt_scope_close(scope);
+	}
+	return strips;
 }
 
 lt_tensor *lt_pack(const lt_tensor *weight)
@@ -165,8 +196,7 @@ lt_tensor *lt_pack(const lt_tensor *weight)
 	parts.is_packed = true;
 	parts.values = tensor_new((parts.values ?: weight)->view);
 	if (parts.values)
-		parts.values = rearranged(op, padded(parts.values, &encodings[parts.encoding]),
-					  false, &encodings[parts.encoding]);
+		parts.values = as_strips(op, parts.values, &encodings[parts.encoding]);
 	if (!parts.values || lt_freeze(parts.values))
 		return lt_scope_return(scope, NULL);
 	return lt_scope_return(scope, quantized_new(&weight->view->shape, &parts));

@@ -11,15 +11,16 @@ static lt_tensor *in_heads(const struct call *call, size_t input, const char *he
 	return split_heads(call->in[input], integer_attribute(call->node, heads, 0));
 }
 
-/* A mask that is shorter than the keys hides the rest of them. */
-static lt_tensor *padded_mask(const lt_tensor *mask, int64_t keys)
+/* A mask that is shorter than the keys hides the rest of them, but at opset 23 one of 1 broadcasts.
+ */
+static lt_tensor *padded_mask(const lt_tensor *mask, int64_t keys, int opset)
 {
 	bool is_bool = mask != LT_NONE && lt_dtype_of(mask) == LT_BOOL;
 
 	if (mask == LT_NONE || !lt_ndim(mask))
 		return (lt_tensor *)mask;
 	mask = is_bool || is_float(lt_dtype_of(mask)) ? mask : lt_cast(mask, LT_F32);
-	if (!mask || lt_dim(mask, -1) >= keys)
+	if (!mask || lt_dim(mask, -1) >= keys || (opset < 24 && lt_dim(mask, -1) == 1))
 		return (lt_tensor *)mask;
 	return lt_pad(mask, LT_AXES(-1), &(int64_t){ 0 }, &(int64_t){ keys - lt_dim(mask, -1) },
 		      LT_PAD_CONSTANT, is_bool ? LT_NONE : lt_float(-INFINITY));
@@ -36,7 +37,7 @@ static lt_tensor *attention(struct call *call)
 	if (check_rank_of(query, "the query", 4, 4) || check_rank_of(call->out[1], "the key", 4, 4))
 		return NULL;
 	attending = plain_attending(query, call->out[1], call->out[2]);
-	attending.mask = padded_mask(call->in[3], lt_dim(attending.key, 2));
+	attending.mask = padded_mask(call->in[3], lt_dim(attending.key, 2), node->opset);
 	attending.lengths = call->in[6];
 	if (has(call, 4))
 		attending.offsets =

@@ -1,11 +1,20 @@
 /* SPDX-License-Identifier: MIT */
 /* Operators that pick or place elements by index, and those that find indices. */
-#include "onnx/operators/call.h"
+#include "onnx/operators/shared.h"
+
+lt_tensor *look_up_rows(const lt_tensor *table, const lt_tensor *index)
+{
+	return lt_embedding(
+		lt_where(lt_lt(index, lt_int(0)), lt_add(index, lt_int(lt_dim(table, 0))), index),
+		table, NULL);
+}
 
 static lt_tensor *gather(struct call *call)
 {
 	int axis;
 
+	if (lt_is_packed(call->in[0]))
+		return look_up_rows(call->in[0], call->in[1]);
 	return axis_attribute(call, 0, &axis) ? NULL : lt_take(call->in[0], axis, call->in[1]);
 }
 

@@ -188,11 +188,7 @@ static lt_status prepare_gather_blocks(lt_model *model, struct node *node)
 
 static lt_tensor *gather_blocks(struct call *call)
 {
-	lt_tensor *index = call->in[1];
-
-	index = lt_where(lt_lt(index, lt_int(0)), lt_add(index, lt_int(lt_dim(call->in[0], 0))),
-			 index);
-	return cast_like(lt_embedding(index, call->in[0], NULL), call->in[2]);
+	return cast_like(look_up_rows(call->in[0], call->in[1]), call->in[2]);
 }
 
 /* Level 4 is the file's permission to round the rows to 8 bits. */

@@ -20,6 +20,9 @@ lt_status prepare_matmul(lt_model *model, struct node *node);
 /* Multiplies `a` by an input that pack_weight() may have packed, and adds a `bias` or LT_NONE. */
 lt_tensor *times_weight(const lt_tensor *a, const lt_tensor *b, const lt_tensor *bias);
 
+/* index.c: works like lt_embedding(), but a negative index counts from the end. */
+lt_tensor *look_up_rows(const lt_tensor *table, const lt_tensor *index);
+
 /* reduction.c: works like lt_log_softmax(), and keeps the precision of a result near 0. */
 lt_tensor *log_probabilities(const lt_tensor *x, int axis);
 

@@ -129,7 +129,7 @@ static lt_status fuse_attention(lt_model *model, const struct rewrite *rewrite,
 	const struct graph *graph = softmax->graph;
 	double scale;
 
-	if (matched(match, 'p')->uses != 1U + (matched(match, 'n') != NULL))
+	if (matched(match, 'p')->uses != 1U + (matched(match, 'n') != NULL) || inputs[2]->constant)
 		return LT_OK;
 	if (find_scores(a, graph, inputs, &scale))
 		inputs[3] = b;

@@ -122,6 +122,7 @@ lt_status run_passes(lt_model *model)
 {
 	count_uses(model);
 	prune_nodes(model);
+	TRY(rewrite_patterns(model, early_rewrites));
 	TRY(fold_constants(model, "DequantizeLinear"));
 	TRY(rewrite_patterns(model, qdq_rewrites));
 	TRY(fold_constants(model, ""));
@@ -132,10 +133,12 @@ lt_status run_passes(lt_model *model)
 		for (size_t j = 0; j < graph->nodes.count; j++)
 			TRY(prepare_node(model, list_at(&graph->nodes, j)));
 	}
+	TRY(rewrite_patterns(model, late_rewrites));
 	for (struct value *value = model->values; value; value = value->next) {
 		TRY(place(model, &value->constant));
 		TRY(place(model, &value->fallback));
 	}
 	find_last_users(model);
-	return LT_OK;
+	/* The weights that were replaced have sizes that no run is likely to ask for. */
+	return lt_memory_trim(lt_stream_device(lt_current_stream()));
 }

@@ -22,4 +22,7 @@ struct rewrite {
  * model. */
 extern const struct rewrite fusing_rewrites[], qdq_rewrites[];
 
+/* tied.c: these come before the folding of constants, and after the packing of weights. */
+extern const struct rewrite early_rewrites[], late_rewrites[];
+
 #endif
