@@ -37,8 +37,8 @@ static int64_t points_below(int64_t limit, int64_t step)
 	return limit <= 0 ? 0 : step == 1 ? limit : ceil_div(limit, step);
 }
 
-static struct taps taps_within(const struct window *window, int axis, int64_t index, int64_t low,
-			       int64_t high)
+static inline struct taps taps_within(const struct window *window, int axis, int64_t index,
+				      int64_t low, int64_t high)
 {
 	int64_t origin = index * window->stride[axis] - window->padding[axis];
 	int64_t dilation = window->dilation[axis], first = points_below(low - origin, dilation);
