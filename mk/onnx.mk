@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: MIT
 # The ONNX runtime, which mk/library.mk links into the library. It sees the public headers only.
 
-MODEL_FLAGS = -Imodels -I$(GENERATED) $(if $(ONNX),$(shell $(PKG_CONFIG) --cflags kissfft-float))
+# Later releases of nanopb, such as Debian 13's, put its headers in a folder of their own.
+MODEL_FLAGS = -Imodels -I$(GENERATED) -isystem $(dir $(NANOPB_GENERATOR))../include/nanopb \
+	$(if $(ONNX),$(shell $(PKG_CONFIG) --cflags kissfft-float))
 READER_SOURCES := $(wildcard models/onnx/read/*.c)
 
 define compile_model
@@ -16,7 +18,7 @@ $(GENERATED)/onnx.pb.o: $(GENERATED)/onnx.pb.c mk/onnx.mk
 	$(compile_model)
 
 # The generator is a script of the system's Python, which pip's build environment would mislead.
-$(GENERATED)/onnx.pb.c $(GENERATED)/onnx.pb.h &: models/onnx/read/onnx.proto
+$(GENERATED)/onnx.pb.c $(GENERATED)/onnx.pb.h &: models/onnx/read/onnx.proto models/onnx/read/onnx.options
 	$(call build,GEN)env -u PYTHONPATH $(NANOPB_GENERATOR) --quiet -I $(<D) -D $(GENERATED) $(<F)
 
 $(READER_SOURCES:%.c=$(BUILD)/obj/%.o) $(READER_SOURCES:%=tidy/%): $(GENERATED)/onnx.pb.h

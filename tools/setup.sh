@@ -106,7 +106,7 @@ is_present() {
 	libc6-dev) $CC -E -include stdio.h -x c /dev/null ;;
 	liburing-dev | libdrm-dev | libelf-dev) $PKG_CONFIG --exists "${1%-dev}" ;;
 	nanopb) command -v nanopb_generator.py || command -v nanopb_generator ;;
-	libnanopb-dev) $CC -E -include pb_decode.h -x c /dev/null ;;
+	libnanopb-dev) test -f "$($CC -print-file-name=libprotobuf-nanopb.a)" ;;
 	libkissfft-dev) $PKG_CONFIG --exists kissfft-float ;;
 	libtcc-dev) $CC -E -include libtcc.h -x c /dev/null ;;
 	spirv-tools) $PKG_CONFIG --exists SPIRV-Tools ;;
