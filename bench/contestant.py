@@ -10,6 +10,7 @@ import statistics
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from cases import Array, Case, Prepared
@@ -19,7 +20,8 @@ Result = TypeVar("Result")
 TURN_SECONDS = 0.1
 MIN_RUNS = 3
 
-# These variables limit the peers to AVX2. ONNX Runtime and llama.cpp have no such variable.
+# These variables limit the peers to AVX2. Two peers have no such variable.
+CANNOT_BE_HELD = ("onnxruntime", "llama_cpp")
 HELD_TO_AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
@@ -40,7 +42,16 @@ def peer_environment(threads: int) -> dict[str, str]:
     for name in "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS":
         environment[name] = str(threads)
     environment["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # Its import would send usage data.
-    return environment | (HELD_TO_AVX2 if os.environ.get("LT_CPU_ISA") == "avx2" else {})
+    return environment | (HELD_TO_AVX2 if is_held_to_avx2() else {})
+
+
+def is_held_to_avx2() -> bool:
+    return os.environ.get("LT_CPU_ISA") == "avx2"
+
+
+def with_fair_peers(case: Case) -> Case:
+    unfair = CANNOT_BE_HELD if is_held_to_avx2() else ()
+    return replace(case, peers=tuple(peer for peer in case.peers if peer not in unfair))
 
 
 def peer_threads() -> int:

@@ -114,7 +114,11 @@ def main() -> None:
     chosen = [case for case in CASES if is_wanted(case.name)]
     if not (chosen or any(is_wanted(part.NAME) for part in (main_job, loading, numa_case, growth))):
         parser.error(f"no case has {' or '.join(words)} in its name")
-    chosen = [case for case in chosen if case.dtype != "bfloat16" or has_bf16()]
+    chosen = [
+        case
+        for case in map(contestant.with_fair_peers, chosen)
+        if case.peers and (case.dtype != "bfloat16" or has_bf16())
+    ]
     os.environ["LT_BENCH_BUILD"] = str(build)
     sys.path.insert(0, str(build / "python"))  # a spawned process takes this one's path
 
