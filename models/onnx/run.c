@@ -190,8 +190,8 @@ static lt_status replay(const struct request *request, lt_graph *graph, size_t a
 			return status;
 	}
 	scope = lt_scope_open();
-	status = lt_graph_run(graph, request->arguments, argument_count, results, count) ?:
-			 copy_results(request, results);
+	status = lt_graph_run(graph, request->arguments, argument_count, results, count);
+	status = status ?: copy_results(request, results);
 	lt_scope_close(scope);
 	return status;
 }
@@ -284,10 +284,9 @@ static lt_status walk_model(const struct request *request, enum run_mode mode, b
 
 	if (!status && (!run.slots || !results))
 		status = fail(LT_ERR_MEMORY, "out of memory");
-	if (!status)
-		status = bind_inputs(&run, request)		?:
-				 walk_graph(&run, model->graph) ?:
-								  finish(&run, request, results);
+	if (!status && (bind_inputs(&run, request) || walk_graph(&run, model->graph) ||
+			finish(&run, request, results)))
+		status = failed();
 	if (run.is_capturing)
 		lt_capture_cancel();
 	if (run.caller)

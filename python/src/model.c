@@ -13,7 +13,8 @@ static void destroy_model(PyObject *capsule)
 	WITHOUT_GIL(lt_model_free(model));
 }
 
-/* Takes (data, is_path, device, precision, folder). The paths are bytes, and a dtype is a number.
+/*
+ * Takes (data, is_path, device, precision, folder). The paths are bytes, and a dtype is a number.
  */
 static PyObject *model_load(PyObject *module, PyObject *arguments)
 {

@@ -485,3 +485,13 @@ def test_a_mask_of_one_key_broadcasts_or_hides_the_others(opset, expected):
         ["y = Attention x x values mask"], x, opset, values=values, mask=np.ones((2, 1), bool)
     )
     assert_array_equal(y, x + expected)
+
+
+def test_a_lookup_in_a_table_of_four_bits():
+    table = raw_tensor("table", "int4", (2, 18), (9, bytes(range(0x79, 0x8B))))
+    lookup = node("y = com.microsoft.GatherBlockQuantized table x scales", block_size=16)
+    loaded = lt.Model(
+        model("x", [lookup], "y", [table, *weights(scales=np.float32([[1, 2], [-3, 4]]))])
+    )
+    codes = [2, -8, 3, -8, 4, -8, 5, -8, 6, -8, 7, -8, -8, -8, -7, -8, -6, -8]
+    assert_array_equal(outputs_of(loaded, x=np.int64([-1])), [codes * np.repeat([-3, 4], [16, 2])])

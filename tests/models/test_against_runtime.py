@@ -348,3 +348,26 @@ def test_a_lookup_in_a_table_of_blocks(bits):
     compare(
         "com.microsoft.GatherBlockQuantized", operands, constants=[0, 2], bits=bits, block_size=32
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("Relu", []),
+        ("Sigmoid", []),
+        ("Tanh", []),
+        ("LeakyRelu", [0.3]),
+        ("HardSigmoid", [0.3, 0.4]),
+        ("Clip", [-1.0, 2.0]),
+    ],
+)
+def test_fused_activations(name, parameters):
+    listed = {"activation_params": parameters} if parameters else {}
+    operands = [floats(1, 2, 5, 5), floats(3, 2, 3, 3), floats(3), floats(1, 3, 3, 3)]
+    compare("com.microsoft.FusedConv", operands, activation=name, **listed)
+    if name != "Clip":
+        named = dict(zip(["activation_alpha", "activation_beta"], parameters, strict=False))
+        operands = [floats(2, 5), floats(4, 5), floats(4)]
+        compare(
+            "com.microsoft.FusedGemm", operands, constants=[1], transB=1, activation=name, **named
+        )

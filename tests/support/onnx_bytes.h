@@ -115,7 +115,8 @@ static inline struct message layer_model(void)
 	return model_of(&graph);
 }
 
-/* Gives y = 2 * x for the elements of x that are not zero, which is a shape that depends on values.
+/*
+ * Gives y = 2 * x for the elements of x that are not zero, which is a shape that depends on values.
  */
 static inline struct message filter_model(void)
 {

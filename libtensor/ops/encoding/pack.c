@@ -148,8 +148,10 @@ static lt_tensor *padded(const lt_tensor *values, const struct encoding *encodin
 	return lt_contiguous(values);
 }
 
-/* Rows that must first be padded or made contiguous are taken in pieces of about this many
- * elements. */
+/*
+ * Rows that must first be padded or made contiguous are taken in pieces of about this many
+ * elements.
+ */
 #define PIECE_ELEMENTS (1 << 18)
 
 static lt_tensor *as_strips(const char *op, const lt_tensor *values,

@@ -15,7 +15,8 @@
 #define MAX_OPERANDS 32
 #define OP "einsum"
 
-/* A label is a letter's code, or below LT_MAX_RANK, an axis of the ellipsis counted from its end.
+/*
+ * A label is a letter's code, or below LT_MAX_RANK, an axis of the ellipsis counted from its end.
  */
 #define LABEL_COUNT 128
 
@@ -75,7 +76,8 @@ static int letters_in_term(const char *text)
 	return count;
 }
 
-/* Without "->", the result has the ellipsis and then the letters that occur once, in their order.
+/*
+ * Without "->", the result has the ellipsis and then the letters that occur once, in their order.
  */
 static lt_status read_result(const char *text, const int *uses, struct term *result)
 {
@@ -213,7 +215,8 @@ static lt_tensor *as_matrices(const struct term *term, const struct term *groups
 	return lt_reshape(lt_permute(term->x, order), shape);
 }
 
-/* Multiplies terms[0] into terms[1]. `count` terms follow those, of which the result is the last.
+/*
+ * Multiplies terms[0] into terms[1]. `count` terms follow those, of which the result is the last.
  */
 static lt_status contract(struct term *terms, size_t count)
 {

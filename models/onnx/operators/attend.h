@@ -10,8 +10,10 @@ enum score_stage { SCALED, CAPPED, MASKED, NORMALIZED, NO_SCORES };
 
 struct attending {
 	const lt_tensor *query, *key, *value; /* [batch, heads, positions, width] */
-	/* These may be LT_NONE, and are as for lt_attention(), though `offsets` needs no
-	 * `is_causal`. */
+	/*
+	 * These may be LT_NONE, and are as for lt_attention(), though `offsets` needs no
+	 * `is_causal`.
+	 */
 	const lt_tensor *mask, *offsets, *lengths;
 	double scale;	/* NaN for the default */
 	double softcap; /* 0 for none */

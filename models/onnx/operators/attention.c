@@ -11,7 +11,8 @@ static lt_tensor *in_heads(const struct call *call, size_t input, const char *he
 	return split_heads(call->in[input], integer_attribute(call->node, heads, 0));
 }
 
-/* A mask that is shorter than the keys hides the rest of them, but at opset 23 one of 1 broadcasts.
+/*
+ * A mask that is shorter than the keys hides the rest of them, but at opset 23 one of 1 broadcasts.
  */
 static lt_tensor *padded_mask(const lt_tensor *mask, int64_t keys, int opset)
 {

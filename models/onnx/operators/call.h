@@ -59,7 +59,8 @@ struct reals {
 struct integers integers_of(const lt_tensor *x);
 struct reals reals_of(const lt_tensor *x);
 
-/* Returns the attribute `name`, or if the node has none, the input that later opsets have for it.
+/*
+ * Returns the attribute `name`, or if the node has none, the input that later opsets have for it.
  */
 struct integers integers_from(const struct call *call, const char *name, size_t input);
 struct integers integers_attribute(const struct node *node, const char *name);

@@ -83,8 +83,7 @@ struct loop {
 	int64_t checked_ms; /* when it last asked whether to stop */
 	struct arena arena;
 	struct slot *carried;
-	struct list *collected; /* for each of the node's outputs, tensors with references of their
-				   own */
+	struct list *collected; /* for each of the node's outputs, retained tensors */
 };
 
 static lt_status start_loop(struct loop *loop)

@@ -108,7 +108,8 @@ struct region {
 	bool takes_max;
 };
 
-/* As the standard's own implementation does, "max" takes the largest of the four weighted pixels.
+/*
+ * As the standard's own implementation does, "max" takes the largest of the four weighted pixels.
  */
 static double sample_at(const struct region *region, const double *plane, const double *place)
 {

@@ -81,11 +81,58 @@ static lt_tensor *fused_matmul(struct call *call)
 	return alpha == 1 ? y : lt_mul(y, lt_float(alpha));
 }
 
+static lt_tensor *fused_activation(const struct node *node, const lt_tensor *x, double alpha,
+				   double beta)
+{
+	const char *name = text_attribute(node, "activation", "");
+
+	if (same_text(name, "Relu"))
+		return lt_relu(x);
+	if (same_text(name, "Sigmoid"))
+		return lt_sigmoid(x);
+	if (same_text(name, "Tanh"))
+		return lt_tanh(x);
+	if (same_text(name, "LeakyRelu"))
+		return lt_leaky_relu(x, lt_float(alpha));
+	if (same_text(name, "HardSigmoid"))
+		return lt_hardsigmoid(x, lt_float(alpha), lt_float(beta));
+	return same_text(name, "Clip") ? lt_clamp(x, lt_float(alpha), lt_float(beta)) :
+					 (lt_tensor *)x;
+}
+
+static lt_tensor *fused_conv(struct call *call)
+{
+	const struct attribute *given = find_attribute(call->node, "activation_params");
+	lt_tensor *y = plus(find_operator("", "Conv")->function(call), call->in[3]);
+	double parameters[2] = { 0 };
+
+	for (size_t i = 0; given && i < given->count && i < ARRAY_SIZE(parameters); i++)
+		parameters[i] = given->reals[i];
+	return fused_activation(call->node, y, parameters[0], parameters[1]);
+}
+
+static lt_tensor *fused_gemm(struct call *call)
+{
+	bool is_leaky = same_text(text_attribute(call->node, "activation", ""), "LeakyRelu");
+
+	return fused_activation(
+		call->node, find_operator("", "Gemm")->function(call),
+		real_attribute(call->node, "activation_alpha", is_leaky ? 0.01F : 0.2F),
+		real_attribute(call->node, "activation_beta", 0.5));
+}
+
+#define ACTIVATION "activation:s=Relu|Sigmoid|Tanh|LeakyRelu|HardSigmoid"
+
 const struct operator_row microsoft_operators[] = {
 	{ "BiasGelu", 1, biased_activation, "TT", .unary = lt_gelu },
 	{ "EmbedLayerNormalization", 1, embed_layer_norm, "TtTTtTTtt",
 	  "epsilon:f mask_index_type:i", 3 },
 	{ "FastGelu", 1, biased_activation, "Tt", .unary = lt_gelu_tanh },
+	{ "FusedConv", 1, fused_conv, "TTtt",
+	  WINDOW " " ACTIVATION "|Clip activation_params:F group:i" },
+	{ "FusedGemm", 1, fused_gemm, "TTt",
+	  ACTIVATION " activation_alpha:f activation_beta:f alpha:f beta:f transA:i transB:i",
+	  .prepare = prepare_fused_matmul },
 	{ "FusedMatMul", 1, fused_matmul, "TT",
 	  "alpha:f transA:i transB:i transBatchA:i=0 transBatchB:i=0",
 	  .prepare = prepare_fused_matmul },

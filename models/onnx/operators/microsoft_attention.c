@@ -26,8 +26,10 @@ static lt_tensor *unpadded_keys(const lt_tensor *padding, int64_t batch, int64_t
 		is_seen, lt_ge(positions, along(lt_slice(padding, 0, batch, INT64_MAX, 1), 0, 4)));
 }
 
-/* `past` is the keys from earlier calls, or LT_NONE. Padding gets a finite bias, as the operators
- * say. */
+/*
+ * `past` is the keys from earlier calls, or LT_NONE. Padding gets a finite bias, as the operators
+ * say.
+ */
 static lt_tensor *attend_padded(const struct call *call, struct attending attending,
 				const lt_tensor *padding, const lt_tensor *bias,
 				const lt_tensor *past)

@@ -121,7 +121,8 @@ static lt_tensor *quantized_gemm(struct call *call)
 			      y;
 }
 
-/* Returns the packed zero points of blocks as u8 [rows, blocks]. By default they are in the middle.
+/*
+ * Returns the packed zero points of blocks as u8 [rows, blocks]. By default they are in the middle.
  */
 static lt_tensor *block_zero_points(const lt_tensor *given, int64_t bits, lt_shape shape)
 {
@@ -140,28 +141,34 @@ static lt_tensor *block_zero_points(const lt_tensor *given, int64_t bits, lt_sha
 	return lt_slice(lt_flatten(lt_stack(halves, 2, 2), 1, 2), 1, 0, shape.dims[1], 1);
 }
 
-/* Replaces the weight [rows, depth] at `input` with its encoding. Its scales and zero points are
- * inputs 2 and 3. */
+/*
+ * Replaces the weight [rows, depth] at `input` with its encoding. Its scales and zero points are
+ * inputs 2 and 3.
+ */
 static lt_status encode_input(lt_model *model, struct node *node, size_t input, int64_t rows,
 			      int64_t depth)
 {
-	int64_t block = integer_attribute(node, "block_size", 128),
-		bits = integer_attribute(node, "bits", 4);
-	lt_tensor *weight;
+	int64_t block = integer_attribute(node, "block_size", 128);
+	int bits = (int)integer_attribute(node, "bits", 4);
+	lt_tensor *weight = constant_of(node, input), *scales = constant_of(node, 2),
+		  *zero_points = constant_of(node, 3);
+	bool is_widened = node->inputs[input]->has_four_bits;
 	lt_shape shape;
 
 	if (check_extent("the number of rows", rows, 1) ||
 	    check_extent("a row's length", depth, 1) || check_extent("block_size", block, 2))
 		return failed();
-	if (!constant_of(node, input) || !constant_of(node, 2) ||
-	    (input_of(node, 3) && !constant_of(node, 3)) ||
-	    lt_dtype_of(constant_of(node, input)) != LT_U8)
+	if (!weight || !scales || (input_of(node, 3) && !zero_points) ||
+	    (!is_widened && lt_dtype_of(weight) != LT_U8))
 		return fail(LT_ERR_UNAVAILABLE,
-			    "its weight must be u8, and it and its parameters constants");
+			    "its weight must be u8 or 4-bit, with constant parameters");
 	shape = LT_SHAPE(rows, (depth + block - 1) / block);
-	weight = encode_blocks(constant_of(node, input), lt_reshape(constant_of(node, 2), shape),
-			       block_zero_points(constant_of(node, 3), bits, shape), depth, block,
-			       (int)bits);
+	scales = lt_reshape(scales, shape);
+	if (is_widened)
+		weight = encode_integers(weight, scales, zero_points ?: LT_NONE, block, 4);
+	else
+		weight = encode_blocks(weight, scales, block_zero_points(zero_points, bits, shape),
+				       depth, block, bits);
 	drop_input(node, 3);
 	return set_input(model, node, input,
 			 constant_new(model, model->is_on_cpu && input ? lt_pack(weight) : weight));
@@ -178,12 +185,13 @@ static lt_status prepare_block_matmul(lt_model *model, struct node *node)
 static lt_status prepare_gather_blocks(lt_model *model, struct node *node)
 {
 	const lt_tensor *table = constant_of(node, 0);
+	int64_t per_element =
+		node->inputs[0]->has_four_bits ? 1 : 8 / integer_attribute(node, "bits", 4);
 
 	if (!table || lt_ndim(table) != 2)
 		return fail(LT_ERR_UNAVAILABLE, "its table must be a constant matrix");
 	return encode_input(model, node, 0, lt_dim(table, 0),
-			    min64(lt_dim(table, 1), INT64_MAX / 8) * 8 /
-				    integer_attribute(node, "bits", 4));
+			    min64(lt_dim(table, 1), INT64_MAX / 2) * per_element);
 }
 
 static lt_tensor *gather_blocks(struct call *call)
@@ -204,8 +212,8 @@ const struct operator_row microsoft_quantized_operators[] = {
 	{ "DequantizeLinear", 1, dequantize_input, "TTt", "axis:i" },
 	{ "DynamicQuantizeMatMul", 1, dynamic_matmul, "TTTtt", .prepare = prepare_dynamic_matmul },
 	{ "GatherBlockQuantized", 1, gather_blocks, "TTSt",
-	  "bits:i=4|8 block_size:i gather_axis:i=0 quantize_axis:i=1|-1", .traits = NEEDS_PREPARING,
-	  prepare_gather_blocks },
+	  "bits:i=4|8 block_size:i gather_axis:i=0 quantize_axis:i=1|-1",
+	  .traits = NEEDS_PREPARING | TAKES_FOUR_BITS, prepare_gather_blocks },
 	{ "MatMulIntegerToFloat", 1, matmul_to_float, "TTTTttt",
 	  .prepare = prepare_matmul_to_float },
 	{ "MatMulNBits", 1, block_matmul, "TTTt-t",

@@ -101,6 +101,31 @@ lt_tensor *encode_blocks(const lt_tensor *codes, const lt_tensor *scales,
 			       LT_ENCODING(.block = block));
 }
 
+/* Returns integers of `bits` bits as u8, moved up by half their range if they are signed. */
+static lt_tensor *as_unsigned(const lt_tensor *x, int bits)
+{
+	return lt_cast(lt_add(lt_cast(x, LT_I16), lt_int((lt_dtype_of(x) == LT_I8) << (bits - 1))),
+		       LT_U8);
+}
+
+lt_tensor *encode_integers(const lt_tensor *codes, const lt_tensor *scales,
+			   const lt_tensor *zero_points, int64_t block, int bits)
+{
+	int64_t depth = lt_dim(codes, 1);
+
+	if (!codes || !scales)
+		return NULL;
+	zero_points = lt_full(zero_points == LT_NONE ? lt_int(0) : zero_points, lt_shape_of(scales),
+			      lt_dtype_of(codes), NULL);
+	codes = lt_pad(as_unsigned(codes, bits), LT_AXES(1), &(int64_t){ 0 },
+		       &(int64_t){ lt_dim(scales, 1) * block - depth }, LT_PAD_CONSTANT, LT_NONE);
+	if (bits == 4)
+		codes = lt_bitwise_or(
+			lt_slice(codes, 1, 0, INT64_MAX, 2),
+			lt_left_shift(lt_slice(codes, 1, 1, INT64_MAX, 2), lt_int(4)));
+	return encode_blocks(codes, scales, as_unsigned(zero_points, bits), depth, block, bits);
+}
+
 static bool is_byte(const lt_tensor *x)
 {
 	return lt_dtype_of(x) == LT_I8 || lt_dtype_of(x) == LT_U8;
@@ -215,7 +240,8 @@ static lt_tensor *quantized_conv(struct call *call)
 
 const struct operator_row quantized_operators[] = {
 	{ "ConvInteger", 10, conv_integer, "TTtt", WINDOW " group:i" },
-	{ "DequantizeLinear", 10, dequantize_input, "TTt", "axis:i block_size:i output_dtype:d" },
+	{ "DequantizeLinear", 10, dequantize_input, "TTt", "axis:i block_size:i output_dtype:d",
+	  .traits = TAKES_FOUR_BITS },
 	{ "DynamicQuantizeLinear", 11, dynamic_quantize, "T", .outputs = 3 },
 	{ "MatMulInteger", 10, matmul_integer, "TTtt", .prepare = prepare_matmul_integer },
 	{ "QLinearConv", 10, quantized_conv, "TTTTTTTTt", WINDOW " group:i" },

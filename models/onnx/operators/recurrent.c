@@ -167,7 +167,8 @@ static void step_gru(const struct direction *direction, const lt_tensor *inputs,
 	next[0] = lt_lerp(candidate, hidden, gates_of(direction, both, 1, 0, 1));
 }
 
-/* The gates are in the order input, output, forget, cell, and so are the first three's peepholes.
+/*
+ * The gates are in the order input, output, forget, cell, and so are the first three's peepholes.
  */
 static lt_tensor *lstm_gate(const struct direction *direction, const lt_tensor *sums, int number,
 			    const lt_tensor *cell)

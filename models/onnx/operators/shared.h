@@ -46,6 +46,9 @@ lt_tensor *dequantize_input(struct call *call);
  */
 lt_tensor *encode_blocks(const lt_tensor *codes, const lt_tensor *scales,
 			 const lt_tensor *zero_points, int64_t depth, int64_t block, int bits);
+/* The same, from an i8 or u8 for each code. The zero points have that dtype too, or are LT_NONE. */
+lt_tensor *encode_integers(const lt_tensor *codes, const lt_tensor *scales,
+			   const lt_tensor *zero_points, int64_t block, int bits);
 /* Quantizes to u8, and chooses the parameters from the range of `x`. */
 lt_tensor *quantize_dynamically(const lt_tensor *x, lt_tensor **scale, lt_tensor **zero_point);
 /* `b` and `b_zero` are positions among the inputs, as given to pack_integer_weight(). */

@@ -176,7 +176,8 @@ static lt_tensor *blackman_window(struct call *call)
 	return cosine_window(call, 0.42, 0.5, 0.08);
 }
 
-/* Each filter is a triangle, whose corners are whole bins that are evenly spaced on the mel scale.
+/*
+ * Each filter is a triangle, whose corners are whole bins that are evenly spaced on the mel scale.
  */
 static lt_tensor *mel_weights(struct call *call)
 {

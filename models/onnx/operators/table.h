@@ -17,13 +17,16 @@ struct run;
 enum operator_trait {
 	/* It draws from the node's generator, so its result is never a constant. */
 	IS_RANDOM = 1,
-	/* It computes on the host, or its result's shape depends on values: no graph can hold it.
+	/*
+	 * It computes on the host, or its result's shape depends on values: no graph can hold it.
 	 */
 	IS_EAGER = 2,
 	/* It makes many small calls, which are not worth capturing for a single run. */
 	IS_STEPWISE = 4,
 	/* Its function relies on `prepare`, which comes after the folding of constants. */
 	NEEDS_PREPARING = 8,
+	/* It gives the right result from 4-bit integers that the loader has widened to 8. */
+	TAKES_FOUR_BITS = 16,
 };
 
 struct operator_row {

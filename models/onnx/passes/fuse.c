@@ -23,7 +23,8 @@ static lt_status fuse(lt_model *model, const struct rewrite *rewrite, const stru
 	return become(model, rewrite->fused, match->root, inputs, count);
 }
 
-/* A number that is a vector of one would give a 0-d operand an axis, which the fused op does not.
+/*
+ * A number that is a vector of one would give a 0-d operand an axis, which the fused op does not.
  */
 static lt_status fuse_function(lt_model *model, const struct rewrite *rewrite,
 			       const struct match *match)

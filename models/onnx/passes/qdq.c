@@ -125,30 +125,15 @@ static lt_status fuse_product(lt_model *model, const struct rewrite *rewrite,
 			  7);
 }
 
-/* Returns integers of `bits` bits as u8, moved up by half their range if they are signed. */
-static lt_tensor *as_unsigned(const lt_tensor *x, int bits)
-{
-	return lt_cast(lt_add(lt_cast(x, LT_I16), lt_int((lt_dtype_of(x) == LT_I8) << (bits - 1))),
-		       LT_U8);
-}
-
 /* Returns the weight [in, out] of a DequantizeLinear in one of the library's encodings. */
 static lt_tensor *encoded_weight(const struct node *node, int64_t block)
 {
 	const lt_tensor *codes = constant_of(node, 0), *zero_points = constant_of(node, 2);
-	int64_t depth = lt_dim(codes, 0), blocks = (depth + block - 1) / block;
-	lt_shape shape = LT_SHAPE(blocks, lt_dim(codes, 1));
-	int bits = node->inputs[0]->has_four_bits ? 4 : 8;
+	lt_shape shape = LT_SHAPE((lt_dim(codes, 0) + block - 1) / block, lt_dim(codes, 1));
 
-	zero_points = lt_full(zero_points ?: lt_int(0), shape, lt_dtype_of(codes), NULL);
-	codes = lt_pad(lt_t(as_unsigned(codes, bits)), LT_AXES(1), &(int64_t){ 0 },
-		       &(int64_t){ blocks * block - depth }, LT_PAD_CONSTANT, LT_NONE);
-	if (bits == 4)
-		codes = lt_bitwise_or(
-			lt_slice(codes, 1, 0, INT64_MAX, 2),
-			lt_left_shift(lt_slice(codes, 1, 1, INT64_MAX, 2), lt_int(4)));
-	return encode_blocks(codes, lt_t(lt_expand(constant_of(node, 1), shape)),
-			     lt_t(as_unsigned(zero_points, bits)), depth, block, bits);
+	return encode_integers(lt_t(codes), lt_t(lt_expand(constant_of(node, 1), shape)),
+			       zero_points ? lt_t(lt_expand(zero_points, shape)) : LT_NONE, block,
+			       node->inputs[0]->has_four_bits ? 4 : 8);
 }
 
 /* The CPU's kernels read a weight whose scale changes no more often than this along a row. */

@@ -18,8 +18,10 @@ struct rewrite {
 	const char *inputs; /* the letters of that operator's inputs */
 };
 
-/* Each list ends in a row without a pattern. Its rows are applied in order, each to the whole
- * model. */
+/*
+ * Each list ends in a row without a pattern. Its rows are applied in order, each to the whole
+ * model.
+ */
 extern const struct rewrite fusing_rewrites[], qdq_rewrites[];
 
 /* tied.c: these come before the folding of constants, and after the packing of weights. */

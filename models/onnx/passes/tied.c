@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* A language model's table of embeddings is often its last weight too. One packed copy serves both.
+/*
+ * A language model's table of embeddings is often its last weight too. One packed copy serves both.
  */
 #include "onnx/operators/call.h"
 #include "onnx/passes/rewrite.h"

@@ -293,7 +293,8 @@ static lt_status read_nodes(struct reader *reader, struct names *names, const st
 
 		if (!type)
 			return failed();
-		/* An error of nesting would name every level, and so push its cause out of sight.
+		/*
+		 * An error of nesting would name every level, and so push its cause out of sight.
 		 */
 		if (read_node(reader, names, &messages[i], type, &nodes[i]))
 			return failed() == LT_ERR_LIMIT ?

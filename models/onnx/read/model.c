@@ -103,7 +103,6 @@ static lt_status read_functions(struct reader *reader, const struct list *field)
 	return functions ? LT_OK : failed();
 }
 
-/* Only DequantizeLinear gives the same result whether its integers have 4 bits or 8. */
 static lt_status check_four_bits(struct reader *reader, const struct graph *graph)
 {
 	for (size_t i = 0; i < graph->nodes.count; i++) {
@@ -111,7 +110,7 @@ static lt_status check_four_bits(struct reader *reader, const struct graph *grap
 
 		for (size_t j = 0; node->op && j < node->input_count; j++)
 			if (node->inputs[j] && node->inputs[j]->has_four_bits &&
-			    !same_text(node->op->name, "DequantizeLinear"))
+			    !(node->op->traits & TAKES_FOUR_BITS))
 				TRY(note_missing(reader, "%s of 4-bit integers", node->op->name));
 	}
 	for (size_t i = 0; i < graph->outputs.count; i++)

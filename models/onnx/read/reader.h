@@ -33,7 +33,8 @@ struct function {
 	struct list opsets;
 };
 
-/* The names that a graph or one call of a function defines, and what else its nodes may refer to.
+/*
+ * The names that a graph or one call of a function defines, and what else its nodes may refer to.
  */
 struct names {
 	struct graph *graph;
