@@ -140,6 +140,8 @@ static lt_tensor *linear_attention(struct call *call)
 		     NULL);
 	if (wants(call, 2))
 		states = lt_empty(LT_SHAPE(batch, steps, heads, width, out), state_dtype, NULL);
+	if (!state || !queries || !y || !states)
+		return NULL;
 	for (int64_t step = 0; step < steps && (lt_numel(y) || lt_numel(state)); step++) {
 		lt_scope scope = lt_scope_open();
 		lt_tensor *next = next_state(&inputs, state, step);

@@ -124,6 +124,8 @@ static lt_tensor *batch_norm(struct call *call)
 		variance = lt_var(widened(x), axes, 0, false);
 		call->out[1] = cast_like(lt_lerp(mean, call->in[3], momentum), call->in[3]);
 		call->out[2] = cast_like(lt_lerp(variance, call->in[4], momentum), call->in[4]);
+		if (!call->out[1] || !call->out[2])
+			return NULL;
 	}
 	scale = lt_div(call->in[1], lt_sqrt(lt_add(widened(variance), lt_float(epsilon_of(call)))));
 	return cast_like(lt_add(lt_mul(lt_sub(widened(x), along(mean, axis, rank)),
