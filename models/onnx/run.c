@@ -170,7 +170,8 @@ static lt_status copy_results(const struct request *request, lt_tensor *const *r
 
 static lt_status replay(const struct request *request, lt_graph *graph, size_t argument_count)
 {
-	size_t count = request->model->info.output_count;
+	const struct list *outputs = &request->model->graph->outputs;
+	size_t count = outputs->count;
 	lt_tensor *results[LT_MAX_GRAPH_TENSORS];
 	bool is_direct = true;
 	lt_status status;
@@ -179,9 +180,13 @@ static lt_status replay(const struct request *request, lt_graph *graph, size_t a
 	if (!request->targets)
 		return lt_graph_run(graph, request->arguments, argument_count, request->results,
 				    count);
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
 		is_direct &= lt_is_contiguous(request->targets[i]) &&
 			     is_at_home(request->model, request->targets[i]);
+		/* An output that the file lists twice may be given one target. */
+		for (size_t j = 0; j < i; j++)
+			is_direct &= list_at(outputs, i) != list_at(outputs, j);
+	}
 	if (is_direct) {
 		status = lt_graph_run_into(graph, request->arguments, argument_count,
 					   request->targets, count);
@@ -261,6 +266,12 @@ static lt_status finish(struct run *run, const struct request *request, lt_tenso
 	graph = lt_capture_end(results, count);
 	if (!graph)
 		return failed();
+	for (size_t i = 0; i < count; i++) {
+		const struct value *output = list_at(&model->graph->outputs, i);
+
+		if (output->producer && slot_of(run, output).state == IS_KNOWN)
+			run->baked_bytes += lt_nbytes(results[i]);
+	}
 	if (run->is_replayable && run->baked_bytes <= MAX_BAKED_BYTES)
 		status = lt_graph_cache_put(model->cache, request->arguments,
 					    request->argument_count, request->key,

@@ -172,6 +172,21 @@ static bool is_kind(const struct node *node, size_t input, char kind)
 	return (input_kind(node->op, input) | ('a' - 'A')) == kind;
 }
 
+/* A graph that kept a small view of a known value would keep all of that value. */
+static lt_status copy_small_parts(struct call *call)
+{
+	const struct value *whole = input_of(call->node, 0);
+
+	if (!whole || whole->constant || !is_kind(call->node, 0, 't') ||
+	    lt_numel(call->in[0]) <= SMALL_VALUE)
+		return LT_OK;
+	for (size_t i = 0; i < call->node->output_count; i++)
+		if (call->out[i] && lt_numel(call->out[i]) < lt_numel(call->in[0]) / 2 &&
+		    !(call->out[i] = lt_clone(call->out[i])))
+			return failed();
+	return LT_OK;
+}
+
 /* Calls the node's function, whose results will be in `state`. */
 static lt_status call_node(struct run *run, const struct node *node, enum slot_state state)
 {
@@ -197,6 +212,8 @@ static lt_status call_node(struct run *run, const struct node *node, enum slot_s
 		call.known |= (uint32_t)(i < FIXED_OPERANDS && slot.state == IS_KNOWN) << i % 32;
 	}
 	status = make_call(&call);
+	if (!status && state == IS_KNOWN)
+		status = copy_small_parts(&call);
 	for (size_t i = 0; !status && i < node->output_count; i++)
 		assign(run, node->outputs[i], (struct slot){ call.out[i], state });
 	if (!status && run->model->options.observer)
@@ -229,12 +246,25 @@ static bool is_known(const struct run *run, const struct node *node)
 	return !(node->op->traits & IS_RANDOM);
 }
 
+/*
+ * A graph keeps commands for every step, and replaying them is no faster than making the calls.
+ * The steps lie along one of the first two axes, whatever the operator and its layout.
+ */
+static bool has_many_steps(const struct run *run, const struct node *node)
+{
+	enum { MAX_CAPTURED_STEPS = 64 };
+	lt_shape shape = lt_shape_of(slot_of(run, node->inputs[0]).tensor);
+
+	return shape.ndim >= 2 && max64(shape.dims[0], shape.dims[1]) > MAX_CAPTURED_STEPS;
+}
+
 static lt_status run_node(struct run *run, const struct node *node)
 {
-	bool is_lazy = run->mode == RUN_LAZILY, must_settle = false;
+	bool is_lazy = run->mode == RUN_LAZILY, must_settle = lacks_room(run, node);
 	bool is_eager = node->op->traits & IS_EAGER ||
 			(is_lazy && (node->output_count > LT_MAX_GRAPH_TENSORS ||
-				     (node->op->traits & IS_STEPWISE && run->model->reads_values)));
+				     (node->op->traits & IS_STEPWISE &&
+				      (run->model->reads_values || has_many_steps(run, node)))));
 
 	if (node->op->control)
 		return node->op->control(run, node);
@@ -245,9 +275,6 @@ static lt_status run_node(struct run *run, const struct node *node)
 	for (size_t i = 0; i < node->input_count; i++)
 		must_settle |=
 			is_kind(node, i, 'v') && slot_of(run, node->inputs[i]).state == IS_PENDING;
-	/* Settling makes every pending value an output, and a graph has room for only so many. */
-	must_settle |= is_lazy && run->argument_count + run->pending_count + node->output_count >
-					  LT_MAX_GRAPH_TENSORS;
 	if (must_settle || is_eager) {
 		TRY(settle(run));
 		if (is_eager || is_known(run, node))

@@ -49,6 +49,13 @@ void assign(struct run *run, const struct value *value, struct slot slot);
 
 lt_status walk_graph(struct run *run, const struct graph *graph);
 
+/* Settling makes every pending value an output, and a graph has room for only so many. */
+static inline bool lacks_room(const struct run *run, const struct node *node)
+{
+	return run->mode == RUN_LAZILY &&
+	       run->argument_count + run->pending_count + node->output_count > LT_MAX_GRAPH_TENSORS;
+}
+
 /* Gives every pending value its values. */
 lt_status settle(struct run *run);
 

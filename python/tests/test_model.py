@@ -495,3 +495,55 @@ def test_a_lookup_in_a_table_of_four_bits():
     )
     codes = [2, -8, 3, -8, 4, -8, 5, -8, 6, -8, 7, -8, -8, -8, -7, -8, -6, -8]
     assert_array_equal(outputs_of(loaded, x=np.int64([-1])), [codes * np.repeat([-3, 4], [16, 2])])
+
+
+def test_an_unsigned_weight_may_have_a_zero_point():
+    x, w = np.uint8([[255, 1, 7]]), np.uint8([[250, 0], [3, 255], [128, 9]])
+    y = result(["y = MatMulInteger x w a b"], x, w=w, a=np.uint8(5), b=np.uint8(131))
+    assert_array_equal(y, (x.astype(int) - 5) @ (w.astype(int) - 131))
+
+
+def test_halves_do_not_overflow_on_the_way_to_a_result_that_fits():
+    x, w = np.full((1, 64), 100, np.float16), np.full((64, 1), 100, np.float16)
+    for operator in "Gemm", "com.microsoft.FusedMatMul":
+        assert_array_equal(result([node(f"y = {operator} x w", alpha=1 / 64)], x, w=w), [[10000]])
+    assert_array_equal(result(["y = Mean x x x"], np.float16([30000])), [30000])
+
+
+def test_a_branch_may_pass_on_more_values_than_a_graph_has_room_for():
+    names = [" ".join(f"{letter}{i}" for i in range(140)) for letter in "ab"]
+    passing = graph("", [], names[0])
+    nodes = [f"{name} = Add x x" for name in names[0].split()]
+    nodes += [node(f"{names[1]} = If yes", then_branch=passing, else_branch=passing)]
+    nodes += ["found = NonZero b0", "picked = Gather x found", f"y = Sum picked {' '.join(names)}"]
+    assert_array_equal(result(nodes, np.float32([1, 2]), yes=True), [[561, 1122]])
+
+
+def test_a_loop_of_no_steps_does_not_guess_a_dtype():
+    body = graph("i go", ["on = Identity go", "each = Identity x"], "on each")
+    with pytest.raises(TypeError, match='no dtype for "each"'):
+        result([node("y = Loop steps _", body=body)], np.int64([1]), steps=0)
+
+
+def test_an_output_that_is_listed_twice_has_one_target():
+    loaded, y = lt.Model(model("x", ["y = Neg x"], "y y")), np.zeros(2, "f")
+    loaded.run({"x": np.float32([1, 2])}, out={"y": y})
+    assert_array_equal(y, [-1, -2])
+
+
+@pytest.mark.parametrize(("steps", "graphs"), [(64, 1), (65, 0)])
+def test_a_long_recurrence_is_not_kept_as_a_graph(steps, graphs):
+    layer = node("y = RNN x w r", hidden_size=2)
+    loaded = lt.Model(model("x", [layer], "y", weights(w=floats(1, 2, 3), r=floats(1, 2, 2))))
+    outputs_of(loaded, x=floats(steps, 1, 3))
+    assert loaded.graph_count == graphs
+
+
+@pytest.mark.parametrize(("last", "outputs"), [("Slice mask one two", "y"), ("Neg x", "y mask")])
+def test_a_kept_graph_does_not_hold_a_large_mask(last, outputs):
+    nodes = ["n = Shape x", node("square = Concat n n", axis=0), "zeros = ConstantOfShape square"]
+    nodes += ["mask = Exp zeros", f"row = {last}", "y = Add x row"]
+    loaded = lt.Model(model("x", nodes, outputs, weights(one=[1], two=[2])), device="cpu")
+    before = lt.memory_stats("cpu").used_bytes
+    loaded.run({"x": floats(2000)})
+    assert lt.memory_stats("cpu").used_bytes - before < 1 << 20

@@ -49,7 +49,12 @@ static lt_tensor *apply_to_all(struct call *call)
 
 static lt_tensor *mean(struct call *call)
 {
-	return lt_div(apply_to_all(call), lt_int((int64_t)call->node->input_count));
+	const lt_tensor *first = call->in[0];
+
+	/* A sum of halves may overflow where their mean does not. */
+	call->in[0] = widened(first);
+	return cast_like(lt_div(apply_to_all(call), lt_int((int64_t)call->node->input_count)),
+			 first);
 }
 
 static lt_tensor *divide(struct call *call)

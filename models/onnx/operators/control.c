@@ -64,6 +64,9 @@ static lt_status branch(struct run *run, const struct node *node)
 	TRY(read_number(run, node->inputs[0], &condition));
 	graph = subgraph(node, condition ? "then_branch" : "else_branch");
 	TRY(walk_graph(run, graph));
+	/* An output may be a second name for a value that stays pending. */
+	if (lacks_room(run, node))
+		TRY(settle(run));
 	for (size_t i = 0; i < node->output_count; i++)
 		assign(run, node->outputs[i], slot_of(run, list_at(&graph->outputs, i)));
 	release_outputs(run, graph);
@@ -154,9 +157,13 @@ static lt_tensor *stack_steps(const struct loop *loop, size_t output)
 
 	if (steps->count)
 		return lt_stack(steps->items, steps->count, 0);
+	if (!port->dtype)
+		return fail_null(LT_ERR_DTYPE,
+				 "it took no steps, and the file gives no dtype for \"%s\"",
+				 port->name);
 	for (int i = 0; i < port->shape.ndim && shape.ndim < LT_MAX_RANK; i++)
 		shape.dims[shape.ndim++] = max64(port->shape.dims[i], 0);
-	return lt_empty(shape, port->dtype ?: LT_F32, NULL);
+	return lt_empty(shape, port->dtype, NULL);
 }
 
 static int64_t entry_of(const struct node *node, const char *name, size_t position)

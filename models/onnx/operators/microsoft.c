@@ -74,11 +74,11 @@ static lt_tensor *transposed_if(const struct call *call, size_t input, const cha
 
 static lt_tensor *fused_matmul(struct call *call)
 {
-	lt_tensor *y = times_weight(transposed_if(call, 0, "transA"),
-				    transposed_if(call, 1, "transB"), LT_NONE);
+	lt_tensor *a = transposed_if(call, 0, "transA"), *b = transposed_if(call, 1, "transB");
 	double alpha = real_attribute(call->node, "alpha", 1);
 
-	return alpha == 1 ? y : lt_mul(y, lt_float(alpha));
+	return alpha == 1 ? times_weight(a, b, LT_NONE) :
+			    cast_like(scaled_product(a, b, alpha), call->in[0]);
 }
 
 static lt_tensor *fused_activation(const struct node *node, const lt_tensor *x, double alpha,

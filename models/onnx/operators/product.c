@@ -39,6 +39,11 @@ lt_tensor *times_weight(const lt_tensor *a, const lt_tensor *b, const lt_tensor 
 	return plus(is_packed ? lt_linear(a, b, LT_NONE) : lt_matmul(a, b), bias);
 }
 
+lt_tensor *scaled_product(const lt_tensor *a, const lt_tensor *b, double alpha)
+{
+	return lt_mul(times_weight(widened(a), b, LT_NONE), lt_float(alpha));
+}
+
 static lt_tensor *matmul(struct call *call)
 {
 	return times_weight(call->in[0], call->in[1], LT_NONE);
@@ -65,8 +70,7 @@ static lt_tensor *gemm(struct call *call)
 		c = lt_mul(c, lt_float(beta));
 	if (!b || !c)
 		return NULL;
-	return cast_like(alpha == 1 ? times_weight(a, b, c) :
-				      plus(lt_mul(times_weight(a, b, LT_NONE), lt_float(alpha)), c),
+	return cast_like(alpha == 1 ? times_weight(a, b, c) : plus(scaled_product(a, b, alpha), c),
 			 call->in[0]);
 }
 

@@ -142,7 +142,7 @@ lt_status pack_integer_weight(lt_model *model, struct node *node, size_t b, size
 	if (!model->is_on_cpu || !weight || !zero || lt_ndim(weight) != 2 || !lt_numel(weight) ||
 	    !is_byte(weight) || (zero != LT_NONE && lt_ndim(zero) > 1))
 		return LT_OK;
-	sums = lt_sum(weight, LT_AXES(0), false);
+	sums = lt_cast(lt_sum(weight, LT_AXES(0), false), LT_I64);
 	if (zero != LT_NONE) {
 		sums = lt_sub(sums, lt_mul(lt_cast(zero, LT_I64), lt_int(lt_dim(weight, 0))));
 		any = integers_of(lt_any(zero, LT_ALL_AXES, false));

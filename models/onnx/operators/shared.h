@@ -19,6 +19,8 @@ lt_status pack_weight(lt_model *model, struct node *node, size_t input, bool is_
 lt_status prepare_matmul(lt_model *model, struct node *node);
 /* Multiplies `a` by an input that pack_weight() may have packed, and adds a `bias` or LT_NONE. */
 lt_tensor *times_weight(const lt_tensor *a, const lt_tensor *b, const lt_tensor *bias);
+/* The same, times `alpha`. Halves give f32, since their product may overflow until it is scaled. */
+lt_tensor *scaled_product(const lt_tensor *a, const lt_tensor *b, double alpha);
 
 /* index.c: works like lt_embedding(), but a negative index counts from the end. */
 lt_tensor *look_up_rows(const lt_tensor *table, const lt_tensor *index);
