@@ -35,15 +35,15 @@ enum command_kind {
 	/*
 	 * This command is optional. out[0] [m, n], which is row-major, is in[0] [m, k] by the
 	 * transpose of an encoded weight [n, k], where k is at least 1. in[1] has the weight's values,
-	 * as in `struct quantization`, and is dense along its rows; plain f16 or bf16 may be dense along
-	 * its columns instead. An affine weight's scale and zero
-	 * point follow. They are [n, blocks], and their stride along n is 1 or 0. A dense bias [n]
-	 * may come last.
+	 * as in `struct quantization`, and is dense along its rows; plain f16 or bf16 may be dense
+	 * along its columns instead. An affine weight's scale and zero point follow. They are
+	 * [n, blocks], and their stride along n is 1 or 0. A dense bias [n] may come last.
 	 *
 	 * in[0], the bias and out[0] have one dtype: f32, f16 or bf16. Unless `rounds_rows` is set,
 	 * or both operands are bf16, the result has the bits of a matmul in fixed order by the
-	 * decoded weight. For an integer
-	 * product, in[0] and the weight are i8 or u8, and the bias and out[0] are i32.
+	 * decoded weight.
+	 *
+	 * For an integer product, in[0] and the weight are i8 or u8, and the bias and out[0] are i32.
 	 */
 	COMMAND_LINEAR,
 

@@ -14,8 +14,7 @@ enum {
 	MAX_BLOCK_WINDOWS = 64 * BLOCK_UNIT,
 	GATHERED_BYTES = 16 * KiB,
 
-	/* The outputs are cut into pieces of whole panels if that is needed to occupy the threads.
-	 */
+	/* The outputs are cut into pieces of whole panels if the threads need more tasks. */
 	PANEL_OUTPUTS = 2 * PACKED_ROWS,
 	TASKS_PER_THREAD = 4,
 	MIN_TASK_WORK = 1 << 20,

@@ -315,8 +315,7 @@ static bool is_inside(const struct strips *strips, const struct position *at, co
 struct sweep {
 	struct depthwise_tile tile;
 	depthwise_function *function;
-	/* The tiles that read no padding share one table. Each of the others fills in the second.
-	 */
+	/* The tiles that read no padding share one table. The others fill in the second. */
 	const char **shared, **own;
 	const char *listed; /* the shared table's first pixel, or NULL until it is filled in */
 };

@@ -12,8 +12,7 @@
 #include "cpu/ukernels/gemm/gemm.h"
 
 enum {
-	/* The costs, in multiply-adds of vectors, of storing a vector of terms and of adding a tap.
-	 */
+	/* Storing a vector of terms, and adding a tap, cost this many multiply-adds. */
 	STORE_COST = 8,
 	TAP_COST = 4,
 

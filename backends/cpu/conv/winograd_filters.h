@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* 3x3 filters [c, slices, 3, 3, o] as Winograd's kernels read them: panels of a few columns each.
- */
+/* 3x3 filters [c, slices, 3, 3, o] as Winograd's kernels read them, in panels of a few columns. */
 #ifndef LT_BACKENDS_CPU_CONV_WINOGRAD_FILTERS_H
 #define LT_BACKENDS_CPU_CONV_WINOGRAD_FILTERS_H
 

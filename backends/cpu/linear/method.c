@@ -2,8 +2,7 @@
 /* Choosing the micro-kernels of a product by an encoded weight. */
 #include "cpu/linear/layer.h"
 
-/* Returns true if the processor has the kernel, it takes these rows, and its sums cannot overflow.
- */
+/* A kernel suits if the processor has it, it takes these rows, and its sums cannot overflow. */
 static bool suits(const struct integer_kernel *kernel, const struct layer *layer)
 {
 	bool is_unsigned = layer->command->in[0]->dtype == LT_U8;

@@ -30,8 +30,7 @@ struct location {
 	 */
 	bool repeats;
 	bool needs_tile; /* a cast reads it, or it is a result */
-	/* The register is a comparison that the next instruction, a cast to bool, computes itself.
-	 */
+	/* The register is a comparison, which the following cast to bool computes itself. */
 	bool is_absorbed;
 };
 

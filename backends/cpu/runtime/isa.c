@@ -53,8 +53,7 @@ static unsigned dot_features(enum isa isa)
 	__get_cpuid_count(LEAF, SUBLEAF, &eax, &ebx, &ecx, &edx);
 	if (isa == ISA_avx2 && eax & AVX_VNNI_IN_EAX)
 		return FEATURE_AVX_VNNI;
-	/* On Intel's cores the bf16 instruction is slower than the two f32 ones that it replaces.
-	 */
+	/* On Intel's cores, one bf16 instruction is slower than two f32 multiply-adds. */
 	if (isa == ISA_avx512 && __builtin_cpu_supports("avx512vnni"))
 		return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd") ?
 			       FEATURE_AVX512_VNNI | FEATURE_AVX512_BF16 :

@@ -90,8 +90,7 @@ lt_tensor *finish_fold(const char *op, lt_scope scope, lt_tensor *result, lt_dty
 		result = lt_cast(result, dtype);
 	if (result && dropped) {
 		shape = shape_without(&result->view->shape, dropped);
-		/* Nothing else knows of a result that is not on the tape, so it needs no new view.
-		 */
+		/* A result that is not on the tape is ours alone, and needs no new view. */
 		if (variable_of(result) || !view_reshape(result->view, &shape))
 			result = reshape(op, result, &shape);
 	}

@@ -187,8 +187,7 @@ TEST(few_outputs_keep_small_integers_and_infinities)
 	}
 }
 
-/* The last panel is at most one vector wide on every instruction set, as is the input gradient's.
- */
+/* On every instruction set the last panel is at most a vector wide, in the input gradient too. */
 TEST(winograd_tiles_take_a_narrow_panel)
 {
 	check_layer(&(struct layer){ lt_conv_nd, LT_SHAPE(3, 35, 8, 8), LT_SHAPE(35, 35, 3, 3),

@@ -33,8 +33,7 @@ static double sample(lt_dtype dtype)
 static void check_bound_in(const struct op *op, lt_dtype dtype)
 {
 	lt_tensor *x[3] = { 0 }, *wide[3] = { 0 }, *result;
-	/* In f64, the reference is as good as exact for f32, unless the dtype defines the answer.
-	 */
+	/* For f32, the f64 reference is as good as exact, unless the dtype sets the answer. */
 	bool by_f64 = dtype == LT_F32 && op->f32_ulps > 0.5;
 	static double values[COUNT];
 

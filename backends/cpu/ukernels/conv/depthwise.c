@@ -36,8 +36,7 @@ VECTOR_INLINE void prefetch_stream(const struct depthwise_stream *stream, int64_
 /* Adds products of numbers that fit in 16 bits. */
 VECTOR_INLINE vu32 add_short_products(vu32 x, vu32 weights, vu32 sums)
 {
-	/* x86 multiplies 16-bit halves faster than whole lanes, and the upper halves then give 0.
-	 */
+	/* x86 multiplies 16-bit halves faster than whole lanes. The upper halves give 0. */
 #if defined(VECTOR_AVX512)
 	sums += (vu32)_mm512_madd_epi16((__m512i)x, (__m512i)(weights & 0xffff));
 #elif defined(VECTOR_AVX2)
@@ -48,8 +47,7 @@ VECTOR_INLINE vu32 add_short_products(vu32 x, vu32 weights, vu32 sums)
 	sums += x * weights;
 #endif
 #if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
-	/* Without this the compiler would add the products up as a tree, and run out of registers.
-	 */
+	/* Otherwise the compiler would add the products as a tree, and run out of registers. */
 	__asm__("" : "+v"(sums));
 #endif
 	return sums;

@@ -97,8 +97,7 @@ struct depthwise_kernels {
 	 */
 	const struct depthwise_kernel *of[DTYPE_COUNT];
 
-	/* This is for f32 in groups whose size divides the lanes. It is NULL if the lanes are few.
-	 */
+	/* This is for f32 in groups whose size divides the lanes. With few lanes it is NULL. */
 	const struct depthwise_kernel *of_groups;
 };
 

@@ -22,8 +22,7 @@ static inline char *tap_at(const struct pooling_image *image, int64_t window, st
 	       tap.row * image->tap_strides[1] + tap.column * image->tap_strides[2];
 }
 
-/* Returns the bytes from a window's first tap in x_grad to another, or -1 if that is not written.
- */
+/* Returns the bytes from a window's first tap in x_grad to another, or -1 if it is not written. */
 static inline int64_t offset_in_grad(const struct pooling_run *run, struct tap tap)
 {
 	if (tap.plane < run->first_plane || tap.plane >= run->end_plane)

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Reading the codes and the scales of packed blocks, for a constant row of the table of encodings.
- */
+/* Reading the codes and the scales of packed blocks, whose encoding is a constant. */
 #ifndef LT_BACKENDS_CPU_UKERNELS_LINEAR_CODES_H
 #define LT_BACKENDS_CPU_UKERNELS_LINEAR_CODES_H
 

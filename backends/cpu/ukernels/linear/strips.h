@@ -50,8 +50,8 @@ static inline enum word_form form_of_codes(const struct encoding *encoding)
 struct slice {
 	const char *words; /* [words][PACKED_ROWS] */
 	int depth, group;  /* `group` steps share a scale, and divide the depth */
-	int zero; /* An integer kernel subtracts this from each code, and the shifts allow for that.
-		   */
+	/* An integer kernel subtracts this from each code, and the shifts allow for that. */
+	int zero;
 	_Alignas(CACHE_LINE) float scales[SLICE_DEPTH / MIN_GROUP][PACKED_ROWS];
 	float shifts[SLICE_DEPTH / MIN_GROUP][PACKED_ROWS];
 	char codes[SLICE_DEPTH * PACKED_ROWS];

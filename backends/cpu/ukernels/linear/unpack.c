@@ -198,8 +198,7 @@ VECTOR_INLINE void unpack_parameters(struct slice *slice, const struct encoding 
 	enum { BLOCKS_AHEAD = 8 };
 	const int flip = encoding->is_signed ? 0x80 : 0, bias = encoding->zero - flip - slice->zero;
 	const int64_t at = block * affine->block_stride;
-	/* Each block's are a stream of their own. After a strip's last blocks come the next one's.
-	 */
+	/* The prefetch runs along the blocks, and then goes on to the next strip's first. */
 	const int64_t later = block + min64(BLOCKS_AHEAD, affine->blocks);
 	const int64_t lead =
 		(later < affine->blocks ?

@@ -33,8 +33,7 @@ struct reducer {
 	/* This is NULL, or makes a vector from half as many bytes. Only accumulate() uses it. */
 	vu8 (*widen)(const char *from);
 	enum order order;
-	/* This is NULL, or makes a term from an element and its centre. Only accumulate() uses it.
-	 */
+	/* If this is set, accumulate() uses it to make a term from an element and its centre. */
 	vu8 (*term)(vu8 element, vu8 centre);
 };
 

@@ -129,10 +129,11 @@ static void TYPED(sort_short)(char *words, int64_t lines, int64_t length)
 {
 	const int64_t rounds = lines == 1 || length % WIDTH == 0 ? 1 : WIDTH / length + 2;
 
-	for (int64_t first = 0; first < min64(rounds, lines); first++)
-		TYPED(sort_spaced)
-		((WORD *)words + first * length, ceil_div(lines - first, rounds), length,
-		 rounds * length);
+	for (int64_t first = 0; first < min64(rounds, lines); first++) {
+		WORD *start = (WORD *)words + first * length;
+
+		TYPED(sort_spaced)(start, ceil_div(lines - first, rounds), length, rounds * length);
+	}
 }
 
 /*
