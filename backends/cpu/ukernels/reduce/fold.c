@@ -196,8 +196,8 @@ VECTOR_INLINE vu8 fold_columns(int count, const char *data, size_t stride, int64
 #pragma GCC unroll 4
 	for (int round = 1; round <= __builtin_ctz(count); round++)
 #pragma GCC unroll 8
-		for (int i = 0, end = count >> round; i < end; i++)
-			chains[i] = reducer.join(chains[i], chains[i + (count >> round)]);
+		for (int i = 0, half = count >> round; i < half; i++)
+			chains[i] = reducer.join(chains[i], chains[i + half]);
 	return chains[0];
 }
 
