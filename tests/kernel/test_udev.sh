@@ -24,13 +24,17 @@ check_node() {
 	expect "$mode" "600 0"
 	undo="chmod 600 $1; chgrp 0 $1; ${undo-}"
 	echo "tensormem:x:$GROUP_ID:" >"$TMPDIR/group"
+	# The event is sent again until the daemon has taken it, so that every wait has a bound.
 	# The daemon must be gone before the next case, or it would set that case's node too early.
 	unshare --mount sh -ec "busybox mount --bind $TMPDIR/group /etc/group
 		busybox mount --bind udev /lib/udev/rules.d
 		/lib/systemd/systemd-udevd &
-		until udevadm control --ping; do kill -0 \$!; sleep 0.1; done
-		udevadm trigger --action=add --settle $2
-		udevadm control --exit
+		for try in \$(seq 60); do
+			udevadm trigger --action=add $2
+			sleep 0.5
+			[ \$(stat --format %a $1) = 600 ] || break
+		done
+		kill -KILL \$!
 		wait"
 	expect "$(stat --format '%a %g' "$1")" "660 $GROUP_ID"
 	opens "$1" --groups=$GROUP_ID
