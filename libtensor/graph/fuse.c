@@ -20,7 +20,8 @@ struct fusion {
 
 void drop_dead_steps(lt_graph *graph)
 {
-	for (struct graph_step *step = graph->steps + graph->step_count; step-- > graph->steps;) {
+	for (size_t position = graph->step_count; position--;) {
+		struct graph_step *step = &graph->steps[position];
 		bool is_live = false;
 
 		for (int i = 0; i < step->command.output_count; i++) {
@@ -249,7 +250,9 @@ lt_status fuse_maps(lt_graph *graph)
 {
 	struct fusion fusion;
 
-	for (struct graph_step *step = graph->steps + graph->step_count; step-- > graph->steps;) {
+	for (size_t position = graph->step_count; position--;) {
+		struct graph_step *step = &graph->steps[position];
+
 		for (int i = 0; step->program && i < step->command.input_count; i++) {
 			struct graph_step *producer =
 				sole_producer(graph, step, value_of(step->command.in[i]));
