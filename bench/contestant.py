@@ -50,7 +50,10 @@ def is_held_to_avx2() -> bool:
 
 
 def with_fair_peers(case: Case) -> Case:
-    unfair = CANNOT_BE_HELD if is_held_to_avx2() else ()
+    if not is_held_to_avx2():
+        return case
+    # Held to AVX2, OpenVINO refuses to round the rows of a linear layer.
+    unfair = CANNOT_BE_HELD + ("openvino",) * getattr(case, "rounds_rows", False)
     return replace(case, peers=tuple(peer for peer in case.peers if peer not in unfair))
 
 
