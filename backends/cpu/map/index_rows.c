@@ -154,6 +154,17 @@ ROW_INLINE void copy_slice(char *to, const char *from, size_t bytes, size_t widt
 	memcpy(to + bytes - width, from + bytes - width, width);
 }
 
+/* Steps from the previous row to `row`, and reads its index. Returns false if that is bad. */
+ROW_INLINE bool find_slice(struct rows *rows, int64_t row, int size, int64_t *index)
+{
+	if (row)
+		next_row(rows, size);
+	if (rows->prefetches && row + PREFETCHED_SLICES < rows->count)
+		prefetch_slice(*rows, size);
+	*index = index_at(rows, 0);
+	return resolve(rows, index);
+}
+
 ROW_INLINE bool gather_slices_of(struct rows rows, size_t width)
 {
 	const int size = dtypes[rows.dtype].size;
@@ -161,12 +172,7 @@ ROW_INLINE bool gather_slices_of(struct rows rows, size_t width)
 	for (int64_t row = 0; row < rows.count; row++) {
 		int64_t index;
 
-		if (row)
-			next_row(&rows, size);
-		if (rows.prefetches && row + PREFETCHED_SLICES < rows.count)
-			prefetch_slice(rows, size);
-		index = index_at(&rows, 0);
-		if (!resolve(&rows, &index))
+		if (!find_slice(&rows, row, size, &index))
 			return false;
 		copy_slice(rows.data[ELEMENTS], target_at(&rows, 0, index, size),
 			   rows.length * size, width);
@@ -197,12 +203,7 @@ ROW_INLINE bool act_on_slices(struct rows rows, enum action action)
 		const struct plane *from = action == GATHER ? &slice : &elements;
 		int64_t index;
 
-		if (row)
-			next_row(&rows, size);
-		if (rows.prefetches && row + PREFETCHED_SLICES < rows.count)
-			prefetch_slice(rows, size);
-		index = index_at(&rows, 0);
-		if (!resolve(&rows, &index))
+		if (!find_slice(&rows, row, size, &index))
 			return false;
 		elements.data = rows.data[ELEMENTS];
 		slice.data = target_at(&rows, 0, index, size);
