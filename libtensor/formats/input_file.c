@@ -25,6 +25,13 @@
 /* A request is a whole number of huge pages, so that no two threads fault the same page in. */
 #define REQUEST_BYTES (4 * MiB)
 
+/*
+ * Small pages take about this long to map, and huge ones usually a tenth of it. Once huge pages
+ * have taken MAX_PAGE_DELAY_NS longer than small ones would have, a load stops asking for them.
+ */
+#define SMALL_PAGE_NS_PER_KIB 400
+#define MAX_PAGE_DELAY_NS 20000000
+
 /* This stands in for an errno value when a read meets the end of the file. */
 #define END_OF_FILE (-1)
 
@@ -311,18 +318,52 @@ lt_tensor *input_file_tensor(struct input_file *file, size_t offset, const lt_sh
 struct reading {
 	const struct input_file *file;
 	atomic_int error;
+	_Atomic int64_t page_delay_ns;
+	atomic_bool avoids_huge_pages;
 };
+
+/* Gives the advice for every whole huge page that the requests fill. */
+static void advise_huge_pages(const struct input_file *file, int advice)
+{
+	for (size_t i = 0; i < file->request_count; i++) {
+		const struct read_request *request = &file->requests[i];
+		size_t head = -(uintptr_t)request->data % HUGE_PAGE;
+
+		if (request->bytes >= head + HUGE_PAGE)
+			madvise(request->data + head,
+				(request->bytes - head) / HUGE_PAGE * HUGE_PAGE, advice);
+	}
+}
+
+static int64_t thread_cpu_ns(void)
+{
+	struct timespec used = { 0 };
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return used.tv_sec * INT64_C(1000000000) + used.tv_nsec;
+}
 
 /*
  * Maps the pages with one call, which is faster than a fault for each. Before Linux 5.14 the call
  * does nothing.
+ *
+ * A huge page can take fifty times as long as usual: the kernel may have to compact memory for it,
+ * and a virtual machine may have returned its free ones to the host. Small pages are then quicker.
  */
-static void populate(const struct read_request *request)
+static void populate(struct reading *reading, const struct read_request *request)
 {
 	size_t page = getpagesize(), before = (uintptr_t)request->data % page;
+	int64_t delay_ns;
 
-	if (request->bytes >= 4 * page)
-		madvise(request->data - before, before + request->bytes, MADV_POPULATE_WRITE);
+	if (request->bytes < 4 * page)
+		return;
+	delay_ns = -thread_cpu_ns();
+	madvise(request->data - before, before + request->bytes, MADV_POPULATE_WRITE);
+	delay_ns += thread_cpu_ns() - (int64_t)(request->bytes / KiB) * SMALL_PAGE_NS_PER_KIB;
+	if (request->bytes >= HUGE_PAGE && delay_ns > 0 &&
+	    (reading->page_delay_ns += delay_ns) > MAX_PAGE_DELAY_NS &&
+	    !atomic_exchange(&reading->avoids_huge_pages, true))
+		advise_huge_pages(reading->file, MADV_NOHUGEPAGE);
 }
 
 static void read_task(void *context, int64_t task, int worker)
@@ -333,7 +374,7 @@ static void read_task(void *context, int64_t task, int worker)
 
 	if (reading->error)
 		return;
-	populate(request);
+	populate(reading, request);
 	error = perform_read(reading->file->fd, request);
 	if (error)
 		reading->error = error;
@@ -360,6 +401,9 @@ static lt_status read_deferred(struct input_file *file)
 	else
 		for (int64_t task = 0; task < count; task++)
 			read_task(&reading, task, 0);
+	/* The kernel's khugepaged then joins the small pages in the background. */
+	if (reading.avoids_huge_pages)
+		advise_huge_pages(file, MADV_HUGEPAGE);
 	return check_read(file->op, reading.error);
 }
 
