@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The map command, and the copy that other commands use. */
-#include <stdlib.h>
-
 #include "cpu/map/interpreter.h"
-#include "cpu/map/select.h"
+#include "cpu/map/moves.h"
 #include "cpu/runtime/commands.h"
 
 #define MAX_UNPLANNED_ELEMENTS 2048 /* elements, which are too few to share among threads */
@@ -74,28 +72,6 @@ static void plan_cache_hints(struct interpreter *interpreter, struct walk *walk)
 	}
 }
 
-static void copy_tile(const void *context, const struct tile *tile, int worker)
-{
-	tile_copy(tile, 1, 0);
-}
-
-/*
- * Returns true for a plain copy that needs no registers. A transpose is quicker through them, and
- * so is a streamed copy unless its source has dense rows.
- */
-static bool copies_directly(const struct command *command, const struct walk *walk)
-{
-	const int64_t step = walk->axes[walk->rank - 1].strides[0];
-
-	if (command->program->length > 1 || command->program->code[0].op != OP_LOAD ||
-	    walk->operand_count > 2 || (walk->operands[1].streamed && step != 1))
-		return false;
-	for (int i = 0; i < walk->rank; i++)
-		if (walk->axes[i].strides[0] && llabs(walk->axes[i].strides[0]) < llabs(step))
-			return false;
-	return true;
-}
-
 /* Counts the instructions that compute from something other than a constant. */
 static int count_steps(const struct program *program)
 {
@@ -123,34 +99,6 @@ static int64_t tile_capacity(const struct command *command, const struct walk *w
 	return min64(MAX_TILE_ELEMENTS, max64(MAX_TILE_COST / cost, UNCACHED_TILE_ELEMENTS));
 }
 
-/* The abs or neg of a half type changes only the sign bit, so it needs no conversion to f32. */
-static bool changes_sign_of_half(const struct program *program)
-{
-	const struct instruction *code = program->code;
-
-	return program->length == 4 && code[0].op == OP_LOAD &&
-	       (code[0].dtype == LT_F16 || code[0].dtype == LT_BF16) && code[1].op == OP_CAST &&
-	       code[1].dtype == LT_F32 && (code[2].op == OP_ABS || code[2].op == OP_NEG) &&
-	       code[3].op == OP_CAST && code[3].dtype == code[0].dtype;
-}
-
-static lt_status change_sign_bits(const struct device *device, struct command command)
-{
-	const bool clears = command.program->code[2].op == OP_ABS;
-	struct program bits;
-
-	bits.code[0] = command.program->code[0];
-	bits.code[0].dtype = LT_U16;
-	bits.code[1] =
-		(struct instruction){ OP_CONSTANT, LT_U16, .constant.u = clears ? 0x7fff : 0x8000 };
-	bits.code[2] =
-		(struct instruction){ clears ? OP_BITWISE_AND : OP_BITWISE_XOR, LT_U16, { 0, 1 } };
-	bits.length = 3;
-	bits.results[0] = 2;
-	command.program = &bits;
-	return cpu_map(device, &command);
-}
-
 lt_status cpu_map(const struct device *device, const struct command *command)
 {
 	int64_t position_strides[LT_MAX_RANK];
@@ -160,8 +108,6 @@ lt_status cpu_map(const struct device *device, const struct command *command)
 
 	if (run_unplanned(command))
 		return LT_OK;
-	if (command->output_count == 1 && changes_sign_of_half(command->program))
-		return change_sign_bits(device, *command);
 	interpreter_start(&interpreter, &walk, command, position_strides);
 	interpreter.first_output = walk.operand_count;
 	for (int i = 0; i < command->output_count; i++)
@@ -170,12 +116,7 @@ lt_status cpu_map(const struct device *device, const struct command *command)
 	walk_merge_axes(&walk);
 	if (outgrows_cache(command->out[0]))
 		plan_cache_hints(&interpreter, &walk);
-	if (copies_directly(command, &walk)) {
-		walk_cut(&walk, REGISTER_BYTES / walk.operands[0].size);
-		walk_run(&walk, device, interpreter_cost(&interpreter), copy_tile, NULL);
-		return LT_OK;
-	}
-	if (run_selection(device, &interpreter, &walk))
+	if (run_moves(device, command, &interpreter, &walk))
 		return LT_OK;
 	cost = interpreter_cost(&interpreter);
 	interpreter_plan(&interpreter, &walk, tile_capacity(command, &walk, cost));

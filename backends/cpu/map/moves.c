@@ -1,8 +1,70 @@
 /* SPDX-License-Identifier: MIT */
-/* Recognising a map that only selects by a mask, and running it a row at a time. */
-#include "cpu/map/select.h"
+/* Maps that only move bits: a copy, a selection by a mask, and a change of a half type's sign. */
+#include "cpu/map/moves.h"
 
+#include <stdlib.h>
+
+#include "cpu/runtime/commands.h"
 #include "cpu/ukernels/map/select.h"
+
+static void copy_tile(const void *context, const struct tile *tile, int worker)
+{
+	tile_copy(tile, 1, 0);
+}
+
+/*
+ * A transpose is left to the registers, which are quicker at it, and so is a streamed copy unless
+ * its source has dense rows.
+ */
+static bool run_copy(const struct device *device, const struct interpreter *interpreter,
+		     struct walk *walk)
+{
+	const struct program *program = interpreter->program;
+	const int64_t step = walk->axes[walk->rank - 1].strides[0];
+
+	if (program->length > 1 || program->code[0].op != OP_LOAD || walk->operand_count > 2 ||
+	    (walk->operands[1].streamed && step != 1))
+		return false;
+	for (int i = 0; i < walk->rank; i++)
+		if (walk->axes[i].strides[0] && llabs(walk->axes[i].strides[0]) < llabs(step))
+			return false;
+	walk_cut(walk, REGISTER_BYTES / walk->operands[0].size);
+	walk_run(walk, device, interpreter_cost(interpreter), copy_tile, NULL);
+	return true;
+}
+
+/* The abs or neg of a half type changes only the sign bit, so it needs no conversion to f32. */
+static bool changes_sign_of_half(const struct program *program)
+{
+	const struct instruction *code = program->code;
+
+	return program->length == 4 && code[0].op == OP_LOAD &&
+	       (code[0].dtype == LT_F16 || code[0].dtype == LT_BF16) && code[1].op == OP_CAST &&
+	       code[1].dtype == LT_F32 && (code[2].op == OP_ABS || code[2].op == OP_NEG) &&
+	       code[3].op == OP_CAST && code[3].dtype == code[0].dtype;
+}
+
+static bool run_sign_change(const struct device *device, const struct command *command)
+{
+	const struct instruction *code = command->program->code;
+	struct command masking;
+	struct program bits;
+	bool clears;
+
+	if (!changes_sign_of_half(command->program))
+		return false;
+	clears = code[2].op == OP_ABS;
+	bits.code[0] = (struct instruction){ OP_LOAD, LT_U16, { code[0].args[0] } };
+	bits.code[1] =
+		(struct instruction){ OP_CONSTANT, LT_U16, .constant.u = clears ? 0x7fff : 0x8000 };
+	bits.code[2] =
+		(struct instruction){ clears ? OP_BITWISE_AND : OP_BITWISE_XOR, LT_U16, { 0, 1 } };
+	bits.length = 3;
+	bits.results[0] = 2;
+	masking = *command;
+	masking.program = &bits;
+	return !cpu_map(device, &masking);
+}
 
 struct selection {
 	const struct interpreter *interpreter;
@@ -68,7 +130,8 @@ static void select_tile(const void *selection, const struct tile *tile, int work
 	tile_for_each_row(tile, select_row, selection);
 }
 
-bool run_selection(const struct device *device, struct interpreter *interpreter, struct walk *walk)
+static bool run_selection(const struct device *device, struct interpreter *interpreter,
+			  struct walk *walk)
 {
 	const struct instruction *code = interpreter->program->code;
 	const struct instruction *result = &code[interpreter->program->results[0]];
@@ -78,9 +141,9 @@ bool run_selection(const struct device *device, struct interpreter *interpreter,
 	const int out = interpreter->first_output;
 	struct selection selection;
 
-	if ((!is_where && select->op != OP_MASKED_FILL) || interpreter->result_count > 1 ||
-	    result->dtype == LT_BOOL || select->dtype != compute_dtype(result->dtype) ||
-	    row->extent < SELECT_GROUP || row->strides[out] != 1 || walk->operands[out].streamed)
+	if ((!is_where && select->op != OP_MASKED_FILL) || result->dtype == LT_BOOL ||
+	    select->dtype != compute_dtype(result->dtype) || row->extent < SELECT_GROUP ||
+	    row->strides[out] != 1 || walk->operands[out].streamed)
 		return false;
 	selection.interpreter = interpreter;
 	selection.walk = walk;
@@ -95,4 +158,12 @@ bool run_selection(const struct device *device, struct interpreter *interpreter,
 	walk_cut(walk, MAX_TILE_ELEMENTS);
 	walk_run(walk, device, walk->operand_count, select_tile, &selection);
 	return true;
+}
+
+bool run_moves(const struct device *device, const struct command *command,
+	       struct interpreter *interpreter, struct walk *walk)
+{
+	return command->output_count == 1 &&
+	       (run_copy(device, interpreter, walk) || run_sign_change(device, command) ||
+		run_selection(device, interpreter, walk));
 }
