@@ -55,6 +55,7 @@ enum command_kind {
 	 *   CONV_WEIGHT_GRAD  y's gradient, x                               ->  weight's gradient
 	 * An image that comes out is dense with its channels last; a weight gradient is row-major.
 	 * The form that `is_typed` is optional, and takes other dtypes, as command/conv.h says.
+	 * That header also describes the filters of the form that `is_packed`.
 	 */
 	COMMAND_CONV,
 
@@ -203,7 +204,7 @@ struct command {
 			enum conv_pass pass;
 			struct window window;
 			int64_t groups;
-			bool is_typed;
+			bool is_typed, is_packed;
 			/* An image's sums must not depend on the other images, as with a frozen
 			 * in[1]. */
 			bool has_fixed_order;

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* The operands of a typed COMMAND_CONV, whose filters are not widened to the dtype of its sums. */
+/* The operands of the optional forms of COMMAND_CONV. */
 #ifndef LT_LIBTENSOR_COMMAND_CONV_H
 #define LT_LIBTENSOR_COMMAND_CONV_H
 
 #include "command/command.h"
 
 /*
- * A typed convolution is a forward pass or, with floats, an input's gradient. No operand is empty.
+ * The filters of a typed convolution are not widened to the dtype of its sums.
+ * It is a forward pass or, with floats, an input's gradient. No operand is empty.
  * The inputs are a prefix of this list, and each vector has an element for each channel that comes
  * out.
  *
@@ -34,6 +35,13 @@ enum conv_operand {
 
 	CONV_OPERANDS
 };
+
+/*
+ * Only a back end that has a filter_panel_width() gets a packed convolution, which is an ungrouped
+ * forward pass in f32 with a fixed order and no empty operand. The filters lie in panels of
+ * [kd, kh, kw, c, width], with zeros after the last filter. Their view has the weight's shape, but
+ * the strides of one panel, so it finds only the first `width` filters.
+ */
 
 /* Filters of this many elements fill 1 MiB when they are widened, as a product's panels may. */
 enum { MAX_WIDENED_FILTERS = 1 << 18 };

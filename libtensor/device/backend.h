@@ -115,6 +115,8 @@ struct backend {
 	/* Optional. Runs tasks 0 to count - 1 on the threads of `node`, and waits for them. */
 	void (*parallel_for)(int node, int64_t count,
 			     void (*task)(void *context, int64_t task, int worker), void *context);
+	/* Optional. Returns how many filters lie side by side in a packed convolution's weight. */
+	int (*filter_panel_width)(void);
 };
 
 extern const struct backend cpu_backend, reference_backend, cuda_backend, vulkan_backend;

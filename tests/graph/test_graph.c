@@ -598,6 +598,45 @@ TEST(a_map_after_a_product_is_its_epilogue)
 	}
 }
 
+static int activation_number;
+static bool adds_residual;
+
+static lt_tensor *activated_layer(const lt_tensor *x)
+{
+	int64_t groups = lt_dim(x, 1) / lt_dim(frozen_filters, 1),
+		padding = lt_dim(frozen_filters, 2) / 2;
+	lt_tensor *y = lt_conv2d(x, frozen_filters, LT_NONE,
+				 LT_CONV(.padding = { padding, padding }, .groups = groups));
+
+	y = adds_residual ? lt_add(x, y) : y;
+	if (activation_number)
+		y = activation_number == 1 ? lt_relu(y) :
+					     lt_clamp(y, lt_float(-0.25), lt_float(0.5));
+	return lt_permute(y, LT_AXES(0, 2, 3, 1));
+}
+
+/* The CPU's kernels apply these in registers, to whole tiles and to ragged ones. */
+TEST(residuals_and_activations_keep_their_bits_as_epilogues)
+{
+	static const int64_t filters[][3] = {
+		{ 7, 7, 1 }, { 67, 67, 1 }, { 21, 1, 3 }, { 19, 19, 3 }, { 272, 272, 1 }
+	};
+
+	for (size_t i = 0; i < 6 * ARRAY_SIZE(filters); i++) {
+		const int64_t *size = filters[i / 6];
+		lt_tensor *x = random_tensor(LT_SHAPE(1, 7, 9, size[0]), LT_F32);
+
+		activation_number = (int)(i % 3);
+		adds_residual = i % 2;
+		frozen_filters =
+			random_tensor(LT_SHAPE(size[0], size[1], size[2], size[2]), LT_F32);
+		assert_ok(lt_freeze(frozen_filters));
+		if (i % 5 < 2)
+			assert_ok(lt_add_(lt_select(lt_select(x, 1, 3), 1, 4), lt_float(NAN)));
+		check_function(activated_layer, lt_permute(x, LT_AXES(0, 3, 1, 2)));
+	}
+}
+
 TEST(a_frozen_weight_is_packed_once_and_gives_the_same_sums)
 {
 	lt_tensor *x = random_tensor(LT_SHAPE(30, 600), LT_F32),

@@ -55,6 +55,7 @@ static void shape_tiles(struct strips *strips)
 	const struct view *image = &strips->job.image, *out = &strips->job.out;
 	int64_t common = gcd(across->stride, across->dilation), spacing = across->dilation / common;
 	int64_t step = across->stride / common;
+	const struct finish *finish = finish_of(strips->job.epilogue);
 
 	ASSUME(spacing > 0);
 	/* Spaced windows do not pay if they leave most of each tile empty. */
@@ -85,6 +86,10 @@ static void shape_tiles(struct strips *strips)
 		strips->tile.line_entries =
 			sliding[1].stride * depthwise_row_length(across->taps, (int)step);
 		strips->tile.y_line_stride = out->strides[3] * dtypes[out->dtype].size;
+	}
+	if (finish && !finish->residual) {
+		strips->tile.finish = *finish;
+		strips->job.epilogue = NULL;
 	}
 	if (strips->job.typed) {
 		strips->tile.image_zero = strips->job.typed->image_zero;

@@ -89,8 +89,11 @@ static void sweep_rows(const struct piece *piece, struct gemm_block block, int64
 	const struct gemm_plan *plan = &job->plan;
 	int64_t a_depth[GEMM_DEPTH_BLOCK], strip_depth[GEMM_DEPTH_BLOCK];
 	int64_t offset = column * plan->size;
+	bool ends = job->epilogue && plan->depth_parts == 1 && p + block.depth == plan->depth;
 	struct row_table a_rows, c_rows, addend_rows;
 
+	if (ends && plan->method != GEMM_DOTS)
+		block.finish = finish_of(job->epilogue);
 	a_rows.count = c_rows.count = addend_rows.count = 0;
 	axes_offsets(&plan->a.columns, p, plan->method == GEMM_DOTS ? 1 : block.depth, a_depth);
 	for (int64_t i = 0; plan->pack_a && i < block.depth; i++)
@@ -110,7 +113,7 @@ static void sweep_rows(const struct piece *piece, struct gemm_block block, int64
 			block.addend = locate_rows(&addend_rows, &plan->addend.rows,
 						   piece->addend + offset, row, block.rows);
 		plan->multiply(&block);
-		if (job->epilogue && plan->depth_parts == 1 && p + block.depth == plan->depth)
+		if (ends && !block.finish)
 			epilogue_run(job->epilogue, job->device, block.c.data + block.c.offsets[0],
 				     block.rows, block.columns);
 	}

@@ -3,13 +3,23 @@
 #ifndef LT_BACKENDS_CPU_MAP_EPILOGUE_H
 #define LT_BACKENDS_CPU_MAP_EPILOGUE_H
 
+#include "cpu/ukernels/finish.h"
 #include "device/backend.h"
 
 /* A command's epilogue, with each operand viewed as a matrix that has the product's rows. */
 struct epilogue {
 	struct command map;
 	struct view views[MAX_INPUTS + 1];
+	/* If this is set, a kernel may apply `finish` instead of running the map. */
+	bool is_simple;
+	struct finish finish;
 };
+
+/* Returns the finish that can replace an epilogue, which may be NULL, or else NULL. */
+static inline const struct finish *finish_of(const struct epilogue *epilogue)
+{
+	return epilogue && epilogue->is_simple ? &epilogue->finish : NULL;
+}
 
 /*
  * Fills in and returns `epilogue`, with the result's axis `axis` as the columns. Returns NULL if

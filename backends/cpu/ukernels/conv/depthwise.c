@@ -3,6 +3,7 @@
 #include "cpu/ukernels/conv/depthwise.h"
 
 #include "cpu/ukernels/conv/byte_lanes.h"
+#include "cpu/ukernels/finish_vector.h"
 #include "cpu/ukernels/lanes.h"
 
 /*
@@ -54,6 +55,7 @@ VECTOR_INLINE vu32 add_short_products(vu32 x, vu32 weights, vu32 sums)
 }
 
 #define VECTOR vf32
+#define FINISHES
 #define TYPED(name) name##_f32
 #include "cpu/ukernels/conv/depthwise_typed.h"
 
@@ -73,6 +75,7 @@ VECTOR_INLINE vu32 add_short_products(vu32 x, vu32 weights, vu32 sums)
 
 #if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
 #define VECTOR vf32
+#define FINISHES
 #define TYPED(name) name##_groups
 #ifdef VECTOR_AVX512
 #define SHUFFLE(x, lanes) _mm512_permutexvar_ps((__m512i)(lanes), x)

@@ -6,6 +6,7 @@
 #include "core/dtype.h"
 #include "cpu/runtime/isa.h"
 #include "cpu/ukernels/conv/requantization.h"
+#include "cpu/ukernels/finish.h"
 
 /*
  * A tile has up to this many windows, whose sums are independent and so hide one another's latency.
@@ -62,8 +63,9 @@ struct depthwise_tile {
 
 	int64_t channels;
 	int group; /* Each output reads this many channels, and as many outputs read the same. */
-	char *filters;	  /* [vectors of channels][group][rows][taps][lanes] */
-	const char *bias; /* optional */
+	char *filters;	      /* [vectors of channels][group][rows][taps][lanes] */
+	const char *bias;     /* optional */
+	struct finish finish; /* It has no residual. */
 
 	/* These are for an image of bytes. */
 	int image_zero;

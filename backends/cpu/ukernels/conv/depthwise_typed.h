@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The depthwise kernels for one type. depthwise.c defines VECTOR and TYPED. It also defines
- * BYTES_ARE_SIGNED for an image of bytes, and SHUFFLE for groups of several channels.
+ * FINISHES for f32, BYTES_ARE_SIGNED for an image of bytes, and SHUFFLE for groups of several
+ * channels.
  */
 #define WIDTH LANES(VECTOR)
 #define SIZE ((int64_t)sizeof(ELEMENT(VECTOR)))
@@ -186,6 +187,10 @@ VECTOR_INLINE void TYPED(line)(struct depthwise_tile *tile, int64_t channel, int
 		TYPED(sweep_taps)(values, tile, channel, line, input, lanes, step, is_grad);
 	}
 	prefetch_stream(&tile->streams[0], line);
+#ifdef FINISHES
+	if (!is_grad)
+		activate(values, WINDOWS, tile->finish);
+#endif
 	UNROLLED
 	for (int i = 0; i < WINDOWS; i++, y += tile->y_stride) {
 		if (is_grad || i == tile->windows)
@@ -257,6 +262,7 @@ static const struct depthwise_kernel TYPED(kernel) = {
 };
 
 #undef BYTES_ARE_SIGNED
+#undef FINISHES
 #undef IMAGE_SIZE
 #undef MULTIPLY_ADD
 #undef SHUFFLE

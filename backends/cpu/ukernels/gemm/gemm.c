@@ -3,7 +3,7 @@
 #include "cpu/ukernels/gemm/gemm.h"
 
 #include "core/util.h"
-#include "cpu/ukernels/vector.h"
+#include "cpu/ukernels/finish_vector.h"
 
 /*
  * A tile is TILE_ROWS rows (BLIS's MR) by TILE_VECTORS vectors (NR). Its sums, one row of b and one
@@ -110,6 +110,7 @@ static inline char *row_at(const struct gemm_rows *rows, int64_t row, int64_t of
 
 #define VECTOR vf32
 #define TYPED(name) name##_f32
+#define FINISHES
 #define FLOATING
 #include "cpu/ukernels/gemm/gemm_typed.h"
 

@@ -5,6 +5,7 @@
 
 #include "core/dtype.h"
 #include "cpu/runtime/isa.h"
+#include "cpu/ukernels/finish.h"
 
 /*
  * In a fixed order, each block of this many steps is summed in order from zero, and is then added
@@ -34,6 +35,7 @@ struct gemm_block {
 	int64_t b_step;	 /* the stride from step p to step p + 1 */
 	int64_t b_panel; /* the stride from one panel to the next */
 	struct gemm_rows c, addend;
+	const struct finish *finish; /* optional; only for f32, and not for multiply_dots() */
 
 	/* Optional hints. */
 	bool a_is_dense;    /* consecutive offsets in a_depth are one element apart */

@@ -46,6 +46,13 @@ VECTOR_INLINE void TYPED(deep_tile)(const struct gemm_block *block, const char *
 		for (int at = PANEL_ROW - 1; at > 0; at -= CACHE_LINE)
 			__builtin_prefetch(row_at(&block->c, row + i, column * SIZE + at));
 	}
+	if (block->finish && block->finish->residual) {
+		UNROLLED
+		for (int i = 0; i < rows; i++)
+			prefetch_bytes(residual_of(*block->finish,
+						   row_at(&block->c, row + i, column * SIZE)),
+				       PANEL_ROW);
+	}
 	if (block->a_is_dense)
 		b = TYPED(step_pairs)(sums, block, a, b, ahead, rows, true);
 	else

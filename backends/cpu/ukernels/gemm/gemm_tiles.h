@@ -22,23 +22,43 @@ VECTOR_INLINE void TYPED(step)(VECTOR sums[][TILE_VECTORS], const char *const *a
 	}
 }
 
+/* Stores a row of sums whose last vector reaches past the last column. */
+static __attribute__((noinline)) void TYPED(store_edge)(const struct gemm_block *block, int64_t row,
+							int64_t column, const VECTOR *sums)
+{
+	for (; column < block->columns; column += WIDTH) {
+		int64_t lanes = min64(WIDTH, block->columns - column);
+		char *to = row_at(&block->c, row, column * SIZE);
+		VECTOR sum = *sums++;
+
+		if (block->addend.data)
+			sum += vload_part(VECTOR, row_at(&block->addend, row, column * SIZE),
+					  lanes);
+#ifdef FINISHES
+		if (block->finish)
+			sum = finished(sum, *block->finish, to, lanes);
+#endif
+		vstore_part(to, sum, lanes);
+	}
+}
+
 VECTOR_INLINE void TYPED(store_tile)(VECTOR sums[][TILE_VECTORS], const struct gemm_block *block,
 				     int64_t row, int64_t column, int rows, int vectors)
 {
 	struct gemm_rows c = block->c, addend = block->addend;
 
 	if (unlikely(column + vectors * WIDTH > block->columns)) {
-		SCALAR edge[TILE_ROWS][TILE_COLUMNS];
+		VECTOR edge[TILE_ROWS][TILE_VECTORS];
 
 		UNROLLED
 		for (int i = 0; i < rows; i++) {
 			UNROLLED
 			for (int v = 0; v < vectors; v++)
-				vstore(&edge[i][v * WIDTH], sums[i][v]);
+				edge[i][v] = sums[i][v];
 		}
-		for (int i = 0; i < rows; i++)
-			TYPED(store_scalars)
-		(block, row + i, column, edge[i], block->columns - column);
+		for (int i = 0; i < rows; i++) {
+			TYPED(store_edge)(block, row + i, column, edge[i]);
+		}
 		return;
 	}
 	if (addend.data) {
@@ -51,6 +71,28 @@ VECTOR_INLINE void TYPED(store_tile)(VECTOR sums[][TILE_VECTORS], const struct g
 				sums[i][v] += vload(VECTOR, from + v * VECTOR_BYTES);
 		}
 	}
+#ifdef FINISHES
+	if (block->finish) {
+		const struct finish finish = *block->finish;
+
+		UNROLLED
+		for (int i = 0; i < rows; i++) {
+			char *to = row_at(&c, row + i, column * SIZE);
+
+			if (finish.residual) {
+				UNROLLED
+				for (int v = 0; v < vectors; v++)
+					sums[i][v] += vload(vf32, residual_of(finish, to) +
+									  v * VECTOR_BYTES);
+			}
+			activate(sums[i], vectors, finish);
+			UNROLLED
+			for (int v = 0; v < vectors; v++)
+				vstore(to + v * VECTOR_BYTES, sums[i][v]);
+		}
+		return;
+	}
+#endif
 	UNROLLED
 	for (int i = 0; i < rows; i++) {
 		char *to = row_at(&c, row + i, column * SIZE);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The matrix micro-kernels for one type. gemm.c defines VECTOR, TYPED and, for floats, FLOATING. */
+/*
+ * The matrix micro-kernels for one type. gemm.c defines VECTOR and TYPED, FLOATING for floats, and
+ * FINISHES for f32.
+ */
 #define SCALAR ELEMENT(VECTOR)
 #define SIZE ((int64_t)sizeof(SCALAR))
 #define WIDTH LANES(VECTOR)
@@ -57,6 +60,7 @@ static const struct gemm_kernel TYPED(kernel) = {
 	.add = TYPED(add),
 };
 
+#undef FINISHES
 #undef FLOATING
 #undef MULTIPLY_ADD
 #undef PANEL_ROW
