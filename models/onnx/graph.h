@@ -10,7 +10,7 @@
 /* A value of at most this many elements may be part of a shape, and so is kept on the host. */
 #define SMALL_VALUE 64
 
-enum form { PACKED, PACKED_TRANSPOSE, FORM_COUNT };
+enum form { PACKED, PACKED_TRANSPOSE, PACKED_FILTERS, FORM_COUNT };
 
 struct value {
 	const char *name;

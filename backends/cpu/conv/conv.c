@@ -9,6 +9,7 @@
 #include "cpu/conv/phases.h"
 #include "cpu/runtime/commands.h"
 #include "cpu/runtime/temporary.h"
+#include "cpu/ukernels/gemm/gemm.h"
 
 /* On an image of this many pixels, Winograd's method repays widening and transforming filters. */
 enum { MANY_PIXELS = 144 };
@@ -64,6 +65,7 @@ static lt_status forward(const struct device *device, const struct command *comm
 	lt_status status;
 
 	forward_sliding(job.sliding, &command->conv.window, &job.out);
+	job.panel_width = command->conv.is_packed ? cpu_filter_panel_width() : 0;
 	job.typed = has_floats ? typed_floats(&typed, command) : NULL;
 	/*
 	 * The epilogue can run block by block only if the method makes whole pixels of the output.
@@ -125,6 +127,11 @@ bool cpu_supports_typed_conv(const struct command *command)
 	return !is_float(command->in[CONV_IMAGE]->dtype) ||
 	       (view_numel(filters) > MAX_WIDENED_FILTERS && filters->shape.dims[1] > 1 &&
 		!suits_winograd(command));
+}
+
+int cpu_filter_panel_width(void)
+{
+	return gemm_kernel_for(LT_F32)->tile_columns;
 }
 
 static lt_status run_pass(const struct device *device, const struct command *command)

@@ -63,7 +63,7 @@ static lt_status multiply_windows(const struct device *device, const struct corr
 	 * The image is quickest to read with its channels innermost, and filters whose taps are
 	 * innermost are quickest to pack in that order. The second matters only for small images.
 	 */
-	if (!has_taps_last(&filters) ||
+	if (job->panel_width || !has_taps_last(&filters) ||
 	    job->sliding[0].windows * job->sliding[1].windows * job->sliding[2].windows >=
 		    MANY_WINDOWS) {
 		PERMUTE(&windows, 0, 1, 2, 3, 4, 6, 7, 8, 5);
@@ -82,7 +82,8 @@ static lt_status multiply_windows(const struct device *device, const struct corr
 						.b = &filters,
 						.c = &pixels,
 						.addend = bias ? &addend : NULL,
-						.epilogue = job->epilogue });
+						.epilogue = job->epilogue,
+						.b_is_packed = job->panel_width });
 }
 
 lt_status correlate_by_product(const struct device *device, const struct correlation *correlation)

@@ -35,6 +35,12 @@ struct correlation {
 	const struct typed_operands *typed; /* NULL unless the convolution is typed */
 
 	/*
+	 * This is 0 unless the filters are packed, as command/conv.h says. A method that takes no
+	 * more outputs than this need not know.
+	 */
+	int64_t panel_width;
+
+	/*
 	 * This is a part of a correlation that needs a padded copy. Every part then makes one, so
 	 * that all are summed in the same order.
 	 */
@@ -53,6 +59,19 @@ static inline const void *bias_data(const struct correlation *job)
 static inline int padding_byte(const struct correlation *job)
 {
 	return job->typed ? job->typed->image_zero : 0;
+}
+
+/* Returns the elements from the first filter to that of `output`, in an ungrouped correlation. */
+static inline int64_t filter_offset(const struct correlation *job, int64_t output)
+{
+	const struct view *filters = &job->filters;
+	int64_t width = job->panel_width;
+
+	if (!width)
+		return output * filters->strides[FILTER_OUTPUTS];
+	return (output - output % width) *
+		       (view_numel(filters) / filters->shape.dims[FILTER_OUTPUTS]) +
+	       output % width;
 }
 
 static inline bool has_channels_last(const struct view *image)

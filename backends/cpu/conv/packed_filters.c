@@ -15,7 +15,7 @@ lt_status find_frozen_filters(const struct device *device, const struct filter_f
 	/*
 	 * Broadcast filters are not kept, since their copy could be far larger than their storage.
 	 */
-	if (!storage_is_frozen(filters->storage) || !form->bytes ||
+	if (!storage_is_frozen(filters->storage) || !form->bytes || form->is_transient ||
 	    view_bytes(filters) > filters->storage->bytes)
 		return LT_OK;
 	for (int axis = 0; axis < filters->shape.ndim; axis++) {

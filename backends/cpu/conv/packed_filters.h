@@ -10,7 +10,8 @@ struct filter_form {
 	frozen_maker *make;
 	const void *context;
 	size_t bytes;
-	int64_t variant; /* whatever else the form depends on, beside the view and `make` */
+	int64_t variant;   /* whatever else the form depends on, beside the view and `make` */
+	bool is_transient; /* It is made for each call, even from frozen filters. */
 };
 
 /* Finds the form that frozen filters keep with their storage. For others it sets *data to NULL. */

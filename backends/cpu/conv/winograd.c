@@ -22,7 +22,6 @@ enum {
 
 struct job {
 	struct tiling tiling;
-	const struct correlation *correlation;
 	const float *bias;
 	_Atomic bool *non_finite;
 	/* A task multiplies one block by `task_panels` panels, and a block has `pieces` tasks. */
@@ -64,7 +63,7 @@ static void run_epilogue(const struct job *job, const struct winograd_block *blo
 			 int64_t channels)
 {
 	const struct winograd_image *out = &job->tiling.out;
-	struct pixel_run run = { job->correlation, job->tiling.device, channels };
+	struct pixel_run run = { job->tiling.job, job->tiling.device, channels };
 
 	for (int64_t i = 0, count; i < block->count; i += count) {
 		struct winograd_tile at = block->tiles[i];
@@ -93,13 +92,13 @@ static void block_task(void *context, int64_t task, int worker)
 		} else {
 			float *own = job->scratch + worker * tiling->panel_length;
 
-			winograd_make_panel(own, &tiling->filters, panel);
+			winograd_make_panel(own, tiling->job, panel);
 			tiling->kernels->multiply(&block, own, panel * width);
 		}
 		tiling->kernels->transform_output(&block, panel * width, job->bias,
 						  job->non_finite);
 	}
-	if (job->correlation->epilogue)
+	if (tiling->job->epilogue)
 		run_epilogue(job, &block, first * width,
 			     min64(end * width, tiling->out.channels) - first * width);
 }
@@ -113,13 +112,13 @@ static lt_status run_job(struct job *job)
 	size_t bytes = (tiling->blocks > 1 ? tiling->panels : threads) * tiling->panel_length *
 		       sizeof(float);
 
-	TRY(winograd_frozen_panels(device, &tiling->filters, &job->panels));
+	TRY(winograd_frozen_panels(device, tiling->job, tiling->tiles, &job->panels));
 	if (!job->panels) {
 		job->scratch = pool_allocate(device->pool, bytes);
 		if (!job->scratch)
 			return failed();
 		if (tiling->blocks > 1) {
-			winograd_make_panels(device, job->scratch, &tiling->filters);
+			winograd_make_panels(device, job->scratch, tiling->job);
 			job->panels = job->scratch;
 		}
 	}
@@ -134,9 +133,7 @@ static lt_status run_job(struct job *job)
 lt_status winograd_correlate(const struct device *device, const struct correlation *correlation,
 			     _Atomic bool *non_finite)
 {
-	struct job job = { .correlation = correlation,
-			   .bias = bias_data(correlation),
-			   .non_finite = non_finite };
+	struct job job = { .bias = bias_data(correlation), .non_finite = non_finite };
 	lt_status status = tiling_open(&job.tiling, device, correlation) ?: run_job(&job);
 
 	tiling_close(&job.tiling);

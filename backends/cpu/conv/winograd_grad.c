@@ -52,7 +52,7 @@ static void restore_task(void *context, int64_t panel, int worker)
 {
 	const struct job *job = context;
 	const struct tiling *tiling = &job->tiling;
-	struct winograd_filters filters = winograd_columns(&tiling->filters, panel);
+	struct winograd_filters filters = winograd_columns(tiling->job, panel);
 
 	if (!tiling->kernels->restore_filters(&filters, sums_at(job, 0, panel), job->parts,
 					      tiling->panels * tiling->panel_length))

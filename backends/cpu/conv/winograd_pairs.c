@@ -34,6 +34,8 @@ enum {
 	BLEND_COST = 24,
 	/* Frozen filters are blended only once, but their blends take longer to read. */
 	FROZEN_BLEND_COST = 4,
+	/* Packed filters keep no blends, but need no transposing. */
+	PACKED_BLEND_COST = 16,
 
 	/*
 	 * The distance between rows of the scratch space. A spare line spreads them over the
@@ -77,6 +79,16 @@ static int64_t pairs_in_row(int64_t windows, int64_t spacing)
 	return windows / (2 * spacing) * spacing + min64(windows % (2 * spacing), spacing);
 }
 
+/* Returns one image's share. With frozen or packed filters, that does not depend on the batch. */
+static double blend_cost(const struct correlation *correlation)
+{
+	if (correlation->panel_width)
+		return PACKED_BLEND_COST;
+	if (storage_is_frozen(correlation->filters.storage))
+		return FROZEN_BLEND_COST;
+	return (double)BLEND_COST / correlation->out.shape.dims[0];
+}
+
 bool winograd_pairs_suit(const struct correlation *correlation)
 {
 	const struct sliding *sliding = correlation->sliding;
@@ -102,10 +114,7 @@ bool winograd_pairs_suit(const struct correlation *correlation)
 	pairs = rows * pairs_in_row(sliding[2].windows, counted.spacing);
 	ours = pairs * (terms * (TERM_COST + channels * (INPUT_COST * pieces + columns)) +
 			OUTPUT_COST * columns);
-	ours += terms * channels * columns *
-		(storage_is_frozen(correlation->filters.storage) ?
-			 FROZEN_BLEND_COST :
-			 (double)BLEND_COST / correlation->out.shape.dims[0]);
+	ours += terms * channels * columns * blend_cost(correlation);
 	direct = rows * sliding[2].windows * sliding[0].taps * sliding[1].taps * sliding[2].taps *
 		 channels * columns;
 	return ours < 0.9 * direct;

@@ -147,7 +147,7 @@ static void blend_panel(void *context, int64_t panel, int worker)
 	for (int64_t i = 0; i < most; i++)
 		offsets[i] = i * strides[FILTER_INPUTS] * size;
 	for (int64_t c = 0; c < dims[FILTER_INPUTS]; c += most) {
-		int64_t first = c * strides[FILTER_INPUTS] + column * strides[FILTER_OUTPUTS];
+		int64_t first = c * strides[FILTER_INPUTS] + filter_offset(terms->job, column);
 
 		blend_channels(terms, blending->panels + panel * terms->panel_length + c * width,
 			       (struct gemm_source){
@@ -176,6 +176,7 @@ lt_status make_pair_terms(struct pair_terms *terms, const struct device *device)
 {
 	const struct view *filters = &terms->job->filters;
 	int64_t width = terms->kernel->tile_columns;
+	size_t bytes;
 
 	terms->terms = pool_allocate(device->pool, list_bytes(terms));
 	if (!terms->terms)
@@ -186,12 +187,11 @@ lt_status make_pair_terms(struct pair_terms *terms, const struct device *device)
 	terms->panel_length =
 		terms->starts[PAIR_POINTS] * filters->shape.dims[FILTER_INPUTS] * width +
 		CACHE_LINE / (int64_t)sizeof(float);
-	return pack_filters(
-		&terms->filters, device,
-		&(struct filter_form){
-			filters, blend_filters, terms,
-			saturating_multiply(terms->panels * terms->panel_length, sizeof(float)),
-			terms->tap_step });
+	bytes = saturating_multiply(terms->panels * terms->panel_length, sizeof(float));
+	return pack_filters(&terms->filters, device,
+			    &(struct filter_form){ filters, blend_filters, terms, bytes,
+						   terms->tap_step,
+						   .is_transient = terms->job->panel_width });
 }
 
 void pair_terms_free(struct pair_terms *terms, const struct device *device)

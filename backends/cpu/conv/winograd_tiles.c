@@ -57,7 +57,7 @@ struct winograd_block tiling_block(const struct tiling *tiling, int64_t number, 
 	struct winograd_block block = {
 		.in = &tiling->in,
 		.out = &tiling->out,
-		.sliding = tiling->sliding,
+		.sliding = tiling->job->sliding,
 		.zeros = tiling->zeros,
 		.tiles = own->tiles,
 		.count = min64(tiling->block_tiles, tiling->tiles - first),
@@ -94,12 +94,10 @@ static lt_status describe_image(struct winograd_image *image, struct temporary *
 
 static void describe_filters(struct tiling *tiling, const struct correlation *correlation)
 {
-	tiling->filters = correlation->filters;
-	view_remove_axis(&tiling->filters, FILTER_GROUPS);
-	tiling->sliding = correlation->sliding;
-	tiling->depth = winograd_depth(&tiling->filters);
-	tiling->panels = winograd_panel_count(&tiling->filters);
-	tiling->panel_length = winograd_panel_length(&tiling->filters);
+	tiling->job = correlation;
+	tiling->depth = winograd_depth(correlation);
+	tiling->panels = winograd_panel_count(correlation);
+	tiling->panel_length = winograd_panel_length(correlation);
 }
 
 static void cut_blocks(struct tiling *tiling, int64_t images)

@@ -10,9 +10,8 @@ struct tiling {
 	const struct device *device;
 	const struct winograd_kernels *kernels;
 	struct winograd_image in, out;
-	struct view filters; /* [c, slices, 3, 3, o] */
+	const struct correlation *job;
 	int64_t panels, panel_length;
-	const struct sliding *sliding;
 	int64_t depth;
 
 	/* Tiles are numbered through the whole batch. The blocks do not depend on the threads. */

@@ -302,7 +302,12 @@ lt_status cpu_gemm(const struct device *device, const struct gemm *gemm)
 	size_t bytes;
 
 	gemm_plan(&job.plan, gemm, threads, team_l2_share(device->node));
-	TRY(find_frozen_panels(device, plan, gemm->b->storage, &job.frozen));
+	if (gemm->b_is_packed)
+		job.frozen = (struct frozen_panels){
+			plan->b.data, plan->depth * plan->kernel->tile_columns * plan->size
+		};
+	else
+		TRY(find_frozen_panels(device, plan, gemm->b->storage, &job.frozen));
 	job.device = device;
 	job.epilogue = gemm->epilogue;
 	job.worker_bytes = lay_out_scratch(&job);

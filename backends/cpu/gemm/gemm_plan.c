@@ -285,7 +285,7 @@ void gemm_plan(struct gemm_plan *plan, const struct gemm *gemm, int threads, siz
 	plan->depth = plan->a.columns.count;
 
 	plan->has_fixed_order = has_fixed_order(gemm);
-	plan->method = choose_method(plan);
+	plan->method = gemm->b_is_packed ? GEMM_PACKED : choose_method(plan);
 	plan->pack_a = should_pack_a(plan);
 	plan->multiply = choose_multiply(plan, gemm);
 	split_depth(plan);

@@ -26,6 +26,11 @@ struct gemm {
 	 * alone. A row then has the same bits in any batch.
 	 */
 	bool has_fixed_order;
+	/*
+	 * If this is set, b is frozen and already lies in the kernel's panels, one after another.
+	 * Its view has the strides of the first.
+	 */
+	bool b_is_packed;
 };
 
 /*

@@ -54,6 +54,7 @@ const struct backend cpu_backend = {
 	.supports = cpu_supports,
 	.confine = team_confine,
 	.parallel_for = team_run,
+	.filter_panel_width = cpu_filter_panel_width,
 	.run = {
 		[COMMAND_MAP] = cpu_map,
 		[COMMAND_REDUCE] = cpu_reduce,

@@ -11,6 +11,7 @@ command_runner cpu_linear, cpu_compress, cpu_normalize_grad, cpu_batch_norm_grad
 
 bool cpu_supports_attention(const struct command *command);
 bool cpu_supports_typed_conv(const struct command *command);
+int cpu_filter_panel_width(void);
 
 /* Copies and converts between views of one shape that do not overlap, for a command's own use. */
 lt_status cpu_copy(const struct device *device, const struct view *to, const struct view *from);

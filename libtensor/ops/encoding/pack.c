@@ -115,6 +115,10 @@ lt_tensor *unpacked_values(const char *op, const lt_tensor *x, const lt_tensor *
 	if (!parts->is_packed)
 		return index ? take(op, parts->values, 0, index, false) :
 			       tensor_new(parts->values->view);
+	if (has_panels(x)) {
+		rows = from_panels(op, parts->values, &shape);
+		return rows && index ? take(op, rows, 0, index, false) : rows;
+	}
 	if (!index || !view_numel(parts->values->view)) {
 		rows = lt_slice(as_rows(op, parts->values, encoding), 0, 0, shape.dims[0], 1);
 		rows = index ? take(op, rows, 0, index, false) : rows;
@@ -180,12 +184,15 @@ lt_tensor *lt_pack(const lt_tensor *weight)
 {
 	const char *op = "pack";
 	struct quantization parts;
+	bool is_matrix;
 	lt_scope scope;
 
 	if (INVALID_HANDLE(op, weight) || check_outside_capture(op, weight->view->storage))
 		return NULL;
-	if (weight->view->shape.ndim != 2)
-		return fail_null(LT_ERR_SHAPE, op, "`weight` %s is not [out, in]",
+	is_matrix = weight->view->shape.ndim == 2;
+	if (weight->view->shape.ndim < 2 || weight->view->shape.ndim > 2 + WINDOW_AXES)
+		return fail_null(LT_ERR_SHAPE, op,
+				 "`weight` %s is not [out, in], with up to 3 more axes",
 				 SHAPE_TEXT(&weight->view->shape));
 	parts = weight->quantized ? *quantization_of(weight) :
 				    (struct quantization){ plain_encoding(weight->view->dtype) };
@@ -194,11 +201,16 @@ lt_tensor *lt_pack(const lt_tensor *weight)
 				    dtypes[weight->view->dtype].name);
 	if (parts.is_packed)
 		return tensor_twin(weight);
+	if (!is_matrix && parts.encoding != ENCODING_f32)
+		return fail_null(LT_ERR_DTYPE, op,
+				 "`weight` %s is a convolution's, and so must be plain f32",
+				 SHAPE_TEXT(&weight->view->shape));
 	scope = op_scope_open(op);
 	parts.is_packed = true;
 	parts.values = tensor_new((parts.values ?: weight)->view);
 	if (parts.values)
-		parts.values = as_strips(op, parts.values, &encodings[parts.encoding]);
+		parts.values = is_matrix ? as_strips(op, parts.values, &encodings[parts.encoding]) :
+					   as_panels(op, parts.values);
 	if (!parts.values || lt_freeze(parts.values))
 		return lt_scope_return(scope, NULL);
 	return lt_scope_return(scope, quantized_new(&weight->view->shape, &parts));

@@ -61,6 +61,25 @@ lt_tensor *gguf_values(const char *op, const lt_tensor *x, const struct encoding
 lt_tensor *unpacked_values(const char *op, const lt_tensor *x, const lt_tensor *index);
 
 /*
+ * In pack_filters.c. The values of a convolution's packed weight are [panels, kernel..., in,
+ * width].
+ */
+lt_tensor *as_panels(const char *op, const lt_tensor *weight);
+lt_tensor *from_panels(const char *op, const lt_tensor *panels, const lt_shape *shape);
+/* Returns the view that a command takes. */
+struct view first_panel(const struct view *panels, const lt_shape *weight);
+
+static inline bool has_panels(const lt_tensor *x)
+{
+	return x->quantized && quantization_of(x)->is_packed && x->view->shape.ndim > 2;
+}
+
+static inline int64_t panel_width(const struct view *panels)
+{
+	return row_length(&panels->shape);
+}
+
+/*
  * In decode.c. Returns the numbers of a quantized tensor, or of the rows that the vector `index`
  * lists. They are f32, unless the tensor holds plain elements.
  */

@@ -44,7 +44,7 @@ bool takes_typed_filters(const struct device *device, struct command *command,
 /* These take operands whose shapes have been checked. `shape` is the result's. */
 lt_tensor *plain_conv(const char *op, const struct convolution *conv, const lt_tensor *x,
 		      const lt_tensor *weight, const lt_tensor *bias, const lt_shape *shape);
-/* This is for a weight that is quantized, or frozen and of a half type. */
+/* This is for a weight that is quantized or packed, or frozen and of a half type. */
 lt_tensor *narrow_conv(const char *op, const struct convolution *conv, const lt_tensor *x,
 		       const lt_tensor *weight, const lt_tensor *bias, const lt_shape *shape);
 

@@ -93,6 +93,22 @@ lt_status read_conv_options(const struct node *node, const lt_tensor *x, const l
 	return to_conv_options(node, &window, options);
 }
 
+/* With fewer filters, a packed weight would be mostly padding. */
+#define MIN_PACKED_FILTERS 16
+
+static lt_status pack_filters(lt_model *model, struct node *node)
+{
+	const lt_tensor *weight = constant_of(node, 1);
+	struct value **packed = &node->inputs[1]->forms[PACKED_FILTERS];
+
+	if (!model->is_on_cpu || !weight || lt_is_quantized(weight) ||
+	    lt_dtype_of(weight) != LT_F32 || lt_ndim(weight) < 3 || lt_ndim(weight) > 5 ||
+	    lt_dim(weight, 0) < MIN_PACKED_FILTERS || integer_attribute(node, "group", 1) != 1)
+		return LT_OK;
+	*packed = *packed ?: constant_new(model, lt_pack(weight));
+	return set_input(model, node, 1, *packed);
+}
+
 static lt_tensor *conv(struct call *call)
 {
 	lt_conv_nd_options options;
@@ -213,7 +229,7 @@ const struct operator_row convolution_operators[] = {
 	{ "CausalConvWithState", 27, causal_conv, "TTtt", "activation:s=none|silu|swish dilation:i",
 	  2 },
 	{ "Col2Im", 18, columns_to_image, "TVV", "dilations:I pads:I strides:I" },
-	{ "Conv", 1, conv, "TTt", WINDOW " group:i" },
+	{ "Conv", 1, conv, "TTt", WINDOW " group:i", .prepare = pack_filters },
 	{ "ConvTranspose", 1, conv_transpose, "TTt",
 	  WINDOW " group:i output_padding:I output_shape:I" },
 	{ NULL },

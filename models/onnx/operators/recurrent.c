@@ -7,6 +7,19 @@
 
 enum { INPUT, WEIGHT, RECURRENCE, BIAS, LENGTHS, HIDDEN, CELL, PEEPHOLES };
 
+/* pack_directions() replaces an input with one matrix for each direction, from these places on. */
+enum { PACKED_WEIGHTS = 12, PACKED_RECURRENCES = 14 };
+
+static size_t packed_place(size_t input)
+{
+	return input == WEIGHT ? PACKED_WEIGHTS : PACKED_RECURRENCES;
+}
+
+static int direction_count(const struct node *node)
+{
+	return same_text(text_attribute(node, "direction", ""), "bidirectional") ? 2 : 1;
+}
+
 /* One direction of a layer. Its tensors are f32 or f64. */
 struct direction {
 	const struct call *call;
@@ -141,8 +154,10 @@ static lt_tensor *project(const struct direction *direction, const lt_tensor *x,
 static lt_tensor *recur(const struct direction *direction, const lt_tensor *hidden, int first,
 			int count)
 {
+	const lt_tensor *weight = direction->recurrence;
+
 	return project(direction, hidden,
-		       gates_of(direction, direction->recurrence, 0, first, count),
+		       lt_is_packed(weight) ? weight : gates_of(direction, weight, 0, first, count),
 		       gates_of(direction, direction->recurrence_bias, 0, first, count));
 }
 
@@ -207,6 +222,14 @@ static lt_tensor *own_part(const struct direction *direction, const lt_tensor *x
 	return x == LT_NONE ? LT_NONE : lt_select(widened(x), 0, direction->number);
 }
 
+static lt_tensor *own_weight(const struct direction *direction, size_t input)
+{
+	const struct call *call = direction->call;
+
+	return has(call, input) ? own_part(direction, call->in[input]) :
+				  call->in[packed_place(input) + direction->number];
+}
+
 /* Returns the input's share of the gates [steps, batch, gates * width]. */
 static lt_tensor *start_direction(struct direction *direction, const lt_tensor *x)
 {
@@ -214,7 +237,7 @@ static lt_tensor *start_direction(struct direction *direction, const lt_tensor *
 	lt_tensor *bias = own_part(direction, call->in[BIAS]);
 	int gates = direction->kind->gates;
 
-	direction->recurrence = own_part(direction, call->in[RECURRENCE]);
+	direction->recurrence = own_weight(direction, RECURRENCE);
 	direction->recurrence_bias = gates_of(direction, bias, 0, gates, gates);
 	direction->peepholes = own_part(direction, call->in[PEEPHOLES]);
 	if (!direction->recurrence || !direction->recurrence_bias || !direction->peepholes)
@@ -231,7 +254,7 @@ static lt_tensor *start_direction(struct direction *direction, const lt_tensor *
 		if (!direction->states[i])
 			return NULL;
 	}
-	return project(direction, x, own_part(direction, call->in[WEIGHT]),
+	return project(direction, x, own_weight(direction, WEIGHT),
 		       gates_of(direction, bias, 0, 0, gates));
 }
 
@@ -263,15 +286,15 @@ static lt_status take_step(struct direction *direction, const lt_tensor *inputs,
 static lt_tensor *run_layer(struct call *call, const struct cell_kind *kind, bool is_quantized)
 {
 	const char *way = text_attribute(call->node, "direction", "forward");
-	int count = same_text(way, "bidirectional") ? 2 : 1;
+	int count = direction_count(call->node);
 	lt_tensor *x, *y, *finals[2][2];
 	int64_t steps, width;
 
 	if (check_rank_of(call->in[INPUT], "X", 3, 3) ||
-	    check_rank_of(call->in[RECURRENCE], "R", 3, 3))
+	    (has(call, RECURRENCE) && check_rank_of(call->in[RECURRENCE], "R", 3, 3)))
 		return NULL;
 	x = with_batch_at(call, widened(call->in[INPUT]), 0, 1);
-	width = lt_dim(call->in[RECURRENCE], 2);
+	width = lt_dim(call->in[has(call, RECURRENCE) ? RECURRENCE : PACKED_RECURRENCES], -1);
 	if (!x || check_extent("the hidden size", width, 1))
 		return NULL;
 	steps = lt_dim(x, 0);
@@ -328,6 +351,33 @@ static lt_status check_activations(lt_model *model, struct node *node)
 	return LT_OK;
 }
 
+static lt_status pack_directions(lt_model *model, struct node *node, size_t input)
+{
+	const lt_tensor *weight = constant_of(node, input);
+
+	if (!model->is_on_cpu || !weight || lt_dtype_of(weight) != LT_F32 || lt_ndim(weight) != 3 ||
+	    lt_dim(weight, 0) != direction_count(node) || node->inputs[input]->uses > 1)
+		return LT_OK;
+	for (int i = 0; i < direction_count(node); i++)
+		TRY(set_input(model, node, packed_place(input) + i,
+			      constant_new(model, lt_pack(lt_select(weight, 0, i)))));
+	drop_input(node, input);
+	return LT_OK;
+}
+
+/* A GRU multiplies by parts of its recurrence, which a packed matrix does not have. */
+static lt_status prepare_gru(lt_model *model, struct node *node)
+{
+	TRY(check_activations(model, node));
+	return pack_directions(model, node, WEIGHT);
+}
+
+static lt_status prepare_layer(lt_model *model, struct node *node)
+{
+	TRY(prepare_gru(model, node));
+	return pack_directions(model, node, RECURRENCE);
+}
+
 /* The weights become those of a plain LSTM. They are [directions, in, out] in the file. */
 static lt_status prepare_quantized_lstm(lt_model *model, struct node *node)
 {
@@ -346,7 +396,7 @@ static lt_status prepare_quantized_lstm(lt_model *model, struct node *node)
 		TRY(set_input(model, node, i,
 			      constant_new(model, lt_contiguous(lt_transpose(weight, 1, 2)))));
 	}
-	return check_activations(model, node);
+	return prepare_layer(model, node);
 }
 
 #define RECURRENT                                                    \
@@ -355,10 +405,9 @@ static lt_status prepare_quantized_lstm(lt_model *model, struct node *node)
 
 const struct operator_row recurrent_operators[] = {
 	{ "GRU", 7, gru, "TTTttt", RECURRENT " linear_before_reset:i", 2, IS_STEPWISE,
-	  check_activations },
-	{ "LSTM", 7, lstm, "TTTttttt", RECURRENT " input_forget:i", 3, IS_STEPWISE,
-	  check_activations },
-	{ "RNN", 7, rnn, "TTTttt", RECURRENT, 2, IS_STEPWISE, check_activations },
+	  prepare_gru },
+	{ "LSTM", 7, lstm, "TTTttttt", RECURRENT " input_forget:i", 3, IS_STEPWISE, prepare_layer },
+	{ "RNN", 7, rnn, "TTTttt", RECURRENT, 2, IS_STEPWISE, prepare_layer },
 	{ NULL },
 };
 

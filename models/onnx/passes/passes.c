@@ -90,12 +90,28 @@ static lt_status make_generator(lt_model *model, struct node *node)
 	return failed();
 }
 
+/*
+ * A packed weight often takes the memory of one that was replaced just before. The blocks that none
+ * can use would add up to a second copy of the model.
+ */
+static lt_status limit_cache(void)
+{
+	enum { MAX_CACHED_BYTES = 16 << 20 };
+	const char *device = lt_stream_device(lt_current_stream());
+	lt_memory_stats stats = { sizeof(stats) };
+
+	TRY(lt_memory_get_stats(device, &stats));
+	return stats.cached_bytes > MAX_CACHED_BYTES ? lt_memory_trim(device) : LT_OK;
+}
+
 static lt_status prepare_node(lt_model *model, struct node *node)
 {
 	lt_scope scope = lt_scope_open();
 	lt_status status = node->op->prepare ? node->op->prepare(model, node) : LT_OK;
 
 	lt_scope_close(scope);
+	if (!status && node->op->prepare)
+		status = limit_cache();
 	if (!status && node->op->traits & IS_RANDOM)
 		status = make_generator(model, node);
 	return status ? explain_error("the %s node \"%s\"", node->op->name, node->name) : LT_OK;

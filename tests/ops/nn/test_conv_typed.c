@@ -30,6 +30,58 @@ static lt_tensor *random_parameter(int64_t count, lt_dtype dtype)
 					   random_tensor(LT_SHAPE_0D, dtype);
 }
 
+static void check_packed(struct layer layer)
+{
+	lt_scope scope = lt_scope_open();
+	lt_tensor *x = random_image(layer.x, LT_F32), *weight = random_image(layer.weight, LT_F32);
+	lt_tensor *packed = lt_pack(weight), *bias = LT_NONE, *y;
+
+	assert_same(lt_dequantize(packed), weight);
+	y = layer.run(x, packed, LT_NONE, &layer.options);
+	assert_made(y);
+	if (random_int(0, 1)) {
+		bias = random_operand(LT_SHAPE(lt_dim(y, 1)), LT_F32);
+		y = layer.run(x, lt_clone(packed), bias, &layer.options);
+	}
+	assert_sums_close(y,
+			  layer.run(on_reference(x), on_reference(packed), on_reference(bias),
+				    &layer.options),
+			  lt_numel(weight) / lt_dim(y, 1));
+	lt_scope_close(scope);
+}
+
+TEST(a_packed_weight_serves_every_method)
+{
+	const lt_conv_nd_options *same =
+		LT_CONV_ND(.padding_before = { 1, 1 }, .padding_after = { 1, 1 });
+
+	FOR_ROUNDS(round, integer_rounds())
+		check_packed(random_layer(round % 6 == 5 ? lt_conv_transpose_nd : lt_conv_nd,
+					  1 + round % 3, PICK(1, 1, 1, 2), PICK(1, 3, 19),
+					  PICK(1, 3, 16, 50, 101), 9));
+	/* These take Winograd's tiles and pairs, with transforms that are kept and that are not. */
+	check_packed((struct layer){ lt_conv_nd, LT_SHAPE(1, 29, 7, 9),
+				     LT_SHAPE(PICK(40, 70, 97), 29, 3, 3), *same });
+	check_packed((struct layer){ lt_conv_nd, LT_SHAPE(1, 16, 32, 33), LT_SHAPE(18, 16, 3, 3),
+				     *same });
+	check_packed((struct layer){ lt_conv_nd, LT_SHAPE(1, 45, PICK(50, 520)),
+				     LT_SHAPE(59, 45, 3), *LT_CONV_ND() });
+	assert_refused(lt_pack(lt_ones(LT_SHAPE(2, 3, 4), LT_F16, NULL)), LT_ERR_DTYPE,
+		       "plain f32");
+}
+
+TEST(a_packed_weight_keeps_no_second_copy)
+{
+	lt_tensor *x = random_tensor(LT_SHAPE(1, 64, 4, 4), LT_F32);
+	lt_tensor *packed = lt_pack(random_tensor(LT_SHAPE(100, 64, 1, 1), LT_F32));
+	uint64_t before = stats_of(tested_device()).used_bytes;
+	lt_scope scope = lt_scope_open();
+
+	assert_ok(lt_synchronize(lt_conv_nd(x, packed, LT_NONE, NULL)));
+	lt_scope_close(scope);
+	assert_true(!is_on_cpu() || stats_of(tested_device()).used_bytes == before);
+}
+
 /* Compares the sums and their requantized bytes with those of the reference device. */
 static void check_integers(struct layer layer)
 {
