@@ -18,7 +18,7 @@
  * With an image of i8 or u8, the filters are i8 or u8 too. Each sum is the i32 bias plus the
  * products of (image - zero point) and (filters - zero point), modulo 2^32. If the list ends at
  * CONV_IMAGE_ZERO_POINT, that is the i32 result. Otherwise the result is round(sum * scale) + zero
- * point, which is computed in f32 and saturates.
+ * point, which is computed in f32 and saturates. NaN gives the lowest value.
  */
 enum conv_operand {
 	CONV_IMAGE,

@@ -93,6 +93,7 @@ static lt_tensor *composed_bytes(const struct layer *layer, const lt_tensor *sum
 	lt_tensor *codes = lt_add(lt_round(lt_mul(lt_cast(sums, LT_F32), scale)),
 				  layer_operand(layer, CONV_RESULT_ZERO_POINT));
 
+	codes = lt_where(lt_isnan(codes), lt_int(lowest), codes);
 	return lt_cast(lt_clamp(codes, lt_int(lowest), lt_int(lowest + UINT8_MAX)), layer->dtype);
 }
 
@@ -149,5 +150,8 @@ lt_tensor *lt_requantized_conv_nd(const lt_tensor *x, const lt_tensor *weight,
 	if (check_parameter(&layer, CONV_SCALE, "scale", "scale") ||
 	    check_parameter(&layer, CONV_RESULT_ZERO_POINT, "zero_point", "zero_point"))
 		return NULL;
+	if (view_is_weak(scale->view) && is_float(scale->view->dtype) &&
+	    !isfinite((float)scale->view->storage->scalar.f))
+		return fail_null(LT_ERR_ARGUMENT, op, "`scale` is not finite in f32");
 	return run_integers(&layer);
 }

@@ -70,6 +70,24 @@ TEST(a_packed_weight_serves_every_method)
 		       "plain f32");
 }
 
+TEST(a_scale_that_is_not_finite_is_refused_or_saturates)
+{
+	lt_tensor *x = TENSOR(LT_I8, LT_SHAPE(1, 1, 2), 0, 3),
+		  *weight = lt_ones(LT_SHAPE(3, 1, 1), LT_I8, NULL);
+	lt_tensor *scales = TENSOR(LT_F32, LT_SHAPE(3), INFINITY, -INFINITY, NAN);
+
+	assert_refused(lt_requantized_conv_nd(x, weight, LT_NONE, LT_NONE, LT_NONE, lt_float(NAN),
+					      LT_NONE, NULL),
+		       LT_ERR_ARGUMENT, "not finite");
+	assert_values(lt_requantized_conv_nd(x, weight, LT_NONE, LT_NONE, LT_NONE, scales,
+					     lt_int(5), NULL),
+		      -128, 127, -128, -128, -128, -128);
+	assert_values(lt_requantized_conv_nd(lt_expand(x, LT_SHAPE(1, 3, 2)), weight, LT_NONE,
+					     LT_NONE, LT_NONE, scales, lt_int(5),
+					     LT_CONV_ND(.groups = 3)),
+		      -128, 127, -128, -128, -128, -128);
+}
+
 TEST(a_packed_weight_keeps_no_second_copy)
 {
 	lt_tensor *x = random_tensor(LT_SHAPE(1, 64, 4, 4), LT_F32);
