@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import argparse
 import importlib
-import math
 import os
 import statistics
 import subprocess
@@ -20,9 +19,11 @@ import numpy as np
 from cases import Array
 from contestant import Process, call_in_new_process, peer_environment, peer_threads
 from growth import peak_mib
+from model_errors import MAX_ERROR, MAX_ERROR_AT_CUTS, distance, errors_between_cuts
 
 OURS, RUNTIME, OPENVINO = "libtensor", "onnxruntime", "openvino"
 VARIED = "minilm, 1,000 shapes"
+MAX_STARTS = 3
 Inputs: TypeAlias = dict[str, Array]
 
 loaded: list[Callable[[Inputs], list[Any]]] = []
@@ -98,12 +99,6 @@ class Result(NamedTuple):
         return min(time for name, time in self.seconds.items() if name != OURS) / self.seconds[OURS]
 
 
-def distance(ours: Array, theirs: Array) -> float:
-    if ours.shape != theirs.shape:
-        return math.nan
-    return float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))
-
-
 def start_alone(contestant: str, path: str, requests: list[Inputs]) -> tuple[float, float]:
     """Returns the seconds to the first answer, and the peak memory after some more."""
     started = start(contestant, path, requests[0])
@@ -130,19 +125,20 @@ def measure(
     os.environ["OMP_NUM_THREADS"] = environment["OMP_NUM_THREADS"]
     for setting in "MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_":
         os.environ.pop(setting, None)
-    starts = {
-        name: min(call_in_new_process(start_alone, name, path, requests) for _ in range(rounds))
-        for name in (OURS, RUNTIME)
-    }
+    tries = range(min(rounds, MAX_STARTS))
+    theirs = min(call_in_new_process(start_alone, RUNTIME, path, requests) for _ in tries)
     return Result(
         {name: statistics.median(times) for name, times in turns.items()},
-        {
-            OURS: min(time_tensorctl(build, path, requests[0]) for _ in range(rounds)),
-            RUNTIME: starts[RUNTIME][0],
-        },
-        {name: pair[1] for name, pair in starts.items()},
+        {OURS: min(time_tensorctl(build, path, requests[0]) for _ in tries), RUNTIME: theirs[0]},
+        {OURS: call_in_new_process(start_alone, OURS, path, requests)[1], RUNTIME: theirs[1]},
         max(map(distance, outputs[OURS], outputs[RUNTIME])),
     )
+
+
+def with_error_between_cuts(result: Result, path: str, inputs: Inputs) -> Result:
+    """Left to run freely, a model with discontinuous nodes differs even from itself."""
+    error, at_cuts = call_in_new_process(errors_between_cuts, path, inputs)
+    return result._replace(error=error if at_cuts < MAX_ERROR_AT_CUTS else max(error, at_cuts))
 
 
 def row(name: str, result: Result) -> str:
@@ -162,6 +158,32 @@ def row(name: str, result: Result) -> str:
     )
 
 
+def print_targets(results: dict[str, Result]) -> None:
+    def line(what: str, target: float, ratios: dict[str, float]) -> None:
+        if ratios:
+            misses = ", ".join(f"{name} {x:.2f}" for name, x in ratios.items() if x < target)
+            print(f"| {what} | {target} | {min(ratios.values()):.2f} | {misses or 'None'} |")
+
+    files = {name: result for name, result in results.items() if name != VARIED}
+    plain = {name: result.ratio for name, result in files.items() if "quantized" not in name}
+    print("\n| Ratio | Target | Least | Misses |\n|---|---|---|---|")
+    if plain:
+        line(
+            "Speed in f32, geometric mean",
+            1.25,
+            {"mean": statistics.geometric_mean(plain.values())},
+        )
+    line("Speed in f32", 0.95, plain)
+    line("Speed, quantized", 1.1, {name: files[name].ratio for name in files if name not in plain})
+    line(
+        "Speed on random shapes", 1.1, {VARIED: results[VARIED].ratio} if VARIED in results else {}
+    )
+    starts = {name: x.first_seconds[RUNTIME] / x.first_seconds[OURS] for name, x in files.items()}
+    line("First answer", 2, starts)
+    peaks = {name: x.peak_mib[RUNTIME] / x.peak_mib[OURS] for name, x in results.items()}
+    line("ONNX Runtime's peak memory over ours", 1, peaks)
+
+
 def main() -> None:
     import model_files
 
@@ -173,7 +195,7 @@ def main() -> None:
     sys.path.insert(0, str(arguments.build.resolve() / "python"))
     print("| Model | ms | ONNX Runtime | OpenVINO | Ratio | First answer, ms | Peak MiB | Error |")
     print("|---" * 8 + "|")
-    ratios = []
+    results = {}
     for name in [*model_files.NAMES, VARIED]:
         if not any(word in name for word in arguments.words or [""]):
             continue
@@ -193,13 +215,13 @@ def main() -> None:
             [RUNTIME, *[OPENVINO] * is_plain],
             1 if name == VARIED else arguments.rounds,
         )
-        ratios += [result.ratio] * is_plain
+        if name in model_files.PUBLISHED:
+            result = with_error_between_cuts(result, path, requests[0])
+        results[name] = result
         print(row(name, result), flush=True)
-    if ratios:
-        mean = statistics.geometric_mean(ratios)
-        print(
-            f"\nThe ratios in f32: {mean:.2f} in the geometric mean, and {min(ratios):.2f} at least"
-        )
+    print_targets(results)
+    if wrong := [name for name, result in results.items() if not result.error < MAX_ERROR]:
+        sys.exit(f"These differ from ONNX Runtime by over {MAX_ERROR}: {', '.join(wrong)}")
 
 
 if __name__ == "__main__":

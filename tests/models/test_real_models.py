@@ -2,60 +2,20 @@
 """Published models against ONNX Runtime. `make bench-models` compares the exported ones too."""
 
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
+from model_errors import MAX_ERROR, MAX_ERROR_AT_CUTS, distance, errors_between_cuts
 from model_files import PUBLISHED, inputs_of, path_of, sentences
 
 import libtensor as lt
 
-# These turn the last bit of their input into a whole step, or a phase of -pi into pi, and what
-# follows magnifies that. ONNX Runtime's own answers differ so between its optimization levels.
-DISCONTINUOUS = "DynamicQuantizeLinear", "DynamicQuantizeLSTM", "Floor", "STFT"
-
-
-def distance(ours, theirs):
-    assert ours.shape == theirs.shape
-    theirs = theirs.astype(float)
-    return np.linalg.norm(np.asarray(ours) - theirs) / (np.linalg.norm(theirs) or 1)
-
-
-def outputs_by_runtime(model, inputs):
-    session = onnxruntime.InferenceSession(model.SerializeToString())
-    return dict(
-        zip([port.name for port in model.graph.output], session.run(None, inputs), strict=True)
-    )
-
 
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_a_published_model(name, tmp_path):
-    """After each discontinuous node, our run goes on from ONNX Runtime's result for that node."""
-    model, inputs = onnx.load(path_of(name, tmp_path)), inputs_of(name)
-    (output,), untyped = (
-        [port.name for port in model.graph.output],
-        onnx.helper.make_empty_tensor_value_info,
-    )
-    cut = [node for node in model.graph.node if node.op_type in DISCONTINUOUS]
-    values = [value for node in cut for value in node.output if value]
-    model.graph.output.extend(map(untyped, values))
-    theirs = outputs_by_runtime(model, inputs)
-    del model.graph.output[1:]
-    for node in cut:
-        node.output[:] = [value and f"our {value}" for value in node.output]
-    model.graph.input.extend(map(untyped, values))
-    model.graph.output.extend(untyped(f"our {value}") for value in values)
-
-    ours = lt.Model(model.SerializeToString()).run(
-        inputs | {value: theirs[value] for value in values}
-    )
-
-    error = distance(ours[output], theirs[output])
-    at_cuts = max((distance(ours[f"our {value}"], theirs[value]) for value in values), default=0)
-    print(
-        f"{name}: off by {error:.0e} of the norm, and by {at_cuts:.0e} at most at {len(cut)} cuts"
-    )
-    assert error < 2e-4
-    assert at_cuts < 0.05
+    error, at_cuts = errors_between_cuts(path_of(name, tmp_path), inputs_of(name))
+    print(f"{name}: off by {error:.0e} of the norm, and by {at_cuts:.0e} at most at its cuts")
+    assert error < MAX_ERROR
+    assert at_cuts < MAX_ERROR_AT_CUTS
 
 
 def test_minilm_on_many_shapes_and_in_bf16(tmp_path):
