@@ -24,7 +24,9 @@ struct value {
 	struct value *next; /* in the model's list of all values */
 	size_t slot;	    /* its place among the tensors of a run */
 	size_t uses;
-	bool has_four_bits; /* the file has 4-bit integers, which were widened to 8 */
+	lt_dtype stored_dtype; /* of a weight, even one that was not read; otherwise LT_NO_DTYPE */
+	bool is_fixed;	       /* it follows from weights alone */
+	bool has_four_bits;    /* the file has 4-bit integers, which were widened to 8 */
 };
 
 /* Each letter stands for the type in the table of operators. */
@@ -107,6 +109,12 @@ static inline struct value *input_of(const struct node *node, size_t position)
 static inline lt_tensor *constant_of(const struct node *node, size_t position)
 {
 	return input_of(node, position) ? node->inputs[position]->constant : NULL;
+}
+
+/* Returns true if an input is given, and depends on what a run is given. */
+static inline bool may_vary(const struct node *node, size_t position)
+{
+	return input_of(node, position) && !node->inputs[position]->is_fixed;
 }
 
 /* These keep the counts of uses, and release a constant that loses its last one. */

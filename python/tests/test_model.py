@@ -478,6 +478,26 @@ def test_tied_embeddings_are_in_memory_once(on_cpu, precision):
     assert_allclose(y, table[ids] @ table.T, atol=0.3 if precision else 1e-4)
 
 
+@pytest.mark.parametrize("device", ["cpu", "cpu:0"])
+def test_each_weight_lies_once_on_the_models_device(on_cpu, device):
+    """There is a weight that is packed in each way, and one that stays as it is."""
+    try:
+        pools = {name: lt.memory_stats(name).used_bytes for name in ("cpu", "cpu:0")}
+    except RuntimeError as error:
+        pytest.skip(str(error))
+    arrays = {"table": floats(700, 96), "filters": floats(192, 96, 3), "matrix": floats(192, 256)}
+    arrays |= {"w": floats(1, 256, 256), "r": floats(1, 256, 256)}
+    nodes = ["rows = Gather table ids", node("image = Transpose rows", perm=[0, 2, 1])]
+    nodes += ["maps = Conv image filters", node("steps = Transpose maps", perm=[2, 0, 1])]
+    nodes += ["mixed = MatMul steps matrix", "y = RNN mixed w r"]
+    loaded = lt.Model(model("ids", nodes, "y", weights(**arrays)), device=device)
+    assert str(loaded.run({"ids": np.arange(9)[None]})["y"].device) == device
+    total = sum(x.nbytes for x in arrays.values())
+    shares = {name: (lt.memory_stats(name).used_bytes - pools[name]) / total for name in pools}
+    assert 1 <= shares.pop(device) < 1.14  # A size class may add an eighth.
+    assert max(shares.values()) < 0.01
+
+
 @pytest.mark.parametrize(("opset", "expected"), [(23, 2), (24, 1)])
 def test_a_mask_of_one_key_broadcasts_or_hides_the_others(opset, expected):
     x, values = np.zeros((1, 1, 2, 1), "f"), np.float32([[[[1], [3]]]])

@@ -5,7 +5,17 @@ import os
 
 import numpy as np
 import pytest
-from onnx_files import external_tensor, function, graph, message, model, node, port, raw_tensor
+from onnx_files import (
+    external_tensor,
+    function,
+    graph,
+    message,
+    model,
+    node,
+    opsets,
+    port,
+    raw_tensor,
+)
 
 import libtensor as lt
 
@@ -176,6 +186,31 @@ def test_all_that_is_missing_is_in_one_message():
         *["the operator Fold", "the operator com.microsoft.Mutilate", "the operator Spindle"],
         *["Pad with mode=mirror", "Pad with the attribute colour", "Mish with an input 1"],
         "Add of 4-bit integers",
+    }
+
+
+def test_forms_that_are_missing_are_in_that_message_too():
+    nodes = [
+        "a = Fold x",
+        node("b = AveragePool x", dilations=[2], ceil_mode=1, count_include_pad=1),
+        "c mean = com.microsoft.SkipLayerNormalization x x x",
+        "d running = BatchNormalization x x x x x",
+        node("e = RNN x x x", activations=["Square"]),
+        node("f = com.microsoft.MatMulNBits x w w w", K=1, N=1, block_size=16),
+        "varying = Add x sparse",
+        "y = com.microsoft.QGemm x w w varying w w",
+    ]
+    sparse = message((15, message((1, raw_tensor("sparse", "float32", [0])))))
+    whole = graph("x", nodes, "y", [raw_tensor("w", "float32", [0])]) + sparse
+    with pytest.raises(RuntimeError) as refusal:
+        lt.Model(message((1, 10), (7, whole), (8, *opsets(18))))
+    assert set(str(refusal.value).partition("lacks: ")[2].split("; ")) == {
+        *["the operator Fold", "sparse weights", "MatMulNBits with zero points that are floats"],
+        "AveragePool with dilations, ceil_mode and count_include_pad together",
+        "SkipLayerNormalization with statistics as outputs",
+        "BatchNormalization with statistics as outputs but no training_mode=1",
+        "RNN with an activation that the standard does not list",
+        "QGemm with a weight, scale or zero point that is not a constant",
     }
 
 

@@ -15,14 +15,16 @@ from pathlib import Path
 
 import project
 import pytest
+from onnx_files import model
 from project import ROOT, need
 
 import libtensor as lt
 
 BUILD = Path(lt.__file__).parents[2]
-PROGRAM = """
+PROGRAM = f"""
 import libtensor as lt
-print(lt.__file__, lt.nn.relu(lt.asarray([-1, 2]) * 2).tolist())
+model = lt.Model({model("x", ["y = Relu x"], "y")!r})
+print(lt.__file__, model.run(dict(x=lt.asarray([-1, 2]) * 2))["y"].tolist())
 """
 
 

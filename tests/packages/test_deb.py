@@ -65,6 +65,16 @@ def test_the_core_has_nothing_of_mpi(packages, unpacked, package):
     assert not [*(unpacked / package).rglob("*mpi*.[h3]*")]
 
 
+def test_the_packaged_tool_and_library_run_a_model(unpacked, tmp_path):
+    node = b"\x0a\x01x\x12\x01y\x22\x03Neg"
+    graph = b"\x0a\x0b" + node + b"\x5a\x03\x0a\x01x\x62\x03\x0a\x01y"
+    (tmp_path / "neg.onnx").write_bytes(b"\x08\x08\x3a\x17" + graph + b"\x42\x02\x10\x0d")
+    (library,) = unpacked.glob("libtensor0/usr/lib/*/libtensor.so.0")
+    tool = unpacked / "libtensor-tools/usr/bin/tensorctl"
+    shown = run(tool, "run", "neg.onnx", "x=2", cwd=tmp_path, LD_LIBRARY_PATH=str(library.parent))
+    assert shown.count("-1") == 2
+
+
 def test_nothing_has_a_search_path(unpacked):
     binaries = [*unpacked.glob("*/usr/bin/*"), *unpacked.glob("*/usr/lib/*/*.so.0")]
     assert len(binaries) >= 3

@@ -18,12 +18,12 @@ static double epsilon_of(const struct call *call)
 }
 
 /* The statistics are for training, and the operators' own implementation leaves them unset. */
-static lt_status refuse_statistics(lt_model *model, struct node *node)
+static const char *skip_norm_lacks(const struct node *node)
 {
 	for (size_t i = 1; i < 3 && i < node->output_count; i++)
 		if (node->outputs[i])
-			return fail(LT_ERR_UNAVAILABLE, "the library lacks its output %zu", i);
-	return LT_OK;
+			return "statistics as outputs";
+	return NULL;
 }
 
 static lt_tensor *skip_layer_norm(struct call *call)
@@ -138,9 +138,9 @@ const struct operator_row microsoft_operators[] = {
 	  .prepare = prepare_fused_matmul },
 	{ "Gelu", 1, apply_unary, "T", .unary = lt_gelu },
 	{ "QuickGelu", 1, quick_gelu, "T", "alpha:f" },
-	{ "SkipLayerNormalization", 1, skip_layer_norm, "TTTtt", "epsilon:f", 4, NEEDS_PREPARING,
-	  refuse_statistics },
+	{ "SkipLayerNormalization", 1, skip_layer_norm, "TTTtt", "epsilon:f", 4,
+	  .lacks = skip_norm_lacks },
 	{ "SkipSimplifiedLayerNormalization", 1, skip_rms_norm, "TTTt", "epsilon:f", 4,
-	  NEEDS_PREPARING, refuse_statistics },
+	  .lacks = skip_norm_lacks },
 	{ NULL },
 };

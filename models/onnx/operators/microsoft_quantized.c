@@ -100,6 +100,11 @@ static lt_tensor *quantized_concat(struct call *call)
 	return lt_cat(in + 2, count, axis);
 }
 
+static const char *quantized_gemm_lacks(const struct node *node)
+{
+	return may_vary(node, 3) ? VARYING_WEIGHT : NULL;
+}
+
 static lt_status prepare_quantized_gemm(lt_model *model, struct node *node)
 {
 	if (!constant_of(node, 3))
@@ -174,6 +179,25 @@ static lt_status encode_input(lt_model *model, struct node *node, size_t input, 
 			 constant_new(model, model->is_on_cpu && input ? lt_pack(weight) : weight));
 }
 
+static const char *blocks_lack(const struct node *node, size_t weight)
+{
+	if (may_vary(node, weight) || may_vary(node, 2) || may_vary(node, 3))
+		return VARYING_WEIGHT;
+	return input_of(node, 3) && is_float(node->inputs[3]->stored_dtype) ?
+		       "zero points that are floats" :
+		       NULL;
+}
+
+static const char *block_matmul_lacks(const struct node *node)
+{
+	return blocks_lack(node, 1);
+}
+
+static const char *gather_blocks_lacks(const struct node *node)
+{
+	return blocks_lack(node, 0);
+}
+
 static lt_status prepare_block_matmul(lt_model *model, struct node *node)
 {
 	TRY(encode_input(model, node, 1, integer_attribute(node, "N", 0),
@@ -213,14 +237,15 @@ const struct operator_row microsoft_quantized_operators[] = {
 	{ "DynamicQuantizeMatMul", 1, dynamic_matmul, "TTTtt", .prepare = prepare_dynamic_matmul },
 	{ "GatherBlockQuantized", 1, gather_blocks, "TTSt",
 	  "bits:i=4|8 block_size:i gather_axis:i=0 quantize_axis:i=1|-1",
-	  .traits = NEEDS_PREPARING | TAKES_FOUR_BITS, prepare_gather_blocks },
+	  .traits = NEEDS_PREPARING | TAKES_FOUR_BITS, prepare_gather_blocks,
+	  .lacks = gather_blocks_lacks },
 	{ "MatMulIntegerToFloat", 1, matmul_to_float, "TTTTttt",
 	  .prepare = prepare_matmul_to_float },
 	{ "MatMulNBits", 1, block_matmul, "TTTt-t",
 	  "K:i! N:i! accuracy_level:i bits:i=4|8 block_size:i! weight_prepacked:i=0",
-	  .traits = NEEDS_PREPARING, .prepare = prepare_block_matmul },
+	  .traits = NEEDS_PREPARING, .prepare = prepare_block_matmul, .lacks = block_matmul_lacks },
 	{ "QGemm", 1, quantized_gemm, "TTTTTTttt", "alpha:f transA:i transB:i",
-	  .traits = NEEDS_PREPARING, prepare_quantized_gemm },
+	  .traits = NEEDS_PREPARING, prepare_quantized_gemm, .lacks = quantized_gemm_lacks },
 	{ "QLinearAdd", 1, quantized_binary, "TTtTTtTt", .binary = lt_add },
 	{ "QLinearAveragePool", 1, quantized_as_float, "TTtTt",
 	  WINDOW " ceil_mode:i channels_last:i=0 count_include_pad:i" },

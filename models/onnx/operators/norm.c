@@ -98,14 +98,13 @@ static lt_tensor *group_norm(struct call *call)
 	return lt_group_norm(x, groups, weight, bias, epsilon_of(call));
 }
 
-static lt_status prepare_batch_norm(lt_model *model, struct node *node)
+static const char *batch_norm_lacks(const struct node *node)
 {
 	if (!integer_attribute(node, "training_mode", 0))
 		for (size_t i = 1; i < node->output_count; i++)
 			if (node->outputs[i])
-				return fail(LT_ERR_UNAVAILABLE,
-					    "its statistics need training_mode=1");
-	return LT_OK;
+				return "statistics as outputs but no training_mode=1";
+	return NULL;
 }
 
 static lt_tensor *batch_norm(struct call *call)
@@ -186,8 +185,7 @@ static lt_tensor *local_response_norm(struct call *call)
 /* ONNX Runtime's optimizer writes SimplifiedLayerNormalization into the default domain. */
 const struct operator_row norm_operators[] = {
 	{ "BatchNormalization", 7, batch_norm, "TTTTT",
-	  "epsilon:f momentum:f spatial:i=1 training_mode:i", 3, NEEDS_PREPARING,
-	  prepare_batch_norm },
+	  "epsilon:f momentum:f spatial:i=1 training_mode:i", 3, .lacks = batch_norm_lacks },
 	{ "GroupNormalization", 18, group_norm, "TTT", "epsilon:f num_groups:i! stash_type:d" },
 	{ "InstanceNormalization", 6, instance_norm, "TTT", "epsilon:f" },
 	{ "LRN", 1, local_response_norm, "T", "alpha:f beta:f bias:f size:i!" },

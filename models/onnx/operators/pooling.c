@@ -59,7 +59,7 @@ static lt_tensor *max_pool(struct call *call)
  * What a last window hangs over the padding is not counted, as in PyTorch and ONNX Runtime, though
  * the standard's own code counts it. PyTorch has no dilations, so with them no meaning is agreed.
  */
-static lt_status prepare_average_pool(lt_model *model, struct node *node)
+static const char *average_pool_lacks(const struct node *node)
 {
 	struct integers dilations = integers_attribute(node, "dilations");
 
@@ -67,10 +67,8 @@ static lt_status prepare_average_pool(lt_model *model, struct node *node)
 	    integer_attribute(node, "count_include_pad", 0))
 		for (int64_t i = 0; i < dilations.count; i++)
 			if (dilations.at[i] != 1)
-				return fail(LT_ERR_UNAVAILABLE,
-					    "the library lacks dilations together with ceil_mode "
-					    "and count_include_pad");
-	return LT_OK;
+				return "dilations, ceil_mode and count_include_pad together";
+	return NULL;
 }
 
 static lt_tensor *average_pool(struct call *call)
@@ -138,7 +136,7 @@ static lt_tensor *max_unpool(struct call *call)
 
 const struct operator_row pooling_operators[] = {
 	{ "AveragePool", 7, average_pool, "T", WINDOW " ceil_mode:i count_include_pad:i",
-	  .traits = NEEDS_PREPARING, prepare_average_pool },
+	  .lacks = average_pool_lacks },
 	{ "GlobalAveragePool", 1, global_pool, "T", .fold = lt_mean },
 	{ "GlobalLpPool", 2, global_lp_pool, "T", "p:i" },
 	{ "GlobalMaxPool", 1, global_pool, "T", .fold = lt_max },

@@ -83,7 +83,7 @@ static const struct activation *find_activation(const char *name)
 	for (size_t i = 0; i < ARRAY_SIZE(activations); i++)
 		if (!strcasecmp(activations[i].name, name))
 			return &activations[i];
-	return fail_null(LT_ERR_UNAVAILABLE, "the library lacks the activation \"%s\"", name);
+	return NULL;
 }
 
 static lt_tensor *parameter_at(const struct node *node, const char *name, size_t position,
@@ -341,14 +341,22 @@ static lt_tensor *quantized_lstm(struct call *call)
 	return run_layer(call, &lstm_cell, true);
 }
 
-static lt_status check_activations(lt_model *model, struct node *node)
+static const char *layer_lacks(const struct node *node)
 {
 	const struct attribute *names = find_attribute(node, "activations");
 
 	for (size_t i = 0; names && i < names->count; i++)
 		if (!find_activation(names->texts[i]))
-			return failed();
-	return LT_OK;
+			return "an activation that the standard does not list";
+	return NULL;
+}
+
+static const char *quantized_lstm_lacks(const struct node *node)
+{
+	for (size_t i = WEIGHT; i <= RECURRENCE; i++)
+		if (may_vary(node, i) || may_vary(node, 6 + 2 * i) || may_vary(node, 7 + 2 * i))
+			return VARYING_WEIGHT;
+	return layer_lacks(node);
 }
 
 static lt_status pack_directions(lt_model *model, struct node *node, size_t input)
@@ -368,13 +376,12 @@ static lt_status pack_directions(lt_model *model, struct node *node, size_t inpu
 /* A GRU multiplies by parts of its recurrence, which a packed matrix does not have. */
 static lt_status prepare_gru(lt_model *model, struct node *node)
 {
-	TRY(check_activations(model, node));
 	return pack_directions(model, node, WEIGHT);
 }
 
 static lt_status prepare_layer(lt_model *model, struct node *node)
 {
-	TRY(prepare_gru(model, node));
+	TRY(pack_directions(model, node, WEIGHT));
 	return pack_directions(model, node, RECURRENCE);
 }
 
@@ -404,15 +411,16 @@ static lt_status prepare_quantized_lstm(lt_model *model, struct node *node)
 	"direction:s=forward|reverse|bidirectional hidden_size:i layout:i=0|1"
 
 const struct operator_row recurrent_operators[] = {
-	{ "GRU", 7, gru, "TTTttt", RECURRENT " linear_before_reset:i", 2, IS_STEPWISE,
-	  prepare_gru },
-	{ "LSTM", 7, lstm, "TTTttttt", RECURRENT " input_forget:i", 3, IS_STEPWISE, prepare_layer },
-	{ "RNN", 7, rnn, "TTTttt", RECURRENT, 2, IS_STEPWISE, prepare_layer },
+	{ "GRU", 7, gru, "TTTttt", RECURRENT " linear_before_reset:i", 2, IS_STEPWISE, prepare_gru,
+	  .lacks = layer_lacks },
+	{ "LSTM", 7, lstm, "TTTttttt", RECURRENT " input_forget:i", 3, IS_STEPWISE, prepare_layer,
+	  .lacks = layer_lacks },
+	{ "RNN", 7, rnn, "TTTttt", RECURRENT, 2, IS_STEPWISE, prepare_layer, .lacks = layer_lacks },
 	{ NULL },
 };
 
 const struct operator_row microsoft_recurrent_operators[] = {
 	{ "DynamicQuantizeLSTM", 1, quantized_lstm, "TTTtttttTTTT", RECURRENT " input_forget:i", 3,
-	  IS_STEPWISE | NEEDS_PREPARING, prepare_quantized_lstm },
+	  IS_STEPWISE | NEEDS_PREPARING, prepare_quantized_lstm, .lacks = quantized_lstm_lacks },
 	{ NULL },
 };

@@ -58,6 +58,9 @@ lt_status pack_integer_weight(lt_model *model, struct node *node, size_t b, size
 lt_tensor *integer_product(const struct call *call, const lt_tensor *a, const lt_tensor *a_zero,
 			   size_t b, size_t b_zero);
 
+/* A row's `lacks` returns this for an operator whose weight is encoded at load. */
+#define VARYING_WEIGHT "a weight, scale or zero point that is not a constant"
+
 #define WINDOW                                                                             \
 	"auto_pad:s=NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations:I kernel_shape:I pads:I " \
 	"strides:I"

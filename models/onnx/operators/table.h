@@ -57,6 +57,11 @@ struct operator_row {
 	lt_status (*prepare)(lt_model *model, struct node *node);
 	/* An operator that runs subgraphs has this in place of `function`. */
 	lt_status (*control)(struct run *run, const struct node *node);
+	/*
+	 * This returns words for a form of the node that the library lacks and that the rules above
+	 * cannot express, or else NULL. No weight need have been read. It may be NULL.
+	 */
+	const char *(*lacks)(const struct node *node);
 	/* The rows that share a function tell it here which of the library's ops to call. */
 	union {
 		lt_tensor *(*unary)(const lt_tensor *a);

@@ -327,6 +327,7 @@ static lt_status read_input(struct reader *reader, struct names *names, struct s
 	port->has_default = binding;
 	value->fallback = value->constant;
 	value->constant = NULL;
+	value->is_fixed = false;
 	value->uses++;
 	return list_push(&reader->model->arena, &graph->inputs, value);
 }
@@ -345,6 +346,13 @@ static lt_status read_output(struct reader *reader, const struct names *names, s
 	return list_push(&reader->model->arena, &graph->outputs, value);
 }
 
+static lt_status read_weight(struct reader *reader, struct names *names, struct span span)
+{
+	struct value *value = read_constant(reader, names->graph, span);
+
+	return value ? bind_name(reader, names, value->name, value) : failed();
+}
+
 static lt_status read_members(struct reader *reader, struct names *names, struct span span)
 {
 	lt_model *model = reader->model;
@@ -357,16 +365,15 @@ static lt_status read_members(struct reader *reader, struct names *names, struct
 	names->graph->output_ports = NEW(&model->arena, lt_model_port, message.outputs.count);
 	if (!names->graph->input_ports || !names->graph->output_ports)
 		return failed();
-	if (message.sparse_initializers.count)
-		return fail(LT_ERR_UNAVAILABLE,
-			    "the model needs what this library lacks: sparse weights");
-	for (size_t i = 0; i < message.initializers.count; i++) {
-		struct value *value =
-			read_constant(reader, names->graph, span_at(&message.initializers, i));
+	for (size_t i = 0; i < message.sparse_initializers.count; i++) {
+		onnx_SparseTensor sparse;
 
-		if (!value || bind_name(reader, names, value->name, value))
-			return failed();
+		TRY(note_missing(reader, "sparse weights"));
+		TRY(READ(reader, span_at(&message.sparse_initializers, i), SparseTensor, &sparse));
+		TRY(read_weight(reader, names, span_of(&sparse.values)));
 	}
+	for (size_t i = 0; i < message.initializers.count; i++)
+		TRY(read_weight(reader, names, span_at(&message.initializers, i)));
 	for (size_t i = 0; i < message.inputs.count; i++)
 		TRY(read_input(reader, names, span_at(&message.inputs, i)));
 	TRY(read_nodes(reader, names, &message.nodes));

@@ -119,6 +119,25 @@ static lt_status check_four_bits(struct reader *reader, const struct graph *grap
 	return LT_OK;
 }
 
+/* The nodes are sorted, and a graph comes before those inside it. */
+static lt_status check_forms(struct reader *reader, const struct graph *graph)
+{
+	for (size_t i = 0; i < graph->nodes.count; i++) {
+		const struct node *node = list_at(&graph->nodes, i);
+		const char *form = node->op && node->op->lacks ? node->op->lacks(node) : NULL;
+		bool is_fixed = true;
+
+		if (form)
+			TRY(note_missing(reader, "%s with %s", node->op->name, form));
+		for (size_t j = 0; j < node->use_count; j++)
+			is_fixed &= !node->inputs[j] || node->inputs[j]->is_fixed;
+		for (size_t j = 0; j < node->output_count; j++)
+			if (node->outputs[j])
+				node->outputs[j]->is_fixed = is_fixed;
+	}
+	return LT_OK;
+}
+
 static lt_status read_whole_model(struct reader *reader)
 {
 	lt_model *model = reader->model;
@@ -136,8 +155,10 @@ static lt_status read_whole_model(struct reader *reader)
 	    read_functions(reader, &message.functions) ||
 	    !read_graph(reader, (struct names){ .opsets = &opsets }, span_of(&message.graph)))
 		return failed();
-	for (size_t i = 0; i < model->graphs.count; i++)
+	for (size_t i = 0; i < model->graphs.count; i++) {
 		TRY(check_four_bits(reader, list_at(&model->graphs, i)));
+		TRY(check_forms(reader, list_at(&model->graphs, i)));
+	}
 	return join_missing(reader);
 }
 

@@ -156,6 +156,8 @@ static lt_status read_values(struct reader *reader, const onnx_Tensor *message, 
 	value->has_four_bits = type == ONNX_INT4 || type == ONNX_UINT4;
 	if (!value->has_four_bits)
 		TRY(read_dtype(reader, type, &dtype));
+	value->stored_dtype = dtype;
+	value->is_fixed = true;
 	if (message->dims.count > LT_MAX_RANK)
 		return note_missing(reader, "tensors of over %d axes", LT_MAX_RANK);
 	if (message->segment.count)
