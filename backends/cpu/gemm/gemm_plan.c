@@ -5,12 +5,13 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "cpu/runtime/cache_hints.h"
 #include "memory/topology.h"
 
 enum {
 	/*
 	 * With no more rows or columns than these, an operand is read too few times to repay
-	 * packing.
+	 * transposing it.
 	 */
 	FEW_ROWS = 12,
 	FEW_COLUMNS = 4,
@@ -24,16 +25,10 @@ enum {
 
 	/*
 	 * Rows of b that lie this close, or all within half of L1, are as quick to read as a packed
-	 * panel. Others are read only a few at a time, which the hardware prefetcher can follow.
+	 * panel. Others are streamed, at most this many side by side.
 	 */
 	NEAR_ROW_BYTES = 256,
-	STREAMED_ROWS = 8,
-	/*
-	 * The cores that have 64-byte vectors follow more rows, unless these are a multiple of
-	 * ALIASING_BYTES apart, and so compete for a few of L2's sets.
-	 */
-	MANY_STREAMED_ROWS = 32,
-	ALIASING_BYTES = 16 * KiB,
+	MAX_STREAMS = 96,
 
 	/*
 	 * With more rows, waiting for a frozen b takes too little of the time to need prefetching.
@@ -64,7 +59,7 @@ enum {
 	/* Spare tasks are added up to this many for each thread, if they stay above these sizes. */
 	TASKS_PER_THREAD = 8,
 	MIN_SPARE_ROWS = 768,
-	MIN_SPARE_COLUMNS = 64,
+	MIN_SPARE_COLUMNS = 48,
 	MIN_SPARE_WORK = 1 << 21,
 };
 
@@ -95,17 +90,44 @@ static bool b_rows_suit_many(const struct gemm_plan *plan)
 	       plan->b.rows.strides[0] % (plan->kernel->lanes * plan->size) == 0;
 }
 
+/*
+ * Returns how many rows of b may be streamed side by side. A narrower panel shares most of its
+ * cache lines with the next, so its rows must stay in L1, even where they all fall in one set.
+ */
+static int64_t most_streams(const struct gemm_plan *plan)
+{
+	return plan->kernel->tile_columns * plan->size > 2 * CACHE_LINE ? MAX_STREAMS :
+									  STREAMS_PER_ROW;
+}
+
+/*
+ * Streaming b overlaps its reading with the sums. Packing does not, but updates c less often, and
+ * is cheap if b is in the cache.
+ */
+static bool should_stream_b(const struct gemm_plan *plan)
+{
+	bool is_cached = plan->depth <= (int64_t)MAX_CACHED_BYTES / 2 / plan->size / plan->columns;
+
+	return !plan->has_fixed_order &&
+	       plan->rows <= max64(FEW_ROWS, most_streams(plan) / (is_cached ? 2 : 1));
+}
+
+static bool streams_b(const struct gemm_plan *plan)
+{
+	return plan->method == GEMM_IN_PLACE && !b_rows_are_near(plan);
+}
+
 static enum gemm_method choose_method(const struct gemm_plan *plan)
 {
 	const struct gemm_matrices *b = &plan->b;
-	bool few_rows = plan->rows <= FEW_ROWS && !plan->has_fixed_order;
 
-	if (!plan->has_fixed_order && (few_rows || plan->columns <= FEW_COLUMNS) &&
+	if (!plan->has_fixed_order && (plan->rows <= FEW_ROWS || plan->columns <= FEW_COLUMNS) &&
 	    plan->depth >= MIN_DOT_DEPTH && axes_are_dense(&plan->a.columns, plan->size) &&
 	    axes_are_dense(&b->rows, plan->size))
 		return GEMM_DOTS;
 	if (b->rows.rank == 1 && axes_are_dense(&b->columns, plan->size) &&
-	    plan->columns >= plan->kernel->lanes && (few_rows || b_rows_suit_many(plan)))
+	    plan->columns >= plan->kernel->lanes &&
+	    (should_stream_b(plan) || b_rows_suit_many(plan)))
 		return GEMM_IN_PLACE;
 	return GEMM_PACKED;
 }
@@ -134,11 +156,8 @@ static int64_t longest_block(const struct gemm_plan *plan)
 
 	if (plan->method == GEMM_DOTS)
 		return DOT_BLOCK_BYTES / plan->size;
-	if (plan->method == GEMM_IN_PLACE && !b_rows_are_near(plan))
-		return plan->kernel->lanes * plan->size == 64 &&
-				       plan->b.rows.strides[0] % ALIASING_BYTES ?
-			       MANY_STREAMED_ROWS :
-			       STREAMED_ROWS;
+	if (streams_b(plan))
+		return min64(STREAMS_PER_ROW * plan->rows, most_streams(plan));
 	/* A transposed a that stays unpacked loads a whole cache line at each step. */
 	if (plan->a.rows.count > 1 && plan->a.rows.strides[0] == plan->size &&
 	    a_step >= CACHE_LINE && !plan->pack_a)
@@ -202,8 +221,9 @@ static double cost(const struct gemm_plan *plan, int64_t threads)
  */
 static int64_t fewest_column_pieces(const struct gemm_plan *plan, int64_t l2)
 {
-	int64_t height =
-		plan->method == GEMM_DOTS ? FEW_ROWS : max64(plan->block_depth, 2 * FEW_ROWS);
+	int64_t height = plan->method == GEMM_DOTS ? FEW_ROWS :
+			 streams_b(plan)	   ? 3 * plan->rows :
+						     max64(plan->block_depth, 2 * FEW_ROWS);
 	int64_t budget = plan->pack_a && plan->method == GEMM_PACKED ? 2 * l2 : l2 * 3 / 8;
 	int64_t panels = budget / (height * plan->size * plan->kernel->tile_columns);
 
@@ -259,6 +279,8 @@ static gemm_multiply *choose_multiply(const struct gemm_plan *plan, const struct
 
 	if (plan->method == GEMM_DOTS)
 		return kernel->multiply_dots;
+	if (streams_b(plan))
+		return kernel->multiply_streamed;
 	/* Panels that are not in L2 must be prefetched while the previous ones are multiplied. */
 	if (plan->method == GEMM_PACKED && (plan->pack_a || (storage_is_frozen(gemm->b->storage) &&
 							     plan->rows <= MAX_PREFETCHING_ROWS)))

@@ -11,10 +11,6 @@
 #include "cpu/runtime/team.h"
 
 enum {
-	/* This many strips fill whole panels on every instruction set. */
-	PANEL_STRIPS = 3,
-	PANEL_COLUMNS = PANEL_STRIPS * PACKED_ROWS,
-
 	/* A piece's rows share the cost of reading the weight, and their sums should stay in L2. */
 	MIN_PIECE_ROWS = 36,
 	ROW_UNIT = 24, /* a multiple of every tile's height */
@@ -28,18 +24,31 @@ enum {
 	TASKS_PER_THREAD = 8,
 };
 
+/* The offsets that the f32 product's kernel needs. They are the same for every slice. */
+struct panel_offsets {
+	int64_t steps[SLICE_DEPTH], left_rows[GEMM_ROW_BLOCK], sum_rows[GEMM_ROW_BLOCK];
+};
+
 /* One task's rows, and the strips that it is working on. */
 struct piece {
 	const struct layer *layer;
 	int64_t row, rows, strip, strips;
 	struct weight_reader *reader;
+	const struct panel_offsets *offsets;
 	char *panels;
 	char *sums; /* [rows][sum_columns(layer)] */
 };
 
+static const struct gemm_kernel *panel_kernel(void)
+{
+	return gemm_kernels()->of[LT_F32];
+}
+
+/* The strips must fill whole panels, and a panel is two or three vectors wide. */
 static int64_t strips_at_once(const struct layer *layer)
 {
-	return layer->method == FLOATS_IN_PANELS ? PANEL_STRIPS : 1;
+	return layer->method == FLOATS_IN_PANELS && PACKED_ROWS % panel_kernel()->tile_columns ? 3 :
+												 1;
 }
 
 static int64_t sum_stride(const struct layer *layer)
@@ -56,11 +65,6 @@ static int64_t piece_columns(const struct piece *piece)
 {
 	return min64(piece->strips * PACKED_ROWS,
 		     piece->layer->columns - piece->strip * PACKED_ROWS);
-}
-
-static const struct gemm_kernel *panel_kernel(void)
-{
-	return gemm_kernels()->of[LT_F32];
 }
 
 static int64_t panel_stride(void)
@@ -112,14 +116,24 @@ static void store_sums(const struct piece *piece)
 			sum_dtype(layer), piece_columns(piece));
 }
 
+static void find_panel_offsets(struct panel_offsets *offsets, const struct layer *layer)
+{
+	for (int64_t p = 0; p < SLICE_DEPTH; p++)
+		offsets->steps[p] = p * sizeof(float);
+	for (int64_t i = 0; i < GEMM_ROW_BLOCK; i++) {
+		offsets->left_rows[i] = i * layer->left_stride;
+		offsets->sum_rows[i] = i * sum_stride(layer);
+	}
+}
+
 static void multiply_panels(const struct piece *piece, int64_t slice, const char *left)
 {
 	const struct layer *layer = piece->layer;
 	const struct gemm_kernel *kernel = panel_kernel();
-	int64_t steps[SLICE_DEPTH], left_rows[GEMM_ROW_BLOCK], sum_rows[GEMM_ROW_BLOCK];
+	const struct panel_offsets *offsets = piece->offsets;
 	struct gemm_block block = { .columns = piece->strips * PACKED_ROWS,
 				    .depth = slice_depth(layer, slice),
-				    .a_depth = steps,
+				    .a_depth = offsets->steps,
 				    .b = piece->panels,
 				    .b_step = kernel->tile_columns * sizeof(float),
 				    .b_panel = panel_stride(),
@@ -129,16 +143,12 @@ static void multiply_panels(const struct piece *piece, int64_t slice, const char
 		float_strip_kernels()->expand[layer->form](
 			&piece->reader->slice, piece->panels, panel_stride(), kernel->tile_columns,
 			i * PACKED_ROWS, read_slice(layer, piece->reader, piece->strip + i, slice));
-	for (int64_t p = 0; p < SLICE_DEPTH; p++)
-		steps[p] = p * sizeof(float);
-	for (int64_t i = 0; i < GEMM_ROW_BLOCK; i++) {
-		left_rows[i] = i * layer->left_stride;
-		sum_rows[i] = i * sum_stride(layer);
-	}
 	for (int64_t row = 0; row < piece->rows; row += GEMM_ROW_BLOCK) {
 		block.rows = min64(GEMM_ROW_BLOCK, piece->rows - row);
-		block.a = (struct gemm_rows){ (char *)left + row * layer->left_stride, left_rows };
-		block.c = (struct gemm_rows){ piece->sums + row * sum_stride(layer), sum_rows };
+		block.a = (struct gemm_rows){ (char *)left + row * layer->left_stride,
+					      offsets->left_rows };
+		block.c = (struct gemm_rows){ piece->sums + row * sum_stride(layer),
+					      offsets->sum_rows };
 		block.addend = block.c;
 		kernel->multiply(&block);
 	}
@@ -170,7 +180,7 @@ static int64_t panel_bytes(const struct layer *layer)
 {
 	if (layer->method != FLOATS_IN_PANELS)
 		return 0;
-	return PANEL_COLUMNS / panel_kernel()->tile_columns * panel_stride();
+	return strips_at_once(layer) * PACKED_ROWS / panel_kernel()->tile_columns * panel_stride();
 }
 
 static void multiply_task(void *context, int64_t task, int worker)
@@ -179,12 +189,15 @@ static void multiply_task(void *context, int64_t task, int worker)
 	int64_t first = task % layer->strip_pieces * layer->piece_strips;
 	int64_t end = min64(first + layer->piece_strips, layer->strips);
 	char *scratch = layer->scratch + worker * layer->worker_bytes;
+	struct panel_offsets offsets;
 	struct piece piece = { layer, task / layer->strip_pieces * layer->piece_rows,
-			       .reader = (struct weight_reader *)scratch,
+			       .offsets = &offsets, .reader = (struct weight_reader *)scratch,
 			       .panels = scratch + sizeof(struct weight_reader) };
 
 	piece.rows = min64(layer->piece_rows, layer->rows - piece.row);
 	piece.sums = piece.panels + panel_bytes(layer);
+	if (layer->method == FLOATS_IN_PANELS)
+		find_panel_offsets(&offsets, layer);
 	for (piece.strip = first; piece.strip < end; piece.strip += piece.strips) {
 		piece.strips = min64(strips_at_once(layer), end - piece.strip);
 		start_sums(&piece);

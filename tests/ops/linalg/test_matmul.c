@@ -130,6 +130,20 @@ TEST(deep_tiles_match_the_reference_frozen_or_not)
 	}
 }
 
+/* The rows of b are too far apart to count as a panel. This tries each height, and then a few. */
+TEST(a_streamed_operand_matches_the_reference)
+{
+	for (int i = 0; i < 14; i++) {
+		lt_scope scope = lt_scope_open();
+		lt_dtype dtype = (lt_dtype)PICK(LT_F32, LT_F32, LT_F64);
+		int64_t m = i < 2 ? 1 : i < 12 ? i : random_int(17, 48);
+		int64_t k = random_int(100, 130), n = random_int(97, 160);
+
+		check_product(random_matrix(m, k, dtype), random_tensor(LT_SHAPE(k, n), dtype));
+		lt_scope_close(scope);
+	}
+}
+
 TEST(a_tall_transposed_operand_matches_the_reference)
 {
 	for (int i = 0; i < 4; i++) {

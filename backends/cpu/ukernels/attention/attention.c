@@ -6,6 +6,7 @@
 #include "cpu/ukernels/halves.h"
 #include "cpu/ukernels/lanes.h"
 #include "cpu/ukernels/map/functions_f32.h"
+#include "cpu/ukernels/quads.h"
 
 #define WIDTH LANES(vf32)
 

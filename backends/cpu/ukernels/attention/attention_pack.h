@@ -66,61 +66,27 @@ static void pack(struct matrix to, const struct row_list *from, float scale)
 		pack_dtype(to, *from, scale, LT_BF16);
 }
 
-/*
- * Fills each 128-bit part of a vector with four elements from a row of its own: rows[0], rows[4]
- * and so on.
- */
-VECTOR_INLINE vf32 load_quads(const char *const *rows, int64_t column, lt_dtype dtype)
+/* Works like load_quads(), from a column on, and widens half types. */
+VECTOR_INLINE vf32 load_float_quads(const char *const *rows, int64_t column, lt_dtype dtype)
 {
 	const int64_t at = column * size_of(dtype);
 	uint64_t pieces __attribute__((vector_size(VECTOR_BYTES / 2)));
-	vf32 quads;
 
-	if (dtype != LT_F32) {
-		FOR_EACH(i, WIDTH / 4)
-		pieces[i] = *(const unaligned64 *)(rows[4 * i] + at);
-		return load_floats(&pieces, dtype);
-	}
-#if defined(VECTOR_AVX512)
-	quads = _mm512_castps128_ps512(_mm_loadu_ps((const float *)(rows[0] + at)));
-	quads = _mm512_insertf32x4(quads, _mm_loadu_ps((const float *)(rows[4] + at)), 1);
-	quads = _mm512_insertf32x4(quads, _mm_loadu_ps((const float *)(rows[8] + at)), 2);
-	quads = _mm512_insertf32x4(quads, _mm_loadu_ps((const float *)(rows[12] + at)), 3);
-#elif defined(VECTOR_AVX2)
-	/* More of the processor's units can blend than can insert. */
-	quads = _mm256_blend_ps(_mm256_castps128_ps256(_mm_loadu_ps((const float *)(rows[0] + at))),
-				_mm256_broadcast_ps((const __m128 *)(rows[4] + at)), 0xf0);
-#else
-	for (int i = 0; i < WIDTH; i += 4)
-		memcpy((float *)&quads + i, rows[i] + at, 4 * sizeof(float));
-#endif
-	return quads;
+	if (dtype == LT_F32)
+		return load_quads(rows, at);
+	FOR_EACH(i, WIDTH / 4)
+	pieces[i] = *(const unaligned64 *)(rows[4 * i] + at);
+	return load_floats(&pieces, dtype);
 }
-
-/* Interleaves two lanes of `a` and of `b`, from lane `first` on, within each 128-bit part. */
-#define ZIP_QUAD(at) (at), WIDTH + (at), (at) + 1, WIDTH + (at) + 1
-#if VECTOR_BYTES == 64
-#define ZIP_LANES(at) ZIP_QUAD(at), ZIP_QUAD((at) + 4), ZIP_QUAD((at) + 8), ZIP_QUAD((at) + 12)
-#elif VECTOR_BYTES == 32
-#define ZIP_LANES(at) ZIP_QUAD(at), ZIP_QUAD((at) + 4)
-#else
-#define ZIP_LANES(at) ZIP_QUAD(at)
-#endif
-#define ZIP(a, b, first) __builtin_shufflevector(a, b, ZIP_LANES(first))
 
 /* Loads four columns of WIDTH rows, each into a vector. */
 VECTOR_INLINE void load_columns(vf32 *columns, const char *const *rows, int64_t first,
 				lt_dtype dtype)
 {
-	vf32 a = load_quads(rows, first, dtype), b = load_quads(rows + 1, first, dtype);
-	vf32 c = load_quads(rows + 2, first, dtype), d = load_quads(rows + 3, first, dtype);
-	vf32 ac_low = ZIP(a, c, 0), ac_high = ZIP(a, c, 2);
-	vf32 bd_low = ZIP(b, d, 0), bd_high = ZIP(b, d, 2);
-
-	columns[0] = ZIP(ac_low, bd_low, 0);
-	columns[1] = ZIP(ac_low, bd_low, 2);
-	columns[2] = ZIP(ac_high, bd_high, 0);
-	columns[3] = ZIP(ac_high, bd_high, 2);
+	transpose_quads(columns, load_float_quads(rows, first, dtype),
+			load_float_quads(rows + 1, first, dtype),
+			load_float_quads(rows + 2, first, dtype),
+			load_float_quads(rows + 3, first, dtype));
 }
 
 /* Rows are transposed in panels of LINE_FLOATS, whose columns take this many vectors each. */

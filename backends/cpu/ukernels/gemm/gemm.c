@@ -4,6 +4,7 @@
 
 #include "core/util.h"
 #include "cpu/ukernels/finish_vector.h"
+#include "cpu/ukernels/quads.h"
 
 /*
  * A tile is TILE_ROWS rows (BLIS's MR) by TILE_VECTORS vectors (NR). Its sums, one row of b and one
@@ -53,6 +54,12 @@ struct lookahead {
 typedef void deep_tile(const struct gemm_block *block, const char *b, int64_t row, int64_t column,
 		       struct lookahead ahead);
 
+/* The tiles in gemm_streamed.h prefetch this far along each row of b. */
+enum { STREAM_LEAD = 768 };
+
+typedef void streamed_tile(const struct gemm_block *block, int64_t row, int64_t column,
+			   int64_t lead);
+
 static inline void prefetch_to_l2(const char *address)
 {
 	__builtin_prefetch(address, 0, 2);
@@ -72,30 +79,6 @@ static inline int64_t distance_ahead(const struct gemm_source *source, int64_t p
 
 /* Picks four of the eight lanes of two vectors. */
 #define SHUFFLE __builtin_shufflevector
-
-#ifdef VECTOR_AVX2
-/*
- * Transposes four steps of eight 32-bit columns. The loads fill the two 128-bit halves separately,
- * so no shuffle has to cross between them.
- */
-VECTOR_INLINE void transpose_eights(float *to, int64_t step, const char *from,
-				    int64_t column_stride)
-{
-	vf32 in[4], low[2], high[2];
-
-	for (int j = 0; j < 4; j++)
-		in[j] = _mm256_loadu2_m128((const float *)(from + (j + 4) * column_stride),
-					   (const float *)(from + j * column_stride));
-	for (int j = 0; j < 2; j++) {
-		low[j] = _mm256_unpacklo_ps(in[j], in[j + 2]);
-		high[j] = _mm256_unpackhi_ps(in[j], in[j + 2]);
-	}
-	vstore(to, _mm256_unpacklo_ps(low[0], low[1]));
-	vstore(to + step, _mm256_unpackhi_ps(low[0], low[1]));
-	vstore(to + 2 * step, _mm256_unpacklo_ps(high[0], high[1]));
-	vstore(to + 3 * step, _mm256_unpackhi_ps(high[0], high[1]));
-}
-#endif
 
 static inline bool four_are_dense(const int64_t *offsets, int64_t size)
 {

@@ -13,6 +13,12 @@
  */
 enum { FIXED_DEPTH_BLOCK = 256 };
 
+/*
+ * Memory is quickest to read in few streams, and c is quickest to update seldom. So
+ * multiply_streamed() should get this many rows of b at once for each row of a.
+ */
+enum { STREAMS_PER_ROW = 8 };
+
 /* Row i starts at data + offsets[i]. */
 struct gemm_rows {
 	char *data;
@@ -82,6 +88,9 @@ struct gemm_kernel {
 	 * do not.
 	 */
 	gemm_multiply *multiply_by_panels;
+
+	/* Gives the same bits again, for a b whose panels are parts of its rows, and not cached. */
+	gemm_multiply *multiply_streamed;
 
 	/*
 	 * Computes dot products, with vectors along the depth, which must be dense in a and b. Each

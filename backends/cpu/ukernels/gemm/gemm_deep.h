@@ -35,16 +35,17 @@ VECTOR_INLINE void TYPED(deep_tile)(const struct gemm_block *block, const char *
 	VECTOR sums[TILE_ROWS][TILE_VECTORS];
 	const char *a[TILE_ROWS];
 
-	TYPED(start_tile)(sums, a, block, row, rows, TILE_VECTORS);
 	UNROLLED
 	for (int i = 0; i < rows; i++) {
-		HIDE_FROM_OPTIMIZER(a[i]);
+		const char *c = row_at(&block->c, row + i, column * SIZE);
+
+		HIDE_FROM_OPTIMIZER(c);
 		/*
 		 * Prefetch c's row from its end, since the previous tile has read any cache line
 		 * that the two share.
 		 */
 		for (int at = PANEL_ROW - 1; at > 0; at -= CACHE_LINE)
-			__builtin_prefetch(row_at(&block->c, row + i, column * SIZE + at));
+			__builtin_prefetch(c + at);
 	}
 	if (block->finish && block->finish->residual) {
 		UNROLLED
@@ -53,6 +54,10 @@ VECTOR_INLINE void TYPED(deep_tile)(const struct gemm_block *block, const char *
 						   row_at(&block->c, row + i, column * SIZE)),
 				       PANEL_ROW);
 	}
+	TYPED(start_tile)(sums, a, block, row, rows, TILE_VECTORS);
+	UNROLLED
+	for (int i = 0; i < rows; i++)
+		HIDE_FROM_OPTIMIZER(a[i]);
 	if (block->a_is_dense)
 		b = TYPED(step_pairs)(sums, block, a, b, ahead, rows, true);
 	else
@@ -60,6 +65,9 @@ VECTOR_INLINE void TYPED(deep_tile)(const struct gemm_block *block, const char *
 	if (block->depth & 1)
 		TYPED(step)
 	(sums, a, block->a_depth[block->depth - 1], b, rows, TILE_VECTORS);
+	/* Finding c's rows again is quicker than spilling them. */
+	HIDE_FROM_OPTIMIZER(block);
+	HIDE_FROM_OPTIMIZER(row);
 	TYPED(store_tile)(sums, block, row, column, rows, TILE_VECTORS);
 }
 

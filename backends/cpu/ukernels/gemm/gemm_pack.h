@@ -4,7 +4,7 @@
 typedef SCALAR TYPED(quad) __attribute__((vector_size(4 * SIZE), aligned(SIZE), may_alias));
 
 /* Transposes four steps of four columns that are dense along the depth. */
-VECTOR_INLINE void TYPED(transpose_quads)(SCALAR *to, const char *from, int64_t column_stride)
+VECTOR_INLINE void TYPED(transpose_square)(SCALAR *to, const char *from, int64_t column_stride)
 {
 	typedef TYPED(quad) quad;
 	quad a = *(const quad *)from, b = *(const quad *)(from + column_stride);
@@ -41,13 +41,10 @@ VECTOR_INLINE void TYPED(pack_panel)(SCALAR *to, const struct gemm_source *sourc
 		int j = 0;
 
 		steps = p + 4 <= depth && four_are_dense(offsets + p, SIZE) ? 4 : 1;
-#ifdef VECTOR_AVX2
-		for (; SIZE == 4 && steps == 4 && j + 8 <= columns; j += 8)
-			transpose_eights((float *)(to + j), TILE_COLUMNS, from + j * stride,
-					 stride);
-#endif
+		for (; SIZE == 4 && steps == 4 && j + WIDTH <= columns; j += WIDTH)
+			transpose_words((char *)(to + j), PANEL_ROW, from + j * stride, stride);
 		for (; steps == 4 && j + 4 <= columns; j += 4)
-			TYPED(transpose_quads)(to + j, from + j * stride, stride);
+			TYPED(transpose_square)(to + j, from + j * stride, stride);
 		for (int step = 0; step < steps; step++)
 			TYPED(gather)
 		(to + step * TILE_COLUMNS, from + step * SIZE, stride, j, columns);

@@ -34,6 +34,7 @@ static __attribute__((noinline)) void TYPED(store_scalars)(const struct gemm_blo
 #include "cpu/ukernels/gemm/gemm_tiles.h"
 #ifdef FLOATING
 #include "cpu/ukernels/gemm/gemm_deep.h"
+#include "cpu/ukernels/gemm/gemm_streamed.h"
 #endif
 
 static void TYPED(add)(char *sums, const char *terms, int64_t count)
@@ -51,9 +52,11 @@ static const struct gemm_kernel TYPED(kernel) = {
 #ifdef FLOATING
 	.multiply = TYPED(multiply),
 	.multiply_by_panels = TYPED(multiply_by_panels),
+	.multiply_streamed = TYPED(multiply_streamed),
 #else
 	.multiply = TYPED(multiply_basic),
 	.multiply_by_panels = TYPED(multiply_basic),
+	.multiply_streamed = TYPED(multiply_basic),
 #endif
 	.multiply_dots = TYPED(multiply_dots),
 	.multiply_small = TYPED(multiply_small),

@@ -6,6 +6,9 @@
 #include "cpu/ukernels/linear/codes.h"
 #include "cpu/ukernels/linear/dots.h"
 
+/* This stands for a row of floats, where a kind of dot product is expected. */
+#define DOT_NONE DOT_KINDS
+
 /* One group of a block, for WIDTH of the strip's rows. */
 struct group {
 	const char *block;
@@ -61,10 +64,7 @@ VECTOR_INLINE struct group group_at(const struct encoding *encoding, const struc
 				       scales_at(slice, number, row) };
 }
 
-/*
- * The row is of floats if `dot` is DOT_KINDS. A block is read in the order of its memory, which
- * the hardware prefetcher needs.
- */
+/* A block is read in the order of its memory, which the hardware prefetcher needs. */
 VECTOR_INLINE void multiply(const struct encoding *encoding, enum dot dot,
 			    const struct slice *slice, const char *left, char *sums,
 			    struct read_ahead ahead)
@@ -88,7 +88,7 @@ VECTOR_INLINE void multiply(const struct encoding *encoding, enum dot dot,
 				__builtin_prefetch(ahead.next + line * CACHE_LINE);
 			/* GCC would gather a block's prefetches into one burst, which stalls. */
 			__asm__ volatile("");
-			if (dot == DOT_KINDS) {
+			if (dot == DOT_NONE) {
 				for (int v = 0; v < STRIP_VECTORS; v++)
 					groups[v] = group_at(encoding, slice, block, v * WIDTH, i,
 							     number, scales[v], 0);
@@ -103,7 +103,7 @@ VECTOR_INLINE void multiply(const struct encoding *encoding, enum dot dot,
 					    (const struct integer_row *)left, sums);
 		}
 	}
-	for (int v = 0; dot == DOT_KINDS && v < STRIP_VECTORS; v++)
+	for (int v = 0; dot == DOT_NONE && v < STRIP_VECTORS; v++)
 		vstore(sums + v * VECTOR_BYTES, totals[v] + vload(vf32, sums + v * VECTOR_BYTES));
 }
 
@@ -112,7 +112,7 @@ VECTOR_INLINE bool is_compiled(const struct encoding *encoding, enum dot dot)
 {
 	if (encoding->scaling == SCALING_NONE)
 		return false;
-	return dot == DOT_KINDS ||
+	return dot == DOT_NONE ||
 	       (dot == DOT_NARROW ? code_bits(encoding) : encoding->low.width) < 8;
 }
 
@@ -126,7 +126,7 @@ VECTOR_INLINE bool is_compiled(const struct encoding *encoding, enum dot dot)
 #define DEFINE_ALL(name, ...)                          \
 	DEFINE(narrow, name, DOT_NARROW)               \
 	DEFINE(direct, name, DOT_DIRECT, MAY_USE_SDOT) \
-	DEFINE(floats, name, DOT_KINDS)
+	DEFINE(floats, name, DOT_NONE)
 FOR_EACH_ENCODING(DEFINE_ALL)
 
 #define LIST_NARROW(name, ...) narrow_##name,

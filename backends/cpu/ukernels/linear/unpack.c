@@ -3,54 +3,7 @@
  * Interleaving and unpacking a slice. One loop is compiled for each row of the table of encodings.
  */
 #include "cpu/ukernels/linear/codes.h"
-
-/* Loads 16 bytes from every fourth row, each into its own 128 bits of the vector. */
-VECTOR_INLINE vu32 load_quads(const char *from, int64_t row_stride)
-{
-#if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
-#define TWO_QUADS(row)                                                            \
-	_mm256_loadu2_m128i((const __m128i_u *)(from + ((row) + 4) * row_stride), \
-			    (const __m128i_u *)(from + (row)*row_stride))
-#endif
-#if defined(VECTOR_AVX512)
-	return (vu32)_mm512_inserti64x4(_mm512_castsi256_si512(TWO_QUADS(0)), TWO_QUADS(8), 1);
-#elif defined(VECTOR_AVX2)
-	return (vu32)TWO_QUADS(0);
-#else
-	vu32 quads;
-
-	for (int i = 0; i < WIDTH; i += 4)
-		memcpy((uint32_t *)&quads + i, from + i * row_stride, 16);
-	return quads;
-#endif
-}
-
-/* Interleaves words `at` and `at` + 1 of each 128 bits of two vectors. */
-#define QUAD(first, at) \
-	(first) + (at), (first) + (at) + WIDTH, (first) + (at) + 1, (first) + (at) + 1 + WIDTH
-#if VECTOR_BYTES == 64
-#define ZIP(a, b, at) \
-	__builtin_shufflevector(a, b, QUAD(0, at), QUAD(4, at), QUAD(8, at), QUAD(12, at))
-#elif VECTOR_BYTES == 32
-#define ZIP(a, b, at) __builtin_shufflevector(a, b, QUAD(0, at), QUAD(4, at))
-#else
-#define ZIP(a, b, at) __builtin_shufflevector(a, b, QUAD(0, at))
-#endif
-
-/* Transposes four words of WIDTH rows. */
-VECTOR_INLINE void transpose_words(char *to, const char *from, int64_t row_stride)
-{
-	vu32 a = load_quads(from, row_stride), b = load_quads(from + row_stride, row_stride);
-	vu32 c = load_quads(from + 2 * row_stride, row_stride);
-	vu32 d = load_quads(from + 3 * row_stride, row_stride);
-	vu32 ac_low = ZIP(a, c, 0), ac_high = ZIP(a, c, 2);
-	vu32 bd_low = ZIP(b, d, 0), bd_high = ZIP(b, d, 2);
-
-	vstore(to, ZIP(ac_low, bd_low, 0));
-	vstore(to + WORD_ROW, ZIP(ac_low, bd_low, 2));
-	vstore(to + 2 * WORD_ROW, ZIP(ac_high, bd_high, 0));
-	vstore(to + 3 * WORD_ROW, ZIP(ac_high, bd_high, 2));
-}
+#include "cpu/ukernels/quads.h"
 
 static void interleave(const struct encoding *encoding, char *to, const char *from,
 		       int64_t row_stride, int blocks, struct read_ahead ahead)
@@ -70,7 +23,7 @@ static void interleave(const struct encoding *encoding, char *to, const char *fr
 			for (int64_t next = 0; next < words; next += 4) {
 				int64_t word = min64(next, words - 4);
 
-				transpose_words(target + word * WORD_ROW + 4 * row,
+				transpose_words(target + word * WORD_ROW + 4 * row, WORD_ROW,
 						source + start + 4 * word, row_stride);
 			}
 			if (!has_half)
