@@ -3,6 +3,7 @@
 #include "ops/index/sort.h"
 
 #include <inttypes.h>
+#include <libtensor/access.h>
 #include <libtensor/autograd.h>
 #include <libtensor/convert.h>
 #include <libtensor/create.h>
@@ -96,6 +97,8 @@ lt_tensor *lt_topk(const lt_tensor *x, int axis, int64_t k, bool largest, lt_ten
 
 enum { VALUES, INDICES, RANKS, COUNTS, UNIQUE_RESULTS };
 
+#define MIN_COUNTED_ELEMENTS 4096
+
 /* Returns a mask of the elements of a sorted vector that begin a run of equal values. */
 static lt_tensor *run_starts(const char *op, const lt_tensor *sorted, int64_t count)
 {
@@ -109,12 +112,11 @@ static lt_tensor *run_starts(const char *op, const lt_tensor *sorted, int64_t co
 	return cat(op, parts, 2, 0);
 }
 
-/* This function leaves its results and its temporaries in the scope. */
-static void find_unique(const char *op, const lt_tensor *x, lt_tensor **const *wanted,
-			lt_tensor **results)
+/* These functions leave their results and their temporaries in the scope. */
+static void unique_by_sorting(const char *op, const lt_tensor *flat, lt_tensor **const *wanted,
+			      lt_tensor **results)
 {
-	int64_t count = view_numel(x->view);
-	lt_tensor *flat = flattened(op, lt_detach(x));
+	int64_t count = view_numel(flat->view);
 	bool needs_order = wanted[INDICES] || wanted[RANKS];
 	lt_tensor *order = needs_order ? sorted_positions(op, flat, 0, false, count) : NULL;
 	lt_tensor *sorted =
@@ -125,21 +127,57 @@ static void find_unique(const char *op, const lt_tensor *x, lt_tensor **const *w
 	if (wanted[INDICES])
 		results[INDICES] = compress(op, order, flags);
 	if (wanted[RANKS])
-		results[RANKS] =
-			reshape(op,
-				scatter(op, order, 0, order,
-					lt_sub(lt_cumsum(flags, 0, false), lt_int(1)), false),
-				&x->view->shape);
+		results[RANKS] = scatter(op, order, 0, order,
+					 lt_sub(lt_cumsum(flags, 0, false), lt_int(1)), false);
 	if (wanted[COUNTS])
 		results[COUNTS] = lt_diff(true_positions(op, flags), 0, 1, LT_NONE,
 					  lt_expand(lt_int(count), LT_SHAPE(1)));
+}
+
+/* Counts how often each of the `range` integers from `lowest` on occurs. */
+static void unique_by_counting(const char *op, const lt_tensor *flat, int64_t lowest, int64_t range,
+			       lt_tensor **const *wanted, lt_tensor **results)
+{
+	lt_tensor *wide = lt_cast(flat, LT_I64),
+		  *bins = lowest ? lt_sub(wide, lt_int(lowest)) : wide;
+	lt_tensor *ones = lt_expand(lt_int(1), flat->view->shape);
+	lt_tensor *tallies = bins && ones ? scatter_sum(op, &LT_SHAPE(range), 0, bins, ones) : NULL;
+	lt_tensor *occurs = lt_cast(tallies, LT_BOOL);
+
+	results[VALUES] =
+		lt_cast(lt_add(true_positions(op, occurs), lt_int(lowest)), flat->view->dtype);
+	if (wanted[RANKS])
+		results[RANKS] = gather(op, lt_cumsum(occurs, 0, true), 0, bins, false);
+	if (wanted[COUNTS])
+		results[COUNTS] = compress(op, tallies, occurs);
+}
+
+/* On the CPU, many integers from a narrow range are counted in less time than they are sorted. */
+static void find_unique(const char *op, const lt_tensor *flat, lt_tensor **const *wanted,
+			lt_tensor **results)
+{
+	const int64_t most_bins = view_numel(flat->view) / 2;
+	const lt_dtype dtype = flat->view->dtype;
+	int64_t lowest, highest;
+
+	if (is_integer(dtype) && dtype != LT_U64 && is_cpu(device_of(flat)) && !wanted[INDICES] &&
+	    view_numel(flat->view) >= MIN_COUNTED_ELEMENTS) {
+		if (lt_item(lt_cast(lt_min(flat, LT_ALL_AXES, false), LT_I64), LT_I64, &lowest) ||
+		    lt_item(lt_cast(lt_max(flat, LT_ALL_AXES, false), LT_I64), LT_I64, &highest))
+			return;
+		if ((uint64_t)highest - lowest < (uint64_t)most_bins) {
+			unique_by_counting(op, flat, lowest, highest - lowest + 1, wanted, results);
+			return;
+		}
+	}
+	unique_by_sorting(op, flat, wanted, results);
 }
 
 lt_tensor *lt_unique(const lt_tensor *x, lt_tensor **indices, lt_tensor **inverse,
 		     lt_tensor **counts)
 {
 	const char *op = "unique";
-	lt_tensor *values, *results[UNIQUE_RESULTS] = { 0 };
+	lt_tensor *flat, *values, *results[UNIQUE_RESULTS] = { 0 };
 	lt_tensor **const wanted[UNIQUE_RESULTS] = { &values, indices, inverse, counts };
 	bool complete = true;
 	lt_scope scope;
@@ -149,7 +187,11 @@ lt_tensor *lt_unique(const lt_tensor *x, lt_tensor **indices, lt_tensor **invers
 	if (INVALID_ARG(op, x) || check_has_values(op, x->view))
 		return NULL;
 	scope = op_scope_open(op);
-	find_unique(op, x, wanted, results);
+	flat = flattened(op, lt_detach(x));
+	if (flat)
+		find_unique(op, flat, wanted, results);
+	if (results[RANKS])
+		results[RANKS] = reshape(op, results[RANKS], &x->view->shape);
 	for (int i = 0; i < UNIQUE_RESULTS; i++)
 		complete &= results[i] || !wanted[i];
 	for (int i = 0; complete && i < UNIQUE_RESULTS; i++)

@@ -164,6 +164,31 @@ TEST(distinct_elements_and_their_counts_match_the_reference)
 	}
 }
 
+/* The CPU counts integers that lie close together, and the reference always sorts them. */
+TEST(integers_from_a_narrow_range_have_the_ranks_and_counts_of_the_reference)
+{
+	const struct {
+		lt_dtype dtype;
+		int64_t lowest, range;
+	} cases[] = { { LT_I8, -128, 256 },	     { LT_U8, 0, 1 },
+		      { LT_I32, -700, 2400 },	     { LT_U32, UINT32_MAX - 9, 10 },
+		      { LT_I64, INT64_MIN, 50 },     { LT_I64, INT64_MAX - 49, 50 },
+		      { LT_I64, INT64_MAX - 9, 50 }, { LT_U64, -20, 50 } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		lt_tensor *steps = lt_cast(counting(LT_SHAPE(50, 100)), LT_I64);
+		lt_tensor *offsets = lt_remainder(lt_mul(steps, steps), lt_int(cases[i].range));
+		lt_tensor *x = random_layout(
+			lt_cast(lt_add(offsets, lt_int(cases[i].lowest)), cases[i].dtype));
+		lt_tensor *ranks, *counts, *expected_ranks, *expected_counts;
+
+		assert_same(lt_unique(x, NULL, &ranks, &counts),
+			    lt_unique(on_reference(x), NULL, &expected_ranks, &expected_counts));
+		assert_same(ranks, expected_ranks);
+		assert_same(counts, expected_counts);
+	}
+}
+
 TEST(each_nan_is_distinct_and_the_zeros_are_one)
 {
 	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(2, 4), 3, NAN, -0.0, 3, 0, NAN, -1, 3);
