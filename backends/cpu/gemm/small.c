@@ -9,6 +9,13 @@ enum {
 	/* These count multiply-adds of vectors: at most in a matrix, and at least in a task. */
 	MAX_STEPS = 512,
 	TASK_STEPS = 1 << 14,
+	/*
+	 * A narrow and shallow product, such as a rotation of many points, would leave most of a
+	 * packed tile empty. So it may have more steps.
+	 */
+	NARROW_COLUMNS = 4,
+	SHALLOW_DEPTH = 16,
+	MAX_NARROW_STEPS = 1 << 16,
 	/* A matrix has this many steps' worth of other costs. */
 	MATRIX_STEPS = 16,
 	/* The kernel takes this many matrices at a time. */
@@ -52,15 +59,18 @@ bool multiply_if_small(const struct device *device, const struct command *comman
 	const int64_t rows = c->shape.dims[row], columns = c->shape.dims[column];
 	const int64_t depth = a->shape.dims[column], size = dtypes[c->dtype].size;
 	struct job job;
-	int64_t steps;
+	int64_t steps, most = MAX_STEPS;
 
 	job.kernel = gemm_kernel_for(c->dtype);
-	if (depth > FIXED_DEPTH_BLOCK || rows * columns > MAX_STEPS * job.kernel->lanes ||
+	if (columns > 1 && columns <= NARROW_COLUMNS && depth <= SHALLOW_DEPTH &&
+	    b->strides[column] == 1)
+		most = MAX_NARROW_STEPS;
+	if (depth > FIXED_DEPTH_BLOCK || rows * columns > most * job.kernel->lanes ||
 	    (addend && columns > 1 && addend->strides[column] != 1))
 		return false;
 	steps = rows * depth *
 		(b->strides[column] == 1 ? ceil_div(columns, job.kernel->lanes) : columns);
-	if (steps > MAX_STEPS)
+	if (steps > most)
 		return false;
 	job.batch = (struct gemm_batch){ .rows = rows,
 					 .columns = columns,
@@ -75,7 +85,7 @@ bool multiply_if_small(const struct device *device, const struct command *comman
 		if (operands[i])
 			axes_of(&job.matrices[i], operands[i], 0, row);
 	}
-	job.task_matrices = round_up(TASK_STEPS / (steps + MATRIX_STEPS), RUN);
+	job.task_matrices = ceil_div(TASK_STEPS, steps + MATRIX_STEPS);
 	team_run(device->node, ceil_div(job.matrices[C].count, job.task_matrices), multiply_task,
 		 &job);
 	return true;
