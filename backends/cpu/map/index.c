@@ -162,16 +162,28 @@ static void cut_tiles(struct indexing *indexing, bool scatter)
 	walk_cut(walk, capacity);
 }
 
-/* Either order of the loops keeps the order along the indexed axis, which a scatter needs. */
+static void swap_axes(struct walk_axis *a, struct walk_axis *b)
+{
+	const struct walk_axis first = *a;
+
+	*a = *b;
+	*b = first;
+}
+
+/* Any order of the loops keeps the order along the indexed axis, which a scatter needs. */
 static void lengthen_rows(struct indexing *indexing)
 {
 	struct walk *walk = &indexing->walk;
-	struct walk_axis *inner = &walk->axes[walk->rank - 1], short_axis = *inner;
+	struct walk_axis *inner = &walk->axes[walk->rank - 1];
 
-	if (walk->rank < 2 || inner->tile >= MIN_ROW_LENGTH || inner[-1].tile <= inner->tile)
+	if (walk->rank < 2 || inner->tile >= MIN_ROW_LENGTH)
 		return;
-	*inner = inner[-1];
-	inner[-1] = short_axis;
+	for (int i = walk->rank - 3; i >= 0 && inner[-1].tile < MIN_ROW_LENGTH; i--)
+		if (walk->axes[i].tile > inner[-1].tile)
+			swap_axes(&walk->axes[i], &inner[-1]);
+	if (inner[-1].tile <= inner->tile)
+		return;
+	swap_axes(inner, &inner[-1]);
 	indexing->max_row_length = STRIP_ROWS;
 }
 

@@ -9,9 +9,10 @@
 /* A shorter run is added in less time than it takes to call a vector kernel. */
 #define MIN_VECTOR_RUN 8
 
-/* The loops fetch this many elements or slices ahead. */
+/* The loops fetch this many elements, slices or bytes ahead. */
 #define PREFETCH_DISTANCE 32
 #define PREFETCHED_SLICES 16
+#define PREFETCHED_BYTES 2048
 
 #define ROW_INLINE static inline __attribute__((always_inline))
 
@@ -82,6 +83,16 @@ ROW_INLINE void prefetch_target(const struct rows *rows, int64_t i, int size)
 	__builtin_prefetch((void *)((uintptr_t)target_at(rows, i, 0, size) + offset));
 }
 
+/* One thread makes all of a line's additions, and reads faster with this help. */
+ROW_INLINE void prefetch_terms(const struct rows *rows, int64_t i, int size)
+{
+	if (i % 2)
+		return;
+	__builtin_prefetch(rows->data[INDEX] + i * rows->along[INDEX] * (rows->wide ? 8 : 4) +
+			   PREFETCHED_BYTES);
+	__builtin_prefetch(element_at(rows, i, size) + PREFETCHED_BYTES);
+}
+
 ROW_INLINE bool act_on_elements(struct rows rows, enum action action, int size)
 {
 	for (int64_t row = 0; row < rows.count; row++) {
@@ -93,6 +104,8 @@ ROW_INLINE bool act_on_elements(struct rows rows, enum action action, int size)
 
 			if (rows.prefetches && i + PREFETCH_DISTANCE < rows.length)
 				prefetch_target(&rows, i + PREFETCH_DISTANCE, size);
+			if (action == ADD_INTEGERS || action == ADD_FLOATS)
+				prefetch_terms(&rows, i, size);
 			if (!resolve(&rows, &index))
 				return false;
 			act(action, element_at(&rows, i, size), target_at(&rows, i, index, size),
