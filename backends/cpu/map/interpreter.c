@@ -75,12 +75,14 @@ void interpreter_start(struct interpreter *interpreter, struct walk *walk,
 	interpreter->program = program;
 	interpreter->input_count = command->input_count;
 	interpreter->result_count = command->output_count;
-	interpreter->first_output = interpreter->prefetching_instruction = NOWHERE;
+	interpreter->first_output = NOWHERE;
+	interpreter->prefetches = false;
 	for (int n = 0; n < program->length; n++) {
 		const struct instruction *instruction = &program->code[n];
 
 		reads_position |= instruction->op == OP_POSITION;
 		locations[n].last_reader = n;
+		locations[n].hoisted = NULL;
 		locations[n].needs_tile = locations[n].is_absorbed = false;
 		if (instruction->op == OP_CAST)
 			locations[instruction->args[0]].needs_tile = true;
@@ -106,19 +108,37 @@ void interpreter_start(struct interpreter *interpreter, struct walk *walk,
 }
 
 /*
- * The hardware prefetcher keeps up by itself, except during a long function such as exp(). So the
- * program's last such function prefetches the next tile's inputs. Without one, a cast does, because
- * it waits for its results to be stored.
+ * The hardware prefetcher keeps up by itself only while a program is reading its inputs. In a long
+ * program, the steps therefore take turns to prefetch an input's next tile. In a short one, the
+ * last long function, such as exp(), prefetches them all. Without one, a cast does, because it
+ * waits for its results to be stored.
  */
-void interpreter_enable_prefetch(struct interpreter *interpreter)
+void interpreter_enable_prefetch(struct interpreter *interpreter, const struct walk *walk)
 {
-	for (int n = interpreter->program->length - 1; n >= 0; n--)
-		if (interpreter->program->code[n].op == OP_CAST &&
-		    interpreter->program->code[interpreter->program->code[n].args[0]].op == OP_LOAD)
-			interpreter->prefetching_instruction = n;
-	for (int n = 0; n < interpreter->program->length; n++)
-		if (is_long_function(interpreter->program->code[n].op))
-			interpreter->prefetching_instruction = n;
+	const struct instruction *code = interpreter->program->code;
+	const int inputs = __builtin_popcount(walk->dense & ~(~0u << interpreter->input_count));
+	int steps[MAX_INSTRUCTIONS], count = 0, function = NOWHERE, cast = NOWHERE;
+
+	for (int n = 0; n < interpreter->program->length; n++) {
+		if (interpreter->locations[n].uniform)
+			continue;
+		if (code[n].op >= FIRST_TABLE_OP)
+			steps[count++] = n;
+		if (is_long_function(code[n].op))
+			function = n;
+		if (cast == NOWHERE && code[n].op == OP_CAST && code[code[n].args[0]].op == OP_LOAD)
+			cast = n;
+	}
+	interpreter->prefetches = true;
+	for (int i = 0, turn = 0; i < interpreter->input_count; i++) {
+		if (!(walk->dense >> i & 1))
+			interpreter->prefetchers[i] = NOWHERE;
+		else if (count > 2 * inputs && inputs > 1)
+			interpreter->prefetchers[i] =
+				steps[(2 * turn++ + 1) * count / (2 * inputs)];
+		else
+			interpreter->prefetchers[i] = function != NOWHERE ? function : cast;
+	}
 }
 
 int interpreter_cost(const struct interpreter *interpreter)
@@ -142,11 +162,10 @@ static const struct cache_hints *hints_of(const struct interpreter *interpreter,
 
 	hints->streams = operand != NOWHERE && walk->operands[operand].streamed;
 	hints->prefetch_count = 0;
-	for (int i = 0; n == interpreter->prefetching_instruction && i < interpreter->input_count;
-	     i++) {
+	for (int i = 0; interpreter->prefetches && i < interpreter->input_count; i++) {
 		int size = walk->operands[i].size;
 
-		if (walk->dense >> i & 1)
+		if (interpreter->prefetchers[i] == n)
 			hints->prefetches[hints->prefetch_count++] = (struct prefetch){
 				tile_data(tile, i) + tile->count * size,
 				CACHE_LINE * size / dtypes[interpreter->program->code[n].dtype].size
@@ -409,6 +428,38 @@ void interpreter_plan(struct interpreter *interpreter, struct walk *walk, int64_
 	}
 }
 
+/* A tile at the end of an axis must be the start of a whole one, as it is for a dense operand. */
+static bool has_equal_tiles(const struct walk *walk, int operand)
+{
+	for (int i = 0; i < walk->rank; i++)
+		if (walk->axes[i].tile < walk->axes[i].extent && walk->axes[i].strides[operand])
+			return false;
+	return walk->dense;
+}
+
+void interpreter_hoist_loads(struct interpreter *interpreter, const struct walk *walk, char *room,
+			     size_t room_bytes)
+{
+	const struct program *program = interpreter->program;
+	struct tile first;
+
+	tile_seek(&first, walk, 0);
+	for (int n = 0; n < program->length; n++) {
+		struct location *location = &interpreter->locations[n];
+		const int input = program->code[n].args[0];
+		size_t bytes =
+			round_up(first.count * dtypes[program->code[n].dtype].size, WIDEST_VECTOR);
+
+		if (program->code[n].op != OP_LOAD || location->slot == NOWHERE ||
+		    bytes > room_bytes || !has_equal_tiles(walk, input))
+			continue;
+		tile_load(&first, input, room);
+		location->hoisted = room;
+		room += bytes;
+		room_bytes -= bytes;
+	}
+}
+
 const char *interpreter_run(const struct interpreter *interpreter, const struct tile *tile,
 			    char *registers)
 {
@@ -421,6 +472,10 @@ const char *interpreter_run(const struct interpreter *interpreter, const struct 
 		const struct instruction *instruction = &program->code[n];
 		const struct location *location = &interpreter->locations[n];
 
+		if (location->hoisted) {
+			tiles[n] = location->hoisted;
+			continue;
+		}
 		if (location->repeats) {
 			int input = instruction->args[0], size = dtypes[instruction->dtype].size;
 

@@ -32,6 +32,7 @@ struct location {
 	bool needs_tile; /* a cast reads it, or it is a result */
 	/* The register is a comparison, which the following cast to bool computes itself. */
 	bool is_absorbed;
+	char *hoisted; /* a load's one tile, if it is the same in all; otherwise NULL */
 };
 
 /* The walk's first operands are the inputs. The caller adds any outputs, and sets first_output. */
@@ -44,8 +45,9 @@ struct interpreter {
 	 */
 	int first_output;
 	int position; /* the counter that OP_POSITION reads */
-	/* The instruction that prefetches the next tile's inputs, or NOWHERE. */
-	int prefetching_instruction;
+	bool prefetches;
+	/* If so, this has the instruction that prefetches each input's next tile, or NOWHERE. */
+	int8_t prefetchers[MAX_INPUTS];
 
 	size_t slot_bytes, register_bytes;
 	struct location locations[MAX_INSTRUCTIONS];
@@ -59,8 +61,18 @@ struct interpreter {
 void interpreter_start(struct interpreter *interpreter, struct walk *walk,
 		       const struct command *command, int64_t *strides);
 
-/* Makes the program prefetch while it computes. This pays for operands that outgrow the cache. */
-void interpreter_enable_prefetch(struct interpreter *interpreter);
+/*
+ * Makes a planned program prefetch while it computes. This pays for operands that outgrow the
+ * cache.
+ */
+void interpreter_enable_prefetch(struct interpreter *interpreter, const struct walk *walk);
+
+/*
+ * Finds the inputs whose tiles are all the same, such as a row that is added to every row. It loads
+ * those that fit into `room`, and makes the planned program read them there.
+ */
+void interpreter_hoist_loads(struct interpreter *interpreter, const struct walk *walk, char *room,
+			     size_t room_bytes);
 
 /* Computes the registers that have one value everywhere. interpreter_plan() does this too. */
 void interpreter_find_uniforms(struct interpreter *interpreter, const struct walk *walk);

@@ -6,8 +6,11 @@
 
 #define MAX_UNPLANNED_ELEMENTS 2048 /* elements, which are too few to share among threads */
 
-/* For operands that outgrow the cache, a tile and the next tile's inputs should fit L1 together. */
-#define UNCACHED_TILE_ELEMENTS 2048
+/*
+ * A tile of this size fits L1 together with the next tile's inputs, which matters for operands that
+ * outgrow the cache, or with the copies of its own, which short rows need.
+ */
+#define MEDIUM_TILE_ELEMENTS 2048
 
 /*
  * Operands this large come from beyond L2. A program of several steps then takes short tiles, so
@@ -15,10 +18,14 @@
  * those tiles too brief to pay for their start.
  */
 #define MIN_FAR_ELEMENTS (384 * 1024)
-#define FAR_TILE_ELEMENTS 1024
+#define SHORT_TILE_ELEMENTS 1024
 
 /* A tile of a costly program is smaller, so that threads can share fewer elements. */
 #define MAX_TILE_COST (64 * 1024)
+
+/* Inputs that are the same in this many tiles are loaded once, into this much stack. */
+#define MIN_HOISTING_TILES 3
+#define HOISTED_BYTES (32 * 1024)
 
 static void map_tile(const void *interpreter, const struct tile *tile, int worker)
 {
@@ -59,31 +66,62 @@ static bool run_unplanned(const struct command *command)
 	return true;
 }
 
-/* An output that is also an input is already cached when it is written, so it is not streamed. */
-static void plan_cache_hints(struct interpreter *interpreter, struct walk *walk)
+static bool is_also_input(const struct interpreter *interpreter, const struct walk *walk,
+			  int output)
 {
-	interpreter_enable_prefetch(interpreter);
-	for (int i = interpreter->first_output; i < walk->operand_count; i++) {
-		struct walk_operand *output = &walk->operands[i];
-
-		output->streamed = CAN_STREAM;
-		for (int input = 0; input < interpreter->input_count; input++)
-			output->streamed &= walk->operands[input].data != output->data;
-	}
+	for (int i = 0; i < interpreter->input_count; i++)
+		if (walk->operands[i].data == walk->operands[output].data)
+			return true;
+	return false;
 }
 
-/* Counts the instructions that compute from something other than a constant. */
-static int count_steps(const struct program *program)
+/* Returns the bytes that the map reads or writes. It counts no operand far past any cache. */
+static int64_t footprint_of(const struct interpreter *interpreter, const struct walk *walk)
+{
+	int64_t total = 0;
+
+	for (int i = 0; i < walk->operand_count; i++) {
+		int64_t bytes = walk->operands[i].size;
+
+		if (i >= interpreter->first_output && is_also_input(interpreter, walk, i))
+			continue;
+		for (int axis = 0; axis < walk->rank; axis++)
+			bytes *= walk->axes[axis].strides[i] ? walk->axes[axis].extent : 1;
+		total += min64(bytes, 2 * MAX_CACHED_BYTES);
+	}
+	return total;
+}
+
+/* An output that is also an input is already cached when it is written, so it is not streamed. */
+static void stream_outputs(const struct interpreter *interpreter, struct walk *walk)
+{
+	for (int i = interpreter->first_output; i < walk->operand_count; i++)
+		walk->operands[i].streamed = CAN_STREAM && !is_also_input(interpreter, walk, i);
+}
+
+/* Counts the instructions from `first_op` on that compute from something other than a constant. */
+static int count_steps(const struct program *program, enum opcode first_op)
 {
 	int steps = 0;
 
 	for (int n = 0; n < program->length; n++) {
 		const struct instruction *step = &program->code[n];
 
-		steps += step->op >= FIRST_TABLE_OP ||
-			 (step->op == OP_CAST && program->code[step->args[0]].op != OP_CONSTANT);
+		steps += step->op >= first_op &&
+			 (step->op != OP_CAST || program->code[step->args[0]].op != OP_CONSTANT);
 	}
 	return steps;
+}
+
+/* Returns true if a tile would hold several rows, which are dense or repeat one element. */
+static bool has_short_rows(const struct walk *walk)
+{
+	const struct walk_axis *row = &walk->axes[walk->rank - 1];
+
+	for (int i = 0; i < walk->operand_count; i++)
+		if (row->strides[i] != 0 && row->strides[i] != 1)
+			return false;
+	return walk->rank > 1 && row->extent <= SHORT_TILE_ELEMENTS;
 }
 
 /* Returns the most elements that a tile should have. */
@@ -91,12 +129,28 @@ static int64_t tile_capacity(const struct command *command, const struct walk *w
 {
 	const struct view *out = command->out[0];
 
-	if (walk->rank == 1 && view_numel(out) >= MIN_FAR_ELEMENTS &&
-	    dtypes[out->dtype].size >= sizeof(float) && count_steps(command->program) > 1)
-		return FAR_TILE_ELEMENTS;
+	if (dtypes[out->dtype].size >= sizeof(float)) {
+		const bool is_far = walk->rank == 1 && view_numel(out) >= MIN_FAR_ELEMENTS;
+
+		if ((is_far || has_short_rows(walk)) && count_steps(command->program, OP_CAST) > 1)
+			return SHORT_TILE_ELEMENTS;
+		if (has_short_rows(walk))
+			return MEDIUM_TILE_ELEMENTS;
+	}
 	if (walk->rank == 1 && outgrows_cache(out))
-		return UNCACHED_TILE_ELEMENTS;
-	return min64(MAX_TILE_ELEMENTS, max64(MAX_TILE_COST / cost, UNCACHED_TILE_ELEMENTS));
+		return MEDIUM_TILE_ELEMENTS;
+	return min64(MAX_TILE_ELEMENTS, max64(MAX_TILE_COST / cost, MEDIUM_TILE_ELEMENTS));
+}
+
+/* This is not inlined, so that other maps do without its room on the stack. */
+__attribute__((noinline)) static void run_hoisted(const struct device *device,
+						  struct interpreter *interpreter,
+						  const struct walk *walk, int cost)
+{
+	_Alignas(WIDEST_VECTOR) char room[HOISTED_BYTES];
+
+	interpreter_hoist_loads(interpreter, walk, room, sizeof(room));
+	walk_run(walk, device, cost, map_tile, interpreter);
 }
 
 lt_status cpu_map(const struct device *device, const struct command *command)
@@ -104,6 +158,7 @@ lt_status cpu_map(const struct device *device, const struct command *command)
 	int64_t position_strides[LT_MAX_RANK];
 	struct interpreter interpreter;
 	struct walk walk;
+	int64_t footprint;
 	int cost;
 
 	if (run_unplanned(command))
@@ -114,13 +169,21 @@ lt_status cpu_map(const struct device *device, const struct command *command)
 		walk_add_view(&walk, command->out[i]);
 	walk_add_axes_of(&walk, command->out[0]);
 	walk_merge_axes(&walk);
-	if (outgrows_cache(command->out[0]))
-		plan_cache_hints(&interpreter, &walk);
+	footprint = footprint_of(&interpreter, &walk);
+	if (outgrows_cache(command->out[0]) && footprint >= 2 * half_cache_bytes())
+		stream_outputs(&interpreter, &walk);
 	if (run_moves(device, command, &interpreter, &walk))
 		return LT_OK;
 	cost = interpreter_cost(&interpreter);
 	interpreter_plan(&interpreter, &walk, tile_capacity(command, &walk, cost));
-	walk_run(&walk, device, cost, map_tile, &interpreter);
+	/* A chain of ops leaves the memory idle for longer, so its prefetching pays sooner. */
+	if (footprint >= 2 * half_cache_bytes() ||
+	    (footprint >= half_cache_bytes() && count_steps(command->program, FIRST_TABLE_OP) > 1))
+		interpreter_enable_prefetch(&interpreter, &walk);
+	if (walk.rank > 1 && walk.tile_count >= MIN_HOISTING_TILES)
+		run_hoisted(device, &interpreter, &walk, cost);
+	else
+		walk_run(&walk, device, cost, map_tile, &interpreter);
 	return LT_OK;
 }
 

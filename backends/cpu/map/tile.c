@@ -107,36 +107,61 @@ static void count_box(const struct box *box, int axis, int64_t offset, int64_t *
 	}
 }
 
-static void transfer(const struct tile *tile, int to, int from, char *buffer)
+static void copy_whole_box(struct box *box, char *to, const char *from)
 {
-	struct box box;
+	choose_plane(box);
+	copy_box(box, box->rank - 1, to, from);
+}
 
-	describe_box(&box, tile, to, from);
-	choose_plane(&box);
-	copy_box(&box, box.rank - 1, to == BUFFER ? buffer : tile_data(tile, to),
-		 from == BUFFER ? buffer : tile_data(tile, from));
+/*
+ * A source that repeats along an outer axis, and is not dense along the first, is gathered only
+ * once. The repeats are copies of the buffer's own rows, which are dense.
+ */
+static void load_box(struct box *box, char *buffer, const char *from)
+{
+	struct box repeats;
+	int axis = 1;
+
+	while (axis < box->rank && box->axes[axis].from)
+		axis++;
+	if (axis == box->rank || !box->axes[0].from || box->axes[0].from == 1) {
+		copy_whole_box(box, buffer, from);
+		return;
+	}
+	repeats = *box;
+	for (int i = 0; i < box->rank; i++)
+		repeats.axes[i].from = i == axis ? 0 : box->axes[i].to;
+	repeats.axes[axis].extent--;
+	box->axes[axis].extent = 1;
+	copy_whole_box(box, buffer, from);
+	copy_whole_box(&repeats, buffer + repeats.axes[axis].to * box->size, buffer);
 }
 
 void tile_load(const struct tile *tile, int operand, char *buffer)
 {
 	struct box box;
 
-	if (tile->walk->operands[operand].size) {
-		transfer(tile, BUFFER, operand, buffer);
-		return;
-	}
 	describe_box(&box, tile, BUFFER, operand);
-	count_box(&box, box.rank - 1, tile->offsets[operand], (int64_t *)buffer);
+	if (box.size)
+		load_box(&box, buffer, tile_data(tile, operand));
+	else
+		count_box(&box, box.rank - 1, tile->offsets[operand], (int64_t *)buffer);
 }
 
 void tile_store(const struct tile *tile, int operand, const char *buffer)
 {
-	transfer(tile, operand, BUFFER, (char *)buffer);
+	struct box box;
+
+	describe_box(&box, tile, operand, BUFFER);
+	copy_whole_box(&box, tile_data(tile, operand), buffer);
 }
 
 void tile_copy(const struct tile *tile, int to, int from)
 {
-	transfer(tile, to, from, NULL);
+	struct box box;
+
+	describe_box(&box, tile, to, from);
+	copy_whole_box(&box, tile_data(tile, to), tile_data(tile, from));
 }
 
 bool tile_for_each_row(const struct tile *tile, row_visitor *visit, const void *context)

@@ -31,12 +31,15 @@ struct cache_hints {
 	} prefetches[MAX_INPUTS];
 };
 
+static inline int64_t half_cache_bytes(void)
+{
+	return max64(MiB, min64(topology_caches()->l3 / 2, MAX_CACHED_BYTES));
+}
+
 /* Returns true if this view and another of its size would not fit in the last-level cache. */
 static inline bool outgrows_cache(const struct view *view)
 {
-	int64_t bytes = (int64_t)view_bytes(view);
-
-	return bytes >= (int64_t)MiB && bytes >= min64(topology_caches()->l3 / 2, MAX_CACHED_BYTES);
+	return view_bytes(view) >= MiB && (int64_t)view_bytes(view) >= half_cache_bytes();
 }
 
 /* Until a thread calls this, other threads may see its later stores before its streaming stores. */

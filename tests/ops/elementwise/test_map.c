@@ -237,6 +237,26 @@ TEST(copies_between_layouts_keep_every_element)
 	}
 }
 
+/* These take many tiles, of which the last is short, and some load an input only once. */
+TEST(an_operand_that_repeats_along_any_axes_is_read_at_each_place)
+{
+	FOR_ROUNDS(round, 16) {
+		const lt_dtype dtype = round % 2 ? LT_I32 : LT_I64;
+		lt_shape shape =
+			LT_SHAPE(random_int(150, 200), random_int(2, 9), random_int(9, 17));
+		lt_shape fewer = shape;
+		lt_tensor *x = random_tensor(shape, dtype), *y, *expected;
+
+		for (int axis = 0; axis < 3; axis++)
+			fewer.dims[axis] = round >> (axis + 1) & 1 ? 1 : shape.dims[axis];
+		y = random_layout(random_tensor(fewer, dtype));
+		expected = lt_bitwise_xor(on_reference(x), on_reference(y));
+		assert_same(lt_bitwise_xor(y, random_layout(x)), expected);
+		assert_ok(lt_bitwise_xor_(x, y));
+		assert_same(x, expected);
+	}
+}
+
 TEST(overlapping_operands_are_read_first)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(awkward_lengths); i++) {

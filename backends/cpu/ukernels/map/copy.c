@@ -366,7 +366,10 @@ VECTOR_INLINE void copy_sized(struct plane to, struct plane from, int64_t rows, 
 		else
 			transpose(to, from, rows, columns, size, false);
 	} else {
-		if (columns < 8 && rows > columns)
+		if ((columns < 8 && rows > columns) ||
+		    (aliases_in_cache(from.column_stride * size) && rows > CACHE_WAYS &&
+		     llabs(from.row_stride * size) < CACHE_LINE &&
+		     to.row_stride * size < FAR_STRIDE))
 			swap_axes(&to, &from, &rows, &columns);
 		FOR_EACH_ROW(copy_scattered(out, to.column_stride, in, from.column_stride, columns,
 					    size))
