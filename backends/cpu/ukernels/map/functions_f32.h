@@ -3,7 +3,7 @@
 #ifndef LT_BACKENDS_CPU_UKERNELS_MAP_FUNCTIONS_F32_H
 #define LT_BACKENDS_CPU_UKERNELS_MAP_FUNCTIONS_F32_H
 
-#include "cpu/ukernels/map/functions_exact.h"
+#include "cpu/ukernels/map/functions_sleef.h"
 
 /*
  * `make sweep` checks the bounds in ops.def over all inputs, with and without fused multiply-add.
@@ -255,6 +255,55 @@ VECTOR_INLINE vf32 gelu_f32(vf32 a)
 	vf32 x = vmin(lit(NORMAL_TAIL_END), abs_f32(a));
 
 	return vfma(-x, normal_tail(x), vmax(-lit(0), a));
+}
+
+/*
+ * These add up to pi / 2. The middle one has 12 bits, so that its product with the number of
+ * quarter turns in an angle of up to MAX_NEAR_ANGLE is exact.
+ */
+#define HALF_PI_HIGH 0x1.921fb6p0f
+#define HALF_PI_MIDDLE (-0x1.778p-25f)
+#define HALF_PI_LOW 0x1.68c234p-39f
+#define MAX_NEAR_ANGLE 6400
+
+/*
+ * Returns sin(a + quarters * pi / 2), for `a` from 0 to MAX_NEAR_ANGLE. It takes whole quarter
+ * turns off the angle, which leaves r + low. That needs a fused multiply-add.
+ */
+VECTOR_INLINE vf32 turned_sine(vf32 a, int quarters)
+{
+	vf32 shifted = vfma(a, lit(M_2_PI), lit(ROUNDER)), n = shifted - ROUNDER;
+	vf32 head = vfma(n, lit(-HALF_PI_HIGH), a), r = vfma(n, lit(-HALF_PI_MIDDLE), head);
+	vf32 low = vfma(n, lit(-HALF_PI_LOW), vfma(n, lit(-HALF_PI_MIDDLE), head - r));
+	vf32 z = r * r, half = -0.5f * r, parabola = vfma(half, r, lit(1));
+	vf32 lost = vfma(-r, low, vfma(half, r, 1 - parabola));
+	vf32 odd = POLYNOMIAL(z, -0x1.555546p-3f, 0x1.110774p-7f, -0x1.9951e6p-13f);
+	vf32 even = POLYNOMIAL(z, 0x1.55554ap-5f, -0x1.6c0c28p-10f, 0x1.99e80cp-16f);
+	vf32 sine = r + vfma(r * z, odd, low * parabola),
+	     cosine = parabola + vfma(z * z, even, lost);
+	vu32 quadrant = (vu32)shifted + quarters;
+
+	return (vf32)((vu32)pick((quadrant & 1) != 0, cosine, sine) ^ quadrant >> 1 << 31);
+}
+
+VECTOR_INLINE vf32 sin_f32(vf32 a)
+{
+	vf32 y = (vf32)((vu32)turned_sine(abs_f32(a), 0) ^ ((vu32)a & (vu32)-lit(0)));
+	vi32 is_far = (vi32)abs_f32(a) > (vi32)lit(MAX_NEAR_ANGLE);
+
+	if (!VFMA_IS_FUSED)
+		return sleef_sin_f32(a);
+	return unlikely(vany(is_far)) ? pick(is_far, sleef_sin_f32(a), y) : y;
+}
+
+VECTOR_INLINE vf32 cos_f32(vf32 a)
+{
+	vf32 y = turned_sine(abs_f32(a), 1);
+	vi32 is_far = (vi32)abs_f32(a) > (vi32)lit(MAX_NEAR_ANGLE);
+
+	if (!VFMA_IS_FUSED)
+		return sleef_cos_f32(a);
+	return unlikely(vany(is_far)) ? pick(is_far, sleef_cos_f32(a), y) : y;
 }
 
 #endif

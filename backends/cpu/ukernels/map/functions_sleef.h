@@ -73,8 +73,6 @@
 	SLEEF_1(suffix, expm1, u10, NO_LANE) \
 	SLEEF_1(suffix, log2,  u10, NO_LANE) \
 	SLEEF_1(suffix, log10, u10, NO_LANE) \
-	SLEEF_1(suffix, sin,   u10, NO_LANE) \
-	SLEEF_1(suffix, cos,   u10, NO_LANE) \
 	SLEEF_1(suffix, tan,   u10, NO_LANE) \
 	SLEEF_1(suffix, asin,  u10, NO_LANE) \
 	SLEEF_1(suffix, acos,  u10, NO_LANE) \
@@ -89,9 +87,13 @@
 
 DEFINE_SLEEF_FUNCTIONS(f32, 88, 0x1p63, 0x1p-100)
 DEFINE_SLEEF_FUNCTIONS(f64, 709, 0x1p511, 0x1p-960)
+SLEEF_1(f64, sin, u10, NO_LANE)
+SLEEF_1(f64, cos, u10, NO_LANE)
 SLEEF_1(f64, erf, u10, NO_LANE)
 
-/* functions_f64.h falls back on these. */
+/* functions_f32.h and functions_f64.h fall back on these. */
+SLEEF_1_AS(sleef_sin_f32,  f32, sin,  u10, NO_LANE)
+SLEEF_1_AS(sleef_cos_f32,  f32, cos,  u10, NO_LANE)
 SLEEF_1_AS(sleef_exp_f64,  f64, exp,  u10, (a > lit(709)) & (a < lit(710)))
 SLEEF_1_AS(sleef_log_f64,  f64, log,  u10, NO_LANE)
 SLEEF_1_AS(sleef_tanh_f64, f64, tanh, u10, NO_LANE)
