@@ -19,4 +19,8 @@ static inline bool is_missing(const char *function, const char *name, const void
 	return true;
 }
 
+/* Checks a model and its inputs as lt_model_run() does. */
+lt_status check_model_inputs(const char *function, lt_model *model, lt_tensor *const *inputs,
+			     size_t input_count);
+
 #endif

@@ -110,6 +110,16 @@ static lt_status check_request(const char *function, const struct request *reque
 	return LT_OK;
 }
 
+lt_status check_model_inputs(const char *function, lt_model *model, lt_tensor *const *inputs,
+			     size_t input_count)
+{
+	struct request request = { model, inputs, input_count };
+
+	if (is_missing(function, "model", model))
+		return failed();
+	return check_request(function, &request, &request, model->info.output_count);
+}
+
 static bool is_at_home(const lt_model *model, const lt_tensor *x)
 {
 	const char *device = lt_device_of(x);

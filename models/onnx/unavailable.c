@@ -37,6 +37,11 @@ lt_status lt_model_run_into(lt_model *model, lt_tensor *const *inputs, size_t in
 	return refuse("model_run_into");
 }
 
+lt_status lt_model_check_batch(lt_model *model, lt_tensor *const *inputs, size_t input_count)
+{
+	return refuse("model_check_batch");
+}
+
 const lt_model_port *lt_model_input(const lt_model *model, size_t position)
 {
 	refuse("model_input");

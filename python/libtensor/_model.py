@@ -93,14 +93,26 @@ class Model:
 
         `out` has a tensor or an array for every output, and the results are written there.
         """
+        given, positions = self._arguments(inputs)
+        targets = [] if out is None else self._targets(out)
+        results = _core.model_run(self._handle, given, positions, targets) or targets
+        return dict(zip(self._output_names, results, strict=True))
+
+    def check_batch(self, inputs: Mapping[str, object], /) -> None:
+        """
+        Raises unless a run would give each row of this batch what that row gets alone.
+
+        The error names the first node that mixes rows along the first axis, or that is not known
+        to keep them apart. Only the shapes and dtypes matter.
+        """
+        _core.model_check_batch(self._handle, *self._arguments(inputs), [])
+
+    def _arguments(self, inputs: Mapping[str, object]) -> tuple[list[Tensor], list[int]]:
         try:
             positions = [self._positions[name] for name in inputs]
         except KeyError as error:
             raise unknown("input", error.args[0], self.inputs) from None
-        given = [x if isinstance(x, Tensor) else asarray(x) for x in inputs.values()]
-        targets = [] if out is None else self._targets(out)
-        results = _core.model_run(self._handle, given, positions, targets) or targets
-        return dict(zip(self._output_names, results, strict=True))
+        return [x if isinstance(x, Tensor) else asarray(x) for x in inputs.values()], positions
 
     def _targets(self, out: Mapping[str, object]) -> list[Tensor]:
         for name in out.keys() - self.outputs.keys():

@@ -88,20 +88,38 @@ static PyObject *model_describe(PyObject *module, PyObject *capsule)
 			     (long long)info.opset, (Py_ssize_t)info.graph_count);
 }
 
-/* `tensors` has room for the model's inputs, and then its outputs. */
-static PyObject *run_model(lt_model *model, const lt_model_info *info, const struct argument *given,
-			   lt_tensor **tensors)
+/* `tensors` has the model's inputs, and then room for its outputs. */
+typedef PyObject *model_action(lt_model *model, const lt_model_info *info,
+			       const struct argument *given, lt_tensor **tensors);
+
+static void place_inputs(const lt_model_info *info, const struct argument *given,
+			 lt_tensor **tensors)
 {
-	lt_tensor *const *inputs = given[0].list.items, **outputs = tensors + info->input_count;
+	lt_tensor *const *inputs = given[0].list.items;
 	const int64_t *positions = given[1].list.items;
-	lt_status status;
 
 	for (size_t i = 0; i < info->input_count; i++)
 		tensors[i] = LT_NONE;
 	for (size_t i = 0; i < given[0].list.count && i < given[1].list.count; i++)
 		if ((size_t)positions[i] < info->input_count)
 			tensors[positions[i]] = inputs[i];
-	lt_error_clear();
+}
+
+static PyObject *check_batch(lt_model *model, const lt_model_info *info,
+			     const struct argument *given, lt_tensor **tensors)
+{
+	lt_status status;
+
+	WITHOUT_GIL(status = lt_model_check_batch(model, tensors, info->input_count));
+	return status ? raise_error() : NONE;
+}
+
+static PyObject *run_model(lt_model *model, const lt_model_info *info, const struct argument *given,
+			   lt_tensor **tensors)
+{
+	lt_tensor **outputs = tensors + info->input_count;
+	lt_status status;
+
 	if (given[2].list.count) {
 		WITHOUT_GIL(status = lt_model_run_into(model, tensors, info->input_count,
 						       given[2].list.items, given[2].list.count));
@@ -112,8 +130,8 @@ static PyObject *run_model(lt_model *model, const lt_model_info *info, const str
 	return status ? raise_error() : tuple_of_tensors(outputs, info->output_count);
 }
 
-/* Takes (model, inputs, their positions, outputs). With no outputs it returns new ones. */
-static PyObject *model_run(PyObject *module, PyObject *const *objects, Py_ssize_t count)
+/* The objects are (model, inputs, their positions, outputs). */
+static PyObject *call_model(model_action *action, PyObject *const *objects, Py_ssize_t count)
 {
 	lt_model *model = count ? PyCapsule_GetPointer(objects[0], MODEL_CAPSULE) : NULL;
 	lt_model_info info = { sizeof(info) };
@@ -126,16 +144,31 @@ static PyObject *model_run(PyObject *module, PyObject *const *objects, Py_ssize_
 	if (read_arguments("run", "LNL", objects + 1, count - 1, given))
 		return NULL;
 	tensors = calloc(info.input_count + info.output_count + 1, sizeof(void *));
-	result = tensors ? run_model(model, &info, given, tensors) : PyErr_NoMemory();
+	if (tensors)
+		place_inputs(&info, given, tensors);
+	lt_error_clear();
+	result = tensors ? action(model, &info, given, tensors) : PyErr_NoMemory();
 	free(tensors);
 	drop_arguments(given, count - 1);
 	run_deferred_releases();
 	return result;
 }
 
+/* With no outputs this returns new ones. */
+static PyObject *model_run(PyObject *module, PyObject *const *objects, Py_ssize_t count)
+{
+	return call_model(run_model, objects, count);
+}
+
+static PyObject *model_check_batch(PyObject *module, PyObject *const *objects, Py_ssize_t count)
+{
+	return call_model(check_batch, objects, count);
+}
+
 PyMethodDef model_functions[] = {
 	{ "model_load", model_load, METH_VARARGS },
 	{ "model_describe", model_describe, METH_O },
 	{ "model_run", AS_METHOD(model_run), METH_FASTCALL },
+	{ "model_check_batch", AS_METHOD(model_check_batch), METH_FASTCALL },
 	{ NULL },
 };

@@ -29,6 +29,7 @@ OTHER_NAMES = {
     "Event.is_done": "event_is_done",
     "Event.wait": "event_wait",
     "Model": "model_load model_load_memory model_free model_input model_output",
+    "Model.check_batch": "model_check_batch",
     "Model.graph_count": "model_get_info",
     "Model.run": "model_run model_run_into model_find_input model_find_output",
     "Stream": "stream_new set_interrupt_check involves_stream",

@@ -74,6 +74,16 @@ LT_API lt_status lt_model_run(lt_model *model, lt_tensor *const *inputs, size_t 
 LT_API lt_status lt_model_run_into(lt_model *model, lt_tensor *const *inputs, size_t input_count,
 				   lt_tensor *const *outputs, size_t output_count);
 
+/*
+ * Succeeds if a run on this batch would give each row, along the first axis of every input and
+ * output, what that row gets alone; on the CPU, the same bits. Otherwise it fails with
+ * LT_ERR_UNAVAILABLE, and names the first node that mixes rows or is not known to keep them apart.
+ * The answer holds for these shapes only. No values are read, so the inputs may be on "fake". The
+ * call costs about as much as capturing the model twice, and cannot be made during a capture.
+ */
+LT_API lt_status lt_model_check_batch(lt_model *model, lt_tensor *const *inputs,
+				      size_t input_count);
+
 /* An input or an output, as the file declares it. A later release may add fields at its end. */
 typedef struct lt_model_port {
 	const char *name;
