@@ -16,12 +16,13 @@ endif
 
 # These goals take turns. Each builds in a make of its own, which is parallel, and which looks for
 # the compiler and the libraries only after they have been installed.
-ifneq ($(filter clean setup ci run run-model run-vm test test-onnx  test-deep test-arm test-kernel test-packages test-debian13 deb fuzz coverage lint bench bench-models gpu-kit test-gpu bench-gpu,$(MAKECMDGOALS)),)
+ifneq ($(filter clean setup ci run run-model run-vm serve bench-server soak-server test test-onnx  test-deep test-arm test-kernel test-packages test-debian13 deb fuzz coverage lint bench bench-models gpu-kit test-gpu bench-gpu,$(MAKECMDGOALS)),)
 .NOTPARALLEL:
 endif
 
-include mk/library.mk
-include $(filter-out mk/library.mk,$(wildcard mk/*.mk))
+# These say which parts can be built, so the others come after them.
+FIRST := mk/library.mk mk/server.mk
+include $(FIRST) $(filter-out $(FIRST),$(wildcard mk/*.mk))
 
 .PHONY: all clean
 clean:

@@ -4,6 +4,7 @@
 
 FUZZ := $(BUILD)/fuzz
 FUZZERS := $(patsubst tests/fuzz/%.c,$(FUZZ)/%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZERS := $(filter-out $(if $(SERVER),,%_server),$(FUZZERS))
 FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_SECONDS ?= 600
 
@@ -23,8 +24,8 @@ $(FUZZERS): $(FUZZ)/%: $(call fuzzed,tests/fuzz/%.c tests/fuzz/file.c $(PARSER_S
 $(call fuzzed,$(wildcard models/onnx/read/*.c)): $(GENERATED)/onnx.pb.h
 $(FUZZ)/fuzz_idx: $(call fuzzed,examples/idx.c)
 $(FUZZ)/fuzz_idx: WRAPPED := errx gzopen gzclose
-$(FUZZ)/fuzz_server: $(call fuzzed,examples/common.c \
-	$(addprefix examples/server/,sockets.c connection.c instance.c protocol.c request.c))
+$(FUZZ)/fuzz_server: $(call fuzzed,$(patsubst %,server/%.c,answer base blocks body config elements inference routes))
+$(FUZZ)/fuzz_server: LIBRARY_LIBS += $(call server_flags,libs)
 
 .PHONY: fuzzers fuzz
 # Without clang's runtime it builds nothing, and the tests count the skips.

@@ -29,12 +29,13 @@ refresh_loader = $(if $(DESTDIR),,@if [ -w /etc/ld.so.cache ] && \
 
 # The programs under the names that they are installed with.
 MAIN_JOB := libtensor-fashion-mnist
-PROGRAMS = tensorctl $(MAIN_JOB) $(if $(MPI),$(MAIN_JOB)-mpi)
+PROGRAMS = tensorctl $(MAIN_JOB) $(if $(SERVER),tensor-server) $(if $(MPI),$(MAIN_JOB)-mpi)
 
 $(BUILD)/programs/tensorctl: $(BUILD)/bin/tensorctl
+$(BUILD)/programs/tensor-server: $(SERVER_PROGRAM)
 $(BUILD)/programs/$(MAIN_JOB): $(BUILD)/bin/fashion_mnist
 $(BUILD)/programs/$(MAIN_JOB)-mpi: $(BUILD)/bin/fashion_mnist_mpi
-$(addprefix $(BUILD)/programs/,tensorctl $(MAIN_JOB) $(MAIN_JOB)-mpi):
+$(addprefix $(BUILD)/programs/,tensorctl tensor-server $(MAIN_JOB) $(MAIN_JOB)-mpi):
 	@install -D $< $@
 
 # CMake finds the headers from the libraries, so the two can be moved together.

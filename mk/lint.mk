@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # The formatters and linters. `make tidy/<file>` runs clang-tidy on one file.
 
-sources_named = $(sort $(shell find $(wildcard libtensor backends models mpi examples bench python tests tools) -name '$(1)'))
+sources_named = $(sort $(shell find $(wildcard libtensor backends models mpi server examples bench python tests tools) -name '$(1)'))
 TIDY_TARGETS := $(addprefix tidy/,$(call sources_named,*.c))
 LINT_TOOLS := $(BUILD)/lint-tools
 

@@ -26,7 +26,7 @@ $(READER_SOURCES:%.c=$(BUILD)/obj/%.o) $(READER_SOURCES:%=tidy/%): $(GENERATED)/
 # Each of these has a virtual environment of its own, for the Python packages that only it needs.
 $(BUILD)/run-model/installed: examples/requirements.txt
 $(BUILD)/test-onnx/installed: tests/models/requirements.txt
-$(BUILD)/run-model/installed $(BUILD)/test-onnx/installed: | setup
+$(BUILD)/run-model/installed $(BUILD)/test-onnx/installed $(SERVER_PEERS)/installed: | setup
 	@echo "Installing $< in $(@D)"
 	@$(SYSTEM_PYTHON) -m venv $(@D)
 	@$(@D)/bin/python -m pip install --quiet --no-compile --disable-pip-version-check --requirement $<

@@ -1,26 +1,57 @@
 # SPDX-License-Identifier: MIT
-# The model server, its load client, their tests and their benchmark. ARGS= passes options to that.
+# tensor-server, `make serve`, and the server's benchmark and soak. ARGS= passes options to those.
 
-SERVER_PROGRAMS := $(addprefix $(BUILD)/bin/,tensor_server load_client)
-SERVER_SHARED := $(wildcard examples/common.[ch] examples/models/*.[ch] examples/server/*.h) \
-	$(addprefix examples/server/,sockets.c protocol.c)
+SERVER_PROGRAM := $(BUILD)/bin/tensor-server
+SERVER_REQUIRES := libmicrohttpd jansson zlib
+SERVER_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard server/*.c))
+server_flags = $(shell $(PKG_CONFIG) --$(1) $(SERVER_REQUIRES))
 
-all: $(SERVER_PROGRAMS)
+# SERVER= builds and installs as if libmicrohttpd were missing.
+SERVER := $(and $(ONNX),$(shell $(PKG_CONFIG) --exists $(SERVER_REQUIRES) 2>/dev/null && echo yes))
 
-$(BUILD)/bin/tensor_server: $(addprefix examples/server/,connection.c instance.c listen.c loop.c main.c request.c) \
-		$(SERVER_SHARED) $(SHARED_LIBRARY)
-	$(call link_program)
+.PHONY: server
+all: server
+server: $(if $(SERVER),$(SERVER_PROGRAM))
 
-$(BUILD)/bin/load_client: examples/server/load_client.c $(SERVER_SHARED) $(SHARED_LIBRARY)
-	$(call link_program,$(shell $(PKG_CONFIG) --cflags --libs jansson))
+# The server sees the library's public headers only.
+$(SERVER_OBJECTS): $(BUILD)/obj/%.o: %.c mk/server.mk
+	$(call build,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(call server_flags,cflags) \
+		-pthread -MMD -MP -c $< -o $@
 
-$(BUILD)/tests/count_allocations.so: tests/server/count_allocations.c tests/support/counted_heap.h
-	$(call build,CC)$(CC) -O2 $(PUBLIC_FLAGS) $(TEST_FLAGS) -fPIC -shared -o $@ $<
+$(SERVER_PROGRAM): $(SERVER_OBJECTS) $(SHARED_LIBRARY)
+	$(call link_program,$(call server_flags,libs))
 
-test-build: $(BUILD)/tests/count_allocations.so
+# The ids are those of the sentence "hello world".
+PORT ?= 8000
+tokens = {"name": "$(1)", "datatype": "INT64", "shape": [1, 4], "data": [$(2)]}
+comma := ,
+integers = $(subst $() ,$(comma) ,$(1))
+SAMPLE_REQUEST := {"inputs": [$(call tokens,input_ids,$(call integers,101 7592 2088 102)), \
+	$(call tokens,attention_mask,$(call integers,1 1 1 1)), $(call tokens,token_type_ids,$(call integers,0 0 0 0))]}
 
-.PHONY: bench-server
-bench-server:
-	$(call set_up,bench)
-	@$(MAKE) --silent $(SERVER_PROGRAMS) $(TEST_PACKAGES)/installed
-	@PYTHONPATH=$(TEST_PACKAGES) $(SYSTEM_PYTHON) -B bench/server.py --build $(BUILD) $(ARGS)
+.PHONY: serve bench-server soak-server
+serve: $(BUILD)/run-model/installed
+	$(call set_up,serve)
+	@$(MAKE) --silent $(SERVER_PROGRAM)
+	@model=$$($(<D)/bin/python -c 'from huggingface_hub import hf_hub_download as download; \
+		print(download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))') && \
+		printf "Try:\n  curl http://127.0.0.1:%s/v2/models/minilm/infer -d '%s'\n" $(PORT) '$(SAMPLE_REQUEST)' && \
+		exec $(SERVER_PROGRAM) --model minilm="$$model" --batch 32 --port $(PORT) $(ARGS)
+
+$(BUILD)/bench/http_load: bench/http_load.c
+	$(call build,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(LDFLAGS) -o $@ $<
+
+$(BUILD)/bench/bare_server: bench/bare_server.c
+	$(call build,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(LDFLAGS) -o $@ $< $(call server_flags,libs)
+
+# The peer has a virtual environment of its own, which mk/onnx.mk makes.
+SERVER_PEERS := $(BUILD)/bench-server
+$(SERVER_PEERS)/installed: bench/server_requirements.txt
+
+bench-server soak-server: $(SERVER_PEERS)/installed
+	$(call set_up,bench-server)
+	@$(MAKE) --silent python $(SERVER_PROGRAM) $(addprefix $(BUILD)/bench/,http_load bare_server)
+	@PYTHONPATH=$(BUILD)/python $(SERVER_PEERS)/bin/python -B \
+		bench/server$(if $(filter soak%,$@),_soak).py --build $(BUILD) $(ARGS)
+
+-include $(SERVER_OBJECTS:.o=.d)

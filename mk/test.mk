@@ -85,12 +85,13 @@ test:
 # Races do not depend on the instruction set, so TSan runs on the best one only.
 test-deep:
 	$(call set_up,test-deep)
-	@$(MAKE) $(SANITIZED) BUILD=$(BUILD)/asan CFLAGS='$(ASAN_FLAGS)' c-tests mpi-tests
-	@$(MAKE) $(SANITIZED) BUILD=$(BUILD)/tsan CFLAGS='$(TSAN_FLAGS)' c-tests
-	@$(MAKE) arm-build mpi-tests fuzzers
+	@$(MAKE) $(SANITIZED) BUILD=$(BUILD)/asan CFLAGS='$(ASAN_FLAGS)' c-tests mpi-tests server
+	@$(MAKE) $(SANITIZED) BUILD=$(BUILD)/tsan CFLAGS='$(TSAN_FLAGS)' c-tests server
+	@$(MAKE) arm-build mpi-tests fuzzers $(TEST_PACKAGES)/installed
 	$(call prepare_guests,debug)
 	$(WITH_JOB_SLOTS)@CC='$(CC)' $(SANITIZER_OPTIONS) $(FIXED_ADDRESSES) $(RUN_TESTS) $(call in_guests,debug) \
 		--on-arm $(ARM_TESTS) --pytest $(DEEP_PYTESTS) \
+		--servers $(foreach kind,asan tsan,$(call built_for,$(kind),$(SERVER_PROGRAM))) \
 		--isa-probe $(call built_for,asan,$(ISA_PROBE)) \
 		--each-isa $(call built_for,asan,$(ISA_TESTS)) \
 		--once $(call built_for,asan,$(ISA_FREE_TESTS)) \

@@ -32,7 +32,15 @@ MAY_USE = {f"libtensor/{name}": LIBRARY[: i + 1] for i, name in enumerate(LIBRAR
     "backends/cuda": [*BELOW_BACKENDS, "gpu", "cuda"],
     "backends/vulkan": [*BELOW_BACKENDS, "gpu", "vulkan"],
 }
-ON_THE_PUBLIC_API = ["bench", "examples", "models", "mpi", "python/src", "tools/tensorctl"]
+ON_THE_PUBLIC_API = [
+    "bench",
+    "examples",
+    "models",
+    "mpi",
+    "python/src",
+    "server",
+    "tools/tensorctl",
+]
 
 
 def read_code(*folders):

@@ -11,7 +11,7 @@ shift 3
 rm -rf "${kit:?}"/{bin,data,lib,python,tests}
 mkdir -p "$kit"/{bin,lib,python,tests}
 cp "$@" "$kit/tests"
-cp "$build"/bin/{fashion_mnist,load_client,tensor_server,tensorctl} "$kit/bin"
+cp "$build"/bin/{fashion_mnist,tensorctl} "$kit/bin"
 cp -r "$build/python/libtensor" "$kit/python"
 [[ ! -d $data ]] || cp -r "$data" "$kit/data"
 

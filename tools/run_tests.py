@@ -12,7 +12,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -210,18 +210,22 @@ class Runner:
             return [skipped(f"{label} [{machine}]", reason) for label in labels]
         return parse_guest(machine, labels, run)
 
-    def run_pytest(self, paths: list[str]) -> list[Case]:
+    def run_pytest(self, paths: list[str], **variables: str) -> list[Case]:
         if not importlib.util.find_spec("pytest"):
             return [skipped(path, "missing package python3-pytest") for path in paths]
         report = Path(tempfile.mkdtemp(dir=self.scratch), "pytest.xml")
         options = ["-p", "no:cacheprovider", "--tb=short", "--continue-on-collection-errors"]
-        run = self.run(
-            [sys.executable, "-B", "-m", "pytest", *options, f"--junitxml={report}", *paths]
-        )
+        command = [sys.executable, "-B", "-m", "pytest", *options, f"--junitxml={report}", *paths]
+        run = self.run(command, **variables)
         cases = parse_junit(report) if report.exists() else []
         if run.status != 0 and not any(case.outcome == "failed" for case in cases):
             cases.append(Case("pytest", "failed", f"{run.describe()}\n{run.output}"))
         return cases
+
+    def run_server_tests(self, program: str) -> list[Case]:
+        folder = str(TOOLS.parent / "tests/server")
+        cases = self.run_pytest([folder], TENSOR_SERVER=str(Path(program).resolve()))
+        return [replace(case, name=f"{case.name} [{self.label(program)}]") for case in cases]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -240,6 +244,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--on-shim", nargs="*", default=[], help="the same, through the test shim")
     parser.add_argument("--on-arm", nargs="*", default=[], help="programs to run in qemu-user")
     parser.add_argument("--pytest", nargs="*", default=[], help="paths for pytest")
+    parser.add_argument("--servers", nargs="*", default=[], help="builds to run tests/server on")
     parser.add_argument("--in-guest", nargs="*", default=[], help="programs to run in QEMU")
     parser.add_argument("--kernels", nargs="*", default=[], help="the kernels to boot for them")
     parser.add_argument("--timeout", type=float, default=900, help="seconds for each program")
@@ -281,6 +286,7 @@ def list_jobs(runner: Runner, arguments: argparse.Namespace) -> list[Job]:
         for options, programs in boots(kernel, arguments.in_guest, kernel == arguments.kernels[0])
     ]
     jobs += [partial(runner.run_pytest, paths) for paths in by_folder(arguments.pytest)]
+    jobs += [partial(runner.run_server_tests, program) for program in arguments.servers]
     jobs += [
         partial(
             runner.run_on_gpu, program, arguments.gpu, f"{i}/{arguments.shares}", arguments.stand_in

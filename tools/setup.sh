@@ -8,6 +8,7 @@ set -euo pipefail
 
 build=(gcc libc6-dev binutils pkgconf libhwloc-dev libnuma-dev libjansson-dev libsleef-dev
 	libdrm-dev python3 nanopb libnanopb-dev libkissfft-dev)
+server=(libmicrohttpd-dev)
 c_tests=(libcmocka-dev liburing-dev)
 python_package=(python3-dev python3-pip python3-setuptools python3-venv python3-wheel)
 module=(kmod xz-utils libelf-dev)
@@ -19,12 +20,19 @@ mpi=(libopenmpi-dev openmpi-bin)
 debug_kernel=(flex bison bc)
 fuzzers=(clang libclang-rt-dev python3-pytest)
 manual=(doxygen doxygen2man help2man lowdown)
-packaging=("${build[@]}" "${vulkan[@]}" "${manual[@]}" zlib1g-dev build-essential debhelper dh-dkms)
+packaging=("${build[@]}" "${server[@]}" "${vulkan[@]}" "${manual[@]}" zlib1g-dev build-essential debhelper dh-dkms)
 optional=()
 case ${1-} in
 run)
 	required=("${build[@]}" zlib1g-dev)
-	optional=(dataset-fashion-mnist "${vulkan[@]}")
+	optional=(dataset-fashion-mnist "${vulkan[@]}" "${server[@]}")
+	;;
+serve)
+	required=("${build[@]}" "${server[@]}" zlib1g-dev python3-venv)
+	optional=(curl)
+	;;
+bench-server)
+	required=("${build[@]}" "${server[@]}" zlib1g-dev python3-dev python3-venv)
 	;;
 bench | run-model | test-onnx)
 	required=("${build[@]}" zlib1g-dev g++ python3-dev python3-venv)
@@ -36,12 +44,12 @@ test)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")
 	optional=(dataset-fashion-mnist g++ abigail-tools libtcc-dev tcc python3-pytest python3-numpy python3-torch
 		"${python_package[@]}" "${vulkan[@]}" "${lavapipe[@]}" "${guest_tests[@]}"
-		cmake git man-db "${manual[@]}" "${mpi[@]}" iproute2)
+		cmake git man-db "${manual[@]}" "${mpi[@]}" iproute2 "${server[@]}" openssl)
 	;;
 test-deep | test-kernel)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")
 	optional=(dataset-fashion-mnist "${guest_tests[@]}" "${debug_kernel[@]}" "${fuzzers[@]}")
-	[[ $1 == test-kernel ]] || optional+=("${packaging[@]}" lintian "${mpi[@]}")
+	[[ $1 == test-kernel ]] || optional+=("${packaging[@]}" lintian "${mpi[@]}" python3-numpy python3-pip openssl)
 	;;
 test-arm)
 	required=(pkgconf python3)
@@ -60,7 +68,7 @@ gpu-kit)
 lint)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}" "${module[@]}" libtcc-dev perl sparse
 		clang-format clang-tidy clang libclang-rt-dev shellcheck python3-dev python3-venv ca-certificates "${vulkan[@]}"
-		libopenmpi-dev)
+		libopenmpi-dev "${server[@]}")
 	;;
 coverage)
 	required=(gcovr)
@@ -70,7 +78,7 @@ ci)
 	optional=(gcc g++ ccache)
 	;;
 *)
-	echo "usage: $0 ci|coverage|run|run-model|run-vm|bench|test|test-onnx|test-deep|test-arm|test-kernel|test-packages|test-debian13|gpu-kit|lint" >&2
+	echo "usage: $0 ci|coverage|run|run-model|run-vm|serve|bench|bench-server|test|test-onnx|test-deep|test-arm|test-kernel|test-packages|test-debian13|gpu-kit|lint" >&2
 	exit 2
 	;;
 esac
@@ -104,7 +112,7 @@ is_present() {
 	binutils) command -v objcopy ;;
 	pkgconf) $PKG_CONFIG --version ;;
 	libc6-dev) $CC -E -include stdio.h -x c /dev/null ;;
-	liburing-dev | libdrm-dev | libelf-dev) $PKG_CONFIG --exists "${1%-dev}" ;;
+	liburing-dev | libmicrohttpd-dev | libdrm-dev | libelf-dev) $PKG_CONFIG --exists "${1%-dev}" ;;
 	nanopb) command -v nanopb_generator.py || command -v nanopb_generator ;;
 	libnanopb-dev) test -f "$($CC -print-file-name=libprotobuf-nanopb.a)" ;;
 	libkissfft-dev) $PKG_CONFIG --exists kissfft-float ;;

@@ -1,160 +1,125 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Whatever a client sends, the server answers in whole frames, and holds nothing once it has gone.
- * All of the server runs here but its loop, with a tiny model.
+ * Whatever a client sends, the server's parsers give a printable error, or inputs that have all the
+ * bytes of their shapes. An input is the size of the body's pieces; lines with the method and path,
+ * the length of the JSON, and the encoding; and the body.
  */
-#include <fcntl.h>
-#include <string.h>
-#include <sys/epoll.h>
-#include <sys/mman.h>
-#include <sys/param.h>
-#include <sys/un.h>
-#include <unistd.h>
-
-#include "../../examples/server/server.h"
+#include "../../server/config.h"
+#include "../../server/inference.h"
+#include "../../server/options.h"
+#include "../../server/routes.h"
 #include "fuzz.h"
 
-#define VOCABULARY 100
-#define OUTPUTS 4
+#define LIMIT (128 * KIB)
 
-static struct instance instance;
-static struct server server = { .instances = &instance, .instance_count = 1, .max_per_peer = 1 };
-static struct sockaddr_un address = { AF_UNIX };
-static socklen_t address_bytes = sizeof(address);
-static int listener;
+static lt_model_port inputs[] = {
+	{ "x", LT_F32, { 2, { -1, -1 } } },
+	{ "any", LT_NO_DTYPE, { -1 }, .has_default = true },
+};
+static lt_model_port outputs[] = { { "y" }, { "z" } };
 
-static lt_tensor *forward(const struct model *model, const lt_tensor *ids, const lt_tensor *lengths)
+/* The model gives back its inputs, and a careful reader must accept the answer. */
+static void answer_with_inputs(struct inference *inference, const struct signature *signature)
 {
-	return lt_sum(lt_embedding(ids, lt_dict_get(model->tensors, "rows"), NULL), LT_AXES(1),
-		      false);
-}
+	struct answer answer = { 0 };
+	json_t *parsed;
 
-struct model *model_load(const char *name, const char *path, const char *device,
-			 enum weights weights)
-{
-	static struct model model = { "tiny", VOCABULARY, 16, OUTPUTS, forward };
-	lt_tensor *rows = lt_ones(LT_SHAPE(VOCABULARY, OUTPUTS), LT_F32, NULL);
+	for (size_t i = 0; i < inference->output_count; i++) {
+		struct output *y = &inference->outputs[i];
+		const struct input *x =
+			&inference->inputs[MIN(y->position, inference->input_count - 1)];
 
-	model.tensors = lt_dict_new();
-	REQUIRE(!lt_dict_set(model.tensors, "rows", rows));
-	lt_release(rows);
-	return &model;
-}
-
-void model_free(struct model *model)
-{
-	lt_dict_free(model->tensors);
-}
-
-int LLVMFuzzerInitialize(int *argc, char ***argv)
-{
-	instance_open(&instance, "cpu", "tiny", NULL, 1);
-	server.model = instance.model;
-	server.epoll = epoll_create1(0);
-	TAILQ_INIT(&server.waiting);
-	connections_open(&server, 1);
-	server.spare_bytes = 2 * server.share_bytes;
-
-	/* With no name given, the kernel picks an abstract one. */
-	listener = socket(AF_UNIX, SOCK_STREAM, 0);
-	REQUIRE(!bind(listener, (struct sockaddr *)&address, sizeof(address.sun_family)));
-	REQUIRE(!getsockname(listener, (struct sockaddr *)&address, &address_bytes));
-	REQUIRE(!listen(listener, 1));
-	return 0;
-}
-
-/* Bit 0 of `kind` asks for one, bit 1 seals it, and the rest are its size. */
-static int descriptor_to_pass(uint8_t kind)
-{
-	int fd = kind & 1 ? memfd_create("buffer", MFD_ALLOW_SEALING) : -1;
-
-	if (fd >= 0)
-		REQUIRE(!ftruncate(fd, (off_t)(kind >> 2) * 257) &&
-			!fcntl(fd, F_ADD_SEALS, kind & 2 ? F_SEAL_SHRINK : 0));
-	return fd;
-}
-
-static void send_piece(int client, uint8_t kind, const uint8_t *data, size_t size)
-{
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = { 0 };
-	struct msghdr message = { .msg_iov = &(struct iovec){ (void *)data, size },
-				  .msg_iovlen = 1 };
-	int fd = descriptor_to_pass(kind);
-
-	if (fd >= 0) {
-		message.msg_control = control;
-		message.msg_controllen = sizeof(control);
-		*CMSG_FIRSTHDR(&message) =
-			(struct cmsghdr){ CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS };
-		memcpy(CMSG_DATA(CMSG_FIRSTHDR(&message)), &fd, sizeof(fd));
+		x = x->dtype ? x : inference->inputs;
+		if (!x->data)
+			return;
+		y->tensor = lt_from_data(x->data, x->shape, x->dtype, NULL);
+		REQUIRE(y->tensor && (size_t)lt_nbytes(y->tensor) == x->bytes);
+		y->shape = x->shape;
+		y->bytes = x->bytes;
+		y->data = x->bytes ? lt_data(y->tensor) : "";
 	}
-	sendmsg(client, &message, MSG_NOSIGNAL);
-	if (fd >= 0)
-		close(fd);
+	inference_answer(inference, signature, "m", 1, &answer);
+	REQUIRE(!answer.text.has_failed);
+	parsed = json_loadb(answer.text.data, answer.json_length ?: answer.text.length,
+			    JSON_DECODE_INT_AS_REAL, NULL);
+	REQUIRE(parsed || strstr(answer.text.data, "NaN") || strstr(answer.text.data, "Infinity"));
+	json_decref(parsed);
+	text_free(&answer.text);
 }
 
-static void check_answers(int client)
+static bool interpret(const struct route *route, const struct body *body, struct failure *failure)
 {
-	uint8_t bytes[FRAME_BYTES + MAX_TEXT];
-	const char *reason;
-	struct frame frame;
+	const struct signature signature = { { inputs, body->json_length ? 2 : 1 },
+					     { outputs, 2 },
+					     4 };
+	struct inference inference = { 0 };
+	int64_t rows = 0;
+	bool is_read;
 
-	for (ssize_t count; (count = recv(client, bytes, FRAME_BYTES, MSG_DONTWAIT)) > 0;) {
-		REQUIRE(count == FRAME_BYTES && !frame_decode(bytes, &frame, &reason));
-		REQUIRE(frame.status < STATUS_FAILED && frame.body_bytes < MAX_TEXT);
-		REQUIRE(frame.body_bytes || !frame.status);
-		REQUIRE(!frame.body_bytes ||
-			recv(client, bytes, frame.body_bytes, MSG_DONTWAIT) == frame.body_bytes);
+	REQUIRE(body_length(body) <= LIMIT && !strchr(route->name, '/') && *route->name != '.');
+	if (route->endpoint != INFER) {
+		is_read = route->endpoint == MODEL_LOAD ?
+				  read_load_request(&body->json, &rows, failure) :
+				  read_config_text(body->json.data, &rows, failure);
+		REQUIRE(!is_read || (rows >= 0 && rows <= MAX_BATCH));
+		return is_read;
 	}
+	is_read = inference_read(&inference, &signature, body, failure);
+	if (is_read)
+		answer_with_inputs(&inference, &signature);
+	inference_free(&inference);
+	return is_read;
 }
 
-static void serve_until_idle(void)
+static bool receive(struct body *body, const char *data, size_t size, size_t piece,
+		    struct failure *failure)
 {
-	struct connection *connection = server.connections;
-	struct epoll_event event;
-
-	while (epoll_wait(server.epoll, &event, 1, 0) == 1) {
-		struct requests done = TAILQ_HEAD_INITIALIZER(done);
-
-		connection_advance(&server, connection);
-		if (!instance_start(&instance, &server.waiting))
-			continue;
-		REQUIRE(!lt_stream_synchronize(instance.stream));
-		instance_collect(&instance, &done);
-		REQUIRE(TAILQ_FIRST(&done) == &connection->request);
-		handle_result(&server, connection);
-		connection_advance(&server, connection);
-	}
+	for (size_t at = 0; at < size; at += piece)
+		if (!body_add(body, data + at, MIN(piece, size - at), failure))
+			return false;
+	return body_end(body, failure);
 }
 
-static int open_descriptors(void)
+static const char *take_field(char **rest, const char *separator)
 {
-	int count = 0;
+	const char *field = strsep(rest, separator);
 
-	for (int fd = 0; fd < 24; fd++)
-		count += fcntl(fd, F_GETFD) >= 0;
-	return count;
+	return field && *field ? field : NULL;
 }
 
-/* The input is pieces, each of which is a byte for descriptor_to_pass(), a length, and the bytes.
- */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	int client = socket(AF_UNIX, SOCK_STREAM, 0), descriptors = open_descriptors();
-	size_t spare_bytes = server.spare_bytes;
+	struct body_headers headers = { 0 };
+	struct failure failure = { 0 };
+	struct text text = { 0 };
+	const char *method, *path;
+	struct route route;
+	struct body body;
+	char *rest, length[24];
 
-	REQUIRE(!connect(client, (struct sockaddr *)&address, address_bytes));
-	connection_accept(&server, listener);
-	for (size_t at = 0, length; at + 2 < size && server.connection_count; at += 2 + length) {
-		length = MIN(data[at + 1], size - at - 2);
-		send_piece(client, data[at], data + at + 2, length);
-		serve_until_idle();
-		check_answers(client);
+	if (!size)
+		return 0;
+	text_append(&text, data + 1, size - 1);
+	rest = text.data;
+	method = take_field(&rest, " ") ?: "";
+	path = take_field(&rest, "\n") ?: "";
+	headers.json_length = take_field(&rest, "\n");
+	headers.encoding = take_field(&rest, "\n");
+	choose_encoding(headers.encoding);
+	size = rest ? text.data + text.length - rest : 0;
+	snprintf(length, sizeof(length), "%zu", size);
+	headers.length = *data % 2 ? length : NULL;
+	if (!body_begin(&body, headers, LIMIT, &failure) ||
+	    !find_route(method, path, &route, &failure) ||
+	    !receive(&body, rest, size, *data + 1, &failure) ||
+	    !interpret(&route, &body, &failure)) {
+		json_t *message = json_string(failure.message);
+
+		REQUIRE(failure.status >= 400 && failure.status < 500 && message &&
+			!strchr(failure.message, '\n'));
+		json_decref(message);
 	}
-	shutdown(client, SHUT_RDWR);
-	serve_until_idle();
-	REQUIRE(!server.connection_count && server.spare_bytes == spare_bytes);
-	REQUIRE(open_descriptors() == descriptors);
-	close(client);
+	body_free(&body);
+	text_free(&text);
 	return 0;
 }

@@ -51,13 +51,30 @@ def idx_inputs():
 
 
 def server_inputs():
-    def piece(kind, body=b"", descriptor=0, shared=(0, 0, 0)):
-        frame = struct.pack("<4sHHQIIQQI20x", b"LTSV", 1, kind, 7, 0, len(body), *shared)
-        return bytes([descriptor, len(frame + body)]) + frame + body
+    def request(line, body=b"", json_length="", encoding="", pieces=255):
+        return bytes([pieces]) + f"{line}\n{json_length}\n{encoding}\n".encode() + body
 
-    yield piece(1)
-    yield piece(3, struct.pack("<3i", 1, 2, 3)) + piece(1)
-    yield piece(2, descriptor=4 << 2 | 3) + piece(4, shared=(0, 64, 8))
+    def inference(*inputs, **more):
+        return json.dumps({"inputs": inputs, **more}).encode()
+
+    def tensor(name, datatype, shape, data=None, **parameters):
+        described = {"name": name, "datatype": datatype, "shape": shape}
+        return described | ({"parameters": parameters} if parameters else {"data": data})
+
+    url = "POST /v2/models/m/versions/1/infer"
+    x = tensor("x", "FP32", [1, 2], [[0.5, float("nan")]])
+    for datatype, data in [("BOOL", [True]), ("INT64", [-(2**63)]), ("FP16", [1e-3])]:
+        yield request(url, inference(x, tensor("any", datatype, [1], data), id="a"))
+    wanted = [{"name": "y", "parameters": {"classification": 1, "binary_data": True}}]
+    text = inference(tensor("x", "FP32", [1, 2], binary_data_size=8), outputs=wanted)
+    yield request(url, text + bytes(8), len(text), pieces=3)
+    yield request(url, gzip.compress(text + bytes(8), mtime=0), len(text), "gzip")
+    yield request(url, bytes(16), 0)
+    window = {"shared_memory_region": "r", "shared_memory_byte_size": 8, "shared_memory_offset": 0}
+    yield request(url, inference(tensor("x", "FP32", [1, 2], **window), parameters={"timeout": 1}))
+    load = {"parameters": {"config": '{"max_batch_size": 8}'}}
+    yield request("POST /v2/repository/models/%C3%A9/load", json.dumps(load).encode())
+    yield request("GET /v2/models/m/config", b"max_batch_size: 8 # a\ninput [{ name: 'x' }]")
 
 
 def onnx_inputs():
@@ -91,7 +108,10 @@ TARGETS = {
     "npy": (npy_inputs, [*LARGE, "True", "False", "<f8", ">f2", "=u4", "|O", "<c8", "L"]),
     "idx": (idx_inputs, ["LABELS"]),
     "onnx": (onnx_inputs, OPERATORS),
-    "server": (server_inputs, ["LTSV"]),
+    "server": (
+        server_inputs,
+        [*LARGE, "null", "Infinity", "UINT64", "BF16", "FP64", "deflate", ";q=0", "%2F", "%00"],
+    ),
 }
 
 

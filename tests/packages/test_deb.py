@@ -45,6 +45,8 @@ def unpacked(packages, tmp_path_factory):
         ("libtensor-dev", "usr/share/man/man3/lt_matmul.3.gz"),
         ("libtensor-tools", "usr/bin/libtensor-fashion-mnist"),
         ("libtensor-tools", "usr/share/man/man1/tensorctl.1.gz"),
+        ("tensor-server", "**/systemd/system/tensor-server.service"),
+        ("tensor-server", "usr/share/man/man1/tensor-server.1.gz"),
         ("tensormem-dkms", "lib/udev/rules.d/60-tensormem.rules"),
         ("tensormem-dkms", "usr/src/tensormem-*/dkms.conf"),
     ],

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 
 import pytest
-from project import BUILD, CC, ROOT, files_under, need, run
+from project import BUILD, CC, ROOT, files_under, need, need_file, run
 
 CXX = shlex.split(os.environ.get("CXX", "c++"))
 HEADERS = sorted(path.name for path in (ROOT / "libtensor/include/libtensor").glob("*.h"))
@@ -153,8 +153,9 @@ def test_cmake_weighs_versions_and_components(libdir, tmp_path, request_, compla
     assert complaint in " ".join(said.split()) if complaint else not said
 
 
-@pytest.mark.parametrize("name", ["tensorctl", "libtensor-fashion-mnist"])
+@pytest.mark.parametrize("name", ["tensorctl", "libtensor-fashion-mnist", "tensor-server"])
 def test_a_program_runs_where_it_is_installed_and_its_page_has_all_of_its_help(libdir, name):
+    need_file(BUILD / "programs" / name, "libmicrohttpd-dev")
     program = libdir.parent / "bin" / name
     assert f"{libdir.parent}/bin/../lib/libtensor.so.0" in run("ldd", program)
     help_ = re.sub(r"Usage:|  or:|Mandatory or[^.]*", "", run(program, "--help", LC_ALL="C"))
@@ -213,6 +214,7 @@ def test_the_debian_changelog_has_the_librarys_version(libdir):
 
 def test_staged_install_names_the_final_paths_and_uninstall_removes_it(libdir, tmp_path):
     need_manual()
+    need_file(BUILD / "bin/tensor-server", "libmicrohttpd-dev")
     variables = [f"DESTDIR={tmp_path}", "PREFIX=/opt/lt", "LIBDIR=/opt/lt/lib64"]
     make("install", *variables)
     (version,) = pkg_config(libdir, "--modversion")
@@ -221,15 +223,18 @@ def test_staged_install_names_the_final_paths_and_uninstall_removes_it(libdir, t
     installed = {name for name in files_under(tmp_path / "opt/lt") if "mpi" not in name}
     assert {name for name in installed if not name.startswith("share/man/man3/")} == {
         "bin/.debug/libtensor-fashion-mnist.debug",
+        "bin/.debug/tensor-server.debug",
         "bin/.debug/tensorctl.debug",
         f"lib64/.debug/libtensor.so.{version}.debug",
         "bin/libtensor-fashion-mnist",
+        "bin/tensor-server",
         "bin/tensorctl",
         "include/tensormem.h",
         "lib64/cmake/libtensor/libtensor-config.cmake",
         "lib64/cmake/libtensor/libtensor-config-version.cmake",
         "lib64/pkgconfig/libtensor.pc",
         "share/man/man1/libtensor-fashion-mnist.1",
+        "share/man/man1/tensor-server.1",
         "share/man/man1/tensorctl.1",
         "share/man/man4/tensormem.4",
         "share/man/man7/libtensor.7",

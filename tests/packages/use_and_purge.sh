@@ -88,6 +88,13 @@ tensorctl_runs() {
 	as_user tensorctl info
 }
 
+the_server_installs_and_is_off() {
+	apt_install ./tensor-server_*.deb
+	as_user tensor-server --version
+	test -d /var/lib/tensor-server
+	test ! -e /etc/systemd/system/multi-user.target.wants/tensor-server.service
+}
+
 pkg_config_builds_the_readme_program() {
 	# shellcheck disable=SC2046 # They are several words.
 	as_user cc fit.c -o fit $(pkg-config --cflags --libs libtensor)
@@ -121,7 +128,7 @@ each_function_and_program_has_a_page() {
 	local names
 
 	mapfile -t names < <(nm -D --defined-only /usr/lib/*/libtensor*.so.0 | grep -o '\blt_\w*')
-	man --where "${names[@]}" libtensor tensormem tensorctl libtensor-fashion-mnist
+	man --where "${names[@]}" libtensor tensormem tensorctl tensor-server libtensor-fashion-mnist
 	man lt_matmul | grep 'lt_tensor \* *lt_matmul('
 }
 
@@ -140,6 +147,7 @@ check the_group_and_the_udev_rules_are_there
 check the_main_job_names_the_package_of_its_data
 check the_main_job_learns
 check tensorctl_runs
+check the_server_installs_and_is_off
 check pkg_config_builds_the_readme_program
 check vulkan_finds_its_compiler
 check cmake_builds_it_too

@@ -1,11 +1,7 @@
 # SPDX-License-Identifier: MIT
-"""The two models as PyTorch's own modules, whose tensors have the published names.
-
-As a program, it writes random weights of the full size: torch_models.py MODEL FILE
-"""
+"""The two models as PyTorch's own modules, whose tensors have the published names."""
 
 import json
-import sys
 from pathlib import Path
 
 import torch
@@ -115,7 +111,3 @@ def save(tensors, path):
     data = b"".join(x.numpy().tobytes() for x in tensors.values())
     Path(path).write_bytes(len(text).to_bytes(8, "little") + text + data)
     return path
-
-
-if __name__ == "__main__":
-    save(random_model(sys.argv[1]).state_dict(), sys.argv[2])

@@ -1,0 +1,163 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The requests that wait for a lane, oldest first. Peers take turns to lead a batch, and the rest
+ * of the batch is whatever is waiting and fits. Nothing waits for a batch to fill.
+ */
+#include "server.h"
+
+static struct requests queue = TAILQ_HEAD_INITIALIZER(queue);
+static size_t length;
+static uint64_t turn;
+static int64_t swept_at;
+
+static struct peer *peer_of(const struct request *request)
+{
+	return request->connection->peer;
+}
+
+static void remove_request(struct request *request)
+{
+	TAILQ_REMOVE(&queue, request, link);
+	length--;
+	peer_of(request)->waiting--;
+	request->version->waiting--;
+	request->phases[QUEUED] = now() - request->queued_at;
+}
+
+static void turn_away(struct request *request, unsigned status, const char *message)
+{
+	set_failure(&request->failure, status, "%s", message);
+	request_finish(request);
+}
+
+static void drop(struct request *request, unsigned status, const char *message)
+{
+	remove_request(request);
+	turn_away(request, status, message);
+}
+
+/* A request that has only just come is spared the system call. */
+static bool drop_if_unwanted(struct request *request, int64_t time)
+{
+	int64_t waited = time - request->queued_at, timeout = request->inference.timeout;
+
+	if (waited > MILLISECOND / 10 && connection_is_gone(request->connection))
+		drop(request, CLIENT_GONE, "the client has gone");
+	else if (timeout && waited / 1000 > timeout)
+		drop(request, UNAVAILABLE, "the request's `timeout` ran out in the queue");
+	else
+		return false;
+	return true;
+}
+
+void queue_drop_departed(void)
+{
+	swept_at = now();
+	for (struct request *request = TAILQ_FIRST(&queue), *next; request; request = next) {
+		next = TAILQ_NEXT(request, link);
+		drop_if_unwanted(request, swept_at);
+	}
+}
+
+/* Returns the newest request of the peer that has the most, if that is far more than `peer` has. */
+static struct request *find_excess(const struct peer *peer)
+{
+	struct request *request, *excess = NULL;
+	size_t most = peer->waiting + 2;
+
+	TAILQ_FOREACH(request, &queue, link)
+		if (peer_of(request)->waiting >= most) {
+			most = peer_of(request)->waiting;
+			excess = request;
+		}
+	return excess;
+}
+
+void queue_add(struct request *request)
+{
+	static const char full[] = "the queue is full (see --queue)";
+	size_t limit = server.options.queue;
+
+	request->queued_at = now();
+	if (server.is_draining) {
+		turn_away(request, UNAVAILABLE, STOPPING);
+		return;
+	}
+	if (length == limit && request->queued_at - swept_at > 10 * MILLISECOND)
+		queue_drop_departed();
+	if (length == limit) {
+		struct request *excess = find_excess(peer_of(request));
+
+		if (!excess) {
+			turn_away(request, UNAVAILABLE, full);
+			return;
+		}
+		drop(excess, UNAVAILABLE, full);
+	}
+	TAILQ_INSERT_TAIL(&queue, request, link);
+	length++;
+	peer_of(request)->waiting++;
+	request->version->waiting++;
+}
+
+bool queue_is_empty(void)
+{
+	return !length;
+}
+
+static struct request *find_leader(void)
+{
+	struct request *request, *leader = TAILQ_FIRST(&queue);
+
+	TAILQ_FOREACH(request, &queue, link)
+		if (peer_of(request)->last_turn < peer_of(leader)->last_turn)
+			leader = request;
+	return leader;
+}
+
+static bool can_join(const struct request *leader, const struct request *request, int64_t room)
+{
+	const struct inference *a = &leader->inference, *b = &request->inference;
+
+	if (leader->version != request->version || !b->rows || b->rows > room)
+		return false;
+	for (size_t i = 0; i < a->input_count; i++) {
+		const lt_shape *x = &a->inputs[i].shape, *y = &b->inputs[i].shape;
+
+		if (a->inputs[i].dtype != b->inputs[i].dtype || x->ndim != y->ndim ||
+		    (x->ndim && memcmp(x->dims + 1, y->dims + 1, (x->ndim - 1) * sizeof(*x->dims))))
+			return false;
+	}
+	return true;
+}
+
+void queue_take(struct requests *batch)
+{
+	struct request *leader;
+	int64_t time = now(), room = 0;
+
+	while ((leader = find_leader()) && drop_if_unwanted(leader, time))
+		continue;
+	if (!leader)
+		return;
+	remove_request(leader);
+	TAILQ_INSERT_TAIL(batch, leader, link);
+	peer_of(leader)->last_turn = ++turn;
+	if (leader->version->merges && leader->inference.rows)
+		room = leader->version->signature.max_batch - leader->inference.rows;
+	for (struct request *request = TAILQ_FIRST(&queue), *next; request && room > 0;
+	     request = next) {
+		next = TAILQ_NEXT(request, link);
+		if (!can_join(leader, request, room) || drop_if_unwanted(request, time))
+			continue;
+		remove_request(request);
+		TAILQ_INSERT_TAIL(batch, request, link);
+		room -= request->inference.rows;
+	}
+}
+
+void queue_refuse_all(void)
+{
+	while (length)
+		drop(TAILQ_FIRST(&queue), UNAVAILABLE, STOPPING);
+}
