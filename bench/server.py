@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Measures tensor-server on loopback: against MLServer, the model alone, and libmicrohttpd alone."""
+"""Measures tensor-server beside MLServer, the model alone, and libmicrohttpd alone."""
 
 import argparse
 import fcntl
@@ -137,8 +137,8 @@ class Bench:
         outside, bare, paused = (seconds * 1e6 for seconds in median_of(rounds).values())
         print(
             f"=> {label}: {outside:.0f} us, {outside / bare:.1f} times a bare round trip of "
-            f"{bare:.0f} us (target under {target}); {outside / paused:.1f} times the {paused:.0f} us "
-            "of one that pauses as long as the model",
+            f"{bare:.0f} us (target under {target}); {outside / paused:.1f} times the "
+            f"{paused:.0f} us of one that pauses as long as the model",
             flush=True,
         )
 

@@ -19,6 +19,8 @@ $(BUILD)/bench/libnative.so: $(addprefix bench/,native.c limits.c native.h) $(BE
 $(BUILD)/bench/first_answer: bench/first_answer.c $(BENCH_MODELS) $(SHARED_LIBRARY)
 	$(call link_program)
 
+test-build: $(BUILD)/bench/first_answer
+
 .PHONY: bench-build
 bench-build: python $(BUILD)/bin/fashion_mnist $(addprefix $(BUILD)/bench/,libnative.so first_answer)
 

@@ -76,11 +76,10 @@ static void write_tensor(struct text *text, const char *name, const struct outpu
 	lt_dtype dtype = lt_dtype_of(output->tensor);
 
 	open_tensor(text, name, datatype_of(dtype), output->shape);
-	if (output->window.name) {
-		text_add(text, ",\"parameters\":{\"shared_memory_region\":");
-		text_add_quoted(text, output->window.name);
-		text_printf(text, ",\"shared_memory_byte_size\":%zu}", output->bytes);
-	} else if (output->is_binary) {
+	/* Triton's C++ client takes any `parameters` to mean that binary data follows. */
+	if (output->window.name)
+		return;
+	if (output->is_binary) {
 		write_binary_size(text, output->bytes);
 	} else {
 		text_add(text, ",\"data\":");

@@ -345,7 +345,7 @@ void write_elements(struct text *text, const void *data, lt_dtype dtype, size_t 
 		text->has_failed |= !wide;
 	}
 	text_add(text, "[");
-	for (size_t i = 0; i < count && !text->has_failed; i++) {
+	for (size_t i = 0; data && i < count; i++) {
 		text_append(text, ",", i > 0);
 		write_element(text, data, dtype, i);
 	}

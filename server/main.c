@@ -14,7 +14,7 @@
 
 #define TICK (250 * MILLISECOND)
 /* After --drain, a batch that is running and the answers that are being sent have this long. */
-#define GRACE SECOND
+#define GRACE_SECONDS 1
 
 struct server server;
 
@@ -170,11 +170,11 @@ static bool drain(const sigset_t *signals)
 	bool is_done;
 
 	server_enter();
-	log_line("stopping, within %" PRId64 " seconds", server.options.drain + GRACE / SECOND);
+	log_line("stopping, within %" PRId64 " seconds", server.options.drain + GRACE_SECONDS);
 	server.is_draining = true;
 	close(MHD_quiesce_daemon(server.daemon));
 	while (!(is_done = !server.request_count && repository_is_idle()) &&
-	       now() < deadline + GRACE) {
+	       now() < deadline + GRACE_SECONDS * SECOND) {
 		int caught;
 
 		connections_expire();

@@ -12,7 +12,7 @@ noise = np.random.default_rng(1)
 INTEGERS = {"zero": 0, "one": 1, "i0": [0], "i1": [1], "i2": [2], "last": [-1], "end": [2**62]}
 INTEGERS |= {"start": [-(2**62)], "heads": [0, 0, 2, 4], "flat": [-1, 8], "across": [4, -1]}
 INTEGERS |= {"shift": [1, 0, 0, -1, 0, 0], "margin": [0, 1, 0, 0, 2, 0], "twice": [2, 1, 1]}
-FLOATS = {"w": (8, 8), "b": (8,), "v": (4,), "filters": (5, 4, 3), "scale": ()}
+FLOATS = {"w": (8, 8), "b": (8,), "v": (4,), "filters": (16, 4, 3), "scale": ()}
 WEIGHTS = [tensor(name, np.array(value, "i8")) for name, value in INTEGERS.items()]
 WEIGHTS += [tensor(name, np.asarray(noise.random(size), "f4")) for name, size in FLOATS.items()]
 ROWS = ["s = Shape x", "n = Gather s zero", "r = Range zero n one"]

@@ -134,7 +134,7 @@ each_function_and_program_has_a_page() {
 
 # The group stays, as Debian's custom is. So do DKMS's own signing key and depmod's indexes.
 a_purge_leaves_nothing() {
-	apt-get purge --yes libtensor0 tensormem-dkms dataset-fashion-mnist
+	apt-get purge --yes tensor-server libtensor0 tensormem-dkms dataset-fashion-mnist
 	list_files | grep -vE '^/var/lib/dkms/mok\.|^/usr/lib/modules/[^/]*/modules\.' | diff /tmp/before -
 }
 
