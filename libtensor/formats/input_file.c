@@ -361,7 +361,7 @@ static void populate(struct reading *reading, const struct read_request *request
 	madvise(request->data - before, before + request->bytes, MADV_POPULATE_WRITE);
 	delay_ns += thread_cpu_ns() - (int64_t)(request->bytes / KiB) * SMALL_PAGE_NS_PER_KIB;
 	if (request->bytes >= HUGE_PAGE && delay_ns > 0 &&
-	    (reading->page_delay_ns += delay_ns) > MAX_PAGE_DELAY_NS &&
+	    atomic_fetch_add(&reading->page_delay_ns, delay_ns) + delay_ns > MAX_PAGE_DELAY_NS &&
 	    !atomic_exchange(&reading->avoids_huge_pages, true))
 		advise_huge_pages(reading->file, MADV_NOHUGEPAGE);
 }
