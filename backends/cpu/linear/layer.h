@@ -27,7 +27,7 @@ struct layer {
 	unpack_kernel *unpack; /* NULL if the multiplying kernel reads the packed blocks */
 	const struct integer_kernel *integer_kernel;
 	enum integer_total total;
-	one_row_kernel *one_row; /* If this is set, it replaces the other kernels. */
+	few_rows_kernel *few_rows; /* If this is set, it replaces the other kernels. */
 
 	/* The rows are taken a batch at a time, which bounds the memory of their prepared copy. */
 	int64_t first_row, rows;
@@ -46,7 +46,7 @@ static inline int slice_depth(const struct layer *layer, int64_t slice)
 	return (int)min64(SLICE_DEPTH, layer->depth - slice * SLICE_DEPTH);
 }
 
-/* In method.c. Sets the fields from `method` to `one_row`, for a product of `rows` rows. */
+/* In method.c. Sets the fields from `method` to `few_rows`, for a product of `rows` rows. */
 void choose_method(struct layer *layer, int64_t rows);
 
 /* In left.c. Returns the bytes that prepare_left() needs for `rows` rows. */

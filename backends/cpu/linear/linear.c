@@ -168,8 +168,8 @@ static void multiply_slice(const struct piece *piece, int64_t slice)
 		return;
 	}
 	ahead = read_slice(layer, piece->reader, piece->strip, slice);
-	if (layer->one_row)
-		layer->one_row(weight, rows.left, rows.sums, ahead);
+	if (layer->few_rows)
+		layer->few_rows(weight, rows, ahead);
 	else if (layer->method == FLOATS_IN_REGISTERS)
 		float_strip_kernels()->multiply[layer->form](weight, rows, ahead);
 	else

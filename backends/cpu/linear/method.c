@@ -33,12 +33,12 @@ static void choose_exact(struct layer *layer)
 				unpack_kernels()->unpack[ENCODING_i8];
 }
 
-/* `kernels` has an entry for each encoding. */
-static void choose_one_row(struct layer *layer, int64_t rows, one_row_kernel *const *kernels)
+static void choose_few_rows(struct layer *layer, enum dot dot, int64_t rows)
 {
-	if (rows == 1 && layer->unpack && layer->group == group_length(layer->encoding))
-		layer->one_row = kernels[layer->command->linear.encoding];
-	if (layer->one_row)
+	if (layer->unpack && layer->group == group_length(layer->encoding))
+		layer->few_rows =
+			few_rows_kernels()->choose(layer->command->linear.encoding, dot, rows);
+	if (layer->few_rows)
 		layer->unpack = NULL;
 }
 
@@ -48,9 +48,7 @@ static void choose_rounded(struct layer *layer, int64_t rows)
 	layer->total = rounded_total(layer->encoding);
 	layer->zero = middle_code(layer->encoding);
 	choose_integer_kernel(layer);
-	/* Whole bytes need so little unpacking that two passes keep memory busier than one. */
-	if (layer->encoding->low.width < 8)
-		choose_one_row(layer, rows, one_row_kernels()->rounded[layer->integer_kernel->dot]);
+	choose_few_rows(layer, layer->integer_kernel->dot, rows);
 }
 
 static enum word_form form_for_floats(const struct layer *layer)
@@ -85,6 +83,6 @@ void choose_method(struct layer *layer, int64_t rows)
 						layer->form == WORDS_BF16_PAIRS ?
 					FLOATS_IN_REGISTERS :
 					FLOATS_IN_PANELS;
-		choose_one_row(layer, rows, one_row_kernels()->floats);
+		choose_few_rows(layer, DOT_NONE, rows);
 	}
 }

@@ -10,7 +10,7 @@ static bool is_on_cpu(void)
 	return !strncmp(tested_device(), "cpu", 3);
 }
 
-/* One row has kernels of its own. The other counts lie on both sides of each tile's height. */
+/* A few rows have kernels of their own. The counts lie on both sides of each tile's height. */
 static int64_t random_rows(void)
 {
 	int64_t kind = random_int(0, 3);

@@ -15,7 +15,10 @@
 
 #if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
 #define KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
+/* GCC would otherwise finish one sum before it starts the next, and spill what they share. */
+#define KEEP_IN_ORDER(vector) __asm__ volatile("" : "+v"(vector))
 #else
+#define KEEP_IN_ORDER(vector) (void)(vector)
 #define KEEP_IN_REGISTER(vector) (void)(vector)
 #endif
 
@@ -27,6 +30,11 @@
 #define ALLOW_SDOT ".arch_extension dotprod"
 #define MAY_USE_SDOT
 #endif
+
+VECTOR_INLINE const struct integer_row *row_at(enum dot dot, const char *left, int row)
+{
+	return (const void *)(left + row * integer_row_bytes(dot));
+}
 
 /* Multiplies 16-bit integers, and adds the two products in each lane. */
 VECTOR_INLINE vi32 dot_pairs(vi16 a, vi16 b)

@@ -4,11 +4,6 @@
 
 #include "cpu/ukernels/linear/dots.h"
 
-VECTOR_INLINE const struct integer_row *row_at(enum dot dot, const char *left, int row)
-{
-	return (const void *)(left + row * integer_row_bytes(dot));
-}
-
 /*
  * Returns the steps that one turn of a tile's loop adds. Unrolling a tile of many sums would gain
  * nothing, and makes GCC spill them.

@@ -8,7 +8,7 @@
  *   unpack      turns any encoding of integers into one byte for each code, and f32 scales
  *   multiply    reads those bytes, or the packed words of a float weight
  *
- * For a single row, one kernel does the last two. Lanes run along the result's columns, so no sum
+ * For a few rows, one kernel does the last two. Lanes run along the result's columns, so no sum
  * crosses lanes.
  */
 #ifndef LT_BACKENDS_CPU_UKERNELS_LINEAR_STRIPS_H
@@ -154,6 +154,8 @@ enum dot {
 	DOT_DIRECT,
 	/* The same for rows of u8: VPDPBUSD with its operands swapped, or UDOT. */
 	DOT_DIRECT_U8,
+	/* The rows are floats, and the codes are decoded. */
+	DOT_NONE,
 	DOT_KINDS
 };
 
@@ -199,18 +201,16 @@ struct integer_strip_kernels {
 DECLARE_KERNELS(integer_strip)
 
 /*
- * Unpacks and multiplies in one pass, for a single row, and gives the same bits. The slice's words
- * are packed blocks, and its groups have the encoding's length. It has its scales only if the
- * encoding is affine.
+ * Unpacks and multiplies in one pass, and gives the same bits. The slice's words are packed blocks,
+ * and its groups have the encoding's length. It has its scales only if the encoding is affine.
  */
-typedef void one_row_kernel(const struct slice *slice, const char *row, char *sums,
-			    struct read_ahead ahead);
+typedef void few_rows_kernel(const struct slice *slice, struct strip_rows rows,
+			     struct read_ahead ahead);
 
-/* An entry is NULL where two passes are as fast. `rounded` serves codes shorter than a byte. */
-struct one_row_kernels {
-	one_row_kernel *rounded[DOT_KINDS][ENCODING_COUNT]; /* for a `struct integer_row` */
-	one_row_kernel *floats[ENCODING_COUNT];
+struct few_rows_kernels {
+	/* Returns NULL where two passes are as fast. There is at least one row. */
+	few_rows_kernel *(*choose)(enum encoding_id encoding, enum dot dot, int64_t rows);
 };
-DECLARE_KERNELS(one_row)
+DECLARE_KERNELS(few_rows)
 
 #endif
