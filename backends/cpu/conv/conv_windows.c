@@ -57,10 +57,17 @@ static int64_t source_of(const struct copied_axis *axis, int64_t position)
 	       position % sliding->taps * sliding->dilation;
 }
 
-static inline void gather(char *to, const char *from, int64_t stride, int64_t count, int64_t size)
+/* Takes a channel at a time, since there are usually few of them, and each is dense. */
+static inline void interleave(char *to, int64_t pitch, const char *from, const struct view *image,
+			      int64_t count, int64_t size)
 {
-	for (int64_t i = 0; i < count; i++)
-		memcpy(to + i * size, from + i * stride * size, size);
+	int64_t channels = image->shape.dims[1], channel_stride = image->strides[1],
+		stride = image->strides[4];
+
+	for (int64_t c = 0; c < channels; c++, to += size, from += channel_stride * size) {
+		_Pragma("GCC unroll 4") for (int64_t i = 0; i < count; i++)
+			memcpy(to + i * pitch * size, from + i * stride * size, size);
+	}
 }
 
 static void copy_pixels(char *to, const char *from, const struct padding_job *job, int64_t count)
@@ -68,24 +75,20 @@ static void copy_pixels(char *to, const char *from, const struct padding_job *jo
 	const struct view *image = job->image;
 	int64_t pitch = job->copy->strides[3];
 	int64_t size = dtypes[image->dtype].size, channels = image->shape.dims[1];
-	bool dense = has_channels_last(image);
 
-	if (dense && image->strides[4] == channels && pitch == channels) {
+	if (has_channels_last(image) && image->strides[4] == channels && pitch == channels)
 		memcpy(to, from, count * channels * size);
-		return;
-	}
-	for (; count--; to += pitch * size, from += image->strides[4] * size) {
-		if (dense)
+	else if (has_channels_last(image))
+		for (; count--; to += pitch * size, from += image->strides[4] * size)
 			memcpy(to, from, channels * size);
-		else if (size == 1)
-			gather(to, from, image->strides[1], channels, 1);
-		else if (size == sizeof(uint16_t))
-			gather(to, from, image->strides[1], channels, sizeof(uint16_t));
-		else if (size == sizeof(float))
-			gather(to, from, image->strides[1], channels, sizeof(float));
-		else
-			gather(to, from, image->strides[1], channels, sizeof(double));
-	}
+	else if (size == 1)
+		interleave(to, pitch, from, image, count, 1);
+	else if (size == sizeof(uint16_t))
+		interleave(to, pitch, from, image, count, sizeof(uint16_t));
+	else if (size == sizeof(float))
+		interleave(to, pitch, from, image, count, sizeof(float));
+	else
+		interleave(to, pitch, from, image, count, sizeof(double));
 }
 
 /* Writes the positions from `first` to `end` - 1 of a row of the copy, starting at `to`. */

@@ -16,6 +16,13 @@ enum {
 	BLOCK_PAIRS = 96,
 	BLOCK_DEPTH = 256,
 	PIECE_COLUMNS = 128,
+	WIDE_PIECE_COLUMNS = 288, /* for an L2 of a mebibyte or more */
+
+	/*
+	 * With more pairs than this, the filters are read so often that they are in a cache, and
+	 * the kernel need not prefetch them.
+	 */
+	MAX_PREFETCHING_PAIRS = 4 * BLOCK_PAIRS,
 
 	/*
 	 * Narrower pieces are made only to occupy the threads, since each transforms the input
@@ -70,6 +77,12 @@ struct job {
 	int64_t worker_bytes;
 };
 
+/* Each piece of the columns transforms the input again. */
+static int64_t fewest_pieces(int64_t columns)
+{
+	return ceil_div(columns, topology_caches()->l2 >= MiB ? WIDE_PIECE_COLUMNS : PIECE_COLUMNS);
+}
+
 /*
  * A row's windows come in strips of 2 * spacing, whose first half is paired with the second. The
  * last strip may lack some windows.
@@ -95,8 +108,7 @@ bool winograd_pairs_suit(const struct correlation *correlation)
 	const int64_t *dims = correlation->filters.shape.dims;
 	double channels = dims[FILTER_INPUTS],
 	       rows = (double)sliding[0].windows * sliding[1].windows;
-	double pieces = ceil_div(dims[FILTER_OUTPUTS], PIECE_COLUMNS), columns, terms, pairs, ours,
-	       direct;
+	double pieces = fewest_pieces(dims[FILTER_OUTPUTS]), columns, terms, pairs, ours, direct;
 	struct pair_terms counted;
 
 	if (correlation->out.dtype != LT_F32 || dims[FILTER_GROUPS] != 1 || sliding[2].taps < 2)
@@ -206,6 +218,9 @@ static void sum_point(const struct job *job, const struct pair_block *block, str
 	int64_t channels = job->correlation.image.shape.dims[1], end = terms->starts[point + 1];
 	int64_t width = even_block(channels, BLOCK_DEPTH);
 	int64_t most = even_block(end - terms->starts[point], BLOCK_DEPTH / width);
+	gemm_multiply *multiply = job->pairs > MAX_PREFETCHING_PAIRS ?
+					  terms->kernel->multiply :
+					  terms->kernel->multiply_by_panels;
 	const char *panel = product.b;
 
 	product.c = (struct gemm_rows){ (char *)(own->sums + point * block->count * job->sum_pitch),
@@ -226,7 +241,7 @@ static void sum_point(const struct job *job, const struct pair_block *block, str
 			product.depth = count * length;
 			product.b = panel + (term * channels + c) * product.b_step;
 			product.b_next = product.b + product.depth * product.b_step;
-			terms->kernel->multiply_by_panels(&product);
+			multiply(&product);
 			product.addend = product.c;
 		}
 	}
@@ -293,7 +308,7 @@ static int64_t cut_tasks(struct job *job, int threads)
 	const struct correlation *correlation = &job->correlation;
 	const struct gemm_kernel *kernel = job->terms.kernel;
 	const int64_t *dims = correlation->out.shape.dims;
-	int64_t blocks, pieces = ceil_div(dims[1], PIECE_COLUMNS);
+	int64_t blocks, pieces = fewest_pieces(dims[1]);
 
 	job->row_pairs = pairs_in_row(dims[4], job->terms.spacing);
 	job->pairs = dims[0] * dims[2] * dims[3] * job->row_pairs;
