@@ -142,7 +142,13 @@ lt_status pack_integer_weight(lt_model *model, struct node *node, size_t b, size
 	if (!model->is_on_cpu || !weight || !zero || lt_ndim(weight) != 2 || !lt_numel(weight) ||
 	    !is_byte(weight) || (zero != LT_NONE && lt_ndim(zero) > 1))
 		return LT_OK;
-	sums = lt_cast(lt_sum(weight, LT_AXES(0), false), LT_I64);
+	if (!source->forms[PACKED_TRANSPOSE])
+		source->forms[PACKED_TRANSPOSE] = constant_new(model, lt_pack(lt_t(weight)));
+	if (!source->forms[PACKED_TRANSPOSE])
+		return failed();
+	sums = lt_cast(lt_integer_linear(lt_ones(LT_SHAPE(lt_dim(weight, 0)), LT_U8, NULL),
+					 source->forms[PACKED_TRANSPOSE]->constant, LT_NONE),
+		       LT_I64);
 	if (zero != LT_NONE) {
 		sums = lt_sub(sums, lt_mul(lt_cast(zero, LT_I64), lt_int(lt_dim(weight, 0))));
 		any = integers_of(lt_any(zero, LT_ALL_AXES, false));
@@ -152,8 +158,6 @@ lt_status pack_integer_weight(lt_model *model, struct node *node, size_t b, size
 			drop_input(node, b_zero);
 	}
 	TRY(set_input(model, node, COLUMN_SUMS, constant_new(model, lt_cast(sums, LT_I32))));
-	if (!source->forms[PACKED_TRANSPOSE])
-		source->forms[PACKED_TRANSPOSE] = constant_new(model, lt_pack(lt_t(weight)));
 	return set_input(model, node, b, source->forms[PACKED_TRANSPOSE]);
 }
 
