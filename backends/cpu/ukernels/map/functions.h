@@ -6,6 +6,7 @@
 #include "cpu/ukernels/map/functions_f32.h"
 #include "cpu/ukernels/map/functions_f64.h"
 #include "cpu/ukernels/map/functions_integer.h"
+#include "cpu/ukernels/map/functions_pow.h"
 
 /* These select the version of a function for the type of `a`, the formula's first operand. */
 /* clang-format off */

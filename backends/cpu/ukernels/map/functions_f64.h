@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The most used f64 functions, and the power of f32 numbers, which is computed in f64. */
+/* The most used f64 functions. */
 #ifndef LT_BACKENDS_CPU_UKERNELS_MAP_FUNCTIONS_F64_H
 #define LT_BACKENDS_CPU_UKERNELS_MAP_FUNCTIONS_F64_H
 
@@ -219,59 +219,6 @@ VECTOR_INLINE vf64 pow_f64(vf64 a, vf64 b)
 	y = add_exactly(lit(1), e.head, &e.tail);
 	y = (y + e.tail) * e.power;
 	return unlikely(vany(~is_usual)) ? pick(is_usual, y, sleef_pow_f64(a, b)) : y;
-}
-
-/* Returns exp2(b * log2(a)) to 26 bits, for a positive `a` and results in or near f32's range. */
-VECTOR_INLINE vf64 rough_pow_f64(vf64 a, vf64 b)
-{
-	vf64 n, f = log_parts_f64(a, &n), s = f / (2 + f);
-	vf64 slope =
-		POLYNOMIAL_F64(s * s, 0x1.71547652bed21p1, 0x1.ec709d13ae363p-1,
-			       0x1.27777f54b0e3dp-1, 0x1.a58dc78dd320fp-2, 0x1.5ce42aa8d1c0cp-2);
-	vf64 t = vmax(lit(-200), vmin(lit(200), b * vfma(s, slope, n)));
-	vf64 shifted = t + ROUNDER_F64, r = t - (shifted - ROUNDER_F64);
-
-	return POLYNOMIAL_F64(r, 1, 0x1.62e4302fc626ep-1, 0x1.ebfbe00e63baep-3,
-			      0x1.c6af6cdbbdcc7p-5, 0x1.3b2a53045179ap-7, 0x1.5f0890162a90ap-10,
-			      0x1.4413896e1ad27p-13) *
-	       (vf64)((vu64)shifted << 52);
-}
-
-typedef float half_of_vf32 __attribute__((vector_size(VECTOR_BYTES / 2)));
-
-union split_vf32 {
-	vf32 whole;
-	half_of_vf32 halves[2];
-};
-
-VECTOR_INLINE vf64 widened(half_of_vf32 half)
-{
-#if defined(VECTOR_AVX512)
-	return _mm512_cvtps_pd(half);
-#elif defined(VECTOR_AVX2)
-	return _mm256_cvtps_pd(half);
-#else
-	return __builtin_convertvector(half, vf64);
-#endif
-}
-
-/* SLEEF takes only the lanes that have a zero, an infinity or a NaN. */
-VECTOR_INLINE vf32 pow_f32(vf32 a, vf32 b)
-{
-	union split_vf32 x = { abs_f32(a) }, power = { b }, y;
-	vi32 is_usual =
-		(x.whole > lit(0)) & (x.whole <= lit(FLT_MAX)) & (abs_f32(b) <= lit(FLT_MAX));
-
-	for (int i = 0; i < 2; i++)
-		y.halves[i] = __builtin_convertvector(
-			rough_pow_f64(widened(x.halves[i]), widened(power.halves[i])),
-			half_of_vf32);
-	if (vany(a < lit(0))) {
-		vf32 mirrored = pick(trunc_f32(b * 0.5f) * 2 == b, y.whole, -y.whole);
-
-		y.whole = pick(a < lit(0), pick(trunc_f32(b) == b, mirrored, lit(NAN)), y.whole);
-	}
-	return unlikely(vany(~is_usual)) ? pick(is_usual, y.whole, sleef_pow_f32(a, b)) : y.whole;
 }
 
 #endif

@@ -91,7 +91,7 @@ SLEEF_1(f64, sin, u10, NO_LANE)
 SLEEF_1(f64, cos, u10, NO_LANE)
 SLEEF_1(f64, erf, u10, NO_LANE)
 
-/* functions_f32.h and functions_f64.h fall back on these. */
+/* Our own functions fall back on these. */
 SLEEF_1_AS(sleef_sin_f32,  f32, sin,  u10, NO_LANE)
 SLEEF_1_AS(sleef_cos_f32,  f32, cos,  u10, NO_LANE)
 SLEEF_1_AS(sleef_exp_f64,  f64, exp,  u10, (a > lit(709)) & (a < lit(710)))
