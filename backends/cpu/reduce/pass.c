@@ -10,6 +10,9 @@
 
 #define MAX_TILE_RESULTS 512
 
+/* A kernel reads a tile from memory as two streams, and longer streams are quicker. */
+#define MAX_UNCACHED_TILE_ELEMENTS (MAX_TILE_RESULTS * MAX_FOLD_LENGTH)
+
 /*
  * A block with fewer elements than this is transposed, so that a vector holds one element from each
  * of many blocks, unless as many blocks lie side by side already.
@@ -39,12 +42,13 @@ static void store_positions(const struct pass *pass, const struct tile *results,
 /*
  * A call folds one piece of several lines. For lines from memory, those are one from each half of
  * the tile, which is then read in two unbroken streams. A piece is longer than half of
- * MAX_FOLD_LENGTH, so a tile's pieces and lines together are fewer than MAX_TILE_RESULTS.
+ * MAX_FOLD_LENGTH, so a tile's pieces and lines together are at most 4 * MAX_TILE_RESULTS.
  */
 static void fold_in_pieces(const struct pass *pass, char *results, const struct fold_block *lines,
 			   int size)
 {
-	_Alignas(WIDEST_VECTOR) char partials[MAX_TILE_RESULTS * sizeof(double) + WIDEST_VECTOR];
+	_Alignas(
+		WIDEST_VECTOR) char partials[4 * MAX_TILE_RESULTS * sizeof(double) + WIDEST_VECTOR];
 	const int64_t count = lines->outer, length = lines->length, piece = pass->piece;
 	const int64_t pieces = ceil_div(length, piece);
 	const int64_t apart = pass->outgrows_cache ? ceil_div(count, 2) : 1,
@@ -250,7 +254,11 @@ static bool absorbs_cast(struct pass *pass, struct program *shorter)
 static lt_status fold_tiles(struct pass *pass, const struct blocks *blocks)
 {
 	const struct device *device = pass->reduction->device;
-	int64_t capacity = min64(MAX_TILE_ELEMENTS, MAX_TILE_RESULTS * pass->length);
+	const bool reads_once =
+		pass->interpreter.program->length == 1 && !pass->reduction->positions;
+	int64_t capacity = min64(pass->outgrows_cache && reads_once ? MAX_UNCACHED_TILE_ELEMENTS :
+								      MAX_TILE_ELEMENTS,
+				 MAX_TILE_RESULTS * pass->length);
 	int64_t line = blocks->count * pass->length;
 	size_t bytes = 0;
 

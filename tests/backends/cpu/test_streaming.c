@@ -37,6 +37,11 @@ static lt_tensor *softmax_of_rows(const lt_tensor *x)
 	return lt_softmax(x, 1);
 }
 
+static lt_tensor *sums_of_rows(const lt_tensor *x)
+{
+	return lt_sum(x, LT_AXES(1), false);
+}
+
 static lt_tensor *as_integers(const lt_tensor *x)
 {
 	return lt_cast(x, LT_I32);
@@ -44,7 +49,8 @@ static lt_tensor *as_integers(const lt_tensor *x)
 
 TEST(a_large_result_is_its_parts)
 {
-	function *const functions[] = { lt_tanh, lt_clone, as_integers, softmax_of_rows };
+	function *const functions[] = { lt_tanh, lt_clone, as_integers, softmax_of_rows,
+					sums_of_rows };
 	lt_tensor *x = large_operand(), *turned = lt_transpose(x, 0, 1);
 
 	for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {
