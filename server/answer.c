@@ -9,7 +9,7 @@ static void open_tensor(struct text *text, const char *name, const char *datatyp
 	text_add(text, ",\"datatype\":\"");
 	text_add(text, datatype);
 	text_add(text, "\",\"shape\":");
-	text_add(text, describe(shape).text);
+	text_add(text, spell_shape(shape).text);
 }
 
 static void write_binary_size(struct text *text, size_t bytes)
@@ -83,7 +83,7 @@ static void write_tensor(struct text *text, const char *name, const struct outpu
 		write_binary_size(text, output->bytes);
 	} else {
 		text_add(text, ",\"data\":");
-		write_elements(text, output->data, dtype, output->bytes / lt_dtype_size(dtype));
+		write_json_array(text, output->data, dtype, output->bytes / lt_dtype_size(dtype));
 	}
 }
 

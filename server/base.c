@@ -98,7 +98,7 @@ bool read_count(const char *text, int64_t *count)
 	return !errno;
 }
 
-struct shape_words describe(lt_shape shape)
+struct shape_words spell_shape(lt_shape shape)
 {
 	struct shape_words words;
 	char *end = stpcpy(words.text, "[");

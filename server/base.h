@@ -69,12 +69,12 @@ static inline bool same_text(const char *a, const char *b)
 	return a && b && !strcmp(a, b);
 }
 
-/* describe(shape).text is such as "[2,3]", which is also JSON. */
+/* spell_shape(shape).text is such as "[2,3]", which is also JSON. */
 struct shape_words {
 	char text[LT_MAX_RANK * 21 + 3];
 };
 
-struct shape_words describe(lt_shape shape);
+struct shape_words spell_shape(lt_shape shape);
 
 /* Once memory has run out, a text stays failed, so its writer checks only at the end. */
 struct text {

@@ -39,7 +39,7 @@ static bool keeps_rows_apart(const struct batch *batch, int64_t rows)
 
 	text_printf(&key, "%" PRId64, rows);
 	for (const struct input *x = first->inputs; x < first->inputs + first->input_count; x++)
-		text_printf(&key, " %d%s", x->dtype, describe(with_rows(x->shape, rows)).text);
+		text_printf(&key, " %d%s", x->dtype, spell_shape(with_rows(x->shape, rows)).text);
 	verdict = key.has_failed ? json_false() : json_object_get(batch->verdicts, key.data);
 	if (!verdict) {
 		lt_scope scope = lt_scope_open();

@@ -78,7 +78,7 @@ static bool should_go_before(const struct connection *a, const struct connection
 	return a->since < b->since;
 }
 
-/* A connection gives way if it has been silent for a second, or if its peer has far more. */
+/* A connection gives way if it would miss a time-out of one second, or if its peer has far more. */
 static bool make_room(const struct peer *newcomer)
 {
 	struct connection *connection, *victim = NULL;
@@ -86,10 +86,10 @@ static bool make_room(const struct peer *newcomer)
 
 	LIST_FOREACH(connection, &connections, link) {
 		bool is_greedy = connection->peer->connections > newcomer->connections + 1;
-		bool is_silent = connection->state == IDLE && time - connection->since > SECOND;
+		bool is_slow = time > connection->deadline - (server.options.timeout - 1) * SECOND;
 
 		if (!connection->is_surplus && connection->state <= RECEIVING &&
-		    (is_greedy || is_silent) && (!victim || should_go_before(connection, victim)))
+		    (is_greedy || is_slow) && (!victim || should_go_before(connection, victim)))
 			victim = connection;
 	}
 	if (victim && victim->state == RECEIVING)

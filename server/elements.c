@@ -241,17 +241,17 @@ static bool read_all(struct reader *reader, long double expected)
 	if (reader->count != expected)
 		return invalid(reader->failure,
 			       "the shape %s of \"%s\" has %.0Lf elements, and its `data` has %zu",
-			       describe(elements->shape).text, elements->name, expected,
+			       spell_shape(elements->shape).text, elements->name, expected,
 			       reader->count);
 	if (reader->is_nested && reader->is_misshapen)
 		return invalid(reader->failure,
 			       "the `data` of \"%s\" is neither flat nor nested as %s",
-			       elements->name, describe(elements->shape).text);
+			       elements->name, spell_shape(elements->shape).text);
 	return true;
 }
 
-void *read_elements(const struct text *json, size_t offset, const struct elements *elements,
-		    struct failure *failure)
+void *read_json_array(const struct text *json, size_t offset, const struct elements *elements,
+		      struct failure *failure)
 {
 	struct reader reader = { json->data + MIN(offset, json->length), elements,
 				 .failure = failure };
@@ -276,32 +276,41 @@ void *read_elements(const struct text *json, size_t offset, const struct element
 	return halves;
 }
 
+static bool needs_no_exponent(double value)
+{
+	return fabs(value) >= 1e-4 && fabs(value) < 1e8;
+}
+
 /*
- * Nine digits tell any two f32 apart, with room to spare for the rounding of a product in f64. This
- * is several times as fast as printf(), which would take longer over an output than many models do.
+ * Writes an f32 that needs no exponent, and returns its end. Nine digits tell any two apart, with
+ * room to spare for the rounding of a product in f64. printf() would take longer over an output
+ * than many models do.
  */
-static void write_single(struct text *text, double value)
+static char *spell_single(char *at, double value)
 {
 	static const double tens[] = { 1,   1e1, 1e2, 1e3,  1e4,  1e5, 1e6,
 				       1e7, 1e8, 1e9, 1e10, 1e11, 1e12 };
-	char number[24], *end = number + sizeof(number), *start = end;
-	size_t decimals = 1;
-	uint32_t digits;
+	static const double bounds[] = { 1e-3, 1e-2, 1e-1, 1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7 };
+	char digits[32] = "0000";
+	int decimals = 12, first;
+	uint32_t number;
 
-	while (decimals < ARRAY_SIZE(tens) - 1 && fabs(value) * tens[decimals] < 1e8)
-		decimals++;
-	digits = (uint32_t)lrint(fabs(value) * tens[decimals]);
-	for (; decimals > 1 && digits % 10 == 0; decimals--)
-		digits /= 10;
-	for (; decimals; decimals--, digits /= 10)
-		*--start = (char)('0' + digits % 10);
-	*--start = '.';
-	do
-		*--start = (char)('0' + digits % 10);
-	while (digits /= 10);
-	if (signbit(value))
-		*--start = '-';
-	text_append(text, start, end - start);
+	for (size_t i = 0; i < ARRAY_SIZE(bounds); i++)
+		decimals -= fabs(value) >= bounds[i];
+	number = (uint32_t)lrint(fabs(value) * tens[decimals]);
+	for (int i = 12; i >= 4; i--, number /= 10)
+		digits[i] = (char)('0' + number % 10);
+	*at = '-';
+	at += value < 0;
+	/* Copies of a fixed size need no branch; what they write in excess is overwritten. */
+	first = MIN(4, 12 - decimals);
+	memcpy(at, digits + first, 8);
+	at += 13 - decimals - first;
+	*at++ = '.';
+	memcpy(at, digits + 13 - decimals, 12);
+	for (at += decimals; at[-1] == '0' && at[-2] != '.';)
+		at--;
+	return at;
 }
 
 void write_real(struct text *text, double value, lt_dtype dtype)
@@ -309,12 +318,20 @@ void write_real(struct text *text, double value, lt_dtype dtype)
 	/* Without its fraction, a reader takes -0 for an integer, and loses the sign. */
 	if (value == 0)
 		text_add(text, signbit(value) ? "-0.0" : "0.0");
-	else if (dtype != LT_F64 && fabs(value) >= 1e-4 && fabs(value) < 1e8)
-		write_single(text, value);
 	else if (isfinite(value))
 		text_printf(text, "%.*g", dtype == LT_F64 ? 17 : 9, value);
 	else
 		text_add(text, isnan(value) ? "NaN" : value < 0 ? "-Infinity" : "Infinity");
+}
+
+static void write_single(struct text *text, float value)
+{
+	char *at = text_reserve(text, 32);
+
+	if (at && needs_no_exponent(value))
+		text->length = spell_single(at, value) - text->data;
+	else
+		write_real(text, value, LT_F32);
 }
 
 static void write_element(struct text *text, const void *data, lt_dtype dtype, size_t position)
@@ -327,15 +344,13 @@ static void write_element(struct text *text, const void *data, lt_dtype dtype, s
 		text_add(text, bits ? "true" : "false");
 	else if (is_signed(dtype))
 		text_printf(text, "%" PRId64, (int64_t)(bits << unused) >> unused);
-	else if (dtype == LT_F32)
-		write_real(text, ((const float *)data)[position], dtype);
 	else if (dtype == LT_F64)
 		write_real(text, ((const double *)data)[position], dtype);
 	else
 		text_printf(text, "%" PRIu64, bits);
 }
 
-void write_elements(struct text *text, const void *data, lt_dtype dtype, size_t count)
+void write_json_array(struct text *text, const void *data, lt_dtype dtype, size_t count)
 {
 	void *wide = NULL;
 
@@ -346,8 +361,12 @@ void write_elements(struct text *text, const void *data, lt_dtype dtype, size_t 
 	}
 	text_add(text, "[");
 	for (size_t i = 0; data && i < count; i++) {
-		text_append(text, ",", i > 0);
-		write_element(text, data, dtype, i);
+		if (dtype == LT_F32)
+			write_single(text, ((const float *)data)[i]);
+		else
+			write_element(text, data, dtype, i);
+		if (i + 1 < count && text_reserve(text, 1))
+			text->data[text->length++] = ',';
 	}
 	text_add(text, "]");
 	free(wide);

@@ -31,11 +31,11 @@ struct elements {
  * Reads the array at `offset`, which is flat or is nested as the shape. Returns memory for the
  * caller to free, or NULL.
  */
-void *read_elements(const struct text *json, size_t offset, const struct elements *elements,
-		    struct failure *failure);
+void *read_json_array(const struct text *json, size_t offset, const struct elements *elements,
+		      struct failure *failure);
 
 /* Adds a flat array. */
-void write_elements(struct text *text, const void *data, lt_dtype dtype, size_t count);
+void write_json_array(struct text *text, const void *data, lt_dtype dtype, size_t count);
 
 /* Adds one number, with the digits that `dtype` needs to be read back exactly. */
 void write_real(struct text *text, double value, lt_dtype dtype);

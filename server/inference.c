@@ -109,7 +109,7 @@ static bool check_shape(const struct input *input, const lt_model_port *port,
 		fits = port->shape.dims[i] < 0 || port->shape.dims[i] == input->shape.dims[i];
 	if (!fits)
 		return invalid(failure, "the input \"%s\" is %s, and the model's is %s", port->name,
-			       describe(input->shape).text, describe(port->shape).text);
+			       spell_shape(input->shape).text, spell_shape(port->shape).text);
 	return !lt_shape_validate(input->shape) || library_failed(failure);
 }
 
@@ -121,7 +121,7 @@ static bool take_bytes(struct input *input, const char *name, int64_t bytes,
 	input->bytes = bytes;
 	return bytes == needed ||
 	       invalid(failure, "the shape %s of \"%s\" takes %.0Lf bytes, and it has %" PRId64,
-		       describe(input->shape).text, name, needed, bytes);
+		       spell_shape(input->shape).text, name, needed, bytes);
 }
 
 static bool take_binary(struct parser *parser, struct input *input, const char *name, int64_t bytes)
@@ -160,8 +160,8 @@ static bool take_data(struct parser *parser, struct input *input, const char *na
 	if (!data)
 		return take_bytes(input, name, input->window.bytes, failure);
 	input->allocation =
-		read_elements(&parser->body->json, json_integer_value(data),
-			      &(struct elements){ name, input->dtype, input->shape }, failure);
+		read_json_array(&parser->body->json, json_integer_value(data),
+				&(struct elements){ name, input->dtype, input->shape }, failure);
 	input->data = input->allocation;
 	input->bytes = input->data ? count_elements(input->shape) * lt_dtype_size(input->dtype) : 0;
 	return input->data;
@@ -268,7 +268,7 @@ static bool read_raw(struct parser *parser)
 	}
 	if (free_count > 1)
 		return invalid(parser->failure, "a body without JSON cannot give the shape %s",
-			       describe(port->shape).text);
+			       spell_shape(port->shape).text);
 	if (free_count && count_elements(input->shape) > 0)
 		input->shape.dims[free_axis] =
 			bytes / (count_elements(input->shape) * lt_dtype_size(port->dtype));

@@ -213,7 +213,7 @@ int main(int argc, char **argv)
 	sigset_t signals;
 	int listener;
 
-	server.options = read_options(argc, argv);
+	server.options = parse_options(argc, argv);
 	read_file(&server.token, options->token_file);
 	read_file(&server.certificate, options->certificate_file);
 	read_file(&server.key, options->key_file);

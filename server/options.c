@@ -75,7 +75,7 @@ static void check(const struct options *options)
 		errx(MISUSE, "--max-memory is less than --max-body");
 }
 
-struct options read_options(int argc, char **argv)
+struct options parse_options(int argc, char **argv)
 {
 	enum { DAY = 86400, MANY = 1 << 20, FIRST_SETTING = 256 };
 	struct options options = { calloc(argc + 1, sizeof(char *)),

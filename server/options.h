@@ -18,6 +18,6 @@ struct options {
 };
 
 /* Ends the program after --help, --version or a mistake. */
-struct options read_options(int argc, char **argv);
+struct options parse_options(int argc, char **argv);
 
 #endif

@@ -7,7 +7,7 @@
 
 static struct requests queue = TAILQ_HEAD_INITIALIZER(queue);
 static size_t length;
-static uint64_t turn;
+static uint64_t turn = 2; /* It goes up by 2, so that a new peer fits in before the latest. */
 static int64_t swept_at;
 
 static struct peer *peer_of(const struct request *request)
@@ -96,6 +96,7 @@ void queue_add(struct request *request)
 	}
 	TAILQ_INSERT_TAIL(&queue, request, link);
 	length++;
+	peer_of(request)->last_turn = peer_of(request)->last_turn ?: turn - 1;
 	peer_of(request)->waiting++;
 	request->version->waiting++;
 }
@@ -142,7 +143,7 @@ void queue_take(struct requests *batch)
 		return;
 	remove_request(leader);
 	TAILQ_INSERT_TAIL(batch, leader, link);
-	peer_of(leader)->last_turn = ++turn;
+	peer_of(leader)->last_turn = turn += 2;
 	if (leader->version->merges && leader->inference.rows)
 		room = leader->version->signature.max_batch - leader->inference.rows;
 	for (struct request *request = TAILQ_FIRST(&queue), *next; request && room > 0;

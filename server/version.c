@@ -63,7 +63,7 @@ static bool allow_batches(struct version *version, int64_t max_batch, struct fai
 
 	if (max_batch && fixed)
 		log_line("%s: requests are not merged: \"%s\" is %s, with no free first axis",
-			 version->name, fixed->name, describe(fixed->shape).text);
+			 version->name, fixed->name, spell_shape(fixed->shape).text);
 	signature->max_batch = fixed ? 0 : max_batch;
 	version->merges = signature->max_batch > 1;
 	version->statistics.batches = calloc(signature->max_batch + 2, sizeof(struct durations));

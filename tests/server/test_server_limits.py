@@ -125,11 +125,18 @@ def test_the_limit_on_connections():
     with Server("double", "--connections=4") as server:
         busy = [server.connect() for _ in range(4)]
         for connection in busy:
-            connection.sendall(message(URL, Content_Length=9, Expect="100-continue"))
-            assert connection.recv(100).startswith(b"HTTP/1.1 100 ")
+            connection.sendall(message(URL, bytes(4 << 20))[:-1])
         server.get("/v2").assert_refused(503, "4 connections")
         assert_served(server, "127.0.0.2")
         Answer(busy[0]).assert_refused(503, "give way")
+
+
+def test_a_stalled_client_gives_way_when_the_connections_are_full():
+    with Server("double", "--connections=1") as server:
+        (stalled,) = server.open_connections(1)
+        stalled.sendall(inference("double", x=X)[:-1])
+        wait_until(lambda: server.get("/v2").status == 200)
+        Answer(stalled).assert_refused(503, "give way")
 
 
 def test_clients_that_leave_at_any_point_leave_nothing_behind():

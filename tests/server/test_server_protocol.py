@@ -118,7 +118,7 @@ def test_classification(server, binary):
     x = np.array([[1, 5, 10, 4], [3.25, 0, -1, 2]], "f4")
     outputs = [triton.InferRequestedOutput("y", binary, class_count=2)]
     y = server.client.infer("double", inputs_of(x=x), outputs=outputs).as_numpy("y")
-    assert y.astype(str).tolist() == [["20.0:2", "10.0:1"], ["6.5:0", "4.0:3"]]
+    assert y.astype(str).tolist() == [["20:2", "10:1"], ["6.5:0", "4:3"]]
 
 
 def test_a_body_without_json(server):
