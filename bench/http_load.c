@@ -38,7 +38,7 @@ struct client {
 static struct step steps[MAX_STEPS];
 static size_t step_count, sent, most, answered, wrong, lost, waiting;
 static struct sockaddr_in address = { AF_INET };
-static double *latencies, deadline;
+static double *latencies, *outside, deadline;
 static int events;
 
 static double now(void)
@@ -110,6 +110,15 @@ static bool is_right(const struct client *client)
 		       step->bytes + step->request_bytes, step->ending_bytes);
 }
 
+/* Returns the seconds that the server says its model has taken, or 0. */
+static double time_in_model(const struct client *client)
+{
+	static const char field[] = "\r\nServer-Timing: model;dur=";
+	const char *found = memmem(client->answer, client->length, field, strlen(field));
+
+	return found ? strtod(found + strlen(field), NULL) / 1000 : 0;
+}
+
 static void receive(struct client *client)
 {
 	ssize_t bytes =
@@ -120,7 +129,9 @@ static void receive(struct client *client)
 		client->answer[client->length] = 0;
 		if (!is_whole(client))
 			return;
-		latencies[answered++] = now() - client->sent_at;
+		latencies[answered] = now() - client->sent_at;
+		outside[answered] = latencies[answered] - time_in_model(client);
+		answered++;
 		wrong += !is_right(client);
 	} else {
 		lost++;
@@ -143,12 +154,13 @@ static void report(double seconds)
 	if (!answered)
 		errx(EXIT_FAILURE, "no request was answered");
 	qsort(latencies, answered, sizeof(*latencies), compare);
+	qsort(outside, answered, sizeof(*outside), compare);
 	for (size_t i = 0; i < answered; i++)
-		total += latencies[i];
-	printf("{\"sent\": %zu, \"answered\": %zu, \"wrong\": %zu, \"lost\": %zu, \"rate\": %g, "
-	       "\"mean\": %.9g, \"p50\": %g, \"p99\": %g}\n",
-	       sent, answered, wrong, lost + waiting, answered / seconds, total / answered,
-	       latencies[answered / 2], latencies[answered * 99 / 100]);
+		total += outside[i];
+	printf("{\"answered\": %zu, \"wrong\": %zu, \"lost\": %zu, \"rate\": %g, \"p50\": %g, "
+	       "\"p99\": %g, \"median outside\": %g, \"mean outside\": %g}\n",
+	       answered, wrong, lost + waiting, answered / seconds, latencies[answered / 2],
+	       latencies[answered * 99 / 100], outside[answered / 2], total / answered);
 }
 
 int main(int argc, char **argv)
@@ -168,8 +180,9 @@ int main(int argc, char **argv)
 	read_script();
 	clients = calloc(count, sizeof(*clients));
 	latencies = calloc(most, sizeof(*latencies));
+	outside = calloc(most, sizeof(*outside));
 	events = epoll_create1(0);
-	if (!step_count || !clients || !latencies || events < 0)
+	if (!step_count || !clients || !latencies || !outside || events < 0)
 		errx(EXIT_FAILURE, "there is no script, or no memory");
 	for (size_t i = 0; i < count; i++)
 		reconnect(&clients[i]);

@@ -21,6 +21,7 @@ from server_soak import soak
 import libtensor as lt
 
 TOKENS, BATCH, ROUNDS = 16, 32, 3
+OUTSIDE = ["median outside", "mean outside"]
 IMAGE = (1, 3, 224, 224)
 # Only the time outside the model counts, so the image's model is as small as can be.
 POOL = """<ir_version: 8, opset_import: ["": 17]>
@@ -114,33 +115,29 @@ class Bench:
                 f"2), with {ours['p99'] / peer['p99']:.2f} times its p99 (target under 1)"
             )
 
-    def bare_trip(self, step: Step, answer_bytes: int, pause: float) -> float:
+    def bare_trips(self, step: Step, pause: float) -> Figures:
+        """The bare server gets the same request, and its answer is of about the same size."""
         microseconds = round(pause * 1e6)
-        command = self.build / "bench/bare_server", str(answer_bytes), str(microseconds)
+        command = self.build / "bench/bare_server", str(len(step.ending) + 150), str(microseconds)
         with rig.serving(*command) as (port, _):
             figures = rig.load(self.build, port, [Step(step.request)], 1, self.seconds / 6)
-        return figures["mean"] - microseconds * 1e-6
+        return {key: figures[key] - microseconds * 1e-6 for key in OUTSIDE}
 
     def compare_trips(self, label: str, port: int, steps: list[Step], target: int) -> None:
-        """The bare server gets the same request, and its answer is of about the same size."""
-        size, rounds = len(steps[0].ending) + 150, []
+        ours, bare, paused = [], [], []
         rig.load(self.build, port, steps, 1, 0.2)
         for _ in range(ROUNDS):
-            ours = self.load_ours(port, steps, 1, self.seconds / 6)
-            rounds.append(
-                {
-                    "outside": ours["mean"] - ours["model"],
-                    "bare": self.bare_trip(steps[0], size, 0),
-                    "paused": self.bare_trip(steps[0], size, ours["model"]),
-                }
+            ours.append(self.load_ours(port, steps, 1, self.seconds / 6))
+            bare.append(self.bare_trips(steps[0], 0))
+            paused.append(self.bare_trips(steps[0], ours[-1]["model"]))
+        for key in OUTSIDE:
+            us, least, cold = (median_of(rounds)[key] * 1e6 for rounds in (ours, bare, paused))
+            print(
+                f"=> {label}, {key.split()[0]}: {us:.0f} us, {us / least:.1f} times a bare round "
+                f"trip of {least:.0f} us (target under {target}); {us / cold:.1f} times the "
+                f"{cold:.0f} us of one that pauses as long as the model",
+                flush=True,
             )
-        outside, bare, paused = (seconds * 1e6 for seconds in median_of(rounds).values())
-        print(
-            f"=> {label}: {outside:.0f} us, {outside / bare:.1f} times a bare round trip of "
-            f"{bare:.0f} us (target under {target}); {outside / paused:.1f} times the "
-            f"{paused:.0f} us of one that pauses as long as the model",
-            flush=True,
-        )
 
     def image_trips(self, label: str, path: str, key: str, file: int) -> None:
         image = self.noise.random(IMAGE, np.float32)

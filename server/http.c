@@ -145,7 +145,8 @@ void request_finish(struct request *request)
 static bool add_headers(const struct request *request, struct MHD_Response *response)
 {
 	unsigned status = request->failure.status;
-	char length[24];
+	int64_t microseconds = request->phases[COMPUTING] / 1000;
+	char length[24], timing[64];
 	const char *const headers[][2] = {
 		{ MHD_HTTP_HEADER_CONTENT_TYPE,
 		  request->answer.json_length	   ? "application/octet-stream" :
@@ -154,6 +155,7 @@ static bool add_headers(const struct request *request, struct MHD_Response *resp
 		{ JSON_LENGTH_HEADER, request->answer.json_length ? length : NULL },
 		{ MHD_HTTP_HEADER_CONTENT_ENCODING,
 		  !status && request->route.endpoint == INFER ? request->encoding : NULL },
+		{ "Server-Timing", request->has_run ? timing : NULL },
 		{ MHD_HTTP_HEADER_WWW_AUTHENTICATE, status == UNAUTHORIZED ? "Bearer" : NULL },
 		{ MHD_HTTP_HEADER_ALLOW, status == WRONG_METHOD ? request->route.methods : NULL },
 		{ MHD_HTTP_HEADER_CONNECTION,
@@ -161,6 +163,8 @@ static bool add_headers(const struct request *request, struct MHD_Response *resp
 	};
 
 	snprintf(length, sizeof(length), "%zu", request->answer.json_length);
+	snprintf(timing, sizeof(timing), "model;dur=%" PRId64 ".%03" PRId64, microseconds / 1000,
+		 microseconds % 1000);
 	for (size_t i = 0; i < ARRAY_SIZE(headers); i++)
 		if (headers[i][1] &&
 		    MHD_add_response_header(response, headers[i][0], headers[i][1]) == MHD_NO)

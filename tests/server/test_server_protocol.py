@@ -235,7 +235,8 @@ def test_an_answer_is_compressed_only_as_allowed(server):
 
 def test_statistics_and_metrics():
     with Server("double", "--batch=4") as server:
-        server.send_together([inference("double", x=X)] * 2)
+        answer, _ = server.send_together([inference("double", x=X)] * 2)
+        milliseconds = float(answer.headers["Server-Timing"].removeprefix("model;dur="))
         post(server, "double")
         (counts,) = server.client.get_inference_statistics("double", "1")["model_stats"]
         assert server.client.get_inference_statistics()["model_stats"] == [counts]
@@ -246,6 +247,9 @@ def test_statistics_and_metrics():
         assert server.metric("nv_inference_request_failure", 'reason="OTHER"') == 1
         assert server.metric("nv_inference_compute_infer_duration_us") == pytest.approx(
             counts["inference_stats"]["compute_infer"]["ns"] / 1000
+        )
+        assert 2 * milliseconds == pytest.approx(
+            counts["inference_stats"]["compute_infer"]["ns"] / 1e6, abs=0.002
         )
         assert server.metric("nv_pinned_memory_pool_total_bytes") > 0
         assert server.metric("tensor_server_held_bytes") == 0
