@@ -14,6 +14,8 @@
 #define PREFETCHED_SLICES 16
 #define PREFETCHED_BYTES 2048
 
+#define MIN_LONG_ROW (1 << 16)
+
 #define ROW_INLINE static inline __attribute__((always_inline))
 
 ROW_INLINE int64_t index_at(const struct rows *rows, int64_t i)
@@ -83,16 +85,6 @@ ROW_INLINE void prefetch_target(const struct rows *rows, int64_t i, int size)
 	__builtin_prefetch((void *)((uintptr_t)target_at(rows, i, 0, size) + offset));
 }
 
-/* One thread makes all of a line's additions, and reads faster with this help. */
-ROW_INLINE void prefetch_terms(const struct rows *rows, int64_t i, int size)
-{
-	if (i % 2)
-		return;
-	__builtin_prefetch(rows->data[INDEX] + i * rows->along[INDEX] * (rows->wide ? 8 : 4) +
-			   PREFETCHED_BYTES);
-	__builtin_prefetch(element_at(rows, i, size) + PREFETCHED_BYTES);
-}
-
 ROW_INLINE bool act_on_elements(struct rows rows, enum action action, int size)
 {
 	for (int64_t row = 0; row < rows.count; row++) {
@@ -104,8 +96,6 @@ ROW_INLINE bool act_on_elements(struct rows rows, enum action action, int size)
 
 			if (rows.prefetches && i + PREFETCH_DISTANCE < rows.length)
 				prefetch_target(&rows, i + PREFETCH_DISTANCE, size);
-			if (action == ADD_INTEGERS || action == ADD_FLOATS)
-				prefetch_terms(&rows, i, size);
 			if (!resolve(&rows, &index))
 				return false;
 			act(action, element_at(&rows, i, size), target_at(&rows, i, index, size),
@@ -113,6 +103,25 @@ ROW_INLINE bool act_on_elements(struct rows rows, enum action action, int size)
 		}
 	}
 	return true;
+}
+
+/* One thread makes all of a row's additions. If the row comes from memory, it fetches ahead. */
+ROW_INLINE bool add_long_row(struct rows rows, enum action action, int size)
+{
+	const int64_t length = rows.length;
+
+	rows.count = 1;
+	rows.length = CACHE_LINE / sizeof(int64_t);
+	for (int64_t left = length; left > rows.length; left -= rows.length) {
+		__builtin_prefetch(rows.data[INDEX] + PREFETCHED_BYTES);
+		__builtin_prefetch(rows.data[ELEMENTS] + PREFETCHED_BYTES);
+		if (!act_on_elements(rows, action, size))
+			return false;
+		rows.data[INDEX] += CACHE_LINE;
+		rows.data[ELEMENTS] += rows.length * size;
+	}
+	rows.length = (length - 1) % rows.length + 1;
+	return act_on_elements(rows, action, size);
 }
 
 /* The usual rows get loops of their own, in which the strides are constants. */
@@ -134,6 +143,9 @@ ROW_INLINE bool act_on_sized(const struct rows *rows, enum action action, int si
 	if (rows->stride != 1)
 		return act_on_elements(usual, action, size);
 	usual.stride = 1;
+	if ((action == ADD_INTEGERS || action == ADD_FLOATS) && rows->count == 1 &&
+	    rows->length >= MIN_LONG_ROW)
+		return add_long_row(usual, action, size);
 	return act_on_elements(usual, action, size);
 }
 

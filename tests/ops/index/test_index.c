@@ -194,6 +194,19 @@ TEST(many_short_rows_are_gathered_and_scattered_in_order)
 	}
 }
 
+TEST(a_long_row_is_added_to_its_last_term)
+{
+	for (int64_t length = 70000; length < 70002; length++) {
+		lt_tensor *x = random_tensor(LT_SHAPE(50), LT_I32);
+		lt_tensor *source = random_tensor(LT_SHAPE(length), LT_I32);
+		lt_tensor *index = lt_cast(lt_fmod(source, lt_int(50)), LT_I64);
+
+		assert_same(lt_scatter_add(x, 0, index, source),
+			    lt_scatter_add(on_reference(x), 0, on_reference(index),
+					   on_reference(source)));
+	}
+}
+
 TEST(of_bad_indices_in_several_threads_the_first_is_reported)
 {
 	lt_tensor *x = lt_zeros(LT_SHAPE(10), LT_F32, NULL);
