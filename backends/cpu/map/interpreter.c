@@ -84,14 +84,16 @@ void interpreter_start(struct interpreter *interpreter, struct walk *walk,
 		locations[n].last_reader = n;
 		locations[n].hoisted = NULL;
 		locations[n].needs_tile = locations[n].is_absorbed = false;
-		if (instruction->op == OP_CAST)
-			locations[instruction->args[0]].needs_tile = true;
 		for (int i = 0; i < opcode_arity(instruction->op); i++)
 			locations[instruction->args[i]].last_reader = n;
 	}
 	for (int i = 0; i < command->output_count; i++) {
 		locations[program->results[i]].last_reader = program->length;
-		locations[program->results[i]].needs_tile = true;
+		for (int n = program->results[i];; n = program->code[n].args[0]) {
+			locations[n].needs_tile = true;
+			if (program->code[n].op != OP_CAST)
+				break;
+		}
 	}
 	for (int n = 1; n < program->length; n++)
 		if (program->code[n].op == OP_CAST && program->code[n].dtype == LT_BOOL)
@@ -120,7 +122,7 @@ void interpreter_enable_prefetch(struct interpreter *interpreter, const struct w
 	int steps[MAX_INSTRUCTIONS], count = 0, function = NOWHERE, cast = NOWHERE;
 
 	for (int n = 0; n < interpreter->program->length; n++) {
-		if (interpreter->locations[n].uniform)
+		if (interpreter->locations[n].uniform || interpreter->locations[n].repeats)
 			continue;
 		if (code[n].op >= FIRST_TABLE_OP)
 			steps[count++] = n;
@@ -332,8 +334,10 @@ static bool repeats_in_tile(const struct interpreter *interpreter, const struct 
 	const struct instruction *load = &interpreter->program->code[n];
 	const struct location *location = &interpreter->locations[n];
 
-	if (load->op != OP_LOAD || location->uniform || location->needs_tile)
+	if (location->uniform || location->needs_tile)
 		return false;
+	if (load->op != OP_LOAD)
+		return load->op == OP_CAST && interpreter->locations[load->args[0]].repeats;
 	for (int i = 0; i < walk->rank; i++)
 		if (walk->axes[i].tile > 1 && walk->axes[i].strides[load->args[0]])
 			return false;
@@ -460,11 +464,26 @@ void interpreter_hoist_loads(struct interpreter *interpreter, const struct walk 
 	}
 }
 
+/* Fills the one vector of a register that repeats. */
+static void fill_repeated(const struct interpreter *interpreter, int n, const struct tile *tile,
+			  char *const *tiles)
+{
+	const struct instruction *instruction = &interpreter->program->code[n];
+	const int size = dtypes[instruction->dtype].size;
+	_Alignas(WIDEST_VECTOR) char cast[WIDEST_VECTOR];
+
+	if (instruction->op == OP_CAST)
+		compute(interpreter, n, cast, tiles, 1, NULL);
+	copy_kernels()->fill(
+		tiles[n], instruction->op == OP_CAST ? cast : tile_data(tile, instruction->args[0]),
+		WIDEST_VECTOR / size, size);
+}
+
 const char *interpreter_run(const struct interpreter *interpreter, const struct tile *tile,
 			    char *registers)
 {
 	const struct program *program = interpreter->program;
-	_Alignas(WIDEST_VECTOR) char repeated[MAX_INPUTS][WIDEST_VECTOR];
+	_Alignas(WIDEST_VECTOR) char repeated[MAX_INSTRUCTIONS][WIDEST_VECTOR];
 	char *tiles[MAX_INSTRUCTIONS];
 	struct cache_hints hints;
 
@@ -477,11 +496,8 @@ const char *interpreter_run(const struct interpreter *interpreter, const struct 
 			continue;
 		}
 		if (location->repeats) {
-			int input = instruction->args[0], size = dtypes[instruction->dtype].size;
-
-			tiles[n] = repeated[input];
-			copy_kernels()->fill(tiles[n], tile_data(tile, input), WIDEST_VECTOR / size,
-					     size);
+			tiles[n] = repeated[n];
+			fill_repeated(interpreter, n, tile, tiles);
 			continue;
 		}
 		if (location->operand != NOWHERE)

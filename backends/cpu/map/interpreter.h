@@ -25,11 +25,11 @@ struct location {
 	/* The register has one value everywhere, so it needs a tile only if it is a result. */
 	bool uniform;
 	/*
-	 * The register is a load that has one value in each tile, and one vector stands for the
-	 * tile.
+	 * The register is a load that has one value in each tile, or a cast of one. One vector
+	 * stands for the tile.
 	 */
 	bool repeats;
-	bool needs_tile; /* a cast reads it, or it is a result */
+	bool needs_tile; /* it is a result, or casts make one from it */
 	/* The register is a comparison, which the following cast to bool computes itself. */
 	bool is_absorbed;
 	char *hoisted; /* a load's one tile, if it is the same in all; otherwise NULL */

@@ -257,6 +257,18 @@ TEST(an_operand_that_repeats_along_any_axes_is_read_at_each_place)
 	}
 }
 
+/* A tile here is one row, so the column is cast one element at a time, unless that is the result.
+ */
+TEST(a_column_is_cast_for_each_long_row)
+{
+	lt_tensor *x = random_tensor(LT_SHAPE(3, 5000), LT_I32);
+	lt_tensor *column = random_tensor(LT_SHAPE(3, 1), LT_I8);
+
+	assert_same(lt_sub(x, column), lt_sub(on_reference(x), on_reference(column)));
+	assert_ok(lt_copy_(x, column));
+	assert_same(x, lt_expand(lt_cast(on_reference(column), LT_I32), lt_shape_of(x)));
+}
+
 TEST(overlapping_operands_are_read_first)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(awkward_lengths); i++) {
