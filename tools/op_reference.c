@@ -48,7 +48,7 @@ static const char introduction[] =
 "| PARAMETERS | The larger of NORMAL and `a` | `b` and `c` from 2^-10 to 2^10 |\n"
 "\n"
 "The tests sample every bound. `make sweep` tries every f32 on exp, log, log1p, tanh, erf, sigmoid, gelu and silu,\n"
-"at minutes apiece; `FUNCTIONS=` names others. exp, log, log1p, pow, tanh, sigmoid, gelu and f32 erf are the\n"
+"at minutes apiece; `FUNCTIONS=` names others. exp, log, log1p, pow, tanh, sigmoid, gelu and f32 erf, sin and cos are the\n"
 "library's own, and the other functions come from SLEEF.\n"
 "\n"
 "## The ops\n"
