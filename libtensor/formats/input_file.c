@@ -11,12 +11,14 @@
 #include <unistd.h>
 
 #include <libtensor/access.h>
+#include <libtensor/io.h>
 
 #include "core/options.h"
 #include "core/tensor.h"
 #include "core/util.h"
 #include "device/device.h"
 #include "formats/byte_order.h"
+#include "lower/result.h"
 #include "memory/pages.h"
 #include "stream/allocate.h"
 #include "stream/notes.h"
@@ -360,7 +362,7 @@ static void populate(struct reading *reading, const struct read_request *request
 	delay_ns = -thread_cpu_ns();
 	madvise(request->data - before, before + request->bytes, MADV_POPULATE_WRITE);
 	delay_ns += thread_cpu_ns() - (int64_t)(request->bytes / KiB) * SMALL_PAGE_NS_PER_KIB;
-	if (request->bytes >= HUGE_PAGE && delay_ns > 0 &&
+	if (!reading->file->gives_no_advice && request->bytes >= HUGE_PAGE && delay_ns > 0 &&
 	    atomic_fetch_add(&reading->page_delay_ns, delay_ns) + delay_ns > MAX_PAGE_DELAY_NS &&
 	    !atomic_exchange(&reading->avoids_huge_pages, true))
 		advise_huge_pages(reading->file, MADV_NOHUGEPAGE);
@@ -432,5 +434,55 @@ lt_status input_file_close(struct input_file *file, lt_status status)
 		release_mapping(file->mapping);
 	free(file->requests);
 	close(file->fd);
+	return status;
+}
+
+static lt_status defer_tensor(struct input_file *file, lt_tensor *x, int64_t offset)
+{
+	const char *op = file->op;
+	char *data;
+
+	if (invalid_arg(op, "tensors", x))
+		return failed();
+	if (view_is_weak(x->view) || !is_cpu(x->view->storage->device) ||
+	    !view_is_contiguous(x->view))
+		return fail(LT_ERR_ARGUMENT, op,
+			    "each of `tensors` must be contiguous, and on the CPU");
+	if (offset < 0 || (uint64_t)offset > file->bytes ||
+	    view_bytes(x->view) > file->bytes - offset)
+		return fail(LT_ERR_ARGUMENT, op,
+			    "`offsets` puts one of `tensors` outside the %zu bytes of `fd`",
+			    file->bytes);
+	if (!view_bytes(x->view))
+		return LT_OK;
+	TRY(WITH_ARG_NAMES("tensors", check_writable(op, x->view)));
+	data = lt_mutable_data(x);
+	file->device = x->view->storage->device;
+	return data ? defer(file, (struct read_request){ NULL, offset, view_bytes(x->view) },
+			    data) :
+		      failed();
+}
+
+lt_status lt_read_into(int fd, lt_tensor *const *tensors, const int64_t *offsets, size_t count)
+{
+	const char *op = "read_into";
+	struct input_file file = { op, .fd = fd, .gives_no_advice = true };
+	lt_status status = LT_OK;
+	struct stat facts;
+	lt_scope scope;
+
+	if (CHECK_LENGTH(op, count) ||
+	    (count && (INVALID_ARG(op, tensors) || INVALID_ARG(op, offsets))))
+		return failed();
+	if (fstat(fd, &facts))
+		return fail_errno(errno, op, "`fd`");
+	file.bytes = facts.st_size;
+	scope = op_scope_open(op);
+	for (size_t i = 0; !status && i < count; i++)
+		status = defer_tensor(&file, tensors[i], offsets[i]);
+	lt_scope_close(scope);
+	if (!status && file.request_count)
+		status = read_deferred(&file);
+	free(file.requests);
 	return status;
 }

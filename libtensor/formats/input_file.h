@@ -25,6 +25,7 @@ struct input_file {
 	struct mapping *mapping; /* NULL unless tensors are to lie in the file's own pages */
 	struct read_request *requests;
 	size_t request_count, request_room;
+	bool gives_no_advice; /* The size of the pages is left to the tensors' owner. */
 };
 
 /*

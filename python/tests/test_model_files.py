@@ -52,6 +52,17 @@ def test_a_model_keeps_its_weights_whatever_happens_to_its_files(folder):
     assert values_of(loaded) == [1, 2, 3]
 
 
+def test_large_weights_come_from_the_models_file_and_from_several_others(tmp_path):
+    values = np.arange(4 * 2000, dtype=np.float32).reshape(4, -1)
+    (tmp_path / "odd").write_bytes(values[1::2].tobytes())
+    (tmp_path / "even").write_bytes(values[2].tobytes())
+    arrays = [raw_tensor("a", "float32", [2000], (9, values[0].tobytes()))]
+    for name, location, offset in ("b", "odd", 0), ("c", "even", 0), ("d", "odd", 8000):
+        arrays.append(external_tensor(name, "float32", [2000], location=location, offset=offset))
+    (tmp_path / "m.onnx").write_bytes(model("", [node("y = Concat a b c d", axis=0)], "y", arrays))
+    assert lt.Model(tmp_path / "m.onnx").run({})["y"].tolist() == values.ravel().tolist()
+
+
 def test_the_model_and_its_data_may_be_links_into_another_folder(folder, tmp_path):
     (folder / "hash").write_bytes(with_external_data(location="model.onnx_data", offset=5))
     snapshot = tmp_path / "snapshots/1"

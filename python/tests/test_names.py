@@ -28,7 +28,7 @@ OTHER_NAMES = {
     "Compiled.save_dot": "graph_save_dot",
     "Event.is_done": "event_is_done",
     "Event.wait": "event_wait",
-    "Model": "model_load model_load_memory model_free model_input model_output",
+    "Model": "model_load model_load_memory model_free model_input model_output read_into",
     "Model.check_batch": "model_check_batch",
     "Model.graph_count": "model_get_info",
     "Model.run": "model_run model_run_into model_find_input model_find_output",

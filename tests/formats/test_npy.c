@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Loading and saving npy. test_files.c has what holds for every format. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -190,4 +191,25 @@ CHILD_TEST(a_refused_save_leaves_the_old_file)
 		LT_ERR_DEVICE, file_name);
 	assert_int_equal(count_entries("."), 1);
 	assert_values(load(), 1);
+}
+
+TEST(tensors_are_read_from_any_offsets_of_an_open_file)
+{
+	const lt_placement *host = LT_PLACE(.device = "cpu");
+	lt_tensor *parts[] = { lt_zeros(LT_SHAPE(2), LT_I16, host),
+			       lt_zeros(LT_SHAPE(2, 2), LT_I16, host) };
+	int fd;
+
+	write_by_hand(1, "", six, sizeof(six));
+	fd = open(file_name, O_RDONLY | O_CLOEXEC);
+	assert_ok(lt_read_into(fd, parts, (int64_t[]){ 18, 10 }, 2));
+	assert_values(parts[0], 5, -6);
+	assert_values(parts[1], 1, 2, 3, 4);
+	assert_fails(lt_read_into(fd, parts, &(int64_t){ 19 }, 1), LT_ERR_ARGUMENT,
+		     "outside the 22 bytes");
+	assert_fails(lt_read_into(fd, &(lt_tensor *){ lt_t(parts[1]) }, &(int64_t){ 0 }, 1),
+		     LT_ERR_ARGUMENT, "contiguous");
+	assert_ok(lt_freeze(parts[0]));
+	assert_fails(lt_read_into(fd, parts, &(int64_t){ 0 }, 1), LT_ERR_STATE, "read-only");
+	close(fd);
 }

@@ -34,6 +34,14 @@ LT_API lt_status lt_save_npy(const char *path, const lt_tensor *x);
 LT_API lt_dict *lt_mmap_safetensors(const char *path, const lt_placement *place);
 LT_API lt_tensor *lt_mmap_npy(const char *path, const lt_placement *place);
 
+/*
+ * Fills tensors[i] with the bytes at offsets[i] of an open file, on all the threads. It is for
+ * formats that the program parses itself. The tensors are contiguous, are on the CPU, and do not
+ * overlap. The file's position stays as it is. After a failure some tensors may have been written.
+ */
+LT_API lt_status lt_read_into(int fd, lt_tensor *const *tensors, const int64_t *offsets,
+			      size_t count);
+
 LT_END_DECLS
 
 #endif

@@ -159,6 +159,8 @@ static lt_status read_whole_model(struct reader *reader)
 		TRY(check_four_bits(reader, list_at(&model->graphs, i)));
 		TRY(check_forms(reader, list_at(&model->graphs, i)));
 	}
+	TRY(source_finish(reader->source));
+	TRY(source_finish(&reader->external));
 	return join_missing(reader);
 }
 

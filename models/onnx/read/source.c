@@ -81,6 +81,33 @@ lt_status source_read(struct source *source, struct span span, void *data)
 	return LT_OK;
 }
 
+lt_status source_fill(struct source *source, struct arena *arena, size_t start, lt_tensor *x)
+{
+	int64_t *offset;
+	void *data;
+
+	if (source->memory || (size_t)lt_nbytes(x) <= sizeof(source->buffer)) {
+		data = lt_mutable_data(x);
+		return data ? source_read(source, (struct span){ start, lt_nbytes(x) }, data) :
+			      failed();
+	}
+	offset = list_extend(arena, &source->offsets, 1, sizeof(*offset));
+	if (!offset)
+		return failed();
+	*offset = (int64_t)start;
+	return list_push(arena, &source->waiting, x);
+}
+
+lt_status source_finish(struct source *source)
+{
+	size_t count = source->waiting.count;
+
+	source->waiting.count = source->offsets.count = 0;
+	return count ? lt_read_into(source->fd, source->waiting.items, source->offsets.items,
+				    count) :
+		       LT_OK;
+}
+
 lt_status source_check(struct source *source)
 {
 	static const char pointer[] = "version https://git-lfs";

@@ -16,6 +16,8 @@ struct source {
 	int fd;
 	struct span window; /* the part of the file that `buffer` holds */
 	char buffer[4096];
+	struct list waiting,
+		offsets; /* the tensors that source_fill() has put off, and their places */
 };
 
 /* Opens a regular file. After a failure there is nothing to close. */
@@ -24,6 +26,13 @@ void source_close(struct source *source);
 
 /* The span must lie inside the source. */
 lt_status source_read(struct source *source, struct span span, void *data);
+
+/*
+ * Reads a whole tensor, perhaps not until source_finish(), which reads many at once on all the
+ * threads. The tensor and the arena must last until then.
+ */
+lt_status source_fill(struct source *source, struct arena *arena, size_t start, lt_tensor *x);
+lt_status source_finish(struct source *source);
 
 /* Fails for an empty source, and for the text that Git LFS leaves in place of a large file. */
 lt_status source_check(struct source *source);

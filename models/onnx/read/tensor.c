@@ -49,8 +49,10 @@ static lt_status open_location(struct reader *reader, const char *location)
 {
 	if (reader->location && same_text(reader->location, location))
 		return LT_OK;
-	if (reader->location)
+	if (reader->location) {
+		TRY(source_finish(&reader->external));
 		source_close(&reader->external);
+	}
 	reader->location = NULL;
 	if (source_open_external(&reader->external, reader->folders, location))
 		return explain_error("its external data \"%s\"", location);
@@ -123,7 +125,8 @@ static void widen_four_bits(uint8_t *data, int64_t count, bool is_signed)
 	}
 }
 
-static lt_status fill_constant(struct value *value, const struct contents *contents)
+static lt_status fill_constant(struct reader *reader, struct value *value,
+			       const struct contents *contents)
 {
 	lt_dtype dtype = lt_dtype_of(value->constant);
 	size_t size = lt_dtype_size(dtype);
@@ -131,6 +134,9 @@ static lt_status fill_constant(struct value *value, const struct contents *conte
 
 	if (!contents->span.bytes)
 		return LT_OK;
+	if (contents->source && !value->has_four_bits)
+		return source_fill(contents->source, &reader->scratch, contents->span.start,
+				   value->constant);
 	data = lt_mutable_data(value->constant);
 	if (!data)
 		return failed();
@@ -177,7 +183,7 @@ static lt_status read_values(struct reader *reader, const onnx_Tensor *message, 
 		return fail(LT_ERR_FORMAT, "it has %zu bytes, and %s %s needs %zu",
 			    contents.span.bytes, lt_dtype_name(dtype), describe(shape).text, bytes);
 	value->constant = lt_keep(lt_empty(shape, dtype, NULL));
-	return value->constant ? fill_constant(value, &contents) : failed();
+	return value->constant ? fill_constant(reader, value, &contents) : failed();
 }
 
 struct value *read_constant(struct reader *reader, struct graph *graph, struct span span)
