@@ -10,7 +10,7 @@
 #include <libtensor/error.h>
 #include <stdint.h>
 
-/* The deepest chain of CPU kernels takes about half of this. */
+/* The deepest chain of CPU kernels takes about two thirds of this. */
 #define CPU_STACK_BYTES ((size_t)192 << 10)
 #define GPU_STACK_BYTES ((size_t)1 << 20)
 

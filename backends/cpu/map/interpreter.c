@@ -35,7 +35,7 @@ static const uint8_t rules[OPCODE_COUNT] = {
 #include "command/ops.def"
 };
 
-static bool is_long_function(enum opcode op)
+bool is_long_function(enum opcode op)
 {
 	return (rules[op] == RULE_FLOAT && opcode_arity(op) == 1) || op == OP_POW ||
 	       op == OP_SOFTPLUS || op == OP_GATED_SLOPE;
@@ -106,40 +106,6 @@ void interpreter_start(struct interpreter *interpreter, struct walk *walk,
 		row_major_strides(&(command->input_count ? command->in : command->out)[0]->shape,
 				  strides);
 		interpreter->position = walk_add_counter(walk, strides);
-	}
-}
-
-/*
- * The hardware prefetcher keeps up by itself only while a program is reading its inputs. In a long
- * program, the steps therefore take turns to prefetch an input's next tile. In a short one, the
- * last long function, such as exp(), prefetches them all. Without one, a cast does, because it
- * waits for its results to be stored.
- */
-void interpreter_enable_prefetch(struct interpreter *interpreter, const struct walk *walk)
-{
-	const struct instruction *code = interpreter->program->code;
-	const int inputs = __builtin_popcount(walk->dense & ~(~0u << interpreter->input_count));
-	int steps[MAX_INSTRUCTIONS], count = 0, function = NOWHERE, cast = NOWHERE;
-
-	for (int n = 0; n < interpreter->program->length; n++) {
-		if (interpreter->locations[n].uniform || interpreter->locations[n].repeats)
-			continue;
-		if (code[n].op >= FIRST_TABLE_OP)
-			steps[count++] = n;
-		if (is_long_function(code[n].op))
-			function = n;
-		if (cast == NOWHERE && code[n].op == OP_CAST && code[code[n].args[0]].op == OP_LOAD)
-			cast = n;
-	}
-	interpreter->prefetches = true;
-	for (int i = 0, turn = 0; i < interpreter->input_count; i++) {
-		if (!(walk->dense >> i & 1))
-			interpreter->prefetchers[i] = NOWHERE;
-		else if (count > 2 * inputs && inputs > 1)
-			interpreter->prefetchers[i] =
-				steps[(2 * turn++ + 1) * count / (2 * inputs)];
-		else
-			interpreter->prefetchers[i] = function != NOWHERE ? function : cast;
 	}
 }
 
@@ -331,15 +297,15 @@ static int operand_for(const struct interpreter *interpreter, const struct walk 
 
 static bool repeats_in_tile(const struct interpreter *interpreter, const struct walk *walk, int n)
 {
-	const struct instruction *load = &interpreter->program->code[n];
+	const struct instruction *step = &interpreter->program->code[n];
 	const struct location *location = &interpreter->locations[n];
 
 	if (location->uniform || location->needs_tile)
 		return false;
-	if (load->op != OP_LOAD)
-		return load->op == OP_CAST && interpreter->locations[load->args[0]].repeats;
+	if (step->op != OP_LOAD)
+		return step->op == OP_CAST && interpreter->locations[step->args[0]].repeats;
 	for (int i = 0; i < walk->rank; i++)
-		if (walk->axes[i].tile > 1 && walk->axes[i].strides[load->args[0]])
+		if (walk->axes[i].tile > 1 && walk->axes[i].strides[step->args[0]])
 			return false;
 	return true;
 }
@@ -429,38 +395,6 @@ void interpreter_plan(struct interpreter *interpreter, struct walk *walk, int64_
 		if (interpreter->register_bytes <= REGISTER_BYTES || walk->tile_elements > capacity)
 			return;
 		capacity = REGISTER_BYTES / bytes_per_element / WIDEST_VECTOR * WIDEST_VECTOR;
-	}
-}
-
-/* A tile at the end of an axis must be the start of a whole one, as it is for a dense operand. */
-static bool has_equal_tiles(const struct walk *walk, int operand)
-{
-	for (int i = 0; i < walk->rank; i++)
-		if (walk->axes[i].tile < walk->axes[i].extent && walk->axes[i].strides[operand])
-			return false;
-	return walk->dense;
-}
-
-void interpreter_hoist_loads(struct interpreter *interpreter, const struct walk *walk, char *room,
-			     size_t room_bytes)
-{
-	const struct program *program = interpreter->program;
-	struct tile first;
-
-	tile_seek(&first, walk, 0);
-	for (int n = 0; n < program->length; n++) {
-		struct location *location = &interpreter->locations[n];
-		const int input = program->code[n].args[0];
-		size_t bytes =
-			round_up(first.count * dtypes[program->code[n].dtype].size, WIDEST_VECTOR);
-
-		if (program->code[n].op != OP_LOAD || location->slot == NOWHERE ||
-		    bytes > room_bytes || !has_equal_tiles(walk, input))
-			continue;
-		tile_load(&first, input, room);
-		location->hoisted = room;
-		room += bytes;
-		room_bytes -= bytes;
 	}
 }
 

@@ -61,18 +61,8 @@ struct interpreter {
 void interpreter_start(struct interpreter *interpreter, struct walk *walk,
 		       const struct command *command, int64_t *strides);
 
-/*
- * Makes a planned program prefetch while it computes. This pays for operands that outgrow the
- * cache.
- */
-void interpreter_enable_prefetch(struct interpreter *interpreter, const struct walk *walk);
-
-/*
- * Finds the inputs whose tiles are all the same, such as a row that is added to every row. It loads
- * those that fit into `room`, and makes the planned program read them there.
- */
-void interpreter_hoist_loads(struct interpreter *interpreter, const struct walk *walk, char *room,
-			     size_t room_bytes);
+/* Returns true for an op, such as exp(), that takes far longer than loading its operands. */
+bool is_long_function(enum opcode op);
 
 /* Computes the registers that have one value everywhere. interpreter_plan() does this too. */
 void interpreter_find_uniforms(struct interpreter *interpreter, const struct walk *walk);

@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /* The map command, and the copy that other commands use. */
 #include "cpu/map/interpreter.h"
+#include "cpu/map/loads.h"
 #include "cpu/map/moves.h"
 #include "cpu/runtime/commands.h"
 
 #define MAX_UNPLANNED_ELEMENTS 2048 /* elements, which are too few to share among threads */
 
 /*
- * A tile of this size fits L1 together with the next tile's inputs, which matters for operands that
- * outgrow the cache, or with the copies of its own, which short rows need.
+ * A tile of this size leaves room in L1. Operands that outgrow the cache need that room for the
+ * next tile's inputs, and short rows need it for their dense copies.
  */
 #define MEDIUM_TILE_ELEMENTS 2048
 
@@ -75,7 +76,7 @@ static bool is_also_input(const struct interpreter *interpreter, const struct wa
 	return false;
 }
 
-/* Returns the bytes that the map reads or writes. It counts no operand far past any cache. */
+/* Returns the bytes that the map reads or writes. Each operand's are capped, so the sum fits. */
 static int64_t footprint_of(const struct interpreter *interpreter, const struct walk *walk)
 {
 	int64_t total = 0;
@@ -149,7 +150,7 @@ __attribute__((noinline)) static void run_hoisted(const struct device *device,
 {
 	_Alignas(WIDEST_VECTOR) char room[HOISTED_BYTES];
 
-	interpreter_hoist_loads(interpreter, walk, room, sizeof(room));
+	hoist_loads(interpreter, walk, room, sizeof(room));
 	walk_run(walk, device, cost, map_tile, interpreter);
 }
 
@@ -179,7 +180,7 @@ lt_status cpu_map(const struct device *device, const struct command *command)
 	/* A chain of ops leaves the memory idle for longer, so its prefetching pays sooner. */
 	if (footprint >= 2 * half_cache_bytes() ||
 	    (footprint >= half_cache_bytes() && count_steps(command->program, FIRST_TABLE_OP) > 1))
-		interpreter_enable_prefetch(&interpreter, &walk);
+		plan_prefetches(&interpreter, &walk);
 	if (walk.rank > 1 && walk.tile_count >= MIN_HOISTING_TILES)
 		run_hoisted(device, &interpreter, &walk, cost);
 	else

@@ -138,8 +138,8 @@ static void unique_by_sorting(const char *op, const lt_tensor *flat, lt_tensor *
 static void unique_by_counting(const char *op, const lt_tensor *flat, int64_t lowest, int64_t range,
 			       lt_tensor **const *wanted, lt_tensor **results)
 {
-	lt_tensor *wide = lt_cast(flat, LT_I64),
-		  *bins = lowest ? lt_sub(wide, lt_int(lowest)) : wide;
+	lt_tensor *wide = lt_cast(flat, dtypes[flat->view->dtype].size < 4 ? LT_I32 : LT_I64);
+	lt_tensor *bins = lowest ? lt_sub(wide, lt_int(lowest)) : wide;
 	lt_tensor *ones = lt_expand(lt_int(1), flat->view->shape);
 	lt_tensor *tallies = bins && ones ? scatter_sum(op, &LT_SHAPE(range), 0, bins, ones) : NULL;
 	lt_tensor *occurs = lt_cast(tallies, LT_BOOL);

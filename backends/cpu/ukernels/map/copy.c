@@ -366,6 +366,7 @@ VECTOR_INLINE void copy_sized(struct plane to, struct plane from, int64_t rows, 
 		else
 			transpose(to, from, rows, columns, size, false);
 	} else {
+		/* The inner loop should be long, and should not keep evicting its own lines. */
 		if ((columns < 8 && rows > columns) ||
 		    (aliases_in_cache(from.column_stride * size) && rows > CACHE_WAYS &&
 		     llabs(from.row_stride * size) < CACHE_LINE &&
