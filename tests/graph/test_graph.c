@@ -601,6 +601,14 @@ TEST(a_map_after_a_product_is_its_epilogue)
 static int activation_number;
 static bool adds_residual;
 
+static lt_tensor *activated(const lt_tensor *x, lt_tensor *y)
+{
+	y = adds_residual ? lt_add(x, y) : y;
+	if (!activation_number)
+		return y;
+	return activation_number == 1 ? lt_relu(y) : lt_clamp(y, lt_float(-0.25), lt_float(0.5));
+}
+
 static lt_tensor *activated_layer(const lt_tensor *x)
 {
 	int64_t groups = lt_dim(x, 1) / lt_dim(frozen_filters, 1),
@@ -608,11 +616,7 @@ static lt_tensor *activated_layer(const lt_tensor *x)
 	lt_tensor *y = lt_conv2d(x, frozen_filters, LT_NONE,
 				 LT_CONV(.padding = { padding, padding }, .groups = groups));
 
-	y = adds_residual ? lt_add(x, y) : y;
-	if (activation_number)
-		y = activation_number == 1 ? lt_relu(y) :
-					     lt_clamp(y, lt_float(-0.25), lt_float(0.5));
-	return lt_permute(y, LT_AXES(0, 2, 3, 1));
+	return lt_permute(activated(x, y), LT_AXES(0, 2, 3, 1));
 }
 
 /* The CPU's kernels apply these in registers, to whole tiles and to ragged ones. */
@@ -634,6 +638,27 @@ TEST(residuals_and_activations_keep_their_bits_as_epilogues)
 		if (i % 5 < 2)
 			assert_ok(lt_add_(lt_select(lt_select(x, 1, 3), 1, 4), lt_float(NAN)));
 		check_function(activated_layer, lt_permute(x, LT_AXES(0, 3, 1, 2)));
+	}
+}
+
+static lt_tensor *activated_linear(const lt_tensor *x)
+{
+	return activated(x, lt_linear(x, frozen_filters, LT_NONE));
+}
+
+/* The widths give one slice, a ragged strip, and two slices. */
+TEST(a_packed_weight_keeps_the_bits_of_its_epilogue)
+{
+	static const int64_t widths[] = { 64, 70, 288 };
+
+	for (size_t i = 0; i < 6 * ARRAY_SIZE(widths); i++) {
+		int64_t width = widths[i / 6];
+
+		activation_number = (int)(i % 3);
+		adds_residual = i % 2;
+		frozen_filters = lt_pack(random_tensor(LT_SHAPE(width, width), LT_F32));
+		check_function(activated_linear,
+			       random_tensor(LT_SHAPE(random_int(1, 13), width), LT_F32));
 	}
 }
 

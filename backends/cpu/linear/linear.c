@@ -37,6 +37,7 @@ struct piece {
 	const struct panel_offsets *offsets;
 	char *panels;
 	char *sums; /* [rows][sum_columns(layer)] */
+	bool writes_result;
 };
 
 static const struct gemm_kernel *panel_kernel(void)
@@ -72,6 +73,11 @@ static int64_t panel_stride(void)
 	return SLICE_DEPTH * sizeof(float) * panel_kernel()->tile_columns + CACHE_LINE;
 }
 
+static const struct view *bias_of(const struct command *command)
+{
+	return command->in[command->input_count - 1];
+}
+
 /* Converts a run of numbers, or copies it if the dtypes are the same. */
 static void convert(void *to, lt_dtype to_dtype, const void *from, lt_dtype dtype, int64_t count)
 {
@@ -81,11 +87,24 @@ static void convert(void *to, lt_dtype to_dtype, const void *from, lt_dtype dtyp
 		cast_kernels()->convert(to, to_dtype, from, dtype, count);
 }
 
+/*
+ * Returns true if the kernel itself adds the bias to the first slice, and stores the last in the
+ * result. The sums then need neither starting nor storing.
+ */
+static bool writes_result(const struct layer *layer)
+{
+	const struct command *command = layer->command;
+
+	return layer->method == FLOATS_IN_REGISTERS && !layer->few_rows && layer->slices &&
+	       layer->columns % PACKED_ROWS == 0 && command->out[0]->dtype == LT_F32 &&
+	       (!command->linear.has_bias || bias_of(command)->dtype == LT_F32);
+}
+
 static void start_sums(const struct piece *piece)
 {
 	const struct layer *layer = piece->layer;
 	const struct command *command = layer->command;
-	const struct view *bias = command->in[command->input_count - 1];
+	const struct view *bias = bias_of(command);
 	int64_t stride = sum_stride(layer);
 
 	memset(piece->sums, 0, piece->rows * stride);
@@ -154,6 +173,28 @@ static void multiply_panels(const struct piece *piece, int64_t slice, const char
 	}
 }
 
+static void multiply_floats(const struct piece *piece, int64_t slice, const char *left,
+			    struct read_ahead ahead)
+{
+	static const float zeros[PACKED_ROWS];
+	const struct layer *layer = piece->layer;
+	struct float_rows rows = { left,     piece->sums, piece->sums, layer->left_stride,
+				   WORD_ROW, WORD_ROW,	  piece->rows };
+
+	if (piece->writes_result && slice == 0) {
+		rows.addend = layer->command->linear.has_bias ?
+				      view_data(bias_of(layer->command)) + piece->strip * WORD_ROW :
+				      (const char *)zeros;
+		rows.addend_stride = 0;
+	}
+	if (piece->writes_result && slice == layer->slices - 1) {
+		rows.result = result_at(layer, piece->row, piece->strip);
+		rows.result_stride = layer->columns * (int64_t)sizeof(float);
+		rows.finish = finish_of(layer->epilogue);
+	}
+	float_strip_kernels()->multiply[layer->form](&piece->reader->slice, &rows, ahead);
+}
+
 static void multiply_slice(const struct piece *piece, int64_t slice)
 {
 	const struct layer *layer = piece->layer;
@@ -171,7 +212,7 @@ static void multiply_slice(const struct piece *piece, int64_t slice)
 	if (layer->few_rows)
 		layer->few_rows(weight, rows, ahead);
 	else if (layer->method == FLOATS_IN_REGISTERS)
-		float_strip_kernels()->multiply[layer->form](weight, rows, ahead);
+		multiply_floats(piece, slice, rows.left, ahead);
 	else
 		layer->integer_kernel->multiply(weight, rows, layer->total, ahead);
 }
@@ -195,17 +236,20 @@ static void multiply_task(void *context, int64_t task, int worker)
 			       .panels = scratch + sizeof(struct weight_reader) };
 
 	piece.rows = min64(layer->piece_rows, layer->rows - piece.row);
+	piece.writes_result = writes_result(layer);
 	piece.sums = piece.panels + panel_bytes(layer);
 	if (layer->method == FLOATS_IN_PANELS)
 		find_panel_offsets(&offsets, layer);
 	for (piece.strip = first; piece.strip < end; piece.strip += piece.strips) {
 		piece.strips = min64(strips_at_once(layer), end - piece.strip);
-		start_sums(&piece);
+		if (!piece.writes_result)
+			start_sums(&piece);
 		for (int64_t slice = 0; slice < layer->slices; slice++)
 			multiply_slice(&piece, slice);
-		store_sums(&piece);
+		if (!piece.writes_result)
+			store_sums(&piece);
 	}
-	if (layer->epilogue)
+	if (layer->epilogue && !(piece.writes_result && finish_of(layer->epilogue)))
 		epilogue_run(layer->epilogue, layer->device, result_at(layer, piece.row, first),
 			     piece.rows,
 			     min64(end * PACKED_ROWS, layer->columns) - first * PACKED_ROWS);

@@ -4,6 +4,7 @@
 
 #include "core/util.h"
 #include "cpu/ukernels/finish_vector.h"
+#include "cpu/ukernels/optimizer.h"
 #include "cpu/ukernels/quads.h"
 
 /*
@@ -30,12 +31,6 @@ static inline int64_t tile_height(int64_t rows_left)
 	       rows_left > TILE_ROWS	  ? (rows_left + 1) / 2 :
 					    rows_left;
 }
-
-/*
- * This emits no instruction. It hides a value's origin from GCC, which would otherwise transform
- * the loop until its registers spilled.
- */
-#define HIDE_FROM_OPTIMIZER(integer) __asm__("" : "+r"(integer))
 
 enum { SMALL_ROWS = 4 };
 

@@ -36,6 +36,12 @@ VECTOR_INLINE const struct integer_row *row_at(enum dot dot, const char *left, i
 	return (const void *)(left + row * integer_row_bytes(dot));
 }
 
+VECTOR_INLINE struct strip_rows rows_from(struct strip_rows rows, int64_t first)
+{
+	return (struct strip_rows){ rows.left + first * rows.left_stride, rows.left_stride,
+				    rows.count - first, rows.sums + first * WORD_ROW };
+}
+
 /* Multiplies 16-bit integers, and adds the two products in each lane. */
 VECTOR_INLINE vi32 dot_pairs(vi16 a, vi16 b)
 {

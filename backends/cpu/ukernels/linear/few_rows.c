@@ -183,13 +183,11 @@ VECTOR_INLINE void multiply(const struct encoding *encoding, enum dot dot,
 	if (most_rows(encoding, dot) <= 1)
 		return;
 	ahead.bytes = (uint32_t)ahead.bytes / (uint32_t)ceil_div(rows.count, MAX_HEIGHT);
-	for (; rows.count > 0; rows.count -= MAX_HEIGHT) {
+	for (; rows.count > 0; rows = rows_from(rows, MAX_HEIGHT)) {
 		UNROLLED
 		for (int height = MAX_HEIGHT; height > 0; height--)
 			if (height == min64(rows.count, MAX_HEIGHT))
 				tile(encoding, dot, slice, rows, ahead, height);
-		rows.left += MAX_HEIGHT * rows.left_stride;
-		rows.sums += (int64_t)MAX_HEIGHT * WORD_ROW;
 		ahead.next += ahead.bytes;
 	}
 }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Multiplying f32 rows by a slice, whose words become in registers exactly the decoded floats. */
+#include "cpu/ukernels/finish_vector.h"
 #include "cpu/ukernels/linear/words.h"
+#include "cpu/ukernels/optimizer.h"
 
 VECTOR_INLINE int steps_per_word(enum word_form form)
 {
@@ -32,54 +34,140 @@ VECTOR_INLINE vf32 decode(enum word_form form, vu32 word, int step, const struct
 	return decode_code(form, word, step, scales_at(slice, group, row));
 }
 
-/* Multiplies `rows` rows by `vectors` vectors of the strip's rows, from row `first` on. */
-VECTOR_INLINE void tile(enum word_form form, const struct slice *slice, struct strip_rows left,
-			int first, struct prefetcher *prefetcher, int rows, int vectors)
+/* x86 can address four rows from one pointer, given the stride and three times the stride. */
+struct row_pointers {
+	const char *bases[(TILE_ROWS + 3) / 4];
+	int64_t stride, triple;
+};
+
+VECTOR_INLINE const char *row_of(const struct row_pointers *left, int row)
 {
-	const int steps = steps_per_word(form), products = form == WORDS_BF16_PAIRS ? 1 : steps;
-	const char *words = slice->words + 4L * first, *at = left.left;
-	vf32 sums[TILE_ROWS][TILE_SUMS] = { 0 };
+	return left->bases[row / 4] + (row % 4 == 3 ? left->triple : row % 4 * left->stride);
+}
 
-	for (int p = 0, group = 0; p < slice->depth; group++) {
-		prefetch_turn(prefetcher);
-		NOT_UNROLLED
-		for (int end = p + slice->group; p < end; p += steps, words += WORD_ROW) {
-			UNROLLED
-			for (int step = 0; step < products; step++, at += 4) {
-				UNROLLED
-				for (int v = 0; v < vectors; v++) {
-					vf32 right =
-						decode(form, vload(vu32, words + v * VECTOR_BYTES),
-						       step, slice, group, first + v * WIDTH);
+/* Adds the steps in one word of each of the strip's rows from `first` on. */
+VECTOR_INLINE void add_word(enum word_form form, vf32 sums[][TILE_SUMS], const struct slice *slice,
+			    const char *words, int group, int first, struct row_pointers *left,
+			    int rows, int vectors)
+{
+	const int products = form == WORDS_BF16_PAIRS ? 1 : steps_per_word(form);
 
-					UNROLLED
-					for (int i = 0; i < rows; i++)
-						sums[i][v] = add_products(
-							form,
-							(vf32)vrepeat(at + i * left.left_stride, 4),
-							right, sums[i][v]);
-				}
-			}
-		}
-	}
 	UNROLLED
-	for (int i = 0; i < rows; i++) {
-		UNROLLED
-		for (int v = 0; v < vectors; v++) {
-			char *total = left.sums + i * WORD_ROW + 4L * first + v * VECTOR_BYTES;
+	for (int step = 0; step < products; step++) {
+		vf32 right[TILE_SUMS];
 
-			vstore(total, sums[i][v] + vload(vf32, total));
+		UNROLLED
+		for (int v = 0; v < vectors; v++)
+			right[v] = decode(form, vload(vu32, words + v * VECTOR_BYTES), step, slice,
+					  group, first + v * WIDTH);
+		UNROLLED
+		for (int i = 0; i < rows * vectors; i++)
+			sums[i / vectors][i % vectors] =
+				add_products(form, (vf32)vrepeat(row_of(left, i / vectors), 4),
+					     right[i % vectors], sums[i / vectors][i % vectors]);
+		UNROLLED
+		for (int i = 0; i < (rows + 3) / 4; i++) {
+			left->bases[i] += 4;
+			HIDE_FROM_OPTIMIZER(left->bases[i]);
 		}
 	}
 }
 
-VECTOR_INLINE void multiply(enum word_form form, const struct slice *slice, struct strip_rows rows,
-			    struct read_ahead ahead)
+VECTOR_INLINE void add_rows(vf32 sums[][TILE_SUMS], const char *terms, int64_t stride, int rows,
+			    int vectors)
 {
-	struct prefetcher prefetcher = prefetcher_for(ahead, multiply_turns(slice, rows.count));
+	UNROLLED
+	for (int i = 0; i < rows; i++, terms += stride) {
+		UNROLLED
+		for (int v = 0; v < vectors; v++)
+			sums[i][v] += vload(vf32, terms + v * VECTOR_BYTES);
+	}
+}
 
-	FOR_EACH_TILE(rows, height, first,
-		      tile(form, slice, rows, first, &prefetcher, height, tile_vectors(height)));
+VECTOR_INLINE void store_tile(vf32 sums[][TILE_SUMS], const struct float_rows *all, int64_t row,
+			      int first, int rows, int vectors)
+{
+	const int64_t stride = all->result_stride;
+	char *result = all->result + row * stride + 4L * first;
+
+	add_rows(sums, all->addend + row * all->addend_stride + 4L * first, all->addend_stride,
+		 rows, vectors);
+	if (all->finish) {
+		const struct finish finish = *all->finish;
+
+		if (finish.residual)
+			add_rows(sums, residual_of(finish, result), stride, rows, vectors);
+		UNROLLED
+		for (int i = 0; i < rows; i++)
+			activate(sums[i], vectors, finish);
+	}
+	UNROLLED
+	for (int i = 0; i < rows; i++, result += stride) {
+		UNROLLED
+		for (int v = 0; v < vectors; v++)
+			vstore(result + v * VECTOR_BYTES, sums[i][v]);
+	}
+}
+
+/* The rows of a result lie too far apart for the hardware to prefetch. */
+VECTOR_INLINE void prefetch_results(const struct float_rows *all, int64_t row, int rows)
+{
+	for (int i = 0; all->result_stride != WORD_ROW && i < rows; i++) {
+		const char *result = all->result + (row + i) * all->result_stride;
+
+		prefetch_bytes(result, WORD_ROW);
+		if (all->finish)
+			prefetch_bytes(residual_of(*all->finish, result), WORD_ROW);
+	}
+}
+
+/*
+ * Multiplies `rows` rows from `row` on by `vectors` vectors of the strip's rows, from `first` on.
+ * With each word it prefetches twice at `ahead`, which then advances by `lead`.
+ */
+VECTOR_INLINE void tile(enum word_form form, const struct slice *slice,
+			const struct float_rows *all, int64_t row, int first, const char **ahead,
+			int64_t lead, int rows, int vectors)
+{
+	const int64_t steps = steps_per_word(form);
+	const char *words = slice->words + 4L * first,
+		   *end = words + slice->depth / steps * WORD_ROW;
+	struct row_pointers left = { .stride = all->left_stride, .triple = 3 * all->left_stride };
+	vf32 sums[TILE_ROWS][TILE_SUMS] = { 0 };
+
+	UNROLLED
+	for (int i = 0; i < (rows + 3) / 4; i++)
+		left.bases[i] = all->left + (row + 4L * i) * left.stride;
+	HIDE_FROM_OPTIMIZER(left.triple);
+	for (int group = 0; words < end; group++) {
+		/* Words of floats have no scales, so they are all one group. */
+		const char *group_end =
+			form < WORDS_OFFSET ? end : words + slice->group / steps * WORD_ROW;
+
+		NOT_UNROLLED
+		do {
+			UNROLLED
+			for (int i = 0; i < 2; i++, *ahead += lead)
+				__builtin_prefetch(*ahead);
+			add_word(form, sums, slice, words, group, first, &left, rows, vectors);
+			words += WORD_ROW;
+		} while (words < group_end);
+	}
+	store_tile(sums, all, row, first, rows, vectors);
+}
+
+VECTOR_INLINE void multiply(enum word_form form, const struct slice *slice,
+			    const struct float_rows *rows, struct read_ahead ahead)
+{
+	const int64_t turns = 2 * count_tiles(rows->count) * slice->depth / steps_per_word(form);
+	const int64_t lead = ((uint32_t)ahead.bytes + (uint32_t)turns - 1) / (uint32_t)turns;
+
+	FOR_EACH_TILE(rows->count, row, height, first, {
+		if (!first)
+			prefetch_results(rows, row, height);
+		tile(form, slice, rows, row, first, &ahead.next, lead, height,
+		     tile_vectors(height));
+	});
 }
 
 VECTOR_INLINE void expand(enum word_form form, const struct slice *slice, char *panels,
@@ -115,7 +203,7 @@ VECTOR_INLINE void expand(enum word_form form, const struct slice *slice, char *
 
 #define FOR_EACH_FORM(X) X(F32) X(F16) X(BF16) X(OFFSET) X(ZERO_POINT)
 #define DEFINE(form)                                                                             \
-	static void multiply_##form(const struct slice *slice, struct strip_rows rows,           \
+	static void multiply_##form(const struct slice *slice, const struct float_rows *rows,    \
 				    struct read_ahead ahead)                                     \
 	{                                                                                        \
 		multiply(WORDS_##form, slice, rows, ahead);                                      \
@@ -130,7 +218,7 @@ FOR_EACH_FORM(DEFINE)
 #define LIST(form) .multiply[WORDS_##form] = multiply_##form, .expand[WORDS_##form] = expand_##form,
 
 #ifdef VECTOR_AVX512
-static void multiply_pairs(const struct slice *slice, struct strip_rows rows,
+static void multiply_pairs(const struct slice *slice, const struct float_rows *rows,
 			   struct read_ahead ahead)
 {
 	multiply(WORDS_BF16_PAIRS, slice, rows, ahead);

@@ -93,17 +93,18 @@ VECTOR_INLINE void tile(enum dot dot, const struct slice *slice, struct strip_ro
 	}
 }
 
-#define DEFINE_MULTIPLY(name, dot, ...)                                                      \
-	__attribute__((unused)) __VA_ARGS__ static void name(                                \
-		const struct slice *slice, struct strip_rows rows, enum integer_total total, \
-		struct read_ahead ahead)                                                     \
-	{                                                                                    \
-		struct prefetcher prefetcher =                                               \
-			prefetcher_for(ahead, multiply_turns(slice, rows.count));            \
-                                                                                             \
-		FOR_EACH_TILE(rows, height, first,                                           \
-			      tile(dot, slice, rows, total, first, &prefetcher, height,      \
-				   tile_vectors(height)));                                   \
+#define DEFINE_MULTIPLY(name, dot, ...)                                                         \
+	__attribute__((unused)) __VA_ARGS__ static void name(                                   \
+		const struct slice *slice, struct strip_rows rows, enum integer_total total,    \
+		struct read_ahead ahead)                                                        \
+	{                                                                                       \
+		struct prefetcher prefetcher =                                                  \
+			prefetcher_for(ahead, (uint32_t)slice->depth / (uint32_t)slice->group * \
+						      count_tiles(rows.count));                 \
+                                                                                                \
+		FOR_EACH_TILE(rows.count, row, height, first,                                   \
+			      tile(dot, slice, rows_from(rows, row), total, first, &prefetcher, \
+				   height, tile_vectors(height)));                              \
 	}
 DEFINE_MULTIPLY(multiply_wide, DOT_WIDE)
 DEFINE_MULTIPLY(multiply_narrow, DOT_NARROW)

@@ -99,14 +99,22 @@ struct strip_rows {
 	char *sums; /* [count][PACKED_ROWS], of f32 or i32 */
 };
 
+/* Stands for result = finish(product + addend), on rows of PACKED_ROWS floats. */
+struct float_rows {
+	const char *left, *addend;
+	char *result;
+	int64_t left_stride, addend_stride, result_stride, count;
+	const struct finish *finish; /* optional */
+};
+
 struct float_strip_kernels {
 	/* From this many rows on, decoding a slice once into panels repays the stores. */
 	int64_t min_panel_rows;
 	/*
-	 * Adds the product of f32 rows and the slice to the sums, with the bits of a fixed order.
+	 * Multiplies f32 rows by the slice, with the bits of a fixed order.
 	 * WORDS_BF16_PAIRS has an order of its own, and needs FEATURE_AVX512_BF16.
 	 */
-	void (*multiply[WORD_FORMS])(const struct slice *slice, struct strip_rows rows,
+	void (*multiply[WORD_FORMS])(const struct slice *slice, const struct float_rows *rows,
 				     struct read_ahead ahead);
 	/* Decodes the slice to column `column` and up of f32 panels, for a gemm_kernel. */
 	void (*expand[WORD_FORMS])(const struct slice *slice, char *panels, int64_t panel_stride,

@@ -30,15 +30,19 @@ VECTOR_INLINE int tile_height(int64_t rows_left)
 	return (int)min64(rows_left, TILE_ROWS);
 }
 
+VECTOR_INLINE int64_t count_tiles(int64_t rows)
+{
+	return ceil_div(rows, TILE_ROWS) *
+	       (STRIP_VECTORS / tile_vectors((int)min64(rows, TILE_ROWS)));
+}
+
 /*
- * Runs `statement` for each tile, with `rows` advanced to the tile's first row, `height` a
- * constant, and `first` the first of the strip's rows that the tile takes.
+ * Runs `statement` for each tile of `count` rows, with `row` the tile's first, `height` a constant,
+ * and `first` the first of the strip's rows that the tile takes.
  */
-#define FOR_EACH_TILE(rows, height, first, statement)                                        \
-	for (int next_; (rows).count; (rows).count -= next_,                                 \
-				      (rows).left += next_ * (rows).left_stride,             \
-				      (rows).sums += (int64_t)next_ * WORD_ROW) {            \
-		next_ = tile_height((rows).count);                                           \
+#define FOR_EACH_TILE(count, row, height, first, statement)                                  \
+	for (int64_t row = 0, next_; (row) < (count); (row) += next_) {                      \
+		next_ = tile_height((count) - (row));                                        \
 		UNROLLED                                                                     \
 		for (int height = TILE_ROWS; (height) > 0; (height)--) {                     \
 			NOT_UNROLLED                                                         \
@@ -66,13 +70,6 @@ VECTOR_INLINE void prefetch_turn(struct prefetcher *prefetcher)
 	     prefetcher->next < stop && prefetcher->next < prefetcher->end;
 	     prefetcher->next += CACHE_LINE)
 		__builtin_prefetch(prefetcher->next);
-}
-
-/* Returns the turns that a multiplying kernel takes, at one for each group of each tile. */
-VECTOR_INLINE int64_t multiply_turns(const struct slice *slice, int64_t rows)
-{
-	return (uint32_t)slice->depth / (uint32_t)slice->group * ceil_div(rows, TILE_ROWS) *
-	       (STRIP_VECTORS / tile_vectors((int)min64(rows, TILE_ROWS)));
 }
 
 /* One group's scales and shifts, for WIDTH of a strip's rows. */
