@@ -221,7 +221,7 @@ static lt_status defer(struct input_file *file, struct read_request whole, char 
 {
 	size_t needed = file->request_count + ceil_div(whole.bytes, REQUEST_BYTES);
 
-	if (needed > file->request_room) {
+	if (!file->requests || needed > file->request_room) {
 		struct read_request *grown =
 			reallocarray(file->requests, 2 * needed, sizeof(*grown));
 

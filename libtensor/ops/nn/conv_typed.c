@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Converting a layer's operands, and submitting its command. */
 #include "ops/nn/conv_typed.h"
 
 #include <libtensor/convert.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* With frozen filters, an image has the same bits alone and in any batch. */
+/* With frozen or packed filters, an image has the same bits alone and in any batch. */
 #include "convolutions.h"
 
 #define MAX_BATCH 200
@@ -18,6 +18,8 @@ static void check_batches(struct layer layer)
 	int64_t most, row;
 
 	assert_ok(lt_freeze(weight));
+	if (dtype == LT_F32 && random_int(0, 1))
+		weight = lt_pack(weight);
 	layer.x.dims[0] = 1;
 	most = PICK(MAX_BATCH, random_int(2, MAX_BATCH), random_int(2, 20));
 	while (most > 2 && most * lt_shape_numel(layer.x) > MAX_ELEMENTS)
