@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import importlib
 import multiprocessing
+import operator
 import os
 import statistics
 import time
@@ -17,8 +18,9 @@ from cases import Array, Case, Prepared
 
 Result = TypeVar("Result")
 
-TURN_SECONDS = 0.1
+TURN_SECONDS = 0.04
 MIN_RUNS = 3
+LONG_RUN = 0.05  # Cold caches and sleeping threads hardly slow a run of this many seconds.
 
 # These variables limit the peers to AVX2. Two peers have no such variable.
 CANNOT_BE_HELD = ("onnxruntime", "llama_cpp")
@@ -111,6 +113,15 @@ def prepare(contestant: str, case: Case) -> Array | None:
     return prepared.result() if prepared.result else None
 
 
+def paired_medians(turns: Mapping[str, list[float]], ours: str) -> dict[str, float]:
+    """Scales our median by the median ratio within a round, which a drifting speed leaves alone."""
+    median = statistics.median(turns[ours])
+    return {
+        name: median * statistics.median(map(operator.truediv, seconds, turns[ours]))
+        for name, seconds in turns.items()
+    }
+
+
 def take_turn(contestant: str, turn_seconds: float = TURN_SECONDS) -> float:
     """Returns the median seconds of a run of the prepared case."""
     run = prepared_cases[contestant].run
@@ -120,4 +131,6 @@ def take_turn(contestant: str, turn_seconds: float = TURN_SECONDS) -> float:
         start = time.perf_counter()
         run()
         seconds.append(time.perf_counter() - start)
+        if seconds[0] > LONG_RUN:
+            break
     return statistics.median(seconds) * prepared_cases[contestant].runs

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from cases import Array
-from contestant import Process, call_in_new_process, peer_environment, peer_threads
+from contestant import Process, call_in_new_process, paired_medians, peer_environment, peer_threads
 from growth import peak_mib
 from model_errors import MAX_ERROR, MAX_ERROR_AT_CUTS, distance, errors_between_cuts
 
@@ -128,7 +128,7 @@ def measure(
     tries = range(min(rounds, MAX_STARTS))
     theirs = min(call_in_new_process(start_alone, RUNTIME, path, requests) for _ in tries)
     return Result(
-        {name: statistics.median(times) for name, times in turns.items()},
+        paired_medians(turns, OURS),
         {OURS: min(time_tensorctl(build, path, requests[0]) for _ in tries), RUNTIME: theirs[0]},
         {OURS: call_in_new_process(start_alone, OURS, path, requests)[1], RUNTIME: theirs[1]},
         max(map(distance, outputs[OURS], outputs[RUNTIME])),

@@ -9,7 +9,6 @@ import json
 import os
 import platform
 import re
-import statistics
 import sys
 from functools import cache
 from pathlib import Path
@@ -75,7 +74,7 @@ def measure(case: Case, rounds: int) -> Record:
     turns: dict[str, list[float]] = {name: [] for name in names}
     for name in names * rounds:
         turns[name].append(process_of(name).call(contestant.take_turn, module_of(name)))
-    medians = {name: statistics.median(seconds) for name, seconds in turns.items()}
+    medians = contestant.paired_medians(turns, OURS)
     seconds, limit, one = (
         medians.pop(OURS),
         medians.pop(MACHINE, None),
