@@ -609,8 +609,9 @@ static lt_tensor *activated(const lt_tensor *x, lt_tensor *y)
 	return activation_number == 1 ? lt_relu(y) : lt_clamp(y, lt_float(-0.25), lt_float(0.5));
 }
 
-static lt_tensor *activated_layer(const lt_tensor *x)
+static lt_tensor *activated_layer(const lt_tensor *pixels)
 {
+	lt_tensor *x = lt_permute(pixels, LT_AXES(0, 3, 1, 2));
 	int64_t groups = lt_dim(x, 1) / lt_dim(frozen_filters, 1),
 		padding = lt_dim(frozen_filters, 2) / 2;
 	lt_tensor *y = lt_conv2d(x, frozen_filters, LT_NONE,
@@ -637,7 +638,7 @@ TEST(residuals_and_activations_keep_their_bits_as_epilogues)
 		assert_ok(lt_freeze(frozen_filters));
 		if (i % 5 < 2)
 			assert_ok(lt_add_(lt_select(lt_select(x, 1, 3), 1, 4), lt_float(NAN)));
-		check_function(activated_layer, lt_permute(x, LT_AXES(0, 3, 1, 2)));
+		check_function(activated_layer, x);
 	}
 }
 
