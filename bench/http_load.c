@@ -19,8 +19,7 @@
 #define MAX_STEPS 4096
 #define PATIENCE_MS 60000
 
-/* In the script, these three numbers are followed by the request, and by how its answer must end.
- */
+/* In the script, these numbers are followed by the request, and by the end of its answer. */
 struct step {
 	uint32_t status; /* 0 means to close the connection without waiting for the answer */
 	uint32_t request_bytes, ending_bytes;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Running requests as one batch: gathering their inputs, and dealing out the rows of the outputs.
- */
+/* Running requests as one batch: gathering their inputs, and dealing out the outputs. */
 #include "server.h"
 
 #define MAX_VERDICTS 4096
@@ -66,8 +65,7 @@ static bool keeps_rows_apart(const struct batch *batch, int64_t rows)
 	return json_is_true(verdict);
 }
 
-/* A request of several rows is a batch when it is alone too, so that must keep them apart as well.
- */
+/* A request of several rows is a batch even alone, so that batch must pass too. */
 static bool can_merge(const struct batch *batch)
 {
 	for (size_t i = 0; i < batch->count; i++) {

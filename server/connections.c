@@ -52,8 +52,7 @@ static void hang_up(struct connection *connection)
 	stop_counting(connection);
 }
 
-/* libmicrohttpd cannot answer in the middle of a request, so this does, unless TLS is in the way.
- */
+/* libmicrohttpd cannot answer in the middle of a request, so this does, except under TLS. */
 static void interrupt(struct connection *connection, unsigned status, const char *message)
 {
 	struct text text = { 0 };

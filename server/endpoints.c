@@ -53,8 +53,7 @@ static void model_ready(struct request *request)
 		reply(request, json_pack("{ss sb}", "name", request->route.name, "ready", true));
 }
 
-/* The protocol has no word for a rank that may vary, so that is one axis, after any for the batch.
- */
+/* The protocol cannot say that a rank may vary, so one free axis stands for that. */
 static json_t *describe_extents(const struct version *version, lt_shape shape, int first)
 {
 	json_t *extents = json_array();

@@ -228,8 +228,7 @@ static enum MHD_Result on_request(void *unused, struct MHD_Connection *handle, c
 	return MHD_YES;
 }
 
-/* A connection is suspended for as long as its request is elsewhere, and so cannot end meanwhile.
- */
+/* A connection is suspended while its request is elsewhere, and so cannot end meanwhile. */
 static void on_complete(void *unused, struct MHD_Connection *handle, void **context,
 			enum MHD_RequestTerminationCode code)
 {
@@ -276,6 +275,7 @@ __attribute__((format(printf, 2, 0))) static void on_message(void *unused, const
 
 struct MHD_Daemon *http_start(int listener)
 {
+	unsigned most = server.options.connections + SPARE_CONNECTIONS;
 	struct MHD_OptionItem tls[] = {
 		{ server.key.length ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0,
 		  server.key.data },
@@ -291,7 +291,7 @@ struct MHD_Daemon *http_start(int listener)
 		0, NULL, NULL, on_request, NULL,
 		MHD_OPTION_EXTERNAL_LOGGER, on_message, NULL,
 		MHD_OPTION_LISTEN_SOCKET, listener,
-		MHD_OPTION_CONNECTION_LIMIT, (unsigned)server.options.connections + SPARE_CONNECTIONS,
+		MHD_OPTION_CONNECTION_LIMIT, most,
 		MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
 		MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL,
 		MHD_OPTION_NOTIFY_COMPLETED, on_complete, NULL,

@@ -47,8 +47,8 @@ struct output {
 struct inference {
 	json_t *outline; /* holds the strings */
 	const char *id;
-	int64_t timeout; /* microseconds in the queue; 0 for any number */
-	int64_t rows;	 /* the first extent of every input, or 0 if they have none in common */
+	int64_t timeout;      /* microseconds in the queue; 0 for any number */
+	int64_t rows;	      /* the first extent of every input, or 0 if they differ */
 	struct input *inputs; /* one for each of the model's */
 	struct output *outputs;
 	size_t input_count, output_count;

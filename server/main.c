@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Starting and stopping. In between, the main thread takes the signals and watches the deadlines.
- */
+/* Starting and stopping. In between, the main thread takes signals and watches deadlines. */
 #include <ctype.h>
 #include <err.h>
 #include <netdb.h>
@@ -125,8 +124,7 @@ static void add_lanes(const char *list)
 	if (!copy)
 		err(EXIT_FAILURE, NULL);
 	for (const char *name; (name = strsep(&rest, ","));) {
-		/* A container may forbid placing memory on nodes, and then they cannot be opened.
-		 */
+		/* A container may forbid placing memory, and then no node can be opened. */
 		if (!same_text(name, "cpu") || lt_cpu_nodes() < 2 ||
 		    !lt_default_stream(lt_numa_device(0)))
 			add_lane(name);
@@ -246,8 +244,7 @@ int main(int argc, char **argv)
 	announce(listener);
 
 	serve(&signals);
-	/* A batch or a load cannot be interrupted, so one that is still running ends with the
-	 * process. */
+	/* A batch or a load cannot be interrupted, so it ends with the process. */
 	if (!drain(&signals))
 		_exit(EXIT_SUCCESS);
 	free_everything();

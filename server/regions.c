@@ -208,8 +208,7 @@ bool regions_attach(struct inference *inference, struct failure *failure)
 		if (!attach(&input->window, failure))
 			return false;
 		region = input->window.region;
-		/* An integer may be an index, which must not change between its check and its use.
-		 */
+		/* An integer may be an index, which must not change once it is checked. */
 		if (region && region->buffer && input->dtype >= LT_F16 &&
 		    input->bytes >= LEAST_IN_PLACE)
 			input->data = (char *)lt_buffer_data(region->buffer) + region->offset +

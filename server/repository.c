@@ -186,8 +186,7 @@ static bool load_version(struct model *model, int64_t number, struct failure *fa
 	return is_served;
 }
 
-/* A model that is not being served falls back on its older versions, as it would have stayed on
- * one. */
+/* A model with nothing to serve falls back on older versions, as it would after a swap. */
 static void load_newest(struct model *model, struct failure *failure)
 {
 	struct failure older;
