@@ -12,7 +12,7 @@ struct rule {
 	 * sums a  it is anything that is known, since it only decides the result's shape
 	 */
 	const char *inputs;
-	bool (*holds)(const struct step *step); /* NULL if the shapes say enough */
+	bool (*holds)(const struct step *step); /* for each output; NULL if shapes say enough */
 };
 
 static const struct operand left_out = { { LT_NONE, LT_NONE }, SAME, true };
@@ -321,10 +321,14 @@ static bool obeys(const struct step *step, const struct rule *rule)
 	for (size_t i = 0; i < step->node->input_count; i++, letter += !!letter[1])
 		if (!suits(step, i, *letter))
 			return false;
-	for (size_t i = 0; i < step->node->output_count; i++)
-		if (step->node->outputs[i] && step->out[i].role < 0)
+	for (size_t i = 0; i < step->node->output_count; i++) {
+		struct step part = { step->node, step->in, &step->out[i], step->rows };
+
+		if (step->node->outputs[i] &&
+		    (part.out->role < 0 || (rule->holds && !rule->holds(&part))))
 			return false;
-	return step->node->outputs[0] && (!rule->holds || rule->holds(step));
+	}
+	return true;
 }
 
 lt_status blame_for_rows(const struct node *node, const char *fault)

@@ -12,6 +12,7 @@ noise = np.random.default_rng(1)
 INTEGERS = {"zero": 0, "one": 1, "i0": [0], "i1": [1], "i2": [2], "last": [-1], "end": [2**62]}
 INTEGERS |= {"start": [-(2**62)], "heads": [0, 0, 2, 4], "flat": [-1, 8], "across": [4, -1]}
 INTEGERS |= {"shift": [1, 0, 0, -1, 0, 0], "margin": [0, 1, 0, 0, 2, 0], "twice": [2, 1, 1]}
+INTEGERS |= {"wider": [1, 1, 2]}
 FLOATS = {"w": (8, 8), "b": (8,), "v": (4,), "filters": (16, 4, 3), "scale": ()}
 WEIGHTS = [tensor(name, np.array(value, "i8")) for name, value in INTEGERS.items()]
 WEIGHTS += [tensor(name, np.asarray(noise.random(size), "f4")) for name, size in FLOATS.items()]
@@ -47,6 +48,23 @@ APART = {
     "rows by their numbers": [*ROWS, "y = Gather x r"],
     "rows by tuples": [*ROWS, "u = Unsqueeze r i1", "y = GatherND x u"],
     "a slice and a margin": ["c = Slice x i1 end i2", "y = Pad c margin"],
+    "the standard's attention": [node("y = Attention x x x", q_num_heads=2, kv_num_heads=2)],
+    "Microsoft's attention": [node("y = com.microsoft.MultiHeadAttention x x x", num_heads=2)],
+    "a norm of a sum": ["y = com.microsoft.SkipLayerNormalization x x b b"],
+    "norms of images": [
+        "n = BatchNormalization x v v v v",
+        "i = InstanceNormalization n v v",
+        node("y = GroupNormalization i v v", num_groups=2),
+    ],
+    "an image made larger": [
+        "c = Conv x filters",
+        "t = ConvTranspose c filters",
+        "s = Shape t",
+        "z = Mul s wider",
+        node("y = Resize t _ _ z", mode="linear"),
+    ],
+    "the largest of a half": [node("a c = Split x", axis=2, num_outputs=2), "y i = TopK c i2"],
+    "static quantization": ["q = QuantizeLinear x scale", "y = DequantizeLinear q scale"],
     "a running sum": ["y = CumSum x one"],
 }
 MIXED = {
@@ -78,7 +96,7 @@ MIXED = {
 
 
 def load(nodes):
-    return lt.Model(model("x", nodes, "y", WEIGHTS, opset=20), device="cpu")
+    return lt.Model(model("x", nodes, "y", WEIGHTS, opset=23), device="cpu")
 
 
 def assert_same_bits_alone(network, x):
