@@ -21,13 +21,12 @@ $(SERVER_OBJECTS): $(BUILD)/obj/%.o: %.c mk/server.mk
 $(SERVER_PROGRAM): $(SERVER_OBJECTS) $(SHARED_LIBRARY)
 	$(call link_program,$(call server_flags,libs))
 
-# The ids are those of the sentence "hello world".
 PORT ?= 8000
-tokens = {"name": "$(1)", "datatype": "INT64", "shape": [1, 4], "data": [$(2)]}
-comma := ,
-integers = $(subst $() ,$(comma) ,$(1))
-SAMPLE_REQUEST := {"inputs": [$(call tokens,input_ids,$(call integers,101 7592 2088 102)), \
-	$(call tokens,attention_mask,$(call integers,1 1 1 1)), $(call tokens,token_type_ids,$(call integers,0 0 0 0))]}
+# The ids are those of the sentence "hello world".
+SAMPLE_REQUEST := {"inputs": [ \
+	{"name": "input_ids", "datatype": "INT64", "shape": [1, 4], "data": [101, 7592, 2088, 102]}, \
+	{"name": "attention_mask", "datatype": "INT64", "shape": [1, 4], "data": [1, 1, 1, 1]}, \
+	{"name": "token_type_ids", "datatype": "INT64", "shape": [1, 4], "data": [0, 0, 0, 0]}]}
 
 .PHONY: serve bench-server soak-server
 serve: $(BUILD)/run-model/installed

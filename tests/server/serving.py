@@ -147,9 +147,11 @@ class Server(contextlib.ExitStack):
             self.process = subprocess.Popen(
                 command, stdout=subprocess.PIPE, stderr=log, text=True, env=os.environ | variables
             )
-        self.callback(self.stop)
         self.said = self.process.stdout.readline()
+        if not self.said and "mbind is not allowed" in self.log():
+            pytest.skip("mbind is not allowed here")
         assert self.said, self.log()
+        self.callback(self.stop)
         self.port = int(self.said.rpartition(":")[2])
         self.client = self.new_client()
 

@@ -104,7 +104,7 @@ def test_a_body_that_cannot_be_pinned_is_still_served():
 
 def test_clients_that_trickle_or_idle_time_out_and_no_one_else_waits():
     request = message(URL, b" " * 1000, Padding="x" * 1000)
-    with Server("double", "--timeout=1") as server:
+    with Server("double", "--timeout=2") as server:
         idle, in_headers, in_body = server.open_connections(3)
         in_headers.sendall(request[:100])
         in_body.sendall(request[:-999])

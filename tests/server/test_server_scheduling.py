@@ -120,13 +120,15 @@ def test_sigterm_with_a_full_queue_that_cannot_finish():
     with Server("counter", "--queue=5", "--drain=1") as server:
         *connections, late = server.open_connections(7)
         connections[0].sendall(count_to(FOREVER))
+        late.sendall(count_to(1)[:-1])
         server.get("/v2")
+        wait_until(lambda: server.metric("nv_inference_pending_request_count") == 0)
         for connection in connections[1:]:
             connection.sendall(count_to(FOREVER))
         wait_until(lambda: server.metric("nv_inference_pending_request_count") == 5)
         server.process.terminate()
         wait_until(lambda: "stopping, within 2 seconds" in server.log())
-        late.sendall(count_to(1))
+        late.sendall(b"\0")
         for connection in [late, *connections]:
             Answer(connection).assert_refused(503, "stopping")
         assert server.process.wait(30) == 0
