@@ -64,6 +64,18 @@ static enum word_form form_for_floats(const struct layer *layer)
 		       WORDS_BF16;
 }
 
+/* The less work a word is to decode, the more rows it takes to repay storing it in a panel. */
+static bool panels_pay(enum word_form form, int64_t rows)
+{
+	static const int factors[WORD_FORMS] = { [WORDS_F32] = 8,
+						 [WORDS_BF16] = 4,
+						 [WORDS_F16] = 2,
+						 [WORDS_OFFSET] = 1,
+						 [WORDS_ZERO_POINT] = 1 };
+
+	return factors[form] && rows / factors[form] >= float_strip_kernels()->min_panel_rows;
+}
+
 void choose_method(struct layer *layer, int64_t rows)
 {
 	const struct command *command = layer->command;
@@ -79,10 +91,8 @@ void choose_method(struct layer *layer, int64_t rows)
 		choose_rounded(layer, rows);
 	} else {
 		layer->form = form_for_floats(layer);
-		layer->method = rows < float_strip_kernels()->min_panel_rows ||
-						layer->form == WORDS_BF16_PAIRS ?
-					FLOATS_IN_REGISTERS :
-					FLOATS_IN_PANELS;
+		layer->method =
+			panels_pay(layer->form, rows) ? FLOATS_IN_PANELS : FLOATS_IN_REGISTERS;
 		choose_few_rows(layer, DOT_NONE, rows);
 	}
 }

@@ -78,7 +78,8 @@ TEST(a_weight_of_floats_is_read_as_it_is)
 		int64_t in = random_int(1, 600), out = random_int(1, 110);
 		lt_dtype dtype = round % 2 ? dtypes[round % 3] : LT_F32;
 		lt_tensor *weight = random_tensor(LT_SHAPE(out, in), dtypes[round % 3]);
-		lt_tensor *x = maybe_strided(random_tensor(LT_SHAPE(random_rows(), in), dtype));
+		int64_t rows = round < 6 ? random_int(72, 80) : random_rows();
+		lt_tensor *x = maybe_strided(random_tensor(LT_SHAPE(rows, in), dtype));
 		lt_tensor *bias = maybe_bias(out, dtype);
 		lt_tensor *product = lt_linear(x, maybe_packed(maybe_strided(weight)), bias);
 

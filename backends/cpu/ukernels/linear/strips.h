@@ -108,7 +108,7 @@ struct float_rows {
 };
 
 struct float_strip_kernels {
-	/* From this many rows on, decoding a slice once into panels repays the stores. */
+	/* From this many rows on, decoding codes once into panels repays the stores. */
 	int64_t min_panel_rows;
 	/*
 	 * Multiplies f32 rows by the slice, with the bits of a fixed order.
