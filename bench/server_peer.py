@@ -94,5 +94,9 @@ def serving_peer(path: str, settings: Settings) -> Iterator[int]:
                     time.sleep(0.1)
                 yield port
             finally:
-                with contextlib.suppress(ProcessLookupError):
+                # Only a clean exit removes its workers' semaphores.
+                process.terminate()
+                try:
+                    process.wait(20)
+                except subprocess.TimeoutExpired:
                     os.killpg(process.pid, signal.SIGKILL)
