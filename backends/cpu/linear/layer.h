@@ -6,9 +6,10 @@
 #include "cpu/map/epilogue.h"
 #include "cpu/ukernels/linear/strips.h"
 
-/* The two methods for floats give the same bits, so the number of rows may choose between them. */
+/* For floats the first two methods give the same bits, so the number of rows may choose between
+ * them. */
 enum linear_method {
-	FLOATS_IN_REGISTERS, /* Each tile decodes the weight as it multiplies. */
+	WORDS_IN_REGISTERS, /* Each tile decodes the weight as it multiplies. */
 	FLOATS_IN_PANELS, /* A few strips are decoded into panels, for the f32 product's kernel. */
 	ROUNDED_ROWS,
 	EXACT_INTEGERS,

@@ -8,9 +8,11 @@
 
 enum { TASK_ELEMENTS = 1 << 14 };
 
-/* Returns the dtype in which a kernel for floats takes the rows. */
+/* Returns the dtype in which any but an integer_kernel takes the rows. */
 static lt_dtype row_dtype(const struct layer *layer)
 {
+	if (layer->form == WORDS_I8_QUADS)
+		return LT_U8;
 	return layer->form == WORDS_BF16_PAIRS ? LT_BF16 : LT_F32;
 }
 

@@ -95,9 +95,9 @@ static bool writes_result(const struct layer *layer)
 {
 	const struct command *command = layer->command;
 
-	return layer->method == FLOATS_IN_REGISTERS && !layer->few_rows && layer->slices &&
-	       layer->columns % PACKED_ROWS == 0 && command->out[0]->dtype == LT_F32 &&
-	       (!command->linear.has_bias || bias_of(command)->dtype == LT_F32);
+	return layer->method == WORDS_IN_REGISTERS && !layer->few_rows && layer->slices &&
+	       layer->columns % PACKED_ROWS == 0 && command->out[0]->dtype == sum_dtype(layer) &&
+	       (!command->linear.has_bias || bias_of(command)->dtype == sum_dtype(layer));
 }
 
 static void start_sums(const struct piece *piece)
@@ -173,8 +173,8 @@ static void multiply_panels(const struct piece *piece, int64_t slice, const char
 	}
 }
 
-static void multiply_floats(const struct piece *piece, int64_t slice, const char *left,
-			    struct read_ahead ahead)
+static void multiply_words(const struct piece *piece, int64_t slice, const char *left,
+			   struct read_ahead ahead)
 {
 	static const float zeros[PACKED_ROWS];
 	const struct layer *layer = piece->layer;
@@ -211,8 +211,8 @@ static void multiply_slice(const struct piece *piece, int64_t slice)
 	ahead = read_slice(layer, piece->reader, piece->strip, slice);
 	if (layer->few_rows)
 		layer->few_rows(weight, rows, ahead);
-	else if (layer->method == FLOATS_IN_REGISTERS)
-		multiply_floats(piece, slice, rows.left, ahead);
+	else if (layer->method == WORDS_IN_REGISTERS)
+		multiply_words(piece, slice, rows.left, ahead);
 	else
 		layer->integer_kernel->multiply(weight, rows, layer->total, ahead);
 }

@@ -22,6 +22,14 @@ static void choose_integer_kernel(struct layer *layer)
 
 static void choose_exact(struct layer *layer)
 {
+	/* The instruction takes these operands as they are, so neither needs preparing. */
+	if (layer->command->in[0]->dtype == LT_U8 && layer->encoding->is_signed &&
+	    cpu_features & FEATURE_AVX512_VNNI) {
+		layer->method = WORDS_IN_REGISTERS;
+		layer->form = WORDS_I8_QUADS;
+		layer->unpack = NULL;
+		return;
+	}
 	layer->method = EXACT_INTEGERS;
 	layer->total = TOTAL_EXACT;
 	layer->group = SLICE_DEPTH;
@@ -92,7 +100,7 @@ void choose_method(struct layer *layer, int64_t rows)
 	} else {
 		layer->form = form_for_floats(layer);
 		layer->method =
-			panels_pay(layer->form, rows) ? FLOATS_IN_PANELS : FLOATS_IN_REGISTERS;
+			panels_pay(layer->form, rows) ? FLOATS_IN_PANELS : WORDS_IN_REGISTERS;
 		choose_few_rows(layer, DOT_NONE, rows);
 	}
 }

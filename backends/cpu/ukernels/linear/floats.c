@@ -1,20 +1,33 @@
 /* SPDX-License-Identifier: MIT */
-/* Multiplying f32 rows by a slice, whose words become in registers exactly the decoded floats. */
+/*
+ * Multiplying f32 rows by a slice, whose words become in registers exactly the decoded floats.
+ * Where one instruction multiplies whole words of bf16 or of bytes, the same tiles serve for those.
+ */
 #include "cpu/ukernels/finish_vector.h"
 #include "cpu/ukernels/linear/words.h"
 #include "cpu/ukernels/optimizer.h"
 
 VECTOR_INLINE int steps_per_word(enum word_form form)
 {
-	return form == WORDS_F32 ? 1 : form < WORDS_OFFSET ? 2 : 4;
+	return form == WORDS_F32 ? 1 : form < WORDS_I8_QUADS ? 2 : 4;
 }
 
-/* The instruction is written out, since this file is compiled for the set without its features. */
+VECTOR_INLINE bool is_multiplied_whole(enum word_form form)
+{
+	return form == WORDS_F32 || form == WORDS_BF16_PAIRS || form == WORDS_I8_QUADS;
+}
+
+/* The instructions are written out, since this file is compiled for the set without its features.
+ */
 VECTOR_INLINE vf32 add_products(enum word_form form, vf32 left, vf32 right, vf32 sums)
 {
 #ifdef VECTOR_AVX512
 	if (form == WORDS_BF16_PAIRS) {
 		__asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(left), "v"(right));
+		return sums;
+	}
+	if (form == WORDS_I8_QUADS) {
+		__asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(left), "v"(right));
 		return sums;
 	}
 #endif
@@ -25,7 +38,7 @@ VECTOR_INLINE vf32 add_products(enum word_form form, vf32 left, vf32 right, vf32
 VECTOR_INLINE vf32 decode(enum word_form form, vu32 word, int step, const struct slice *slice,
 			  int group, int row)
 {
-	if (form == WORDS_F32 || form == WORDS_BF16_PAIRS)
+	if (is_multiplied_whole(form))
 		return (vf32)word;
 	if (form == WORDS_F16)
 		return half_of(word, step);
@@ -50,7 +63,7 @@ VECTOR_INLINE void add_word(enum word_form form, vf32 sums[][TILE_SUMS], const s
 			    const char *words, int group, int first, struct row_pointers *left,
 			    int rows, int vectors)
 {
-	const int products = form == WORDS_BF16_PAIRS ? 1 : steps_per_word(form);
+	const int products = is_multiplied_whole(form) ? 1 : steps_per_word(form);
 
 	UNROLLED
 	for (int step = 0; step < products; step++) {
@@ -73,30 +86,36 @@ VECTOR_INLINE void add_word(enum word_form form, vf32 sums[][TILE_SUMS], const s
 	}
 }
 
-VECTOR_INLINE void add_rows(vf32 sums[][TILE_SUMS], const char *terms, int64_t stride, int rows,
-			    int vectors)
+VECTOR_INLINE void add_rows(enum word_form form, vf32 sums[][TILE_SUMS], const char *terms,
+			    int64_t stride, int rows, int vectors)
 {
 	UNROLLED
 	for (int i = 0; i < rows; i++, terms += stride) {
 		UNROLLED
-		for (int v = 0; v < vectors; v++)
-			sums[i][v] += vload(vf32, terms + v * VECTOR_BYTES);
+		for (int v = 0; v < vectors; v++) {
+			vf32 term = vload(vf32, terms + v * VECTOR_BYTES);
+
+			sums[i][v] = form == WORDS_I8_QUADS ?
+					     (vf32)((vu32)sums[i][v] + (vu32)term) :
+					     sums[i][v] + term;
+		}
 	}
 }
 
-VECTOR_INLINE void store_tile(vf32 sums[][TILE_SUMS], const struct float_rows *all, int64_t row,
-			      int first, int rows, int vectors)
+VECTOR_INLINE void store_tile(enum word_form form, vf32 sums[][TILE_SUMS],
+			      const struct float_rows *all, int64_t row, int first, int rows,
+			      int vectors)
 {
 	const int64_t stride = all->result_stride;
 	char *result = all->result + row * stride + 4L * first;
 
-	add_rows(sums, all->addend + row * all->addend_stride + 4L * first, all->addend_stride,
-		 rows, vectors);
-	if (all->finish) {
+	add_rows(form, sums, all->addend + row * all->addend_stride + 4L * first,
+		 all->addend_stride, rows, vectors);
+	if (form != WORDS_I8_QUADS && all->finish) {
 		const struct finish finish = *all->finish;
 
 		if (finish.residual)
-			add_rows(sums, residual_of(finish, result), stride, rows, vectors);
+			add_rows(form, sums, residual_of(finish, result), stride, rows, vectors);
 		UNROLLED
 		for (int i = 0; i < rows; i++)
 			activate(sums[i], vectors, finish);
@@ -140,7 +159,7 @@ VECTOR_INLINE void tile(enum word_form form, const struct slice *slice,
 		left.bases[i] = all->left + (row + 4L * i) * left.stride;
 	HIDE_FROM_OPTIMIZER(left.triple);
 	for (int group = 0; words < end; group++) {
-		/* Words of floats have no scales, so they are all one group. */
+		/* Words without scales are all one group. */
 		const char *group_end =
 			form < WORDS_OFFSET ? end : words + slice->group / steps * WORD_ROW;
 
@@ -153,7 +172,7 @@ VECTOR_INLINE void tile(enum word_form form, const struct slice *slice,
 			words += WORD_ROW;
 		} while (words < group_end);
 	}
-	store_tile(sums, all, row, first, rows, vectors);
+	store_tile(form, sums, all, row, first, rows, vectors);
 }
 
 VECTOR_INLINE void multiply(enum word_form form, const struct slice *slice,
@@ -223,6 +242,12 @@ static void multiply_pairs(const struct slice *slice, const struct float_rows *r
 {
 	multiply(WORDS_BF16_PAIRS, slice, rows, ahead);
 }
+
+static void multiply_quads(const struct slice *slice, const struct float_rows *rows,
+			   struct read_ahead ahead)
+{
+	multiply(WORDS_I8_QUADS, slice, rows, ahead);
+}
 #endif
 
 const struct float_strip_kernels KERNELS(float_strip) = {
@@ -230,6 +255,7 @@ const struct float_strip_kernels KERNELS(float_strip) = {
 	.min_panel_rows = TILE_ROWS > 4 ? INT64_MAX : 2 * TILE_ROWS + 1,
 #ifdef VECTOR_AVX512
 	.multiply[WORDS_BF16_PAIRS] = multiply_pairs,
+	.multiply[WORDS_I8_QUADS] = multiply_quads,
 #endif
 	FOR_EACH_FORM(LIST)
 };

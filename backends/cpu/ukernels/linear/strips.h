@@ -37,6 +37,7 @@ enum word_form {
 	WORDS_F16,
 	WORDS_BF16,
 	WORDS_BF16_PAIRS, /* the same, where the rows are bf16 too and a word is multiplied whole */
+	WORDS_I8_QUADS,	  /* four i8, multiplied whole by rows of u8 into sums of i32 */
 	WORDS_OFFSET,	  /* four codes q, which stand for q * scale + shift */
 	WORDS_ZERO_POINT, /* four codes q, which stand for (q - shift) * scale */
 	WORD_FORMS
@@ -99,7 +100,7 @@ struct strip_rows {
 	char *sums; /* [count][PACKED_ROWS], of f32 or i32 */
 };
 
-/* Stands for result = finish(product + addend), on rows of PACKED_ROWS floats. */
+/* Stands for result = finish(product + addend), on rows of PACKED_ROWS sums. */
 struct float_rows {
 	const char *left, *addend;
 	char *result;
@@ -113,6 +114,7 @@ struct float_strip_kernels {
 	/*
 	 * Multiplies f32 rows by the slice, with the bits of a fixed order.
 	 * WORDS_BF16_PAIRS has an order of its own, and needs FEATURE_AVX512_BF16.
+	 * WORDS_I8_QUADS is exact, and needs FEATURE_AVX512_VNNI.
 	 */
 	void (*multiply[WORD_FORMS])(const struct slice *slice, const struct float_rows *rows,
 				     struct read_ahead ahead);
