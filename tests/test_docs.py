@@ -2,8 +2,10 @@
 """The manual's C compiles, its programs print what it shows, and its links lead somewhere."""
 
 import re
+import sys
 
 import pytest
+from onnx_files import model
 from project import BUILD, CC, ROOT, need_file, run
 
 LIBRARIES = BUILD / "lib"
@@ -38,6 +40,46 @@ def test_example(source, shown, tmp_path):
         run(*CC, "example.o", f"-L{LIBRARIES}", f"-Wl,-rpath,{LIBRARIES}", "-ltensor", cwd=tmp_path)
         # The second run finds what the first has saved.
         assert [run("./a.out", cwd=tmp_path, timeout=300) for _ in range(2)] == [shown, shown]
+
+
+# These complete the README's first snippets. The model negates its input.
+AROUND_PYTHON = """import libtensor as lt
+image = lt.asarray([1.0, -2.0])
+%s
+print(*(f"{x:g}" for x in logits.tolist()))
+"""
+AROUND_C = """#include <libtensor/tensor.h>
+#include <stdio.h>
+%s
+int main(void)
+{
+	lt_tensor *image = lt_from_data((float[]){ 1, -2 }, LT_SHAPE(2), LT_F32, NULL), *logits;
+	const float *data = classify(image, &logits) ? NULL : lt_data(logits);
+
+	return data ? printf("%%g %%g\\n", data[0], data[1]) < 0 : puts(lt_error_message());
+}
+"""
+
+
+def first_snippet(language, folder):
+    """Returns a snippet of the README's first screen, and writes the model that it loads."""
+    need_file(BUILD / "obj/models/onnx/model.o", "nanopb")
+    (folder / "model.onnx").write_bytes(model("pixels", ["logits = Neg pixels"], "logits"))
+    return dict(CODE.findall((ROOT / "README.md").read_text())[:2])[language]
+
+
+def test_the_readme_runs_a_model_in_c(tmp_path):
+    (tmp_path / "example.c").write_text(AROUND_C % first_snippet("c", tmp_path))
+    linking = f"-L{LIBRARIES}", f"-Wl,-rpath,{LIBRARIES}", "-ltensor"
+    run(*CC, *FLAGS, "example.c", *linking, cwd=tmp_path)
+    assert run("./a.out", cwd=tmp_path) == "-1 2\n"
+
+
+def test_the_readme_runs_a_model_in_python(tmp_path):
+    need_file(BUILD / "python/libtensor", "python3-dev")
+    source = AROUND_PYTHON % first_snippet("python", tmp_path)
+    printed = run(sys.executable, "-c", source, cwd=tmp_path, PYTHONPATH=str(BUILD / "python"))
+    assert printed == "-1 2\n"
 
 
 def anchors_of(page):
