@@ -38,9 +38,15 @@ enum conv_operand {
 
 /*
  * Only a back end that has a filter_panel_width() gets a packed convolution, which is an ungrouped
- * forward pass in f32 with a fixed order and no empty operand. The filters lie in panels of
- * [kd, kh, kw, c, width], with zeros after the last filter. Their view has the weight's shape, but
- * the strides of one panel, so it finds only the first `width` filters.
+ * forward pass with no empty operand. The view of its filters has the weight's shape.
+ *
+ * In f32 the sums have a fixed order. The filters lie in panels of [kd, kh, kw, c, width], with
+ * zeros after the last filter. The view has the strides of one panel, so it finds only the first
+ * `width` filters.
+ *
+ * A typed one is of bytes, and has more than one input channel. Its filters are the rows
+ * [kd, kh, kw, c] of a packed matrix, which core/encoding.h describes. The view gives only the
+ * address of that matrix.
  */
 
 /* Filters of this many elements fill 1 MiB when they are widened, as a product's panels may. */

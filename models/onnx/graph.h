@@ -25,7 +25,7 @@ struct value {
 	size_t slot;	    /* its place among the tensors of a run */
 	size_t uses;
 	lt_dtype stored_dtype; /* of a weight, even one that was not read; otherwise LT_NO_DTYPE */
-	bool is_fixed;	       /* it follows from weights alone */
+	bool is_fixed;	       /* it depends on weights alone, and on no input of a run */
 	bool has_four_bits;    /* the file has 4-bit integers, which were widened to 8 */
 };
 

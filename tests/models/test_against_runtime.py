@@ -254,9 +254,11 @@ def test_recurrent_layers_with_other_activations():
     )
 
 
-def test_quantized_lstm():
-    weights = [codes(2, 4, 20, dtype=np.int8), codes(2, 5, 20, dtype=np.int8), floats(2, 40)]
-    parameters = [np.float32([0.01, 0.02]), np.int8([0, 0])] * 2
+@pytest.mark.parametrize(("dtype", "shape"), [(np.int8, [2]), (np.uint8, [2]), (np.int8, [2, 20])])
+def test_quantized_lstm(dtype, shape):
+    weights = [codes(2, 4, 20, dtype=dtype), codes(2, 5, 20, dtype=dtype), floats(2, 40)]
+    scales = np.linspace(0.01, 0.02, np.prod(shape), dtype="f").reshape(shape)
+    parameters = [scales, np.full(shape, 60 * (dtype is np.uint8), dtype)] * 2
     operands = [floats(3, 2, 4), *weights, None, None, None, None, *parameters]
     compare(
         "com.microsoft.DynamicQuantizeLSTM",

@@ -65,7 +65,8 @@ static lt_status forward(const struct device *device, const struct command *comm
 	lt_status status;
 
 	forward_sliding(job.sliding, &command->conv.window, &job.out);
-	job.panel_width = command->conv.is_packed ? cpu_filter_panel_width() : 0;
+	if (command->conv.is_packed)
+		job.panel_width = has_floats ? cpu_filter_panel_width() : PACKED_ROWS;
 	job.typed = has_floats ? typed_floats(&typed, command) : NULL;
 	/*
 	 * The epilogue can run block by block only if the method makes whole pixels of the output.

@@ -128,7 +128,7 @@ lt_status correlate_by_dots(const struct device *device, const struct correlatio
 	lt_status status = window_rows_open(&job.rows, device, correlation);
 
 	if (!status)
-		status = make_filter_strips(&job.strips, device, filters,
+		status = make_filter_strips(&job.strips, device, correlation,
 					    correlation->image.dtype == LT_U8 ? LT_I8 : LT_U8);
 	if (!status)
 		status = run_job(&job);

@@ -242,7 +242,7 @@ lt_status correlate_by_linear(const struct device *device, const struct correlat
 	lt_status status = window_rows_open(&job.rows, device, correlation);
 
 	if (!status)
-		status = make_filter_strips(&job.strips, device, filters, filters->dtype);
+		status = make_filter_strips(&job.strips, device, correlation, filters->dtype);
 	if (!status)
 		status = run_job(&job);
 	packed_filters_free(&job.strips.packed, device);

@@ -35,8 +35,9 @@ struct correlation {
 	const struct typed_operands *typed; /* NULL unless the convolution is typed */
 
 	/*
-	 * This is 0 unless the filters are packed, as command/conv.h says. A method that takes no
-	 * more outputs than this need not know.
+	 * This is the number of filters in a panel or a strip, or 0 if the filters are not packed:
+	 * see command/conv.h. The view of f32 filters is right for the first panel, so a method
+	 * that never has more outputs than that can ignore the packing.
 	 */
 	int64_t panel_width;
 

@@ -15,6 +15,8 @@ struct packing {
 	const struct filter_strips *strips;
 	const struct view *filters;
 	struct axes depth;
+	bool is_from_strips;
+	int64_t copied_bytes; /* of each strip; 0 if the given strips serve as they are */
 	char *data;
 };
 
@@ -30,7 +32,7 @@ static inline void pick_elements(char *to, const char *filter, const int64_t *of
 		memcpy(to + i * size, filter + offsets[i], size);
 }
 
-/* Packs `count` elements of one filter. Returns their sum, if they are bytes. */
+/* Packs `count` elements of one filter, unless `words` is NULL. Returns their sum, if bytes. */
 static uint32_t pack_part(const struct packing *packing, char *words, const char *filter,
 			  const int64_t *offsets, int64_t count)
 {
@@ -41,7 +43,10 @@ static uint32_t pack_part(const struct packing *packing, char *words, const char
 	uint32_t row[PART_DEPTH * sizeof(uint16_t) / WORD + 1];
 	int32_t total = 0;
 
-	if (axes_are_dense(&packing->depth, size))
+	if (packing->is_from_strips)
+		for (int64_t i = 0; i * WORD < count; i++)
+			memcpy(&row[i], filter + offsets[0] + i * WORD * PACKED_ROWS, WORD);
+	else if (axes_are_dense(&packing->depth, size))
 		memcpy(row, filter + offsets[0], count * size);
 	else if (size == 1)
 		pick_elements((char *)row, filter, offsets, count, 1);
@@ -51,13 +56,28 @@ static uint32_t pack_part(const struct packing *packing, char *words, const char
 	memset((char *)row + count * size, (uint8_t)flip, WORD);
 	for (int64_t i = 0; i * WORD < count * size; i++) {
 		row[i] ^= flip;
-		memcpy(words + i * WORD * PACKED_ROWS, &row[i], WORD);
+		if (words)
+			memcpy(words + i * WORD * PACKED_ROWS, &row[i], WORD);
 	}
 	if (size == 1)
 		conv_byte_kernels()->totals(
 			&total, &(struct window_runs){ (char *)row, &start, &start, 1, 1, count },
 			packing->strips->dtype);
 	return total;
+}
+
+static const char *filter_at(const struct packing *packing, int64_t strip, int64_t row)
+{
+	const struct filter_strips *strips = packing->strips;
+	const struct view *filters = packing->filters;
+	int64_t group = strip / strips->group_strips,
+		output = strip % strips->group_strips * PACKED_ROWS + row;
+
+	if (packing->is_from_strips)
+		return view_data(filters) + strip * strips->strip_bytes + row * WORD;
+	return view_data(filters) + (group * filters->strides[FILTER_GROUPS] +
+				     output * filters->strides[FILTER_OUTPUTS]) *
+					    dtypes[filters->dtype].size;
 }
 
 static void pack_strip(void *context, int64_t strip, int worker)
@@ -68,23 +88,24 @@ static void pack_strip(void *context, int64_t strip, int worker)
 	int64_t size = dtypes[filters->dtype].size, offsets[PART_DEPTH] = { 0 };
 	int64_t first = strip % strips->group_strips * PACKED_ROWS;
 	int64_t rows = min64(PACKED_ROWS, filters->shape.dims[FILTER_OUTPUTS] - first);
-	const char *group = view_data(filters) +
-			    strip / strips->group_strips * filters->strides[FILTER_GROUPS] * size;
-	char *words = memset(packing->data + strip * strips->strip_bytes, 0, strips->strip_bytes);
+	int64_t bytes = packing->copied_bytes;
+	char *words = memset(packing->data + strip * bytes, 0, bytes);
 	uint32_t totals[PACKED_ROWS] = { 0 };
 
 	for (int64_t p = 0; p < packing->depth.count; p += PART_DEPTH) {
 		int64_t count = min64(PART_DEPTH, packing->depth.count - p);
 
-		axes_offsets(&packing->depth, p, count, offsets);
+		if (packing->is_from_strips)
+			offsets[0] = p * PACKED_ROWS;
+		else
+			axes_offsets(&packing->depth, p, count, offsets);
 		for (int64_t row = 0; row < rows; row++)
 			totals[row] += pack_part(
-				packing, words + p * size * PACKED_ROWS + row * WORD,
-				group + (first + row) * filters->strides[FILTER_OUTPUTS] * size,
-				offsets, count);
+				packing, bytes ? words + p * size * PACKED_ROWS + row * WORD : NULL,
+				filter_at(packing, strip, row), offsets, count);
 	}
-	memcpy(packing->data + strip_count(packing) * strips->strip_bytes + strip * sizeof(totals),
-	       totals, sizeof(totals));
+	memcpy(packing->data + strip_count(packing) * bytes + strip * sizeof(totals), totals,
+	       sizeof(totals));
 }
 
 /* `context` is the packing. The types are those of a frozen_maker. */
@@ -97,9 +118,10 @@ static void pack_strips(const struct device *device, void *data, const void *con
 }
 
 lt_status make_filter_strips(struct filter_strips *strips, const struct device *device,
-			     const struct view *filters, lt_dtype dtype)
+			     const struct correlation *correlation, lt_dtype dtype)
 {
-	struct packing packing = { strips, filters };
+	const struct view *filters = &correlation->filters;
+	struct packing packing = { strips, filters, .is_from_strips = correlation->panel_width };
 	struct view rows = *filters;
 	int64_t bytes;
 
@@ -110,12 +132,15 @@ lt_status make_filter_strips(struct filter_strips *strips, const struct device *
 	strips->group_strips = ceil_div(filters->shape.dims[FILTER_OUTPUTS], PACKED_ROWS);
 	strips->strip_bytes =
 		strip_bytes(&encodings[plain_encoding(filters->dtype)], strips->depth);
+	if (!packing.is_from_strips || dtype != filters->dtype)
+		packing.copied_bytes = strips->strip_bytes;
 	bytes = saturating_multiply(strip_count(&packing),
-				    strips->strip_bytes + PACKED_ROWS * (int64_t)sizeof(int32_t));
+				    packing.copied_bytes + PACKED_ROWS * (int64_t)sizeof(int32_t));
 	TRY(pack_filters(&strips->packed, device,
 			 &(struct filter_form){ filters, pack_strips, &packing, bytes, dtype }));
+	strips->data = packing.copied_bytes ? strips->packed.data : view_data(filters);
 	strips->totals = (const int32_t *)((const char *)strips->packed.data +
-					   strip_count(&packing) * strips->strip_bytes);
+					   strip_count(&packing) * packing.copied_bytes);
 	return LT_OK;
 }
 

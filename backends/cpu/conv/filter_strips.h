@@ -10,6 +10,7 @@
 /* A filter is one row of the weight, with its channels innermost. Each group starts a new strip. */
 struct filter_strips {
 	struct packed_filters packed;
+	const char *data; /* This is in `packed`, or else the filters were given as strips. */
 	lt_dtype dtype;
 	int64_t depth; /* A filter with no taps is a single zero. */
 	int64_t group_strips, strip_bytes;
@@ -22,12 +23,12 @@ struct filter_strips {
  * The caller frees `packed`, even on failure.
  */
 lt_status make_filter_strips(struct filter_strips *strips, const struct device *device,
-			     const struct view *filters, lt_dtype dtype);
+			     const struct correlation *correlation, lt_dtype dtype);
 
 static inline const char *strip_at(const struct filter_strips *strips, int64_t group,
 				   int64_t output)
 {
-	return (const char *)strips->packed.data +
+	return strips->data +
 	       (group * strips->group_strips + output / PACKED_ROWS) * strips->strip_bytes;
 }
 

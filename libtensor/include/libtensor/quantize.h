@@ -56,8 +56,8 @@ LT_API lt_tensor *lt_encoded_from(const lt_tensor *values, lt_shape shape, const
  * is a frozen, quantized tensor of the same bytes, with `out` and `in` rounded up to multiples of
  * 32, and gives the same results. A file holds it unpacked.
  *
- * The f32 weight [out, in, kernel...] of an ungrouped convolution can be packed too. It then takes
- * its bytes once, where a frozen one takes them twice. Its sums may round in another order.
+ * An ungrouped convolution's weight [out, in, kernel...] of f32, i8 or u8 can be packed too. It is
+ * then usually held once, where a frozen one is held twice. Its sums may round in another order.
  */
 LT_API lt_tensor *lt_pack(const lt_tensor *weight);
 LT_API bool lt_is_packed(const lt_tensor *x);

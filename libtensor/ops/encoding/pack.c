@@ -105,6 +105,27 @@ static lt_tensor *gathered(const char *op, const lt_tensor *strips, const lt_ten
 	return rows;
 }
 
+/* Filters of bytes are packed as a matrix, whose rows are [kernel..., in]. */
+static lt_tensor *filters_as_matrix(const lt_tensor *weight)
+{
+	return lt_flatten(lt_moveaxis(weight, LT_AXES(1), LT_AXES(-1)), 1, -1);
+}
+
+static lt_tensor *filters_from_strips(const char *op, const lt_tensor *strips,
+				      const struct encoding *encoding, const lt_shape *shape)
+{
+	lt_shape moved = *shape;
+	lt_tensor *rows = lt_slice(as_rows(op, strips, encoding), 0, 0, shape->dims[0], 1);
+	int64_t length = 1;
+
+	for (int axis = 1; axis < shape->ndim; axis++) {
+		moved.dims[axis] = shape->dims[axis + 1 < shape->ndim ? axis + 1 : 1];
+		length *= moved.dims[axis];
+	}
+	rows = lt_reshape(lt_slice(rows, 1, 0, length, 1), moved);
+	return lt_contiguous(lt_moveaxis(rows, LT_AXES(-1), LT_AXES(1)));
+}
+
 lt_tensor *unpacked_values(const char *op, const lt_tensor *x, const lt_tensor *index)
 {
 	const struct quantization *parts = quantization_of(x);
@@ -115,8 +136,9 @@ lt_tensor *unpacked_values(const char *op, const lt_tensor *x, const lt_tensor *
 	if (!parts->is_packed)
 		return index ? take(op, parts->values, 0, index, false) :
 			       tensor_new(parts->values->view);
-	if (has_panels(x)) {
-		rows = from_panels(op, parts->values, &shape);
+	if (has_packed_filters(x)) {
+		rows = has_panels(x) ? from_panels(op, parts->values, &shape) :
+				       filters_from_strips(op, parts->values, encoding, &shape);
 		return rows && index ? take(op, rows, 0, index, false) : rows;
 	}
 	if (!index || !view_numel(parts->values->view)) {
@@ -184,7 +206,7 @@ lt_tensor *lt_pack(const lt_tensor *weight)
 {
 	const char *op = "pack";
 	struct quantization parts;
-	bool is_matrix;
+	bool is_matrix, has_strips;
 	lt_scope scope;
 
 	if (INVALID_HANDLE(op, weight) || check_outside_capture(op, weight->view->storage))
@@ -201,16 +223,22 @@ lt_tensor *lt_pack(const lt_tensor *weight)
 				    dtypes[weight->view->dtype].name);
 	if (parts.is_packed)
 		return tensor_twin(weight);
-	if (!is_matrix && parts.encoding != ENCODING_f32)
-		return fail_null(LT_ERR_DTYPE, op,
-				 "`weight` %s is a convolution's, and so must be plain f32",
-				 SHAPE_TEXT(&weight->view->shape));
+	if (!is_matrix && parts.encoding != ENCODING_f32 && parts.encoding != ENCODING_i8 &&
+	    parts.encoding != ENCODING_u8)
+		return fail_null(
+			LT_ERR_DTYPE, op,
+			"`weight` %s is a convolution's, and so must be plain f32, i8 or u8",
+			SHAPE_TEXT(&weight->view->shape));
 	scope = op_scope_open(op);
 	parts.is_packed = true;
 	parts.values = tensor_new((parts.values ?: weight)->view);
+	has_strips = is_matrix || parts.encoding != ENCODING_f32;
+	if (has_strips && !is_matrix)
+		parts.values = filters_as_matrix(parts.values);
 	if (parts.values)
-		parts.values = is_matrix ? as_strips(op, parts.values, &encodings[parts.encoding]) :
-					   as_panels(op, parts.values);
+		parts.values = has_strips ?
+				       as_strips(op, parts.values, &encodings[parts.encoding]) :
+				       as_panels(op, parts.values);
 	if (!parts.values || lt_freeze(parts.values))
 		return lt_scope_return(scope, NULL);
 	return lt_scope_return(scope, quantized_new(&weight->view->shape, &parts));

@@ -61,7 +61,7 @@ lt_tensor *gguf_values(const char *op, const lt_tensor *x, const struct encoding
 lt_tensor *unpacked_values(const char *op, const lt_tensor *x, const lt_tensor *index);
 
 /*
- * In pack_filters.c. The values of a convolution's packed weight are [panels, kernel..., in,
+ * In pack_filters.c. The values of a convolution's packed f32 weight are [panels, kernel..., in,
  * width].
  */
 lt_tensor *as_panels(const char *op, const lt_tensor *weight);
@@ -69,9 +69,14 @@ lt_tensor *from_panels(const char *op, const lt_tensor *panels, const lt_shape *
 /* Returns the view that a command takes. */
 struct view first_panel(const struct view *panels, const lt_shape *weight);
 
-static inline bool has_panels(const lt_tensor *x)
+static inline bool has_packed_filters(const lt_tensor *x)
 {
 	return x->quantized && quantization_of(x)->is_packed && x->view->shape.ndim > 2;
+}
+
+static inline bool has_panels(const lt_tensor *x)
+{
+	return has_packed_filters(x) && x->view->dtype == LT_F32;
 }
 
 static inline int64_t panel_width(const struct view *panels)

@@ -9,6 +9,7 @@
 #include "core/options.h"
 #include "ops/data/convert.h"
 #include "ops/elementwise/promotion.h"
+#include "ops/encoding/parts.h"
 #include "ops/nn/conv_typed.h"
 
 static bool is_byte(lt_dtype dtype)
@@ -50,9 +51,10 @@ static lt_status check_integers(struct layer *layer, const lt_conv_nd_options *o
 
 	TRY(READ_OPTIONS(call.op, &call.options, options));
 	TRY(check_layer_shapes(&call, x, weight, bias, &layer->conv, &layer->shape));
-	if (!is_byte(x->view->dtype) || !is_byte(weight->view->dtype))
+	if (!is_byte(x->view->dtype) || !is_byte(weight->view->dtype) ||
+	    (weight->quantized && !has_packed_filters(weight)))
 		return fail(LT_ERR_DTYPE, call.op, "`x` is %s and `weight` %s, not i8 or u8",
-			    dtypes[x->view->dtype].name, dtypes[weight->view->dtype].name);
+			    dtypes[x->view->dtype].name, lt_encoding_of(weight));
 	TRY(check_parameter(layer, CONV_BIAS, "bias", "bias"));
 	TRY(check_parameter(layer, CONV_IMAGE_ZERO_POINT, "x_zero_point", "x x_zero_point"));
 	TRY(check_parameter(layer, CONV_FILTER_ZERO_POINT, "weight_zero_point",
@@ -97,12 +99,33 @@ static lt_tensor *composed_bytes(const struct layer *layer, const lt_tensor *sum
 	return lt_cast(lt_clamp(codes, lt_int(lowest), lt_int(lowest + UINT8_MAX)), layer->dtype);
 }
 
-static lt_tensor *run_integers(const struct layer *layer)
+/* Returns true if the layer's command can read a packed weight as it lies. */
+static bool plan_packed(const struct layer *layer, struct command *command)
 {
+	return layer->device->backend->filter_panel_width && layer->conv.groups == 1 &&
+	       layer->operands[CONV_FILTERS]->view->shape.dims[1] > 1 && plan_layer(layer, command);
+}
+
+static lt_tensor *run_packed(struct layer *layer, struct command command)
+{
+	command.conv.is_packed = true;
+	layer->operands[CONV_FILTERS] = tensor_new(layer->operands[CONV_FILTERS]->view);
+	return layer->operands[CONV_FILTERS] ? submit_layer(layer, command) : NULL;
+}
+
+static lt_tensor *run_integers(struct layer *layer)
+{
+	const lt_tensor **weight = &layer->operands[CONV_FILTERS];
 	lt_scope scope = op_scope_open(layer->op);
 	struct command command;
 	lt_tensor *sums;
 
+	if ((*weight)->quantized && plan_packed(layer, &command))
+		return lt_scope_return(scope, run_packed(layer, command));
+	if ((*weight)->quantized)
+		*weight = unpacked_values(layer->op, *weight, NULL);
+	if (!*weight)
+		return lt_scope_return(scope, NULL);
 	if (plan_layer(layer, &command))
 		return lt_scope_return(scope, submit_layer(layer, command));
 	sums = composed_sums(layer);
@@ -119,7 +142,7 @@ lt_tensor *lt_integer_conv_nd(const lt_tensor *x, const lt_tensor *weight, const
 		.count = CONV_IMAGE_ZERO_POINT + 1, .dtype = LT_I32
 	};
 
-	if (INVALID_ARG(op, x) || INVALID_ARG(op, weight) || INVALID_OPTIONAL(op, bias) ||
+	if (INVALID_ARG(op, x) || INVALID_HANDLE(op, weight) || INVALID_OPTIONAL(op, bias) ||
 	    INVALID_OPTIONAL(op, x_zero_point) || INVALID_OPTIONAL(op, weight_zero_point) ||
 	    check_integers(&layer, options))
 		return NULL;
@@ -137,7 +160,7 @@ lt_tensor *lt_requantized_conv_nd(const lt_tensor *x, const lt_tensor *weight,
 					     x_zero_point, zero_point },
 			       .count = CONV_OPERANDS };
 
-	if (INVALID_ARG(op, x) || INVALID_ARG(op, weight) || INVALID_OPTIONAL(op, bias) ||
+	if (INVALID_ARG(op, x) || INVALID_HANDLE(op, weight) || INVALID_OPTIONAL(op, bias) ||
 	    INVALID_OPTIONAL(op, x_zero_point) || INVALID_OPTIONAL(op, weight_zero_point) ||
 	    INVALID_ARG(op, scale) || INVALID_OPTIONAL(op, zero_point) ||
 	    check_integers(&layer, options))

@@ -76,8 +76,9 @@ static lt_tensor *run_slabs(struct layer layer, const lt_tensor *weight)
 /* A GPU needs whole layers to keep it busy. */
 static bool suits_slabs(const struct layer *layer, const lt_tensor *weight)
 {
-	return layer->conv.pass == CONV_FORWARD && layer->conv.groups == 1 && !has_panels(weight) &&
-	       view_numel(weight->view) > MAX_WIDENED_FILTERS && !layer->device->backend->memory;
+	return layer->conv.pass == CONV_FORWARD && layer->conv.groups == 1 &&
+	       !has_packed_filters(weight) && view_numel(weight->view) > MAX_WIDENED_FILTERS &&
+	       !layer->device->backend->memory;
 }
 
 static bool reads_panels(const struct layer *layer, const lt_tensor *weight)
@@ -113,7 +114,7 @@ static lt_tensor *run_narrow(struct layer *layer, const lt_tensor *weight)
 
 	if (weight->quantized && !is_float(x->view->dtype))
 		return fail_null(LT_ERR_DTYPE, op,
-				 "`x` is %s, and a quantized weight needs a float",
+				 "`x` is %s, and a quantized or packed weight needs a float",
 				 dtypes[x->view->dtype].name);
 	layer->device = common_device(op, layer->operands, CONV_BIAS + 1);
 	if (!layer->device ||

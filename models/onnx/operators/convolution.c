@@ -29,6 +29,11 @@ lt_status read_geometry(const struct node *node, int rank, const int64_t *kernel
 	TRY(read_extents(node, "dilations", rank, 1, window->dilation));
 	TRY(read_extents(node, "pads", 2 * rank, 0, pads));
 	for (int i = 0; i < rank; i++) {
+		if (kernel && integers_attribute(node, "kernel_shape").count &&
+		    kernel[i] != window->kernel[i])
+			return fail(LT_ERR_SHAPE,
+				    "kernel_shape has %" PRId64 " where the weight has %" PRId64,
+				    window->kernel[i], kernel[i]);
 		window->kernel[i] = kernel ? kernel[i] : window->kernel[i];
 		TRY(check_extent("the kernel's extent", window->kernel[i], 1));
 		if (same_text(text_attribute(node, "auto_pad", ""), "VALID"))
@@ -96,14 +101,21 @@ lt_status read_conv_options(const struct node *node, const lt_tensor *x, const l
 /* With fewer filters, a packed weight would be mostly padding. */
 #define MIN_PACKED_FILTERS 16
 
-static lt_status pack_filters(lt_model *model, struct node *node)
+bool suits_packing(const lt_model *model, const struct node *node, size_t position)
+{
+	const lt_tensor *weight = constant_of(node, position);
+
+	return model->is_on_cpu && weight && !lt_is_quantized(weight) && lt_ndim(weight) >= 3 &&
+	       lt_ndim(weight) <= 5 && lt_dim(weight, 0) >= MIN_PACKED_FILTERS &&
+	       integer_attribute(node, "group", 1) == 1;
+}
+
+lt_status prepare_conv(lt_model *model, struct node *node)
 {
 	const lt_tensor *weight = constant_of(node, 1);
 	struct value **packed = &node->inputs[1]->forms[PACKED_FILTERS];
 
-	if (!model->is_on_cpu || !weight || lt_is_quantized(weight) ||
-	    lt_dtype_of(weight) != LT_F32 || lt_ndim(weight) < 3 || lt_ndim(weight) > 5 ||
-	    lt_dim(weight, 0) < MIN_PACKED_FILTERS || integer_attribute(node, "group", 1) != 1)
+	if (!suits_packing(model, node, 1) || lt_dtype_of(weight) != LT_F32)
 		return LT_OK;
 	*packed = *packed ?: constant_new(model, lt_pack(weight));
 	return set_input(model, node, 1, *packed);
@@ -229,7 +241,7 @@ const struct operator_row convolution_operators[] = {
 	{ "CausalConvWithState", 27, causal_conv, "TTtt", "activation:s=none|silu|swish dilation:i",
 	  2 },
 	{ "Col2Im", 18, columns_to_image, "TVV", "dilations:I pads:I strides:I" },
-	{ "Conv", 1, conv, "TTt", WINDOW " group:i", .prepare = pack_filters },
+	{ "Conv", 1, conv, "TTt", WINDOW " group:i", .prepare = prepare_conv },
 	{ "ConvTranspose", 1, conv_transpose, "TTt",
 	  WINDOW " group:i output_padding:I output_shape:I" },
 	{ NULL },

@@ -129,7 +129,7 @@ const struct operator_row microsoft_operators[] = {
 	  "epsilon:f mask_index_type:i", 3 },
 	{ "FastGelu", 1, biased_activation, "Tt", .unary = lt_gelu_tanh },
 	{ "FusedConv", 1, fused_conv, "TTtt",
-	  WINDOW " " ACTIVATION "|Clip activation_params:F group:i" },
+	  WINDOW " " ACTIVATION "|Clip activation_params:F group:i", .prepare = prepare_conv },
 	{ "FusedGemm", 1, fused_gemm, "TTt",
 	  ACTIVATION " activation_alpha:f activation_beta:f alpha:f beta:f transA:i transB:i",
 	  .prepare = prepare_fused_matmul },

@@ -7,12 +7,18 @@
 
 enum { INPUT, WEIGHT, RECURRENCE, BIAS, LENGTHS, HIDDEN, CELL, PEEPHOLES };
 
-/* pack_directions() replaces an input with one matrix for each direction, from these places on. */
+/* At load, W and R may each be replaced by a matrix for each direction, from these inputs on. */
 enum { PACKED_WEIGHTS = 12, PACKED_RECURRENCES = 14 };
 
 static size_t packed_place(size_t input)
 {
 	return input == WEIGHT ? PACKED_WEIGHTS : PACKED_RECURRENCES;
+}
+
+/* DynamicQuantizeLSTM has a weight's scale at this input, and its zero point at the next. */
+static size_t scale_place(size_t input)
+{
+	return input == WEIGHT ? PEEPHOLES + 1 : PEEPHOLES + 3;
 }
 
 static int direction_count(const struct node *node)
@@ -157,7 +163,8 @@ static lt_tensor *recur(const struct direction *direction, const lt_tensor *hidd
 	const lt_tensor *weight = direction->recurrence;
 
 	return project(direction, hidden,
-		       lt_is_packed(weight) ? weight : gates_of(direction, weight, 0, first, count),
+		       lt_is_quantized(weight) ? weight :
+						 gates_of(direction, weight, 0, first, count),
 		       gates_of(direction, direction->recurrence_bias, 0, first, count));
 }
 
@@ -283,6 +290,44 @@ static lt_status take_step(struct direction *direction, const lt_tensor *inputs,
 	return status;
 }
 
+/* Returns the shape that an input had in the file, even if it has been packed. */
+static lt_shape given_shape(const struct call *call, size_t input)
+{
+	const lt_tensor *matrix;
+
+	if (has(call, input) || input > RECURRENCE)
+		return lt_shape_of(call->in[input]);
+	matrix = call->in[packed_place(input)];
+	return LT_SHAPE(direction_count(call->node), lt_dim(matrix, 0), lt_dim(matrix, 1));
+}
+
+/* The steps slice and broadcast, so they would take many wrong shapes without an error. */
+static lt_status check_weights(const struct call *call, const struct cell_kind *kind, int64_t width)
+{
+	int64_t count = direction_count(call->node), rows = kind->gates * width;
+	const struct {
+		const char *name;
+		size_t input;
+		lt_shape shape;
+	} needs[] = {
+		{ "R", RECURRENCE, LT_SHAPE(count, rows, width) },
+		{ "W", WEIGHT, LT_SHAPE(count, rows, lt_dim(call->in[INPUT], 2)) },
+		{ "B", BIAS, LT_SHAPE(count, 2 * rows) },
+		{ "P", PEEPHOLES, LT_SHAPE(count, 3 * width) },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(needs); i++) {
+		size_t input = needs[i].input;
+
+		if ((input <= RECURRENCE || has(call, input)) &&
+		    !lt_shape_equal(given_shape(call, input), needs[i].shape))
+			return fail(LT_ERR_SHAPE, "%s is %s, and the layer needs %s", needs[i].name,
+				    describe(given_shape(call, input)).text,
+				    describe(needs[i].shape).text);
+	}
+	return LT_OK;
+}
+
 static lt_tensor *run_layer(struct call *call, const struct cell_kind *kind, bool is_quantized)
 {
 	const char *way = text_attribute(call->node, "direction", "forward");
@@ -294,8 +339,8 @@ static lt_tensor *run_layer(struct call *call, const struct cell_kind *kind, boo
 	    (has(call, RECURRENCE) && check_rank_of(call->in[RECURRENCE], "R", 3, 3)))
 		return NULL;
 	x = with_batch_at(call, widened(call->in[INPUT]), 0, 1);
-	width = lt_dim(call->in[has(call, RECURRENCE) ? RECURRENCE : PACKED_RECURRENCES], -1);
-	if (!x || check_extent("the hidden size", width, 1))
+	width = integer_attribute(call->node, "hidden_size", given_shape(call, RECURRENCE).dims[2]);
+	if (!x || check_extent("the hidden size", width, 1) || check_weights(call, kind, width))
 		return NULL;
 	steps = lt_dim(x, 0);
 	y = lt_empty(LT_SHAPE(steps, count, lt_dim(x, 1), width), lt_dtype_of(x), NULL);
@@ -354,7 +399,8 @@ static const char *layer_lacks(const struct node *node)
 static const char *quantized_lstm_lacks(const struct node *node)
 {
 	for (size_t i = WEIGHT; i <= RECURRENCE; i++)
-		if (may_vary(node, i) || may_vary(node, 6 + 2 * i) || may_vary(node, 7 + 2 * i))
+		if (may_vary(node, i) || may_vary(node, scale_place(i)) ||
+		    may_vary(node, scale_place(i) + 1))
 			return VARYING_WEIGHT;
 	return layer_lacks(node);
 }
@@ -385,25 +431,49 @@ static lt_status prepare_layer(lt_model *model, struct node *node)
 	return pack_directions(model, node, RECURRENCE);
 }
 
-/* The weights become those of a plain LSTM. They are [directions, in, out] in the file. */
+/*
+ * Returns one direction's matrix, still in bytes. The file has [directions, in, out], with a scale
+ * and a zero point for each direction, or for each of its outputs.
+ */
+static lt_tensor *encoded_direction(const struct node *node, size_t input, int number)
+{
+	lt_tensor *codes = lt_contiguous(lt_t(lt_select(constant_of(node, input), 0, number)));
+	lt_tensor *parameters[2];
+
+	for (size_t i = 0; i < 2; i++) {
+		lt_tensor *given = lt_reshape(constant_of(node, scale_place(input) + i),
+					      LT_SHAPE(direction_count(node), -1));
+
+		parameters[i] = lt_expand(lt_select(given, 0, number), LT_SHAPE(lt_dim(codes, 0)));
+	}
+	return lt_encoded_from(codes, lt_shape_of(codes),
+			       lt_dtype_of(codes) == LT_I8 ? "affine_i8" : "affine_u8",
+			       parameters[0], parameters[1], NULL);
+}
+
 static lt_status prepare_quantized_lstm(lt_model *model, struct node *node)
 {
 	for (size_t i = WEIGHT; i <= RECURRENCE; i++) {
-		lt_tensor *weight = constant_of(node, i), *scale = constant_of(node, 6 + 2 * i);
-		lt_tensor *zero_point = constant_of(node, 7 + 2 * i);
-		lt_shape shape;
+		const lt_tensor *weight = constant_of(node, i);
 
-		if (!weight || !scale || !zero_point)
+		if (!weight || !constant_of(node, scale_place(i)) ||
+		    !constant_of(node, scale_place(i) + 1))
 			return fail(LT_ERR_UNAVAILABLE,
 				    "its weights, scales and zero points must be constants");
 		TRY(check_rank_of(weight, "a weight", 3, 3));
-		shape = LT_SHAPE(lt_dim(weight, 0), 1, -1);
-		weight = dequantized(weight, lt_reshape(scale, shape),
-				     lt_reshape(zero_point, shape));
-		TRY(set_input(model, node, i,
-			      constant_new(model, lt_contiguous(lt_transpose(weight, 1, 2)))));
+		if (lt_dim(weight, 0) != direction_count(node))
+			return fail(LT_ERR_SHAPE, "a weight is %s, for %d directions",
+				    describe(lt_shape_of(weight)).text, direction_count(node));
+		for (int number = 0; number < direction_count(node); number++) {
+			lt_tensor *matrix = encoded_direction(node, i, number);
+
+			TRY(set_input(
+				model, node, packed_place(i) + number,
+				constant_new(model, model->is_on_cpu ? lt_pack(matrix) : matrix)));
+		}
+		drop_input(node, i);
 	}
-	return prepare_layer(model, node);
+	return LT_OK;
 }
 
 #define RECURRENT                                                    \

@@ -80,5 +80,8 @@ lt_status read_sliding_window(const struct node *node, const lt_tensor *x, const
 			      struct sliding_window *window);
 lt_status read_conv_options(const struct node *node, const lt_tensor *x, const lt_tensor *weight,
 			    lt_conv_nd_options *options);
+/* Returns true if a convolution runs best with its input at `position` packed. */
+bool suits_packing(const lt_model *model, const struct node *node, size_t position);
+lt_status prepare_conv(lt_model *model, struct node *node);
 
 #endif

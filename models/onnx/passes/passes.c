@@ -40,6 +40,20 @@ static lt_status fold_constants(lt_model *model, const char *spared)
 	return LT_OK;
 }
 
+/*
+ * The allocator caches the memory of each weight that is replaced. A later packed weight reuses it
+ * only if the sizes agree, so without a limit the cache could grow to a second copy of the model.
+ */
+static lt_status limit_cache(void)
+{
+	enum { MAX_CACHED_BYTES = 16 << 20 };
+	const char *device = lt_stream_device(lt_current_stream());
+	lt_memory_stats stats = { sizeof(stats) };
+
+	TRY(lt_memory_get_stats(device, &stats));
+	return stats.cached_bytes > MAX_CACHED_BYTES ? lt_memory_trim(device) : LT_OK;
+}
+
 static lt_status rewrite_graph(lt_model *model, const struct rewrite *rewrite,
 			       const struct graph *graph, bool *has_matched)
 {
@@ -55,6 +69,7 @@ static lt_status rewrite_graph(lt_model *model, const struct rewrite *rewrite,
 		scope = lt_scope_open();
 		status = rewrite->apply(model, rewrite, &match);
 		lt_scope_close(scope);
+		status = status ?: limit_cache();
 	}
 	return status;
 }
@@ -88,20 +103,6 @@ static lt_status make_generator(lt_model *model, struct node *node)
 		return LT_OK;
 	lt_generator_free(node->generator);
 	return failed();
-}
-
-/*
- * A packed weight often takes the memory of one that was replaced just before. The blocks that none
- * can use would add up to a second copy of the model.
- */
-static lt_status limit_cache(void)
-{
-	enum { MAX_CACHED_BYTES = 16 << 20 };
-	const char *device = lt_stream_device(lt_current_stream());
-	lt_memory_stats stats = { sizeof(stats) };
-
-	TRY(lt_memory_get_stats(device, &stats));
-	return stats.cached_bytes > MAX_CACHED_BYTES ? lt_memory_trim(device) : LT_OK;
 }
 
 static lt_status prepare_node(lt_model *model, struct node *node)

@@ -16,8 +16,8 @@ struct source {
 	int fd;
 	struct span window; /* the part of the file that `buffer` holds */
 	char buffer[4096];
-	struct list waiting,
-		offsets; /* the tensors that source_fill() has put off, and their places */
+	/* These are the tensors that source_finish() will read, and their offsets in the file. */
+	struct list waiting, offsets;
 };
 
 /* Opens a regular file. After a failure there is nothing to close. */

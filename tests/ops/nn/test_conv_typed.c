@@ -100,6 +100,23 @@ TEST(a_packed_weight_keeps_no_second_copy)
 	assert_true(!is_on_cpu() || stats_of(tested_device()).used_bytes == before);
 }
 
+TEST(a_packed_weight_of_bytes_keeps_only_its_sums)
+{
+	lt_tensor *x = random_tensor(LT_SHAPE(1, 256, 4), LT_U8);
+	lt_tensor *packed = lt_pack(random_tensor(LT_SHAPE(64, 256, 3), LT_I8));
+	uint64_t before = stats_of(tested_device()).used_bytes;
+	lt_scope scope = lt_scope_open();
+
+	assert_ok(lt_synchronize(lt_integer_conv_nd(x, packed, LT_NONE, LT_NONE, LT_NONE, NULL)));
+	lt_scope_close(scope);
+	assert_true(!is_on_cpu() || stats_of(tested_device()).used_bytes < before + 4096);
+	assert_refused(lt_integer_conv_nd(x,
+					  lt_encode(lt_ones(LT_SHAPE(64, 256, 3), LT_F32, NULL),
+						    "affine_i8", NULL),
+					  LT_NONE, LT_NONE, LT_NONE, NULL),
+		       LT_ERR_DTYPE, "affine_i8");
+}
+
 /* Compares the sums and their requantized bytes with those of the reference device. */
 static void check_integers(struct layer layer)
 {
@@ -111,18 +128,20 @@ static void check_integers(struct layer layer)
 	lt_tensor *weight_zero = random_parameter(out, lt_dtype_of(weight));
 	lt_tensor *zero = random_parameter(0, random_byte_dtype());
 	lt_tensor *scale = random_tensor(random_int(0, 1) ? LT_SHAPE(out) : LT_SHAPE_0D, LT_F32);
+	lt_tensor *packed = lt_pack(weight), *sums;
 
 	if (random_int(0, 1))
 		weight = frozen(weight);
-	assert_same(lt_integer_conv_nd(x, weight, bias, x_zero, weight_zero, &layer.options),
-		    lt_integer_conv_nd(on_reference(x), on_reference(weight), on_reference(bias),
-				       on_reference(x_zero), on_reference(weight_zero),
-				       &layer.options));
+	sums = lt_integer_conv_nd(on_reference(x), on_reference(weight), on_reference(bias),
+				  on_reference(x_zero), on_reference(weight_zero), &layer.options);
+	assert_same(lt_integer_conv_nd(x, weight, bias, x_zero, weight_zero, &layer.options), sums);
+	assert_same(lt_integer_conv_nd(x, packed, bias, x_zero, weight_zero, &layer.options), sums);
+	assert_same(lt_quantized_values(packed), weight);
 	/* With these, some of the results saturate and most do not. */
 	scale = lt_mul(scale, lt_float(0x1p-7 / sqrt((double)lt_numel(weight) / (double)out)));
 	bias = bias == LT_NONE ? bias : lt_right_shift(bias, lt_int(18));
-	assert_same(lt_requantized_conv_nd(x, weight, bias, x_zero, weight_zero, scale, zero,
-					   &layer.options),
+	assert_same(lt_requantized_conv_nd(x, random_int(0, 1) ? weight : packed, bias, x_zero,
+					   weight_zero, scale, zero, &layer.options),
 		    lt_requantized_conv_nd(on_reference(x), on_reference(weight),
 					   on_reference(bias), on_reference(x_zero),
 					   on_reference(weight_zero), on_reference(scale),
