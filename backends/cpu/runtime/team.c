@@ -10,7 +10,6 @@
  */
 #include "cpu/runtime/team.h"
 
-#include <errno.h>
 #include <fenv.h>
 #include <pthread.h>
 #include <stdalign.h>
@@ -175,25 +174,6 @@ static void *run_worker(void *argument)
 }
 
 /*
- * Linux may start a thread on its creator's processor, and move it only milliseconds later. So a
- * worker starts on the team's other processors, until run_worker() allows it all of them.
- */
-static int start_elsewhere(pthread_t *thread, struct worker *worker)
-{
-	cpu_set_t others = worker->team->cpus;
-	pthread_attr_t attributes;
-	int error;
-
-	CPU_CLR(sched_getcpu(), &others);
-	if (!worker->team->has_cpus || !CPU_COUNT(&others) || pthread_attr_init(&attributes))
-		return EINVAL;
-	error = pthread_attr_setaffinity_np(&attributes, sizeof(others), &others) ?:
-			thread_start(thread, &attributes, run_worker, worker);
-	pthread_attr_destroy(&attributes);
-	return error;
-}
-
-/*
  * Starts the team's threads. If one fails to start, the others take its share, and starting it is
  * retried at doubling intervals.
  */
@@ -218,8 +198,7 @@ static void start_threads(struct team *team, int node)
 		struct worker *worker = &team->workers[team->started_workers];
 
 		worker->team = team;
-		if (start_elsewhere(&thread, worker) &&
-		    thread_start(&thread, NULL, run_worker, worker))
+		if (thread_start(&thread, NULL, run_worker, worker))
 			break;
 		pthread_detach(thread);
 	}
