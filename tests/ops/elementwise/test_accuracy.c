@@ -87,6 +87,32 @@ TEST(exp_is_the_same_beside_an_overflow)
 	assert_same_bits(lt_slice(lt_exp(x), 1, 0, 1, 1), alone);
 }
 
+static lt_tensor *copies_of(const lt_tensor *numbers, int index)
+{
+	return lt_contiguous(lt_expand(lt_select(numbers, 0, index), LT_SHAPE(16)));
+}
+
+/* The kernels choose a method by looking at all the lanes of a vector. */
+TEST(powers_and_sines_do_not_depend_on_their_neighbours)
+{
+	lt_tensor *numbers = TENSOR(LT_F32, LT_SHAPE(16), 0, -0.0, 0.7, 1.3, -3, 2, 7.9, 8, 8.1,
+				    -21, 6399, 6401, 1e-30, 1e30, INFINITY, NAN);
+	lt_tensor *powers = lt_pow(lt_reshape(numbers, LT_SHAPE(16, 1)), numbers);
+
+	if (strcmp(tested_device(), "cpu") != 0)
+		SKIP("only the CPU promises this");
+	for (int i = 0; i < 16; i++) {
+		lt_tensor *alone = copies_of(numbers, i);
+
+		assert_same_bits(lt_select(powers, 1, i), lt_pow(numbers, alone));
+		for (int j = 0; j < 16; j++)
+			assert_same_bits(lt_select(lt_select(powers, 0, i), 0, j),
+					 lt_select(lt_pow(alone, copies_of(numbers, j)), 0, 0));
+		assert_same_bits(lt_select(lt_sin(numbers), 0, i), lt_select(lt_sin(alone), 0, 0));
+		assert_same_bits(lt_select(lt_cos(numbers), 0, i), lt_select(lt_cos(alone), 0, 0));
+	}
+}
+
 /* Few of the table's random pairs have a power that is finite and not 0. */
 TEST(powers_keep_their_bound_from_end_to_end)
 {

@@ -87,7 +87,7 @@ VECTOR_INLINE vf32 with_sign_of_power(vf32 y, vf32 a, vf32 b)
 }
 
 /* SLEEF takes only the lanes that have a zero, an infinity or a NaN. */
-VECTOR_CALL vf32 pow_of_any(vf32 a, vf32 b)
+VECTOR_INLINE vf32 pow_of_any(vf32 a, vf32 b)
 {
 	union split_vf32 x = { abs_f32(a) }, power = { b }, y;
 	vi32 is_usual =
@@ -101,15 +101,24 @@ VECTOR_CALL vf32 pow_of_any(vf32 a, vf32 b)
 	return unlikely(vany(~is_usual)) ? pick(is_usual, y.whole, sleef_pow_f32(a, b)) : y.whole;
 }
 
+/* A lane's own operands decide which result it gets, so its bits do not depend on the others. */
 VECTOR_INLINE vf32 pow_f32(vf32 a, vf32 b)
 {
-	vi32 is_near;
-	vf32 y;
+	vi32 is_done = { 0 }, is_zero;
+	vf32 y = { 0 };
 
-	if (!VFMA_IS_FUSED)
-		return pow_of_any(a, b);
-	y = with_sign_of_power(near_pow(abs_f32(a), b, &is_near), a, b);
-	return unlikely(vany(~is_near)) ? pick(is_near, y, pow_of_any(a, b)) : y;
+	if (VFMA_IS_FUSED && vany(abs_f32(b) <= lit(MAX_NEAR_EXPONENT))) {
+		y = with_sign_of_power(near_pow(abs_f32(a), b, &is_done), a, b);
+		if (likely(!vany(~is_done)))
+			return y;
+		/* Bases of +0 are too common, as after a ReLU, to be left to SLEEF. */
+		is_zero = ((vi32)a == 0) & (b > lit(0));
+		y = pick(is_zero, lit(0), y);
+		is_done |= is_zero;
+		if (!vany(~is_done))
+			return y;
+	}
+	return pick(is_done, y, pow_of_any(a, b));
 }
 
 #endif
