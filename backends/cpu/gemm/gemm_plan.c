@@ -29,6 +29,9 @@ enum {
 	 */
 	NEAR_ROW_BYTES = 256,
 	MAX_STREAMS = 96,
+	/* Fewer streams pay only for one row of a, and rows of b longer than SHORT_ROW_BYTES. */
+	MIN_STREAMS = 32,
+	SHORT_ROW_BYTES = 1024,
 
 	/*
 	 * With more rows, waiting for a frozen b takes too little of the time to need prefetching.
@@ -117,6 +120,13 @@ static bool streams_b(const struct gemm_plan *plan)
 	return plan->method == GEMM_IN_PLACE && !b_rows_are_near(plan);
 }
 
+static int64_t count_streams(const struct gemm_plan *plan)
+{
+	if (plan->rows == 1 && plan->columns * plan->size > SHORT_ROW_BYTES)
+		return STREAMS_PER_ROW;
+	return min64(max64(STREAMS_PER_ROW * plan->rows, MIN_STREAMS), most_streams(plan));
+}
+
 static enum gemm_method choose_method(const struct gemm_plan *plan)
 {
 	const struct gemm_matrices *b = &plan->b;
@@ -157,7 +167,7 @@ static int64_t longest_block(const struct gemm_plan *plan)
 	if (plan->method == GEMM_DOTS)
 		return DOT_BLOCK_BYTES / plan->size;
 	if (streams_b(plan))
-		return min64(STREAMS_PER_ROW * plan->rows, most_streams(plan));
+		return count_streams(plan);
 	/* A transposed a that stays unpacked loads a whole cache line at each step. */
 	if (plan->a.rows.count > 1 && plan->a.rows.strides[0] == plan->size &&
 	    a_step >= CACHE_LINE && !plan->pack_a)
@@ -279,7 +289,9 @@ static gemm_multiply *choose_multiply(const struct gemm_plan *plan, const struct
 
 	if (plan->method == GEMM_DOTS)
 		return kernel->multiply_dots;
-	if (streams_b(plan))
+	/* For several rows of a, the streamed kernel's prefetches only slow down a cached b. */
+	if (streams_b(plan) &&
+	    (plan->rows == 1 || (int64_t)view_bytes(gemm->b) > half_cache_bytes() / 2))
 		return kernel->multiply_streamed;
 	/* Panels that are not in L2 must be prefetched while the previous ones are multiplied. */
 	if (plan->method == GEMM_PACKED && (plan->pack_a || (storage_is_frozen(gemm->b->storage) &&

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Matrix products on the CPU, against hand-computed values and the reference device. */
 #include <math.h>
+#include <string.h>
 
 #include "sums.h"
 
@@ -137,10 +138,38 @@ TEST(a_streamed_operand_matches_the_reference)
 		lt_scope scope = lt_scope_open();
 		lt_dtype dtype = (lt_dtype)PICK(LT_F32, LT_F32, LT_F64);
 		int64_t m = i < 2 ? 1 : i < 12 ? i : random_int(17, 48);
-		int64_t k = random_int(100, 130), n = random_int(97, 160);
+		int64_t k = random_int(100, 130), n = random_int(97, 160) + (i ? 0 : 200);
 
 		check_product(random_matrix(m, k, dtype), random_tensor(LT_SHAPE(k, n), dtype));
 		lt_scope_close(scope);
+	}
+}
+
+/*
+ * Only an operand that outgrows the cache is prefetched. This one repeats a few columns, which are
+ * all that the reference need multiply.
+ */
+TEST(a_prefetched_operand_matches_the_reference)
+{
+	const int64_t depth = 130, columns = 101, repeats = 161;
+
+	if (strcmp(tested_device(), "cpu") != 0)
+		SKIP("only the CPU has this kernel");
+	skip_when_emulated();
+	for (int i = 0; i < 2; i++) {
+		lt_dtype dtype = i ? LT_F64 : LT_F32;
+		lt_tensor *part = random_tensor(LT_SHAPE(depth, columns), dtype);
+		lt_tensor *b = lt_tile(part, LT_SHAPE(1, repeats));
+
+		for (int64_t rows = 2; rows <= 13; rows += 1 + 4 * i) {
+			lt_scope scope = lt_scope_open();
+			lt_tensor *a = random_matrix(rows, depth, dtype);
+			lt_tensor *expected = lt_matmul(on_reference(a), on_reference(part));
+
+			assert_sums_close(lt_matmul(a, b), lt_tile(expected, LT_SHAPE(1, repeats)),
+					  depth);
+			lt_scope_close(scope);
+		}
 	}
 }
 
