@@ -45,11 +45,12 @@ static const struct gemm_kernel *panel_kernel(void)
 	return gemm_kernels()->of[LT_F32];
 }
 
-/* The strips must fill whole panels, and a panel is two or three vectors wide. */
+/* The strips must fill whole panels. A panel that is three vectors wide needs three strips. */
 static int64_t strips_at_once(const struct layer *layer)
 {
-	return layer->method == FLOATS_IN_PANELS && PACKED_ROWS % panel_kernel()->tile_columns ? 3 :
-												 1;
+	if (layer->method != FLOATS_IN_PANELS || PACKED_ROWS % panel_kernel()->tile_columns == 0)
+		return 1;
+	return 3;
 }
 
 static int64_t sum_stride(const struct layer *layer)

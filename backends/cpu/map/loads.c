@@ -36,7 +36,11 @@ void plan_prefetches(struct interpreter *interpreter, const struct walk *walk)
 	}
 }
 
-/* A tile at the end of an axis must be the start of a whole one, as it is for a dense operand. */
+/*
+ * Returns true if the first tile's elements of an operand serve for every tile. A short tile, at
+ * the end of an axis, must then have the same layout as far as it goes. That is so whenever some
+ * operand is dense, because only the tiles' outermost axis is then cut.
+ */
 static bool has_equal_tiles(const struct walk *walk, int operand)
 {
 	for (int i = 0; i < walk->rank; i++)

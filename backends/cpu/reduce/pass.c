@@ -14,6 +14,12 @@
 #define MAX_UNCACHED_TILE_ELEMENTS (MAX_TILE_RESULTS * MAX_FOLD_LENGTH)
 
 /*
+ * This bounds a tile's pieces and lines together. A piece is longer than half of MAX_FOLD_LENGTH,
+ * unless it ends a line.
+ */
+#define MAX_PARTIALS (4 * MAX_TILE_RESULTS)
+
+/*
  * A block with fewer elements than this is transposed, so that a vector holds one element from each
  * of many blocks, unless as many blocks lie side by side already.
  */
@@ -41,14 +47,12 @@ static void store_positions(const struct pass *pass, const struct tile *results,
 
 /*
  * A call folds one piece of several lines. For lines from memory, those are one from each half of
- * the tile, which is then read in two unbroken streams. A piece is longer than half of
- * MAX_FOLD_LENGTH, so a tile's pieces and lines together are at most 4 * MAX_TILE_RESULTS.
+ * the tile, which is then read in two unbroken streams.
  */
 static void fold_in_pieces(const struct pass *pass, char *results, const struct fold_block *lines,
 			   int size)
 {
-	_Alignas(
-		WIDEST_VECTOR) char partials[4 * MAX_TILE_RESULTS * sizeof(double) + WIDEST_VECTOR];
+	_Alignas(WIDEST_VECTOR) char partials[MAX_PARTIALS * sizeof(double) + WIDEST_VECTOR];
 	const int64_t count = lines->outer, length = lines->length, piece = pass->piece;
 	const int64_t pieces = ceil_div(length, piece);
 	const int64_t apart = pass->outgrows_cache ? ceil_div(count, 2) : 1,

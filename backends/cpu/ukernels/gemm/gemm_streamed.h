@@ -63,7 +63,7 @@ static void TYPED(stream_rows)(const struct gemm_block *block, int64_t columns)
 	const int64_t row_bytes = block->columns * SIZE, lead = min64(STREAM_LEAD, row_bytes);
 
 	for (int64_t column = 0; column < columns; column += TILE_COLUMNS) {
-		/* Near the ends of these rows, the starts of the next block's are due. */
+		/* Near the ends of these rows of b, prefetch the starts of the next block's. */
 		int64_t wrap = column * SIZE + lead < row_bytes ?
 				       0 :
 				       block->depth * block->b_step - row_bytes;
