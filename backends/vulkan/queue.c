@@ -248,7 +248,7 @@ lt_status queue_start_flusher(struct vulkan *vk)
 	int error;
 
 	vk->timeline.has_flusher = true;
-	error = thread_start(&vk->timeline.flusher, NULL, run_flusher, vk);
+	error = thread_start(&vk->timeline.flusher, run_flusher, vk);
 	return error ? fail_errno(error, NULL, "%s: start the thread that submits work",
 				  vk->gpu.device->name) :
 		       LT_OK;

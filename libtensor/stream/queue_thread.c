@@ -166,7 +166,7 @@ lt_stream *lt_stream_new(const char *device, const lt_stream_options *options)
 		queue->cores = cores;
 		queue->completion_fd = -1;
 		queue->exit_status.is_abandoned = false;
-		error = thread_start(&queue->thread, NULL, queue_serve, queue);
+		error = thread_start(&queue->thread, queue_serve, queue);
 		queue->state = error ? CLOSED : OPEN;
 	}
 	pthread_mutex_unlock(&queues_lock);

@@ -198,7 +198,7 @@ static void start_threads(struct team *team, int node)
 		struct worker *worker = &team->workers[team->started_workers];
 
 		worker->team = team;
-		if (thread_start(&thread, NULL, run_worker, worker))
+		if (thread_start(&thread, run_worker, worker))
 			break;
 		pthread_detach(thread);
 	}
