@@ -219,6 +219,46 @@ static lt_tensor *quantized_matmul(struct call *call)
 	return cast_like(lt_add(lt_round(y), scalar_if_single(call->in[7])), call->in[7]);
 }
 
+/* Converts between i8 and u8 by a shift of 128, which keeps the difference of any two codes. */
+static lt_tensor *shifted_to(const lt_tensor *codes, lt_dtype dtype)
+{
+	if (lt_dtype_of(codes) == dtype)
+		return (lt_tensor *)codes;
+	return lt_cast(lt_bitwise_xor(lt_cast(codes, LT_U8), lt_int(128)), dtype);
+}
+
+/*
+ * Dot-product instructions multiply signed bytes by unsigned ones, so the weight is given the sign
+ * that the image lacks. An image whose zero point is not a constant is usually u8.
+ */
+static lt_status pack_filters(lt_model *model, struct node *node, size_t input, size_t zero_input)
+{
+	const lt_tensor *weight = constant_of(node, input), *zero = constant_of(node, zero_input);
+	bool is_signed = constant_of(node, 2) && lt_dtype_of(constant_of(node, 2)) == LT_I8;
+	struct value **packed = &node->inputs[input]->forms[PACKED_FILTERS];
+	lt_dtype dtype = is_signed ? LT_U8 : LT_I8;
+
+	if (!suits_packing(model, node, input) || !is_byte(weight) || lt_dim(weight, 1) < 2 ||
+	    (input_of(node, zero_input) && (!zero || lt_dtype_of(zero) != lt_dtype_of(weight))))
+		return LT_OK;
+	*packed = *packed ?: constant_new(model, lt_pack(shifted_to(weight, dtype)));
+	if (!*packed)
+		return failed();
+	/* Another node may have packed the weight first, with the other sign. */
+	dtype = lt_dtype_of((*packed)->constant);
+	if (dtype != lt_dtype_of(weight)) {
+		zero = zero ?: lt_zeros(LT_SHAPE_0D, lt_dtype_of(weight), NULL);
+		TRY(set_input(model, node, zero_input,
+			      constant_new(model, shifted_to(zero, dtype))));
+	}
+	return set_input(model, node, input, *packed);
+}
+
+static lt_status prepare_conv_integer(lt_model *model, struct node *node)
+{
+	return pack_filters(model, node, 1, 3);
+}
+
 static lt_tensor *conv_integer(struct call *call)
 {
 	lt_conv_nd_options options;
@@ -228,6 +268,11 @@ static lt_tensor *conv_integer(struct call *call)
 		return NULL;
 	return lt_integer_conv_nd(in[0], in[1], LT_NONE, scalar_if_single(in[2]),
 				  scalar_if_single(in[3]), &options);
+}
+
+static lt_status prepare_quantized_conv(lt_model *model, struct node *node)
+{
+	return pack_filters(model, node, 3, 5);
 }
 
 static lt_tensor *quantized_conv(struct call *call)
@@ -243,12 +288,14 @@ static lt_tensor *quantized_conv(struct call *call)
 }
 
 const struct operator_row quantized_operators[] = {
-	{ "ConvInteger", 10, conv_integer, "TTtt", WINDOW " group:i" },
+	{ "ConvInteger", 10, conv_integer, "TTtt", WINDOW " group:i",
+	  .prepare = prepare_conv_integer },
 	{ "DequantizeLinear", 10, dequantize_input, "TTt", "axis:i block_size:i output_dtype:d",
 	  .traits = TAKES_FOUR_BITS },
 	{ "DynamicQuantizeLinear", 11, dynamic_quantize, "T", .outputs = 3 },
 	{ "MatMulInteger", 10, matmul_integer, "TTtt", .prepare = prepare_matmul_integer },
-	{ "QLinearConv", 10, quantized_conv, "TTTTTTTTt", WINDOW " group:i" },
+	{ "QLinearConv", 10, quantized_conv, "TTTTTTTTt", WINDOW " group:i",
+	  .prepare = prepare_quantized_conv },
 	{ "QLinearMatMul", 10, quantized_matmul, "TTTTTTTT", .prepare = prepare_quantized_matmul },
 	{ "QuantizeLinear", 10, quantize_input, "TTt",
 	  "axis:i block_size:i output_dtype:d precision:d saturate:i" },

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The QDQ form writes a quantized operator as one on floats, between DequantizeLinear and
- * QuantizeLinear. These rewrites give the products their integers back, and pack their weights.
+ * QuantizeLinear. These rewrites give the products their integers back.
  */
 #include "onnx/operators/shared.h"
 #include "onnx/passes/rewrite.h"
@@ -166,53 +166,6 @@ static lt_status encode_weight(lt_model *model, const struct rewrite *rewrite,
 	return set_input(model, match->root, 1, dequantized->forms[PACKED_TRANSPOSE]);
 }
 
-/* Converts between i8 and u8 by a shift of 128, which keeps the difference of any two codes. */
-static lt_tensor *shifted_to(const lt_tensor *codes, lt_dtype dtype)
-{
-	if (lt_dtype_of(codes) == dtype)
-		return (lt_tensor *)codes;
-	return lt_cast(lt_bitwise_xor(lt_cast(codes, LT_U8), lt_int(128)), dtype);
-}
-
-/*
- * Dot-product instructions multiply signed bytes by unsigned ones, so the weight is given the sign
- * that the image lacks. An image whose zero point is not a constant is usually u8.
- */
-static lt_status pack_filters(lt_model *model, struct node *node, size_t input, size_t zero_input)
-{
-	const lt_tensor *weight = constant_of(node, input), *zero = constant_of(node, zero_input);
-	bool is_signed = constant_of(node, 2) && lt_dtype_of(constant_of(node, 2)) == LT_I8;
-	struct value **packed = &node->inputs[input]->forms[PACKED_FILTERS];
-	lt_dtype dtype = is_signed ? LT_U8 : LT_I8;
-
-	if (!suits_packing(model, node, input) || !is_bytes(weight) || lt_dim(weight, 1) < 2 ||
-	    (input_of(node, zero_input) && (!zero || lt_dtype_of(zero) != lt_dtype_of(weight))))
-		return LT_OK;
-	*packed = *packed ?: constant_new(model, lt_pack(shifted_to(weight, dtype)));
-	if (!*packed)
-		return failed();
-	/* Another node may have packed the weight first, with the other sign. */
-	dtype = lt_dtype_of((*packed)->constant);
-	if (dtype != lt_dtype_of(weight)) {
-		zero = zero ?: lt_zeros(LT_SHAPE_0D, lt_dtype_of(weight), NULL);
-		TRY(set_input(model, node, zero_input,
-			      constant_new(model, shifted_to(zero, dtype))));
-	}
-	return set_input(model, node, input, *packed);
-}
-
-static lt_status pack_conv_integer(lt_model *model, const struct rewrite *rewrite,
-				   const struct match *match)
-{
-	return pack_filters(model, match->root, 1, 3);
-}
-
-static lt_status pack_quantized_conv(lt_model *model, const struct rewrite *rewrite,
-				     const struct match *match)
-{
-	return pack_filters(model, match->root, 3, 5);
-}
-
 #define OPERANDS "a=DequantizeLinear(x), w=DequantizeLinear(W)"
 
 const struct rewrite qdq_rewrites[] = {
@@ -221,7 +174,5 @@ const struct rewrite qdq_rewrites[] = {
 	{ "MatMul(" OPERANDS ")", fuse_product },
 	{ "Gemm(" OPERANDS ")", fuse_product },
 	{ "MatMul(x, w=DequantizeLinear(W))", encode_weight },
-	{ "ConvInteger(x, W)", pack_conv_integer },
-	{ "QLinearConv(x, s, z, W)", pack_quantized_conv },
 	{ NULL },
 };
