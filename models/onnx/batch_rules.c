@@ -7,9 +7,11 @@ struct rule {
 	const char *operators; /* each has a space on both sides */
 	/*
 	 * Each input has a letter, and the last letter stands for any further inputs:
-	 *   r  it holds the rows               s  it is the same in both walks
-	 *   e  it is either of those           c  it is a constant, and so has a fixed order of
-	 * sums a  it is anything that is known, since it only decides the result's shape
+	 *   r  it holds the rows
+	 *   s  it is the same in both walks
+	 *   e  it is either of those
+	 *   c  it is a constant weight, whose products add in one order for any number of rows
+	 *   a  it is anything that is known, since it only decides the result's shape
 	 */
 	const char *inputs;
 	bool (*holds)(const struct step *step); /* for each output; NULL if shapes say enough */
@@ -109,6 +111,7 @@ static bool has_no_negative(struct integers list)
 	return list.at;
 }
 
+/* A reshape keeps the rows apart if as many elements lie before their axis as did. */
 static bool keeps_order(const struct step *step)
 {
 	return extent_between(lt_shape_of(step->in->tensors[ALONE]), 0, step->in->role) ==
@@ -150,15 +153,34 @@ static bool treats_images_alone(const struct step *step)
 	       !integer_attribute(step->node, "training_mode", 0);
 }
 
+/* A scale such as 1.02 leaves a small batch as long as it was, and yet blends its rows. */
+static bool scales_rows(const struct step *step)
+{
+	const struct node *node = step->node;
+	const struct attribute *given = find_attribute(node, "scales");
+	struct integers axes = integers_attribute(node, "axes");
+	struct reals scales =
+		given ? (struct reals){ given->reals, (int64_t)given->count } :
+			reals_of(input(step, node->opset < 11 ? 1 : 2)->tensors[ALONE]);
+
+	if (!scales.at || !axes.at)
+		return true;
+	for (int64_t i = 0; i < scales.count; i++)
+		if (from_start(i < axes.count ? axes.at[i] : i, step->in) == 0 && scales.at[i] != 1)
+			return true;
+	return false;
+}
+
 static bool resizes_images(const struct step *step)
 {
 	const struct node *node = step->node;
 
-	return has_rows_first(step) && extent_of_row(step->in) == 1 &&
+	return has_rows_first(step) && extent_of_row(step->in) == 1 && !scales_rows(step) &&
 	       strncmp(text_attribute(node, "coordinate_transformation_mode", ""), "tf_", 3) &&
 	       same_text(text_attribute(node, "keep_aspect_ratio_policy", "stretch"), "stretch");
 }
 
+/* Returns whether the attribute "axis" names another axis than that of the rows. */
 static bool spares_rows(const struct step *step)
 {
 	int64_t axis =
@@ -260,16 +282,13 @@ static const struct rule rules[] = {
 	  "BitwiseOr BitwiseXor Cast CastLike Ceil Celu Clip Cos Cosh Div Elu Equal Erf Exp Expm1 "
 	  "FastGelu Floor FusedGelu FusedGeluTanh FusedSilu GeGLU Gelu Greater GreaterOrEqual "
 	  "HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Less LessOrEqual Log Log1p Max "
-	  "Mean "
-	  "Min Mish Mod Mul Neg Not Or PRelu Pow QuickGelu Reciprocal Relu Round Selu Shrink "
-	  "Sigmoid "
-	  "Sign Sin Sinh Softplus Softsign Sqrt Sub Sum SwiGLU Swish Tan Tanh ThresholdedRelu "
-	  "Transpose Where Xor ",
+	  "Mean Min Mish Mod Mul Neg Not Or PRelu Pow QuickGelu Reciprocal Relu Round Selu Shrink "
+	  "Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum SwiGLU Swish Tan Tanh "
+	  "ThresholdedRelu Transpose Where Xor ",
 	  "e" },
 	{ " ArgMax ArgMin DequantizeLinear QLinearLeakyRelu QLinearSigmoid QuantizeLinear ReduceL1 "
 	  "ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
-	  "ReduceSum "
-	  "ReduceSumSquare ",
+	  "ReduceSum ReduceSumSquare ",
 	  "rs" },
 	{ " QLinearAdd QLinearMul ", "esses" },
 	{ " Expand ", "ra" },

@@ -5,15 +5,19 @@
 
 #include "onnx/graph.h"
 
-/* A value's role is the axis along which it joins the rows, or one of these. */
+/*
+ * A value's role says how its form in a batch follows from its forms for the single rows. It is the
+ * axis along which those are joined; or SAME, if the batch does not change it; or else UNRELATED.
+ */
 enum { SAME = -1, UNRELATED = -2 };
 
+/* One walk through the model has a single row, and the other has the whole batch. */
 enum { ALONE, BATCH };
 
 struct operand {
 	lt_tensor *tensors[2]; /* in each of the walks */
 	int role;
-	bool is_known;
+	bool is_known; /* its elements follow from shapes and constants, so they can be compared */
 };
 
 struct step {

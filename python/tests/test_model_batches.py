@@ -132,6 +132,19 @@ def test_an_output_needs_a_row_for_each_row(nodes):
         load(nodes).check_batch({"x": np.ones((4, 4, 8), "f4")})
 
 
+@pytest.mark.parametrize("axes", [[0, 1, 2], [2, 1, -3]])
+def test_a_resize_can_blend_rows_and_keep_their_number(axes):
+    def resizing(of_rows):
+        scales = np.array([of_rows if axis % 3 == 0 else 1.5 for axis in axes], "f4")
+        nodes = [node("y = Resize x _ scales", mode="linear", axes=axes)]
+        return lt.Model(model("x", nodes, "y", [tensor("scales", scales)]))
+
+    x = noise.standard_normal((4, 4, 8), "f4")
+    assert_same_bits_alone(resizing(1), x)
+    with pytest.raises(RuntimeError, match="Resize"):
+        resizing(1.2).check_batch({"x": x})
+
+
 def test_the_inputs_need_one_first_extent():
     network = lt.Model(model("x z", ["y = Add x z"], "y"))
     with pytest.raises(ValueError, match=r'"z" in `inputs` is \[1, 2\]'):
