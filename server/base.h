@@ -69,6 +69,12 @@ static inline bool same_text(const char *a, const char *b)
 	return a && b && !strcmp(a, b);
 }
 
+/* Editors and shells on Windows put a byte order mark before UTF-8. */
+static inline const char *skip_byte_order_mark(const char *text)
+{
+	return text + (strncmp(text, "\xef\xbb\xbf", 3) ? 0 : 3);
+}
+
 /* spell_shape(shape).text is such as "[2,3]", which is also JSON. */
 struct shape_words {
 	char text[LT_MAX_RANK * 21 + 3];

@@ -77,7 +77,10 @@ static bool should_go_before(const struct connection *a, const struct connection
 	return a->since < b->since;
 }
 
-/* A connection gives way if it would miss a time-out of one second, or if its peer has far more. */
+/*
+ * Closes a connection that has no request in the server, and returns whether there was one to
+ * close. It must have been idle or slow for a second, or its peer must have more than the newcomer.
+ */
 static bool make_room(const struct peer *newcomer)
 {
 	struct connection *connection, *victim = NULL;

@@ -67,7 +67,7 @@ static const char *skip_array(const char *at)
 static bool make_outline(const struct text *json, struct text *outline, struct failure *failure)
 {
 	enum { DEPTH_OF_INPUT = 3 };
-	const char *at = json->data, *copied = at;
+	const char *at = skip_byte_order_mark(json->data), *copied = at;
 	int depth = 0;
 
 	while (*at && depth >= 0 && outline->length + (at - copied) <= MAX_JSON_BYTES) {
@@ -256,8 +256,8 @@ void *read_json_array(const struct text *json, size_t offset, const struct eleme
 	struct reader reader = { json->data + MIN(offset, json->length), elements,
 				 .failure = failure };
 	long double expected = count_elements(elements->shape);
-	size_t most =
-		json->length / 2; /* An element takes two characters, whatever the shape says. */
+	/* An element takes at least two characters, so a false shape cannot claim much memory. */
+	size_t most = json->length / 2;
 	void *halves;
 
 	reader.size = lt_dtype_size(is_half(elements->dtype) ? LT_F64 : elements->dtype);

@@ -26,10 +26,11 @@ bool request_charge(struct request *request, size_t bytes)
 	request->charged = bytes;
 	return bytes <= ALWAYS_ALLOWED || server.held_bytes <= (size_t)server.options.max_memory ||
 	       refuse(&request->failure, UNAVAILABLE,
-		      "the server has no room for so large a request now (see --max-memory)");
+		      "the server has no room for so large a request or answer now (see "
+		      "--max-memory)");
 }
 
-/* The time that this takes says nothing about the token. */
+/* The comparison never stops early, so that its time tells a client nothing about the token. */
 static bool has_token(const char *credentials)
 {
 	static const char scheme[] = "Bearer ";
@@ -38,6 +39,7 @@ static bool has_token(const char *credentials)
 	if (!credentials || strncasecmp(credentials, scheme, strlen(scheme)))
 		return false;
 	credentials += strlen(scheme);
+	credentials += strspn(credentials, " ");
 	length = strlen(credentials);
 	difference = length ^ server.token.length;
 	for (size_t i = 0; i < length; i++)
@@ -85,8 +87,8 @@ static bool begin(struct request *request)
 
 /*
  * An early answer closes the connection, and a client that is still sending may never read it. So
- * the body of a request that has failed is received and ignored, unless it is huge or can be
- * spared.
+ * the body of a request that has failed is received and ignored, unless it is huge, or the client
+ * is waiting for "100 Continue" before it sends it.
  */
 static bool should_answer_early(const struct request *request)
 {
@@ -132,7 +134,7 @@ void request_finish(struct request *request)
 		request->answer.json_length = 0;
 		text_add_json(text, json_pack("{ss}", "error", failure->message));
 	}
-	/* An answer that has been computed is sent, whatever memory it holds. */
+	/* The answer was admitted by the size of its tensors. Its text may be larger. */
 	request->charged = text->length;
 	server.held_bytes += text->length;
 	request->is_answered = true;
@@ -172,7 +174,7 @@ static bool add_headers(const struct request *request, struct MHD_Response *resp
 	return true;
 }
 
-/* The text lasts until the request is complete. */
+/* libmicrohttpd need not copy the text, which lasts until the request is complete. */
 static enum MHD_Result send_answer(struct request *request)
 {
 	const struct text *text = &request->answer.text;
@@ -239,6 +241,8 @@ static void on_complete(void *unused, struct MHD_Connection *handle, void **cont
 	drop_input(request);
 	text_free(&request->answer.text);
 	connection_enter(request->connection, IDLE);
+	if (request->route.endpoint == INFER)
+		request->connection->answered_at = request->connection->since;
 	server.request_count--;
 	*context = NULL;
 }

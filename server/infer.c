@@ -94,9 +94,20 @@ static bool has_long_answer(const struct request *request)
 	return copied > LONG_COPY || written > LONG_TEXT;
 }
 
+/* A small request can have a large answer, which stays in memory until its client reads it. */
+static bool charge_outputs(struct request *request)
+{
+	size_t bytes = 0;
+
+	for (size_t i = 0; i < request->inference.output_count; i++)
+		if (!request->inference.outputs[i].window.name)
+			bytes += request->inference.outputs[i].bytes;
+	return bytes <= request->charged || request_charge(request, bytes);
+}
+
 void answer_inference(struct request *request)
 {
-	if (request->failure.status)
+	if (request->failure.status || !charge_outputs(request))
 		request_finish(request);
 	else
 		perform(request, has_long_answer(request), write_answer, request_finish);

@@ -230,6 +230,12 @@ static bool read_list(struct parser *parser, const char *key,
 	return true;
 }
 
+/* In Triton's protocol, a `sequence_id` of 0 or "" means that there is no sequence. */
+static bool names_sequence(const json_t *id)
+{
+	return json_integer_value(id) || json_string_length(id);
+}
+
 static bool read_json(struct parser *parser)
 {
 	struct inference *inference = parser->inference;
@@ -243,7 +249,7 @@ static bool read_json(struct parser *parser)
 	    !read_flag(parameters, "binary_data_output", &parser->is_binary_by_default, failure) ||
 	    !read_count_member(parameters, "timeout", &inference->timeout, failure))
 		return false;
-	if (member(parameters, "sequence_id"))
+	if (names_sequence(member(parameters, "sequence_id")))
 		return invalid(failure, "the server keeps no sequences, so takes no `sequence_id`");
 	return read_list(parser, "inputs", read_input) && read_list(parser, "outputs", read_output);
 }

@@ -21,11 +21,27 @@ static void read_file(struct text *text, const char *path)
 {
 	if (path && !text_add_file(text, path))
 		err(EXIT_FAILURE, "\"%s\"", path);
-	while (text == &server.token && text->length &&
-	       isspace((unsigned char)text->data[text->length - 1]))
-		text->data[--text->length] = 0;
 	if (path && !text->length)
 		errx(EXIT_FAILURE, "\"%s\" is empty", path);
+}
+
+/* A token that no client could send in a header would lock everyone out, so it is an error. */
+static void read_token(struct text *token, const char *path)
+{
+	struct text file = { 0 };
+	const char *start, *end;
+
+	read_file(&file, path);
+	start = skip_byte_order_mark(file.data);
+	end = file.data + file.length;
+	while (isspace((unsigned char)*start))
+		start++;
+	while (end > start && isspace((unsigned char)end[-1]))
+		end--;
+	text_append(token, start, end - start);
+	text_free(&file);
+	if (!token->length || strlen(token->data) != token->length || !is_printable(token->data))
+		errx(EXIT_FAILURE, "\"%s\" must hold the token on one line, in UTF-8", path);
 }
 
 static uid_t find_user(const char *name)
@@ -212,7 +228,8 @@ int main(int argc, char **argv)
 	int listener;
 
 	server.options = parse_options(argc, argv);
-	read_file(&server.token, options->token_file);
+	if (options->token_file)
+		read_token(&server.token, options->token_file);
 	read_file(&server.certificate, options->certificate_file);
 	read_file(&server.key, options->key_file);
 	if (options->shared_memory_user)

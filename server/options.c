@@ -32,7 +32,7 @@ static const char help[] =
 	"  --shared-memory USER     let clients register shared memory that USER owns\n"
 	"\n"
 	"Limits:\n"
-	"  --queue COUNT            requests that may wait (512)\n"
+	"  --queue COUNT            requests that may wait (1024)\n"
 	"  --connections COUNT      connections that may be open (1024)\n"
 	"  --max-body BYTES         size of one body, also once inflated (67108864)\n"
 	"  --max-memory BYTES       size of all bodies and answers together (1073741824)\n"
@@ -82,7 +82,7 @@ struct options parse_options(int argc, char **argv)
 				   .devices = "cpu",
 				   .host = "127.0.0.1",
 				   .port = 8000,
-				   .queue = 512,
+				   .queue = 1024,
 				   .connections = 1024,
 				   .max_body = 64 * MIB,
 				   .max_memory = 1024 * MIB,

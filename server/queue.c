@@ -1,25 +1,34 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The requests that wait for a lane, oldest first. Peers take turns to lead a batch, and the rest
+ * The requests that wait for a lane, oldest first. Flows take turns to lead a batch, and the rest
  * of the batch is whatever is waiting and fits. Nothing waits for a batch to fill.
  */
 #include "server.h"
 
+/* A client that waits this long between an answer and its next request is not a busy one. */
+#define PAUSE (50 * MILLISECOND)
+
 static struct requests queue = TAILQ_HEAD_INITIALIZER(queue);
 static size_t length;
-static uint64_t turn = 2; /* It goes up by 2, so that a new peer fits in before the latest. */
+/* Turns are even, so that a new flow can take an odd one, just ahead of the flow that led last. */
+static uint64_t turn = 2;
 static int64_t swept_at;
 
-static struct peer *peer_of(const struct request *request)
+static struct flow *flow_of(const struct request *request)
 {
-	return request->connection->peer;
+	const struct connection *connection = request->connection;
+	bool has_paused = request->received_at - connection->answered_at >= PAUSE;
+
+	if (!connection->answered_at)
+		return &connection->peer->flows[FIRST_REQUEST];
+	return &connection->peer->flows[has_paused ? AFTER_PAUSE : BACK_TO_BACK];
 }
 
 static void remove_request(struct request *request)
 {
 	TAILQ_REMOVE(&queue, request, link);
 	length--;
-	peer_of(request)->waiting--;
+	request->flow->waiting--;
 	request->version->waiting--;
 	request->phases[QUEUED] = now() - request->queued_at;
 }
@@ -36,7 +45,7 @@ static void drop(struct request *request, unsigned status, const char *message)
 	turn_away(request, status, message);
 }
 
-/* A request that has only just come is spared the system call. */
+/* It takes a system call to learn that a client has gone, so a fresh request is not checked. */
 static bool drop_if_unwanted(struct request *request, int64_t time)
 {
 	int64_t waited = time - request->queued_at, timeout = request->inference.timeout;
@@ -59,15 +68,15 @@ void queue_drop_departed(void)
 	}
 }
 
-/* Returns the newest request of the peer that has the most, if that is far more than `peer` has. */
-static struct request *find_excess(const struct peer *peer)
+/* Returns the newest request of the flow that has the most, if that is two more than `flow` has. */
+static struct request *find_excess(const struct flow *flow)
 {
 	struct request *request, *excess = NULL;
-	size_t most = peer->waiting + 2;
+	size_t most = flow->waiting + 2;
 
 	TAILQ_FOREACH(request, &queue, link)
-		if (peer_of(request)->waiting >= most) {
-			most = peer_of(request)->waiting;
+		if (request->flow->waiting >= most) {
+			most = request->flow->waiting;
 			excess = request;
 		}
 	return excess;
@@ -79,6 +88,7 @@ void queue_add(struct request *request)
 	size_t limit = server.options.queue;
 
 	request->queued_at = now();
+	request->flow = flow_of(request);
 	if (server.is_draining) {
 		turn_away(request, UNAVAILABLE, STOPPING);
 		return;
@@ -86,7 +96,7 @@ void queue_add(struct request *request)
 	if (length == limit && request->queued_at - swept_at > 10 * MILLISECOND)
 		queue_drop_departed();
 	if (length == limit) {
-		struct request *excess = find_excess(peer_of(request));
+		struct request *excess = find_excess(request->flow);
 
 		if (!excess) {
 			turn_away(request, UNAVAILABLE, full);
@@ -96,8 +106,8 @@ void queue_add(struct request *request)
 	}
 	TAILQ_INSERT_TAIL(&queue, request, link);
 	length++;
-	peer_of(request)->last_turn = peer_of(request)->last_turn ?: turn - 1;
-	peer_of(request)->waiting++;
+	request->flow->last_turn = request->flow->last_turn ?: turn - 1;
+	request->flow->waiting++;
 	request->version->waiting++;
 }
 
@@ -111,7 +121,7 @@ static struct request *find_leader(void)
 	struct request *request, *leader = TAILQ_FIRST(&queue);
 
 	TAILQ_FOREACH(request, &queue, link)
-		if (peer_of(request)->last_turn < peer_of(leader)->last_turn)
+		if (request->flow->last_turn < leader->flow->last_turn)
 			leader = request;
 	return leader;
 }
@@ -143,7 +153,7 @@ void queue_take(struct requests *batch)
 		return;
 	remove_request(leader);
 	TAILQ_INSERT_TAIL(batch, leader, link);
-	peer_of(leader)->last_turn = turn += 2;
+	leader->flow->last_turn = turn += 2;
 	if (leader->version->merges && leader->inference.rows)
 		room = leader->version->signature.max_batch - leader->inference.rows;
 	for (struct request *request = TAILQ_FIRST(&queue), *next; request && room > 0;

@@ -5,11 +5,12 @@
  */
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
 #include <semaphore.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "config.h"
 #include "server.h"
 
 static pthread_t loader;
@@ -36,7 +37,7 @@ static struct model *add_model(const char *name, const char *path)
 		return NULL;
 	snprintf(model->name, sizeof(model->name), "%s", name);
 	model->path = path;
-	model->batch_override = -1;
+	model->override = DEFAULT_CONFIG;
 	server_enter();
 	STAILQ_INSERT_TAIL(&server.models, model, link);
 	server_leave();
@@ -58,15 +59,22 @@ static struct path path_in(const char *name, const char *file)
 	return path;
 }
 
-static struct path path_of_version(const struct model *model, int64_t number)
+/* Triton keeps a model of several files in a folder that has the name that its file would have. */
+static struct path path_of_version(const struct model *model, const struct config *config,
+				   int64_t number)
 {
 	struct path path;
+	struct stat file;
+	bool is_folder;
 
 	if (model->path) {
 		snprintf(path.text, sizeof(path.text), "%s", model->path);
 		return path;
 	}
-	snprintf(path.text, sizeof(path.text), "%" PRId64 "/model.onnx", number);
+	snprintf(path.text, sizeof(path.text), "%" PRId64 "/%s", number, config->file);
+	is_folder = !stat(path_in(model->name, path.text).text, &file) && S_ISDIR(file.st_mode);
+	snprintf(path.text, sizeof(path.text), "%" PRId64 "/%s%s", number, config->file,
+		 is_folder ? "/model.onnx" : "");
 	return path_in(model->name, path.text);
 }
 
@@ -100,8 +108,8 @@ json_t *repository_list(void)
 	return names;
 }
 
-/* Returns the highest version below `limit` that has a model's file, or -1. */
-static int64_t newest_version(const struct model *model, int64_t limit)
+/* Returns the highest version below `limit` that has its file and may be served, or -1. */
+static int64_t newest_version(const struct model *model, const struct config *config, int64_t limit)
 {
 	int64_t newest = -1, number;
 	struct stat file;
@@ -109,97 +117,134 @@ static int64_t newest_version(const struct model *model, int64_t limit)
 
 	if (model->path)
 		return limit > 1 ? 1 : -1;
+	if (config->version >= 0)
+		return limit > config->version ? config->version : -1;
 	folder = opendir(path_in(model->name, "").text);
 	for (const struct dirent *entry; folder && (entry = readdir(folder));)
 		if (read_count(entry->d_name, &number) && number > newest && number < limit &&
-		    !stat(path_of_version(model, number).text, &file))
+		    !stat(path_of_version(model, config, number).text, &file))
 			newest = number;
 	if (folder)
 		closedir(folder);
 	return newest;
 }
 
-static void note_file(const char *path, int64_t facts[3])
+static uint64_t mix(uint64_t hash, uint64_t value)
+{
+	hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+	return hash ^ hash >> 32;
+}
+
+static uint64_t stamp_of_file(int folder, const char *path)
 {
 	struct stat file;
 
-	if (stat(path, &file))
-		return;
-	facts[0] = (int64_t)file.st_ino;
-	facts[1] = file.st_size;
-	facts[2] = file.st_ctim.tv_sec * SECOND + file.st_ctim.tv_nsec;
+	if (fstatat(folder, path, &file, 0))
+		return 0;
+	return mix(mix(mix(0, file.st_ino), file.st_size),
+		   file.st_ctim.tv_sec * SECOND + file.st_ctim.tv_nsec);
 }
 
-static struct stamp stamp_of(const struct model *model)
+/*
+ * Returns a number that changes when there is something new to load, and is never 0. The files
+ * beside a version's model count, since they may hold its weights, and may arrive after it.
+ */
+static uint64_t stamp_of(const struct model *model, const struct config *config)
 {
-	struct stamp stamp = { newest_version(model, INT64_MAX) };
+	int64_t number = newest_version(model, config, INT64_MAX);
+	struct path path = path_of_version(model, config, number);
+	uint64_t stamp;
+	DIR *folder;
 
-	note_file(path_of_version(model, stamp.number).text, stamp.facts[0]);
-	if (!model->path)
-		note_file(path_in(model->name, "config.pbtxt").text, stamp.facts[1]);
-	return stamp;
+	if (model->path)
+		return stamp_of_file(AT_FDCWD, model->path) | 1;
+	stamp = mix(stamp_of_file(AT_FDCWD, path_in(model->name, "config.pbtxt").text), number);
+	folder = opendir(dirname(path.text));
+	for (const struct dirent *entry; folder && (entry = readdir(folder));)
+		if (*entry->d_name != '.')
+			stamp += stamp_of_file(dirfd(folder), entry->d_name);
+	if (folder)
+		closedir(folder);
+	return stamp | 1;
 }
 
-static bool find_batch_size(const struct model *model, int64_t *max_batch, struct failure *failure)
+/* This is one attempt to load a model. */
+struct load {
+	struct model *model;
+	struct config config;
+	bool is_requested; /* by a client, and not by a signal or a poll */
+	struct failure failure;
+};
+
+/* Reads config.pbtxt, unless a client has given a configuration in its place. */
+static void find_config(struct load *load)
 {
+	const struct model *model = load->model;
 	struct text text = { 0 };
-	bool is_read = true;
 
-	*max_batch = model->batch_override >= 0 ? model->batch_override : server.options.batch;
-	if (model->path || model->batch_override >= 0)
-		return true;
+	if (model->path || load->config.is_given)
+		return;
 	if (text_add_file(&text, path_in(model->name, "config.pbtxt").text))
-		is_read = read_config_text(text.data, max_batch, failure);
+		read_config_text(&text, &load->config, &load->failure);
 	else if (errno != ENOENT)
-		is_read = invalid(failure, "config.pbtxt: %m");
+		set_failure(&load->failure, BAD_REQUEST, "config.pbtxt: %m");
+	if (load->failure.status)
+		load->config = DEFAULT_CONFIG;
 	text_free(&text);
-	return is_read;
 }
 
-/* Returns whether the model is served afterwards, be it by the version that it had. */
-static bool load_version(struct model *model, int64_t number, struct failure *failure)
+/* Returns whether the version has loaded, or the model still has another to serve. */
+static bool load_version(const struct load *load, int64_t number, struct failure *failure)
 {
-	struct version *version = NULL;
-	int64_t max_batch;
+	const struct config *config = &load->config;
+	int64_t max_batch = config->max_batch >= 0 ? config->max_batch : server.options.batch;
+	struct model *model = load->model;
+	struct version *version =
+		version_load(model->name, number, path_of_version(model, config, number).text,
+			     max_batch, failure);
 	bool is_served;
 
-	if (number < 0)
-		set_failure(failure, BAD_REQUEST, "its folder has no VERSION/model.onnx");
-	else if (find_batch_size(model, &max_batch, failure))
-		version = version_load(model->name, number, path_of_version(model, number).text,
-				       max_batch, failure);
 	if (version)
 		log_line("%s: version %" PRId64 " is ready on %s, with batches of up to %" PRId64,
 			 model->name, number, server.options.devices,
 			 version->merges ? max_batch : 1);
 	else
-		log_line("%s: version %" PRId64 " is not loaded: %s", model->name, MAX(number, 0),
+		log_line("%s: version %" PRId64 " is not loaded: %s", model->name, number,
 			 failure->message);
 	server_enter();
-	if (version) {
+	/* A client may have unloaded the model meanwhile, and only a client may undo that. */
+	if (version && (load->is_requested || !model->is_unloaded)) {
 		version_release(model->serving);
 		model->serving = version;
 		model->is_unloaded = false;
+	} else {
+		version_release(version);
 	}
-	is_served = model->serving;
+	is_served = version || model->serving;
 	server_leave();
 	return is_served;
 }
 
 /* A model with nothing to serve falls back on older versions, as it would after a swap. */
-static void load_newest(struct model *model, struct failure *failure)
+static void load_newest(struct load *load)
 {
+	struct model *model = load->model;
 	struct failure older;
 	int64_t number;
 
-	model->stamp = stamp_of(model);
-	number = model->stamp.number;
-	if (!load_version(model, number, failure))
+	model->stamp = stamp_of(model, &load->config);
+	number = newest_version(model, &load->config, INT64_MAX);
+	if (!load->failure.status && number < 0)
+		set_failure(&load->failure, BAD_REQUEST, "its folder has no VERSION/%s",
+			    load->config.file);
+	if (load->failure.status)
+		log_line("%s: it is not loaded: %s", model->name, load->failure.message);
+	else if (!load_version(load, number, &load->failure))
 		do
-			number = newest_version(model, number);
-		while (number >= 0 && !load_version(model, number, &older));
+			number = newest_version(model, &load->config, number);
+		while (number >= 0 && !load_version(load, number, &older));
 	server_enter();
-	model->failure = *failure;
+	model->failure = load->failure;
 	server_leave();
 }
 
@@ -214,14 +259,17 @@ static bool refresh_models(void)
 			add_model(json_string_value(json_array_get(names, i)), NULL);
 	json_decref(names);
 	STAILQ_FOREACH(model, &server.models, link) {
-		struct stamp stamp = stamp_of(model);
+		struct load load = { model, model->override };
 		bool is_wanted;
 
 		server_enter();
 		is_wanted = !model->is_unloaded && !server.is_draining;
 		server_leave();
-		if (is_wanted && memcmp(&stamp, &model->stamp, sizeof(stamp)))
-			load_newest(model, &(struct failure){ 0 });
+		if (!is_wanted)
+			continue;
+		find_config(&load);
+		if (stamp_of(model, &load.config) != model->stamp)
+			load_newest(&load);
 	}
 	return is_listed;
 }
@@ -230,9 +278,10 @@ static void load_for(struct request *request)
 {
 	const char *name = request->route.name;
 	struct model *model = find_model(name);
-	int64_t max_batch = -1;
+	struct config override = DEFAULT_CONFIG;
+	struct load load = { .is_requested = true };
 
-	if (!read_load_request(&request->body.json, &max_batch, &request->failure))
+	if (!read_load_request(&request->body.json, &override, &request->failure))
 		return;
 	if (!model && is_in_repository(name))
 		model = add_model(name, NULL);
@@ -241,8 +290,13 @@ static void load_for(struct request *request)
 			    name);
 		return;
 	}
-	model->batch_override = max_batch;
-	load_newest(model, &request->failure);
+	load.model = model;
+	load.config = override;
+	find_config(&load);
+	load_newest(&load);
+	request->failure = load.failure;
+	if (!load.failure.status)
+		model->override = override;
 }
 
 static void *serve_loads(void *unused)

@@ -9,6 +9,7 @@
 #include <netinet/in.h>
 #include <pthread.h>
 
+#include "config.h"
 #include "options.h"
 #include "regions.h"
 #include "routes.h"
@@ -37,7 +38,7 @@ struct statistics {
 	int64_t last_request; /* milliseconds since 1970 */
 };
 
-/* This is what one lane has of a version. */
+/* Each lane has its own copy of a version, with the weights in the lane's memory. */
 struct copy {
 	lt_model *model;
 	lt_tensor **tensors; /* room for the inputs and then the outputs of a run */
@@ -55,11 +56,6 @@ struct version {
 	struct statistics statistics;
 };
 
-/* Says which files a load has read, so that the same ones are not read again. */
-struct stamp {
-	int64_t number, facts[2][3];
-};
-
 /* A model is never removed from the list. */
 struct model {
 	STAILQ_ENTRY(model) link;
@@ -69,17 +65,29 @@ struct model {
 	bool is_unloaded;	/* on purpose */
 	struct failure failure; /* of the latest load */
 	/* These belong to the loader's thread. */
-	struct stamp stamp;
-	int64_t batch_override; /* what a client's load has asked for, or -1 */
+	uint64_t stamp;		/* a hash of the sizes and times of the files last read */
+	struct config override; /* from a client's load; it takes the place of config.pbtxt */
 };
 
-/* The connections from one address take turns with those from others. */
+/*
+ * Clients on loopback or behind a proxy all have one address, so the queue also tells them apart by
+ * their pace: how soon a request follows the connection's previous inference.
+ */
+enum pace { FIRST_REQUEST, AFTER_PAUSE, BACK_TO_BACK, PACE_COUNT };
+
+/* A flow is the requests of one address and one pace. Flows share the queue, and take turns. */
+struct flow {
+	size_t waiting;
+	uint64_t last_turn;
+};
+
+/* A peer is an address that has connections. */
 struct peer {
 	LIST_ENTRY(peer) link;
 	struct in6_addr address;
 	char name[INET6_ADDRSTRLEN];
-	size_t connections, waiting;
-	uint64_t last_turn;
+	size_t connections;
+	struct flow flows[PACE_COUNT];
 };
 
 struct request;
@@ -96,6 +104,7 @@ struct request {
 
 	struct version *version;
 	struct inference inference;
+	struct flow *flow;
 	int64_t received_at, queued_at, phases[PHASE_COUNT];
 	int64_t batch_rows; /* set in the first request of each batch that has run */
 	bool has_run;
@@ -117,7 +126,8 @@ struct connection {
 	struct peer *peer;
 	enum connection_state state;
 	int64_t since, deadline;
-	bool is_surplus; /* it is over the limit, and only gets to hear so */
+	int64_t answered_at; /* when its latest inference was answered, or 0 */
+	bool is_surplus;     /* it is over the limit, so it gets 503 and is closed */
 	struct request request;
 };
 

@@ -53,15 +53,15 @@ static bool interpret(const struct route *route, const struct body *body, struct
 					     { outputs, 2 },
 					     4 };
 	struct inference inference = { 0 };
-	int64_t rows = 0;
+	struct config config = DEFAULT_CONFIG;
 	bool is_read;
 
 	REQUIRE(body_length(body) <= LIMIT && !strchr(route->name, '/') && *route->name != '.');
 	if (route->endpoint != INFER) {
 		is_read = route->endpoint == MODEL_LOAD ?
-				  read_load_request(&body->json, &rows, failure) :
-				  read_config_text(body->json.data, &rows, failure);
-		REQUIRE(!is_read || (rows >= 0 && rows <= MAX_BATCH));
+				  read_load_request(&body->json, &config, failure) :
+				  read_config_text(&body->json, &config, failure);
+		REQUIRE(!is_read || (config.max_batch <= MAX_BATCH && is_valid_name(config.file)));
 		return is_read;
 	}
 	is_read = inference_read(&inference, &signature, body, failure);

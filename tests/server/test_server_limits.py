@@ -6,8 +6,20 @@ import select
 import ssl
 
 import pytest
+from onnx_files import model
 from project import attempt, need, need_file, run
-from serving import MODELS, PROGRAM, Answer, Server, inference, inputs_of, message, np, wait_until
+from serving import (
+    MODELS,
+    PROGRAM,
+    Answer,
+    Server,
+    inference,
+    inputs_of,
+    message,
+    np,
+    publish,
+    wait_until,
+)
 
 X = np.ones((1, 2), "f4")
 URL = "/v2/models/double/infer"
@@ -39,10 +51,18 @@ def test_it_does_not_start(options, words, tmp_path):
     assert words in result.stderr and "Sanitizer" not in result.stderr
 
 
+@pytest.mark.parametrize("contents", [b" \r\n", b"one\ntwo\n", "sesame".encode("utf-16")])
+def test_a_token_that_no_client_could_send_is_an_error(contents, tmp_path):
+    need_file(PROGRAM, "libmicrohttpd-dev")
+    (tmp_path / "token").write_bytes(contents)
+    result = attempt(PROGRAM, "--port=0", "--model=m=x", f"--token-file={tmp_path}/token")
+    assert result.returncode == 1 and "one line, in UTF-8" in result.stderr
+
+
 def test_a_model_by_name_with_a_token_and_tls(tmp_path):
     need("openssl", "openssl")
     token, key, certificate, file = (tmp_path / name for name in ["token", "key", "cert", "m"])
-    token.write_text("sesame\n")
+    token.write_text("sesame\n", "utf-8-sig", newline="\r\n")
     file.write_bytes(MODELS["double"])
     run(
         *("openssl", "req", "-x509", "-nodes"),
@@ -93,6 +113,19 @@ def test_large_bodies_share_a_limit_that_spares_small_ones():
             assert_served(server)
         wait_until(lambda: server.metric("tensor_server_held_bytes") == 0)
         assert server.send(request).status == 200
+
+
+def test_large_answers_to_small_requests_share_that_limit():
+    spread = model("x shape", ["y = Expand x shape"], "y")
+    request = inference("m", x=np.ones(1, "f4"), shape=np.array([6 << 20]))
+    options = [f"--max-body={1 << 20}", f"--max-memory={40 << 20}"]
+    with Server("double", *options, prepare=lambda to: publish(to, "m", 1, spread)) as server:
+        (unread,) = server.open_connections(1)
+        unread.sendall(request)
+        wait_until(lambda: server.metric("tensor_server_held_bytes") >= 24 << 20)
+        server.send(request).assert_refused(503, "--max-memory")
+        assert_served(server)
+        assert Answer(unread).array().sum() == 6 << 20
 
 
 def test_a_body_that_cannot_be_pinned_is_still_served():

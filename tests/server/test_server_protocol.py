@@ -209,6 +209,12 @@ def test_a_bad_request_gets_its_status_and_an_error_object(server, request_, sta
     server.send(request_).assert_refused(status, word)
 
 
+def test_json_with_a_byte_order_mark_and_a_sequence_of_zero(server):
+    body = json.dumps({"parameters": {"sequence_id": 0}, "inputs": [tensor([1] * 6)]}, indent=1)
+    answer = server.send(message(URL, body.replace("\n", "\r\n").encode("utf-8-sig")))
+    assert answer.json()["outputs"][0]["data"] == [2] * 6
+
+
 def test_expect_100_continue(server):
     with server.connect() as connection:
         connection.sendall(message(URL, Content_Length=len(GOOD), Expect="100-continue"))

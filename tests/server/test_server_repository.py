@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: MIT
 """Loading, swapping and unloading models."""
 
+import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from onnx_files import model, port
-from serving import MODELS, Server, inference, message, np, publish, scaling, wait_until
+from onnx_files import external_tensor, model, port
+from serving import FLOATS, MODELS, Server, inference, message, np, publish, scaling, wait_until
 from tritonclient.utils import InferenceServerException
 
 X = np.arange(4, dtype="f4").reshape(1, 4)
@@ -102,12 +103,70 @@ def test_max_batch_size_comes_from_the_configuration(server):
     for given, rows in [(None, 7), ('{"max_batch_size": 9}', 9)]:
         server.client.load_model("double", config=given)
         assert server.client.get_model_config("double")["max_batch_size"] == rows
-    for text in "max_batch_size: many", "version_policy { specific { versions: [1] } }":
+    for text in "max_batch_size: many", "sequence_batching { }":
         config.write_text(text)
         with pytest.raises(InferenceServerException, match=text[:14]):
             server.client.load_model("double")
     with pytest.raises(InferenceServerException, match="file:1"):
         server.client.load_model("double", config="{}", files={"file:1/model.onnx": b""})
+
+
+CONFIG = """max_batch_size: 65536
+name: "double"  platform: "onnxruntime_onnx"
+default_model_filename: "net.onnx"
+version_policy: { specific: { versions: [1, 2] } }
+input [ { name: "x" data_type: TYPE_FP32 dims: [ 4 ] } ]
+dynamic_batching { preferred_batch_size: [ 4, 8 ] max_queue_delay_microseconds: 100 }
+"""
+
+
+def test_a_configuration_chooses_the_version_and_the_file(server):
+    folder = server.repository / "double"
+    for version in 2, 3:
+        publish(server.repository, "double", version, scaling(-1))
+        (folder / f"{version}/net.onnx").write_bytes(scaling(10 * version))
+    (folder / "config.pbtxt").write_text(CONFIG, "utf-8-sig", newline="\r\n")
+    server.client.load_model("double")
+    assert np.array_equal(server.infer("double", x=X), 20 * X)
+    assert server.client.get_model_config("double")["max_batch_size"] == 1024
+    server.client.load_model("double", config='{"version_policy":{"specific":{"versions":["1"]}}}')
+    assert np.array_equal(server.infer("double", x=X), 2 * X)
+    for text, encoding, words in [
+        (CONFIG, "utf-16", "UTF-8"),
+        (CONFIG.replace("net.onnx", "../3/net.onnx"), "utf-8", "default_model_filename"),
+        (CONFIG.replace("[1, 2]", "[]"), "utf-8", "no `versions`"),
+        (CONFIG.replace("[1, 2]", "[4]"), "utf-8", "4/net.onnx"),
+    ]:
+        (folder / "config.pbtxt").write_text(text, encoding)
+        with pytest.raises(InferenceServerException, match=words):
+            server.client.load_model("double")
+    assert states(server) == {"double": ("1", "READY")}
+
+
+@pytest.mark.parametrize("place", ["2", "2/model.onnx"])
+def test_weights_that_arrive_after_their_model_are_noticed(server, place):
+    folder = server.repository / "double" / place
+    weights = [external_tensor("k", "float32", [], location="weights")]
+    folder.mkdir(parents=True)
+    (folder / "model.onnx").write_bytes(model(FLOATS, ["y = Mul x k"], "y", weights))
+    server.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: "version 2 is not loaded" in server.log())
+    (folder / "weights").write_bytes(np.float32(7).tobytes())
+    server.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: server.client.is_model_ready("double", "2"))
+    assert np.array_equal(server.infer("double", x=X), 7 * X)
+
+
+def test_a_refresh_that_is_under_way_does_not_undo_an_unload(server):
+    """A pipe in place of config.pbtxt holds the loader up."""
+    config = server.repository / "double/config.pbtxt"
+    os.mkfifo(config)
+    publish(server.repository, "echo", 1, MODELS["echo"])
+    server.process.send_signal(signal.SIGHUP)
+    with config.open("w"):
+        server.client.unload_model("double")
+    wait_until(lambda: server.client.is_model_ready("echo"))
+    assert not server.client.is_model_ready("double")
 
 
 @pytest.mark.parametrize("name", ["..", "%2e%2e", "..%2Foutside", "double%2F..", "a%0Ab", "%FF"])

@@ -104,6 +104,17 @@ def test_a_busy_client_neither_fills_the_queue_nor_goes_first():
         assert server.metric("nv_inference_request_failure", "REJECTED") == 5
 
 
+def test_a_newcomer_is_not_starved_by_busy_connections_from_its_own_address():
+    with Server("counter", "--queue=8") as server:
+        *busy, newcomer = server.open_connections(13)
+        for connection in busy:
+            connection.sendall(count_to(1))
+            assert Answer(connection).array() == 1
+        *others, answer = server.send_together([count_to(2)] * 13, [*busy, newcomer])
+        assert answer.array() == 2
+        assert sorted(other.status for other in others) == [200] * 7 + [503] * 5
+
+
 def test_sigterm_finishes_the_queue():
     with Server("counter", "--drain=60") as server:
         connections = server.open_connections(6)
