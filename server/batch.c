@@ -29,7 +29,7 @@ static lt_shape with_rows(lt_shape shape, int64_t rows)
 	return shape;
 }
 
-/* The library's answer holds for one set of shapes, so it is asked about each new one. */
+/* lt_model_check_batch() speaks for one set of shapes, so each new set is checked, once. */
 static bool keeps_rows_apart(const struct batch *batch, int64_t rows)
 {
 	const struct inference *first = &batch->requests[0]->inference;
@@ -65,7 +65,7 @@ static bool keeps_rows_apart(const struct batch *batch, int64_t rows)
 	return json_is_true(verdict);
 }
 
-/* A request of several rows is a batch even alone, so that batch must pass too. */
+/* The check compares a batch with single rows, so a request of several rows must pass it too. */
 static bool can_merge(const struct batch *batch)
 {
 	for (size_t i = 0; i < batch->count; i++) {

@@ -6,7 +6,7 @@
 
 #define PIECE (64 * KIB)
 
-/* zlib takes these in addition to the size of its window. */
+/* Added to the size of the window, these tell zlib which headers to write or accept. */
 enum { WITH_GZIP_HEADER = 16, WITH_EITHER_HEADER = 32 };
 
 static bool too_large(const struct body *body, struct failure *failure)
@@ -42,7 +42,7 @@ bool body_begin(struct body *body, struct body_headers headers, size_t limit,
 	return true;
 }
 
-/* Only a body of unknown length has to move. */
+/* A body of known length gets its whole block at once. Any other is copied as it grows. */
 static bool grow_binary(struct body *body)
 {
 	size_t length = body_length(body);

@@ -281,36 +281,70 @@ static bool needs_no_exponent(double value)
 	return fabs(value) >= 1e-4 && fabs(value) < 1e8;
 }
 
-/*
- * Writes an f32 that needs no exponent, and returns its end. Nine digits tell any two apart, with
- * room to spare for the rounding of a product in f64. printf() would take longer over an output
- * than many models do.
- */
-static char *spell_single(char *at, double value)
+/* Returns the eight decimal digits of `number`, one in each byte, with the first in the lowest. */
+static uint64_t split_digits(uint32_t number)
 {
-	static const double tens[] = { 1,   1e1, 1e2, 1e3,  1e4,  1e5, 1e6,
-				       1e7, 1e8, 1e9, 1e10, 1e11, 1e12 };
-	static const double bounds[] = { 1e-3, 1e-2, 1e-1, 1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7 };
-	char digits[32] = "0000";
-	int decimals = 12, first;
-	uint32_t number;
+	uint64_t fours = number / 10000 | (uint64_t)(number % 10000) << 32;
+	/* Multiplying and shifting divides each half by 100, and then each quarter by 10. */
+	uint64_t hundreds = (fours * 5243 >> 19) & 0x0000007f0000007f;
+	uint64_t pairs = hundreds | (fours - hundreds * 100) << 16;
+	uint64_t tens = (pairs * 103 >> 10) & 0x000f000f000f000f;
 
-	for (size_t i = 0; i < ARRAY_SIZE(bounds); i++)
-		decimals -= fabs(value) >= bounds[i];
-	number = (uint32_t)lrint(fabs(value) * tens[decimals]);
-	for (int i = 12; i >= 4; i--, number /= 10)
-		digits[i] = (char)('0' + number % 10);
+	return tens | (pairs - tens * 10) << 8;
+}
+
+static void put_digits(char *at, uint64_t digits)
+{
+	digits |= 0x3030303030303030;
+	memcpy(at, &digits, sizeof(digits));
+}
+
+/* Nine digits tell any two f32 apart, with room to spare for the rounding of a product in f64. */
+struct decimal {
+	uint64_t rest; /* the eight digits after the first, as split_digits() gives them */
+	int exponent;  /* of the first digit */
+	char first;
+	bool is_negative;
+};
+
+/* The value must need no exponent. */
+static struct decimal to_decimal(float value)
+{
+	static const double tens[] = { 1e-4, 1e-3, 1e-2, 1e-1, 1,   1e1,  1e2,	1e3, 1e4,
+				       1e5,  1e6,  1e7,	 1e8,  1e9, 1e10, 1e11, 1e12 };
+	const double *power = tens + 4;
+	double size = fabsf(value);
+	uint32_t bits, number;
+	int exponent;
+
+	/* 1233 / 4096 is log10(2). The estimate is the decimal exponent, or is one short of it. */
+	memcpy(&bits, &value, sizeof(bits));
+	exponent = ((int)(bits >> 23 & 0xff) - 127) * 1233 >> 12;
+	exponent += size >= power[exponent + 1];
+	number = (uint32_t)(size * power[8 - exponent] + 0.5);
+	return (struct decimal){ split_digits(number % 100000000), exponent,
+				 (char)('0' + number / 100000000), value < 0 };
+}
+
+/* Returns the end of the number, which has no zeros to spare. It may write up to 24 bytes. */
+static char *spell_decimal(char *at, struct decimal x)
+{
+	int length = x.rest ? (71 - __builtin_clzll(x.rest)) >> 3 : 0;
+
 	*at = '-';
-	at += value < 0;
-	/* Copies of a fixed size need no branch; what they write in excess is overwritten. */
-	first = MIN(4, 12 - decimals);
-	memcpy(at, digits + first, 8);
-	at += 13 - decimals - first;
-	*at++ = '.';
-	memcpy(at, digits + 13 - decimals, 12);
-	for (at += decimals; at[-1] == '0' && at[-2] != '.';)
-		at--;
-	return at;
+	at += x.is_negative;
+	if (x.exponent < 0) {
+		put_digits(at, 0);
+		at[1] = '.';
+		at += 1 - x.exponent;
+	}
+	*at++ = x.first;
+	put_digits(at, x.rest);
+	if (x.exponent < 0)
+		return at + length;
+	at[x.exponent] = '.';
+	put_digits(at + x.exponent + 1, x.rest >> 8 * x.exponent);
+	return at + MAX(length, x.exponent + 1) + 1;
 }
 
 void write_real(struct text *text, double value, lt_dtype dtype)
@@ -324,14 +358,31 @@ void write_real(struct text *text, double value, lt_dtype dtype)
 		text_add(text, isnan(value) ? "NaN" : value < 0 ? "-Infinity" : "Infinity");
 }
 
-static void write_single(struct text *text, float value)
+/*
+ * printf() would take longer over an output than many models take to compute it. A run of numbers
+ * is converted before any is written, so that no conversion waits to learn where the last one ends.
+ */
+static void write_singles(struct text *text, const float *values, size_t count)
 {
-	char *at = text_reserve(text, 32);
+	enum { ROOM = 32, RUN = 64 };
 
-	if (at && needs_no_exponent(value))
-		text->length = spell_single(at, value) - text->data;
-	else
-		write_real(text, value, LT_F32);
+	for (size_t i = 0; i < count && text_reserve(text, (size_t)ROOM * RUN);) {
+		size_t most = MIN(RUN, count - i), length = 0;
+		char *at = text->data + text->length;
+		struct decimal run[RUN];
+
+		for (; length < most && needs_no_exponent(values[i + length]); length++)
+			run[length] = to_decimal(values[i + length]);
+		for (size_t j = 0; j < length; j++, i++) {
+			*at = ',';
+			at = spell_decimal(at + (i > 0), run[j]);
+		}
+		text->length = at - text->data;
+		if (length < most) {
+			text_append(text, ",", i > 0);
+			write_real(text, values[i++], LT_F32);
+		}
+	}
 }
 
 static void write_element(struct text *text, const void *data, lt_dtype dtype, size_t position)
@@ -360,13 +411,11 @@ void write_json_array(struct text *text, const void *data, lt_dtype dtype, size_
 		text->has_failed |= !wide;
 	}
 	text_add(text, "[");
-	for (size_t i = 0; data && i < count; i++) {
-		if (dtype == LT_F32)
-			write_single(text, ((const float *)data)[i]);
-		else
-			write_element(text, data, dtype, i);
-		if (i + 1 < count && text_reserve(text, 1))
-			text->data[text->length++] = ',';
+	if (data && dtype == LT_F32)
+		write_singles(text, data, count);
+	for (size_t i = 0; data && dtype != LT_F32 && i < count; i++) {
+		text_append(text, ",", i > 0);
+		write_element(text, data, dtype, i);
 	}
 	text_add(text, "]");
 	free(wide);

@@ -17,7 +17,7 @@ static void server_live(struct request *request)
 	reply(request, json_pack("{sb}", "live", true));
 }
 
-/* The protocol says no with a status of 4xx. */
+/* The protocol wants a status of 4xx, and not 503, from a server that is not ready. */
 static void server_ready(struct request *request)
 {
 	const struct model *model;

@@ -225,7 +225,7 @@ static bool load_version(const struct load *load, int64_t number, struct failure
 	return is_served;
 }
 
-/* A model with nothing to serve falls back on older versions, as it would after a swap. */
+/* If the newest version fails and none is being served, older ones are tried in turn. */
 static void load_newest(struct load *load)
 {
 	struct model *model = load->model;

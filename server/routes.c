@@ -27,7 +27,7 @@ static const struct {
 	{ "/v2/systemsharedmemory/region/*/register", POST, REGION_REGISTER },
 	{ "/v2/systemsharedmemory/unregister", POST, REGION_UNREGISTER },
 	{ "/v2/systemsharedmemory/region/*/unregister", POST, REGION_UNREGISTER },
-	/* Clients clear CUDA's regions before they register any other, so there are none. */
+	/* CUDA's regions cannot be registered, but clients list and clear them as they start. */
 	{ "/v2/cudasharedmemory/status", GET, CUDA_STATUS },
 	{ "/v2/cudasharedmemory/unregister", POST, CUDA_UNREGISTER },
 };

@@ -172,12 +172,12 @@ bool request_charge(struct request *request, size_t bytes);
 struct connection *connection_open(struct MHD_Connection *handle);
 void connection_close(struct connection *connection);
 
-/* Gives the connection the time-out from its last change of state, and time to move `bytes`. */
+/* Sets the deadline: --timeout after the last change of state, plus the time to move `bytes`. */
 void connection_allow(struct connection *connection, size_t bytes);
 void connection_enter(struct connection *connection, enum connection_state state);
 bool connection_is_gone(const struct connection *connection);
 
-/* Closes those that are past their deadlines. */
+/* Closes the connections that are past their deadlines. */
 void connections_expire(void);
 
 /* Tells every client that still waits that the server is stopping. */
@@ -224,7 +224,7 @@ void repository_stop(void);
 /* Returns the names of the repository's folders, or NULL. It needs no lock. */
 json_t *repository_list(void);
 
-/* The loader's thread does these. */
+/* These hand work to the loader's thread, and ask whether it has any under way. */
 void repository_refresh(void);
 void repository_load(struct request *request);
 bool repository_is_idle(void);

@@ -44,14 +44,14 @@ void server_leave(void)
 		wake_worker();
 }
 
-/* One event wakes one worker. While a worker serves the sockets, they need wake no other. */
+/* Activity on the sockets wakes one idle worker, unless another is about to serve them. */
 static void watch_sockets(bool is_on)
 {
 	epoll_ctl(events, EPOLL_CTL_MOD, sockets,
 		  &(struct epoll_event){ EPOLLONESHOT | (is_on ? EPOLLIN : 0) });
 }
 
-/* Returns whether more is left to do. An answer takes several rounds; an upload can take many. */
+/* Returns whether more is left to do. The rounds are few, so that a long upload delays no batch. */
 static bool serve_sockets(void)
 {
 	enum { ROUNDS = 4 };
@@ -92,6 +92,7 @@ static struct request *next_task(void)
 	return free_task_slots ? TAILQ_FIRST(&tasks) : NULL;
 }
 
+/* Leaves the sockets to the other workers, and wakes one of them if work is left over. */
 static void step_out(bool has_more)
 {
 	has_more |= server.has_resumed || lane_with_work() || next_task();
