@@ -75,6 +75,8 @@ def server_inputs():
     load = {"parameters": {"config": '{"max_batch_size": 8}'}}
     yield request("POST /v2/repository/models/%C3%A9/load", json.dumps(load).encode())
     yield request("GET /v2/models/m/config", b"max_batch_size: 8 # a\ninput [{ name: 'x' }]")
+    choice = b"default_model_filename: 'a.onnx' version_policy { specific { versions: [1, 2] } }"
+    yield request("GET /v2/models/m/config", choice)
 
 
 def onnx_inputs():
