@@ -25,9 +25,10 @@ VECTOR_INLINE void prefetch_part(const struct encoding *encoding, const char *up
 	const int length = group_length(encoding);
 	const int64_t lines =
 		ceil_div(encoding->bytes * PACKED_ROWS * length / encoding->elements, CACHE_LINE);
+	const int64_t end_line = lines * end / length;
 
 	UNROLLED
-	for (int64_t line = lines * first / length; line < lines * end / length; line++)
+	for (int64_t line = lines * first / length; line < end_line; line++)
 		__builtin_prefetch(upcoming + line * CACHE_LINE);
 }
 
