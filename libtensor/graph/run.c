@@ -74,6 +74,20 @@ lt_status run_steps(const struct binding *binding, size_t first, size_t end)
 	return LT_OK;
 }
 
+/*
+ * The allocator caches a block of every size, and graphs of many shapes would leave it one each. So
+ * sizes are rounded up to powers of two, whose spare pages the CPU never touches. A large arena is
+ * left as it is, since the rounding could take it past the limit on memory.
+ */
+static size_t rounded_arena_bytes(const struct device *home, size_t bytes)
+{
+	enum { MAX_ROUNDED_BYTES = 64 * MiB };
+
+	if (!is_cpu(home) || bytes < 2 || bytes > MAX_ROUNDED_BYTES)
+		return bytes;
+	return (size_t)2 << (63 - __builtin_clzll(bytes - 1));
+}
+
 static lt_status run_graph(const struct work *work, const struct device *device)
 {
 	lt_graph *graph = (lt_graph *)work->subject;
@@ -89,7 +103,8 @@ static lt_status run_graph(const struct work *work, const struct device *device)
 		 */
 		if (is_cpu(home) && is_cpu(device) && device->node != ANY_NODE)
 			home = cpu_device(device->node);
-		binding.arenas[i] = device_allocate_now(home, graph->arenas[i].bytes);
+		binding.arenas[i] = device_allocate_now(
+			home, rounded_arena_bytes(home, graph->arenas[i].bytes));
 		status = binding.arenas[i] ? LT_OK : failed();
 	}
 	if (!status)

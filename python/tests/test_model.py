@@ -559,6 +559,16 @@ def test_a_long_recurrence_is_not_kept_as_a_graph(steps, graphs):
     assert loaded.graph_count == graphs
 
 
+def test_graphs_of_many_shapes_reuse_a_few_arenas():
+    """The softmax is the only temporary, and the powers of two below it add up to its size."""
+    loaded = lt.Model(model("x", ["wide = Softmax x", "y = ReduceMax wide"], "y"))
+    x = floats(2048, 1024)
+    lt.memory_trim("cpu")
+    for rows in range(64, len(x) + 1, 64):
+        outputs_of(loaded, x=x[:rows])
+    assert lt.memory_stats("cpu").cached_bytes < 2.5 * x.nbytes
+
+
 @pytest.mark.parametrize(("last", "outputs"), [("Slice mask one two", "y"), ("Neg x", "y mask")])
 def test_a_kept_graph_does_not_hold_a_large_mask(last, outputs):
     nodes = ["n = Shape x", node("square = Concat n n", axis=0), "zeros = ConstantOfShape square"]
