@@ -148,18 +148,14 @@ static int compare(const void *a, const void *b)
 
 static void report(double seconds)
 {
-	double total = 0;
-
 	if (!answered)
 		errx(EXIT_FAILURE, "no request was answered");
 	qsort(latencies, answered, sizeof(*latencies), compare);
 	qsort(outside, answered, sizeof(*outside), compare);
-	for (size_t i = 0; i < answered; i++)
-		total += outside[i];
 	printf("{\"answered\": %zu, \"wrong\": %zu, \"lost\": %zu, \"rate\": %g, \"p50\": %g, "
-	       "\"p99\": %g, \"median outside\": %g, \"mean outside\": %g}\n",
+	       "\"p99\": %g, \"median outside\": %g}\n",
 	       answered, wrong, lost + waiting, answered / seconds, latencies[answered / 2],
-	       latencies[answered * 99 / 100], outside[answered / 2], total / answered);
+	       latencies[answered * 99 / 100], outside[answered / 2]);
 }
 
 int main(int argc, char **argv)

@@ -2,13 +2,14 @@
 """Measures tensor-server beside MLServer, the model alone, and libmicrohttpd alone."""
 
 import argparse
+import contextlib
 import fcntl
 import json
 import os
 import statistics
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,9 @@ from server_soak import soak
 
 import libtensor as lt
 
-TOKENS, BATCH, ROUNDS = 16, 32, 3
-OUTSIDE = ["median outside", "mean outside"]
+TOKENS, BATCH, ROUNDS = 16, 32, 7
+# A run of MiniLM reads the matrices of its six layers, and next to nothing of its embeddings.
+WEIGHT_BYTES = 6 * 12 * 384 * 384 * 4
 IMAGE = (1, 3, 224, 224)
 # Only the time outside the model counts, so the image's model is as small as can be.
 POOL = """<ir_version: 8, opset_import: ["": 17]>
@@ -39,6 +41,24 @@ def show(label: str, figures: Figures) -> None:
         f"p99 {figures['p99'] * 1e3:.0f} ms{batch}",
         flush=True,
     )
+
+
+def report(rounds: Sequence[dict[str, Figures]]) -> None:
+    def ratio(ours: str, theirs: str, key: str) -> float:
+        return statistics.median(turns[ours][key] / turns[theirs][key] for turns in rounds)
+
+    medians = {name: median_of([turns[name] for turns in rounds]) for name in rounds[0]}
+    print(f"  the model in a loop at batch {BATCH}: {medians['loop']['rate']:.0f} rows a second")
+    if "peer" in medians:
+        show("MLServer at its best settings", medians["peer"])
+    for form in "binary", "JSON":
+        show(f"tensor-server, {form}", medians[form])
+        print(f"=> {form}: {ratio(form, 'loop', 'rate'):.0%} of the loop (target 90%)")
+        if "peer" in medians:
+            print(
+                f"=> {form}: {ratio(form, 'peer', 'rate'):.2f} times MLServer's rate (target 2), "
+                f"with {ratio(form, 'peer', 'p99'):.2f} times its p99 (target under 1)"
+            )
 
 
 class Bench:
@@ -59,85 +79,87 @@ class Bench:
         (output,) = rig.call(port, rig.INFER, rig.json_body(self.sentences[0]))["outputs"]
         np.testing.assert_allclose(output["data"], self.answers[0].ravel(), atol=1e-4)
 
-    def load_ours(self, port: int, steps: list[Step], connections: int, seconds: float) -> Figures:
-        def counts() -> tuple[int, int, int]:
+    def load(self, port: int, steps: list[Step]) -> Figures:
+        return rig.load(self.build, port, steps, CONNECTIONS, self.seconds)
+
+    def load_ours(self, port: int, steps: list[Step]) -> Figures:
+        def counts() -> tuple[int, int]:
             (model,) = rig.call(port, "/v2/models/m/stats")["model_stats"]
-            computed = model["inference_stats"]["compute_infer"]
-            return computed["count"], computed["ns"], model["execution_count"]
+            return model["inference_count"], model["execution_count"]
 
         before = counts()
-        figures = rig.load(self.build, port, steps, connections, seconds)
-        requests, nanoseconds, batches = np.subtract(counts(), before)
-        return figures | {"batch": requests / batches, "model": nanoseconds / requests * 1e-9}
+        figures = self.load(port, steps)
+        rows, batches = np.subtract(counts(), before)
+        return figures | {"batch": rows / batches}
 
-    def loop_rate(self) -> float:
+    def loop(self) -> Figures:
         batch, count = rig.sentence(self.noise, TOKENS, BATCH), 0
         self.model.run(batch)
         start = time.monotonic()
         while time.monotonic() < start + self.seconds:
             self.model.run(batch)
             count += BATCH
-        return count / (time.monotonic() - start)
+        return {"rate": count / (time.monotonic() - start)}
 
-    def best_peer(self) -> Figures:
-        cores, tried = len(os.sched_getaffinity(0)), []
+    @contextlib.contextmanager
+    def warm_peer(self, settings: Settings) -> Iterator[int]:
+        with serving_peer(self.path, settings) as port:
+            self.check_json(port)
+            rig.load(self.build, port, self.in_json, CONNECTIONS, 1)
+            yield port
+
+    def best_settings(self) -> Settings:
+        cores, rates = len(os.sched_getaffinity(0)), {}
         for settings in [Settings(w, b) for w in (0, 1, cores) for b in (0, 8, 32) if w != 1 or b]:
-            with serving_peer(self.path, settings) as port:
-                self.check_json(port)
-                rig.load(self.build, port, self.in_json, CONNECTIONS, 1)
-                tried.append(rig.load(self.build, port, self.in_json, CONNECTIONS, self.seconds))
-            show(f"MLServer, {settings.workers} workers, batch {settings.batch}", tried[-1])
-        return max(tried, key=lambda figures: figures["rate"])
+            with self.warm_peer(settings) as port:
+                figures = self.load(port, self.in_json)
+            show(f"MLServer, {settings.workers} workers, batch {settings.batch}", figures)
+            rates[settings] = figures["rate"]
+        return max(rates, key=lambda settings: rates[settings])
 
-    def throughput(self) -> None:
+    def throughput(self, with_peer: bool) -> None:
+        """All take turns, and a ratio is the median of those within each round."""
         print(f"{CONNECTIONS} connections, {TOKENS} tokens each")
         options = ["--port=0", f"--model=m={self.path}", f"--batch={BATCH}"]
-        binary, text, loops = [], [], []
-        with rig.serving(self.program, *options) as (port, _):
+        with contextlib.ExitStack() as stack:
+            turns: dict[str, Callable[[], Figures]] = {
+                "binary": lambda: self.load_ours(port, self.in_binary),
+                "loop": self.loop,
+                "JSON": lambda: self.load_ours(port, self.in_json),
+            }
+            if with_peer:
+                peer_port = stack.enter_context(self.warm_peer(self.best_settings()))
+                turns["peer"] = lambda: self.load(peer_port, self.in_json)
+            port, _ = stack.enter_context(rig.serving(self.program, *options))
             self.check_json(port)
             rig.load(self.build, port, self.in_binary, CONNECTIONS, 1)
-            for _ in range(ROUNDS):
-                binary.append(self.load_ours(port, self.in_binary, CONNECTIONS, self.seconds))
-                text.append(self.load_ours(port, self.in_json, CONNECTIONS, self.seconds))
-                loops.append(self.loop_rate())
-        self.ours = {"binary": median_of(binary), "JSON": median_of(text)}
-        loop = statistics.median(loops)
-        print(f"  the model in a loop at batch {BATCH}: {loop:.0f} rows a second")
-        for form, figures in self.ours.items():
-            show(f"tensor-server, {form}", figures)
-            print(f"=> {form}: {figures['rate'] / loop:.0%} of the loop (target 90%)")
+            rounds = [{name: turn() for name, turn in turns.items()} for _ in range(ROUNDS)]
+        report(rounds)
 
-    def against_peer(self) -> None:
-        peer = self.best_peer()
-        for form, ours in self.ours.items():
-            print(
-                f"=> {form}: {ours['rate'] / peer['rate']:.2f} times MLServer's best rate (target "
-                f"2), with {ours['p99'] / peer['p99']:.2f} times its p99 (target under 1)"
-            )
+    def trip(self, port: int, steps: list[Step]) -> float:
+        return rig.load(self.build, port, steps, 1, self.seconds / 6)["median outside"] * 1e6
 
-    def bare_trips(self, step: Step, pause: float) -> Figures:
+    def bare_trip(self, step: Step, model_bytes: int) -> float:
         """The bare server gets the same request, and its answer is of about the same size."""
-        microseconds = round(pause * 1e6)
-        command = self.build / "bench/bare_server", str(len(step.ending) + 150), str(microseconds)
+        command = self.build / "bench/bare_server", str(len(step.ending) + 150), str(model_bytes)
         with rig.serving(*command) as (port, _):
-            figures = rig.load(self.build, port, [Step(step.request)], 1, self.seconds / 6)
-        return {key: figures[key] - microseconds * 1e-6 for key in OUTSIDE}
+            return self.trip(port, [Step(step.request)])
 
-    def compare_trips(self, label: str, port: int, steps: list[Step], target: int) -> None:
-        ours, bare, paused = [], [], []
-        rig.load(self.build, port, steps, 1, 0.2)
-        for _ in range(ROUNDS):
-            ours.append(self.load_ours(port, steps, 1, self.seconds / 6))
-            bare.append(self.bare_trips(steps[0], 0))
-            paused.append(self.bare_trips(steps[0], ours[-1]["model"]))
-        for key in OUTSIDE:
-            us, least, cold = (median_of(rounds)[key] * 1e6 for rounds in (ours, bare, paused))
-            print(
-                f"=> {label}, {key.split()[0]}: {us:.0f} us, {us / least:.1f} times a bare round "
-                f"trip of {least:.0f} us (target under {target}); {us / cold:.1f} times the "
-                f"{cold:.0f} us of one that pauses as long as the model",
-                flush=True,
-            )
+    def compare_trips(
+        self, label: str, port: int, steps: list[Step], model_bytes: int, target: int
+    ) -> None:
+        self.trip(port, steps)
+        rounds = [
+            (self.trip(port, steps), *(self.bare_trip(steps[0], n) for n in (0, model_bytes)))
+            for _ in range(ROUNDS)
+        ]
+        ours, bare, cold = np.median(rounds, axis=0)
+        print(
+            f"=> {label}: {ours:.0f} us, {ours / bare:.1f} times a bare round trip of {bare:.0f} "
+            f"us (target under {target}); {ours / cold:.1f} times the {cold:.0f} us of one that "
+            "reads as much memory as the model",
+            flush=True,
+        )
 
     def image_trips(self, label: str, path: str, key: str, file: int) -> None:
         image = self.noise.random(IMAGE, np.float32)
@@ -150,12 +172,12 @@ class Bench:
         with rig.serving(self.program, *options) as (port, _):
             region = json.dumps({"key": key, "byte_size": image.nbytes}).encode()
             rig.call(port, "/v2/systemsharedmemory/region/r/register", region)
-            self.compare_trips(label, port, [Step(rig.post(body), 200, answer)], 3)
+            self.compare_trips(label, port, [Step(rig.post(body), 200, answer)], image.nbytes, 3)
 
     def latency(self) -> None:
         print("One connection, time outside the model")
         with rig.serving(self.program, "--port=0", f"--model=m={self.path}") as (port, _):
-            self.compare_trips("MiniLM", port, self.in_binary, 2)
+            self.compare_trips("MiniLM", port, self.in_binary, WEIGHT_BYTES, 2)
         with (
             tempfile.NamedTemporaryFile(suffix=".onnx") as model,
             tempfile.NamedTemporaryFile(dir="/dev/shm") as plain,
@@ -173,14 +195,12 @@ def main() -> None:
     parts = ["throughput", "peer", "latency", "soak"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, required=True)
-    parser.add_argument("--seconds", type=float, default=6, help="the length of one turn")
+    parser.add_argument("--seconds", type=float, default=3, help="the length of one turn")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
     bench = Bench(arguments.build, arguments.seconds)
     if "throughput" in arguments.only or "peer" in arguments.only:
-        bench.throughput()
-    if "peer" in arguments.only:
-        bench.against_peer()
+        bench.throughput(with_peer="peer" in arguments.only)
     if "latency" in arguments.only:
         bench.latency()
     if "soak" in arguments.only:

@@ -85,6 +85,14 @@ def test_a_region_that_has_shrunk(server, size):
     assert FILE.stat().st_size == size
 
 
+def test_a_region_that_was_emptied_and_written_again_gives_its_new_values(server):
+    register(server)
+    infer(server)
+    FILE.write_bytes(2 * (X + 1).tobytes())
+    infer(server)
+    assert FILE.read_bytes()[X.nbytes :] == (2 * (X + 1)).tobytes()
+
+
 def test_a_region_that_was_deleted_is_not_confused_with_its_successor(server):
     register(server)
     FILE.unlink()
