@@ -30,7 +30,8 @@ TEST_FLAGS := -iquote tests/support
 LIBRARY_FLAGS = $(PUBLIC_FLAGS) -Ilibtensor -Ibackends -Iuapi -I$(GENERATED) -fPIC \
 	-fvisibility=hidden -pthread -fno-semantic-interposition -ffp-contract=off -fno-math-errno \
 	$(shell $(PKG_CONFIG) --cflags $(REQUIRES))
-LIBRARY_LIBS = $(shell $(PKG_CONFIG) --libs $(REQUIRES) $(if $(ONNX),kissfft-float)) -lm -pthread
+LIBRARY_LIBS = $(shell $(PKG_CONFIG) --libs $(REQUIRES) $(if $(ONNX),kissfft-float) $(if $(URING),liburing)) \
+	-lm -pthread
 
 MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null || :)
 ISAS := generic $(if $(filter x86_64-%,$(MACHINE)),avx2 avx512) $(if $(filter aarch64-%,$(MACHINE)),neon)
@@ -64,10 +65,18 @@ MODEL_SOURCES := $(if $(ONNX),$(ONNX_SOURCES),$(NO_ONNX))
 MODEL_OBJECTS := $(MODEL_SOURCES:%.c=$(BUILD)/obj/%.o) $(if $(ONNX),$(GENERATED)/onnx.pb.o)
 ARCHIVES := $(if $(ONNX),$(NANOPB_ARCHIVE))
 
+# URING= and NVME= build as if liburing, or libnvme's headers, were missing.
+URING := $(shell $(PKG_CONFIG) --exists liburing 2>/dev/null && echo yes)
+NVME := $(shell $(CC) $(CPPFLAGS) -E -include nvme/types.h -x c /dev/null >/dev/null 2>&1 && echo yes)
+NO_NVME := disk/nvme/unavailable.c
+DISK_SOURCES := $(filter-out disk/engine/$(if $(URING),no_uring,uring).c \
+	$(if $(NVME),$(NO_NVME),$(filter-out $(NO_NVME),$(wildcard disk/nvme/*.c))),$(wildcard disk/*.c disk/*/*.c))
+DISK_OBJECTS := $(DISK_SOURCES:%.c=$(BUILD)/obj/%.o)
+
 KERNEL_SOURCES := $(wildcard backends/cpu/ukernels/*/*.c)
 LIBRARY_SOURCES := $(filter-out $(LEFT_OUT),$(wildcard $(foreach top,libtensor backends,$(top)/*/*.c $(top)/*/*/*.c)))
 LIBRARY_OBJECTS := $(foreach isa,$(ISAS),$(KERNEL_SOURCES:%.c=$(BUILD)/obj/%.$(isa).o)) \
-	$(LIBRARY_SOURCES:%.c=$(BUILD)/obj/%.o) $(MODEL_OBJECTS)
+	$(LIBRARY_SOURCES:%.c=$(BUILD)/obj/%.o) $(MODEL_OBJECTS) $(DISK_OBJECTS)
 
 SHARED_LIBRARY := $(BUILD)/lib/libtensor.so
 STATIC_LIBRARY := $(BUILD)/lib/libtensor.a

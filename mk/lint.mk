@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # The formatters and linters. `make tidy/<file>` runs clang-tidy on one file.
 
-sources_named = $(sort $(shell find $(wildcard libtensor backends models mpi server examples bench python tests tools) -name '$(1)'))
+sources_named = $(sort $(shell find $(wildcard libtensor backends disk models mpi server examples bench python tests tools) -name '$(1)'))
 TIDY_TARGETS := $(addprefix tidy/,$(call sources_named,*.c))
 LINT_TOOLS := $(BUILD)/lint-tools
 
@@ -36,6 +36,7 @@ lint-tidy: $(TIDY_TARGETS)
 $(TIDY_TARGETS): tidy/%:
 	@CC='$(CC)' tools/tidy.sh $* $(LIBRARY_FLAGS) \
 		$(if $(filter mpi/% tests/mpi/% %_mpi.c,$*),$(MPI_FLAGS)) \
+		$(if $(filter disk/%,$*),$(DISK_FLAGS)) \
 		$(if $(filter models/%,$*),$(MODEL_FLAGS)) \
 		$(if $(filter tests/%,$*),$(TEST_FLAGS)) \
 		$(if $(filter python/%,$*),$(PYTHON_FLAGS)) \

@@ -14,13 +14,13 @@ ISA_PROBE := $(BUILD)/tests/cpu_isa
 
 # The other C tests run once for each instruction set.
 SWEEPS := $(call tests_named,arguments faults limits)
-ISA_FREE_TESTS := $(SWEEPS) $(call tests_named,buffer dict files large memory model npy numa \
-	safetensors system_calls team topology)
+ISA_FREE_TESTS := $(SWEEPS) $(call tests_named,buffer dict file_ops files large memory model npy numa \
+	reader safetensors system_calls team topology)
 ISA_TESTS := $(filter-out $(ISA_FREE_TESTS),$(C_TESTS))
 # All but those about the host itself run on a GPU too.
 GPU_TESTS := $(GPU_ONLY_TESTS) $(filter-out $(SWEEPS) \
 	$(call tests_named,buffer conv_batch_bits conv_methods dict error fake gemm_threads memory \
-	no_allocation numa system_calls team topology),$(C_TESTS))
+	no_allocation numa reader system_calls team topology),$(C_TESTS))
 TEST_PROGRAMS += $(ISA_FREE_TESTS)
 DEEP_PYTESTS := tests/mpi/test_deep.py tests/fuzz/test_fuzz.py tests/packages/test_deb.py
 # Those in tests/models are for `make test-onnx`.

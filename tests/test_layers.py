@@ -34,6 +34,7 @@ MAY_USE = {f"libtensor/{name}": LIBRARY[: i + 1] for i, name in enumerate(LIBRAR
 }
 ON_THE_PUBLIC_API = [
     "bench",
+    "disk",
     "examples",
     "models",
     "mpi",
@@ -66,7 +67,9 @@ DECLARED_IN = {path.name: set(Headers([path]).functions) for path in HEADERS}
 DECLARED = set().union(*DECLARED_IN.values())
 
 
-MODELS = read_code("models")
+# These are linked into the library, but see only its public headers.
+LINKED_IN = read_code("disk", "models")
+DEFINED_IN |= dict.fromkeys(DECLARED_IN["disk.h"], "disk")
 DEFINED_IN |= dict.fromkeys(DECLARED_IN["model.h"], "models")
 
 
@@ -139,20 +142,25 @@ def test_a_layer_uses_only_what_lies_below_it(layer):
 )
 def test_an_upward_use_is_seen(line):
     assert upward_uses(line, MAY_USE["libtensor/tape"])
-    assert not upward_uses(line, [*LIBRARY, "models"])
+    assert not upward_uses(line, [*LIBRARY, "disk", "models"])
 
 
-def test_the_models_include_only_their_own_headers_and_the_public_ones():
-    assert MODELS
-    for path, code in MODELS.items():
-        assert all(name.startswith(f"{path.parts[1]}/") for name in quoted_includes(code)), path
+def included_as(path):
+    return path if path.parts[0] == "disk" else Path(*path.parts[1:])
+
+
+def test_the_readers_and_models_include_only_their_own_headers_and_the_public_ones():
+    assert LINKED_IN
+    for path, code in LINKED_IN.items():
+        own = f"{included_as(path).parts[0]}/"
+        assert all(name.startswith(own) for name in quoted_includes(code)), path
 
 
 def test_no_includes_form_a_circle():
     """A source file and its header count as one."""
     uses = {}
-    for path, code in (CODE | MODELS).items():
-        name = Path(*path.parts[1:]).with_suffix("")
+    for path, code in (CODE | LINKED_IN).items():
+        name = included_as(path).with_suffix("")
         headers = {Path(header.removesuffix(".h")) for header in quoted_includes(code)}
         uses.setdefault(name, set()).update(headers - {name})
     graphlib.TopologicalSorter(uses).prepare()

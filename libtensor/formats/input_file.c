@@ -204,7 +204,8 @@ char *input_file_read(const struct input_file *file, size_t offset, size_t bytes
 	if (!request.data)
 		return fail_null(LT_ERR_MEMORY, file->op, "out of memory for a header of %s",
 				 bytes_text(bytes).text);
-	if (!check_read(file->op, perform_read(file->fd, &request)))
+	if (!(file->read ? file->read(request.data, bytes, (int64_t)offset, file->context) :
+			   check_read(file->op, perform_read(file->fd, &request))))
 		return request.data;
 	free(request.data);
 	return NULL;

@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include <libtensor/create.h>
+#include <libtensor/io.h>
 
 #include "formats/file_op.h"
 
@@ -15,6 +16,9 @@ struct input_file {
 	const char *op;
 	size_t bytes;	/* never 0 */
 	char start[32]; /* the first bytes, and zeros past the file's end */
+	/* If this is set there is no open file, and only input_file_read() may be called. */
+	lt_read_function *read;
+	void *context;
 
 	/* The remaining fields are private to input_file.c. */
 	struct file_op op_text;

@@ -9,6 +9,7 @@
 
 #include "core/dtype.h"
 #include "core/shape.h"
+#include "formats/input_file.h"
 
 #define NPY_MAGIC "\x93NUMPY"
 #define NPY_MAGIC_BYTES 6
@@ -27,5 +28,7 @@ extern const char *const npy_dtype_codes[DTYPE_COUNT];
 /* After success, the header's shape is valid. */
 lt_status npy_parse_header(const char *op, const char *text, size_t bytes,
 			   struct npy_header *header);
+
+lt_status npy_locate(const struct input_file *file, lt_stored_tensor *stored);
 
 #endif

@@ -123,6 +123,22 @@ static lt_tensor *make_tensor(const char *op, struct input_file *file)
 	return x;
 }
 
+lt_status npy_locate(const struct input_file *file, lt_stored_tensor *stored)
+{
+	struct npy_header header = { 0 };
+	size_t start = 0, end;
+
+	TRY(read_header(file->op, file, &header, &start));
+	end = start + shape_numel(&header.shape) * dtypes[header.dtype].size;
+	stored->dtype = header.dtype;
+	stored->shape = header.shape;
+	stored->offset = (int64_t)start;
+	stored->file_bytes = (int64_t)end;
+	stored->big_endian = header.big_endian;
+	stored->column_major = header.fortran_order;
+	return check_reaches(file->op, file, end);
+}
+
 static lt_tensor *load(const char *verb, const char *path, const lt_placement *place,
 		       enum load_mode mode)
 {

@@ -163,3 +163,14 @@ lt_status join_quantized_entries(const char *op, lt_dict *dict)
 		dict_remove_if(dict, is_reserved);
 	return LT_OK;
 }
+
+bool is_quantized_entry(const lt_dict *dict, const char *name)
+{
+	for (size_t i = 0; i < lt_dict_metadata_count(dict); i++) {
+		const char *key = lt_dict_metadata_key(dict, i);
+
+		if (is_reserved(key) && !strcmp(key + strlen(PREFIX), name))
+			return true;
+	}
+	return false;
+}

@@ -14,4 +14,7 @@ lt_status split_quantized_entries(const char *op, const lt_dict *dict, lt_dict *
 /* Undoes split_quantized_entries() in place. */
 lt_status join_quantized_entries(const char *op, lt_dict *dict);
 
+/* Returns whether the metadata in `dict` says that this entry holds a quantized tensor's codes. */
+bool is_quantized_entry(const lt_dict *dict, const char *name);
+
 #endif

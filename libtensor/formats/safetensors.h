@@ -8,6 +8,7 @@
 #define LT_FORMATS_SAFETENSORS_H
 
 #include "core/dtype.h"
+#include "formats/input_file.h"
 
 #define LENGTH_BYTES sizeof(uint64_t)
 #define METADATA_NAME "__metadata__"
@@ -31,5 +32,7 @@ lt_status safetensors_check_header(const char *op, uint64_t bytes, size_t values
 
 /* Puts the file's and the tensor's names in front of an error that another layer has recorded. */
 lt_status safetensors_fail_for_tensor(const char *op, const char *name);
+
+lt_status safetensors_locate(struct input_file *file, const char *name, lt_stored_tensor *stored);
 
 #endif

@@ -14,6 +14,7 @@
 #include "core/dict.h"
 #include "core/error.h"
 #include "core/shape.h"
+#include "core/util.h"
 #include "formats/input_file.h"
 #include "formats/quantized_entries.h"
 #include "formats/safetensors.h"
@@ -303,7 +304,8 @@ static lt_status check_sorted_coverage(const struct loader *loader, struct recor
 			    "the file is cut off: it has %" PRId64 " of its %" PRId64
 			    " bytes of data",
 			    data_bytes, covered);
-	if (covered < data_bytes)
+	/* The caller of lt_locate_tensor() may have a disk that goes on after the file. */
+	if (covered < data_bytes && !loader->file->read)
 		return fail(LT_ERR_FORMAT, op, "%" PRId64 " stray bytes follow the last tensor",
 			    data_bytes - covered);
 	return LT_OK;
@@ -338,10 +340,16 @@ static lt_status add_entry(struct loader *loader, const struct record *record)
 	return status;
 }
 
-static lt_status fill_dict(struct loader *loader)
+static lt_status read_checked_records(struct loader *loader)
 {
 	if (!loader->dict || read_header(loader) || read_records(loader) || check_coverage(loader))
 		return failed();
+	return LT_OK;
+}
+
+static lt_status fill_dict(struct loader *loader)
+{
+	TRY(read_checked_records(loader));
 	for (size_t i = 0; i < loader->count; i++)
 		if (add_entry(loader, &loader->records[i]))
 			return safetensors_fail_for_tensor(loader->op, loader->records[i].name);
@@ -375,4 +383,56 @@ lt_dict *lt_load_safetensors(const char *path, const lt_placement *place)
 lt_dict *lt_mmap_safetensors(const char *path, const lt_placement *place)
 {
 	return load("mmap_safetensors", path, place, LOAD_MAP);
+}
+
+static lt_status fail_to_choose(const struct loader *loader, const char *name)
+{
+	char names[300] = "none";
+	size_t used = 0;
+
+	for (size_t i = 0; i < loader->count && used < sizeof(names); i++)
+		used += snprintf(names + used, sizeof(names) - used, "%s\"%s\"", i ? ", " : "",
+				 loader->records[i].name);
+	if (name)
+		return fail(LT_ERR_ARGUMENT, loader->op,
+			    "no tensor has the `name` \"%.200s\" (the file has %s)", name, names);
+	return fail(LT_ERR_ARGUMENT, loader->op, "choose a tensor by `name` (the file has %s)",
+		    names);
+}
+
+static lt_status locate(struct loader *loader, const char *name, lt_stored_tensor *stored)
+{
+	const struct record *found = NULL;
+	int64_t end = 0;
+
+	TRY(read_checked_records(loader));
+	for (size_t i = 0; i < loader->count; i++) {
+		if (name ? !strcmp(name, loader->records[i].name) : loader->count == 1)
+			found = &loader->records[i];
+		end = max64(end, loader->records[i].end);
+	}
+	if (!found)
+		return fail_to_choose(loader, name);
+	if (!found->dtype)
+		return fail_record(LT_ERR_DTYPE, loader->op, found,
+				   "the library lacks its dtype, %.20s", found->dtype_name);
+	if (is_quantized_entry(loader->dict, found->name))
+		return fail_record(LT_ERR_DTYPE, loader->op, found,
+				   "it is quantized, and can only be loaded whole");
+	stored->dtype = found->dtype;
+	stored->shape = found->shape;
+	stored->offset = (int64_t)loader->data_start + found->begin;
+	stored->file_bytes = (int64_t)loader->data_start + end;
+	return LT_OK;
+}
+
+lt_status safetensors_locate(struct input_file *file, const char *name, lt_stored_tensor *stored)
+{
+	struct loader loader = { file->op, file, .dict = lt_dict_new() };
+	lt_status status = locate(&loader, name, stored);
+
+	lt_dict_free(loader.dict);
+	free(loader.records);
+	json_decref(loader.header);
+	return status;
 }

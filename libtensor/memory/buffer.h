@@ -38,6 +38,7 @@ enum buffer_kind {
 
 struct lt_buffer {
 	atomic_long references;
+	atomic_long storages; /* how many of the references are those of tensors */
 	enum buffer_kind kind;
 	void *data;
 	size_t bytes;
@@ -46,7 +47,8 @@ struct lt_buffer {
 	atomic_int dmabuf; /* the module's pin, or `fd` if that is a dma-buf, or -1 */
 	int node;
 	bool read_only;
-	bool locked; /* mlock() pins the pages, until there is a `dmabuf` */
+	bool may_be_pageable; /* reaching the memlock limit is no error */
+	bool locked;	      /* mlock() pins the pages, until there is a `dmabuf` */
 
 	struct registration registration;
 	struct attachment *_Atomic attachments;
@@ -57,6 +59,7 @@ struct lt_buffer {
 
 /* The caller has read `options`, and turned its `device` into `node`, which may be ANY_NODE. */
 lt_buffer *buffer_new(size_t bytes, int node, const lt_buffer_options *options);
+lt_buffer *buffer_new_best_effort(size_t bytes, int node, const lt_buffer_options *options);
 lt_buffer *buffer_import(int fd, int node, const lt_buffer_options *options);
 
 /* Makes a buffer that owns a mapping of a device's memory. On failure it unmaps the memory. */

@@ -130,7 +130,7 @@ lt_status buffer_check_room(size_t bytes, int node)
 	return LT_OK;
 }
 
-lt_buffer *buffer_new(size_t bytes, int node, const lt_buffer_options *options)
+static lt_buffer *make(size_t bytes, int node, const lt_buffer_options *options, bool must_pin)
 {
 	enum buffer_kind kind = options->shareable ? BUFFER_MEMFD : BUFFER_PRIVATE;
 	lt_buffer *buffer;
@@ -147,5 +147,18 @@ lt_buffer *buffer_new(size_t bytes, int node, const lt_buffer_options *options)
 		return NULL;
 	buffer = buffer_start(options->contiguous ? BUFFER_DMABUF : kind, bytes,
 			      options->hugetlb ? HUGE_PAGE : (size_t)getpagesize(), node);
-	return buffer ? buffer_finish(buffer, map_and_pin(buffer, options->hugetlb)) : NULL;
+	if (!buffer)
+		return NULL;
+	buffer->may_be_pageable = !must_pin && !options->contiguous;
+	return buffer_finish(buffer, map_and_pin(buffer, options->hugetlb));
+}
+
+lt_buffer *buffer_new(size_t bytes, int node, const lt_buffer_options *options)
+{
+	return make(bytes, node, options, true);
+}
+
+lt_buffer *buffer_new_best_effort(size_t bytes, int node, const lt_buffer_options *options)
+{
+	return make(bytes, node, options, false);
 }

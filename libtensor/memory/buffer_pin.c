@@ -107,7 +107,7 @@ static lt_status pin_new_pages(lt_buffer *buffer, int (*pin)(lt_buffer *buffer),
 		pool_trim_all();
 		error = pin(buffer);
 	}
-	if (!error)
+	if (!error || (error == EDQUOT && buffer->may_be_pageable))
 		return LT_OK;
 	snprintf(op, sizeof(op), "pin %s", bytes_text(buffer->bytes).text);
 	return fail_to_pin(buffer, error, op, what);

@@ -30,9 +30,9 @@ static lt_buffer *name_failure(const char *op, lt_buffer *buffer)
 	return buffer;
 }
 
-lt_buffer *lt_buffer_new(size_t bytes, const lt_buffer_options *options)
+static lt_buffer *new_buffer(const char *op, __typeof__(buffer_new) *make, size_t bytes,
+			     const lt_buffer_options *options)
 {
-	const char *op = "buffer_new";
 	lt_buffer_options known = { 0 };
 	int node = ANY_NODE;
 
@@ -41,7 +41,17 @@ lt_buffer *lt_buffer_new(size_t bytes, const lt_buffer_options *options)
 				 bytes);
 	if (read_buffer_options(op, options, &known, &node))
 		return NULL;
-	return name_failure(op, buffer_new(bytes, node, &known));
+	return name_failure(op, make(bytes, node, &known));
+}
+
+lt_buffer *lt_buffer_new(size_t bytes, const lt_buffer_options *options)
+{
+	return new_buffer("buffer_new", buffer_new, bytes, options);
+}
+
+lt_buffer *lt_buffer_new_best_effort(size_t bytes, const lt_buffer_options *options)
+{
+	return new_buffer("buffer_new_best_effort", buffer_new_best_effort, bytes, options);
 }
 
 lt_buffer *lt_buffer_import(int fd, const lt_buffer_options *options)

@@ -107,8 +107,11 @@ lt_tensor *lt_wrap(void *data, size_t bytes, lt_shape shape, lt_dtype dtype,
 		    bytes, &shape, dtype, &known);
 }
 
-static void release_buffer(void *buffer)
+static void release_buffer(void *context)
 {
+	lt_buffer *buffer = context;
+
+	buffer->storages--;
 	lt_buffer_release(buffer);
 }
 
@@ -125,8 +128,14 @@ lt_tensor *lt_from_buffer(lt_buffer *buffer, size_t offset, lt_shape shape, lt_d
 	if (!result)
 		return NULL;
 	lt_buffer_retain(buffer);
+	buffer->storages++;
 	result->view->storage->pinned = buffer_is_pinned(buffer);
 	return result;
+}
+
+bool lt_buffer_has_tensors(const lt_buffer *buffer)
+{
+	return !INVALID_ARG("buffer_has_tensors", buffer) && buffer->storages;
 }
 
 /* Returns the buffer that lt_from_buffer() made the storage from, or NULL. */

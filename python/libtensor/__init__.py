@@ -18,6 +18,7 @@ from ._compile import Compiled as Compiled, compile as compile
 from ._core import Tensor as Tensor
 from ._create import *
 from ._devices import *
+from ._disk import *
 from ._dtypes import *
 from ._elementwise import *
 from ._exchange import *

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 """
-The states of optimizers and generators, as entries of a checkpoint.
+The states of optimizers, generators and readers, as entries of a checkpoint.
 
 If two states with the same names are merged into one dict, the first state is lost. Python then
 keeps the first state's key objects and the second state's values. So we mark one key of each state
@@ -22,7 +22,7 @@ owners: dict[int, Owner] = {}
 
 
 class Owner:
-    """Stands for one optimizer or generator, without keeping it alive."""
+    """Stands for one optimizer, generator or reader, without keeping it alive."""
 
     def __init__(self, kind: str, key: str) -> None:
         self.kind, self.key = kind, key

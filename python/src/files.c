@@ -143,42 +143,66 @@ static PyObject *save_safetensors(PyObject *module, PyObject *arguments)
 	return result;
 }
 
+enum owner { OPTIMIZER, GENERATOR, READER };
+
+static lt_status move_state(enum owner kind, void *owner, bool sets, lt_dict *dict,
+			    const char *prefix)
+{
+	if (kind == OPTIMIZER)
+		return sets ? lt_optimizer_set_state(owner, dict, prefix) :
+			      lt_optimizer_get_state(owner, dict, prefix);
+	if (kind == GENERATOR)
+		return sets ? lt_generator_set_state(owner, dict, prefix) :
+			      lt_generator_get_state(owner, dict, prefix);
+	return sets ? lt_reader_set_state(owner, dict, prefix) :
+		      lt_reader_get_state(owner, dict, prefix);
+}
+
+/* Takes `tensors` to load, or NULL to return the state. */
+static PyObject *exchange_state(enum owner kind, void *owner, const char *prefix, PyObject *tensors)
+{
+	lt_dict *dict = lt_dict_new();
+	PyObject *result = NULL;
+	lt_status status;
+
+	if (!dict)
+		return raise_error();
+	if (!tensors || !pack(dict, tensors, STATE)) {
+		/* A reader is guarded by the GIL. */
+		WITHOUT_GIL_IF(kind != READER,
+			       status = move_state(kind, owner, tensors, dict, prefix));
+		result = status ? raise_error() : tensors ? NONE : unpack(dict);
+	}
+	lt_dict_free(dict);
+	run_deferred_releases();
+	return result;
+}
+
 /*
- * get_state(handle, prefix) returns the state of an optimizer or a generator, and set_state(handle,
- * prefix, tensors) loads it.
+ * get_state(handle, prefix) returns the state of an optimizer, a generator or a reader, and
+ * set_state(handle, prefix, tensors) loads it.
  */
 static PyObject *transfer_state(PyObject *module, PyObject *arguments)
 {
 	const char *format = Py_SIZE(arguments) > 2 ? "OsO:load_state_dict" : "Os:state_dict";
-	PyObject *handle, *tensors = NULL, *result = NULL;
+	PyObject *handle, *tensors = NULL, *result;
 	struct argument given;
 	const char *prefix;
 	bool is_optimizer;
-	lt_status status;
-	lt_dict *dict;
 
 	if (!PyArg_ParseTuple(arguments, format, &handle, &prefix, &tensors))
 		return NULL;
+	if (PyCapsule_IsValid(handle, READER_CAPSULE)) {
+		lt_reader *reader = reader_in(handle, tensors);
+
+		return reader ? exchange_state(READER, reader, prefix, tensors) : NULL;
+	}
 	is_optimizer = PyCapsule_IsValid(handle, OPTIMIZER_CAPSULE);
 	if (read_arguments(strchr(format, ':') + 1, is_optimizer ? "Z" : "G", &handle, 1, &given))
 		return NULL;
-	dict = lt_dict_new();
-	if (!dict) {
-		raise_error();
-	} else if (!tensors) {
-		WITHOUT_GIL(status = is_optimizer ?
-					     lt_optimizer_get_state(given.handle, dict, prefix) :
-					     lt_generator_get_state(given.handle, dict, prefix));
-		result = status ? raise_error() : unpack(dict);
-	} else if (!pack(dict, tensors, STATE)) {
-		WITHOUT_GIL(status = is_optimizer ?
-					     lt_optimizer_set_state(given.handle, dict, prefix) :
-					     lt_generator_set_state(given.handle, dict, prefix));
-		result = status ? raise_error() : NONE;
-	}
-	lt_dict_free(dict);
+	result =
+		exchange_state(is_optimizer ? OPTIMIZER : GENERATOR, given.handle, prefix, tensors);
 	drop_arguments(&given, 1);
-	run_deferred_releases();
 	return result;
 }
 

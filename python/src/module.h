@@ -120,6 +120,11 @@ void note_obstacle(const char *reason);
 /* Tells lt.compile that an op was given indices, and so could raise IndexError. */
 void note_indices(void);
 
+/* disk.c. With `will_change`, reader_in() fails while a call on the reader is waiting. */
+#define READER_CAPSULE "libtensor.reader"
+extern PyMethodDef disk_functions[];
+lt_reader *reader_in(PyObject *capsule, bool will_change);
+
 /* completions.c, dlpack.c, files.c and model.c */
 extern PyMethodDef dlpack_functions[], file_functions[], completion_functions[], model_functions[];
 

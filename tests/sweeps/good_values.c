@@ -2,10 +2,12 @@
 /* A good value follows from a parameter's type and name, unless a row here says otherwise. */
 #include "good_values.h"
 
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <libtensor/dlpack_types.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "onnx_bytes.h"
 #include "support.h"
@@ -19,6 +21,7 @@ enum state { PLAIN, LEAF, QUANTIZED };
 #define FILTER { 4, { 1, 1, 1, 1 } }
 
 static struct message model_bytes;
+static lt_read_function read_npy;
 
 /* The first that matches counts. A tensor is full of ones. */
 static const struct good {
@@ -80,6 +83,11 @@ static const struct good {
 	{ "gru_cell", "bias", { 1, { 3 } } },
 	{ "einsum", "equation", .pointer = "ij,jk" },
 	{ "resample", "positions", VECTOR },
+	{ "locate_tensor", "read", .pointer = read_npy },
+	{ "locate_tensor", "bytes", .integer = 4096 },
+	{ "file_open|reader_add", "path", .pointer = "rows.npy" },
+	{ "reader_?et_state", "prefix", .pointer = "reader." },
+	{ "reader_add", "column", .integer = 0 },
 	{ "*", "bytes", .integer = 64 },
 	{ "to_string", "size", .integer = 64 },
 	{ "*", "timeout_ms", .integer = -1 },
@@ -99,11 +107,13 @@ static const struct good {
 static struct {
 	lt_buffer *buffer;
 	lt_dict *dict;
+	lt_file *file;
 	lt_generator *generator;
 	lt_graph *graph;
 	lt_graph_cache *cache;
 	lt_model *model;
 	lt_optimizer *optimizer;
+	lt_reader *reader, *empty_reader;
 	lt_stream *stream;
 } objects;
 
@@ -137,6 +147,26 @@ static void make_model(void)
 	objects.model = lt_model_load("x.onnx", NULL);
 }
 
+static lt_status read_npy(void *data, size_t bytes, int64_t offset, void *context)
+{
+	int fd = open("rows.npy", O_RDONLY | O_CLOEXEC);
+
+	assert_int_equal(pread(fd, data, bytes, offset), bytes);
+	close(fd);
+	return LT_OK;
+}
+
+static void make_disk_objects(void)
+{
+	objects.file = lt_file_open("x.bin", LT_FILE(.writable = true));
+	objects.reader = lt_reader_new(1, NULL);
+	assert_ok(lt_save_npy("rows.npy", lt_zeros(LT_SHAPE(2, 2), LT_F32, NULL)) ||
+		  lt_file_write(objects.file, 0, lt_zeros(LT_SHAPE(4096), LT_U8, NULL)) ||
+		  lt_reader_add(objects.reader, 0, "rows.npy", NULL) ||
+		  lt_reader_add(objects.reader, 1, "rows.npy", NULL) ||
+		  lt_reader_get_state(objects.reader, objects.dict, "reader."));
+}
+
 void make_objects(void)
 {
 	lt_tensor *leaf = make_tensor(&(struct good){ .shape = MATRIX, .state = LEAF }, LT_F32);
@@ -159,10 +189,14 @@ void make_objects(void)
 		  lt_generator_get_state(objects.generator, objects.dict, "text") ||
 		  lt_save_safetensors("x.safetensors", objects.dict) ||
 		  lt_save_npy("x.npy", leaf) || lt_error_status());
+	make_disk_objects();
 }
 
 void free_objects(void)
 {
+	lt_file_close(objects.file);
+	lt_reader_free(objects.reader);
+	lt_reader_free(objects.empty_reader);
 	lt_buffer_release(objects.buffer);
 	lt_dict_free(objects.dict);
 	lt_generator_free(objects.generator);
@@ -188,6 +222,7 @@ static void *good_handle(const char *type)
 		{ "lt_generator *", objects.generator }, { "lt_graph *", objects.graph },
 		{ "lt_optimizer *", objects.optimizer }, { "lt_stream *", objects.stream },
 		{ "lt_graph_cache *", objects.cache },	 { "lt_model *", objects.model },
+		{ "lt_file *", objects.file },		 { "lt_reader *", objects.reader },
 	};
 
 	if (!strcmp(type, "struct DLManagedTensorVersioned *"))
@@ -198,6 +233,13 @@ static void *good_handle(const char *type)
 		if (!strcmp(type, handles[i].type))
 			return handles[i].handle;
 	return NULL;
+}
+
+/* A reader that is in use takes no more sources. */
+static lt_reader *new_empty_reader(void)
+{
+	lt_reader_free(objects.empty_reader);
+	return objects.empty_reader = lt_reader_new(1, NULL);
 }
 
 static const struct good *find_good(const char *function, const char *parameter)
@@ -265,10 +307,12 @@ void make_good_value(const struct function *function, int number, lt_dtype dtype
 			memcpy(room, good->pointer, parameter->bytes);
 		break;
 	case HANDLE:
-		value->pointer = good_handle(parameter->type);
+		value->pointer = is_among(function->name, "reader_add") ?
+					 new_empty_reader() :
+					 good_handle(parameter->type);
 		break;
 	case CALLBACK:
-		value->pointer = parameter->callback;
+		value->pointer = (void *)good->pointer ?: parameter->callback;
 		break;
 	case ARRAY:
 		fill_array(parameter, room);
@@ -291,6 +335,10 @@ void clean_up_after(const struct function *function, void *result)
 		lt_buffer_release(result);
 	else if (!strcmp(type, "lt_dict *"))
 		lt_dict_free(result);
+	else if (!strcmp(type, "lt_file *"))
+		lt_file_close(result);
+	else if (!strcmp(type, "lt_reader *"))
+		lt_reader_free(result);
 	else if (!strcmp(type, "lt_generator *"))
 		lt_generator_free(result);
 	else if (!strcmp(type, "lt_graph *"))

@@ -30,6 +30,7 @@ static const struct {
 	{ "set_error_handler|*hook*|set_interrupt_check", "handler|hook|check", "NULL" },
 	{ "sort|topk|unique|max_pool*_with_indices", "indices|inverse|counts", "NULL" },
 	{ "slice_axes", "steps", "NULL" },
+	{ "locate_tensor", "name", "NULL" },
 	{ "graph_cache_find", "tag", "NULL" },
 	{ "graph_cache_new", "max_entries|max_bytes", "*" },
 	{ "copy_out", "data", "NULL" },
@@ -39,7 +40,7 @@ static const struct {
 	{ "scaled_dot_product_attention|pad|backward_from|set_grad|share_grad", "mask|value|grad",
 	  "LT_NONE" },
 	{ "attention|rotary_embedding", "mask|offsets|lengths|page_table|positions", "LT_NONE" },
-	{ "*_like|arange|linspace|model_load*", "dtype|precision", "0" },
+	{ "*_like|arange|linspace|model_load*|reader_add", "dtype|precision", "0" },
 	/* Each has an answer for any value. */
 	{ "dtype_size|dtype_name|shape_equal|memory_set_cache_limit", "dtype|a|b|bytes", "*" },
 	{ "*", "timeout_ms", "*" },
@@ -59,7 +60,7 @@ static const struct {
 #define NEED_HARDWARE "pci_*|mapping_*|drm_!(*count)|buffer_dmabuf|stream_handle"
 
 /* The good call would free what the others need. */
-#define FREE_AN_OBJECT "*_free|buffer_release"
+#define FREE_AN_OBJECT "*_free|buffer_release|file_close"
 
 /* These functions exist to record an error, of any status. */
 #define ALWAYS_FAILS "error_set|error_set_in"

@@ -34,6 +34,12 @@ typedef struct lt_buffer_options {
 LT_API lt_buffer *lt_buffer_new(size_t bytes, const lt_buffer_options *options);
 
 /*
+ * Works like lt_buffer_new(), but past the memlock limit it gives a buffer that is not pinned. It
+ * is for code to which pinning is only a gain in speed.
+ */
+LT_API lt_buffer *lt_buffer_new_best_effort(size_t bytes, const lt_buffer_options *options);
+
+/*
  * Maps the whole of `fd`, which is another buffer's lt_buffer_fd(), a memfd that is sealed against
  * shrinking, or any driver's dma-buf that can be mapped. The call pins a memfd; a dma-buf's pages
  * are held by its exporter. No page is moved, so it is an error to give an option that the memory
@@ -66,7 +72,7 @@ LT_API int lt_buffer_dmabuf(lt_buffer *buffer);
 
 /*
  * Returns what pins the pages: "tensormem" or "mlock". It is "none" for a BAR, for another driver's
- * dma-buf, and in a forked child that could not lock the pages again.
+ * dma-buf, after a best effort that failed, and in a forked child that could not lock the pages.
  */
 LT_API const char *lt_buffer_pinning(const lt_buffer *buffer);
 
@@ -78,8 +84,17 @@ LT_API const char *lt_buffer_pinning(const lt_buffer *buffer);
 LT_API lt_status lt_buffer_begin_cpu_access(lt_buffer *buffer);
 LT_API lt_status lt_buffer_end_cpu_access(lt_buffer *buffer);
 
-/* Returns a row-major cpu tensor that starts `offset` bytes into the buffer. */
+/*
+ * Returns a row-major cpu tensor that starts `offset` bytes into the buffer. Each such tensor has a
+ * storage of its own, which streams order, and which fails, apart from the others.
+ */
 LT_API lt_tensor *lt_from_buffer(lt_buffer *buffer, size_t offset, lt_shape shape, lt_dtype dtype);
+
+/*
+ * Returns whether such a tensor, a view of one, or queued work on one still exists. Once none does,
+ * the buffer can be filled again.
+ */
+LT_API bool lt_buffer_has_tensors(const lt_buffer *buffer);
 
 LT_END_DECLS
 

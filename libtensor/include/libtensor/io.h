@@ -5,6 +5,8 @@
 
 #include <libtensor/device.h>
 #include <libtensor/dict.h>
+#include <libtensor/dtype.h>
+#include <libtensor/shape.h>
 
 LT_BEGIN_DECLS
 
@@ -41,6 +43,28 @@ LT_API lt_tensor *lt_mmap_npy(const char *path, const lt_placement *place);
  */
 LT_API lt_status lt_read_into(int fd, lt_tensor *const *tensors, const int64_t *offsets,
 			      size_t count);
+
+/* Where a tensor's elements lie in a file, and how they are stored. */
+typedef struct lt_stored_tensor {
+	size_t size; /* set by the caller, to sizeof(lt_stored_tensor) */
+	lt_dtype dtype;
+	lt_shape shape;
+	int64_t offset;	    /* of the first element */
+	int64_t file_bytes; /* the size of the whole file, according to its header */
+	bool big_endian;
+	bool column_major;
+} lt_stored_tensor;
+
+/* Reads exactly `bytes` bytes, or fails with `return lt_error_set(...)`. */
+typedef lt_status lt_read_function(void *data, size_t bytes, int64_t offset, void *context);
+
+/*
+ * Finds a tensor in an npy or safetensors file, for a program that reads the elements itself. The
+ * file lies at the start of the `bytes` that `read` can reach, and only its header is read. `name`
+ * chooses among the tensors of safetensors, and may be NULL if there is only one. npy ignores it.
+ */
+LT_API lt_status lt_locate_tensor(lt_read_function *read, void *context, int64_t bytes,
+				  const char *name, lt_stored_tensor *stored);
 
 LT_END_DECLS
 

@@ -11,6 +11,7 @@
 #include <libtensor/create.h>
 #include <libtensor/device.h>
 #include <libtensor/dict.h>
+#include <libtensor/disk.h>
 #include <libtensor/dlpack.h>
 #include <libtensor/drm.h>
 #include <libtensor/dtype.h>
