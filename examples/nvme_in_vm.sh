@@ -10,7 +10,7 @@ classify=("$build/bin/nvme_to_tensor" --count "$images" "$weights")
 
 host=$("${classify[@]}" --data "$data")
 
-echo "Booting QEMU, where a user-space NVMe driver reads $images images from an emulated disk."
+echo "Booting QEMU, where a reader drives an NVMe controller itself, and takes $images images from an emulated disk."
 # shellcheck disable=SC2016 # the guest's shell expands these
 output=$("$(dirname "$0")/../tools/vm.sh" --build "$build" --disk "$disk" -- \
 	sh -c '"$BUILD/bin/tensorctl" bind "$0" && "$@" "$0"' $address "${classify[@]}") || {

@@ -1,23 +1,21 @@
 /* SPDX-License-Identifier: MIT */
-/* Has an NVMe disk write Fashion-MNIST's test images into a pinned tensor, and classifies them. */
+/* Has an NVMe disk write Fashion-MNIST's test images into pinned tensors, and classifies them. */
 #include <argp.h>
 #include <endian.h>
 #include <err.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 #include <zlib.h>
 
 #include "common.h"
 #include "idx.h"
 #include "network.h"
-#include "nvme.h"
 
 #define BATCH 64
-#define IMAGE_BYTES ((uint64_t)SIDE * SIDE)
-#define IDX_OF_BYTES 0x800 /* an IDX file's first word, without the rank */
+#define RING_BYTES (4 << 20) /* within the usual memlock limit */
+#define IDX_OF_BYTES 0x800   /* an IDX file's first word, without the rank */
 #define WRITE_THE_DISK "write it with `zcat t10k-images-idx3-ubyte.gz t10k-labels-idx1-ubyte.gz`"
 
 struct options {
@@ -26,111 +24,110 @@ struct options {
 	bool list;
 };
 
-static struct nvme disk;
+struct tally {
+	int64_t images, right;
+	unsigned long crc;
+};
 
-static void close_disk(void)
+static int64_t header_bytes(int rank)
 {
-	nvme_close(&disk);
+	return (1 + rank) * (int64_t)sizeof(uint32_t);
 }
 
-/* The disk writes whole blocks into a pinned tensor; the result is a view of the part asked for. */
-static lt_tensor *read_bytes(const char *address, uint64_t start, uint64_t bytes)
+/* Returns how many items the IDX file at `start` holds. Its header is read as one raw row. */
+static int64_t read_header(const char *disk, int64_t start, int rank, const char *what)
 {
-	uint64_t first = start / disk.block_bytes, skipped = start % disk.block_bytes;
-	uint64_t blocks = howmany(skipped + bytes, disk.block_bytes);
-	lt_mapping *mapping;
-	lt_tensor *pinned;
-
-	if (first + blocks > disk.blocks)
-		errx(EXIT_FAILURE, "%s: the disk ends before its IDX files do (" WRITE_THE_DISK ")",
-		     address);
-	pinned =
-		lt_empty(LT_SHAPE(blocks * disk.block_bytes), LT_U8, LT_PLACE(.pinned_for = "cpu"));
-	mapping = lt_pci_map_tensor(disk.pci, pinned, NULL);
-	nvme_read(&disk, first, mapping);
-	lt_mapping_free(mapping);
-	return lt_slice(pinned, 0, skipped, skipped + bytes, 1);
-}
-
-static uint64_t header_bytes(unsigned rank)
-{
-	return (1 + rank) * sizeof(uint32_t);
-}
-
-/* Returns how many items the IDX file at `start` holds. */
-static uint64_t read_header(const char *address, uint64_t start, unsigned rank, const char *what)
-{
-	lt_scope scope = lt_scope_open();
-	uint32_t words[4];
+	lt_reader *reader = lt_reader_new(1, NULL);
+	const uint32_t *words;
+	lt_tensor *header;
 	bool is_right;
 
-	memcpy(words, lt_data(read_bytes(address, start, header_bytes(rank))), header_bytes(rank));
-	lt_scope_close(scope);
-	is_right = be32toh(words[0]) == (IDX_OF_BYTES | rank) && words[1];
-	for (unsigned i = 2; i <= rank; i++)
+	lt_reader_add(reader, 0, disk,
+		      LT_SOURCE(.dtype = LT_U32, .row_shape = LT_SHAPE(1 + rank), .offset = start,
+				.rows = 1));
+	lt_reader_next(reader, &header, 1);
+	lt_reader_free(reader);
+	words = lt_data(header);
+	is_right = be32toh(words[0]) == (uint32_t)(IDX_OF_BYTES | rank) && words[1];
+	for (int i = 2; i <= rank; i++)
 		is_right &= be32toh(words[i]) == SIDE;
 	if (!is_right)
 		errx(EXIT_FAILURE,
-		     "%s: the disk has no IDX file of %s at byte %" PRIu64 " (" WRITE_THE_DISK ")",
-		     address, what, start);
+		     "%s: the disk has no IDX file of %s at byte %" PRId64 " (" WRITE_THE_DISK ")",
+		     disk, what, start);
 	return be32toh(words[1]);
 }
 
-static struct dataset read_disk(const char *address, uint64_t most)
+static void classify(const struct network *network, struct dataset batch, bool list,
+		     struct tally *tally)
 {
-	uint64_t held, count, labels_start;
-	struct dataset data;
+	const uint8_t *labels = lt_data(batch.labels);
+	uint8_t classes[BATCH];
+	size_t count = BATCH;
 
-	atexit(close_disk);
-	nvme_open(&disk, address);
-	held = read_header(address, 0, 3, "28 x 28 images");
-	labels_start = header_bytes(3) + held * IMAGE_BYTES;
-	if (read_header(address, labels_start, 1, "labels") != held)
-		errx(EXIT_FAILURE, "%s: the disk's labels are not those of its %" PRIu64 " images",
-		     address, held);
-
-	count = MIN(held, most);
-	data.images = lt_reshape(read_bytes(address, header_bytes(3), count * IMAGE_BYTES),
-				 LT_SHAPE(count, SIDE, SIDE));
-	data.labels = read_bytes(address, labels_start + header_bytes(1), count);
-	printf("%s (%s): %" PRIu64 " reads, straight into pinned tensors\n", address, disk.model,
-	       disk.reads);
-	close_disk();
-	return data;
-}
-
-static struct dataset read_files(const char *folder, int64_t most)
-{
-	struct dataset all = read_dataset(folder, "t10k");
-
-	return (struct dataset){ lt_slice(all.images, 0, 0, most, 1),
-				 lt_slice(all.labels, 0, 0, most, 1) };
-}
-
-static void classify(const struct network *network, struct dataset data, bool list)
-{
-	int64_t count = lt_numel(data.labels), right = 0;
-	const uint8_t *labels = lt_data(data.labels);
-
-	for (int64_t done = 0; done < count; done += BATCH) {
-		lt_scope scope = lt_scope_open();
-		lt_tensor *logits =
-			network_forward(network, lt_slice(data.images, 0, done, done + BATCH, 1));
-		uint8_t classes[BATCH];
-		size_t found = BATCH;
-
-		lt_copy_out(lt_argmax(logits, LT_AXES(1), false), LT_U8, classes, &found);
-		lt_scope_close(scope);
-		for (size_t i = 0; i < found; i++) {
-			right += classes[i] == labels[done + i];
-			if (list)
-				printf("image %" PRId64 ": class %d, label %d\n", done + (int64_t)i,
-				       classes[i], labels[done + i]);
-		}
+	lt_copy_out(lt_argmax(network_forward(network, batch.images), LT_AXES(1), false), LT_U8,
+		    classes, &count);
+	for (size_t i = 0; i < count; i++, tally->images++) {
+		tally->right += classes[i] == labels[i];
+		if (list)
+			printf("image %" PRId64 ": class %d, label %d\n", tally->images, classes[i],
+			       labels[i]);
 	}
-	printf("accuracy %.1f%% (%" PRId64 " of %" PRId64 " images, whose CRC-32 is %08lx)\n",
-	       100.0 * (double)right / (double)count, right, count,
-	       crc32_z(0, lt_data(data.images), lt_nbytes(data.images)));
+	tally->crc = crc32_z(tally->crc, lt_data(batch.images), lt_nbytes(batch.images));
+}
+
+/* The disk fills the reader's ring while the network works on the batches before. */
+static void classify_disk(const struct network *network, const struct options *options,
+			  struct tally *tally)
+{
+	lt_reader *reader = lt_reader_new(BATCH, LT_READER(.ring_bytes = RING_BYTES));
+	lt_reader_info info = { sizeof(info) };
+	int64_t held, labels_start, count;
+	char disk[64];
+
+	snprintf(disk, sizeof(disk), "nvme:%s", options->address);
+	held = read_header(disk, 0, 3, "28 x 28 images");
+	labels_start = header_bytes(3) + held * SIDE * SIDE;
+	if (read_header(disk, labels_start, 1, "labels") != held)
+		errx(EXIT_FAILURE, "%s: the disk's labels are not those of its %" PRId64 " images",
+		     disk, held);
+
+	count = MIN(held, options->count);
+	lt_reader_add(reader, 0, disk,
+		      LT_SOURCE(.dtype = LT_U8, .row_shape = LT_SHAPE(SIDE, SIDE),
+				.offset = header_bytes(3), .rows = count));
+	lt_reader_add(
+		reader, 1, disk,
+		LT_SOURCE(.dtype = LT_U8, .offset = labels_start + header_bytes(1), .rows = count));
+	lt_reader_get_info(reader, &info);
+	printf("%s: %" PRId64 " batches, straight into pinned tensors\n", disk, info.batches);
+	for (int64_t i = 0; i < info.batches; i++) {
+		lt_scope scope = lt_scope_open();
+		lt_tensor *batch[2];
+
+		lt_reader_next(reader, batch, 2);
+		classify(network, (struct dataset){ batch[0], batch[1] }, options->list, tally);
+		lt_scope_close(scope);
+	}
+	lt_reader_free(reader);
+}
+
+static void classify_files(const struct network *network, const struct options *options,
+			   struct tally *tally)
+{
+	struct dataset all = read_dataset(options->data, "t10k");
+	int64_t count = MIN(lt_numel(all.labels), options->count);
+
+	for (int64_t start = 0; start < count; start += BATCH) {
+		int64_t end = MIN(start + BATCH, count);
+		lt_scope scope = lt_scope_open();
+
+		classify(network,
+			 (struct dataset){ lt_slice(all.images, 0, start, end, 1),
+					   lt_slice(all.labels, 0, start, end, 1) },
+			 options->list, tally);
+		lt_scope_close(scope);
+	}
 }
 
 enum { COUNT = 256, DATA, LIST };
@@ -184,6 +181,7 @@ int main(int argc, char **argv)
 	};
 	struct options options = { .count = INT64_MAX };
 	lt_scope scope = lt_scope_open();
+	struct tally tally = { 0 };
 	struct network network;
 	lt_generator *random;
 
@@ -196,10 +194,10 @@ int main(int argc, char **argv)
 	network = network_new(random);
 	lt_generator_free(random);
 	network_load(&network, options.weights);
-	classify(&network,
-		 options.data ? read_files(options.data, options.count) :
-				read_disk(options.address, options.count),
-		 options.list);
+	(options.data ? classify_files : classify_disk)(&network, &options, &tally);
+	printf("accuracy %.1f%% (%" PRId64 " of %" PRId64 " images, whose CRC-32 is %08lx)\n",
+	       100.0 * (double)tally.right / (double)tally.images, tally.right, tally.images,
+	       tally.crc);
 	lt_scope_close(scope);
 	return EXIT_SUCCESS;
 }

@@ -4,7 +4,6 @@
 all: $(addprefix $(BUILD)/bin/,fashion_mnist nvme_to_tensor edu)
 
 NETWORK_SOURCES := $(addprefix examples/,common.c common.h idx.c idx.h network.c network.h)
-NVME_SOURCES := examples/nvme.c examples/nvme.h
 TRAINING_SOURCES := $(addprefix examples/,fashion_mnist.c checkpoint.c checkpoint.h ranks.h) $(NETWORK_SOURCES)
 MAIN_JOB_SOURCES := $(TRAINING_SOURCES) examples/ranks_alone.c
 MAIN_JOB_MPI_SOURCES := $(TRAINING_SOURCES) examples/ranks_mpi.c
@@ -13,8 +12,6 @@ $(BUILD)/bin/fashion_mnist: $(MAIN_JOB_SOURCES)
 $(BUILD)/bin/nvme_to_tensor: examples/nvme_to_tensor.c $(NETWORK_SOURCES)
 $(BUILD)/bin/fashion_mnist $(BUILD)/bin/nvme_to_tensor: $(SHARED_LIBRARY)
 	$(call link_program,$(shell $(PKG_CONFIG) --cflags --libs zlib))
-
-$(BUILD)/bin/nvme_to_tensor $(BUILD)/guest/library_disk: $(NVME_SOURCES)
 
 # It uses the module's ioctls, and nothing of the library.
 $(BUILD)/bin/edu: examples/edu.c uapi/tensormem.h

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A disk fills the library's buffers: under the kernel's NVMe driver, and under the example's. */
-#include <err.h>
+/* A disk fills the library's buffers: under the kernel's NVMe driver, and under a reader's. */
 #include <fcntl.h>
 #include <liburing.h>
 #include <signal.h>
@@ -8,14 +7,19 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "../../examples/nvme.h"
 #include "library.h"
 
 #define DISK "/dev/nvme0n1"
 #define SAMPLE_BYTES (2 * MiB)
-#define BLOCK ((size_t)512)
+#define NAMESPACE "nvme:" NVME
 
-/* What the disk begins with while the tests run. No two of its words are alike. */
+/* An npy header lies within the sample, across the end of a page. */
+#define NPY_OFFSET (MiB - 20)
+#define NPY_HEADER_BYTES 128
+#define NPY_ROWS 1000
+#define NPY_HEADER "\x93NUMPY\1\0\x76\0{'descr': '<u4', 'fortran_order': False, 'shape': (1000,)}"
+
+/* What the disk begins with while the tests run. Its words count upwards. */
 static _Alignas(PAGE) uint32_t sample[SAMPLE_BYTES / sizeof(uint32_t)];
 
 /* The node appears a little before the disk behind it does. */
@@ -49,6 +53,8 @@ static int write_sample(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(sample); i++)
 		sample[i] = i + 1;
+	memset((char *)sample + NPY_OFFSET, ' ', NPY_HEADER_BYTES);
+	memcpy((char *)sample + NPY_OFFSET, NPY_HEADER, sizeof(NPY_HEADER) - 1);
 	assert_child_passes(modprobe, "--quiet");
 	fd = open_disk(O_WRONLY);
 	assert_int_equal(write(fd, sample, sizeof(sample)), sizeof(sample));
@@ -121,95 +127,177 @@ GUEST_TEST(a_buffer_that_io_uring_registers_counts_twice_against_the_limit)
 	held_by_the_module(384 * KiB, NULL);
 }
 
-static void exit_on_error(lt_status status, const char *message, void *context)
+static lt_reader *reader_of(const char *path, size_t offset, int64_t rows, int64_t batch_size,
+			    const lt_reader_options *options)
 {
-	errx(EXIT_FAILURE, "%s", message);
+	lt_reader *reader = lt_reader_new(batch_size, options);
+
+	assert_ok(lt_reader_add(reader, 0, path,
+				LT_SOURCE(.dtype = LT_U8, .offset = offset, .rows = rows)));
+	return reader;
 }
 
-static void open_in_user_space(struct nvme *disk, const char *address)
+static lt_reader_info info_of(lt_reader *reader)
 {
-	assert_int_equal(bind_device(address, DOMAIN_STRICT), 0);
-	lt_set_error_handler(exit_on_error, NULL);
-	nvme_open(disk, address);
+	lt_reader_info info = { sizeof(info) };
+
+	assert_ok(lt_reader_get_info(reader, &info));
+	return info;
 }
 
-GUEST_TEST(the_example_driver_reads_any_run_of_blocks_to_any_offset)
+/* Checks up to `most` batches against the sample from `offset` on, and returns the offset after. */
+static size_t check_batches(lt_reader *reader, size_t offset, int most)
 {
-	/*
-	 * The reads span one page, two pages, a list of pages, and more than one command can take.
-	 */
-	static const struct {
-		size_t block, offset, bytes;
-	} reads[] = { { 0, 0, BLOCK },	  { 1, 0, PAGE },     { 2, PAGE - 4, BLOCK },
-		      { 3, 0, 2 * PAGE }, { 4, 4, 2 * PAGE }, { 5, 12, SAMPLE_BYTES - 5 * BLOCK } };
-	struct nvme disk;
+	lt_tensor *batch;
 
-	open_in_user_space(&disk, NVME);
-	assert_int_equal(disk.block_bytes, BLOCK);
-	assert_int_equal(disk.blocks, 8 * MiB / BLOCK);
-	assert_in_range(disk.max_read_bytes, PAGE, SAMPLE_BYTES / 2);
-	for (size_t i = 0; i < ARRAY_SIZE(reads); i++) {
-		size_t offset = reads[i].offset, bytes = reads[i].bytes;
-		lt_buffer *buffer = lt_buffer_new(offset + bytes + 1, NULL);
-
-		nvme_read(&disk, reads[i].block,
-			  lt_pci_map_tensor(disk.pci,
-					    lt_from_buffer(buffer, offset, LT_SHAPE(bytes), LT_U8),
-					    NULL));
-		assert_int_equal(memcmp(data_of(buffer) + offset,
-					(char *)sample + reads[i].block * BLOCK, bytes),
+	for (int64_t rows; most-- && (rows = lt_reader_next(reader, &batch, 1));) {
+		assert_ok(rows < 0);
+		assert_int_equal(memcmp(lt_data(batch), (char *)sample + offset, lt_nbytes(batch)),
 				 0);
-		assert_int_equal(data_of(buffer)[offset + bytes], 0);
+		offset += lt_nbytes(batch);
+		lt_release(batch);
 	}
-	nvme_close(&disk);
+	return offset;
 }
 
-static void read_past_the_end(void *address)
+static void bind_disk(void)
 {
-	struct nvme disk;
-
-	assert_non_null(freopen("complaint", "w", stderr));
-	open_in_user_space(&disk, address);
-	nvme_read(&disk, disk.blocks,
-		  lt_pci_map_buffer(disk.pci, lt_buffer_new(BLOCK, NULL), NULL));
+	assert_int_equal(bind_device(NVME, DOMAIN_STRICT), 0);
 }
 
-static void assert_driver_complains(char *address, const char *text)
+GUEST_TEST(a_reader_takes_a_block_device)
 {
-	assert_int_equal(WEXITSTATUS(wait_for(start_child(read_past_the_end, address))),
-			 EXIT_FAILURE);
-	assert_non_null(strstr(read_text("complaint"), text));
+	lt_reader *reader;
+
+	close(open_disk(O_RDONLY));
+	reader = reader_of(DISK, 77, MiB, 100000, NULL);
+	assert_true(info_of(reader).direct);
+	assert_string_equal(info_of(reader).method, "io_uring");
+	assert_int_equal(check_batches(reader, 77, -1), 77 + MiB);
+	lt_reader_free(reader);
 }
 
-GUEST_TEST(the_example_driver_reports_a_wrong_device_and_a_failed_command)
+/* The reads span one page, two pages, a list of pages, and more than one command can take. */
+GUEST_TEST(a_reader_takes_any_range_of_a_namespace)
 {
-	assert_driver_complains(EDU, "not an NVMe controller");
-	assert_driver_complains(NVME, "status 0x80 of type 0"); /* LBA out of range */
+	static const struct {
+		size_t offset, bytes;
+	} ranges[] = { { 0, 1 }, { PAGE - 4, 8 }, { 513, 3 * PAGE }, { 12, SAMPLE_BYTES - 12 } };
+	lt_reader *whole;
+	lt_tensor *last;
+
+	bind_disk();
+	whole = reader_of(NAMESPACE "/1", 0, 0, 1000, LT_READER(.ring_bytes = MiB));
+	assert_string_equal(info_of(whole).method, "nvme");
+	assert_int_equal(info_of(whole).rows, 8 * MiB);
+	for (size_t i = 0; i < ARRAY_SIZE(ranges); i++) {
+		lt_reader *reader =
+			reader_of(NAMESPACE, ranges[i].offset, ranges[i].bytes, SAMPLE_BYTES, NULL);
+
+		assert_true(info_of(reader).request_bytes <= (int64_t)SAMPLE_BYTES / 2);
+		assert_int_equal(check_batches(reader, ranges[i].offset, -1),
+				 ranges[i].offset + ranges[i].bytes);
+		lt_reader_free(reader);
+	}
+	assert_ok(lt_reader_seek(whole, 0, info_of(whole).batches - 1));
+	assert_int_equal(lt_reader_next(whole, &last, 1), 8 * MiB % 1000);
+	lt_reader_free(whole);
 }
 
-/* This child stops itself before the reads and after them. */
+/* The window has more blocks than the queue has entries. */
+GUEST_TEST(an_npy_file_on_a_namespace_is_shuffled)
+{
+	lt_reader *reader = lt_reader_new(NPY_ROWS, LT_READER(.shuffle = true));
+	const uint32_t *values;
+	lt_tensor *batch;
+
+	bind_disk();
+	assert_ok(lt_reader_add(reader, 0, NAMESPACE, LT_SOURCE(.offset = NPY_OFFSET)));
+	assert_int_equal(lt_reader_next(reader, &batch, 1), NPY_ROWS);
+	values = sample + (NPY_OFFSET + NPY_HEADER_BYTES) / sizeof(*sample);
+	assert_memory_not_equal(lt_data(batch), values, lt_nbytes(batch));
+	assert_memory_equal(lt_data(lt_sort(batch, 0, false, NULL)), values, lt_nbytes(batch));
+	lt_reader_free(reader);
+}
+
+GUEST_TEST(a_wrong_device_or_namespace_is_named)
+{
+	lt_reader *reader = lt_reader_new(1, NULL);
+
+	assert_int_equal(bind_device(EDU, DOMAIN_STRICT), 0);
+	assert_fails(lt_reader_add(reader, 0, "nvme:" EDU, NULL), LT_ERR_ARGUMENT,
+		     "not an NVMe controller");
+	bind_disk();
+	assert_fails(lt_reader_add(reader, 0, NAMESPACE "/7", NULL), LT_ERR_ARGUMENT,
+		     "no namespace 7");
+	assert_fails(lt_reader_add(reader, 0, NAMESPACE, NULL), LT_ERR_FORMAT, "neither npy");
+	lt_reader_free(reader);
+}
+
+/* The controller's registers are the only mapping of its device file that can be written. */
+static volatile uint32_t *find_registers(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	char line[512], *start = NULL;
+
+	while (!start && fgets(line, sizeof(line), maps))
+		if (strstr(line, " rw-s ") && strstr(line, "/dev/tensormem"))
+			start = (char *)strtoull(line, NULL,
+						 16); /* NOLINT(performance-no-int-to-ptr) */
+	fclose(maps);
+	assert_non_null(start);
+	return (volatile uint32_t *)start;
+}
+
+/*
+ * A controller that is disabled says so in its status. One that is then enabled again looks well,
+ * but has forgotten its I/O queues, so only the time-out finds it out.
+ */
+GUEST_TEST(readers_reset_a_controller_that_has_stopped_or_is_silent)
+{
+	enum { CC = 0x14 / 4, CSTS = 0x1c / 4 };
+	const lt_reader_options *options = LT_READER(.ring_bytes = 64 * KiB, .timeout_ms = 500);
+
+	bind_disk();
+	for (int is_silent = 0; is_silent < 2; is_silent++) {
+		lt_reader *first = reader_of(NAMESPACE, 0, MiB / 4, 10000, options);
+		lt_reader *second = reader_of(NAMESPACE, 100, MiB / 4, 10000, options);
+		size_t first_at = check_batches(first, 0, 2),
+		       second_at = check_batches(second, 100, 2);
+		volatile uint32_t *registers = find_registers();
+		uint32_t enabled = registers[CC];
+
+		registers[CC] = 0;
+		if (is_silent)
+			registers[CC] = enabled;
+		assert_int_equal(registers[CSTS], is_silent);
+		assert_int_equal(check_batches(first, first_at, -1), MiB / 4);
+		assert_int_equal(check_batches(second, second_at, -1), 100 + MiB / 4);
+		lt_reader_free(first);
+		lt_reader_free(second);
+	}
+}
+
+/* This child stops itself before the batches and after them. */
 static void read_under_trace(void *count)
 {
-	lt_mapping *mapping;
-	lt_buffer *buffer;
-	struct nvme disk;
+	lt_reader *reader;
+	size_t offset;
 
-	open_in_user_space(&disk, NVME);
-	buffer = lt_buffer_new(BLOCK, NULL);
-	mapping = lt_pci_map_buffer(disk.pci, buffer, NULL);
+	bind_disk();
+	reader = reader_of(NAMESPACE, 0, SAMPLE_BYTES, 2 * PAGE, LT_READER(.ring_bytes = 64 * KiB));
+	offset = check_batches(reader, 0, 2);
 	assert_int_equal(ptrace(PTRACE_TRACEME, 0, NULL, NULL), 0);
 	kill(getpid(), SIGSTOP);
-	for (size_t block = 0; block < *(size_t *)count; block++) {
-		nvme_read(&disk, block, mapping);
-		assert_memory_equal(data_of(buffer), (char *)sample + block * BLOCK, BLOCK);
-	}
+	offset = check_batches(reader, offset, *(int *)count);
 	kill(getpid(), SIGSTOP);
-	nvme_close(&disk);
+	assert_int_equal(offset, (2 + *(int *)count) * 2 * PAGE);
+	lt_reader_free(reader);
 }
 
-static int system_calls_for(size_t reads)
+static int system_calls_for(int batches)
 {
-	pid_t child = start_child(read_under_trace, &reads);
+	pid_t child = start_child(read_under_trace, &batches);
 	int status = wait_for(child), stops = -1;
 
 	assert_true(WIFSTOPPED(status));
@@ -225,8 +313,8 @@ static int system_calls_for(size_t reads)
 	return stops / 2;
 }
 
-/* So many reads also take the queues round twice, through both phases. */
-GUEST_TEST(the_example_driver_reads_without_a_system_call)
+/* So many batches also take the queues round twice, through both phases. */
+GUEST_TEST(a_reader_takes_batches_from_a_namespace_without_a_system_call)
 {
 	const int to_stop_itself = 2;
 
