@@ -22,7 +22,7 @@ struct profile {
 	double since_ms;
 };
 
-static double now_ms(void)
+double now_ms(void)
 {
 	struct timespec time;
 

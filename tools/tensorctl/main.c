@@ -15,54 +15,68 @@ enum key {
 	KEY_FORCE = 'f',
 	KEY_DEVICE = 'd',
 	KEY_OUTPUT = 'o',
+	KEY_BATCH = 'b',
 	KEY_ALLOW_UNISOLATED = 256,
 	KEY_BF16,
+	KEY_SHUFFLE,
 };
 
-enum operands { NOTHING, ADDRESS, MODEL, MODEL_AND_INPUTS };
+enum operands { NOTHING, ADDRESS, PATH, MODEL, MODEL_AND_INPUTS };
 
 static const struct command {
 	const char *name;
 	bool (*run)(const struct arguments *arguments);
 	enum operands operands;
-	int keys[3];
+	int keys[5];
 } commands[] = {
 	{ "info", run_info, NOTHING, { KEY_JSON } },
 	{ "buffers", run_buffers, NOTHING, { KEY_JSON } },
 	{ "bind", run_bind, ADDRESS, { KEY_ALLOW_UNISOLATED } },
 	{ "unbind", run_unbind, ADDRESS, { KEY_FORCE } },
 	{ "inspect", run_inspect, MODEL },
-	{ "run", run_model, MODEL_AND_INPUTS, { KEY_DEVICE, KEY_BF16, KEY_OUTPUT } },
+	{ "run",
+	  run_model,
+	  MODEL_AND_INPUTS,
+	  { KEY_DEVICE, KEY_BF16, KEY_OUTPUT, KEY_BATCH, KEY_FORCE } },
 	{ "bench", run_bench, MODEL_AND_INPUTS, { KEY_DEVICE, KEY_BF16 } },
+	{ "bench-read", run_bench_read, PATH, { KEY_DEVICE, KEY_BATCH, KEY_SHUFFLE } },
 };
 
 static const struct argp_option options[] = {
 	{ "json", KEY_JSON, NULL, 0, "info, buffers: print JSON" },
 	{ "allow-unisolated", KEY_ALLOW_UNISOLATED, NULL, 0,
 	  "bind: even a device that no IOMMU would isolate" },
-	{ "force", KEY_FORCE, NULL, 0, "unbind: even from a process that has the device open" },
-	{ "device", KEY_DEVICE, "NAME", 0, "run, bench: such as cpu:1 or cuda" },
+	{ "force", KEY_FORCE, NULL, 0,
+	  "unbind: even from a process that has the device open; run: replace another job's "
+	  "output" },
+	{ "device", KEY_DEVICE, "NAME", 0, "run, bench, bench-read: such as cpu:1 or cuda" },
 	{ "bf16", KEY_BF16, NULL, 0, "run, bench: round the weights of matrix products to bf16" },
 	{ "output", KEY_OUTPUT, "FILE", 0, "run: save the outputs as safetensors" },
+	{ "batch", KEY_BATCH, "ROWS", 0, "run, bench-read: take this many rows at a time" },
+	{ "shuffle", KEY_SHUFFLE, NULL, 0, "bench-read: in a shuffled order" },
 	{ 0 },
 };
 
-static const char usage[] = "info\nbuffers\nbind ADDRESS\nunbind ADDRESS\ninspect MODEL\n"
-			    "run MODEL [NAME=INPUT...]\nbench MODEL [NAME=INPUT...]";
+static const char usage[] =
+	"info\nbuffers\nbind ADDRESS\nunbind ADDRESS\ninspect MODEL\n"
+	"run MODEL [NAME=INPUT...]\nbench MODEL [NAME=INPUT...]\nbench-read PATH";
 
 static const char summary[] =
 	"Run ONNX models, inspect what libtensor runs on, and hand PCI devices to the tensormem "
 	"module.\v"
-	"  info     the machine, and each shortfall with its remedy\n"
-	"  buffers  who pins how much on which node; root sees every user's\n"
-	"  bind     give an idle device to the module, in a strict IOMMU domain\n"
-	"  unbind   give it back its old driver and domain\n"
-	"  inspect  a model's inputs, outputs and weights, and what we lack to run it\n"
-	"  run      run a model once, and print its outputs\n"
-	"  bench    a model's time to load and to run, and the time by operator\n\n"
+	"  info        the machine, and each shortfall with its remedy\n"
+	"  buffers     who pins how much on which node; root sees every user's\n"
+	"  bind        give an idle device to the module, in a strict IOMMU domain\n"
+	"  unbind      give it back its old driver and domain\n"
+	"  inspect     a model's inputs, outputs and weights, and what we lack to run it\n"
+	"  run         run a model, and print or save its outputs\n"
+	"  bench       a model's time to load and to run, and the time by operator\n"
+	"  bench-read  the speed of reading a file, a disk or nvme:ADDRESS\n\n"
 	"ADDRESS is such as 0000:00:04.0 or 00:04.0. INPUT is an npy file, or a shape such as "
 	"1x128 "
-	"that is filled with ones. The status is 1 on failure, and 2 for a mistake in the "
+	"that is filled with ones. With --batch, or with --output and inputs of over 256 MiB, run "
+	"reads them as it goes, and resumes after a stop. The status is 1 on failure, and 2 for a "
+	"mistake in the "
 	"arguments.";
 
 struct request {
@@ -115,7 +129,7 @@ static void parse_word(const char *word, struct request *request, struct argp_st
 		if (!request->command)
 			argp_error(state, "unknown command '%s'", word);
 	} else if (request->command->operands == MODEL_AND_INPUTS ||
-		   (request->command->operands == MODEL && state->arg_num == 1)) {
+		   (request->command->operands >= PATH && state->arg_num == 1)) {
 		/* argp has moved the options to the front, so the other words lie side by side. */
 		if (!request->arguments.word_count++)
 			request->arguments.words = state->argv + state->next - 1;
@@ -133,12 +147,16 @@ static void check_request(const struct request *request, struct argp_state *stat
 	/* These are in the order of `options`. */
 	const bool given[] = { arguments->json,	 arguments->allow_unisolated,
 			       arguments->force, arguments->device,
-			       arguments->bf16,	 arguments->output };
+			       arguments->bf16,	 arguments->output,
+			       arguments->batch, arguments->shuffle };
 
 	if (command->operands == ADDRESS && !*arguments->address)
 		argp_error(state, "%s needs a PCI address", command->name);
-	if (command->operands >= MODEL && !arguments->word_count)
-		argp_error(state, "%s needs a model", command->name);
+	if (command->operands >= PATH && !arguments->word_count)
+		argp_error(state, "%s needs a %s", command->name,
+			   command->operands == PATH ? "path" : "model");
+	if (command->run == run_model && arguments->batch && !arguments->output)
+		argp_error(state, "--batch needs --output");
 	for (size_t i = 0; i < sizeof(given) / sizeof(*given); i++) {
 		bool is_taken = false;
 
@@ -152,6 +170,7 @@ static void check_request(const struct request *request, struct argp_state *stat
 static error_t parse(int key, char *word, struct argp_state *state)
 {
 	struct request *request = state->input;
+	char *end;
 
 	switch (key) {
 	case KEY_JSON:
@@ -171,6 +190,14 @@ static error_t parse(int key, char *word, struct argp_state *state)
 		return 0;
 	case KEY_OUTPUT:
 		request->arguments.output = word;
+		return 0;
+	case KEY_BATCH:
+		request->arguments.batch = strtoll(word, &end, 10);
+		if (*end || request->arguments.batch < 1)
+			argp_error(state, "--batch: '%s' is not a whole number from 1 up", word);
+		return 0;
+	case KEY_SHUFFLE:
+		request->arguments.shuffle = true;
 		return 0;
 	case ARGP_KEY_ARG:
 		parse_word(word, request, state);

@@ -82,16 +82,26 @@ static bool read_input(struct job *job, const char *word)
 		lt_model_find_input(job->model, format_text("%.*s", (int)(source - word), word).s);
 	if (position < 0)
 		return complain_of_library();
-	if (parse_shape(source + 1, &shape))
+	job->files[position] = parse_shape(source + 1, &shape) ? NULL : source + 1;
+	if (!job->files[position])
 		job->inputs[position] =
 			lt_ones(shape, lt_model_input(job->model, position)->dtype ?: LT_F32, NULL);
-	else
-		job->inputs[position] = lt_load_npy(source + 1, NULL);
 	return job->inputs[position] || complain_of_library();
 }
 
-bool start_job(struct job *job, const struct arguments *arguments, lt_model_observer *observer,
-	       void *context)
+static bool load_files(struct job *job)
+{
+	for (size_t i = 0; i < job->info.input_count; i++) {
+		if (job->files[i])
+			job->inputs[i] = lt_load_npy(job->files[i], NULL);
+		if (!job->inputs[i])
+			return complain_of_library();
+	}
+	return true;
+}
+
+static bool load_model(struct job *job, const struct arguments *arguments,
+		       lt_model_observer *observer, void *context)
 {
 	*job = (struct job){ .info.size = sizeof(job->info), .scope = lt_scope_open() };
 	if (arguments->device && lt_use_device(arguments->device))
@@ -102,7 +112,8 @@ bool start_job(struct job *job, const struct arguments *arguments, lt_model_obse
 	if (lt_model_get_info(job->model, &job->info))
 		return complain_of_library();
 	job->inputs = calloc(job->info.input_count + job->info.output_count + 1, sizeof(void *));
-	if (!job->inputs)
+	job->files = calloc(job->info.input_count + 1, sizeof(char *));
+	if (!job->inputs || !job->files)
 		return complain("out of memory");
 	job->outputs = job->inputs + job->info.input_count;
 	for (size_t i = 0; i < job->info.input_count; i++)
@@ -111,6 +122,12 @@ bool start_job(struct job *job, const struct arguments *arguments, lt_model_obse
 		if (!read_input(job, arguments->words[i]))
 			return false;
 	return true;
+}
+
+bool start_job(struct job *job, const struct arguments *arguments, lt_model_observer *observer,
+	       void *context)
+{
+	return load_model(job, arguments, observer, context) && load_files(job);
 }
 
 bool run_job(struct job *job)
@@ -127,6 +144,7 @@ void end_job(struct job *job)
 	lt_scope_close(job->scope);
 	lt_model_free(job->model);
 	free(job->inputs);
+	free(job->files);
 }
 
 static bool save_outputs(const struct job *job, const char *path)
@@ -145,16 +163,26 @@ static bool save_outputs(const struct job *job, const char *path)
 	return is_saved;
 }
 
+static bool run_whole(struct job *job, const char *output)
+{
+	char text[200];
+
+	if (!load_files(job) || !run_job(job))
+		return false;
+	for (size_t i = 0; i < job->info.output_count; i++)
+		printf("%s: %s\n", lt_model_output(job->model, i)->name,
+		       lt_to_string(job->outputs[i], text, sizeof(text)));
+	return !output || save_outputs(job, output);
+}
+
 bool run_model(const struct arguments *arguments)
 {
 	struct job job;
-	bool done = start_job(&job, arguments, NULL, NULL) && run_job(&job);
-	char text[200];
+	enum outcome outcome = load_model(&job, arguments, NULL, NULL) ?
+				       run_in_batches(&job, arguments) :
+				       RUN_FAILED;
+	bool done = outcome == RUN_WHOLE ? run_whole(&job, arguments->output) : outcome == RUN_DONE;
 
-	for (size_t i = 0; done && i < job.info.output_count; i++)
-		printf("%s: %s\n", lt_model_output(job.model, i)->name,
-		       lt_to_string(job.outputs[i], text, sizeof(text)));
-	done = done && (!arguments->output || save_outputs(&job, arguments->output));
 	end_job(&job);
 	return done;
 }

@@ -25,8 +25,10 @@ struct arguments {
 	bool force;
 	bool allow_unisolated;
 	bool bf16;
+	bool shuffle;
+	int64_t batch; /* 0 unless it is given */
 	const char *device, *output;
-	char **words; /* a model, and then its inputs */
+	char **words; /* a path, or a model and then its inputs */
 	int word_count;
 };
 
@@ -37,9 +39,14 @@ bool run_buffers(const struct arguments *arguments);
 bool run_inspect(const struct arguments *arguments);
 bool run_model(const struct arguments *arguments);
 bool run_bench(const struct arguments *arguments);
+bool run_bench_read(const struct arguments *arguments);
 
 /* Prints the message, and returns false. */
 bool complain(const char *format, ...) PRINTF_LIKE(1);
+
+/* bench.c */
+
+double now_ms(void);
 
 /* model.c: a model with its inputs. end_job() follows start_job(), even if that has failed. */
 
@@ -47,6 +54,7 @@ struct job {
 	lt_model *model;
 	lt_model_info info;
 	lt_tensor **inputs, **outputs;
+	const char **files; /* for each input, the file that it comes from, or NULL */
 	lt_scope scope;
 };
 
@@ -83,6 +91,42 @@ long long read_number(const char *key, const char *path, ...) PRINTF_LIKE(2);
 glob_t find_paths(const char *pattern, ...) PRINTF_LIKE(1);
 
 bool equal(const char *a, const char *b);
+
+/* batches.c. RUN_WHOLE means that the job is not one for batches, and has not been run. */
+
+enum outcome { RUN_FAILED, RUN_DONE, RUN_WHOLE };
+
+enum outcome run_in_batches(struct job *job, const struct arguments *arguments);
+
+/* output.c: the file that a run in batches writes. The caller sets the first three fields. */
+
+struct output {
+	const char *path;
+	bool replaces;	  /* a file of another job may be lost */
+	int fd;		  /* -1 at first */
+	bool is_finished; /* an earlier run has done the whole job */
+	int64_t done;	  /* how many batches have been written or queued */
+	struct text partial;
+	char *header;
+	size_t header_bytes;
+	int64_t bytes;
+	struct output_tensor {
+		int64_t offset, row_bytes;
+		lt_shape shape; /* of the first batch */
+	} * tensors;
+	lt_file *file;
+	lt_stream *stream;
+};
+
+/* The job's outputs are those of the first batch. close_output() follows, even after a failure. */
+bool open_output(struct output *output, const struct job *job, const lt_reader_info *input,
+		 const char *identity);
+void close_output(struct output *output);
+
+/* write_output() queues the job's outputs, and commit_output() saves the place after them. */
+bool write_output(struct output *output, const struct job *job, int64_t first_row);
+bool commit_output(const struct output *output);
+bool finish_output(const struct output *output);
 
 /* In isolation.c. A fault is one of the words of the module's `isolation` attribute. */
 
