@@ -39,3 +39,10 @@ bench-models: setup $(if $(filter $(PEERS)/bin/python,$(PEER_PYTHON)),$(PEERS)/i
 	$(call set_up,bench)
 	@$(MAKE) python $(BUILD)/bin/tensorctl
 	@$(PEER_PYTHON) -B bench/model_runs.py --build $(BUILD) $(BENCH)
+
+# Training steps against PyTorch. The first run takes minutes more, for torch.compile to fill its cache.
+.PHONY: bench-training
+bench-training: setup $(if $(filter $(PEERS)/bin/python,$(PEER_PYTHON)),$(PEERS)/installed)
+	$(call set_up,bench)
+	@$(MAKE) python
+	@$(PEER_PYTHON) -B bench/training.py --build $(BUILD) $(BENCH)

@@ -13,6 +13,7 @@
 #include "ops/shape/view.h"
 #include "tape/record.h"
 #include "tape/saved.h"
+#include "tape/stretch.h"
 
 /* The longest chain of views through which a pick adds its gradient in place. */
 #define MAX_VIEW_CHAIN 8
@@ -220,12 +221,28 @@ static lt_status add_to_sum(struct visit *visit, const lt_tensor *grad)
 					   sum));
 }
 
+static lt_status apply_filter(struct visit *visit, struct filter *filter)
+{
+	const struct variable *variable = visit->variable;
+	lt_scope scope = lt_scope_open();
+	lt_tensor *grad = visit->grad->view->dtype == variable->dtype ?
+				  tensor_new(visit->grad->view) :
+				  converted(variable, visit->grad, variable->dtype);
+	const lt_tensor *filtered = grad ? fit(variable, filter->apply(filter, grad)) : NULL;
+	lt_status status = replace_sum(visit, filtered ? tensor_new(filtered->view) : NULL);
+
+	lt_scope_close(scope);
+	return status;
+}
+
 static lt_status count_arrival(struct pass *pass, struct visit *visit)
 {
 	struct node *node = visit->variable->node;
 
 	if (--visit->awaited)
 		return LT_OK;
+	for (struct filter *filter = visit->variable->filters; filter; filter = filter->next)
+		TRY(apply_filter(visit, filter));
 	if (as_leaf(visit->variable))
 		return complete_leaf(as_leaf(visit->variable), &visit->grad);
 	if (!--node->awaited_results) {
@@ -256,7 +273,7 @@ static void finish_node(const struct pass *pass, struct node *node)
 {
 	release_gradients(node);
 	if (!pass->keep_tape)
-		free_saved(node);
+		release_saved(node);
 }
 
 static lt_status run_rule(struct pass *pass, struct node *node)
@@ -333,7 +350,7 @@ static lt_status run_pick(struct pass *pass, struct node *node)
 	struct view view;
 	int count = 0;
 
-	while (gets_one_gradient(whole)) {
+	while (gets_one_gradient(whole) && !whole->variable->filters) {
 		const struct node *maker = whole->variable->node;
 
 		if (count == MAX_VIEW_CHAIN || !maker->rule->take_view)
@@ -373,6 +390,7 @@ static lt_status run(struct pass *pass, struct variable *root, const lt_tensor *
 		struct node *node = pass->ready;
 
 		pass->ready = node->next;
+		TRY(restore_saved(node));
 		TRY(node->rule->add_gradient ? run_pick(pass, node) : run_rule(pass, node));
 	}
 	for (struct visit *visit = pass->first; visit; visit = visit->next)
@@ -398,6 +416,7 @@ static lt_status backward(const char *op, const char *name, const lt_tensor *res
 	lt_interrupt_check *check;
 	lt_tensor *one = NULL;
 	lt_status status;
+	lt_dtype autocast;
 	lt_scope scope;
 	bool recording;
 
@@ -423,6 +442,7 @@ static lt_status backward(const char *op, const char *name, const lt_tensor *res
 
 	pass.keep_tape = known.keep_tape;
 	recording = lt_set_grad_enabled(false);
+	autocast = replace_autocast(LT_NO_DTYPE);
 	/*
 	 * The pass cannot be interrupted, since that would leave only some leaves with their
 	 * gradients.
@@ -433,6 +453,7 @@ static lt_status backward(const char *op, const char *name, const lt_tensor *res
 	end_pass(&pass);
 	lt_scope_close(scope);
 	lt_set_interrupt_check(check);
+	replace_autocast(autocast);
 	lt_set_grad_enabled(recording);
 	lt_release(one);
 	return status;

@@ -358,6 +358,25 @@ lt_status lt_set_grad(lt_tensor *x, const lt_tensor *grad)
 	return replace_grad("set_grad", x, grad, false);
 }
 
+lt_status lt_zero_grad(lt_tensor *x)
+{
+	const char *op = "zero_grad";
+	struct leaf *leaf;
+	lt_tensor *zeros;
+
+	if (INVALID_ARG(op, x))
+		return failed();
+	if (!lt_has_grad(x))
+		return LT_OK;
+	leaf = as_leaf(variable_of(x));
+	zeros = zero_filled(op, new_gradient(leaf));
+	if (!zeros)
+		return failed();
+	store_grad(leaf, NULL);
+	store_grad(leaf, lt_keep(zeros));
+	return LT_OK;
+}
+
 lt_status lt_share_grad(lt_tensor *x, const lt_tensor *grad)
 {
 	return replace_grad("share_grad", x, grad, true);

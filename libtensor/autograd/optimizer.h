@@ -7,7 +7,7 @@
 
 #include "stream/recorder.h"
 
-#define MAX_STATES 2
+#define MAX_STATES 3
 
 enum option {
 	OPTION_LEARNING_RATE,
@@ -18,6 +18,8 @@ enum option {
 	OPTION_MOMENTUM,
 	OPTION_DAMPENING,
 	OPTION_NESTEROV,
+	OPTION_MAXIMIZE,
+	OPTION_AMSGRAD,
 	OPTION_COUNT
 };
 
@@ -45,7 +47,9 @@ static inline bool has_option(const struct settings *settings, enum option optio
 /* Returns the number of running averages that each parameter needs. */
 static inline int state_count(const struct settings *settings)
 {
-	return settings->algorithm == ALGORITHM_SGD ? settings->options[OPTION_MOMENTUM] != 0 : 2;
+	if (settings->algorithm == ALGORITHM_SGD)
+		return settings->options[OPTION_MOMENTUM] != 0;
+	return 2 + (settings->options[OPTION_AMSGRAD] != 0);
 }
 
 struct parameter {
@@ -54,24 +58,35 @@ struct parameter {
 	lt_tensor *grad; /* held during a step; NULL if it has none */
 };
 
-/*
- * A group is a run of parameters that are on one device and computed in one dtype. Their step
- * counts are a tensor on that device, which commands advance, so a queued step that fails is not
- * counted.
- */
+/* A group is a run of parameters that share their options. */
 struct group {
 	size_t first, count;
+	struct settings settings;
+};
+
+/*
+ * A segment is a run of one group's parameters that are on one device and computed in one dtype.
+ * Their step counts are a tensor on that device, which commands advance, so a queued step that
+ * fails is not counted.
+ */
+struct segment {
+	size_t first, count, group;
 	lt_tensor *steps;
 	lt_tensor *next_steps, *rates; /* the temporaries of the step that is under way */
 };
 
 struct lt_optimizer {
 	struct graph_parameter_source source;
-	struct settings settings;
+	struct parameter *parameters;
 	struct group *groups;
-	size_t group_count, count;
-	struct parameter parameters[];
+	struct segment *segments;
+	size_t count, group_count, segment_count;
 };
+
+static inline enum algorithm algorithm_of(const lt_optimizer *optimizer)
+{
+	return optimizer->groups[0].settings.algorithm;
+}
 
 lt_status check_settings(const char *op, const struct settings *settings);
 
@@ -79,10 +94,11 @@ lt_status check_settings(const char *op, const struct settings *settings);
  * `settings` must have passed check_settings(). A running average that they newly need starts at
  * zero.
  */
-lt_status change_settings(const char *op, lt_optimizer *optimizer, const struct settings *settings);
+lt_status change_settings(const char *op, lt_optimizer *optimizer, struct group *group,
+			  const struct settings *settings);
 
 /* step.c defines these functions of `source`, through which a graph takes its parameters. */
-void take_learning_rate(struct graph_parameter_source *source, int64_t dtype, union scalar *rate);
+void take_option(struct graph_parameter_source *source, int64_t argument, union scalar *value);
 lt_status check_captured_step(const char *op, const struct graph_parameter *parameter);
 
 #endif

@@ -5,6 +5,7 @@
 #include <libtensor/convert.h>
 #include <libtensor/create.h>
 #include <libtensor/dict.h>
+#include <libtensor/index.h>
 #include <libtensor/state.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -112,55 +113,86 @@ static lt_tensor *new_steps(const lt_optimizer *optimizer)
 	return lt_empty(LT_SHAPE(optimizer->count), LT_I64, LT_PLACE(.device = "cpu"));
 }
 
-/* Returns the group's part of `steps`, which has a count for every parameter. */
-static struct view steps_of(const struct group *group, const lt_tensor *steps)
+/* Returns the segment's part of `steps`, which has a count for every parameter. */
+static struct view steps_of(const struct segment *segment, const lt_tensor *steps)
 {
 	struct view part = *steps->view;
 
-	view_narrow(&part, 0, (int64_t)group->first, (int64_t)group->count, 1);
+	view_narrow(&part, 0, (int64_t)segment->first, (int64_t)segment->count, 1);
 	return part;
 }
 
 struct option_key {
-	char text[32];
+	char text[64];
 };
 
 /*
  * Returns the dict key of an option. The prefix keeps options apart from a program's own entries.
  * The learning rate has none, since release 0.1.0 saved it that way.
  */
-static struct option_key key_of(enum option option)
+static struct option_key key_of(size_t group, enum option option)
 {
 	struct option_key key;
+	int start = group ? snprintf(key.text, sizeof(key.text), "groups.%zu.", group) : 0;
 
-	snprintf(key.text, sizeof(key.text), "%s%s",
+	snprintf(key.text + start, sizeof(key.text) - start, "%s%s",
 		 option == OPTION_LEARNING_RATE ? "" : "options.", option_names[option]);
 	return key;
+}
+
+/* These options have an entry only if they are set, so a state from before them still loads. */
+static bool is_optional(enum option option)
+{
+	return option == OPTION_MAXIMIZE || option == OPTION_AMSGRAD;
+}
+
+static lt_tensor *group_sizes(const lt_optimizer *optimizer)
+{
+	lt_tensor *sizes =
+		lt_empty(LT_SHAPE(optimizer->group_count), LT_I64, LT_PLACE(.device = "cpu"));
+	int64_t *counts = sizes ? lt_mutable_data(sizes) : NULL;
+
+	for (size_t i = 0; counts && i < optimizer->group_count; i++)
+		counts[i] = (int64_t)optimizer->groups[i].count;
+	return counts ? sizes : NULL;
+}
+
+static lt_status put_group(const struct entries *entries, const lt_optimizer *optimizer,
+			   size_t number)
+{
+	const struct group *group = &optimizer->groups[number];
+	const struct settings *settings = &group->settings;
+
+	for (size_t i = group->first; i < group->first + group->count; i++)
+		for (int n = 0; n < state_count(settings); n++)
+			TRY(put(entries, i, algorithms[settings->algorithm].state_names[n],
+				lt_clone(optimizer->parameters[i].states[n])));
+	for (enum option option = 0; option < OPTION_COUNT; option++)
+		if (has_option(settings, option) &&
+		    (!is_optional(option) || settings->options[option] != 0))
+			TRY(put_number(entries, key_of(number, option).text, LT_F64,
+				       &settings->options[option]));
+	return LT_OK;
 }
 
 static lt_status get_optimizer(const struct entries *entries, void *object)
 {
 	const lt_optimizer *optimizer = object;
-	const struct settings *settings = &optimizer->settings;
-	const struct algorithm_info *algorithm = &algorithms[settings->algorithm];
+	const struct algorithm_info *algorithm = &algorithms[algorithm_of(optimizer)];
 	lt_tensor *steps = new_steps(optimizer);
 
 	if (!steps)
 		return failed();
-	for (size_t i = 0; i < optimizer->count; i++)
-		for (int n = 0; n < state_count(settings); n++)
-			TRY(put(entries, i, algorithm->state_names[n],
-				lt_clone(optimizer->parameters[i].states[n])));
-	for (size_t i = 0; i < optimizer->group_count; i++) {
-		struct view part = steps_of(&optimizer->groups[i], steps);
+	for (size_t i = 0; i < optimizer->group_count; i++)
+		TRY(put_group(entries, optimizer, i));
+	if (optimizer->group_count > 1)
+		TRY(put(entries, WHOLE, "groups", group_sizes(optimizer)));
+	for (size_t i = 0; i < optimizer->segment_count; i++) {
+		struct view part = steps_of(&optimizer->segments[i], steps);
 
-		TRY(copy_view(entries->op, &part, optimizer->groups[i].steps->view));
+		TRY(copy_view(entries->op, &part, optimizer->segments[i].steps->view));
 	}
 	TRY(put(entries, WHOLE, "steps", steps));
-	for (enum option option = 0; option < OPTION_COUNT; option++)
-		if (has_option(settings, option))
-			TRY(put_number(entries, key_of(option).text, LT_F64,
-				       &settings->options[option]));
 	return put(entries, WHOLE, "algorithm",
 		   lt_from_data(algorithm->name, LT_SHAPE(strlen(algorithm->name)), LT_U8,
 				LT_PLACE(.device = "cpu")));
@@ -201,19 +233,52 @@ static lt_status check_averages(const struct entries *entries, enum algorithm ow
 	return foreign ? fail_algorithm(entries, is_sgd ? "Adam or AdamW" : "SGD", own) : LT_OK;
 }
 
-/* Replaces all the options with the state's, or else only the learning rate. */
-static lt_status find_options(const struct entries *entries, bool all, struct settings *settings)
+/* A state of a single group has no "groups". */
+static lt_status check_groups(const struct entries *entries, const lt_optimizer *optimizer)
+{
+	const lt_tensor *sizes = NULL;
+
+	TRY(look_up(entries, WHOLE, "groups", &sizes));
+	if (!sizes && optimizer->group_count == 1)
+		return LT_OK;
+	if (!sizes || view_numel(sizes->view) != (int64_t)optimizer->group_count)
+		return fail(LT_ERR_SHAPE, entries->op,
+			    "the state has %" PRId64 " group(s), and the optimizer %zu",
+			    sizes ? view_numel(sizes->view) : 1, optimizer->group_count);
+	if (!find(entries, WHOLE, "groups", &LT_SHAPE(optimizer->group_count), LT_I64))
+		return failed();
+	for (size_t i = 0; i < optimizer->group_count; i++) {
+		int64_t size = 0;
+
+		TRY(lt_get_element(sizes, LT_SHAPE(i), LT_I64, &size));
+		if (size != (int64_t)optimizer->groups[i].count)
+			return fail(LT_ERR_SHAPE, entries->op,
+				    "group %zu has %" PRId64
+				    " parameter(s) in the state, and %zu in the optimizer",
+				    i, size, optimizer->groups[i].count);
+	}
+	return LT_OK;
+}
+
+/* Replaces all a group's options with the state's, or else only the learning rate. */
+static lt_status find_options(const struct entries *entries, size_t group, bool all,
+			      struct settings *settings)
 {
 	for (enum option option = 0; option < OPTION_COUNT; option++) {
+		const struct option_key key = key_of(group, option);
 		double *value = &settings->options[option];
+		const lt_tensor *entry = NULL;
 
 		if (all ? !has_option(settings, option) : option != OPTION_LEARNING_RATE)
 			continue;
-		TRY(find_number(entries, key_of(option).text, LT_F64, value));
+		*value = 0;
+		TRY(look_up(entries, WHOLE, key.text, &entry));
+		if (entry || !is_optional(option))
+			TRY(find_number(entries, key.text, LT_F64, value));
 		if (!(*value >= 0))
 			return fail(LT_ERR_ARGUMENT, entries->op,
 				    "\"%s%s\" is %g, and must be at least 0", entries->prefix,
-				    key_of(option).text, *value);
+				    key.text, *value);
 	}
 	return check_settings(entries->op, settings);
 }
@@ -234,23 +299,29 @@ static const lt_tensor *find_steps(const struct entries *entries, const lt_optim
 }
 
 /*
- * Checks the saved averages and, with `copies`, loads them. They are copied into the existing
- * tensors, since graphs may hold those.
+ * Checks a group's saved options and averages and, with `loads`, loads them. The averages are
+ * copied into the existing tensors, since graphs may hold those.
  */
-static lt_status match_states(const struct entries *entries, const lt_optimizer *optimizer,
-			      const struct settings *settings, bool copies)
+static lt_status match_group(const struct entries *entries, lt_optimizer *optimizer, size_t number,
+			     bool has_options, bool loads)
 {
-	for (size_t i = 0; i < optimizer->count; i++) {
+	struct group *group = &optimizer->groups[number];
+	struct settings settings = group->settings;
+
+	TRY(find_options(entries, number, has_options, &settings));
+	if (loads)
+		TRY(change_settings(entries->op, optimizer, group, &settings));
+	for (size_t i = group->first; i < group->first + group->count; i++) {
 		const struct parameter *parameter = &optimizer->parameters[i];
 		const struct view *value = parameter->value->view;
 
-		for (int n = 0; n < state_count(settings); n++) {
+		for (int n = 0; n < state_count(&settings); n++) {
 			const lt_tensor *given =
-				find(entries, i, algorithms[settings->algorithm].state_names[n],
+				find(entries, i, algorithms[settings.algorithm].state_names[n],
 				     &value->shape, compute_dtype(value->dtype));
 
-			if (!given || (copies && copy_view(entries->op, parameter->states[n]->view,
-							   given->view)))
+			if (!given || (loads && copy_view(entries->op, parameter->states[n]->view,
+							  given->view)))
 				return failed();
 		}
 	}
@@ -260,22 +331,21 @@ static lt_status match_states(const struct entries *entries, const lt_optimizer 
 static lt_status set_optimizer(const struct entries *entries, void *object)
 {
 	lt_optimizer *optimizer = object;
-	struct settings settings = optimizer->settings;
 	const lt_tensor *algorithm = NULL, *steps;
 
 	TRY(look_up(entries, WHOLE, "algorithm", &algorithm));
-	TRY(algorithm ? check_algorithm(entries, algorithm, settings.algorithm) :
-			check_averages(entries, settings.algorithm));
+	TRY(algorithm ? check_algorithm(entries, algorithm, algorithm_of(optimizer)) :
+			check_averages(entries, algorithm_of(optimizer)));
 	steps = find_steps(entries, optimizer);
-	if (!steps || find_options(entries, algorithm, &settings))
+	if (!steps || check_groups(entries, optimizer))
 		return failed();
-	TRY(match_states(entries, optimizer, &settings, false));
-	TRY(change_settings(entries->op, optimizer, &settings));
-	TRY(match_states(entries, optimizer, &settings, true));
-	for (size_t i = 0; i < optimizer->group_count; i++) {
-		struct view part = steps_of(&optimizer->groups[i], steps);
+	for (int loads = 0; loads < 2; loads++)
+		for (size_t i = 0; i < optimizer->group_count; i++)
+			TRY(match_group(entries, optimizer, i, algorithm, loads));
+	for (size_t i = 0; i < optimizer->segment_count; i++) {
+		struct view part = steps_of(&optimizer->segments[i], steps);
 
-		TRY(copy_view(entries->op, optimizer->groups[i].steps->view, &part));
+		TRY(copy_view(entries->op, optimizer->segments[i].steps->view, &part));
 	}
 	return LT_OK;
 }

@@ -3,7 +3,6 @@
 #include <float.h>
 #include <libtensor/autograd.h>
 #include <libtensor/stream.h>
-#include <math.h>
 
 #include "autograd/leaf.h"
 #include "autograd/optimizer.h"
@@ -18,15 +17,29 @@
 
 static const char op[] = "optimizer_step";
 
-/* A group's `rates` has these rows. They hold the numbers that change from step to step. */
-enum { RATE, CORRECTION, KEPT_VALUE, RATE_COUNT };
+/* A segment's `rates` has these rows. They hold the numbers that change from step to step. */
+enum { RATE, CORRECTION, KEPT_VALUE, BLEND, RATE_COUNT };
 
-/* Returns a hash of the options that are constants in a step's programs. */
-static uint64_t stamp_of(const struct settings *settings)
+/*
+ * A graph takes two numbers at each run: the learning rate, and the blend, which is SGD's momentum
+ * or Adam's 1 - beta1. A graph parameter's argument is its group's number above these flags.
+ */
+enum { TAKES_BLEND = 1, TAKES_F32 = 2, GROUP_SHIFT = 2 };
+
+static const struct settings *settings_of(const lt_optimizer *optimizer,
+					  const struct segment *segment)
 {
-	const int first = OPTION_LEARNING_RATE + 1;
+	return &optimizer->groups[segment->group].settings;
+}
 
-	return hash_bytes(&settings->options[first], (OPTION_COUNT - first) * sizeof(double));
+/* Returns a hash of what is constant in a step's programs. */
+static uint64_t stamp_of(const lt_optimizer *optimizer, size_t group)
+{
+	struct settings fixed = optimizer->groups[group].settings;
+
+	fixed.options[OPTION_LEARNING_RATE] = fixed.options[OPTION_BETA1] = 0;
+	fixed.options[OPTION_MOMENTUM] = fixed.options[OPTION_MOMENTUM] != 0;
+	return hash_bytes(fixed.options, sizeof(fixed.options)) + optimizer->group_count;
 }
 
 static lt_tensor *retained_grad(const lt_tensor *x)
@@ -38,9 +51,9 @@ static lt_tensor *retained_grad(const lt_tensor *x)
  * A graph reads a gradient from before the capture at its old address. So each run must check that
  * the parameter still has that gradient.
  */
-static lt_status note_old_gradients(lt_optimizer *optimizer, const struct group *group)
+static lt_status note_old_gradients(lt_optimizer *optimizer, const struct segment *segment)
 {
-	for (size_t i = group->first; i < group->first + group->count; i++) {
+	for (size_t i = segment->first; i < segment->first + segment->count; i++) {
 		const lt_tensor *grad = optimizer->parameters[i].grad;
 		struct view unused;
 
@@ -49,7 +62,7 @@ static lt_status note_old_gradients(lt_optimizer *optimizer, const struct group 
 				thread_recorder, op,
 				&(struct graph_parameter){ &optimizer->source, (int64_t)i, 0,
 							   (uintptr_t)grad->view->storage },
-				device_of(group->steps), &unused));
+				device_of(segment->steps), &unused));
 	}
 	return LT_OK;
 }
@@ -74,21 +87,39 @@ lt_status check_captured_step(const char *run_op, const struct graph_parameter *
 	if (!parameter->count)
 		return check_old_gradient(run_op, optimizer->parameters[parameter->argument].value,
 					  parameter->stamp);
-	if (parameter->stamp == stamp_of(&optimizer->settings))
+	if (parameter->stamp == stamp_of(optimizer, parameter->argument >> GROUP_SHIFT))
 		return LT_OK;
 	return fail(
 		LT_ERR_STATE, run_op,
 		"the graph holds a step of %s whose options have since changed (capture it again)",
-		algorithms[optimizer->settings.algorithm].name);
+		algorithms[algorithm_of(optimizer)].name);
 }
 
-void take_learning_rate(struct graph_parameter_source *source, int64_t dtype, union scalar *rate)
+void take_option(struct graph_parameter_source *source, int64_t argument, union scalar *value)
 {
-	double value =
-		container_of(source, lt_optimizer, source)->settings.options[OPTION_LEARNING_RATE];
+	const lt_optimizer *optimizer = container_of(source, lt_optimizer, source);
+	const struct settings *settings = &optimizer->groups[argument >> GROUP_SHIFT].settings;
+	double number = settings->options[OPTION_LEARNING_RATE];
 
-	*rate = dtype == LT_F32 ? (union scalar){ .f32 = (float)value } :
-				  (union scalar){ .f = value };
+	if (argument & TAKES_BLEND)
+		number = settings->algorithm == ALGORITHM_SGD ? settings->options[OPTION_MOMENTUM] :
+								1 - settings->options[OPTION_BETA1];
+	*value = argument & TAKES_F32 ? (union scalar){ .f32 = (float)number } :
+					(union scalar){ .f = number };
+}
+
+/* Starts a map whose graph parameter is the segment's learning rate, or its blend. */
+static lt_status start_with_option(struct map *map, lt_optimizer *optimizer,
+				   const struct segment *segment, bool is_blend, lt_dtype dtype)
+{
+	int64_t argument = (int64_t)segment->group << GROUP_SHIFT | (is_blend ? TAKES_BLEND : 0) |
+			   (dtype == LT_F32 ? TAKES_F32 : 0);
+
+	map_start(map, op);
+	return map_take_parameter(map,
+				  &(struct graph_parameter){ &optimizer->source, argument, 1,
+							     stamp_of(optimizer, segment->group) },
+				  device_of(segment->steps));
 }
 
 /* Returns the view of one position along the first axis. */
@@ -99,36 +130,51 @@ static struct view selected(struct view view, int64_t position)
 	return view;
 }
 
-/* Adam's 1 - beta^steps, in a form that does not cancel when beta is near 1. */
-static struct reg bias_correction(struct reg steps, double beta)
+/* Adam's 1 - beta^steps, from 1 - beta, in a form that does not cancel when beta is near 1. */
+static struct reg bias_correction(struct reg steps, struct reg complement)
 {
-	double logarithm = beta ? log(beta) : -INFINITY;
-
-	return NEG(EXPM1(MUL(steps, map_real(steps.map, logarithm, reg_dtype(steps)))));
+	return NEG(EXPM1(MUL(steps, LOG1P(NEG(complement)))));
 }
 
-/* Works out the group's rates and next step counts, and leaves them in the scope. */
-static lt_status prepare_rates(lt_optimizer *optimizer, struct group *group)
+/* Stores the blend in its row of the rates, and returns it unrounded, in `wide`. */
+static lt_tensor *store_blend(lt_optimizer *optimizer, const struct segment *segment, lt_dtype wide)
 {
-	const struct settings *settings = &optimizer->settings;
-	const double *options = settings->options;
-	struct device *device = device_of(group->steps);
-	lt_dtype dtype = compute_dtype(optimizer->parameters[group->first].value->view->dtype);
-	lt_dtype wide = widest_float(device, dtype);
-	struct reg results[RATE_COUNT + 1], next, rate, steps, one;
-	const struct view *targets[RATE_COUNT + 1];
-	struct view rows[RATE_COUNT];
+	const struct view row = selected(*segment->rates->view, BLEND);
+	lt_tensor *exact = new_result_like(device_of(segment->steps), &row, wide);
+	struct reg blend;
 	struct map map;
 
-	group->rates = new_result(device, &LT_SHAPE(RATE_COUNT, group->count), dtype, NULL);
-	group->next_steps = new_result_like(device, group->steps->view, LT_I64);
-	if (!group->rates || !group->next_steps)
+	if (!exact || start_with_option(&map, optimizer, segment, true, wide))
+		return NULL;
+	blend = map_parameter(&map, wide);
+	return map_store_all((struct reg[]){ blend, blend },
+			     (const struct view *[]){ &row, exact->view }, 2) ?
+		       NULL :
+		       exact;
+}
+
+/* Works out the segment's rates and next step counts, and leaves them in the scope. */
+static lt_status prepare_rates(lt_optimizer *optimizer, struct segment *segment)
+{
+	const struct settings *settings = settings_of(optimizer, segment);
+	const double *options = settings->options;
+	struct device *device = device_of(segment->steps);
+	lt_dtype dtype = compute_dtype(optimizer->parameters[segment->first].value->view->dtype);
+	lt_dtype wide = widest_float(device, dtype);
+	struct reg results[BLEND + 1], next, rate, steps, one;
+	const struct view *targets[BLEND + 1];
+	struct view rows[BLEND];
+	const lt_tensor *blend;
+	struct map map;
+
+	segment->rates = new_result(device, &LT_SHAPE(RATE_COUNT, segment->count), dtype, NULL);
+	segment->next_steps = new_result_like(device, segment->steps->view, LT_I64);
+	blend = segment->rates && segment->next_steps ? store_blend(optimizer, segment, wide) :
+							NULL;
+	if (!blend || start_with_option(&map, optimizer, segment, false, wide))
 		return failed();
-	map_start(&map, op);
-	TRY(map_take_parameter(
-		&map, &(struct graph_parameter){ &optimizer->source, wide, 1, stamp_of(settings) },
-		device));
-	next = ADD(map_load(&map, group->steps->view, LT_I64), map_cast(map_u64(&map, 1), LT_I64));
+	next = ADD(map_load(&map, segment->steps->view, LT_I64),
+		   map_cast(map_u64(&map, 1), LT_I64));
 	rate = map_parameter(&map, wide);
 	steps = map_cast(next, wide);
 	one = map_real(&map, 1, wide);
@@ -137,30 +183,32 @@ static lt_status prepare_rates(lt_optimizer *optimizer, struct group *group)
 		results[CORRECTION] = WHERE(EQ(steps, one), one,
 					    map_real(&map, 1 - options[OPTION_DAMPENING], wide));
 	} else {
-		results[RATE] = DIV(rate, bias_correction(steps, options[OPTION_BETA1]));
-		results[CORRECTION] = RSQRT(bias_correction(steps, options[OPTION_BETA2]));
+		results[RATE] =
+			DIV(rate, bias_correction(steps, map_load(&map, blend->view, wide)));
+		results[CORRECTION] = RSQRT(
+			bias_correction(steps, map_real(&map, 1 - options[OPTION_BETA2], wide)));
 	}
 	results[KEPT_VALUE] =
 		SUB(one, MUL(rate, map_real(&map, options[OPTION_WEIGHT_DECAY], wide)));
-	for (int i = 0; i < RATE_COUNT; i++) {
-		rows[i] = selected(*group->rates->view, i);
+	for (int i = 0; i < BLEND; i++) {
+		rows[i] = selected(*segment->rates->view, i);
 		targets[i] = &rows[i];
 	}
-	results[RATE_COUNT] = next;
-	targets[RATE_COUNT] = group->next_steps->view;
-	return map_store_all(results, targets, RATE_COUNT + 1);
+	results[BLEND] = next;
+	targets[BLEND] = segment->next_steps->view;
+	return map_store_all(results, targets, BLEND + 1);
 }
 
 /*
- * Makes the group's rates fail if any parameter or gradient has failed, or later fails in a queue.
- * Every write of the step reads the rates, so the step happens whole or not at all. A graph does
- * not need this, since its run is one work item.
+ * Makes the segment's rates fail if any parameter or gradient has failed, or later fails in a
+ * queue. Every write of the step reads the rates, so the step happens whole or not at all. A graph
+ * does not need this, since its run is one work item.
  */
-static lt_status depend_on_operands(const lt_optimizer *optimizer, const struct group *group)
+static lt_status depend_on_operands(const lt_optimizer *optimizer, const struct segment *segment)
 {
-	struct device *device = device_of(group->rates);
-	struct use uses[64] = { { group->rates->view->storage, .access = WRITES },
-				{ group->next_steps->view->storage, .access = WRITES } };
+	struct device *device = device_of(segment->rates);
+	struct use uses[64] = { { segment->rates->view->storage, .access = WRITES },
+				{ segment->next_steps->view->storage, .access = WRITES } };
 	size_t count = 2;
 
 	for (size_t i = 0; i < optimizer->count; i++) {
@@ -184,87 +232,120 @@ static lt_status depend_on_operands(const lt_optimizer *optimizer, const struct 
 struct update {
 	struct map map;
 	const struct parameter *parameter;
-	const double *options;
+	const struct settings *settings;
+	lt_dtype dtype;
 	struct view rates[RATE_COUNT];
-	struct reg value, grad, states[MAX_STATES];
+	struct reg value, states[MAX_STATES];
 };
 
-#define LOAD_RATE(row) map_load(&update->map, &update->rates[row], reg_dtype(update->value))
-#define K(number) map_real(&update->map, number, reg_dtype(update->value))
+#define LOAD(view) map_load(&update->map, view, update->dtype)
+#define LOAD_RATE(row) LOAD(&update->rates[row])
+#define K(number) map_real(&update->map, number, update->dtype)
+#define OPTION(name) (update->settings->options[OPTION_##name])
+
+static void start_update(struct update *update)
+{
+	map_start(&update->map, op);
+	update->value = LOAD(update->parameter->value->view);
+}
+
+static struct reg load_gradient(struct update *update)
+{
+	struct reg grad = LOAD(update->parameter->grad->view);
+
+	if (OPTION(MAXIMIZE) != 0)
+		grad = NEG(grad);
+	if (OPTION(WEIGHT_DECAY) != 0 && update->settings->algorithm != ALGORITHM_ADAMW)
+		grad = ADD(grad, MUL(K(OPTION(WEIGHT_DECAY)), update->value));
+	return grad;
+}
 
 /*
  * Updates running average n to kept * old + taken * news. Subnormal results become 0: with a zero
  * gradient the average would decay into that slow range, and rounding would keep it there.
  */
-static struct reg blend(struct update *update, int n, double kept, struct reg news,
-			struct reg taken)
+static struct reg average(struct update *update, int n, struct reg kept, struct reg news,
+			  struct reg taken)
 {
-	lt_dtype dtype = reg_dtype(update->value);
-	struct reg old = map_load(&update->map, update->parameter->states[n]->view, dtype);
+	struct reg old = LOAD(update->parameter->states[n]->view);
 
-	update->states[n] = FLUSH(ADD(MUL(K(kept), old), MUL(taken, news)),
-				  K(dtype == LT_F32 ? FLT_MIN : DBL_MIN));
+	update->states[n] = FLUSH(ADD(MUL(kept, old), MUL(taken, news)),
+				  K(update->dtype == LT_F32 ? FLT_MIN : DBL_MIN));
 	return update->states[n];
 }
 
-static struct reg adam_direction(struct update *update)
+/* Stores the first `count` running averages and, with a `direction`, the parameter's next value. */
+static lt_status finish_update(struct update *update, int count, const struct reg *direction)
 {
-	double beta1 = update->options[OPTION_BETA1], beta2 = update->options[OPTION_BETA2];
-	struct reg mean = blend(update, 0, beta1, update->grad, K(1 - beta1));
-	struct reg square = blend(update, 1, beta2, SQUARE(update->grad), K(1 - beta2));
+	const struct view *targets[1 + MAX_STATES] = { update->parameter->value->view };
+	struct reg results[1 + MAX_STATES] = { update->value };
+	int stored = direction != NULL;
 
-	return DIV(mean, ADD(MUL(SQRT(square), LOAD_RATE(CORRECTION)),
-			     K(update->options[OPTION_EPSILON])));
+	if (direction && OPTION(WEIGHT_DECAY) != 0 &&
+	    update->settings->algorithm == ALGORITHM_ADAMW)
+		results[0] = MUL(results[0], LOAD_RATE(KEPT_VALUE));
+	if (direction)
+		results[0] = SUB(results[0], MUL(LOAD_RATE(RATE), *direction));
+	for (int n = 0; n < count; n++, stored++) {
+		results[stored] = update->states[n];
+		targets[stored] = update->parameter->states[n]->view;
+	}
+	return map_store_all(results, targets, stored);
 }
 
-static struct reg sgd_direction(struct update *update)
+static lt_status update_by_adam(struct update *update)
 {
-	double momentum = update->options[OPTION_MOMENTUM];
-	struct reg velocity;
+	lt_tensor *const *states = update->parameter->states;
+	struct reg grad = load_gradient(update), taken = LOAD_RATE(BLEND), direction;
+	struct reg mean = average(update, 0, SUB(K(1), taken), grad, taken);
+	struct reg square =
+		average(update, 1, K(OPTION(BETA2)), SQUARE(grad), K(1 - OPTION(BETA2)));
+	int unstored = 2;
 
-	if (momentum == 0)
-		return update->grad;
-	velocity = blend(update, 0, momentum, update->grad, LOAD_RATE(CORRECTION));
-	return update->options[OPTION_NESTEROV] != 0 ?
-		       ADD(update->grad, MUL(K(momentum), velocity)) :
-		       velocity;
+	/* With a third average there are too many operands for one map. */
+	if (OPTION(AMSGRAD) != 0) {
+		update->states[2] = MAXIMUM(LOAD(states[2]->view), square);
+		TRY(finish_update(update, 3, NULL));
+		start_update(update);
+		mean = LOAD(states[0]->view);
+		square = LOAD(states[2]->view);
+		unstored = 0;
+	}
+	direction = DIV(mean, ADD(MUL(SQRT(square), LOAD_RATE(CORRECTION)), K(OPTION(EPSILON))));
+	return finish_update(update, unstored, &direction);
 }
 
-static lt_status update_parameter(const lt_optimizer *optimizer, const struct group *group,
+static lt_status update_by_sgd(struct update *update)
+{
+	struct reg direction = load_gradient(update);
+
+	if (OPTION(MOMENTUM) != 0) {
+		struct reg momentum = LOAD_RATE(BLEND);
+		struct reg velocity =
+			average(update, 0, momentum, direction, LOAD_RATE(CORRECTION));
+
+		direction =
+			OPTION(NESTEROV) != 0 ? ADD(direction, MUL(momentum, velocity)) : velocity;
+	}
+	return finish_update(update, state_count(update->settings), &direction);
+}
+
+static lt_status update_parameter(const lt_optimizer *optimizer, const struct segment *segment,
 				  size_t place, struct update *update)
 {
-	const struct settings *settings = &optimizer->settings;
-	const struct parameter *parameter = &optimizer->parameters[group->first + place];
-	const struct view *targets[1 + MAX_STATES] = { parameter->value->view };
-	double decay = settings->options[OPTION_WEIGHT_DECAY];
-	lt_dtype dtype = compute_dtype(targets[0]->dtype);
-	struct reg results[1 + MAX_STATES], direction;
-	int states = state_count(settings);
-
-	map_start(&update->map, op);
-	update->parameter = parameter;
-	update->options = settings->options;
+	update->parameter = &optimizer->parameters[segment->first + place];
+	update->settings = settings_of(optimizer, segment);
+	update->dtype = segment->rates->view->dtype;
 	for (int i = 0; i < RATE_COUNT; i++)
-		update->rates[i] = selected(selected(*group->rates->view, i), (int64_t)place);
-	update->value = map_load(&update->map, targets[0], dtype);
-	update->grad = map_load(&update->map, parameter->grad->view, dtype);
-	if (decay != 0 && settings->algorithm == ALGORITHM_ADAMW)
-		update->value = MUL(update->value, LOAD_RATE(KEPT_VALUE));
-	else if (decay != 0)
-		update->grad = ADD(update->grad, MUL(K(decay), update->value));
-	direction = (settings->algorithm == ALGORITHM_SGD ? sgd_direction : adam_direction)(update);
-
-	results[0] = SUB(update->value, MUL(LOAD_RATE(RATE), direction));
-	for (int n = 0; n < states; n++) {
-		results[1 + n] = update->states[n];
-		targets[1 + n] = parameter->states[n]->view;
-	}
-	return map_store_all(results, targets, 1 + states);
+		update->rates[i] = selected(selected(*segment->rates->view, i), (int64_t)place);
+	start_update(update);
+	return (update->settings->algorithm == ALGORITHM_SGD ? update_by_sgd :
+							       update_by_adam)(update);
 }
 
-static lt_status count_steps(const struct group *group, size_t first, size_t end)
+static lt_status count_steps(const struct segment *segment, size_t first, size_t end)
 {
-	struct view steps = *group->steps->view, next = *group->next_steps->view;
+	struct view steps = *segment->steps->view, next = *segment->next_steps->view;
 
 	if (first == end)
 		return LT_OK;
@@ -274,30 +355,30 @@ static lt_status count_steps(const struct group *group, size_t first, size_t end
 }
 
 /*
- * Updates the group's parameters. One command advances the step counts of each consecutive run of
+ * Updates the segment's parameters. One command advances the step counts of each consecutive run of
  * them that has gradients.
  */
-static lt_status update_group(const lt_optimizer *optimizer, const struct group *group)
+static lt_status update_segment(const lt_optimizer *optimizer, const struct segment *segment)
 {
-	const struct parameter *parameters = &optimizer->parameters[group->first];
+	const struct parameter *parameters = &optimizer->parameters[segment->first];
 	lt_status status = LT_OK;
 	struct update update;
 
-	for (size_t first = 0, end; !status && first < group->count; first = end + 1) {
-		for (end = first; end < group->count && parameters[end].grad; end++) {
-			status = update_parameter(optimizer, group, end, &update);
+	for (size_t first = 0, end; !status && first < segment->count; first = end + 1) {
+		for (end = first; end < segment->count && parameters[end].grad; end++) {
+			status = update_parameter(optimizer, segment, end, &update);
 			if (status)
 				break;
 		}
-		TRY(count_steps(group, first, end));
+		TRY(count_steps(segment, first, end));
 	}
 	return status;
 }
 
-static bool has_gradients(const lt_optimizer *optimizer, const struct group *group)
+static bool has_gradients(const lt_optimizer *optimizer, const struct segment *segment)
 {
-	for (size_t i = 0; i < group->count; i++)
-		if (optimizer->parameters[group->first + i].grad)
+	for (size_t i = 0; i < segment->count; i++)
+		if (optimizer->parameters[segment->first + i].grad)
 			return true;
 	return false;
 }
@@ -305,23 +386,23 @@ static bool has_gradients(const lt_optimizer *optimizer, const struct group *gro
 /* Every check and every allocation comes before the first write. */
 static lt_status take_step(lt_optimizer *optimizer)
 {
-	struct group *end = optimizer->groups + optimizer->group_count;
+	struct segment *end = optimizer->segments + optimizer->segment_count;
 
 	/* A parameter may have been made read-only since the optimizer was made. */
 	for (size_t i = 0; i < optimizer->count; i++)
 		if (optimizer->parameters[i].grad)
 			TRY(check_writable(op, optimizer->parameters[i].value->view));
-	for (struct group *group = optimizer->groups; group < end; group++) {
-		if (!has_gradients(optimizer, group))
+	for (struct segment *segment = optimizer->segments; segment < end; segment++) {
+		if (!has_gradients(optimizer, segment))
 			continue;
-		TRY(prepare_rates(optimizer, group));
-		if (!is_fake(device_of(group->steps)))
-			TRY(thread_recorder ? note_old_gradients(optimizer, group) :
-					      depend_on_operands(optimizer, group));
+		TRY(prepare_rates(optimizer, segment));
+		if (!is_fake(device_of(segment->steps)))
+			TRY(thread_recorder ? note_old_gradients(optimizer, segment) :
+					      depend_on_operands(optimizer, segment));
 	}
-	for (const struct group *group = optimizer->groups; group < end; group++)
-		if (has_gradients(optimizer, group))
-			TRY(update_group(optimizer, group));
+	for (const struct segment *segment = optimizer->segments; segment < end; segment++)
+		if (has_gradients(optimizer, segment))
+			TRY(update_segment(optimizer, segment));
 	return LT_OK;
 }
 

@@ -19,6 +19,13 @@ struct visit {
 	struct visit *next, *next_of_leaf;
 };
 
+/* A function that a variable's whole gradient goes through. */
+struct filter {
+	struct filter *next;
+	lt_tensor *(*apply)(struct filter *filter, lt_tensor *grad);
+	void (*destroy)(struct filter *filter);
+};
+
 /* One result of a node. A tensor's `history` points at its variable. */
 struct variable {
 	struct history history;
@@ -31,6 +38,7 @@ struct variable {
 
 	bool shares_leaf_storage;
 	bool is_write; /* The result is the target of an op in place. */
+	struct filter *filters;
 	struct visit visit;
 };
 
@@ -45,6 +53,10 @@ struct saved {
 	struct storage *origin; /* where the value lay, even if `tensor` is a copy */
 	uint64_t version;	/* the origin's version when the value was saved */
 	bool is_result;
+	/* If this is set, the value has been dropped, and is that stretch's value number `place`.
+	 */
+	int place;
+	struct stretch *stretch;
 };
 
 /* A node is one allocation of `bytes`: its arrays and its arguments follow its results. */

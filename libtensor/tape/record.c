@@ -10,6 +10,7 @@
 #include "memory/pool.h"
 #include "stream/allocate.h"
 #include "tape/saved.h"
+#include "tape/stretch.h"
 
 static _Thread_local bool paused;
 
@@ -26,6 +27,38 @@ bool lt_grad_enabled(void)
 	return !paused;
 }
 
+static _Thread_local lt_dtype autocast;
+
+lt_status lt_set_autocast(lt_dtype dtype)
+{
+	if (dtype != LT_NO_DTYPE && dtype != LT_BF16 && dtype != LT_F16)
+		return fail(LT_ERR_DTYPE, "set_autocast", "`dtype` must be bf16 or f16");
+	autocast = dtype;
+	return LT_OK;
+}
+
+lt_dtype lt_autocast_dtype(void)
+{
+	return autocast;
+}
+
+lt_dtype replace_autocast(lt_dtype dtype)
+{
+	lt_dtype old = autocast;
+
+	autocast = dtype;
+	return old;
+}
+
+void release_saved(struct node *node)
+{
+	for (struct saved *saved = node->saved; saved < node->saved + node->saved_count; saved++) {
+		node->saved_freed |= saved->origin || saved->stretch;
+		stretch_release(saved->stretch);
+		free_value(saved);
+	}
+}
+
 /* A node with many inputs or results is too large to recycle, and comes from the host's pool. */
 static struct node *allocate_node(size_t bytes)
 {
@@ -39,7 +72,14 @@ static struct node *allocate_node(size_t bytes)
 
 static void free_node(struct node *node)
 {
-	free_saved(node);
+	release_saved(node);
+	for (int i = 0; i < node->result_count; i++) {
+		for (struct filter *filter = node->results[i].filters, *next; filter;
+		     filter = next) {
+			next = filter->next;
+			filter->destroy(filter);
+		}
+	}
 	if (node->rule && node->rule->destroy)
 		node->rule->destroy(node);
 	if (node->bytes <= MAX_RECYCLED_SIZE)
@@ -201,7 +241,8 @@ lt_status record_results(lt_tensor *const *results, int count, const struct step
 			continue;
 		node->saved[slot].is_result =
 			variable_of(save->tensor) && variable_of(save->tensor)->node == node;
-		TRY(save_value(step->op, &node->saved[slot], save->tensor));
+		TRY((thread_stretch ? save_in_stretch : save_value)(step->op, &node->saved[slot],
+								    save->tensor));
 	}
 	return LT_OK;
 }

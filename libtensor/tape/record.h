@@ -82,4 +82,10 @@ lt_tensor *revalidated_twin(const lt_tensor *x);
 /* Returns true if a gradient may be written in place, because nothing else can see it. */
 bool is_private(const lt_tensor *grad);
 
+/* Frees the values that the node has saved, after which no pass can go through it. */
+void release_saved(struct node *node);
+
+/* Sets this thread's mixed precision to a valid dtype, and returns the old setting. */
+lt_dtype replace_autocast(lt_dtype dtype);
+
 #endif

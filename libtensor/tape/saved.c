@@ -92,25 +92,20 @@ lt_status save_value(const char *op, struct saved *saved, const lt_tensor *x)
 	return saved->tensor ? LT_OK : failed();
 }
 
-void free_saved(struct node *node)
+void free_value(struct saved *saved)
 {
-	for (struct saved *saved = node->saved; saved < node->saved + node->saved_count; saved++) {
-		struct tape_notes *notes;
-		struct storage *snapshot;
+	if (saved->origin) {
+		struct tape_notes *notes = tape_notes(saved->origin);
+		struct storage *snapshot = --notes->saves || !notes->snapshot ?
+						   NULL :
+						   atomic_exchange(&notes->snapshot, NULL);
 
-		if (!saved->origin)
-			continue;
-		notes = tape_notes(saved->origin);
-		snapshot = --notes->saves || !notes->snapshot ?
-				   NULL :
-				   atomic_exchange(&notes->snapshot, NULL);
 		if (snapshot)
 			storage_release(snapshot);
 		lt_release(saved->tensor);
 		storage_release(saved->origin);
-		*saved = (struct saved){ 0 };
-		node->saved_freed = true;
 	}
+	*saved = (struct saved){ 0 };
 }
 
 lt_status check_saved(const struct node *node)

@@ -6,7 +6,7 @@
 #include "tape/node.h"
 
 lt_status save_value(const char *op, struct saved *saved, const lt_tensor *x);
-void free_saved(struct node *node);
+void free_value(struct saved *saved);
 
 /* Fails if one of the node's saved values has been freed, or written since it was saved. */
 lt_status check_saved(const struct node *node);

@@ -2,7 +2,7 @@
 """
 libtensor: the Python array API standard, 2024.12, over a C tensor library.
 
-`nn` has the functions of torch.nn.functional, and `optim` the optimizers.
+`nn`, `optim` and `autograd` follow the modules of those names in PyTorch.
 """
 
 # ruff: noqa: F403, F405
@@ -12,8 +12,9 @@ import math as _math
 import os as _os
 import sys as _sys
 
-from . import _core, _methods, nn as nn, optim as optim
+from . import _core, _methods, autograd as autograd, nn as nn, optim as optim, utils as utils
 from ._autograd import *
+from ._checkpoint import *
 from ._compile import Compiled as Compiled, compile as compile
 from ._core import Tensor as Tensor
 from ._create import *

@@ -8,11 +8,15 @@ from collections.abc import Iterator
 
 from . import _core
 from ._core import Tensor
+from ._errors import refusal
+from ._types import DType
 
 __all__ = [
+    "autocast",
     "backward",
     "enable_grad",
     "grad",
+    "is_autocast_enabled",
     "no_grad",
     "requires_grad_",
     "set_grad",
@@ -71,3 +75,28 @@ def enable_grad() -> Iterator[None]:
     """The reverse of no_grad()."""
     with set_grad_enabled(True):
         yield
+
+
+@contextlib.contextmanager
+def autocast(
+    device_type: str = "cpu", dtype: DType | None = None, enabled: bool = True
+) -> Iterator[None]:
+    """
+    A `with` or a decorator for mixed precision: this thread's products, convolutions and attention
+    take their operands in `dtype`, on every device. That is bfloat16 by default, and float16 for
+    the `device_type` "cuda". Weights, their gradients, sums and losses stay in float32.
+    """
+    if device_type not in ("cpu", "cuda", "vulkan"):
+        raise refusal(ValueError, f"`device_type` is {device_type!r}, not cpu, cuda or vulkan")
+    dtype = dtype or (DType.float16 if device_type == "cuda" else DType.bfloat16)
+    previous = _core.autocast_dtype()
+    _core.set_autocast(dtype if enabled else None)
+    try:
+        yield
+    finally:
+        _core.set_autocast(DType(previous) if previous else None)
+
+
+def is_autocast_enabled() -> bool:
+    """Whether this thread is within autocast()."""
+    return bool(_core.autocast_dtype())

@@ -20,6 +20,10 @@ from ._table import FUNCTIONS
 
 STATUS_ARGUMENT = 1  # LT_ERR_ARGUMENT
 
+# The layers, and the code that calls a model's, count as part of the user's program. So an error
+# names the op that they called, and lt.compile watches all that they read.
+LIKE_THE_PROGRAM = "libtensor.nn._", "libtensor.autograd", "libtensor.utils."
+
 # An error's advice may name a function of C's. Python's has the same name without "lt_", or this.
 FUNCTION_NAMES = {
     "lt_backward_from()": "backward()",
@@ -36,7 +40,7 @@ FUNCTION_NAMES = {
 BORROWED_ROWS = {
     "__getitem__": "index",
     "__setitem__": "index_put_",
-    "optimizer_set_option": "adam",
+    "optimizer_set_group_option": "adam",
 }
 
 
@@ -92,7 +96,8 @@ def parts_of(error: BaseException) -> Parts | None:
 
 
 def is_ours(frame: types.FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).partition(".")[0] == __package__
+    module = str(frame.f_globals.get("__name__"))
+    return module.partition(".")[0] == __package__ and not module.startswith(LIKE_THE_PROGRAM)
 
 
 def names_of(frame: types.FrameType) -> Iterator[str]:

@@ -16,6 +16,7 @@ from . import (
     _dtypes,
     _elementwise,
     _exchange,
+    _hooks,
     _index,
     _join,
     _linalg,
@@ -54,6 +55,7 @@ class Methods:
     """Each of these becomes a method of Tensor. The stub names this class as a base of Tensor."""
 
     backward = _autograd.backward
+    register_hook = _hooks.register_hook
     requires_grad_ = _autograd.requires_grad_
     astype = _create.astype
     copy_ = _create.copy_
@@ -68,6 +70,7 @@ class Methods:
     nonzero = _index.nonzero
     take = _index.take
     roll = _join.roll
+    multinomial = _random.multinomial
     cumprod = _reduce.cumprod
     cumsum = _reduce.cumsum
     prod = _reduce.prod

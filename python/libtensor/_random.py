@@ -21,6 +21,7 @@ __all__ = [
     "Generator",
     "default_generator",
     "manual_seed",
+    "multinomial",
     "rand",
     "rand_",
     "randint",
@@ -191,6 +192,17 @@ def randint(
 def randperm(n: int, *, generator: Generator | None = None, device: str | None = None) -> Tensor:
     """0 to n - 1 as int64, shuffled."""
     return _core.randperm(handle_of(generator), n, device)
+
+
+def multinomial(
+    input: Tensor,
+    num_samples: int,
+    replacement: bool = False,
+    *,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Positions along the last axis, drawn in proportion to the weights in `input`."""
+    return _core.multinomial(handle_of(generator), input, num_samples, replacement)
 
 
 def rand_(x: Tensor, /, *, generator: Generator | None = None) -> Tensor:

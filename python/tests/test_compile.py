@@ -231,7 +231,7 @@ def test_freezing_a_parameter_stops_its_training_and_unfreezing_starts_it():
             step()
             expected -= 0.25 * is_trained
             assert weight.item() == expected
-    assert step.cache_info().captures == 3
+    assert step.cache_info().captures == 2
 
 
 def test_a_setting_of_the_optimizer_reaches_its_compiled_step():
@@ -255,7 +255,7 @@ def test_gradients_accumulate_over_calls():
         for n in range(1, CALLS):
             accumulate(lt.full(1, 2.0))
             assert weight.grad.item() == 2 * n
-    assert accumulate.cache_info().obstacle == "it uses a gradient from before the call"
+    assert accumulate.cache_info().eager_runs == 2
 
 
 def test_a_step_alone_uses_the_gradient_of_its_call():

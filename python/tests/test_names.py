@@ -90,6 +90,12 @@ OTHER_NAMES = {
     "optim.Optimizer.weight_decay": "optimizer_option optimizer_set_option",
     "optim.Optimizer.step": "optimizer_step",
     "optim.Optimizer.zero_grad": "optimizer_zero_grad",
+    "optim.Optimizer.add_param_group": "optimizer_add_group",
+    "optim.Optimizer.param_groups": "optimizer_group_option optimizer_set_group_option",
+    "optim.lr_scheduler": "schedule_at",
+    "autocast": "set_autocast autocast_dtype",
+    "nn.Module.zero_grad": "zero_grad",
+    "nn.utils": "clip_grad_norm clip_grad_value",
 }
 
 
@@ -105,7 +111,7 @@ def test_every_c_function_has_a_python_name():
         assert attrgetter(python_name)(lt)
         assert functions >= set(c_names.split()), python_name
         functions -= set(c_names.split())
-    missing = functions - public_names(lt) - public_names(lt.Tensor)
+    missing = functions - public_names(lt) - public_names(lt.Tensor) - public_names(lt.nn)
     for name in missing:  # the two other forms of an op may be a keyword
         op = getattr(lt, re.sub("_(into)?$", "", name), None)
         assert op, f"lt_{name} has no Python name"
@@ -114,7 +120,7 @@ def test_every_c_function_has_a_python_name():
 
 def public_functions():
     """Yields each function and each method of a public class, with its name."""
-    for module in lt, lt.nn, lt.optim:
+    for module in lt, lt.nn, lt.nn.init, lt.nn.utils, lt.optim, lt.optim.lr_scheduler:
         for name in getattr(module, "__all__", public_names(module)):
             value = getattr(module, name)
             if inspect.isclass(value) and value is not lt.Tensor:
@@ -158,7 +164,7 @@ def test_the_stub_has_every_function_and_every_method():
 def test_the_network_functions_have_pytorchs_arguments():
     functional = pytest.importorskip("torch").nn.functional
     compared = 0
-    for name in lt.nn.__all__:
+    for name in lt.nn.functional.__all__:
         theirs = getattr(functional, name, None)
         if not inspect.isfunction(theirs) or "args" in inspect.signature(theirs).parameters:
             continue  # it is not there, or does not tell

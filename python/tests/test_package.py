@@ -488,7 +488,7 @@ def test_a_forked_child_and_an_exit_in_the_middle_of_work_go_well(run_python):
     assert output.split() == ["0", "False"]
 
 
-MANUAL = (ROOT / "docs/python.md").read_text()
+MANUAL = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("python", "training"))
 EXAMPLES = [part.split("```")[0] for part in MANUAL.split("```python\n")[1:]]
 
 

@@ -131,6 +131,44 @@ static bool train(void)
 	return ok;
 }
 
+static lt_tensor *halved(lt_tensor *grad, void *context)
+{
+	return lt_mul(grad, lt_float(0.5));
+}
+
+static lt_status pass_gradient_on(const lt_rule_data *data, void *context)
+{
+	data->input_grads[0] = data->grads[0];
+	return LT_OK;
+}
+
+static lt_tensor *recomputed_loss(lt_tensor *const *weights, size_t count, void *random)
+{
+	lt_tensor *cell, *state = ramp(LT_SHAPE(1, 1)),
+			 *hiddens = lt_lstm(weights[0], state, state, weights[1], &cell), *same;
+
+	if (lt_record_op(pass_gradient_on, NULL, &hiddens, 1, &cell, 1, &hiddens, &same, 1, NULL))
+		return NULL;
+	return lt_huber_loss(lt_dropout(random, same, 0.25), cell, 1, NULL);
+}
+
+static bool train_in_groups_with_own_gradients(void)
+{
+	lt_tensor *weights[] = { ramp(LT_SHAPE(2, 1, 4)), ramp(LT_SHAPE(4, 1)) };
+	lt_optimizer *optimizer = optimizer_of(weights[0]);
+	lt_generator *random = lt_generator_new(1);
+	bool ok = optimizer && random && !lt_set_requires_grad(weights[1], true) &&
+		  !lt_optimizer_add_group(optimizer, weights + 1, 1) &&
+		  !lt_add_grad_filter(weights[0], halved, NULL, NULL) &&
+		  !lt_backward(lt_checkpoint(recomputed_loss, random, weights, 2, NULL)) &&
+		  mix(lt_clip_grad_norm(weights, 2, 0.01, 2)) && !lt_optimizer_step(optimizer) &&
+		  mix(weights[1]);
+
+	lt_generator_free(random);
+	lt_optimizer_free(optimizer);
+	return ok;
+}
+
 static lt_graph *capture_training(lt_tensor *weight, lt_optimizer *optimizer)
 {
 	lt_tensor *loss;
@@ -330,6 +368,7 @@ const struct step host_steps[] = {
 	STEP(run_composed_ops),
 	STEP(train),
 	STEP(train_by_graph),
+	STEP(train_in_groups_with_own_gradients),
 	STEP(draw_a_graph, "graph.dot"),
 	STEP(use_a_stream),
 	STEP(share_a_buffer),

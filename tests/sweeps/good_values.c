@@ -51,8 +51,8 @@ static const struct good {
 	{ "integer_linear", "bias", VECTOR, LT_I32 },
 	{ "dequantize|quantized_*", "x", MATRIX, .state = QUANTIZED },
 	{ "backward", "loss", .state = LEAF },
-	{ "backward_from|*grad|adam*|sgd", "result|parameters", MATRIX, .state = LEAF },
-	{ "grad|set_grad|share_grad|*hook*", "x", MATRIX, .state = LEAF },
+	{ "backward_from|*grad|adam*|sgd|*add_group|clip_grad*", "result|parameters", MATRIX, .state = LEAF },
+	{ "grad|set_grad|share_grad|*hook*|*filter|zero_grad", "x", MATRIX, .state = LEAF },
 	{ "*_conv_nd", "x", IMAGE, LT_I8 },
 	{ "*_conv_nd", "weight", FILTER, LT_I8 },
 	{ "*_conv_nd", "bias", { 1, { 1 } }, LT_I32 },
@@ -62,7 +62,7 @@ static const struct good {
 	{ "conv2d*|conv*_nd", "weight|weight_shape", FILTER },
 	{ "conv2d|conv*_nd", "bias", { 1, { 1 } } },
 	{ "linear*", "bias", VECTOR },
-	{ "*_norm|weighted_cross_entropy", "shape|weight|bias|running_*", VECTOR },
+	{ "*_norm|weighted_cross_entropy|nll_loss", "shape|weight|bias|running_*", VECTOR },
 	{ "squeeze", "x", { 2, { 1, 2 } } },
 	{ "?et_element", "position", { 2, { 0, 0 } } },
 	{ "dict_*|randint*|from_buffer", "position|low|offset", .integer = 0 },
@@ -78,6 +78,9 @@ static const struct good {
 	{ "lstm_cell", "inputs", { 2, { 2, 4 } } },
 	{ "lstm_cell", "weight", { 2, { 4, 1 } } },
 	{ "lstm_cell", "bias", { 1, { 4 } } },
+	{ "lstm", "inputs", { 3, { 2, 2, 4 } } },
+	{ "lstm", "hidden|cell", { 2, { 2, 1 } } },
+	{ "lstm", "weight", { 2, { 4, 1 } } },
 	{ "gru_cell", "inputs", { 2, { 2, 3 } } },
 	{ "gru_cell", "weight", { 2, { 3, 1 } } },
 	{ "gru_cell", "bias", { 1, { 3 } } },
@@ -94,6 +97,9 @@ static const struct good {
 	{ "*", "device", .pointer = "cpu" },
 	{ "*", "encoding", .pointer = "affine_i8" },
 	{ "optimizer_*option", "name", .pointer = "weight_decay" },
+	{ "optimizer_*option", "group", .integer = 0 },
+	{ "set_autocast", "dtype", .integer = LT_BF16 },
+	{ "one_hot", "classes", .integer = 2 },
 	{ "pci_open", "address", .pointer = "ffff:ff:1f.7" },
 	{ "*_npy", "path", .pointer = "x.npy" },
 	{ "*_safetensors", "path", .pointer = "x.safetensors" },
@@ -167,6 +173,13 @@ static void make_disk_objects(void)
 		  lt_reader_get_state(objects.reader, objects.dict, "reader."));
 }
 
+static lt_optimizer *new_optimizer(void)
+{
+	lt_tensor *leaf = make_tensor(&(struct good){ .shape = MATRIX, .state = LEAF }, LT_F32);
+
+	return lt_adam(&leaf, 1, 0.1, NULL);
+}
+
 void make_objects(void)
 {
 	lt_tensor *leaf = make_tensor(&(struct good){ .shape = MATRIX, .state = LEAF }, LT_F32);
@@ -177,7 +190,7 @@ void make_objects(void)
 	objects.cache = lt_graph_cache_new(NULL);
 	objects.dict = lt_dict_new();
 	objects.generator = lt_generator_new(1);
-	objects.optimizer = lt_adam(&leaf, 1, 0.1, NULL);
+	objects.optimizer = new_optimizer();
 	objects.stream = lt_stream_new("cpu", NULL);
 	assert_ok(lt_capture_begin());
 	for (size_t i = 0; i < ARRAY_SIZE(outputs); i++)
@@ -355,8 +368,14 @@ void clean_up_after(const struct function *function, void *result)
 		((struct DLManagedTensorVersioned *)result)->deleter(result);
 	else if (!strcmp(type, "struct DLManagedTensor *"))
 		((struct DLManagedTensor *)result)->deleter(result);
+	/* A further group would not fit the saved state. */
+	if (!strcmp(function->name, "optimizer_add_group") && !lt_error_status()) {
+		lt_optimizer_free(objects.optimizer);
+		objects.optimizer = new_optimizer();
+	}
 	lt_capture_cancel();
 	lt_set_grad_enabled(true);
+	assert_ok(lt_set_autocast(LT_NO_DTYPE));
 	lt_set_error_handler(NULL, NULL);
 	lt_set_interrupt_check(NULL);
 	assert_ok(lt_use_device("cpu") || lt_stream_synchronize(objects.stream));

@@ -54,7 +54,7 @@ def describe(kind, type_, name):
 
 def print_types(headers):
     for name, (returned, parameters) in headers.callbacks.items():
-        body = "" if returned == "void" else "return 0;"
+        body = {"void": "", "lt_tensor *": "return LT_NONE;"}.get(returned, "return 0;")
         print(f"static inline {returned} {name}_stub({parameters}) {{ {body} }}")
     for struct, fields in headers.sized_structs.items():
         print(f"__attribute__((unused)) static const struct parameter {struct}_fields[] = {{")

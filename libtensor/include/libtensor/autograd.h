@@ -3,6 +3,7 @@
 #ifndef LIBTENSOR_AUTOGRAD_H
 #define LIBTENSOR_AUTOGRAD_H
 
+#include <libtensor/dtype.h>
 #include <libtensor/error.h>
 
 LT_BEGIN_DECLS
@@ -65,12 +66,25 @@ LT_API lt_tensor *lt_grad(const lt_tensor *x);
 /* Replaces a leaf's gradient with a copy of `grad`; LT_NONE removes it. */
 LT_API lt_status lt_set_grad(lt_tensor *x, const lt_tensor *grad);
 
+/* Replaces a leaf's gradient with zeros. A tensor that has no gradient stays as it is. */
+LT_API lt_status lt_zero_grad(lt_tensor *x);
+
 /*
  * Works like lt_set_grad(), but makes no copy if `grad` has the leaf's dtype, device and layout and
  * lies in the library's own memory, as a graph's output does. A write to `grad` then changes the
  * gradient.
  */
 LT_API lt_status lt_share_grad(lt_tensor *x, const lt_tensor *grad);
+
+/*
+ * Turns mixed precision on for this thread, with LT_BF16 or LT_F16, or off, with LT_NO_DTYPE. While
+ * it is on, lt_matmul(), lt_linear(), the convolutions and attention first cast their float
+ * operands, other than f64, to that dtype, which their results then have. Their sums are still in
+ * f32. The losses give f32 for operands of a half type. Leaves keep their dtype, and so do their
+ * gradients. The setting has no effect on a backward pass, which follows the dtypes on the tape.
+ */
+LT_API lt_status lt_set_autocast(lt_dtype dtype);
+LT_API lt_dtype lt_autocast_dtype(void);
 
 LT_END_DECLS
 

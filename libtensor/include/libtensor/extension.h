@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* For code that extends the library: its own errors, its own work in streams, gradient hooks. */
+/* For code that extends the library: its own errors, its own work in streams, its own gradients. */
 #ifndef LIBTENSOR_EXTENSION_H
 #define LIBTENSOR_EXTENSION_H
 
@@ -69,6 +69,79 @@ LT_API lt_status lt_call_host(lt_host_function *function, void *context, lt_tens
  */
 typedef lt_status lt_grad_hook(lt_tensor *grad, void *context);
 LT_API lt_status lt_set_grad_hook(lt_tensor *x, lt_grad_hook *hook, void *context);
+
+/* The tape keeps the functions below, and their contexts, for as long as it may call them. */
+typedef struct lt_tape_options {
+	size_t size;
+	const char *name; /* shown in errors; 63 bytes are kept */
+	/*
+	 * If given, this is called with the context exactly once, on any thread, when the library
+	 * has no more use for it. That may be before the call returns, as it is if the call fails.
+	 */
+	void (*release)(void *context);
+} lt_tape_options;
+
+#define LT_TAPE(...) LT_OPTIONS(lt_tape_options, __VA_ARGS__)
+
+/*
+ * A filter gets a tensor's whole gradient of one backward pass, before that goes further or is
+ * added to a leaf's. It returns the gradient to use instead, of the same shape, or `grad` itself,
+ * which it must not write. It runs as a hook does, and fails by returning NULL.
+ */
+typedef lt_tensor *lt_grad_filter(lt_tensor *grad, void *context);
+
+/*
+ * Adds a filter to `x`, which requires a gradient. Filters run in the order of their adding, and
+ * last as long as the history of `x`. Do not add one while a backward pass may reach `x`.
+ */
+LT_API lt_status lt_add_grad_filter(lt_tensor *x, lt_grad_filter *filter, void *context,
+				    const lt_tape_options *options);
+
+/* A gradient rule receives this struct. It and all that it points to are valid during the call. */
+typedef struct lt_rule_data {
+	size_t size;
+	size_t input_count, result_count, saved_count;
+	/* The gradient of each result, or LT_NONE if the loss does not depend on that result. */
+	lt_tensor *const *grads;
+	lt_tensor *const *saved;
+	const bool *wanted; /* whether each input needs a gradient */
+	/*
+	 * The rule stores each wanted gradient here, in its input's shape or one that the input
+	 * broadcasts to. They start as LT_NONE, which stands for zeros.
+	 */
+	lt_tensor **input_grads;
+} lt_rule_data;
+
+/* A rule runs as a hook does. The pass retains what it stores, and undoes any cast or move. */
+typedef lt_status lt_grad_rule(const lt_rule_data *data, void *context);
+
+/*
+ * Records an op of the program's own, which has computed `values` from `inputs`. Stores in
+ * `results` a view of each value, whose gradient `rule` passes on to the inputs. Any history that
+ * the values had is left behind, and one that is no float gets none. The tape keeps the `saved`
+ * tensors for the rule, and the backward pass fails if they have been written since.
+ */
+LT_API lt_status lt_record_op(lt_grad_rule *rule, void *context, lt_tensor *const *inputs,
+			      size_t input_count, lt_tensor *const *saved, size_t saved_count,
+			      lt_tensor *const *values, lt_tensor **results, size_t count,
+			      const lt_tape_options *options);
+
+/*
+ * A part of a model. It runs in a scope of its own, and returns its result, or NULL if it fails. It
+ * may return LT_NONE, and give its results through the context, with lt_retain().
+ */
+typedef lt_tensor *lt_forward_function(lt_tensor *const *inputs, size_t count, void *context);
+
+/*
+ * Returns `function` of the inputs, but the tape keeps none of the values that its ops would save.
+ * The backward pass calls the function again to get them, with the same random numbers and the same
+ * mixed precision. So it must run the same ops on the same values; if the pass sees that it has
+ * not, it fails. Whatever else the function does, such as updating a batch norm's statistics, is
+ * done twice. It may use leaves that are not among its inputs.
+ */
+LT_API lt_tensor *lt_checkpoint(lt_forward_function *function, void *context,
+				lt_tensor *const *inputs, size_t count,
+				const lt_tape_options *options);
 
 LT_END_DECLS
 

@@ -45,6 +45,46 @@ LT_API lt_tensor *lt_weighted_cross_entropy(const lt_tensor *logits, const lt_te
 LT_API lt_tensor *lt_mse_loss(const lt_tensor *x, const lt_tensor *target,
 			      const lt_loss_options *options);
 
+/*
+ * Works like lt_weighted_cross_entropy() on `logits` that are log probabilities already.
+ */
+LT_API lt_tensor *lt_nll_loss(const lt_tensor *logits, const lt_tensor *labels,
+			      const lt_tensor *weight, const lt_loss_options *options);
+
+/* The losses below take their operands as lt_mse_loss() does. This one is |x - target|. */
+LT_API lt_tensor *lt_l1_loss(const lt_tensor *x, const lt_tensor *target,
+			     const lt_loss_options *options);
+
+/* Computes (x - target)^2 / 2 up to a distance of `delta`, which is above 0, and a line beyond. */
+LT_API lt_tensor *lt_huber_loss(const lt_tensor *x, const lt_tensor *target, double delta,
+				const lt_loss_options *options);
+
+/*
+ * Computes -weight * (target * log(x) + (1 - target) * log(1 - x)), with each logarithm at least
+ * -100. An `x` outside [0, 1] gives NaN. `weight` may be LT_NONE.
+ */
+LT_API lt_tensor *lt_binary_cross_entropy(const lt_tensor *x, const lt_tensor *target,
+					  const lt_tensor *weight, const lt_loss_options *options);
+
+/*
+ * Works like lt_binary_cross_entropy() of sigmoid(x), but is exact for an `x` of any size.
+ * `positive_weight` multiplies the first of the two terms, and may be LT_NONE.
+ */
+LT_API lt_tensor *lt_binary_cross_entropy_with_logits(const lt_tensor *x, const lt_tensor *target,
+						      const lt_tensor *weight,
+						      const lt_tensor *positive_weight,
+						      const lt_loss_options *options);
+
+/*
+ * Computes target * (log(target) - x), the terms of the Kullback-Leibler divergence. `x` holds log
+ * probabilities, and so does `target` if `log_target` is set. A target of 0 has no loss.
+ */
+LT_API lt_tensor *lt_kl_div(const lt_tensor *x, const lt_tensor *target, bool log_target,
+			    const lt_loss_options *options);
+
+/* Returns i64 [..., classes], with 1 at each label and 0 elsewhere. A label out of range fails. */
+LT_API lt_tensor *lt_one_hot(const lt_tensor *labels, int64_t classes);
+
 LT_END_DECLS
 
 #endif

@@ -45,6 +45,12 @@ LT_API lt_tensor *lt_batch_norm(const lt_tensor *x, lt_tensor *running_mean, lt_
 				const lt_tensor *weight, const lt_tensor *bias, bool training,
 				double momentum, double epsilon);
 
+/*
+ * Divides the floats in `x` by their norm along `axes`, or by `epsilon` if that is larger. `order`
+ * is above 0: 2 gives the Euclidean norm, and INFINITY the largest magnitude.
+ */
+LT_API lt_tensor *lt_normalize(const lt_tensor *x, lt_axes axes, double order, double epsilon);
+
 LT_END_DECLS
 
 #endif

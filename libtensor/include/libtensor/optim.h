@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Optimizers. One thread at a time may use each. */
+/* Optimizers, clipping and schedules. One thread at a time may use an optimizer. */
 #ifndef LIBTENSOR_OPTIM_H
 #define LIBTENSOR_OPTIM_H
 
@@ -58,6 +58,14 @@ LT_API lt_optimizer *lt_sgd(lt_tensor *const *parameters, size_t count, double l
 LT_API void lt_optimizer_free(lt_optimizer *optimizer);
 
 /*
+ * Adds a group of parameters, which has options of its own. They start as the first group's are
+ * now. Groups are numbered from 0, which has the parameters that the optimizer was made with. No
+ * parameter may be in two. A graph that holds an earlier step then fails with LT_ERR_STATE.
+ */
+LT_API lt_status lt_optimizer_add_group(lt_optimizer *optimizer, lt_tensor *const *parameters,
+					size_t count);
+
+/*
  * Updates, in place, each parameter that has a gradient. If queued work on any such parameter or
  * its gradient has failed, no parameter is updated, and the optimizer's state stays as it was.
  */
@@ -67,17 +75,62 @@ LT_API lt_status lt_optimizer_step(lt_optimizer *optimizer);
 LT_API lt_status lt_optimizer_zero_grad(lt_optimizer *optimizer);
 
 /*
- * These get and set an option by its name, which is "learning_rate" or a field of the optimizer's
- * options; a bool is 0 or 1. lt_optimizer_option() returns NaN on failure. A change applies from
- * the next step that is called, and is an error during a capture. When `momentum` changes from 0,
- * the velocity starts at zero.
+ * These get and set an option by its name: "learning_rate", a field of the optimizer's options,
+ * "maximize" (step up the gradient), or for Adam and AdamW "amsgrad" (divide by the largest average
+ * of squares so far). A bool is 0 or 1. A getter returns NaN on failure. Without a `group`, the
+ * getter reads the first group and the setters set all. A change applies from the next step that is
+ * called, and is an error during a capture. When "momentum" or "amsgrad" changes from 0, its
+ * average starts at zero.
  *
- * A captured step uses the current learning rate at each run. While any other option differs from
- * its value at the capture, the graph's runs fail with LT_ERR_STATE.
+ * A captured step uses the current learning rate, "beta1" and "momentum" at each run. While any
+ * other option differs from its value at the capture, or the momentum has changed to or from 0, the
+ * graph's runs fail with LT_ERR_STATE.
  */
 LT_API double lt_optimizer_option(const lt_optimizer *optimizer, const char *name);
 LT_API lt_status lt_optimizer_set_option(lt_optimizer *optimizer, const char *name, double value);
 LT_API lt_status lt_optimizer_set_learning_rate(lt_optimizer *optimizer, double learning_rate);
+LT_API double lt_optimizer_group_option(const lt_optimizer *optimizer, size_t group,
+					const char *name);
+LT_API lt_status lt_optimizer_set_group_option(lt_optimizer *optimizer, size_t group,
+					       const char *name, double value);
+
+/*
+ * Scales the leaves' gradients in place, so that the norm of all their elements together is at most
+ * `max_norm`. Returns that norm as it was before, 0-d. `order` is above 0: 2 gives the Euclidean
+ * norm, and INFINITY the largest magnitude. Tensors without a gradient are passed over. No value is
+ * read on the host, so a graph can hold the call.
+ */
+LT_API lt_tensor *lt_clip_grad_norm(lt_tensor *const *parameters, size_t count, double max_norm,
+				    double order);
+
+/* Clamps each element of the leaves' gradients to [-limit, limit], in place. */
+LT_API lt_status lt_clip_grad_value(lt_tensor *const *parameters, size_t count, double limit);
+
+/* The way in which a schedule goes from one value to the next. */
+typedef enum lt_curve {
+	LT_CURVE_LINEAR = 0,
+	LT_CURVE_COSINE = 1, /* half a period, which is level at both ends */
+	LT_CURVE_STEP = 2 /* for a decay only: it multiplies by `gamma` after each `decay_steps` */
+} lt_curve;
+
+/*
+ * A schedule goes from `start` to `peak` in `warmup_steps`, then to `end` in `decay_steps`, and
+ * stays there. With no `decay_steps` it stays at the peak. Two cosines make a one-cycle schedule.
+ */
+typedef struct lt_schedule_options {
+	size_t size;
+	lt_curve warmup, decay;
+	double warmup_steps, decay_steps;
+	double start, peak, end, gamma;
+} lt_schedule_options;
+
+#define LT_SCHEDULE(...) LT_OPTIONS(lt_schedule_options, __VA_ARGS__)
+
+/*
+ * Returns the schedule's value at a step, counted from 0, or NaN on failure. Give it to
+ * lt_optimizer_set_learning_rate() before each step, or before each run of a graph that holds one.
+ */
+LT_API double lt_schedule_at(int64_t step, const lt_schedule_options *options);
 
 LT_END_DECLS
 

@@ -56,6 +56,14 @@ LT_API lt_status lt_dropout_into(lt_tensor *out, lt_generator *generator, const 
 /* Returns the numbers 0 to count - 1 in a random order, as i64. */
 LT_API lt_tensor *lt_randperm(lt_generator *generator, int64_t count, const lt_placement *place);
 
+/*
+ * Draws `count` positions, as i64, along the last axis of the floats in `weights`, each with a
+ * probability in proportion to its weight. The call fails with LT_ERR_INDEX if a weight is negative
+ * or not finite, or if a row has too few above 0: none, or without `replacement` under `count`.
+ */
+LT_API lt_tensor *lt_multinomial(lt_generator *generator, const lt_tensor *weights, int64_t count,
+				 bool replacement);
+
 LT_END_DECLS
 
 #endif

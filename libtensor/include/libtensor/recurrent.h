@@ -22,6 +22,14 @@ LT_API lt_tensor *lt_lstm_cell(const lt_tensor *inputs, const lt_tensor *hidden,
 LT_API lt_tensor *lt_gru_cell(const lt_tensor *inputs, const lt_tensor *hidden,
 			      const lt_tensor *weight, const lt_tensor *bias);
 
+/*
+ * Runs lt_lstm_cell() over `inputs` [steps, batch, 4 * width], which include any bias. Returns the
+ * hidden state after each step, and stores the last cell. There must be a step. Training is much
+ * faster than with a loop of cells, since the weight's gradient is one product.
+ */
+LT_API lt_tensor *lt_lstm(const lt_tensor *inputs, const lt_tensor *hidden, const lt_tensor *cell,
+			  const lt_tensor *weight, lt_tensor **last_cell);
+
 LT_END_DECLS
 
 #endif

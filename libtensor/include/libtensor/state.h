@@ -25,6 +25,11 @@ LT_BEGIN_DECLS
  * has "N.mean" and "N.square" in Adam, and "N.velocity" in SGD with momentum; these are f64 if the
  * parameter is f64, and else f32. The parameters' values are not part of the state. A state from
  * release 0.1.0 has no "algorithm" and no "options.".
+ *
+ * "maximize" and "amsgrad" have an entry only if set, and with the latter a parameter also has
+ * "N.max_square". Parameters are numbered through all the
+ * groups. If there are several, "groups" has the size of each as i64, and the options of group G,
+ * from 1 on, have "groups.G." before their names. The optimizer must have the same groups.
  */
 LT_API lt_status lt_optimizer_get_state(const lt_optimizer *optimizer, lt_dict *dict,
 					const char *prefix);

@@ -2,6 +2,7 @@
 /* The same values in another dtype, layout or place. */
 #include "ops/data/convert.h"
 
+#include <libtensor/autograd.h>
 #include <libtensor/convert.h>
 
 #include "lower/copy.h"
@@ -166,4 +167,21 @@ lt_status lt_copy_(lt_tensor *x, const lt_tensor *source)
 	    WITH_ARG_NAMES("source x", check_weak_range(op, source->view, x->view->dtype)))
 		return failed();
 	return overwrite(op, x, source);
+}
+
+lt_status autocast_operands(const char *op, const lt_tensor **operands, int count)
+{
+	lt_dtype dtype = lt_autocast_dtype();
+
+	for (int i = 0; dtype != LT_NO_DTYPE && i < count; i++) {
+		const lt_tensor *x = operands[i];
+
+		if (x == LT_NONE || x->quantized || view_is_weak(x->view) ||
+		    x->view->dtype == dtype || compute_dtype(x->view->dtype) != LT_F32)
+			continue;
+		operands[i] = as_operand(op, x, dtype, device_of(x));
+		if (!operands[i])
+			return failed();
+	}
+	return LT_OK;
 }

@@ -15,6 +15,12 @@ lt_tensor *record_identity(const char *op, lt_tensor *result, const lt_tensor *x
 lt_tensor *as_operand(const char *op, const lt_tensor *x, lt_dtype dtype, struct device *device);
 
 /*
+ * Casts those of a product's operands that mixed precision narrows, if it is on, and leaves the
+ * casts in the scope. LT_NONE entries are skipped.
+ */
+lt_status autocast_operands(const char *op, const lt_tensor **operands, int count);
+
+/*
  * Overwrites `target` with `source`, broadcast and converted. The target takes the source's
  * history.
  */

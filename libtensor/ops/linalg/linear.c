@@ -228,12 +228,17 @@ static lt_tensor *quantized_layer(struct layer layer)
 
 static lt_tensor *linear(struct layer layer)
 {
-	const lt_tensor *weight = layer.weight;
+	const lt_tensor *operands[] = { layer.x, layer.weight, layer.bias }, *weight;
 	lt_scope scope;
 
 	if (check_layer(&layer))
 		return NULL;
 	scope = op_scope_open(layer.op);
+	if (autocast_operands(layer.op, operands, 3))
+		return lt_scope_return(scope, NULL);
+	layer.x = operands[0];
+	layer.weight = weight = operands[1];
+	layer.bias = operands[2];
 	if (weight->quantized)
 		return lt_scope_return(scope, quantized_layer(layer));
 	if (layer.rounds_rows || (is_half(weight->view->dtype) && is_float(layer.x->view->dtype)))

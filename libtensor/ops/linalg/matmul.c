@@ -145,6 +145,8 @@ static lt_tensor *multiply(struct product product)
 	const char *op = product.op;
 	lt_tensor *result;
 
+	if (autocast_operands(op, product.operands, OPERAND_COUNT))
+		return NULL;
 	if (product.is_linear)
 		right = LT_SHAPE(right.dims[1], right.dims[0]);
 	if (WITH_ARG_NAMES(product.names, matmul_shape(op, &left, &right, &shape)) ||

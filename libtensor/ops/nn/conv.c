@@ -253,16 +253,23 @@ lt_status check_layer_shapes(struct conv_call *call, const lt_tensor *x, const l
 static lt_tensor *convolve(struct conv_call *call, const lt_tensor *x, const lt_tensor *weight,
 			   const lt_tensor *bias)
 {
+	const lt_tensor *operands[] = { x, weight, bias };
 	const char *op = call->op;
 	struct convolution conv;
+	bool is_narrow;
+	lt_scope scope;
 	lt_shape y;
 
 	if (INVALID_ARG(op, x) || INVALID_HANDLE(op, weight) || INVALID_OPTIONAL(op, bias) ||
 	    check_layer_shapes(call, x, weight, bias, &conv, &y))
 		return NULL;
-	if (weight->quantized || is_frozen_half(weight->view))
-		return narrow_conv(op, &conv, x, weight, bias, &y);
-	return plain_conv(op, &conv, x, weight, bias, &y);
+	scope = op_scope_open(op);
+	if (autocast_operands(op, operands, 3))
+		return lt_scope_return(scope, NULL);
+	is_narrow = weight->quantized || is_frozen_half(operands[1]->view);
+	return lt_scope_return(scope, (is_narrow ? narrow_conv : plain_conv)(op, &conv, operands[0],
+									     operands[1],
+									     operands[2], &y));
 }
 
 lt_tensor *lt_conv2d(const lt_tensor *x, const lt_tensor *weight, const lt_tensor *bias,

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Losses, written in terms of other ops. */
+/* Losses over classes, written in terms of other ops. */
+#include "ops/nn/loss.h"
+
+#include <libtensor/autograd.h>
 #include <libtensor/convert.h>
 #include <libtensor/create.h>
 #include <libtensor/elementwise.h>
@@ -10,16 +13,11 @@
 #include <libtensor/view.h>
 
 #include "core/options.h"
-#include "lower/map.h"
 #include "ops/data/convert.h"
-#include "ops/elementwise/elementwise.h"
-#include "ops/elementwise/promotion.h"
 #include "ops/index/index.h"
 #include "ops/shape/view.h"
-#include "tape/record.h"
 
-static lt_status read_loss_options(const char *op, const lt_loss_options *given,
-				   lt_loss_options *options)
+lt_status read_loss_options(const char *op, const lt_loss_options *given, lt_loss_options *options)
 {
 	TRY(READ_OPTIONS(op, options, given));
 	if ((unsigned)options->reduction > LT_REDUCE_NONE)
@@ -33,11 +31,16 @@ static lt_status read_loss_options(const char *op, const lt_loss_options *given,
 	return LT_OK;
 }
 
-static lt_tensor *reduce_losses(lt_tensor *losses, lt_reduction reduction)
+lt_tensor *reduce_losses(lt_tensor *losses, lt_reduction reduction)
 {
 	if (reduction == LT_REDUCE_NONE)
 		return losses;
 	return (reduction == LT_REDUCE_MEAN ? lt_mean : lt_sum)(losses, LT_ALL_AXES, false);
+}
+
+lt_tensor *finish_loss(const lt_tensor *loss, lt_dtype dtype)
+{
+	return lt_cast(loss, lt_autocast_dtype() == LT_NO_DTYPE ? dtype : compute_dtype(dtype));
 }
 
 struct entropy {
@@ -127,8 +130,10 @@ static lt_status check_entropy(const struct entropy *entropy, const struct view 
 	return LT_OK;
 }
 
-static lt_tensor *cross_entropy(const char *op, const lt_tensor *logits, const lt_tensor *labels,
-				const lt_tensor *weight, const lt_loss_options *options)
+/* With `are_scores`, the logits are log probabilities already. */
+static lt_tensor *cross_entropy(const char *op, const lt_tensor *logits, bool are_scores,
+				const lt_tensor *labels, const lt_tensor *weight,
+				const lt_loss_options *options)
 {
 	struct entropy entropy = { op, .weight = weight };
 	struct device *device;
@@ -147,103 +152,51 @@ static lt_tensor *cross_entropy(const char *op, const lt_tensor *logits, const l
 	scope = op_scope_open(op);
 	dtype = compute_dtype(logits->view->dtype);
 	entropy.classes = logits->view->shape.dims[entropy.axis];
-	entropy.scores = lt_log_softmax(as_operand(op, logits, dtype, device), entropy.axis);
+	entropy.scores = as_operand(op, logits, dtype, device);
+	if (!are_scores)
+		entropy.scores = lt_log_softmax(entropy.scores, entropy.axis);
 	if (weight != LT_NONE)
 		entropy.weight = as_operand(op, weight, dtype, device);
 	labels = as_operand(op, labels, is_float(labels->view->dtype) ? dtype : LT_I64, device);
 	if (entropy.scores && entropy.weight && labels)
 		loss = (is_float(labels->view->dtype) ? against_probabilities :
 							against_labels)(&entropy, labels);
-	return lt_scope_return(scope, lt_cast(loss, logits->view->dtype));
+	return lt_scope_return(scope, finish_loss(loss, logits->view->dtype));
 }
 
 lt_tensor *lt_cross_entropy(const lt_tensor *logits, const lt_tensor *labels,
 			    const lt_loss_options *options)
 {
-	return cross_entropy("cross_entropy", logits, labels, LT_NONE, options);
+	return cross_entropy("cross_entropy", logits, false, labels, LT_NONE, options);
 }
 
 lt_tensor *lt_weighted_cross_entropy(const lt_tensor *logits, const lt_tensor *labels,
 				     const lt_tensor *weight, const lt_loss_options *options)
 {
-	return cross_entropy("weighted_cross_entropy", logits, labels, weight, options);
+	return cross_entropy("weighted_cross_entropy", logits, false, labels, weight, options);
 }
 
-/* Starts a map with x - target, in the dtype of `x`. */
-static struct reg start_errors(struct map *map, const char *op, const lt_tensor *x,
-			       const lt_tensor *target)
+lt_tensor *lt_nll_loss(const lt_tensor *logits, const lt_tensor *labels, const lt_tensor *weight,
+		       const lt_loss_options *options)
 {
-	map_start(map, op);
-	return SUB(map_load(map, x->view, x->view->dtype),
-		   map_load(map, target->view, x->view->dtype));
+	return cross_entropy("nll_loss", logits, true, labels, weight, options);
 }
 
-static void squared_errors_backward(struct node *node, const lt_tensor *grad)
+lt_tensor *lt_one_hot(const lt_tensor *labels, int64_t classes)
 {
-	const lt_tensor *x = saved_tensor(node, 0), *target = saved_tensor(node, 1);
-	const lt_shape *shape = node->arguments;
-	const lt_dtype dtype = x->view->dtype;
-	int order[LT_MAX_RANK];
-
-	view_axis_order(x->view, order);
-	for (int i = 0; i < 2; i++) {
-		struct reg errors, slope;
-		struct map map;
-
-		if (!wants_gradient(node, i))
-			continue;
-		errors = start_errors(&map, "backward", x, target);
-		slope = MUL(map_load(&map, grad->view, dtype), map_real(&map, i ? -2 : 2, dtype));
-		node->inputs[i].grad =
-			map_into(new_result(device_of(grad), shape, dtype,
-					    x->view->shape.ndim == shape->ndim ? order : NULL),
-				 MUL(errors, slope));
-	}
-}
-
-static const struct gradient_rule squared_errors_rule = { squared_errors_backward };
-
-/* Sums the squared errors in one pass, without storing them. `shape` is that of the errors. */
-static lt_tensor *sum_squared_errors(const char *op, const lt_tensor *x, const lt_tensor *target,
-				     const lt_shape *shape)
-{
-	struct map map;
-	lt_tensor *sum = map_fold(device_of(x), FOLD_SUM, SQUARE(start_errors(&map, op, x, target)),
-				  shape, (1u << shape->ndim) - 1);
-
-	sum = RECORD(sum, op, &squared_errors_rule, INPUTS(x, target), SAVE({ x }, { target }),
-		     ARGUMENTS(shape));
-	return reshape(op, sum, &LT_SHAPE_0D);
-}
-
-lt_tensor *lt_mse_loss(const lt_tensor *x, const lt_tensor *target, const lt_loss_options *options)
-{
-	const char *op = "mse_loss";
-	const lt_tensor *operands[] = { x, target };
-	lt_loss_options known = { 0 };
-	struct device *device;
-	lt_tensor *loss;
-	lt_shape shape;
-	lt_dtype dtype;
+	const char *op = "one_hot";
+	lt_tensor *all, *column;
 	lt_scope scope;
 
-	if (INVALID_ARG(op, x) || INVALID_ARG(op, target) ||
-	    read_loss_options(op, options, &known) ||
-	    WITH_ARG_NAMES("x target",
-			   broadcast_shapes(op, &x->view->shape, &target->view->shape, &shape)) ||
-	    WITH_ARG_NAMES("x target", common_dtype(op, operands, 2, &dtype)))
+	if (INVALID_ARG(op, labels) || check_index_dtype(op, "labels", labels->view) ||
+	    WITH_ARG_NAMES("classes", check_shape(op, &LT_SHAPE(classes))))
 		return NULL;
-	if (!is_float(dtype))
-		return fail_null_on("x target", LT_ERR_DTYPE, op, "not defined for %s",
-				    dtypes[dtype].name);
-	device = common_device(op, operands, 2);
+	if (labels->view->shape.ndim == LT_MAX_RANK)
+		return fail_null(LT_ERR_LIMIT, op, "`labels` has the most axes that a tensor can");
 	scope = op_scope_open(op);
-	x = as_operand(op, x, compute_dtype(dtype), device);
-	if (!x || known.reduction == LT_REDUCE_NONE)
-		loss = lt_square(elementwise(&(struct call){ op, OP_SUB, 2, { x, target } }));
-	else
-		loss = sum_squared_errors(op, x, target, &shape);
-	if (known.reduction == LT_REDUCE_MEAN)
-		loss = lt_div(loss, lt_int(shape_numel(&shape)));
-	return lt_scope_return(scope, lt_cast(loss, dtype));
+	all = WITH_ARG_NAMES("classes", lt_arange(lt_int(0), lt_int(classes), lt_int(1), LT_I64,
+						  LT_PLACE(.device = device_of(labels)->name)));
+	/* Looking the labels up checks their range. */
+	column = all ? lt_unsqueeze(take(op, all, 0, labels, false), LT_AXES(-1)) : NULL;
+	return lt_scope_return(scope, lt_cast(lt_eq(column, all), LT_I64));
 }

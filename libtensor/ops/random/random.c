@@ -18,6 +18,7 @@
 #include "ops/random/generator.h"
 #include "placement/place.h"
 #include "tape/record.h"
+#include "tape/stretch.h"
 
 static void take_counters(struct graph_parameter_source *source, int64_t count, union scalar *first)
 {
@@ -49,12 +50,13 @@ void lt_generator_free(lt_generator *generator)
 static lt_status draw(struct map *map, const char *op, lt_generator *generator,
 		      const lt_tensor *result, struct reg *bits)
 {
+	uint64_t key = generator->key;
+
 	map_start(map, op);
-	TRY(map_take_parameter(
-		map, &(struct graph_parameter){ &generator->source, view_numel(result->view), 1 },
-		device_of(result)));
-	*bits = THREEFRY(ADD(map_position(map), map_parameter(map, LT_U64)),
-			 map_u64(map, generator->key));
+	TRY(take_draw(map,
+		      &(struct graph_parameter){ &generator->source, view_numel(result->view), 1 },
+		      device_of(result), &key));
+	*bits = THREEFRY(ADD(map_position(map), map_parameter(map, LT_U64)), map_u64(map, key));
 	return LT_OK;
 }
 

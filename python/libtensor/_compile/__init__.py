@@ -77,9 +77,7 @@ class Compiled(Generic[Parameters, Result]):
             return self._function(*args, **kwargs)
         arguments = Arguments(args, kwargs)
         entry = self._cache.entry_for(arguments)
-        graph = entry.graph
-        if graph is None or not graph.guard.holds(arguments):
-            graph = entry.graph = self._capture_candidate(entry, arguments)
+        graph = entry.graph_for(arguments) or self._capture_candidate(entry, arguments)
         if graph is None:
             return self._run_eagerly(entry, arguments)
         try:
@@ -99,7 +97,7 @@ class Compiled(Generic[Parameters, Result]):
         return self._function(*args, **kwargs)
 
     def _capture_candidate(self, entry: Entry, arguments: Arguments) -> Graph | None:
-        candidate, entry.candidate = entry.candidate, None
+        candidate = entry.candidates.take_current()
         if candidate is None:
             return None
         if not candidate.guard.holds(arguments):
@@ -112,6 +110,7 @@ class Compiled(Generic[Parameters, Result]):
         except Exception as error:  # if the function raised it, the eager run raises it again
             self._obstacle = str(error)
             return None
+        entry.graphs.add(graph)
         self._captures += 1
         self._obstacle = None
         return graph
@@ -131,17 +130,18 @@ class Compiled(Generic[Parameters, Result]):
             self._obstacle = obstacle
         else:
             leaves = observer.leaves if observer.touches_gradients else []
-            entry.candidate = Candidate(observer.guard(), leaves)
+            entry.candidates.add(Candidate(observer.guard(), leaves))
         return result
 
     def _graph_for(self, arguments: Arguments) -> Graph:
         entry = self._cache.entry_for(arguments)
-        graph = entry.graph
-        if graph is None or not graph.guard.holds(arguments):
+        graph = entry.graph_for(arguments)
+        if graph is None:
             try:
-                graph = entry.graph = capture(self._function, arguments, (), undo=True)
+                graph = capture(self._function, arguments, (), undo=True)
             except Obstacle as obstacle:
                 raise RuntimeError(f"compile: the call cannot be a graph: {obstacle}") from None
+            entry.graphs.add(graph)
             self._captures += 1
         return graph
 

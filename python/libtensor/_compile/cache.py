@@ -5,13 +5,15 @@ from __future__ import annotations
 
 import itertools
 import marshal
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from .. import _core
 from .._core import Tensor
 from .arguments import Arguments
 from .capture import Graph
 from .observe import Guard
+
+MAX_VARIANTS = 3
 
 
 class Candidate(NamedTuple):
@@ -21,13 +23,43 @@ class Candidate(NamedTuple):
     leaves: list[Tensor]
 
 
+Guarded = TypeVar("Guarded", Graph, Candidate)
+
+
+class Variants(list[Guarded]):
+    """
+    One graph or candidate for each set of leaves that have a gradient. A function that accumulates
+    gradients takes turns between two such sets.
+    """
+
+    def current(self) -> Guarded | None:
+        return next((each for each in self if each.guard.has_gradient.holds()), None)
+
+    def take_current(self) -> Guarded | None:
+        current = self.current()
+        self[:] = [each for each in self if each is not current]
+        return current
+
+    def add(self, new: Guarded) -> None:
+        self.insert(0, new)
+        del self[MAX_VARIANTS:]
+
+
 class Entry:
     """What the cache knows about the calls whose arguments have one key."""
 
     def __init__(self) -> None:
-        self.graph: Graph | None = None
-        self.candidate: Candidate | None = None
+        self.graphs: Variants[Graph] = Variants()
+        self.candidates: Variants[Candidate] = Variants()
         self.is_new = True
+
+    def graph_for(self, arguments: Arguments) -> Graph | None:
+        """Returns the graph that can stand for this call. It drops one that has gone stale."""
+        for graph in self.graphs:
+            if graph.guard.holds(arguments):
+                return graph
+        self.graphs.take_current()
+        return None
 
 
 class Cache:
@@ -43,7 +75,8 @@ class Cache:
 
     def entry_for(self, arguments: Arguments) -> Entry:
         # From version 3 on, marshal's bytes also depend on which objects are shared.
-        key = marshal.dumps((arguments.key, _core.is_grad_enabled(), _core.current_device()), 2)
+        modes = _core.is_grad_enabled(), _core.autocast_dtype(), _core.current_device()
+        key = marshal.dumps((arguments.key, modes), 2)
         entry = self._entries.get(_core.cache_find(self._handle, arguments.tensors, key))
         if entry is None:
             tag = next(self._tags)

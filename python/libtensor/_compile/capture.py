@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
@@ -23,35 +24,53 @@ class Graph(NamedTuple):
     output_count: int
     result: Builder
     gradients: list[tuple[Tensor, Builder]]  # the leaves whose gradients it sets or removes
+    carried: list[tuple[Tensor, bool]]  # those whose old gradients are inputs, and which it writes
+    actions: list[Callable[[], None]]  # what schedulers do after its optimizers' steps
     detaches_inputs: bool
 
     def run(self, arguments: Arguments) -> Any:
         inputs = arguments.tensors
         given = list(map(_core.detach, inputs)) if self.detaches_inputs else inputs
+        if self.carried:
+            given = [*given, *itertools.starmap(gradient_as_input, self.carried)]
         try:
             outputs = _core.graph_run(self.handle, given, self.output_count)
         except IndexError:
             # The function would have cleared the old gradients. They must not look like new ones.
-            for leaf, _ in self.gradients:
+            for leaf, _ in () if self.carried else self.gradients:
                 _core.share_grad(leaf, None)
             raise
         tensors = (*inputs, *arguments.containers, *outputs)
         for leaf, gradient in self.gradients:
             _core.share_grad(leaf, gradient(tensors))
+        for action in self.actions:
+            action()
         return self.result(tensors)
+
+
+def gradient_as_input(leaf: Tensor, is_written: bool) -> Tensor:
+    """Before a graph writes a gradient, it is copied if the program still holds a view of it."""
+    gradient = _core.grad(leaf)
+    if not is_written:
+        return gradient
+    _core.share_grad(leaf, None)
+    (_core.share_grad if _core.is_unique(gradient) else _core.set_grad)(leaf, gradient)
+    return _core.grad(leaf)
 
 
 class Gradients:
     """
     The leaves' gradients from before a capture. Each is replaced by a stand-in without values, so
     that a function which uses an old gradient fails. Otherwise its graph would go on using that
-    one tensor at every run.
+    one tensor at every run. Such a function is captured again, with the gradients carried into the
+    graph as inputs.
     """
 
     def __init__(self, leaves: Iterable[Tensor]) -> None:
         self.saved = {leaf: grad(leaf) for leaf in leaves}
         self.stand_ins: dict[Tensor, Tensor | None] = {}
         self.is_complete = True
+        self.inputs: dict[Tensor, Tensor] = {}
 
     def replace(self) -> None:
         _core.capture_begin()
@@ -61,6 +80,28 @@ class Gradients:
         finally:
             _core.capture_cancel()
         self.stand_ins = {leaf: grad(leaf) for leaf in self.saved}
+
+    def carry(self) -> None:
+        """Makes each gradient the graph's next input."""
+        for leaf, gradient in self.saved.items():
+            if gradient is not None:
+                self.inputs[leaf] = _core.capture_input_like(gradient)
+                _core.share_grad(leaf, self.inputs[leaf])
+                self.stand_ins[leaf] = grad(leaf)
+
+    def write_back(self, changed: dict[Tensor, Tensor | None]) -> list[tuple[Tensor, bool]]:
+        """
+        Has the graph store the new values of carried gradients in the old ones' memory, and takes
+        those leaves out of `changed`. Returns the graph's `carried`.
+        """
+        carried = []
+        for leaf, old in self.inputs.items():
+            new = changed.get(leaf)
+            if new is not None:
+                _core.copy_(old, new)
+                del changed[leaf]
+            carried.append((leaf, new is not None))
+        return carried
 
     def add(self, leaf: Tensor) -> None:
         """Adds a leaf that is first found during the capture, too late to be given a stand-in."""
@@ -128,9 +169,15 @@ def check_histories(outputs: list[Tensor], observer: Observer) -> None:
 
 
 def record(
-    function: Callable[..., Any], arguments: Arguments, observer: Observer, gradients: Gradients
+    function: Callable[..., Any],
+    arguments: Arguments,
+    observer: Observer,
+    gradients: Gradients,
+    carries: bool,
 ) -> Graph:
     inputs = [placeholder_for(x) for x in arguments.tensors]
+    if carries:
+        gradients.carry()
     args, kwargs = with_tensors(
         (arguments.args, arguments.kwargs), lambda x: inputs[arguments.positions[id(x)]]
     )
@@ -140,8 +187,9 @@ def record(
     after = Arguments(args, kwargs)
     if after.key != arguments.key or list(after.positions) != list(map(id, inputs)):
         raise Obstacle("it changes a list or a dict that it is given, or an argument's history")
-    results = Results(after, observer.state)
+    results = Results(after, observer.state, list(gradients.inputs.values()))
     changed = gradients.changed() if observer.touches_gradients else {}
+    carried = gradients.write_back(changed)
     setters = [(leaf, results.for_gradient(gradient)) for leaf, gradient in changed.items()]
     builder = results.for_value(result)
     check_histories(results.outputs, observer)
@@ -151,12 +199,18 @@ def record(
         len(results.outputs),
         builder,
         setters,
+        carried,
+        observer.steps.actions,
         any(map(_core.requires_grad, inputs)),
     )
 
 
 def capture(
-    function: Callable[..., Any], arguments: Arguments, leaves: Collection[Tensor], undo: bool
+    function: Callable[..., Any],
+    arguments: Arguments,
+    leaves: Collection[Tensor],
+    undo: bool,
+    carries: bool = False,
 ) -> Graph:
     """
     Captures one call. `leaves` are the tensors whose gradients the function is known to touch. A
@@ -168,19 +222,19 @@ def capture(
     try:
         gradients.replace()
         _core.capture_begin()
-        graph = record(function, arguments, observer, gradients)
+        graph: Graph | None = record(function, arguments, observer, gradients, carries)
     except BaseException as error:
         if undo or observer.op_objected or not isinstance(error, Obstacle):
             put_back(observer.state.snapshot, undo)
-        if gradients.explain(error):
-            raise Obstacle("it uses a gradient from before the call") from None
-        raise
+        if carries or not gradients.explain(error):
+            raise
+        graph, carries = None, True
     finally:
         _core.capture_cancel()
         if leaves or observer.touches_gradients:  # another thread may be adding to them
             gradients.restore()
-    if observer.touches_gradients and not gradients.is_complete:
-        return capture(function, arguments, gradients.saved, undo)
+    if graph is None or (observer.touches_gradients and not gradients.is_complete):
+        return capture(function, arguments, gradients.saved, undo, carries)
     return graph
 
 

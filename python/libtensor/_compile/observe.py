@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from .. import _core, _errors
+from .. import _core, _errors, _steps
 from .._core import Tensor
 from .._random import default_generator
 from . import purity
@@ -28,11 +28,13 @@ def is_observing() -> bool:
 def is_ignored(code: types.CodeType) -> bool:
     """
     Wording an op's error takes much of the standard library, which is not worth a search. An import
-    statement's helpers use hasattr(), which would have every attribute of everything watched.
+    statement's helpers use hasattr(), which would have every attribute of everything watched. What
+    a scheduler does need not be watched, since each run of a graph calls it again.
     """
     is_in_importlib = code.co_filename == "<frozen importlib._bootstrap>"
     words_an_error = code in (_errors.make_exception.__code__, _errors.rename.__code__)
-    return words_an_error or (is_in_importlib and code.co_name in IMPORT_HELPERS)
+    is_replayed = code is _steps.after_step.__code__
+    return words_an_error or is_replayed or (is_in_importlib and code.co_name in IMPORT_HELPERS)
 
 
 def set_profile(hook: Any) -> None:
@@ -46,10 +48,12 @@ class Guard(NamedTuple):
     """The state at one call. A later call with the same key does the same if this is unchanged."""
 
     snapshot: Snapshot
+    has_gradient: Snapshot  # for each leaf, if the call touches gradients
     objects: Mapping[int, object]  # all that the call can reach, or has in its key by id
 
     def holds(self, arguments: Arguments) -> bool:
-        return self.snapshot.holds() and not arguments.overlap(self.objects)
+        is_unchanged = self.has_gradient.holds() and self.snapshot.holds()
+        return is_unchanged and not arguments.overlap(self.objects)
 
     def reason(self) -> str:
         """Says why the guard does not hold."""
@@ -64,18 +68,19 @@ class Observer:
     def __init__(self, on_leaf: Callable[[Tensor], None] = lambda leaf: None) -> None:
         self.state = State(self._add_leaf)
         self.leaves: list[Tensor] = []
+        self.steps = _steps.Log()
         self.touches_gradients = False
         self.op_objected = False  # in a capture, this means that the op has failed
         self._uses_indices = False
         self._on_leaf = on_leaf
         # Whether each leaf has a gradient. The function may change that, since a graph can too.
-        self._has_gradient = Snapshot()
+        self.has_gradient = Snapshot()
         self._saw_the_end = False
         self._ignored: types.FrameType | None = None
 
     def _add_leaf(self, leaf: Tensor) -> None:
         self.leaves.append(leaf)
-        self._has_gradient.add(Variable("grad", partial(_core.has_grad, leaf)))
+        self.has_gradient.add(Variable("grad", partial(_core.has_grad, leaf)))
         self._on_leaf(leaf)
 
     def __call__(self, frame: types.FrameType, event: str, callee: Any) -> None:
@@ -109,6 +114,7 @@ class Observer:
         self.state.snapshot.add(
             Variable("lt.is_grad_enabled()", _core.is_grad_enabled, _core.set_grad_enabled)
         )
+        self.state.snapshot.add(Variable("lt.autocast()", _core.autocast_dtype))
         name = function.__name__ if isinstance(function, types.FunctionType) else "function"
         roots = [(name, function), ("lt.default_generator", default_generator)]
         self.state.add_roots([*roots, *named(arguments.objects)])
@@ -117,12 +123,14 @@ class Observer:
         previous = sys.getprofile()
         _core.take_obstacle()
         _core.take_use_of_indices()
+        _steps.thread.log = self.steps
         sys.setprofile(self)
         try:
             return function(*args, **kwargs)
         finally:
             obstacle = _core.take_obstacle()
             set_profile(previous)
+            _steps.thread.log = None
             self.op_objected, self._uses_indices = bool(obstacle), _core.take_use_of_indices()
             self.state.obstacle = obstacle or self.state.obstacle
 
@@ -134,6 +142,8 @@ class Observer:
             return "a debugger or a profiler keeps it from being watched"
         for variable, _ in self.state.snapshot.changes():
             return f"it changes {variable}"
+        if self.steps.is_out_of_order:
+            return "it steps a scheduler before its optimizer"
         if self._uses_indices and self.state.catcher:
             return f"`{self.state.catcher}` may catch an op's IndexError, which a graph cannot do"
         if arguments.overlap(self.state.objects):
@@ -143,9 +153,8 @@ class Observer:
         return None
 
     def guard(self) -> Guard:
-        if self.touches_gradients:
-            self.state.snapshot.extend(self._has_gradient)
-        return Guard(self.state.snapshot, self.state.objects)
+        has_gradient = self.has_gradient if self.touches_gradients else Snapshot()
+        return Guard(self.state.snapshot, has_gradient, self.state.objects)
 
 
 def named(objects: list[object]) -> list[tuple[str, object]]:

@@ -39,6 +39,7 @@ HIGHER_ORDER = (
 PURE_IN_CORE = _table.PURE | {
     *("from_buffer", "from_data", "from_nested", "wrap"),
     *("cache_new", "take_obstacle", "take_use_of_indices"),
+    *("add_grad_filter", "record_op", "checkpoint"),
 }
 
 

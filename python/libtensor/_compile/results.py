@@ -61,9 +61,9 @@ def instance_with(kind: type, fields: dict[str, object]) -> object:
 class Results:
     """Gathers the graph's outputs during a capture, and makes the builders that read them."""
 
-    def __init__(self, arguments: Arguments, state: State) -> None:
+    def __init__(self, arguments: Arguments, state: State, carried: list[Tensor]) -> None:
         self.outputs: list[Tensor] = []
-        self._inputs = arguments.tensors
+        self._inputs = [*arguments.tensors, *carried]
         self._given = [*arguments.tensors, *arguments.containers]
         self._state = state
         self._gradients: list[tuple[Tensor, Builder]] = []

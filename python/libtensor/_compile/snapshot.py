@@ -39,11 +39,6 @@ class Snapshot:
         self.values.append(variable.read())
         return self.values[-1]
 
-    def extend(self, other: Snapshot) -> None:
-        self.variables += other.variables
-        self.readers += other.readers
-        self.values += other.values
-
     def holds(self) -> bool:
         now = list(map(operator.call, self.readers))
         others = list(map(operator.is_not, now, self.values))

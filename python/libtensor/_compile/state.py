@@ -21,6 +21,8 @@ from typing import Any
 
 from .. import _core
 from .._core import Tensor
+from .._errors import LIKE_THE_PROGRAM
+from .._hooks import hooks_of_leaves
 from . import purity, values, variables
 from .bytecode import names_in
 from .snapshot import MISSING, Snapshot, Variable
@@ -31,7 +33,7 @@ MOST_VALUES = 20_000  # checking more at each call would cost more than a graph 
 # The code of these packages is not read. Of their objects, only the attributes given here can make
 # a graph wrong, beside those that other code names.
 TRUSTED = {
-    "libtensor": ("_function", "_handle", "_params", "_revision"),
+    "libtensor": ("_function", "_handle", "_params", "_revision", "optimizer"),
     "contextlib": ("func", "args", "kwds", "enter_result"),
     "enum": ("_value_",),
     "typing": (),
@@ -44,7 +46,7 @@ def package_of(module_name: object) -> str:
 
 
 def is_trusted(module_name: object) -> bool:
-    return package_of(module_name) in TRUSTED
+    return package_of(module_name) in TRUSTED and not str(module_name).startswith(LIKE_THE_PROGRAM)
 
 
 def is_library(value: object, entries: Mapping[str, object]) -> bool:
@@ -213,6 +215,7 @@ class State:
             self.object_to(f"`{name}` has a history, which a graph cannot extend (detach it)")
         elif read():
             self._on_leaf(tensor)
+            self._watch(Variable(f"the hooks of {name}", partial(hooks_of_leaves.get, id(tensor))))
         # The flag is restored only on a leaf, since a history cannot be removed from a tensor.
         self._watch(
             Variable(
@@ -233,7 +236,8 @@ class State:
         self._add_namespace(namespace, [n for n in special if not namespace.is_no_method(n)])
 
     def _visit_function(self, name: str, function: types.FunctionType) -> None:
-        if package_of(function.__globals__.get("__name__")) == "libtensor":
+        module = function.__globals__.get("__name__")
+        if package_of(module) == "libtensor" and is_trusted(module):
             return
         self._functions[id(function.__code__)].append(function)
         if id(function.__code__) in self._entered:

@@ -3,15 +3,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, TypeAlias, get_args
 
-from . import _core
-from ._core import Tensor, batch_norm, group_norm, layer_norm, linear, rotary_embedding
-from ._dtypes import finfo
-from ._errors import refusal
-from ._join import pad, position_among
-from ._pooling import (
+from .. import _core
+from .._core import Tensor, batch_norm, group_norm, layer_norm, linear, rotary_embedding
+from .._dtypes import finfo
+from .._errors import refusal
+from .._join import pad, position_among
+from .._pooling import (
     avg_pool1d,
     avg_pool2d,
     avg_pool3d,
@@ -23,10 +23,10 @@ from ._pooling import (
     max_pool3d,
     max_pool3d_with_indices,
 )
-from ._random import Generator, handle_of
-from ._resize import interpolate
-from ._types import DType, Ints
-from ._windows import (
+from .._random import Generator, handle_of
+from .._resize import interpolate
+from .._types import DType, Ints
+from .._windows import (
     conv1d,
     conv2d,
     conv2d_input_grad,
@@ -40,10 +40,14 @@ from ._windows import (
 )
 
 __all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
     "batch_norm",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
     "celu",
     "conv1d",
     "conv2d",
@@ -55,6 +59,7 @@ __all__ = [
     "conv_transpose3d",
     "cross_entropy",
     "dropout",
+    "dropout2d",
     "elu",
     "embedding",
     "gelu",
@@ -62,8 +67,11 @@ __all__ = [
     "hardsigmoid",
     "hardswish",
     "hardtanh",
+    "huber_loss",
     "integer_conv",
     "interpolate",
+    "kl_div",
+    "l1_loss",
     "layer_norm",
     "leaky_relu",
     "linear",
@@ -78,6 +86,9 @@ __all__ = [
     "max_pool3d_with_indices",
     "mish",
     "mse_loss",
+    "nll_loss",
+    "normalize",
+    "one_hot",
     "pad",
     "prelu",
     "relu",
@@ -89,6 +100,7 @@ __all__ = [
     "selu",
     "sigmoid",
     "silu",
+    "smooth_l1_loss",
     "softmax",
     "softplus",
     "softsign",
@@ -260,6 +272,61 @@ def dropout(
     return (_core.dropout_ if inplace else _core.dropout)(handle_of(generator), input, p)
 
 
+def dropout2d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """dropout() of whole channels of [batch, channels, ...]."""
+    if input.ndim < 3:
+        raise refusal(ValueError, f"`input` {input.shape} is not [batch, channels, ...]")
+    shape = (*input.shape[:2], *[1] * (input.ndim - 2))
+    scales = dropout(_core.ones(shape, dtype=input.dtype, device=input.device), p, training)
+    return _core.mul(input, scales, out=_target(input, inplace)) if training else input
+
+
+def _adaptive_avg_pool(
+    rank: int, input: Tensor, sizes: int | Sequence[int | None] | None
+) -> Tensor:
+    sizes = sizes if isinstance(sizes, Sequence) else [sizes] * rank
+    if (
+        len(sizes) != rank
+        or input.ndim - rank not in (1, 2)
+        or any(s is not None and s < 1 for s in sizes)
+    ):
+        raise refusal(
+            ValueError, f"`input` {input.shape} cannot be pooled to the `output_size` {sizes}"
+        )
+    if all(size == 1 for size in sizes):
+        return _core.mean(input, tuple(range(-rank, 0)), keepdims=True)
+    for axis, size in enumerate(sizes, input.ndim - rank):
+        extent = input.shape[axis]
+        if size in (None, extent):
+            continue
+        spans = [slice(i * extent // size, -((i + 1) * extent // -size)) for i in range(size)]
+        windows = [input[(*[slice(None)] * axis, span)] for span in spans]
+        input = _core.stack([_core.mean(window, axis) for window in windows], axis)
+    return input
+
+
+def adaptive_avg_pool1d(input: Tensor, output_size: int | Sequence[int | None] | None) -> Tensor:
+    """The means of `output_size` windows, of about equal size, that cover the last axis."""
+    return _adaptive_avg_pool(1, input, output_size)
+
+
+def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None] | None) -> Tensor:
+    """adaptive_avg_pool1d() over the last two axes. A size of None keeps that extent."""
+    return _adaptive_avg_pool(2, input, output_size)
+
+
+def normalize(input: Tensor, p: float = 2.0, dim: Ints = 1, eps: float = 1e-12) -> Tensor:
+    """`input` divided by its p-norm along `dim`, or by `eps` if that is larger."""
+    return _core.normalize(input, dim, p, eps)
+
+
+def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """int64 [..., num_classes] with a 1 at each label. By default the largest label is the last."""
+    return _core.one_hot(tensor, int(_core.max(tensor)) + 1 if num_classes == -1 else num_classes)
+
+
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -310,3 +377,81 @@ def cross_entropy(
 def mse_loss(input: Tensor, target: Tensor, *, reduction: Reduction = "mean") -> Tensor:
     """The loss (input - target) ** 2, reduced as `reduction` says."""
     return _core.mse_loss(input, target, _reduction(reduction))
+
+
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: Reduction = "mean",
+) -> Tensor:
+    """cross_entropy() of an `input` that holds log probabilities already."""
+    return _core.nll_loss(input, target, weight, _reduction(reduction), ignore_index)
+
+
+def l1_loss(input: Tensor, target: Tensor, *, reduction: Reduction = "mean") -> Tensor:
+    """The loss abs(input - target)."""
+    return _core.l1_loss(input, target, _reduction(reduction))
+
+
+def huber_loss(
+    input: Tensor, target: Tensor, reduction: Reduction = "mean", delta: float = 1.0
+) -> Tensor:
+    """The loss (input - target) ** 2 / 2 up to a distance of `delta`, and a line beyond."""
+    return _core.huber_loss(input, target, delta, _reduction(reduction))
+
+
+def smooth_l1_loss(
+    input: Tensor, target: Tensor, *, reduction: Reduction = "mean", beta: float = 1.0
+) -> Tensor:
+    """huber_loss() divided by its `delta`, which is `beta` here. With 0 it is l1_loss()."""
+    if not beta >= 0:
+        raise refusal(ValueError, f"`beta` is {beta}, not at least 0")
+    if beta == 0:
+        return l1_loss(input, target, reduction=reduction)
+    return huber_loss(input, target, reduction, beta) / beta
+
+
+def _check_same_shape(input: Tensor, target: Tensor) -> None:
+    """Labels [n] against outputs [n, 1] would otherwise broadcast to a loss that means nothing."""
+    if isinstance(input, Tensor) and isinstance(target, Tensor) and input.shape != target.shape:
+        raise refusal(ValueError, f"`target` is {target.shape}, and `input` {input.shape}")
+
+
+def binary_cross_entropy(
+    input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: Reduction = "mean"
+) -> Tensor:
+    """The loss of probabilities against targets from 0 to 1."""
+    _check_same_shape(input, target)
+    return _core.binary_cross_entropy(input, target, weight, _reduction(reduction))
+
+
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    reduction: Reduction = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """binary_cross_entropy() of sigmoid(input). `pos_weight` scales the loss of the positives."""
+    _check_same_shape(input, target)
+    return _core.binary_cross_entropy_with_logits(
+        input, target, weight, pos_weight, _reduction(reduction)
+    )
+
+
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    *,
+    reduction: Reduction | Literal["batchmean"] = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    """target * (log(target) - input). "batchmean" gives the mean divergence of the batch's rows."""
+    if reduction != "batchmean":
+        return _core.kl_div(input, target, log_target, _reduction(reduction))
+    total = _core.kl_div(input, target, log_target, _reduction("sum"))
+    return total / input.shape[0] if input.ndim else total
