@@ -4,7 +4,8 @@
 
 #define CACHE_LINE 64
 #define PREFETCH_ROWS 8
-#define PREFETCH_BYTES 512
+#define PREFETCH_BYTES 1024
+#define TASK_BYTES (256 * KiB)
 
 /* A narrow column, such as labels, is copied. To keep it would otherwise hold a whole slot. */
 #define NARROW_FRACTION 16
@@ -45,16 +46,35 @@ static void mix(const lt_reader *reader, struct slot *slot)
 	slot->is_mixed = true;
 }
 
+struct gather {
+	char *to;
+	const char *const *rows;
+	int64_t count, row_bytes, task_rows;
+};
+
 /* The processor cannot foresee where the next rows lie, so their first lines are fetched ahead. */
-static void gather(char *to, const char *const *rows, int64_t count, int64_t row_bytes)
+static void gather_task(int64_t task, void *context)
 {
-	for (int64_t i = 0; i < count; i++, to += row_bytes) {
-		const char *ahead = rows[MIN(i + PREFETCH_ROWS, count - 1)];
+	const struct gather *gather = context;
+	int64_t start = task * gather->task_rows,
+		end = MIN(start + gather->task_rows, gather->count);
+	int64_t row_bytes = gather->row_bytes;
+
+	for (int64_t i = start; i < end; i++) {
+		const char *ahead = gather->rows[MIN(i + PREFETCH_ROWS, end - 1)];
 
 		for (int64_t at = 0; at < MIN(row_bytes, PREFETCH_BYTES); at += CACHE_LINE)
 			__builtin_prefetch(ahead + at);
-		memcpy(to, rows[i], row_bytes);
+		memcpy(gather->to + i * row_bytes, gather->rows[i], row_bytes);
 	}
+}
+
+/* One thread cannot gather as fast as a fast disk reads. A short row still costs a cache line. */
+static lt_status gather_rows(const char *device, struct gather gather)
+{
+	gather.task_rows = howmany(TASK_BYTES, MAX(gather.row_bytes, CACHE_LINE));
+	return lt_parallel_for(device, howmany(gather.count, gather.task_rows), gather_task,
+			       &gather);
 }
 
 static void copy_rows(char *to, const struct piece *piece, int64_t position, int64_t count,
@@ -118,11 +138,12 @@ static lt_status add_part(const lt_reader *reader, const struct part *part, size
 		return failed();
 	to += part->done * column->row_bytes;
 	if (reader->schedule.shuffle)
-		gather(to, mixed_rows_of(reader, index) + part->position, part->rows,
-		       column->row_bytes);
-	else
-		copy_rows(to, piece_at(part->slot, index, part->position), part->position,
-			  part->rows, column->row_bytes);
+		return gather_rows(reader->host,
+				   (struct gather){ to,
+						    mixed_rows_of(reader, index) + part->position,
+						    part->rows, column->row_bytes });
+	copy_rows(to, piece_at(part->slot, index, part->position), part->position, part->rows,
+		  column->row_bytes);
 	return LT_OK;
 }
 

@@ -65,6 +65,7 @@ static lt_status start_engine(const char *op, struct ring *ring)
 	ring->engine = engine;
 	for (int i = 0; i < ring->slot_count; i++)
 		buffers[i] = ring->slots[i].buffer;
+	ring->bytes_in_flight = 0;
 	STAILQ_INIT(&ring->idle_reads);
 	for (int i = 0; i < ring->engine->depth; i++)
 		STAILQ_INSERT_TAIL(&ring->idle_reads, &ring->reads[i].request, link);
@@ -198,6 +199,15 @@ static struct request next_request(const struct ring *ring, const struct slot *s
 				 .needed = MIN(bytes, piece->offset + piece->bytes - offset) };
 }
 
+/*
+ * Reads often end in bursts. If the whole ring were in flight, the disk would then stand idle until
+ * the caller had finished with a batch. With half held back, the next reads can start at once.
+ */
+static int64_t most_bytes_in_flight(const struct ring *ring)
+{
+	return ring->slot_bytes * MAX(ring->slot_count / 2, 1);
+}
+
 /* Returns false if no more reads can start until some have ended. */
 static bool start_read(struct ring *ring, struct slot *slot)
 {
@@ -208,6 +218,8 @@ static bool start_read(struct ring *ring, struct slot *slot)
 	if (!read)
 		return false;
 	request = next_request(ring, slot);
+	if (ring->bytes_in_flight + request.bytes > most_bytes_in_flight(ring))
+		return false;
 	request.error = dataset_open_shard(ring->dataset, piece->shard);
 	if (request.error == EBUSY && ring->engine->in_flight)
 		return false;
@@ -218,6 +230,7 @@ static bool start_read(struct ring *ring, struct slot *slot)
 	STAILQ_REMOVE_HEAD(&ring->idle_reads, link);
 	request.handle = piece->shard->handle;
 	*read = (struct read){ request, slot, piece->shard };
+	ring->bytes_in_flight += request.bytes;
 	slot->in_flight++;
 	piece->shard->in_flight++;
 	slot->requested_bytes += request.bytes;
@@ -250,6 +263,7 @@ static void finish_read(struct ring *ring, struct read *read)
 	request->error = change ?: request->error;
 	if (request->error)
 		note_failure(read->slot, read->shard, request);
+	ring->bytes_in_flight -= request->bytes;
 	read->slot->in_flight--;
 	read->shard->in_flight--;
 	STAILQ_INSERT_HEAD(&ring->idle_reads, request, link);
@@ -365,8 +379,10 @@ static lt_status await_first(const char *op, struct ring *ring, int64_t epoch, i
 		ring->has_place = false;
 		return request_fail(op, slot->failed_shard->path, &slot->failure);
 	}
-	if (!slot->is_ready)
-		make_ready(ring, slot);
+	if (slot->is_ready)
+		return LT_OK;
+	TRY(ring_read_ahead(op, ring, window));
+	make_ready(ring, slot);
 	return LT_OK;
 }
 
@@ -393,7 +409,8 @@ void ring_describe(const struct ring *ring, lt_reader_info *info)
 	run_bytes *= MIN(ring->schedule->block_rows, ring->schedule->window_rows);
 	info->ring_bytes = ring->slot_count * ring->slot_bytes;
 	info->request_bytes = MIN(align_up(run_bytes), ring->engine->max_bytes);
-	info->depth = MIN(MAX(info->ring_bytes / info->request_bytes, 1), ring->engine->depth);
+	info->depth =
+		MIN(MAX(most_bytes_in_flight(ring) / info->request_bytes, 1), ring->engine->depth);
 	info->method = ring->engine->kind->name;
 	info->pinned = true;
 	for (int i = 0; i < ring->slot_count; i++)

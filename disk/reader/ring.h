@@ -53,6 +53,7 @@ struct ring {
 	int64_t epoch, next_window;
 	bool has_place; /* false until the ring is first positioned, and after a failure */
 	STAILQ_HEAD(, slot) in_use; /* in the order of their windows */
+	int64_t bytes_in_flight;
 	struct read reads[MAX_DEPTH];
 	struct requests idle_reads;
 };

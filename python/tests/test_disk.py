@@ -74,6 +74,12 @@ def test_columns_are_shuffled_together_and_anew_in_each_epoch(tmp_path):
     assert np.mean(orders[0] == orders[1]) < 0.1
 
 
+def test_a_batch_that_several_threads_gather_is_whole(tmp_path):
+    array = np.arange(3000 * 100, dtype=np.int32).reshape(3000, 100)
+    found = joined(lt.Reader(saved(tmp_path / "x.npy", array), 2000, shuffle=True))
+    assert np.array_equal(found[np.argsort(found[:, 0])], array)
+
+
 def test_the_blocks_of_a_window_come_from_all_over_the_data(tmp_path):
     path = saved(tmp_path / "x.npy", np.arange(20000))
     first = np.asarray(next(lt.Reader(path, 1000, seed=3, block_rows=10, window_rows=1000)))

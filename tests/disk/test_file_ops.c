@@ -106,6 +106,20 @@ CHILD_TEST(a_tensor_moves_in_row_major_order_from_any_layout_and_device)
 	lt_file_close(file);
 }
 
+/* It is here because this program also runs on GPUs. More batches are kept than the ring holds. */
+CHILD_TEST(a_readers_batches_go_to_the_current_device)
+{
+	lt_tensor *x = random_tensor(LT_SHAPE(200, 500), LT_I32), *batches[20];
+	lt_reader *reader = lt_reader_new(10, LT_READER(.ring_bytes = 1));
+
+	assert_ok(lt_save_npy("x.npy", x) || lt_reader_add(reader, 0, "x.npy", NULL));
+	for (size_t i = 0; i < ARRAY_SIZE(batches); i++)
+		assert_int_equal(lt_reader_next(reader, &batches[i], 1), 10);
+	lt_reader_free(reader);
+	assert_string_equal(lt_device_of(batches[0]), lt_device_of(x));
+	assert_same(lt_cat(batches, ARRAY_SIZE(batches), 0), x);
+}
+
 CHILD_TEST(queued_transfers_are_ordered_by_the_tensor_and_by_the_file)
 {
 	lt_stream *writer, *reader = lt_stream_new("cpu", NULL);

@@ -55,6 +55,13 @@ LT_API lt_status lt_call_host(lt_host_function *function, void *context, lt_tens
 			      const lt_host_options *options);
 
 /*
+ * Runs tasks 0 to count - 1 on the threads of cpu or cpu:N, the caller among them, and returns when
+ * all are done. It is not an op, and no stream orders it. A task must not call the library.
+ */
+typedef void lt_task(int64_t index, void *context);
+LT_API lt_status lt_parallel_for(const char *device, int64_t count, lt_task *task, void *context);
+
+/*
  * A backward pass calls a leaf's hook once, as soon as it has that leaf's whole gradient, and then
  * goes on with the other leaves. The hook runs on the pass's thread, in a scope and with recording
  * off. It fails as a host function does, which ends the pass. During a capture the hook is called

@@ -202,3 +202,19 @@ TEST(a_leaf_that_was_frozen_has_its_hook_back)
 	assert_ok(lt_backward(x));
 	assert_values(lt_grad(x), 2);
 }
+
+static void count_task(int64_t index, void *counts)
+{
+	((atomic_int *)counts)[index]++;
+}
+
+TEST(a_parallel_loop_runs_each_task_once)
+{
+	atomic_int counts[101] = { 0 };
+
+	assert_ok(lt_parallel_for("cpu", 100, count_task, counts));
+	for (int i = 0; i <= 100; i++)
+		assert_int_equal(counts[i], i < 100);
+	assert_fails(lt_parallel_for("reference", 1, count_task, counts), LT_ERR_DEVICE,
+		     "no threads");
+}
