@@ -37,6 +37,9 @@ bench-server)
 bench | run-model | test-onnx)
 	required=("${build[@]}" zlib1g-dev g++ python3-dev python3-venv)
 	;;
+bench-disk)
+	required=("${build[@]}" python3-dev python3-venv fio)
+	;;
 run-vm)
 	required=("${build[@]}" zlib1g-dev "${vm[@]}" dataset-fashion-mnist)
 	;;
@@ -78,7 +81,7 @@ ci)
 	optional=(gcc g++ ccache)
 	;;
 *)
-	echo "usage: $0 ci|coverage|run|run-model|run-vm|serve|bench|bench-server|test|test-onnx|test-deep|test-arm|test-kernel|test-packages|test-debian13|gpu-kit|lint" >&2
+	echo "usage: $0 ci|coverage|run|run-model|run-vm|serve|bench|bench-server|bench-disk|test|test-onnx|test-deep|test-arm|test-kernel|test-packages|test-debian13|gpu-kit|lint" >&2
 	exit 2
 	;;
 esac
