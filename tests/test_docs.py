@@ -101,3 +101,20 @@ def test_the_names_that_it_mentions_exist(page):
     declared = set(re.findall(r"\w+", "".join(header.read_text() for header in headers)))
     mentioned = re.findall(r"`((?:lt|LT|TENSORMEM)_\w+)\(", page.read_text())
     assert set(mentioned) - declared == set()
+
+
+def test_the_guide_trains_on_a_data_set_in_files_and_resumes(tmp_path):
+    need_file(BUILD / "python/libtensor", "python3-dev")
+    source = dict(CODE.findall((ROOT / "docs/guide-batch.md").read_text()))["python"]
+    data = """import libtensor as lt
+random = lt.Generator(0)
+for part in range(2):
+    x = lt.randn(9000, 256, generator=random)
+    lt.save(f"x-{part}.npy", x), lt.save(f"y-{part}.npy", x.sum(axis=1))"""
+    programs = data, *[source + "print(weight.mean().item(), hash(tuple(weight.tolist())))"] * 2
+    _, whole, resumed = (
+        run(sys.executable, "-c", program, cwd=tmp_path, PYTHONPATH=str(BUILD / "python"))
+        for program in programs
+    )
+    assert whole == resumed
+    assert 0.9 < float(whole.split()[0]) < 1.1
