@@ -16,7 +16,7 @@ endif
 
 # These goals take turns. Each builds in a make of its own, which is parallel, and which looks for
 # the compiler and the libraries only after they have been installed.
-ifneq ($(filter clean setup ci run run-model run-vm serve bench-server soak-server test test-onnx  test-deep test-arm test-kernel test-packages test-debian13 deb fuzz coverage lint bench bench-models bench-training bench-disk gpu-kit test-gpu bench-gpu,$(MAKECMDGOALS)),)
+ifneq ($(filter clean setup ci run run-model run-vm serve bench-server soak-server test test-onnx test-sklearn bench-analysis test-deep test-arm test-kernel test-packages test-debian13 deb fuzz coverage lint bench bench-models bench-training bench-disk gpu-kit test-gpu bench-gpu,$(MAKECMDGOALS)),)
 .NOTPARALLEL:
 endif
 

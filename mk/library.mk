@@ -7,7 +7,7 @@ SONAME := libtensor.so.0
 
 PKG_CONFIG ?= pkg-config
 OBJCOPY ?= objcopy
-REQUIRES := hwloc numa jansson sleef libdrm
+REQUIRES := hwloc numa jansson sleef kissfft-float libdrm
 
 # Begins the command that builds a file. It makes the file's folder and, unless V=1, says just $(1).
 build = $(if $(V),,@printf '  %-4s %s\n' $(1) $@;)mkdir -p $(@D);
@@ -30,8 +30,7 @@ TEST_FLAGS := -iquote tests/support
 LIBRARY_FLAGS = $(PUBLIC_FLAGS) -Ilibtensor -Ibackends -Iuapi -I$(GENERATED) -fPIC \
 	-fvisibility=hidden -pthread -fno-semantic-interposition -ffp-contract=off -fno-math-errno \
 	$(shell $(PKG_CONFIG) --cflags $(REQUIRES))
-LIBRARY_LIBS = $(shell $(PKG_CONFIG) --libs $(REQUIRES) $(if $(ONNX),kissfft-float) $(if $(URING),liburing)) \
-	-lm -pthread
+LIBRARY_LIBS = $(shell $(PKG_CONFIG) --libs $(REQUIRES) $(if $(URING),liburing)) -lm -pthread
 
 MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null || :)
 ISAS := generic $(if $(filter x86_64-%,$(MACHINE)),avx2 avx512) $(if $(filter aarch64-%,$(MACHINE)),neon)
@@ -55,10 +54,10 @@ LEFT_OUT := $(if $(VULKAN),$(NO_VULKAN),$(filter-out $(NO_VULKAN),$(wildcard bac
 # MPI= builds as if Open MPI were missing.
 MPI := $(shell $(PKG_CONFIG) --exists ompi-c 2>/dev/null && echo yes)
 
-# ONNX= builds as if nanopb or KISS FFT were missing. nanopb comes as an archive, which goes inside.
+# ONNX= builds as if nanopb were missing. nanopb comes as an archive, which goes inside.
 NANOPB_GENERATOR := $(shell command -v nanopb_generator.py || command -v nanopb_generator)
 NANOPB_ARCHIVE := $(wildcard $(shell $(CC) $(LDFLAGS) -print-file-name=libprotobuf-nanopb.a 2>/dev/null))
-ONNX := $(and $(NANOPB_GENERATOR),$(NANOPB_ARCHIVE),$(shell $(PKG_CONFIG) --exists kissfft-float && echo yes))
+ONNX := $(and $(NANOPB_GENERATOR),$(NANOPB_ARCHIVE),yes)
 NO_ONNX := models/onnx/unavailable.c
 ONNX_SOURCES := $(filter-out $(NO_ONNX),$(wildcard models/onnx/*.c models/onnx/*/*.c))
 MODEL_SOURCES := $(if $(ONNX),$(ONNX_SOURCES),$(NO_ONNX))

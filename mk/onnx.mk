@@ -2,8 +2,7 @@
 # The ONNX runtime, which mk/library.mk links into the library. It sees the public headers only.
 
 # Later releases of nanopb, such as Debian 13's, put its headers in a folder of their own.
-MODEL_FLAGS = -Imodels -I$(GENERATED) -isystem $(dir $(NANOPB_GENERATOR))../include/nanopb \
-	$(if $(ONNX),$(shell $(PKG_CONFIG) --cflags kissfft-float))
+MODEL_FLAGS = -Imodels -I$(GENERATED) -isystem $(dir $(NANOPB_GENERATOR))../include/nanopb
 READER_SOURCES := $(wildcard models/onnx/read/*.c)
 
 define compile_model
@@ -26,7 +25,8 @@ $(READER_SOURCES:%.c=$(BUILD)/obj/%.o) $(READER_SOURCES:%=tidy/%): $(GENERATED)/
 # Each of these has a virtual environment of its own, for the Python packages that only it needs.
 $(BUILD)/run-model/installed: examples/requirements.txt
 $(BUILD)/test-onnx/installed: tests/models/requirements.txt
-$(BUILD)/run-model/installed $(BUILD)/test-onnx/installed $(SERVER_PEERS)/installed: | setup
+$(BUILD)/test-sklearn/installed: tests/sklearn/requirements.txt
+$(addprefix $(BUILD)/,run-model/installed test-onnx/installed test-sklearn/installed) $(SERVER_PEERS)/installed: | setup
 	@echo "Installing $< in $(@D)"
 	@$(SYSTEM_PYTHON) -m venv $(@D)
 	@$(@D)/bin/python -m pip install --quiet --no-compile --disable-pip-version-check --requirement $<

@@ -30,7 +30,7 @@ $(if $(shell $(PKG_CONFIG) --exists $(REQUIRES) && echo yes),,\
 endif
 
 $(GENERATED_PACKAGE_FILES) $(GENERATED_ROWS): tools/bindings.py tools/function_table.py \
-		python/src/functions.def python/src/core.pyi $(PROTOTYPES)
+		$(wildcard python/src/*.def) python/src/core.pyi python/libtensor/_keywords.py $(PROTOTYPES)
 	$(call generate,$(@F))
 
 $(foreach name,functions elementwise,$(BUILD)/obj/python/src/$(name).$(PYTHON_ABI).o tidy/python/src/$(name).c): \

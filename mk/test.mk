@@ -24,7 +24,7 @@ GPU_TESTS := $(GPU_ONLY_TESTS) $(filter-out $(SWEEPS) \
 TEST_PROGRAMS += $(ISA_FREE_TESTS)
 DEEP_PYTESTS := tests/mpi/test_deep.py tests/fuzz/test_fuzz.py tests/packages/test_deb.py
 # Those in tests/models are for `make test-onnx`.
-PYTEST_PATHS += $(filter-out $(DEEP_PYTESTS) tests/models/%,$(call in_tests,test_*.py))
+PYTEST_PATHS += $(filter-out $(DEEP_PYTESTS) tests/models/% tests/sklearn/%,$(call in_tests,test_*.py))
 
 ASAN_FLAGS := -O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined,float-cast-overflow \
 	-fno-sanitize-recover=all

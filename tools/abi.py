@@ -87,7 +87,8 @@ def parameters_of(value: object) -> str:
     except ValueError:
         return ""
     bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
-    return str(inspect.Signature(bare))
+    # A default that is a function prints with its address.
+    return re.sub(r" at 0x\w+", "", str(inspect.Signature(bare)))
 
 
 def describe_python(build: Path) -> str:

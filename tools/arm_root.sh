@@ -11,6 +11,7 @@ source "$(dirname "$0")/cache.sh"
 packages=(libc6 libc6-dev linux-libc-dev libgcc-12-dev libgcc-s1 libatomic1 libgomp1
 	libhwloc15 libhwloc-dev libudev1
 	libnuma1 libnuma-dev libjansson4 libjansson-dev libsleef3 libsleef-dev
+	libkissfft-float131 libkissfft-dev
 	libdrm2 libdrm-dev libcmocka0 libcmocka-dev liburing2 liburing-dev)
 
 fill_root() {

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import inspect
 import json
+import runpy
 import sys
 from collections.abc import Iterator
 
@@ -12,6 +13,8 @@ from function_table import EMPTY, OPS, Row, all_rows
 from prototypes import ROOT
 
 ROWS = all_rows()
+# The package itself cannot be imported before this script has run.
+aliases_of = runpy.run_path(str(ROOT / "python/libtensor/_keywords.py"))["aliases_of"]
 BANNER = "tools/bindings.py writes this file from functions.def and ops.def. Do not edit it."
 C_PARAMETERS = "PyObject *self, PyObject *const *given, Py_ssize_t count, PyObject *keywords"
 
@@ -50,7 +53,7 @@ def c_function(row: Row, call: str) -> Iterator[str]:
     yield f"\tPyObject *room[{count + 1}], *const *objects ="
     yield f"\t\tbind_arguments(&{row.name}_function, self, given, count, keywords, room, {count});"
     yield "\tif (!objects)"
-    yield f'\t\treturn NULL;\n\treturn {call} ?: name_exception("{row.name}");\n}}'
+    yield f'\t\treturn NULL;\n\treturn {call} ?: try_complex("{row.name}", objects, {count});\n}}'
     yield f"static struct function {row.name}_function = {{"
     yield f"\t.definition = {c_definition(row, str(row.signature), row.doc)},"
     if "method" in row.traits:
@@ -157,7 +160,9 @@ def table() -> Iterator[str]:
     for row in ROWS:
         parameters = row.signature.parameters.values()
         pairs = tuple((p.name,) if p.default is EMPTY else (p.name, p.default) for p in parameters)
-        yield f"    {row.name!r}: ({pairs}, {row.python_names}),"
+        keywords = [p.name for p in parameters if row.doc and p.kind != p.POSITIONAL_ONLY]
+        aliases = aliases_of(row.name, keywords)
+        yield f"    {row.name!r}: ({pairs}, {row.python_names}, {aliases}),"
     yield "}"
     yield f"PURE = {{*{[row.name for row in ROWS if 'impure' not in row.traits]}}}"
     yield f"USE_GRADIENTS = {{*{[row.name for row in ROWS if 'gradients' in row.traits]}}}"

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Reads python/src/functions.def, and completes its rows from the public prototypes."""
+"""Reads the tables in python/src, and completes their rows from the public prototypes."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ import inspect
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from prototypes import ROOT, Declaration, ElementwiseOp, Headers, elementwise_ops
 
-TABLE = ROOT / "python/src/functions.def"
+TABLES = sorted(ROOT.glob("python/src/*.def"))
 HEADERS = Headers()
 OPS = {op.name: op for op in elementwise_ops() if op.meaning}
 PURITIES = {"pure", "gradients", "impure"}
@@ -173,13 +174,13 @@ def make_row(head: str, traits: str, expression: str, doc: str = "") -> Row:
     return Row(name, bare, kinds, result, returned, words, expression, doc, renamed, op)
 
 
-def written_rows() -> Iterator[Row]:
-    text = re.sub(r"^#.*", "", TABLE.read_text(encoding="utf-8"), flags=re.M)
+def written_rows(table: Path) -> Iterator[Row]:
+    text = re.sub(r"^#.*", "", table.read_text(encoding="utf-8"), flags=re.M)
     for lines in re.findall(r"^\S.*(?:\n +\S.*)*", text, re.M):
         try:
             yield make_row(*" ".join(lines.split()).split(" | ", 3))
         except (SyntaxError, TypeError, ValueError) as error:
-            raise SystemExit(f"{TABLE.name}: {error}, in this row:\n{lines}") from None
+            raise SystemExit(f"{table.name}: {error}, in this row:\n{lines}") from None
 
 
 def elementwise_rows(op: ElementwiseOp) -> Iterator[Row]:
@@ -196,10 +197,10 @@ def elementwise_rows(op: ElementwiseOp) -> Iterator[Row]:
 
 def all_rows() -> list[Row]:
     """A written row replaces an elementwise op's usual one. If private, it replaces both forms."""
-    written = list(written_rows())
+    written = [row for table in TABLES for row in written_rows(table)]
     rows = {row.name: row for row in written}
     if len(rows) != len(written):
-        raise SystemExit(f"{TABLE.name}: two rows have the same name")
+        raise SystemExit("two rows of the tables in python/src have the same name")
     for op in OPS.values():
         if op.name not in rows or rows[op.name].doc:
             rows = {row.name: row for row in elementwise_rows(op)} | rows

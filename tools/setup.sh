@@ -9,7 +9,7 @@ set -euo pipefail
 build=(gcc libc6-dev binutils pkgconf libhwloc-dev libnuma-dev libjansson-dev libsleef-dev
 	libdrm-dev python3 nanopb libnanopb-dev libkissfft-dev liburing-dev libnvme-dev)
 server=(libmicrohttpd-dev)
-c_tests=(libcmocka-dev)
+c_tests=(libcmocka-dev liblapack3)
 python_package=(python3-dev python3-pip python3-setuptools python3-venv python3-wheel)
 module=(kmod xz-utils libelf-dev)
 vm=("${module[@]}" qemu-system-x86 busybox-static)
@@ -34,8 +34,8 @@ serve)
 bench-server)
 	required=("${build[@]}" "${server[@]}" zlib1g-dev python3-dev python3-venv)
 	;;
-bench | run-model | test-onnx)
-	required=("${build[@]}" zlib1g-dev g++ python3-dev python3-venv)
+bench | run-model | test-onnx | test-sklearn)
+	required=("${build[@]}" zlib1g-dev liblapack3 g++ python3-dev python3-venv)
 	;;
 bench-disk)
 	required=("${build[@]}" python3-dev python3-venv fio)
@@ -81,7 +81,7 @@ ci)
 	optional=(gcc g++ ccache)
 	;;
 *)
-	echo "usage: $0 ci|coverage|run|run-model|run-vm|serve|bench|bench-server|bench-disk|test|test-onnx|test-deep|test-arm|test-kernel|test-packages|test-debian13|gpu-kit|lint" >&2
+	echo "usage: $0 ci|coverage|run|run-model|run-vm|serve|bench|bench-server|bench-disk|test|test-onnx|test-sklearn|test-deep|test-arm|test-kernel|test-packages|test-debian13|gpu-kit|lint" >&2
 	exit 2
 	;;
 esac
@@ -119,6 +119,7 @@ is_present() {
 	nanopb) command -v nanopb_generator.py || command -v nanopb_generator ;;
 	libnanopb-dev) test -f "$($CC -print-file-name=libprotobuf-nanopb.a)" ;;
 	libkissfft-dev) $PKG_CONFIG --exists kissfft-float ;;
+	liblapack3) PATH=$PATH:/sbin ldconfig --print-cache | grep liblapack.so.3 ;;
 	libtcc-dev) $CC -E -include libtcc.h -x c /dev/null ;;
 	spirv-tools) $PKG_CONFIG --exists SPIRV-Tools ;;
 	mesa-vulkan-drivers) compgen -G '/usr/share/vulkan/icd.d/lvp_icd*.json' ;;

@@ -124,5 +124,6 @@ extern const struct backend cpu_backend, reference_backend, cuda_backend, vulkan
 /* The CPU back end answers these once its device is open. */
 const char *cpu_isa_name(void);
 int cpu_thread_count(void);
+void cpu_limit_threads(int64_t count);
 
 #endif

@@ -201,6 +201,14 @@ int lt_cpu_threads(void)
 	return cpu_device(ANY_NODE) ? cpu_thread_count() : -1;
 }
 
+lt_status lt_limit_cpu_threads(int64_t count)
+{
+	if (count < 1)
+		return fail(LT_ERR_ARGUMENT, "limit_cpu_threads", "`count` must be at least 1");
+	cpu_limit_threads(count);
+	return LT_OK;
+}
+
 int lt_cpu_nodes(void)
 {
 	return cpu_device(ANY_NODE) ? topology_node_count() : -1;

@@ -5,8 +5,8 @@
 static lt_status refuse(const char *function)
 {
 	return lt_error_set_in(LT_ERR_UNAVAILABLE, function,
-			       "this build has no ONNX (install nanopb, libnanopb-dev and "
-			       "libkissfft-dev, and build again)");
+			       "this build has no ONNX (install nanopb and libnanopb-dev, and "
+			       "build again)");
 }
 
 lt_model *lt_model_load(const char *path, const lt_model_options *options)

@@ -2,7 +2,7 @@
 """
 libtensor: the Python array API standard, 2024.12, over a C tensor library.
 
-`nn`, `optim` and `autograd` follow the modules of those names in PyTorch.
+`linalg` and `fft` are its extensions. `nn`, `optim` and `autograd` follow PyTorch's modules.
 """
 
 # ruff: noqa: F403, F405
@@ -12,10 +12,22 @@ import math as _math
 import os as _os
 import sys as _sys
 
-from . import _core, _methods, autograd as autograd, nn as nn, optim as optim, utils as utils
+from . import (
+    _core,
+    _idioms,
+    _methods,
+    autograd as autograd,
+    fft as fft,
+    linalg as linalg,
+    nn as nn,
+    optim as optim,
+    utils as utils,
+)
 from ._autograd import *
 from ._checkpoint import *
 from ._compile import Compiled as Compiled, compile as compile
+from ._complex import *
+from ._complex_ops import polar as polar
 from ._core import Tensor as Tensor
 from ._create import *
 from ._devices import *
@@ -24,6 +36,7 @@ from ._dtypes import *
 from ._elementwise import *
 from ._exchange import *
 from ._files import *
+from ._idioms import *
 from ._index import *
 from ._join import *
 from ._linalg import *
@@ -32,8 +45,14 @@ from ._pooling import *
 from ._random import *
 from ._reduce import *
 from ._rows import *
+from ._statistics import *
 from ._streams import *
-from ._types import Device as Device, DType as DType, PinnedFor as PinnedFor
+from ._types import (
+    ComplexDType as ComplexDType,
+    Device as Device,
+    DType as DType,
+    PinnedFor as PinnedFor,
+)
 from ._views import *
 from ._windows import *
 from .nn import (
@@ -68,13 +87,14 @@ float16 = DType.float16
 bfloat16 = DType.bfloat16
 float32 = DType.float32
 float64 = DType.float64
+complex64 = ComplexDType.complex64
+complex128 = ComplexDType.complex128
 
 # The standard's names, where C has another.
 bitwise_invert = bitwise_not
 bitwise_left_shift = left_shift
 bitwise_right_shift = right_shift
 concat = cat
-conj = real
 cumulative_prod = cumprod
 cumulative_sum = cumsum
 divide = div
@@ -92,7 +112,20 @@ subtract = sub
 
 broadcast_shapes = shape_broadcast
 swish, swish_ = silu, silu_
-unique = unique_values
+
+# PyTorch's and NumPy's names, where the meaning is the same.
+absolute, mod, power, true_divide = abs, remainder, pow, div
+arccos, arcsin, arctan, arctan2 = acos, asin, atan, atan2
+arccosh, arcsinh, arctanh = acosh, asinh, atanh
+array, as_tensor, from_numpy, identity = tensor, asarray, asarray, eye
+bmm = mm = mv = matmul
+concatenate, movedim, swapaxes = cat, moveaxis, transpose
+device, dtype, get_num_threads, inference_mode = Device, DType, cpu_threads, no_grad
+bool_, double, half, long, short = bool, float64, float16, int64, int16
+
+# `from libtensor import *` leaves out the next three, which would hide Python's own.
+globals()["__all__"] = [name for name in globals() if not name.startswith("_")]
+complex, float, int = _idioms.complex, float32, int32
 
 _methods.add_methods()
 _atexit.register(_core.stop_scheduling_releases)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from . import _core
 from ._core import Tensor
-from ._dtypes import Kind, isdtype
-from ._types import Device, DType
+from ._dtypes import KINDS, AnyDType, Kind, isdtype
+from ._types import ComplexDType, Device, DType
 
 __all__ = [
     "__array_namespace_info__",
@@ -19,6 +19,8 @@ __all__ = [
     "memory_stats",
     "numa_devices",
 ]
+
+HALVES = (DType.float16, DType.bfloat16)
 
 
 class MemoryStats(NamedTuple):
@@ -63,14 +65,15 @@ class Info:
     def default_device(self) -> Device:
         return current_device()
 
-    def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
+    def default_dtypes(self, *, device: str | None = None) -> dict[str, AnyDType]:
         Device(device or "cpu")
-        return {"real floating": DType.float32, "integral": DType.int64, "indexing": DType.int64}
+        floats = {"real floating": DType.float32, "complex floating": ComplexDType.complex64}
+        return {**floats, "integral": DType.int64, "indexing": DType.int64}  # type: ignore[dict-item]
 
-    def dtypes(self, *, device: str | None = None, kind: Kind | None = None) -> dict[str, DType]:
+    def dtypes(self, *, device: str | None = None, kind: Kind | None = None) -> dict[str, AnyDType]:
         """The dtypes that the standard names, which are all but float16 and bfloat16."""
         Device(device or "cpu")
-        standard = [dtype for dtype in DType if dtype not in (DType.float16, DType.bfloat16)]
+        standard = [dtype for dtype in KINDS["bool"] + KINDS["numeric"] if dtype not in HALVES]
         return {dtype.name: dtype for dtype in standard if kind is None or isdtype(dtype, kind)}
 
     def devices(self) -> list[Device]:

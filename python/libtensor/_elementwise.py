@@ -12,6 +12,7 @@ from ._core import Tensor
 from ._dtypes import iinfo, isdtype, kind_rank
 from ._errors import refusal
 from ._exchange import asarray, converted
+from ._spellings import takes_aliases
 from ._types import Number
 
 __all__ = ["add_n", "clamp", "clamp_", "clip", "isclose", "mul_n"]
@@ -40,6 +41,7 @@ def clamp_(x: Tensor, /, min: Operand | None = None, max: Operand | None = None)
     return clamp(x, min, max, out=x)
 
 
+@takes_aliases
 def clip(
     x: Tensor,
     /,

@@ -43,6 +43,9 @@ BORROWED_ROWS = {
     "optimizer_set_group_option": "adam",
 }
 
+# The frames of these stand for no function that the program has called.
+NAMELESS = ("<genexpr>", "with_aliases")
+
 
 class Parts(NamedTuple):
     """The fields of C's lt_error. An exception keeps them, and its message is made of them."""
@@ -105,8 +108,8 @@ def names_of(frame: types.FrameType) -> Iterator[str]:
     from ._core import Tensor  # The extension imports this module as it starts.
 
     code = frame.f_code
-    if code.co_freevars and "function" in frame.f_locals:  # a wrapper from _methods.py
-        yield frame.f_locals["function"].__name__
+    if code.co_freevars and "function" in frame.f_locals:  # a wrapper, which has it or its name
+        yield getattr(frame.f_locals["function"], "__name__", frame.f_locals["function"])
     if code.co_name == "__init__":
         yield type(frame.f_locals["self"]).__name__
     if code.co_name in vars(Tensor) or code.co_name in vars(sys.modules["libtensor"]):
@@ -122,7 +125,7 @@ def as_called(parts: Parts) -> Parts:
     """Gives the error the names of the package's outermost Python function that is running."""
     frame, outermost = inspect.currentframe(), None
     while frame and is_ours(frame):
-        if frame.f_globals is not globals() and frame.f_code.co_name != "<genexpr>":
+        if frame.f_globals is not globals() and frame.f_code.co_name not in NAMELESS:
             outermost = frame
         frame = frame.f_back
     if outermost is None:
@@ -155,7 +158,7 @@ def rename(error: BaseException, trace: types.TracebackType | None, function: st
     parts = parts_of(error)
     if parts is None or not all(is_ours(frame) for frame, _ in traceback.walk_tb(trace)):
         return
-    pairs, names = FUNCTIONS.get(BORROWED_ROWS.get(function, function), ((), {}))
+    pairs, names, _ = FUNCTIONS.get(BORROWED_ROWS.get(function, function), ((), {}, {}))
     parts = parts.called_as(function, [pair[0] for pair in pairs], names)
     vars(error)["_libtensor_parts"] = parts
     message = as_called(parts).message()

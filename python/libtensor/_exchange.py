@@ -5,12 +5,15 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, cast
 
 from . import _core
+from ._autograd import requires_grad_
+from ._complex import ComplexTensor, from_parts, holds_complex, part_of
 from ._core import Tensor
+from ._dtypes import dtype_of
 from ._errors import refusal
-from ._types import DType, Ints, PinnedFor
+from ._types import ComplexDType, DType, Ints, PinnedFor, find_dtype
 
 __all__ = ["asarray", "from_data", "from_dlpack", "wrap"]
 
@@ -26,8 +29,12 @@ class DLDeviceType(enum.IntEnum):
     CUDA_MANAGED = 13
 
 
-def converted(x: Tensor, dtype: DType | None, device: str | None, copy: bool | None) -> Tensor:
+def converted(x: Tensor, dtype: Any, device: str | None, copy: bool | None) -> Tensor:
     """Returns `x` in that dtype and on that device: `x` itself if nothing has to change."""
+    if dtype is not None and not isinstance(dtype, DType):
+        dtype = dtype_of(dtype)
+    if isinstance(x, ComplexTensor) or isinstance(dtype, ComplexDType):
+        return as_complex(x, dtype, device, copy)
     if isinstance(device, PinnedFor):
         stays = _core.is_pinned(x, device)
     else:
@@ -38,9 +45,24 @@ def converted(x: Tensor, dtype: DType | None, device: str | None, copy: bool | N
         raise refusal(ValueError, "another dtype or device needs a copy, and `copy` is False")
     result = _core.to(x, dtype or x.dtype, device or _core.device_of(x))
     if copy and _core.is_alias_of(result, x):
-        result = _core.empty_like(x, device=device)
+        result = _core.empty_like(x, None, device)
         _core.copy_(result, x)
     return result
+
+
+def as_complex(obj: Any, dtype: object, device: str | None, copy: bool | None) -> Tensor:
+    """Returns a ComplexTensor, which shares the memory of a complex array as asarray() does."""
+    wanted = None if dtype is None else dtype_of(dtype)
+    if isinstance(wanted, DType):
+        raise refusal(TypeError, f"{wanted} cannot hold complex numbers (take `.real`)")
+    if not holds_complex(obj) and copy is None:
+        copy = True
+    parts = [
+        asarray(part_of(obj, name), dtype=wanted and wanted.parts, device=device, copy=copy)
+        for name in ("real", "imag")
+    ]
+    is_same = isinstance(obj, ComplexTensor) and parts[0] is obj.real
+    return cast(Tensor, obj if is_same else from_parts(*parts))
 
 
 def from_values(obj: Any, dtype: DType | None, device: str | None) -> Tensor:
@@ -53,7 +75,7 @@ def from_values(obj: Any, dtype: DType | None, device: str | None) -> Tensor:
         raise refusal(TypeError, f"a tensor cannot hold {type(obj).__name__}")
     if not isinstance(obj, list | tuple):
         return from_values(list(obj), dtype, device)
-    parts = [asarray(item, dtype=dtype, device=device) for item in obj]
+    parts = [real_array(item, dtype, device, None) for item in obj]
     return converted(_core.stack(parts, 0), None, device, None)
 
 
@@ -64,15 +86,30 @@ def asarray(
     dtype: DType | None = None,
     device: str | None = None,
     copy: bool | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """
     A tensor of a number, nested sequences, or any library's array.
 
     An array's memory is shared, and stays on its device, unless `copy` is True or it cannot be.
-    Python's floats become float32, and its ints int64.
+    Python's floats become float32, its ints int64, and its complex numbers complex64.
     """
-    if isinstance(obj, Tensor):
-        return converted(obj, dtype, device, copy)
+    try:
+        x = real_array(obj, dtype, device, copy)
+    except (BufferError, TypeError):
+        if not holds_complex(obj) and not isinstance(find_dtype(dtype), ComplexDType):
+            raise
+        x = as_complex(obj, dtype, device, copy)
+    return leaf(x, requires_grad)
+
+
+def leaf(x: Tensor, requires_grad: bool) -> Tensor:
+    return requires_grad_(x) if requires_grad else x
+
+
+def real_array(obj: object, dtype: DType | None, device: str | None, copy: bool | None) -> Tensor:
+    if isinstance(obj, Tensor | ComplexTensor):
+        return converted(obj, dtype, device, copy)  # type: ignore[arg-type]
     shared = _core.from_buffer(obj, copy is not False)
     if shared is not NotImplemented:
         is_constant = copy is None and not hasattr(obj, "__len__")  # such as numpy.float32(1)
@@ -137,8 +174,10 @@ def from_dlpack(x: object, /, *, device: str | None = None, copy: bool | None = 
 
     What cannot be shared, such as misaligned data, is copied unless `copy` is False.
     """
-    if isinstance(x, Tensor):
-        shared = _core.detach(x)
+    if isinstance(x, Tensor | ComplexTensor):
+        shared = _core.detach(x)  # type: ignore[arg-type]
+    elif holds_complex(x):
+        shared = as_complex(x, None, None, copy)
     elif type(x).__name__ == "PyCapsule":
         shared = _core.from_capsule(x, copy is not False)
     else:

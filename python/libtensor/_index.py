@@ -28,8 +28,10 @@ def take(x: Tensor, indices: Tensor, /, axis: int | None = None) -> Tensor:
     return _core.take(x, indices, axis)
 
 
-def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
+def nonzero(x: Tensor, /, *, as_tuple: bool = True) -> tuple[Tensor, ...]:
     """The positions of the elements that are not zero, as a vector for each axis."""
+    if not as_tuple:
+        raise refusal(TypeError, "`as_tuple=False` is PyTorch's; write argwhere() for that matrix")
     if not x.ndim:
         raise refusal(ValueError, "a 0-d tensor has no positions")
     return _core.unstack(_core.argwhere(x), 1, x.ndim)

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias, get_args
 from . import _core
 from ._core import Tensor
 from ._errors import refusal
+from ._spellings import takes_aliases
 from ._types import Ints, Number
 from ._views import as_ints, for_each_axis
 
@@ -24,6 +25,7 @@ def position_among(name: str, given: object, choices: tuple[str, ...]) -> int:
     return choices.index(given)
 
 
+@takes_aliases
 def cat(arrays: Sequence[Tensor], /, axis: int | None = 0) -> Tensor:
     """Joins tensors end to end along an axis. For None, they are flattened. Dtypes promote."""
     if axis is None:
@@ -50,6 +52,7 @@ def pad(
     )
 
 
+@takes_aliases
 def repeat(x: Tensor, repeats: int | Tensor, /, axis: int | None = None) -> Tensor:
     """Repeats each slice along an axis so many times in a row. For None, it repeats elements."""
     if axis is None:
@@ -57,6 +60,7 @@ def repeat(x: Tensor, repeats: int | Tensor, /, axis: int | None = None) -> Tens
     return _core.repeat(x, repeats, axis)
 
 
+@takes_aliases
 def roll(x: Tensor, /, shift: Ints, axis: Ints | None = None) -> Tensor:
     """Moves the elements along those axes, wrapping round. For None, in row-major order."""
     if axis is None:

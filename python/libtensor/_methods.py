@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
@@ -10,6 +11,7 @@ from typing import Any
 
 from . import (
     _autograd,
+    _complex_ops,
     _core,
     _create,
     _devices,
@@ -17,16 +19,20 @@ from . import (
     _elementwise,
     _exchange,
     _hooks,
+    _idioms,
     _index,
     _join,
     _linalg,
     _random,
     _reduce,
+    _statistics,
     _text,
     _views,
 )
+from ._complex import ComplexTensor
 from ._core import Tensor
 from ._errors import refusal
+from ._tensor_idioms import Idioms, set_data, size
 from ._types import DType, Ints
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
@@ -51,7 +57,15 @@ def pin_memory(x: Tensor, /, device: str = "cpu") -> Tensor:
     return _core.pin_memory(x, device)
 
 
-class Methods:
+def converter(dtype: DType) -> Callable[[Tensor], Tensor]:
+    def convert(x: Tensor, /) -> Tensor:
+        return _exchange.converted(x, dtype, None, None)
+
+    convert.__doc__ = f"The values as {dtype.name}."
+    return convert
+
+
+class Methods(Idioms):
     """Each of these becomes a method of Tensor. The stub names this class as a base of Tensor."""
 
     backward = _autograd.backward
@@ -78,6 +92,38 @@ class Methods:
     topk = _reduce.topk
     chunk = _views.chunk
     split = _views.split
+    allclose = _idioms.allclose
+    amax = _idioms.amax
+    amin = _idioms.amin
+    angle = _idioms.angle
+    diag = _idioms.diag
+    diagonal = _idioms.diagonal
+    dot = _idioms.dot
+    index_add = _idioms.index_add
+    index_add_ = _idioms.index_add_
+    index_select = _idioms.index_select
+    is_complex = _idioms.is_complex
+    is_floating_point = _idioms.is_floating_point
+    nan_to_num = _idioms.nan_to_num
+    narrow = _idioms.narrow
+    norm = _idioms.norm
+    ravel = _idioms.ravel
+    repeat_interleave = _idioms.repeat_interleave
+    trace = _idioms.trace
+    unbind = _idioms.unbind
+    unflatten = _idioms.unflatten
+    unique = _idioms.unique
+    quantile = _statistics.quantile
+    bfloat16 = converter(DType.bfloat16)
+    bool = converter(DType.bool)
+    byte = converter(DType.uint8)
+    double = converter(DType.float64)
+    float = converter(DType.float32)
+    half = converter(DType.float16)
+    int = converter(DType.int32)
+    long = converter(DType.int64)
+    short = converter(DType.int16)
+    type = _create.to
     data_ptr = data_ptr
     masked_select = masked_select
     pin_memory = pin_memory
@@ -139,12 +185,18 @@ OTHERS: dict[str, object] = {
     "T": property(_core.t),
     "mT": property(_views.matrix_transpose),
     "device": property(_devices.device_of),
+    "data": property(_core.detach, set_data),
+    "real": property(_core.real),
+    "imag": property(_core.imag),
+    "itemsize": property(Idioms.element_size),
+    "size": property(size),
     "grad": property(_autograd.grad, _autograd.set_grad),
     "is_leaf": property(_core.is_leaf),
     "requires_grad": property(_core.requires_grad, set_requires_grad),
     "expand": with_spread_shape(_core.expand),
     "permute": with_spread_shape(_core.permute),
     "reshape": with_spread_shape(_views.reshape),
+    "tile": with_spread_shape(_core.tile),
     "view": with_spread_shape(_core.view),
     "__array_namespace__": array_namespace,
     "__array_priority__": 1000,  # so that ndarray + Tensor is left to the Tensor
@@ -158,7 +210,36 @@ OTHERS: dict[str, object] = {
 }
 
 
+# These methods are others under a second name.
+SYNONYMS = {"bmm": "matmul", "mm": "matmul", "mv": "matmul", "nelement": "numel"}
+SYNONYMS |= {"movedim": "moveaxis", "swapaxes": "transpose"}
+
+# ComplexTensor has these members of Tensor's, and these of the extension's functions as methods.
+SHARED_WITH_COMPLEX = (
+    *("T", "mT", "__array_namespace__", "__iter__", "angle", "astype", "cumsum", "dim", "expand"),
+    *("is_complex", "permute", "ravel", "reshape", "roll", "sum", "take", "to", "to_device"),
+)
+FUNCTIONS_OF_COMPLEX = (
+    *("abs", "clone", "conj", "contiguous", "detach", "exp", "flatten", "flip", "log", "matmul"),
+    *("mean", "numel", "sqrt", "square", "squeeze", "transpose", "unsqueeze"),
+)
+
+
+def as_method(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that is written in C does not bind to an instance."""
+    return functools.wraps(function)(
+        lambda *arguments, **keywords: function(*arguments, **keywords)
+    )
+
+
 def add_methods() -> None:
-    functions = {name: value for name, value in vars(Methods).items() if callable(value)}
+    members = vars(Idioms) | vars(Methods)
+    functions = {name: value for name, value in members.items() if callable(value)}
     for name, value in (functions | OTHERS).items():
         setattr(Tensor, name, value)
+    for name, other in SYNONYMS.items():
+        setattr(Tensor, name, getattr(Tensor, other))
+    of_complex = {name: vars(Tensor)[name] for name in SHARED_WITH_COMPLEX}
+    of_complex |= {name: as_method(getattr(_core, name)) for name in FUNCTIONS_OF_COMPLEX}
+    for name, value in (of_complex | _complex_ops.OPERATORS).items():
+        setattr(ComplexTensor, name, value)

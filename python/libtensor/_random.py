@@ -9,25 +9,31 @@ import operator
 import os
 import threading
 import weakref
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from typing import Any
 
 from . import _core, _state
 from ._core import Tensor
 from ._errors import refusal
+from ._exchange import leaf
+from ._spellings import takes_aliases
 from ._types import DType, Ints
 
 __all__ = [
     "Generator",
+    "bernoulli",
     "default_generator",
     "manual_seed",
     "multinomial",
+    "normal",
     "rand",
     "rand_",
+    "rand_like",
     "randint",
     "randint_",
     "randn",
     "randn_",
+    "randn_like",
     "randperm",
 ]
 
@@ -158,35 +164,103 @@ def shape_of(extents: tuple[Ints, ...]) -> object:
 
 def rand(
     *shape: Ints,
+    size: Ints | None = None,
     generator: Generator | None = None,
     dtype: DType | None = None,
     device: str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """Floats, uniform in [0, 1)."""
-    return _core.rand(handle_of(generator), shape_of(shape), dtype, device)
+    x = _core.rand(
+        handle_of(generator), shape_of(shape if size is None else (*shape, size)), dtype, device
+    )
+    return leaf(x, requires_grad)
+
+
+def rand_like(
+    x: Tensor,
+    /,
+    *,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """rand() with the shape of `x`, and by default its dtype and device."""
+    y = _core.rand(handle_of(generator), x.shape, dtype or x.dtype, device or x.device)
+    return leaf(y, requires_grad)
 
 
 def randn(
     *shape: Ints,
+    size: Ints | None = None,
     generator: Generator | None = None,
     dtype: DType | None = None,
     device: str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """Floats from the normal distribution with mean 0 and variance 1."""
-    return _core.randn(handle_of(generator), shape_of(shape), dtype, device)
+    x = _core.randn(
+        handle_of(generator), shape_of(shape if size is None else (*shape, size)), dtype, device
+    )
+    return leaf(x, requires_grad)
 
 
+def randn_like(
+    x: Tensor,
+    /,
+    *,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """randn() with the shape of `x`, and by default its dtype and device."""
+    y = _core.randn(handle_of(generator), x.shape, dtype or x.dtype, device or x.device)
+    return leaf(y, requires_grad)
+
+
+@takes_aliases
 def randint(
     low: int,
-    high: int,
+    high: Ints | None = None,
     shape: Ints = (),
     *,
     generator: Generator | None = None,
     dtype: DType | None = None,
     device: str | None = None,
 ) -> Tensor:
-    """Whole numbers from `low` to `high` - 1; int64 by default."""
+    """Whole numbers from `low` to `high` - 1; int64 by default. Given one bound, `low` is 0."""
+    if isinstance(high, Sequence) and not shape:
+        low, high, shape = 0, low, high
+    elif high is None:
+        low, high = 0, low
     return _core.randint(handle_of(generator), low, high, shape, dtype, device)
+
+
+def bernoulli(p: Tensor, /, *, generator: Generator | None = None) -> Tensor:
+    """1 with the probability `p`, and otherwise 0, in the dtype of `p`."""
+    dtype = DType(_core.promote(p.dtype, DType.float32))
+    return _core.cast(rand_like(p, generator=generator, dtype=dtype) < p, p.dtype)
+
+
+@takes_aliases
+def normal(
+    mean: float | Tensor = 0.0,
+    std: float | Tensor = 1.0,
+    shape: Ints | None = None,
+    *,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    device: str | None = None,
+) -> Tensor:
+    """Floats from that normal distribution: by default, one for each mean and deviation."""
+    tensors = [x for x in (mean, std) if isinstance(x, Tensor)]
+    if shape is None:
+        shape = _core.shape_broadcast(getattr(mean, "shape", ()), getattr(std, "shape", ()))
+    if tensors:
+        dtype, device = dtype or tensors[0].dtype, device or tensors[0].device
+    return _core.randn(handle_of(generator), shape, dtype, device) * std + mean
 
 
 def randperm(n: int, *, generator: Generator | None = None, device: str | None = None) -> Tensor:

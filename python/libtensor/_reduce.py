@@ -10,6 +10,7 @@ from . import _core
 from ._core import Tensor
 from ._errors import refusal
 from ._join import position_among
+from ._spellings import takes_aliases
 from ._types import DType, Ints, Number
 
 __all__ = [
@@ -57,6 +58,7 @@ def only_axis(x: Tensor, axis: int | None) -> int:
     return 0 if axis is None else axis
 
 
+@takes_aliases
 def sum(
     x: Tensor, /, axis: Ints | None = None, *, dtype: DType | None = None, keepdims: bool = False
 ) -> Tensor:
@@ -64,6 +66,7 @@ def sum(
     return in_dtype(_core.sum, x, dtype, axis, keepdims)
 
 
+@takes_aliases
 def prod(
     x: Tensor, /, axis: Ints | None = None, *, dtype: DType | None = None, keepdims: bool = False
 ) -> Tensor:
@@ -71,6 +74,7 @@ def prod(
     return in_dtype(_core.prod, x, dtype, axis, keepdims)
 
 
+@takes_aliases
 def cumsum(
     x: Tensor,
     /,
@@ -83,6 +87,7 @@ def cumsum(
     return in_dtype(_core.cumsum, x, dtype, only_axis(x, axis), include_initial)
 
 
+@takes_aliases
 def cumprod(
     x: Tensor,
     /,
@@ -95,8 +100,9 @@ def cumprod(
     return in_dtype(_core.cumprod, x, dtype, only_axis(x, axis), include_initial)
 
 
-def topk(x: Tensor, /, k: int, axis: int = -1, *, largest: bool = True) -> TopK:
-    """The `k` largest or smallest in order, and where they were."""
+@takes_aliases
+def topk(x: Tensor, /, k: int, axis: int = -1, largest: bool = True, sorted: bool = True) -> TopK:
+    """The `k` largest or smallest always in order, and where they were."""
     return TopK(*_core.topk(x, k, axis, largest))
 
 

@@ -41,6 +41,48 @@ class DType(enum.Enum):
     __str__ = __repr__
 
 
+class ComplexDType(enum.Enum):
+    """The dtype of a ComplexTensor. The value is the dtype of its parts."""
+
+    complex64 = DType.float32
+    complex128 = DType.float64
+
+    @property
+    def parts(self) -> DType:
+        """The dtype of the real part, and of the imaginary one."""
+        return self.value
+
+    @property
+    def itemsize(self) -> int:
+        """Bytes per element."""
+        return 2 * self.parts.itemsize
+
+    __repr__ = __str__ = DType.__repr__
+
+
+def complex_dtype(parts: DType) -> ComplexDType:
+    return ComplexDType.complex128 if parts is DType.float64 else ComplexDType.complex64
+
+
+BY_NAME: dict[str, DType | ComplexDType] = {
+    **{dtype.name: dtype for kind in (DType, ComplexDType) for dtype in kind},
+    **{"bool_": DType.bool, "int": DType.int64, "float": DType.float64},
+    "complex": ComplexDType.complex128,
+}
+
+
+def find_dtype(given: object) -> DType | ComplexDType | None:
+    """Returns our dtype for NumPy's, PyTorch's, Python's type or a name; or None for all else."""
+    if isinstance(given, DType | ComplexDType):
+        return given
+    if isinstance(given, type):
+        return BY_NAME.get(given.__name__) if given.__module__ in ("builtins", "numpy") else None
+    is_dtype = any(kind.__name__ == "dtype" for kind in type(given).__mro__)
+    return (
+        BY_NAME.get(str(given).removeprefix("torch.")) if is_dtype or type(given) is str else None
+    )
+
+
 class Device(str):
     """A device that exists here, such as Device("cpu") or Device("cuda:0"). It equals its name."""
 

@@ -11,6 +11,7 @@ from typing import SupportsIndex
 from . import _core
 from ._core import Tensor
 from ._errors import refusal
+from ._spellings import takes_aliases
 from ._types import Ints
 
 __all__ = [
@@ -39,6 +40,7 @@ def for_each_axis(name: str, given: Ints, axes: tuple[int, ...]) -> tuple[int, .
     return numbers * len(axes) if len(numbers) == 1 else numbers
 
 
+@takes_aliases
 def reshape(x: Tensor, /, shape: Ints, *, copy: bool | None = None) -> Tensor:
     """Like view(), but by default it copies where the strides forbid a view."""
     if copy is None:
@@ -73,6 +75,7 @@ def slice(
     return _core.slice_axes(x, axes, *(for_each_axis(*it, axes) for it in lists.items()))
 
 
+@takes_aliases
 def split(x: Tensor, /, sizes: Ints, axis: int = 0) -> tuple[Tensor, ...]:
     """Splits `x` into parts of those sizes. Given one size, all parts but the last have it."""
     if isinstance(sizes, SupportsIndex) and not getattr(sizes, "ndim", False):
@@ -83,6 +86,7 @@ def split(x: Tensor, /, sizes: Ints, axis: int = 0) -> tuple[Tensor, ...]:
     return _core.split(x, sizes, axis)
 
 
+@takes_aliases
 def chunk(x: Tensor, /, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
     """Splits `x` into at most that many parts, of which all but the last have the same size."""
     if chunks < 1:
@@ -90,6 +94,7 @@ def chunk(x: Tensor, /, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
     return _core.chunk(x, min(chunks, _core.dim(x, axis) or chunks), axis)
 
 
+@takes_aliases
 def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     """The slices at each position along the axis, without that axis."""
     return _core.unstack(x, axis, _core.dim(x, axis))

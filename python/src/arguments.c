@@ -276,12 +276,28 @@ static int read_short_list(const struct reading *reading, PyObject *object, size
 	return 0;
 }
 
+static lt_dtype number_of_dtype(const PyObject *object)
+{
+	lt_dtype dtype = LT_F64;
+
+	while (dtype && object != dtype_objects[dtype])
+		dtype--;
+	return dtype;
+}
+
 static int read_dtype(const char *op, PyObject *object, lt_dtype *dtype)
 {
-	for (*dtype = LT_F64; *dtype; --*dtype)
-		if (object == dtype_objects[*dtype])
-			return 0;
-	if (object == Py_None)
+	PyObject *ours;
+
+	*dtype = number_of_dtype(object);
+	if (*dtype || object == Py_None)
+		return 0;
+	ours = PyObject_CallMethod(types_module, "find_dtype", "(O)", object);
+	if (!ours)
+		return -1;
+	*dtype = number_of_dtype(ours);
+	Py_DECREF(ours);
+	if (*dtype)
 		return 0;
 	raise_in(PyExc_TypeError, op, "expected a dtype such as libtensor.float32, not %R", object);
 	return -1;

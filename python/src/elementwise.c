@@ -162,6 +162,9 @@ static PyObject *operate(const struct op *op, PyObject *a, PyObject *b, bool in_
 		__builtin_unreachable();
 	if (likely(is_tensor(a) && is_tensor(b)))
 		return run(op, operands, in_place ? a : NULL, in_place) ?: name_exception(op->name);
+	/* A ComplexTensor has the reflected operators for this, and Python's complex does not. */
+	if (!in_place && (PyComplex_Check(a) || PyComplex_Check(b)))
+		return try_complex(op->name, operands, 2);
 	return apply(op, operands, in_place ? a : NULL, in_place, &foreign) ?:
 		       name_exception(op->name);
 }

@@ -6,21 +6,18 @@
 #include "parameters.h"
 #include "signals.h"
 
-PyObject *dtype_objects[LT_F64 + 1], *pinned_for_type, *package, *errors_module;
+PyObject *dtype_objects[LT_F64 + 1], *pinned_for_type, *package, *errors_module, *types_module;
 
 static int find_types(void)
 {
-	PyObject *types;
-
 	package = PyImport_ImportModule("libtensor");
 	errors_module = package ? PyImport_ImportModule("libtensor._errors") : NULL;
-	types = errors_module ? PyImport_ImportModule("libtensor._types") : NULL;
-	if (!types)
+	types_module = errors_module ? PyImport_ImportModule("libtensor._types") : NULL;
+	if (!types_module)
 		return -1;
-	pinned_for_type = PyObject_GetAttrString(types, "PinnedFor");
+	pinned_for_type = PyObject_GetAttrString(types_module, "PinnedFor");
 	for (int dtype = LT_BOOL; dtype <= LT_F64 && !PyErr_Occurred(); dtype++)
-		dtype_objects[dtype] = PyObject_CallMethod(types, "DType", "i", dtype);
-	Py_DECREF(types);
+		dtype_objects[dtype] = PyObject_CallMethod(types_module, "DType", "i", dtype);
 	return PyErr_Occurred() ? -1 : 0;
 }
 

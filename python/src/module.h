@@ -29,7 +29,8 @@
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
 /* module.c: the classes of _types.py, the package around this module, and _errors.py. */
-extern PyObject *dtype_objects[LT_F64 + 1], *pinned_for_type, *package, *errors_module;
+extern PyObject *dtype_objects[LT_F64 + 1], *pinned_for_type, *package, *errors_module,
+	*types_module;
 
 /* errors.c. These two turn the library's error into an exception, and clear it. */
 PyObject *raise_error(void);
@@ -45,6 +46,14 @@ int wrong_type(const char *op, const char *wanted, PyObject *given);
  * returns NULL. What Python code can call directly ends in `return result ?: name_exception(...)`.
  */
 __attribute__((cold)) PyObject *name_exception(const char *function);
+
+/*
+ * complex.c. The library has no complex dtype, so a call that has a complex argument raises
+ * TypeError. This then has _complex.py compute it from the parts. For any other failure it works
+ * like name_exception().
+ */
+__attribute__((cold)) PyObject *try_complex(const char *function, PyObject *const *objects,
+					    Py_ssize_t count);
 
 static inline bool is_float(lt_dtype dtype)
 {

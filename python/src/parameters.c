@@ -23,10 +23,26 @@ static bool refuse(const struct function *function, const char *problem, PyObjec
 	return false;
 }
 
+/* Returns the position of the parameter for which a keyword stands, or -1 with an exception. */
+static int find_keyword(const struct function *function, PyObject *name)
+{
+	int position = find_parameter(function, name);
+	PyObject *meaning = position < 0 ? PyDict_GetItem(function->aliases, name) : NULL;
+
+	if (meaning)
+		position = find_parameter(function, meaning);
+	if (position < 0 && meaning)
+		PyErr_Format(PyExc_TypeError, "%s: %U", function->definition.ml_name, meaning);
+	else if (position < 0)
+		refuse(function, "is not one of its keywords", name);
+	return position;
+}
+
 bool bind_keywords(const struct function *function, PyObject *const *objects, Py_ssize_t count,
 		   PyObject *keywords, PyObject **bound, Py_ssize_t first)
 {
 	Py_ssize_t filled = first + count;
+	uint64_t named = 0;
 
 	if (filled > function->positional) {
 		PyErr_Format(PyExc_TypeError,
@@ -38,10 +54,13 @@ bool bind_keywords(const struct function *function, PyObject *const *objects, Py
 		bound[i] = i < filled ? objects[i - first] : function->parameters[i].default_value;
 	for (Py_ssize_t i = 0; keywords && i < Py_SIZE(keywords); i++) {
 		PyObject *name = PyTuple_GetItem(keywords, i);
-		int position = find_parameter(function, name);
+		int position = find_keyword(function, name);
 
 		if (position < 0)
-			return refuse(function, "is not one of its keywords", name);
+			return false;
+		if (named >> position & 1)
+			return refuse(function, "is given under two names", name);
+		named |= UINT64_C(1) << position;
 		if (position < filled)
 			return refuse(function, "is given both by position and by name", name);
 		bound[position] = objects[count + i];
@@ -52,12 +71,13 @@ bool bind_keywords(const struct function *function, PyObject *const *objects, Py
 	return true;
 }
 
-/* The names and the defaults are references that are borrowed from `table`. */
+/* The names, the defaults and the aliases are references that are borrowed from `table`. */
 static int read_parameters(struct function *function, PyObject *table)
 {
 	PyObject *entry = PyMapping_GetItemString(table, function->definition.ml_name);
 	PyObject *pairs, *names_for_errors;
-	bool is_read = entry && PyArg_UnpackTuple(entry, "row", 2, 2, &pairs, &names_for_errors);
+	bool is_read = entry && PyArg_UnpackTuple(entry, "row", 3, 3, &pairs, &names_for_errors,
+						  &function->aliases);
 
 	for (int i = 0; is_read && i < function->count; i++) {
 		struct parameter *parameter = &function->parameters[i];

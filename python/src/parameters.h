@@ -20,6 +20,7 @@ struct function {
 	int positional;	     /* how many of them can be given by position */
 	/* add_functions() fills in the rest from _table.py. */
 	struct parameter *parameters;
+	PyObject *aliases; /* a dict, as _keywords.py describes */
 };
 
 /* Each of these lists ends with NULL. functions.c and elementwise.c define them. */

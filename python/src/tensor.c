@@ -74,11 +74,6 @@ static PyObject *get_ndim(PyObject *self, void *unused)
 	return PyLong_FromLong(lt_ndim(unbox(self)));
 }
 
-static PyObject *get_size(PyObject *self, void *unused)
-{
-	return PyLong_FromLongLong(lt_numel(unbox(self)));
-}
-
 static PyObject *get_nbytes(PyObject *self, void *unused)
 {
 	return PyLong_FromLongLong(lt_nbytes(unbox(self)));
@@ -150,7 +145,6 @@ static PyGetSetDef attributes[] = {
 	{ "strides", get_strides, NULL, "The step along each axis, in elements." },
 	{ "dtype", get_dtype, NULL, "The type of the elements." },
 	{ "ndim", get_ndim, NULL, "The number of axes." },
-	{ "size", get_size, NULL, "The number of elements." },
 	{ "nbytes", get_nbytes, NULL, "The bytes that the elements would take side by side." },
 	{ NULL },
 };

@@ -27,7 +27,7 @@ def test_an_argument_may_come_by_position_by_name_or_from_its_default():
         (lambda x: x.transpose(dim1=0), "transpose: `dim0` is missing"),
         (lambda x: x.mean(0, True), "mean: expected at most 2 positional arguments, not 3"),
         (lambda x: lt.add(x, x, x), "add: expected at most 2 positional arguments, not 3"),
-        (lambda x: x.mean(dim=0), "mean: `dim` is not one of its keywords"),
+        (lambda x: x.mean(along=0), "mean: `along` is not one of its keywords"),
         (lambda x: lt.mean(x=x), "mean: `x` is not one of its keywords"),
         (lambda x: x.mean(0, axis=0), "mean: `axis` is given both by position and by name"),
     ],

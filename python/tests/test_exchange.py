@@ -127,9 +127,8 @@ def test_a_capsule_is_used_once_and_a_refused_one_is_still_freed():
     a = np.ones(2, np.complex64)
     owner = weakref.ref(a)
     with pytest.raises(BufferError, match="complex"):
-        lt.from_dlpack(a)
-    with pytest.raises(TypeError, match="format"):
-        lt.asarray(a)
+        lt.from_dlpack(a.__dlpack__())
+    assert lt.from_dlpack(a).tolist() == [1, 1]
     del a
     gc.collect()
     assert owner() is None

@@ -17,6 +17,10 @@ PACKAGE = Path(lt.__file__).parent
 # Python has objects, exceptions and dicts of its own, and leaves the driver to C. It also leaves
 # it the functions that the library calls back in the middle of its work, without the GIL.
 C_HEADERS = {"base", "buffer", "dict", "drm", "error", "extension", "pci", "scope"}
+DECLARED = {
+    name.removeprefix("lt_")
+    for name in Headers(path for path in HEADERS if path.stem not in C_HEADERS).functions
+}
 OTHER_NAMES = {
     "Generator": "generator_new generator_free",
     "Generator.load_state_dict": "generator_set_state",
@@ -49,6 +53,9 @@ OTHER_NAMES = {
     "Stream.wait_event": "stream_wait_event",
     "compile": "capture_begin capture_input capture_input_like capture_end capture_cancel",
     "is_capturing": "set_capture_paused",
+    **{f"linalg.{name}": name for name in lt.linalg.__all__ if name in DECLARED},
+    **{f"fft.{name}": name for name in ("fft", "ifft", "rfft", "irfft")},
+    "set_num_threads": "limit_cpu_threads",
     "numa_devices": "numa_device",
     "asarray": "float int uint bool is_defined",
     "backward": "backward_from",
@@ -104,8 +111,7 @@ def public_names(module):
 
 
 def test_every_c_function_has_a_python_name():
-    declared = Headers(path for path in HEADERS if path.stem not in C_HEADERS).functions
-    functions = {name.removeprefix("lt_") for name in declared}
+    functions = set(DECLARED)
     assert len(functions) > 400
     for python_name, c_names in OTHER_NAMES.items():
         assert attrgetter(python_name)(lt)
@@ -120,7 +126,8 @@ def test_every_c_function_has_a_python_name():
 
 def public_functions():
     """Yields each function and each method of a public class, with its name."""
-    for module in lt, lt.nn, lt.nn.init, lt.nn.utils, lt.optim, lt.optim.lr_scheduler:
+    modules = lt.fft, lt.linalg, lt.nn, lt.nn.init, lt.nn.utils, lt.optim, lt.optim.lr_scheduler
+    for module in lt, *modules:
         for name in getattr(module, "__all__", public_names(module)):
             value = getattr(module, name)
             if inspect.isclass(value) and value is not lt.Tensor:
@@ -131,7 +138,7 @@ def public_functions():
 
 def was_called(function, called):
     if inspect.isfunction(function):
-        return inspect.unwrap(function).__code__ in called
+        return getattr(inspect.unwrap(function), "__code__", function.__code__) in called
     name = function.__name__
     spellings = (
         f"<built-in method libtensor.{name}>",
@@ -158,7 +165,7 @@ def declared_in(stub):
 def test_the_stub_has_every_function_and_every_method():
     declared = {name for name in declared_in("_core.pyi") if not name.startswith("_")}
     present = public_names(lt.Tensor) | public_names(lt._core)
-    assert declared | public_names(lt._methods.Methods) == present
+    assert declared | {name for name in dir(lt._methods.Methods) if name[0] != "_"} == present
 
 
 def test_the_network_functions_have_pytorchs_arguments():

@@ -74,7 +74,7 @@ ENDLESS.append(ENDLESS)
         (lambda x: lt.asarray([-1], dtype=lt.uint64), OverflowError, "-1 does not fit u64"),
         (lambda x: lt.asarray([2**63]), OverflowError, "does not fit i64"),
         (lambda x: lt.asarray(["1"]), TypeError, "cannot hold str"),
-        (lambda x: lt.asarray(1j), TypeError, "cannot hold complex"),
+        (lambda x: lt.asarray(1j, dtype=lt.int8), TypeError, "cannot hold complex"),
         (lambda x: x @ x, ValueError, r"matmul: cannot multiply \[2, 3\] by \[2, 3\]"),
         (lambda x: x & x, TypeError, "bitwise_and: not defined for f32"),
         (lambda x: x + "1", TypeError, "unsupported operand"),
@@ -99,7 +99,7 @@ ENDLESS.append(ENDLESS)
         (lambda x: lt.zeros(1 << 55), MemoryError, "memory"),
         (lambda x: lt.zeros((1,) * 17), ValueError, "limit of 16"),
         (lambda x: lt.zeros(2.0), TypeError, "an integer"),
-        (lambda x: lt.zeros(2, dtype=np.float32), TypeError, "libtensor.float32"),
+        (lambda x: lt.zeros(2, dtype=np.str_), TypeError, "libtensor.float32"),
         (lambda x: lt.zeros(2, device=0), TypeError, "Device"),
         (lambda x: lt.zeros(2, device="tpu"), ValueError, "no device"),
         (lambda x: lt.Device("metal"), RuntimeError, "not available"),
@@ -453,8 +453,8 @@ def test_a_write_to_a_copy_of_an_array_is_refused():
 
 
 def test_to_and_chunk_name_a_bad_argument():
-    with pytest.raises(TypeError, match="a dtype or a device, not Tensor"):
-        lt.ones(1).to(lt.zeros(1, dtype=lt.int8))
+    with pytest.raises(TypeError, match="a dtype or a device, not int"):
+        lt.ones(1).to(8)
     with pytest.raises(ValueError, match="`chunks` is -1"):
         lt.ones(1).chunk(-1)
 

@@ -12,7 +12,7 @@
 #include "onnx_bytes.h"
 #include "support.h"
 
-enum state { PLAIN, LEAF, QUANTIZED };
+enum state { PLAIN, LEAF, QUANTIZED, IDENTITY };
 
 /* clang-format off */
 #define VECTOR { 1, { 2 } }
@@ -85,6 +85,12 @@ static const struct good {
 	{ "gru_cell", "weight", { 2, { 3, 1 } } },
 	{ "gru_cell", "bias", { 1, { 3 } } },
 	{ "einsum", "equation", .pointer = "ij,jk" },
+	{ "solve*|inv|cholesky|matrix_power", "a|x", MATRIX, .state = IDENTITY },
+	{ "outer|histogram", "a|b|edges", VECTOR },
+	{ "cross", "a|b", { 1, { 3 } } },
+	{ "bincount", "x|weights", VECTOR },
+	{ "pinv|matrix_rank", "rtol" },
+	{ "matrix_norm", "order", .integer = 1 },
 	{ "resample", "positions", VECTOR },
 	{ "locate_tensor", "read", .pointer = read_npy },
 	{ "locate_tensor", "bytes", .integer = 4096 },
@@ -135,6 +141,8 @@ static lt_tensor *make_tensor(const struct good *good, lt_dtype dtype)
 {
 	lt_tensor *x = lt_ones(good->shape, good->dtype ?: dtype, NULL);
 
+	if (good->state == IDENTITY)
+		return lt_triu(lt_tril(x, 0), 0);
 	if (good->state == QUANTIZED)
 		return lt_quantize(x, lt_float(1), LT_NONE, 0);
 	if (good->state == LEAF && !lt_set_requires_grad(x, true))
@@ -311,7 +319,7 @@ void make_good_value(const struct function *function, int number, lt_dtype dtype
 		value->pointer = (void *)(good->pointer ?: "text");
 		break;
 	case REAL:
-		value->real = 0.5;
+		value->real = good->integer ? (double)good->integer : 0.5;
 		break;
 	case OPTIONS:
 	case ANSWER:

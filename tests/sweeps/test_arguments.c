@@ -29,6 +29,8 @@ static const struct {
 	{ "keep|retain", "tensor", "LT_NONE" },
 	{ "set_error_handler|*hook*|set_interrupt_check", "handler|hook|check", "NULL" },
 	{ "sort|topk|unique|max_pool*_with_indices", "indices|inverse|counts", "NULL" },
+	{ "slogdet|qr|eigh|svd", "sign|r|vectors|u|vh", "NULL" },
+	{ "pinv|matrix_rank|bincount|histogram", "rtol|weights", "LT_NONE" },
 	{ "slice_axes", "steps", "NULL" },
 	{ "locate_tensor", "name", "NULL" },
 	{ "graph_cache_find", "tag", "NULL" },
@@ -44,6 +46,7 @@ static const struct {
 	/* Each has an answer for any value. */
 	{ "dtype_size|dtype_name|shape_equal|memory_set_cache_limit", "dtype|a|b|bytes", "*" },
 	{ "*", "timeout_ms", "*" },
+	{ "limit_cpu_threads", "count", "[1-9]*" },
 	/* The axis is ignored when one scale serves the whole tensor. */
 	{ "quantize|quantized_from|encoded_from", "axis", "*" },
 	/* These take a quantized tensor: as a weight, as a whole, or only to describe it. */

@@ -77,5 +77,10 @@ const struct backend cpu_backend = {
 
 int cpu_thread_count(void)
 {
-	return team_size(ANY_NODE);
+	return team_threads_in_use(ANY_NODE);
+}
+
+void cpu_limit_threads(int64_t count)
+{
+	teams_limit(count);
 }

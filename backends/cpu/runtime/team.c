@@ -88,6 +88,9 @@ struct team {
 
 static struct team teams[1 + MAX_NODES];
 
+static atomic_int thread_limit = MAX_THREADS;
+static struct eventcount limit_changes;
+
 static struct team *_Atomic chosen_teams;
 static _Thread_local struct team *own_team;
 /* This is true on a team's threads, and on a caller while its job is open. */
@@ -96,6 +99,11 @@ static _Thread_local bool is_in_job;
 static struct team *team_of(int node)
 {
 	return own_team ?: &teams[node - ANY_NODE];
+}
+
+static int threads_in_use(const struct team *team)
+{
+	return (int)min64(team->size, atomic_load_explicit(&thread_limit, memory_order_relaxed));
 }
 
 /*
@@ -152,10 +160,17 @@ static void help_new_jobs(struct team *team, int self, uint32_t *visited)
 	}
 }
 
+static void sleep_while_over_limit(int self)
+{
+	for (uint32_t seen = eventcount_read(&limit_changes); self >= thread_limit;)
+		seen = eventcount_wait_until(&limit_changes, seen, 0, INT64_MAX);
+}
+
 static void *run_worker(void *argument)
 {
 	struct worker *worker = argument;
 	struct team *team = worker->team;
+	int self = (int)(worker - team->workers);
 	uint32_t visited[JOB_SLOTS] = { 0 };
 
 	is_in_job = true;
@@ -168,7 +183,8 @@ static void *run_worker(void *argument)
 		sched_setaffinity(0, sizeof(team->cpus), &team->cpus);
 	for (uint32_t seen = 0;;) {
 		seen = eventcount_wait(&team->posted, seen);
-		help_new_jobs(team, (int)(worker - team->workers), visited);
+		sleep_while_over_limit(self);
+		help_new_jobs(team, self, visited);
 	}
 	return NULL;
 }
@@ -232,7 +248,7 @@ static void run_job(struct team *team, int slot, const struct job *job, int64_t 
 	struct progress *progress = &team->progress[slot];
 	struct slot *own = &team->slots[slot];
 	uint32_t finished = eventcount_read(&progress->finished), first = 0;
-	int shares = (int)min64(team->size, count);
+	int shares = (int)min64(threads_in_use(team), count);
 
 	atomic_store_explicit(&progress->unreported_tasks, count, memory_order_relaxed);
 	atomic_store_explicit(&own->share_count, shares, memory_order_relaxed);
@@ -258,7 +274,7 @@ static bool run_on_team(int node, int64_t count, struct job job)
 	struct team *team = team_of(node);
 	int slot;
 
-	if (team->size < 2 || is_in_job ||
+	if (threads_in_use(team) < 2 || is_in_job ||
 	    (unlikely(team->started_workers < team->size) && !start(team, node)))
 		return false;
 	slot = take_slot(team);
@@ -284,6 +300,17 @@ void team_run(int node, int64_t count, team_task *task, void *context)
 int team_size(int node)
 {
 	return team_of(node)->size;
+}
+
+void teams_limit(int64_t count)
+{
+	thread_limit = (int)min64(count, MAX_THREADS);
+	eventcount_advance(&limit_changes);
+}
+
+int team_threads_in_use(int node)
+{
+	return threads_in_use(team_of(node));
 }
 
 size_t team_l2_share(int node)

@@ -13,6 +13,13 @@ lt_status teams_open(void);
 /* Returns how many threads, counting the caller, may work for `node`, which may be ANY_NODE. */
 int team_size(int node);
 
+/*
+ * Leaves each team's threads past `count` asleep. A team keeps its size, since a command that is
+ * running has made room for that many workers.
+ */
+void teams_limit(int64_t count);
+int team_threads_in_use(int node);
+
 /* Returns the bytes of L2 cache that each of the team's cores can count on. */
 size_t team_l2_share(int node);
 

@@ -76,6 +76,12 @@ LT_API const char *lt_cpu_isa(void);
 LT_API int lt_cpu_threads(void);
 LT_API int lt_cpu_nodes(void);
 
+/*
+ * From now on at most `count` threads share an op, on any cpu device. This never adds to the number
+ * that the process began with, and changes no result. Any thread may call it at any time.
+ */
+LT_API lt_status lt_limit_cpu_threads(int64_t count);
+
 LT_END_DECLS
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Matrix products. */
+/* Products, diagonals and norms of matrices and vectors. */
 #ifndef LIBTENSOR_LINALG_H
 #define LIBTENSOR_LINALG_H
 
@@ -67,6 +67,31 @@ LT_API lt_tensor *lt_vecdot(const lt_tensor *a, const lt_tensor *b, int axis);
  * broadcast, dtypes promote, and the result may be a view of a single operand.
  */
 LT_API lt_tensor *lt_einsum(const char *equation, lt_tensor *const *tensors, size_t count);
+
+/* lt_outer() takes two vectors. lt_cross() takes 3 elements along `axis`; other axes broadcast. */
+LT_API lt_tensor *lt_outer(const lt_tensor *a, const lt_tensor *b);
+LT_API lt_tensor *lt_cross(const lt_tensor *a, const lt_tensor *b, int axis);
+
+/*
+ * lt_diagonal() gives a view of the diagonal that lies `offset` places above the main one, in each
+ * matrix of the last two axes, and lt_trace() its sum. lt_diag_embed() gives the matrices whose
+ * main diagonals are the vectors of the last axis.
+ */
+LT_API lt_tensor *lt_diagonal(const lt_tensor *x, int64_t offset);
+LT_API lt_tensor *lt_trace(const lt_tensor *x, int64_t offset);
+LT_API lt_tensor *lt_diag_embed(const lt_tensor *x);
+
+/*
+ * Gives sum(|x|^order)^(1 / order). The order 0 counts the elements that are not 0, and an infinite
+ * one gives the largest or the smallest magnitude. For integers the result is f32.
+ */
+LT_API lt_tensor *lt_vector_norm(const lt_tensor *x, double order, lt_axes axes, bool keepdim);
+
+/*
+ * The orders 1, 2 and infinity give each matrix's largest sum of magnitudes in a column, its
+ * largest singular value, and its largest such sum in a row. Their negatives give the smallest.
+ */
+LT_API lt_tensor *lt_matrix_norm(const lt_tensor *x, double order, bool keepdim);
 
 LT_END_DECLS
 

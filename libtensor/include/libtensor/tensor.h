@@ -18,6 +18,8 @@
 #include <libtensor/elementwise.h>
 #include <libtensor/error.h>
 #include <libtensor/extension.h>
+#include <libtensor/factorize.h>
+#include <libtensor/fft.h>
 #include <libtensor/graph.h>
 #include <libtensor/index.h>
 #include <libtensor/io.h>
@@ -38,6 +40,7 @@
 #include <libtensor/scope.h>
 #include <libtensor/shape.h>
 #include <libtensor/state.h>
+#include <libtensor/statistics.h>
 #include <libtensor/stream.h>
 #include <libtensor/view.h>
 

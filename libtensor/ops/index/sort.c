@@ -11,6 +11,7 @@
 #include <libtensor/reduce.h>
 #include <libtensor/view.h>
 
+#include "lower/results.h"
 #include "ops/data/convert.h"
 #include "ops/elementwise/promotion.h"
 #include "ops/index/index.h"
@@ -179,7 +180,6 @@ lt_tensor *lt_unique(const lt_tensor *x, lt_tensor **indices, lt_tensor **invers
 	const char *op = "unique";
 	lt_tensor *flat, *values, *results[UNIQUE_RESULTS] = { 0 };
 	lt_tensor **const wanted[UNIQUE_RESULTS] = { &values, indices, inverse, counts };
-	bool complete = true;
 	lt_scope scope;
 
 	for (int i = 0; i < UNIQUE_RESULTS; i++)
@@ -192,15 +192,7 @@ lt_tensor *lt_unique(const lt_tensor *x, lt_tensor **indices, lt_tensor **invers
 		find_unique(op, flat, wanted, results);
 	if (results[RANKS])
 		results[RANKS] = reshape(op, results[RANKS], &x->view->shape);
-	for (int i = 0; i < UNIQUE_RESULTS; i++)
-		complete &= results[i] || !wanted[i];
-	for (int i = 0; complete && i < UNIQUE_RESULTS; i++)
-		if (wanted[i])
-			*wanted[i] = lt_keep(results[i]);
-	lt_scope_close(scope);
-	for (int i = 0; complete && i < UNIQUE_RESULTS; i++)
-		if (wanted[i])
-			scope_adopt(tensor_of(*wanted[i]));
+	scope_return_all(scope, results, wanted, UNIQUE_RESULTS);
 	return values;
 }
 

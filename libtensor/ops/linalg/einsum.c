@@ -156,13 +156,11 @@ static void take_diagonals(struct term *term)
 {
 	for (int axis = 1; term->x && axis < term->rank; axis++) {
 		int label = term->labels[axis], first = position_of(term, label);
-		int64_t extent = lt_dim(term->x, axis);
 
 		if (first == axis)
 			continue;
-		term->x = lt_flatten(lt_moveaxis(term->x, LT_AXES(first, axis), LT_AXES(-2, -1)),
-				     -2, -1);
-		term->x = lt_slice(term->x, -1, 0, INT64_MAX, extent + 1);
+		term->x =
+			lt_diagonal(lt_moveaxis(term->x, LT_AXES(first, axis), LT_AXES(-2, -1)), 0);
 		drop_label(term, axis);
 		drop_label(term, first);
 		term->labels[term->rank++] = (unsigned char)label;

@@ -1,93 +1,26 @@
 /* SPDX-License-Identifier: MIT */
 /* Fourier transforms, on the host, and the windows and filters that go with them. */
-#include <kiss_fft.h>
 #include <math.h>
 
 #include "onnx/operators/call.h"
 
-/* Pads with zeros, or cuts, to an extent. */
-static lt_tensor *with_extent(const lt_tensor *x, int axis, int64_t extent)
-{
-	if (!x)
-		return NULL;
-	return lt_pad(x, LT_AXES(axis), &(int64_t){ 0 }, &(int64_t){ extent - lt_dim(x, axis) },
-		      LT_PAD_CONSTANT, LT_NONE);
-}
-
 /*
- * A short transform is a product with a matrix, in f64, which KISS FFT is not built for. In f32 the
- * empty bins of a nearly constant frame can cancel to exactly 0, and a vocoder that divides the
- * parts to get their phase would then give NaN.
+ * A short transform is done in f64. In f32 the empty bins of a nearly constant frame can cancel to
+ * exactly 0, and a vocoder that divides the parts to get their phase would then give NaN.
  */
 #define MAX_SHORT_LENGTH 64
-#define MAX_F64_LENGTH 4096
 
-static lt_tensor *transform_by_matrix(const lt_tensor *x, int64_t length, bool is_inverse)
+/* Makes x [..., 1 or 2] complex, and puts it on the host in the dtype for its transform. */
+static lt_tensor *as_signal(const lt_tensor *x, int64_t length)
 {
-	double(*blocks)[2];
-	lt_tensor *matrix = host_tensor(LT_SHAPE(2 * length, 2 * length), LT_F64, &blocks);
-
-	for (int64_t n = 0; matrix && n < length; n++) {
-		for (int64_t k = 0; k < length; k++) {
-			double angle = (is_inverse ? 2 : -2) * M_PI * (double)(n * k % length) /
-				       (double)length;
-			double *of_real = blocks[2 * n * length + k],
-			       *of_imaginary = blocks[(2 * n + 1) * length + k];
-
-			of_real[0] = of_imaginary[1] = cos(angle);
-			of_real[1] = sin(angle);
-			of_imaginary[0] = -of_real[1];
-		}
-	}
-	return lt_reshape(lt_matmul(lt_flatten(lt_to_device(x, "cpu"), -2, -1), matrix),
-			  lt_shape_of(x));
-}
-
-static lt_tensor *transform_fast(const lt_tensor *x, int64_t length, bool is_inverse)
-{
-	const kiss_fft_cpx *lines = host_elements(x, LT_F32);
-	kiss_fft_cpx *results;
-	lt_tensor *y = lines ? host_tensor(lt_shape_of(x), LT_F32, &results) : NULL;
-	kiss_fft_cfg plan;
-
-	if (!y || !lt_numel(y))
-		return y;
-	plan = kiss_fft_alloc((int)length, is_inverse, NULL, NULL);
-	if (!plan)
-		return fail_null(LT_ERR_MEMORY, "out of memory");
-	for (int64_t start = 0; start < lt_numel(y) / 2; start += length)
-		kiss_fft(plan, lines + start, results + start);
-	kiss_fft_free(plan);
-	return y;
-}
-
-/* Transforms x [..., length, 1 or 2], which is real or complex. The result is on the host. */
-static lt_tensor *fourier_transform(const lt_tensor *x, bool is_inverse)
-{
-	bool is_f64 = lt_dtype_of(x) == LT_F64;
-	int64_t length = lt_dim(x, -2);
-
 	if (!x)
 		return NULL;
 	if (lt_dim(x, -1) != 1 && lt_dim(x, -1) != 2)
 		return fail_null(LT_ERR_SHAPE, "the signal's last axis must have 1 or 2 elements");
-	if (is_f64 && length > MAX_F64_LENGTH)
-		return fail_null(LT_ERR_UNAVAILABLE, "the library lacks transforms of over %d f64",
-				 MAX_F64_LENGTH);
-	x = with_extent(x, -1, 2);
-	return (is_f64 || length <= MAX_SHORT_LENGTH ? transform_by_matrix :
-						       transform_fast)(x, length, is_inverse);
-}
-
-/* Completes the spectrum of a real signal, whose second half mirrors the first, conjugated. */
-static lt_tensor *two_sided(const lt_tensor *half, int64_t length)
-{
-	lt_tensor *parts[2];
-
-	parts[0] = with_extent(with_extent(half, -2, length / 2 + 1), -1, 2);
-	parts[1] = lt_mul(lt_slice(parts[0], -2, (length - 1) / 2, 0, -1),
-			  lt_from_data((float[]){ 1, -1 }, LT_SHAPE(2), LT_F32, NULL));
-	return lt_cat(parts, 2, -2);
+	return lt_pad(lt_cast(lt_to_device(x, "cpu"),
+			      length <= MAX_SHORT_LENGTH ? LT_F64 : lt_dtype_of(x)),
+		      LT_AXES(-1), &(int64_t){ 0 }, &(int64_t){ 2 - lt_dim(x, -1) },
+		      LT_PAD_CONSTANT, LT_NONE);
 }
 
 static lt_tensor *dft(struct call *call)
@@ -109,15 +42,14 @@ static lt_tensor *dft(struct call *call)
 		length = 2 * (min64(length, MAX_EXTENT) - 1);
 	if (read_integer(call, 1, &length) || check_extent("the length", length, 1))
 		return NULL;
-	x = lt_moveaxis(x, LT_AXES(axis), LT_AXES(-2));
-	x = fourier_transform(is_inverse && is_one_sided ? two_sided(x, length) :
-							   with_extent(x, -2, length),
-			      is_inverse);
-	if (is_inverse)
-		x = lt_div(x, lt_int(length));
-	if (is_one_sided)
-		x = is_inverse ? lt_slice(x, -1, 0, 1, 1) : lt_slice(x, -2, 0, length / 2 + 1, 1);
-	return upload(cast_like(lt_moveaxis(x, LT_AXES(-2), LT_AXES(axis)), call->in[0]));
+	x = as_signal(x, length);
+	if (is_inverse && is_one_sided)
+		x = lt_unsqueeze(lt_irfft(x, axis, length, LT_FFT_BACKWARD), LT_AXES(-1));
+	else
+		x = (is_inverse ? lt_ifft : lt_fft)(x, axis, length, LT_FFT_BACKWARD);
+	if (is_one_sided && !is_inverse)
+		x = lt_slice(x, axis, 0, length / 2 + 1, 1);
+	return upload(cast_like(x, call->in[0]));
 }
 
 static lt_tensor *stft(struct call *call)
@@ -136,7 +68,8 @@ static lt_tensor *stft(struct call *call)
 	starts =
 		lt_arange(lt_int(0), lt_int(lt_dim(x, 1) - length + 1), lt_int(step), LT_I64, NULL);
 	x = lt_take(widened(x), 1, lt_add(along(starts, 0, 2), count_to(length)));
-	x = fourier_transform(has(call, 2) ? lt_mul(x, along(call->in[2], 0, 2)) : x, false);
+	x = as_signal(has(call, 2) ? lt_mul(x, along(call->in[2], 0, 2)) : x, length);
+	x = lt_fft(x, 2, 0, LT_FFT_BACKWARD);
 	if (integer_attribute(call->node, "onesided", 1))
 		x = lt_slice(x, 2, 0, length / 2 + 1, 1);
 	return upload(cast_like(x, call->in[0]));
