@@ -228,8 +228,7 @@ static lt_status run_stack(const lt_host_data *data, void *argument)
 			     .work_count = -1 };
 	lt_status status;
 
-	for (int i = 0; i < context->operand_count; i++)
-		call.at[i] = data->outputs[i];
+	memcpy(call.at, data->outputs, context->operand_count * sizeof(*call.at));
 	call.integers = calloc(call.shorter + 1, 8 * sizeof(int));
 	if (call.integers && routines[job->routine].has_workspace)
 		routines[job->routine].run(&call);
