@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -116,6 +116,20 @@ def positive(name: str, value: int | None) -> int:
     return value or 0
 
 
+class Epoch(Iterator[Any]):
+    """The rest of one epoch. Unlike a generator, it can go on after an exception."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader, self.is_over = reader, False
+
+    def __next__(self) -> Any:
+        batch = None if self.is_over else next(self.reader, None)
+        self.is_over = batch is None
+        if self.is_over:
+            raise StopIteration
+        return batch
+
+
 class Reader(Closable):
     """
     Batches of rows from npy, safetensors or raw files of any size, read ahead in fixed memory.
@@ -192,12 +206,12 @@ class Reader(Closable):
         """The number of batches in an epoch."""
         return self.info().batches
 
-    def __iter__(self) -> Self:
+    def __iter__(self) -> Iterator[Any]:
         # A loop such as zip()'s may have taken the last batch without asking for another.
         info = self.info()
         if self._has_given_batch and info.batch == info.batches:
             self.seek(info.epoch + 1)
-        return self
+        return Epoch(self)
 
     def __next__(self) -> Any:
         batch = _core.reader_next(self._handle)

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: MIT
 """Files and readers, against NumPy. tests/disk has the ring, the ranks and the failures."""
 
+import itertools
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -113,6 +115,20 @@ def test_a_loop_that_never_sees_the_end_of_an_epoch_loses_no_epoch(rows):
     reader = lt.Reader(rows, 300)
     for _ in range(2):
         assert len(list(zip(range(len(reader)), reader, strict=False))) == 4
+
+
+def test_an_iterator_ends_with_its_epoch(rows):
+    batches = iter(lt.Reader(rows, 250))
+    assert [len(list(itertools.islice(batches, 2))) for _ in range(4)] == [2, 2, 0, 0]
+
+
+@pytest.mark.parametrize("cached", [False, True])
+def test_reads_outlive_the_thread_that_started_them(rows, cached):
+    reader, batches = lt.Reader(rows, 100, ring_bytes=1, cached=cached), []
+    for _ in range(len(reader)):
+        with ThreadPoolExecutor(1) as thread:
+            batches.append(thread.submit(next, reader).result())
+    assert np.array_equal(joined(batches), ROWS)
 
 
 def test_a_compiled_function_that_reads_gets_each_batch(rows):
