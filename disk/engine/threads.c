@@ -1,12 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 /* The engine for places that forbid io_uring: a few threads make blocking calls. */
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #include "disk/engine/engine.h"
 
 #define THREADS 8
+#define STACK_BYTES \
+	(2 * MiB) /* most is for the program's thread-local data, and is never touched */
 
 struct thread_engine {
 	struct engine engine;
@@ -16,6 +20,7 @@ struct thread_engine {
 	bool is_stopping;
 	int thread_count;
 	pthread_t threads[THREADS];
+	char *stacks; /* They are ours, because the C library would keep its own after the join. */
 };
 
 static void *serve(void *context)
@@ -86,6 +91,8 @@ static void free_engine(struct engine *engine)
 		for (int i = 0; i < pool->thread_count; i++)
 			pthread_join(pool->threads[i], NULL);
 	}
+	if (pool->stacks != MAP_FAILED)
+		munmap(pool->stacks, THREADS * STACK_BYTES);
 	free(pool);
 }
 
@@ -94,16 +101,26 @@ static const struct engine_kind kind = { "threads", NULL, submit, reap, free_eng
 /* The threads take no signals, which are the program's. Returns the error that ended the loop. */
 static int start_threads(struct thread_engine *pool)
 {
+	pthread_attr_t attributes;
 	sigset_t all, before;
 	int error = 0;
 
+	pool->stacks = mmap(NULL, THREADS * STACK_BYTES, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+	if (pool->stacks == MAP_FAILED)
+		return errno;
+	pthread_attr_init(&attributes);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	while (!error && pool->thread_count < THREADS) {
-		error = pthread_create(&pool->threads[pool->thread_count], NULL, serve, pool);
+		pthread_attr_setstack(&attributes, pool->stacks + pool->thread_count * STACK_BYTES,
+				      STACK_BYTES);
+		error = pthread_create(&pool->threads[pool->thread_count], &attributes, serve,
+				       pool);
 		pool->thread_count += !error;
 	}
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	pthread_attr_destroy(&attributes);
 	return error;
 }
 
@@ -125,7 +142,7 @@ struct engine *thread_engine_new(const char *op)
 	error = start_threads(pool);
 	if (pool->thread_count)
 		return &pool->engine;
-	free(pool);
+	free_engine(&pool->engine);
 	disk_fail_errno(error, op, "start a thread to read with");
 	return NULL;
 }

@@ -39,8 +39,8 @@ struct dataset {
 	size_t next_to_close;
 };
 
-/* `column` is at most the number of columns. After a failure the data set is as it was. */
-lt_status dataset_add(const char *op, struct dataset *dataset, size_t column, const char *path,
+/* `index` is a column's, or the next new one's. After a failure the data set is as it was. */
+lt_status dataset_add(const char *op, struct dataset *dataset, size_t index, const char *path,
 		      const lt_source_options *options);
 void dataset_free(struct dataset *dataset);
 

@@ -402,15 +402,15 @@ bool ring_can_lend(const struct ring *ring, const struct slot *slot)
 
 void ring_describe(const struct ring *ring, lt_reader_info *info)
 {
-	int64_t run_bytes = 0;
+	int64_t run_bytes = 1;
 
 	for (size_t i = 0; i < ring->dataset->column_count; i++)
 		run_bytes = MAX(run_bytes, ring->dataset->columns[i].row_bytes);
 	run_bytes *= MIN(ring->schedule->block_rows, ring->schedule->window_rows);
 	info->ring_bytes = ring->slot_count * ring->slot_bytes;
 	info->request_bytes = MIN(align_up(run_bytes), ring->engine->max_bytes);
-	info->depth =
-		MIN(MAX(most_bytes_in_flight(ring) / info->request_bytes, 1), ring->engine->depth);
+	info->depth = most_bytes_in_flight(ring) / MAX(info->request_bytes, ALIGNMENT);
+	info->depth = MIN(MAX(info->depth, 1), ring->engine->depth);
 	info->method = ring->engine->kind->name;
 	info->pinned = true;
 	for (int i = 0; i < ring->slot_count; i++)

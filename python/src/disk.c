@@ -84,7 +84,20 @@ static void destroy_reader(PyObject *capsule)
 	struct reader_handle *handle = PyCapsule_GetPointer(capsule, READER_CAPSULE);
 
 	WITHOUT_GIL(lt_reader_free(handle->reader));
-	free(handle);
+	PyMem_Free(handle);
+}
+
+/* Takes the handle over, even if it has no reader. */
+static PyObject *own_reader(struct reader_handle *handle)
+{
+	PyObject *capsule = handle->reader ? PyCapsule_New(handle, READER_CAPSULE, destroy_reader) :
+					     raise_error();
+
+	if (!capsule) {
+		lt_reader_free(handle->reader);
+		PyMem_Free(handle);
+	}
+	return capsule;
 }
 
 /* Takes the number of columns, the batch size, and then the options in their order. */
@@ -95,7 +108,6 @@ static PyObject *reader_new(PyObject *module, PyObject *arguments)
 	struct reader_handle *handle;
 	int64_t batch_size;
 	Py_ssize_t columns;
-	PyObject *capsule;
 
 	if (!PyArg_ParseTuple(arguments, "nLzpKLLLLppLL:Reader", &columns, &batch_size,
 			      &options.device, &shuffle, &options.seed, &options.block_rows,
@@ -105,18 +117,12 @@ static PyObject *reader_new(PyObject *module, PyObject *arguments)
 	options.shuffle = shuffle;
 	options.drop_last = drop_last;
 	options.cached = cached;
-	handle = calloc(1, sizeof(*handle) + columns * sizeof(lt_tensor *));
+	handle = PyMem_Calloc(1, sizeof(*handle) + columns * sizeof(lt_tensor *));
 	if (!handle)
 		return PyErr_NoMemory();
 	handle->column_count = columns;
 	WITHOUT_GIL(handle->reader = lt_reader_new(batch_size, &options));
-	capsule = handle->reader ? PyCapsule_New(handle, READER_CAPSULE, destroy_reader) :
-				   raise_error();
-	if (!capsule) {
-		lt_reader_free(handle->reader);
-		free(handle);
-	}
-	return capsule;
+	return own_reader(handle);
 }
 
 static struct reader_handle *idle_handle(PyObject *capsule)
@@ -169,7 +175,6 @@ static PyObject *reader_next(PyObject *module, PyObject *capsule)
 
 	if (!handle)
 		return NULL;
-	note_obstacle("it reads a batch");
 	handle->is_busy = true;
 	WITHOUT_GIL(rows = lt_reader_next(handle->reader, handle->batch, handle->column_count));
 	result = rows < 0 ? raise_error() :

@@ -276,6 +276,22 @@ static bool save_and_load_npy(void)
 	       mix(lt_mmap_npy("x.npy", NULL));
 }
 
+static bool write_and_read_batches(void)
+{
+	lt_file *file = lt_file_open("rows", LT_FILE(.writable = true));
+	bool ok = !lt_file_write(file, 0, ramp(LT_SHAPE(40, 64))) && !lt_file_sync(file);
+	lt_reader *reader =
+		ok ? lt_reader_new(40, LT_READER(.shuffle = true, .block_rows = 40)) : NULL;
+	lt_tensor *batch;
+
+	lt_file_close(file);
+	ok = !lt_reader_add(reader, 0, "rows",
+			    LT_SOURCE(.dtype = LT_F32, .row_shape = LT_SHAPE(64))) &&
+	     lt_reader_next(reader, &batch, 1) > 0 && mix(batch);
+	lt_reader_free(reader);
+	return ok;
+}
+
 static bool lend_and_borrow(void)
 {
 	struct DLManagedTensorVersioned *loan = lt_to_dlpack(ramp(LT_SHAPE(2, 3)));
@@ -374,6 +390,7 @@ const struct step host_steps[] = {
 	STEP(share_a_buffer),
 	STEP(save_and_load_safetensors, "x.safetensors"),
 	STEP(save_and_load_npy, "x.npy"),
+	STEP(write_and_read_batches),
 	STEP(lend_and_borrow),
 	STEP(place_on_a_node),
 	STEP(run_models),

@@ -306,8 +306,10 @@ enum outcome run_in_batches(struct job *job, const struct arguments *arguments)
 	if (!arguments->output || (!arguments->batch && bytes < LARGE_INPUT_BYTES))
 		return RUN_WHOLE;
 	run.batch = calloc(job->info.input_count + 1, sizeof(lt_tensor *));
-	if (run.batch || complain("out of memory"))
+	if (run.batch)
 		outcome = run_all(&run);
+	else
+		complain("out of memory");
 	close_output(&run.output);
 	lt_reader_free(run.reader);
 	free(run.batch);
