@@ -19,13 +19,23 @@ apt_indexes() {
 	apt-get indextargets --format "$1" 'Identifier: Packages' 'Origin: Debian' "${@:2}" | sort -u
 }
 
+own_suite() {
+	sed -n 's/^VERSION_CODENAME=//p' /etc/os-release
+}
+
+# Prints the mirror that this machine gets Debian from, or nothing if apt knows none.
+# shellcheck disable=SC2016 # apt expands this.
+debian_mirror() {
+	apt_indexes '$(REPO_URI)' "Codename: $(own_suite)" | sed -n 1p
+}
+
 # Installs the suite $1 in the folder $2. The root reaches apt's and pip's servers as this machine does.
 # shellcheck disable=SC2016 # apt expands these.
 make_root() {
 	local suite=$1 root=$2 own mirror log path proxy=
 
-	own=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
-	mirror=$(apt_indexes '$(REPO_URI)' "Codename: $own" | sed -n 1p)
+	own=$(own_suite)
+	mirror=$(debian_mirror)
 	[[ $mirror ]] || refuse "needs Debian among apt's sources, and apt-get update"
 	eval "$(apt-config shell proxy Acquire::http::Proxy)"
 	log=$(http_proxy=${proxy:-${http_proxy-}} debootstrap --variant=minbase "$suite" "$root" "$mirror") ||

@@ -51,7 +51,7 @@ test)
 	;;
 test-deep | test-kernel)
 	required=("${build[@]}" zlib1g-dev "${c_tests[@]}")
-	optional=(dataset-fashion-mnist "${guest_tests[@]}" "${debug_kernel[@]}" "${fuzzers[@]}")
+	optional=(dataset-fashion-mnist "${guest_tests[@]}" "${debug_kernel[@]}" debootstrap "${fuzzers[@]}")
 	[[ $1 == test-kernel ]] || optional+=("${packaging[@]}" lintian "${mpi[@]}" python3-numpy python3-pip openssl)
 	;;
 test-arm)

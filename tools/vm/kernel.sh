@@ -4,6 +4,7 @@
 # Debian's packages are unpacked, never installed. The status is 77 if they cannot be had.
 #
 #   6.1, 6.12, debug   vmlinuz, release, lib/modules/, and build/ to compile modules against
+#   backports          the same for the newest kernel in Debian 13's backports
 #   source             the source's archive, with checkpatch and the kselftest headers unpacked
 #   dkms               the files of the dkms package
 #   stock              no folder, but the names of the kernels that this Debian has, its own first
@@ -14,6 +15,8 @@ export LC_ALL=C PATH=$PATH:/usr/sbin:/sbin
 
 # shellcheck source=tools/cache.sh
 source "$(dirname "$0")/../cache.sh"
+# shellcheck source=tools/debian_root.sh
+source "$(dirname "$0")/../debian_root.sh"
 fragment=$(realpath "$(dirname "$0")/debug.config")
 # Debian 12 has 6.12 beside its own kernel. Debian 13 has only its own.
 stock_kernels=(6.1 6.12)
@@ -49,14 +52,48 @@ fill_stock() {
 	command -v depmod >/dev/null || unavailable kmod
 	common=$(dependency_of "$headers" '-common$')
 	kbuild=$(dependency_of "$headers" '^linux-kbuild')
-	unpack "linux-image-$release" "$headers" "$common" "$kbuild"
+	unpack "linux-image-$release" "$headers" "$common" "$kbuild" "${@:2}"
 	[[ -d lib ]] || ln -s usr/lib lib
 	depmod --basedir . "$release"
 	# The headers name each other by the paths that they would be installed at.
-	sed -i "s| /usr/src/| $entry/usr/src/|" "usr/src/$headers/Makefile"
+	sed -Ei "s|([ =])/usr/src/|\1$entry/usr/src/|" "usr/src/$headers/Makefile"
 	ln -s "usr/src/$headers" build
-	mv "boot/vmlinuz-$release" vmlinuz
+	# Newer packages keep the image beside the modules.
+	mv "$(find boot/ "lib/modules/$release" -maxdepth 1 -type f -name 'vmlinuz*' 2>/dev/null)" vmlinuz
 	echo "$release" >release
+}
+
+# Points apt at the lists of Debian 13's backports, from this machine's mirror. They are kept in
+# the cache, and are refreshed once a day if the mirror can be reached.
+use_backports() {
+	local state=$cache/apt-backports mirror
+
+	mirror=$(debian_mirror)
+	[[ $mirror ]] || unavailable "linux-image-amd64 (apt knows no Debian mirror; run apt-get update)"
+	mkdir -p "$state/lists/partial"
+	export APT_CONFIG=$state/apt.conf
+	exec 8>"$state/lock"
+	flock 8
+	if [[ ! $(find "$state" -maxdepth 1 -name updated -mtime 0) ]]; then
+		echo "deb $mirror trixie-backports main" >"$state/sources.list"
+		cat >"$APT_CONFIG" <<-EOF
+			Dir::Etc::SourceList "$state/sources.list";
+			Dir::Etc::SourceParts "-";
+			Dir::State::Lists "$state/lists";
+			Dir::State::Status "/dev/null";
+			Dir::Cache "$state";
+		EOF
+		! apt-get -qq --error-on=any update &>/dev/null || touch "$state/updated"
+	fi
+	exec 8>&-
+}
+
+# These kernels come in several packages, and their Kbuild needs Debian 13's compiler and C library.
+fill_backports() {
+	fill_stock "$1" linux-{base,binary,modules}-"$1"
+	unset APT_CONFIG
+	"${self%/*}/../in_debian13.sh" "$PWD" sh -c 'apt-get -qq update && DEBIAN_FRONTEND=noninteractive \
+		apt-get -qq install --yes --no-install-recommends gcc libelf1t64 pahole' >/dev/null
 }
 
 fill_source() {
@@ -106,7 +143,7 @@ stock() {
 
 	image=$(dependency_of "$1" '^linux-image-')
 	version=$(version_of "$image")
-	cached "${image}_$version" fill_stock "${image#linux-image-}"
+	cached "${image}_$version" "${2:-fill_stock}" "${image#linux-image-}"
 }
 
 self=$(realpath "$0")
@@ -117,6 +154,15 @@ stock) echo "${stock_kernels[@]}" ;;
 6.1)
 	echo "Debian 13 has no kernel 6.1" >&2
 	exit 77
+	;;
+backports)
+	if ! (require_privileges) 2>/dev/null; then
+		echo "modules for this kernel are built in a Debian 13 root, which only root can enter" >&2
+		exit 77
+	fi
+	command -v debootstrap >/dev/null || unavailable debootstrap
+	use_backports
+	stock linux-image-amd64 fill_backports
 	;;
 source)
 	version=$(version_of "$source_package")
@@ -132,7 +178,7 @@ dkms)
 	cached "dkms_$version" unpack dkms
 	;;
 *)
-	echo "usage: $0 6.1|6.12|debug|source|dkms|stock" >&2
+	echo "usage: $0 6.1|6.12|backports|debug|source|dkms|stock" >&2
 	exit 2
 	;;
 esac
