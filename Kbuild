@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0 OR MIT
 # tensormem.ko. TENSORMEM_KUNIT=y builds its KUnit suite in, and TENSORMEM_TEST_EXPORTER=m builds
-# a second module that the tests need.
+# two more modules that the tests need.
 
 obj-m := tensormem.o
 tensormem-y := $(addprefix kmod/,module.o args.o control.o account.o buffer.o pin.o allocate.o \
-	export.o import.o sync.o pci.o device.o isolation.o dma.o bar.o irq.o)
+	export.o import.o sync.o openers.o pci.o device.o stop.o reset.o events.o isolation.o \
+	dma.o bar.o peer.o irq.o)
 tensormem-$(TENSORMEM_KUNIT) += kmod/kunit.o
 
-obj-$(TENSORMEM_TEST_EXPORTER) += test_exporter.o
+obj-$(TENSORMEM_TEST_EXPORTER) += test_exporter.o test_driver.o
 test_exporter-y := kmod/test_exporter.o
+test_driver-y := kmod/test_driver.o
 
 ccflags-y := -I$(src)/uapi -I$(obj)
 
@@ -24,6 +26,6 @@ quiet_cmd_tensormem_probe = PROBE   $@
 $(obj)/probed.h: $(src)/kmod/probes.c FORCE
 	$(call if_changed,tensormem_probe)
 
-$(addprefix $(obj)/,$(tensormem-y) $(test_exporter-y)): $(obj)/probed.h
+$(addprefix $(obj)/,$(tensormem-y) $(test_exporter-y) $(test_driver-y)): $(obj)/probed.h
 targets += probed.h
 clean-files := probed.h

@@ -3,6 +3,7 @@
 #include <linux/io.h>
 #include <linux/nospec.h>
 
+#include "args.h"
 #include "compat.h"
 #include "device.h"
 
@@ -53,6 +54,17 @@ struct tm_bar *tm_find_bar(struct tm_bar *bars, pgoff_t pgoff, unsigned long pag
 	return end <= bar->length >> PAGE_SHIFT && end <= BIT(TM_BAR_PGOFF_SHIFT) ? bar : NULL;
 }
 
+/* Returns NULL if there is no such BAR, or it cannot be mapped. */
+struct tm_bar *tm_mappable_bar(struct tm_device *device, u32 index)
+{
+	struct tm_bar *bar;
+
+	if (index >= TENSORMEM_BAR_COUNT)
+		return NULL;
+	bar = &device->bars[array_index_nospec(index, TENSORMEM_BAR_COUNT)];
+	return bar->properties & TENSORMEM_BAR_MAPPABLE ? bar : NULL;
+}
+
 static void tm_bar_uncombine(struct tm_bar *bar)
 {
 	if (bar->combined)
@@ -90,6 +102,10 @@ static vm_fault_t tm_bar_fault(struct vm_fault *vmf)
 	if (state == TM_BARS_LIVE)
 		result = vmf_insert_pfn(vmf->vma, vmf->address,
 					PHYS_PFN(bar->start) + tm_page_in_bar(vmf->pgoff));
+	else if (state == TM_BARS_GONE && bar->scratch)
+		/* The scratch page is ordinary memory, and must keep that memory type. */
+		result = vmf_insert_pfn_prot(vmf->vma, vmf->address, page_to_pfn(bar->scratch),
+					     vm_get_page_prot(vmf->vma->vm_flags));
 	up_read(&bar->device->bar_lock);
 	if (state != TM_BARS_SUSPENDED)
 		return result;
@@ -126,9 +142,8 @@ static int tm_bar_add_vma(struct tm_bar *bar, bool combined)
 	return 0;
 }
 
-int tm_bar_mmap(struct file *file, struct vm_area_struct *vma)
+int tm_bar_mmap(struct tm_device *device, struct vm_area_struct *vma)
 {
-	struct tm_device *device = file->private_data;
 	struct tm_bar *bar;
 	bool combined;
 	int err;
@@ -159,9 +174,49 @@ void tm_bars_set_state(struct tm_device *device, enum tm_bar_state state)
 	down_write(&device->bar_lock);
 	device->bar_state = state;
 	if (state != TM_BARS_LIVE && device->file)
-		unmap_mapping_range(device->file->f_mapping, 0, 0, true);
+		unmap_mapping_range(device->file->f_mapping, 0, TENSORMEM_STATUS_OFFSET, true);
 	if (state == TM_BARS_GONE)
 		for (i = 0; i < TENSORMEM_BAR_COUNT; i++)
 			tm_bar_uncombine(&device->bars[i]);
 	up_write(&device->bar_lock);
+}
+
+long tm_ioctl_no_sigbus(struct tm_device *device, void __user *user)
+{
+	struct tensormem_no_sigbus args;
+	struct page *scratch;
+	struct tm_bar *bar;
+	int err = tm_read(args, reserved, 0, user);
+
+	if (err || args.reserved)
+		return err ?: -EINVAL;
+	if (tm_stopped(device))
+		return -ENODEV;
+	bar = tm_mappable_bar(device, args.bar);
+	if (!bar)
+		return -EINVAL;
+	scratch = alloc_page(GFP_KERNEL_ACCOUNT);
+	if (!scratch)
+		return -ENOMEM;
+	memset(page_address(scratch), 0xff, PAGE_SIZE);
+
+	down_write(&device->bar_lock);
+	if (!bar->scratch)
+		swap(bar->scratch, scratch);
+	up_write(&device->bar_lock);
+	if (scratch)
+		__free_page(scratch);
+	return 0;
+}
+
+/* The file is being released, so nothing maps the pages any more. */
+void tm_bars_free_scratch(struct tm_device *device)
+{
+	struct tm_bar *bar;
+
+	for (bar = device->bars; bar < device->bars + TENSORMEM_BAR_COUNT; bar++) {
+		if (bar->scratch)
+			__free_page(bar->scratch);
+		bar->scratch = NULL;
+	}
 }

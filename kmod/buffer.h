@@ -17,6 +17,7 @@ struct seq_file;
  * struct tm_buffer - pinned or allocated pages
  * @pages: the array, with room for the whole buffer
  * @count: how many pages are held so far
+ * @file_pages: how many of them belonged to a file when they were pinned
  * @properties: TENSORMEM_BUFFER_*
  * @node: the NUMA node of every page, or NUMA_NO_NODE
  * @put_pages: gives the @count pages back
@@ -29,6 +30,7 @@ struct seq_file;
 struct tm_buffer {
 	struct page **pages;
 	unsigned long count;
+	unsigned long file_pages;
 	u32 properties;
 	int node;
 	void (*put_pages)(struct tm_buffer *buffer);
@@ -53,6 +55,7 @@ void tm_buffer_list(struct seq_file *out, bool all_users);
 
 /* pin.c, allocate.c */
 struct tm_buffer *tm_pin(u64 address, u64 length, bool read_only);
+bool tm_is_detached(const struct tm_buffer *buffer);
 struct tm_buffer *tm_allocate(u64 length, int node, bool contiguous);
 
 #define TM_MAX_CONTIGUOUS_BYTES ((u64)MAX_ORDER_NR_PAGES << PAGE_SHIFT)

@@ -23,8 +23,48 @@ static inline void vm_flags_mod(struct vm_area_struct *vma, vm_flags_t set, vm_f
 #define dma_buf_unmap_attachment_unlocked dma_buf_unmap_attachment
 #endif
 
-#ifndef HAVE_MOVE_NOTIFY
-#define move_notify invalidate_mappings
+#ifdef HAVE_MOVE_NOTIFY
+#define invalidate_mappings move_notify
+#endif
+
+#ifdef HAVE_DMA_BUF_MOVE_NOTIFY
+#define dma_buf_invalidate_mappings dma_buf_move_notify
+#endif
+
+/* Whether dma_buf_dynamic_attach() maps the buffer if only one of the two sides is dynamic. */
+#ifdef HAVE_CACHED_MAPPING
+#define TM_ATTACH_MAY_MAP true
+#else
+#define TM_ATTACH_MAY_MAP false
+#endif
+
+/* On older kernels an importer has no way to say that it lets go of a buffer that it has pinned. */
+static inline bool tm_heeds_revocation(struct dma_buf_attachment *attachment)
+{
+#ifdef HAVE_ATTACH_REVOCABLE
+	return dma_buf_attach_revocable(attachment);
+#else
+	return false;
+#endif
+}
+
+static inline bool tm_is_coherent(struct device *dev)
+{
+#if !defined(CONFIG_ARCH_HAS_SYNC_DMA_FOR_DEVICE) && !defined(CONFIG_ARCH_HAS_SYNC_DMA_FOR_CPU) && \
+	!defined(CONFIG_ARCH_HAS_SYNC_DMA_FOR_CPU_ALL)
+	return true;
+#elif defined(HAVE_DEV_DMA_COHERENT)
+	return dev_dma_coherent(dev);
+#else
+	return dev->dma_coherent;
+#endif
+}
+
+/* The hugetlb code's own page walker is the one that refuses a page in ZONE_MOVABLE. */
+#ifdef HAVE_FOLLOW_HUGETLB_PAGE
+#define TM_PIN_MOVES_HUGETLB false
+#else
+#define TM_PIN_MOVES_HUGETLB true
 #endif
 
 static inline bool tm_msi_is_isolated(struct device *dev, struct iommu_group *group)

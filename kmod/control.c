@@ -65,6 +65,8 @@ static long tm_ioctl_query(void __user *user)
 		args.node = buffer->node;
 		args.length = tm_buffer_length(buffer);
 		args.properties = buffer->properties;
+		if (tm_is_detached(buffer))
+			args.properties |= TENSORMEM_BUFFER_DETACHED;
 	}
 	dma_buf_put(dmabuf);
 	return buffer ? tm_write(user, args) : -EINVAL;
@@ -83,6 +85,8 @@ static long tm_control_ioctl(struct file *file, unsigned int request, unsigned l
 		return tm_ioctl_allocate(user);
 	case TENSORMEM_QUERY:
 		return tm_ioctl_query(user);
+	case TENSORMEM_COUNT_OPENERS:
+		return tm_ioctl_count_openers(user);
 	default:
 		return -ENOTTY;
 	}

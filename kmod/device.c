@@ -1,40 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* /dev/tensormem-<pci address>: handing a device to its one opener, and taking it back. */
+/* /dev/tensormem-<pci address>: handing a device to its one opener. */
 #include <linux/dma-mapping.h>
 #include <linux/module.h>
 
 #include "args.h"
 #include "device.h"
 
-#define TM_DEFAULT_DMA_BITS 32
-
-static bool tm_is_resettable(const struct pci_dev *pdev)
-{
-	return pdev->reset_methods[0];
-}
-
-/*
- * Unbinding holds the PCI device's lock and then takes ours. A reset takes them in the other order,
- * so it may only trylock.
- */
-static int tm_reset(struct tm_device *device)
-{
-	int err = pci_try_reset_function(device->pdev);
-
-	return !err || err == -EAGAIN ? err : -EIO;
-}
-
 static int tm_hand_out(struct tm_device *device, struct file *file)
 {
 	struct pci_dev *pdev = device->pdev;
-	int err;
+	int err = device->clean ? 0 : tm_reset(device);
 
-	if (device->file)
-		return -EBUSY;
-	err = tm_check_isolation(pdev, file);
-	if (!err && !device->clean && tm_is_resettable(pdev))
-		err = tm_reset(device);
-	if (!err)
+	if (!err || err == -EOPNOTSUPP)
 		err = dma_set_mask(&pdev->dev, DMA_BIT_MASK(TM_DEFAULT_DMA_BITS));
 	if (err)
 		return err;
@@ -45,43 +22,46 @@ static int tm_hand_out(struct tm_device *device, struct file *file)
 	 */
 	dma_set_max_seg_size(&pdev->dev, UINT_MAX);
 	dma_set_seg_boundary(&pdev->dev, ULONG_MAX);
+	WRITE_ONCE(device->status->stopped, 0);
+	tm_bars_set_state(device, TM_BARS_LIVE);
 	pci_set_master(pdev);
+	device->running = true;
 	device->clean = false;
 	device->was_opened = true;
 	device->file = file;
 	return 0;
 }
 
-/* The caller has made sure that no BAR is mapped. */
-void tm_device_take_back(struct tm_device *device, int (*reset)(struct pci_dev *pdev))
+static int tm_open_locked(struct tm_device *device, struct file *file)
 {
-	struct pci_dev *pdev = device->pdev;
-	bool present = pci_device_is_present(pdev);
+	int err;
 
-	/* The device may still hold bus addresses: stop it before the pages go back. */
-	pci_clear_master(pdev);
-	if (present)
-		pci_wait_for_pending_transaction(pdev);
-	tm_irqs_off(device);
-	device->clean = present && tm_is_resettable(pdev) && !reset(pdev);
-	tm_unmap_all(device);
-
-	pdev->dma_parms = device->old_dma_parms;
-	dma_set_mask(&pdev->dev, DMA_BIT_MASK(TM_DEFAULT_DMA_BITS));
-	device->file = NULL;
+	if (!device->bound || system_state > SYSTEM_RUNNING)
+		return -ENODEV;
+	if (device->file)
+		return -EBUSY;
+	if (pci_channel_offline(device->pdev))
+		return -EAGAIN;
+	device->isolated = !tm_isolation_fault(device->pdev);
+	err = tm_check_isolation(device->pdev, file) ?: tm_group_claim(device, file->f_cred->euid);
+	if (err)
+		return err;
+	err = tm_hand_out(device, file);
+	if (err)
+		tm_group_unclaim(device);
+	return err;
 }
 
 /* The cdev holds a reference to the device for as long as the file lasts. */
 static int tm_device_open(struct inode *inode, struct file *file)
 {
 	struct tm_device *device = container_of(inode->i_cdev, struct tm_device, cdev);
-	int err = tm_lock_bound(device);
+	int err;
 
-	if (err)
-		return err;
 	file->private_data = device;
-	err = tm_hand_out(device, file);
-	mutex_unlock(&device->lock);
+	tm_lock_for_reset(device);
+	err = tm_open_locked(device, file);
+	tm_unlock_after_reset(device);
 	return err;
 }
 
@@ -89,11 +69,21 @@ static int tm_device_release(struct inode *inode, struct file *file)
 {
 	struct tm_device *device = file->private_data;
 
-	if (!tm_lock_bound(device)) {
-		tm_device_take_back(device, pci_try_reset_function);
-		mutex_unlock(&device->lock);
-	}
+	tm_lock_for_reset(device);
+	if (device->bound)
+		tm_take_back(device, TM_STOP_CLOSED, tm_clean);
+	tm_bars_free_scratch(device);
+	tm_group_unclaim(device);
+	device->file = NULL;
+	tm_unlock_after_reset(device);
 	return 0;
+}
+
+static int tm_device_mmap(struct file *file, struct vm_area_struct *vma)
+{
+	if (vma->vm_pgoff == TENSORMEM_STATUS_OFFSET >> PAGE_SHIFT)
+		return tm_status_mmap(file->private_data, vma);
+	return tm_bar_mmap(file->private_data, vma);
 }
 
 static long tm_ioctl_device_info(struct tm_device *device, void __user *user)
@@ -102,7 +92,7 @@ static long tm_ioctl_device_info(struct tm_device *device, void __user *user)
 	struct pci_dev *pdev;
 	int i, err;
 
-	err = tm_read(args, bars, 0, user) ?: tm_lock_bound(device);
+	err = tm_read(args, bars, 0, user) ?: tm_lock_running(device);
 	if (err)
 		return err;
 	pdev = device->pdev;
@@ -111,7 +101,7 @@ static long tm_ioctl_device_info(struct tm_device *device, void __user *user)
 	args.class_code = pdev->class;
 	args.node = dev_to_node(&pdev->dev);
 	args.properties = (tm_isolation_fault(pdev) ? 0 : TENSORMEM_DEVICE_ISOLATED) |
-			  (tm_is_resettable(pdev) ? TENSORMEM_DEVICE_RESETTABLE : 0);
+			  (device->resettable ? TENSORMEM_DEVICE_RESETTABLE : 0);
 	args.msi_vectors = max(pci_msi_vec_count(pdev), 0);
 	args.msix_vectors = max(pci_msix_vec_count(pdev), 0);
 	for (i = 0; i < TENSORMEM_BAR_COUNT; i++)
@@ -121,25 +111,6 @@ static long tm_ioctl_device_info(struct tm_device *device, void __user *user)
 		};
 	mutex_unlock(&device->lock);
 	return tm_write(user, args);
-}
-
-static long tm_ioctl_reset(struct tm_device *device, void __user *user)
-{
-	struct tensormem_reset args;
-	int err = tm_read(args, flags, 0, user) ?: tm_lock_bound(device);
-
-	if (err)
-		return err;
-	if (tm_is_resettable(device->pdev)) {
-		/* On some machines it is fatal to access a device that is resetting. */
-		tm_bars_set_state(device, TM_BARS_SUSPENDED);
-		err = tm_reset(device);
-		tm_bars_set_state(device, TM_BARS_LIVE);
-	} else {
-		err = -EOPNOTSUPP;
-	}
-	mutex_unlock(&device->lock);
-	return err;
 }
 
 static long tm_device_ioctl(struct file *file, unsigned int request, unsigned long argument)
@@ -162,6 +133,12 @@ static long tm_device_ioctl(struct file *file, unsigned int request, unsigned lo
 		return tm_ioctl_set_irqs(device, user);
 	case TENSORMEM_RESET:
 		return tm_ioctl_reset(device, user);
+	case TENSORMEM_EXPORT:
+		return tm_ioctl_export(device, user);
+	case TENSORMEM_REVOKE:
+		return tm_ioctl_revoke(device, user);
+	case TENSORMEM_NO_SIGBUS:
+		return tm_ioctl_no_sigbus(device, user);
 	default:
 		return -ENOTTY;
 	}
@@ -173,5 +150,6 @@ const struct file_operations tm_device_fops = {
 	.release = tm_device_release,
 	.unlocked_ioctl = tm_device_ioctl,
 	.compat_ioctl = compat_ptr_ioctl,
-	.mmap = tm_bar_mmap,
+	.mmap = tm_device_mmap,
+	.poll = tm_stop_poll,
 };

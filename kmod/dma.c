@@ -7,7 +7,6 @@
 #include "args.h"
 #include "device.h"
 #include "import.h"
-#include "sync.h"
 
 #define TM_MIN_DMA_BITS 24
 
@@ -18,7 +17,7 @@ long tm_ioctl_set_dma_mask(struct tm_device *device, void __user *user)
 
 	if (err || args.reserved || args.bits < TM_MIN_DMA_BITS || args.bits > 64)
 		return err ?: -EINVAL;
-	err = tm_lock_bound(device);
+	err = tm_lock_running(device);
 	if (err)
 		return err;
 	if (xa_empty(&device->mappings))
@@ -47,6 +46,21 @@ u32 tm_list_segments(const struct sg_table *table, struct tensormem_segment *seg
 	return count;
 }
 
+static struct tensormem_segment *tm_describe(struct tm_mapping *mapping, struct tensormem_map *args)
+{
+	struct tensormem_segment *segments;
+	int err = tm_mapping_lock(mapping);
+
+	if (err)
+		return ERR_PTR(err);
+	segments = kvmalloc_array(mapping->table->nents, sizeof(*segments), GFP_KERNEL_ACCOUNT);
+	if (segments)
+		args->segment_count = tm_list_segments(mapping->table, segments);
+	args->properties = tm_mapping_needs_sync(mapping) ? TENSORMEM_MAPPING_NEEDS_SYNC : 0;
+	tm_mapping_unlock(mapping);
+	return segments ?: ERR_PTR(-ENOMEM);
+}
+
 /* Fills in @args, and returns the segments. */
 static struct tensormem_segment *tm_map(struct tm_device *device, struct tensormem_map *args)
 {
@@ -59,18 +73,14 @@ static struct tensormem_segment *tm_map(struct tm_device *device, struct tensorm
 	err = tm_check_isolation(device->pdev, device->file);
 	if (err)
 		return ERR_PTR(err);
-	mapping = tm_mapping_new(&device->pdev->dev, args->fd,
-				 args->flags & TENSORMEM_MAP_READ_ONLY);
+	mapping = tm_mapping_new(device, args->fd, args->flags & TENSORMEM_MAP_READ_ONLY);
 	if (IS_ERR(mapping))
 		return ERR_CAST(mapping);
 
-	err = -ENOMEM;
-	segments = kvmalloc_array(mapping->table->nents, sizeof(*segments), GFP_KERNEL_ACCOUNT);
-	if (!segments)
+	segments = tm_describe(mapping, args);
+	err = PTR_ERR_OR_ZERO(segments);
+	if (err)
 		goto free_mapping;
-	args->segment_count = tm_list_segments(mapping->table, segments);
-	args->properties = tm_needs_sync(&device->pdev->dev, mapping->table) ?
-			   TENSORMEM_MAPPING_NEEDS_SYNC : 0;
 	err = -EMSGSIZE;
 	if (args->segment_count > room)
 		goto free_segments;
@@ -91,7 +101,7 @@ free_mapping:
 static int tm_unmap(struct tm_device *device, u32 id)
 {
 	struct tm_mapping *mapping;
-	int err = tm_lock_bound(device);
+	int err = tm_lock_running(device);
 
 	if (err)
 		return err;
@@ -108,7 +118,7 @@ long tm_ioctl_map(struct tm_device *device, void __user *user)
 	struct tensormem_map args;
 	int err;
 
-	err = tm_read(args, properties, TENSORMEM_MAP_READ_ONLY, user) ?: tm_lock_bound(device);
+	err = tm_read(args, properties, TENSORMEM_MAP_READ_ONLY, user) ?: tm_lock_running(device);
 	if (err)
 		return err;
 	args.id = 0;
@@ -148,15 +158,13 @@ long tm_ioctl_sync(struct tm_device *device, void __user *user)
 
 	if (err || args.reserved || hweight32(args.flags) != 1)
 		return err ?: -EINVAL;
-	err = tm_lock_bound(device);
+	err = tm_lock_running(device);
 	if (err)
 		return err;
 	mapping = xa_load(&device->mappings, args.id);
-	if (mapping)
-		tm_sync(&device->pdev->dev, mapping->table, mapping->direction,
-			args.flags & TENSORMEM_SYNC_FOR_CPU);
+	err = mapping ? tm_mapping_sync(mapping, args.flags & TENSORMEM_SYNC_FOR_CPU) : -ENOENT;
 	mutex_unlock(&device->lock);
-	return mapping ? 0 : -ENOENT;
+	return err;
 }
 
 void tm_unmap_all(struct tm_device *device)

@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* A buffer as other drivers and processes see it: a dma-buf. */
 #include <linux/dma-mapping.h>
+#include <linux/highmem.h>
 #include <linux/module.h>
 #include <linux/scatterlist.h>
 #include <linux/slab.h>
 
 #include "buffer.h"
 #include "compat.h"
+#include "export.h"
+#include "import.h"
 #include "sync.h"
 
 struct tm_attachment {
@@ -14,12 +17,53 @@ struct tm_attachment {
 	struct device *dev;
 	enum dma_data_direction direction;
 	unsigned long unmap_attrs;
+	struct tm_buffer *copy;	/* what is mapped in place of a read-only buffer, or NULL */
 	struct sg_table table;
 };
 
 static bool tm_is_read_only(const struct tm_buffer *buffer)
 {
 	return buffer->properties & TENSORMEM_BUFFER_READ_ONLY;
+}
+
+static void tm_copy_pages(struct tm_buffer *to, const struct tm_buffer *from)
+{
+	unsigned long i;
+
+	for (i = 0; i < from->count; i++) {
+		memcpy_page(to->pages[i], 0, from->pages[i], 0, PAGE_SIZE);
+		cond_resched();
+	}
+}
+
+/*
+ * A GPU's driver asks for a writable mapping of whatever it imports. It gets a read-only one if an
+ * IOMMU enforces that, and if it allows peers, and so never touches the table's pages. Any other
+ * gets a copy, which acts as a bounce buffer that is never copied back.
+ */
+static int tm_protect(struct tm_attachment *attachment, struct dma_buf_attachment *importer)
+{
+	struct tm_buffer *buffer = importer->dmabuf->priv, *copy;
+
+	if (attachment->direction != DMA_BIDIRECTIONAL)
+		return -EACCES;
+	if (importer->peer2peer && tm_is_translated(importer->dev)) {
+		attachment->direction = DMA_TO_DEVICE;
+		return 0;
+	}
+	copy = tm_allocate(tm_buffer_length(buffer), NUMA_NO_NODE, false);
+	if (IS_ERR(copy))
+		return PTR_ERR(copy);
+	tm_copy_pages(copy, buffer);
+	attachment->copy = copy;
+	return 0;
+}
+
+static void tm_attachment_free(struct tm_attachment *attachment)
+{
+	if (attachment->copy)
+		tm_buffer_free(attachment->copy);
+	kfree(attachment);
 }
 
 static struct sg_table *tm_map_dma_buf(struct dma_buf_attachment *importer,
@@ -29,10 +73,9 @@ static struct sg_table *tm_map_dma_buf(struct dma_buf_attachment *importer,
 	struct device *dev = importer->dev;
 	size_t longest = min_t(size_t, dma_get_max_seg_size(dev), dma_max_mapping_size(dev));
 	struct tm_attachment *attachment;
+	struct page **pages;
 	int err;
 
-	if (tm_is_read_only(buffer) && direction != DMA_TO_DEVICE)
-		return ERR_PTR(-EACCES);
 	attachment = kzalloc(sizeof(*attachment), GFP_KERNEL_ACCOUNT);
 	if (!attachment)
 		return ERR_PTR(-ENOMEM);
@@ -43,10 +86,16 @@ static struct sg_table *tm_map_dma_buf(struct dma_buf_attachment *importer,
 	 * their unmap must not sync. Other drivers rely on the unmap to bring back what their
 	 * device wrote.
 	 */
-	if (dev->driver && dev->driver->owner == THIS_MODULE)
+	if (tm_is_own_importer(importer))
 		attachment->unmap_attrs = DMA_ATTR_SKIP_CPU_SYNC;
+	if (tm_is_read_only(buffer) && direction != DMA_TO_DEVICE) {
+		err = tm_protect(attachment, importer);
+		if (err)
+			goto free_attachment;
+	}
 
-	err = sg_alloc_table_from_pages_segment(&attachment->table, buffer->pages, buffer->count, 0,
+	pages = attachment->copy ? attachment->copy->pages : buffer->pages;
+	err = sg_alloc_table_from_pages_segment(&attachment->table, pages, buffer->count, 0,
 						tm_buffer_length(buffer), max(longest, PAGE_SIZE),
 						GFP_KERNEL_ACCOUNT);
 	if (err)
@@ -55,12 +104,12 @@ static struct sg_table *tm_map_dma_buf(struct dma_buf_attachment *importer,
 	 * The DMA API lets pages be mapped several times only if the mapping skips the CPU sync.
 	 * Every way of running out of bus addresses is reported as -ENOMEM.
 	 */
-	if (dma_map_sgtable(dev, &attachment->table, direction,
+	if (dma_map_sgtable(dev, &attachment->table, attachment->direction,
 			    DMA_ATTR_NO_WARN | DMA_ATTR_SKIP_CPU_SYNC)) {
 		err = -ENOMEM;
 		goto free_table;
 	}
-	tm_sync(dev, &attachment->table, direction, false);
+	tm_sync(dev, &attachment->table, attachment->direction, false);
 
 	mutex_lock(&buffer->lock);
 	list_add(&attachment->link, &buffer->mappings);
@@ -70,7 +119,7 @@ static struct sg_table *tm_map_dma_buf(struct dma_buf_attachment *importer,
 free_table:
 	sg_free_table(&attachment->table);
 free_attachment:
-	kfree(attachment);
+	tm_attachment_free(attachment);
 	return ERR_PTR(err);
 }
 
@@ -86,7 +135,7 @@ static void tm_unmap_dma_buf(struct dma_buf_attachment *importer, struct sg_tabl
 
 	dma_unmap_sgtable(attachment->dev, table, attachment->direction, attachment->unmap_attrs);
 	sg_free_table(table);
-	kfree(attachment);
+	tm_attachment_free(attachment);
 }
 
 static int tm_sync_mappings(struct tm_buffer *buffer, bool for_cpu)
@@ -94,8 +143,11 @@ static int tm_sync_mappings(struct tm_buffer *buffer, bool for_cpu)
 	struct tm_attachment *each;
 
 	mutex_lock(&buffer->lock);
-	list_for_each_entry(each, &buffer->mappings, link)
+	list_for_each_entry(each, &buffer->mappings, link) {
+		if (each->copy && !for_cpu)
+			tm_copy_pages(each->copy, buffer);
 		tm_sync(each->dev, &each->table, each->direction, for_cpu);
+	}
 	mutex_unlock(&buffer->lock);
 	return 0;
 }
@@ -168,7 +220,6 @@ int tm_export(struct tm_buffer *buffer)
 {
 	DEFINE_DMA_BUF_EXPORT_INFO(info);
 	struct dma_buf *dmabuf;
-	int fd;
 
 	info.ops = &tm_dma_buf_ops;
 	info.size = tm_buffer_length(buffer);
@@ -179,10 +230,7 @@ int tm_export(struct tm_buffer *buffer)
 		tm_buffer_free(buffer);
 		return PTR_ERR(dmabuf);
 	}
-	fd = dma_buf_fd(dmabuf, O_CLOEXEC);
-	if (fd < 0)
-		dma_buf_put(dmabuf);
-	return fd;
+	return tm_install_fd(dmabuf);
 }
 
 struct tm_buffer *tm_buffer_of(struct dma_buf *dmabuf)

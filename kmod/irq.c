@@ -110,7 +110,7 @@ long tm_ioctl_set_irqs(struct tm_device *device, void __user *user)
 	if (IS_ERR(eventfds))
 		return PTR_ERR(eventfds);
 
-	err = tm_lock_bound(device);
+	err = tm_lock_running(device);
 	if (!err) {
 		if (args.count)
 			err = tm_irqs_on(device, args.flags, eventfds, args.count);

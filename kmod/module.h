@@ -3,8 +3,13 @@
 #ifndef TENSORMEM_MODULE_H
 #define TENSORMEM_MODULE_H
 
+#include <linux/types.h>
+
 /* control.c */
 extern struct miscdevice tm_control;
+
+/* openers.c */
+long tm_ioctl_count_openers(void __user *user);
 
 /* pci.c */
 int tm_pci_register(void);

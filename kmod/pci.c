@@ -4,6 +4,7 @@
  */
 #include <linux/dma-mapping.h>
 #include <linux/idr.h>
+#include <linux/iommu.h>
 #include <linux/module.h>
 
 #include "device.h"
@@ -28,15 +29,20 @@ ATTRIBUTE_GROUPS(tm_device);
 
 static void tm_device_free(struct device *dev)
 {
-	struct tm_device *device = container_of(dev, struct tm_device, dev);
+	struct tm_device *device = to_tm_device(dev);
 
+	free_page((unsigned long)device->status);
+	kfree(device->idle_config);
+	iommu_group_put(device->group);
+	pci_dev_put(device->bridge);
+	pci_dev_put(device->pdev);
 	xa_destroy(&device->mappings);
 	mutex_destroy(&device->lock);
 	ida_free(&tm_minors, MINOR(dev->devt));
 	kfree(device);
 }
 
-static struct class tm_class = {
+struct class tm_class = {
 	.name = KBUILD_MODNAME,
 	.dev_groups = tm_device_groups,
 	.dev_release = tm_device_free,
@@ -55,9 +61,16 @@ static struct tm_device *tm_device_new(struct pci_dev *pdev)
 		ida_free(&tm_minors, minor);
 		return ERR_PTR(-ENOMEM);
 	}
-	device->pdev = pdev;
+	device->pdev = pci_dev_get(pdev);
+	device->bridge = pci_dev_get(pci_upstream_bridge(pdev));
+	device->group = iommu_group_get(&pdev->dev);
+	device->bound = true;
+	device->user = INVALID_UID;
 	device->old_dma_parms = pdev->dma_parms;
 	mutex_init(&device->lock);
+	init_waitqueue_head(&device->wait);
+	INIT_WORK(&device->stop_work, tm_stop_work);
+	INIT_LIST_HEAD(&device->exports);
 	init_rwsem(&device->bar_lock);
 	xa_init_flags(&device->mappings, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
 	tm_bars_init(device);
@@ -69,6 +82,21 @@ static struct tm_device *tm_device_new(struct pci_dev *pdev)
 	cdev_init(&device->cdev, &tm_device_fops);
 	device->cdev.owner = THIS_MODULE;
 	return device;
+}
+
+static int tm_device_add(struct tm_device *device)
+{
+	struct pci_dev *pdev = device->pdev;
+
+	pci_save_state(pdev);
+	device->idle_config = pci_store_saved_state(pdev);
+	/* While a saved state is pending, the PCI core does not save one for a suspend. */
+	pci_load_saved_state(pdev, NULL);
+	device->status = (void *)get_zeroed_page(GFP_KERNEL);
+	if (!device->idle_config || !device->status)
+		return -ENOMEM;
+	return dev_set_name(&device->dev, KBUILD_MODNAME "-%s", pci_name(pdev)) ?:
+	       cdev_device_add(&device->cdev, &device->dev);
 }
 
 /* Release the regions last, as Documentation/PCI/pci.rst asks. */
@@ -109,9 +137,7 @@ static int tm_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 		goto disable;
 	}
 	pci_set_drvdata(pdev, device);
-	err = dev_set_name(&device->dev, KBUILD_MODNAME "-%s", pci_name(pdev));
-	if (!err)
-		err = cdev_device_add(&device->cdev, &device->dev);
+	err = tm_device_add(device);
 	if (!err)
 		return 0;
 
@@ -121,18 +147,6 @@ disable:
 	return err;
 }
 
-/*
- * Resetting a hot-plug slot takes a lock that the slot's driver may hold while it waits for this
- * removal. So reset such a device only if it has a function-level reset, which the kernel tries
- * first.
- */
-static int tm_reset_in_remove(struct pci_dev *pdev)
-{
-	if (pdev->slot && pdev->slot->hotplug && pcie_reset_flr(pdev, true))
-		return -ENOTTY;
-	return pci_reset_function_locked(pdev);
-}
-
 /* Removal never waits for user space. An opener is left with a file on which every call fails. */
 static void tm_remove(struct pci_dev *pdev)
 {
@@ -140,17 +154,15 @@ static void tm_remove(struct pci_dev *pdev)
 
 	cdev_device_del(&device->cdev, &device->dev);
 
-	mutex_lock(&device->lock);
-	pci_clear_master(pdev);
-	tm_bars_set_state(device, TM_BARS_GONE);
-	if (device->file)
-		tm_device_take_back(device, tm_reset_in_remove);
-	else if (device->was_opened && !device->clean && pci_device_is_present(pdev))
-		/* The reset at close failed. The next driver must not inherit the user's queues. */
-		tm_reset_in_remove(pdev);
-	device->pdev = NULL;
+	tm_lock(device);
+	tm_take_back(device, TENSORMEM_STOP_REMOVED, tm_clean_in_remove);
+	device->bound = false;
 	mutex_unlock(&device->lock);
+	cancel_work_sync(&device->stop_work);
+	tm_group_stop_others(device);
 
+	pdev->dma_parms = device->old_dma_parms;
+	dma_set_mask(&pdev->dev, DMA_BIT_MASK(TM_DEFAULT_DMA_BITS));
 	pci_intx(pdev, 1);
 	tm_disable(pdev);
 	put_device(&device->dev);
@@ -160,6 +172,9 @@ static struct pci_driver tm_driver = {
 	.name = KBUILD_MODNAME,
 	.probe = tm_probe,
 	.remove = tm_remove,
+	.shutdown = tm_shutdown,
+	.err_handler = &tm_error_handlers,
+	.driver.pm = &tm_pm_ops,
 };
 
 int __init tm_pci_register(void)

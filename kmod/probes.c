@@ -25,6 +25,46 @@ static __used bool probe(const struct dma_buf_attach_ops *ops)
 }
 #endif
 
+#ifdef PROBE_DMA_BUF_MOVE_NOTIFY
+#include <linux/dma-buf.h>
+static __used void probe(struct dma_buf *dmabuf)
+{
+	dma_buf_move_notify(dmabuf);
+}
+#endif
+
+#ifdef PROBE_CACHED_MAPPING
+#include <linux/dma-buf.h>
+static __used bool probe(const struct dma_buf_attachment *attachment)
+{
+	return attachment->sgt;
+}
+#endif
+
+#ifdef PROBE_ATTACH_REVOCABLE
+#include <linux/dma-buf.h>
+static __used bool probe(struct dma_buf_attachment *attachment)
+{
+	return dma_buf_attach_revocable(attachment);
+}
+#endif
+
+#ifdef PROBE_DEV_DMA_COHERENT
+#include <linux/device.h>
+static __used bool probe(struct device *dev)
+{
+	return dev_dma_coherent(dev);
+}
+#endif
+
+#ifdef PROBE_FOLLOW_HUGETLB_PAGE
+#include <linux/hugetlb.h>
+static __used void *probe(void)
+{
+	return follow_hugetlb_page;
+}
+#endif
+
 #ifdef PROBE_ISOLATED_MSI
 #include <linux/iommu.h>
 static __used bool probe(struct iommu_group *group)

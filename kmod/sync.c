@@ -4,16 +4,22 @@
  * but an exporter need not list any, and the dma-buf core may scramble them for
  * as long as an importer holds the table.
  */
-#include <linux/dma-map-ops.h>
 #include <linux/dma-mapping.h>
 #include <linux/iommu.h>
 #include <linux/pci.h>
 
+#include "compat.h"
 #include "sync.h"
+
+bool tm_is_translated(struct device *dev)
+{
+	struct iommu_domain *domain = iommu_get_domain_for_dev(dev);
+
+	return domain && iommu_is_dma_domain(domain);
+}
 
 bool tm_needs_sync(struct device *dev, const struct sg_table *table)
 {
-	struct iommu_domain *domain = iommu_get_domain_for_dev(dev);
 	struct scatterlist *entry;
 	int i;
 
@@ -21,13 +27,19 @@ bool tm_needs_sync(struct device *dev, const struct sg_table *table)
 	 * Behind an IOMMU, dma_need_sync() may return true for every address. Only an untrusted
 	 * device is ever given bounce buffers there.
 	 */
-	if (domain && iommu_is_dma_domain(domain) &&
-	    !(dev_is_pci(dev) && to_pci_dev(dev)->untrusted))
-		return !dev_is_dma_coherent(dev);
+	if (tm_is_translated(dev) && !(dev_is_pci(dev) && to_pci_dev(dev)->untrusted))
+		return !tm_is_coherent(dev);
 	for_each_sgtable_dma_sg(table, entry, i)
 		if (dma_need_sync(dev, sg_dma_address(entry)))
 			return true;
 	return false;
+}
+
+/* Another driver's buffer may lie in its device's BAR, which has no cache lines to sync. */
+static bool tm_is_ram(struct device *dev, dma_addr_t address)
+{
+	return !tm_is_translated(dev) ||
+	       pfn_valid(PHYS_PFN(iommu_iova_to_phys(iommu_get_domain_for_dev(dev), address)));
 }
 
 /* Syncs one page at a time, because an IOMMU joins scattered pages into one segment. */
@@ -37,6 +49,8 @@ static void tm_sync_segment(struct device *dev, dma_addr_t address, size_t lengt
 	while (length) {
 		size_t piece = min_t(size_t, length, PAGE_SIZE - offset_in_page(address));
 
+		if (!tm_is_ram(dev, address))
+			return;
 		if (for_cpu)
 			dma_sync_single_for_cpu(dev, address, piece, direction);
 		else

@@ -6,6 +6,11 @@
 #include <linux/dma-direction.h>
 #include <linux/scatterlist.h>
 
+struct device;
+
+/* Returns whether an IOMMU translates, and so checks, the device's DMA. */
+bool tm_is_translated(struct device *dev);
+
 /* Both functions read only the table's bus addresses. */
 bool tm_needs_sync(struct device *dev, const struct sg_table *table);
 void tm_sync(struct device *dev, const struct sg_table *table, enum dma_data_direction direction,

@@ -4,13 +4,14 @@
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 STOCK_KERNELS = $(shell tools/vm/kernel.sh stock)
-KERNELS ?= $(STOCK_KERNELS) debug
+KERNELS ?= $(STOCK_KERNELS) backports debug
 
 GUEST := $(BUILD)/guest
 GUEST_PROGRAMS := $(patsubst tests/kernel/%.c,$(GUEST)/%,$(wildcard tests/kernel/test_*.c \
 	tests/kernel/library_*.c)) $(GUEST)/test_abi_32
 GUEST_TESTS := $(sort $(GUEST_PROGRAMS)) $(wildcard tests/kernel/test_*.sh)
-GUEST_SUPPORT := tests/kernel/support.c $(wildcard tests/kernel/*.h uapi/*.h)
+SLOW_GUEST_TESTS := $(GUEST)/test_recovery $(GUEST)/test_pins_movable
+GUEST_SUPPORT := tests/kernel/support.c kmod/test_driver.h $(wildcard tests/kernel/*.h uapi/*.h)
 
 LINUX_SOURCE = $(shell tools/vm/kernel.sh source)
 # In Linux 6.12, the harness's FIXTURE_TEARDOWN() cannot be preceded by `static`.
@@ -22,7 +23,9 @@ GUEST_FLAGS = -Wno-missing-prototypes -Iuapi -isystem '$(LINUX_SOURCE)/tools/tes
 prepare_guests = +@export CC='$(CC)'; \
 	if tools/vm/prepare.sh; then $(MAKE) --silent guest-programs || exit; fi; \
 	tools/vm/prepare.sh $(1) || [ $$? = 77 ]
-in_guests = $(if $(filter debug,$(1)),--timeout 4500) --kernels $(1) --in-guest $(GUEST_TESTS)
+# The test runner's arguments for the kernels $(1), without the tests $(2).
+in_guests = $(if $(filter debug,$(1)),--timeout 4500) --kernels $(1) \
+	--in-guest $(filter-out $(2),$(GUEST_TESTS))
 
 # The selftests take seconds each to compile. That is a step of its own, because ccache keeps no
 # result of a command that also links.

@@ -80,7 +80,7 @@ test:
 	$(call prepare_guests,$(STOCK_KERNELS))
 	$(WITH_JOB_SLOTS)@CC='$(CC)' CXX='$(CXX)' $(RUN_TESTS) --isa-probe $(ISA_PROBE) --each-isa $(ISA_TESTS) \
 		--stand-in $(STAND_IN) --on-gpu $(GPU_TESTS) --on-lavapipe $(GPU_TESTS) --on-shim $(SHIM_TESTS) \
-		--once $(TEST_PROGRAMS) --pytest $(PYTEST_PATHS) $(call in_guests,$(STOCK_KERNELS))
+		--once $(TEST_PROGRAMS) --pytest $(PYTEST_PATHS) $(call in_guests,$(STOCK_KERNELS),$(SLOW_GUEST_TESTS))
 
 # Races do not depend on the instruction set, so TSan runs on the best one only.
 test-deep:

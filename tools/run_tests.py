@@ -254,11 +254,17 @@ def parse_arguments() -> argparse.Namespace:
 def boots(kernel: str, programs: list[str], is_first: bool) -> list[tuple[list[str], list[str]]]:
     """The rig's options and the programs, for each time that the kernel must boot."""
     without_iommu = [program for program in programs if Path(program).stem.endswith("_no_iommu")]
-    others = [program for program in programs if program not in without_iommu]
+    movable = [program for program in programs if program.endswith("_movable")]
+    others = [program for program in programs if program not in without_iommu + movable]
     kunit = [f"{TOOLS}/vm/kunit.sh"] if kernel == "debug" else []
     # Placement is the library's business, so one kernel is enough for the second shape of machine.
     numa = [program for program in others if is_first and not kunit and program.endswith("_numa")]
-    plan = [([], kunit + others), (["--no-iommu"], without_iommu), (["--four-nodes"], numa)]
+    plan = [
+        ([], kunit + others),
+        (["--no-iommu"], without_iommu),
+        (["--four-nodes"], numa),
+        (["--movable"], movable),
+    ]
     return [boot for boot in plan if boot[1]]
 
 

@@ -7,8 +7,8 @@ PATH=$PATH:/usr/sbin:/sbin
 
 usage() {
 	cat <<EOF
-usage: $0 [--build DIR] [--kernel 6.1|6.12|debug] [--no-iommu] [--four-nodes] [--disk FILE]
-	[--timeout SECONDS] -- COMMAND...
+usage: $0 [--build DIR] [--kernel 6.1|6.12|backports|debug] [--no-iommu] [--four-nodes]
+	[--movable] [--disk FILE] [--timeout SECONDS] -- COMMAND...
 
 COMMAND runs as root in the repository's folder. It sees the host's files read-only, and has
 \$TMPDIR to write in, \$BUILD, and the module's path in \$TENSORMEM_KO. The guest has two CPUs on
@@ -20,8 +20,12 @@ two NUMA nodes, an IOMMU with interrupt remapping, no network, and these devices
 	0000:00:08.0  e1000, with no cable
 	0000:00:09.0  NVMe with a multipath disk, which a driver_override keeps unbound
 	0000:01:00.0  edu, in a slot; turning the slot's power off ejects it for good
+	0000:02:00.0  NVMe with no disk and 1 MiB of controller memory in BAR 2, kept unbound likewise
+	0000:03:00.0  edu, the first function of a card that is one IOMMU group
+	0000:03:00.1  NVMe with no disk, its second function, kept unbound likewise
 
 With --four-nodes it has three CPUs, on nodes 0 to 2. Node 2 has no memory, and node 3 no CPU.
+With --movable, a part of each node's memory is in ZONE_MOVABLE.
 
 The status is COMMAND's; or 125 if the kernel reported a bug, the module would not unload or time
 ran out; or 77 if a package is missing. The last console is kept as DIR/vm/KERNEL/console.log.
@@ -32,13 +36,14 @@ repository=$(realpath "$(dirname "$0")/..")
 rig=$repository/tools/vm
 bug_report='WARNING:|BUG[: ]|Oops|KASAN:|UBSAN:|cut here|general protection|Kernel panic'
 bug_report+='|INFO: (task|trying|rcu)|unreferenced object|kmemleak: .*(leak|disabled)|invalid memtype'
+bug_report+='|unlocked secondary bus reset'
 
 parse_arguments() {
 	local options
 
 	read -r kernel _ < <("$rig/kernel.sh" stock)
-	build=$repository/build iommu=yes nodes=2 disk='' timeout=''
-	options=$(getopt -n "$0" -o +h -l build:,kernel:,no-iommu,four-nodes,disk:,timeout:,help \
+	build=$repository/build iommu=yes nodes=2 movable='' disk='' timeout=''
+	options=$(getopt -n "$0" -o +h -l build:,kernel:,no-iommu,four-nodes,movable,disk:,timeout:,help \
 		-- "$@") || exit 2
 	eval "set -- $options"
 	while [[ $1 != -- ]]; do
@@ -47,6 +52,7 @@ parse_arguments() {
 		--kernel) kernel=$2 && shift ;;
 		--no-iommu) iommu= ;;
 		--four-nodes) nodes=4 ;;
+		--movable) movable=yes ;;
 		--disk) disk=$(realpath -e "$2") && shift || exit 2 ;;
 		--timeout) timeout=$2 && shift ;;
 		*) usage && exit ;;
@@ -56,7 +62,7 @@ parse_arguments() {
 	command=("${@:2}")
 	[[ $kernel != debug ]] || : "${timeout:=3600}"
 	: "${timeout:=600}"
-	if [[ ${#command[@]} == 0 || ! $kernel =~ ^(6\.1|6\.12|debug)$ ]]; then
+	if [[ ${#command[@]} == 0 || ! $kernel =~ ^(6\.1|6\.12|backports|debug)$ ]]; then
 		usage >&2
 		exit 2
 	fi
@@ -104,6 +110,7 @@ boot() {
 
 	# On a busy host the timer check fails for no reason. The rest makes emulation faster.
 	options+=' no_timer_check mitigations=off tsc=reliable'
+	[[ -z $movable ]] || options+=' movablecore=128M'
 	# Without an IOMMU node 1 lies above 4 GiB, so that 32-bit devices need bounce buffers.
 	[[ -n $iommu ]] || machine+=,max-ram-below-4g=512M
 	if ((nodes == 4)); then
@@ -132,6 +139,11 @@ boot() {
 		-device e1000,addr=8,romfile= \
 		-drive file=disk2,if=none,id=disk2,format=raw -device nvme-subsys,id=subsystem \
 		-device nvme,addr=9,subsys=subsystem,serial=multipath -device nvme-ns,drive=disk2 \
+		-device pcie-root-port,addr=a,id=peer,chassis=2,hotplug=off \
+		-device nvme,bus=peer,serial=peer,cmb_size_mb=1 \
+		-device pcie-root-port,addr=b,id=card,chassis=3,hotplug=off \
+		-device edu,bus=card,addr=0.0,multifunction=on \
+		-device nvme,bus=card,addr=0.1,multifunction=on,serial=card \
 		-serial file:console -serial stdio -serial file:status \
 		-kernel "$kernel_folder/vmlinuz" -initrd initramfs -append "$options" \
 		</dev/null 2>qemu.log
@@ -168,8 +180,20 @@ judge() {
 	fail "the guest stopped early"
 }
 
+build_modules() {
+	local arguments=(TENSORMEM_TEST_EXPORTER=m)
+
+	[[ $kernel != debug ]] || arguments+=(TENSORMEM_KUNIT=y)
+	if [[ $kernel == backports ]]; then
+		SHARED_FOLDER=$kernel_folder "$repository/tools/in_debian13.sh" "$folder" \
+			tools/vm/build_module.sh "$kernel_folder/build" /build "${arguments[@]}"
+	else
+		"$rig/build_module.sh" "$kernel_folder/build" "$folder" "${arguments[@]}"
+	fi
+}
+
 main() {
-	local status=0 kbuild_arguments=(TENSORMEM_TEST_EXPORTER=m)
+	local status=0
 
 	parse_arguments "$@"
 	require qemu-system-x86_64 qemu-system-x86
@@ -181,8 +205,7 @@ main() {
 	require modprobe kmod
 	kernel_folder=$("$rig/kernel.sh" "$kernel")
 	folder=$build/vm/$kernel
-	[[ $kernel != debug ]] || kbuild_arguments+=(TENSORMEM_KUNIT=y)
-	"$rig/build_module.sh" "$kernel_folder/build" "$folder" "${kbuild_arguments[@]}" >&2
+	build_modules >&2
 
 	scratch=$(mktemp --directory "$build/vm/run-XXXXXX")
 	trap 'rm -rf "$scratch"' EXIT

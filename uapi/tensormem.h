@@ -22,7 +22,7 @@
 #include <linux/types.h>
 
 /* The version grows when something is added. Nothing is ever removed. */
-#define TENSORMEM_ABI_VERSION	1
+#define TENSORMEM_ABI_VERSION	2
 
 #define TENSORMEM_IOCTL_TYPE	0xBD
 
@@ -118,6 +118,11 @@ struct tensormem_allocate {
 #define TENSORMEM_BUFFER_CONTIGUOUS	0x4U
 /* mmap(MAP_SHARED) works: the pages are allocated, or a memfd's or hugetlbfs's. */
 #define TENSORMEM_BUFFER_MAPPABLE	0x8U
+/*
+ * Pinned pages have left their file, which was truncated or had a hole punched in it.
+ * The buffer keeps those pages, but the file's mappings no longer show them.
+ */
+#define TENSORMEM_BUFFER_DETACHED	0x10U
 
 /**
  * struct tensormem_query - describe a buffer
@@ -131,7 +136,7 @@ struct tensormem_allocate {
  *
  * Return: 0, or
  * EBADF	@fd is not open
- * EINVAL	it is not one of this driver's buffers
+ * EINVAL	it is not from TENSORMEM_PIN or TENSORMEM_ALLOCATE
  */
 struct tensormem_query {
 	__u32 size;
@@ -145,15 +150,65 @@ struct tensormem_query {
 
 #define TENSORMEM_QUERY		_IO(TENSORMEM_IOCTL_TYPE, 0x03)
 
+/**
+ * struct tensormem_openers - count who else has a device file open, in any namespace
+ * @size: sizeof(struct tensormem_openers)
+ * @flags: 0
+ * @fd: an open disk, or a character device, which may be opened with O_PATH
+ * @count: out: for a disk, its other opens, the kernel's included, and its open
+ *	partitions. For a character device, the other processes that have a descriptor.
+ *
+ * This is for a program that is about to take a device from its driver.
+ *
+ * Return: 0, or
+ * EPERM	the caller lacks CAP_SYS_ADMIN
+ * EBADF	@fd is not open
+ * EINVAL	it is not such a file
+ */
+struct tensormem_openers {
+	__u32 size;
+	__u32 flags;
+	__s32 fd;
+	__u32 count;
+};
+
+#define TENSORMEM_COUNT_OPENERS	_IO(TENSORMEM_IOCTL_TYPE, 0x04)
+
 /*
  * /dev/tensormem-<pci address>
  *
- * open() resets the device, and fails with EAGAIN or EIO if the reset fails. It fails
- * with EBUSY while the device is open already, and with EPERM unless its `isolation`
- * attribute in /sys/class/tensormem reads "strict" or the allow_unisolated
- * parameter applies. Once the device is unplugged or unbound, every call fails
- * with ENODEV, and an access to a mapped BAR raises SIGBUS.
+ * open() resets the device, and fails with EIO if the reset fails, or with EAGAIN while
+ * the kernel recovers the device from an error. It fails with EBUSY while the device
+ * is open already or another user has a device of its IOMMU group, and with EPERM
+ * unless its `isolation` attribute in /sys/class/tensormem reads "strict" or the
+ * allow_unisolated parameter applies.
+ *
+ * The driver stops the device for the reasons below. From then on the device does no
+ * DMA, its mappings, exports and interrupts are gone, every call fails with ENODEV,
+ * poll() gives POLLHUP, and an access to a mapped BAR raises SIGBUS. To go on, close
+ * the file, unmap it, and open the device again.
  */
+
+#define TENSORMEM_STOP_REMOVED		1	/* it was unplugged or unbound */
+#define TENSORMEM_STOP_ERROR		2	/* a PCIe error that was not corrected */
+#define TENSORMEM_STOP_RESET		3	/* someone else reset it */
+#define TENSORMEM_STOP_SUSPEND		4	/* the machine went to sleep */
+#define TENSORMEM_STOP_SHUTDOWN		5
+#define TENSORMEM_STOP_REVOKED		6	/* a dma-buf that was mapped for it was revoked */
+#define TENSORMEM_STOP_GROUP		7	/* a device of its IOMMU group left this driver */
+
+/**
+ * struct tensormem_status - the page that mmap() gives at TENSORMEM_STATUS_OFFSET
+ * @stopped: 0, or the first TENSORMEM_STOP_* that befell the device
+ * @reserved: 0
+ *
+ * Map one page, with PROT_READ and MAP_SHARED. A program that polls its device can
+ * poll this too, with no system call.
+ */
+struct tensormem_status {
+	__u32 stopped;
+	__u32 reserved;
+};
 
 #define TENSORMEM_BAR_COUNT	6
 
@@ -168,6 +223,7 @@ struct tensormem_query {
 #define TENSORMEM_BAR_SHIFT		40
 #define TENSORMEM_BAR_UNCACHED(bar)	((__u64)(bar) << TENSORMEM_BAR_SHIFT)
 #define TENSORMEM_BAR_COMBINED(bar)	TENSORMEM_BAR_UNCACHED(8 + (bar))
+#define TENSORMEM_STATUS_OFFSET		((__u64)15 << TENSORMEM_BAR_SHIFT)
 
 struct tensormem_bar {
 	__aligned_u64 length;	/* 0 if there is none */
@@ -259,6 +315,8 @@ struct tensormem_segment {
  * ENOSPC	the device has TENSORMEM_MAX_MAPPINGS already
  * ENOMEM	no bus addresses are left under the DMA mask
  * EPERM	the device is no longer isolated
+ * EOPNOTSUPP	it is a BAR, to which the kernel knows no route from this device
+ * ESTALE	it is a BAR that has been revoked
  * or any error that another driver gives for its own buffer.
  */
 struct tensormem_map {
@@ -337,10 +395,10 @@ struct tensormem_irqs {
  * @flags: 0
  *
  * Mappings, mapped BARs and interrupts stay. An access to a BAR waits meanwhile.
+ * Exports of its BARs are revoked.
  *
  * Return: 0, or
  * EOPNOTSUPP	the device cannot be reset
- * EAGAIN	the kernel is busy with it
  * EIO		it did not answer after the reset
  */
 struct tensormem_reset {
@@ -349,5 +407,82 @@ struct tensormem_reset {
 };
 
 #define TENSORMEM_RESET		_IO(TENSORMEM_IOCTL_TYPE, 0x16)
+
+/* Other devices can only read the range. */
+#define TENSORMEM_EXPORT_READ_ONLY	0x1U
+
+/**
+ * struct tensormem_export - make a dma-buf of a range of a BAR, for other devices
+ * @size: sizeof(struct tensormem_export)
+ * @flags: TENSORMEM_EXPORT_*
+ * @bar: a mappable BAR
+ * @reserved: 0
+ * @offset: into the BAR; page-aligned
+ * @length: a multiple of the page size
+ *
+ * The dma-buf cannot be mapped for the CPU, and does not keep the device open. It is
+ * revoked for good when the device is reset, stopped or closed.
+ *
+ * Return: a close-on-exec dma-buf descriptor, or
+ * EINVAL	the range is empty, is not aligned, or is not within a mappable BAR
+ * EMFILE	the caller has no descriptor to spare
+ */
+struct tensormem_export {
+	__u32 size;
+	__u32 flags;
+	__u32 bar;
+	__u32 reserved;
+	__aligned_u64 offset;
+	__aligned_u64 length;
+};
+
+#define TENSORMEM_EXPORT	_IO(TENSORMEM_IOCTL_TYPE, 0x17)
+
+/**
+ * struct tensormem_revoke - take an exported range back from all who hold it
+ * @size: sizeof(struct tensormem_revoke)
+ * @flags: 0
+ * @fd: from TENSORMEM_EXPORT on this device
+ * @reserved: 0
+ *
+ * When this returns, no device writes to the range through the dma-buf. A device of
+ * this driver that had it mapped is stopped.
+ *
+ * Return: 0, or
+ * EBADF	@fd is not open
+ * EINVAL	it is not a dma-buf
+ * ENOENT	this device did not export it, or it has been revoked already
+ */
+struct tensormem_revoke {
+	__u32 size;
+	__u32 flags;
+	__s32 fd;
+	__u32 reserved;
+};
+
+#define TENSORMEM_REVOKE	_IO(TENSORMEM_IOCTL_TYPE, 0x18)
+
+/**
+ * struct tensormem_no_sigbus - let a BAR be touched after the device has stopped
+ * @size: sizeof(struct tensormem_no_sigbus)
+ * @flags: 0
+ * @bar: a mappable BAR
+ * @reserved: 0
+ *
+ * Once the device stops, every page of the BAR's mappings is one page of scratch
+ * memory, which starts as all ones. This suits registers: the program goes on until it
+ * next looks at the status. It lasts until the file is closed.
+ *
+ * Return: 0, or
+ * EINVAL	there is no such mappable BAR
+ */
+struct tensormem_no_sigbus {
+	__u32 size;
+	__u32 flags;
+	__u32 bar;
+	__u32 reserved;
+};
+
+#define TENSORMEM_NO_SIGBUS	_IO(TENSORMEM_IOCTL_TYPE, 0x19)
 
 #endif /* _UAPI_TENSORMEM_H */

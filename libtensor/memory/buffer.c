@@ -10,6 +10,7 @@
 #include "core/error.h"
 #include "core/util.h"
 #include "memory/buffer.h"
+#include "memory/pci.h"
 
 lt_buffer *buffer_start(enum buffer_kind kind, size_t bytes, size_t page, int node)
 {
@@ -38,6 +39,7 @@ void buffer_destroy(lt_buffer *buffer)
 		close(buffer->dmabuf);
 	if (buffer->fd >= 0)
 		close(buffer->fd);
+	lt_pci_close(buffer->pci);
 	free(buffer);
 }
 
@@ -51,7 +53,7 @@ lt_buffer *buffer_finish(lt_buffer *buffer, bool has_failed)
 	return buffer;
 }
 
-lt_buffer *buffer_adopting_bar(void *data, size_t bytes)
+lt_buffer *buffer_adopting_bar(void *data, size_t bytes, lt_pci *pci, int bar)
 {
 	lt_buffer *buffer = buffer_start(BUFFER_BAR, bytes, getpagesize(), ANY_NODE);
 
@@ -60,6 +62,9 @@ lt_buffer *buffer_adopting_bar(void *data, size_t bytes)
 		return NULL;
 	}
 	buffer->data = data;
+	buffer->pci = pci;
+	buffer->bar = bar;
+	pci->references++;
 	return buffer_finish(buffer, false);
 }
 
@@ -150,7 +155,12 @@ static lt_status sync_dmabuf(const char *op, const lt_buffer *buffer, uint64_t e
 
 lt_status lt_buffer_begin_cpu_access(lt_buffer *buffer)
 {
-	return sync_dmabuf("buffer_begin_cpu_access", buffer, DMA_BUF_SYNC_START);
+	const char *op = "buffer_begin_cpu_access";
+
+	if (INVALID_ARG(op, buffer))
+		return failed();
+	TRY(buffer_check_attached(op, buffer));
+	return sync_dmabuf(op, buffer, DMA_BUF_SYNC_START);
 }
 
 lt_status lt_buffer_end_cpu_access(lt_buffer *buffer)

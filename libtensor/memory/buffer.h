@@ -50,6 +50,9 @@ struct lt_buffer {
 	bool may_be_pageable; /* reaching the memlock limit is no error */
 	bool locked;	      /* mlock() pins the pages, until there is a `dmabuf` */
 
+	struct lt_pci *pci; /* for a BAR: a reference to its device, and its number there */
+	int bar;
+
 	struct registration registration;
 	struct attachment *_Atomic attachments;
 
@@ -63,7 +66,7 @@ lt_buffer *buffer_new_best_effort(size_t bytes, int node, const lt_buffer_option
 lt_buffer *buffer_import(int fd, int node, const lt_buffer_options *options);
 
 /* Makes a buffer that owns a mapping of a device's memory. On failure it unmaps the memory. */
-lt_buffer *buffer_adopting_bar(void *data, size_t bytes);
+lt_buffer *buffer_adopting_bar(void *data, size_t bytes, struct lt_pci *pci, int bar);
 
 bool buffer_is_pinned(const lt_buffer *buffer);
 void buffer_attach(lt_buffer *buffer, struct attachment *attachment);
@@ -90,6 +93,9 @@ lt_status buffer_place(const lt_buffer *buffer);
 bool buffer_lock(lt_buffer *buffer);
 lt_status buffer_pin(lt_buffer *buffer);
 lt_status buffer_allocate_contiguous(lt_buffer *buffer);
+
+/* Fails if the pinned pages are no longer those that the buffer's memfd holds. */
+lt_status buffer_check_attached(const char *op, const lt_buffer *buffer);
 
 /*
  * In buffer_fork.c, which keeps the list of live buffers. buffer_unlist() also destroys the buffer,

@@ -43,7 +43,9 @@ static lt_status fail_to_map_dmabuf(const lt_buffer *buffer)
 		return fail(LT_ERR_ARGUMENT, NULL,
 			    "the dma-buf is of private memory, which cannot be mapped (make the "
 			    "buffer with `shareable` set)");
-	return fail_errno(errno, NULL, "the dma-buf's driver does not let it be mapped");
+	return fail_errno(errno, NULL,
+			  "the dma-buf's driver does not let it be mapped (a device can still "
+			  "reach it, with `lt_pci_map_dmabuf()`)");
 }
 
 lt_status buffer_map_file(lt_buffer *buffer, bool hugetlb)
@@ -117,7 +119,9 @@ static lt_status map_and_pin(lt_buffer *buffer, bool hugetlb)
 	TRY(buffer->kind == BUFFER_MEMFD ? map_shareable(buffer, hugetlb) :
 					   map_private(buffer, hugetlb));
 	TRY(buffer_place(buffer));
-	return buffer_pin(buffer);
+	TRY(buffer_pin(buffer));
+	/* Pinned pages cannot be in ZONE_MOVABLE. If the node has no others, they lie elsewhere. */
+	return buffer_place(buffer);
 }
 
 lt_status buffer_check_room(size_t bytes, int node)

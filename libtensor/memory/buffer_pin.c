@@ -132,18 +132,30 @@ lt_status buffer_allocate_contiguous(lt_buffer *buffer)
 	return pin_new_pages(buffer, allocate_contiguous, "contiguous memory");
 }
 
+lt_status buffer_check_attached(const char *op, const lt_buffer *buffer)
+{
+	struct tensormem_query query = { .size = sizeof(query), .fd = buffer->dmabuf };
+
+	if (buffer->kind != BUFFER_MEMFD || query.fd < 0 || control_call(TENSORMEM_QUERY, &query) ||
+	    !(query.properties & TENSORMEM_BUFFER_DETACHED))
+		return LT_OK;
+	return fail(LT_ERR_STATE, op,
+		    "a hole has been punched in the buffer's memfd, so a device would see other "
+		    "pages than the CPU does (import the descriptor again)");
+}
+
 int buffer_dmabuf(const char *op, lt_buffer *buffer)
 {
 	int error;
 
-	if (INVALID_ARG(op, buffer))
+	if (INVALID_ARG(op, buffer) || buffer_check_attached(op, buffer))
 		return -1;
 	if (buffer->dmabuf >= 0)
 		return buffer->dmabuf;
 	if (buffer->kind == BUFFER_BAR) {
-		record_error(
-			LT_ERR_STATE, 0, op,
-			"the memory is a BAR, which has no dma-buf (copy it to a pinned buffer)");
+		record_error(LT_ERR_STATE, 0, op,
+			     "the memory is a BAR, which has no dma-buf of its own (see "
+			     "`lt_pci_export_bar()`)");
 		return -1;
 	}
 	error = pin_by_module(buffer);

@@ -1,19 +1,17 @@
 /* SPDX-License-Identifier: MIT */
-/* Opening, describing and resetting a PCI device, and mapping its BARs. */
+/* Opening, describing and resetting a PCI device. */
 #include "memory/pci.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <tensormem.h>
 #include <unistd.h>
 
 #include "core/error.h"
 #include "core/options.h"
 #include "core/util.h"
-#include "memory/buffer.h"
 
 #define MIN_DMA_BITS 24
 
@@ -43,8 +41,16 @@ int pci_call(const lt_pci *pci, unsigned long request, void *arguments)
 lt_status pci_fail(const char *op, const lt_pci *pci, int error)
 {
 	if (error == ENODEV)
+		TRY(pci_check_running(op, pci));
+	if (error == ENODEV && !pci->status)
 		return fail(LT_ERR_DEVICE, op, "%s: the device has been unplugged or unbound",
 			    pci->address);
+	if (error == ENOTTY)
+		return fail(
+			LT_ERR_UNAVAILABLE, op,
+			"%s: the loaded module is too old for this (load the one that came with "
+			"the library)",
+			pci->address);
 	return fail_errno(error, op, "%s", pci->address);
 }
 
@@ -86,7 +92,8 @@ lt_pci *lt_pci_open(const char *address, const lt_pci_options *options)
 		return fail_null(LT_ERR_MEMORY, op, "out of memory");
 	*pci = (lt_pci){ .references = 1, .opener = getpid() };
 	pci->fd = pci_open_node(address, pci->address);
-	if (pci->fd >= 0 && !(known.dma_bits && set_dma_bits(op, pci, known.dma_bits)))
+	if (pci->fd >= 0 && !pci_map_status(op, pci) &&
+	    !(known.dma_bits && set_dma_bits(op, pci, known.dma_bits)))
 		return pci;
 	lt_pci_close(pci);
 	return NULL;
@@ -96,6 +103,7 @@ void lt_pci_close(lt_pci *pci)
 {
 	if (!pci || atomic_fetch_sub(&pci->references, 1) > 1)
 		return;
+	pci_unmap_status(pci);
 	if (pci->fd >= 0)
 		close(pci->fd);
 	pci_close_eventfds(pci);
@@ -142,56 +150,10 @@ lt_status lt_pci_reset(lt_pci *pci)
 	case EOPNOTSUPP:
 		return fail(LT_ERR_UNAVAILABLE, op, "%s: the device has no way to be reset",
 			    pci->address);
-	case EAGAIN:
-		return fail(LT_ERR_STATE, op, "%s: the kernel is busy with the device (try again)",
-			    pci->address);
 	case EIO:
 		return fail(LT_ERR_DEVICE, op, "%s: the device did not answer after the reset",
 			    pci->address);
 	default:
 		return pci_fail(op, pci, error);
 	}
-}
-
-/* Returns why the BAR cannot be mapped in this way, or NULL if it can. */
-static const char *bar_fault(const struct tensormem_bar *bar, bool write_combined)
-{
-	if (!bar->length)
-		return "does not exist";
-	if (!(bar->properties & TENSORMEM_BAR_MAPPABLE))
-		return "is not memory in whole pages";
-	if (write_combined && !(bar->properties & TENSORMEM_BAR_PREFETCHABLE))
-		return "is not prefetchable, so it cannot be write-combined";
-	return NULL;
-}
-
-/* The memory mapping holds the open file, so the buffer needs no reference to `pci`. */
-lt_buffer *lt_pci_map_bar(lt_pci *pci, int bar, const lt_bar_options *options)
-{
-	const char *op = "pci_map_bar", *fault;
-	struct tensormem_device_info device;
-	lt_bar_options known = { 0 };
-	void *data;
-
-	if (pci_describe(op, pci, &device) || READ_OPTIONS(op, &known, options))
-		return NULL;
-	if (bar < 0 || bar >= LT_PCI_BARS)
-		return fail_null(LT_ERR_INDEX, op, "%s: `bar` is %d, not 0 to %d", pci->address,
-				 bar, LT_PCI_BARS - 1);
-	fault = bar_fault(&device.bars[bar], known.write_combined);
-	if (fault)
-		return fail_null(LT_ERR_ARGUMENT, op, "%s: BAR %d %s", pci->address, bar, fault);
-
-	data = mmap64(NULL, device.bars[bar].length, PROT_READ | PROT_WRITE, MAP_SHARED, pci->fd,
-		      known.write_combined ? TENSORMEM_BAR_COMBINED(bar) :
-					     TENSORMEM_BAR_UNCACHED(bar));
-	if (data != MAP_FAILED)
-		return buffer_adopting_bar(data, device.bars[bar].length);
-	if (errno == EBUSY)
-		return fail_null(LT_ERR_STATE, op,
-				 "%s: BAR %d is mapped %s already (release that buffer first)",
-				 pci->address, bar,
-				 known.write_combined ? "uncached" : "write-combined");
-	pci_fail(op, pci, errno);
-	return NULL;
 }

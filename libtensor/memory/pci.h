@@ -11,6 +11,7 @@ struct lt_pci {
 	atomic_long references; /* one for the opener, and one for each mapping */
 	char address[LT_PCI_ADDRESS_MAX];
 	int fd;
+	const volatile struct tensormem_status *status; /* NULL with a module of ABI version 1 */
 	pid_t opener;
 	int *eventfds;
 	int vector_count;
@@ -38,6 +39,15 @@ bool pci_is_inherited(const lt_pci *pci);
  */
 int pci_call(const lt_pci *pci, unsigned long request, void *arguments);
 lt_status pci_fail(const char *op, const lt_pci *pci, int error);
+
+/* In pci_status.c. pci_check_running() makes no system call. */
+lt_status pci_map_status(const char *op, lt_pci *pci);
+void pci_unmap_status(lt_pci *pci);
+lt_status pci_check_running(const char *op, const lt_pci *pci);
+
+/* In pci_bar.c. Returns a dma-buf that the caller closes, or -1. */
+int pci_export(const char *op, const lt_pci *pci, int bar, uint64_t offset, uint64_t bytes,
+	       bool read_only);
 
 struct tensormem_device_info;
 lt_status pci_describe(const char *op, const lt_pci *pci, struct tensormem_device_info *info);

@@ -12,7 +12,7 @@
 #include "core/util.h"
 #include "memory/pci.h"
 
-/* An unplugged device signals nothing, so a long wait checks this often that it is still there. */
+/* An older module signals no unplug, so a long wait checks this often that the device is there. */
 #define PRESENCE_CHECK_MS 1000
 #define NS_PER_MS 1000000
 
@@ -101,20 +101,22 @@ int lt_pci_interrupt_fd(const lt_pci *pci, int vector)
 lt_status lt_pci_wait_interrupt(lt_pci *pci, int vector, int timeout_ms)
 {
 	const char *op = "pci_wait_interrupt";
-	struct pollfd event = { .fd = eventfd_of(op, pci, vector), .events = POLLIN };
+	struct pollfd events[2] = { { .fd = eventfd_of(op, pci, vector), .events = POLLIN } };
 	int64_t deadline =
 		timeout_ms < 0 ? INT64_MAX : clock_ns() + (int64_t)timeout_ms * NS_PER_MS;
 	struct tensormem_device_info device;
 	eventfd_t count;
 
-	if (event.fd < 0)
+	if (events[0].fd < 0)
 		return failed();
+	/* A stop shows as POLLHUP, which need not be asked for. */
+	events[1].fd = pci->fd;
 	for (;;) {
 		int64_t left_ms = ceil_div(max64(deadline - clock_ns(), 0), NS_PER_MS);
 
-		if (poll(&event, 1, min64(left_ms, PRESENCE_CHECK_MS)) < 0 && errno != EINTR)
+		if (poll(events, 2, min64(left_ms, PRESENCE_CHECK_MS)) < 0 && errno != EINTR)
 			return pci_fail(op, pci, errno);
-		if (!eventfd_read(event.fd, &count))
+		if (!eventfd_read(events[0].fd, &count))
 			return LT_OK;
 		if (errno != EAGAIN)
 			return pci_fail(op, pci, errno);

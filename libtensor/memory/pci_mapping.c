@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Mapping buffers for a device's DMA. */
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <tensormem.h>
+#include <unistd.h>
 
 #include "core/error.h"
 #include "core/options.h"
@@ -12,8 +14,8 @@
 
 struct lt_mapping {
 	lt_pci *pci;
-	lt_buffer *buffer;
-	uint32_t id; /* 0 until the module has made the mapping */
+	lt_buffer *buffer; /* NULL if only a dma-buf was given */
+	uint32_t id;	   /* 0 until the module has made the mapping */
 	bool read_only;
 	bool needs_sync;
 	size_t bytes;
@@ -76,7 +78,7 @@ static void narrow(lt_mapping *mapping, size_t offset, size_t bytes)
 	mapping->count = kept;
 }
 
-static lt_status fail_to_map(const char *op, const lt_mapping *mapping, int error)
+static lt_status fail_to_map(const char *op, const lt_mapping *mapping, int dmabuf, int error)
 {
 	const char *address = mapping->pci->address;
 
@@ -93,41 +95,89 @@ static lt_status fail_to_map(const char *op, const lt_mapping *mapping, int erro
 		return fail(LT_ERR_MEMORY, op,
 			    "%s: out of memory or of bus addresses for %s (release a mapping, or "
 			    "raise `dma_bits` if the device has more)",
-			    address, bytes_text(lt_buffer_size(mapping->buffer)).text);
+			    address, bytes_text(lseek(dmabuf, 0, SEEK_END)).text);
+	case EBADF:
+	case EINVAL:
+		return fail(LT_ERR_ARGUMENT, op,
+			    "%s: descriptor %d is not a dma-buf that it can use", address, dmabuf);
+	case EOPNOTSUPP:
+		return fail(LT_ERR_UNAVAILABLE, op,
+			    "%s: the kernel knows of no route from it to the other device's memory "
+			    "(if this machine has one, set the module's allow_any_peer=1)",
+			    address);
+	case ESTALE:
+		return fail(LT_ERR_STATE, op, "%s: the dma-buf has been revoked", address);
 	default:
 		return pci_fail(op, mapping->pci, error);
 	}
+}
+
+/* The mapping keeps `buffer` alive, unless that is NULL. */
+static lt_mapping *map_dmabuf(const char *op, lt_pci *pci, int dmabuf, lt_buffer *buffer,
+			      size_t offset, size_t bytes, bool read_only)
+{
+	lt_mapping *mapping = malloc(sizeof(*mapping));
+	int error;
+
+	if (!mapping)
+		return fail_null(LT_ERR_MEMORY, op, "out of memory");
+	pci->references++;
+	*mapping = (lt_mapping){
+		.pci = pci,
+		.buffer = buffer ? lt_buffer_retain(buffer) : NULL,
+		.read_only = read_only,
+	};
+	error = map_whole(mapping, dmabuf);
+	if (error) {
+		fail_to_map(op, mapping, dmabuf, error);
+		lt_mapping_free(mapping);
+		return NULL;
+	}
+	narrow(mapping, offset, bytes);
+	return mapping;
+}
+
+/* A reset revokes a BAR's exports, so the buffer keeps none: each mapping gets its own. */
+static lt_mapping *map_peer(const char *op, lt_pci *pci, lt_buffer *bar, size_t offset,
+			    size_t bytes, bool read_only)
+{
+	size_t page = getpagesize(), start = min64(offset, bar->bytes - 1) / page * page;
+	size_t end = round_up(max64(offset + bytes, start + 1), page);
+	int dmabuf = pci_export(op, bar->pci, bar->bar, start, end - start, read_only);
+	lt_mapping *mapping;
+
+	if (dmabuf < 0)
+		return NULL;
+	mapping = map_dmabuf(op, pci, dmabuf, bar, offset - start, bytes, read_only);
+	close(dmabuf);
+	return mapping;
 }
 
 lt_mapping *pci_map(const char *op, lt_pci *pci, lt_buffer *buffer, size_t offset, size_t bytes,
 		    const lt_mapping_options *options)
 {
 	lt_mapping_options known = { 0 };
-	lt_mapping *mapping;
-	int dmabuf, error;
+	int dmabuf;
 
 	if (pci_check_usable(op, pci) || READ_OPTIONS(op, &known, options))
 		return NULL;
+	if (buffer->kind == BUFFER_BAR)
+		return map_peer(op, pci, buffer, offset, bytes, known.read_only);
 	dmabuf = buffer_dmabuf(op, buffer);
 	if (dmabuf < 0)
 		return NULL;
-	mapping = malloc(sizeof(*mapping));
-	if (!mapping)
-		return fail_null(LT_ERR_MEMORY, op, "out of memory");
-	pci->references++;
-	*mapping = (lt_mapping){
-		.pci = pci,
-		.buffer = lt_buffer_retain(buffer),
-		.read_only = known.read_only || buffer->read_only,
-	};
-	error = map_whole(mapping, dmabuf);
-	if (error) {
-		fail_to_map(op, mapping, error);
-		lt_mapping_free(mapping);
+	return map_dmabuf(op, pci, dmabuf, buffer, offset, bytes,
+			  known.read_only || buffer->read_only);
+}
+
+lt_mapping *lt_pci_map_dmabuf(lt_pci *pci, int fd, const lt_mapping_options *options)
+{
+	const char *op = "pci_map_dmabuf";
+	lt_mapping_options known = { 0 };
+
+	if (pci_check_usable(op, pci) || READ_OPTIONS(op, &known, options))
 		return NULL;
-	}
-	narrow(mapping, offset, bytes);
-	return mapping;
+	return map_dmabuf(op, pci, fd, NULL, 0, SSIZE_MAX, known.read_only);
 }
 
 lt_mapping *lt_pci_map_buffer(lt_pci *pci, lt_buffer *buffer, const lt_mapping_options *options)
@@ -152,7 +202,7 @@ void lt_mapping_free(lt_mapping *mapping)
 {
 	if (!mapping)
 		return;
-	/* The ioctl fails only if the device has gone, and then so have its mappings. */
+	/* The ioctl fails only if the device has been stopped, and then its mappings have gone. */
 	if (mapping->id && !pci_is_inherited(mapping->pci))
 		call(mapping, TENSORMEM_UNMAP, 0);
 	lt_pci_close(mapping->pci);
@@ -230,7 +280,7 @@ static lt_status sync_mapping(const char *op, const lt_mapping *mapping, uint32_
 		return failed();
 	fence_for_devices();
 	if (!mapping->needs_sync)
-		return LT_OK;
+		return pci_check_running(op, mapping->pci);
 	TRY(pci_check_usable(op, mapping->pci));
 	error = call(mapping, TENSORMEM_SYNC, side);
 	return error ? pci_fail(op, mapping->pci, error) : LT_OK;

@@ -21,8 +21,8 @@ static const struct {
 	{ "lazy", "its IOMMU domain is lazy, so it could still write to memory that has been "
 		  "unmapped (" BIND_AGAIN ")" },
 	{ "passthrough", "its IOMMU domain passes every address through (" BIND_AGAIN ")" },
-	{ "shared-group",
-	  "it shares its IOMMU group with another device (move it to a slot that has ACS)" },
+	{ "shared-group", "it shares its IOMMU group with another device (bind them all with "
+			  "`tensorctl bind --group`, or move it to a slot that has ACS)" },
 	{ "no-interrupt-remapping",
 	  "interrupts are not remapped (turn that on in the firmware, and boot without "
 	  "`intremap=off`)" },
@@ -133,7 +133,13 @@ static lt_status fail_to_open(const char *op, const char *address, int error)
 	case EBUSY:
 		return fail(LT_ERR_STATE, op,
 			    "%s: the device is busy (its opener, and any child that it forked, "
-			    "must release it and its mappings and BARs)",
+			    "must release it and its mappings and BARs; and no other user may have "
+			    "a device of its IOMMU group)",
+			    address);
+	case EAGAIN:
+		return fail(LT_ERR_DEVICE, op,
+			    "%s: the kernel has not recovered the device from a PCIe error (try "
+			    "again, or see `dmesg`)",
 			    address);
 	default:
 		return fail_errno(error, op, "%s", address);

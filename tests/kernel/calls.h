@@ -114,4 +114,30 @@ static inline int reset(int device)
 	return call(device, TENSORMEM_RESET, ARGS(tensormem_reset));
 }
 
+static inline int export_bar(int device, uint32_t bar, uint64_t offset, uint64_t length,
+			     uint32_t flags)
+{
+	return call(device, TENSORMEM_EXPORT,
+		    ARGS(tensormem_export, .flags = flags, .bar = bar, .offset = offset,
+			 .length = length));
+}
+
+static inline int revoke_export(int device, int dmabuf)
+{
+	return call(device, TENSORMEM_REVOKE, ARGS(tensormem_revoke, .fd = dmabuf));
+}
+
+static inline int no_sigbus(int device, uint32_t bar)
+{
+	return call(device, TENSORMEM_NO_SIGBUS, ARGS(tensormem_no_sigbus, .bar = bar));
+}
+
+/* Returns the count. */
+static inline int count_openers(int fd)
+{
+	struct tensormem_openers *args = ARGS(tensormem_openers, .fd = fd);
+
+	return call(control, TENSORMEM_COUNT_OPENERS, args) ?: (int)args->count;
+}
+
 #endif

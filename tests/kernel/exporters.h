@@ -8,6 +8,8 @@
 #include <drm.h>
 #include <linux/udmabuf.h>
 
+#include "../../kmod/test_driver.h"
+
 #define UDMABUF_NODE "/dev/udmabuf"
 
 /* Only the primary node makes dumb buffers, and the machine has no other card. */
@@ -60,6 +62,14 @@ static inline int movable_page(ASSERTING)
 
 	ASSERT_LE(0, buffer);
 	return buffer;
+}
+
+/* Has kmod/test_driver.c act on a device. What it imports lasts until the test ends. */
+static inline int ask_test_driver(unsigned long number, const char *address,
+				  struct test_driver_request *request)
+{
+	snprintf(request->address, sizeof(request->address), "%s", address);
+	return call(open("/dev/test_driver", O_RDWR), number, request);
 }
 
 #endif

@@ -176,6 +176,13 @@ static inline int wait_for(pid_t child)
 #define START_CHILD(status) (fork() ?: (_exit(status), 0))
 #define IN_CHILD(status) wait_for(START_CHILD(status))
 
+/* The harnesses of Linux 6.12 and 6.1 keep a test's result in different fields. */
+#ifdef FIXTURE_TEARDOWN_PARENT
+#define HAS_PASSED __test_passed(_metadata)
+#else
+#define HAS_PASSED (_metadata->passed)
+#endif
+
 /*
  * Changes the real and effective ids, which drops the capabilities. The saved ids stay root's, for
  * become_root().
@@ -277,11 +284,33 @@ static inline bool is_signalled(int eventfd)
 	return poll(&(struct pollfd){ .fd = eventfd, .events = POLLIN }, 1, 0) == 1;
 }
 
+/* Returns the page in which the module says why it has stopped the device. */
+static inline const volatile struct tensormem_status *status_of(ASSERTING, int device)
+{
+	void *page = map_region(PAGE, PROT_READ, MAP_SHARED, device, TENSORMEM_STATUS_OFFSET);
+
+	ASSERT_NE(NULL, page);
+	return page;
+}
+
+static inline bool has_hung_up(const void *device)
+{
+	struct pollfd request = { .fd = *(const int *)device };
+
+	return poll(&request, 1, 0) == 1 && request.revents == POLLHUP;
+}
+
+/* QEMU's host bridge carries DMA between any two devices, but the kernel does not know that. */
+static inline void allow_any_peer(ASSERTING)
+{
+	ASSERT_EQ(0, write_text("1", ALLOW_ANY_PEER));
+}
+
 /* The fixture */
 
 static inline void unbind_all(ASSERTING)
 {
-	static const char *const addresses[] = { EDU, IVSHMEM, NVME, EDU_IN_SLOT };
+	static const char *const addresses[] = { EDU, IVSHMEM, NVME, EDU_IN_SLOT, PEER_NVME };
 
 	for (size_t i = 0; i < ARRAY_SIZE(addresses); i++) {
 		if (!strcmp("tensormem", read_text(PCI_DEVICE "/driver_override", addresses[i]))) {
@@ -317,6 +346,7 @@ FIXTURE_TEARDOWN(tensormem)
 	/* Unbinding comes last, because it would release what closing had leaked. */
 	unbind_all(_metadata);
 	write_text("0", ALLOW_UNISOLATED);
+	write_text("0", ALLOW_ANY_PEER);
 	write_text("0", HUGE_PAGES);
 }
 

@@ -19,12 +19,13 @@
 
 static inline int leave_as_found(void **state)
 {
-	static const char *const devices[] = { EDU, IVSHMEM, NVME };
+	static const char *const devices[] = { EDU, IVSHMEM, NVME, PEER_NVME };
 	bool is_empty = module_becomes_empty();
 
 	for (size_t i = 0; i < ARRAY_SIZE(devices); i++)
 		if (*read_text(ISOLATION, devices[i]))
 			assert_int_equal(unbind_device(devices[i]), 0);
+	write_text("0", ALLOW_ANY_PEER);
 	assert_true(is_empty);
 	return 0;
 }

@@ -26,6 +26,9 @@ GUEST_TEST(vgem_is_listed_without_an_address)
 {
 	lt_drm_info info = { .size = sizeof(info) };
 
+	if (!access("/sys/bus/faux/devices/vgem", F_OK) && !lt_drm_count())
+		skip_in_child(
+			"this libdrm is older than the faux bus, on which the kernel has vgem");
 	assert_int_equal(lt_drm_count(), 1);
 	assert_ok(lt_drm_get_info(0, &info));
 	assert_string_equal(info.driver, "vgem");

@@ -174,7 +174,8 @@ GUEST_TEST(ops_run_on_tensors_in_a_bar)
 	assert_false(lt_is_pinned(x, "cpu"));
 	assert_ok(lt_copy_in(x, LT_F32, (float[]){ 1, 2, 3, 4 }, 4));
 	assert_ok(lt_add_(x, lt_matmul(x, x)));
-	assert_refused(lt_pci_map_tensor(pci, x, NULL), LT_ERR_STATE, "is a BAR");
+	assert_int_equal(lt_buffer_dmabuf(bar), -1);
+	assert_fails(lt_error_status(), LT_ERR_STATE, "is a BAR");
 	assert_refused(lt_pci_map_bar(pci, IVSHMEM_BAR, NULL), LT_ERR_STATE,
 		       "mapped write-combined already");
 	lt_scope_close(scope);

@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <linux/capability.h>
 #include <linux/mempolicy.h>
+#include <linux/pci_regs.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -100,7 +101,11 @@ int bind_device(const char *address, const char *domain)
 
 int unbind_device(const char *address)
 {
-	if (detach_driver(address) || write_text("\n", PCI_DEVICE "/driver_override", address))
+	/* As in tools/vm/guest.sh, the nvme driver is kept from the controllers without a disk. */
+	bool is_kept_unbound = !strcmp(address, PEER_NVME) || !strcmp(address, CARD_NVME);
+
+	if (detach_driver(address) ||
+	    write_text(is_kept_unbound ? "none" : "\n", PCI_DEVICE "/driver_override", address))
 		return -1;
 	/* Without an IOMMU there is no group. */
 	return write_text("auto", PCI_DEVICE "/iommu_group/type", address) && errno != ENOENT ? -1 :
@@ -113,6 +118,48 @@ int open_device(const char *address)
 
 	snprintf(path, sizeof(path), "/dev/tensormem-%s", address);
 	return open(path, O_RDWR | O_CLOEXEC);
+}
+
+bool is_bus_master(const char *address)
+{
+	char path[PATH_MAX];
+	uint16_t command;
+	int fd;
+
+	snprintf(path, sizeof(path), PCI_DEVICE "/config", address);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (pread(fd, &command, sizeof(command), PCI_COMMAND) != sizeof(command))
+		abort();
+	close(fd);
+	return command & PCI_COMMAND_MASTER;
+}
+
+int inject_pcie_error(const char *port, bool fatal)
+{
+	/* This is what /dev/aer_inject reads. By default a port takes only the first as fatal. */
+	struct {
+		uint8_t bus, slot, function;
+		uint32_t uncorrectable, correctable, header[4], domain;
+	} error = {
+		.slot = strtoul(strrchr(port, ':') + 1, NULL, 16),
+		.uncorrectable = fatal ? PCI_ERR_UNC_MALF_TLP : PCI_ERR_UNC_COMP_ABORT,
+	};
+	int fd = open("/dev/aer_inject", O_WRONLY | O_CLOEXEC);
+	ssize_t written;
+
+	if (fd < 0)
+		return -1;
+	written = write(fd, &error, sizeof(error));
+	close(fd);
+	return written < 0 ? -1 : 0;
+}
+
+int suspend_and_resume(void)
+{
+	if (write_text("platform", "/sys/power/pm_test") ||
+	    write_text("0", "/sys/module/suspend/parameters/pm_test_delay"))
+		return -1;
+	return write_text("freeze", "/sys/power/state");
 }
 
 long long module_buffers(void)

@@ -12,6 +12,17 @@
 #define IVSHMEM "0000:00:05.0"
 #define NVME "0000:00:06.0"
 #define EDU_IN_SLOT "0000:01:00.0"
+#define PEER_NVME "0000:02:00.0"
+#define CARD_EDU "0000:03:00.0"
+#define CARD_NVME "0000:03:00.1"
+
+/* The root ports above the last four. */
+#define SLOT_PORT "0000:00:07.0"
+#define PEER_PORT "0000:00:0a.0"
+#define CARD_PORT "0000:00:0b.0"
+
+#define CMB_BAR 2 /* PEER_NVME's controller memory */
+#define CMB_BYTES (1 << 20)
 
 #define IVSHMEM_BAR 2
 #define IVSHMEM_BYTES (4 << 20)
@@ -19,6 +30,7 @@
 #define PCI_DEVICE "/sys/bus/pci/devices/%s"
 #define ISOLATION "/sys/class/tensormem/tensormem-%s/isolation"
 #define ALLOW_UNISOLATED "/sys/module/tensormem/parameters/allow_unisolated"
+#define ALLOW_ANY_PEER "/sys/module/tensormem/parameters/allow_any_peer"
 #define HUGE_PAGES "/proc/sys/vm/nr_hugepages"
 
 #define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
@@ -49,6 +61,15 @@ int unbind_device(const char *address);
 
 /* Returns a descriptor of the bound device's node, or -1. */
 int open_device(const char *address);
+
+/* Returns whether the bit that lets the device do DMA is set in its configuration space. */
+bool is_bus_master(const char *address);
+
+/* Has a root port report an uncorrectable error. The kernel then recovers in the background. */
+int inject_pcie_error(const char *port, bool fatal);
+
+/* Takes every device through a whole suspend and resume. The processors do not sleep. */
+int suspend_and_resume(void);
 
 /* These two return what the module holds, for all users. */
 long long module_buffers(void);

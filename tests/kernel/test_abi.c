@@ -38,6 +38,10 @@ TEST(buffer_structs_keep_their_layout)
 	OFFSET(tensormem_query, length, 16);
 	OFFSET(tensormem_query, properties, 24);
 	OFFSET(tensormem_query, reserved, 28);
+
+	HEADER(tensormem_openers, 16);
+	OFFSET(tensormem_openers, fd, 8);
+	OFFSET(tensormem_openers, count, 12);
 }
 
 TEST(device_structs_keep_their_layout)
@@ -82,6 +86,23 @@ TEST(device_structs_keep_their_layout)
 	OFFSET(tensormem_irqs, reserved, 20);
 
 	HEADER(tensormem_reset, 8);
+
+	HEADER(tensormem_export, 32);
+	OFFSET(tensormem_export, bar, 8);
+	OFFSET(tensormem_export, reserved, 12);
+	OFFSET(tensormem_export, offset, 16);
+	OFFSET(tensormem_export, length, 24);
+
+	HEADER(tensormem_revoke, 16);
+	OFFSET(tensormem_revoke, fd, 8);
+	OFFSET(tensormem_revoke, reserved, 12);
+
+	HEADER(tensormem_no_sigbus, 16);
+	OFFSET(tensormem_no_sigbus, bar, 8);
+	OFFSET(tensormem_no_sigbus, reserved, 12);
+
+	SIZE(tensormem_status, 8);
+	OFFSET(tensormem_status, stopped, 0);
 }
 
 TEST(requests_keep_their_numbers)
@@ -90,6 +111,7 @@ TEST(requests_keep_their_numbers)
 	EXPECT_EQ(0xbd01U, TENSORMEM_PIN);
 	EXPECT_EQ(0xbd02U, TENSORMEM_ALLOCATE);
 	EXPECT_EQ(0xbd03U, TENSORMEM_QUERY);
+	EXPECT_EQ(0xbd04U, TENSORMEM_COUNT_OPENERS);
 	EXPECT_EQ(0xbd10U, TENSORMEM_DEVICE_INFO);
 	EXPECT_EQ(0xbd11U, TENSORMEM_SET_DMA_MASK);
 	EXPECT_EQ(0xbd12U, TENSORMEM_MAP);
@@ -97,6 +119,9 @@ TEST(requests_keep_their_numbers)
 	EXPECT_EQ(0xbd14U, TENSORMEM_SYNC);
 	EXPECT_EQ(0xbd15U, TENSORMEM_SET_IRQS);
 	EXPECT_EQ(0xbd16U, TENSORMEM_RESET);
+	EXPECT_EQ(0xbd17U, TENSORMEM_EXPORT);
+	EXPECT_EQ(0xbd18U, TENSORMEM_REVOKE);
+	EXPECT_EQ(0xbd19U, TENSORMEM_NO_SIGBUS);
 }
 
 TEST(a_caller_of_this_width_pins_and_queries)

@@ -30,7 +30,7 @@ TEST_F(tensormem, info_gives_the_version_and_no_limit_for_root)
 	struct tensormem_info info = { .size = sizeof(info) };
 
 	ASSERT_EQ(0, call(control, TENSORMEM_INFO, &info));
-	EXPECT_EQ(1U, info.abi_version);
+	EXPECT_EQ(2U, info.abi_version);
 	EXPECT_EQ(UINT64_MAX, info.limit_bytes);
 	EXPECT_EQ(4 * MIB, info.max_contiguous_bytes);
 }

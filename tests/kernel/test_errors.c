@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 #define CLOSED_FD 999
-#define REQUESTS 11
+#define REQUESTS 15
 
 /* An ioctl with arguments that are good. `reserved` is that field's offset, or 0. */
 struct request {
@@ -45,6 +45,14 @@ static void list_requests(ASSERTING, struct request *requests)
 			ARGS(tensormem_allocate, .length = PAGE)),
 		REQUEST(TENSORMEM_QUERY, control, 0, RESERVED(tensormem_query),
 			ARGS(tensormem_query, .fd = buffer)),
+		REQUEST(TENSORMEM_COUNT_OPENERS, control, 0, 0,
+			ARGS(tensormem_openers, .fd = device)),
+		REQUEST(TENSORMEM_EXPORT, device, 0, RESERVED(tensormem_export),
+			ARGS(tensormem_export, .length = PAGE)),
+		REQUEST(TENSORMEM_REVOKE, device, -ENOENT, RESERVED(tensormem_revoke),
+			ARGS(tensormem_revoke, .fd = buffer)),
+		REQUEST(TENSORMEM_NO_SIGBUS, device, 0, RESERVED(tensormem_no_sigbus),
+			ARGS(tensormem_no_sigbus)),
 		REQUEST(TENSORMEM_DEVICE_INFO, device, 0, 0, ARGS(tensormem_device_info)),
 		REQUEST(TENSORMEM_SET_DMA_MASK, device, 0, RESERVED(tensormem_dma_mask),
 			ARGS(tensormem_dma_mask, .bits = 32)),

@@ -130,6 +130,24 @@ static void undo_map(const struct subject *subject, int id)
 	unmap(subject->device, id);
 }
 
+static int attempt_export(const struct subject *subject)
+{
+	return export_bar(subject->device, IVSHMEM_BAR, 0, PAGE, 0);
+}
+
+TEST_F(faults, export_and_map_a_bar)
+{
+	struct subject export = { attempt_export, close_result }, peer = { attempt_map, undo_map };
+
+	NEEDS_FAULT_INJECTION();
+	allow_any_peer(_metadata);
+	export.device = bind_and_open(_metadata, IVSHMEM);
+	fail_each_allocation(_metadata, export);
+	peer.device = bind_and_open(_metadata, EDU);
+	peer.fd = attempt_export(&export);
+	fail_each_allocation(_metadata, peer);
+}
+
 TEST_F(faults, map)
 {
 	int device, buffer;

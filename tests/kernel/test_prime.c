@@ -2,6 +2,8 @@
 /* dma-bufs to and from other drivers. */
 #include "exporters.h"
 
+#include <linux/dma-buf.h>
+
 /* Returns the handle, or minus the errno. */
 static int import(int vgem, int buffer)
 {
@@ -25,13 +27,56 @@ TEST_F(tensormem, vgem_imports_a_buffer_and_keeps_it_alive)
 	EXPECT_TRUE(holds(shared_memory(_metadata, buffer, 0, 4 * PAGE), 4 * PAGE, 1));
 }
 
-TEST_F(tensormem, vgem_imports_a_pin_unless_it_is_read_only)
+TEST_F(tensormem, a_read_only_pin_passes_through_vgem_and_stays_read_only)
 {
-	void *memory = private_memory(_metadata, PAGE);
-	int vgem = open_vgem(_metadata);
+	void *memory = memfd_memory(_metadata, PAGE, 0), *again;
+	int vgem = open_vgem(_metadata), handle, buffer;
 
+	fill(memory, PAGE, 1);
 	EXPECT_LT(0, import(vgem, pin(memory, PAGE, 0)));
-	EXPECT_EQ(-EACCES, import(vgem, pin(memory, PAGE, TENSORMEM_PIN_READ_ONLY)));
+	handle = import(vgem, pin(memory, PAGE, TENSORMEM_PIN_READ_ONLY));
+	ASSERT_LT(0, handle);
+
+	buffer = export_handle(vgem, handle, DRM_RDWR);
+	EXPECT_EQ(-EACCES, try_mmap(PAGE, READ_WRITE, MAP_SHARED, buffer, 0));
+	again = map_region(PAGE, PROT_READ, MAP_SHARED, buffer, 0);
+	ASSERT_NE(NULL, again);
+	EXPECT_TRUE(holds(again, PAGE, 1));
+}
+
+/* edu stands in for a GPU, whose driver asks for a writable mapping of whatever it imports. */
+static void expect_gpu_only_reads(ASSERTING, bool allow_peers, long long buffers)
+{
+	struct edu edu = take_edu(_metadata, EDU);
+	void *memory = private_memory(_metadata, PAGE), *echo = private_memory(_metadata, PAGE);
+	struct test_driver_request gpu = { .allow_peers = allow_peers };
+	struct dma_buf_sync end = { DMA_BUF_SYNC_END | DMA_BUF_SYNC_READ };
+	struct mapping mapping;
+
+	fill(memory, PAGE, 1);
+	gpu.fd = pin(memory, PAGE, TENSORMEM_PIN_READ_ONLY);
+	ASSERT_EQ(0, ask_test_driver(TEST_DRIVER_IMPORT, EDU, &gpu));
+	EXPECT_EQ(buffers, module_buffers());
+	ASSERT_EQ(0, map(edu.fd, pin(echo, PAGE, 0), 0, &mapping));
+	for (uint32_t seed = 1; seed <= 2; seed++) {
+		ASSERT_EQ(0, edu_transfer(edu.bar, EDU_FROM_MEMORY, gpu.bus_address, TRANSFER));
+		EXPECT_TRUE(edu_writes(_metadata, edu, echo, mapping.segment.bus_address, seed));
+		fill(memory, PAGE, 2);
+		ASSERT_EQ(0, call(gpu.fd, DMA_BUF_IOCTL_SYNC, &end));
+	}
+	EXPECT_FALSE(edu_writes(_metadata, edu, memory, gpu.bus_address, 2));
+	closefrom(edu.fd + 1);
+	EXPECT_TRUE(is_zero(memory, TRANSFER));
+}
+
+TEST_F(tensormem, a_gpu_behind_an_iommu_reads_a_read_only_pin_in_place)
+{
+	expect_gpu_only_reads(_metadata, true, 1);
+}
+
+TEST_F(tensormem, a_gpu_that_uses_the_pages_gets_a_copy_of_a_read_only_pin)
+{
+	expect_gpu_only_reads(_metadata, false, 2);
 }
 
 TEST_F(tensormem, a_device_does_dma_to_a_vgem_buffer)

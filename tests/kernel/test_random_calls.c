@@ -119,6 +119,19 @@ static int random_map(void)
 	return result;
 }
 
+static int random_export(void)
+{
+	return keep(&ANY_OF(buffers),
+		    SEND(ANY_OF(devices), TENSORMEM_EXPORT, tensormem_export, .flags = below(2),
+			 .bar = 2 * below(2), .offset = below(4) * PAGE,
+			 .length = (1 + below(4)) * PAGE));
+}
+
+static int random_revoke(void)
+{
+	return SEND(ANY_OF(devices), TENSORMEM_REVOKE, tensormem_revoke, .fd = ANY_OF(buffers));
+}
+
 static int random_unmap(void)
 {
 	return SEND(ANY_OF(devices), TENSORMEM_UNMAP, tensormem_mapping,
@@ -228,17 +241,19 @@ static struct kind {
 	KIND(random_query, 40),
 	KIND(random_device_info, 20),
 	KIND(random_mask, 40, EBUSY, EIO),
-	KIND(random_map, 150, EACCES, EMSGSIZE),
+	KIND(random_map, 150, EACCES, EMSGSIZE, ESTALE),
+	KIND(random_export, 15),
+	KIND(random_revoke, 15, ENOENT),
 	KIND(random_unmap, 150, ENOENT),
 	KIND(random_sync, 60, ENOENT),
 	KIND(random_irqs, 40, ENOSPC),
-	KIND(random_reset, 5, EOPNOTSUPP, EAGAIN),
+	KIND(random_reset, 5, EOPNOTSUPP),
 	KIND(close_buffer, 40),
 	KIND(read_buffer, 80, EACCES, EPERM),
 	KIND(read_bar, 40, EBUSY, EACCES),
 	KIND(bracket_access, 20),
 	KIND(drop_pages, 35, EACCES),
-	KIND(reopen_device, 9, EBUSY, EAGAIN, ENOENT, ENXIO),
+	KIND(reopen_device, 9, EBUSY, ENOENT, ENXIO),
 	KIND(rebind_device, 1),
 };
 
@@ -312,6 +327,7 @@ TEST_F(tensormem, random_calls_fail_only_as_documented_and_leave_nothing_behind)
 	for (size_t i = 0; i < ARRAY_SIZE(devices); i++)
 		devices[i] = bind_and_open(_metadata, addresses[i]);
 	lay_out_arena(_metadata);
+	allow_any_peer(_metadata);
 	/* The test stays root to use sysfs, but a damaged length must not take all the memory. */
 	ASSERT_EQ(0, setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ MEMLOCK, MEMLOCK }));
 	drop_capability(CAP_IPC_LOCK);

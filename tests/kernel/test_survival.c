@@ -20,13 +20,6 @@ static int become_another_program(void)
 	return execlp("true", "true", NULL);
 }
 
-/* The harnesses of Linux 6.12 and 6.1 keep a test's result in different fields. */
-#ifdef FIXTURE_TEARDOWN_PARENT
-#define HAS_PASSED __test_passed(_metadata)
-#else
-#define HAS_PASSED (_metadata->passed)
-#endif
-
 static int start_dma_and_go(ASSERTING, void *memory, int (*go)(void))
 {
 	struct edu edu = set_up_edu(_metadata, open_device(EDU));

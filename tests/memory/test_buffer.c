@@ -152,6 +152,12 @@ CHILD_TEST(null_fails_every_call_on_a_buffer_a_device_or_a_mapping)
 	assert_names_null(lt_pci_open(NULL, NULL));
 	assert_names_null(!lt_pci_get_info(NULL, &(lt_pci_info){ sizeof(lt_pci_info) }));
 	assert_names_null(!lt_pci_reset(NULL));
+	assert_names_null(!lt_pci_check(NULL));
+	assert_names_null(lt_pci_stop_fd(NULL) >= 0);
+	assert_names_null(!lt_pci_disable_sigbus(NULL, 0));
+	assert_names_null(lt_pci_export_bar(NULL, 0, 0, 0, NULL) >= 0);
+	assert_names_null(!lt_pci_revoke(NULL, 0));
+	assert_names_null(lt_pci_map_dmabuf(NULL, 0, NULL));
 	assert_names_null(lt_pci_map_bar(NULL, 0, NULL));
 	assert_names_null(lt_pci_map_buffer(NULL, NULL, NULL));
 	assert_names_null(lt_pci_map_tensor(NULL, NULL, NULL));

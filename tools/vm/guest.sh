@@ -47,9 +47,12 @@ echo 7 >/proc/sys/kernel/printk
 # Otherwise the DMA API's checker reports only the first error.
 [[ ! -d /sys/kernel/debug/dma-api ]] || echo 1 >/sys/kernel/debug/dma-api/all_errors
 # So that loading the nvme driver always makes the first disk nvme0n1.
-echo none >/sys/bus/pci/devices/0000:00:09.0/driver_override
-modprobe vgem
+for address in 00:09.0 02:00.0 03:00.1; do
+	echo none >/sys/bus/pci/devices/0000:$address/driver_override
+done
+modprobe --all vgem aer_inject
 insmod "${TENSORMEM_KO%/*}/test_exporter.ko"
+insmod "${TENSORMEM_KO%/*}/test_driver.ko"
 insmod "$TENSORMEM_KO"
 
 exec 3>/dev/ttyS1 4>/dev/ttyS2

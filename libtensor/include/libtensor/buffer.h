@@ -79,7 +79,8 @@ LT_API const char *lt_buffer_pinning(const lt_buffer *buffer);
 /*
  * Call these before and after the CPU uses a buffer that another driver shares.
  * lt_buffer_begin_cpu_access() waits for that driver's work on the buffer, and both keep the caches
- * coherent. They do nothing for a buffer that has no dma-buf.
+ * coherent. They do nothing for a buffer that has no dma-buf. lt_buffer_begin_cpu_access() fails if
+ * a hole has been punched in the buffer's memfd, because devices then see other pages than the CPU.
  */
 LT_API lt_status lt_buffer_begin_cpu_access(lt_buffer *buffer);
 LT_API lt_status lt_buffer_end_cpu_access(lt_buffer *buffer);

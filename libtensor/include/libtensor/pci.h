@@ -11,8 +11,12 @@ LT_BEGIN_DECLS
  * Mappings and BARs keep their device open, so a device, its mappings and its BARs may be released
  * in any order. After the last release the kernel stops and resets the device. Any number of
  * threads may use these objects at once, except as noted. A forked child may only release them, and
- * keeps the device busy until it does so, exits or execs. Once the device is unplugged, calls fail
- * with LT_ERR_DEVICE and touching a BAR raises SIGBUS.
+ * keeps the device busy until it does so, exits or execs.
+ *
+ * The kernel stops the device on an unplug, a PCIe error, a reset by someone else, a suspend or a
+ * shutdown, and when memory that is mapped for it is revoked. From then on the device does no DMA,
+ * calls fail with LT_ERR_DEVICE, and touching a BAR raises SIGBUS. To go on, release the device,
+ * its mappings and its BARs, and open it again.
  */
 typedef struct lt_pci lt_pci;
 typedef struct lt_mapping lt_mapping;
@@ -54,7 +58,22 @@ typedef struct lt_pci_info {
 
 LT_API lt_status lt_pci_get_info(const lt_pci *pci, lt_pci_info *info);
 
-/* Resets the device. Its mappings, BARs and interrupt vectors stay valid. */
+/*
+ * Fails with LT_ERR_DEVICE, and says why, if the device has been stopped. It makes no system call,
+ * so a loop that polls the device can call it.
+ */
+LT_API lt_status lt_pci_check(const lt_pci *pci);
+
+/*
+ * Returns a descriptor that poll() finds readable once the device has been stopped, or -1 on
+ * failure. It is borrowed.
+ */
+LT_API int lt_pci_stop_fd(const lt_pci *pci);
+
+/*
+ * Resets the device. Its mappings, BARs and interrupt vectors stay valid. Other devices that have
+ * its BARs mapped are stopped.
+ */
 LT_API lt_status lt_pci_reset(lt_pci *pci);
 
 typedef struct lt_bar_options {
@@ -71,6 +90,12 @@ typedef struct lt_bar_options {
  */
 LT_API lt_buffer *lt_pci_map_bar(lt_pci *pci, int bar, const lt_bar_options *options);
 
+/*
+ * Lets a BAR of registers be touched after the device has been stopped: reads then give meaningless
+ * values, and writes reach nothing. Call lt_pci_check() before you trust what you have read.
+ */
+LT_API lt_status lt_pci_disable_sigbus(lt_pci *pci, int bar);
+
 typedef struct lt_mapping_options {
 	size_t size;
 	bool read_only; /* the device cannot write; always so for read-only memory */
@@ -82,11 +107,27 @@ typedef struct lt_mapping_options {
  * These give the device bus addresses for a buffer, or for a tensor that lies in a buffer. A
  * tensor's mapping runs from its lowest byte to its highest, but either way the device can reach
  * the whole buffer. The mapping keeps the memory alive. The tape counts a writable mapping as one
- * write, made by this call.
+ * write, made by this call. The buffer may be a BAR of another device, which this one then reaches
+ * directly, peer to peer; of a BAR it can reach only the pages that the mapping covers.
  */
 LT_API lt_mapping *lt_pci_map_buffer(lt_pci *pci, lt_buffer *buffer,
 				     const lt_mapping_options *options);
 LT_API lt_mapping *lt_pci_map_tensor(lt_pci *pci, lt_tensor *x, const lt_mapping_options *options);
+
+/*
+ * Maps the whole of any driver's dma-buf, which need not be one that the CPU can map: it may be a
+ * GPU's memory, or come from lt_pci_export_bar(). The caller keeps `fd`.
+ */
+LT_API lt_mapping *lt_pci_map_dmabuf(lt_pci *pci, int fd, const lt_mapping_options *options);
+
+/*
+ * Returns a dma-buf of whole pages of a BAR, for another device, driver or process, or -1 on
+ * failure. The caller closes it. It is revoked by lt_pci_revoke(), and when this device is reset,
+ * stopped or closed. That stops any device of the module that has it mapped.
+ */
+LT_API int lt_pci_export_bar(lt_pci *pci, int bar, uint64_t offset, uint64_t bytes,
+			     const lt_mapping_options *options);
+LT_API lt_status lt_pci_revoke(lt_pci *pci, int fd);
 
 /*
  * Unmaps and frees the mapping. When this returns, an isolated device can no longer use its
@@ -117,7 +158,7 @@ LT_API uint64_t lt_mapping_bus_address(const lt_mapping *mapping, size_t offset)
  * Call lt_mapping_sync_for_device() before the device reads or writes the memory, and
  * lt_mapping_sync_for_cpu() after it has written. They order the CPU's accesses, and make a system
  * call only where DMA is not coherent. That call acts on the whole buffer, so give each transfer in
- * flight its own buffer.
+ * flight its own buffer. Both fail if the device has been stopped.
  */
 LT_API lt_status lt_mapping_sync_for_device(lt_mapping *mapping);
 LT_API lt_status lt_mapping_sync_for_cpu(lt_mapping *mapping);
@@ -133,8 +174,8 @@ LT_API lt_status lt_pci_set_interrupts(lt_pci *pci, int count);
 LT_API int lt_pci_interrupt_fd(const lt_pci *pci, int vector);
 
 /*
- * Returns once the vector has fired since the last wait, or fails with LT_ERR_TIMEOUT. A negative
- * time-out waits forever.
+ * Returns once the vector has fired since the last wait, or fails with LT_ERR_TIMEOUT, or with
+ * LT_ERR_DEVICE as soon as the device is stopped. A negative time-out waits forever.
  */
 LT_API lt_status lt_pci_wait_interrupt(lt_pci *pci, int vector, int timeout_ms);
 
