@@ -6,7 +6,7 @@
 source "$(dirname "$0")/tap.sh"
 
 EDU=0000:00:04.0 NVME=0000:00:06.0 PORT=0000:00:07.0 NIC=0000:00:08.0
-MULTIPATH_NVME=0000:00:09.0 IN_SHARED_GROUP=0000:00:1f.3
+MULTIPATH_NVME=0000:00:09.0 IN_SHARED_GROUP=0000:00:1f.3 CARD=0000:03:00
 devices=/sys/bus/pci/devices
 tensorctl=$BUILD/bin/tensorctl
 folder=$(mktemp --directory)
@@ -130,6 +130,45 @@ disk_that_a_process_has_open_is_refused() {
 	fails_with "process $holder_pid" bind $NVME
 }
 
+# tensorctl runs in a PID namespace of its own, whose /proc shows no other process.
+disk_open_outside_the_pid_namespace_is_refused() {
+	local disk node message
+
+	disk=$(disk_of plain)
+	for node in "$disk" "${disk%n*}"; do
+		exec 5<"$node"
+		message=$(unshare --pid --fork --mount-proc "$tensorctl" bind $NVME 2>&1 5<&-) || true
+		exec 5<&-
+		expect "$message" "tensorctl: $NVME is in use: $node is open in another namespace or in the kernel"
+	done
+	unshare --pid --fork --mount-proc "$tensorctl" bind $NVME
+	"$tensorctl" unbind $NVME
+}
+
+card_is_bound_and_unbound_whole() {
+	local before
+
+	before="$(state_of $CARD.0) $(state_of $CARD.1)"
+	fails_with "bind --group" bind $CARD.0
+	if [[ $(uname -r) == 6.1.* ]]; then
+		fails_with "boot with iommu.strict=1" bind $CARD.0 --group
+		# That kernel changes the domain only of a group of one.
+		echo 1 >$devices/$CARD.1/remove
+		echo DMA >$devices/$CARD.0/iommu_group/type
+		echo 1 >/sys/bus/pci/rescan
+		echo none >$devices/$CARD.1/driver_override
+		echo $CARD.1 >$devices/$CARD.1/driver/unbind
+		before=${before//DMA-FQ/DMA}
+	fi
+	"$tensorctl" bind --group $CARD.0
+	expect "$(cat /sys/class/tensormem/tensormem-$CARD.[01]/isolation)" $'strict\nstrict'
+	exec 5<>/dev/tensormem-$CARD.1
+	fails_with "$CARD.1 is in use" unbind $CARD.0 --group
+	exec 5<&-
+	"$tensorctl" unbind --group $CARD.0
+	expect "$(state_of $CARD.0) $(state_of $CARD.1)" "$before"
+}
+
 failed_bind_is_rolled_back() {
 	local bind_file=/sys/bus/pci/drivers/tensormem/bind
 
@@ -165,7 +204,9 @@ info_sees_the_machine() {
 	local report fact
 
 	report=$("$tensorctl" info --json)
-	for fact in '"usable_nodes":2' '"cpu:1"' '"driver":"vgem"' '"loaded":true,"usable":true' \
+	# Newer kernels have vgem on the faux bus, whose devices an older libdrm does not list.
+	[[ -e /sys/bus/faux/devices/vgem || $report == *'"driver": "vgem"'* ]]
+	for fact in '"usable_nodes":2' '"cpu:1"' '"loaded":true,"usable":true' \
 		'"present":true,"remaps_interrupts":true' '"bound_devices":[]'; do
 		[[ ${report//[$' \n']/} == *"$fact"* ]] || expect "$report" "...$fact..."
 	done
@@ -192,6 +233,7 @@ run_cases bind_isolates_and_unbind_restores unbind_needs_force_while_the_device_
 	unisolated_device_is_bound_only_when_asked bridge_is_refused \
 	disk_mounted_in_another_namespace_is_refused mounted_multipath_disk_is_refused \
 	disk_with_a_swap_partition_is_refused disk_that_a_process_has_open_is_refused \
+	disk_open_outside_the_pid_namespace_is_refused card_is_bound_and_unbound_whole \
 	failed_bind_is_rolled_back idle_disk_gets_its_driver_and_domain_back \
 	network_interface_in_use_is_refused info_sees_the_machine \
 	buffers_are_summed_by_process_and_node

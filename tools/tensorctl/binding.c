@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -11,6 +12,7 @@
 
 #include "tensorctl.h"
 
+#define PCI_CLASS_BRIDGE_PCI 0x0604
 #define STATE_FOLDER "/run/tensorctl"
 #define RECORD STATE_FOLDER "/%s.json"
 
@@ -60,40 +62,107 @@ static bool write_line(const char *value, struct text path)
 	       complain("write '%s' to %s: %s", value, path.s, strerror(errno));
 }
 
-/* Sets the override first, so that no other driver takes the device while it has none. */
-static bool apply(const char *address, const struct binding *to, struct claims *claims)
+static void add_change(struct changes *changes, const char *address)
 {
-	struct binding now = read_binding(address);
-	bool new_domain = *to->domain.s && !equal(now.domain.s, to->domain.s);
-	bool stays = !new_domain && equal(now.driver.s, to->driver.s);
+	changes->each[changes->count++] =
+		(struct change){ format_text("%s", address), read_binding(address) };
+}
+
+bool list_changes(const struct arguments *arguments, struct changes *changes)
+{
+	glob_t members = find_paths(PCI_DEVICE "/iommu_group/devices/*", arguments->address);
+
+	*changes = (struct changes){ calloc(members.gl_pathc + 1, sizeof(*changes->each)) };
+	if (changes->each)
+		add_change(changes, arguments->address);
+	for (size_t i = 0; changes->each && i < members.gl_pathc; i++) {
+		const char *address = basename(members.gl_pathv[i]);
+
+		if (equal(address, arguments->address) ||
+		    read_number("", PCI_DEVICE "/class", address) >> 8 == PCI_CLASS_BRIDGE_PCI)
+			continue;
+		if (arguments->group) {
+			add_change(changes, address);
+			continue;
+		}
+		changes->leaves_a_driver |= exists(PCI_DEVICE "/driver", address);
+		changes->leaves_a_stranger |= !*isolation_of(address).s;
+	}
+	globfree(&members);
+	return changes->each || complain("out of memory");
+}
+
+/* Sets the override first, so that no other driver takes the device while it has none. */
+static bool detach(const char *address, const struct binding *to, bool new_domain)
+{
+	struct text driver = read_binding(address).driver;
 
 	if (!write_line(to->override.s, format_text(PCI_DEVICE "/driver_override", address)))
 		return false;
-	if (stays)
+	if (!*driver.s || (!new_domain && equal(driver.s, to->driver.s)))
 		return true;
-	if (*now.driver.s &&
-	    !write_line(address, format_text(PCI_DEVICE "/driver/unbind", address)))
-		return false;
-	release_claims(claims);
-	if (new_domain &&
-	    !write_line(to->domain.s, format_text(PCI_DEVICE "/iommu_group/type", address)))
-		return false;
-	return !*to->driver.s || write_line(address, format_text(PCI_DRIVER "/bind", to->driver.s));
+	return write_line(address, format_text(PCI_DEVICE "/driver/unbind", address));
 }
 
-bool rebind(const char *address, const struct binding *to, struct claims *claims)
+static bool set_domain(const struct changes *changes, const char *domain)
 {
-	struct binding from = read_binding(address);
+	const char *address = changes->each->address.s;
+
+	if (write_line(domain, format_text(PCI_DEVICE "/iommu_group/type", address)))
+		return true;
+	if (changes->count > 1 || changes->leaves_a_stranger)
+		complain("older kernels cannot change the domain of several devices (boot with "
+			 "iommu.strict=1 and iommu.passthrough=0)");
+	return false;
+}
+
+static bool attach(const char *address, const struct binding *to)
+{
+	return !*to->driver.s || exists(PCI_DEVICE "/driver", address) ||
+	       write_line(address, format_text(PCI_DRIVER "/bind", to->driver.s));
+}
+
+static const struct binding *target_of(const struct change *change, bool undoing)
+{
+	return undoing ? &change->from : &change->to;
+}
+
+/* The kernel changes a group's domain only while none of its devices has a driver. */
+static bool apply(const struct changes *changes, bool undoing, struct claims *claims)
+{
+	const struct change *first = changes->each, *end = first + changes->count;
+	const char *domain = target_of(first, undoing)->domain.s;
+	bool new_domain = *domain && !equal(read_binding(first->address.s).domain.s, domain);
+
+	for (const struct change *each = first; each < end; each++)
+		if (!detach(each->address.s, target_of(each, undoing), new_domain))
+			return false;
+	release_claims(claims);
+	if (new_domain && !set_domain(changes, domain))
+		return false;
+	for (const struct change *each = first; each < end; each++)
+		if (!attach(each->address.s, target_of(each, undoing)))
+			return false;
+	return true;
+}
+
+bool undo_rebind(const struct changes *changes, struct claims *claims)
+{
+	return apply(changes, true, claims) ||
+	       complain("%s could not be put back as it was", changes->each->address.s);
+}
+
+bool rebind(const struct changes *changes, struct claims *claims)
+{
 	sigset_t all;
 
-	/* Block all signals for good, so that the device is never left half changed. */
+	/* Block all signals for good, so that no device is ever left half changed. */
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, NULL);
-	if (apply(address, to, claims))
+	if (apply(changes, false, claims))
 		return true;
-	if (apply(address, &from, claims))
-		return complain("%s is as it was", address);
-	return complain("%s could not be put back as it was", address);
+	return undo_rebind(changes, claims) &&
+	       complain("%s is as it was", changes->each->address.s);
 }
 
 bool save_binding(const char *address, const struct binding *binding)

@@ -14,7 +14,8 @@ static const struct {
 	    "turn on interrupt remapping in the firmware, and boot without intremap=off" } },
 	{ "shared-group",
 	  { "other devices share its IOMMU group",
-	    "move it to a slot that has ACS, or turn ACS on in the firmware" } },
+	    "move it to a slot that has ACS, or give them all to the module with `tensorctl bind "
+	    "--group`" } },
 	{ "lazy",
 	  { "its IOMMU domain is lazy, so it can reach pages for a while after they are unmapped",
 	    "run `tensorctl bind` on it" } },
@@ -55,12 +56,7 @@ static bool may_remap_interrupts(void)
 
 const char *predict_isolation_fault(const char *address)
 {
-	size_t members = count_paths(
-		find_paths(PCI_DEVICE "/iommu_group/devices/*", address ? address : "*"));
-
-	if (!members)
+	if (!count_paths(find_paths(PCI_DEVICE "/iommu_group", address ? address : "*")))
 		return "no-iommu";
-	if (address && members > 1)
-		return "shared-group";
 	return may_remap_interrupts() ? NULL : "no-interrupt-remapping";
 }

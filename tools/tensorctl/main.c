@@ -17,6 +17,7 @@ enum key {
 	KEY_OUTPUT = 'o',
 	KEY_BATCH = 'b',
 	KEY_ALLOW_UNISOLATED = 256,
+	KEY_GROUP,
 	KEY_BF16,
 	KEY_SHUFFLE,
 };
@@ -31,8 +32,8 @@ static const struct command {
 } commands[] = {
 	{ "info", run_info, NOTHING, { KEY_JSON } },
 	{ "buffers", run_buffers, NOTHING, { KEY_JSON } },
-	{ "bind", run_bind, ADDRESS, { KEY_ALLOW_UNISOLATED } },
-	{ "unbind", run_unbind, ADDRESS, { KEY_FORCE } },
+	{ "bind", run_bind, ADDRESS, { KEY_ALLOW_UNISOLATED, KEY_GROUP } },
+	{ "unbind", run_unbind, ADDRESS, { KEY_FORCE, KEY_GROUP } },
 	{ "inspect", run_inspect, MODEL },
 	{ "run",
 	  run_model,
@@ -43,6 +44,7 @@ static const struct command {
 };
 
 static const struct argp_option options[] = {
+	{ "group", KEY_GROUP, NULL, 0, "bind, unbind: with the rest of its IOMMU group" },
 	{ "json", KEY_JSON, NULL, 0, "info, buffers: print JSON" },
 	{ "allow-unisolated", KEY_ALLOW_UNISOLATED, NULL, 0,
 	  "bind: even a device that no IOMMU would isolate" },
@@ -145,10 +147,9 @@ static void check_request(const struct request *request, struct argp_state *stat
 	const struct arguments *arguments = &request->arguments;
 	const struct command *command = request->command;
 	/* These are in the order of `options`. */
-	const bool given[] = { arguments->json,	 arguments->allow_unisolated,
-			       arguments->force, arguments->device,
-			       arguments->bf16,	 arguments->output,
-			       arguments->batch, arguments->shuffle };
+	const bool given[] = { arguments->group,  arguments->json,   arguments->allow_unisolated,
+			       arguments->force,  arguments->device, arguments->bf16,
+			       arguments->output, arguments->batch,  arguments->shuffle };
 
 	if (command->operands == ADDRESS && !*arguments->address)
 		argp_error(state, "%s needs a PCI address", command->name);
@@ -175,6 +176,9 @@ static error_t parse(int key, char *word, struct argp_state *state)
 	switch (key) {
 	case KEY_JSON:
 		request->arguments.json = true;
+		return 0;
+	case KEY_GROUP:
+		request->arguments.group = true;
 		return 0;
 	case KEY_FORCE:
 		request->arguments.force = true;

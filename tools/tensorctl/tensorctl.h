@@ -24,6 +24,7 @@ struct arguments {
 	bool json;
 	bool force;
 	bool allow_unisolated;
+	bool group;
 	bool bf16;
 	bool shuffle;
 	int64_t batch; /* 0 unless it is given */
@@ -134,8 +135,8 @@ bool finish_output(const struct output *output);
 struct text isolation_of(const char *address);
 
 /*
- * Returns the fault that would keep the device from being isolated, or NULL if there is none. If
- * `address` is NULL, it returns a fault that all devices would have.
+ * Returns the fault of the machine that would keep the device from being isolated, or NULL if there
+ * is none. If `address` is NULL, it returns a fault that all devices would have.
  */
 const char *predict_isolation_fault(const char *address);
 
@@ -173,8 +174,26 @@ struct binding read_binding(const char *address);
 /* Returns whether the device is bound to the module, or was when the module was unloaded. */
 bool is_ours(const struct binding *binding);
 
-/* Releases the claims once the old driver has let go. On failure it restores the old binding. */
-bool rebind(const char *address, const struct binding *to, struct claims *claims);
+/* Devices of one IOMMU group that change together. They share the first one's domain. */
+struct changes {
+	struct change {
+		struct text address;
+		struct binding from, to;
+	} * each;
+	size_t count;
+	bool leaves_a_driver;	/* the group has another device, which has a driver */
+	bool leaves_a_stranger; /* it has another device, which is not the module's */
+};
+
+/*
+ * Lists the device, and with `--group` the others of its IOMMU group, apart from bridges. Each
+ * `to` is empty. The caller frees `each`, even after a failure.
+ */
+bool list_changes(const struct arguments *arguments, struct changes *changes);
+
+/* Releases the claims once the old drivers have let go. On failure it restores the old bindings. */
+bool rebind(const struct changes *changes, struct claims *claims);
+bool undo_rebind(const struct changes *changes, struct claims *claims);
 
 /*
  * These save, load and delete a device's earlier binding, which lasts until the machine restarts.

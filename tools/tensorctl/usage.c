@@ -5,8 +5,10 @@
 #include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <tensormem.h>
 #include <unistd.h>
 
 #include "tensorctl.h"
@@ -76,6 +78,28 @@ static bool has_no_opener(const struct search *search, const struct node *node)
 	return idle;
 }
 
+/*
+ * /proc can name the process, but shows only one PID namespace, and no file that the kernel holds.
+ * The module counts them all. `fd` is our own descriptor of the node.
+ */
+static bool has_no_hidden_opener(const struct search *search, const struct node *node, int fd)
+{
+	struct tensormem_openers openers = { .size = sizeof(openers), .fd = fd };
+	int control = fd < 0 ? -1 : open(CONTROL_NODE, O_RDONLY | O_CLOEXEC);
+	int error = control < 0 || ioctl(control, TENSORMEM_COUNT_OPENERS, &openers) ? errno : 0;
+
+	if (control >= 0)
+		close(control);
+	if (error)
+		return complain("cannot tell whether %s is in use: ask " CONTROL_NODE
+				" about %s: %s",
+				search->address, node->path.s,
+				error == ENOTTY ? "the loaded module is too old" : strerror(error));
+	return !openers.count ||
+	       complain("%s is in use: %s is open in another namespace or in the kernel",
+			search->address, node->path.s);
+}
+
 /* These users in the kernel do not open a disk exclusively, but each names it in a file. */
 static bool backs_nothing(const struct search *search, const struct node *node)
 {
@@ -139,14 +163,28 @@ static struct node describe_node(const char *folder, mode_t type)
 static bool claim_block_node(const struct search *search, const char *folder)
 {
 	struct node node = describe_node(folder, S_IFBLK);
+	const struct claims *claims = search->claims;
+	bool is_whole = !exists("%s/partition", folder);
 
 	/* A claim on the whole disk conflicts with one on any partition, in any namespace. */
-	if (!exists("%s/partition", folder) &&
+	if (is_whole &&
 	    !claim_node(search, &node,
 			"or a partition of it is mounted, is swap, is part of an LVM, RAID or "
 			"encrypted volume, or is open exclusively"))
 		return false;
-	return has_no_opener(search, &node) && backs_nothing(search, &node);
+	return has_no_opener(search, &node) && backs_nothing(search, &node) &&
+	       (!is_whole || has_no_hidden_opener(search, &node, claims->fds[claims->count - 1]));
+}
+
+/* Opening another driver's device might start it, which O_PATH does not. */
+static bool is_unopened(const struct search *search, const struct node *node)
+{
+	int fd = open(node->path.s, O_PATH | O_CLOEXEC);
+	bool unopened = has_no_hidden_opener(search, node, fd);
+
+	if (fd >= 0)
+		close(fd);
+	return unopened;
 }
 
 static bool claim_character_node(const struct search *search, const char *folder)
@@ -155,12 +193,10 @@ static bool claim_character_node(const struct search *search, const char *folder
 
 	if (!has_no_opener(search, &node))
 		return false;
-	/*
-	 * Open only the module's isolated devices. Opening an unisolated one would taint the
-	 * kernel, and opening another driver's device might start it.
-	 */
-	return !equal(read_line("%s/isolation", folder).s, "strict") ||
-	       claim_node(search, &node, "is still open or mapped");
+	/* Open only the module's isolated devices. An unisolated one would taint the kernel. */
+	if (equal(read_line("%s/isolation", folder).s, "strict"))
+		return claim_node(search, &node, "is still open or mapped");
+	return is_unopened(search, &node);
 }
 
 static bool interface_is_down(const struct search *search, const char *folder)
