@@ -225,7 +225,8 @@ static lt_status apply_filter(struct visit *visit, struct filter *filter)
 {
 	const struct variable *variable = visit->variable;
 	lt_scope scope = lt_scope_open();
-	lt_tensor *grad = visit->grad->view->dtype == variable->dtype ?
+	/* The filter may write to its gradient, so no other variable may share that. */
+	lt_tensor *grad = visit->grad->view->dtype == variable->dtype && is_private(visit->grad) ?
 				  tensor_new(visit->grad->view) :
 				  converted(variable, visit->grad, variable->dtype);
 	const lt_tensor *filtered = grad ? fit(variable, filter->apply(filter, grad)) : NULL;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The program's own functions on the tape: filters, gradient rules, and checkpoints. */
 #include <libtensor/autograd.h>
+#include <libtensor/convert.h>
 #include <libtensor/extension.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -161,7 +162,10 @@ static lt_status call_rule(struct node *node, lt_tensor **tensors, bool *wanted)
 	for (size_t i = 0, result = 0; i < own->value_count; i++) {
 		const lt_tensor *grad = own->is_float[i] ? result_grad(node, (int)result++) : NULL;
 
-		tensors[i] = grad ? tensor_new(grad->view) : LT_NONE;
+		/* The rule may write to a gradient, so no other variable may share that. */
+		tensors[i] = !grad	      ? LT_NONE :
+			     is_private(grad) ? tensor_new(grad->view) :
+						lt_clone(grad);
 	}
 	for (int i = 0; i < node->saved_count; i++)
 		saved[i] = tensor_new(saved_tensor(node, i)->view);

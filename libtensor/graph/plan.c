@@ -107,14 +107,49 @@ static lt_status find_lives(lt_graph *graph)
 	return LT_OK;
 }
 
+/* Returns true if the map reads `value` only where it writes its result. */
+static bool reads_in_step(const struct command *map, const struct value *value)
+{
+	for (int i = 0; i < map->input_count; i++)
+		if (value_of(map->in[i]) == value && (map->in[i]->dtype != map->out[0]->dtype ||
+						      !views_coincide(map->in[i], map->out[0])))
+			return false;
+	return true;
+}
+
+/*
+ * A map's result takes the place of an input that is not used again. It is then written to lines
+ * that have just been read, which saves fetching others.
+ */
+static void reuse_an_input(const struct graph_step *step, int now, int arena)
+{
+	const struct command *map = &step->command;
+	struct value *result = value_of(map->out[0]);
+
+	if (map->kind != COMMAND_MAP || map->output_count != 1 || result->first_use != now ||
+	    result->place != arena)
+		return;
+	for (int i = 0; i < map->input_count; i++) {
+		struct value *input = value_of(map->in[i]);
+
+		if (input->last_use != now || input->first_use == now || input->place != arena ||
+		    input->name.bytes != result->name.bytes || !reads_in_step(map, input))
+			continue;
+		result->offset = input->offset;
+		result->first_use = input->last_use = NO_STEP;
+		return;
+	}
+}
+
 static lt_status plan_arena(lt_graph *graph, int number, struct gaps *gaps)
 {
 	FOR_EACH_STEP(step, graph) {
 		int now = (int)(step - graph->steps);
 
+		reuse_an_input(step, now, number);
 		/*
-		 * The first round places all the step's operands, and the second frees those whose
-		 * last use this is. So an output never takes an input's place.
+		 * The first round places the step's other operands, and the second frees those
+		 * whose last use this is. So no other output takes an input's place.
 		 */
 		for (int i = 0; i < 2 * operand_count(step); i++) {
 			struct value *value =

@@ -264,6 +264,14 @@ lt_status check_recorded_write(const char *op, const lt_tensor *target)
 	return LT_OK;
 }
 
+/* An op in place is recorded before its write, and has then saved the result that was to come. */
+static void renew_saved_result(struct node *node, const struct storage *storage)
+{
+	for (struct saved *saved = node->saved; saved < node->saved + node->saved_count; saved++)
+		if (saved->is_result && saved->origin == storage)
+			saved->version = storage->version;
+}
+
 void record_write(lt_tensor *target, const lt_tensor *source)
 {
 	const struct storage *storage = target->view->storage;
@@ -275,6 +283,7 @@ void record_write(lt_tensor *target, const lt_tensor *source)
 		variable->is_write = true;
 		notes->previous_recorded_write = notes->last_recorded_write;
 		notes->last_recorded_write = storage->version;
+		renew_saved_result(variable->node, storage);
 	}
 	set_history(target, tensor_of(source)->history);
 }

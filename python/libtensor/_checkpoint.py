@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import json
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -44,8 +45,10 @@ def encode(value: Any, name: str, tensors: dict[str, Tensor]) -> Any:
                 encode(part, f"{name}.{i}", tensors) for i, part in enumerate(value)
             ]
         }
-    if value is None or isinstance(value, bool | int | float | str):
+    if value is None or isinstance(value, bool | str):
         return value
+    if isinstance(value, numbers.Real):
+        return int(value) if isinstance(value, numbers.Integral) else float(value)
     raise refusal(TypeError, f"`{name}` is a {type(value).__name__}, which cannot be saved")
 
 

@@ -46,8 +46,8 @@ def run_hooks(hooks: Hooks, gradient: Tensor) -> Tensor:
 
 def register_hook(x: Tensor, /, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
     """
-    Has each backward pass call `hook` with its whole gradient of `x`. The hook must not write to
-    that, but may return another to use instead.
+    Has each backward pass call `hook` with its whole gradient of `x`. The hook may return another
+    to use instead.
     """
     if not _core.requires_grad(x):
         raise refusal(RuntimeError, "the tensor does not require a gradient")

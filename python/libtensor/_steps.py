@@ -13,12 +13,13 @@ from . import _core
 
 
 class Log:
-    """What the schedulers do in a call that lt.compile is watching."""
+    """What is done with optimizers and schedulers in a call that lt.compile is watching."""
 
     def __init__(self) -> None:
         self.actions: list[Callable[[], None]] = []
         self.scheduled: list[object] = []  # the optimizers that the actions concern
         self.is_out_of_order = False  # an optimizer's step has followed one of its actions
+        self.read_settings: set[tuple[object, str]] = set()
 
 
 class Thread(threading.local):
@@ -31,6 +32,11 @@ thread = Thread()
 def note_step(optimizer: object) -> None:
     if thread.log and optimizer in thread.log.scheduled:
         thread.log.is_out_of_order = True
+
+
+def note_read(optimizer: object, setting: str) -> None:
+    if thread.log:
+        thread.log.read_settings.add((optimizer, setting))
 
 
 def after_step(optimizer: object, action: Callable[[], None]) -> None:

@@ -35,10 +35,11 @@ class Network(nn.Module):
 
 
 def test_members_are_listed_once_and_saved_under_each_name():
-    model = Network()
+    model = Network().requires_grad_(False)
     shared = ["first.0.weight", "first.0.bias", "first.1.weight", "first.1.bias"]
     names = ["gain", *shared, "blocks.0.1.weight", "blocks.0.1.bias"]
     for each in model, copy.deepcopy(model), pickle.loads(pickle.dumps(model)):
+        lt.optim.SGD(each.parameters())
         each.to(lt.float64)
         assert list(dict(each.named_parameters())) == names
         assert all(isinstance(x, nn.Parameter) and x.dtype == lt.float64 for x in each.parameters())
@@ -89,6 +90,7 @@ def start(recomputes=False):
     optimizer = lt.optim.AdamW(model.parameters(), 0.1)
 
     def step(x):
+        model.parts.train(model.training)
         model.zero_grad()
         loss = model(x).tanh().sum()
         loss.backward()
@@ -190,7 +192,7 @@ class Scaled(lt.autograd.Function):
     def backward(ctx, grad, _, unused):
         x, _, y = ctx.saved_tensors
         of_y = grad * x * ctx.factor if ctx.needs_input_grad[2] else None
-        return 2 * grad * y * ctx.factor + unused, None, of_y
+        return grad.mul_(2) * y * ctx.factor + unused, None, of_y
 
 
 class Reversed(lt.autograd.Function):
@@ -267,7 +269,10 @@ def test_a_hook_sees_a_whole_gradient_also_of_a_view():
 
 
 def test_a_resumed_run_has_the_bits_of_one_that_never_stopped(tmp_path):
-    path, notes = tmp_path / "run.safetensors", {"best": (0.1, lt.inf), 3: [None, "text"]}
+    path, notes = (
+        tmp_path / "run.safetensors",
+        {"best": (0.1, lt.inf), 3: [None, "text", np.int64(4)]},
+    )
     results = []
     for resumes in False, True:
         model, optimizer, step = start()

@@ -128,16 +128,29 @@ def test_a_function_that_reads_the_schedule_or_steps_it_first_runs_eagerly():
         run.step(run.batch_of_ones)
         return run.scheduler.last_epoch
 
+    def peeking(run):
+        run.step(run.batch_of_ones)
+        return run.optimizer.lr
+
     def early(run):
         run.scheduler.step()
         run.step(run.batch_of_ones)
 
-    for function in reading, counting, early:
-        eager, compiled = (Run(lt, scheduler="ExponentialLR(o, 0.5)") for _ in range(2))
+    for function in reading, counting, peeking, early:
+        eager, compiled = (Run(lt, scheduler="StepLR(o, 4)") for _ in range(2))
         eager.batch_of_ones = compiled.batch_of_ones = lt.ones((1, 3), dtype=lt.float64)
         wrapped = lt.compile(function)
         assert [wrapped(compiled) for _ in range(5)] == [function(eager) for _ in range(5)]
         assert (compiled.values(), wrapped.cache_info().graph_runs) == (eager.values(), 0)
+
+
+def test_a_batch_norms_momentum_is_not_taken_for_the_optimizers():
+    run = Run(lt, "SGD(groups, 0.1, 0.9)", "OneCycleLR(o, 0.5, 13)")
+    run.model = lt.nn.Sequential(run.model, lt.nn.BatchNorm1d(2, dtype=lt.float64))
+    step = lt.compile(run.step)
+    for number in range(6):
+        step(run.batch(number))
+    assert step.cache_info().graph_runs == 4
 
 
 def test_a_group_is_like_a_dict_and_refuses_what_it_would_ignore():
@@ -168,7 +181,7 @@ def test_a_group_is_like_a_dict_and_refuses_what_it_would_ignore():
 
 def test_a_compiled_step_trains_a_group_that_is_added_later():
     first, second = (lt.zeros(1).requires_grad_() for _ in range(2))
-    optimizer = lt.optim.SGD([first], 1)
+    optimizer = lt.optim.SGD([{"params": []}, {"params": first}, {"params": []}], 1)
 
     @lt.compile
     def step():

@@ -13,7 +13,7 @@ static void count_release(void *context)
 
 static lt_tensor *times_ten(lt_tensor *grad, void *context)
 {
-	return lt_mul(grad, lt_int(10));
+	return lt_mul_(grad, lt_int(10)) ? NULL : grad;
 }
 
 static lt_tensor *plus_one(lt_tensor *grad, void *context)
@@ -45,6 +45,17 @@ TEST(filters_get_the_whole_gradient_in_order_and_go_with_the_history)
 	assert_int_equal(releases, 3);
 	assert_ok(lt_add_grad_filter(x, summed, NULL, LT_TAPE(.name = "mine")));
 	assert_fails(lt_backward_from(x, x, NULL), LT_ERR_SHAPE, "returned [] for a gradient [2]");
+}
+
+TEST(a_filter_that_writes_its_gradient_spoils_no_other)
+{
+	lt_tensor *a = as_leaf(TENSOR(LT_F32, LT_SHAPE(1), 1)),
+		  *b = as_leaf(lt_clone(lt_detach(a)));
+
+	assert_ok(lt_add_grad_filter(a, times_ten, NULL, NULL) ||
+		  lt_backward(lt_neg(lt_add(a, b))));
+	assert_values(lt_grad(a), -10);
+	assert_values(lt_grad(b), -1);
 }
 
 /* The op gives a count and a * b, and its rule leaves out the gradient of b. */

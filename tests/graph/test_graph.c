@@ -134,6 +134,19 @@ TEST(temporaries_share_the_arena)
 		2 * 16 * 16 * 4);
 }
 
+/* Each softmax is a command of its own, so the map between them is fused with nothing. */
+static lt_tensor *negated_between(const lt_tensor *a)
+{
+	return lt_softmax(lt_neg(lt_softmax(a, 1)), 1);
+}
+
+TEST(a_map_writes_over_an_input_that_is_not_used_again)
+{
+	assert_int_equal(check_function(negated_between, random_tensor(LT_SHAPE(16, 16), LT_F32))
+				 .arena_bytes,
+			 16 * 16 * 4);
+}
+
 static lt_tensor *sharp_softmax(const lt_tensor *x)
 {
 	return lt_softmax(lt_div(x, lt_float(0.3)), 0);

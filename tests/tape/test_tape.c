@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What the tape allows, refuses and keeps. */
 #include <math.h>
+#include <string.h>
 
 #include "support.h"
 
@@ -111,6 +112,28 @@ TEST(overwriting_a_saved_value_fails_before_any_leaf_changes)
 	loss = total(lt_add(x, factor));
 	assert_ok(lt_neg_(factor));
 	assert_ok(lt_backward(loss));
+}
+
+TEST(an_op_in_place_copies_only_what_its_gradient_needs)
+{
+	lt_tensor *x = as_leaf(TENSOR(LT_F32, LT_SHAPE(4), -1, 1, 2, 4)), *y = lt_mul(x, lt_int(2));
+	lt_tensor *whole = lt_zeros(LT_SHAPE(2, 4), LT_F32, NULL), *part = lt_select(whole, 0, 0);
+	uint64_t allocations = stats_of(tested_device()).allocations;
+
+	assert_ok(lt_add_(y, x) || lt_relu6_(y));
+	if (!strcmp(tested_device(), "cpu"))
+		assert_int_equal(stats_of("cpu").allocations, allocations);
+	assert_ok(
+		lt_backward_from(y, lt_ones_like(y, LT_F32, NULL), LT_BACKWARD(.keep_tape = true)));
+	assert_values(lt_grad(x), 0, 3, 0, 0);
+	assert_ok(lt_square_(y));
+	assert_fails(lt_backward_from(y, y, NULL), LT_ERR_STATE,
+		     "the result of relu6_ has since been");
+	/* A result that is a part of a storage is saved apart from the other parts. */
+	assert_ok(lt_relu_into(part, x));
+	y = lt_sum(part, LT_ALL_AXES, false);
+	assert_ok(lt_copy_(lt_select(lt_detach(whole), 0, 1), lt_int(1)) || lt_backward(y));
+	assert_values(lt_grad(x), 0, 4, 1, 1);
 }
 
 TEST(writes_that_the_tape_cannot_follow_are_refused)

@@ -93,7 +93,7 @@ typedef struct lt_tape_options {
 /*
  * A filter gets a tensor's whole gradient of one backward pass, before that goes further or is
  * added to a leaf's. It returns the gradient to use instead, of the same shape, or `grad` itself,
- * which it must not write. It runs as a hook does, and fails by returning NULL.
+ * which it may write. It runs as a hook does, and fails by returning NULL.
  */
 typedef lt_tensor *lt_grad_filter(lt_tensor *grad, void *context);
 

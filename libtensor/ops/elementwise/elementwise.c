@@ -11,6 +11,7 @@
 #include "ops/elementwise/gradient.h"
 #include "ops/elementwise/promotion.h"
 #include "stream/open.h"
+#include "tape/stretch.h"
 
 #define KIND_SET(kind) (1 << (kind))
 #define ANY_KIND (KIND_SET(KIND_BOOL) | KIND_SET(KIND_INTEGER) | KIND_SET(KIND_FLOAT))
@@ -321,7 +322,53 @@ lt_tensor *elementwise(const struct call *call)
 }
 
 /*
- * Runs a recorded op that writes to `out`. The tape needs the old values, so the op runs out of
+ * Returns true if a recorded op can write straight to `out`, since its gradients need none of the
+ * values that the write destroys. If they need the result, `out` must be all of its storage: a
+ * write to another part would otherwise spoil the saved value. And the tape must keep the storage
+ * itself, not a copy from before the write or a place in a stretch.
+ */
+static bool can_write_directly(const lt_tensor *out, const struct call *call,
+			       const struct signature *signature)
+{
+	const struct storage *storage = out->view->storage;
+	enum opcode opcode = working_opcode(call, signature->common);
+	int needs = 0;
+
+	if (call->compose || out->view->dtype != signature->result || !is_float(signature->result))
+		return false;
+	for (int i = 0; i < opcode_arity(opcode); i++)
+		if (variable_of(call->operands[i]) && elementwise_needs(opcode, i) > 0)
+			needs |= elementwise_needs(opcode, i);
+	for (int i = 0; i < call->arity; i++)
+		if (call->operands[i]->view->storage == storage &&
+		    (call->operands[i] != out || needs >> i & 1))
+			return false;
+	return !(needs >> RESULT_SLOT & 1) ||
+	       (view_bytes(out->view) == storage->bytes && !storage_may_change_unseen(storage) &&
+		!thread_stretch);
+}
+
+/* The op is recorded first, so that an error leaves `out` unchanged. */
+static lt_status write_directly(lt_tensor *out, const struct call *call,
+				const struct signature *signature)
+{
+	lt_tensor *future;
+	lt_status status;
+	struct map map;
+
+	TRY(check_recorded_write(call->op, out));
+	future = record_elementwise(call->op, tensor_new(out->view),
+				    working_opcode(call, signature->common),
+				    rules[call->opcode].conditions, call->operands);
+	status = future ? map_store(express(&map, call, signature), out->view) : failed();
+	if (!status)
+		record_write(out, future);
+	lt_release(future);
+	return status;
+}
+
+/*
+ * Runs a recorded op that writes to `out`, where the tape needs the old values. The op runs out of
  * place, on copies of the operands that the write will destroy.
  */
 static lt_status write_recorded(lt_tensor *out, struct call call)
@@ -366,6 +413,8 @@ lt_status elementwise_into(lt_tensor *out, const struct call *call)
 	    !common_device(call->op, all, 1 + call->arity))
 		return failed();
 	if (tape_follows(all, 1 + call->arity))
-		return write_recorded(out, *call);
+		return can_write_directly(out, call, &signature) ?
+			       write_directly(out, call, &signature) :
+			       write_recorded(out, *call);
 	return map_store(express(&map, call, &signature), out->view);
 }

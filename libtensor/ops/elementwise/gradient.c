@@ -59,6 +59,22 @@ static struct reg (*const gradients[OPCODE_COUNT])(struct formula *f, int input)
 #include "command/ops.def"
 };
 
+/* A gradient that only one input needs, and that nothing else can see, is replaced where it lies.
+ */
+static bool can_overwrite(const struct node *node, const lt_tensor *grad, const struct view *like,
+			  lt_dtype dtype)
+{
+	int wanted = 0;
+
+	for (int i = 0; i < node->input_count; i++)
+		wanted += wants_gradient(node, i);
+	for (int axis = 0; axis < like->shape.ndim; axis++)
+		if (like->shape.dims[axis] > 1 && like->strides[axis] != grad->view->strides[axis])
+			return false;
+	return wanted == 1 && grad->view->dtype == dtype && view_is_dense(grad->view) &&
+	       is_private(grad);
+}
+
 static lt_tensor *input_gradient(const struct node *node, int input, const lt_tensor *grad)
 {
 	const struct row_arguments *row = node->arguments;
@@ -81,6 +97,8 @@ static lt_tensor *input_gradient(const struct node *node, int input, const lt_te
 		if (saved && shape_equal(&saved->view->shape, &grad->view->shape))
 			like = saved->view;
 	}
+	if (can_overwrite(node, grad, like, formula.dtype))
+		return map_store(result, grad->view) ? NULL : (lt_tensor *)grad;
 	return map_into(new_result_like(device_of(grad), like, formula.dtype), result);
 }
 

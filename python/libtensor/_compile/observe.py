@@ -131,6 +131,9 @@ class Observer:
             obstacle = _core.take_obstacle()
             set_profile(previous)
             _steps.thread.log = None
+            for optimizer, setting in self.steps.read_settings:
+                read = partial(getattr, optimizer, setting)
+                self.state.snapshot.add(Variable(f"optimizer.{setting}", read))
             self.op_objected, self._uses_indices = bool(obstacle), _core.take_use_of_indices()
             self.state.obstacle = obstacle or self.state.obstacle
 
@@ -144,6 +147,8 @@ class Observer:
             return f"it changes {variable}"
         if self.steps.is_out_of_order:
             return "it steps a scheduler before its optimizer"
+        if self.steps.actions and self.steps.read_settings:
+            return "it steps a scheduler, and reads an optimizer's setting"
         if self._uses_indices and self.state.catcher:
             return f"`{self.state.catcher}` may catch an op's IndexError, which a graph cannot do"
         if arguments.overlap(self.state.objects):

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -14,36 +13,11 @@ from .._create import to
 from .._dtypes import isdtype
 from .._exchange import asarray
 from .._hooks import Hooks, RemovableHandle
+from .._parameter import Parameter, is_float, mark
 from .._types import DType
 from ..optim._optimizers import is_optimized
 
 __all__ = ["Module", "Parameter"]
-
-# The tensors that are parameters, by their ids.
-marked: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
-
-
-class MarkedTensors(type):
-    def __instancecheck__(cls, instance: object) -> bool:
-        return id(instance) in marked
-
-
-class Parameter(metaclass=MarkedTensors):
-    """
-    Parameter(data) is a Tensor over the memory of `data`: a leaf, which a module lists among its
-    parameters. isinstance() tells it from other tensors.
-    """
-
-    def __new__(cls, data: Tensor, requires_grad: bool = True) -> Tensor:  # type: ignore[misc]
-        parameter = _core.detach(data)
-        marked[id(parameter)] = parameter
-        if is_float(parameter):  # An optimizer takes only a tensor that has been a leaf.
-            parameter.requires_grad_()
-        return parameter.requires_grad_(requires_grad)
-
-
-def is_float(x: Tensor) -> bool:
-    return isdtype(x.dtype, "real floating")
 
 
 class IncompatibleKeys(NamedTuple):
@@ -149,7 +123,7 @@ class Module:
         vars(self).update(state)
         for parameter in self._parameters.values():
             if parameter is not None:
-                marked[id(parameter)] = parameter
+                mark(parameter)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """The modules just within this one, with their names."""
@@ -218,7 +192,8 @@ class Module:
         """Sets `training` here and in all the modules within, which dropout and batch norm obey."""
         if not isinstance(mode, bool):
             raise TypeError(f"train: `mode` is a {type(mode).__name__}, not a bool")
-        self.training = mode
+        if self.training is not mode:  # Setting any attribute has lt.compile watch them all.
+            self.training = mode
         for child in self.children():
             child.train(mode)
         return self

@@ -94,13 +94,17 @@ class ParamGroup(MutableMapping[str, Any]):
 
 
 class unwatched_property(property):
-    """lt.compile watches only plain properties. This one gives a new object each time."""
+    """
+    lt.compile watches a plain property wherever its name occurs. A batch norm's `momentum` would
+    then have it watch an optimizer's, which a scheduler may change at every step.
+    """
 
 
 def setting(key: str, doc: str) -> Any:
     """An attribute that reads the first group's setting, and sets every group's."""
 
     def read(self: Optimizer) -> Any:
+        _steps.note_read(self, key)
         return as_setting(
             key, [_core.optimizer_option(self._handle, name) for name in OPTIONS[key]]
         )
@@ -109,7 +113,7 @@ def setting(key: str, doc: str) -> Any:
         self._set(self.param_groups, key, value)
 
     read.__code__, write.__code__ = (f.__code__.replace(co_name=key) for f in (read, write))
-    return property(read, write, doc=doc)
+    return unwatched_property(read, write, doc=doc)
 
 
 class Optimizer:
@@ -150,10 +154,12 @@ class Optimizer:
         items: list[Any] = list(params)
         for group in items if items and isinstance(items[0], Mapping) else [{"params": items}]:
             self.add_param_group(group)
+        if not self._params:
+            raise refusal(ValueError, "there are no parameters; check `params`")
         optimizers.add(self)
 
     def _new_handle(self, params: tuple[Tensor, ...], settings: Mapping[str, Any]) -> object:
-        raise NotImplementedError
+        raise refusal(NotImplementedError, "an optimizer derives from SGD, Adam or AdamW")
 
     def _check_note(self, key: str) -> None:
         if key == "params" or key in OPTIONS or key in LACKING:
@@ -172,14 +178,13 @@ class Optimizer:
         for key in notes:
             self._check_note(key)
         with self._lock:
-            # A later group's settings are first tried on an optimizer of their own.
-            trial = (_core.zeros(0),) if self._groups else params
-            if self._groups:
-                _core.set_requires_grad(trial[0], True)
-            handle = self._new_handle(trial, settings)
+            # A later group's settings are first tried on an optimizer of their own. The library
+            # has no empty group, so a tensor without elements stands in for no parameters.
+            nothing = (_core.zeros(0).requires_grad_(),)
+            handle = self._new_handle(nothing if self._groups else params or nothing, settings)
             write_settings(handle, 0, settings)
             if self._groups:
-                _core.optimizer_add_group(self._handle, params)
+                _core.optimizer_add_group(self._handle, params or nothing)
                 write_settings(self._handle, len(self._groups), settings)
             else:
                 self._handle = handle

@@ -112,6 +112,30 @@ static void TYPED(multiply_rest)(const struct gemm_block *block, int64_t first)
 }
 
 /*
+ * A product too narrow or too shallow for deep tiles does little with each byte. So each row of
+ * tiles first asks for the rows of a and c that the next one needs.
+ */
+static void TYPED(multiply_thin)(const struct gemm_block *block)
+{
+	struct gemm_block part = *block;
+
+	for (int64_t row = 0; row < block->rows; row += part.rows) {
+		part.rows = tile_height(block->rows - row);
+		for (int64_t i = row + part.rows;
+		     i < min64(row + part.rows + TILE_ROWS, block->rows); i++) {
+			prefetch_bytes(row_at(&block->a, i, block->a_depth[0]),
+				       block->depth * SIZE);
+			prefetch_bytes(row_at(&block->c, i, 0), block->columns * SIZE);
+		}
+		part.a.offsets = block->a.offsets + row;
+		part.c.offsets = block->c.offsets + row;
+		if (block->addend.data)
+			part.addend.offsets = block->addend.offsets + row;
+		TYPED(multiply_basic)(&part);
+	}
+}
+
+/*
  * Multiplies a few rows of a by all of b, which is in L2. Each tile prefetches one of a's next
  * rows. If the rows lie end to end, it takes enough of them that a few panels fetch them all.
  */
@@ -123,6 +147,10 @@ static void TYPED(multiply)(const struct gemm_block *block)
 	const int64_t together =
 		is_one_run ? ceil_div(TILE_ROWS, ceil_div(columns, TILE_COLUMNS)) : 1;
 
+	if (!columns && block->a_is_dense && block->depth) {
+		TYPED(multiply_thin)(block);
+		return;
+	}
 	for (int64_t row = 0, height; columns && row < block->rows; row += height) {
 		const char *b = block->b;
 		int64_t next, end;

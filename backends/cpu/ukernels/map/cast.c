@@ -210,6 +210,17 @@ INTEGERS(DEFINE_SATURATIONS)
 	_mm_storeu_si128((void *)(to), _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT))
 #endif
 
+#ifdef VECTOR_AVX512
+/* This is to_bf16() of each lane. The processor's own conversion would flush subnormal numbers. */
+VECTOR_INLINE void store_bf16(uint16_t *to, vf32 x)
+{
+	vu32 bits = (vu32)x;
+
+	bits = pick(x != x, bits | 0x400000, bits + 0x7fff + (bits >> 16 & 1));
+	_mm256_storeu_si256((void *)to, _mm512_cvtepi32_epi16((__m512i)(bits >> 16)));
+}
+#endif
+
 /* Converts a group and returns true if the processor has an instruction for this pair of dtypes. */
 VECTOR_INLINE bool convert_natively(void *out, lt_dtype to, const void *in, lt_dtype from)
 {
@@ -218,6 +229,13 @@ VECTOR_INLINE bool convert_natively(void *out, lt_dtype to, const void *in, lt_d
 		vstore((float *)out + i, load_f16((const uint16_t *)in + i));
 	for (int i = 0; to == LT_F16 && from == LT_F32 && i < GROUP; i += LANES(vf32))
 		store_f16((uint16_t *)out + i, vload(vf32, (const float *)in + i));
+#ifdef VECTOR_AVX512
+	if (to == LT_BF16 && from == LT_F32) {
+		for (int i = 0; i < GROUP; i += LANES(vf32))
+			store_bf16((uint16_t *)out + i, vload(vf32, (const float *)in + i));
+		return true;
+	}
+#endif
 	return (to == LT_F32 && from == LT_F16) || (to == LT_F16 && from == LT_F32);
 #else
 	return false;
