@@ -88,17 +88,25 @@ static void free_node(struct node *node)
 		pool_free(pool_of_node(ANY_NODE), node, node->bytes);
 }
 
-/* Unused nodes are kept in a list, since a tape can be too long to destroy by recursion. */
+/*
+ * Unused nodes are kept in a list, since a tape can be too long to destroy by recursion. A node may
+ * itself release tensors that have a history, as a checkpoint's does, and theirs join the same
+ * list.
+ */
 static void destroy_variable(struct history *history)
 {
-	struct node *unused = ((struct variable *)history)->node;
+	static _Thread_local struct node *unused;
+	static _Thread_local bool is_destroying;
+	struct node *node = ((struct variable *)history)->node;
 
-	if (!count_down(&unused->live_results))
+	if (!count_down(&node->live_results))
 		return;
-	unused->next = NULL;
-	while (unused) {
-		struct node *node = unused;
-
+	node->next = unused;
+	unused = node;
+	if (is_destroying)
+		return;
+	is_destroying = true;
+	while ((node = unused)) {
 		unused = node->next;
 		for (int i = 0; i < node->input_count; i++) {
 			struct variable *input = node->inputs[i].variable;
@@ -111,6 +119,7 @@ static void destroy_variable(struct history *history)
 		}
 		free_node(node);
 	}
+	is_destroying = false;
 }
 
 struct node *attach_node(lt_tensor *const *results, int count, const struct step *step)

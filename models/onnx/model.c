@@ -113,6 +113,7 @@ static lt_status build(lt_model *model, struct source *source, char *const folde
 static lt_status load(lt_model *model, struct source *source, char *const folders[2])
 {
 	lt_stream *caller = lt_current_stream();
+	const lt_dtype autocast = lt_autocast_dtype();
 	bool was_paused;
 	lt_status status;
 	lt_scope scope;
@@ -121,7 +122,8 @@ static lt_status load(lt_model *model, struct source *source, char *const folder
 		return failed();
 	was_paused = lt_set_capture_paused(true);
 	scope = lt_scope_open();
-	status = build(model, source, folders);
+	status = lt_set_autocast(LT_NO_DTYPE) ?: build(model, source, folders);
+	(void)lt_set_autocast(autocast);
 	lt_scope_close(scope);
 	lt_set_capture_paused(was_paused);
 	lt_use_stream(caller);

@@ -349,6 +349,7 @@ static lt_status answer(struct request *request)
 static lt_status serve(const char *function, struct request request, size_t output_count)
 {
 	lt_tensor *room[LT_MAX_GRAPH_TENSORS];
+	const lt_dtype autocast = lt_autocast_dtype();
 	bool was_recording;
 	lt_status status;
 
@@ -359,7 +360,9 @@ static lt_status serve(const char *function, struct request request, size_t outp
 	if (!request.arguments)
 		return lt_error_set_in(LT_ERR_MEMORY, function, "out of memory");
 	was_recording = lt_set_grad_enabled(false);
-	status = answer(&request);
+	/* A model has the dtypes of its file, and its graphs serve every thread. */
+	status = lt_set_autocast(LT_NO_DTYPE) ?: answer(&request);
+	(void)lt_set_autocast(autocast);
 	lt_set_grad_enabled(was_recording);
 	for (size_t i = 0; i < request.argument_count; i++)
 		lt_release(request.arguments[i]);

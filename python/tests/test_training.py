@@ -231,6 +231,8 @@ def test_a_compiled_function_follows_the_mixed_precision_around_it():
             assert lt.is_autocast_enabled() == enabled
             assert product(x).dtype == (lt.float16 if enabled else lt.float32)
             assert product(x.astype(lt.float64)).dtype == lt.float64
+            assert lt.einsum("ij,jk", x, x).dtype == product(x).dtype
+            assert lt.linalg.matrix_power(x, 2).dtype == lt.float32
     assert not lt.is_autocast_enabled()
 
 

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The program's own functions on the tape, and mixed precision. */
+#include <pthread.h>
+
 #include "support.h"
 
 static int releases;
@@ -147,6 +149,38 @@ TEST(a_checkpoint_repeats_its_random_numbers_and_its_precision_also_in_a_graph)
 	lt_graph_free(graph);
 	lt_generator_free(plain.random);
 	lt_generator_free(replayed.random);
+}
+
+static lt_tensor *squared(lt_tensor *const *inputs, size_t count, void *context)
+{
+	return lt_square(inputs[0]);
+}
+
+static void *drop_a_long_chain(void *unused)
+{
+	lt_tensor *x = as_leaf(lt_ones(LT_SHAPE_0D, LT_F32, LT_PLACE(.device = "fake")));
+
+	for (int i = 0; x && i < 5000; i++) {
+		lt_tensor *next = lt_checkpoint(squared, NULL, &x, 1, NULL);
+
+		lt_release(x);
+		x = next;
+	}
+	lt_release(x);
+	return x ? NULL : "failed";
+}
+
+TEST(a_long_chain_of_checkpoints_needs_no_stack)
+{
+	pthread_attr_t small;
+	pthread_t thread;
+	void *failure;
+
+	assert_false(pthread_attr_init(&small) || pthread_attr_setstacksize(&small, 256 * 1024) ||
+		     pthread_create(&thread, &small, drop_a_long_chain, NULL) ||
+		     pthread_join(thread, &failure));
+	assert_null(failure);
+	pthread_attr_destroy(&small);
 }
 
 TEST(mixed_precision_rounds_the_operands_of_products_and_not_their_sums)

@@ -78,10 +78,11 @@ LT_API lt_status lt_share_grad(lt_tensor *x, const lt_tensor *grad);
 
 /*
  * Turns mixed precision on for this thread, with LT_BF16 or LT_F16, or off, with LT_NO_DTYPE. While
- * it is on, lt_matmul(), lt_linear(), the convolutions and attention first cast their float
- * operands, other than f64, to that dtype, which their results then have. Their sums are still in
- * f32. The losses give f32 for operands of a half type. Leaves keep their dtype, and so do their
- * gradients. The setting has no effect on a backward pass, which follows the dtypes on the tape.
+ * it is on, the products (matmul, linear, einsum, tensordot and the cells'), the convolutions and
+ * attention first cast their float operands, other than f64, to that dtype, which their results
+ * then have. Their sums are still in f32. The losses give f32 for operands of a half type. Leaves
+ * keep their dtype, and so do their gradients. The setting has no effect on a backward pass, which
+ * follows the dtypes on the tape, nor on a model.
  */
 LT_API lt_status lt_set_autocast(lt_dtype dtype);
 LT_API lt_dtype lt_autocast_dtype(void);

@@ -4,7 +4,10 @@
 
 #include <libtensor/autograd.h>
 #include <libtensor/convert.h>
+#include <string.h>
 
+#include "core/scope_stack.h"
+#include "core/util.h"
 #include "lower/copy.h"
 #include "ops/elementwise/promotion.h"
 #include "placement/place.h"
@@ -169,11 +172,26 @@ lt_status lt_copy_(lt_tensor *x, const lt_tensor *source)
 	return overwrite(op, x, source);
 }
 
+/* A product within any other op, such as a solver or attention, keeps its precision. */
+static bool follows_autocast(const char *op)
+{
+	static const char *const made_of_products[] = { "einsum", "tensordot", "lstm_cell",
+							"gru_cell" };
+	const char *called = outermost_op() ?: op;
+
+	for (size_t i = 0; i < ARRAY_SIZE(made_of_products); i++)
+		if (!strcmp(called, made_of_products[i]))
+			return true;
+	return !strcmp(called, op);
+}
+
 lt_status autocast_operands(const char *op, const lt_tensor **operands, int count)
 {
 	lt_dtype dtype = lt_autocast_dtype();
 
-	for (int i = 0; dtype != LT_NO_DTYPE && i < count; i++) {
+	if (dtype == LT_NO_DTYPE || !follows_autocast(op))
+		return LT_OK;
+	for (int i = 0; i < count; i++) {
 		const lt_tensor *x = operands[i];
 
 		if (x == LT_NONE || x->quantized || view_is_weak(x->view) ||

@@ -221,8 +221,6 @@ static lt_tensor *attention(const char *op, const lt_tensor *query, const lt_ten
 {
 	struct attention call = { op, query, key, value, mask, offsets, lengths, page_table };
 	const lt_tensor *floats[] = { query, key, value };
-	lt_tensor *result;
-	lt_dtype autocast;
 	lt_scope scope;
 
 	if (INVALID_ARG(op, query) || INVALID_ARG(op, key) || INVALID_ARG(op, value) ||
@@ -237,11 +235,7 @@ static lt_tensor *attention(const char *op, const lt_tensor *query, const lt_ten
 	if (floats[0] != query || floats[1] != key || floats[2] != value)
 		return lt_scope_return(scope, attention(op, floats[0], floats[1], floats[2], mask,
 							offsets, lengths, page_table, options));
-	/* The composed form's own products must keep their precision. */
-	autocast = replace_autocast(LT_NO_DTYPE);
-	result = prepare(&call) ? NULL : attend(&call);
-	replace_autocast(autocast);
-	return lt_scope_return(scope, result);
+	return lt_scope_return(scope, prepare(&call) ? NULL : attend(&call));
 }
 
 lt_tensor *lt_attention(const lt_tensor *query, const lt_tensor *key, const lt_tensor *value,
