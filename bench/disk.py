@@ -251,7 +251,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--folder", type=Path, help="on the disk to measure; by default, BUILD")
-    parser.add_argument("--gib", type=int, default=4, help="the file's size")
+    parser.add_argument("--gib", type=int, default=3, help="the file's size")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(PARTS)}")
     arguments = parser.parse_args()

@@ -47,7 +47,7 @@ bench-training: setup $(if $(filter $(PEERS)/bin/python,$(PEER_PYTHON)),$(PEERS)
 	@$(MAKE) python
 	@$(PEER_PYTHON) -B bench/training.py --build $(BUILD) $(BENCH)
 
-# Reading from a disk. It writes 4 GiB in $(BUILD), and then deletes that. BENCH='--folder DIR' chooses the disk.
+# Reading from a disk. It writes 3 GiB in $(BUILD), and then deletes that. BENCH='--folder DIR' chooses the disk.
 .PHONY: bench-disk
 bench-disk: setup $(if $(filter $(PEERS)/bin/python,$(PEER_PYTHON)),$(PEERS)/installed)
 	$(call set_up,bench-disk)

@@ -11,6 +11,8 @@
 #define MIN_SLOTS_IN_ORDER 4
 #define MIN_SLOTS_SHUFFLED 2
 
+#define HUGE_PAGE (2 * MiB)
+
 static int64_t window_count(const struct schedule *schedule)
 {
 	return howmany(schedule->share_rows, schedule->window_rows);
@@ -54,6 +56,16 @@ static int count_slots(const struct ring *ring, int64_t ring_bytes)
 	return (int)MAX(MIN(fitting, windows), MIN_SLOTS_IN_ORDER);
 }
 
+/*
+ * io_uring handles a buffer a huge page at a time only if all of its pages are huge. That saves a
+ * third of the processor's time for a read.
+ */
+static int64_t buffer_bytes(const struct ring *ring)
+{
+	return ring->slot_bytes < HUGE_PAGE ? ring->slot_bytes :
+					      roundup(ring->slot_bytes, HUGE_PAGE);
+}
+
 static lt_status start_engine(const char *op, struct ring *ring)
 {
 	struct engine *engine = ring->dataset->nvme ?: engine_for_files(op);
@@ -85,7 +97,7 @@ lt_status ring_init(const char *op, struct ring *ring, struct dataset *dataset,
 	ring->slot_count = count_slots(ring, ring_bytes);
 	for (struct slot *slot = ring->slots; slot < ring->slots + ring->slot_count; slot++) {
 		slot->buffer =
-			lt_buffer_new_best_effort(ring->slot_bytes, LT_BUFFER(.device = device));
+			lt_buffer_new_best_effort(buffer_bytes(ring), LT_BUFFER(.device = device));
 		if (!slot->buffer)
 			return disk_rename_error(op);
 		slot->pieces = disk_allocate(op, pieces, sizeof(*slot->pieces));
@@ -164,12 +176,21 @@ static void assign_window(struct ring *ring, struct slot *slot)
 	STAILQ_INSERT_TAIL(&ring->in_use, slot, link);
 }
 
-static void assign_free_slots(struct ring *ring)
+/*
+ * Gives the next window to the first free slot, and returns that; or NULL. A caller that keeps up
+ * with the disk therefore uses only the first few, which stay in the processor's cache.
+ */
+static struct slot *assign_free_slot(struct ring *ring)
 {
-	for (struct slot *slot = ring->slots; slot < ring->slots + ring->slot_count; slot++)
-		if (!slot->is_in_use && ring->next_window < window_count(ring->schedule) &&
-		    !lt_buffer_has_tensors(slot->buffer))
+	if (ring->next_window == window_count(ring->schedule))
+		return NULL;
+	for (struct slot *slot = ring->slots; slot < ring->slots + ring->slot_count; slot++) {
+		if (!slot->is_in_use && !lt_buffer_has_tensors(slot->buffer)) {
 			assign_window(ring, slot);
+			return slot;
+		}
+	}
+	return NULL;
 }
 
 /* The failure is reported only when the caller reaches this window. */
@@ -201,11 +222,12 @@ static struct request next_request(const struct ring *ring, const struct slot *s
 
 /*
  * Reads often end in bursts. If the whole ring were in flight, the disk would then stand idle until
- * the caller had finished with a batch. With half held back, the next reads can start at once.
+ * the caller had finished with a batch. With most of it held back, the next reads can start at
+ * once.
  */
 static int64_t most_bytes_in_flight(const struct ring *ring)
 {
-	return ring->slot_bytes * MAX(ring->slot_count / 2, 1);
+	return ring->slot_bytes * MAX(ring->slot_count / 4, ring->schedule->shuffle ? 1 : 2);
 }
 
 /* Returns false if no more reads can start until some have ended. */
@@ -244,9 +266,9 @@ static bool start_read(struct ring *ring, struct slot *slot)
 
 static void start_reads(struct ring *ring)
 {
-	struct slot *slot;
+	struct slot *slot = STAILQ_FIRST(&ring->in_use);
 
-	STAILQ_FOREACH(slot, &ring->in_use, link)
+	for (; slot || (slot = assign_free_slot(ring)); slot = STAILQ_NEXT(slot, link))
 		while (slot->next_piece < slot->piece_count)
 			if (!start_read(ring, slot))
 				return;
@@ -295,7 +317,6 @@ static void give_up_windows_before(struct ring *ring, int64_t window)
 lt_status ring_read_ahead(const char *op, struct ring *ring, int64_t window)
 {
 	give_up_windows_before(ring, window);
-	assign_free_slots(ring);
 	TRY(collect(op, ring, false));
 	start_reads(ring);
 	return collect(op, ring, false);
@@ -369,8 +390,7 @@ static lt_status await_first(const char *op, struct ring *ring, int64_t epoch, i
 	if (!is_next(ring, epoch, window))
 		TRY(move_to(op, ring, epoch, window));
 	give_up_windows_before(ring, window);
-	assign_free_slots(ring);
-	slot = STAILQ_FIRST(&ring->in_use);
+	slot = STAILQ_FIRST(&ring->in_use) ?: assign_free_slot(ring);
 	while (slot->next_piece < slot->piece_count || slot->in_flight) {
 		start_reads(ring);
 		TRY(collect(op, ring, true));
@@ -407,7 +427,7 @@ void ring_describe(const struct ring *ring, lt_reader_info *info)
 	for (size_t i = 0; i < ring->dataset->column_count; i++)
 		run_bytes = MAX(run_bytes, ring->dataset->columns[i].row_bytes);
 	run_bytes *= MIN(ring->schedule->block_rows, ring->schedule->window_rows);
-	info->ring_bytes = ring->slot_count * ring->slot_bytes;
+	info->ring_bytes = ring->slot_count * buffer_bytes(ring);
 	info->request_bytes = MIN(align_up(run_bytes), ring->engine->max_bytes);
 	info->depth = most_bytes_in_flight(ring) / MAX(info->request_bytes, ALIGNMENT);
 	info->depth = MIN(MAX(info->depth, 1), ring->engine->depth);

@@ -6,6 +6,7 @@
 #define MAX_DEFAULT_WINDOW_ROWS (1 << 20) /* each takes a pointer for each column */
 #define BLOCKS_IN_WINDOW 256
 #define WINDOWS_IN_RING 8
+#define PADDING_BYTES (64 * KiB) /* left in a window's buffer for partial pages */
 #define FEISTEL_ROUNDS 6
 
 #define GOLDEN_GAMMA UINT64_C(0x9e3779b97f4a7c15)
@@ -86,7 +87,7 @@ lt_status schedule_finish(const char *op, struct schedule *schedule, int64_t row
 	TRY(share_out(op, schedule));
 	if (!schedule->shuffle) {
 		/* A window of whole batches lets each batch be lent as it lies. */
-		window = ring_bytes / WINDOWS_IN_RING / row_cost;
+		window = (ring_bytes / WINDOWS_IN_RING - PADDING_BYTES) / row_cost;
 		window = MAX(window - window % schedule->batch_size, schedule->batch_size);
 	} else if (!window) {
 		window = MIN(SHUFFLED_WINDOW_BYTES / row_cost, MAX_DEFAULT_WINDOW_ROWS);

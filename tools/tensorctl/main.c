@@ -70,7 +70,7 @@ static const char summary[] =
 	"  buffers     who pins how much on which node; root sees every user's\n"
 	"  bind        give an idle device to the module, in a strict IOMMU domain\n"
 	"  unbind      give it back its old driver and domain\n"
-	"  inspect     a model's inputs, outputs and weights, and what we lack to run it\n"
+	"  inspect     a model's inputs, outputs and weights, and what we lack for it\n"
 	"  run         run a model, and print or save its outputs\n"
 	"  bench       a model's time to load and to run, and the time by operator\n"
 	"  bench-read  the speed of reading a file, a disk or nvme:ADDRESS\n\n"
