@@ -115,7 +115,8 @@ is_present() {
 	binutils) command -v objcopy ;;
 	pkgconf) $PKG_CONFIG --version ;;
 	libc6-dev) $CC -E -include stdio.h -x c /dev/null ;;
-	liburing-dev | libnvme-dev | libmicrohttpd-dev | libdrm-dev | libelf-dev) $PKG_CONFIG --exists "${1%-dev}" ;;
+	libnvme-dev) $CC -E -include nvme/types.h -x c /dev/null ;;
+	liburing-dev | libmicrohttpd-dev | libdrm-dev | libelf-dev) $PKG_CONFIG --exists "${1%-dev}" ;;
 	nanopb) command -v nanopb_generator.py || command -v nanopb_generator ;;
 	libnanopb-dev) test -f "$($CC -print-file-name=libprotobuf-nanopb.a)" ;;
 	libkissfft-dev) $PKG_CONFIG --exists kissfft-float ;;
