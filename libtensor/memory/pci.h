@@ -17,6 +17,23 @@ struct lt_pci {
 	int vector_count;
 };
 
+/*
+ * A C fence orders accesses only as other processors see them. It does not order them for devices,
+ * and does not flush write-combined stores.
+ */
+static inline void fence_for_devices(void)
+{
+#if defined(__x86_64__)
+	__asm__ volatile("mfence" ::: "memory");
+#elif defined(__aarch64__)
+	__asm__ volatile("dsb sy" ::: "memory");
+#elif defined(__riscv)
+	__asm__ volatile("fence iorw, iorw" ::: "memory");
+#else
+	__sync_synchronize();
+#endif
+}
+
 /* Writes an address in the form that sysfs uses. */
 void pci_format_address(char address[static LT_PCI_ADDRESS_MAX], unsigned domain, unsigned bus,
 			unsigned slot, unsigned function);

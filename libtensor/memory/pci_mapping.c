@@ -255,23 +255,6 @@ uint64_t lt_mapping_bus_address(const lt_mapping *mapping, size_t offset)
 	return mapping->segments[low].bus_address + (offset - mapping->starts[low]);
 }
 
-/*
- * A C fence orders accesses only as other processors see them. It does not order them for devices,
- * and does not flush write-combined stores.
- */
-static void fence_for_devices(void)
-{
-#if defined(__x86_64__)
-	__asm__ volatile("mfence" ::: "memory");
-#elif defined(__aarch64__)
-	__asm__ volatile("dsb sy" ::: "memory");
-#elif defined(__riscv)
-	__asm__ volatile("fence iorw, iorw" ::: "memory");
-#else
-	__sync_synchronize();
-#endif
-}
-
 static lt_status sync_mapping(const char *op, const lt_mapping *mapping, uint32_t side)
 {
 	int error;

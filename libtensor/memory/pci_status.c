@@ -43,11 +43,8 @@ void pci_unmap_status(lt_pci *pci)
 
 lt_status pci_check_running(const char *op, const lt_pci *pci)
 {
-	uint32_t reason;
+	uint32_t reason = pci->status ? pci->status->stopped : 0;
 
-	/* What the caller has read from the device must be older than this answer. */
-	atomic_thread_fence(memory_order_acquire);
-	reason = pci->status ? pci->status->stopped : 0;
 	if (!reason)
 		return LT_OK;
 	return fail(LT_ERR_DEVICE, op, "%s: the device %s", pci->address,
@@ -62,6 +59,8 @@ lt_status lt_pci_check(const lt_pci *pci)
 
 	if (INVALID_ARG(op, pci))
 		return failed();
+	/* What the caller has read from the device must be older than this answer. */
+	fence_for_devices();
 	return pci->status ? pci_check_running(op, pci) : pci_describe(op, pci, &device);
 }
 

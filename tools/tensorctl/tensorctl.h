@@ -174,12 +174,14 @@ struct binding read_binding(const char *address);
 /* Returns whether the device is bound to the module, or was when the module was unloaded. */
 bool is_ours(const struct binding *binding);
 
+struct change {
+	struct text address;
+	struct binding from, to;
+};
+
 /* Devices of one IOMMU group that change together. They share the first one's domain. */
 struct changes {
-	struct change {
-		struct text address;
-		struct binding from, to;
-	} * each;
+	struct change *each;
 	size_t count;
 	bool leaves_a_driver;	/* the group has another device, which has a driver */
 	bool leaves_a_stranger; /* it has another device, which is not the module's */
