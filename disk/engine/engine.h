@@ -7,7 +7,7 @@
 
 #include "disk/base.h"
 
-#define MAX_DEPTH 128
+#define MAX_DEPTH 512
 #define MAX_REQUEST_BYTES MiB
 #define MAX_ATTACHED 64
 #define NOT_ATTACHED (-1)

@@ -145,12 +145,8 @@ static char *lay_out(const struct ring *ring, struct slot *slot, const struct co
 		skipped = run.first - shard->first_row;
 		rows = MIN(run.rows, shard->rows - skipped);
 		offset = shard->offset + skipped * column->row_bytes;
-		*piece = (struct piece){ shard,
-					 position,
-					 rows,
-					 offset,
-					 rows * column->row_bytes,
-					 room + offset % ALIGNMENT };
+		*piece = (struct piece){ shard, position, rows, offset, rows * column->row_bytes };
+		piece->data = room + offset % ALIGNMENT;
 		room += aligned_bytes(piece);
 		position += rows;
 		run = (struct run){ run.first + rows, run.rows - rows };
