@@ -33,10 +33,12 @@ static void write_address(const struct controller *controller, size_t offset, ui
 	*reg(controller, offset + 4) = address >> 32;
 }
 
-/* Returns CSTS. A device that has gone reads as all ones. */
+/* Returns CSTS, or all ones for a device that has gone, or that the kernel has stopped. */
 static uint32_t read_status(const struct controller *controller)
 {
-	return *reg(controller, NVME_REG_CSTS);
+	uint32_t status = *reg(controller, NVME_REG_CSTS);
+
+	return lt_pci_check(controller->pci) ? UINT32_MAX : status;
 }
 
 bool controller_is_running(const struct controller *controller)
@@ -91,7 +93,8 @@ static lt_status run_admin(struct controller *controller, const char *what,
 		}
 		controller->is_lost = is_hopeless;
 	}
-	return lt_error_set(LT_ERR_DEVICE, "%s: the controller does not answer", what);
+	return lt_error_set(LT_ERR_DEVICE,
+			    "%s: the controller has stopped (free its readers first)", what);
 }
 
 static void find_doorbells(const struct controller *controller, struct queue_pair *pair)
@@ -285,6 +288,7 @@ static lt_status map_registers(struct controller *controller, const char *addres
 	if (controller->info.class_code != NVME_CLASS)
 		return lt_error_set(LT_ERR_ARGUMENT, "not an NVMe controller (its class is %06x)",
 				    controller->info.class_code);
+	TRY(lt_pci_disable_sigbus(controller->pci, 0));
 	controller->registers = lt_pci_map_bar(controller->pci, 0, NULL);
 	return controller->registers ? read_capabilities(controller) : failed();
 }

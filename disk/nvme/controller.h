@@ -64,7 +64,7 @@ lt_status controller_add_queue(struct controller *controller, struct queue_pair 
 void controller_remove_queue(struct controller *controller, struct queue_pair *pair,
 			     unsigned resets);
 
-/* Returns false if the controller has reported a fatal error, or has been disabled or removed. */
+/* Returns false if the controller has reported a fatal error, or has been disabled or stopped. */
 bool controller_is_running(const struct controller *controller);
 
 /* Aborts every command, unless another reader has done that since the count was `resets`. */

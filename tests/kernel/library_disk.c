@@ -278,6 +278,34 @@ GUEST_TEST(readers_reset_a_controller_that_has_stopped_or_is_silent)
 	}
 }
 
+GUEST_TEST(a_reset_by_someone_else_is_an_error_from_which_a_new_reader_goes_on)
+{
+	const lt_reader_options *options = LT_READER(.ring_bytes = 64 * KiB);
+	lt_dict *place = lt_dict_new();
+	lt_reader *reader;
+	lt_tensor *batch;
+	size_t offset;
+
+	bind_disk();
+	reader = reader_of(NAMESPACE, 0, MiB / 4, PAGE, options);
+	offset = check_batches(reader, 0, 2);
+	assert_int_equal(write_text("1", "/sys/bus/pci/devices/" NVME "/reset"), 0);
+	for (; lt_reader_next(reader, &batch, 1) > 0; offset += PAGE) {
+		assert_memory_equal(lt_data(batch), (char *)sample + offset, PAGE);
+		lt_release(batch);
+	}
+	assert_non_null(strstr(lt_error_message(), NAMESPACE "\" at offset "));
+	assert_refused(NULL, LT_ERR_DEVICE, "the controller has stopped");
+	assert_ok(lt_reader_get_state(reader, place, ""));
+	lt_reader_free(reader);
+
+	reader = reader_of(NAMESPACE, 0, MiB / 4, PAGE, options);
+	assert_ok(lt_reader_set_state(reader, place, ""));
+	assert_int_equal(check_batches(reader, offset, -1), MiB / 4);
+	lt_reader_free(reader);
+	lt_dict_free(place);
+}
+
 /* This child stops itself before the batches and after them. */
 static void read_under_trace(void *count)
 {
