@@ -4,7 +4,9 @@ Training steps against PyTorch, eager and compiled, from the same weights and ba
 
 Each contestant is a process, and they take their steps in turn. PyTorch gets its fused optimizers
 and channels-last images. Memory is the peak resident size during the timed steps, less the size
-before the model was made.
+before the model was made. "difference" is the largest relative one from eager PyTorch's losses.
+Networks with batch norms and ReLUs magnify rounding errors from step to step, and --float64 shows
+that this is all the difference there is.
 """
 
 import argparse
@@ -40,8 +42,11 @@ def resident_mib(field: str) -> float:
 
 def make_step(lib: Any, case: Case, weights: str, compiles: bool) -> Callable[..., Any]:
     is_torch = lib.__name__ == "torch"
-    model = case.model(lib)
-    model.load_state_dict({name: lib.asarray(x) for name, x in np.load(weights).items()})
+    # The file's weights say whether this is a run in float64.
+    state = {name: lib.asarray(x) for name, x in np.load(weights).items()}
+    dtype = next(iter(state.values())).dtype
+    model = case.model(lib).to(dtype)
+    model.load_state_dict(state)
     if is_torch:
         model.to(memory_format=lib.channels_last)
     settings = case.settings | ({"fused": True} if is_torch else {})
@@ -54,6 +59,7 @@ def make_step(lib: Any, case: Case, weights: str, compiles: bool) -> Callable[..
     forward = lib.compile(loss_of) if compiles and is_torch else loss_of
 
     def step(inputs: Any, labels: Any) -> Any:
+        inputs = inputs.to(dtype) if inputs.ndim == 4 else inputs
         if is_torch and inputs.ndim == 4:
             inputs = inputs.contiguous(memory_format=lib.channels_last)
         loss = forward(inputs, labels)
@@ -85,10 +91,13 @@ def serve(contestant: str, name: str, weights: str) -> None:
         print(json.dumps([seconds, loss, resident_mib("VmHWM") - before]), flush=True)
 
 
-def race(name: str, contestants: Sequence[str], steps: int, weights: str) -> dict[str, Result]:
+def save_weights(name: str, dtype: str, path: str) -> None:
     torch = importlib.import_module("torch")
     torch.manual_seed(0)
-    np.savez(weights, **CASES[name].model(torch).state_dict())
+    np.savez(path, **CASES[name].model(torch).to(getattr(torch, dtype)).state_dict())
+
+
+def race(name: str, contestants: Sequence[str], steps: int, weights: str) -> dict[str, Result]:
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     workers: dict[str, Any] = {
         who: subprocess.Popen([sys.executable, __file__, "--serve", who, name, weights], **pipes)
@@ -139,6 +148,7 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--steps", type=int, default=20)
     parser.add_argument("--only", action="append", choices=CONTESTANTS)
+    parser.add_argument("--float64", action="store_true")
     parser.add_argument("--serve", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.serve:
@@ -149,14 +159,16 @@ def main() -> None:
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(build / "bench/inductor"))
     # Otherwise PyTorch spends much of its time on page faults.
     os.environ["MALLOC_MMAP_THRESHOLD_"] = os.environ["MALLOC_TRIM_THRESHOLD_"] = str(2**31 - 1)
-    print(f"{'':32} {'ms':>7} {'MiB':>6} {'first':>8} {'last loss':>8} {'difference':>9}")
+    print(f"{'':32} {'ms':>7} {'MiB':>6} {'1st loss':>8} {'last':>8} {'difference':>10}")
     ratios = {}
     with tempfile.TemporaryDirectory() as folder:
         for name in arguments.cases:
-            results = race(name, arguments.only or CONTESTANTS, arguments.steps, f"{folder}/w.npz")
+            weights = f"{folder}/{name}.npz"
+            save_weights(name, "float64" if arguments.float64 else "float32", weights)
+            results = race(name, arguments.only or CONTESTANTS, arguments.steps, weights)
             ratios[name] = report(name, results)
     if plain := [ratio for name, ratio in ratios.items() if ratio and not CASES[name].is_mixed]:
-        print(f"Geometric mean in f32: {statistics.geometric_mean(plain):.2f}x")
+        print(f"Geometric mean, without mixed precision: {statistics.geometric_mean(plain):.2f}x")
 
 
 if __name__ == "__main__":
