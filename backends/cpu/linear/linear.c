@@ -94,11 +94,10 @@ static void convert(void *to, lt_dtype to_dtype, const void *from, lt_dtype dtyp
  */
 static bool writes_result(const struct layer *layer)
 {
-	const struct command *command = layer->command;
-
 	return layer->method == WORDS_IN_REGISTERS && !layer->few_rows && layer->slices &&
-	       layer->columns % PACKED_ROWS == 0 && command->out[0]->dtype == sum_dtype(layer) &&
-	       (!command->linear.has_bias || bias_of(command)->dtype == sum_dtype(layer));
+	       layer->columns % PACKED_ROWS == 0 &&
+	       (layer->command->out[0]->dtype == sum_dtype(layer) ||
+		layer->form == WORDS_BF16_PAIRS);
 }
 
 static void start_sums(const struct piece *piece)
@@ -179,18 +178,27 @@ static void multiply_words(const struct piece *piece, int64_t slice, const char 
 {
 	static const float zeros[PACKED_ROWS];
 	const struct layer *layer = piece->layer;
+	const struct view *bias = bias_of(layer->command);
+	const lt_dtype dtype = layer->command->out[0]->dtype;
+	float widened[PACKED_ROWS];
 	struct float_rows rows = { left,     piece->sums, piece->sums, layer->left_stride,
 				   WORD_ROW, WORD_ROW,	  piece->rows };
 
 	if (piece->writes_result && slice == 0) {
-		rows.addend = layer->command->linear.has_bias ?
-				      view_data(bias_of(layer->command)) + piece->strip * WORD_ROW :
-				      (const char *)zeros;
+		rows.addend = (const char *)zeros;
+		if (layer->command->linear.has_bias)
+			rows.addend =
+				view_data(bias) + piece->strip * PACKED_ROWS * dtypes[dtype].size;
+		if (layer->command->linear.has_bias && dtype == LT_BF16) {
+			convert(widened, LT_F32, rows.addend, dtype, PACKED_ROWS);
+			rows.addend = (const char *)widened;
+		}
 		rows.addend_stride = 0;
 	}
 	if (piece->writes_result && slice == layer->slices - 1) {
 		rows.result = result_at(layer, piece->row, piece->strip);
-		rows.result_stride = layer->columns * (int64_t)sizeof(float);
+		rows.result_stride = layer->columns * dtypes[dtype].size;
+		rows.stores_bf16 = dtype == LT_BF16;
 		rows.finish = finish_of(layer->epilogue);
 	}
 	float_strip_kernels()->multiply[layer->form](&piece->reader->slice, &rows, ahead);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Loading 16-bit elements of any alignment, one into each 32-bit lane. */
+/* Loading and storing 16-bit elements of any alignment, one for each 32-bit lane. */
 #ifndef LT_BACKENDS_CPU_UKERNELS_HALVES_H
 #define LT_BACKENDS_CPU_UKERNELS_HALVES_H
 
@@ -37,5 +37,16 @@ VECTOR_INLINE vf32 load_f16(const void *from)
 	return (vf32)((vu32)bits | (half & 0x8000) << 16);
 #endif
 }
+
+#ifdef VECTOR_AVX512
+/* Rounds to nearest, ties to even. The processor's own conversion would flush subnormal numbers. */
+VECTOR_INLINE void store_bf16(void *to, vf32 x)
+{
+	vu32 bits = (vu32)x;
+
+	bits = pick(x != x, bits | 0x400000, bits + 0x7fff + (bits >> 16 & 1));
+	_mm256_storeu_si256(to, _mm512_cvtepi32_epi16((__m512i)(bits >> 16)));
+}
+#endif
 
 #endif

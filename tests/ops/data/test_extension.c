@@ -192,6 +192,25 @@ TEST(a_hook_is_given_each_gradient_once)
 	}
 }
 
+static lt_status halve_grad(lt_tensor *grad, void *context)
+{
+	return lt_div_(grad, lt_int(2));
+}
+
+TEST(a_graph_holds_the_ops_of_a_hook)
+{
+	lt_tensor *x = as_leaf(TENSOR(LT_F32, LT_SHAPE(1), 3)), *grad;
+	lt_graph *graph;
+
+	assert_ok(lt_set_grad_hook(x, halve_grad, NULL) || lt_capture_begin() ||
+		  lt_backward(lt_mul(x, x)));
+	grad = lt_grad(x);
+	graph = lt_capture_end(&grad, 1);
+	assert_ok(lt_copy_(lt_detach(x), lt_int(5)) || lt_graph_run(graph, NULL, 0, &grad, 1));
+	assert_values(grad, 5);
+	lt_graph_free(graph);
+}
+
 TEST(a_leaf_that_was_frozen_has_its_hook_back)
 {
 	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(1), 5);

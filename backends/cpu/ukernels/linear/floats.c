@@ -111,6 +111,18 @@ VECTOR_INLINE void store_tile(enum word_form form, vf32 sums[][TILE_SUMS],
 
 	add_rows(form, sums, all->addend + row * all->addend_stride + 4L * first,
 		 all->addend_stride, rows, vectors);
+#ifdef VECTOR_AVX512
+	if (form == WORDS_BF16_PAIRS && all->stores_bf16) {
+		UNROLLED
+		for (int i = 0; i < rows; i++, result += stride) {
+			UNROLLED
+			for (int v = 0; v < vectors; v++)
+				store_bf16(result - 2L * first + v * (VECTOR_BYTES / 2),
+					   sums[i][v]);
+		}
+		return;
+	}
+#endif
 	if (form != WORDS_I8_QUADS && all->finish) {
 		const struct finish finish = *all->finish;
 
@@ -134,7 +146,7 @@ VECTOR_INLINE void prefetch_results(const struct float_rows *all, int64_t row, i
 	for (int i = 0; all->result_stride != WORD_ROW && i < rows; i++) {
 		const char *result = all->result + (row + i) * all->result_stride;
 
-		prefetch_bytes(result, WORD_ROW);
+		prefetch_bytes(result, all->stores_bf16 ? WORD_ROW / 2 : WORD_ROW);
 		if (all->finish)
 			prefetch_bytes(residual_of(*all->finish, result), WORD_ROW);
 	}

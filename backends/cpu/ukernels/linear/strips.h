@@ -106,6 +106,8 @@ struct float_rows {
 	char *result;
 	int64_t left_stride, addend_stride, result_stride, count;
 	const struct finish *finish; /* optional */
+	bool stores_bf16; /* The result is bf16. This is only for WORDS_BF16_PAIRS, without a
+			     finish. */
 };
 
 struct float_strip_kernels {

@@ -210,17 +210,6 @@ INTEGERS(DEFINE_SATURATIONS)
 	_mm_storeu_si128((void *)(to), _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT))
 #endif
 
-#ifdef VECTOR_AVX512
-/* This is to_bf16() of each lane. The processor's own conversion would flush subnormal numbers. */
-VECTOR_INLINE void store_bf16(uint16_t *to, vf32 x)
-{
-	vu32 bits = (vu32)x;
-
-	bits = pick(x != x, bits | 0x400000, bits + 0x7fff + (bits >> 16 & 1));
-	_mm256_storeu_si256((void *)to, _mm512_cvtepi32_epi16((__m512i)(bits >> 16)));
-}
-#endif
-
 /* Converts a group and returns true if the processor has an instruction for this pair of dtypes. */
 VECTOR_INLINE bool convert_natively(void *out, lt_dtype to, const void *in, lt_dtype from)
 {
