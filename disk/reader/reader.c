@@ -211,8 +211,9 @@ int64_t lt_reader_next(lt_reader *reader, lt_tensor **batch, size_t count)
 	}
 	start = schedule_batch_start(&reader->schedule, reader->batch);
 	end = schedule_batch_start(&reader->schedule, reader->batch + 1);
+	/* A signal that came meanwhile is handled first, or its handler would drop this batch. */
 	if (!reader_assemble(op, reader, start, end, batch) &&
-	    !move_to_device(op, reader, batch, count)) {
+	    !move_to_device(op, reader, batch, count) && !disk_check_interrupt(op)) {
 		reader->batch++;
 		return end - start;
 	}

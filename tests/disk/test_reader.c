@@ -313,6 +313,19 @@ static void wait_on_a_silent_disk(void *unused)
 	_exit(0);
 }
 
+CHILD_TEST(an_interrupt_loses_no_batch_even_if_that_was_ready)
+{
+	lt_reader *reader = reader_of(100, 1, 10, NULL);
+	lt_tensor *batch;
+
+	assert_int_equal(lt_reader_next(reader, &batch, 1), 10);
+	lt_set_interrupt_check(interrupt);
+	assert_refused(lt_reader_next(reader, &batch, 1) >= 0, LT_ERR_INTERRUPTED, "interrupted");
+	lt_set_interrupt_check(NULL);
+	assert_reads_in_order(reader, 10, 100);
+	lt_reader_free(reader);
+}
+
 CHILD_TEST(a_wait_can_be_interrupted)
 {
 	assert_child_passes(wait_on_a_silent_disk, NULL);
