@@ -30,7 +30,8 @@ TEST_FLAGS := -iquote tests/support
 LIBRARY_FLAGS = $(PUBLIC_FLAGS) -Ilibtensor -Ibackends -Iuapi -I$(GENERATED) -fPIC \
 	-fvisibility=hidden -pthread -fno-semantic-interposition -ffp-contract=off -fno-math-errno \
 	$(shell $(PKG_CONFIG) --cflags $(REQUIRES))
-LIBRARY_LIBS = $(shell $(PKG_CONFIG) --libs $(REQUIRES) $(if $(URING),liburing)) -lm -pthread
+LIBRARY_LIBS = $(shell $(PKG_CONFIG) --libs $(REQUIRES) $(if $(URING),liburing) $(if $(ZIP),libzip)) \
+	-lm -pthread
 
 MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null || :)
 ISAS := generic $(if $(filter x86_64-%,$(MACHINE)),avx2 avx512) $(if $(filter aarch64-%,$(MACHINE)),neon)
@@ -50,6 +51,10 @@ VULKAN := $(shell $(CC) $(CPPFLAGS) -E -include vulkan/vulkan_core.h -include sh
 	-x c /dev/null >/dev/null 2>&1 && echo yes)
 NO_VULKAN := backends/vulkan/unavailable.c
 LEFT_OUT := $(if $(VULKAN),$(NO_VULKAN),$(filter-out $(NO_VULKAN),$(wildcard backends/vulkan/*.c)))
+
+# ZIP= builds as if libzip were missing.
+ZIP := $(shell $(PKG_CONFIG) --exists libzip 2>/dev/null && echo yes)
+LEFT_OUT += $(addprefix libtensor/formats/,$(if $(ZIP),no_npz.c,npz_load.c npz_save.c))
 
 # MPI= builds as if Open MPI were missing.
 MPI := $(shell $(PKG_CONFIG) --exists ompi-c 2>/dev/null && echo yes)

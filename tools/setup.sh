@@ -7,7 +7,7 @@ set -euo pipefail
 : "${CC:=cc}" "${CXX:=c++}" "${PKG_CONFIG:=pkg-config}" "${PYTHON:=/usr/bin/python3}"
 
 build=(gcc libc6-dev binutils pkgconf libhwloc-dev libnuma-dev libjansson-dev libsleef-dev
-	libdrm-dev python3 nanopb libnanopb-dev libkissfft-dev liburing-dev libnvme-dev)
+	libdrm-dev python3 nanopb libnanopb-dev libkissfft-dev liburing-dev libnvme-dev libzip-dev)
 server=(libmicrohttpd-dev)
 c_tests=(libcmocka-dev liblapack3)
 python_package=(python3-dev python3-pip python3-setuptools python3-venv python3-wheel)
@@ -116,7 +116,7 @@ is_present() {
 	pkgconf) $PKG_CONFIG --version ;;
 	libc6-dev) $CC -E -include stdio.h -x c /dev/null ;;
 	libnvme-dev) $CC -E -include nvme/types.h -x c /dev/null ;;
-	liburing-dev | libmicrohttpd-dev | libdrm-dev | libelf-dev) $PKG_CONFIG --exists "${1%-dev}" ;;
+	liburing-dev | libzip-dev | libmicrohttpd-dev | libdrm-dev | libelf-dev) $PKG_CONFIG --exists "${1%-dev}" ;;
 	nanopb) command -v nanopb_generator.py || command -v nanopb_generator ;;
 	libnanopb-dev) test -f "$($CC -print-file-name=libprotobuf-nanopb.a)" ;;
 	libkissfft-dev) $PKG_CONFIG --exists kissfft-float ;;

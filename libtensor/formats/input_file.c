@@ -56,7 +56,7 @@ static const struct {
 } known_kinds[] = {
 	{ "version https://git-lfs",
 	  "a Git LFS pointer (fetch the real file with `git lfs pull`)" },
-	{ "PK\3\4", "a zip archive, as from torch.save or numpy.savez (convert it in Python)" },
+	{ "PK\3\4", "a zip archive, as from numpy.savez or torch.save" },
 	{ "\x80\2", PICKLE },
 	{ "\x80\3", PICKLE },
 	{ "\x80\4", PICKLE },
@@ -285,14 +285,18 @@ static lt_status fill(struct input_file *file, struct read_request whole, lt_ten
 	return defer(file, whole, view_data(x->view));
 }
 
-/* Adds advice to the error. Each function lt_load_FORMAT() has a twin, lt_mmap_FORMAT(). */
+/* Adds advice to the error. lt_load_dict() has an option, and each lt_load_FORMAT() a twin. */
 static void suggest_mapping(const struct input_file *file)
 {
 	const char *format = file->op + strlen("load_");
 
-	record_error(LT_ERR_MEMORY, 0, NULL,
-		     "%s (a file larger than memory needs `lt_mmap_%.*s()`)", lt_last_error()->text,
-		     (int)strcspn(format, " "), format);
+	if (!strncmp(format, "dict", strlen("dict")))
+		record_error(LT_ERR_MEMORY, 0, NULL, "%s (a file larger than memory needs `mmap`)",
+			     lt_last_error()->text);
+	else
+		record_error(LT_ERR_MEMORY, 0, NULL,
+			     "%s (a file larger than memory needs `lt_mmap_%.*s()`)",
+			     lt_last_error()->text, (int)strcspn(format, " "), format);
 }
 
 lt_tensor *input_file_tensor(struct input_file *file, size_t offset, const lt_shape *shape,

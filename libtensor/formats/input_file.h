@@ -19,13 +19,13 @@ struct input_file {
 	/* If this is set there is no open file, and only input_file_read() may be called. */
 	lt_read_function *read;
 	void *context;
+	int fd;
+	struct device *device; /* the one that the placement means */
 
 	/* The remaining fields are private to input_file.c. */
 	struct file_op op_text;
-	int fd;
 	struct timespec modified;
 	const lt_placement *place;
-	struct device *device;
 	struct mapping *mapping; /* NULL unless tensors are to lie in the file's own pages */
 	struct read_request *requests;
 	size_t request_count, request_room;

@@ -31,4 +31,19 @@ lt_status npy_parse_header(const char *op, const char *text, size_t bytes,
 
 lt_status npy_locate(const struct input_file *file, lt_stored_tensor *stored);
 
+/*
+ * Column-major elements are the row-major ones of the reversed shape. npy_stored_shape() gives the
+ * shape in which to read them, and npy_in_order() then a view with the array's own.
+ */
+lt_shape npy_stored_shape(const lt_stored_tensor *stored);
+lt_tensor *npy_in_order(const lt_tensor *x, const lt_stored_tensor *stored);
+
+/* The preamble is all that precedes the elements. `text` has room for the longest shape. */
+struct npy_preamble {
+	char text[512];
+	size_t bytes;
+};
+
+lt_status npy_describe(const char *op, const lt_tensor *x, struct npy_preamble *preamble);
+
 #endif

@@ -20,7 +20,7 @@ static lt_status check_magic(const char *op, const struct input_file *file)
 	if (!memcmp(file->start, NPY_MAGIC, min64(file->bytes, NPY_MAGIC_BYTES)))
 		return LT_OK;
 	if (file->bytes >= 2 && !memcmp(file->start, "PK", 2))
-		kind = "a zip archive, such as an .npz (unpack its npy files with `unzip`)";
+		kind = "a zip archive, such as an .npz (use `lt_load_dict()`)";
 	if (kind)
 		return fail(LT_ERR_FORMAT, op, "not npy, but %s", kind);
 	return fail(LT_ERR_FORMAT, op, "not npy: it does not begin with \\x93NUMPY");
@@ -71,7 +71,6 @@ static lt_status check_ends_at(const char *op, const struct input_file *file, si
 	bool holds_another;
 	char *next;
 
-	TRY(check_reaches(op, file, end));
 	if (file->bytes == end)
 		return LT_OK;
 	next = input_file_read(file, end, min64(file->bytes - end, NPY_MAGIC_BYTES));
@@ -83,44 +82,6 @@ static lt_status check_ends_at(const char *op, const struct input_file *file, si
 	if (holds_another)
 		return fail(LT_ERR_FORMAT, op, "the file holds several arrays (give each a file)");
 	return fail(LT_ERR_FORMAT, op, "%zu stray bytes follow the array", file->bytes - end);
-}
-
-/* Column-major elements are the row-major ones of the reversed shape. */
-static lt_tensor *column_major(struct input_file *file, size_t start,
-			       const struct npy_header *header)
-{
-	lt_shape reversed = { header->shape.ndim };
-	lt_axes order = { header->shape.ndim };
-	lt_scope scope = lt_scope_open();
-
-	for (int i = 0; i < order.count; i++) {
-		order.axes[i] = order.count - 1 - i;
-		reversed.dims[i] = header->shape.dims[order.axes[i]];
-	}
-	return lt_scope_return(scope,
-			       lt_permute(input_file_tensor(file, start, &reversed, header->dtype,
-							    header->big_endian),
-					  order));
-}
-
-static lt_tensor *make_tensor(const char *op, struct input_file *file)
-{
-	struct npy_header header = { 0 };
-	size_t start = 0, count, size;
-	lt_tensor *x;
-
-	if (read_header(op, file, &header, &start))
-		return NULL;
-	count = shape_numel(&header.shape);
-	size = dtypes[header.dtype].size;
-	if (check_ends_at(op, file, start + count * size))
-		return NULL;
-	x = header.fortran_order ?
-		    column_major(file, start, &header) :
-		    input_file_tensor(file, start, &header.shape, header.dtype, header.big_endian);
-	if (!x)
-		rename_error(op);
-	return x;
 }
 
 lt_status npy_locate(const struct input_file *file, lt_stored_tensor *stored)
@@ -137,6 +98,42 @@ lt_status npy_locate(const struct input_file *file, lt_stored_tensor *stored)
 	stored->big_endian = header.big_endian;
 	stored->column_major = header.fortran_order;
 	return check_reaches(file->op, file, end);
+}
+
+lt_shape npy_stored_shape(const lt_stored_tensor *stored)
+{
+	lt_shape shape = stored->shape;
+
+	for (int i = 0; stored->column_major && i < shape.ndim; i++)
+		shape.dims[i] = stored->shape.dims[shape.ndim - 1 - i];
+	return shape;
+}
+
+lt_tensor *npy_in_order(const lt_tensor *x, const lt_stored_tensor *stored)
+{
+	lt_axes order = { stored->shape.ndim };
+
+	for (int i = 0; i < order.count; i++)
+		order.axes[i] = stored->column_major ? order.count - 1 - i : i;
+	return lt_permute(x, order);
+}
+
+static lt_tensor *make_tensor(const char *op, struct input_file *file)
+{
+	lt_stored_tensor stored = { sizeof(stored) };
+	lt_shape shape;
+	lt_scope scope;
+	lt_tensor *x;
+
+	if (npy_locate(file, &stored) || check_ends_at(op, file, stored.file_bytes))
+		return NULL;
+	shape = npy_stored_shape(&stored);
+	scope = lt_scope_open();
+	x = input_file_tensor(file, stored.offset, &shape, stored.dtype, stored.big_endian);
+	x = lt_scope_return(scope, npy_in_order(x, &stored));
+	if (!x)
+		rename_error(op);
+	return x;
 }
 
 static lt_tensor *load(const char *verb, const char *path, const lt_placement *place,

@@ -15,21 +15,20 @@
 
 #define HEADER_OFFSET (NPY_LENGTH_OFFSET + sizeof(uint16_t))
 
-/* The preamble is all that precedes the elements. `text` has room for the longest shape. */
-struct preamble {
-	char text[512];
-	size_t bytes;
-};
-
 #define APPEND(preamble, ...)                                                \
 	((preamble)->bytes += snprintf((preamble)->text + (preamble)->bytes, \
 				       sizeof((preamble)->text) - (preamble)->bytes, __VA_ARGS__))
 
-static void describe(struct preamble *preamble, lt_dtype dtype, lt_shape shape)
+lt_status npy_describe(const char *op, const lt_tensor *x, struct npy_preamble *preamble)
 {
+	lt_dtype dtype = lt_dtype_of(x);
+	lt_shape shape = lt_shape_of(x);
 	uint16_t length;
 
-	*preamble = (struct preamble){ NPY_MAGIC "\1", HEADER_OFFSET };
+	if (!npy_dtype_codes[dtype])
+		return fail(LT_ERR_DTYPE, op, "npy has no %s (cast to f32, or use safetensors)",
+			    lt_dtype_name(dtype));
+	*preamble = (struct npy_preamble){ NPY_MAGIC "\1", HEADER_OFFSET };
 	APPEND(preamble, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
 	       dtypes[dtype].size == 1 ? '|' : '<', npy_dtype_codes[dtype]);
 	for (int i = 0; i < shape.ndim; i++)
@@ -38,11 +37,12 @@ static void describe(struct preamble *preamble, lt_dtype dtype, lt_shape shape)
 	APPEND(preamble, "%*s", (int)(CACHE_LINE - preamble->bytes % CACHE_LINE), "\n");
 	length = preamble->bytes - HEADER_OFFSET;
 	memcpy(preamble->text + NPY_LENGTH_OFFSET, &length, sizeof(length));
+	return LT_OK;
 }
 
 lt_status lt_save_npy(const char *path, const lt_tensor *x)
 {
-	struct preamble preamble;
+	struct npy_preamble preamble;
 	struct atomic_file file;
 	struct file_op op;
 	lt_status status;
@@ -50,11 +50,7 @@ lt_status lt_save_npy(const char *path, const lt_tensor *x)
 	if (INVALID_ARG("save_npy", path) || INVALID_ARG("save_npy", x))
 		return failed();
 	name_file_op(&op, "save_npy", path);
-	if (!npy_dtype_codes[lt_dtype_of(x)])
-		return fail_on("x", LT_ERR_DTYPE, op.text,
-			       "npy has no %s (cast to f32, or use safetensors)",
-			       lt_dtype_name(lt_dtype_of(x)));
-	describe(&preamble, lt_dtype_of(x), lt_shape_of(x));
+	TRY(WITH_ARG_NAMES("x", npy_describe(op.text, x, &preamble)));
 	TRY(atomic_file_open(&file, op.text, path, (int64_t)preamble.bytes + lt_nbytes(x)));
 	status = atomic_file_write(&file, preamble.text, preamble.bytes);
 	if (!status)

@@ -25,6 +25,17 @@ static bool is_reserved(const char *name)
 	return !strncmp(name, PREFIX, strlen(PREFIX));
 }
 
+const char *owner_of_entry(const char *name)
+{
+	if (!is_reserved(name))
+		return name;
+	name += strlen(PREFIX);
+	for (int part = SCALE; part < NAME_COUNT; part++)
+		if (!strncmp(name, infixes[part], strlen(infixes[part])))
+			return name + strlen(infixes[part]);
+	return name;
+}
+
 /* Runs `step` on one tensor, in a scope of its own. */
 static lt_status run_step(const char *op, entry_step *step, lt_dict *dict, const char *name,
 			  const lt_tensor *x)
@@ -162,6 +173,11 @@ lt_status join_quantized_entries(const char *op, lt_dict *dict)
 	if (has_quantized)
 		dict_remove_if(dict, is_reserved);
 	return LT_OK;
+}
+
+const char *owner_of_metadata(const char *key)
+{
+	return is_reserved(key) ? key + strlen(PREFIX) : NULL;
 }
 
 bool is_quantized_entry(const lt_dict *dict, const char *name)

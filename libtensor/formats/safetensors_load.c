@@ -2,12 +2,10 @@
 /* Loading safetensors. The whole header is checked against the file before any tensor is made. */
 #include <libtensor/io.h>
 
-#include <errno.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include <libtensor/scope.h>
 
@@ -15,22 +13,17 @@
 #include "core/error.h"
 #include "core/shape.h"
 #include "core/util.h"
-#include "formats/input_file.h"
+#include "formats/fp8.h"
+#include "formats/json_text.h"
+#include "formats/load.h"
 #include "formats/quantized_entries.h"
 #include "formats/safetensors.h"
-#include "memory/pages.h"
-
-/*
- * Jansson needs at most this much memory for each value (the worst is a member that is an object)
- * and for each byte (the worst is a long string).
- */
-#define PARSER_BYTES_PER_VALUE 352
-#define PARSER_BYTES_PER_BYTE 5
 
 /* A record is one tensor's part of the header. Its offsets count from the start of the data. */
 struct record {
 	const char *name, *dtype_name;
-	lt_dtype dtype; /* LT_NO_DTYPE for one that the library lacks, such as F8_E4M3 */
+	lt_dtype dtype;		      /* LT_NO_DTYPE for one that the library lacks, such as C64 */
+	const struct fp8_format *fp8; /* if this is set, the dtype is u8 */
 	lt_shape shape;
 	int64_t begin, end;
 };
@@ -42,7 +35,7 @@ struct loader {
 	json_t *header;
 	struct record *records;
 	size_t count;
-	lt_dict *dict;
+	const struct load *load;
 };
 
 #define fail_record(status, op, record, format, ...) \
@@ -74,108 +67,18 @@ static lt_status read_header_length(const char *op, const struct input_file *fil
 		    file->bytes, *length);
 }
 
-/*
- * Jansson's parser can crash on a failed allocation, so this checks first that its worst case fits
- * in memory.
- */
-static bool parser_has_room(size_t bytes, size_t values)
-{
-	size_t room = MiB + values * PARSER_BYTES_PER_VALUE + bytes * PARSER_BYTES_PER_BYTE;
-	void *probe = pages_map(room, 1);
-
-	return probe && !munmap(probe, room);
-}
-
-struct feed {
-	const char *next, *end;
-	bool met_shortage;
-};
-
-/*
- * Feeds the parser one byte at a time, in order to notice ENOMEM before the parser clears errno to
- * read a number.
- */
-static size_t feed_byte(void *buffer, size_t room, void *context)
-{
-	struct feed *feed = context;
-
-	feed->met_shortage |= errno == ENOMEM;
-	if (feed->next == feed->end)
-		return 0;
-	*(char *)buffer = *feed->next++;
-	return 1;
-}
-
-/* Parses the text, and returns true if memory ran short at any moment. */
-static bool parse(const char *text, size_t bytes, size_t values, json_t **json, json_error_t *error)
-{
-	struct feed feed = { text, text + bytes };
-
-	*json = NULL;
-	if (!parser_has_room(bytes, values))
-		return true;
-	errno = 0;
-	*json = json_load_callback(feed_byte, &feed, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL,
-				   error);
-	return feed.met_shortage || errno == ENOMEM;
-}
-
-/*
- * Parses the text, and returns true if the result cannot be trusted for lack of memory. When memory
- * is short, Jansson silently drops characters, so a second parse must then agree with the first.
- */
-static bool parse_runs_out_of_memory(const char *text, size_t bytes, size_t values, json_t **json,
-				     json_error_t *error)
-{
-	json_t *again = NULL;
-	bool agrees;
-
-	if (!parse(text, bytes, values, json, error))
-		return false;
-	if (*json)
-		parse(text, bytes, values, &again, error);
-	agrees = json_equal(*json, again);
-	json_decref(again);
-	return !agrees;
-}
-
-static lt_status parse_header(struct loader *loader, const char *text, size_t length)
-{
-	const char *op = loader->op;
-	json_error_t error;
-	size_t values;
-
-	TRY(safetensors_measure_header(op, text, length, &values));
-	if (parse_runs_out_of_memory(text, length, values, &loader->header, &error))
-		return fail(LT_ERR_MEMORY, op, "out of memory for a header of %s",
-			    bytes_text(length).text);
-	loader->data_start = LENGTH_BYTES + length;
-	if (json_is_object(loader->header))
-		return LT_OK;
-	if (loader->header)
-		return fail(LT_ERR_FORMAT, op, "the header is not a JSON object");
-	if (json_error_code(&error) == json_error_duplicate_key)
-		return fail(LT_ERR_FORMAT, op, "the header gives a name twice: %s", error.text);
-	if (json_error_code(&error) == json_error_null_byte_in_key)
-		return fail(LT_ERR_FORMAT, op,
-			    "the name that ends at the header's byte %d holds a null character",
-			    error.position);
-	return fail(LT_ERR_FORMAT, op, "the header is not valid JSON at its byte %d: %s",
-		    error.position, error.text);
-}
-
 static lt_status read_header(struct loader *loader)
 {
 	uint64_t length = 0;
-	lt_status status;
 	char *text;
 
 	TRY(read_header_length(loader->op, loader->file, &length));
 	TRY(safetensors_check_header(loader->op, length, 0));
 	text = input_file_read(loader->file, LENGTH_BYTES, length);
-	status = text ? parse_header(loader, text, length) : failed();
+	loader->header = text ? parse_json_object(loader->op, "header", text, length) : NULL;
+	loader->data_start = LENGTH_BYTES + length;
 	free(text);
-	return status;
+	return loader->header ? LT_OK : failed();
 }
 
 static bool read_counts(const json_t *array, int64_t *counts)
@@ -197,6 +100,8 @@ static lt_status read_dtype(const char *op, const json_t *json, struct record *r
 	if (!name || strlen(name) != json_string_length(json))
 		return fail_record(LT_ERR_FORMAT, op, record, "\"dtype\" is missing or not text");
 	record->dtype_name = name;
+	record->fp8 = find_fp8_format(name);
+	record->dtype = record->fp8 ? LT_U8 : LT_NO_DTYPE;
 	for (lt_dtype dtype = LT_BOOL; dtype < DTYPE_COUNT; dtype++)
 		if (!strcmp(name, safetensors_dtype_names[dtype]))
 			record->dtype = dtype;
@@ -229,8 +134,8 @@ static lt_status read_offsets(const char *op, const json_t *json, struct record 
 	if (record->dtype && record->end - record->begin != needed)
 		return fail_record(LT_ERR_FORMAT, op, record,
 				   "%s %s needs %" PRId64 " bytes, but its offsets give %" PRId64,
-				   dtypes[record->dtype].name, SHAPE_TEXT(&record->shape), needed,
-				   record->end - record->begin);
+				   record->fp8 ? "fp8" : dtypes[record->dtype].name,
+				   SHAPE_TEXT(&record->shape), needed, record->end - record->begin);
 	return LT_OK;
 }
 
@@ -245,7 +150,9 @@ static lt_status read_metadata(struct loader *loader, json_t *metadata)
 		if (!json_is_string(value))
 			return fail(LT_ERR_FORMAT, loader->op,
 				    "the metadata \"%.200s\" is not text", key);
-		TRY(lt_dict_set_metadata_bytes(loader->dict, key, json_string_value(value),
+		if (owner_of_metadata(key) && !is_wanted(loader->load, owner_of_metadata(key)))
+			continue;
+		TRY(lt_dict_set_metadata_bytes(loader->load->dict, key, json_string_value(value),
 					       json_string_length(value)));
 	}
 	return LT_OK;
@@ -332,17 +239,47 @@ static lt_status add_entry(struct loader *loader, const struct record *record)
 	lt_status status;
 
 	if (!record->dtype)
-		return dict_add_unsupported(loader->dict, record->name, record->dtype_name);
+		return dict_add_unsupported(loader->load->dict, record->name, record->dtype_name);
 	tensor = lt_keep(input_file_tensor(loader->file, loader->data_start + record->begin,
 					   &record->shape, record->dtype, false));
-	status = lt_dict_set(loader->dict, record->name, tensor);
+	status = lt_dict_set(loader->load->dict, record->name, tensor);
 	lt_release(tensor);
 	return status;
 }
 
+/* The codes are there only once the file has been closed. */
+static lt_status widen_entry(struct loader *loader, const struct record *record)
+{
+	lt_dict *dict = loader->load->dict;
+	lt_tensor *numbers;
+	lt_status status;
+
+	if (!record->fp8)
+		return LT_OK;
+	numbers = lt_keep(
+		widen_fp8(record->fp8, lt_dict_get(dict, record->name), loader->load->place));
+	status = lt_dict_set(dict, record->name, numbers);
+	lt_release(numbers);
+	return status;
+}
+
+static lt_status for_each_wanted(struct loader *loader,
+				 lt_status (*step)(struct loader *loader,
+						   const struct record *record))
+{
+	for (size_t i = 0; i < loader->count; i++) {
+		const struct record *record = &loader->records[i];
+
+		if (is_wanted(loader->load, owner_of_entry(record->name)) && step(loader, record))
+			return safetensors_fail_for_tensor(loader->op, record->name);
+	}
+	return LT_OK;
+}
+
 static lt_status read_checked_records(struct loader *loader)
 {
-	if (!loader->dict || read_header(loader) || read_records(loader) || check_coverage(loader))
+	if (!loader->load->dict || read_header(loader) || read_records(loader) ||
+	    check_coverage(loader))
 		return failed();
 	return LT_OK;
 }
@@ -350,39 +287,19 @@ static lt_status read_checked_records(struct loader *loader)
 static lt_status fill_dict(struct loader *loader)
 {
 	TRY(read_checked_records(loader));
-	for (size_t i = 0; i < loader->count; i++)
-		if (add_entry(loader, &loader->records[i]))
-			return safetensors_fail_for_tensor(loader->op, loader->records[i].name);
-	return LT_OK;
+	return for_each_wanted(loader, add_entry);
 }
 
-static lt_dict *load(const char *verb, const char *path, const lt_placement *place,
-		     enum load_mode mode)
+lt_status load_safetensors(const struct load *load, struct input_file *file)
 {
-	struct input_file file;
-	struct loader loader;
+	struct loader loader = { file->op, file, .load = load };
+	lt_status status = input_file_close(file, fill_dict(&loader))	 ?:
+				   for_each_wanted(&loader, widen_entry) ?:
+				   join_quantized_entries(file->op, load->dict);
 
-	if (input_file_open(&file, verb, path, place, mode))
-		return NULL;
-	loader = (struct loader){ file.op, &file, .dict = lt_dict_new() };
-	if (input_file_close(&file, fill_dict(&loader)) ||
-	    join_quantized_entries(file.op, loader.dict)) {
-		lt_dict_free(loader.dict);
-		loader.dict = NULL;
-	}
 	free(loader.records);
 	json_decref(loader.header);
-	return loader.dict;
-}
-
-lt_dict *lt_load_safetensors(const char *path, const lt_placement *place)
-{
-	return load("load_safetensors", path, place, LOAD_READ);
-}
-
-lt_dict *lt_mmap_safetensors(const char *path, const lt_placement *place)
-{
-	return load("mmap_safetensors", path, place, LOAD_MAP);
+	return status;
 }
 
 static lt_status fail_to_choose(const struct loader *loader, const char *name)
@@ -413,10 +330,10 @@ static lt_status locate(struct loader *loader, const char *name, lt_stored_tenso
 	}
 	if (!found)
 		return fail_to_choose(loader, name);
-	if (!found->dtype)
+	if (!found->dtype || found->fp8)
 		return fail_record(LT_ERR_DTYPE, loader->op, found,
 				   "the library lacks its dtype, %.20s", found->dtype_name);
-	if (is_quantized_entry(loader->dict, found->name))
+	if (is_quantized_entry(loader->load->dict, found->name))
 		return fail_record(LT_ERR_DTYPE, loader->op, found,
 				   "it is quantized, and can only be loaded whole");
 	stored->dtype = found->dtype;
@@ -428,10 +345,11 @@ static lt_status locate(struct loader *loader, const char *name, lt_stored_tenso
 
 lt_status safetensors_locate(struct input_file *file, const char *name, lt_stored_tensor *stored)
 {
-	struct loader loader = { file->op, file, .dict = lt_dict_new() };
+	struct load load = { .dict = lt_dict_new() };
+	struct loader loader = { file->op, file, .load = &load };
 	lt_status status = locate(&loader, name, stored);
 
-	lt_dict_free(loader.dict);
+	lt_dict_free(load.dict);
 	free(loader.records);
 	json_decref(loader.header);
 	return status;

@@ -68,6 +68,55 @@ static PyObject *load_safetensors(PyObject *module, PyObject *const *objects, Py
 	return result;
 }
 
+/* Takes a tuple of str, or None. Returns a list to free, which borrows from the tuple. */
+static const char **read_names(PyObject *names, size_t *count)
+{
+	const char **texts;
+
+	*count = names == Py_None ? 0 : PyTuple_Size(names);
+	texts = PyErr_Occurred() ? NULL : PyMem_Calloc(*count + 1, sizeof(*texts));
+	for (size_t i = 0; texts && i < *count; i++) {
+		struct argument name;
+
+		if (read_arguments("load", "s",
+				   (PyObject *[]){ PyTuple_GetItem(names, (Py_ssize_t)i) }, 1,
+				   &name)) {
+			PyMem_Free(texts);
+			return NULL;
+		}
+		texts[i] = name.text;
+	}
+	if (!texts && !PyErr_Occurred())
+		PyErr_NoMemory();
+	return texts;
+}
+
+/* Takes (path, device, mmap, names). */
+static PyObject *load_dict(PyObject *module, PyObject *arguments)
+{
+	PyObject *objects[3], *names, *result = NULL;
+	lt_load_options options = { sizeof(options) };
+	struct argument given[3];
+	const char **texts;
+	lt_dict *dict;
+
+	if (!PyArg_UnpackTuple(arguments, "load", 4, 4, &objects[0], &objects[1], &objects[2],
+			       &names) ||
+	    read_arguments("load", "fPb", objects, 3, given))
+		return NULL;
+	texts = read_names(names, &options.name_count);
+	if (texts) {
+		options.names = names == Py_None ? NULL : texts;
+		options.mmap = given[2].flag;
+		WITHOUT_GIL(dict = lt_load_dict(given[0].text, &given[1].place, &options));
+		result = dict ? unpack(dict) : raise_error();
+		lt_dict_free(dict);
+	}
+	PyMem_Free(texts);
+	drop_arguments(given, 3);
+	return result;
+}
+
 static int pack_text(lt_dict *dict, const char *key, PyObject *value)
 {
 	Py_ssize_t length;
@@ -120,13 +169,18 @@ static int pack(lt_dict *dict, PyObject *mapping, enum contents contents)
 	return status;
 }
 
-static PyObject *save_safetensors(PyObject *module, PyObject *arguments)
+enum format { SAFETENSORS, NPZ, COMPRESSED_NPZ };
+
+/* Takes (path, tensors, metadata, format). */
+static PyObject *save_dict(PyObject *module, PyObject *arguments)
 {
+	int format;
 	PyObject *path, *tensors, *metadata, *result = NULL;
 	lt_status status;
 	lt_dict *dict;
 
-	if (!PyArg_ParseTuple(arguments, "O&OO", PyUnicode_FSConverter, &path, &tensors, &metadata))
+	if (!PyArg_ParseTuple(arguments, "O&OOi", PyUnicode_FSConverter, &path, &tensors, &metadata,
+			      &format))
 		return NULL;
 	dict = lt_dict_new();
 	if (!dict) {
@@ -134,7 +188,9 @@ static PyObject *save_safetensors(PyObject *module, PyObject *arguments)
 	} else if (!pack(dict, tensors, TENSORS) && !pack(dict, metadata, METADATA)) {
 		const char *name = PyBytes_AsString(path);
 
-		WITHOUT_GIL(status = lt_save_safetensors(name, dict));
+		WITHOUT_GIL(status = format == SAFETENSORS ?
+					     lt_save_safetensors(name, dict) :
+					     lt_save_npz(name, dict, format == COMPRESSED_NPZ));
 		result = status ? raise_error() : NONE;
 	}
 	lt_dict_free(dict);
@@ -208,7 +264,8 @@ static PyObject *transfer_state(PyObject *module, PyObject *arguments)
 
 PyMethodDef file_functions[] = {
 	{ "load_safetensors", AS_METHOD(load_safetensors), METH_FASTCALL },
-	{ "save_safetensors", save_safetensors, METH_VARARGS },
+	{ "load_dict", load_dict, METH_VARARGS },
+	{ "save_dict", save_dict, METH_VARARGS },
 	{ "get_state", transfer_state, METH_VARARGS },
 	{ "set_state", transfer_state, METH_VARARGS },
 	{ NULL },

@@ -167,16 +167,17 @@ def test_a_file_that_changes_during_the_load_is_an_error(tmp_path, run_python, c
     lt.save(path, {"x": lt.ones(100_000)})
     os.utime(path, (0, 0))
     output = run_python(f"""
-        import ctypes, libtensor as lt
+        import ctypes, glob, os, libtensor as lt
         libc, jansson = ctypes.CDLL(None), ctypes.CDLL("libjansson.so.4")
         libc.malloc.restype = ctypes.c_void_p
 
         # The parser allocates after the file has been opened, and before its data is read.
         @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)
         def allocate(size):
-            with open({str(path)!r}, "r+b") as file:
-                file.seek(1000)
-                file.{change}
+            if {str(path.resolve())!r} in map(os.path.realpath, glob.glob("/proc/self/fd/*")):
+                with open({str(path)!r}, "r+b") as file:
+                    file.seek(1000)
+                    file.{change}
             return libc.malloc(size)
 
         lt.ones(1)
@@ -218,7 +219,7 @@ def test_metadata_may_hold_null_characters(tmp_path):
     assert json.loads(path.read_bytes()[8:]) == {"__metadata__": metadata}
 
 
-@pytest.mark.parametrize(("dtype", "count"), [("F8_E4M3", 8), ("C64", 1), ("F4", 16)])
+@pytest.mark.parametrize(("dtype", "count"), [("C64", 1), ("F4", 16)])
 def test_a_tensor_of_an_unsupported_dtype_fails_alone_and_by_name(tmp_path, dtype, count):
     path = tmp_path / "w.safetensors"
     header = {
@@ -276,18 +277,18 @@ def test_the_contents_decide_the_format(tmp_path):
 
 
 def test_a_file_that_cannot_be_loaded_says_why(tmp_path):
-    np.savez(tmp_path / "x.npz", a=np.ones(2))
+    (tmp_path / "x.npz").write_bytes(b"PK\3\4 and no more")
     np.save(tmp_path / "objects.npy", np.array([None]))
     (tmp_path / "lfs.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
     (tmp_path / "cut.npy").write_bytes(b"\x93NU")
     for name, error, cause in [
-        ("x.npz", ValueError, r"x\.npz.*\.npz"),
+        ("x.npz", ValueError, r"x\.npz.*damaged"),
         ("objects.npy", TypeError, "pickled"),
         ("lfs.safetensors", ValueError, "Git LFS"),
         ("cut.npy", ValueError, "cut off"),
         ("none.npy", FileNotFoundError, "none.npy"),
         (os.fsdecode(b"\xff.npy"), FileNotFoundError, "xff"),
-        (".", IsADirectoryError, "folder"),
+        (".", ValueError, "lfs.safetensors.*Git LFS"),
     ]:
         with pytest.raises(error, match=cause):
             lt.load(tmp_path / name)

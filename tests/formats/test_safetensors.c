@@ -181,14 +181,14 @@ CHILD_TEST(a_tensor_of_an_unsupported_dtype_fails_alone_and_is_never_dropped)
 	lt_dict *dict;
 
 	write_by_hand(file_name,
-		      "{'q':{'dtype':'F8_E4M3','shape':[4],'data_offsets':[0,4]},"
+		      "{'q':{'dtype':'F4','shape':[8],'data_offsets':[0,4]},"
 		      "'x':{'dtype':'F32','shape':[],'data_offsets':[4,8]}}",
 		      8);
 	dict = lt_load_safetensors(file_name, NULL);
 	assert_values(lt_dict_get(dict, "x"), -2);
 	assert_true(lt_dict_has(dict, "q"));
 	assert_refused(lt_dict_get(dict, "q"), LT_ERR_DTYPE,
-		       "\"q\" has the unsupported dtype \"F8_E4M3\"");
+		       "\"q\" has the unsupported dtype \"F4\"");
 	assert_fails(lt_save_safetensors(file_name, dict), LT_ERR_DTYPE, "\"q\"");
 	assert_ok(lt_dict_set(dict, "q", lt_int(1)));
 	assert_ok(lt_save_safetensors(file_name, dict));

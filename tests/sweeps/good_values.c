@@ -108,7 +108,8 @@ static const struct good {
 	{ "one_hot", "classes", .integer = 2 },
 	{ "pci_open", "address", .pointer = "ffff:ff:1f.7" },
 	{ "*_npy", "path", .pointer = "x.npy" },
-	{ "*_safetensors", "path", .pointer = "x.safetensors" },
+	{ "save_npz", "path", .pointer = "x.npz" },
+	{ "*_safetensors|load_dict", "path", .pointer = "x.safetensors" },
 	{ "max_pool2d*", "options", .pointer = LT_MAX_POOL(.kernel = { 1, 1 }) },
 	{ "avg_pool2d", "options", .pointer = LT_AVG_POOL(.kernel = { 1, 1 }) },
 	{ "*_pool_nd*", "options", .pointer = LT_POOL_ND(.kernel = { 1, 1 }) },
@@ -118,7 +119,7 @@ static const struct good {
 
 static struct {
 	lt_buffer *buffer;
-	lt_dict *dict;
+	lt_dict *dict, *dict_without_metadata;
 	lt_file *file;
 	lt_generator *generator;
 	lt_graph *graph;
@@ -197,6 +198,7 @@ void make_objects(void)
 	objects.buffer = lt_buffer_new(64, LT_BUFFER(.shareable = true));
 	objects.cache = lt_graph_cache_new(NULL);
 	objects.dict = lt_dict_new();
+	objects.dict_without_metadata = lt_dict_new();
 	objects.generator = lt_generator_new(1);
 	objects.optimizer = new_optimizer();
 	objects.stream = lt_stream_new("cpu", NULL);
@@ -205,6 +207,7 @@ void make_objects(void)
 		outputs[i] = lt_neg(lt_capture_input(LT_SHAPE(2, 2), LT_F32, NULL));
 	objects.graph = lt_capture_end(outputs, ARRAY_SIZE(outputs));
 	assert_ok(lt_dict_set(objects.dict, "text", leaf) ||
+		  lt_dict_set(objects.dict_without_metadata, "text", leaf) ||
 		  lt_dict_set_metadata(objects.dict, "text", "text") ||
 		  lt_optimizer_get_state(objects.optimizer, objects.dict, "text") ||
 		  lt_generator_get_state(objects.generator, objects.dict, "text") ||
@@ -220,6 +223,7 @@ void free_objects(void)
 	lt_reader_free(objects.empty_reader);
 	lt_buffer_release(objects.buffer);
 	lt_dict_free(objects.dict);
+	lt_dict_free(objects.dict_without_metadata);
 	lt_generator_free(objects.generator);
 	lt_graph_free(objects.graph);
 	lt_graph_cache_free(objects.cache);
@@ -328,6 +332,10 @@ void make_good_value(const struct function *function, int number, lt_dtype dtype
 			memcpy(room, good->pointer, parameter->bytes);
 		break;
 	case HANDLE:
+		if (is_among(function->name, "save_npz")) {
+			value->pointer = objects.dict_without_metadata;
+			break;
+		}
 		value->pointer = is_among(function->name, "reader_add") ?
 					 new_empty_reader() :
 					 good_handle(parameter->type);

@@ -11,8 +11,9 @@
 LT_BEGIN_DECLS
 
 /*
- * Reads the file straight into tensors that own their bytes. A tensor of a dtype that the library
- * lacks, such as F8_E4M3, keeps its name in the dict, but it is an error to get or save that entry.
+ * Reads the file straight into tensors that own their bytes. Floats of 8 bits become bf16, which
+ * holds them exactly. A tensor of another dtype that the library lacks, such as C64, keeps its name
+ * in the dict, but it is an error to get or save that entry.
  */
 LT_API lt_dict *lt_load_safetensors(const char *path, const lt_placement *place);
 
@@ -35,6 +36,27 @@ LT_API lt_status lt_save_npy(const char *path, const lt_tensor *x);
  */
 LT_API lt_dict *lt_mmap_safetensors(const char *path, const lt_placement *place);
 LT_API lt_tensor *lt_mmap_npy(const char *path, const lt_placement *place);
+
+typedef struct lt_load_options {
+	size_t size;
+	/* If this is given, only these tensors are read, and each must be there. */
+	const char *const *names;
+	size_t name_count;
+	bool mmap; /* as lt_mmap_safetensors(); npz is read all the same */
+} lt_load_options;
+
+#define LT_LOAD(...) LT_OPTIONS(lt_load_options, __VA_ARGS__)
+
+/*
+ * Works like lt_load_safetensors() for any file of named tensors: safetensors, npz, or the index of
+ * sharded safetensors, whose name ends in ".json". For a folder it takes the one such index there,
+ * or else the one safetensors file. On the device "fake" it reads only the names and the shapes.
+ */
+LT_API lt_dict *lt_load_dict(const char *path, const lt_placement *place,
+			     const lt_load_options *options);
+
+/* Writes NumPy's archive of npy files, atomically. It has no place for metadata. */
+LT_API lt_status lt_save_npz(const char *path, const lt_dict *dict, bool compressed);
 
 /*
  * Fills tensors[i] with the bytes at offsets[i] of an open file, on all the threads. It is for
