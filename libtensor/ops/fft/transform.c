@@ -18,7 +18,6 @@
 #include <libtensor/view.h>
 #include <math.h>
 
-#include "ops/linalg/matrices.h"
 #include "tape/record.h"
 
 /* A length up to this is one product with a matrix. A larger prime factor needs a convolution. */
@@ -82,7 +81,7 @@ static lt_tensor *paired(struct parts z)
 	return lt_stack((lt_tensor *[]){ z.real, z.imaginary }, 2, -1);
 }
 
-/* `multiply` is lt_mul() or full_matmul(). */
+/* `multiply` is lt_mul() or lt_matmul(). */
 static struct parts product(lt_tensor *(*multiply)(const lt_tensor *a, const lt_tensor *b),
 			    struct parts a, struct parts b)
 {
@@ -147,8 +146,8 @@ static struct parts by_products(struct parts z, int64_t length, int sign, const 
 	struct parts matrix = roots(lt_outer(count_to(radix), count_to(radix)), radix, sign, like);
 
 	if (!z.real || rest == 1)
-		return product(full_matmul, z, matrix);
-	z = product(full_matmul, matrix, reshaped(z, LT_SHAPE(lines, radix, rest)));
+		return product(lt_matmul, z, matrix);
+	z = product(lt_matmul, matrix, reshaped(z, LT_SHAPE(lines, radix, rest)));
 	z = product(lt_mul, z,
 		    roots(lt_outer(count_to(radix), count_to(rest)), length, sign, like));
 	z = by_products(reshaped(z, LT_SHAPE(lines * radix, rest)), rest, sign, like);

@@ -3,7 +3,6 @@
  */
 #include "ops/linalg/matrices.h"
 
-#include <libtensor/autograd.h>
 #include <libtensor/convert.h>
 #include <libtensor/create.h>
 #include <libtensor/elementwise.h>
@@ -34,17 +33,6 @@ lt_status check_square(const char *op, const char *name, const lt_tensor *x)
 		return fail(LT_ERR_SHAPE, op, "`%s` %s is not square", name,
 			    SHAPE_TEXT(&x->view->shape));
 	return LT_OK;
-}
-
-lt_tensor *full_matmul(const lt_tensor *a, const lt_tensor *b)
-{
-	lt_dtype narrow = lt_autocast_dtype();
-	lt_tensor *product;
-
-	lt_set_autocast(LT_NO_DTYPE);
-	product = lt_matmul(a, b);
-	lt_set_autocast(narrow);
-	return product;
 }
 
 lt_tensor *identities(lt_shape stack, int64_t size, const lt_tensor *like)

@@ -47,9 +47,6 @@ static inline lt_tensor *as_column(const lt_tensor *x)
 	return lt_unsqueeze(x, LT_AXES(-1));
 }
 
-/* Works like lt_matmul(), but mixed precision does not narrow the operands. */
-lt_tensor *full_matmul(const lt_tensor *a, const lt_tensor *b);
-
 /* Returns an identity matrix for each of the stack, on the device of `like` and in its dtype. */
 lt_tensor *identities(lt_shape stack, int64_t size, const lt_tensor *like);
 

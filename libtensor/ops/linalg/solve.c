@@ -134,8 +134,8 @@ static lt_tensor *power_by_squaring(const lt_tensor *x, uint64_t exponent)
 	if (exponent == 1)
 		return lt_clone(x);
 	half = power_by_squaring(x, exponent / 2);
-	half = full_matmul(half, half);
-	return exponent % 2 ? full_matmul(half, x) : half;
+	half = lt_matmul(half, half);
+	return exponent % 2 ? lt_matmul(half, x) : half;
 }
 
 lt_tensor *lt_matrix_power(const lt_tensor *x, int64_t exponent)

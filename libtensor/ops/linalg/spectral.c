@@ -209,7 +209,7 @@ lt_tensor *lt_pinv(const lt_tensor *x, const lt_tensor *rtol)
 	scope = op_scope_open(op);
 	s = lt_svd(widened(x), false, &u, &vh);
 	s = lt_where(is_negligible(s, x, rtol), lt_int(0), lt_reciprocal(s));
-	inverse = full_matmul(lt_mul(transposed(vh), as_row(s)), transposed(u));
+	inverse = lt_matmul(lt_mul(transposed(vh), as_row(s)), transposed(u));
 	inverse = RECORD(inverse, op, &pinv_rule, INPUTS(x), SAVE({ x }, { inverse }));
 	return lt_scope_return(scope, lt_cast(inverse, float_dtype(x->view->dtype)));
 }
