@@ -263,11 +263,17 @@ static bool start_read(struct ring *ring, struct slot *slot)
 static void start_reads(struct ring *ring)
 {
 	struct slot *slot = STAILQ_FIRST(&ring->in_use);
+	int64_t first_read = MIN(ring->slot_bytes, ring->engine->max_bytes);
 
-	for (; slot || (slot = assign_free_slot(ring)); slot = STAILQ_NEXT(slot, link))
+	for (;; slot = STAILQ_NEXT(slot, link)) {
+		if (!slot && ring->bytes_in_flight + first_read <= most_bytes_in_flight(ring))
+			slot = assign_free_slot(ring);
+		if (!slot)
+			return;
 		while (slot->next_piece < slot->piece_count)
 			if (!start_read(ring, slot))
 				return;
+	}
 }
 
 /* A file that was written meanwhile may have given some old bytes and some new ones. */
