@@ -251,19 +251,18 @@ lt_status lt_record_op(lt_grad_rule *rule, void *context, lt_tensor *const *inpu
 {
 	const char *op = "record_op";
 	struct closure closure;
-	lt_status status = open_closure(op, &closure, "rule", (void *)rule, context, options) ?:
-				   CHECK_LIST(op, inputs, input_count)			      ?:
-				   CHECK_LIST(op, saved, saved_count)			      ?:
-				   CHECK_LIST(op, values, count);
-	struct save *saves = status || INVALID_ARG(op, results) ?
-				     NULL :
-				     allocate(op, saved_count * sizeof(*saves));
+	struct save *saves = NULL;
+	lt_status status;
 	struct step step = { op,
 			     &custom_rule,
 			     { (const lt_tensor *const *)inputs, (int)input_count },
-			     { saves, (int)saved_count } };
+			     { NULL, (int)saved_count } };
 	size_t made = 0;
 
+	if (!open_closure(op, &closure, "rule", (void *)rule, context, options) &&
+	    !CHECK_LIST(op, inputs, input_count) && !CHECK_LIST(op, saved, saved_count) &&
+	    !CHECK_LIST(op, values, count) && !INVALID_ARG(op, results))
+		step.saves.items = saves = allocate(op, saved_count * sizeof(*saves));
 	for (size_t i = 0; saves && i < saved_count; i++)
 		saves[i].tensor = saved[i];
 	while (saves && made < count && (results[made] = tensor_new(values[made]->view)))
@@ -283,8 +282,8 @@ struct checkpoint {
 	lt_forward_function *function;
 	lt_dtype autocast;
 	size_t count;
-	lt_tensor *
-		inputs[]; /* twins, which keep the histories and the versions that the inputs had */
+	/* These are twins, which keep the histories and the versions that the inputs had. */
+	lt_tensor *inputs[];
 };
 
 static lt_tensor *call_forward(const struct checkpoint *own, lt_tensor *const *inputs)

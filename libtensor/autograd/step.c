@@ -147,10 +147,8 @@ static lt_tensor *store_blend(lt_optimizer *optimizer, const struct segment *seg
 	if (!exact || start_with_option(&map, optimizer, segment, true, wide))
 		return NULL;
 	blend = map_parameter(&map, wide);
-	return map_store_all((struct reg[]){ blend, blend },
-			     (const struct view *[]){ &row, exact->view }, 2) ?
-		       NULL :
-		       exact;
+	return unless_failed(exact, map_store_all((struct reg[]){ blend, blend },
+						  (const struct view *[]){ &row, exact->view }, 2));
 }
 
 /* Works out the segment's rates and next step counts, and leaves them in the scope. */
@@ -169,8 +167,9 @@ static lt_status prepare_rates(lt_optimizer *optimizer, struct segment *segment)
 
 	segment->rates = new_result(device, &LT_SHAPE(RATE_COUNT, segment->count), dtype, NULL);
 	segment->next_steps = new_result_like(device, segment->steps->view, LT_I64);
-	blend = segment->rates && segment->next_steps ? store_blend(optimizer, segment, wide) :
-							NULL;
+	if (!segment->rates || !segment->next_steps)
+		return failed();
+	blend = store_blend(optimizer, segment, wide);
 	if (!blend || start_with_option(&map, optimizer, segment, false, wide))
 		return failed();
 	next = ADD(map_load(&map, segment->steps->view, LT_I64),

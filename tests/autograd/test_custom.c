@@ -174,7 +174,7 @@ TEST(a_long_chain_of_checkpoints_needs_no_stack)
 {
 	pthread_attr_t small;
 	pthread_t thread;
-	void *failure;
+	void *failure = NULL;
 
 	assert_false(pthread_attr_init(&small) || pthread_attr_setstacksize(&small, 256 * 1024) ||
 		     pthread_create(&thread, &small, drop_a_long_chain, NULL) ||

@@ -78,7 +78,7 @@ LT_API lt_status lt_share_grad(lt_tensor *x, const lt_tensor *grad);
 
 /*
  * Turns mixed precision on for this thread, with LT_BF16 or LT_F16, or off, with LT_NO_DTYPE. While
- * it is on, the products (matmul, linear, einsum, tensordot and the cells'), the convolutions and
+ * it is on, matmul, linear, einsum, tensordot, the recurrent cells' products, convolution and
  * attention first cast their float operands, other than f64, to that dtype, which their results
  * then have. Their sums are still in f32. The losses give f32 for operands of a half type. Leaves
  * keep their dtype, and so do their gradients. The setting has no effect on a backward pass, which

@@ -68,9 +68,10 @@ static lt_tensor *draw_positions(lt_generator *generator, const lt_tensor *weigh
 
 	/* With the largest weight at 1, no sum overflows. */
 	weights = lt_div(weights, lt_max(weights, LT_AXES(-1), true));
-	positions = weights ? (replacement ? with_replacement :
-					     without_replacement)(generator, weights, count) :
-			      NULL;
+	if (!weights)
+		return NULL;
+	positions =
+		(replacement ? with_replacement : without_replacement)(generator, weights, count);
 	/* A bad row gets a position that is out of range, which fails even in a queue or a graph.
 	 */
 	positions = lt_masked_fill(positions, is_bad, lt_int(shape->dims[shape->ndim - 1]));

@@ -126,6 +126,19 @@ TEST(a_recorded_layer_of_halves_has_the_same_bits)
 	}
 }
 
+/* Whole strips of bf16 are stored from registers, and a ragged layer's go through a buffer. */
+TEST(an_output_of_halves_has_the_same_bits_in_a_layer_of_whole_strips)
+{
+	lt_tensor *x = random_tensor(LT_SHAPE(11, 301), LT_BF16),
+		  *bias = random_tensor(LT_SHAPE(65), LT_BF16);
+	lt_tensor *weight = random_tensor(LT_SHAPE(65, 301), LT_BF16);
+
+	if (!is_on_cpu())
+		SKIP("only the CPU promises this");
+	assert_same_bits(lt_linear(x, lt_slice(weight, 0, 0, 64, 1), lt_slice(bias, 0, 0, 64, 1)),
+			 lt_slice(lt_linear(x, weight, bias), 1, 0, 64, 1));
+}
+
 TEST(special_values_in_a_narrow_weight_keep_their_meaning)
 {
 	for (lt_dtype dtype = LT_F16; dtype <= LT_BF16; dtype++) {
