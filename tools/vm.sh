@@ -107,9 +107,13 @@ make_initramfs() {
 boot() {
 	local options='console=ttyS0 loglevel=5 panic=-1 oops=panic intel_iommu=on'
 	local machine=q35,kernel-irqchip=split size=(-smp '2,sockets=2' -m 1G) more_nodes=()
+	local accelerator=tcg
 
 	# On a busy host the timer check fails for no reason. The rest makes emulation faster.
 	options+=' no_timer_check mitigations=off tsc=reliable'
+	# With a thread for each CPU, QEMU 7.2 may run code that another CPU has just patched, and
+	# newer kernels then die of a stale breakpoint while they boot.
+	[[ $kernel != backports ]] || accelerator+=,thread=single
 	[[ -z $movable ]] || options+=' movablecore=128M'
 	# Without an IOMMU node 1 lies above 4 GiB, so that 32-bit devices need bounce buffers.
 	[[ -n $iommu ]] || machine+=,max-ram-below-4g=512M
@@ -124,7 +128,7 @@ boot() {
 	[[ -z $disk ]] || ln -sf "$disk" disk
 	timeout --foreground --kill-after 5 "$timeout" qemu-system-x86_64 \
 		-nodefaults -display none -nic none -no-reboot \
-		-machine "$machine" -accel tcg -cpu max,la57=off "${size[@]}" \
+		-machine "$machine" -accel "$accelerator" -cpu max,la57=off "${size[@]}" \
 		-object memory-backend-ram,id=node0,size=512M -numa node,memdev=node0,cpus=0 \
 		-object memory-backend-ram,id=node1,size=512M -numa node,memdev=node1,cpus=1 \
 		"${more_nodes[@]}" \
