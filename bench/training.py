@@ -5,8 +5,9 @@ Training steps against PyTorch, eager and compiled, from the same weights and ba
 Each contestant is a process, and they take their steps in turn. PyTorch gets its fused optimizers
 and channels-last images. Memory is the peak resident size during the timed steps, less the size
 before the model was made. "difference" is the largest relative one from eager PyTorch's losses.
-Networks with batch norms and ReLUs magnify rounding errors from step to step, and --float64 shows
-that this is all the difference there is.
+Networks with batch norms and ReLUs magnify rounding errors from step to step, so judge it beside
+torch.compile's. With --float64 ResNet-18 stays within rounding. MobileNetV2 does for ten steps: by
+the twentieth, a change of one ulp in its first filters has moved its own loss by 1e-3.
 """
 
 import argparse
