@@ -105,7 +105,9 @@ static struct sg_table *tm_peer_map(struct dma_buf_attachment *importer,
 	if (!tm_has_route(export->device->pdev, dev))
 		return ERR_PTR(-EOPNOTSUPP);
 
-	address = dma_map_resource(dev, export->start, dmabuf->size, direction, DMA_ATTR_NO_WARN);
+	/* The DMA API lets a range be mapped several times only if that skips the CPU sync. */
+	address = dma_map_resource(dev, export->start, dmabuf->size, direction,
+				   DMA_ATTR_NO_WARN | DMA_ATTR_SKIP_CPU_SYNC);
 	if (dma_mapping_error(dev, address))
 		return ERR_PTR(-ENOMEM);
 	table = tm_table_of_range(dev, address, dmabuf->size);
