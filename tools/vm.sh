@@ -114,7 +114,7 @@ boot() {
 	# With a thread for each CPU, QEMU 7.2 may run code that another CPU has just patched, and
 	# newer kernels then die of a stale breakpoint while they boot.
 	[[ $kernel != backports ]] || accelerator+=,thread=single
-	[[ -z $movable ]] || options+=' movablecore=128M'
+	[[ -z $movable ]] || options+=' movablecore=384M'
 	# Without an IOMMU node 1 lies above 4 GiB, so that 32-bit devices need bounce buffers.
 	[[ -n $iommu ]] || machine+=,max-ram-below-4g=512M
 	if ((nodes == 4)); then
