@@ -142,3 +142,29 @@ def train_on(labels, name, compiled):
 @pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW"])
 def test_a_queued_step_that_fails_leaves_everything_as_it_was(name, compiled):
     assert train_on([7, 0, 1, 7, 1], name, compiled) == train_on([0, 1, 1], name, compiled)
+
+
+def test_the_state_keeps_the_first_rate_and_other_numbers_of_a_group(tmp_path):
+    def halving(step):
+        return 0.5**step
+
+    optimizer, _ = new("SGD")
+    optimizer.param_groups[0].update(count=2**53 + 1, scale=0.1, warm=True, name="head")
+    scheduler = lt.optim.lr_scheduler.LambdaLR(optimizer, halving)
+    scheduler.step()
+    lt.save(tmp_path / "state.safetensors", optimizer.state_dict(prefix="a."))
+    resumed, _ = new("SGD")
+    resumed.load_state_dict(lt.load(tmp_path / "state.safetensors"), prefix="a.")
+    group = resumed.param_groups[0]
+    assert (group["count"], group["scale"], group["initial_lr"]) == (2**53 + 1, 0.1, 0.125)
+    assert group["warm"] is True
+    assert lt.optim.lr_scheduler.LambdaLR(resumed, halving, 1).get_last_lr() == [0.125 / 4]
+
+
+def test_a_change_to_an_optimizers_lists_is_refused_and_not_ignored():
+    optimizer, weight = new("SGD")
+    with pytest.raises(TypeError, match="add_param_group"):
+        optimizer.param_groups[0]["params"].append(lt.ones(2).requires_grad_())
+    with pytest.raises(TypeError, match="add_param_group"):
+        optimizer.param_groups.pop()
+    assert (optimizer.param_groups[0]["params"] + [None])[0] is weight

@@ -6,14 +6,18 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
-from typing import Any, TypeAlias
+from numbers import Integral, Real
+from typing import Any, NoReturn, TypeAlias, TypeVar
 
 from .. import _core, _state, _steps
 from .._autograd import enable_grad
 from .._core import Tensor
 from .._errors import refusal
+from .._exchange import asarray
+from .._types import DType
 
 Params: TypeAlias = Iterable[Tensor] | Iterable[Mapping[str, Any]]
+Item = TypeVar("Item")
 
 # The library's names for each of PyTorch's settings.
 OPTIONS = {
@@ -54,6 +58,29 @@ def write_settings(handle: object, group: int, settings: Mapping[str, Any]) -> N
         write_setting(handle, group, key, settings[key])
 
 
+def note_prefix(prefix: str, group: int) -> str:
+    return f"{prefix}groups.{group}.notes."
+
+
+def as_entry(note: Real) -> Tensor:
+    if isinstance(note, Integral):
+        return asarray(note if isinstance(note, bool) else int(note), device="cpu")
+    return asarray(float(note), dtype=DType.float64, device="cpu")
+
+
+class FixedList(list[Item]):
+    """A copy of an optimizer's list. It refuses changes, since the optimizer would not see them."""
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("an optimizer's lists cannot be changed (use add_param_group())")
+
+    append = extend = insert = remove = pop = clear = sort = reverse = _refuse
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return list, (list(self),)
+
+
 class ParamGroup(MutableMapping[str, Any]):
     """One group's "params" and settings. Any other key holds a note of the program's own."""
 
@@ -70,7 +97,7 @@ class ParamGroup(MutableMapping[str, Any]):
         numbers = [_core.optimizer_group_option(handle, self._number, name) for name in names]
         if key in self._optimizer.defaults:
             return as_setting(key, numbers)
-        return list(self._params) if key == "params" else self._notes[key]
+        return FixedList(self._params) if key == "params" else self._notes[key]
 
     def __setitem__(self, key: str, value: Any) -> None:
         if key in self._optimizer.defaults:
@@ -194,7 +221,7 @@ class Optimizer:
     @unwatched_property
     def param_groups(self) -> list[ParamGroup]:
         """The groups, each like a dict. Setting one of its keys takes effect at once."""
-        return [ParamGroup(self, number) for number in range(len(self._groups))]
+        return FixedList([ParamGroup(self, number) for number in range(len(self._groups))])
 
     def _set(self, groups: list[ParamGroup], key: str, value: Any) -> None:
         def fixed_part(setting: Any) -> object:
@@ -238,17 +265,28 @@ class Optimizer:
     def state_dict(self, *, prefix: str = "") -> dict[str, Tensor]:
         """
         A copy of its algorithm's name, settings, step counts and averages, as save() takes it.
+        It also has the groups' notes that are numbers, such as a scheduler's "initial_lr".
 
         The names start with `prefix`. Each optimizer in one checkpoint needs its own.
         """
         with self._lock:
-            return _state.get_state(self._handle, self._owner, prefix)
+            return _state.get_state(self._handle, self._owner, prefix) | {
+                f"{note_prefix(prefix, number)}{key}": as_entry(note)
+                for number, (_, notes) in enumerate(self._groups)
+                for key, note in notes.items()
+                if isinstance(key, str) and isinstance(note, Real)
+            }
 
     def load_state_dict(self, state_dict: Mapping[str, Tensor], *, prefix: str = "") -> None:
         """Continues from that state, with its settings. A state that is refused changes nothing."""
         with self._lock:
             _state.set_state(self._handle, state_dict, prefix)
             self._revision += 1
+            for number, (_, notes) in enumerate(self._groups):
+                start = note_prefix(prefix, number)
+                for name in state_dict:
+                    if name.startswith(start):
+                        notes[name.removeprefix(start)] = state_dict[name].tolist()
 
     def __getstate__(self) -> tuple[object, ...]:
         # A tensor's pickle leaves out its gradient, which the next step may need.
