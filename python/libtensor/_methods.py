@@ -23,6 +23,7 @@ from . import (
     _index,
     _join,
     _linalg,
+    _parameter,
     _random,
     _reduce,
     _statistics,
@@ -156,12 +157,17 @@ def restore(data: bytes, shape: Ints, dtype: DType, device: str, requires_grad: 
     return _autograd.requires_grad_(x, requires_grad)
 
 
+def restore_parameter(*facts: Any) -> Tensor:
+    return _parameter.mark(restore(*facts))
+
+
 def reduce(self: Tensor) -> tuple[object, ...]:
     """Serves pickle and copy, which get the values, but not the history or the gradient."""
     if _core.is_quantized(self):
         return _linalg.restore_quantized, _linalg.parts_of(self)
     facts = self.shape, self.dtype, _core.device_of(self), _core.requires_grad(self)
-    return restore, (self.tobytes(), *facts)
+    maker = restore_parameter if isinstance(self, _parameter.Parameter) else restore
+    return maker, (self.tobytes(), *facts)
 
 
 def assign_product(self: Tensor, other: Tensor) -> Tensor:

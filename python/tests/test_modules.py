@@ -294,3 +294,10 @@ def test_a_resumed_run_has_the_bits_of_one_that_never_stopped(tmp_path):
     lt.save(path, model.state_dict())
     with pytest.raises(ValueError, match="not written by save_checkpoint"):
         lt.load_checkpoint(path)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_of_a_parameter_is_trained_too(duplicate):
+    layer = nn.Linear(2, 2)
+    layer.extra, layer.plain = duplicate(layer.bias), duplicate(layer.bias.detach())
+    assert list(layer.state_dict()) == ["weight", "bias", "extra"]

@@ -13,7 +13,7 @@ from .._create import to
 from .._dtypes import isdtype
 from .._exchange import asarray
 from .._hooks import Hooks, RemovableHandle
-from .._parameter import Parameter, is_float, mark
+from .._parameter import Parameter, is_float
 from .._types import DType
 from ..optim._optimizers import is_optimized
 
@@ -117,13 +117,6 @@ class Module:
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A copy of a tensor is a plain one, so pickle and copy must mark the parameters again."""
-        vars(self).update(state)
-        for parameter in self._parameters.values():
-            if parameter is not None:
-                mark(parameter)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """The modules just within this one, with their names."""
