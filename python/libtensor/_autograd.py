@@ -4,7 +4,11 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar, cast
 
 from . import _core
 from ._core import Tensor
@@ -22,6 +26,8 @@ __all__ = [
     "set_grad",
     "set_grad_enabled",
 ]
+
+Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
 
 def requires_grad_(x: Tensor, /, requires_grad: bool = True) -> Tensor:
@@ -63,24 +69,62 @@ class set_grad_enabled:
         _core.set_grad_enabled(self._previous)
 
 
-@contextlib.contextmanager
-def no_grad() -> Iterator[None]:
+class Mode(contextlib.ContextDecorator):
+    """
+    A `with` or a decorator that gives one of the thread's settings a value. It may be used again,
+    within itself, and by several threads. `swap` sets the setting, and returns its old value.
+    """
+
+    def __init__(self, swap: Callable[[Any], Any], value: object) -> None:
+        self._swap, self._value, self._thread = swap, value, threading.local()
+
+    def __enter__(self) -> None:
+        vars(self._thread).setdefault("previous", []).append(self._swap(self._value))
+
+    def __exit__(self, *exception: object) -> None:
+        self._swap(self._thread.previous.pop())
+
+    def __call__(self, function: Decorated) -> Decorated:
+        if not inspect.isgeneratorfunction(function):
+            return super().__call__(function)
+
+        # A generator's body runs after its call has returned, so each resumption needs the mode.
+        @functools.wraps(function)
+        def resuming(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            generator = function(*args, **kwargs)
+            resume: Callable[[Any], Any] = generator.send
+            given: object = None
+            while True:
+                try:
+                    with self:
+                        item = resume(given)
+                except StopIteration as stop:
+                    return stop.value
+                try:
+                    resume, given = generator.send, (yield item)
+                except BaseException as error:  # GeneratorExit is passed on in the same way.
+                    resume, given = generator.throw, error
+
+        return cast("Decorated", resuming)
+
+
+def no_grad() -> Mode:
     """A `with` or a decorator, within which this thread's ops do not write the tape."""
-    with set_grad_enabled(False):
-        yield
+    return Mode(_core.set_grad_enabled, False)
 
 
-@contextlib.contextmanager
-def enable_grad() -> Iterator[None]:
+def enable_grad() -> Mode:
     """The reverse of no_grad()."""
-    with set_grad_enabled(True):
-        yield
+    return Mode(_core.set_grad_enabled, True)
 
 
-@contextlib.contextmanager
-def autocast(
-    device_type: str = "cpu", dtype: DType | None = None, enabled: bool = True
-) -> Iterator[None]:
+def swap_autocast(dtype: DType | None) -> DType | None:
+    previous = _core.autocast_dtype()
+    _core.set_autocast(dtype)
+    return DType(previous) if previous else None
+
+
+def autocast(device_type: str = "cpu", dtype: DType | None = None, enabled: bool = True) -> Mode:
     """
     A `with` or a decorator for mixed precision: this thread's products, convolutions and attention
     take their operands in `dtype`, on every device. That is bfloat16 by default, and float16 for
@@ -89,12 +133,7 @@ def autocast(
     if device_type not in ("cpu", "cuda", "vulkan"):
         raise refusal(ValueError, f"`device_type` is {device_type!r}, not cpu, cuda or vulkan")
     dtype = dtype or (DType.float16 if device_type == "cuda" else DType.bfloat16)
-    previous = _core.autocast_dtype()
-    _core.set_autocast(dtype if enabled else None)
-    try:
-        yield
-    finally:
-        _core.set_autocast(DType(previous) if previous else None)
+    return Mode(swap_autocast, dtype if enabled else None)
 
 
 def is_autocast_enabled() -> bool:

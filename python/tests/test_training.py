@@ -250,3 +250,34 @@ def test_one_hot_and_multinomial():
     for bad, count in ([1.0, -1], 1), ([1.0, lt.nan], 1), ([0.0, 0], 1), ([1.0, 0], 2):
         with pytest.raises(IndexError, match="negative or not finite, or too few"):
             lt.multinomial(lt.asarray(bad), count)
+
+
+def test_one_autocast_object_serves_every_step_of_a_compiled_function():
+    mixed, layer, x = lt.autocast("cpu"), lt.nn.Linear(2, 2), lt.ones(2)
+
+    @lt.compile
+    @lt.no_grad()
+    def forward(x):
+        with mixed, mixed:
+            return layer(x)
+
+    assert [forward(x).dtype for _ in range(3)] == [lt.bfloat16] * 3
+    assert forward.cache_info().graph_runs == 2 and layer(x).dtype is lt.float32
+
+
+def test_a_decorated_generator_has_its_mode_and_its_caller_has_not():
+    ends = []
+
+    @lt.no_grad()
+    def generate():
+        try:
+            sent = yield lt.is_grad_enabled()
+            yield sent, lt.is_grad_enabled()
+        finally:
+            ends.append(lt.is_grad_enabled())
+
+    generator = generate()
+    assert next(generator) is False and lt.is_grad_enabled()
+    assert generator.send(7) == (7, False)
+    generator.close()
+    assert len(list(generate())) == 2 and ends == [False, False] and lt.is_grad_enabled()
