@@ -281,3 +281,38 @@ def test_a_decorated_generator_has_its_mode_and_its_caller_has_not():
     assert generator.send(7) == (7, False)
     generator.close()
     assert len(list(generate())) == 2 and ends == [False, False] and lt.is_grad_enabled()
+
+
+@pytest.mark.parametrize("accumulates", [False, True])
+def test_a_step_with_more_gradients_than_a_graph_has_outputs_is_still_a_graph(accumulates):
+    def train(wrap):
+        lt.manual_seed(0)
+        shapes = [(), (3,), (2, 3), (2, 2, 3)] * 70
+        weights = [lt.randn(shape).requires_grad_() for shape in shapes]
+        weights += [lt.randn(3, 2).T.requires_grad_(), lt.randn((), dtype=lt.float64)]
+        optimizer = lt.optim.SGD([weight.requires_grad_() for weight in weights], 0.1)
+
+        @wrap
+        def learn(x):
+            if not accumulates:
+                optimizer.zero_grad()
+            sum((weight * x).sin().sum() for weight in weights).backward()
+
+        @wrap
+        def update():
+            lt.nn.utils.clip_grad_norm_(weights, 1)
+            optimizer.step()
+
+        held = []
+        for step in range(9):
+            learn(lt.randn(3))
+            if step % 3 == 2:
+                update()
+            held += [weight.grad for weight in weights]
+            if step % 3 == 2:
+                optimizer.zero_grad()
+        return [(x.tolist(), x.strides) for x in weights + held], learn, update
+
+    found, learn, update = train(lt.compile)
+    assert found == train(lambda function: function)[0]
+    assert learn.cache_info().graph_runs == 7 and update.cache_info().graph_runs == 2

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import itertools
 import threading
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from .._autograd import grad
 from .._core import Tensor
 from .._errors import parts_of
 from .arguments import Arguments, with_tensors
+from .bundle import Bundle, bundles_for
 from .observe import Guard, Observer
 from .results import Builder, Obstacle, Results
 from .snapshot import Snapshot
@@ -24,7 +24,10 @@ class Graph(NamedTuple):
     output_count: int
     result: Builder
     gradients: list[tuple[Tensor, Builder]]  # the leaves whose gradients it sets or removes
-    carried: list[tuple[Tensor, bool]]  # those whose old gradients are inputs, and which it writes
+    carried: list[Tensor]  # those whose old gradients are inputs
+    written: set[Tensor]  # those whose old gradients' memory gets their new ones
+    bundled_gradients: list[tuple[Bundle, Builder]]  # those that it sets, and that share an output
+    bundled_carried: list[Bundle]  # those that it carries, and that share an input
     actions: list[Callable[[], None]]  # what schedulers do after its optimizers' steps
     detaches_inputs: bool
 
@@ -32,20 +35,35 @@ class Graph(NamedTuple):
         inputs = arguments.tensors
         given = list(map(_core.detach, inputs)) if self.detaches_inputs else inputs
         if self.carried:
-            given = [*given, *itertools.starmap(gradient_as_input, self.carried)]
+            given = [*given, *[gradient_as_input(x, x in self.written) for x in self.carried]]
+        packed = [each.pack(list(map(_core.grad, each.leaves))) for each in self.bundled_carried]
+        given = [*given, *packed] if packed else given
         try:
             outputs = _core.graph_run(self.handle, given, self.output_count)
         except IndexError:
             # The function would have cleared the old gradients. They must not look like new ones.
-            for leaf, _ in () if self.carried else self.gradients:
-                _core.share_grad(leaf, None)
+            if not (self.carried or self.bundled_carried):
+                self._remove_gradients()
             raise
         tensors = (*inputs, *arguments.containers, *outputs)
+        for bundle, flat in zip(self.bundled_carried, packed, strict=True):
+            for leaf, values in zip(bundle.leaves, bundle.views(flat), strict=True):
+                _core.copy_(gradient_as_input(leaf, leaf in self.written), values)
         for leaf, gradient in self.gradients:
             _core.share_grad(leaf, gradient(tensors))
+        for bundle, builder in self.bundled_gradients:
+            for leaf, values in zip(bundle.leaves, bundle.views(builder(tensors)), strict=True):
+                _core.set_grad(leaf, values)
         for action in self.actions:
             action()
         return self.result(tensors)
+
+    def _remove_gradients(self) -> None:
+        for leaf, _ in self.gradients:
+            _core.share_grad(leaf, None)
+        for bundle, _ in self.bundled_gradients:
+            for leaf in bundle.leaves:
+                _core.share_grad(leaf, None)
 
 
 def gradient_as_input(leaf: Tensor, is_written: bool) -> Tensor:
@@ -71,6 +89,8 @@ class Gradients:
         self.stand_ins: dict[Tensor, Tensor | None] = {}
         self.is_complete = True
         self.inputs: dict[Tensor, Tensor] = {}
+        self.carried: list[Tensor] = []
+        self.bundles: list[Bundle] = []
 
     def replace(self) -> None:
         _core.capture_begin()
@@ -81,27 +101,34 @@ class Gradients:
             _core.capture_cancel()
         self.stand_ins = {leaf: grad(leaf) for leaf in self.saved}
 
-    def carry(self) -> None:
-        """Makes each gradient the graph's next input."""
-        for leaf, gradient in self.saved.items():
-            if gradient is not None:
-                self.inputs[leaf] = _core.capture_input_like(gradient)
-                _core.share_grad(leaf, self.inputs[leaf])
-                self.stand_ins[leaf] = grad(leaf)
+    def carry(self, ports_taken: int) -> None:
+        """Makes the gradients the graph's next inputs: first the plain ones, then the bundles."""
+        present = {leaf: gradient for leaf, gradient in self.saved.items() if gradient is not None}
+        self.bundles = bundles_for(present, ports_taken)
+        bundled = [[present.pop(leaf) for leaf in bundle.leaves] for bundle in self.bundles]
+        self.carried = list(present)
+        self.inputs = {leaf: _core.capture_input_like(x) for leaf, x in present.items()}
+        for bundle, parts in zip(self.bundles, bundled, strict=True):
+            size, first = sum(x.numel() for x in parts), parts[0]
+            flat = _core.capture_input_like(_core.empty(size, first.dtype, first.device))
+            self.inputs.update(zip(bundle.leaves, bundle.views(flat), strict=True))
+        for leaf, gradient in self.inputs.items():
+            _core.share_grad(leaf, gradient)
+            self.stand_ins[leaf] = grad(leaf)
 
-    def write_back(self, changed: dict[Tensor, Tensor | None]) -> list[tuple[Tensor, bool]]:
+    def write_back(self, changed: dict[Tensor, Tensor | None]) -> set[Tensor]:
         """
-        Has the graph store the new values of carried gradients in the old ones' memory, and takes
-        those leaves out of `changed`. Returns the graph's `carried`.
+        Has the graph store the new values of carried gradients in the old ones' memory. Takes those
+        leaves out of `changed`, and returns them.
         """
-        carried = []
+        written = set()
         for leaf, old in self.inputs.items():
             new = changed.get(leaf)
             if new is not None:
                 _core.copy_(old, new)
                 del changed[leaf]
-            carried.append((leaf, new is not None))
-        return carried
+                written.add(leaf)
+        return written
 
     def add(self, leaf: Tensor) -> None:
         """Adds a leaf that is first found during the capture, too late to be given a stand-in."""
@@ -177,7 +204,7 @@ def record(
 ) -> Graph:
     inputs = [placeholder_for(x) for x in arguments.tensors]
     if carries:
-        gradients.carry()
+        gradients.carry(len(inputs))
     args, kwargs = with_tensors(
         (arguments.args, arguments.kwargs), lambda x: inputs[arguments.positions[id(x)]]
     )
@@ -189,7 +216,11 @@ def record(
         raise Obstacle("it changes a list or a dict that it is given, or an argument's history")
     results = Results(after, observer.state, list(gradients.inputs.values()))
     changed = gradients.changed() if observer.touches_gradients else {}
-    carried = gradients.write_back(changed)
+    written = gradients.write_back(changed)
+    bundled = [
+        (bundle, results.for_bundle(bundle, [changed.pop(leaf) for leaf in bundle.leaves]))
+        for bundle in bundles_for(changed, len(inputs) + len(gradients.carried))
+    ]
     setters = [(leaf, results.for_gradient(gradient)) for leaf, gradient in changed.items()]
     builder = results.for_value(result)
     check_histories(results.outputs, observer)
@@ -199,7 +230,10 @@ def record(
         len(results.outputs),
         builder,
         setters,
-        carried,
+        gradients.carried,
+        written,
+        bundled,
+        gradients.bundles,
         observer.steps.actions,
         any(map(_core.requires_grad, inputs)),
     )

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from .. import _core
 from .._core import Tensor
 from .arguments import DICTS, Arguments, is_sequence, sequence_maker
+from .bundle import Bundle, axes_in_memory, inverse
 from .state import State
 from .values import has_value_key, hides_state, name_of, slots_of
 
@@ -77,6 +78,11 @@ class Results:
         self._gradients.append((gradient, self._for_output(gradient)))
         return self._gradients[-1][1]
 
+    def for_bundle(self, bundle: Bundle, gradients: list[Any]) -> Builder:
+        """The run's gradients will be copies, so no other result may be a view of these."""
+        self._inputs += gradients
+        return self._for_output(bundle.pack(gradients))
+
     def for_value(self, value: Any) -> Builder:
         kind = type(value)
         if id(value) in self._state.objects or has_value_key(kind):
@@ -115,6 +121,6 @@ class Results:
         if _core.is_contiguous(x):
             self.outputs.append(x)
             return operator.itemgetter(position)
-        order = sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
+        order = axes_in_memory(x)
         self.outputs.append(_core.permute(x, order))
-        return permuted(position, sorted(range(x.ndim), key=order.__getitem__))
+        return permuted(position, inverse(order))
