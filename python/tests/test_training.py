@@ -316,3 +316,20 @@ def test_a_step_with_more_gradients_than_a_graph_has_outputs_is_still_a_graph(ac
     found, learn, update = train(lt.compile)
     assert found == train(lambda function: function)[0]
     assert learn.cache_info().graph_runs == 7 and update.cache_info().graph_runs == 2
+
+
+@pytest.mark.parametrize(
+    "settings", ["'min', 0.5, 1, 0.1, cooldown=2", "'max', 0.5, 0, 0.3, 'abs', 0, [0.02, 0], 0.01"]
+)
+def test_a_plateau_lowers_the_rates_as_in_pytorch_and_across_a_stop(settings, tmp_path):
+    ours, theirs = (Run(lib, scheduler=f"ReduceLROnPlateau(o, {settings})") for lib in (lt, torch))
+    for metric in [4, 3.8, 3.7, 3, 4.2, float("nan"), 5, 2.9, 2.8, 2.6, 3, 3, 3, 3]:
+        lt.save_checkpoint(tmp_path / "run", optimizer=ours.optimizer, scheduler=ours.scheduler)
+        ours = Run(lt, scheduler="ReduceLROnPlateau(o)")
+        lt.load_checkpoint(tmp_path / "run", optimizer=ours.optimizer, scheduler=ours.scheduler)
+        ours.scheduler.step(lt.asarray(metric))
+        theirs.scheduler.step(metric)
+        assert ours.scheduler.get_last_lr() == [
+            each["lr"] for each in theirs.optimizer.param_groups
+        ]
+    assert ours.scheduler.get_last_lr()[1] < 0.1

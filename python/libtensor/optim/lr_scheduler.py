@@ -7,8 +7,10 @@ the optimizer's, inside a compiled function or outside it.
 from __future__ import annotations
 
 import bisect
+import functools
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, SupportsFloat
 
 from .. import _core, _steps
 from .._errors import refusal
@@ -23,6 +25,7 @@ __all__ = [
     "LinearLR",
     "MultiStepLR",
     "OneCycleLR",
+    "ReduceLROnPlateau",
     "SequentialLR",
     "StepLR",
 ]
@@ -35,7 +38,7 @@ def _along(curve: int, step: int, steps: float, first: float, last: float) -> fl
     return _core.schedule_at(step, curve, curve, steps, 0, first, last, 0, 0)
 
 
-def _check(name: str, value: float, is_valid: bool, wanted: str) -> None:
+def _check(name: str, value: object, is_valid: bool, wanted: str) -> None:
     if not is_valid:
         raise refusal(ValueError, f"`{name}` is {value}, and must be {wanted}")
 
@@ -316,6 +319,62 @@ class OneCycleLR(LRScheduler):
                 group["momentum"] = self._now(momenta)
 
 
+class ReduceLROnPlateau(LRScheduler):
+    """
+    Multiplies the rates by `factor` when a metric has not improved for more than `patience` steps.
+    It then ignores `cooldown` steps. A change of at most `eps` is not made.
+    """
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        mode: Literal["min", "max"] = "min",
+        factor: float = 0.1,
+        patience: int = 10,
+        threshold: float = 1e-4,
+        threshold_mode: Literal["rel", "abs"] = "rel",
+        cooldown: int = 0,
+        min_lr: float | Sequence[float] = 0,
+        eps: float = 1e-8,
+    ) -> None:
+        _check("factor", factor, 0 <= factor < 1, "in [0, 1)")
+        _check("mode", mode, mode in ("min", "max"), "min or max")
+        _check("threshold_mode", threshold_mode, threshold_mode in ("rel", "abs"), "rel or abs")
+        super().__init__(optimizer)
+        self.mode, self.factor, self.patience, self.cooldown = mode, factor, patience, cooldown
+        self.threshold, self.threshold_mode, self.eps = threshold, threshold_mode, eps
+        self.min_lrs = _for_each_group(optimizer, "min_lr", min_lr)
+        self.best = math.inf if mode == "min" else -math.inf
+        self.num_bad_epochs = self.cooldown_counter = 0
+
+    def get_lr(self) -> list[float]:
+        return self.get_last_lr()
+
+    def _is_improvement(self, metric: float) -> bool:
+        margin = -self.threshold if self.mode == "min" else self.threshold
+        bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
+        return metric < bar if self.mode == "min" else metric > bar
+
+    def _judge(self, metric: float) -> None:
+        self.last_epoch += 1
+        self.num_bad_epochs += 1
+        if self._is_improvement(metric):
+            self.best, self.num_bad_epochs = metric, 0
+        if self.cooldown_counter:
+            self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
+        if self.num_bad_epochs <= self.patience:
+            return
+        self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
+        for group, least in zip(self.optimizer.param_groups, self.min_lrs, strict=True):
+            lr = max(group["lr"] * self.factor, least)
+            if group["lr"] - lr > self.eps:
+                group["lr"] = lr
+
+    def step(self, metrics: SupportsFloat) -> None:  # type: ignore[override]
+        """Takes the metric's next value, such as an epoch's validation loss."""
+        _steps.after_step(self.optimizer, functools.partial(self._judge, float(metrics)))
+
+
 class SequentialLR(LRScheduler):
     """One scheduler after another. Each takes over at its milestone, from its own first step."""
 
@@ -326,6 +385,8 @@ class SequentialLR(LRScheduler):
             raise refusal(ValueError, "there must be one milestone between each two schedulers")
         if any(scheduler.optimizer is not optimizer for scheduler in schedulers):
             raise refusal(ValueError, "one of the `schedulers` belongs to another optimizer")
+        if any(isinstance(scheduler, ReduceLROnPlateau) for scheduler in schedulers):
+            raise refusal(ValueError, "ReduceLROnPlateau needs a metric, and must be stepped alone")
         self._schedulers, self._milestones = list(schedulers), list(milestones)
         super().__init__(optimizer)
 
