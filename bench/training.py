@@ -11,6 +11,8 @@ the twentieth, a change of one ulp in its first filters has moved its own loss b
 """
 
 import argparse
+import ctypes
+import gc
 import importlib
 import json
 import os
@@ -82,8 +84,11 @@ def serve(contestant: str, name: str, weights: str) -> None:
     step = make_step(lib, CASES[name], weights, contestant.endswith("compile"))
     for number, _ in enumerate(sys.stdin):
         if number == WARM_UP_STEPS:
+            # Loading and compiling have left free memory behind, which every contestant gives back.
+            gc.collect()
             if lib.__name__ == "libtensor":
-                lib.memory_trim()  # The steps before the capture have left blocks in the cache.
+                lib.memory_trim()
+            ctypes.CDLL(None).malloc_trim(0)
             Path("/proc/self/clear_refs").write_text("5")
         batch = [lib.asarray(x) for x in CASES[name].batch(random)]
         start = time.perf_counter()
@@ -122,7 +127,7 @@ def race(name: str, contestants: Sequence[str], steps: int, weights: str) -> dic
 
 
 def report(name: str, results: dict[str, Result]) -> float | None:
-    """Prints the case's rows, and returns the speed of our best against PyTorch's best."""
+    """Prints the case's rows, and returns our compiled step's speed against PyTorch's best."""
     reference = results.get("torch", next(iter(results.values()))).losses
     for who, (milliseconds, losses, mib) in results.items():
         difference = np.max(abs(losses / reference - 1))
