@@ -301,3 +301,27 @@ def test_a_copy_of_a_parameter_is_trained_too(duplicate):
     layer = nn.Linear(2, 2)
     layer.extra, layer.plain = duplicate(layer.bias), duplicate(layer.bias.detach())
     assert list(layer.state_dict()) == ["weight", "bias", "extra"]
+
+
+def test_a_parameter_list_trains_and_is_cast_with_its_model():
+    shared = nn.Parameter(lt.ones(2))
+    model = nn.ModuleDict({"gains": nn.ParameterList([shared, lt.zeros(2)])})
+    assert model.float().cpu()["gains"][0] is shared
+    sum(model["gains"]).sum().backward()
+    assert [gain.grad.tolist() for gain in model.parameters()] == [[1, 1], [1, 1]]
+    for cast, dtype in ("double", lt.float64), ("half", lt.float16), ("bfloat16", lt.bfloat16):
+        state = getattr(model, cast)().state_dict()
+        assert {key: x.dtype for key, x in state.items()} == {"gains.0": dtype, "gains.1": dtype}
+
+
+@pytest.mark.parametrize("method", ["get_extra_state", "_save_to_state_dict", "state_dict"])
+def test_a_state_that_would_be_left_out_is_an_error(method):
+    layer = type("Counter", (nn.Module,), {method: lambda self, *args: {"count": 1}})()
+    with pytest.raises(NotImplementedError, match=f"Counter.{method}"):
+        nn.Sequential(layer).state_dict()
+
+
+def test_a_checkpoint_keeps_its_own_keywords_from_the_block():
+    assert checkpoint(dict, preserve_rng_state=True, use_reentrant=False, gain=2) == {"gain": 2}
+    with pytest.raises(ValueError, match="preserve_rng_state"):
+        checkpoint(dict, preserve_rng_state=False)

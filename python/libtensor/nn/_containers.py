@@ -6,9 +6,11 @@ from __future__ import annotations
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
+from .._core import Tensor
+from .._parameter import Parameter
 from ._module import Module
 
-__all__ = ["ModuleDict", "ModuleList", "Sequential"]
+__all__ = ["ModuleDict", "ModuleList", "ParameterList", "Sequential"]
 
 
 class ModuleSequence(Module):
@@ -66,6 +68,32 @@ class Sequential(ModuleSequence):
         for module in self:
             input = module(input)
         return input
+
+
+class ParameterList(Module):
+    """A list whose tensors are parameters, named by their positions."""
+
+    _parameters: dict[str, Any]
+
+    def __init__(self, values: Iterable[Tensor] | None = None) -> None:
+        super().__init__()
+        for value in () if values is None else values:
+            self.append(value)
+
+    def __len__(self) -> int:
+        return len(self._parameters)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter(self._parameters.values())
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return ParameterList(list(self)[index]) if isinstance(index, slice) else list(self)[index]
+
+    def append(self, value: Tensor) -> Self:
+        """Adds a parameter at the end. A plain tensor is made into one."""
+        parameter: Any = value if isinstance(value, Parameter) else Parameter(value)
+        self.register_parameter(str(len(self)), parameter)
+        return self
 
 
 class ModuleDict(Module):

@@ -234,10 +234,33 @@ class Module:
                     setattr(module, name, made[tensor])
         return self
 
+    def float(self) -> Self:
+        """to(float32)."""
+        return self.to(DType.float32)
+
+    def double(self) -> Self:
+        """to(float64)."""
+        return self.to(DType.float64)
+
+    def half(self) -> Self:
+        """to(float16)."""
+        return self.to(DType.float16)
+
+    def bfloat16(self) -> Self:
+        """to(bfloat16)."""
+        return self.to(DType.bfloat16)
+
+    def cpu(self) -> Self:
+        """to("cpu")."""
+        return self.to("cpu")
+
     def _state(self, prefix: str) -> dict[str, Tensor]:
+        modules = self._walk("")
+        for _, module in modules:
+            check_has_plain_state(module, is_root=module is self)
         return {
             prefix + joined(path, name): tensor
-            for path, module in self._walk("")
+            for path, module in modules
             for name, tensor in (module._parameters | module._buffers).items()
             if tensor is not None and name not in module._unsaved_buffers
         }
@@ -291,6 +314,18 @@ class Module:
             return f"{type(self).__name__}({self.extra_repr()})"
         body = "\n".join(filter(None, [self.extra_repr(), *lines])).replace("\n", "\n  ")
         return f"{type(self).__name__}(\n  {body}\n)"
+
+
+def check_has_plain_state(module: Module, is_root: bool) -> None:
+    """PyTorch calls these methods of each module. To pass over them would lose part of a state."""
+    kind = type(module)
+    names = ["get_extra_state", "_save_to_state_dict"] + ([] if is_root else ["state_dict"])
+    for name in names:
+        if getattr(kind, name, None) is not getattr(Module, name, None):
+            raise NotImplementedError(
+                f"state_dict: {kind.__name__}.{name}() would not be called "
+                "(keep that state in buffers, or give it to save_checkpoint())"
+            )
 
 
 def distinct(named: list[tuple[str, Any]], removes_duplicates: bool) -> Iterator[tuple[str, Any]]:

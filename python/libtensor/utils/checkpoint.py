@@ -15,7 +15,11 @@ Result = TypeVar("Result")
 
 
 def checkpoint(
-    function: Callable[..., Result], *args: Any, use_reentrant: bool | None = None, **kwargs: Any
+    function: Callable[..., Result],
+    *args: Any,
+    use_reentrant: bool | None = None,
+    preserve_rng_state: bool = True,
+    **kwargs: Any,
 ) -> Result:
     """
     Returns function(*args, **kwargs), and calls it again in the backward pass, with the same random
@@ -24,6 +28,8 @@ def checkpoint(
     """
     if use_reentrant:
         raise ValueError("checkpoint: `use_reentrant` must be False")
+    if not preserve_rng_state:
+        raise ValueError("checkpoint: `preserve_rng_state` must be True, which costs nothing here")
     results: list[Result] = []
     is_first = True
 
