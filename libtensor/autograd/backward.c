@@ -5,6 +5,7 @@
 #include <libtensor/reduce.h>
 #include <libtensor/stream.h>
 
+#include "autograd/ending.h"
 #include "autograd/leaf.h"
 #include "core/options.h"
 #include "core/recycle.h"
@@ -414,6 +415,7 @@ static lt_status backward(const char *op, const char *name, const lt_tensor *res
 {
 	lt_backward_options known = { 0 };
 	struct pass pass = { 0 };
+	struct endings endings;
 	lt_interrupt_check *check;
 	lt_tensor *one = NULL;
 	lt_status status;
@@ -450,8 +452,10 @@ static lt_status backward(const char *op, const char *name, const lt_tensor *res
 	 */
 	check = lt_set_interrupt_check(NULL);
 	scope = op_scope_open(op);
+	endings_open(&endings);
 	status = run(&pass, variable_of(result), grad);
 	end_pass(&pass);
+	status = endings_run(&endings, status);
 	lt_scope_close(scope);
 	lt_set_interrupt_check(check);
 	replace_autocast(autocast);

@@ -8,6 +8,7 @@
 #include "core/util.h"
 #include "graph/graph.h"
 #include "lower/copy.h"
+#include "ops/data/host_call.h"
 #include "placement/place.h"
 #include "stream/allocate.h"
 #include "stream/notes.h"
@@ -27,7 +28,8 @@ struct capture {
 	struct storage *parameter_storage;
 	size_t parameter_bytes;
 
-	bool is_broken; /* A command could not be recorded, so the graph would be wrong. */
+	size_t unwaited; /* The calls that overlap, from this step on, have no wait yet. */
+	bool is_broken;	 /* A command could not be recorded, so the graph would be wrong. */
 };
 
 static _Thread_local struct exit_hook at_exit;
@@ -118,38 +120,94 @@ static struct value *value_for(const char *op, struct capture *capture, struct s
 	return value;
 }
 
-static lt_status add_step(struct capture *capture, const struct command *command)
+static lt_status make_room(const char *op, struct capture *capture)
+{
+	return grow(op, &capture->graph->steps, &capture->step_room, capture->graph->step_count,
+		    sizeof(struct graph_step));
+}
+
+static bool overlaps(const struct graph_step *step)
+{
+	return step->call && step->call->options.overlaps;
+}
+
+static lt_status add_waits(const char *op, struct capture *capture)
 {
 	lt_graph *graph = capture->graph;
-	struct graph_step step = { 0 };
 
-	TRY(grow(command->op, &graph->steps, &capture->step_room, graph->step_count, sizeof(step)));
-	TRY(step_set(&step, command));
-	for (int i = 0; i < operand_count(&step); i++) {
-		int output = i - command->input_count;
-		struct view *view = &step.operands[i].view;
-		unsigned access = output < 0 ? READS : access_of_output(command, output);
-		struct value *value = value_for(command->op, capture, view->storage, access);
+	for (; capture->unwaited < graph->step_count; capture->unwaited++) {
+		struct graph_step *wait;
 
-		if (!value) {
-			step_drop(&step);
+		if (!overlaps(&graph->steps[capture->unwaited]))
+			continue;
+		TRY(make_room(op, capture));
+		wait = &graph->steps[graph->step_count];
+		TRY(step_set_wait(wait, &graph->steps[capture->unwaited]));
+		graph->step_count++;
+		for (int i = 0; i < operand_count(wait); i++)
+			value_of(&wait->operands[i].view)->background_access = 0;
+	}
+	return LT_OK;
+}
+
+/* A call may update a tensor in place, so its outputs never become new values. */
+static unsigned access_of(const struct graph_step *step, int operand)
+{
+	int output = operand - step->command.input_count;
+
+	return output < 0 ? READS : step->call ? WRITES : access_of_output(&step->command, output);
+}
+
+/* Points the step's views at their values, and adds the waits that it needs before it. */
+static lt_status connect_step(struct capture *capture, struct graph_step *step)
+{
+	bool must_wait = false;
+
+	for (int i = 0; i < operand_count(step); i++) {
+		struct view *view = &step->operands[i].view;
+		unsigned access = access_of(step, i);
+		struct value *value = value_for(step->command.op, capture, view->storage, access);
+
+		if (!value)
 			return failed();
-		}
 		if (!(value->access & OVERWRITES))
 			value->access |= access;
 		view->storage = &value->name;
+		if (overlaps(step))
+			value->background_access |= access;
+		else if (value->background_access)
+			must_wait |= (value->background_access | access) & WRITES;
 	}
-	graph->steps[graph->step_count++] = step;
-	return LT_OK;
+	return must_wait ? add_waits(step->command.op, capture) : LT_OK;
+}
+
+/* Takes the step over, unless `status` says that it could not be set. */
+static lt_status add_step(struct capture *capture, struct graph_step *step, lt_status status)
+{
+	status = status ?: connect_step(capture, step) ?: make_room(step->command.op, capture);
+	if (status)
+		step_drop(step);
+	else
+		capture->graph->steps[capture->graph->step_count++] = *step;
+	capture->is_broken |= status;
+	return status;
 }
 
 static lt_status note_command(struct recorder *recorder, const struct command *command)
 {
-	struct capture *capture = container_of(recorder, struct capture, recorder);
-	lt_status status = add_step(capture, command);
+	struct graph_step step = { 0 };
 
-	capture->is_broken |= status;
-	return status;
+	return add_step(container_of(recorder, struct capture, recorder), &step,
+			step_set(&step, command));
+}
+
+static lt_status note_call(struct recorder *recorder, const struct host_call *call,
+			   const struct view *const *views)
+{
+	struct graph_step step = { 0 };
+
+	return add_step(container_of(recorder, struct capture, recorder), &step,
+			step_set_call(&step, call, views));
 }
 
 static lt_status note_parameter(struct recorder *recorder, const char *op,
@@ -195,7 +253,7 @@ lt_status lt_capture_begin(void)
 	}
 	graph->references = 1;
 	pthread_mutex_init(&graph->sequences_lock, NULL);
-	*capture = (struct capture){ { note_command, note_parameter, ++serials },
+	*capture = (struct capture){ { note_command, note_call, note_parameter, ++serials },
 				     graph,
 				     lt_scope_open() };
 	thread_recorder = &capture->recorder;
@@ -311,8 +369,7 @@ static lt_status add_parameter_port(const char *op, struct capture *capture)
 	seen->name.bytes = capture->parameter_bytes;
 	if (host != device) {
 		made = new_value(op, graph, VALUE_BOUND, host, capture->parameter_bytes);
-		if (!made ||
-		    grow(op, &graph->steps, &capture->step_room, graph->step_count, sizeof(step)))
+		if (!made || make_room(op, capture))
 			return failed();
 		from.storage = &made->name;
 		to.storage = &seen->name;
@@ -373,10 +430,11 @@ static void close_up_steps(lt_graph *graph)
 	size_t count = 0;
 
 	FOR_EACH_STEP(step, graph) {
-		struct device *device = command_device(&step->command);
+		struct device *device =
+			step->kind == STEP_COMMAND ? command_device(&step->command) : NULL;
 
-		if (!graph->device ||
-		    (device_memory_of(device) && !device_memory_of(graph->device)))
+		if (device && (!graph->device ||
+			       (device_memory_of(device) && !device_memory_of(graph->device))))
 			graph->device = device;
 		graph->steps[count++] = *step;
 	}
@@ -395,6 +453,7 @@ static lt_status complete(const char *op, struct capture *capture, lt_tensor *co
 	if (capture->is_broken)
 		return fail(LT_ERR_STATE, op,
 			    "an op failed during the capture, so the graph would be incomplete");
+	TRY(add_waits(op, capture));
 	graph->output_count = count;
 	graph->captured_steps = graph->step_count;
 	if (capture->parameter_bytes)

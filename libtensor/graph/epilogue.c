@@ -69,6 +69,8 @@ static void join(struct graph_step *product, struct graph_step *map)
 void join_epilogues(lt_graph *graph)
 {
 	for (size_t i = 0; i + 1 < graph->step_count; i++)
-		if (takes_epilogue(graph->steps[i].command, &graph->steps[i + 1].command))
+		if (graph->steps[i].kind == STEP_COMMAND &&
+		    graph->steps[i + 1].kind == STEP_COMMAND &&
+		    takes_epilogue(graph->steps[i].command, &graph->steps[i + 1].command))
 			join(&graph->steps[i], &graph->steps[i + 1]);
 }

@@ -22,10 +22,10 @@ void drop_dead_steps(lt_graph *graph)
 {
 	for (size_t position = graph->step_count; position--;) {
 		struct graph_step *step = &graph->steps[position];
-		bool is_live = false;
+		bool is_live = step->kind != STEP_COMMAND;
 
-		for (int i = 0; i < step->command.output_count; i++) {
-			const struct value *value = value_of(step->command.out[i]);
+		for (int i = step->command.input_count; i < operand_count(step); i++) {
+			const struct value *value = value_of(&step->operands[i].view);
 
 			is_live |= value->kind != VALUE_TEMPORARY || value->readers;
 		}
@@ -39,9 +39,9 @@ void drop_dead_steps(lt_graph *graph)
 			step->operands[i].next_write = value->writers ? value->writer : NO_STEP;
 			value->readers += i < step->command.input_count;
 		}
-		for (int i = 0; i < step->command.output_count; i++) {
-			value_of(step->command.out[i])->writers++;
-			value_of(step->command.out[i])->writer = (int)(step - graph->steps);
+		for (int i = step->command.input_count; i < operand_count(step); i++) {
+			value_of(&step->operands[i].view)->writers++;
+			value_of(&step->operands[i].view)->writer = (int)(step - graph->steps);
 		}
 	}
 }

@@ -35,6 +35,7 @@ lt_status step_set(struct graph_step *step, const struct command *command)
 
 void step_drop(struct graph_step *step)
 {
+	free_call(step->call);
 	free(step->program);
 	free(step->operands);
 	*step = (struct graph_step){ 0 };

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A graph is a list of steps, each of which is a command. The steps read and write values, and each
- * run gives those values their memory.
+ * A graph is a list of steps, each of which is a command or a call to the host. The steps read and
+ * write values, and each run gives those values their memory.
  */
 #ifndef LT_GRAPH_GRAPH_H
 #define LT_GRAPH_GRAPH_H
@@ -39,6 +39,7 @@ struct value {
 	/* The passes use these fields. `writer` is the first step that writes the value. */
 	int writers, readers; /* Each operand of each step counts once. */
 	int writer, first_use, last_use;
+	unsigned background_access; /* how the overlapping calls use it, until their wait */
 	struct value *next;
 };
 
@@ -52,13 +53,26 @@ struct operand {
 	int next_write; /* the first later step that writes its value, or NO_STEP */
 };
 
+enum step_kind {
+	STEP_COMMAND,
+	STEP_CALL,
+	/* It waits for a call that overlaps. It reads that call's operands, to keep their memory.
+	 */
+	STEP_WAIT,
+};
+
 struct graph_step {
-	/* The command's views point into `operands`, which has the inputs and then the outputs. */
+	/*
+	 * The command's views point into `operands`, which has the inputs and then the outputs. The
+	 * other kinds of step set only the command's `op` and its two counts.
+	 */
 	struct command command;
 	struct program *program;
 	struct operand *operands; /* This is NULL once the step has been dropped. */
 	bool is_fused;
 	bool has_epilogue; /* The next step is a map that runs as part of this one. */
+	enum step_kind kind;
+	struct host_call *call;
 };
 
 #define FOR_EACH_STEP(step, graph)                                \
@@ -118,6 +132,10 @@ size_t graph_arena_bytes(const lt_graph *graph);
 
 /* Sets the step to `command`, with its own copies of the command's views and program. */
 lt_status step_set(struct graph_step *step, const struct command *command);
+lt_status step_set_call(struct graph_step *step, const struct host_call *call,
+			const struct view *const *views);
+lt_status step_set_wait(struct graph_step *step, const struct graph_step *call);
+void free_call(struct host_call *call);
 void step_drop(struct graph_step *step);
 bool storages_overlap(const struct storage *a, int64_t a_offset, size_t a_bytes,
 		      const struct storage *b, int64_t b_offset, size_t b_bytes);
@@ -141,13 +159,20 @@ struct binding {
 	const struct use *ports;
 	struct storage *arenas[MAX_ARENAS];
 	const struct device *preferred;
+	struct background_call *background; /* the last call that overlaps, until its wait */
 };
 
+/* Makes a step's view point at its memory in this run. */
+void bind_view(const struct binding *binding, struct view *view);
+
+lt_status run_call_step(struct binding *binding, const struct graph_step *step);
+lt_status wait_for_calls(struct binding *binding);
+
 /* Runs the steps from `first` up to but not including `end`, one by one. */
-lt_status run_steps(const struct binding *binding, size_t first, size_t end);
+lt_status run_steps(struct binding *binding, size_t first, size_t end);
 
 /* Runs all the steps, as a few sequences that the device has recorded. */
-lt_status run_in_sequences(lt_graph *graph, const struct binding *binding);
+lt_status run_in_sequences(lt_graph *graph, struct binding *binding);
 void forget_sequences(lt_graph *graph);
 
 #endif

@@ -146,7 +146,8 @@ static lt_status plan_arena(lt_graph *graph, int number, struct gaps *gaps)
 	FOR_EACH_STEP(step, graph) {
 		int now = (int)(step - graph->steps);
 
-		reuse_an_input(step, now, number);
+		if (step->kind == STEP_COMMAND)
+			reuse_an_input(step, now, number);
 		/*
 		 * The first round places the step's other operands, and the second frees those
 		 * whose last use this is. So no other output takes an input's place.

@@ -16,7 +16,7 @@
 _Static_assert(sizeof(struct use[LT_MAX_GRAPH_TENSORS + 1]) <= WORK_ROOM,
 	       "a run fits a queue's slot");
 
-static void bind(const struct binding *binding, struct view *view)
+void bind_view(const struct binding *binding, struct view *view)
 {
 	const struct value *value = value_of(view);
 
@@ -45,7 +45,7 @@ static struct command *bind_step(const struct binding *binding, size_t number,
 	bound->command = step->command;
 	for (int i = 0; i < operand_count(step); i++) {
 		bound->views[i] = step->operands[i].view;
-		bind(binding, &bound->views[i]);
+		bind_view(binding, &bound->views[i]);
 		*(i < inputs ? &bound->command.in[i] : &bound->command.out[i - inputs]) =
 			&bound->views[i];
 	}
@@ -56,7 +56,7 @@ static struct command *bind_step(const struct binding *binding, size_t number,
  * A product runs its epilogue even if that step is past `end`, and a later call then skips the
  * step.
  */
-lt_status run_steps(const struct binding *binding, size_t first, size_t end)
+lt_status run_steps(struct binding *binding, size_t first, size_t end)
 {
 	const struct graph_step *steps = binding->graph->steps;
 	struct bound_step rooms[2];
@@ -66,6 +66,11 @@ lt_status run_steps(const struct binding *binding, size_t first, size_t end)
 
 		if (i && steps[i - 1].has_epilogue)
 			continue;
+		if (steps[i].kind != STEP_COMMAND) {
+			TRY(steps[i].call ? run_call_step(binding, &steps[i]) :
+					    wait_for_calls(binding));
+			continue;
+		}
 		command = bind_step(binding, i, &rooms[0]);
 		if (steps[i].has_epilogue)
 			command->epilogue = bind_step(binding, i + 1, &rooms[1]);
@@ -111,6 +116,8 @@ static lt_status run_graph(const struct work *work, const struct device *device)
 		status = graph->device->backend->sequencer ?
 				 run_in_sequences(graph, &binding) :
 				 run_steps(&binding, 0, graph->step_count);
+	/* After a failure, a call may still be using the arenas. */
+	status = wait_for_calls(&binding) ?: status;
 	for (int i = 0; i < graph->arena_count && binding.arenas[i]; i++)
 		storage_release(binding.arenas[i]);
 	return status;

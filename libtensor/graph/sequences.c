@@ -38,7 +38,7 @@ struct sequences {
 };
 
 struct stretch {
-	const struct binding *binding;
+	struct binding *binding;
 	size_t first, end;
 };
 
@@ -104,7 +104,8 @@ static bool can_record(const lt_graph *graph, size_t step)
 {
 	const struct command *command = &graph->steps[step].command;
 
-	return command_device(command) == graph->device &&
+	return graph->steps[step].kind == STEP_COMMAND &&
+	       command_device(command) == graph->device &&
 	       graph->device->backend->sequencer->can_record(command);
 }
 
@@ -129,7 +130,7 @@ static lt_status record(void *context)
 		"graph_run", recording->device, issue, recording->stretch, recording->sequence);
 }
 
-static lt_status run_layout(const lt_graph *graph, const struct binding *binding, void **sequences)
+static lt_status run_layout(const lt_graph *graph, struct binding *binding, void **sequences)
 {
 	const struct sequencer *sequencer = graph->device->backend->sequencer;
 	struct stretch stretch = { binding };
@@ -154,7 +155,7 @@ static lt_status run_layout(const lt_graph *graph, const struct binding *binding
 	return LT_OK;
 }
 
-lt_status run_in_sequences(lt_graph *graph, const struct binding *binding)
+lt_status run_in_sequences(lt_graph *graph, struct binding *binding)
 {
 	struct layout *layout;
 	lt_status status;

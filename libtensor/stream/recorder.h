@@ -34,8 +34,13 @@ static inline void graph_parameter_source_release(struct graph_parameter_source 
 		source->destroy(source);
 }
 
+struct host_call;
+
 struct recorder {
 	lt_status (*command)(struct recorder *recorder, const struct command *command);
+	/* `views` has the call's inputs and then its outputs. */
+	lt_status (*host_call)(struct recorder *recorder, const struct host_call *call,
+			       const struct view *const *views);
 	/*
 	 * Adds a parameter to the graph, and sets `place` to where a run will find it on `device`.
 	 */

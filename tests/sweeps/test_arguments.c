@@ -59,8 +59,8 @@ static const struct {
 	{ "wrap", "bytes", "2305843009213693952" },
 };
 
-/* These need a GPU, a PCI device or the module, so here their good call fails too. */
-#define NEED_HARDWARE "pci_*|mapping_*|drm_!(*count)|buffer_dmabuf|stream_handle"
+/* These need a GPU, a PCI device, the module or a backward pass, so their good call fails too. */
+#define NEED_HARDWARE "pci_*|mapping_*|drm_!(*count)|buffer_dmabuf|stream_handle|at_backward_end"
 
 /* The good call would free what the others need. */
 #define FREE_AN_OBJECT "*_free|buffer_release|file_close"

@@ -31,12 +31,29 @@ typedef lt_status lt_host_function(const lt_host_data *data, void *context);
 typedef struct lt_host_options {
 	size_t size;
 	const char *name;    /* shown in errors and traces; 63 bytes are kept */
-	size_t context_size; /* if not 0, a queued call copies this many bytes of the context */
+	size_t context_size; /* if not 0, a queue or a graph copies this many bytes of the context
+			      */
 	/*
 	 * Call the function even if an input has failed, so that it can tell other processes. The
 	 * outputs still fail.
 	 */
 	bool runs_after_failure;
+
+	/*
+	 * The rest concern a graph, which holds the call and makes it at each run. It calls
+	 * `retain` as it takes the call, and `release`, on any thread, as it is freed. Either may
+	 * be NULL. Both get the graph's copy of the context, if that has a size.
+	 */
+	void (*retain)(void *context);
+	void (*release)(void *context);
+	/*
+	 * This promises that the context, or what its copy points to, lasts as long as the graph.
+	 * Without it, a capture refuses a call that has a context.
+	 */
+	bool is_capturable;
+	/* The graph makes the call on another thread, and goes on until a step needs its tensors.
+	 */
+	bool overlaps;
 } lt_host_options;
 
 #define LT_HOST(...) LT_OPTIONS(lt_host_options, __VA_ARGS__)
@@ -48,7 +65,11 @@ typedef struct lt_host_options {
  * updates as both.
  *
  * The tensors must be in host memory. No gradient passes through the function, so while the thread
- * records, a tensor that requires a gradient is an error. A call during a capture is an error too.
+ * records, a tensor that requires a gradient is an error.
+ *
+ * A graph makes all the calls that it has captured, one at a time and in their order, even if
+ * nothing reads their outputs. The tensors have the captured strides, but new addresses. A run that
+ * has failed makes no more calls, in spite of `runs_after_failure`.
  */
 LT_API lt_status lt_call_host(lt_host_function *function, void *context, lt_tensor *const *inputs,
 			      size_t input_count, lt_tensor *const *outputs, size_t output_count,
@@ -76,6 +97,14 @@ LT_API lt_status lt_parallel_for(const char *device, int64_t count, lt_task *tas
  */
 typedef lt_status lt_grad_hook(lt_tensor *grad, void *context);
 LT_API lt_status lt_set_grad_hook(lt_tensor *x, lt_grad_hook *hook, void *context);
+
+/*
+ * A hook, a filter or a rule may ask for `function` to be called once as their backward pass ends.
+ * It runs as a hook does, after those that were asked for before it. It is called even if the pass
+ * has failed, and `status` says so.
+ */
+typedef lt_status lt_backward_end(lt_status status, void *context);
+LT_API lt_status lt_at_backward_end(lt_backward_end *function, void *context);
 
 /* The tape keeps the functions below, and their contexts, for as long as it may call them. */
 typedef struct lt_tape_options {

@@ -68,8 +68,8 @@ LT_API void lt_graph_free(lt_graph *graph);
  * tensors with no history, or NULL after a failure. Any number of threads and streams may run a
  * graph at once, unless it writes to tensors from before the capture, as an optimizer's step does.
  *
- * Work that leads to no output and no such write is dropped, and so cannot fail. A run stops at its
- * first failure, and does not undo the writes that it has made.
+ * Work that leads to no output, no such write and no host call is dropped, and so cannot fail. A
+ * run stops at its first failure, and does not undo the writes that it has made.
  */
 LT_API lt_status lt_graph_run(lt_graph *graph, lt_tensor *const *inputs, size_t input_count,
 			      lt_tensor **outputs, size_t output_count);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A program's own function as an op. */
-#include <libtensor/extension.h>
+#include "ops/data/host_call.h"
+
 #include <stdalign.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,29 +13,16 @@
 #include "stream/order.h"
 #include "stream/recorder.h"
 #include "stream/trace.h"
-#include "stream/work.h"
 #include "tape/record.h"
-
-struct host_call {
-	lt_host_function *function;
-	void *context;
-	size_t context_size, input_count;
-	char name[64];
-	/*
-	 * The tensor that the trace describes: the first output or, without outputs, the first
-	 * input.
-	 */
-	struct view traced;
-};
 
 _Static_assert(sizeof(struct use[LT_MAX_HOST_TENSORS]) + sizeof(struct host_call) +
 			       alignof(max_align_t) + LT_MAX_HOST_CONTEXT <=
 		       WORK_ROOM,
 	       "a host call fits a queue's slot");
 
-static lt_status run_call(const struct work *work, const struct device *device)
+lt_status host_call_run(const struct host_call *call, const struct use *uses,
+			const struct device *device)
 {
-	const struct host_call *call = work->subject;
 	void *addresses[LT_MAX_HOST_TENSORS];
 	lt_host_data data = { sizeof(data), (const void *const *)addresses,
 			      addresses + call->input_count, LT_OK, "" };
@@ -42,8 +30,8 @@ static lt_status run_call(const struct work *work, const struct device *device)
 	struct failure *failure = NULL;
 	lt_status status;
 
-	for (size_t i = 0; i < work->own.count; i++) {
-		const struct use *use = &work->own.first[i];
+	for (size_t i = 0; i < call->input_count + call->output_count; i++) {
+		const struct use *use = &uses[i];
 
 		addresses[i] = use->storage->base + use->offset;
 		if (!failure && use->access & READS)
@@ -67,21 +55,36 @@ static lt_status run_call(const struct work *work, const struct device *device)
 	return status;
 }
 
-static const void *keep_call(const void *subject, void *room)
+size_t host_call_bytes(const struct host_call *call)
 {
-	struct host_call *kept = memcpy(room, subject, sizeof(*kept));
+	return sizeof(*call) + alignof(max_align_t) + call->options.context_size;
+}
+
+struct host_call *host_call_copy(const struct host_call *call, void *room)
+{
+	struct host_call *kept = memcpy(room, call, sizeof(*kept));
 	char *end = (char *)(kept + 1);
 
-	if (kept->context_size)
+	if (kept->options.context_size)
 		kept->context = memcpy(end + -(uintptr_t)end % alignof(max_align_t), kept->context,
-				       kept->context_size);
+				       kept->options.context_size);
 	return kept;
+}
+
+static lt_status run_call(const struct work *work, const struct device *device)
+{
+	return host_call_run(work->subject, work->own.first, device);
+}
+
+static const void *keep_call(const void *subject, void *room)
+{
+	return host_call_copy(subject, room);
 }
 
 static lt_status check_operand(const char *op, const lt_tensor *x, bool is_output)
 {
 	if (invalid_arg(op, is_output ? "outputs" : "inputs", x) || check_has_values(op, x->view) ||
-	    check_outside_capture(op, x->view->storage))
+	    (!thread_recorder && check_outside_capture(op, x->view->storage)))
 		return failed();
 	if (device_memory_of(x->view->storage->device))
 		return fail(LT_ERR_DEVICE, op,
@@ -104,25 +107,31 @@ static struct use use_of(const struct view *view, bool is_output)
 	return (struct use){ view->storage, view->offset, is_output ? writes : READS };
 }
 
-static lt_status submit_call(const struct host_call *call, const struct use *uses, size_t count,
-			     bool runs_after_failure)
+static lt_status submit_call(const struct host_call *call, const struct view *const *views)
 {
 	static const struct work_kind kinds[] = {
 		{ run_call, keep_call },
 		{ run_call, keep_call, .survives_failure = true },
 	};
+	size_t count = call->input_count + call->output_count;
 	lt_stream *stream = lt_current_stream();
+	struct use uses[LT_MAX_HOST_TENSORS];
 
 	if (!stream)
 		return failed();
-	for (size_t i = call->input_count; i < count; i++)
-		uses[i].storage->version++;
+	for (size_t i = 0; i < count; i++) {
+		uses[i] = use_of(views[i], i >= call->input_count);
+		if (i >= call->input_count)
+			uses[i].storage->version++;
+	}
+	if (thread_recorder)
+		return thread_recorder->host_call(thread_recorder, call, views);
 	/*
 	 * A queue keeps only a pointer to the op's name, so a queued call cannot use the caller's
 	 * string.
 	 */
 	return work_submit(stream,
-			   &(struct work){ &kinds[runs_after_failure],
+			   &(struct work){ &kinds[call->options.runs_after_failure],
 					   stream->queue ? "call_host" : call->name,
 					   call,
 					   { uses, count } },
@@ -133,33 +142,35 @@ lt_status lt_call_host(lt_host_function *function, void *context, lt_tensor *con
 		       size_t input_count, lt_tensor *const *outputs, size_t output_count,
 		       const lt_host_options *options)
 {
-	struct host_call call = { function, context, .input_count = input_count };
-	struct use uses[LT_MAX_HOST_TENSORS];
-	lt_host_options known = { 0 };
+	struct host_call call = { function, context, input_count, output_count };
+	const struct view *views[LT_MAX_HOST_TENSORS];
+	const lt_host_options *known = &call.options;
 	const char *op = call.name;
 
-	TRY(READ_OPTIONS("call_host", &known, options));
-	snprintf(call.name, sizeof(call.name), "%s", known.name ?: "call_host");
-	call.context_size = known.context_size;
+	TRY(READ_OPTIONS("call_host", &call.options, options));
+	snprintf(call.name, sizeof(call.name), "%s", known->name ?: "call_host");
 	if (invalid_arg(op, "function", (void *)function) ||
 	    (input_count && INVALID_ARG(op, inputs)) ||
 	    (output_count && INVALID_ARG(op, outputs)) ||
-	    (call.context_size && INVALID_ARG(op, context)) || check_outside_capture(op, NULL))
+	    (known->context_size && INVALID_ARG(op, context)))
 		return failed();
+	if (thread_recorder && context && !known->is_capturable)
+		return fail(LT_ERR_STATE, op,
+			    "the call cannot be captured, since a graph could outlast its context");
 	if (input_count > LT_MAX_HOST_TENSORS || output_count > LT_MAX_HOST_TENSORS - input_count)
 		return fail(LT_ERR_LIMIT, op,
 			    "`input_count` and `output_count` are over the limit of %d",
 			    LT_MAX_HOST_TENSORS);
-	if (call.context_size > LT_MAX_HOST_CONTEXT)
+	if (known->context_size > LT_MAX_HOST_CONTEXT)
 		return fail(LT_ERR_LIMIT, op, "`context_size` is %zu, over the limit of %d",
-			    call.context_size, LT_MAX_HOST_CONTEXT);
+			    known->context_size, LT_MAX_HOST_CONTEXT);
 	for (size_t i = 0; i < input_count + output_count; i++) {
 		const lt_tensor *x = i < input_count ? inputs[i] : outputs[i - input_count];
 
 		TRY(check_operand(op, x, i >= input_count));
-		uses[i] = use_of(x->view, i >= input_count);
+		views[i] = x->view;
 		if (!i || i == input_count)
 			call.traced = *x->view;
 	}
-	return submit_call(&call, uses, input_count + output_count, known.runs_after_failure);
+	return submit_call(&call, views);
 }

@@ -61,7 +61,7 @@ static lt_tensor *by_kiss(const char *op, const lt_tensor *z, int sign)
 
 	if (!in || !out ||
 	    lt_call_host(run_kiss, &lines, &in, 1, &out, 1,
-			 LT_HOST(.name = op, .context_size = sizeof(lines))))
+			 LT_HOST(.name = op, .context_size = sizeof(lines), .is_capturable = true)))
 		return NULL;
 	return out;
 }

@@ -280,9 +280,9 @@ lt_status lapack_run(const struct lapack_job *job, lt_tensor *const *operands, i
 		return fail(LT_ERR_UNAVAILABLE, job->op,
 			    "LAPACK cannot be loaded: %s (install libopenblas0 or liblapack3)",
 			    load_problem);
-	return lt_call_host(run_stack, &context, operands, routines[job->routine].input_count,
-			    operands, count,
-			    LT_HOST(.name = job->op, .context_size = sizeof(context)));
+	return lt_call_host(
+		run_stack, &context, operands, routines[job->routine].input_count, operands, count,
+		LT_HOST(.name = job->op, .context_size = sizeof(context), .is_capturable = true));
 }
 
 lt_tensor *host_room(lt_shape shape, const lt_tensor *like)

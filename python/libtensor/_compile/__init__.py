@@ -18,10 +18,9 @@ from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 from .. import _core
-from .._errors import STATUS_ARGUMENT, parts_of
 from .arguments import Arguments
 from .cache import Cache, Candidate, Entry
-from .capture import Graph, StateLost, capture
+from .capture import Graph, StateLost, capture, is_overlap
 from .observe import Observer, is_observing
 from .results import Obstacle
 
@@ -83,10 +82,7 @@ class Compiled(Generic[Parameters, Result]):
         try:
             result: Result = graph.run(arguments)
         except ValueError as error:
-            # The key has matched, so the only bad argument that a run can find is a tensor that it
-            # writes and that overlaps another. Only the eager ops can order such writes.
-            parts = parts_of(error)
-            if not parts or parts.status != STATUS_ARGUMENT or parts.reported_by:
+            if not is_overlap(error):
                 raise
             self._obstacle = "it writes to memory that two of its tensors share"
         else:

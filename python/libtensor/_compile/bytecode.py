@@ -23,7 +23,11 @@ OPERANDS |= {"LOAD_FAST_BORROW", "LOAD_SMALL_INT"}  # from Python 3.14 on
 # Through these, code reaches attributes that it does not name.
 REFLECTIVE_ATTRIBUTES = {"__dict__", "__getattribute__", "__setattr__", "__delattr__"}
 
-INDEX_ERROR_AND_ITS_BASES = {kind.__name__ for kind in IndexError.__mro__[:-1]}
+# The errors that an op may raise because of a tensor's values, with the names that catch each.
+CATCHING_NAMES: dict[type, set[str]] = {
+    IndexError: {"IndexError", "LookupError", "Exception", "BaseException"},
+    ValueError: {"ValueError", "LinAlgError", "Exception", "BaseException"},
+}
 
 
 class Names(NamedTuple):
@@ -32,7 +36,7 @@ class Names(NamedTuple):
     methods: set[str]  # attributes that are called at once
     modules: set[str]  # as an import statement has them, with the leading dots
     is_reflective: bool
-    may_catch_index_error: bool
+    may_catch: set[type]
     passes_key: bool  # as in sorted(items, key=function)
 
 
@@ -58,11 +62,15 @@ def spelled_attribute(steps: list[dis.Instruction], position: int) -> str | None
     return steps[name].argval if is_call and type(steps[name].argval) is str else None
 
 
-def may_catch_index_error(steps: list[dis.Instruction], names: set[str]) -> bool:
+def may_catch(steps: list[dis.Instruction], names: set[str]) -> set[type]:
     opnames = [step.opname for step in steps]
     has_bare_except = ("PUSH_EXC_INFO", "POP_TOP") in itertools.pairwise(opnames)
     has_handler = "CHECK_EXC_MATCH" in opnames or "suppress" in names
-    return has_bare_except or (has_handler and not names.isdisjoint(INDEX_ERROR_AND_ITS_BASES))
+    return {
+        kind
+        for kind, catching in CATCHING_NAMES.items()
+        if has_bare_except or (has_handler and names & catching)
+    }
 
 
 @functools.lru_cache(4096)
@@ -88,6 +96,6 @@ def names_in(code: types.CodeType) -> Names:
         found["method"],
         found["module"],
         is_reflective,
-        may_catch_index_error(steps, set(code.co_names)),
+        may_catch(steps, set(code.co_names)),
         any(type(keywords) is tuple and "key" in keywords for keywords in code.co_consts),
     )

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from .. import _core
 from .._autograd import grad
 from .._core import Tensor
-from .._errors import parts_of
+from .._errors import STATUS_ARGUMENT, parts_of
 from .arguments import Arguments, with_tensors
 from .bundle import Bundle, bundles_for
 from .observe import Guard, Observer
@@ -40,9 +40,9 @@ class Graph(NamedTuple):
         given = [*given, *packed] if packed else given
         try:
             outputs = _core.graph_run(self.handle, given, self.output_count)
-        except IndexError:
+        except (IndexError, ValueError) as error:
             # The function would have cleared the old gradients. They must not look like new ones.
-            if not (self.carried or self.bundled_carried):
+            if not (self.carried or self.bundled_carried or is_overlap(error)):
                 self._remove_gradients()
             raise
         tensors = (*inputs, *arguments.containers, *outputs)
@@ -64,6 +64,17 @@ class Graph(NamedTuple):
         for bundle, _ in self.bundled_gradients:
             for leaf in bundle.leaves:
                 _core.share_grad(leaf, None)
+
+
+def is_overlap(error: Exception) -> bool:
+    """
+    Whether a graph has refused to start, because a tensor that it writes overlaps another. Only the
+    eager ops can order such writes. Any other error may come after some of the run's writes.
+    """
+    parts = parts_of(error)
+    if not parts or parts.status != STATUS_ARGUMENT or parts.reported_by:
+        return False
+    return "the graph writes" in parts.pieces[0]
 
 
 def gradient_as_input(leaf: Tensor, is_written: bool) -> Tensor:

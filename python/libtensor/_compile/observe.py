@@ -71,7 +71,7 @@ class Observer:
         self.steps = _steps.Log()
         self.touches_gradients = False
         self.op_objected = False  # in a capture, this means that the op has failed
-        self._uses_indices = False
+        self._may_raise: set[type] = set()  # what its ops may raise because of values
         self._on_leaf = on_leaf
         # Whether each leaf has a gradient. The function may change that, since a graph can too.
         self.has_gradient = Snapshot()
@@ -103,6 +103,8 @@ class Observer:
 
     def _check(self, callee: types.BuiltinFunctionType) -> None:
         self.touches_gradients |= purity.touches_gradients(callee)
+        if purity.may_refuse_values(callee):
+            self._may_raise.add(ValueError)
         if isinstance(callee.__self__, str) and callee.__name__.startswith("format"):
             self.state.read_template(callee.__self__)
         if not purity.is_pure(callee):
@@ -134,7 +136,9 @@ class Observer:
             for optimizer, setting in self.steps.read_settings:
                 read = partial(getattr, optimizer, setting)
                 self.state.snapshot.add(Variable(f"optimizer.{setting}", read))
-            self.op_objected, self._uses_indices = bool(obstacle), _core.take_use_of_indices()
+            self.op_objected = bool(obstacle)
+            if _core.take_use_of_indices():
+                self._may_raise.add(IndexError)
             self.state.obstacle = obstacle or self.state.obstacle
 
     def obstacle(self, arguments: Arguments) -> str | None:
@@ -149,8 +153,9 @@ class Observer:
             return "it steps a scheduler before its optimizer"
         if self.steps.actions and self.steps.read_settings:
             return "it steps a scheduler, and reads an optimizer's setting"
-        if self._uses_indices and self.state.catcher:
-            return f"`{self.state.catcher}` may catch an op's IndexError, which a graph cannot do"
+        for kind, catcher in self.state.catchers.items():
+            if kind in self._may_raise:
+                return f"`{catcher}` may catch an op's {kind.__name__}, which a graph cannot do"
         if arguments.overlap(self.state.objects):
             return OVERLAP
         if self.touches_gradients and any(map(_core.requires_grad, arguments.tensors)):

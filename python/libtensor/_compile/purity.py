@@ -42,6 +42,16 @@ PURE_IN_CORE = _table.PURE | {
     *("add_grad_filter", "record_op", "checkpoint"),
 }
 
+# These raise a ValueError for some matrices, such as one that is singular.
+REFUSE_VALUES = {
+    *("solve", "solve_triangular", "inv", "matrix_power", "cholesky", "eigh", "eigvalsh"),
+    *("svd", "svdvals", "pinv", "matrix_rank", "matrix_norm"),
+}
+
+
+def may_refuse_values(function: types.BuiltinFunctionType) -> bool:
+    return function.__self__ is _core and function.__name__ in REFUSE_VALUES
+
 
 def is_pure(function: types.BuiltinFunctionType) -> bool:
     """Whether the function reads and changes nothing but its arguments, which can be watched."""

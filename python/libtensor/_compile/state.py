@@ -61,7 +61,7 @@ class State:
         self.obstacle: str | None = None  # the first reason why no graph can stand for the call
         self.objects: dict[int, object] = {}  # all that can be reached, by id
         self.tensors: list[Tensor] = []
-        self.catcher: str | None = None  # a function that has run, and may catch an IndexError
+        self.catchers: dict[type, str] = {}  # for each error, a function that ran and may catch it
 
         self._on_leaf = on_leaf
         self._pending: collections.deque[tuple[str, object]] = collections.deque()
@@ -106,8 +106,7 @@ class State:
             self.object_to(f"it calls `{code.co_qualname}`, whose closure cannot be found")
         self._nested.update(id(part) for part in code.co_consts if type(part) is types.CodeType)
         names = names_in(code)
-        if names.may_catch_index_error:
-            self.catcher = code.co_qualname
+        self.catchers |= dict.fromkeys(names.may_catch, code.co_qualname)
         self._passes_functions_to_c |= names.passes_key
         self._watch_globals(frame.f_globals, names.globals)
         self._watch_globals(frame.f_builtins, names.globals - frame.f_globals.keys())

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Host functions, their errors, and gradient hooks. */
 #include <errno.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <string.h>
 
@@ -116,6 +117,123 @@ TEST(a_host_call_refuses_what_it_cannot_do)
 	loss = lt_sum(lt_mul(leaf, x), LT_ALL_AXES, false);
 	assert_ok(scale(x, x, twice));
 	assert_fails(lt_backward(loss), LT_ERR_STATE, "written in place");
+}
+
+struct diary {
+	int references, count;
+	float entries[8];
+};
+
+/* Notes its input's first element, and then adds 1 to both of its output's. */
+static lt_status note_and_count(const lt_host_data *data, void *context)
+{
+	struct diary *diary = context;
+
+	diary->entries[diary->count++] = *(const float *)data->inputs[0];
+	for (int i = 0; i < 2; i++)
+		((float *)data->outputs[0])[i] += 1;
+	return diary->count > 6 ? lt_error_set(LT_ERR_LIMIT, "the diary is full") : LT_OK;
+}
+
+static void retain_diary(void *diary)
+{
+	((struct diary *)diary)->references++;
+}
+
+static void release_diary(void *diary)
+{
+	((struct diary *)diary)->references--;
+}
+
+static lt_tensor *noted(lt_tensor *x, struct diary *diary, bool overlaps)
+{
+	assert_ok(lt_call_host(note_and_count, diary, &x, 1, &x, 1,
+			       LT_HOST(.retain = retain_diary, .release = release_diary,
+				       .is_capturable = true, .overlaps = overlaps)));
+	return x;
+}
+
+TEST(a_graph_makes_all_its_host_calls_in_their_order)
+{
+	for (int overlaps = 0; overlaps < 2; overlaps++) {
+		lt_tensor *x = pair(1, 2), *in, *doubled, *before, *out;
+		struct diary diary = { 0 };
+		lt_graph *graph;
+
+		assert_ok(lt_capture_begin());
+		in = lt_capture_input_like(x);
+		doubled = lt_mul(in, lt_int(2));
+		before = lt_neg(doubled); /* This must not be fused into its reader. */
+		noted(doubled, &diary, overlaps);
+		noted(lt_mul(in, lt_int(10)), &diary, overlaps); /* Nothing reads this. */
+		out = noted(lt_mul(in, lt_int(100)), &diary, false);
+		out = lt_add(lt_add(lt_mul(doubled, lt_int(10)), before), out);
+		graph = lt_capture_end(&out, 1);
+		assert_int_equal(diary.references, 3);
+		for (int run = 0; run < 2; run++) {
+			assert_ok(lt_graph_run(graph, &x, 1, &out, 1));
+			assert_values(out, 30 - 2 + 101, 50 - 4 + 201);
+		}
+		assert_values(lt_from_data(diary.entries, LT_SHAPE(6), LT_F32, ON_HOST), 2, 10, 100,
+			      2, 10, 100);
+		assert_fails(lt_graph_run(graph, &x, 1, &out, 1), LT_ERR_LIMIT, "diary is full");
+		lt_graph_free(graph);
+		assert_int_equal(diary.references, 0);
+	}
+}
+
+/* Waits until a later step of the graph has set the cell, which is no tensor of this call's. */
+static lt_status await_cell(const lt_host_data *data, void *cell)
+{
+	while (!*(_Atomic int32_t *)cell)
+		sched_yield();
+	*(float *)data->outputs[0] = 7;
+	return LT_OK;
+}
+
+TEST(a_graph_goes_on_beside_a_host_call_that_overlaps)
+{
+#ifndef __SANITIZE_THREAD__ /* The cell is a race on purpose. */
+	int32_t cell = 0;
+	lt_tensor *flag = lt_wrap(&cell, sizeof(cell), LT_SHAPE(1), LT_I32, NULL), *out;
+	lt_graph *graph;
+
+	assert_ok(lt_capture_begin());
+	out = lt_empty(LT_SHAPE(1), LT_F32, ON_HOST);
+	assert_ok(lt_call_host(await_cell, &cell, NULL, 0, &out, 1,
+			       LT_HOST(.is_capturable = true, .overlaps = true)));
+	assert_ok(lt_add_(flag, lt_int(1)));
+	out = lt_neg(out);
+	graph = lt_capture_end(&out, 1);
+	assert_ok(lt_graph_run(graph, NULL, 0, &out, 1));
+	assert_values(out, -7);
+	lt_graph_free(graph);
+#endif
+}
+
+static lt_status count_leaves(lt_status status, void *context)
+{
+	lt_tensor **leaves = context;
+
+	return lt_error_set(LT_ERR_LIMIT, "%d gradients",
+			    lt_has_grad(leaves[0]) + lt_has_grad(leaves[1]));
+}
+
+static lt_status ask_for_count(lt_tensor *grad, void *leaves)
+{
+	return lt_at_backward_end(count_leaves, leaves);
+}
+
+TEST(a_hook_can_ask_for_a_call_at_the_end_of_its_pass)
+{
+	assert_fails(lt_at_backward_end(count_leaves, NULL), LT_ERR_STATE, "not in a backward");
+	for (int i = 0; i < 2; i++) {
+		lt_tensor *leaves[] = { as_leaf(pair(1, 2)), as_leaf(pair(3, 4)) };
+
+		assert_ok(lt_set_grad_hook(leaves[i], ask_for_count, leaves));
+		assert_fails(lt_backward(lt_sum(lt_mul(leaves[0], leaves[1]), LT_ALL_AXES, false)),
+			     LT_ERR_LIMIT, "2 gradients");
+	}
 }
 
 struct watch {
