@@ -1,14 +1,18 @@
 # SPDX-License-Identifier: MIT
-"""Trains a small GPT on a file's bytes, and samples from it. Run it again to go on after a stop."""
+"""
+Trains a small GPT on a file's bytes, and samples from it. Run it again to go on after a stop.
+Under mpirun, the ranks share each batch.
+"""
 
 import argparse
 import math
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from statistics import fmean
 
 import libtensor as lt
-from libtensor import nn
+from libtensor import distributed, nn
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("text", type=Path)
@@ -23,6 +27,12 @@ parser.add_argument("--accumulate", type=int, default=2, help="batches in each s
 parser.add_argument("--bf16", action="store_true", help="use mixed precision")
 parser.add_argument("--recompute", action="store_true", help="save memory, and take longer")
 args = parser.parse_args()
+rank, ranks = 0, 1
+if distributed.is_launched():
+    distributed.init_process_group()
+    rank, ranks = distributed.get_rank(), distributed.get_world_size()
+if args.batch % ranks:
+    sys.exit(f"--batch must be a multiple of the {ranks} ranks")
 
 
 class Block(nn.Module):
@@ -76,16 +86,21 @@ optimizer = lt.optim.AdamW(groups, lr=3e-3, betas=(0.9, 0.95))
 scheduler = lt.optim.lr_scheduler.LambdaLR(optimizer, rate_at)
 run = {"model": model, "optimizer": optimizer, "scheduler": scheduler}
 losses = lt.load_checkpoint(args.checkpoint, **run)["losses"] if args.checkpoint.exists() else []
+shared = nn.parallel.DistributedDataParallel(model) if ranks > 1 else None
 
 
 @lt.compile
-def accumulate() -> lt.Tensor:
-    starts = lt.randint(0, len(text) - args.context, (args.batch, 1))
+def accumulate(is_last: bool) -> lt.Tensor:
+    # The ranks' generators stay equal, so that rank 0's checkpoint serves them all.
+    starts = lt.randint(0, len(text) - args.context, (args.batch, 1))[rank::ranks]
     tokens = text[starts + lt.arange(args.context + 1)].astype(lt.int64)
-    with lt.autocast("cpu", enabled=args.bf16):
-        logits = model(tokens[:, :-1])
-        loss = nn.functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten())
-    lt.backward(loss / args.accumulate)
+    with nullcontext() if is_last or shared is None else shared.no_sync():
+        with lt.autocast("cpu", enabled=args.bf16):
+            logits = (shared or model)(tokens[:, :-1])
+            loss = nn.functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten())
+        lt.backward(loss / args.accumulate)
+    if ranks > 1:
+        distributed.all_reduce(loss, distributed.ReduceOp.AVG)
     return loss.detach()
 
 
@@ -99,12 +114,16 @@ def update() -> None:
 
 last = min(args.steps, args.until)
 for step in range(len(losses) + 1, last + 1):
-    losses.append(fmean(accumulate().item() for _ in range(args.accumulate)))
+    losses.append(fmean(accumulate(left == 1).item() for left in range(args.accumulate, 0, -1)))
     update()
+    if rank:
+        continue
     bar = "#" * (40 * step // args.steps)
     print(f"\r[{bar:40}] {step}/{args.steps}  loss {losses[-1]:.3f}", end="", file=sys.stderr)
     if step % 100 == 0 or step == last:
         lt.save_checkpoint(args.checkpoint, **run, losses=losses)
+if rank:
+    sys.exit()
 print(file=sys.stderr)
 
 # The loss curve has a column for the mean of each stretch of steps.

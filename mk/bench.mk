@@ -47,6 +47,10 @@ bench-training: setup $(if $(filter $(PEERS)/bin/python,$(PEER_PYTHON)),$(PEERS)
 	@$(MAKE) python
 	@$(PEER_PYTHON) -B bench/training.py --build $(BUILD) $(BENCH)
 
+.PHONY: bench-ranks
+bench-ranks: python
+	@'$(PYTHON)' -B bench/ranks.py --build $(BUILD) $(BENCH)
+
 # Reading from a disk. It writes 3 GiB in $(BUILD), and then deletes that. BENCH='--folder DIR' chooses the disk.
 .PHONY: bench-disk
 bench-disk: setup $(if $(filter $(PEERS)/bin/python,$(PEER_PYTHON)),$(PEERS)/installed)

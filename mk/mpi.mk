@@ -21,6 +21,17 @@ $(MPI_LIBRARY): $(MPI_OBJECTS) mpi/libtensor-mpi.map $(SHARED_LIBRARY)
 	@ln -sf libtensor-mpi.so.$(VERSION) $(@D)/$(MPI_SONAME)
 	@ln -sf $(MPI_SONAME) $@
 
+# Python's extension holds a copy, which loads Open MPI only when it is asked for.
+EXTENSION_MPI := $(BUILD)/obj/mpi/extension/mpi.a
+EXTENSION_MPI_OBJECTS := $(patsubst mpi/%.c,$(BUILD)/obj/mpi/extension/%.o,$(wildcard mpi/*.c))
+
+$(EXTENSION_MPI_OBJECTS): $(BUILD)/obj/mpi/extension/%.o: mpi/%.c mk/mpi.mk
+	$(call build,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(MPI_FLAGS) -fPIC -fvisibility=hidden \
+		-include python/src/open_mpi.h -MMD -MP -c $< -o $@
+
+$(EXTENSION_MPI): $(EXTENSION_MPI_OBJECTS)
+	$(call build,AR)rm -f $@ && $(AR) rcs $@ $^
+
 link_with_mpi = $(call link_program,$(MPI_FLAGS) -ltensor-mpi $(MPI_LIBS) \
 	$(shell $(PKG_CONFIG) --cflags --libs $(1)))
 
@@ -51,4 +62,4 @@ uninstall-mpi:
 		pkgconfig/libtensor-mpi.pc)
 	$(call uninstall_stripped,$(library_folder),libtensor-mpi.so.$(VERSION))
 
--include $(MPI_OBJECTS:.o=.d)
+-include $(MPI_OBJECTS:.o=.d) $(EXTENSION_MPI_OBJECTS:.o=.d)

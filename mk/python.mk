@@ -36,12 +36,15 @@ $(GENERATED_PACKAGE_FILES) $(GENERATED_ROWS): tools/bindings.py tools/function_t
 $(foreach name,functions elementwise,$(BUILD)/obj/python/src/$(name).$(PYTHON_ABI).o tidy/python/src/$(name).c): \
 	$(GENERATED_ROWS)
 
+$(BUILD)/obj/python/src/distributed.$(PYTHON_ABI).o tidy/python/src/distributed.c: \
+	PYTHON_FLAGS += $(if $(MPI),-DHAS_OPEN_MPI $(MPI_FLAGS))
+
 # The extension sees the library's public headers only.
 $(BUILD)/obj/python/%.$(PYTHON_ABI).o: python/%.c mk/python.mk
 	$(call build,CC)$(CC) $(CPPFLAGS) $(CFLAGS) $(PUBLIC_FLAGS) $(PYTHON_FLAGS) -I$(GENERATED) \
 		-fPIC -fvisibility=hidden -fno-plt -pthread -MMD -MP -c $< -o $@
 
-$(EXTENSION): $(EXTENSION_OBJECTS) $(STATIC_LIBRARY)
+$(EXTENSION): $(EXTENSION_OBJECTS) $(if $(MPI),$(EXTENSION_MPI)) $(STATIC_LIBRARY)
 	$(call build,LD)$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@ $^ $(LIBRARY_LIBS) \
 		-Wl,--exclude-libs,ALL,-z,nodelete
 

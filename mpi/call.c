@@ -8,7 +8,7 @@
 
 struct queued_call {
 	struct call call;
-	bool has_in, has_out;
+	int input_count, output_count; /* The stage is one more output. */
 };
 
 static lt_status run_call(const lt_host_data *data, void *context)
@@ -20,6 +20,7 @@ static lt_status run_call(const lt_host_data *data, void *context)
 		data->status ? failed_signature(data->status, data->message) : call->signature;
 	lt_status status;
 
+	TRY(check_usable(exchange.op, exchange.comm));
 	exchange.comm->begun = call->number;
 	status = agree(exchange.op, exchange.comm, call->partner, &signature);
 	/* This rank's own failure has been reported already, or is about to be. */
@@ -27,35 +28,76 @@ static lt_status run_call(const lt_host_data *data, void *context)
 		return LT_OK;
 	if (status || !exchange.bytes)
 		return status;
-	exchange.in = queued->has_in ? data->inputs[0] : NULL;
-	exchange.out = queued->has_out ? data->outputs[0] : NULL;
-	exchange.stage = data->outputs[queued->has_out];
+	exchange.in = queued->input_count ? data->inputs[0] : NULL;
+	exchange.out = queued->output_count ? data->outputs[0] : NULL;
+	exchange.tensors = data->outputs;
+	exchange.tensor_count = queued->output_count;
+	exchange.stage = data->outputs[queued->output_count];
 	return call->run(&exchange);
 }
 
-static lt_status enqueue(const struct call *call, const lt_tensor *in, lt_tensor *out)
+static void retain_comm(void *queued)
 {
-	struct queued_call queued = { *call, in, out };
-	lt_tensor *outputs[] = { out, call->exchange.comm->stage };
+	comm_retain(((struct queued_call *)queued)->call.exchange.comm);
+}
+
+static void release_comm(void *queued)
+{
+	comm_release(((struct queued_call *)queued)->call.exchange.comm);
+}
+
+/* Without a stream of its own, for want of memory, a bucket is sent on the current one. */
+static lt_status choose_stream(lt_mpi_comm *comm, bool overlaps)
+{
+	if (!allows_any_thread())
+		return lt_use_device("cpu");
+	if (!overlaps || lt_is_capturing())
+		return LT_OK;
+	comm->background = comm->background ?: lt_stream_new("cpu", NULL);
+	return comm->background ? lt_use_stream(comm->background) : LT_OK;
+}
+
+static lt_status enqueue(struct queued_call queued, lt_tensor *const *inputs,
+			 lt_tensor *const *given_outputs)
+{
+	const struct exchange *exchange = &queued.call.exchange;
+	bool overlaps = queued.call.run == exchange_bucket && allows_any_thread();
+	lt_tensor *outputs[BUCKET_TENSORS + 1];
 	lt_stream *stream = lt_current_stream();
 	lt_status status;
 
-	if (!stream || (!allows_any_thread() && lt_use_device("cpu")))
+	if (!stream || choose_stream(exchange->comm, overlaps))
 		return failed();
-	status = lt_call_host(run_call, &queued, (lt_tensor **)&in, queued.has_in, outputs + !out,
-			      1 + queued.has_out,
-			      LT_HOST(.name = call->exchange.op, .context_size = sizeof(queued),
-				      .runs_after_failure = true));
+	for (int i = 0; i < queued.output_count; i++)
+		outputs[i] = given_outputs[i];
+	outputs[queued.output_count] = exchange->comm->stage;
+	status = lt_call_host(
+		run_call, &queued, inputs, queued.input_count, outputs, queued.output_count + 1,
+		LT_HOST(.name = exchange->op, .context_size = sizeof(queued),
+			.runs_after_failure = true, .retain = retain_comm, .release = release_comm,
+			.is_capturable = true, .overlaps = overlaps));
 	lt_use_stream(stream);
 	return status;
+}
+
+/* If the call fails before it has begun, the other ranks must still be told. */
+static lt_status submit(struct call *call, lt_tensor *const *inputs, int input_count,
+			lt_tensor *const *outputs, int output_count)
+{
+	lt_mpi_comm *comm = call->exchange.comm;
+
+	call->number = ++comm->calls;
+	if (!enqueue((struct queued_call){ *call, input_count, output_count }, inputs, outputs))
+		return LT_OK;
+	return comm->begun == call->number ? failed() : call_submit_failure(call);
 }
 
 lt_status check_usable(const char *op, const lt_mpi_comm *comm)
 {
 	if (INVALID_ARG(op, comm))
 		return failed();
-	if (lt_is_capturing())
-		return lt_error_set_in(LT_ERR_STATE, op, "a graph cannot exchange tensors");
+	if (comm->is_freed)
+		return lt_error_set_in(LT_ERR_STATE, op, "the communicator has been freed");
 	return check_running(op);
 }
 
@@ -63,12 +105,14 @@ lt_status call_submit_failure(struct call *call)
 {
 	lt_status status = failed();
 
+	if (lt_is_capturing())
+		return status;
 	call->signature = failed_signature(status, lt_error_message());
 	call->number = ++call->exchange.comm->calls;
-	return enqueue(call, NULL, NULL) ?: status;
+	return enqueue((struct queued_call){ *call }, NULL, NULL) ?: status;
 }
 
-static bool is_on_host(const lt_tensor *x)
+bool is_on_host(const lt_tensor *x)
 {
 	const char *device = lt_device_of(x) ?: "";
 
@@ -85,7 +129,7 @@ static lt_tensor *writable_for(const char *op, lt_tensor *out)
 {
 	if (is_on_host(out) && lt_is_contiguous(out))
 		return out;
-	if (lt_progress_of(out) != LT_FAILED && lt_copy_(out, out)) {
+	if ((lt_is_capturing() || lt_progress_of(out) != LT_FAILED) && lt_copy_(out, out)) {
 		lt_error_set_in(failed(), op, "%s", lt_last_error()->text);
 		return NULL;
 	}
@@ -110,14 +154,16 @@ static lt_status submit_staged(struct call *call, const lt_tensor *in, lt_tensor
 {
 	lt_tensor *target = out ? writable_for(call->exchange.op, out) : NULL;
 	const lt_tensor *source = in ? readable_for(in, target) : NULL;
-	lt_mpi_comm *comm = call->exchange.comm;
 
 	if ((out && !target) || (in && !source))
 		return call_submit_failure(call);
-	call->number = ++comm->calls;
-	if (enqueue(call, source, target))
-		return comm->begun == call->number ? failed() : call_submit_failure(call);
+	TRY(submit(call, (lt_tensor **)&source, !!source, &target, !!target));
 	return target == out ? LT_OK : lt_copy_(out, target);
+}
+
+lt_status call_submit_bucket(struct call *call, lt_tensor *const *tensors, int count)
+{
+	return submit(call, tensors, count, tensors, count);
 }
 
 lt_status call_submit(struct call *call, const lt_tensor *in, lt_tensor *out)

@@ -26,7 +26,7 @@ static lt_mpi_comm *allocate(const char *op, const lt_mpi_comm *model)
 lt_mpi_comm *lt_mpi_comm_new(MPI_Comm parent)
 {
 	const char *op = "mpi_comm_new";
-	lt_mpi_comm model = { 0 }, *comm;
+	lt_mpi_comm model = { .references = 1 }, *comm;
 
 	if (lt_is_capturing()) {
 		lt_error_set_in(LT_ERR_STATE, op, "a communicator cannot be made in a capture");
@@ -53,9 +53,23 @@ void lt_mpi_comm_free(lt_mpi_comm *comm)
 	 */
 	if (!comm || lt_clear_failure(comm->stage))
 		return;
+	comm->is_freed = true;
+	lt_stream_free(comm->background);
 	handle_free(comm->handle);
 	lt_release(comm->stage);
-	free(comm);
+	comm_release(comm);
+}
+
+lt_mpi_comm *comm_retain(lt_mpi_comm *comm)
+{
+	comm->references++;
+	return comm;
+}
+
+void comm_release(lt_mpi_comm *comm)
+{
+	if (!--comm->references)
+		free(comm);
 }
 
 int lt_mpi_rank(const lt_mpi_comm *comm)

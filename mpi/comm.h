@@ -13,6 +13,9 @@
 struct lt_mpi_comm {
 	MPI_Comm handle;
 	int rank, size;
+	atomic_long references; /* Graphs and reducers keep the struct after it has been freed. */
+	atomic_bool is_freed;
+	lt_stream *background; /* for the reducers' buckets, made on first use */
 
 	/*
 	 * The other ranks' parts arrive in this staging buffer to be reduced. Every op lists it as
@@ -24,5 +27,8 @@ struct lt_mpi_comm {
 	_Atomic uint64_t begun; /* the number of the latest call that began to run */
 	int failure;		/* MPI's first error, after which its state is unknown */
 };
+
+lt_mpi_comm *comm_retain(lt_mpi_comm *comm);
+void comm_release(lt_mpi_comm *comm);
 
 #endif

@@ -20,7 +20,11 @@ struct cpu_pool {
 	 * no rank changes node.
 	 */
 	int position;
+	bool is_common; /* Every rank on the machine has this pool, unless one was bound apart. */
 };
+
+/* A share may look like a default binding, but a second call must not widen it. */
+static bool has_share;
 
 /*
  * Identifies the machine by its boot id, because containers on one machine have different host
@@ -49,6 +53,18 @@ static int color_of(hwloc_const_cpuset_t cpus)
 	return (int)(hash >> 33);
 }
 
+static bool is_unbound(const struct cpu_pool *own)
+{
+	hwloc_bitmap_t launcher = hwloc_bitmap_alloc();
+	bool is_same = launcher && getenv("OMPI_COMM_WORLD_SIZE") &&
+		       !hwloc_get_proc_cpubind(own->machine, launcher_process(), launcher, 0) &&
+		       hwloc_bitmap_isequal(launcher, own->cpus);
+
+	hwloc_bitmap_free(launcher);
+	return is_same ||
+	       hwloc_bitmap_isequal(hwloc_topology_get_allowed_cpuset(own->machine), own->cpus);
+}
+
 /* This and bind_to_share() fail as hwloc does: they return nonzero and set errno. */
 static int find_pool(struct cpu_pool *own)
 {
@@ -60,19 +76,18 @@ static int find_pool(struct cpu_pool *own)
 		return -1;
 	first = hwloc_get_obj_inside_cpuset_by_type(own->machine, own->cpus, HWLOC_OBJ_PU, 0);
 	own->position = first ? (int)first->logical_index : 0;
-	if (is_default_binding(own->machine, own->cpus) &&
+	own->is_common = !has_share && is_default_binding(own->machine, own->cpus);
+	if (own->is_common &&
 	    hwloc_get_proc_cpubind(own->machine, launcher_process(), own->cpus, 0))
 		return -1;
+	own->is_common = own->is_common || is_unbound(own);
 	own->color = color_of(own->cpus);
 	return 0;
 }
 
-static int bind_to_share(const struct cpu_pool *own, MPI_Comm neighbours)
+static int bind_to_share(const struct cpu_pool *own, int index, int count)
 {
-	int index = 0, count = 1;
-
-	MPI_Comm_rank(neighbours, &index);
-	MPI_Comm_size(neighbours, &count);
+	has_share = true;
 	return narrow_to_share(own->machine, own->cpus, index, count) ||
 	       hwloc_set_cpubind(own->machine, own->cpus, HWLOC_CPUBIND_PROCESS);
 }
@@ -81,20 +96,34 @@ static int bind_to_share(const struct cpu_pool *own, MPI_Comm neighbours)
 static lt_status take_share(const char *op, struct cpu_pool *own)
 {
 	int error = find_pool(own) ? errno ?: EINVAL : 0;
+	int index = 0, count = 1;
 	MPI_Comm neighbours;
 
 	TRY(handle_split(op, MPI_COMM_WORLD, own->color, own->position, &neighbours));
-	if (!error && bind_to_share(own, neighbours))
+	MPI_Comm_rank(neighbours, &index);
+	MPI_Comm_size(neighbours, &count);
+	if (!error && bind_to_share(own, index, count))
 		error = errno ?: EINVAL;
 	handle_free(neighbours);
 	errno = error;
 	return error ? lt_error_set_in(LT_ERR_SYSTEM, op, "%m") : LT_OK;
 }
 
+static lt_status take_share_unasked(const char *op, struct cpu_pool *own)
+{
+	int index, count;
+
+	if (find_local_rank(&index, &count) &&
+	    (find_pool(own) || (own->is_common && bind_to_share(own, index, count))))
+		return lt_error_set_in(LT_ERR_SYSTEM, op, "%m");
+	return LT_OK;
+}
+
 lt_status lt_mpi_share_cores(void)
 {
 	struct cpu_pool own = { 0 };
-	lt_status status = take_share("mpi_share_cores", &own);
+	lt_status status =
+		(has_started() ? take_share : take_share_unasked)("mpi_share_cores", &own);
 
 	hwloc_bitmap_free(own.cpus);
 	if (own.machine)

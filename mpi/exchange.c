@@ -12,6 +12,15 @@
 #include "agree.h"
 #include "wire.h"
 
+/*
+ * A reduction goes in rounds, whose rows are still in the cache when they are folded and sent on.
+ * They use the first half of the stage. A bucket's small tensors are packed in the second half.
+ */
+#define ROW_BYTES ((size_t)128 << 10)
+#define SMALL_BYTES ((size_t)64 << 10)
+
+_Static_assert(SMALL_BYTES *BUCKET_TENSORS <= STAGE_BYTES / 2, "the small tensors fit");
+
 static const struct {
 	const char *name;
 	lt_tensor *(*apply)(const lt_tensor *x, lt_axes axes, bool keepdim);
@@ -91,18 +100,17 @@ static lt_status distribute_parts(const struct exchange *exchange, const struct 
 /* Returns the longest row that the stage has room for, in bytes that fit any dtype evenly. */
 static size_t longest_row(const lt_mpi_comm *comm)
 {
-	return STAGE_BYTES / comm->size / sizeof(double) * sizeof(double);
+	return MIN(ROW_BYTES, STAGE_BYTES / 2 / comm->size / sizeof(double) * sizeof(double));
 }
 
 /*
- * A rank whose reduction runs out of memory goes on exchanging, and reports the failure to the
- * others at the end.
+ * A rank whose reduction runs out of memory goes on exchanging, and leaves the failure in
+ * `status`, to tell the others at the end.
  */
-lt_status exchange_all_reduce(const struct exchange *exchange)
+static lt_status reduce_in_rounds(const struct exchange *exchange, lt_status *status)
 {
 	lt_mpi_comm *comm = exchange->comm;
 	size_t element = lt_dtype_size(exchange->dtype), round = longest_row(comm) * comm->size;
-	lt_status status = LT_OK;
 
 	for (size_t done = 0; done < exchange->bytes; done += round) {
 		size_t bytes = MIN(round, exchange->bytes - done);
@@ -111,11 +119,48 @@ lt_status exchange_all_reduce(const struct exchange *exchange)
 		struct message own = part_for(comm->rank, exchange->out, &parts, comm->rank);
 
 		TRY(gather_parts(exchange, &parts));
-		if (!status && own.bytes)
-			status = fold_stage(exchange, (void *)own.data, own.bytes);
+		if (!*status && own.bytes)
+			*status = fold_stage(exchange, (void *)own.data, own.bytes);
 		TRY(distribute_parts(exchange, &parts));
 	}
-	return agree_on_outcome(exchange->op, comm, status);
+	return LT_OK;
+}
+
+lt_status exchange_all_reduce(const struct exchange *exchange)
+{
+	lt_status status = LT_OK;
+
+	TRY(reduce_in_rounds(exchange, &status));
+	return agree_on_outcome(exchange->op, exchange->comm, status);
+}
+
+static lt_status reduce_in_place(struct exchange exchange, char *data, size_t bytes,
+				 lt_status *status)
+{
+	exchange.in = exchange.out = data;
+	exchange.bytes = bytes;
+	return reduce_in_rounds(&exchange, status);
+}
+
+/* The small tensors share their messages. The others are reduced where they lie. */
+lt_status exchange_bucket(const struct exchange *exchange)
+{
+	char *packed = exchange->stage + STAGE_BYTES / 2, *end = packed;
+	const size_t *sizes = exchange->sizes;
+	lt_status status = LT_OK;
+
+	for (int i = 0; i < exchange->tensor_count; i++)
+		if (sizes[i] > SMALL_BYTES)
+			TRY(reduce_in_place(*exchange, exchange->tensors[i], sizes[i], &status));
+		else if (sizes[i])
+			end = mempcpy(end, exchange->tensors[i], sizes[i]);
+	TRY(reduce_in_place(*exchange, packed, end - packed, &status));
+	for (int i = 0; i < exchange->tensor_count; i++)
+		if (sizes[i] && sizes[i] <= SMALL_BYTES) {
+			memcpy(exchange->tensors[i], packed, sizes[i]);
+			packed += sizes[i];
+		}
+	return agree_on_outcome(exchange->op, exchange->comm, status);
 }
 
 lt_status exchange_reduce_scatter(const struct exchange *exchange)

@@ -5,6 +5,9 @@
 
 #include "comm.h"
 
+/* Each is an input and an output of a host call, which also has the stage. */
+#define BUCKET_TENSORS ((LT_MAX_HOST_TENSORS - 1) / 2)
+
 struct exchange {
 	const char *op;
 	lt_mpi_comm *comm;
@@ -16,9 +19,15 @@ struct exchange {
 	/* Only an all-reduce may have the same memory as `in` and `out`. */
 	const char *in;
 	char *out, *stage;
+
+	/* A bucket has several tensors, each of which is reduced in place. */
+	void *const *tensors;
+	size_t sizes[BUCKET_TENSORS];
+	int tensor_count;
 };
 
 lt_status exchange_all_reduce(const struct exchange *exchange);
+lt_status exchange_bucket(const struct exchange *exchange);
 lt_status exchange_reduce_scatter(const struct exchange *exchange);
 lt_status exchange_all_gather(const struct exchange *exchange);
 lt_status exchange_broadcast(const struct exchange *exchange);

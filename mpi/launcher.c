@@ -85,6 +85,31 @@ static unsigned number_in(const char *variable)
 	return strtoul(getenv(variable) ?: "", NULL, 10);
 }
 
+/* Slurm lists each machine's tasks, as in "2(x3),1" for two on three machines and one on a fourth.
+ */
+static int tasks_on_node(const char *list, long node)
+{
+	for (char *end;; list = end + 1) {
+		int tasks = (int)strtol(list, &end, 10);
+
+		node -= starts_with(end, "(x") ? strtol(end + 2, NULL, 10) : 1;
+		end = strchr(end, ',');
+		if (node < 0 || !end)
+			return node < 0 ? tasks : 0;
+	}
+}
+
+bool find_local_rank(int *index, int *count)
+{
+	bool is_mpirun = getenv(WORLD_SIZE);
+
+	*index = (int)number_in(is_mpirun ? "OMPI_COMM_WORLD_LOCAL_RANK" : "SLURM_LOCALID");
+	*count = is_mpirun ? (int)number_in("OMPI_COMM_WORLD_LOCAL_SIZE") :
+			     tasks_on_node(getenv("SLURM_STEP_TASKS_PER_NODE") ?: "",
+					   number_in("SLURM_NODEID"));
+	return *index >= 0 && *index < *count;
+}
+
 static bool is_all_of(hwloc_obj_t part, hwloc_const_cpuset_t cpus)
 {
 	return part && hwloc_bitmap_isequal(part->cpuset, cpus);

@@ -90,11 +90,6 @@ static lt_status infer_shape(const struct exchange *exchange, int added_axes, lt
 	return LT_OK;
 }
 
-static bool is_float(lt_dtype dtype)
-{
-	return dtype == LT_F16 || dtype == LT_BF16 || dtype == LT_F32 || dtype == LT_F64;
-}
-
 /* Checks the arguments, writes the signature, and sets `shape` to that of the result. */
 static lt_status prepare(struct call *call, const struct collective *kind, const lt_tensor *x,
 			 lt_shape *shape)

@@ -28,11 +28,29 @@ bool allows_any_thread(void)
 	return thread_level() == MPI_THREAD_MULTIPLE;
 }
 
+bool has_started(void)
+{
+	int flag = 0;
+
+	return !MPI_Initialized(&flag) && flag;
+}
+
+bool has_ended(void)
+{
+	return query_flag(MPI_Finalized);
+}
+
+void end_if_started_here(void)
+{
+	if (was_started_here)
+		MPI_Finalize();
+}
+
 lt_status check_running(const char *op)
 {
-	if (query_flag(MPI_Finalized))
+	if (has_ended())
 		return lt_error_set_in(LT_ERR_STATE, op, "MPI has ended, and cannot start again");
-	if (!query_flag(MPI_Initialized))
+	if (!has_started())
 		return lt_error_set_in(LT_ERR_STATE, op,
 				       "MPI has not started (call `lt_mpi_init()`)");
 	if (thread_level() < MPI_THREAD_SERIALIZED && !query_flag(MPI_Is_thread_main))
@@ -47,7 +65,7 @@ lt_status lt_mpi_init(void)
 	const char *op = "mpi_init";
 	int level;
 
-	if (query_flag(MPI_Initialized))
+	if (has_started())
 		return check_running(op);
 	TRY(check_mpi(op, MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &level)));
 	was_started_here = true;
@@ -59,7 +77,7 @@ lt_status lt_mpi_finalize(void)
 {
 	const char *op = "mpi_finalize";
 
-	if (!was_started_here || query_flag(MPI_Finalized))
+	if (!was_started_here || has_ended())
 		return LT_OK;
 	if (!query_flag(MPI_Is_thread_main))
 		return lt_error_set_in(LT_ERR_STATE, op, "another thread called `lt_mpi_init()`");
@@ -100,7 +118,7 @@ lt_status handle_split(const char *op, MPI_Comm parent, int color, int key, MPI_
 
 void handle_free(MPI_Comm handle)
 {
-	if (!query_flag(MPI_Finalized))
+	if (!has_ended())
 		MPI_Comm_free(&handle);
 	handle_count--;
 }

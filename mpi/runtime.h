@@ -8,6 +8,12 @@
 /* Fails unless this thread may call MPI now. Open MPI would abort on such a call. */
 lt_status check_running(const char *op);
 
+bool has_started(void);
+bool has_ended(void);
+
+/* Ends MPI, unless the program has started it, even if communicators are left. */
+void end_if_started_here(void);
+
 /* Returns whether a stream's thread may call MPI too. */
 bool allows_any_thread(void);
 

@@ -2,7 +2,7 @@
 """
 libtensor: the Python array API standard, 2024.12, over a C tensor library.
 
-`linalg` and `fft` are its extensions. `nn`, `optim` and `autograd` follow PyTorch's modules.
+`linalg` and `fft` are its extensions. `nn`, `optim`, `autograd` and `distributed` follow PyTorch's.
 """
 
 # ruff: noqa: F403, F405
@@ -17,6 +17,7 @@ from . import (
     _idioms,
     _methods,
     autograd as autograd,
+    distributed as distributed,
     fft as fft,
     linalg as linalg,
     nn as nn,

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
 
-from . import _core, _state
+from . import _core, _state, distributed
 from ._core import Tensor
 from ._errors import refusal
 from ._files import AnyPath
@@ -141,7 +141,8 @@ class Reader(Closable):
 
     A `for` loop runs to the end of the epoch, from wherever the reader is. The next loop is the
     next epoch. A batch is yours to keep. `seed`, which is 0 by default, implies `shuffle`. Each of
-    `ranks` processes gets its own rows, and the same number of batches.
+    `ranks` processes gets its own rows, and the same number of batches. After
+    lt.distributed.init_process_group() they are the job's ranks, unless `rank` or `ranks` is given.
     """
 
     def __init__(
@@ -153,8 +154,8 @@ class Reader(Closable):
         shuffle: bool | None = None,
         seed: int | None = None,
         drop_last: bool = False,
-        rank: int = 0,
-        ranks: int = 1,
+        rank: int | None = None,
+        ranks: int | None = None,
         device: str | None = None,
         cached: bool = False,
         block_rows: int | None = None,
@@ -165,6 +166,8 @@ class Reader(Closable):
         self._keys = tuple(paths) if isinstance(paths, Mapping) else None
         columns = list(paths.items()) if isinstance(paths, Mapping) else [(None, paths)]
         shuffle = seed is not None if shuffle is None else shuffle
+        if rank is None and ranks is None and distributed.is_initialized():
+            rank, ranks = distributed.get_rank(), distributed.get_world_size()
         handle = _core.reader_new(
             len(columns),
             batch_size,
@@ -173,8 +176,8 @@ class Reader(Closable):
             operator.index(seed or 0) if shuffle else 0,
             positive("block_rows", block_rows),
             positive("window_rows", window_rows),
-            rank,
-            positive("ranks", ranks),
+            rank or 0,
+            positive("ranks", 1 if ranks is None else ranks),
             drop_last,
             cached,
             positive("ring_bytes", ring_bytes),

@@ -23,10 +23,11 @@ static int find_types(void)
 
 static int fill(PyObject *module)
 {
-	PyMethodDef *const lists[] = { nested_functions,     buffer_functions,	dlpack_functions,
-				       file_functions,	     model_functions,	deferred_functions,
-				       completion_functions, compile_functions, signal_functions,
-				       disk_functions,	     tape_functions };
+	PyMethodDef *const lists[] = {
+		nested_functions, buffer_functions,   dlpack_functions,	    file_functions,
+		model_functions,  deferred_functions, completion_functions, compile_functions,
+		signal_functions, disk_functions,     tape_functions,	    distributed_functions
+	};
 
 	for (size_t i = 0; i < Py_ARRAY_LENGTH(lists); i++)
 		if (PyModule_AddFunctions(module, lists[i]))

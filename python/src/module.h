@@ -134,8 +134,8 @@ void note_indices(void);
 extern PyMethodDef disk_functions[];
 lt_reader *reader_in(PyObject *capsule, bool will_change);
 
-/* tape.c */
-extern PyMethodDef tape_functions[];
+/* distributed.c and tape.c */
+extern PyMethodDef distributed_functions[], tape_functions[];
 
 /* completions.c, dlpack.c, files.c and model.c */
 extern PyMethodDef dlpack_functions[], file_functions[], completion_functions[], model_functions[];

@@ -47,9 +47,7 @@ def unpacked(tmp_path_factory):
         archive.extraction_filter = getattr(tarfile, "data_filter", None)
         archive.extractall(folder)
     source = folder / f"libtensor-{lt.__version__}"
-    shutil.copytree(
-        BUILD / "obj", source / "build/obj", ignore=shutil.ignore_patterns("mpi", "server")
-    )
+    shutil.copytree(BUILD / "obj", source / "build/obj", ignore=shutil.ignore_patterns("server"))
     # A dependency file names its object by the folder that it was built in.
     for path in (source / "build/obj").rglob("*.d"):
         rules = path.read_text().replace(f"{BUILD}/obj/", "build/obj/")

@@ -178,7 +178,7 @@ static void finish(enum verdict verdict)
 			complain("it is not refused");
 		return;
 	}
-	if ((verdict != BAD && is_among(function, NEED_HARDWARE)) ||
+	if (((verdict != BAD || has_meaning()) && is_among(function, NEED_HARDWARE)) ||
 	    (is_among(function, ALWAYS_FAILS) && !strcmp(error->text, "text")))
 		return;
 	refusals++;

@@ -28,6 +28,9 @@ LT_API lt_status lt_mpi_finalize(void);
  * node if there are as many ranks as nodes. It replaces mpirun's default binding, but stays inside
  * any other binding, and inside one that mpirun's options chose. All ranks must call this before
  * libtensor first uses a device, which is when it counts its cores.
+ *
+ * Before MPI has started, the ranks cannot ask one another. The call then goes by the variables of
+ * mpirun or srun, and acts only if the rank is not bound, or has Open MPI 4's default binding.
  */
 LT_API lt_status lt_mpi_share_cores(void);
 
@@ -42,9 +45,15 @@ LT_API lt_mpi_comm *lt_mpi_comm_new(MPI_Comm parent);
 
 /*
  * Waits for the communicator's queued calls, and frees it. During a capture, where nothing can
- * wait, it fails and frees nothing.
+ * wait, it fails and frees nothing. A graph or a reducer that uses it fails from then on.
  */
 LT_API void lt_mpi_comm_free(lt_mpi_comm *comm);
+
+/*
+ * Has exit() end MPI, in place of lt_mpi_finalize(). It ends the whole job with an error instead,
+ * if its status is not 0, or if another rank of `comm` makes one more collective call.
+ */
+LT_API lt_status lt_mpi_finalize_at_exit(lt_mpi_comm *comm);
 
 /* These return this process's rank and the number of ranks, or -1 on failure. */
 LT_API int lt_mpi_rank(const lt_mpi_comm *comm);
@@ -52,7 +61,7 @@ LT_API int lt_mpi_size(const lt_mpi_comm *comm);
 
 /*
  * The functions below are ops of the current stream, as lt_call_host() makes them: no gradient
- * passes through them, and they cannot be captured. The ops of one communicator also run in the
+ * passes through them, and a graph can hold them. The ops of one communicator also run in the
  * order of their calls, whatever their streams. So one thread at a time may use a communicator, and
  * all ranks must call in the same order. If MPI lacks MPI_THREAD_MULTIPLE, which lt_mpi_init() asks
  * for, each op is done when its call returns.
@@ -107,6 +116,41 @@ LT_API lt_status lt_mpi_receive_(lt_mpi_comm *comm, lt_tensor *x, int from);
 
 /* The barrier ends on no rank before every rank's stream has reached it. */
 LT_API lt_status lt_mpi_barrier(lt_mpi_comm *comm);
+
+/*
+ * A reducer replaces the gradients of a model's parameters with their means over the ranks, in each
+ * backward pass that reaches one of them. All ranks get the same bits. It sends a bucket of
+ * gradients as soon as the pass has completed them, and the pass goes on meanwhile, in a graph too.
+ * It uses the leaves' hooks.
+ */
+typedef struct lt_mpi_reducer lt_mpi_reducer;
+
+typedef struct lt_mpi_reducer_options {
+	size_t size;
+	size_t bucket_bytes; /* 25 MiB by default; a bucket also has at most 31 gradients */
+	/*
+	 * A parameter that has a gradient on no rank keeps none. It is an error, on all ranks, for
+	 * one to have a gradient on only some. With this option the others give zeros instead, but
+	 * a graph cannot hold the pass.
+	 */
+	bool find_unused_parameters;
+} lt_mpi_reducer_options;
+
+#define LT_MPI_REDUCER(...) LT_OPTIONS(lt_mpi_reducer_options, __VA_ARGS__)
+
+/*
+ * All ranks list the same parameters, best in the order in which the model uses them. Those that
+ * are frozen are skipped. The reducer retains them, and does not make their values equal.
+ */
+LT_API lt_mpi_reducer *lt_mpi_reducer_new(lt_mpi_comm *comm, lt_tensor *const *parameters,
+					  size_t count, const lt_mpi_reducer_options *options);
+LT_API void lt_mpi_reducer_free(lt_mpi_reducer *reducer);
+
+/*
+ * A reducer starts enabled. While it is not, the gradients of each rank add up, and the next pass
+ * with it averages those sums. Call this also after freezing or thawing a parameter.
+ */
+LT_API lt_status lt_mpi_reducer_enable(lt_mpi_reducer *reducer, bool enabled);
 
 LT_END_DECLS
 

@@ -3,7 +3,7 @@
 
 # ruff: noqa: F403
 
-from . import functional as functional, init as init, utils as utils
+from . import functional as functional, init as init, parallel as parallel, utils as utils
 from ._activations import *
 from ._containers import *
 from ._layers import *
