@@ -16,7 +16,7 @@
  * A reduction goes in rounds, whose rows are still in the cache when they are folded and sent on.
  * They use the first half of the stage. A bucket's small tensors are packed in the second half.
  */
-#define ROW_BYTES ((size_t)128 << 10)
+#define ROW_BYTES ((size_t)256 << 10)
 #define SMALL_BYTES ((size_t)64 << 10)
 
 _Static_assert(SMALL_BYTES *BUCKET_TENSORS <= STAGE_BYTES / 2, "the small tensors fit");

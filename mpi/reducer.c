@@ -197,6 +197,9 @@ static lt_status note_complete(lt_tensor *grad, void *context)
 	struct member *member = context;
 	lt_mpi_reducer *reducer = member->reducer;
 
+	/* A frozen leaf keeps its hook, and an older tape may still reach it. */
+	if (!reducer->is_enabled || !lt_requires_grad(member->leaf))
+		return LT_OK;
 	/*
 	 * Setting the gradient anew makes the leaf forget that a hook has seen it. So the next pass
 	 * adds to it before it calls this hook, which always gets the whole.

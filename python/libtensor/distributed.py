@@ -227,4 +227,7 @@ def check_rows(whole: Tensor, name: str, part: Tensor, size: int) -> None:
 
 # The library counts its cores when it is first used, which may be before init_process_group().
 if is_launched():
-    _core.mpi_share_cores()
+    try:
+        _core.mpi_share_cores()
+    except OSError as error:
+        warnings.warn(f"this rank keeps the cores that it was given: {error}", stacklevel=1)
