@@ -54,21 +54,22 @@ static lt_tensor *take_step(struct training *training, lt_tensor *const batch[2]
 		lt_div(lt_cross_entropy(logits, batch[1], LT_LOSS(.reduction = LT_REDUCE_SUM)),
 		       lt_int(size));
 
-	lt_backward(loss);
+	lt_backward(lt_mul(loss, lt_int(rank_count()))); /* The ranks' gradients are averaged. */
 	lt_optimizer_step(training->adam);
 	lt_optimizer_zero_grad(training->adam);
 	return loss;
 }
 
-/* Runs take_step() as a graph, which is faster but cannot exchange gradients between ranks. */
+/* Runs take_step() as a graph, which is faster. It exchanges the gradients too. */
 static lt_tensor *replay_step(struct job *job, lt_tensor *const batch[2], int64_t size)
 {
+	int64_t rows = lt_numel(batch[1]);
 	lt_tensor *inputs[2], *loss;
 
 	if (!job->steps[size]) {
 		lt_capture_begin();
-		inputs[0] = lt_capture_input(LT_SHAPE(size, SIDE, SIDE), LT_U8, NULL);
-		inputs[1] = lt_capture_input(LT_SHAPE(size), LT_U8, NULL);
+		inputs[0] = lt_capture_input(LT_SHAPE(rows, SIDE, SIDE), LT_U8, NULL);
+		inputs[1] = lt_capture_input(LT_SHAPE(rows), LT_U8, NULL);
 		loss = take_step(&job->training, inputs, size);
 		job->steps[size] = lt_capture_end(&loss, 1);
 	}
@@ -91,7 +92,7 @@ static double train_epoch(struct job *job)
 {
 	int64_t count = lt_numel(job->train.labels);
 	lt_tensor *order = lt_randperm(job->training.random, count, LT_PLACE(.device = "cpu"));
-	bool is_alone = rank_count() == 1, show_progress = is_alone && isatty(STDERR_FILENO);
+	bool show_progress = rank_count() == 1 && isatty(STDERR_FILENO);
 	double total = 0;
 
 	for (int64_t done = 0; done < count; done += BATCH) {
@@ -100,8 +101,7 @@ static double train_epoch(struct job *job)
 		lt_tensor *rows = lt_slice(order, 0, done + own_rank(), done + size, rank_count());
 		lt_tensor *batch[] = { stage_rows(job->stage.images, job->train.images, rows),
 				       stage_rows(job->stage.labels, job->train.labels, rows) };
-		lt_tensor *loss = is_alone ? replay_step(job, batch, size) :
-					     take_step(&job->training, batch, size);
+		lt_tensor *loss = replay_step(job, batch, size);
 		float value;
 
 		lt_item(loss, LT_F32, &value);
@@ -164,10 +164,9 @@ static void begin_training(struct training *training, const struct options *opti
 {
 	training->random = lt_generator_new(options->seed);
 	training->network = network_new(training->random);
-	for (int i = 0; i < PARAMETERS; i++) {
+	for (int i = 0; i < PARAMETERS; i++)
 		lt_set_requires_grad(training->network.parameters[i], true);
-		ranks_sum_gradients(training->network.parameters[i]);
-	}
+	ranks_average_gradients(training->network.parameters, PARAMETERS);
 	training->adam = lt_adam(training->network.parameters, PARAMETERS, 1e-3, NULL);
 	if (own_rank() == 0) {
 		if (options->checkpoint && checkpoint_load(training, options->checkpoint))

@@ -16,7 +16,7 @@ int rank_count(void);
 void ranks_sum(lt_tensor *x);
 void ranks_copy_first(lt_tensor *x);
 
-/* Makes later backward passes sum this leaf's gradient over the ranks, in the background. */
-void ranks_sum_gradients(lt_tensor *leaf);
+/* Makes later backward passes average the leaves' gradients over the ranks, as they go. */
+void ranks_average_gradients(lt_tensor *const *leaves, size_t count);
 
 #endif

@@ -50,6 +50,6 @@ void ranks_copy_first(lt_tensor *x)
 {
 }
 
-void ranks_sum_gradients(lt_tensor *leaf)
+void ranks_average_gradients(lt_tensor *const *leaves, size_t count)
 {
 }

@@ -7,7 +7,7 @@
 #include "ranks.h"
 
 static lt_mpi_comm *world;
-static lt_stream *exchanges;
+static lt_mpi_reducer *reducer;
 
 static void print_rank(void)
 {
@@ -27,13 +27,12 @@ void ranks_start(char **argv)
 	lt_mpi_init();
 	lt_mpi_share_cores();
 	world = lt_mpi_comm_new(MPI_COMM_WORLD);
-	exchanges = lt_stream_new("cpu", NULL);
 	print_rank();
 }
 
 void ranks_finish(void)
 {
-	lt_stream_free(exchanges);
+	lt_mpi_reducer_free(reducer);
 	lt_mpi_comm_free(world);
 	lt_mpi_finalize();
 }
@@ -58,18 +57,9 @@ void ranks_copy_first(lt_tensor *x)
 	lt_mpi_broadcast_(world, x, 0);
 }
 
-/* This hook only queues the sum. The optimizer's step reads the gradient, and so waits for it. */
-static lt_status sum_in_background(lt_tensor *grad, void *context)
-{
-	lt_stream *computing = lt_current_stream();
-
-	lt_use_stream(exchanges);
-	ranks_sum(grad);
-	return lt_use_stream(computing);
-}
-
-void ranks_sum_gradients(lt_tensor *leaf)
+/* The buckets are small, so that the last layers' gradients leave before the convolutions'. */
+void ranks_average_gradients(lt_tensor *const *leaves, size_t count)
 {
 	if (rank_count() > 1)
-		lt_set_grad_hook(leaf, sum_in_background, NULL);
+		reducer = lt_mpi_reducer_new(world, leaves, count, LT_MPI_REDUCER(.bucket_bytes = 256 << 10));
 }

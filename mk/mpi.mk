@@ -7,7 +7,7 @@ MPI_HEADER := mpi/include/libtensor/mpi.h
 MPI_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard mpi/*.c))
 MPI_FLAGS = -Impi/include $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags ompi-c hwloc))
 MPI_LIBS = $(shell $(PKG_CONFIG) --libs ompi-c hwloc)
-MPI_TESTS := $(addprefix $(BUILD)/tests/mpi/,ops threads large)
+MPI_TESTS := $(addprefix $(BUILD)/tests/mpi/,ops graphs threads large)
 
 # It sees libtensor's public headers only.
 $(BUILD)/obj/mpi/%.o: mpi/%.c mk/mpi.mk

@@ -48,8 +48,7 @@ static int color_of(hwloc_const_cpuset_t cpus)
 	read_machine_id(machine_id, sizeof(machine_id));
 	hash = hash_of(machine_id, sizeof(machine_id));
 	for (int i = 0; i < hwloc_bitmap_nr_ulongs(cpus); i++)
-		hash = hash_of((uint64_t[]){ hash, hwloc_bitmap_to_ith_ulong(cpus, i) },
-			       2 * sizeof(hash));
+		hash = hash_with(hash, hwloc_bitmap_to_ith_ulong(cpus, i));
 	return (int)(hash >> 33);
 }
 

@@ -81,8 +81,7 @@ static uint64_t hash_with_layout(uint64_t hash, const lt_tensor *x)
 	for (int i = 0; i < lt_ndim(x); i++) {
 		int64_t extent = lt_dim(x, i);
 
-		hash = hash_of((uint64_t[]){ hash, extent, extent > 1 ? lt_strides(x)[i] : 0 },
-			       3 * sizeof(hash));
+		hash = hash_with(hash_with(hash, extent), extent > 1 ? lt_strides(x)[i] : 0);
 	}
 	return hash;
 }

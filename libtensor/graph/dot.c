@@ -23,7 +23,7 @@ static void write_value(FILE *out, const lt_graph *graph, const struct value *va
 	else
 		fputs("counters and rates", out);
 	fprintf(out, "\\n%s on %s\"];\n", bytes_text(value->name.bytes).text,
-		value->name.device->name);
+		value->name.device ? value->name.device->name : "any device");
 }
 
 static void write_step(FILE *out, const lt_graph *graph, const struct graph_step *step)

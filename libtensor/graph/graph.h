@@ -141,6 +141,7 @@ bool storages_overlap(const struct storage *a, int64_t a_offset, size_t a_bytes,
 		      const struct storage *b, int64_t b_offset, size_t b_bytes);
 
 /* lt_capture_end() runs these passes in this order. */
+lt_status list_externals(const char *op, lt_graph *graph);
 void drop_dead_steps(lt_graph *graph);
 lt_status fuse_maps(lt_graph *graph);
 void join_epilogues(lt_graph *graph);

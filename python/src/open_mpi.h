@@ -14,10 +14,19 @@
 
 extern void *open_mpi; /* the library's handle, once distributed.c has loaded it */
 
-#define LOOK_UP(name)                                                           \
-	(*({                                                                    \
-		static void *_Atomic address;                                   \
-		(typeof(&name))(address ?: (address = dlsym(open_mpi, #name))); \
+static inline void *look_up(void *_Atomic *known, const char *name)
+{
+	void *address = *known;
+
+	if (!address)
+		*known = address = dlsym(open_mpi, name);
+	return address;
+}
+
+#define LOOK_UP(name) \
+	(*({ \
+		static void *_Atomic known; \
+		(typeof(&(name)))look_up(&known, #name); \
 	}))
 
 #define MPI_Abort LOOK_UP(MPI_Abort)

@@ -49,6 +49,11 @@ def test_the_ops_on_a_gpus_tensors():
     assert_all_pass(3, BUILD / "tests/mpi/ops", **stand_in_variables(BUILD / "stand-in/cache"))
 
 
+def test_graphs_and_the_reducer_on_the_cpu_and_a_gpu():
+    for variables in {}, stand_in_variables(BUILD / "stand-in/cache"):
+        assert_all_pass(3, BUILD / "tests/mpi/graphs", **variables)
+
+
 def test_a_program_that_starts_mpi_itself():
     assert_all_pass(2, BUILD / "tests/mpi/threads")
 
@@ -121,14 +126,14 @@ def test_the_binding_is_known_through_pmix_alone_as_on_open_mpi_5(data):
 
 
 def test_gradients_are_exchanged_while_backward_runs(data, tmp_path):
-    """Some sum, on a thread of its own, begins before its step's last convolution has ended."""
+    """Some bucket, on a thread of its own, begins before its step's last convolution has ended."""
     output_of(*mpirun(2, JOB, *data, "--epochs", 10), LT_TRACE=str(tmp_path / "trace"))
     overlapping = 0
     for trace in tmp_path.glob("trace*"):
         spans = [event for event in json.loads(trace.read_text()) if event["ph"] == "X"]
         main_thread, backward_end, sums = spans[0]["tid"], 0, []
         for span in sorted(spans, key=lambda span: span["ts"]):
-            if span["name"] == "mpi_all_reduce_" and span["tid"] != main_thread:
+            if span["name"] == "mpi_reducer" and span["tid"] != main_thread:
                 sums.append(span["ts"])
             elif span["name"].startswith("conv"):
                 backward_end = span["ts"] + span["dur"]

@@ -107,13 +107,12 @@ static struct use use_of(const struct view *view, bool is_output)
 	return (struct use){ view->storage, view->offset, is_output ? writes : READS };
 }
 
-static lt_status submit_call(const struct host_call *call, const struct view *const *views)
+static lt_status submit_call(const struct host_call *call, const struct view *const *views, size_t count)
 {
 	static const struct work_kind kinds[] = {
 		{ run_call, keep_call },
 		{ run_call, keep_call, .survives_failure = true },
 	};
-	size_t count = call->input_count + call->output_count;
 	lt_stream *stream = lt_current_stream();
 	struct use uses[LT_MAX_HOST_TENSORS];
 
@@ -172,5 +171,5 @@ lt_status lt_call_host(lt_host_function *function, void *context, lt_tensor *con
 		if (!i || i == input_count)
 			call.traced = *x->view;
 	}
-	return submit_call(&call, views);
+	return submit_call(&call, views, input_count + output_count);
 }
