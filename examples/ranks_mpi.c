@@ -61,5 +61,6 @@ void ranks_copy_first(lt_tensor *x)
 void ranks_average_gradients(lt_tensor *const *leaves, size_t count)
 {
 	if (rank_count() > 1)
-		reducer = lt_mpi_reducer_new(world, leaves, count, LT_MPI_REDUCER(.bucket_bytes = 256 << 10));
+		reducer = lt_mpi_reducer_new(world, leaves, count,
+					     LT_MPI_REDUCER(.bucket_bytes = 256 << 10));
 }

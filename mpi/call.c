@@ -61,7 +61,7 @@ static lt_status enqueue(struct queued_call queued, lt_tensor *const *inputs,
 			 lt_tensor *const *given_outputs)
 {
 	const struct exchange *exchange = &queued.call.exchange;
-	bool overlaps = queued.call.run == exchange_bucket && allows_any_thread();
+	bool overlaps = queued.call.run == exchange_bucket && exchange->comm->can_overlap;
 	lt_tensor *outputs[BUCKET_TENSORS + 1];
 	lt_stream *stream = lt_current_stream();
 	lt_status status;

@@ -2,10 +2,26 @@
 /* Making and freeing communicators. */
 #include "comm.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
 #include "agree.h"
+#include "launcher.h"
 #include "runtime.h"
+
+/*
+ * Within a machine it is the processor that moves the bytes. A rank that has only one would gain
+ * nothing from a second thread, and would pay for the switches.
+ */
+static bool gains_from_overlap(void)
+{
+	int index, local_count, count = 0;
+	cpu_set_t cpus;
+
+	MPI_Comm_size(MPI_COMM_WORLD, &count);
+	return !find_local_rank(&index, &local_count) || local_count < count ||
+	       sched_getaffinity(0, sizeof(cpus), &cpus) || CPU_COUNT(&cpus) > 1;
+}
 
 static lt_mpi_comm *allocate(const char *op, const lt_mpi_comm *model)
 {
@@ -36,6 +52,7 @@ lt_mpi_comm *lt_mpi_comm_new(MPI_Comm parent)
 		return NULL;
 	MPI_Comm_rank(model.handle, &model.rank);
 	MPI_Comm_size(model.handle, &model.size);
+	model.can_overlap = allows_any_thread() && gains_from_overlap();
 	comm = allocate(op, &model);
 	if (!agree_on_outcome(op, &model, comm ? LT_OK : failed()))
 		return comm;

@@ -15,7 +15,8 @@ struct lt_mpi_comm {
 	int rank, size;
 	atomic_long references; /* Graphs and reducers keep the struct after it has been freed. */
 	atomic_bool is_freed;
-	lt_stream *background; /* for the reducers' buckets, made on first use */
+	bool can_overlap;      /* Buckets are sent by another thread. */
+	lt_stream *background; /* That thread's stream is made on first use. */
 
 	/*
 	 * The other ranks' parts arrive in this staging buffer to be reduced. Every op lists it as

@@ -23,9 +23,9 @@ static inline void *look_up(void *_Atomic *known, const char *name)
 	return address;
 }
 
-#define LOOK_UP(name) \
-	(*({ \
-		static void *_Atomic known; \
+#define LOOK_UP(name)                                    \
+	(*({                                             \
+		static void *_Atomic known;              \
 		(typeof(&(name)))look_up(&known, #name); \
 	}))
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Exchanges in graphs, and the reducer, run by each of three ranks. */
 #include <libtensor/mpi.h>
+#include <stdlib.h>
 
 #include "support.h"
 
@@ -62,8 +63,11 @@ int main(void)
 {
 	assert_ok(lt_mpi_init());
 	assert_ok(lt_mpi_share_cores());
+	/* A rank that seems to be on another machine sends its buckets on a thread. */
+	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+	if (rank)
+		unsetenv("OMPI_COMM_WORLD_LOCAL_SIZE");
 	world = lt_mpi_comm_new(MPI_COMM_WORLD);
-	rank = lt_mpi_rank(world);
 	assert_int_equal(lt_mpi_size(world), RANKS);
 	if (run_all_tests(NULL, NULL))
 		return EXIT_FAILURE;

@@ -2,6 +2,7 @@
 """What each of three ranks checks of lt.distributed. It is one job, since MPI starts slowly."""
 
 import contextlib
+import os
 import sys
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from libtensor.nn.parallel import DistributedDataParallel
 import libtensor as lt
 from libtensor import distributed as dist, nn
 
+# A rank that seems to be on another machine sends its buckets on a thread.
+if os.environ["OMPI_COMM_WORLD_RANK"] != "2":
+    del os.environ["OMPI_COMM_WORLD_LOCAL_SIZE"]
 dist.init_process_group()
 RANK, SIZE = dist.get_rank(), dist.get_world_size()
 FOLDER = Path(sys.argv[1])

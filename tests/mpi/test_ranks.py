@@ -127,7 +127,10 @@ def test_the_binding_is_known_through_pmix_alone_as_on_open_mpi_5(data):
 
 def test_gradients_are_exchanged_while_backward_runs(data, tmp_path):
     """Some bucket, on a thread of its own, begins before its step's last convolution has ended."""
-    output_of(*mpirun(2, JOB, *data, "--epochs", 10), LT_TRACE=str(tmp_path / "trace"))
+    as_if_apart = "env", "-u", "OMPI_COMM_WORLD_LOCAL_SIZE"
+    output_of(
+        *mpirun(2, *as_if_apart, JOB, *data, "--epochs", 10), LT_TRACE=str(tmp_path / "trace")
+    )
     overlapping = 0
     for trace in tmp_path.glob("trace*"):
         spans = [event for event in json.loads(trace.read_text()) if event["ph"] == "X"]

@@ -107,7 +107,8 @@ static struct use use_of(const struct view *view, bool is_output)
 	return (struct use){ view->storage, view->offset, is_output ? writes : READS };
 }
 
-static lt_status submit_call(const struct host_call *call, const struct view *const *views, size_t count)
+static lt_status submit_call(const struct host_call *call, const struct view *const *views,
+			     size_t count)
 {
 	static const struct work_kind kinds[] = {
 		{ run_call, keep_call },

@@ -120,8 +120,9 @@ LT_API lt_status lt_mpi_barrier(lt_mpi_comm *comm);
 /*
  * A reducer replaces the gradients of a model's parameters with their means over the ranks, in each
  * backward pass that reaches one of them. All ranks get the same bits. It sends a bucket of
- * gradients as soon as the pass has completed them, and the pass goes on meanwhile, in a graph too.
- * It uses the leaves' hooks.
+ * gradients as soon as the pass has completed them, in a graph too. Another thread does that while
+ * the pass goes on, unless the job is on one machine and the rank has one processor. It uses the
+ * leaves' hooks.
  */
 typedef struct lt_mpi_reducer lt_mpi_reducer;
 
