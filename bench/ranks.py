@@ -50,7 +50,7 @@ def serve(name: str, turns: str, compiles: bool) -> None:
             dist.all_reduce(loss, dist.ReduceOp.AVG)
         return loss
 
-    chosen = lt.compile(step) if compiles else step
+    chosen: Any = lt.compile(step) if compiles else step
     with Path(f"{turns}.{rank}").open() as lines:
         for _ in lines:
             batch = [lt.asarray(np.split(x, size)[rank]) for x in case.batch(random)]

@@ -108,7 +108,8 @@ static lt_status take_share(const char *op, struct cpu_pool *own)
 	return error ? lt_error_set_in(LT_ERR_SYSTEM, op, "%m") : LT_OK;
 }
 
-static lt_status take_share_unasked(const char *op, struct cpu_pool *own)
+/* Before MPI has started, the launcher's variables stand in for the other ranks' answers. */
+static lt_status guess_share(const char *op, struct cpu_pool *own)
 {
 	int index, count;
 
@@ -120,9 +121,9 @@ static lt_status take_share_unasked(const char *op, struct cpu_pool *own)
 
 lt_status lt_mpi_share_cores(void)
 {
+	const char *op = "mpi_share_cores";
 	struct cpu_pool own = { 0 };
-	lt_status status =
-		(has_started() ? take_share : take_share_unasked)("mpi_share_cores", &own);
+	lt_status status = has_started() ? take_share(op, &own) : guess_share(op, &own);
 
 	hwloc_bitmap_free(own.cpus);
 	if (own.machine)

@@ -3,10 +3,10 @@
  * The steps that call the host. A call that overlaps later steps runs on a thread, which first
  * waits for the thread of the call before it.
  */
-#include <signal.h>
 #include <stdlib.h>
 
 #include "core/error.h"
+#include "core/thread.h"
 #include "graph/graph.h"
 #include "ops/data/host_call.h"
 #include "stream/order.h"
@@ -103,20 +103,16 @@ lt_status wait_for_calls(struct binding *binding)
 	return status;
 }
 
-/* The thread takes none of the program's signals. Returns false if there can be no thread. */
+/* Returns false if there can be no thread. */
 static bool start(struct binding *binding, const struct background_call *model)
 {
 	struct background_call *own = malloc(sizeof(*own));
-	sigset_t all, before;
 	int error;
 
 	if (!own)
 		return false;
 	*own = *model;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	error = pthread_create(&own->thread, NULL, run_in_background, own);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	error = thread_start(&own->thread, run_in_background, own);
 	if (error)
 		free(own);
 	else

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The extension holds a copy of libtensor-mpi, as it does of libtensor, but must load where Open
- * MPI is missing. So that copy is compiled after this header, and looks each symbol up on first
- * use.
+ * MPI is missing. That copy is compiled after this header, and looks up each symbol at first use.
  */
 #ifndef LT_PYTHON_OPEN_MPI_H
 #define LT_PYTHON_OPEN_MPI_H

@@ -139,6 +139,21 @@ def check_training_follows_one_process_with_the_same_bits_compiled():
             assert x.tolist() == other.tolist()
 
 
+def check_a_compiled_pass_follows_the_flag():
+    model = DistributedDataParallel(nn.Linear(1, 1, bias=False))
+
+    @lt.compile
+    def gradient(x):
+        model.zero_grad()
+        model(x).sum().backward()
+        return model.module.weight.grad.clone()
+
+    for syncs in 4 * [True] + 4 * [False] + [True]:
+        model.require_backward_grad_sync = syncs
+        assert gradient(lt.full((1, 1), float(RANK))).item() == (1 if syncs else RANK)
+    assert gradient.cache_info().captures == 2
+
+
 def check_a_parameter_that_only_some_ranks_use():
     net, alone = Net(0), Net(0)
     strict = DistributedDataParallel(net, bucket_cap_mb=0.001)

@@ -11,7 +11,8 @@ from project import BUILD
 
 def test_the_ops_under_the_address_sanitizer():
     # Open MPI frees little of its own at the end.
-    assert_all_pass(3, BUILD / "asan/tests/mpi/ops", ASAN_OPTIONS="detect_leaks=0")
+    for name in "ops", "graphs":
+        assert_all_pass(3, BUILD / "asan/tests/mpi" / name, ASAN_OPTIONS="detect_leaks=0")
 
 
 def test_counts_past_2_to_the_31():

@@ -42,7 +42,8 @@ class DistributedDataParallel(Module):
             raise ValueError(f"DistributedDataParallel: `bucket_cap_mb` is {bucket_cap_mb}")
         self.module = module
         self.broadcast_buffers = broadcast_buffers
-        self.require_backward_grad_sync = True
+        # This is in a list, since setting an attribute would have lt.compile watch them all.
+        self._syncs = [True]
         self._finds_unused = find_unused_parameters
         self._leaves = tuple(module.parameters())
         if init_sync:
@@ -51,6 +52,15 @@ class DistributedDataParallel(Module):
             distributed.barrier()  # This fails if a rank has more tensors to go.
         bucket_bytes = 0 if bucket_cap_mb is None else max(int(bucket_cap_mb * 2**20), 1)
         self._reducer = _core.reducer_new(self._leaves, bucket_bytes, find_unused_parameters)
+
+    @property
+    def require_backward_grad_sync(self) -> bool:
+        """Whether the backward pass of the next call averages. It is False within no_sync()."""
+        return self._syncs[0]
+
+    @require_backward_grad_sync.setter
+    def require_backward_grad_sync(self, value: bool) -> None:
+        self._syncs[0] = value
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Calls the module. Within lt.no_grad() it exchanges nothing, so one rank may evaluate."""
@@ -66,8 +76,8 @@ class DistributedDataParallel(Module):
             raise RuntimeError(
                 "DistributedDataParallel: the module has new parameters (wrap it after to())"
             )
-        _core.reducer_enable(self._reducer, self.require_backward_grad_sync, self._finds_unused)
-        if self.broadcast_buffers and self.require_backward_grad_sync:
+        _core.reducer_enable(self._reducer, self._syncs[0], self._finds_unused)
+        if self.broadcast_buffers and self._syncs[0]:
             for buffer in self.module.buffers():
                 distributed.broadcast(buffer, 0)
 
@@ -77,8 +87,8 @@ class DistributedDataParallel(Module):
         A `with` around forward and backward passes whose gradients only add up on each rank. The
         next pass outside it averages the sums.
         """
-        previous, self.require_backward_grad_sync = self.require_backward_grad_sync, False
+        previous, self._syncs[0] = self._syncs[0], False
         try:
             yield
         finally:
-            self.require_backward_grad_sync = previous
+            self._syncs[0] = previous
