@@ -126,9 +126,34 @@ def magnitude(z: ComplexTensor) -> Tensor:
     return _core.where(is_zero, 0, _core.hypot(_core.where(is_zero, 1, z.real), z.imag))
 
 
+def square_root(z: ComplexTensor) -> ComplexTensor:
+    """The smaller part comes from a quotient, so a negative number's root has no real part."""
+    is_left = z.real < 0
+    larger = _core.sqrt(magnitude(z) / 2 + _core.where(is_left, -z.real, z.real) / 2)
+    smaller = z.imag / _core.where(larger == 0, 1, 2 * larger)
+    sign = _core.copysign(1, _core.detach(z.imag))
+    return ComplexTensor(
+        _core.where(is_left, sign * smaller, larger), _core.where(is_left, sign * larger, smaller)
+    )
+
+
+def whole_power(z: ComplexTensor, exponent: int) -> ComplexTensor:
+    """Products keep 1j ** 2 exactly -1, which a sine and a cosine do not."""
+    if exponent == 1:
+        return ComplexTensor(_core.clone(z.real), _core.clone(z.imag))
+    half = whole_power(z, exponent // 2)
+    square = product(_core.mul, half, half)
+    return product(_core.mul, square, z) if exponent % 2 else square
+
+
 def power(z: Any, exponent: Any) -> Any:
     if not isinstance(z, ComplexTensor) or holds_complex(exponent):
         return NotImplemented
+    if isinstance(exponent, int | float):
+        if exponent == 0.5:
+            return square_root(z)
+        if exponent and exponent % 1 == 0 and abs(exponent) < 100:
+            return whole_power(z if exponent > 0 else divide(1, z), int(abs(exponent)))
     return polar(magnitude(z) ** exponent, angle(z) * exponent)
 
 
@@ -168,7 +193,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "pow": power,
     "real": lambda z: z.real,
     "reciprocal": lambda z: divide(1, z),
-    "sqrt": lambda z: power(z, 0.5),
+    "sqrt": square_root,
     "square": lambda z: product(_core.mul, z, z),
     "vecdot": lambda a, b, axis: product(
         lambda x, y: _core.vecdot(x, y, axis=axis), _core.conj(a), b

@@ -6,6 +6,7 @@ from __future__ import annotations
 from typing import Any, Literal
 
 from . import _core
+from ._complex import ComplexTensor
 from ._core import Tensor
 from ._dtypes import default_dtype
 from ._errors import refusal
@@ -150,7 +151,7 @@ def tensor(
     requires_grad: bool = False,
 ) -> Tensor:
     """Like asarray(), but always a copy, and without a history."""
-    data = _core.detach(data) if isinstance(data, Tensor) else data
+    data = _core.detach(data) if isinstance(data, Tensor | ComplexTensor) else data
     return asarray(data, dtype=dtype, device=device, copy=True, requires_grad=requires_grad)
 
 

@@ -4,16 +4,16 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, cast
 
 from . import _core
 from ._autograd import requires_grad_
 from ._complex import ComplexTensor, from_parts, holds_complex, part_of
 from ._core import Tensor
-from ._dtypes import dtype_of
+from ._dtypes import FLOATS, dtype_of, parts_dtype
 from ._errors import refusal
-from ._types import ComplexDType, DType, Ints, PinnedFor, find_dtype
+from ._types import ComplexDType, DType, Ints, PinnedFor, complex_dtype, find_dtype
 
 __all__ = ["asarray", "from_data", "from_dlpack", "wrap"]
 
@@ -101,6 +101,27 @@ def asarray(
             raise
         x = as_complex(obj, dtype, device, copy)
     return leaf(x, requires_grad)
+
+
+def as_arrays(values: Iterable[object]) -> list[Tensor]:
+    """
+    asarray() of values that are used together. Numbers and lists go to the first array's device.
+    Their floats get its precision, or float64 beside integers, since float32 would lose digits.
+    """
+    plain = int | float | complex | Sequence
+    given: list[Any] = [x if isinstance(x, plain) else asarray(x) for x in values]
+    first = next((x for x in given if not isinstance(x, plain)), None)
+
+    def convert(value: object) -> Tensor:
+        x = asarray(value, device=None if first is None else first.device)
+        if first is None or x.dtype not in (DType.float32, ComplexDType.complex64):
+            return x
+        parts = parts_dtype(first.dtype)
+        parts = parts if parts in FLOATS else DType.float64
+        dtype: Any = parts if x.dtype is DType.float32 else complex_dtype(parts)
+        return x if dtype is x.dtype else asarray(value, dtype=dtype, device=first.device)
+
+    return [convert(x) if isinstance(x, plain) else x for x in given]
 
 
 def leaf(x: Tensor, requires_grad: bool) -> Tensor:

@@ -14,6 +14,7 @@ from ._core import Tensor
 from ._errors import refusal
 from ._exchange import asarray
 from ._state import check_unmixed
+from ._types import DType
 
 __all__ = [
     "TensorDict",
@@ -113,21 +114,37 @@ def save_npy(path: AnyPath, x: object, /) -> None:
     _core.save_npy(path, asarray(x))
 
 
+def as_numpy_reads(value: object) -> object:
+    """Python's floats stay float64, as they do in NumPy's files."""
+    first = value
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    if isinstance(first, int | float) and asarray(value).dtype is DType.float32:
+        return asarray(value, dtype=DType.float64, device="cpu")
+    return value
+
+
 def save_as_numpy_does(
     path: AnyPath, unnamed: tuple[object, ...], named: dict[str, object], kind: Format
 ) -> None:
     numbered = {f"arr_{i}": x for i, x in enumerate(unnamed)}
     if both := numbered.keys() & named.keys():
         raise refusal(ValueError, f"{min(both)} is given both by position and by name")
-    save_dict(os.fsdecode(path).removesuffix(".npz") + ".npz", numbered | named, None, kind)
+    arrays = {name: as_numpy_reads(x) for name, x in (numbered | named).items()}
+    save_dict(os.fsdecode(path).removesuffix(".npz") + ".npz", arrays, None, kind)
 
 
-def savez(path: AnyPath, /, *unnamed: object, **named: object) -> None:
-    """NumPy's savez(), which ends the path in ".npz", and calls the unnamed arr_0 and so on."""
+def savez(path: AnyPath, /, *unnamed: object, allow_pickle: bool = False, **named: object) -> None:
+    """
+    NumPy's savez(), which ends the path in ".npz", and calls the unnamed arr_0 and so on. Nothing
+    is pickled, whatever `allow_pickle` says.
+    """
     save_as_numpy_does(path, unnamed, named, Format.NPZ)
 
 
-def savez_compressed(path: AnyPath, /, *unnamed: object, **named: object) -> None:
+def savez_compressed(
+    path: AnyPath, /, *unnamed: object, allow_pickle: bool = False, **named: object
+) -> None:
     """savez(), with the arrays deflated."""
     save_as_numpy_does(path, unnamed, named, Format.COMPRESSED_NPZ)
 

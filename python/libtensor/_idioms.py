@@ -13,7 +13,7 @@ from ._core import Tensor
 from ._dtypes import finfo, isdtype
 from ._elementwise import Operand, isclose
 from ._errors import refusal
-from ._exchange import asarray
+from ._exchange import as_arrays, asarray
 from ._join import repeat
 from ._spellings import takes_aliases
 from ._types import Ints
@@ -81,13 +81,14 @@ def allclose(
     a: Operand, b: Operand, /, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:
     """Whether isclose() holds everywhere."""
-    a, b = (asarray(x) if isinstance(x, Sequence) else x for x in (a, b))
+    if isinstance(a, Sequence) or isinstance(b, Sequence):
+        a, b = as_arrays((a, b))
     return bool(_core.all(isclose(a, b, rtol, atol, equal_nan)))
 
 
 def array_equal(a: object, b: object, /) -> bool:
     """Whether the two have the same shape and the same elements. It is PyTorch's equal()."""
-    x, y = asarray(a), asarray(b)
+    x, y = as_arrays((a, b))
     return x.shape == y.shape and bool(_core.all(x == y))
 
 
@@ -95,6 +96,8 @@ def nan_to_num(
     x: Tensor, /, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
     """Replaces each NaN and each infinity: by default with 0, and with the dtype's limits."""
+    if isinstance(x, ComplexTensor):
+        return from_parts(*(nan_to_num(part, nan, posinf, neginf) for part in (x.real, x.imag)))
     if not is_floating_point(x):
         return _core.clone(x)
     largest = finfo(x.dtype).max
@@ -232,18 +235,18 @@ def atleast_2d(x: object, /) -> Tensor:
 
 def hstack(arrays: Sequence[Tensor], /) -> Tensor:
     """Joins vectors end to end, and matrices side by side."""
-    parts = [atleast_1d(x) for x in arrays]
+    parts = [atleast_1d(x) for x in as_arrays(arrays)]
     return _core.cat(parts, int(any(x.ndim > 1 for x in parts)))
 
 
 def vstack(arrays: Sequence[Tensor], /) -> Tensor:
     """Joins rows and matrices one below another."""
-    return _core.cat([atleast_2d(x) for x in arrays], 0)
+    return _core.cat([atleast_2d(x) for x in as_arrays(arrays)], 0)
 
 
 def column_stack(arrays: Sequence[Tensor], /) -> Tensor:
     """Joins columns and matrices side by side."""
-    return _core.cat([x if x.ndim > 1 else x[:, None] for x in map(atleast_1d, arrays)], 1)
+    return _core.cat([x if x.ndim > 1 else ravel(x)[:, None] for x in as_arrays(arrays)], 1)
 
 
 def unique(

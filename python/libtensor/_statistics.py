@@ -5,13 +5,15 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from . import _core
+from ._complex import ComplexTensor
 from ._core import Tensor
+from ._dtypes import FLOATS, promote
 from ._errors import refusal
-from ._exchange import asarray
+from ._exchange import as_arrays, asarray, converted
 from ._join import position_among
 from ._spellings import takes_aliases
 from ._types import DType, Ints, Number
@@ -110,7 +112,7 @@ def histogram(
     bins: int | Sequence[float] | Tensor = 10,
     range: tuple[float, float] | None = None,
     density: bool = False,
-    weights: Tensor | None = None,
+    weights: Tensor | Sequence[float] | None = None,
 ) -> Histogram:
     """
     How many elements fall in each bin, or the sum of their weights; and the bins' edges.
@@ -124,21 +126,24 @@ def histogram(
     # Even edges of float32 data are float32, so that its extremes lie exactly on the outer two.
     is_narrow = is_count and x.dtype in (DType.float16, DType.bfloat16, DType.float32)
     edges = _core.to(edges, DType.float32 if is_narrow else DType.float64, x.device)
-    counts = _core.histogram(x, edges, weights)
+    if is_count and not _core.all(edges[:-1] < edges[1:]):
+        raise refusal(ValueError, f"{edges.dtype.name} is too coarse for {bins} bins in that range")
+    counts = _core.histogram(x, edges, None if weights is None else as_arrays((x, weights))[1])
     if density:
         counts = counts / _core.diff(edges) / _core.sum(counts, None, False)
     return Histogram(counts, edges)
 
 
 def isin(
-    x1: Tensor | Number, x2: Tensor | Number | Sequence[Number], /, *, invert: bool = False
+    x1: Tensor | Number,
+    x2: Tensor | Number | Sequence[Number] | Set[Number],
+    /,
+    *,
+    invert: bool = False,
 ) -> Tensor:
     """Whether each element of `x1` equals one of `x2`."""
-    if isinstance(x2, Sequence):
-        x2 = list(x2)
-        # A list is compared as its numbers would be, each in the dtype of a float `x1`.
-        is_float = isinstance(x1, Tensor) and "float" in x1.dtype.name
-        x2 = asarray(x2, dtype=x1.dtype if is_float else None, device=getattr(x1, "device", None))  # type: ignore[union-attr]
+    if isinstance(x2, Sequence | Set):
+        x1, x2 = as_arrays((x1, list(x2)))
     found = _core.isin(x1, x2)
     return ~found if invert else found
 
@@ -156,28 +161,45 @@ def average(
     """The mean, weighted by a tensor of the same shape, or by a vector along `axis`."""
     if weights is None:
         return _core.mean(x, axis, keepdims=keepdims)
-    each = asarray(weights, device=x.device)
+    each = converted(as_arrays((x, weights))[1], None, x.device, None)
+    dtype = promote(x.dtype, each.dtype)
+    # Integers would wrap, and floats of 16 bits overflow.
+    each = converted(each, promote(each.dtype, DType.float32), None, None)
     if axis is not None and each.shape == (_core.dim(x, axis),):
         each = _core.expand(_core.reshape(each, (-1, *[1] * (x.ndim - 1 - axis % x.ndim))), x.shape)
     if each.shape != x.shape:
         raise refusal(ValueError, f"`weights` {each.shape} do not fit `x` {x.shape}")
-    return _core.sum(x * each, axis, keepdims) / _core.sum(each, axis, keepdims)
+    mean = _core.sum(x * each, axis, keepdims) / _core.sum(each, axis, keepdims)
+    return converted(mean, dtype if dtype in FLOATS else None, None, None)
+
+
+def variables_of(name: str, x: Tensor, rowvar: bool) -> Tensor:
+    if x.ndim not in (1, 2):
+        raise refusal(ValueError, f"`{name}` {x.shape} is not a vector or a matrix")
+    if x.ndim == 1:
+        return x[None]
+    return x if rowvar else _core.t(x)
 
 
 @takes_aliases
-def cov(x: Tensor, /, *, rowvar: bool = True, correction: float = 1) -> Tensor:
-    """The covariances of the rows, or without `rowvar` of the columns."""
-    if x.ndim not in (1, 2):
-        raise refusal(ValueError, f"`x` {x.shape} is not a vector or a matrix")
-    rows = x if rowvar else _core.t(x)
+def cov(
+    x: Tensor, y: Tensor | None = None, /, *, rowvar: bool = True, correction: float = 1
+) -> Tensor:
+    """The covariances of the rows, or without `rowvar` of the columns, of `x` and then of `y`."""
+    rows = variables_of("x", x, rowvar)
+    if y is not None:
+        rows = _core.cat([rows, variables_of("y", y, rowvar)], 0)
     rows = rows - _core.mean(rows, -1, keepdims=True)
-    return _core.squeeze(rows @ _core.t(rows)) / max(rows.shape[-1] - correction, 0)
+    dtype = rows.dtype
+    # The sums of floats of 16 bits would overflow before they were divided.
+    rows = converted(rows, promote(dtype, DType.float32), None, None)
+    sums = rows @ _core.t(_core.conj(rows) if isinstance(rows, ComplexTensor) else rows)
+    return converted(_core.squeeze(sums) / max(rows.shape[-1] - correction, 0), dtype, None, None)
 
 
 def corrcoef(x: Tensor, y: Tensor | None = None, /, *, rowvar: bool = True) -> Tensor:
     """The correlations of the rows, or without `rowvar` of the columns, of `x` and then of `y`."""
-    sets = [z if rowvar else _core.t(z) for z in (x, y) if z is not None]
-    covariances = cov(_core.cat([z if z.ndim > 1 else z[None] for z in sets], 0))
+    covariances = cov(x, y, rowvar=rowvar)
     if not covariances.ndim:
         return covariances / covariances
     deviations = _core.sqrt(_core.diagonal(covariances, 0))

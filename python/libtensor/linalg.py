@@ -11,7 +11,9 @@ from typing import Literal, NamedTuple
 
 from . import _core
 from ._core import Tensor, cross, matmul, outer, vecdot
+from ._dtypes import FLOATS, finfo, promote
 from ._errors import refusal
+from ._exchange import converted
 from ._join import position_among
 from ._linalg import tensordot
 from ._reduce import in_dtype
@@ -207,9 +209,22 @@ def lstsq(a: Tensor, b: Tensor, /, rcond: float | None = None) -> LeastSquares:
     """
     The shortest x that brings a @ x nearest to `b`; the squared distance for each column of `b`;
     and the rank and the singular values of `a`. `rcond` is the `rtol` of pinv().
+
+    As in NumPy, all of it is in float64, and so is the epsilon of the default `rcond`. With that of
+    float32, a fit to many rows would drop its weaker columns.
     """
+    dtype, device = promote(a.dtype, b.dtype), a.device
+    host = "fake" if _core.is_fake(a) else "cpu"
+    a, b = (converted(x, DType.float64, host, None) for x in (a, b))
+    if rcond is not None and rcond < 0:
+        rcond = finfo(DType.float64).eps
     solution = _core.pinv(a, rcond) @ b
     is_vector = b.ndim == 1
     fitted = (a @ solution[..., None])[..., 0] if is_vector else a @ solution
     residuals = _core.sum(_core.square(fitted - b), -1 if is_vector else -2, is_vector)
-    return LeastSquares(solution, residuals, _core.matrix_rank(a, rcond), _core.svdvals(a))
+    solution, residuals, values = (
+        converted(x, dtype if dtype in FLOATS else DType.float32, device, None)
+        for x in (solution, residuals, _core.svdvals(a))
+    )
+    rank = converted(_core.matrix_rank(a, rcond), None, device, None)
+    return LeastSquares(solution, residuals, rank, values)

@@ -22,7 +22,8 @@ EXPRESSIONS = """
     xp.outer(z[0], z[1]); xp.isnan(z); xp.isinf(z); xp.isfinite(z); xp.isclose(z, z[0] + 1e-7)
     xp.zeros_like(z); xp.ones_like(z); xp.full_like(z, 1j); xp.zeros(2, dtype=xp.complex128)
     xp.eye(2, dtype=xp.complex64); xp.linalg.norm(z); xp.trace(z); xp.asarray([z[0], x])
-    xp.asarray(x, dtype=xp.complex64)
+    xp.asarray(x, dtype=xp.complex64); xp.nan_to_num(z * xp.nan); xp.cov(z).astype(z.dtype)
+    z**-3; z**1.5; z**0; xp.sqrt(-z); xp.sqrt(z * 0)
     """
 
 
@@ -97,6 +98,7 @@ def test_dtypes():
         ),
         lambda z: lt.asarray([1j], dtype=lt.float32),
         lambda z: lt.sum(z, dtype=lt.float32),
+        lambda z: lt.linalg.lstsq(z.real, z),
         lambda z: lt.zeros(2, 3).copy_(z),
         lambda z: lt.zeros(2, 3).add_(z),
         lambda z: lt.add(z, z, out=lt.zeros(2, 3)),
@@ -105,3 +107,20 @@ def test_dtypes():
 def test_no_imaginary_part_is_dropped_in_silence(call):
     with pytest.raises(TypeError):
         call(lt.asarray(Z))
+
+
+def test_whole_powers_and_roots_of_negative_numbers_are_exact():
+    assert (lt.tensor([1j, 1 + 1j]) ** 2).tolist() == [-1, 2j]
+    assert lt.sqrt(lt.tensor([-4 + 0j, complex(-4, -0.0), 3 + 4j])).tolist() == [2j, -2j, 2 + 1j]
+
+
+@pytest.mark.parametrize("value", [2j, -4 + 0j, 4 + 0j, -3 - 4j])
+def test_a_roots_gradient_on_and_off_the_axes(value):
+    pair = lt.tensor([value.real, value.imag], requires_grad=True)
+    lt.sqrt(lt.view_as_complex(pair)).real.backward()
+    slope = 0.5 / value**0.5
+    np.testing.assert_allclose(pair.grad, [slope.real, -slope.imag], atol=1e-6)
+
+
+def test_tensor_leaves_the_history_behind():
+    assert not lt.tensor(lt.ones(1, requires_grad=True) * 1j).requires_grad

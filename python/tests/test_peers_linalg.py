@@ -189,6 +189,14 @@ def test_rank_and_least_squares_of_a_deficient_matrix():
     assert lt.linalg.matrix_rank(stack, rtol=lt.asarray([0.05, 0.5])).tolist() == [2, 1]
 
 
+@pytest.mark.parametrize("dtype", [lt.float32, lt.int32])
+def test_a_line_through_many_points_keeps_its_intercept(dtype):
+    t = lt.arange(20000, dtype=dtype)
+    fit = lt.linalg.lstsq(lt.column_stack([t, lt.ones_like(t)]), 2 * t + 3)
+    assert (fit.solution.dtype, fit.rank.item()) == (lt.float32, 2)
+    np.testing.assert_allclose(fit.solution, [2, 3], rtol=1e-6)
+
+
 def test_gradients_are_finite_at_the_identity_and_at_zero():
     x = lt.eye(3, requires_grad=True)
     lt.linalg.pinv(x).sum().backward()

@@ -159,3 +159,27 @@ def test_near_points_far_from_the_origin_keep_their_distance():
 def test_errors_name_their_cause(call, words):
     with pytest.raises(ValueError, match=words):
         call()
+
+
+def test_a_list_loses_no_digits_beside_a_wide_tensor():
+    x, large = lt.tensor([0.1, 0.2], lt.float64), lt.tensor([2**24 + 1])
+    assert lt.array_equal(x, [0.1, 0.2]) and lt.array_equal(x.float(), [0.1, 0.2])
+    assert lt.allclose([0.1, 0.2], x, rtol=1e-15, atol=0)
+    assert lt.hstack([x, 0.3, [0.4]]).tolist() == [0.1, 0.2, 0.3, 0.4]
+    assert lt.vstack([[0.3, 0.4], x.to("reference")]).tolist() == [[0.3, 0.4], [0.1, 0.2]]
+    assert lt.average(x, weights=[0.3, 0.7]).item() == pytest.approx(0.17, rel=1e-15)
+    assert lt.histogram(x, 2, weights=[0.3, 0.7]).hist.tolist() == [0.3, 0.7]
+    assert not lt.isin(large, {2.0**24, 0.5}) and not lt.array_equal(large, [2.0**24])
+
+
+def test_sums_on_the_way_to_a_mean_do_not_overflow():
+    x = lt.tensor([200, 100], lt.uint8)
+    assert lt.average(x, weights=x).item() == pytest.approx(500 / 3)
+    halves = lt.tile(lt.tensor([100, -100], lt.float16), 50)
+    assert lt.cov(halves, ddof=0).item() == 10000 and lt.cov(halves).dtype is lt.float16
+    assert lt.average(abs(halves), weights=abs(halves)).item() == 100
+
+
+def test_bins_that_the_dtype_cannot_tell_apart_are_refused():
+    with pytest.raises(ValueError, match="float32 is too coarse for 5 bins"):
+        lt.histogram(lt.tensor([1e8, 1e8 + 8]), 5)
