@@ -38,6 +38,7 @@ KINDS = {
     "Key": Kind("E", "{}.list.items", "object", ("lt_entry *",)),
     "Shape": Kind("S", "{}.shape", "Ints", ("lt_shape", "int64_t[]")),
     "Axes": Kind("A", "{}.axes", "Ints", ("lt_axes",)),
+    "PlainAxes": Kind("a", "{}.axes", "Ints"),
     "int": Kind("i", "(int){}.integer", "int", ("int",)),
     "int64": Kind("l", "{}.integer", "int", ("int64_t",)),
     "Diagonal": Kind("k", "{}.integer", "int"),

@@ -113,6 +113,7 @@ subtract = sub
 
 broadcast_shapes = shape_broadcast
 swish, swish_ = silu, silu_
+inverse = _idioms.inverse
 
 # PyTorch's and NumPy's names, where the meaning is the same.
 absolute, mod, power, true_divide = abs, remainder, pow, div

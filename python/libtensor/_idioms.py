@@ -77,6 +77,16 @@ def angle(x: Tensor | ComplexTensor, /) -> Tensor:
     return _core.atan2(_core.imag(x), _core.real(x))  # type: ignore[arg-type]
 
 
+def inverse(a: Operand, /, *, out: Tensor | None = None) -> Tensor:
+    """
+    Elementwise: neg for floats, and bitwise_not for integers and bool. It refuses square matrices
+    of floats, of which PyTorch's inverse() is linalg.inv().
+    """
+    if isinstance(a, Tensor) and a.ndim > 1 and a.shape[-2] == a.shape[-1] and is_floating_point(a):
+        raise refusal(TypeError, "write linalg.inv() to invert a matrix, or neg() to negate it")
+    return _core.inverse(a, out=out)
+
+
 def allclose(
     a: Operand, b: Operand, /, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:

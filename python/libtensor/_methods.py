@@ -124,7 +124,6 @@ class Methods(Idioms):
     int = converter(DType.int32)
     long = converter(DType.int64)
     short = converter(DType.int16)
-    type = _create.to
     data_ptr = data_ptr
     masked_select = masked_select
     pin_memory = pin_memory

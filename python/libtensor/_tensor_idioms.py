@@ -6,13 +6,14 @@ from __future__ import annotations
 import builtins
 from typing import Any, cast
 
-from . import _core, _create, _random
+from . import _core, _create, _idioms, _random
 from ._core import Tensor
+from ._dtypes import dtype_of
 from ._errors import refusal
 from ._exchange import converted
 from ._join import repeat
 from ._random import Generator
-from ._types import Ints, Number
+from ._types import DType, Ints, Number
 
 
 class Size(int):
@@ -34,9 +35,15 @@ def size(x: Tensor) -> Size:
 
 
 def set_data(x: Tensor, values: Tensor) -> None:
-    """This serves `x.data -= y`, and `x.data = y` where the tensor can keep its memory."""
-    if (values.shape, values.dtype) != (x.shape, x.dtype):
-        raise refusal(ValueError, "a tensor keeps its shape and its dtype: make a new one")
+    """
+    This serves `x.data -= y`. A copy cannot stand for PyTorch's `x.data = y`, since it would
+    overwrite an `old = x.data` that is kept to be put back.
+    """
+    if not _core.is_alias_of(x, values) or (values.shape, values.strides) != (x.shape, x.strides):
+        raise refusal(
+            TypeError,
+            "a tensor keeps its memory; write x.data.copy_(y), and clone() what must stay",
+        )
     _core.copy_(_core.detach(x), _core.detach(values))
 
 
@@ -50,6 +57,14 @@ class Idioms:
     def type_as(self, other: Tensor) -> Tensor:
         """The values in the dtype of `other`, and on its device."""
         return converted(as_tensor(self), other.dtype, other.device, None)
+
+    def type(self, dtype: DType, /) -> Tensor:
+        """The values in that dtype."""
+        return converted(as_tensor(self), dtype_of(dtype), None, None)
+
+    def inverse(self) -> Tensor:
+        """lt.inverse() of this tensor."""
+        return _idioms.inverse(as_tensor(self))
 
     def cpu(self) -> Tensor:
         """The values in host memory."""

@@ -276,6 +276,22 @@ static int read_short_list(const struct reading *reading, PyObject *object, size
 	return 0;
 }
 
+/* Plain axes are no tensor, because in PyTorch's max(a, b) that is a second operand. */
+static int read_axes(const struct reading *reading, bool are_plain, PyObject *object)
+{
+	lt_axes *axes = &reading->argument->axes;
+
+	if (are_plain && is_tensor(object)) {
+		raise_in(PyExc_TypeError, reading->op,
+			 "`axis` is a tensor; to compare two, write maximum() or minimum()");
+		return -1;
+	}
+	*axes = LT_ALL_AXES;
+	return object == Py_None ? 0 :
+				   read_short_list(reading, object, sizeof(int), read_axis_item,
+						   &axes->count, axes->axes);
+}
+
 static lt_dtype number_of_dtype(const PyObject *object)
 {
 	lt_dtype dtype = LT_F64;
@@ -382,11 +398,8 @@ static int read_argument(const struct reading *reading, char letter, PyObject *o
 		return read_short_list(reading, object, sizeof(int64_t), read_integer_item,
 				       &argument->shape.ndim, argument->shape.dims);
 	case 'A':
-		argument->axes = LT_ALL_AXES;
-		return object == Py_None ?
-			       0 :
-			       read_short_list(reading, object, sizeof(int), read_axis_item,
-					       &argument->axes.count, argument->axes.axes);
+	case 'a':
+		return read_axes(reading, letter == 'a', object);
 	case 'D':
 		return read_dtype(reading->op, object, &argument->dtype);
 	case 'P':

@@ -20,7 +20,7 @@
  *   G handle   a generator's capsule                  Z handle   an optimizer's
  *   Q handle   a stream's                             R handle   a graph's
  *   W tensor   a Tensor to write to                   H tensor   a Tensor whose history changes
- *   k integer  any, clamped to 2^62 either way
+ *   k integer  any, clamped to 2^62 either way     a axes     like A, but no Tensor
  *
  * Every value stays valid, also without the GIL, until drop_arguments().
  */

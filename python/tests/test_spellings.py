@@ -94,6 +94,11 @@ def test_as_in_numpy(line):
     [
         ("x.max(dim=1)", r"write max\(axis=\) for the values, and argmax"),
         ("lt.min(x, 1, keepdim=True)", r"write min\(axis=\)"),
+        ("lt.max(x.long(), lt.tensor(0))", r"write maximum\(\)"),
+        ("x.min(lt.tensor([0, 1]))", r"or minimum\(\)"),
+        ("x[:, :2].inverse()", r"write linalg.inv\(\)"),
+        ("lt.inverse(lt.ones(3, 2, 2))", r"write linalg.inv\(\)"),
+        ("x.type()", "missing"),
         ("x.sort(dim=1)", "argsort"),
         ("x.std(dim=0)", "correction=1"),
         ("x.var(unbiased=False)", "divides by n - 1"),
@@ -115,8 +120,11 @@ def test_an_update_through_data_changes_the_leaf_and_not_its_history():
     weight = lt.ones(2, requires_grad=True)
     weight.data -= 0.25
     assert weight.is_leaf and weight.requires_grad and weight.tolist() == [0.75] * 2
-    with pytest.raises(ValueError, match="keeps its shape"):
-        weight.data = lt.ones(1)
+    kept = weight.data
+    for other in lt.zeros(2), weight.data[:1], weight.data[::-1]:
+        with pytest.raises(TypeError, match=r"write x.data.copy_\(y\)"):
+            weight.data = other
+    assert kept.tolist() == [0.75] * 2
 
 
 def test_tensor_copies_and_a_size_is_a_number():
