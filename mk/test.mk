@@ -14,8 +14,8 @@ ISA_PROBE := $(BUILD)/tests/cpu_isa
 
 # The other C tests run once for each instruction set.
 SWEEPS := $(call tests_named,arguments faults limits)
-ISA_FREE_TESTS := $(SWEEPS) $(call tests_named,buffer dict file_ops files large memory model npy numa \
-	reader safetensors system_calls team topology)
+ISA_FREE_TESTS := $(SWEEPS) $(call tests_named,analysis buffer dict file_ops files large memory model \
+	npy numa reader safetensors system_calls team topology)
 ISA_TESTS := $(filter-out $(ISA_FREE_TESTS),$(C_TESTS))
 # All but those about the host itself run on a GPU too.
 GPU_TESTS := $(GPU_ONLY_TESTS) $(filter-out $(SWEEPS) \
