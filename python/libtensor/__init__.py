@@ -120,14 +120,15 @@ absolute, mod, power, true_divide = abs, remainder, pow, div
 arccos, arcsin, arctan, arctan2 = acos, asin, atan, atan2
 arccosh, arcsinh, arctanh = acosh, asinh, atanh
 array, as_tensor, from_numpy, identity = tensor, asarray, asarray, eye
+det, tensor_split = linalg.det, array_split
 bmm = mm = mv = matmul
 concatenate, movedim, swapaxes = cat, moveaxis, transpose
 device, dtype, get_num_threads, inference_mode = Device, DType, cpu_threads, no_grad
 bool_, double, half, long, short = bool, float64, float16, int64, int16
 
-# `from libtensor import *` leaves out the next three, which would hide Python's own.
+# `from libtensor import *` leaves out the next four, which would hide Python's own.
 globals()["__all__"] = [name for name in globals() if not name.startswith("_")]
-complex, float, int = _idioms.complex, float32, int32
+complex, copy, float, int = _idioms.complex, clone, float32, int32
 
 _methods.add_methods()
 _atexit.register(_core.stop_scheduling_releases)

@@ -83,8 +83,8 @@ def ones(
 def full(
     shape: Ints,
     fill_value: Number | Tensor,
-    *,
     dtype: DType | None = None,
+    *,
     device: str | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
@@ -151,7 +151,8 @@ def tensor(
     requires_grad: bool = False,
 ) -> Tensor:
     """Like asarray(), but always a copy, and without a history."""
-    data = _core.detach(data) if isinstance(data, Tensor | ComplexTensor) else data
+    if isinstance(data, Tensor | ComplexTensor):
+        data = _core.detach(data)  # type: ignore[arg-type]
     return asarray(data, dtype=dtype, device=device, copy=True, requires_grad=requires_grad)
 
 

@@ -44,6 +44,11 @@ class FloatInfo:
     smallest_normal: float
     dtype: DType
 
+    @property
+    def tiny(self) -> float:
+        """smallest_normal."""
+        return self.smallest_normal
+
 
 @dataclass(frozen=True)
 class IntegerInfo:

@@ -82,8 +82,8 @@ def from_values(obj: Any, dtype: DType | None, device: str | None) -> Tensor:
 def asarray(
     obj: object,
     /,
-    *,
     dtype: DType | None = None,
+    *,
     device: str | None = None,
     copy: bool | None = None,
     requires_grad: bool = False,

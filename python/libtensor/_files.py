@@ -7,7 +7,7 @@ import enum
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, Self, TypeAlias
 
 from . import _core
 from ._core import Tensor
@@ -75,6 +75,18 @@ class TensorDict(dict[str, Tensor]):
 
     def get(self, name: str, default: Any = None, /) -> Any:
         return self[name] if name in self else default  # noqa: SIM401
+
+    @property
+    def files(self) -> list[str]:
+        """The names, as NumPy's archives give them."""
+        return list(self)
+
+    def __enter__(self) -> Self:
+        """NumPy's archives are used in `with`. Here no file is left open."""
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
 
 
 def as_dict(path: AnyPath, entries: dict[str, Any], metadata: dict[str, str]) -> TensorDict:

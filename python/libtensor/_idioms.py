@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, Literal
 
 from . import _core, linalg
@@ -14,24 +15,32 @@ from ._dtypes import finfo, isdtype
 from ._elementwise import Operand, isclose
 from ._errors import refusal
 from ._exchange import as_arrays, asarray
-from ._join import repeat
+from ._join import cat, repeat
 from ._spellings import takes_aliases
-from ._types import Ints
+from ._types import DType, Ints
 from ._views import as_ints, unstack
 
 __all__ = [
+    "addmm",
     "allclose",
     "amax",
     "amin",
     "angle",
+    "append",
     "array_equal",
+    "array_split",
     "atleast_1d",
     "atleast_2d",
+    "bucketize",
     "column_stack",
+    "deg2rad",
     "diag",
     "diagonal",
+    "digitize",
     "dot",
     "flatnonzero",
+    "fliplr",
+    "flipud",
     "hstack",
     "index_add",
     "index_add_",
@@ -39,15 +48,18 @@ __all__ = [
     "is_complex",
     "is_floating_point",
     "is_tensor",
+    "kron",
     "nan_to_num",
     "narrow",
     "norm",
+    "rad2deg",
     "ravel",
     "repeat_interleave",
     "trace",
     "unbind",
     "unflatten",
     "unique",
+    "unravel_index",
     "vstack",
 ]
 
@@ -147,6 +159,54 @@ def dot(a: Tensor, b: Tensor, /) -> Tensor:
     return a @ b
 
 
+def addmm(x: Tensor, a: Tensor, b: Tensor, /, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """beta * x + alpha * (a @ b). If `beta` is 0, even a NaN in `x` is left out."""
+    return alpha * (a @ b) + (beta * x if beta else _core.zeros_like(x))
+
+
+def kron(a: Tensor, b: Tensor, /) -> Tensor:
+    """Kronecker's product, in which each element of `a` becomes a block: itself times `b`."""
+    ndim = max(a.ndim, b.ndim)
+    outer, inner = ((1,) * (ndim - x.ndim) + x.shape for x in (a, b))
+    blocks = _core.reshape(a, [n for m in outer for n in (m, 1)])
+    blocks = blocks * _core.reshape(b, [n for m in inner for n in (1, m)])
+    return _core.reshape(blocks, [m * n for m, n in zip(outer, inner, strict=True)])
+
+
+def deg2rad(x: Tensor, /) -> Tensor:
+    """Degrees as radians."""
+    return x * (math.pi / 180)
+
+
+def rad2deg(x: Tensor, /) -> Tensor:
+    """Radians as degrees."""
+    return x * (180 / math.pi)
+
+
+def bucketize(x: Tensor, boundaries: Tensor, /, *, right: bool = False) -> Tensor:
+    """How many of the ascending `boundaries` are below each element, or with `right` not above."""
+    return _core.searchsorted(boundaries, x, right, None)
+
+
+def digitize(x: Tensor, /, bins: Tensor | Sequence[float], right: bool = False) -> Tensor:
+    """NumPy's bucketize(), whose `right` says the opposite. The edges `bins` must ascend."""
+    x, edges = as_arrays((x, bins))
+    if not _core.all(edges[:-1] <= edges[1:]):
+        raise refusal(ValueError, "`bins` do not ascend")
+    return bucketize(x, edges, right=not right)
+
+
+def unravel_index(indices: Tensor | int, /, shape: Ints) -> tuple[Tensor, ...]:
+    """The position along each axis of the elements that have these row-major positions."""
+    flat, extents = asarray(indices), as_ints(shape)
+    if not isdtype(flat.dtype, "integral"):
+        raise refusal(TypeError, f"`indices` are {flat.dtype.name}, and must be integers")
+    flat = _core.cast(flat, DType.int64)
+    if _core.any((flat < 0) | (flat >= math.prod(extents))):
+        raise refusal(IndexError, f"`indices` do not all lie in {extents}")
+    return tuple(flat // math.prod(extents[axis + 1 :]) % n for axis, n in enumerate(extents))
+
+
 def diagonal(x: Tensor, /, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A view of a diagonal of two axes, as the last axis. linalg.diagonal() takes the last two."""
     return _core.diagonal(_core.moveaxis(x, (dim1, dim2), (-2, -1)), offset)
@@ -231,6 +291,33 @@ def repeat_interleave(x: Tensor, /, repeats: int | Tensor, axis: int | None = No
     return repeat(x, repeats, axis)
 
 
+@takes_aliases
+def array_split(x: Tensor, /, sections: Ints, axis: int = 0) -> tuple[Tensor, ...]:
+    """Views of that many nearly equal parts; or, for a list, of the parts between its positions."""
+    extent, cuts = _core.dim(x, axis), as_ints(sections)
+    if not isinstance(sections, Sequence) and not getattr(sections, "ndim", False):
+        if cuts[0] < 1:
+            raise refusal(ValueError, f"`sections` is {cuts[0]}, and must be at least 1")
+        size, longer = divmod(extent, cuts[0])
+        cuts = tuple(part * size + min(part, longer) for part in range(1, cuts[0]))
+    return tuple(_core.slice_axes(x, axis, *ends, 1) for ends in pairwise((0, *cuts, extent)))
+
+
+def fliplr(x: Tensor, /) -> Tensor:
+    """flip() along the second axis."""
+    return _core.flip(x, 1)
+
+
+def flipud(x: Tensor, /) -> Tensor:
+    """flip() along the first axis."""
+    return _core.flip(x, 0)
+
+
+def append(x: Tensor, /, values: object, axis: int | None = None) -> Tensor:
+    """concat() of the two, which without `axis` are flattened."""
+    return cat(as_arrays((x, values)), axis)
+
+
 def atleast_1d(x: object, /) -> Tensor:
     """asarray(), with an axis added if it has none."""
     y = asarray(x)
@@ -263,11 +350,12 @@ def unique(
     x: Tensor,
     /,
     *,
+    sorted: bool = True,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
 ) -> Any:
-    """unique_values(), and in a tuple with them any other parts of unique_all() asked for."""
+    """unique_values(), always sorted, and in a tuple any other parts of unique_all() asked for."""
     wanted = return_index, return_inverse, return_counts
     if not any(wanted):
         return _core.unique_values(x)

@@ -24,6 +24,7 @@ __all__ = [
     "cov",
     "histogram",
     "isin",
+    "nanpercentile",
     "nanquantile",
     "percentile",
     "ptp",
@@ -41,6 +42,13 @@ class Histogram(NamedTuple):
 
 def in_float64(values: object) -> Tensor:
     return asarray(values, dtype=DType.float64, device="cpu")
+
+
+def from_percents(q: Fractions) -> Tensor:
+    percents = in_float64(q)
+    if not _core.all((percents >= 0) & (percents <= 100)):
+        raise refusal(ValueError, "`q` must be from 0 to 100")
+    return percents / 100
 
 
 def number_of(method: Method) -> int:
@@ -86,10 +94,21 @@ def percentile(
     keepdims: bool = False,
 ) -> Tensor:
     """quantile() with `q` from 0 to 100."""
-    percents = in_float64(q)
-    if not _core.all((percents >= 0) & (percents <= 100)):
-        raise refusal(ValueError, "`q` must be from 0 to 100")
-    return quantile(x, percents / 100, axis, method=method, keepdims=keepdims)
+    return quantile(x, from_percents(q), axis, method=method, keepdims=keepdims)
+
+
+@takes_aliases
+def nanpercentile(
+    x: Tensor,
+    /,
+    q: Fractions,
+    axis: Ints | None = None,
+    *,
+    method: Method = "linear",
+    keepdims: bool = False,
+) -> Tensor:
+    """nanquantile() with `q` from 0 to 100."""
+    return nanquantile(x, from_percents(q), axis, method=method, keepdims=keepdims)
 
 
 def even_edges(x: Tensor, bins: int, limits: tuple[float, float] | None) -> Tensor:

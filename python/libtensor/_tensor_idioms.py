@@ -71,9 +71,10 @@ class Idioms:
         x = as_tensor(self)
         return x if x.device.startswith("cpu") else converted(x, None, "cpu", None)
 
-    def cuda(self, device: builtins.int = 0) -> Tensor:
-        """The values on cuda:N."""
-        return converted(as_tensor(self), None, f"cuda:{device}", None)
+    def cuda(self, device: builtins.int | str = 0, non_blocking: builtins.bool = False) -> Tensor:
+        """The values on cuda:N, which is given by its number or its name."""
+        name = device if str(device).startswith("cuda") else f"cuda:{device}"
+        return converted(as_tensor(self), None, str(name), None)
 
     def copy(self) -> Tensor:
         """clone()."""
@@ -101,6 +102,22 @@ class Idioms:
     def zero_(self) -> Tensor:
         """Sets every element to 0."""
         return _core.copy_(self, False)
+
+    def fill_diagonal_(self, value: Number) -> Tensor:
+        """Sets the main diagonal of a matrix to `value`."""
+        x = as_tensor(self)
+        if x.ndim != 2:
+            raise refusal(ValueError, f"shape {x.shape} is not that of a matrix")
+        _core.copy_(_core.diagonal(x, 0), value)
+        return x
+
+    def addcmul_(self, a: Tensor, b: Tensor, *, value: Number = 1) -> Tensor:
+        """Adds value * a * b."""
+        return _core.add_(as_tensor(self), value * a * b)
+
+    def addcdiv_(self, a: Tensor, b: Tensor, *, value: Number = 1) -> Tensor:
+        """Adds value * a / b."""
+        return _core.add_(as_tensor(self), value * a / b)
 
     def uniform_(
         self, a: builtins.float = 0, b: builtins.float = 1, *, generator: Generator | None = None

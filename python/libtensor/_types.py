@@ -93,6 +93,11 @@ class Device(str):
 
         return super().__new__(cls, _core.device_name(name))
 
+    @property
+    def type(self) -> str:
+        """The name without its number, such as "cuda"."""
+        return str(self).partition(":")[0]
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self)!r})"
 

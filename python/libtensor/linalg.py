@@ -7,6 +7,7 @@ LAPACK factorizes them on the host and in float64, whatever their device and dty
 
 from __future__ import annotations
 
+import math
 from typing import Literal, NamedTuple
 
 from . import _core
@@ -24,6 +25,7 @@ from ._views import as_ints, matrix_transpose
 __all__ = [
     "LinAlgError",
     "cholesky",
+    "cond",
     "cross",
     "det",
     "diagonal",
@@ -195,9 +197,17 @@ def svdvals(x: Tensor, /) -> Tensor:
     return _core.svdvals(x)
 
 
-def pinv(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
-    """The pseudo-inverse. Singular values up to `rtol` times the largest count as 0."""
-    return _core.pinv(x, rtol)
+def cond(x: Tensor, /) -> Tensor:
+    """The condition number, which is the largest singular value over the smallest."""
+    values = _core.svdvals(x)
+    return _core.where(values[..., 0] == 0, math.inf, values[..., 0] / values[..., -1])
+
+
+def pinv(x: Tensor, /, rcond: float | None = None, *, rtol: float | Tensor | None = None) -> Tensor:
+    """The pseudo-inverse. Singular values up to `rtol` or `rcond` times the largest count as 0."""
+    if rcond is not None and rtol is not None:
+        raise refusal(TypeError, "a keyword is given under two names")
+    return _core.pinv(x, rtol if rcond is None else rcond)
 
 
 def matrix_rank(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:

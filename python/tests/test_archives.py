@@ -183,6 +183,8 @@ def test_floats_of_8_bits_are_widened(tmp_path, dtype, mmap):
 @pytest.mark.parametrize("save", [lt.savez, lt.savez_compressed])
 def test_pythons_floats_are_saved_whole(tmp_path, save):
     save(tmp_path / "a", [[1, 1e300]], rate=0.1, steps=3, allow_pickle=False)
+    with lt.load(tmp_path / "a.npz") as ours:
+        assert ours.files == ["arr_0", "rate", "steps"]
     with np.load(tmp_path / "a.npz") as saved:
         assert {name: x.tolist() for name, x in saved.items()} == {
             "arr_0": [[1, 1e300]],

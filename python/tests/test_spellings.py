@@ -42,6 +42,11 @@ PYTORCH = """
     xp.rand(size=(2,)) < 1; xp.randn(2, requires_grad=True).is_leaf; xp.eye(2, requires_grad=True)
     xp.zeros(2, 1, requires_grad=True); xp.tensor([1.0], requires_grad=True)
     xp.ones_like(x, requires_grad=True); xp.linspace(0, 1, 2, requires_grad=True)
+    xp.addmm(x[:, :2], x, x.T, beta=2, alpha=-1); xp.addmm(x[:, :2] / 0, x, x.T, beta=0)
+    xp.kron(x, x[0]); xp.bucketize(x, x.new_tensor([0, 3])); xp.tensor_split(x, 2, dim=1)[1]
+    xp.bucketize(x, x.new_tensor([0, 3]), right=True); xp.det(x @ x.T); xp.linalg.cond(x)
+    x.fill_diagonal_(7); x.addcmul_(x, x, value=2); x.addcdiv_(x, x + 2, value=2); x.device.type
+    xp.finfo(x.dtype).tiny; xp.unique(i, sorted=True)
     """
 NUMPY = """
     xp.array([1, 2], dtype=np.int16); xp.array([1], np.float64); xp.zeros((2, 3), np.uint8)
@@ -58,6 +63,12 @@ NUMPY = """
     xp.isin(i, [0], invert=True); xp.unique(i)
     xp.unique(i, return_index=True, return_counts=True)[1]; xp.allclose(i, [2, 0, 2])
     xp.corrcoef(x[0], x[1]).astype("float32"); xp.cov(x, rowvar=False, ddof=0).astype("float32")
+    xp.cov(x[0], x[1], rowvar=False).astype("float32"); xp.append(x, x[0]); xp.append(i, 5)
+    xp.append(x, x, axis=1); xp.array_split(x, [1, -1], 1)[1]; xp.array_split(i, 5)[3]; xp.copy(x)
+    xp.fliplr(x); xp.flipud(x); xp.deg2rad(x); xp.rad2deg(x); xp.digitize(x, [0, 3])
+    xp.digitize(x, [0, 3], right=True); xp.stack(xp.unravel_index(i + 3, (2, 3))); xp.kron(x, x.T)
+    xp.nanpercentile(xp.where(x > 0, x, xp.nan), 25).astype("float32"); xp.linalg.pinv(x, rcond=0.9)
+    xp.asarray([1], float); xp.full((2,), 1, np.int8); xp.linalg.cond(x * 0)
     """
 
 
@@ -116,6 +127,22 @@ def test_another_meaning_is_never_taken_in_silence(line, words):
         eval(line, {"lt": lt, "np": np, "x": lt.tensor(X)})
 
 
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("lt.digitize(x, [3, 0])", "do not ascend"),
+        ("lt.unravel_index(6, x.shape)", "do not all lie"),
+        ("lt.unravel_index(x, x.shape)", "must be integers"),
+        ("lt.array_split(x, 0)", "at least 1"),
+        ("x[None].fill_diagonal_(0)", "not that of a matrix"),
+        ("lt.linalg.pinv(x, 0.1, rtol=0.1)", "two names"),
+    ],
+)
+def test_a_bad_argument_is_named(line, words):
+    with pytest.raises((IndexError, TypeError, ValueError), match=words):
+        eval(line, {"lt": lt, "x": lt.tensor(X)})
+
+
 def test_an_update_through_data_changes_the_leaf_and_not_its_history():
     weight = lt.ones(2, requires_grad=True)
     weight.data -= 0.25
@@ -142,7 +169,7 @@ def test_the_spellings_compile():
 def test_a_star_import_hides_no_type_of_pythons():
     names = {}
     exec("from libtensor import *", names)
-    assert "zeros" in names and not {"int", "float", "complex"} & set(names)
+    assert "zeros" in names and not {"int", "float", "complex", "copy"} & set(names)
 
 
 def test_a_limit_on_the_threads_leaves_the_others_asleep(run_python):
