@@ -23,6 +23,7 @@ struct lt_file {
 	int fd, direct_fd; /* the second has O_DIRECT, or is -1 */
 	bool is_writable;
 	unsigned fork_depth;
+	_Atomic int sync_error; /* the kernel reports lost writes only once, so this remembers */
 
 	pthread_mutex_t
 		lock; /* guards the fields below, which are made when they are first needed */
@@ -230,7 +231,10 @@ lt_status lt_file_sync(lt_file *file)
 	TRY(check_file(op, file));
 	if (lt_synchronize(file->token))
 		return disk_rename_error(op);
-	return fdatasync(file->fd) ? disk_fail_errno(errno, op, "\"%s\"", file->path) : LT_OK;
+	if (fdatasync(file->fd))
+		file->sync_error = errno;
+	return file->sync_error ? disk_fail_errno(file->sync_error, op, "\"%s\"", file->path) :
+				  LT_OK;
 }
 
 static void destroy(void *context)

@@ -2,6 +2,7 @@
 /* Reading and writing ranges of files. pread() and pwrite() say what a file holds. */
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -155,9 +156,29 @@ CHILD_TEST(a_failed_transfer_names_the_file_and_the_offset)
 	set_limit(RLIMIT_FSIZE, 8 * MiB);
 	assert_ok(lt_use_stream(stream) || lt_file_write(file, 8 * MiB, x) ||
 		  lt_file_write(file, 0, x));
-	assert_fails(lt_file_sync(file), LT_ERR_SYSTEM, "write \"data\" at offset 8388608");
+	for (int i = 0; i < 2; i++)
+		assert_fails(lt_file_sync(file), LT_ERR_SYSTEM, "write \"data\" at offset 8388608");
 	assert_file_is_as_expected();
 	lt_file_close(file);
 	lt_file_close(read_only);
 	lt_stream_free(stream);
+}
+
+static void *sync_on_a_full_disk(void *file)
+{
+	forbid_system_call(SYS_fdatasync, ENOSPC);
+	assert_fails(lt_file_sync(file), LT_ERR_SYSTEM, "No space");
+	return NULL;
+}
+
+/* The filter ends with its thread, so the kernel reports the loss once, as it does a real one. */
+CHILD_TEST(no_sync_succeeds_after_writes_were_lost)
+{
+	lt_file *file = open_sample();
+	pthread_t thread;
+
+	assert_int_equal(pthread_create(&thread, NULL, sync_on_a_full_disk, file), 0);
+	assert_int_equal(pthread_join(thread, NULL), 0);
+	assert_fails(lt_file_sync(file), LT_ERR_SYSTEM, "No space");
+	lt_file_close(file);
 }
