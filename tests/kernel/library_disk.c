@@ -13,6 +13,9 @@
 #define SAMPLE_BYTES (2 * MiB)
 #define NAMESPACE "nvme:" NVME
 
+/* So many rounds of eventually() outlast the 60 seconds that the kernel gives an admin command. */
+#define STEP_PATIENCE 9
+
 /* An npy header lies within the sample, across the end of a page. */
 #define NPY_OFFSET (MiB - 20)
 #define NPY_HEADER_BYTES 128
@@ -47,28 +50,53 @@ static void modprobe(void *option)
 	assert_int_equal(execlp("modprobe", "modprobe", option, "nvme", NULL), 0);
 }
 
+static bool has_ended(const void *child)
+{
+	siginfo_t end = { 0 };
+
+	return waitid(P_PID, *(const pid_t *)child, &end, WEXITED | WNOHANG | WNOWAIT) ||
+	       end.si_pid;
+}
+
+/*
+ * No signal ends a wait within the kernel's driver. So the step runs in a child, which is left
+ * behind if it hangs, after its place in the kernel has been printed.
+ */
+static int run_step(const char *name, void (*step)(void *context), void *context)
+{
+	pid_t child = start_child(step, context);
+
+	for (int i = 0; i < STEP_PATIENCE; i++)
+		if (eventually(has_ended, &child))
+			return wait_for(child);
+	print_error("%s hangs at:\n%s\n", name, read_text("/proc/%d/stack", child));
+	kill(child, SIGKILL);
+	return -1;
+}
+
+static void store_sample(void *unused)
+{
+	int fd = open_disk(O_WRONLY);
+
+	assert_int_equal(write(fd, sample, sizeof(sample)), sizeof(sample));
+	assert_int_equal(close(fd), 0);
+}
+
 static int write_sample(void **state)
 {
-	int fd;
-
 	for (size_t i = 0; i < ARRAY_SIZE(sample); i++)
 		sample[i] = i + 1;
 	memset((char *)sample + NPY_OFFSET, ' ', NPY_HEADER_BYTES);
 	memcpy((char *)sample + NPY_OFFSET, NPY_HEADER, sizeof(NPY_HEADER) - 1);
-	assert_child_passes(modprobe, "--quiet");
-	fd = open_disk(O_WRONLY);
-	assert_int_equal(write(fd, sample, sizeof(sample)), sizeof(sample));
-	return close(fd);
+	return run_step("loading the driver", modprobe, "--quiet") ?:
+		       run_step("writing the sample", store_sample, NULL);
 }
 
 static int erase_sample(void **state)
 {
-	int fd = open_disk(O_WRONLY);
-
 	memset(sample, 0, sizeof(sample));
-	assert_int_equal(write(fd, sample, sizeof(sample)), sizeof(sample));
-	close(fd);
-	return wait_for(start_child(modprobe, "--remove"));
+	return run_step("erasing the sample", store_sample, NULL) ?:
+		       run_step("removing the driver", modprobe, "--remove");
 }
 
 static lt_buffer *held_by_the_module(size_t bytes, const lt_buffer_options *options)
