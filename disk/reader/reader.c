@@ -49,6 +49,7 @@ lt_reader *lt_reader_new(int64_t batch_size, const lt_reader_options *options)
 	reader->device = device;
 	reader->host = is_host(device) ? device : "cpu";
 	reader->ring_bytes = known.ring_bytes ?: DEFAULT_RING_BYTES;
+	reader->has_default_window = !known.window_rows;
 	reader->dataset.is_cached = known.cached;
 	reader->dataset.timeout_ms = known.timeout_ms ?: DEFAULT_TIMEOUT_MS;
 	reader->schedule = (struct schedule){
@@ -72,6 +73,7 @@ void lt_reader_free(lt_reader *reader)
 {
 	if (!reader)
 		return;
+	reader_leave_twins(reader);
 	free_ring(reader);
 	dataset_free(&reader->dataset);
 	free(reader);
@@ -179,7 +181,7 @@ static lt_status check_next(const char *op, lt_reader *reader, lt_tensor **batch
 	if (lt_is_capturing())
 		return fail(LT_ERR_STATE, op,
 			    "a graph cannot read a batch (pass it in as an input)");
-	return LT_OK;
+	return reader_check_twins(op, reader);
 }
 
 static lt_status move_to_device(const char *op, const lt_reader *reader, lt_tensor **batch,

@@ -113,6 +113,7 @@ lt_status lt_reader_set_state(lt_reader *reader, const lt_dict *dict, const char
 		TRY(status);
 	}
 	TRY(reader_move(op, reader, state.values[EPOCH], state.values[BATCH]));
+	reader_leave_twins(reader);
 	reader->schedule.seed = state.values[SEED];
 	return LT_OK;
 }

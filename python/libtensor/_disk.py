@@ -120,14 +120,16 @@ class Epoch(Iterator[Any]):
     """The rest of one epoch. Unlike a generator, it can go on after an exception."""
 
     def __init__(self, reader: Reader) -> None:
-        self.reader, self.is_over = reader, False
+        self.reader = reader
+        self.ends_before: int | None = None
 
     def __next__(self) -> Any:
-        batch = None if self.is_over else next(self.reader, None)
-        self.is_over = batch is None
-        if self.is_over:
+        if self.ends_before is None:
+            self.ends_before = self.reader._ends
+        # Another loop over the same reader may have been the one to reach the end.
+        if self.ends_before != self.reader._ends:
             raise StopIteration
-        return batch
+        return next(self.reader)
 
 
 class Reader(Closable):
@@ -136,8 +138,8 @@ class Reader(Closable):
 
     `paths` is a path, a Source, or a list of them, whose rows follow one another. For data with
     several columns, such as images and labels, it is a dict of those, and each batch is a dict too.
-    A key is also the name of the tensor to take from a safetensors file. Do not zip two shuffled
-    readers, because the order depends on the size of a row.
+    A key is also the name of the tensor to take from a safetensors file. Two readers with one seed
+    and as many rows give them in the same order, or else the second is refused.
 
     A `for` loop runs to the end of the epoch, from wherever the reader is. The next loop is the
     next epoch. A batch is yours to keep. `seed`, which is 0 by default, implies `shuffle`. Each of
@@ -196,6 +198,7 @@ class Reader(Closable):
         _core.reader_info(handle)  # This checks the columns against one another.
         self._held, self._owner = handle, _state.Owner("reader", "seed")
         self._has_given_batch = False
+        self._ends = 0  # how many times a loop has reached the end of an epoch
 
     def info(self) -> ReaderInfo:
         return ReaderInfo(*_core.reader_info(self._handle))
@@ -214,12 +217,14 @@ class Reader(Closable):
         info = self.info()
         if self._has_given_batch and info.batch == info.batches:
             self.seek(info.epoch + 1)
+            self._ends += 1
         return Epoch(self)
 
     def __next__(self) -> Any:
         batch = _core.reader_next(self._handle)
         self._has_given_batch = batch is not None
         if batch is None:
+            self._ends += 1
             raise StopIteration
         return batch[0] if self._keys is None else dict(zip(self._keys, batch, strict=True))
 

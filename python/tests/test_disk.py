@@ -76,6 +76,26 @@ def test_columns_are_shuffled_together_and_anew_in_each_epoch(tmp_path):
     assert np.mean(orders[0] == orders[1]) < 0.1
 
 
+def test_two_readers_with_one_seed_pair_their_rows_or_are_refused(tmp_path):
+    labels = saved(tmp_path / "y.npy", np.arange(40))
+    images = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.int64, (40, 1 << 18))
+    images[:, 0] = np.arange(40)
+    images.flush()
+    x, y = lt.Reader(images.filename, 2, shuffle=True), lt.Reader(labels, 2, shuffle=True)
+    with pytest.raises(RuntimeError, match=r"another order .* `window_rows` 32"):
+        next(zip(x, y, strict=True))
+    unrelated = lt.Reader(labels, 2, seed=1)
+    next(unrelated)
+    unrelated.load_state_dict(y.state_dict())
+    with pytest.raises(RuntimeError, match="another order"):
+        next(unrelated)
+    x.seek(0)
+    for image, label in zip(x, lt.Reader(labels, 2, shuffle=True, window_rows=32), strict=True):
+        assert image[:, 0].tolist() == label.tolist()
+    x.close()
+    assert sorted(joined(y)) == list(range(40))
+
+
 def test_a_batch_that_several_threads_gather_is_whole(tmp_path):
     array = np.arange(3000 * 100, dtype=np.int32).reshape(3000, 100)
     found = joined(lt.Reader(saved(tmp_path / "x.npy", array), 2000, shuffle=True))
@@ -120,6 +140,14 @@ def test_a_loop_that_never_sees_the_end_of_an_epoch_loses_no_epoch(rows):
 def test_an_iterator_ends_with_its_epoch(rows):
     batches = iter(lt.Reader(rows, 250))
     assert [len(list(itertools.islice(batches, 2))) for _ in range(4)] == [2, 2, 0, 0]
+
+
+def test_loops_that_share_a_reader_end_with_the_same_epoch(rows):
+    reader = lt.Reader(rows, 250)
+    outer = iter(reader)
+    batches = [next(outer), *reader, *outer]
+    assert np.array_equal(joined(batches), ROWS)
+    assert np.array_equal(joined(reader), ROWS)
 
 
 @pytest.mark.parametrize("cached", [False, True])
