@@ -23,7 +23,7 @@ def load(path):
     data = path.read_bytes()
     start = 8 + struct.unpack("<Q", data[:8])[0]
     header = json.loads(data[8:start])
-    del header["__metadata__"]
+    header.pop("__metadata__", None)
     assert start + max(entry["data_offsets"][1] for entry in header.values()) == len(data)
     dtypes = {"F32": "f", "I64": "q"}
     return {
@@ -111,6 +111,34 @@ def test_two_runs_do_not_share_an_output(tensorctl):
     with Path("out.partial").open("wb") as partial:
         fcntl.flock(partial, fcntl.LOCK_EX)
         assert "another run is writing" in tensorctl(LOOK_UP).stderr
+
+
+@pytest.mark.parametrize("options", ["", "--batch 64 --force"])
+@pytest.mark.parametrize("output", ["./ids.partial", "ids", "look_up.onnx"])
+def test_an_output_never_replaces_what_the_run_reads(tensorctl, tmp_path, options, output):
+    Path("ids.npy").rename("ids.partial")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    result = tensorctl(f"run look_up.onnx ids=ids.partial -o {output} {options}")
+    assert result.returncode == 1 and "would overwrite" in result.stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("blocks", [1, 16], ids=["header", "rows"])
+def test_a_run_without_room_leaves_nothing_behind(tensorctl, tmp_path, blocks):
+    script = f'trap "" XFSZ; ulimit -f {blocks}; exec "$0" {LOOK_UP}'
+    result = attempt("sh", "-c", script, BUILD / "bin/tensorctl", cwd=tmp_path)
+    assert result.returncode == 1 and "write out.partial" in result.stderr
+    assert not Path("out.partial").exists()
+    assert tensorctl(LOOK_UP).returncode == 0
+
+
+def test_large_inputs_that_have_no_common_rows_are_loaded_whole(tensorctl, tmp_path):
+    Path("take.onnx").write_bytes(model("table ids", [node("y = Gather table ids")], "y"))
+    table = np.lib.format.open_memmap("table.npy", "w+", "f", (64 << 20,))
+    table[:10] = TABLE
+    table.flush()
+    assert tensorctl("run take.onnx table=table.npy ids=ids.npy -o out").returncode == 0
+    assert np.array_equal(load(tmp_path / "out")["y"], TABLE[IDS])
 
 
 def test_a_model_with_a_fixed_batch_gets_a_full_last_one(tensorctl, tmp_path):

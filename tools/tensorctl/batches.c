@@ -261,9 +261,12 @@ static enum outcome run_all(struct run *run)
 						    job->info.input_count) == LT_ERR_UNAVAILABLE;
 	bool is_open;
 
-	if (may_mix && !run->arguments->batch) {
-		complain("%s, so the inputs are loaded whole (--batch overrides that)",
-			 lt_last_error()->text);
+	if ((may_mix || !rows) && !run->arguments->batch) {
+		if (may_mix)
+			complain("%s, so the inputs are loaded whole (--batch overrides that)",
+				 lt_last_error()->text);
+		else
+			complain("the inputs cannot be read in batches, so they are loaded whole");
 		lt_scope_close(scope);
 		return RUN_WHOLE;
 	}

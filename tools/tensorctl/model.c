@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "tensorctl.h"
 
@@ -175,12 +176,38 @@ static bool run_whole(struct job *job, const char *output)
 	return !output || save_outputs(job, output);
 }
 
+static bool is_same_file(const char *first, const char *second)
+{
+	struct stat a, b;
+
+	return !stat(first, &a) && !stat(second, &b) && a.st_dev == b.st_dev &&
+	       a.st_ino == b.st_ino;
+}
+
+static bool spares(const char *output, const char *source)
+{
+	if (output && source &&
+	    (is_same_file(output, source) ||
+	     is_same_file(format_text(PARTIAL_PATH, output).s, source)))
+		return complain("--output would overwrite %s, which the run reads", source);
+	return true;
+}
+
+static bool spares_sources(const struct job *job, const struct arguments *arguments)
+{
+	for (size_t i = 0; i < job->info.input_count; i++)
+		if (!spares(arguments->output, job->files[i]))
+			return false;
+	return spares(arguments->output, arguments->words[0]);
+}
+
 bool run_model(const struct arguments *arguments)
 {
 	struct job job;
-	enum outcome outcome = load_model(&job, arguments, NULL, NULL) ?
-				       run_in_batches(&job, arguments) :
-				       RUN_FAILED;
+	enum outcome outcome =
+		load_model(&job, arguments, NULL, NULL) && spares_sources(&job, arguments) ?
+			run_in_batches(&job, arguments) :
+			RUN_FAILED;
 	bool done = outcome == RUN_WHOLE ? run_whole(&job, arguments->output) : outcome == RUN_DONE;
 
 	end_job(&job);

@@ -176,8 +176,12 @@ static bool start_afresh(const struct output *output)
 		    (ssize_t)output->header_bytes ||
 	    fdatasync(output->fd) ||
 	    (fallocate(output->fd, 0, 0, size) &&
-	     (errno != EOPNOTSUPP || ftruncate(output->fd, size))))
-		return complain_of("write", output->partial.s);
+	     (errno != EOPNOTSUPP || ftruncate(output->fd, size)))) {
+		complain_of("write", output->partial.s);
+		/* The file holds no work, but may have taken all the room that the disk had. */
+		unlink(output->partial.s);
+		return false;
+	}
 	return true;
 }
 
@@ -204,7 +208,7 @@ bool open_output(struct output *output, const struct job *job, const lt_reader_i
 {
 	struct stat facts;
 
-	output->partial = format_text("%s.partial", output->path);
+	output->partial = format_text(PARTIAL_PATH, output->path);
 	output->tensors = calloc(job->info.output_count + 1, sizeof(*output->tensors));
 	if (!output->tensors)
 		return complain("out of memory");

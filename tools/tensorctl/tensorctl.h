@@ -101,6 +101,8 @@ enum outcome run_in_batches(struct job *job, const struct arguments *arguments);
 
 /* output.c: the file that a run in batches writes. The caller sets the first three fields. */
 
+#define PARTIAL_PATH "%s.partial"
+
 struct output {
 	const char *path;
 	bool replaces;	  /* a file of another job may be lost */
