@@ -123,6 +123,23 @@ def test_an_output_never_replaces_what_the_run_reads(tensorctl, tmp_path, option
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_force_replaces_only_a_regular_file(tensorctl):
+    os.mkfifo("pipe")
+    Path("link").symlink_to("pipe")
+    for name in ("pipe", "link"):
+        assert "is left alone" in tensorctl(f"{LOOK_UP} -o {name} --force").stderr
+        assert Path(name).is_fifo()
+
+
+@pytest.mark.parametrize("options", ["", "--batch 64"])
+def test_a_safetensors_file_is_an_input_at_any_size(tensorctl, tmp_path, options):
+    Path("double.onnx").write_bytes(model("twice", [node("y = Add twice twice")], "y"))
+    tensorctl(f"{LOOK_UP} -o two.safetensors")
+    tensorctl(f"run double.onnx twice=two.safetensors -o one.safetensors {options}")
+    tensorctl(f"run double.onnx twice=one.safetensors -o out {options}")
+    assert np.array_equal(load(tmp_path / "out")["y"], 8 * IDS)
+
+
 @pytest.mark.parametrize("blocks", [1, 16], ids=["header", "rows"])
 def test_a_run_without_room_leaves_nothing_behind(tensorctl, tmp_path, blocks):
     script = f'trap "" XFSZ; ulimit -f {blocks}; exec "$0" {LOOK_UP}'

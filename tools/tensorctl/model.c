@@ -90,11 +90,29 @@ static bool read_input(struct job *job, const char *word)
 	return job->inputs[position] || complain_of_library();
 }
 
+/* A safetensors file may call its only tensor anything. Of several, the input's name chooses. */
+static lt_tensor *load_file(const char *path, const char *name)
+{
+	const char *suffix = strrchr(path, '.');
+	lt_tensor *x;
+	lt_dict *dict;
+
+	if (!suffix || !equal(suffix, ".safetensors"))
+		return lt_load_npy(path, NULL);
+	dict = lt_load_safetensors(path, NULL);
+	if (!dict)
+		return NULL;
+	x = lt_detach(lt_dict_get(dict, lt_dict_count(dict) == 1 ? lt_dict_name(dict, 0) : name));
+	lt_dict_free(dict);
+	return x;
+}
+
 static bool load_files(struct job *job)
 {
 	for (size_t i = 0; i < job->info.input_count; i++) {
 		if (job->files[i])
-			job->inputs[i] = lt_load_npy(job->files[i], NULL);
+			job->inputs[i] =
+				load_file(job->files[i], lt_model_input(job->model, i)->name);
 		if (!job->inputs[i])
 			return complain_of_library();
 	}

@@ -214,9 +214,12 @@ bool open_output(struct output *output, const struct job *job, const lt_reader_i
 		return complain("out of memory");
 	if (!make_header(output, job, input->rows, identity))
 		return false;
-	if (lstat(output->path, &facts) || (output->replaces && !S_ISDIR(facts.st_mode)))
+	if (lstat(output->path, &facts) || (output->replaces && S_ISREG(facts.st_mode)))
 		return open_partial(output, job, input->batches);
 	output->is_finished = is_finished_already(output, job);
+	if (!output->is_finished && !S_ISREG(facts.st_mode))
+		return complain("%s is a folder, link, pipe or device, and is left alone",
+				output->path);
 	return output->is_finished ||
 	       complain("%s exists, and is not this job's output (replace it with --force)",
 			output->path);
