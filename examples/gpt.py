@@ -76,7 +76,7 @@ def rate_at(step: int) -> float:
 text = lt.from_data(args.text.read_bytes(), args.text.stat().st_size, lt.uint8)
 if len(text) <= args.context:
     sys.exit(f"{args.text} must have more than {args.context} bytes")
-lt.manual_seed(0)
+lt.manual_seed(rank)  # Each rank has its own rows and dropout masks, and rank 0's weights.
 model = GPT(args.layers, args.width, args.context)
 groups = [
     {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": 0.1},
@@ -91,8 +91,7 @@ shared = nn.parallel.DistributedDataParallel(model) if ranks > 1 else None
 
 @lt.compile
 def accumulate(is_last: bool) -> lt.Tensor:
-    # The ranks' generators stay equal, so that rank 0's checkpoint serves them all.
-    starts = lt.randint(0, len(text) - args.context, (args.batch, 1))[rank::ranks]
+    starts = lt.randint(0, len(text) - args.context, (args.batch // ranks, 1))
     tokens = text[starts + lt.arange(args.context + 1)].astype(lt.int64)
     with nullcontext() if is_last or shared is None else shared.no_sync():
         with lt.autocast("cpu", enabled=args.bf16):

@@ -8,10 +8,11 @@ import numbers
 from collections.abc import Mapping
 from typing import Any
 
+from . import distributed
 from ._core import Tensor
 from ._errors import refusal
 from ._files import AnyPath, load_safetensors, save_safetensors
-from ._random import default_generator
+from ._random import Generator, default_generator
 
 __all__ = ["load_checkpoint", "save_checkpoint"]
 
@@ -71,7 +72,9 @@ def save_checkpoint(path: AnyPath, /, **parts: object) -> None:
     The default generator is always saved. Gradients are not, so save just after a step.
     """
     tensors: dict[str, Tensor] = {}
-    layout: dict[str, dict[str, Any]] = {"states": {}, "values": {}}
+    layout: dict[str, Any] = {"states": {}, "values": {}}
+    if distributed.is_initialized():
+        layout["rank"] = distributed.get_rank()
     part: Any
     for name, part in {**parts, DEFAULT_GENERATOR: default_generator}.items():
         section, value = ("states", part.state_dict()) if has_state(part) else ("values", part)
@@ -84,6 +87,9 @@ def load_checkpoint(path: AnyPath, /, **parts: Any) -> dict[str, Any]:
     Gives each of the parts, and the default generator, the state that save_checkpoint() saved under
     its name, and returns the saved values. The parts are loaded in turn, so if one refuses its
     state, those before it have been loaded.
+
+    Ranks other than the one that saved keep their generators' seeds, and take only how much has
+    been drawn. So seed each rank before this call, as in the first run.
     """
     tensors = load_safetensors(path)
     try:
@@ -100,6 +106,10 @@ def load_checkpoint(path: AnyPath, /, **parts: Any) -> dict[str, Any]:
             raise refusal(TypeError, f"`{name}` has no load_state_dict() (values are returned)")
         if name not in states:
             raise refusal(ValueError, f"the file has no state of `{name}`, only of {list(states)}")
+    rank = distributed.get_rank() if distributed.is_initialized() else None
+    is_from_another_rank = rank is not None and rank != layout.get("rank", 0)
     for name, part in parts.items():
+        if is_from_another_rank and isinstance(part, Generator):
+            states[name] = {**states[name], "seed": part.state_dict()["seed"]}
         part.load_state_dict(states[name])
     return values
