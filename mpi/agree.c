@@ -48,7 +48,7 @@ static lt_status agree_with_all(const char *op, lt_mpi_comm *comm, const struct 
 	struct ranked ends[2] = { { hash, comm->rank }, { -hash, comm->rank } };
 	struct signature signatures[2];
 
-	TRY(wire_min(op, comm, ends, 2));
+	TRY(wire_min(op, comm, ends));
 	if (ends[0].value == -ends[1].value)
 		return own->status;
 	for (int i = 0; i < 2; i++) {
@@ -61,6 +61,8 @@ static lt_status agree_with_all(const char *op, lt_mpi_comm *comm, const struct 
 
 lt_status agree(const char *op, lt_mpi_comm *comm, int peer, const struct signature *own)
 {
+	if (comm->has_timed_out)
+		return lt_error_set_in(LT_ERR_TIMEOUT, op, "an earlier op has timed out");
 	TRY(check_mpi(op, comm->failure));
 	return peer == ALL_RANKS ? agree_with_all(op, comm, own) :
 				   agree_with_one(op, comm, peer, own);

@@ -2,6 +2,7 @@
 /* Making and freeing communicators. */
 #include "comm.h"
 
+#include <math.h>
 #include <sched.h>
 #include <stdlib.h>
 
@@ -42,7 +43,7 @@ static lt_mpi_comm *allocate(const char *op, const lt_mpi_comm *model)
 lt_mpi_comm *lt_mpi_comm_new(MPI_Comm parent)
 {
 	const char *op = "mpi_comm_new";
-	lt_mpi_comm model = { .references = 1 }, *comm;
+	lt_mpi_comm model = { .references = 1, .timeout = -1 }, *comm;
 
 	if (lt_is_capturing()) {
 		lt_error_set_in(LT_ERR_STATE, op, "a communicator cannot be made in a capture");
@@ -87,6 +88,18 @@ void comm_release(lt_mpi_comm *comm)
 {
 	if (!--comm->references)
 		free(comm);
+}
+
+lt_status lt_mpi_set_timeout(lt_mpi_comm *comm, double seconds)
+{
+	const char *op = "mpi_set_timeout";
+
+	if (INVALID_ARG(op, comm))
+		return failed();
+	if (isnan(seconds))
+		return lt_error_set_in(LT_ERR_ARGUMENT, op, "`seconds` is NaN");
+	comm->timeout = seconds;
+	return LT_OK;
 }
 
 int lt_mpi_rank(const lt_mpi_comm *comm)

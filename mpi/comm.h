@@ -10,6 +10,12 @@
 /* The stage's size bounds the memory that a reduction takes, whatever the tensor's size. */
 #define STAGE_BYTES ((size_t)8 << 20)
 
+/* This has the layout of MPI_LONG_INT. */
+struct ranked {
+	long value;
+	int rank;
+};
+
 struct lt_mpi_comm {
 	MPI_Comm handle;
 	int rank, size;
@@ -27,6 +33,11 @@ struct lt_mpi_comm {
 	uint64_t calls;		/* how many calls have been made */
 	_Atomic uint64_t begun; /* the number of the latest call that began to run */
 	int failure;		/* MPI's first error, after which its state is unknown */
+
+	_Atomic double timeout; /* in seconds, or negative */
+	atomic_bool has_timed_out;
+	/* MPI cannot cancel a collective, so the values of one that timed out must stay here. */
+	struct ranked compared[2];
 };
 
 lt_mpi_comm *comm_retain(lt_mpi_comm *comm);

@@ -14,7 +14,9 @@ static lt_status meet_at_exit(lt_mpi_comm *comm)
 {
 	static const struct signature signature = { LT_OK, "the end of the job" };
 
-	return lt_clear_failure(comm->stage) ?: agree("exit", comm, ALL_RANKS, &signature);
+	TRY(lt_clear_failure(comm->stage));
+	comm->timeout = -1; /* Another rank may have long work of its own left. */
+	return agree("exit", comm, ALL_RANKS, &signature);
 }
 
 static void end_job(int status, void *argument)

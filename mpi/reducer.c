@@ -30,8 +30,9 @@ struct member {
 
 struct lt_mpi_reducer {
 	lt_mpi_comm *comm;
-	bool finds_unused, is_enabled;
+	bool finds_unused, is_enabled, expects_pass;
 	bool is_in_pass, is_freed; /* The end of a pass frees a reducer that was freed during it. */
+	pthread_t expecting_thread;
 	LIST_ENTRY(lt_mpi_reducer) link;
 	/* The members are in reverse, which is about the order in which a pass completes them. */
 	struct member *unsent, *end, members[];
@@ -39,6 +40,7 @@ struct lt_mpi_reducer {
 
 static LIST_HEAD(, lt_mpi_reducer) reducers;
 static pthread_mutex_t reducers_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local bool pass_was_seen; /* This thread's pass has reached some reducer. */
 
 #define FOR_EACH_MEMBER(member, reducer) \
 	for (struct member *member = (reducer)->members; member < (reducer)->end; member++)
@@ -152,7 +154,7 @@ static lt_status finish(lt_mpi_reducer *reducer, lt_status status)
 		status = send_next_bucket(reducer);
 	for (; reducer->unsent < reducer->end; reducer->unsent = end_of_bucket(reducer->unsent))
 		call_submit_failure(&(struct call){ { op, reducer->comm }, NULL, ALL_RANKS });
-	if (reducer->comm->background && !lt_is_capturing()) {
+	if (!reducer->comm->is_freed && reducer->comm->background && !lt_is_capturing()) {
 		lt_status queued = lt_stream_synchronize(reducer->comm->background);
 
 		status = queued ?: status;
@@ -179,16 +181,20 @@ static lt_status end_pass(lt_status status, void *context)
 	return status;
 }
 
-static lt_status begin_pass(lt_mpi_reducer *reducer)
+static lt_status check_can_send(const lt_mpi_reducer *reducer)
 {
 	TRY(check_usable(op, reducer->comm));
 	if (reducer->finds_unused && lt_is_capturing())
 		return lt_error_set_in(LT_ERR_STATE, op,
 				       "a graph cannot do what `find_unused_parameters` asks");
-	TRY(lt_at_backward_end(end_pass, reducer));
+	return LT_OK;
+}
+
+static void begin_pass(lt_mpi_reducer *reducer)
+{
+	reducer->expects_pass = false;
 	reducer->is_in_pass = true;
 	reducer->unsent = reducer->members;
-	return LT_OK;
 }
 
 static lt_status note_complete(lt_tensor *grad, void *context)
@@ -204,12 +210,61 @@ static lt_status note_complete(lt_tensor *grad, void *context)
 	 * adds to it before it calls this hook, which always gets the whole.
 	 */
 	TRY(lt_set_grad(member->leaf, LT_NONE) ?: lt_share_grad(member->leaf, grad));
-	if (!reducer->is_in_pass)
-		TRY(begin_pass(reducer));
+	pass_was_seen = true;
+	if (!reducer->is_in_pass) {
+		TRY(check_can_send(reducer) ?: lt_at_backward_end(end_pass, reducer));
+		begin_pass(reducer);
+	}
 	member->is_complete = true;
 	while (reducer->unsent < reducer->end && is_bucket_complete(reducer->unsent))
 		TRY(send_next_bucket(reducer));
 	return LT_OK;
+}
+
+lt_status lt_mpi_reducer_expect_pass(lt_mpi_reducer *reducer)
+{
+	if (INVALID_ARG("mpi_reducer_expect_pass", reducer))
+		return failed();
+	/* A pass that recomputes the model's output is the one that was expected. */
+	if (!reducer->is_in_pass) {
+		reducer->expects_pass = reducer->is_enabled;
+		reducer->expecting_thread = pthread_self();
+		pass_was_seen = false;
+	}
+	return LT_OK;
+}
+
+/* Begins the pass of a reducer that still expects one, and returns it, or NULL. */
+static lt_mpi_reducer *begin_expected_pass(void)
+{
+	lt_mpi_reducer *reducer;
+
+	pthread_mutex_lock(&reducers_lock);
+	LIST_FOREACH(reducer, &reducers, link)
+		if (reducer->expects_pass && reducer->is_enabled &&
+		    pthread_equal(reducer->expecting_thread, pthread_self()))
+			break;
+	if (reducer)
+		begin_pass(reducer);
+	pthread_mutex_unlock(&reducers_lock);
+	return reducer;
+}
+
+lt_status lt_mpi_after_backward(lt_status status)
+{
+	lt_mpi_reducer *reducer;
+
+	while (!pass_was_seen && (reducer = begin_expected_pass())) {
+		lt_scope scope = lt_scope_open();
+		lt_status refusal = check_can_send(reducer);
+
+		if (refusal)
+			reducer->unsent = reducer->end;
+		status = end_pass(status ?: refusal, reducer);
+		lt_scope_close(scope);
+	}
+	pass_was_seen = false;
+	return status;
 }
 
 lt_status lt_mpi_reducer_enable(lt_mpi_reducer *reducer, bool enabled)

@@ -3,6 +3,7 @@
 #include "wire.h"
 
 #include <sched.h>
+#include <string.h>
 #include <time.h>
 
 #define MAX_MESSAGE_BYTES ((size_t)1 << 30) /* MPI counts a message's bytes in an int */
@@ -16,8 +17,8 @@ static lt_status check_and_remember(const char *op, lt_mpi_comm *comm, int code)
 	return check_mpi(op, code);
 }
 
-/* MPI_Wait() alone would spin, and take a core from other work. */
-static void poll_until_done(MPI_Request request, bool may_sleep)
+/* MPI_Wait() alone would spin, and take a core from other work. Returns false on a time-out. */
+static bool poll_until_done(MPI_Request request, bool may_sleep, double timeout)
 {
 	double start = MPI_Wtime();
 	int is_done = 0;
@@ -25,11 +26,14 @@ static void poll_until_done(MPI_Request request, bool may_sleep)
 	while (!MPI_Request_get_status(request, &is_done, MPI_STATUS_IGNORE) && !is_done) {
 		double waited = MPI_Wtime() - start;
 
+		if (timeout >= 0 && waited > timeout)
+			return false;
 		if (may_sleep && waited > YIELD_SECONDS)
 			nanosleep(&(struct timespec){ .tv_nsec = SLEEP_NS }, NULL);
 		else if (waited > SPIN_SECONDS)
 			sched_yield();
 	}
+	return true;
 }
 
 /*
@@ -40,7 +44,7 @@ static int finish(int code, MPI_Request *request, bool may_sleep)
 {
 	int ended;
 
-	poll_until_done(*request, may_sleep);
+	poll_until_done(*request, may_sleep, -1);
 	ended = MPI_Wait(request, MPI_STATUS_IGNORE);
 	return code ?: ended;
 }
@@ -74,13 +78,24 @@ static int swap_pieces(MPI_Comm handle, struct message out, struct message in, b
 	return finish(code, &receive, may_sleep);
 }
 
-lt_status wire_min(const char *op, lt_mpi_comm *comm, struct ranked *values, int count)
+lt_status wire_min(const char *op, lt_mpi_comm *comm, struct ranked values[2])
 {
 	MPI_Request request = MPI_REQUEST_NULL;
-	int code = MPI_Iallreduce(MPI_IN_PLACE, values, count, MPI_LONG_INT, MPI_MINLOC,
-				  comm->handle, &request);
+	double timeout = comm->timeout;
+	int code;
 
-	return check_and_remember(op, comm, finish(code, &request, true));
+	memcpy(comm->compared, values, sizeof(comm->compared));
+	code = MPI_Iallreduce(MPI_IN_PLACE, comm->compared, 2, MPI_LONG_INT, MPI_MINLOC,
+			      comm->handle, &request);
+	if (!poll_until_done(request, true, timeout)) {
+		/* NOLINTNEXTLINE(*.MPI-Checker): the request is left, with this reference. */
+		comm_retain(comm)->has_timed_out = true;
+		return lt_error_set_in(LT_ERR_TIMEOUT, op,
+				       "another rank has not made the call within %g s", timeout);
+	}
+	code = finish(code, &request, true);
+	memcpy(values, comm->compared, sizeof(comm->compared));
+	return check_and_remember(op, comm, code);
 }
 
 lt_status wire_handshake(const char *op, lt_mpi_comm *comm, struct message out, struct message in)

@@ -12,17 +12,11 @@ struct message {
 	size_t bytes;
 };
 
-/* This has the layout of MPI_LONG_INT. */
-struct ranked {
-	long value;
-	int rank;
-};
-
 /*
  * These may wait for a peer that is far behind, so they sleep while they wait. wire_min() replaces
  * each value with its minimum over the ranks, and the lowest rank that has it.
  */
-lt_status wire_min(const char *op, lt_mpi_comm *comm, struct ranked *values, int count);
+lt_status wire_min(const char *op, lt_mpi_comm *comm, struct ranked values[2]);
 lt_status wire_handshake(const char *op, lt_mpi_comm *comm, struct message out, struct message in);
 
 /*

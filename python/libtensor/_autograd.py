@@ -40,7 +40,12 @@ def requires_grad_(x: Tensor, /, requires_grad: bool = True) -> Tensor:
 def backward(x: Tensor, /, gradient: Tensor | None = None, retain_graph: bool = False) -> None:
     """Adds to the gradient of each leaf. Unless `x` is one element, give its `gradient`."""
     # lt.compile must see this call. It would not see one that map() or partial() made to C.
-    _core.backward(x, gradient, retain_graph)
+    try:
+        _core.backward(x, gradient, retain_graph)
+    except Exception as error:
+        _core.after_backward(repr(error))
+        raise
+    _core.after_backward(None)  # Other ranks may await a pass that has reached no parameter here.
 
 
 def grad(x: Tensor, /) -> Tensor | None:

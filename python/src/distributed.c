@@ -68,6 +68,13 @@ static PyObject *none_unless(lt_status status)
 	return status ? raise_error() : NONE;
 }
 
+static PyObject *mpi_set_timeout(PyObject *module, PyObject *object)
+{
+	double seconds = PyFloat_AsDouble(object);
+
+	return PyErr_Occurred() ? NULL : none_unless(lt_mpi_set_timeout(world, seconds));
+}
+
 COLLECTIVE(barrier, "", lt_mpi_barrier(world), none_unless)
 COLLECTIVE(broadcast, "Wi", lt_mpi_broadcast_(world, given[0].tensor, (int)given[1].integer),
 	   none_unless)
@@ -113,7 +120,29 @@ static PyObject *reducer_enable(PyObject *module, PyObject *arguments)
 	reducer = PyCapsule_GetPointer(capsule, REDUCER_CAPSULE);
 	if (enabled && finds_unused)
 		note_obstacle("its model has `find_unused_parameters` set");
-	return reducer ? none_unless(lt_mpi_reducer_enable(reducer, enabled)) : NULL;
+	if (!reducer)
+		return NULL;
+	return none_unless(lt_mpi_reducer_enable(reducer, enabled) ?:
+				   lt_mpi_reducer_expect_pass(reducer));
+}
+
+/* Takes the text of the pass's error, which the caller raises, or None. */
+static PyObject *after_backward(PyObject *module, PyObject *failure)
+{
+	const char *text = NULL;
+	lt_status status = LT_OK;
+
+	if (!world)
+		return NONE;
+	if (!PyArg_Parse(failure, "z", &text))
+		return NULL;
+	if (text)
+		status = lt_error_set_in(LT_ERR_STATE, "mpi_reducer", "%s", text);
+	WITHOUT_GIL(status = lt_mpi_after_backward(status));
+	if (!text)
+		return finish(none_unless(status) ?: name_exception("backward"), NULL, 0);
+	lt_error_clear();
+	return finish(NONE, NULL, 0);
 }
 
 #define WITH_MPI(function) AS_METHOD(function)
@@ -135,12 +164,18 @@ static PyObject *mpi_share_cores(PyObject *module, PyObject *unused)
 	return NONE;
 }
 
+static PyObject *after_backward(PyObject *module, PyObject *failure)
+{
+	return NONE;
+}
+
 #endif
 
 PyMethodDef distributed_functions[] = {
 	{ "mpi_load", mpi_load, METH_NOARGS },
 	{ "mpi_share_cores", mpi_share_cores, METH_NOARGS },
 	{ "mpi_start", WITH_MPI(mpi_start), METH_NOARGS },
+	{ "mpi_set_timeout", WITH_MPI(mpi_set_timeout), METH_O },
 	{ "mpi_barrier", WITH_MPI(mpi_barrier), METH_FASTCALL },
 	{ "mpi_broadcast", WITH_MPI(mpi_broadcast), METH_FASTCALL },
 	{ "mpi_all_reduce", WITH_MPI(mpi_all_reduce), METH_FASTCALL },
@@ -148,5 +183,6 @@ PyMethodDef distributed_functions[] = {
 	{ "mpi_reduce_scatter", WITH_MPI(mpi_reduce_scatter), METH_FASTCALL },
 	{ "reducer_new", WITH_MPI(reducer_new), METH_FASTCALL },
 	{ "reducer_enable", WITH_MPI(reducer_enable), METH_VARARGS },
+	{ "after_backward", after_backward, METH_O },
 	{ NULL },
 };

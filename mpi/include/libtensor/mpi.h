@@ -55,6 +55,12 @@ LT_API void lt_mpi_comm_free(lt_mpi_comm *comm);
  */
 LT_API lt_status lt_mpi_finalize_at_exit(lt_mpi_comm *comm);
 
+/*
+ * A collective that waits over `seconds` for another rank to call it fails with LT_ERR_TIMEOUT, as
+ * do the communicator's later ops, so exit then. A negative time, the default, waits forever.
+ */
+LT_API lt_status lt_mpi_set_timeout(lt_mpi_comm *comm, double seconds);
+
 /* These return this process's rank and the number of ranks, or -1 on failure. */
 LT_API int lt_mpi_rank(const lt_mpi_comm *comm);
 LT_API int lt_mpi_size(const lt_mpi_comm *comm);
@@ -152,6 +158,16 @@ LT_API void lt_mpi_reducer_free(lt_mpi_reducer *reducer);
  * with it averages those sums. Call this also after freezing or thawing a parameter.
  */
 LT_API lt_status lt_mpi_reducer_enable(lt_mpi_reducer *reducer, bool enabled);
+
+/*
+ * A pass that reaches none of the parameters, or fails before it does, sends nothing, and the other
+ * ranks take this rank's next pass for it. If that can happen, expect a pass in each forward pass,
+ * and call lt_mpi_after_backward() with the status of every backward pass. If that pass has reached
+ * no reducer, those that this thread expects a pass of send their gradients as they are, or else
+ * the error. It returns `status`, or its own failure.
+ */
+LT_API lt_status lt_mpi_reducer_expect_pass(lt_mpi_reducer *reducer);
+LT_API lt_status lt_mpi_after_backward(lt_status status);
 
 LT_END_DECLS
 

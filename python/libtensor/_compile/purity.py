@@ -39,7 +39,7 @@ HIGHER_ORDER = (
 PURE_IN_CORE = _table.PURE | {
     *("from_buffer", "from_data", "from_nested", "wrap"),
     *("cache_new", "take_obstacle", "take_use_of_indices"),
-    *("add_grad_filter", "record_op", "checkpoint", "reducer_enable"),
+    *("add_grad_filter", "record_op", "checkpoint", "reducer_enable", "after_backward"),
     *("mpi_barrier", "mpi_broadcast", "mpi_all_reduce", "mpi_all_gather", "mpi_reduce_scatter"),
 }
 
