@@ -7,6 +7,7 @@ All ranks make the same collective calls in the same order. If their calls diffe
 
 from __future__ import annotations
 
+import datetime
 import enum
 import math
 import os
@@ -39,6 +40,9 @@ __all__ = [
 # mpirun, srun, MPICH's launcher and torchrun give the number of processes in these variables.
 SIZE_VARIABLES = "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "PMI_SIZE", "WORLD_SIZE"
 
+# A rank's children inherit the launcher's variables. This one has the rank's process and its job.
+RANK_VARIABLE = "LT_MPI_RANK_PROCESS"
+
 
 class ReduceOp(enum.IntEnum):
     """How the ranks' values are combined. AVG is for floats."""
@@ -62,14 +66,23 @@ class Place(NamedTuple):
 place: Place | None = None
 
 
+def job_name() -> str:
+    return os.environ.get("PMIX_NAMESPACE", "")
+
+
+def is_child_of_rank() -> bool:
+    process, _, job = os.environ.get(RANK_VARIABLE, "").partition(" ")
+    return process not in ("", str(os.getpid())) and job == job_name()
+
+
 def launched_size() -> int | None:
     sizes = (os.environ.get(name, "") for name in SIZE_VARIABLES)
     return next((int(size) for size in sizes if size.isdecimal()), None)
 
 
 def is_launched() -> bool:
-    """Whether a launcher, such as mpirun or srun, has started this process."""
-    return launched_size() is not None
+    """Whether a launcher, such as mpirun or srun, has started this process, and not a rank."""
+    return launched_size() is not None and not is_child_of_rank()
 
 
 def is_available() -> bool:
@@ -85,27 +98,33 @@ def is_initialized() -> bool:
 def init_process_group(
     backend: str | None = None,
     init_method: str | None = None,
-    timeout: object = None,
+    timeout: datetime.timedelta | None = None,
     world_size: int = -1,
     rank: int = -1,
 ) -> None:
     """
     Joins the job's other ranks; without a launcher, this process is its only rank. Every `backend`
-    means MPI, which needs no `init_method`. `world_size` and `rank` are only checked.
+    means MPI, which needs no `init_method`. `world_size` and `rank` are only checked. A collective
+    raises TimeoutError once it has waited for another rank for `timeout`, which has no default.
     """
     global place
     if place:
         raise refusal(ValueError, "it has been called already")
     if backend not in (None, "mpi", "gloo", "nccl"):
         raise refusal(ValueError, f"`backend` is {backend!r}, not 'mpi'")
-    if timeout is not None:
-        warnings.warn("init_process_group: `timeout` has no effect on MPI", stacklevel=2)
+    if not isinstance(timeout, datetime.timedelta | None):
+        raise refusal(TypeError, f"`timeout` must be a timedelta, not {type(timeout).__name__}")
+    if is_child_of_rank():
+        raise refusal(RuntimeError, "a rank has started this process, which cannot join the job")
     if problem := _core.mpi_load():
         raise refusal(RuntimeError, problem)
     launched, cores = launched_size(), os.sched_getaffinity(0)
     if launched is None:  # Otherwise Open MPI 4 starts a daemon, which needs ssh.
         os.environ.setdefault("OMPI_MCA_ess_singleton_isolated", "1")
     found = Place(*_core.mpi_start())
+    _core.mpi_set_timeout(-1 if timeout is None else timeout.total_seconds())
+    if launched is not None:
+        os.environ[RANK_VARIABLE] = f"{os.getpid()} {job_name()}"
     if (share := os.sched_getaffinity(0)) < cores:  # The threads may have been counted already.
         _core.set_num_threads(len(share))
     if found.size == 1 and launched not in (None, 1):

@@ -2,7 +2,9 @@
 """What each of three ranks checks of lt.distributed. It is one job, since MPI starts slowly."""
 
 import contextlib
+import copy
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -180,6 +182,79 @@ def check_a_pass_that_fails_on_one_rank_fails_on_all():
     model.zero_grad()
     model(rows(0, RANK)).backward()
     assert_same_on_all_ranks(x for x in gradients(model) if x is not None)
+
+
+def check_a_pass_that_reaches_no_parameter_keeps_the_ranks_in_step():
+    def backward(model, loss_of_rank_1):
+        model.zero_grad()
+        loss = model(lt.full((1, 1), 1.0 + RANK)).sum()
+        (loss_of_rank_1 if RANK == 1 else loss).backward()
+
+    constant = lt.zeros((), requires_grad=True)
+    for finds_unused in False, True:
+        model = DistributedDataParallel(nn.Linear(1, 1), find_unused_parameters=finds_unused)
+        with fails(RuntimeError, "gradient" if RANK == 1 else "rank 1 failed"):
+            backward(model, lt.zeros(()))
+        with contextlib.nullcontext() if finds_unused else fails(ValueError, "unused"):
+            backward(model, constant)
+    assert_close(gradients(model), [lt.full((1, 1), 4 / 3), lt.full((1,), 2 / 3)])
+    if RANK == 0:  # No model awaits this pass, so it sends nothing.
+        constant.backward()
+    dist.barrier()
+
+
+def check_a_copy_averages_its_own_gradients():
+    model = DistributedDataParallel(nn.Linear(1, 1, bias=False))
+    twin = copy.deepcopy(model)
+    twin(lt.full((1, 1), float(RANK))).sum().backward()
+    assert twin.module.weight.grad.item() == 1
+    assert model.module.weight.grad is None
+
+
+def check_batch_norms_follow_one_process_that_splits_the_batch():
+    def trained(wrap, parts_of):
+        lt.manual_seed(0)
+        layers = nn.Conv2d(1, 2, 2), nn.BatchNorm2d(2), nn.Tanh(), nn.Flatten(), nn.Linear(2, 1)
+        model = wrap(nn.Sequential(*layers).to(lt.float64))
+        optimizer = lt.optim.SGD(model.parameters(), lr=0.1)
+        for step in range(3):
+            parts = parts_of([rows(step, rank).reshape(2, 1, 2, 2) for rank in range(SIZE)])
+            (sum(model(x).square().mean() for x in parts) / len(parts)).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        return list(model.parameters())
+
+    shared = trained(DistributedDataParallel, lambda parts: [parts[RANK]])
+    assert_close(shared, trained(lambda model: model, list))
+    whole = trained(lambda model: model, lambda parts: [lt.cat(parts)])
+    assert not lt.allclose(shared[0], whole[0], rtol=1e-4)
+
+
+def check_each_rank_resumes_its_own_generators():
+    def start():
+        lt.manual_seed(RANK)
+        return lt.Generator(7), lt.Generator(8 + RANK)
+
+    def draw(*generators):
+        return [lt.rand(5, generator=generator).tolist() for generator in (None, *generators)]
+
+    draw(*(generators := start()))
+    if RANK == 0:
+        lt.save_checkpoint(FOLDER / "run", common=generators[0], own=generators[1])
+    dist.barrier()
+    unbroken = draw(*generators)
+    common, own = start()
+    lt.load_checkpoint(FOLDER / "run", common=common, own=own)
+    assert draw(common, own) == unbroken
+
+
+def check_a_child_is_no_rank():
+    program = "import os; cores = os.sched_getaffinity(0); from libtensor import distributed as d\n"
+    program += "assert not d.is_launched() and cores == os.sched_getaffinity(0)\n"
+    if RANK == 0:
+        command = sys.executable, "-B", "-c", program + "d.init_process_group()"
+        errors = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+        assert "cannot join the job" in errors, errors
 
 
 def check_buffers_come_from_rank_0():

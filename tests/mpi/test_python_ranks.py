@@ -38,6 +38,18 @@ def test_a_rank_that_dies_ends_the_job(death):
     assert "went on\n" not in output
 
 
+def test_a_rank_that_never_calls_makes_the_others_time_out():
+    program = f"{IMPORT} import datetime, signal; "
+    program += "dist.init_process_group(timeout=datetime.timedelta(seconds=0.05)); "
+    status, output = finished(
+        *mpirun(2, *PYTHON, "-c", f"{program} dist.get_rank() and signal.pause(); dist.barrier()"),
+        **PACKAGE,
+        OMPI_MCA_odls_base_sigkill_timeout="0",
+    )
+    assert status, output
+    assert "TimeoutError: barrier: another rank has not made the call within 0.05 s" in output
+
+
 def shares(*launcher, **variables):
     program = IMPORT + "os.write(1, b'%r\\n' % sorted(os.sched_getaffinity(0)))"
     output = output_of(*launcher, *PYTHON, "-c", program, **PACKAGE, **variables)
@@ -49,7 +61,7 @@ def assert_divided(first, second):
 
 
 def test_importing_takes_a_share_of_the_cores():
-    assert shares(*mpirun(1)) == [CORES]
+    assert shares() == shares(*mpirun(1)) == [CORES]
     assert_divided(*shares(*mpirun(2, "--bind-to", "none")))
 
 

@@ -50,8 +50,19 @@ class DistributedDataParallel(Module):
             for x in *self._leaves, *module.buffers():
                 distributed.broadcast(x, 0)
             distributed.barrier()  # This fails if a rank has more tensors to go.
-        bucket_bytes = 0 if bucket_cap_mb is None else max(int(bucket_cap_mb * 2**20), 1)
-        self._reducer = _core.reducer_new(self._leaves, bucket_bytes, find_unused_parameters)
+        self._bucket_bytes = 0 if bucket_cap_mb is None else max(int(bucket_cap_mb * 2**20), 1)
+        self._make_reducer()
+
+    def _make_reducer(self) -> None:
+        self._reducer = _core.reducer_new(self._leaves, self._bucket_bytes, self._finds_unused)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_reducer"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        distributed.get_rank()
+        vars(self).update(state)
+        self._make_reducer()
 
     @property
     def require_backward_grad_sync(self) -> bool:
