@@ -193,7 +193,7 @@ CHILD_TEST(a_refused_save_leaves_the_old_file)
 	assert_values(load(), 1);
 }
 
-TEST(tensors_are_read_from_any_offsets_of_an_open_file)
+CHILD_TEST(tensors_are_read_from_any_offsets_of_an_open_file)
 {
 	const lt_placement *host = LT_PLACE(.device = "cpu");
 	lt_tensor *parts[] = { lt_zeros(LT_SHAPE(2), LT_I16, host),
