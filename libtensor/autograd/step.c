@@ -123,13 +123,6 @@ static lt_status start_with_option(struct map *map, lt_optimizer *optimizer,
 }
 
 /* Returns the view of one position along the first axis. */
-static struct view selected(struct view view, int64_t position)
-{
-	view_narrow(&view, 0, position, 1, 1);
-	view_remove_axis(&view, 0);
-	return view;
-}
-
 /* Adam's 1 - beta^steps, from 1 - beta, in a form that does not cancel when beta is near 1. */
 static struct reg bias_correction(struct reg steps, struct reg complement)
 {
@@ -139,7 +132,7 @@ static struct reg bias_correction(struct reg steps, struct reg complement)
 /* Stores the blend in its row of the rates, and returns it unrounded, in `wide`. */
 static lt_tensor *store_blend(lt_optimizer *optimizer, const struct segment *segment, lt_dtype wide)
 {
-	const struct view row = selected(*segment->rates->view, BLEND);
+	const struct view row = view_selected(*segment->rates->view, 0, BLEND);
 	lt_tensor *exact = new_result_like(device_of(segment->steps), &row, wide);
 	struct reg blend;
 	struct map map;
@@ -190,7 +183,7 @@ static lt_status prepare_rates(lt_optimizer *optimizer, struct segment *segment)
 	results[KEPT_VALUE] =
 		SUB(one, MUL(rate, map_real(&map, options[OPTION_WEIGHT_DECAY], wide)));
 	for (int i = 0; i < BLEND; i++) {
-		rows[i] = selected(*segment->rates->view, i);
+		rows[i] = view_selected(*segment->rates->view, 0, i);
 		targets[i] = &rows[i];
 	}
 	results[BLEND] = next;
@@ -336,7 +329,8 @@ static lt_status update_parameter(const lt_optimizer *optimizer, const struct se
 	update->settings = settings_of(optimizer, segment);
 	update->dtype = segment->rates->view->dtype;
 	for (int i = 0; i < RATE_COUNT; i++)
-		update->rates[i] = selected(selected(*segment->rates->view, i), (int64_t)place);
+		update->rates[i] = view_selected(view_selected(*segment->rates->view, 0, i), 0,
+						 (int64_t)place);
 	start_update(update);
 	return (update->settings->algorithm == ALGORITHM_SGD ? update_by_sgd :
 							       update_by_adam)(update);

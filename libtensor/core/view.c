@@ -184,6 +184,13 @@ void view_narrow(struct view *view, int axis, int64_t start, int64_t count, int6
 		view->strides[axis] *= step;
 }
 
+struct view view_selected(struct view view, int axis, int64_t position)
+{
+	view_narrow(&view, axis, position, 1, 1);
+	view_remove_axis(&view, axis);
+	return view;
+}
+
 /*
  * This works from the last axis to the first. It merges old axes into a run of `room` elements that
  * lie `stride` apart, and cuts each new axis out of that run.

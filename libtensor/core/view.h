@@ -86,6 +86,8 @@ void view_remove_axis(struct view *view, int axis);
 void view_swap_axes(struct view *view, int a, int b);
 void view_permute(struct view *view, const int *order);
 void view_narrow(struct view *view, int axis, int64_t start, int64_t count, int64_t step);
+/* Returns what lies at one position of the axis, without that axis. */
+struct view view_selected(struct view view, int axis, int64_t position);
 
 /* Returns false, and leaves the view alone, if no strides give its elements in that shape. */
 bool view_reshape(struct view *view, const lt_shape *shape);

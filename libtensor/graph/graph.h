@@ -56,7 +56,8 @@ struct operand {
 enum step_kind {
 	STEP_COMMAND,
 	STEP_CALL,
-	/* It waits for a call that overlaps. It reads that call's operands, to keep their memory.
+	/*
+	 * It waits for a call that overlaps. It reads that call's operands, to keep their memory.
 	 */
 	STEP_WAIT,
 };

@@ -53,7 +53,8 @@ struct saved {
 	struct storage *origin; /* where the value lay, even if `tensor` is a copy */
 	uint64_t version;	/* the origin's version when the value was saved */
 	bool is_result;
-	/* If this is set, the value has been dropped, and is that stretch's value number `place`.
+	/*
+	 * If this is set, the value has been dropped, and is that stretch's value number `place`.
 	 */
 	int place;
 	struct stretch *stretch;

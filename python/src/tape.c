@@ -162,7 +162,8 @@ static PyObject *record_op(PyObject *module, PyObject *arguments)
 	return finish(tuple, given, LISTS);
 }
 
-/* Takes a function without arguments, and the tensors that must not be written before its replay.
+/*
+ * Takes a function without arguments, and the tensors that must not be written before its replay.
  */
 static PyObject *checkpoint(PyObject *module, PyObject *arguments)
 {

@@ -12,7 +12,8 @@
 
 static lt_tensor *results[RESULTS];
 
-/* These ops have the deepest stacks: strided and converting folds, transposes, products, windows.
+/*
+ * These ops have the deepest stacks: strided and converting folds, transposes, products, windows.
  */
 static void compute(void)
 {

@@ -12,7 +12,8 @@ static bool is_swapped(const uint8_t *a, const uint8_t *b, size_t bytes, size_t 
 	return true;
 }
 
-/* An input that begins with its header gets the mark and the right length, to a newline, in front.
+/*
+ * An input that begins with its header gets the mark and the right length, to a newline, in front.
  */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

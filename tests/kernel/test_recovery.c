@@ -72,7 +72,8 @@ static void *repeat_until_stopped(void *context)
 	return NULL;
 }
 
-/* From here on the writer is always in the middle of a transfer. Only its mapping holds `buffer`.
+/*
+ * From here on the writer is always in the middle of a transfer. Only its mapping holds `buffer`.
  */
 static void start_transfers(ASSERTING, struct transfer *transfer, int buffer, void *memory)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* The program's own malloc(), and a thread that answers the others' system calls through seccomp.
+/*
+ * The program's own malloc(), and a thread that answers the others' system calls through seccomp.
  */
 #include "faults.h"
 
@@ -41,7 +42,8 @@ static atomic_bool is_armed;
 static atomic_int listener = NO_LISTENER_YET;
 static atomic_long blocks;
 
-/* hwloc does not survive its own failures, so it is spared from the start of a topology to its end.
+/*
+ * hwloc does not survive its own failures, so it is spared from the start of a topology to its end.
  */
 static atomic_bool is_in_hwloc;
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Each allocation of the CUDA back end may fail. It runs on the stand-in: `make test-gpu-faults`.
+/*
+ * Each allocation of the CUDA back end may fail. It runs on the stand-in: `make test-gpu-faults`.
  */
 #include <dlfcn.h>
 
@@ -8,7 +9,8 @@
 
 CHILD_TEST(each_allocation_for_a_gpu_may_fail)
 {
-	/* Short of memory, the loader would pass over the stand-in, and might find a real toolkit.
+	/*
+	 * Short of memory, the loader would pass over the stand-in, and might find a real toolkit.
 	 */
 	assert_true(dlopen("libcuda.so.1", RTLD_LAZY) && dlopen("libnvrtc.so.13", RTLD_LAZY) &&
 		    dlopen("libcublasLt.so.13", RTLD_LAZY));

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Each limit of docs/limits.md and the headers: just past it is refused cheaply, and at it works.
+/*
+ * Each limit of docs/limits.md and the headers: just past it is refused cheaply, and at it works.
  */
 #include <errno.h>
 #include <pthread.h>

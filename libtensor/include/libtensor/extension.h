@@ -51,7 +51,8 @@ typedef struct lt_host_options {
 	 * Without it, a capture refuses a call that has a context.
 	 */
 	bool is_capturable;
-	/* The graph makes the call on another thread, and goes on until a step needs its tensors.
+	/*
+	 * The graph makes the call on another thread, and goes on until a step needs its tensors.
 	 */
 	bool overlaps;
 } lt_host_options;

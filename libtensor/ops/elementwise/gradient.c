@@ -59,7 +59,8 @@ static struct reg (*const gradients[OPCODE_COUNT])(struct formula *f, int input)
 #include "command/ops.def"
 };
 
-/* A gradient that only one input needs, and that nothing else can see, is replaced where it lies.
+/*
+ * A gradient that only one input needs, and that nothing else can see, is replaced where it lies.
  */
 static bool can_overwrite(const struct node *node, const lt_tensor *grad, const struct view *like,
 			  lt_dtype dtype)

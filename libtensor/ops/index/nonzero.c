@@ -62,13 +62,6 @@ lt_tensor *true_positions(const char *op, const lt_tensor *x)
 	return compress(op, LT_NONE, x);
 }
 
-static struct view column_of(struct view table, int axis)
-{
-	view_narrow(&table, 1, axis, 1, 1);
-	view_remove_axis(&table, 1);
-	return table;
-}
-
 /*
  * Splits row-major positions into a column for each axis, as many with each map as it has outputs.
  * It overwrites `positions`.
@@ -90,11 +83,11 @@ static lt_status unravel(const char *op, const struct view *positions, const lt_
 			struct reg quotient = TRUNC_DIVIDE(rest, extent);
 
 			results[count] = SUB(rest, MUL(quotient, extent));
-			columns[count] = column_of(*table, axis);
+			columns[count] = view_selected(*table, 1, axis);
 			rest = quotient;
 		}
 		results[count] = rest;
-		columns[count++] = axis ? *positions : column_of(*table, 0);
+		columns[count++] = axis ? *positions : view_selected(*table, 1, 0);
 		for (int i = 0; i < count; i++)
 			targets[i] = &columns[i];
 		TRY(map_store_all(results, targets, count));

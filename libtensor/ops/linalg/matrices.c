@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Ops on matrices and vectors that need no factorization: diagonals, and outer and cross products.
+/*
+ * Ops on matrices and vectors that need no factorization: diagonals, and outer and cross products.
  */
 #include "ops/linalg/matrices.h"
 

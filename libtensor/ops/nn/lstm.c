@@ -10,6 +10,7 @@
 
 #include "lower/copy.h"
 #include "lower/map.h"
+#include "lower/results.h"
 #include "ops/data/convert.h"
 #include "ops/elementwise/promotion.h"
 #include "ops/shape/view.h"
@@ -27,11 +28,7 @@ struct sequence {
 
 static struct view step_of(const lt_tensor *x, int64_t step)
 {
-	struct view view = *x->view;
-
-	view_narrow(&view, 0, step, 1, 1);
-	view_remove_axis(&view, 0);
-	return view;
+	return view_selected(*x->view, 0, step);
 }
 
 static lt_tensor *steps_of(const lt_tensor *x, int64_t first, int64_t count)
@@ -254,7 +251,7 @@ lt_tensor *lt_lstm(const lt_tensor *inputs, const lt_tensor *hidden, const lt_te
 {
 	static const char *const names[] = { "inputs", "hidden", "cell", "weight" };
 	const lt_tensor *operands[] = { inputs, hidden, cell, weight };
-	lt_tensor *results[2] = { NULL }, *kept = NULL, *result = NULL;
+	lt_tensor *results[2] = { NULL }, *narrowed[2] = { NULL }, *result = NULL;
 	struct device *device;
 	bool is_ready = true;
 	lt_dtype dtype;
@@ -278,13 +275,9 @@ lt_tensor *lt_lstm(const lt_tensor *inputs, const lt_tensor *hidden, const lt_te
 	for (int i = 0; is_ready && i < OPERAND_COUNT; i++)
 		is_ready =
 			(operands[i] = as_operand(op, operands[i], compute_dtype(dtype), device));
-	if (is_ready && !run_forward(operands, results)) {
-		kept = lt_keep(lt_cast(results[1], dtype));
-		result = kept ? lt_cast(results[0], dtype) : NULL;
-	}
-	result = lt_scope_return(scope, result);
-	/* An empty scope returns a view that belongs to the caller's. */
-	*last_cell = result ? lt_scope_return(op_scope_open(op), kept) : NULL;
-	lt_release(kept);
-	return unless_failed(result, *last_cell ? LT_OK : failed());
+	if (is_ready && !run_forward(operands, results))
+		for (int i = 0; i < 2; i++)
+			narrowed[i] = lt_cast(results[i], dtype);
+	scope_return_all(scope, narrowed, (lt_tensor * *[]){ &result, last_cell }, 2);
+	return result;
 }

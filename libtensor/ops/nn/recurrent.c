@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "core/tensor.h"
 #include "lower/result.h"
+#include "lower/results.h"
 
 #define MAX_GATES 4
 
@@ -62,7 +63,7 @@ lt_tensor *lt_lstm_cell(const lt_tensor *inputs, const lt_tensor *hidden, const 
 			const lt_tensor *weight, const lt_tensor *bias, lt_tensor **next_cell)
 {
 	const struct cell lstm = { "lstm_cell", 4, inputs, hidden, weight, bias };
-	lt_tensor *gates[MAX_GATES], *kept = NULL, *result = NULL;
+	lt_tensor *gates[MAX_GATES], *states[2] = { NULL }, *result = NULL;
 	lt_scope scope;
 
 	if (INVALID_ARG(lstm.op, next_cell))
@@ -73,15 +74,12 @@ lt_tensor *lt_lstm_cell(const lt_tensor *inputs, const lt_tensor *hidden, const 
 		return NULL;
 	scope = op_scope_open(lstm.op);
 	if (!split_gates(&lstm, lt_add(inputs, lt_linear(hidden, weight, bias)), gates)) {
-		kept = lt_keep(lt_add(lt_mul(lt_sigmoid(gates[1]), cell),
-				      lt_mul(lt_sigmoid(gates[0]), lt_tanh(gates[2]))));
-		result = lt_mul(lt_sigmoid(gates[3]), lt_tanh(kept));
+		states[1] = lt_add(lt_mul(lt_sigmoid(gates[1]), cell),
+				   lt_mul(lt_sigmoid(gates[0]), lt_tanh(gates[2])));
+		states[0] = lt_mul(lt_sigmoid(gates[3]), lt_tanh(states[1]));
 	}
-	result = lt_scope_return(scope, result);
-	/* An empty scope returns a view that belongs to the caller's. */
-	*next_cell = result ? lt_scope_return(op_scope_open(lstm.op), kept) : NULL;
-	lt_release(kept);
-	return unless_failed(result, *next_cell ? LT_OK : failed());
+	scope_return_all(scope, states, (lt_tensor * *[]){ &result, next_cell }, 2);
+	return result;
 }
 
 lt_tensor *lt_gru_cell(const lt_tensor *inputs, const lt_tensor *hidden, const lt_tensor *weight,

@@ -72,7 +72,8 @@ static lt_tensor *draw_positions(lt_generator *generator, const lt_tensor *weigh
 		return NULL;
 	positions =
 		(replacement ? with_replacement : without_replacement)(generator, weights, count);
-	/* A bad row gets a position that is out of range, which fails even in a queue or a graph.
+	/*
+	 * A bad row gets a position that is out of range, which fails even in a queue or a graph.
 	 */
 	positions = lt_masked_fill(positions, is_bad, lt_int(shape->dims[shape->ndim - 1]));
 	if (!positions)

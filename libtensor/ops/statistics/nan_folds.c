@@ -99,7 +99,8 @@ static lt_tensor *maximum(const struct elements *elements)
 	return extreme(elements, true);
 }
 
-/* The position comes from a comparison, because a NaN that stands for an infinity could win a tie.
+/*
+ * The position comes from a comparison, because a NaN that stands for an infinity could win a tie.
  */
 static lt_tensor *position_of_minimum(const struct elements *elements)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Exits while a stream of $LT_DEVICE still has kernels to compile, in the way that argv[1] names.
+/*
+ * Exits while a stream of $LT_DEVICE still has kernels to compile, in the way that argv[1] names.
  */
 #include <pthread.h>
 #include <semaphore.h>

@@ -257,7 +257,8 @@ TEST(an_operand_that_repeats_along_any_axes_is_read_at_each_place)
 	}
 }
 
-/* A tile here is one row, so the column is cast one element at a time, unless that is the result.
+/*
+ * A tile here is one row, so the column is cast one element at a time, unless that is the result.
  */
 TEST(a_column_is_cast_for_each_long_row)
 {

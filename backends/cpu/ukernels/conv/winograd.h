@@ -41,7 +41,8 @@ struct winograd_filters {
 	float *data;
 	int64_t channels, slices, columns;
 	int64_t channel_stride, slice_stride, row_stride, tap_stride, column_stride;
-	/* This is 0 unless the columns come in whole, dense vectors, which then lie this far apart.
+	/*
+	 * This is 0 unless the columns come in whole, dense vectors, which then lie this far apart.
 	 */
 	int64_t vector_stride;
 };

@@ -17,7 +17,8 @@ VECTOR_INLINE bool is_multiplied_whole(enum word_form form)
 	return form == WORDS_F32 || form == WORDS_BF16_PAIRS || form == WORDS_I8_QUADS;
 }
 
-/* The instructions are written out, since this file is compiled for the set without its features.
+/*
+ * The instructions are written out, since this file is compiled for the set without its features.
  */
 VECTOR_INLINE vf32 add_products(enum word_form form, vf32 left, vf32 right, vf32 sums)
 {
