@@ -25,8 +25,8 @@ struct lt_file {
 	unsigned fork_depth;
 	_Atomic int sync_error; /* the kernel reports lost writes only once, so this remembers */
 
-	pthread_mutex_t
-		lock; /* guards the fields below, which are made when they are first needed */
+	/* The lock guards the fields below it, which are made when they are first needed. */
+	pthread_mutex_t lock;
 	struct engine *engine;
 	lt_buffer *staging;
 	struct request lanes[LANES];

@@ -85,7 +85,8 @@ static unsigned number_in(const char *variable)
 	return strtoul(getenv(variable) ?: "", NULL, 10);
 }
 
-/* Slurm lists each machine's tasks, as in "2(x3),1" for two on three machines and one on a fourth.
+/*
+ * Slurm lists each machine's tasks, as in "2(x3),1" for two on three machines and one on a fourth.
  */
 static int tasks_on_node(const char *list, long node)
 {

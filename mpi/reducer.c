@@ -111,9 +111,10 @@ static lt_status send_bucket(lt_mpi_reducer *reducer, struct member *first, stru
 		grads[count++] = member->sent;
 	}
 	snprintf(call.signature.text, sizeof(call.signature.text),
-		 "the gradients of parameters %td to %td (layout %08x)%s%s%s", reducer->end - end,
-		 reducer->end - first - 1, (unsigned)(hash >> 32), *missing ? " but for" : "",
-		 missing, *missing ? ", which are unused (see `find_unused_parameters`)" : "");
+		 "the gradients of parameters %d to %d (layout %08x)%s%s%s",
+		 (int)(reducer->end - end), (int)(reducer->end - first - 1), (unsigned)(hash >> 32),
+		 *missing ? " but for" : "", missing,
+		 *missing ? ", which are unused (see `find_unused_parameters`)" : "");
 	return call_submit_bucket(&call, grads, count);
 }
 
@@ -160,8 +161,8 @@ static lt_status finish(lt_mpi_reducer *reducer, lt_status status)
 		status = queued ?: status;
 	}
 	FOR_EACH_MEMBER(member, reducer)
-	if (!status && member->sent && !is_on_host(member->leaf))
-		status = lt_copy_(lt_grad(member->leaf), member->sent);
+		if (!status && member->sent && !is_on_host(member->leaf))
+			status = lt_copy_(lt_grad(member->leaf), member->sent);
 	return status || !reducer->finds_unused ? status : drop_unused(reducer);
 }
 
@@ -170,8 +171,7 @@ static lt_status end_pass(lt_status status, void *context)
 	lt_mpi_reducer *reducer = context;
 
 	status = finish(reducer, status);
-	FOR_EACH_MEMBER(member, reducer)
-	{
+	FOR_EACH_MEMBER(member, reducer) {
 		lt_release(member->sent);
 		*member = (struct member){ reducer, member->leaf, member->ends_bucket };
 	}
@@ -273,8 +273,8 @@ lt_status lt_mpi_reducer_enable(lt_mpi_reducer *reducer, bool enabled)
 		return failed();
 	reducer->is_enabled = enabled;
 	FOR_EACH_MEMBER(member, reducer)
-	if (lt_requires_grad(member->leaf))
-		TRY(lt_set_grad_hook(member->leaf, enabled ? note_complete : NULL, member));
+		if (lt_requires_grad(member->leaf))
+			TRY(lt_set_grad_hook(member->leaf, enabled ? note_complete : NULL, member));
 	return LT_OK;
 }
 
@@ -282,8 +282,7 @@ static void cut_into_buckets(lt_mpi_reducer *reducer, size_t bucket_bytes)
 {
 	size_t bytes = 0, count = 0;
 
-	FOR_EACH_MEMBER(member, reducer)
-	{
+	FOR_EACH_MEMBER(member, reducer) {
 		bytes += lt_nbytes(member->leaf);
 		member->ends_bucket = ++count == BUCKET_TENSORS || bytes >= bucket_bytes ||
 				      member + 1 == reducer->end ||
@@ -335,7 +334,7 @@ lt_mpi_reducer *lt_mpi_reducer_new(lt_mpi_comm *comm, lt_tensor *const *paramete
 	reducer->finds_unused = options->find_unused_parameters;
 	reducer->end = reducer->members + count;
 	FOR_EACH_MEMBER(member, reducer)
-	*member = (struct member){ reducer, lt_retain(parameters[--count]) };
+		*member = (struct member){ reducer, lt_retain(parameters[--count]) };
 	cut_into_buckets(reducer, options->bucket_bytes ?: DEFAULT_BUCKET_BYTES);
 	pthread_mutex_lock(&reducers_lock);
 	LIST_INSERT_HEAD(&reducers, reducer, link);
@@ -365,8 +364,7 @@ void lt_mpi_reducer_free(lt_mpi_reducer *reducer)
 	reducer->is_freed = true;
 	if (reducer->is_in_pass)
 		return;
-	FOR_EACH_MEMBER(member, reducer)
-	{
+	FOR_EACH_MEMBER(member, reducer) {
 		remove_hook(member->leaf);
 		lt_release(member->leaf);
 	}

@@ -66,7 +66,8 @@ struct engine_kind {
 	const char *name;
 	/* Prepares buffers for many transfers. It may be NULL. */
 	lt_status (*attach)(struct engine *engine, lt_buffer *const *buffers, int count);
-	/* Queues a transfer of the bytes after `done`. It starts by the next reap() at the latest.
+	/*
+	 * Queues a transfer of the bytes after `done`. It starts by the next reap() at the latest.
 	 */
 	void (*submit)(struct engine *engine, struct request *request);
 	/*

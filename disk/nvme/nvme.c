@@ -143,8 +143,8 @@ static void exchange(struct nvme_engine *nvme)
 
 	if (nvme->unsent) {
 		FOR_EACH_COMMAND(command, nvme)
-		if (command->request && !command->is_sent)
-			send(nvme, command);
+			if (command->request && !command->is_sent)
+				send(nvme, command);
 		lt_mapping_sync_for_device(nvme->lists.mapping);
 		queue_pair_ring(&nvme->pair);
 	}
@@ -163,8 +163,7 @@ static void recover(struct nvme_engine *nvme, bool is_lost)
 {
 	nvme->has_lost_queue =
 		is_lost || controller_add_queue(nvme->controller, &nvme->pair, &nvme->resets);
-	FOR_EACH_COMMAND(command, nvme)
-	{
+	FOR_EACH_COMMAND(command, nvme) {
 		if (!command->request)
 			continue;
 		nvme->unsent += command->is_sent;
@@ -196,11 +195,12 @@ static void reset_if_stuck(struct nvme_engine *nvme, int64_t polled_ms)
 	bool is_stuck = !controller_is_running(nvme->controller);
 
 	FOR_EACH_COMMAND(command, nvme)
-	is_stuck |= command->request && command->is_sent && command->deadline_ms < polled_ms;
+		is_stuck |=
+			command->request && command->is_sent && command->deadline_ms < polled_ms;
 	if (!is_stuck)
 		return;
 	FOR_EACH_COMMAND(command, nvme)
-	command->resets++;
+		command->resets++;
 	controller_reset(nvme->controller, nvme->resets);
 }
 

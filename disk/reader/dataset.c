@@ -42,7 +42,8 @@ static lt_status open_file(struct source *source)
 	source->bytes = lseek(shard->handle, 0, SEEK_END);
 	if (source->bytes < 0)
 		return disk_fail_errno(errno, source->op, "\"%s\"", source->path);
-	/* A file that has no name, such as a memfd, can only be found by the path that was given.
+	/*
+	 * A file that has no name, such as a memfd, can only be found by the path that was given.
 	 */
 	shard->path = realpath(source->path, NULL) ?: strdup(source->path);
 	return shard->path ? LT_OK : fail(LT_ERR_MEMORY, source->op, "out of memory");

@@ -232,7 +232,8 @@ lt_status reader_move(const char *op, lt_reader *reader, int64_t epoch, int64_t 
 	TRY(disk_check_range(op, "batch", batch, 0, reader->schedule.batches));
 	reader->epoch = epoch;
 	reader->batch = batch;
-	/* The program may have changed batches that lie in the ring, so their rows are read again.
+	/*
+	 * The program may have changed batches that lie in the ring, so their rows are read again.
 	 */
 	if (reader->ring)
 		reader->ring->has_place = false;

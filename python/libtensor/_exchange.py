@@ -108,7 +108,7 @@ def as_arrays(values: Iterable[object]) -> list[Tensor]:
     asarray() of values that are used together. Numbers and lists go to the first array's device.
     Their floats get its precision, or float64 beside integers, since float32 would lose digits.
     """
-    plain = int | float | complex | Sequence
+    plain = int, float, complex, Sequence
     given: list[Any] = [x if isinstance(x, plain) else asarray(x) for x in values]
     first = next((x for x in given if not isinstance(x, plain)), None)
 

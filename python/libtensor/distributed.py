@@ -126,7 +126,7 @@ def init_process_group(
     if launched is not None:
         os.environ[RANK_VARIABLE] = f"{os.getpid()} {job_name()}"
     if (share := os.sched_getaffinity(0)) < cores:  # The threads may have been counted already.
-        _core.set_num_threads(len(share))
+        _core.set_num_threads(min(len(share), _core.cpu_threads()))
     if found.size == 1 and launched not in (None, 1):
         raise refusal(
             RuntimeError,

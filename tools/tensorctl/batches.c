@@ -281,7 +281,8 @@ static enum outcome run_all(struct run *run)
 	return RUN_DONE;
 }
 
-/* Returns false if an input is not a regular file: a later run could not tell that it is the same.
+/*
+ * Returns false if an input is not a regular file: a later run could not tell that it is the same.
  */
 static bool measure_inputs(const struct job *job, int64_t *bytes)
 {

@@ -63,7 +63,8 @@ typedef struct lt_reader_options {
 	int64_t rank, ranks;
 	bool drop_last; /* give only full batches, and leave out the rows that remain */
 	bool cached;	/* go through the page cache, which suits data that fits in it */
-	/* The size of the ring: about 32 MiB by default, and at least four batches or two windows.
+	/*
+	 * The size of the ring: about 32 MiB by default, and at least four batches or two windows.
 	 */
 	int64_t ring_bytes;
 	int64_t timeout_ms; /* after which an NVMe controller is reset; 30,000 by default */
