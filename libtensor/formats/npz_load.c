@@ -139,9 +139,8 @@ static lt_status load_members(const struct load *load, const struct input_file *
 		dot = strrchr(facts.name, '.');
 		if (!dot || strcmp(dot, NPY_SUFFIX) != 0)
 			return fail(LT_ERR_FORMAT, file->op,
-				    "not npz, but a zip archive that holds \"%.200s\" (convert a "
-				    "file of "
-				    "torch.save in Python)",
+				    "not npz, but a zip archive that holds \"%.200s\" "
+				    "(convert a file of torch.save in Python)",
 				    facts.name);
 		name = strndup(facts.name, dot - facts.name);
 		if (!name)
