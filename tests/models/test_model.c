@@ -47,8 +47,8 @@ TEST(a_run_keeps_the_files_dtypes_in_mixed_precision)
 	lt_model *model = load(layer_model(), NULL);
 	lt_tensor *x = TENSOR(LT_F32, LT_SHAPE(1, 2), 1 + 0x1p-12, 0), *outputs[2];
 
-	assert_ok(lt_set_autocast(LT_BF16) ||
-		  lt_model_run(model, (lt_tensor *[]){ x, x }, 2, outputs, 2));
+	assert_ok(lt_set_autocast(LT_BF16));
+	assert_ok(lt_model_run(model, (lt_tensor *[]){ x, x }, 2, outputs, 2));
 	assert_int_equal(lt_autocast_dtype(), LT_BF16);
 	assert_ok(lt_set_autocast(LT_NO_DTYPE));
 	assert_same(outputs[0], layer_by_ops(x, x));

@@ -193,7 +193,9 @@ static lt_status await_cell(const lt_host_data *data, void *cell)
 
 TEST(a_graph_goes_on_beside_a_host_call_that_overlaps)
 {
-#ifndef __SANITIZE_THREAD__ /* The cell is a race on purpose. */
+#ifdef __SANITIZE_THREAD__
+	SKIP("the cell is a race on purpose");
+#endif
 	int32_t cell = 0;
 	lt_tensor *flag = lt_wrap(&cell, sizeof(cell), LT_SHAPE(1), LT_I32, NULL), *out;
 	lt_graph *graph;
@@ -208,7 +210,6 @@ TEST(a_graph_goes_on_beside_a_host_call_that_overlaps)
 	assert_ok(lt_graph_run(graph, NULL, 0, &out, 1));
 	assert_values(out, -7);
 	lt_graph_free(graph);
-#endif
 }
 
 static lt_status count_leaves(lt_status status, void *context)
