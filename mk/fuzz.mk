@@ -9,8 +9,8 @@ FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_SECONDS ?= 600
 
 fuzzed = $(patsubst %.c,$(FUZZ)/obj/%.o,$(1))
-PARSER_SOURCES := $(wildcard libtensor/formats/*.c) $(addprefix libtensor/core/,error.c shape.c) \
-	$(MODEL_SOURCES)
+PARSER_SOURCES := $(filter-out $(LEFT_OUT),$(wildcard libtensor/formats/*.c)) \
+	$(addprefix libtensor/core/,error.c shape.c) $(MODEL_SOURCES)
 
 $(FUZZ)/obj/%.o: %.c mk/fuzz.mk
 	$(call build,CC)clang $(CPPFLAGS) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link $(LIBRARY_FLAGS) \
