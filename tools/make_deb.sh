@@ -5,8 +5,8 @@
 set -euo pipefail
 
 output=${1:?usage: $0 FOLDER [PROFILES]}
-sources=(CHANGELOG.md Kbuild LICENSE Makefile README.md dkms.conf abi backends debian docs examples models
-	kmod libtensor man mk mpi server tools uapi udev)
+sources=(CHANGELOG.md Kbuild LICENSE Makefile README.md dkms.conf abi backends debian disk docs examples
+	models kmod libtensor man mk mpi server tools uapi udev)
 export DEB_BUILD_PROFILES="${DEB_BUILD_PROFILES-} ${2-}"
 unset MAKEFLAGS MFLAGS MAKELEVEL
 umask 022

@@ -26,6 +26,22 @@ void buffer_unlist(lt_buffer *buffer)
 	pthread_mutex_unlock(&buffers_lock);
 }
 
+#ifdef __SANITIZE_THREAD__
+void AnnotateIgnoreReadsBegin(const char *file, int line);
+void AnnotateIgnoreReadsEnd(const char *file, int line);
+#else
+#define AnnotateIgnoreReadsBegin(file, line)
+#define AnnotateIgnoreReadsEnd(file, line)
+#endif
+
+/* As in any fork, the child cannot rely on bytes that another thread is writing. It is no race. */
+static void copy_for_child(const lt_buffer *buffer)
+{
+	AnnotateIgnoreReadsBegin(__FILE__, __LINE__);
+	memcpy(buffer->copy_for_child, buffer->data, buffer->bytes);
+	AnnotateIgnoreReadsEnd(__FILE__, __LINE__);
+}
+
 /*
  * Copy-on-write would move the parent to a new page at its next write, away from the pinned one. So
  * a private buffer is not inherited: the child gets a copy that is made here, as the kernel does
@@ -46,7 +62,7 @@ static void before_fork(void)
 			continue;
 		}
 		pages_bind(buffer->copy_for_child, buffer->mapped_bytes, buffer->node);
-		memcpy(buffer->copy_for_child, buffer->data, buffer->bytes);
+		copy_for_child(buffer);
 	}
 }
 

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* After warm-up, work takes nothing from the heap or the kernel. */
+#include <libtensor/extension.h>
+#include <unistd.h>
+
 #include "counted_heap.h"
 #include "onnx_bytes.h"
 #include "support.h"
@@ -10,10 +13,28 @@ static uint64_t allocations(void)
 	return *heap_calls + stats_of("cpu").system_allocations;
 }
 
+static void await_others(int64_t index, void *context)
+{
+	_Atomic int *absent = context;
+
+	--*absent;
+	for (int waits = 0; *absent && waits < 10000; waits++)
+		usleep(1000);
+}
+
+/* A sanitizer allocates when a new thread first runs, which can be long after the warm-up. */
+static void await_workers(void)
+{
+	_Atomic int absent = lt_cpu_threads();
+
+	assert_ok(lt_parallel_for("cpu", absent, await_others, &absent));
+}
+
 static void assert_no_allocation(lt_status (*round)(void *context), void *context, int rounds)
 {
 	uint64_t before;
 
+	await_workers();
 	assert_ok(round(context));
 	before = allocations();
 	for (int i = 0; i < rounds; i++)
