@@ -7,20 +7,16 @@ import weakref
 
 from . import _core
 from ._core import Tensor
-from ._dtypes import isdtype
+from ._idioms import is_floating_point
 
 # The tensors that are parameters, by their ids.
 marked: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 
 
-def is_float(x: Tensor) -> bool:
-    return isdtype(x.dtype, "real floating")
-
-
 def mark(x: Tensor) -> Tensor:
     marked[id(x)] = x
     # An optimizer takes a frozen tensor only if that has been a leaf.
-    if is_float(x) and not x.requires_grad:
+    if is_floating_point(x) and not x.requires_grad:
         x.requires_grad_().requires_grad_(False)
     return x
 

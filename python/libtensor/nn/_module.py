@@ -13,7 +13,8 @@ from .._create import to
 from .._dtypes import isdtype
 from .._exchange import asarray
 from .._hooks import Hooks, RemovableHandle
-from .._parameter import Parameter, is_float
+from .._idioms import is_floating_point
+from .._parameter import Parameter
 from .._types import DType
 from ..optim._optimizers import is_optimized
 
@@ -222,7 +223,7 @@ class Module:
             raise TypeError(f"to: `dtype` is {dtype}, not a float")
         made: dict[Tensor, Tensor] = {}
         for name, old in *self.named_parameters(), *self.named_buffers():
-            new = to(old.detach(), dtype=dtype if is_float(old) else None, device=device)
+            new = to(old.detach(), dtype=dtype if is_floating_point(old) else None, device=device)
             if _core.is_alias_of(new, old):
                 continue
             if is_optimized(old):
